@@ -1,0 +1,9 @@
+//! `hermesd`. Each floor imports only from those listed after it.
+
+mod epoch;
+mod secrets;
+mod shell_state;
+
+pub fn main() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}

@@ -1,0 +1,98 @@
+//! What the agent loop gives a tool, and what it gets back.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hermes_proto::config::Config;
+use hermes_proto::env::Env;
+use hermes_proto::home::Home;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::session::ApprovalKind;
+use tokio_util::sync::CancellationToken;
+
+use super::delegate_task::Delegate;
+use crate::backend::Backend;
+use crate::secrets::Masker;
+use crate::shell_state::{ProcessIdentity, ShellState};
+
+/// One call of one tool.
+pub struct Context<'a> {
+    pub home: &'a Home,
+    pub session: &'a SessionId,
+    pub agent: &'a AgentId,
+    pub config: &'a Config,
+    pub backend: &'a Arc<dyn Backend>,
+    /// The session's directory.
+    pub workspace: &'a Path,
+    /// The session's environment, without provider keys and bot tokens.
+    pub env: &'a Env,
+    pub shell: &'a ShellState,
+    pub masker: &'a Masker,
+    /// Fires when the agent is stopped: end the work and return what there is.
+    pub cancel: &'a CancellationToken,
+    pub host: &'a Arc<dyn Host>,
+    /// A person has allowed this very call, which asked before.
+    pub approved: bool,
+}
+
+impl Context<'_> {
+    /// Where relative paths start.
+    pub fn cwd(&self) -> PathBuf {
+        self.shell.cwd.clone().unwrap_or_else(|| self.workspace.to_owned())
+    }
+}
+
+/// A tool's line to its agent.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Commits that the call has started, after which no recovery runs it again. A tool calls this
+    /// once, before its first side effect, and does nothing if it fails.
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()>;
+
+    /// Sends the agent a message that wakes it. This may be called after the call has ended.
+    fn notify(&self, text: String);
+}
+
+pub enum Outcome {
+    Done(Output),
+    /// The session carries this out, and commits it together with the call's result.
+    Delegate(Delegate),
+    /// The call waits for a person. If they allow it, it is run again with `approved`.
+    Ask(Question),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    /// What the model reads: JSON text, with `error` on failure.
+    pub text: String,
+    pub failed: bool,
+    /// Absolute paths.
+    pub files_changed: Vec<String>,
+    /// The shell's new state, if the call changed it.
+    pub shell: Option<ShellState>,
+}
+
+impl Output {
+    pub fn json(result: &impl serde::Serialize) -> Self {
+        match serde_json::to_string(result) {
+            Ok(text) => Self { text, ..Self::default() },
+            Err(error) => Self::error(error),
+        }
+    }
+
+    pub fn error(cause: impl std::fmt::Display) -> Self {
+        let text = serde_json::json!({ "error": format!("{cause:#}") }).to_string();
+        Self { text, failed: true, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    pub kind: ApprovalKind,
+    pub command: String,
+    pub reason: String,
+    /// Names of the rules that the call trips. It runs unasked once all of them are allowed.
+    pub rules: Vec<String>,
+    pub choices: Vec<String>,
+}

@@ -1,0 +1,1 @@
+//! `config.yaml` and `.env`, as both programs read them.

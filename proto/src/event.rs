@@ -1,0 +1,110 @@
+//! What happens in a session, in the order in which the journal recorded it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::history::{ToolCall, UserKind};
+use crate::ids::{AgentId, ApprovalId, SessionId};
+use crate::session::{Approval, Decision, Outcome, Session};
+use crate::subagent::{Entry, Pause, Status, Subagent, Tokens};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Counts from 1 in each session, with no gaps. Events that skip the journal have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    pub at: f64,
+    pub session_id: SessionId,
+    pub agent_id: AgentId,
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    SessionCreated {
+        session: Box<Session>,
+    },
+    /// Its title, model or approval policy changed.
+    SessionUpdated {
+        session: Box<Session>,
+    },
+    /// The root is between turns and no subagent is live.
+    SessionQuiet {
+        outcome: Outcome,
+    },
+    /// A prompt or steer was accepted into the agent's inbox.
+    MessageQueued {
+        kind: UserKind,
+        text: String,
+        /// The agent that sent it; none for a person.
+        from: Option<AgentId>,
+        request_id: Option<String>,
+    },
+    /// An item moved from the inbox into the history, so the next request holds it.
+    MessageDelivered {
+        kind: UserKind,
+        text: String,
+    },
+    TurnStarted,
+    TurnEnded {
+        status: Status,
+        answer: String,
+        error: Option<String>,
+    },
+    /// Part of a reply that is still streaming. It has no `seq`; `assistant_message` repeats it all.
+    TextDelta {
+        text: String,
+    },
+    /// The request will be sent again: the deltas of this attempt are void.
+    ModelRetry {
+        attempt: u32,
+        wait_seconds: f64,
+        error: String,
+    },
+    AssistantMessage {
+        text: String,
+        tool_calls: Vec<ToolCall>,
+        tokens: Tokens,
+    },
+    ToolStarted {
+        call_id: String,
+        tool: String,
+        preview: String,
+    },
+    ToolFinished {
+        call_id: String,
+        tool: String,
+        preview: String,
+        result: String,
+        failed: bool,
+    },
+    SubagentSpawned {
+        subagent: Box<Subagent>,
+    },
+    /// An ended subagent began a new run.
+    SubagentResumed {
+        subagent: Box<Subagent>,
+    },
+    SubagentEnded {
+        entry: Box<Entry>,
+    },
+    /// To a live status, or for a root to `idle`.
+    StatusChanged {
+        status: Status,
+        pause: Option<Pause>,
+    },
+    ApprovalRequested {
+        approval: Box<Approval>,
+    },
+    ApprovalResolved {
+        approval_id: ApprovalId,
+        /// None when the request lapsed because its agent was stopped.
+        decision: Option<Decision>,
+        text: Option<String>,
+    },
+    /// On `daemon.subscribe` only, without `seq`: events were dropped, so list again.
+    Lagged,
+    #[serde(other)]
+    Unknown,
+}

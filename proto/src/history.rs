@@ -1,0 +1,66 @@
+//! An agent's history: what its model is sent, in a form that belongs to no provider.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum Message {
+    User(UserMessage),
+    Assistant(AssistantMessage),
+    Tool(ToolMessage),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserMessage {
+    pub kind: UserKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UserKind {
+    Prompt,
+    Goal,
+    Steer,
+    /// Entries of subagents that have ended.
+    Results,
+    /// Word from Hermes itself, such as the exit of a background process.
+    #[serde(other)]
+    Notice,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AssistantMessage {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_data: Option<ProviderData>,
+}
+
+/// Signatures and reasoning, which go back verbatim to the endpoint that made them and to no other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProviderData {
+    pub origin: String,
+    pub data: serde_json::Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Not empty, and unique within its message.
+    pub id: String,
+    pub name: String,
+    /// The text of a JSON object.
+    pub arguments: String,
+    /// Why the call must not run, such as arguments that were cut off. This becomes its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolMessage {
+    pub call_id: String,
+    pub tool: String,
+    pub text: String,
+    pub failed: bool,
+}

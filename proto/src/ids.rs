@@ -1,0 +1,72 @@
+//! Identifiers. In a request, any unique prefix stands for the whole id.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub const PREFIX: &str = $prefix;
+
+            pub fn random() -> Self {
+                Self(format!("{}{}", $prefix, random_suffix()).into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl From<String> for $name {
+            fn from(text: String) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+id!(SessionId, "se-");
+id!(
+    /// A subagent, or the root of a session, whose id is the session's.
+    AgentId,
+    "sa-"
+);
+id!(DelegationId, "dg-");
+id!(ApprovalId, "ap-");
+
+impl SessionId {
+    pub fn root(&self) -> AgentId {
+        AgentId(self.0.clone())
+    }
+}
+
+/// Fifty bits, in letters that are hard to misread.
+fn random_suffix() -> String {
+    const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    (0..10).map(|_| char::from(ALPHABET[fastrand::usize(..32)])).collect()
+}

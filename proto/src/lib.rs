@@ -1,0 +1,29 @@
+//! What `hermes` and `hermesd` agree on. The stable interface is the JSON on the socket: these Rust
+//! items are shared between the two programs only, and may change with any release.
+#![doc(hidden)]
+
+pub mod config;
+pub mod env;
+pub mod error;
+pub mod event;
+pub mod history;
+pub mod home;
+pub mod ids;
+pub mod lock;
+pub mod methods;
+pub mod session;
+pub mod socket;
+pub mod subagent;
+pub mod text;
+pub mod transport;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Rises only when a client and a daemon can no longer work together.
+pub const PROTOCOL: u32 = 1;
+
+/// Seconds since the Unix epoch, to the millisecond: the form of every time on the wire.
+pub fn now() -> f64 {
+    let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    elapsed.as_millis() as f64 / 1000.0
+}

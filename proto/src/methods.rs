@@ -1,0 +1,102 @@
+//! Every method of the socket: one table ties each name to its parameters and its result.
+
+mod approval;
+mod daemon;
+mod session;
+mod subagent;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::approval::*;
+pub use self::daemon::*;
+pub use self::session::*;
+pub use self::subagent::*;
+use crate::session::Session;
+use crate::subagent::Subagent;
+
+/// Implemented by the parameters of a method. They refuse unknown fields, to catch misspellings.
+pub trait Method: Serialize + DeserializeOwned + Send + 'static {
+    const NAME: &str;
+    type Result: Serialize + DeserializeOwned + Clone + Send + 'static;
+}
+
+/// Implemented by the parameters of a stream of events.
+pub trait Subscription: Serialize + DeserializeOwned + Send + 'static {
+    const NAME: &str;
+    const NOTIFICATION: &str;
+    const UNSUBSCRIBE: &str;
+}
+
+macro_rules! methods {
+    ($($name:literal: $params:ty => $result:ty,)*) => {
+        $(impl Method for $params {
+            const NAME: &str = $name;
+            type Result = $result;
+        })*
+    };
+}
+
+methods! {
+    "daemon.hello": Hello => Greeting,
+    "daemon.status": GetStatus => DaemonStatus,
+    "daemon.shutdown": Shutdown => Empty,
+    "daemon.resolve": Resolve => Resolved,
+    "daemon.supply": Supply => Resumed,
+    "daemon.release": Release => Resumed,
+    "session.create": CreateSession => Created,
+    "session.prompt": Prompt => Prompted,
+    "session.list": ListSessions => SessionPage,
+    "session.get": GetSession => SessionDetail,
+    "session.history": GetHistory => HistoryPage,
+    "session.events": GetEvents => EventPage,
+    "session.update": UpdateSession => Session,
+    "session.interrupt": Interrupt => Interrupted,
+    "session.stop": StopSession => Stopped,
+    "session.pause": PauseSession => Paused,
+    "session.resume": ResumeSession => Resumed,
+    "session.delete": DeleteSession => Empty,
+    "subagent.spawn": Spawn => Spawned,
+    "subagent.list": ListSubagents => SubagentPage,
+    "subagent.get": GetSubagent => Subagent,
+    "subagent.steer": Steer => Steered,
+    "subagent.stop": StopSubagent => Stopped,
+    "subagent.pause": PauseSubagent => Paused,
+    "subagent.resume": ResumeSubagent => Resumed,
+    "approval.list": ListApprovals => Approvals,
+    "approval.respond": Respond => Responded,
+}
+
+impl Subscription for Subscribe {
+    const NAME: &str = "session.subscribe";
+    const NOTIFICATION: &str = "session.event";
+    const UNSUBSCRIBE: &str = "session.unsubscribe";
+}
+
+impl Subscription for SubscribeAll {
+    const NAME: &str = "daemon.subscribe";
+    const NOTIFICATION: &str = "daemon.event";
+    const UNSUBSCRIBE: &str = "daemon.unsubscribe";
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Empty {}
+
+/// Declares parameter structs.
+macro_rules! params {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        $item)*
+    };
+}
+
+/// Declares result structs, whose readers ignore fields that they do not know.
+macro_rules! results {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        $item)*
+    };
+}
+
+use {params, results};

@@ -1,0 +1,36 @@
+//! `approval.*`: what waits for a person, at any depth.
+
+use serde::{Deserialize, Serialize};
+
+use super::{params, results};
+use crate::ids::{ApprovalId, SessionId};
+use crate::session::{Approval, Decision};
+
+params! {
+    pub struct ListApprovals {
+        pub session_id: Option<SessionId>,
+    }
+}
+
+/// The first answer wins; a second fails with `ended`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Respond {
+    pub approval_id: ApprovalId,
+    pub decision: Decision,
+    /// The reason for a denial, or the answer to a question.
+    pub text: Option<String>,
+    pub request_id: Option<String>,
+}
+
+results! {
+    pub struct Approvals {
+        pub approvals: Vec<Approval>,
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Responded {
+    pub approval_id: ApprovalId,
+    pub decision: Decision,
+}

@@ -1,0 +1,160 @@
+//! `session.*`: conversations, their histories and their events.
+
+use std::path::PathBuf;
+
+use super::{params, results};
+use crate::env::Env;
+use crate::event::Event;
+use crate::history::Message;
+use crate::ids::{AgentId, SessionId};
+use crate::session::{Approval, ApprovalPolicy, Session, Source};
+
+params! {
+    pub struct CreateSession {
+        pub cwd: PathBuf,
+        /// The environment of its commands. Without one they get only `HOME` and a plain `PATH`.
+        pub env: Option<Env>,
+        pub title: Option<String>,
+        pub model: Option<String>,
+        pub provider: Option<String>,
+        pub toolsets: Option<Vec<String>>,
+        pub source: Option<Source>,
+        pub approval_policy: Option<ApprovalPolicy>,
+        pub request_id: Option<String>,
+    }
+
+    /// Starts a turn; during one, the text lands at the next tool boundary.
+    pub struct Prompt {
+        pub session_id: SessionId,
+        pub text: String,
+        /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
+        pub oneshot: Option<bool>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
+        pub request_id: Option<String>,
+    }
+
+    /// Newest activity first.
+    pub struct ListSessions {
+        /// Only sessions with unfinished work.
+        pub live: Option<bool>,
+        pub limit: Option<usize>,
+        pub cursor: Option<u64>,
+    }
+
+    pub struct GetSession {
+        pub session_id: SessionId,
+    }
+
+    pub struct GetHistory {
+        pub session_id: SessionId,
+        /// The root if absent.
+        pub agent_id: Option<AgentId>,
+        pub limit: Option<usize>,
+        pub cursor: Option<u64>,
+    }
+
+    /// Past events, oldest first.
+    pub struct GetEvents {
+        pub session_id: SessionId,
+        /// Only this agent's events.
+        pub agent_id: Option<AgentId>,
+        pub after_seq: Option<u64>,
+        pub limit: Option<usize>,
+        /// The last `limit` events instead of the first.
+        pub tail: Option<bool>,
+    }
+
+    /// All events after `after_seq` (0 if absent), then live ones.
+    pub struct Subscribe {
+        pub session_id: SessionId,
+        pub after_seq: Option<u64>,
+        /// Only this agent's events.
+        pub agent_id: Option<AgentId>,
+        /// False leaves out token deltas.
+        pub deltas: Option<bool>,
+    }
+
+    /// A change of model or tools holds from the root's next request.
+    pub struct UpdateSession {
+        pub session_id: SessionId,
+        pub title: Option<String>,
+        pub model: Option<String>,
+        pub provider: Option<String>,
+        pub toolsets: Option<Vec<String>>,
+        pub approval_policy: Option<ApprovalPolicy>,
+    }
+
+    /// Ends the root's turn. Its subagents go on in the background.
+    pub struct Interrupt {
+        pub session_id: SessionId,
+    }
+
+    /// Ends the root's turn and every subagent, and returns once their processes are gone.
+    pub struct StopSession {
+        pub session_id: SessionId,
+    }
+
+    pub struct PauseSession {
+        pub session_id: SessionId,
+    }
+
+    pub struct ResumeSession {
+        pub session_id: SessionId,
+        /// Sent to the root as a prompt.
+        pub message: Option<String>,
+        pub env: Option<Env>,
+        pub request_id: Option<String>,
+    }
+
+    /// Refused while the session has unfinished work.
+    pub struct DeleteSession {
+        pub session_id: SessionId,
+    }
+}
+
+results! {
+    pub struct Created {
+        pub session_id: SessionId,
+        /// For the person: such as that the key would not survive a crash.
+        pub warnings: Vec<String>,
+    }
+
+    pub struct Prompted {
+        pub session_id: SessionId,
+        /// Of the prompt's `message_queued` event.
+        pub seq: u64,
+    }
+
+    pub struct SessionPage {
+        pub sessions: Vec<Session>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_cursor: Option<u64>,
+    }
+
+    pub struct SessionDetail {
+        #[serde(flatten)]
+        pub session: Session,
+        pub approvals: Vec<Approval>,
+    }
+
+    pub struct HistoryPage {
+        pub messages: Vec<Message>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_cursor: Option<u64>,
+    }
+
+    pub struct EventPage {
+        pub events: Vec<Event>,
+        /// The `after_seq` that continues from here, for this method or `session.subscribe`.
+        pub last_seq: u64,
+        pub more: bool,
+    }
+
+    pub struct Interrupted {
+        /// Whether there was a turn to end.
+        pub interrupted: bool,
+        /// The subagents that are still live.
+        pub running: Vec<AgentId>,
+    }
+}

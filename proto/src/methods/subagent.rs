@@ -1,0 +1,97 @@
+//! `subagent.*`. Giving `session_id` confines a method to that session's subagents.
+
+use super::{params, results};
+use crate::env::Env;
+use crate::ids::{AgentId, DelegationId, SessionId};
+use crate::subagent::{Subagent, Task};
+
+params! {
+    pub struct Spawn {
+        pub session_id: SessionId,
+        pub tasks: Vec<Task>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
+        pub request_id: Option<String>,
+    }
+
+    /// In the order of spawning, so a parent comes before its children.
+    pub struct ListSubagents {
+        pub session_id: Option<SessionId>,
+        pub delegation_id: Option<DelegationId>,
+        /// Ended ones too.
+        pub all: Option<bool>,
+        /// With the entry of each ended one.
+        pub results: Option<bool>,
+        pub cursor: Option<u64>,
+    }
+
+    pub struct GetSubagent {
+        pub subagent_id: AgentId,
+        pub session_id: Option<SessionId>,
+    }
+
+    pub struct Steer {
+        pub subagent_id: AgentId,
+        pub message: String,
+        pub session_id: Option<SessionId>,
+        pub request_id: Option<String>,
+    }
+
+    /// Ends a subagent and its descendants, and returns once their processes are gone.
+    pub struct StopSubagent {
+        pub subagent_id: AgentId,
+        pub session_id: Option<SessionId>,
+        pub request_id: Option<String>,
+    }
+
+    /// Holds a subagent and its descendants after their current step.
+    pub struct PauseSubagent {
+        pub subagent_id: AgentId,
+        pub session_id: Option<SessionId>,
+    }
+
+    /// Sets a paused subagent and its descendants going, or starts a new run of an ended one.
+    pub struct ResumeSubagent {
+        pub subagent_id: AgentId,
+        pub message: Option<String>,
+        pub session_id: Option<SessionId>,
+        pub env: Option<Env>,
+        pub request_id: Option<String>,
+    }
+}
+
+results! {
+    pub struct Spawned {
+        pub session_id: SessionId,
+        pub delegation_id: DelegationId,
+        pub subagent_ids: Vec<AgentId>,
+        /// What was asked for and not granted.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub notes: Vec<String>,
+    }
+
+    pub struct SubagentPage {
+        pub subagents: Vec<Subagent>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_cursor: Option<u64>,
+    }
+
+    pub struct Steered {
+        pub subagent_id: AgentId,
+        /// Always `queued`.
+        pub status: String,
+    }
+
+    pub struct Stopped {
+        /// The subagents that this call ended, descendants included.
+        pub stopped: Vec<AgentId>,
+    }
+
+    pub struct Paused {
+        pub paused: Vec<AgentId>,
+    }
+
+    pub struct Resumed {
+        pub resumed: Vec<AgentId>,
+    }
+}

@@ -1,0 +1,102 @@
+//! Sessions on the wire, and what in them waits for a person.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AgentId, ApprovalId, SessionId};
+use crate::subagent::{Pause, Status, Tokens};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Session {
+    pub session_id: SessionId,
+    /// As set by a person, or else the start of the first prompt or goal.
+    pub title: String,
+    pub source: Source,
+    pub cwd: PathBuf,
+    pub model: String,
+    /// The root's: `idle`, `running`, `waiting` or `paused`.
+    pub status: Status,
+    pub live_subagents: usize,
+    pub created_at: f64,
+    pub updated_at: f64,
+    /// Of the whole tree, over the session's life.
+    pub tokens: Tokens,
+    /// The size of the root's last request and reply.
+    pub context_tokens: u64,
+    pub approval_policy: ApprovalPolicy,
+    pub last_seq: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+}
+
+/// The front door that a session came in by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Chat,
+    Oneshot,
+    Spawn,
+    Import,
+    #[default]
+    #[serde(other)]
+    Rpc,
+}
+
+/// What becomes of a destructive command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalPolicy {
+    #[default]
+    Ask,
+    Deny,
+    Allow,
+}
+
+/// A command that needs leave to run, or a question from `clarify`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub approval_id: ApprovalId,
+    pub session_id: SessionId,
+    pub agent_id: AgentId,
+    pub kind: ApprovalKind,
+    /// The command or file change; for a question, its text.
+    pub command: String,
+    /// Why it asks.
+    pub reason: String,
+    /// What `session` and `always` would allow from then on.
+    pub rules: Vec<String>,
+    /// Suggested answers to a question.
+    pub choices: Vec<String>,
+    pub requested_at: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalKind {
+    #[default]
+    Command,
+    Question,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    /// Allows this one call, or answers a question.
+    Once,
+    Session,
+    Always,
+    Deny,
+}
+
+/// What a session did since it was last quiet.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// How the root's last turn ended; `completed` if it had none.
+    pub status: Status,
+    pub answer: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub tokens: Tokens,
+    pub files_changed: Vec<String>,
+}

@@ -1,0 +1,167 @@
+//! Subagents on the wire: the task that starts one, how it is listed, and the entry that it ends with.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AgentId, DelegationId, SessionId};
+
+pub const MAX_TASKS: usize = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Task {
+    pub goal: String,
+    pub context: Option<String>,
+    pub toolsets: Option<Vec<String>>,
+    pub role: Option<Role>,
+    pub model: Option<String>,
+    pub max_iterations: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Leaf,
+    Orchestrator,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// A root between turns.
+    #[default]
+    Idle,
+    Queued,
+    Running,
+    /// For its subagents, or for a person's answer.
+    Waiting,
+    Paused,
+    Completed,
+    Failed,
+    Interrupted,
+    Timeout,
+    MaxIterations,
+    BudgetExhausted,
+    Skipped,
+}
+
+impl Status {
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Waiting | Self::Paused)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Paused => "paused",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Interrupted => "interrupted",
+            Self::Timeout => "timeout",
+            Self::MaxIterations => "max_iterations",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub cause: PauseCause,
+    /// Why, and what sets the agent going again.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PauseCause {
+    Person,
+    DaemonStopped,
+    KeyMissing,
+    Config,
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}
+
+impl AddAssign for Tokens {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.output = self.output.saturating_add(other.output);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Subagent {
+    pub subagent_id: AgentId,
+    pub session_id: SessionId,
+    /// At depth 1 this is the session's id.
+    pub parent_id: AgentId,
+    pub delegation_id: DelegationId,
+    pub task_index: usize,
+    pub depth: u32,
+    pub role: Role,
+    pub goal: String,
+    pub model: String,
+    pub status: Status,
+    /// When it was spawned, or last resumed after it had ended.
+    pub started_at: f64,
+    /// Leaves out time spent queued, paused or waiting for a person.
+    pub running_seconds: f64,
+    pub accepting_steer: bool,
+    /// One line on what it is doing now, such as the running command.
+    pub activity: Option<String>,
+    pub api_calls: u32,
+    pub tokens: Tokens,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+    /// Of an ended subagent: always from `subagent.get`, and on request from `subagent.list`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Entry>,
+}
+
+/// How one run of a subagent ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub task_index: usize,
+    pub subagent_id: AgentId,
+    pub goal: String,
+    pub success: bool,
+    pub status: Status,
+    pub summary: String,
+    /// Where the whole text is, when a model is given only a part of `summary`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary_full_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub missed_steer: Option<String>,
+    pub api_calls: u32,
+    pub duration_seconds: f64,
+    pub model: String,
+    pub tokens: Tokens,
+    pub files_changed: Vec<String>,
+}
