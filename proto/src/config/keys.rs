@@ -1,0 +1,120 @@
+//! Every key of `config.yaml` that we act on. A new key is one line here, `name: Type = default`,
+//! and a row in `docs/configuration.md`; reading, `config get`, `set` and `check` follow from it.
+//! `[1..]` after a type raises a smaller number to 1.
+
+use std::collections::BTreeMap;
+
+use super::schema::{choice, sections};
+
+sections! {
+    Config {
+        model: Model,
+        agent: Agent,
+        delegation: Delegation,
+        terminal: Terminal,
+        tool_output: ToolOutput,
+        file_read_max_chars: usize [1..] = 100_000,
+        context_file_max_chars: Option<usize>,
+        memory: Memory,
+        skills: Skills,
+        approvals: Approvals,
+        command_allowlist: Vec<String>,
+        platform_toolsets: BTreeMap<String, Vec<String>>,
+        ; inline_keys: Vec<String>
+    }
+
+    Model {
+        default: Option<String>,
+        provider: Option<String>,
+        base_url: Option<String>,
+        api_key: Option<String>,
+        api_mode: Option<String>,
+        context_length: Option<u64>,
+        max_tokens: Option<u64>,
+    }
+
+    Agent {
+        max_turns: u32 [1..] = 90,
+        disabled_toolsets: Vec<String>,
+    }
+
+    Delegation {
+        model: Option<String>,
+        provider: Option<String>,
+        base_url: Option<String>,
+        api_key: Option<String>,
+        max_iterations: u32 [1..] = 50,
+        max_concurrent_children: u32 [1..] = 3,
+        max_spawn_depth: u32 [1..] = 1,
+        max_spawns_per_turn: u32 = 50,
+        orchestrator_enabled: bool = true,
+        /// 0 is no limit.
+        child_timeout_seconds: f64,
+        max_summary_chars: usize = 24_000,
+    }
+
+    Terminal {
+        backend: String = "local".into(),
+        /// `.`, `auto` and `cwd` stand for no choice.
+        cwd: Option<String>,
+        home_mode: String = "auto".into(),
+        timeout: u64 [1..] = 180,
+        max_foreground_timeout: u64 [1..] = 600,
+        daemon_term_grace_seconds: f64 = 2.0,
+        env_passthrough: Vec<String>,
+    }
+
+    ToolOutput {
+        max_bytes: usize [1..] = 50_000,
+        max_lines: usize [1..] = 2000,
+        max_line_length: usize [1..] = 2000,
+    }
+
+    Memory {
+        memory_enabled: bool = true,
+        user_profile_enabled: bool = true,
+        memory_char_limit: usize = 2200,
+        user_char_limit: usize = 1375,
+    }
+
+    Skills {
+        external_dirs: Vec<String>,
+        disabled: Vec<String>,
+        template_vars: bool = true,
+    }
+
+    Approvals {
+        mode: ApprovalMode,
+        deny: Vec<String>,
+        cron_mode: CronMode,
+    }
+}
+
+choice! {
+    ApprovalMode { Manual: "manual" | "smart" | "on" | "true" | "yes", Off: "off" | "false" | "no" }
+    CronMode { Deny: "deny", Approve: "approve" | "allow" | "off" | "yes" }
+}
+
+/// An older name and the key that it stands for, in order of precedence.
+pub const OLDER_NAMES: &[(&str, &str)] = &[
+    ("model", "model.default"),
+    ("model.model", "model.default"),
+    ("model.name", "model.default"),
+    ("provider", "model.provider"),
+    ("model.api_base", "model.base_url"),
+    ("base_url", "model.base_url"),
+    ("context_length", "model.context_length"),
+    ("max_turns", "agent.max_turns"),
+    ("terminal.env_type", "terminal.backend"),
+];
+
+/// A key and the variable that stands in for it. Keys of `terminal` need no row: theirs is
+/// `TERMINAL_<KEY>`.
+pub(super) const VARIABLES: &[(&str, &str)] = &[
+    ("model.default", "HERMES_INFERENCE_MODEL"),
+    ("model.provider", "HERMES_INFERENCE_PROVIDER"),
+    ("delegation.max_concurrent_children", "DELEGATION_MAX_CONCURRENT_CHILDREN"),
+    ("delegation.child_timeout_seconds", "DELEGATION_CHILD_TIMEOUT_SECONDS"),
+];
+
+pub(super) const TERMINAL_KEYS_WITHOUT_VARIABLE: &[&str] = &["env_passthrough", "credential_files"];
