@@ -1,0 +1,132 @@
+//! Searching local files, in this process.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::overrides::OverrideBuilder;
+use tokio_util::sync::CancellationToken;
+
+use super::local::{open, resolve};
+use super::off_limits::OffLimits;
+use super::walk::Walk;
+use super::{Coverage, Found, Line, Search};
+
+/// A file with a longer line is searched up to it.
+const LONGEST_LINE: usize = 16 << 20;
+
+pub fn run(
+    search: &Search,
+    off_limits: &OffLimits,
+    cancel: &CancellationToken,
+    found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+) -> Result<Coverage> {
+    let mut globs = OverrideBuilder::new(&search.root);
+    if let Some(glob) = &search.glob {
+        globs.add(glob).context("the glob is not valid")?;
+    }
+    let globs = globs.build().context("the glob is not valid")?;
+    let matcher = search.pattern.as_deref().map(matcher).transpose()?;
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(LONGEST_LINE))
+        .before_context(search.context)
+        .after_context(search.context)
+        .build();
+
+    let interrupted = || cancel.is_cancelled() || Instant::now() > search.deadline;
+    let mut search_file = |path: &Path| -> io::Result<ControlFlow<()>> {
+        let Some(matcher) = &matcher else { return Ok(found(Found { path, line: None })) };
+        let real = if path.is_symlink() { &resolve(path)? } else { path };
+        let file = Interruptible { file: open(real, off_limits)?, interrupted: &interrupted };
+        let mut lines = Lines { search, path, matcher, found, flow: ControlFlow::Continue(()) };
+        searcher.search_reader(matcher, file, &mut lines)?;
+        Ok(lines.flow)
+    };
+
+    let mut unreadable = 0;
+    if search.root.is_dir() {
+        let mut visit = |path: &Path| {
+            if globs.matched(path, false).is_ignore() {
+                return ControlFlow::Continue(());
+            }
+            search_file(path).unwrap_or_else(|_| {
+                unreadable += 1;
+                ControlFlow::Continue(())
+            })
+        };
+        let names_hidden = |glob: &str| glob.split('/').any(|part| part.starts_with('.'));
+        let hidden = search.glob.as_deref().is_some_and(names_hidden);
+        let mut walk = Walk {
+            off_limits,
+            hidden,
+            interrupted: &interrupted,
+            visit: &mut visit,
+            unreadable: 0,
+        };
+        walk.run(&search.root);
+        unreadable += walk.unreadable;
+    } else {
+        let _ = search_file(&search.root)
+            .with_context(|| format!("cannot search {}", search.root.display()))?;
+    }
+    Ok(Coverage { unreadable, out_of_time: Instant::now() > search.deadline })
+}
+
+fn matcher(pattern: &str) -> Result<RegexMatcher> {
+    RegexMatcherBuilder::new()
+        .multi_line(true)
+        .crlf(true)
+        .line_terminator(Some(b'\n'))
+        .size_limit(10 << 20)
+        .dfa_size_limit(10 << 20)
+        .build(pattern)
+        .context("`pattern` is not a regular expression for one line; escape ( [ { . * with \\")
+}
+
+/// Ends early, so that one huge file holds up no stop.
+struct Interruptible<'a> {
+    file: File,
+    interrupted: &'a dyn Fn() -> bool,
+}
+
+impl Read for Interruptible<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if (self.interrupted)() { Ok(0) } else { self.file.read(buffer) }
+    }
+}
+
+struct Lines<'a> {
+    search: &'a Search,
+    path: &'a Path,
+    matcher: &'a RegexMatcher,
+    found: &'a mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    flow: ControlFlow<()>,
+}
+
+impl Lines<'_> {
+    fn report(&mut self, number: Option<u64>, text: &[u8], match_at: Option<usize>) -> bool {
+        let line = Line { number: number.unwrap_or_default(), text, match_at };
+        self.flow = (self.found)(Found { path: self.path, line: Some(line) });
+        self.flow.is_continue()
+    }
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        let at = self.matcher.find(line.bytes()).ok().flatten().map_or(0, |found| found.start());
+        Ok(self.report(line.line_number(), line.bytes(), Some(at)) && !self.search.first_match_only)
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.report(line.line_number(), line.bytes(), None))
+    }
+}

@@ -1,0 +1,94 @@
+//! Walking a local folder in a fixed order, past hidden and ignored files.
+//!
+//! The `ignore` crate's own walker opens ignore files unchecked, and one may be a pipe or a link to
+//! the journal. So this one reads them itself, and borrows only the matching.
+
+use std::fs;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::local::open;
+use super::off_limits::OffLimits;
+
+/// A later one overrides an earlier one.
+const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
+const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+const DEEPEST: usize = 256;
+
+pub struct Walk<'a> {
+    pub off_limits: &'a OffLimits,
+    /// Whether to enter hidden files and folders, other than `.git`.
+    pub hidden: bool,
+    pub interrupted: &'a dyn Fn() -> bool,
+    pub visit: &'a mut dyn FnMut(&Path) -> ControlFlow<()>,
+    pub unreadable: usize,
+}
+
+impl Walk<'_> {
+    pub fn run(&mut self, root: &Path) {
+        let repository = root.ancestors().position(|folder| folder.join(".git").exists());
+        let above = root.ancestors().skip(1).take(repository.unwrap_or(0));
+        let mut rules: Vec<_> = above.map(|folder| self.rules_in(folder)).collect();
+        rules.reverse();
+        // Whoever names an ignored folder wants to see into it.
+        if root.ancestors().take(rules.len()).any(|folder| ignored(&rules, folder, true)) {
+            rules.clear();
+        }
+        let _ = self.enter(root, &mut rules);
+    }
+
+    fn enter(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> ControlFlow<()> {
+        let Some(listing) = fs::read_dir(folder).ok().filter(|_| rules.len() < DEEPEST) else {
+            self.unreadable += 1;
+            return ControlFlow::Continue(());
+        };
+        let listing = listing.flatten().take_while(|_| !(self.interrupted)());
+        let mut entries: Vec<_> = listing
+            .filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?)))
+            .collect();
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let has_rules = |name| IGNORE_FILES.iter().any(|file| Path::new(file).starts_with(name));
+        let has_rules = entries.iter().any(|(name, _)| has_rules(name));
+        rules.push(if has_rules { self.rules_in(folder) } else { Gitignore::empty() });
+        for (name, kind) in &entries {
+            if (self.interrupted)() {
+                return ControlFlow::Break(());
+            }
+            let hidden = name.as_encoded_bytes().starts_with(b".");
+            let path = folder.join(name);
+            if (hidden && (!self.hidden || name == ".git")) || ignored(rules, &path, kind.is_dir())
+            {
+                continue;
+            }
+            if kind.is_dir() {
+                self.enter(&path, rules)?;
+            } else if kind.is_file() || (kind.is_symlink() && path.is_file()) {
+                (self.visit)(&path)?;
+            }
+        }
+        rules.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn rules_in(&self, folder: &Path) -> Gitignore {
+        let mut builder = GitignoreBuilder::new(folder);
+        for file in IGNORE_FILES.iter().flat_map(|name| open(&folder.join(name), self.off_limits)) {
+            let mut bytes = Vec::new();
+            let _ = file.take(LARGEST_IGNORE_FILE).read_to_end(&mut bytes);
+            for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
+                // Git skips a line that it cannot read, too.
+                let _ = builder.add_line(None, line);
+            }
+        }
+        builder.build().unwrap_or_else(|_| Gitignore::empty())
+    }
+}
+
+fn ignored(rules: &[Gitignore], path: &Path, is_folder: bool) -> bool {
+    let applicable = rules.iter().rev().filter(|rules| path.starts_with(rules.path()));
+    let mut verdicts = applicable.map(|rules| rules.matched(path, is_folder));
+    verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+}

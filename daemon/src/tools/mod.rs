@@ -1,0 +1,126 @@
+//! The table of tools, and the one way to call them. Each tool has a file of its own.
+
+mod arguments;
+pub mod contract;
+pub mod delegate_task;
+mod result;
+pub mod toolsets;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow, bail};
+use async_trait::async_trait;
+use hermes_proto::config::Config;
+use hermes_proto::history::ToolCall;
+use hermes_proto::text::one_line;
+use serde_json::Value;
+
+pub use self::arguments::Arguments;
+pub use self::contract::{Context, Outcome, Output, Question};
+use crate::epoch::ToolSpec;
+
+/// In the order in which a model is told of them.
+const TOOLS: &[&dyn Tool] = &[
+    // One row a tool.
+];
+
+#[async_trait]
+pub trait Tool: Sync {
+    fn name(&self) -> &'static str;
+
+    fn description(&self) -> &'static str;
+
+    /// A JSON Schema. Arguments are checked against its `type`, `required`, `enum` and `minimum`,
+    /// and converted to fit, before `run` sees them.
+    fn parameters(&self) -> Value;
+
+    /// The arguments that tell a person what a call does, such as its command or path.
+    fn preview(&self, arguments: &Arguments) -> String;
+
+    /// Whether the config leaves this tool on.
+    fn enabled(&self, _config: &Config) -> bool {
+        true
+    }
+
+    /// An error becomes a failed result, which the model reads.
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome>;
+}
+
+/// The names of the tools that an agent may call.
+pub type Rights = BTreeSet<String>;
+
+/// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
+pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome {
+    match attempt(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
+        Outcome::Done(mut output) => {
+            output.text = result::finish(output.text, cx.masker, result::limit(cx.config));
+            Outcome::Done(output)
+        }
+        Outcome::Ask(mut question) => {
+            question.command = cx.masker.mask(&question.command).into_owned();
+            question.reason = cx.masker.mask(&question.reason).into_owned();
+            Outcome::Ask(question)
+        }
+        delegation @ Outcome::Delegate(_) => delegation,
+    }
+}
+
+async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<Outcome> {
+    if let Some(defect) = &call.defect {
+        bail!("{defect}");
+    }
+    let Some(entry) = granted(rights, cx.config).find(|entry| entry.spec.name == call.name) else {
+        let names: Vec<_> = granted(rights, cx.config).map(|entry| entry.tool.name()).collect();
+        let yours = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+        let name = one_line(&call.name, 80);
+        bail!("the tool `{name}` is not available to you; your tools: {yours}");
+    };
+    let arguments = Arguments::read(&call.arguments, &entry.schema)
+        .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
+    entry.tool.run(cx, arguments).await
+}
+
+/// What a model with these rights is told about its tools.
+pub fn specs(rights: &Rights, config: &Config) -> Vec<Arc<ToolSpec>> {
+    granted(rights, config).map(|entry| entry.spec.clone()).collect()
+}
+
+/// One line on what a call does, such as its command or path.
+pub fn preview(call: &ToolCall) -> String {
+    let entry = TABLE.iter().find(|entry| entry.spec.name == call.name);
+    let preview = entry.and_then(|entry| {
+        Some(entry.tool.preview(&Arguments::read(&call.arguments, &entry.schema).ok()?))
+    });
+    one_line(preview.as_deref().unwrap_or(&call.arguments), 200)
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        Self::Done(output)
+    }
+}
+
+struct Entry {
+    tool: &'static dyn Tool,
+    schema: Value,
+    /// Shared by every agent.
+    spec: Arc<ToolSpec>,
+}
+
+static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+    let entry = |&tool: &&'static dyn Tool| {
+        let schema = tool.parameters();
+        let spec = ToolSpec {
+            name: tool.name().to_owned(),
+            description: tool.description().to_owned(),
+            parameters: serde_json::value::to_raw_value(&schema).expect("a Value is valid JSON"),
+        };
+        Entry { tool, schema, spec: Arc::new(spec) }
+    };
+    TOOLS.iter().map(entry).collect()
+});
+
+fn granted(rights: &Rights, config: &Config) -> impl Iterator<Item = &'static Entry> {
+    TABLE.iter().filter(|entry| rights.contains(entry.tool.name()) && entry.tool.enabled(config))
+}
