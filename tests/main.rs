@@ -1,1 +1,3 @@
 //! The integration tests: one binary, which drives the real programs.
+
+pub mod support;

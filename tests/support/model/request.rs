@@ -1,0 +1,122 @@
+//! What the model was sent, and the rules that every service holds a history to.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub path: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    /// As on the wire.
+    pub body: Value,
+    pub model: String,
+    pub system: String,
+    /// The history, without the system prompt.
+    pub messages: Vec<Message>,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub role: Role,
+    pub text: String,
+    /// The calls that an assistant message makes, or the one that a tool message answers.
+    pub call_ids: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    User,
+    Assistant,
+    Tool,
+}
+
+impl Request {
+    /// The first user message: a subagent's goal, or a session's first prompt.
+    pub fn goal(&self) -> &str {
+        self.texts(Role::User).first().copied().unwrap_or_default()
+    }
+
+    /// Whether this comes from an agent whose [`Request::goal`] contains `goal`.
+    pub fn is(&self, goal: &str) -> bool {
+        self.goal().contains(goal)
+    }
+
+    /// How many replies this agent has had. A request that is sent again has the same step.
+    pub fn step(&self) -> usize {
+        self.texts(Role::Assistant).len()
+    }
+
+    pub fn texts(&self, role: Role) -> Vec<&str> {
+        let of_role = self.messages.iter().filter(|message| message.role == role);
+        of_role.map(|message| message.text.as_str()).collect()
+    }
+
+    pub fn roles(&self) -> Vec<Role> {
+        self.messages.iter().map(|message| message.role).collect()
+    }
+
+    /// Of the last message, whatever its role.
+    pub fn last_text(&self) -> String {
+        self.messages.last().map(|message| message.text.clone()).unwrap_or_default()
+    }
+
+    /// Every tool result so far, as JSON; one that is not JSON becomes a string.
+    pub fn results(&self) -> Vec<Value> {
+        let parse = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
+        self.texts(Role::Tool).into_iter().map(parse).collect()
+    }
+
+    #[track_caller]
+    pub fn last_result(&self) -> Value {
+        self.results().pop().expect("the history has no tool result")
+    }
+
+    /// How many user messages contain `text`.
+    pub fn times_told(&self, text: &str) -> usize {
+        self.texts(Role::User).iter().filter(|message| message.contains(text)).count()
+    }
+
+    pub fn offers(&self, tool: &str) -> bool {
+        self.tools.iter().any(|name| name == tool)
+    }
+
+    /// The bearer token.
+    pub fn key(&self) -> Option<&str> {
+        self.headers.get("authorization")?.strip_prefix("Bearer ")
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        let mut unanswered: Vec<&String> = Vec::new();
+        for (index, Message { role, text, call_ids }) in self.messages.iter().enumerate() {
+            let fault = |what: &str| Err(format!("message {index} {what}"));
+            if *role == Role::Tool {
+                let Some(call) = unanswered.iter().position(|id| call_ids.contains(id)) else {
+                    return fault("answers no open tool call");
+                };
+                unanswered.remove(call);
+                continue;
+            }
+            if !unanswered.is_empty() {
+                return fault("comes between a tool call and its result");
+            }
+            if text.trim().is_empty() && call_ids.is_empty() {
+                return fault("is empty");
+            }
+            for id in call_ids {
+                if id.is_empty() || unanswered.contains(&id) {
+                    return fault("has an empty or repeated call id");
+                }
+                unanswered.push(id);
+            }
+        }
+        match self.roles()[..] {
+            _ if !unanswered.is_empty() => Err(format!("{unanswered:?} have no result")),
+            [Role::User] | [Role::User, .., Role::User | Role::Tool] => Ok(()),
+            _ => Err("a history starts with the user, and ends with the user or a tool".into()),
+        }
+    }
+}
