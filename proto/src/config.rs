@@ -1,9 +1,11 @@
 //! `config.yaml` and `.env`, as both programs read them.
 
 pub mod dotenv;
+pub mod edit;
 pub mod file;
 mod keys;
 pub mod schema;
+mod splice;
 pub mod yaml;
 
 use std::os::unix::fs::MetadataExt;

@@ -60,7 +60,7 @@ pub fn parse_value(text: &str) -> Result<Node, Problem> {
         return Err(Problem::at(super::file::line_at(text, at), "a NUL byte is not text"));
     }
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { parser, anchors: HashMap::new(), room: MAX_EXPANSION };
+    let mut reader = Reader { text, parser, anchors: HashMap::new(), room: MAX_EXPANSION };
     let mut document: Option<Node> = None;
     loop {
         match reader.next()? {
@@ -79,6 +79,7 @@ pub fn parse_value(text: &str) -> Result<Node, Problem> {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     /// How many more bytes anchors and aliases may copy.
@@ -108,6 +109,8 @@ impl<'a> Reader<'a> {
         let anchor = event.anchor_id();
         let (kind, block) = match event {
             Event::Scalar { value, style, tag, .. } => {
+                // The span of a `|` or `>` value takes in the line breaks after it.
+                bytes.end = bytes.start + self.text[bytes.clone()].trim_ascii_end().len();
                 let quoted = !matches!(style, ScalarStyle::Plain { .. })
                     || tag.is_some_and(|t| t.suffix() == "str");
                 let block =
@@ -125,7 +128,13 @@ impl<'a> Reader<'a> {
                         bytes.end = if block { last } else { close }.unwrap_or(bytes.end);
                         break;
                     }
-                    items.push(self.node(inner, span, depth + 1)?);
+                    let mut item = self.node(inner, span, depth + 1)?;
+                    if item.as_text().is_some() && item.span.is_empty() {
+                        // A value that is left out has no place of its own.
+                        let before = items.last().map_or(bytes.start, |last| last.span.end);
+                        item.span = before..before;
+                    }
+                    items.push(item);
                 }
                 let is_list = matches!(event, Event::SequenceStart { .. });
                 (if is_list { Kind::List(items) } else { Kind::Map(entries(items)?) }, block)
