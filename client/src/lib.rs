@@ -1,3 +1,17 @@
+//! `hermes`, the client: it turns a command line into calls on the daemon, and events into text.
+// `println!` panics on a closed pipe and passes escape sequences on: use `outln!` and `note!`.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+#[macro_use]
+mod output;
+
+mod app;
+mod cli;
+mod commands;
+mod daemon;
+mod exit;
+mod inert;
+
 pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+    exit::report(commands::run(cli::parse()))
 }

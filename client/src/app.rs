@@ -1,0 +1,44 @@
+//! What every command is given: the options that work anywhere on the line.
+
+use anyhow::Result;
+use hermes_proto::home::Home;
+use serde::Serialize;
+
+use crate::daemon::Daemon;
+use crate::output;
+
+pub struct App {
+    pub profile: Option<String>,
+    pub json: bool,
+}
+
+impl App {
+    pub fn home(&self) -> Result<Home> {
+        Home::select(self.profile.as_deref())
+    }
+
+    /// Connects to the profile's daemon, and starts it if none runs.
+    pub async fn daemon(&self) -> Result<Daemon> {
+        let daemon = Daemon::open(self.home()?).await?;
+        daemon.mention_held_work();
+        Ok(daemon)
+    }
+
+    /// Prints `data` under `--json`, and otherwise leaves it to `for_people`.
+    pub fn print<T: Serialize>(&self, data: &T, for_people: impl FnOnce(&T)) -> Result<()> {
+        if self.json {
+            return output::json(data);
+        }
+        for_people(data);
+        Ok(())
+    }
+}
+
+/// A command for the person to type, which reaches `home` whichever profile is active.
+pub fn hint(home: &Home, arguments: impl std::fmt::Display) -> String {
+    if home.is_named() || home.active_profile().is_some() {
+        format!("hermes -p {} {arguments}", home.name())
+    } else {
+        format!("hermes {arguments}")
+    }
+}

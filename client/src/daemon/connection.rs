@@ -1,0 +1,136 @@
+//! One connection to the socket, with typed calls. It neither starts the daemon nor reconnects.
+
+use std::io;
+use std::time::Duration;
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::Event;
+use hermes_proto::home::Home;
+use hermes_proto::methods::{Method, Subscription};
+use hermes_proto::transport::{self, MAX_MESSAGE};
+use jsonrpsee::core::client::{
+    self, Client, ClientBuilder, ClientT, ReceivedMessage, SubscriptionClientT, TransportReceiverT,
+};
+use jsonrpsee::core::traits::ToRpcParams;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// Room for the method's name and the id around the parameters.
+const ENVELOPE: usize = 128;
+
+pub struct Connection(Client);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(Error),
+    #[error("the daemon closed the connection")]
+    Lost,
+    #[error("the daemon does not answer")]
+    Silent,
+    #[error("cannot understand the daemon's answer ({0})")]
+    Garbled(serde_json::Error),
+}
+
+impl Connection {
+    pub fn open(home: &Home) -> io::Result<Self> {
+        let stream = hermes_proto::socket::connect(home)?;
+        stream.set_nonblocking(true)?;
+        let (sender, receiver) = transport::client_halves(stream.try_into()?);
+        let builder = ClientBuilder::new()
+            .request_timeout(Duration::from_secs(120))
+            .max_buffer_capacity_per_subscription(1 << 16);
+        Ok(Self(builder.build_with_tokio(sender, Paced { receiver, read: 0 })))
+    }
+
+    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Result, Failure> {
+        Ok(self.0.request(M::NAME, Params::new(params)?).await?)
+    }
+
+    pub async fn call_within<M: Method>(
+        &self,
+        patience: Duration,
+        params: &M,
+    ) -> Result<M::Result, Failure> {
+        tokio::time::timeout(patience, self.call(params)).await.unwrap_or(Err(Failure::Silent))
+    }
+
+    pub async fn subscribe<S: Subscription>(
+        &self,
+        params: &S,
+    ) -> Result<client::Subscription<Event>, Failure> {
+        Ok(self.0.subscribe(S::NAME, Params::new(params)?, S::UNSUBSCRIBE).await?)
+    }
+
+    pub async fn closed(&self) {
+        self.0.on_disconnect().await;
+    }
+}
+
+impl From<client::Error> for Failure {
+    fn from(error: client::Error) -> Self {
+        match error {
+            client::Error::Call(error) => Self::Refused(error.into()),
+            client::Error::RequestTimeout => Self::Silent,
+            client::Error::ParseError(error) => Self::Garbled(error),
+            _ => Self::Lost,
+        }
+    }
+}
+
+struct Params(Box<RawValue>);
+
+impl Params {
+    fn new(params: &impl Serialize) -> Result<Self, Failure> {
+        let invalid =
+            |error| Failure::Refused(Error::invalid(format!("cannot send that: {error}")));
+        let mut value = serde_json::to_value(params).map_err(invalid)?;
+        drop_nulls(&mut value);
+        let raw = serde_json::value::to_raw_value(&value).map_err(invalid)?;
+        // The daemon would refuse it with `id: null`, which ends jsonrpsee's client.
+        if raw.get().len() + ENVELOPE > MAX_MESSAGE {
+            let message =
+                "the request is over the limit of 16 MiB; name a file instead of sending it";
+            return Err(Failure::Refused(Error::new(Kind::TooLarge, message)));
+        }
+        Ok(Self(raw))
+    }
+}
+
+impl ToRpcParams for Params {
+    fn to_rpc_params(self) -> serde_json::Result<Option<Box<RawValue>>> {
+        Ok(Some(self.0))
+    }
+}
+
+/// An older daemon refuses a parameter that it does not know, even a null one.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// jsonrpsee reads as fast as the daemon writes and drops events that find its buffer full. Giving
+/// way now and then lets their reader, on the same thread, keep up.
+struct Paced {
+    receiver: transport::Receiver,
+    read: u64,
+}
+
+impl TransportReceiverT for Paced {
+    type Error = io::Error;
+
+    async fn receive(&mut self) -> io::Result<ReceivedMessage> {
+        self.read += 1;
+        if self.read.is_multiple_of(32) {
+            tokio::task::yield_now().await;
+        }
+        self.receiver.receive().await
+    }
+}

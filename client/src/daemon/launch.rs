@@ -1,0 +1,115 @@
+//! Starting `hermesd` on demand, free of this client's terminal, folder and environment.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use hermes_proto::home::Home;
+use hermes_proto::lock;
+use nix::libc;
+use nix::sys::signal::{SigHandler, Signal, signal};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::Connection;
+use crate::app::hint;
+
+/// How long a daemon may take to start, or to drain and exit.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+const INHERITED: &[&str] =
+    &["HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "TMPDIR", "HERMES_LOG"];
+const INHERITED_PREFIXES: &[&str] = &["LC_", "XDG_", "SSL_CERT_"];
+
+/// Connects, starting the daemon if none runs. Work that `daemon stop` left stays paused.
+pub async fn connect(home: &Home) -> Result<Connection> {
+    let began = Instant::now();
+    let mut delay = Duration::from_millis(1);
+    let mut starts = 0;
+    loop {
+        match Connection::open(home) {
+            Ok(connection) => return Ok(connection),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
+            Err(error) => {
+                let socket = hermes_proto::socket::file(home);
+                bail!("cannot connect to {}: {error}", socket.display());
+            }
+        }
+        match lock::holder(home) {
+            None if starts == 5 => bail!("the daemon exits at once; see {}", home.log().display()),
+            None => {
+                starts += 1;
+                start(home, home.stop_marker().exists()).await?;
+            }
+            Some(holder) if began.elapsed() > PATIENCE => bail!(
+                "the daemon (pid {}) runs but does not listen; `{}` replaces it",
+                holder.pid,
+                hint(home, "daemon restart")
+            ),
+            // Another client's daemon is starting, or an old one is on its way out.
+            Some(_) => {
+                tokio::time::sleep(delay).await;
+                delay = (delay * 2).min(Duration::from_millis(50));
+            }
+        }
+    }
+}
+
+/// Returns once the new daemon listens, or has found that another holds the lock.
+pub async fn start(home: &Home, hold: bool) -> Result<()> {
+    let program = program()?;
+    let mut command = Command::new(&program);
+    command.arg("--home").arg(home.path()).arg("--detached").args(hold.then_some("--hold"));
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| {
+        let name = name.to_str().unwrap_or_default();
+        INHERITED.contains(&name) || INHERITED_PREFIXES.iter().any(|start| name.starts_with(start))
+    }));
+    // SAFETY: `detach` makes only system calls that are safe between fork and exec.
+    unsafe { command.pre_exec(detach) };
+    let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
+
+    let mut stderr = child.stderr.take().context("the daemon has no stderr")?;
+    let mut complaint = Vec::new();
+    let read = tokio::time::timeout(PATIENCE, stderr.read_to_end(&mut complaint)).await;
+    read.with_context(|| format!("the daemon is slow to start; see {}", home.log().display()))??;
+    if !complaint.is_empty() && hermes_proto::socket::connect(home).is_err() {
+        let status = tokio::time::timeout(Duration::from_secs(2), child.wait()).await;
+        if let Ok(Ok(status)) = status
+            && status.code() != Some(lock::ALREADY_RUNNING.into())
+        {
+            let complaint = String::from_utf8_lossy(&complaint);
+            bail!("the daemon cannot start: {}", complaint.trim().trim_start_matches("error: "));
+        }
+    }
+    // A long-lived client would otherwise keep a dead daemon as a zombie.
+    tokio::spawn(async move { child.wait().await });
+    Ok(())
+}
+
+/// The `hermesd` beside this program, or else the first on `PATH`.
+pub fn program() -> Result<PathBuf> {
+    let beside = std::env::current_exe().ok().map(|client| client.with_file_name("hermesd"));
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut candidates = beside.into_iter().chain(folders.map(|folder| folder.join("hermesd")));
+    let found = candidates.find(|candidate| candidate.is_file());
+    found.context("cannot find `hermesd` beside `hermes` or on PATH; install the two together")
+}
+
+fn detach() -> std::io::Result<()> {
+    nix::unistd::setsid()?;
+    // What a shell ignores for `nohup` or `&` would stay ignored in every agent's commands.
+    for ignored in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { signal(ignored, SigHandler::SigDfl) }?;
+    }
+    // A pipe or lock that the client inherited would be held for the daemon's whole life. Kernels
+    // before 5.11 refuse this call, and the daemon starts all the same.
+    // SAFETY: it takes no pointers, and closes nothing before exec.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    Ok(())
+}

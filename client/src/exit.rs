@@ -1,0 +1,38 @@
+//! How a command's result becomes a message and an exit code.
+
+use std::process::ExitCode;
+
+use crate::output;
+
+/// An error with an exit code of its own. Any other error is printed, and exits 1.
+#[derive(Debug, thiserror::Error)]
+pub enum Exit {
+    /// Exits 1 without a word: the output has already said why.
+    #[error("failed")]
+    Failed,
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    TimedOut(String),
+    #[error("{0}")]
+    Interrupted(String),
+}
+
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Exit::Usage(message.into()).into()
+}
+
+pub fn report(result: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = result.and_then(|()| output::finish()) else {
+        return ExitCode::SUCCESS;
+    };
+    let (code, label) = match error.downcast_ref() {
+        Some(Exit::Failed) => return ExitCode::FAILURE,
+        Some(Exit::Usage(_)) => (2, "error: "),
+        Some(Exit::TimedOut(_)) => (124, ""),
+        Some(Exit::Interrupted(_)) => (130, ""),
+        None => (1, "error: "),
+    };
+    note!("{label}{error:#}");
+    ExitCode::from(code)
+}

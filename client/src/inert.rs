@@ -1,0 +1,59 @@
+//! Makes text from outside harmless to a terminal: whatever could act is shown instead.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use unicode_width::UnicodeWidthChar;
+
+/// Keeps line ends and tabs.
+pub fn text(text: &str) -> Cow<'_, str> {
+    let unwanted = |c| acts(c) && c != '\n' && c != '\t';
+    if text.contains("\r\n") {
+        return reveal(&text.replace("\r\n", "\n"), unwanted).into_owned().into();
+    }
+    reveal(text, unwanted)
+}
+
+/// Stays on one line.
+pub fn line(text: &str) -> Cow<'_, str> {
+    reveal(text, acts)
+}
+
+/// For a command that awaits approval: also shows what has no width, or only looks like a space.
+pub fn exact(text: &str) -> Cow<'_, str> {
+    let blank = |c: char| c.is_whitespace() || c.width() == Some(0) || c == '\u{2800}';
+    reveal(text, |c| !matches!(c, '\n' | ' ') && (acts(c) || blank(c)))
+}
+
+/// Controls, line separators, and the marks that reorder text.
+pub fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn reveal(text: &str, unwanted: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&unwanted) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        match c {
+            _ if !unwanted(c) => shown.push(c),
+            // Unicode has a picture of each of these, such as ␛.
+            '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
+            _ => _ = write!(shown, "<U+{:04X}>", u32::from(c)),
+        }
+    }
+    shown.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_shown_and_ordinary_text_is_kept() {
+        assert_eq!(text("a\x1b[2J\u{9b}\rb\r\n\t👩‍💻"), "a␛[2J<U+009B>␍b\n\t👩‍💻");
+        assert_eq!(line("a\nb\u{202e}"), "a␊b<U+202E>");
+        assert_eq!(exact("r\u{200b}m\u{a0}-rf x\r\nls"), "r<U+200B>m<U+00A0>-rf x␍\nls");
+    }
+}

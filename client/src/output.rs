@@ -1,0 +1,93 @@
+//! Writing to stdout and stderr. Text is made inert, and a reader that has left is no failure.
+
+use std::io::{self, Write};
+use std::sync::OnceLock;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::inert;
+
+/// A line of data on stdout.
+macro_rules! outln {
+    () => { $crate::output::raw("\n") };
+    ($($format:tt)*) => { $crate::output::line(&format!($($format)*)) };
+}
+
+/// A line for the person on stderr.
+macro_rules! note {
+    ($($format:tt)*) => { $crate::output::note(&format!($($format)*)) };
+}
+
+static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+
+pub fn line(text: &str) {
+    raw(format!("{}\n", inert::text(text)));
+}
+
+pub fn note(text: &str) {
+    raw_stderr(format!("{}\n", inert::text(text)));
+}
+
+/// Writes to stdout as is: for bytes that are ours, or already inert.
+pub fn raw(bytes: impl AsRef<[u8]>) {
+    if !is_closed() {
+        let mut stdout = io::stdout().lock();
+        if let Err(error) = stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+            _ = STDOUT_ERROR.set(error);
+        }
+    }
+}
+
+pub fn raw_stderr(bytes: impl AsRef<[u8]>) {
+    _ = io::stderr().write_all(bytes.as_ref());
+}
+
+/// One line of JSON. What JSON allows bare but a terminal would act on is escaped too.
+pub fn json(data: &impl Serialize) -> Result<()> {
+    let mut line = String::new();
+    for c in serde_json::to_string(data)?.chars() {
+        if inert::acts(c) {
+            line.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            line.push(c);
+        }
+    }
+    line.push('\n');
+    raw(line);
+    Ok(())
+}
+
+/// Columns as wide as their widest cell.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let rows = rows.into_iter().map(|row| row.map(|cell| inert::line(&cell).into_owned()));
+    let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        for (cell, width) in row.iter().zip(widths) {
+            text.push_str(cell);
+            text.extend(std::iter::repeat_n(' ', width - cell.width() + 2));
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    raw(text);
+}
+
+/// Whether stdout takes no more, so that a command which streams should end.
+pub fn is_closed() -> bool {
+    STDOUT_ERROR.get().is_some()
+}
+
+/// Fails if output was lost for any reason but a reader that left.
+pub fn finish() -> Result<()> {
+    match STDOUT_ERROR.get() {
+        Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            bail!("cannot write the output: {error}")
+        }
+        _ => Ok(()),
+    }
+}
