@@ -3,6 +3,7 @@
 #![doc(hidden)]
 
 pub mod config;
+pub mod document;
 pub mod env;
 pub mod error;
 pub mod event;
@@ -12,6 +13,7 @@ pub mod ids;
 pub mod lock;
 pub mod methods;
 pub mod session;
+pub mod skills;
 pub mod socket;
 pub mod subagent;
 pub mod text;
