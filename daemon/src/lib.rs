@@ -1,6 +1,8 @@
 //! `hermesd`. Each floor imports only from those listed after it.
 
 mod epoch;
+mod memory;
+mod screen;
 mod secrets;
 mod shell_state;
 

@@ -3,7 +3,11 @@
 mod arguments;
 pub mod contract;
 pub mod delegate_task;
+mod memory;
 mod result;
+mod skill_manage;
+mod skill_view;
+mod skills_list;
 pub mod toolsets;
 
 use std::collections::BTreeSet;
@@ -23,6 +27,10 @@ use crate::epoch::ToolSpec;
 /// In the order in which a model is told of them.
 const TOOLS: &[&dyn Tool] = &[
     // One row a tool.
+    &memory::Memory,
+    &skills_list::SkillsList,
+    &skill_view::SkillView,
+    &skill_manage::SkillManage,
 ];
 
 #[async_trait]
