@@ -11,6 +11,7 @@ mod commands;
 mod daemon;
 mod exit;
 mod inert;
+mod skills;
 
 pub fn main() -> std::process::ExitCode {
     exit::report(commands::run(cli::parse()))
