@@ -2,6 +2,7 @@
 
 mod epoch;
 mod memory;
+mod model;
 mod screen;
 mod secrets;
 mod shell_state;

@@ -9,6 +9,7 @@ use super::schema::{choice, sections};
 sections! {
     Config {
         model: Model,
+        providers: BTreeMap<String, ProviderOptions>,
         agent: Agent,
         delegation: Delegation,
         terminal: Terminal,
@@ -33,8 +34,13 @@ sections! {
         max_tokens: Option<u64>,
     }
 
+    ProviderOptions {
+        stale_timeout_seconds: Option<f64>,
+    }
+
     Agent {
         max_turns: u32 [1..] = 90,
+        api_max_retries: u32 = 3,
         disabled_toolsets: Vec<String>,
     }
 

@@ -1,0 +1,77 @@
+//! Whether to send a failed request again, and after how long.
+
+use std::time::Duration;
+
+use hermes_proto::config::Settings;
+
+use super::failure::{Failure, Kind};
+
+const FIRST_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(8);
+const LONGEST_JITTER: Duration = Duration::from_secs(5);
+
+const RATE_LIMIT_PATIENCE: Duration = Duration::from_secs(30 * 60);
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const SERVER_ERROR_PATIENCE: Duration = Duration::from_secs(90);
+
+/// The retries of one request.
+pub struct Backoff {
+    /// Until it has answered once, a server that cannot be reached is most likely a wrong URL.
+    server_has_answered: bool,
+    counted_retries_left: u32,
+    retries: u32,
+    waited: Duration,
+}
+
+impl Backoff {
+    pub fn new(settings: &Settings, session_has_had_a_reply: bool) -> Self {
+        Self {
+            server_has_answered: session_has_had_a_reply,
+            counted_retries_left: settings.config.agent.api_max_retries,
+            retries: 0,
+            waited: Duration::ZERO,
+        }
+    }
+
+    /// None means give up.
+    pub fn next(&mut self, failure: &Failure) -> Option<Duration> {
+        let wait = self.wait(failure.retry_after);
+        let patience = match failure.kind {
+            Kind::RateLimited => RATE_LIMIT_PATIENCE,
+            Kind::Outage => OUTAGE_PATIENCE,
+            Kind::ServerError => SERVER_ERROR_PATIENCE,
+            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => OUTAGE_PATIENCE,
+            // Each attempt at a broken reply may be paid for, so these are counted, not timed.
+            Kind::Unreachable | Kind::Broken | Kind::Silent => {
+                self.counted_retries_left = self.counted_retries_left.checked_sub(1)?;
+                RATE_LIMIT_PATIENCE
+            }
+            Kind::ConnectTimeout
+            | Kind::KeyRefused
+            | Kind::NotFound
+            | Kind::Redirected
+            | Kind::OutOfCredit
+            | Kind::ContextOverflow
+            | Kind::Final => return None,
+        };
+        self.server_has_answered |= matches!(failure.kind, Kind::RateLimited | Kind::Outage);
+        self.retries += 1;
+        self.waited += wait;
+        (self.waited <= patience).then_some(wait)
+    }
+
+    /// Jitter keeps agents that failed together from coming back together. It only ever adds to a
+    /// wait that the server advised.
+    fn wait(&self, advised: Option<Duration>) -> Duration {
+        match advised {
+            Some(advised) => {
+                let spread = advised / 5 + Duration::from_millis(20) * (self.retries + 1);
+                advised + spread.min(LONGEST_JITTER).mul_f64(fastrand::f64())
+            }
+            None => {
+                let wait = (FIRST_WAIT * (1 << self.retries.min(8))).min(LONGEST_WAIT);
+                wait.mul_f64(0.5 + fastrand::f64() / 2.0)
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The parts of a reply that we read. Fields whose type differs between servers stay raw.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+type Raw<'a> = Option<&'a RawValue>;
+
+#[derive(Deserialize)]
+pub struct Chunk<'a> {
+    #[serde(borrow)]
+    pub choices: Option<Vec<Choice<'a>>>,
+    #[serde(borrow)]
+    pub usage: Raw<'a>,
+    #[serde(borrow)]
+    pub error: Raw<'a>,
+    /// At this level, the text of an error that is not wrapped in `error`.
+    #[serde(borrow)]
+    pub message: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Choice<'a> {
+    #[serde(borrow)]
+    pub delta: Option<Delta<'a>>,
+    /// The whole reply, from a server that does not stream.
+    #[serde(borrow)]
+    pub message: Option<Delta<'a>>,
+    pub finish_reason: Option<String>,
+    #[serde(borrow)]
+    pub error: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Delta<'a> {
+    #[serde(borrow)]
+    pub content: Raw<'a>,
+    #[serde(borrow)]
+    pub refusal: Raw<'a>,
+    #[serde(borrow)]
+    pub tool_calls: Option<Vec<CallDelta<'a>>>,
+    #[serde(borrow)]
+    pub reasoning: Raw<'a>,
+    #[serde(borrow)]
+    pub reasoning_content: Raw<'a>,
+    #[serde(borrow)]
+    pub reasoning_details: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    pub extra_content: Raw<'a>,
+}
+
+/// An item of a `content` that is a list.
+#[derive(Deserialize)]
+pub struct Part<'a> {
+    #[serde(borrow)]
+    pub text: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct CallDelta<'a> {
+    pub index: Option<i64>,
+    #[serde(borrow)]
+    pub id: Raw<'a>,
+    #[serde(borrow)]
+    pub function: Option<Function<'a>>,
+    #[serde(borrow)]
+    pub extra_content: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Function<'a> {
+    #[serde(borrow)]
+    pub name: Raw<'a>,
+    #[serde(borrow)]
+    pub arguments: Raw<'a>,
+}
+
+#[derive(Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: Option<u64>,
+    pub completion_tokens: Option<u64>,
+}

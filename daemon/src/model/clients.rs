@@ -1,0 +1,71 @@
+//! HTTP clients, made when first needed and shared so that connections are kept alive.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, NoProxy};
+
+use super::endpoint::{Endpoint, Proxy};
+use super::failure::{Failure, Kind, root_cause};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+const MAX_REDIRECTS: usize = 3;
+
+#[derive(Default)]
+pub struct Clients(Mutex<HashMap<Needs, Client>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Needs {
+    tls: bool,
+    proxy: Option<Proxy>,
+}
+
+impl Clients {
+    pub fn get(&self, endpoint: &Endpoint) -> Result<Client, Failure> {
+        let proxy = endpoint.proxy.clone();
+        let tls_proxy = proxy.as_ref().is_some_and(|proxy| proxy.url.starts_with("https:"));
+        let needs = Needs { tls: endpoint.url.is_https() || tls_proxy, proxy };
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(&needs) {
+            return Ok(client.clone());
+        }
+        let client = build(&needs).map_err(|problem| Failure::new(Kind::Final, problem))?;
+        clients.insert(needs, client.clone());
+        Ok(client)
+    }
+}
+
+fn build(needs: &Needs) -> Result<Client, String> {
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(format!("hermes/{}", hermes_proto::VERSION))
+        .tcp_nodelay(true)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(Policy::custom(follow_within_origin))
+        .referer(false)
+        .no_proxy();
+    if !needs.tls {
+        // Reading the system's roots costs time and memory that plain HTTP has no use for.
+        builder = builder.tls_certs_only([]);
+    }
+    if let Some(Proxy { variable, url, exceptions }) = &needs.proxy {
+        let proxy = reqwest::Proxy::all(url)
+            .map_err(|_| format!("{variable} is not a proxy URL such as http://host:3128"))?;
+        builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
+    }
+    builder.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(error)))
+}
+
+/// Neither the key nor the conversation may be handed on to another server.
+fn follow_within_origin(attempt: Attempt) -> reqwest::redirect::Action {
+    let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
+    let same_origin = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
+    if keeps_body && same_origin && attempt.previous().len() <= MAX_REDIRECTS {
+        attempt.follow()
+    } else {
+        attempt.stop()
+    }
+}

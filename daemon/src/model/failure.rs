@@ -1,0 +1,137 @@
+//! Why an attempt gave no reply, in words that name the cause and the fix.
+
+use std::error::Error;
+use std::time::Duration;
+
+use hermes_proto::text::one_line;
+
+use super::endpoint::Endpoint;
+use crate::secrets::Masker;
+
+const MAX_CAUSE_CHARS: usize = 600;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub(super) kind: Kind,
+    pub(super) retry_after: Option<Duration>,
+    message: String,
+    partial_text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The connection was refused, or lost before any response.
+    Unreachable,
+    ConnectTimeout,
+    RateLimited,
+    /// The server says that it is down or overloaded.
+    Outage,
+    /// A 500: it may pass, or this very request may be its cause.
+    ServerError,
+    /// The reply was cut or garbled.
+    Broken,
+    Silent,
+    KeyRefused,
+    NotFound,
+    Redirected,
+    OutOfCredit,
+    ContextOverflow,
+    /// Anything else that another attempt would not change.
+    Final,
+}
+
+impl Failure {
+    /// What the model had written when its output limit or a filter stopped it.
+    pub fn partial_text(&self) -> Option<&str> {
+        self.partial_text.as_deref()
+    }
+
+    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, retry_after: None, message: message.into(), partial_text: None }
+    }
+
+    pub(super) fn cut_short(message: &str, text: String) -> Self {
+        let partial_text = Some(text).filter(|text| !text.trim().is_empty());
+        Self { partial_text, ..Self::new(Kind::Final, message) }
+    }
+
+    pub(super) fn too_large() -> Self {
+        let limit = super::MAX_REPLY_BYTES >> 20;
+        Self::new(Kind::Final, format!("the reply is larger than the limit of {limit} MiB"))
+    }
+
+    pub(super) fn silence(waited: Duration) -> Self {
+        let seconds = waited.as_secs_f64();
+        Self::new(Kind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
+    }
+
+    pub(super) fn unreachable(error: reqwest::Error) -> Self {
+        let kind = if error.is_timeout() { Kind::ConnectTimeout } else { Kind::Unreachable };
+        let what = if error.is_connect() { "cannot connect" } else { "the connection was lost" };
+        Self::new(kind, format!("{what}: {}", root_cause(error)))
+    }
+
+    /// Adds where it happened and what to do. Servers echo keys, so the key is masked here.
+    pub(super) fn explained(mut self, endpoint: &Endpoint, model: &str) -> Self {
+        let cause = Masker::new(endpoint.key()).mask(&self.message).replace(char::is_control, " ");
+        let cause = one_line(&cause, MAX_CAUSE_CHARS);
+        let mut message = format!("{model} at {}: {}", endpoint.url, cause.trim_end_matches('.'));
+        if let Some(fix) = self.fix(endpoint) {
+            message = format!("{message}. {fix}");
+        }
+        self.message = message;
+        self
+    }
+
+    fn fix(&self, endpoint: &Endpoint) -> Option<String> {
+        let Endpoint { section, provider, .. } = endpoint;
+        let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
+        Some(match self.kind {
+            Kind::Unreachable | Kind::ConnectTimeout => match &endpoint.proxy {
+                Some(proxy) => format!("Check the proxy in {}, and {url_keys}", proxy.variable),
+                None => format!("Check that the server is running, and check {url_keys}"),
+            },
+            Kind::KeyRefused => match &endpoint.key {
+                Some(key) => {
+                    format!(
+                        "The key was refused; replace it with `hermes config set {} KEY`",
+                        key.source
+                    )
+                }
+                None => format!(
+                    "No key was given for this server; run `hermes config set {section}.api_key KEY`"
+                ),
+            },
+            Kind::NotFound => {
+                format!("Check the model's name, and {url_keys}, which usually ends in /v1")
+            }
+            Kind::Redirected => {
+                format!("The redirect was not followed; if you trust it, put it in {url_keys}")
+            }
+            Kind::Silent => format!(
+                "If the model is just slow, raise `providers.{}.stale_timeout_seconds`",
+                provider.id
+            ),
+            Kind::OutOfCredit => {
+                "The account is out of credit; add some, or use another key".into()
+            }
+            Kind::ContextOverflow => {
+                "The conversation is too long for this model; start a new one, or pick a model \
+                 with a larger context window"
+                    .into()
+            }
+            Kind::RateLimited | Kind::Outage => {
+                format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
+            }
+            Kind::ServerError | Kind::Broken | Kind::Final => return None,
+        })
+    }
+}
+
+/// The innermost error says what happened; the outer ones add only a URL, which may be secret.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}

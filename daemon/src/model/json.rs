@@ -1,0 +1,113 @@
+//! JSON as models write it: with halves of surrogate pairs, which serde_json refuses.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+const ESCAPE_LEN: usize = r"\ud83d".len();
+/// Far enough below serde_json's own limit that a value still parses inside a stored message.
+const MAX_DEPTH: usize = 32;
+
+/// A string that arrives in pieces, which may be cut between the halves of a pair.
+#[derive(Default)]
+pub struct Pieces {
+    text: String,
+    /// The escape of a first half.
+    held: String,
+}
+
+impl Pieces {
+    /// Adds a JSON string, and returns the text that it added. Any other value adds nothing.
+    pub fn push(&mut self, piece: &RawValue) -> &str {
+        let start = self.text.len();
+        match piece.get().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            None => {}
+            Some(plain) if self.held.is_empty() && !plain.contains('\\') => self.text += plain,
+            Some(escaped) => {
+                let mut json = format!("\"{}{escaped}", std::mem::take(&mut self.held));
+                if let Some(&at) = lone_halves(&json).last()
+                    && at + ESCAPE_LEN == json.len()
+                    && matches!(code_unit(&json, at), Some(0xD800..0xDC00))
+                {
+                    self.held = json.split_off(at);
+                }
+                json.push('"');
+                self.text += &serde_json::from_str::<String>(&mend(&json)).unwrap_or_default();
+            }
+        }
+        &self.text[start..]
+    }
+
+    pub fn push_text(&mut self, text: &str) {
+        self.text += text;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    pub fn into_string(mut self) -> String {
+        if !self.held.is_empty() {
+            self.text.push(char::REPLACEMENT_CHARACTER);
+        }
+        self.text
+    }
+}
+
+/// The same JSON, with U+FFFD for each half of a pair that stands alone.
+pub fn mend(json: &str) -> Cow<'_, str> {
+    let mut mended = Cow::Borrowed(json);
+    for at in lone_halves(json) {
+        mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
+    }
+    mended
+}
+
+/// A value that is safe to store and read back.
+pub fn value(raw: &RawValue) -> Option<Value> {
+    serde_json::from_str(&mend(raw.get())).ok().filter(|value| depth(value) <= MAX_DEPTH)
+}
+
+/// A string or number as text; empty for anything else.
+pub fn label(raw: Option<&RawValue>) -> String {
+    match raw.and_then(value) {
+        Some(Value::String(text)) => text,
+        Some(Value::Number(number)) => number.to_string(),
+        _ => String::new(),
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    let inner = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    inner.map_or(0, |depth| depth + 1)
+}
+
+fn lone_halves(json: &str) -> Vec<usize> {
+    let mut found = Vec::new();
+    let mut next = 0;
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match code_unit(json, at) {
+            Some(0xD800..0xDC00)
+                if matches!(code_unit(json, at + ESCAPE_LEN), Some(0xDC00..0xE000)) =>
+            {
+                next = at + 2 * ESCAPE_LEN;
+            }
+            Some(0xD800..0xE000) => found.push(at),
+            _ => {}
+        }
+    }
+    found
+}
+
+fn code_unit(json: &str, at: usize) -> Option<u16> {
+    u16::from_str_radix(json.get(at..at + ESCAPE_LEN)?.strip_prefix(r"\u")?, 16).ok()
+}

@@ -1,0 +1,150 @@
+//! Reading a server's error: what kind it is, what it says, and how long it asks us to wait.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::{rfc2822, strtime};
+use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::failure::{Failure, Kind};
+use super::json;
+
+const OUT_OF_CREDIT: &[&str] = &[
+    "credit_balance_exhausted",
+    "insufficient_quota",
+    "organization_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "payment_required",
+    "project_spend_limit_exceeded",
+];
+const RATE_LIMITED: &[&str] = &["rate_limit_error", "rate_limit_exceeded", "slow_down"];
+const OVERLOADED: &[&str] = &["overloaded_error", "provider_overloaded", "server_is_overloaded"];
+const OVERFLOW: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
+const OVERFLOW_PHRASES: &[&str] = &[
+    "context length",
+    "context size",
+    "context window",
+    "input is too long",
+    "max_model_len",
+    "prompt is too long",
+];
+const LONGEST_WAIT_SECONDS: f64 = 365.0 * 86_400.0;
+
+pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let report = Report::read(&String::from_utf8_lossy(body));
+    let kind = match (report.kind(Some(status.as_u16())), header("x-should-retry")) {
+        (Kind::RateLimited | Kind::Outage | Kind::ServerError, Some("false")) => Kind::Final,
+        (Kind::Final, Some("true")) => Kind::ServerError,
+        (kind, _) => kind,
+    };
+    let mut message = format!("HTTP {}", status.as_u16());
+    message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
+    match header("location").filter(|_| status.is_redirection()) {
+        Some(target) => message += &format!(" to {}", target.split('?').next().unwrap_or(target)),
+        None if report.message.is_empty() => {}
+        None => message += &format!(": {}", report.message),
+    }
+    let mut failure = Failure::new(kind, message);
+    failure.retry_after = advised_wait(headers, Timestamp::now()).or(report.retry_delay);
+    failure
+}
+
+/// An error inside a response whose status was 200.
+pub fn in_reply(json: &str) -> Failure {
+    let report = Report::read(json);
+    let status = report.status.map(|status| format!(" {status}")).unwrap_or_default();
+    let message = format!("error{status} in the reply: {}", report.message);
+    let mut failure = Failure::new(report.kind(report.status), message);
+    failure.retry_after = report.retry_delay;
+    failure
+}
+
+struct Report {
+    message: String,
+    /// Servers put the class of an error in any of several fields.
+    labels: Vec<String>,
+    status: Option<u16>,
+    retry_delay: Option<Duration>,
+}
+
+impl Report {
+    fn read(body: &str) -> Self {
+        let root: Value = serde_json::from_str(&json::mend(body)).unwrap_or_default();
+        let root = root.get(0).unwrap_or(&root);
+        let error = root.get("error").filter(|error| error.is_object()).unwrap_or(root);
+        let said = [error, &error["message"], &error["error"], &error["detail"]];
+        let mut message =
+            said.into_iter().find_map(Value::as_str).unwrap_or(body).trim().to_owned();
+        // OpenRouter's own message is only "Provider returned error".
+        message.extend(error["metadata"]["raw"].as_str().map(|raw| format!(" ({raw})")));
+        let labels = [&error["code"], &error["type"], &error["metadata"]["error_type"]];
+        let labels: Vec<_> =
+            labels.into_iter().filter_map(Value::as_str).map(String::from).collect();
+        if let Some(label) = labels.first().filter(|label| !message.contains(*label)) {
+            message += &format!(" [{label}]");
+        }
+        let status = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
+        let mut details = error["details"].as_array().into_iter().flatten();
+        Self {
+            message,
+            labels,
+            status: status.filter(|code| (400..600).contains(code)).map(|code| code as u16),
+            retry_delay: details.find_map(|detail| {
+                seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?)
+            }),
+        }
+    }
+
+    fn kind(&self, status: Option<u16>) -> Kind {
+        let labelled = |set: &[&str]| self.labels.iter().any(|label| set.contains(&label.as_str()));
+        let message = self.message.to_lowercase();
+        let too_long = OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
+        match status {
+            _ if labelled(OUT_OF_CREDIT) => Kind::OutOfCredit,
+            _ if labelled(OVERFLOW) => Kind::ContextOverflow,
+            None | Some(400 | 413 | 422 | 500) if too_long => Kind::ContextOverflow,
+            Some(300..400) => Kind::Redirected,
+            Some(401) => Kind::KeyRefused,
+            // A 403 can also be moderation, and some servers answer a bad key with 400.
+            Some(403) if !message.contains("moderation") => Kind::KeyRefused,
+            Some(400) if message.contains("api key") => Kind::KeyRefused,
+            Some(402) => Kind::OutOfCredit,
+            Some(404 | 405) => Kind::NotFound,
+            Some(429) => Kind::RateLimited,
+            Some(409 | 500) => Kind::ServerError,
+            Some(501 | 505) => Kind::Final,
+            Some(408 | 502..) => Kind::Outage,
+            Some(_) => Kind::Final,
+            None if labelled(RATE_LIMITED) => Kind::RateLimited,
+            None if labelled(OVERLOADED) => Kind::Outage,
+            None => Kind::Broken,
+        }
+    }
+}
+
+fn advised_wait(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name: &str| header(name)?.parse::<f64>().ok();
+    let in_millis = number("retry-after-ms").and_then(|millis| seconds(millis / 1000.0));
+    in_millis.or_else(|| seconds(number("retry-after")?)).or_else(|| {
+        // The server's own clock is the one that its date refers to.
+        let now = header("date").and_then(http_date).unwrap_or(now);
+        seconds(http_date(header("retry-after")?)?.duration_since(now).as_secs_f64().max(0.0))
+    })
+}
+
+fn http_date(text: &str) -> Option<Timestamp> {
+    let obsolete = |format| {
+        let time = strtime::parse(format, text).ok()?.to_datetime().ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(time).ok()
+    };
+    let current = rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
+    current.or_else(|| obsolete("%A, %d-%b-%y %T GMT")).or_else(|| obsolete("%a %b %e %T %Y"))
+}
+
+fn seconds(value: f64) -> Option<Duration> {
+    (value >= 0.0).then(|| Duration::from_secs_f64(value.min(LONGEST_WAIT_SECONDS)))
+}
