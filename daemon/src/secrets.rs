@@ -27,6 +27,17 @@ impl Masker {
         })
     }
 
+    /// The length of the longest end of the text that more text could make a secret of.
+    pub fn unfinished(&self, text: &str) -> usize {
+        let starts = text.len().saturating_sub(self.longest())..text.len();
+        let begins_one = |end: &&str| self.secrets.iter().any(|secret| secret.starts_with(end));
+        starts.filter_map(|start| text.get(start..)).find(begins_one).map_or(0, str::len)
+    }
+
+    pub fn longest(&self) -> usize {
+        self.secrets.first().map_or(0, String::len)
+    }
+
     pub fn reveals(&self, text: &str) -> bool {
         self.secrets.iter().any(|secret| text.contains(secret))
     }

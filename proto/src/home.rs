@@ -25,8 +25,10 @@ impl Home {
             return root.existing_profile(name);
         }
         let given = Self::from_variable()?;
+        // An agent's command stays with its own daemon, whichever profile a person has chosen since.
+        let in_command = std::env::var_os(crate::env::AGENT_MARKER).is_some();
         match (given, root.active_profile()) {
-            (Some(home), _) if home.is_named() => Ok(home),
+            (Some(home), _) if home.is_named() || in_command => Ok(home),
             (_, Some(name)) => root.existing_profile(&name).with_context(|| {
                 let file = root.join("active_profile");
                 format!("{} is out of date; run `hermes profile use default`", file.display())

@@ -4,10 +4,12 @@ mod arguments;
 pub mod contract;
 pub mod delegate_task;
 mod memory;
+mod process;
 mod result;
 mod skill_manage;
 mod skill_view;
 mod skills_list;
+mod terminal;
 pub mod toolsets;
 
 use std::collections::BTreeSet;
@@ -27,6 +29,8 @@ use crate::epoch::ToolSpec;
 /// In the order in which a model is told of them.
 const TOOLS: &[&dyn Tool] = &[
     // One row a tool.
+    &terminal::Terminal,
+    &process::Process,
     &memory::Memory,
     &skills_list::SkillsList,
     &skill_view::SkillView,

@@ -1,0 +1,94 @@
+//! The `local` backend: this machine, with all the rights of the user.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+use hermes_proto::config::Config;
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::home::create_private_dir;
+
+use super::files::{Files, LocalFiles};
+use super::jobs::Jobs;
+use super::runner::{Launch, Shell};
+use super::shell::Start;
+use super::{Backend, Command, DirectoryGone, Process, Shared};
+
+static IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
+    ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists())
+});
+
+pub struct Local {
+    shared: Arc<Shared>,
+    files: LocalFiles,
+    /// `HOME`, if it is not the user's.
+    own_home: Option<PathBuf>,
+    grace: Duration,
+}
+
+impl Local {
+    pub fn new(shared: Arc<Shared>, config: &Config) -> Result<Self> {
+        let own_home = shared.home.join("home");
+        let own_home = match config.terminal.home_mode.as_str() {
+            "auto" => (*IN_CONTAINER && own_home.is_dir()).then_some(own_home),
+            "profile" => Some(own_home),
+            "real" => None,
+            other => bail!("terminal.home_mode is `{other}`; set it to auto, real or profile"),
+        };
+        let grace = config.terminal.daemon_term_grace_seconds.clamp(0.0, 600.0);
+        let grace = Duration::try_from_secs_f64(grace).unwrap_or_default();
+        Ok(Self { files: LocalFiles::new(&shared.home), shared, own_home, grace })
+    }
+
+    fn base_env(&self, command: &Command<'_>) -> Result<Env> {
+        let mut env = command.env.clone();
+        env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
+        env.insert("HERMES_HOME".into(), self.shared.home.path().to_string_lossy().into());
+        if let Some(home) = &self.own_home {
+            create_private_dir(home)?;
+            if let Some(real) = env.insert("HOME".into(), home.to_string_lossy().into()) {
+                env.entry("HERMES_REAL_HOME".into()).or_insert(real);
+            }
+        }
+        if command.pty {
+            // A pager would wait for a key.
+            env.extend(["PAGER", "GIT_PAGER"].map(|name| (name.into(), "cat".into())));
+        }
+        Ok(env)
+    }
+}
+
+#[async_trait]
+impl Backend for Local {
+    fn files(&self) -> &dyn Files {
+        &self.files
+    }
+
+    fn jobs(&self) -> &Jobs {
+        &self.shared.jobs
+    }
+
+    async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
+        let start = Start {
+            base: self.base_env(&command)?,
+            workspace: command.workspace.to_owned(),
+            shell: command.shell.clone(),
+            visiting: command.workdir.is_some(),
+        };
+        let cwd = start.directory(command.workdir);
+        if !cwd.is_dir() {
+            ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
+            return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
+        }
+        let launch =
+            Launch { command: &command, start, cwd: &cwd, wrapper: &[], grace: self.grace };
+        Ok(Box::new(Shell::prepare(&self.shared, launch)?))
+    }
+}
+
+/// Where a shell goes when its directory has been removed.
+pub fn refuge(workspace: &Path) -> PathBuf {
+    workspace.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/")).to_owned()
+}

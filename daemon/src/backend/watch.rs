@@ -1,0 +1,57 @@
+//! Spotting lines in a background process's output, without waking its agent too often.
+
+use std::time::{Duration, Instant};
+
+use hermes_proto::text;
+
+const QUIET: Duration = Duration::from_secs(15);
+const MOST_REPORTS: usize = 8;
+
+/// How much of an unfinished line is kept to be matched with what follows.
+const LONGEST_LINE: usize = 4096;
+
+#[derive(Default)]
+pub struct Watch {
+    patterns: Vec<String>,
+    line: String,
+    reports: usize,
+    last_report: Option<Instant>,
+    passed_over: bool,
+}
+
+impl Watch {
+    pub fn new(mut patterns: Vec<String>) -> Self {
+        patterns.retain(|pattern| !pattern.is_empty());
+        Self { patterns, ..Self::default() }
+    }
+
+    /// Whether a match went unreported, so that the process's end is worth a message.
+    pub fn passed_over(&self) -> bool {
+        self.passed_over
+    }
+
+    /// What to tell the agent about this output. A prompt, whose line has no end yet, matches too.
+    pub fn see(&mut self, output: &str) -> Option<String> {
+        if self.patterns.is_empty() {
+            return None;
+        }
+        let text = std::mem::take(&mut self.line) + output;
+        let found = self.patterns.iter().filter_map(|pattern| Some((text.find(pattern)?, pattern)));
+        let Some((at, pattern)) = found.min() else {
+            let unfinished = text.rsplit('\n').next().unwrap_or_default();
+            self.line = text::tail(unfinished, LONGEST_LINE).to_owned();
+            return None;
+        };
+        if self.reports == MOST_REPORTS || self.last_report.is_some_and(|at| at.elapsed() < QUIET) {
+            self.passed_over = true;
+            return None;
+        }
+        (self.reports, self.last_report) = (self.reports + 1, Some(Instant::now()));
+        let before = text[..at].rsplit('\n').next().unwrap_or_default();
+        let rest = text[at..].lines().next().unwrap_or_default();
+        let (before, rest) = (text::tail(before, 200), text::head(rest, 400));
+        let last =
+            if self.reports == MOST_REPORTS { "\nNo more matches will be sent." } else { "" };
+        Some(format!("matched {pattern:?}:\n{before}{rest}{last}"))
+    }
+}

@@ -1,0 +1,200 @@
+//! `terminal`: runs a shell command, to its end or in the background.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Arguments, Context, Outcome, Output, Tool, result};
+use crate::backend::capture::{Capture, Cut};
+use crate::backend::jobs::Interest;
+use crate::backend::watch::Watch;
+use crate::backend::{Command, DirectoryGone, Process};
+use crate::shell_state::ShellState;
+
+const TIMED_OUT: i32 = 124;
+const INTERRUPTED: i32 = 130;
+
+/// Room in a result for all but the output.
+const ENVELOPE: usize = 700;
+
+pub struct Terminal;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    command: String,
+    background: bool,
+    timeout: Option<u64>,
+    workdir: Option<String>,
+    pty: bool,
+    notify_on_complete: bool,
+    watch_patterns: Vec<String>,
+}
+
+#[async_trait]
+impl Tool for Terminal {
+    fn name(&self) -> &'static str {
+        "terminal"
+    }
+
+    fn description(&self) -> &'static str {
+        "Run a bash command. `cd` and `export` carry over to later calls. It gets no input, so use \
+         non-interactive flags. Start servers and long jobs with `background`, not `&`, and manage \
+         them with `process`."
+    }
+
+    fn parameters(&self) -> Value {
+        json!({"type": "object", "required": ["command"], "properties": {
+            "command": {"type": "string"},
+            "background": {"type": "boolean", "description": "Return at once, with a session_id"},
+            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds; foreground only"},
+            "workdir": {"type": "string", "description": "Directory for this command only"},
+            "pty": {"type": "boolean", "description": "Give it a terminal"},
+            "notify_on_complete": {"type": "boolean", "description": "Background: get a message when it exits"},
+            "watch_patterns": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Background: get a message when it prints one of these texts",
+            },
+        }})
+    }
+
+    fn preview(&self, arguments: &Arguments) -> String {
+        arguments.text("command").to_owned()
+    }
+
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+        let request: Request = arguments.parse()?;
+        request.check(cx)?;
+        let command = Command {
+            agent: cx.agent,
+            text: &request.command,
+            workspace: cx.workspace,
+            env: cx.env,
+            shell: cx.shell,
+            workdir: request.workdir.as_deref().filter(|path| !path.trim().is_empty()),
+            input: request.background,
+            pty: request.pty,
+        };
+        let output = match cx.cancel.run_until_cancelled(cx.backend.prepare(command)).await {
+            None => Err(anyhow::anyhow!("the command was not run: the agent was stopped")),
+            Some(Err(error)) => Err(error),
+            Some(Ok(process)) if request.background => background(cx, process, request).await,
+            Some(Ok(process)) => foreground(cx, process, request.timeout).await,
+        };
+        Ok(output.unwrap_or_else(|error| failure(cx, &error)).into())
+    }
+}
+
+impl Request {
+    fn check(&self, cx: &Context<'_>) -> Result<()> {
+        ensure!(!self.command.trim().is_empty(), "`command` is empty");
+        ensure!(!self.command.contains('\0'), "`command` holds a NUL; print one with printf '\\0'");
+        if self.background {
+            return cx.backend.jobs().check_room(cx.agent);
+        }
+        let terminal = &cx.config.terminal;
+        let longest = terminal.max_foreground_timeout.max(terminal.timeout);
+        ensure!(
+            self.timeout.is_none_or(|seconds| seconds <= longest),
+            "`timeout` is at most {longest} seconds; run a longer command with `background`"
+        );
+        Ok(())
+    }
+}
+
+async fn foreground(
+    cx: &Context<'_>,
+    process: Box<dyn Process>,
+    timeout: Option<u64>,
+) -> Result<Output> {
+    cx.host.begin(process.identity()).await?;
+    let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
+    let folder = cx.home.session_files(cx.session);
+    let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
+    let stop = cx.cancel.child_token();
+    let timer = async {
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    let mut sink = |bytes: &[u8]| capture.push(bytes);
+    let ran = tokio::select! {
+        exit = process.run(&mut sink, &stop) => exit,
+        never = timer => never,
+    };
+    let captured = capture.finish();
+    let (exit, error) = match ran {
+        Ok(exit) if !exit.stopped => (exit, None),
+        Ok(exit) if cx.cancel.is_cancelled() => {
+            (exit.with_code(INTERRUPTED), Some("the command was stopped".to_owned()))
+        }
+        Ok(exit) => {
+            let cause = format!("the command timed out after {seconds} seconds, and was ended");
+            (exit.with_code(TIMED_OUT), Some(cause))
+        }
+        Err(error) if captured.text.is_empty() => return Err(error),
+        Err(error) => (crate::backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
+    };
+    // Leading spaces stay: in `git status --short`, they mean something.
+    let output = captured.text.trim_start_matches(['\n', '\r']).trim_end();
+    let mut result = json!({"output": output, "exit_code": exit.code, "error": error});
+    let mut notes = exit.notes;
+    if let Some(cut) = captured.cut {
+        notes.push(describe(&cut));
+        result["truncated"] = true.into();
+        if let Ok(path) = cut.file {
+            result["full_output_path"] = path.to_string_lossy().into();
+        }
+    }
+    if !notes.is_empty() {
+        result["note"] = notes.join(" ").into();
+    }
+    Ok(Output { failed: error.is_some(), shell: exit.shell, ..Output::json(&result) })
+}
+
+async fn background(cx: &Context<'_>, process: Box<dyn Process>, ask: Request) -> Result<Output> {
+    cx.host.begin(process.identity()).await?;
+    let host = cx.host.clone();
+    let interest = Interest {
+        on_complete: ask.notify_on_complete,
+        watch: Watch::new(ask.watch_patterns),
+        notify: Box::new(move |text| host.notify(text)),
+    };
+    let folder = cx.home.session_files(cx.session);
+    let job =
+        cx.backend.jobs().start(cx.agent, &ask.command, process, &folder, cx.masker, interest)?;
+    Ok(Output::json(&json!({
+        "output": "Background process started",
+        "session_id": job.id,
+        "pid": job.pid,
+        "exit_code": 0,
+        "error": null,
+    })))
+}
+
+fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {
+    let shell = error.downcast_ref().map(|DirectoryGone { now, .. }| ShellState {
+        cwd: (now != cx.workspace).then(|| now.clone()),
+        ..cx.shell.clone()
+    });
+    let result = json!({"output": "", "exit_code": -1, "error": format!("{error:#}")});
+    Output { failed: true, shell, ..Output::json(&result) }
+}
+
+fn describe(cut: &Cut) -> String {
+    let saved = match &cut.file {
+        Ok(_) if cut.file_is_partial => "the file holds the first 64 MiB".to_owned(),
+        Ok(_) => "read_file and search_files can read the file".to_owned(),
+        Err(error) => format!("the rest could not be saved: {error:#}"),
+    };
+    format!("The output was {} bytes; {saved}.", cut.total_bytes)
+}
+
+/// The most bytes that output may take within the JSON of a result.
+pub(super) fn output_budget(cx: &Context<'_>) -> usize {
+    result::limit(cx.config) - ENVELOPE
+}
