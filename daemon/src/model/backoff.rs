@@ -75,3 +75,38 @@ impl Backoff {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(kind: Kind, advised: Option<u64>, had_a_reply: bool) -> Vec<Duration> {
+        let mut failure = Failure::new(kind, "");
+        failure.retry_after = advised.map(Duration::from_secs);
+        let mut backoff = Backoff::new(&Settings::default(), had_a_reply);
+        std::iter::from_fn(|| backoff.next(&failure)).collect()
+    }
+
+    fn seconds(waits: Vec<Duration>) -> u64 {
+        waits.iter().sum::<Duration>().as_secs()
+    }
+
+    #[test]
+    fn outages_are_ridden_out_but_a_wrong_url_fails_quickly() {
+        assert!(seconds(waits(Kind::Outage, None, false)) > 500);
+        assert!(seconds(waits(Kind::ServerError, None, false)) > 60);
+        assert!(seconds(waits(Kind::Unreachable, None, true)) > 500);
+        assert!(seconds(waits(Kind::Unreachable, None, false)) < 2);
+        assert_eq!(waits(Kind::Broken, None, true).len(), 3);
+        assert_eq!(waits(Kind::OutOfCredit, Some(1), true), []);
+    }
+
+    #[test]
+    fn an_advised_wait_is_never_cut_short_and_never_in_step() {
+        let advised = waits(Kind::RateLimited, Some(120), false);
+        assert!(advised.len() >= 10 && advised.iter().all(|wait| wait.as_secs() >= 120));
+        assert_ne!(advised[0], advised[1]);
+        assert!(waits(Kind::RateLimited, Some(0), false).len() < 1000);
+        assert_eq!(waits(Kind::RateLimited, Some(86_400), false), []);
+    }
+}

@@ -39,6 +39,7 @@ impl Clients {
 
 fn build(needs: &Needs) -> Result<Client, String> {
     // This fails only if a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(format!("hermes/{}", hermes_proto::VERSION))

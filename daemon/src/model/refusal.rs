@@ -148,3 +148,51 @@ fn http_date(text: &str) -> Option<Timestamp> {
 fn seconds(value: f64) -> Option<Duration> {
     (value >= 0.0).then(|| Duration::from_secs_f64(value.min(LONGEST_WAIT_SECONDS)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_in_every_form() {
+        let now = "1994-11-06T08:49:30Z".parse().unwrap();
+        for (headers, expected) in [
+            ("retry-after=1.5", Some(1.5)),
+            ("retry-after=9;retry-after-ms=250", Some(0.25)),
+            ("retry-after=Sun, 06 Nov 1994 08:49:37 GMT", Some(7.0)),
+            ("retry-after=Sunday, 06-Nov-94 08:49:37 GMT", Some(7.0)),
+            ("retry-after=Sun Nov  6 08:49:37 1994", Some(7.0)),
+            ("retry-after=Sun, 06 Nov 1994 08:49:00 GMT", Some(0.0)),
+            (
+                "retry-after=Sun, 06 Nov 1994 09:00:02 GMT;date=Sun, 06 Nov 1994 09:00:00 GMT",
+                Some(2.0),
+            ),
+            ("retry-after=1e300", Some(LONGEST_WAIT_SECONDS)),
+            ("retry-after=-1", None),
+            ("retry-after=NaN", None),
+        ] {
+            let pairs = headers.split(';').filter_map(|pair| pair.split_once('='));
+            let map = pairs.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            let wait = advised_wait(&map.collect(), now);
+            assert_eq!(wait.map(|wait| wait.as_secs_f64()), expected, "{headers}");
+        }
+    }
+
+    #[test]
+    fn the_body_outranks_the_status() {
+        for (status, body, expected) in [
+            (429, json!({"error": {"code": null, "message": "slow"}}), Kind::RateLimited),
+            (429, json!({"error": {"type": "insufficient_quota"}}), Kind::OutOfCredit),
+            (429, json!([{"error": {"code": "credit_balance_exhausted"}}]), Kind::OutOfCredit),
+            (500, json!({"error": {"type": "exceed_context_size_error"}}), Kind::ContextOverflow),
+            (400, json!({"message": "over the Context Length"}), Kind::ContextOverflow),
+            (529, json!("overloaded"), Kind::Outage),
+        ] {
+            let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_string());
+            let failure = of_response(status, &HeaderMap::new(), body.as_bytes());
+            assert_eq!(failure.kind, expected, "{body}");
+        }
+    }
+}

@@ -225,3 +225,6 @@ fn idle_timeout(settings: &Settings, provider: &Provider, url: &BaseUrl) -> Resu
 fn filled(text: Option<&str>) -> Option<&str> {
     text.map(str::trim).filter(|text| !text.is_empty())
 }
+
+#[cfg(test)]
+mod tests;
