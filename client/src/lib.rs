@@ -9,6 +9,7 @@ mod app;
 mod cli;
 mod commands;
 mod daemon;
+mod demo;
 mod exit;
 mod inert;
 mod skills;

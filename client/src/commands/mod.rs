@@ -11,6 +11,8 @@ use crate::cli::Cli;
 pub enum Command {
     /// Send a running subagent a correction
     Steer(steer::Args),
+    /// Watch three subagents being steered and stopped; needs no key and no network
+    Demo(crate::demo::Args),
 }
 
 pub fn run(cli: Cli) -> Result<()> {
@@ -20,6 +22,7 @@ pub fn run(cli: Cli) -> Result<()> {
     };
     match command {
         Command::Steer(args) => block_on(steer::run(args, app)),
+        Command::Demo(args) => block_on(crate::demo::run(args)),
     }
 }
 
