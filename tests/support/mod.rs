@@ -16,12 +16,14 @@
 //! | run the programs in a temporary home | [`Hermes`] |
 //! | script the model, and see what it was sent | [`Reply`], [`Request`], [`Model`] |
 //! | speak on the socket, and wait for events | [`Rpc`] |
+//! | make a root call `delegate_task` | [`Lead`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
 mod fixture;
 mod hold;
+mod lead;
 mod model;
 mod process;
 mod rpc;
@@ -31,10 +33,18 @@ pub use serde_json::{Value, json};
 
 pub use self::fixture::{Hermes, KEY};
 pub use self::hold::{Gate, Latch};
+pub use self::lead::{Lead, obey};
 pub use self::model::{Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
 pub use self::rpc::{Rpc, RpcError};
 pub use self::wait::{deadline, eventually};
+
+/// A number from the environment, such as a seed.
+pub fn setting(variable: &str, default: u64) -> u64 {
+    let parse =
+        |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number"));
+    std::env::var(variable).map_or(default, parse)
+}
 
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {

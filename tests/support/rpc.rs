@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Json, deadline};
+use super::{Json, deadline, eventually};
 
 /// One connection. It reads only while a test waits on it, so left alone it is a stalled client.
 pub struct Rpc {
@@ -140,6 +140,39 @@ impl Rpc {
         let tasks: Vec<_> = goals.iter().map(|goal| json!({"goal": goal})).collect();
         let spawned = self.call("subagent.spawn", json!({"session_id": session, "tasks": tasks}));
         spawned["subagent_ids"].items().iter().map(|id| id.text().to_owned()).collect()
+    }
+
+    /// `subagent.get`.
+    #[track_caller]
+    pub fn subagent(&mut self, subagent: &str) -> Value {
+        self.call("subagent.get", json!({"subagent_id": subagent}))
+    }
+
+    /// The id of the subagent with this goal, once a subscribed session has spawned it.
+    #[track_caller]
+    pub fn id_of(&mut self, goal: &str) -> String {
+        let event = self.wait_for(json!({"type": "subagent_spawned", "subagent": {"goal": goal}}));
+        event["subagent"]["subagent_id"].text().to_owned()
+    }
+
+    #[track_caller]
+    pub fn steer(&mut self, subagent: &str, message: &str) {
+        let steer = json!({"subagent_id": subagent, "message": message});
+        assert_eq!(self.call("subagent.steer", steer)["status"], "queued");
+    }
+
+    /// Gives the ids that were stopped.
+    #[track_caller]
+    pub fn stop(&mut self, subagent: &str) -> Value {
+        self.call("subagent.stop", json!({"subagent_id": subagent}))["stopped"].take()
+    }
+
+    /// Waits until a subagent has this status, and gives its listing.
+    #[track_caller]
+    pub fn wait_status(&mut self, subagent: &str, status: &str) -> Value {
+        let what = format!("{subagent} to be {status}");
+        eventually(&what, || self.subagent(subagent)["status"] == status);
+        self.subagent(subagent)
     }
 
     /// Waits for the first end of a subagent of a subscribed session. Gives its entry.

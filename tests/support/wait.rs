@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 /// Ninety seconds, or `HERMES_TEST_DEADLINE` of them.
 pub fn deadline() -> Duration {
-    let seconds = std::env::var("HERMES_TEST_DEADLINE").ok().and_then(|text| text.parse().ok());
-    Duration::from_secs(seconds.unwrap_or(90))
+    Duration::from_secs(super::setting("HERMES_TEST_DEADLINE", 90))
 }
 
 /// For what gives no notice, such as a file that appears.
