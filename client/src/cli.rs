@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::Parser;
 use hermes_proto::home::is_profile_name;
 
-use crate::commands::Command;
+use crate::commands::{Command, chat};
 
 #[derive(Parser)]
 #[command(
@@ -25,6 +25,9 @@ pub struct Cli {
     /// Print data as JSON
     #[arg(long, global = true, display_order = 901)]
     pub json: bool,
+
+    #[command(flatten)]
+    pub chat: chat::Shared,
 
     #[command(subcommand)]
     pub command: Option<Command>,

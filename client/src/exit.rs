@@ -36,3 +36,16 @@ pub fn report(result: anyhow::Result<()>) -> ExitCode {
     note!("{label}{error:#}");
     ExitCode::from(code)
 }
+
+pub fn partition<T>(outcomes: Vec<anyhow::Result<T>>) -> (Vec<T>, Vec<anyhow::Error>) {
+    let mut errors = Vec::new();
+    let done = outcomes.into_iter().filter_map(|outcome| outcome.map_err(|e| errors.push(e)).ok());
+    (done.collect(), errors)
+}
+
+/// For a command that went on past its failures: reports each, and fails if there was one.
+pub fn all_of(mut errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
+    let last = errors.pop();
+    errors.iter().for_each(|error| note!("error: {error:#}"));
+    last.map_or(Ok(()), Err)
+}

@@ -12,7 +12,13 @@ mod daemon;
 mod demo;
 mod exit;
 mod inert;
+mod oneshot;
+mod opening;
+mod piped;
 mod skills;
+mod task_file;
+mod view;
+mod watch;
 
 pub fn main() -> std::process::ExitCode {
     exit::report(commands::run(cli::parse()))

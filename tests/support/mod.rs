@@ -17,6 +17,7 @@
 //! | script the model, and see what it was sent | [`Reply`], [`Request`], [`Model`] |
 //! | speak on the socket, and wait for events | [`Rpc`] |
 //! | make a root call `delegate_task` | [`Lead`] |
+//! | type at a screen, and read it | [`Pty`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
@@ -26,6 +27,7 @@ mod hold;
 mod lead;
 mod model;
 mod process;
+mod pty;
 mod rpc;
 mod wait;
 
@@ -36,6 +38,7 @@ pub use self::hold::{Gate, Latch};
 pub use self::lead::{Lead, obey};
 pub use self::model::{Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
+pub use self::pty::Pty;
 pub use self::rpc::{Rpc, RpcError};
 pub use self::wait::{deadline, eventually};
 

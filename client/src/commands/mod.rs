@@ -1,6 +1,17 @@
 //! The table of commands. Each has a file, with its `Args` and a `run(args, &App)`.
 
+mod approvals;
+pub mod chat;
+mod daemon;
+mod list;
+mod logs;
+mod pause;
+mod resume;
+mod sessions;
+mod spawn;
 mod steer;
+mod stop;
+mod wait;
 
 use anyhow::{Context, Result};
 
@@ -9,19 +20,60 @@ use crate::cli::Cli;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Talk to the agent, or with -q answer one prompt
+    Chat(chat::Args),
+    /// Start subagents, one for each goal
+    Spawn(spawn::Args),
+    /// Show the live subagents as a tree
+    #[command(alias = "ls")]
+    List(list::Args),
     /// Send a running subagent a correction
     Steer(steer::Args),
+    /// Stop subagents or sessions at once, keeping their partial results
+    Stop(stop::Args),
+    /// Wait for results; exit 1 if any did not succeed
+    Wait(wait::Args),
+    /// Print the transcript of a subagent, delegation or session
+    Logs(logs::Args),
+    /// Hold work after its current step
+    Pause(pause::Args),
+    /// Set paused work going, or give an ended subagent more to do
+    Resume(resume::Args),
+    /// List the commands and questions that wait for a person
+    Approvals(approvals::ListArgs),
+    /// Allow a command, or answer a question
+    Approve(approvals::ApproveArgs),
+    /// Refuse a command
+    Deny(approvals::DenyArgs),
+    /// Look at past and present sessions
+    Sessions(sessions::Args),
+    /// Start, stop and look at the profile's daemon
+    Daemon(daemon::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
     Demo(crate::demo::Args),
 }
 
 pub fn run(cli: Cli) -> Result<()> {
     let app = &App { profile: cli.profile, json: cli.json };
-    let Some(command) = cli.command else {
-        return Err(crate::exit::usage("give a command; `hermes --help` lists them"));
-    };
+    let command = cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default()));
+    if !matches!(command, Command::Chat(_)) && cli.chat != chat::Shared::default() {
+        return Err(crate::exit::usage("the options of a command go after its name"));
+    }
     match command {
+        Command::Chat(args) => block_on(chat::run(args, cli.chat, app)),
+        Command::Spawn(args) => block_on(spawn::run(args, app)),
+        Command::List(args) => block_on(list::run(args, app)),
         Command::Steer(args) => block_on(steer::run(args, app)),
+        Command::Stop(args) => block_on(stop::run(args, app)),
+        Command::Wait(args) => block_on(wait::run(args, app)),
+        Command::Logs(args) => block_on(logs::run(args, app)),
+        Command::Pause(args) => block_on(pause::run(args, app)),
+        Command::Resume(args) => block_on(resume::run(args, app)),
+        Command::Approvals(args) => block_on(approvals::list(args, app)),
+        Command::Approve(args) => block_on(approvals::approve(args, app)),
+        Command::Deny(args) => block_on(approvals::deny(args, app)),
+        Command::Sessions(args) => block_on(sessions::run(args, app)),
+        Command::Daemon(args) => daemon::run(args, app),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }
 }

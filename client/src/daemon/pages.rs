@@ -1,7 +1,8 @@
-//! Whole lists, from methods that answer a page at a time.
+//! Whole lists, from methods that answer a page at a time, and the agents that an id stands for.
 
 use anyhow::Result;
-use hermes_proto::methods::{ListSessions, ListSubagents};
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{GetSubagent, IdKind, ListSessions, ListSubagents, Resolved};
 use hermes_proto::session::Session;
 use hermes_proto::subagent::Subagent;
 
@@ -32,5 +33,36 @@ impl Daemon {
                 return Ok(sessions);
             }
         }
+    }
+
+    pub async fn live_sessions(&self) -> Result<Vec<Session>> {
+        self.sessions(ListSessions { live: Some(true), ..Default::default() }).await
+    }
+
+    /// The subagent itself, or the direct subagents of a delegation or session, ended ones too.
+    pub async fn members(&self, target: &Resolved, results: bool) -> Result<Vec<Subagent>> {
+        let (id, session_id) = (target.id.as_str(), Some(target.session_id.clone()));
+        if target.kind == IdKind::Subagent {
+            return Ok(vec![self.call(GetSubagent { subagent_id: id.into(), session_id }).await?]);
+        }
+        let delegation_id = (target.kind == IdKind::Delegation).then(|| id.into());
+        let (all, results) = (Some(true), Some(results));
+        let query = ListSubagents { session_id, delegation_id, all, results, cursor: None };
+        let mut members = self.subagents(query).await?;
+        members.retain(|member| target.kind == IdKind::Delegation || member.depth == 1);
+        Ok(members)
+    }
+
+    /// The subagent itself, the subagents of a delegation, or the root of a session.
+    pub async fn agents_of(&self, target: &Resolved) -> Result<Vec<AgentId>> {
+        if target.kind != IdKind::Delegation {
+            return Ok(vec![target.id.as_str().into()]);
+        }
+        Ok(self
+            .members(target, false)
+            .await?
+            .into_iter()
+            .map(|member| member.subagent_id)
+            .collect())
     }
 }

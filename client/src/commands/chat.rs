@@ -1,0 +1,59 @@
+//! `hermes`, `hermes chat` and `hermes -z`
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::app::App;
+use crate::exit;
+use crate::oneshot::{self, Oneshot, Voice};
+use crate::opening::SessionOptions;
+use crate::view::format;
+
+/// The options that work both with and without the word `chat`.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Shared {
+    /// Answer one prompt and exit, printing only the answer; piped input is added to it
+    #[arg(short = 'z', long, value_name = "PROMPT", allow_hyphen_values = true)]
+    oneshot: Option<String>,
+    /// For one prompt: stop the session after this long, with exit code 124
+    #[arg(long, value_name = "SECONDS", value_parser = format::parse_seconds)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Args {
+    /// Answer one prompt and exit, showing progress on stderr; piped input is added to it
+    #[arg(
+        short,
+        long,
+        value_name = "PROMPT",
+        allow_hyphen_values = true,
+        conflicts_with = "oneshot"
+    )]
+    query: Option<String>,
+    /// With -q: no progress, only the answer and the session's id
+    #[arg(short = 'Q', long)]
+    quiet: bool,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+/// `before` holds the options that stood before the word `chat`.
+pub async fn run(args: Args, before: Shared, app: &App) -> Result<()> {
+    let options = args.shared.options.or(before.options);
+    let timeout = args.shared.timeout.or(before.timeout);
+    let (prompt, voice) = match (args.query, args.shared.oneshot.or(before.oneshot)) {
+        (Some(query), _) => (query, if args.quiet { Voice::SessionId } else { Voice::Progress }),
+        (None, Some(prompt)) => (prompt, Voice::Nothing),
+        (None, None) if !std::io::stdin().is_terminal() => ("-".into(), Voice::Nothing),
+        (None, None) if timeout.is_some() || app.json => {
+            return Err(exit::usage("--timeout and --json need a prompt: add `-z PROMPT`"));
+        }
+        (None, None) => return Err(exit::usage("give a prompt with `-z PROMPT`")),
+    };
+    oneshot::run(Oneshot { prompt, voice, timeout, options }, app).await
+}

@@ -1,0 +1,85 @@
+//! `hermes resume`
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use hermes_proto::env::Env;
+use hermes_proto::error::Kind;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{IdKind, Resolve, ResumeSession, ResumeSubagent, Resumed};
+use hermes_proto::subagent::Status;
+
+use crate::app::App;
+use crate::daemon::{self, Daemon, request_id};
+use crate::exit;
+use crate::view::format;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A paused or ended subagent, a delegation with paused subagents, or a session
+    #[arg(required_unless_present = "all")]
+    id: Option<String>,
+    /// What it should do next
+    message: Vec<String>,
+    /// Set everything that is paused going
+    #[arg(long, conflicts_with = "id")]
+    all: bool,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    let daemon = Daemon::open(app.home()?).await?;
+    let message = (!args.message.is_empty()).then(|| args.message.join(" "));
+    let outcomes = match args.id {
+        Some(id) => resume(&daemon, id, message).await?,
+        None => {
+            let sessions = daemon.live_sessions().await?.into_iter();
+            join_all(sessions.map(|live| session(&daemon, live.session_id, None))).await
+        }
+    };
+    let (done, mut errors) = exit::partition(outcomes);
+    // Among all sessions, one with nothing paused is no mistake.
+    errors.retain(|error| !args.all || daemon::kind(error) != Some(Kind::WrongState));
+    let resumed: Vec<AgentId> = done.into_iter().flat_map(|done| done.resumed).collect();
+    if !resumed.is_empty() || errors.is_empty() {
+        app.print(&Resumed { resumed }, |Resumed { resumed }| match resumed.len() {
+            0 => outln!("Nothing was paused."),
+            _ => outln!("Resumed {}.", format::some_of(resumed)),
+        })?;
+    }
+    exit::all_of(errors)
+}
+
+async fn resume(
+    daemon: &Daemon,
+    id: String,
+    message: Option<String>,
+) -> Result<Vec<Result<Resumed>>> {
+    let target = daemon.call(Resolve { id }).await?;
+    let agents = match target.kind {
+        IdKind::Session => return Ok(vec![session(daemon, target.session_id, message).await]),
+        IdKind::Subagent => vec![target.id.into()],
+        IdKind::Delegation => {
+            let members = daemon.members(&target, false).await?.into_iter();
+            let paused = members.filter(|member| member.status == Status::Paused);
+            paused.map(|member| member.subagent_id).collect()
+        }
+    };
+    Ok(join_all(agents.into_iter().map(|agent| subagent(daemon, agent, message.clone()))).await)
+}
+
+pub async fn session(
+    daemon: &Daemon,
+    session_id: SessionId,
+    message: Option<String>,
+) -> Result<Resumed> {
+    let env = Some(Env::of_this_process());
+    daemon.call(ResumeSession { session_id, message, env, request_id: request_id() }).await
+}
+
+pub async fn subagent(
+    daemon: &Daemon,
+    subagent_id: AgentId,
+    message: Option<String>,
+) -> Result<Resumed> {
+    let (env, request_id) = (Some(Env::of_this_process()), request_id());
+    daemon.call(ResumeSubagent { subagent_id, message, session_id: None, env, request_id }).await
+}

@@ -1,0 +1,131 @@
+//! `hermes spawn`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_proto::env::Env;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{IdKind, Resolved, Spawn, Spawned};
+use hermes_proto::session::Source;
+use hermes_proto::subagent::{Role, Task};
+use hermes_proto::text::one_line;
+use serde::Serialize;
+
+use super::wait::{self, Results};
+use crate::app::App;
+use crate::daemon::request_id;
+use crate::opening::{self, Policy, SessionOptions};
+use crate::watch::{self, Detail};
+use crate::{task_file, view};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    hermes spawn \"fix the flaky test\" \"update the changelog\" --wait\n  \
+    hermes spawn --tasks tasks.yaml --context \"the API is in src/api\"")]
+pub struct Args {
+    /// One subagent for each
+    #[arg(value_name = "GOAL", required_unless_present = "tasks")]
+    goals: Vec<String>,
+    /// A JSON or YAML list of tasks, or `-` for stdin; the options below are their defaults
+    #[arg(long, value_name = "FILE")]
+    tasks: Option<PathBuf>,
+    /// What every subagent should know besides its goal
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    context: Option<String>,
+    /// [default: terminal,file,web]
+    #[arg(short, long, value_name = "A,B", value_delimiter = ',')]
+    toolsets: Option<Vec<String>>,
+    /// `leaf`, or `orchestrator`, which may delegate in turn
+    #[arg(long, value_parser = task_file::role)]
+    role: Option<Role>,
+    /// The model, instead of the configured one
+    #[arg(short, long)]
+    model: Option<String>,
+    /// The most model calls that each may make
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_iterations: Option<u32>,
+    /// Add them to this session, instead of a new one
+    #[arg(long)]
+    session: Option<SessionId>,
+    /// Show their progress, then their results; exit 1 if any did not succeed
+    #[arg(short, long)]
+    wait: bool,
+    /// With --wait: give up with exit code 124; the work goes on
+    #[arg(long, value_name = "SECONDS", requires = "wait", value_parser = view::format::parse_seconds)]
+    timeout: Option<std::time::Duration>,
+    #[command(flatten)]
+    policy: Policy,
+}
+
+#[derive(Serialize)]
+struct Finished {
+    #[serde(flatten)]
+    spawned: Spawned,
+    #[serde(flatten)]
+    results: Results,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    let tasks = args.tasks()?;
+    let goals: Vec<String> = tasks.iter().map(|task| one_line(&task.goal, 70)).collect();
+    let daemon = app.daemon().await?;
+    let options = SessionOptions { policy: args.policy.clone(), ..Default::default() };
+    let (session_id, since) = match &args.session {
+        Some(id) if args.wait => (id.clone(), watch::last_seq(&daemon, id, &id.root()).await?),
+        Some(id) => (id.clone(), 0),
+        None => {
+            // With no model configured, the one named here must serve the session too.
+            let options = SessionOptions { model: args.model.clone(), ..options.clone() };
+            let created = options.create(&daemon, Source::Spawn).await?;
+            created.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+            (created.session_id, 0)
+        }
+    };
+    if args.session.is_some() {
+        options.update(&daemon, &session_id).await?;
+    }
+
+    let (env, request_id) = (Some(Env::of_this_process()), request_id());
+    let spawned =
+        daemon.call(Spawn { session_id: session_id.clone(), tasks, env, request_id }).await;
+    if spawned.is_err() && args.session.is_none() {
+        opening::discard(&daemon, &session_id).await;
+    }
+    let spawned = spawned?;
+    spawned.notes.iter().for_each(|note| note!("note: {note}"));
+    let (id, session_id) = (spawned.delegation_id.to_string(), spawned.session_id.clone());
+    if !args.wait {
+        return app.print(&spawned, |spawned| {
+            spawned.subagent_ids.iter().zip(goals).for_each(|(id, goal)| outln!("{id}  {goal}"));
+            note!(
+                "Running in session {session_id}; `{}` gives the results.",
+                daemon.hint(format!("wait {id}"))
+            );
+        });
+    }
+
+    let target = Resolved { kind: IdKind::Delegation, id, session_id };
+    let results = wait::wait(&daemon, &[target], Detail::Steps, Some(since), args.timeout).await?;
+    let finished = Finished { spawned, results };
+    app.print(&finished, |finished| finished.results.print())?;
+    finished.results.verdict()
+}
+
+impl Args {
+    fn tasks(&self) -> Result<Vec<Task>> {
+        let task = |goal: &String| Task { goal: goal.clone(), ..Default::default() };
+        let mut tasks: Vec<Task> = self.goals.iter().map(task).collect();
+        if let Some(path) = &self.tasks {
+            tasks.extend(task_file::read(path)?);
+        }
+        let with_defaults = |task: Task| Task {
+            context: task.context.or_else(|| self.context.clone()),
+            toolsets: task.toolsets.or_else(|| self.toolsets.as_deref().map(opening::names)),
+            role: task.role.or(self.role),
+            model: task.model.or_else(|| self.model.clone()),
+            max_iterations: task.max_iterations.or(self.max_iterations),
+            ..task
+        };
+        Ok(tasks.into_iter().map(with_defaults).collect())
+    }
+}

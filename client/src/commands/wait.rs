@@ -1,0 +1,191 @@
+//! `hermes wait`
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use hermes_proto::event::Body;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{GetEvents, GetSession, IdKind, Resolve, Resolved};
+use hermes_proto::session::Outcome;
+use hermes_proto::subagent::{Entry, Status};
+use hermes_proto::text::one_line;
+use serde::Serialize;
+
+use crate::app::App;
+use crate::daemon::Daemon;
+use crate::exit::Exit;
+use crate::view::{format, log, tree};
+use crate::watch::{self, Detail, Interrupts, Watch};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Subagents, delegations or sessions
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Give up with exit code 124; the work goes on
+    #[arg(long, value_name = "SECONDS", value_parser = format::parse_seconds)]
+    timeout: Option<Duration>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Results {
+    results: Vec<Entry>,
+    /// How the last turn of each session that was waited for ended.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    sessions: BTreeMap<SessionId, Outcome>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let mut targets = Vec::new();
+    for id in args.ids {
+        targets.push(daemon.call(Resolve { id }).await?);
+    }
+    let results = wait(&daemon, &targets, Detail::Quiet, None, args.timeout).await?;
+    app.print(&results, Results::print)?;
+    results.verdict()
+}
+
+/// Progress is shown from `since`, a `seq` of the targets' one session, or else from now.
+pub async fn wait(
+    daemon: &Daemon,
+    targets: &[Resolved],
+    detail: Detail,
+    since: Option<u64>,
+    timeout: Option<Duration>,
+) -> Result<Results> {
+    let mut interrupts = Interrupts::catch()?;
+    let ids = targets.iter().map(|target| target.id.as_str()).collect::<Vec<_>>().join(" ");
+    let [again, stop] = ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {ids}")));
+    let goes_on = format!("The work goes on: `{again}` waits again, `{stop}` ends it.");
+
+    let mut watch = Watch::new(daemon, detail, None);
+    let mut pending = follow(daemon, &mut watch, targets, since).await?;
+    let mut entries = HashMap::new();
+    let ended = async {
+        while !pending.is_empty() {
+            let event = watch.next().await?;
+            if matches!(event.body, Body::SubagentEnded { .. } | Body::SessionQuiet { .. }) {
+                pending.remove(tree::subject(&event));
+            }
+            if let Body::SubagentEnded { entry } = event.body {
+                entries.insert(entry.subagent_id.clone(), *entry);
+            }
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        biased;
+        () = interrupts.next() => bail!(Exit::Interrupted(goes_on)),
+        ended = ended => ended?,
+        () = watch::expiry(timeout) => bail!(Exit::TimedOut(format!("Timed out. {goes_on}"))),
+    }
+    drop(watch);
+    collect(daemon, targets, entries).await
+}
+
+/// Follows the targets, and gives the agents among them whose end is still to come.
+pub async fn follow(
+    daemon: &Daemon,
+    watch: &mut Watch,
+    targets: &[Resolved],
+    since: Option<u64>,
+) -> Result<HashSet<AgentId>> {
+    let mut sessions: BTreeMap<&SessionId, (u64, Vec<AgentId>)> = BTreeMap::new();
+    for target in targets {
+        let session = &target.session_id;
+        let agents = daemon.agents_of(target).await?;
+        let Some(first) = agents.first() else { continue };
+        // The position is taken before the state is read, so that no ending falls between them.
+        let seq = match since.or(sessions.get(session).map(|(seq, _)| *seq)) {
+            Some(seq) => seq,
+            None => watch::last_seq(daemon, session, first).await?,
+        };
+        let live = if since.is_some() { agents } else { live_agents(daemon, target).await? };
+        sessions.entry(session).or_insert((seq, Vec::new())).1.extend(live);
+    }
+    sessions.retain(|_, (_, agents)| !agents.is_empty());
+    for (session, (seq, agents)) in &sessions {
+        watch.follow(session, agents, *seq).await?;
+        if since.is_none() {
+            watch.catch_up(session).await?;
+        }
+    }
+    Ok(sessions.into_values().flat_map(|(_, agents)| agents).collect())
+}
+
+pub async fn live_agents(daemon: &Daemon, target: &Resolved) -> Result<Vec<AgentId>> {
+    if target.kind == IdKind::Session {
+        let detail = daemon.call(GetSession { session_id: target.session_id.clone() }).await?;
+        let busy = detail.session.status.is_live() || detail.session.live_subagents > 0;
+        return Ok(Vec::from_iter(busy.then(|| target.session_id.root())));
+    }
+    let members = daemon.members(target, false).await?.into_iter();
+    Ok(members.filter(|member| member.status.is_live()).map(|member| member.subagent_id).collect())
+}
+
+/// `seen` has the endings that were watched: one of those may have been resumed since.
+async fn collect(
+    daemon: &Daemon,
+    targets: &[Resolved],
+    mut seen: HashMap<AgentId, Entry>,
+) -> Result<Results> {
+    let (mut results, mut listed) = (Results::default(), HashSet::new());
+    for target in targets {
+        for member in daemon.members(target, true).await? {
+            if listed.insert(member.subagent_id.clone()) {
+                results.results.extend(member.result.or(seen.remove(&member.subagent_id)));
+            }
+        }
+        if target.kind == IdKind::Session {
+            let session_id = target.session_id.clone();
+            let (agent_id, limit, tail) = (Some(session_id.root()), Some(20), Some(true));
+            let query = GetEvents { session_id, agent_id, limit, tail, after_seq: None };
+            for event in daemon.call(query).await?.events {
+                if let Body::SessionQuiet { outcome } = event.body {
+                    results.sessions.insert(event.session_id, outcome);
+                }
+            }
+        }
+    }
+    Ok(results)
+}
+
+impl Results {
+    pub fn print(&self) {
+        let mut blocks: Vec<String> = self.results.iter().map(describe).collect();
+        for (session, Outcome { status, answer, error, .. }) in &self.sessions {
+            if !answer.is_empty() || *status != Status::Completed || blocks.is_empty() {
+                let text = error.as_ref().unwrap_or(answer);
+                blocks.push(format!("{} {session} {status}\n{text}", tree::mark(*status).0));
+            }
+        }
+        if !blocks.is_empty() {
+            outln!(
+                "{}",
+                blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n")
+            );
+        }
+    }
+
+    pub fn verdict(&self) -> Result<()> {
+        let turns_completed = self.sessions.values().all(|turn| turn.status == Status::Completed);
+        if turns_completed && self.results.iter().all(|entry| entry.success) {
+            return Ok(());
+        }
+        bail!(Exit::Failed)
+    }
+}
+
+fn describe(entry: &Entry) -> String {
+    let (mark, goal) = (tree::mark(entry.status).0, one_line(&entry.goal, 70));
+    let mut lines = vec![format!("{mark} {} {goal}", entry.subagent_id)];
+    lines.push(format!("  {}", log::ending(entry)));
+    if !entry.files_changed.is_empty() {
+        lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));
+    }
+    lines.extend(entry.missed_steer.iter().map(|steer| format!("  missed the steer: {steer}")));
+    lines.push(entry.summary.clone());
+    lines.join("\n")
+}

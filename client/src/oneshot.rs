@@ -1,0 +1,194 @@
+//! `-z` and `chat -q`: one prompt, and its answer once the whole tree is quiet.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use hermes_proto::env::Env;
+use hermes_proto::event::Body;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{GetEvents, Prompt, StopSession, UpdateSession};
+use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
+use hermes_proto::subagent::Status;
+use serde::Serialize;
+
+use crate::app::App;
+use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
+use crate::exit::Exit;
+use crate::opening::{self, SessionOptions};
+use crate::piped;
+use crate::view::format;
+use crate::view::log::ToolResult;
+use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
+
+pub struct Oneshot {
+    /// `-` stands for stdin.
+    pub prompt: String,
+    pub voice: Voice,
+    pub timeout: Option<Duration>,
+    pub options: SessionOptions,
+}
+
+/// What goes to stderr besides warnings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Voice {
+    Nothing,
+    SessionId,
+    Progress,
+}
+
+/// How far the run has come, for whatever ends it early.
+#[derive(Default)]
+struct Begun {
+    session: Option<(Daemon, SessionId)>,
+    /// What an earlier session had before this run set its own.
+    policy: Option<ApprovalPolicy>,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    session_id: &'a SessionId,
+    #[serde(flatten)]
+    outcome: &'a Outcome,
+}
+
+pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
+    let mut interrupts = Interrupts::catch()?;
+    let mut begun = Begun::default();
+    let ended = tokio::select! {
+        outcome = oneshot.converse(app, &mut begun) => Ok(outcome),
+        () = interrupts.next() => Err(Status::Interrupted),
+        () = watch::expiry(oneshot.timeout) => Err(Status::Timeout),
+    };
+    let cut_short = |status, what: &str| match status {
+        Status::Timeout => Exit::TimedOut(format!("Timed out{what}.")),
+        _ => Exit::Interrupted(format!("Interrupted{what}.")),
+    };
+    let Some((daemon, session_id)) = &begun.session else {
+        return ended.map_err(|status| cut_short(status, ""))?.map(drop);
+    };
+    let cut = ended.as_ref().err().copied();
+    let outcome = match ended {
+        Ok(outcome) => outcome,
+        Err(status) => tokio::select! {
+            outcome = stop(daemon, session_id) => outcome.map(|outcome| Outcome { status, ..outcome }),
+            () = interrupts.next() => {
+                let stop = daemon.hint(format!("stop {session_id}"));
+                bail!(cut_short(status, &format!("; `{stop}` makes sure that the session has stopped")));
+            }
+        },
+    };
+    if begun.policy.is_some()
+        && !outcome.as_ref().is_err_and(|error| error.is::<StoppedOnPurpose>())
+    {
+        let (session_id, approval_policy) = (session_id.clone(), begun.policy);
+        _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
+    }
+
+    let outcome = outcome?;
+    app.print(&Report { session_id, outcome: &outcome }, |_| {
+        if !outcome.answer.trim().is_empty() {
+            outln!("{}", outcome.answer.trim_end());
+        }
+    })?;
+    match oneshot.voice {
+        Voice::Nothing => {}
+        Voice::SessionId => note!("session_id: {session_id}"),
+        Voice::Progress => {
+            let (tokens, resume) =
+                (outcome.tokens.total(), daemon.hint(format!("-r {session_id}")));
+            note!("\n{} tokens; `{resume}` continues this session.", format::amount(tokens));
+        }
+    }
+    match (cut, outcome.status, outcome.error) {
+        (Some(status), ..) => {
+            bail!(cut_short(status, &format!("; session {session_id} is stopped")))
+        }
+        (_, Status::Completed, _) => Ok(()),
+        (_, _, Some(error)) => Err(anyhow!(error)),
+        (_, Status::Interrupted, None) => bail!("the session was stopped before it had an answer"),
+        (_, status, None) => bail!("the turn ended as {status}"),
+    }
+}
+
+impl Oneshot {
+    async fn converse(&self, app: &App, begun: &mut Begun) -> Result<Outcome> {
+        let text = self.text().await?;
+        let daemon = app.daemon().await?;
+        let terminal = Terminal::open();
+        let unasked = if terminal.is_some() { ApprovalPolicy::Ask } else { ApprovalPolicy::Deny };
+        let options =
+            SessionOptions { policy: self.options.policy.or(unasked), ..self.options.clone() };
+        let earlier = options.earlier(&daemon).await?;
+        let session_id = match &earlier {
+            Some(session) => {
+                options.update(&daemon, &session.session_id).await?;
+                begun.policy = Some(session.approval_policy)
+                    .filter(|old| Some(*old) != options.policy.chosen());
+                if std::env::current_dir().is_ok_and(|here| here != session.cwd) {
+                    note!("Continuing {} in {}.", session.session_id, format::path(&session.cwd));
+                }
+                session.session_id.clone()
+            }
+            // Its warnings are of work left unattended, and this client stays to supply its keys.
+            None => options.create(&daemon, Source::Oneshot).await?.session_id,
+        };
+        daemon.adopt(&session_id);
+        begun.session = Some((daemon.clone(), session_id.clone()));
+
+        let (env, request_id) = (Some(Env::of_this_process()), request_id());
+        let prompt =
+            Prompt { session_id: session_id.clone(), text, oneshot: Some(true), env, request_id };
+        let prompted = daemon.call(prompt).await;
+        if prompted.is_err() && earlier.is_none() {
+            opening::discard(&daemon, &session_id).await;
+        }
+        let detail = if self.voice == Voice::Progress { Detail::Steps } else { Detail::Quiet };
+        let mut watch = Watch::new(&daemon, detail, terminal);
+        watch.follow(&session_id, &[session_id.root()], prompted?.seq).await?;
+        if earlier.is_some() {
+            watch.catch_up(&session_id).await?;
+        }
+        let mut explain = self.options.policy.chosen().is_none() && unasked == ApprovalPolicy::Deny;
+        loop {
+            match watch.next().await?.body {
+                Body::SessionQuiet { outcome } => return Ok(outcome),
+                Body::ToolFinished { preview, result, failed, .. }
+                    if explain
+                        && result.contains("blocked")
+                        && ToolResult::read(&result, failed).blocked =>
+                {
+                    watch.note(&format!(
+                        "Refused: {preview}\nWith no terminal to ask on, what needs approval is denied. \
+                         `--yolo` allows it; `--approvals ask` waits for `{}`.",
+                        daemon.hint("approve")
+                    ));
+                    explain = false;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn text(&self) -> Result<String> {
+        let prompt = if self.prompt == "-" { "" } else { &self.prompt };
+        let needed = self.prompt == "-";
+        let input = tokio::task::spawn_blocking(move || piped::read(needed)).await??;
+        let parts: Vec<&str> =
+            [prompt, &input].into_iter().filter(|part| !part.trim().is_empty()).collect();
+        ensure!(!parts.is_empty(), "the prompt is empty; say what to do, or pipe it in");
+        Ok(parts.join("\n\n"))
+    }
+}
+
+/// Gives what the session had done by then.
+async fn stop(daemon: &Daemon, session: &SessionId) -> Result<Outcome> {
+    let session_id = session.clone();
+    daemon.call(StopSession { session_id: session_id.clone() }).await?;
+    let query = GetEvents { session_id, limit: Some(5), tail: Some(true), ..Default::default() };
+    let mut events = daemon.call(query).await?.events.into_iter().rev();
+    let outcome = events.find_map(|event| match event.body {
+        Body::SessionQuiet { outcome } => Some(outcome),
+        _ => None,
+    });
+    Ok(outcome.unwrap_or_default())
+}

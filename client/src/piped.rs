@@ -1,0 +1,60 @@
+//! Input that is piped to a one-shot. Programs often hand down a stdin that they never write to or
+//! close, so a silent pipe is waited for only when it is part of this command's own pipeline.
+
+use std::fs;
+use std::io::{IsTerminal, Read, stdin};
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, ensure};
+use hermes_proto::transport::MAX_MESSAGE;
+use nix::poll::{PollFd, PollFlags, poll};
+
+const PATIENCE_MS: u16 = 1000;
+
+/// `needed` waits for input without limit. Blocks.
+pub fn read(needed: bool) -> Result<String> {
+    if !needed && stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    if !needed && !is_ready() {
+        let Some(writer) = pipeline_writer() else {
+            note!(
+                "Going on without stdin, which is open but silent; `< /dev/null` saves the wait."
+            );
+            return Ok(String::new());
+        };
+        note!("Waiting for input from `{writer}`.");
+    }
+    let mut bytes = Vec::new();
+    let read = stdin().take(MAX_MESSAGE as u64 + 1).read_to_end(&mut bytes);
+    // `nohup` leaves a stdin that cannot be read.
+    if needed || !bytes.is_empty() {
+        read.context("cannot read stdin")?;
+    }
+    ensure!(
+        bytes.len() <= MAX_MESSAGE,
+        "the input is over the limit of 16 MiB; name the file instead"
+    );
+    let decoded = hermes_proto::config::file::decode(&bytes).map(|contents| contents.text);
+    let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
+    ensure!(!text.contains('\0'), "the input is not text; name the file instead");
+    Ok(text)
+}
+
+fn is_ready() -> bool {
+    let stdin = stdin();
+    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PATIENCE_MS) != Ok(0)
+}
+
+/// The name of the process that our own parent started with its stdout on our stdin.
+fn pipeline_writer() -> Option<String> {
+    let pipe = fs::read_link("/proc/self/fd/0").ok()?;
+    let parent = nix::unistd::getppid().to_string();
+    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
+        fs::read_link(process.path().join("fd/1")).ok().filter(|stdout| *stdout == pipe)?;
+        let stat = fs::read_to_string(process.path().join("stat")).ok()?;
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+        let is_other = process.file_name().to_str() != Some(&std::process::id().to_string());
+        (is_other && fields.split_whitespace().nth(1)? == parent).then(|| name.to_owned())
+    })
+}

@@ -1,0 +1,272 @@
+//! Waiting on work from the command line: follows its events, and tells the person on stderr of
+//! whatever holds it up.
+
+mod progress;
+mod terminal;
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures_util::future::select_all;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{
+    GetEvents, GetSession, GetSubagent, ListApprovals, ListSubagents, Subscribe,
+};
+use hermes_proto::session::Approval;
+use hermes_proto::subagent::{Pause, PauseCause, Status};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+pub use self::progress::Detail;
+use self::progress::Progress;
+pub use self::terminal::Terminal;
+use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose};
+use crate::view::tree::{self, Tree};
+use crate::view::{approval, log};
+
+pub struct Watch {
+    daemon: Daemon,
+    feeds: Vec<Feed>,
+    notices: UnboundedReceiver<String>,
+    /// These agents and their descendants are what the person waits for.
+    watched: HashSet<AgentId>,
+    tree: Tree,
+    progress: Progress,
+    /// Where approvals are asked, the first in the queue being on the screen.
+    terminal: Option<Terminal>,
+    approvals: VecDeque<Approval>,
+    /// A whole tree is paused for one reason, which is told once.
+    told_pause: Option<Pause>,
+}
+
+impl Watch {
+    pub fn new(daemon: &Daemon, detail: Detail, terminal: Option<Terminal>) -> Self {
+        Self {
+            daemon: daemon.clone(),
+            feeds: Vec::new(),
+            notices: daemon.divert_notices(),
+            watched: HashSet::new(),
+            tree: Tree::default(),
+            progress: Progress::new(detail),
+            terminal,
+            approvals: VecDeque::new(),
+            told_pause: None,
+        }
+    }
+
+    /// Follows agents of one session from `after_seq` on.
+    pub async fn follow(
+        &mut self,
+        session: &SessionId,
+        agents: &[AgentId],
+        after_seq: u64,
+    ) -> Result<()> {
+        self.daemon.adopt(session);
+        self.watched.extend(agents.iter().cloned());
+        let subscribe = |agent_id| Subscribe {
+            session_id: session.clone(),
+            after_seq: Some(after_seq),
+            agent_id,
+            deltas: Some(false),
+        };
+        match self.daemon.follow(subscribe(None)).await {
+            Ok(feed) => self.feeds.push(feed),
+            // An agent's command may follow its descendants, but not the whole session.
+            Err(error) if daemon::kind(&error).is_some() => {
+                for agent in agents {
+                    self.feeds.push(self.daemon.follow(subscribe(Some(agent.clone()))).await?);
+                }
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// For work that began before it was followed: learns its tree, pauses and approvals.
+    pub async fn catch_up(&mut self, session: &SessionId) -> Result<()> {
+        let session_id = Some(session.clone());
+        let query = ListSubagents { session_id: session_id.clone(), ..Default::default() };
+        self.tree.extend(self.daemon.subagents(query).await?);
+        let paused = self.tree.live().filter(|subagent| subagent.pause.is_some());
+        let paused = paused.map(|subagent| (subagent.subagent_id.clone(), subagent.pause.clone()));
+        for (agent, pause) in paused.chain([(session.root(), None)]).collect::<Vec<_>>() {
+            if self.covers(&agent) && (pause.is_none() || pause != self.told_pause) {
+                self.tell_pause(session, &agent).await?;
+            }
+        }
+        // An agent's command is refused this list, and could not answer anyway.
+        let waiting = self.daemon.call(ListApprovals { session_id }).await.unwrap_or_default();
+        waiting.approvals.into_iter().for_each(|approval| self.add_approval(approval));
+        Ok(())
+    }
+
+    /// The next event of a watched agent or of one below it.
+    pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            let asking = self.terminal.as_ref().filter(|_| !self.approvals.is_empty());
+            let redraw = self.progress.redraw_at().filter(|_| asking.is_none());
+            let events = select_all(self.feeds.iter_mut().map(|feed| Box::pin(feed.next())));
+            tokio::select! {
+                biased;
+                Some(notice) = self.notices.recv() => self.progress.note(&notice),
+                Some(()) = async { tokio::time::sleep_until(redraw?).await; Some(()) } => {
+                    self.progress.redraw(&self.tree);
+                }
+                Some(typed) = async { Some(asking?.read_line().await) } => self.answer(typed).await,
+                event = async { events.await.0 } => {
+                    let event = event?;
+                    self.tree.apply(&event);
+                    if self.covers(tree::subject(&event)) {
+                        self.observe(&event).await?;
+                        return Ok(event);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.progress.note(text);
+    }
+
+    fn covers(&self, agent: &AgentId) -> bool {
+        self.tree.lineage(agent).any(|agent| self.watched.contains(agent))
+    }
+
+    async fn observe(&mut self, event: &Event) -> Result<()> {
+        self.progress.show(event);
+        match &event.body {
+            Body::StatusChanged { pause: pause @ Some(_), .. } if *pause != self.told_pause => {
+                self.tell_pause(&event.session_id, &event.agent_id).await?;
+            }
+            Body::StatusChanged { status: Status::Running, .. } => self.told_pause = None,
+            Body::ApprovalRequested { approval } => self.add_approval((**approval).clone()),
+            Body::ApprovalResolved { approval_id, .. } => {
+                let at = self.approvals.iter().position(|open| open.approval_id == *approval_id);
+                if at.and_then(|at| self.approvals.remove(at)).is_some() {
+                    self.progress.note(&log::describe(event).unwrap_or_default());
+                }
+                if at == Some(0) {
+                    self.ask();
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Asks the daemon first: by reconnecting, this client may have brought the missing key.
+    async fn tell_pause(&mut self, session: &SessionId, agent: &AgentId) -> Result<()> {
+        let pause = if *agent == session.root() {
+            self.daemon.call(GetSession { session_id: session.clone() }).await?.session.pause
+        } else {
+            self.daemon
+                .call(GetSubagent { subagent_id: agent.clone(), session_id: None })
+                .await?
+                .pause
+        };
+        let Some(pause) = pause else { return Ok(()) };
+        if pause.cause == PauseCause::DaemonStopped {
+            bail!(StoppedOnPurpose::new(self.daemon.home()));
+        }
+        let mut text = format!("{agent} is paused: {}", pause.reason);
+        if !pause.reason.contains("hermes ") {
+            text += &format!("; `{}` sets it going", self.daemon.hint(format!("resume {agent}")));
+        }
+        self.progress.note(&text);
+        self.told_pause = Some(pause);
+        Ok(())
+    }
+
+    fn add_approval(&mut self, approval: Approval) {
+        let known = self.approvals.iter().any(|open| open.approval_id == approval.approval_id);
+        if known || !self.covers(&approval.agent_id) {
+            return;
+        }
+        if self.terminal.is_none() {
+            self.progress.note(&approval::with_commands(&approval, self.daemon.home()));
+        }
+        self.approvals.push_back(approval);
+        if self.approvals.len() == 1 {
+            self.ask();
+        }
+    }
+
+    fn ask(&mut self) {
+        if let (Some(terminal), Some(approval)) = (&self.terminal, self.approvals.front()) {
+            terminal.discard_typeahead();
+            self.progress.ask(approval);
+        }
+    }
+
+    async fn answer(&mut self, typed: Option<String>) {
+        let Some(open) = self.approvals.front() else { return };
+        let Some(typed) = typed else {
+            // Ctrl-D: the person will answer from elsewhere.
+            self.terminal = None;
+            for approval in &self.approvals {
+                self.progress.note(&approval::with_commands(approval, self.daemon.home()));
+            }
+            return;
+        };
+        if let Some(respond) = approval::answer(open, &typed) {
+            match self.daemon.call(respond).await {
+                Ok(_) => drop(self.approvals.pop_front()),
+                Err(error) => self.progress.note(&format!("{error:#}")),
+            }
+        }
+        self.ask();
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        while let Ok(notice) = self.notices.try_recv() {
+            self.progress.note(&notice);
+        }
+    }
+}
+
+/// The `after_seq` from which a subscription brings only what is new.
+pub async fn last_seq(daemon: &Daemon, session: &SessionId, agent: &AgentId) -> Result<u64> {
+    let mut query = GetEvents {
+        session_id: session.clone(),
+        limit: Some(1),
+        tail: Some(true),
+        ..Default::default()
+    };
+    match daemon.call(query.clone()).await {
+        Err(error) if daemon::kind(&error).is_some() => {
+            query.agent_id = Some(agent.clone());
+            Ok(daemon.call(query).await?.last_seq)
+        }
+        page => Ok(page?.last_seq),
+    }
+}
+
+/// Ctrl-C and SIGTERM. From the moment this is made, they no longer end the process.
+pub struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    pub fn catch() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+/// Never, without a limit.
+pub async fn expiry(limit: Option<Duration>) {
+    match limit {
+        Some(limit) => tokio::time::sleep(limit).await,
+        None => std::future::pending().await,
+    }
+}

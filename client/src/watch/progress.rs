@@ -1,0 +1,109 @@
+//! Progress on stderr: a line for each step, and on a terminal the live tree below them.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use hermes_proto::event::{Body, Event};
+use hermes_proto::session::Approval;
+use hermes_proto::text::one_line;
+use tokio::time::Instant;
+
+use crate::output;
+use crate::view::approval;
+use crate::view::live::{self, Live, Position};
+use crate::view::log::{self, ToolResult};
+use crate::view::text::{self, BAD, DIM, Line, PLAIN, WARN, span};
+use crate::view::tree::{self, Tree};
+
+const FRAME: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// The caller prints the events itself.
+    Silent,
+    /// Only what holds the work up.
+    Quiet,
+    Steps,
+}
+
+pub struct Progress {
+    detail: Detail,
+    live: Option<Live>,
+    unprinted: Vec<Line>,
+    redraw_at: Option<Instant>,
+}
+
+impl Progress {
+    pub fn new(detail: Detail) -> Self {
+        let live = detail == Detail::Steps && std::io::stderr().is_terminal() && text::is_capable();
+        Self { detail, live: live.then(Live::default), unprinted: Vec::new(), redraw_at: None }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        let soon = Instant::now() + FRAME;
+        self.redraw_at = self.live.as_ref().map(|_| self.redraw_at.map_or(soon, |at| at.min(soon)));
+        let (text, style) = match &event.body {
+            _ if self.detail == Detail::Silent => return,
+            Body::ModelRetry { .. } => (log::describe(event), WARN),
+            _ if self.detail == Detail::Quiet => return,
+            Body::ToolStarted { .. } | Body::SubagentSpawned { .. } => {
+                (log::describe(event), PLAIN)
+            }
+            Body::SubagentEnded { entry } => (log::describe(event), tree::mark(entry.status).1),
+            Body::ToolFinished { tool, result, failed, .. } => {
+                let problem = ToolResult::read(result, *failed).problem;
+                (problem.map(|problem| format!("{tool} failed: {problem}")), BAD)
+            }
+            _ => return,
+        };
+        let Some(text) = text else { return };
+        let agent = tree::subject(event);
+        let label =
+            if *agent == event.session_id.root() { String::new() } else { format!("[{agent}] ") };
+        let line = Line::from(vec![span(label, DIM), span(one_line(&text, 400), style)]);
+        match self.live {
+            Some(_) => self.unprinted.push(text::fit(line, live::size().0)),
+            None => note!("{line}"),
+        }
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.clear();
+        note!("{text}");
+    }
+
+    pub fn ask(&mut self, approval: &Approval) {
+        self.unprinted.extend(approval::request(approval, live::size().0));
+        self.unprinted.extend(approval::option_lines(approval));
+        self.clear();
+        output::raw_stderr("> ");
+    }
+
+    pub fn redraw_at(&self) -> Option<Instant> {
+        self.redraw_at
+    }
+
+    pub fn redraw(&mut self, tree: &Tree) {
+        let Some(screen) = &mut self.live else { return };
+        let (width, height) = live::size();
+        let panel = tree.panel(|_| true, width.saturating_sub(1), height / 2);
+        // The tree shows seconds.
+        self.redraw_at = (!panel.is_empty()).then(|| Instant::now() + Duration::from_secs(1));
+        let below = Position { row: panel.len(), column: 0 };
+        output::raw_stderr(screen.frame(&std::mem::take(&mut self.unprinted), panel, below));
+    }
+
+    fn clear(&mut self) {
+        let unprinted = std::mem::take(&mut self.unprinted);
+        match &mut self.live {
+            Some(screen) => output::raw_stderr(screen.close(&unprinted)),
+            None => unprinted.iter().for_each(|line| note!("{line}")),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.clear();
+    }
+}
