@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::num::NonZeroU16;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -67,7 +68,7 @@ impl Pty {
         let child = command.spawn().unwrap();
 
         let output = Watched::<Emulator>::default();
-        output.get().parser = vt100::Parser::new(rows, columns, 10_000);
+        output.get().parser = vt100::Parser::new(cells(rows), cells(columns), 10_000);
         let (mut reader, emulator) = (master.try_clone().unwrap(), output.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 1 << 16];
@@ -96,7 +97,7 @@ impl Pty {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        self.output.get().parser.screen_mut().set_size(rows, columns);
+        self.output.get().parser.screen_mut().set_size(cells(rows), cells(columns));
         set_size(&self.master, columns, rows);
     }
 
@@ -133,7 +134,7 @@ impl Pty {
         let mut lines = Vec::new();
         for above in (1..=screen.scrollback()).rev() {
             screen.set_scrollback(above);
-            lines.extend(screen.rows(0, screen.size().1).next());
+            lines.extend(screen.rows(0, screen.size().1.get()).next());
         }
         screen.set_scrollback(0);
         lines.extend(rows(&screen));
@@ -180,7 +181,11 @@ impl Emulator {
 }
 
 fn rows(screen: &vt100::Screen) -> Vec<String> {
-    screen.rows(0, screen.size().1).map(|row| row.trim_end().to_owned()).collect()
+    screen.rows(0, screen.size().1.get()).map(|row| row.trim_end().to_owned()).collect()
+}
+
+fn cells(count: u16) -> NonZeroU16 {
+    NonZeroU16::new(count).unwrap()
 }
 
 fn set_size(master: &File, columns: u16, rows: u16) {
