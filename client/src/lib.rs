@@ -6,15 +6,18 @@
 mod output;
 
 mod app;
+mod ask;
 mod cli;
 mod commands;
 mod daemon;
 mod demo;
+mod environment;
 mod exit;
 mod inert;
 mod oneshot;
 mod opening;
 mod piped;
+mod profiles;
 mod skills;
 mod task_file;
 mod view;

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use hermes_proto::env::Env;
 use hermes_proto::event::Body;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetEvents, Prompt, StopSession, UpdateSession};
@@ -135,7 +134,7 @@ impl Oneshot {
         daemon.adopt(&session_id);
         begun.session = Some((daemon.clone(), session_id.clone()));
 
-        let (env, request_id) = (Some(Env::of_this_process()), request_id());
+        let (env, request_id) = (Some(daemon.env()), request_id());
         let prompt =
             Prompt { session_id: session_id.clone(), text, oneshot: Some(true), env, request_id };
         let prompted = daemon.call(prompt).await;

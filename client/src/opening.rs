@@ -1,7 +1,6 @@
 //! Making a session, or finding an earlier one, as the command line asks.
 
 use anyhow::{Context, Result};
-use hermes_proto::env::Env;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{
@@ -63,7 +62,7 @@ impl SessionOptions {
             std::env::current_dir().context("the current directory is gone; `cd` to another")?;
         let create = CreateSession {
             cwd,
-            env: Some(Env::of_this_process()),
+            env: Some(daemon.env()),
             title: None,
             model: self.model.clone(),
             provider: self.provider.clone(),

@@ -20,7 +20,7 @@ macro_rules! bundled {
 /// No name may be one that the Python program bundles: the two share a manifest.
 const BUNDLED: [(&str, &str); 3] = bundled!["merge-work", "review-changes", "split-work"];
 
-const OPT_OUT_MARKER: &str = ".no-bundled-skills";
+pub const OPT_OUT_MARKER: &str = ".no-bundled-skills";
 const MANIFEST: &str = ".bundled_manifest";
 
 /// What a sync did, by the names of the skills.

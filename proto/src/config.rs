@@ -5,7 +5,9 @@ pub mod edit;
 pub mod file;
 mod keys;
 pub mod schema;
-mod splice;
+pub mod splice;
+#[cfg(test)]
+mod tests;
 pub mod yaml;
 
 use std::os::unix::fs::MetadataExt;
@@ -35,16 +37,41 @@ impl Settings {
         let mut env = client_env.clone();
         env.extend(dotenv::load(home, client_env)?.0);
         let path = home.config();
-        let config = Config::parse(&file::read(&path)?.text, &env);
+        let mut document = document(home)?;
+        let config = document.expand(&env).and_then(|()| {
+            // The Python program's `config set` puts variables such as allowlists here.
+            for entry in document.entries().iter().filter(|entry| is_variable(&entry.key)) {
+                if let Some(value) = entry.value.as_text().filter(|_| !entry.value.is_blank()) {
+                    env.entry(entry.key.clone()).or_insert_with(|| value.to_owned());
+                }
+            }
+            Config::from_document(document, &env)
+        });
         Ok(Self { config: config.map_err(|problem| problem.in_file(&path))?, env })
     }
 }
 
+/// The home's `config.yaml` as it is written.
+pub fn document(home: &Home) -> Result<Node> {
+    let path = home.config();
+    yaml::parse(&file::read(&path)?.text).map_err(|problem| problem.in_file(&path))
+}
+
+/// Whether a name is written as those of environment variables are.
+pub fn is_variable(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_uppercase())
+        && name.chars().all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
+}
+
 impl Config {
-    /// Each key comes from its own name, else an older name, else the environment, else its default.
     pub fn parse(text: &str, env: &Env) -> Result<Self, Problem> {
         let mut document = yaml::parse(text)?;
         document.expand(env)?;
+        Self::from_document(document, env)
+    }
+
+    /// Each key comes from its own name, else an older name, else the environment, else its default.
+    fn from_document(document: Node, env: &Env) -> Result<Self, Problem> {
         let mut config = Self::default();
         for (key, variable) in fallback_variables() {
             if let Some(value) = env.value(&variable)
@@ -63,8 +90,8 @@ impl Config {
                 read.map_err(|problem| Problem { key: name.to_owned(), ..problem })?;
             }
         }
-        config.read(&without_bare_model(document.clone()))?;
         config.inline_keys = secrets_in(&document)?;
+        config.read(&without_bare_model(document))?;
         Ok(config)
     }
 
@@ -119,11 +146,16 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.replace('-', "_").to_ascii_lowercase();
     let names_one = name.ends_with("_env") || NOT_SECRET.contains(&name.as_str());
     let name = if names_one { "" } else { &name };
-    !value.trim().is_empty() && sensitivity(name, value) != Sensitivity::Plain
+    // As in `https://host/mcp?api_key=…` and `--token=…`.
+    let mut parameters = value.split(['?', '&']).filter_map(|part| part.split_once('='));
+    let in_parameter = parameters.any(|(name, _)| {
+        dotenv::is_name(name) && sensitivity(&name.replace('-', "_"), "") != Sensitivity::Plain
+    });
+    !value.trim().is_empty() && (in_parameter || sensitivity(name, value) != Sensitivity::Plain)
 }
 
 /// These look like the names of secrets, but hold a path, a mode or a keystroke.
-const NOT_SECRET: &[&str] = &["auth", "record_key", "session_key", "ssh_key", "max_token"];
+const NOT_SECRET: &[&str] = &["auth", "record_key", "session_key", "ssh_key"];
 
 fn secrets_in(document: &Node) -> Result<Vec<String>, Problem> {
     let mut secrets = Vec::new();

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// agent's call to the socket from a person's.
 pub const AGENT_MARKER: &str = "HERMES_AGENT_MARKER";
 
+/// Starts the name of a variable in which `config set` keeps a secret of `config.yaml`.
+pub const CONFIG_SECRET_PREFIX: &str = "HERMES_CONFIG_";
+
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Env(pub BTreeMap<String, String>);
@@ -86,7 +89,7 @@ pub fn sensitivity(name: &str, value: &str) -> Sensitivity {
         SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
     };
     let location = LOCATION_ENDINGS.iter().any(|end| name.ends_with(end));
-    if CREDENTIALS.contains(&name.as_str()) {
+    if CREDENTIALS.contains(&name.as_str()) || name.starts_with(CONFIG_SECRET_PREFIX) {
         Sensitivity::Credential
     } else if (!location && name.split('_').any(secret_word)) || has_password(value) {
         Sensitivity::Secret

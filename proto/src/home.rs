@@ -47,7 +47,7 @@ impl Home {
         })
     }
 
-    fn from_variable() -> Result<Option<Self>> {
+    pub fn from_variable() -> Result<Option<Self>> {
         let Some(value) = std::env::var_os("HERMES_HOME").filter(|value| !value.is_empty()) else {
             return Ok(None);
         };
@@ -89,6 +89,23 @@ impl Home {
             bail!("there is no profile `{name}`; make it with `hermes profile create {name}`");
         }
         Ok(home)
+    }
+
+    /// Every profile of this root: `default`, then the others by name.
+    pub fn profiles(&self) -> Vec<Self> {
+        let entries = fs::read_dir(self.own_root().join("profiles")).into_iter().flatten();
+        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<String> = names.filter(|name| name != DEFAULT_PROFILE).collect();
+        names.sort();
+        let named = names.iter().filter_map(|name| self.existing_profile(name).ok());
+        std::iter::once(self.own_root()).chain(named).collect()
+    }
+
+    /// Whether both are one folder, by whatever paths.
+    pub fn is(&self, other: &Self) -> bool {
+        self == other
+            || fs::canonicalize(&self.0)
+                .is_ok_and(|path| fs::canonicalize(&other.0).ok() == Some(path))
     }
 
     pub fn active_profile(&self) -> Option<String> {

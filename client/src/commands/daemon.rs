@@ -128,12 +128,12 @@ async fn status(home: &Home, app: &App) -> Result<()> {
     })
 }
 
-async fn ask<M: Method>(home: &Home, params: &M) -> Result<M::Result, Failure> {
+pub async fn ask<M: Method>(home: &Home, params: &M) -> Result<M::Result, Failure> {
     Connection::open(home).map_err(|_| Failure::Lost)?.call_within(ANSWER, params).await
 }
 
 /// Asks, then signals, then kills. Returns once the daemon is gone, with how many sessions had work.
-async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usize> {
+pub async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usize> {
     let status = ask(home, &GetStatus {}).await;
     // A daemon that has only just started may not have signed the lock when it was first read.
     let holder = lock::holder(home).unwrap_or(holder);

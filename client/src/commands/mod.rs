@@ -2,10 +2,12 @@
 
 mod approvals;
 pub mod chat;
+mod config;
 mod daemon;
 mod list;
 mod logs;
 mod pause;
+mod profile;
 mod resume;
 mod sessions;
 mod spawn;
@@ -49,6 +51,10 @@ pub enum Command {
     Sessions(sessions::Args),
     /// Start, stop and look at the profile's daemon
     Daemon(daemon::Args),
+    /// Read and change settings and keys
+    Config(config::Args),
+    /// Keep several isolated instances, each with its own settings, memory and daemon
+    Profile(profile::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
     Demo(crate::demo::Args),
 }
@@ -74,6 +80,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Deny(args) => block_on(approvals::deny(args, app)),
         Command::Sessions(args) => block_on(sessions::run(args, app)),
         Command::Daemon(args) => daemon::run(args, app),
+        Command::Config(args) => config::run(args, app),
+        Command::Profile(args) => profile::run(args, app),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }
 }

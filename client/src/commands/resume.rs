@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use hermes_proto::env::Env;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{IdKind, Resolve, ResumeSession, ResumeSubagent, Resumed};
@@ -71,7 +70,7 @@ pub async fn session(
     session_id: SessionId,
     message: Option<String>,
 ) -> Result<Resumed> {
-    let env = Some(Env::of_this_process());
+    let env = Some(daemon.env());
     daemon.call(ResumeSession { session_id, message, env, request_id: request_id() }).await
 }
 
@@ -80,6 +79,6 @@ pub async fn subagent(
     subagent_id: AgentId,
     message: Option<String>,
 ) -> Result<Resumed> {
-    let (env, request_id) = (Some(Env::of_this_process()), request_id());
+    let (env, request_id) = (Some(daemon.env()), request_id());
     daemon.call(ResumeSubagent { subagent_id, message, session_id: None, env, request_id }).await
 }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{IdKind, Resolved, Spawn, Spawned};
 use hermes_proto::session::Source;
@@ -85,7 +84,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         options.update(&daemon, &session_id).await?;
     }
 
-    let (env, request_id) = (Some(Env::of_this_process()), request_id());
+    let (env, request_id) = (Some(daemon.env()), request_id());
     let spawned =
         daemon.call(Spawn { session_id: session_id.clone(), tasks, env, request_id }).await;
     if spawned.is_err() && args.session.is_none() {

@@ -78,6 +78,11 @@ impl Daemon {
         &self.0.home
     }
 
+    /// This client's variables, as far as this profile may have them.
+    pub fn env(&self) -> Env {
+        crate::environment::for_daemon_of(self.home())
+    }
+
     pub fn hint(&self, arguments: impl std::fmt::Display) -> String {
         hint(self.home(), arguments)
     }
@@ -132,7 +137,7 @@ impl Daemon {
         let session_id = self.state().session.clone();
         if greeting.wants_keys || session_id.is_some() {
             // A refusal, as of an agent's command, leaves the work paused with its own reason.
-            let supply = Supply { env: Env::of_this_process(), session_id };
+            let supply = Supply { env: self.env(), session_id };
             if let Err(Failure::Lost) = connection.call(&supply).await {
                 return Err(Failure::Lost);
             }

@@ -16,6 +16,10 @@ pub fn set(home: &Home, key: &str, value: &Value) -> Result<()> {
     // What a variable will hold is not known yet.
     if !node.as_text().is_some_and(|text| text.contains("${")) {
         Config::default().read_key(key, &node)?;
+        let word = node.as_text().unwrap_or_default();
+        if let Some(choices) = super::shape_of(key).and_then(|shape| shape.choices_lacking(word)) {
+            bail!("`{key}` must be {choices}");
+        }
     }
     super::secrets_in(&key.rsplit('.').fold(node, Node::under))?;
     update_config(home, |text, document| {
@@ -74,11 +78,12 @@ pub fn without_secrets(text: &str) -> Result<String> {
         let text = text.trim_start_matches("Bearer ");
         text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).is_some_and(dotenv::is_name)
     };
-    let secrets = document.secrets().into_iter().filter_map(|(_, node)| node.as_text());
-    let secrets: Vec<&str> = secrets.filter(|text| !is_reference(text)).collect();
-    // By value, so that the anchor behind an alias goes too.
-    let mut found: Vec<&Node> = document.texts().into_iter().map(|(_, node)| node).collect();
-    found.retain(|node| node.as_text().is_some_and(|text| secrets.contains(&text)));
+    let mut found: Vec<&Node> = document.secrets().into_iter().map(|(_, node)| node).collect();
+    found.retain(|node| !node.as_text().is_some_and(is_reference));
+    let aliased = found.iter().filter(|node| node.form == yaml::Form::Alias);
+    let aliased: Vec<_> = aliased.map(|node| node.as_text()).collect();
+    let all = document.texts().into_iter().map(|(_, node)| node);
+    found.extend(all.filter(|node| aliased.contains(&node.as_text())));
     found.sort_by_key(|node| std::cmp::Reverse(node.span.start));
     found.dedup_by_key(|node| node.span.start);
     let mut text = text.to_owned();
@@ -86,14 +91,25 @@ pub fn without_secrets(text: &str) -> Result<String> {
         let blank = if node.form == yaml::Form::Block { "" } else { "\"\"" };
         text.replace_range(node.span.clone(), blank);
     }
-    Ok(text)
+    Ok(text.split_inclusive('\n').map(without_commented_secret).collect())
+}
+
+/// People keep their other key as `# api_key: …`.
+fn without_commented_secret(line: &str) -> String {
+    let comment = line.trim_start().strip_prefix('#').and_then(|rest| rest.split_once([':', '=']));
+    match comment.map(|(name, value)| (name.trim_matches(['#', ' ', '-']), value)) {
+        Some((name, value)) if dotenv::is_name(name) && super::is_secret(name, value) => {
+            format!("{}{}", &line[..line.len() - value.len()], &value[value.trim_end().len()..])
+        }
+        _ => line.to_owned(),
+    }
 }
 
 pub fn current_name(key: &str) -> &str {
     OLDER_NAMES.iter().find(|(old, _)| *old == key).map_or(key, |(_, new)| new)
 }
 
-fn path(key: &str) -> Result<Vec<&str>> {
+pub fn path(key: &str) -> Result<Vec<&str>> {
     let names: Vec<&str> = key.split('.').collect();
     let odd = |name: &&str| name.is_empty() || name.contains(char::is_control);
     ensure!(!names.iter().any(odd), "{key:?} is not a key; write one like `model.default`");

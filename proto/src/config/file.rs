@@ -3,13 +3,13 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Problem;
 
-const MAX_BYTES: u64 = 1 << 20;
+pub const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Contents {
@@ -91,13 +91,7 @@ pub(super) fn line_at(text: &str, at: usize) -> usize {
 
 /// Replaces a file's text by what `change` makes of it, one writer at a time. Says if it changed.
 pub fn update(path: &Path, change: impl FnOnce(&str) -> Result<String>) -> Result<bool> {
-    // A link into a repository of dotfiles stays a link.
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = target.parent().context("a file has a folder")?;
-    crate::home::create_private_dir(folder)?;
-    // The file is replaced by rename, so the folder carries the lock.
-    let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
-    let _lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
+    let (target, _lock) = lock(path)?;
     let mut contents = read(path)?;
     let text = change(&contents.text)?;
     if text == contents.text {
@@ -109,6 +103,17 @@ pub fn update(path: &Path, change: impl FnOnce(&str) -> Result<String>) -> Resul
         bail!("{} would be over the limit of 1 MiB", path.display());
     }
     replace(&target, &bytes, 0o600).map(|()| true)
+}
+
+/// Keeps other writers out. Gives the path to replace, so that a link to a dotfile stays a link.
+pub fn lock(path: &Path) -> Result<(PathBuf, File)> {
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().context("a file has a folder")?;
+    crate::home::create_private_dir(folder)?;
+    // The file is replaced by rename, so the folder carries the lock.
+    let lock = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
+    Ok((target, lock))
 }
 
 /// Readers see the old file or the new one, also after a crash.

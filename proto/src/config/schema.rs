@@ -21,6 +21,8 @@ pub type Fields = &'static [(&'static str, fn() -> Shape)];
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
+    /// The spellings of each choice.
+    Choice(&'static [&'static [&'static str]]),
     Flag,
     Number,
     List,
@@ -32,6 +34,14 @@ pub enum Shape {
 impl Shape {
     pub fn fields(self) -> Fields {
         if let Self::Section(fields) = self { fields } else { &[] }
+    }
+
+    /// For a choice that `word` is none of, the words to choose from.
+    pub fn choices_lacking(self, word: &str) -> Option<String> {
+        let Self::Choice(choices) = self else { return None };
+        let known = choices.concat().contains(&word.trim().to_lowercase().as_str());
+        let shown: Vec<_> = choices.iter().map(|words| format!("`{}`", words[0])).collect();
+        (!known).then(|| shown.join(" or "))
     }
 
     pub fn field(self, name: &str) -> Option<Self> {
@@ -95,8 +105,8 @@ macro_rules! sections {
     (@default $default:expr) => { $default };
 }
 
-/// Declares enums that are written as a word. The first variant is the default, and the first
-/// spelling of each is the one shown.
+/// Declares enums that are written as a word. The first variant is the default, also for an unknown
+/// word, so it must be the safest. The first spelling of each is the one shown.
 macro_rules! choice {
     ($($name:ident {
         $first:ident: $first_word:literal $(| $first_other:literal)*
@@ -120,18 +130,17 @@ macro_rules! choice {
 
         impl super::schema::Setting for $name {
             fn shape() -> super::schema::Shape {
-                super::schema::Shape::Text
+                super::schema::Shape::Choice(&[
+                    &[$first_word $(, $first_other)*] $(, &[$word $(, $other)*])*
+                ])
             }
 
             fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
-                let expected = concat!("`", $first_word, "`" $(, " or `", $word, "`")*);
-                *self = super::schema::scalar(node, expected, |text| {
-                    match text.to_ascii_lowercase().as_str() {
-                        $first_word $(| $first_other)* => Some(Self::$first),
-                        $($word $(| $other)* => Some(Self::$variant),)*
-                        _ => None,
-                    }
-                })?;
+                let word = super::schema::scalar(node, "one word", |t| Some(t.to_lowercase()))?;
+                *self = match word.as_str() {
+                    $($word $(| $other)* => Self::$variant,)*
+                    _ => Self::$first,
+                };
                 Ok(())
             }
 

@@ -228,7 +228,7 @@ pub fn inline(value: &Value) -> String {
     scalar(value, true)
 }
 
-fn scalar(value: &Value, in_brackets: bool) -> String {
+pub fn scalar(value: &Value, in_brackets: bool) -> String {
     match value {
         Value::String(text) if is_plain(text, in_brackets) => text.clone(),
         Value::Array(items) => {

@@ -1,0 +1,117 @@
+//! `hermes config check`
+
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::Result;
+use hermes_proto::config::schema::Shape;
+use hermes_proto::config::yaml::Node;
+use hermes_proto::config::{self, Settings, dotenv};
+use hermes_proto::env::Env;
+use hermes_proto::home::Home;
+use serde::Serialize;
+use serde_json::json;
+
+use super::names::{self, Standing};
+use crate::app::App;
+use crate::environment;
+use crate::exit::Exit;
+
+#[derive(Serialize)]
+struct Finding {
+    kind: &'static str,
+    key: Option<String>,
+    line: Option<usize>,
+    message: String,
+}
+
+impl Finding {
+    fn new(kind: &'static str, key: &str, line: usize, message: String) -> Self {
+        Self { kind, key: Some(key.into()), line: Some(line), message }
+    }
+
+    fn general(kind: &'static str, message: String) -> Self {
+        Self { kind, key: None, line: None, message }
+    }
+}
+
+pub fn run(app: &App) -> Result<()> {
+    let home = app.home()?;
+    let settings = Settings::load(&home, &environment::for_daemon_of(&home));
+    let mut findings = Vec::new();
+    if let Err(error) = &settings {
+        findings.push(Finding::general("error", format!("{error:#}")));
+    }
+    if let Ok(mut document) = config::document(&home) {
+        if let Ok(settings) = &settings {
+            document.expand(&settings.env)?;
+        }
+        check_keys("", &document, &mut findings);
+        check_variables(&home, &document, &mut findings);
+    }
+    if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        let message =
+            format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
+        findings.push(Finding::general("permissions", message));
+    }
+    app.print(&json!({"ok": settings.is_ok(), "findings": findings}), |_| {
+        for Finding { kind, line, message, .. } in &findings {
+            match line {
+                Some(line) => outln!("config.yaml, line {line}: {message}"),
+                None if *kind == "error" => outln!("error: {message}"),
+                None => outln!("{message}"),
+            }
+        }
+        if findings.is_empty() {
+            outln!("No problems in {} or .env.", home.config().display());
+        }
+    })?;
+    settings.map(drop).map_err(|_| Exit::Failed.into())
+}
+
+fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
+    for entry in section.entries() {
+        let key = format!("{above}{}", entry.key);
+        let mut report =
+            |kind, message| findings.push(Finding::new(kind, &key, entry.line, message));
+        let word = entry.value.as_text().filter(|_| !entry.value.is_blank());
+        if entry.key.contains('.') && above.is_empty() {
+            report(
+                "unknown",
+                format!("`{key}` has no effect: indent each part under the one before"),
+            );
+        } else if let Some(remark) = names::remark(&key) {
+            let is_pythons = names::standing(&key) == Standing::PythonOnly;
+            report(if is_pythons { "not_acted_on" } else { "unknown" }, remark);
+        } else if let Some(shape @ Shape::Choice(_)) = config::shape_of(&key) {
+            if let Some(choices) = word.and_then(|word| shape.choices_lacking(word)) {
+                report(
+                    "bad_value",
+                    format!("`{key}` should be {choices}; the first holds for now"),
+                );
+            }
+        } else if let Some(Shape::Section(_)) = config::shape_of(&key) {
+            check_keys(&format!("{key}."), &entry.value, findings);
+        }
+    }
+}
+
+fn check_variables(home: &Home, document: &Node, findings: &mut Vec<Finding>) {
+    for (key, node) in document.texts() {
+        let references = node.as_text().unwrap_or_default().split("${").skip(1);
+        let names = references.filter_map(|rest| Some(rest.split_once('}')?.0));
+        for name in names.filter(|name| config::is_variable(name)) {
+            let message = format!("`{key}` uses ${{{name}}}, which is not set");
+            findings.push(Finding::new("unset_variable", key, node.line, message));
+        }
+    }
+    let variables = dotenv::load(home, &Env::default()).unwrap_or_default();
+    for (key, variable) in config::fallback_variables() {
+        if let Some((_, node)) = config::written(document, &key)
+            && let (Some(written), Some(other)) = (node.as_text(), variables.value(&variable))
+            && !written.eq_ignore_ascii_case(other)
+        {
+            let message = format!("`{key}` wins over {variable} in .env, which differs");
+            findings.push(Finding::new("overridden", &key, node.line, message));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Bringing a profile to rest before its folder is moved or removed.
+
+use std::fs::File;
+
+use anyhow::{Context, Result, bail};
+use hermes_proto::home::Home;
+use hermes_proto::lock;
+use hermes_proto::methods::{GetStatus, Shutdown};
+
+use crate::commands::{block_on, daemon};
+use crate::profiles::gateway;
+
+/// Describes the work that stopping the daemon would cut short, if there is any.
+pub fn live_work(home: &Home) -> Result<Option<String>> {
+    let name = home.name();
+    if let Some(pid) = gateway::python_pid(home) {
+        bail!("the Python program's gateway (pid {pid}) runs in `{name}`; stop it first");
+    }
+    if lock::holder(home).is_none() {
+        return Ok(None);
+    }
+    let status = block_on(async { Ok(daemon::ask(home, &GetStatus {}).await?) });
+    Ok(match status.map(|status| (status.active_sessions, status.live_subagents)) {
+        Ok((0, 0)) => None,
+        Ok((sessions, subagents)) => {
+            Some(format!("`{name}` has live work (sessions: {sessions}, subagents: {subagents})"))
+        }
+        Err(_) => Some(format!("the daemon of `{name}` does not answer, and may have live work")),
+    })
+}
+
+/// Stops the daemon. No other can start while the result lives.
+pub fn stop(home: &Home) -> Result<File> {
+    if let Some(holder) = lock::holder(home) {
+        block_on(daemon::end(home, holder, Shutdown { successor: None }))?;
+    }
+    home.prepare()?;
+    lock::acquire(home)?.context("something started the daemon again; end that, and try once more")
+}

@@ -1,0 +1,47 @@
+//! `hermes profile rename`
+
+use anyhow::{Result, ensure};
+
+use super::list::Summary;
+use super::{create, quiet};
+use crate::app::App;
+use crate::ask;
+use crate::profiles::{self, alias, staging};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The profile
+    old: String,
+    /// Its new name
+    new: String,
+    /// Do not ask, even if work is under way
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub fn run(args: Args, app: &App) -> Result<()> {
+    let old = profiles::existing(&args.old)?;
+    ensure!(old.is_named(), "the default profile cannot be renamed; clone it instead");
+    let new = profiles::vacant(&args.new)?;
+    let work = quiet::live_work(&old)?;
+    if let Some(work) = work.as_ref().filter(|_| !args.yes) {
+        let answer = ask::line(&format!("{work}. Stop its daemon? [y/N]"))?;
+        ensure!(answer.starts_with(['y', 'Y']), "nothing was renamed; wait, or give --yes");
+    }
+    let aliases = alias::of(&old);
+    let _lock = quiet::stop(&old)?;
+    staging::move_into_place(&old, &new)?;
+    if old.active_profile().as_deref() == Some(old.name()) {
+        profiles::activate(&new)?;
+    }
+    let (namesake, others): (Vec<_>, Vec<_>) = aliases.iter().partition(|a| a.name == old.name());
+    others.iter().try_for_each(|alias| alias.redirect(&new))?;
+    for alias in namesake {
+        profiles::remove_if_present(&alias.path)?;
+        create::add_alias(&new);
+    }
+    if work.is_some() {
+        note!("Its work is paused; `hermes -p {} daemon start` sets it going.", new.name());
+    }
+    app.print(&Summary::of(&new, app), |_| outln!("Renamed `{}` to `{}`.", old.name(), new.name()))
+}

@@ -1,0 +1,74 @@
+//! What the `profile` commands do to folders: making, copying, packing and removing a home.
+
+pub mod alias;
+pub mod copy;
+pub mod gateway;
+pub mod pack;
+pub mod staging;
+pub mod unpack;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use hermes_proto::config::{file, splice, yaml};
+use hermes_proto::home::{DEFAULT_PROFILE, Home, is_profile_name};
+
+const RESERVED: &[&str] = &["hermes", "default", "test", "tmp", "root", "sudo"];
+
+/// The profile that a person names, in any case.
+pub fn existing(name: &str) -> Result<Home> {
+    Home::root()?.existing_profile(&name.trim().to_lowercase())
+}
+
+/// The home that a new profile would have.
+pub fn vacant(name: &str) -> Result<Home> {
+    let name = name.trim().to_lowercase();
+    ensure!(
+        is_profile_name(&name),
+        "{name:?} is not a profile name: use 1 to 64 of a-z, 0-9, `-` and `_`, from a letter or digit"
+    );
+    ensure!(!RESERVED.contains(&name.as_str()), "the name `{name}` is reserved; choose another");
+    let home = Home::root()?.profile(&name);
+    ensure!(
+        home.path().symlink_metadata().is_err(),
+        "the profile `{name}` already exists, at {}",
+        home.path().display()
+    );
+    Ok(home)
+}
+
+/// Makes `home` the profile that commands use when they name none.
+pub fn activate(home: &Home) -> Result<()> {
+    let path = home.own_root().join("active_profile");
+    match home.name() {
+        DEFAULT_PROFILE => remove_if_present(&path),
+        name => file::replace(&path, format!("{name}\n").as_bytes(), 0o600),
+    }
+}
+
+pub fn description(home: &Home) -> Result<Option<String>> {
+    let path = home.join("profile.yaml");
+    let document = yaml::parse(&file::read(&path)?.text).map_err(|p| p.in_file(&path))?;
+    let text = document.find("description").filter(|node| !node.is_blank());
+    Ok(text.and_then(yaml::Node::as_text).map(|text| text.trim().to_owned()))
+}
+
+pub fn describe(home: &Home, description: &str) -> Result<()> {
+    let path = home.join("profile.yaml");
+    file::update(&path, |text| {
+        yaml::parse(text).map_err(|problem| problem.in_file(&path))?;
+        let text = splice::set(text, &["description"], &description.trim().into())?;
+        // Otherwise the Python program may write its own over it.
+        splice::set(&text, &["description_auto"], &false.into())
+    })
+    .map(drop)
+}
+
+pub fn remove_if_present(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}

@@ -1,0 +1,145 @@
+//! The scripts in `~/.local/bin` by which `work …` means `hermes -p work …`.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::CommandFactory;
+use hermes_proto::home::{Home, is_profile_name, user_home};
+
+/// Besides our own commands: those of the Python program, and names that a shell would not look up.
+const REFUSED: &str = "hermes hermesd acp config cron doctor dump gateway honcho insights login \
+    logout mcp model pairing plugins setup status tools uninstall version whatsapp alias cd do done \
+    eval exec exit export for help history if jobs read set source then time type while";
+const LONGEST_SCRIPT: u64 = 8192;
+
+pub struct Alias {
+    pub name: String,
+    pub path: PathBuf,
+    home: Home,
+}
+
+/// Every wrapper that we or the Python program wrote, by name.
+pub fn all() -> Vec<Alias> {
+    let entries = folder().ok().and_then(|folder| fs::read_dir(folder).ok());
+    let files = entries.into_iter().flatten().flatten();
+    let files = files.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    let mut aliases: Vec<Alias> = files.filter_map(|entry| read(&entry.path())).collect();
+    aliases.sort_by(|a, b| a.name.cmp(&b.name));
+    aliases
+}
+
+pub fn of(home: &Home) -> Vec<Alias> {
+    all().into_iter().filter(|alias| alias.leads_to(home)).collect()
+}
+
+/// Replaces nothing but a wrapper of the same profile.
+pub fn create(name: &str, home: &Home) -> Result<PathBuf> {
+    let path = path_of(name)?;
+    let is_command = crate::cli::Cli::command().find_subcommand(name).is_some();
+    ensure!(!is_command && !REFUSED.split(' ').any(|n| n == name), "`{name}` is a command's name");
+    let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
+    if !is_own {
+        let taken = path.symlink_metadata().is_ok().then(|| path.clone()).or_else(|| on_path(name));
+        ensure!(taken.is_none(), "the name is taken by {}", taken.unwrap_or_default().display());
+    }
+    write(&path, home, is_own)?;
+    Ok(path)
+}
+
+pub fn remove(name: &str, home: &Home) -> Result<PathBuf> {
+    let path = path_of(name)?;
+    let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
+    ensure!(is_own, "{} is not an alias of the profile `{}`", path.display(), home.name());
+    super::remove_if_present(&path).map(|()| path)
+}
+
+impl Alias {
+    pub fn leads_to(&self, home: &Home) -> bool {
+        self.home.name() == home.name() && self.home.is(home)
+    }
+
+    pub fn redirect(&self, home: &Home) -> Result<()> {
+        write(&self.path, home, true)
+    }
+}
+
+/// What to tell the person if their shell will not find an alias.
+pub fn path_warning() -> Option<String> {
+    let folder = folder().ok()?;
+    let found = std::env::split_paths(&std::env::var_os("PATH")?).any(|entry| entry == folder);
+    (!found).then(|| format!("{} is not on your PATH; add it to use the alias", folder.display()))
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+fn folder() -> Result<PathBuf> {
+    Ok(user_home()?.join(".local/bin"))
+}
+
+fn path_of(name: &str) -> Result<PathBuf> {
+    ensure!(is_profile_name(name), "{name:?} is not an alias name: use a-z, 0-9, `-` and `_`");
+    Ok(folder()?.join(name))
+}
+
+fn write(path: &Path, home: &Home, replace: bool) -> Result<()> {
+    let program = std::env::current_exe().context("cannot find this program")?;
+    // A link on PATH outlives the upgrade that moves its target.
+    let link = on_path("hermes").filter(|link| link.canonicalize().is_ok_and(|to| to == program));
+    let script = format!(
+        "#!/bin/sh\nHERMES_HOME={} exec {} -p {} \"$@\"\n",
+        quote(home.own_root().path())?,
+        quote(&link.unwrap_or(program))?,
+        home.name()
+    );
+    let folder = folder()?;
+    let write = || -> std::io::Result<()> {
+        fs::create_dir_all(&folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(script.as_bytes())?;
+        file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Escapes sign by sign, since the Python program knows a wrapper by the words `hermes -p `.
+fn quote(path: &Path) -> Result<String> {
+    let text = path.to_str().filter(|text| !text.contains(char::is_control));
+    let text = text.with_context(|| format!("a script cannot name the path {path:?}"))?;
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+".contains(c);
+    Ok(text.chars().flat_map(|c| (!is_plain(c)).then_some('\\').into_iter().chain([c])).collect())
+}
+
+/// Takes only the exact form, so that a person's own script is never changed or removed.
+fn read(path: &Path) -> Option<Alias> {
+    let name = path.file_name()?.to_str().filter(|name| is_profile_name(name))?;
+    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= LONGEST_SCRIPT)?;
+    let script = fs::read_to_string(path).ok()?;
+    let line = script.strip_prefix("#!/bin/sh\n")?.trim_end().strip_suffix(" \"$@\"")?;
+    let (start, profile) = line.rsplit_once(" -p ").filter(|_| !line.contains('\n'))?;
+    let (variable, program) = start
+        .split_once("exec ")
+        .filter(|_| start.starts_with("exec "))
+        .or_else(|| start.split_once(" exec "))?;
+    let root = match variable.strip_prefix("HERMES_HOME=") {
+        Some(root) => unquote(root).into(),
+        None => user_home().ok().filter(|_| variable.is_empty())?.join(".hermes"),
+    };
+    let is_wrapper = program.trim_end_matches('\'').ends_with("hermes") && is_profile_name(profile);
+    let home = Home::at(root).profile(profile);
+    is_wrapper.then(|| Alias { name: name.into(), path: path.into(), home })
+}
+
+fn unquote(text: &str) -> String {
+    let mut chars = text.chars();
+    std::iter::from_fn(|| chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) }))
+        .collect()
+}

@@ -1,0 +1,181 @@
+//! A profile as a gzip tar with one top folder, and without its keys.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use aho_corasick::AhoCorasick;
+use anyhow::{Context, Result, ensure};
+use flate2::write::GzEncoder;
+use hermes_proto::config::{Settings, dotenv, edit, file};
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::home::Home;
+
+use super::copy::{IDENTITY, RUNTIME, is_litter};
+
+/// The root also holds the other profiles and the Python program itself, so only these are taken.
+const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
+    AGENTS.md CLAUDE.md .cursorrules skills cron scripts sessions plugins memories knowledge \
+    preferences profile.yaml .no-bundled-skills state.db";
+/// At the top of a home: logins, and copies of files that hold keys.
+const WITH_LOGINS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
+    google_token.json backups state-snapshots";
+/// Each database, and the option by which `hermesd` makes a consistent copy of it.
+const DATABASES: &[(&str, &str)] =
+    &[("sessions/journal.db", "--backup-journal"), ("state.db", "--backup-state")];
+/// A shorter value may be an ordinary word, and overwriting that would damage the files.
+const SHORTEST_KEY: usize = 12;
+
+/// Writes the archive whole or not at all. Gives what it left out that a person might miss.
+pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
+    let folder = archive.parent().context("the archive needs a file name")?;
+    let failed = || format!("cannot write {}", archive.display());
+    // Should it lie inside the profile, the suffix keeps the walk out of it.
+    let scratch =
+        tempfile::Builder::new().suffix(".tmp").tempdir_in(folder).with_context(failed)?;
+    let output = tempfile::NamedTempFile::new_in(&scratch).with_context(failed)?;
+    let file = output.reopen()?;
+    let mut packer = Packer {
+        home,
+        tar: tar::Builder::new(GzEncoder::new(&file, flate2::Compression::default())),
+        keys: keys_of(home)?,
+        scratch: scratch.path(),
+        replaced: archive.canonicalize().ok(),
+        left_out: Vec::new(),
+    };
+    packer.add_folder(Path::new(""))?;
+    packer
+        .tar
+        .into_inner()
+        .and_then(GzEncoder::finish)
+        .and_then(File::sync_all)
+        .with_context(failed)?;
+    let left_out = packer.left_out;
+    output.persist(archive).with_context(failed)?;
+    Ok(left_out)
+}
+
+/// A broken config is an error, since its keys could not be found.
+fn keys_of(home: &Home) -> Result<AhoCorasick> {
+    let config = Settings::load(home, &Env::default())?.config;
+    let variables = dotenv::load(home, &Env::default())?;
+    let secrets =
+        variables.iter().filter(|(name, value)| sensitivity(name, value) != Sensitivity::Plain);
+    let keys = secrets.map(|(_, value)| value.trim()).chain(config.inline_keys());
+    Ok(AhoCorasick::new(keys.filter(|key| key.len() >= SHORTEST_KEY && !key.contains("${")))?)
+}
+
+struct Packer<'a> {
+    home: &'a Home,
+    tar: tar::Builder<GzEncoder<&'a File>>,
+    keys: AhoCorasick,
+    scratch: &'a Path,
+    /// An earlier archive that this one takes the place of.
+    replaced: Option<PathBuf>,
+    left_out: Vec<PathBuf>,
+}
+
+impl Packer<'_> {
+    fn add_folder(&mut self, relative: &Path) -> Result<()> {
+        let folder = self.home.join(relative);
+        let failed = || format!("cannot read {}", folder.display());
+        let mut header = header(&fs::metadata(&folder).with_context(failed)?, 0);
+        self.tar.append_data(
+            &mut header,
+            Path::new(self.home.name()).join(relative),
+            io::empty(),
+        )?;
+        let entries = fs::read_dir(&folder).with_context(failed)?;
+        let mut names = entries.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
+        names.sort();
+        names.iter().try_for_each(|name| self.add(&relative.join(name), &name.to_string_lossy()))
+    }
+
+    fn add(&mut self, relative: &Path, name: &str) -> Result<()> {
+        let (path, text) = (self.home.join(relative), relative.to_string_lossy());
+        let listed = |list: &str| list.split(' ').any(|item| item == text);
+        let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
+        let is_foreign = text == name && !self.home.is_named() && !listed(OF_THE_ROOT);
+        let is_runtime = RUNTIME.contains(&&*text) || text == "gateway.lock";
+        if is_litter(name) || is_side_file || is_foreign || is_runtime || holds_keys(name) {
+            return Ok(());
+        }
+        let holds_identity = IDENTITY.iter().any(|file| Path::new(file).starts_with(relative));
+        let found = match if holds_identity { path.metadata() } else { path.symlink_metadata() } {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            found => found.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let is_old_config = text.starts_with("config.") && text != "config.yaml";
+        if listed(WITH_LOGINS) || is_old_config || found.is_symlink() {
+            let is_empty = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
+            self.left_out.extend((!is_empty).then(|| relative.to_owned()));
+        } else if found.is_dir() {
+            self.add_folder(relative)?;
+        } else if found.is_file()
+            && (self.replaced.is_none() || path.canonicalize().ok() != self.replaced)
+        {
+            let added =
+                self.contents(&text, &path).and_then(|c| self.add_file(relative, &found, c));
+            added.with_context(|| format!("cannot export {}", path.display()))?;
+        }
+        Ok(())
+    }
+
+    fn contents(&self, relative: &str, path: &Path) -> Result<Box<dyn Read>> {
+        if relative == "config.yaml" {
+            let text = edit::without_secrets(&file::read(path)?.text)?;
+            return Ok(Box::new(io::Cursor::new(text)));
+        }
+        let Some((_, option)) = DATABASES.iter().find(|(name, _)| *name == relative) else {
+            return Ok(Box::new(File::open(path)?));
+        };
+        let copy = self.scratch.join(option.trim_start_matches('-'));
+        let mut command = Command::new(crate::daemon::launch::program()?);
+        command.arg("--home").arg(self.home.path()).arg(option).arg(&copy);
+        let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
+        let complaint = String::from_utf8_lossy(&done.stderr);
+        ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+        Ok(Box::new(File::open(copy)?))
+    }
+
+    /// Overwrites each known key by as many stars, which keeps a database's pages in place.
+    fn add_file(
+        &mut self,
+        relative: &Path,
+        found: &fs::Metadata,
+        contents: impl Read,
+    ) -> Result<()> {
+        let mut masked = BufWriter::new(tempfile::tempfile_in(self.scratch)?);
+        self.keys.try_stream_replace_all_with(contents, &mut masked, |_, key, out| {
+            out.write_all(&vec![b'*'; key.len()])
+        })?;
+        let mut masked = masked.into_inner()?;
+        let mut header = header(found, masked.stream_position()?);
+        masked.rewind()?;
+        let name = Path::new(self.home.name()).join(relative);
+        Ok(self.tar.append_data(&mut header, name, BufReader::new(masked))?)
+    }
+}
+
+fn holds_keys(name: &str) -> bool {
+    let is_template = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
+    (name.starts_with(".env") || name.ends_with(".env") || name.starts_with("auth.json"))
+        && !is_template
+}
+
+fn header(found: &fs::Metadata, size: u64) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(if found.is_dir() {
+        tar::EntryType::Directory
+    } else {
+        tar::EntryType::Regular
+    });
+    header.set_mode(found.mode() & 0o777);
+    header.set_mtime(found.mtime().max(0) as u64);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_size(size);
+    header
+}
