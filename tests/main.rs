@@ -3,4 +3,10 @@
 pub mod support;
 
 mod config;
+mod import;
+mod memory;
 mod profiles;
+mod prompts;
+mod python_hermes;
+mod sessions;
+mod skills;

@@ -19,6 +19,13 @@ pub fn line(question: &str) -> Result<String> {
     answer
 }
 
+/// Fails unless the answer is yes. For commands that take `--yes`.
+pub fn confirm(question: &str) -> Result<()> {
+    let answer = line(&format!("{question} [y/N]"))?.to_lowercase();
+    anyhow::ensure!(answer == "y" || answer == "yes", "nothing was done; --yes skips the question");
+    Ok(())
+}
+
 /// Like [`line`], but a terminal does not show what is typed, and a pipe is asked nothing.
 pub fn secret(question: &str) -> Result<String> {
     if !io::stdin().is_terminal() {

@@ -44,8 +44,14 @@ pub fn raw_stderr(bytes: impl AsRef<[u8]>) {
     _ = io::stderr().write_all(bytes.as_ref());
 }
 
-/// One line of JSON. What JSON allows bare but a terminal would act on is escaped too.
+/// One line of JSON.
 pub fn json(data: &impl Serialize) -> Result<()> {
+    raw(json_text(data)? + "\n");
+    Ok(())
+}
+
+/// What JSON allows bare but a terminal would act on is escaped too.
+pub fn json_text(data: &impl Serialize) -> Result<String> {
     let mut line = String::new();
     for c in serde_json::to_string(data)?.chars() {
         if inert::acts(c) {
@@ -54,9 +60,7 @@ pub fn json(data: &impl Serialize) -> Result<()> {
             line.push(c);
         }
     }
-    line.push('\n');
-    raw(line);
-    Ok(())
+    Ok(line)
 }
 
 /// Columns as wide as their widest cell.

@@ -46,11 +46,11 @@ pub fn sync(home: &Home) -> Result<Synced> {
 
 /// Gives a brand-new home the bundled skills. Any home that the Python program has used has a
 /// `skills` folder, and is left for `hermes update`.
-pub fn seed(home: &Home) -> Result<()> {
+pub fn seed(home: &Home) {
     if fs::symlink_metadata(home.join("skills")).is_err() && !home.join("state.db").exists() {
-        sync(home)?;
+        // Nothing depends on these skills, and `hermes update` says what keeps them out.
+        _ = sync(home);
     }
-    Ok(())
 }
 
 fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
@@ -93,8 +93,12 @@ fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
             None => lines.push(format!("{name}:{bundled}")),
         }
     }
-    if !before.lines().eq(&lines) {
-        document::write(&root.join(MANIFEST), (lines.join("\n") + "\n").as_bytes())?;
+    let after = lines.join("\n") + "\n";
+    if before.is_empty() {
+        // The first start of a home need not wait for the disk: lost lines are taken up again above.
+        fs::write(root.join(MANIFEST), after)?;
+    } else if !before.lines().eq(&lines) {
+        document::write(&root.join(MANIFEST), after.as_bytes())?;
     }
     Ok(synced)
 }

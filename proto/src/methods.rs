@@ -1,6 +1,7 @@
 //! Every method of the socket: one table ties each name to its parameters and its result.
 
 mod approval;
+mod archive;
 mod daemon;
 mod session;
 mod subagent;
@@ -9,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::approval::*;
+pub use self::archive::*;
 pub use self::daemon::*;
 pub use self::session::*;
 pub use self::subagent::*;
@@ -56,6 +58,8 @@ methods! {
     "session.pause": PauseSession => Paused,
     "session.resume": ResumeSession => Resumed,
     "session.delete": DeleteSession => Empty,
+    "session.search": SearchSessions => Matches,
+    "session.import": ImportSessions => Imported,
     "subagent.spawn": Spawn => Spawned,
     "subagent.list": ListSubagents => SubagentPage,
     "subagent.get": GetSubagent => Subagent,

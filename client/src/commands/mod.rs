@@ -10,9 +10,11 @@ mod pause;
 mod profile;
 mod resume;
 mod sessions;
+mod skills;
 mod spawn;
 mod steer;
 mod stop;
+mod update;
 mod wait;
 
 use anyhow::{Context, Result};
@@ -47,7 +49,7 @@ pub enum Command {
     Approve(approvals::ApproveArgs),
     /// Refuse a command
     Deny(approvals::DenyArgs),
-    /// Look at past and present sessions
+    /// List, search, export, delete and import sessions
     Sessions(sessions::Args),
     /// Start, stop and look at the profile's daemon
     Daemon(daemon::Args),
@@ -55,6 +57,10 @@ pub enum Command {
     Config(config::Args),
     /// Keep several isolated instances, each with its own settings, memory and daemon
     Profile(profile::Args),
+    /// List and read the profile's skills
+    Skills(skills::Args),
+    /// Sync the bundled skills into every profile, and restart outdated daemons
+    Update(update::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
     Demo(crate::demo::Args),
 }
@@ -82,6 +88,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Daemon(args) => daemon::run(args, app),
         Command::Config(args) => config::run(args, app),
         Command::Profile(args) => profile::run(args, app),
+        Command::Skills(args) => skills::run(args, app),
+        Command::Update(args) => block_on(update::run(args, app)),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }
 }

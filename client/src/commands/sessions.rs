@@ -1,5 +1,13 @@
 //! `hermes sessions`
 
+mod delete;
+mod export;
+mod import;
+mod markdown;
+mod prune;
+mod rename;
+mod search;
+
 use anyhow::Result;
 use hermes_proto::history::{Message, UserKind};
 use hermes_proto::ids::SessionId;
@@ -34,12 +42,31 @@ enum Action {
     },
     /// Show a session: its settings, conversation and subagents
     Show { id: SessionId },
+    /// Find sessions by what was said in them
+    Search(search::Args),
+    /// Give a session a title
+    Rename(rename::Args),
+    /// Write sessions as JSONL or Markdown
+    Export(export::Args),
+    /// Delete sessions
+    #[command(alias = "rm")]
+    Delete(delete::Args),
+    /// Delete the sessions that have long been unused
+    Prune(prune::Args),
+    /// Bring in the Python program's history from this home's state.db, which stays as it is
+    Import,
 }
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     match args.action.unwrap_or(Action::List { limit: None, live: false }) {
         Action::List { limit, live } => list(limit, live, app).await,
         Action::Show { id } => show(id, app).await,
+        Action::Search(args) => search::run(args, app).await,
+        Action::Rename(args) => rename::run(args, app).await,
+        Action::Export(args) => export::run(args, app).await,
+        Action::Delete(args) => delete::run(args, app).await,
+        Action::Prune(args) => prune::run(args, app).await,
+        Action::Import => import::run(app).await,
     }
 }
 

@@ -61,6 +61,7 @@ pub async fn connect(home: &Home) -> Result<Connection> {
 /// Returns once the new daemon listens, or has found that another holds the lock.
 pub async fn start(home: &Home, hold: bool) -> Result<()> {
     let program = program()?;
+    crate::skills::seed(home);
     let mut command = Command::new(&program);
     command.arg("--home").arg(home.path()).arg("--detached").args(hold.then_some("--hold"));
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());

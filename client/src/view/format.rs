@@ -26,8 +26,17 @@ pub fn ago(at: f64) -> String {
 
 /// The local time of day.
 pub fn clock(at: f64) -> String {
+    local(at, "%H:%M:%S")
+}
+
+/// The local date.
+pub fn day(at: f64) -> String {
+    local(at, "%Y-%m-%d")
+}
+
+fn local(at: f64, pattern: &str) -> String {
     let time = Timestamp::from_second(at as i64).unwrap_or_default();
-    time.to_zoned(TimeZone::system()).strftime("%H:%M:%S").to_string()
+    time.to_zoned(TimeZone::system()).strftime(pattern).to_string()
 }
 
 /// As `950`, `12.3k` or `1.2M`.

@@ -6,5 +6,6 @@ pub mod approval;
 pub mod format;
 pub mod live;
 pub mod log;
+pub mod progress;
 pub mod text;
 pub mod tree;

@@ -1,0 +1,54 @@
+//! A message as Markdown in which its text stays text.
+
+use hermes_proto::history::{Message, UserKind};
+use pulldown_cmark::{Event, Parser, Tag};
+
+use crate::inert;
+
+pub fn message(message: &Message) -> String {
+    match message {
+        Message::User(user) => match user.kind {
+            UserKind::Prompt => format!("### User\n\n{}", quoted(&user.text)),
+            UserKind::Goal => format!("### Goal\n\n{}", quoted(&user.text)),
+            UserKind::Steer => format!("### Steer\n\n{}", quoted(&user.text)),
+            UserKind::Results | UserKind::Notice => format!("### Hermes\n\n{}", fenced(&user.text)),
+        },
+        Message::Assistant(reply) => {
+            let calls = reply.tool_calls.iter();
+            let calls = calls
+                .map(|call| format!("Calls {}:\n\n{}", plain(&call.name), fenced(&call.arguments)));
+            format!("### Assistant\n\n{}{}", quoted(&reply.text), calls.collect::<String>())
+        }
+        Message::Tool(result) => {
+            format!("Result of {}:\n\n{}", plain(&result.tool), fenced(&result.text))
+        }
+    }
+}
+
+/// In a quote, a heading or an unclosed fence cannot pass for, or swallow, the next message. HTML
+/// and images are escaped, so that opening the export runs and fetches nothing.
+fn quoted(text: &str) -> String {
+    let quote: String =
+        inert::text(text.trim_end()).lines().map(|line| format!("> {line}\n")).collect();
+    let code = Parser::new(&quote).into_offset_iter();
+    let code =
+        code.filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
+    let defuse = |prose: &str| prose.replace('<', "&lt;").replace("![", "!\\[");
+    let (mut safe, mut done) = (String::new(), 0);
+    for (_, range) in code {
+        safe += &(defuse(&quote[done..range.start]) + &quote[range.clone()]);
+        done = range.end;
+    }
+    if text.trim().is_empty() { String::new() } else { safe + &defuse(&quote[done..]) + "\n" }
+}
+
+fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
+}
+
+pub fn plain(text: &str) -> String {
+    let escape = |c| "\\`*[<#".contains(c).then_some('\\').into_iter().chain([c]);
+    inert::line(text).chars().flat_map(escape).collect()
+}

@@ -1,0 +1,88 @@
+//! `hermes sessions prune`
+
+use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use hermes_proto::error::Kind;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{DeleteSession, ListSessions};
+use hermes_proto::session::Session;
+use serde_json::json;
+
+use crate::app::App;
+use crate::daemon::{self, Daemon};
+use crate::view::format;
+use crate::{ask, output};
+
+/// Deletions that are under way together share a commit.
+const AT_ONCE: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long a session must have been unused: days, or a time such as 12h, 30d or 8w
+    #[arg(long, value_name = "AGE", default_value = "90d", value_parser = seconds)]
+    older_than: f64,
+    /// Only show what would be deleted
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let cutoff = hermes_proto::now() - args.older_than;
+    let mut old = unused_since(&daemon, cutoff).await?;
+    if args.dry_run {
+        let row =
+            |s: &Session| [s.session_id.to_string(), format::day(s.updated_at), s.title.clone()];
+        return app.print(&json!({"sessions": old}), |_| match old.is_empty() {
+            true => note!("No session has been unused for that long."),
+            false => output::table(["SESSION", "LAST USED", "TITLE"], old.iter().map(row)),
+        });
+    }
+    if !args.yes && !old.is_empty() {
+        let (count, day) = (format::count(old.len(), "session"), format::day(cutoff));
+        ask::confirm(&format!("Delete {count}, last used on or before {day}, for good?"))?;
+        // One of them may have been taken up while the question stood.
+        let still = unused_since(&daemon, cutoff).await?;
+        let still: std::collections::HashSet<_> = still.into_iter().map(|s| s.session_id).collect();
+        old.retain(|session| still.contains(&session.session_id));
+    }
+    let deletions = stream::iter(old).map(|session| delete(&daemon, session.session_id));
+    let deleted: Vec<_> = deletions.buffered(AT_ONCE).try_collect().await?;
+    let deleted: Vec<_> = deleted.into_iter().flatten().collect();
+    app.print(&json!({"deleted": deleted}), |_| {
+        outln!("Deleted {}.", format::count(deleted.len(), "session"))
+    })
+}
+
+async fn unused_since(daemon: &Daemon, cutoff: f64) -> Result<Vec<Session>> {
+    let mut sessions = daemon.sessions(ListSessions::default()).await?;
+    sessions.retain(|s| s.updated_at <= cutoff && !s.status.is_live() && s.live_subagents == 0);
+    Ok(sessions)
+}
+
+/// None if it has gone, or been given work, since it was listed.
+async fn delete(daemon: &Daemon, id: SessionId) -> Result<Option<SessionId>> {
+    match daemon.call(DeleteSession { session_id: id.clone() }).await {
+        Err(error) if matches!(daemon::kind(&error), Some(Kind::WrongState | Kind::NotFound)) => {
+            Ok(None)
+        }
+        deleted => deleted.map(|_| Some(id)),
+    }
+}
+
+fn seconds(age: &str) -> Result<f64, &'static str> {
+    let number = age.trim_end_matches(char::is_alphabetic);
+    let unit = match &age[number.len()..] {
+        "s" => Some(1.0),
+        "m" => Some(60.0),
+        "h" => Some(3600.0),
+        "d" | "" => Some(86_400.0),
+        "w" => Some(604_800.0),
+        _ => None,
+    };
+    let seconds = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
+    seconds.filter(|seconds| *seconds >= 0.0).ok_or("give days, or a time such as 12h, 30d or 8w")
+}

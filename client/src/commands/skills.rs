@@ -1,0 +1,58 @@
+//! `hermes skills`
+
+use anyhow::Result;
+use hermes_proto::config::Settings;
+use hermes_proto::env::Env;
+use hermes_proto::skills::{self, Broken, Catalog, Skill};
+use hermes_proto::text::one_line;
+use serde_json::json;
+
+use crate::app::{App, hint};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List this profile's skills, and say which are broken
+    List,
+    /// Print a skill's SKILL.md
+    #[command(alias = "inspect")]
+    Show { name: String },
+}
+
+pub fn run(args: Args, app: &App) -> Result<()> {
+    let home = app.home()?;
+    let config = Settings::load(&home, &Env::of_this_process())?.config;
+    crate::skills::seed(&home);
+    let catalog = skills::discover(&home, &config);
+    match args.action.unwrap_or(Action::List) {
+        Action::List => app.print(&*catalog, |Catalog { skills, broken }| {
+            if skills.is_empty() {
+                let (folder, update) = (home.join("skills"), hint(&home, "update"));
+                note!("No skills in {}. `{update}` adds the bundled ones.", folder.display());
+            } else {
+                output::table(["NAME", "CATEGORY", "DESCRIPTION"], skills.iter().map(row));
+            }
+            for Broken { path, error } in broken {
+                note!("warning: {} is not loaded: {error}", path.display());
+            }
+        }),
+        Action::Show { name } => {
+            let skill = catalog.find(&name)?;
+            let text = skill.text()?;
+            let mut shown = json!(skill);
+            shown["content"] = text.as_str().into();
+            app.print(&shown, |_| outln!("{}", text.trim_end()))
+        }
+    }
+}
+
+fn row(Skill { about, category, .. }: &Skill) -> [String; 3] {
+    let category = category.as_deref().unwrap_or("-").to_owned();
+    [about.name.clone(), category, one_line(&about.description, 72)]
+}

@@ -1,0 +1,101 @@
+//! `hermes update`: brings every profile up to the installed programs. It downloads nothing.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::Result;
+use hermes_proto::VERSION;
+use hermes_proto::home::Home;
+use hermes_proto::lock::{self, Holder};
+use hermes_proto::methods::Shutdown;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::App;
+use crate::daemon::{Daemon, launch};
+use crate::exit::Exit;
+use crate::skills::{self, OPT_OUT_MARKER, Synced};
+
+const UPGRADE: &str = "To upgrade the programs, run `git pull && cargo install --locked --path .` \
+in your checkout of Hermes, and then `hermes update` again.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// As in the Python program; nothing is asked here
+    #[arg(long, short, hide = true)]
+    yes: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Updated {
+    name: String,
+    skills: Synced,
+    restarted: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<String>,
+}
+
+pub async fn run(_: Args, app: &App) -> Result<()> {
+    let mut updated = Vec::new();
+    // One profile's trouble does not hold up the others.
+    for home in Home::root()?.profiles() {
+        let mut this = Updated { name: home.name().to_owned(), ..Updated::default() };
+        match skills::sync(&home) {
+            Ok(synced) => this.skills = synced,
+            Err(error) => this.errors.push(format!("{error:#}")),
+        }
+        match restart_if_old(&home).await {
+            Ok(restarted) => this.restarted = restarted,
+            Err(error) => this.errors.push(format!("{error:#}")),
+        }
+        if !app.json {
+            this.print();
+        }
+        updated.push(this);
+    }
+    let report = json!({"version": VERSION, "profiles": updated, "upgrade": UPGRADE});
+    app.print(&report, |_| outln!("\nThis is Hermes {VERSION}. {UPGRADE}"))?;
+    if updated.iter().any(|profile| !profile.errors.is_empty()) {
+        return Err(Exit::Failed.into());
+    }
+    Ok(())
+}
+
+async fn restart_if_old(home: &Home) -> Result<bool> {
+    let Some(holder) = lock::holder(home) else { return Ok(false) };
+    let program = launch::program()?;
+    // An installer may keep a file's time of modification, but not its time of change.
+    let file = program.metadata()?;
+    if !is_older(&holder, file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9) {
+        return Ok(false);
+    }
+    super::daemon::end(home, holder, Shutdown { successor: Some(program) }).await?;
+    Daemon::open(home.clone()).await?;
+    Ok(true)
+}
+
+fn is_older(daemon: &Holder, installed_at: f64) -> bool {
+    let numbers = |version: &str| -> Vec<u64> {
+        version.split(['.', '-', '+']).map_while(|number| number.parse().ok()).collect()
+    };
+    // A daemon that has not signed its lock yet has only just started.
+    daemon.pid != 0
+        && (numbers(&daemon.version), daemon.started_at) < (numbers(VERSION), installed_at)
+}
+
+impl Updated {
+    fn print(&self) {
+        let Synced { skipped, added, updated, kept } = &self.skills;
+        let lists = [("added", added), ("updated", updated), ("kept your own", kept)];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let mut news: Vec<_> =
+            lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))).collect();
+        news.extend(skipped.then(|| format!("skills skipped ({OPT_OUT_MARKER})")));
+        news.extend(self.restarted.then(|| "restarted its daemon".to_owned()));
+        if !news.is_empty() {
+            outln!("{}: {}", self.name, news.join("; "));
+        } else if self.errors.is_empty() {
+            outln!("{}: up to date", self.name);
+        }
+        self.errors.iter().for_each(|error| note!("error: {}: {error}", self.name));
+    }
+}

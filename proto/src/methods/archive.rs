@@ -1,0 +1,60 @@
+//! `session.search` and `session.import`. Each does a bounded amount of work, and says if it must be
+//! called again.
+
+use super::{params, results};
+use crate::env::Env;
+use crate::ids::AgentId;
+use crate::session::Session;
+
+params! {
+    pub struct SearchSessions {
+        /// Words that must all be in one message; `"…"` makes a phrase. Titles are searched too.
+        pub query: String,
+        /// 20 if absent; at most 1000.
+        pub limit: Option<u32>,
+    }
+
+    /// One step of importing the home's `state.db`.
+    pub struct ImportSessions {
+        /// The last step's `next_cursor`.
+        pub cursor: Option<u64>,
+        /// The keys in it are masked, as are those in the home's files.
+        pub env: Option<Env>,
+    }
+}
+
+results! {
+    pub struct Matches {
+        /// Newest activity first.
+        pub sessions: Vec<Match>,
+        /// About how many messages are not indexed yet. Until it is 0, there are no `sessions`.
+        pub unindexed: u64,
+    }
+
+    pub struct Match {
+        #[serde(flatten)]
+        pub session: Session,
+        /// Whose history has the first message that matches.
+        pub agent_id: AgentId,
+        /// From that message; empty if only the title matches.
+        pub snippet: String,
+        /// How many messages match.
+        pub hits: u32,
+    }
+
+    /// The first five count what this step did.
+    pub struct Imported {
+        pub sessions: u64,
+        pub subagents: u64,
+        pub messages: u64,
+        /// Messages that were dropped, added or mended to make a history valid.
+        pub repairs: u64,
+        /// Old sessions that are empty, here already, or were continued here.
+        pub skipped: u64,
+        /// How many old sessions have been dealt with, and how many there are.
+        pub done: u64,
+        pub total: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_cursor: Option<u64>,
+    }
+}
