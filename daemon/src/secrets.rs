@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 
 /// A shorter value is a placeholder, and masking it would mangle ordinary text.
 const SHORTEST_SECRET: usize = 8;

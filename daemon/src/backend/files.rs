@@ -72,6 +72,8 @@ pub struct Search {
     pub root: PathBuf,
     /// Which files, in the syntax of `.gitignore`.
     pub glob: Option<String>,
+    /// Whether to enter hidden files and folders, other than `.git`.
+    pub hidden: bool,
     /// A regular expression for lines. Without one, the files themselves are reported.
     pub pattern: Option<String>,
     /// How many lines around each match to report.

@@ -1,16 +1,24 @@
 //! The table of tools, and the one way to call them. Each tool has a file of its own.
 
 mod arguments;
+mod clarify;
 pub mod contract;
 pub mod delegate_task;
+mod draft;
+mod file_access;
+pub mod guard;
 mod memory;
+mod patch;
 mod process;
+mod read_file;
 mod result;
+mod search_files;
 mod skill_manage;
 mod skill_view;
 mod skills_list;
 mod terminal;
 pub mod toolsets;
+mod write_file;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -28,9 +36,13 @@ use crate::epoch::ToolSpec;
 
 /// In the order in which a model is told of them.
 const TOOLS: &[&dyn Tool] = &[
-    // One row a tool.
     &terminal::Terminal,
     &process::Process,
+    &read_file::ReadFile,
+    &write_file::WriteFile,
+    &patch::Patch,
+    &search_files::SearchFiles,
+    &clarify::Clarify,
     &memory::Memory,
     &skills_list::SkillsList,
     &skill_view::SkillView,

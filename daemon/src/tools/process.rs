@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::terminal::output_budget;
-use super::{Arguments, Context, Outcome, Output, Tool};
+use super::{Arguments, Context, Outcome, Output, Tool, guard};
 use crate::backend::capture::{json_head, json_tail};
 use crate::backend::jobs::Job;
 
@@ -76,6 +76,11 @@ impl Tool for Process {
         let request: Request = arguments.parse()?;
         let jobs = cx.backend.jobs().of(cx.agent);
         let job = || find(&jobs, request.session_id.as_deref());
+        if matches!(request.action, Action::Write | Action::Submit)
+            && let Some(held) = guard::input(cx, &job()?.command, &request.data).await?
+        {
+            return Ok(held);
+        }
         let result = match request.action {
             Action::List => {
                 json!({"processes": Value::from_iter(jobs.iter().map(|job| poll(job, 200)))})

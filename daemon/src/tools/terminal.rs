@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Context, Outcome, Output, Tool, result};
+use super::{Arguments, Context, Outcome, Output, Tool, guard, result};
 use crate::backend::capture::{Capture, Cut};
 use crate::backend::jobs::Interest;
 use crate::backend::watch::Watch;
@@ -69,13 +69,17 @@ impl Tool for Terminal {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         request.check(cx)?;
+        let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
+        if let Some(held) = guard::command(cx, &request.command, workdir).await? {
+            return Ok(held);
+        }
         let command = Command {
             agent: cx.agent,
             text: &request.command,
             workspace: cx.workspace,
             env: cx.env,
             shell: cx.shell,
-            workdir: request.workdir.as_deref().filter(|path| !path.trim().is_empty()),
+            workdir,
             input: request.background,
             pty: request.pty,
         };

@@ -61,8 +61,7 @@ pub fn run(
                 ControlFlow::Continue(())
             })
         };
-        let names_hidden = |glob: &str| glob.split('/').any(|part| part.starts_with('.'));
-        let hidden = search.glob.as_deref().is_some_and(names_hidden);
+        let hidden = search.hidden;
         let mut walk = Walk {
             off_limits,
             hidden,

@@ -1,0 +1,173 @@
+//! Commands that delete, move and write files.
+
+use std::path::{Path, PathBuf};
+
+use super::places::{is_disk, normal};
+use super::rules::Rule;
+use super::script::Walker;
+use super::word::{Options, Word, among};
+
+const WIPES: &str = "it would wipe the root, a system folder or a home directory";
+const WIPES_BY_MISTAKE: &str =
+    "a variable in it is not set, so it would wipe the root, a system folder or a home directory";
+
+impl Walker<'_> {
+    pub fn file_program(&mut self, name: &str, arguments: &[Word]) {
+        let read = |valued| Options::read(arguments, valued);
+        match name {
+            "cd" | "pushd" | "popd" => {
+                self.cwd = match read("").operands.first() {
+                    None if name == "cd" => self.scene.places.user_homes.first().cloned(),
+                    Some(to) if to.known_from == 0 && to.text != "-" => self.path(&to.text),
+                    _ => None,
+                };
+            }
+            "rm" | "unlink" | "rmdir" | "shred" | "rimraf" => {
+                let options = read("");
+                if name == "shred" {
+                    self.flag(Rule::Shred);
+                }
+                let recursive = name == "rimraf" || options.has("-r -R --recursive");
+                if recursive {
+                    self.flag(Rule::RecursiveDelete);
+                }
+                for target in options.operands {
+                    self.removes(target);
+                    if recursive {
+                        self.deletes_tree(target);
+                    }
+                }
+            }
+            "cp" | "mv" | "install" | "ln" | "rsync" | "scp" => self.copy(name, arguments),
+            "tee" | "touch" | "truncate" | "mkdir" | "sponge" => {
+                read("-s -r -d -m --size").operands.into_iter().for_each(|file| self.writes(file));
+            }
+            "sed" => {
+                let options = read("-e -f --expression --file");
+                let files =
+                    options.operands.iter().skip(usize::from(!options.has("-e -f --expression")));
+                files.filter(|_| options.has("-i --in-place")).for_each(|file| self.writes(file));
+            }
+            "dd" => {
+                let outputs = arguments.iter().filter_map(|word| word.text.strip_prefix("of="));
+                outputs.for_each(|file| self.writes_path(file));
+            }
+            "chmod" | "chown" | "chgrp" => {
+                let options = read("");
+                if name == "chmod" && is_world_writable(options.operand(0)) {
+                    self.flag(Rule::WorldWritable);
+                } else if name != "chmod" && options.has("-R --recursive") {
+                    self.flag(Rule::RecursiveChown);
+                }
+                // A mode such as `-x` reads as an option.
+                let skipped = usize::from(options.operands.len() > 1);
+                options.operands.into_iter().skip(skipped).for_each(|file| self.removes(file));
+            }
+            "tar" => {
+                let options = read("-C -f --directory --file");
+                let extracts = options.has("-x --extract") || options.operand(0).starts_with('x');
+                self.writes_path(
+                    options.value("-C --directory").filter(|_| extracts).unwrap_or_default(),
+                );
+            }
+            "unzip" => self.writes_path(read("-d").value("-d").unwrap_or_default()),
+            "ssh-keygen" => {
+                let options = read("-f -F -R -t -b -C -N");
+                if !options.has("-l -y -F") {
+                    match options.value("-f") {
+                        Some(file) => self.writes_path(file),
+                        None => self.flag(Rule::CredentialFile),
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn copy(&mut self, name: &str, arguments: &[Word]) {
+        let valued = match name {
+            "rsync" | "scp" => "-e -i -F --exclude --include",
+            "install" => "-t -m -o -g --target-directory",
+            _ => "-t --target-directory",
+        };
+        let options = Options::read(arguments, valued);
+        let deletes = arguments.iter().any(|word| word.text.starts_with("--del"));
+        if name == "rsync" && options.has("-n --dry-run") {
+            return;
+        } else if name == "rsync" && deletes {
+            self.flag(Rule::BulkDelete);
+        }
+        let into = options.value("-t --target-directory").filter(|_| valued.starts_with("-t"));
+        let (destination, sources) = match (into, options.operands.split_last()) {
+            (Some(folder), _) => (folder, &options.operands[..]),
+            (None, Some((last, sources))) if !sources.is_empty() => (last.text.as_str(), sources),
+            _ => return,
+        };
+        self.writes_path(destination);
+        for source in sources {
+            self.writes_path(&format!("{destination}/{}", source.name()));
+            if name == "mv" {
+                self.removes(source);
+            }
+        }
+    }
+
+    pub fn deletes_tree(&mut self, target: &Word) {
+        let vital =
+            |text: &str| self.path(text).is_some_and(|path| self.scene.places.is_vital(&path));
+        // However the script has set it.
+        let home = among("$HOME ${HOME}", target.text.trim_end_matches(['/', '*']));
+        if home || vital(&target.text) {
+            self.refuse(WIPES);
+        } else if target.if_unset.as_deref().is_some_and(vital) {
+            self.refuse(WIPES_BY_MISTAKE);
+        }
+    }
+
+    pub fn writes(&mut self, file: &Word) {
+        self.writes_path(&file.text);
+    }
+
+    pub fn writes_path(&mut self, file: &str) {
+        let Some(path) = self.path(file) else { return };
+        if is_disk(&path) {
+            self.refuse("it would write to a raw disk");
+        } else if let Some(rule) = self.scene.places.rule_for_writing(&path) {
+            self.flag(rule);
+        }
+    }
+
+    fn removes(&mut self, file: &Word) {
+        self.writes(file);
+        if let Some(rule) =
+            self.path(&file.text).and_then(|path| self.scene.places.rule_for_removing(&path))
+        {
+            self.flag(rule);
+        }
+    }
+
+    /// None if it is not known in which folder the path starts.
+    fn path(&self, text: &str) -> Option<PathBuf> {
+        let (first, rest) = text.split_once('/').unwrap_or((text, ""));
+        let places = &self.scene.places;
+        let path = match first.trim_matches(['{', '}']).replace("${", "$").as_str() {
+            _ if text.is_empty() => return None,
+            "" => Path::new(text).to_owned(),
+            "$HOME" => places.user_homes.first()?.join(rest),
+            "$HERMES_HOME" => places.hermes.join(rest),
+            first if first.starts_with(['$', '`', '<', '>', '~']) => return None,
+            _ => self.cwd.as_ref()?.join(text),
+        };
+        path.is_absolute().then(|| normal(&path))
+    }
+}
+
+fn is_world_writable(mode: &str) -> bool {
+    let symbolic = |clause: &str| {
+        clause
+            .split_once(['+', '='])
+            .is_some_and(|(who, what)| who.contains(['o', 'a']) && what.contains('w'))
+    };
+    u32::from_str_radix(mode, 8)
+        .map_or_else(|_| mode.split(',').any(symbolic), |mode| mode & 0o2 != 0)
+}

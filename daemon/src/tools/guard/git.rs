@@ -1,0 +1,78 @@
+//! Git commands that lose work.
+
+use std::path::Path;
+
+use super::rules::Rule;
+use super::script::Walker;
+use super::word::{Options, Word, among};
+
+impl Walker<'_> {
+    pub fn git(&mut self, arguments: &[Word]) {
+        let (_, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
+        let Some((action, arguments)) = rest.split_first() else { return };
+        self.record("git", rest);
+        if action.known_from > 0 {
+            self.flag(Rule::ComputedCommand);
+        } else if let Some(rule) = rule(&action.text, arguments) {
+            self.flag(rule);
+        }
+    }
+}
+
+fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
+    let valued = match action {
+        "checkout" | "switch" => "-b -B -c -C --orphan",
+        "clean" => "-e --exclude",
+        "push" => "-o --push-option",
+        "restore" => "-s --source",
+        "stash" => "-m --message",
+        _ => "",
+    };
+    let options = Options::read(arguments, valued);
+    let (first, force) = (options.operand(0), options.has("-f --force"));
+    let dry_run = options.has("-n --dry-run");
+    let (rule, trips) = match action {
+        _ if options.has("-h --help") => return None,
+        "push" => {
+            let refspec = options.operands.iter().any(|word| word.text.starts_with(['+', ':']));
+            let flag = options.has("--force-with-lease -d --delete --mirror --prune");
+            (Rule::GitForcePush, (force || flag || refspec) && !dry_run)
+        }
+        "reset" => (Rule::GitResetHard, options.has("--hard")),
+        "clean" => (Rule::GitClean, !dry_run),
+        "restore" => {
+            (Rule::GitRestore, !options.has("-S --staged") || options.has("-W --worktree"))
+        }
+        "checkout" => (Rule::GitRestore, force || names_files(&options)),
+        "switch" => (Rule::GitRestore, force || options.has("--discard-changes")),
+        "rm" => (Rule::GitRestore, force && !dry_run && !options.has("--cached")),
+        "checkout-index" => (Rule::GitRestore, force),
+        "worktree" => (Rule::GitRestore, force && first == "remove"),
+        "submodule" => (Rule::GitRestore, force && among("deinit update", first)),
+        "stash" => (Rule::GitStash, !among("list show pop apply branch create store", first)),
+        "branch" => {
+            (Rule::GitDeleteBranch, options.has("-D") || (force && options.has("-d --delete")))
+        }
+        "update-ref" => (Rule::GitDeleteBranch, options.has("-d")),
+        "filter-branch" | "filter-repo" | "prune" => (Rule::GitDropHistory, !dry_run),
+        "reflog" => (Rule::GitDropHistory, among("expire delete", first) && !dry_run),
+        "gc" => (
+            Rule::GitDropHistory,
+            options.value("--prune").is_some_and(|age| among("now all", age)),
+        ),
+        _ => return None,
+    };
+    trips.then_some(rule)
+}
+
+/// Only git knows whether one operand is a branch or a file, so this goes by its looks.
+fn names_files(options: &Options<'_>) -> bool {
+    let first = options.operand(0);
+    let extension = Path::new(first).extension().and_then(|extension| extension.to_str());
+    let like_a_file =
+        extension.is_some_and(|end| end != "x" && end.chars().all(char::is_alphabetic));
+    let like_a_path = first.starts_with(['.', '/']) || first.ends_with('/') || first.contains('*');
+    let many = options.operands.len() > 1 || options.after_dashes > 0;
+    !options.has("-b -B -t --track")
+        && (many || like_a_file || like_a_path || options.has("-p --patch"))
+}

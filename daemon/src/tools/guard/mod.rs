@@ -1,0 +1,185 @@
+//! Decides whether a call may run, must ask a person, or is refused whatever the policy.
+//!
+//! This guards against mistakes. It is no boundary: a script can do what its command line hides.
+
+#[cfg(test)]
+mod cases;
+mod files;
+mod git;
+mod pattern;
+mod places;
+mod programs;
+mod rules;
+mod script;
+mod word;
+mod wrappers;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use hermes_proto::config::Config;
+use hermes_proto::session::ApprovalKind;
+use hermes_proto::text::head;
+use serde_json::json;
+
+use self::places::Places;
+use self::rules::Rule;
+use self::script::{Scene, Stream};
+use super::file_access::{absolute, shell_home};
+use super::{Context, Outcome, Output, Question};
+
+/// A longer command is examined on a blocking thread.
+const QUICK_COMMAND: usize = 2048;
+const LONGEST_SHOWN_CHANGE: usize = 4000;
+
+/// Checks a shell command. None lets it run.
+pub async fn command(
+    cx: &Context<'_>,
+    text: &str,
+    workdir: Option<&str>,
+) -> Result<Option<Outcome>> {
+    let mut scene = scene(cx);
+    let mut shown = text.to_owned();
+    if let Some(workdir) = workdir {
+        scene.cwd = absolute(cx, workdir)?;
+        shown = format!("# in {}\n{text}", scene.cwd.display());
+    }
+    let owned = text.to_owned();
+    let report = examine(text.len(), move || script::examine(&owned, &Stream::Nothing, &scene));
+    Ok(outcome(cx, judge(&report.await?, text, cx.config), || shown))
+}
+
+/// Checks what is typed into the running command `program`, if that is a shell or the like.
+pub async fn input(cx: &Context<'_>, program: &str, data: &str) -> Result<Option<Outcome>> {
+    let (scene, owned, typed) = (scene(cx), program.to_owned(), data.to_owned());
+    let report = examine(program.len() + data.len(), move || typed_into(&owned, typed, &scene));
+    let verdict = judge(&report.await?, data, cx.config);
+    Ok(outcome(cx, verdict, || format!("# typed into {program}\n{data}")))
+}
+
+/// Checks a change that a file tool is about to make. None lets it go ahead.
+pub fn file_changes(
+    cx: &Context<'_>,
+    paths: &BTreeSet<PathBuf>,
+    description: impl FnOnce() -> String,
+) -> Option<Outcome> {
+    let places = places(cx);
+    let rules = paths.iter().filter_map(|path| places.rule_for_writing(path));
+    let rules: BTreeSet<Rule> = rules.filter(|rule| !allowed(*rule, cx.config)).collect();
+    let verdict = if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) };
+    outcome(cx, verdict, || {
+        // The files come first, so that no cut hides one.
+        let guarded = paths.iter().filter(|path| places.rule_for_writing(path).is_some());
+        let heading: String =
+            guarded.map(|path| format!("# changes {}\n", path.display())).collect();
+        let whole = cx.masker.mask(&description()).into_owned();
+        match head(&whole, LONGEST_SHOWN_CHANGE) {
+            shown if shown == whole => heading + shown,
+            shown => format!("{heading}{shown}\n[and {} more bytes]", whole.len() - shown.len()),
+        }
+    })
+}
+
+/// What a look at a script turned up.
+#[derive(Debug, Default)]
+struct Report {
+    /// Each with the simple command that trips it.
+    findings: Vec<(Rule, Arc<str>)>,
+    refusal: Option<&'static str>,
+    /// Every simple command, without quotes, and again without each wrapper such as `sudo`.
+    commands: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Run,
+    Ask(BTreeSet<Rule>),
+    Refuse(String),
+}
+
+async fn examine(size: usize, work: impl FnOnce() -> Report + Send + 'static) -> Result<Report> {
+    Ok(if size <= QUICK_COMMAND { work() } else { tokio::task::spawn_blocking(work).await? })
+}
+
+/// What the input adds to what the program was let through with.
+fn typed_into(program: &str, data: String, scene: &Scene) -> Report {
+    let before = script::examine(program, &Stream::Nothing, scene);
+    let mut after = script::examine(program, &Stream::Text(data), scene);
+    // One line of a longer construct does not parse.
+    after.findings.retain(|found| found.0 != Rule::Unparsed && !before.findings.contains(found));
+    after
+}
+
+fn judge(report: &Report, text: &str, config: &Config) -> Verdict {
+    let text = text.trim();
+    if let Some(cause) = report.refusal {
+        return Verdict::Refuse(format!("{cause}. Hermes never runs this, under any policy"));
+    }
+    for denied in &config.approvals.deny {
+        let lower = denied.to_lowercase();
+        let mut commands = report.commands.iter().map(String::as_str).chain([text]);
+        if commands.any(|command| pattern::matches(&lower, &command.to_lowercase())) {
+            return Verdict::Refuse(format!(
+                "the user forbids `{denied}` (approvals.deny); do not try it in another form"
+            ));
+        }
+    }
+    let listed = |command: &str| {
+        // `/tmp/*` is not meant to cover `/tmp/../home`.
+        let covers = |entry: &String| !command.contains("..") && pattern::matches(entry, command);
+        config
+            .command_allowlist
+            .iter()
+            .any(|entry| entry == command || entry == text || covers(entry))
+    };
+    let open = report
+        .findings
+        .iter()
+        .filter(|(rule, command)| !allowed(*rule, config) && !listed(command));
+    let rules: BTreeSet<Rule> = open.map(|(rule, _)| *rule).collect();
+    if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) }
+}
+
+fn allowed(rule: Rule, config: &Config) -> bool {
+    config.command_allowlist.iter().any(|entry| rule.is_called(entry))
+}
+
+fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -> Option<Outcome> {
+    match verdict {
+        Verdict::Run => None,
+        Verdict::Ask(_) if cx.approved => None,
+        Verdict::Ask(rules) => Some(Outcome::Ask(Question {
+            kind: ApprovalKind::Command,
+            command: shown(),
+            reason: rules.iter().map(|rule| rule.reason()).collect::<Vec<_>>().join("; "),
+            rules: rules.iter().map(|rule| rule.name().to_owned()).collect(),
+            choices: Vec::new(),
+        })),
+        Verdict::Refuse(cause) => Some(blocked(&cause).into()),
+    }
+}
+
+/// The result of a call that was not let through.
+pub fn blocked(cause: &str) -> Output {
+    let error = format!("BLOCKED: {cause}.");
+    let result = json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"});
+    Output { failed: true, ..Output::json(&result) }
+}
+
+fn scene(cx: &Context<'_>) -> Scene {
+    let mut env = cx.env.clone();
+    env.retain(|name, _| !cx.shell.unset.contains(name));
+    env.extend(cx.shell.exported.0.clone());
+    Scene { places: places(cx), cwd: cx.cwd(), env }
+}
+
+fn places(cx: &Context<'_>) -> Places {
+    let homes = [shell_home(cx).ok(), hermes_proto::home::user_home().ok()];
+    Places {
+        user_homes: homes.into_iter().flatten().collect(),
+        hermes: cx.home.own_root(),
+        workspace: cx.workspace.to_owned(),
+    }
+}

@@ -1,0 +1,172 @@
+//! What the guard knows of other programs: the system's, databases, clouds and Hermes itself.
+
+use super::rules::Rule;
+use super::script::{Stream, Walker};
+use super::word::{Options, Word, among};
+use super::wrappers::located;
+
+const SHUTS_DOWN: &str = "it would shut the machine down";
+const DATABASE_CLIENTS: &str =
+    "clickhouse-client duckdb mariadb mongo mongosh mysql psql redis-cli sqlcmd sqlite3";
+
+impl Walker<'_> {
+    /// Returns what the program prints.
+    pub fn program(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
+        match name {
+            "echo" | "printf" => return printed_text(name, arguments),
+            "which" => return located(arguments),
+            "pgrep" | "pidof" => return Stream::Pids,
+            "cat" if arguments.iter().all(|word| word.text == "-") => return input.clone(),
+            "cat" if arguments.iter().all(|word| word.source == Stream::Nothing) => {
+                return Stream::Local;
+            }
+            "curl" | "wget" | "http" | "xh" => return self.download(name, arguments),
+            "git" => self.git(arguments),
+            "kill" => self.kill(arguments),
+            _ if among(DATABASE_CLIENTS, name) => {
+                let typed = if let Stream::Text(text) = input { text.as_str() } else { "" };
+                if arguments.iter().map(|word| word.text.as_str()).chain([typed]).any(drops_data) {
+                    self.flag(Rule::DropData);
+                }
+            }
+            _ => {
+                let options = Options::read(arguments, "-p --profile --context --namespace");
+                if let Some(cause) = refusal(name, &options) {
+                    self.refuse(cause);
+                } else if let Some(rule) = rule(name, arguments, &options) {
+                    self.flag(rule);
+                }
+                self.file_program(name, arguments);
+            }
+        }
+        Stream::Unknown
+    }
+
+    fn download(&mut self, name: &str, arguments: &[Word]) -> Stream {
+        let output = if name == "wget" { "-O --output-document" } else { "-o --output" };
+        let options = Options::read(arguments, output);
+        let file = options.value(output).filter(|file| *file != "-");
+        self.writes_path(file.unwrap_or_default());
+        let named_by_url = file.is_none() && (name == "wget" || options.has("-O --remote-name"));
+        let urls = options.operands.iter().filter(|_| named_by_url).map(|url| url.text.as_str());
+        let names = urls.chain(file).filter_map(|path| path.rsplit('/').next());
+        self.downloads.extend(names.map(str::to_owned));
+        Stream::Download
+    }
+
+    fn kill(&mut self, arguments: &[Word]) {
+        // As the first argument, `-1` is a signal.
+        let probes = arguments.first().is_some_and(|first| among("-0 -l -L", &first.text));
+        if !probes && arguments.iter().skip(1).any(|word| word.text == "-1") {
+            self.refuse("it would kill every process of the user");
+        } else if !probes && arguments.iter().any(|word| word.source == Stream::Pids) {
+            self.flag(Rule::KillByName);
+        }
+    }
+}
+
+pub fn deletes(program: &str) -> bool {
+    among("rm unlink shred", program)
+}
+
+fn refusal(name: &str, options: &Options<'_>) -> Option<&'static str> {
+    match name {
+        "shutdown" | "reboot" | "halt" | "poweroff" => Some(SHUTS_DOWN),
+        "init" | "telinit" if options.has_operand("0 6") => Some(SHUTS_DOWN),
+        "systemctl" if among("poweroff reboot halt kexec", options.operand(0)) => Some(SHUTS_DOWN),
+        _ if among("mkfs mke2fs", name) || name.starts_with("mkfs.") => {
+            Some("it would format a file system")
+        }
+        _ => None,
+    }
+}
+
+fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
+    let (first, second) = (options.operand(0), options.operand(1));
+    let says = |words| options.has_operand(words);
+    let (rule, trips) = match name {
+        "hermes" => return hermes(first, second).filter(|_| !options.has("-h --help")),
+        "pkill" | "killall" | "killall5" => (Rule::KillByName, !options.has("-0 -l")),
+        "systemctl" | "service" => {
+            (Rule::StopService, says("stop restart try-restart disable mask kill isolate"))
+        }
+        "crontab" => (Rule::StartupFile, !options.has("-l")),
+        "fdisk" | "sfdisk" | "gdisk" | "sgdisk" | "parted" => {
+            (Rule::Disk, !options.has("-l --list"))
+        }
+        "mount" | "umount" | "swapoff" | "wipefs" | "blkdiscard" | "mkswap" | "lvremove"
+        | "vgremove" | "pvremove" | "cryptsetup" => (Rule::Disk, !arguments.is_empty()),
+        "zfs" | "zpool" => (Rule::Disk, first == "destroy"),
+        "useradd" | "userdel" | "usermod" | "groupdel" | "deluser" | "passwd" | "chpasswd"
+        | "visudo" => (Rule::SystemChange, true),
+        "iptables" | "ip6tables" => (Rule::SystemChange, !options.has("-L -S -C --list")),
+        "ufw" | "nft" => (Rule::SystemChange, !among("status list", first)),
+        "apt" | "apt-get" | "dnf" | "yum" => {
+            (Rule::SystemChange, among("remove purge autoremove", first))
+        }
+        "dropdb" => (Rule::DropData, true),
+        "docker" | "podman" | "docker-compose" => {
+            let volumes = says("down") && options.has("-v --volumes");
+            (
+                Rule::ContainerData,
+                second == "prune" || volumes || (first == "volume" && among("rm remove", second)),
+            )
+        }
+        "kubectl" | "oc" => {
+            (Rule::CloudDelete, says("delete drain") && !says("exec") && !options.has("--dry-run"))
+        }
+        "helm" => (Rule::CloudDelete, says("uninstall delete")),
+        "terraform" | "tofu" | "pulumi" => {
+            let destroys = arguments.iter().any(|word| word.text == "-destroy");
+            (Rule::CloudDelete, first == "destroy" || (first == "apply" && destroys))
+        }
+        "aws" => {
+            let deletes = second.starts_with("delete-") || second.starts_with("terminate-");
+            (Rule::CloudDelete, deletes || among("rm rb", second) || options.has("--delete"))
+        }
+        "gcloud" | "az" => (Rule::CloudDelete, says("delete rm")),
+        "gh" => (Rule::CloudDelete, among("repo release", first) && second == "delete"),
+        _ => return None,
+    };
+    trips.then_some(rule)
+}
+
+/// `approve`, `spawn` and the like need no rule: the daemon refuses them to an agent.
+fn hermes(command: &str, action: &str) -> Option<Rule> {
+    match command {
+        "config" if among("set unset edit migrate", action) => Some(Rule::HermesConfig),
+        "profile" if among("use delete rename import", action) => Some(Rule::HermesConfig),
+        "sessions" if among("delete prune", action) => Some(Rule::HermesConfig),
+        "setup" | "migrate" => Some(Rule::HermesConfig),
+        "daemon" | "gateway" if among("stop restart install uninstall", action) => {
+            Some(Rule::HermesControl)
+        }
+        "update" => Some(Rule::HermesControl),
+        _ => None,
+    }
+}
+
+fn printed_text(name: &str, arguments: &[Word]) -> Stream {
+    let decoration = |word: &&Word| {
+        among("-n -e -E -ne", &word.text) || (name == "printf" && word.text.starts_with("%s"))
+    };
+    let words: Vec<_> =
+        arguments.iter().skip_while(decoration).map(|word| word.text.as_str()).collect();
+    let text = words.join(if name == "echo" { " " } else { "\n" }).replace("\\n", "\n");
+    // Other escapes can spell anything.
+    if text.contains("\\x") || text.contains("\\0") { Stream::Unknown } else { Stream::Text(text) }
+}
+
+fn drops_data(code: &str) -> bool {
+    code.to_lowercase().split(';').any(|statement| {
+        let words = statement.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+        let pair = |first, seconds| {
+            words.windows(2).any(|pair| pair[0] == first && among(seconds, pair[1]))
+        };
+        pair("drop", "table database schema")
+            || (pair("delete", "from") && !words.contains(&"where"))
+            || words.first() == Some(&"truncate")
+            || words.iter().any(|word| among("flushall flushdb dropdatabase", word))
+    })
+}

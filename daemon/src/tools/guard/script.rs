@@ -1,0 +1,387 @@
+//! Walking the syntax tree of a bash script to each simple command, with its input and redirects.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hermes_proto::env::Env;
+use hermes_proto::text::head;
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+use super::Report;
+use super::places::Places;
+use super::rules::Rule;
+use super::word::{Variables, Word};
+
+const LONGEST_SCRIPT: usize = 1 << 20;
+const DEEPEST: usize = 200;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// What cannot be read might hide what is denied, so it cannot be left to the policy.
+const TOO_COMPLEX: &str =
+    "the command is too long or nested too deeply to check; put it in a file with write_file";
+
+/// Where a script starts out.
+pub struct Scene {
+    pub places: Places,
+    pub cwd: PathBuf,
+    pub env: Env,
+}
+
+/// What flows through a pipe, or out of a substitution.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Stream {
+    #[default]
+    Nothing,
+    Text(String),
+    /// A file's content or a tool's shell set-up. To run it is like running a script.
+    Local,
+    /// The ids of processes that were found by name.
+    Pids,
+    Download,
+    Unknown,
+}
+
+impl Stream {
+    pub fn and(self, next: Self) -> Self {
+        match (self, next) {
+            (Self::Nothing, only) | (only, Self::Nothing) => only,
+            (Self::Download, _) | (_, Self::Download) => Self::Download,
+            (Self::Text(first), Self::Text(second)) => Self::Text(first + "\n" + &second),
+            _ => Self::Unknown,
+        }
+    }
+}
+
+pub fn examine(script: &str, input: &Stream, scene: &Scene) -> Report {
+    let mut walker = Walker {
+        scene,
+        report: Report::default(),
+        cwd: Some(scene.cwd.clone()),
+        variables: Variables::default(),
+        downloads: Vec::new(),
+        current: Arc::default(),
+        parsed: 0,
+        sourced: false,
+        remote: false,
+        depth: 0,
+        deadline: Instant::now() + TIME_LIMIT,
+    };
+    if script.contains('$') {
+        walker.variables.notice(script);
+    }
+    if let Stream::Text(typed) = input {
+        walker.variables.notice(typed);
+        // Earlier input may have set variables and changed the directory.
+        (walker.sourced, walker.cwd) = (true, None);
+    }
+    walker.script(script, input);
+    walker.report
+}
+
+pub struct Walker<'a> {
+    pub scene: &'a Scene,
+    pub report: Report,
+    /// None after a `cd` to an unknown place.
+    pub cwd: Option<PathBuf>,
+    pub variables: Variables,
+    /// Names of the files that the script has fetched.
+    pub downloads: Vec<String>,
+    /// The simple command being examined, as written.
+    pub current: Arc<str>,
+    pub sourced: bool,
+    /// Within the command of an `ssh`.
+    pub remote: bool,
+    /// Bytes so far, over all nested scripts.
+    parsed: usize,
+    depth: usize,
+    deadline: Instant,
+}
+
+impl Walker<'_> {
+    pub fn flag(&mut self, rule: Rule) {
+        let findings = self.report.findings.iter().rev();
+        let mut own = findings.take_while(|(_, command)| Arc::ptr_eq(command, &self.current));
+        if !own.any(|(found, _)| *found == rule) {
+            self.report.findings.push((rule, self.current.clone()));
+        }
+    }
+
+    /// What is never done to this machine may be done to another, with leave.
+    pub fn refuse(&mut self, cause: &'static str) {
+        if self.remote { self.flag(Rule::SystemChange) } else { self.report.refusal = Some(cause) }
+    }
+
+    /// Goes a level down, unless that is past the limits.
+    pub fn deeper(&mut self, work: impl FnOnce(&mut Self) -> Stream) -> Stream {
+        if self.depth >= DEEPEST || Instant::now() > self.deadline {
+            self.report.refusal = Some(TOO_COMPLEX);
+            return Stream::Unknown;
+        }
+        self.depth += 1;
+        let printed = work(self);
+        self.depth -= 1;
+        printed
+    }
+
+    pub fn script(&mut self, script: &str, input: &Stream) -> Stream {
+        // The parser reads a line that starts with a backslash, as `\rm` does, as more arguments.
+        let script = &script.replace("\n\\", "\n \\");
+        self.parsed += script.len();
+        let within_limits = script.len() <= LONGEST_SCRIPT && self.parsed <= 4 * LONGEST_SCRIPT;
+        let Some(tree) = within_limits.then(|| parse(script, self.deadline)).flatten() else {
+            self.report.refusal = Some(TOO_COMPLEX);
+            return Stream::Unknown;
+        };
+        let (outer, cwd) = (std::mem::take(&mut self.current), self.cwd.clone());
+        if tree.root_node().has_error() {
+            self.flag(Rule::Unparsed);
+            // Bash may run what the parser lost, so each piece is also read by itself.
+            let pieces = script.split(['\n', ';', '&', '|', '(', ')', '`']).map(str::trim);
+            for piece in pieces.filter(|piece| !piece.is_empty() && piece.len() < script.len()) {
+                self.deeper(|walker| walker.script(piece, &Stream::Nothing));
+            }
+        }
+        let printed = self.visit(tree.root_node(), script, input, &[]);
+        (self.current, self.cwd) = (outer, cwd);
+        printed
+    }
+
+    /// The parser hangs the redirects of a list's last command on the list, so they are handed down.
+    pub fn visit(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        input: &Stream,
+        redirects: &[Node<'_>],
+    ) -> Stream {
+        self.deeper(|walker| match node.kind() {
+            "redirected_statement" => {
+                let body = node.child_by_field_name("body");
+                let own = children(node).into_iter().filter(|child| Some(*child) != body);
+                let all: Vec<_> = own.chain(redirects.iter().copied()).collect();
+                match body {
+                    Some(body) => walker.visit(body, script, input, &all),
+                    None => walker.redirected(script, input, &all, |_, _, _| Stream::Nothing),
+                }
+            }
+            "list" | "pipeline" | "negated_command" => walker.chain(node, script, input, redirects),
+            "command" => walker.command(node, script, input, redirects),
+            _ => walker.redirected(script, input, redirects, |walker, input, _| {
+                walker.compound(node, script, input)
+            }),
+        })
+    }
+
+    fn chain(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        input: &Stream,
+        redirects: &[Node<'_>],
+    ) -> Stream {
+        // `a && b && c` nests to the left, and may be longer than the stack is deep.
+        let mut parts = children(node);
+        parts.reverse();
+        while let Some(first) =
+            parts.pop_if(|first| node.kind() == "list" && first.kind() == "list")
+        {
+            parts.extend(children(first).into_iter().rev());
+        }
+        let mut printed = Stream::Nothing;
+        for (index, part) in parts.iter().rev().enumerate() {
+            let redirects = if index + 1 == parts.len() { redirects } else { &[] };
+            printed = match node.kind() {
+                "pipeline" if index > 0 => self.visit(*part, script, &printed, redirects),
+                _ => printed.and(self.visit(*part, script, input, redirects)),
+            };
+        }
+        printed
+    }
+
+    fn compound(&mut self, node: Node<'_>, script: &str, input: &Stream) -> Stream {
+        let field = |name| node.child_by_field_name(name);
+        let text = |node: Option<Node<'_>>| node.map_or("", |node| &script[node.byte_range()]);
+        match node.kind() {
+            "variable_assignment" => {
+                let value =
+                    field("value").map(|value| self.word(value, script)).unwrap_or_default();
+                if !text(Some(node)).contains("+=") {
+                    self.variables.assign(text(field("name")), value);
+                }
+                return Stream::Nothing;
+            }
+            "file_redirect" => {
+                return self.redirected(script, input, &[node], |_, _, _| Stream::Local);
+            }
+            "function_definition" => {
+                let (name, body) = (text(field("name")), text(field("body")));
+                let body: String = body.split_whitespace().collect();
+                if body.trim_start_matches(['{', '(']).starts_with(&format!("{name}|{name}&")) {
+                    self.refuse("it is a fork bomb");
+                }
+            }
+            _ => {}
+        }
+        let own_shell =
+            matches!(node.kind(), "subshell" | "command_substitution" | "process_substitution");
+        let cwd = own_shell.then(|| self.cwd.clone());
+        let parts = children(node).into_iter();
+        let printed =
+            parts.fold(Stream::Nothing, |all, part| all.and(self.visit(part, script, input, &[])));
+        if let Some(cwd) = cwd {
+            self.cwd = cwd;
+        }
+        printed
+    }
+
+    fn command(
+        &mut self,
+        node: Node<'_>,
+        script: &str,
+        input: &Stream,
+        outer: &[Node<'_>],
+    ) -> Stream {
+        let (mut words, mut redirects, mut printed) = (Vec::new(), Vec::new(), Stream::Nothing);
+        for part in children(node) {
+            match part.kind() {
+                "file_redirect" | "herestring_redirect" => redirects.push(part),
+                // An assignment here is for this command's environment only.
+                "variable_assignment" => {
+                    part.child_by_field_name("value").map(|value| self.word(value, script));
+                }
+                "subshell" => printed = self.visit(part, script, input, &[]),
+                _ => match self.word(part, script) {
+                    word if word.splits && word.known_from == 0 => {
+                        words.extend(word.text.split_whitespace().map(Word::plain));
+                    }
+                    word => words.push(word),
+                },
+            }
+        }
+        redirects.extend(outer);
+        self.redirected(script, input, &redirects, |walker, input, more_words| {
+            // Words after a redirect are not in the text, so no pattern may vouch for them.
+            let written = if more_words.is_empty() { &script[node.byte_range()] } else { "" };
+            let outer = std::mem::replace(&mut walker.current, written.into());
+            words.extend(more_words);
+            let printed = printed.and(walker.run(&words, input));
+            walker.current = outer;
+            printed
+        })
+    }
+
+    /// Checks the redirects, and runs `body` with its input and the arguments that stand among them.
+    fn redirected(
+        &mut self,
+        script: &str,
+        input: &Stream,
+        redirects: &[Node<'_>],
+        body: impl FnOnce(&mut Self, &Stream, Vec<Word>) -> Stream,
+    ) -> Stream {
+        let (mut own_input, mut words, mut sequel) = (None, Vec::new(), Vec::new());
+        let mut queue: Vec<_> = redirects.iter().rev().copied().collect();
+        while let Some(redirect) = queue.pop() {
+            let parts =
+                children(redirect).into_iter().filter(|part| part.kind() != "file_descriptor");
+            if redirect.kind() == "heredoc_redirect" {
+                let mut literal = false;
+                for part in parts {
+                    match part.kind() {
+                        "heredoc_start" => {
+                            literal = script[part.byte_range()].contains(['\'', '"', '\\'])
+                        }
+                        "heredoc_body" => {
+                            own_input = Some(self.here_document(part, script, literal))
+                        }
+                        "file_redirect" | "herestring_redirect" => queue.push(part),
+                        "word" | "string" | "raw_string" => words.push(self.word(part, script)),
+                        _ => sequel.push(part),
+                    }
+                }
+                continue;
+            }
+            let mut parts =
+                parts.map(|part| self.word(part, script)).collect::<Vec<_>>().into_iter();
+            let target = parts.next().unwrap_or_default();
+            words.extend(parts);
+            let operator = redirect.children(&mut redirect.walk()).find(|part| !part.is_named());
+            match operator.map_or("", |operator| operator.kind()) {
+                "<<<" if target.source == Stream::Nothing => {
+                    own_input = Some(Stream::Text(target.text))
+                }
+                "<" if target.source == Stream::Nothing => own_input = Some(Stream::Local),
+                "<<<" | "<" => own_input = Some(target.source),
+                ">&" if target.text.bytes().all(|byte| byte.is_ascii_digit()) => {}
+                operator if operator.contains('>') => self.writes(&target),
+                _ => {}
+            }
+        }
+        let printed = body(self, own_input.as_ref().unwrap_or(input), words);
+        // The rest of the line after `<<EOF`.
+        sequel.into_iter().fold(printed, |printed, part| match part.kind() {
+            "pipeline" => self.visit(part, script, &printed, &[]),
+            _ => printed.and(self.visit(part, script, input, &[])),
+        })
+    }
+
+    /// Unless its delimiter is quoted, bash runs what it has in `$(…)` and in backticks, such as the
+    /// commands that a Markdown text quotes. The parser finds only some of these.
+    fn here_document(&mut self, body: Node<'_>, script: &str, literal: bool) -> Stream {
+        let text = &script[body.byte_range()];
+        let mut rest = if literal { "" } else { text };
+        while let Some(at) = rest.find(['\\', '`', '$']) {
+            let (found, after) = (rest.as_bytes()[at], &rest[at + 1..]);
+            let end = match found {
+                b'`' => after.find('`'),
+                b'$' if after.starts_with('(') && !after.starts_with("((") => {
+                    closing_parenthesis(after)
+                }
+                _ => None,
+            };
+            rest = match end {
+                Some(end) => {
+                    let inner = &after[usize::from(found == b'$')..end];
+                    self.deeper(|walker| walker.script(inner, &Stream::Nothing));
+                    &after[end + 1..]
+                }
+                None if found == b'\\' => &after[after.ceil_char_boundary(1)..],
+                None => after,
+            };
+        }
+        Stream::Text(text.to_owned())
+    }
+}
+
+fn closing_parenthesis(text: &str) -> Option<usize> {
+    let mut open = 0;
+    head(text, 64 << 10).bytes().position(|byte| {
+        open += i32::from(byte == b'(') - i32::from(byte == b')');
+        open == 0
+    })
+}
+
+fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+fn parse(script: &str, deadline: Instant) -> Option<Tree> {
+    thread_local! {
+        static PARSER: RefCell<Parser> = {
+            let mut parser = Parser::new();
+            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits");
+            RefCell::new(parser)
+        };
+    }
+    let mut in_time = |_: &ParseState| match Instant::now() < deadline {
+        true => ControlFlow::Continue(()),
+        false => ControlFlow::Break(()),
+    };
+    let mut read = |at: usize, _| script.as_bytes().get(at..).unwrap_or_default();
+    PARSER.with_borrow_mut(|parser| {
+        parser.reset();
+        let options = ParseOptions::new().progress_callback(&mut in_time);
+        parser.parse_with_options(&mut read, None, Some(options))
+    })
+}

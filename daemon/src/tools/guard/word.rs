@@ -1,0 +1,301 @@
+//! A word of a command as its program will see it, as far as that can be known beforehand, and
+//! reading a list of words as options and operands.
+
+use std::collections::HashMap;
+
+use tree_sitter::Node;
+
+use super::script::{Stream, Walker};
+
+/// Variables that bash sets by itself.
+const OWN_VARIABLES: &str = "DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME HOSTNAME HOSTTYPE \
+    IFS LINENO MACHTYPE MAPFILE OLDPWD OPTARG OPTIND OSTYPE PIPESTATUS PPID PWD RANDOM REPLY SECONDS \
+    SHELL SHLVL SRANDOM UID";
+/// Keeps a script that doubles a variable again and again small.
+const LONGEST_VALUE: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Word {
+    /// Without quotes, and with known variables put in. Other expansions stay as written.
+    pub text: String,
+    /// Where in `text` the last unknown part ends; 0 if all is known.
+    pub known_from: usize,
+    /// `text` without its variables that are set nowhere, if it has any.
+    pub if_unset: Option<String>,
+    /// What the commands substituted into it print.
+    pub source: Stream,
+    /// An unquoted variable made it, so the shell splits it.
+    pub splits: bool,
+}
+
+impl Word {
+    pub fn plain(text: &str) -> Self {
+        Self { text: text.to_owned(), ..Self::default() }
+    }
+
+    /// The last part of a path.
+    pub fn name(&self) -> &str {
+        self.text.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn has_known_name(&self) -> bool {
+        self.known_from == 0 || self.text[self.known_from..].contains('/')
+    }
+
+    fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        if let Some(if_unset) = &mut self.if_unset {
+            if_unset.push_str(text);
+        }
+    }
+
+    fn push_unknown(&mut self, text: &str) {
+        self.push(text);
+        self.known_from = self.text.len();
+    }
+}
+
+/// What is known of a script's variables without running it.
+#[derive(Default)]
+pub struct Variables {
+    /// How often each name stands without a `$`, which is wherever it might be set.
+    mentions: HashMap<String, usize>,
+    assigned: HashMap<String, String>,
+}
+
+impl Variables {
+    pub fn notice(&mut self, script: &str) {
+        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        for name in script.split(|c| !in_name(c)).filter(|name| !name.is_empty()) {
+            let at = name.as_ptr().addr() - script.as_ptr().addr();
+            let (before, after) = (&script[..at], &script[at + name.len()..]);
+            let read = before.ends_with('$') || before.ends_with("${");
+            if !read || after.starts_with(":=") || after.starts_with('=') {
+                *self.mentions.entry(name.to_owned()).or_default() += 1;
+            }
+        }
+    }
+
+    pub fn assign(&mut self, name: &str, value: Word) {
+        if value.known_from == 0 && value.text.len() <= LONGEST_VALUE {
+            self.assigned.insert(name.to_owned(), value.text);
+        }
+    }
+}
+
+enum Value {
+    Known(String),
+    Unset,
+    Unknown,
+}
+
+impl Walker<'_> {
+    /// Also examines the commands that are substituted into the word.
+    pub fn word(&mut self, node: Node<'_>, script: &str) -> Word {
+        let mut word = Word::default();
+        self.add_part(node, script, false, &mut word);
+        word
+    }
+
+    fn add_part(&mut self, node: Node<'_>, script: &str, quoted: bool, word: &mut Word) {
+        let text = &script[node.byte_range()];
+        match node.kind() {
+            "word" => {
+                let tilde = word.text.is_empty() || word.text.ends_with('=');
+                let rest =
+                    text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+                match (rest.filter(|_| tilde), self.scene.places.user_homes.first()) {
+                    (Some(rest), Some(home)) => {
+                        word.push(&(home.to_string_lossy() + &*unescape(rest, false)))
+                    }
+                    _ => word.push(&unescape(text, false)),
+                }
+            }
+            "raw_string" => word.push(text.trim_matches('\'')),
+            "ansi_c_string" => {
+                let inner = text.trim_start_matches('$').trim_matches('\'').replace("\\n", "\n");
+                if inner.contains('\\') { word.push_unknown(&inner) } else { word.push(&inner) }
+            }
+            "string" => {
+                let mut from = node.start_byte() + 1;
+                let end = (node.end_byte() - usize::from(text.ends_with('"'))).max(from);
+                let between = |from, to| unescape(script.get(from..to).unwrap_or_default(), true);
+                for part in node.named_children(&mut node.walk()) {
+                    if part.kind() != "string_content" {
+                        word.push(&between(from, part.start_byte()));
+                        // The parser counts the space before an expansion as a part of it.
+                        let written = &script[part.byte_range()];
+                        word.push(&written[..written.len() - written.trim_start().len()]);
+                        self.add_part(part, script, true, word);
+                        from = part.end_byte();
+                    }
+                }
+                word.push(&between(from, end));
+            }
+            "command_name" | "concatenation" | "translated_string" => {
+                for part in node.children(&mut node.walk()) {
+                    self.add_part(part, script, quoted, word);
+                }
+            }
+            "simple_expansion" | "expansion" => match self.expand(text.trim_start()) {
+                Value::Known(value) => {
+                    word.push(&value);
+                    word.splits |= !quoted;
+                }
+                Value::Unset => {
+                    word.if_unset.get_or_insert_with(|| word.text.clone());
+                    word.text.push_str(text.trim_start());
+                    word.known_from = word.text.len();
+                }
+                Value::Unknown => self.add_unknown(node, script, word),
+            },
+            _ if node.named_child_count() == 0 => word.push(text),
+            _ => self.add_unknown(node, script, word),
+        }
+    }
+
+    fn add_unknown(&mut self, node: Node<'_>, script: &str, word: &mut Word) {
+        word.push_unknown(script[node.byte_range()].trim_start());
+        let printed = self.visit(node, script, &Stream::Nothing, &[]);
+        word.source = std::mem::take(&mut word.source).and(printed);
+    }
+
+    /// Knows `$NAME`, `${NAME}`, `${NAME:?}` and `${NAME:-plain}`.
+    fn expand(&self, text: &str) -> Value {
+        let inner = text.trim_start_matches(['$', '{']).trim_end_matches('}');
+        let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let (name, operation) = inner.split_at(end.unwrap_or(inner.len()));
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || inner.contains(['$', '`']) {
+            return Value::Unknown;
+        }
+        match (self.value_of(name), operation.strip_prefix(":-")) {
+            (value, _) if operation.is_empty() => value,
+            (Value::Unset, Some(default)) if !default.contains(['"', '\'', '~']) => {
+                Value::Known(default.into())
+            }
+            (Value::Known(value), default)
+                if !value.is_empty() && (default.is_some() || operation.starts_with(":?")) =>
+            {
+                Value::Known(value)
+            }
+            _ => Value::Unknown,
+        }
+    }
+
+    fn value_of(&self, name: &str) -> Value {
+        let Variables { mentions, assigned } = &self.variables;
+        let known = |value: Option<&String>| value.cloned().map_or(Value::Unknown, Value::Known);
+        match (mentions.get(name), self.scene.env.get(name)) {
+            (Some(1), _) => known(assigned.get(name)),
+            (Some(_), _) => Value::Unknown,
+            _ if name == "PWD" => {
+                known(self.cwd.as_ref().map(|cwd| cwd.display().to_string()).as_ref())
+            }
+            (None, Some(value)) => known(Some(value).filter(|value| value.len() <= LONGEST_VALUE)),
+            _ if among(OWN_VARIABLES, name) || name.starts_with("BASH") => Value::Unknown,
+            // A file that the script reads in may set it.
+            _ if self.sourced || self.remote => Value::Unknown,
+            (None, None) => Value::Unset,
+        }
+    }
+}
+
+fn unescape(text: &str, quoted: bool) -> String {
+    let (mut plain, mut chars) = (String::new(), text.chars().peekable());
+    while let Some(c) = chars.next() {
+        let escapes = |next: &char| c == '\\' && (!quoted || "$`\"\\\n".contains(*next));
+        match chars.next_if(escapes) {
+            Some('\n') => {}
+            escaped => plain.push(escaped.unwrap_or(c)),
+        }
+    }
+    plain
+}
+
+/// Whether `name` is one of these names, which have spaces between them.
+pub fn among(names: &str, name: &str) -> bool {
+    names.split_ascii_whitespace().any(|known| known == name)
+}
+
+/// A program's arguments, read as `getopt` would.
+#[derive(Default)]
+pub struct Options<'a> {
+    /// Each as `-x` or `--name`, with its value.
+    given: Vec<(String, Option<&'a str>)>,
+    pub operands: Vec<&'a Word>,
+    /// How many operands follow a `--`.
+    pub after_dashes: usize,
+}
+
+impl<'a> Options<'a> {
+    /// `valued` are the options that take a value. They may stand anywhere.
+    pub fn read(mut words: &'a [Word], valued: &str) -> Self {
+        let mut options = Self::default();
+        loop {
+            let rest = options.take_leading(words, valued);
+            if words[..words.len() - rest.len()].last().is_some_and(|last| last.text == "--") {
+                options.operands.extend(rest);
+                options.after_dashes = rest.len();
+                return options;
+            }
+            let Some((operand, rest)) = rest.split_first() else { return options };
+            options.operands.push(operand);
+            words = rest;
+        }
+    }
+
+    /// The options before the first operand, and the words from there on.
+    pub fn leading(words: &'a [Word], valued: &str) -> (Self, &'a [Word]) {
+        let mut options = Self::default();
+        let rest = options.take_leading(words, valued);
+        (options, rest)
+    }
+
+    fn take_leading(&mut self, mut words: &'a [Word], valued: &str) -> &'a [Word] {
+        while let [word, rest @ ..] = words
+            && let Some(letters) = word.text.strip_prefix('-').filter(|letters| !letters.is_empty())
+        {
+            words = rest;
+            let mut next = || words.split_off_first().map(|word| word.text.as_str());
+            if letters == "-" {
+                break;
+            } else if letters.starts_with('-') {
+                self.given.push(match word.text.split_once('=') {
+                    Some((name, value)) => (name.to_owned(), Some(value)),
+                    None => (word.text.clone(), among(valued, &word.text).then(next).flatten()),
+                });
+                continue;
+            }
+            for (at, letter) in letters.char_indices() {
+                let (name, attached) = (format!("-{letter}"), &letters[at + letter.len_utf8()..]);
+                if among(valued, &name) {
+                    self.given
+                        .push((name, if attached.is_empty() { next() } else { Some(attached) }));
+                    break;
+                }
+                self.given.push((name, None));
+            }
+        }
+        words
+    }
+
+    /// Whether one of these is given. A long option may be cut short.
+    pub fn has(&self, names: &str) -> bool {
+        let means =
+            |given: &str, name: &str| given == name || (given.len() > 3 && name.starts_with(given));
+        self.given.iter().any(|(given, _)| names.split(' ').any(|name| means(given, name)))
+    }
+
+    pub fn value(&self, names: &str) -> Option<&'a str> {
+        self.given.iter().rev().find(|(given, _)| among(names, given)).and_then(|(_, value)| *value)
+    }
+
+    /// An operand's text, or "" if there are fewer.
+    pub fn operand(&self, index: usize) -> &'a str {
+        self.operands.get(index).map_or("", |word| &word.text)
+    }
+
+    pub fn has_operand(&self, names: &str) -> bool {
+        self.operands.iter().any(|word| among(names, &word.text))
+    }
+}

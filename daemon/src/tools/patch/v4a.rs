@@ -1,0 +1,192 @@
+//! Reading the V4A patch format.
+
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::text::one_line;
+
+const MOST_FILES: usize = 200;
+const MOST_HUNKS: usize = 1000;
+
+#[derive(Debug)]
+pub struct Section {
+    pub path: String,
+    pub move_to: Option<String>,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Add(String),
+    Delete,
+    Update(Vec<Hunk>),
+}
+
+#[derive(Debug, Default)]
+pub struct Hunk {
+    /// Lines above the change, outermost first, such as the head of its class and of its method.
+    pub anchors: Vec<String>,
+    pub lines: Vec<(Mark, String)>,
+    pub at_end: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mark {
+    Keep,
+    Remove,
+    Add,
+}
+
+pub fn parse(patch: &str) -> Result<Vec<Section>> {
+    let lines: Vec<&str> = patch.trim_start_matches('\u{feff}').lines().collect();
+    let is = |line: &str, name| directive(line).is_some_and(|(found, _)| found == name);
+    // What stands around the patch, such as a code fence, is no part of it.
+    let start = lines.iter().position(|line| is(line, "begin patch")).unwrap_or(0);
+    let mut sections = Vec::new();
+    let mut ended = false;
+    // Empty lines are blank lines of the file only if more of its lines follow.
+    let mut blanks = 0;
+    for (index, &line) in lines
+        .iter()
+        .enumerate()
+        .filter(|&(index, line)| index >= start || directive(line).is_some())
+    {
+        let read = match directive(line) {
+            Some((name, value)) => {
+                (blanks, ended) = (0, name == "end patch");
+                read_directive(&name, value, &mut sections)
+            }
+            None if ended => Ok(()),
+            None if line.is_empty() => {
+                blanks += 1;
+                Ok(())
+            }
+            None => read_line(line, std::mem::take(&mut blanks), sections.last_mut()),
+        };
+        read.with_context(|| format!("line {} of the patch, `{}`", index + 1, one_line(line, 80)))?;
+    }
+    ensure!(
+        !sections.is_empty(),
+        "the patch has no `*** Update File: PATH`, Add File or Delete File"
+    );
+    ensure!(sections.len() <= MOST_FILES, "a patch may change {MOST_FILES} files; split it");
+    let mut count = 0;
+    for section in &mut sections {
+        if let Action::Update(hunks) = &mut section.action {
+            hunks.retain(|hunk| !hunk.lines.is_empty());
+            let changes =
+                hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.0 != Mark::Keep);
+            ensure!(changes || section.move_to.is_some(), "{} has no + or - line", section.path);
+            count += hunks.len();
+        }
+    }
+    ensure!(count <= MOST_HUNKS, "a patch may have {MOST_HUNKS} hunks; split it");
+    Ok(sections)
+}
+
+/// `*** Update File: a` gives `update file` and `a`.
+fn directive(line: &str) -> Option<(String, &str)> {
+    let rest = line.strip_prefix("***")?;
+    let (name, value) = rest.split_once(':').unwrap_or((rest, ""));
+    Some((name.trim_matches([' ', '\t', '*']).to_lowercase(), value.trim()))
+}
+
+fn read_directive(name: &str, value: &str, sections: &mut Vec<Section>) -> Result<()> {
+    let path = |text: &str| match text.trim() {
+        "" => bail!("the path is missing"),
+        path => Ok(path.to_owned()),
+    };
+    let (from, move_to, action) = match (name, sections.last_mut()) {
+        ("begin patch" | "end patch", _) => return Ok(()),
+        ("add file", _) => (value, None, Action::Add(String::new())),
+        ("delete file", _) => (value, None, Action::Delete),
+        ("update file", _) => (value, None, Action::Update(Vec::new())),
+        ("move file", _) => {
+            let (from, to) = value.split_once("->").context("write `*** Move File: OLD -> NEW`")?;
+            (from, Some(path(to)?), Action::Update(Vec::new()))
+        }
+        ("move to", Some(Section { move_to: to @ None, action: Action::Update(_), .. })) => {
+            *to = Some(path(value)?);
+            return Ok(());
+        }
+        ("end of file", Some(section)) => {
+            if let Action::Update(hunks) = &mut section.action
+                && let Some(hunk) = hunks.last_mut()
+            {
+                hunk.at_end = true;
+            }
+            return Ok(());
+        }
+        _ => bail!("expected `*** Update File: PATH`, Add File, Delete File or Move File"),
+    };
+    sections.push(Section { path: path(from)?, move_to, action });
+    Ok(())
+}
+
+/// `blanks` empty lines came before this one.
+fn read_line(line: &str, blanks: usize, section: Option<&mut Section>) -> Result<()> {
+    // A diff's remark that the file ends without a newline, which is kept in any case.
+    if line.starts_with("\\ No newline") {
+        return Ok(());
+    }
+    match section.map(|section| &mut section.action) {
+        None => bail!("a patch starts with `*** Update File: PATH`, Add File or Delete File"),
+        Some(Action::Delete) => ensure!(line.starts_with('-'), "Delete File takes no lines"),
+        Some(Action::Add(content)) if content.is_empty() && line.starts_with("@@") => {}
+        Some(Action::Add(content)) => {
+            let text = line.strip_prefix('+').context("each line of a new file starts with +")?;
+            content.extend([&"\n".repeat(blanks), text, "\n"]);
+        }
+        Some(Action::Update(hunks)) => {
+            let anchor = line.strip_prefix("@@");
+            let over = |hunk: &Hunk| hunk.at_end || (anchor.is_some() && !hunk.lines.is_empty());
+            let mut hunk = hunks.pop_if(|hunk| !over(hunk)).unwrap_or_default();
+            if let Some(anchor) = anchor {
+                let anchor = anchor.trim().trim_end_matches("@@").trim();
+                hunk.anchors.extend((!anchor.is_empty()).then(|| anchor.to_owned()));
+            } else {
+                let (mark, text) = match line.split_at_checked(1) {
+                    Some(("+", text)) => (Mark::Add, text),
+                    Some(("-", text)) => (Mark::Remove, text),
+                    Some((" ", text)) => (Mark::Keep, text),
+                    // The leading space was forgotten. If the line is not in the file, that shows.
+                    _ => (Mark::Keep, line),
+                };
+                let blanks = if hunk.lines.is_empty() { 0 } else { blanks };
+                hunk.lines.extend(std::iter::repeat_n((Mark::Keep, String::new()), blanks));
+                hunk.lines.push((mark, text.to_owned()));
+            }
+            hunks.push(hunk);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fenced_patch_with_crlf_and_every_kind_of_section_is_read() {
+        let patch = "```\n*** Begin Patch\n*** Add File: a\n+1\n\n+2\n\n*** Delete File: b\n\
+            *** Move File: c -> d\n*** Update File: e\n*** Move to: f\n*** End Patch\n```\n";
+        let sections = parse(&patch.replace('\n', "\r\n")).unwrap();
+        let moves: Vec<_> =
+            sections.iter().map(|s| (s.path.as_str(), s.move_to.as_deref())).collect();
+        assert_eq!(moves, [("a", None), ("b", None), ("c", Some("d")), ("e", Some("f"))]);
+        assert!(matches!(&sections[0].action, Action::Add(content) if content == "1\n\n2\n"));
+    }
+
+    #[test]
+    fn a_malformed_patch_is_refused_with_its_line() {
+        for (patch, expected) in [
+            ("", "the patch has no"),
+            ("--- a/x\n+++ b/x\n", "line 1 of the patch, `--- a/x`: a patch starts with"),
+            ("*** Add File: a\nplain\n", "line 2 of the patch, `plain`: each line"),
+            ("*** Update File:\n", "the path is missing"),
+            ("*** Update File: a\n context\n", "a has no + or - line"),
+            ("*** Rename File: a\n", "expected `*** Update File"),
+        ] {
+            let error = format!("{:#}", parse(patch).unwrap_err());
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}
