@@ -92,6 +92,7 @@ impl SessionOptions {
             provider: self.provider.clone(),
             toolsets: self.toolsets.as_deref().map(names),
             approval_policy: self.policy.chosen(),
+            env: Some(daemon.env()),
         };
         let routed = update.model.is_some() || update.provider.is_some();
         if routed || update.toolsets.is_some() || update.approval_policy.is_some() {

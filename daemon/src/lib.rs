@@ -1,14 +1,18 @@
-//! `hermesd`. Each floor imports only from those listed after it.
+//! `hermesd`. Its floors, and what each may know, are mapped in `docs/architecture.md`.
 
+mod agent;
 mod backend;
 mod epoch;
+mod journal;
 mod memory;
 mod model;
+mod process;
+mod rpc;
 mod screen;
 mod secrets;
+mod session;
 mod shell_state;
+mod sync;
 mod tools;
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
-}
+pub use process::main;

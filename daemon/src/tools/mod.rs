@@ -32,6 +32,7 @@ use serde_json::Value;
 
 pub use self::arguments::Arguments;
 pub use self::contract::{Context, Outcome, Output, Question};
+pub use self::delegate_task::Delegate;
 use crate::epoch::ToolSpec;
 
 /// In the order in which a model is told of them.
@@ -43,6 +44,7 @@ const TOOLS: &[&dyn Tool] = &[
     &patch::Patch,
     &search_files::SearchFiles,
     &clarify::Clarify,
+    &delegate_task::DelegateTask,
     &memory::Memory,
     &skills_list::SkillsList,
     &skill_view::SkillView,

@@ -41,6 +41,7 @@ sections! {
     Agent {
         max_turns: u32 [1..] = 90,
         api_max_retries: u32 = 3,
+        restart_drain_timeout: f64 = 10.0,
         disabled_toolsets: Vec<String>,
     }
 

@@ -83,6 +83,8 @@ params! {
         pub provider: Option<String>,
         pub toolsets: Option<Vec<String>>,
         pub approval_policy: Option<ApprovalPolicy>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
     }
 
     /// Ends the root's turn. Its subagents go on in the background.

@@ -29,7 +29,7 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
          environment_probe gateway_auto_continue_freshness gateway_notify_interval gateway_timeout \
          gateway_timeout_warning image_input_mode intent_ack_continuation \
          local_stream_stale_timeout max_verify_nudges parallel_tool_call_guidance personalities \
-         reasoning_effort reasoning_overrides restart_drain_timeout service_tier system_prompt \
+         reasoning_effort reasoning_overrides service_tier system_prompt \
          task_completion_guidance tool_use_enforcement verbose verify_guidance verify_on_stop",
     ),
     (

@@ -1,0 +1,123 @@
+//! The line between an agent's runner and its session. The runner does one step and reports; the
+//! session commits the report and answers with the next step.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hermes_proto::config::Settings;
+use hermes_proto::env::Env;
+use hermes_proto::history::AssistantMessage;
+use hermes_proto::subagent::{Pause, Tokens};
+
+use crate::epoch::Epoch;
+use crate::journal::records::Spec;
+use crate::model::Choice;
+use crate::secrets::Masker;
+use crate::shell_state::ShellState;
+use crate::tools::contract::Host;
+use crate::tools::{Delegate, Output, Question};
+
+#[async_trait]
+pub trait Link: Send + Sync {
+    /// Returns once the report is committed, however long the journal takes to accept it.
+    async fn report(&self, report: Report) -> Step;
+
+    /// Shows a part of a reply that is still streaming.
+    fn stream(&self, text: &str);
+
+    async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause>;
+
+    /// Secret variables that the agent's commands had before a crash and lack now.
+    fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String>;
+
+    /// The line for the tool that runs this call.
+    fn host(&self, call: &str) -> Arc<dyn Host>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Send the history to the model.
+    Request {
+        session_had_reply: bool,
+    },
+    Call {
+        id: String,
+        approved: bool,
+    },
+    /// Nothing to do now. The runner exits, and a new one is started when there is.
+    Park,
+}
+
+#[derive(Clone, Debug)]
+pub enum Report {
+    NewEpoch(Arc<Epoch>),
+    SecretsMissing(BTreeSet<String>),
+    Retrying {
+        attempt: u32,
+        wait_seconds: f64,
+        error: String,
+    },
+    /// With one preview for each tool call.
+    Replied {
+        message: AssistantMessage,
+        previews: Vec<String>,
+        tokens: Tokens,
+    },
+    Failed {
+        error: String,
+        partial_text: Option<String>,
+    },
+    CallDone {
+        id: String,
+        output: Output,
+    },
+    CallDelegates {
+        id: String,
+        request: Delegate,
+    },
+    /// `unguarded`: the config has approvals turned off.
+    CallAsks {
+        id: String,
+        question: Question,
+        unguarded: bool,
+    },
+    /// The step cannot be done until a person mends something.
+    Blocked(Pause),
+    /// The step was given up before it had any effect.
+    Yielded,
+}
+
+/// What a runner starts with.
+#[derive(Clone, Debug)]
+pub struct Brief {
+    pub spec: Arc<Spec>,
+    pub workspace: PathBuf,
+    pub chosen_model: Option<String>,
+    pub chosen_provider: Option<String>,
+    pub shell: ShellState,
+    pub withheld_exports: BTreeSet<String>,
+    pub told_missing: BTreeSet<String>,
+    pub first_step: Step,
+}
+
+impl Brief {
+    pub fn choice(&self) -> Choice {
+        Choice { model: self.chosen_model.clone(), provider: self.chosen_provider.clone() }
+    }
+}
+
+/// A session's config and environment.
+pub struct Surroundings {
+    /// Follows the files as they are edited, so that a new deny rule holds at once.
+    pub settings: Arc<Settings>,
+    /// As they were when a person last gave the session work, so that an edit made for another
+    /// purpose does not move running work to another model.
+    pub routing: Arc<Settings>,
+    /// What commands get.
+    pub tool_env: Env,
+    pub masker: Masker,
+    /// Withheld variables that no client has supplied since a crash.
+    pub missing: BTreeSet<String>,
+}

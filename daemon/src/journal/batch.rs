@@ -1,0 +1,199 @@
+//! Every change to a session, as a value, and the SQL that makes it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hermes_proto::env::Env;
+use hermes_proto::event::Event;
+use hermes_proto::history::Message;
+use hermes_proto::ids::{AgentId, ApprovalId, SessionId};
+use hermes_proto::session::Approval;
+use rusqlite::{Connection, params};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use super::records::{InboxItem, SessionRecord, Spec, State};
+use super::{Journal, Json, execute, select};
+use crate::epoch::Epoch;
+use crate::shell_state::ProcessIdentity;
+
+/// Changes that commit together.
+pub struct Batch {
+    pub session: SessionRecord,
+    pub writes: Vec<Write>,
+    pub events: Vec<Event>,
+    /// The session goes, with all that belongs to it.
+    pub deletes: bool,
+}
+
+#[derive(Debug)]
+pub enum Write {
+    Environment(Env),
+    Spec(Arc<Spec>),
+    State(AgentId, Box<State>),
+    Enqueue(AgentId, InboxItem),
+    /// Nothing that is in the inbox now will wake the agent.
+    MuteInbox(AgentId),
+    ClearInbox(AgentId),
+    Append(AgentId, Message),
+    Epoch(AgentId, Arc<Epoch>),
+    Request {
+        key: String,
+        result: String,
+    },
+    Ask(Box<Approval>),
+    Answered(ApprovalId),
+    ProcessStarted(AgentId, ProcessIdentity),
+    ProcessesEnded(AgentId),
+    /// A text that a message points to. It is on disk before that message is.
+    File(PathBuf, String),
+}
+
+/// An event as the journal has it, ready to be sent.
+#[derive(Debug)]
+pub struct StoredEvent {
+    pub seq: Option<u64>,
+    pub agent_id: AgentId,
+    pub json: Box<RawValue>,
+}
+
+impl StoredEvent {
+    pub fn new(event: &Event) -> serde_json::Result<Self> {
+        let json = serde_json::value::to_raw_value(event)?;
+        Ok(Self { seq: event.seq, agent_id: event.agent_id.clone(), json })
+    }
+}
+
+impl Journal {
+    pub fn commit(&self, batch: Batch) -> impl Future<Output = Result<Vec<StoredEvent>>> + use<> {
+        self.write(move |db| apply(db, &batch))
+    }
+
+    /// Commits a new session, unless `request_id` made one before: then that one's id is the error.
+    pub async fn create(
+        &self,
+        batch: Batch,
+        request_id: Option<String>,
+    ) -> Result<Result<Vec<StoredEvent>, SessionId>> {
+        self.write(move |db| {
+            let sql = "SELECT id FROM sessions WHERE request_id = ?";
+            if let Some(id) = select(db, sql, [&request_id], |row| row.get::<_, String>(0))?.pop() {
+                return Ok(Err(id.into()));
+            }
+            let sql = "INSERT INTO sessions VALUES (?, ?, 0, 0, '')";
+            execute(db, sql, params![batch.session.id().as_str(), request_id])?;
+            apply(db, &batch).map(Ok)
+        })
+        .await
+    }
+
+    /// For the start of a daemon, once it has ended the processes of the last.
+    pub fn forget_processes(&self) -> impl Future<Output = Result<usize>> + use<> {
+        self.write(|db| execute(db, "DELETE FROM processes", []))
+    }
+}
+
+pub(super) fn apply(db: &Connection, batch: &Batch) -> Result<Vec<StoredEvent>> {
+    let record = &batch.session;
+    let session = record.id().as_str();
+    if batch.deletes {
+        execute(db, "DELETE FROM sessions WHERE id = ?", [session])?;
+        return Ok(Vec::new());
+    }
+    let sql = "UPDATE sessions SET active = ?, updated_at = ?, record = ? WHERE id = ?";
+    execute(db, sql, params![record.active, record.view.updated_at, Json(record), session])?;
+    for write in &batch.writes {
+        apply_one(db, session, write)?;
+    }
+    let store = |event| {
+        let stored = StoredEvent::new(event)?;
+        let seq = stored.seq.map(u64::cast_signed);
+        let row = params![session, seq, stored.agent_id.as_str(), stored.json.get()];
+        execute(db, "INSERT INTO events VALUES (?, ?, ?, ?)", row)?;
+        Ok(stored)
+    };
+    batch.events.iter().map(store).collect()
+}
+
+fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
+    let run = |sql, params: &[&dyn rusqlite::ToSql]| execute(db, sql, params);
+    match write {
+        Write::Environment(env) => {
+            run("INSERT OR REPLACE INTO environments VALUES (?, ?)", params![session, Json(env)])
+        }
+        Write::Spec(spec) => run(
+            "INSERT INTO agents (id, session_id, delegation_id, spec) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT (id) DO UPDATE SET spec = ?4",
+            params![
+                spec.id.as_str(),
+                session,
+                spec.delegation_id.as_ref().map(|id| id.as_str()),
+                Json(spec)
+            ],
+        ),
+        Write::State(agent, state) => run(
+            "INSERT INTO agent_states VALUES ((SELECT ordinal FROM agents WHERE id = ?1), ?2, ?3)
+             ON CONFLICT (ordinal) DO UPDATE SET live = ?2, state = ?3",
+            params![agent.as_str(), state.is_live(), Json(state)],
+        ),
+        Write::Enqueue(agent, item) => run(
+            "INSERT INTO inbox (agent_id, wakes, message) VALUES (?, ?, ?)",
+            params![agent.as_str(), item.wakes, Json(&item.message)],
+        ),
+        Write::MuteInbox(agent) => {
+            run("UPDATE inbox SET wakes = 0 WHERE agent_id = ?", params![agent.as_str()])
+        }
+        Write::ClearInbox(agent) => {
+            run("DELETE FROM inbox WHERE agent_id = ?", params![agent.as_str()])
+        }
+        Write::Append(agent, message) => run(
+            "INSERT INTO messages (agent_id, message) VALUES (?, ?)",
+            params![agent.as_str(), Json(message)],
+        ),
+        Write::Epoch(agent, epoch) => {
+            let tools: Result<Vec<_>, _> = epoch.tools.iter().map(serde_json::to_string).collect();
+            let system = keep_texts(db, session, &epoch.system)?;
+            let tools = keep_texts(db, session, &tools?)?;
+            run(
+                "INSERT INTO epochs (agent_id, model, system, tools) VALUES (?, ?, ?, ?)",
+                params![agent.as_str(), epoch.model, Json(system), Json(tools)],
+            )
+        }
+        Write::Request { key, result } => {
+            run("INSERT INTO requests VALUES (?, ?, ?)", params![session, key, result])
+        }
+        Write::Ask(approval) => run(
+            "INSERT INTO approvals VALUES (?, ?, 1, ?)",
+            params![approval.approval_id.as_str(), session, Json(approval)],
+        ),
+        Write::Answered(id) => {
+            run("UPDATE approvals SET pending = 0 WHERE id = ?", params![id.as_str()])
+        }
+        Write::ProcessStarted(agent, process) => run(
+            "INSERT OR IGNORE INTO processes VALUES (?, ?)",
+            params![agent.as_str(), Json(process)],
+        ),
+        Write::ProcessesEnded(agent) => {
+            run("DELETE FROM processes WHERE agent_id = ?", params![agent.as_str()])
+        }
+        Write::File(path, text) => {
+            let save = || -> Result<usize> {
+                hermes_proto::home::create_private_dir(path.parent().unwrap_or(path))?;
+                let mut file = std::fs::File::create(path)?;
+                std::io::Write::write_all(&mut file, text.as_bytes())?;
+                Ok(file.sync_all().map(|()| 0)?)
+            };
+            save().with_context(|| format!("cannot write {}", path.display()))
+        }
+    }
+}
+
+fn keep_texts(db: &Connection, session: &str, texts: &[String]) -> Result<Vec<String>> {
+    let keep = |text: &String| {
+        let digest = format!("{:.32x}", Sha256::digest(text));
+        execute(db, "INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", [session, &digest, text])?;
+        Ok(digest)
+    };
+    texts.iter().map(keep).collect()
+}

@@ -1,0 +1,94 @@
+CREATE TABLE sessions (
+    id         TEXT PRIMARY KEY,
+    request_id TEXT UNIQUE,
+    active     INTEGER NOT NULL, -- it has unfinished work
+    updated_at REAL NOT NULL,
+    record     TEXT NOT NULL
+);
+CREATE INDEX active_sessions ON sessions (id) WHERE active;
+
+-- Apart from `sessions`, whose rows are rewritten at every step. Holds nothing secret.
+CREATE TABLE environments (
+    session_id TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    variables  TEXT NOT NULL
+);
+
+CREATE TABLE agents (
+    ordinal       INTEGER PRIMARY KEY,
+    id            TEXT NOT NULL UNIQUE,
+    session_id    TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    delegation_id TEXT, -- null for a root
+    spec          TEXT NOT NULL
+);
+CREATE INDEX agents_by_session ON agents (session_id);
+CREATE INDEX agents_by_delegation ON agents (delegation_id);
+
+CREATE TABLE agent_states (
+    ordinal INTEGER PRIMARY KEY REFERENCES agents ON DELETE CASCADE,
+    live    INTEGER NOT NULL,
+    state   TEXT NOT NULL
+);
+CREATE INDEX live_agents ON agent_states (ordinal) WHERE live;
+
+CREATE TABLE inbox (
+    id       INTEGER PRIMARY KEY,
+    agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    wakes    INTEGER NOT NULL,
+    message  TEXT NOT NULL
+);
+CREATE INDEX inbox_by_agent ON inbox (agent_id);
+
+CREATE TABLE messages (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    message  TEXT NOT NULL
+);
+CREATE INDEX messages_by_agent ON messages (agent_id);
+
+CREATE TABLE events (
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    seq        INTEGER NOT NULL,
+    agent_id   TEXT NOT NULL,
+    event      TEXT NOT NULL,
+    PRIMARY KEY (session_id, seq)
+);
+
+-- `system` and `tools` are JSON lists of digests in `texts`.
+CREATE TABLE epochs (
+    id       INTEGER PRIMARY KEY,
+    agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    model    TEXT NOT NULL,
+    system   TEXT NOT NULL,
+    tools    TEXT NOT NULL
+);
+CREATE INDEX epochs_by_agent ON epochs (agent_id);
+
+-- Prompt sections and tool schemas, once a session however many of its agents use them.
+CREATE TABLE texts (
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    digest     TEXT NOT NULL,
+    text       TEXT NOT NULL,
+    PRIMARY KEY (session_id, digest)
+);
+
+CREATE TABLE requests (
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    key        TEXT NOT NULL,
+    result     TEXT NOT NULL,
+    PRIMARY KEY (session_id, key)
+);
+
+CREATE TABLE approvals (
+    id         TEXT PRIMARY KEY,
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    pending    INTEGER NOT NULL,
+    approval   TEXT NOT NULL
+);
+CREATE INDEX approvals_by_session ON approvals (session_id);
+
+-- Commands that may still be running, for the next daemon to end.
+CREATE TABLE processes (
+    agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
+    identity TEXT NOT NULL,
+    PRIMARY KEY (agent_id, identity)
+) WITHOUT ROWID;

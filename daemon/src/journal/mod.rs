@@ -1,0 +1,94 @@
+//! The SQLite record of every session, and all the SQL.
+
+mod batch;
+mod open;
+mod queries;
+mod readers;
+pub mod records;
+mod restore;
+mod writer;
+
+use std::path::Path;
+
+use anyhow::Result;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ToSql};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::batch::{Batch, StoredEvent, Write};
+pub use self::open::back_up;
+pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
+use self::readers::Readers;
+pub use self::restore::Snapshot;
+use self::writer::Writer;
+
+pub struct Journal {
+    writer: Writer,
+    readers: Readers,
+}
+
+impl Journal {
+    pub fn open(path: &Path) -> Result<Self> {
+        let writer = Writer::start(open::for_writing(path)?)?;
+        Ok(Self { writer, readers: Readers::new(path) })
+    }
+
+    /// Runs `work` whole or not at all, and resolves once it is on disk. It is queued at once, so
+    /// writes commit in the order of the calls.
+    fn write<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Connection) -> Result<T> + Send + 'static,
+    {
+        self.writer.submit(work)
+    }
+
+    /// Runs `work` on one consistent view of what has been committed.
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.readers.run(work).await
+    }
+
+    /// Folds the write-ahead log into the main file, so that the file alone is a whole journal.
+    pub async fn close(&self) {
+        self.readers.close();
+        self.writer.close().await;
+    }
+}
+
+/// A column that holds JSON.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let text = serde_json::to_string(&self.0);
+        Ok(text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.into())
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let parsed = serde_json::from_slice(value.as_bytes()?);
+        parsed.map(Self).map_err(|error| FromSqlError::Other(error.into()))
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> rusqlite::Result<T> {
+    row.get::<_, Json<T>>(column).map(|Json(value)| value)
+}
+
+fn execute(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
+    Ok(db.prepare_cached(sql)?.execute(params)?)
+}
+
+fn select<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+    read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+}

@@ -1,0 +1,102 @@
+//! Opening the journal: its checks, settings and migrations.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hermes_proto::home::create_private_dir;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite_migration::{M, Migrations};
+
+/// Append only: a released migration is never edited.
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+
+/// How long another program's lock is waited out before a write counts as failed.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn for_writing(path: &Path) -> Result<Connection> {
+    if let Some(folder) = path.parent() {
+        create_private_dir(folder)?;
+    }
+    // SQLite would make it readable by all.
+    let _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    prepare(path).map_err(|error| explain(error, path))
+}
+
+fn prepare(path: &Path) -> Result<Connection> {
+    let mut db = Connection::open(path)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(64);
+    // Closing would otherwise write to a file that the check refuses.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    check(&db)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+         PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608;",
+    )?;
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
+    Ok(db)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Damaged(String);
+
+/// Only reads. A large file is spared the full check, which would hold up every start; damage in it
+/// fails the session that meets it.
+fn check(db: &Connection) -> Result<()> {
+    const FULL_CHECK_PAGES: u32 = 4096;
+    let number = |sql| db.query_row(sql, [], |row| row.get::<_, u32>(0));
+    let version = number("PRAGMA user_version")? as usize;
+    ensure!(
+        version <= MIGRATIONS.len(),
+        "a newer Hermes wrote it (format {version}; version {} reads up to {}). Upgrade Hermes",
+        hermes_proto::VERSION,
+        MIGRATIONS.len()
+    );
+    let foreign = version == 0 && number("SELECT count(*) FROM sqlite_schema")? > 0;
+    ensure!(!foreign, Damaged("it is another program's database".into()));
+    if number("PRAGMA page_count")? <= FULL_CHECK_PAGES {
+        let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        ensure!(verdict == "ok", Damaged(hermes_proto::text::one_line(&verdict, 120)));
+    }
+    Ok(())
+}
+
+fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    let path = path.display();
+    if error.is::<Damaged>()
+        || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    {
+        anyhow!(
+            "the journal {path} is damaged ({error}) and was left untouched. Restore a backup, \
+             rescue it with `sqlite3 .recover`, or move it and its -wal file away to start afresh"
+        )
+    } else {
+        anyhow!("cannot open the journal {path}: {error}")
+    }
+}
+
+pub fn for_reading(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(path, flags)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(32);
+    db.execute_batch("PRAGMA cache_size = -256")?;
+    Ok(db)
+}
+
+/// Writes a consistent copy, whether or not a daemon is using the journal.
+pub fn back_up(journal: &Path, copy: &Path) -> Result<()> {
+    let vacuum = || -> Result<()> {
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(copy)?;
+        for_reading(journal)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
+        Ok(())
+    };
+    vacuum().with_context(|| format!("cannot copy {} to {}", journal.display(), copy.display()))
+}

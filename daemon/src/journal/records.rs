@@ -1,0 +1,263 @@
+//! The JSON in the journal's rows. It is a stored format: a new field needs a default.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+use hermes_proto::history::UserMessage;
+use hermes_proto::ids::{AgentId, DelegationId, SessionId};
+use hermes_proto::session::{Approval, Outcome, Session};
+use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens};
+use serde::{Deserialize, Serialize};
+
+use crate::shell_state::{ProcessIdentity, ShellState};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionRecord {
+    /// What clients are shown.
+    pub view: Session,
+    /// What a person chose over the config.
+    pub chosen_model: Option<String>,
+    pub chosen_provider: Option<String>,
+    pub setup: Setup,
+    /// The last prompt came from a one-shot.
+    pub oneshot: bool,
+    pub allowed_rules: BTreeSet<String>,
+    /// The provider has answered before, so an outage is worth riding out.
+    pub had_reply: bool,
+    /// It has unfinished work.
+    pub active: bool,
+    /// The last `session_quiet` event, and what has been done since.
+    pub quiet_seq: u64,
+    pub outcome: Outcome,
+}
+
+/// What the config and the client's environment meant for a session when a person last gave it work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub root_model: String,
+    pub child_model: String,
+    pub limits: Limits,
+    /// Names of the client's variables that are kept in memory only.
+    pub withheld: BTreeSet<String>,
+    /// Those of them that hold a key which no file has, each with a fingerprint of its value.
+    pub client_keys: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub max_turns: u32,
+    pub max_iterations: u32,
+    pub max_concurrent_children: u32,
+    pub max_spawn_depth: u32,
+    pub max_spawns_per_turn: u32,
+    pub orchestrator_enabled: bool,
+    /// Zero for none.
+    pub child_timeout_seconds: f64,
+    pub max_summary_chars: usize,
+}
+
+/// What an agent was given. Only a root's changes, when a person picks other tools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub id: AgentId,
+    pub session_id: SessionId,
+    /// None for a root.
+    pub parent_id: Option<AgentId>,
+    pub delegation_id: Option<DelegationId>,
+    pub task_index: usize,
+    pub depth: u32,
+    pub role: Role,
+    pub goal: String,
+    pub context: Option<String>,
+    /// Names of the tools that it may call.
+    pub rights: BTreeSet<String>,
+    pub chosen_model: Option<String>,
+    pub max_iterations: u32,
+    pub spawned_by_person: bool,
+}
+
+/// Where an agent stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub life: Life,
+    /// As last announced; it follows from the other fields.
+    pub status: Status,
+    pub pause: Option<Pause>,
+    /// A runner has been given a step and has not reported on it.
+    pub busy: bool,
+    /// Its runner was briefed before a change of model or tools.
+    pub needs_new_runner: bool,
+    /// Since when it has held one of its parent's slots.
+    pub slot_since: Option<f64>,
+    /// The calls of its last reply that have no result yet.
+    pub calls: Vec<OpenCall>,
+    /// Its history ends with something that the model has not answered.
+    pub owes_request: bool,
+    pub model: String,
+    pub shell: ShellState,
+    /// Names of its own exports that are kept in memory only.
+    pub withheld_exports: BTreeSet<String>,
+    /// The secrets that its model was last told are missing.
+    pub told_missing: BTreeSet<String>,
+    pub run: Run,
+    /// Its first run's entry has gone to its parent.
+    pub reported: bool,
+    /// That entry, if the agent was resumed before its delegation reported it.
+    pub unreported_entry: Option<Box<Entry>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Life {
+    /// A root between turns.
+    #[default]
+    Idle,
+    Open,
+    /// Its ending is decided, and waits for its processes and descendants to be gone.
+    Closing(Ending),
+    Ended(Box<Entry>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub status: Status,
+    pub error: Option<String>,
+    /// Its result wakes nobody.
+    pub quiet: bool,
+    /// Only a root's turn ends, and its background processes stay.
+    pub keeps_processes: bool,
+    /// A root that was between turns.
+    pub was_idle: bool,
+    /// Its runner and processes are gone.
+    pub halted: bool,
+}
+
+/// A subagent's work from its start or resume to its end, or a root's turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub number: u32,
+    pub started_at: f64,
+    /// The session's `last_seq` at its start, which is its place in the queue for a slot.
+    pub ticket: u64,
+    /// Time with a slot, before `slot_since`.
+    pub seconds: f64,
+    pub api_calls: u32,
+    pub tokens: Tokens,
+    pub spawns: u32,
+    pub panics: u32,
+    pub last_text: String,
+    pub steps: u32,
+    pub last_steps: VecDeque<String>,
+    pub files_changed: BTreeSet<String>,
+    /// In the history, but in no request that has been answered.
+    pub unseen_steers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OpenCall {
+    pub id: String,
+    pub tool: String,
+    pub preview: String,
+    pub stage: Stage,
+    /// Its `tool_started` event has been written.
+    pub announced: bool,
+    pub approved: bool,
+    /// For the result of a blocking delegation: what was asked for and not granted.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Nothing has been done that could not be done again.
+    #[default]
+    Pending,
+    AwaitingChildren(DelegationId),
+    AwaitingPerson(Box<Approval>),
+    Started(Option<ProcessIdentity>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InboxItem {
+    pub message: UserMessage,
+    /// Whether it is reason enough for a model call.
+    pub wakes: bool,
+}
+
+impl SessionRecord {
+    pub fn id(&self) -> &SessionId {
+        &self.view.session_id
+    }
+
+    pub fn cwd(&self) -> &PathBuf {
+        &self.view.cwd
+    }
+}
+
+impl State {
+    pub fn is_live(&self) -> bool {
+        matches!(self.life, Life::Open | Life::Closing(_))
+    }
+
+    pub fn entry(&self) -> Option<&Entry> {
+        if let Life::Ended(entry) = &self.life { Some(entry) } else { None }
+    }
+
+    pub fn approval(&self) -> Option<&Approval> {
+        self.calls.iter().find_map(|call| match &call.stage {
+            Stage::AwaitingPerson(approval) => Some(&**approval),
+            _ => None,
+        })
+    }
+
+    pub fn running_seconds(&self, now: f64) -> f64 {
+        let seconds = self.run.seconds + self.slot_since.map_or(0.0, |since| now - since).max(0.0);
+        (seconds * 1000.0).round() / 1000.0
+    }
+
+    fn activity(&self) -> Option<String> {
+        if let Some(approval) = self.approval() {
+            let command = hermes_proto::text::one_line(&approval.command, 200);
+            return Some(format!("waiting for a person ({}): {command}", approval.approval_id));
+        }
+        match (&self.life, self.status, self.calls.first()) {
+            (Life::Closing(_), ..) => Some("ending".into()),
+            (_, Status::Running, Some(call)) => Some(format!("{}: {}", call.tool, call.preview)),
+            (_, Status::Running, None) => Some("thinking".into()),
+            (_, Status::Waiting, _) => Some("waiting for its subagents".into()),
+            _ => None,
+        }
+    }
+}
+
+/// A subagent as it is listed, without its entry.
+pub fn describe(spec: &Spec, state: &State, now: f64) -> Subagent {
+    Subagent {
+        subagent_id: spec.id.clone(),
+        session_id: spec.session_id.clone(),
+        parent_id: spec.parent_id.clone().unwrap_or_default(),
+        delegation_id: spec.delegation_id.clone().unwrap_or_default(),
+        task_index: spec.task_index,
+        depth: spec.depth,
+        role: spec.role,
+        goal: spec.goal.clone(),
+        model: state.model.clone(),
+        status: state.status,
+        started_at: state.run.started_at,
+        running_seconds: state.running_seconds(now),
+        accepting_steer: state.life == Life::Open,
+        activity: state.activity(),
+        api_calls: state.run.api_calls,
+        tokens: state.run.tokens,
+        pause: state.pause.clone(),
+        result: None,
+    }
+}

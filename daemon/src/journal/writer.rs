@@ -1,0 +1,100 @@
+//! The one thread that writes. Whatever queues up during a commit shares the next one.
+
+use std::sync::mpsc;
+
+use anyhow::{Context, Result, anyhow};
+use rusqlite::{Connection, TransactionBehavior};
+use tokio::sync::oneshot;
+
+/// Does its writing, and returns whether that went well and how to tell its caller of the commit.
+type Job = Box<dyn FnOnce(Result<&Connection, &str>) -> (bool, Tell) + Send>;
+type Tell = Box<dyn FnOnce(Result<(), &str>)>;
+
+enum Mail {
+    Job(Job),
+    Close(oneshot::Sender<()>),
+}
+
+pub struct Writer(mpsc::Sender<Mail>);
+
+impl Writer {
+    pub fn start(db: Connection) -> Result<Self> {
+        let (sender, receiver) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("journal".into());
+        thread.spawn(move || serve(db, &receiver)).context("cannot start the journal's thread")?;
+        Ok(Self(sender))
+    }
+
+    pub fn submit<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Connection) -> Result<T> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.send(Mail::Job(Box::new(move |db| {
+            let result = db.map_err(|cause| anyhow!("{cause}")).and_then(work);
+            let succeeded = result.is_ok();
+            let tell: Tell = Box::new(move |commit| {
+                let commit = commit.map_err(|cause| anyhow!("{cause}"));
+                let _ = reply.send(result.and_then(|value| commit.map(|()| value)));
+            });
+            (succeeded, tell)
+        })));
+        async { answer.await.context("the journal is closed")? }
+    }
+
+    pub async fn close(&self) {
+        let (reply, closed) = oneshot::channel();
+        let _ = self.0.send(Mail::Close(reply));
+        let _ = closed.await;
+    }
+}
+
+fn serve(mut db: Connection, mailbox: &mpsc::Receiver<Mail>) {
+    let mut closing = None;
+    while let Ok(first) = mailbox.recv() {
+        let mut jobs = Vec::new();
+        for mail in std::iter::once(first).chain(mailbox.try_iter()) {
+            match mail {
+                Mail::Job(job) => jobs.push(job),
+                Mail::Close(reply) => closing = Some(reply),
+            }
+        }
+        if !jobs.is_empty() {
+            commit_group(&mut db, jobs);
+        }
+        if closing.is_some() {
+            break;
+        }
+    }
+    // Before `closing` is dropped, which tells the caller.
+    drop(db);
+}
+
+fn commit_group(db: &mut Connection, jobs: Vec<Job>) {
+    let mut jobs = jobs.into_iter();
+    let mut tells = Vec::new();
+    let mut attempt = || -> rusqlite::Result<()> {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let run = |sql| transaction.prepare_cached(sql)?.execute([]);
+        while jobs.len() > 0 {
+            run("SAVEPOINT job")?;
+            let Some(job) = jobs.next() else { break };
+            let (succeeded, tell) = job(Ok(&transaction));
+            tells.push(tell);
+            if !succeeded {
+                // This fails, and with it the group, if SQLite gave up the whole transaction.
+                run("ROLLBACK TO job")?;
+            }
+            run("RELEASE job")?;
+        }
+        transaction.commit()
+    };
+    let cause = attempt().err().map(|error| error.to_string());
+    if let Some(cause) = &cause {
+        tells.extend(jobs.map(|job| job(Err(cause)).1));
+    }
+    for tell in tells {
+        tell(cause.as_deref().map_or(Ok(()), Err));
+    }
+}

@@ -1,0 +1,165 @@
+//! The daemon as a process: its flags, its start, its signals and its end.
+
+mod handover;
+mod log;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use hermes_proto::config::Settings;
+use hermes_proto::home::Home;
+use hermes_proto::{lock, socket};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use crate::agent::Services;
+use crate::backend::Backends;
+use crate::journal::{self, Journal};
+use crate::model::Models;
+use crate::rpc;
+use crate::session::{Sessions, Start, Vault};
+
+/// Each model call and running command needs a few.
+const DESCRIPTORS: u64 = 65_536;
+const MAX_WORKERS: usize = 4;
+
+/// The Hermes daemon, in the foreground. `hermes` starts it in the background when it needs it.
+#[derive(Parser)]
+#[command(name = "hermesd", version)]
+struct Flags {
+    /// The profile to serve
+    #[arg(short, long, value_name = "NAME")]
+    profile: Option<String>,
+    /// The home to serve, whichever profile is active
+    #[arg(long, value_name = "PATH", conflicts_with = "profile")]
+    home: Option<PathBuf>,
+    /// Write a consistent copy of the journal and exit; no agent runs
+    #[arg(long, value_name = "FILE")]
+    backup_journal: Option<PathBuf>,
+    /// Close stderr once the socket listens
+    #[arg(long, hide = true)]
+    detached: bool,
+    /// Pause unfinished work instead of carrying it on
+    #[arg(long, hide = true)]
+    hold: bool,
+    /// Take the lock from stdout and the secrets from stdin
+    #[arg(long, hide = true)]
+    take_over: bool,
+}
+
+pub fn main() -> ExitCode {
+    run(&Flags::parse()).unwrap_or_else(|error| {
+        // In the foreground the log is on stderr already.
+        if !log::is_on_stderr() {
+            eprintln!("error: {error:#}");
+        }
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(flags: &Flags) -> Result<ExitCode> {
+    let home = match &flags.home {
+        Some(path) => Home::at(std::path::absolute(path)?),
+        None => Home::select(flags.profile.as_deref())?,
+    };
+    if let Some(copy) = &flags.backup_journal {
+        journal::back_up(&home.journal(), copy)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    home.prepare()?;
+    let (lock, vault) = if flags.take_over {
+        handover::receive()?
+    } else if let Some(lock) = lock::acquire(&home)? {
+        (lock, Vault::default())
+    } else {
+        let pid = lock::holder(&home).unwrap_or_default().pid;
+        eprintln!("error: a daemon (pid {pid}) already serves {}", home.path().display());
+        return Ok(lock::ALREADY_RUNNING.into());
+    };
+    log::start(&home, !flags.detached);
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(DESCRIPTORS)), hard);
+    }
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let served = runtime.block_on(serve(home, &lock, vault, flags));
+    // A file tool may be stuck in a system call, and must not keep the process alive.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Handled, not ignored: commands would inherit that. A file-size limit is then a failed write.
+    let _survived =
+        (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
+    let holder = lock::sign(lock)?;
+    let services = Services {
+        journal: Journal::open(&home.journal())?,
+        models: Models::new(),
+        backends: Backends::new(&home),
+        draining: Default::default(),
+        home: home.clone(),
+    };
+    let start = match (flags.hold, flags.detached) {
+        (true, _) => Start::Hold,
+        (false, true) => Start::Continue,
+        (false, false) => Start::Release,
+    };
+    let sessions = Sessions::start(services, vault, start).await?;
+    let _ = std::fs::remove_file(home.stop_marker());
+    let listener = listen(&home)
+        .with_context(|| format!("cannot listen on {}", socket::file(&home).display()))?;
+    tracing::info!(
+        pid = holder.pid,
+        version = holder.version,
+        "listening on {}",
+        socket::file(&home).display()
+    );
+    if flags.detached {
+        nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+    }
+    let (shutdown, mut requests) = mpsc::unbounded_channel();
+    let server = tokio::spawn(rpc::serve(
+        listener,
+        rpc::Server { sessions: sessions.clone(), holder, shutdown },
+    ));
+
+    let mut signalled =
+        async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+    let mut successor = tokio::select! {
+        () = signalled() => None,
+        request = requests.recv() => request.flatten(),
+    };
+    tracing::info!("stopping");
+    let patience = tokio::time::timeout(drain_timeout(&home), signalled());
+    sessions.drain(async { _ = patience.await }).await;
+    server.abort();
+    let _ = std::fs::remove_file(socket::file(&home));
+    sessions.journal().close().await;
+    // The last word counts: a stop during a restart is a stop.
+    while let Ok(request) = requests.try_recv() {
+        successor = request;
+    }
+    successor.map_or(Ok(()), |program| handover::give(&program, &home, lock, &sessions.vault))
+}
+
+fn listen(home: &Home) -> std::io::Result<tokio::net::UnixListener> {
+    let listener = socket::bind(home)?;
+    listener.set_nonblocking(true)?;
+    listener.try_into()
+}
+
+/// A broken config must not keep the daemon from stopping.
+fn drain_timeout(home: &Home) -> Duration {
+    let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
+    Duration::try_from_secs_f64(config.agent.restart_drain_timeout).unwrap_or_default()
+}

@@ -1,0 +1,267 @@
+//! The commands of a session, for every front door. Their ids are whole, not prefixes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hermes_proto::config::edit;
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::*;
+use hermes_proto::session::{Decision, Session};
+
+use super::Sessions;
+use super::owner::Unsaved::{InsistAndWarn, Refuse};
+use super::owner::not_saved;
+use super::setup::{Prepared, SurroundingsCache};
+use super::tree::{Tree, Update};
+use super::work::default_environment;
+use crate::journal::records::{SessionRecord, Setup};
+use crate::model::{Choice, Endpoint};
+use crate::sync::lock;
+use crate::tools::toolsets;
+
+/// How long a stop waits to say that the processes are gone. They get KILL long before.
+const HALT_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Sessions {
+    pub async fn create(&self, params: CreateSession) -> Result<Created, Error> {
+        self.check_not_draining()?;
+        check_directory(&params.cwd)?;
+        let (home, id) = (&self.services.home, SessionId::random());
+        let choice = Choice { model: params.model, provider: params.provider };
+        let env = params.env.unwrap_or_else(default_environment);
+        let prepared =
+            Prepared::new(home, env, &choice, &Setup::default()).map_err(Error::config)?;
+        let config = &prepared.surroundings.settings.config;
+        let rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
+        self.services.backends.open(&id, config).map_err(Error::config)?;
+        let record = SessionRecord {
+            view: Session {
+                session_id: id.clone(),
+                title: prepared.surroundings.masker.mask(&params.title.unwrap_or_default()).into(),
+                source: params.source.unwrap_or_default(),
+                cwd: params.cwd,
+                created_at: hermes_proto::now(),
+                approval_policy: params.approval_policy.unwrap_or_default(),
+                ..Session::default()
+            },
+            chosen_model: choice.model,
+            chosen_provider: choice.provider,
+            setup: prepared.setup.clone(),
+            ..SessionRecord::default()
+        };
+        let warnings = prepared.warnings(home);
+        let batch = Tree::first_batch(record, rights, prepared.plain);
+        let saved = self.journal().create(batch, params.request_id).await;
+        let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
+            Ok(events) => {
+                self.vault.set_variables(&id, prepared.secrets);
+                self.hub.publish(&id, events);
+                id
+            }
+            Err(earlier) => earlier,
+        };
+        Ok(Created { session_id, warnings })
+    }
+
+    pub async fn prompt(self: &Arc<Self>, params: Prompt) -> Result<Prompted, Error> {
+        let Prompt { session_id, text, oneshot, env, request_id } = params;
+        let work = self.prepare(&session_id, env, None).await?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
+        let text = work.mask(&text);
+        self.give(work, move |tree| {
+            let id = request_id.as_deref();
+            tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, oneshot, id))
+        })
+        .await
+    }
+
+    pub async fn spawn(self: &Arc<Self>, params: Spawn) -> Result<Spawned, Error> {
+        let Spawn { session_id, mut tasks, env, request_id } = params;
+        let work = self.prepare(&session_id, env, None).await?;
+        for model in std::collections::BTreeSet::from_iter(tasks.iter().map(|t| t.model.as_deref()))
+        {
+            Endpoint::for_child(work.settings(), &work.choice, model).map_err(Error::config)?;
+        }
+        for task in &mut tasks {
+            task.goal = work.mask(&task.goal);
+            task.context = task.context.as_deref().map(|context| work.mask(context));
+        }
+        self.give(work, move |tree| {
+            tree.once(Spawn::NAME, request_id.as_deref(), |tree| tree.spawn_for_person(&tasks))
+        })
+        .await
+    }
+
+    /// `agent` is a subagent of the session, or its root.
+    pub async fn resume(
+        self: &Arc<Self>,
+        agent: AgentId,
+        params: ResumeSession,
+    ) -> Result<Resumed, Error> {
+        let ResumeSession { session_id, message, env, request_id } = params;
+        let work = self.prepare(&session_id, env, None).await?;
+        let message = message.map(|text| work.mask(&text));
+        self.give(work, move |tree| {
+            let (message, id) = (message.as_deref(), request_id.as_deref());
+            tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {
+                true => tree.resume_session(message, id),
+                false => tree.resume_subagent(&agent, message, id),
+            })
+        })
+        .await
+    }
+
+    pub async fn update(self: &Arc<Self>, params: UpdateSession) -> Result<Session, Error> {
+        let UpdateSession { session_id, title, model, provider, toolsets, approval_policy, env } =
+            params;
+        let mut update = Update { title, approval_policy, ..Update::default() };
+        let rerouted = model.is_some() || provider.is_some();
+        if !rerouted && toolsets.is_none() {
+            return self
+                .call(&session_id, Refuse, move |tree| Ok(tree.update(update.clone())))
+                .await;
+        }
+        let work = self.prepare(&session_id, env, Some(Choice { model, provider })).await?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
+        let rights = |chosen: Vec<_>| toolsets::for_root(&work.settings().config, Some(&chosen));
+        update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
+        update.choice = rerouted.then(|| work.choice.clone());
+        self.give(work, move |tree| Ok(tree.update(update.clone()))).await
+    }
+
+    /// `by` is the agent whose command asks for it, or none for a person.
+    pub async fn steer(
+        self: &Arc<Self>,
+        session: &SessionId,
+        params: Steer,
+        by: Option<AgentId>,
+    ) -> Result<Steered, Error> {
+        let Steer { subagent_id, message, request_id, .. } = params;
+        let message = self.cache_of(session).map(|cache| cache.mask(&message)).unwrap_or(message);
+        self.call(session, Refuse, move |tree| {
+            let id = request_id.as_deref();
+            let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, by.as_ref(), id);
+            tree.once(&format!("steer {subagent_id}"), id, steer)
+        })
+        .await
+    }
+
+    pub async fn stop_subagent(
+        self: &Arc<Self>,
+        session: &SessionId,
+        params: StopSubagent,
+        by: Option<AgentId>,
+    ) -> Result<Stopped, Error> {
+        let StopSubagent { subagent_id, request_id, .. } = params;
+        let agent = subagent_id.clone();
+        let stopped = self.call(session, InsistAndWarn, move |tree| {
+            let stop = |tree: &mut Tree| tree.stop_subagent(&agent, by.as_ref());
+            tree.once(&format!("stop {agent}"), request_id.as_deref(), stop)
+        });
+        let stopped = stopped.await?;
+        // It ends only after its descendants.
+        self.wait_for_halts(session, vec![subagent_id]).await;
+        Ok(stopped)
+    }
+
+    pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
+        let stopped = self.call(session, InsistAndWarn, |tree| Ok(tree.stop_session())).await?;
+        let agents = stopped.stopped.iter().cloned().chain([session.root()]).collect();
+        self.wait_for_halts(session, agents).await;
+        Ok(stopped)
+    }
+
+    pub async fn interrupt(self: &Arc<Self>, session: &SessionId) -> Result<Interrupted, Error> {
+        let interrupted = self.call(session, InsistAndWarn, |tree| Ok(tree.interrupt())).await?;
+        self.wait_for_halts(session, vec![session.root()]).await;
+        Ok(interrupted)
+    }
+
+    pub async fn pause(
+        self: &Arc<Self>,
+        session: &SessionId,
+        agent: AgentId,
+    ) -> Result<Paused, Error> {
+        self.call(session, Refuse, move |tree| tree.pause(&agent)).await
+    }
+
+    pub async fn respond(
+        self: &Arc<Self>,
+        session: &SessionId,
+        params: Respond,
+    ) -> Result<Responded, Error> {
+        let Respond { approval_id, decision, text, request_id } = params;
+        let id = approval_id.clone();
+        let rules = self.call(session, Refuse, move |tree| {
+            let respond = |tree: &mut Tree| tree.respond(&id, decision, text.as_deref());
+            tree.once(&format!("respond {id}"), request_id.as_deref(), respond)
+        });
+        let (decision, rules) = rules.await?;
+        if decision == Decision::Always && !rules.is_empty() {
+            let home = self.services.home.clone();
+            let remember = move || edit::append_to_list(&home, "command_allowlist", &rules);
+            let saved = tokio::task::spawn_blocking(remember).await.map_err(Error::internal)?;
+            saved.map_err(|error| {
+                Error::config(format!("allowed for this session, but not for always: {error:#}"))
+            })?;
+        }
+        Ok(Responded { approval_id, decision })
+    }
+
+    pub async fn delete(self: &Arc<Self>, session: &SessionId) -> Result<(), Error> {
+        self.call(session, Refuse, Tree::delete).await?;
+        self.services.backends.end_agent(&session.root()).await;
+        self.vault.forget(session);
+        self.hub.close(session);
+        // Most sessions have no files.
+        let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
+        Ok(())
+    }
+
+    async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {
+        let agents = Arc::new(agents);
+        let wait = async {
+            loop {
+                let (halt, agents) = (self.halts.notified(), agents.clone());
+                let closing =
+                    move |tree: &mut Tree| Ok(agents.iter().any(|id| tree.is_closing(id)));
+                match self.call(session, Refuse, closing).await {
+                    Ok(true) => halt.await,
+                    _ => return,
+                }
+            }
+        };
+        let _ = tokio::time::timeout(HALT_PATIENCE, wait).await;
+    }
+
+    pub(super) fn cache_of(&self, session: &SessionId) -> Option<Arc<SurroundingsCache>> {
+        lock(&self.owners).get(session).map(|handle| handle.surroundings.clone())
+    }
+
+    pub(super) fn check_not_draining(&self) -> Result<(), Error> {
+        if self.services.draining.is_cancelled() {
+            return Err(Error::new(
+                Kind::ShuttingDown,
+                "the daemon is stopping; try again in a moment",
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_directory(path: &Path) -> Result<(), Error> {
+    let problem = match path.metadata() {
+        _ if path.is_relative() => "is not an absolute path".into(),
+        Ok(found) if found.is_dir() => return Ok(()),
+        Ok(_) => "is not a directory".into(),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".into(),
+        Err(error) => format!("cannot be used: {error}"),
+    };
+    Err(Error::invalid(format!("the session's directory {} {problem}", path.display())))
+}
+
+fn invalid(cause: anyhow::Error) -> Error {
+    Error::invalid(format!("{cause:#}"))
+}

@@ -1,0 +1,72 @@
+//! Hands committed events to whoever listens. It never waits: a listener that falls behind is told so.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use hermes_proto::event::Event;
+use hermes_proto::ids::SessionId;
+use tokio::sync::broadcast::{self, Receiver, Sender};
+
+use crate::journal::StoredEvent;
+use crate::sync::lock;
+
+/// In commits, each with any number of events.
+const BACKLOG: usize = 256;
+
+type Events = Arc<[StoredEvent]>;
+pub type LiveEvents = Receiver<Events>;
+
+/// By session; the listeners to all sessions are under none.
+#[derive(Default)]
+pub struct Hub(Mutex<HashMap<Option<SessionId>, Sender<Events>>>);
+
+pub struct Listener<'a> {
+    pub events: LiveEvents,
+    hub: &'a Hub,
+    session: Option<SessionId>,
+}
+
+impl Hub {
+    pub fn listen(&self, session: Option<SessionId>) -> Listener<'_> {
+        let mut channels = lock(&self.0);
+        let channel =
+            channels.entry(session.clone()).or_insert_with(|| broadcast::channel(BACKLOG).0);
+        Listener { events: channel.subscribe(), hub: self, session }
+    }
+
+    pub fn publish(&self, session: &SessionId, events: Vec<StoredEvent>) {
+        if events.is_empty() {
+            return;
+        }
+        let (events, channels) = (Events::from(events), lock(&self.0));
+        for channel in [Some(session.clone()), None].iter().filter_map(|key| channels.get(key)) {
+            let _ = channel.send(events.clone());
+        }
+    }
+
+    /// The event is made only if somebody listens to this session.
+    pub fn publish_unsaved(&self, session: &SessionId, event: impl FnOnce() -> Event) {
+        let channel = lock(&self.0).get(&Some(session.clone())).cloned();
+        if let Some(channel) = channel
+            && let Ok(event) = StoredEvent::new(&event())
+        {
+            let _ = channel.send(Arc::new([event]));
+        }
+    }
+
+    /// Tells a deleted session's listeners that nothing more will come.
+    pub fn close(&self, session: &SessionId) {
+        lock(&self.0).remove(&Some(session.clone()));
+    }
+}
+
+impl Drop for Listener<'_> {
+    fn drop(&mut self) {
+        let mut channels = lock(&self.hub.0);
+        // Let go under the lock, so that of two who leave together the second sees none left.
+        self.events = broadcast::channel(1).1;
+        if channels.get(&self.session).is_some_and(|channel| channel.receiver_count() == 0) {
+            channels.remove(&self.session);
+        }
+    }
+}

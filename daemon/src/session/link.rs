@@ -1,0 +1,149 @@
+//! The session's end of an agent's link.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::subagent::Pause;
+
+use super::Sessions;
+use super::owner::Unsaved;
+use super::setup::SurroundingsCache;
+use super::tree::Tree;
+use crate::agent::{Brief, Link, Report, Step, Surroundings};
+use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::sync::lock;
+use crate::tools::contract::Host;
+
+pub struct AgentLink {
+    sessions: Arc<Sessions>,
+    session: SessionId,
+    agent: AgentId,
+    surroundings: Arc<SurroundingsCache>,
+    /// Secret exports of the agent's own that a crash took.
+    lost_exports: Mutex<BTreeSet<String>>,
+}
+
+impl AgentLink {
+    pub fn new(
+        sessions: Arc<Sessions>,
+        session: SessionId,
+        agent: AgentId,
+        surroundings: Arc<SurroundingsCache>,
+    ) -> Self {
+        Self { sessions, session, agent, surroundings, lost_exports: Mutex::default() }
+    }
+
+    /// Puts the exports that were kept out of the journal back into the brief.
+    pub fn with_exports(self, brief: &mut Brief) -> Self {
+        let kept = self.sessions.vault.exports(&self.session, &self.agent);
+        let lost = brief.withheld_exports.iter().filter(|name| !kept.contains_key(*name));
+        *lock(&self.lost_exports) = lost.cloned().collect();
+        brief.shell.exported.extend(kept.0);
+        self
+    }
+
+    /// Resolves once the change is committed, or to none if the daemon has a bug.
+    pub fn tell<T, F>(&self, mut change: F) -> impl Future<Output = Option<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tree, &AgentId) -> T + Send + 'static,
+    {
+        let agent = self.agent.clone();
+        let call = self
+            .sessions
+            .call(&self.session, Unsaved::Insist, move |tree| Ok(change(tree, &agent)));
+        async { call.await.ok() }
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.surroundings.mask(text)
+    }
+
+    /// Moves secret exports from the state to the vault, and returns the names of all that are withheld.
+    fn withhold_exports(&self, shell: &mut ShellState) -> BTreeSet<String> {
+        let secret = |name: &String, value: &mut String| {
+            sensitivity(name, value) != Sensitivity::Plain || self.mask(value) != *value
+        };
+        let secrets: Env = shell.exported.extract_if(.., secret).collect();
+        let mut lost = lock(&self.lost_exports);
+        lost.retain(|name| !secrets.contains_key(name));
+        let names = secrets.keys().chain(lost.iter()).cloned().collect();
+        self.sessions.vault.set_exports(&self.session, &self.agent, secrets);
+        names
+    }
+}
+
+#[async_trait]
+impl Link for AgentLink {
+    async fn report(&self, mut report: Report) -> Step {
+        let withheld = match &mut report {
+            Report::CallDone { output, .. } => {
+                output.shell.as_mut().map(|s| self.withhold_exports(s))
+            }
+            _ => None,
+        };
+        let blocked = matches!(report, Report::Blocked(_));
+        let step = self.tell(move |tree, agent| {
+            if let Some(names) = &withheld {
+                tree.note_withheld_exports(agent, names.clone());
+            }
+            tree.report(agent, report.clone())
+        });
+        // The session panicked on this report. That counts against the agent like a panic of its own.
+        let step = step.await.expect("the session could not take the agent's report");
+        // A client may have brought the key while the report was on its way.
+        if blocked && self.surroundings().await.is_ok() {
+            self.tell(|tree, _| tree.unblock()).await;
+        }
+        step
+    }
+
+    fn stream(&self, text: &str) {
+        self.sessions.hub.publish_unsaved(&self.session, || Event {
+            seq: None,
+            at: hermes_proto::now(),
+            session_id: self.session.clone(),
+            agent_id: self.agent.clone(),
+            body: Body::TextDelta { text: text.to_owned() },
+        });
+    }
+
+    async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause> {
+        self.surroundings.get(&self.sessions, &self.session).await
+    }
+
+    fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String> {
+        surroundings.missing.union(&lock(&self.lost_exports)).cloned().collect()
+    }
+
+    fn host(&self, call: &str) -> Arc<dyn Host> {
+        let (sessions, surroundings) = (self.sessions.clone(), self.surroundings.clone());
+        let link = Self::new(sessions, self.session.clone(), self.agent.clone(), surroundings);
+        Arc::new(CallHost { link, call: call.to_owned() })
+    }
+}
+
+struct CallHost {
+    link: AgentLink,
+    call: String,
+}
+
+#[async_trait]
+impl Host for CallHost {
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()> {
+        let call = self.call.clone();
+        let begun =
+            self.link.tell(move |tree, agent| tree.begin_call(agent, &call, process.clone()));
+        anyhow::ensure!(begun.await == Some(true), "not run: the agent was stopped");
+        Ok(())
+    }
+
+    fn notify(&self, text: String) {
+        let text = self.link.mask(&text);
+        drop(self.link.tell(move |tree, agent| tree.notify(agent, text.clone())));
+    }
+}

@@ -1,0 +1,99 @@
+//! Sessions: one owner task for each that has work, and the commands that every front door uses.
+
+mod commands;
+mod hub;
+mod lifecycle;
+mod link;
+mod owner;
+mod runners;
+mod setup;
+mod tree;
+mod vault;
+mod work;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::ids::SessionId;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::hub::{Hub, LiveEvents};
+pub use self::lifecycle::Start;
+use self::owner::{Job, Unsaved};
+use self::setup::SurroundingsCache;
+use self::tree::Tree;
+pub use self::tree::unknown_subagent;
+pub use self::vault::Vault;
+use crate::agent::Services;
+use crate::journal::Journal;
+use crate::sync::lock;
+
+pub struct Sessions {
+    pub services: Arc<Services>,
+    pub hub: Hub,
+    pub vault: Vault,
+    owners: Mutex<HashMap<SessionId, Handle>>,
+    runners: TaskTracker,
+    /// Fires when a shutdown's patience ends: runners are dropped where they stand.
+    cut_off: CancellationToken,
+    /// Told whenever an agent has been halted.
+    halts: Notify,
+    /// False once it is known that `daemon stop` holds no agent.
+    may_hold_work: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Handle {
+    mailbox: mpsc::UnboundedSender<Box<dyn Job>>,
+    surroundings: Arc<SurroundingsCache>,
+}
+
+impl Sessions {
+    pub fn journal(&self) -> &Journal {
+        &self.services.journal
+    }
+
+    /// Runs a command on a session's tree, and resolves once what it changed is committed. It is
+    /// queued at once, so commands run in the order of the calls. It may be run again after a failed
+    /// commit, on a tree that has no trace of the first time.
+    fn call<T, F>(
+        self: &Arc<Self>,
+        id: &SessionId,
+        unsaved: Unsaved,
+        command: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
+    {
+        let (job, answer) = owner::job(command, unsaved);
+        self.with_owner(id, false, |handle| _ = handle.mailbox.send(job));
+        answer
+    }
+
+    /// Starts the session's owner if it has none. An owner leaves only under this lock, with its
+    /// mailbox empty, so nothing sent here is lost.
+    fn with_owner<T>(
+        self: &Arc<Self>,
+        id: &SessionId,
+        hold: bool,
+        then: impl FnOnce(&Handle) -> T,
+    ) -> T {
+        let mut owners = lock(&self.owners);
+        then(owners.entry(id.clone()).or_insert_with(|| {
+            let (mailbox, jobs) = mpsc::unbounded_channel();
+            let surroundings = Arc::<SurroundingsCache>::default();
+            tokio::spawn(owner::run(self.clone(), id.clone(), jobs, surroundings.clone(), hold));
+            Handle { mailbox, surroundings }
+        }))
+    }
+}
+
+pub fn unknown_session(id: &str) -> Error {
+    let id = hermes_proto::text::one_line(id, 80);
+    Error::new(Kind::NotFound, format!("unknown session `{id}`; `hermes sessions list` shows them"))
+}

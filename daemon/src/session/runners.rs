@@ -1,0 +1,116 @@
+//! The tasks that a session's tree asks for: runners, halts and deadlines.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hermes_proto::ids::{AgentId, SessionId};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Sessions;
+use super::link::AgentLink;
+use super::setup::SurroundingsCache;
+use super::tree::Effect;
+use crate::agent::{self, Brief};
+
+pub struct Runners {
+    sessions: Arc<Sessions>,
+    session: SessionId,
+    surroundings: Arc<SurroundingsCache>,
+    /// The latest of each agent, which may have exited.
+    runners: HashMap<AgentId, Runner>,
+    deadlines: HashMap<AgentId, AbortOnDropHandle<()>>,
+}
+
+#[derive(Clone, Default)]
+struct Runner {
+    cancel: CancellationToken,
+    exited: CancellationToken,
+}
+
+impl Runners {
+    pub fn new(
+        sessions: Arc<Sessions>,
+        session: SessionId,
+        surroundings: Arc<SurroundingsCache>,
+    ) -> Self {
+        Self { sessions, session, surroundings, runners: HashMap::new(), deadlines: HashMap::new() }
+    }
+
+    pub fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Launch(brief) => self.launch(*brief),
+            Effect::Halt { agent, processes } => self.halt(agent, processes),
+            Effect::Deadline { agent, seconds } => {
+                let link = self.link(&agent);
+                let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+                let timer = tokio::spawn(async move {
+                    tokio::time::sleep(wait).await;
+                    link.tell(|tree, agent| tree.check_deadline(agent)).await;
+                });
+                self.deadlines.insert(agent, AbortOnDropHandle::new(timer));
+            }
+        }
+    }
+
+    pub fn cancel(&self, agent: &AgentId) {
+        if let Some(runner) = self.runners.get(agent) {
+            runner.cancel.cancel();
+        }
+    }
+
+    /// Ends the background processes of agents whose stop could not be committed.
+    pub fn halt_unsaved(&self, effects: &[Effect]) {
+        for effect in effects {
+            if let Effect::Halt { agent, processes: true } = effect {
+                let (services, agent) = (self.sessions.services.clone(), agent.clone());
+                tokio::spawn(async move { services.backends.end_agent(&agent).await });
+            }
+        }
+    }
+
+    fn link(&self, agent: &AgentId) -> AgentLink {
+        let (sessions, surroundings) = (self.sessions.clone(), self.surroundings.clone());
+        AgentLink::new(sessions, self.session.clone(), agent.clone(), surroundings)
+    }
+
+    fn launch(&mut self, mut brief: Brief) {
+        let (runner, agent) = (Runner::default(), brief.spec.id.clone());
+        self.runners.insert(agent.clone(), runner.clone());
+        let link = Arc::new(self.link(&agent).with_exports(&mut brief));
+        let sessions = self.sessions.clone();
+        self.sessions.runners.spawn(async move {
+            let _exited = runner.exited.drop_guard();
+            let work = agent::run(sessions.services.clone(), link.clone(), brief, runner.cancel);
+            let outcome =
+                sessions.cut_off.run_until_cancelled(AssertUnwindSafe(work).catch_unwind());
+            if let Some(Err(panic)) = outcome.await {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+                let message = link.mask(&hermes_proto::text::one_line(text, 200));
+                sessions.services.backends.end_agent(&agent).await;
+                link.tell(move |tree, agent| tree.panicked(agent, &message)).await;
+            }
+        });
+    }
+
+    fn halt(&mut self, agent: AgentId, processes: bool) {
+        self.cancel(&agent);
+        self.deadlines.remove(&agent);
+        let (runner, link) = (self.runners.get(&agent).cloned(), self.link(&agent));
+        let sessions = self.sessions.clone();
+        self.sessions.runners.spawn(async move {
+            if let Some(runner) = runner {
+                runner.exited.cancelled().await;
+            }
+            if processes {
+                sessions.services.backends.end_agent(&agent).await;
+            }
+            link.tell(move |tree, agent| tree.halted(agent, processes)).await;
+            sessions.halts.notify_waiters();
+        });
+    }
+}

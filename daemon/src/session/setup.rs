@@ -1,0 +1,231 @@
+//! What the config and a client's environment mean for a session: its models, limits and secrets.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use hermes_proto::config::{Config, Settings, Stamp};
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::home::Home;
+use hermes_proto::ids::SessionId;
+use hermes_proto::subagent::{Pause, PauseCause};
+use sha2::{Digest, Sha256};
+
+use super::Sessions;
+use crate::agent::Surroundings;
+use crate::journal::records::{Limits, Setup};
+use crate::model::{Choice, Endpoint};
+use crate::secrets::Masker;
+use crate::sync::lock;
+
+/// A session's surroundings, worked out afresh because a person is giving it work.
+pub struct Prepared {
+    pub setup: Setup,
+    pub surroundings: Arc<Surroundings>,
+    pub stamp: Stamp,
+    /// The client's variables that may be saved, and those that may not.
+    pub plain: Env,
+    pub secrets: Env,
+}
+
+impl Prepared {
+    /// Fails if the config is broken, or if neither the root nor its children would have a model.
+    pub fn new(home: &Home, env: Env, choice: &Choice, before: &Setup) -> Result<Self> {
+        let stamp = Stamp::of(home);
+        let surroundings = surround(home, &env, before, None)?;
+        let settings = &surroundings.settings;
+        let (secrets, plain): (BTreeMap<_, _>, _) = env.0.into_iter().partition(|(name, value)| {
+            sensitivity(name, value) != Sensitivity::Plain || surroundings.masker.reveals(value)
+        });
+        let (secrets, plain) = (Env(secrets), Env(plain));
+        let (root, child) = match endpoints(settings, choice) {
+            [Err(error), Err(_)] => return Err(error),
+            [root, child] => (root.ok(), child.ok()),
+        };
+        let keys = Vec::from_iter(root.iter().chain(&child).filter_map(Endpoint::key));
+        let model = |endpoint: &Option<Endpoint>| endpoint.iter().map(Endpoint::model).collect();
+        let setup = Setup {
+            root_model: model(&root),
+            child_model: model(&child),
+            limits: limits(&settings.config),
+            withheld: secrets.keys().chain(&surroundings.missing).cloned().collect(),
+            client_keys: client_keys(home, &plain, &secrets, &keys, choice),
+        };
+        Ok(Self { setup, surroundings: Arc::new(surroundings), stamp, plain, secrets })
+    }
+
+    pub fn warnings(&self, home: &Home) -> Vec<String> {
+        let warn = |name| {
+            format!(
+                "{name} is set only in this shell, so after a crash this session pauses until a shell \
+                 that has it returns; put it in {} to let it carry on by itself",
+                home.dotenv().display()
+            )
+        };
+        self.setup.client_keys.keys().map(warn).collect()
+    }
+}
+
+fn endpoints(settings: &Settings, choice: &Choice) -> [Result<Endpoint>; 2] {
+    [Endpoint::for_root(settings, choice), Endpoint::for_child(settings, choice, None)]
+}
+
+/// The client's variables that hold one of `keys`, unless the files alone give that key too.
+fn client_keys(
+    home: &Home,
+    plain: &Env,
+    secrets: &Env,
+    keys: &[&str],
+    choice: &Choice,
+) -> BTreeMap<String, String> {
+    let mut holders =
+        Vec::from_iter(secrets.iter().filter(|(_, value)| keys.contains(&value.trim())));
+    if !holders.is_empty()
+        && let Ok(files_alone) = Settings::load(home, plain)
+    {
+        for endpoint in endpoints(&files_alone, choice).iter().flatten() {
+            holders.retain(|(_, value)| endpoint.key() != Some(value.trim()));
+        }
+    }
+    holders.into_iter().map(|(name, value)| (name.clone(), fingerprint(value))).collect()
+}
+
+/// Enough to know a key again, and too little to be of use against it.
+pub fn fingerprint(key: &str) -> String {
+    format!("{:.12x}", Sha256::digest(key.trim()))
+}
+
+fn limits(config: &Config) -> Limits {
+    let delegation = &config.delegation;
+    Limits {
+        max_turns: config.agent.max_turns,
+        max_iterations: delegation.max_iterations,
+        max_concurrent_children: delegation.max_concurrent_children.max(1),
+        max_spawn_depth: delegation.max_spawn_depth,
+        max_spawns_per_turn: delegation.max_spawns_per_turn,
+        orchestrator_enabled: delegation.orchestrator_enabled,
+        child_timeout_seconds: delegation.child_timeout_seconds,
+        max_summary_chars: delegation.max_summary_chars,
+    }
+}
+
+fn surround(
+    home: &Home,
+    env: &Env,
+    setup: &Setup,
+    routing: Option<Arc<Settings>>,
+) -> Result<Surroundings> {
+    let settings = Arc::new(Settings::load(home, env)?);
+    let routing = routing.unwrap_or_else(|| settings.clone());
+    let is_credential =
+        |name: &str, value: &str| sensitivity(name, value) == Sensitivity::Credential;
+    let variables = [env, &settings.env, &routing.env].into_iter().flat_map(|env| env.iter());
+    let credentials = variables.filter(|(name, value)| is_credential(name, value));
+    let inline = settings.config.inline_keys().into_iter().chain(routing.config.inline_keys());
+    let masker = Masker::new(credentials.map(|(_, value)| value.as_str()).chain(inline));
+    let mut tool_env = settings.env.clone();
+    tool_env.retain(|name, value| !is_credential(name, value) && !masker.reveals(value));
+    let mut missing = setup.withheld.clone();
+    missing.retain(|name| !settings.env.contains_key(name) && !is_credential(name, ""));
+    Ok(Surroundings { settings, routing, tool_env, masker, missing })
+}
+
+/// The keys that the session ran on and that neither its client nor a file supplies now.
+pub fn lost_keys(setup: &Setup, env: &Env) -> Option<String> {
+    let lost = setup.client_keys.keys().filter(|name| env.value(name).is_none());
+    Some(Vec::from_iter(lost.map(String::as_str)).join(", ")).filter(|names| !names.is_empty())
+}
+
+pub fn lost_keys_reason(names: &str) -> String {
+    format!(
+        "its key ({names}) came only from a shell's environment and went with the last daemon; run \
+         any `hermes` command from a shell that has it, or put it in .env and run `hermes resume --all`"
+    )
+}
+
+type Cached = Option<(Stamp, Arc<Surroundings>)>;
+
+/// The surroundings that a session's runners share.
+#[derive(Default)]
+pub struct SurroundingsCache {
+    current: Mutex<Cached>,
+    loading: tokio::sync::Mutex<()>,
+}
+
+impl SurroundingsCache {
+    pub async fn get(
+        &self,
+        sessions: &Sessions,
+        id: &SessionId,
+    ) -> Result<Arc<Surroundings>, Pause> {
+        let _loading = self.loading.lock().await;
+        let stamp = Stamp::of(&sessions.services.home);
+        let before = lock(&self.current).clone();
+        let surroundings = match before.clone() {
+            Some((seen, surroundings)) if seen == stamp => return Ok(surroundings),
+            // While a file is broken, the rules that were last read still hold.
+            Some((_, old)) => load(sessions, id, Some(old.routing.clone())).await.unwrap_or(old),
+            None => load(sessions, id, None).await?,
+        };
+        Ok(self.replace(before, stamp, surroundings))
+    }
+
+    pub fn set(&self, stamp: Stamp, surroundings: Arc<Surroundings>) {
+        *lock(&self.current) = Some((stamp, surroundings));
+    }
+
+    /// For when the vault has more than it had.
+    pub async fn refresh(&self, sessions: &Sessions, id: &SessionId) {
+        let _loading = self.loading.lock().await;
+        let before = lock(&self.current).clone();
+        let routing = before.as_ref().map(|(_, old)| old.routing.clone());
+        let stamp = Stamp::of(&sessions.services.home);
+        if let Ok(surroundings) = load(sessions, id, routing).await {
+            self.replace(before, stamp, surroundings);
+        }
+    }
+
+    /// What `set` put there while a load was under way is newer, and stays.
+    fn replace(
+        &self,
+        before: Cached,
+        stamp: Stamp,
+        loaded: Arc<Surroundings>,
+    ) -> Arc<Surroundings> {
+        let mut current = lock(&self.current);
+        let address = |cached: &Cached| cached.as_ref().map(|(_, around)| Arc::as_ptr(around));
+        if address(&current) == address(&before) {
+            *current = None;
+        }
+        current.get_or_insert((stamp, loaded)).1.clone()
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        let current = lock(&self.current).clone();
+        current.map_or_else(|| text.to_owned(), |(_, around)| around.masker.mask(text).into_owned())
+    }
+}
+
+async fn load(
+    sessions: &Sessions,
+    id: &SessionId,
+    routing: Option<Arc<Settings>>,
+) -> Result<Arc<Surroundings>, Pause> {
+    let loaded = async {
+        let found = sessions.journal().environment(id.clone()).await?;
+        let (record, saved) = found.context("the session is gone")?;
+        let mut env = saved.unwrap_or_default();
+        env.extend(sessions.vault.variables(id).0.clone());
+        anyhow::Ok((surround(&sessions.services.home, &env, &record.setup, routing)?, record.setup))
+    };
+    let (surroundings, setup) = loaded.await.map_err(|error| Pause {
+        cause: PauseCause::Config,
+        reason: format!("{error:#}; once that is mended, run `hermes resume {id}`"),
+    })?;
+    match lost_keys(&setup, &surroundings.routing.env) {
+        Some(names) => {
+            Err(Pause { cause: PauseCause::KeyMissing, reason: lost_keys_reason(&names) })
+        }
+        None => Ok(Arc::new(surroundings)),
+    }
+}

@@ -1,0 +1,235 @@
+//! Spawning, for a person or a model, and the model's `list`, `steer` and `stop`.
+
+use std::sync::Arc;
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::Body;
+use hermes_proto::history::UserKind;
+use hermes_proto::ids::{AgentId, DelegationId};
+use hermes_proto::methods::Spawned;
+use hermes_proto::subagent::{MAX_TASKS, Role, Status, Task};
+use hermes_proto::text::one_line;
+use serde_json::{Value, json};
+
+use super::{At, ROOT, Tree, unknown_subagent};
+use crate::journal::Write;
+use crate::journal::records::{Life, Spec, Stage, State, describe};
+use crate::tools::{Delegate, Output, toolsets};
+
+/// Keeps a model's `list` within the size of a tool result.
+const LISTED: usize = 60;
+
+impl Tree {
+    pub fn spawn_for_person(&mut self, tasks: &[Task]) -> Result<Spawned, Error> {
+        if tasks.len() > MAX_TASKS {
+            let message = format!(
+                "{} tasks is more than the {MAX_TASKS} of one spawn; split them",
+                tasks.len()
+            );
+            return Err(Error::new(Kind::TooLarge, message));
+        }
+        let spawned = self.spawn(ROOT, tasks, true)?;
+        self.name_after(&tasks[0].goal);
+        Ok(spawned)
+    }
+
+    /// Starts every task or none.
+    fn spawn(&mut self, parent: At, tasks: &[Task], by_person: bool) -> Result<Spawned, Error> {
+        if tasks.is_empty() {
+            return Err(Error::invalid("there is nothing to spawn; give at least one goal"));
+        }
+        let delegation_id = DelegationId::random();
+        let (mut specs, mut notes) = (Vec::new(), Vec::new());
+        for (task_index, task) in tasks.iter().enumerate() {
+            let spec =
+                self.grant(parent, task, by_person, &mut notes).map_err(|error| match tasks {
+                    [_] => Error::invalid(format!("{error:#}")),
+                    _ => Error::invalid(format!("task {task_index}: {error:#}")),
+                })?;
+            specs.push(Spec { task_index, delegation_id: Some(delegation_id.clone()), ..spec });
+        }
+        let subagent_ids = specs.into_iter().map(|spec| self.add_child(parent, spec)).collect();
+        Ok(Spawned { session_id: self.session.id().clone(), delegation_id, subagent_ids, notes })
+    }
+
+    /// What a task gets of what it asks for: never more than its parent has.
+    fn grant(
+        &self,
+        parent: At,
+        task: &Task,
+        by_person: bool,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Spec> {
+        anyhow::ensure!(!task.goal.trim().is_empty(), "the goal is empty; say what should be done");
+        anyhow::ensure!(task.max_iterations != Some(0), "max_iterations must be at least 1");
+        let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
+        let depth = above.depth + 1;
+        let refusal = if !limits.orchestrator_enabled {
+            Some("delegation.orchestrator_enabled is false".into())
+        } else if depth >= limits.max_spawn_depth {
+            Some(format!("delegation.max_spawn_depth is {}", limits.max_spawn_depth))
+        } else if !above.rights.contains(crate::tools::delegate_task::NAME) {
+            Some("its parent lacks the `delegation` toolset".into())
+        } else {
+            None
+        };
+        let mut role = task.role.unwrap_or_default();
+        if let Some(cause) = refusal.filter(|_| role == Role::Orchestrator) {
+            role = Role::Leaf;
+            let note = format!("an orchestrator was asked for but runs as a leaf, because {cause}");
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+        let asked = task.max_iterations.unwrap_or(limits.max_iterations);
+        let orchestrator = role == Role::Orchestrator;
+        let chosen_model = task.model.clone().filter(|model| !model.trim().is_empty());
+        Ok(Spec {
+            id: AgentId::random(),
+            session_id: above.session_id.clone(),
+            parent_id: Some(above.id.clone()),
+            depth,
+            role,
+            goal: task.goal.clone(),
+            context: task.context.clone().filter(|context| !context.trim().is_empty()),
+            rights: toolsets::for_child(&above.rights, task.toolsets.as_deref(), orchestrator)?,
+            chosen_model: chosen_model.or_else(|| above.chosen_model.clone()),
+            max_iterations: if by_person { asked } else { asked.min(limits.max_iterations) },
+            spawned_by_person: by_person,
+            ..Spec::default()
+        })
+    }
+
+    fn add_child(&mut self, parent: At, spec: Spec) -> AgentId {
+        let spec = Arc::new(spec);
+        let mut state = State { life: Life::Open, status: Status::Queued, ..State::default() };
+        state.model = spec.chosen_model.as_ref().unwrap_or(&self.session.setup.child_model).clone();
+        state.run.number = 1;
+        (state.run.started_at, state.run.ticket) = (self.now, self.session.view.last_seq);
+        let subagent = Box::new(describe(&spec, &state, self.now));
+        self.write(Write::Spec(spec.clone()));
+        let at = self.insert(spec.clone(), state, Vec::new());
+        // A spawn that was under way when its caller was paused is held with it.
+        self.edit(at).pause = self[parent].state.pause.clone().filter(|_| !spec.spawned_by_person);
+        self.enqueue(at, UserKind::Goal, spec.goal.clone(), true);
+        self.emit(at, Body::SubagentSpawned { subagent });
+        spec.id.clone()
+    }
+
+    /// Carries out a `delegate_task` call, in the same commit as its result.
+    pub(super) fn delegate(&mut self, caller: At, call: &str, request: Delegate) {
+        let result = match request {
+            Delegate::Spawn { tasks, background } => {
+                match self.spawn_for_model(caller, call, &tasks, background).transpose() {
+                    Some(result) => result,
+                    None => return,
+                }
+            }
+            Delegate::List => Ok(self.list_for_model(caller)),
+            Delegate::Steer { subagent_id, message } => {
+                self.own(caller, &subagent_id).and_then(|id| {
+                    let by = self[caller].spec.id.clone();
+                    self.steer(&id, &message, Some(&by), None)?;
+                    Ok(json!({ "action": "steer", "subagent_id": id, "status": "queued" }))
+                })
+            }
+            Delegate::Stop { subagent_id } => self.own(caller, &subagent_id).and_then(|id| {
+                let by = self[caller].spec.id.clone();
+                let stopped = self.stop_subagent(&id, Some(&by))?.stopped;
+                Ok(json!({
+                    "action": "stop", "subagent_id": id, "status": "interrupt_requested",
+                    "stopped": stopped, "note": "Its partial result will follow.",
+                }))
+            }),
+        };
+        self.finish_call(
+            caller,
+            call,
+            result.map_or_else(Output::error, |value| Output::json(&value)),
+        );
+    }
+
+    /// None while the call waits for the children.
+    fn spawn_for_model(
+        &mut self,
+        caller: At,
+        call: &str,
+        tasks: &[Task],
+        background: Option<bool>,
+    ) -> Result<Option<Value>, Error> {
+        let (cap, used) =
+            (self.session.setup.limits.max_spawns_per_turn, self[caller].state.run.spawns);
+        let total = used.saturating_add(u32::try_from(tasks.len()).unwrap_or(u32::MAX));
+        if cap > 0 && total > cap {
+            return Err(Error::invalid(format!(
+                "nothing was spawned: a turn may spawn {cap} subagents \
+                 (delegation.max_spawns_per_turn) and {} are left; list, steer and stop still work",
+                cap.saturating_sub(used)
+            )));
+        }
+        let Spawned { delegation_id, notes, .. } = self.spawn(caller, tasks, false)?;
+        self.edit(caller).run.spawns = total;
+        let note = (!notes.is_empty()).then(|| notes.join("; "));
+        let background = background.unwrap_or(caller == ROOT && !self.session.oneshot);
+        if let Some(open) = self.call_mut(caller, call).filter(|_| !background) {
+            (open.stage, open.note) = (Stage::AwaitingChildren(delegation_id), note);
+            // A steer that came while the model was writing this call must not wait for it.
+            if self[caller].has_unread_words() {
+                self.stop_blocking(caller);
+            }
+            return Ok(None);
+        }
+        Ok(Some(with_note(self.handle(&delegation_id), note)))
+    }
+
+    /// Lets an agent's blocking delegations return early and go on in the background.
+    pub(super) fn stop_blocking(&mut self, at: At) {
+        if self[at].state.life != Life::Open {
+            return;
+        }
+        for call in self[at].state.calls.clone() {
+            if let Stage::AwaitingChildren(id) = &call.stage {
+                let handle = with_note(self.handle(id), call.note);
+                self.finish_call(at, &call.id, Output::json(&handle));
+                self.post_failures(at, id);
+            }
+        }
+    }
+
+    fn handle(&self, id: &DelegationId) -> Value {
+        json!({
+            "status": "dispatched", "delegation_id": id, "subagent_ids": self.ids(self.members(id)),
+            "hint": "They run in the background and their results will come as a message. Do not poll.",
+        })
+    }
+
+    fn list_for_model(&self, caller: At) -> Value {
+        let live = self.live_below(caller);
+        let listed = live.iter().take(LISTED).map(|&at| {
+            let mut subagent = describe(&self[at].spec, &self[at].state, self.now);
+            subagent.goal = one_line(&subagent.goal, 200);
+            subagent
+        });
+        let list =
+            json!({ "action": "list", "count": live.len(), "subagents": Vec::from_iter(listed) });
+        with_note(list, (live.len() > LISTED).then(|| format!("only the first {LISTED} are shown")))
+    }
+
+    /// The descendant of `caller` that an id or a unique prefix stands for.
+    fn own(&self, caller: At, prefix: &AgentId) -> Result<AgentId, Error> {
+        let mut matches = self.by_id.iter().filter(|&(id, &at)| {
+            id.as_str().starts_with(prefix.as_str()) && self.ancestors(at).any(|up| up == caller)
+        });
+        match (matches.next(), matches.next()) {
+            (Some((id, _)), None) => Ok(id.clone()),
+            _ => Err(unknown_subagent(prefix.as_str())),
+        }
+    }
+}
+
+pub(super) fn with_note(mut reply: Value, note: Option<String>) -> Value {
+    if let Some(note) = note {
+        reply["note"] = note.into();
+    }
+    reply
+}

@@ -1,0 +1,201 @@
+//! How a turn or a subagent ends: by itself, by a stop, or by running out of time.
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::Body;
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{Interrupted, Stopped};
+use hermes_proto::subagent::Status;
+
+use super::{At, Effect, ROOT, Tree};
+use crate::journal::Write;
+use crate::journal::records::{Ending, Life, Stage};
+use crate::tools::Output;
+
+impl Tree {
+    pub fn stop_subagent(&mut self, id: &AgentId, by: Option<&AgentId>) -> Result<Stopped, Error> {
+        let at = self.find(id)?;
+        self.check_live(at)?;
+        let mut stopped = vec![at];
+        stopped.extend(self.live_below(at));
+        let error = by.map_or("stopped by a person".into(), |agent| format!("stopped by {agent}"));
+        self.conclude(at, Status::Interrupted, Some(error));
+        Ok(Stopped { stopped: self.ids(stopped) })
+    }
+
+    pub fn stop_session(&mut self) -> Stopped {
+        let stopped = self.ids(self.live_below(ROOT));
+        let error = "its session was stopped";
+        if self.is_active() {
+            let outcome = &mut self.edit_session().outcome;
+            outcome.status = Status::Interrupted;
+            outcome.error = Some("the session was stopped".into());
+        }
+        self.mute_inbox(ROOT);
+        self.stop_descendants(ROOT, error);
+        // Also between turns, and over an interrupt, for the sake of its background processes.
+        let was_idle = match &self[ROOT].state.life {
+            Life::Closing(ending) if !ending.keeps_processes => return Stopped { stopped },
+            life => *life == Life::Idle,
+        };
+        self.close(ROOT, Ending { was_idle, ..interrupted("the session was stopped") });
+        Stopped { stopped }
+    }
+
+    pub fn interrupt(&mut self) -> Interrupted {
+        let in_turn = self[ROOT].state.life == Life::Open;
+        if in_turn {
+            self.stop_blocking(ROOT);
+            self.mute_inbox(ROOT);
+            let ending = interrupted("the turn was interrupted");
+            self.close(ROOT, Ending { keeps_processes: true, ..ending });
+        }
+        Interrupted { interrupted: in_turn, running: self.ids(self.live_below(ROOT)) }
+    }
+
+    /// The answer to `Effect::Halt`.
+    pub fn halted(&mut self, agent: &AgentId, processes: bool) {
+        let Ok(at) = self.find(agent) else { return };
+        if let Life::Closing(ending) = &mut self.edit(at).life
+            && (processes || ending.keeps_processes)
+        {
+            ending.halted = true;
+            self.edit(at).busy = false;
+            if processes {
+                self.write(Write::ProcessesEnded(agent.clone()));
+            }
+        }
+    }
+
+    pub fn check_deadline(&mut self, agent: &AgentId) {
+        let Ok(at) = self.find(agent) else { return };
+        match self.seconds_left(at) {
+            Some(left) if left > 0.005 => self.arm_deadline(at),
+            Some(_) => {
+                let limit = self.session.setup.limits.child_timeout_seconds;
+                let error = format!("timed out after {limit} s (delegation.child_timeout_seconds)");
+                self.conclude(at, Status::Timeout, Some(error));
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn arm_deadline(&mut self, at: At) {
+        if let Some(seconds) = self.seconds_left(at) {
+            let agent = self[at].spec.id.clone();
+            self.pending.effects.push(Effect::Deadline { agent, seconds });
+        }
+    }
+
+    /// None unless the agent's clock is running against a limit.
+    fn seconds_left(&self, at: At) -> Option<f64> {
+        let (state, limit) = (&self[at].state, self.session.setup.limits.child_timeout_seconds);
+        let ticking = limit > 0.0 && state.life == Life::Open && state.slot_since.is_some();
+        ticking.then(|| (limit - state.running_seconds(self.now)).max(0.0))
+    }
+
+    pub(super) fn check_live(&self, at: At) -> Result<(), Error> {
+        let Some(entry) = self[at].state.entry() else { return Ok(()) };
+        let (id, status) = (&entry.subagent_id, entry.status);
+        let message = format!(
+            "subagent {id} has already ended ({status}); `hermes resume {id} MESSAGE` carries it on"
+        );
+        Err(Error::new(Kind::Ended, message))
+    }
+
+    /// Decides an open agent's ending. A root's subagents outlive its turn; a subagent's do not.
+    pub(super) fn conclude(&mut self, at: At, status: Status, error: Option<String>) {
+        if self[at].state.life != Life::Open {
+            return;
+        }
+        if at == ROOT {
+            self.stop_blocking(ROOT);
+            self.abandon_calls(ROOT, "the turn ended");
+            return self.end_turn(status, error);
+        }
+        let cause = format!("its ancestor {} ended ({status})", self[at].spec.id);
+        self.stop_descendants(at, &cause);
+        self.close(at, Ending { status, error, ..Ending::default() });
+    }
+
+    fn stop_descendants(&mut self, at: At, error: &str) {
+        for below in self.live_below(at) {
+            match &mut self.edit(below).life {
+                Life::Closing(ending) => ending.quiet = true,
+                _ => self.close(below, interrupted(error)),
+            }
+        }
+    }
+
+    fn close(&mut self, at: At, ending: Ending) {
+        let processes = !ending.keeps_processes;
+        let state = self.edit(at);
+        state.life = Life::Closing(ending);
+        state.pause = None;
+        self.withdraw_approval(at);
+        let agent = self[at].spec.id.clone();
+        self.pending.cancels.push(agent.clone());
+        self.pending.effects.push(Effect::Halt { agent, processes });
+    }
+
+    /// Ends a halted agent once nothing is left that it should report on.
+    pub(super) fn end_when_alone(&mut self, at: At) {
+        let agent = &self[at];
+        let Life::Closing(ending) = agent.state.life.clone() else { return };
+        let blocked =
+            agent.state.calls.iter().any(|c| matches!(c.stage, Stage::AwaitingChildren(_)));
+        if blocked || (at != ROOT && agent.live_below > 0) {
+            return;
+        }
+        self.abandon_calls(at, ending.error.as_deref().unwrap_or("the agent ended"));
+        match at {
+            ROOT if ending.was_idle => self.edit(ROOT).life = Life::Idle,
+            ROOT => self.end_turn(ending.status, ending.error),
+            _ => self.end_subagent(at, ending),
+        }
+    }
+
+    /// Keeps the history valid: every call gets a result.
+    fn abandon_calls(&mut self, at: At, cause: &str) {
+        for call in self[at].state.calls.clone() {
+            let error = match call.stage {
+                Stage::Started(_) => format!("cut off, outcome unknown: {cause}"),
+                _ => format!("not run: {cause}"),
+            };
+            self.finish_call(at, &call.id, Output::error(error));
+        }
+    }
+
+    fn end_turn(&mut self, status: Status, error: Option<String>) {
+        let state = self.edit(ROOT);
+        state.life = Life::Idle;
+        state.owes_request = false;
+        let answer = std::mem::take(&mut state.run.last_text);
+        let outcome = &mut self.session.outcome;
+        (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());
+        self.emit(ROOT, Body::TurnEnded { status, answer, error });
+    }
+
+    fn end_subagent(&mut self, at: At, ending: Ending) {
+        let quiet = ending.quiet;
+        let entry = Box::new(self.make_entry(at, ending));
+        let state = self.edit(at);
+        state.status = entry.status;
+        state.life = Life::Ended(entry.clone());
+        // The entry has them now.
+        state.run.last_text = String::new();
+        state.run.last_steps.clear();
+        self.emit(at, Body::SubagentEnded { entry });
+        self.count_live(at, -1);
+        self.unsettled.extend(self.ancestors(at).collect::<Vec<_>>());
+        self.report_to_parent(at, quiet);
+    }
+}
+
+fn interrupted(error: &str) -> Ending {
+    Ending {
+        status: Status::Interrupted,
+        error: Some(error.into()),
+        quiet: true,
+        ..Ending::default()
+    }
+}

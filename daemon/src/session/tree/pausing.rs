@@ -1,0 +1,133 @@
+//! Holding agents, setting them going again, and carrying on one that has ended.
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::Body;
+use hermes_proto::history::UserKind;
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{Paused, Resumed};
+use hermes_proto::subagent::{Pause, PauseCause, Status};
+
+use super::commands::check_message;
+use super::{At, ROOT, Tree};
+use crate::journal::records::{Life, describe};
+
+impl Tree {
+    /// Holds an agent and its descendants. A step that is under way finishes first.
+    pub fn pause(&mut self, id: &AgentId) -> Result<Paused, Error> {
+        let at = self.find(id)?;
+        if at != ROOT {
+            self.check_open(at)?;
+        } else if !self.is_active() {
+            return Err(Error::new(Kind::WrongState, format!("session {id} has no work to pause")));
+        }
+        let reason = format!("paused by a person; `hermes resume {id}` carries on");
+        Ok(Paused { paused: self.hold_below(at, &Pause { cause: PauseCause::Person, reason }) })
+    }
+
+    pub fn resume_session(
+        &mut self,
+        message: Option<&str>,
+        request_id: Option<&str>,
+    ) -> Result<Resumed, Error> {
+        let held = self.paused_below(ROOT, |_| true);
+        match message {
+            Some(text) => _ = self.prompt(text, None, request_id)?,
+            None if !self.is_active() => {
+                let id = self.session.id();
+                let message = format!("session {id} has no unfinished work; give it a message");
+                return Err(Error::new(Kind::WrongState, message));
+            }
+            None => {}
+        }
+        Ok(self.release(held))
+    }
+
+    pub fn resume_subagent(
+        &mut self,
+        id: &AgentId,
+        message: Option<&str>,
+        request_id: Option<&str>,
+    ) -> Result<Resumed, Error> {
+        let at = self.find(id)?;
+        message.map(check_message).transpose()?;
+        if std::iter::once(at).chain(self.ancestors(at)).any(|at| self.is_being_stopped(at)) {
+            let message =
+                format!("subagent {id} or an agent above it is ending; try again in a moment");
+            return Err(Error::new(Kind::WrongState, message));
+        }
+        let mut held = self.paused_below(at, |_| true);
+        if let Some(entry) = self[at].state.entry() {
+            if entry.success && message.is_none() {
+                let message = format!("subagent {id} has completed; give it a message to work on");
+                return Err(Error::invalid(message));
+            }
+            self.start_new_run(at, message.is_none());
+            held.insert(0, at);
+        }
+        if let Some(text) = message {
+            self.send(at, UserKind::Steer, text, None, request_id);
+        }
+        Ok(self.release(held))
+    }
+
+    /// Lifts the pauses for a missing key or a broken config. They return if it is still so.
+    pub fn unblock(&mut self) -> Resumed {
+        let blocked = |cause| matches!(cause, PauseCause::KeyMissing | PauseCause::Config);
+        self.release(self.paused_below(ROOT, blocked))
+    }
+
+    /// Lifts every pause but a person's.
+    pub fn release_all(&mut self) -> Resumed {
+        self.release(self.paused_below(ROOT, |cause| cause != PauseCause::Person))
+    }
+
+    pub(super) fn hold_below(&mut self, at: At, pause: &Pause) -> Vec<AgentId> {
+        let mut held = vec![at];
+        held.extend(self.live_below(at));
+        held.retain(|&at| self.hold(at, pause));
+        self.ids(held)
+    }
+
+    /// A person's pause replaces any other, and no other replaces one that is there.
+    fn hold(&mut self, at: At, pause: &Pause) -> bool {
+        let state = &self[at].state;
+        let replaces = state.pause.is_none() || pause.cause == PauseCause::Person;
+        let holds = matches!(state.life, Life::Open | Life::Idle) && replaces;
+        if holds {
+            self.edit(at).pause = Some(pause.clone());
+        }
+        holds
+    }
+
+    fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
+        let paused = |&at: &At| self[at].state.pause.as_ref().is_some_and(|p| wanted(p.cause));
+        std::iter::once(at).chain(self.live_below(at)).filter(paused).collect()
+    }
+
+    fn release(&mut self, agents: Vec<At>) -> Resumed {
+        agents.iter().for_each(|&at| self.edit(at).pause = None);
+        Resumed { resumed: self.ids(agents) }
+    }
+
+    fn is_being_stopped(&self, at: At) -> bool {
+        matches!(&self[at].state.life, Life::Closing(ending) if !ending.keeps_processes)
+    }
+
+    fn start_new_run(&mut self, at: At, needs_a_word: bool) {
+        let run = self.new_run(at);
+        let state = self.edit(at);
+        if let Life::Ended(entry) = std::mem::replace(&mut state.life, Life::Open)
+            && !state.reported
+        {
+            state.unreported_entry.get_or_insert(entry);
+        }
+        (state.run, state.status, state.owes_request) = (run, Status::Queued, true);
+        self.count_live(at, 1);
+        let subagent = Box::new(describe(&self[at].spec, &self[at].state, self.now));
+        self.emit(at, Body::SubagentResumed { subagent });
+        if needs_a_word {
+            let text = "[Hermes] Your run ended early and a person has resumed it. Carry on with the task.";
+            self.enqueue(at, UserKind::Notice, text.into(), true);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Carrying on without the runners that were: after a crash, a shutdown or a panic.
+
+use hermes_proto::ids::AgentId;
+use hermes_proto::subagent::{Pause, PauseCause, Status};
+
+use super::{At, Effect, ROOT, Tree};
+use crate::journal::records::{Life, Stage};
+use crate::tools::Output;
+
+/// An agent that panics this often in one run is set aside. A kill from outside never counts.
+const MAX_PANICS: u32 = 3;
+
+impl Tree {
+    /// The first command of every owner. With `hold`, unfinished work is paused instead.
+    pub fn recover(&mut self, hold: bool) {
+        if !self.is_active() {
+            return;
+        }
+        let (last_seen, now) = (self.session.view.updated_at, self.now);
+        self.unsettled.insert(ROOT);
+        for at in std::iter::once(ROOT).chain(self.live_below(ROOT)) {
+            self.drop_runner(at, "the daemon stopped");
+            if self[at].state.slot_since.is_some() {
+                // The time without a daemon counts against no limit.
+                let seconds = self[at].state.running_seconds(last_seen);
+                let state = self.edit(at);
+                (state.run.seconds, state.slot_since) = (seconds, Some(now));
+                self.arm_deadline(at);
+            }
+            if let Life::Closing(ending) = &self[at].state.life {
+                let (agent, processes) = (self[at].spec.id.clone(), !ending.keeps_processes);
+                self.pending.effects.push(Effect::Halt { agent, processes });
+            }
+        }
+        if hold {
+            let reason = "the daemon was stopped; `hermes daemon start` carries on".into();
+            self.hold_below(ROOT, &Pause { cause: PauseCause::DaemonStopped, reason });
+        }
+    }
+
+    /// From now on steps finish, and none is handed out.
+    pub fn drain(&mut self) {
+        self.draining = true;
+    }
+
+    /// The agent's runner died of a bug, and its processes have been ended.
+    pub fn panicked(&mut self, agent: &AgentId, message: &str) {
+        let Ok(at) = self.find(agent) else { return };
+        self.drop_runner(at, "Hermes hit an internal error");
+        let run = &mut self.edit(at).run;
+        run.panics += 1;
+        if run.panics >= MAX_PANICS {
+            let error = format!(
+                "set aside after {MAX_PANICS} internal errors (the last: {message}); \
+                 please report this with logs/hermesd.log"
+            );
+            self.conclude(at, Status::Failed, Some(error));
+        }
+    }
+
+    /// A call that had started is cut off, never run again; anything else is simply done anew.
+    fn drop_runner(&mut self, at: At, cause: &str) {
+        self.edit(at).busy = false;
+        for call in self[at].state.calls.clone() {
+            if let Stage::Started(_) = call.stage {
+                let error = format!(
+                    "interrupted, outcome unknown: {cause} while this call ran, and its processes \
+                     were ended. Check what it did before you repeat it."
+                );
+                self.finish_call(at, &call.id, Output::error(error));
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What a runner reports, and what becomes of it.
+
+use std::collections::BTreeSet;
+
+use hermes_proto::event::Body;
+use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
+use hermes_proto::ids::AgentId;
+use hermes_proto::subagent::{Status, Tokens};
+
+use super::{At, ROOT, Tree};
+use crate::agent::{Report, Step};
+use crate::journal::Write;
+use crate::journal::records::{Life, OpenCall, Stage};
+use crate::shell_state::ProcessIdentity;
+use crate::tools::Output;
+
+/// How many of its last steps an unfinished agent's summary names.
+const STEPS_KEPT: usize = 12;
+
+impl Tree {
+    /// Records a finished step and returns the runner's next.
+    pub fn report(&mut self, agent: &AgentId, report: Report) -> Step {
+        let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.busy) else {
+            return Step::Park;
+        };
+        let open = self[at].state.life == Life::Open;
+        self.edit(at).busy = false;
+        match report {
+            Report::CallDone { id, output } => self.finish_call(at, &id, output),
+            // A reply that lost the race with a stop was paid for, but is not acted on.
+            Report::Replied { tokens, .. } if !open => self.count_request(at, tokens),
+            _ if !open => {}
+            Report::NewEpoch(epoch) => {
+                self.edit(at).model = epoch.model.clone();
+                self.write(Write::Epoch(agent.clone(), epoch));
+            }
+            Report::SecretsMissing(names) => self.tell_missing(at, names),
+            Report::Retrying { attempt, wait_seconds, error } => {
+                self.emit(at, Body::ModelRetry { attempt, wait_seconds, error });
+            }
+            Report::Replied { message, previews, tokens } => {
+                self.take_reply(at, message, previews, tokens);
+            }
+            Report::Failed { error, partial_text } => {
+                if let Some(text) = partial_text {
+                    self.edit(at).run.last_text = text;
+                }
+                self.conclude(at, Status::Failed, Some(error));
+            }
+            Report::CallDelegates { id, request } => self.delegate(at, &id, request),
+            Report::CallAsks { id, question, unguarded } => self.ask(at, &id, question, unguarded),
+            Report::Blocked(pause) => _ = self.hold_below(ROOT, &pause),
+            Report::Yielded => {}
+        }
+        self.reporter = Some((at, Step::Park));
+        self.settle();
+        self.reporter.take().map_or(Step::Park, |(_, step)| step)
+    }
+
+    /// The running call is about to have an effect. False if it must not, as its agent was stopped.
+    pub fn begin_call(
+        &mut self,
+        agent: &AgentId,
+        id: &str,
+        process: Option<ProcessIdentity>,
+    ) -> bool {
+        let open = self.find(agent).ok().filter(|&at| self[at].state.life == Life::Open);
+        let Some((at, call)) = open.and_then(|at| Some((at, self.call_mut(at, id)?))) else {
+            return false;
+        };
+        call.stage = Stage::Started(process.clone());
+        if let Some(process) = process {
+            self.write(Write::ProcessStarted(self[at].spec.id.clone(), process));
+        }
+        true
+    }
+
+    /// Word from a background process.
+    pub fn notify(&mut self, agent: &AgentId, text: String) {
+        if let Ok(at) = self.find(agent)
+            && matches!(self[at].state.life, Life::Open | Life::Idle)
+        {
+            self.enqueue(at, UserKind::Notice, text, true);
+        }
+    }
+
+    pub fn note_withheld_exports(&mut self, agent: &AgentId, names: BTreeSet<String>) {
+        if let Ok(at) = self.find(agent) {
+            self.edit(at).withheld_exports = names;
+        }
+    }
+
+    fn count_request(&mut self, at: At, tokens: Tokens) {
+        let run = &mut self.edit(at).run;
+        run.api_calls += 1;
+        run.tokens += tokens;
+        let session = self.edit_session();
+        session.had_reply = true;
+        session.view.tokens += tokens;
+        session.outcome.tokens += tokens;
+        if at == ROOT {
+            session.view.context_tokens = tokens.total();
+        }
+    }
+
+    fn take_reply(
+        &mut self,
+        at: At,
+        reply: AssistantMessage,
+        previews: Vec<String>,
+        tokens: Tokens,
+    ) {
+        self.count_request(at, tokens);
+        let calls = reply.tool_calls.iter().zip(previews).map(|(call, preview)| OpenCall {
+            id: call.id.clone(),
+            tool: call.name.clone(),
+            preview,
+            ..OpenCall::default()
+        });
+        let unread_results = self[at].has_unread_results();
+        let state = self.edit(at);
+        state.calls = calls.collect();
+        let calls_tools = !state.calls.is_empty();
+        state.owes_request = calls_tools || unread_results;
+        state.run.unseen_steers.clear();
+        if !reply.text.trim().is_empty() {
+            state.run.last_text = reply.text.clone();
+        }
+        let (text, tool_calls) = (reply.text.clone(), reply.tool_calls.clone());
+        self.emit(at, Body::AssistantMessage { text, tool_calls, tokens });
+        self.append(at, Message::Assistant(reply));
+        if !calls_tools && (at == ROOT || (self[at].live_below == 0 && !unread_results)) {
+            self.conclude(at, Status::Completed, None);
+        }
+    }
+
+    pub(super) fn call_mut(&mut self, at: At, id: &str) -> Option<&mut OpenCall> {
+        self.edit(at).calls.iter_mut().find(|call| call.id == id)
+    }
+
+    /// Gives a call its one result.
+    pub(super) fn finish_call(&mut self, at: At, id: &str, output: Output) {
+        let Some(index) = self[at].state.calls.iter().position(|call| call.id == id) else {
+            return;
+        };
+        let ran = self[at].state.calls[index].announced;
+        self.announce_call(at, index);
+        let Output { text, failed, files_changed, shell, .. } = output;
+        let state = self.edit(at);
+        let OpenCall { id: call_id, tool, preview, .. } = state.calls.remove(index);
+        if let Some(shell) = shell {
+            state.shell = shell;
+        }
+        let run = &mut state.run;
+        run.files_changed.extend(files_changed);
+        if ran {
+            run.steps += 1;
+            run.last_steps.push_back(format!("{tool}: {preview}"));
+            if run.last_steps.len() > STEPS_KEPT {
+                run.last_steps.pop_front();
+            }
+        }
+        let message = ToolMessage { call_id: call_id.clone(), tool: tool.clone(), text, failed };
+        self.emit(
+            at,
+            Body::ToolFinished { call_id, tool, preview, result: message.text.clone(), failed },
+        );
+        self.append(at, Message::Tool(message));
+    }
+
+    fn tell_missing(&mut self, at: At, names: BTreeSet<String>) {
+        let text = if names.is_empty() {
+            "[Hermes] The secret variables that were missing are set again.".to_owned()
+        } else {
+            let names = Vec::from_iter(names.iter().map(String::as_str)).join(", ");
+            format!(
+                "[Hermes] Secret variables are never saved, and a restart lost these: {names}. \
+                 Commands run without them until a terminal that has them reconnects."
+            )
+        };
+        self.edit(at).told_missing = names;
+        self.deliver(at, UserMessage { kind: UserKind::Notice, text });
+    }
+}

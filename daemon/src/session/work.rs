@@ -1,0 +1,116 @@
+//! Giving a session more work: its config is read again first, and its client's secrets taken.
+
+use std::sync::Arc;
+
+use hermes_proto::config::Settings;
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::error::Error;
+use hermes_proto::ids::SessionId;
+
+use super::commands::check_directory;
+use super::owner::{self, Unsaved};
+use super::setup::{Prepared, lost_keys, lost_keys_reason};
+use super::tree::Tree;
+use super::{Sessions, unknown_session};
+use crate::model::Choice;
+
+/// A session that has been found fit for more work. Nothing has been changed yet.
+pub struct Work {
+    id: SessionId,
+    pub choice: Choice,
+    prepared: Prepared,
+    /// It had no environment, as an imported session does not.
+    takes_environment: bool,
+}
+
+impl Work {
+    pub fn settings(&self) -> &Settings {
+        &self.prepared.surroundings.settings
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.prepared.surroundings.masker.mask(text).into_owned()
+    }
+}
+
+impl Sessions {
+    /// The parts that `chosen` has replace the session's choice of model.
+    pub(super) async fn prepare(
+        &self,
+        id: &SessionId,
+        offered: Option<Env>,
+        chosen: Option<Choice>,
+    ) -> Result<Work, Error> {
+        self.check_not_draining()?;
+        let found = self.journal().environment(id.clone()).await?;
+        let (record, saved) = found.ok_or_else(|| unknown_session(id.as_str()))?;
+        check_directory(record.cwd())?;
+        let takes_environment = saved.is_none();
+        let env = match saved {
+            None => offered.unwrap_or_else(default_environment),
+            Some(mut env) => {
+                env.extend(self.vault.variables(id).0.clone());
+                env.extend(offered.unwrap_or_default().0.into_iter().filter(|(name, value)| {
+                    sensitivity(name, value) != Sensitivity::Plain
+                        || record.setup.withheld.contains(name)
+                }));
+                env
+            }
+        };
+        let chosen = chosen.unwrap_or_default();
+        let choice = Choice {
+            model: chosen.model.or(record.chosen_model),
+            provider: chosen.provider.or(record.chosen_provider),
+        };
+        let home = &self.services.home;
+        // Unfinished work must not fall to another provider because its own key is gone.
+        if record.active
+            && lost_keys(&record.setup, &env).is_some()
+            && let Some(names) =
+                lost_keys(&record.setup, &Settings::load(home, &env).map_err(Error::config)?.env)
+        {
+            return Err(Error::config(format!(
+                "session {id} is paused: {}",
+                lost_keys_reason(&names)
+            )));
+        }
+        let prepared = Prepared::new(home, env, &choice, &record.setup).map_err(Error::config)?;
+        self.services
+            .backends
+            .open(id, &prepared.surroundings.settings.config)
+            .map_err(Error::config)?;
+        Ok(Work { id: id.clone(), choice, prepared, takes_environment })
+    }
+
+    pub(super) async fn give<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: Work,
+        mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let Work { id, prepared, takes_environment, .. } = work;
+        let Prepared { setup, surroundings, stamp, plain, secrets } = prepared;
+        self.vault.set_variables(&id, secrets);
+        self.vault.set_lacking_keys(&id, false);
+        let command = move |tree: &mut Tree| {
+            if takes_environment {
+                tree.save_environment(plain.clone());
+            }
+            tree.set_up(&setup);
+            let result = command(tree);
+            tree.unblock();
+            result
+        };
+        let (job, answer) = owner::job(command, Unsaved::Refuse);
+        self.with_owner(&id, false, |handle| {
+            handle.surroundings.set(stamp, surroundings);
+            let _ = handle.mailbox.send(job);
+        });
+        answer.await
+    }
+}
+
+/// For a client that sends none.
+pub fn default_environment() -> Env {
+    let home = std::env::var("HOME").ok().map(|home| ("HOME", home));
+    home.into_iter().chain([("PATH", "/usr/local/bin:/usr/bin:/bin".to_owned())]).collect()
+}
