@@ -40,7 +40,7 @@ impl Connection {
     }
 
     pub fn write(&mut self, reply: &Reply, body: Body) -> Option<()> {
-        self.pass(&reply.before)?;
+        self.pass(&reply.before).filter(|()| reply.status != 0)?;
         let mut head = format!("HTTP/1.1 {} Scripted\r\n", reply.status);
         head.extend(reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
         self.send((head + "transfer-encoding: chunked\r\n\r\n").as_bytes())?;

@@ -79,6 +79,11 @@ impl Reply {
         Self::text("").after(&Gate::new())
     }
 
+    /// Closes the connection in place of a response.
+    pub fn hang_up() -> Self {
+        Self::text("").status(0)
+    }
+
     pub fn status(self, status: u16) -> Self {
         Self { status, ..self }
     }
