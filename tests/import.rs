@@ -86,9 +86,11 @@ fn a_session_full_of_debris_is_continued_with_a_valid_history() {
     let report = command.env("DEEPSEEK_API_KEY", "sk-from-the-shell-123").run().json();
     assert_eq!((&report["sessions"], &report["messages"]), (&json!(1), &json!(5)));
     assert!(hermes.model.requests().is_empty());
-    let shown = hermes.run(&["sessions", "show", OLD]).ok();
-    for part in ["look at 這個", "ls -l", "as typed"] {
-        assert_contains(&shown, part);
+    for (command, last) in
+        [(&["sessions", "show", OLD][..], "as sent"), (&["logs", OLD], "as typed")]
+    {
+        let shown = hermes.run(command).ok();
+        ["look at 這個", "ls -l", last].iter().for_each(|part| assert_contains(&shown, part));
     }
 
     hermes.run(&["-r", OLD, "-z", "go on"]).ok();
@@ -119,12 +121,7 @@ fn a_continued_session_takes_the_environment_of_its_client_and_a_folder_that_exi
     for (id, folder) in [(OLD, &hermes.project), ("moved", &elsewhere)] {
         let ask = |colour: &str| {
             let mut command = hermes.command(&["-r", id, "-z", "where"]);
-            command
-                .current_dir(&elsewhere)
-                .env("PWD", &elsewhere)
-                .env("COLOUR", colour)
-                .run()
-                .json()
+            command.current_dir(&elsewhere).env("COLOUR", colour).run().json()
         };
         assert_eq!(ask("teal")["output"], format!("teal {}", folder.display()));
         hermes.run(&["daemon", "restart"]).ok();

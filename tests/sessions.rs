@@ -7,7 +7,7 @@ fn say(hermes: &Hermes, prompt: &str) -> String {
 }
 
 fn found(hermes: &Hermes, query: &str) -> Vec<Value> {
-    hermes.json(&["sessions", "search", "--", query])["sessions"].column("session_id")
+    hermes.json(&["sessions", "search", query])["sessions"].column("session_id")
 }
 
 fn listed(hermes: &Hermes) -> Vec<Value> {
@@ -28,7 +28,7 @@ fn search_finds_words_phrases_and_chinese_of_any_length() {
     for query in ["DEPLOY cafe", "\"is done\"", "zebrafish", "printf"] {
         assert_eq!(found(&hermes, query), [&*second], "{query}");
     }
-    for query in ["移遷", "\"done is\"", "exit_code", "cafe OR NEAR(\"x*", "-a:b ^c'"] {
+    for query in ["移遷", "\"done is\"", "exit_code", "cafe OR NEAR(\"x*", "a:b -c ^d'"] {
         assert!(found(&hermes, query).is_empty(), "{query}");
     }
     assert_contains(&hermes.run(&["sessions", "search", "遷移"]).ok(), "資料庫遷移到Postgres");

@@ -17,9 +17,11 @@ pub const CONFIG_SECRET_PREFIX: &str = "HERMES_CONFIG_";
 pub struct Env(pub BTreeMap<String, String>);
 
 impl Env {
-    /// Leaves out variables that are not UTF-8, which JSON cannot carry.
+    /// Leaves out variables that are not UTF-8, which JSON cannot carry. `PWD` is the real folder,
+    /// since only a shell keeps that variable true.
     pub fn of_this_process() -> Self {
         std::env::vars_os()
+            .chain(std::env::current_dir().map(|folder| ("PWD".into(), folder.into())))
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect()
     }

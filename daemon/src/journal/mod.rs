@@ -1,11 +1,13 @@
 //! The SQLite record of every session, and all the SQL.
 
 mod batch;
+mod import;
 mod open;
 mod queries;
 mod readers;
 pub mod records;
 mod restore;
+mod search;
 mod writer;
 
 use std::path::Path;
@@ -17,10 +19,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::{Batch, StoredEvent, Write};
+pub use self::import::Import;
 pub use self::open::back_up;
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
 pub use self::restore::Snapshot;
+pub use self::search::Query;
 use self::writer::Writer;
 
 pub struct Journal {

@@ -1,5 +1,6 @@
 //! The socket: a front door that turns JSON-RPC into session commands, and events back.
 
+mod archive;
 mod caller;
 mod connection;
 mod daemon;
@@ -35,6 +36,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     let mut table = Table(RpcModule::new(()));
     daemon::register(&mut table);
     session::register(&mut table);
+    archive::register(&mut table);
     subagent::register(&mut table);
     events::register(&mut table);
     let methods = Methods::from(table.0);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod hub;
+mod import;
 mod lifecycle;
 mod link;
 mod owner;

@@ -109,7 +109,7 @@ fn limits(config: &Config) -> Limits {
     }
 }
 
-fn surround(
+pub fn surround(
     home: &Home,
     env: &Env,
     setup: &Setup,

@@ -1,5 +1,6 @@
 //! Giving a session more work: its config is read again first, and its client's secrets taken.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hermes_proto::config::Settings;
@@ -21,6 +22,8 @@ pub struct Work {
     prepared: Prepared,
     /// It had no environment, as an imported session does not.
     takes_environment: bool,
+    /// The client's folder, for an imported session whose own is gone or was never recorded.
+    moves_to: Option<PathBuf>,
 }
 
 impl Work {
@@ -44,8 +47,11 @@ impl Sessions {
         self.check_not_draining()?;
         let found = self.journal().environment(id.clone()).await?;
         let (record, saved) = found.ok_or_else(|| unknown_session(id.as_str()))?;
-        check_directory(record.cwd())?;
         let takes_environment = saved.is_none();
+        let moves_to = offered.as_ref().and_then(|env| env.value("PWD")).map(PathBuf::from);
+        let moves_to =
+            moves_to.filter(|_| takes_environment && check_directory(record.cwd()).is_err());
+        check_directory(moves_to.as_ref().unwrap_or(record.cwd()))?;
         let env = match saved {
             None => offered.unwrap_or_else(default_environment),
             Some(mut env) => {
@@ -79,7 +85,7 @@ impl Sessions {
             .backends
             .open(id, &prepared.surroundings.settings.config)
             .map_err(Error::config)?;
-        Ok(Work { id: id.clone(), choice, prepared, takes_environment })
+        Ok(Work { id: id.clone(), choice, prepared, takes_environment, moves_to })
     }
 
     pub(super) async fn give<T: Send + 'static>(
@@ -87,13 +93,16 @@ impl Sessions {
         work: Work,
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let Work { id, prepared, takes_environment, .. } = work;
+        let Work { id, prepared, takes_environment, moves_to, .. } = work;
         let Prepared { setup, surroundings, stamp, plain, secrets } = prepared;
         self.vault.set_variables(&id, secrets);
         self.vault.set_lacking_keys(&id, false);
         let command = move |tree: &mut Tree| {
             if takes_environment {
                 tree.save_environment(plain.clone());
+            }
+            if let Some(folder) = &moves_to {
+                tree.move_to(folder.clone());
             }
             tree.set_up(&setup);
             let result = command(tree);

@@ -92,3 +92,20 @@ CREATE TABLE processes (
     identity TEXT NOT NULL,
     PRIMARY KEY (agent_id, identity)
 ) WITHOUT ROWID;
+
+-- How far each imported history reaches in the Python program's `messages`.
+CREATE TABLE imports (
+    agent_id     TEXT PRIMARY KEY REFERENCES agents (id) ON DELETE CASCADE,
+    last_message INTEGER NOT NULL
+) WITHOUT ROWID;
+
+-- The words of `messages`, by id, up to `last_message`. Only a search adds to it.
+CREATE VIRTUAL TABLE search USING fts5 (
+    text, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+);
+CREATE TABLE search_progress (last_message INTEGER NOT NULL);
+INSERT INTO search_progress VALUES (0);
+CREATE TRIGGER forget_words AFTER DELETE ON messages
+WHEN old.id <= (SELECT last_message FROM search_progress) BEGIN
+    DELETE FROM search WHERE rowid = old.id;
+END;

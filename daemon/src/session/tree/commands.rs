@@ -1,5 +1,6 @@
 //! Making a session, changing it, and writing to its agents.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hermes_proto::env::Env;
@@ -66,6 +67,11 @@ impl Tree {
 
     pub fn save_environment(&mut self, env: Env) {
         self.write(Write::Environment(env));
+    }
+
+    pub fn move_to(&mut self, folder: PathBuf) {
+        self.edit_session().view.cwd = folder;
+        self.announce_update();
     }
 
     pub fn set_up(&mut self, setup: &Setup) {

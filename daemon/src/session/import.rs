@@ -1,0 +1,37 @@
+//! One step of importing the Python program's sessions, with the keys and tools of this profile.
+
+use hermes_proto::error::Error;
+use hermes_proto::methods::{ImportSessions, Imported};
+
+use super::Sessions;
+use super::owner::not_saved;
+use super::setup::surround;
+use crate::journal::Import;
+use crate::journal::records::Setup;
+use crate::tools::{self, toolsets};
+
+impl Sessions {
+    pub async fn import(&self, params: ImportSessions) -> Result<Imported, Error> {
+        self.check_not_draining()?;
+        let (home, env) = (&self.services.home, params.env.unwrap_or_default());
+        let around = surround(home, &env, &Setup::default(), None).map_err(Error::config)?;
+        let config = &around.settings.config;
+        let root_rights = toolsets::for_root(config, None).map_err(Error::config)?;
+        let import = Import {
+            database: home.join("state.db"),
+            child_rights: toolsets::for_child(&root_rights, None, false)?,
+            root_rights,
+            max_iterations: config.delegation.max_iterations,
+            masker: around.masker,
+            preview: tools::preview,
+        };
+        let step = self.journal().plan_import(import, params.cursor.unwrap_or(0)).await?;
+        let saved = self.journal().commit_import(step).await;
+        let (imported, additions) =
+            saved.map_err(|error| not_saved(&error, "the import has stopped partway"))?;
+        for (session, events) in additions {
+            self.hub.publish(&session, events);
+        }
+        Ok(imported)
+    }
+}
