@@ -7,6 +7,7 @@ mod output;
 
 mod app;
 mod ask;
+mod chat;
 mod cli;
 mod commands;
 mod daemon;

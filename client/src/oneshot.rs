@@ -153,7 +153,7 @@ impl Oneshot {
                 Body::SessionQuiet { outcome } => return Ok(outcome),
                 Body::ToolFinished { preview, result, failed, .. }
                     if explain
-                        && result.contains("blocked")
+                        && result.contains("--yolo")
                         && ToolResult::read(&result, failed).blocked =>
                 {
                     watch.note(&format!(

@@ -4,12 +4,13 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
+use hermes_proto::session::ApprovalPolicy;
 
 use crate::app::App;
-use crate::exit;
 use crate::oneshot::{self, Oneshot, Voice};
 use crate::opening::SessionOptions;
 use crate::view::format;
+use crate::{chat, exit};
 
 /// The options that work both with and without the word `chat`.
 #[derive(clap::Args, Default, PartialEq)]
@@ -53,7 +54,25 @@ pub async fn run(args: Args, before: Shared, app: &App) -> Result<()> {
         (None, None) if timeout.is_some() || app.json => {
             return Err(exit::usage("--timeout and --json need a prompt: add `-z PROMPT`"));
         }
-        (None, None) => return Err(exit::usage("give a prompt with `-z PROMPT`")),
+        (None, None) => return converse(options, app).await,
     };
     oneshot::run(Oneshot { prompt, voice, timeout, options }, app).await
+}
+
+async fn converse(options: SessionOptions, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let Some(session) = options.earlier(&daemon).await? else {
+        return chat::start(daemon, options).await;
+    };
+    // An earlier `--yolo`, or a script's `deny`, holds only for the work that it began.
+    let mut changes = options.clone();
+    if !session.status.is_live()
+        && session.live_subagents == 0
+        && session.approval_policy != ApprovalPolicy::Ask
+    {
+        changes.policy = changes.policy.or(ApprovalPolicy::Ask);
+    }
+    let id = session.session_id;
+    changes.update(&daemon, &id).await?;
+    chat::attach(daemon, id.clone(), id.root(), options).await
 }

@@ -1,6 +1,7 @@
 //! The table of commands. Each has a file, with its `Args` and a `run(args, &App)`.
 
 mod approvals;
+mod attach;
 pub mod chat;
 mod config;
 mod daemon;
@@ -8,12 +9,12 @@ mod list;
 mod logs;
 mod pause;
 mod profile;
-mod resume;
+pub mod resume;
 mod sessions;
 mod skills;
 mod spawn;
 mod steer;
-mod stop;
+pub mod stop;
 mod update;
 mod wait;
 
@@ -26,6 +27,8 @@ use crate::cli::Cli;
 pub enum Command {
     /// Talk to the agent, or with -q answer one prompt
     Chat(chat::Args),
+    /// Join a session or a subagent; any number of terminals can
+    Attach(attach::Args),
     /// Start subagents, one for each goal
     Spawn(spawn::Args),
     /// Show the live subagents as a tree
@@ -73,6 +76,7 @@ pub fn run(cli: Cli) -> Result<()> {
     }
     match command {
         Command::Chat(args) => block_on(chat::run(args, cli.chat, app)),
+        Command::Attach(args) => block_on(attach::run(args, app)),
         Command::Spawn(args) => block_on(spawn::run(args, app)),
         Command::List(args) => block_on(list::run(args, app)),
         Command::Steer(args) => block_on(steer::run(args, app)),

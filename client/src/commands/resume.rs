@@ -62,7 +62,10 @@ async fn resume(
             paused.map(|member| member.subagent_id).collect()
         }
     };
-    Ok(join_all(agents.into_iter().map(|agent| subagent(daemon, agent, message.clone()))).await)
+    Ok(join_all(
+        agents.into_iter().map(|agent| subagent(daemon, agent, message.clone(), request_id())),
+    )
+    .await)
 }
 
 pub async fn session(
@@ -78,7 +81,8 @@ pub async fn subagent(
     daemon: &Daemon,
     subagent_id: AgentId,
     message: Option<String>,
+    request_id: Option<String>,
 ) -> Result<Resumed> {
-    let (env, request_id) = (Some(daemon.env()), request_id());
+    let env = Some(daemon.env());
     daemon.call(ResumeSubagent { subagent_id, message, session_id: None, env, request_id }).await
 }

@@ -3,9 +3,13 @@
 //! Lines are ratatui's. Text from outside enters them through [`text::span`], which makes it inert.
 
 pub mod approval;
+mod code;
 pub mod format;
 pub mod live;
 pub mod log;
+pub mod markdown;
 pub mod progress;
+pub mod raw_mode;
 pub mod text;
+pub mod transcript;
 pub mod tree;

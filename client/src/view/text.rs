@@ -105,7 +105,7 @@ pub fn abridge(mut rows: Vec<Line>, max: usize) -> Vec<Line> {
     rows
 }
 
-fn append(line: &mut Line, text: &str, style: Style) {
+pub fn append(line: &mut Line, text: &str, style: Style) {
     match line.spans.last_mut() {
         Some(last) if last.style == style => last.content.to_mut().push_str(text),
         _ => line.spans.push(Span::styled(text.to_owned(), style)),

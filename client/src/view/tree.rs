@@ -149,7 +149,7 @@ impl Node {
 }
 
 impl Row<'_> {
-    fn line(&self, width: usize) -> Line {
+    pub fn line(&self, width: usize) -> Line {
         let Subagent { subagent_id, goal, status, activity, .. } = self.subagent;
         let (mark, style) = mark(*status);
         let doing = match (status, activity) {

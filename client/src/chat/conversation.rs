@@ -1,0 +1,246 @@
+//! What a terminal knows of one agent in one session. It changes only by events.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{GetEvents, GetSession, GetSubagent, ListSubagents, Subscribe};
+use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
+use hermes_proto::subagent::{Pause, Status, Subagent};
+use hermes_proto::text::one_line;
+
+use super::reply::Reply;
+use crate::daemon::Daemon;
+use crate::inert;
+use crate::view::text::{self, DIM, GOOD, Line, WARN, span};
+use crate::view::transcript::{self, Part, Transcript};
+use crate::view::tree::Tree;
+use crate::view::{approval, format};
+
+/// How many past events are shown on joining.
+const RECENT: usize = 150;
+
+pub struct Conversation {
+    pub session: Session,
+    /// The root, or the subagent that this terminal is attached to.
+    pub agent: AgentId,
+    pub tree: Tree,
+    /// Of the whole session, oldest first.
+    pub approvals: Vec<Approval>,
+    pub reply: Reply,
+    /// The running tool, or why the request is being sent again.
+    pub activity: Option<String>,
+    pub busy_since: f64,
+    /// Input that came during a reply, and is printed after it.
+    pub held: Vec<Vec<Line>>,
+    /// The ids of the requests by which this terminal sent input.
+    pub sent: HashSet<String>,
+}
+
+impl Conversation {
+    /// Also gives the recent past, and whether there is more before it.
+    pub async fn join(
+        daemon: &Daemon,
+        session_id: SessionId,
+        agent: AgentId,
+    ) -> Result<(Self, Vec<Event>, bool)> {
+        let detail = daemon.call(GetSession { session_id: session_id.clone() }).await?;
+        let session = detail.session;
+        // The agent's own tail too: busy subagents crowd it out of the session's.
+        let tail = |agent_id| {
+            let (session_id, limit) = (session_id.clone(), Some(RECENT));
+            daemon.call(GetEvents {
+                session_id,
+                agent_id,
+                limit,
+                tail: Some(true),
+                after_seq: None,
+            })
+        };
+        let query = ListSubagents { session_id: Some(session_id.clone()), ..Default::default() };
+        let (all, own, live) =
+            tokio::try_join!(tail(None), tail(Some(agent.clone())), daemon.subagents(query))?;
+        let cut = own.events.len() >= RECENT;
+        let first = own.events.first().and_then(|event| event.seq);
+        let past: BTreeMap<_, _> = (all.events.into_iter().chain(own.events))
+            .filter(|event| (first..=Some(session.last_seq)).contains(&event.seq))
+            .map(|event| (event.seq, event))
+            .collect();
+
+        let mut tree = Tree::default();
+        tree.extend(live);
+        if agent != session_id.root() {
+            tree.extend([daemon
+                .call(GetSubagent { subagent_id: agent.clone(), session_id: None })
+                .await?]);
+        }
+        let mut conversation = Self {
+            session,
+            agent,
+            tree,
+            approvals: detail.approvals,
+            reply: Reply::default(),
+            activity: None,
+            busy_since: hermes_proto::now(),
+            held: Vec::new(),
+            sent: HashSet::new(),
+        };
+        past.values().for_each(|event| conversation.track_activity(event));
+        if conversation.status() == Status::Running {
+            conversation.reply = Reply::joined_late();
+        }
+        Ok((conversation, past.into_values().collect(), cut))
+    }
+
+    pub fn subscription(&self) -> Subscribe {
+        let (session_id, after_seq) =
+            (self.session.session_id.clone(), Some(self.session.last_seq));
+        Subscribe { session_id, after_seq, agent_id: None, deltas: None }
+    }
+
+    /// None for the root.
+    pub fn subagent(&self) -> Option<&Subagent> {
+        self.tree.get(&self.agent)
+    }
+
+    pub fn status(&self) -> Status {
+        self.subagent().map_or(self.session.status, |subagent| subagent.status)
+    }
+
+    pub fn pause(&self) -> Option<&Pause> {
+        self.subagent().map_or(&self.session.pause, |subagent| &subagent.pause).as_ref()
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        !self.status().is_live() && self.descendants().next().is_none()
+    }
+
+    pub fn is_above(&self, subagent: &Subagent) -> bool {
+        self.subagent().is_none()
+            || self.tree.lineage(&subagent.parent_id).any(|id| *id == self.agent)
+    }
+
+    /// The live ones.
+    pub fn descendants(&self) -> impl Iterator<Item = &Subagent> {
+        self.tree.live().filter(|subagent| self.is_above(subagent))
+    }
+
+    pub fn apply(&mut self, event: &Event, transcript: &mut Transcript, width: usize) {
+        self.tree.apply(event);
+        self.track_session(event);
+        self.track_activity(event);
+        let own = event.agent_id == self.agent;
+        match &event.body {
+            Body::TextDelta { text } if own => self.reply.push(text, transcript),
+            Body::Lagged => self.reply.void(),
+            Body::ModelRetry { .. } if own => self.reply.void(),
+            Body::AssistantMessage { text, tool_calls, .. } if own => {
+                self.end_reply(Some(text), transcript, width);
+                transcript.expect(tool_calls);
+            }
+            Body::MessageQueued { text, from, request_id, .. } if own => {
+                let mine = request_id.as_ref().is_some_and(|id| self.sent.remove(id));
+                let from =
+                    from.as_ref().map(AgentId::as_str).or((!mine).then_some("another client"));
+                self.held.push(transcript::input(text, from, width));
+            }
+            Body::ApprovalRequested { approval } => self.approvals.push((**approval).clone()),
+            Body::ApprovalResolved { approval_id, decision, text } => {
+                if let Some(at) =
+                    self.approvals.iter().position(|open| open.approval_id == *approval_id)
+                {
+                    let line = resolution(&self.approvals.remove(at), *decision, text.as_deref());
+                    self.print_after_reply(vec![text::fit(line, width)], transcript);
+                }
+            }
+            Body::SubagentEnded { entry } if !own => {
+                if self.tree.get(&entry.subagent_id).is_some_and(|ended| self.is_above(ended)) {
+                    let mut ending = Transcript::default();
+                    ending.record(event, &self.agent, width);
+                    self.print_after_reply(ending.lines, transcript);
+                }
+            }
+            Body::TurnEnded { .. } | Body::SubagentEnded { .. } if own => {
+                self.end_reply(None, transcript, width);
+                transcript.record(event, &self.agent, width);
+            }
+            _ => transcript.record(event, &self.agent, width),
+        }
+        if self.reply.is_empty() {
+            self.release(transcript);
+        }
+    }
+
+    /// See [`Reply::finish`].
+    pub fn end_reply(&mut self, whole: Option<&str>, transcript: &mut Transcript, width: usize) {
+        self.reply.finish(whole, transcript, width);
+        self.release(transcript);
+    }
+
+    fn release(&mut self, transcript: &mut Transcript) {
+        self.held.drain(..).for_each(|lines| transcript.add(Part::Words, lines));
+    }
+
+    /// A reply whose start is printed must not have other lines in its middle.
+    fn print_after_reply(&mut self, lines: Vec<Line>, transcript: &mut Transcript) {
+        if self.reply.is_partly_printed() {
+            self.held.push(lines)
+        } else {
+            transcript.add(Part::Step, lines)
+        }
+    }
+
+    fn track_session(&mut self, event: &Event) {
+        let (session, of_root) = (&mut self.session, event.agent_id == event.session_id.root());
+        match &event.body {
+            Body::SessionUpdated { session: updated } => {
+                (session.title, session.model) = (updated.title.clone(), updated.model.clone());
+                session.approval_policy = updated.approval_policy;
+            }
+            Body::StatusChanged { status, pause } if of_root => {
+                (session.status, session.pause) = (*status, pause.clone());
+            }
+            Body::AssistantMessage { tokens, .. } => {
+                session.tokens += *tokens;
+                session.context_tokens =
+                    if of_root { tokens.total() } else { session.context_tokens };
+            }
+            _ => {}
+        }
+        session.last_seq = event.seq.unwrap_or(session.last_seq);
+    }
+
+    fn track_activity(&mut self, event: &Event) {
+        match &event.body {
+            _ if event.agent_id != self.agent => {}
+            Body::TurnStarted | Body::SubagentSpawned { .. } | Body::SubagentResumed { .. } => {
+                (self.busy_since, self.activity) = (event.at, None);
+            }
+            Body::ToolStarted { tool, preview, .. } => {
+                self.activity = Some(format!("{tool} {preview}"))
+            }
+            Body::ModelRetry { attempt, wait_seconds, error } => {
+                let (wait, error) = (format::duration(wait_seconds.ceil()), one_line(error, 200));
+                self.activity = Some(format!("Retry {attempt} after {wait}: {error}"));
+            }
+            Body::ToolFinished { .. } | Body::TextDelta { .. } | Body::AssistantMessage { .. } => {
+                self.activity = None;
+            }
+            _ => {}
+        }
+    }
+}
+
+fn resolution(request: &Approval, decision: Option<Decision>, text: Option<&str>) -> Line {
+    let granted = decision.is_some_and(|decision| decision != Decision::Deny);
+    let mark = if granted { span("✓ ", GOOD) } else { span("■ ", WARN) };
+    let verdict = match (request.kind, text) {
+        (ApprovalKind::Question, Some(answer)) if granted => {
+            format!("answered “{}”", one_line(answer, 60))
+        }
+        _ => approval::verdict(decision).into(),
+    };
+    let subject = inert::exact(hermes_proto::text::head(&request.command, 400));
+    Line::from(vec![mark, span(format!("{verdict}: {subject}"), DIM)])
+}

@@ -1,0 +1,191 @@
+//! The input area: what each key does to the editor, its menu and the chat.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use hermes_proto::ids::ApprovalId;
+use hermes_proto::session::{Approval, ApprovalKind};
+
+use super::editor::{Editor, Motion};
+use super::history::History;
+use super::slash::{self, Completion};
+use super::{Chat, Input, layout};
+use crate::view::{approval, format};
+
+pub struct Composer {
+    pub editor: Editor,
+    history: History,
+    pub completions: Vec<Completion>,
+    /// Among the completions, or with none, among the answers to `asked`. No answer is chosen at
+    /// first, so that a stray Enter allows nothing.
+    pub chosen: Option<usize>,
+    /// The approval that is on the screen.
+    asked: Option<Approval>,
+    /// Shown in place of the status until the next key.
+    pub hint: Option<String>,
+    warned_of_exit: bool,
+}
+
+impl Composer {
+    pub fn new(history: History) -> Self {
+        let (editor, completions) = Default::default();
+        Self {
+            editor,
+            history,
+            completions,
+            chosen: None,
+            asked: None,
+            hint: None,
+            warned_of_exit: false,
+        }
+    }
+
+    pub fn paste(&mut self, text: &str, chat: &Chat) {
+        self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        self.refresh(chat);
+    }
+
+    /// Notes which approval the frame shows. True if it is new.
+    pub fn show(&mut self, open: Option<&Approval>) -> bool {
+        fn id(approval: Option<&Approval>) -> Option<&ApprovalId> {
+            approval.map(|approval| &approval.approval_id)
+        }
+        if id(open) == id(self.asked.as_ref()) {
+            return false;
+        }
+        // An answer typed for one request, which someone else has settled, must not reach the next.
+        let gone = std::mem::replace(&mut self.asked, open.cloned());
+        let commands = gone.filter(|gone| gone.kind == ApprovalKind::Command);
+        if commands.is_some_and(|gone| approval::answer(&gone, self.editor.text()).is_some()) {
+            self.editor.clear();
+        }
+        self.chosen = (!self.completions.is_empty()).then_some(0);
+        open.is_some()
+    }
+
+    pub fn press(&mut self, key: KeyEvent, chat: &mut Chat) {
+        const NONE: KeyModifiers = KeyModifiers::NONE;
+        const CTRL: KeyModifiers = KeyModifiers::CONTROL;
+        const ALT: KeyModifiers = KeyModifiers::ALT;
+        use KeyCode::{Backspace, Char, Delete, Down, End, Enter, Esc, Home, Left, Right, Tab, Up};
+
+        let warned = std::mem::take(&mut self.warned_of_exit);
+        self.hint = None;
+        let editor = &mut self.editor;
+        match (key.code, key.modifiers) {
+            (Enter, NONE) => self.enter(chat),
+            (Enter, _) | (Char('j'), CTRL) => editor.insert("\n"),
+            (Char('c'), CTRL) => self.cancel(chat, warned),
+            (Char('d'), CTRL) if editor.text().is_empty() => chat.quit(),
+            (Esc, _) if !self.completions.is_empty() => {
+                return (self.completions, self.chosen) = (Vec::new(), None);
+            }
+            (Esc, _) => drop(chat.interrupt()),
+            (Tab, _) => {
+                if let Some(completion) = self.chosen.and_then(|at| self.completions.get(at)) {
+                    editor.set(completion.line.clone());
+                }
+            }
+            (Up, _) | (Char('p'), CTRL) => return self.vertical(-1, chat),
+            (Down, _) | (Char('n'), CTRL) => return self.vertical(1, chat),
+            (Char('r'), CTRL) => match self.history.earlier(editor.text(), true) {
+                Some(entry) => editor.set(entry),
+                None => self.hint = Some("No earlier input holds that text.".into()),
+            },
+            (Left, CTRL | ALT) | (Char('b'), ALT) => editor.go(Motion::WordLeft),
+            (Right, CTRL | ALT) | (Char('f'), ALT) => editor.go(Motion::WordRight),
+            (Left, _) | (Char('b'), CTRL) => editor.go(Motion::Left),
+            (Right, _) | (Char('f'), CTRL) => editor.go(Motion::Right),
+            (Home, _) | (Char('a'), CTRL) => editor.go(Motion::LineStart),
+            (End, _) | (Char('e'), CTRL) => editor.go(Motion::LineEnd),
+            (Backspace, CTRL | ALT) | (Char('w'), CTRL) => editor.delete(Motion::WordLeft),
+            (Char('d'), ALT) => editor.delete(Motion::WordRight),
+            (Backspace, _) | (Char('h'), CTRL) => editor.delete(Motion::Left),
+            (Delete, _) | (Char('d'), CTRL) => editor.delete(Motion::Right),
+            (Char('u'), CTRL) => editor.delete(Motion::LineStart),
+            (Char('k'), CTRL) => editor.delete(Motion::LineEnd),
+            (Char('y'), CTRL) => editor.yank(),
+            (Char(c), held) if !held.intersects(CTRL | ALT) => {
+                editor.insert(c.encode_utf8(&mut [0; 4]))
+            }
+            _ => {}
+        }
+        self.refresh(chat);
+    }
+
+    fn enter(&mut self, chat: &mut Chat) {
+        if let Some(completion) = self.chosen.and_then(|at| self.completions.get(at)) {
+            self.editor.set(completion.line.clone());
+            if !completion.is_complete {
+                return;
+            }
+        } else if let (Some(at), Some(asked)) = (self.chosen, &self.asked) {
+            self.editor.set(approval::options(asked).swap_remove(at).0);
+        }
+        if let Some(continued) = self.editor.text().strip_suffix('\\') {
+            return self.editor.set(format!("{continued}\n"));
+        }
+        let line = self.editor.take().trim_end().to_owned();
+        if !line.is_empty() && !chat.answer(self.asked.as_ref(), &line) {
+            self.history.add(&line);
+            chat.submit(line);
+        }
+    }
+
+    /// Ctrl-C stops the turn; failing that it clears the line; failing that, twice, it leaves.
+    fn cancel(&mut self, chat: &mut Chat, warned: bool) {
+        if warned {
+            return chat.quit();
+        }
+        if chat.interrupt() {
+            return;
+        }
+        if !self.editor.text().is_empty() {
+            return self.editor.clear();
+        }
+        let conversation = &chat.conversation;
+        let running =
+            conversation.descendants().count() + usize::from(conversation.status().is_live());
+        self.warned_of_exit = true;
+        self.hint = Some(match running {
+            0 => "Ctrl-C again leaves.".into(),
+            _ => format!("Ctrl-C again leaves; /stop ends {}.", format::count(running, "subagent")),
+        });
+    }
+
+    fn vertical(&mut self, step: isize, chat: &Chat) {
+        let asked = self.asked.as_ref().filter(|_| self.editor.text().is_empty());
+        let choices = asked.map_or(self.completions.len(), |asked| approval::options(asked).len());
+        if choices > 0 {
+            let next = |at: usize| (at + choices).saturating_add_signed(step) % choices;
+            return self.chosen =
+                Some(self.chosen.map_or(if step > 0 { 0 } else { choices - 1 }, next));
+        }
+        if !self.editor.go_vertically(step, layout::editor_width()) {
+            let current = self.editor.text();
+            let entry = if step < 0 {
+                self.history.earlier(current, false)
+            } else {
+                self.history.later(current)
+            };
+            entry.into_iter().for_each(|entry| self.editor.set(entry));
+        }
+        self.refresh(chat);
+    }
+
+    /// A recalled command opens no menu, which would take over the arrows.
+    fn refresh(&mut self, chat: &Chat) {
+        let text = self.editor.text();
+        self.completions =
+            if self.history.is_recalled(text) { Vec::new() } else { slash::complete(chat, text) };
+        let exact =
+            self.completions.iter().position(|completion| completion.line.trim_end() == text);
+        self.chosen = exact.or((!self.completions.is_empty()).then_some(0));
+    }
+}
+
+impl Chat {
+    /// Once earlier input has been sent; asked twice, at once.
+    fn quit(&mut self) {
+        self.quitting = matches!(self.inputs.back(), Some(Input::Quit));
+        self.inputs.push_back(Input::Quit);
+    }
+}

@@ -1,0 +1,204 @@
+//! The live region, top to bottom: the reply, what is going on, the subagents, a request for
+//! approval, the editor, and the menu or the status line.
+
+use hermes_proto::session::{Approval, ApprovalKind, ApprovalPolicy};
+use hermes_proto::subagent::Status;
+
+use super::conversation::Conversation;
+use super::keys::Composer;
+use super::{Chat, width};
+use crate::view::live::{self, Position};
+use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
+use crate::view::transcript::Part;
+use crate::view::{approval, format};
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+const MENU_ROWS: usize = 8;
+const REPLY_ROWS: usize = 12;
+
+pub fn editor_width() -> usize {
+    width().saturating_sub(2).max(2)
+}
+
+/// Also prints what the reply has outgrown, and a request that is too long for the region.
+pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<Line>, Position) {
+    let (width, height) = (width(), live::size().1);
+    let (input, mut cursor) = editor(chat, composer, (height / 3).max(1));
+    let footer = if composer.completions.is_empty() {
+        vec![status(chat, composer)]
+    } else {
+        menu(composer, height / 3)
+    };
+    let mut room = height.saturating_sub(input.len() + footer.len() + 2);
+
+    let mut request = Vec::new();
+    if let Some(open) = chat.conversation.approvals.first().cloned() {
+        request = panel(chat, &open, composer, room, newly_asked);
+        room = room.saturating_sub(request.len());
+    }
+    let conversation = &mut chat.conversation;
+    let mut work = Vec::from_iter(activity(conversation, chat.feed.is_some()));
+    work.extend(conversation.tree.panel(
+        |subagent| conversation.is_above(subagent),
+        width,
+        (room / 3).min(10),
+    ));
+    work.extend(
+        conversation.held.iter().rev().take(2).rev().filter_map(|lines| lines.first().cloned()),
+    );
+    if !work.is_empty() {
+        work.insert(0, Line::default());
+    }
+    let room = room.saturating_sub(work.len() + 1).clamp(4, REPLY_ROWS);
+
+    let mut rows = conversation.reply.settle(&mut chat.transcript, width, room);
+    rows.extend(work.into_iter().chain(request).chain([Line::default()]));
+    cursor.row += rows.len();
+    rows.extend(input.into_iter().chain(footer));
+    let excess = rows.len().saturating_sub(height).min(cursor.row);
+    cursor.row -= excess;
+    (rows.into_iter().skip(excess).take(height).map(|row| text::fit(row, width)).collect(), cursor)
+}
+
+fn activity(conversation: &Conversation, connected: bool) -> Option<Line> {
+    let note = |mark, text: String| Some(Line::from(vec![span(mark, WARN), span(text, PLAIN)]));
+    if !connected {
+        return note("‖ ", "Not connected; /resume starts the daemon".into());
+    }
+    if let Some(pause) = conversation.pause() {
+        return note("‖ ", format!("Paused; /resume goes on ({})", pause.reason));
+    }
+    let asks = conversation.approvals.iter().any(|open| open.agent_id == conversation.agent);
+    let doing = match conversation.status() {
+        Status::Running if conversation.reply.is_empty() => {
+            conversation.activity.as_deref().unwrap_or("Thinking")
+        }
+        Status::Running => "Writing",
+        Status::Waiting if !asks => "Waiting for subagents",
+        Status::Queued => "Waiting for a slot",
+        _ => return None,
+    };
+    let elapsed = hermes_proto::now() - conversation.busy_since;
+    let stop =
+        if conversation.subagent().is_some() || width() < 60 { "" } else { " · Ctrl-C stops" };
+    let after = span(format!(" · {}{stop}", format::duration(elapsed)), DIM);
+    let spinner = span(SPINNER[(elapsed * 10.0) as usize % SPINNER.len()], ACCENT);
+    let line = Line::from(vec![spinner, span(format!(" {doing}"), PLAIN)]);
+    let mut line = text::fit(line, width().saturating_sub(after.width()));
+    line.push_span(after);
+    Some(line)
+}
+
+fn panel(
+    chat: &mut Chat,
+    open: &Approval,
+    composer: &Composer,
+    room: usize,
+    new: bool,
+) -> Vec<Line> {
+    let chosen = composer.chosen.filter(|_| composer.completions.is_empty());
+    let mut options = Vec::new();
+    for (at, (key, meaning)) in approval::options(open).into_iter().enumerate() {
+        let (mark, style) =
+            if chosen == Some(at) { ("›", ACCENT.patch(BOLD)) } else { (" ", PLAIN) };
+        let key = span(format!("{mark} {key}  "), ACCENT);
+        options.extend(text::abridge(text::marked(key, &meaning, style, width()), 3));
+    }
+    let others = chat.conversation.approvals.len() - 1;
+    options
+        .extend((others > 0).then(|| text::line(format!("  {others} more after this one"), DIM)));
+
+    let mut request = approval::request(open, width());
+    let room = room.saturating_sub(options.len() + 3).clamp(3, 14);
+    if request.len() > room {
+        if new {
+            chat.transcript.add(Part::Words, request.clone());
+        }
+        let hidden = request.split_off(room - 1).len();
+        request
+            .push(text::line(format!("  … {hidden} more lines; all are above"), WARN.patch(BOLD)));
+    }
+    [Line::default()].into_iter().chain(request).chain(options).collect()
+}
+
+fn editor(chat: &Chat, composer: &Composer, height: usize) -> (Vec<Line>, Position) {
+    let (rows, cursor) = composer.editor.rows(editor_width());
+    let first = (cursor.row + 1).saturating_sub(height);
+    let row = |(at, row): (usize, std::ops::Range<usize>)| {
+        let mark = match at {
+            0 => span("› ", ACCENT.patch(BOLD)),
+            _ => span(if at == first { "↑ " } else { "  " }, DIM),
+        };
+        Line::from(vec![mark, span(&composer.editor.text()[row], PLAIN)])
+    };
+    let mut lines: Vec<Line> =
+        rows.into_iter().enumerate().skip(first).take(height).map(row).collect();
+    if composer.editor.text().is_empty() {
+        lines[0].push_span(span(invitation(&chat.conversation), DIM));
+    }
+    (lines, Position { row: cursor.row - first, column: cursor.column + 2 })
+}
+
+fn invitation(conversation: &Conversation) -> &'static str {
+    let asked = conversation.approvals.first().map(|open| open.kind);
+    match (asked, conversation.status().is_live(), conversation.subagent()) {
+        (Some(ApprovalKind::Command), ..) => "Type y, s, a or n, then Enter",
+        (Some(ApprovalKind::Question), ..) => "Type your answer",
+        (None, true, _) => "Type to steer",
+        (None, false, Some(_)) => "Type to give it more to do",
+        (None, false, None) => "Type a message, or / for commands",
+    }
+}
+
+fn menu(composer: &Composer, height: usize) -> Vec<Line> {
+    let (chosen, height) = (composer.chosen.unwrap_or(0), height.clamp(1, MENU_ROWS));
+    let shown = composer.completions.iter().enumerate().skip((chosen + 1).saturating_sub(height));
+    let rows = shown.take(height).map(|(at, completion)| {
+        let (mark, style) = if at == chosen { ("▸", ACCENT.patch(BOLD)) } else { (" ", PLAIN) };
+        Line::from(vec![
+            span(format!("{mark} {:<18} ", completion.label), style),
+            span(&completion.purpose, DIM),
+        ])
+    });
+    rows.collect()
+}
+
+fn status(chat: &Chat, composer: &Composer) -> Line {
+    if let Some(hint) = &composer.hint {
+        return text::line(format!("  {hint}"), WARN);
+    }
+    let (conversation, session) = (&chat.conversation, &chat.conversation.session);
+    let (model, tokens) = conversation
+        .subagent()
+        .map_or((&session.model, session.tokens), |own| (&own.model, own.tokens));
+    // Each part has a rank, by which the least needed leave a narrow window.
+    let mut parts = vec![(2, span(model, DIM))];
+    if conversation.subagent().is_none() {
+        let limit =
+            chat.settings.as_ref().and_then(|settings| settings.config.model.context_length);
+        let share =
+            limit.and_then(|limit| session.context_tokens.saturating_mul(100).checked_div(limit));
+        let share = share.map_or(String::new(), |share| format!(" ({share}%)"));
+        parts.push((
+            3,
+            span(format!("context {}{share}", format::amount(session.context_tokens)), DIM),
+        ));
+    }
+    parts.push((4, span(format!("{} tokens", format::amount(tokens.total())), DIM)));
+    let running = conversation.descendants().count();
+    parts.extend((running > 0).then(|| (1, span(format::count(running, "subagent"), ACCENT))));
+    match session.approval_policy {
+        ApprovalPolicy::Allow => parts.push((0, span("yolo", BAD))),
+        ApprovalPolicy::Deny => parts.push((0, span("approvals: deny", WARN))),
+        ApprovalPolicy::Ask => {}
+    }
+    for rank in [4, 3, 2] {
+        if parts.len() > 1
+            && parts.iter().map(|(_, part)| part.width() + 3).sum::<usize>() > width() + 1
+        {
+            parts.retain(|(own, _)| *own != rank);
+        }
+    }
+    let gaps = std::iter::once("  ").chain(std::iter::repeat(" · "));
+    gaps.zip(parts).flat_map(|(gap, (_, part))| [span(gap, DIM), part]).collect()
+}

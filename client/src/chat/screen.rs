@@ -1,0 +1,99 @@
+//! The chat on a terminal that can draw: its loop of keys, events and frames.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
+use futures_util::StreamExt;
+use hermes_proto::subagent::Status;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use super::history::History;
+use super::keys::Composer;
+use super::{Chat, layout};
+use crate::exit::Exit;
+use crate::output;
+use crate::view::live::Live;
+use crate::view::raw_mode::RawMode;
+use crate::watch::Interrupts;
+
+const FRAME: Duration = Duration::from_millis(16);
+const SPINNER_STEP: Duration = Duration::from_millis(100);
+
+pub async fn run(chat: &mut Chat) -> Result<()> {
+    let mut interrupts = Interrupts::catch()?;
+    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let raw_mode = RawMode::enter()?;
+    let mut keys = EventStream::new();
+    let mut composer = Composer::new(History::open(chat.daemon.home()));
+    let mut live = Live::default();
+    // Changes are gathered into frames. With nothing going on, no frame is due and no timer runs.
+    let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());
+
+    let mut signalled = false;
+    while !chat.quitting && !signalled && !output::is_closed() {
+        if due.is_some_and(|due| due <= Instant::now()) {
+            let began = Instant::now();
+            draw(chat, &mut composer, &mut live);
+            // A slow terminal or a huge reply gets fewer frames, and keys are still read.
+            earliest = Instant::now() + FRAME.max(began.elapsed() * 3);
+            due = pace(chat).map(|step| earliest.max(began + step));
+        }
+        tokio::select! {
+            biased;
+            () = interrupts.next() => signalled = true,
+            _ = hang_up.recv() => signalled = true,
+            _ = quit.recv() => signalled = true,
+            event = keys.next() => match event {
+                Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => match (key.code, key.modifiers) {
+                    (KeyCode::Char('l'), KeyModifiers::CONTROL) => {
+                        output::raw(live.close(&[]) + "\x1b[H\x1b[2J");
+                    }
+                    (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
+                        output::raw(live.close(&[]));
+                        raw_mode.suspend()?;
+                    }
+                    _ => composer.press(key, chat),
+                },
+                Some(Ok(Event::Paste(text))) => composer.paste(&text, chat),
+                Some(Ok(_)) => {}
+                Some(Err(_)) | None => signalled = true,
+            },
+            () = chat.step() => {}
+            Some(()) = async { tokio::time::sleep_until(due?).await; Some(()) } => {}
+        }
+        due = Some(earliest);
+    }
+    chat.part();
+    output::raw(live.close(&std::mem::take(&mut chat.transcript.lines)));
+    if signalled {
+        bail!(Exit::Interrupted("Interrupted.".into()));
+    }
+    Ok(())
+}
+
+fn draw(chat: &mut Chat, composer: &mut Composer, live: &mut Live) {
+    if let Some(line) = chat.unsent.take().filter(|_| composer.editor.text().is_empty()) {
+        composer.editor.set(line);
+    }
+    let newly_asked = composer.show(chat.conversation.approvals.first());
+    let (region, cursor) = layout::compose(chat, composer, newly_asked);
+    let frame = live.frame(&std::mem::take(&mut chat.transcript.lines), region, cursor);
+    output::raw(frame + if newly_asked { "\x07" } else { "" });
+}
+
+/// How soon the screen changes by the clock alone.
+fn pace(chat: &Chat) -> Option<Duration> {
+    let conversation = &chat.conversation;
+    chat.feed.as_ref()?;
+    match conversation.status() {
+        Status::Running | Status::Queued => Some(SPINNER_STEP),
+        Status::Waiting if conversation.approvals.is_empty() => Some(SPINNER_STEP),
+        _ => {
+            let running =
+                conversation.descendants().any(|subagent| subagent.status == Status::Running);
+            running.then_some(Duration::from_secs(1))
+        }
+    }
+}

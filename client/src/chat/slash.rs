@@ -1,0 +1,267 @@
+//! Slash commands, and their completion.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use hermes_proto::methods::{ListSessions, ListSubagents, Steer, StopSession, UpdateSession};
+use hermes_proto::session::ApprovalPolicy;
+use hermes_proto::skills::{self, Catalog};
+use hermes_proto::subagent::Status;
+use hermes_proto::text::one_line;
+
+use super::{Chat, Done, Job, Joined, width};
+use crate::commands::{resume, stop};
+use crate::daemon::request_id;
+use crate::opening;
+use crate::view::format;
+use crate::view::text::{self, ACCENT, DIM, Line, PLAIN, span};
+use crate::view::tree::Tree;
+
+/// Name, arguments and purpose.
+const COMMANDS: &[(&str, &str, &str)] = &[
+    ("help", "", "list the commands and keys"),
+    ("new", "", "start a new session"),
+    ("agents", "", "show this session's subagents"),
+    ("steer", "ID MESSAGE", "correct a subagent"),
+    ("stop", "[ID]", "stop a subagent, or all the work here"),
+    ("model", "[NAME]", "show or change the model"),
+    ("usage", "", "show the tokens used"),
+    ("title", "[TEXT]", "show or change the session's title"),
+    ("resume", "[SESSION]", "set paused work going, or switch sessions"),
+    ("yolo", "", "turn approvals off or on"),
+    ("quit", "", "leave; the work goes on"),
+];
+
+const KEYS: &[(&str, &str)] = &[
+    ("Enter", "send; during a turn, steer it"),
+    ("Alt-Enter, Ctrl-J", "start a new line"),
+    ("Up, Down, Ctrl-R", "recall or search earlier input"),
+    ("Ctrl-C, Esc", "stop the turn"),
+    ("Ctrl-D", "leave; the work goes on"),
+];
+
+pub struct Completion {
+    /// The whole line once it is taken.
+    pub line: String,
+    pub label: String,
+    pub purpose: String,
+    /// Whether it can run as it stands.
+    pub is_complete: bool,
+}
+
+/// The name and the arguments. A line that starts with a path, such as `/etc/hosts`, is no command.
+pub fn parse(line: &str) -> Option<(&str, &str)> {
+    let command = line.strip_prefix('/')?;
+    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    (!name.contains('/')).then(|| (name, arguments.trim()))
+}
+
+pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
+    let (daemon, session) = (chat.daemon.clone(), chat.conversation.session.clone());
+    let (session_id, given) = (session.session_id.clone(), arguments.to_owned());
+    let unchanged = UpdateSession { session_id: session_id.clone(), ..Default::default() };
+    let now = |done| -> Job { Box::pin(async { Ok(done) }) };
+    let update = |update: UpdateSession, said: String| -> Job {
+        let daemon = daemon.clone();
+        Box::pin(async move { daemon.call(update).await.map(|_| Done::Say(said)) })
+    };
+    Ok(match (name, arguments) {
+        ("help" | "", _) => now(Done::Show(help())),
+        ("quit" | "exit", _) => {
+            chat.quitting = true;
+            now(Done::Nothing)
+        }
+        ("new" | "reset", _) => {
+            let options = chat.options.clone();
+            Box::pin(async move { Ok(Done::Joined(Joined::new(&daemon, &options).await?.into())) })
+        }
+        ("agents" | "tasks", _) => Box::pin(async move {
+            let query = ListSubagents {
+                session_id: Some(session_id),
+                all: Some(true),
+                ..Default::default()
+            };
+            let mut tree = Tree::default();
+            tree.extend(daemon.subagents(query).await?);
+            let rows: Vec<Line> = tree.rows(|_| true).iter().map(|row| row.line(width())).collect();
+            Ok(if rows.is_empty() {
+                Done::Say("This session has no subagents.".into())
+            } else {
+                Done::Show(rows)
+            })
+        }),
+        ("steer", _) => {
+            let (id, message) =
+                arguments.split_once(char::is_whitespace).context("type /steer ID MESSAGE")?;
+            let (subagent_id, message) = (id.into(), message.trim().into());
+            let steer = Steer {
+                subagent_id,
+                message,
+                session_id: Some(session_id),
+                request_id: request_id(),
+            };
+            Box::pin(async move {
+                Ok(Done::Say(format!("Queued for {}.", daemon.call(steer).await?.subagent_id)))
+            })
+        }
+        ("stop", "") if chat.conversation.is_quiet() => {
+            now(Done::Say("Nothing is running.".into()))
+        }
+        ("stop", "") if chat.conversation.subagent().is_none() => {
+            Box::pin(
+                async move { daemon.call(StopSession { session_id }).await.map(|_| Done::Nothing) },
+            )
+        }
+        ("stop", _) => {
+            let ids = if given.is_empty() { chat.conversation.agent.to_string() } else { given };
+            Box::pin(async move {
+                for id in ids.split_whitespace() {
+                    stop::stop(&daemon, id, &Some(session_id.clone())).await?;
+                }
+                Ok(Done::Nothing)
+            })
+        }
+        ("model", "") => {
+            now(Done::Say(format!("The model is {}; /model NAME changes it.", session.model)))
+        }
+        ("model", _) => {
+            let said = format!("The model is {given} from the next request on.");
+            update(UpdateSession { model: Some(given), ..unchanged }, said)
+        }
+        ("title", "") => Box::pin(async move {
+            let title = opening::named(&daemon, session_id.as_str()).await?.title;
+            Ok(Done::Say(format!("The title is “{title}”; /title TEXT changes it.")))
+        }),
+        ("title", _) => {
+            let said = format!("The title is now “{given}”.");
+            update(UpdateSession { title: Some(given), ..unchanged }, said)
+        }
+        ("usage", _) => {
+            let [input, output, context] =
+                [session.tokens.input, session.tokens.output, session.context_tokens]
+                    .map(format::amount);
+            now(Done::Say(format!(
+                "{input} tokens in and {output} out, subagents included; the context holds {context}."
+            )))
+        }
+        ("yolo", _) => {
+            let allow = match arguments {
+                "" => session.approval_policy != ApprovalPolicy::Allow,
+                given => hermes_proto::config::schema::parse_flag(given)
+                    .context("type /yolo, /yolo on or /yolo off")?,
+            };
+            let (policy, said) = match allow {
+                true => (ApprovalPolicy::Allow, "Destructive commands now run without asking."),
+                false => (ApprovalPolicy::Ask, "Destructive commands ask first."),
+            };
+            update(UpdateSession { approval_policy: Some(policy), ..unchanged }, said.into())
+        }
+        ("resume", "") => resume_or_list(chat),
+        ("resume", _) => Box::pin(async move {
+            let id = opening::named(&daemon, &given).await?.session_id;
+            Ok(Done::Joined(Joined::existing(&daemon, id.clone(), id.root()).await?.into()))
+        }),
+        _ => {
+            let prompt = invoke_skill(chat, name, arguments)?;
+            chat.send(prompt)
+        }
+    })
+}
+
+fn resume_or_list(chat: &Chat) -> Job {
+    let (daemon, session_id) = (chat.daemon.clone(), chat.conversation.session.session_id.clone());
+    let subagent = chat.conversation.subagent().map(|subagent| subagent.subagent_id.clone());
+    Box::pin(async move {
+        // Asked anew: this may be the command that has just started a stopped daemon.
+        let query = ListSubagents { session_id: Some(session_id.clone()), ..Default::default() };
+        let paused =
+            daemon.subagents(query).await?.iter().any(|live| live.status == Status::Paused);
+        if paused || opening::named(&daemon, session_id.as_str()).await?.pause.is_some() {
+            match subagent {
+                Some(subagent) => resume::subagent(&daemon, subagent, None, request_id()).await?,
+                None => resume::session(&daemon, session_id, None).await?,
+            };
+            return Ok(Done::Say("Resumed.".into()));
+        }
+        let mut lines = vec![text::line("/resume SESSION switches to one of these:", DIM)];
+        for other in daemon.sessions(ListSessions { limit: Some(11), ..Default::default() }).await?
+        {
+            if other.session_id != session_id {
+                let when = span(format!(" {:>8}  ", format::ago(other.updated_at)), DIM);
+                let row =
+                    vec![span(other.session_id.as_str(), ACCENT), when, span(other.title, PLAIN)];
+                lines.push(text::fit(row.into(), width()));
+            }
+        }
+        Ok(if lines.len() == 1 {
+            Done::Say("There is no other session.".into())
+        } else {
+            Done::Show(lines)
+        })
+    })
+}
+
+fn invoke_skill(chat: &Chat, name: &str, arguments: &str) -> Result<String> {
+    let catalog = catalog(chat);
+    let is_skill = catalog.get(name).is_some() || catalog.get_broken(name).is_some();
+    let Some(settings) = chat.settings.as_ref().filter(|_| is_skill) else {
+        bail!(
+            "there is no command or skill /{name}; /help lists them, and a leading space sends the line as it is"
+        );
+    };
+    catalog.find(name)?.invocation(
+        arguments,
+        &settings.config,
+        Some(&chat.conversation.session.session_id),
+    )
+}
+
+pub fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
+    let Some((typed, _)) = parse(line) else { return Vec::new() };
+    if let Some((command, id)) = line.split_once(' ') {
+        let live = chat.conversation.tree.live().filter(|_| matches!(command, "/steer" | "/stop"));
+        let matching = live.filter(|subagent| subagent.subagent_id.as_str().starts_with(id));
+        return matching
+            .map(|subagent| Completion {
+                line: format!("{command} {} ", subagent.subagent_id),
+                label: subagent.subagent_id.to_string(),
+                purpose: one_line(&subagent.goal, 200),
+                is_complete: command == "/stop" && !id.is_empty(),
+            })
+            .collect();
+    }
+    let catalog = catalog(chat);
+    let skills =
+        catalog.skills.iter().map(|skill| (&*skill.about.name, "", &*skill.about.description));
+    (COMMANDS.iter().copied().chain(skills))
+        .filter(|(name, ..)| name.starts_with(typed))
+        .map(|(name, arguments, purpose)| Completion {
+            line: format!("/{name} "),
+            label: format!("/{name} {arguments}"),
+            purpose: one_line(purpose, 200),
+            is_complete: !arguments.starts_with("ID"),
+        })
+        .collect()
+}
+
+fn catalog(chat: &Chat) -> Arc<Catalog> {
+    let discover = |settings: &hermes_proto::config::Settings| {
+        skills::discover(chat.daemon.home(), &settings.config)
+    };
+    chat.settings.as_ref().map(discover).unwrap_or_default()
+}
+
+fn help() -> Vec<Line> {
+    let row = |label: &str, purpose| {
+        text::marked(span(format!("{label:<19}"), ACCENT), purpose, PLAIN, width())
+    };
+    let commands = COMMANDS
+        .iter()
+        .map(|(name, arguments, purpose)| row(&format!("/{name} {arguments}"), purpose));
+    let skills = [row("/SKILL [TASK]", "have the agent follow a skill"), vec![Line::default()]];
+    commands
+        .chain(skills)
+        .chain(KEYS.iter().map(|(keys, purpose)| row(keys, purpose)))
+        .flatten()
+        .collect()
+}

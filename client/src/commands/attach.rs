@@ -1,0 +1,39 @@
+//! `hermes attach`
+
+use anyhow::{Context, Result};
+use hermes_proto::methods::{IdKind, ListSessions, Resolve};
+
+use crate::app::App;
+use crate::daemon::Daemon;
+use crate::opening::SessionOptions;
+use crate::{chat, exit};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A session, or a subagent to steer [default: the latest session with work, or else the latest]
+    id: Option<String>,
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    if app.json {
+        return Err(exit::usage(
+            "attach has no --json; `hermes logs ID -f --json` prints the events",
+        ));
+    }
+    let daemon = app.daemon().await?;
+    let id = match args.id {
+        Some(id) => id,
+        None => latest(&daemon).await?,
+    };
+    let target = daemon.call(Resolve { id }).await?;
+    let agent =
+        if target.kind == IdKind::Subagent { target.id.into() } else { target.session_id.root() };
+    chat::attach(daemon, target.session_id, agent, SessionOptions::default()).await
+}
+
+async fn latest(daemon: &Daemon) -> Result<String> {
+    let first = |live| daemon.sessions(ListSessions { live, limit: Some(1), cursor: None });
+    let (live, any) = tokio::try_join!(first(Some(true)), first(None))?;
+    let session = live.into_iter().chain(any).next();
+    Ok(session.context("there is no session to join; `hermes` starts one")?.session_id.to_string())
+}

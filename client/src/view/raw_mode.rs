@@ -1,0 +1,57 @@
+//! The terminal in raw mode with bracketed paste, put back as it was on any way out.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+
+use crate::output;
+
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+
+pub struct RawMode(());
+
+impl RawMode {
+    pub fn enter() -> Result<Self> {
+        static HOOK: Once = Once::new();
+        // Before the panic's message, which raw mode would garble.
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                restore();
+                report(panic);
+            }));
+        });
+        take_over()?;
+        Ok(Self(()))
+    }
+
+    /// Stops this job as Ctrl-Z would, and returns when the shell continues it.
+    pub fn suspend(&self) -> Result<()> {
+        restore();
+        nix::sys::signal::killpg(nix::unistd::getpgrp(), nix::sys::signal::SIGTSTP)?;
+        take_over()
+    }
+}
+
+impl Drop for RawMode {
+    fn drop(&mut self) {
+        restore();
+    }
+}
+
+fn take_over() -> Result<()> {
+    enable_raw_mode().context("cannot take over the terminal")?;
+    ACTIVE.store(true, Ordering::Relaxed);
+    // The second asks for Shift-Enter as a key of its own; terminals without it ignore it.
+    output::raw("\x1b[?2004h\x1b[>1u");
+    Ok(())
+}
+
+fn restore() {
+    if ACTIVE.swap(false, Ordering::Relaxed) {
+        output::raw("\x1b[<u\x1b[?2004l\x1b[?2026l\x1b[?7h\x1b[?25h\x1b[0m");
+        _ = disable_raw_mode();
+    }
+}
