@@ -115,6 +115,9 @@ fn a_broken_file_is_named_with_its_line_and_neither_quoted_nor_changed() {
         ("config.yaml", format!("model:\n  api_key: {SECRET}\u{430}\n"), 2),
         ("config.yaml", "approvals: {deny: [a]}\nx: 1\napprovals: {}\n".into(), 3),
         ("config.yaml", format!("{SECRET}\n"), 1),
+        ("config.yaml", "approvals:\n\u{a0}\u{a0}deny: [a]\n".into(), 2),
+        ("config.yaml", "approvals:\n  deny: [\u{201c}a\u{201d}]\n".into(), 2),
+        ("config.yaml", "approvals:\n\tdeny: [a]\n".into(), 2),
         (".env", format!("A=1\nOPENAI_API_KEY=\"{SECRET}\nB=2\n"), 2),
         (".env", format!("A=1\r\n\r\n{SECRET}\r\n"), 3),
         (".env", format!("# keys\nOPENAI_API_KEY={SECRET}\u{430}\n"), 2),
@@ -254,7 +257,7 @@ fn secrets_go_to_a_private_dotenv_and_show_masks_them() {
         assert_contains(&shown, "********");
         assert_lacks(&shown, SECRET);
     }
-    hermes.run(&["config", "unset", "model.api_key"]).ok();
+    hermes.run(&["config", "unset", "model"]).ok();
     hermes.run(&["config", "unset", "OPENAI_API_KEY"]).ok();
     assert_lacks(&file(&hermes, ".env"), SECRET);
 }

@@ -168,7 +168,7 @@ fn copied_jobs_arrive_paused_or_no_profile_appears() {
 
 #[test]
 fn an_alias_overwrites_nothing_and_remembers_a_custom_home() {
-    let mut hermes = user();
+    let mut hermes = Hermes::unconfigured(|_| Reply::text("done"));
     hermes.home = hermes.scratch("it's my $home");
     let script = "#!/bin/sh\necho mine\nexec hermes -p work \"$@\"\n";
     hermes.write(bin(&hermes, "work"), script);

@@ -12,7 +12,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use hermes_proto::config::is_variable;
-use hermes_proto::env::CONFIG_SECRET_PREFIX;
 
 use crate::app::App;
 
@@ -68,10 +67,4 @@ fn variable_named(key: &str) -> Option<String> {
         ["_KEY", "_TOKEN", "_PASSWORD", "_SECRET"].iter().any(|end| name.ends_with(end));
     let belongs = key == name || is_secret || name.starts_with("TERMINAL_SSH");
     (belongs && is_variable(&name)).then_some(name)
-}
-
-/// The variable that holds the secret of a key such as `model.api_key`.
-fn variable_behind(key: &str) -> String {
-    let name = key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    format!("{CONFIG_SECRET_PREFIX}{name}")
 }

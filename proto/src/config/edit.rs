@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::schema::Setting;
 use super::yaml::{self, Kind, Node};
 use super::{Config, OLDER_NAMES, dotenv, file, splice};
+use crate::env::CONFIG_SECRET_PREFIX;
 use crate::home::Home;
 
 /// Sets a dotted key of `config.yaml`. A value that the key cannot take is refused.
@@ -71,12 +72,15 @@ pub fn append_to_list(home: &Home, key: &str, values: &[String]) -> Result<()> {
     .map(drop)
 }
 
-/// The text of a config with its keys and tokens taken out. References to variables stay.
+/// The text of a config with its keys and tokens taken out. References to a person's own
+/// variables stay.
 pub fn without_secrets(text: &str) -> Result<String> {
     let document = yaml::parse(text)?;
     let is_reference = |text: &str| {
         let text = text.trim_start_matches("Bearer ");
-        text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')).is_some_and(dotenv::is_name)
+        text.strip_prefix("${")
+            .and_then(|rest| rest.strip_suffix('}'))
+            .is_some_and(|name| dotenv::is_name(name) && !name.starts_with(CONFIG_SECRET_PREFIX))
     };
     let mut found: Vec<&Node> = document.secrets().into_iter().map(|(_, node)| node).collect();
     found.retain(|node| !node.as_text().is_some_and(is_reference));

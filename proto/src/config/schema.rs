@@ -174,8 +174,20 @@ pub(super) fn scalar<T>(
     expected: &str,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> Result<T, Problem> {
+    no_curly_quotes(node)?;
     let value = node.as_text().and_then(|text| parse(text.trim()));
     value.ok_or_else(|| Problem::at(node.line, format!("must be {expected}")))
+}
+
+/// To YAML they are part of the value, so a deny rule between them would match nothing.
+fn no_curly_quotes(node: &Node) -> Result<(), Problem> {
+    match &node.kind {
+        Kind::Text { text, quoted: false } if text.starts_with(['“', '‘', '„']) => {
+            Err(Problem::at(node.line, "has curly quotes; type straight ones"))
+        }
+        Kind::List(items) => items.iter().try_for_each(no_curly_quotes),
+        _ => Ok(()),
+    }
 }
 
 pub fn parse_flag(text: &str) -> Option<bool> {
@@ -279,6 +291,7 @@ impl Setting for Vec<String> {
 
     /// Also takes `a, b` and `"[a, b]"`; the Python program's `config set` stores the latter.
     fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        no_curly_quotes(node)?;
         let not_a_list = |line| Problem::at(line, "must be a list; quote an item that holds `: `");
         let quoted = node.as_text().and_then(|text| yaml::parse_value(text).ok());
         let quoted = quoted.filter(|parsed| matches!(parsed.kind, Kind::List(_)));

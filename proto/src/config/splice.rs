@@ -138,7 +138,11 @@ impl Editor {
         };
         if parent.form != Form::Block {
             let key = item.map(|name| name + ": ").unwrap_or_default();
-            let (at, comma) = last.map_or((parent.span.start + 1, ""), |n| (n.span.end, ", "));
+            let (at, comma) = match last {
+                Some(last) if last.span.is_empty() => (self.after_colon(last.span.end), " , "),
+                Some(last) => (last.span.end, ", "),
+                None => (parent.span.start + 1, ""),
+            };
             return self.text.insert_str(at, &format!("{comma}{key}{}", inline(value)));
         }
         let is_empty_file = parent.entries().is_empty() && item.is_some();

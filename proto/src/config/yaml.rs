@@ -11,6 +11,9 @@ use super::{MAX_EXPANSION, Problem};
 use crate::env::Env;
 
 const MAX_DEPTH: usize = 64;
+/// Spaces that come with text from a web page or an input method, and are none to YAML.
+const UNSEEN: [char; 6] = ['\u{a0}', '\u{2003}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}'];
+const RETYPE: &str = "a no-break or invisible space is on or just above this line; type it again";
 
 #[derive(Clone)]
 pub struct Node {
@@ -93,8 +96,10 @@ impl<'a> Reader<'a> {
                 Some(Ok((Event::Comment { .. }, _))) => {}
                 Some(Ok(event)) => return Ok(event),
                 Some(Err(error)) => {
-                    let message = format!("not valid YAML: {}", error.info());
-                    return Err(Problem::at(error.marker().line(), message));
+                    let line = error.marker().line();
+                    let cause =
+                        usual_slip(self.text, line).map_or_else(|| error.info(), Into::into);
+                    return Err(Problem::at(line, format!("not valid YAML: {cause}")));
                 }
                 None => return Err(Problem::at(1, "not valid YAML: it ends too early")),
             }
@@ -170,6 +175,10 @@ fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Problem> {
                 "a key must be text; quote a value that starts with `{`",
             ));
         };
+        if !quoted && key.contains(UNSEEN) {
+            // As indentation it would move a key out of its section, in silence.
+            return Err(Problem::at(line, RETYPE));
+        }
         if key == "<<" && !quoted {
             let sources = if let Kind::List(list) = value.kind { list } else { vec![value] };
             for source in sources {
@@ -190,6 +199,20 @@ fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Problem> {
     }
     entries.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone())));
     Ok(entries)
+}
+
+/// A plainer cause than the parser's. It often notices only on the line after the slip.
+fn usual_slip(text: &str, line: usize) -> Option<&'static str> {
+    text.lines().skip(line.saturating_sub(2)).take(2).find_map(|line| {
+        let line = line.split('#').next().unwrap_or_default();
+        if line.trim_start_matches(' ').starts_with('\t') {
+            Some("indent with spaces, not tabs")
+        } else if line.starts_with("```") {
+            Some("remove the ``` lines that came with the pasted text")
+        } else {
+            line.contains(UNSEEN).then_some(RETYPE)
+        }
+    })
 }
 
 fn too_deep(line: usize) -> Problem {

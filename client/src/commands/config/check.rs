@@ -53,6 +53,7 @@ pub fn run(app: &App) -> Result<()> {
             format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
         findings.push(Finding::general("permissions", message));
     }
+    findings.sort_by_key(|finding| finding.line);
     app.print(&json!({"ok": settings.is_ok(), "findings": findings}), |_| {
         for Finding { kind, line, message, .. } in &findings {
             match line {
@@ -89,7 +90,7 @@ fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
                     format!("`{key}` should be {choices}; the first holds for now"),
                 );
             }
-        } else if let Some(Shape::Section(_)) = config::shape_of(&key) {
+        } else if let Some(Shape::Section(_) | Shape::Map(_)) = config::shape_of(&key) {
             check_keys(&format!("{key}."), &entry.value, findings);
         }
     }

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use hermes_proto::config::schema::{Setting, Shape, parse_flag};
 use hermes_proto::config::yaml::{self, Node};
 use hermes_proto::config::{self, dotenv, edit};
-use hermes_proto::env::Env;
+use hermes_proto::env::{CONFIG_SECRET_PREFIX, Env};
 use hermes_proto::home::Home;
 use serde_json::{Value, json};
 
-use super::{names, variable_behind, variable_named};
+use super::{names, variable_named};
 use crate::app::App;
 use crate::ask;
 use crate::exit::usage;
@@ -99,4 +99,10 @@ fn typed(key: &str, text: &str) -> Result<Value> {
         _ if text.contains(char::is_whitespace) || key.ends_with("api_key") => as_text(),
         _ => Some(parsed()).filter(|v| v.is_boolean() || v.is_number()).unwrap_or_else(as_text),
     })
+}
+
+/// The variable that holds the secret of a key such as `model.api_key`.
+fn variable_behind(key: &str) -> String {
+    let name = key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("{CONFIG_SECRET_PREFIX}{name}")
 }

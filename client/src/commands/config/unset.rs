@@ -1,10 +1,14 @@
 //! `hermes config unset`
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use hermes_proto::config::{self, edit};
+use hermes_proto::env::CONFIG_SECRET_PREFIX;
+use hermes_proto::home::Home;
 use serde_json::json;
 
-use super::{names, variable_behind, variable_named};
+use super::{names, variable_named};
 use crate::app::App;
 
 #[derive(clap::Args)]
@@ -16,10 +20,14 @@ pub struct Args {
 pub fn run(Args { key }: Args, app: &App) -> Result<()> {
     let home = app.home()?;
     let name = edit::current_name(&key);
+    let secrets = stored_secrets(&home)?;
     let mut removed = edit::unset(&home, &key)?;
+    for unused in secrets.difference(&stored_secrets(&home)?) {
+        edit::unset_variable(&home, unused)?;
+    }
     // Left in `.env`, a key's variable would take the place of its default.
     let twin = config::fallback_variables().find(|(of, _)| of == name).map(|(_, twin)| twin);
-    for variable in [variable_named(&key), twin, Some(variable_behind(name))].iter().flatten() {
+    for variable in [variable_named(&key), twin].iter().flatten() {
         removed |= edit::unset_variable(&home, variable)?;
     }
     let is_known = config::shape_of(name).is_some();
@@ -27,4 +35,12 @@ pub fn run(Args { key }: Args, app: &App) -> Result<()> {
     app.print(&json!({"key": key, "removed": removed}), |_| {
         if removed { outln!("Unset {key}.") } else { outln!("{key} was not set.") }
     })
+}
+
+/// The variables in which `config set` has put secrets of the config.
+fn stored_secrets(home: &Home) -> Result<BTreeSet<String>> {
+    let document = config::document(home)?;
+    let texts = document.texts().into_iter().filter_map(|(_, node)| node.as_text());
+    let names = texts.filter_map(|text| text.strip_prefix("${")?.strip_suffix('}'));
+    Ok(names.filter(|name| name.starts_with(CONFIG_SECRET_PREFIX)).map(str::to_owned).collect())
 }
