@@ -1,7 +1,6 @@
 //! `hermes sessions import`
 
 use anyhow::{Result, ensure};
-use hermes_proto::env::Env;
 use hermes_proto::methods::{ImportSessions, Imported};
 
 use crate::app::App;
@@ -12,7 +11,7 @@ pub async fn run(app: &App) -> Result<()> {
     ensure!(database.exists(), "there is nothing to import: no {}", database.display());
     let daemon = app.daemon().await?;
     let bar = progress::bar("Importing sessions");
-    let mut step = ImportSessions { cursor: None, env: Some(Env::of_this_process()) };
+    let mut step = ImportSessions { cursor: None, env: Some(daemon.env()) };
     let mut sum = Imported::default();
     loop {
         let done = daemon.call(step.clone()).await?;
