@@ -317,6 +317,26 @@ fn an_export_holds_the_history_of_a_running_daemon_and_no_keys() {
 }
 
 #[test]
+fn work_exported_midway_arrives_paused_and_the_original_runs_on() {
+    let latch = Latch::new();
+    let command = latch.command();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(&command),
+        _ => Reply::text("done"),
+    });
+    let id = hermes.spawn("work");
+    let shell = latch.wait_reached(1)[0];
+    hermes.run(&["profile", "export", "default"]).ok();
+    hermes.run(&["profile", "import", "default.tar.gz", "--name", "copy"]).ok();
+
+    assert_eq!(hermes.json(&["-p", "copy", "list"])["subagents"][0]["status"], "paused");
+    assert!(is_alive(shell));
+    latch.open();
+    assert_eq!(hermes.wait(&id)["status"], "completed");
+    assert_eq!(hermes.model.last("work").last_result()["exit_code"], 0);
+}
+
+#[test]
 fn an_export_of_the_root_holds_no_other_profile() {
     let hermes = user();
     create(&hermes, &["other"]);

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::batch::{Batch, StoredEvent, Write};
 pub use self::import::Import;
-pub use self::open::back_up;
+pub use self::open::{back_up, copy_database};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
 pub use self::restore::Snapshot;

@@ -93,10 +93,18 @@ pub fn for_reading(path: &Path) -> Result<Connection> {
 
 /// Writes a consistent copy, whether or not a daemon is using the journal.
 pub fn back_up(journal: &Path, copy: &Path) -> Result<()> {
+    copy_database(journal, copy)?;
+    // They are the original's, and a daemon started on the copy would end them as its leftovers.
+    let forgotten = Connection::open(copy).and_then(|db| db.execute("DELETE FROM processes", []));
+    forgotten.map(drop).with_context(|| format!("cannot write {}", copy.display()))
+}
+
+/// Only reads the original, and takes in what is still in its write-ahead log.
+pub fn copy_database(original: &Path, copy: &Path) -> Result<()> {
     let vacuum = || -> Result<()> {
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(copy)?;
-        for_reading(journal)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
+        for_reading(original)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
         Ok(())
     };
-    vacuum().with_context(|| format!("cannot copy {} to {}", journal.display(), copy.display()))
+    vacuum().with_context(|| format!("cannot copy {} to {}", original.display(), copy.display()))
 }

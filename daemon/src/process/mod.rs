@@ -41,6 +41,9 @@ struct Flags {
     /// Write a consistent copy of the journal and exit; no agent runs
     #[arg(long, value_name = "FILE")]
     backup_journal: Option<PathBuf>,
+    /// Write a consistent copy of the Python program's state.db and exit
+    #[arg(long, value_name = "FILE", conflicts_with = "backup_journal")]
+    backup_state: Option<PathBuf>,
     /// Close stderr once the socket listens
     #[arg(long, hide = true)]
     detached: bool,
@@ -70,6 +73,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     };
     if let Some(copy) = &flags.backup_journal {
         journal::back_up(&home.journal(), copy)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(copy) = &flags.backup_state {
+        journal::copy_database(&home.join("state.db"), copy)?;
         return Ok(ExitCode::SUCCESS);
     }
     home.prepare()?;
