@@ -14,6 +14,7 @@ use super::owner::Unsaved;
 use super::setup::SurroundingsCache;
 use super::tree::Tree;
 use crate::agent::{Brief, Link, Report, Step, Surroundings};
+use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::sync::lock;
 use crate::tools::contract::Host;
@@ -65,8 +66,11 @@ impl AgentLink {
 
     /// Moves secret exports from the state to the vault, and returns the names of all that are withheld.
     fn withhold_exports(&self, shell: &mut ShellState) -> BTreeSet<String> {
+        let variables = self.sessions.vault.variables(&self.session);
+        let known = Masker::new(variables.values().map(String::as_str));
         let secret = |name: &String, value: &mut String| {
-            sensitivity(name, value) != Sensitivity::Plain || self.mask(value) != *value
+            let copied = known.reveals(value) || self.mask(value) != *value;
+            copied || sensitivity(name, value) != Sensitivity::Plain
         };
         let secrets: Env = shell.exported.extract_if(.., secret).collect();
         let mut lost = lock(&self.lost_exports);
