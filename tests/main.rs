@@ -2,14 +2,26 @@
 
 pub mod support;
 
+mod bad_input;
 mod config;
+mod crash;
+mod delegation;
 mod demo;
 mod import;
+mod journal;
+mod keys;
 mod memory;
+mod oneshot;
+mod pause;
 mod profiles;
 mod prompts;
 mod providers;
 mod python_hermes;
+mod recovery;
+mod restart;
 mod sessions;
 mod skills;
+mod socket;
+mod startup;
 mod streams;
+mod subagent_commands;

@@ -1,0 +1,93 @@
+//! SIGKILL at random moments under a mixed load, checked from outside.
+//!
+//! `HERMES_CRASH_KILLS` sets the length of the run. `HERMES_CRASH_SEED` fixes the choices of the
+//! model, the people and the killer, though not how their threads interleave.
+
+mod check;
+mod person;
+mod script;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use nix::sys::signal::Signal;
+
+use self::check::Tally;
+use self::person::Person;
+use crate::support::*;
+
+const PEOPLE: u64 = 3;
+const KILLS_A_ROUND: u64 = 10;
+const CONFIG: &str = "agent:\n  max_turns: 1000\ndelegation:\n  max_spawn_depth: 3\n  \
+    max_concurrent_children: 2\n  max_spawns_per_turn: 1000";
+
+/// The killer's clock. Counting requests, not time, keeps the load the same on a slow machine.
+static REQUESTS: AtomicU64 = AtomicU64::new(0);
+
+#[test]
+fn nothing_is_lost_or_repeated_when_the_daemon_is_killed_at_random() {
+    let (seed, kills) = (setting("HERMES_CRASH_SEED", 1), setting("HERMES_CRASH_KILLS", 20));
+    let hermes = Hermes::with_config(CONFIG, move |request| {
+        REQUESTS.fetch_add(1, Relaxed);
+        script::reply(seed, request)
+    });
+    let mut rng = Rng::with_seed(seed);
+    let mut tally = Tally::default();
+    for done in (0..kills).step_by(KILLS_A_ROUND as usize) {
+        round(&hermes, &mut rng, done, KILLS_A_ROUND.min(kills - done), &mut tally);
+    }
+    let journal = rusqlite::Connection::open(hermes.home.join("sessions/journal.db")).unwrap();
+    let integrity: String =
+        journal.query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+    assert_eq!(integrity, "ok");
+    println!("seed {seed}, {kills} kills: {tally:#?}");
+}
+
+/// New sessions live through some kills, run to their end, and are checked.
+fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, tally: &mut Tally) {
+    hermes.write("ledger", "");
+    let over = AtomicBool::new(false);
+    let (people, daemon) = thread::scope(|scope| {
+        let work = |index| {
+            let (rng, over) = (rng.fork(), &over);
+            scope.spawn(move || Person::work(hermes, format!("r{number}s{index}"), rng, over))
+        };
+        let people: Vec<_> = (0..PEOPLE).map(work).collect();
+        let end_of_round = Raise(&over);
+        (0..kills).for_each(|_| run_and_kill(hermes, rng));
+        drop(end_of_round);
+        let daemon = hermes.program("hermesd").start();
+        (Vec::from_iter(people.into_iter().map(|person| person.join().unwrap())), daemon)
+    });
+    eventually("leftover processes to end", || hermes.processes() == [daemon.pid()]);
+    let (requests, ledger) = (hermes.model.take_requests(), hermes.read("ledger"));
+    for person in &people {
+        check::session(hermes, person, &requests, &ledger, tally);
+    }
+    daemon.signal(Signal::SIGTERM);
+    assert_lacks(&daemon.finish().exits(0).stderr, "panic");
+    assert_lacks(&hermes.log(), "panic");
+}
+
+fn run_and_kill(hermes: &Hermes, rng: &mut Rng) {
+    let daemon = hermes.program("hermesd").start();
+    // One kill in five comes blind, and so may land in start-up or recovery.
+    if rng.u8(..5) > 0 {
+        let target = REQUESTS.load(Relaxed) + rng.u64(1..30);
+        eventually("work to go on", || REQUESTS.load(Relaxed) >= target || !is_alive(daemon.pid()));
+    }
+    thread::sleep(Duration::from_micros(rng.u64(..40_000)));
+    daemon.signal(Signal::SIGKILL);
+    daemon.finish().exits(128 + Signal::SIGKILL as i32);
+}
+
+/// Raises a flag on drop, so that a failure too lets the other threads end.
+struct Raise<'a>(&'a AtomicBool);
+
+impl Drop for Raise<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}

@@ -1,0 +1,171 @@
+//! `hermes -z` and `hermes chat -q`.
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+#[test]
+fn it_prints_the_answer_alone_or_the_outcome_as_json() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => {
+            Reply::text("Writing.").and_call("write_file", json!({"path": "a.txt", "content": "a"}))
+        }
+        _ => Reply::text("It is written."),
+    });
+    assert_eq!(hermes.run(&["-z", "write"]).ok(), "It is written.\n");
+    assert_eq!(hermes.run(&["chat", "-q", "write", "-Q"]).ok(), "It is written.\n");
+
+    std::fs::remove_file(hermes.project.join("a.txt")).unwrap();
+    let outcome = hermes.json(&["-z", "write"]);
+    assert!(outcome["session_id"].is_string());
+    assert_eq!(outcome["status"], "completed");
+    assert_eq!(outcome["answer"], "It is written.");
+    assert_eq!(
+        outcome["tokens"],
+        json!({"input": 2 * Reply::INPUT_TOKENS, "output": 2 * Reply::OUTPUT_TOKENS})
+    );
+    assert_eq!(outcome["files_changed"], json!([hermes.project.join("a.txt")]));
+}
+
+#[test]
+fn it_waits_until_the_whole_tree_is_quiet_and_prints_the_last_answer() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let hermes = Hermes::new(move |request| match (request.goal(), request.step()) {
+        ("top", 0) => Reply::delegate(json!({"goal": "errand", "background": true})),
+        ("top", 1) => Reply::text("dispatched"),
+        ("top", _) => Reply::text("all back"),
+        _ => Reply::text("done").after(&held),
+    });
+    let client = hermes.start(&["-z", "top"]);
+    hermes.model.wait_for(|request| request.is("top") && request.step() == 1);
+    gate.open();
+    assert_eq!(client.finish().ok(), "all back\n");
+}
+
+#[test]
+fn it_takes_a_model_toolsets_and_piped_input() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let mut command = hermes.command(&["-z", "review this", "-m", "other-model", "-t", "file"]);
+    command.run_with_input("a piped diff").ok();
+    let request = hermes.model.last("review this");
+    assert_contains(request.goal(), "a piped diff");
+    assert_eq!(request.model, "other-model");
+    assert!(request.offers("read_file") && !request.offers("terminal"));
+}
+
+#[test]
+fn it_continues_the_latest_or_a_given_session() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let older = hermes.json(&["-z", "older"])["session_id"].take();
+    hermes.run(&["-z", "newer"]).ok();
+    hermes.run(&["-z", "more", "-c"]).ok();
+    assert_eq!(hermes.model.last("newer").texts(Role::User), ["newer", "more"]);
+    assert_eq!(hermes.json(&["-z", "back", "-r", &older.text()[..9]])["session_id"], older);
+    assert_eq!(hermes.model.last("older").texts(Role::User), ["older", "back"]);
+}
+
+#[test]
+fn each_request_extends_the_last_and_holds_the_projects_context_file() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => Reply::shell("echo changed > AGENTS.md"),
+        _ => Reply::text("done"),
+    });
+    hermes.write("AGENTS.md", "Indent with three spaces.");
+    hermes.run(&["-z", "work"]).ok();
+    hermes.crash_and_restart();
+    hermes.run(&["-z", "more", "-c"]).ok();
+
+    let requests = hermes.model.requests();
+    assert_eq!(requests.len(), 3);
+    assert_contains(&requests[0].system, "Indent with three spaces.");
+    for pair in requests.windows(2) {
+        assert!(pair[1].body["messages"].items().starts_with(pair[0].body["messages"].items()));
+        assert_eq!(pair[1].body["tools"], pair[0].body["tools"]);
+    }
+}
+
+#[test]
+fn max_turns_ends_a_turn_and_the_session_stays_usable() {
+    let hermes = Hermes::with_config("agent:\n  max_turns: 3", |request| {
+        if request.times_told("enough") == 0 { Reply::shell("true") } else { Reply::text("fine") }
+    });
+    let outcome = hermes.run(&["-z", "loop", "--json"]).exits(1).json();
+    assert_eq!(outcome["status"], "max_iterations");
+    assert_eq!(hermes.model.requests().len(), 3);
+    assert_eq!(hermes.run(&["-z", "enough", "-c"]).ok(), "fine\n");
+}
+
+/// A root that waits for a child, which waits in a command.
+fn held_tree(latch: &Latch) -> Hermes {
+    let command = latch.command();
+    Hermes::new(move |request| match (request.goal(), request.step()) {
+        ("top", 0) => Reply::delegate(json!({"goal": "errand"})),
+        ("errand", 0) => Reply::shell(&command),
+        _ => Reply::text("done"),
+    })
+}
+
+#[test]
+fn ctrl_c_and_sigterm_stop_the_session() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        for args in [&["-z", "top"][..], &["chat", "-q", "top"]] {
+            let latch = Latch::new();
+            let hermes = held_tree(&latch);
+            let client = hermes.start(args);
+            let shell = latch.wait_reached(1)[0];
+            client.signal(signal);
+            client.finish().exits(130);
+            assert!(!is_alive(shell));
+            assert_eq!(
+                hermes.json(&["list", "--all"])["subagents"].column("status"),
+                ["interrupted"]
+            );
+            assert_eq!(hermes.json(&["sessions", "list"])["sessions"].column("status"), ["idle"]);
+            assert_eq!(hermes.model.requests().len(), 2);
+        }
+    }
+}
+
+#[test]
+fn a_timeout_stops_the_session() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    hermes.start_daemon();
+    hermes.run(&["-z", "slow", "--timeout", "2"]).exits(124);
+    assert_eq!(hermes.json(&["sessions", "list"])["sessions"].column("status"), ["idle"]);
+}
+
+#[test]
+fn a_hang_up_only_detaches() {
+    let latch = Latch::new();
+    let hermes = held_tree(&latch);
+    let client = hermes.start(&["-z", "top"]);
+    latch.wait_reached(1);
+    // A terminal hangs up on the whole process group, which must not hold the daemon.
+    nix::sys::signal::killpg(nix::unistd::Pid::from_raw(client.pid() as i32), Signal::SIGHUP)
+        .unwrap();
+    client.finish();
+    latch.open();
+    let last = hermes.model.wait_for(|request| request.is("top") && request.step() == 1);
+    assert_eq!(last.last_result()["results"][0]["status"], "completed");
+}
+
+#[test]
+fn commands_run_in_the_folder_and_environment_of_their_own_client() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => Reply::shell("echo ${PWD##*/} $SHELL_NAME ${ONLY_FIRST-unset} $PATH"),
+        _ => Reply::text(request.last_result()["output"].text()),
+    });
+    let from = |name: &str| {
+        hermes.write(format!("{name}/file"), "");
+        let mut command = hermes.command(&["-z", name]);
+        command.current_dir(hermes.project.join(name)).env("SHELL_NAME", name);
+        command.env("PATH", format!("/opt/{name}:/usr/bin:/bin"));
+        command
+    };
+    assert_eq!(
+        from("one").env("ONLY_FIRST", "set").run().ok(),
+        "one one set /opt/one:/usr/bin:/bin\n"
+    );
+    assert_eq!(from("two").run().ok(), "two two unset /opt/two:/usr/bin:/bin\n");
+}

@@ -1,0 +1,12 @@
+//! The socket, as a script or a plugin meets it.
+
+mod events;
+mod framing;
+mod fuzz;
+mod requests;
+
+use crate::support::*;
+
+fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
+    json!({"jsonrpc": "2.0", "id": id.into(), "method": method, "params": params})
+}
