@@ -181,33 +181,34 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn any_rows_become_a_valid_history(rows in prop::collection::vec(rows(), 0..12)) {
-            let (masker, mut out) = (Masker::default(), Vec::new());
-            let mut repair = Repair::new(&masker, false, 0.0);
-            rows.into_iter().for_each(|row| repair.push(row, &mut out));
-            repair.close(&mut out);
+            #[test]
+            fn any_rows_become_a_valid_history(rows in prop::collection::vec(rows(), 0..12)) {
+                let (masker, mut out) = (Masker::default(), Vec::new());
+                let mut repair = Repair::new(&masker, false, 0.0);
+                rows.into_iter().for_each(|row| repair.push(row, &mut out));
+                repair.close(&mut out);
 
-            let mut owed = Vec::new();
-            for (place, Repaired { message, .. }) in out.into_iter().enumerate() {
-                prop_assert!(place > 0 || matches!(message, Message::User(_)));
-                prop_assert_eq!(owed.is_empty(), !matches!(message, Message::Tool(_)));
-                match message {
-                    Message::User(user) => prop_assert!(!user.text.is_empty()),
-                    Message::Tool(result) => prop_assert_eq!(owed.remove(0), result.call_id),
-                    Message::Assistant(reply) => {
-                        prop_assert!(!reply.text.is_empty() || !reply.tool_calls.is_empty());
-                        for call in reply.tool_calls {
-                            prop_assert!(is_plain(&call.id) && is_plain(&call.name));
-                            prop_assert!(call.arguments == "{}" && !owed.contains(&call.id));
-                            owed.push(call.id);
+                let mut owed = Vec::new();
+                for (place, Repaired { message, .. }) in out.into_iter().enumerate() {
+                    prop_assert!(place > 0 || matches!(message, Message::User(_)));
+                    prop_assert_eq!(owed.is_empty(), !matches!(message, Message::Tool(_)));
+                    match message {
+                        Message::User(user) => prop_assert!(!user.text.is_empty()),
+                        Message::Tool(result) => prop_assert_eq!(owed.remove(0), result.call_id),
+                        Message::Assistant(reply) => {
+                            prop_assert!(!reply.text.is_empty() || !reply.tool_calls.is_empty());
+                            for call in reply.tool_calls {
+                                prop_assert!(is_plain(&call.id) && is_plain(&call.name));
+                                prop_assert_eq!(&call.arguments, "{}");
+    prop_assert!(!owed.contains(&call.id));
+                                owed.push(call.id);
+                            }
                         }
                     }
                 }
+                prop_assert!(owed.is_empty());
             }
-            prop_assert!(owed.is_empty());
         }
-    }
 }
