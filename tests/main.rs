@@ -2,11 +2,13 @@
 
 pub mod support;
 
+mod approvals;
 mod bad_input;
 mod config;
 mod crash;
 mod delegation;
 mod demo;
+mod file_tools;
 mod import;
 mod journal;
 mod keys;

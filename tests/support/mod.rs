@@ -17,12 +17,14 @@
 //! | script the model, and see what it was sent | [`Reply`], [`Request`], [`Model`] |
 //! | speak on the socket, and wait for events | [`Rpc`] |
 //! | make a root call `delegate_task` | [`Lead`] |
+//! | make an agent call any one tool | [`Hands`] |
 //! | type at a screen, and read it | [`Pty`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
 mod fixture;
+mod hands;
 mod hold;
 mod lead;
 mod model;
@@ -34,6 +36,7 @@ mod wait;
 pub use serde_json::{Value, json};
 
 pub use self::fixture::{Hermes, KEY};
+pub use self::hands::{Hands, order, perform};
 pub use self::hold::{Gate, Latch};
 pub use self::lead::{Lead, obey};
 pub use self::model::{Message, Model, Reply, Request, Role};

@@ -169,7 +169,7 @@ fn json_width(c: char) -> usize {
     if matches!(c, '"' | '\\' | '\n' | '\r' | '\t') { 2 } else { c.len_utf8() }
 }
 
-fn json_length(text: &str) -> usize {
+pub fn json_length(text: &str) -> usize {
     text.chars().map(json_width).sum()
 }
 

@@ -21,8 +21,8 @@ use similar::TextDiff;
 use self::v4a::{Action, Section};
 use super::draft::{self, Draft, Edit};
 use super::file_access::absolute;
-use super::result::escaped_head;
 use super::{Arguments, Context, Outcome, Tool};
+use crate::backend::capture::json_head;
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
 const LONGEST_DIFF: usize = 12_000;
@@ -152,7 +152,7 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
             diff.push_str(&draft.masker.mask(&diff_of(edit, cwd)));
         }
     }
-    let kept = escaped_head(&diff, LONGEST_DIFF).len();
+    let kept = json_head(&diff, LONGEST_DIFF).len();
     if kept < diff.len() {
         diff.replace_range(kept.., "\n[the diff is cut here; all of the change was made]\n");
     }

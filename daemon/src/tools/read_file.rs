@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::file_access::{absolute, expect_file, inspect, look};
-use super::result::{self, escaped_head, escaped_len};
-use super::{Arguments, Context, Outcome, Output, Tool};
+use super::{Arguments, Context, Outcome, Output, Tool, result};
+use crate::backend::capture::{json_head, json_length};
 use crate::backend::files::Files;
 use crate::secrets::Masker;
 
@@ -129,7 +129,7 @@ impl Reading {
             let Some((text, cut)) = self.next_line(&mut file)? else { break };
             number += 1;
             let line = format!("{}{number}|{text}", if used == 0 { "" } else { "\n" });
-            used += escaped_len(&line);
+            used += json_length(&line);
             if used > self.room {
                 break;
             }
@@ -162,7 +162,7 @@ impl Reading {
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
         let text = self.masker.mask(text);
         let end = text.char_indices().nth(self.line_length).map_or(text.len(), |(at, _)| at);
-        let kept = escaped_head(&text[..end], self.room - 100);
+        let kept = json_head(&text[..end], self.room - 100);
         Ok(Some(match text.len() - kept.len() + skipped {
             0 => (text.into_owned(), false),
             more => (format!("{kept}… [line cut: {more} more bytes]"), true),
@@ -240,7 +240,7 @@ mod tests {
         let (mut seen, mut next) = (String::new(), Some(1));
         while let Some(first) = next {
             let page = reading(first).page(text.as_bytes()).unwrap();
-            assert!(escaped_len(&page.content) <= 300);
+            assert!(json_length(&page.content) <= 300);
             assert_eq!(page.total_lines, Some(200));
             seen.extend(
                 page.content.lines().flat_map(|line| [line.split_once('|').unwrap().1, "\n"]),

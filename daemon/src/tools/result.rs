@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use hermes_proto::config::Config;
-use hermes_proto::text::{head, tail};
 use serde_json::{Value, json};
 
+use crate::backend::capture::{json_head, json_length, json_tail};
 use crate::secrets::Masker;
 
 /// Under a lower limit not even an error would fit.
@@ -14,33 +14,6 @@ const LEAST_LIMIT: usize = 1000;
 /// The most bytes that a result may have.
 pub fn limit(config: &Config) -> usize {
     config.tool_output.max_bytes.max(LEAST_LIMIT)
-}
-
-/// The bytes that text takes up inside a JSON string.
-pub fn escaped_len(text: &str) -> usize {
-    text.bytes().map(escaped_width).sum()
-}
-
-/// The longest start of the text that takes up at most `room` bytes inside a JSON string.
-pub fn escaped_head(text: &str, room: usize) -> &str {
-    head(text, fitting(text.bytes(), room))
-}
-
-fn fitting(bytes: impl Iterator<Item = u8>, room: usize) -> usize {
-    let mut used = 0;
-    let fits = |&byte: &u8| {
-        used += escaped_width(byte);
-        used <= room
-    };
-    bytes.take_while(fits).count()
-}
-
-fn escaped_width(byte: u8) -> usize {
-    match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 0x08 | 0x0c => 2,
-        0..0x20 => 6,
-        _ => 1,
-    }
 }
 
 pub fn finish(text: String, masker: &Masker, limit: usize) -> String {
@@ -57,8 +30,8 @@ pub fn finish(text: String, masker: &Masker, limit: usize) -> String {
     }
     let excess = whole.len() - limit;
     match strings(&mut value).into_iter().max_by_key(|string| string.len()) {
-        Some(longest) if escaped_len(longest) >= excess + LEAST_LIMIT / 2 => {
-            *longest = without_middle(longest, escaped_len(longest) - excess);
+        Some(longest) if json_length(longest) >= excess + LEAST_LIMIT / 2 => {
+            *longest = without_middle(longest, json_length(longest) - excess);
             value.to_string()
         }
         _ => json!({"truncated": true, "partial": without_middle(&whole, limit - 40)}).to_string(),
@@ -68,7 +41,7 @@ pub fn finish(text: String, masker: &Masker, limit: usize) -> String {
 fn without_middle(text: &str, room: usize) -> String {
     const NOTE_ROOM: usize = 100;
     let half = (room - NOTE_ROOM) / 2;
-    let (start, end) = (escaped_head(text, half), tail(text, fitting(text.bytes().rev(), half)));
+    let (start, end) = (json_head(text, half), json_tail(text, half));
     let omitted = text.len().saturating_sub(start.len() + end.len());
     format!("{start}\n[{omitted} bytes left out; ask for less at a time to see them]\n{end}")
 }
