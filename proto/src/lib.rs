@@ -7,6 +7,7 @@ pub mod document;
 pub mod env;
 pub mod error;
 pub mod event;
+pub mod fd;
 pub mod history;
 pub mod home;
 pub mod ids;

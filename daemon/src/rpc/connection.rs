@@ -17,7 +17,6 @@ use jsonrpsee::core::server::{
 use jsonrpsee::types::{Id, Params};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncWriteExt, BufWriter, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -88,7 +87,7 @@ async fn write_lines(
 
 /// Resolves when the client has closed both halves.
 async fn hang_up(socket: OwnedFd) -> std::io::Result<()> {
-    let socket = AsyncFd::with_interest(socket, Interest::WRITABLE)?;
+    let socket = hermes_proto::fd::watch(socket, Interest::WRITABLE)?;
     loop {
         let mut readiness = socket.writable().await?;
         if readiness.ready().is_write_closed() {
