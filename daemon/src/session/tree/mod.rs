@@ -11,6 +11,8 @@ mod recovery;
 mod reports;
 mod results;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};

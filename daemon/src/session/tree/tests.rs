@@ -1,0 +1,69 @@
+//! Random interleavings of people, models, crashes and failed commits, against the invariants.
+
+mod world;
+
+use hermes_proto::history::{Message, UserKind};
+use hermes_proto::subagent::Status;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use self::world::World;
+use super::ROOT;
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        cases: std::env::var("PROPTEST_CASES").map_or(32, |cases| cases.parse().unwrap()),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_interleaving_loses_or_repeats_anything(seed: u64, steps in 1..200_usize) {
+        let mut world = World::new(seed);
+        (0..steps).for_each(|_| world.take_random_step());
+        world.run_to_the_end();
+        assert!(!world.tree.is_active(), "the session never became quiet");
+        world.check_every_steer_was_seen_or_missed();
+        world.check_every_result_arrived_once();
+    }
+}
+
+#[test]
+fn an_agent_that_keeps_panicking_is_set_aside_and_its_sibling_goes_on() {
+    let mut world = World::new(1);
+    let [bad, good] = [(); 2].map(|()| world.spawn());
+    for _ in 0..3 {
+        assert!(world.runners.remove(&bad).is_some(), "it gets a new runner each time");
+        world.command(|tree| tree.panicked(&bad, "boom"));
+    }
+    world.run_to_the_end();
+    let entry = world.entry(&bad);
+    assert_eq!(entry.status, Status::Failed);
+    assert!(entry.error.as_ref().unwrap().contains("set aside after 3 internal errors"));
+    assert_eq!(world.entry(&good).status, Status::Completed);
+}
+
+#[test]
+fn kills_from_outside_never_count_against_an_agent() {
+    let mut world = World::new(1);
+    let agent = world.spawn();
+    (0..10).for_each(|_| world.crash());
+    world.run_to_the_end();
+    assert_eq!(world.entry(&agent).status, Status::Completed);
+}
+
+#[test]
+fn results_of_a_persons_subagents_wait_for_the_roots_next_turn() {
+    let mut world = World::new(1);
+    world.spawn();
+    world.run_to_the_end();
+    let root = world.tree[ROOT].spec.id.clone();
+    assert!(!world.histories.contains_key(&root));
+    world.command(|tree| tree.prompt("so?", None, None)).unwrap();
+    let kinds = world.histories[&root].iter().map(|message| match message {
+        Message::User(user) => Some(user.kind),
+        _ => None,
+    });
+    assert!(kinds.eq([Some(UserKind::Results), Some(UserKind::Prompt)]));
+}
