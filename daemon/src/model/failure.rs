@@ -88,6 +88,11 @@ impl Failure {
         let Endpoint { section, provider, .. } = endpoint;
         let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
         Some(match self.kind {
+            Kind::Unreachable if self.message.contains("peer certificate") => {
+                "If a private authority signed it, run `hermes daemon stop`, then \
+                 `SSL_CERT_FILE=/path/to/ca.pem hermes daemon start`"
+                    .into()
+            }
             Kind::Unreachable | Kind::ConnectTimeout => match &endpoint.proxy {
                 Some(proxy) => format!("Check the proxy in {}, and {url_keys}", proxy.variable),
                 None => format!("Check that the server is running, and check {url_keys}"),
