@@ -1,15 +1,16 @@
 //! Reading answers from the terminal, which stdin need not be.
 
-use std::fs::{File, OpenOptions};
-use std::io::{IsTerminal, Read};
+use std::fs::OpenOptions;
+use std::io::IsTerminal;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::sys::termios::{FlushArg, tcflush};
-use nix::unistd::{getpgrp, tcgetpgrp};
+use nix::unistd::{getpgrp, read, tcgetpgrp};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-pub struct Terminal(AsyncFd<File>);
+pub struct Terminal(AsyncFd<OwnedFd>);
 
 impl Terminal {
     /// None unless a person can both see a question and answer it: not so in a background job.
@@ -17,7 +18,7 @@ impl Terminal {
         let mut options = OpenOptions::new();
         let file = options.read(true).custom_flags(nix::libc::O_NONBLOCK).open("/dev/tty").ok()?;
         let attended = std::io::stderr().is_terminal() && tcgetpgrp(&file) == Ok(getpgrp());
-        attended.then(|| AsyncFd::with_interest(file, Interest::READABLE).ok())?.map(Self)
+        attended.then(|| hermes_proto::fd::watch(file, Interest::READABLE).ok())?.map(Self)
     }
 
     /// What was typed before a question appeared is no answer to it.
@@ -28,7 +29,7 @@ impl Terminal {
     /// None at the end of input. Safe to cancel, since the terminal hands over whole lines.
     pub async fn read_line(&self) -> Option<String> {
         let mut line = [0; 4096];
-        let read = self.0.async_io(Interest::READABLE, |mut file| file.read(&mut line)).await;
+        let read = self.0.async_io(Interest::READABLE, |fd| Ok(read(fd, &mut line)?)).await;
         let length = read.ok().filter(|length| *length > 0)?;
         Some(String::from_utf8_lossy(&line[..length]).into_owned())
     }

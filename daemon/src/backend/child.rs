@@ -90,7 +90,7 @@ impl PidFd {
         }
         // SAFETY: the descriptor is new, so nothing else owns it.
         let fd = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
-        AsyncFd::with_interest(fd, Interest::READABLE).map(Self)
+        hermes_proto::fd::watch(fd, Interest::READABLE).map(Self)
     }
 
     pub fn signal(&self, signal: Signal) {

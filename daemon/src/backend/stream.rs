@@ -156,5 +156,5 @@ pub fn open_terminal() -> io::Result<(OwnedFd, PathBuf)> {
 
 fn watch(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
     fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    AsyncFd::with_interest(fd, interest)
+    hermes_proto::fd::watch(fd, interest)
 }
