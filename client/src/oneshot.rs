@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use hermes_proto::config::{ApprovalMode, Settings};
 use hermes_proto::event::Body;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetEvents, Prompt, StopSession, UpdateSession};
@@ -114,7 +115,16 @@ impl Oneshot {
         let text = self.text().await?;
         let daemon = app.daemon().await?;
         let terminal = Terminal::open();
-        let unasked = if terminal.is_some() { ApprovalPolicy::Ask } else { ApprovalPolicy::Deny };
+        // A config that turns approvals off has nothing to ask, and so nothing to deny.
+        let unguarded = || {
+            let settings = Settings::load(daemon.home(), &daemon.env());
+            settings.is_ok_and(|settings| settings.config.approvals.mode == ApprovalMode::Off)
+        };
+        let unasked = if terminal.is_some() || unguarded() {
+            ApprovalPolicy::Ask
+        } else {
+            ApprovalPolicy::Deny
+        };
         let options =
             SessionOptions { policy: self.options.policy.or(unasked), ..self.options.clone() };
         let earlier = options.earlier(&daemon).await?;

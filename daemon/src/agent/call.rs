@@ -1,6 +1,7 @@
 //! The step that runs one tool call.
 
 use anyhow::Result;
+use hermes_proto::config::ApprovalMode;
 
 use super::{Report, Runner, Surroundings};
 use crate::tools::{self, Context, Outcome};
@@ -37,7 +38,7 @@ impl Runner {
             }
             Outcome::Delegate(request) => Report::CallDelegates { id, request },
             Outcome::Ask(question) => {
-                let unguarded = around.settings.config.approvals.mode.as_str() == "off";
+                let unguarded = around.settings.config.approvals.mode == ApprovalMode::Off;
                 Report::CallAsks { id, question, unguarded }
             }
         })
