@@ -19,7 +19,7 @@ use self::person::Person;
 use crate::support::*;
 
 const PEOPLE: u64 = 3;
-const KILLS_A_ROUND: u64 = 10;
+const KILLS_A_ROUND: u64 = 20;
 const CONFIG: &str = "agent:\n  max_turns: 1000\ndelegation:\n  max_spawn_depth: 3\n  \
     max_concurrent_children: 2\n  max_spawns_per_turn: 1000";
 
@@ -75,7 +75,7 @@ fn run_and_kill(hermes: &Hermes, rng: &mut Rng) {
     let daemon = hermes.program("hermesd").start();
     // One kill in five comes blind, and so may land in start-up or recovery.
     if rng.u8(..5) > 0 {
-        let target = REQUESTS.load(Relaxed) + rng.u64(1..30);
+        let target = REQUESTS.load(Relaxed) + rng.u64(1..16);
         eventually("work to go on", || REQUESTS.load(Relaxed) >= target || !is_alive(daemon.pid()));
     }
     thread::sleep(Duration::from_micros(rng.u64(..40_000)));

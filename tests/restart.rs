@@ -60,6 +60,7 @@ fn a_restart_is_unseen_by_the_model_and_by_a_client_that_waits() {
 fn a_command_that_outlasts_the_grace_is_cut_off() {
     let latch = Latch::new();
     let hermes = two_commands(&latch);
+    hermes.configure("agent:\n  restart_drain_timeout: 0.2");
     let id = hermes.spawn("work");
     let shell = latch.wait_reached(1)[0];
     hermes.run(&["daemon", "stop"]).ok();
