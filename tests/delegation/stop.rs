@@ -114,3 +114,24 @@ fn stopping_a_session_wakes_nobody_even_after_a_restart() {
     assert_eq!(hermes.model.requests().len(), before + 1);
     assert_eq!(hermes.model.last("lead").times_told("errand summary"), 1);
 }
+
+#[test]
+fn a_stop_does_not_claim_a_subagent_that_had_completed() {
+    let (latch, gate) = (Latch::new(), Gate::new());
+    // Its ending waits for this stray, which takes the whole grace to die.
+    let command = format!("(trap '' TERM; {}) > /dev/null 2>&1 &", latch.command());
+    let held = gate.clone();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(&command),
+        _ => Reply::text("done").after(&held),
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let id = rpc.spawn(&session, &["untidy"]).remove(0);
+    let stray = latch.wait_reached(1)[0];
+    gate.open();
+    rpc.wait_for(json!({"type": "assistant_message", "text": "done"}));
+    assert_eq!(rpc.call("session.stop", json!({"session_id": session}))["stopped"], json!([]));
+    assert!(!is_alive(stray));
+    assert_eq!(rpc.wait_ended(&id)["status"], "completed");
+}

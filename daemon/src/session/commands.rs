@@ -167,8 +167,8 @@ impl Sessions {
     }
 
     pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
-        let stopped = self.call(session, InsistAndWarn, |tree| Ok(tree.stop_session())).await?;
-        let agents = stopped.stopped.iter().cloned().chain([session.root()]).collect();
+        let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
+        let (stopped, agents) = self.call(session, InsistAndWarn, stop).await?;
         self.wait_for_halts(session, agents).await;
         Ok(stopped)
     }

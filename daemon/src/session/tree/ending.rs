@@ -15,15 +15,14 @@ impl Tree {
     pub fn stop_subagent(&mut self, id: &AgentId, by: Option<&AgentId>) -> Result<Stopped, Error> {
         let at = self.find(id)?;
         self.check_live(at)?;
-        let mut stopped = vec![at];
-        stopped.extend(self.live_below(at));
+        let stopped = self.stoppable(std::iter::once(at).chain(self.live_below(at)));
         let error = by.map_or("stopped by a person".into(), |agent| format!("stopped by {agent}"));
         self.conclude(at, Status::Interrupted, Some(error));
-        Ok(Stopped { stopped: self.ids(stopped) })
+        Ok(Stopped { stopped })
     }
 
     pub fn stop_session(&mut self) -> Stopped {
-        let stopped = self.ids(self.live_below(ROOT));
+        let stopped = self.stoppable(self.live_below(ROOT));
         let error = "its session was stopped";
         if self.is_active() {
             let outcome = &mut self.edit_session().outcome;
@@ -39,6 +38,18 @@ impl Tree {
         };
         self.close(ROOT, Ending { was_idle, ..interrupted("the session was stopped") });
         Stopped { stopped }
+    }
+
+    /// Leaves out agents that have come to an end of their own and are only being cleaned up.
+    fn stoppable(&self, agents: impl IntoIterator<Item = At>) -> Vec<AgentId> {
+        self.ids(agents.into_iter().filter(|&at| match &self[at].state.life {
+            Life::Closing(ending) => ending.status == Status::Interrupted,
+            _ => true,
+        }))
+    }
+
+    pub fn root_and_live_subagents(&self) -> Vec<AgentId> {
+        self.ids(std::iter::once(ROOT).chain(self.live_below(ROOT)))
     }
 
     pub fn interrupt(&mut self) -> Interrupted {
