@@ -124,3 +124,27 @@ fn memory_that_is_turned_off_is_neither_shown_nor_offered() {
     assert_lacks(&hermes.model.last("hello").system, "an old note");
     assert!(!hermes.model.last("hello").offers("memory"));
 }
+
+#[test]
+fn with_write_approval_memory_and_skills_wait_for_a_person() {
+    let skill =
+        json!({"action": "create", "name": "a", "content": "---\nname: a\ndescription: b\n---\nc"});
+    let config = "memory: {write_approval: true}\nskills: {write_approval: true}";
+    let hermes = Hermes::with_config(config, move |request| match request.step() {
+        0 => Reply::call("memory", add("a fact")).and_call("skill_manage", &skill),
+        _ => Reply::text("done"),
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let seq = rpc.prompt(&session, "go");
+    for (shown, decision) in [("a fact", "once"), ("description: b", "deny")] {
+        let asks = |event: &Value| {
+            event["approval"]["command"].as_str().is_some_and(|c| c.contains(shown))
+        };
+        let id = &rpc.wait_until(shown, asks)["approval"]["approval_id"];
+        rpc.call("approval.respond", json!({"approval_id": id, "decision": decision}));
+    }
+    rpc.wait_quiet(&session, seq);
+    assert_eq!(notes(&hermes), "a fact");
+    assert!(!hermes.home.join("skills/a").exists());
+}

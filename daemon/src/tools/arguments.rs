@@ -33,6 +33,12 @@ impl Arguments {
     }
 }
 
+impl std::fmt::Display for Arguments {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 /// `place` names the value in errors, as in `tasks[2].goal`.
 fn convert(value: Value, schema: &Value, place: &str) -> Result<Value> {
     let converted = match (schema["type"].as_str().unwrap_or_default(), value) {

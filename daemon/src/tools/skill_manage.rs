@@ -12,6 +12,7 @@ use hermes_proto::skills::{self, Catalog, FrontMatter, SUPPORT_FOLDERS};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::memory::ask_first;
 use super::{Arguments, Context, Outcome, Output, Tool};
 use crate::screen;
 
@@ -79,6 +80,11 @@ impl Tool for SkillManage {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         for text in ["content", "new_string", "file_content"].map(|name| arguments.text(name)) {
             ensure!(!cx.masker.reveals(text), "not saved: it holds a key or token");
+        }
+        if cx.config.skills.write_approval
+            && let Some(question) = ask_first(cx, self.name(), "skills.write_approval", &arguments)
+        {
+            return Ok(question);
         }
         let request: Request = arguments.parse()?;
         let (home, config) = (cx.home.clone(), cx.config.clone());

@@ -82,12 +82,14 @@ sections! {
         user_profile_enabled: bool = true,
         memory_char_limit: usize = 2200,
         user_char_limit: usize = 1375,
+        write_approval: bool,
     }
 
     Skills {
         external_dirs: Vec<String>,
         disabled: Vec<String>,
         template_vars: bool = true,
+        write_approval: bool,
     }
 
     Approvals {

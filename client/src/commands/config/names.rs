@@ -48,11 +48,11 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
          persistent_shell sandbox_dir shell_init_files singularity_image ssh_host ssh_key ssh_port \
          ssh_user vercel_runtime",
     ),
-    ("memory", "flush_min_turns nudge_interval provider write_approval"),
+    ("memory", "flush_min_turns nudge_interval provider"),
     (
         "skills",
         "config creation_nudge_interval guard_agent_created inline_shell inline_shell_timeout \
-         platform_disabled write_approval",
+         platform_disabled",
     ),
     ("approvals", "destructive_slash_confirm mcp_reload_confirm timeout"),
 ];

@@ -36,6 +36,9 @@ pub async fn run(app: &App) -> Result<()> {
     app.print(&sum, |Imported { sessions, subagents, messages, repairs, skipped, .. }| {
         let count = |number: &u64, noun| format::count(*number as usize, noun);
         let (with, messages) = (count(subagents, "subagent"), count(messages, "message"));
+        if sum.messages == 0 {
+            return outln!("There is nothing new to import.");
+        }
         outln!("Imported {}, with {with} and {messages}.", count(sessions, "session"));
         if *repairs > 0 {
             outln!(

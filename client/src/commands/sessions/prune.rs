@@ -13,8 +13,8 @@ use crate::daemon::{self, Daemon};
 use crate::view::format;
 use crate::{ask, output};
 
-/// Deletions that are under way together share a commit.
-const AT_ONCE: usize = 16;
+/// Deletions that are under way together share a commit, which agents at work must wait for.
+const AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
