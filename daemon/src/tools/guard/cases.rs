@@ -161,10 +161,27 @@ const PIECES: &[&str] = &[
     "git ", "xargs ", "find ", "-exec ", "echo ", "ssh ", "cp ", "-t", "$'", "#",
 ];
 
+fn ordinary_lines() -> impl Strategy<Value = String> {
+    let lines: Vec<_> =
+        cases(|heading| heading == "harmless").into_iter().map(|case| case.1).collect();
+    proptest::collection::vec(proptest::sample::select(lines), 0..3)
+        .prop_map(|lines| lines.join("\n"))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..<_>::default()
     })]
+
+    #[test]
+    fn a_destructive_line_is_found_among_ordinary_ones(
+        before in ordinary_lines(), after in ordinary_lines(),
+        line in proptest::sample::select(&["git stash", "git stash >log 2>&1", "a | git stash"][..]),
+    ) {
+        let command = format!("{before}\n{line}\n{after}");
+        let Verdict::Ask(rules) = verdict_with(&command, "") else { panic!("{command}") };
+        prop_assert!(rules.contains(&Rule::GitStash) && !rules.contains(&Rule::Unparsed));
+    }
 
     #[test]
     fn nothing_that_follows_a_destructive_line_hides_it(

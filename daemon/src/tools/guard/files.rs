@@ -35,6 +35,9 @@ impl Walker<'_> {
                     self.removes(target);
                     if recursive {
                         self.deletes_tree(target);
+                    } else if self.path(&target.text) == Some(self.scene.places.workspace.join("*"))
+                    {
+                        self.flag(Rule::BulkDelete);
                     }
                 }
             }

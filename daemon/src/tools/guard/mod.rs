@@ -11,6 +11,7 @@ mod places;
 mod programs;
 mod rules;
 mod script;
+mod syntax;
 mod word;
 mod wrappers;
 
@@ -162,7 +163,7 @@ fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -
 }
 
 /// The result of a call that was not let through.
-pub fn blocked(cause: &str) -> Output {
+fn blocked(cause: &str) -> Output {
     let error = format!("BLOCKED: {cause}.");
     let result = json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"});
     Output { failed: true, ..Output::json(&result) }

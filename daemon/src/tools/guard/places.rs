@@ -50,7 +50,9 @@ impl Places {
     pub fn rule_for_removing(&self, path: &Path) -> Option<Rule> {
         let whole = without_wildcard(path);
         let profiles = self.is_profile(&whole) || whole == self.hermes.join("profiles");
-        self.rule_for_writing(path).or(profiles.then_some(Rule::HermesConfig))
+        self.rule_for_writing(path)
+            .or(profiles.then_some(Rule::HermesConfig))
+            .or(self.is_vital(path).then_some(Rule::SystemFile))
     }
 
     /// The root, a home directory or a top folder of the system, or all that is in one.

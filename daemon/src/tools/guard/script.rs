@@ -1,21 +1,21 @@
 //! Walking the syntax tree of a bash script to each simple command, with its input and redirects.
 
-use std::cell::RefCell;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hermes_proto::env::Env;
 use hermes_proto::text::head;
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::Node;
 
 use super::Report;
 use super::places::Places;
 use super::rules::Rule;
+use super::syntax::{self, DOCUMENT, Document, STRING, children};
 use super::word::{Variables, Word};
 
 const LONGEST_SCRIPT: usize = 1 << 20;
+const LONGEST_UNROLLED: usize = 1500;
 const DEEPEST: usize = 200;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// What cannot be read might hide what is denied, so it cannot be left to the policy.
@@ -62,6 +62,7 @@ pub fn examine(script: &str, input: &Stream, scene: &Scene) -> Report {
         variables: Variables::default(),
         downloads: Vec::new(),
         current: Arc::default(),
+        documents: Vec::new(),
         parsed: 0,
         sourced: false,
         remote: false,
@@ -93,6 +94,7 @@ pub struct Walker<'a> {
     pub sourced: bool,
     /// Within the command of an `ssh`.
     pub remote: bool,
+    documents: Vec<Document>,
     /// Bytes so far, over all nested scripts.
     parsed: usize,
     depth: usize,
@@ -126,11 +128,10 @@ impl Walker<'_> {
     }
 
     pub fn script(&mut self, script: &str, input: &Stream) -> Stream {
-        // The parser reads a line that starts with a backslash, as `\rm` does, as more arguments.
-        let script = &script.replace("\n\\", "\n \\");
         self.parsed += script.len();
         let within_limits = script.len() <= LONGEST_SCRIPT && self.parsed <= 4 * LONGEST_SCRIPT;
-        let Some(tree) = within_limits.then(|| parse(script, self.deadline)).flatten() else {
+        let parse = || syntax::parse(script, &mut self.documents, self.deadline);
+        let Some((ref script, tree)) = within_limits.then(parse).flatten() else {
             self.report.refusal = Some(TOO_COMPLEX);
             return Stream::Unknown;
         };
@@ -215,6 +216,11 @@ impl Walker<'_> {
             "file_redirect" => {
                 return self.redirected(script, input, &[node], |_, _, _| Stream::Local);
             }
+            "for_statement" => {
+                if let Some(printed) = self.each_round(node, script, input) {
+                    return printed;
+                }
+            }
             "function_definition" => {
                 let (name, body) = (text(field("name")), text(field("body")));
                 let body: String = body.split_whitespace().collect();
@@ -234,6 +240,28 @@ impl Walker<'_> {
             self.cwd = cwd;
         }
         printed
+    }
+
+    /// Follows a short loop over known words round by round.
+    fn each_round(&mut self, node: Node<'_>, script: &str, input: &Stream) -> Option<Stream> {
+        let name = &script[node.child_by_field_name("variable")?.byte_range()];
+        let body = node.child_by_field_name("body")?;
+        let values: Vec<_> = node.children_by_field_name("value", &mut node.walk()).collect();
+        let unrolled = self.parsed + values.len() * body.byte_range().len();
+        let plain = |value: &Node<'_>| !script[value.byte_range()].contains(['$', '`', '(']);
+        if values.is_empty() || unrolled > LONGEST_UNROLLED || !values.iter().all(plain) {
+            return None;
+        }
+        self.parsed = unrolled;
+        // The number of rounds of a wildcard is unknown, and with it where a `cd` in them ends.
+        let (cwd, mut printed) = (self.cwd.clone(), Stream::Nothing);
+        for value in values {
+            let value = self.word(value, script);
+            self.variables.assign(name, value);
+            printed = printed.and(self.visit(body, script, input, &[]));
+            self.cwd.take_if(|now| Some(&*now) != cwd.as_ref());
+        }
+        Some(printed)
     }
 
     fn command(
@@ -256,6 +284,7 @@ impl Walker<'_> {
                     word if word.splits && word.known_from == 0 => {
                         words.extend(word.text.split_whitespace().map(Word::plain));
                     }
+                    word if part.kind() == "concatenation" => words.extend(word.alternatives()),
                     word => words.push(word),
                 },
             }
@@ -280,57 +309,44 @@ impl Walker<'_> {
         redirects: &[Node<'_>],
         body: impl FnOnce(&mut Self, &Stream, Vec<Word>) -> Stream,
     ) -> Stream {
-        let (mut own_input, mut words, mut sequel) = (None, Vec::new(), Vec::new());
-        let mut queue: Vec<_> = redirects.iter().rev().copied().collect();
-        while let Some(redirect) = queue.pop() {
+        let (mut own_input, mut words) = (None, Vec::new());
+        for &redirect in redirects {
             let parts =
                 children(redirect).into_iter().filter(|part| part.kind() != "file_descriptor");
-            if redirect.kind() == "heredoc_redirect" {
-                let mut literal = false;
-                for part in parts {
-                    match part.kind() {
-                        "heredoc_start" => {
-                            literal = script[part.byte_range()].contains(['\'', '"', '\\'])
-                        }
-                        "heredoc_body" => {
-                            own_input = Some(self.here_document(part, script, literal))
-                        }
-                        "file_redirect" | "herestring_redirect" => queue.push(part),
-                        "word" | "string" | "raw_string" => words.push(self.word(part, script)),
-                        _ => sequel.push(part),
-                    }
-                }
-                continue;
-            }
             let mut parts =
                 parts.map(|part| self.word(part, script)).collect::<Vec<_>>().into_iter();
             let target = parts.next().unwrap_or_default();
             words.extend(parts);
             let operator = redirect.children(&mut redirect.walk()).find(|part| !part.is_named());
             match operator.map_or("", |operator| operator.kind()) {
-                "<<<" if target.source == Stream::Nothing => {
-                    own_input = Some(Stream::Text(target.text))
-                }
-                "<" if target.source == Stream::Nothing => own_input = Some(Stream::Local),
-                "<<<" | "<" => own_input = Some(target.source),
+                "<" => own_input = Some(self.input_from(target)),
+                // The grammar sees a document where we saw none.
+                "<<" | "<<-" | "<<<" => self.flag(Rule::Unparsed),
                 ">&" if target.text.bytes().all(|byte| byte.is_ascii_digit()) => {}
                 operator if operator.contains('>') => self.writes(&target),
                 _ => {}
             }
         }
-        let printed = body(self, own_input.as_ref().unwrap_or(input), words);
-        // The rest of the line after `<<EOF`.
-        sequel.into_iter().fold(printed, |printed, part| match part.kind() {
-            "pipeline" => self.visit(part, script, &printed, &[]),
-            _ => printed.and(self.visit(part, script, input, &[])),
-        })
+        body(self, own_input.as_ref().unwrap_or(input), words)
+    }
+
+    fn input_from(&mut self, file: Word) -> Stream {
+        let number =
+            file.text.strip_prefix(DOCUMENT).and_then(|number| number.parse::<usize>().ok());
+        if let Some(document) = number.and_then(|number| self.documents.get(number)) {
+            return self.here_document(document.clone());
+        }
+        match (file.source, file.text.strip_prefix(STRING)) {
+            (Stream::Nothing, Some(text)) => Stream::Text(text.to_owned()),
+            (Stream::Nothing, None) => Stream::Local,
+            (substituted, _) => substituted,
+        }
     }
 
     /// Unless its delimiter is quoted, bash runs what it has in `$(…)` and in backticks, such as the
-    /// commands that a Markdown text quotes. The parser finds only some of these.
-    fn here_document(&mut self, body: Node<'_>, script: &str, literal: bool) -> Stream {
-        let text = &script[body.byte_range()];
-        let mut rest = if literal { "" } else { text };
+    /// commands that a Markdown text quotes.
+    fn here_document(&mut self, Document { text, literal }: Document) -> Stream {
+        let mut rest = if literal { "" } else { &text };
         while let Some(at) = rest.find(['\\', '`', '$']) {
             let (found, after) = (rest.as_bytes()[at], &rest[at + 1..]);
             let end = match found {
@@ -350,7 +366,7 @@ impl Walker<'_> {
                 None => after,
             };
         }
-        Stream::Text(text.to_owned())
+        Stream::Text(text)
     }
 }
 
@@ -359,29 +375,5 @@ fn closing_parenthesis(text: &str) -> Option<usize> {
     head(text, 64 << 10).bytes().position(|byte| {
         open += i32::from(byte == b'(') - i32::from(byte == b')');
         open == 0
-    })
-}
-
-fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
-}
-
-fn parse(script: &str, deadline: Instant) -> Option<Tree> {
-    thread_local! {
-        static PARSER: RefCell<Parser> = {
-            let mut parser = Parser::new();
-            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits");
-            RefCell::new(parser)
-        };
-    }
-    let mut in_time = |_: &ParseState| match Instant::now() < deadline {
-        true => ControlFlow::Continue(()),
-        false => ControlFlow::Break(()),
-    };
-    let mut read = |at: usize, _| script.as_bytes().get(at..).unwrap_or_default();
-    PARSER.with_borrow_mut(|parser| {
-        parser.reset();
-        let options = ParseOptions::new().progress_callback(&mut in_time);
-        parser.parse_with_options(&mut read, None, Some(options))
     })
 }

@@ -38,8 +38,28 @@ impl Word {
         self.text.rsplit('/').next().unwrap_or_default()
     }
 
+    /// `./$name` counts: it is a script of the project, whichever one.
     pub fn has_known_name(&self) -> bool {
-        self.known_from == 0 || self.text[self.known_from..].contains('/')
+        self.known_from == 0
+            || self.text[self.known_from..].contains('/')
+            || self.text.starts_with("./")
+    }
+
+    /// The words that its first `{a,b}` stands for.
+    pub fn alternatives(self) -> Vec<Self> {
+        let short = self.known_from == 0 && self.text.len() <= LONGEST_VALUE;
+        let braces = self
+            .text
+            .split_once('{')
+            .and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
+        match braces {
+            Some((start, (list, end)))
+                if short && list.contains(',') && !self.text.contains(' ') =>
+            {
+                list.split(',').map(|item| Self::plain(&[start, item, end].concat())).collect()
+            }
+            _ => vec![self],
+        }
     }
 
     fn push(&mut self, text: &str) {
@@ -70,16 +90,24 @@ impl Variables {
             let at = name.as_ptr().addr() - script.as_ptr().addr();
             let (before, after) = (&script[..at], &script[at + name.len()..]);
             let read = before.ends_with('$') || before.ends_with("${");
-            if !read || after.starts_with(":=") || after.starts_with('=') {
+            let in_a_path = before.ends_with(['-', '.', '/']) || after.starts_with(['.', '/']);
+            if !(read || in_a_path) || after.starts_with(":=") || after.starts_with('=') {
                 *self.mentions.entry(name.to_owned()).or_default() += 1;
             }
         }
     }
 
     pub fn assign(&mut self, name: &str, value: Word) {
-        if value.known_from == 0 && value.text.len() <= LONGEST_VALUE {
-            self.assigned.insert(name.to_owned(), value.text);
-        }
+        let whole = value.text.starts_with("$(") && value.known_from == value.text.len();
+        let known = match value.source {
+            _ if value.known_from == 0 => Some(value.text),
+            Stream::Text(printed) if whole && !printed.contains(['$', '`']) => Some(printed),
+            _ => None,
+        };
+        match known.filter(|text| text.len() <= LONGEST_VALUE) {
+            Some(text) => self.assigned.insert(name.to_owned(), text),
+            None => self.assigned.remove(name),
+        };
     }
 }
 

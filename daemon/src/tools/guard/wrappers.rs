@@ -18,9 +18,9 @@ const DELETES_A_TREE: [&str; 4] = ["rmtree(", "rm_rf", "remove_tree(", "rimraf"]
 
 /// A program, its options that take a value, and how many operands come before its command.
 const WRAPPERS: &[(&str, &str, usize)] = &[
-    ("! builtin busybox command coproc nohup setsid unbuffer { then do else", "", 0),
+    ("! builtin busybox command coproc nohup npx setsid unbuffer { then do else", "", 0),
     ("chroot taskset", "", 1),
-    ("env", "-u --unset -C --chdir", 0),
+    ("env", "-u --unset -C --chdir -S", 0),
     ("exec", "-a", 0),
     ("flock", "-w --timeout -E", 1),
     ("nice ionice", "-n -c --adjustment", 0),
@@ -94,6 +94,12 @@ impl Walker<'_> {
                     None => self.script_file(None, input),
                 }
             }
+            "bundle" | "npm" | "pipenv" | "poetry" | "uv"
+                if arguments.first().is_some_and(|action| among("exec run", &action.text))
+                    && (name != "npm" || arguments[0].text == "exec") =>
+            {
+                self.run(Options::leading(&arguments[1..], "--with --python").1, input)
+            }
             "ssh" => self.ssh(arguments, input),
             "xargs" | "parallel" => self.for_each(arguments, input),
             "find" => self.find(arguments),
@@ -130,6 +136,9 @@ impl Walker<'_> {
         }
         match name {
             "command" if options.has("-v -V") => return located(command),
+            "env" if options.has("-S") => {
+                return self.script(options.value("-S").unwrap_or_default(), input);
+            }
             "flock" if command.first().is_some_and(|word| word.text == "-c") => {
                 return self.code(&command[1..], input);
             }

@@ -1,0 +1,218 @@
+//! Parsing bash with tree-sitter, around the places where its grammar and bash disagree.
+//!
+//! The grammar fails on many ordinary here-documents and ends others early, so they are lifted out
+//! beforehand and leave a plain `<` redirect behind. It also joins some lines into one command,
+//! which would hide the second; those get a `;` and are parsed again.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+/// With its number, the file name that stands for a here-document.
+pub const DOCUMENT: &str = "hermes_here_document_";
+/// Put before the word of a `<<<`.
+pub const STRING: &str = "hermes_here_string_";
+const MOST_REPAIRS: usize = 50;
+
+#[derive(Clone)]
+pub struct Document {
+    pub text: String,
+    /// Its delimiter was quoted, so nothing in it is expanded.
+    pub literal: bool,
+}
+
+/// The tree, and the text that it is of. None if that takes too long.
+pub fn parse(
+    script: &str,
+    documents: &mut Vec<Document>,
+    deadline: Instant,
+) -> Option<(String, Tree)> {
+    let mut script = simplify(script, documents);
+    for _ in 0..MOST_REPAIRS {
+        let tree = parse_once(&script, deadline)?;
+        let joints = joined_lines(&tree, &script);
+        if joints.is_empty() {
+            return Some((script, tree));
+        }
+        let starts = [0].into_iter().chain(joints.iter().copied());
+        let ends = joints.iter().copied().chain([script.len()]);
+        script =
+            starts.zip(ends).map(|(start, end)| &script[start..end]).collect::<Vec<_>>().join(";");
+    }
+    None
+}
+
+pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+/// Where, in order, a command should have ended because its line did.
+fn joined_lines(tree: &Tree, script: &str) -> Vec<usize> {
+    const ONE_LINE: [&str; 5] = [
+        "command",
+        "declaration_command",
+        "file_redirect",
+        "redirected_statement",
+        "unset_command",
+    ];
+    let mut joints = Vec::new();
+    let mut queue = Vec::from_iter(script.contains('\n').then(|| tree.root_node()));
+    while let Some(node) = queue.pop() {
+        let parts = children(node);
+        if ONE_LINE.contains(&node.kind()) && !node.has_error() {
+            let gaps = parts.windows(2).map(|pair| pair[0].end_byte()..pair[1].start_byte());
+            joints
+                .extend(gaps.filter(|gap| script[gap.clone()].contains('\n')).map(|gap| gap.start));
+        }
+        queue.extend(parts);
+    }
+    joints.sort_unstable();
+    joints
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Commands,
+    DoubleQuotes,
+    Arithmetic,
+}
+
+/// Lifts out here-documents, joins continued lines, and respells what the grammar lacks.
+fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
+    let (mut simple, mut rest) = (String::with_capacity(script.len()), script);
+    let mut open = Vec::new();
+    // The documents that start on the next line.
+    let mut due: Vec<(usize, Delimiter)> = Vec::new();
+    while let Some(c) = rest.chars().next() {
+        let within = open.last().copied().unwrap_or(Within::Commands);
+        let commands = within == Within::Commands;
+        let mut length = c.len_utf8();
+        let mut respelt = None;
+        match c {
+            '\\' if rest.starts_with("\\\n") => (length, respelt) = (2, Some(String::new())),
+            '\\' => {
+                length = rest.ceil_char_boundary(2);
+                // At the start of a line, as in `\rm`, it would be read as a further argument.
+                simple.extend((commands && simple.ends_with('\n')).then_some(' '));
+            }
+            '"' if within == Within::DoubleQuotes => drop(open.pop()),
+            '"' => open.push(Within::DoubleQuotes),
+            '(' if within == Within::DoubleQuotes && !simple.ends_with('$') => {}
+            '(' if rest.starts_with("((") || within == Within::Arithmetic => {
+                open.push(Within::Arithmetic)
+            }
+            '(' => open.push(Within::Commands),
+            ')' if within != Within::DoubleQuotes => drop(open.pop()),
+            '#' if within == Within::Arithmetic
+                && simple.ends_with(|c: char| c.is_ascii_digit()) =>
+            {
+                respelt = Some("+".into());
+            }
+            _ if !commands => {}
+            '\'' => length = quoted_length(rest, simple.ends_with('$')),
+            '#' if simple.is_empty() || simple.ends_with([' ', '\t', '\n', ';']) => {
+                length = rest.find('\n').unwrap_or(rest.len());
+            }
+            '<' if rest.starts_with("<>") => (length, respelt) = (2, Some(">".into())),
+            '<' if rest.starts_with("<<<") => {
+                length = rest.len() - rest[3..].trim_start_matches([' ', '\t']).len();
+                respelt = Some(format!("< {STRING}"));
+            }
+            '<' if rest.starts_with("<<") => {
+                let delimiter = Delimiter::read(rest);
+                (length, respelt) =
+                    (delimiter.length, Some(format!("< {DOCUMENT}{}", documents.len())));
+                documents.push(Document { text: String::new(), literal: delimiter.quoted });
+                due.push((documents.len() - 1, delimiter));
+            }
+            '\n' => {
+                for (number, delimiter) in due.drain(..) {
+                    // If it never ends it may be no document, and its lines are read as commands.
+                    let Some((text, taken)) = delimiter.document(&rest[length..]) else { break };
+                    documents[number].text = text.to_owned();
+                    length += taken;
+                }
+                respelt = Some("\n".into());
+            }
+            _ => {}
+        }
+        simple.push_str(respelt.as_deref().unwrap_or(&rest[..length]));
+        rest = &rest[length..];
+    }
+    simple
+}
+
+/// Of `'…'`, or with `escapes` of `$'…'`.
+fn quoted_length(text: &str, escapes: bool) -> usize {
+    let mut escaped = false;
+    let closes = |byte| {
+        let closes = byte == b'\'' && !escaped;
+        escaped = escapes && byte == b'\\' && !escaped;
+        closes
+    };
+    text.bytes().skip(1).position(closes).map_or(text.len(), |at| at + 2)
+}
+
+struct Delimiter {
+    word: String,
+    quoted: bool,
+    /// `<<-`.
+    after_tabs: bool,
+    /// Of the operator and the word, as written.
+    length: usize,
+}
+
+impl Delimiter {
+    fn read(text: &str) -> Self {
+        let after_tabs = text.starts_with("<<-");
+        let start = text[2 + usize::from(after_tabs)..].trim_start_matches([' ', '\t']);
+        let mut in_quotes = false;
+        let ends = |c| {
+            in_quotes ^= matches!(c, '\'' | '"');
+            c == '\n' || (!in_quotes && " \t;&|<>()".contains(c))
+        };
+        let written = &start[..start.find(ends).unwrap_or(start.len())];
+        let word = written.replace(['\'', '"', '\\'], "");
+        let length = text.len() - start.len() + written.len();
+        Self { quoted: word.len() < written.len(), word, after_tabs, length }
+    }
+
+    /// The text before the delimiter's line, and how many bytes both take.
+    fn document<'a>(&self, text: &'a str) -> Option<(&'a str, usize)> {
+        let mut at = 0;
+        for line in text.split_inclusive('\n') {
+            let bare = if self.after_tabs { line.trim_start_matches('\t') } else { line };
+            match bare.strip_prefix(&self.word) {
+                Some("" | "\n") => return Some((&text[..at], at + line.len())),
+                // Within `$(…)`, bash takes `EOF)` too.
+                Some(more) if more.starts_with(')') => {
+                    return Some((&text[..at], at + line.len() - more.len()));
+                }
+                _ => at += line.len(),
+            }
+        }
+        None
+    }
+}
+
+fn parse_once(script: &str, deadline: Instant) -> Option<Tree> {
+    thread_local! {
+        static PARSER: RefCell<Parser> = {
+            let mut parser = Parser::new();
+            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits");
+            RefCell::new(parser)
+        };
+    }
+    let mut in_time = |_: &ParseState| match Instant::now() < deadline {
+        true => ControlFlow::Continue(()),
+        false => ControlFlow::Break(()),
+    };
+    let mut read = |at: usize, _| script.as_bytes().get(at..).unwrap_or_default();
+    PARSER.with_borrow_mut(|parser| {
+        parser.reset();
+        let options = ParseOptions::new().progress_callback(&mut in_time);
+        parser.parse_with_options(&mut read, None, Some(options))
+    })
+}
