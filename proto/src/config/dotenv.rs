@@ -121,8 +121,11 @@ impl<'a> Cursor<'a> {
         let mut start = self.at;
         let value = match self.rest().chars().next() {
             Some(quote @ ('"' | '\'')) => self.quoted(quote)?,
-            Some('#') if start > after_sign => {
-                (start, self.at) = (after_sign, after_sign);
+            Some('#')
+                if let Some(before) = self.text[..start].strip_suffix(char::is_whitespace) =>
+            {
+                // A value that is written here must leave a space before the comment.
+                (start, self.at) = (after_sign, before.len());
                 String::new()
             }
             _ => self.bare().to_owned(),

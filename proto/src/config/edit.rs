@@ -159,7 +159,12 @@ pub(super) fn with_variable(
     let lines: Vec<_> = bindings.iter().filter(|binding| binding.name == name).collect();
     for line in lines.iter().rev() {
         match &written {
-            Some(written) => text.replace_range(line.value_span.clone(), written),
+            Some(written) => {
+                // A comment may touch a closing quote, but would become part of a bare value.
+                let touches = text[line.value_span.end..].starts_with(|c: char| !c.is_whitespace());
+                let gap = if touches { " " } else { "" };
+                text.replace_range(line.value_span.clone(), &format!("{written}{gap}"));
+            }
             None => text.replace_range(line.span.clone(), ""),
         }
     }

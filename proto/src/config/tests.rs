@@ -128,6 +128,14 @@ fn a_variable_reads_back_as_it_was_set_and_the_others_stay() {
 }
 
 #[test]
+fn a_value_set_before_a_comment_takes_none_of_it_along() {
+    for text in ["D=\u{feff} # note\n", "D=\"old\"# note\n"] {
+        let edited = edit::with_variable(text, &dotenv::parse(text).unwrap(), "D", Some("x"));
+        assert_eq!(edited.unwrap(), "D=x # note\n");
+    }
+}
+
+#[test]
 fn dotenv_values_end_where_python_dotenv_ends_them() {
     let env = dotenv::resolve(&dotenv::parse(DOTENV).unwrap(), &Env::default()).unwrap();
     let expected = [("A", ""), ("B", "two"), ("C", "x\"\ny"), ("D", ""), ("E", "1#z")];

@@ -70,7 +70,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
 pub fn finish(staging: Staging, home: &Home, with_alias: bool, app: &App) -> Result<()> {
     let (name, paused) = (home.name(), copy::pause_jobs(&staging.home)?);
     staging.publish()?;
-    let alias = with_alias.then(|| add_alias(home)).unwrap_or_default();
+    let alias = with_alias && add_alias(home);
     for token in copy::bot_tokens(home) {
         note!(
             "warning: the bot token {token} came along, and only one profile at a time can use it; \
