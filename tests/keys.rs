@@ -120,3 +120,19 @@ fn after_a_crash_the_model_is_told_which_secrets_are_missing() {
     );
     assert_eq!(hermes.read("token"), "");
 }
+
+#[test]
+fn work_without_its_key_goes_on_with_one_that_is_saved_later() {
+    let gate = Gate::new();
+    let hermes = keyless(saves_the_token(&gate));
+    let id = with_secrets(&hermes, &["spawn", "deploy", "--json"]).json()["subagent_ids"][0].take();
+    gate.wait_reached(1);
+    hermes.crash_and_restart();
+    gate.open();
+    hermes.rpc().wait_status(id.text(), "paused");
+
+    hermes.run(&["config", "set", "OPENAI_API_KEY", KEY]).ok();
+    hermes.run(&["resume", "--all"]).ok();
+    assert_eq!(hermes.wait(id.text())["status"], "completed");
+    assert_eq!(hermes.model.last("deploy").key(), Some(KEY));
+}

@@ -98,3 +98,23 @@ fn an_ended_subagent_goes_on_with_a_message_and_waits_for_a_slot() {
     assert_eq!(request.roles(), [User, Assistant, User]);
     assert_contains(&request.last_text(), "one more thing");
 }
+
+#[test]
+fn work_whose_config_is_broken_after_a_crash_pauses_until_it_is_repaired_and_resumed() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let hermes = Hermes::new(move |_| Reply::text("done").after(&held));
+    let id = hermes.spawn("work");
+    gate.wait_reached(1);
+    hermes.kill_daemon();
+    hermes.configure("terminal: [unclosed");
+    gate.open();
+
+    let pause = hermes.rpc().wait_status(&id, "paused")["pause"].take();
+    assert_eq!(pause["cause"], "config");
+    assert_contains(pause["reason"].text(), "config.yaml");
+    assert_eq!(hermes.model.requests().len(), 1);
+    hermes.configure("");
+    hermes.run(&["resume", &id]).ok();
+    assert_eq!(hermes.wait(&id)["status"], "completed");
+}

@@ -147,3 +147,23 @@ fn followers_say_that_the_daemon_died_start_it_and_go_on_without_gap_or_repeat()
     events.retain(|event| event["seq"].is_number());
     assert_eq!(events, hermes.run(&["logs", id.text(), "--json"]).json_lines());
 }
+
+#[test]
+fn a_crash_in_the_middle_of_a_stop_does_not_revive_the_subagent() {
+    let latch = Latch::new();
+    let command = format!("trap '' TERM; {}", latch.command());
+    let hermes = Hermes::with_config("terminal:\n  daemon_term_grace_seconds: 60", move |_| {
+        Reply::shell(&command)
+    });
+    let id = hermes.spawn("stubborn");
+    latch.wait_reached(1);
+    let mut rpc = hermes.rpc();
+    let stop = json!({"jsonrpc": "2.0", "method": "subagent.stop", "params": {"subagent_id": id}});
+    rpc.send(stop.to_string());
+    eventually("the stop to be saved", || rpc.subagent(&id)["accepting_steer"] == false);
+    hermes.crash_and_restart();
+
+    assert_eq!(hermes.wait(&id)["status"], "interrupted");
+    assert_eq!(hermes.model.requests().len(), 1);
+    assert!(!latch.arrivals().into_iter().any(is_alive));
+}

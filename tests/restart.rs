@@ -7,10 +7,12 @@ use crate::support::*;
 /// A subagent that runs a held command, then a second one.
 fn two_commands(latch: &Latch) -> Hermes {
     let command = format!("{}; echo first | tee -a ledger", latch.command());
-    Hermes::new(move |request| match request.step() {
-        0 => Reply::shell(&command),
-        1 => Reply::shell("echo second >> ledger"),
-        _ => Reply::text("done"),
+    Hermes::with_config("agent:\n  restart_drain_timeout: 600", move |request| {
+        match request.step() {
+            0 => Reply::shell(&command),
+            1 => Reply::shell("echo second >> ledger"),
+            _ => Reply::text("done"),
+        }
     })
 }
 
@@ -107,4 +109,21 @@ fn clients_that_wait_do_not_undo_a_stop() {
         assert_contains(&client.finish().fails(1), "stopped");
     }
     assert_eq!(hermes.run(&["daemon", "status", "--json"]).json()["running"], false);
+}
+
+#[test]
+fn a_stop_during_a_restart_wins_and_a_signal_ends_the_wait() {
+    let latch = Latch::new();
+    let hermes = two_commands(&latch);
+    hermes.spawn("work");
+    let shell = latch.wait_reached(1)[0];
+    let (pid, mut rpc) = (hermes.daemon_pid(), hermes.rpc());
+    rpc.call("daemon.shutdown", json!({"successor": env!("CARGO_BIN_EXE_hermesd")}));
+    wait_draining(&mut rpc);
+    rpc.call("daemon.shutdown", json!({}));
+    send_signal(pid, Signal::SIGTERM);
+    wait_gone(pid);
+    assert!(!is_alive(shell));
+    assert_eq!(hermes.json(&["daemon", "status"])["running"], false);
+    assert_eq!(hermes.json(&["list"])["subagents"].column("status"), ["paused"]);
 }

@@ -124,3 +124,20 @@ fn with_another_protocol_the_error_names_both_and_status_restart_and_stop_work()
     hermes.run(&["daemon", "stop"]).ok();
     wait_gone(new);
 }
+
+#[test]
+fn a_daemon_that_is_frozen_or_has_lost_its_socket_can_be_replaced() {
+    let hermes = Hermes::new(done);
+    hermes.start_daemon();
+    for frozen in [true, false] {
+        let old = hermes.daemon_pid();
+        match frozen {
+            true => send_signal(old, nix::sys::signal::Signal::SIGSTOP),
+            false => fs::remove_file(hermes.socket()).unwrap(),
+        }
+        assert_eq!(hermes.daemon_pid(), old);
+        hermes.run(&["daemon", "restart"]).ok();
+        wait_gone(old);
+        assert_eq!(hermes.run(&["-z", "hello"]).ok(), "done\n");
+    }
+}
