@@ -100,6 +100,8 @@ impl<'a> Cursor<'a> {
     /// Reads to the end of a line, or of the last line of a quoted value.
     fn binding(&mut self) -> Result<Option<Parsed<'a>>, &'static str> {
         const EXPECTED: &str = "expected NAME=value, or `#` before a comment";
+        // Joining two files leaves a byte-order mark at the start of a line.
+        self.skip("\u{feff}");
         self.spaces();
         if self.end_of_line() {
             return Ok(None);
@@ -121,11 +123,8 @@ impl<'a> Cursor<'a> {
         let mut start = self.at;
         let value = match self.rest().chars().next() {
             Some(quote @ ('"' | '\'')) => self.quoted(quote)?,
-            Some('#')
-                if let Some(before) = self.text[..start].strip_suffix(char::is_whitespace) =>
-            {
-                // A value that is written here must leave a space before the comment.
-                (start, self.at) = (after_sign, before.len());
+            Some('#') if start > after_sign => {
+                (start, self.at) = (after_sign, after_sign);
                 String::new()
             }
             _ => self.bare().to_owned(),
@@ -183,9 +182,8 @@ impl<'a> Cursor<'a> {
         self.skip("\r\n") || self.skip("\n") || self.skip("\r") || self.rest().is_empty()
     }
 
-    /// Joining two files leaves a byte-order mark in the middle.
     fn spaces(&mut self) {
-        self.take(|c| (c.is_whitespace() && c != '\r' && c != '\n') || c == '\u{feff}');
+        self.take(|c| c.is_whitespace() && c != '\r' && c != '\n');
     }
 
     fn skip(&mut self, expected: &str) -> bool {
