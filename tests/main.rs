@@ -4,6 +4,7 @@ pub mod support;
 
 mod approvals;
 mod bad_input;
+mod compaction;
 mod config;
 mod crash;
 mod delegation;

@@ -67,6 +67,15 @@ pub enum Body {
         tool_calls: Vec<ToolCall>,
         tokens: Tokens,
     },
+    /// Older messages gave way to a summary in what the model is sent. The counts are estimates.
+    Compacted {
+        tokens_before: u64,
+        tokens_after: u64,
+        /// What the summary cost.
+        tokens: Tokens,
+        /// Why a list of steps stands in for the model's summary.
+        summary_error: Option<String>,
+    },
     ToolStarted {
         call_id: String,
         tool: String,

@@ -16,6 +16,12 @@ pub struct UserMessage {
     pub text: String,
 }
 
+impl UserMessage {
+    pub fn new(kind: UserKind, text: impl Into<String>) -> Self {
+        Self { kind, text: text.into() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UserKind {

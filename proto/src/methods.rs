@@ -53,6 +53,7 @@ methods! {
     "session.history": GetHistory => HistoryPage,
     "session.events": GetEvents => EventPage,
     "session.update": UpdateSession => Session,
+    "session.compact": Compact => Empty,
     "session.interrupt": Interrupt => Interrupted,
     "session.stop": StopSession => Stopped,
     "session.pause": PauseSession => Paused,

@@ -21,6 +21,28 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
+/// The text if it has at most `bytes`; else that much of its start and end, with `note` between.
+pub fn ends(text: &str, bytes: usize, note: &str) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!("{}\n[… {note} …]\n{}", head(text, bytes * 3 / 4), tail(text, bytes / 4))
+}
+
+/// The size to cut the large ones to, so that all `sizes` fit in `allowance` and small ones stay whole.
+pub fn fair_share(mut sizes: Vec<usize>, allowance: usize) -> usize {
+    sizes.sort_unstable();
+    let mut left = allowance;
+    for (index, &size) in sizes.iter().enumerate() {
+        let share = left / (sizes.len() - index);
+        if size > share {
+            return share;
+        }
+        left -= size;
+    }
+    allowance
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

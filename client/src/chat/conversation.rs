@@ -201,6 +201,11 @@ impl Conversation {
             Body::StatusChanged { status, pause } if of_root => {
                 (session.status, session.pause) = (*status, pause.clone());
             }
+            Body::Compacted { tokens, tokens_after, .. } => {
+                session.tokens += *tokens;
+                session.context_tokens =
+                    if of_root { *tokens_after } else { session.context_tokens };
+            }
             Body::AssistantMessage { tokens, .. } => {
                 session.tokens += *tokens;
                 session.context_tokens =

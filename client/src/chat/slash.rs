@@ -25,6 +25,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("steer", "ID MESSAGE", "correct a subagent"),
     ("stop", "[ID]", "stop a subagent, or all the work here"),
     ("model", "[NAME]", "show or change the model"),
+    ("compress", "", "sum up older messages to make room"),
     ("usage", "", "show the tokens used"),
     ("title", "[TEXT]", "show or change the session's title"),
     ("resume", "[SESSION]", "set paused work going, or switch sessions"),
@@ -127,6 +128,11 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         ("model", _) => {
             let said = format!("The model is {given} from the next request on.");
             update(UpdateSession { model: Some(given), ..unchanged }, said)
+        }
+        ("compress" | "compact", _) => {
+            let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));
+            let compact = hermes_proto::methods::Compact { session_id, agent_id, env };
+            Box::pin(async move { daemon.call(compact).await.map(|_| Done::Nothing) })
         }
         ("title", "") => Box::pin(async move {
             let title = opening::named(&daemon, session_id.as_str()).await?.title;

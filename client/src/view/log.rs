@@ -44,6 +44,13 @@ pub fn describe(event: &Event) -> Option<String> {
         Body::ModelRetry { attempt, wait_seconds, error } => {
             format!("retry {attempt} in {wait_seconds:.1}s: {}", one_line(error, 300))
         }
+        Body::Compacted { tokens_before, tokens_after, summary_error, .. } => {
+            let [before, after] = [*tokens_before, *tokens_after].map(super::format::amount);
+            let caveat = summary_error.as_ref().map_or(String::new(), |error| {
+                format!(", with a list of steps for a summary: {}", one_line(error, 300))
+            });
+            format!("compressed the context from {before} to {after} tokens{caveat}")
+        }
         Body::SubagentSpawned { subagent } => format!("spawned: {}", subagent.goal),
         Body::SubagentResumed { .. } => "resumed".into(),
         Body::SubagentEnded { entry } => ending(entry),

@@ -67,6 +67,10 @@ impl Transcript {
                     vec![text::fit(text::line(format!("· {}", one_line(text, 300)), DIM), width)],
                 );
             }
+            Body::Compacted { .. } => {
+                let said = super::log::describe(event).unwrap_or_default();
+                self.add(Part::Note, vec![text::fit(text::line(format!("· {said}"), DIM), width)]);
+            }
             Body::AssistantMessage { text, tool_calls, .. } => {
                 self.add(Part::Words, markdown::render(text, width));
                 self.expect(tool_calls);

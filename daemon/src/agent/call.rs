@@ -1,7 +1,10 @@
-//! The step that runs one tool call.
+//! The step that runs one tool call. Reads that stand side by side run together, and the later
+//! steps find their results waiting.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
+use futures_util::future::join_all;
 use hermes_proto::config::ApprovalMode;
+use hermes_proto::history::ToolCall;
 
 use super::{Report, Runner, Surroundings};
 use crate::tools::{self, Context, Outcome};
@@ -13,23 +16,15 @@ impl Runner {
         id: String,
         approved: bool,
     ) -> Result<Report> {
-        let (services, spec) = (&self.services, &self.brief.spec);
-        let call = self.history.call(&services.journal, &spec.id, &id).await?;
-        let cx = Context {
-            home: &services.home,
-            session: &spec.session_id,
-            agent: &spec.id,
-            config: &around.settings.config,
-            backend: &services.backends.open(&spec.session_id, &around.routing.config)?,
-            workspace: &self.brief.workspace,
-            env: &around.tool_env,
-            shell: &self.brief.shell,
-            masker: &around.masker,
-            cancel: &self.cancel,
-            host: &self.link.host(&id),
-            approved,
-        };
-        Ok(match tools::run(&cx, &spec.rights, &call).await {
+        if approved || !self.outcomes.contains_key(&id) {
+            let calls =
+                self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
+            let running =
+                calls.iter().map(|call| self.run_tool(around, call, approved && call.id == id));
+            let outcomes = join_all(running).await.into_iter().collect::<Result<Vec<_>>>()?;
+            self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
+        }
+        Ok(match self.outcomes.remove(&id).context("the call has no outcome")? {
             Outcome::Done(output) => {
                 if let Some(shell) = &output.shell {
                     self.brief.shell.clone_from(shell);
@@ -42,5 +37,29 @@ impl Runner {
                 Report::CallAsks { id, question, unguarded }
             }
         })
+    }
+
+    async fn run_tool(
+        &self,
+        around: &Surroundings,
+        call: &ToolCall,
+        approved: bool,
+    ) -> Result<Outcome> {
+        let (services, spec) = (&self.services, &self.brief.spec);
+        let cx = Context {
+            home: &services.home,
+            session: &spec.session_id,
+            agent: &spec.id,
+            config: &around.settings.config,
+            backend: &services.backends.open(&spec.session_id, &around.routing.config)?,
+            workspace: &self.brief.workspace,
+            env: &around.tool_env,
+            shell: &self.brief.shell,
+            masker: &around.masker,
+            cancel: &self.cancel,
+            host: &self.link.host(&call.id),
+            approved,
+        };
+        Ok(tools::run(&cx, &spec.rights, call).await)
     }
 }

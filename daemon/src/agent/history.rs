@@ -1,25 +1,38 @@
-//! A runner's copy of its agent's history. Only what the journal has committed gets into it.
+//! A runner's copy of what its model is sent. Only what the journal has committed gets into it.
+
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hermes_proto::history::{Message, ToolCall};
-use hermes_proto::ids::AgentId;
 
+use crate::epoch::Epoch;
 use crate::journal::Journal;
+use crate::journal::records::Spec;
 
 #[derive(Default)]
 pub struct History {
+    /// None until the agent's first request.
+    pub epoch: Option<Arc<Epoch>>,
+    /// The epoch's preface, and all messages since.
     pub messages: Vec<Message>,
-    /// The journal's number of the last message.
-    last: i64,
+    /// The journal's number of the last message; none before the first read.
+    last: Option<i64>,
     /// The calls of the last reply, which may be newer than `messages`.
     pub open_calls: Vec<ToolCall>,
 }
 
 impl History {
-    pub async fn catch_up(&mut self, journal: &Journal, agent: &AgentId) -> Result<()> {
-        let fresh = journal.messages_after(agent.clone(), self.last).await;
-        for (number, message) in fresh.context("cannot read the history from the journal")? {
-            self.last = number;
+    pub async fn catch_up(&mut self, journal: &Journal, spec: &Spec) -> Result<()> {
+        const FAILED: &str = "cannot read the history from the journal";
+        if self.last.is_none() {
+            let stored = journal.epoch(spec.session_id.clone(), spec.id.clone()).await;
+            if let Some(epoch) = stored.context(FAILED)? {
+                self.restart(Arc::new(epoch));
+            }
+        }
+        let fresh = journal.messages_after(spec.id.clone(), self.last()).await.context(FAILED)?;
+        for (number, message) in fresh {
+            self.last = Some(number);
             if let Message::Assistant(reply) = &message {
                 self.open_calls.clone_from(&reply.tool_calls);
             }
@@ -28,11 +41,32 @@ impl History {
         Ok(())
     }
 
-    pub async fn call(&mut self, journal: &Journal, agent: &AgentId, id: &str) -> Result<ToolCall> {
+    pub fn restart(&mut self, epoch: Arc<Epoch>) {
+        self.messages.clone_from(&epoch.preface.messages);
+        self.last = Some(epoch.preface.covers);
+        self.epoch = Some(epoch);
+    }
+
+    pub fn last(&self) -> i64 {
+        self.last.unwrap_or(0)
+    }
+
+    /// The call `id`; and if it only reads, the calls right after it that only read.
+    pub async fn calls_from(
+        &mut self,
+        journal: &Journal,
+        spec: &Spec,
+        id: &str,
+    ) -> Result<Vec<ToolCall>> {
         if self.open_calls.is_empty() {
-            self.catch_up(journal, agent).await?;
+            self.catch_up(journal, spec).await?;
         }
-        let call = self.open_calls.iter().find(|call| call.id == id);
-        call.cloned().with_context(|| format!("the call {id} is missing from the history"))
+        let index = self.open_calls.iter().position(|call| call.id == id);
+        let index = index.with_context(|| format!("the call {id} is missing from the history"))?;
+        let read_only = |call: &&ToolCall| crate::tools::is_read_only(call);
+        let side_by_side = self.open_calls[index..].iter().take_while(read_only).count();
+        Ok(self.open_calls[index..][..side_by_side.clamp(1, MAX_SIDE_BY_SIDE)].to_vec())
     }
 }
+
+const MAX_SIDE_BY_SIDE: usize = 8;

@@ -11,6 +11,7 @@ use hermes_proto::env::Env;
 use hermes_proto::history::AssistantMessage;
 use hermes_proto::subagent::{Pause, Tokens};
 
+use super::Compaction;
 use crate::epoch::Epoch;
 use crate::journal::records::Spec;
 use crate::model::Choice;
@@ -46,6 +47,7 @@ pub enum Step {
         id: String,
         approved: bool,
     },
+    Compact,
     /// Nothing to do now. The runner exits, and a new one is started when there is.
     Park,
 }
@@ -53,6 +55,7 @@ pub enum Step {
 #[derive(Clone, Debug)]
 pub enum Report {
     NewEpoch(Arc<Epoch>),
+    Compacted(Box<Compaction>),
     SecretsMissing(BTreeSet<String>),
     Retrying {
         attempt: u32,
@@ -99,6 +102,7 @@ pub struct Brief {
     pub shell: ShellState,
     pub withheld_exports: BTreeSet<String>,
     pub told_missing: BTreeSet<String>,
+    pub context_tokens: u64,
     pub first_step: Step,
 }
 

@@ -2,23 +2,29 @@
 //! and get the next.
 
 mod call;
+mod compaction;
 mod history;
 mod link;
 mod prompt;
 mod request;
+mod route;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use hermes_proto::home::Home;
 use tokio_util::sync::CancellationToken;
 
+pub use self::compaction::Compaction;
+use self::compaction::Gauge;
 use self::history::History;
 pub use self::link::{Brief, Link, Report, Step, Surroundings};
 use crate::backend::Backends;
-use crate::epoch::Epoch;
 use crate::journal::Journal;
 use crate::model::{Endpoint, Models};
+use crate::tools::Outcome;
 
 /// What all agents of a daemon share.
 pub struct Services {
@@ -37,7 +43,10 @@ struct Runner {
     cancel: CancellationToken,
     brief: Brief,
     history: History,
-    route: Option<(Endpoint, Arc<Epoch>)>,
+    endpoint: Option<Arc<Endpoint>>,
+    gauge: Gauge,
+    /// Of calls that ran beside an earlier one.
+    outcomes: HashMap<String, Outcome>,
     retries: Option<request::Retries>,
 }
 
@@ -49,8 +58,17 @@ pub async fn run(
     cancel: CancellationToken,
 ) {
     let mut step = brief.first_step.clone();
-    let history = History::default();
-    let mut runner = Runner { services, link, cancel, brief, history, route: None, retries: None };
+    let mut runner = Runner {
+        history: History::default(),
+        endpoint: None,
+        gauge: Gauge::starting_at(brief.context_tokens),
+        outcomes: HashMap::new(),
+        retries: None,
+        services,
+        link,
+        cancel,
+        brief,
+    };
     while step != Step::Park && !runner.cancel.is_cancelled() {
         let report = runner.take(step).await.unwrap_or_else(|error| Report::Failed {
             error: format!("{error:#}"),
@@ -66,12 +84,23 @@ impl Runner {
             Ok(surroundings) => surroundings,
             Err(pause) => return Ok(Report::Blocked(pause)),
         };
-        match step {
+        let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
+        // Each is boxed, so that a runner is only as large as its present step.
+        let model_call = match step {
             Step::Request { session_had_reply } => {
-                self.request(&surroundings, session_had_reply).await
+                self.request(&surroundings, session_had_reply).boxed()
             }
-            Step::Call { id, approved } => self.call(&surroundings, id, approved).await,
-            Step::Park => Ok(Report::Yielded),
+            Step::Compact => self.compact_on_request(&surroundings).boxed(),
+            Step::Call { id, approved } => {
+                return self.call(&surroundings, id, approved).boxed().await;
+            }
+            Step::Park => return Ok(Report::Yielded),
+        };
+        tokio::select! {
+            biased;
+            () = cancel.cancelled() => Ok(Report::Yielded),
+            () = draining.cancelled() => Ok(Report::Yielded),
+            report = model_call => report,
         }
     }
 }

@@ -156,8 +156,16 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
             let system = keep_texts(db, session, &epoch.system)?;
             let tools = keep_texts(db, session, &tools?)?;
             run(
-                "INSERT INTO epochs (agent_id, model, system, tools) VALUES (?, ?, ?, ?)",
-                params![agent.as_str(), epoch.model, Json(system), Json(tools)],
+                "INSERT INTO epochs (agent_id, model, system, tools, preface, inherited)
+                 VALUES (?, ?, ?, ?, ?, ?)",
+                params![
+                    agent.as_str(),
+                    epoch.model,
+                    Json(system),
+                    Json(tools),
+                    Json(&epoch.preface),
+                    epoch.inherited as i64
+                ],
             )
         }
         Write::Request { key, result } => {

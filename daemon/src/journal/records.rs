@@ -98,6 +98,10 @@ pub struct State {
     pub calls: Vec<OpenCall>,
     /// Its history ends with something that the model has not answered.
     pub owes_request: bool,
+    /// A person has asked for a compaction.
+    pub owes_compaction: bool,
+    /// The size of its last request and reply.
+    pub context_tokens: u64,
     pub model: String,
     pub shell: ShellState,
     /// Names of its own exports that are kept in memory only.

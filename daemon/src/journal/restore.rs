@@ -79,17 +79,26 @@ impl Journal {
 
     pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
         self.read(move |db| {
-            let sql = "SELECT model, system, tools FROM epochs WHERE agent_id = ?
+            let sql =
+                "SELECT system, tools, model, preface, inherited FROM epochs WHERE agent_id = ?
                        ORDER BY id DESC LIMIT 1";
-            let read = |row: &rusqlite::Row| Ok((row.get(0)?, json(row, 1)?, json(row, 2)?));
-            let Some((model, system, tools)) = select(db, sql, [agent.as_str()], read)?.pop()
+            let read = |row: &rusqlite::Row| {
+                let (model, preface) = (row.get(2)?, json(row, 3)?);
+                let inherited = row.get::<_, u32>(4)? as usize;
+                Ok((
+                    json(row, 0)?,
+                    json(row, 1)?,
+                    Epoch { model, preface, inherited, ..Epoch::default() },
+                ))
+            };
+            let Some((system, tools, epoch)) = select(db, sql, [agent.as_str()], read)?.pop()
             else {
                 return Ok(None);
             };
             let tools = texts(db, &session, tools)?;
             let tools = tools.iter().map(|text| serde_json::from_str(text).map(Arc::new));
             let tools = tools.collect::<Result<_, _>>()?;
-            Ok(Some(Epoch { model, system: texts(db, &session, system)?, tools }))
+            Ok(Some(Epoch { system: texts(db, &session, system)?, tools, ..epoch }))
         })
         .await
     }

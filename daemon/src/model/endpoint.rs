@@ -20,6 +20,7 @@ pub struct Endpoint {
     pub(super) section: &'static str,
     pub(super) model: String,
     pub(super) max_tokens: Option<u64>,
+    pub(super) context_length: Option<u64>,
     pub(super) idle_timeout: Duration,
     pub(super) proxy: Option<Proxy>,
 }
@@ -27,6 +28,11 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn model(&self) -> &str {
         &self.model
+    }
+
+    /// In tokens. A guess that is too high is corrected by the provider's first refusal.
+    pub fn context_length(&self) -> u64 {
+        self.context_length.unwrap_or(256_000)
     }
 
     pub fn key(&self) -> Option<&str> {

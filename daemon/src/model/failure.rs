@@ -47,6 +47,10 @@ impl Failure {
         self.partial_text.as_deref()
     }
 
+    pub fn is_overflow(&self) -> bool {
+        self.kind == Kind::ContextOverflow
+    }
+
     pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self { kind, retry_after: None, message: message.into(), partial_text: None }
     }

@@ -154,6 +154,7 @@ impl<'a> Route<'a> {
         Ok(Endpoint {
             idle_timeout: idle_timeout(settings, provider, &url)?,
             proxy: Proxy::for_url(&url, &settings.env),
+            context_length: settings.config.model.context_length.filter(|_| section == "model"),
             model: model.to_owned(),
             provider,
             url,

@@ -47,6 +47,10 @@ pub fn register(table: &mut Table) {
         let found = c.journal().session(c.session(&session_id).await?).await?;
         found.ok_or_else(|| unknown_session(session_id.as_str()))
     });
+    table.method(|c: Caller, Compact { session_id, agent_id, env }| async move {
+        let (session_id, agent_id) = c.readable(Compact::NAME, session_id, agent_id).await?;
+        c.sessions().compact(Compact { session_id, agent_id, env }).await.map(|()| Empty {})
+    });
     table.open_method(history);
     table.open_method(events);
     table.method(|c: Caller, ListApprovals { session_id }| async move {

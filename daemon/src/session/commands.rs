@@ -131,6 +131,13 @@ impl Sessions {
         self.give(work, move |tree| Ok(tree.update(update.clone()))).await
     }
 
+    pub async fn compact(self: &Arc<Self>, params: Compact) -> Result<(), Error> {
+        let Compact { session_id, agent_id, env } = params;
+        let work = self.prepare(&session_id, env, None).await?;
+        let agent = agent_id.unwrap_or_else(|| session_id.root());
+        self.give(work, move |tree| tree.compact(&agent)).await
+    }
+
     /// `by` is the agent whose command asks for it, or none for a person.
     pub async fn steer(
         self: &Arc<Self>,

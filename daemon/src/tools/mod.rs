@@ -64,6 +64,11 @@ pub trait Tool: Sync {
     /// The arguments that tell a person what a call does, such as its command or path.
     fn preview(&self, arguments: &Arguments) -> String;
 
+    /// Whether a call changes nothing, and so may run beside others of its kind.
+    fn read_only(&self) -> bool {
+        false
+    }
+
     /// Whether the config leaves this tool on.
     fn enabled(&self, _config: &Config) -> bool {
         true
@@ -110,6 +115,10 @@ async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<O
 /// What a model with these rights is told about its tools.
 pub fn specs(rights: &Rights, config: &Config) -> Vec<Arc<ToolSpec>> {
     granted(rights, config).map(|entry| entry.spec.clone()).collect()
+}
+
+pub fn is_read_only(call: &ToolCall) -> bool {
+    TOOLS.iter().any(|tool| tool.name() == call.name && tool.read_only())
 }
 
 /// One line on what a call does, such as its command or path.

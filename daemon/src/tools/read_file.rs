@@ -69,6 +69,10 @@ impl Tool for ReadFile {
         arguments.text("path").to_owned()
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         let limits = &cx.config.tool_output;

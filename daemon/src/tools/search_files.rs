@@ -72,6 +72,10 @@ impl Tool for SearchFiles {
         }
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         let root = absolute(cx, if request.path.is_empty() { "." } else { &request.path })?;

@@ -36,6 +36,10 @@ impl Tool for SkillView {
         format!("{} {}", arguments.text("name"), arguments.text("file_path"))
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let catalog = catalog(cx).await?;
         let skill = catalog.find(arguments.text("name"))?;

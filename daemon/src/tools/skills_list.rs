@@ -30,6 +30,10 @@ impl Tool for SkillsList {
         arguments.text("category").to_owned()
     }
 
+    fn read_only(&self) -> bool {
+        true
+    }
+
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let catalog = catalog(cx).await?;
         let row = |Skill { about, category, .. }: &Skill| json!({"name": about.name, "description": about.description, "category": category});

@@ -11,6 +11,7 @@ sections! {
         model: Model,
         providers: BTreeMap<String, ProviderOptions>,
         agent: Agent,
+        compression: Compression,
         delegation: Delegation,
         terminal: Terminal,
         tool_output: ToolOutput,
@@ -43,6 +44,12 @@ sections! {
         api_max_retries: u32 = 3,
         restart_drain_timeout: f64 = 10.0,
         disabled_toolsets: Vec<String>,
+    }
+
+    Compression {
+        enabled: bool = true,
+        threshold: f64 = 0.5,
+        target_ratio: f64 = 0.2,
     }
 
     Delegation {

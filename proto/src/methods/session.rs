@@ -87,6 +87,15 @@ params! {
         pub env: Option<Env>,
     }
 
+    /// Makes room in an agent's window after its current step; a `compacted` event follows.
+    pub struct Compact {
+        pub session_id: SessionId,
+        /// The root if absent.
+        pub agent_id: Option<AgentId>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
+    }
+
     /// Ends the root's turn. Its subagents go on in the background.
     pub struct Interrupt {
         pub session_id: SessionId,

@@ -24,6 +24,12 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
     ),
     ("model", "api_mode"),
     (
+        "compression",
+        "abort_on_summary_failure codex_app_server_auto codex_gpt55_autoraise \
+         codex_gpt55_autoraise_notice hygiene_hard_message_limit in_place protect_first_n \
+         protect_last_n",
+    ),
+    (
         "agent",
         "api_max_retries clarify_timeout coding_context coding_instructions environment_hint \
          environment_probe gateway_auto_continue_freshness gateway_notify_interval gateway_timeout \

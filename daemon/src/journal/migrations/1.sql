@@ -59,7 +59,9 @@ CREATE TABLE epochs (
     agent_id TEXT NOT NULL REFERENCES agents (id) ON DELETE CASCADE,
     model    TEXT NOT NULL,
     system   TEXT NOT NULL,
-    tools    TEXT NOT NULL
+    tools    TEXT NOT NULL,
+    preface  TEXT NOT NULL,
+    inherited INTEGER NOT NULL
 );
 CREATE INDEX epochs_by_agent ON epochs (agent_id);
 

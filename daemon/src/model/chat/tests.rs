@@ -40,7 +40,7 @@ fn rendered(section: &str, history: &[Message]) -> Value {
     let env = Env::from_iter([("OPENAI_API_KEY", "k")]);
     let config = Config::parse(&format!("model: {{{section}}}"), &env).unwrap();
     let endpoint = Endpoint::for_root(&Settings { config, env }, &Choice::default()).unwrap();
-    let epoch = Epoch { model: endpoint.model().into(), system: vec![], tools: vec![] };
+    let epoch = Epoch { model: endpoint.model().into(), ..Epoch::default() };
     serde_json::from_slice(&render(&endpoint, &epoch, history).unwrap()).unwrap()
 }
 

@@ -9,7 +9,7 @@ use hermes_proto::event::{Body, Event};
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{Prompted, Steered};
-use hermes_proto::session::{ApprovalPolicy, Session};
+use hermes_proto::session::{ApprovalPolicy, Session, Source};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
@@ -144,6 +144,18 @@ impl Tree {
         let from = by.map(|agent| self.find(agent)).transpose()?;
         self.send(at, UserKind::Steer, message, from, request_id);
         Ok(Steered { subagent_id: id.clone(), status: "queued".into() })
+    }
+
+    pub fn compact(&mut self, id: &AgentId) -> Result<(), Error> {
+        let at = self.find(id)?;
+        if at != ROOT {
+            self.check_open(at)?;
+        }
+        if self[at].state.run.number == 0 && self.session.view.source != Source::Import {
+            return Err(Error::new(Kind::WrongState, "there is no conversation to compress yet"));
+        }
+        self.edit(at).owes_compaction = true;
+        Ok(())
     }
 
     pub(super) fn check_open(&self, at: At) -> Result<(), Error> {

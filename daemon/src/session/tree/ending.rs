@@ -142,6 +142,7 @@ impl Tree {
         let state = self.edit(at);
         state.life = Life::Closing(ending);
         state.pause = None;
+        state.owes_compaction = false;
         self.withdraw_approval(at);
         let agent = self[at].spec.id.clone();
         self.pending.cancels.push(agent.clone());
@@ -180,6 +181,8 @@ impl Tree {
         let state = self.edit(ROOT);
         state.life = Life::Idle;
         state.owes_request = false;
+        // One that was asked for during the turn still follows, unless it is what failed.
+        state.owes_compaction &= status == Status::Completed;
         let answer = std::mem::take(&mut state.run.last_text);
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());

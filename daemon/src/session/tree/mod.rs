@@ -182,7 +182,7 @@ impl Tree {
     /// Whether there is unfinished work.
     pub fn is_active(&self) -> bool {
         let root = &self[ROOT];
-        root.state.is_live() || root.live_below > 0 || root.has_waking_mail()
+        root.state.is_live() || root.live_below > 0 || root.is_wanted()
     }
 
     pub fn is_closing(&self, id: &AgentId) -> bool {

@@ -8,7 +8,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
 use super::{At, ROOT, Tree};
-use crate::agent::{Report, Step};
+use crate::agent::{Compaction, Report, Step};
 use crate::journal::Write;
 use crate::journal::records::{Life, OpenCall, Stage};
 use crate::shell_state::ProcessIdentity;
@@ -34,6 +34,7 @@ impl Tree {
                 self.edit(at).model = epoch.model.clone();
                 self.write(Write::Epoch(agent.clone(), epoch));
             }
+            Report::Compacted(compaction) => self.take_compaction(at, *compaction),
             Report::SecretsMissing(names) => self.tell_missing(at, names),
             Report::Retrying { attempt, wait_seconds, error } => {
                 self.emit(at, Body::ModelRetry { attempt, wait_seconds, error });
@@ -91,16 +92,34 @@ impl Tree {
     }
 
     fn count_request(&mut self, at: At, tokens: Tokens) {
-        let run = &mut self.edit(at).run;
-        run.api_calls += 1;
-        run.tokens += tokens;
+        self.edit(at).run.api_calls += 1;
+        self.edit_session().had_reply = true;
+        self.count_tokens(at, tokens, tokens.total());
+    }
+
+    fn count_tokens(&mut self, at: At, spent: Tokens, context_tokens: u64) {
+        let state = self.edit(at);
+        state.run.tokens += spent;
+        state.context_tokens = context_tokens;
         let session = self.edit_session();
-        session.had_reply = true;
-        session.view.tokens += tokens;
-        session.outcome.tokens += tokens;
+        session.view.tokens += spent;
+        session.outcome.tokens += spent;
         if at == ROOT {
-            session.view.context_tokens = tokens.total();
+            session.view.context_tokens = context_tokens;
         }
+    }
+
+    fn take_compaction(&mut self, at: At, compaction: Compaction) {
+        let Compaction { epoch, clipped, tokens_before, tokens_after, spent, summary_error } =
+            compaction;
+        self.edit(at).owes_compaction = false;
+        self.count_tokens(at, spent, tokens_after);
+        clipped.into_iter().for_each(|(path, text)| self.write(Write::File(path, text)));
+        self.write(Write::Epoch(self[at].spec.id.clone(), epoch));
+        self.emit(
+            at,
+            Body::Compacted { tokens_before, tokens_after, tokens: spent, summary_error },
+        );
     }
 
     fn take_reply(

@@ -133,7 +133,8 @@ impl Tree {
 
     /// Shortens long summaries to an equal share of what the short ones leave, and saves them whole.
     fn fit(&mut self, mut entries: Vec<Entry>) -> Vec<Entry> {
-        let share = fair_share(entries.iter().map(|entry| entry.summary.len()).collect());
+        let sizes = entries.iter().map(|entry| entry.summary.len()).collect();
+        let share = text::fair_share(sizes, SUMMARY_ALLOWANCE).max(SMALLEST_SHARE);
         let max_chars = self.session.setup.limits.max_summary_chars;
         for entry in &mut entries {
             let cap = entry.summary.char_indices().nth(max_chars).filter(|_| max_chars > 0);
@@ -143,28 +144,13 @@ impl Tree {
                     format!("summary-{}-{}.txt", entry.subagent_id, self.session.view.last_seq);
                 let path = self.folder.join(name);
                 let whole = std::mem::take(&mut entry.summary);
-                let (head, tail) =
-                    (text::head(&whole, bytes * 3 / 4), text::tail(&whole, bytes / 4));
-                entry.summary = format!("{head}\n[… shortened: see summary_full_path …]\n{tail}");
+                entry.summary = text::ends(&whole, bytes, "shortened: see summary_full_path");
                 entry.summary_full_path = Some(path.to_string_lossy().into_owned());
                 self.write(Write::File(path, whole));
             }
         }
         entries
     }
-}
-
-fn fair_share(mut sizes: Vec<usize>) -> usize {
-    sizes.sort_unstable();
-    let mut left = SUMMARY_ALLOWANCE;
-    for (index, &size) in sizes.iter().enumerate() {
-        let share = left / (sizes.len() - index);
-        if size > share {
-            return share.max(SMALLEST_SHARE);
-        }
-        left -= size;
-    }
-    SUMMARY_ALLOWANCE
 }
 
 fn partial_summary(run: &Run) -> String {

@@ -40,7 +40,7 @@ impl Tree {
         let agent = &self[at];
         let held = agent.state.pause.is_some() || self.draining;
         match &agent.state.life {
-            Life::Idle if !held && agent.has_waking_mail() => self.start_turn(),
+            Life::Idle if !held && agent.is_wanted() => self.start_turn(),
             Life::Open if !held && !agent.state.busy && agent.may_run() => self.choose_step(at),
             Life::Closing(ending) if ending.halted => self.end_when_alone(at),
             _ => {}
@@ -68,9 +68,11 @@ impl Tree {
             if let Some(index) = agent.runnable_call() {
                 self.hand_out_call(at, index);
             }
+        } else if agent.state.owes_compaction {
+            self.hand_out(at, Step::Compact);
         } else if agent.state.owes_request || agent.has_waking_mail() {
             self.hand_out_request(at);
-        } else if agent.live_below == 0 {
+        } else if at == ROOT || agent.live_below == 0 {
             self.conclude(at, Status::Completed, None);
         }
     }
@@ -123,6 +125,7 @@ impl Tree {
             shell: state.shell.clone(),
             withheld_exports: state.withheld_exports.clone(),
             told_missing: state.told_missing.clone(),
+            context_tokens: state.context_tokens,
             first_step: step,
         };
         self.pending.effects.push(Effect::Launch(Box::new(brief)));
@@ -204,6 +207,11 @@ impl Agent {
     pub(super) fn wants_slot(&self) -> bool {
         let state = &self.state;
         state.life == Life::Open && state.pause.is_none() && state.approval().is_none()
+    }
+
+    /// Whether a root between turns has reason to start one.
+    pub(super) fn is_wanted(&self) -> bool {
+        self.has_waking_mail() || self.state.owes_compaction
     }
 
     pub(super) fn may_run(&self) -> bool {

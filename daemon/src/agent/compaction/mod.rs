@@ -1,0 +1,164 @@
+//! Making room in the model's window. The journal keeps every message; a new epoch puts a shorter
+//! preface in the place of those so far.
+
+mod plan;
+mod summary;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hermes_proto::history::Message;
+use hermes_proto::subagent::Tokens;
+
+use self::plan::{Budget, Plan, size};
+use super::{Report, Runner, Surroundings};
+use crate::epoch::{Epoch, Preface};
+use crate::model::Endpoint;
+
+const BYTES_PER_TOKEN: u64 = 4;
+/// Below this many tokens a window is used to three quarters at least, as each compaction loses detail.
+const LARGE_WINDOW: u64 = 512_000;
+const MAX_OVERFLOWS: u32 = 6;
+/// Whatever the prompt and the tools take, the history gets this many bytes.
+const SMALLEST_HISTORY: usize = 1500;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    /// Only if the window is nearly full.
+    Filling,
+    /// The provider has refused the request as too long.
+    Overflow,
+    Person,
+}
+
+/// What a runner knows of how full the window is.
+#[derive(Default)]
+pub struct Gauge {
+    /// The provider's count for the last request and its reply, and the messages in that request.
+    counted: u64,
+    counted_messages: Option<usize>,
+    /// A smaller window than the configured one, learnt from a refusal.
+    window: Option<u64>,
+    /// Since the last reply.
+    compactions: u32,
+}
+
+impl Gauge {
+    pub fn starting_at(counted: u64) -> Self {
+        Self { counted, ..Self::default() }
+    }
+
+    pub fn replied(&mut self, tokens: Tokens, messages: usize) {
+        *self = Self {
+            counted: tokens.total(),
+            counted_messages: Some(messages),
+            window: self.window,
+            compactions: 0,
+        };
+    }
+
+    /// In tokens, for a request of `bytes`.
+    fn estimate(&self, messages: &[Message], bytes: usize) -> u64 {
+        let last_reply =
+            || messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
+        let since =
+            self.counted_messages.or_else(last_reply).and_then(|reply| messages.get(reply + 1..));
+        let added = size(since.unwrap_or_default()) as u64 / BYTES_PER_TOKEN;
+        (self.counted + added).max(bytes as u64 / BYTES_PER_TOKEN).max(1)
+    }
+}
+
+impl Runner {
+    pub(super) async fn compact_on_request(&mut self, around: &Surroundings) -> Result<Report> {
+        match self.get_ready(around).await? {
+            Ok(endpoint) => {
+                self.compact(around, &endpoint, Cause::Person).await?.context("nothing to compact")
+            }
+            Err(first) => Ok(first),
+        }
+    }
+
+    /// None if there is no need, or no room to be had.
+    pub(super) async fn compact(
+        &mut self,
+        around: &Surroundings,
+        endpoint: &Endpoint,
+        cause: Cause,
+    ) -> Result<Option<Report>> {
+        let config = &around.settings.config.compression;
+        let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
+        let (messages, gauge) = (&self.history.messages, &mut self.gauge);
+        let (fixed, history) = (epoch.size(), size(messages));
+        let tokens_before = gauge.estimate(messages, fixed + history);
+        let mut window = gauge.window.unwrap_or_else(|| endpoint.context_length());
+        let threshold =
+            config.threshold.clamp(if window < LARGE_WINDOW { 0.75 } else { 0.1 }, 0.95);
+        match cause {
+            Cause::Person => {}
+            _ if !config.enabled || gauge.compactions >= MAX_OVERFLOWS => return Ok(None),
+            Cause::Overflow => window = *gauge.window.insert(window.min(tokens_before * 3 / 4)),
+            Cause::Filling
+                if gauge.compactions == 0 && tokens_before as f64 > window as f64 * threshold => {}
+            Cause::Filling => return Ok(None),
+        }
+        // In bytes, at the rate that this conversation has shown.
+        let usable = window as f64 * threshold * (fixed + history) as f64 / tokens_before as f64;
+        let total = ((usable * 2.0 / 3.0) as usize).saturating_sub(fixed).max(SMALLEST_HISTORY);
+        let tail = ((usable * config.target_ratio) as usize).min(total / 2).min(history / 4);
+        let budget =
+            Budget { total, tail, clips_words: cause == Cause::Overflow && gauge.compactions > 0 };
+        if cause != Cause::Person && history <= total {
+            return Ok(None);
+        }
+        gauge.compactions += 1;
+        let plan = Plan::new(messages, budget);
+        let summary = summary::write(
+            &self.services.models,
+            around,
+            endpoint,
+            plan.older,
+            usable as usize / 2,
+            total / 4,
+        )
+        .await;
+        let folder = self.services.home.session_files(&self.brief.spec.session_id);
+        let covers = self.history.last();
+        let (preface, clipped) = plan.finish(
+            summary.text,
+            &folder.join(format!("shortened-{covers}-{}", self.gauge.compactions)),
+        );
+        if cause != Cause::Person && size(&preface) >= history {
+            // Only words that must stay whole are left; the next refusal, if it comes, cuts those too.
+            return Ok((cause == Cause::Overflow && !budget.clips_words).then_some(Report::Yielded));
+        }
+        let tokens_after =
+            tokens_before * (fixed + size(&preface)) as u64 / (fixed + history) as u64;
+        let epoch = Arc::new(Epoch {
+            inherited: preface.len(),
+            preface: Arc::new(Preface { messages: preface, covers }),
+            ..(*epoch).clone()
+        });
+        self.history.restart(epoch.clone());
+        (self.gauge.counted, self.gauge.counted_messages) = (0, None);
+        Ok(Some(Report::Compacted(Box::new(Compaction {
+            epoch,
+            clipped,
+            tokens_before,
+            tokens_after,
+            spent: summary.tokens,
+            summary_error: summary.error,
+        }))))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Compaction {
+    pub epoch: Arc<Epoch>,
+    /// The whole texts of messages that were shortened, each for the file that it names.
+    pub clipped: Vec<(std::path::PathBuf, String)>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub spent: Tokens,
+    /// Why a list of steps stands in for the model's summary.
+    pub summary_error: Option<String>,
+}

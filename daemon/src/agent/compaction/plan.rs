@@ -1,0 +1,208 @@
+//! Which messages a compaction keeps, and how it makes them fit.
+
+use std::path::{Path, PathBuf};
+
+use hermes_proto::history::{Message, ToolMessage, UserKind, UserMessage};
+use hermes_proto::text::{ends, fair_share};
+
+/// What a message costs besides its text.
+const FRAME_BYTES: usize = 32;
+const SMALLEST_SHARE: usize = 200;
+
+/// In bytes.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    pub total: usize,
+    /// For recent messages beyond those that the model has not seen yet.
+    pub tail: usize,
+    /// Even the task and the steers may be shortened: the provider has refused them whole.
+    pub clips_words: bool,
+}
+
+pub struct Plan<'a> {
+    /// What the summary stands for.
+    pub older: &'a [Message],
+    tail: &'a [Message],
+    budget: Budget,
+}
+
+impl<'a> Plan<'a> {
+    /// Keeps all that the model has not seen, and never parts a call from its result.
+    pub fn new(messages: &'a [Message], budget: Budget) -> Self {
+        let mut cut = messages
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(|(at, message)| match message {
+                Message::Assistant(reply) => Some(at + usize::from(reply.tool_calls.is_empty())),
+                _ => None,
+            })
+            .unwrap_or(0);
+        let mut kept = size(&messages[cut..]);
+        for at in (0..cut).rev() {
+            kept += size(&messages[at..=at]);
+            if kept > budget.tail {
+                break;
+            }
+            if !matches!(messages[at], Message::Tool(_)) {
+                cut = at;
+            }
+        }
+        Self { older: &messages[..cut], tail: &messages[cut..], budget }
+    }
+
+    /// The new preface, and the whole texts that it points to in files named after `stem`.
+    pub fn finish(
+        self,
+        summary: Option<String>,
+        stem: &Path,
+    ) -> (Vec<Message>, Vec<(PathBuf, String)>) {
+        let mut messages = self.words();
+        messages
+            .extend(summary.map(|text| Message::User(UserMessage::new(UserKind::Notice, text))));
+        messages.extend_from_slice(self.tail);
+        let whole = |message: &Message| is_words(message) && !self.budget.clips_words;
+        let (fixed, flexible): (Vec<_>, Vec<_>) =
+            messages.chunks(1).partition(|one| whole(&one[0]));
+        let allowance = self.budget.total.saturating_sub(fixed.into_iter().map(size).sum());
+        let share =
+            fair_share(flexible.into_iter().map(size).collect(), allowance).max(SMALLEST_SHARE);
+        let mut files = Vec::new();
+        for message in messages.iter_mut().filter(|message| !whole(message)) {
+            match message {
+                Message::User(UserMessage { text, .. })
+                | Message::Tool(ToolMessage { text, .. }) => {
+                    if text.len() > share {
+                        let path = stem.with_extension(format!("{}.txt", files.len()));
+                        let short = ends(
+                            text,
+                            share,
+                            &format!("shortened; the whole text is in {}", path.display()),
+                        );
+                        files.push((path, std::mem::replace(text, short)));
+                    }
+                }
+                Message::Assistant(reply) => {
+                    let share = share / (reply.tool_calls.len() + 1);
+                    let before = (reply.text.len(), reply.tool_calls.clone());
+                    reply.text =
+                        ends(&reply.text, share.max(SMALLEST_SHARE), "shortened to make room");
+                    for call in reply
+                        .tool_calls
+                        .iter_mut()
+                        .filter(|call| call.arguments.len() > share.max(SMALLEST_SHARE))
+                    {
+                        let start = hermes_proto::text::head(&call.arguments, share / 2);
+                        call.arguments =
+                            serde_json::json!({ "shortened_to_make_room": start }).to_string();
+                    }
+                    // It would bring back the long form, or sign a text that is no longer there.
+                    if (reply.text.len(), &reply.tool_calls) != (before.0, &before.1) {
+                        reply.provider_data = None;
+                    }
+                }
+            }
+        }
+        (messages, files)
+    }
+
+    /// The original task and every steer; and of the other prompts, the latest that fit.
+    fn words(&self) -> Vec<Message> {
+        let words = Vec::from_iter(self.older.iter().filter(|message| is_words(message)));
+        let mut room = self.budget.total / 4;
+        let mut kept = Vec::new();
+        for (at, &message) in words.iter().enumerate().rev() {
+            let is_prompt = matches!(message, Message::User(user) if user.kind == UserKind::Prompt);
+            if is_prompt && at > 0 {
+                let Some(left) = room.checked_sub(size(std::slice::from_ref(message))) else {
+                    continue;
+                };
+                room = left;
+            }
+            kept.push(message.clone());
+        }
+        kept.reverse();
+        kept
+    }
+}
+
+/// What a person or a parent said.
+pub fn is_words(message: &Message) -> bool {
+    let Message::User(user) = message else { return false };
+    matches!(user.kind, UserKind::Prompt | UserKind::Goal | UserKind::Steer)
+}
+
+pub fn size(messages: &[Message]) -> usize {
+    let text = |message: &Message| match message {
+        Message::User(user) => user.text.len(),
+        Message::Tool(result) => result.text.len(),
+        Message::Assistant(reply) => {
+            reply.text.len()
+                + reply
+                    .tool_calls
+                    .iter()
+                    .map(|call| call.arguments.len() + FRAME_BYTES)
+                    .sum::<usize>()
+        }
+    };
+    messages.iter().map(|message| text(message) + FRAME_BYTES).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn conversation() -> Vec<Message> {
+        let mut messages = vec![json!({"role": "user", "kind": "goal", "text": "the task"})];
+        for step in 0..6 {
+            let ids = [format!("a{step}"), format!("b{step}")];
+            let arguments = json!({"content": "é".repeat(step * 100)}).to_string();
+            let calls =
+                ids.clone().map(|id| json!({"id": id, "name": "t", "arguments": arguments}));
+            messages.push(json!({"role": "assistant", "text": "", "tool_calls": calls}));
+            messages.extend(ids.map(|id| {
+                json!({"role": "tool", "call_id": id, "tool": "t", "text": "🙂".repeat(300), "failed": false})
+            }));
+            messages
+                .push(json!({"role": "user", "kind": "steer", "text": format!("steer {step}")}));
+        }
+        serde_json::from_value(messages.into()).unwrap()
+    }
+
+    #[test]
+    fn at_every_cut_calls_keep_their_results_and_words_stay_whole() {
+        let messages = conversation();
+        let words =
+            |messages: &[Message]| Vec::from_iter(messages.iter().filter(|m| is_words(m)).cloned());
+        let mut cuts = std::collections::BTreeSet::new();
+        for tail in (0..size(&messages) + 50).step_by(25) {
+            let plan = Plan::new(&messages, Budget { total: 2 * tail, tail, clips_words: false });
+            cuts.insert(plan.older.len());
+            let (preface, _) = plan.finish(Some("summary".into()), Path::new("/stem"));
+            assert_eq!(words(&preface), words(&messages));
+            assert!(size(&preface) <= (2 * tail).max(1800) + 300, "{} for {tail}", size(&preface));
+            let mut open = Vec::new();
+            for message in &preface {
+                match message {
+                    Message::Tool(result) => assert_eq!(open.remove(0), &result.call_id),
+                    Message::User(_) => assert!(open.is_empty()),
+                    Message::Assistant(reply) => {
+                        assert!(open.is_empty());
+                        open.extend(reply.tool_calls.iter().map(|call| &call.id));
+                        for call in &reply.tool_calls {
+                            assert!(
+                                serde_json::from_str::<serde_json::Value>(&call.arguments)
+                                    .unwrap()
+                                    .is_object()
+                            );
+                        }
+                    }
+                }
+            }
+            assert!(open.is_empty());
+        }
+        assert_eq!(cuts.len(), 12, "before each reply and each user message that has been seen");
+    }
+}

@@ -1,0 +1,114 @@
+//! The summary that stands for an agent's older messages.
+
+use hermes_proto::history::{Message, UserKind, UserMessage};
+use hermes_proto::subagent::Tokens;
+use hermes_proto::text::{ends, fair_share, one_line};
+
+use super::plan::is_words;
+use crate::agent::Surroundings;
+use crate::epoch::Epoch;
+use crate::model::{Backoff, Endpoint, Models};
+use crate::tools;
+
+const HEADING: &str = "[Hermes] Your earlier steps were replaced by this summary to make room. \
+                       It is a record, not a new request.";
+const INSTRUCTIONS: &str = "You write the working notes from which an AI agent will carry on, once the \
+transcript that follows is gone from its memory. Do not act on the transcript or answer it. Record: what \
+was asked; what has been done, with exact paths, commands and results; what was learnt, and what failed \
+and why; decisions and their reasons; ids of subagents and processes that may still run; and what \
+remains, the next step first. Keep names, numbers and error texts exact. Leave out what no longer matters.";
+const ATTEMPTS: usize = 3;
+
+#[derive(Default)]
+pub struct Summary {
+    /// None if there was nothing to sum up.
+    pub text: Option<String>,
+    pub tokens: Tokens,
+    pub error: Option<String>,
+}
+
+/// Sends at most `input` bytes and keeps at most `output`. If the model fails, the steps are listed.
+pub async fn write(
+    models: &Models,
+    around: &Surroundings,
+    endpoint: &Endpoint,
+    older: &[Message],
+    input: usize,
+    output: usize,
+) -> Summary {
+    if older.iter().all(is_words) {
+        return Summary::default();
+    }
+    let words = (output / 8).clamp(50, 1500);
+    let system = vec![format!("{INSTRUCTIONS} Use at most {words} words.")];
+    let epoch = Epoch { model: endpoint.model().to_owned(), system, ..Epoch::default() };
+    let request = [Message::User(UserMessage::new(UserKind::Prompt, transcript(older, input)))];
+    let mut backoff = Backoff::new(&around.settings, true);
+    let mut attempts = 0;
+    let (body, tokens, error) = loop {
+        attempts += 1;
+        let failure = match models.complete(endpoint, &epoch, &request, &|_| ()).await {
+            Ok(reply) if !reply.message.text.trim().is_empty() => {
+                break (reply.message.text, reply.tokens, None);
+            }
+            Ok(reply) => {
+                break (steps(older, output), reply.tokens, Some("the model wrote none".into()));
+            }
+            Err(failure) => failure,
+        };
+        match backoff.next(&failure).filter(|_| attempts < ATTEMPTS) {
+            Some(wait) => tokio::time::sleep(wait).await,
+            None => {
+                let error = around.masker.mask(&failure.to_string()).into_owned();
+                break (steps(older, output), Tokens::default(), Some(error));
+            }
+        }
+    };
+    let text = Some(format!("{HEADING}\n\n{}", ends(body.trim(), output, "shortened")));
+    Summary { text, tokens, error }
+}
+
+fn transcript(messages: &[Message], bytes: usize) -> String {
+    let part = |message: &Message| match message {
+        Message::User(user) => format!("## To the agent\n{}", user.text),
+        Message::Tool(result) => format!("## Result of {}\n{}", result.tool, result.text),
+        Message::Assistant(reply) => {
+            let calls =
+                reply.tool_calls.iter().map(|call| format!("\n{} {}", call.name, call.arguments));
+            format!("## The agent\n{}{}", reply.text, String::from_iter(calls))
+        }
+    };
+    fit(messages.iter().map(part).collect(), bytes)
+}
+
+/// What can be said without a model: an earlier summary, and then what the agent said and called.
+fn steps(messages: &[Message], bytes: usize) -> String {
+    let mut lines = Vec::new();
+    for message in messages {
+        match message {
+            Message::User(user) if !is_words(message) => {
+                lines.push(user.text.trim_start_matches(HEADING).trim().to_owned());
+            }
+            Message::Assistant(reply) => {
+                lines.extend(
+                    (!reply.text.is_empty())
+                        .then(|| format!("You said: {}", one_line(&reply.text, 400))),
+                );
+                lines.extend(
+                    reply
+                        .tool_calls
+                        .iter()
+                        .map(|call| format!("- {}: {}", call.name, tools::preview(call))),
+                );
+            }
+            _ => {}
+        }
+    }
+    fit(lines, bytes)
+}
+
+fn fit(parts: Vec<String>, bytes: usize) -> String {
+    let share = fair_share(parts.iter().map(String::len).collect(), bytes).max(120);
+    let parts = Vec::from_iter(parts.iter().map(|part| ends(part, share, "left out")));
+    ends(&parts.join("\n"), bytes, "left out")
+}
