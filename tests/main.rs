@@ -5,6 +5,7 @@ pub mod support;
 mod approvals;
 mod bad_input;
 mod compaction;
+mod chat;
 mod config;
 mod crash;
 mod delegation;

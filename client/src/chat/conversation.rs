@@ -32,10 +32,12 @@ pub struct Conversation {
     /// The running tool, or why the request is being sent again.
     pub activity: Option<String>,
     pub busy_since: f64,
-    /// Input that came during a reply, and is printed after it.
-    pub held: Vec<Vec<Line>>,
+    /// What came during a reply, and is printed after it.
+    pub held: Vec<(Part, Vec<Line>)>,
     /// The ids of the requests by which this terminal sent input.
     pub sent: HashSet<String>,
+    /// False where the terminal has already shown that input as it was typed.
+    pub echo: bool,
 }
 
 impl Conversation {
@@ -85,6 +87,7 @@ impl Conversation {
             busy_since: hermes_proto::now(),
             held: Vec::new(),
             sent: HashSet::new(),
+            echo: true,
         };
         past.values().for_each(|event| conversation.track_activity(event));
         if conversation.status() == Status::Running {
@@ -143,7 +146,9 @@ impl Conversation {
                 let mine = request_id.as_ref().is_some_and(|id| self.sent.remove(id));
                 let from =
                     from.as_ref().map(AgentId::as_str).or((!mine).then_some("another client"));
-                self.held.push(transcript::input(text, from, width));
+                if self.echo || !mine {
+                    self.held.push((Part::Words, transcript::input(text, from, width)));
+                }
             }
             Body::ApprovalRequested { approval } => self.approvals.push((**approval).clone()),
             Body::ApprovalResolved { approval_id, decision, text } => {
@@ -151,19 +156,24 @@ impl Conversation {
                     self.approvals.iter().position(|open| open.approval_id == *approval_id)
                 {
                     let line = resolution(&self.approvals.remove(at), *decision, text.as_deref());
-                    self.print_after_reply(vec![text::fit(line, width)], transcript);
+                    self.add(Part::Step, vec![text::fit(line, width)], transcript);
                 }
             }
             Body::SubagentEnded { entry } if !own => {
                 if self.tree.get(&entry.subagent_id).is_some_and(|ended| self.is_above(ended)) {
                     let mut ending = Transcript::default();
                     ending.record(event, &self.agent, width);
-                    self.print_after_reply(ending.lines, transcript);
+                    self.add(Part::Step, ending.lines, transcript);
                 }
             }
             Body::TurnEnded { .. } | Body::SubagentEnded { .. } if own => {
                 self.end_reply(None, transcript, width);
                 transcript.record(event, &self.agent, width);
+            }
+            Body::MessageDelivered { .. } => {
+                let mut notice = Transcript::default();
+                notice.record(event, &self.agent, width);
+                self.add(Part::Note, notice.lines, transcript);
             }
             _ => transcript.record(event, &self.agent, width),
         }
@@ -179,15 +189,15 @@ impl Conversation {
     }
 
     fn release(&mut self, transcript: &mut Transcript) {
-        self.held.drain(..).for_each(|lines| transcript.add(Part::Words, lines));
+        self.held.drain(..).for_each(|(part, lines)| transcript.add(part, lines));
     }
 
     /// A reply whose start is printed must not have other lines in its middle.
-    fn print_after_reply(&mut self, lines: Vec<Line>, transcript: &mut Transcript) {
-        if self.reply.is_partly_printed() {
-            self.held.push(lines)
+    pub fn add(&mut self, part: Part, lines: Vec<Line>, transcript: &mut Transcript) {
+        if self.reply.is_partly_printed() && !lines.is_empty() {
+            self.held.push((part, lines))
         } else {
-            transcript.add(Part::Step, lines)
+            transcript.add(part, lines)
         }
     }
 

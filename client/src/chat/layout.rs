@@ -38,15 +38,25 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
     }
     let conversation = &mut chat.conversation;
     let mut work = Vec::from_iter(activity(conversation, chat.feed.is_some()));
+    let untitled = work.is_empty() && conversation.descendants().next().is_some();
     work.extend(conversation.tree.panel(
         |subagent| conversation.is_above(subagent),
         width,
         (room / 3).min(10),
     ));
     work.extend(
-        conversation.held.iter().rev().take(2).rev().filter_map(|lines| lines.first().cloned()),
+        conversation
+            .held
+            .iter()
+            .rev()
+            .take(2)
+            .rev()
+            .filter_map(|(_, lines)| lines.first().cloned()),
     );
     if !work.is_empty() {
+        if untitled {
+            work.insert(0, text::line("Subagents", DIM));
+        }
         work.insert(0, Line::default());
     }
     let room = room.saturating_sub(work.len() + 1).clamp(4, REPLY_ROWS);

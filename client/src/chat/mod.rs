@@ -292,7 +292,8 @@ impl Chat {
                         Some((Box::pin(async move { discard_unused(&daemon, left).await }), None));
                 }
                 (self.made_here, self.feed) = (joined.warnings.is_some(), Some(joined.feed));
-                self.conversation = joined.conversation;
+                self.conversation =
+                    Conversation { echo: self.conversation.echo, ..joined.conversation };
             }
             // The session is gone, and no later try would find it.
             Err(error) if self.feed.is_none() && daemon::kind(&error).is_some() => {
@@ -309,7 +310,11 @@ impl Chat {
 
     fn say(&mut self, text: &str, style: Style) {
         let mark = span(if style == BAD { "✗ " } else { "· " }, style);
-        self.transcript.add(Part::Note, text::marked(mark, text, style, width()));
+        self.conversation.add(
+            Part::Note,
+            text::marked(mark, text, style, width()),
+            &mut self.transcript,
+        );
     }
 
     /// Says what keeps running, and how to return.

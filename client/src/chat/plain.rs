@@ -19,9 +19,11 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
     let (mut lines, attended) = (read_lines(), std::io::stdin().is_terminal());
     let (mut asked, mut paused, mut prompted, mut at_end, mut signalled) =
         (None, None, false, false, false);
+    let mut answered = false;
+    chat.conversation.echo = !(attended && std::io::stdout().is_terminal());
     while !chat.quitting && !signalled && !output::is_closed() {
         if chat.conversation.approvals.first() != asked.as_ref() {
-            asked = chat.conversation.approvals.first().cloned();
+            (asked, answered) = (chat.conversation.approvals.first().cloned(), false);
             if let Some(open) = &asked {
                 let lines = [approval::request(open, width()), approval::option_lines(open)];
                 chat.transcript.add(Part::Words, lines.concat());
@@ -41,7 +43,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         if attended
             && !prompted
             && settled
-            && (asked.is_some() || !chat.conversation.status().is_live())
+            && (asked.is_some() && !answered || !chat.conversation.status().is_live())
         {
             output::raw("> ");
             prompted = true;
@@ -53,8 +55,10 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
                 (at_end, prompted) = (line.is_none(), prompted && line.is_none());
                 // A pipe's lines were written before any request could be read.
                 let shown = asked.as_ref().filter(|_| attended);
-                if let Some(line) = line.filter(|line| !line.trim().is_empty() && !chat.answer(shown, line)) {
-                    chat.submit(line);
+                match line.filter(|line| !line.trim().is_empty()) {
+                    Some(line) if chat.answer(shown, &line) => answered = true,
+                    Some(line) => chat.submit(line),
+                    None => {}
                 }
             }
             () = chat.step() => {}

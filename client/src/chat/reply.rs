@@ -125,7 +125,7 @@ impl Reply {
 
     fn replace(&mut self, text: String, transcript: &mut Transcript) {
         if !text.starts_with(self.text[..self.printed].trim_end()) {
-            let note = text::line("· The reply broke off here, and starts again.", WARN);
+            let note = text::line("· Cut off here; starting again.", WARN);
             transcript.add(Part::Note, vec![note]);
             *self = Self::default();
         }
@@ -182,6 +182,6 @@ mod tests {
         reply.push("# Tx", &mut transcript);
         reply.finish(Some("# Tx"), &mut transcript, 20);
         let last: Vec<_> = transcript.lines.iter().rev().take(3).map(Line::to_string).collect();
-        assert_eq!(last, ["Tx", "", "· The reply broke off here, and starts again."]);
+        assert_eq!(last, ["Tx", "", "· Cut off here; starting again."]);
     }
 }

@@ -127,7 +127,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         }
         ("model", _) => {
             let said = format!("The model is {given} from the next request on.");
-            update(UpdateSession { model: Some(given), ..unchanged }, said)
+            update(UpdateSession { model: Some(given), env: Some(daemon.env()), ..unchanged }, said)
         }
         ("compress" | "compact", _) => {
             let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));

@@ -58,7 +58,7 @@ pub async fn wait(
     let mut interrupts = Interrupts::catch()?;
     let ids = targets.iter().map(|target| target.id.as_str()).collect::<Vec<_>>().join(" ");
     let [again, stop] = ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {ids}")));
-    let goes_on = format!("The work goes on: `{again}` waits again, `{stop}` ends it.");
+    let goes_on = format!("The work goes on.\nWait again: {again}\nStop it:    {stop}");
 
     let mut watch = Watch::new(daemon, detail, None);
     let mut pending = follow(daemon, &mut watch, targets, since).await?;

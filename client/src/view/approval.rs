@@ -20,10 +20,13 @@ pub fn request(approval: &Approval, width: usize) -> Vec<Line> {
         }
     };
     let mut lines = text::marked(span("? ", WARN), &title, BOLD, width);
-    let bar = text::line("  │ ", WARN);
-    lines.extend(
-        body.lines().flat_map(|row| text::wrap(&text::line(row, PLAIN), width, &bar, &bar)),
-    );
+    let (bar, continued) = (text::line("  │ ", WARN), text::line("  ↪ ", WARN));
+    for row in body.lines().map(|row| text::line(row, PLAIN)) {
+        lines.extend(match approval.kind {
+            ApprovalKind::Question => text::wrap(&row, width, &bar, &bar),
+            ApprovalKind::Command => text::fold(&row, width, &bar, &continued),
+        });
+    }
     lines
 }
 

@@ -59,6 +59,15 @@ pub fn fit(line: Line, width: usize) -> Line {
 
 /// Breaks a line between words. The first row starts with `first`, and the others with `rest`.
 pub fn wrap(line: &Line, width: usize, first: &Line, rest: &Line) -> Vec<Line> {
+    break_rows(line, width, first, rest, true)
+}
+
+/// As [`wrap`], but the space at a break starts the next row: in a command, every space counts.
+pub fn fold(line: &Line, width: usize, first: &Line, rest: &Line) -> Vec<Line> {
+    break_rows(line, width, first, rest, false)
+}
+
+fn break_rows(line: &Line, width: usize, first: &Line, rest: &Line, drop_space: bool) -> Vec<Line> {
     let room = width.saturating_sub(first.width().max(rest.width())).max(4);
     let cells: Vec<(&str, Style)> = (line.spans.iter())
         .flat_map(|span| span.content.graphemes(true).map(|grapheme| (grapheme, span.style)))
@@ -80,7 +89,7 @@ pub fn wrap(line: &Line, width: usize, first: &Line, rest: &Line) -> Vec<Line> {
         cells[..end].iter().for_each(|&(grapheme, style)| append(&mut row, grapheme, style));
         rows.push(row);
         let space = cells.get(end).is_some_and(|&(grapheme, _)| grapheme == " ");
-        cells = &cells[end + usize::from(space)..];
+        cells = &cells[end + usize::from(space && drop_space)..];
     }
     rows
 }

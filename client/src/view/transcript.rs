@@ -62,10 +62,8 @@ impl Transcript {
                 self.add(Part::Words, input(text, from.as_ref().map(AgentId::as_str), width));
             }
             Body::MessageDelivered { kind: UserKind::Notice, text } => {
-                self.add(
-                    Part::Note,
-                    vec![text::fit(text::line(format!("· {}", one_line(text, 300)), DIM), width)],
-                );
+                let notice = one_line(text.trim_start_matches("[Hermes]"), 200);
+                self.add(Part::Note, text::marked(span("· ", DIM), &notice, DIM, width));
             }
             Body::Compacted { .. } => {
                 let said = super::log::describe(event).unwrap_or_default();

@@ -56,6 +56,7 @@ impl Tree {
                 subagent.api_calls += 1;
                 subagent.activity = None;
             }
+            Body::ToolStarted { tool, .. } if tool == "delegate_task" => subagent.activity = None,
             Body::ToolStarted { tool, preview, .. } => {
                 subagent.activity = Some(format!("{tool}: {preview}"));
             }

@@ -1,0 +1,163 @@
+//! `hermes chat` and `hermes attach`, typed at in a pseudo-terminal.
+
+mod approvals;
+mod screens;
+mod sharing;
+
+use crate::support::*;
+
+const IDLE: &str = "Type a message";
+
+fn echo(request: &Request) -> Reply {
+    Reply::text(format!("heard {}", request.last_text().lines().count()))
+}
+
+fn open(hermes: &Hermes, args: &[&str]) -> Pty {
+    let terminal = hermes.terminal(args);
+    terminal.wait_for("test-model");
+    terminal
+}
+
+#[track_caller]
+fn assert_once(transcript: &str, text: &str) {
+    assert_eq!(transcript.matches(text).count(), 1, "{text:?} in:\n{transcript}");
+}
+
+#[test]
+fn a_turn_shows_markdown_tool_lines_diffs_and_its_cost() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => {
+            Reply::call("patch", json!({"path": "a.txt", "old_string": "old", "new_string": "new"}))
+                .and_shell("echo no such thing; exit 3")
+        }
+        _ => Reply::text("## Result\n\n- it is **fixed**"),
+    });
+    hermes.write("a.txt", "old\n");
+    let mut terminal = open(&hermes, &[]);
+    terminal.enter("fix it");
+    let window =
+        terminal.wait_until("the end", |window| window.contains("fixed") && window.contains(IDLE));
+    for part in [
+        "› fix it",
+        "• patch a.txt",
+        "  -old\n  +new",
+        "exit 3: no such thing",
+        "Result\n\n• it is fixed",
+    ] {
+        assert_contains(&window, part);
+    }
+    assert_lacks(&window, " 0 tokens");
+    terminal.press(Pty::CTRL_D);
+    terminal.exits(0);
+    assert_contains(&terminal.transcript(), "Continue: hermes -r se-");
+
+    let continued = open(&hermes, &["-c"]);
+    assert_contains(&continued.transcript(), "• it is fixed");
+}
+
+#[test]
+fn typing_during_a_turn_steers_it() {
+    let latch = Latch::new();
+    let command = latch.command();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(&command),
+        _ => Reply::text("adjusted"),
+    });
+    let terminal = open(&hermes, &["chat"]);
+    terminal.enter("work");
+    latch.wait_reached(1);
+    terminal.enter("use tabs");
+    terminal.wait_until("the steer", |window| {
+        window.contains("› use tabs") && window.contains("Type to steer")
+    });
+    latch.open();
+    terminal.wait_for("adjusted");
+    assert_eq!(hermes.model.last("work").last_text(), "use tabs");
+    assert_eq!(hermes.model.requests().len(), 2);
+}
+
+#[test]
+fn ctrl_c_stops_the_turn_and_ctrl_d_leaves_the_subagents_running() {
+    let hermes = Hermes::new(|request| match (request.goal(), request.step()) {
+        ("top", 0) => Reply::delegate(json!({"goal": "long errand"})),
+        _ => Reply::silence(),
+    });
+    let mut terminal = open(&hermes, &[]);
+    terminal.enter("top");
+    hermes.model.wait_for(|request| request.is("top") && request.step() == 1);
+    let id = hermes.rpc().id_of("long errand");
+    terminal.wait_for(&format!("└─ ● {id} long errand"));
+    terminal.press(Pty::CTRL_C);
+    terminal.wait_for(&format!("Still running: {id}"));
+    terminal.wait_for(IDLE);
+    terminal.press(Pty::CTRL_D);
+    terminal.exits(0);
+    assert_contains(&terminal.transcript(), "Return: hermes attach se-");
+    assert_eq!(hermes.json(&["list"])["subagents"].column("status"), ["running"]);
+
+    let back = open(&hermes, &["attach"]);
+    back.enter("/stop");
+    back.wait_for("interrupted after");
+}
+
+#[test]
+fn input_may_span_lines_or_be_pasted_and_comes_back_from_history() {
+    let hermes = Hermes::new(echo);
+    let mut terminal = open(&hermes, &[]);
+    terminal.paste("one\r\ntwo\r");
+    terminal.enter("three\x1b\rfour\\\rfive");
+    terminal.wait_for("heard 5");
+    terminal.press(Pty::CTRL_D);
+    terminal.exits(0);
+
+    let later = open(&hermes, &[]);
+    later.enter(Pty::UP);
+    later.wait_for("heard 5");
+    let goals: Vec<_> =
+        hermes.model.requests().iter().map(|request| request.goal().to_owned()).collect();
+    assert_eq!(goals, ["one\ntwo\nthree\nfour\nfive"; 2]);
+}
+
+#[test]
+fn slash_commands_complete_and_act_on_the_session() {
+    let hermes = Hermes::new(|request| Reply::text(format!("answered by {}", request.model)));
+    let skill = "---\nname: tidy-up\ndescription: Tidies a project\n---\nSweep the floor.";
+    hermes.write(hermes.home.join("skills/tidy-up/SKILL.md"), skill);
+    let mut terminal = open(&hermes, &[]);
+    terminal.press("/ti");
+    assert_contains(&terminal.wait_for("Tidies a project"), "/title");
+    terminal.enter("t\tChores");
+    terminal.enter("/model other-model");
+    terminal.enter("/tidy-up the hall");
+    assert_lacks(&terminal.wait_for("answered by other-model"), "Sweep");
+    assert_contains(hermes.model.last("the hall").goal(), "Sweep the floor.");
+
+    terminal.enter("/nonsense");
+    assert_contains(&terminal.wait_for("no command or skill"), "› /nonsense");
+    terminal.enter("\x15/new");
+    terminal.enter("/etc/hosts is odd");
+    terminal.wait_for("answered by test-model");
+    assert_eq!(hermes.model.last("is odd").texts(Role::User), ["/etc/hosts is odd"]);
+
+    terminal.enter("/new");
+    terminal.enter("/resume chores");
+    terminal.enter("again");
+    hermes.model.wait_for(|request| request.is("the hall") && request.last_text() == "again");
+    terminal.enter("/quit");
+    terminal.exits(0);
+    let titles = hermes.json(&["sessions", "list"])["sessions"].column("title");
+    assert_eq!(titles, ["Chores", "/etc/hosts is odd"], "an unused session is not kept");
+}
+
+#[test]
+fn a_failed_turn_says_why_and_the_chat_goes_on() {
+    let hermes = Hermes::new(|request| match request.times_told("again") {
+        0 => Reply::error(401, "bad key"),
+        _ => Reply::text("better"),
+    });
+    let terminal = open(&hermes, &[]);
+    terminal.enter("hello");
+    terminal.wait_for("401");
+    terminal.enter("again");
+    terminal.wait_for("better");
+}
