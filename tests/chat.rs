@@ -85,7 +85,7 @@ fn ctrl_c_stops_the_turn_and_ctrl_d_leaves_the_subagents_running() {
     let mut terminal = open(&hermes, &[]);
     terminal.enter("top");
     hermes.model.wait_for(|request| request.is("top") && request.step() == 1);
-    let id = hermes.rpc().id_of("long errand");
+    let id = hermes.json(&["list"])["subagents"][0]["subagent_id"].text().to_owned();
     terminal.wait_for(&format!("└─ ● {id} long errand"));
     terminal.press(Pty::CTRL_C);
     terminal.wait_for(&format!("Still running: {id}"));

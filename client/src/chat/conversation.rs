@@ -38,6 +38,8 @@ pub struct Conversation {
     pub sent: HashSet<String>,
     /// False where the terminal has already shown that input as it was typed.
     pub echo: bool,
+    /// Nothing at or below the agent has work. Statuses alone have gaps, as between a prompt and its turn.
+    pub quiet: bool,
 }
 
 impl Conversation {
@@ -88,8 +90,11 @@ impl Conversation {
             held: Vec::new(),
             sent: HashSet::new(),
             echo: true,
+            quiet: true,
         };
         past.values().for_each(|event| conversation.track_activity(event));
+        conversation.quiet =
+            !conversation.status().is_live() && conversation.descendants().next().is_none();
         if conversation.status() == Status::Running {
             conversation.reply = Reply::joined_late();
         }
@@ -113,10 +118,6 @@ impl Conversation {
 
     pub fn pause(&self) -> Option<&Pause> {
         self.subagent().map_or(&self.session.pause, |subagent| &subagent.pause).as_ref()
-    }
-
-    pub fn is_quiet(&self) -> bool {
-        !self.status().is_live() && self.descendants().next().is_none()
     }
 
     pub fn is_above(&self, subagent: &Subagent) -> bool {
@@ -202,11 +203,18 @@ impl Conversation {
     }
 
     fn track_session(&mut self, event: &Event) {
+        let (own, is_root) = (event.agent_id == self.agent, self.subagent().is_none());
         let (session, of_root) = (&mut self.session, event.agent_id == event.session_id.root());
         match &event.body {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
                 session.approval_policy = updated.approval_policy;
+            }
+            Body::SessionQuiet { .. } => self.quiet = true,
+            Body::SubagentEnded { .. } if own => self.quiet = true,
+            Body::MessageQueued { .. } | Body::TurnStarted if own => self.quiet = false,
+            Body::SubagentSpawned { .. } | Body::SubagentResumed { .. } if own || is_root => {
+                self.quiet = false
             }
             Body::StatusChanged { status, pause } if of_root => {
                 (session.status, session.pause) = (*status, pause.clone());

@@ -36,15 +36,14 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         print(chat, &mut prompted);
 
         let settled = !chat.is_working() && chat.conversation.sent.is_empty();
+        let background = chat.conversation.descendants().next().is_some();
+        let between_turns =
+            chat.conversation.quiet || background && !chat.conversation.status().is_live();
         // A person who ends the input leaves; a pipe that ends waits for what it set going.
-        if at_end && settled && (attended || chat.conversation.is_quiet() || chat.feed.is_none()) {
+        if at_end && settled && (attended || chat.conversation.quiet || chat.feed.is_none()) {
             break;
         }
-        if attended
-            && !prompted
-            && settled
-            && (asked.is_some() && !answered || !chat.conversation.status().is_live())
-        {
+        if attended && !prompted && settled && (asked.is_some() && !answered || between_turns) {
             output::raw("> ");
             prompted = true;
         }

@@ -105,9 +105,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
                 Ok(Done::Say(format!("Queued for {}.", daemon.call(steer).await?.subagent_id)))
             })
         }
-        ("stop", "") if chat.conversation.is_quiet() => {
-            now(Done::Say("Nothing is running.".into()))
-        }
+        ("stop", "") if chat.conversation.quiet => now(Done::Say("Nothing is running.".into())),
         ("stop", "") if chat.conversation.subagent().is_none() => {
             Box::pin(
                 async move { daemon.call(StopSession { session_id }).await.map(|_| Done::Nothing) },

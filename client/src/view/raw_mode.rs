@@ -1,10 +1,14 @@
 //! The terminal in raw mode with bracketed paste, put back as it was on any way out.
 
+use std::os::fd::AsFd;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::output;
 
@@ -22,6 +26,7 @@ impl RawMode {
                 restore();
                 report(panic);
             }));
+            std::thread::spawn(exit_after_hang_up);
         });
         take_over()?;
         Ok(Self(()))
@@ -38,6 +43,18 @@ impl RawMode {
 impl Drop for RawMode {
     fn drop(&mut self) {
         restore();
+    }
+}
+
+/// Crossterm's reader spins without end on a terminal that has closed, and may hold the thread
+/// that would handle SIGHUP.
+fn exit_after_hang_up() {
+    let stdin = std::io::stdin();
+    let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
+    if terminal[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
+        std::thread::sleep(Duration::from_secs(3));
+        std::process::exit(130);
     }
 }
 
