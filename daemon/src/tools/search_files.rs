@@ -260,7 +260,7 @@ impl Page {
             self.counted_enough().then(|| "There are more than total_count.".into()),
             coverage.out_of_time.then(|| "The search ran out of time; narrow `path`.".into()),
             (coverage.unreadable > 0)
-                .then(|| format!("{} files or folders could not be read.", coverage.unreadable)),
+                .then(|| format!("Unreadable files or folders: {}.", coverage.unreadable)),
         ];
         let mut result = match self.mode {
             Mode::Lines => json!({"total_count": self.seen, "matches": self.rows}),

@@ -46,7 +46,14 @@ pub fn run(
         let real = if path.is_symlink() { &resolve(path)? } else { path };
         let file = Interruptible { file: open(real, off_limits)?, interrupted: &interrupted };
         let mut lines = Lines { search, path, matcher, found, flow: ControlFlow::Continue(()) };
-        searcher.search_reader(matcher, file, &mut lines)?;
+        searcher.search_reader(matcher, file, &mut lines).map_err(|error| {
+            match error.raw_os_error() {
+                Some(_) => error,
+                None => {
+                    io::Error::other("it has a line of over 16 MiB; try `grep -o` in the terminal")
+                }
+            }
+        })?;
         Ok(lines.flow)
     };
 
@@ -86,7 +93,8 @@ fn matcher(pattern: &str) -> Result<RegexMatcher> {
         .size_limit(10 << 20)
         .dfa_size_limit(10 << 20)
         .build(pattern)
-        .context("`pattern` is not a regular expression for one line; escape ( [ { . * with \\")
+        .context("`pattern` is not a regular expression for one line; put a backslash before ( [ { * or +, \
+             or use target=files for a glob")
 }
 
 /// Ends early, so that one huge file holds up no stop.
