@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::options::Options;
 use super::places::{is_disk, normal};
 use super::rules::Rule;
 use super::script::Walker;
-use super::word::{Options, Word, among};
+use super::word::{Word, among};
 
 const WIPES: &str = "it would wipe the root, a system folder or a home directory";
 const WIPES_BY_MISTAKE: &str =

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::options::Options;
 use super::rules::Rule;
 use super::script::Walker;
-use super::word::{Options, Word, among};
+use super::word::{Word, among};
 
 impl Walker<'_> {
     pub fn git(&mut self, arguments: &[Word]) {

@@ -6,6 +6,7 @@
 mod cases;
 mod files;
 mod git;
+mod options;
 mod pattern;
 mod places;
 mod programs;

@@ -1,8 +1,9 @@
 //! What the guard knows of other programs: the system's, databases, clouds and Hermes itself.
 
+use super::options::Options;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
-use super::word::{Options, Word, among};
+use super::word::{Word, among};
 use super::wrappers::located;
 
 const SHUTS_DOWN: &str = "it would shut the machine down";

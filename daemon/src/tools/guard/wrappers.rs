@@ -2,10 +2,11 @@
 
 use hermes_proto::text::head;
 
+use super::options::Options;
 use super::programs;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
-use super::word::{Options, Word, among};
+use super::word::{Word, among};
 
 /// Each wrapper records its command again.
 const LONGEST_RECORD: usize = 64 << 10;
