@@ -3,9 +3,10 @@
 pub mod support;
 
 mod approvals;
+mod backends;
 mod bad_input;
-mod compaction;
 mod chat;
+mod compaction;
 mod config;
 mod crash;
 mod delegation;
@@ -29,3 +30,4 @@ mod socket;
 mod startup;
 mod streams;
 mod subagent_commands;
+mod terminal;

@@ -83,7 +83,7 @@ const SECRET_WORDS: &[&str] =
 const SECRET_ENDINGS: &[&str] =
     &["CREDENTIAL", "CREDENTIALS", "KEY", "KEYS", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
 /// These name where a secret is, and are none themselves.
-const LOCATION_ENDINGS: &[&str] = &["_DIR", "_FILE", "_PATH", "_SOCK"];
+const LOCATION_ENDINGS: &[&str] = &["_DIR", "_FILE", "_FILES", "_PATH", "_SOCK"];
 
 pub fn sensitivity(name: &str, value: &str) -> Sensitivity {
     let name = name.to_ascii_uppercase();

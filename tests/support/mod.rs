@@ -20,6 +20,7 @@
 //! | make an agent call any one tool | [`Hands`] |
 //! | type at a screen, and read it | [`Pty`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
+//! | choose an agent's tool calls one by one | [`Puppet`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
@@ -30,6 +31,7 @@ mod lead;
 mod model;
 mod process;
 mod pty;
+mod puppet;
 mod rpc;
 mod wait;
 
@@ -42,6 +44,7 @@ pub use self::lead::{Lead, obey};
 pub use self::model::{Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;
+pub use self::puppet::{Puppet, Sleeper, follow_orders, orders, shell};
 pub use self::rpc::{Rpc, RpcError};
 pub use self::wait::{deadline, eventually};
 

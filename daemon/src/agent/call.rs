@@ -7,7 +7,8 @@ use hermes_proto::config::ApprovalMode;
 use hermes_proto::history::ToolCall;
 
 use super::{Report, Runner, Surroundings};
-use crate::tools::{self, Context, Outcome};
+use crate::backend::Seat;
+use crate::tools::{self, Context, Outcome, Output};
 
 impl Runner {
     pub(super) async fn call(
@@ -21,7 +22,7 @@ impl Runner {
                 self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
             let running =
                 calls.iter().map(|call| self.run_tool(around, call, approved && call.id == id));
-            let outcomes = join_all(running).await.into_iter().collect::<Result<Vec<_>>>()?;
+            let outcomes = join_all(running).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
         Ok(match self.outcomes.remove(&id).context("the call has no outcome")? {
@@ -39,19 +40,27 @@ impl Runner {
         })
     }
 
-    async fn run_tool(
-        &self,
-        around: &Surroundings,
-        call: &ToolCall,
-        approved: bool,
-    ) -> Result<Outcome> {
+    async fn run_tool(&self, around: &Surroundings, call: &ToolCall, approved: bool) -> Outcome {
         let (services, spec) = (&self.services, &self.brief.spec);
+        let seat = Seat {
+            session: &spec.session_id,
+            agent: &spec.id,
+            workspace: &self.brief.workspace,
+            settings: &around.routing,
+            cancel: &self.cancel,
+        };
+        let backend = match services.backends.open(&seat) {
+            Ok(backend) => backend,
+            Err(error) => {
+                return Output::error(around.masker.mask(&format!("{error:#}"))).into();
+            }
+        };
         let cx = Context {
             home: &services.home,
             session: &spec.session_id,
             agent: &spec.id,
             config: &around.settings.config,
-            backend: &services.backends.open(&spec.session_id, &around.routing.config)?,
+            backend: &backend,
             workspace: &self.brief.workspace,
             env: &around.tool_env,
             shell: &self.brief.shell,
@@ -60,6 +69,6 @@ impl Runner {
             host: &self.link.host(&call.id),
             approved,
         };
-        Ok(tools::run(&cx, &spec.rights, call).await)
+        tools::run(&cx, &spec.rights, call).await
     }
 }

@@ -99,5 +99,7 @@ fn remembered(setting: &Setting, target: Target, heading: &str) -> Option<String
 fn workspace(setting: &Setting) -> String {
     let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
     let folder = setting.workspace.display();
-    format!("# Workspace\nYou start in {folder}, on Linux. This session began on {today} (UTC).")
+    let place = crate::backend::describe(&setting.config.terminal, setting.workspace);
+    let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
+    format!("# Workspace\n{place} This session began on {today} (UTC).")
 }

@@ -156,15 +156,18 @@ fn launch(
         | libc::POSIX_SPAWN_SETSIGMASK as libc::c_int;
     let (mut actions, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (actions, attributes) = (actions.as_mut_ptr(), attributes.as_mut_ptr());
+    let mut every_signal = MaybeUninit::<libc::sigset_t>::uninit();
     let mut pid = 0;
     // SAFETY: both structures are initialised first (which cannot fail on Linux) and destroyed
     // last. Every string outlives the calls, and both arrays end in a null pointer.
     unsafe {
         libc::posix_spawn_file_actions_init(actions);
         libc::posix_spawnattr_init(attributes);
+        // Not `sigfillset`, which leaves out the two that glibc would then set to be ignored.
+        every_signal.as_mut_ptr().write_bytes(0xff, 1);
         let spawned = (|| {
             check(libc::posix_spawnattr_setflags(attributes, flags as libc::c_short))?;
-            check(libc::posix_spawnattr_setsigdefault(attributes, SigSet::all().as_ref()))?;
+            check(libc::posix_spawnattr_setsigdefault(attributes, every_signal.as_ptr()))?;
             check(libc::posix_spawnattr_setsigmask(attributes, SigSet::empty().as_ref()))?;
             check(libc::posix_spawn_file_actions_addchdir_np(actions, cwd.as_ptr()))?;
             if let Some(terminal) = terminal {

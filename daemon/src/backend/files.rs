@@ -1,8 +1,8 @@
 //! Files as tools see them, wherever the backend keeps them.
 
 mod local;
-mod off_limits;
-mod search;
+pub(super) mod off_limits;
+pub(super) mod search;
 mod walk;
 
 use std::io::{self, Read};

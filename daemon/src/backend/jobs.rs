@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use hermes_proto::ids::AgentId;
 use hermes_proto::text;
-use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::job_log::JobLog;
 use super::scrub::Scrubber;
 use super::watch::Watch;
-use super::{Input, Process};
+use super::{Input, Process, lock};
 use crate::secrets::Masker;
 
 /// For each agent.
@@ -33,7 +32,7 @@ pub struct Job {
     pub pid: Option<i32>,
     started: Instant,
     log: Mutex<JobLog>,
-    input: tokio::sync::Mutex<Option<Input>>,
+    input: tokio::sync::Mutex<Option<Box<dyn Input>>>,
     stop: CancellationToken,
     done: CancellationToken,
     ending: OnceLock<Ending>,
@@ -101,10 +100,12 @@ impl Jobs {
 
     pub(super) async fn end_agent(&self, agent: &AgentId) {
         let jobs = lock(&self.0).remove(agent).unwrap_or_default();
-        jobs.iter().for_each(|job| job.stop.cancel());
-        for job in jobs {
-            job.done.cancelled().await;
-        }
+        end(jobs).await;
+    }
+
+    pub(super) async fn end_all(&self) {
+        let all = std::mem::take(&mut *lock(&self.0));
+        end(all.into_values().flatten().collect()).await;
     }
 }
 
@@ -134,15 +135,14 @@ impl Job {
     pub async fn write(&self, data: &[u8]) -> Result<()> {
         let mut input = self.input.lock().await;
         let input = input.as_mut().context("the process takes no more input")?;
-        let written = tokio::time::timeout(INPUT_PATIENCE, input.write_all(data)).await;
+        let written = tokio::time::timeout(INPUT_PATIENCE, input.write(data)).await;
         let written = written.ok().context("the process is not reading; it got only a part")?;
         written.context("the process takes no more input")
     }
 
-    pub async fn close_input(&self) {
-        if let Some(mut input) = self.input.lock().await.take() {
-            let _ = tokio::time::timeout(INPUT_PATIENCE, input.shutdown()).await;
-        }
+    pub async fn close_input(&self) -> Result<()> {
+        let Some(mut input) = self.input.lock().await.take() else { return Ok(()) };
+        tokio::time::timeout(INPUT_PATIENCE, input.close()).await.unwrap_or(Ok(()))
     }
 
     async fn run(self: Arc<Self>, process: Box<dyn Process>, mut scrub: Scrubber, wish: Interest) {
@@ -177,6 +177,9 @@ impl Job {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+async fn end(jobs: Vec<Arc<Job>>) {
+    jobs.iter().for_each(|job| job.stop.cancel());
+    for job in jobs {
+        job.done.cancelled().await;
+    }
 }

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use hermes_proto::config::Config;
+use hermes_proto::config::Terminal;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::home::create_private_dir;
 
@@ -14,7 +14,7 @@ use super::files::{Files, LocalFiles};
 use super::jobs::Jobs;
 use super::runner::{Launch, Shell};
 use super::shell::Start;
-use super::{Backend, Command, DirectoryGone, Process, Shared};
+use super::{Backend, Command, DirectoryGone, Process, Shared, grace};
 
 static IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
     ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists())
@@ -29,17 +29,13 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(shared: Arc<Shared>, config: &Config) -> Result<Self> {
-        let own_home = shared.home.join("home");
-        let own_home = match config.terminal.home_mode.as_str() {
-            "auto" => (*IN_CONTAINER && own_home.is_dir()).then_some(own_home),
-            "profile" => Some(own_home),
-            "real" => None,
-            other => bail!("terminal.home_mode is `{other}`; set it to auto, real or profile"),
-        };
-        let grace = config.terminal.daemon_term_grace_seconds.clamp(0.0, 600.0);
-        let grace = Duration::try_from_secs_f64(grace).unwrap_or_default();
-        Ok(Self { files: LocalFiles::new(&shared.home), shared, own_home, grace })
+    pub fn new(shared: &Arc<Shared>, terminal: &Terminal) -> Self {
+        let own_home = Some(shared.home.join("home")).filter(|home| match &*terminal.home_mode {
+            "auto" => *IN_CONTAINER && home.is_dir(),
+            mode => mode == "profile",
+        });
+        let files = LocalFiles::new(&shared.home);
+        Self { shared: shared.clone(), files, own_home, grace: grace(terminal) }
     }
 
     fn base_env(&self, command: &Command<'_>) -> Result<Env> {
@@ -70,6 +66,14 @@ impl Backend for Local {
         &self.shared.jobs
     }
 
+    fn is_host(&self) -> bool {
+        true
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        self.own_home.clone()
+    }
+
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
         let start = Start {
             base: self.base_env(&command)?,
@@ -82,13 +86,12 @@ impl Backend for Local {
             ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
             return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
         }
-        let launch =
-            Launch { command: &command, start, cwd: &cwd, wrapper: &[], grace: self.grace };
+        let launch = Launch { command: &command, start, wrapper: None, grace: self.grace };
         Ok(Box::new(Shell::prepare(&self.shared, launch)?))
     }
 }
 
 /// Where a shell goes when its directory has been removed.
-pub fn refuge(workspace: &Path) -> PathBuf {
+fn refuge(workspace: &Path) -> PathBuf {
     workspace.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/")).to_owned()
 }

@@ -3,32 +3,36 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Seek, Write};
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::ids::AgentId;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Child, Spawn};
+use super::script::complaint;
 use super::shell::{Report, Start};
 use super::stream::{Reader, Writer, open_terminal};
-use super::{Command, Exit, Input, Process, Shared, Sink};
+use super::{Command, DirectoryGone, Exit, Input, Process, Shared, Sink};
 use crate::shell_state::ProcessIdentity;
 
 const GATE: RawFd = 3;
+const WRAPPER_OPTIONS: RawFd = 4;
 
 /// Far from the numbers that scripts pick for themselves, such as 9 and 200.
 const EXCHANGE: RawFd = 217;
 
+const FIRST_WORDS: usize = 256;
 const LONGEST_REPORT: u64 = 8 * 1024 * 1024;
 
 /// Waits at the gate, reads the command from the exchange file, and appends its report there.
@@ -39,7 +43,8 @@ const LONGEST_REPORT: u64 = 8 * 1024 * 1024;
 const SCRIPT: &str = concat!(
     "read -u 3 _ || exit 125; exec 3<&-; IFS= read -r -d '' -u 217 __hermes_command; ",
     "__hermes_report() { [[ $BASHPID != \"$$\" || ${__hermes_reported-} ]] || { ",
-    "builtin pwd; builtin printf '\\0'; builtin export -p; builtin printf '\\0'; ",
+    "[[ -d ${PWD:-.} ]] && builtin pwd; ",
+    "builtin printf '\\0'; builtin export -p; builtin printf '\\0'; ",
     "__hermes_reported=1; } >&217; return \"$1\"; }; ",
     "[[ -o posix ]] || ",
     "function exit { { __hermes_report \"$?\" && :; } 2>/dev/null; builtin exit \"$@\"; }; ",
@@ -50,10 +55,16 @@ const SCRIPT: &str = concat!(
 pub struct Launch<'a> {
     pub command: &'a Command<'a>,
     pub start: Start,
-    pub cwd: &'a Path,
-    /// A program and its arguments, to put before `bash`.
-    pub wrapper: &'a [OsString],
+    pub wrapper: Option<Wrapper<'a>>,
     pub grace: Duration,
+}
+
+/// Bubblewrap, to run the shell behind.
+pub struct Wrapper<'a> {
+    pub program: &'a Path,
+    pub options: Vec<OsString>,
+    /// What to say if the shell never starts.
+    pub advice: &'static str,
 }
 
 pub struct Shell {
@@ -62,6 +73,8 @@ pub struct Shell {
     marker: String,
     grace: Duration,
     start: Start,
+    cwd: PathBuf,
+    advice: Option<&'static str>,
     child: Child,
     gate: std::io::PipeWriter,
     exchange: File,
@@ -72,15 +85,21 @@ pub struct Shell {
 
 impl Shell {
     pub fn prepare(shared: &Arc<Shared>, launch: Launch<'_>) -> Result<Self> {
-        let Launch { command, start, cwd, wrapper, grace } = launch;
+        let Launch { command, start, wrapper, grace } = launch;
         let marker = shared.tracker.next_marker(command.agent, grace);
-        let mut env = start.env();
-        env.insert(AGENT_MARKER.into(), marker.clone());
+        let (cwd, mut env) = (start.directory(command.workdir), start.env());
         // By this, bash keeps the name under which the directory was entered.
         env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
 
         let bash = find_bash(&start.base)?;
-        let mut argv: Vec<&OsStr> = wrapper.iter().map(OsString::as_os_str).collect();
+        let (mut argv, mut spawn_in, mut options) = (Vec::new(), &*cwd, None);
+        if let Some(wrapper) = &wrapper {
+            // The wrapper runs unconfined, so an agent's `LD_PRELOAD` must not apply to it.
+            options = Some(options_file(wrapper, &std::mem::take(&mut env), &cwd)?);
+            argv.extend([wrapper.program.as_os_str(), "--args".as_ref(), "4".as_ref()]);
+            spawn_in = Path::new("/");
+        }
+        env.insert(AGENT_MARKER.into(), marker.clone());
         argv.push(bash.as_os_str());
         argv.extend(["--norc", "-c", SCRIPT, "bash"].map(OsStr::new));
 
@@ -88,11 +107,13 @@ impl Shell {
         let exchange = exchange_file(command.text)?;
         let ends = Ends::open(command)?;
         let mut descriptors = vec![(GATE, gate_exit.as_fd()), (EXCHANGE, exchange.as_fd())];
+        descriptors.extend(options.iter().map(|file| (WRAPPER_OPTIONS, file.as_fd())));
         if let Some((input, output)) = &ends.pipes {
             descriptors.extend([(0, input.as_fd()), (1, output.as_fd()), (2, output.as_fd())]);
         }
         let terminal = ends.terminal.as_deref();
-        let spawn = Spawn { argv: &argv, env: &env, cwd, terminal, descriptors: &descriptors };
+        let spawn =
+            Spawn { argv: &argv, env: &env, cwd: spawn_in, terminal, descriptors: &descriptors };
         let child = Child::spawn(&spawn)
             .with_context(|| format!("cannot start {} in {}", argv[0].display(), cwd.display()))?;
         shared.tracker.started(command.agent, child.stat.key());
@@ -102,6 +123,8 @@ impl Shell {
             marker,
             grace,
             start,
+            cwd,
+            advice: wrapper.map(|wrapper| wrapper.advice),
             child,
             gate,
             exchange,
@@ -118,13 +141,13 @@ impl Process for Shell {
         Some(self.child.stat.identity())
     }
 
-    fn take_input(&mut self) -> Option<Input> {
+    fn take_input(&mut self) -> Option<Box<dyn Input>> {
         Some(Box::new(self.input.take()?))
     }
 
     async fn run(mut self: Box<Self>, sink: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
         if let Some(mut unused) = self.input.take() {
-            let _ = unused.shutdown().await;
+            let _ = unused.close().await;
         }
         if !stop.is_cancelled() {
             // If the shell has died already, its output says why.
@@ -139,21 +162,28 @@ impl Process for Shell {
             }
             stopped
         };
+        let mut first_words = Vec::new();
+        let sink = &mut |bytes: &[u8]| {
+            first_words.extend(bytes.iter().take(FIRST_WORDS - first_words.len()));
+            sink(bytes);
+        };
         let stopped = self.output.copy_until(sink, ending).await;
         let code = self.child.reap().unwrap_or(-1);
-        tokio::join!(tracker.finished(&self.agent, shell), self.output.finish(sink));
+        let finished = tracker.finished(&self.agent, shell, self.advice.is_some());
+        tokio::join!(finished, self.output.finish(sink));
 
-        let mut exit = Exit { code, stopped, ..Exit::default() };
-        if let Some(mut report) = read_report(&self.exchange, self.report_at) {
-            if let Some(cwd) =
-                report.cwd.as_mut().filter(|cwd| !self.start.visiting && !cwd.is_dir())
-            {
-                *cwd = super::local::refuge(&self.start.workspace);
-                exit.notes
-                    .push(format!("The directory is gone; the shell is now in {}.", cwd.display()));
+        // The shell and the daemon share their place in the file.
+        let reached = self.exchange.stream_position()?;
+        if reached == 0 && !stopped {
+            if !complaint(&first_words).contains("Can't chdir") {
+                bail!(self.advice.unwrap_or("bash ended before it ran the command"));
             }
-            exit.shell = self.start.after(report, &mut exit.notes);
+            ensure!(!self.start.visiting, "workdir {} is not a directory", self.cwd.display());
+            return Err(DirectoryGone { gone: self.cwd, now: self.start.workspace }.into());
         }
+        let mut exit = Exit { code, stopped, ..Exit::default() };
+        let report = read_report(&self.exchange, self.report_at..reached);
+        exit.shell = report.and_then(|report| self.start.after(report, &mut exit.notes));
         Ok(exit)
     }
 }
@@ -203,13 +233,34 @@ fn exchange_file(command: &str) -> Result<File> {
     Ok(file)
 }
 
-fn read_report(mut exchange: &File, start: u64) -> Option<Report> {
-    let length = exchange.stream_position().ok()?.checked_sub(start)?.min(LONGEST_REPORT);
+fn read_report(exchange: &File, place: Range<u64>) -> Option<Report> {
+    let length = place.end.checked_sub(place.start)?.min(LONGEST_REPORT);
     let mut report = vec![0; usize::try_from(length).ok()?];
-    exchange.read_exact_at(&mut report, start).ok()?;
-    let mut ends = memchr::memchr_iter(0, &report);
-    let (first, second) = (ends.next()?, ends.next()?);
-    Some(Report::parse(&report[..first], &report[first + 1..second]))
+    exchange.read_exact_at(&mut report, place.start).ok()?;
+    Report::parse(&report)
+}
+
+/// In a file, the values of variables are in no command line.
+fn options_file(wrapper: &Wrapper<'_>, env: &Env, cwd: &Path) -> Result<File> {
+    let settable = |(name, value): &(&String, &String)| {
+        !name.is_empty()
+            && !name.contains(['=', '\0'])
+            && !value.contains('\0')
+            && *name != AGENT_MARKER
+    };
+    let variables = env.iter().filter(settable).flat_map(|(name, value)| ["--setenv", name, value]);
+    let words = (wrapper.options.iter().map(OsString::as_os_str))
+        .chain(variables.map(OsStr::new))
+        .chain(["--chdir".as_ref(), cwd.as_os_str()]);
+    let mut text = Vec::new();
+    for word in words.map(OsStr::as_bytes) {
+        // It would end the word, and let the rest be read as options.
+        ensure!(!word.contains(&0), "a path holds a NUL");
+        text.extend([word, b"\0"].concat());
+    }
+    let file = File::from(memfd_create(c"hermes-options", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(&text, 0)?;
+    Ok(file)
 }
 
 fn find_bash(env: &Env) -> Result<PathBuf> {

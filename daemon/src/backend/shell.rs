@@ -52,8 +52,15 @@ impl Start {
         let mut state = ShellState { cwd: self.shell.cwd.clone(), ..ShellState::default() };
         match report.cwd {
             _ if self.visiting => {}
-            Some(cwd) => state.cwd = (cwd != self.workspace).then_some(cwd),
-            None => notes.push("The new directory was not kept: its name is not UTF-8.".into()),
+            Directory::At(cwd) => state.cwd = (cwd != self.workspace).then_some(cwd),
+            Directory::Gone => {
+                state.cwd = None;
+                let start = self.workspace.display();
+                notes.push(format!("The directory is gone; the shell is now in {start}."));
+            }
+            Directory::Unnameable => {
+                notes.push("The new directory was not kept: its name is not UTF-8.".into());
+            }
         }
         let gone = |name: &&String| is_carried(name) && !report.exports.contains_key(*name);
         state.unset = self.base.keys().filter(gone).cloned().collect();
@@ -91,15 +98,27 @@ pub fn is_name(name: &str) -> bool {
 
 /// What a shell said of itself as it ended.
 pub struct Report {
-    pub cwd: Option<PathBuf>,
+    cwd: Directory,
     exports: BTreeMap<String, Vec<u8>>,
 }
 
+enum Directory {
+    At(PathBuf),
+    Gone,
+    Unnameable,
+}
+
 impl Report {
-    /// Reads the output of `pwd` and of `export -p`, from bash or any POSIX shell.
-    pub fn parse(pwd: &[u8], mut exports: &[u8]) -> Self {
-        let cwd = str::from_utf8(pwd.strip_suffix(b"\n").unwrap_or(pwd)).ok().map(Path::new);
-        let cwd = cwd.filter(|cwd| cwd.is_absolute()).map(Path::to_owned);
+    /// Reads the output of `pwd` and of `export -p`, each ended by a NUL, from any POSIX shell.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let mut ends = memchr::memchr_iter(0, text);
+        let (first, second) = (ends.next()?, ends.next()?);
+        let (pwd, mut exports) = (&text[..first], &text[first + 1..second]);
+        let cwd = match str::from_utf8(pwd.strip_suffix(b"\n").unwrap_or(pwd)) {
+            Ok(cwd) if cwd.starts_with('/') => Directory::At(cwd.into()),
+            Ok(_) => Directory::Gone,
+            Err(_) => Directory::Unnameable,
+        };
         let mut report = Self { cwd, exports: BTreeMap::new() };
         while !exports.is_empty() {
             let words = take_line(&mut exports);
@@ -112,7 +131,13 @@ impl Report {
                 report.exports.insert(name, last[equals + 1..].to_vec());
             }
         }
-        report
+        Some(report)
+    }
+
+    pub fn into_parts(self) -> Option<(PathBuf, Env)> {
+        let Directory::At(cwd) = self.cwd else { return None };
+        let text = |(name, value): (String, _)| Some((name, String::from_utf8(value).ok()?));
+        Some((cwd, self.exports.into_iter().filter_map(text).collect::<Env>()))
     }
 }
 

@@ -3,19 +3,18 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 use nix::{libc, unistd};
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::io::{AsyncWrite, Interest};
 
-use super::Sink;
+use super::{Input, Sink};
 
 const CHUNK: usize = 64 * 1024;
 
@@ -99,7 +98,7 @@ fn read(fd: &OwnedFd, sink: Sink<'_>) -> Option<usize> {
     }
 }
 
-/// Writes to a command's input. Shutting down a terminal's types Ctrl-D.
+/// Writes to a command's input. Closing a terminal's types Ctrl-D.
 pub struct Writer {
     fd: AsyncFd<OwnedFd>,
     terminal: bool,
@@ -111,30 +110,22 @@ impl Writer {
     }
 }
 
-impl AsyncWrite for Writer {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, data: &[u8]) -> Poll<io::Result<usize>> {
-        loop {
-            let mut ready = ready!(self.fd.poll_write_ready(cx))?;
-            if ready.ready().is_write_closed() {
-                return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
-            }
+#[async_trait]
+impl Input for Writer {
+    async fn write(&mut self, mut data: &[u8]) -> anyhow::Result<()> {
+        while !data.is_empty() {
+            let mut ready = self.fd.writable().await?;
+            anyhow::ensure!(!ready.ready().is_write_closed(), "it has closed its input");
             if let Ok(written) = ready.try_io(|fd| Ok(unistd::write(fd, data)?)) {
-                return Poll::Ready(written);
+                data = &data[written?..];
             }
         }
+        Ok(())
     }
 
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+    async fn close(&mut self) -> anyhow::Result<()> {
         // After a line with no end, the first Ctrl-D only sends that line.
-        if self.terminal {
-            self.poll_write(cx, b"\x04\x04").map_ok(drop)
-        } else {
-            Poll::Ready(Ok(()))
-        }
+        if self.terminal { self.write(b"\x04\x04").await } else { Ok(()) }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use hermes_proto::home::Home;
@@ -24,7 +24,7 @@ pub struct Tracker {
     /// Stands for the home in markers, and in the labels of containers.
     pub home_id: String,
     /// Stands for this daemon, among all that have served the home.
-    pub daemon_id: String,
+    daemon_id: String,
     sweeper: Sweeper,
     runs: Mutex<HashMap<AgentId, Run>>,
 }
@@ -55,8 +55,7 @@ impl Tracker {
     pub fn next_marker(&self, agent: &AgentId, grace: Duration) -> String {
         let mut runs = self.runs();
         let run = runs.entry(agent.clone()).or_insert_with(|| {
-            let (home, daemon, run) = (&self.home_id, &self.daemon_id, fastrand::u32(..));
-            let prefix = format!("{home}:{daemon}:{agent}:{run:x}:");
+            let prefix = format!("{}{agent}:{:x}:", self.daemon_prefix(), fastrand::u32(..));
             Run { prefix, commands: 0, grace, anchors: Vec::new() }
         });
         run.commands += 1;
@@ -64,15 +63,30 @@ impl Tracker {
         format!("{}{}:", run.prefix, run.commands)
     }
 
+    pub fn daemon_prefix(&self) -> String {
+        format!("{}:{}:", self.home_id, self.daemon_id)
+    }
+
+    /// The marker for a program that a backend runs itself, such as `ssh`.
+    pub fn helper_marker(&self) -> String {
+        format!("{}backend:", self.daemon_prefix())
+    }
+
+    pub async fn end_helpers(&self) {
+        let marker = self.helper_marker();
+        let selection = Selection { marked: &|found| found == marker, anchors: &[] };
+        self.sweeper.end(selection, RECOVERY_GRACE).await;
+    }
+
     pub fn started(&self, agent: &AgentId, shell: Key) {
         self.change_anchors(agent, |anchors| anchors.push(shell));
     }
 
     /// Call this once the shell has been reaped. Only a command that left something behind in its
-    /// process group costs a scan.
-    pub async fn finished(&self, agent: &AgentId, shell: Key) {
+    /// process group costs a scan, and not even that in a sandbox, whose init keeps the marker.
+    pub async fn finished(&self, agent: &AgentId, shell: Key, sandboxed: bool) {
         let mut left = Vec::new();
-        if killpg(Pid::from_raw(shell.0), None).is_ok() {
+        if !sandboxed && killpg(Pid::from_raw(shell.0), None).is_ok() {
             left = self.sweeper.members(shell.0).await;
         }
         self.change_anchors(agent, |anchors| {
@@ -136,6 +150,6 @@ impl Tracker {
     }
 
     fn runs(&self) -> MutexGuard<'_, HashMap<AgentId, Run>> {
-        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
+        super::lock(&self.runs)
     }
 }

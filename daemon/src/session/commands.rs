@@ -35,7 +35,8 @@ impl Sessions {
             Prepared::new(home, env, &choice, &Setup::default()).map_err(Error::config)?;
         let config = &prepared.surroundings.settings.config;
         let rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
-        self.services.backends.open(&id, config).map_err(Error::config)?;
+        let backend = self.services.backends.check(&prepared.surroundings.settings, &params.cwd);
+        backend.await.map_err(Error::config)?;
         let record = SessionRecord {
             view: Session {
                 session_id: id.clone(),

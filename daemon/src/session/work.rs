@@ -83,7 +83,7 @@ impl Sessions {
         let prepared = Prepared::new(home, env, &choice, &record.setup).map_err(Error::config)?;
         self.services
             .backends
-            .open(id, &prepared.surroundings.settings.config)
+            .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
             .map_err(Error::config)?;
         Ok(Work { id: id.clone(), choice, prepared, takes_environment, moves_to })
     }

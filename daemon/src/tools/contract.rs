@@ -39,7 +39,8 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// Where relative paths start.
     pub fn cwd(&self) -> PathBuf {
-        self.shell.cwd.clone().unwrap_or_else(|| self.workspace.to_owned())
+        let cwd = self.shell.cwd.clone().or_else(|| self.backend.start_dir());
+        cwd.unwrap_or_else(|| self.workspace.to_owned())
     }
 }
 

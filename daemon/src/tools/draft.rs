@@ -26,7 +26,8 @@ pub async fn edit(
     description: impl FnOnce() -> String + Send,
     work: impl FnOnce(&mut Draft<'_>) -> Result<Value> + Send + 'static,
 ) -> Result<Outcome> {
-    let own_files = [cx.home.config(), cx.home.dotenv()];
+    let own_files =
+        if cx.backend.is_host() { vec![cx.home.config(), cx.home.dotenv()] } else { Vec::new() };
     let names = look(cx, move |files| {
         let mut names = BTreeSet::new();
         for path in paths {

@@ -23,8 +23,10 @@ pub fn absolute(cx: &Context<'_>, path: &str) -> Result<PathBuf> {
 }
 
 pub fn shell_home(cx: &Context<'_>) -> Result<PathBuf> {
-    let home = cx.shell.exported.value("HOME").or_else(|| cx.env.value("HOME"));
-    home.map_or_else(user_home, |home| Ok(home.into()))
+    let exported = cx.shell.exported.value("HOME").map(PathBuf::from);
+    let home =
+        exported.or_else(|| cx.backend.home()).or_else(|| cx.env.value("HOME").map(Into::into));
+    home.map_or_else(user_home, Ok)
 }
 
 pub fn inspect(files: &dyn Files, path: &Path) -> Result<Entry> {

@@ -85,6 +85,7 @@ pub type Rights = BTreeSet<String>;
 pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome {
     match attempt(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
         Outcome::Done(mut output) => {
+            output.text = result::with_notes(output.text, &cx.backend.take_notes());
             output.text = result::finish(output.text, cx.masker, result::limit(cx.config));
             Outcome::Done(output)
         }

@@ -98,7 +98,7 @@ impl Tool for Process {
             Action::Close => {
                 let job = job()?;
                 cx.host.begin(None).await?;
-                cx.cancel.run_until_cancelled(job.close_input()).await;
+                cx.cancel.run_until_cancelled(job.close_input()).await.transpose()?;
                 json!({"status": "ok", "message": "Its input is closed."})
             }
         };

@@ -16,6 +16,14 @@ pub fn limit(config: &Config) -> usize {
     config.tool_output.max_bytes.max(LEAST_LIMIT)
 }
 
+/// Adds what the backend has to say of itself.
+pub fn with_notes(text: String, notes: &[String]) -> String {
+    let fields = (!notes.is_empty()).then(|| serde_json::from_str(&text).ok()).flatten();
+    let Some(Value::Object(mut fields)) = fields else { return text };
+    fields.insert("backend_note".into(), notes.join(" ").into());
+    Value::Object(fields).to_string()
+}
+
 pub fn finish(text: String, masker: &Masker, limit: usize) -> String {
     // Escaping hides a secret that holds a quote, so the strings are masked and not the JSON.
     let mut value = serde_json::from_str(&text).unwrap_or_else(|_| json!({ "output": text }));

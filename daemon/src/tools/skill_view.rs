@@ -1,6 +1,6 @@
 //! `skill_view`: a skill's instructions, or one of its other files.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::skills_list::catalog;
 use super::{Arguments, Context, Outcome, Output, Tool};
+use crate::backend::provisions;
 
 const MOST_LINKED_FILES: usize = 200;
 
@@ -65,6 +66,12 @@ fn instructions(cx: &Context<'_>, skill: &Skill) -> Result<Value> {
     let unset: Vec<_> = variables.filter(|name| cx.env.value(name).is_none()).collect();
     let files = about.required_credential_files.iter();
     let absent: Vec<_> = files.filter(|file| !is_usable_credential(cx, file)).collect();
+    provisions::register(cx.home, cx.session, &about.required_credential_files)?;
+    let (folder, mut content) =
+        (folder_on_backend(cx, skill), skill.expand(&skill.text()?, cx.config, Some(cx.session)));
+    if folder != skill.folder() {
+        content = content.replace(&*skill.folder().to_string_lossy(), &folder.to_string_lossy());
+    }
     let setup_needed = !unset.is_empty() || !absent.is_empty();
     Ok(json!({
         "success": true,
@@ -72,9 +79,9 @@ fn instructions(cx: &Context<'_>, skill: &Skill) -> Result<Value> {
         "description": about.description,
         "tags": about.tags,
         "related_skills": about.related_skills,
-        "content": skill.expand(&skill.text()?, cx.config, Some(cx.session)),
+        "content": content,
         "path": skill.path,
-        "skill_dir": skill.folder(),
+        "skill_dir": folder,
         "linked_files": linked_files(skill),
         "required_environment_variables": about.required_environment_variables,
         "missing_required_environment_variables": unset,
@@ -84,10 +91,16 @@ fn instructions(cx: &Context<'_>, skill: &Skill) -> Result<Value> {
     }))
 }
 
-/// A skill may ask for a file inside the home, but not for the home's own stores of keys.
 fn is_usable_credential(cx: &Context<'_>, file: &str) -> bool {
-    let is_store = |path: &Path| [".env", "auth.json"].iter().any(|name| path.ends_with(name));
-    skills::inside(cx.home.path(), file).is_ok_and(|path| path.is_file() && !is_store(&path))
+    provisions::credential_file(cx.home, file).is_ok_and(|file| file.is_some())
+}
+
+/// The skill's folder as the agent's commands see it.
+fn folder_on_backend(cx: &Context<'_>, skill: &Skill) -> PathBuf {
+    match (cx.backend.hermes_home(), skill.folder().strip_prefix(cx.home.path())) {
+        (Some(home), Ok(within)) => home.join(within),
+        _ => skill.folder().to_owned(),
+    }
 }
 
 fn linked_files(skill: &Skill) -> Map<String, Value> {

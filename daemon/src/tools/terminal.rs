@@ -140,7 +140,7 @@ async fn foreground(
             let cause = format!("the command timed out after {seconds} seconds, and was ended");
             (exit.with_code(TIMED_OUT), Some(cause))
         }
-        Err(error) if captured.text.is_empty() => return Err(error),
+        Err(error) if captured.text.is_empty() || error.is::<DirectoryGone>() => return Err(error),
         Err(error) => (crate::backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
     };
     // Leading spaces stay: in `git status --short`, they mean something.

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 use super::schema::{choice, sections};
 
+const IMAGE: &str = "nikolaik/python-nodejs:python3.11-nodejs20";
+
 sections! {
     Config {
         model: Model,
@@ -76,6 +78,38 @@ sections! {
         max_foreground_timeout: u64 [1..] = 600,
         daemon_term_grace_seconds: f64 = 2.0,
         env_passthrough: Vec<String>,
+        credential_files: Vec<String>,
+        lifetime_seconds: u64 [1..] = 300,
+        sandbox_dir: Option<String>,
+        sandbox_network: bool = true,
+        sandbox_read_paths: Vec<String>,
+        sandbox_write_paths: Vec<String>,
+        container_cpu: f64 = 1.0,
+        /// In megabytes, like the next. For these three, 0 sets no limit.
+        container_memory: u64 = 5120,
+        container_disk: u64 = 51_200,
+        container_persistent: bool = true,
+        docker_image: String = IMAGE.into(),
+        docker_mount_cwd_to_workspace: bool,
+        docker_run_as_host_user: bool,
+        docker_network: bool = true,
+        docker_volumes: Vec<String>,
+        docker_forward_env: Vec<String>,
+        docker_env: BTreeMap<String, String>,
+        docker_extra_args: Vec<String>,
+        docker_persist_across_processes: bool = true,
+        ssh_host: Option<String>,
+        ssh_user: Option<String>,
+        ssh_port: u32 = 22,
+        ssh_key: Option<String>,
+        singularity_image: String = format!("docker://{IMAGE}"),
+        kubernetes_image: String = IMAGE.into(),
+        kubernetes_context: Option<String>,
+        kubernetes_namespace: Option<String>,
+        kubernetes_node_selector: BTreeMap<String, String>,
+        kubernetes_sync_workspace: bool,
+        kubernetes_start_timeout: u64 [1..] = 600,
+        kubernetes_deadline_seconds: u64 [1..] = 86_400,
     }
 
     ToolOutput {

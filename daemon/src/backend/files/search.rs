@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use ignore::overrides::OverrideBuilder;
+use ignore::overrides::{Override, OverrideBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::local::{open, resolve};
@@ -27,34 +27,13 @@ pub fn run(
     cancel: &CancellationToken,
     found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
 ) -> Result<Coverage> {
-    let mut globs = OverrideBuilder::new(&search.root);
-    if let Some(glob) = &search.glob {
-        globs.add(glob).context("the glob is not valid")?;
-    }
-    let globs = globs.build().context("the glob is not valid")?;
-    let matcher = search.pattern.as_deref().map(matcher).transpose()?;
-    let mut searcher = SearcherBuilder::new()
-        .binary_detection(BinaryDetection::quit(0))
-        .heap_limit(Some(LONGEST_LINE))
-        .before_context(search.context)
-        .after_context(search.context)
-        .build();
-
+    let (globs, mut scanner) = (globs(search)?, Scanner::new(search)?);
     let interrupted = || cancel.is_cancelled() || Instant::now() > search.deadline;
     let mut search_file = |path: &Path| -> io::Result<ControlFlow<()>> {
-        let Some(matcher) = &matcher else { return Ok(found(Found { path, line: None })) };
+        let Some(scanner) = &mut scanner else { return Ok(found(Found { path, line: None })) };
         let real = if path.is_symlink() { &resolve(path)? } else { path };
         let file = Interruptible { file: open(real, off_limits)?, interrupted: &interrupted };
-        let mut lines = Lines { search, path, matcher, found, flow: ControlFlow::Continue(()) };
-        searcher.search_reader(matcher, file, &mut lines).map_err(|error| {
-            match error.raw_os_error() {
-                Some(_) => error,
-                None => {
-                    io::Error::other("it has a line of over 16 MiB; try `grep -o` in the terminal")
-                }
-            }
-        })?;
-        Ok(lines.flow)
+        scanner.scan(path, file, found)
     };
 
     let mut unreadable = 0;
@@ -83,6 +62,55 @@ pub fn run(
             .with_context(|| format!("cannot search {}", search.root.display()))?;
     }
     Ok(Coverage { unreadable, out_of_time: Instant::now() > search.deadline })
+}
+
+pub fn globs(search: &Search) -> Result<Override> {
+    let mut globs = OverrideBuilder::new(&search.root);
+    if let Some(glob) = &search.glob {
+        globs.add(glob).context("the glob is not valid")?;
+    }
+    globs.build().context("the glob is not valid")
+}
+
+/// Finds the matching lines in a file's content, wherever that comes from.
+pub struct Scanner<'a> {
+    search: &'a Search,
+    matcher: RegexMatcher,
+    searcher: Searcher,
+}
+
+impl<'a> Scanner<'a> {
+    /// None for a search by name.
+    pub fn new(search: &'a Search) -> Result<Option<Self>> {
+        let Some(pattern) = &search.pattern else { return Ok(None) };
+        let searcher = SearcherBuilder::new()
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(LONGEST_LINE))
+            .before_context(search.context)
+            .after_context(search.context)
+            .build();
+        Ok(Some(Self { search, matcher: matcher(pattern)?, searcher }))
+    }
+
+    pub fn scan(
+        &mut self,
+        path: &Path,
+        content: impl Read,
+        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> io::Result<ControlFlow<()>> {
+        let Self { search, matcher, searcher } = self;
+        let mut lines = Lines { search, path, matcher, found, flow: ControlFlow::Continue(()) };
+        searcher.search_reader(&*matcher, content, &mut lines).map_err(|error| {
+            // The searcher has no kind of error for this.
+            match error.to_string().contains("allocation limit") {
+                true => {
+                    io::Error::other("it has a line of over 16 MiB; try `grep -o` in the terminal")
+                }
+                false => error,
+            }
+        })?;
+        Ok(lines.flow)
+    }
 }
 
 fn matcher(pattern: &str) -> Result<RegexMatcher> {

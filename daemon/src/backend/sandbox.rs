@@ -1,0 +1,167 @@
+//! The `sandbox` backend: this machine's programs, behind bubblewrap, with nothing of the user's
+//! but the workspace. Each command and each file operation has a sandbox of its own.
+
+mod landlock;
+mod view;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
+use hermes_proto::home::Home;
+
+use self::view::View;
+use super::files::Files;
+use super::jobs::Jobs;
+use super::program::Program;
+use super::provisions::passed;
+use super::runner::{Launch, Shell, Wrapper, find_program};
+use super::script::{Call, Framed, ScriptFiles, Scripts};
+use super::shell::Start;
+use super::{Backend, Command, Process, Seat, Shared, grace};
+
+const ISOLATION: &[&str] =
+    &["--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"];
+
+/// These point at what is not there.
+const OUTSIDE: &[&str] = &[
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "SSH_AUTH_SOCK",
+    "TMPDIR",
+    "TMUX",
+    "WAYLAND_DISPLAY",
+    "XDG_RUNTIME_DIR",
+];
+
+const ADVICE: &str = "the sandbox backend cannot start bubblewrap, which needs user namespaces";
+
+/// A session's `/tmp` that has not been used for so long is removed.
+const STALE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct Sandbox {
+    shared: Arc<Shared>,
+    files: ScriptFiles<Bubblewrap>,
+    passthrough: Vec<String>,
+    network: bool,
+    grace: Duration,
+}
+
+struct Bubblewrap {
+    program: PathBuf,
+    view: View,
+    marker: String,
+}
+
+impl Sandbox {
+    pub fn new(shared: &Arc<Shared>, seat: &Seat<'_>) -> Result<Self> {
+        let terminal = &seat.settings.config.terminal;
+        let view = View::new(&shared.home, seat)?;
+        // An agent must not get to supply the program that confines it.
+        let mut env = seat.settings.env.clone();
+        let folders = std::env::split_paths(env.value("PATH").unwrap_or("/usr/bin"));
+        let folders = std::env::join_paths(folders.filter(|folder| !view.is_writable(folder)))?;
+        env.insert("PATH".into(), folders.to_string_lossy().into());
+        let program = find_program("bwrap", &env).context(
+            "the sandbox backend needs `bwrap`; install your system's bubblewrap package",
+        )?;
+        let bubblewrap = Bubblewrap { program, view, marker: shared.tracker.helper_marker() };
+        Ok(Self {
+            shared: shared.clone(),
+            files: ScriptFiles::new(bubblewrap, shared, seat),
+            passthrough: terminal.env_passthrough.clone(),
+            network: terminal.sandbox_network,
+            grace: grace(terminal),
+        })
+    }
+
+    fn base_env(&self, command: &Command<'_>) -> Env {
+        let view = &self.files.scripts.view;
+        let mut env = command.env.clone();
+        env.retain(|name, value| {
+            sensitivity(name, value) == Sensitivity::Plain && !OUTSIDE.contains(&name.as_str())
+        });
+        env.extend(passed(command.env, &self.passthrough).0);
+        let paths = [("HOME", &*view.home), ("HERMES_HOME", self.shared.home.path())];
+        env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+        env
+    }
+}
+
+#[async_trait]
+impl Backend for Sandbox {
+    fn files(&self) -> &dyn Files {
+        &self.files
+    }
+
+    fn jobs(&self) -> &Jobs {
+        &self.shared.jobs
+    }
+
+    async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
+        let Bubblewrap { program, view, .. } = &self.files.scripts;
+        let start = Start {
+            base: self.base_env(&command),
+            workspace: view.start_dir.clone(),
+            shell: command.shell.clone(),
+            visiting: command.workdir.is_some(),
+        };
+        let wrapper = Wrapper { program, options: view.options(self.network)?, advice: ADVICE };
+        let launch = Launch { command: &command, start, wrapper: Some(wrapper), grace: self.grace };
+        let spawn = || Shell::prepare(&self.shared, launch);
+        Ok(Box::new(if self.network {
+            landlock::without_abstract_sockets(spawn)?
+        } else {
+            spawn()?
+        }))
+    }
+
+    fn start_dir(&self) -> Option<PathBuf> {
+        Some(self.files.scripts.view.start_dir.clone())
+    }
+
+    fn take_notes(&self) -> Vec<String> {
+        self.files.scripts.view.missing_news().into_iter().collect()
+    }
+
+    async fn check(&self) -> Result<()> {
+        self.files.scripts.call("true").await?.answer().await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Scripts for Bubblewrap {
+    async fn call(&self, script: &str) -> Result<Call> {
+        let env = [
+            ("PATH", "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"),
+            ("HOME", &self.view.home.to_string_lossy()),
+            (AGENT_MARKER, &self.marker),
+        ];
+        let args: Vec<OsString> = self.view.options(false)?;
+        let program = Program {
+            path: self.program.clone(),
+            args,
+            env: env.into_iter().collect(),
+            cwd: "/".into(),
+        };
+        let framed = Framed::new(script);
+        let mut call = framed.answered_by(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
+        call.started_in_time().await.context(ADVICE)?;
+        Ok(call)
+    }
+}
+
+/// Removes the `/tmp` of sessions that have long been unused. This blocks.
+pub fn remove_stale(home: &Home) {
+    let folders = std::fs::read_dir(view::temporaries(home)).into_iter().flatten().flatten();
+    let age = |folder: &Path| {
+        SystemTime::now().duration_since(folder.metadata().ok()?.modified().ok()?).ok()
+    };
+    for folder in folders.map(|entry| entry.path()).filter(|folder| age(folder) > Some(STALE)) {
+        let _ = std::fs::remove_dir_all(folder);
+    }
+}

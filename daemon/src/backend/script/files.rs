@@ -1,0 +1,200 @@
+//! Files behind a boundary, reached only by scripts that run within it.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::io::{self, Cursor, Read};
+use std::ops::ControlFlow;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Call, Scripts, io_error, print_bytes, quote, quote_path};
+use crate::backend::files::{Change, Coverage, Entry, Files, Found, Kind, LocalFiles, Search};
+use crate::backend::{Seat, Shared, lock};
+
+/// Prints the kind and size of `$p`, the resolved part of it that exists, the rest, and a small
+/// file's content, which saves the trip that would follow.
+const INSPECT: &str = r#"rest= links=0 kind=missing size=0
+while [ ! -e "$p" ]; do
+  if [ -L "$p" ]; then
+    links=$((links + 1)); [ $links -le 40 ] || { echo 'too many levels of symbolic links'; exit 1; }
+    to=$(readlink "$p"; echo .); to=${to%?.}
+    case $to in /*) p=$to ;; *) p=${p%/*}/$to ;; esac
+  else rest=/${p##*/}$rest; p=${p%/*}; p=${p:-/}; fi
+done
+if [ -n "$rest" ]; then :; elif [ -d "$p" ]; then kind=folder
+elif [ -f "$p" ]; then kind=file; size=$(stat -L -c %s "$p") || exit; else kind=special; fi
+printf '%s %s ' $kind "$size"; readlink -f "$p" || exit; printf '//%s\n//' "$rest"
+if [ $kind = file ] && [ "$size" -gt 0 ] && [ "$size" -le 262144 ]; then base64 <"$p" || echo '!'; fi 2>/dev/null"#;
+
+/// Serves one tool call.
+pub struct ScriptFiles<S> {
+    pub scripts: S,
+    cancel: CancellationToken,
+    /// The one part of the host that is read: the session's saved outputs.
+    saved: PathBuf,
+    host: LocalFiles,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    entries: HashMap<PathBuf, Entry>,
+    /// Good only for the very next operation.
+    content: Option<(PathBuf, Vec<u8>)>,
+}
+
+impl<S: Scripts> ScriptFiles<S> {
+    pub fn new(scripts: S, shared: &Shared, seat: &Seat<'_>) -> Self {
+        Self {
+            scripts,
+            cancel: seat.cancel.clone(),
+            saved: shared.home.session_files(seat.session),
+            host: LocalFiles::new(&shared.home),
+            seen: Mutex::default(),
+        }
+    }
+
+    pub(super) fn call(&self, script: &str) -> Result<Call> {
+        self.wait(self.scripts.call(script))
+    }
+
+    pub(super) fn ask(&self, script: &str) -> Result<Vec<u8>> {
+        self.wait(self.call(script)?.answer())
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        Handle::current().block_on(self.cancel.run_until_cancelled(work)).context("stopped")?
+    }
+
+    fn is_saved_output(&self, path: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        path.starts_with(&self.saved)
+            && real(path).zip(real(&self.saved)).is_some_and(|(path, own)| path.starts_with(own))
+    }
+}
+
+impl<S: Scripts> Files for ScriptFiles<S> {
+    fn inspect(&self, path: &Path) -> io::Result<Entry> {
+        if self.is_saved_output(path) {
+            return Ok(Entry { path: path.to_owned(), ..self.host.inspect(path)? });
+        }
+        let mut seen = lock(&self.seen);
+        seen.content = None;
+        if let Some(entry) = seen.entries.get(path) {
+            return Ok(entry.clone());
+        }
+        let answer = self.ask(&format!("p={}\n{INSPECT}", quote_path(path))).map_err(io_error)?;
+        let (entry, content) = read_inspection(&String::from_utf8_lossy(&answer))
+            .ok_or_else(|| io::Error::other("the backend's answer makes no sense"))?;
+        seen.content = content.map(|content| (entry.path.clone(), content));
+        seen.entries.extend([path, &entry.path].map(|name| (name.to_owned(), entry.clone())));
+        Ok(entry)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        if self.is_saved_output(path) {
+            return self.host.open(path);
+        }
+        if let Some((_, content)) = lock(&self.seen).content.take().filter(|(of, _)| of == path) {
+            return Ok(Box::new(Cursor::new(content)));
+        }
+        let script = format!(
+            "p={}; [ -f \"$p\" ] || {{ echo 'error: it is not a regular file'; exit 1; }}; base64 <\"$p\"",
+            quote_path(path)
+        );
+        Ok(Box::new(self.call(&script).map_err(io_error)?.into_decoded(&self.cancel)))
+    }
+
+    fn apply(&self, changes: &[Change]) -> io::Result<()> {
+        *lock(&self.seen) = Seen::default();
+        Handle::current().block_on(async {
+            let applied =
+                async { self.scripts.call(&change_script(changes)).await?.answer().await };
+            applied.await.map_err(io_error)?;
+            self.scripts.changed().await;
+            Ok(())
+        })
+    }
+
+    fn search(
+        &self,
+        search: &Search,
+        cancel: &CancellationToken,
+        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> Result<Coverage> {
+        if self.is_saved_output(&search.root) {
+            return self.host.search(search, cancel, found);
+        }
+        super::search::run(self, search, cancel, found)
+    }
+}
+
+fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
+    let (kind, answer) = answer.split_once(' ')?;
+    let (size, answer) = answer.split_once(' ')?;
+    // No path here holds two slashes in a row.
+    let (existing, answer) = answer.split_once("\n//")?;
+    let (rest, content) = answer.split_once("\n//")?;
+    let mut path = PathBuf::from(existing);
+    for part in Path::new(rest).components() {
+        match part {
+            Component::Normal(name) => path.push(name),
+            Component::ParentDir => drop(path.pop()),
+            _ => {}
+        }
+    }
+    let kind = match kind {
+        "file" => Kind::File,
+        "folder" => Kind::Directory,
+        "special" => Kind::Special,
+        _ => Kind::Missing,
+    };
+    let content = BASE64_STANDARD.decode(content.replace('\n', "")).ok();
+    Some((Entry { path, kind, size: size.parse().ok()? }, content.filter(|c| !c.is_empty())))
+}
+
+/// Checks and writes everything beside its place first, so that only renames are left to fail.
+fn change_script(changes: &[Change]) -> String {
+    let (mut stage, mut commit, mut temporaries) = (String::new(), String::new(), String::new());
+    for change in changes {
+        let path = quote_path(change.path());
+        let parent = change.path().parent().unwrap_or(Path::new("/"));
+        let folder = quote_path(parent);
+        let _ = writeln!(stage, "p={path}");
+        match change {
+            Change::Remove { .. } => {
+                let _ =
+                    writeln!(stage, "[ -L \"$p\" ] || [ -f \"$p\" ] || refuse 'it is not a file'");
+                let _ = writeln!(stage, "[ -w {folder} ] || refuse 'its folder is read-only'");
+                let _ = writeln!(commit, "rm -f {path}");
+            }
+            Change::Write { content, like, .. } => {
+                let new =
+                    quote_path(&parent.join(format!(".hermes-{:012x}.tmp", fastrand::u64(..))));
+                let model = like.as_deref().map_or(path.clone(), quote_path);
+                let _ = writeln!(
+                    stage,
+                    "[ ! -e \"$p\" ] || [ -f \"$p\" ] || refuse 'it is not a regular file'\n\
+                     [ ! -e \"$p\" ] || [ -w \"$p\" ] || refuse 'it is read-only'\n\
+                     [ -d {folder} ] || mkdir -p {folder}\n\
+                     [ ! -f {model} ] || cp -p {model} {new}\n\
+                     {} >{new}",
+                    print_bytes(content)
+                );
+                let _ = writeln!(commit, "mv -f {new} {path}");
+                let _ = write!(temporaries, " {new}");
+            }
+        }
+    }
+    format!(
+        "set -e; refuse() {{ printf 'cannot change %s: %s' \"$p\" \"$1\"; exit 1; }}\n\
+         trap {} EXIT\n{stage}{commit}trap - EXIT",
+        quote(&format!("rm -f{temporaries} 2>/dev/null"))
+    )
+}

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Tests the sandbox backend against bubblewrap. Run as root, it does so as an ordinary user too.
+# Needs Linux 6.12 for the test of abstract sockets.
+set -eu
+# shellcheck source=packaging/components/common.sh
+. "$(dirname "$0")/common.sh"
+
+need_packages bubblewrap perl
+tests=$(build_tests)
+"$tests" --ignored "${@:-backends::sandbox::}"
+[ "$(id -u)" != 0 ] || as_ordinary_user "$tests" --ignored "${@:-backends::sandbox::}"

@@ -1,0 +1,196 @@
+//! One suite that every backend passes, and a file for what is special to each.
+//!
+//! A backend joins with a function that makes a [`Target`], and `conformance!(that_function)`.
+//! Its commands must run on this machine, in whatever container, since the suite watches them.
+
+/// Makes a test of each case in `conformance.rs`. Attributes, such as `#[ignore]`, go on all.
+macro_rules! conformance {
+    ($(#[$attribute:meta])* $target:ident) => {
+        conformance!(@cases [$(#[$attribute])*] $target:
+            a_command_gives_its_output_and_exit_code
+            each_agent_keeps_its_own_directory_and_exports
+            odd_names_and_values_arrive_unchanged
+            a_command_is_not_run_once_its_directory_is_gone
+            a_child_that_holds_the_output_does_not_hold_the_call
+            a_timeout_ends_the_command_where_it_runs
+            a_stop_ends_a_subagents_processes_and_no_siblings
+            a_crash_leaves_no_process_and_runs_nothing_twice
+            a_background_process_takes_input_and_is_controlled
+            file_tools_and_commands_see_the_same_files
+            searches_mean_the_same_everywhere
+            long_output_is_saved_where_file_tools_can_read_it
+            only_listed_secrets_reach_a_command_and_keys_never_do
+            skills_and_credential_files_appear_under_hermes_home
+            the_host_is_out_of_reach
+            a_lost_machine_is_replaced_and_the_model_is_told
+            an_idle_machine_is_removed
+            a_machine_that_a_crash_left_is_removed
+        );
+    };
+    (@cases $attributes:tt $target:ident: $($case:ident)*) => {
+        $(conformance!(@case $attributes $target $case);)*
+    };
+    (@case [$($attribute:tt)*] $target:ident $case:ident) => {
+        #[test]
+        $($attribute)*
+        fn $case() {
+            $crate::backends::conformance::$case($target);
+        }
+    };
+}
+
+mod conformance;
+mod docker;
+mod kubernetes;
+mod sandbox;
+mod singularity;
+mod ssh;
+mod stand_in;
+
+use crate::support::*;
+
+/// How to use one backend, and how to look at it from outside.
+#[derive(Default)]
+pub struct Target {
+    /// Lines of the config's `terminal:` block, without their indentation.
+    pub config: String,
+    /// What the user's shell has besides the fixture's variables.
+    pub env: Vec<(&'static str, String)>,
+    /// Any of `streaming`, `upload` and `input`.
+    pub lacks: &'static [&'static str],
+    /// Its files are this machine's, as with an sshd on loopback or a fake of a cloud.
+    pub sees_the_host: bool,
+    /// None for a backend that makes no machines.
+    pub machines: Option<Box<dyn Machines>>,
+    /// Whatever must live as long as the test.
+    pub _server: Option<Box<dyn std::any::Any>>,
+}
+
+pub trait Machines {
+    /// How many of this fixture's exist.
+    fn count(&self) -> usize;
+
+    /// Destroys them all, behind the daemon's back.
+    fn destroy(&self);
+}
+
+pub type Setup = fn(&Hermes) -> Target;
+
+/// A fixture that uses a backend.
+pub struct Bench {
+    pub hermes: Hermes,
+    pub target: Target,
+}
+
+impl Bench {
+    /// `more` adds lines to the `terminal:` block.
+    pub fn new(setup: Setup, more: &str) -> Self {
+        let hermes = Hermes::unconfigured(follow_orders);
+        let target = setup(&hermes);
+        let lines = target.config.lines().chain(more.lines());
+        let terminal: String = lines.map(|line| format!("  {line}\n")).collect();
+        hermes.configure(&format!(
+            "approvals:\n  mode: 'off'\ndelegation:\n  max_concurrent_children: 12\n\
+             terminal:\n  daemon_term_grace_seconds: 0.3\n{terminal}"
+        ));
+        Self { hermes, target }
+    }
+
+    pub fn puppet(&self) -> Puppet<'_> {
+        Puppet::with_env(&self.hermes, &self.target.env)
+    }
+
+    /// What `hermes -z` says as it refuses to start.
+    #[track_caller]
+    pub fn refusal(&self) -> String {
+        let mut command = self.hermes.command(&["-z", &orders(&[shell("touch ran")])]);
+        let said = command.envs(self.target.env.clone()).run().exits(1).stderr;
+        assert!(self.hermes.model.requests().is_empty());
+        said
+    }
+
+    pub fn lacks(&self, ability: &str) -> bool {
+        self.target.lacks.contains(&ability)
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        if self.hermes.try_rpc().is_some() {
+            self.hermes.run(&["daemon", "stop"]);
+        }
+        let Some(machines) = &self.target.machines else { return };
+        if std::thread::panicking() {
+            machines.destroy();
+        } else {
+            eventually("`daemon stop` to remove every machine", || machines.count() == 0);
+        }
+    }
+}
+
+/// A variable that a script in `packaging/components` sets.
+#[track_caller]
+pub fn component(name: &str) -> String {
+    let Ok(value) = std::env::var(name) else {
+        panic!("{name} is not set; see packaging/components")
+    };
+    value
+}
+
+/// The fixture's `PATH` with a folder in front.
+pub fn path_with(hermes: &Hermes, folder: &std::path::Path) -> (&'static str, String) {
+    let path = hermes.env().into_iter().find(|(name, _)| *name == "PATH").unwrap().1;
+    ("PATH", format!("{}:{path}", folder.display()))
+}
+
+/// Puts a shell script on the `PATH` that it returns.
+pub fn install(hermes: &Hermes, name: &str, script: &str) -> (&'static str, String) {
+    let folder = hermes.scratch("bin");
+    std::fs::create_dir_all(&folder).unwrap();
+    // Written by another process: a descriptor of ours could be inherited, and keep it busy.
+    let write = r#"cat >"$0" && chmod +x "$0""#;
+    let mut writer = hermes.program("sh");
+    writer
+        .args(["-c", write])
+        .arg(folder.join(name))
+        .run_with_input(format!("#!/bin/sh\n{script}"))
+        .ok();
+    path_with(hermes, &folder)
+}
+
+mod local {
+    use super::*;
+
+    fn local(_: &Hermes) -> Target {
+        Target { config: "backend: local".into(), sees_the_host: true, ..Target::default() }
+    }
+
+    conformance!(local);
+}
+
+#[test]
+fn an_unknown_or_unconfigured_backend_is_an_error_that_names_the_fix() {
+    let bench = Bench::new(|_| Target::default(), "backend: dokcer");
+    assert_contains(&bench.refusal(), "`dokcer` is not a backend; set terminal.backend to one of");
+    let bench = Bench::new(|_| Target::default(), "backend: ssh");
+    assert_contains(&bench.refusal(), "hermes config set terminal.ssh_host");
+    let nothing_installed =
+        |_: &Hermes| Target { env: vec![("PATH", "/nowhere".into())], ..Target::default() };
+    for (backend, program) in [
+        ("docker", "docker"),
+        ("sandbox", "bwrap"),
+        ("singularity", "apptainer"),
+        ("kubernetes", "kubectl"),
+    ] {
+        let bench = Bench::new(nothing_installed, &format!("backend: {backend}"));
+        assert_contains(&bench.refusal(), &format!("the {backend} backend needs `{program}`"));
+    }
+}
+
+#[test]
+fn the_config_wins_over_a_stale_variable() {
+    let stale =
+        |_: &Hermes| Target { env: vec![("TERMINAL_ENV", "ssh".into())], ..Target::default() };
+    assert_eq!(Bench::new(stale, "backend: local").puppet().output("echo here"), "here");
+    assert_contains(&Bench::new(stale, "").refusal(), "the ssh backend has no host");
+}

@@ -1,0 +1,75 @@
+//! The `docker` backend against a real engine.
+
+use std::process::Command;
+
+use super::{Bench, Machines, Target, component};
+use crate::support::*;
+
+/// The script runs one test at a time, so every container is this test's.
+struct Engine;
+
+fn docker(_: &Hermes) -> Target {
+    Target {
+        config: format!(
+            "backend: docker\ndocker_image: {}\ndocker_network: false",
+            component("TEST_IMAGE")
+        ),
+        env: vec![("DOCKER_HOST", component("TEST_DOCKER_HOST"))],
+        machines: Some(Box::new(Engine)),
+        ..Target::default()
+    }
+}
+
+impl Engine {
+    fn run(&self, args: &[&str]) -> String {
+        Command::new("docker")
+            .env("DOCKER_HOST", component("TEST_DOCKER_HOST"))
+            .args(args)
+            .run()
+            .stdout
+    }
+
+    fn containers(&self) -> String {
+        self.run(&["ps", "--all", "--quiet", "--filter=label=hermes-agent=1"])
+    }
+}
+
+impl Machines for Engine {
+    fn count(&self) -> usize {
+        self.containers().lines().count()
+    }
+
+    fn destroy(&self) {
+        self.containers().lines().for_each(|id| drop(self.run(&["rm", "--force", id])));
+    }
+}
+
+conformance!(
+    #[ignore = "needs a Docker engine: packaging/components/docker.sh"]
+    docker
+);
+
+#[test]
+#[ignore = "needs a Docker engine: packaging/components/docker.sh"]
+fn the_home_persists_and_privileges_are_dropped() {
+    let bench = Bench::new(docker, "");
+    let status = bench
+        .puppet()
+        .output("echo kept >file; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status");
+    assert_eq!(status, "/root\nCapEff:\t00000000000000cb\nNoNewPrivs:\t1");
+    assert_eq!(bench.puppet().output("cat file"), "kept");
+    let bench = Bench::new(docker, "container_persistent: false");
+    bench.puppet().output("echo lost >file");
+    bench.puppet().output("! test -e file");
+    Engine.destroy();
+}
+
+#[test]
+#[ignore = "needs a Docker engine: packaging/components/docker.sh"]
+fn the_workspace_is_mounted_on_request() {
+    let bench =
+        Bench::new(docker, "docker_mount_cwd_to_workspace: true\ndocker_run_as_host_user: true");
+    bench.hermes.write("in", "from the host");
+    assert_eq!(bench.puppet().output("pwd; cp in out"), "/workspace");
+    assert_eq!(bench.hermes.read("out"), "from the host");
+}

@@ -1,0 +1,136 @@
+//! The `sandbox` backend against the real bubblewrap. Every file and socket here is the test's own.
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::symlink;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use super::{Bench, Target, install, path_with};
+use crate::support::*;
+
+fn sandbox(_: &Hermes) -> Target {
+    Target { config: "backend: sandbox".into(), ..Target::default() }
+}
+
+conformance!(
+    #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+    sandbox
+);
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn keys_are_hidden_from_commands_and_file_tools_by_any_path() {
+    let bench = Bench::new(sandbox, "");
+    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let hidden = [
+        hermes.home.join("profiles/work/.env"),
+        hermes.user_home.join(".ssh/id"),
+        hermes.home.join("config.yaml"),
+    ];
+    hermes.write(&hidden[0], "A=private");
+    hermes.write(&hidden[1], "private");
+    for (index, file) in hidden.iter().enumerate() {
+        let link = hermes.project.join(format!("link-{index}"));
+        symlink(file, &link).unwrap();
+        let by_daemon = format!("/proc/{}/root{}", hermes.daemon_pid(), file.display());
+        for path in [file.display().to_string(), link.display().to_string(), by_daemon] {
+            assert_ne!(agent.shell(format!("cat {path}"))["exit_code"], 0, "{path}");
+            assert!(agent.call("read_file", json!({"path": path}))["error"].is_string(), "{path}");
+        }
+        let before = hermes.read(file);
+        agent.call("write_file", json!({"path": link, "content": "changed"}));
+        agent.shell(format!("echo changed >{}", link.display()));
+        assert_eq!(hermes.read(file), before);
+    }
+    for path in [&hermes.project, &hermes.user_home] {
+        assert_eq!(
+            agent.call("search_files", json!({"pattern": "private", "path": path}))["total_count"],
+            0
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap and perl: packaging/components/sandbox.sh"]
+fn the_daemons_socket_and_abstract_sockets_cannot_be_reached() {
+    let name = format!("hermes-test-{}", fastrand::u64(..));
+    let _bus = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    let connect = |address: &str| {
+        format!(
+            r#"perl -MIO::Socket::UNIX -e 'print IO::Socket::UNIX->new(Peer => "{address}") ? "open" : "closed"'"#
+        )
+    };
+    for (config, expected) in [
+        ("backend: local", "open"),
+        ("backend: sandbox", "closed"),
+        ("backend: sandbox\nsandbox_network: false", "closed"),
+    ] {
+        let bench = Bench::new(|_| Target::default(), config);
+        let mut agent = bench.puppet();
+        assert_eq!(
+            agent.output(connect(&bench.hermes.socket().to_string_lossy())),
+            expected,
+            "{config}"
+        );
+        assert_eq!(agent.output(connect(&format!("\\0{name}"))), expected, "{config}");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn the_network_and_extra_paths_follow_the_config() {
+    let paths = "sandbox_read_paths: ['~/notes']\nsandbox_write_paths: ['~/out']";
+    for network in [true, false] {
+        let bench = Bench::new(sandbox, &format!("{paths}\nsandbox_network: {network}"));
+        let hermes = &bench.hermes;
+        hermes.write(hermes.user_home.join("notes/a"), "note");
+        hermes.write(hermes.user_home.join("out/b"), "");
+        let mut agent = bench.puppet();
+        agent.output("cp ~/notes/a ~/out/b; echo kept >/tmp/t; echo kept >~/h; ! test -w ~/notes/a; ! test -w /usr");
+        assert_eq!(agent.output("cat /tmp/t ~/h"), "kept\nkept");
+        assert_eq!(hermes.read(hermes.user_home.join("out/b")), "note");
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let reached =
+            agent.shell(format!(": </dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port()));
+        assert_eq!(reached["exit_code"] == 0, network);
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn the_users_toolchains_work_but_not_their_logins() {
+    let with_tools = |hermes: &Hermes| {
+        install(hermes, "tool", "echo tool ran");
+        let bin = hermes.user_home.join(".cargo/bin");
+        hermes.write(hermes.user_home.join(".cargo/credentials.toml"), "private");
+        std::fs::rename(hermes.scratch("bin"), &bin).unwrap();
+        // A folder of the workspace on `PATH`, which a command can point elsewhere.
+        let (name, path) = path_with(hermes, &bin);
+        Target {
+            env: vec![(name, format!("{}/bin:{path}", hermes.project.display()))],
+            ..sandbox(hermes)
+        }
+    };
+    let bench = Bench::new(with_tools, "");
+    bench.hermes.write(bench.hermes.user_home.join("letters/one"), "private");
+    let mut agent = bench.puppet();
+    assert_eq!(agent.output("tool; ls ~/.cargo; ln -s ~/letters bin"), "tool ran\nbin");
+    assert_ne!(agent.shell("cat bin/one")["exit_code"], 0);
+    // Were it bubblewrap's own, its complaint would come first.
+    agent.output("export LD_PRELOAD=/absent.so");
+    assert_eq!(agent.output(":").matches("/absent.so").count(), 1);
+}
+
+#[test]
+fn a_workspace_or_path_that_holds_a_home_is_refused() {
+    let bench = Bench::new(sandbox, "");
+    let hermes = &bench.hermes;
+    hermes.start_daemon();
+    for folder in
+        [hermes.user_home.clone(), hermes.scratch(""), hermes.home.clone(), hermes.home.join("run")]
+    {
+        let said = hermes.command(&["-z", "hello"]).current_dir(folder).run().exits(1).stderr;
+        assert_contains(&said, "the sandbox backend refuses this workspace");
+    }
+    let bench = Bench::new(sandbox, "sandbox_read_paths: ['~']");
+    assert_contains(&bench.refusal(), "terminal.sandbox_read_paths cannot hold");
+}

@@ -1,0 +1,127 @@
+//! The remote backends' shared code against a stand-in `docker`, which needs nothing installed.
+
+use std::fs;
+use std::path::PathBuf;
+
+use nix::sys::signal::Signal;
+
+use super::{Bench, Machines, Target, install};
+use crate::support::*;
+
+/// A container is a folder that serves as `HOME`. As with the real thing, a command outlives the
+/// client that started it.
+const DOCKER: &str = r#"
+engine=${0%/bin/docker}/engine
+[ ! -e "$engine/down" ] || { echo 'Cannot connect to the Docker daemon' >&2; exit 1; }
+printf '%s\n' "$*" >>"$engine/log"
+for word; do case $word in
+    --name=* | --filter=name=*) name=hermes-${word##*hermes-}; box=$engine/boxes/${name%$} ;;
+    hermes-*) box=$engine/boxes/$word ;;
+esac; done
+case $1 in
+ps) [ ! -d "$box" ] || echo 1 ;;
+run) mkdir "$box" ;;
+rm) rm -rf "$box" ;;
+exec) cd "$box" || exit; shift 3; exec 3<&0
+    env -i HOME="$box" PATH=/usr/bin:/bin setsid "$@" <&3 3<&- & wait $! ;;
+esac
+"#;
+
+struct Engine(PathBuf);
+
+fn stand_in(hermes: &Hermes) -> Target {
+    let boxes = hermes.scratch("engine/boxes");
+    fs::create_dir_all(&boxes).unwrap();
+    Target {
+        config: "backend: docker\ncwd: '~'".into(),
+        env: vec![install(hermes, "docker", DOCKER)],
+        sees_the_host: true,
+        machines: Some(Box::new(Engine(boxes))),
+        ..Target::default()
+    }
+}
+
+impl Machines for Engine {
+    fn count(&self) -> usize {
+        fs::read_dir(&self.0).unwrap().count()
+    }
+
+    fn destroy(&self) {
+        for folder in fs::read_dir(&self.0).unwrap().flatten() {
+            fs::remove_dir_all(folder.path()).unwrap();
+        }
+        let inside = format!("HOME={}/", self.0.display());
+        for process in fs::read_dir("/proc").unwrap().flatten() {
+            let env = fs::read(process.path().join("environ")).unwrap_or_default();
+            if let Ok(pid) = process.file_name().to_string_lossy().parse()
+                && String::from_utf8_lossy(&env).contains(&inside)
+            {
+                send_signal(pid, Signal::SIGKILL);
+            }
+        }
+    }
+}
+
+conformance!(stand_in);
+
+#[test]
+fn an_engine_that_fails_never_means_the_host() {
+    let bench = Bench::new(stand_in, "");
+    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    agent.output("true");
+    hermes.write(hermes.scratch("engine/down"), "");
+    let path = hermes.project.join("on-the-host");
+    let ran = agent.shell(format!("touch {}", path.display()));
+    let written = agent.call("write_file", json!({"path": path, "content": "x"}));
+    for result in [ran, written] {
+        assert_contains(result["error"].text(), "docker backend");
+        assert_contains(result["error"].text(), "Cannot connect to the Docker daemon");
+    }
+    assert!(!path.exists());
+    hermes.model.take_requests();
+    assert_contains(&bench.refusal(), "start the Docker engine");
+    fs::remove_file(hermes.scratch("engine/down")).unwrap();
+    assert_eq!(agent.output("echo back"), "back");
+}
+
+#[test]
+fn a_container_is_hardened_and_does_not_mount_the_workspace() {
+    let bench = Bench::new(stand_in, "docker_network: false\ndocker_env: {GREETING: hello there}");
+    assert_eq!(bench.puppet().output("echo $GREETING"), "hello there");
+    let log = bench.hermes.read(bench.hermes.scratch("engine/log"));
+    for option in [
+        "--cap-drop=ALL",
+        "no-new-privileges",
+        "--pids-limit=256",
+        "--network=none",
+        "--memory=5120m",
+    ] {
+        assert_contains(&log, option);
+    }
+    assert_lacks(&log, &bench.hermes.project.to_string_lossy());
+    assert_lacks(&log, "hello there");
+}
+
+#[test]
+fn a_restart_keeps_the_container_and_its_files() {
+    let bench = Bench::new(stand_in, "");
+    let mut agent = bench.puppet();
+    agent.output("echo kept >file");
+    bench.hermes.run(&["daemon", "restart"]).ok();
+    agent.reconnect();
+    assert_eq!(agent.shell("cat file"), json!({"output": "kept", "exit_code": 0, "error": null}));
+}
+
+#[test]
+fn a_credential_file_that_is_not_the_homes_to_give_is_refused() {
+    for name in ["/etc/hostname", "../outside", ".env", "auth.json", "profiles/work/x.json", "link"]
+    {
+        let bench = Bench::new(stand_in, &format!("credential_files: ['{name}']"));
+        bench.hermes.write(bench.hermes.home.join(".env"), "");
+        std::os::unix::fs::symlink(".env", bench.hermes.home.join("link")).unwrap();
+        assert_contains(
+            &bench.refusal(),
+            &format!("terminal.credential_files is not valid: {name:?}"),
+        );
+    }
+}
