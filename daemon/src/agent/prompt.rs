@@ -101,5 +101,5 @@ fn workspace(setting: &Setting) -> String {
     let folder = setting.workspace.display();
     let place = crate::backend::describe(&setting.config.terminal, setting.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    format!("# Workspace\n{place} This session began on {today} (UTC).")
+    format!("# Workspace\n{place} This was written on {today} (UTC).")
 }
