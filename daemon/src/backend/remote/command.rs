@@ -253,7 +253,10 @@ impl Process for Far {
                 biased;
                 () = std::future::ready(()), if stop.is_cancelled() => return Ok(halted()),
                 attended = self.attend(&start, sink, &mut started) => attended,
-                () = ending => return Ok(halted()),
+                () = ending => {
+                    let doubt = "The backend did not confirm its end, so it may still be running.";
+                    return Ok(Exit { notes: vec![doubt.into()], ..halted() });
+                }
             };
             let error = match attended {
                 Ok(call) => {

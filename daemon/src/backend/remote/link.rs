@@ -119,13 +119,14 @@ pub async fn call(machine: &dyn Machine, script: &str) -> Result<Call> {
 }
 
 /// Ends the processes whose marker starts so, with the groups that they lead: TERM, then KILL.
+/// A marker is safe as a pattern, and with `-F` BusyBox's `grep` would stop at the first NUL.
 pub async fn end_marked(machine: &dyn Machine, prefix: &str, grace: Duration) -> Result<()> {
     let script = format!(
         r#"exec 2>/dev/null; marker={AGENT_MARKER}={}; groups=
 find_all() {{
   alive=
   for group in $groups; do kill -0 "$group" && alive="$alive $group"; done
-  for file in $(grep -lF "$marker" /proc/[0-9]*/environ); do
+  for file in $(grep -l "$marker" /proc/[0-9]*/environ); do
     pid=${{file#/proc/}}; pid=${{pid%/*}}
     if kill -0 "-$pid"; then groups="$groups -$pid"; alive="-$pid $alive"; else alive="$alive $pid"; fi
   done
