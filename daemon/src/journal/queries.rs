@@ -171,9 +171,11 @@ impl Journal {
     /// None if there is no such session.
     pub async fn events(&self, query: EventQuery) -> Result<Option<EventRange>> {
         let order = if query.tail { "DESC" } else { "" };
+        // Joined by OR, the two cases would keep SQLite from the index by agent.
+        let whose = if query.agent.is_some() { "agent_id = ?3" } else { "?3 IS NULL" };
         let sql = format!(
             "SELECT event, seq, agent_id FROM events
-             WHERE session_id = ?1 AND seq > ?2 AND (?3 IS NULL OR agent_id = ?3) ORDER BY seq {order}"
+             WHERE session_id = ?1 AND seq > ?2 AND {whose} ORDER BY seq {order}"
         );
         self.read(move |db| {
             let Some(record) = session_record(db, &query.session)? else { return Ok(None) };

@@ -52,6 +52,7 @@ CREATE TABLE events (
     event      TEXT NOT NULL,
     PRIMARY KEY (session_id, seq)
 );
+CREATE INDEX events_by_agent ON events (agent_id, session_id, seq);
 
 -- `system` and `tools` are JSON lists of digests in `texts`.
 CREATE TABLE epochs (
