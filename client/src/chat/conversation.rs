@@ -95,7 +95,7 @@ impl Conversation {
         past.values().for_each(|event| conversation.track_activity(event));
         conversation.quiet =
             !conversation.status().is_live() && conversation.descendants().next().is_none();
-        if conversation.status() == Status::Running {
+        if conversation.status() == Status::Running && conversation.activity.is_none() {
             conversation.reply = Reply::joined_late();
         }
         Ok((conversation, past.into_values().collect(), cut))

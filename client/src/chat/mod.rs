@@ -6,6 +6,7 @@
 mod conversation;
 mod editor;
 mod history;
+mod joining;
 mod keys;
 mod layout;
 mod plain;
@@ -22,19 +23,19 @@ use futures_util::future::LocalBoxFuture;
 use hermes_proto::config::Settings;
 use hermes_proto::env::Env;
 use hermes_proto::error::Kind;
-use hermes_proto::event::Event;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::lock;
-use hermes_proto::methods::{GetSession, Interrupt, Prompt, Respond, Steer};
-use hermes_proto::session::{Approval, Source};
+use hermes_proto::methods::{Interrupt, Prompt, Respond, Steer};
+use hermes_proto::session::Approval;
 use ratatui::style::Style;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::conversation::Conversation;
+use self::joining::{Joined, discard_unused, introduce};
 use crate::commands::resume;
 use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose, request_id};
-use crate::opening::{self, SessionOptions};
-use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, WARN, span};
+use crate::opening::SessionOptions;
+use crate::view::text::{self, BAD, DIM, Line, WARN, span};
 use crate::view::transcript::{Part, Transcript};
 use crate::view::{approval, format, live};
 
@@ -102,30 +103,6 @@ enum Done {
     Show(Vec<Line>),
     Joined(Box<Joined>),
     Reconnected(Feed),
-}
-
-struct Joined {
-    conversation: Conversation,
-    feed: Feed,
-    past: Vec<Event>,
-    past_is_cut: bool,
-    /// Of a session that this terminal made.
-    warnings: Option<Vec<String>>,
-}
-
-impl Joined {
-    async fn existing(daemon: &Daemon, session: SessionId, agent: AgentId) -> Result<Self> {
-        let (conversation, past, past_is_cut) = Conversation::join(daemon, session, agent).await?;
-        let feed = daemon.follow(conversation.subscription()).await?;
-        Ok(Self { conversation, feed, past, past_is_cut, warnings: None })
-    }
-
-    async fn new(daemon: &Daemon, options: &SessionOptions) -> Result<Self> {
-        let created = options.create(daemon, Source::Chat).await?;
-        let joined =
-            Self::existing(daemon, created.session_id.clone(), created.session_id.root()).await?;
-        Ok(Self { warnings: Some(created.warnings), ..joined })
-    }
 }
 
 impl Chat {
@@ -316,71 +293,11 @@ impl Chat {
             &mut self.transcript,
         );
     }
-
-    /// Says what keeps running, and how to return.
-    fn part(&mut self) {
-        let conversation = &mut self.conversation;
-        conversation.end_reply(None, &mut self.transcript, width());
-        let agent = &conversation.agent;
-        let running: Vec<_> =
-            conversation.descendants().map(|subagent| &subagent.subagent_id).collect();
-        let own = if conversation.subagent().is_some() { agent.as_str() } else { "the turn" };
-        let mut going = Vec::from_iter(conversation.status().is_live().then(|| own.to_owned()));
-        if !running.is_empty() {
-            going.push(format!(
-                "{} ({})",
-                format::count(running.len(), "subagent"),
-                format::some_of(&running)
-            ));
-        }
-        let command = |verb| self.daemon.hint(format!("{verb} {agent}"));
-        let text = if !going.is_empty() {
-            let state = if self.feed.is_some() { "Still running" } else { "Paused" };
-            format!(
-                "Detached. {state}: {}.\nReturn: {}\nStop:   {}",
-                going.join(" and "),
-                command("attach"),
-                command("stop")
-            )
-        } else if conversation.subagent().is_some() {
-            format!("Return: {}", command("attach"))
-        } else if conversation.session.last_seq > 1 {
-            format!("Continue: {}", command("-r"))
-        } else {
-            return;
-        };
-        self.say(&text, DIM);
-    }
 }
 
 /// One column short of the window, where terminals disagree on when to wrap.
 fn width() -> usize {
     if std::io::stdout().is_terminal() { live::size().0.saturating_sub(1) } else { 1000 }
-}
-
-/// The heading of a session, and its recent past.
-fn introduce(joined: &Joined, daemon: &Daemon, transcript: &mut Transcript) {
-    let (Conversation { session, agent, .. }, width) = (&joined.conversation, width());
-    daemon.adopt(&session.session_id);
-    let profile = Some(daemon.home()).filter(|home| home.is_named());
-    let profile = profile.map_or(String::new(), |home| format!(" ({})", home.name()));
-    let place = span(format!(" · {agent} · {}", format::path(&session.cwd)), DIM);
-    let heading = Line::from(vec![span(format!("Hermes{profile}"), ACCENT.patch(BOLD)), place]);
-    let mut lines = text::wrap(&heading, width, &Line::default(), &Line::default());
-    if joined.past_is_cut {
-        let earlier = format!("Earlier: {}", daemon.hint(format!("logs {agent}")));
-        lines.push(text::line(earlier, DIM));
-    }
-    transcript.add(Part::Words, lines);
-    let conversation = &joined.conversation;
-    for event in &joined.past {
-        if conversation.subagent().is_none() || event.agent_id == *agent {
-            transcript.record(event, agent, width);
-        }
-    }
-    for warning in joined.warnings.iter().flatten() {
-        transcript.add(Part::Note, text::marked(span("· ", DIM), warning, DIM, width));
-    }
 }
 
 async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<Done> {
@@ -389,12 +306,4 @@ async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<Done> {
         return Ok(Done::Nothing);
     }
     Ok(Done::Say(format!("Still running: {}. /stop ends them too.", format::some_of(&running))))
-}
-
-/// A session gets its title from its first prompt or goal.
-async fn discard_unused(daemon: &Daemon, session_id: SessionId) -> Result<Done> {
-    if daemon.call(GetSession { session_id: session_id.clone() }).await?.session.title.is_empty() {
-        opening::discard(daemon, &session_id).await;
-    }
-    Ok(Done::Nothing)
 }

@@ -53,7 +53,7 @@ fn exit_after_hang_up() {
     let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
     while poll(&mut terminal, PollTimeout::NONE) == Err(Errno::EINTR) {}
     if terminal[0].revents().is_some_and(|events| events.contains(PollFlags::POLLHUP)) {
-        std::thread::sleep(Duration::from_secs(3));
+        std::thread::sleep(Duration::from_secs(1));
         std::process::exit(130);
     }
 }
