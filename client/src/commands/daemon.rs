@@ -146,6 +146,16 @@ pub async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usiz
     match asked {
         Ok(_) => {}
         Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
+        // A daemon that is already on its way out looks the same, until its successor signs the lock.
+        Err(_) if !is_daemon(home, holder.pid) => {
+            if !leaves(home, &holder, ANSWER * 3).await {
+                let (run, pid) = (home.run(), holder.pid);
+                bail!(
+                    "the lock in {} names pid {pid}, which is not the daemon here; stop it where it runs",
+                    run.display()
+                );
+            }
+        }
         Err(_) => {
             if shutdown.successor.is_none() {
                 // On a full disk, stopping matters more than remembering that it was meant.
@@ -191,22 +201,19 @@ fn is_alive(pid: u32) -> bool {
 }
 
 /// The number in the lock may be from another PID namespace, where it names a stranger here.
-fn signal(home: &Home, holder: &Holder, signal: Signal) -> Result<()> {
-    if lock::holder(home).is_none_or(|now| now.pid != holder.pid) {
-        return Ok(());
-    }
-    let (pid, run) = (holder.pid, home.run().canonicalize()?);
+fn is_daemon(home: &Home, pid: u32) -> bool {
+    let Ok(run) = home.run().canonicalize() else { return false };
     let in_run =
         |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|to| to.starts_with(&run));
-    let is_daemon = match fs::read_dir(format!("/proc/{pid}/fd")) {
+    match fs::read_dir(format!("/proc/{pid}/fd")) {
         Ok(files) => files.flatten().any(in_run),
         Err(_) => fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"hermesd\n"),
-    };
-    if !is_daemon {
-        bail!(
-            "the lock in {} names pid {pid}, which is not the daemon here; stop it where it runs",
-            run.display()
-        );
+    }
+}
+
+fn signal(home: &Home, &Holder { pid, .. }: &Holder, signal: Signal) -> Result<()> {
+    if lock::holder(home).is_none_or(|now| now.pid != pid) || !is_daemon(home, pid) {
+        return Ok(());
     }
     match kill(Pid::from_raw(pid.try_into()?), signal) {
         Err(nix::errno::Errno::ESRCH) => Ok(()),
