@@ -12,6 +12,7 @@ mod cli;
 mod commands;
 mod daemon;
 mod demo;
+mod doctor;
 mod environment;
 mod exit;
 mod inert;
@@ -19,8 +20,10 @@ mod oneshot;
 mod opening;
 mod piped;
 mod profiles;
+mod setup;
 mod skills;
 mod task_file;
+mod top;
 mod view;
 mod watch;
 

@@ -3,6 +3,7 @@
 mod approval;
 mod archive;
 mod daemon;
+mod model;
 mod session;
 mod subagent;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::approval::*;
 pub use self::archive::*;
 pub use self::daemon::*;
+pub use self::model::*;
 pub use self::session::*;
 pub use self::subagent::*;
 use crate::session::Session;
@@ -68,6 +70,11 @@ methods! {
     "subagent.stop": StopSubagent => Stopped,
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
+    "model.providers": ListProviders => Providers,
+    "model.discover": DiscoverServers => LocalServers,
+    "model.route": GetRoute => Route,
+    "model.list": ListModels => ModelList,
+    "model.test": TestModel => Tested,
     "approval.list": ListApprovals => Approvals,
     "approval.respond": Respond => Responded,
 }

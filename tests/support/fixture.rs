@@ -96,6 +96,8 @@ impl Hermes {
             ("HERMES_HOME", self.home.display().to_string()),
             ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display())),
             ("LANG", "C.UTF-8".into()),
+            // `setup` must not find a real server on this machine.
+            ("HERMES_LOCAL_SERVERS", "none".into()),
         ]
     }
 

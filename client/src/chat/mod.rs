@@ -4,7 +4,7 @@
 //! This file is the part that knows no terminal. `screen` draws it; `plain` serves one that cannot.
 
 mod conversation;
-mod editor;
+pub mod editor;
 mod history;
 mod joining;
 mod keys;

@@ -10,7 +10,7 @@ use crate::app::App;
 use crate::oneshot::{self, Oneshot, Voice};
 use crate::opening::SessionOptions;
 use crate::view::format;
-use crate::{chat, exit};
+use crate::{chat, exit, setup};
 
 /// The options that work both with and without the word `chat`.
 #[derive(clap::Args, Default, PartialEq)]
@@ -62,7 +62,12 @@ pub async fn run(args: Args, before: Shared, app: &App) -> Result<()> {
 async fn converse(options: SessionOptions, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let Some(session) = options.earlier(&daemon).await? else {
-        return chat::start(daemon, options).await;
+        return match chat::start(daemon.clone(), options.clone()).await {
+            Err(error) if setup::offer(&daemon, &error).await? => {
+                chat::start(daemon, options).await
+            }
+            ended => ended,
+        };
     };
     // An earlier `--yolo`, or a script's `deny`, holds only for the work that it began.
     let mut changes = options.clone();

@@ -1,10 +1,10 @@
 //! `hermes config`: reads and edits a profile's `config.yaml` and `.env`. It needs no daemon.
 
-mod check;
+pub mod check;
 mod edit;
 mod get;
 mod names;
-mod set;
+pub mod set;
 mod show;
 mod unset;
 

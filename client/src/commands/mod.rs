@@ -3,7 +3,8 @@
 mod approvals;
 mod attach;
 pub mod chat;
-mod config;
+mod completion;
+pub mod config;
 mod daemon;
 mod list;
 mod logs;
@@ -29,6 +30,8 @@ pub enum Command {
     Chat(chat::Args),
     /// Join a session or a subagent; any number of terminals can
     Attach(attach::Args),
+    /// Watch and control every agent of the profile, live
+    Top(crate::top::Args),
     /// Start subagents, one for each goal
     Spawn(spawn::Args),
     /// Show the live subagents as a tree
@@ -56,6 +59,12 @@ pub enum Command {
     Sessions(sessions::Args),
     /// Start, stop and look at the profile's daemon
     Daemon(daemon::Args),
+    /// Choose a provider, a key and a model, and test them
+    Setup,
+    /// Check the installation and the profile, and say how to fix what is wrong
+    Doctor(crate::doctor::Args),
+    /// Print the completion script for a shell
+    Completion(completion::Args),
     /// Read and change settings and keys
     Config(config::Args),
     /// Keep several isolated instances, each with its own settings, memory and daemon
@@ -77,6 +86,7 @@ pub fn run(cli: Cli) -> Result<()> {
     match command {
         Command::Chat(args) => block_on(chat::run(args, cli.chat, app)),
         Command::Attach(args) => block_on(attach::run(args, app)),
+        Command::Top(args) => block_on(crate::top::run(args, app)),
         Command::Spawn(args) => block_on(spawn::run(args, app)),
         Command::List(args) => block_on(list::run(args, app)),
         Command::Steer(args) => block_on(steer::run(args, app)),
@@ -90,6 +100,9 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Deny(args) => block_on(approvals::deny(args, app)),
         Command::Sessions(args) => block_on(sessions::run(args, app)),
         Command::Daemon(args) => daemon::run(args, app),
+        Command::Setup => block_on(crate::setup::run(app)),
+        Command::Doctor(args) => block_on(crate::doctor::run(args, app)),
+        Command::Completion(args) => completion::run(args),
         Command::Config(args) => config::run(args, app),
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),

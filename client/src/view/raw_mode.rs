@@ -13,11 +13,22 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use crate::output;
 
 static ACTIVE: AtomicBool = AtomicBool::new(false);
+static FULL_SCREEN: AtomicBool = AtomicBool::new(false);
 
 pub struct RawMode(());
 
 impl RawMode {
     pub fn enter() -> Result<Self> {
+        Self::begin(false)
+    }
+
+    /// On the alternate screen, which leaves the scrollback as it was.
+    pub fn full_screen() -> Result<Self> {
+        Self::begin(true)
+    }
+
+    fn begin(full_screen: bool) -> Result<Self> {
+        FULL_SCREEN.store(full_screen, Ordering::Relaxed);
         static HOOK: Once = Once::new();
         // Before the panic's message, which raw mode would garble.
         HOOK.call_once(|| {
@@ -61,6 +72,9 @@ fn exit_after_hang_up() {
 fn take_over() -> Result<()> {
     enable_raw_mode().context("cannot take over the terminal")?;
     ACTIVE.store(true, Ordering::Relaxed);
+    if FULL_SCREEN.load(Ordering::Relaxed) {
+        output::raw("\x1b[?1049h");
+    }
     // The second asks for Shift-Enter as a key of its own; terminals without it ignore it.
     output::raw("\x1b[?2004h\x1b[>1u");
     Ok(())
@@ -69,6 +83,9 @@ fn take_over() -> Result<()> {
 fn restore() {
     if ACTIVE.swap(false, Ordering::Relaxed) {
         output::raw("\x1b[<u\x1b[?2004l\x1b[?2026l\x1b[?7h\x1b[?25h\x1b[0m");
+        if FULL_SCREEN.load(Ordering::Relaxed) {
+            output::raw("\x1b[?1049l");
+        }
         _ = disable_raw_mode();
     }
 }

@@ -79,8 +79,12 @@ impl Tree {
         self.index.get(id).map(|&at| &self.nodes[at].subagent)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Subagent> {
+        self.nodes.iter().map(|node| &node.subagent)
+    }
+
     pub fn live(&self) -> impl Iterator<Item = &Subagent> {
-        self.nodes.iter().map(|node| &node.subagent).filter(|subagent| subagent.status.is_live())
+        self.all().filter(|subagent| subagent.status.is_live())
     }
 
     /// The agent itself, then its parent, and so on up to its session's root.

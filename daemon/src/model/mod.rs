@@ -9,6 +9,7 @@ mod clients;
 mod endpoint;
 mod failure;
 mod json;
+mod probe;
 mod providers;
 mod refusal;
 mod routing;
@@ -28,6 +29,7 @@ use self::clients::Clients;
 pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::Kind;
+pub use self::probe::providers;
 pub use self::routing::Choice;
 use crate::epoch::Epoch;
 

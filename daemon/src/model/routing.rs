@@ -15,7 +15,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const LOOPBACK_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 const LONGEST_IDLE_SECONDS: f64 = 86_400.0;
 
-const NOTHING_SET_UP: &str = "no model is set up. Give Hermes a key with one of
+const NOTHING_SET_UP: &str = "no model is set up. Run `hermes setup`, give Hermes a key with one of
   hermes config set OPENROUTER_API_KEY sk-or-...
   hermes config set OPENAI_API_KEY sk-...
 or point it at any OpenAI-compatible server with

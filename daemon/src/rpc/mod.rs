@@ -5,6 +5,7 @@ mod caller;
 mod connection;
 mod daemon;
 mod events;
+mod model;
 mod session;
 mod subagent;
 
@@ -38,6 +39,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     session::register(&mut table);
     archive::register(&mut table);
     subagent::register(&mut table);
+    model::register(&mut table);
     events::register(&mut table);
     let methods = Methods::from(table.0);
     for number in 0.. {

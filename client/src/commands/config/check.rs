@@ -17,11 +17,11 @@ use crate::environment;
 use crate::exit::Exit;
 
 #[derive(Serialize)]
-struct Finding {
-    kind: &'static str,
+pub struct Finding {
+    pub kind: &'static str,
     key: Option<String>,
-    line: Option<usize>,
-    message: String,
+    pub line: Option<usize>,
+    pub message: String,
 }
 
 impl Finding {
@@ -37,23 +37,7 @@ impl Finding {
 pub fn run(app: &App) -> Result<()> {
     let home = app.home()?;
     let settings = Settings::load(&home, &environment::for_daemon_of(&home));
-    let mut findings = Vec::new();
-    if let Err(error) = &settings {
-        findings.push(Finding::general("error", format!("{error:#}")));
-    }
-    if let Ok(mut document) = config::document(&home) {
-        if let Ok(settings) = &settings {
-            document.expand(&settings.env)?;
-        }
-        check_keys("", &document, &mut findings);
-        check_variables(&home, &document, &mut findings);
-    }
-    if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
-        let message =
-            format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
-        findings.push(Finding::general("permissions", message));
-    }
-    findings.sort_by_key(|finding| finding.line);
+    let findings = findings(&home, &settings)?;
     app.print(&json!({"ok": settings.is_ok(), "findings": findings}), |_| {
         for Finding { kind, line, message, .. } in &findings {
             match line {
@@ -67,6 +51,27 @@ pub fn run(app: &App) -> Result<()> {
         }
     })?;
     settings.map(drop).map_err(|_| Exit::Failed.into())
+}
+
+pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    if let Err(error) = settings {
+        findings.push(Finding::general("error", format!("{error:#}")));
+    }
+    if let Ok(mut document) = config::document(home) {
+        if let Ok(settings) = settings {
+            document.expand(&settings.env)?;
+        }
+        check_keys("", &document, &mut findings);
+        check_variables(home, &document, &mut findings);
+    }
+    if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
+        let message =
+            format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
+        findings.push(Finding::general("permissions", message));
+    }
+    findings.sort_by_key(|finding| finding.line);
+    Ok(findings)
 }
 
 fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {

@@ -102,7 +102,7 @@ fn typed(key: &str, text: &str) -> Result<Value> {
 }
 
 /// The variable that holds the secret of a key such as `model.api_key`.
-fn variable_behind(key: &str) -> String {
+pub fn variable_behind(key: &str) -> String {
     let name = key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     format!("{CONFIG_SECRET_PREFIX}{name}")
 }

@@ -1,0 +1,180 @@
+//! `hermes setup`: a provider, a key and a model, tested with a real tool call and only then saved.
+
+mod questions;
+mod save;
+pub mod window;
+
+use anyhow::{Context, Result, bail};
+use hermes_proto::config::Settings;
+use hermes_proto::error::Kind;
+use hermes_proto::methods::{
+    Candidate, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo, ServerKind,
+    TestModel, Tested,
+};
+
+use self::questions::{line, pick, secret};
+use crate::app::App;
+use crate::daemon::{self, Daemon};
+use crate::exit::{self, Exit};
+use crate::view::format;
+use crate::watch::Interrupts;
+
+const CUSTOM: &str = "custom";
+const ABANDONED: &str = "Setup was left; nothing was changed.";
+
+/// What the person has chosen so far.
+struct Draft {
+    candidate: Candidate,
+    provider: ProviderInfo,
+    models: Vec<String>,
+}
+
+pub async fn run(app: &App) -> Result<()> {
+    if app.json {
+        return Err(exit::usage("setup has no --json; scripts can use `hermes config set`"));
+    }
+    let daemon = app.daemon().await?;
+    guide(&daemon).await?;
+    note!("Run `{}` to start.", daemon.hint("chat"));
+    Ok(())
+}
+
+/// For a chat that failed with `error`. True if no model was set up, and now one is.
+pub async fn offer(daemon: &Daemon, error: &anyhow::Error) -> Result<bool> {
+    let is_first_run = daemon::kind(error) == Some(Kind::Config)
+        && error.to_string().starts_with("no model is set up");
+    if !is_first_run {
+        return Ok(false);
+    }
+    let answer = line("Hermes has no model yet. Set one up now? [Y/n]").await?;
+    let accepted = matches!(&*answer.to_lowercase(), "" | "y" | "yes");
+    if accepted {
+        guide(daemon).await?;
+    }
+    Ok(accepted)
+}
+
+async fn guide(daemon: &Daemon) -> Result<()> {
+    let mut interrupts = Interrupts::catch()?;
+    let (draft, tested) = tokio::select! {
+        settled = settle(daemon) => settled?,
+        () = interrupts.next() => {
+            // The question for the key may have the echo off.
+            _ = crossterm::terminal::disable_raw_mode();
+            bail!(Exit::Interrupted(format!("\n{ABANDONED}")));
+        }
+    };
+    // Signals are still caught here, so none comes between the two files.
+    save::save(daemon, &draft, tested.as_ref())
+}
+
+/// Asks until the person has a model that they want saved.
+async fn settle(daemon: &Daemon) -> Result<(Draft, Option<Tested>)> {
+    if let Ok(route) = daemon.call(GetRoute { env: Some(daemon.env()) }).await {
+        note!("Hermes now uses {} at {}.", route.model, route.base_url);
+    }
+    let mut draft = choose_server(daemon).await?;
+    loop {
+        if draft.candidate.model.is_none() {
+            let usual = draft.provider.default_model.as_deref();
+            draft.candidate.model = Some(questions::model(&draft.models, usual).await?);
+        }
+        note!("\nTesting with one tool call…");
+        let test = TestModel { env: Some(daemon.env()), candidate: Some(draft.candidate.clone()) };
+        let tested = daemon.call(test).await.inspect_err(|error| note!("✗ {error:#}")).ok();
+        if let Some(tested) = &tested {
+            note!("✓ {}", window::verdict(tested));
+            match window::trouble(tested) {
+                Some((problem, fix)) => note!("! {problem}.\n  {fix}."),
+                None => return Ok((draft, Some(tested.clone()))),
+            }
+        }
+        let choices = ["Test again", "Another model", "Start over", "Save it anyway", "Quit"];
+        match pick("What now?", &choices, 0).await? {
+            0 => {}
+            1 => draft.candidate.model = None,
+            2 => draft = choose_server(daemon).await?,
+            3 => return Ok((draft, tested)),
+            _ => bail!(ABANDONED),
+        }
+    }
+}
+
+async fn choose_server(daemon: &Daemon) -> Result<Draft> {
+    let env = Some(daemon.env());
+    let (providers, local) = tokio::try_join!(
+        daemon.call(ListProviders { env: env.clone() }),
+        daemon.call(DiscoverServers { env: env.clone() })
+    )?;
+    let (providers, local) = (providers.providers, local.servers);
+    let found = local.iter().map(|server| {
+        let models = format::count(server.models.len(), "model");
+        format!("{:<12} running at {}, {models}", server_name(server.kind), server.base_url)
+    });
+    let named = providers.iter().map(|provider| match &provider.key_source {
+        Some(source) => format!("{:<12} has a key in {source}", provider.id),
+        None if provider.id == CUSTOM => format!("{CUSTOM:<12} any OpenAI-compatible server"),
+        None => provider.id.clone(),
+    });
+    let choices: Vec<_> = found.chain(named).collect();
+    let keyed = providers.iter().position(|provider| provider.key_source.is_some());
+    let usual = keyed.map_or(0, |at| local.len() + at);
+
+    loop {
+        let chosen = pick("Where does your model run?", &choices, usual).await?;
+        if let Some(server) = local.get(chosen) {
+            if server.models.is_empty() {
+                note!("It has no model yet. Add one that can call tools, and give its name here.");
+            }
+            let provider = providers.iter().find(|provider| provider.id == CUSTOM).cloned();
+            let provider = provider.context("the daemon has no `custom` provider")?;
+            let base_url = Some(server.base_url.clone());
+            let candidate = Candidate { provider: CUSTOM.into(), base_url, ..Default::default() };
+            return Ok(Draft { candidate, provider, models: server.models.clone() });
+        }
+        let provider = providers[chosen - local.len()].clone();
+        let candidate = credentials(daemon, &provider).await?;
+        let list = ListModels { env: env.clone(), candidate: Some(candidate.clone()) };
+        match daemon.call(list).await {
+            Ok(list) => return Ok(Draft { candidate, provider, models: list.models }),
+            Err(error) => note!("✗ {error:#}"),
+        }
+        if pick("What now?", &["Start over", "Go on, and type the model's name"], 0).await? == 1 {
+            return Ok(Draft { candidate, provider, models: Vec::new() });
+        }
+    }
+}
+
+async fn credentials(daemon: &Daemon, provider: &ProviderInfo) -> Result<Candidate> {
+    let mut candidate = Candidate { provider: provider.id.clone(), ..Default::default() };
+    if provider.default_url.is_none() {
+        let mut url = String::new();
+        while url.is_empty() {
+            url = line("Base URL, such as http://localhost:8080/v1:").await?;
+        }
+        candidate.base_url = Some(url);
+    }
+    // A key in the config is offered again only for the server that it was given for.
+    let old = Settings::load(daemon.home(), &daemon.env())?.config.model;
+    let same_server = old.base_url == candidate.base_url
+        && (old.base_url.is_some() || old.provider.as_ref() == Some(&provider.id));
+    let written = old.api_key.filter(|_| same_server);
+    let otherwise = match (&written, &provider.key_source, &provider.key_variable) {
+        (Some(_), ..) => "; Enter keeps the present one".into(),
+        (_, Some(source), _) => format!("; Enter keeps {source}"),
+        (.., None) => "; Enter for none".into(),
+        _ => String::new(),
+    };
+    let key = secret(format!("API key (not shown{otherwise}):")).await?;
+    candidate.api_key = Some(key).filter(|key| !key.is_empty()).or(written);
+    Ok(candidate)
+}
+
+fn server_name(kind: ServerKind) -> &'static str {
+    match kind {
+        ServerKind::Ollama => "Ollama",
+        ServerKind::LmStudio => "LM Studio",
+        ServerKind::LlamaCpp => "llama.cpp",
+        ServerKind::Other => "A server",
+    }
+}

@@ -1,0 +1,98 @@
+//! Questions that are answered with a line, so that they work on any terminal and from a pipe.
+
+use std::io::{BufRead, IsTerminal, Read};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use super::ABANDONED;
+use crate::exit::Exit;
+use crate::{ask, inert, output};
+
+const LISTED_MODELS: usize = 20;
+
+/// The end of the input abandons the setup: it must never pass for a default.
+pub async fn line(question: &str) -> Result<String> {
+    output::raw_stderr(format!("{} ", inert::line(question)));
+    let read = spawn_blocking(|| {
+        let mut answer = String::new();
+        std::io::stdin().lock().take(1 << 16).read_line(&mut answer).map(|_| answer)
+    });
+    let answer = read.await?.context("cannot read the answer")?;
+    if answer.is_empty() || !std::io::stdin().is_terminal() {
+        output::raw_stderr("\n");
+    }
+    ensure!(!answer.is_empty(), ABANDONED);
+    Ok(answer.trim().to_owned())
+}
+
+pub async fn secret(question: String) -> Result<String> {
+    match spawn_blocking(move || ask::secret(&question)).await? {
+        Err(error) if error.is::<Exit>() => Err(Exit::Interrupted(ABANDONED.into()).into()),
+        key => Ok(key?.trim_matches(['"', '\'']).to_owned()),
+    }
+}
+
+/// The index of a choice, given by its number or by the start of its name.
+pub async fn pick(question: &str, choices: &[impl AsRef<str>], usual: usize) -> Result<usize> {
+    note!("\n{question}");
+    list(choices);
+    loop {
+        let answer = line(&format!("Choice [{}]:", usual + 1)).await?.to_lowercase();
+        if answer.is_empty() {
+            return Ok(usual);
+        }
+        let named = |at: &usize| choices[*at].as_ref().to_lowercase().starts_with(&answer);
+        let named: Vec<_> = (0..choices.len()).filter(named).collect();
+        match (numbered(&answer, choices.len()), &named[..]) {
+            (Some(at), _) | (None, &[at]) => return Ok(at),
+            _ => note!("Type a number from 1 to {}.", choices.len()),
+        }
+    }
+}
+
+/// A number picks, a part of a name narrows the list, and any other name is taken as it is.
+pub async fn model(models: &[String], usual: Option<&str>) -> Result<String> {
+    let usual = usual.filter(|usual| models.is_empty() || models.iter().any(|name| name == usual));
+    let mut matching: Vec<&str> = models.iter().map(String::as_str).collect();
+    matching.sort_by_key(|name| (Some(*name) != usual, name.contains("embed")));
+    let all = matching.clone();
+    note!("\nWhich model?");
+    loop {
+        let shown = &matching[..matching.len().min(LISTED_MODELS)];
+        list(shown);
+        if matching.len() > shown.len() {
+            note!(
+                "      … and {} more; type part of a name to search",
+                matching.len() - shown.len()
+            );
+        }
+        let usual = shown.first().copied().or(usual);
+        let question = usual.map_or("Model:".into(), |usual| format!("Model [{usual}]:"));
+        let answer = line(&question).await?;
+        if let Some(at) = numbered(&answer, shown.len()) {
+            return Ok(shown[at].into());
+        }
+        let part = answer.to_lowercase();
+        let found: Vec<_> =
+            all.iter().copied().filter(|n| n.to_lowercase().contains(&part)).collect();
+        match (&*answer, usual) {
+            ("", Some(usual)) => return Ok(usual.into()),
+            ("", None) => {}
+            (name, _) if all.contains(&name) => return Ok(answer),
+            _ if !found.is_empty() => matching = found,
+            (name, _) if name.parse::<usize>().is_ok() => note!("There is no model {name}."),
+            _ => return Ok(answer),
+        }
+    }
+}
+
+fn list(choices: &[impl AsRef<str>]) {
+    for (at, choice) in choices.iter().enumerate() {
+        note!("  {:>2}  {}", at + 1, inert::line(choice.as_ref()));
+    }
+}
+
+fn numbered(answer: &str, count: usize) -> Option<usize> {
+    answer.parse::<usize>().ok()?.checked_sub(1).filter(|at| *at < count)
+}

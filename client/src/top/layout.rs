@@ -1,0 +1,280 @@
+//! The whole window as lines: the summary, the table, the transcript, and what the keys do.
+
+use hermes_proto::session::ApprovalKind;
+use hermes_proto::subagent::Subagent;
+use ratatui::style::Modifier;
+
+use super::board::Board;
+use super::keys::{Mode, Review};
+use super::table::{self, Columns, NEEDS_YOU, padded};
+use super::{Link, Top};
+use crate::view::live::Position;
+use crate::view::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, WARN, span};
+use crate::view::{approval, format, tree};
+
+/// From this many rows on, blank lines set off the summary and the keys.
+const ROOMY_HEIGHT: usize = 24;
+
+const HELP: [(&str, &str); 13] = [
+    ("↑ ↓  j k", "select; also PgUp, PgDn, Home, End"),
+    ("Enter", "attach; Ctrl-D comes back"),
+    ("s", "steer, or resume an ended subagent"),
+    ("p", "pause or resume, with all below it"),
+    ("x", "stop, with all below it"),
+    ("a", "read and answer what needs you"),
+    ("Tab", "the transcript in the whole window"),
+    ("/", "find by goal, id or state"),
+    ("e", "hide or show what has ended"),
+    ("Esc", "back"),
+    ("Ctrl-L", "draw again"),
+    ("Ctrl-Z", "suspend"),
+    ("q", "quit; the agents go on"),
+];
+
+/// Exactly `height` lines, and where the cursor stands if a line is being typed.
+pub fn compose(top: &mut Top, width: usize, height: usize) -> (Vec<Line>, Option<Position>) {
+    let (footer, cursor) = footer(top, width, height);
+    let margin = usize::from(height >= ROOMY_HEIGHT);
+    let room = height.saturating_sub(footer.len() + 1 + 2 * margin);
+    let mut body = match &mut top.mode {
+        Mode::Help => help(width),
+        Mode::Answer(review) => {
+            top.page = room.saturating_sub(2).max(1);
+            request(review, &top.board, width, room)
+        }
+        _ => overview(top, width, room),
+    };
+    body.resize(room + margin, Line::default());
+    let mut lines = vec![table::summary(&top.board, top.daemon.home(), width)];
+    lines.resize(1 + margin, Line::default());
+    lines.extend(body);
+    let cursor = cursor.map(|at| Position { row: at.row + lines.len(), ..at });
+    lines.extend(footer);
+    lines.truncate(height);
+    (lines, cursor)
+}
+
+fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
+    let rows = top.board.rows(&top.filter);
+    let at = rows.iter().position(|row| Some(&row.subagent.subagent_id) == top.selected.as_ref());
+    let at = at.unwrap_or(0);
+    let agent = rows.get(at).map(|row| row.subagent);
+    top.selected = agent.map(|agent| agent.subagent_id.clone());
+    top.pane.show(agent);
+    let Some(agent) = agent else { return nothing_to_show(top, width) };
+
+    let mut lines = Vec::new();
+    let mut place = String::new();
+    if !top.zoomed {
+        let share = if height < 12 { height.saturating_sub(2) } else { height * 3 / 5 };
+        top.page = rows.len().min(share).max(1);
+        top.first_row = top.first_row.clamp((at + 1).saturating_sub(top.page), at);
+        top.first_row = top.first_row.min(rows.len() - top.page);
+        let columns = Columns::within(width);
+        lines.push(columns.heading());
+        for (number, row) in rows.iter().enumerate().skip(top.first_row).take(top.page) {
+            let line = columns.line(row, &top.board);
+            lines.push(if number == at { highlighted(line) } else { line });
+        }
+        if rows.len() > top.page {
+            place = format!("{} of {}", at + 1, rows.len());
+        }
+    }
+    let room = height.saturating_sub(lines.len() + 1);
+    if top.zoomed {
+        top.page = room.max(1);
+    }
+    let inner = width.saturating_sub(2);
+    let tail = present(top, agent, inner, room);
+    let transcript = top.pane.view(tail, inner, room);
+    if top.pane.scrolled > 0 {
+        place = format!("{} below", format::count(top.pane.scrolled, "line"));
+    }
+    lines.push(rule(title(top, agent), &place, width));
+    lines.extend(transcript.into_iter().map(indented));
+    lines
+}
+
+fn highlighted(line: Line) -> Line {
+    line.into_iter().map(|span| span.style(ACCENT.add_modifier(Modifier::REVERSED))).collect()
+}
+
+fn indented(line: Line) -> Line {
+    [span(" ", PLAIN)].into_iter().chain(line).collect()
+}
+
+fn title(top: &Top, agent: &Subagent) -> Line {
+    let about = match top.board.group(&agent.session_id).filter(|_| agent.depth == 0) {
+        Some(group) => format!("{} · {}", group.session.model, format::path(&group.session.cwd)),
+        None => format!("{} · {}", agent.model, format::count(agent.api_calls as usize, "step")),
+    };
+    let about = format!(" · {about} · {}", table::goal(agent, &top.board));
+    vec![span(agent.subagent_id.as_str(), BOLD), span(about, DIM)].into()
+}
+
+fn rule(title: Line, note: &str, width: usize) -> Line {
+    let note = span(if note.is_empty() { String::new() } else { format!(" {note} ─") }, DIM);
+    let mut line = text::line("─ ", DIM);
+    line.extend(text::fit(title, width.saturating_sub(note.width() + 4)));
+    let rest = width.saturating_sub(line.width() + note.width() + 1);
+    line.extend([span(format!(" {}", "─".repeat(rest)), DIM), note]);
+    line
+}
+
+/// What follows the transcript: the request that waits, or what the agent is doing.
+fn present(top: &Top, agent: &Subagent, width: usize, height: usize) -> Vec<Line> {
+    let mut lines = vec![Line::default()];
+    if let Some(open) = top.board.approval_of(&agent.subagent_id).filter(|_| height > 5) {
+        lines.extend(text::abridge(approval::request(open, width), height.saturating_sub(2)));
+        lines.push(indented(hints(&[("a", "read it and answer")], width)));
+    } else if agent.status.is_live() {
+        let (mark, style) = tree::mark(agent.status);
+        let doing = table::doing(agent, &top.board);
+        let doing = if doing.width() > 0 { doing } else { text::line(agent.status.as_str(), DIM) };
+        let (first, rest) = (text::line(format!("{mark} "), style), text::line("  ", PLAIN));
+        lines.extend(text::wrap(&doing, width, &first, &rest));
+    } else {
+        lines.clear();
+    }
+    lines
+}
+
+fn nothing_to_show(top: &Top, width: usize) -> Vec<Line> {
+    let words = if top.board.listed_at.is_none() {
+        "Loading…".into()
+    } else if !top.filter.text.is_empty() {
+        format!("Nothing matches “{}”. Esc shows everything.", top.filter.text)
+    } else {
+        let (spawn, chat) = (top.daemon.hint("spawn GOAL"), top.daemon.hint("chat"));
+        format!("Nothing is running.\n\nWork that you start with `{spawn}` or `{chat}` shows here.")
+    };
+    [vec![Line::default()], text::marked(span(" ", PLAIN), &words, PLAIN, width)].concat()
+}
+
+/// Notes how much of the request has been shown, since a command is allowed only once read.
+fn request(review: &mut Review, board: &Board, width: usize, height: usize) -> Vec<Line> {
+    let (open, inner) = (&review.approval, width.saturating_sub(2));
+    let goal = board.agent(&open.agent_id).map(|agent| ("goal     ", table::goal(agent, board)));
+    let folder = board.group(&open.session_id).map(|group| format::path(&group.session.cwd));
+    let context = goal.into_iter().chain(folder.map(|folder| ("project  ", folder)));
+    let entry =
+        |(label, words)| text::fit(vec![span(label, DIM), span(words, PLAIN)].into(), inner);
+    let mut rows: Vec<_> = context.map(entry).chain([Line::default()]).collect();
+    rows.extend(approval::request(open, inner));
+    // In another width the same row numbers hold other text.
+    if std::mem::replace(&mut review.width, width) != width && !review.seen_whole {
+        (review.first_row, review.seen_rows) = (0, 0);
+    }
+    let room = height.saturating_sub(2);
+    review.first_row = review.first_row.min(rows.len().saturating_sub(room));
+    let end = rows.len().min(review.first_row + room);
+    review.seen_rows = review.seen_rows.max(end);
+    review.seen_whole |= end == rows.len() && room > 0;
+    let asked = format!("asked {}", format::ago(review.approval.requested_at));
+    let mut lines =
+        vec![rule(text::line(review.approval.approval_id.as_str(), BOLD), &asked, width)];
+    lines.extend(rows[review.first_row..end].iter().cloned().map(indented));
+    if end < rows.len() {
+        let more = format::count(rows.len() - end, "more line");
+        lines.push(text::line(format!(" ↓ {more}: PgDn"), NEEDS_YOU));
+    }
+    lines
+}
+
+fn help(width: usize) -> Vec<Line> {
+    let entry = |(key, meaning): &(&str, &str)| {
+        text::marked(span(format!(" {key:<10}"), ACCENT.patch(BOLD)), meaning, PLAIN, width)
+    };
+    [rule(text::line("Keys", BOLD), "", width)]
+        .into_iter()
+        .chain(HELP.iter().flat_map(entry))
+        .collect()
+}
+
+fn footer(top: &Top, width: usize, height: usize) -> (Vec<Line>, Option<Position>) {
+    let margin = text::line(" ", PLAIN);
+    let wrapped = |line: &Line| text::wrap(line, width, &margin, &margin).into_iter().take(3);
+    let mut lines = Vec::new();
+    if let Link::Down(why, _) = &top.link {
+        lines.extend(wrapped(&text::line(format!("Not connected: {why}"), WARN)));
+    }
+    lines.extend(top.notice.iter().flat_map(wrapped));
+    let (prompt, keys): (String, &[_]) = match &top.mode {
+        Mode::Browse => {
+            lines.push(hints(&browsing_keys(top), width));
+            return (lines, None);
+        }
+        Mode::Help => {
+            lines.push(hints(&[("any key", "back")], width));
+            return (lines, None);
+        }
+        Mode::Stop(agent) => {
+            let goal = hermes_proto::text::one_line(&table::goal(agent, &top.board), 40);
+            let question = format!("Stop “{goal}” and all below it?");
+            lines.extend(wrapped(&text::line(question, NEEDS_YOU)));
+            lines.push(hints(&[("y", "stop"), ("any other key", "leave it")], width));
+            return (lines, None);
+        }
+        Mode::Find => ("find".into(), &[("Enter", "keep"), ("Esc", "clear")]),
+        Mode::Steer(agent) => {
+            let verb = if agent.depth == 0 || agent.status.is_live() { "steer" } else { "resume" };
+            (verb.into(), &[("Enter", "send"), ("Esc", "cancel")])
+        }
+        Mode::Answer(Review { approval, .. }) => {
+            let option = |(key, meaning): (String, String)| {
+                text::marked(span(format!(" {key}  "), ACCENT.patch(BOLD)), &meaning, PLAIN, width)
+            };
+            let options = approval::options(approval).into_iter().flat_map(option).collect();
+            lines.push(text::line("─".repeat(width), DIM));
+            lines.extend(text::abridge(options, height / 2));
+            let verb = if approval.kind == ApprovalKind::Question { "answer" } else { "allow?" };
+            (verb.into(), &[("Enter", "send"), ("Esc", "later"), ("↑↓", "scroll")])
+        }
+    };
+    let prompt = span(format!(" {prompt} › "), ACCENT.patch(BOLD));
+    let (rows, at) = top.editor.rows(width.saturating_sub(prompt.width() + 1).max(1));
+    let first = at.row.saturating_sub(2);
+    let cursor = Position { row: lines.len() + at.row - first, column: prompt.width() + at.column };
+    for (number, row) in rows.into_iter().enumerate().skip(first).take(3) {
+        let lead = if number == first { prompt.clone().into() } else { Line::default() };
+        let mut line = padded(lead, prompt.width());
+        line.push_span(span(&top.editor.text()[row], PLAIN));
+        lines.push(line);
+    }
+    lines.push(hints(keys, width));
+    (lines, Some(cursor))
+}
+
+/// The most needed first.
+fn browsing_keys(top: &Top) -> Vec<(&'static str, &'static str)> {
+    let mut keys = vec![("?", "help"), ("q", "quit")];
+    keys.extend((!top.board.approvals.is_empty()).then_some(("a", "answer")));
+    keys.extend((!top.filter.text.is_empty()).then_some(("Esc", "clear find")));
+    keys.extend(top.filter.hide_ended.then_some(("e", "show ended")));
+    if let Some(agent) = top.selected.as_ref().and_then(|id| top.board.agent(id)) {
+        keys.push(("↑↓", if top.zoomed { "scroll" } else { "select" }));
+        keys.push(("Enter", "attach"));
+        if agent.depth == 0 || agent.status.is_live() {
+            let pause = if top.is_paused(agent) { "resume" } else { "pause" };
+            keys.extend([("s", "steer"), ("p", pause), ("x", "stop")]);
+        } else {
+            keys.push(("s", "resume"));
+        }
+        keys.extend([("Tab", if top.zoomed { "tree" } else { "transcript" }), ("/", "find")]);
+    }
+    keys
+}
+
+/// As many as fit.
+fn hints(keys: &[(&str, &str)], width: usize) -> Line {
+    let mut line = Line::default();
+    for (key, meaning) in keys {
+        let style = if *key == "a" { NEEDS_YOU } else { ACCENT.patch(BOLD) };
+        let hint = [span(format!(" {key}"), style), span(format!(" {meaning} "), DIM)];
+        if line.width() + hint[0].width() + hint[1].width() > width {
+            break;
+        }
+        line.extend(hint);
+    }
+    line
+}

@@ -1,0 +1,111 @@
+//! The transcript of the selected agent: its latest events, and the lines that they make.
+
+use anyhow::Result;
+use hermes_proto::event::Event;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{EventPage, GetEvents};
+use hermes_proto::subagent::Subagent;
+
+use super::Job;
+use crate::daemon::Daemon;
+use crate::view::text::{self, BAD, DIM, Line, span};
+use crate::view::transcript::{Part, Transcript};
+
+const KEPT_EVENTS: usize = 300;
+
+#[derive(Default)]
+pub struct Pane {
+    target: Option<(SessionId, AgentId)>,
+    events: Vec<Event>,
+    /// Until the past has been read, `events` holds only what came live.
+    filled: bool,
+    is_cut: bool,
+    problem: Option<String>,
+    transcript: Transcript,
+    /// The width of `transcript`, and how many events it holds.
+    rendered: Option<(usize, usize)>,
+    /// Rows between the bottom of the view and the end.
+    pub scrolled: usize,
+}
+
+impl Pane {
+    pub fn show(&mut self, agent: Option<&Subagent>) {
+        let target = agent.map(|agent| (agent.session_id.clone(), agent.subagent_id.clone()));
+        if target != self.target {
+            *self = Self { target, ..Self::default() };
+        }
+    }
+
+    pub fn refresh(&mut self) {
+        self.filled = false;
+    }
+
+    /// Whether the past has come and is yet to be drawn.
+    pub fn is_unseen(&self) -> bool {
+        self.filled && self.rendered.is_none()
+    }
+
+    /// The read that is due, if any.
+    pub fn fetch(&self, daemon: &Daemon) -> Option<Job<(AgentId, Result<EventPage>)>> {
+        let (session_id, agent) = self.target.clone().filter(|_| !self.filled)?;
+        let (agent_id, limit, tail) = (Some(agent.clone()), Some(KEPT_EVENTS), Some(true));
+        let query = GetEvents { session_id, agent_id, after_seq: None, limit, tail };
+        let daemon = daemon.clone();
+        Some(Box::pin(async move { (agent, daemon.call(query).await) }))
+    }
+
+    pub fn fill(&mut self, agent: &AgentId, page: Result<EventPage>) {
+        if self.target.as_ref().is_none_or(|(_, shown)| shown != agent) {
+            return;
+        }
+        (self.filled, self.rendered) = (true, None);
+        self.problem = page.as_ref().err().map(|error| format!("{error:#}"));
+        if let Ok(page) = page {
+            self.is_cut = page.events.len() >= KEPT_EVENTS;
+            let live = std::mem::replace(&mut self.events, page.events);
+            live.into_iter().for_each(|event| self.add(event));
+        }
+    }
+
+    pub fn add(&mut self, event: Event) {
+        let is_new = self.events.last().is_none_or(|last| last.seq < event.seq);
+        if is_new && self.target.as_ref().is_some_and(|(_, agent)| *agent == event.agent_id) {
+            self.events.push(event);
+        }
+        if self.events.len() > 2 * KEPT_EVENTS {
+            self.events.drain(..KEPT_EVENTS);
+            (self.is_cut, self.rendered) = (true, None);
+        }
+    }
+
+    /// At most `height` rows of the transcript, with `tail` after its end.
+    pub fn view(&mut self, tail: Vec<Line>, width: usize, height: usize) -> Vec<Line> {
+        self.render(width);
+        let total = self.transcript.lines.len() + tail.len();
+        self.scrolled = self.scrolled.min(total.saturating_sub(height));
+        let all = self.transcript.lines.iter().chain(&tail);
+        all.skip(total.saturating_sub(height + self.scrolled)).take(height).cloned().collect()
+    }
+
+    fn render(&mut self, width: usize) {
+        let Some((_, agent)) = &self.target else { return };
+        let done = self.rendered.filter(|(at, _)| *at == width).map(|(_, count)| count);
+        if done.is_none() {
+            self.transcript = Transcript::default();
+            let cut = format!("… `hermes logs {agent}` has the earlier part");
+            let mut head = Vec::from_iter(self.is_cut.then(|| text::line(cut, DIM)));
+            let failed = |why| text::marked(span("✗ ", BAD), why, BAD, width);
+            head.extend(self.problem.as_deref().into_iter().flat_map(failed));
+            self.transcript.add(Part::Note, head);
+        }
+        let before = self.transcript.lines.len();
+        for event in &self.events[done.unwrap_or(0)..] {
+            self.transcript.record(event, agent, width);
+        }
+        // What is being read stays in place while more arrives.
+        if done.is_some() && self.scrolled > 0 {
+            self.scrolled = self.scrolled.saturating_add(self.transcript.lines.len() - before);
+        }
+        self.rendered = Some((width, self.events.len()));
+    }
+}

@@ -1,0 +1,105 @@
+//! The loop of keys, events and frames. With nothing going on, no timer runs.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
+use futures_util::StreamExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+use super::{Leave, Link, Top, layout};
+use crate::exit::Exit;
+use crate::output;
+use crate::view::raw_mode::RawMode;
+use crate::view::{live, text};
+use crate::watch::Interrupts;
+
+/// The least time between frames: after a key, and after news from the daemon.
+const KEY_FRAME: Duration = Duration::from_millis(8);
+const NEWS_FRAME: Duration = Duration::from_millis(80);
+const TICK: Duration = Duration::from_secs(1);
+
+pub async fn run(top: &mut Top) -> Result<Leave> {
+    let mut interrupts = Interrupts::catch()?;
+    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let raw_mode = RawMode::full_screen()?;
+    let mut keys = EventStream::new();
+    let mut window = Window::default();
+    let (mut due, mut drawn_at, mut cost) = (Some(Instant::now()), Instant::now(), Duration::ZERO);
+
+    while !output::is_closed() {
+        if due.is_some_and(|due| due <= Instant::now()) {
+            drawn_at = Instant::now();
+            output::raw(window.frame(top));
+            cost = drawn_at.elapsed();
+            let moving = !matches!(top.link, Link::Down(..)) && top.board.is_moving();
+            due = moving.then(|| drawn_at + TICK);
+        }
+        let gap = tokio::select! {
+            biased;
+            () = interrupts.next() => break,
+            _ = hang_up.recv() => break,
+            _ = quit.recv() => break,
+            event = keys.next() => {
+                match event {
+                    Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => {
+                        match (key.code, key.modifiers) {
+                            (KeyCode::Char('l'), KeyModifiers::CONTROL) => window = Window::default(),
+                            (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
+                                raw_mode.suspend()?;
+                                window = Window::default();
+                            }
+                            _ => if let Some(leave) = top.press(key) {
+                                top.finish_actions().await;
+                                return Ok(leave);
+                            },
+                        }
+                    }
+                    Some(Ok(Event::Paste(text))) => top.paste(&text),
+                    Some(Ok(Event::Resize(..))) => window = Window::default(),
+                    Some(Ok(_)) => {}
+                    Some(Err(_)) | None => break,
+                }
+                KEY_FRAME
+            }
+            () = top.step() => if top.pane.is_unseen() { KEY_FRAME } else { NEWS_FRAME },
+            Some(()) = async { tokio::time::sleep_until(due?).await; Some(()) } => continue,
+        };
+        // A slow terminal or a huge tree gets fewer frames, and keys are still read.
+        let earliest = drawn_at + gap.max(cost * 3);
+        due = Some(due.map_or(earliest, |due| due.min(earliest)));
+    }
+    bail!(Exit::Interrupted("Interrupted.".into()))
+}
+
+/// What the terminal shows, so that a frame holds only the rows that changed.
+#[derive(Default)]
+struct Window {
+    rows: Vec<String>,
+    cursor: String,
+}
+
+impl Window {
+    fn frame(&mut self, top: &mut Top) -> String {
+        let ((width, height), color) = (live::size(), text::wants_color());
+        let (lines, cursor) = layout::compose(top, width, height);
+        let encode = |line| text::encode(&text::fit(line, width), color);
+        let rows: Vec<_> = lines.into_iter().map(encode).collect();
+        let show = |at: live::Position| format!("\x1b[{};{}H\x1b[?25h", at.row + 1, at.column + 1);
+        let cursor = cursor.map(show).unwrap_or_default();
+        if rows == self.rows && cursor == self.cursor {
+            return String::new();
+        }
+        // With wrapping off, a character wider than we think cannot spill into the next row.
+        let mut frame = String::from("\x1b[?2026h\x1b[?25l\x1b[?7l");
+        for (at, row) in rows.iter().enumerate().filter(|(at, row)| self.rows.get(*at) != Some(row))
+        {
+            _ = write!(frame, "\x1b[{};1H\x1b[K{row}", at + 1);
+        }
+        _ = write!(frame, "\x1b[?7h{cursor}\x1b[?2026l");
+        *self = Self { rows, cursor };
+        frame
+    }
+}

@@ -1,0 +1,48 @@
+//! `model.*`
+
+use hermes_proto::config::Settings;
+use hermes_proto::env::Env;
+use hermes_proto::error::Error;
+use hermes_proto::methods::*;
+
+use super::{Caller, Table};
+use crate::model::{self, Choice, Endpoint};
+
+pub fn register(table: &mut Table) {
+    table.method(|c: Caller, ListProviders { env }| async move {
+        Ok(Providers { providers: model::providers(&settings(&c, env)?.env) })
+    });
+    table.method(|c: Caller, DiscoverServers { env }| async move {
+        let servers = c.sessions().services.models.discover(&settings(&c, env)?.env).await;
+        Ok(LocalServers { servers: servers.map_err(Error::config)? })
+    });
+    table.method(|c: Caller, GetRoute { env }| async move { Ok(endpoint(&c, env, None)?.route()) });
+    table.method(|c: Caller, ListModels { env, candidate }| async move {
+        // An endpoint has a model, though listing needs none.
+        let candidate = candidate.map(|given| Candidate { model: Some("models".into()), ..given });
+        let models = c.sessions().services.models.list(&endpoint(&c, env, candidate)?).await;
+        Ok(ModelList { models: models.map_err(Error::config)? })
+    });
+    table.method(|c: Caller, TestModel { env, candidate }| async move {
+        let tested = c.sessions().services.models.test(&endpoint(&c, env, candidate)?).await;
+        tested.map_err(Error::config)
+    });
+}
+
+fn settings(caller: &Caller, env: Option<Env>) -> Result<Settings, Error> {
+    Settings::load(&caller.sessions().services.home, &env.unwrap_or_default())
+        .map_err(Error::config)
+}
+
+fn endpoint(
+    caller: &Caller,
+    env: Option<Env>,
+    candidate: Option<Candidate>,
+) -> Result<Endpoint, Error> {
+    let settings = settings(caller, env)?;
+    match candidate {
+        Some(candidate) => Endpoint::for_candidate(settings, candidate),
+        None => Endpoint::for_root(&settings, &Choice::default()),
+    }
+    .map_err(Error::config)
+}

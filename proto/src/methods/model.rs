@@ -1,0 +1,97 @@
+//! `model.*`: finding and trying a model before it is written to the config.
+
+use super::{params, results};
+use crate::env::Env;
+
+params! {
+    pub struct ListProviders {
+        pub env: Option<Env>,
+    }
+
+    /// Looks for model servers at their usual local addresses, or at those in `HERMES_LOCAL_SERVERS`.
+    pub struct DiscoverServers {
+        pub env: Option<Env>,
+    }
+
+    /// Where a new session's requests would go. Sends none.
+    pub struct GetRoute {
+        pub env: Option<Env>,
+    }
+
+    pub struct ListModels {
+        pub env: Option<Env>,
+        pub candidate: Option<Candidate>,
+    }
+
+    /// Has the model call a tool and read the result, which takes two small requests.
+    pub struct TestModel {
+        pub env: Option<Env>,
+        pub candidate: Option<Candidate>,
+    }
+
+    /// Stands in for the config's `model` section, for one call.
+    pub struct Candidate {
+        pub provider: String,
+        pub base_url: Option<String>,
+        pub api_key: Option<String>,
+        pub model: Option<String>,
+    }
+}
+
+results! {
+    pub struct Providers {
+        pub providers: Vec<ProviderInfo>,
+    }
+
+    pub struct ProviderInfo {
+        pub id: String,
+        pub key_variable: Option<String>,
+        /// The variable in which a key was found.
+        pub key_source: Option<String>,
+        pub default_url: Option<String>,
+        pub default_model: Option<String>,
+    }
+
+    pub struct LocalServers {
+        pub servers: Vec<LocalServer>,
+    }
+
+    pub struct LocalServer {
+        pub kind: ServerKind,
+        pub base_url: String,
+        pub models: Vec<String>,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum ServerKind {
+        Ollama,
+        LmStudio,
+        LlamaCpp,
+        #[default]
+        #[serde(other)]
+        Other,
+    }
+
+    pub struct Route {
+        pub provider: String,
+        /// Without its user, password and query.
+        pub base_url: String,
+        pub model: String,
+        /// The variable or config key that the key comes from.
+        pub key_source: Option<String>,
+    }
+
+    pub struct ModelList {
+        pub models: Vec<String>,
+    }
+
+    pub struct Tested {
+        #[serde(flatten)]
+        pub route: Route,
+        pub seconds: f64,
+        pub server: ServerKind,
+        /// The window that the server gives this model now, if it tells.
+        pub context_length: Option<u64>,
+    }
+}
