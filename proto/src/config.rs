@@ -91,7 +91,15 @@ impl Config {
             }
         }
         config.inline_keys = secrets_in(&document)?;
-        config.read(&without_bare_model(document))?;
+        // The Python program takes a platform's keys from three places; the last here wins.
+        let moved = |config: &mut Self, from: &str, to: &str| match document.find(from) {
+            Some(node) if !node.entries().is_empty() => config.read_key(to, node),
+            _ => Ok(()),
+        };
+        moved(&mut config, "gateway.platforms", "platforms")?;
+        config.read(&without_bare_model(document.clone()))?;
+        moved(&mut config, "telegram", "platforms.telegram")?;
+        moved(&mut config, "discord", "platforms.discord")?;
         Ok(config)
     }
 

@@ -8,6 +8,7 @@ pub mod env;
 pub mod error;
 pub mod event;
 pub mod fd;
+pub mod gateway;
 pub mod history;
 pub mod home;
 pub mod ids;

@@ -38,6 +38,7 @@ pub enum Source {
     Oneshot,
     Spawn,
     Import,
+    Gateway,
     #[default]
     #[serde(other)]
     Rpc,

@@ -3,6 +3,7 @@
 mod batch;
 mod import;
 mod open;
+mod outbox;
 mod queries;
 mod readers;
 pub mod records;
@@ -21,6 +22,7 @@ use serde::de::DeserializeOwned;
 pub use self::batch::{Batch, StoredEvent, Write};
 pub use self::import::Import;
 pub use self::open::{back_up, copy_database};
+pub use self::outbox::{Button, Letter, Queued, Receipt};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
 pub use self::restore::Snapshot;
@@ -30,12 +32,13 @@ use self::writer::Writer;
 pub struct Journal {
     writer: Writer,
     readers: Readers,
+    outbox_changes: tokio::sync::watch::Sender<()>,
 }
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
         let writer = Writer::start(open::for_writing(path)?)?;
-        Ok(Self { writer, readers: Readers::new(path) })
+        Ok(Self { writer, readers: Readers::new(path), outbox_changes: Default::default() })
     }
 
     /// Runs `work` whole or not at all, and resolves once it is on disk. It is queued at once, so

@@ -9,6 +9,7 @@ mod owner;
 mod runners;
 mod setup;
 mod tree;
+mod unattended;
 mod vault;
 mod work;
 

@@ -24,6 +24,11 @@ sections! {
         approvals: Approvals,
         command_allowlist: Vec<String>,
         platform_toolsets: BTreeMap<String, Vec<String>>,
+        gateway: Gateway,
+        platforms: Platforms,
+        group_sessions_per_user: bool = true,
+        thread_sessions_per_user: bool,
+        unauthorized_dm_behavior: Option<Strangers>,
         ; inline_keys: Vec<String>
     }
 
@@ -133,6 +138,42 @@ sections! {
         write_approval: bool,
     }
 
+    Gateway {
+        /// Each is `platform:user id`.
+        owners: Vec<String>,
+    }
+
+    Platforms {
+        telegram: PlatformOptions,
+        discord: PlatformOptions,
+    }
+
+    PlatformOptions {
+        enabled: bool = true,
+        token: Option<String>,
+        home_channel: HomeChannel,
+        typing_indicator: bool = true,
+        require_mention: Option<bool>,
+        thread_require_mention: bool,
+        auto_thread: bool = true,
+        allowed_channels: Vec<String>,
+        free_response_channels: Vec<String>,
+        unauthorized_dm_behavior: Option<Strangers>,
+        extra: PlatformExtra,
+    }
+
+    HomeChannel {
+        chat_id: Option<String>,
+        thread_id: Option<String>,
+    }
+
+    PlatformExtra {
+        base_url: Option<String>,
+        base_file_url: Option<String>,
+        gateway_url: Option<String>,
+        poll_timeout: u64 [1..] = 30,
+    }
+
     Approvals {
         mode: ApprovalMode,
         deny: Vec<String>,
@@ -142,6 +183,7 @@ sections! {
 
 choice! {
     ApprovalMode { Manual: "manual" | "smart" | "on" | "true" | "yes", Off: "off" | "false" | "no" }
+    Strangers { Ignore: "ignore", Pair: "pair" }
     CronMode { Deny: "deny", Approve: "approve" | "allow" | "off" | "yes" }
 }
 

@@ -112,3 +112,16 @@ CREATE TRIGGER forget_words AFTER DELETE ON messages
 WHEN old.id <= (SELECT last_message FROM search_progress) BEGIN
     DELETE FROM search WHERE rowid = old.id;
 END;
+
+-- Messages for chats. One that has left keeps its row for a while, so that its key is known.
+CREATE TABLE outbox (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    key        TEXT UNIQUE,
+    target     TEXT NOT NULL,
+    letter     TEXT, -- null once there is a receipt
+    parts_sent INTEGER NOT NULL DEFAULT 0,
+    queued_at  REAL NOT NULL,
+    receipt    TEXT
+);
+CREATE INDEX waiting_letters ON outbox (target, id) WHERE letter IS NOT NULL;
+CREATE INDEX closed_letters ON outbox (queued_at) WHERE letter IS NULL;

@@ -1,0 +1,75 @@
+//! The surroundings of sessions that no client makes: those of chats and scheduled jobs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hermes_proto::config::{Settings, file};
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::home::{create_private_dir, user_home};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::CreateSession;
+
+use super::Sessions;
+use super::setup::surround;
+use super::work::default_environment;
+use crate::journal::records::Setup;
+
+/// Where the vault keeps the keys that were only in the shell, so that a restart hands them over.
+const VAULT_ENTRY: &str = "unattended";
+
+impl Sessions {
+    /// Saves the environment of the person who sets such work up. Provider keys and bot tokens stay
+    /// in memory, and other secrets are left out.
+    pub fn keep_environment(&self, env: &Env) -> Result<()> {
+        let masker = surround(&self.services.home, env, &Setup::default(), None)?.masker;
+        let (mut plain, mut credentials) = (env.clone(), env.clone());
+        plain.retain(|name, value| {
+            sensitivity(name, value) == Sensitivity::Plain && !masker.reveals(value)
+        });
+        credentials.retain(|name, value| sensitivity(name, value) == Sensitivity::Credential);
+        file::replace(&self.environment_file(), &serde_json::to_vec(&plain)?, 0o600)?;
+        self.vault.set_variables(&SessionId::from(VAULT_ENTRY), credentials);
+        Ok(())
+    }
+
+    /// What was last saved, if anything was.
+    pub fn kept_environment(&self) -> Option<Env> {
+        let text = file::read(&self.environment_file()).ok()?.text;
+        let mut env: Env = serde_json::from_str(&text).ok()?;
+        env.extend(self.vault.variables(&SessionId::from(VAULT_ENTRY)).0.clone());
+        Some(env)
+    }
+
+    pub fn unattended_settings(&self) -> Result<Settings> {
+        let env = self.kept_environment().unwrap_or_else(default_environment);
+        Settings::load(&self.services.home, &env)
+    }
+
+    /// The directory and environment of a new session, and the toolsets that `platform_toolsets`
+    /// gives `platform`.
+    pub fn unattended_session(&self, platform: &str) -> Result<CreateSession> {
+        let mut env = self.kept_environment().unwrap_or_else(default_environment);
+        let config = Settings::load(&self.services.home, &env)?.config;
+        let workspace = self.services.home.join("workspace");
+        let chosen = config.terminal.cwd.filter(|cwd| !matches!(&**cwd, "." | "auto" | "cwd"));
+        // With another backend, `terminal.cwd` is a folder over there.
+        let cwd = match chosen.filter(|_| config.terminal.backend == "local") {
+            Some(cwd) => match Path::new(&cwd).strip_prefix("~") {
+                Ok(rest) => user_home()?.join(rest),
+                Err(_) => workspace.join(cwd),
+            },
+            None => create_private_dir(&workspace).map(|()| workspace)?,
+        };
+        env.insert("PWD".into(), cwd.to_str().context("the directory's name is not UTF-8")?.into());
+        let mut toolsets = config.platform_toolsets.get(platform).cloned();
+        // The Python program also lists MCP servers and plugins there.
+        if let Some(names) = &mut toolsets {
+            names.retain(|name| crate::tools::toolsets::expand(&[name]).is_ok());
+        }
+        Ok(CreateSession { cwd, env: Some(env), toolsets, ..CreateSession::default() })
+    }
+
+    fn environment_file(&self) -> PathBuf {
+        self.services.home.run().join("environment.json")
+    }
+}
