@@ -31,7 +31,7 @@ fn chatty(steps: usize) -> impl Fn() -> Reply + Send + Sync {
 fn a_subagent_compacts_before_its_window_fills_and_keeps_its_goal_and_steers() {
     let (work, gate) = (chatty(30), Gate::new());
     let held = gate.clone();
-    let hermes = Hermes::with_config("model:\n  context_length: 12000", move |request| {
+    let hermes = Hermes::with_config("  context_length: 12000", move |request| {
         if asks_for_summary(request) { Reply::text(SUMMARY) } else { work().after(&held) }
     });
     let id = hermes.spawn("count sheep");
