@@ -296,6 +296,7 @@ fn reading_and_searching_the_home_leaves_the_journal_its_locks() {
     let hermes = Hermes::new(perform);
     let mut agent = Hands::with(&hermes, json!({"approval_policy": "allow"}));
     let journal = hermes.home.join("sessions/journal.db");
+    symlink(&journal, hermes.project.join("AGENTS.md")).unwrap();
     for suffix in ["", "-wal", "-shm"] {
         let file = format!("{}{suffix}", journal.display());
         let (soft, hard) = (format!("soft{suffix}/.gitignore"), format!("hard{suffix}"));

@@ -4,10 +4,20 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use nix::libc;
 
 pub const MAX_BYTES: u64 = 1 << 20;
+
+/// By device and inode.
+static NEVER_OPENED: OnceLock<Vec<(u64, u64)>> = OnceLock::new();
+
+/// For the daemon's journal, which a link could pass off as a document: closing any descriptor of
+/// it would drop SQLite's locks.
+pub fn never_open(files: impl Iterator<Item = std::path::PathBuf>) {
+    NEVER_OPENED.get_or_init(|| files.flat_map(fs::metadata).map(|f| (f.dev(), f.ino())).collect());
+}
 
 /// The whole text of a regular file of at most [`MAX_BYTES`].
 pub fn read(path: &Path) -> io::Result<String> {
@@ -26,6 +36,12 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 
 /// A regular file and its size. A FIFO or a device is refused without waiting for it.
 pub fn open(path: &Path) -> io::Result<(File, u64)> {
+    if let Some(files) = NEVER_OPENED.get() {
+        let file = fs::metadata(path)?;
+        if files.contains(&(file.dev(), file.ino())) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is the live journal"));
+        }
+    }
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
     let metadata = file.metadata()?;

@@ -39,6 +39,8 @@ fn prepare(path: &Path) -> Result<Connection> {
          PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608;",
     )?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
+    let files = ["db", "db-wal", "db-shm"].map(|ending| path.with_extension(ending));
+    hermes_proto::document::never_open(files.into_iter());
     Ok(db)
 }
 
