@@ -182,7 +182,8 @@ fn describe(entry: &Entry) -> String {
     let (mark, goal) = (tree::mark(entry.status).0, one_line(&entry.goal, 70));
     let mut lines = vec![format!("{mark} {} {goal}", entry.subagent_id)];
     lines.push(format!("  {}", log::ending(entry)));
-    if !entry.files_changed.is_empty() {
+    // A partial result lists them itself.
+    if entry.success && !entry.files_changed.is_empty() {
         lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));
     }
     lines.extend(entry.missed_steer.iter().map(|steer| format!("  missed the steer: {steer}")));

@@ -82,6 +82,14 @@ impl Output {
         }
     }
 
+    /// The result of a call that was not let through.
+    pub fn blocked(cause: &str) -> Self {
+        let error = format!("BLOCKED: {cause}. Do not try to get the same effect in another way.");
+        let result =
+            serde_json::json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"});
+        Self { failed: true, ..Self::json(&result) }
+    }
+
     pub fn error(cause: impl std::fmt::Display) -> Self {
         let text = serde_json::json!({ "error": format!("{cause:#}") }).to_string();
         Self { text, failed: true, ..Self::default() }

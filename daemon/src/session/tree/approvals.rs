@@ -26,9 +26,11 @@ impl Tree {
         };
         let text = text.map(str::trim).filter(|text| !text.is_empty());
         let output = match (approval.kind, decision, text) {
-            (ApprovalKind::Command, Decision::Deny, None) => Some(blocked("a person denied it")),
+            (ApprovalKind::Command, Decision::Deny, None) => {
+                Some(Output::blocked("a person denied it"))
+            }
             (ApprovalKind::Command, Decision::Deny, Some(reason)) => {
-                Some(blocked(&format!("a person denied it, saying: {reason}")))
+                Some(Output::blocked(&format!("a person denied it, saying: {reason}")))
             }
             (ApprovalKind::Command, ..) => None,
             (ApprovalKind::Question, _, Some(answer)) => Some(answered(&approval, answer)),
@@ -68,7 +70,7 @@ impl Tree {
                 if self.session.view.approval_policy == ApprovalPolicy::Deny
                     && !self.covers(&approval) =>
             {
-                Some(blocked(&format!(
+                Some(Output::blocked(&format!(
                     "it needs approval ({}), and this session's policy is to deny. \
                      The person can allow it with --yolo or --approvals ask",
                     approval.reason
@@ -144,12 +146,6 @@ impl Tree {
             self.finish_call(at, &id, output);
         }
     }
-}
-
-fn blocked(cause: &str) -> Output {
-    let error = format!("not run: {cause}. Do not try to get the same effect in another way.");
-    let result = json!({ "output": "", "exit_code": -1, "status": "blocked", "error": error });
-    Output { failed: true, ..Output::json(&result) }
 }
 
 fn answered(question: &Approval, answer: &str) -> Output {

@@ -24,7 +24,6 @@ use anyhow::Result;
 use hermes_proto::config::Config;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::head;
-use serde_json::json;
 
 use self::places::Places;
 use self::rules::Rule;
@@ -159,15 +158,8 @@ fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -
             rules: rules.iter().map(|rule| rule.name().to_owned()).collect(),
             choices: Vec::new(),
         })),
-        Verdict::Refuse(cause) => Some(blocked(&cause).into()),
+        Verdict::Refuse(cause) => Some(Output::blocked(&cause).into()),
     }
-}
-
-/// The result of a call that was not let through.
-fn blocked(cause: &str) -> Output {
-    let error = format!("BLOCKED: {cause}.");
-    let result = json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"});
-    Output { failed: true, ..Output::json(&result) }
 }
 
 fn scene(cx: &Context<'_>) -> Scene {
