@@ -112,6 +112,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
 
 impl Oneshot {
     async fn converse(&self, app: &App, begun: &mut Begun) -> Result<Outcome> {
+        let images = self.options.images()?;
         let text = self.text().await?;
         let daemon = app.daemon().await?;
         let terminal = Terminal::open();
@@ -145,8 +146,14 @@ impl Oneshot {
         begun.session = Some((daemon.clone(), session_id.clone()));
 
         let (env, request_id) = (Some(daemon.env()), request_id());
-        let prompt =
-            Prompt { session_id: session_id.clone(), text, oneshot: Some(true), env, request_id };
+        let prompt = Prompt {
+            session_id: session_id.clone(),
+            text,
+            images: Some(images),
+            oneshot: Some(true),
+            env,
+            request_id,
+        };
         let prompted = daemon.call(prompt).await;
         if prompted.is_err() && earlier.is_none() {
             opening::discard(&daemon, &session_id).await;

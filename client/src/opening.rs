@@ -1,8 +1,11 @@
 //! Making a session, or finding an earlier one, as the command line asks.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use hermes_proto::error::Kind;
 use hermes_proto::ids::SessionId;
+use hermes_proto::image::Image;
 use hermes_proto::methods::{
     CreateSession, Created, DeleteSession, GetSession, ListSessions, UpdateSession,
 };
@@ -27,6 +30,9 @@ pub struct SessionOptions {
     /// The toolsets, instead of the configured ones
     #[arg(short, long, value_name = "A,B", value_delimiter = ',')]
     pub toolsets: Option<Vec<String>>,
+    /// Attach this picture to the first prompt; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
     #[command(flatten)]
     pub policy: Policy,
 }
@@ -71,7 +77,16 @@ impl SessionOptions {
             approval_policy: self.policy.chosen(),
             request_id: request_id(),
         };
-        daemon.call(create).await
+        let created = daemon.call(create).await?;
+        if let Some(notice) = &created.notice {
+            daemon.notify(notice.clone());
+        }
+        Ok(created)
+    }
+
+    pub fn images(&self) -> Result<Vec<Image>> {
+        let images = self.image.iter().map(|path| Image::open(path)).collect::<Result<Vec<_>>>()?;
+        Image::check_amount(&images).map(|()| images)
     }
 
     /// The session that `-c` or `-r` names, if either was given.
@@ -109,6 +124,7 @@ impl SessionOptions {
             model: self.model.or(other.model),
             provider: self.provider.or(other.provider),
             toolsets: self.toolsets.or(other.toolsets),
+            image: [other.image, self.image].concat(),
             policy: if self.policy.chosen().is_some() { self.policy } else { other.policy },
         }
     }

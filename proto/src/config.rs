@@ -4,6 +4,7 @@ pub mod dotenv;
 pub mod edit;
 pub mod file;
 mod keys;
+mod providers;
 pub mod schema;
 pub mod splice;
 #[cfg(test)]
@@ -71,7 +72,8 @@ impl Config {
     }
 
     /// Each key comes from its own name, else an older name, else the environment, else its default.
-    fn from_document(document: Node, env: &Env) -> Result<Self, Problem> {
+    fn from_document(mut document: Node, env: &Env) -> Result<Self, Problem> {
+        providers::respell(&mut document);
         let mut config = Self::default();
         for (key, variable) in fallback_variables() {
             if let Some(value) = env.value(&variable)
@@ -146,7 +148,13 @@ pub fn fallback_variables() -> impl Iterator<Item = (String, String)> {
 
 /// What a key holds, if it is one that we act on.
 pub fn shape_of(key: &str) -> Option<Shape> {
-    key.split('.').try_fold(Config::shape(), Shape::field)
+    let mut names: Vec<String> = key.split('.').map(Into::into).collect();
+    if let [section, _, name, ..] = &mut names[..]
+        && section == "providers"
+    {
+        *name = providers::usual_name(name);
+    }
+    names.iter().try_fold(Config::shape(), |shape, name| shape.field(name))
 }
 
 /// Whether a value in the config is a key, token or password, going by its own key's name.

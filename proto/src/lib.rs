@@ -12,6 +12,7 @@ pub mod gateway;
 pub mod history;
 pub mod home;
 pub mod ids;
+pub mod image;
 pub mod lock;
 pub mod methods;
 pub mod session;

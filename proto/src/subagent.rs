@@ -97,8 +97,23 @@ pub enum PauseCause {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tokens {
+    /// The whole prompt, cached or not.
     pub input: u64,
+    /// Reasoning included.
     pub output: u64,
+    /// The part of `input` that was read from a cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cached: u64,
+    /// The part of `input` that was written to a cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_written: u64,
+    /// A server reported no usage, so some of this is counted from bytes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimated: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Tokens {
@@ -111,6 +126,9 @@ impl AddAssign for Tokens {
     fn add_assign(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.cache_written = self.cache_written.saturating_add(other.cache_written);
+        self.estimated |= other.estimated;
     }
 }
 

@@ -24,6 +24,7 @@ use hermes_proto::config::Settings;
 use hermes_proto::env::Env;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::image::Image;
 use hermes_proto::lock;
 use hermes_proto::methods::{Interrupt, Prompt, Respond, Steer};
 use hermes_proto::session::Approval;
@@ -57,6 +58,7 @@ pub async fn start(daemon: Daemon, options: SessionOptions) -> Result<()> {
 
 async fn run(daemon: Daemon, joined: Joined, options: SessionOptions) -> Result<()> {
     let mut chat = Chat::new(daemon, joined, options);
+    chat.images = chat.options.images()?;
     let drawable =
         std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && text::is_capable();
     let ended = if drawable { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
@@ -69,6 +71,8 @@ async fn run(daemon: Daemon, joined: Joined, options: SessionOptions) -> Result<
 }
 
 struct Chat {
+    /// They go with the next prompt.
+    images: Vec<Image>,
     daemon: Daemon,
     conversation: Conversation,
     transcript: Transcript,
@@ -121,6 +125,7 @@ impl Chat {
             inputs: VecDeque::new(),
             job: None,
             unsent: None,
+            images: Vec::new(),
             quitting: false,
         }
     }
@@ -224,11 +229,19 @@ impl Chat {
         conversation.sent.extend(request_id.clone());
         let session_id = conversation.session.session_id.clone();
         let subagent = conversation.subagent().map(|subagent| subagent.subagent_id.clone());
+        let images = subagent.is_none().then(|| std::mem::take(&mut self.images));
         Box::pin(async move {
             let Some(subagent_id) = subagent else {
                 let env = Some(daemon.env());
                 daemon
-                    .call(Prompt { session_id, text, oneshot: Some(false), env, request_id })
+                    .call(Prompt {
+                        session_id,
+                        text,
+                        images,
+                        oneshot: Some(false),
+                        env,
+                        request_id,
+                    })
                     .await?;
                 return Ok(Done::Nothing);
             };

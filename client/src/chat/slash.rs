@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use hermes_proto::image::Image;
 use hermes_proto::methods::{ListSessions, ListSubagents, Steer, StopSession, UpdateSession};
 use hermes_proto::session::ApprovalPolicy;
 use hermes_proto::skills::{self, Catalog};
@@ -24,8 +25,9 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("agents", "", "show this session's subagents"),
     ("steer", "ID MESSAGE", "correct a subagent"),
     ("stop", "[ID]", "stop a subagent, or all the work here"),
-    ("model", "[NAME]", "show or change the model"),
     ("compress", "", "sum up older messages to make room"),
+    ("model", "[NAME] [PROVIDER]", "show or change the model"),
+    ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
     ("usage", "", "show the tokens used"),
     ("title", "[TEXT]", "show or change the session's title"),
     ("resume", "[SESSION]", "set paused work going, or switch sessions"),
@@ -124,14 +126,19 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             now(Done::Say(format!("The model is {}; /model NAME changes it.", session.model)))
         }
         ("model", _) => {
-            let said = format!("The model is {given} from the next request on.");
-            update(UpdateSession { model: Some(given), env: Some(daemon.env()), ..unchanged }, said)
+            let mut words = arguments.split_whitespace().filter(|word| *word != "--provider");
+            let (model, provider) =
+                (words.next().unwrap_or_default(), words.next().map(Into::into));
+            let said = format!("The model is {model} from the next request on.");
+            let (model, env) = (Some(model.into()), Some(daemon.env()));
+            update(UpdateSession { model, provider, env, ..unchanged }, said)
         }
         ("compress" | "compact", _) => {
             let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));
             let compact = hermes_proto::methods::Compact { session_id, agent_id, env };
             Box::pin(async move { daemon.call(compact).await.map(|_| Done::Nothing) })
         }
+        ("image", _) => now(Done::Say(attach_image(chat, arguments)?)),
         ("title", "") => Box::pin(async move {
             let title = opening::named(&daemon, session_id.as_str()).await?.title;
             Ok(Done::Say(format!("The title is “{title}”; /title TEXT changes it.")))
@@ -170,6 +177,27 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             chat.send(prompt)
         }
     })
+}
+
+fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {
+    if path.is_empty() {
+        chat.images.clear();
+        return Ok("No image is attached; /image FILE attaches one.".into());
+    }
+    if chat.conversation.subagent().is_some() {
+        bail!("a steer is text only; name the file in it, and the subagent can open it");
+    }
+    // A file that is dropped on a terminal comes quoted or escaped.
+    let path = path.trim_matches(['\'', '"']).replace("\\ ", " ");
+    let image = Image::open(&match path.strip_prefix("~/") {
+        Some(rest) => hermes_proto::home::user_home()?.join(rest),
+        None => path.into(),
+    })?;
+    let said = format!("{} goes with your next prompt.", image.name);
+    let images = [chat.images.as_slice(), &[image]].concat();
+    Image::check_amount(&images)?;
+    chat.images = images;
+    Ok(said)
 }
 
 fn resume_or_list(chat: &Chat) -> Job {

@@ -202,7 +202,7 @@ impl Daemon {
         anyhow!("the daemon keeps closing the connection; see {}", self.home().log().display())
     }
 
-    fn notify(&self, notice: String) {
+    pub fn notify(&self, notice: String) {
         let diverted = self.state().notices.clone();
         if diverted.is_none_or(|sender| sender.send(notice.clone()).is_err()) {
             note!("{notice}");

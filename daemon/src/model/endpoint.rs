@@ -19,6 +19,8 @@ pub struct Endpoint {
     /// The config section that routes to it, for naming keys in errors.
     pub(super) section: &'static str,
     pub(super) model: String,
+    /// Nobody named the model.
+    pub(super) is_default: bool,
     pub(super) max_tokens: Option<u64>,
     pub(super) context_length: Option<u64>,
     pub(super) idle_timeout: Duration,
@@ -37,6 +39,14 @@ impl Endpoint {
 
     pub fn key(&self) -> Option<&str> {
         self.key.as_ref().map(|key| key.secret.expose_secret())
+    }
+
+    /// Tells a person who named no model which one they got.
+    pub fn notice(&self) -> Option<String> {
+        let key = self.key.as_ref().map(|key| format!(" with {}", key.source)).unwrap_or_default();
+        let (model, provider) = (&self.model, self.provider.id);
+        self.is_default
+            .then(|| format!("Using {model} at {provider}{key}; `hermes model` picks another."))
     }
 
     /// Tags provider data. It includes the model, since one server can stand before many vendors.

@@ -148,6 +148,7 @@ impl<'a> Route<'a> {
         {
             bail!("{} needs a key; run `hermes config set {variable} KEY`", provider.id);
         }
+        let is_default = model.is_none();
         let model = model.or(provider.default_model).with_context(|| {
             format!("no model is named for {url}; run `hermes config set model.default MODEL`")
         })?;
@@ -156,6 +157,7 @@ impl<'a> Route<'a> {
             proxy: Proxy::for_url(&url, &settings.env),
             context_length: settings.config.model.context_length.filter(|_| section == "model"),
             model: model.to_owned(),
+            is_default,
             provider,
             url,
             key,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use hermes_proto::config::edit;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::image::Image;
 use hermes_proto::methods::*;
 use hermes_proto::session::{Decision, Session};
 
@@ -63,17 +64,18 @@ impl Sessions {
             }
             Err(earlier) => earlier,
         };
-        Ok(Created { session_id, warnings })
+        Ok(Created { session_id, warnings, notice: prepared.notice })
     }
 
     pub async fn prompt(self: &Arc<Self>, params: Prompt) -> Result<Prompted, Error> {
-        let Prompt { session_id, text, oneshot, env, request_id } = params;
+        let Prompt { session_id, text, images, oneshot, env, request_id } = params;
+        let images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.prepare(&session_id, env, None).await?;
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
         let text = work.mask(&text);
         self.give(work, move |tree| {
             let id = request_id.as_deref();
-            tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, oneshot, id))
+            tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, &images, oneshot, id))
         })
         .await
     }

@@ -26,6 +26,8 @@ pub struct Prepared {
     /// The client's variables that may be saved, and those that may not.
     pub plain: Env,
     pub secrets: Env,
+    /// Which model was picked, if nobody named one.
+    pub notice: Option<String>,
 }
 
 impl Prepared {
@@ -35,7 +37,9 @@ impl Prepared {
         let surroundings = surround(home, &env, before, None)?;
         let settings = &surroundings.settings;
         let (secrets, plain): (BTreeMap<_, _>, _) = env.0.into_iter().partition(|(name, value)| {
-            sensitivity(name, value) != Sensitivity::Plain || surroundings.masker.reveals(value)
+            sensitivity(name, value) != Sensitivity::Plain
+                || settings.config.is_key_variable(name)
+                || surroundings.masker.reveals(value)
         });
         let (secrets, plain) = (Env(secrets), Env(plain));
         let (root, child) = match endpoints(settings, choice) {
@@ -51,7 +55,8 @@ impl Prepared {
             withheld: secrets.keys().chain(&surroundings.missing).cloned().collect(),
             client_keys: client_keys(home, &plain, &secrets, &keys, choice),
         };
-        Ok(Self { setup, surroundings: Arc::new(surroundings), stamp, plain, secrets })
+        let notice = root.as_ref().and_then(Endpoint::notice);
+        Ok(Self { setup, surroundings: Arc::new(surroundings), stamp, plain, secrets, notice })
     }
 
     pub fn warnings(&self, home: &Home) -> Vec<String> {
@@ -117,8 +122,11 @@ pub fn surround(
 ) -> Result<Surroundings> {
     let settings = Arc::new(Settings::load(home, env)?);
     let routing = routing.unwrap_or_else(|| settings.clone());
-    let is_credential =
-        |name: &str, value: &str| sensitivity(name, value) == Sensitivity::Credential;
+    let is_credential = |name: &str, value: &str| {
+        sensitivity(name, value) == Sensitivity::Credential
+            || settings.config.is_key_variable(name)
+            || routing.config.is_key_variable(name)
+    };
     let variables = [env, &settings.env, &routing.env].into_iter().flat_map(|env| env.iter());
     let credentials = variables.filter(|(name, value)| is_credential(name, value));
     let inline = settings.config.inline_keys().into_iter().chain(routing.config.inline_keys());

@@ -94,7 +94,7 @@ impl Sessions {
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let Work { id, prepared, takes_environment, moves_to, .. } = work;
-        let Prepared { setup, surroundings, stamp, plain, secrets } = prepared;
+        let Prepared { setup, surroundings, stamp, plain, secrets, .. } = prepared;
         self.vault.set_variables(&id, secrets);
         self.vault.set_lacking_keys(&id, false);
         let command = move |tree: &mut Tree| {

@@ -8,6 +8,7 @@ use hermes_proto::config::Config;
 use hermes_proto::env::Env;
 use hermes_proto::home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::image::Image;
 use hermes_proto::session::ApprovalKind;
 use tokio_util::sync::CancellationToken;
 
@@ -72,6 +73,8 @@ pub struct Output {
     pub files_changed: Vec<String>,
     /// The shell's new state, if the call changed it.
     pub shell: Option<ShellState>,
+    /// Shown to the model beside the text.
+    pub images: Vec<Image>,
 }
 
 impl Output {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use hermes_proto::image::{self, Image};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -45,6 +46,8 @@ struct Page {
     is_image: bool,
     #[serde(skip_serializing_if = "String::is_empty")]
     hint: String,
+    #[serde(skip)]
+    image: Option<Image>,
 }
 
 #[async_trait]
@@ -54,7 +57,7 @@ impl Tool for ReadFile {
     }
 
     fn description(&self) -> &'static str {
-        "Read a text file. Each line comes as NUMBER|text; the prefix is not part of the file."
+        "Read a text file, or view an image. Each line comes as NUMBER|text; the prefix is not part of the file."
     }
 
     fn parameters(&self) -> Value {
@@ -87,7 +90,8 @@ impl Tool for ReadFile {
             masker: cx.masker.clone(),
             cancel: cx.cancel.clone(),
         };
-        Ok(Output::json(&look(cx, move |files| reading.read(files)).await?).into())
+        let mut page = look(cx, move |files| reading.read(files)).await?;
+        Ok(Output { images: Vec::from_iter(page.image.take()), ..Output::json(&page) }.into())
     }
 }
 
@@ -116,6 +120,14 @@ impl Reading {
         let file = Timed { file, deadline: Instant::now() + TIME_LIMIT, cancel: &self.cancel };
         let mut file = BufReader::with_capacity(32 << 10, file);
         let start = file.fill_buf()?;
+        if image::media_type(start).is_some() && start.contains(&0) {
+            let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+            let (image, hint) = match Image::read(&name, file) {
+                Ok(image) => (Some(image), String::new()),
+                Err(error) => (None, format!("Not shown: {error:#}.")),
+            };
+            return Ok(Page { is_image: true, image, hint, ..self.binary() });
+        }
         if start.contains(&0) {
             return Ok(self.binary());
         }

@@ -12,6 +12,9 @@ sections! {
     Config {
         model: Model,
         providers: BTreeMap<String, ProviderOptions>,
+        custom_providers: Vec<ProviderOptions>,
+        fallback_providers: Vec<ProviderOptions>,
+        fallback_model: Vec<ProviderOptions>,
         agent: Agent,
         compression: Compression,
         delegation: Delegation,
@@ -43,12 +46,27 @@ sections! {
     }
 
     ProviderOptions {
+        /// In `custom_providers`.
+        name: Option<String>,
+        /// In a fallback.
+        provider: Option<String>,
+        base_url: Option<String>,
+        api_key: Option<String>,
+        key_env: Option<String>,
+        api_mode: Option<String>,
+        model: Option<String>,
+        context_length: Option<u64>,
+        max_tokens: Option<u64>,
+        extra_headers: BTreeMap<String, String>,
+        extra_body: BTreeMap<String, serde_json::Value>,
+        ssl_ca_cert: Option<String>,
         stale_timeout_seconds: Option<f64>,
     }
 
     Agent {
         max_turns: u32 [1..] = 90,
         api_max_retries: u32 = 3,
+        reasoning_effort: Option<String>,
         restart_drain_timeout: f64 = 10.0,
         disabled_toolsets: Vec<String>,
     }
@@ -64,6 +82,8 @@ sections! {
         provider: Option<String>,
         base_url: Option<String>,
         api_key: Option<String>,
+        api_mode: Option<String>,
+        reasoning_effort: Option<String>,
         max_iterations: u32 [1..] = 50,
         max_concurrent_children: u32 [1..] = 3,
         max_spawn_depth: u32 [1..] = 1,

@@ -29,6 +29,8 @@ pub enum Shape {
     /// Names of the user's choosing, each with a value of this shape.
     Map(fn() -> Shape),
     Section(Fields),
+    /// Any YAML.
+    Free,
 }
 
 impl Shape {
@@ -47,6 +49,7 @@ impl Shape {
     pub fn field(self, name: &str) -> Option<Self> {
         match self {
             Self::Map(value) => Some(value()),
+            Self::Free => Some(Self::Free),
             _ => self.fields().iter().find(|field| field.0 == name).map(|field| field.1()),
         }
     }

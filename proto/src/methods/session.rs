@@ -7,6 +7,7 @@ use crate::env::Env;
 use crate::event::Event;
 use crate::history::Message;
 use crate::ids::{AgentId, SessionId};
+use crate::image::Image;
 use crate::session::{Approval, ApprovalPolicy, Session, Source};
 
 params! {
@@ -27,6 +28,7 @@ params! {
     pub struct Prompt {
         pub session_id: SessionId,
         pub text: String,
+        pub images: Option<Vec<Image>>,
         /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
         pub oneshot: Option<bool>,
         /// The secrets in it replace those that the session holds.
@@ -129,6 +131,9 @@ results! {
         pub session_id: SessionId,
         /// For the person: such as that the key would not survive a crash.
         pub warnings: Vec<String>,
+        /// For the person: which model was picked, if neither they nor the config named one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub notice: Option<String>,
     }
 
     pub struct Prompted {

@@ -63,7 +63,7 @@ impl<'a> Repair<'a> {
                 self.close(out);
                 self.begun = true;
                 let typed = (!old.api_content.is_empty()).then(|| self.clean(&old.content));
-                let message = Message::User(UserMessage { kind: UserKind::Prompt, text });
+                let message = Message::User(UserMessage::new(UserKind::Prompt, text));
                 out.push(Repaired { message, typed, at: self.at });
             }
             _ => self.repairs += 1,
@@ -76,7 +76,10 @@ impl<'a> Repair<'a> {
             self.repairs += u64::from(result.is_none());
             let text = result.unwrap_or_else(|| NO_RESULT.to_owned());
             let failed = text.starts_with(r#"{"error":"#) && !text.starts_with(r#"{"error": null"#);
-            self.emit(Message::Tool(ToolMessage { call_id: id, tool, text, failed }), out);
+            self.emit(
+                Message::Tool(ToolMessage { call_id: id, tool, text, failed, images: Vec::new() }),
+                out,
+            );
         }
     }
 
@@ -88,10 +91,7 @@ impl<'a> Repair<'a> {
         self.close(out);
         if !std::mem::replace(&mut self.begun, true) {
             self.repairs += 1;
-            self.emit(
-                Message::User(UserMessage { kind: UserKind::Notice, text: NO_START.into() }),
-                out,
-            );
+            self.emit(Message::User(UserMessage::new(UserKind::Notice, NO_START)), out);
         }
         let tool_calls = calls.iter().map(|call| self.call(call, old.id)).collect();
         self.emit(

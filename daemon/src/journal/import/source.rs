@@ -130,7 +130,11 @@ impl Source {
             model: text(row, 4),
             cwd: text(row, 5),
             started_at: number(row, 6),
-            tokens: Tokens { input: number(row, 7) as u64, output: number(row, 8) as u64 },
+            tokens: Tokens {
+                input: number(row, 7) as u64,
+                output: number(row, 8) as u64,
+                ..Tokens::default()
+            },
         }))
     }
 

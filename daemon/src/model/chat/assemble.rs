@@ -120,6 +120,7 @@ impl Assembler {
             tokens: Tokens {
                 input: or_estimate(draft.tokens.input, request_bytes),
                 output: or_estimate(draft.tokens.output, draft.bytes),
+                ..Tokens::default()
             },
         })
     }

@@ -49,7 +49,7 @@ fn result(id: &str) -> Message {
         call_id: id.into(),
         tool: "t".into(),
         text: id.into(),
-        failed: false,
+        ..ToolMessage::default()
     })
 }
 
@@ -260,7 +260,7 @@ fn provider_data_goes_back_only_to_its_origin() {
 #[test]
 fn results_follow_the_order_of_their_calls_and_a_steer_follows_them() {
     let calls = of_deltas(&[call("a", "tool", "{}"), call("b", "tool", "{}")], "stop").unwrap();
-    let steer = Message::User(UserMessage { kind: UserKind::Steer, text: "steer".into() });
+    let steer = Message::User(UserMessage::new(UserKind::Steer, "steer"));
     let history = [Message::Assistant(calls.message), result("b"), result("a"), steer];
     let texts = |model: &str| {
         let request = rendered(&format!("default: {model}, base_url: http://h"), &history);

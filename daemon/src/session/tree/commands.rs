@@ -6,8 +6,9 @@ use std::sync::Arc;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{UserKind, UserMessage};
 use hermes_proto::ids::AgentId;
+use hermes_proto::image::Image;
 use hermes_proto::methods::{Prompted, Steered};
 use hermes_proto::session::{ApprovalPolicy, Session, Source};
 use hermes_proto::subagent::Status;
@@ -116,6 +117,7 @@ impl Tree {
     pub fn prompt(
         &mut self,
         text: &str,
+        images: &[Image],
         oneshot: Option<bool>,
         request_id: Option<&str>,
     ) -> Result<Prompted, Error> {
@@ -127,7 +129,9 @@ impl Tree {
         }
         self.name_after(text);
         self.release_all();
-        let seq = self.send(ROOT, UserKind::Prompt, text, None, request_id);
+        let message =
+            UserMessage { images: images.to_vec(), ..UserMessage::new(UserKind::Prompt, text) };
+        let seq = self.send_message(ROOT, message, None, request_id);
         Ok(Prompted { session_id: self.session.id().clone(), seq })
     }
 

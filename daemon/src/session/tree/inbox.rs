@@ -9,7 +9,11 @@ use crate::journal::records::InboxItem;
 
 impl Tree {
     pub(super) fn enqueue(&mut self, at: At, kind: UserKind, text: String, wakes: bool) {
-        let item = InboxItem { message: UserMessage { kind, text }, wakes };
+        self.enqueue_message(at, UserMessage::new(kind, text), wakes);
+    }
+
+    fn enqueue_message(&mut self, at: At, message: UserMessage, wakes: bool) {
+        let item = InboxItem { message, wakes };
         self.write(Write::Enqueue(self[at].spec.id.clone(), item.clone()));
         self[at].inbox.push(item);
         self.unsettled.insert(at);
@@ -24,11 +28,21 @@ impl Tree {
         from: Option<At>,
         request_id: Option<&str>,
     ) -> u64 {
-        self.enqueue(at, kind, text.to_owned(), true);
+        self.send_message(at, UserMessage::new(kind, text), from, request_id)
+    }
+
+    pub(super) fn send_message(
+        &mut self,
+        at: At,
+        message: UserMessage,
+        from: Option<At>,
+        request_id: Option<&str>,
+    ) -> u64 {
+        let (kind, text) = (message.kind, message.text.clone());
+        self.enqueue_message(at, message, true);
         let from = from.map(|sender| self[sender].spec.id.clone());
         let request_id = request_id.map(str::to_owned);
-        let seq =
-            self.emit(at, Body::MessageQueued { kind, text: text.to_owned(), from, request_id });
+        let seq = self.emit(at, Body::MessageQueued { kind, text, from, request_id });
         self.stop_blocking(at);
         seq
     }
@@ -56,10 +70,10 @@ impl Tree {
     /// Takes out the steers that no answered request held. The rest stays, for a resume.
     pub(super) fn take_missed_steers(&mut self, at: At) -> Option<String> {
         let mut missed = std::mem::take(&mut self.edit(at).run.unseen_steers);
-        for InboxItem { message: UserMessage { kind, text }, .. } in self.take_inbox(at) {
-            match kind {
-                UserKind::Steer => missed.push(text),
-                _ => self.enqueue(at, kind, text, false),
+        for InboxItem { message, .. } in self.take_inbox(at) {
+            match message.kind {
+                UserKind::Steer => missed.push(message.text),
+                _ => self.enqueue_message(at, message, false),
             }
         }
         (!missed.is_empty()).then(|| missed.join("\n"))

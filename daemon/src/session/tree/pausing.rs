@@ -31,7 +31,7 @@ impl Tree {
     ) -> Result<Resumed, Error> {
         let held = self.paused_below(ROOT, |_| true);
         match message {
-            Some(text) => _ = self.prompt(text, None, request_id)?,
+            Some(text) => _ = self.prompt(text, &[], None, request_id)?,
             None if !self.is_active() => {
                 let id = self.session.id();
                 let message = format!("session {id} has no unfinished work; give it a message");

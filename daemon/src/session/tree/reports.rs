@@ -164,7 +164,7 @@ impl Tree {
         };
         let ran = self[at].state.calls[index].announced;
         self.announce_call(at, index);
-        let Output { text, failed, files_changed, shell, .. } = output;
+        let Output { text, failed, files_changed, shell, images, .. } = output;
         let state = self.edit(at);
         let OpenCall { id: call_id, tool, preview, .. } = state.calls.remove(index);
         if let Some(shell) = shell {
@@ -179,7 +179,8 @@ impl Tree {
                 run.last_steps.pop_front();
             }
         }
-        let message = ToolMessage { call_id: call_id.clone(), tool: tool.clone(), text, failed };
+        let message =
+            ToolMessage { call_id: call_id.clone(), tool: tool.clone(), text, failed, images };
         self.emit(
             at,
             Body::ToolFinished { call_id, tool, preview, result: message.text.clone(), failed },
@@ -198,6 +199,6 @@ impl Tree {
             )
         };
         self.edit(at).told_missing = names;
-        self.deliver(at, UserMessage { kind: UserKind::Notice, text });
+        self.deliver(at, UserMessage::new(UserKind::Notice, text));
     }
 }

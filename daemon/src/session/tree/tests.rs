@@ -60,7 +60,7 @@ fn results_of_a_persons_subagents_wait_for_the_roots_next_turn() {
     world.run_to_the_end();
     let root = world.tree[ROOT].spec.id.clone();
     assert!(!world.histories.contains_key(&root));
-    world.command(|tree| tree.prompt("so?", None, None)).unwrap();
+    world.command(|tree| tree.prompt("so?", &[], None, None)).unwrap();
     let kinds = world.histories[&root].iter().map(|message| match message {
         Message::User(user) => Some(user.kind),
         _ => None,

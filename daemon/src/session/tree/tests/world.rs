@@ -78,7 +78,7 @@ impl World {
             0..55 => self.advance_something(true),
             55..62 => {
                 let oneshot = Some(self.rng.bool());
-                self.command(|tree| tree.prompt("go", oneshot, None)).unwrap();
+                self.command(|tree| tree.prompt("go", &[], oneshot, None)).unwrap();
             }
             62..66 => _ = self.spawn(),
             66..76 if subagent => {
