@@ -33,7 +33,7 @@ fn a_key_alone_is_enough_in_the_environment_or_in_dotenv() {
     let env = [("OPENAI_API_KEY", KEY), ("OPENAI_BASE_URL", &url)];
     assert_eq!(hermes.command(&["-z", "one"]).envs(env).run().ok().trim(), "hello");
     let request = hermes.model.last("one");
-    assert_eq!((request.key(), request.model.as_str()), (Some(KEY), "gpt-5.4"));
+    assert_eq!((request.key(), request.model.as_str()), (Some(KEY), "gpt-6.2-sol"));
 
     let dotenv = format!("OPENROUTER_API_KEY={OTHER_KEY}\nOPENROUTER_BASE_URL={url}\n");
     hermes.write(hermes.home.join(".env"), dotenv);

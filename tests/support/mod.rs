@@ -41,7 +41,7 @@ pub use self::fixture::{Hermes, KEY};
 pub use self::hands::{Hands, order, perform};
 pub use self::hold::{Gate, Latch};
 pub use self::lead::{Lead, obey};
-pub use self::model::{Message, Model, Reply, Request, Role};
+pub use self::model::{Dialect, Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;
 pub use self::puppet::{Puppet, Sleeper, follow_orders, orders, shell};

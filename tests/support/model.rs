@@ -1,12 +1,16 @@
 //! The strict scripted model: an HTTP server on loopback that answers as a test's script says.
 //!
 //! Like a real service it answers 400 to a malformed history, and then it also fails the test.
-//! Scripts and requests know no dialect: `chat.rs` reads and writes Chat Completions.
+//! Scripts and requests know no dialect: a file for each reads, checks and writes it.
 
 mod chat;
+mod dialect;
+mod gemini;
 mod http;
+mod messages;
 mod reply;
 mod request;
+mod responses;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,6 +18,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+pub use self::dialect::Dialect;
 pub use self::reply::Reply;
 pub use self::request::{Message, Request, Role};
 use super::wait::Watched;
@@ -103,28 +108,39 @@ impl Drop for Model {
 fn serve(stream: TcpStream, script: &Script, record: &Watched<Record>) {
     let mut connection = http::Connection::new(stream);
     while let Some(mut request) = connection.read() {
-        let reply = if request.path.ends_with("/chat/completions") {
-            answer(&mut request, script, record)
-        } else if request.path.ends_with("/models") {
+        let reply = if let Some(dialect) = Dialect::of(&request.path) {
+            answer(dialect, &mut request, script, record)
+        } else if request.path.contains("/models?pageSize=") {
+            let model =
+                |name, method| json!({"name": name, "supportedGenerationMethods": [method]});
+            let models =
+                [model("models/test-model", "generateContent"), model("models/e", "embedContent")];
+            Reply::raw([json!({"models": models}).to_string()])
+        } else if request.path.split('?').next().is_some_and(|path| path.ends_with("/models")) {
             Reply::raw([json!({"data": [{"id": "test-model"}]}).to_string()])
                 .header("content-type", "application/json")
         } else {
             Reply::error(404, "no such route")
         };
-        if connection.write(&reply, chat::render(&reply.content)).is_none() {
+        if connection.write(&reply, dialect::render(&request, &reply.content)).is_none() {
             return;
         }
     }
 }
 
-fn answer(request: &mut Request, script: &Script, record: &Watched<Record>) -> Reply {
-    let checked = chat::read(request).and_then(|()| request.check());
+fn answer(
+    dialect: Dialect,
+    request: &mut Request,
+    script: &Script,
+    record: &Watched<Record>,
+) -> Reply {
+    let checked = dialect.read(request).and_then(|()| request.check());
     record.change(|record| record.requests.push(Arc::new(request.clone())));
     let reply = checked.and_then(|()| {
         catch_unwind(AssertUnwindSafe(|| script(request))).map_err(|_| "the script panicked".into())
     });
     reply.unwrap_or_else(|fault| {
-        let history = request.body["messages"].to_string();
+        let history = request.body.to_string();
         let tail = &history[history.floor_char_boundary(history.len().saturating_sub(2000))..];
         record.change(|record| record.faults.push(format!("{fault}; the history ends: {tail}")));
         Reply::error(400, &fault)

@@ -8,6 +8,7 @@ pub mod config;
 mod daemon;
 mod list;
 mod logs;
+mod model;
 mod pause;
 mod profile;
 pub mod resume;
@@ -61,6 +62,8 @@ pub enum Command {
     Daemon(daemon::Args),
     /// Choose a provider, a key and a model, and test them
     Setup,
+    /// List the provider's models, and pick one
+    Model(model::Args),
     /// Check the installation and the profile, and say how to fix what is wrong
     Doctor(crate::doctor::Args),
     /// Print the completion script for a shell
@@ -101,6 +104,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Sessions(args) => block_on(sessions::run(args, app)),
         Command::Daemon(args) => daemon::run(args, app),
         Command::Setup => block_on(crate::setup::run(app)),
+        Command::Model(args) => block_on(model::run(args, app)),
         Command::Doctor(args) => block_on(crate::doctor::run(args, app)),
         Command::Completion(args) => completion::run(args),
         Command::Config(args) => config::run(args, app),

@@ -42,7 +42,7 @@ pub async fn model(patient: &Patient) -> Vec<Finding> {
         let is_unset = message.starts_with("no model is set up");
         Finding::error(if is_unset { "no model is set up" } else { &message }, patient.run("setup"))
     };
-    let route = match daemon.call(GetRoute { env: Some(daemon.env()) }).await {
+    let route = match daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
         Ok(route) => route,
         Err(error) => return vec![failed(error)],
     };
@@ -51,6 +51,8 @@ pub async fn model(patient: &Patient) -> Vec<Finding> {
     let untested = if patient.online { "" } else { " (--online tests it)" };
     let mut findings =
         vec![Finding::ok(format!("{} at {}, with {key}{untested}", route.model, route.base_url))];
+    let mend = |problem| Finding::warning(problem, patient.run("config edit"));
+    findings.extend(route.fallback_problems.iter().map(mend));
     let saved = hermes_proto::config::Settings::load(&patient.home, &Default::default());
     if let Some(source) = route.key_source.filter(|source| settings.env.contains_key(source))
         && saved.is_ok_and(|saved| saved.env.value(&source).is_none())

@@ -1,7 +1,7 @@
 //! `hermes setup`: a provider, a key and a model, tested with a real tool call and only then saved.
 
-mod questions;
-mod save;
+pub mod questions;
+pub mod save;
 pub mod window;
 
 use anyhow::{Context, Result, bail};
@@ -70,7 +70,7 @@ async fn guide(daemon: &Daemon) -> Result<()> {
 
 /// Asks until the person has a model that they want saved.
 async fn settle(daemon: &Daemon) -> Result<(Draft, Option<Tested>)> {
-    if let Ok(route) = daemon.call(GetRoute { env: Some(daemon.env()) }).await {
+    if let Ok(route) = daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
         note!("Hermes now uses {} at {}.", route.model, route.base_url);
     }
     let mut draft = choose_server(daemon).await?;

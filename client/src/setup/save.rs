@@ -14,7 +14,7 @@ use crate::view::format;
 
 type Change = (&'static str, Option<Value>);
 
-pub fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> Result<()> {
+pub(super) fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> Result<()> {
     let home = daemon.home();
     let Candidate { provider, base_url, api_key, model } = &draft.candidate;
     let own_variable = draft.provider.key_variable.clone();
@@ -54,7 +54,7 @@ pub fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> Result<(
 }
 
 /// Edits a copy, key by key, so that no reader meets the new model with the old server.
-fn edited(home: &Home, text: &str, changes: &[Change]) -> Result<String> {
+pub fn edited(home: &Home, text: &str, changes: &[Change]) -> Result<String> {
     let folder = tempfile::tempdir_in(home.run())?;
     let copy = Home::at(folder.path());
     std::fs::write(copy.config(), text)?;

@@ -23,7 +23,7 @@ use self::history::History;
 pub use self::link::{Brief, Link, Report, Step, Surroundings};
 use crate::backend::Backends;
 use crate::journal::Journal;
-use crate::model::{Endpoint, Models};
+use crate::model::{Endpoint, Fallbacks, Models};
 use crate::tools::Outcome;
 
 /// What all agents of a daemon share.
@@ -44,6 +44,10 @@ struct Runner {
     brief: Brief,
     history: History,
     endpoint: Option<Arc<Endpoint>>,
+    /// Takes the place of the configured endpoint from the next request on.
+    stand_in: Option<Endpoint>,
+    /// Since the last reply.
+    fallbacks: Option<Fallbacks>,
     gauge: Gauge,
     /// Of calls that ran beside an earlier one.
     outcomes: HashMap<String, Outcome>,
@@ -61,6 +65,8 @@ pub async fn run(
     let mut runner = Runner {
         history: History::default(),
         endpoint: None,
+        stand_in: None,
+        fallbacks: None,
         gauge: Gauge::starting_at(brief.context_tokens),
         outcomes: HashMap::new(),
         retries: None,

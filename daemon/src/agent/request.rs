@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::compaction::Cause;
 use super::{Report, Runner, Surroundings};
-use crate::model::{Backoff, Endpoint, Failure, Reply};
+use crate::model::{Backoff, Endpoint, Failure, Fallbacks, Reply};
 use crate::tools;
 
 /// The failed attempts at one request.
@@ -48,7 +48,7 @@ impl Runner {
             self.services.models.complete(&endpoint, &epoch, &self.history.messages, &on_text);
         let failure = match attempt.await {
             Ok(Reply { message, tokens }) => {
-                self.retries = None;
+                (self.retries, self.fallbacks) = (None, None);
                 self.gauge.replied(tokens, self.history.messages.len());
                 self.history.open_calls.clone_from(&message.tool_calls);
                 self.outcomes.clear();
@@ -62,7 +62,7 @@ impl Runner {
         {
             return Ok(report);
         }
-        Ok(self.retry_or_fail(around, &failure, had_reply))
+        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply))
     }
 
     /// Brings the history up to date. The error is a report that must be committed before any request.
@@ -74,7 +74,8 @@ impl Runner {
         if let Some(endpoint) = &self.endpoint {
             return Ok(Ok(endpoint.clone()));
         }
-        let endpoint = Arc::new(self.find_endpoint(around)?);
+        let endpoint =
+            Arc::new(self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?);
         self.endpoint = Some(endpoint.clone());
         let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
         Ok(Err(Report::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
@@ -83,6 +84,7 @@ impl Runner {
     fn retry_or_fail(
         &mut self,
         around: &Surroundings,
+        endpoint: &Endpoint,
         failure: &Failure,
         had_reply: bool,
     ) -> Report {
@@ -92,7 +94,21 @@ impl Runner {
             attempts: 0,
             wait: Duration::ZERO,
         });
-        let Some(wait) = retries.backoff.next(failure) else {
+        let wait = retries.backoff.next(failure);
+        if self.fallbacks.is_none() {
+            let (first, is_child) =
+                (self.find_endpoint(around), self.brief.spec.parent_id.is_some());
+            self.fallbacks =
+                first.ok().map(|first| Fallbacks::new(&around.routing, first, endpoint, is_child));
+        }
+        if let Some(fallbacks) = &mut self.fallbacks
+            && let Some(next) = fallbacks.next(endpoint, failure, wait, retries.attempts)
+        {
+            let error = format!("{error}. Trying {} instead", next.model());
+            (self.endpoint, self.stand_in) = (None, Some(next));
+            return Report::Retrying { attempt: retries.attempts + 1, wait_seconds: 0.0, error };
+        }
+        let Some(wait) = wait else {
             return Report::Failed { error, partial_text: failure.partial_text().map(Into::into) };
         };
         let attempt = retries.attempts + 1;

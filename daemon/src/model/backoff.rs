@@ -52,6 +52,7 @@ impl Backoff {
             | Kind::Redirected
             | Kind::OutOfCredit
             | Kind::ContextOverflow
+            | Kind::CutShort
             | Kind::Final => return None,
         };
         self.server_has_answered |= matches!(failure.kind, Kind::RateLimited | Kind::Outage);

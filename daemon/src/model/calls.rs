@@ -1,10 +1,12 @@
 //! Turns tool calls as a model wrote them into ones that any server takes back in a history.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use hermes_proto::history::{Message, ToolCall};
 use hermes_proto::text::{head, one_line};
 use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
 
 use super::failure::{Failure, Kind};
 use super::json;
@@ -65,6 +67,30 @@ impl<'a> Repairer<'a> {
             id = if given.is_empty() { random } else { format!("{}_{random}", head(&given, 30)) };
         }
         id
+    }
+}
+
+/// The call ids that a server takes. A history may hold those of any other.
+#[derive(Clone, Copy)]
+pub enum IdRule {
+    Any,
+    /// Up to forty letters, digits, `_` and `-`.
+    Plain,
+    /// Exactly nine letters and digits.
+    NineCharacters,
+}
+
+impl IdRule {
+    /// The id itself, or else one that always stands for it.
+    pub fn apply(self, id: &str) -> Cow<'_, str> {
+        let made_of =
+            |more: &str| id.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
+        let fits = match self {
+            Self::Any => true,
+            Self::Plain => id.len() <= 40 && made_of("_-"),
+            Self::NineCharacters => id.len() == 9 && made_of(""),
+        };
+        if fits { id.into() } else { format!("{:.9x}", Sha256::digest(id)).into() }
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, NoProxy};
+use reqwest::{Certificate, Client, NoProxy};
 
-use super::endpoint::{Endpoint, Proxy};
+use super::endpoint::{Authority, Endpoint, Proxy};
 use super::failure::{Failure, Kind, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -20,13 +20,18 @@ pub struct Clients(Mutex<HashMap<Needs, Client>>);
 struct Needs {
     tls: bool,
     proxy: Option<Proxy>,
+    authority: Option<Authority>,
 }
 
 impl Clients {
     pub fn get(&self, endpoint: &Endpoint) -> Result<Client, Failure> {
         let proxy = endpoint.proxy.clone();
-        let tls_proxy = proxy.as_ref().is_some_and(|proxy| proxy.url.starts_with("https:"));
-        let needs = Needs { tls: endpoint.url.is_https() || tls_proxy, proxy };
+        let tls_proxy = proxy.as_ref().is_some_and(Proxy::is_https);
+        let needs = Needs {
+            tls: endpoint.url.is_https() || tls_proxy,
+            proxy,
+            authority: endpoint.authority.clone(),
+        };
         let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&needs) {
             return Ok(client.clone());
@@ -51,6 +56,14 @@ fn build(needs: &Needs) -> Result<Client, String> {
     if !needs.tls {
         // Reading the system's roots costs time and memory that plain HTTP has no use for.
         builder = builder.tls_certs_only([]);
+    }
+    if let Some(Authority { source, path, .. }) = &needs.authority {
+        let place = format!("{}, which {source} names,", path.display());
+        let pem =
+            std::fs::read(path).map_err(|error| format!("{place} cannot be read: {error}"))?;
+        let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+        builder =
+            builder.tls_certs_merge(found.ok_or(format!("{place} holds no PEM certificate"))?);
     }
     if let Some(Proxy { variable, url, exceptions }) = &needs.proxy {
         let proxy = reqwest::Proxy::all(url)

@@ -1,23 +1,31 @@
 //! One server, with the key that may go to it and the way to reach it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::env::Env;
 use reqwest::Url;
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::providers::Provider;
+use super::dialect::Dialect;
+use super::family::Effort;
+use super::providers::{ANTHROPIC, GEMINI, OPENAI, Provider};
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub(super) provider: &'static Provider,
+    /// The provider's, or that of its entry in the config.
+    pub(super) name: String,
+    pub(super) dialect: Dialect,
     pub(super) url: BaseUrl,
     pub(super) key: Option<Key>,
     /// The config section that routes to it, for naming keys in errors.
-    pub(super) section: &'static str,
+    pub(super) section: String,
     pub(super) model: String,
     /// Nobody named the model.
     pub(super) is_default: bool,
@@ -25,6 +33,10 @@ pub struct Endpoint {
     pub(super) context_length: Option<u64>,
     pub(super) idle_timeout: Duration,
     pub(super) proxy: Option<Proxy>,
+    pub(super) authority: Option<Authority>,
+    pub(super) effort: Option<Effort>,
+    pub(super) extra_headers: HeaderMap,
+    pub(super) extra_body: Vec<(String, serde_json::Value)>,
 }
 
 impl Endpoint {
@@ -44,9 +56,34 @@ impl Endpoint {
     /// Tells a person who named no model which one they got.
     pub fn notice(&self) -> Option<String> {
         let key = self.key.as_ref().map(|key| format!(" with {}", key.source)).unwrap_or_default();
-        let (model, provider) = (&self.model, self.provider.id);
+        let (model, provider) = (&self.model, &self.name);
         self.is_default
             .then(|| format!("Using {model} at {provider}{key}; `hermes model` picks another."))
+    }
+
+    /// Whether this is the provider, by its name or by its URL.
+    pub(super) fn is(&self, provider: &Provider) -> bool {
+        self.provider == provider || self.url.is_service_of(provider)
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (&self.url, &self.model, self.key()) == (&other.url, &other.model, other.key())
+    }
+
+    /// A vendor's own service does not know the names that OpenRouter gives its models.
+    pub(super) fn wire_name<'a>(&self, model: &'a str) -> Cow<'a, str> {
+        let without = |prefix: &str| model.strip_prefix(prefix).unwrap_or(model);
+        if self.url.is_service_of(&ANTHROPIC) {
+            without("anthropic/").replace('.', "-").into()
+        } else if self.url.is_service_of(&OPENAI) {
+            without("openai/").into()
+        } else if self.url.is_service_of(&GEMINI) && model.starts_with("google/") {
+            without("google/").into()
+        } else if self.dialect == Dialect::Gemini {
+            without("models/").into()
+        } else {
+            model.into()
+        }
     }
 
     /// Tags provider data. It includes the model, since one server can stand before many vendors.
@@ -78,6 +115,10 @@ impl Key {
         }
         Ok(Self { secret: value.into(), source })
     }
+
+    pub fn starts_with(&self, prefix: &str) -> bool {
+        self.secret.expose_secret().starts_with(prefix)
+    }
 }
 
 /// Shown without its user, password and query, any of which may be secret.
@@ -91,7 +132,11 @@ impl BaseUrl {
             bail!("{source} is not an http or https URL; write it like http://localhost:8080/v1");
         };
         let path = url.path().trim_end_matches('/');
-        let path = path.strip_suffix("/chat/completions").unwrap_or(path).to_owned();
+        let path = ["/chat/completions", "/messages", "/responses"]
+            .iter()
+            .find_map(|route| path.strip_suffix(route))
+            .unwrap_or(path)
+            .to_owned();
         url.set_path(&path);
         Ok(Self(url))
     }
@@ -106,6 +151,10 @@ impl BaseUrl {
     pub fn is_service_of(&self, provider: &Provider) -> bool {
         let service = provider.default_url.and_then(|url| Url::parse(url).ok());
         service.is_some_and(|service| service.origin() == self.0.origin())
+    }
+
+    pub fn ends_in(&self, segment: &str) -> bool {
+        self.path().rsplit('/').next() == Some(segment)
     }
 
     pub fn is_https(&self) -> bool {
@@ -143,6 +192,10 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    pub fn is_https(&self) -> bool {
+        self.url.starts_with("https:")
+    }
+
     /// A server on this machine is always reached directly: to a proxy, `localhost` is itself.
     pub fn for_url(url: &BaseUrl, env: &Env) -> Option<Self> {
         let [lower, upper] = match url.is_https() {
@@ -165,5 +218,26 @@ impl fmt::Debug for Proxy {
     /// The URL may hold a password.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.variable)
+    }
+}
+
+/// A file of certificates to trust beside the system's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Authority {
+    /// The variable or config key that names it.
+    pub source: &'static str,
+    pub path: PathBuf,
+    /// So that a file that was replaced is read again.
+    modified: Option<SystemTime>,
+}
+
+impl Authority {
+    pub fn at(source: &'static str, path: &str, env: &Env) -> Result<Self> {
+        let (start, rest) = path.strip_prefix("~/").map_or(("PWD", path), |rest| ("HOME", rest));
+        let path = Path::new(env.value(start).unwrap_or("/")).join(rest);
+        let file = path.metadata().ok().filter(|file| file.is_file());
+        let file =
+            file.with_context(|| format!("{source} names {}, which is no file", path.display()))?;
+        Ok(Self { source, modified: file.modified().ok(), path })
     }
 }

@@ -15,6 +15,8 @@ const MAX_CAUSE_CHARS: usize = 600;
 pub struct Failure {
     pub(super) kind: Kind,
     pub(super) retry_after: Option<Duration>,
+    /// The server found fault with what the request holds.
+    pub(super) is_about_request: bool,
     message: String,
     partial_text: Option<String>,
 }
@@ -37,6 +39,8 @@ pub enum Kind {
     Redirected,
     OutOfCredit,
     ContextOverflow,
+    /// The output limit or a filter stopped the reply.
+    CutShort,
     /// Anything else that another attempt would not change.
     Final,
 }
@@ -52,12 +56,34 @@ impl Failure {
     }
 
     pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, retry_after: None, message: message.into(), partial_text: None }
+        Self {
+            kind,
+            retry_after: None,
+            is_about_request: false,
+            message: message.into(),
+            partial_text: None,
+        }
     }
 
     pub(super) fn cut_short(message: &str, text: String) -> Self {
         let partial_text = Some(text).filter(|text| !text.trim().is_empty());
-        Self { partial_text, ..Self::new(Kind::Final, message) }
+        Self { partial_text, ..Self::new(Kind::CutShort, message) }
+    }
+
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.kind == Kind::CutShort
+    }
+
+    pub(super) fn about_request(self) -> Self {
+        Self { is_about_request: true, ..self }
+    }
+
+    pub(super) fn garbled(error: serde_json::Error) -> Self {
+        Self::new(Kind::Broken, format!("the reply is cut or garbled ({error})"))
+    }
+
+    pub(super) fn gave_up(reason: &str) -> Self {
+        Self::new(Kind::Broken, format!("the server gave up (`{reason}`)"))
     }
 
     pub(super) fn too_large() -> Self {
@@ -93,8 +119,8 @@ impl Failure {
         let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
         Some(match self.kind {
             Kind::Unreachable if self.message.contains("peer certificate") => {
-                "If a private authority signed it, run `hermes daemon stop`, then \
-                 `SSL_CERT_FILE=/path/to/ca.pem hermes daemon start`"
+                "If a private authority signed it, run \
+                 `hermes config set HERMES_CA_BUNDLE /path/to/ca.pem`"
                     .into()
             }
             Kind::Unreachable | Kind::ConnectTimeout => match &endpoint.proxy {
@@ -120,10 +146,10 @@ impl Failure {
             }
             Kind::Silent => format!(
                 "If the model is just slow, raise `providers.{}.stale_timeout_seconds`",
-                provider.id
+                endpoint.name
             ),
             Kind::OutOfCredit => {
-                "The account is out of credit; add some, or use another key".into()
+                "The account is out of credit or quota; add some, or use another key".into()
             }
             Kind::ContextOverflow => {
                 "The conversation is too long for this model; start a new one, or pick a model \
@@ -133,7 +159,7 @@ impl Failure {
             Kind::RateLimited | Kind::Outage => {
                 format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
             }
-            Kind::ServerError | Kind::Broken | Kind::Final => return None,
+            Kind::ServerError | Kind::Broken | Kind::CutShort | Kind::Final => return None,
         })
     }
 }

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::failure::{Failure, Kind};
+
 const ESCAPE_LEN: usize = r"\ud83d".len();
 /// Far enough below serde_json's own limit that a value still parses inside a stored message.
 const MAX_DEPTH: usize = 32;
@@ -76,6 +78,41 @@ pub fn label(raw: Option<&RawValue>) -> String {
         Some(Value::Number(number)) => number.to_string(),
         _ => String::new(),
     }
+}
+
+pub fn event(payload: &str) -> Result<Value, Failure> {
+    serde_json::from_str(&mend(payload)).map_err(Failure::garbled)
+}
+
+/// A copy that is safe to store and read back. Its size is added to `bytes`.
+pub fn kept(value: &Value, bytes: &mut usize) -> Result<Value, Failure> {
+    if depth(value) > MAX_DEPTH {
+        return Err(Failure::new(Kind::Broken, "the reply is nested too deeply"));
+    }
+    *bytes += value.to_string().len();
+    Ok(value.clone())
+}
+
+/// Empty for anything but a string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Empty for anything but a list.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn append(value: &mut Value, piece: &str) {
+    match value {
+        Value::String(text) => *text += piece,
+        _ => *value = piece.into(),
+    }
+}
+
+/// Takes a count of tokens, if one is reported. It is kept small enough to add up.
+pub fn count(kept: &mut u64, reported: &Value) {
+    *kept = reported.as_u64().filter(|count| *count > 0).unwrap_or(*kept).min(u32::MAX.into());
 }
 
 fn depth(value: &Value) -> usize {

@@ -1,36 +1,49 @@
 //! Talking to models: where a request goes, one attempt at it, and whether to try again.
 //!
-//! A dialect (`chat/`) is pure: it renders a request and assembles the bytes of a reply.
+//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`) is pure: it renders a `View` of the
+//! history, and reads the events of a reply.
 
+mod assemble;
 mod backoff;
+mod body;
 mod calls;
 mod chat;
 mod clients;
+mod dialect;
 mod endpoint;
 mod failure;
+mod fallback;
+mod family;
+mod gemini;
 mod json;
+mod layout;
+mod messages;
 mod probe;
 mod providers;
 mod refusal;
+mod responses;
 mod routing;
 mod sse;
+mod view;
 
 use std::time::Duration;
 
-use hermes_proto::history::{AssistantMessage, Message};
+use hermes_proto::history::{AssistantMessage, Message, ProviderData};
 use hermes_proto::subagent::Tokens;
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use self::assemble::Assembler;
 pub use self::backoff::Backoff;
-use self::chat::Assembler;
 use self::clients::Clients;
 pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::Kind;
+pub use self::fallback::Fallbacks;
 pub use self::probe::providers;
 pub use self::routing::Choice;
+use self::view::{CONCEDED, View};
 use crate::epoch::Epoch;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -38,6 +51,8 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long to wait for what is only nice to have: usage, an error's text, a reusable connection.
 const TAIL_WAIT: Duration = Duration::from_secs(2);
 const BYTES_PER_TOKEN: usize = 4;
+/// What an image costs, in bytes of text.
+pub const IMAGE_WEIGHT: usize = 1500 * BYTES_PER_TOKEN;
 
 pub struct Models {
     clients: Clients,
@@ -55,7 +70,8 @@ impl Models {
         Self { clients: Clients::default() }
     }
 
-    /// Makes one attempt. Dropping the future cancels it.
+    /// Makes one attempt; if the server refuses images or old reasoning, it goes on without them.
+    /// Dropping the future cancels it.
     pub async fn complete(
         &self,
         endpoint: &Endpoint,
@@ -63,26 +79,59 @@ impl Models {
         history: &[Message],
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
-        let attempt = async {
-            let body = chat::render(endpoint, epoch, history)?;
-            let assembler = Assembler::new(endpoint.origin(&epoch.model), body.len());
-            let response = self.send(endpoint, body).await?;
-            receive(response, assembler, endpoint.idle_timeout, on_text).await?.finish(history)
+        let mut conceded = Vec::new();
+        let mut reply = loop {
+            let view = View::new(endpoint, epoch, history, &conceded);
+            let failure = match self.exchange(&view, history, on_text).await {
+                Ok(reply) => break reply,
+                Err(failure) => failure,
+            };
+            match view.concession(&failure, &conceded) {
+                Some(concession) => conceded.push(concession),
+                None => return Err(failure.explained(endpoint, &epoch.model)),
+            }
         };
-        attempt.await.map_err(|failure| failure.explained(endpoint, &epoch.model))
+        if !conceded.is_empty() {
+            let empty =
+                ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };
+            reply.message.provider_data.get_or_insert(empty).data[CONCEDED] =
+                serde_json::json!(conceded);
+        }
+        Ok(reply)
     }
 
-    async fn send(&self, endpoint: &Endpoint, body: Vec<u8>) -> Result<Response, Failure> {
-        let mut request = self
+    async fn exchange(
+        &self,
+        view: &View<'_>,
+        history: &[Message],
+        on_text: &(dyn Fn(&str) + Send + Sync),
+    ) -> Result<Reply, Failure> {
+        let endpoint = view.endpoint;
+        let body = endpoint.dialect.render(view)?;
+        let weight = view
+            .images()
+            .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
+        let (origin, estimate) =
+            (endpoint.origin(&view.epoch.model), weight.div_ceil(BYTES_PER_TOKEN));
+        let assembler = Assembler::new(endpoint.dialect.reader(), origin, estimate as u64);
+        let response = self.send(endpoint, &view.model, body).await?;
+        receive(response, assembler, endpoint.idle_timeout, on_text).await?.finish(history)
+    }
+
+    async fn send(
+        &self,
+        endpoint: &Endpoint,
+        model: &str,
+        body: Vec<u8>,
+    ) -> Result<Response, Failure> {
+        let request = self
             .clients
             .get(endpoint)?
-            .post(endpoint.url.join(chat::PATH))
+            .post(endpoint.completion_url(model))
             .header(CONTENT_TYPE, "application/json")
             .header(ACCEPT, "text/event-stream, application/json")
+            .headers(endpoint.headers())
             .body(body);
-        if let Some(key) = endpoint.key() {
-            request = request.bearer_auth(key);
-        }
         let mut response = timeout(endpoint.idle_timeout, request.send())
             .await
             .map_err(|_| Failure::silence(endpoint.idle_timeout))?
@@ -141,3 +190,6 @@ async fn read_tail(response: &mut Response) -> Vec<u8> {
     }
     body
 }
+
+#[cfg(test)]
+mod tests;

@@ -14,8 +14,10 @@ use reqwest::Url;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::dialect::Dialect;
 use super::failure::Failure;
 use super::providers::{CUSTOM, PROVIDERS, Provider};
+use super::routing::Target;
 use super::{Choice, Endpoint, MAX_REPLY_BYTES, Models, read_tail, refusal};
 use crate::epoch::{Epoch, ToolSpec};
 use crate::secrets::Masker;
@@ -31,11 +33,13 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Long enough for a local server to load a model, and within what a client waits for a call.
 const TEST_TIMEOUT: Duration = Duration::from_secs(100);
 const TEST_TOOL: &str = "check_in";
+const WINDOW_FIELDS: [&str; 4] =
+    ["max_model_len", "context_length", "max_input_tokens", "inputTokenLimit"];
 
 pub fn providers(env: &Env) -> Vec<ProviderInfo> {
     let describe = |row: &&Provider| ProviderInfo {
         id: row.id.into(),
-        key_variable: row.key_variable.map(Into::into),
+        key_variable: row.key_variables.first().map(|&name| name.into()),
         key_source: row.key(env).map(|(source, _)| source.into()),
         default_url: row.default_url.map(Into::into),
         default_model: row.default_model.map(Into::into),
@@ -47,8 +51,8 @@ impl Endpoint {
     /// The endpoint that `settings` would give once `setup` had saved the candidate.
     pub fn for_candidate(mut settings: Settings, candidate: Candidate) -> Result<Self> {
         let Candidate { provider, base_url, mut api_key, model } = candidate;
-        let row = Provider::named(Some(&provider))?.context("name a provider")?;
-        if let Some(variable) = row.key_variable {
+        let row = Target::named(&settings.config, Some(&provider))?.context("name a provider")?.row;
+        if let Some(&variable) = row.key_variables.first() {
             settings.env.extend(api_key.take().map(|key| (variable.to_owned(), key)));
         }
         let section = &mut settings.config.model;
@@ -57,12 +61,24 @@ impl Endpoint {
         Self::for_root(&settings, &Choice::default())
     }
 
+    /// Anthropic and Google list a few models unless they are asked for more.
+    fn listing_url(&self) -> Url {
+        let mut url = self.api_url("models");
+        match self.dialect {
+            Dialect::Messages => _ = url.query_pairs_mut().append_pair("limit", "1000"),
+            Dialect::Gemini => _ = url.query_pairs_mut().append_pair("pageSize", "1000"),
+            Dialect::Chat | Dialect::Responses => {}
+        }
+        url
+    }
+
     pub fn route(&self) -> Route {
         Route {
-            provider: self.provider.id.into(),
+            provider: self.name.clone(),
             base_url: self.url.to_string(),
             model: self.model.clone(),
             key_source: self.key.as_ref().map(|key| key.source.clone()),
+            fallback_problems: Vec::new(),
         }
     }
 }
@@ -92,12 +108,13 @@ impl Models {
     }
 
     pub async fn list(&self, endpoint: &Endpoint) -> Result<Vec<String>> {
-        let listing = self.get(endpoint, endpoint.url.join("models"), LIST_TIMEOUT).await;
+        let listing = self.get(endpoint, endpoint.listing_url(), LIST_TIMEOUT).await;
         let listing = listing.map_err(|failure| failure.explained(endpoint, "listing models"))?;
         // Ollama with no model answers `"data": null`.
-        let is_list = listing.is_array() || listing.get("data").is_some();
+        let is_list =
+            listing.is_array() || ["data", "models"].iter().any(|list| listing.get(list).is_some());
         ensure!(is_list, "{} did not answer with a list of models", endpoint.url);
-        let names = entries(&listing).filter_map(|entry| entry["id"].as_str());
+        let names = entries(&listing).filter_map(model_name);
         let mut names: Vec<_> = names.map(String::from).collect();
         names.sort();
         names.dedup();
@@ -118,12 +135,10 @@ impl Models {
         // Only now: a local server knows the window once it has loaded the model.
         let (server, mut context_length) = self.identify(endpoint).await;
         if server == ServerKind::Other {
-            let listing = self.get(endpoint, endpoint.url.join("models"), PROBE_TIMEOUT).await;
+            let listing = self.get(endpoint, endpoint.listing_url(), PROBE_TIMEOUT).await;
             context_length = entries(&listing.unwrap_or_default())
-                .find(|entry| entry["id"] == endpoint.model)
-                .and_then(|entry| {
-                    entry["max_model_len"].as_u64().or(entry["context_length"].as_u64())
-                });
+                .find(|entry| model_name(entry) == Some(&endpoint.model))
+                .and_then(|entry| WINDOW_FIELDS.iter().find_map(|field| entry[field].as_u64()));
         }
         Ok(Tested { route: endpoint.route(), seconds, server, context_length })
     }
@@ -144,7 +159,7 @@ impl Models {
             ..Epoch::default()
         };
         let text = format!("Call the {TEST_TOOL} tool with the word \"ready\", then say \"done\".");
-        let mut history = vec![Message::User(UserMessage { kind: UserKind::Prompt, text })];
+        let mut history = vec![Message::User(UserMessage::new(UserKind::Prompt, text))];
 
         let reply = self.complete(endpoint, &epoch, &history, &|_| {}).await?.message;
         let calls = reply.tool_calls.clone();
@@ -158,7 +173,12 @@ impl Models {
         history.push(Message::Assistant(reply));
         history.extend(calls.into_iter().map(|call| {
             let text = json!({"ok": true}).to_string();
-            Message::Tool(ToolMessage { call_id: call.id, tool: call.name, text, failed: false })
+            Message::Tool(ToolMessage {
+                call_id: call.id,
+                tool: call.name,
+                text,
+                ..ToolMessage::default()
+            })
         }));
         self.complete(endpoint, &epoch, &history, &|_| {}).await?;
         Ok(())
@@ -196,10 +216,8 @@ impl Models {
 
     /// Null for an answer that is not JSON.
     async fn get(&self, endpoint: &Endpoint, url: Url, limit: Duration) -> Result<Value, Failure> {
-        let mut request = self.clients.get(endpoint)?.get(url).timeout(limit);
-        if let Some(key) = endpoint.key() {
-            request = request.bearer_auth(key);
-        }
+        let request =
+            self.clients.get(endpoint)?.get(url).headers(endpoint.headers()).timeout(limit);
         let mut response = request.send().await.map_err(Failure::unreachable)?;
         if !response.status().is_success() {
             let body = read_tail(&mut response).await;
@@ -216,7 +234,21 @@ impl Models {
     }
 }
 
-/// The items of a list that is bare, or under `data`.
+/// None for one of Google's that cannot converse.
+fn model_name(entry: &Value) -> Option<&str> {
+    let methods = entry["supportedGenerationMethods"].as_array();
+    let converses = methods.is_none_or(|methods| methods.iter().any(|m| m == "generateContent"));
+    let googles = || entry["name"].as_str()?.strip_prefix("models/");
+    entry["id"].as_str().or_else(googles).filter(|_| converses)
+}
+
+/// The items of a list that is bare, or under `data` or `models`.
 fn entries(listing: &Value) -> impl Iterator<Item = &Value> {
-    listing.get("data").unwrap_or(listing).as_array().into_iter().flatten()
+    listing
+        .get("data")
+        .or(listing.get("models"))
+        .unwrap_or(listing)
+        .as_array()
+        .into_iter()
+        .flatten()
 }

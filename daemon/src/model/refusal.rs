@@ -13,6 +13,8 @@ use super::json;
 
 const OUT_OF_CREDIT: &[&str] = &[
     "credit_balance_exhausted",
+    "billing_error",
+    "enforced_spend_limit_reached",
     "insufficient_quota",
     "organization_spend_limit_exceeded",
     "organization_usage_limit_exceeded",
@@ -21,13 +23,19 @@ const OUT_OF_CREDIT: &[&str] = &[
 ];
 const RATE_LIMITED: &[&str] = &["rate_limit_error", "rate_limit_exceeded", "slow_down"];
 const OVERLOADED: &[&str] = &["overloaded_error", "provider_overloaded", "server_is_overloaded"];
-const OVERFLOW: &[&str] = &["context_length_exceeded", "exceed_context_size_error"];
+const OVERFLOW: &[&str] =
+    &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+const OUT_OF_CREDIT_PHRASES: &[&str] = &["api usage limits", "credit balance is too low"];
 const OVERFLOW_PHRASES: &[&str] = &[
     "context length",
+    "context limit",
     "context size",
     "context window",
     "input is too long",
+    "input token count",
     "max_model_len",
+    "maximum prompt length",
+    "model token limit",
     "prompt is too long",
 ];
 const LONGEST_WAIT_SECONDS: f64 = 365.0 * 86_400.0;
@@ -48,6 +56,7 @@ pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fail
         None => message += &format!(": {}", report.message),
     }
     let mut failure = Failure::new(kind, message);
+    failure.is_about_request = is_about_request(kind, Some(status.as_u16()));
     failure.retry_after = advised_wait(headers, Timestamp::now()).or(report.retry_delay);
     failure
 }
@@ -58,8 +67,13 @@ pub fn in_reply(json: &str) -> Failure {
     let status = report.status.map(|status| format!(" {status}")).unwrap_or_default();
     let message = format!("error{status} in the reply: {}", report.message);
     let mut failure = Failure::new(report.kind(report.status), message);
+    failure.is_about_request = is_about_request(failure.kind, report.status);
     failure.retry_after = report.retry_delay;
     failure
+}
+
+fn is_about_request(kind: Kind, status: Option<u16>) -> bool {
+    kind == Kind::Final && matches!(status, Some(400 | 413 | 415 | 422))
 }
 
 struct Report {
@@ -68,6 +82,8 @@ struct Report {
     labels: Vec<String>,
     status: Option<u16>,
     retry_delay: Option<Duration>,
+    /// A quota for the day is used up, or there is none: no delay that is advised will help.
+    quota_is_spent: bool,
 }
 
 impl Report {
@@ -80,7 +96,12 @@ impl Report {
             said.into_iter().find_map(Value::as_str).unwrap_or(body).trim().to_owned();
         // OpenRouter's own message is only "Provider returned error".
         message.extend(error["metadata"]["raw"].as_str().map(|raw| format!(" ({raw})")));
-        let labels = [&error["code"], &error["type"], &error["metadata"]["error_type"]];
+        let labels = [
+            &error["code"],
+            &error["type"],
+            &error["metadata"]["error_type"],
+            &error["details"]["error_code"],
+        ];
         let labels: Vec<_> =
             labels.into_iter().filter_map(Value::as_str).map(String::from).collect();
         if let Some(label) = labels.first().filter(|label| !message.contains(*label)) {
@@ -88,7 +109,12 @@ impl Report {
         }
         let status = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
         let mut details = error["details"].as_array().into_iter().flatten();
+        let mut quotas = details.clone().flat_map(|detail| json::items(&detail["violations"]));
         Self {
+            quota_is_spent: quotas.any(|quota| {
+                let id = json::text(&quota["quotaId"]);
+                id.contains("PerDay") || id.contains("Daily") || quota["quotaValue"] == "0"
+            }),
             message,
             labels,
             status: status.filter(|code| (400..600).contains(code)).map(|code| code as u16),
@@ -103,7 +129,10 @@ impl Report {
         let message = self.message.to_lowercase();
         let too_long = OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
         match status {
-            _ if labelled(OUT_OF_CREDIT) => Kind::OutOfCredit,
+            _ if labelled(OUT_OF_CREDIT) || self.quota_is_spent => Kind::OutOfCredit,
+            Some(400) if OUT_OF_CREDIT_PHRASES.iter().any(|p| message.contains(p)) => {
+                Kind::OutOfCredit
+            }
             _ if labelled(OVERFLOW) => Kind::ContextOverflow,
             None | Some(400 | 413 | 422 | 500) if too_long => Kind::ContextOverflow,
             Some(300..400) => Kind::Redirected,
@@ -188,6 +217,31 @@ mod tests {
             (429, json!([{"error": {"code": "credit_balance_exhausted"}}]), Kind::OutOfCredit),
             (500, json!({"error": {"type": "exceed_context_size_error"}}), Kind::ContextOverflow),
             (400, json!({"message": "over the Context Length"}), Kind::ContextOverflow),
+            (
+                400,
+                json!({"error": {"message": "prompt is too long: 9 > 8"}}),
+                Kind::ContextOverflow,
+            ),
+            (
+                400,
+                json!({"error": {"message": "The input token count (9) exceeds"}}),
+                Kind::ContextOverflow,
+            ),
+            (
+                429,
+                json!({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}),
+                Kind::OutOfCredit,
+            ),
+            (
+                429,
+                json!({"error": {"details": [{"violations": [{"quotaId": "RequestsPerDay"}]}]}}),
+                Kind::OutOfCredit,
+            ),
+            (
+                429,
+                json!({"error": {"details": [{"violations": [{"quotaId": "PerMinute"}]}]}}),
+                Kind::RateLimited,
+            ),
             (529, json!("overloaded"), Kind::Outage),
         ] {
             let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_string());

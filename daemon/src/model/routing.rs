@@ -1,23 +1,22 @@
 //! From settings to an endpoint. The rule throughout: a key goes only where it was given for.
 
-use std::time::Duration;
+mod finish;
+mod target;
 
-use anyhow::{Context, Result, bail};
-use hermes_proto::config::Settings;
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::{ProviderOptions, Settings};
 use hermes_proto::env::Env;
 use serde::{Deserialize, Serialize};
 
-use super::endpoint::{BaseUrl, Endpoint, Key, Proxy};
-use super::providers::{CUSTOM, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider};
-
-const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// A model on this machine may read a long prompt for minutes before its first token.
-const LOOPBACK_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
-const LONGEST_IDLE_SECONDS: f64 = 86_400.0;
+pub(super) use self::target::Target;
+use super::endpoint::{BaseUrl, Endpoint, Key};
+use super::providers::{CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
 
 const NOTHING_SET_UP: &str = "no model is set up. Run `hermes setup`, give Hermes a key with one of
   hermes config set OPENROUTER_API_KEY sk-or-...
   hermes config set OPENAI_API_KEY sk-...
+  hermes config set ANTHROPIC_API_KEY sk-ant-...
+  hermes config set GEMINI_API_KEY ...
 or point it at any OpenAI-compatible server with
   hermes config set model.base_url http://localhost:8080/v1
   hermes config set model.default MODEL
@@ -33,39 +32,48 @@ pub struct Choice {
 /// An endpoint whose model and key may still be missing.
 struct Route<'a> {
     provider: &'static Provider,
+    /// The provider's, or that of an entry with a URL of its own.
+    name: &'a str,
     url: BaseUrl,
     key: Option<Key>,
-    section: &'static str,
+    section: String,
     model: Option<&'a str>,
+    api_mode: Option<&'a str>,
     max_tokens: Option<u64>,
+    /// The `model` section describes this route.
+    is_configured: bool,
+    /// Of the config; a later one outranks an earlier.
+    entries: Vec<&'a ProviderOptions>,
 }
 
 impl Endpoint {
     pub fn for_root(settings: &Settings, choice: &Choice) -> Result<Self> {
-        let mut route = Route::of_model_section(settings, choice.provider.as_deref())?;
-        route.model = filled(choice.model.as_deref()).or(route.model);
-        route.into_endpoint(settings)
+        let effort = settings.config.agent.reasoning_effort.as_deref();
+        Route::of_choice(settings, choice)?.into_endpoint(settings, effort)
     }
 
     pub fn for_child(settings: &Settings, root: &Choice, task_model: Option<&str>) -> Result<Self> {
         let delegation = &settings.config.delegation;
-        let provider = Provider::named(delegation.provider.as_deref())?;
-        let parent = Route::of_model_section(settings, root.provider.as_deref())
-            .map(|route| Route { model: filled(root.model.as_deref()).or(route.model), ..route });
-        let mut route = match (&delegation.base_url, provider) {
+        let target = Target::named(&settings.config, delegation.provider.as_deref())?;
+        let parent = Route::of_choice(settings, root);
+        let mut route = match (&delegation.base_url, target) {
             (Some(url), _) => {
                 let url = BaseUrl::parse("delegation.base_url", url)?;
                 match parent {
                     Ok(parent) if parent.url == url => parent,
-                    parent => Route {
-                        model: parent.ok().and_then(|parent| parent.model),
-                        ..Route::to(url, "delegation", &settings.env)?
-                    },
+                    parent => {
+                        let mut route = Route::to(url, "delegation", settings, target)?;
+                        route.model = route.model.or(parent.ok().and_then(|parent| parent.model));
+                        if let Some(target) = target.filter(|_| *route.provider == CUSTOM) {
+                            route.provider = target.row;
+                        }
+                        route
+                    }
                 }
             }
-            (None, Some(provider)) => match parent {
-                Ok(parent) if parent.provider == provider => parent,
-                _ => Route::of_model_section(settings, Some(provider.id))?,
+            (None, Some(target)) => match parent {
+                Ok(parent) if parent.name == target.name() => parent,
+                _ => Route::of_model_section(settings, Some(target), None)?,
             },
             (None, None) => parent?,
         };
@@ -73,123 +81,192 @@ impl Endpoint {
             route.key = Some(Key::new("delegation.api_key", key)?);
         }
         route.model = filled(task_model).or(delegation.model.as_deref()).or(route.model);
-        route.into_endpoint(settings)
-    }
-}
-
-impl<'a> Route<'a> {
-    fn of_model_section(settings: &'a Settings, chosen: Option<&str>) -> Result<Self> {
-        let (config, env) = (&settings.config.model, &settings.env);
-        let written_url = config.base_url.as_deref();
-        let written_url =
-            written_url.map(|url| BaseUrl::parse("model.base_url", url)).transpose()?;
-        let configured = configured_provider(settings, written_url.as_ref());
-        let (provider, section_applies) = match (Provider::named(chosen)?, configured) {
-            (Some(chosen), Ok(Some(configured))) => (chosen, chosen == configured),
-            (Some(chosen), _) => (chosen, false),
-            (None, configured) => (configured?.context(NOTHING_SET_UP)?, true),
-        };
-
-        if let Some(mode) = config.api_mode.as_deref().filter(|_| section_applies)
-            && mode != "chat_completions"
-        {
-            bail!(
-                "model.api_mode {mode:?} is not supported; if the server speaks Chat Completions, \
-                 run `hermes config set model.api_mode chat_completions`"
-            );
-        }
-
-        let written_url = written_url.filter(|_| section_applies);
-        let url = match url_in_variable(provider, env)?.or(written_url.clone()) {
-            Some(url) => url,
-            None => fallback_url(provider, env)?,
-        };
-        let mut route = Self::to(url, "model", env)?;
-        if *route.provider == CUSTOM || *provider == CUSTOM {
-            route.provider = provider;
-            // Naming a provider beside a URL gives its key for that URL. A variable that names
-            // the provider knows nothing of the file's URL.
-            if env.value("HERMES_INFERENCE_PROVIDER").is_none()
-                && let Some((source, key)) = provider.key(env)
-            {
-                route.key = Some(Key::new(source, key)?);
-            }
-        }
-        if section_applies
-            && written_url.is_none_or(|written| written == route.url)
-            && let Some(key) = &config.api_key
-        {
-            route.key = Some(Key::new("model.api_key", key)?);
-        }
-        if section_applies || (config.provider.is_none() && config.base_url.is_none()) {
-            route.model = config.default.as_deref();
-            route.max_tokens = config.max_tokens;
-        }
-        Ok(route)
+        route.api_mode = delegation.api_mode.as_deref().or(route.api_mode);
+        let effort = delegation.reasoning_effort.as_ref();
+        let effort = effort.or(settings.config.agent.reasoning_effort.as_ref());
+        route.into_endpoint(settings, effort.map(String::as_str))
     }
 
-    /// Has a key only if the URL is where a provider's own variables point.
-    fn to(url: BaseUrl, section: &'static str, env: &Env) -> Result<Self> {
-        let mut owners = PROVIDERS.iter().copied().filter(|row| match url_in_variable(row, env) {
-            Ok(Some(own)) => own == url,
-            Ok(None) => url.is_service_of(row),
-            Err(_) => false,
-        });
-        let keyed = owners.clone().find(|row| row.key(env).is_some());
-        let provider = keyed.or_else(|| owners.next()).unwrap_or(&CUSTOM);
-        let key = provider.key(env).map(|(source, key)| Key::new(source, key)).transpose()?;
-        Ok(Self { provider, url, key, section, model: None, max_tokens: None })
-    }
-
-    fn into_endpoint(self, settings: &Settings) -> Result<Endpoint> {
-        let Self { provider, url, key, section, model, max_tokens } = self;
-        if let (None, Some(variable)) = (&key, provider.key_variable)
-            && url.is_service_of(provider)
-        {
-            bail!("{} needs a key; run `hermes config set {variable} KEY`", provider.id);
-        }
-        let is_default = model.is_none();
-        let model = model.or(provider.default_model).with_context(|| {
-            format!("no model is named for {url}; run `hermes config set model.default MODEL`")
-        })?;
-        Ok(Endpoint {
-            idle_timeout: idle_timeout(settings, provider, &url)?,
-            proxy: Proxy::for_url(&url, &settings.env),
-            context_length: settings.config.model.context_length.filter(|_| section == "model"),
-            model: model.to_owned(),
-            is_default,
-            provider,
-            url,
-            key,
-            section,
-            max_tokens,
+    /// One for each entry of `fallback_providers` and `fallback_model`.
+    pub fn fallbacks(settings: &Settings) -> impl Iterator<Item = Result<Self>> {
+        settings.config.fallbacks().zip(1..).map(move |(entry, number)| {
+            let effort = settings.config.agent.reasoning_effort.as_deref();
+            Route::of_fallback(settings, entry, number - 1)
+                .and_then(|route| route.into_endpoint(settings, effort))
+                .with_context(|| format!("fallback provider {number} cannot be used"))
         })
     }
 }
 
-/// The provider that the settings name, or else imply.
-fn configured_provider(
-    settings: &Settings,
-    written_url: Option<&BaseUrl>,
-) -> Result<Option<&'static Provider>> {
-    let (config, env) = (&settings.config.model, &settings.env);
-    let first = |test: &dyn Fn(&Provider) -> bool| PROVIDERS.iter().copied().find(|row| test(row));
-    if let Some(provider) = Provider::named(config.provider.as_deref())? {
-        return Ok(Some(provider));
+impl<'a> Route<'a> {
+    fn of_choice(settings: &'a Settings, choice: &'a Choice) -> Result<Self> {
+        let model = filled(choice.model.as_deref());
+        let chosen = Target::named(&settings.config, choice.provider.as_deref())?;
+        let route = Self::of_model_section(settings, chosen, model)?;
+        Ok(Self { model: model.or(route.model), ..route })
     }
-    let implied = written_url.map(|url| first(&|row| url.is_service_of(row)).unwrap_or(&CUSTOM));
-    if env.value(CUSTOM.url_variable).is_some() {
-        return Ok(Some(&CUSTOM));
+
+    fn of_model_section(
+        settings: &'a Settings,
+        chosen: Option<Target<'a>>,
+        model: Option<&str>,
+    ) -> Result<Self> {
+        let (config, env) = (&settings.config.model, &settings.env);
+        let written_url = config.base_url.as_deref();
+        let written_url =
+            written_url.map(|url| BaseUrl::parse("model.base_url", url)).transpose()?;
+        let model = model.or(config.default.as_deref());
+        let (target, section_applies) =
+            match (chosen, Target::configured(settings, written_url.as_ref(), model)) {
+                (Some(chosen), Ok(Some(configured))) => {
+                    (chosen, chosen.name() == configured.name())
+                }
+                (Some(chosen), _) => (chosen, false),
+                (None, configured) => (configured?.context(NOTHING_SET_UP)?, true),
+            };
+
+        let written_url = written_url.filter(|_| section_applies);
+        let url = match target.own_url() {
+            Some((name, url)) => BaseUrl::parse(&format!("the base_url of {name}"), url)?,
+            None => match url_in_variable(target.row, env)?.or(written_url.clone()) {
+                Some(url) => url,
+                None => usual_url(target.row, env)?,
+            },
+        };
+        // A variable that names the provider knows nothing of the file's URL.
+        let is_named_for_url =
+            env.value("HERMES_INFERENCE_PROVIDER").is_none() || written_url.as_ref() != Some(&url);
+        let mut route = Self::to(url, "model", settings, Some(target))?;
+        route.claim(target, is_named_for_url, env)?;
+        if section_applies && written_url.is_none_or(|written| written == route.url) {
+            if let Some(key) = &config.api_key {
+                route.key = Some(Key::new("model.api_key", key)?);
+            }
+            route.api_mode = config.api_mode.as_deref().or(route.api_mode);
+        }
+        let is_vague = config.provider.is_none() && config.base_url.is_none();
+        let is_anothers =
+            |model: &str| !target.row.makes(model) && PROVIDERS.iter().any(|row| row.makes(model));
+        if section_applies || (is_vague && !config.default.as_deref().is_some_and(is_anothers)) {
+            route.model = config.default.as_deref().or(route.model);
+            route.max_tokens = config.max_tokens.or(route.max_tokens);
+            route.is_configured = true;
+        }
+        Ok(route)
     }
-    let with_url = first(&|row| env.value(row.url_variable).is_some());
-    match &config.api_key {
-        _ if implied.is_some() => Ok(implied),
-        None => Ok(first(&|row| row.key(env).is_some()).or(with_url)),
-        Some(key) if key.starts_with(OPENROUTER_KEY_PREFIX) => Ok(Some(&OPENROUTER)),
-        Some(_) => with_url.map(Some).context(
-            "model.api_key is set, but not whose key it is; run \
-             `hermes config set model.provider NAME` or `hermes config set model.base_url URL`",
-        ),
+
+    fn of_fallback(settings: &'a Settings, entry: &'a ProviderOptions, at: usize) -> Result<Self> {
+        let section = format!("fallback_providers.{at}");
+        let target = Target::named(&settings.config, entry.provider.as_deref())?;
+        let mut route = match (&entry.base_url, target) {
+            (Some(url), target) => {
+                let url = BaseUrl::parse("its base_url", url)?;
+                let mut route = Self::to(url, &section, settings, target)?;
+                if let Some(target) = target {
+                    let is_elsewhere = target.own_url().is_some();
+                    route.claim(target, !is_elsewhere, &settings.env)?;
+                }
+                route
+            }
+            (None, Some(target)) => Self::of_model_section(settings, Some(target), None)?,
+            (None, None) => bail!("it names neither a `provider` nor a `base_url`"),
+        };
+        route.adopt(section, entry, &settings.env)?;
+        Ok(route)
+    }
+
+    /// Has a key only if the URL is where a provider's own variables, or its entry, point.
+    fn to(
+        url: BaseUrl,
+        section: &str,
+        settings: &'a Settings,
+        meant: Option<Target<'a>>,
+    ) -> Result<Self> {
+        let env = &settings.env;
+        let owners = PROVIDERS.iter().copied().filter(|row| match url_in_variable(row, env) {
+            Ok(Some(own)) => own == url,
+            Ok(None) => url.is_service_of(row),
+            Err(_) => false,
+        });
+        let is_meant =
+            |row: &Provider| *row != CUSTOM && meant.is_some_and(|meant| meant.row == row);
+        let provider = owners.min_by_key(|row| (!is_meant(row), row.key(env).is_none()));
+        let provider = provider.unwrap_or(&CUSTOM);
+        let key = provider.key(env).map(|(source, key)| Key::new(source, key)).transpose()?;
+        let is_here = |(_, entry): &(&str, &ProviderOptions)| {
+            let own = entry.base_url.as_deref().and_then(|own| BaseUrl::parse("", own).ok());
+            own.is_some_and(|own| own == url)
+        };
+        // An entry that nobody named applies only if the URL can stand for nothing else.
+        let is_unnamed = *provider == CUSTOM && meant.is_none_or(|meant| *meant.row == CUSTOM);
+        let here = Vec::from_iter(settings.config.named_providers().filter(is_here));
+        let only = here.first().copied().filter(|_| is_unnamed && here.len() == 1);
+        let entry = meant.and_then(|meant| meant.entry).filter(is_here).or(only);
+        let mut route = Self {
+            provider,
+            name: provider.id,
+            url,
+            key,
+            section: section.into(),
+            model: None,
+            api_mode: None,
+            max_tokens: None,
+            is_configured: false,
+            entries: Vec::new(),
+        };
+        if let Some((name, entry)) = entry {
+            route.name = name;
+            route.adopt(format!("providers.{name}"), entry, env)?;
+        }
+        Ok(route)
+    }
+
+    /// Naming a provider beside a URL that is nobody else's gives its key and options for that URL.
+    fn claim(&mut self, target: Target<'a>, gives_key: bool, env: &Env) -> Result<()> {
+        if *self.provider == CUSTOM || *target.row == CUSTOM {
+            self.provider = target.row;
+            if self.entries.is_empty() {
+                self.name = target.row.id;
+            }
+            if let Some((source, key)) = target.row.key(env).filter(|_| gives_key) {
+                self.key.get_or_insert(Key::new(source, key)?);
+            }
+        }
+        match target.entry {
+            Some((name, entry))
+                if entry.base_url.is_none() && gives_key && self.provider == target.row =>
+            {
+                let section = self.section.clone();
+                self.adopt(format!("providers.{name}"), entry, env)?;
+                self.section = section;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn adopt(&mut self, section: String, entry: &'a ProviderOptions, env: &Env) -> Result<()> {
+        let variable = entry.key_env.as_deref();
+        match (variable.and_then(|name| Some((name, env.value(name)?))), &entry.api_key, variable) {
+            (Some((name, key)), ..) => self.key = Some(Key::new(name, key)?),
+            (None, Some(key), _) => self.key = Some(Key::new(format!("{section}.api_key"), key)?),
+            (None, None, Some(name)) => {
+                // What is no variable's name may be the key itself, and must not be shown.
+                let is_name = hermes_proto::config::is_variable(name);
+                ensure!(
+                    is_name,
+                    "{section}.key_env must name a variable that is set, not hold a key"
+                );
+                bail!("{section} needs a key in {name}; run `hermes config set {name} KEY`");
+            }
+            (None, None, None) => {}
+        }
+        self.model = entry.model.as_deref().or(self.model);
+        self.api_mode = entry.api_mode.as_deref().or(self.api_mode);
+        self.max_tokens = entry.max_tokens.or(self.max_tokens);
+        self.section = section;
+        self.entries.push(entry);
+        Ok(())
     }
 }
 
@@ -198,31 +275,17 @@ fn url_in_variable(provider: &Provider, env: &Env) -> Result<Option<BaseUrl>> {
     env.value(name).map(|url| BaseUrl::parse(name, url)).transpose()
 }
 
-fn fallback_url(provider: &Provider, env: &Env) -> Result<BaseUrl> {
+fn usual_url(provider: &Provider, env: &Env) -> Result<BaseUrl> {
     match provider.default_url {
         Some(url) => BaseUrl::parse(provider.id, url),
-        None => PROVIDERS.iter().find_map(|row| url_in_variable(row, env).transpose()).context(
+        None => [OPENROUTER, OPENAI]
+            .iter()
+            .find_map(|row| url_in_variable(row, env).transpose())
+            .context(
             "a custom provider needs a server; run \
              `hermes config set model.base_url http://localhost:8080/v1`",
         )?,
     }
-}
-
-fn idle_timeout(settings: &Settings, provider: &Provider, url: &BaseUrl) -> Result<Duration> {
-    const VARIABLE: &str = "HERMES_STREAM_STALE_TIMEOUT";
-    let names = [provider.id].into_iter().chain(provider.aliases.iter().copied());
-    let mut sections = names.filter_map(|name| settings.config.providers.get(name));
-    let written = sections.find_map(|section| section.stale_timeout_seconds);
-    let (source, seconds) = match (written, settings.env.value(VARIABLE)) {
-        (Some(seconds), _) => ("stale_timeout_seconds", seconds),
-        (None, Some(text)) => (VARIABLE, text.parse().unwrap_or(f64::NAN)),
-        (None, None) if url.is_loopback() => return Ok(LOOPBACK_IDLE_TIMEOUT),
-        (None, None) => return Ok(IDLE_TIMEOUT),
-    };
-    if seconds > 0.0 {
-        return Ok(Duration::from_secs_f64(seconds.min(LONGEST_IDLE_SECONDS)));
-    }
-    bail!("{source} must be a number of seconds above 0")
 }
 
 fn filled(text: Option<&str>) -> Option<&str> {

@@ -16,11 +16,19 @@ pub fn register(table: &mut Table) {
         let servers = c.sessions().services.models.discover(&settings(&c, env)?.env).await;
         Ok(LocalServers { servers: servers.map_err(Error::config)? })
     });
-    table.method(|c: Caller, GetRoute { env }| async move { Ok(endpoint(&c, env, None)?.route()) });
+    table.method(|c: Caller, GetRoute { env, candidate }| async move {
+        let fallback_problems = Endpoint::fallback_problems(&settings(&c, env.clone())?);
+        Ok(Route { fallback_problems, ..endpoint(&c, env, candidate)?.route() })
+    });
     table.method(|c: Caller, ListModels { env, candidate }| async move {
         // An endpoint has a model, though listing needs none.
         let candidate = candidate.map(|given| Candidate { model: Some("models".into()), ..given });
-        let models = c.sessions().services.models.list(&endpoint(&c, env, candidate)?).await;
+        let endpoint = endpoint(&c, env.clone(), candidate.clone()).or_else(|error| {
+            let choice = Choice { model: Some("models".into()), provider: None };
+            let any_model = Endpoint::for_root(&settings(&c, env)?, &choice).ok();
+            any_model.filter(|_| candidate.is_none()).ok_or(error)
+        })?;
+        let models = c.sessions().services.models.list(&endpoint).await;
         Ok(ModelList { models: models.map_err(Error::config)? })
     });
     table.method(|c: Caller, TestModel { env, candidate }| async move {

@@ -67,7 +67,8 @@ impl Prepared {
                 home.dotenv().display()
             )
         };
-        self.setup.client_keys.keys().map(warn).collect()
+        let broken = Endpoint::fallback_problems(&self.surroundings.settings);
+        self.setup.client_keys.keys().map(warn).chain(broken).collect()
     }
 }
 

@@ -58,7 +58,7 @@ sections! {
         context_length: Option<u64>,
         max_tokens: Option<u64>,
         extra_headers: BTreeMap<String, String>,
-        extra_body: BTreeMap<String, serde_json::Value>,
+        extra_body: serde_json::Value,
         ssl_ca_cert: Option<String>,
         stale_timeout_seconds: Option<f64>,
     }

@@ -16,6 +16,7 @@ params! {
     /// Where a new session's requests would go. Sends none.
     pub struct GetRoute {
         pub env: Option<Env>,
+        pub candidate: Option<Candidate>,
     }
 
     pub struct ListModels {
@@ -80,6 +81,9 @@ results! {
         pub model: String,
         /// The variable or config key that the key comes from.
         pub key_source: Option<String>,
+        /// Why entries of `fallback_providers` would be skipped.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub fallback_problems: Vec<String>,
     }
 
     pub struct ModelList {

@@ -1,16 +1,14 @@
 //! The Chat Completions dialect.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use serde_json::{Value, json};
 
+use super::dialect::{data_of, fresh_id};
 use super::http::Body;
-use super::reply::Content;
 use super::{Message, Reply, Request, Role};
 
 /// Fills in the request from its body.
 pub fn read(request: &mut Request) -> Result<(), String> {
-    let Request { body, model, system, messages, tools, .. } = request;
+    let Request { body, model, system, messages, tools, images, .. } = request;
     *model = name(&body["model"], "model")?;
     for tool in list(body, "tools")? {
         tools.push(name(&tool["function"]["name"], "tool name")?);
@@ -22,6 +20,15 @@ pub fn read(request: &mut Request) -> Result<(), String> {
             Value::Null if message["role"] == "assistant" => String::new(),
             other => return Err(format!("{other} is not content")),
         };
+        for part in message["content"].as_array().into_iter().flatten() {
+            match part["type"].as_str() {
+                Some("text") => {}
+                Some("image_url") if message["role"] == "user" => {
+                    images.push(data_of(&part["image_url"]["url"])?)
+                }
+                _ => return Err(format!("{part} is not allowed here")),
+            }
+        }
         let (role, call_ids) = match message["role"].as_str() {
             Some("system" | "developer") if messages.is_empty() => {
                 system.push_str(&text);
@@ -49,13 +56,13 @@ fn call_ids(message: &Value) -> Result<Vec<String>, String> {
     list(message, "tool_calls")?.iter().map(id).collect()
 }
 
-fn name(value: &Value, what: &str) -> Result<String, String> {
+pub fn name(value: &Value, what: &str) -> Result<String, String> {
     let name = value.as_str().filter(|name| !name.is_empty());
     name.map(str::to_owned).ok_or_else(|| format!("{value} is not a {what}"))
 }
 
 /// A list may be absent, but not empty.
-fn list<'a>(object: &'a Value, field: &str) -> Result<&'a [Value], String> {
+pub fn list<'a>(object: &'a Value, field: &str) -> Result<&'a [Value], String> {
     match object.get(field) {
         None => Ok(&[]),
         Some(Value::Array(items)) if !items.is_empty() => Ok(items),
@@ -63,21 +70,11 @@ fn list<'a>(object: &'a Value, field: &str) -> Result<&'a [Value], String> {
     }
 }
 
-pub fn render(content: &Content) -> Body {
-    let only = |chunks| Body { chunks, finish: Vec::new() };
-    match content {
-        Content::Message { text, calls } => stream(text, calls),
-        Content::Error(text) => only(vec![json!({"error": {"message": text}}).to_string().into()]),
-        Content::Raw(chunks) => only(chunks.clone()),
-    }
-}
-
-fn stream(text: &str, calls: &[(String, String)]) -> Body {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
+pub fn stream(text: &str, calls: &[(String, String)]) -> Body {
     let (start, end) = halves(text);
     let mut deltas = vec![json!({"role": "assistant", "content": start}), json!({"content": end})];
     for (index, (name, arguments)) in calls.iter().enumerate() {
-        let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+        let id = fresh_id("call");
         let (start, end) = halves(arguments);
         let function = json!({"name": name, "arguments": start});
         let opening = json!({"index": index, "id": id, "type": "function", "function": function});
@@ -98,6 +95,6 @@ fn stream(text: &str, calls: &[(String, String)]) -> Body {
     }
 }
 
-fn halves(text: &str) -> (&str, &str) {
+pub fn halves(text: &str) -> (&str, &str) {
     text.split_at(text.ceil_char_boundary(text.len() / 2))
 }

@@ -29,6 +29,8 @@ impl Reply {
     /// Every message reports this many tokens.
     pub const INPUT_TOKENS: u64 = 100;
     pub const OUTPUT_TOKENS: u64 = 10;
+    /// Of the input, in every dialect but Chat Completions.
+    pub const CACHED_TOKENS: u64 = 60;
 
     /// Streams in two halves. With `""` it is an empty reply.
     pub fn text(text: impl Into<String>) -> Self {

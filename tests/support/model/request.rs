@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::Dialect;
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub path: String,
+    pub dialect: Dialect,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
     /// As on the wire.
@@ -17,6 +20,10 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The names of the tools on offer.
     pub tools: Vec<String>,
+    /// In base64.
+    pub images: Vec<String>,
+    /// The scripted model's own, which came back intact.
+    pub signatures: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +42,9 @@ pub enum Role {
 }
 
 impl Request {
+    /// As it stands in the text of a body.
+    pub const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
+
     /// The first user message: a subagent's goal, or a session's first prompt.
     pub fn goal(&self) -> &str {
         self.texts(Role::User).first().copied().unwrap_or_default()
@@ -84,9 +94,13 @@ impl Request {
         self.tools.iter().any(|name| name == tool)
     }
 
-    /// The bearer token.
+    /// From where the dialect has it.
     pub fn key(&self) -> Option<&str> {
-        self.headers.get("authorization")?.strip_prefix("Bearer ")
+        match self.dialect {
+            Dialect::Messages => self.headers.get("x-api-key").map(String::as_str),
+            Dialect::Gemini => self.headers.get("x-goog-api-key").map(String::as_str),
+            _ => self.headers.get("authorization")?.strip_prefix("Bearer "),
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use hermes_proto::history::{Message, ToolMessage, UserKind, UserMessage};
 use hermes_proto::text::{ends, fair_share};
 
+use crate::model::IMAGE_WEIGHT;
+
 /// What a message costs besides its text.
 const FRAME_BYTES: usize = 32;
 const SMALLEST_SHARE: usize = 200;
@@ -70,8 +72,12 @@ impl<'a> Plan<'a> {
         let mut files = Vec::new();
         for message in messages.iter_mut().filter(|message| !whole(message)) {
             match message {
-                Message::User(UserMessage { text, .. })
-                | Message::Tool(ToolMessage { text, .. }) => {
+                Message::User(UserMessage { text, images, .. })
+                | Message::Tool(ToolMessage { text, images, .. }) => {
+                    if images.len() * IMAGE_WEIGHT > share {
+                        images.clear();
+                        text.push_str("\n[Hermes] Its images were left out to make room.");
+                    }
                     if text.len() > share {
                         let path = stem.with_extension(format!("{}.txt", files.len()));
                         let short = ends(
@@ -134,8 +140,8 @@ pub fn is_words(message: &Message) -> bool {
 
 pub fn size(messages: &[Message]) -> usize {
     let text = |message: &Message| match message {
-        Message::User(user) => user.text.len(),
-        Message::Tool(result) => result.text.len(),
+        Message::User(user) => user.text.len() + user.images.len() * IMAGE_WEIGHT,
+        Message::Tool(result) => result.text.len() + result.images.len() * IMAGE_WEIGHT,
         Message::Assistant(reply) => {
             reply.text.len()
                 + reply

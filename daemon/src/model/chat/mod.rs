@@ -1,13 +1,11 @@
 //! The Chat Completions dialect, as OpenAI and the many compatible servers speak it.
 
-mod assemble;
+mod read;
 mod render;
 mod wire;
 
-pub use assemble::Assembler;
+pub use read::ChatReader;
 pub use render::render;
-
-pub const PATH: &str = "chat/completions";
 
 // Provider data has these two parts: fields of the message, and fields of each call by its id.
 const MESSAGE_FIELDS: &str = "message";

@@ -1,180 +1,148 @@
-//! Writes a request straight from the history. What a message becomes never depends on those after
-//! it, so each request extends the last.
+//! Writes a Chat Completions request.
 
-use hermes_proto::history::{AssistantMessage, Message, ToolCall};
-use serde::Serialize;
-use serde_json::{Map, Value};
+use hermes_proto::history::{AssistantMessage, ToolCall};
+use hermes_proto::image::Image;
+use serde_json::Value;
 
 use super::{CALL_FIELDS, MESSAGE_FIELDS};
-use crate::epoch::{Epoch, ToolSpec};
-use crate::model::endpoint::Endpoint;
-use crate::model::failure::{Failure, Kind};
-use crate::model::providers::OPENAI;
+use crate::epoch::ToolSpec;
+use crate::model::body::{Json, object};
+use crate::model::calls::IdRule;
+use crate::model::family::Effort;
+use crate::model::gemini::UNSIGNED;
+use crate::model::messages::{breakpoints, cache_marker, system_blocks};
+use crate::model::providers::{GEMINI, OPENAI, OPENROUTER};
+use crate::model::view::{Content, Turn, View, caption, data_url};
 
-const MISTRAL_FAMILIES: &[&str] =
-    &["codestral", "devstral", "magistral", "ministral", "mistral", "mixtral"];
-
-pub fn render(endpoint: &Endpoint, epoch: &Epoch, history: &[Message]) -> Result<Vec<u8>, Failure> {
-    let at_openai = endpoint.url.is_service_of(&OPENAI);
-    let model = epoch.model.strip_prefix("openai/").filter(|_| at_openai).unwrap_or(&epoch.model);
-    let quirks = Quirks::of(model, *endpoint.provider == OPENAI || at_openai);
-    let system = epoch.system.join("\n\n");
-    let request = Request {
-        model,
-        stream: true,
-        stream_options: StreamOptions { include_usage: true },
-        max_tokens: endpoint.max_tokens.filter(|_| !quirks.max_completion_tokens),
-        max_completion_tokens: endpoint.max_tokens.filter(|_| quirks.max_completion_tokens),
-        reasoning_effort: quirks.tools_exclude_reasoning.then_some("none"),
-        tools: epoch.tools.iter().map(|spec| Tool { r#type: "function", function: spec }).collect(),
-        messages: turns(&system, history, &endpoint.origin(&epoch.model), &quirks),
+pub fn render<'a>(view: &'a View) -> Json<'a> {
+    let (endpoint, quirks) = (view.endpoint, Quirks::of(view));
+    let effort = quirks.tools_exclude_reasoning.then_some(Effort::None).or(endpoint.effort);
+    let effort = effort.map(Effort::word);
+    let cap = if endpoint.is(&OPENAI) { "max_completion_tokens" } else { "max_tokens" };
+    let usage = object! {"include_usage": true};
+    let request = object! {"model": &*view.model, "stream": true, "stream_options": usage};
+    let request = match endpoint.is(&OPENROUTER) {
+        true => request.with("reasoning", effort.map(|effort| object! {"effort": effort})),
+        false => request.with("reasoning_effort", effort),
     };
-    serde_json::to_vec(&request)
-        .map_err(|error| Failure::new(Kind::Final, format!("cannot write the request: {error}")))
+    request
+        .with(cap, endpoint.max_tokens)
+        .with_list("tools", view.epoch.tools.iter().map(|spec| tool(spec)))
+        .with("messages", Some(messages(view, &quirks)))
 }
 
 struct Quirks {
-    max_completion_tokens: bool,
     /// The server refuses function tools unless reasoning is switched off.
     tools_exclude_reasoning: bool,
     /// The server refuses a user message right after a tool result.
     bridges_results: bool,
     /// The server refuses a call whose message has no `reasoning_content`.
     pads_reasoning: bool,
+    /// The server refuses a step whose first call has no signature.
+    pads_signature: bool,
+    /// Nothing is cached unless the request says where.
+    marks_cache: bool,
+    ids: IdRule,
 }
 
 impl Quirks {
-    fn of(model: &str, openai: bool) -> Self {
-        let model = model.to_ascii_lowercase();
+    fn of(view: &View) -> Self {
+        let View { endpoint, family, model, .. } = view;
         Self {
-            max_completion_tokens: openai,
-            tools_exclude_reasoning: openai && model.starts_with("gpt-5.6"),
-            bridges_results: MISTRAL_FAMILIES.iter().any(|family| model.contains(family)),
-            pads_reasoning: model.starts_with("deepseek-") && !model.contains(['/', ':']),
+            tools_exclude_reasoning: endpoint.is(&OPENAI)
+                && family.is_any(&["gpt-5.6", "gpt-6"])
+                && !view.epoch.tools.is_empty(),
+            bridges_results: family.is_mistral(),
+            pads_reasoning: family.is_any(&["deepseek-", "kimi-"]) && !model.contains(['/', ':']),
+            pads_signature: endpoint.is(&GEMINI),
+            marks_cache: endpoint.is(&OPENROUTER) && family.is("claude"),
+            ids: match () {
+                () if family.is_mistral() => IdRule::NineCharacters,
+                () if family.is_any(&["claude", "gpt-"]) || endpoint.is(&OPENAI) => IdRule::Plain,
+                () => IdRule::Any,
+            },
         }
     }
 }
 
-fn turns<'a>(
-    system: &'a str,
-    history: &'a [Message],
-    origin: &str,
-    quirks: &Quirks,
-) -> Vec<Turn<'a>> {
-    let mut turns = Vec::with_capacity(history.len() + 1);
-    turns.extend((!system.is_empty()).then(|| Turn::said("system", system)));
-    let mut calls: &[ToolCall] = &[];
-    let both_results =
-        |a: &Message, b: &Message| matches!((a, b), (Message::Tool(_), Message::Tool(_)));
-    for run in history.chunk_by(both_results) {
-        let start = turns.len();
-        for message in run {
-            match message {
-                Message::User(user) => {
-                    if quirks.bridges_results && turns.last().is_some_and(|t| t.role == "tool") {
-                        turns.push(Turn::said("assistant", "Noted."));
-                    }
-                    turns.push(Turn::said("user", &user.text));
-                }
-                Message::Assistant(assistant) => {
-                    calls = &assistant.tool_calls;
-                    turns.push(Turn::of_assistant(assistant, origin, quirks));
-                }
-                Message::Tool(result) => turns.push(Turn {
-                    tool_call_id: Some(&result.call_id),
-                    ..Turn::said("tool", &result.text)
-                }),
+fn tool(spec: &ToolSpec) -> Json<'_> {
+    let ToolSpec { name, description, parameters } = spec;
+    let function = object! {"name": name, "description": description, "parameters": &**parameters};
+    object! {"type": "function", "function": function}
+}
+
+fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
+    let mut messages = Vec::with_capacity(view.turns.len() + 1);
+    if !view.epoch.system.is_empty() {
+        let content: Json = match quirks.marks_cache {
+            true => system_blocks(view.epoch).into(),
+            false => view.epoch.system.join("\n\n").into(),
+        };
+        messages.push(object! {"role": "system", "content": content});
+    }
+    let marked = breakpoints(&view.turns);
+    let mut after_result = false;
+    let mut held_images = Vec::new();
+    let user = |messages: &mut Vec<Json<'a>>, content: Json<'a>, after_result: bool| {
+        if after_result && quirks.bridges_results {
+            messages.push(object! {"role": "assistant", "content": "Noted."});
+        }
+        messages.push(object! {"role": "user", "content": content});
+    };
+    for (at, turn) in view.turns.iter().enumerate() {
+        let content = |Content { text, .. }: &'a Content, images: &'a [Image]| -> Json<'a> {
+            if images.is_empty() && !quirks.marks_cache {
+                return (&**text).into();
+            }
+            let marker = (quirks.marks_cache && marked.contains(&Some(at))).then(cache_marker);
+            let text = object! {"type": "text", "text": &**text}.with("cache_control", marker);
+            Vec::from_iter(images.iter().map(image).chain([text])).into()
+        };
+        match turn {
+            Turn::User(said) => user(&mut messages, content(said, said.images), after_result),
+            Turn::Assistant(reply, data) => messages.push(assistant(reply, data, quirks)),
+            Turn::Result(result, said) => {
+                let id = quirks.ids.apply(&result.call_id);
+                messages.push(
+                    object! {"role": "tool", "content": content(said, &[]), "tool_call_id": id},
+                );
+                let captioned = |i| [object! {"type": "text", "text": caption(i)}, image(i)];
+                held_images.extend(said.images.iter().flat_map(captioned));
             }
         }
-        // Results are stored as they finish, but some servers match them to calls by position.
-        if run.len() > 1 {
-            let position =
-                |turn: &Turn| calls.iter().position(|c| Some(&*c.id) == turn.tool_call_id);
-            turns[start..].sort_by_cached_key(position);
+        after_result = turn.is_result();
+        // A result is text only, and nothing may come between two of them.
+        if !held_images.is_empty() && !view.turns.get(at + 1).is_some_and(Turn::is_result) {
+            user(&mut messages, std::mem::take(&mut held_images).into(), true);
+            after_result = false;
         }
     }
-    turns
+    messages
 }
 
-#[derive(Serialize)]
-struct Request<'a> {
-    model: &'a str,
-    stream: bool,
-    stream_options: StreamOptions,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_completion_tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Tool<'a>>,
-    messages: Vec<Turn<'a>>,
+fn image(image: &Image) -> Json<'_> {
+    object! {"type": "image_url", "image_url": object! {"url": data_url(image)}}
 }
 
-#[derive(Serialize)]
-struct StreamOptions {
-    include_usage: bool,
-}
-
-#[derive(Serialize)]
-struct Tool<'a> {
-    r#type: &'a str,
-    function: &'a ToolSpec,
-}
-
-#[derive(Default, Serialize)]
-struct Turn<'a> {
-    role: &'a str,
-    content: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tool_call_id: Option<&'a str>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tool_calls: Vec<Call<'a>>,
-    #[serde(rename = "reasoning_content", skip_serializing_if = "Option::is_none")]
-    padding: Option<&'a str>,
-    #[serde(flatten)]
-    provider_fields: Option<&'a Map<String, Value>>,
-}
-
-#[derive(Serialize)]
-struct Call<'a> {
-    id: &'a str,
-    r#type: &'a str,
-    function: Function<'a>,
-    #[serde(flatten)]
-    provider_fields: Option<&'a Map<String, Value>>,
-}
-
-#[derive(Serialize)]
-struct Function<'a> {
-    name: &'a str,
-    arguments: &'a str,
-}
-
-impl<'a> Turn<'a> {
-    fn said(role: &'a str, text: &'a str) -> Self {
-        Self { role, content: Some(text), ..Self::default() }
-    }
-
-    fn of_assistant(message: &'a AssistantMessage, origin: &str, quirks: &Quirks) -> Self {
-        let data = message.provider_data.as_ref().filter(|data| data.origin == origin);
-        let data = data.map_or(&Value::Null, |data| &data.data);
-        let call = |call: &'a ToolCall| Call {
-            id: &call.id,
-            r#type: "function",
-            function: Function { name: &call.name, arguments: &call.arguments },
-            provider_fields: data[CALL_FIELDS][&call.id].as_object(),
-        };
-        let has_calls = !message.tool_calls.is_empty();
-        let lacks_reasoning = data[MESSAGE_FIELDS]["reasoning_content"].is_null();
-        Self {
-            role: "assistant",
-            content: (!has_calls || !message.text.trim().is_empty()).then_some(&message.text),
-            tool_call_id: None,
-            tool_calls: message.tool_calls.iter().map(call).collect(),
-            padding: (quirks.pads_reasoning && has_calls && lacks_reasoning).then_some(" "),
-            provider_fields: data[MESSAGE_FIELDS].as_object(),
-        }
-    }
+fn assistant<'a>(reply: &'a AssistantMessage, data: &'a Value, quirks: &Quirks) -> Json<'a> {
+    let call = |(at, call): (usize, &'a ToolCall)| {
+        let function = object! {"name": &call.name, "arguments": &call.arguments};
+        let fields = &data[CALL_FIELDS][&call.id];
+        let unsigned = (quirks.pads_signature && at == 0 && data[CALL_FIELDS].is_null())
+            .then(|| object! {"google": object! {"thought_signature": UNSIGNED}});
+        object! {"id": quirks.ids.apply(&call.id), "type": "function", "function": function}
+            .with_fields_of(fields)
+            .with("extra_content", unsigned)
+    };
+    let has_calls = !reply.tool_calls.is_empty();
+    let content: Json = match has_calls && reply.text.trim().is_empty() {
+        true => Value::Null.into(),
+        false => (&reply.text).into(),
+    };
+    let lacks_reasoning = data[MESSAGE_FIELDS]["reasoning_content"].is_null();
+    let padding = (quirks.pads_reasoning && has_calls && lacks_reasoning).then_some(" ");
+    object! {"role": "assistant", "content": content}
+        .with_list("tool_calls", reply.tool_calls.iter().enumerate().map(call))
+        .with("reasoning_content", padding)
+        .with_fields_of(&data[MESSAGE_FIELDS])
 }

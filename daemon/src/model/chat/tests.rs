@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::epoch::Epoch;
+use crate::model::assemble::Assembler;
 use crate::model::failure::Kind;
+use crate::model::view::View;
 use crate::model::{Choice, Endpoint, Failure, MAX_REPLY_BYTES, Reply};
 
 const ORIGIN: &str = "http://h/v1 m";
@@ -14,7 +16,7 @@ const ORIGIN: &str = "http://h/v1 m";
 fn assemble<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<(Reply, String), Failure> {
     let shown = std::cell::RefCell::new(String::new());
     let on_text = |text: &str| shown.borrow_mut().push_str(text);
-    let mut assembler = Assembler::new(ORIGIN.into(), 400);
+    let mut assembler = Assembler::new(Box::<ChatReader>::default(), ORIGIN.into(), 100);
     chunks.into_iter().try_for_each(|chunk| assembler.feed(chunk, &on_text))?;
     assembler.end_of_stream(&on_text)?;
     Ok((assembler.finish(&[])?, shown.into_inner()))
@@ -40,8 +42,12 @@ fn rendered(section: &str, history: &[Message]) -> Value {
     let env = Env::from_iter([("OPENAI_API_KEY", "k")]);
     let config = Config::parse(&format!("model: {{{section}}}"), &env).unwrap();
     let endpoint = Endpoint::for_root(&Settings { config, env }, &Choice::default()).unwrap();
-    let epoch = Epoch { model: endpoint.model().into(), ..Epoch::default() };
-    serde_json::from_slice(&render(&endpoint, &epoch, history).unwrap()).unwrap()
+    let epoch = Epoch {
+        model: endpoint.model().into(),
+        tools: crate::model::tests::tools(),
+        ..Epoch::default()
+    };
+    serde_json::to_value(render(&View::new(&endpoint, &epoch, history, &[]))).unwrap()
 }
 
 fn result(id: &str) -> Message {
@@ -196,7 +202,8 @@ fn replies_without_an_answer_fail_each_in_its_own_way() {
         [(cut, "limit", Some("half")), (filtered, "filter", Some("so")), (empty, "empty", None)]
     {
         assert!(failure.to_string().contains(word), "{failure}");
-        assert_eq!((failure.kind, failure.partial_text()), (Kind::Final, partial));
+        let kind = if partial.is_some() { Kind::CutShort } else { Kind::Final };
+        assert_eq!((failure.kind, failure.partial_text()), (kind, partial));
     }
     for body in ["", "data: [DONE]\n\n", ": ping\n\n", "<html>", "{\"choices\":[{\"mess"] {
         assert_eq!(of_body(body).unwrap_err().kind, Kind::Broken, "{body}");
@@ -224,6 +231,7 @@ fn a_plain_document_is_a_reply_and_missing_usage_is_estimated() {
     let reply = of_body(&format!("\n\n{body:#}")).unwrap();
     assert_eq!(reply.message.text, "12345678");
     assert_eq!((reply.tokens.input, reply.tokens.output), (100, 2));
+    assert!(reply.tokens.estimated);
 }
 
 #[test]
@@ -274,7 +282,8 @@ fn results_follow_the_order_of_their_calls_and_a_steer_follows_them() {
 
 #[test]
 fn openai_gets_its_own_names_for_things() {
-    let request = rendered("default: openai/gpt-5.6, max_tokens: 9", &[]);
+    let request =
+        rendered("default: openai/gpt-5.6, api_mode: chat_completions, max_tokens: 9", &[]);
     assert_eq!(request["model"], "gpt-5.6");
     assert_eq!(request["reasoning_effort"], "none");
     assert_eq!((&request["max_completion_tokens"], request.get("max_tokens")), (&json!(9), None));

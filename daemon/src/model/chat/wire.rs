@@ -73,9 +73,3 @@ pub struct Function<'a> {
     #[serde(borrow)]
     pub arguments: Raw<'a>,
 }
-
-#[derive(Deserialize)]
-pub struct Usage {
-    pub prompt_tokens: Option<u64>,
-    pub completion_tokens: Option<u64>,
-}

@@ -1,6 +1,7 @@
 use hermes_proto::config::Config;
 
 use super::*;
+use crate::model::dialect::Dialect;
 
 const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OPENROUTER_URL: &str = "https://openrouter.ai/api/v1";
@@ -95,7 +96,15 @@ fn a_bad_setup_names_its_fix() {
     for (yaml, env, expected) in [
         ("", "", "hermes config set OPENROUTER_API_KEY"),
         ("model: {provider: openrouter}", "OPENAI_API_KEY=oa", "set OPENROUTER_API_KEY"),
-        ("model: {provider: opnai}", KEYS, "openrouter, openai, custom"),
+        ("model: {provider: opnai}", KEYS, "openrouter, openai, anthropic"),
+        ("model: {provider: openai-codex}", "", "set OPENAI_API_KEY"),
+        ("", "ANTHROPIC_TOKEN=sk-ant-oat01", "set ANTHROPIC_API_KEY"),
+        ("agent: {reasoning_effort: hard}", KEYS, "medium, high"),
+        ("{provider: a, providers: {a: {model: m}}}", "", "no `base_url`"),
+        ("{provider: a, providers: {a: {url: 'http://h', key_env: K}}}", "", "set K KEY"),
+        ("{provider: a, providers: {a: {url: 'http://h', key_env: sk-1}}}", "", "not hold a key"),
+        ("providers: {openrouter: {extra_headers: {'a b': c}}}", KEYS, "no header may have"),
+        ("", "OPENAI_API_KEY=oa SSL_CERT_FILE=/none.pem", "SSL_CERT_FILE names /none.pem"),
         ("model: {provider: vllm}", KEYS, "set model.base_url"),
         ("model: {base_url: http://h}", "", "set model.default"),
         ("model: {base_url: 'localhost:8080'}", "", "model.base_url is not an http"),
@@ -114,4 +123,93 @@ fn secrets_in_a_url_are_sent_but_never_shown() {
     let endpoint = root("model: {default: m, base_url: 'http://u:pw@h/v1?key=pw'}", "").unwrap();
     assert_eq!(endpoint.url.join("x").as_str(), "http://u:pw@h/v1/x?key=pw");
     assert!(!format!("{endpoint:?} {}", endpoint.origin("m")).contains("pw"));
+}
+
+#[test]
+fn every_known_key_is_a_credential_and_enough_by_itself() {
+    use hermes_proto::env::{Sensitivity, sensitivity};
+    for row in PROVIDERS {
+        for variable in row.key_variables {
+            assert_eq!(sensitivity(variable, ""), Sensitivity::Credential, "{variable}");
+            if row.default_model.is_some() {
+                let endpoint = root("", &format!("{variable}=k"));
+                assert!(endpoint.as_ref().unwrap().notice().unwrap().contains(variable));
+                assert_route(endpoint, row.default_url.unwrap(), Some("k"));
+            }
+        }
+    }
+}
+
+#[test]
+fn the_dialect_follows_the_mode_then_the_url_then_the_provider() {
+    const GOOGLE: &str = "https://generativelanguage.googleapis.com/v1beta";
+    let keys = "OPENAI_API_KEY=k ANTHROPIC_API_KEY=k GEMINI_API_KEY=k MINIMAX_API_KEY=k";
+    for (section, url) in [
+        ("provider: openai", "https://api.openai.com/v1/responses"),
+        ("provider: openai, base_url: 'http://h/v1'", "http://h/v1/chat/completions"),
+        ("provider: claude", "https://api.anthropic.com/v1/messages"),
+        ("provider: claude, base_url: 'http://h/v1/messages'", "http://h/v1/messages"),
+        ("provider: minimax", "https://api.minimax.io/anthropic/v1/messages"),
+        ("base_url: 'http://h/v1', api_mode: codex_responses", "http://h/v1/responses"),
+        ("provider: gemini", &format!("{GOOGLE}/models/a%2Fb:streamGenerateContent?alt=sse")),
+        (
+            "provider: gemini, api_mode: chat_completions",
+            &format!("{GOOGLE}/openai/chat/completions"),
+        ),
+        (&format!("base_url: '{GOOGLE}/openai/'"), &format!("{GOOGLE}/openai/chat/completions")),
+    ] {
+        let endpoint = root(&format!("model: {{default: m, {section}}}"), keys).unwrap();
+        assert_eq!(endpoint.completion_url("a/b").as_str(), url);
+    }
+}
+
+#[test]
+fn among_several_keys_the_models_name_decides() {
+    let keys = "OPENAI_API_KEY=oa ANTHROPIC_API_KEY=an";
+    assert_eq!(root("model: claude-opus-5", keys).unwrap().key(), Some("an"));
+    assert_eq!(root("model: other", keys).unwrap().key(), Some("oa"));
+    let gateway = format!("{keys} OPENAI_BASE_URL=http://h ANTHROPIC_BASE_URL=http://h");
+    assert_eq!(root("model: claude-opus-5", &gateway).unwrap().key(), Some("oa"));
+    assert_eq!(root("provider: anthropic", &gateway).unwrap().key(), Some("an"));
+    assert_route(root("", "HF_TOKEN=hf OPENAI_BASE_URL=http://h"), "http://h", None);
+}
+
+#[test]
+fn a_named_provider_keeps_its_key_and_options_to_its_own_url() {
+    let entries = "providers: {box: {api: 'http://box', keyEnv: BOX, default_model: big, \
+        transport: anthropic_messages, context_length: 9000, extra_headers: {a: b}}, \
+        twin: {url: 'http://box', model: m}}\n\
+        custom_providers: [{name: My Lab, base_url: 'http://lab', apiKey: lab, model: m}]";
+    let env = format!("{KEYS} BOX=k");
+    let with = |section: &str| root(&format!("{entries}\nmodel: {{{section}}}"), &env);
+    let own = with("provider: box").unwrap();
+    assert_eq!((own.key(), own.model(), own.dialect), (Some("k"), "big", Dialect::Messages));
+    assert_eq!((own.context_length(), own.extra_headers.len()), (9000, 1));
+    assert_route(with("base_url: 'http://lab'"), "http://lab", Some("lab"));
+    assert_route(with("base_url: 'http://box', default: m"), "http://box", None);
+    let work = format!("providers: {{work: {{url: '{OPENAI_URL}', api_key: work}}}}");
+    assert_route(root(&work, "OPENAI_API_KEY=oa"), OPENAI_URL, Some("oa"));
+    assert_route(with("provider: twin"), "http://box", None);
+    assert_route(with("provider: 'custom:my-lab'"), "http://lab", Some("lab"));
+
+    let away = "provider: box\ndelegation: {provider: box, base_url: 'http://i'}";
+    let child = Endpoint::for_child(
+        &settings(&format!("{entries}\n{away}"), &env),
+        &Choice::default(),
+        None,
+    );
+    assert!(child.as_ref().unwrap().extra_headers.is_empty());
+    assert_route(child, "http://i", None);
+}
+
+#[test]
+fn a_fallback_has_its_own_key_and_a_broken_one_spoils_no_other() {
+    let yaml = "model: {default: m, base_url: 'http://h', api_key: k}\n\
+        fallback_providers: [{provider: anthropic}, {provider: custom, base_url: 'http://i', model: m}]\n\
+        fallback_model: {provider: openai, model: small}";
+    let settings = settings(yaml, KEYS);
+    let mut fallbacks = Endpoint::fallbacks(&settings);
+    assert!(format!("{:#}", fallbacks.next().unwrap().unwrap_err()).contains("ANTHROPIC_API_KEY"));
+    assert_route(fallbacks.next().unwrap(), "http://i", None);
+    assert_route(fallbacks.next().unwrap(), OPENAI_URL, Some("oa"));
 }

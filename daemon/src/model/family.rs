@@ -1,0 +1,105 @@
+//! What a model's name tells about it.
+
+/// A part of a name, and the context window. The first that matches holds.
+const WINDOWS: &[(&str, u64)] = &[
+    ("claude", 200_000),
+    // These take more in all, but not as input.
+    ("gpt-5", 272_000),
+    ("gpt-6", 272_000),
+    ("gpt-4.1", 1_000_000),
+    ("gpt-4o", 128_000),
+    ("gpt-oss", 131_072),
+    ("gemini", 1_048_576),
+    ("deepseek-v4", 1_000_000),
+    ("deepseek", 128_000),
+    ("grok-4", 256_000),
+    ("grok", 131_072),
+    ("glm-5", 200_000),
+    ("kimi", 262_144),
+    ("minimax", 204_800),
+    ("qwen3-coder", 262_144),
+    ("qwen3", 131_072),
+    ("nemotron", 131_072),
+];
+
+const TEXT_ONLY: &[&str] =
+    &["codestral", "deepseek-chat", "deepseek-r", "gpt-3.5", "gpt-oss", "o1-mini", "o3-mini"];
+const MISTRAL: &[&str] = &["codestral", "devstral", "magistral", "ministral", "mistral", "mixtral"];
+
+pub struct Family(String);
+
+impl Family {
+    pub fn of(model: &str) -> Self {
+        Self(model.to_ascii_lowercase())
+    }
+
+    pub fn is(&self, part: &str) -> bool {
+        self.0.contains(part)
+    }
+
+    pub fn is_any(&self, parts: &[&str]) -> bool {
+        parts.iter().any(|part| self.is(part))
+    }
+
+    pub fn is_mistral(&self) -> bool {
+        self.is_any(MISTRAL)
+    }
+
+    /// Other models are tried, and may refuse.
+    pub fn is_text_only(&self) -> bool {
+        self.is_any(TEXT_ONLY)
+    }
+
+    pub fn context_length(&self) -> Option<u64> {
+        if self.claude_version().is_some_and(|version| version >= (4, 6)) && !self.is("haiku") {
+            return Some(1_000_000);
+        }
+        WINDOWS.iter().find(|(part, _)| self.is(part)).map(|(_, tokens)| *tokens)
+    }
+
+    /// (4, 6) for `claude-opus-4-6` and `anthropic/claude-opus-4.6`. An alias has none.
+    pub fn claude_version(&self) -> Option<(u8, u8)> {
+        let words = self.0.split_once("claude")?.1.split(|c: char| !c.is_ascii_alphanumeric());
+        // A date is too large to be taken for a part of the version.
+        let mut numbers = words.filter_map(|word| word.parse().ok());
+        Some((numbers.next()?, numbers.next().unwrap_or(0)))
+    }
+}
+
+/// How hard a model should think.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    ExtraHigh,
+    Max,
+}
+
+impl Effort {
+    pub fn parse(word: &str) -> anyhow::Result<Self> {
+        Ok(match word.to_ascii_lowercase().as_str() {
+            "none" | "false" | "off" | "no" | "disabled" => Self::None,
+            "minimal" => Self::Minimal,
+            "low" => Self::Low,
+            "medium" => Self::Medium,
+            "high" => Self::High,
+            "xhigh" => Self::ExtraHigh,
+            "max" | "ultra" => Self::Max,
+            _ => anyhow::bail!(
+                "reasoning_effort {word:?} is none of none, minimal, low, medium, high, xhigh and max"
+            ),
+        })
+    }
+
+    pub fn word(self) -> &'static str {
+        ["none", "minimal", "low", "medium", "high", "xhigh", "max"][self as usize]
+    }
+
+    /// For models that take a number of tokens instead of a word.
+    pub fn budget(self) -> u64 {
+        [0, 1024, 4096, 8192, 16_384, 24_576, 24_576][self as usize]
+    }
+}

@@ -1,0 +1,125 @@
+//! Writes a Messages request, with its four cache breakpoints.
+
+use hermes_proto::image::Image;
+
+use super::BLOCKS;
+use crate::epoch::Epoch;
+use crate::model::body::{Json, object};
+use crate::model::calls::IdRule;
+use crate::model::family::Effort;
+use crate::model::layout::{Replayed, replay};
+use crate::model::view::{Content, Turn, View};
+
+const LEAST_BUDGET: u64 = 1024;
+
+pub fn render<'a>(view: &'a View) -> Json<'a> {
+    // The field is required, and more than a model can write is refused.
+    let max_tokens = view.endpoint.max_tokens.unwrap_or(match view.family.claude_version() {
+        Some(version) if version < (3, 5) => 4096,
+        Some(version) if version < (3, 7) => 8192,
+        Some(version) if version >= (4, 6) => 64_000,
+        _ => 32_000,
+    });
+    let tools = view.epoch.tools.iter().map(|tool| {
+        object! {"name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters}
+    });
+    let request = object! {"model": &*view.model, "stream": true, "max_tokens": max_tokens};
+    with_thinking(request, view, max_tokens)
+        .with_list("tools", tools)
+        .with_list("system", system_blocks(view.epoch))
+        .with("messages", Some(messages(view)))
+}
+
+fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a> {
+    let Some(effort) = view.endpoint.effort else { return request };
+    let version = view.family.claude_version();
+    if !view.family.is("claude") || version.is_some_and(|version| version < (4, 6)) {
+        let budget = effort.budget().min(max_tokens / 2);
+        let thinking = object! {"type": "enabled", "budget_tokens": budget};
+        return request.with("thinking", (budget >= LEAST_BUDGET).then_some(thinking));
+    }
+    let level = match effort {
+        Effort::ExtraHigh if version == Some((4, 6)) => Effort::Max,
+        effort => effort.max(Effort::Low),
+    };
+    // Some models refuse `disabled`, so no thinking is asked for by not asking.
+    request
+        .with("thinking", (effort != Effort::None).then(|| object! {"type": "adaptive"}))
+        .with("output_config", Some(object! {"effort": level.word()}))
+}
+
+pub fn cache_marker<'a>() -> Json<'a> {
+    object! {"type": "ephemeral"}
+}
+
+/// Two breakpoints: after the sections that sibling agents share, and after the last.
+pub fn system_blocks<'a>(epoch: &Epoch) -> Vec<Json<'a>> {
+    let Some((last, shared)) = epoch.system.split_last() else { return Vec::new() };
+    let texts = [shared.iter().map(|section| format!("{section}\n\n")).collect(), last.clone()];
+    let block =
+        |text: String| object! {"type": "text", "text": text, "cache_control": cache_marker()};
+    texts.into_iter().filter(|text: &String| !text.trim().is_empty()).map(block).collect()
+}
+
+/// The turns that end this request and the one before. A breakpoint looks back only twenty blocks,
+/// so after a wide batch of calls the last alone would miss the cache.
+pub fn breakpoints(turns: &[Turn]) -> [Option<usize>; 2] {
+    let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(..)));
+    [last_reply.and_then(|at| at.checked_sub(1)), turns.len().checked_sub(1)]
+}
+
+/// Results and the steers after them share one user message.
+fn messages<'a>(view: &'a View) -> Vec<Json<'a>> {
+    let marked = breakpoints(&view.turns);
+    let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
+    for (at, turn) in view.turns.iter().enumerate() {
+        let (role, mut blocks) = match turn {
+            Turn::User(content) => ("user", blocks(content)),
+            Turn::Assistant(reply, data) => {
+                ("assistant", replay(reply, &data[BLOCKS]).into_iter().map(replayed).collect())
+            }
+            Turn::Result(result, content) => {
+                let id = IdRule::Plain.apply(&result.call_id);
+                let block = object! {"type": "tool_result", "tool_use_id": id}
+                    .with_list("content", blocks(content))
+                    .with("is_error", result.failed.then_some(true));
+                ("user", vec![block])
+            }
+        };
+        if let Some(last) =
+            blocks.last_mut().filter(|_| role == "user" && marked.contains(&Some(at)))
+        {
+            last.set("cache_control", cache_marker());
+        }
+        match messages.last_mut() {
+            Some((last_role, earlier)) if *last_role == role => earlier.append(&mut blocks),
+            _ if blocks.is_empty() => {}
+            _ => messages.push((role, blocks)),
+        }
+    }
+    messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect()
+}
+
+fn blocks<'a>(content: &'a Content) -> Vec<Json<'a>> {
+    let image = |image: &'a Image| {
+        let source =
+            object! {"type": "base64", "media_type": &image.media_type, "data": &*image.data};
+        object! {"type": "image", "source": source}
+    };
+    let text = Some(&*content.text).filter(|text| !text.trim().is_empty());
+    let text = text.map(|text| object! {"type": "text", "text": text});
+    content.images.iter().map(image).chain(text).collect()
+}
+
+fn replayed(part: Replayed) -> Json {
+    match part {
+        Replayed::Verbatim(block) => block.into(),
+        Replayed::Text(text) => object! {"type": "text", "text": text},
+        Replayed::Call(call, _) => object! {
+            "type": "tool_use",
+            "id": IdRule::Plain.apply(&call.id),
+            "name": &call.name,
+            "input": Json::arguments(&call.arguments),
+        },
+    }
+}

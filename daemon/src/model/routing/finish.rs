@@ -1,0 +1,128 @@
+//! The last step from a route to an endpoint: its defaults, its options, and their checks.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::{ProviderOptions, Settings};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::Route;
+use crate::model::dialect::Dialect;
+use crate::model::endpoint::{Authority, Endpoint, Proxy};
+use crate::model::family::{Effort, Family};
+use crate::model::providers::ANTHROPIC;
+
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A model on this machine may read a long prompt for minutes before its first token.
+const LOOPBACK_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
+const LONGEST_IDLE_SECONDS: f64 = 86_400.0;
+
+const AUTHORITY_VARIABLES: [&str; 4] =
+    ["HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+const SUBSCRIPTION_TOKEN_PREFIX: &str = "sk-ant-oat";
+
+impl<'a> Route<'a> {
+    pub(super) fn into_endpoint(
+        self,
+        settings: &Settings,
+        effort: Option<&str>,
+    ) -> Result<Endpoint> {
+        let (provider, url) = (self.provider, &self.url);
+        if let (None, [variable, ..]) = (&self.key, provider.key_variables)
+            && url.is_service_of(provider)
+            && !url.is_loopback()
+        {
+            bail!("{} needs a key; run `hermes config set {variable} KEY`", provider.id);
+        }
+        if let Some(key) = self.key.as_ref().filter(|_| url.is_service_of(&ANTHROPIC)) {
+            ensure!(
+                !key.starts_with(SUBSCRIPTION_TOKEN_PREFIX),
+                "{} holds an OAuth token of a Claude subscription, which Hermes does not use; make \
+                 an API key in Anthropic's console and run `hermes config set ANTHROPIC_API_KEY KEY`",
+                key.source
+            );
+        }
+        let model = self.model.or(provider.default_model).with_context(|| {
+            format!("no model is named for {url}; run `hermes config set model.default MODEL`")
+        })?;
+        let dialect = self.api_mode.map(Dialect::named).transpose()?;
+        let proxy = Proxy::for_url(url, &settings.env);
+        let bodies =
+            self.entries.iter().map(|entry| &entry.extra_body).filter(|body| !body.is_null());
+        let bodies: Option<Vec<_>> = bodies.map(|body| body.as_object().cloned()).collect();
+        let bodies = bodies.context("`extra_body` must be a section of `key: value` lines")?;
+        Ok(Endpoint {
+            dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url)),
+            effort: effort.map(Effort::parse).transpose()?,
+            context_length: self.context_length(settings, model),
+            idle_timeout: self.idle_timeout(settings)?,
+            authority: self.authority(settings, proxy.as_ref())?,
+            extra_headers: self.extra_headers()?,
+            extra_body: bodies.into_iter().flatten().collect(),
+            is_default: self.model.is_none(),
+            model: model.to_owned(),
+            name: self.name.to_owned(),
+            max_tokens: self.max_tokens,
+            provider,
+            proxy,
+            url: self.url,
+            key: self.key,
+            section: self.section,
+        })
+    }
+
+    fn option<T>(&self, read: impl Fn(&'a ProviderOptions) -> Option<T>) -> Option<T> {
+        self.entries.iter().rev().find_map(|entry| read(entry))
+    }
+
+    fn context_length(&self, settings: &Settings, model: &str) -> Option<u64> {
+        let (section, known) = (&settings.config.model, Family::of(model).context_length());
+        // It was written for one model, and is a better guess only than none.
+        let is_for_model = section.default.as_deref().is_none_or(|default| default == model);
+        let written = section.context_length.filter(|_| self.is_configured);
+        let own = self.option(|entry| entry.context_length);
+        written.filter(|_| is_for_model).or(own).or(known).or(written).filter(|tokens| *tokens > 0)
+    }
+
+    fn extra_headers(&self) -> Result<HeaderMap> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in self.entries.iter().flat_map(|entry| &entry.extra_headers) {
+            let place = format!("the header {name:?} in `extra_headers`");
+            ensure!(!value.contains("${"), "{place} refers to a variable that is not set");
+            let (Ok(name), Ok(mut value)) =
+                (name.parse::<HeaderName>(), HeaderValue::from_str(value))
+            else {
+                bail!("{place} has a character that no header may have");
+            };
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    fn authority(&self, settings: &Settings, proxy: Option<&Proxy>) -> Result<Option<Authority>> {
+        let env = &settings.env;
+        let written = self.option(|entry| Some(("ssl_ca_cert", entry.ssl_ca_cert.as_deref()?)));
+        let variable =
+            || AUTHORITY_VARIABLES.iter().find_map(|&name| Some((name, env.value(name)?)));
+        let uses_tls = self.url.is_https() || proxy.is_some_and(Proxy::is_https);
+        let found = written.or_else(variable).filter(|_| uses_tls);
+        found.map(|(source, path)| Authority::at(source, path, env)).transpose()
+    }
+
+    fn idle_timeout(&self, settings: &Settings) -> Result<Duration> {
+        const VARIABLE: &str = "HERMES_STREAM_STALE_TIMEOUT";
+        let names = [self.provider.id].into_iter().chain(self.provider.aliases.iter().copied());
+        let mut sections = names.filter_map(|name| settings.config.providers.get(name));
+        let written = self.option(|entry| entry.stale_timeout_seconds);
+        let written = written.or_else(|| sections.find_map(|entry| entry.stale_timeout_seconds));
+        let (source, seconds) = match (written, settings.env.value(VARIABLE)) {
+            (Some(seconds), _) => ("stale_timeout_seconds", seconds),
+            (None, Some(text)) => (VARIABLE, text.parse().unwrap_or(f64::NAN)),
+            (None, None) if self.url.is_loopback() => return Ok(LOOPBACK_IDLE_TIMEOUT),
+            (None, None) => return Ok(IDLE_TIMEOUT),
+        };
+        ensure!(seconds > 0.0, "{source} must be a number of seconds above 0");
+        Ok(Duration::from_secs_f64(seconds.min(LONGEST_IDLE_SECONDS)))
+    }
+}
