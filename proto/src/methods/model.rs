@@ -82,7 +82,7 @@ results! {
         /// The variable or config key that the key comes from.
         pub key_source: Option<String>,
         /// Why entries of `fallback_providers` would be skipped.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub fallback_problems: Vec<String>,
     }
 
