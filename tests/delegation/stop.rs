@@ -135,3 +135,34 @@ fn a_stop_does_not_claim_a_subagent_that_had_completed() {
     assert!(!is_alive(stray));
     assert_eq!(rpc.wait_ended(&id)["status"], "completed");
 }
+
+#[test]
+fn queued_children_that_are_stopped_with_a_running_one_never_start() {
+    let hermes = Hermes::with_config(ONE_SLOT, |_| Reply::silence());
+    let spawned = hermes.json(&["spawn", "hog", "second", "third"]);
+    let later = hermes.json(&["spawn", "fourth", "--session", spawned["session_id"].text()]);
+    hermes.model.wait_for(|request| request.is("hog"));
+    let mut args = vec!["stop"];
+    args.extend(spawned["subagent_ids"].items().iter().map(Value::text));
+    args.extend([later["delegation_id"].text(), args[1]]);
+    assert_eq!(hermes.json(&args)["stopped"].items().len(), 4);
+
+    let mut rpc = hermes.rpc();
+    let events = rpc.call("session.events", json!({"session_id": spawned["session_id"]}));
+    let started = events["events"].items().iter().filter(|event| event["status"] == "running");
+    assert_eq!(Vec::from_iter(started.map(|event| event["agent_id"].text())), [args[1]]);
+    assert_eq!(hermes.model.requests().len(), 1);
+}
+
+#[test]
+fn a_child_and_its_parent_are_stopped_together_without_waking_it() {
+    let hermes = Hermes::with_config(TWO_LEVELS, |request| match request.goal() {
+        "middle" => Reply::delegate(json!({"goal": "bottom"})),
+        _ => Reply::silence(),
+    });
+    hermes.run(&["spawn", "middle", "--role", "orchestrator"]).ok();
+    hermes.model.wait_for(|request| request.is("bottom"));
+    let ids = hermes.json(&["list"])["subagents"].column("subagent_id");
+    assert_eq!(hermes.json(&["stop", ids[1].text(), ids[0].text()])["stopped"], json!(ids));
+    assert_eq!(hermes.model.requests().len(), 2);
+}

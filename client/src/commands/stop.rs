@@ -1,10 +1,13 @@
 //! `hermes stop`
 
-use anyhow::{Result, bail};
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{IdKind, Resolve, StopSession, StopSubagent, Stopped};
+use hermes_proto::methods::{GetSubagent, IdKind, Resolve, StopSession, StopSubagent, Stopped};
+use hermes_proto::subagent::{Status, Subagent};
 
 use crate::app::App;
 use crate::daemon::{self, Daemon, request_id};
@@ -31,10 +34,9 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if args.all && sessions.is_empty() {
         sessions.extend(daemon.live_sessions().await?.into_iter().map(|live| live.session_id));
     }
-    // All at once, so that one slow or mistyped id keeps no other running.
     let stop_session = |id: &SessionId| daemon.call(StopSession { session_id: id.clone() });
     let mut outcomes = join_all(sessions.iter().map(stop_session)).await;
-    outcomes.extend(join_all(args.ids.iter().map(|id| stop(&daemon, id, &args.session))).await);
+    outcomes.extend(stop_all(&daemon, &args.ids, &args.session).await);
 
     let (done, errors) = exit::partition(outcomes);
     let stopped = done.iter().flat_map(|done| done.stopped.clone()).collect();
@@ -49,36 +51,101 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 }
 
 pub async fn stop(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Stopped> {
-    let stop_one = |subagent_id: AgentId| {
-        daemon.call(StopSubagent {
-            subagent_id,
-            session_id: session.clone(),
-            request_id: request_id(),
-        })
+    let outcomes = stop_all(daemon, &[id.to_owned()], session).await;
+    let done = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
+    Ok(Stopped { stopped: done.into_iter().flat_map(|done| done.stopped).collect() })
+}
+
+/// A mistyped id keeps no other running.
+async fn stop_all(
+    daemon: &Daemon,
+    ids: &[String],
+    session: &Option<SessionId>,
+) -> Vec<Result<Stopped>> {
+    let (mut outcomes, mut sessions, mut subagents) = (Vec::new(), Vec::new(), Vec::new());
+    // Naming a subagent that has ended is a mistake; naming its delegation is none.
+    let mut named = HashSet::new();
+    for target in join_all(ids.iter().map(|id| find(daemon, id, session))).await {
+        match target {
+            Ok(Target::Session(session_id)) => {
+                sessions.push(daemon.call(StopSession { session_id }))
+            }
+            Ok(Target::Members(members)) => subagents.extend(members),
+            Ok(Target::Subagent(subagent)) => {
+                named.insert(subagent.subagent_id.clone());
+                subagents.push(*subagent);
+            }
+            Err(error) => outcomes.push(Err(error)),
+        }
+    }
+    outcomes.extend(join_all(sessions).await);
+
+    let mut answers = stop_subagents(daemon, &subagents, session).await;
+    let all = outcomes.iter().chain(answers.values()).flatten();
+    let gone: HashSet<AgentId> = all.flat_map(|done| done.stopped.clone()).collect();
+    for Subagent { subagent_id: id, .. } in &subagents {
+        match answers.remove(id) {
+            Some(Err(error))
+                if daemon::kind(&error) == Some(Kind::Ended)
+                    && (gone.contains(id) || !named.contains(id)) => {}
+            answer => outcomes.extend(answer),
+        }
+    }
+    outcomes
+}
+
+/// Queued ones go first, and the last of those first: they would start in the slots that come free.
+async fn stop_subagents(
+    daemon: &Daemon,
+    subagents: &[Subagent],
+    session: &Option<SessionId>,
+) -> HashMap<AgentId, Result<Stopped>> {
+    let stop_one = |subagent: &Subagent| {
+        let (id, session_id) = (subagent.subagent_id.clone(), session.clone());
+        let stop = StopSubagent { subagent_id: id.clone(), session_id, request_id: request_id() };
+        async move { (id, daemon.call(stop).await) }
     };
-    let target = match daemon.call(Resolve { id: id.into() }).await {
-        Ok(target) if target.kind == IdKind::Delegation => target,
+    let live = subagents.iter().filter(|subagent| subagent.status.is_live());
+    let live: HashSet<&AgentId> = live.map(|subagent| &subagent.subagent_id).collect();
+    let mut seen = HashSet::new();
+    let (queued, others): (Vec<&Subagent>, Vec<&Subagent>) = subagents
+        .iter()
+        .rev()
+        .filter(|subagent| seen.insert(&subagent.subagent_id))
+        // It goes with its parent, which a stop of its own would wake.
+        .filter(|subagent| !(subagent.status.is_live() && live.contains(&subagent.parent_id)))
+        .partition(|subagent| subagent.status == Status::Queued);
+    let mut answers = HashMap::new();
+    for round in [queued, others] {
+        let stops = Vec::from_iter(round.into_iter().map(stop_one));
+        answers.extend(join_all(stops).await);
+    }
+    answers
+}
+
+enum Target {
+    Session(SessionId),
+    /// The live ones of a delegation.
+    Members(Vec<Subagent>),
+    Subagent(Box<Subagent>),
+}
+
+async fn find(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Target> {
+    match daemon.call(Resolve { id: id.into() }).await {
+        Ok(target) if target.kind == IdKind::Delegation => {
+            let mut members = daemon.members(&target, false).await?;
+            members.retain(|member| member.status.is_live());
+            ensure!(!members.is_empty(), "every subagent of {} has already ended", target.id);
+            Ok(Target::Members(members))
+        }
         Ok(target) if target.kind == IdKind::Session && session.is_none() => {
-            return daemon.call(StopSession { session_id: target.session_id }).await;
+            Ok(Target::Session(target.session_id))
         }
-        Err(error) if session.is_none() => return Err(error),
+        Err(error) if session.is_none() => Err(error),
         // Within a session, the daemon words a foreign id and an unknown one alike.
-        _ => return stop_one(id.into()).await,
-    };
-    // Last first: a queued subagent would otherwise start in the slot of one just stopped.
-    let members = daemon.members(&target, false).await?.into_iter().rev();
-    let live = members.filter(|member| member.status.is_live());
-    let mut stopped = Vec::new();
-    for outcome in join_all(live.map(|member| stop_one(member.subagent_id))).await.into_iter().rev()
-    {
-        match outcome {
-            Ok(outcome) => stopped.extend(outcome.stopped),
-            Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {}
-            Err(error) => return Err(error),
+        _ => {
+            let get = GetSubagent { subagent_id: id.into(), session_id: session.clone() };
+            Ok(Target::Subagent(Box::new(daemon.call(get).await?)))
         }
     }
-    if stopped.is_empty() {
-        bail!("every subagent of {} has already ended", target.id);
-    }
-    Ok(Stopped { stopped })
 }
