@@ -98,6 +98,17 @@ fn after_a_stop_a_look_leaves_work_paused_until_start_or_resume() {
 }
 
 #[test]
+fn a_stop_after_a_crash_holds_the_work_too() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    hermes.spawn("work");
+    hermes.model.wait_for(|request| request.is("work"));
+    hermes.kill_daemon();
+    hermes.run(&["daemon", "stop"]).ok();
+    assert_eq!(hermes.json(&["list"])["subagents"][0]["pause"]["cause"], "daemon_stopped");
+    assert_eq!(hermes.model.requests().len(), 1);
+}
+
+#[test]
 fn clients_that_wait_do_not_undo_a_stop() {
     let hermes = Hermes::new(|_| Reply::silence());
     let id = hermes.spawn("endless");

@@ -79,6 +79,11 @@ async fn start(home: &Home, app: &App) -> Result<()> {
 
 async fn stop(home: &Home, app: &App) -> Result<()> {
     let Some(holder) = lock::holder(home) else {
+        // A crash may have left work, which the next look must not set going.
+        if home.journal().exists() {
+            _ = home.prepare();
+            _ = fs::write(home.stop_marker(), "");
+        }
         return app.print(&json!({"running": false}), |_| outln!("The daemon is not running."));
     };
     let unfinished = end(home, holder, Shutdown { successor: None }).await?;
