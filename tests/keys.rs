@@ -64,6 +64,27 @@ fn keys_reach_no_command_journal_log_event_or_model() {
 }
 
 #[test]
+fn a_key_in_a_steer_a_title_or_a_refusal_is_masked_even_after_a_crash() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => Reply::shell("rm -rf build"),
+        _ => Reply::text("done"),
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let id = rpc.spawn(&session, &["tidy"]).remove(0);
+    let asked = rpc.wait_for(json!({"type": "approval_requested"}))["approval"].take();
+    hermes.crash_and_restart();
+
+    let words = format!("the key is {KEY}");
+    hermes.run(&["steer", &id, &words]).ok();
+    hermes.rpc().call("session.update", json!({"session_id": session, "title": words}));
+    hermes.run(&["deny", asked["approval_id"].text(), &words]).ok();
+    assert_eq!(hermes.wait(&id)["status"], "completed");
+    assert_contains(&hermes.model.last("tidy").last_text(), "the key is [redacted]");
+    assert_eq!(files_that_hold(&hermes.home.join("sessions"), KEY), "");
+}
+
+#[test]
 fn a_restart_hands_over_the_secrets_that_are_only_in_memory() {
     let gate = Gate::new();
     let hermes = keyless(saves_the_token(&gate));

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use hermes_proto::config::edit;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
@@ -119,6 +120,7 @@ impl Sessions {
     pub async fn update(self: &Arc<Self>, params: UpdateSession) -> Result<Session, Error> {
         let UpdateSession { session_id, title, model, provider, toolsets, approval_policy, env } =
             params;
+        let title = OptionFuture::from(title.map(|title| self.mask(&session_id, title))).await;
         let mut update = Update { title, approval_policy, ..Update::default() };
         let rerouted = model.is_some() || provider.is_some();
         if !rerouted && toolsets.is_none() {
@@ -149,7 +151,7 @@ impl Sessions {
         by: Option<AgentId>,
     ) -> Result<Steered, Error> {
         let Steer { subagent_id, message, request_id, .. } = params;
-        let message = self.cache_of(session).map(|cache| cache.mask(&message)).unwrap_or(message);
+        let message = self.mask(session, message).await;
         self.call(session, Refuse, move |tree| {
             let id = request_id.as_deref();
             let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, by.as_ref(), id);
@@ -203,6 +205,7 @@ impl Sessions {
         params: Respond,
     ) -> Result<Responded, Error> {
         let Respond { approval_id, decision, text, request_id } = params;
+        let text = OptionFuture::from(text.map(|text| self.mask(session, text))).await;
         let id = approval_id.clone();
         let rules = self.call(session, Refuse, move |tree| {
             let respond = |tree: &mut Tree| tree.respond(&id, decision, text.as_deref());

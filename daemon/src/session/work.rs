@@ -10,7 +10,7 @@ use hermes_proto::ids::SessionId;
 
 use super::commands::check_directory;
 use super::owner::{self, Unsaved};
-use super::setup::{Prepared, lost_keys, lost_keys_reason};
+use super::setup::{Prepared, lost_keys, lost_keys_reason, surround};
 use super::tree::Tree;
 use super::{Sessions, unknown_session};
 use crate::model::Choice;
@@ -86,6 +86,21 @@ impl Sessions {
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
             .map_err(Error::config)?;
         Ok(Work { id: id.clone(), choice, prepared, takes_environment, moves_to })
+    }
+
+    /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle
+    /// or paused has none loaded; while the config is broken, those last read are masked.
+    pub(super) async fn mask(&self, id: &SessionId, text: String) -> String {
+        let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
+        let Ok(Some((record, saved))) = self.journal().environment(id.clone()).await else {
+            return text;
+        };
+        let mut env = saved.unwrap_or_default();
+        env.extend(self.vault.variables(id).0.clone());
+        match surround(&self.services.home, &env, &record.setup, None) {
+            Ok(surroundings) => surroundings.masker.mask(&text).into_owned(),
+            Err(_) => text,
+        }
     }
 
     pub(super) async fn give<T: Send + 'static>(
