@@ -143,6 +143,23 @@ fn after_a_crash_the_model_is_told_which_secrets_are_missing() {
 }
 
 #[test]
+fn a_client_that_comes_to_wait_after_a_crash_brings_the_secrets_back() {
+    let gate = Gate::new();
+    let hermes = Hermes::new(saves_the_token(&gate));
+    let id = with_secrets(&hermes, &["spawn", "deploy", "--json"]).json()["subagent_ids"][0].take();
+    gate.wait_reached(1);
+    hermes.run(&["pause", id.text()]).ok();
+    hermes.crash_and_restart();
+    gate.open();
+
+    let client = hermes.command(&["wait", id.text()]).env("DEPLOY_TOKEN", TOKEN).start();
+    client.wait_for("paused");
+    hermes.run(&["resume", id.text()]).ok();
+    client.finish().ok();
+    assert_eq!(hermes.read("token"), TOKEN);
+}
+
+#[test]
 fn work_without_its_key_goes_on_with_one_that_is_saved_later() {
     let gate = Gate::new();
     let hermes = keyless(saves_the_token(&gate));

@@ -25,6 +25,7 @@ pub struct Joined {
 
 impl Joined {
     pub async fn existing(daemon: &Daemon, session: SessionId, agent: AgentId) -> Result<Self> {
+        daemon.return_to(&session).await?;
         let (conversation, past, past_is_cut) = Conversation::join(daemon, session, agent).await?;
         let feed = daemon.follow(conversation.subscription()).await?;
         Ok(Self { conversation, feed, past, past_is_cut, warnings: None })
@@ -41,7 +42,6 @@ impl Joined {
 /// The heading of a session, and its recent past.
 pub fn introduce(joined: &Joined, daemon: &Daemon, transcript: &mut Transcript) {
     let (Conversation { session, agent, .. }, width) = (&joined.conversation, width());
-    daemon.adopt(&session.session_id);
     let profile = Some(daemon.home()).filter(|home| home.is_named());
     let profile = profile.map_or(String::new(), |home| format!(" ({})", home.name()));
     let place = span(format!(" · {agent} · {}", format::path(&session.cwd)), DIM);

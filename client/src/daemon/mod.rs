@@ -6,6 +6,7 @@ mod feed;
 pub mod launch;
 mod pages;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     held: usize,
-    session: Option<SessionId>,
+    sessions: BTreeSet<SessionId>,
     notices: Option<mpsc::UnboundedSender<String>>,
 }
 
@@ -87,9 +88,19 @@ impl Daemon {
         hint(self.home(), arguments)
     }
 
-    /// Names the session that gets this client's secrets back after a crash.
+    /// Names a session that gets this client's secrets back after a crash.
     pub fn adopt(&self, session: &SessionId) {
-        self.state().session = Some(session.clone());
+        self.state().sessions.insert(session.clone());
+    }
+
+    /// Adopts a session that began earlier, and gives it the secrets that it may have lost by now.
+    pub async fn return_to(&self, session: &SessionId) -> Result<()> {
+        self.adopt(session);
+        match self.call(Supply { env: self.env(), session_id: Some(session.clone()) }).await {
+            // After a refusal the work goes on without them, and its model is told.
+            Err(error) if kind(&error).is_none() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// For a command that owns the screen: word of reconnections comes here, and not to stderr,
@@ -134,8 +145,11 @@ impl Daemon {
     async fn greet(&self, connection: &Connection) -> Result<Greeting, Failure> {
         let hello = Hello { protocol: PROTOCOL, version: Some(VERSION.into()) };
         let greeting = connection.call_within(GREETING_PATIENCE, &hello).await?;
-        let session_id = self.state().session.clone();
-        if greeting.wants_keys || session_id.is_some() {
+        let mut sessions = Vec::from_iter(self.state().sessions.iter().cloned().map(Some));
+        if greeting.wants_keys && sessions.is_empty() {
+            sessions.push(None);
+        }
+        for session_id in sessions {
             // A refusal, as of an agent's command, leaves the work paused with its own reason.
             let supply = Supply { env: self.env(), session_id };
             if let Err(Failure::Lost) = connection.call(&supply).await {

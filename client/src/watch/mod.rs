@@ -86,6 +86,7 @@ impl Watch {
 
     /// For work that began before it was followed: learns its tree, pauses and approvals.
     pub async fn catch_up(&mut self, session: &SessionId) -> Result<()> {
+        self.daemon.return_to(session).await?;
         let session_id = Some(session.clone());
         let query = ListSubagents { session_id: session_id.clone(), ..Default::default() };
         self.tree.extend(self.daemon.subagents(query).await?);
