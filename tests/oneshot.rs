@@ -1,5 +1,9 @@
 //! `hermes -z` and `hermes chat -q`.
 
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -133,6 +137,45 @@ fn a_timeout_stops_the_session() {
     hermes.start_daemon();
     hermes.run(&["-z", "slow", "--timeout", "2"]).exits(124);
     assert_eq!(hermes.json(&["sessions", "list"])["sessions"].column("status"), ["idle"]);
+}
+
+#[test]
+fn an_interrupt_stops_a_prompt_that_the_daemon_is_slow_to_take() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    let mut rpc = hermes.rpc();
+    let real = hermes.scratch("real.sock");
+    std::fs::rename(hermes.socket(), &real).unwrap();
+    let relay = UnixListener::bind(hermes.socket()).unwrap();
+    let client = hermes.start(&["-z", "slow"]);
+    let (near, mut daemon) = (relay.accept().unwrap().0, UnixStream::connect(real).unwrap());
+    let (mut from, mut to) = (daemon.try_clone().unwrap(), near.try_clone().unwrap());
+    std::thread::spawn(move || io::copy(&mut from, &mut to));
+
+    let mut lines = BufReader::new(&near).lines();
+    while let Some(Ok(line)) = lines.next() {
+        if line.contains("session.prompt") {
+            client.signal(Signal::SIGINT);
+            // Whatever the client sends without waiting for the answer overtakes the prompt.
+            near.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+            if let Some(Ok(early)) = lines.next() {
+                writeln!(daemon, "{early}").unwrap();
+            }
+            near.set_read_timeout(None).unwrap();
+        }
+        writeln!(daemon, "{line}").unwrap();
+    }
+    client.finish().exits(130);
+    assert_eq!(rpc.call("session.list", json!({}))["sessions"].column("status"), ["idle"]);
+}
+
+#[test]
+fn an_interrupt_does_not_wait_for_ever_on_a_frozen_daemon() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    let client = hermes.start(&["-z", "slow"]);
+    hermes.model.wait_for(|request| request.is("slow"));
+    send_signal(hermes.daemon_pid(), Signal::SIGSTOP);
+    client.signal(Signal::SIGTERM);
+    assert_contains(&client.finish().exits(130).stderr, "hermes stop");
 }
 
 #[test]

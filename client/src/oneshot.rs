@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use hermes_proto::config::{ApprovalMode, Settings};
 use hermes_proto::event::Body;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{GetEvents, Prompt, StopSession, UpdateSession};
+use hermes_proto::methods::{GetEvents, Prompt, Prompted, StopSession, UpdateSession};
 use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
 use hermes_proto::subagent::Status;
 use serde::Serialize;
+use tokio::task::JoinHandle;
 
 use crate::app::App;
 use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
@@ -19,6 +20,9 @@ use crate::piped;
 use crate::view::format;
 use crate::view::log::ToolResult;
 use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
+
+/// How long a run that is cut short waits to hear that its session has stopped.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Oneshot {
     /// `-` stands for stdin.
@@ -42,6 +46,8 @@ struct Begun {
     session: Option<(Daemon, SessionId)>,
     /// What an earlier session had before this run set its own.
     policy: Option<ApprovalPolicy>,
+    /// Sent and not yet answered. A stop could overtake it, and leave it to run.
+    prompt: Option<JoinHandle<Result<Prompted>>>,
 }
 
 #[derive(Serialize)]
@@ -69,13 +75,19 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
     let cut = ended.as_ref().err().copied();
     let outcome = match ended {
         Ok(outcome) => outcome,
-        Err(status) => tokio::select! {
-            outcome = stop(daemon, session_id) => outcome.map(|outcome| Outcome { status, ..outcome }),
-            () = interrupts.next() => {
+        Err(status) => {
+            let stopped = tokio::select! {
+                outcome = stop(daemon, session_id, begun.prompt.take()) => Some(outcome),
+                () = interrupts.next() => None,
+                () = tokio::time::sleep(STOP_PATIENCE) => None,
+            };
+            let Some(outcome) = stopped else {
                 let stop = daemon.hint(format!("stop {session_id}"));
-                bail!(cut_short(status, &format!("; `{stop}` makes sure that the session has stopped")));
-            }
-        },
+                let advice = format!("; `{stop}` makes sure that the session has stopped");
+                bail!(cut_short(status, &advice));
+            };
+            outcome.map(|outcome| Outcome { status, ..outcome })
+        }
     };
     if begun.policy.is_some()
         && !outcome.as_ref().is_err_and(|error| error.is::<StoppedOnPurpose>())
@@ -154,7 +166,10 @@ impl Oneshot {
             env,
             request_id,
         };
-        let prompted = daemon.call(prompt).await;
+        let sender = daemon.clone();
+        let sending = tokio::spawn(async move { sender.call(prompt).await });
+        let prompted = begun.prompt.insert(sending).await?;
+        begun.prompt = None;
         if prompted.is_err() && earlier.is_none() {
             opening::discard(&daemon, &session_id).await;
         }
@@ -197,7 +212,14 @@ impl Oneshot {
 }
 
 /// Gives what the session had done by then.
-async fn stop(daemon: &Daemon, session: &SessionId) -> Result<Outcome> {
+async fn stop(
+    daemon: &Daemon,
+    session: &SessionId,
+    prompt: Option<JoinHandle<Result<Prompted>>>,
+) -> Result<Outcome> {
+    if let Some(prompt) = prompt {
+        _ = prompt.await;
+    }
     let session_id = session.clone();
     daemon.call(StopSession { session_id: session_id.clone() }).await?;
     let query = GetEvents { session_id, limit: Some(5), tail: Some(true), ..Default::default() };
