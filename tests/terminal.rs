@@ -248,6 +248,22 @@ fn an_agent_is_woken_by_a_match_and_by_an_end_but_not_by_a_flood_or_its_own_kill
 }
 
 #[test]
+fn stopping_everything_ends_what_an_idle_session_left_running_and_wakes_nobody() {
+    let (hermes, job, stray) = (fixture(""), Sleeper::new(), Sleeper::new());
+    let mut agent = Puppet::new(&hermes);
+    let call = json!({"command": job.to_string(), "background": true, "notify_on_complete": true});
+    agent.call("terminal", call);
+    Puppet::new(&hermes).shell(format!("setsid {stray} > /dev/null 2>&1 &"));
+    [&job, &stray].into_iter().for_each(Sleeper::wait_running);
+    let before = hermes.model.requests().len();
+
+    hermes.run(&["stop", "--all"]).ok();
+    assert!(!job.is_running() && !stray.is_running());
+    assert_eq!(hermes.json(&["sessions", "list", "--live"])["sessions"], json!([]));
+    assert_eq!(hermes.model.requests().len(), before);
+}
+
+#[test]
 fn commands_leave_no_zombie_and_no_descriptor() {
     let hermes = fixture("");
     let mut agent = Puppet::new(&hermes);

@@ -48,6 +48,7 @@ methods! {
     "daemon.resolve": Resolve => Resolved,
     "daemon.supply": Supply => Resumed,
     "daemon.release": Release => Resumed,
+    "daemon.stop_all": StopAll => Stopped,
     "session.create": CreateSession => Created,
     "session.prompt": Prompt => Prompted,
     "session.list": ListSessions => SessionPage,

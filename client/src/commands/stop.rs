@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{GetSubagent, IdKind, Resolve, StopSession, StopSubagent, Stopped};
+use hermes_proto::methods::{
+    GetSubagent, IdKind, Resolve, StopAll, StopSession, StopSubagent, Stopped,
+};
 use hermes_proto::subagent::{Status, Subagent};
 
 use crate::app::App;
@@ -30,19 +32,16 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = Daemon::open(app.home()?).await?;
-    let mut sessions = Vec::from_iter(args.session.clone().filter(|_| args.ids.is_empty()));
-    if args.all && sessions.is_empty() {
-        sessions.extend(daemon.live_sessions().await?.into_iter().map(|live| live.session_id));
-    }
-    let stop_session = |id: &SessionId| daemon.call(StopSession { session_id: id.clone() });
-    let mut outcomes = join_all(sessions.iter().map(stop_session)).await;
-    outcomes.extend(stop_all(&daemon, &args.ids, &args.session).await);
+    let outcomes = match args.session {
+        session if !args.ids.is_empty() => stop_each(&daemon, &args.ids, &session).await,
+        Some(session_id) => vec![daemon.call(StopSession { session_id }).await],
+        None => vec![daemon.call(StopAll {}).await],
+    };
 
     let (done, errors) = exit::partition(outcomes);
     let stopped = done.iter().flat_map(|done| done.stopped.clone()).collect();
     if !done.is_empty() || errors.is_empty() {
         app.print(&Stopped { stopped }, |Stopped { stopped }| match stopped.len() {
-            0 if done.is_empty() => outln!("Nothing was running."),
             0 => outln!("Stopped; no subagent was running."),
             _ => outln!("Stopped {}.", format::some_of(stopped)),
         })?;
@@ -51,13 +50,13 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 }
 
 pub async fn stop(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Stopped> {
-    let outcomes = stop_all(daemon, &[id.to_owned()], session).await;
+    let outcomes = stop_each(daemon, &[id.to_owned()], session).await;
     let done = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(Stopped { stopped: done.into_iter().flat_map(|done| done.stopped).collect() })
 }
 
 /// A mistyped id keeps no other running.
-async fn stop_all(
+async fn stop_each(
     daemon: &Daemon,
     ids: &[String],
     session: &Option<SessionId>,

@@ -98,6 +98,10 @@ impl Jobs {
         lock(&self.0).get(agent).cloned().unwrap_or_default()
     }
 
+    pub(super) fn agents(&self) -> Vec<AgentId> {
+        lock(&self.0).keys().cloned().collect()
+    }
+
     pub(super) async fn end_agent(&self, agent: &AgentId) {
         let jobs = lock(&self.0).remove(agent).unwrap_or_default();
         end(jobs).await;

@@ -209,6 +209,11 @@ impl Backends {
         self.open_unseated(settings, workspace)?.check().await
     }
 
+    /// The agents that may have background processes or strays.
+    pub fn agents(&self) -> Vec<AgentId> {
+        [self.shared.jobs.agents(), self.shared.tracker.agents()].concat()
+    }
+
     /// Ends the agent's background processes and strays, and returns when they are gone.
     pub async fn end_agent(&self, agent: &AgentId) {
         let Shared { jobs, tracker, fleet, .. } = &*self.shared;

@@ -22,6 +22,7 @@ pub fn register(table: &mut Table) {
         caller.sessions().supply(env, caller.scope(session_id).await?).await
     });
     table.method(|caller: Caller, Release {}| async move { caller.sessions().release().await });
+    table.method(|caller: Caller, StopAll {}| async move { caller.sessions().stop_all().await });
 }
 
 async fn hello(caller: Caller, Hello { protocol, version }: Hello) -> Result<Greeting, Error> {

@@ -36,6 +36,9 @@ params! {
     /// Sets going the work that `daemon stop` left paused.
     pub struct Release {}
 
+    /// Stops every session that has work, or may have processes left running between turns.
+    pub struct StopAll {}
+
     /// The journaled events of every session, from now on.
     pub struct SubscribeAll {}
 }
