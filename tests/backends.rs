@@ -39,6 +39,7 @@ macro_rules! conformance {
     };
 }
 
+mod cloud;
 mod conformance;
 mod docker;
 mod kubernetes;

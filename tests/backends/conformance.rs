@@ -9,6 +9,12 @@ fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// A backend's own key may be there already.
+fn add_to_dotenv(hermes: &Hermes, lines: &str) {
+    let path = hermes.home.join(".env");
+    hermes.write(&path, std::fs::read_to_string(&path).unwrap_or_default() + lines);
+}
+
 pub fn a_command_gives_its_output_and_exit_code(setup: Setup) {
     let bench = Bench::new(setup, "");
     let mut agent = bench.puppet();
@@ -224,7 +230,7 @@ pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: Setup) {
     let bench = Bench::new(setup, "env_passthrough: [LISTED_TOKEN, OPENAI_API_KEY]");
     let dotenv =
         "LISTED_TOKEN=listed-value\nOTHER_TOKEN=other-value\nOPENAI_API_KEY=sk-provider-key\n";
-    bench.hermes.write(bench.hermes.home.join(".env"), dotenv);
+    add_to_dotenv(&bench.hermes, dotenv);
     let mut agent = bench.puppet();
     let other = if bench.target.config == "backend: local" { "other-value" } else { "" };
     assert_eq!(
@@ -249,7 +255,7 @@ pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
         return assert_contains(&bench.refusal(), "lacks upload");
     }
     hermes.write(home.join("mail.json"), "mail");
-    hermes.write(home.join(".env"), "PRIVATE=1");
+    add_to_dotenv(hermes, "PRIVATE=1");
     hermes.write(home.join("cache/documents/upload.txt"), "upload");
     hermes.write(hermes.scratch("outside"), "outside");
     std::os::unix::fs::symlink(hermes.scratch("outside"), home.join("link.json")).unwrap();

@@ -24,6 +24,7 @@
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
+pub mod cloud;
 mod fixture;
 mod hands;
 mod hold;

@@ -7,6 +7,7 @@
 //! tools (`script/`), credential files (`mirror.rs`), and loss, idle clean-up and recovery
 //! (`fleet.rs`). The far side needs Linux, `sh` and the common tools that BusyBox has.
 
+mod cloud;
 mod command;
 mod docker;
 mod fleet;
@@ -34,10 +35,22 @@ use super::program::Program;
 use super::runner::find_program;
 use super::script::{Output, quote};
 
-pub const KINDS: &[&Kind] = &[&docker::KIND, &ssh::KIND, &singularity::KIND, &kubernetes::KIND];
+pub const KINDS: &[&Kind] = &[
+    &docker::KIND,
+    &ssh::KIND,
+    &singularity::KIND,
+    &kubernetes::KIND,
+    &cloud::modal::KIND,
+    &cloud::daytona::KIND,
+    &cloud::vercel::KIND,
+    &cloud::managed_modal::KIND,
+];
 
 /// The kind that the config chooses, if it is one of these.
-pub fn kind_of(terminal: &Terminal, _env: &Env) -> Option<&'static Kind> {
+pub fn kind_of(terminal: &Terminal, env: &Env) -> Option<&'static Kind> {
+    if cloud::managed_modal::is_chosen_by_mode(terminal, env) {
+        return Some(&cloud::managed_modal::KIND);
+    }
     KINDS.iter().copied().find(|kind| kind.name == terminal.backend)
 }
 

@@ -135,6 +135,11 @@ sections! {
         kubernetes_sync_workspace: bool,
         kubernetes_start_timeout: u64 [1..] = 600,
         kubernetes_deadline_seconds: u64 [1..] = 86_400,
+        modal_image: String = IMAGE.into(),
+        modal_mode: String = "auto".into(),
+        modal_python: String = "python3".into(),
+        daytona_image: String = IMAGE.into(),
+        vercel_runtime: String = "node24".into(),
     }
 
     ToolOutput {
