@@ -161,3 +161,15 @@ fn a_failed_turn_says_why_and_the_chat_goes_on() {
     terminal.enter("again");
     terminal.wait_for("better");
 }
+
+#[test]
+fn lines_typed_before_the_chat_has_started_are_entered_one_by_one() {
+    let hermes = Hermes::new(echo);
+    let mut late = hermes.program("sh");
+    late.args(["-c", "read go; exec \"$0\"", env!("CARGO_BIN_EXE_hermes")]);
+    let terminal = Pty::start(late, 100, 30);
+    terminal.press("\r/title early\rhello\runfinished");
+    hermes.model.wait_for(|request| request.last_text() == "hello");
+    terminal.wait_for("› unfinished");
+    assert_eq!(hermes.json(&["sessions", "list"])["sessions"].column("title"), ["early"]);
+}

@@ -15,7 +15,7 @@ use super::{Chat, layout};
 use crate::exit::Exit;
 use crate::output;
 use crate::view::live::Live;
-use crate::view::raw_mode::RawMode;
+use crate::view::raw_mode::{RawMode, lines_typed_ahead};
 use crate::watch::Interrupts;
 
 const FRAME: Duration = Duration::from_millis(16);
@@ -24,9 +24,15 @@ const SPINNER_STEP: Duration = Duration::from_millis(100);
 pub async fn run(chat: &mut Chat) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let typed_ahead = lines_typed_ahead();
     let raw_mode = RawMode::enter()?;
     let mut keys = EventStream::new();
     let mut composer = Composer::new(History::open(chat.daemon.home()));
+    // No request has been shown yet, so none of these answers one.
+    for line in typed_ahead {
+        composer.paste(&line, chat);
+        composer.press(KeyCode::Enter.into(), chat);
+    }
     let mut live = Live::default();
     // Changes are gathered into frames. With nothing going on, no frame is due and no timer runs.
     let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());

@@ -1,6 +1,9 @@
 //! The terminal in raw mode with bracketed paste, put back as it was on any way out.
 
+use std::fs::File;
+use std::io::Read;
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -8,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use nix::errno::Errno;
+use nix::libc::O_NONBLOCK;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::output;
@@ -55,6 +59,16 @@ impl Drop for RawMode {
     fn drop(&mut self) {
         restore();
     }
+}
+
+/// The whole lines that were typed before raw mode. Their Enter has become a line feed, which raw
+/// mode would read as Ctrl-J.
+pub fn lines_typed_ahead() -> Vec<String> {
+    let mut typed = Vec::new();
+    let terminal = File::options().read(true).custom_flags(O_NONBLOCK).open("/dev/tty");
+    // It fails once there is no more to read, and keeps what it has.
+    _ = terminal.and_then(|terminal| terminal.take(1 << 20).read_to_end(&mut typed));
+    String::from_utf8_lossy(&typed).lines().map(str::to_owned).collect()
 }
 
 /// Crossterm's reader spins without end on a terminal that has closed, and may hold the thread
