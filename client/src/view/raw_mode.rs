@@ -103,3 +103,46 @@ fn restore() {
         _ = disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use nix::sys::termios::tcgetattr;
+
+    use super::*;
+
+    const IN_TERMINAL: &str = "HERMES_TEST_IN_TERMINAL";
+
+    /// Runs itself again in a pseudo-terminal, to panic there.
+    #[test]
+    fn a_panic_restores_the_terminal_before_its_message() {
+        if std::env::var_os(IN_TERMINAL).is_some() {
+            // As in an abort, or a panic of another thread, nothing is dropped.
+            std::mem::forget(RawMode::full_screen().unwrap());
+            panic!("first\nsecond");
+        }
+        let pty = nix::pty::openpty(None, None).unwrap();
+        let before = tcgetattr(&pty.slave).unwrap();
+        let status = Command::new(std::env::current_exe().unwrap())
+            .args(["--nocapture", "a_panic_restores_the_terminal_before_its_message"])
+            .envs([(IN_TERMINAL, "1"), ("RUST_BACKTRACE", "0")])
+            .stdin(pty.slave.try_clone().unwrap())
+            .stdout(pty.slave.try_clone().unwrap())
+            .stderr(pty.slave.try_clone().unwrap())
+            .status();
+        assert_eq!(status.unwrap().code(), Some(101));
+        assert_eq!(tcgetattr(&pty.slave).unwrap(), before);
+
+        drop(pty.slave);
+        let mut shown = Vec::new();
+        // A terminal ends with an error.
+        _ = File::from(pty.master).read_to_end(&mut shown);
+        let shown = String::from_utf8_lossy(&shown);
+        let (modes, _) = shown.split_once("first\r\nsecond").expect(&shown);
+        let (_, undone) = modes.split_once("\x1b[?1049h").expect(&shown);
+        for reset in ["\x1b[?1049l", "\x1b[?2004l", "\x1b[?25h", "\x1b[<u"] {
+            assert!(undone.contains(reset), "no {reset:?} in {shown:?}");
+        }
+    }
+}
