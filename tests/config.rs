@@ -327,3 +327,13 @@ fn edit_saves_a_valid_draft_and_keeps_an_invalid_one_aside() {
     let draft = complaint.split_once("your edit is in ").unwrap().1.split_once(".\n").unwrap().0;
     assert_contains(&hermes.read(draft), "four");
 }
+
+#[test]
+fn a_signal_at_the_question_for_a_key_restores_the_terminal() {
+    let hermes = user_with("", "");
+    let mut terminal = hermes.terminal(&["config", "set", "OPENAI_API_KEY"]);
+    terminal.wait_for("Value for");
+    terminal.signal(nix::sys::signal::Signal::SIGTERM);
+    terminal.exits(130);
+    assert_eq!(file(&hermes, ".env"), "");
+}

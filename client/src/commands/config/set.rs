@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::{names, variable_named};
 use crate::app::App;
 use crate::ask;
-use crate::exit::usage;
+use crate::commands::block_on;
+use crate::exit::{Exit, usage};
+use crate::watch::Interrupts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +31,7 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
     let home = app.home()?;
     let text = match value {
         Some(text) => text,
-        None => Some(ask::secret(&format!("Value for {key}:"))?)
+        None => Some(block_on(ask_unseen(format!("Value for {key}:")))?)
             .filter(|text| !text.is_empty())
             .ok_or_else(|| usage(format!("give a value: hermes config set {key} VALUE")))?,
     };
@@ -50,6 +52,18 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
     };
     let done = json!({"key": key, "path": path.to_string_lossy()});
     app.print(&done, |_| outln!("Set {key} in {}.", path.display()))
+}
+
+/// A signal must not leave the terminal without its echo.
+async fn ask_unseen(question: String) -> Result<String> {
+    let mut interrupts = Interrupts::catch()?;
+    tokio::select! {
+        answer = tokio::task::spawn_blocking(move || ask::secret(&question)) => answer?,
+        () = interrupts.next() => {
+            _ = crossterm::terminal::disable_raw_mode();
+            Err(Exit::Interrupted("\nCancelled.".into()).into())
+        }
+    }
 }
 
 /// Says whether the value went to `.env`.
