@@ -369,3 +369,17 @@ fn a_bad_archive_is_refused_whole_and_writes_nothing_outside() {
         assert_eq!(fs::read_dir(hermes.home.join("profiles")).unwrap().count(), 0);
     }
 }
+
+#[test]
+fn an_export_replaces_only_an_earlier_export_of_the_same_profile() {
+    let hermes = user();
+    create(&hermes, &["other"]);
+    hermes.write("notes.txt", "precious");
+    hermes.run(&["profile", "export", "other"]).ok();
+    hermes.run(&["profile", "export", "other"]).ok();
+    for taken in ["notes.txt", "other.tar.gz"] {
+        let refusal = hermes.run(&["profile", "export", "default", "-o", taken]).fails(1);
+        assert_contains(&refusal, "is no earlier export of `default`");
+    }
+    assert_eq!(hermes.read("notes.txt"), "precious");
+}

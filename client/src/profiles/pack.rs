@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use hermes_proto::config::{Settings, dotenv, edit, file};
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
@@ -32,6 +33,12 @@ const SHORTEST_KEY: usize = 12;
 pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
     let folder = archive.parent().context("the archive needs a file name")?;
     let failed = || format!("cannot write {}", archive.display());
+    ensure!(
+        is_replaceable(archive, home),
+        "{} exists and is no earlier export of `{}`; remove it, or name another file with -o",
+        archive.display(),
+        home.name()
+    );
     // Should it lie inside the profile, the suffix keeps the walk out of it.
     let scratch =
         tempfile::Builder::new().suffix(".tmp").tempdir_in(folder).with_context(failed)?;
@@ -55,6 +62,23 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
     let left_out = packer.left_out;
     output.persist(archive).with_context(failed)?;
     Ok(left_out)
+}
+
+/// Whether nothing would be lost but an earlier export of this profile.
+fn is_replaceable(archive: &Path, home: &Home) -> bool {
+    let top_folder = || {
+        let mut earlier = tar::Archive::new(GzDecoder::new(File::open(archive).ok()?));
+        let first = earlier.entries().ok()?.next()?.ok()?;
+        first.path().ok().map(|path| path.into_owned())
+    };
+    match archive.metadata() {
+        Ok(found) if !found.is_file() => false,
+        // An empty one may come from `mktemp`.
+        Ok(found) => {
+            found.len() == 0 || top_folder().is_some_and(|top| top == Path::new(home.name()))
+        }
+        Err(_) => true,
+    }
 }
 
 /// A broken config is an error, since its keys could not be found.
