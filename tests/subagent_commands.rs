@@ -45,6 +45,10 @@ fn spawn_reads_tasks_from_a_file() {
     assert_contains(&printed, "finished alpha");
     assert_contains(&printed, "finished beta");
     assert_contains(&hermes.model.last("alpha").body.to_string(), "from a file");
+
+    hermes.write("tasks.json", format!("// for Monday\n{tasks}"));
+    let refusal = hermes.run(&["spawn", "--tasks", "tasks.json"]).fails(1);
+    assert_contains(&refusal, "not valid JSON: expected value at line 1");
 }
 
 #[test]

@@ -26,7 +26,15 @@ pub fn read(path: &Path) -> Result<Vec<Task>> {
     // JSON first: YAML forbids some of its tabs and escapes.
     let document = match serde_json::from_str(&text) {
         Ok(document) => document,
-        Err(_) => plain(&yaml::parse_value(&text).map_err(|problem| problem.in_file(path))?),
+        Err(error) => {
+            let document =
+                plain(&yaml::parse_value(&text).map_err(|problem| problem.in_file(path))?);
+            // Broken JSON, such as one with a `//` comment, is often YAML with another meaning.
+            let is_list = document.is_array() || document["tasks"].is_array();
+            let meant_json = path.extension().is_some_and(|extension| extension == "json");
+            ensure!(is_list || !meant_json, "{}: not valid JSON: {error}", path.display());
+            document
+        }
     };
     tasks(&document).with_context(|| path.display().to_string())
 }
