@@ -31,7 +31,7 @@ impl Walker<'_> {
                 }
             }
             _ => {
-                let options = Options::read(arguments, "-p --profile --context --namespace");
+                let options = Options::read(arguments, valued_options(name));
                 if let Some(cause) = refusal(name, &options) {
                     self.refuse(cause);
                 } else if let Some(rule) = rule(name, arguments, &options) {
@@ -70,6 +70,23 @@ pub fn deletes(program: &str) -> bool {
     among("rm unlink shred", program)
 }
 
+/// The options whose value could be taken for the program's action.
+pub fn valued_options(name: &str) -> &'static str {
+    match name {
+        "apt" | "apt-get" => "-o -t -c",
+        "aws" => "--profile --region --endpoint-url --output --query",
+        "docker" | "podman" | "docker-compose" => {
+            "-c -H -f -p --context --host --config --log-level --file --project-name --profile --env-file"
+        }
+        "hermes" => "-p --profile -m --model --provider -t --toolsets",
+        "kubectl" | "oc" | "helm" => {
+            "-n -s --namespace --context --kubeconfig --cluster --server --as"
+        }
+        "mount" => "-t --types",
+        _ => "-p --profile --context --namespace",
+    }
+}
+
 fn refusal(name: &str, options: &Options<'_>) -> Option<&'static str> {
     match name {
         "shutdown" | "reboot" | "halt" | "poweroff" => Some(SHUTS_DOWN),
@@ -95,8 +112,9 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
         "fdisk" | "sfdisk" | "gdisk" | "sgdisk" | "parted" => {
             (Rule::Disk, !options.has("-l --list"))
         }
-        "mount" | "umount" | "swapoff" | "wipefs" | "blkdiscard" | "mkswap" | "lvremove"
-        | "vgremove" | "pvremove" | "cryptsetup" => (Rule::Disk, !arguments.is_empty()),
+        "mount" => (Rule::Disk, !first.is_empty() || options.has("-a --all")),
+        "umount" | "swapoff" | "wipefs" | "blkdiscard" | "mkswap" | "lvremove" | "vgremove"
+        | "pvremove" | "cryptsetup" => (Rule::Disk, !arguments.is_empty()),
         "zfs" | "zpool" => (Rule::Disk, first == "destroy"),
         "useradd" | "userdel" | "usermod" | "groupdel" | "deluser" | "passwd" | "chpasswd"
         | "visudo" => (Rule::SystemChange, true),
@@ -113,9 +131,10 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
                 second == "prune" || volumes || (first == "volume" && among("rm remove", second)),
             )
         }
-        "kubectl" | "oc" => {
-            (Rule::CloudDelete, says("delete drain") && !says("exec") && !options.has("--dry-run"))
-        }
+        "kubectl" | "oc" => (
+            Rule::CloudDelete,
+            says("delete drain") && !says("exec can-i") && !options.has("--dry-run"),
+        ),
         "helm" => (Rule::CloudDelete, says("uninstall delete")),
         "terraform" | "tofu" | "pulumi" => {
             let destroys = arguments.iter().any(|word| word.text == "-destroy");
