@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::options::Options;
 use super::rules::Rule;
-use super::script::Walker;
+use super::script::{Stream, Walker};
 use super::word::{Word, among};
 
 impl Walker<'_> {
@@ -16,6 +16,21 @@ impl Walker<'_> {
             self.flag(Rule::ComputedCommand);
         } else if let Some(rule) = rule(&action.text, arguments) {
             self.flag(rule);
+        }
+        let (_, after_options) = Options::leading(arguments, "");
+        match (action.text.as_str(), after_options.split_first()) {
+            ("submodule", Some((first, rest))) if first.text == "foreach" => {
+                self.code(Options::leading(rest, "").1, &Stream::Nothing);
+            }
+            ("bisect", Some((first, rest))) if first.text == "run" => {
+                self.run(rest, &Stream::Nothing);
+            }
+            ("rebase", _) => {
+                if let Some(script) = Options::read(arguments, "-x --exec").value("-x --exec") {
+                    self.script(script, &Stream::Nothing);
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -92,7 +92,7 @@ pub struct Walker<'a> {
     /// The simple command being examined, as written.
     pub current: Arc<str>,
     pub sourced: bool,
-    /// Within the command of an `ssh`.
+    /// Within the command of an `ssh` or a `docker exec`.
     pub remote: bool,
     documents: Vec<Document>,
     /// Bytes so far, over all nested scripts.

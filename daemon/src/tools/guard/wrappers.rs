@@ -19,7 +19,7 @@ const DELETES_A_TREE: [&str; 4] = ["rmtree(", "rm_rf", "remove_tree(", "rimraf"]
 
 /// A program, its options that take a value, and how many operands come before its command.
 const WRAPPERS: &[(&str, &str, usize)] = &[
-    ("! builtin busybox command coproc nohup npx setsid unbuffer { then do else", "", 0),
+    ("! builtin bunx busybox command coproc nohup npx setsid unbuffer { then do else", "", 0),
     ("chroot taskset", "", 1),
     ("env", "-u --unset -C --chdir -S", 0),
     ("exec", "-a", 0),
@@ -95,11 +95,11 @@ impl Walker<'_> {
                     None => self.script_file(None, input),
                 }
             }
-            "bundle" | "npm" | "pipenv" | "poetry" | "uv"
-                if arguments.first().is_some_and(|action| among("exec run", &action.text))
-                    && (name != "npm" || arguments[0].text == "exec") =>
-            {
+            _ if arguments.first().is_some_and(|action| runs_a_program(name, &action.text)) => {
                 self.run(Options::leading(&arguments[1..], "--with --python").1, input)
+            }
+            _ if let Some(command) = in_container(name, arguments) => {
+                self.elsewhere(|walker| walker.run(command, input))
             }
             "ssh" => self.ssh(arguments, input),
             "xargs" | "parallel" => self.for_each(arguments, input),
@@ -166,7 +166,7 @@ impl Walker<'_> {
     }
 
     /// Words that are joined and run as a script.
-    fn code(&mut self, words: &[Word], input: &Stream) -> Stream {
+    pub fn code(&mut self, words: &[Word], input: &Stream) -> Stream {
         if words
             .iter()
             .any(|word| word.source == Stream::Download && word.text.starts_with(['$', '`']))
@@ -235,12 +235,16 @@ impl Walker<'_> {
         const VALUED: &str = "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W";
         let after_host = Options::leading(arguments, VALUED).1.get(1..).unwrap_or_default();
         let command = Options::leading(after_host, VALUED).1;
+        self.elsewhere(|walker| match command {
+            [] => walker.script_file(None, input),
+            command => walker.code(command, input),
+        })
+    }
+
+    /// Examines what runs on another machine, or in a container.
+    fn elsewhere(&mut self, examine: impl FnOnce(&mut Self) -> Stream) -> Stream {
         let outer = (std::mem::replace(&mut self.remote, true), self.cwd.take());
-        let printed = if command.is_empty() {
-            self.script_file(None, input)
-        } else {
-            self.code(command, input)
-        };
+        let printed = examine(self);
         (self.remote, self.cwd) = outer;
         printed
     }
@@ -282,6 +286,34 @@ impl Walker<'_> {
         }
         Stream::Unknown
     }
+}
+
+/// Whether a package manager's action takes a program, and not one of the project's scripts.
+fn runs_a_program(manager: &str, action: &str) -> bool {
+    match manager {
+        "bundle" | "pipenv" | "poetry" | "uv" => among("exec run", action),
+        "npm" | "pnpm" | "yarn" => among("exec dlx", action),
+        _ => false,
+    }
+}
+
+/// The command of a `docker exec`, `docker compose exec` or `kubectl exec`.
+fn in_container<'a>(name: &str, arguments: &'a [Word]) -> Option<&'a [Word]> {
+    const VALUED: &str =
+        "-c -e -n -u -w --container --env --env-file --index --namespace --user --workdir";
+    if !among("docker docker-compose kubectl oc podman", name) {
+        return None;
+    }
+    let action =
+        |words: &'a [Word]| Options::leading(words, programs::valued_options(name)).1.split_first();
+    let (first, rest) = action(arguments)?;
+    let (first, rest) = if first.text == "container" || first.text == "compose" {
+        action(rest)?
+    } else {
+        (first, rest)
+    };
+    let (_container, rest) = Options::leading(rest, VALUED).1.split_first()?;
+    (first.text == "exec").then(|| Options::leading(rest, VALUED).1)
 }
 
 /// What `which` prints: the program, by a name that is as good as its path.
