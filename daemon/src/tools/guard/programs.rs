@@ -16,7 +16,7 @@ impl Walker<'_> {
         match name {
             "echo" | "printf" => return printed_text(name, arguments),
             "which" => return located(arguments),
-            "pgrep" | "pidof" => return Stream::Pids,
+            "pgrep" | "pidof" | "ps" => return Stream::Pids,
             "cat" if arguments.iter().all(|word| word.text == "-") => return input.clone(),
             "cat" if arguments.iter().all(|word| word.source == Stream::Nothing) => {
                 return Stream::Local;
@@ -36,6 +36,9 @@ impl Walker<'_> {
                     self.refuse(cause);
                 } else if let Some(rule) = rule(name, arguments, &options) {
                     self.flag(rule);
+                }
+                if deletes(name) && options.operands.iter().any(|file| is_listed(file, input)) {
+                    self.flag(Rule::BulkDelete);
                 }
                 self.file_program(name, arguments);
             }
@@ -63,6 +66,15 @@ impl Walker<'_> {
         } else if !probes && arguments.iter().any(|word| word.source == Stream::Pids) {
             self.flag(Rule::KillByName);
         }
+    }
+}
+
+/// Whether a search names the file, as in `rm $(find …)` or `find … | while read f; do rm "$f"`.
+fn is_listed(file: &Word, input: &Stream) -> bool {
+    let command = file.text.strip_prefix("$(").or(file.text.strip_prefix('`'));
+    match command.and_then(|command| command.split([' ', ')', '`']).next()) {
+        Some(program) => among("fd fdfind find git grep ls rg", program),
+        None => file.known_from > 0 && *input == Stream::Unknown,
     }
 }
 

@@ -309,7 +309,7 @@ impl Walker<'_> {
         redirects: &[Node<'_>],
         body: impl FnOnce(&mut Self, &Stream, Vec<Word>) -> Stream,
     ) -> Stream {
-        let (mut own_input, mut words) = (None, Vec::new());
+        let (mut own_input, mut words, mut written) = (None, Vec::new(), Vec::new());
         for &redirect in redirects {
             let parts =
                 children(redirect).into_iter().filter(|part| part.kind() != "file_descriptor");
@@ -323,11 +323,18 @@ impl Walker<'_> {
                 // The grammar sees a document where we saw none.
                 "<<" | "<<-" | "<<<" => self.flag(Rule::Unparsed),
                 ">&" if target.text.bytes().all(|byte| byte.is_ascii_digit()) => {}
-                operator if operator.contains('>') => self.writes(&target),
+                operator if operator.contains('>') => {
+                    self.writes(&target);
+                    written.push(target.name().to_owned());
+                }
                 _ => {}
             }
         }
-        body(self, own_input.as_ref().unwrap_or(input), words)
+        let printed = body(self, own_input.as_ref().unwrap_or(input), words);
+        if printed == Stream::Download {
+            self.downloads.extend(written);
+        }
+        printed
     }
 
     fn input_from(&mut self, file: Word) -> Stream {

@@ -66,7 +66,12 @@ impl Walker<'_> {
             .map(|word| &word.source)
             .chain([input])
             .any(|s| *s == Stream::Download);
-        if fetched { Stream::Download } else { printed }
+        match printed {
+            _ if fetched => Stream::Download,
+            // As in `ps | grep server | awk …`.
+            Stream::Unknown if *input == Stream::Pids => Stream::Pids,
+            printed => printed,
+        }
     }
 
     pub fn record(&mut self, program: &str, arguments: &[Word]) {
