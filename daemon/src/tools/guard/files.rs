@@ -52,6 +52,21 @@ impl Walker<'_> {
                     options.operands.iter().skip(usize::from(!options.has("-e -f --expression")));
                 files.filter(|_| options.has("-i --in-place")).for_each(|file| self.writes(file));
             }
+            "yq" | "awk" | "gawk" => {
+                let in_place = arguments.iter().any(|word| among("inplace --inplace", &word.text));
+                let options = read("");
+                let edits = in_place || (name == "yq" && options.has("-i"));
+                options
+                    .operands
+                    .last()
+                    .filter(|_| edits)
+                    .into_iter()
+                    .for_each(|file| self.writes(file));
+            }
+            "sort" => {
+                self.writes_path(read("-o --output").value("-o --output").unwrap_or_default())
+            }
+            "patch" => self.writes_path(read("-p -i -d -o").operand(0)),
             "dd" => {
                 let outputs = arguments.iter().filter_map(|word| word.text.strip_prefix("of="));
                 outputs.for_each(|file| self.writes_path(file));

@@ -62,6 +62,9 @@ fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
         "checkout" => (Rule::GitRestore, force || names_files(&options)),
         "switch" => (Rule::GitRestore, force || options.has("--discard-changes")),
         "rm" => (Rule::GitRestore, force && !dry_run && !options.has("--cached")),
+        "read-tree" => {
+            (Rule::GitResetHard, options.has("--reset") && options.has("-u") && !dry_run)
+        }
         "checkout-index" => (Rule::GitRestore, force),
         "worktree" => (Rule::GitRestore, force && first == "remove"),
         "submodule" => (Rule::GitRestore, force && among("deinit update", first)),
@@ -90,5 +93,5 @@ fn names_files(options: &Options<'_>) -> bool {
     let like_a_path = first.starts_with(['.', '/']) || first.ends_with('/') || first.contains('*');
     let many = options.operands.len() > 1 || options.after_dashes > 0;
     !options.has("-b -B -t --track")
-        && (many || like_a_file || like_a_path || options.has("-p --patch"))
+        && (many || like_a_file || like_a_path || options.has("-p --patch --ours --theirs"))
 }

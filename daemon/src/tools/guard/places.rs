@@ -15,7 +15,7 @@ const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.tom
     .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .pgpass .pypirc .ssh";
 const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/autostart \
     .config/environment.d .config/fish .config/systemd .profile .zlogin .zprofile .zshenv .zshrc";
-const HERMES: &str = ".env active_profile auth.json config.yaml cron run state.db \
+const HERMES: &str = ".env active_profile auth.json config.yaml cron run state.db state.db-wal \
     sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
 
 pub struct Places {

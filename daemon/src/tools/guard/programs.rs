@@ -117,6 +117,8 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
     let (rule, trips) = match name {
         "hermes" => return hermes(first, second).filter(|_| !options.has("-h --help")),
         "pkill" | "killall" | "killall5" => (Rule::KillByName, !options.has("-0 -l")),
+        "fuser" => (Rule::KillByName, options.has("-k --kill")),
+        "tmux" => (Rule::KillByName, first == "kill-server"),
         "systemctl" | "service" => {
             (Rule::StopService, says("stop restart try-restart disable mask kill isolate"))
         }
@@ -135,12 +137,25 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
         "apt" | "apt-get" | "dnf" | "yum" => {
             (Rule::SystemChange, among("remove purge autoremove", first))
         }
+        "apk" => (Rule::SystemChange, first == "del"),
+        "dpkg" => (Rule::SystemChange, options.has("-r -P --remove --purge")),
+        "pacman" => (Rule::SystemChange, options.has("-R --remove")),
         "dropdb" => (Rule::DropData, true),
+        "mysqladmin" => (Rule::DropData, says("drop")),
+        "prisma" | "supabase" => {
+            (Rule::DropData, second == "reset" || options.has("--force-reset"))
+        }
+        "rails" | "rake" => (Rule::DropData, says("db:drop db:reset db:purge db:migrate:reset")),
         "docker" | "podman" | "docker-compose" => {
             let volumes = says("down") && options.has("-v --volumes");
+            let listed =
+                says("rm rmi") && arguments.iter().any(|word| word.text.starts_with("$(docker"));
             (
                 Rule::ContainerData,
-                second == "prune" || volumes || (first == "volume" && among("rm remove", second)),
+                second == "prune"
+                    || volumes
+                    || listed
+                    || (first == "volume" && among("rm remove", second)),
             )
         }
         "kubectl" | "oc" => (
@@ -152,6 +167,11 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
             let destroys = arguments.iter().any(|word| word.text == "-destroy");
             (Rule::CloudDelete, first == "destroy" || (first == "apply" && destroys))
         }
+        "cdk" | "fly" | "flyctl" | "heroku" => (Rule::CloudDelete, says("destroy apps:destroy")),
+        "gsutil" | "rclone" => {
+            (Rule::CloudDelete, among("rm rb delete purge", first) && !options.has("--dry-run"))
+        }
+        "aws" if first == "configure" => (Rule::CredentialFile, among("set import", second)),
         "aws" => {
             let deletes = second.starts_with("delete-") || second.starts_with("terminate-");
             (Rule::CloudDelete, deletes || among("rm rb", second) || options.has("--delete"))
@@ -198,6 +218,9 @@ fn drops_data(code: &str) -> bool {
         };
         pair("drop", "table database schema")
             || (pair("delete", "from") && !words.contains(&"where"))
+            || (words.first() == Some(&"update")
+                && words.contains(&"set")
+                && !words.contains(&"where"))
             || words.first() == Some(&"truncate")
             || words.iter().any(|word| among("flushall flushdb dropdatabase", word))
     })
