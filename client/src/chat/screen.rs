@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
 use hermes_proto::subagent::Status;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,7 +15,7 @@ use super::{Chat, layout};
 use crate::exit::Exit;
 use crate::output;
 use crate::view::live::Live;
-use crate::view::raw_mode::{RawMode, lines_typed_ahead};
+use crate::view::raw_mode::{self, RawMode, lines_typed_ahead};
 use crate::watch::Interrupts;
 
 const FRAME: Duration = Duration::from_millis(16);
@@ -25,8 +25,8 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
     let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
     let typed_ahead = lines_typed_ahead();
+    let mut keys = raw_mode::keys();
     let raw_mode = RawMode::enter()?;
-    let mut keys = EventStream::new();
     let mut composer = Composer::new(History::open(chat.daemon.home()));
     // No request has been shown yet, so none of these answers one.
     for line in typed_ahead {

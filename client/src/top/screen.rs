@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{Leave, Link, Top, layout};
 use crate::exit::Exit;
 use crate::output;
-use crate::view::raw_mode::RawMode;
+use crate::view::raw_mode::{self, RawMode};
 use crate::view::{live, text};
 use crate::watch::Interrupts;
 
@@ -24,8 +24,8 @@ const TICK: Duration = Duration::from_secs(1);
 pub async fn run(top: &mut Top) -> Result<Leave> {
     let mut interrupts = Interrupts::catch()?;
     let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut keys = raw_mode::keys();
     let raw_mode = RawMode::full_screen()?;
-    let mut keys = EventStream::new();
     let mut window = Window::default();
     let (mut due, mut drawn_at, mut cost) = (Some(Instant::now()), Instant::now(), Duration::ZERO);
 

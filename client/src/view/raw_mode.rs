@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use crossterm::event::EventStream;
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use nix::errno::Errno;
 use nix::libc::O_NONBLOCK;
@@ -59,6 +60,15 @@ impl Drop for RawMode {
     fn drop(&mut self) {
         restore();
     }
+}
+
+/// The keys from now on. Call it before entering raw mode.
+pub fn keys() -> EventStream {
+    let keys = EventStream::new();
+    // An earlier stream leaves a wake-up behind, and crossterm overlooks a key that it finds
+    // together with that.
+    _ = crossterm::event::poll(Duration::ZERO);
+    keys
 }
 
 /// The whole lines that were typed before raw mode. Their Enter has become a line feed, which raw
