@@ -137,7 +137,7 @@ impl Conversation {
         let own = event.agent_id == self.agent;
         match &event.body {
             Body::TextDelta { text } if own => self.reply.push(text, transcript),
-            Body::Lagged => self.reply.void(),
+            Body::Lagged => self.reply.lose_track(),
             Body::ModelRetry { .. } if own => self.reply.void(),
             Body::AssistantMessage { text, tool_calls, .. } if own => {
                 self.end_reply(Some(text), transcript, width);

@@ -179,7 +179,7 @@ impl Chat {
                 Ok(event) => self.conversation.apply(&event, &mut self.transcript, width()),
                 Err(error) => {
                     self.feed = None;
-                    self.conversation.reply.void();
+                    self.conversation.reply.lose_track();
                     self.say(&format!("{error:#}"), if error.is::<StoppedOnPurpose>() { WARN } else { BAD });
                 }
             },

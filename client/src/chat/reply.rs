@@ -36,8 +36,11 @@ impl Reply {
     pub fn push(&mut self, delta: &str, transcript: &mut Transcript) {
         let Some(retry) = &mut self.retry else { return self.text.push_str(delta) };
         retry.push_str(delta);
-        if !self.text.starts_with(&**retry) {
+        // What lacks its start cannot be told from another reply.
+        let has_start = !self.joined_late || retry.starts_with(&self.text[..self.printed]);
+        if has_start && !self.text.starts_with(&**retry) {
             let text = std::mem::take(retry);
+            self.joined_late = false;
             self.replace(text, transcript);
         }
     }
@@ -46,8 +49,14 @@ impl Reply {
     pub fn void(&mut self) {
         match self.printed {
             0 => *self = Self::default(),
-            _ => self.retry = Some(String::new()),
+            _ => (self.retry, self.joined_late) = (Some(String::new()), false),
         }
+    }
+
+    /// The feed broke off, so what comes next may start anywhere in this attempt or a later one.
+    pub fn lose_track(&mut self) {
+        self.void();
+        self.joined_late = true;
     }
 
     /// Prints the rest of `whole`, the reply as the journal has it; without one, of what came.
@@ -169,6 +178,21 @@ mod tests {
             reply.void();
             stream(&mut reply, LONG, &mut transcript, &mut chunks);
             assert!(transcript.lines.len() > 20);
+            reply.finish(Some(LONG), &mut transcript, 20);
+            assert_eq!(transcript.lines, markdown::render(LONG, 20), "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_feed_that_comes_back_in_the_middle_prints_the_reply_exactly_once() {
+        for seed in 0..100 {
+            let mut chunks = fastrand::Rng::with_seed(seed);
+            let (mut reply, mut transcript) = (Reply::default(), Transcript::default());
+            let [cut, back] =
+                [(); 2].map(|()| LONG.floor_char_boundary(chunks.usize(..LONG.len())));
+            stream(&mut reply, &LONG[..cut], &mut transcript, &mut chunks);
+            reply.lose_track();
+            stream(&mut reply, &LONG[back..], &mut transcript, &mut chunks);
             reply.finish(Some(LONG), &mut transcript, 20);
             assert_eq!(transcript.lines, markdown::render(LONG, 20), "seed {seed}");
         }
