@@ -177,7 +177,9 @@ fn llama_cpp_and_lm_studio_are_told_apart_and_each_gets_its_own_fix() {
         || json!({"data": [{"id": "qwen", "max_context_length": 131072, "loaded_context_length": 4096}]}),
     );
     let hermes = Hermes::unconfigured(capable);
-    for (name, window, fix) in [("llama", 8192, "--ctx-size"), ("lm", 4096, "again in LM Studio")] {
+    for (name, window, fix) in
+        [("llama", 8192, "--ctx-size"), ("lm st", 4096, "again in LM Studio")]
+    {
         let mut command = hermes.command(&["setup"]);
         command.env("HERMES_LOCAL_SERVERS", format!("{llama}, {studio}"));
         let said = command.run_with_input(format!("{name}\n\nsave\n")).exits(0).stderr;

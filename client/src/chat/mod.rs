@@ -103,6 +103,8 @@ type Job = LocalBoxFuture<'static, Result<Done>>;
 
 enum Done {
     Nothing,
+    /// The images have gone with it. After a failure they stay for the next try.
+    Prompted,
     Say(String),
     Show(Vec<Line>),
     Joined(Box<Joined>),
@@ -229,7 +231,7 @@ impl Chat {
         conversation.sent.extend(request_id.clone());
         let session_id = conversation.session.session_id.clone();
         let subagent = conversation.subagent().map(|subagent| subagent.subagent_id.clone());
-        let images = subagent.is_none().then(|| std::mem::take(&mut self.images));
+        let images = subagent.is_none().then(|| self.images.clone());
         Box::pin(async move {
             let Some(subagent_id) = subagent else {
                 let env = Some(daemon.env());
@@ -243,7 +245,7 @@ impl Chat {
                         request_id,
                     })
                     .await?;
-                return Ok(Done::Nothing);
+                return Ok(Done::Prompted);
             };
             let steer = Steer { subagent_id, message: text, session_id: None, request_id };
             match daemon.call(steer.clone()).await {
@@ -266,6 +268,7 @@ impl Chat {
         let line = self.job.take().and_then(|(_, line)| line);
         match done {
             Ok(Done::Nothing) => {}
+            Ok(Done::Prompted) => self.images.clear(),
             Ok(Done::Say(text)) => self.say(&text, DIM),
             Ok(Done::Show(lines)) => self.transcript.add(Part::Words, lines),
             Ok(Done::Reconnected(feed)) => self.feed = Some(feed),

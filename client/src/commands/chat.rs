@@ -60,6 +60,8 @@ pub async fn run(args: Args, before: Shared, app: &App) -> Result<()> {
 }
 
 async fn converse(options: SessionOptions, app: &App) -> Result<()> {
+    // Before a session is made for them.
+    options.images()?;
     let daemon = app.daemon().await?;
     let Some(session) = options.earlier(&daemon).await? else {
         return match chat::start(daemon.clone(), options.clone()).await {
