@@ -128,7 +128,9 @@ impl AddAssign for Tokens {
         self.output = self.output.saturating_add(other.output);
         self.cached = self.cached.saturating_add(other.cached);
         self.cache_written = self.cache_written.saturating_add(other.cache_written);
-        self.estimated |= other.estimated;
+        if other.estimated {
+            self.estimated = true;
+        }
     }
 }
 
