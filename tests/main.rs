@@ -14,6 +14,7 @@ mod demo;
 mod dialects;
 mod doctor;
 mod file_tools;
+mod gateway;
 mod import;
 mod journal;
 mod keys;

@@ -3,6 +3,7 @@
 mod agent;
 mod backend;
 mod epoch;
+mod gateway;
 mod journal;
 mod memory;
 mod model;

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Installs the Python program, Hermes Agent, outside the repository, and runs the test in which it
-# shares a home with us. The test runs in a network of its own, with loopback only.
+# Installs the Python program, Hermes Agent, outside the repository, and runs the tests in which it
+# shares a home and a bot token with us. They run in a network of their own, with loopback only,
+# and see no other processes, since the Python program signals whatever it takes for a gateway.
 #
 # Needs python3 (3.11 to 3.13) with venv, unshare, ip, and user namespaces.
 # Usage: packaging/components/python-hermes.sh [FOLDER FOR THE VIRTUAL ENVIRONMENT]
@@ -11,12 +12,13 @@ cd "$(dirname "$0")/../.."
 
 if [ ! -x "$venv/bin/hermes" ]; then
     python3 -m venv "$venv"
-    "$venv/bin/pip" install --quiet hermes-agent==0.19.0
 fi
+"$venv/bin/pip" install --quiet hermes-agent==0.19.0 'python-telegram-bot[webhooks]==22.6'
 
 # Built first, since cargo may need the network.
 cargo test --locked --test integration --no-run
 
-PYTHON_HERMES=$venv/bin/hermes PATH=$PATH:/usr/sbin:/sbin exec unshare --map-root-user --net sh -ec '
+PYTHON_HERMES=$venv/bin/hermes PATH=$PATH:/usr/sbin:/sbin \
+    exec unshare --map-root-user --net --pid --fork --mount-proc sh -ec '
     ip link set lo up
-    exec cargo test --offline --test integration python_hermes:: -- --ignored'
+    exec cargo test --offline --test integration python_hermes -- --ignored'

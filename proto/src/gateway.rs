@@ -1,5 +1,8 @@
 //! What both programs know about chats: the platforms, where a message goes, and the gateway's switch.
 
+pub mod locks;
+pub mod pairing;
+
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -151,6 +154,10 @@ impl Switch {
 
     pub fn write(&self, home: &Home) -> Result<()> {
         file::replace(&Self::path(home), &serde_json::to_vec(self)?, 0o600)
+    }
+
+    pub fn turn_off(home: &Home) -> Result<()> {
+        Self::read(home).map_or(Ok(()), |switch| Self { on: false, ..switch }.write(home))
     }
 
     /// In `run/`, which no clone or export takes along.

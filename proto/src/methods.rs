@@ -3,6 +3,7 @@
 mod approval;
 mod archive;
 mod daemon;
+mod gateway;
 mod model;
 mod session;
 mod subagent;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::approval::*;
 pub use self::archive::*;
 pub use self::daemon::*;
+pub use self::gateway::*;
 pub use self::model::*;
 pub use self::session::*;
 pub use self::subagent::*;
@@ -78,6 +80,9 @@ methods! {
     "model.test": TestModel => Tested,
     "approval.list": ListApprovals => Approvals,
     "approval.respond": Respond => Responded,
+    "gateway.start": StartGateway => GatewayStatus,
+    "gateway.stop": StopGateway => GatewayStatus,
+    "gateway.status": GetGateway => GatewayStatus,
 }
 
 impl Subscription for Subscribe {

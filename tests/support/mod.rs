@@ -19,11 +19,13 @@
 //! | make a root call `delegate_task` | [`Lead`] |
 //! | make an agent call any one tool | [`Hands`] |
 //! | type at a screen, and read it | [`Pty`] |
+//! | write to a bot, and read its messages | [`Telegram`], [`Discord`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //! | choose an agent's tool calls one by one | [`Puppet`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
+mod chats;
 pub mod cloud;
 mod fixture;
 mod hands;
@@ -38,6 +40,7 @@ mod wait;
 
 pub use serde_json::{Value, json};
 
+pub use self::chats::{Discord, Screen, Sent, Telegram};
 pub use self::fixture::{Hermes, KEY};
 pub use self::hands::{Hands, order, perform};
 pub use self::hold::{Gate, Latch};

@@ -6,9 +6,11 @@ pub mod chat;
 mod completion;
 pub mod config;
 mod daemon;
+pub mod gateway;
 mod list;
 mod logs;
 mod model;
+mod pairing;
 mod pause;
 mod profile;
 pub mod resume;
@@ -68,6 +70,10 @@ pub enum Command {
     Doctor(crate::doctor::Args),
     /// Print the completion script for a shell
     Completion(completion::Args),
+    /// Connect Telegram and Discord bots
+    Gateway(gateway::Args),
+    /// Choose who may talk to the bots
+    Pairing(pairing::Args),
     /// Read and change settings and keys
     Config(config::Args),
     /// Keep several isolated instances, each with its own settings, memory and daemon
@@ -107,6 +113,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Model(args) => block_on(model::run(args, app)),
         Command::Doctor(args) => block_on(crate::doctor::run(args, app)),
         Command::Completion(args) => completion::run(args),
+        Command::Gateway(args) => block_on(gateway::run(args, app)),
+        Command::Pairing(args) => pairing::run(args, app),
         Command::Config(args) => config::run(args, app),
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),

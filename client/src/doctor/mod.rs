@@ -1,5 +1,6 @@
 //! `hermes doctor`: a table of checks, and the report of what they find.
 
+mod gateway;
 mod machine;
 mod profile;
 
@@ -27,6 +28,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("model", |patient| Box::pin(profile::model(patient))),
     ("daemon", |patient| Box::pin(async { profile::daemon(patient) })),
     ("journal", |patient| Box::pin(profile::journal(patient))),
+    ("gateway", |patient| Box::pin(gateway::check(patient))),
     ("permissions", |patient| Box::pin(async { machine::permissions(patient) })),
     ("bash", |_| Box::pin(machine::bash())),
     ("disk", |patient| Box::pin(async { machine::disk(patient) })),

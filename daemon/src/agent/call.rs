@@ -57,6 +57,7 @@ impl Runner {
         };
         let cx = Context {
             home: &services.home,
+            journal: &services.journal,
             session: &spec.session_id,
             agent: &spec.id,
             config: &around.settings.config,

@@ -97,6 +97,7 @@ pub enum Report {
 pub struct Brief {
     pub spec: Arc<Spec>,
     pub workspace: PathBuf,
+    pub source: hermes_proto::session::Source,
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
     pub shell: ShellState,

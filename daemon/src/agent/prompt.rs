@@ -61,6 +61,15 @@ pub fn for_root(setting: &Setting) -> Vec<String> {
     sections.into_iter().flatten().collect()
 }
 
+/// What a root must know about the front door that it is behind.
+pub fn for_source(source: hermes_proto::session::Source) -> Vec<String> {
+    const CHAT: &str = "# Chat
+The user writes from a chat app, often on a phone, and sees only your messages: keep them short, and \
+prefer lists to tables. To send a file, save it in the workspace and put MEDIA:path on a line of its \
+own in your reply.";
+    Vec::from_iter((source == hermes_proto::session::Source::Gateway).then(|| CHAT.to_owned()))
+}
+
 pub fn for_child(setting: &Setting, goal: &str, context: Option<&str>) -> Vec<String> {
     let task = match context.map(str::trim).filter(|context| !context.is_empty()) {
         Some(context) => format!("# Context\n{context}\n\n# Your task\n{goal}"),

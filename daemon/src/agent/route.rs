@@ -39,13 +39,13 @@ impl Runner {
             return Ok(None);
         }
         let (services, settings) = (self.services.clone(), around.routing.clone());
-        let workspace = self.brief.workspace.clone();
+        let (workspace, source) = (self.brief.workspace.clone(), self.brief.source);
         let _turn = PROMPT_BUILDERS.acquire().await?;
         let system = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
             let setting = Setting { home, config, workspace: &workspace, rights };
             match spec.parent_id {
-                None => prompt::for_root(&setting),
+                None => [prompt::for_root(&setting), prompt::for_source(source)].concat(),
                 Some(_) => prompt::for_child(&setting, &spec.goal, spec.context.as_deref()),
             }
         });

@@ -1,6 +1,7 @@
 //! The SQLite record of every session, and all the SQL.
 
 mod batch;
+mod chats;
 mod import;
 mod open;
 mod outbox;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::{Batch, StoredEvent, Write};
+pub use self::chats::{Chat, Follow, Update};
 pub use self::import::Import;
 pub use self::open::{back_up, copy_database};
 pub use self::outbox::{Button, Letter, Queued, Receipt};

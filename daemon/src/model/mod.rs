@@ -37,6 +37,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use self::assemble::Assembler;
 pub use self::backoff::Backoff;
 use self::clients::Clients;
+pub use self::clients::install_tls;
 pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::Kind;

@@ -19,6 +19,7 @@ use tokio::sync::mpsc;
 
 use crate::agent::Services;
 use crate::backend::Backends;
+use crate::gateway::{self, Gateway};
 use crate::journal::{self, Journal};
 use crate::model::Models;
 use crate::rpc;
@@ -56,6 +57,9 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = gateway::holder::serve() {
+        return code;
+    }
     run(&Flags::parse()).unwrap_or_else(|error| {
         // In the foreground the log is on stderr already.
         if !log::is_on_stderr() {
@@ -134,10 +138,11 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
     if flags.detached {
         nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
     }
+    let gateway = Gateway::recover(sessions.clone()).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
     let server = tokio::spawn(rpc::serve(
         listener,
-        rpc::Server { sessions: sessions.clone(), holder, shutdown },
+        rpc::Server { sessions: sessions.clone(), gateway: gateway.clone(), holder, shutdown },
     ));
 
     let mut signalled =
@@ -149,6 +154,7 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
     tracing::info!("stopping");
     let patience = tokio::time::timeout(drain_timeout(&home), signalled());
     sessions.drain(async { _ = patience.await }).await;
+    gateway.suspend().await;
     server.abort();
     let _ = std::fs::remove_file(socket::file(&home));
     sessions.journal().close().await;

@@ -5,6 +5,7 @@ mod caller;
 mod connection;
 mod daemon;
 mod events;
+mod gateway;
 mod model;
 mod session;
 mod subagent;
@@ -23,10 +24,12 @@ use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 
 use self::caller::Caller;
+use crate::gateway::Gateway;
 use crate::session::Sessions;
 
 pub struct Server {
     pub sessions: Arc<Sessions>,
+    pub gateway: Arc<Gateway>,
     pub holder: Holder,
     /// Asks the daemon to stop, and names the program that is to take over, if any.
     pub shutdown: mpsc::UnboundedSender<Option<PathBuf>>,
@@ -40,6 +43,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     archive::register(&mut table);
     subagent::register(&mut table);
     model::register(&mut table);
+    gateway::register(&mut table);
     events::register(&mut table);
     let methods = Methods::from(table.0);
     for number in 0.. {

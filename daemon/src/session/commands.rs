@@ -253,7 +253,7 @@ impl Sessions {
         lock(&self.owners).get(session).map(|handle| handle.surroundings.clone())
     }
 
-    pub(super) fn check_not_draining(&self) -> Result<(), Error> {
+    pub fn check_not_draining(&self) -> Result<(), Error> {
         if self.services.draining.is_cancelled() {
             return Err(Error::new(
                 Kind::ShuttingDown,

@@ -1,11 +1,12 @@
 //! Hands committed events to whoever listens. It never waits: a listener that falls behind is told so.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use hermes_proto::event::Event;
 use hermes_proto::ids::SessionId;
 use tokio::sync::broadcast::{self, Receiver, Sender};
+use tokio::sync::watch;
 
 use crate::journal::StoredEvent;
 use crate::sync::lock;
@@ -16,9 +17,13 @@ const BACKLOG: usize = 256;
 type Events = Arc<[StoredEvent]>;
 pub type LiveEvents = Receiver<Events>;
 
-/// By session; the listeners to all sessions are under none.
 #[derive(Default)]
-pub struct Hub(Mutex<HashMap<Option<SessionId>, Sender<Events>>>);
+pub struct Hub {
+    /// By session; the listeners to all sessions are under none.
+    channels: Mutex<HashMap<Option<SessionId>, Sender<Events>>>,
+    unseen: OnceLock<Sender<Events>>,
+    departures: watch::Sender<()>,
+}
 
 pub struct Listener<'a> {
     pub events: LiveEvents,
@@ -28,25 +33,44 @@ pub struct Listener<'a> {
 
 impl Hub {
     pub fn listen(&self, session: Option<SessionId>) -> Listener<'_> {
-        let mut channels = lock(&self.0);
+        let mut channels = lock(&self.channels);
         let channel =
             channels.entry(session.clone()).or_insert_with(|| broadcast::channel(BACKLOG).0);
         Listener { events: channel.subscribe(), hub: self, session }
+    }
+
+    /// The events of sessions that had no listener of their own at the time.
+    pub fn listen_to_unseen(&self) -> LiveEvents {
+        self.unseen.get_or_init(|| broadcast::channel(BACKLOG).0).subscribe()
+    }
+
+    pub fn is_watched(&self, session: &SessionId) -> bool {
+        lock(&self.channels).contains_key(&Some(session.clone()))
+    }
+
+    /// Changes whenever a session loses its last listener.
+    pub fn departures(&self) -> watch::Receiver<()> {
+        self.departures.subscribe()
     }
 
     pub fn publish(&self, session: &SessionId, events: Vec<StoredEvent>) {
         if events.is_empty() {
             return;
         }
-        let (events, channels) = (Events::from(events), lock(&self.0));
+        let (events, channels) = (Events::from(events), lock(&self.channels));
         for channel in [Some(session.clone()), None].iter().filter_map(|key| channels.get(key)) {
             let _ = channel.send(events.clone());
+        }
+        if let Some(unseen) = self.unseen.get()
+            && !channels.contains_key(&Some(session.clone()))
+        {
+            let _ = unseen.send(events);
         }
     }
 
     /// The event is made only if somebody listens to this session.
     pub fn publish_unsaved(&self, session: &SessionId, event: impl FnOnce() -> Event) {
-        let channel = lock(&self.0).get(&Some(session.clone())).cloned();
+        let channel = lock(&self.channels).get(&Some(session.clone())).cloned();
         if let Some(channel) = channel
             && let Ok(event) = StoredEvent::new(&event())
         {
@@ -56,17 +80,18 @@ impl Hub {
 
     /// Tells a deleted session's listeners that nothing more will come.
     pub fn close(&self, session: &SessionId) {
-        lock(&self.0).remove(&Some(session.clone()));
+        lock(&self.channels).remove(&Some(session.clone()));
     }
 }
 
 impl Drop for Listener<'_> {
     fn drop(&mut self) {
-        let mut channels = lock(&self.hub.0);
+        let mut channels = lock(&self.hub.channels);
         // Let go under the lock, so that of two who leave together the second sees none left.
         self.events = broadcast::channel(1).1;
         if channels.get(&self.session).is_some_and(|channel| channel.receiver_count() == 0) {
             channels.remove(&self.session);
+            self.hub.departures.send_replace(());
         }
     }
 }

@@ -14,12 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::delegate_task::Delegate;
 use crate::backend::Backend;
+use crate::journal::Journal;
 use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 
 /// One call of one tool.
 pub struct Context<'a> {
     pub home: &'a Home,
+    pub journal: &'a Journal,
     pub session: &'a SessionId,
     pub agent: &'a AgentId,
     pub config: &'a Config,

@@ -13,6 +13,7 @@ mod process;
 mod read_file;
 mod result;
 mod search_files;
+pub mod send_message;
 mod skill_manage;
 mod skill_view;
 mod skills_list;
@@ -49,6 +50,7 @@ const TOOLS: &[&dyn Tool] = &[
     &skills_list::SkillsList,
     &skill_view::SkillView,
     &skill_manage::SkillManage,
+    &send_message::SendMessage,
 ];
 
 #[async_trait]

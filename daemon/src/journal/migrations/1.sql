@@ -125,3 +125,37 @@ CREATE TABLE outbox (
 );
 CREATE INDEX waiting_letters ON outbox (target, id) WHERE letter IS NOT NULL;
 CREATE INDEX closed_letters ON outbox (queued_at) WHERE letter IS NULL;
+
+-- What chats have sent. One that is handled keeps its row for a while, so that it is known again.
+CREATE TABLE chat_updates (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    key         TEXT NOT NULL UNIQUE,
+    lane        TEXT NOT NULL,
+    received_at REAL NOT NULL,
+    body        TEXT -- null once it is handled
+);
+CREATE INDEX open_updates ON chat_updates (lane, id) WHERE body IS NOT NULL;
+CREATE INDEX handled_updates ON chat_updates (received_at) WHERE body IS NULL;
+
+-- What a platform needs to carry on where it was.
+CREATE TABLE chat_notes (key TEXT PRIMARY KEY, note TEXT NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE chats (
+    key          TEXT PRIMARY KEY,
+    target       TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    session_id   TEXT REFERENCES sessions ON DELETE SET NULL,
+    last_message TEXT NOT NULL,
+    heard_at     REAL NOT NULL
+) WITHOUT ROWID;
+
+-- The sessions whose events reach a chat, each with the last `seq` that has been put in the outbox.
+CREATE TABLE follows (
+    chat       TEXT NOT NULL,
+    session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    target     TEXT NOT NULL,
+    seq        INTEGER NOT NULL,
+    owner      TEXT, -- who attached it; null if the chat made it
+    PRIMARY KEY (chat, session_id)
+) WITHOUT ROWID;
+CREATE INDEX follows_by_session ON follows (session_id);

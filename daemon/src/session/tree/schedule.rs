@@ -120,6 +120,7 @@ impl Tree {
         let brief = Brief {
             spec: spec.clone(),
             workspace: self.session.cwd().clone(),
+            source: self.session.view.source,
             chosen_model: self.session.chosen_model.clone(),
             chosen_provider: self.session.chosen_provider.clone(),
             shell: state.shell.clone(),

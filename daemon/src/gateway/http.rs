@@ -1,0 +1,192 @@
+//! What both platforms need of HTTP: a client, errors without the token, uploads, and a steady pace.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hermes_proto::text::one_line;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, Url};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::bot::{Account, Fault};
+use crate::secrets::MASK;
+use crate::sync::lock;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
+const LARGEST_REPLY: usize = 16 << 20;
+
+pub struct Http {
+    pub client: Client,
+    token: String,
+}
+
+impl Http {
+    /// `base` is where the platform's API is.
+    pub fn new(account: &Account, base: &str) -> Result<Self> {
+        let platform = account.platform;
+        let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.with_context(|| format!("platforms.{platform}.extra.base_url is not an http(s) URL"))?;
+        crate::model::install_tls();
+        let mut builder = Client::builder()
+            // Discord's socket is an upgraded HTTP/1.1 request.
+            .http1_only()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(4)
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(format!("DiscordBot (hermes, {})", hermes_proto::VERSION))
+            .no_proxy();
+        if platform == hermes_proto::gateway::Platform::Telegram {
+            builder = builder.user_agent(format!("hermes/{}", hermes_proto::VERSION));
+        }
+        if let Some(proxy) = &account.proxy {
+            let direct =
+                NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", account.no_proxy));
+            let proxy = Proxy::all(proxy).ok();
+            let proxy = proxy.context("the proxy is not a URL such as http://host:3128")?;
+            builder = builder.proxy(proxy.no_proxy(direct));
+        }
+        Ok(Self { client: builder.build()?, token: account.token.clone() })
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        request.send().await.map_err(|error| Fault::Passing(self.explain(error)))
+    }
+
+    /// Null if the body is not JSON.
+    pub async fn json(&self, mut response: Response) -> Result<Value, Fault> {
+        let mut body = Vec::new();
+        while let Some(chunk) =
+            response.chunk().await.map_err(|e| Fault::Passing(self.explain(e)))?
+        {
+            body.extend_from_slice(&chunk);
+            if body.len() > LARGEST_REPLY {
+                return Err(Fault::Passing("the platform's reply is over 16 MiB".into()));
+            }
+        }
+        Ok(parse(&body))
+    }
+
+    /// What a platform says, fit for a log.
+    pub fn quote(&self, text: &str) -> String {
+        one_line(&text.replace(&self.token, MASK), 300)
+    }
+
+    fn explain(&self, error: reqwest::Error) -> String {
+        let host = error.url().and_then(Url::host_str).unwrap_or("the platform").to_owned();
+        if error.is_timeout() {
+            return format!("{host} did not answer in time");
+        }
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        self.quote(&format!("cannot reach {host}: {cause}"))
+    }
+}
+
+/// Null if it is not JSON. Half a surrogate pair, which a message can hold and Rust's text cannot,
+/// would otherwise spoil all the updates that came with it.
+pub fn parse(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap_or_else(|_| {
+        let mut text = String::from_utf8_lossy(body).into_owned();
+        let unit = |text: &str, at: usize| {
+            u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
+        };
+        let mut at = 0;
+        while let Some(found) = text.get(at..).and_then(|rest| rest.find('\\')) {
+            at += found;
+            match (unit(&text, at), unit(&text, at + 6)) {
+                (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => at += 6,
+                (Some(0xD800..0xE000), _) => text.replace_range(at..at + 6, "\\ufffd"),
+                _ => {}
+            }
+            at += 2;
+        }
+        serde_json::from_str(&text).unwrap_or_default()
+    })
+}
+
+pub fn with_json(request: RequestBuilder, body: &Value) -> RequestBuilder {
+    request.timeout(CALL_TIMEOUT).header(CONTENT_TYPE, "application/json").body(body.to_string())
+}
+
+/// A `multipart/form-data` body with some text fields and one file.
+pub async fn with_file(
+    request: RequestBuilder,
+    fields: &[(&str, String)],
+    (field, path): (&str, &Path),
+) -> Result<RequestBuilder, Fault> {
+    let content = tokio::fs::read(path).await;
+    let content = content.map_err(|error| Fault::Refused(format!("its file is gone: {error}")))?;
+    let boundary = format!("hermes-{:032x}", fastrand::u128(..));
+    let open = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
+    let mut head =
+        String::from_iter(fields.iter().map(|(n, v)| format!("{open}\"{n}\"\r\n\r\n{v}\r\n")));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_");
+    head += &format!("{open}\"{field}\"; filename=\"{name}\"\r\n");
+    head += "Content-Type: application/octet-stream\r\n\r\n";
+    let body = [head.as_bytes(), &content, format!("\r\n--{boundary}--\r\n").as_bytes()].concat();
+    let kind = format!("multipart/form-data; boundary={boundary}");
+    Ok(request.timeout(FILE_TIMEOUT).header(CONTENT_TYPE, kind).body(body))
+}
+
+/// One turn each `interval`, and up to `burst` at once after a rest.
+pub struct Pace {
+    interval: Duration,
+    burst: u32,
+    rested_at: Mutex<Instant>,
+}
+
+impl Pace {
+    pub fn new(interval: Duration, burst: u32) -> Self {
+        Self { interval, burst, rested_at: Mutex::new(Instant::now()) }
+    }
+
+    pub async fn turn(&self) {
+        let wait = {
+            let (mut rested_at, now) = (lock(&self.rested_at), Instant::now());
+            *rested_at = now.max(*rested_at) + self.interval;
+            (*rested_at - now).saturating_sub(self.interval * self.burst)
+        };
+        tokio::time::sleep(wait).await;
+    }
+
+    pub fn rested_at(&self) -> Instant {
+        *lock(&self.rested_at)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.rested_at() > Instant::now() + self.interval * self.burst / 2
+    }
+}
+
+/// Waits that double from a second to a minute.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    pub async fn wait(&mut self) {
+        let seconds = f64::from(1 << self.0.min(6)).min(60.0) * (0.75 + fastrand::f64() / 4.0);
+        self.0 += 1;
+        tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+    }
+
+    pub async fn after(&mut self, fault: &Fault) {
+        match fault {
+            Fault::Limited(wait) => tokio::time::sleep(*wait).await,
+            _ => self.wait().await,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn half_a_surrogate_pair_spoils_only_itself() {
+        let parsed = super::parse(br#"["\ud83d \ud83d\ude42 \\ud83d \ude42"]"#);
+        assert_eq!(parsed[0], "\u{fffd} 🙂 \\ud83d \u{fffd}");
+    }
+}

@@ -1,0 +1,59 @@
+//! `gateway.*`: the connections to chat platforms.
+
+use serde::{Deserialize, Serialize};
+
+use super::{params, results};
+use crate::env::Env;
+use crate::gateway::Platform;
+
+params! {
+    /// Returns once the bot tokens' locks are held. It lasts across daemons, until `gateway.stop`.
+    pub struct StartGateway {
+        /// The environment of chats' sessions. Without one, the last is kept.
+        pub env: Option<Env>,
+        /// Connects afresh even if nothing has changed.
+        pub restart: Option<bool>,
+    }
+
+    pub struct StopGateway {}
+
+    pub struct GetGateway {}
+}
+
+results! {
+    #[serde(default)]
+    pub struct GatewayStatus {
+        pub running: bool,
+        /// Whether it starts with the daemon.
+        pub enabled: bool,
+        /// Of the process that its locks name.
+        pub pid: Option<u32>,
+        /// Why it is enabled and not running.
+        pub error: Option<String>,
+        pub platforms: Vec<PlatformStatus>,
+        /// Messages in the outbox.
+        pub unsent: u32,
+        pub warnings: Vec<String>,
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlatformStatus {
+    pub platform: Platform,
+    pub state: LinkState,
+    /// The bot's name, once the platform has told it.
+    pub bot: Option<String>,
+    /// It stays after the platform has recovered.
+    pub last_error: Option<String>,
+    pub last_error_at: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LinkState {
+    Connecting,
+    Connected,
+    Retrying,
+    /// Given up until the next `gateway.start`.
+    Fatal,
+}
