@@ -19,7 +19,7 @@ from typing import Any
 APP = "hermes-agent"
 OLDEST_SDK = (1, 7)
 LONGEST_LIFE = 24 * 3600
-PATIENCE = 15
+PATIENCE = 10
 PIECE = 1 << 20
 
 
