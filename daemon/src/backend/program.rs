@@ -23,6 +23,10 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn new(path: PathBuf, env: Env, cwd: PathBuf) -> Self {
+        Self { path, args: Vec::new(), env, cwd }
+    }
+
     pub fn with(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
@@ -66,8 +70,8 @@ impl Program {
         let (stdin, input) = (child.stdin.take(), input.to_owned());
         tokio::spawn(async move { stdin?.write_all(input.as_bytes()).await.ok() });
         let state = (child, Vec::new());
-        let chunks = futures_util::stream::try_unfold(state, |(mut child, mut said)| async move {
-            Ok(next_chunk(&mut child, &mut said).await?.map(|chunk| (chunk, (child, said))))
+        let chunks = futures_util::stream::try_unfold(state, |mut state| async move {
+            Ok(next_chunk(&mut state.0, &mut state.1).await?.map(|chunk| (chunk, state)))
         });
         Ok(chunks.boxed())
     }

@@ -170,11 +170,15 @@ impl Site {
         let mut env = self.env.clone();
         env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
         env.insert(AGENT_MARKER.into(), self.marker.clone());
-        Ok(Program { path, args: Vec::new(), env, cwd: self.home.run() })
+        Ok(Program::new(path, env, self.home.run()))
     }
 }
 
-/// Arguments for `sh` that write its input to a new private file.
-fn receiver(path: &str) -> [String; 3] {
-    ["sh".into(), "-c".into(), format!("umask 077; set -C; cat >{}", quote(path))]
+/// A command that writes this text from its input to a new private file.
+fn receiver(path: &str, text: &str) -> [String; 3] {
+    // The check also keeps the shell, and with it standard output: containerd ends a command's
+    // input as soon as its output closes.
+    let (path, size) = (quote(path), text.len());
+    let script = format!("umask 077; set -C; cat >{path} && [ $(wc -c <{path}) -eq {size} ]");
+    ["sh".into(), "-c".into(), script]
 }

@@ -4,7 +4,6 @@
 mod landlock;
 mod view;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -141,13 +140,8 @@ impl Scripts for Bubblewrap {
             ("HOME", &self.view.home.to_string_lossy()),
             (AGENT_MARKER, &self.marker),
         ];
-        let args: Vec<OsString> = self.view.options(false)?;
-        let program = Program {
-            path: self.program.clone(),
-            args,
-            env: env.into_iter().collect(),
-            cwd: "/".into(),
-        };
+        let program = Program::new(self.program.clone(), env.into_iter().collect(), "/".into());
+        let program = program.with(self.view.options(false)?);
         let framed = Framed::new(script);
         let mut call = framed.answered_by(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
         call.started_in_time().await.context(ADVICE)?;

@@ -87,7 +87,7 @@ impl Machine for Container {
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
         let exec = self.docker.clone().with(["exec", "--interactive", &self.site.name]);
-        exec.run(&receiver(path), text, SLOW).await.map(drop)
+        exec.run(&receiver(path, text), text, SLOW).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {

@@ -98,7 +98,7 @@ impl Machine for Pod {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        self.inside().run(&receiver(path), text, SLOW).await.map(drop)
+        self.inside().run(&receiver(path, text), text, SLOW).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {

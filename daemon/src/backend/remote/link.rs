@@ -19,7 +19,7 @@ const LONGEST_SCRIPT: usize = 48 * 1024;
 pub const FORGET_CONNECTION: &str = "unset SSH_CLIENT SSH_CONNECTION SSH_AUTH_SOCK XDG_SESSION_ID";
 
 /// Sends the facts, then the shell's own report of its directory and variables.
-const SURVEY: &str = r#"for tool in base64 tar grep find xargs stat readlink; do
+const SURVEY: &str = r#"for tool in base64 tar grep head find xargs stat readlink wc; do
   command -v $tool >/dev/null || { echo "it lacks the program $tool"; exit 1; }
 done
 { command -v bash >/dev/null && printf 'bash '

@@ -82,7 +82,7 @@ impl Machine for Instance {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        self.inside().run(&receiver(path), text, SLOW).await.map(drop)
+        self.inside().run(&receiver(path, text), text, SLOW).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {

@@ -78,7 +78,7 @@ impl Machine for Host {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        let [shell, option, script] = receiver(path);
+        let [shell, option, script] = receiver(path, text);
         self.ssh.run(&[shell, option, quote(&script)], text, SLOW).await.map(drop)
     }
 
