@@ -17,7 +17,12 @@ const SHARED_NAMES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.
 /// The first kind of file that is found wins.
 pub fn instructions(setting: &Setting) -> Option<String> {
     let (workspace, allowance) = (setting.workspace, allowance(setting.config));
-    let section = |path: PathBuf| section(&path, allowance);
+    // An agent behind a boundary can make a link, and this reads it from outside.
+    let confined = setting.config.terminal.backend != "local";
+    let section = |path: PathBuf| {
+        let escapes = confined && path.starts_with(workspace) && !is_within(&path, workspace);
+        if escapes { None } else { section(&path, allowance) }
+    };
     let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
     let folders = workspace.ancestors().take(depth.unwrap_or(0) + 1);
     let own = folders.flat_map(|folder| OWN_NAMES.map(|name| folder.join(name)));
@@ -53,6 +58,11 @@ fn section(path: &Path, allowance: usize) -> Option<String> {
         None => text,
     };
     Some(format!("# Project instructions, from {}\n{text}", path.display()))
+}
+
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let real = |path| fs::canonicalize(path).ok();
+    real(path).zip(real(folder)).is_some_and(|(path, folder)| path.starts_with(folder))
 }
 
 fn is_prose(path: &Path) -> bool {
