@@ -2,6 +2,7 @@
 
 mod approval;
 mod archive;
+mod backend;
 mod daemon;
 mod gateway;
 mod model;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::approval::*;
 pub use self::archive::*;
+pub use self::backend::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
 pub use self::model::*;
@@ -73,6 +75,7 @@ methods! {
     "subagent.stop": StopSubagent => Stopped,
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
+    "backend.check": CheckBackend => CheckedBackend,
     "model.providers": ListProviders => Providers,
     "model.discover": DiscoverServers => LocalServers,
     "model.route": GetRoute => Route,

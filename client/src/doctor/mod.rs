@@ -1,5 +1,6 @@
 //! `hermes doctor`: a table of checks, and the report of what they find.
 
+mod backend;
 mod gateway;
 mod machine;
 mod profile;
@@ -31,6 +32,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("gateway", |patient| Box::pin(gateway::check(patient))),
     ("permissions", |patient| Box::pin(async { machine::permissions(patient) })),
     ("bash", |_| Box::pin(machine::bash())),
+    ("backend", |patient| Box::pin(backend::backend(patient))),
     ("disk", |patient| Box::pin(async { machine::disk(patient) })),
     ("skills", |patient| Box::pin(async { profile::skills(patient) })),
 ];

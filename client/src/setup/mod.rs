@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use hermes_proto::config::Settings;
 use hermes_proto::error::Kind;
 use hermes_proto::methods::{
-    Candidate, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo, ServerKind,
-    TestModel, Tested,
+    Candidate, CheckBackend, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo,
+    ServerKind, TestModel, Tested,
 };
 
 use self::questions::{line, pick, secret};
@@ -65,7 +65,26 @@ async fn guide(daemon: &Daemon) -> Result<()> {
         }
     };
     // Signals are still caught here, so none comes between the two files.
-    save::save(daemon, &draft, tested.as_ref())
+    save::save(daemon, &draft, tested.as_ref())?;
+    if let Some(advice) = sandbox_advice(daemon).await {
+        note!("{advice}");
+    }
+    Ok(())
+}
+
+/// Recommends the sandbox to one who is on `local`, if it works on this machine.
+pub async fn sandbox_advice(daemon: &Daemon) -> Option<String> {
+    let settings = Settings::load(daemon.home(), &daemon.env()).ok()?;
+    if settings.config.terminal.backend != "local" {
+        return None;
+    }
+    let check = CheckBackend { env: Some(daemon.env()), backend: Some("sandbox".into()) };
+    daemon.call(check).await.ok()?;
+    Some(format!(
+        "Commands run as you, with all your files. To keep them to the project's folder, which is \
+         recommended and works on this machine, run `{}`.",
+        daemon.hint("config set terminal.backend sandbox")
+    ))
 }
 
 /// Asks until the person has a model that they want saved.

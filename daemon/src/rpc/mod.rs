@@ -1,6 +1,7 @@
 //! The socket: a front door that turns JSON-RPC into session commands, and events back.
 
 mod archive;
+mod backend;
 mod caller;
 mod connection;
 mod daemon;
@@ -43,6 +44,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     archive::register(&mut table);
     subagent::register(&mut table);
     model::register(&mut table);
+    backend::register(&mut table);
     gateway::register(&mut table);
     events::register(&mut table);
     let methods = Methods::from(table.0);

@@ -1,0 +1,20 @@
+//! `backend.*`: where commands and file tools run.
+
+use super::{params, results};
+use crate::env::Env;
+
+params! {
+    /// Fails, with the cause and the fix, unless the backend is set up and can be reached. It makes
+    /// no container or pod.
+    pub struct CheckBackend {
+        pub env: Option<Env>,
+        /// In place of `terminal.backend`.
+        pub backend: Option<String>,
+    }
+}
+
+results! {
+    pub struct CheckedBackend {
+        pub backend: String,
+    }
+}
