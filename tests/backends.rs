@@ -26,6 +26,12 @@ macro_rules! conformance {
             an_idle_machine_is_removed
             a_machine_that_a_crash_left_is_removed
         );
+
+        #[test]
+        #[ignore = "a measurement; run it with --no-capture"]
+        fn step_cost() {
+            $crate::backends::cost::measure($target);
+        }
     };
     (@cases $attributes:tt $target:ident: $($case:ident)*) => {
         $(conformance!(@case $attributes $target $case);)*
@@ -41,6 +47,7 @@ macro_rules! conformance {
 
 mod cloud;
 mod conformance;
+mod cost;
 mod docker;
 mod kubernetes;
 mod sandbox;
@@ -91,7 +98,7 @@ impl Bench {
         let lines = target.config.lines().chain(more.lines());
         let terminal: String = lines.map(|line| format!("  {line}\n")).collect();
         hermes.configure(&format!(
-            "approvals:\n  mode: 'off'\ndelegation:\n  max_concurrent_children: 12\n\
+            "  context_length: 10000000\napprovals:\n  mode: 'off'\ndelegation:\n  max_concurrent_children: 12\n\
              terminal:\n  daemon_term_grace_seconds: 0.3\n{terminal}"
         ));
         Self { hermes, target }

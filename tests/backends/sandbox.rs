@@ -134,3 +134,20 @@ fn a_workspace_or_path_that_holds_a_home_is_refused() {
     let bench = Bench::new(sandbox, "sandbox_read_paths: ['~']");
     assert_contains(&bench.refusal(), "terminal.sandbox_read_paths cannot hold");
 }
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn setup_recommends_the_sandbox_only_where_it_works() {
+    for works in [true, false] {
+        let hermes = Hermes::unconfigured(|request| match request.step() {
+            0 => Reply::call("check_in", json!({"word": "ready"})),
+            _ => Reply::text("done"),
+        });
+        let mut setup = hermes.command(&["setup"]);
+        setup.env("HERMES_LOCAL_SERVERS", "none");
+        setup.envs((!works).then(|| install(&hermes, "bwrap", "echo 'no namespaces' >&2; exit 1")));
+        let said =
+            setup.run_with_input(format!("custom\n{}\n\n\n", hermes.model.url())).exits(0).stderr;
+        assert_eq!(said.contains("config set terminal.backend sandbox"), works, "{said}");
+    }
+}

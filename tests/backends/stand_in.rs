@@ -125,3 +125,30 @@ fn a_credential_file_that_is_not_the_homes_to_give_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_link_in_the_workspace_brings_nothing_from_outside_into_the_prompt() {
+    let bench = Bench::new(stand_in, "");
+    let (hermes, memory) = (&bench.hermes, bench.hermes.home.join("profiles/work/MEMORY.md"));
+    hermes.write(&memory, "of another profile");
+    hermes.write("CLAUDE.md", "of this project");
+    std::os::unix::fs::symlink(memory, hermes.project.join("AGENTS.md")).unwrap();
+    let prompt = hermes.model.last(&bench.puppet().name).system.clone();
+    assert_contains(&prompt, "of this project");
+    assert_contains(&prompt, "run on the docker backend");
+    assert_lacks(&prompt, "of another profile");
+}
+
+#[test]
+fn doctor_says_whether_the_backend_can_be_reached() {
+    let bench = Bench::new(stand_in, "");
+    let status = || {
+        let mut doctor = bench.hermes.command(&["doctor", "--json"]);
+        let report = doctor.envs(bench.target.env.clone()).run().json();
+        let found = report["findings"].items().iter().find(|finding| finding["check"] == "backend");
+        format!("{}: {}", found.unwrap()["status"].text(), found.unwrap()["message"].text())
+    };
+    assert_contains(&status(), "ok: docker");
+    bench.hermes.write(bench.hermes.scratch("engine/down"), "");
+    assert_contains(&status(), "error: the docker backend cannot be used: start the Docker engine");
+}

@@ -28,7 +28,8 @@ impl Connection {
     pub fn read(&mut self) -> Option<Request> {
         let mut lines = self.0.by_ref().lines();
         let path = lines.next()?.ok()?.split(' ').nth(1)?.to_owned();
-        let mut request = Request { path, ..Request::default() };
+        let mut request =
+            Request { arrived: Some(std::time::Instant::now()), path, ..Request::default() };
         while let Some((name, value)) = lines.next()?.ok()?.split_once(':') {
             request.headers.insert(name.to_ascii_lowercase(), value.trim().to_owned());
         }

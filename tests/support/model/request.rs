@@ -8,6 +8,7 @@ use super::Dialect;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
+    pub arrived: Option<std::time::Instant>,
     pub path: String,
     pub dialect: Dialect,
     /// By lower-case name.
