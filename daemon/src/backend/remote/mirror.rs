@@ -170,9 +170,9 @@ fn can_send(name: &Path, file: &Metadata) -> bool {
 }
 
 /// Moves a batch of files from the listing into an archive.
-fn pack(host: &LocalFiles, listing: &mut Listing) -> Result<(Vec<u8>, Vec<(PathBuf, Known)>)> {
+fn pack(host: &LocalFiles, listing: &mut Listing) -> Result<(Vec<u8>, BTreeMap<PathBuf, Known>)> {
     let mut archive = tar::Builder::new(Vec::new());
-    let mut packed = Vec::new();
+    let mut packed = BTreeMap::new();
     while archive.get_ref().len() < BATCH_BYTES
         && let Some((name, (path, file))) = listing.pop_first()
     {
@@ -196,7 +196,7 @@ fn pack(host: &LocalFiles, listing: &mut Listing) -> Result<(Vec<u8>, Vec<(PathB
             archive.append_data(&mut header, &name, &content[..])?;
             there = Some(Signature::new(file.mtime().max(0), size, file.mode()));
         }
-        packed.push((name, Known { here: stamp(&file), there, digest: digest(&content) }));
+        packed.insert(name, Known { here: stamp(&file), there, digest: digest(&content) });
     }
     Ok((archive.into_inner()?, packed))
 }
