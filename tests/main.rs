@@ -9,6 +9,7 @@ mod chat;
 mod compaction;
 mod config;
 mod crash;
+mod cron;
 mod delegation;
 mod demo;
 mod dialects;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod backend;
+mod cron;
 mod epoch;
 mod gateway;
 mod journal;
@@ -9,6 +10,7 @@ mod memory;
 mod model;
 mod process;
 mod rpc;
+mod schedule;
 mod screen;
 mod secrets;
 mod session;

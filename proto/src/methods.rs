@@ -3,6 +3,7 @@
 mod approval;
 mod archive;
 mod backend;
+mod cron;
 mod daemon;
 mod gateway;
 mod model;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::approval::*;
 pub use self::archive::*;
 pub use self::backend::*;
+pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
 pub use self::model::*;
@@ -81,6 +83,14 @@ methods! {
     "model.route": GetRoute => Route,
     "model.list": ListModels => ModelList,
     "model.test": TestModel => Tested,
+    "cron.list": ListJobs => Jobs,
+    "cron.create": CreateJob => Job,
+    "cron.update": UpdateJob => Job,
+    "cron.pause": PauseJob => Job,
+    "cron.resume": ResumeJob => Job,
+    "cron.run": RunJob => Job,
+    "cron.remove": RemoveJob => Job,
+    "cron.runs": ListRuns => Runs,
     "approval.list": ListApprovals => Approvals,
     "approval.respond": Respond => Responded,
     "gateway.start": StartGateway => GatewayStatus,

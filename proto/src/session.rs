@@ -35,6 +35,7 @@ pub struct Session {
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Chat,
+    Cron,
     Oneshot,
     Spawn,
     Import,

@@ -5,6 +5,7 @@ mod attach;
 pub mod chat;
 mod completion;
 pub mod config;
+mod cron;
 mod daemon;
 pub mod gateway;
 mod list;
@@ -60,6 +61,8 @@ pub enum Command {
     Deny(approvals::DenyArgs),
     /// List, search, export, delete and import sessions
     Sessions(sessions::Args),
+    /// Run prompts on a schedule
+    Cron(cron::Args),
     /// Start, stop and look at the profile's daemon
     Daemon(daemon::Args),
     /// Choose a provider, a key and a model, and test them
@@ -108,6 +111,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Approve(args) => block_on(approvals::approve(args, app)),
         Command::Deny(args) => block_on(approvals::deny(args, app)),
         Command::Sessions(args) => block_on(sessions::run(args, app)),
+        Command::Cron(args) => block_on(cron::run(args, app)),
         Command::Daemon(args) => daemon::run(args, app),
         Command::Setup => block_on(crate::setup::run(app)),
         Command::Model(args) => block_on(model::run(args, app)),

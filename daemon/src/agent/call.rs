@@ -60,6 +60,7 @@ impl Runner {
             journal: &services.journal,
             session: &spec.session_id,
             agent: &spec.id,
+            rights: &spec.rights,
             config: &around.settings.config,
             backend: &backend,
             workspace: &self.brief.workspace,

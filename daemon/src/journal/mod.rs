@@ -2,6 +2,7 @@
 
 mod batch;
 mod chats;
+mod cron;
 mod import;
 mod open;
 mod outbox;
@@ -22,6 +23,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::batch::{Batch, StoredEvent, Write};
 pub use self::chats::{Chat, Follow, Update};
+pub use self::cron::CronRun;
 pub use self::import::Import;
 pub use self::open::{back_up, copy_database};
 pub use self::outbox::{Button, Letter, Queued, Receipt};

@@ -145,6 +145,8 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
         rpc::Server { sessions: sessions.clone(), gateway: gateway.clone(), holder, shutdown },
     ));
 
+    tokio::spawn(crate::cron::serve(sessions.clone()));
+
     let mut signalled =
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     let mut successor = tokio::select! {

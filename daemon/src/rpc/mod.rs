@@ -4,6 +4,7 @@ mod archive;
 mod backend;
 mod caller;
 mod connection;
+mod cron;
 mod daemon;
 mod events;
 mod gateway;
@@ -39,6 +40,7 @@ pub struct Server {
 pub async fn serve(listener: UnixListener, server: Server) {
     let server = Arc::new(server);
     let mut table = Table(RpcModule::new(()));
+    cron::register(&mut table);
     daemon::register(&mut table);
     session::register(&mut table);
     archive::register(&mut table);

@@ -28,6 +28,15 @@ const HALT_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Sessions {
     pub async fn create(&self, params: CreateSession) -> Result<Created, Error> {
+        self.create_within(params, &|_| true).await
+    }
+
+    /// Of the tools that its toolsets name, the session gets only those that are `allowed`.
+    pub async fn create_within(
+        &self,
+        params: CreateSession,
+        allowed: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Created, Error> {
         self.check_not_draining()?;
         check_directory(&params.cwd)?;
         let (home, id) = (&self.services.home, SessionId::random());
@@ -36,7 +45,8 @@ impl Sessions {
         let prepared =
             Prepared::new(home, env, &choice, &Setup::default()).map_err(Error::config)?;
         let config = &prepared.surroundings.settings.config;
-        let rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
+        let mut rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
+        rights.retain(|tool| allowed(tool));
         let backend = self.services.backends.check(&prepared.surroundings.settings, &params.cwd);
         backend.await.map_err(Error::config)?;
         let record = SessionRecord {

@@ -45,6 +45,7 @@ impl Sessions {
             cut_off: Default::default(),
             halts: Default::default(),
             may_hold_work: true.into(),
+            started: std::time::Instant::now(),
         });
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
@@ -18,6 +19,9 @@ use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::sync::lock;
 use crate::tools::contract::Host;
+
+/// The client that started this daemon may be about to hand back the secrets that a crash took.
+const SUPPLY_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct AgentLink {
     sessions: Arc<Sessions>,
@@ -117,7 +121,14 @@ impl Link for AgentLink {
     }
 
     async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause> {
-        self.surroundings.get(&self.sessions, &self.session).await
+        let get = || self.surroundings.get(&self.sessions, &self.session);
+        let found = get().await?;
+        let patience = SUPPLY_PATIENCE.saturating_sub(self.sessions.started.elapsed());
+        if found.missing.is_empty() || patience.is_zero() {
+            return Ok(found);
+        }
+        tokio::time::sleep(patience).await;
+        get().await
     }
 
     fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String> {

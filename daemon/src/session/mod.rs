@@ -5,6 +5,7 @@ mod hub;
 mod import;
 mod lifecycle;
 mod link;
+mod outcome;
 mod owner;
 mod runners;
 mod setup;
@@ -30,6 +31,7 @@ use self::setup::SurroundingsCache;
 use self::tree::Tree;
 pub use self::tree::unknown_subagent;
 pub use self::vault::Vault;
+pub use self::work::default_environment;
 use crate::agent::Services;
 use crate::journal::Journal;
 use crate::sync::lock;
@@ -46,6 +48,7 @@ pub struct Sessions {
     halts: Notify,
     /// False once it is known that `daemon stop` holds no agent.
     may_hold_work: AtomicBool,
+    started: std::time::Instant,
 }
 
 #[derive(Clone)]

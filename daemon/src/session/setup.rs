@@ -72,6 +72,13 @@ impl Prepared {
     }
 }
 
+impl Sessions {
+    /// What a session with this environment would be given.
+    pub fn surroundings_of(&self, env: &Env) -> Result<Surroundings> {
+        surround(&self.services.home, env, &Setup::default(), None)
+    }
+}
+
 fn endpoints(settings: &Settings, choice: &Choice) -> [Result<Endpoint>; 2] {
     [Endpoint::for_root(settings, choice), Endpoint::for_child(settings, choice, None)]
 }

@@ -24,6 +24,7 @@ pub struct Context<'a> {
     pub journal: &'a Journal,
     pub session: &'a SessionId,
     pub agent: &'a AgentId,
+    pub rights: &'a super::Rights,
     pub config: &'a Config,
     pub backend: &'a Arc<dyn Backend>,
     /// The session's directory.

@@ -3,6 +3,7 @@
 mod arguments;
 mod clarify;
 pub mod contract;
+mod cronjob;
 pub mod delegate_task;
 mod draft;
 mod file_access;
@@ -46,6 +47,7 @@ const TOOLS: &[&dyn Tool] = &[
     &search_files::SearchFiles,
     &clarify::Clarify,
     &delegate_task::DelegateTask,
+    &cronjob::Cronjob,
     &memory::Memory,
     &skills_list::SkillsList,
     &skill_view::SkillView,

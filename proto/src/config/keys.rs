@@ -25,6 +25,8 @@ sections! {
         memory: Memory,
         skills: Skills,
         approvals: Approvals,
+        cron: Cron,
+        timezone: Option<String>,
         command_allowlist: Vec<String>,
         platform_toolsets: BTreeMap<String, Vec<String>>,
         gateway: Gateway,
@@ -199,6 +201,10 @@ sections! {
         poll_timeout: u64 [1..] = 30,
     }
 
+    Cron {
+        output_retention: usize = 50,
+    }
+
     Approvals {
         mode: ApprovalMode,
         deny: Vec<String>,
@@ -230,6 +236,7 @@ pub const OLDER_NAMES: &[(&str, &str)] = &[
 pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("model.default", "HERMES_INFERENCE_MODEL"),
     ("model.provider", "HERMES_INFERENCE_PROVIDER"),
+    ("timezone", "HERMES_TIMEZONE"),
     ("delegation.max_concurrent_children", "DELEGATION_MAX_CONCURRENT_CHILDREN"),
     ("delegation.child_timeout_seconds", "DELEGATION_CHILD_TIMEOUT_SECONDS"),
 ];

@@ -24,6 +24,10 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
     ),
     ("model", "api_mode"),
     (
+        "cron",
+        "chronos max_parallel_jobs mirror_delivery provider script_timeout_seconds session_db_timeout_seconds wrap_response",
+    ),
+    (
         "compression",
         "abort_on_summary_failure codex_app_server_auto codex_gpt55_autoraise \
          codex_gpt55_autoraise_notice hygiene_hard_message_limit in_place protect_first_n \

@@ -159,3 +159,11 @@ CREATE TABLE follows (
     PRIMARY KEY (chat, session_id)
 ) WITHOUT ROWID;
 CREATE INDEX follows_by_session ON follows (session_id);
+
+CREATE TABLE cron_runs (
+    key    TEXT PRIMARY KEY,
+    job_id TEXT NOT NULL,
+    open   INTEGER NOT NULL,
+    run    TEXT NOT NULL
+);
+CREATE INDEX cron_runs_by_job ON cron_runs (job_id);

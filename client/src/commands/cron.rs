@@ -1,0 +1,282 @@
+//! `hermes cron`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_proto::methods::*;
+use hermes_proto::text::one_line;
+
+use crate::app::{App, hint};
+use crate::output;
+use crate::view::format;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A SCHEDULE is `30m` (once, in 30 minutes), `every 2h`, a cron line such as \
+                        `0 9 * * 1-5`, or a time such as `2030-01-15T09:00`."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the jobs
+    List {
+        /// Paused jobs are always shown
+        #[arg(long, hide = true)]
+        all: bool,
+    },
+    /// Schedule a prompt
+    #[command(alias = "add")]
+    Create {
+        /// `30m`, `every 2h`, `0 9 * * 1-5` or `2030-01-15T09:00`
+        schedule: String,
+        /// What each run is to do; it sees nothing else
+        prompt: Option<String>,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Change a job; an empty value clears a field
+    Edit {
+        job: String,
+        #[arg(long)]
+        schedule: Option<String>,
+        #[arg(long)]
+        prompt: Option<String>,
+        /// Undo --no-agent
+        #[arg(long, conflicts_with = "no_agent")]
+        agent: bool,
+        #[command(flatten)]
+        fields: Fields,
+    },
+    /// Keep a job from firing
+    Pause { job: String },
+    /// Let a paused job fire again
+    Resume { job: String },
+    /// Run a job now, besides its schedule
+    Run { job: String },
+    /// Delete a job; its reports stay
+    #[command(aliases = ["rm", "delete"])]
+    Remove { job: String },
+    /// Say whether jobs can fire, and which is next
+    Status,
+    /// Show recent runs, with their sessions and reports
+    #[command(alias = "history")]
+    Runs {
+        job: Option<String>,
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Start the daemon if need be, which fires whatever is due
+    Tick,
+}
+
+#[derive(clap::Args)]
+struct Fields {
+    #[arg(long)]
+    name: Option<String>,
+    /// `local` (a file only), `telegram` or `discord` (the home channel), or PLATFORM:CHAT[:THREAD]
+    #[arg(long, value_name = "TARGET")]
+    deliver: Option<String>,
+    /// End after this many runs; 0 for never
+    #[arg(long, value_name = "N")]
+    repeat: Option<u32>,
+    /// A skill to follow; may be given several times
+    #[arg(long = "skill", value_name = "NAME")]
+    skills: Option<Vec<String>>,
+    /// A file in the home's `scripts`, whose output goes into the prompt
+    #[arg(long, value_name = "FILE")]
+    script: Option<String>,
+    /// Call no model: the script's output is the result
+    #[arg(long)]
+    no_agent: bool,
+    /// Where runs work, instead of terminal.cwd or the home's `workspace`
+    #[arg(long, value_name = "DIR")]
+    workdir: Option<String>,
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long)]
+    provider: Option<String>,
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    toolsets: Option<Vec<String>>,
+}
+
+impl Fields {
+    fn with(self, schedule: Option<String>, prompt: Option<String>, agent: bool) -> JobFields {
+        let Self {
+            name,
+            deliver,
+            repeat,
+            skills,
+            script,
+            no_agent,
+            workdir,
+            model,
+            provider,
+            toolsets,
+        } = self;
+        let named = |mut names: Vec<String>| {
+            names.retain(|name| !name.trim().is_empty());
+            names
+        };
+        JobFields {
+            skills: skills.map(named),
+            enabled_toolsets: toolsets.map(named),
+            no_agent: (no_agent || agent).then_some(no_agent),
+            workdir: workdir
+                .map(|path| std::path::absolute(&path).unwrap_or_else(|_| PathBuf::from(path))),
+            context_from: None,
+            schedule,
+            prompt,
+            name,
+            deliver,
+            repeat,
+            script,
+            model,
+            provider,
+        }
+    }
+}
+
+pub async fn run(args: Args, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let (job, done) = match args.action.unwrap_or(Action::List { all: true }) {
+        Action::List { .. } => {
+            return app.print(&daemon.call(ListJobs {}).await?, |jobs| list(jobs, daemon.home()));
+        }
+        Action::Status | Action::Tick => {
+            return app.print(&daemon.call(ListJobs {}).await?, |jobs| status(jobs, daemon.home()));
+        }
+        Action::Runs { job, limit } => {
+            return app
+                .print(&daemon.call(ListRuns { job_id: job, limit: Some(limit) }).await?, runs);
+        }
+        Action::Create { schedule, prompt, fields } => {
+            let job = fields.with(Some(schedule), prompt, false);
+            let job = daemon.call(CreateJob { job, env: Some(daemon.env()) }).await?;
+            note!("{}", no_service(daemon.home()));
+            (job, "Created")
+        }
+        Action::Edit { job, schedule, prompt, agent, fields } => (
+            daemon
+                .call(UpdateJob { job_id: job, job: fields.with(schedule, prompt, agent) })
+                .await?,
+            "Changed",
+        ),
+        Action::Pause { job } => (daemon.call(PauseJob { job_id: job }).await?, "Paused"),
+        Action::Resume { job } => (daemon.call(ResumeJob { job_id: job }).await?, "Resumed"),
+        Action::Remove { job } => {
+            (Job { next_run_at: None, ..daemon.call(RemoveJob { job_id: job }).await? }, "Removed")
+        }
+        Action::Run { job } => {
+            let job = daemon.call(RunJob { job_id: job }).await?;
+            let runs = hint(daemon.home(), format!("cron runs {}", job.job_id));
+            return app.print(&job, |job| {
+                outln!("Running {} now; `{runs}` shows how it goes.", job.job_id)
+            });
+        }
+    };
+    app.print(&job, |job| {
+        let next =
+            job.next_run_at.as_deref().map(|time| format!("; it runs next at {}", minute(time)));
+        outln!(
+            "{done} job {} ({}){}.",
+            job.job_id,
+            one_line(&job.name, 50),
+            next.unwrap_or_default()
+        );
+    })
+}
+
+fn no_service(home: &hermes_proto::home::Home) -> String {
+    let start = hint(home, "daemon start");
+    format!(
+        "Jobs fire only while the daemon runs, and no service starts it after a reboot: run `{start}` then."
+    )
+}
+
+fn list(jobs: &Jobs, home: &hermes_proto::home::Home) {
+    let row = |job: &Job| {
+        let next = job.next_run_at.as_deref().map_or(job.state.clone(), minute);
+        let last = job.last_status.clone().unwrap_or_else(|| "-".into());
+        [
+            job.job_id.clone(),
+            job.schedule.clone(),
+            next,
+            last,
+            job.deliver.clone(),
+            one_line(&job.name, 50),
+        ]
+    };
+    match jobs.jobs.is_empty() {
+        true => outln!(
+            "No jobs. Try: {}",
+            hint(home, "cron create \"every 1d\" \"Sum up yesterday's commits\"")
+        ),
+        false => output::table(
+            ["ID", "SCHEDULE", "NEXT", "LAST", "DELIVER", "NAME"],
+            jobs.jobs.iter().map(row),
+        ),
+    }
+    remarks(jobs, home);
+}
+
+fn status(jobs: &Jobs, home: &hermes_proto::home::Home) {
+    let active =
+        Vec::from_iter(jobs.jobs.iter().filter(|job| job.enabled && !job.waits_for_gateway));
+    outln!(
+        "The daemon runs, with {} in the zone {}.",
+        format::count(active.len(), "active job"),
+        jobs.timezone
+    );
+    let times = active.iter().filter_map(|job| Some((job.next_run_at.as_deref()?, job)));
+    if let Some((time, job)) = times.min_by_key(|(time, _)| time.parse::<jiff::Timestamp>().ok()) {
+        outln!("Next: {} ({}) at {}.", job.job_id, one_line(&job.name, 50), minute(time));
+    }
+    note!("{}", no_service(home));
+    remarks(jobs, home);
+}
+
+fn remarks(jobs: &Jobs, home: &hermes_proto::home::Home) {
+    for job in &jobs.jobs {
+        for error in job.last_error.iter().chain(&job.last_delivery_error) {
+            note!("{}: {}", job.job_id, one_line(error, 300));
+        }
+    }
+    jobs.problems.iter().for_each(|problem| note!("{problem}"));
+    if jobs.jobs.iter().any(|job| job.waits_for_gateway) {
+        note!(
+            "Jobs that the Python program wrote wait for a first `{}`.",
+            hint(home, "gateway start")
+        );
+    }
+}
+
+fn runs(runs: &Runs) {
+    if runs.runs.is_empty() {
+        return outln!("No runs yet.");
+    }
+    let row = |run: &Run| {
+        let session = run.session_id.as_ref().map_or("-".into(), ToString::to_string);
+        let result = run
+            .error
+            .as_deref()
+            .map(|error| one_line(error, 200))
+            .or(run.report.as_deref().map(format::path));
+        [
+            run.job_id.clone(),
+            format::ago(run.started_at),
+            run.status.clone(),
+            session,
+            result.unwrap_or_default(),
+        ]
+    };
+    output::table(["JOB", "STARTED", "STATUS", "SESSION", "RESULT"], runs.runs.iter().map(row));
+}
+
+/// As the daemon's zone has it.
+fn minute(time: &str) -> String {
+    hermes_proto::text::head(time, 16).replace('T', " ")
+}

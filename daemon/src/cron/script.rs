@@ -1,0 +1,59 @@
+//! A job's script. It lives in the home and a person put it there, so it runs on this machine.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use hermes_proto::env::Env;
+use hermes_proto::ids::AgentId;
+use hermes_proto::text::{ends, one_line, tail};
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{Services, Surroundings};
+use crate::backend::Command;
+
+const TIMEOUT: Duration = Duration::from_secs(3600);
+const READ_BYTES: usize = 1 << 20;
+const KEPT_BYTES: usize = 50_000;
+
+pub async fn run(
+    services: &Services,
+    around: &Surroundings,
+    script: &Path,
+    folder: &Path,
+) -> Result<String> {
+    let mut settings = (*around.settings).clone();
+    settings.config.terminal.backend = "local".into();
+    let is_shell = script.extension().is_some_and(|ending| ending == "sh" || ending == "bash");
+    let text = format!(r#"{} "$HERMES_CRON_SCRIPT""#, if is_shell { "bash" } else { "python3" });
+    let mut env: Env = around.tool_env.clone();
+    env.insert("HERMES_CRON_SCRIPT".into(), script.to_string_lossy().into_owned());
+    // An id of its own marks its processes, for the clean-up here or after a crash.
+    let (agent, shell) = (&AgentId::random(), &Default::default());
+    let command = Command {
+        agent,
+        text: &text,
+        workspace: folder,
+        env: &env,
+        shell,
+        workdir: None,
+        input: false,
+        pty: false,
+    };
+    let process = services.backends.open_unseated(&settings, folder)?.prepare(command).await?;
+    let mut output = Vec::new();
+    let mut keep =
+        |bytes: &[u8]| output.extend(bytes.iter().take(READ_BYTES.saturating_sub(output.len())));
+    let exit =
+        tokio::time::timeout(TIMEOUT, process.run(&mut keep, &CancellationToken::new())).await;
+    services.backends.end_agent(agent).await;
+    let output =
+        ends(around.masker.mask(&String::from_utf8_lossy(&output)).trim(), KEPT_BYTES, "shortened");
+    match exit {
+        Err(_) => bail!("the script was ended after an hour"),
+        Ok(exit) => match exit?.code {
+            0 => Ok(output),
+            code => bail!("the script exited with {code}: {}", one_line(tail(&output, 1000), 1000)),
+        },
+    }
+}

@@ -1,0 +1,72 @@
+//! `cron.*`
+
+use hermes_proto::config::Settings;
+use hermes_proto::error::Error;
+use hermes_proto::methods::*;
+
+use super::{Caller, Table};
+use crate::cron::with_schedule;
+use crate::model::{Choice, Endpoint};
+use crate::schedule::{Author, Change, Schedule};
+use crate::tools::toolsets;
+
+pub fn register(table: &mut Table) {
+    table.method(|c: Caller, ListJobs {}| stored(c, |schedule, _| schedule.list()));
+    table.method(create);
+    table.method(|c: Caller, UpdateJob { job_id, job }| async move {
+        check(&c, &job).await?;
+        change(c, job_id, Change::Fields(job.into())).await
+    });
+    table.method(|c: Caller, PauseJob { job_id }| change(c, job_id, Change::Pause));
+    table.method(|c: Caller, ResumeJob { job_id }| change(c, job_id, Change::Resume));
+    table.method(|c: Caller, RunJob { job_id }| change(c, job_id, Change::Run));
+    table.method(|c: Caller, RemoveJob { job_id }| change(c, job_id, Change::Remove));
+    table.method(|c: Caller, ListRuns { job_id, limit }| async move {
+        let job = stored(c.clone(), |schedule, _| job_id.map(|id| schedule.id_of(&id)).transpose())
+            .await?;
+        Ok(Runs { runs: c.journal().runs(job, limit.unwrap_or(20)).await? })
+    });
+}
+
+async fn create(caller: Caller, CreateJob { mut job, env }: CreateJob) -> Result<Job, Error> {
+    check(&caller, &job).await?;
+    let mut env = env.unwrap_or_else(crate::session::default_environment);
+    let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
+    env.retain(|_, value| !around.masker.reveals(value));
+    if job.no_agent != Some(true) {
+        let choice = Choice { model: job.model.clone(), provider: job.provider.clone() };
+        let settings = caller.sessions().unattended_settings().map_err(Error::config)?;
+        Endpoint::for_root(&settings, &choice).map_err(|error| {
+            Error::config(format!(
+                "a run has only config.yaml and .env to go by, and there {error:#}"
+            ))
+        })?;
+    }
+    job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
+    stored(caller, |schedule, _| schedule.create(job, env, Author::default())).await
+}
+
+async fn change(caller: Caller, id: String, change: Change) -> Result<Job, Error> {
+    stored(caller, move |schedule, _| schedule.change(&id, change, Author::default())).await
+}
+
+/// What would otherwise fail only at the first run.
+async fn check(caller: &Caller, job: &JobFields) -> Result<(), Error> {
+    let (job, home) = (job.clone(), caller.sessions().services.home.clone());
+    stored(caller.clone(), move |_, settings| {
+        job.enabled_toolsets.as_deref().map(toolsets::expand).transpose()?;
+        let catalog = hermes_proto::skills::discover(&home, &settings.config);
+        job.skills.iter().flatten().try_for_each(|name| catalog.find(name).map(drop))
+    })
+    .await
+}
+
+async fn stored<T: Send + 'static>(
+    caller: Caller,
+    work: impl FnOnce(&Schedule, &Settings) -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, Error> {
+    let result = with_schedule(&caller.sessions().services.home, work).await;
+    result.map_err(|error| {
+        error.downcast().unwrap_or_else(|error| Error::invalid(format!("{error:#}")))
+    })
+}

@@ -1,0 +1,194 @@
+//! One job, in the Python program's format, and how its runs move it on.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_proto::config::Config;
+use hermes_proto::env::Env;
+use hermes_proto::gateway::Target;
+use hermes_proto::methods;
+use hermes_proto::text::one_line;
+use jiff::{Timestamp, Zoned};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::when::{GRACE, When, parse_time, stamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub name: Option<String>,
+    pub prompt: Option<String>,
+    pub skills: Option<Vec<String>>,
+    /// The older form of `skills`, kept equal to its first.
+    pub skill: Option<String>,
+    pub model: Option<String>,
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+    pub script: Option<String>,
+    pub no_agent: Option<bool>,
+    pub context_from: Option<Vec<String>>,
+    pub schedule: When,
+    pub schedule_display: Option<String>,
+    pub repeat: Option<Repeat>,
+    pub enabled: Option<bool>,
+    pub state: Option<String>,
+    pub paused_at: Option<String>,
+    pub paused_reason: Option<String>,
+    pub created_at: Option<String>,
+    pub next_run_at: Option<String>,
+    pub last_run_at: Option<String>,
+    pub last_status: Option<String>,
+    pub last_error: Option<String>,
+    pub last_delivery_error: Option<String>,
+    pub deliver: Option<String>,
+    pub origin: Option<Value>,
+    pub enabled_toolsets: Option<Vec<String>>,
+    pub workdir: Option<PathBuf>,
+    /// Present on the jobs that we created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hermesd: Option<Ours>,
+    /// Names an extra run that has been asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_run: Option<String>,
+    /// The last run that has been counted, so that a crash cannot count it twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run_key: Option<String>,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repeat {
+    pub times: Option<u32>,
+    pub completed: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ours {
+    /// The tools of the agent that made or last changed the job: its runs get no others.
+    pub rights: Option<BTreeSet<String>>,
+}
+
+impl Job {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.id)
+    }
+
+    pub fn skills(&self) -> Vec<String> {
+        self.skills
+            .clone()
+            .filter(|skills| !skills.is_empty())
+            .unwrap_or_else(|| Vec::from_iter(self.skill.clone()))
+    }
+
+    /// The chats that its results go to.
+    pub fn targets(&self, config: &Config, env: &Env) -> Result<Vec<Target>> {
+        let names = self.deliver.iter().flat_map(|list| list.split(',')).map(str::trim);
+        let target = |name| match name {
+            "origin" => self.origin.as_ref().map(origin_target),
+            "" | "local" => None,
+            name => Some(Target::resolve(name, config, env)),
+        };
+        names.filter_map(target).collect()
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false) && self.state.as_deref() != Some("paused")
+    }
+
+    pub fn next_run(&self, now: &Zoned) -> Option<Timestamp> {
+        parse_time(self.next_run_at.as_deref().filter(|_| self.is_enabled())?, now.time_zone())
+    }
+
+    pub fn plan(&mut self, next: Option<Timestamp>, now: &Zoned) {
+        self.next_run_at = next.map(|time| stamp(&time.to_zoned(now.time_zone().clone())));
+    }
+
+    /// A one-off whose time passed while nothing ran is kept, marked, and not run late.
+    pub fn lapse_if_missed(&mut self, now: &Zoned) {
+        let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE);
+        if missed && matches!(self.schedule, When::Once { .. }) {
+            let due = self.next_run_at.take().unwrap_or_default();
+            (self.state, self.last_status) = (Some("error".into()), Some("error".into()));
+            self.last_error = Some(format!(
+                "missed: no daemon ran at {due}; `hermes cron run {}` runs it now",
+                self.id
+            ));
+        }
+    }
+
+    /// Its run has been claimed, so neither program finds it due again.
+    pub fn fired(&mut self, now: &Zoned) {
+        self.plan(self.schedule.after(now), now);
+        self.last_run_at = Some(stamp(now));
+    }
+
+    /// Returns whether the job has had all its runs. `ran` is the job as it was when it fired.
+    pub fn finished(
+        &mut self,
+        key: &str,
+        ran: &Self,
+        errors: [Option<String>; 2],
+        now: &Zoned,
+    ) -> bool {
+        let repeat = self.repeat.get_or_insert_default();
+        if self.last_run_key.replace(key.to_owned()).as_deref() != Some(key) {
+            repeat.completed = repeat.completed.saturating_add(1);
+        }
+        // A one-off that was given a new time during its run still has that run to come.
+        if self.schedule != ran.schedule && matches!(self.schedule, When::Once { .. }) {
+            repeat.times = Some(repeat.completed + 1);
+        }
+        let exhausted = repeat.times.is_some_and(|times| times > 0 && repeat.completed >= times);
+        [self.last_error, self.last_delivery_error] = errors;
+        self.last_status = Some(if self.last_error.is_some() { "error" } else { "ok" }.into());
+        self.last_run_at = Some(stamp(now));
+        // An interval counts from here; and a time that came during the run is skipped.
+        let overtaken = self.next_run(now).is_some_and(|next| next <= now.timestamp());
+        if matches!(self.schedule, When::Interval { .. })
+            || (overtaken && self.schedule == ran.schedule)
+        {
+            self.plan(self.schedule.after(now), now);
+        }
+        exhausted
+    }
+
+    pub fn describe(&self, ours: bool) -> methods::Job {
+        let Repeat { times, completed } = self.repeat.unwrap_or_default();
+        let state =
+            if self.is_enabled() { self.state.as_deref().unwrap_or("scheduled") } else { "paused" };
+        methods::Job {
+            job_id: self.id.clone(),
+            name: self.name().to_owned(),
+            prompt_preview: one_line(self.prompt.as_deref().unwrap_or_default(), 100),
+            schedule: self
+                .schedule_display
+                .clone()
+                .unwrap_or_else(|| self.schedule.display().into()),
+            repeat: times.map_or("forever".into(), |times| format!("{completed}/{times}")),
+            deliver: self.deliver.clone().unwrap_or_else(|| "local".into()),
+            skills: self.skills(),
+            enabled: self.is_enabled(),
+            state: state.into(),
+            waits_for_gateway: !ours,
+            next_run_at: self.next_run_at.clone().filter(|_| self.is_enabled()),
+            last_run_at: self.last_run_at.clone(),
+            last_status: self.last_status.clone(),
+            last_error: self.last_error.clone(),
+            last_delivery_error: self.last_delivery_error.clone(),
+        }
+    }
+}
+
+fn origin_target(origin: &Value) -> Result<Target> {
+    let parts = ["platform", "chat_id", "thread_id"].map(|key| &origin[key]);
+    let parts = parts.iter().filter(|part| !part.is_null());
+    let parts = Vec::from_iter(
+        parts.map(|part| part.as_str().map_or_else(|| part.to_string(), Into::into)),
+    );
+    parts.join(":").parse()
+}

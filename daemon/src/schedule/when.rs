@@ -1,0 +1,217 @@
+//! Reading a schedule as people type it, and finding its next time.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use croner::Cron;
+use croner::parser::{CronParser, Seconds, Year};
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, Zoned, civil};
+use serde::{Deserialize, Serialize};
+
+const EXAMPLES: &str = "try `30m` (once, in 30 minutes), `every 2h`, `0 9 * * 1-5` (cron), \
+                        or a time such as `2030-01-15T09:00`";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum When {
+    Once {
+        run_at: String,
+        #[serde(default)]
+        display: String,
+    },
+    /// Measured from the end of the last run.
+    Interval {
+        minutes: f64,
+        #[serde(default)]
+        display: String,
+    },
+    Cron {
+        expr: String,
+        #[serde(default)]
+        display: String,
+    },
+}
+
+impl When {
+    pub fn parse(text: &str, now: &Zoned) -> Result<Self> {
+        let text = Vec::from_iter(text.split_whitespace()).join(" ");
+        let quoted = hermes_proto::text::one_line(&text, 80);
+        let when = Self::read(&text, now)
+            .map_err(|cause| anyhow!("`{quoted}` is not a schedule ({cause}); {EXAMPLES}"))?;
+        let first =
+            when.first(now).with_context(|| format!("`{quoted}` never comes; {EXAMPLES}"))?;
+        ensure!(
+            first > now.timestamp() - GRACE,
+            "`{quoted}` is in the past; it is now {}",
+            stamp(now)
+        );
+        Ok(when)
+    }
+
+    fn read(text: &str, now: &Zoned) -> Result<Self> {
+        let lower = text.to_lowercase();
+        if let Some(period) = lower.strip_prefix("every ") {
+            let minutes = minutes(period)?;
+            return Ok(Self::Interval {
+                minutes: minutes.into(),
+                display: format!("every {minutes}m"),
+            });
+        }
+        if text.split(' ').count() >= 5 {
+            cron(text)?;
+            return Ok(Self::Cron { expr: text.into(), display: text.into() });
+        }
+        let (run_at, display) = match parse_time(text, now.time_zone()) {
+            Some(time) => {
+                let time = time.to_zoned(now.time_zone().clone());
+                (stamp(&time), format!("once at {}", time.strftime("%F %R")))
+            }
+            None => {
+                let delay = SignedDuration::from_mins(minutes(&lower)?.into());
+                (stamp(&now.checked_add(delay)?), format!("once in {text}"))
+            }
+        };
+        Ok(Self::Once { run_at, display })
+    }
+
+    pub fn first(&self, now: &Zoned) -> Option<Timestamp> {
+        match self {
+            Self::Once { run_at, .. } => parse_time(run_at, now.time_zone()),
+            _ => self.after(now),
+        }
+    }
+
+    /// The run after one at `now`. Whatever was missed before is skipped.
+    pub fn after(&self, now: &Zoned) -> Option<Timestamp> {
+        match self {
+            Self::Once { .. } => None,
+            Self::Interval { minutes, .. } => {
+                let period = SignedDuration::try_from_secs_f64(minutes.max(1.0) * 60.0).ok()?;
+                now.timestamp().checked_add(period).ok()
+            }
+            Self::Cron { expr, .. } => {
+                // From a whole second, so that the result is one too.
+                let start = Timestamp::from_second(now.timestamp().as_second())
+                    .ok()?
+                    .to_zoned(now.time_zone().clone());
+                cron(expr)
+                    .ok()?
+                    .find_next_occurrence(&start, false)
+                    .ok()
+                    .map(|next| next.timestamp())
+            }
+        }
+    }
+
+    pub fn display(&self) -> &str {
+        let (Self::Once { display, .. }
+        | Self::Interval { display, .. }
+        | Self::Cron { display, .. }) = self;
+        display
+    }
+}
+
+/// How late a one-off may still run.
+pub const GRACE: SignedDuration = SignedDuration::from_secs(120);
+
+/// With five fields. A fixed time that a clock change skips runs right after it, and one that it repeats runs once.
+fn cron(expression: &str) -> Result<Cron> {
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
+    Ok(parser.build().parse(expression)?)
+}
+
+fn minutes(text: &str) -> Result<u32> {
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = match unit.trim() {
+        "m" | "min" | "mins" | "minute" | "minutes" => 1,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 60,
+        "d" | "day" | "days" => 24 * 60,
+        _ => 0,
+    };
+    let minutes = number.parse::<u32>().ok().and_then(|number| number.checked_mul(factor));
+    minutes.filter(|&minutes| minutes > 0).context("a length is a whole number of m, h or d")
+}
+
+/// An ISO date or time. Without an offset it is in `zone`.
+pub fn parse_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
+}
+
+pub fn stamp(time: &Zoned) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(time: &str) -> Zoned {
+        // Central Europe, spelt out so that no zone database is needed.
+        let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        parse_time(time, &zone).unwrap().to_zoned(zone)
+    }
+
+    fn runs(schedule: &str, from: &str, count: usize) -> Vec<String> {
+        let start = at(from);
+        let when = When::parse(schedule, &start).unwrap();
+        let zoned = |time: Timestamp| time.to_zoned(start.time_zone().clone());
+        let times = std::iter::successors(when.first(&start).map(zoned), |last| {
+            when.after(last).map(zoned)
+        });
+        times.take(count).map(|time| stamp(&time)[5..].to_owned()).collect()
+    }
+
+    #[test]
+    fn each_form_gives_its_times() {
+        assert_eq!(runs("2 hours", "2030-01-15T09:00", 3), ["01-15T11:00:00+01:00"]);
+        assert_eq!(
+            runs("Every 90m", "2030-01-15T09:00", 2),
+            ["01-15T10:30:00+01:00", "01-15T12:00:00+01:00"]
+        );
+        assert_eq!(runs("2030-07-01", "2030-01-15T09:00", 3), ["07-01T00:00:00+02:00"]);
+        assert_eq!(runs("2030-07-01 08:00Z", "2030-01-15T09:00", 3), ["07-01T10:00:00+02:00"]);
+        assert_eq!(runs("0  9 * * 1", "2030-01-14T09:00:00.5", 1), ["01-21T09:00:00+01:00"]);
+    }
+
+    #[test]
+    fn a_daily_job_runs_once_a_day_at_its_own_hour_over_both_clock_changes() {
+        assert_eq!(
+            runs("0 9 * * *", "2030-03-30T00:00", 2),
+            ["03-30T09:00:00+01:00", "03-31T09:00:00+02:00"]
+        );
+        assert_eq!(
+            runs("0 9 * * *", "2030-10-26T00:00", 2),
+            ["10-26T09:00:00+02:00", "10-27T09:00:00+01:00"]
+        );
+        assert_eq!(
+            runs("30 2 * * *", "2030-03-31T00:00", 2),
+            ["03-31T03:00:00+02:00", "04-01T02:30:00+02:00"]
+        );
+        assert_eq!(
+            runs("30 2 * * *", "2030-10-27T00:00", 2),
+            ["10-27T02:30:00+02:00", "10-28T02:30:00+01:00"]
+        );
+    }
+
+    #[test]
+    fn a_bad_schedule_is_refused_with_examples() {
+        let now = at("2030-01-15T09:00");
+        for text in [
+            "",
+            "soon",
+            "0m",
+            "every 1.5h",
+            "every 99999999d",
+            "61 * * * *",
+            "0 0 30 2 *",
+            "* * * * * *",
+            "é5m",
+        ] {
+            assert!(
+                When::parse(text, &now).unwrap_err().to_string().contains("every 2h"),
+                "{text}"
+            );
+        }
+        assert!(When::parse("2029-01-01", &now).unwrap_err().to_string().contains("in the past"));
+    }
+}

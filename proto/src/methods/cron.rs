@@ -1,0 +1,112 @@
+//! `cron.*`: scheduled jobs. A `job_id` may be a unique prefix, or a job's whole name.
+
+use std::path::PathBuf;
+
+use super::{params, results};
+use crate::env::Env;
+use crate::ids::SessionId;
+
+params! {
+    pub struct ListJobs {}
+
+    pub struct CreateJob {
+        pub job: JobFields,
+        /// The environment of its runs. The secrets in it are dropped.
+        pub env: Option<Env>,
+    }
+
+    pub struct UpdateJob {
+        pub job_id: String,
+        pub job: JobFields,
+    }
+
+    /// In an update, what is absent stays and what is empty is cleared.
+    pub struct JobFields {
+        pub schedule: Option<String>,
+        pub prompt: Option<String>,
+        pub name: Option<String>,
+        pub deliver: Option<String>,
+        /// How many runs in all; 0 for no end.
+        pub repeat: Option<u32>,
+        pub skills: Option<Vec<String>>,
+        /// A file in the home's `scripts`, whose output goes into the prompt.
+        pub script: Option<String>,
+        /// The script's output is the whole result.
+        pub no_agent: Option<bool>,
+        pub workdir: Option<PathBuf>,
+        pub model: Option<String>,
+        pub provider: Option<String>,
+        pub enabled_toolsets: Option<Vec<String>>,
+        /// Jobs whose latest reports go into the prompt.
+        pub context_from: Option<Vec<String>>,
+    }
+
+    pub struct PauseJob {
+        pub job_id: String,
+    }
+
+    pub struct ResumeJob {
+        pub job_id: String,
+    }
+
+    /// One extra run now, which leaves the schedule as it is.
+    pub struct RunJob {
+        pub job_id: String,
+    }
+
+    pub struct RemoveJob {
+        pub job_id: String,
+    }
+
+    /// Newest first.
+    pub struct ListRuns {
+        pub job_id: Option<String>,
+        pub limit: Option<u32>,
+    }
+}
+
+results! {
+    pub struct Jobs {
+        pub jobs: Vec<Job>,
+        pub timezone: String,
+        /// Jobs in the file that cannot be read. They stay there as they are.
+        pub problems: Vec<String>,
+    }
+
+    /// Its times are as in `jobs.json`: ISO 8601 with an offset.
+    pub struct Job {
+        pub job_id: String,
+        pub name: String,
+        pub prompt_preview: String,
+        pub schedule: String,
+        pub repeat: String,
+        pub deliver: String,
+        pub skills: Vec<String>,
+        pub enabled: bool,
+        pub state: String,
+        /// The Python program wrote it, so it waits for a first `gateway start`.
+        pub waits_for_gateway: bool,
+        pub next_run_at: Option<String>,
+        pub last_run_at: Option<String>,
+        pub last_status: Option<String>,
+        pub last_error: Option<String>,
+        pub last_delivery_error: Option<String>,
+    }
+
+    pub struct Runs {
+        pub runs: Vec<Run>,
+    }
+
+    #[serde(default)]
+    pub struct Run {
+        pub job_id: String,
+        pub name: String,
+        pub started_at: f64,
+        /// `running`, `ok` or `error`.
+        pub status: String,
+        pub error: Option<String>,
+        /// None for a job that is only a script.
+        pub session_id: Option<SessionId>,
+        pub report: Option<PathBuf>,
+    }
+}
