@@ -86,9 +86,13 @@ pub async fn keep_open(
         if link.failures == 0 && began.elapsed() > STEADY {
             backoff = Backoff::default();
         }
-        // The host to resume at may be gone for good.
-        if link.failures >= 3 {
-            link.place = None;
+        // The host to resume at may be gone for good. The session is kept: it may be we who are offline.
+        if link.failures >= 3
+            && link.place.is_some()
+            && let Ok(url) = link.first_url().await
+            && let Some(place) = &mut link.place
+        {
+            place.url = url;
         }
         backoff.after(&fault).await;
     }
