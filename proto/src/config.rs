@@ -115,6 +115,13 @@ impl Config {
     }
 }
 
+impl Terminal {
+    /// Whether tools work in the session's directory on this machine.
+    pub fn works_in_host_folder(&self) -> bool {
+        matches!(&*self.backend, "local" | "sandbox")
+    }
+}
+
 /// The value that the file gives a key, and the name, current or older, under which it does.
 pub fn written<'a, 'k>(document: &'a Node, key: &'k str) -> Option<(&'k str, &'a Node)> {
     let older = OLDER_NAMES.iter().filter(|(_, new)| *new == key).map(|(old, _)| *old);

@@ -128,6 +128,9 @@ async fn reply(desk: &Desk, to: &Target, session: &Session, text: String) -> Res
         return Ok(Letter::new(to.clone(), text));
     }
     let (to, home, workspace) = (to.clone(), desk.home().clone(), session.cwd.clone());
+    // An agent whose files are elsewhere has no claim on the session's directory here.
+    let shared = desk.settings().config.terminal.works_in_host_folder();
+    let workspace = if shared { workspace } else { home.join("cache") };
     let compose = move || {
         let (files, cwd) = (&LocalFiles::new(&home), workspace.clone());
         let composed =

@@ -51,10 +51,11 @@ impl Sessions {
         let mut env = self.kept_environment().unwrap_or_else(default_environment);
         let config = Settings::load(&self.services.home, &env)?.config;
         let workspace = self.services.home.join("workspace");
-        let chosen = config.terminal.cwd.filter(|cwd| !matches!(&**cwd, "." | "auto" | "cwd"));
+        let chosen =
+            config.terminal.cwd.as_deref().filter(|cwd| !matches!(*cwd, "." | "auto" | "cwd"));
         // With another backend, `terminal.cwd` is a folder over there.
-        let cwd = match chosen.filter(|_| config.terminal.backend == "local") {
-            Some(cwd) => match Path::new(&cwd).strip_prefix("~") {
+        let cwd = match chosen.filter(|_| config.terminal.works_in_host_folder()) {
+            Some(cwd) => match Path::new(cwd).strip_prefix("~") {
                 Ok(rest) => user_home()?.join(rest),
                 Err(_) => workspace.join(cwd),
             },

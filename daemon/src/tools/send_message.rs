@@ -65,7 +65,8 @@ impl Tool for SendMessage {
         );
         let mut result =
             json!({"success": true, "platform": to.platform, "chat_id": to.chat.clone()});
-        let (home, workspace) = (cx.home.clone(), cx.workspace.to_owned());
+        let workspace = cx.backend.start_dir().unwrap_or_else(|| cx.workspace.to_owned());
+        let home = cx.home.clone();
         let (text, cwd) = (cx.masker.mask(message).into_owned(), cx.cwd());
         let compose = move |files: &dyn crate::backend::files::Files| {
             media::compose(to, &text, &media::Reach { files, home: &home, workspace, cwd })
