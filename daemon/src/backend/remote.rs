@@ -163,11 +163,24 @@ pub struct Site {
 impl Site {
     /// A program on the session's `PATH`, to be run with its variables less the provider keys.
     pub fn program(&self, name: &str) -> Result<Program> {
-        let path = find_program(name, &self.env).with_context(|| {
+        let mut env = self.env.clone();
+        // What the far side can write, such as a `.venv/bin`, must not be run here.
+        if self.terminal.docker_mount_cwd_to_workspace || self.terminal.kubernetes_sync_workspace {
+            let workspace =
+                self.workspace.canonicalize().unwrap_or_else(|_| self.workspace.clone());
+            let outside = |folder: &PathBuf| {
+                !folder.starts_with(&self.workspace)
+                    && !folder.canonicalize().is_ok_and(|real| real.starts_with(&workspace))
+            };
+            let folders =
+                std::env::split_paths(env.value("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
+            let path = std::env::join_paths(folders.filter(outside))?;
+            env.insert("PATH".into(), path.to_string_lossy().into_owned());
+        }
+        let path = find_program(name, &env).with_context(|| {
             let backend = &self.terminal.backend;
             format!("the {backend} backend needs `{name}`, which is not on your PATH; install it")
         })?;
-        let mut env = self.env.clone();
         env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
         env.insert(AGENT_MARKER.into(), self.marker.clone());
         Ok(Program::new(path, env, self.home.run()))

@@ -233,7 +233,9 @@ impl View {
             .filter_map(|name| env.value(name).map(PathBuf::from));
         let usual = TOOLCHAINS.iter().map(|folder| self.home.join(folder));
         let too_wide = |real: &Path| {
-            [".local", ".cargo", ".config", ".ssh"].iter().any(|name| real == self.home.join(name))
+            [".local", ".cargo", ".config", ".ssh"]
+                .iter()
+                .any(|name| self.home.join(name).canonicalize().is_ok_and(|wide| wide == real))
         };
         let mut found: Vec<_> = (on_path.chain(named).chain(usual))
             .filter(|folder| folder.is_absolute() && !is_system(folder) && folder.is_dir())
