@@ -86,7 +86,8 @@ impl Discord {
         let (_, data) = on.buttons.iter().find(|button| button.0 == label).expect(label);
         let id = self.shared.next_id().to_string();
         let history = self.shared.state.lock().unwrap().history.clone();
-        let message = history.iter().find(|message| message["id"] == on.id.to_string());
+        let message =
+            history.iter().find(|message| message["id"].as_str() == Some(&on.id.to_string()));
         self.dispatch("INTERACTION_CREATE", json!({
             "id": id, "application_id": Self::BOT, "type": 3, "token": format!("t{id}"), "version": 1,
             "channel_id": on.chat.to_string(), "channel": self.shared.channel(on.chat),
