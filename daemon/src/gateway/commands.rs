@@ -131,7 +131,7 @@ async fn stop(turn: &Turn<'_>, id: &str) -> Result<String> {
 
 async fn resume(turn: &Turn<'_>) -> Result<String> {
     let session_id = current(turn).await?.session.session_id;
-    let (root, env) = (session_id.root(), turn.desk.sessions.kept_environment());
+    let (root, env) = (session_id.root(), turn.environment_for(&session_id).await?);
     let params = ResumeSession { session_id, message: None, env, request_id: turn.request_id() };
     let resumed = turn.desk.sessions.resume(root, params).await?.resumed;
     Ok(if resumed.is_empty() { "Nothing was paused." } else { "Going on." }.into())

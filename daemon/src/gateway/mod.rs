@@ -186,9 +186,12 @@ impl Gateway {
             );
         }
         let files_alone = Settings::load(self.home(), &Default::default()).unwrap_or_default();
+        let model = crate::model::Endpoint::for_root(settings, &Default::default());
+        if model.is_err() {
+            warnings.push("chats cannot be answered without a model; run `hermes setup`".into());
+        }
         let used = |value: &str| {
-            let model = crate::model::Endpoint::for_root(settings, &Default::default());
-            model.is_ok_and(|model| model.key() == Some(value))
+            model.as_ref().is_ok_and(|model| model.key() == Some(value))
                 || accounts.iter().any(|account| account.token == value)
         };
         for (name, value) in settings.env.iter() {

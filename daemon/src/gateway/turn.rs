@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hermes_proto::env::Env;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{CreateSession, Prompt, Respond};
@@ -88,6 +89,13 @@ impl<'a> Turn<'a> {
         Ok(follows.into_iter().map(|follow| follow.session).collect())
     }
 
+    /// The keys to bring back to a session. One that began at the desk keeps its own.
+    pub async fn environment_for(&self, session: &SessionId) -> Result<Option<Env>> {
+        let found = self.desk.journal().session(session.clone()).await?;
+        let is_ours = found.is_some_and(|found| found.session.source == Source::Gateway);
+        Ok(self.desk.sessions.kept_environment().filter(|_| is_ours))
+    }
+
     /// What waits for a person in the sessions that the chat may control, oldest first.
     pub async fn approvals(&self) -> Result<Vec<Approval>> {
         let (mut all, own) = (self.desk.journal().approvals(None).await?, self.sessions().await?);
@@ -144,7 +152,7 @@ impl<'a> Turn<'a> {
         {
             self.say("I will read that once the command that waits has had /approve or /deny.");
         }
-        let (env, request_id) = (self.desk.sessions.kept_environment(), self.request_id());
+        let (env, request_id) = (self.environment_for(&session_id).await?, self.request_id());
         let prompt =
             Prompt { session_id, text, images: None, oneshot: Some(false), env, request_id };
         self.desk.sessions.prompt(prompt).await?;
