@@ -76,7 +76,7 @@ fn a_childs_tools_are_described_briefly_and_its_changes_are_reported() {
     let request = hermes.model.last("write_file");
     assert_eq!(
         request.tools,
-        ["terminal", "process", "read_file", "write_file", "patch", "search_files"]
+        ["terminal", "process", "read_file", "write_file", "patch", "search_files", "web_extract"]
     );
     let size = request.body["tools"].to_string().len();
     assert!(size <= 4500, "{size} bytes");

@@ -146,6 +146,9 @@ impl Oneshot {
                 options.update(&daemon, &session.session_id).await?;
                 begun.policy = Some(session.approval_policy)
                     .filter(|old| Some(*old) != options.policy.chosen());
+                if session.read_only && options.read_only.is_none() {
+                    note!("This session is read-only; --read-only=false lifts that.");
+                }
                 if std::env::current_dir().is_ok_and(|here| here != session.cwd) {
                     note!("Continuing {} in {}.", session.session_id, format::path(&session.cwd));
                 }

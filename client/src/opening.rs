@@ -33,6 +33,9 @@ pub struct SessionOptions {
     /// Attach this picture to the first prompt; may be repeated
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
+    /// Let no agent change a file; --read-only=false lifts it from an earlier session
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub read_only: Option<bool>,
     #[command(flatten)]
     pub policy: Policy,
 }
@@ -75,6 +78,7 @@ impl SessionOptions {
             toolsets: self.toolsets.as_deref().map(names),
             source: Some(source),
             approval_policy: self.policy.chosen(),
+            read_only: self.read_only,
             request_id: request_id(),
         };
         let created = daemon.call(create).await?;
@@ -107,10 +111,15 @@ impl SessionOptions {
             provider: self.provider.clone(),
             toolsets: self.toolsets.as_deref().map(names),
             approval_policy: self.policy.chosen(),
+            read_only: self.read_only,
             env: Some(daemon.env()),
         };
         let routed = update.model.is_some() || update.provider.is_some();
-        if routed || update.toolsets.is_some() || update.approval_policy.is_some() {
+        if routed
+            || update.toolsets.is_some()
+            || update.approval_policy.is_some()
+            || update.read_only.is_some()
+        {
             daemon.call(update).await?;
         }
         Ok(())
@@ -124,6 +133,7 @@ impl SessionOptions {
             model: self.model.or(other.model),
             provider: self.provider.or(other.provider),
             toolsets: self.toolsets.or(other.toolsets),
+            read_only: self.read_only.or(other.read_only),
             image: [other.image, self.image].concat(),
             policy: if self.policy.chosen().is_some() { self.policy } else { other.policy },
         }

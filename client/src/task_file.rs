@@ -11,7 +11,7 @@ use hermes_proto::subagent::{MAX_TASKS, Role, Task};
 use hermes_proto::transport::MAX_MESSAGE;
 use serde_json::Value;
 
-const FIELDS: &str = "goal, context, toolsets, role, model and max_iterations";
+const FIELDS: &str = "goal, context, toolsets, role, model, max_iterations and read_only";
 
 pub fn read(path: &Path) -> Result<Vec<Task>> {
     let unreadable = || format!("cannot read {}", path.display());
@@ -98,6 +98,12 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
     };
     match (name, value) {
         ("goal" | "context" | "toolsets" | "role" | "model" | "max_iterations", Value::Null) => {}
+        ("read_only", Value::Null) => {}
+        ("read_only", _) => {
+            let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
+            let flag = hermes_proto::config::schema::parse_flag(&word);
+            task.read_only = Some(flag.context("`read_only` must be true or false")?);
+        }
         ("goal", _) => task.goal = text(value)?,
         ("context", _) => task.context = Some(text(value)?),
         ("model", _) => task.model = Some(text(value)?),

@@ -5,7 +5,10 @@ mod backend;
 mod cron;
 mod epoch;
 mod gateway;
+mod html;
+mod http;
 mod journal;
+mod mcp;
 mod memory;
 mod model;
 mod process;
@@ -16,6 +19,7 @@ mod secrets;
 mod session;
 mod shell_state;
 mod sync;
+mod todo;
 mod tools;
 
 pub use process::main;

@@ -7,5 +7,6 @@ set -eu
 
 need_packages bubblewrap perl
 tests=$(build_tests)
-"$tests" --ignored "${@:-backends::sandbox::}"
-[ "$(id -u)" != 0 ] || as_ordinary_user "$tests" --ignored "${@:-backends::sandbox::}"
+[ $# != 0 ] || set -- backends::sandbox:: read_only::
+"$tests" --ignored "$@"
+[ "$(id -u)" != 0 ] || as_ordinary_user "$tests" --ignored "$@"

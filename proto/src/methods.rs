@@ -6,6 +6,7 @@ mod backend;
 mod cron;
 mod daemon;
 mod gateway;
+mod mcp;
 mod model;
 mod session;
 mod subagent;
@@ -19,6 +20,7 @@ pub use self::backend::*;
 pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
+pub use self::mcp::*;
 pub use self::model::*;
 pub use self::session::*;
 pub use self::subagent::*;
@@ -96,6 +98,7 @@ methods! {
     "gateway.start": StartGateway => GatewayStatus,
     "gateway.stop": StopGateway => GatewayStatus,
     "gateway.status": GetGateway => GatewayStatus,
+    "mcp.test": TestMcp => McpTested,
 }
 
 impl Subscription for Subscribe {

@@ -25,6 +25,9 @@ pub struct Session {
     /// The size of the root's last request and reply.
     pub context_tokens: u64,
     pub approval_policy: ApprovalPolicy,
+    /// None of its agents may change a file.
+    #[serde(default)]
+    pub read_only: bool,
     pub last_seq: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,

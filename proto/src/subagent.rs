@@ -17,6 +17,8 @@ pub struct Task {
     pub role: Option<Role>,
     pub model: Option<String>,
     pub max_iterations: Option<u32>,
+    /// Neither it nor its descendants may change a file. False lifts nothing.
+    pub read_only: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

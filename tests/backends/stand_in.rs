@@ -85,6 +85,14 @@ fn an_engine_that_fails_never_means_the_host() {
 }
 
 #[test]
+fn a_read_only_agent_gets_no_command_where_nothing_would_hold_it() {
+    let bench = Bench::new(stand_in, "");
+    let mut agent = bench.puppet();
+    agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
+    assert_contains(agent.shell("true")["error"].text(), "`docker` backend could not run");
+}
+
+#[test]
 fn a_container_is_hardened_and_does_not_mount_the_workspace() {
     let bench = Bench::new(stand_in, "docker_network: false\ndocker_env: {GREETING: hello there}");
     assert_eq!(bench.puppet().output("echo $GREETING"), "hello there");

@@ -209,6 +209,7 @@ impl Conversation {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
                 session.approval_policy = updated.approval_policy;
+                session.read_only = updated.read_only;
             }
             Body::SessionQuiet { .. } => self.quiet = true,
             Body::SubagentEnded { .. } if own => self.quiet = true,

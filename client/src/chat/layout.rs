@@ -197,6 +197,7 @@ fn status(chat: &Chat, composer: &Composer) -> Line {
     parts.push((4, span(format!("{} tokens", format::amount(tokens.total())), DIM)));
     let running = conversation.descendants().count();
     parts.extend((running > 0).then(|| (1, span(format::count(running, "subagent"), ACCENT))));
+    parts.extend(session.read_only.then(|| (0, span("read-only", WARN))));
     match session.approval_policy {
         ApprovalPolicy::Allow => parts.push((0, span("yolo", BAD))),
         ApprovalPolicy::Deny => parts.push((0, span("approvals: deny", WARN))),

@@ -31,6 +31,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("usage", "", "show the tokens used"),
     ("title", "[TEXT]", "show or change the session's title"),
     ("resume", "[SESSION]", "set paused work going, or switch sessions"),
+    ("plan", "", "turn read-only mode on or off"),
     ("yolo", "", "turn approvals off or on"),
     ("quit", "", "leave; the work goes on"),
 ];
@@ -154,6 +155,18 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             now(Done::Say(format!(
                 "{input} tokens in and {output} out, subagents included; the context holds {context}."
             )))
+        }
+        ("plan", _) => {
+            let read_only = match arguments {
+                "" => !session.read_only,
+                given => hermes_proto::config::schema::parse_flag(given)
+                    .context("type /plan, /plan on or /plan off, and then say what to plan")?,
+            };
+            let said = match read_only {
+                true => "Read-only: no agent here can change a file, until /plan again.",
+                false => "Files can be changed again.",
+            };
+            update(UpdateSession { read_only: Some(read_only), ..unchanged }, said.into())
         }
         ("yolo", _) => {
             let allow = match arguments {

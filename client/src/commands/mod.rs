@@ -10,6 +10,7 @@ mod daemon;
 pub mod gateway;
 mod list;
 mod logs;
+mod mcp;
 mod model;
 mod pairing;
 mod pause;
@@ -83,6 +84,8 @@ pub enum Command {
     Profile(profile::Args),
     /// List and read the profile's skills
     Skills(skills::Args),
+    /// Add, list, test and remove MCP servers, whose tools agents can call
+    Mcp(mcp::Args),
     /// Sync the bundled skills into every profile, and restart outdated daemons
     Update(update::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
@@ -122,6 +125,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Config(args) => config::run(args, app),
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),
+        Command::Mcp(args) => mcp::run(args, app),
         Command::Update(args) => block_on(update::run(args, app)),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }

@@ -43,6 +43,9 @@ pub struct Args {
     /// The most model calls that each may make
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_iterations: Option<u32>,
+    /// Let neither them nor their subagents change a file
+    #[arg(long)]
+    read_only: bool,
     /// Add them to this session, instead of a new one
     #[arg(long)]
     session: Option<SessionId>,
@@ -123,6 +126,7 @@ impl Args {
             role: task.role.or(self.role),
             model: task.model.or_else(|| self.model.clone()),
             max_iterations: task.max_iterations.or(self.max_iterations),
+            read_only: self.read_only.then_some(true).or(task.read_only),
             ..task
         };
         Ok(tasks.into_iter().map(with_defaults).collect())

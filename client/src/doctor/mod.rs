@@ -4,6 +4,7 @@ mod backend;
 mod gateway;
 mod machine;
 mod profile;
+mod tools;
 
 use std::io::IsTerminal;
 
@@ -35,6 +36,8 @@ const CHECKS: &[(&str, Check)] = &[
     ("backend", |patient| Box::pin(backend::backend(patient))),
     ("disk", |patient| Box::pin(async { machine::disk(patient) })),
     ("skills", |patient| Box::pin(async { profile::skills(patient) })),
+    ("web search", |patient| Box::pin(async { tools::search(patient) })),
+    ("mcp", |patient| Box::pin(tools::mcp(patient))),
 ];
 
 #[derive(clap::Args)]

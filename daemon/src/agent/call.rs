@@ -30,6 +30,9 @@ impl Runner {
                 if let Some(shell) = &output.shell {
                     self.brief.shell.clone_from(shell);
                 }
+                if let Some(todos) = &output.todos {
+                    self.brief.todos.clone_from(todos);
+                }
                 Report::CallDone { id, output }
             }
             Outcome::Delegate(request) => Report::CallDelegates { id, request },
@@ -62,6 +65,9 @@ impl Runner {
             agent: &spec.id,
             rights: &spec.rights,
             config: &around.settings.config,
+            read_only: self.brief.read_only,
+            mcp: &services.mcp,
+            todos: &self.brief.todos,
             backend: &backend,
             workspace: &self.brief.workspace,
             env: &around.tool_env,

@@ -17,6 +17,7 @@ use crate::journal::records::Spec;
 use crate::model::Choice;
 use crate::secrets::Masker;
 use crate::shell_state::ShellState;
+use crate::todo::Todo;
 use crate::tools::contract::Host;
 use crate::tools::{Delegate, Output, Question};
 
@@ -101,6 +102,9 @@ pub struct Brief {
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
     pub shell: ShellState,
+    pub todos: Vec<Todo>,
+    /// By its own task or by its session.
+    pub read_only: bool,
     pub withheld_exports: BTreeSet<String>,
     pub told_missing: BTreeSet<String>,
     pub context_tokens: u64,

@@ -32,6 +32,7 @@ pub struct Services {
     pub journal: Journal,
     pub models: Models,
     pub backends: Backends,
+    pub mcp: crate::mcp::Servers,
     /// Fires when the daemon begins to stop: model calls are given up, and commands finish.
     pub draining: CancellationToken,
 }

@@ -17,6 +17,7 @@ pub struct Setting<'a> {
     pub config: &'a Config,
     pub workspace: &'a Path,
     pub rights: &'a Rights,
+    pub read_only: bool,
 }
 
 const IDENTITY: &str = "You are Hermes, an AI agent that gets work done on the user's machine. \
@@ -45,6 +46,10 @@ the goal, the paths, the constraints and how to tell it is done, and give siblin
 Background results arrive as a message, so end your turn rather than poll. Steer a subagent that \
 drifts, and check a report before you rely on it.";
 
+pub const READ_ONLY: &str = "# Read-only
+You and your subagents cannot change files: commands may write only temporary ones, under $TMPDIR \
+or else in a sandbox's /tmp. Investigate, and answer with your findings or a plan.";
+
 pub fn for_root(setting: &Setting) -> Vec<String> {
     let soul =
         project::read_capped(&setting.home.join("SOUL.md"), project::allowance(setting.config));
@@ -56,6 +61,7 @@ pub fn for_root(setting: &Setting) -> Vec<String> {
         remembered(setting, Target::Memory, "Your notes from earlier sessions"),
         remembered(setting, Target::User, "What you know about the user"),
         Some(workspace(setting)),
+        setting.read_only.then(|| READ_ONLY.to_owned()),
         project::instructions(setting),
     ];
     sections.into_iter().flatten().collect()
@@ -78,6 +84,7 @@ pub fn for_child(setting: &Setting, goal: &str, context: Option<&str>) -> Vec<St
     let sections = [
         Some(format!("{SUBAGENT}\n\n{WORKING}")),
         Some(workspace(setting)),
+        setting.read_only.then(|| READ_ONLY.to_owned()),
         project::instructions(setting),
         skills::index(setting),
         delegating(setting),

@@ -57,6 +57,9 @@ impl Runner {
             }
             Err(failure) => failure,
         };
+        if let Some(report) = self.drop_rejected_tools(around, &failure.to_string()) {
+            return Ok(report);
+        }
         if failure.is_overflow()
             && let Some(report) = self.compact(around, &endpoint, Cause::Overflow).await?
         {

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::prompt::{self, Setting};
 use super::{Runner, Surroundings};
-use crate::epoch::Epoch;
+use crate::epoch::{Epoch, ToolSpec};
 use crate::model::Endpoint;
 use crate::tools;
 
@@ -23,6 +23,33 @@ impl Runner {
         }
     }
 
+    async fn tools(&self, around: &Surroundings, model: &str) -> Vec<Arc<ToolSpec>> {
+        let (rights, read_only) = (&self.brief.spec.rights, self.brief.read_only);
+        let (servers, config) = (&self.services.mcp, &around.settings.config);
+        let mut offers = tools::mcp::offered_to(servers, config, &around.tool_env, rights).await;
+        offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
+        let mut specs = tools::specs(rights, &around.routing.config, read_only);
+        specs.extend(offers.iter().map(|tool| tool.spec.clone()));
+        specs
+    }
+
+    /// Goes on without the MCP tools whose schemas the provider has refused, if that is its complaint.
+    pub(super) fn drop_rejected_tools(
+        &mut self,
+        around: &Surroundings,
+        error: &str,
+    ) -> Option<super::Report> {
+        let dropped = self.services.mcp.reject(self.history.epoch.as_ref()?, error).join(", ");
+        if dropped.is_empty() {
+            return None;
+        }
+        // The next request makes a new epoch.
+        self.endpoint = None;
+        let error = format!("{}; going on without {dropped}", around.masker.mask(error));
+        tracing::warn!("{error}");
+        Some(super::Report::Retrying { attempt: 1, wait_seconds: 0.0, error })
+    }
+
     /// None while the agent's epoch has this model and these tools.
     pub(super) async fn new_epoch(
         &self,
@@ -30,11 +57,13 @@ impl Runner {
         endpoint: &Endpoint,
     ) -> Result<Option<Epoch>> {
         let spec = self.brief.spec.clone();
-        let tools = tools::specs(&spec.rights, &around.routing.config);
+        let (tools, read_only) = (self.tools(around, endpoint.model()).await, self.brief.read_only);
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
-            epoch.model == endpoint.model() && names.eq(tools.iter().map(|tool| &tool.name))
+            epoch.system.iter().any(|section| section == prompt::READ_ONLY) == read_only
+                && epoch.model == endpoint.model()
+                && names.eq(tools.iter().map(|tool| &tool.name))
         }) {
             return Ok(None);
         }
@@ -43,7 +72,7 @@ impl Runner {
         let _turn = PROMPT_BUILDERS.acquire().await?;
         let system = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
-            let setting = Setting { home, config, workspace: &workspace, rights };
+            let setting = Setting { home, config, workspace: &workspace, rights, read_only };
             match spec.parent_id {
                 None => [prompt::for_root(&setting), prompt::for_source(source)].concat(),
                 Some(_) => prompt::for_child(&setting, &spec.goal, spec.context.as_deref()),

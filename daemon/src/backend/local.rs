@@ -38,6 +38,22 @@ impl Local {
         Self { shared: shared.clone(), files, own_home, grace: grace(terminal) }
     }
 
+    fn shell(&self, command: &Command<'_>, base: Env) -> Result<Box<dyn Process>> {
+        let start = Start {
+            base,
+            workspace: command.workspace.to_owned(),
+            shell: command.shell.clone(),
+            visiting: command.workdir.is_some(),
+        };
+        let cwd = start.directory(command.workdir);
+        if !cwd.is_dir() {
+            ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
+            return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
+        }
+        let launch = Launch { command, start, wrapper: None, grace: self.grace };
+        Ok(Box::new(Shell::prepare(&self.shared, launch)?))
+    }
+
     fn base_env(&self, command: &Command<'_>) -> Result<Env> {
         let mut env = command.env.clone();
         env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
@@ -75,19 +91,18 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        let start = Start {
-            base: self.base_env(&command)?,
-            workspace: command.workspace.to_owned(),
-            shell: command.shell.clone(),
-            visiting: command.workdir.is_some(),
-        };
-        let cwd = start.directory(command.workdir);
-        if !cwd.is_dir() {
-            ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
-            return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
-        }
-        let launch = Launch { command: &command, start, wrapper: None, grace: self.grace };
-        Ok(Box::new(Shell::prepare(&self.shared, launch)?))
+        self.shell(&command, self.base_env(&command)?)
+    }
+
+    async fn prepare_read_only(
+        &self,
+        command: Command<'_>,
+        scratch: &Path,
+    ) -> Result<Box<dyn Process>> {
+        let mut base = self.base_env(&command)?;
+        create_private_dir(scratch)?;
+        base.insert("TMPDIR".into(), scratch.to_string_lossy().into());
+        super::read_only::confined(scratch, || self.shell(&command, base))
     }
 }
 

@@ -3,12 +3,14 @@
 pub mod capture;
 mod child;
 pub mod files;
+mod helper;
 mod job_log;
 pub mod jobs;
 mod local;
 mod procfs;
 mod program;
 pub mod provisions;
+mod read_only;
 mod remote;
 mod runner;
 mod sandbox;
@@ -33,6 +35,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 
 use self::files::Files;
+pub use self::helper::{Helper, Helpers};
 use self::jobs::Jobs;
 use self::local::Local;
 use self::remote::{Fleet, Remote};
@@ -50,6 +53,12 @@ pub trait Backend: Send + Sync {
 
     /// Sets a command up without letting it run.
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>>;
+
+    /// The same, for a command that the kernel keeps from changing any but temporary files.
+    /// `scratch` is a place for those on this machine.
+    async fn prepare_read_only(&self, _: Command<'_>, _scratch: &Path) -> Result<Box<dyn Process>> {
+        bail!("only `local` and `sandbox` can; the file tools still read and search")
+    }
 
     /// Whether paths are those of this machine, with nothing hidden.
     fn is_host(&self) -> bool {

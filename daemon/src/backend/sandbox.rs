@@ -1,7 +1,7 @@
 //! The `sandbox` backend: this machine's programs, behind bubblewrap, with nothing of the user's
 //! but the workspace. Each command and each file operation has a sandbox of its own.
 
-mod landlock;
+pub(super) mod landlock;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -78,6 +78,25 @@ impl Sandbox {
         })
     }
 
+    fn shell(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
+        let Bubblewrap { program, view, .. } = &self.files.scripts;
+        let start = Start {
+            base: self.base_env(&command),
+            workspace: view.start_dir.clone(),
+            shell: command.shell.clone(),
+            visiting: command.workdir.is_some(),
+        };
+        let wrapper =
+            Wrapper { program, options: view.options(self.network, read_only)?, advice: ADVICE };
+        let launch = Launch { command: &command, start, wrapper: Some(wrapper), grace: self.grace };
+        let spawn = || Shell::prepare(&self.shared, launch);
+        Ok(Box::new(if self.network {
+            landlock::without_abstract_sockets(spawn)?
+        } else {
+            spawn()?
+        }))
+    }
+
     fn base_env(&self, command: &Command<'_>) -> Env {
         let view = &self.files.scripts.view;
         let mut env = command.env.clone();
@@ -102,21 +121,11 @@ impl Backend for Sandbox {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        let Bubblewrap { program, view, .. } = &self.files.scripts;
-        let start = Start {
-            base: self.base_env(&command),
-            workspace: view.start_dir.clone(),
-            shell: command.shell.clone(),
-            visiting: command.workdir.is_some(),
-        };
-        let wrapper = Wrapper { program, options: view.options(self.network)?, advice: ADVICE };
-        let launch = Launch { command: &command, start, wrapper: Some(wrapper), grace: self.grace };
-        let spawn = || Shell::prepare(&self.shared, launch);
-        Ok(Box::new(if self.network {
-            landlock::without_abstract_sockets(spawn)?
-        } else {
-            spawn()?
-        }))
+        self.shell(command, false)
+    }
+
+    async fn prepare_read_only(&self, command: Command<'_>, _: &Path) -> Result<Box<dyn Process>> {
+        self.shell(command, true)
     }
 
     fn start_dir(&self) -> Option<PathBuf> {
@@ -141,7 +150,7 @@ impl Scripts for Bubblewrap {
             (AGENT_MARKER, &self.marker),
         ];
         let program = Program::new(self.program.clone(), env.into_iter().collect(), "/".into());
-        let program = program.with(self.view.options(false)?);
+        let program = program.with(self.view.options(false, false)?);
         let framed = Framed::new(script);
         let mut call = framed.answered_by(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
         call.started_in_time().await.context(ADVICE)?;

@@ -83,6 +83,7 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
         toolsets: job.enabled_toolsets.or(usual.toolsets),
         model: job.model,
         provider: job.provider,
+        read_only: None,
         source: Some(Source::Cron),
         approval_policy: Some(match config.approvals.cron_mode {
             CronMode::Approve => ApprovalPolicy::Allow,

@@ -30,7 +30,7 @@ pub use self::outbox::{Button, Letter, Queued, Receipt};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
 pub use self::restore::Snapshot;
-pub use self::search::Query;
+pub use self::search::{Query, words_of};
 use self::writer::Writer;
 
 pub struct Journal {

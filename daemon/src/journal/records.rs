@@ -10,6 +10,7 @@ use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens};
 use serde::{Deserialize, Serialize};
 
 use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::todo::Todo;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -54,6 +55,7 @@ pub struct Limits {
     pub max_spawn_depth: u32,
     pub max_spawns_per_turn: u32,
     pub orchestrator_enabled: bool,
+    pub inherit_mcp_toolsets: bool,
     /// Zero for none.
     pub child_timeout_seconds: f64,
     pub max_summary_chars: usize,
@@ -75,6 +77,8 @@ pub struct Spec {
     pub context: Option<String>,
     /// Names of the tools that it may call.
     pub rights: BTreeSet<String>,
+    /// For good, whatever becomes of its session's setting.
+    pub read_only: bool,
     pub chosen_model: Option<String>,
     pub max_iterations: u32,
     pub spawned_by_person: bool,
@@ -104,6 +108,7 @@ pub struct State {
     pub context_tokens: u64,
     pub model: String,
     pub shell: ShellState,
+    pub todos: Vec<Todo>,
     /// Names of its own exports that are kept in memory only.
     pub withheld_exports: BTreeSet<String>,
     /// The secrets that its model was last told are missing.
@@ -174,6 +179,8 @@ pub struct OpenCall {
     /// Its `tool_started` event has been written.
     pub announced: bool,
     pub approved: bool,
+    /// It has asked a person after it started, so it waits in its runner and never runs anew.
+    pub asks_in_place: bool,
     /// For the result of a blocking delegation: what was asked for and not granted.
     pub note: Option<String>,
 }

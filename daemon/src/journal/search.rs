@@ -4,10 +4,11 @@ mod words;
 
 use anyhow::Result;
 use hermes_proto::history::Message;
+use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Match;
 use rusqlite::{Connection, params};
 
-pub use self::words::Query;
+pub use self::words::{Query, of as words_of};
 use super::records::SessionRecord;
 use super::{Journal, execute, json, select};
 
@@ -24,6 +25,15 @@ const SEARCH: &str = "
     SELECT record, first, coalesce(count, 0) FROM sessions LEFT JOIN hits ON session_id = id
     WHERE first IS NOT NULL OR instr(lower(record ->> '$.view.title'), lower(?2))
     ORDER BY updated_at DESC LIMIT ?3";
+
+/// Of the agent that has message ?2, if it belongs to session ?1, and else of that session's root.
+const AROUND: &str = "
+    WITH own AS NOT MATERIALIZED (SELECT id, message FROM messages WHERE agent_id = coalesce(
+        (SELECT agent_id FROM messages JOIN agents ON agents.id = agent_id
+         WHERE messages.id = ?2 AND session_id = ?1), ?1))
+    SELECT * FROM (SELECT * FROM own WHERE id < ?2 ORDER BY id DESC LIMIT ?3)
+    UNION ALL SELECT * FROM (SELECT * FROM own WHERE id >= ?2 ORDER BY id LIMIT ?3 + 1)
+    ORDER BY id";
 
 impl Journal {
     /// Indexes the next few messages. Returns how many are left, at most.
@@ -45,6 +55,20 @@ impl Journal {
         .await
     }
 
+    /// A message, or the session's first, with up to `each_side` before and after it.
+    pub async fn messages_around(
+        &self,
+        session: SessionId,
+        message: Option<i64>,
+        each_side: u32,
+    ) -> Result<Vec<(i64, Message)>> {
+        self.read(move |db| {
+            let values = params![session.as_str(), message.unwrap_or(0), each_side];
+            select(db, AROUND, values, |row| Ok((row.get(0)?, json(row, 1)?)))
+        })
+        .await
+    }
+
     /// Among what is indexed. The sessions last used come first.
     pub async fn search(&self, query: Query, limit: u32) -> Result<Vec<Match>> {
         self.read(move |db| {
@@ -58,7 +82,7 @@ impl Journal {
                     Some((agent, message)) => (agent.into(), query.snippet(&words::of(&message))),
                     None => (record.id().root(), String::new()),
                 };
-                Ok(Match { session: record.view, agent_id, snippet, hits })
+                Ok(Match { session: record.view, agent_id, message_id: first, snippet, hits })
             };
             select(db, SEARCH, values, read)?.into_iter().map(describe).collect()
         })

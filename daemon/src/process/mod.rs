@@ -54,6 +54,9 @@ struct Flags {
     /// Take the lock from stdout and the secrets from stdin
     #[arg(long, hide = true)]
     take_over: bool,
+    /// Turn the page on stdin into Markdown and exit
+    #[arg(long, hide = true)]
+    convert_html: bool,
 }
 
 pub fn main() -> ExitCode {
@@ -71,6 +74,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(flags: &Flags) -> Result<ExitCode> {
+    if flags.convert_html {
+        return crate::html::serve().map(|()| ExitCode::SUCCESS);
+    }
     let home = match &flags.home {
         Some(path) => Home::at(std::path::absolute(path)?),
         None => Home::select(flags.profile.as_deref())?,
@@ -113,10 +119,12 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
     let _survived =
         (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let holder = lock::sign(lock)?;
+    let backends = Backends::new(&home);
     let services = Services {
         journal: Journal::open(&home.journal())?,
         models: Models::new(),
-        backends: Backends::new(&home),
+        mcp: crate::mcp::Servers::new(&home, backends.helpers()),
+        backends,
         draining: Default::default(),
         home: home.clone(),
     };

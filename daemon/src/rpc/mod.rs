@@ -8,6 +8,7 @@ mod cron;
 mod daemon;
 mod events;
 mod gateway;
+mod mcp;
 mod model;
 mod session;
 mod subagent;
@@ -49,6 +50,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     backend::register(&mut table);
     gateway::register(&mut table);
     events::register(&mut table);
+    mcp::register(&mut table);
     let methods = Methods::from(table.0);
     for number in 0.. {
         match listener.accept().await {

@@ -57,6 +57,7 @@ impl Sessions {
                 cwd: params.cwd,
                 created_at: hermes_proto::now(),
                 approval_policy: params.approval_policy.unwrap_or_default(),
+                read_only: params.read_only.unwrap_or_default(),
                 ..Session::default()
             },
             chosen_model: choice.model,
@@ -128,10 +129,18 @@ impl Sessions {
     }
 
     pub async fn update(self: &Arc<Self>, params: UpdateSession) -> Result<Session, Error> {
-        let UpdateSession { session_id, title, model, provider, toolsets, approval_policy, env } =
-            params;
+        let UpdateSession {
+            session_id,
+            title,
+            model,
+            provider,
+            toolsets,
+            approval_policy,
+            read_only,
+            env,
+        } = params;
         let title = OptionFuture::from(title.map(|title| self.mask(&session_id, title))).await;
-        let mut update = Update { title, approval_policy, ..Update::default() };
+        let mut update = Update { title, approval_policy, read_only, ..Update::default() };
         let rerouted = model.is_some() || provider.is_some();
         if !rerouted && toolsets.is_none() {
             return self

@@ -44,6 +44,7 @@ impl Sessions {
             runners: Default::default(),
             cut_off: Default::default(),
             halts: Default::default(),
+            askers: Default::default(),
             may_hold_work: true.into(),
             started: std::time::Instant::now(),
         });

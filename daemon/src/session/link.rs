@@ -19,6 +19,7 @@ use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::sync::lock;
 use crate::tools::contract::Host;
+use crate::tools::{Output, Question};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
 const SUPPLY_PATIENCE: Duration = Duration::from_millis(500);
@@ -155,6 +156,16 @@ impl Host for CallHost {
             self.link.tell(move |tree, agent| tree.begin_call(agent, &call, process.clone()));
         anyhow::ensure!(begun.await == Some(true), "not run: the agent was stopped");
         Ok(())
+    }
+
+    async fn ask(&self, question: Question, unguarded: bool) -> Option<String> {
+        let (call, (asker, answer)) = (self.call.clone(), tokio::sync::oneshot::channel());
+        lock(&self.link.sessions.askers).insert(self.link.agent.clone(), asker);
+        let asked = self
+            .link
+            .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));
+        let answer = if asked.await == Some(true) { answer.await.ok() } else { None };
+        answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text))
     }
 
     fn notify(&self, text: String) {

@@ -19,8 +19,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::ids::SessionId;
-use tokio::sync::{Notify, mpsc};
+use hermes_proto::ids::{AgentId, SessionId};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -46,6 +46,8 @@ pub struct Sessions {
     cut_off: CancellationToken,
     /// Told whenever an agent has been halted.
     halts: Notify,
+    /// The running calls that wait for a person's leave, each for `Effect::Answer`.
+    askers: Mutex<HashMap<AgentId, oneshot::Sender<Option<String>>>>,
     /// False once it is known that `daemon stop` holds no agent.
     may_hold_work: AtomicBool,
     started: std::time::Instant,

@@ -44,6 +44,11 @@ impl Runners {
         match effect {
             Effect::Launch(brief) => self.launch(*brief),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
+            Effect::Answer { agent, refusal } => {
+                if let Some(asker) = crate::sync::lock(&self.sessions.askers).remove(&agent) {
+                    let _ = asker.send(refusal);
+                }
+            }
             Effect::Deadline { agent, seconds } => {
                 let link = self.link(&agent);
                 let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);

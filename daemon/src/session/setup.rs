@@ -117,6 +117,7 @@ fn limits(config: &Config) -> Limits {
         max_spawn_depth: delegation.max_spawn_depth,
         max_spawns_per_turn: delegation.max_spawns_per_turn,
         orchestrator_enabled: delegation.orchestrator_enabled,
+        inherit_mcp_toolsets: delegation.inherit_mcp_toolsets,
         child_timeout_seconds: delegation.child_timeout_seconds,
         max_summary_chars: delegation.max_summary_chars,
     }

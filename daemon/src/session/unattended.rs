@@ -62,11 +62,8 @@ impl Sessions {
             None => create_private_dir(&workspace).map(|()| workspace)?,
         };
         env.insert("PWD".into(), cwd.to_str().context("the directory's name is not UTF-8")?.into());
-        let mut toolsets = config.platform_toolsets.get(platform).cloned();
-        // The Python program also lists MCP servers and plugins there.
-        if let Some(names) = &mut toolsets {
-            names.retain(|name| crate::tools::toolsets::expand(&[name]).is_ok());
-        }
+        let listed = config.platform_toolsets.get(platform);
+        let toolsets = listed.map(|names| crate::tools::toolsets::configured(&config, names));
         Ok(CreateSession { cwd, env: Some(env), toolsets, ..CreateSession::default() })
     }
 

@@ -27,8 +27,8 @@ impl Tool for Clarify {
     }
 
     fn description(&self) -> &'static str {
-        "Ask the user a question and wait for the answer. Use it only for a decision that you \
-         cannot settle yourself; risky commands ask for approval on their own."
+        "Ask the user about a decision that you cannot settle yourself. Risky commands ask for \
+         approval on their own."
     }
 
     fn parameters(&self) -> Value {
@@ -37,13 +37,17 @@ impl Tool for Clarify {
             "choices": {
                 "type": "array",
                 "items": {"type": "string"},
-                "description": "Up to 4 suggested answers; the user may give another",
+                "description": "Up to 4",
             },
         }})
     }
 
     fn preview(&self, arguments: &Arguments) -> String {
         arguments.text("question").to_owned()
+    }
+
+    fn suits_read_only_agent(&self) -> bool {
+        true
     }
 
     async fn run(&self, _: &Context<'_>, arguments: Arguments) -> Result<Outcome> {

@@ -12,11 +12,14 @@ use hermes_proto::image::Image;
 use hermes_proto::session::ApprovalKind;
 use tokio_util::sync::CancellationToken;
 
+use super::Rights;
 use super::delegate_task::Delegate;
 use crate::backend::Backend;
 use crate::journal::Journal;
+use crate::mcp::Servers;
 use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::todo::Todo;
 
 /// One call of one tool.
 pub struct Context<'a> {
@@ -26,6 +29,10 @@ pub struct Context<'a> {
     pub agent: &'a AgentId,
     pub rights: &'a super::Rights,
     pub config: &'a Config,
+    /// The agent may change no file.
+    pub read_only: bool,
+    pub mcp: &'a Servers,
+    pub todos: &'a [Todo],
     pub backend: &'a Arc<dyn Backend>,
     /// The session's directory.
     pub workspace: &'a Path,
@@ -52,8 +59,12 @@ impl Context<'_> {
 #[async_trait]
 pub trait Host: Send + Sync {
     /// Commits that the call has started, after which no recovery runs it again. A tool calls this
-    /// once, before its first side effect, and does nothing if it fails.
+    /// before its first side effect and before each process, and does nothing if it fails.
     async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()>;
+
+    /// Waits for a person's leave within a call that has begun, and so cannot be run again with it.
+    /// Gives the result of a refusal, or none. `unguarded`: the config has approvals turned off.
+    async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
 
     /// Sends the agent a message that wakes it. This may be called after the call has ended.
     fn notify(&self, text: String);
@@ -76,6 +87,8 @@ pub struct Output {
     pub files_changed: Vec<String>,
     /// The shell's new state, if the call changed it.
     pub shell: Option<ShellState>,
+    /// The agent's new list, if the call set one.
+    pub todos: Option<Vec<Todo>>,
     /// Shown to the model beside the text.
     pub images: Vec<Image>,
 }

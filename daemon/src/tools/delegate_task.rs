@@ -28,11 +28,9 @@ impl Tool for DelegateTask {
     }
 
     fn description(&self) -> &'static str {
-        "Hand work to subagents and control them. `spawn` starts one for `goal`, or one for each of \
-         `tasks`, in parallel. A subagent sees nothing of this conversation: give it paths, \
-         constraints and what to report. `list` shows your live subagents. `steer` sends one a \
-         correction, which it reads after its current step. `stop` ends one now and keeps its \
-         partial result."
+        "Hand work to subagents. `spawn` (default) starts one for `goal`, or one for each of \
+         `tasks`, in parallel. `list` shows yours. `steer` sends subagent_id a `message`, read \
+         after its current step. `stop` ends it now, with a partial result."
     }
 
     fn parameters(&self) -> Value {
@@ -43,6 +41,7 @@ impl Tool for DelegateTask {
             "toolsets": names,
             "role": {"type": "string", "enum": ["leaf", "orchestrator"]},
             "max_iterations": {"type": "integer", "minimum": 1},
+            "read_only": {"type": "boolean"},
         }});
         let mut properties = json!({
             "action": {"type": "string", "enum": ["spawn", "list", "steer", "stop"]},
@@ -51,21 +50,16 @@ impl Tool for DelegateTask {
             "subagent_id": {"type": "string"},
             "message": {"type": "string"},
         });
+        for (name, shared) in task["properties"].as_object().into_iter().flatten() {
+            properties[name] = shared.clone();
+        }
         for (name, description) in [
-            ("action", "Default spawn"),
-            ("goal", "What to achieve"),
-            ("context", "What it needs to know"),
             ("toolsets", "Default terminal, file, web"),
             ("role", "An orchestrator may delegate further"),
-            ("max_iterations", "Most model calls"),
+            ("read_only", "It can change no file"),
             ("tasks", "The top-level fields are their defaults"),
-            ("background", "true: return at once, results come as a message. false: wait for them"),
-            ("subagent_id", "For steer and stop"),
-            ("message", "For steer"),
+            ("background", "Return at once; false waits for the results"),
         ] {
-            if let Some(shared) = task["properties"].get(name) {
-                properties[name] = shared.clone();
-            }
             properties[name]["description"] = description.into();
         }
         json!({"type": "object", "properties": properties})
@@ -81,6 +75,10 @@ impl Tool for DelegateTask {
                 format!("{action} {} {}", arguments.text("subagent_id"), arguments.text("message"))
             }
         }
+    }
+
+    fn suits_read_only_agent(&self) -> bool {
+        true
     }
 
     async fn run(&self, _: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
@@ -129,6 +127,7 @@ struct Fields {
     toolsets: Option<Vec<String>>,
     role: Option<Role>,
     max_iterations: Option<u32>,
+    read_only: Option<bool>,
 }
 
 impl Call {
@@ -149,6 +148,7 @@ impl Call {
             toolsets: listed(own.toolsets).or_else(|| listed(defaults.toolsets.clone())),
             role: own.role.or(defaults.role),
             max_iterations: own.max_iterations.or(defaults.max_iterations),
+            read_only: own.read_only.max(defaults.read_only),
             model: None,
         };
         Ok(tasks.into_iter().map(task).collect())

@@ -45,10 +45,9 @@ impl Tool for Memory {
     }
 
     fn description(&self) -> &'static str {
-        "Save a lasting fact for later sessions: the user's preferences and corrections (target \
-         user), or the setup and conventions (target memory). Space is small: no task progress, no \
-         secrets. old_text is a part of exactly one entry; replace swaps that whole entry. \
-         operations apply together or not at all."
+        "Save a lasting fact for later sessions: preferences and corrections (target user), or setup \
+         and conventions (memory). Space is small: no task progress or secrets. old_text is part \
+         of one entry; replace swaps that whole entry."
     }
 
     fn parameters(&self) -> Value {
@@ -59,7 +58,7 @@ impl Tool for Memory {
             "action": action,
             "content": text,
             "old_text": text,
-            "operations": {"type": "array", "items": {
+            "operations": {"type": "array", "unlisted": true, "items": {
                 "type": "object",
                 "properties": {"action": action, "content": text, "old_text": text},
                 "required": ["action"],

@@ -6,8 +6,10 @@ pub mod contract;
 mod cronjob;
 pub mod delegate_task;
 mod draft;
+mod execute_code;
 mod file_access;
 pub mod guard;
+pub mod mcp;
 mod memory;
 mod patch;
 mod process;
@@ -15,17 +17,21 @@ mod read_file;
 mod result;
 mod search_files;
 pub mod send_message;
+mod session_search;
 mod skill_manage;
 mod skill_view;
 mod skills_list;
 mod terminal;
+mod todo;
 pub mod toolsets;
+mod web_extract;
+mod web_search;
 mod write_file;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use hermes_proto::config::Config;
 use hermes_proto::history::ToolCall;
@@ -45,6 +51,11 @@ const TOOLS: &[&dyn Tool] = &[
     &write_file::WriteFile,
     &patch::Patch,
     &search_files::SearchFiles,
+    &web_search::WebSearch,
+    &web_extract::WebExtract,
+    &execute_code::ExecuteCode,
+    &todo::TodoList,
+    &session_search::SessionSearch,
     &clarify::Clarify,
     &delegate_task::DelegateTask,
     &cronjob::Cronjob,
@@ -55,6 +66,8 @@ const TOOLS: &[&dyn Tool] = &[
     &send_message::SendMessage,
 ];
 
+const READ_ONLY: &str = "was not run: you are read-only, so describe the change instead";
+
 #[async_trait]
 pub trait Tool: Sync {
     fn name(&self) -> &'static str;
@@ -63,6 +76,7 @@ pub trait Tool: Sync {
 
     /// A JSON Schema. Arguments are checked against its `type`, `required`, `enum` and `minimum`,
     /// and converted to fit, before `run` sees them.
+    /// A property marked `unlisted` is taken, but costs no room in what a model is told.
     fn parameters(&self) -> Value;
 
     /// The arguments that tell a person what a call does, such as its command or path.
@@ -71,6 +85,12 @@ pub trait Tool: Sync {
     /// Whether a call changes nothing, and so may run beside others of its kind.
     fn read_only(&self) -> bool {
         false
+    }
+
+    /// Whether an agent that may change no file has it. If it can change one, it must heed
+    /// `Context::read_only`.
+    fn suits_read_only_agent(&self) -> bool {
+        self.read_only()
     }
 
     /// Whether the config leaves this tool on.
@@ -82,7 +102,7 @@ pub trait Tool: Sync {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome>;
 }
 
-/// The names of the tools that an agent may call.
+/// The names of the tools that an agent may call, and `mcp-NAME` for all those of a server.
 pub type Rights = BTreeSet<String>;
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
@@ -107,19 +127,27 @@ async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<O
         bail!("{defect}");
     }
     let Some(entry) = granted(rights, cx.config).find(|entry| entry.spec.name == call.name) else {
-        let names: Vec<_> = granted(rights, cx.config).map(|entry| entry.tool.name()).collect();
+        let offers = mcp::offered(cx).await;
+        if let Some(tool) = offers.iter().find(|tool| tool.spec.name == call.name) {
+            ensure!(tool.read_only || !cx.read_only, "{} {READ_ONLY}", call.name);
+            return Ok(mcp::run(cx, tool, &call.arguments).await?.into());
+        }
+        let names = granted(rights, cx.config).map(|entry| entry.tool.name());
+        let names: Vec<_> = names.chain(offers.iter().map(|tool| &*tool.spec.name)).collect();
         let yours = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         let name = one_line(&call.name, 80);
         bail!("the tool `{name}` is not available to you; your tools: {yours}");
     };
+    ensure!(entry.tool.suits_read_only_agent() || !cx.read_only, "{} {READ_ONLY}", call.name);
     let arguments = Arguments::read(&call.arguments, &entry.schema)
         .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
     entry.tool.run(cx, arguments).await
 }
 
 /// What a model with these rights is told about its tools.
-pub fn specs(rights: &Rights, config: &Config) -> Vec<Arc<ToolSpec>> {
-    granted(rights, config).map(|entry| entry.spec.clone()).collect()
+pub fn specs(rights: &Rights, config: &Config, read_only: bool) -> Vec<Arc<ToolSpec>> {
+    let suits = |entry: &&Entry| entry.tool.suits_read_only_agent() || !read_only;
+    granted(rights, config).filter(suits).map(|entry| entry.spec.clone()).collect()
 }
 
 pub fn is_read_only(call: &ToolCall) -> bool {
@@ -154,12 +182,22 @@ static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         let spec = ToolSpec {
             name: tool.name().to_owned(),
             description: tool.description().to_owned(),
-            parameters: serde_json::value::to_raw_value(&schema).expect("a Value is valid JSON"),
+            parameters: serde_json::value::to_raw_value(&advertised(schema.clone()))
+                .expect("a Value is valid JSON"),
         };
         Entry { tool, schema, spec: Arc::new(spec) }
     };
     TOOLS.iter().map(entry).collect()
 });
+
+/// Without what only the check of arguments needs, since every request carries it.
+fn advertised(mut schema: Value) -> Value {
+    if let Value::Object(fields) = &mut schema {
+        fields.retain(|key, value| key != "minimum" && value["unlisted"] != true);
+        fields.values_mut().for_each(|value| *value = advertised(value.take()));
+    }
+    schema
+}
 
 fn granted(rights: &Rights, config: &Config) -> impl Iterator<Item = &'static Entry> {
     TABLE.iter().filter(|entry| rights.contains(entry.tool.name()) && entry.tool.enabled(config))

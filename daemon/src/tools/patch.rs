@@ -48,15 +48,15 @@ impl Tool for Patch {
     }
 
     fn description(&self) -> &'static str {
-        "Edit files; all of a call applies or none. mode=replace (default) swaps old_string for \
-         new_string in path. mode=patch takes:\n*** Begin Patch\n*** Update File: a.py\n\
+        "Edit files; all of a call applies or none. Swap old_string for new_string in path, or \
+         give patch:\n*** Begin Patch\n*** Update File: a.py\n\
          @@ def enclosing():\n context\n-old\n+new\n*** Add File: b.py\n+line\n\
          *** Delete File: c.py\n*** Move File: d.py -> e.py\n*** End Patch"
     }
 
     fn parameters(&self) -> Value {
         json!({"type": "object", "properties": {
-            "mode": {"type": "string", "enum": ["replace", "patch"]},
+            "mode": {"type": "string", "enum": ["replace", "patch"], "unlisted": true},
             "path": {"type": "string"},
             "old_string": {"type": "string", "description": "Must occur once, unless replace_all"},
             "new_string": {"type": "string"},

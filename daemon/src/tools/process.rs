@@ -51,9 +51,8 @@ impl Tool for Process {
     }
 
     fn description(&self) -> &'static str {
-        "Manage your background processes. poll: status and newest output. log: lines from `offset` \
-         (default: the last 200). wait: until it exits. write: send `data` to its input; submit: \
-         with Enter; close: end its input."
+        "Manage background processes. poll: status and new output. log: lines from `offset`. wait: \
+         for exit. write: send `data` as input; submit: with Enter; close: end input."
     }
 
     fn parameters(&self) -> Value {
@@ -62,7 +61,7 @@ impl Tool for Process {
             "action": {"type": "string", "enum": actions},
             "session_id": {"type": "string"},
             "data": {"type": "string"},
-            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds to wait"},
+            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds"},
             "offset": {"type": "integer", "minimum": 0},
             "limit": {"type": "integer", "minimum": 1},
         }})
@@ -72,10 +71,19 @@ impl Tool for Process {
         format!("{} {}", arguments.text("action"), arguments.text("session_id"))
     }
 
+    fn suits_read_only_agent(&self) -> bool {
+        true
+    }
+
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         let jobs = cx.backend.jobs().of(cx.agent);
         let job = || find(&jobs, request.session_id.as_deref());
+        // The process may be older than the restriction.
+        anyhow::ensure!(
+            !cx.read_only || !matches!(request.action, Action::Write | Action::Submit),
+            "you are read-only, and cannot send a process input"
+        );
         if matches!(request.action, Action::Write | Action::Submit)
             && let Some(held) = guard::input(cx, &job()?.command, &request.data).await?
         {

@@ -48,20 +48,20 @@ impl Tool for SearchFiles {
     }
 
     fn description(&self) -> &'static str {
-        "Search file contents by regex, or find files by glob (target=files; * lists all). Skips \
-         git-ignored files, and hidden ones unless the path or glob names them."
+        "Search file contents by regex ((?i) ignores case), or find files by glob (target=files; * \
+         lists all). Skips git-ignored files, and hidden ones unless named."
     }
 
     fn parameters(&self) -> Value {
         json!({"type": "object", "required": ["pattern"], "properties": {
-            "pattern": {"type": "string", "description": "Regex; (?i) ignores case. A glob for target=files"},
+            "pattern": {"type": "string"},
             "target": {"type": "string", "enum": ["content", "files"]},
-            "path": {"type": "string", "description": "Folder or file; default ."},
+            "path": {"type": "string"},
             "file_glob": {"type": "string", "description": "Such as *.py"},
             "limit": {"type": "integer", "minimum": 1, "description": "Default 50"},
             "offset": {"type": "integer", "minimum": 0},
             "output_mode": {"type": "string", "enum": ["content", "files_only", "count"]},
-            "context": {"type": "integer", "minimum": 0, "description": "Lines around each match"},
+            "context": {"type": "integer", "minimum": 0, "description": "Lines"},
         }})
     }
 

@@ -67,7 +67,7 @@ impl Tool for SkillManage {
             "content": text,
             "old_string": text,
             "new_string": text,
-            "replace_all": {"type": "boolean"},
+            "replace_all": {"type": "boolean", "unlisted": true},
             "file_path": text,
             "file_content": text,
         }, "required": ["action", "name"]})

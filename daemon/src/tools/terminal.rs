@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,29 +41,32 @@ impl Tool for Terminal {
     }
 
     fn description(&self) -> &'static str {
-        "Run a bash command. `cd` and `export` carry over to later calls. It gets no input, so use \
-         non-interactive flags. Start servers and long jobs with `background`, not `&`, and manage \
-         them with `process`."
+        "Run a bash command, non-interactively. `cd` and `export` persist. Start servers and long \
+         jobs with `background`, not `&`, and manage them with `process`."
     }
 
     fn parameters(&self) -> Value {
         json!({"type": "object", "required": ["command"], "properties": {
             "command": {"type": "string"},
-            "background": {"type": "boolean", "description": "Return at once, with a session_id"},
-            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds; foreground only"},
-            "workdir": {"type": "string", "description": "Directory for this command only"},
-            "pty": {"type": "boolean", "description": "Give it a terminal"},
-            "notify_on_complete": {"type": "boolean", "description": "Background: get a message when it exits"},
+            "background": {"type": "boolean"},
+            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds"},
+            "workdir": {"type": "string", "description": "For this command only"},
+            "pty": {"type": "boolean"},
+            "notify_on_complete": {"type": "boolean", "description": "Background only"},
             "watch_patterns": {
                 "type": "array",
                 "items": {"type": "string"},
-                "description": "Background: get a message when it prints one of these texts",
+                "description": "Background: notify when it prints one",
             },
         }})
     }
 
     fn preview(&self, arguments: &Arguments) -> String {
         arguments.text("command").to_owned()
+    }
+
+    fn suits_read_only_agent(&self) -> bool {
+        true
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
@@ -83,11 +86,10 @@ impl Tool for Terminal {
             input: request.background,
             pty: request.pty,
         };
-        let output = match cx.cancel.run_until_cancelled(cx.backend.prepare(command)).await {
-            None => Err(anyhow::anyhow!("the command was not run: the agent was stopped")),
-            Some(Err(error)) => Err(error),
-            Some(Ok(process)) if request.background => background(cx, process, request).await,
-            Some(Ok(process)) => foreground(cx, process, request.timeout).await,
+        let output = match prepare(cx, command).await {
+            Err(error) => Err(error),
+            Ok(process) if request.background => background(cx, process, request).await,
+            Ok(process) => foreground(cx, process, request.timeout).await,
         };
         Ok(output.unwrap_or_else(|error| failure(cx, &error)).into())
     }
@@ -108,6 +110,22 @@ impl Request {
         );
         Ok(())
     }
+}
+
+/// The one way to a process for an agent, so that a read-only one gets no other kind.
+pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Box<dyn Process>> {
+    let preparing = async {
+        if !cx.read_only {
+            return cx.backend.prepare(command).await;
+        }
+        let scratch = cx.home.session_files(cx.session).join("scratch");
+        cx.backend.prepare_read_only(command, &scratch).await.with_context(|| {
+            let backend = &cx.config.terminal.backend;
+            format!("the `{backend}` backend could not run the command read-only")
+        })
+    };
+    let prepared = cx.cancel.run_until_cancelled(preparing).await;
+    prepared.context("the command was not run: the agent was stopped")?
 }
 
 async fn foreground(

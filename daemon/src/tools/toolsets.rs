@@ -48,20 +48,78 @@ const NEVER_FOR_A_CHILD: &[&str] =
     &["clarify", "memory", "send_message", "execute_code", "cronjob"];
 const DELEGATE: &str = "delegate_task";
 
+const MCP: &str = "mcp-";
+const NO_MCP: &str = "no_mcp";
+
 /// What a person chose, or else `platform_toolsets.cli`, less `agent.disabled_toolsets`.
 pub fn for_root(config: &Config, chosen: Option<&[String]>) -> Result<Rights> {
-    let rights = match (chosen, config.platform_toolsets.get("cli")) {
-        (Some(chosen), _) => expand(chosen)?,
-        (None, Some(configured)) => {
-            // The Python program also lists MCP servers and plugins here. They grant nothing.
-            configured.iter().filter_map(|name| tools_of(name)).flatten().map(Into::into).collect()
-        }
-        (None, None) => expand(&["hermes-cli"])?,
+    let names = match (chosen, config.platform_toolsets.get("cli")) {
+        (Some(chosen), _) => spelt_out(config, chosen),
+        (None, Some(listed)) => configured(config, listed),
+        (None, None) => configured(config, &["hermes-cli".into()]),
     };
+    if let Some(name) = names.iter().find(|name| is_mcp(name) && !is_known(config, name)) {
+        bail!("`{}` names no MCP server; `hermes mcp list` shows them", one_line(name, 60));
+    }
+    let mut rights = expand(&names)?;
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    if (has("all") || has("*")) && !has(NO_MCP) {
+        rights.extend(servers(config));
+    }
     // A misspelt name here would leave on what was meant to be off.
-    let disabled = expand(&config.agent.disabled_toolsets)
+    let disabled = expand(&spelt_out(config, &config.agent.disabled_toolsets))
         .context("agent.disabled_toolsets in config.yaml is wrong")?;
     Ok(&rights - &disabled)
+}
+
+/// What a list in `platform_toolsets` chooses: every MCP server too, unless it names some.
+pub fn configured(config: &Config, listed: &[String]) -> Vec<String> {
+    let mut names = spelt_out(config, listed);
+    if !names.iter().any(|name| is_mcp(name) || name == NO_MCP) {
+        names.extend(servers(config));
+    }
+    // The Python program also lists plugins here. They grant nothing.
+    names.retain(|name| is_known(config, name));
+    names
+}
+
+/// A server goes by its bare name too.
+fn spelt_out(config: &Config, toolsets: &[String]) -> Vec<String> {
+    Vec::from_iter(names_in(toolsets).map(|name| match tools_of(name) {
+        None if config.mcp_servers.contains_key(name) => mcp_right(name),
+        _ => name.to_owned(),
+    }))
+}
+
+fn is_known(config: &Config, name: &str) -> bool {
+    match name.strip_prefix(MCP) {
+        Some(server) => config.mcp_servers.contains_key(server),
+        None => tools_of(name).is_some(),
+    }
+}
+
+fn servers(config: &Config) -> impl Iterator<Item = String> {
+    config.mcp_servers.keys().map(|name| mcp_right(name))
+}
+
+/// The parent's MCP servers, unless the task chooses among them or says `no_mcp`.
+pub fn inherited_mcp(parent: &Rights, chosen: Option<&[String]>) -> Rights {
+    let chooses = names_in(chosen.unwrap_or_default()).any(|name| is_mcp(name) || name == NO_MCP);
+    parent.iter().filter(|right| is_mcp(right) && !chooses).cloned().collect()
+}
+
+/// The toolset of a server, which is also the right to call its tools.
+pub fn mcp_right(server: &str) -> String {
+    format!("{MCP}{server}")
+}
+
+pub fn is_mcp(name: &str) -> bool {
+    name.starts_with(MCP)
+}
+
+fn names_in(toolsets: &[impl AsRef<str>]) -> impl Iterator<Item = &str> {
+    let names = toolsets.iter().flat_map(|item| item.as_ref().split(',')).map(str::trim);
+    names.filter(|name| !name.is_empty())
 }
 
 /// The rights of a subagent, which lie within its parent's. Only its role gives it `delegate_task`.
@@ -79,9 +137,8 @@ pub fn for_child(parent: &Rights, chosen: Option<&[String]>, orchestrator: bool)
 
 /// The tools of these toolsets, built or not. One item may hold several names, with commas between.
 pub fn expand(toolsets: &[impl AsRef<str>]) -> Result<Rights> {
-    let names = toolsets.iter().flat_map(|item| item.as_ref().split(',')).map(str::trim);
     let mut rights = Rights::new();
-    for name in names.filter(|name| !name.is_empty()) {
+    for name in names_in(toolsets) {
         let Some(tools) = tools_of(name) else {
             let simple = TOOLSETS.iter().map(|(name, _)| *name);
             let known: Vec<_> = simple.chain(COMPOSITES.iter().map(|(name, _)| *name)).collect();
@@ -92,7 +149,7 @@ pub fn expand(toolsets: &[impl AsRef<str>]) -> Result<Rights> {
     Ok(rights)
 }
 
-fn tools_of(name: &str) -> Option<Vec<&'static str>> {
+fn tools_of(name: &str) -> Option<Vec<&str>> {
     let among = |names: &str, name: &str| names.split_whitespace().any(|known| known == name);
     if let Some((_, tools)) = TOOLSETS.iter().find(|(known, _)| *known == name) {
         Some(tools.to_vec())
@@ -102,8 +159,10 @@ fn tools_of(name: &str) -> Option<Vec<&'static str>> {
         tools_of("hermes-cli")
     } else if name == "*" {
         tools_of("all")
+    } else if is_mcp(name) {
+        Some(vec![name])
     } else {
-        (among(EMPTY, name) || name.starts_with("mcp-")).then(Vec::new)
+        among(EMPTY, name).then(Vec::new)
     }
 }
 
@@ -140,6 +199,28 @@ mod tests {
         assert_eq!(names(&for_root(&config, Some(&chosen)).unwrap()), ["todo"]);
         config.agent.disabled_toolsets = vec!["termnal".into()];
         assert!(for_root(&config, None).is_err());
+    }
+
+    #[test]
+    fn mcp_servers_come_with_the_configured_toolsets_unless_some_are_named() {
+        let servers = |configured: &str, chosen: Option<&str>, disabled: &str| {
+            let yaml = format!(
+                "mcp_servers: {{a: {{command: x}}, b: {{command: x}}}}\n\
+                 platform_toolsets: {{cli: [{configured}]}}\n\
+                 agent: {{disabled_toolsets: [{disabled}]}}"
+            );
+            let config = Config::parse(&yaml, &Default::default()).unwrap();
+            let chosen = chosen.map(|names| [names.to_owned()]);
+            let rights = for_root(&config, chosen.as_ref().map(|names| &names[..])).ok()?;
+            Some(Vec::from_iter(rights.into_iter().filter(|right| is_mcp(right))).join(" "))
+        };
+        assert_eq!(servers("file", None, "").unwrap(), "mcp-a mcp-b");
+        assert_eq!(servers("file, b", None, "").unwrap(), "mcp-b");
+        assert_eq!(servers("file, no_mcp", None, "").unwrap(), "");
+        assert_eq!(servers("file", None, "a").unwrap(), "mcp-b");
+        assert_eq!(servers("file", Some("file"), "").unwrap(), "");
+        assert_eq!(servers("file", Some("file,mcp-a"), "").unwrap(), "mcp-a");
+        assert_eq!(servers("file", Some("mcp-c"), ""), None);
     }
 
     #[test]

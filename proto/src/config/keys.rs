@@ -20,6 +20,10 @@ sections! {
         delegation: Delegation,
         terminal: Terminal,
         tool_output: ToolOutput,
+        web: Web,
+        security: Security,
+        code_execution: CodeExecution,
+        mcp_servers: BTreeMap<String, McpServer>,
         file_read_max_chars: usize [1..] = 100_000,
         context_file_max_chars: Option<usize>,
         memory: Memory,
@@ -91,6 +95,7 @@ sections! {
         max_spawn_depth: u32 [1..] = 1,
         max_spawns_per_turn: u32 = 50,
         orchestrator_enabled: bool = true,
+        inherit_mcp_toolsets: bool = true,
         /// 0 is no limit.
         child_timeout_seconds: f64,
         max_summary_chars: usize = 24_000,
@@ -148,6 +153,53 @@ sections! {
         max_bytes: usize [1..] = 50_000,
         max_lines: usize [1..] = 2000,
         max_line_length: usize [1..] = 2000,
+    }
+
+    Web {
+        backend: Option<String>,
+        search_backend: Option<String>,
+        searxng_url: Option<String>,
+        brave_api_key: Option<String>,
+        brave_base_url: String = "https://api.search.brave.com".into(),
+        tavily_api_key: Option<String>,
+        tavily_base_url: String = "https://api.tavily.com".into(),
+        extract_char_limit: usize = 15_000,
+    }
+
+    Security {
+        allow_private_urls: bool,
+        website_blocklist: WebsiteBlocklist,
+    }
+
+    WebsiteBlocklist {
+        enabled: bool,
+        domains: Vec<String>,
+    }
+
+    CodeExecution {
+        timeout: u64 [1..] = 300,
+        max_tool_calls: u32 = 50,
+    }
+
+    McpServer {
+        command: Option<String>,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+        cwd: Option<String>,
+        url: Option<String>,
+        headers: BTreeMap<String, String>,
+        /// These two are read only to refuse what is not supported.
+        transport: Option<String>,
+        auth: Option<String>,
+        enabled: bool = true,
+        timeout: u64 [1..] = 300,
+        connect_timeout: u64 [1..] = 60,
+        tools: McpTools,
+    }
+
+    McpTools {
+        include: Vec<String>,
+        exclude: Vec<String>,
     }
 
     Memory {
@@ -239,6 +291,10 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("timezone", "HERMES_TIMEZONE"),
     ("delegation.max_concurrent_children", "DELEGATION_MAX_CONCURRENT_CHILDREN"),
     ("delegation.child_timeout_seconds", "DELEGATION_CHILD_TIMEOUT_SECONDS"),
+    ("web.searxng_url", "SEARXNG_URL"),
+    ("web.brave_api_key", "BRAVE_SEARCH_API_KEY"),
+    ("web.tavily_api_key", "TAVILY_API_KEY"),
+    ("web.tavily_base_url", "TAVILY_BASE_URL"),
 ];
 
 pub(super) const TERMINAL_KEYS_WITHOUT_VARIABLE: &[&str] = &["env_passthrough", "credential_files"];

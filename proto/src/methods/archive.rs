@@ -36,6 +36,9 @@ results! {
         pub session: Session,
         /// Whose history has the first message that matches.
         pub agent_id: AgentId,
+        /// The journal's number of that message; absent if only the title matches.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub message_id: Option<i64>,
         /// From that message; empty if only the title matches.
         pub snippet: String,
         /// How many messages match.

@@ -21,6 +21,8 @@ params! {
         pub toolsets: Option<Vec<String>>,
         pub source: Option<Source>,
         pub approval_policy: Option<ApprovalPolicy>,
+        /// No agent of the session may change a file.
+        pub read_only: Option<bool>,
         pub request_id: Option<String>,
     }
 
@@ -85,6 +87,8 @@ params! {
         pub provider: Option<String>,
         pub toolsets: Option<Vec<String>>,
         pub approval_policy: Option<ApprovalPolicy>,
+        /// No agent of the session may change a file.
+        pub read_only: Option<bool>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
     }

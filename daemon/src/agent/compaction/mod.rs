@@ -124,7 +124,7 @@ impl Runner {
         let folder = self.services.home.session_files(&self.brief.spec.session_id);
         let covers = self.history.last();
         let (preface, clipped) = plan.finish(
-            summary.text,
+            summary.text.map(|text| text + &crate::todo::reminder(&self.brief.todos)),
             &folder.join(format!("shortened-{covers}-{}", self.gauge.compactions)),
         );
         if cause != Cause::Person && size(&preface) >= history {

@@ -1,8 +1,6 @@
 //! Closing the gap that a shared network leaves: abstract Unix sockets, on which X11 and some
 //! session buses listen, have no path that could be hidden.
 
-use std::sync::LazyLock;
-
 use nix::libc::{self, c_long};
 
 /// The first version of Landlock that can do this, in Linux 6.12.
@@ -17,30 +15,34 @@ struct Ruleset {
     scoped: u64,
 }
 
-static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+/// Negative without Landlock.
+pub fn version() -> c_long {
     let no_ruleset = std::ptr::null::<Ruleset>();
     // SAFETY: with this flag, the call reads nothing.
-    unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, no_ruleset, 0_usize, ASK_VERSION)
-            >= SCOPES_SINCE
-    }
-});
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, no_ruleset, 0_usize, ASK_VERSION) }
+}
 
-/// Runs `spawn` so that what it starts cannot reach an abstract socket from outside. The
-/// restriction is for good, so it is put on a thread that does nothing else.
+/// Runs `spawn` so that what it starts cannot reach an abstract socket from outside.
 pub fn without_abstract_sockets<T: Send>(
     spawn: impl FnOnce() -> anyhow::Result<T> + Send,
 ) -> anyhow::Result<T> {
-    if !*AVAILABLE {
+    if version() < SCOPES_SINCE {
         return spawn();
     }
-    let runtime = tokio::runtime::Handle::current();
-    let restricted = || {
-        let _entered = runtime.enter();
+    on_own_thread(|| {
         restrict_this_thread()?;
         spawn()
+    })
+}
+
+/// A restriction is for good, so it is put on a thread that does nothing else.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    let entered = || {
+        let _entered = runtime.enter();
+        work()
     };
-    let joined = std::thread::scope(|scope| scope.spawn(restricted).join());
+    let joined = std::thread::scope(|scope| scope.spawn(entered).join());
     joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

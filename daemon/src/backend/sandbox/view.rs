@@ -159,7 +159,7 @@ impl View {
     }
 
     /// Bubblewrap's options. This makes the folders that they name.
-    pub fn options(&self, network: bool) -> Result<Vec<OsString>> {
+    pub fn options(&self, network: bool, read_only: bool) -> Result<Vec<OsString>> {
         let mut options: Vec<OsString> = ISOLATION.iter().map(Into::into).collect();
         options.extend((!network).then(|| "--unshare-net".into()));
         options.extend(["--proc", "/proc", "--dev", "/dev"].map(Into::into));
@@ -167,6 +167,7 @@ impl View {
             self.clear_way(inside);
             let (option, source) = match mount {
                 Mount::ReadOnly(source) => ("--ro-bind", Some(source)),
+                Mount::Writable(source) if read_only => ("--ro-bind", Some(source)),
                 Mount::Writable(source) => ("--bind", Some(source)),
                 Mount::Private(source) => {
                     create_private_dir(source).map(|()| ("--bind", Some(source)))?

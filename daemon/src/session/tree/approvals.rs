@@ -2,13 +2,13 @@
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
-use hermes_proto::ids::ApprovalId;
+use hermes_proto::ids::{AgentId, ApprovalId};
 use hermes_proto::session::{Approval, ApprovalKind, ApprovalPolicy, Decision};
 use serde_json::json;
 
-use super::{At, ROOT, Tree};
+use super::{At, Effect, ROOT, Tree};
 use crate::journal::Write;
-use crate::journal::records::Stage;
+use crate::journal::records::{Life, Stage};
 use crate::tools::{Output, Question};
 
 impl Tree {
@@ -49,6 +49,23 @@ impl Tree {
         Ok((decision, approval.rules))
     }
 
+    /// For a part of a call that has started. If true, an `Effect::Answer` follows.
+    pub fn ask_in_place(
+        &mut self,
+        agent: &AgentId,
+        call: &str,
+        question: Question,
+        unguarded: bool,
+    ) -> bool {
+        let open = self.find(agent).ok().filter(|&at| self[at].state.life == Life::Open);
+        let Some((at, open)) = open.and_then(|at| Some((at, self.call_mut(at, call)?))) else {
+            return false;
+        };
+        open.asks_in_place = true;
+        self.ask(at, call, question, unguarded);
+        true
+    }
+
     pub(super) fn ask(&mut self, at: At, call: &str, question: Question, unguarded: bool) {
         let Question { kind, command, reason, rules, choices } = question;
         let approval = Box::new(Approval {
@@ -79,13 +96,12 @@ impl Tree {
             _ => None,
         };
         if let Some(output) = refusal {
-            return self.finish_call(at, call, output);
+            return self.decide(at, call, Some(output));
         }
         let covered = self.covers(&approval) || (unguarded && kind == ApprovalKind::Command);
-        let Some(open) = self.call_mut(at, call) else { return };
         if covered {
-            open.approved = true;
-        } else {
+            self.decide(at, call, None);
+        } else if let Some(open) = self.call_mut(at, call) {
             open.stage = Stage::AwaitingPerson(approval.clone());
             self.write(Write::Ask(approval.clone()));
             self.emit(at, Body::ApprovalRequested { approval });
@@ -135,15 +151,26 @@ impl Tree {
         else {
             return;
         };
-        (call.stage, call.approved) = (Stage::Pending, output.is_none());
         let id = call.id.clone();
         self.write(Write::Answered(approval_id.clone()));
         self.emit(
             at,
             Body::ApprovalResolved { approval_id, decision, text: text.map(str::to_owned) },
         );
+        self.decide(at, &id, output);
+    }
+
+    /// Without `output` the call may run. One that asked in place goes on either way.
+    fn decide(&mut self, at: At, id: &str, output: Option<Output>) {
+        let Some(call) = self.call_mut(at, id) else { return };
+        if call.asks_in_place {
+            call.stage = Stage::Started(None);
+            let (agent, refusal) = (self[at].spec.id.clone(), output.map(|output| output.text));
+            return self.pending.effects.push(Effect::Answer { agent, refusal });
+        }
+        (call.stage, call.approved) = (Stage::Pending, output.is_none());
         if let Some(output) = output {
-            self.finish_call(at, &id, output);
+            self.finish_call(at, id, output);
         }
     }
 }

@@ -29,6 +29,7 @@ pub struct Update {
     pub choice: Option<Choice>,
     pub rights: Option<Rights>,
     pub approval_policy: Option<ApprovalPolicy>,
+    pub read_only: Option<bool>,
 }
 
 impl Tree {
@@ -103,6 +104,12 @@ impl Tree {
         if let Some(Choice { model, provider }) = update.choice {
             (session.chosen_model, session.chosen_provider) = (model, provider);
             self.edit(ROOT).needs_new_runner = true;
+        }
+        if let Some(read_only) = update.read_only {
+            self.session.view.read_only = read_only;
+            for at in std::iter::once(ROOT).chain(self.live_below(ROOT)) {
+                self.edit(at).needs_new_runner = true;
+            }
         }
         if let Some(rights) = update.rights {
             self[ROOT].spec = Arc::new(Spec { rights, ..(*self[ROOT].spec).clone() });

@@ -84,6 +84,11 @@ impl Tree {
         let asked = task.max_iterations.unwrap_or(limits.max_iterations);
         let orchestrator = role == Role::Orchestrator;
         let chosen_model = task.model.clone().filter(|model| !model.trim().is_empty());
+        let chosen = task.toolsets.as_deref();
+        let mut rights = toolsets::for_child(&above.rights, chosen, orchestrator)?;
+        if limits.inherit_mcp_toolsets {
+            rights.extend(toolsets::inherited_mcp(&above.rights, chosen));
+        }
         Ok(Spec {
             id: AgentId::random(),
             session_id: above.session_id.clone(),
@@ -92,12 +97,17 @@ impl Tree {
             role,
             goal: task.goal.clone(),
             context: task.context.clone().filter(|context| !context.trim().is_empty()),
-            rights: toolsets::for_child(&above.rights, task.toolsets.as_deref(), orchestrator)?,
+            rights,
+            read_only: task.read_only == Some(true) || self.is_read_only(parent),
             chosen_model: chosen_model.or_else(|| above.chosen_model.clone()),
             max_iterations: if by_person { asked } else { asked.min(limits.max_iterations) },
             spawned_by_person: by_person,
             ..Spec::default()
         })
+    }
+
+    pub(super) fn is_read_only(&self, at: At) -> bool {
+        self[at].spec.read_only || self.session.view.read_only
     }
 
     fn add_child(&mut self, parent: At, spec: Spec) -> AgentId {

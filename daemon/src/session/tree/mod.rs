@@ -88,6 +88,11 @@ struct Pending {
 
 #[derive(Debug)]
 pub enum Effect {
+    /// For a call that asked in place: none lets it go on, and a refusal is the result that it gets.
+    Answer {
+        agent: AgentId,
+        refusal: Option<String>,
+    },
     Launch(Box<Brief>),
     /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.
     Halt {

@@ -61,6 +61,9 @@ impl Tree {
     /// A call that had started is cut off, never run again; anything else is simply done anew.
     fn drop_runner(&mut self, at: At, cause: &str) {
         self.edit(at).busy = false;
+        if self[at].state.calls.iter().any(|call| call.asks_in_place) {
+            self.withdraw_approval(at);
+        }
         for call in self[at].state.calls.clone() {
             if let Stage::Started(_) = call.stage {
                 let error = format!(

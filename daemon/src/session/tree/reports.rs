@@ -162,13 +162,19 @@ impl Tree {
         let Some(index) = self[at].state.calls.iter().position(|call| call.id == id) else {
             return;
         };
+        if self[at].state.calls[index].asks_in_place {
+            self.withdraw_approval(at);
+        }
         let ran = self[at].state.calls[index].announced;
         self.announce_call(at, index);
-        let Output { text, failed, files_changed, shell, images, .. } = output;
+        let Output { text, failed, files_changed, shell, todos, images, .. } = output;
         let state = self.edit(at);
         let OpenCall { id: call_id, tool, preview, .. } = state.calls.remove(index);
         if let Some(shell) = shell {
             state.shell = shell;
+        }
+        if let Some(todos) = todos {
+            state.todos = todos;
         }
         let run = &mut state.run;
         run.files_changed.extend(files_changed);

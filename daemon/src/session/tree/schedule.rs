@@ -124,6 +124,8 @@ impl Tree {
             chosen_model: self.session.chosen_model.clone(),
             chosen_provider: self.session.chosen_provider.clone(),
             shell: state.shell.clone(),
+            todos: state.todos.clone(),
+            read_only: self.is_read_only(at),
             withheld_exports: state.withheld_exports.clone(),
             told_missing: state.told_missing.clone(),
             context_tokens: state.context_tokens,

@@ -46,6 +46,7 @@ impl World {
             max_spawn_depth: 3,
             max_spawns_per_turn: 6,
             orchestrator_enabled: true,
+            inherit_mcp_toolsets: true,
             child_timeout_seconds: 120.0,
             max_summary_chars: 0,
         };
@@ -142,7 +143,7 @@ impl World {
             match effect {
                 Effect::Launch(brief) => self.hand_out(&brief.spec.id, brief.first_step),
                 Effect::Halt { agent, processes } => self.halts.push((agent, processes)),
-                Effect::Deadline { .. } => {}
+                Effect::Deadline { .. } | Effect::Answer { .. } => {}
             }
         }
         self.check_tree();

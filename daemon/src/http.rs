@@ -1,0 +1,79 @@
+//! HTTP for tools and MCP servers: clients that follow no redirect, and bodies read within bounds.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hermes_proto::env::Env;
+use hermes_proto::text::one_line;
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Response, Url};
+use tokio::time::{Instant, timeout_at};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub fn parse_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text.trim()).context("not a URL such as https://example.com/page")?;
+    ensure_web(&url)?;
+    Ok(url)
+}
+
+pub fn ensure_web(url: &Url) -> Result<()> {
+    let scheme = one_line(url.scheme(), 20);
+    ensure!(matches!(&*scheme, "http" | "https"), "`{scheme}:` is neither http nor https");
+    Ok(())
+}
+
+/// The URL's host, if it is written as an address.
+pub fn literal_address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+/// For requests to the server of `url`, through the proxy that the session's `env` names.
+pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
+    // This fails only if a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(format!("hermes/{}", hermes_proto::VERSION))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .redirect(Policy::none())
+        .no_proxy();
+    let either = |name: &str| env.value(name).or_else(|| env.value(&name.to_uppercase()));
+    let is_here = url.host_str() == Some("localhost")
+        || literal_address(url).is_some_and(|address| address.is_loopback());
+    let proxy = either(&format!("{}_proxy", url.scheme())).or_else(|| either("all_proxy"));
+    if let Some(proxy) = proxy.filter(|_| !is_here) {
+        let proxy = Proxy::all(proxy)
+            .map_err(|_| anyhow!("a proxy variable is not a URL such as http://host:3128"))?;
+        builder = builder.proxy(proxy.no_proxy(either("no_proxy").and_then(NoProxy::from_string)));
+    } else if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    Ok(builder)
+}
+
+pub struct Body {
+    pub bytes: Vec<u8>,
+    /// It was too long, too slow, or broke off.
+    pub cut: bool,
+}
+
+pub async fn read(mut response: Response, most: usize, deadline: Instant) -> Body {
+    let mut bytes = Vec::new();
+    while bytes.len() <= most && Instant::now() < deadline {
+        match timeout_at(deadline, response.chunk()).await {
+            Ok(Ok(Some(chunk))) => bytes.extend_from_slice(&chunk),
+            Ok(Ok(None)) => return Body { bytes, cut: false },
+            _ => break,
+        }
+    }
+    bytes.truncate(most);
+    Body { bytes, cut: true }
+}
+
+/// The innermost cause, since the outer ones only repeat the URL.
+pub fn unreachable(error: reqwest::Error) -> anyhow::Error {
+    let error = anyhow::Error::from(error.without_url());
+    anyhow!("cannot reach the server: {}", error.root_cause())
+}

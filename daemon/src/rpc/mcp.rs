@@ -1,0 +1,21 @@
+//! `mcp.test`
+
+use hermes_proto::config::Settings;
+use hermes_proto::error::Error;
+use hermes_proto::methods::{McpTested, TestMcp};
+
+use super::{Caller, Table};
+use crate::secrets::Masker;
+
+pub fn register(table: &mut Table) {
+    table.method(test);
+}
+
+async fn test(caller: Caller, TestMcp { name, env }: TestMcp) -> Result<McpTested, Error> {
+    let services = &caller.sessions().services;
+    let env = env.unwrap_or_else(crate::session::default_environment);
+    let Settings { config, env } = Settings::load(&services.home, &env).map_err(Error::config)?;
+    let tested = services.mcp.test(&name, &config, &env).await;
+    let masker = Masker::new(config.inline_keys());
+    tested.map_err(|error| Error::config(masker.mask(&format!("{error:#}"))))
+}
