@@ -27,7 +27,7 @@ pub struct Context<'a> {
     pub journal: &'a Journal,
     pub session: &'a SessionId,
     pub agent: &'a AgentId,
-    pub rights: &'a super::Rights,
+    pub rights: &'a Rights,
     pub config: &'a Config,
     /// The agent may change no file.
     pub read_only: bool,
