@@ -9,7 +9,9 @@ COMPONENTS=${HERMES_COMPONENTS:-/var/tmp/hermes-components}
 
 # Installs Debian packages that are missing.
 need_packages() {
-    dpkg -s "$@" >/dev/null 2>&1 || apt-get install -y --no-install-recommends "$@"
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    apt-get update
+    apt-get install -y --no-install-recommends "$@"
 }
 
 # need_conda NAME PACKAGE...: an environment at $COMPONENTS/NAME.

@@ -9,4 +9,9 @@ need_packages bubblewrap perl
 tests=$(build_tests)
 [ $# != 0 ] || set -- backends::sandbox:: read_only::
 "$tests" --ignored "$@"
-[ "$(id -u)" != 0 ] || as_ordinary_user "$tests" --ignored "$@"
+[ "$(id -u)" = 0 ] || exit 0
+if as_ordinary_user test -x "$tests"; then
+    as_ordinary_user "$tests" --ignored "$@"
+else
+    echo "NOT RUN as an ordinary user, who cannot read this checkout" >&2
+fi
