@@ -52,6 +52,22 @@ fn a_subagent_compacts_before_its_window_fills_and_keeps_its_goal_and_steers() {
 }
 
 #[test]
+fn a_long_prompt_of_a_later_turn_stays_whole_while_it_is_worked_on() {
+    let work = chatty(10);
+    let hermes = Hermes::with_config("  context_length: 12000", move |request| match request {
+        _ if asks_for_summary(request) => Reply::text(SUMMARY),
+        _ if request.last_text() == "hello" => Reply::text("hi"),
+        _ => work(),
+    });
+    let mut rpc = hermes.rpc();
+    let (session, task) = (rpc.session(), "count sheep.".repeat(500));
+    rpc.turn(&session, "hello");
+    assert_eq!(rpc.turn(&session, &task)["status"], "completed");
+    let last = hermes.model.last("hello");
+    assert_eq!((last.times_told(SUMMARY), last.times_told(&task)), (1, 1));
+}
+
+#[test]
 fn an_overflow_makes_room_even_when_the_summary_fails() {
     let work = chatty(20);
     let hermes = Hermes::new(move |request| match request {

@@ -112,14 +112,16 @@ impl<'a> Plan<'a> {
         (messages, files)
     }
 
-    /// The original task and every steer; and of the other prompts, the latest that fit.
+    /// The original task, the prompt being worked on and every steer; and of the other prompts, the
+    /// latest that fit.
     fn words(&self) -> Vec<Message> {
         let words = Vec::from_iter(self.older.iter().filter(|message| is_words(message)));
         let mut room = self.budget.total / 4;
+        let current = words.iter().rposition(|message| is_prompt(message));
+        let current = current.filter(|_| !self.tail.iter().any(is_prompt));
         let mut kept = Vec::new();
         for (at, &message) in words.iter().enumerate().rev() {
-            let is_prompt = matches!(message, Message::User(user) if user.kind == UserKind::Prompt);
-            if is_prompt && at > 0 {
+            if is_prompt(message) && at > 0 && Some(at) != current {
                 let Some(left) = room.checked_sub(size(std::slice::from_ref(message))) else {
                     continue;
                 };
@@ -130,6 +132,10 @@ impl<'a> Plan<'a> {
         kept.reverse();
         kept
     }
+}
+
+fn is_prompt(message: &Message) -> bool {
+    matches!(message, Message::User(user) if user.kind == UserKind::Prompt)
 }
 
 /// What a person or a parent said.
