@@ -68,6 +68,21 @@ fn a_long_prompt_of_a_later_turn_stays_whole_while_it_is_worked_on() {
 }
 
 #[test]
+fn a_task_that_fills_most_of_the_window_leaves_room_to_read_results() {
+    let work = chatty(5);
+    let hermes = Hermes::with_config("  context_length: 12000", move |request| {
+        if asks_for_summary(request) { Reply::text(SUMMARY) } else { work() }
+    });
+    let task = "count sheep.".repeat(2600);
+    assert_eq!(hermes.run(&["-t", "terminal", "-z", &task]).ok().trim(), "finished");
+    let requests = hermes.model.requests();
+    assert!(requests.iter().any(|request| asks_for_summary(request)));
+    for request in requests.iter().filter(|request| !asks_for_summary(request)) {
+        assert!(request.last_text().len() > 2000, "{}", request.last_text());
+    }
+}
+
+#[test]
 fn an_overflow_makes_room_even_when_the_summary_fails() {
     let work = chatty(20);
     let hermes = Hermes::new(move |request| match request {

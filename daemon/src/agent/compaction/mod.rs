@@ -107,11 +107,13 @@ impl Runner {
         let tail = ((usable * config.target_ratio) as usize).min(total / 2).min(history / 4);
         let budget =
             Budget { total, tail, clips_words: cause == Cause::Overflow && gauge.compactions > 0 };
-        if cause != Cause::Person && history <= total {
+        let plan = Plan::new(messages, budget);
+        if (cause != Cause::Person && history <= total)
+            || (cause == Cause::Filling && plan.gains_little())
+        {
             return Ok(None);
         }
         gauge.compactions += 1;
-        let plan = Plan::new(messages, budget);
         let summary = summary::write(
             &self.services.models,
             around,

@@ -53,6 +53,13 @@ impl<'a> Plan<'a> {
         Self { older: &messages[..cut], tail: &messages[cut..], budget }
     }
 
+    /// Whether nearly all of the history is words that stay whole anyway.
+    pub fn gains_little(&self) -> bool {
+        let in_tail = self.tail.chunks(1).filter(|one| is_words(&one[0])).map(size);
+        let whole = size(&self.words()) + in_tail.sum::<usize>();
+        size(self.older) + size(self.tail) - whole <= self.budget.total / 3
+    }
+
     /// The new preface, and the whole texts that it points to in files named after `stem`.
     pub fn finish(
         self,
@@ -67,6 +74,8 @@ impl<'a> Plan<'a> {
         let (fixed, flexible): (Vec<_>, Vec<_>) =
             messages.chunks(1).partition(|one| whole(&one[0]));
         let allowance = self.budget.total.saturating_sub(fixed.into_iter().map(size).sum());
+        // However long its task, an agent must be able to read its results.
+        let allowance = allowance.max(self.budget.total / 4);
         let share =
             fair_share(flexible.into_iter().map(size).collect(), allowance).max(SMALLEST_SHARE);
         let mut files = Vec::new();
