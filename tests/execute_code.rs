@@ -36,6 +36,15 @@ print(read_file('big.txt', limit=1)['total_lines'], terminal('echo $WORD')['outp
 }
 
 #[test]
+fn a_project_may_have_a_module_named_like_a_standard_one() {
+    let hermes = Hermes::new(follow_orders);
+    hermes.write("token.py", "");
+    hermes.write("own.py", "WORD = 'found'");
+    let result = run(&mut Puppet::new(&hermes), "import own; print(own.WORD)");
+    assert_eq!(result["output"], "found", "{result}");
+}
+
+#[test]
 fn a_script_is_held_to_its_agents_rights_and_to_its_limits() {
     let config = "code_execution:\n  max_tool_calls: 2\napprovals:\n  deny: ['echo no']";
     let hermes = Hermes::with_config(config, follow_orders);

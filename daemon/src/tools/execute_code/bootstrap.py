@@ -4,10 +4,14 @@ The daemon writes lines of JSON to stdin: first the script, then one result for 
 Calls go to stdout among the script's own output, as lines that begin with a marker.
 """
 
+import sys
+
+# The current folder goes last, so that a project's token.py or json.py breaks no import here.
+sys.path.sort(key=bool, reverse=True)
+
 import json
 import linecache
 import os
-import sys
 import threading
 import traceback
 import types
@@ -58,6 +62,7 @@ def main() -> None:
     vars(module).update({name: tool(name) for name in order["tools"]})
     sys.modules[module.__name__] = module
     script = sys.modules["__main__"] = types.ModuleType("__main__")
+    sys.path.sort(key=bool)
     code = order["code"]
     linecache.cache["<script>"] = (len(code), None, code.splitlines(True), "<script>")
     try:
