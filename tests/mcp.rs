@@ -130,6 +130,14 @@ fn rights_filters_and_read_only_hold_for_a_servers_tools() {
 }
 
 #[test]
+fn the_list_hides_a_secret_that_an_argument_refers_to() {
+    let config = "mcp_servers:\n  a: {command: x, args: [--token, '${MY_TOKEN}']}";
+    let hermes = Hermes::with_config(config, follow_orders);
+    hermes.write(hermes.home.join(".env"), "MY_TOKEN=very-secret-token\n");
+    assert_eq!(hermes.json(&["mcp", "list"])["servers"][0]["target"], "x --token [redacted]");
+}
+
+#[test]
 fn servers_are_added_listed_and_removed_with_their_secrets() {
     let hermes = Hermes::with_config("# mine", follow_orders);
     let token = "Authorization: Bearer very-secret-token";

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use hermes_proto::config::{self, McpServer, Settings, dotenv, edit};
-use hermes_proto::env::{CONFIG_SECRET_PREFIX, Env};
+use hermes_proto::env::{CONFIG_SECRET_PREFIX, Env, Sensitivity, sensitivity};
 use hermes_proto::home::Home;
 use hermes_proto::methods::TestMcp;
 use hermes_proto::text::one_line;
@@ -69,8 +69,12 @@ pub fn run(args: Args, app: &App) -> Result<()> {
 
 fn list(app: &App) -> Result<()> {
     let home = app.home()?;
-    let config = Settings::load(&home, &Env::of_this_process())?.config;
-    let secrets = config.inline_keys();
+    let Settings { config, env } = Settings::load(&home, &Env::of_this_process())?;
+    // `${TOKEN}` in an argument or a URL has been replaced by its value.
+    let variables =
+        env.iter().filter(|(name, value)| sensitivity(name, value) != Sensitivity::Plain);
+    let mut secrets = config.inline_keys();
+    secrets.extend(variables.map(|(_, value)| value.as_str()));
     let describe = |(name, server): (&String, &McpServer)| {
         let words = match &server.url {
             Some(url) => Vec::from_iter(url.split('?').next()),
