@@ -43,8 +43,8 @@ impl Runner {
         if dropped.is_empty() {
             return None;
         }
-        // The next request makes a new epoch.
-        self.endpoint = None;
+        // The next request makes a new epoch, at the same endpoint, which may be a fallback.
+        self.stand_in = self.endpoint.take().map(Arc::unwrap_or_clone);
         let error = format!("{}; going on without {dropped}", around.masker.mask(error));
         tracing::warn!("{error}");
         Some(super::Report::Retrying { attempt: 1, wait_seconds: 0.0, error })
