@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use self::alarm::Alarm;
 use crate::journal::CronRun;
-use crate::schedule::{Job, Schedule, try_lock};
+use crate::schedule::{FILE, Job, Schedule, try_lock};
 use crate::session::Sessions;
 
 /// After a failure that may pass, such as a full disk, or while the Python program is firing jobs.
@@ -83,6 +83,9 @@ impl Scheduler {
             return Ok(None);
         }
         self.start(journal.open_runs().await?);
+        if !Schedule::folder(home).join(FILE).exists() {
+            return Ok(None);
+        }
         let busy = Vec::from_iter(self.running.values().cloned());
         let Survey { due, next, .. } = with_schedule(home, {
             let busy = busy.clone();
