@@ -147,7 +147,7 @@ fn chunking_changes_nothing_a_cut_is_retried_and_damage_is_safe_to_replay() {
         for cut in 0..stream.len() - 2 {
             assert_eq!(read(dialect, [&stream[..cut]]).unwrap_err().kind, Kind::Broken, "{cut}");
         }
-        for _ in 0..1000 {
+        for _ in 0..rounds(1000) {
             let mut damaged = stream.clone();
             damaged[random.usize(..stream.len())] = b"\"\\{}0d \n\xff"[random.usize(..9)];
             if let Ok(Reply { message, .. }) = read(dialect, [&damaged[..]]) {
@@ -248,4 +248,9 @@ fn effort_is_asked_for_as_each_model_takes_it() {
             "{model}"
         );
     }
+}
+
+/// `PROPTEST_CASES` makes a seeded test run longer.
+pub(super) fn rounds(usual: u64) -> u64 {
+    std::env::var("PROPTEST_CASES").map_or(usual, |cases| cases.parse().unwrap())
 }

@@ -7,6 +7,7 @@ use super::*;
 use crate::epoch::Epoch;
 use crate::model::assemble::Assembler;
 use crate::model::failure::Kind;
+use crate::model::tests::rounds;
 use crate::model::view::View;
 use crate::model::{Choice, Endpoint, Failure, MAX_REPLY_BYTES, Reply};
 
@@ -121,7 +122,7 @@ fn random_chunks<'a>(mut bytes: &'a [u8], random: &mut fastrand::Rng) -> Vec<&'a
 
 #[test]
 fn any_chunking_of_any_stream_gives_the_reply_that_was_sent() {
-    for seed in 0..500 {
+    for seed in 0..rounds(500) {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (stream, text, arguments) = random_stream(random);
         let (reply, shown) = assemble(random_chunks(stream.as_bytes(), random))
@@ -135,7 +136,7 @@ fn any_chunking_of_any_stream_gives_the_reply_that_was_sent() {
 
 #[test]
 fn a_stream_cut_anywhere_is_retried_or_already_whole() {
-    for seed in 0..500 {
+    for seed in 0..rounds(500) {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (stream, ..) = random_stream(random);
         let cut = random.usize(..stream.len());
@@ -148,7 +149,7 @@ fn a_stream_cut_anywhere_is_retried_or_already_whole() {
 
 #[test]
 fn whatever_a_damaged_stream_yields_is_safe_to_replay() {
-    for seed in 0..2000 {
+    for seed in 0..rounds(2000) {
         let random = &mut fastrand::Rng::with_seed(seed);
         let mut stream = random_stream(random).0.into_bytes();
         for _ in 0..random.usize(1..4) {
