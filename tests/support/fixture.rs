@@ -105,6 +105,17 @@ impl Hermes {
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.env()).current_dir(&self.project);
+        // `nohup` and `&` leave signals ignored, and the tests may have been started so.
+        let restore_signals = || {
+            use nix::sys::signal::{SigHandler, Signal, signal};
+            for ignored in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
+                // SAFETY: the default action runs no code of ours.
+                unsafe { signal(ignored, SigHandler::SigDfl) }?;
+            }
+            Ok(())
+        };
+        // SAFETY: it makes only system calls that are safe between fork and exec.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut command, restore_signals) };
         command
     }
 
