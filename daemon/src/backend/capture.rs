@@ -164,16 +164,20 @@ fn make_room(folder: &Path) {
     }
 }
 
-/// The size of a character in a JSON string. Scrubbed text holds no other control characters.
+/// The size of a character in a JSON string.
 fn json_width(c: char) -> usize {
-    if matches!(c, '"' | '\\' | '\n' | '\r' | '\t') { 2 } else { c.len_utf8() }
+    match c {
+        '"' | '\\' | '\n' | '\r' | '\t' | '\u{8}' | '\u{c}' => 2,
+        '\0'..' ' => 6,
+        _ => c.len_utf8(),
+    }
 }
 
 pub fn json_length(text: &str) -> usize {
     text.chars().map(json_width).sum()
 }
 
-/// The longest start of scrubbed text that takes at most `budget` bytes in a JSON string.
+/// The longest start of the text that takes at most `budget` bytes in a JSON string.
 pub fn json_head(text: &str, budget: usize) -> &str {
     &text[..fitting(text.chars(), budget)]
 }
