@@ -4,6 +4,15 @@ const { Bot, InlineKeyboard, InputFile } = require("grammy");
 const [apiRoot, token] = process.argv.slice(2);
 const bot = new Bot(token, { client: { apiRoot } });
 
+// The fake enforces Telegram's pace, which a fast machine outruns.
+bot.api.config.use(async (call, ...request) => {
+  for (;;) {
+    const answer = await call(...request);
+    if (answer.error_code !== 429) return answer;
+    await new Promise((resolve) => setTimeout(resolve, answer.parameters.retry_after * 1000));
+  }
+});
+
 bot.hears("break the rules", async (chat) => {
   const code = (sending) => sending.then(() => 200, (error) => error.error_code);
   const long = await code(chat.reply("🙂".repeat(2049)));
