@@ -16,6 +16,15 @@ use super::{is_alive, send_signal, wait_gone};
 /// The key in the fixture's `config.yaml`.
 pub const KEY: &str = "sk-test-0123456789abcdef";
 
+/// The folder of the programs under test. `HERMES_TEST_BINARIES` names another, such as that of a
+/// release build.
+fn binaries() -> PathBuf {
+    match std::env::var_os("HERMES_TEST_BINARIES") {
+        Some(folder) => fs::canonicalize(folder).expect("HERMES_TEST_BINARIES is not a folder"),
+        None => Path::new(env!("CARGO_BIN_EXE_hermes")).parent().unwrap().into(),
+    }
+}
+
 /// Dropping it kills every process that has its `HOME`, daemons of any profile included. If the
 /// test has failed, it prints the daemon's log and the last requests to the model.
 pub struct Hermes {
@@ -90,11 +99,10 @@ impl Hermes {
 
     /// The whole environment of the user's shell. `hermes` and `hermesd` are on its `PATH`.
     pub fn env(&self) -> Vec<(&'static str, String)> {
-        let programs = Path::new(env!("CARGO_BIN_EXE_hermes")).parent().unwrap();
         vec![
             ("HOME", self.user_home.display().to_string()),
             ("HERMES_HOME", self.home.display().to_string()),
-            ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display())),
+            ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", binaries().display())),
             ("LANG", "C.UTF-8".into()),
             // `setup` must not find a real server on this machine.
             ("HERMES_LOCAL_SERVERS", "none".into()),
@@ -121,7 +129,7 @@ impl Hermes {
 
     /// `hermes ARGS`, for a test that first adds variables or changes the folder.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_hermes"));
+        let mut command = self.program(binaries().join("hermes"));
         command.args(args);
         command
     }
