@@ -11,7 +11,12 @@ pub fn measure(setup: Setup) {
     let bench = Bench::new(setup, "");
     let mut agent = bench.puppet();
     agent.output("echo hello >file");
-    for call in [shell("cat file"), ("read_file", json!({"path": "file"}))] {
+    for call in [
+        shell("cat file"),
+        ("read_file", json!({"path": "file"})),
+        ("write_file", json!({"path": "hello", "content": "text"})),
+        ("search_files", json!({"pattern": "hello"})),
+    ] {
         bench.hermes.model.take_requests();
         agent.rpc.turn(&agent.session, &orders(&vec![call.clone(); STEPS]));
         let requests = bench.hermes.model.requests();

@@ -1,7 +1,9 @@
 //! The `sandbox` backend against the real bubblewrap. Every file and socket here is the test's own.
 
+mod spare;
+
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
 use super::{Bench, Target, install, path_with};
@@ -118,6 +120,55 @@ fn the_users_toolchains_work_but_not_their_logins() {
     // Were it bubblewrap's own, its complaint would come first.
     agent.output("export LD_PRELOAD=/absent.so");
     assert_eq!(agent.output(":").matches("/absent.so").count(), 1);
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_home_that_is_a_link_shows_no_more_than_a_real_one() {
+    let linked = |hermes: &Hermes| {
+        install(hermes, "tool", "echo tool ran");
+        // With this beside it, `bin` looks like a part of an installation that is all of `.local`.
+        hermes.write(hermes.user_home.join(".local/lib/node_modules/a"), "");
+        hermes.write(hermes.user_home.join(".local/share/keyring"), "private");
+        hermes.write(hermes.user_home.join("letter"), "private");
+        std::fs::rename(hermes.scratch("bin"), hermes.user_home.join(".local/bin")).unwrap();
+        symlink(&hermes.user_home, hermes.scratch("link")).unwrap();
+        let home = hermes.scratch("link").display().to_string();
+        let path = format!("{home}/.local/bin:{home}:/usr/bin:/bin:/usr/local/bin");
+        Target { env: vec![("HOME", home), ("PATH", path)], ..sandbox(hermes) }
+    };
+    let bench = Bench::new(linked, "");
+    let mut agent = bench.puppet();
+    assert_eq!(agent.output("tool"), "tool ran");
+    for home in [bench.hermes.scratch("link"), bench.hermes.user_home.clone()] {
+        for path in [".local/share/keyring", "letter"].map(|name| home.join(name)) {
+            assert_lacks(&agent.shell(format!("cat {}", path.display())).to_string(), "private");
+            assert_lacks(&agent.call("read_file", json!({"path": path})).to_string(), "private");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn file_tools_have_the_view_and_the_rights_of_a_command() {
+    let bench = Bench::new(sandbox, "");
+    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let outside = hermes.scratch("outside");
+    hermes.write(outside.join("file"), "private");
+    symlink(&outside, hermes.project.join("folder")).unwrap();
+    for (name, mode) in [("locked", 0), ("read-only", 0o444)] {
+        hermes.write(name, "private");
+        std::fs::set_permissions(hermes.project.join(name), PermissionsExt::from_mode(mode))
+            .unwrap();
+    }
+    for path in ["folder/file", "../outside/file", "locked"] {
+        assert_lacks(&agent.call("read_file", json!({"path": path})).to_string(), "private");
+    }
+    for path in ["folder/new", "../outside/new", "read-only", "/tmp/note", "~/note"] {
+        agent.call("write_file", json!({"path": path, "content": "written\n"}));
+    }
+    assert!(!outside.join("new").exists() && !hermes.user_home.join("note").exists());
+    assert_eq!(agent.output("cat /tmp/note ~/note read-only"), "written\nwritten\nprivate");
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! The `sandbox` backend: this machine's programs, behind bubblewrap, with nothing of the user's
-//! but the workspace. Each command and each file operation has a sandbox of its own.
+//! but the workspace. Each command has a sandbox of its own, and so has each file operation that
+//! `direct` leaves to a script.
 
+mod direct;
 pub(super) mod landlock;
+mod spare;
 mod view;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,6 +16,8 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
 use hermes_proto::home::Home;
+use hermes_proto::ids::AgentId;
+use tokio_util::sync::CancellationToken;
 
 use self::view::View;
 use super::files::Files;
@@ -19,7 +25,7 @@ use super::jobs::Jobs;
 use super::program::Program;
 use super::provisions::passed;
 use super::runner::{Launch, Shell, Wrapper, find_program};
-use super::script::{Call, Framed, ScriptFiles, Scripts};
+use super::script::{Call, Framed, ScriptFiles, Scripts, Shortcut};
 use super::shell::Start;
 use super::{Backend, Command, Process, Seat, Shared, grace};
 
@@ -43,17 +49,19 @@ const ADVICE: &str = "the sandbox backend cannot start bubblewrap, which needs u
 const STALE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Sandbox {
-    shared: Arc<Shared>,
-    files: ScriptFiles<Bubblewrap>,
+    files: ScriptFiles<Arc<Bubblewrap>>,
     passthrough: Vec<String>,
-    network: bool,
-    grace: Duration,
 }
 
 struct Bubblewrap {
+    shared: Arc<Shared>,
     program: PathBuf,
     view: View,
-    marker: String,
+    network: bool,
+    grace: Duration,
+    agent: AgentId,
+    /// Fires when that agent has no more steps to do.
+    resting: CancellationToken,
 }
 
 impl Sandbox {
@@ -68,45 +76,67 @@ impl Sandbox {
         let program = find_program("bwrap", &env).context(
             "the sandbox backend needs `bwrap`; install your system's bubblewrap package",
         )?;
-        let bubblewrap = Bubblewrap { program, view, marker: shared.tracker.helper_marker() };
-        Ok(Self {
+        let bubblewrap = Arc::new(Bubblewrap {
             shared: shared.clone(),
-            files: ScriptFiles::new(bubblewrap, shared, seat),
-            passthrough: terminal.env_passthrough.clone(),
+            program,
+            view,
             network: terminal.sandbox_network,
             grace: grace(terminal),
+            agent: seat.agent.clone(),
+            resting: seat.cancel.clone(),
+        });
+        Ok(Self {
+            files: ScriptFiles::new(bubblewrap, shared, seat),
+            passthrough: terminal.env_passthrough.clone(),
         })
     }
 
-    fn shell(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
-        let Bubblewrap { program, view, .. } = &self.files.scripts;
+    async fn shell(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
+        let (bubblewrap, base) = (&self.files.scripts, self.base_env(&command));
+        if spare::suits(bubblewrap, &command) {
+            return spare::prepare(bubblewrap, &command, base, read_only).await;
+        }
+        bubblewrap.launch(&command, base, bubblewrap.options(read_only)?)
+    }
+
+    fn base_env(&self, command: &Command<'_>) -> Env {
+        let Bubblewrap { shared, view, .. } = &*self.files.scripts;
+        let mut env = command.env.clone();
+        env.retain(|name, value| {
+            sensitivity(name, value) == Sensitivity::Plain && !OUTSIDE.contains(&name.as_str())
+        });
+        env.extend(passed(command.env, &self.passthrough).0);
+        let paths = [("HOME", &*view.home), ("HERMES_HOME", shared.home.path())];
+        env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+        env
+    }
+}
+
+impl Bubblewrap {
+    fn options(&self, read_only: bool) -> Result<Vec<OsString>> {
+        self.view.options(self.network, read_only)
+    }
+
+    fn launch(
+        &self,
+        command: &Command<'_>,
+        base: Env,
+        options: Vec<OsString>,
+    ) -> Result<Box<dyn Process>> {
         let start = Start {
-            base: self.base_env(&command),
-            workspace: view.start_dir.clone(),
+            base,
+            workspace: self.view.start_dir.clone(),
             shell: command.shell.clone(),
             visiting: command.workdir.is_some(),
         };
-        let wrapper =
-            Wrapper { program, options: view.options(self.network, read_only)?, advice: ADVICE };
-        let launch = Launch { command: &command, start, wrapper: Some(wrapper), grace: self.grace };
+        let wrapper = Wrapper { program: &self.program, options, advice: ADVICE };
+        let launch = Launch { command, start, wrapper: Some(wrapper), grace: self.grace };
         let spawn = || Shell::prepare(&self.shared, launch);
         Ok(Box::new(if self.network {
             landlock::without_abstract_sockets(spawn)?
         } else {
             spawn()?
         }))
-    }
-
-    fn base_env(&self, command: &Command<'_>) -> Env {
-        let view = &self.files.scripts.view;
-        let mut env = command.env.clone();
-        env.retain(|name, value| {
-            sensitivity(name, value) == Sensitivity::Plain && !OUTSIDE.contains(&name.as_str())
-        });
-        env.extend(passed(command.env, &self.passthrough).0);
-        let paths = [("HOME", &*view.home), ("HERMES_HOME", self.shared.home.path())];
-        env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
-        env
     }
 }
 
@@ -117,15 +147,15 @@ impl Backend for Sandbox {
     }
 
     fn jobs(&self) -> &Jobs {
-        &self.shared.jobs
+        &self.files.scripts.shared.jobs
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.shell(command, false)
+        self.shell(command, false).await
     }
 
     async fn prepare_read_only(&self, command: Command<'_>, _: &Path) -> Result<Box<dyn Process>> {
-        self.shell(command, true)
+        self.shell(command, true).await
     }
 
     fn start_dir(&self) -> Option<PathBuf> {
@@ -142,12 +172,12 @@ impl Backend for Sandbox {
 }
 
 #[async_trait]
-impl Scripts for Bubblewrap {
+impl Scripts for Arc<Bubblewrap> {
     async fn call(&self, script: &str) -> Result<Call> {
         let env = [
             ("PATH", "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"),
             ("HOME", &self.view.home.to_string_lossy()),
-            (AGENT_MARKER, &self.marker),
+            (AGENT_MARKER, &self.shared.tracker.helper_marker()),
         ];
         let program = Program::new(self.program.clone(), env.into_iter().collect(), "/".into());
         let program = program.with(self.view.options(false, false)?);
@@ -155,6 +185,10 @@ impl Scripts for Bubblewrap {
         let mut call = framed.answered_by(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
         call.started_in_time().await.context(ADVICE)?;
         Ok(call)
+    }
+
+    fn shortcut(&self) -> Option<&dyn Shortcut> {
+        Some(&**self)
     }
 }
 

@@ -21,7 +21,7 @@ use hermes_proto::text;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::files::ScriptFiles;
+pub use self::files::{ScriptFiles, Shortcut};
 pub use self::search::archive_script;
 
 /// How long a script of our own may say nothing.
@@ -42,6 +42,10 @@ pub trait Scripts: Send + Sync {
 
     /// Files have been changed there.
     async fn changed(&self) {}
+
+    fn shortcut(&self) -> Option<&dyn Shortcut> {
+        None
+    }
 }
 
 pub struct Framed {

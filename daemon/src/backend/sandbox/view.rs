@@ -4,7 +4,8 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hermes_proto::home::{Home, create_private_dir};
@@ -88,6 +89,15 @@ enum Mount {
     Empty,
 }
 
+impl Mount {
+    fn source(&self) -> Option<&Path> {
+        match self {
+            Self::ReadOnly(source) | Self::Writable(source) | Self::Private(source) => Some(source),
+            Self::Link(_) | Self::Empty => None,
+        }
+    }
+}
+
 impl View {
     pub fn new(hermes: &Home, seat: &Seat<'_>) -> Result<Self> {
         let (terminal, env) = (&seat.settings.config.terminal, &seat.settings.env);
@@ -158,6 +168,37 @@ impl View {
         })
     }
 
+    /// Where a path in a writable folder is on the host, provided that no link lies on the way.
+    pub fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        let mut above = path.ancestors().filter_map(|folder| self.mounts.get_key_value(folder));
+        let (folder, Mount::Writable(source) | Mount::Private(source)) = above.next()? else {
+            return None;
+        };
+        let rest = path.strip_prefix(folder).ok()?;
+        let plain = rest.components().all(|part| matches!(part, Component::Normal(_)))
+            && !above.any(|(_, mount)| matches!(mount, Mount::Link(_)));
+        plain.then(|| source.components().chain(rest.components()).collect())
+    }
+
+    /// Whether a mount is at this path or below it, so that it exists inside whatever the host has.
+    pub fn leads_to_mount(&self, path: &Path) -> bool {
+        self.mounts.keys().any(|inside| inside.starts_with(path))
+    }
+
+    /// The device and inode of what is mounted, and of what each mount covers. A sandbox that has
+    /// started keeps a file that is replaced, and loses a mount whose mount point is.
+    pub fn identities(&self) -> Vec<Option<(u64, u64)>> {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        let covered = |inside: &Path| {
+            let (folder, above) = self.mount_above(inside)?;
+            identity(&above.source()?.join(inside.strip_prefix(folder).ok()?))
+        };
+        let both = |(inside, mount): (&PathBuf, &Mount)| {
+            [mount.source().and_then(identity), covered(inside)]
+        };
+        self.mounts.iter().flat_map(both).collect()
+    }
+
     /// Bubblewrap's options. This makes the folders that they name.
     pub fn options(&self, network: bool, read_only: bool) -> Result<Vec<OsString>> {
         let mut options: Vec<OsString> = ISOLATION.iter().map(Into::into).collect();
@@ -194,7 +235,10 @@ impl View {
     pub fn missing_news(&self) -> Option<String> {
         let is_news =
             |report: &String| fs::read(&self.told).ok().as_deref() != Some(report.as_bytes());
-        self.missing.clone().filter(is_news).inspect(|report| drop(fs::write(&self.told, report)))
+        self.missing.clone().filter(is_news).inspect(|report| {
+            let _ = self.told.parent().map(create_private_dir);
+            let _ = fs::write(&self.told, report);
+        })
     }
 
     fn show_system(&mut self, guarded: &Guarded) {
@@ -262,10 +306,13 @@ impl View {
         }
     }
 
+    fn mount_above(&self, inside: &Path) -> Option<(&PathBuf, &Mount)> {
+        inside.ancestors().skip(1).find_map(|folder| self.mounts.get_key_value(folder))
+    }
+
     /// Removes a link that a command has put where a mount point goes, in a folder of its own.
     fn clear_way(&self, inside: &Path) {
-        let above = inside.ancestors().skip(1).find_map(|folder| self.mounts.get_key_value(folder));
-        let Some((folder, Mount::Private(source))) = above else { return };
+        let Some((folder, Mount::Private(source))) = self.mount_above(inside) else { return };
         let mut path = source.clone();
         for part in inside.strip_prefix(folder).unwrap_or(inside) {
             path.push(part);

@@ -1,4 +1,4 @@
-//! Files behind a boundary, reached only by scripts that run within it.
+//! Files behind a boundary, reached by scripts that run within it.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -31,6 +31,16 @@ if [ -n "$rest" ]; then :; elif [ -d "$p" ]; then kind=folder
 elif [ -f "$p" ]; then kind=file; size=$(stat -L -c %s "$p") || exit; else kind=special; fi
 printf '%s %s ' $kind "$size"; readlink -f "$p" || exit; printf '//%s\n//' "$rest"
 if [ $kind = file ] && [ "$size" -gt 0 ] && [ "$size" -le 262144 ]; then base64 <"$p" || echo '!'; fi 2>/dev/null"#;
+
+/// Does without a script what it can be sure of. `None` means that nothing was done, and leaves the
+/// answer, or the error, to a script.
+pub trait Shortcut {
+    fn inspect(&self, path: &Path) -> Option<Entry>;
+
+    fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>>;
+
+    fn apply(&self, changes: &[Change]) -> Option<()>;
+}
 
 /// Serves one tool call.
 pub struct ScriptFiles<S> {
@@ -89,6 +99,9 @@ impl<S: Scripts> Files for ScriptFiles<S> {
         if let Some(entry) = seen.entries.get(path) {
             return Ok(entry.clone());
         }
+        if let Some(entry) = self.scripts.shortcut().and_then(|shortcut| shortcut.inspect(path)) {
+            return Ok(entry);
+        }
         let answer = self.ask(&format!("p={}\n{INSPECT}", quote_path(path))).map_err(io_error)?;
         let (entry, content) = read_inspection(&String::from_utf8_lossy(&answer))
             .ok_or_else(|| io::Error::other("the backend's answer makes no sense"))?;
@@ -104,6 +117,9 @@ impl<S: Scripts> Files for ScriptFiles<S> {
         if let Some((_, content)) = lock(&self.seen).content.take().filter(|(of, _)| of == path) {
             return Ok(Box::new(Cursor::new(content)));
         }
+        if let Some(file) = self.scripts.shortcut().and_then(|shortcut| shortcut.open(path)) {
+            return Ok(file);
+        }
         let script = format!(
             "p={}; [ -f \"$p\" ] || {{ echo 'error: it is not a regular file'; exit 1; }}; base64 <\"$p\"",
             quote_path(path)
@@ -113,6 +129,9 @@ impl<S: Scripts> Files for ScriptFiles<S> {
 
     fn apply(&self, changes: &[Change]) -> io::Result<()> {
         *lock(&self.seen) = Seen::default();
+        if self.scripts.shortcut().and_then(|shortcut| shortcut.apply(changes)).is_some() {
+            return Ok(());
+        }
         Handle::current().block_on(async {
             let applied =
                 async { self.scripts.call(&change_script(changes)).await?.answer().await };

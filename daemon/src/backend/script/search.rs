@@ -16,6 +16,9 @@ use crate::backend::files::{Coverage, Files, Found, Kind, Search, search};
 /// Files in one archive: few enough for a command line.
 const BATCH: usize = 400;
 
+/// A larger file comes by a script, which a stop can interrupt.
+const QUICKLY_READ: u64 = 16 << 20;
+
 pub fn run<S: Scripts>(
     files: &ScriptFiles<S>,
     search: &Search,
@@ -52,8 +55,25 @@ pub fn run<S: Scripts>(
         return Ok(Coverage::default());
     };
 
+    let is_at_hand = |path: &Path| {
+        let entry = files.scripts.shortcut().and_then(|shortcut| shortcut.inspect(path));
+        entry.is_some_and(|entry| entry.kind == Kind::File && entry.size <= QUICKLY_READ)
+    };
     let mut unreadable = 0;
     for batch in names.chunks(BATCH).take_while(|_| !out_of_time()) {
+        if batch.iter().all(|name| is_at_hand(&search.root.join(name))) {
+            for name in batch.iter().take_while(|_| !out_of_time() && !cancel.is_cancelled()) {
+                let path = search.root.join(name);
+                match files.open(&path).and_then(|file| scanner.scan(&path, file, found)) {
+                    Ok(ControlFlow::Break(())) => {
+                        return Ok(Coverage { unreadable, out_of_time: false });
+                    }
+                    Ok(ControlFlow::Continue(())) => {}
+                    Err(_) => unreadable += 1,
+                }
+            }
+            continue;
+        }
         let archive = files.call(&format!("{enter}\n{}", archive_script(batch)))?;
         let mut archive = tar::Archive::new(archive.into_decoded(cancel));
         let mut read = 0;

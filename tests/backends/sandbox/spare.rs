@@ -1,0 +1,135 @@
+//! The sandbox that is started ahead of an agent's next command.
+
+use std::fs;
+
+use super::{Bench, Target, sandbox};
+use crate::support::*;
+
+const NAMESPACE: &str = "readlink /proc/self/ns/pid";
+
+/// An agent that has run one command, and whose model is held before it asks for a second.
+struct Thinking {
+    bench: Bench,
+    rpc: Rpc,
+    session: String,
+    seq: u64,
+    gate: Gate,
+    spare: u32,
+}
+
+impl Thinking {
+    fn between(config: &str, first: &str, second: &str) -> Self {
+        let gate = Gate::new();
+        let (held, first, second) = (gate.clone(), first.to_owned(), second.to_owned());
+        let config =
+            format!("approvals:\n  mode: 'off'\nterminal:\n  backend: sandbox\n  {config}");
+        let hermes = Hermes::with_config(&config, move |request| match request.step() {
+            0 => Reply::shell(&first),
+            1 => Reply::shell(&second).after(&held),
+            _ => Reply::text("done"),
+        });
+        hermes.write(hermes.home.join("token.json"), "old");
+        let mut rpc = hermes.rpc();
+        let session = rpc.session_with(json!({"env": Value::from_iter(hermes.env())}));
+        let seq = rpc.prompt(&session, "work");
+        gate.wait_reached(1);
+        eventually("a spare", || shells(&hermes).len() == 1);
+        let spare = shells(&hermes)[0];
+        Self { bench: Bench { hermes, target: Target::default() }, rpc, session, seq, gate, spare }
+    }
+
+    /// The result of the second command.
+    fn finish(&mut self) -> Value {
+        self.gate.open();
+        self.rpc.wait_quiet(&self.session, self.seq);
+        self.bench.hermes.model.last("work").last_result()
+    }
+}
+
+fn shells(hermes: &Hermes) -> Vec<u32> {
+    let is_bash = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"bash\n");
+    hermes.processes().into_iter().filter(is_bash).collect()
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none() {
+    let second = format!("{NAMESPACE}\necho \"${{PWD##*/}}\" $WORD 'é\\'; cat; exit 3");
+    let mut agent = Thinking::between("", "mkdir sub; cd sub; export WORD=kept", &second);
+    let namespace = fs::read_link(format!("/proc/{}/ns/pid", agent.spare)).unwrap();
+    let output = format!("{}\nsub kept é\\", namespace.display());
+    assert_eq!(agent.finish(), json!({"output": output, "exit_code": 3, "error": null}));
+    let hermes = &agent.bench.hermes;
+    eventually("the daemon alone", || hermes.processes() == [hermes.daemon_pid()]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_credential_file_that_is_replaced_or_removed_meanwhile_takes_effect() {
+    for replaced in [true, false] {
+        let read = "cat $HERMES_HOME/token.json 2>/dev/null || echo gone";
+        let mut agent = Thinking::between("credential_files: [token.json]", read, read);
+        let hermes = &agent.bench.hermes;
+        fs::remove_file(hermes.home.join("token.json")).unwrap();
+        if replaced {
+            hermes.write(hermes.home.join("token.json"), "new");
+        }
+        assert_eq!(agent.finish()["output"], if replaced { "new" } else { "gone" });
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_directory_that_is_replaced_or_removed_meanwhile_is_noticed() {
+    for replaced in [true, false] {
+        let mut agent = Thinking::between("", "mkdir sub; cd sub", "cat file");
+        let hermes = &agent.bench.hermes;
+        fs::remove_dir(hermes.project.join("sub")).unwrap();
+        if replaced {
+            hermes.write("sub/file", "new");
+            assert_eq!(agent.finish()["output"], "new");
+        } else {
+            assert_contains(agent.finish()["error"].text(), "no longer exists");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn one_that_has_died_or_cannot_take_the_command_is_passed_over() {
+    let mut agent = Thinking::between("", "true", "echo ran");
+    let parent = |pid: u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap()
+    };
+    // Above the shell are the sandbox's init, and then bubblewrap.
+    let bubblewrap = parent(parent(agent.spare));
+    send_signal(agent.spare, nix::sys::signal::Signal::SIGKILL);
+    wait_gone(bubblewrap);
+    assert_eq!(agent.finish()["output"], "ran");
+
+    let long = format!("echo {} | wc -c", "x".repeat(100_000));
+    assert_eq!(Thinking::between("", "true", &long).finish()["output"], "100001");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn it_ends_with_the_daemon() {
+    let agent = Thinking::between("", "true", "touch ran");
+    let hermes = &agent.bench.hermes;
+    hermes.kill_daemon();
+    eventually("no process", || hermes.processes().is_empty());
+    assert!(!hermes.project.join("ran").exists());
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_read_only_agent_gets_a_read_only_one() {
+    let bench = Bench::new(sandbox, "");
+    let mut agent = bench.puppet();
+    agent.output("true");
+    agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
+    agent.rpc.turn(&agent.session, &orders(&[shell("touch one"), shell("touch two")]));
+    assert_eq!(fs::read_dir(&bench.hermes.project).unwrap().count(), 0);
+    assert_contains(&bench.hermes.model.last(&agent.name).last_text(), "Read-only file system");
+}
