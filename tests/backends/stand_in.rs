@@ -111,6 +111,23 @@ fn a_container_is_hardened_and_does_not_mount_the_workspace() {
 }
 
 #[test]
+fn a_program_that_the_far_side_could_have_written_is_not_run_here() {
+    let planted = |hermes: &Hermes| {
+        install(hermes, "docker", &format!("touch {}", hermes.scratch("ran").display()));
+        fs::rename(hermes.scratch("bin"), hermes.project.join("bin")).unwrap();
+        std::os::unix::fs::symlink(hermes.project.join("bin"), hermes.scratch("link")).unwrap();
+        let mut target = stand_in(hermes);
+        for folder in [hermes.project.join("bin"), hermes.scratch("link")] {
+            target.env[0].1.insert_str(0, &format!("{}:", folder.display()));
+        }
+        target
+    };
+    let bench = Bench::new(planted, "docker_mount_cwd_to_workspace: true");
+    assert_eq!(bench.puppet().output("echo there"), "there");
+    assert!(!bench.hermes.scratch("ran").exists());
+}
+
+#[test]
 fn a_restart_keeps_the_container_and_its_files() {
     let bench = Bench::new(stand_in, "");
     let mut agent = bench.puppet();

@@ -92,6 +92,26 @@ fn a_reply_attaches_files_of_the_workspace_and_no_others() {
 }
 
 #[test]
+fn a_reply_from_a_far_backend_attaches_no_file_of_this_machines_workspace() {
+    let bots = Bots::new(|request| Reply::text(format!("Here.\nMEDIA:{}", request.last_text())));
+    bots.configure("terminal:\n  backend: docker");
+    let report = bots.in_workspace("report.txt");
+    bots.write(&report, "the report");
+    bots.write(bots.home.join("cache/images/sent.txt"), "an upload");
+    let engine = crate::backends::install(&bots, "docker", "true");
+    bots.command(&["gateway", "start"]).envs([engine]).run().ok();
+    for path in ["report.txt", "../workspace/report.txt", &format!("\"{}\"", report.display())] {
+        bots.telegram.say(ME, path);
+        bots.telegram.wait_for(ME, &format!("cannot attach {}", path.trim_matches('"')));
+    }
+    let files =
+        || Vec::from_iter(bots.telegram.messages(ME).into_iter().filter_map(|sent| sent.file));
+    bots.telegram.say(ME, "images/sent.txt");
+    eventually("the upload to come back", || !files().is_empty());
+    assert_eq!(files(), [("sent.txt".into(), "an upload".into())]);
+}
+
+#[test]
 fn a_turn_shows_typing_and_its_progress_in_one_message() {
     let (first, second) = (Latch::new(), Latch::new());
     let commands =
