@@ -6,9 +6,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use hermes_proto::config::{ApprovalMode, Settings};
 use hermes_proto::event::Body;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{GetEvents, Prompt, Prompted, StopSession, UpdateSession};
-use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
-use hermes_proto::subagent::Status;
+use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
+use hermes_proto::session::{ApprovalPolicy, Outcome, Session, Source};
+use hermes_proto::subagent::{Pause, PauseCause, Status};
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
@@ -116,6 +116,12 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
             bail!(cut_short(status, &format!("; session {session_id} is stopped")))
         }
         (_, Status::Completed, _) => Ok(()),
+        (_, Status::Paused, _) => {
+            let wait = daemon.hint(format!("wait {session_id}"));
+            bail!(
+                "session {session_id} is paused, and nothing is lost; once it goes on, `{wait}` gives its answer"
+            )
+        }
         (_, _, Some(error)) => Err(anyhow!(error)),
         (_, Status::Interrupted, None) => bail!("the session was stopped before it had an answer"),
         (_, status, None) => bail!("the turn ended as {status}"),
@@ -186,6 +192,11 @@ impl Oneshot {
         loop {
             match watch.next().await?.body {
                 Body::SessionQuiet { outcome } => return Ok(outcome),
+                Body::StatusChanged { pause: Some(pause), .. }
+                    if needs_more_than_a_moment(&pause) =>
+                {
+                    return paused(&daemon, &session_id, earlier.as_ref(), pause).await;
+                }
                 Body::ToolFinished { preview, result, failed, .. }
                     if explain
                         && result.contains("--yolo")
@@ -212,6 +223,28 @@ impl Oneshot {
         ensure!(!parts.is_empty(), "the prompt is empty; say what to do, or pipe it in");
         Ok(parts.join("\n\n"))
     }
+}
+
+/// A script must not hang on these. The other pauses are a person's doing, or this client mends them.
+fn needs_more_than_a_moment(pause: &Pause) -> bool {
+    use PauseCause::*;
+    matches!(pause.cause, Budget | Loop | OutOfCredit | Outage)
+}
+
+async fn paused(
+    daemon: &Daemon,
+    id: &SessionId,
+    earlier: Option<&Session>,
+    pause: Pause,
+) -> Result<Outcome> {
+    let mut tokens = daemon.call(GetSession { session_id: id.clone() }).await?.session.tokens;
+    let before = earlier.map(|session| session.tokens).unwrap_or_default();
+    tokens.input -= before.input;
+    tokens.output -= before.output;
+    tokens.cached -= before.cached;
+    tokens.cache_written -= before.cache_written;
+    tokens.usd = tokens.usd.map(|usd| usd - before.usd.unwrap_or_default());
+    Ok(Outcome { status: Status::Paused, error: Some(pause.reason), tokens, ..Outcome::default() })
 }
 
 /// Gives what the session had done by then.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::SessionId;
 use hermes_proto::image::Image;
@@ -36,6 +37,9 @@ pub struct SessionOptions {
     /// Let no agent change a file; --read-only=false lifts it from an earlier session
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub read_only: Option<bool>,
+    /// The most that the whole session may spend, such as usd=5 or tokens=500k,seconds=2h
+    #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
+    pub budget: Option<Budget>,
     #[command(flatten)]
     pub policy: Policy,
 }
@@ -79,6 +83,7 @@ impl SessionOptions {
             source: Some(source),
             approval_policy: self.policy.chosen(),
             read_only: self.read_only,
+            budget: self.budget,
             request_id: request_id(),
         };
         let created = daemon.call(create).await?;
@@ -112,6 +117,7 @@ impl SessionOptions {
             toolsets: self.toolsets.as_deref().map(names),
             approval_policy: self.policy.chosen(),
             read_only: self.read_only,
+            budget: self.budget,
             env: Some(daemon.env()),
         };
         let routed = update.model.is_some() || update.provider.is_some();
@@ -119,6 +125,7 @@ impl SessionOptions {
             || update.toolsets.is_some()
             || update.approval_policy.is_some()
             || update.read_only.is_some()
+            || update.budget.is_some()
         {
             daemon.call(update).await?;
         }
@@ -134,6 +141,7 @@ impl SessionOptions {
             provider: self.provider.or(other.provider),
             toolsets: self.toolsets.or(other.toolsets),
             read_only: self.read_only.or(other.read_only),
+            budget: self.budget.or(other.budget),
             image: [other.image, self.image].concat(),
             policy: if self.policy.chosen().is_some() { self.policy } else { other.policy },
         }

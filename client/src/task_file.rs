@@ -11,9 +11,22 @@ use hermes_proto::subagent::{MAX_TASKS, Role, Task};
 use hermes_proto::transport::MAX_MESSAGE;
 use serde_json::Value;
 
-const FIELDS: &str = "goal, context, toolsets, role, model, max_iterations and read_only";
+const FIELDS: &str = "goal, context, toolsets, role, model, max_iterations, read_only, budget, check, \
+                      output_schema, check_retries, after, worktree, setup";
 
 pub fn read(path: &Path) -> Result<Vec<Task>> {
+    tasks(&document(path, false)?).with_context(|| path.display().to_string())
+}
+
+/// A schema as it is written, or the name of a file with one.
+pub fn schema(text: &str) -> Result<Value> {
+    match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text).map_err(|error| anyhow!("not valid JSON: {error}")),
+        false => document(Path::new(text), true).map_err(|error| anyhow!("{error:#}")),
+    }
+}
+
+fn document(path: &Path, is_schema: bool) -> Result<Value> {
     let unreadable = || format!("cannot read {}", path.display());
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
@@ -24,19 +37,20 @@ pub fn read(path: &Path) -> Result<Vec<Task>> {
     ensure!(bytes.len() <= MAX_MESSAGE, "{} is over the limit of 16 MiB", path.display());
     let text = file::decode(&bytes).map_err(|problem| problem.in_file(path))?.text;
     // JSON first: YAML forbids some of its tabs and escapes.
-    let document = match serde_json::from_str(&text) {
+    Ok(match serde_json::from_str(&text) {
         Ok(document) => document,
         Err(error) => {
-            let document =
-                plain(&yaml::parse_value(&text).map_err(|problem| problem.in_file(path))?);
+            let document = plain(
+                &yaml::parse_value(&text).map_err(|problem| problem.in_file(path))?,
+                is_schema,
+            );
             // Broken JSON, such as one with a `//` comment, is often YAML with another meaning.
             let is_list = document.is_array() || document["tasks"].is_array();
             let meant_json = path.extension().is_some_and(|extension| extension == "json");
             ensure!(is_list || !meant_json, "{}: not valid JSON: {error}", path.display());
             document
         }
-    };
-    tasks(&document).with_context(|| path.display().to_string())
+    })
 }
 
 pub fn role(text: &str) -> Result<Role> {
@@ -48,14 +62,24 @@ pub fn role(text: &str) -> Result<Role> {
 }
 
 /// Every scalar stays text, so that a goal of `yes` or a model of `4.10` is what was typed.
-fn plain(node: &Node) -> Value {
+/// Only a schema, which has numbers and booleans, is read as JSON would be.
+fn plain(node: &Node, is_schema: bool) -> Value {
     match &node.kind {
+        Kind::Text { text, quoted: false }
+            if is_schema && let Ok(value) = serde_json::from_str(text) =>
+        {
+            value
+        }
+        Kind::Text { text, quoted: true } if is_schema => text.as_str().into(),
         Kind::Text { .. } if node.is_blank() => Value::Null,
         Kind::Text { text, .. } => text.as_str().into(),
-        Kind::List(items) => items.iter().map(plain).collect(),
-        Kind::Map(entries) => {
-            entries.iter().map(|entry| (&*entry.key, plain(&entry.value))).collect()
-        }
+        Kind::List(items) => items.iter().map(|item| plain(item, is_schema)).collect(),
+        Kind::Map(entries) => entries
+            .iter()
+            .map(|entry| {
+                (&*entry.key, plain(&entry.value, is_schema || entry.key == "output_schema"))
+            })
+            .collect(),
     }
 }
 
@@ -76,7 +100,7 @@ fn tasks(document: &Value) -> Result<Vec<Task>> {
     ensure!(items.len() <= MAX_TASKS, "{} tasks are over the limit of {MAX_TASKS}", items.len());
     let numbered =
         |(item, number)| task(item, defaults.clone()).with_context(|| format!("task {number}"));
-    items.iter().zip(1..).map(numbered).collect()
+    items.iter().zip(0..).map(numbered).collect()
 }
 
 fn task(item: &Value, mut task: Task) -> Result<Task> {
@@ -96,13 +120,43 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
         Value::Number(number) => Ok(number.to_string()),
         _ => Err(anyhow!("`{name}` must be text; put quotes around text that holds `: `")),
     };
+    let flag = || {
+        let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
+        let flag = hermes_proto::config::schema::parse_flag(&word);
+        flag.with_context(|| format!("`{name}` must be true or false"))
+    };
+    let whole = |value: &Value, least: u32| {
+        let number = text(value).ok().and_then(|text| text.trim().parse::<f64>().ok());
+        let whole = number.filter(|number| number.fract() == 0.0 && *number >= least.into());
+        whole
+            .map(|whole| whole as u32)
+            .with_context(|| format!("`{name}` must be a whole number from {least}"))
+    };
     match (name, value) {
-        ("goal" | "context" | "toolsets" | "role" | "model" | "max_iterations", Value::Null) => {}
-        ("read_only", Value::Null) => {}
-        ("read_only", _) => {
-            let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
-            let flag = hermes_proto::config::schema::parse_flag(&word);
-            task.read_only = Some(flag.context("`read_only` must be true or false")?);
+        (_, Value::Null) if FIELDS.split(", ").any(|field| field == name) => {}
+        ("read_only", _) => task.read_only = Some(flag()?),
+        ("worktree", _) => task.worktree = Some(flag()?),
+        ("check", _) => task.check = Some(text(value)?),
+        ("setup", _) => task.setup = Some(text(value)?),
+        ("check_retries", _) => task.check_retries = Some(whole(value, 0)?),
+        ("output_schema", Value::String(json)) => {
+            let schema = serde_json::from_str(json).context("`output_schema` is not valid JSON");
+            task.output_schema = Some(schema?);
+        }
+        ("output_schema", _) => task.output_schema = Some(value.clone()),
+        ("after", _) => {
+            let indexes = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let indexes = indexes.iter().map(|index| Ok(whole(index, 0)? as usize));
+            task.after = Some(indexes.collect::<Result<_>>()?);
+        }
+        ("budget", Value::Object(limits)) => {
+            for (limit, amount) in limits.iter().filter(|(_, amount)| !amount.is_null()) {
+                let amount = text(amount).unwrap_or_else(|_| amount.to_string());
+                task.budget.get_or_insert_default().set(limit, &amount)?;
+            }
+        }
+        ("budget", _) => {
+            task.budget = Some(text(value)?.parse().context("`budget` cannot be read")?)
         }
         ("goal", _) => task.goal = text(value)?,
         ("context", _) => task.context = Some(text(value)?),
@@ -112,12 +166,7 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
             task.toolsets = Some(names.iter().map(text).collect::<Result<_>>()?);
         }
         ("toolsets", _) => task.toolsets = Some(crate::opening::names(&[text(value)?])),
-        ("max_iterations", _) => {
-            let number = text(value).ok().and_then(|text| text.trim().parse::<f64>().ok());
-            let whole = number.filter(|number| number.fract() == 0.0 && *number >= 1.0);
-            task.max_iterations =
-                Some(whole.context("`max_iterations` must be a whole number from 1")? as u32);
-        }
+        ("max_iterations", _) => task.max_iterations = Some(whole(value, 1)?),
         _ => bail!(
             "unknown field `{name}`: there are {FIELDS}; put quotes around a goal that holds `: `"
         ),

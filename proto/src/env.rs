@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Set for every command that an agent runs. By it the daemon finds stray processes, and tells an
@@ -12,7 +13,7 @@ pub const AGENT_MARKER: &str = "HERMES_AGENT_MARKER";
 /// Starts the name of a variable in which `config set` keeps a secret of `config.yaml`.
 pub const CONFIG_SECRET_PREFIX: &str = "HERMES_CONFIG_";
 
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Env(pub BTreeMap<String, String>);
 

@@ -1,5 +1,6 @@
 //! What happens in a session, in the order in which the journal recorded it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{ToolCall, UserKind};
@@ -7,7 +8,7 @@ use crate::ids::{AgentId, ApprovalId, SessionId};
 use crate::session::{Approval, Decision, Outcome, Session};
 use crate::subagent::{Entry, Pause, Status, Subagent, Tokens};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// Counts from 1 in each session, with no gaps. Events that skip the journal have none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -19,13 +20,13 @@ pub struct Event {
     pub body: Body,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
     SessionCreated {
         session: Box<Session>,
     },
-    /// Its title, model or approval policy changed.
+    /// Its title, model, budget or approval policy changed.
     SessionUpdated {
         session: Box<Session>,
     },
@@ -65,6 +66,10 @@ pub enum Body {
     AssistantMessage {
         text: String,
         tool_calls: Vec<ToolCall>,
+        tokens: Tokens,
+    },
+    /// What a request cost that gave no reply. One cut off under a budget is charged as reserved.
+    UsageCharged {
         tokens: Tokens,
     },
     /// Older messages gave way to a summary in what the model is sent. The counts are estimates.

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Config, PlatformOptions, file};
@@ -15,7 +16,9 @@ use crate::env::Env;
 use crate::home::Home;
 use crate::text::one_line;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Platform {
     Telegram,
@@ -72,7 +75,7 @@ impl fmt::Display for Platform {
 }
 
 /// A chat, or a thread in one. It is written `platform:chat[:thread]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     pub platform: Platform,
     /// An id. After `@` it is the name of a Telegram channel, or the id of a Discord user.

@@ -1,10 +1,11 @@
 //! An agent's history: what its model is sent, in a form that belongs to no provider.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::image::Image;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
     User(UserMessage),
@@ -12,7 +13,7 @@ pub enum Message {
     Tool(ToolMessage),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UserMessage {
     pub kind: UserKind,
     pub text: String,
@@ -26,7 +27,7 @@ impl UserMessage {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UserKind {
     Prompt,
@@ -39,7 +40,7 @@ pub enum UserKind {
     Notice,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AssistantMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -49,13 +50,13 @@ pub struct AssistantMessage {
 }
 
 /// Signatures and reasoning, which go back verbatim to the endpoint that made them and to no other.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProviderData {
     pub origin: String,
     pub data: serde_json::Value,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
     /// Not empty, and unique within its message.
     pub id: String,
@@ -67,7 +68,7 @@ pub struct ToolCall {
     pub defect: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolMessage {
     pub call_id: String,
     pub tool: String,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::one_line;
@@ -18,7 +19,7 @@ const MAX_IN_PROMPT: usize = 10;
 /// Leaves room for a prompt's text in one RPC message.
 const MAX_PROMPT_BYTES: usize = 2 * MAX_BYTES;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     /// Stands for it where it cannot be shown.
     #[serde(default)]

@@ -2,6 +2,7 @@
 //! items are shared between the two programs only, and may change with any release.
 #![doc(hidden)]
 
+pub mod budget;
 pub mod config;
 pub mod document;
 pub mod env;

@@ -11,6 +11,7 @@ mod model;
 mod session;
 mod subagent;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -28,13 +29,13 @@ use crate::session::Session;
 use crate::subagent::Subagent;
 
 /// Implemented by the parameters of a method. They refuse unknown fields, to catch misspellings.
-pub trait Method: Serialize + DeserializeOwned + Send + 'static {
+pub trait Method: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
-    type Result: Serialize + DeserializeOwned + Clone + Send + 'static;
+    type Result: Serialize + DeserializeOwned + JsonSchema + Clone + Send + 'static;
 }
 
 /// Implemented by the parameters of a stream of events.
-pub trait Subscription: Serialize + DeserializeOwned + Send + 'static {
+pub trait Subscription: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const NOTIFICATION: &str;
     const UNSUBSCRIBE: &str;
@@ -113,13 +114,13 @@ impl Subscription for SubscribeAll {
     const UNSUBSCRIBE: &str = "daemon.unsubscribe";
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Empty {}
 
 /// Declares parameter structs.
 macro_rules! params {
     ($($item:item)*) => {
-        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         $item)*
     };
@@ -128,7 +129,7 @@ macro_rules! params {
 /// Declares result structs, whose readers ignore fields that they do not know.
 macro_rules! results {
     ($($item:item)*) => {
-        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        $(#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $item)*
     };
 }

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Budget;
 use crate::ids::{AgentId, ApprovalId, SessionId};
 use crate::subagent::{Pause, Status, Tokens};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub session_id: SessionId,
     /// As set by a person, or else the start of the first prompt or goal.
@@ -22,6 +24,9 @@ pub struct Session {
     pub updated_at: f64,
     /// Of the whole tree, over the session's life.
     pub tokens: Tokens,
+    /// For the whole tree, over the session's life.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     /// The size of the root's last request and reply.
     pub context_tokens: u64,
     pub approval_policy: ApprovalPolicy,
@@ -34,7 +39,7 @@ pub struct Session {
 }
 
 /// The front door that a session came in by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     Chat,
@@ -49,7 +54,7 @@ pub enum Source {
 }
 
 /// What becomes of a destructive command.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalPolicy {
     #[default]
@@ -59,7 +64,7 @@ pub enum ApprovalPolicy {
 }
 
 /// A command that needs leave to run, or a question from `clarify`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub approval_id: ApprovalId,
     pub session_id: SessionId,
@@ -76,7 +81,7 @@ pub struct Approval {
     pub requested_at: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
     #[default]
@@ -84,7 +89,7 @@ pub enum ApprovalKind {
     Question,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// Allows this one call, or answers a question.
@@ -95,7 +100,7 @@ pub enum Decision {
 }
 
 /// What a session did since it was last quiet.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outcome {
     /// How the root's last turn ended; `completed` if it had none.
     pub status: Status,

@@ -2,13 +2,16 @@
 
 use std::ops::AddAssign;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use crate::budget::Budget;
 use crate::ids::{AgentId, DelegationId, SessionId};
 
 pub const MAX_TASKS: usize = 10_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub goal: String,
@@ -19,9 +22,23 @@ pub struct Task {
     pub max_iterations: Option<u32>,
     /// Neither it nor its descendants may change a file. False lifts nothing.
     pub read_only: Option<bool>,
+    /// For it and its descendants together.
+    pub budget: Option<Budget>,
+    /// A command that must succeed when it says that it is done.
+    pub check: Option<String>,
+    /// A JSON Schema that its last reply must fit.
+    pub output_schema: Option<Value>,
+    /// How often a failed `check` or `output_schema` goes back to it.
+    pub check_retries: Option<u32>,
+    /// Indexes, from 0, of the tasks of the same spawn that must succeed before it starts.
+    pub after: Option<Vec<usize>>,
+    /// It works in a git worktree of its own.
+    pub worktree: Option<bool>,
+    /// A command that runs before its first model call.
+    pub setup: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]
@@ -29,7 +46,7 @@ pub enum Role {
     Orchestrator,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// A root between turns.
@@ -78,25 +95,41 @@ impl std::fmt::Display for Status {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     pub cause: PauseCause,
     /// Why, and what sets the agent going again.
     pub reason: String,
+    /// When it will be tried again without anybody's help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_at: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Pause {
+    pub fn new(cause: PauseCause, reason: impl Into<String>) -> Self {
+        Self { cause, reason: reason.into(), resume_at: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PauseCause {
     Person,
     DaemonStopped,
     KeyMissing,
     Config,
+    /// The session's or the day's is spent.
+    Budget,
+    /// It kept making one call with one result.
+    Loop,
+    OutOfCredit,
+    /// The provider has been down, or has limited the rate, for long.
+    Outage,
     #[serde(other)]
     Other,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tokens {
     /// The whole prompt, cached or not.
@@ -109,9 +142,15 @@ pub struct Tokens {
     /// The part of `input` that was written to a cache.
     #[serde(skip_serializing_if = "is_default")]
     pub cache_written: u64,
-    /// A server reported no usage, so some of this is counted from bytes.
+    /// Some of this is counted from bytes, or charged as reserved, because no usage was reported.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,
+    /// What they cost; absent if no price is known for any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+    /// `usd` leaves out some, for which no price is known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unpriced: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -126,17 +165,22 @@ impl Tokens {
 
 impl AddAssign for Tokens {
     fn add_assign(&mut self, other: Self) {
+        let mixed =
+            self.usd.is_some() != other.usd.is_some() && self.total().min(other.total()) > 0;
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);
         self.cached = self.cached.saturating_add(other.cached);
         self.cache_written = self.cache_written.saturating_add(other.cache_written);
-        if other.estimated {
-            self.estimated = true;
+        self.estimated |= other.estimated;
+        self.unpriced |= other.unpriced || mixed;
+        if let Some(usd) = other.usd {
+            // To the billionth, or sums would end in noise.
+            self.usd = Some(((self.usd.unwrap_or_default() + usd) * 1e9).round() / 1e9);
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subagent {
     pub subagent_id: AgentId,
     pub session_id: SessionId,
@@ -158,6 +202,9 @@ pub struct Subagent {
     pub activity: Option<String>,
     pub api_calls: u32,
     pub tokens: Tokens,
+    /// Its task's, as last raised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
     /// Of an ended subagent: always from `subagent.get`, and on request from `subagent.list`.
@@ -166,7 +213,7 @@ pub struct Subagent {
 }
 
 /// How one run of a subagent ended.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     pub task_index: usize,
     pub subagent_id: AgentId,
@@ -186,4 +233,24 @@ pub struct Entry {
     pub model: String,
     pub tokens: Tokens,
     pub files_changed: Vec<String>,
+    /// Absent if it has no `check` or `output_schema`, or never said that it was done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Verdict>,
+    /// The JSON that fitted its `output_schema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+}
+
+/// What came of a subagent's last claim to be done.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Verdict {
+    /// Absent if only an `output_schema` was checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    pub passed: bool,
+    /// How many claims were checked in this run.
+    pub attempts: u32,
+    /// The end of what the check printed, or why the result did not fit.
+    pub output: String,
 }

@@ -29,6 +29,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("model", "[NAME] [PROVIDER]", "show or change the model"),
     ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
     ("usage", "", "show the tokens used"),
+    ("budget", "[LIMITS]", "show or set the most that this session may spend"),
     ("title", "[TEXT]", "show or change the session's title"),
     ("resume", "[SESSION]", "set paused work going, or switch sessions"),
     ("plan", "", "turn read-only mode on or off"),
@@ -155,6 +156,15 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             now(Done::Say(format!(
                 "{input} tokens in and {output} out, subagents included; the context holds {context}."
             )))
+        }
+        ("budget", "") => now(Done::Say(match session.budget {
+            Some(budget) => format!("The budget is {budget}; /budget usd=10 sets a new total."),
+            None => "This session has no budget; /budget usd=10 sets one.".into(),
+        })),
+        ("budget", _) => {
+            let budget = arguments.parse()?;
+            let (said, env) = (format!("The budget is now {budget}."), Some(daemon.env()));
+            update(UpdateSession { budget: Some(budget), env, ..unchanged }, said)
         }
         ("plan", _) => {
             let read_only = match arguments {

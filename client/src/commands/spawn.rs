@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hermes_proto::budget::Budget;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{IdKind, Resolved, Spawn, Spawned};
 use hermes_proto::session::Source;
@@ -46,6 +47,27 @@ pub struct Args {
     /// Let neither them nor their subagents change a file
     #[arg(long)]
     read_only: bool,
+    /// The most that the whole session may spend, such as usd=5 or tokens=500k,seconds=2h
+    #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
+    budget: Option<Budget>,
+    /// The most that each may spend, its own subagents included
+    #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
+    task_budget: Option<Budget>,
+    /// A command that must succeed when each says that it is done
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// A JSON Schema, or a file with one, that each result must fit
+    #[arg(long, value_name = "SCHEMA", value_parser = task_file::schema)]
+    output_schema: Option<serde_json::Value>,
+    /// How often a failed check goes back to the subagent [default: 2]
+    #[arg(long, value_name = "N")]
+    check_retries: Option<u32>,
+    /// Give each a git worktree of its own, for `hermes merge` to land
+    #[arg(long)]
+    worktree: bool,
+    /// A command to run in each one's workspace before it starts
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
     /// Add them to this session, instead of a new one
     #[arg(long)]
     session: Option<SessionId>,
@@ -71,7 +93,8 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let tasks = args.tasks()?;
     let goals: Vec<String> = tasks.iter().map(|task| one_line(&task.goal, 70)).collect();
     let daemon = app.daemon().await?;
-    let options = SessionOptions { policy: args.policy.clone(), ..Default::default() };
+    let options =
+        SessionOptions { policy: args.policy.clone(), budget: args.budget, ..Default::default() };
     let (session_id, since) = match &args.session {
         Some(id) if args.wait => (id.clone(), watch::last_seq(&daemon, id, &id.root()).await?),
         Some(id) => (id.clone(), 0),
@@ -118,7 +141,11 @@ impl Args {
         let task = |goal: &String| Task { goal: goal.clone(), ..Default::default() };
         let mut tasks: Vec<Task> = self.goals.iter().map(task).collect();
         if let Some(path) = &self.tasks {
-            tasks.extend(task_file::read(path)?);
+            // The file's indexes count its own tasks, which come after the goals.
+            let mut listed = task_file::read(path)?;
+            let indexes = listed.iter_mut().flat_map(|task| task.after.iter_mut().flatten());
+            indexes.for_each(|index| *index = index.saturating_add(tasks.len()));
+            tasks.extend(listed);
         }
         let with_defaults = |task: Task| Task {
             context: task.context.or_else(|| self.context.clone()),
@@ -127,6 +154,16 @@ impl Args {
             model: task.model.or_else(|| self.model.clone()),
             max_iterations: task.max_iterations.or(self.max_iterations),
             read_only: self.read_only.then_some(true).or(task.read_only),
+            budget: task
+                .budget
+                .unwrap_or_default()
+                .or(self.task_budget.unwrap_or_default())
+                .if_any(),
+            check: task.check.or_else(|| self.check.clone()),
+            output_schema: task.output_schema.or_else(|| self.output_schema.clone()),
+            check_retries: task.check_retries.or(self.check_retries),
+            worktree: task.worktree.or(self.worktree.then_some(true)),
+            setup: task.setup.or_else(|| self.setup.clone()),
             ..task
         };
         Ok(tasks.into_iter().map(with_defaults).collect())

@@ -186,6 +186,13 @@ fn describe(entry: &Entry) -> String {
     if entry.success && !entry.files_changed.is_empty() {
         lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));
     }
+    if let Some(verdict) = &entry.check {
+        let what =
+            verdict.command.as_deref().map_or("output_schema".into(), |check| one_line(check, 70));
+        lines.push(format!("  check {}: {what}", if verdict.passed { "passed" } else { "failed" }));
+        let shown = verdict.output.lines().filter(|_| !verdict.passed);
+        lines.extend(shown.map(|line| format!("    {line}")));
+    }
     lines.extend(entry.missed_steer.iter().map(|steer| format!("  missed the steer: {steer}")));
     lines.push(entry.summary.clone());
     lines.join("\n")

@@ -5,10 +5,13 @@ use anyhow::{Context as _, Result};
 use futures_util::future::join_all;
 use hermes_proto::config::ApprovalMode;
 use hermes_proto::history::ToolCall;
+use serde_json::json;
 
 use super::{Report, Runner, Surroundings};
 use crate::backend::Seat;
-use crate::tools::{self, Context, Outcome, Output};
+use crate::journal::records::Duty;
+use crate::shell_state::ShellState;
+use crate::tools::{self, Context, Outcome, Output, Rights};
 
 impl Runner {
     pub(super) async fn call(
@@ -20,12 +23,41 @@ impl Runner {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
                 self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
-            let running =
-                calls.iter().map(|call| self.run_tool(around, call, approved && call.id == id));
+            let (rights, shell) = (&self.brief.spec.rights, &self.brief.shell);
+            let running = calls
+                .iter()
+                .map(|call| self.run_tool(around, call, approved && call.id == id, rights, shell));
             let outcomes = join_all(running).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
-        Ok(match self.outcomes.remove(&id).context("the call has no outcome")? {
+        let outcome = self.outcomes.remove(&id).context("the call has no outcome")?;
+        Ok(self.report_outcome(around, id, outcome))
+    }
+
+    /// In a fresh shell, so that neither the agent's `cd` nor its exports bear on a check.
+    pub(super) async fn do_duty(
+        &mut self,
+        around: &Surroundings,
+        id: String,
+        approved: bool,
+        duty: Duty,
+    ) -> Report {
+        let terminal = &around.settings.config.terminal;
+        let timeout = terminal.max_foreground_timeout.max(terminal.timeout);
+        let arguments =
+            json!({"command": self.brief.spec.command(duty), "timeout": timeout}).to_string();
+        let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
+        let rights = Rights::from([call.name.clone()]);
+        let mut outcome =
+            self.run_tool(around, &call, approved, &rights, &ShellState::default()).await;
+        if let Outcome::Done(output) = &mut outcome {
+            output.shell = None;
+        }
+        self.report_outcome(around, call.id, outcome)
+    }
+
+    fn report_outcome(&mut self, around: &Surroundings, id: String, outcome: Outcome) -> Report {
+        match outcome {
             Outcome::Done(output) => {
                 if let Some(shell) = &output.shell {
                     self.brief.shell.clone_from(shell);
@@ -40,10 +72,17 @@ impl Runner {
                 let unguarded = around.settings.config.approvals.mode == ApprovalMode::Off;
                 Report::CallAsks { id, question, unguarded }
             }
-        })
+        }
     }
 
-    async fn run_tool(&self, around: &Surroundings, call: &ToolCall, approved: bool) -> Outcome {
+    async fn run_tool(
+        &self,
+        around: &Surroundings,
+        call: &ToolCall,
+        approved: bool,
+        rights: &Rights,
+        shell: &ShellState,
+    ) -> Outcome {
         let (services, spec) = (&self.services, &self.brief.spec);
         let seat = Seat {
             session: &spec.session_id,
@@ -63,7 +102,7 @@ impl Runner {
             journal: &services.journal,
             session: &spec.session_id,
             agent: &spec.id,
-            rights: &spec.rights,
+            rights,
             config: &around.settings.config,
             read_only: self.brief.read_only,
             mcp: &services.mcp,
@@ -71,12 +110,12 @@ impl Runner {
             backend: &backend,
             workspace: &self.brief.workspace,
             env: &around.tool_env,
-            shell: &self.brief.shell,
+            shell,
             masker: &around.masker,
             cancel: &self.cancel,
             host: &self.link.host(&call.id),
             approved,
         };
-        tools::run(&cx, &spec.rights, call).await
+        tools::run(&cx, rights, call).await
     }
 }

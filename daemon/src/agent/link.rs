@@ -13,18 +13,30 @@ use hermes_proto::subagent::{Pause, Tokens};
 
 use super::Compaction;
 use crate::epoch::Epoch;
-use crate::journal::records::Spec;
+use crate::journal::records::{Duty, Spec};
 use crate::model::Choice;
 use crate::secrets::Masker;
 use crate::shell_state::ShellState;
+use crate::spend::{Bill, Quote};
 use crate::todo::Todo;
 use crate::tools::contract::Host;
 use crate::tools::{Delegate, Output, Question};
 
 #[async_trait]
 pub trait Link: Send + Sync {
-    /// Returns once the report is committed, however long the journal takes to accept it.
-    async fn report(&self, report: Report) -> Step;
+    /// Returns once the report is committed, however long the journal takes to accept it. `bill` is
+    /// that of the step's last request; without one, a reservation is charged whole.
+    async fn report(&self, report: Report, bill: Option<Bill>) -> Step;
+
+    /// Commits a reservation, and gives the output that it allows; none if the request must not be
+    /// sent. `waiting` is called if others' requests must end first.
+    async fn reserve(&self, quote: Quote, waiting: &mut (dyn FnMut() + Send)) -> Option<u64>;
+
+    /// For a request that is not its step's last.
+    async fn pay(&self, bill: Bill);
+
+    /// Sets going the agents of all sessions that were paused for it.
+    fn route_is_back(&self, route: &str);
 
     /// Shows a part of a reply that is still streaming.
     fn stream(&self, text: &str);
@@ -43,10 +55,13 @@ pub enum Step {
     /// Send the history to the model.
     Request {
         session_had_reply: bool,
+        /// The agent stays in this pause unless the request succeeds, and is not retried.
+        probe: Option<Box<Pause>>,
     },
     Call {
         id: String,
         approved: bool,
+        duty: Option<Duty>,
     },
     Compact,
     /// Nothing to do now. The runner exits, and a new one is started when there is.
@@ -89,6 +104,13 @@ pub enum Report {
     },
     /// The step cannot be done until a person mends something.
     Blocked(Pause),
+    /// The provider is out of credit, or down.
+    Stalled {
+        route: String,
+        pause: Pause,
+    },
+    /// The reply was cut off where a budget ends. This is its text so far.
+    Capped(Option<String>),
     /// The step was given up before it had any effect.
     Yielded,
 }
@@ -105,6 +127,8 @@ pub struct Brief {
     pub todos: Vec<Todo>,
     /// By its own task or by its session.
     pub read_only: bool,
+    /// The nearest limit of each kind above it.
+    pub budget: hermes_proto::budget::Budget,
     pub withheld_exports: BTreeSet<String>,
     pub told_missing: BTreeSet<String>,
     pub context_tokens: u64,

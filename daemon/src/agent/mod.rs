@@ -3,11 +3,14 @@
 
 mod call;
 mod compaction;
+mod day;
 mod history;
 mod link;
 mod prompt;
 mod request;
 mod route;
+mod stalls;
+mod till;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,12 +18,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::FutureExt;
 use hermes_proto::home::Home;
+use hermes_proto::session::Source;
 use tokio_util::sync::CancellationToken;
 
 pub use self::compaction::Compaction;
 use self::compaction::Gauge;
+pub use self::day::Days;
 use self::history::History;
 pub use self::link::{Brief, Link, Report, Step, Surroundings};
+use self::stalls::{Stalls, Trouble};
+use self::till::Till;
 use crate::backend::Backends;
 use crate::journal::Journal;
 use crate::model::{Endpoint, Fallbacks, Models};
@@ -31,6 +38,8 @@ pub struct Services {
     pub home: Home,
     pub journal: Journal,
     pub models: Models,
+    pub days: Days,
+    pub stalls: Stalls,
     pub backends: Backends,
     pub mcp: crate::mcp::Servers,
     /// Fires when the daemon begins to stop: model calls are given up, and commands finish.
@@ -53,6 +62,11 @@ struct Runner {
     /// Of calls that ran beside an earlier one.
     outcomes: HashMap<String, Outcome>,
     retries: Option<request::Retries>,
+    /// The route that the present request began on, once it has been found worth trying.
+    route: Option<String>,
+    /// The first failure of the present request that would be reason to pause.
+    trouble: Option<Trouble>,
+    till: Till,
 }
 
 /// Returns when the agent is parked, or soon after `cancel` fires.
@@ -62,6 +76,8 @@ pub async fn run(
     brief: Brief,
     cancel: CancellationToken,
 ) {
+    // What a backend keeps ready for the next step goes with the runner.
+    let _ended = cancel.clone().drop_guard();
     let mut step = brief.first_step.clone();
     let mut runner = Runner {
         history: History::default(),
@@ -71,6 +87,16 @@ pub async fn run(
         gauge: Gauge::starting_at(brief.context_tokens),
         outcomes: HashMap::new(),
         retries: None,
+        route: None,
+        trouble: None,
+        till: Till {
+            services: services.clone(),
+            link: link.clone(),
+            budgeted: brief.budget.limits_requests(),
+            in_dollars: brief.budget.usd.is_some(),
+            urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
+            bill: None,
+        },
         services,
         link,
         cancel,
@@ -81,7 +107,7 @@ pub async fn run(
             error: format!("{error:#}"),
             partial_text: None,
         });
-        step = runner.link.report(report).await;
+        step = runner.link.report(report, runner.till.bill.take()).await;
     }
 }
 
@@ -94,11 +120,14 @@ impl Runner {
         let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
         // Each is boxed, so that a runner is only as large as its present step.
         let model_call = match step {
-            Step::Request { session_had_reply } => {
-                self.request(&surroundings, session_had_reply).boxed()
+            Step::Request { session_had_reply, probe } => {
+                self.request(&surroundings, session_had_reply, probe).boxed()
             }
             Step::Compact => self.compact_on_request(&surroundings).boxed(),
-            Step::Call { id, approved } => {
+            Step::Call { id, approved, duty: Some(duty) } => {
+                return Ok(self.do_duty(&surroundings, id, approved, duty).boxed().await);
+            }
+            Step::Call { id, approved, duty: None } => {
                 return self.call(&surroundings, id, approved).boxed().await;
             }
             Step::Park => return Ok(Report::Yielded),

@@ -8,6 +8,7 @@ use std::path::Path;
 use hermes_proto::config::Config;
 use hermes_proto::home::Home;
 
+use crate::journal::records::Spec;
 use crate::memory::{self, Store, Target};
 use crate::screen;
 use crate::tools::Rights;
@@ -76,8 +77,9 @@ own in your reply.";
     Vec::from_iter((source == hermes_proto::session::Source::Gateway).then(|| CHAT.to_owned()))
 }
 
-pub fn for_child(setting: &Setting, goal: &str, context: Option<&str>) -> Vec<String> {
-    let task = match context.map(str::trim).filter(|context| !context.is_empty()) {
+pub fn for_child(setting: &Setting, spec: &Spec) -> Vec<String> {
+    let goal = &spec.goal;
+    let task = match spec.context.as_deref().map(str::trim).filter(|context| !context.is_empty()) {
         Some(context) => format!("# Context\n{context}\n\n# Your task\n{goal}"),
         None => format!("# Your task\n{goal}"),
     };
@@ -88,6 +90,12 @@ pub fn for_child(setting: &Setting, goal: &str, context: Option<&str>) -> Vec<St
         project::instructions(setting),
         skills::index(setting),
         delegating(setting),
+        spec.check.as_ref().map(|command| {
+            format!("# Check\nWhen you report, this is run in your workspace and must succeed:\n{command}")
+        }),
+        spec.output_schema.as_ref().map(|schema| {
+            format!("# Result\nYour report must be nothing but JSON that fits this schema:\n{schema}")
+        }),
         Some(task),
     ];
     sections.into_iter().flatten().collect()

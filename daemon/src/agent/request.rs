@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hermes_proto::subagent::Pause;
 
 use super::compaction::Cause;
-use super::{Report, Runner, Surroundings};
+use super::till::Order;
+use super::{Report, Runner, Surroundings, Trouble};
 use crate::model::{Backoff, Endpoint, Failure, Fallbacks, Reply};
 use crate::tools;
 
@@ -22,6 +24,7 @@ impl Runner {
         &mut self,
         around: &Surroundings,
         had_reply: bool,
+        probe: Option<Box<Pause>>,
     ) -> Result<Report> {
         if let Some(wait) = self.retries.as_mut().map(|retries| std::mem::take(&mut retries.wait))
             && !wait.is_zero()
@@ -39,23 +42,38 @@ impl Runner {
             Ok(endpoint) => endpoint,
             Err(first) => return Ok(first),
         };
+        if self.route.is_none() {
+            let (route, interval) =
+                (endpoint.fingerprint(), around.settings.config.agent.probe_interval());
+            if let Some(pause) = self.services.stalls.check(&route, probe.as_deref(), interval) {
+                return Ok(Report::Stalled { route, pause });
+            }
+            self.route = Some(route);
+        }
         if let Some(report) = self.compact(around, &endpoint, Cause::Filling).await? {
             return Ok(report);
         }
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let on_text = |text: &str| self.link.stream(text);
-        let attempt =
-            self.services.models.complete(&endpoint, &epoch, &self.history.messages, &on_text);
-        let failure = match attempt.await {
-            Ok(Reply { message, tokens }) => {
-                (self.retries, self.fallbacks) = (None, None);
+        let history = &self.history.messages;
+        let input = self.gauge.high_estimate(&epoch, history);
+        let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
+        let failure = match self.till.buy(around, order).await {
+            Err(report) => return Ok(report),
+            Ok(Ok(Reply { message, tokens })) => {
+                (self.retries, self.fallbacks, self.trouble) = (None, None, None);
+                if let Some(route) =
+                    self.route.take().filter(|route| self.services.stalls.end(route))
+                {
+                    self.link.route_is_back(&route);
+                }
                 self.gauge.replied(tokens, self.history.messages.len());
                 self.history.open_calls.clone_from(&message.tool_calls);
                 self.outcomes.clear();
                 let previews = message.tool_calls.iter().map(tools::preview).collect();
                 return Ok(Report::Replied { message, previews, tokens });
             }
-            Err(failure) => failure,
+            Ok(Err(failure)) => failure,
         };
         if let Some(report) = self.drop_rejected_tools(around, &failure.to_string()) {
             return Ok(report);
@@ -65,7 +83,7 @@ impl Runner {
         {
             return Ok(report);
         }
-        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply))
+        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply, probe.is_some()))
     }
 
     /// Brings the history up to date. The error is a report that must be committed before any request.
@@ -90,14 +108,18 @@ impl Runner {
         endpoint: &Endpoint,
         failure: &Failure,
         had_reply: bool,
+        is_probe: bool,
     ) -> Report {
         let error = around.masker.mask(&failure.to_string()).into_owned();
         let mut retries = self.retries.take().unwrap_or_else(|| Retries {
-            backoff: Backoff::new(&around.settings, had_reply),
+            backoff: Backoff::new(&around.settings, had_reply || is_probe),
             attempts: 0,
             wait: Duration::ZERO,
         });
-        let wait = retries.backoff.next(failure);
+        let wait = retries.backoff.next(failure).filter(|_| !is_probe);
+        let trouble = retries.backoff.stall(failure);
+        let trouble =
+            trouble.map(|(cause, advised)| Trouble { cause, advised, error: error.clone() });
         if self.fallbacks.is_none() {
             let (first, is_child) =
                 (self.find_endpoint(around), self.brief.spec.parent_id.is_some());
@@ -107,11 +129,25 @@ impl Runner {
         if let Some(fallbacks) = &mut self.fallbacks
             && let Some(next) = fallbacks.next(endpoint, failure, wait, retries.attempts)
         {
+            self.trouble = self.trouble.take().or(trouble);
             let error = format!("{error}. Trying {} instead", next.model());
             (self.endpoint, self.stand_in) = (None, Some(next));
             return Report::Retrying { attempt: retries.attempts + 1, wait_seconds: 0.0, error };
         }
         let Some(wait) = wait else {
+            // The conversation caused these two, whatever another provider's state.
+            let earlier =
+                self.trouble.take().filter(|_| !failure.is_overflow() && !failure.is_cut_short());
+            let route = self.route.take().unwrap_or_default();
+            if let Some(trouble) = earlier.or(trouble) {
+                let pause = trouble.pause(is_probe, around.settings.config.agent.probe_interval());
+                self.services.stalls.begin(&route, &pause);
+                self.fallbacks = None;
+                return Report::Stalled { route, pause };
+            }
+            if is_probe {
+                self.services.stalls.end(&route);
+            }
             return Report::Failed { error, partial_text: failure.partial_text().map(Into::into) };
         };
         let attempt = retries.attempts + 1;

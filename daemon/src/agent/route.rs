@@ -75,7 +75,7 @@ impl Runner {
             let setting = Setting { home, config, workspace: &workspace, rights, read_only };
             match spec.parent_id {
                 None => [prompt::for_root(&setting), prompt::for_source(source)].concat(),
-                Some(_) => prompt::for_child(&setting, &spec.goal, spec.context.as_deref()),
+                Some(_) => prompt::for_child(&setting, &spec),
             }
         });
         Ok(Some(Epoch {

@@ -84,6 +84,7 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
         model: job.model,
         provider: job.provider,
         read_only: None,
+        budget: None,
         source: Some(Source::Cron),
         approval_policy: Some(match config.approvals.cron_mode {
             CronMode::Approve => ApprovalPolicy::Allow,

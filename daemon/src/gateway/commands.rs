@@ -1,6 +1,7 @@
 //! The slash commands of a chat.
 
 use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::budget::Budget;
 use hermes_proto::config::edit;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{ResumeSession, SessionDetail, Steer, StopSubagent};
@@ -30,6 +31,7 @@ pub const MENU: &[(&str, &str, &str)] = &[
 const FOR_OWNERS: &[(&str, &str, &str)] = &[
     ("sessions", "", "list the profile's sessions"),
     ("attach", " ID", "follow and steer one of them; /new leaves it"),
+    ("budget", " LIMITS", "set the session's total, such as usd=10, and go on"),
 ];
 const MOST_LISTED: usize = 30;
 
@@ -39,14 +41,15 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         "agents" | "tasks" => agents(turn).await?,
         "steer" => steer(turn, rest).await?,
         "stop" => stop(turn, rest).await?,
-        "resume" => resume(turn).await?,
+        "resume" => resume(turn, None).await?,
         "status" => wording::status(&current(turn).await?),
         "usage" => wording::usage(&current(turn).await?.session),
         "approve" | "deny" => decide(turn, name == "approve", rest).await?,
         "sethome" => set_home(turn).await?,
-        "sessions" | "attach" if !turn.is_owner() => {
+        "sessions" | "attach" | "budget" if !turn.is_owner() => {
             bail!("/{name} works only in the direct chat of a user in gateway.owners")
         }
+        "budget" => resume(turn, Some(rest.parse()?)).await?,
         "sessions" => sessions(turn).await?,
         "attach" => return attach(turn, rest).await,
         "start" | "help" | "commands" => help(turn),
@@ -129,12 +132,14 @@ async fn stop(turn: &Turn<'_>, id: &str) -> Result<String> {
     Ok(if active.is_empty() { "Nothing was at work." } else { "Stopped." }.into())
 }
 
-async fn resume(turn: &Turn<'_>) -> Result<String> {
+async fn resume(turn: &Turn<'_>, budget: Option<Budget>) -> Result<String> {
     let session_id = current(turn).await?.session.session_id;
     let (root, env) = (session_id.root(), turn.environment_for(&session_id).await?);
-    let params = ResumeSession { session_id, message: None, env, request_id: turn.request_id() };
+    let params =
+        ResumeSession { session_id, message: None, budget, env, request_id: turn.request_id() };
     let resumed = turn.desk.sessions.resume(root, params).await?.resumed;
-    Ok(if resumed.is_empty() { "Nothing was paused." } else { "Going on." }.into())
+    let set = budget.map(|budget| format!("The budget is now {budget}. ")).unwrap_or_default();
+    Ok(set + if resumed.is_empty() { "Nothing was paused." } else { "Going on." })
 }
 
 async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> {

@@ -14,9 +14,10 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::records::{InboxItem, SessionRecord, Spec, State};
-use super::{Journal, Json, execute, select};
+use super::{Journal, Json, execute, select, spending};
 use crate::epoch::Epoch;
 use crate::shell_state::ProcessIdentity;
+use crate::spend::{Bill, Quote};
 
 /// Changes that commit together.
 pub struct Batch {
@@ -46,6 +47,9 @@ pub enum Write {
     Answered(ApprovalId),
     ProcessStarted(AgentId, ProcessIdentity),
     ProcessesEnded(AgentId),
+    Reserve(Quote),
+    Release(Quote),
+    Charge(Bill),
     /// A text that a message points to. It is on disk before that message is.
     File(PathBuf, String),
 }
@@ -185,6 +189,9 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
         Write::ProcessesEnded(agent) => {
             run("DELETE FROM processes WHERE agent_id = ?", params![agent.as_str()])
         }
+        Write::Reserve(quote) => spending::hold(db, session, quote, 1),
+        Write::Release(quote) => spending::hold(db, session, quote, -1),
+        Write::Charge(bill) => spending::charge(db, session, bill),
         Write::File(path, text) => {
             let save = || -> Result<usize> {
                 hermes_proto::home::create_private_dir(path.parent().unwrap_or(path))?;

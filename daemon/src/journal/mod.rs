@@ -11,6 +11,7 @@ mod readers;
 pub mod records;
 mod restore;
 mod search;
+mod spending;
 mod writer;
 
 use std::path::Path;

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 
+use hermes_proto::budget::Budget;
 use hermes_proto::history::UserMessage;
 use hermes_proto::ids::{AgentId, DelegationId, SessionId};
-use hermes_proto::session::{Approval, Outcome, Session};
-use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens};
+use hermes_proto::session::{Approval, Outcome, Session, Source};
+use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::spend::{Amount, Quote};
 use crate::todo::Todo;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,7 +22,11 @@ pub struct SessionRecord {
     /// What a person chose over the config.
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
+    pub chosen_budget: Budget,
     pub setup: Setup,
+    /// Time at work before `working_since`.
+    pub worked_seconds: f64,
+    pub working_since: Option<f64>,
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
     pub allowed_rules: BTreeSet<String>,
@@ -59,6 +65,14 @@ pub struct Limits {
     /// Zero for none.
     pub child_timeout_seconds: f64,
     pub max_summary_chars: usize,
+    pub check_retries: u32,
+    pub allowed_models: Vec<String>,
+    pub session_budget: Budget,
+    pub cron_run_budget: Budget,
+    pub probe_interval_seconds: f64,
+    /// For these two, zero is never.
+    pub loop_warn_after: u32,
+    pub loop_pause_after: u32,
 }
 
 /// What an agent was given. Only a root's changes, when a person picks other tools.
@@ -82,6 +96,13 @@ pub struct Spec {
     pub chosen_model: Option<String>,
     pub max_iterations: u32,
     pub spawned_by_person: bool,
+    pub check: Option<String>,
+    pub output_schema: Option<serde_json::Value>,
+    pub check_retries: u32,
+    /// The siblings that must succeed before it starts.
+    pub after: Vec<AgentId>,
+    pub worktree: bool,
+    pub setup: Option<String>,
 }
 
 /// Where an agent stands.
@@ -92,6 +113,18 @@ pub struct State {
     /// As last announced; it follows from the other fields.
     pub status: Status,
     pub pause: Option<Pause>,
+    /// The route to a model that its pause waits for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stalled_on: Option<String>,
+    /// Though paused, it sends its request, to learn whether that route is back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub probing: bool,
+    /// It has not started, because of its `after`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_tasks: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_setup: bool,
+    pub purse: Purse,
     /// A runner has been given a step and has not reported on it.
     pub busy: bool,
     /// Its runner was briefed before a change of model or tools.
@@ -118,6 +151,24 @@ pub struct State {
     pub reported: bool,
     /// That entry, if the agent was resumed before its delegation reported it.
     pub unreported_entry: Option<Box<Entry>>,
+}
+
+/// An agent's standing with the budgets, over all its runs. A root's budget and spending are its session's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Purse {
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Option<Budget>,
+    /// By it and its descendants.
+    pub spent: Amount,
+    /// Of its runs before this one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_seconds: f64,
+    /// A request that waits for others' reservations to be settled, with its place in the queue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked: Option<(u64, Quote)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserved: Option<Quote>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +218,21 @@ pub struct Run {
     pub files_changed: BTreeSet<String>,
     /// In the history, but in no request that has been answered.
     pub unseen_steers: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub verdict: Option<Box<Verdict>>,
+    pub rut: Rut,
+}
+
+/// Digests of a run's last steps, each of its calls and their results, to tell when they repeat.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rut {
+    /// Of the step that is under way.
+    pub step: u32,
+    /// The latest first.
+    pub last: [u32; 3],
+    /// How many steps in a row were the same as the one 1, 2 and 3 steps before.
+    pub streaks: [u32; 3],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -183,6 +249,18 @@ pub struct OpenCall {
     pub asks_in_place: bool,
     /// For the result of a blocking delegation: what was asked for and not granted.
     pub note: Option<String>,
+    /// Of its tool and arguments.
+    pub digest: u32,
+    /// Its task asked for it, not its model, so it is not in the history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub duty: Option<Duty>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duty {
+    Setup,
+    Check,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,11 +289,46 @@ impl SessionRecord {
     pub fn cwd(&self) -> &PathBuf {
         &self.view.cwd
     }
+
+    /// What a person chose, and else what the config said.
+    pub fn budget(&self) -> Option<Budget> {
+        let limits = &self.setup.limits;
+        let run = if self.view.source == Source::Cron {
+            limits.cron_run_budget
+        } else {
+            Budget::default()
+        };
+        self.chosen_budget.or(run).or(limits.session_budget).if_any()
+    }
+}
+
+impl Spec {
+    pub fn command(&self, duty: Duty) -> &str {
+        let command = if duty == Duty::Setup { &self.setup } else { &self.check };
+        command.as_deref().unwrap_or_default()
+    }
+}
+
+impl Duty {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Setup => "setup",
+            Self::Check => "check",
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl State {
     pub fn is_live(&self) -> bool {
         matches!(self.life, Life::Open | Life::Closing(_))
+    }
+
+    pub fn unpause(&mut self) {
+        (self.pause, self.stalled_on, self.probing) = (None, None, false);
     }
 
     pub fn entry(&self) -> Option<&Entry> {
@@ -241,6 +354,10 @@ impl State {
         }
         match (&self.life, self.status, self.calls.first()) {
             (Life::Closing(_), ..) => Some("ending".into()),
+            (_, Status::Queued, _) if self.awaits_tasks => Some("waiting for earlier tasks".into()),
+            (_, Status::Running, _) if self.purse.asked.is_some() => {
+                Some("waiting for a share of the budget".into())
+            }
             (_, Status::Running, Some(call)) => Some(format!("{}: {}", call.tool, call.preview)),
             (_, Status::Running, None) => Some("thinking".into()),
             (_, Status::Waiting, _) => Some("waiting for its subagents".into()),
@@ -268,6 +385,7 @@ pub fn describe(spec: &Spec, state: &State, now: f64) -> Subagent {
         activity: state.activity(),
         api_calls: state.run.api_calls,
         tokens: state.run.tokens,
+        budget: state.purse.budget,
         pause: state.pause.clone(),
         result: None,
     }

@@ -108,8 +108,28 @@ impl Assembler {
         self.draft.bytes + self.payloads.buffered()
     }
 
+    /// Whether the model has done work that is paid for.
+    pub fn has_begun(&self) -> bool {
+        self.draft.bytes > 0 || self.draft.tokens.total() > 0 || self.is_whole()
+    }
+
+    /// So far: as reported, or else by estimate.
+    pub fn tokens(&self) -> Tokens {
+        let mut tokens = self.draft.tokens;
+        let output_estimate = self.draft.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        for (count, estimate) in
+            [(&mut tokens.input, self.input_estimate), (&mut tokens.output, output_estimate)]
+        {
+            if *count == 0 {
+                (*count, tokens.estimated) = (estimate, true);
+            }
+        }
+        tokens
+    }
+
     pub fn finish(self, history: &[Message]) -> Result<Reply, Failure> {
-        let Self { mut reader, draft, origin, input_estimate, .. } = self;
+        let tokens = self.tokens();
+        let Self { mut reader, draft, origin, .. } = self;
         let is_call = |c: &Call| !(c.id.is_empty() && c.name.is_empty() && c.arguments.is_empty());
         let last_call = draft.calls.iter().rposition(is_call);
         let text = draft.text.into_string();
@@ -146,15 +166,6 @@ impl Assembler {
         }
         let data = reader.provider_data(&ids);
         let provider_data = (!data.is_null()).then_some(ProviderData { origin, data });
-        let mut tokens = draft.tokens;
-        let output_estimate = draft.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-        for (count, estimate) in
-            [(&mut tokens.input, input_estimate), (&mut tokens.output, output_estimate)]
-        {
-            if *count == 0 {
-                (*count, tokens.estimated) = (estimate, true);
-            }
-        }
         let message = AssistantMessage { text, tool_calls: repairer.into_calls(), provider_data };
         Ok(Reply { message, tokens })
     }

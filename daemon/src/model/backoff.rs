@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hermes_proto::config::Settings;
+use hermes_proto::subagent::PauseCause;
 
 use super::failure::{Failure, Kind};
 
@@ -10,8 +11,7 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 const LONGEST_JITTER: Duration = Duration::from_secs(5);
 
-const RATE_LIMIT_PATIENCE: Duration = Duration::from_secs(30 * 60);
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(10 * 60);
+const BROKEN_REPLY_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const SERVER_ERROR_PATIENCE: Duration = Duration::from_secs(90);
 
 /// The retries of one request.
@@ -19,6 +19,7 @@ pub struct Backoff {
     /// Until it has answered once, a server that cannot be reached is most likely a wrong URL.
     server_has_answered: bool,
     counted_retries_left: u32,
+    outage_patience: Duration,
     retries: u32,
     waited: Duration,
 }
@@ -28,6 +29,7 @@ impl Backoff {
         Self {
             server_has_answered: session_has_had_a_reply,
             counted_retries_left: settings.config.agent.api_max_retries,
+            outage_patience: Duration::from_secs_f64(settings.config.agent.outage_patience_seconds),
             retries: 0,
             waited: Duration::ZERO,
         }
@@ -37,14 +39,16 @@ impl Backoff {
     pub fn next(&mut self, failure: &Failure) -> Option<Duration> {
         let wait = self.wait(failure.retry_after);
         let patience = match failure.kind {
-            Kind::RateLimited => RATE_LIMIT_PATIENCE,
-            Kind::Outage => OUTAGE_PATIENCE,
+            Kind::RateLimited => self.outage_patience * 3,
+            Kind::Outage => self.outage_patience,
             Kind::ServerError => SERVER_ERROR_PATIENCE,
-            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => OUTAGE_PATIENCE,
+            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => {
+                self.outage_patience
+            }
             // Each attempt at a broken reply may be paid for, so these are counted, not timed.
             Kind::Unreachable | Kind::Broken | Kind::Silent => {
                 self.counted_retries_left = self.counted_retries_left.checked_sub(1)?;
-                RATE_LIMIT_PATIENCE
+                BROKEN_REPLY_PATIENCE
             }
             Kind::ConnectTimeout
             | Kind::KeyRefused
@@ -59,6 +63,20 @@ impl Backoff {
         self.retries += 1;
         self.waited += wait;
         (self.waited <= patience).then_some(wait)
+    }
+
+    /// For a failure that is the provider's and may pass: why to pause rather than fail, and the
+    /// wait that the server advised.
+    pub fn stall(&self, failure: &Failure) -> Option<(PauseCause, Option<Duration>)> {
+        let cause = match failure.kind {
+            Kind::OutOfCredit => PauseCause::OutOfCredit,
+            Kind::RateLimited | Kind::Outage => PauseCause::Outage,
+            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => {
+                PauseCause::Outage
+            }
+            _ => return None,
+        };
+        Some((cause, failure.retry_after))
     }
 
     /// Jitter keeps agents that failed together from coming back together. It only ever adds to a

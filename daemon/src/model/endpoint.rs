@@ -11,10 +11,18 @@ use hermes_proto::env::Env;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
+use sha2::{Digest, Sha256};
 
 use super::dialect::Dialect;
-use super::family::Effort;
+use super::family::{Effort, Family};
+use super::price::Price;
 use super::providers::{ANTHROPIC, GEMINI, OPENAI, Provider};
+
+/// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
+const BUDGETED_OUTPUT: u64 = 16_384;
+/// The fields by which `extra_body` could lift a cap on the output.
+const CAP_FIELDS: [&str; 4] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -31,6 +39,8 @@ pub struct Endpoint {
     pub(super) is_default: bool,
     pub(super) max_tokens: Option<u64>,
     pub(super) context_length: Option<u64>,
+    /// As configured.
+    pub(super) price: Option<Price>,
     pub(super) idle_timeout: Duration,
     pub(super) proxy: Option<Proxy>,
     pub(super) authority: Option<Authority>,
@@ -47,6 +57,33 @@ impl Endpoint {
     /// In tokens. A guess that is too high is corrected by the provider's first refusal.
     pub fn context_length(&self) -> u64 {
         self.context_length.unwrap_or(256_000)
+    }
+
+    /// The longest reply to reserve for, after `input` tokens.
+    pub fn max_output(&self, input: u64) -> u64 {
+        let mut extra = self.extra_body.iter().filter(|field| CAP_FIELDS.contains(&&*field.0));
+        let usual = match Family::of(&self.model).claude_version() {
+            Some(version) if version < (3, 7) => 4096,
+            _ => BUDGETED_OUTPUT,
+        };
+        // Some servers refuse a cap that would not fit the window.
+        let room = self.context_length().saturating_sub(input).max(1024);
+        extra.find_map(|field| field.1.as_u64()).or(self.max_tokens).unwrap_or(usual.min(room))
+    }
+
+    pub fn capped(&self, output: u64) -> Self {
+        let mut capped = Self { max_tokens: Some(output), ..self.clone() };
+        capped.extra_body.retain(|field| !CAP_FIELDS.contains(&&*field.0));
+        for section in capped.extra_body.iter_mut().filter_map(|field| field.1.as_object_mut()) {
+            section.retain(|name, _| !CAP_FIELDS.contains(&&**name));
+        }
+        capped
+    }
+
+    /// Stands for the server, the key and the model, and may be stored.
+    pub fn fingerprint(&self) -> String {
+        let parts = format!("{} {} {}", self.url, self.model, self.key().unwrap_or_default());
+        format!("{:.12x}", Sha256::digest(parts))
     }
 
     pub fn key(&self) -> Option<&str> {

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
+use hermes_proto::subagent::Tokens;
 use hermes_proto::text::one_line;
 
 use super::endpoint::Endpoint;
@@ -17,6 +18,7 @@ pub struct Failure {
     pub(super) retry_after: Option<Duration>,
     /// The server found fault with what the request holds.
     pub(super) is_about_request: bool,
+    pub(super) spent: Option<Box<Tokens>>,
     message: String,
     partial_text: Option<String>,
 }
@@ -51,6 +53,16 @@ impl Failure {
         self.partial_text.as_deref()
     }
 
+    /// What is known of the attempt's usage; none if the server did no work for it.
+    pub fn spent(&self) -> Option<Tokens> {
+        self.spent.as_deref().copied()
+    }
+
+    /// The model may have gone on writing, unseen.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.kind, Kind::Broken | Kind::Silent)
+    }
+
     pub fn is_overflow(&self) -> bool {
         self.kind == Kind::ContextOverflow
     }
@@ -60,6 +72,7 @@ impl Failure {
             kind,
             retry_after: None,
             is_about_request: false,
+            spent: None,
             message: message.into(),
             partial_text: None,
         }
@@ -70,7 +83,7 @@ impl Failure {
         Self { partial_text, ..Self::new(Kind::CutShort, message) }
     }
 
-    pub(super) fn is_cut_short(&self) -> bool {
+    pub fn is_cut_short(&self) -> bool {
         self.kind == Kind::CutShort
     }
 

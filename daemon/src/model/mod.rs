@@ -18,6 +18,7 @@ mod gemini;
 mod json;
 mod layout;
 mod messages;
+mod price;
 mod probe;
 mod providers;
 mod refusal;
@@ -42,6 +43,7 @@ pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::Kind;
 pub use self::fallback::Fallbacks;
+pub use self::price::Price;
 pub use self::probe::providers;
 pub use self::routing::Choice;
 use self::view::{CONCEDED, View};
@@ -66,15 +68,24 @@ pub struct Reply {
     pub tokens: Tokens,
 }
 
+/// Leave to send one request.
+pub struct Permit;
+
 impl Models {
     pub fn new() -> Self {
         Self { clients: Clients::default() }
+    }
+
+    /// `urgent`: a person waits for this very reply.
+    pub async fn admit(&self, _endpoint: &Endpoint, _urgent: bool) -> Permit {
+        Permit
     }
 
     /// Makes one attempt; if the server refuses images or old reasoning, it goes on without them.
     /// Dropping the future cancels it.
     pub async fn complete(
         &self,
+        _permit: Permit,
         endpoint: &Endpoint,
         epoch: &Epoch,
         history: &[Message],
@@ -114,9 +125,16 @@ impl Models {
             .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
         let (origin, estimate) =
             (endpoint.origin(&view.epoch.model), weight.div_ceil(BYTES_PER_TOKEN));
-        let assembler = Assembler::new(endpoint.dialect.reader(), origin, estimate as u64);
-        let response = self.send(endpoint, &view.model, body).await?;
-        receive(response, assembler, endpoint.idle_timeout, on_text).await?.finish(history)
+        let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, estimate as u64);
+        let received = match self.send(endpoint, &view.model, body).await {
+            Ok(response) => receive(response, &mut assembler, endpoint.idle_timeout, on_text).await,
+            Err(failure) => Err(failure),
+        };
+        let (tokens, begun) = (assembler.tokens(), assembler.has_begun());
+        received.and_then(|()| assembler.finish(history)).map_err(|mut failure| {
+            failure.spent = (begun || failure.kind == Kind::Silent).then(|| Box::new(tokens));
+            failure
+        })
     }
 
     async fn send(
@@ -147,20 +165,17 @@ impl Models {
 
 async fn receive(
     mut response: Response,
-    mut assembler: Assembler,
+    assembler: &mut Assembler,
     idle_timeout: Duration,
     on_text: &(dyn Fn(&str) + Send + Sync),
-) -> Result<Assembler, Failure> {
+) -> Result<(), Failure> {
     let mut deadline = Instant::now() + idle_timeout;
     let mut progress = 0;
     while !assembler.is_done() {
         match timeout_at(deadline, response.chunk()).await {
             Ok(Ok(Some(bytes))) => assembler.feed(&bytes, on_text)?,
-            Ok(Ok(None)) => {
-                assembler.end_of_stream(on_text)?;
-                return Ok(assembler);
-            }
-            _ if assembler.is_whole() => return Ok(assembler),
+            Ok(Ok(None)) => return assembler.end_of_stream(on_text),
+            _ if assembler.is_whole() => return Ok(()),
             Ok(Err(error)) => {
                 let cause = failure::root_cause(error);
                 return Err(Failure::new(Kind::Broken, format!("the reply broke off: {cause}")));
@@ -178,7 +193,7 @@ async fn receive(
     }
     // A connection is used again only if its body was read to the end.
     tokio::spawn(async move { read_tail(&mut response).await });
-    Ok(assembler)
+    Ok(())
 }
 
 async fn read_tail(response: &mut Response) -> Vec<u8> {

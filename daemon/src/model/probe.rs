@@ -161,7 +161,8 @@ impl Models {
         let text = format!("Call the {TEST_TOOL} tool with the word \"ready\", then say \"done\".");
         let mut history = vec![Message::User(UserMessage::new(UserKind::Prompt, text))];
 
-        let reply = self.complete(endpoint, &epoch, &history, &|_| {}).await?.message;
+        let permit = self.admit(endpoint, true).await;
+        let reply = self.complete(permit, endpoint, &epoch, &history, &|_| {}).await?.message;
         let calls = reply.tool_calls.clone();
         ensure!(
             calls.iter().any(|call| call.name == TEST_TOOL && call.defect.is_none()),
@@ -180,7 +181,8 @@ impl Models {
                 ..ToolMessage::default()
             })
         }));
-        self.complete(endpoint, &epoch, &history, &|_| {}).await?;
+        let permit = self.admit(endpoint, true).await;
+        self.complete(permit, endpoint, &epoch, &history, &|_| {}).await?;
         Ok(())
     }
 

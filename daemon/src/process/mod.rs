@@ -120,8 +120,11 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
         (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
     let holder = lock::sign(lock)?;
     let backends = Backends::new(&home);
+    let journal = Journal::open(&home.journal())?;
     let services = Services {
-        journal: Journal::open(&home.journal())?,
+        days: crate::agent::Days::load(&journal).await?,
+        stalls: Default::default(),
+        journal,
         models: Models::new(),
         mcp: crate::mcp::Servers::new(&home, backends.helpers()),
         backends,

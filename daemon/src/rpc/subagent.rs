@@ -35,9 +35,11 @@ pub fn register(table: &mut Table) {
         c.sessions().pause(&session, id).await
     });
     table.method(|c: Caller, params: ResumeSubagent| async move {
-        let ResumeSubagent { subagent_id, session_id, message, env, request_id } = params;
+        let ResumeSubagent { subagent_id, session_id, message, budget, env, request_id } = params;
         let (id, session_id) = c.subagent(&subagent_id, session_id).await?;
-        c.sessions().resume(id, ResumeSession { session_id, message, env, request_id }).await
+        c.sessions()
+            .resume(id, ResumeSession { session_id, message, budget, env, request_id })
+            .await
     });
 }
 

@@ -10,7 +10,7 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
-use hermes_proto::session::{Decision, Session};
+use hermes_proto::session::{Decision, Session, Source};
 
 use super::Sessions;
 use super::owner::Unsaved::{InsistAndWarn, Refuse};
@@ -39,6 +39,8 @@ impl Sessions {
     ) -> Result<Created, Error> {
         self.check_not_draining()?;
         check_directory(&params.cwd)?;
+        let chosen_budget = params.budget.unwrap_or_default();
+        chosen_budget.check().map_err(invalid)?;
         let (home, id) = (&self.services.home, SessionId::random());
         let choice = Choice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
@@ -49,6 +51,15 @@ impl Sessions {
         rights.retain(|tool| allowed(tool));
         let backend = self.services.backends.check(&prepared.surroundings.settings, &params.cwd);
         backend.await.map_err(Error::config)?;
+        if chosen_budget.usd.is_some() {
+            let settings = &prepared.surroundings.settings;
+            let root = Endpoint::for_root(settings, &choice).ok();
+            // The root of a spawn's session may never be asked anything.
+            let root = root.filter(|_| params.source != Some(Source::Spawn));
+            OptionFuture::from(root.as_ref().map(|root| self.check_priced(root)))
+                .await
+                .transpose()?;
+        }
         let record = SessionRecord {
             view: Session {
                 session_id: id.clone(),
@@ -62,6 +73,7 @@ impl Sessions {
             },
             chosen_model: choice.model,
             chosen_provider: choice.provider,
+            chosen_budget,
             setup: prepared.setup.clone(),
             ..SessionRecord::default()
         };
@@ -95,13 +107,25 @@ impl Sessions {
     pub async fn spawn(self: &Arc<Self>, params: Spawn) -> Result<Spawned, Error> {
         let Spawn { session_id, mut tasks, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
-        for model in std::collections::BTreeSet::from_iter(tasks.iter().map(|t| t.model.as_deref()))
-        {
-            Endpoint::for_child(work.settings(), &work.choice, model).map_err(Error::config)?;
+        let in_dollars = work.budget.usd.or(work.settings().config.budget.day.usd).is_some();
+        let mut seen = std::collections::BTreeSet::new();
+        for (index, task) in tasks.iter().enumerate() {
+            let model = task.model.as_deref();
+            let needs_price = in_dollars || task.budget.is_some_and(|budget| budget.usd.is_some());
+            if seen.insert((model, needs_price)) {
+                let endpoint = Endpoint::for_child(work.settings(), &work.choice, model);
+                let endpoint = endpoint.map_err(Error::config)?;
+                if needs_price && let Err(error) = self.check_priced(&endpoint).await {
+                    return Err(Error::config(format!("task {index}: {error}")));
+                }
+            }
         }
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
-            task.context = task.context.as_deref().map(|context| work.mask(context));
+            for text in [&mut task.context, &mut task.check, &mut task.setup].into_iter().flatten()
+            {
+                *text = work.mask(text);
+            }
         }
         self.give(work, move |tree| {
             tree.once(Spawn::NAME, request_id.as_deref(), |tree| tree.spawn_for_person(&tasks))
@@ -115,14 +139,14 @@ impl Sessions {
         agent: AgentId,
         params: ResumeSession,
     ) -> Result<Resumed, Error> {
-        let ResumeSession { session_id, message, env, request_id } = params;
+        let ResumeSession { session_id, message, budget, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
         let message = message.map(|text| work.mask(&text));
         self.give(work, move |tree| {
             let (message, id) = (message.as_deref(), request_id.as_deref());
             tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {
-                true => tree.resume_session(message, id),
-                false => tree.resume_subagent(&agent, message, id),
+                true => tree.resume_session(message, budget, id),
+                false => tree.resume_subagent(&agent, message, budget, id),
             })
         })
         .await
@@ -137,22 +161,21 @@ impl Sessions {
             toolsets,
             approval_policy,
             read_only,
+            budget,
             env,
         } = params;
         let title = OptionFuture::from(title.map(|title| self.mask(&session_id, title))).await;
-        let mut update = Update { title, approval_policy, read_only, ..Update::default() };
+        let mut update = Update { title, approval_policy, read_only, budget, ..Update::default() };
         let rerouted = model.is_some() || provider.is_some();
-        if !rerouted && toolsets.is_none() {
-            return self
-                .call(&session_id, Refuse, move |tree| Ok(tree.update(update.clone())))
-                .await;
+        if !rerouted && toolsets.is_none() && budget.is_none() {
+            return self.call(&session_id, Refuse, move |tree| tree.update(update.clone())).await;
         }
         let work = self.prepare(&session_id, env, Some(Choice { model, provider })).await?;
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
         let rights = |chosen: Vec<_>| toolsets::for_root(&work.settings().config, Some(&chosen));
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
-        self.give(work, move |tree| Ok(tree.update(update.clone()))).await
+        self.give(work, move |tree| tree.update(update.clone())).await
     }
 
     pub async fn compact(self: &Arc<Self>, params: Compact) -> Result<(), Error> {
@@ -250,6 +273,11 @@ impl Sessions {
         // Most sessions have no files.
         let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
         Ok(())
+    }
+
+    async fn check_priced(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        let price = self.services.models.price(endpoint, true).await;
+        price.map(drop).ok_or_else(|| Error::config(crate::spend::no_price(endpoint.model())))
     }
 
     async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {

@@ -45,6 +45,7 @@ impl Sessions {
             cut_off: Default::default(),
             halts: Default::default(),
             askers: Default::default(),
+            buyers: Default::default(),
             may_hold_work: true.into(),
             started: std::time::Instant::now(),
         });

@@ -17,6 +17,7 @@ use super::tree::Tree;
 use crate::agent::{Brief, Link, Report, Step, Surroundings};
 use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::spend::{Bill, Quote};
 use crate::sync::lock;
 use crate::tools::contract::Host;
 use crate::tools::{Output, Question};
@@ -88,7 +89,7 @@ impl AgentLink {
 
 #[async_trait]
 impl Link for AgentLink {
-    async fn report(&self, mut report: Report) -> Step {
+    async fn report(&self, mut report: Report, bill: Option<Bill>) -> Step {
         let withheld = match &mut report {
             Report::CallDone { output, .. } => {
                 output.shell.as_mut().map(|s| self.withhold_exports(s))
@@ -100,7 +101,7 @@ impl Link for AgentLink {
             if let Some(names) = &withheld {
                 tree.note_withheld_exports(agent, names.clone());
             }
-            tree.report(agent, report.clone())
+            tree.report(agent, report.clone(), bill.clone())
         });
         // The session panicked on this report. That counts against the agent like a panic of its own.
         let step = step.await.expect("the session could not take the agent's report");
@@ -109,6 +110,29 @@ impl Link for AgentLink {
             self.tell(|tree, _| tree.unblock()).await;
         }
         step
+    }
+
+    async fn reserve(&self, quote: Quote, waiting: &mut (dyn FnMut() + Send)) -> Option<u64> {
+        let (buyer, mut answer) = tokio::sync::oneshot::channel();
+        lock(&self.sessions.buyers).insert(self.agent.clone(), buyer);
+        if self.tell(move |tree, agent| tree.reserve(agent, quote.clone())).await != Some(true) {
+            lock(&self.sessions.buyers).remove(&self.agent);
+            return None;
+        }
+        if let Ok(output) = answer.try_recv() {
+            return output;
+        }
+        waiting();
+        answer.await.ok()?
+    }
+
+    async fn pay(&self, bill: Bill) {
+        self.tell(move |tree, agent| tree.pay(agent, bill.clone())).await;
+    }
+
+    fn route_is_back(&self, route: &str) {
+        let route = route.to_owned();
+        self.sessions.tell_all(move |tree| tree.end_stall(&route));
     }
 
     fn stream(&self, text: &str) {

@@ -48,6 +48,8 @@ pub struct Sessions {
     halts: Notify,
     /// The running calls that wait for a person's leave, each for `Effect::Answer`.
     askers: Mutex<HashMap<AgentId, oneshot::Sender<Option<String>>>>,
+    /// The requests that wait for a reservation, each for `Effect::Granted`.
+    buyers: Mutex<HashMap<AgentId, oneshot::Sender<Option<u64>>>>,
     /// False once it is known that `daemon stop` holds no agent.
     may_hold_work: AtomicBool,
     started: std::time::Instant,
@@ -80,6 +82,24 @@ impl Sessions {
         let (job, answer) = owner::job(command, unsaved);
         self.with_owner(id, false, |handle| _ = handle.mailbox.send(job));
         answer
+    }
+
+    /// For every session that has work. Nobody waits for it.
+    fn tell_all(self: &Arc<Self>, change: impl Fn(&mut Tree) + Clone + Send + 'static) {
+        let ids = Vec::from_iter(lock(&self.owners).keys().cloned());
+        for id in ids {
+            let change = change.clone();
+            drop(self.call(&id, Unsaved::Insist, move |tree| {
+                change(tree);
+                Ok(())
+            }));
+        }
+    }
+
+    /// The machine has been asleep for this long.
+    #[allow(dead_code)]
+    pub fn slept(self: &Arc<Self>, seconds: f64) {
+        self.tell_all(move |tree| tree.slept(seconds));
     }
 
     /// Starts the session's owner if it has none. An owner leaves only under this lock, with its

@@ -1,4 +1,4 @@
-//! The tasks that a session's tree asks for: runners, halts and deadlines.
+//! The tasks that a session's tree asks for: runners, halts and timers.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -23,6 +23,14 @@ pub struct Runners {
     /// The latest of each agent, which may have exited.
     runners: HashMap<AgentId, Runner>,
     deadlines: HashMap<AgentId, AbortOnDropHandle<()>>,
+    alarm: Option<Alarm>,
+}
+
+/// For the next `Tree::wake`.
+struct Alarm {
+    time: f64,
+    rang: CancellationToken,
+    _timer: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Default)]
@@ -37,7 +45,14 @@ impl Runners {
         session: SessionId,
         surroundings: Arc<SurroundingsCache>,
     ) -> Self {
-        Self { sessions, session, surroundings, runners: HashMap::new(), deadlines: HashMap::new() }
+        Self {
+            sessions,
+            session,
+            surroundings,
+            runners: HashMap::new(),
+            deadlines: HashMap::new(),
+            alarm: None,
+        }
     }
 
     pub fn carry_out(&mut self, effect: Effect) {
@@ -49,6 +64,12 @@ impl Runners {
                     let _ = asker.send(refusal);
                 }
             }
+            Effect::Granted { agent, output } => {
+                if let Some(buyer) = crate::sync::lock(&self.sessions.buyers).remove(&agent) {
+                    let _ = buyer.send(output);
+                }
+            }
+            Effect::Wake { time } => self.set_alarm(time),
             Effect::Deadline { agent, seconds } => {
                 let link = self.link(&agent);
                 let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
@@ -75,6 +96,22 @@ impl Runners {
                 tokio::spawn(async move { services.backends.end_agent(&agent).await });
             }
         }
+    }
+
+    fn set_alarm(&mut self, time: f64) {
+        if self.alarm.as_ref().is_some_and(|alarm| alarm.time < time && !alarm.rang.is_cancelled())
+        {
+            return;
+        }
+        let (link, rang) = (self.link(&self.session.root()), CancellationToken::new());
+        let ring = rang.clone();
+        let timer = tokio::spawn(async move {
+            let seconds = (time - hermes_proto::now()).max(0.0);
+            tokio::time::sleep(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).await;
+            ring.cancel();
+            link.tell(|tree, _| tree.wake()).await;
+        });
+        self.alarm = Some(Alarm { time, rang, _timer: AbortOnDropHandle::new(timer) });
     }
 
     fn link(&self, agent: &AgentId) -> AgentLink {

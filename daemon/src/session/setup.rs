@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use hermes_proto::config::{Config, Settings, Stamp};
+use hermes_proto::budget::Budget;
+use hermes_proto::config::{Config, RunBudget, Settings, Stamp};
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
@@ -109,7 +110,8 @@ pub fn fingerprint(key: &str) -> String {
 }
 
 fn limits(config: &Config) -> Limits {
-    let delegation = &config.delegation;
+    let (delegation, budgets) = (&config.delegation, &config.budget);
+    let budget = |&RunBudget { tokens, usd, seconds }| Budget { tokens, usd, seconds };
     Limits {
         max_turns: config.agent.max_turns,
         max_iterations: delegation.max_iterations,
@@ -120,6 +122,13 @@ fn limits(config: &Config) -> Limits {
         inherit_mcp_toolsets: delegation.inherit_mcp_toolsets,
         child_timeout_seconds: delegation.child_timeout_seconds,
         max_summary_chars: delegation.max_summary_chars,
+        check_retries: delegation.check_retries,
+        allowed_models: delegation.allowed_models.clone(),
+        session_budget: budget(&budgets.session),
+        cron_run_budget: budget(&budgets.cron_run),
+        probe_interval_seconds: config.agent.probe_interval(),
+        loop_warn_after: config.agent.loop_warn_after,
+        loop_pause_after: config.agent.loop_pause_after,
     }
 }
 
@@ -235,14 +244,14 @@ async fn load(
         env.extend(sessions.vault.variables(id).0.clone());
         anyhow::Ok((surround(&sessions.services.home, &env, &record.setup, routing)?, record.setup))
     };
-    let (surroundings, setup) = loaded.await.map_err(|error| Pause {
-        cause: PauseCause::Config,
-        reason: format!("{error:#}; once that is mended, run `hermes resume {id}`"),
+    let (surroundings, setup) = loaded.await.map_err(|error| {
+        Pause::new(
+            PauseCause::Config,
+            format!("{error:#}; once that is mended, run `hermes resume {id}`"),
+        )
     })?;
     match lost_keys(&setup, &surroundings.routing.env) {
-        Some(names) => {
-            Err(Pause { cause: PauseCause::KeyMissing, reason: lost_keys_reason(&names) })
-        }
+        Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
         None => Ok(Arc::new(surroundings)),
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hermes_proto::budget::Budget;
 use hermes_proto::config::Settings;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::error::Error;
@@ -19,6 +20,8 @@ use crate::model::Choice;
 pub struct Work {
     id: SessionId,
     pub choice: Choice,
+    /// The session's.
+    pub budget: Budget,
     prepared: Prepared,
     /// It had no environment, as an imported session does not.
     takes_environment: bool,
@@ -85,7 +88,8 @@ impl Sessions {
             .backends
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
             .map_err(Error::config)?;
-        Ok(Work { id: id.clone(), choice, prepared, takes_environment, moves_to })
+        let budget = record.chosen_budget.or(prepared.setup.limits.session_budget);
+        Ok(Work { id: id.clone(), choice, budget, prepared, takes_environment, moves_to })
     }
 
     /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle
@@ -112,6 +116,7 @@ impl Sessions {
         let Prepared { setup, surroundings, stamp, plain, secrets, .. } = prepared;
         self.vault.set_variables(&id, secrets);
         self.vault.set_lacking_keys(&id, false);
+        self.services.stalls.doubt();
         let command = move |tree: &mut Tree| {
             if takes_environment {
                 tree.save_environment(plain.clone());

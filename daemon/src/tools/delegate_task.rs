@@ -1,11 +1,13 @@
 //! `delegate_task`: reads the model's request, for the session to carry out.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use async_trait::async_trait;
+use hermes_proto::budget::Budget;
+use hermes_proto::config::Config;
 use hermes_proto::ids::AgentId;
-use hermes_proto::subagent::{Role, Task};
+use hermes_proto::subagent::Task;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Arguments, Context, Outcome, Tool};
 
@@ -42,6 +44,17 @@ impl Tool for DelegateTask {
             "role": {"type": "string", "enum": ["leaf", "orchestrator"]},
             "max_iterations": {"type": "integer", "minimum": 1},
             "read_only": {"type": "boolean"},
+            "budget": {"type": "object", "properties": {
+                "tokens": {"type": "integer", "minimum": 0},
+                "usd": {"type": "number", "minimum": 0},
+                "seconds": {"type": "number", "minimum": 0},
+            }},
+            "check": {"type": "string"},
+            "output_schema": {"type": "object"},
+            "worktree": {"type": "boolean"},
+            "setup": {"type": "string"},
+            "model": {"type": "string", "unlisted": true},
+            "check_retries": {"type": "integer", "minimum": 0, "unlisted": true},
         }});
         let mut properties = json!({
             "action": {"type": "string", "enum": ["spawn", "list", "steer", "stop"]},
@@ -57,12 +70,28 @@ impl Tool for DelegateTask {
             ("toolsets", "Default terminal, file, web"),
             ("role", "An orchestrator may delegate further"),
             ("read_only", "It can change no file"),
+            ("check", "A command that must pass when it is done"),
+            ("worktree", "Its own git worktree, to merge later"),
+            ("setup", "A command to run before it starts"),
             ("tasks", "The top-level fields are their defaults"),
             ("background", "Return at once; false waits for the results"),
         ] {
             properties[name]["description"] = description.into();
         }
+        properties["tasks"]["items"]["properties"]["after"] = json!({
+            "type": "array",
+            "items": {"type": "integer", "minimum": 0},
+            "description": "Tasks (from 0) that must succeed first",
+        });
         json!({"type": "object", "properties": properties})
+    }
+
+    fn parameters_under(&self, config: &Config) -> Option<Value> {
+        let models = Some(&config.delegation.allowed_models).filter(|models| !models.is_empty())?;
+        let (mut schema, model) = (self.parameters(), json!({"type": "string", "enum": models}));
+        schema["properties"]["tasks"]["items"]["properties"]["model"] = model.clone();
+        schema["properties"]["model"] = model;
+        Some(schema)
     }
 
     fn preview(&self, arguments: &Arguments) -> String {
@@ -101,8 +130,8 @@ impl Tool for DelegateTask {
 struct Call {
     action: Action,
     #[serde(flatten)]
-    defaults: Fields,
-    tasks: Vec<Fields>,
+    defaults: Map<String, Value>,
+    tasks: Vec<Map<String, Value>>,
     background: Option<bool>,
     subagent_id: Option<String>,
     message: String,
@@ -118,39 +147,38 @@ enum Action {
     Stop,
 }
 
-/// The part of a task that a model may set.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    goal: String,
-    context: Option<String>,
-    toolsets: Option<Vec<String>>,
-    role: Option<Role>,
-    max_iterations: Option<u32>,
-    read_only: Option<bool>,
-}
-
 impl Call {
     fn into_tasks(self) -> Result<Vec<Task>> {
-        let Self { defaults, mut tasks, .. } = self;
+        let Self { mut defaults, mut tasks, .. } = self;
+        defaults.retain(|_, value| is_given(value));
         if tasks.is_empty() {
-            ensure!(!defaults.goal.trim().is_empty(), "give a `goal`, or a list of `tasks`");
-            tasks.push(defaults.clone());
+            ensure!(defaults.contains_key("goal"), "give a `goal`, or a list of `tasks`");
+            tasks.push(Map::new());
         }
-        // Models fill in fields that they mean to leave out with empty values.
-        let listed = |toolsets: Option<Vec<String>>| toolsets.filter(|names| !names.is_empty());
-        let task = |own: Fields| Task {
-            goal: own.goal,
-            context: own
-                .context
-                .filter(|text| !text.is_empty())
-                .or_else(|| defaults.context.clone()),
-            toolsets: listed(own.toolsets).or_else(|| listed(defaults.toolsets.clone())),
-            role: own.role.or(defaults.role),
-            max_iterations: own.max_iterations.or(defaults.max_iterations),
-            read_only: own.read_only.max(defaults.read_only),
-            model: None,
+        let read_only = defaults.get("read_only") == Some(&true.into());
+        let task = |(index, own): (usize, Map<String, Value>)| {
+            let mut fields = defaults.clone();
+            fields
+                .extend(own.into_iter().filter(|(name, value)| name == "goal" || is_given(value)));
+            let task = serde_path_to_error::deserialize(Value::Object(fields));
+            let task: Task =
+                task.map_err(|error| anyhow!("nothing was spawned: task {index}: {error}"))?;
+            let Budget { tokens, usd, seconds } = task.budget.unwrap_or_default();
+            let [usd, seconds] = [usd, seconds].map(|limit| limit.filter(|&limit| limit != 0.0));
+            let budget =
+                Budget { tokens: tokens.filter(|&limit| limit > 0), usd, seconds }.if_any();
+            Ok(Task { budget, read_only: read_only.then_some(true).or(task.read_only), ..task })
         };
-        Ok(tasks.into_iter().map(task).collect())
+        tasks.into_iter().enumerate().map(task).collect()
+    }
+}
+
+/// Models fill in fields that they mean to leave out with empty values, and limits with 0.
+fn is_given(value: &Value) -> bool {
+    match value {
+        Value::String(text) => !text.trim().is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
+        _ => true,
     }
 }

@@ -79,6 +79,11 @@ pub trait Tool: Sync {
     /// A property marked `unlisted` is taken, but costs no room in what a model is told.
     fn parameters(&self) -> Value;
 
+    /// What a model is told in place of `parameters`, where the config bears on them.
+    fn parameters_under(&self, _config: &Config) -> Option<Value> {
+        None
+    }
+
     /// The arguments that tell a person what a call does, such as its command or path.
     fn preview(&self, arguments: &Arguments) -> String;
 
@@ -147,7 +152,11 @@ async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<O
 /// What a model with these rights is told about its tools.
 pub fn specs(rights: &Rights, config: &Config, read_only: bool) -> Vec<Arc<ToolSpec>> {
     let suits = |entry: &&Entry| entry.tool.suits_read_only_agent() || !read_only;
-    granted(rights, config).filter(suits).map(|entry| entry.spec.clone()).collect()
+    let spec = |entry: &Entry| match entry.tool.parameters_under(config) {
+        Some(schema) => spec(entry.tool, schema),
+        None => entry.spec.clone(),
+    };
+    granted(rights, config).filter(suits).map(spec).collect()
 }
 
 pub fn is_read_only(call: &ToolCall) -> bool {
@@ -179,16 +188,19 @@ struct Entry {
 static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     let entry = |&tool: &&'static dyn Tool| {
         let schema = tool.parameters();
-        let spec = ToolSpec {
-            name: tool.name().to_owned(),
-            description: tool.description().to_owned(),
-            parameters: serde_json::value::to_raw_value(&advertised(schema.clone()))
-                .expect("a Value is valid JSON"),
-        };
-        Entry { tool, schema, spec: Arc::new(spec) }
+        Entry { tool, spec: spec(tool, schema.clone()), schema }
     };
     TOOLS.iter().map(entry).collect()
 });
+
+fn spec(tool: &dyn Tool, schema: Value) -> Arc<ToolSpec> {
+    let parameters = serde_json::value::to_raw_value(&advertised(schema));
+    Arc::new(ToolSpec {
+        name: tool.name().to_owned(),
+        description: tool.description().to_owned(),
+        parameters: parameters.expect("a Value is valid JSON"),
+    })
+}
 
 /// Without what only the check of arguments needs, since every request carries it.
 fn advertised(mut schema: Value) -> Value {

@@ -16,6 +16,8 @@ sections! {
         fallback_providers: Vec<ProviderOptions>,
         fallback_model: Vec<ProviderOptions>,
         agent: Agent,
+        budget: Budgets,
+        pricing: BTreeMap<String, Pricing>,
         compression: Compression,
         delegation: Delegation,
         terminal: Terminal,
@@ -74,7 +76,36 @@ sections! {
         api_max_retries: u32 = 3,
         reasoning_effort: Option<String>,
         restart_drain_timeout: f64 = 10.0,
+        outage_patience_seconds: f64 = 600.0,
+        probe_interval_seconds: f64 = 180.0,
+        /// For these two, 0 is never.
+        loop_warn_after: u32 = 3,
+        loop_pause_after: u32 = 6,
         disabled_toolsets: Vec<String>,
+    }
+
+    Budgets {
+        session: RunBudget,
+        cron_run: RunBudget,
+        day: DayBudget,
+    }
+
+    RunBudget {
+        tokens: Option<u64>,
+        usd: Option<f64>,
+        seconds: Option<f64>,
+    }
+
+    DayBudget {
+        tokens: Option<u64>,
+        usd: Option<f64>,
+    }
+
+    Pricing {
+        input: Option<f64>,
+        output: Option<f64>,
+        cache_read: Option<f64>,
+        cache_write: Option<f64>,
     }
 
     Compression {
@@ -99,6 +130,8 @@ sections! {
         /// 0 is no limit.
         child_timeout_seconds: f64,
         max_summary_chars: usize = 24_000,
+        check_retries: u32 = 2,
+        allowed_models: Vec<String>,
     }
 
     Terminal {
@@ -261,6 +294,12 @@ sections! {
         mode: ApprovalMode,
         deny: Vec<String>,
         cron_mode: CronMode,
+    }
+}
+
+impl Agent {
+    pub fn probe_interval(&self) -> f64 {
+        self.probe_interval_seconds.max(0.1)
     }
 }
 

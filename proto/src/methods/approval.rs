@@ -1,5 +1,6 @@
 //! `approval.*`: what waits for a person, at any depth.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{params, results};
@@ -13,7 +14,7 @@ params! {
 }
 
 /// The first answer wins; a second fails with `ended`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Respond {
     pub approval_id: ApprovalId,
@@ -29,7 +30,7 @@ results! {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Responded {
     pub approval_id: ApprovalId,
     pub decision: Decision,

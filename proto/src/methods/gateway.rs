@@ -1,5 +1,6 @@
 //! `gateway.*`: the connections to chat platforms.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{params, results};
@@ -37,7 +38,7 @@ results! {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlatformStatus {
     pub platform: Platform,
     pub state: LinkState,
@@ -48,7 +49,7 @@ pub struct PlatformStatus {
     pub last_error_at: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkState {
     Connecting,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{params, results};
+use crate::budget::Budget;
 use crate::env::Env;
 use crate::event::Event;
 use crate::history::Message;
@@ -23,6 +24,8 @@ params! {
         pub approval_policy: Option<ApprovalPolicy>,
         /// No agent of the session may change a file.
         pub read_only: Option<bool>,
+        /// Each limit takes the place of the config's.
+        pub budget: Option<Budget>,
         pub request_id: Option<String>,
     }
 
@@ -89,6 +92,8 @@ params! {
         pub approval_policy: Option<ApprovalPolicy>,
         /// No agent of the session may change a file.
         pub read_only: Option<bool>,
+        /// New totals for the limits that it names.
+        pub budget: Option<Budget>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
     }
@@ -120,6 +125,8 @@ params! {
         pub session_id: SessionId,
         /// Sent to the root as a prompt.
         pub message: Option<String>,
+        /// New totals for the limits that it names.
+        pub budget: Option<Budget>,
         pub env: Option<Env>,
         pub request_id: Option<String>,
     }

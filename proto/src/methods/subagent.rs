@@ -1,6 +1,7 @@
 //! `subagent.*`. Giving `session_id` confines a method to that session's subagents.
 
 use super::{params, results};
+use crate::budget::Budget;
 use crate::env::Env;
 use crate::ids::{AgentId, DelegationId, SessionId};
 use crate::subagent::{Subagent, Task};
@@ -54,6 +55,8 @@ params! {
     pub struct ResumeSubagent {
         pub subagent_id: AgentId,
         pub message: Option<String>,
+        /// New totals for the limits that it names, for this subagent's task.
+        pub budget: Option<Budget>,
         pub session_id: Option<SessionId>,
         pub env: Option<Env>,
         pub request_id: Option<String>,

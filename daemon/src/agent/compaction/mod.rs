@@ -16,6 +16,8 @@ use crate::epoch::{Epoch, Preface};
 use crate::model::Endpoint;
 
 const BYTES_PER_TOKEN: u64 = 4;
+/// For a reservation, which should rather be too large.
+const BYTES_PER_DENSE_TOKEN: u64 = 3;
 /// Below this many tokens a window is used to three quarters at least, as each compaction loses detail.
 const LARGE_WINDOW: u64 = 512_000;
 const MAX_OVERFLOWS: u32 = 6;
@@ -57,14 +59,18 @@ impl Gauge {
         };
     }
 
+    pub fn high_estimate(&self, epoch: &Epoch, messages: &[Message]) -> u64 {
+        self.estimate(messages, epoch.size() + size(messages), BYTES_PER_DENSE_TOKEN)
+    }
+
     /// In tokens, for a request of `bytes`.
-    fn estimate(&self, messages: &[Message], bytes: usize) -> u64 {
+    fn estimate(&self, messages: &[Message], bytes: usize, bytes_per_token: u64) -> u64 {
         let last_reply =
             || messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
         let since =
             self.counted_messages.or_else(last_reply).and_then(|reply| messages.get(reply + 1..));
-        let added = size(since.unwrap_or_default()) as u64 / BYTES_PER_TOKEN;
-        (self.counted + added).max(bytes as u64 / BYTES_PER_TOKEN).max(1)
+        let added = size(since.unwrap_or_default()) as u64 / bytes_per_token;
+        self.counted.saturating_add(added).max(bytes as u64 / bytes_per_token).max(1)
     }
 }
 
@@ -89,7 +95,7 @@ impl Runner {
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let (messages, gauge) = (&self.history.messages, &mut self.gauge);
         let (fixed, history) = (epoch.size(), size(messages));
-        let tokens_before = gauge.estimate(messages, fixed + history);
+        let tokens_before = gauge.estimate(messages, fixed + history, BYTES_PER_TOKEN);
         let mut window = gauge.window.unwrap_or_else(|| endpoint.context_length());
         let threshold =
             config.threshold.clamp(if window < LARGE_WINDOW { 0.75 } else { 0.1 }, 0.95);
@@ -113,9 +119,8 @@ impl Runner {
         {
             return Ok(None);
         }
-        gauge.compactions += 1;
         let summary = summary::write(
-            &self.services.models,
+            &mut self.till,
             around,
             endpoint,
             plan.older,
@@ -123,6 +128,13 @@ impl Runner {
             total / 4,
         )
         .await;
+        let summary = match summary {
+            // The request itself will find the account empty, and pause with its history whole.
+            Ok(summary) if summary.out_of_credit && cause == Cause::Filling => return Ok(None),
+            Ok(summary) => summary,
+            Err(report) => return Ok(Some(report)),
+        };
+        self.gauge.compactions += 1;
         let folder = self.services.home.session_files(&self.brief.spec.session_id);
         let covers = self.history.last();
         let (preface, clipped) = plan.finish(

@@ -1,13 +1,15 @@
 //! The summary that stands for an agent's older messages.
 
 use hermes_proto::history::{Message, UserKind, UserMessage};
-use hermes_proto::subagent::Tokens;
+use hermes_proto::subagent::{PauseCause, Tokens};
 use hermes_proto::text::{ends, fair_share, one_line};
 
+use super::Gauge;
 use super::plan::is_words;
-use crate::agent::Surroundings;
+use crate::agent::till::{Order, Till};
+use crate::agent::{Report, Surroundings};
 use crate::epoch::Epoch;
-use crate::model::{Backoff, Endpoint, Models};
+use crate::model::{Backoff, Endpoint};
 use crate::tools;
 
 const HEADING: &str = "[Hermes] Your earlier steps were replaced by this summary to make room. \
@@ -25,29 +27,33 @@ pub struct Summary {
     pub text: Option<String>,
     pub tokens: Tokens,
     pub error: Option<String>,
+    pub out_of_credit: bool,
 }
 
 /// Sends at most `input` bytes and keeps at most `output`. If the model fails, the steps are listed.
+/// The error is what to report when a budget stands in the way.
 pub async fn write(
-    models: &Models,
+    till: &mut Till,
     around: &Surroundings,
     endpoint: &Endpoint,
     older: &[Message],
     input: usize,
     output: usize,
-) -> Summary {
+) -> Result<Summary, Report> {
     if older.iter().all(is_words) {
-        return Summary::default();
+        return Ok(Summary::default());
     }
     let words = (output / 8).clamp(50, 1500);
     let system = vec![format!("{INSTRUCTIONS} Use at most {words} words.")];
     let epoch = Epoch { model: endpoint.model().to_owned(), system, ..Epoch::default() };
     let request = [Message::User(UserMessage::new(UserKind::Prompt, transcript(older, input)))];
     let mut backoff = Backoff::new(&around.settings, true);
-    let mut attempts = 0;
+    let input = Gauge::default().high_estimate(&epoch, &request);
+    let (mut attempts, mut out_of_credit) = (0, false);
     let (body, tokens, error) = loop {
         attempts += 1;
-        let failure = match models.complete(endpoint, &epoch, &request, &|_| ()).await {
+        let order = Order { endpoint, epoch: &epoch, history: &request, input, on_text: &|_| () };
+        let failure = match till.buy(around, order).await? {
             Ok(reply) if !reply.message.text.trim().is_empty() => {
                 break (reply.message.text, reply.tokens, None);
             }
@@ -59,13 +65,15 @@ pub async fn write(
         match backoff.next(&failure).filter(|_| attempts < ATTEMPTS) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => {
+                out_of_credit =
+                    matches!(backoff.stall(&failure), Some((PauseCause::OutOfCredit, _)));
                 let error = around.masker.mask(&failure.to_string()).into_owned();
                 break (steps(older, output), Tokens::default(), Some(error));
             }
         }
     };
     let text = Some(format!("{HEADING}\n\n{}", ends(body.trim(), output, "shortened")));
-    Summary { text, tokens, error }
+    Ok(Summary { text, tokens, error, out_of_credit })
 }
 
 fn transcript(messages: &[Message], bytes: usize) -> String {

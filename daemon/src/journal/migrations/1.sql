@@ -167,3 +167,21 @@ CREATE TABLE cron_runs (
     run    TEXT NOT NULL
 );
 CREATE INDEX cron_runs_by_job ON cron_runs (job_id);
+
+-- `day` is in the profile's time zone. `held_*` is reserved for requests in flight.
+CREATE TABLE spending (
+    day           TEXT NOT NULL,
+    session_id    TEXT NOT NULL,
+    model         TEXT NOT NULL,
+    requests      INTEGER NOT NULL DEFAULT 0,
+    input         INTEGER NOT NULL DEFAULT 0,
+    output        INTEGER NOT NULL DEFAULT 0,
+    cached        INTEGER NOT NULL DEFAULT 0,
+    cache_written INTEGER NOT NULL DEFAULT 0,
+    usd           REAL NOT NULL DEFAULT 0,
+    unpriced      INTEGER NOT NULL DEFAULT 0,
+    estimated     INTEGER NOT NULL DEFAULT 0,
+    held_tokens   INTEGER NOT NULL DEFAULT 0,
+    held_nanos    INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (day, session_id, model)
+) WITHOUT ROWID;

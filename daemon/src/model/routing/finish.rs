@@ -55,6 +55,7 @@ impl<'a> Route<'a> {
             dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url)),
             effort: effort.map(Effort::parse).transpose()?,
             context_length: self.context_length(settings, model),
+            price: crate::model::Price::configured(&settings.config, model),
             idle_timeout: self.idle_timeout(settings)?,
             authority: self.authority(settings, proxy.as_ref())?,
             extra_headers: self.extra_headers()?,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
@@ -11,7 +12,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::image::Image;
 use hermes_proto::methods::{Prompted, Steered};
 use hermes_proto::session::{ApprovalPolicy, Session, Source};
-use hermes_proto::subagent::Status;
+use hermes_proto::subagent::{PauseCause, Status};
 use hermes_proto::text::one_line;
 
 use super::{At, ROOT, Tree};
@@ -30,6 +31,7 @@ pub struct Update {
     pub rights: Option<Rights>,
     pub approval_policy: Option<ApprovalPolicy>,
     pub read_only: Option<bool>,
+    pub budget: Option<Budget>,
 }
 
 impl Tree {
@@ -38,6 +40,7 @@ impl Tree {
         session.outcome.status = Status::Completed;
         session.view.title = one_line(&session.view.title, TITLE_CHARS);
         session.view.model = session.setup.root_model.clone();
+        session.view.budget = session.budget();
         session.view.updated_at = session.view.created_at;
         session.view.last_seq = 1;
         let (session_id, root) = (session.id().clone(), session.id().root());
@@ -86,6 +89,7 @@ impl Tree {
             self.edit(ROOT).needs_new_runner = true;
             self.announce_update();
         }
+        self.apply_session_budget();
         // The number of slots or the time limit may be another now.
         for at in (0..self.agents.len()).map(At) {
             self.fill_slots(at);
@@ -93,7 +97,12 @@ impl Tree {
         }
     }
 
-    pub fn update(&mut self, update: Update) -> Session {
+    pub fn update(&mut self, update: Update) -> Result<Session, Error> {
+        if let Some(budget) = update.budget {
+            self.check_raise(ROOT, &budget)?;
+            self.set_budget(ROOT, budget);
+            self.release(self.paused_below(ROOT, |cause| cause == PauseCause::Budget));
+        }
         let session = self.edit_session();
         if let Some(title) = update.title {
             session.view.title = one_line(&title, TITLE_CHARS);
@@ -118,7 +127,7 @@ impl Tree {
         }
         self.allow_covered_calls();
         self.announce_update();
-        self.session.view.clone()
+        Ok(self.session.view.clone())
     }
 
     pub fn prompt(
@@ -136,6 +145,9 @@ impl Tree {
         }
         self.name_after(text);
         self.release_all();
+        if self[ROOT].state.pause.as_ref().is_some_and(|pause| pause.cause == PauseCause::Loop) {
+            self.edit(ROOT).unpause();
+        }
         let message =
             UserMessage { images: images.to_vec(), ..UserMessage::new(UserKind::Prompt, text) };
         let seq = self.send_message(ROOT, message, None, request_id);
@@ -184,7 +196,7 @@ impl Tree {
         }
     }
 
-    fn announce_update(&mut self) {
+    pub(super) fn announce_update(&mut self) {
         self.emit(ROOT, Body::SessionUpdated { session: Box::new(self.session.view.clone()) });
     }
 }

@@ -1,20 +1,23 @@
 //! Spawning, for a person or a model, and the model's `list`, `steer` and `stop`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::{AgentId, DelegationId};
 use hermes_proto::methods::Spawned;
-use hermes_proto::subagent::{MAX_TASKS, Role, Status, Task};
+use hermes_proto::subagent::{MAX_TASKS, Status, Task};
 use hermes_proto::text::one_line;
 use serde_json::{Value, json};
 
+use super::pipeline::check_order;
 use super::{At, ROOT, Tree, unknown_subagent};
 use crate::journal::Write;
 use crate::journal::records::{Life, Spec, Stage, State, describe};
-use crate::tools::{Delegate, Output, toolsets};
+use crate::tools::{Delegate, Output};
 
 /// Keeps a model's `list` within the size of a tool result.
 const LISTED: usize = 60;
@@ -38,82 +41,31 @@ impl Tree {
         if tasks.is_empty() {
             return Err(Error::invalid("there is nothing to spawn; give at least one goal"));
         }
+        check_order(tasks).map_err(|error| Error::invalid(error.to_string()))?;
         let delegation_id = DelegationId::random();
         let (mut specs, mut notes) = (Vec::new(), Vec::new());
         for (task_index, task) in tasks.iter().enumerate() {
-            let spec =
-                self.grant(parent, task, by_person, &mut notes).map_err(|error| match tasks {
-                    [_] => Error::invalid(format!("{error:#}")),
-                    _ => Error::invalid(format!("task {task_index}: {error:#}")),
-                })?;
+            let spec = self
+                .grant(parent, task, by_person, &mut notes)
+                .map_err(|error| Error::invalid(format!("task {task_index}: {error:#}")))?;
             specs.push(Spec { task_index, delegation_id: Some(delegation_id.clone()), ..spec });
         }
-        let subagent_ids = specs.into_iter().map(|spec| self.add_child(parent, spec)).collect();
+        let subagent_ids = Vec::from_iter(specs.iter().map(|spec| spec.id.clone()));
+        for (spec, task) in specs.into_iter().zip(tasks) {
+            let after = BTreeSet::from_iter(task.after.iter().flatten());
+            let after = after.into_iter().map(|&index| subagent_ids[index].clone()).collect();
+            self.add_child(parent, Spec { after, ..spec }, task.budget.and_then(Budget::if_any));
+        }
+        self.members(&delegation_id).into_iter().for_each(|at| self.link_to_predecessors(at));
         Ok(Spawned { session_id: self.session.id().clone(), delegation_id, subagent_ids, notes })
     }
 
-    /// What a task gets of what it asks for: never more than its parent has.
-    fn grant(
-        &self,
-        parent: At,
-        task: &Task,
-        by_person: bool,
-        notes: &mut Vec<String>,
-    ) -> anyhow::Result<Spec> {
-        anyhow::ensure!(!task.goal.trim().is_empty(), "the goal is empty; say what should be done");
-        anyhow::ensure!(task.max_iterations != Some(0), "max_iterations must be at least 1");
-        let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
-        let depth = above.depth + 1;
-        let refusal = if !limits.orchestrator_enabled {
-            Some("delegation.orchestrator_enabled is false".into())
-        } else if depth >= limits.max_spawn_depth {
-            Some(format!("delegation.max_spawn_depth is {}", limits.max_spawn_depth))
-        } else if !above.rights.contains(crate::tools::delegate_task::NAME) {
-            Some("its parent lacks the `delegation` toolset".into())
-        } else {
-            None
-        };
-        let mut role = task.role.unwrap_or_default();
-        if let Some(cause) = refusal.filter(|_| role == Role::Orchestrator) {
-            role = Role::Leaf;
-            let note = format!("an orchestrator was asked for but runs as a leaf, because {cause}");
-            if !notes.contains(&note) {
-                notes.push(note);
-            }
-        }
-        let asked = task.max_iterations.unwrap_or(limits.max_iterations);
-        let orchestrator = role == Role::Orchestrator;
-        let chosen_model = task.model.clone().filter(|model| !model.trim().is_empty());
-        let chosen = task.toolsets.as_deref();
-        let mut rights = toolsets::for_child(&above.rights, chosen, orchestrator)?;
-        if limits.inherit_mcp_toolsets {
-            rights.extend(toolsets::inherited_mcp(&above.rights, chosen));
-        }
-        Ok(Spec {
-            id: AgentId::random(),
-            session_id: above.session_id.clone(),
-            parent_id: Some(above.id.clone()),
-            depth,
-            role,
-            goal: task.goal.clone(),
-            context: task.context.clone().filter(|context| !context.trim().is_empty()),
-            rights,
-            read_only: task.read_only == Some(true) || self.is_read_only(parent),
-            chosen_model: chosen_model.or_else(|| above.chosen_model.clone()),
-            max_iterations: if by_person { asked } else { asked.min(limits.max_iterations) },
-            spawned_by_person: by_person,
-            ..Spec::default()
-        })
-    }
-
-    pub(super) fn is_read_only(&self, at: At) -> bool {
-        self[at].spec.read_only || self.session.view.read_only
-    }
-
-    fn add_child(&mut self, parent: At, spec: Spec) -> AgentId {
+    fn add_child(&mut self, parent: At, spec: Spec, budget: Option<Budget>) {
         let spec = Arc::new(spec);
         let mut state = State { life: Life::Open, status: Status::Queued, ..State::default() };
         state.model = spec.chosen_model.as_ref().unwrap_or(&self.session.setup.child_model).clone();
+        (state.awaits_tasks, state.owes_setup) = (!spec.after.is_empty(), spec.setup.is_some());
+        state.purse.budget = budget;
         state.run.number = 1;
         (state.run.started_at, state.run.ticket) = (self.now, self.session.view.last_seq);
         let subagent = Box::new(describe(&spec, &state, self.now));
@@ -123,7 +75,6 @@ impl Tree {
         self.edit(at).pause = self[parent].state.pause.clone().filter(|_| !spec.spawned_by_person);
         self.enqueue(at, UserKind::Goal, spec.goal.clone(), true);
         self.emit(at, Body::SubagentSpawned { subagent });
-        spec.id.clone()
     }
 
     /// Carries out a `delegate_task` call, in the same commit as its result.

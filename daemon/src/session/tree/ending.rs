@@ -1,4 +1,4 @@
-//! How a turn or a subagent ends: by itself, by a stop, or by running out of time.
+//! How a turn or a subagent ends: by itself, or by a stop.
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
@@ -71,37 +71,11 @@ impl Tree {
         {
             ending.halted = true;
             self.edit(at).busy = false;
+            self.settle_up(at, None, true);
             if processes {
                 self.write(Write::ProcessesEnded(agent.clone()));
             }
         }
-    }
-
-    pub fn check_deadline(&mut self, agent: &AgentId) {
-        let Ok(at) = self.find(agent) else { return };
-        match self.seconds_left(at) {
-            Some(left) if left > 0.005 => self.arm_deadline(at),
-            Some(_) => {
-                let limit = self.session.setup.limits.child_timeout_seconds;
-                let error = format!("timed out after {limit} s (delegation.child_timeout_seconds)");
-                self.conclude(at, Status::Timeout, Some(error));
-            }
-            None => {}
-        }
-    }
-
-    pub(super) fn arm_deadline(&mut self, at: At) {
-        if let Some(seconds) = self.seconds_left(at) {
-            let agent = self[at].spec.id.clone();
-            self.pending.effects.push(Effect::Deadline { agent, seconds });
-        }
-    }
-
-    /// None unless the agent's clock is running against a limit.
-    fn seconds_left(&self, at: At) -> Option<f64> {
-        let (state, limit) = (&self[at].state, self.session.setup.limits.child_timeout_seconds);
-        let ticking = limit > 0.0 && state.life == Life::Open && state.slot_since.is_some();
-        ticking.then(|| (limit - state.running_seconds(self.now)).max(0.0))
     }
 
     pub(super) fn check_live(&self, at: At) -> Result<(), Error> {
@@ -128,7 +102,7 @@ impl Tree {
         self.close(at, Ending { status, error, ..Ending::default() });
     }
 
-    fn stop_descendants(&mut self, at: At, error: &str) {
+    pub(super) fn stop_descendants(&mut self, at: At, error: &str) {
         for below in self.live_below(at) {
             match &mut self.edit(below).life {
                 Life::Closing(ending) => ending.quiet = true,
@@ -141,7 +115,7 @@ impl Tree {
         let processes = !ending.keeps_processes;
         let state = self.edit(at);
         state.life = Life::Closing(ending);
-        state.pause = None;
+        state.unpause();
         state.owes_compaction = false;
         self.withdraw_approval(at);
         let agent = self[at].spec.id.clone();
@@ -180,6 +154,9 @@ impl Tree {
     fn end_turn(&mut self, status: Status, error: Option<String>) {
         let state = self.edit(ROOT);
         state.life = Life::Idle;
+        if state.stalled_on.is_some() {
+            state.unpause();
+        }
         state.owes_request = false;
         // One that was asked for during the turn still follows, unless it is what failed.
         state.owes_compaction &= status == Status::Completed;
@@ -202,6 +179,7 @@ impl Tree {
         self.count_live(at, -1);
         self.unsettled.extend(self.ancestors(at).collect::<Vec<_>>());
         self.report_to_parent(at, quiet);
+        self.tell_successors(at);
     }
 }
 

@@ -56,6 +56,9 @@ impl Tree {
     pub(super) fn deliver(&mut self, at: At, message: UserMessage) {
         let state = self.edit(at);
         state.owes_request = true;
+        if matches!(message.kind, UserKind::Prompt | UserKind::Steer) {
+            state.run.rut = Default::default();
+        }
         if message.kind == UserKind::Steer {
             state.run.unseen_steers.push(message.text.clone());
         }

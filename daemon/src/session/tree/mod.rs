@@ -2,15 +2,22 @@
 //! for the journal, and effects that may happen only once those are committed.
 
 mod approvals;
+mod budget;
+mod claims;
+mod clock;
 mod commands;
 mod delegation;
 mod ending;
+mod grant;
 mod inbox;
+mod loops;
 mod pausing;
+mod pipeline;
 mod recovery;
 mod reports;
 mod results;
 mod schedule;
+mod stalls;
 #[cfg(test)]
 mod tests;
 
@@ -29,6 +36,7 @@ pub use self::commands::Update;
 use crate::agent::{Brief, Step};
 use crate::journal::records::{InboxItem, Life, SessionRecord, Spec, State};
 use crate::journal::{Batch, Snapshot, Write};
+use crate::spend::Amount;
 
 pub struct Tree {
     session: SessionRecord,
@@ -45,6 +53,10 @@ pub struct Tree {
     deleted: bool,
     /// Agents that changed and have not been looked at since.
     unsettled: BTreeSet<At>,
+    /// Agents whose requests wait for a reservation, by ticket.
+    budget_queue: BTreeSet<(u64, At)>,
+    /// That queue is worth going through again.
+    budgets_changed: bool,
     /// The agent whose runner waits for an answer to its report, and that answer.
     reporter: Option<(At, Step)>,
     pending: Pending,
@@ -56,6 +68,7 @@ struct At(usize);
 
 const ROOT: At = At(0);
 
+#[derive(Default)]
 struct Agent {
     spec: Arc<Spec>,
     state: State,
@@ -67,6 +80,10 @@ struct Agent {
     slots_taken: u32,
     /// Children that wait for a slot, by ticket.
     queue: BTreeSet<(u64, At)>,
+    /// Siblings that come `after` it.
+    successors: Vec<At>,
+    /// Reserved for the requests of it and its descendants.
+    held: Amount,
 }
 
 #[derive(Default)]
@@ -104,6 +121,15 @@ pub enum Effect {
         agent: AgentId,
         seconds: f64,
     },
+    /// For `Tree::reserve`: the most that the reply may have, or none if the request must not be sent.
+    Granted {
+        agent: AgentId,
+        output: Option<u64>,
+    },
+    /// Call `Tree::wake` at this time, unless it will be called earlier.
+    Wake {
+        time: f64,
+    },
 }
 
 impl Tree {
@@ -119,6 +145,8 @@ impl Tree {
             draining: false,
             deleted: false,
             unsettled: BTreeSet::new(),
+            budget_queue: BTreeSet::new(),
+            budgets_changed: false,
             reporter: None,
             pending: Pending::default(),
         };
@@ -128,7 +156,15 @@ impl Tree {
             if tree[at].wants_slot() && tree[at].state.slot_since.is_none() {
                 tree.join_queue(at);
             }
+            let purse = &tree[at].state.purse;
+            let (ticket, held) =
+                (purse.asked.as_ref().map(|asked| asked.0), purse.reserved.as_ref());
+            if let Some(held) = held.map(|quote| quote.amount()) {
+                tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
+            }
+            tree.budget_queue.extend(ticket.map(|ticket| (ticket, at)));
         }
+        (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(At(index)));
         tree
     }
 
@@ -204,10 +240,7 @@ impl Tree {
             delegation.open += usize::from(live && state.run.number == 1);
         }
         self.by_id.insert(spec.id.clone(), at);
-        let (children, queue) = Default::default();
-        let agent =
-            Agent { spec, state, inbox, parent, children, live_below: 0, slots_taken: 0, queue };
-        self.agents.push(agent);
+        self.agents.push(Agent { spec, state, inbox, parent, ..Agent::default() });
         if let Some(parent) = parent {
             self[parent].children.push(at);
             self[parent].slots_taken += u32::from(has_slot);

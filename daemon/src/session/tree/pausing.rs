@@ -1,5 +1,6 @@
 //! Holding agents, setting them going again, and carrying on one that has ended.
 
+use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
 use hermes_proto::history::UserKind;
@@ -8,7 +9,7 @@ use hermes_proto::methods::{Paused, Resumed};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::commands::check_message;
-use super::{At, ROOT, Tree};
+use super::{At, Effect, ROOT, Tree};
 use crate::journal::records::{Life, describe};
 
 impl Tree {
@@ -21,24 +22,27 @@ impl Tree {
             return Err(Error::new(Kind::WrongState, format!("session {id} has no work to pause")));
         }
         let reason = format!("paused by a person; `hermes resume {id}` carries on");
-        Ok(Paused { paused: self.hold_below(at, &Pause { cause: PauseCause::Person, reason }) })
+        Ok(Paused { paused: self.hold_below(at, &Pause::new(PauseCause::Person, reason)) })
     }
 
     pub fn resume_session(
         &mut self,
         message: Option<&str>,
+        budget: Option<Budget>,
         request_id: Option<&str>,
     ) -> Result<Resumed, Error> {
+        budget.map(|budget| self.check_raise(ROOT, &budget)).transpose()?;
         let held = self.paused_below(ROOT, |_| true);
         match message {
             Some(text) => _ = self.prompt(text, &[], None, request_id)?,
-            None if !self.is_active() => {
+            None if !self.is_active() && budget.is_none() => {
                 let id = self.session.id();
                 let message = format!("session {id} has no unfinished work; give it a message");
                 return Err(Error::new(Kind::WrongState, message));
             }
             None => {}
         }
+        budget.into_iter().for_each(|budget| self.set_budget(ROOT, budget));
         Ok(self.release(held))
     }
 
@@ -46,9 +50,11 @@ impl Tree {
         &mut self,
         id: &AgentId,
         message: Option<&str>,
+        budget: Option<Budget>,
         request_id: Option<&str>,
     ) -> Result<Resumed, Error> {
         let at = self.find(id)?;
+        budget.map(|budget| self.check_raise(at, &budget)).transpose()?;
         message.map(check_message).transpose()?;
         if std::iter::once(at).chain(self.ancestors(at)).any(|at| self.is_being_stopped(at)) {
             let message =
@@ -64,6 +70,7 @@ impl Tree {
             self.start_new_run(at, message.is_none());
             held.insert(0, at);
         }
+        budget.into_iter().for_each(|budget| self.set_budget(at, budget));
         if let Some(text) = message {
             self.send(at, UserKind::Steer, text, None, request_id);
         }
@@ -76,36 +83,41 @@ impl Tree {
         self.release(self.paused_below(ROOT, blocked))
     }
 
-    /// Lifts every pause but a person's.
+    /// Lifts every pause but those that wait for a person's word on that very agent.
     pub fn release_all(&mut self) -> Resumed {
-        self.release(self.paused_below(ROOT, |cause| cause != PauseCause::Person))
+        let passing = |cause| !matches!(cause, PauseCause::Person | PauseCause::Loop);
+        self.release(self.paused_below(ROOT, passing))
     }
 
     pub(super) fn hold_below(&mut self, at: At, pause: &Pause) -> Vec<AgentId> {
         let mut held = vec![at];
         held.extend(self.live_below(at));
         held.retain(|&at| self.hold(at, pause));
+        self.pending.effects.extend(pause.resume_at.map(|time| Effect::Wake { time }));
         self.ids(held)
     }
 
-    /// A person's pause replaces any other, and no other replaces one that is there.
-    fn hold(&mut self, at: At, pause: &Pause) -> bool {
+    /// A person's pause replaces any other. The rest replace only one that would end by itself.
+    pub(super) fn hold(&mut self, at: At, pause: &Pause) -> bool {
         let state = &self[at].state;
-        let replaces = state.pause.is_none() || pause.cause == PauseCause::Person;
+        let yields = |old: &Pause| old.resume_at.is_some() || pause.cause == PauseCause::Person;
+        let replaces = state.pause.as_ref().is_none_or(yields);
         let holds = matches!(state.life, Life::Open | Life::Idle) && replaces;
         if holds {
-            self.edit(at).pause = Some(pause.clone());
+            let state = self.edit(at);
+            state.unpause();
+            state.pause = Some(pause.clone());
         }
         holds
     }
 
-    fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
+    pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
         let paused = |&at: &At| self[at].state.pause.as_ref().is_some_and(|p| wanted(p.cause));
         std::iter::once(at).chain(self.live_below(at)).filter(paused).collect()
     }
 
-    fn release(&mut self, agents: Vec<At>) -> Resumed {
-        agents.iter().for_each(|&at| self.edit(at).pause = None);
+    pub(super) fn release(&mut self, agents: Vec<At>) -> Resumed {
+        agents.iter().for_each(|&at| self.edit(at).unpause());
         Resumed { resumed: self.ids(agents) }
     }
 
@@ -121,11 +133,14 @@ impl Tree {
         {
             state.unreported_entry.get_or_insert(entry);
         }
+        state.purse.earlier_seconds += state.run.seconds;
         (state.run, state.status, state.owes_request) = (run, Status::Queued, true);
         self.count_live(at, 1);
         let subagent = Box::new(describe(&self[at].spec, &self[at].state, self.now));
         self.emit(at, Body::SubagentResumed { subagent });
-        if needs_a_word {
+        let never_started = self[at].state.awaits_tasks;
+        self.start_if_ready(at);
+        if needs_a_word && !never_started {
             let text = "[Hermes] Your run ended early and a person has resumed it. Carry on with the task.";
             self.enqueue(at, UserKind::Notice, text.into(), true);
         }

@@ -18,6 +18,7 @@ impl Tree {
         }
         let (last_seen, now) = (self.session.view.updated_at, self.now);
         self.unsettled.insert(ROOT);
+        self.stop_session_clock(last_seen);
         for at in std::iter::once(ROOT).chain(self.live_below(ROOT)) {
             self.drop_runner(at, "the daemon stopped");
             if self[at].state.slot_since.is_some() {
@@ -33,9 +34,10 @@ impl Tree {
             }
         }
         if hold {
-            let reason = "the daemon was stopped; `hermes daemon start` carries on".into();
-            self.hold_below(ROOT, &Pause { cause: PauseCause::DaemonStopped, reason });
+            let reason = "the daemon was stopped; `hermes daemon start` carries on";
+            self.hold_below(ROOT, &Pause::new(PauseCause::DaemonStopped, reason));
         }
+        self.arm_wake();
     }
 
     /// From now on steps finish, and none is handed out.
@@ -61,6 +63,7 @@ impl Tree {
     /// A call that had started is cut off, never run again; anything else is simply done anew.
     fn drop_runner(&mut self, at: At, cause: &str) {
         self.edit(at).busy = false;
+        self.settle_up(at, None, true);
         if self[at].state.calls.iter().any(|call| call.asks_in_place) {
             self.withdraw_approval(at);
         }
@@ -70,7 +73,14 @@ impl Tree {
                     "interrupted, outcome unknown: {cause} while this call ran, and its processes \
                      were ended. Check what it did before you repeat it."
                 );
-                self.finish_call(at, &call.id, Output::error(error));
+                let output = Output::error(error);
+                match call.duty {
+                    Some(duty) => {
+                        self.close_call(at, 0, &output.text, true);
+                        self.cut_off_duty(at, duty);
+                    }
+                    None => self.finish_call(at, &call.id, output),
+                }
             }
         }
     }

@@ -7,11 +7,13 @@ use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, Us
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
+use super::loops::digest;
 use super::{At, ROOT, Tree};
 use crate::agent::{Compaction, Report, Step};
 use crate::journal::Write;
 use crate::journal::records::{Life, OpenCall, Stage};
 use crate::shell_state::ProcessIdentity;
+use crate::spend::Bill;
 use crate::tools::Output;
 
 /// How many of its last steps an unfinished agent's summary names.
@@ -19,12 +21,19 @@ const STEPS_KEPT: usize = 12;
 
 impl Tree {
     /// Records a finished step and returns the runner's next.
-    pub fn report(&mut self, agent: &AgentId, report: Report) -> Step {
+    pub fn report(&mut self, agent: &AgentId, report: Report, bill: Option<Bill>) -> Step {
         let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.busy) else {
             return Step::Park;
         };
         let open = self[at].state.life == Life::Open;
         self.edit(at).busy = false;
+        let shows_cost = open && matches!(report, Report::Replied { .. } | Report::Compacted(_));
+        self.settle_up(at, bill, !shows_cost);
+        if matches!(report, Report::Replied { .. } | Report::Failed { .. })
+            && let Some(route) = self[at].state.stalled_on.clone()
+        {
+            self.end_stall(&route);
+        }
         match report {
             Report::CallDone { id, output } => self.finish_call(at, &id, output),
             // A reply that lost the race with a stop was paid for, but is not acted on.
@@ -51,7 +60,9 @@ impl Tree {
             Report::CallDelegates { id, request } => self.delegate(at, &id, request),
             Report::CallAsks { id, question, unguarded } => self.ask(at, &id, question, unguarded),
             Report::Blocked(pause) => _ = self.hold_below(ROOT, &pause),
-            Report::Yielded => {}
+            Report::Stalled { route, pause } => self.stall(at, route, pause),
+            Report::Capped(Some(text)) => self.edit(at).run.last_text = text,
+            Report::Capped(None) | Report::Yielded => {}
         }
         self.reporter = Some((at, Step::Park));
         self.settle();
@@ -94,18 +105,13 @@ impl Tree {
     fn count_request(&mut self, at: At, tokens: Tokens) {
         self.edit(at).run.api_calls += 1;
         self.edit_session().had_reply = true;
-        self.count_tokens(at, tokens, tokens.total());
+        self.note_context(at, tokens.total());
     }
 
-    fn count_tokens(&mut self, at: At, spent: Tokens, context_tokens: u64) {
-        let state = self.edit(at);
-        state.run.tokens += spent;
-        state.context_tokens = context_tokens;
-        let session = self.edit_session();
-        session.view.tokens += spent;
-        session.outcome.tokens += spent;
+    fn note_context(&mut self, at: At, tokens: u64) {
+        self.edit(at).context_tokens = tokens;
         if at == ROOT {
-            session.view.context_tokens = context_tokens;
+            self.edit_session().view.context_tokens = tokens;
         }
     }
 
@@ -113,7 +119,7 @@ impl Tree {
         let Compaction { epoch, clipped, tokens_before, tokens_after, spent, summary_error } =
             compaction;
         self.edit(at).owes_compaction = false;
-        self.count_tokens(at, spent, tokens_after);
+        self.note_context(at, tokens_after);
         clipped.into_iter().for_each(|(path, text)| self.write(Write::File(path, text)));
         self.write(Write::Epoch(self[at].spec.id.clone(), epoch));
         self.emit(
@@ -134,6 +140,7 @@ impl Tree {
             id: call.id.clone(),
             tool: call.name.clone(),
             preview,
+            digest: digest((&call.name, &call.arguments)),
             ..OpenCall::default()
         });
         let unread_results = self[at].has_unread_results();
@@ -149,7 +156,7 @@ impl Tree {
         self.emit(at, Body::AssistantMessage { text, tool_calls, tokens });
         self.append(at, Message::Assistant(reply));
         if !calls_tools && (at == ROOT || (self[at].live_below == 0 && !unread_results)) {
-            self.conclude(at, Status::Completed, None);
+            self.claim_done(at);
         }
     }
 
@@ -168,8 +175,11 @@ impl Tree {
         let ran = self[at].state.calls[index].announced;
         self.announce_call(at, index);
         let Output { text, failed, files_changed, shell, todos, images, .. } = output;
+        let call = self.close_call(at, index, &text, failed);
+        if let Some(duty) = call.duty {
+            return self.finish_duty(at, duty, &text);
+        }
         let state = self.edit(at);
-        let OpenCall { id: call_id, tool, preview, .. } = state.calls.remove(index);
         if let Some(shell) = shell {
             state.shell = shell;
         }
@@ -180,18 +190,30 @@ impl Tree {
         run.files_changed.extend(files_changed);
         if ran {
             run.steps += 1;
-            run.last_steps.push_back(format!("{tool}: {preview}"));
+            run.last_steps.push_back(format!("{}: {}", call.tool, call.preview));
             if run.last_steps.len() > STEPS_KEPT {
                 run.last_steps.pop_front();
             }
         }
-        let message =
-            ToolMessage { call_id: call_id.clone(), tool: tool.clone(), text, failed, images };
-        self.emit(
-            at,
-            Body::ToolFinished { call_id, tool, preview, result: message.text.clone(), failed },
-        );
+        if self[at].state.life == Life::Open {
+            self.watch_for_loop(at, &call, &text);
+        }
+        let message = ToolMessage { call_id: call.id, tool: call.tool, text, failed, images };
         self.append(at, Message::Tool(message));
+    }
+
+    /// Takes a call off the open ones, and announces its result.
+    pub(super) fn close_call(
+        &mut self,
+        at: At,
+        index: usize,
+        result: &str,
+        failed: bool,
+    ) -> OpenCall {
+        let call = self.edit(at).calls.remove(index);
+        let (call_id, tool, preview) = (call.id.clone(), call.tool.clone(), call.preview.clone());
+        self.emit(at, Body::ToolFinished { call_id, tool, preview, result: result.into(), failed });
+        call
     }
 
     fn tell_missing(&mut self, at: At, names: BTreeSet<String>) {

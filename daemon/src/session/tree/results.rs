@@ -12,6 +12,7 @@ use super::delegation::with_note;
 use super::{At, ROOT, Tree};
 use crate::journal::Write;
 use crate::journal::records::{Ending, Life, Run, Stage};
+use crate::output_schema;
 use crate::tools::Output;
 
 /// The bytes that the summaries of one message share.
@@ -24,6 +25,7 @@ impl Tree {
         let missed_steer = self.take_missed_steers(at);
         let (spec, state) = (&self[at].spec, &self[at].state);
         let success = ending.status == Status::Completed;
+        let output = spec.output_schema.as_ref().filter(|_| success);
         Entry {
             task_index: spec.task_index,
             subagent_id: spec.id.clone(),
@@ -43,6 +45,8 @@ impl Tree {
             model: state.model.clone(),
             tokens: state.run.tokens,
             files_changed: state.run.files_changed.iter().cloned().collect(),
+            check: state.run.verdict.as_deref().cloned(),
+            output: output.and_then(|_| output_schema::json_in(&state.run.last_text).ok()),
         }
     }
 
@@ -74,7 +78,10 @@ impl Tree {
                 self.finish_call(parent, &call, Output::json(&reply));
             }
             None if all_ended => self.post_entries(parent, &id, self.members(&id), !quiet),
-            None if !entry.success && !quiet => self.post_entries(parent, &id, vec![at], true),
+            // The failure that a task was skipped for has been told already.
+            None if !entry.success && !quiet && entry.status != Status::Skipped => {
+                self.post_entries(parent, &id, vec![at], true)
+            }
             _ => {}
         }
     }
@@ -106,7 +113,7 @@ impl Tree {
         self.post_results(parent, &heading, entries, wakes && !by_person);
     }
 
-    fn post_results(&mut self, to: At, heading: &str, entries: Vec<Entry>, wakes: bool) {
+    pub(super) fn post_results(&mut self, to: At, heading: &str, entries: Vec<Entry>, wakes: bool) {
         let results = json!({ "results": self.fit(entries) });
         let text = format!(
             "[Hermes] {heading}. These are subagents' reports, not the user's words.\n{results}"
@@ -139,7 +146,12 @@ impl Tree {
         for entry in &mut entries {
             let cap = entry.summary.char_indices().nth(max_chars).filter(|_| max_chars > 0);
             let bytes = cap.map_or(share, |(offset, _)| offset.min(share));
+            if let Some(verdict) = &mut entry.check {
+                let kept = if verdict.passed { 0 } else { share };
+                verdict.output = text::tail(&verdict.output, kept).to_owned();
+            }
             if entry.summary.len() > bytes {
+                entry.output = None;
                 let name =
                     format!("summary-{}-{}.txt", entry.subagent_id, self.session.view.last_seq);
                 let path = self.folder.join(name);

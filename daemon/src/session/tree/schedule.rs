@@ -6,25 +6,32 @@ use hermes_proto::subagent::Status;
 
 use super::{Agent, At, Effect, ROOT, Tree};
 use crate::agent::{Brief, Step};
-use crate::journal::records::{Life, Run, Stage};
+use crate::journal::records::{Duty, Life, Run, Stage};
 use crate::tools::delegate_task;
 
 impl Tree {
     /// Moves every changed agent as far on as it can go.
     pub(super) fn settle(&mut self) {
         let mut moved = std::collections::BTreeSet::new();
-        while let Some(at) = self.unsettled.pop_first() {
-            self.advance(at);
-            moved.insert(at);
+        loop {
+            if let Some(at) = self.unsettled.pop_first() {
+                self.advance(at);
+                moved.insert(at);
+            } else if std::mem::take(&mut self.budgets_changed) {
+                self.grant_waiting();
+            } else {
+                break;
+            }
         }
         if moved.is_empty() {
             return;
         }
         let quiet = !self.is_active();
         if quiet && self[ROOT].state.pause.is_some() {
-            self.edit(ROOT).pause = None;
+            self.edit(ROOT).unpause();
             moved.insert(ROOT);
         }
+        self.update_session_clock();
         for at in moved {
             self.announce_status(at);
         }
@@ -37,9 +44,15 @@ impl Tree {
 
     fn advance(&mut self, at: At) {
         self.update_slot(at);
+        if !self[at].may_run() && !self[at].state.probing {
+            self.refuse_request(at);
+        }
         let agent = &self[at];
         let held = agent.state.pause.is_some() || self.draining;
         match &agent.state.life {
+            Life::Open if agent.state.probing && !agent.state.busy && !self.draining => {
+                self.hand_out_request(at);
+            }
             Life::Idle if !held && agent.is_wanted() => self.start_turn(),
             Life::Open if !held && !agent.state.busy && agent.may_run() => self.choose_step(at),
             Life::Closing(ending) if ending.halted => self.end_when_alone(at),
@@ -63,23 +76,28 @@ impl Tree {
     }
 
     fn choose_step(&mut self, at: At) {
+        if self.stop_if_out_of_time(at) {
+            return;
+        }
         let agent = &self[at];
         if !agent.state.calls.is_empty() {
             if let Some(index) = agent.runnable_call() {
                 self.hand_out_call(at, index);
             }
+        } else if agent.state.owes_setup {
+            self.begin_duty(at, Duty::Setup);
         } else if agent.state.owes_compaction {
             self.hand_out(at, Step::Compact);
         } else if agent.state.owes_request || agent.has_waking_mail() {
             self.hand_out_request(at);
         } else if at == ROOT || agent.live_below == 0 {
-            self.conclude(at, Status::Completed, None);
+            self.claim_done(at);
         }
     }
 
     fn hand_out_call(&mut self, at: At, index: usize) {
         let call = &mut self.edit(at).calls[index];
-        let step = Step::Call { id: call.id.clone(), approved: call.approved };
+        let step = Step::Call { id: call.id.clone(), approved: call.approved, duty: call.duty };
         self.announce_call(at, index);
         self.hand_out(at, step);
     }
@@ -103,7 +121,8 @@ impl Tree {
             return self.conclude(at, Status::MaxIterations, Some(error));
         }
         self.deliver_inbox(at);
-        self.hand_out(at, Step::Request { session_had_reply: self.session.had_reply });
+        let probe = self[at].state.pause.clone().map(Box::new);
+        self.hand_out(at, Step::Request { session_had_reply: self.session.had_reply, probe });
     }
 
     /// To the runner that has just reported, or else to a new one.
@@ -126,6 +145,7 @@ impl Tree {
             shell: state.shell.clone(),
             todos: state.todos.clone(),
             read_only: self.is_read_only(at),
+            budget: self.nearest_limits(at),
             withheld_exports: state.withheld_exports.clone(),
             told_missing: state.told_missing.clone(),
             context_tokens: state.context_tokens,
@@ -209,7 +229,8 @@ impl Tree {
 impl Agent {
     pub(super) fn wants_slot(&self) -> bool {
         let state = &self.state;
-        state.life == Life::Open && state.pause.is_none() && state.approval().is_none()
+        let waits = state.pause.is_some() || state.awaits_tasks || state.approval().is_some();
+        state.life == Life::Open && !waits
     }
 
     /// Whether a root between turns has reason to start one.

@@ -48,7 +48,7 @@ impl World {
             orchestrator_enabled: true,
             inherit_mcp_toolsets: true,
             child_timeout_seconds: 120.0,
-            max_summary_chars: 0,
+            ..Limits::default()
         };
         let rights = ["delegate_task", "terminal"].map(String::from).into();
         let first = Tree::first_batch(session, rights, Default::default());
@@ -92,8 +92,10 @@ impl World {
             79 => _ = self.command(Tree::stop_session),
             80 => _ = self.command(Tree::interrupt),
             81..84 => _ = self.command(|tree| tree.pause(&agent)),
-            84..89 if subagent => _ = self.command(|tree| tree.resume_subagent(&agent, None, None)),
-            89 => _ = self.command(|tree| tree.resume_session(None, None)),
+            84..89 if subagent => {
+                _ = self.command(|tree| tree.resume_subagent(&agent, None, None, None))
+            }
+            89 => _ = self.command(|tree| tree.resume_session(None, None, None)),
             90..93 => self.answer_approvals(),
             93..95 => self.command(|tree| tree.check_deadline(&agent)),
             95..98 => self.crash(),
@@ -107,7 +109,7 @@ impl World {
 
     pub fn run_to_the_end(&mut self) {
         for _ in 0..2000 {
-            let _ = self.command(|tree| tree.resume_session(None, None));
+            let _ = self.command(|tree| tree.resume_session(None, None, None));
             self.answer_approvals();
             if self.runners.is_empty() && self.halts.is_empty() {
                 return;
@@ -143,7 +145,7 @@ impl World {
             match effect {
                 Effect::Launch(brief) => self.hand_out(&brief.spec.id, brief.first_step),
                 Effect::Halt { agent, processes } => self.halts.push((agent, processes)),
-                Effect::Deadline { .. } | Effect::Answer { .. } => {}
+                _ => {}
             }
         }
         self.check_tree();
@@ -179,7 +181,7 @@ impl World {
             Step::Call { id, .. } if id.starts_with("delegate_task") => {
                 Report::CallDelegates { id, request: self.any_delegation() }
             }
-            Step::Call { id, approved: false }
+            Step::Call { id, approved: false, .. }
                 if !self.started_calls.contains(&id) && self.rng.u32(..5) == 0 =>
             {
                 Report::CallAsks { id, question: Question::default(), unguarded: false }
@@ -198,7 +200,7 @@ impl World {
             _ => self.any_reply(wild),
         };
         self.runners.remove(&agent);
-        let step = self.command(|tree| tree.report(&agent, report));
+        let step = self.command(|tree| tree.report(&agent, report, None));
         self.hand_out(&agent, step);
     }
 

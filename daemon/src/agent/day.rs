@@ -1,0 +1,103 @@
+//! The day's budget, which all sessions share. This is a tally in memory: each session journals its
+//! own reservations and charges, and a new daemon adds them up again.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use hermes_proto::budget::Budget;
+use hermes_proto::subagent::{Pause, PauseCause};
+use jiff::Zoned;
+use tokio::sync::Notify;
+
+use crate::journal::Journal;
+use crate::spend::{Amount, Quote};
+use crate::sync::lock;
+
+pub struct Days {
+    accounts: Mutex<HashMap<String, Account>>,
+    /// First come, first served, so that small requests cannot starve a large one.
+    queue: tokio::sync::Mutex<()>,
+    released: Notify,
+}
+
+#[derive(Default)]
+struct Account {
+    spent: Amount,
+    held: Amount,
+}
+
+/// A request's share of its day. Dropping it settles it.
+pub struct Hold<'a> {
+    days: &'a Days,
+    day: String,
+    held: Amount,
+    pub owed: Amount,
+}
+
+impl Days {
+    pub async fn load(journal: &Journal) -> Result<Self> {
+        let days = journal.recent_spending().await?.into_iter();
+        let accounts = days.map(|(day, spent)| (day, Account { spent, held: Amount::default() }));
+        let (queue, released) = Default::default();
+        Ok(Self { accounts: Mutex::new(accounts.collect()), queue, released })
+    }
+
+    /// Caps the quote's output to what is left. `waiting` is called before any wait for others'
+    /// requests. The error is what the day has spent, when that leaves too little.
+    pub async fn hold(
+        &self,
+        quote: &mut Quote,
+        budget: &Budget,
+        waiting: &mut (dyn FnMut() + Send),
+    ) -> Result<Hold<'_>, Amount> {
+        let day = quote.day.clone();
+        let hold = |held| Hold { days: self, day: day.clone(), held, owed: Amount::default() };
+        if !budget.limits_requests() {
+            return Ok(hold(Amount::default()));
+        }
+        let _first = match self.queue.try_lock() {
+            Ok(first) => first,
+            Err(_) => {
+                waiting();
+                self.queue.lock().await
+            }
+        };
+        loop {
+            let released = self.released.notified();
+            {
+                let mut accounts = lock(&self.accounts);
+                let account = accounts.entry(day.clone()).or_default();
+                let left = account.spent.left_of(budget);
+                *quote = quote.within(left).ok_or(account.spent)?;
+                if (left - account.held).covers(quote.amount()) {
+                    account.held += quote.amount();
+                    return Ok(hold(quote.amount()));
+                }
+            }
+            waiting();
+            released.await;
+        }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        let mut accounts = lock(&self.days.accounts);
+        let account = accounts.entry(std::mem::take(&mut self.day)).or_default();
+        account.held -= self.held;
+        account.spent += self.owed;
+        self.days.released.notify_waiters();
+    }
+}
+
+pub fn pause(spent: Amount, budget: &Budget, now: &Zoned) -> Pause {
+    let reason = format!(
+        "today's budget has too little left for another request ({} spent); it goes on at midnight, \
+         or raise `budget.day` in the config and run `hermes resume --all`",
+        spent.against(budget)
+    );
+    let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+    let resume_at = midnight.ok().map(|time| time.timestamp().as_second() as f64);
+    Pause { cause: PauseCause::Budget, reason, resume_at }
+}

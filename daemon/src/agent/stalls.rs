@@ -1,0 +1,71 @@
+//! The routes to a model that are out of credit or down. Their agents pause, and one probe at a
+//! time, for the whole profile, finds out when they can go on.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use hermes_proto::subagent::{Pause, PauseCause};
+
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Stalls(Mutex<HashMap<String, Stall>>);
+
+struct Stall {
+    pause: Pause,
+    /// A person has given work since, and may have mended the cause.
+    doubted: bool,
+}
+
+impl Stalls {
+    /// The pause to take in place of sending a request. A probe brings its own, and if it may go,
+    /// no other does for `interval` seconds.
+    pub fn check(&self, route: &str, probe: Option<&Pause>, interval: f64) -> Option<Pause> {
+        let (mut stalls, now) = (lock(&self.0), hermes_proto::now());
+        let holds = |stall: &&Stall| !stall.doubted && stall.pause.resume_at > Some(now);
+        if let Some(stall) = stalls.get(route).filter(holds) {
+            return Some(stall.pause.clone());
+        }
+        let pause = Pause { resume_at: Some(now + interval), ..probe?.clone() };
+        stalls.insert(route.to_owned(), Stall { pause, doubted: false });
+        None
+    }
+
+    pub fn begin(&self, route: &str, pause: &Pause) {
+        lock(&self.0).insert(route.to_owned(), Stall { pause: pause.clone(), doubted: false });
+    }
+
+    /// Whether the route was stalled.
+    pub fn end(&self, route: &str) -> bool {
+        lock(&self.0).remove(route).is_some()
+    }
+
+    pub fn doubt(&self) {
+        lock(&self.0).values_mut().for_each(|stall| stall.doubted = true);
+    }
+}
+
+/// Why a request cannot succeed for now.
+pub struct Trouble {
+    pub cause: PauseCause,
+    pub advised: Option<Duration>,
+    pub error: String,
+}
+
+impl Trouble {
+    pub fn pause(self, was_probe: bool, interval: f64) -> Pause {
+        let wait = match (self.advised.map(|wait| wait.as_secs_f64()), self.cause) {
+            // Credit can be added at any time, and some servers advise seconds for a spent day.
+            (Some(advised), PauseCause::OutOfCredit) if !was_probe => advised.min(interval),
+            (Some(advised), PauseCause::Outage) if was_probe => advised.max(interval),
+            (Some(advised), PauseCause::Outage) => advised,
+            _ => interval,
+        };
+        let reason = format!(
+            "{}. Hermes keeps trying by itself; `hermes resume --all` tries now",
+            self.error.trim_end_matches('.')
+        );
+        Pause { cause: self.cause, reason, resume_at: Some(hermes_proto::now() + wait) }
+    }
+}

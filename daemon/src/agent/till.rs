@@ -1,0 +1,104 @@
+//! The one way from an agent to a model: each attempt is admitted, reserved for, and billed.
+
+use std::sync::Arc;
+
+use hermes_proto::budget::Budget;
+use hermes_proto::history::Message;
+use hermes_proto::subagent::Tokens;
+
+use super::{Link, Report, Services, Surroundings, day};
+use crate::epoch::Epoch;
+use crate::model::{Endpoint, Failure, Price, Reply};
+use crate::schedule::Schedule;
+use crate::spend::{Amount, Bill, Quote};
+
+pub struct Till {
+    pub services: Arc<Services>,
+    pub link: Arc<dyn Link>,
+    /// A task above the agent, or its session, limits tokens or dollars.
+    pub budgeted: bool,
+    pub in_dollars: bool,
+    /// A person waits for its replies.
+    pub urgent: bool,
+    /// Of the last attempt. It commits with the next report.
+    pub bill: Option<Bill>,
+}
+
+pub struct Order<'a> {
+    pub endpoint: &'a Endpoint,
+    pub epoch: &'a Epoch,
+    pub history: &'a [Message],
+    /// In tokens, rather too high than too low.
+    pub input: u64,
+    pub on_text: &'a (dyn Fn(&str) + Send + Sync),
+}
+
+impl Till {
+    /// The outer error is what to report in place of a reply, when a budget stands in the way.
+    pub async fn buy(
+        &mut self,
+        around: &Surroundings,
+        order: Order<'_>,
+    ) -> Result<Result<Reply, Failure>, Report> {
+        if let Some(bill) = self.bill.take() {
+            self.link.pay(bill).await;
+        }
+        let Order { endpoint, epoch, history, input, on_text } = order;
+        let (services, config) = (self.services.clone(), &around.settings.config);
+        let failed = |error| Report::Failed { error, partial_text: None };
+        let daily =
+            Budget { tokens: config.budget.day.tokens, usd: config.budget.day.usd, seconds: None };
+        let price = services.models.price(endpoint, self.in_dollars || daily.usd.is_some()).await;
+        let mut permit = Some(services.models.admit(endpoint, self.urgent).await);
+        let now = match Schedule::new(&services.home, config) {
+            Ok(schedule) => schedule.now(),
+            Err(error) if daily.limits_requests() => return Err(failed(format!("{error:#}"))),
+            Err(_) => jiff::Zoned::now(),
+        };
+        let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input));
+        let rates = price.map(|price| price.at_most(input));
+        let mut quote = Quote { day: now.date().to_string(), model, input, output: wanted, rates };
+        if let Some(error) = quote.objection(&daily) {
+            return Err(failed(error));
+        }
+
+        // One that waits for a budget must not keep others from the provider.
+        let mut waiting = || permit = None;
+        let hold = services.days.hold(&mut quote, &daily, &mut waiting).await;
+        let mut hold = hold.map_err(|spent| Report::Blocked(day::pause(spent, &daily, &now)))?;
+        let reserves = self.budgeted || daily.limits_requests();
+        if reserves {
+            let granted = self.link.reserve(quote.clone(), &mut waiting).await;
+            quote.output = granted.ok_or(Report::Yielded)?;
+            hold.owed = quote.amount();
+        }
+        let permit = match permit {
+            Some(permit) => permit,
+            None => services.models.admit(endpoint, self.urgent).await,
+        };
+
+        let capped = reserves.then(|| endpoint.capped(quote.output));
+        let endpoint = capped.as_ref().unwrap_or(endpoint);
+        let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
+        let tokens = match &mut result {
+            Ok(reply) => {
+                reply.tokens = Price::apply(price, reply.tokens);
+                reply.tokens
+            }
+            Err(failure) => match failure.spent() {
+                Some(_) if reserves && failure.is_unfinished() => quote.in_full().tokens,
+                Some(tokens) => Price::apply(price, tokens),
+                None => Tokens::default(),
+            },
+        };
+        hold.owed = Amount::of(tokens);
+        self.bill = Some(Bill { day: quote.day, model: quote.model, tokens });
+        match result {
+            // Asked again, the budget says that it is spent, which is the real cause.
+            Err(failure) if failure.is_cut_short() && quote.output < wanted => {
+                Err(Report::Capped(failure.partial_text().map(Into::into)))
+            }
+            result => Ok(result),
+        }
+    }
+}

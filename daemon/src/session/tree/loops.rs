@@ -1,0 +1,81 @@
+//! An agent that keeps making the same calls with the same results is told so, and then paused.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use hermes_proto::history::UserKind;
+use hermes_proto::subagent::{Pause, PauseCause};
+
+use super::{At, Tree};
+use crate::journal::records::{OpenCall, Rut};
+
+impl Tree {
+    /// For a call that has just left the agent's open ones.
+    pub(super) fn watch_for_loop(&mut self, at: At, call: &OpenCall, result: &str) {
+        let state = self.edit(at);
+        let rut = &mut state.run.rut;
+        rut.step = digest((rut.step, call.digest, result));
+        if is_polling(call, result) {
+            *rut = Rut::default();
+            return;
+        }
+        if !state.calls.is_empty() {
+            return;
+        }
+        let (before, times) = (rut.times(), rut.end_step());
+        let limits = &self.session.setup.limits;
+        let (pauses, warns) = (times == limits.loop_pause_after, times == limits.loop_warn_after);
+        if times <= before || !(pauses || warns) {
+            return;
+        }
+        let what = format!("{}: {}", call.tool, call.preview);
+        let text = format!(
+            "[Hermes] You have made the same call ({what}) {times} times, with the same result each \
+             time. Repeating it gets you paused. Try another way, or say what is in your way."
+        );
+        self.enqueue(at, UserKind::Notice, text, true);
+        if pauses {
+            let id = &self[at].spec.id;
+            let reason = format!(
+                "it made the same call {times} times with the same result ({what}); \
+                 `hermes resume {id} MESSAGE` tells it what to do instead"
+            );
+            self.hold(at, &Pause::new(PauseCause::Loop, reason));
+            self.edit(at).run.rut = Rut::default();
+        }
+    }
+}
+
+impl Rut {
+    /// How often the latest steps have come round.
+    fn times(&self) -> u32 {
+        let rounds = self.streaks.iter().zip(1..).map(|(streak, length)| streak / length);
+        1 + rounds.max().unwrap_or_default()
+    }
+
+    fn end_step(&mut self) -> u32 {
+        let step = std::mem::take(&mut self.step);
+        for (streak, earlier) in self.streaks.iter_mut().zip(self.last) {
+            *streak = if earlier == step { *streak + 1 } else { 0 };
+        }
+        self.last.rotate_right(1);
+        self.last[0] = step;
+        self.times()
+    }
+}
+
+/// Looking at a process that still runs, or looking again after a wait, is patience.
+fn is_polling(call: &OpenCall, result: &str) -> bool {
+    match call.tool.as_str() {
+        "process" => {
+            [r#""status":"running""#, r#""status":"timeout""#].iter().any(|s| result.contains(s))
+        }
+        "terminal" => call.preview.split([' ', ';', '&', '(']).any(|word| word == "sleep"),
+        _ => false,
+    }
+}
+
+pub(super) fn digest(value: impl Hash) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish() as u32
+}

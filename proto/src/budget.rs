@@ -1,0 +1,134 @@
+//! Limits on spending, and the words that people write them in.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Far past any real budget, and small enough to be counted exactly.
+const LARGEST: f64 = 4e9;
+const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with commas between";
+
+/// Work stops at the first limit that it would pass. One that is absent does not limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Budget {
+    /// Input plus output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+    /// Of work: time spent queued, paused, asleep or waiting for a person is left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+}
+
+impl Budget {
+    /// These limits, with `other`'s where it has none.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.or(other.tokens),
+            usd: self.usd.or(other.usd),
+            seconds: self.seconds.or(other.seconds),
+        }
+    }
+
+    /// None if it limits nothing.
+    pub fn if_any(self) -> Option<Self> {
+        (self != Self::default()).then_some(self)
+    }
+
+    /// Whether a request needs a reservation against it.
+    pub fn limits_requests(&self) -> bool {
+        self.tokens.is_some() || self.usd.is_some()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        for (name, value) in [("usd", self.usd), ("seconds", self.seconds)] {
+            let value = value.unwrap_or_default();
+            ensure!(
+                (0.0..=LARGEST).contains(&value),
+                "`budget.{name}` must be a number from 0 to {LARGEST}, not {value}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Sets one limit from text such as `200k`, `$5` or `1.5h`.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        let text = text.trim();
+        let amount = |text: &str, units: &[(&str, f64)]| {
+            let (number, unit) = split_unit(text);
+            let scale = units.iter().find(|known| known.0 == unit).map(|known| known.1);
+            let number = number.replace('_', "").parse::<f64>().ok();
+            let amount = number.zip(scale).map(|(number, scale)| number * scale);
+            amount.filter(|amount| (0.0..=LARGEST).contains(amount)).with_context(|| {
+                format!("`budget.{name}` must be a number from 0 to {LARGEST}, not `{text}`")
+            })
+        };
+        match name {
+            "tokens" => {
+                self.tokens =
+                    Some(amount(text, &[("", 1.0), ("k", 1e3), ("m", 1e6)])?.round() as u64);
+            }
+            "usd" => self.usd = Some(amount(text.trim_start_matches('$'), &[("", 1.0)])?),
+            "seconds" => {
+                let units = [("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
+                self.seconds = Some(amount(text, &units)?);
+            }
+            _ => bail!("unknown field `budget.{name}`: there are tokens, usd and seconds"),
+        }
+        Ok(())
+    }
+}
+
+/// The number, and the letters after it in lower case.
+fn split_unit(text: &str) -> (&str, String) {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    (number.trim(), text[number.len()..].to_lowercase())
+}
+
+/// A bare number is refused: taken for the wrong unit, it could be a fortune.
+impl FromStr for Budget {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut budget = Self::default();
+        let parts = text.trim().trim_matches(['{', '}']).replace('"', "").to_lowercase();
+        for part in parts.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+            let named = |name| Some((name, part.strip_suffix(name)?));
+            let (name, amount) = match part.split_once(['=', ':']) {
+                Some(pair) => pair,
+                None if part.starts_with('$') => ("usd", part),
+                None if let Some(pair) =
+                    ["tokens", "usd", "seconds"].into_iter().find_map(named) =>
+                {
+                    pair
+                }
+                None if matches!(&*split_unit(part).1, "s" | "min" | "h") => ("seconds", part),
+                None => bail!("`{part}` has no unit; {EXAMPLES}"),
+            };
+            budget.set(name.trim(), amount)?;
+        }
+        budget.if_any().with_context(|| format!("the budget is empty; {EXAMPLES}"))
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.usd.map(dollars),
+            self.tokens.map(|tokens| format!("{tokens} tokens")),
+            self.seconds.map(|seconds| format!("{seconds} s")),
+        ];
+        f.pad(&Vec::from_iter(parts.into_iter().flatten()).join(", "))
+    }
+}
+
+/// In cents, with two more places for a small amount.
+pub fn dollars(usd: f64) -> String {
+    let exact = format!("${usd:.4}");
+    if usd >= 1.0 || exact.ends_with("00") { format!("${usd:.2}") } else { exact }
+}
