@@ -100,6 +100,7 @@ methods! {
     "gateway.stop": StopGateway => GatewayStatus,
     "gateway.status": GetGateway => GatewayStatus,
     "mcp.test": TestMcp => McpTested,
+    "mcp.supply": SupplyMcp => McpSupplied,
 }
 
 impl Subscription for Subscribe {

@@ -26,7 +26,14 @@ impl Runner {
     async fn tools(&self, around: &Surroundings, model: &str) -> Vec<Arc<ToolSpec>> {
         let (rights, read_only) = (&self.brief.spec.rights, self.brief.read_only);
         let (servers, config) = (&self.services.mcp, &around.settings.config);
-        let mut offers = tools::mcp::offered_to(servers, config, &around.tool_env, rights).await;
+        let mut offers = tools::mcp::offered_to(
+            servers,
+            &self.brief.spec.session_id,
+            config,
+            &around.tool_env,
+            rights,
+        )
+        .await;
         offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
         let mut specs = tools::specs(rights, &around.routing.config, read_only);
         specs.extend(offers.iter().map(|tool| tool.spec.clone()));

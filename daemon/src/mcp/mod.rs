@@ -1,26 +1,31 @@
 //! A profile's MCP servers. Each is started when first needed, and shared by all agents.
+//! A session may have servers of its own too, which hide the profile's of the same name.
 
 mod connection;
 mod offer;
 mod schema;
 mod server;
+mod supplied;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
-use hermes_proto::config::Config;
+use hermes_proto::config::{Config, Settings};
 use hermes_proto::env::Env;
 use hermes_proto::home::Home;
-use hermes_proto::methods::{McpTested, McpTool};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{McpTested, McpTool, SuppliedServer};
 use hermes_proto::text::one_line;
 
 pub use self::connection::Connection;
 pub use self::offer::Offer;
 use self::server::Server;
+use self::supplied::Supplied;
 use crate::backend::Helpers;
 use crate::epoch::Epoch;
+use crate::secrets::Masker;
 use crate::sync::lock;
 
 /// With the built-in ones, this stays within the 128 tools that OpenAI takes.
@@ -30,18 +35,43 @@ pub struct Servers {
     home: Home,
     helpers: Helpers,
     by_name: Mutex<HashMap<String, Arc<Server>>>,
+    supplied: Supplied,
     /// Models, each with a tool for whose schema it refused a request.
     rejected: Mutex<HashSet<(String, String)>>,
 }
 
+/// Servers that a session did not have before.
+pub struct Added(Vec<Arc<Server>>);
+
+impl Added {
+    /// Says why each that failed did.
+    pub async fn start(self, settings: &Settings) -> Vec<String> {
+        let wanted = self.0.iter().filter(|server| !is_disabled(server.name(), &settings.config));
+        let starts = wanted.map(|server| server.start(&settings.env));
+        join_all(starts).await.into_iter().filter_map(Result::err).collect()
+    }
+}
+
 impl Servers {
     pub fn new(home: &Home, helpers: Helpers) -> Self {
-        Self { home: home.clone(), helpers, by_name: Mutex::default(), rejected: Mutex::default() }
+        let (by_name, supplied, rejected) = Default::default();
+        Self { home: home.clone(), helpers, by_name, supplied, rejected }
+    }
+
+    /// Replaces the session's own servers.
+    pub fn supply(&self, session: &SessionId, servers: &[SuppliedServer]) -> Added {
+        Added(self.supplied.replace(session, servers, &self.helpers))
+    }
+
+    /// For the secrets of the session's own servers.
+    pub fn masker(&self, session: &SessionId) -> Masker {
+        self.supplied.masker(session)
     }
 
     /// The tools of the `wanted` servers. One that cannot say what it has offers none.
     pub async fn offers(
         &self,
+        session: &SessionId,
         config: &Config,
         env: &Env,
         wanted: impl Fn(&str) -> bool,
@@ -49,7 +79,11 @@ impl Servers {
         let is_on = |name: &str| config.mcp_servers.get(name).is_some_and(|it| it.enabled);
         lock(&self.by_name).retain(|name, _| is_on(name));
         let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name));
-        let servers = Vec::from_iter(names.filter_map(|name| self.server(name, config).ok()));
+        let mut own = self.supplied.of(session);
+        own.retain(|name, _| wanted(name) && !is_disabled(name, config));
+        let names = names.filter(|name| !own.contains_key(*name));
+        let mut servers = Vec::from_iter(names.filter_map(|name| self.server(name, config).ok()));
+        servers.extend(own.into_values());
         let mut offers = join_all(servers.iter().map(|server| server.offers(env))).await;
         let mut taken = HashSet::new();
         offers.iter_mut().for_each(|own| own.retain(|it| taken.insert(it.spec.name.clone())));
@@ -62,11 +96,13 @@ impl Servers {
     /// Starts the server if it does not run, or no longer does.
     pub async fn connection(
         &self,
+        session: &SessionId,
         name: &str,
         config: &Config,
         env: &Env,
     ) -> Result<Arc<Connection>> {
-        self.server(name, config)?.connection(env).await
+        let own = self.supplied.of(session).remove(name);
+        own.map_or_else(|| self.server(name, config), Ok)?.connection(env).await
     }
 
     /// Starts a copy of the server for long enough to list its tools, and renews their cache.
@@ -116,6 +152,12 @@ impl Servers {
         servers.insert(name.to_owned(), server.clone());
         Ok(server)
     }
+}
+
+/// A profile's server is turned off by the rights of a new session; a session's own, here.
+fn is_disabled(name: &str, config: &Config) -> bool {
+    let listed = config.agent.disabled_toolsets.iter().flat_map(|item| item.split(','));
+    listed.map(str::trim).any(|item| item == name || item.strip_prefix("mcp-") == Some(name))
 }
 
 fn settings<'a>(name: &str, config: &'a Config) -> Result<&'a hermes_proto::config::McpServer> {

@@ -40,7 +40,8 @@ struct Core {
     name: String,
     settings: McpServer,
     helpers: Helpers,
-    cache: PathBuf,
+    /// None for the server of one session.
+    cache: Option<PathBuf>,
     listing: Mutex<Option<Arc<Listing>>>,
 }
 
@@ -53,15 +54,45 @@ struct Cached {
 
 impl Server {
     pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &Helpers) -> Self {
+        let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
+        Self::with_cache(name, settings, Some(cache), helpers)
+    }
+
+    /// Leaves nothing on disk.
+    pub fn of_a_session(name: &str, settings: &McpServer, helpers: &Helpers) -> Self {
+        Self::with_cache(name, settings, None, helpers)
+    }
+
+    fn with_cache(
+        name: &str,
+        settings: &McpServer,
+        cache: Option<PathBuf>,
+        helpers: &Helpers,
+    ) -> Self {
         let core = Core {
             name: name.to_owned(),
             settings: settings.clone(),
             helpers: helpers.clone(),
-            cache: home.join(format!("cache/mcp/{}.json", safe_name(name))),
+            cache,
             listing: Mutex::default(),
         };
         let patient_until = Instant::now() + PATIENCE;
         Self { core: Arc::new(core), attempt: Mutex::default(), patient_until }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.core.name
+    }
+
+    /// A slow one goes on starting, and is no failure.
+    pub async fn start(&self, env: &Env) -> Result<(), String> {
+        let started = timeout_at(self.patient_until, self.attempt(env, RETRY_AFTER)).await;
+        started.map_or(Ok(()), |connection| connection.map(drop))
+    }
+
+    /// Ends its process, once the calls in flight are over.
+    pub fn rest(&self) {
+        *lock(&self.attempt) = None;
     }
 
     pub fn settings(&self) -> &McpServer {
@@ -113,9 +144,8 @@ impl Core {
         let opened = Connection::open(name, &self.settings, &env, &self.helpers).await;
         let (connection, tools) = opened.map_err(|error| {
             // The cause may quote the server, and so its secrets.
-            tracing::warn!(
-                "the MCP server `{name}` did not start; `hermes mcp test {name}` says why"
-            );
+            let hint = self.cache.as_ref().map(|_| format!("; `hermes mcp test {name}` says why"));
+            tracing::warn!("the MCP server `{name}` did not start{}", hint.unwrap_or_default());
             format!("the MCP server `{name}` did not start: {error:#}")
         })?;
         *lock(&self.listing) = Some(Arc::new(Listing::new(name, &self.settings, &tools)));
@@ -131,14 +161,16 @@ impl Core {
     }
 
     fn read_cache(&self) -> Option<Arc<Listing>> {
-        let cached: Cached = serde_json::from_slice(&std::fs::read(&self.cache).ok()?).ok()?;
+        let cached: Cached =
+            serde_json::from_slice(&std::fs::read(self.cache.as_ref()?).ok()?).ok()?;
         let listing = || Arc::new(Listing::new(&self.name, &self.settings, &cached.tools));
         (cached.settings == self.digest()).then(listing)
     }
 
     fn write_cache(&self, tools: Vec<Value>) -> Result<()> {
-        self.cache.parent().map_or(Ok(()), create_private_dir)?;
+        let Some(cache) = &self.cache else { return Ok(()) };
+        cache.parent().map_or(Ok(()), create_private_dir)?;
         let cached = Cached { settings: self.digest(), tools };
-        file::replace(&self.cache, &serde_json::to_vec(&cached)?, 0o600)
+        file::replace(cache, &serde_json::to_vec(&cached)?, 0o600)
     }
 }

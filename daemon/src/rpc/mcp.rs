@@ -1,14 +1,18 @@
-//! `mcp.test`
+//! `mcp.*`
 
 use hermes_proto::config::Settings;
 use hermes_proto::error::Error;
-use hermes_proto::methods::{McpTested, TestMcp};
+use hermes_proto::methods::{McpTested, SupplyMcp, TestMcp};
 
 use super::{Caller, Table};
 use crate::secrets::Masker;
 
 pub fn register(table: &mut Table) {
     table.method(test);
+    table.method(|c: Caller, params: SupplyMcp| async move {
+        let session_id = c.session(&params.session_id).await?;
+        c.sessions().supply_mcp(SupplyMcp { session_id, ..params }).await
+    });
 }
 
 async fn test(caller: Caller, TestMcp { name, env }: TestMcp) -> Result<McpTested, Error> {

@@ -269,6 +269,7 @@ impl Sessions {
         self.call(session, Refuse, Tree::delete).await?;
         self.services.backends.end_agent(&session.root()).await;
         self.vault.forget(session);
+        self.services.mcp.supply(session, &[]);
         self.hub.close(session);
         // Most sessions have no files.
         let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;

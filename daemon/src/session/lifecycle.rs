@@ -49,6 +49,7 @@ impl Sessions {
             may_hold_work: true.into(),
             started: std::time::Instant::now(),
         });
+        sessions.restore_mcp_servers();
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.
             drop(sessions.journal().forget_processes());

@@ -5,6 +5,7 @@ mod hub;
 mod import;
 mod lifecycle;
 mod link;
+mod mcp;
 mod outcome;
 mod owner;
 mod runners;

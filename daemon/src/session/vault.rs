@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::SuppliedServer;
 use serde::{Deserialize, Serialize};
 
 use crate::sync::lock;
@@ -21,6 +22,8 @@ struct Contents {
     variables: HashMap<SessionId, Arc<Env>>,
     /// What agents exported themselves.
     exports: HashMap<SessionId, HashMap<AgentId, Env>>,
+    /// What each session's editor brought, with the variables and headers in it.
+    mcp_servers: HashMap<SessionId, Vec<SuppliedServer>>,
     /// Sessions made from the same shell share one copy.
     #[serde(skip)]
     latest: Arc<Env>,
@@ -66,6 +69,19 @@ impl Vault {
         }
     }
 
+    pub(super) fn mcp_servers(&self) -> HashMap<SessionId, Vec<SuppliedServer>> {
+        lock(&self.0).mcp_servers.clone()
+    }
+
+    pub(super) fn set_mcp_servers(&self, session: &SessionId, servers: Vec<SuppliedServer>) {
+        let all = &mut lock(&self.0).mcp_servers;
+        _ = if servers.is_empty() {
+            all.remove(session)
+        } else {
+            all.insert(session.clone(), servers)
+        };
+    }
+
     pub(super) fn set_lacking_keys(&self, session: &SessionId, lacking: bool) {
         let sessions = &mut lock(&self.0).lacking_keys;
         let _ = if lacking { sessions.insert(session.clone()) } else { sessions.remove(session) };
@@ -79,6 +95,7 @@ impl Vault {
         let mut contents = lock(&self.0);
         contents.variables.remove(session);
         contents.exports.remove(session);
+        contents.mcp_servers.remove(session);
         contents.lacking_keys.remove(session);
     }
 }

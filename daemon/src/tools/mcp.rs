@@ -2,35 +2,46 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use hermes_proto::config::Config;
 use hermes_proto::env::Env;
+use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use super::{Context, Output, Rights, toolsets};
+use super::{Context, Output, Rights, result, toolsets};
 use crate::mcp::{Offer, Servers};
 
 /// In the order in which a model is told of them.
 pub async fn offered_to(
     servers: &Servers,
+    session: &SessionId,
     config: &Config,
     env: &Env,
     rights: &Rights,
 ) -> Vec<Arc<Offer>> {
-    servers.offers(config, env, |server| rights.contains(&toolsets::mcp_right(server))).await
+    servers
+        .offers(session, config, env, |server| rights.contains(&toolsets::mcp_right(server)))
+        .await
 }
 
 pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<Offer>> {
-    let offers = offered_to(cx.mcp, cx.config, cx.env, cx.rights);
+    let offers = offered_to(cx.mcp, cx.session, cx.config, cx.env, cx.rights);
     cx.cancel.run_until_cancelled(offers).await.unwrap_or_default()
 }
 
 pub(super) async fn run(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output> {
+    let masker = cx.mcp.masker(cx.session);
+    let output = call(cx, tool, arguments).await;
+    let output = output.map_err(|error| anyhow!("{}", masker.mask(&format!("{error:#}"))))?;
+    Ok(Output { text: result::finish(output.text, &masker, usize::MAX), ..output })
+}
+
+async fn call(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output> {
     // As they are: the server judges them, and null may mean something to it.
     let arguments =
         serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { arguments });
     let arguments = arguments.context("the arguments are not a JSON object")?;
-    let connecting = cx.mcp.connection(&tool.server, cx.config, cx.env);
+    let connecting = cx.mcp.connection(cx.session, &tool.server, cx.config, cx.env);
     let connection =
         cx.cancel.run_until_cancelled(connecting).await.context("not run: stopped")??;
     cx.host.begin(None).await?;

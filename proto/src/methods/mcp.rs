@@ -2,6 +2,7 @@
 
 use super::{params, results};
 use crate::env::Env;
+use crate::ids::SessionId;
 
 params! {
     /// Starts a copy of a configured server, lists its tools and ends it.
@@ -9,9 +10,32 @@ params! {
         pub name: String,
         pub env: Option<Env>,
     }
+
+    /// Gives one session servers of its own, in place of those supplied before, and starts the new
+    /// ones. They stay in memory, so after a crash they must be supplied again.
+    pub struct SupplyMcp {
+        pub session_id: SessionId,
+        pub servers: Vec<SuppliedServer>,
+    }
+
+    /// As an entry of `mcp_servers` in the config: it has a `command` or a `url`.
+    pub struct SuppliedServer {
+        pub name: String,
+        pub command: Option<String>,
+        pub args: Option<Vec<String>>,
+        pub env: Option<Env>,
+        pub cwd: Option<String>,
+        pub url: Option<String>,
+        pub headers: Option<Env>,
+    }
 }
 
 results! {
+    pub struct McpSupplied {
+        /// Why a server did not start.
+        pub warnings: Vec<String>,
+    }
+
     pub struct McpTested {
         pub tools: Vec<McpTool>,
         /// Such as that a tool is left out, and why.

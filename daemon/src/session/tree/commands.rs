@@ -66,6 +66,10 @@ impl Tree {
         Ok(())
     }
 
+    pub fn root_rights(&self) -> &Rights {
+        &self[ROOT].spec.rights
+    }
+
     pub fn is_deleted(&self) -> bool {
         self.deleted
     }
