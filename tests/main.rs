@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod acp;
 mod approvals;
 mod backends;
 mod bad_input;

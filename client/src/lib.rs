@@ -5,6 +5,7 @@
 #[macro_use]
 mod output;
 
+mod acp;
 mod app;
 mod ask;
 mod chat;

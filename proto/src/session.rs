@@ -48,6 +48,7 @@ pub enum Source {
     Spawn,
     Import,
     Gateway,
+    Editor,
     #[default]
     #[serde(other)]
     Rpc,

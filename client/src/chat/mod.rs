@@ -33,6 +33,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::conversation::Conversation;
 use self::joining::{Joined, discard_unused, introduce};
+pub use self::slash::parse as parse_command;
 use crate::commands::resume;
 use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose, request_id};
 use crate::opening::SessionOptions;

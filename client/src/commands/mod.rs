@@ -86,6 +86,8 @@ pub enum Command {
     Skills(skills::Args),
     /// Add, list, test and remove MCP servers, whose tools agents can call
     Mcp(mcp::Args),
+    /// Serve an editor, such as Zed, over the Agent Client Protocol on stdio
+    Acp(crate::acp::Args),
     /// Sync the bundled skills into every profile, and restart outdated daemons
     Update(update::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
@@ -126,6 +128,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),
         Command::Mcp(args) => mcp::run(args, app),
+        Command::Acp(args) => block_on(crate::acp::run(args, app)),
         Command::Update(args) => block_on(update::run(args, app)),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }

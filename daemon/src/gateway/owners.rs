@@ -56,8 +56,14 @@ async fn tell_of(desk: &Desk, event: &Event) -> Result<()> {
         Body::SessionQuiet { outcome } => {
             let Some(detail) = desk.journal().session(id.clone()).await? else { return Ok(()) };
             // A scheduled job has a delivery of its own, and a stop is no news.
-            let by_hand =
-                [Source::Chat, Source::Oneshot, Source::Spawn, Source::Rpc, Source::Import];
+            let by_hand = [
+                Source::Chat,
+                Source::Oneshot,
+                Source::Spawn,
+                Source::Rpc,
+                Source::Import,
+                Source::Editor,
+            ];
             if !by_hand.contains(&detail.session.source) || outcome.status == Status::Interrupted {
                 return Ok(());
             }

@@ -1,0 +1,142 @@
+//! The root's tool calls as an editor shows them: a title, the files, a diff, the output, the plan.
+
+use std::path::Path;
+
+use agent_client_protocol_schema::v1 as acp;
+use hermes_proto::history::ToolCall;
+use serde_json::Value;
+
+use super::diff;
+use super::wire::fenced;
+use crate::inert;
+use crate::view::log::ToolResult;
+
+pub struct Call {
+    /// The model's own id is unique only within its reply.
+    pub id: acp::ToolCallId,
+    pub started: bool,
+    tool: String,
+    arguments: Value,
+}
+
+impl Call {
+    /// `seq` is that of the reply which made it.
+    pub fn new(seq: u64, call: &ToolCall) -> Self {
+        Self {
+            id: format!("{seq}-{}", call.id).into(),
+            started: false,
+            tool: call.name.clone(),
+            arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
+        }
+    }
+
+    pub fn start(&mut self, preview: &str, cwd: &Path) -> acp::SessionUpdate {
+        self.started = true;
+        let title = match &*self.tool {
+            "terminal" if !preview.is_empty() => preview.to_owned(),
+            tool => format!("{tool}: {preview}"),
+        };
+        let call = acp::ToolCall::new(self.id.clone(), inert::line(&title))
+            .kind(kind(&self.tool))
+            .status(acp::ToolCallStatus::InProgress)
+            .locations(Vec::from_iter(self.location(self.arguments["path"].as_str(), cwd)))
+            .content(Vec::from_iter(self.proposal(self.arguments["path"].as_str(), cwd)))
+            .raw_input(self.arguments.clone());
+        acp::SessionUpdate::ToolCall(call)
+    }
+
+    /// The change that it is about to make, where its arguments say that.
+    pub fn proposed(&self, cwd: &Path) -> Option<acp::ToolCallContent> {
+        self.proposal(self.arguments["path"].as_str(), cwd)
+    }
+
+    pub fn finish(self, text: &str, failed: bool, cwd: &Path) -> Vec<acp::SessionUpdate> {
+        let result: Value = serde_json::from_str(text).unwrap_or_default();
+        let shown = ToolResult::read(text, failed);
+        let path = result["resolved_path"].as_str().or(self.arguments["path"].as_str());
+        let mut locations = Vec::from_iter(self.location(path, cwd));
+        let mut content = Vec::new();
+        let hunks = if self.tool == "patch" { diff::hunks(&result) } else { Vec::new() };
+        if !hunks.is_empty() {
+            locations.clear();
+        } else if shown.problem.is_none() {
+            content.extend(self.proposal(path, cwd));
+        }
+        for diff::Hunk { path, line, old, new } in hunks {
+            locations.push(acp::ToolCallLocation::new(&path).line(line));
+            content.push(acp::Diff::new(path, new).old_text(old).into());
+        }
+        if content.is_empty() {
+            let parts = [shown.text.trim_end(), shown.problem.as_deref().unwrap_or_default()];
+            let output = parts.join("\n");
+            let output = Some(output.trim_matches('\n')).filter(|output| !output.is_empty());
+            content.extend(output.map(|output| fenced(&inert::text(output)).into()));
+        }
+        let fields = acp::ToolCallUpdateFields::new()
+            .status(ending(shown.problem.is_none()))
+            .content(content)
+            .locations(locations);
+        let plan = result["todos"].as_array().filter(|_| self.tool == "todo").map(|it| plan(it));
+        [update(self.id, fields)].into_iter().chain(plan).collect()
+    }
+
+    fn location(&self, path: Option<&str>, cwd: &Path) -> Option<acp::ToolCallLocation> {
+        let on_files = matches!(&*self.tool, "read_file" | "write_file" | "patch" | "search_files");
+        let line = self.arguments["offset"].as_u64().filter(|_| self.tool == "read_file");
+        let line = line.and_then(|line| u32::try_from(line.max(1)).ok());
+        Some(acp::ToolCallLocation::new(absolute(path.filter(|_| on_files)?, cwd)).line(line))
+    }
+
+    fn proposal(&self, path: Option<&str>, cwd: &Path) -> Option<acp::ToolCallContent> {
+        let (path, text) = (absolute(path?, cwd), |name: &str| self.arguments[name].as_str());
+        let diff = match &*self.tool {
+            "write_file" => acp::Diff::new(path, text("content")?),
+            "patch" => acp::Diff::new(path, text("new_string")?).old_text(text("old_string")?),
+            _ => return None,
+        };
+        Some(diff.into())
+    }
+}
+
+pub fn update(id: acp::ToolCallId, fields: acp::ToolCallUpdateFields) -> acp::SessionUpdate {
+    acp::SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(id, fields))
+}
+
+pub fn ending(success: bool) -> acp::ToolCallStatus {
+    if success { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed }
+}
+
+fn absolute(path: &str, cwd: &Path) -> std::path::PathBuf {
+    let in_home = |rest| Some(hermes_proto::home::user_home().ok()?.join(rest));
+    path.strip_prefix("~/")
+        .and_then(in_home)
+        .unwrap_or_else(|| cwd.join(path))
+        .components()
+        .collect()
+}
+
+fn kind(tool: &str) -> acp::ToolKind {
+    match tool {
+        "read_file" | "skill_view" | "skills_list" => acp::ToolKind::Read,
+        "write_file" | "patch" | "skill_manage" => acp::ToolKind::Edit,
+        "search_files" | "session_search" | "web_search" => acp::ToolKind::Search,
+        "terminal" | "process" | "execute_code" => acp::ToolKind::Execute,
+        "web_extract" => acp::ToolKind::Fetch,
+        "todo" | "memory" => acp::ToolKind::Think,
+        _ => acp::ToolKind::Other,
+    }
+}
+
+/// The protocol has no cancelled step, so those are left out.
+fn plan(todos: &[Value]) -> acp::SessionUpdate {
+    let entries = todos.iter().filter_map(|todo| {
+        let status = match todo["status"].as_str()? {
+            "pending" => acp::PlanEntryStatus::Pending,
+            "in_progress" => acp::PlanEntryStatus::InProgress,
+            "completed" => acp::PlanEntryStatus::Completed,
+            _ => return None,
+        };
+        Some(acp::PlanEntry::new(todo["content"].as_str()?, acp::PlanEntryPriority::Medium, status))
+    });
+    acp::SessionUpdate::Plan(acp::Plan::new(entries.collect()))
+}

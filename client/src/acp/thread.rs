@@ -1,0 +1,316 @@
+//! One session that the editor has open: it follows the events, and holds each prompt until the
+//! root's turn ends. Dropping it ends nothing in the daemon.
+
+use agent_client_protocol_schema::v1 as acp;
+use anyhow::{Context, Result, anyhow};
+use hermes_proto::error::Kind;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::history::UserKind;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{GetSession, Interrupt, Prompt, Subscribe, SupplyMcp};
+use hermes_proto::session::Session;
+use hermes_proto::subagent::{Pause, PauseCause, Status};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::narrator::Narrator;
+use super::permission::Permissions;
+use super::prompt::Input;
+use super::servers::Servers;
+use super::wire::Request;
+use super::{commands, modes};
+use crate::daemon::{self, Daemon, Feed, request_id};
+use crate::view::approval;
+
+pub enum Order {
+    Prompt(Request, Input),
+    SetMode(Request, acp::SessionModeId),
+    Cancel,
+    /// The editor's result for the request with this id, which may be another thread's.
+    Answer(String, Value),
+    Leave,
+}
+
+pub struct Thread {
+    daemon: Daemon,
+    session_id: SessionId,
+    /// None after `daemon stop`, until the next prompt starts a daemon.
+    feed: Option<Feed>,
+    narrator: Narrator,
+    permissions: Permissions,
+    servers: Servers,
+    prompts: Vec<Held>,
+    cancelling: bool,
+}
+
+/// A prompt that waits for the end of its turn.
+struct Held {
+    request: Request,
+    /// Of its `message_queued`; for the answer to a question, of the event before.
+    seq: u64,
+    /// Until it has reached the history, a turn that ends is an earlier one.
+    delivered: bool,
+    /// It answers a question, and the event that says so is still to come.
+    answers: bool,
+}
+
+impl Thread {
+    /// Sends the editor the whole past.
+    pub async fn open(daemon: Daemon, id: acp::SessionId, servers: Servers) -> Result<Self> {
+        let session = daemon.call(GetSession { session_id: (*id.0).into() }).await?.session;
+        let (session_id, last_seq) = (session.session_id.clone(), session.last_seq);
+        daemon.return_to(&session_id).await?;
+        let mut thread = Self {
+            daemon,
+            session_id,
+            feed: None,
+            narrator: Narrator::new(id, session),
+            permissions: Permissions::default(),
+            servers,
+            prompts: Vec::new(),
+            cancelling: false,
+        };
+        thread.follow().await?;
+        thread.read_until(last_seq).await?;
+        Ok(thread)
+    }
+
+    pub fn modes(&self) -> acp::SessionModeState {
+        modes::menu(self.narrator.mode)
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        self.narrator.send(commands::available());
+        self.supply_servers().await;
+        loop {
+            self.permissions.ask(&mut self.narrator, false);
+            tokio::select! {
+                biased;
+                order = orders.recv() => match order {
+                    None => return,
+                    Some(Order::Leave) => {
+                        self.permissions.withdraw_all();
+                        return self.release(|_| true, Ok(acp::StopReason::Cancelled));
+                    }
+                    Some(Order::Prompt(request, input)) => {
+                        if let Err(error) = self.prompt(&request, input).await {
+                            request.fail(&error);
+                        }
+                    }
+                    Some(Order::SetMode(request, mode)) => match self.set_mode(&mode.0).await {
+                        Ok(()) => request.answer(acp::SetSessionModeResponse::new()),
+                        Err(error) => request.fail(&error),
+                    },
+                    Some(Order::Cancel) => self.cancel().await,
+                    Some(Order::Answer(id, result)) => self.answer(&id, &result).await,
+                },
+                event = next(&mut self.feed) => drop(self.take(event).await),
+            }
+        }
+    }
+
+    async fn prompt(&mut self, request: &Request, Input { text, images }: Input) -> Result<()> {
+        self.narrator.prompted();
+        if self.feed.is_none() {
+            self.follow().await?;
+            self.supply_servers().await;
+        }
+        if let Some(said) = commands::run(&self.daemon, &self.session_id, &text).await {
+            self.catch_up().await?;
+            self.narrator.say(&said);
+            request.answer(acp::PromptResponse::new(acp::StopReason::EndTurn));
+            return Ok(());
+        }
+        self.permissions.ask(&mut self.narrator, true);
+        let request = request.clone();
+        if let Some(answer) = self.permissions.question().and_then(|it| approval::answer(it, &text))
+        {
+            match self.daemon.call(answer).await {
+                // A terminal was quicker, so this is an ordinary prompt.
+                Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {}
+                answered => {
+                    answered?;
+                    let seq = self.narrator.seq;
+                    self.prompts.push(Held { request, seq, delivered: true, answers: true });
+                    return Ok(());
+                }
+            }
+        }
+        let prompt = Prompt {
+            session_id: self.session_id.clone(),
+            text,
+            images: Some(images).filter(|images| !images.is_empty()),
+            oneshot: Some(false),
+            env: Some(self.daemon.env()),
+            request_id: request_id(),
+        };
+        let seq = self.daemon.call(prompt).await?.seq;
+        self.prompts.push(Held { request, seq, delivered: false, answers: false });
+        // No event tells of the title that a first prompt gives, or of a pause that simply lasts.
+        let Ok(session) = self.session().await else { return Ok(()) };
+        self.narrator.retitle(&session);
+        if let Some(pause) = &session.pause
+            && self.read_until(session.last_seq).await.is_ok()
+            && self.prompts.iter().any(|held| held.seq == seq)
+        {
+            self.narrator.say(&format!("[paused: {}]", pause.reason));
+            self.hand_back(pause, u64::MAX);
+        }
+        Ok(())
+    }
+
+    /// Ends the prompts before `seq` if the person must act, since editors take no input during one.
+    fn hand_back(&mut self, pause: &Pause, seq: u64) {
+        let reason = match pause.cause {
+            _ if pause.resume_at.is_some() => return,
+            PauseCause::Budget => acp::StopReason::MaxTokens,
+            PauseCause::Loop | PauseCause::OutOfCredit | PauseCause::Config => {
+                acp::StopReason::EndTurn
+            }
+            _ => return,
+        };
+        self.release(|held| held.seq < seq, Ok(reason));
+    }
+
+    /// Ends the root's turn, as Ctrl-C does in a terminal. Its last updates go before the answer.
+    async fn cancel(&mut self) {
+        if self.feed.is_none() {
+            return;
+        }
+        self.cancelling = true;
+        let interrupted = self.daemon.call(Interrupt { session_id: self.session_id.clone() }).await;
+        if let Err(error) = interrupted.and(self.catch_up().await) {
+            self.narrator.say(&format!("The turn may still be running: {error:#}"));
+        }
+        self.release(|_| true, Ok(acp::StopReason::Cancelled));
+        self.cancelling = false;
+    }
+
+    async fn set_mode(&mut self, mode: &str) -> Result<()> {
+        let session = self.daemon.call(modes::switch(self.session_id.clone(), mode)?).await?;
+        self.narrator.retitle(&session);
+        Ok(())
+    }
+
+    async fn answer(&mut self, request: &str, result: &Value) {
+        match self.permissions.answered(request, result) {
+            Some(Ok(respond)) => match self.daemon.call(respond).await {
+                Err(error) if daemon::kind(&error) != Some(Kind::Ended) => {
+                    self.narrator.say(&format!("The answer was not taken in full: {error:#}"));
+                }
+                _ => {}
+            },
+            Some(Err(id)) if result["outcome"]["outcome"] != "cancelled" => {
+                let [allow, deny] =
+                    ["approve", "deny"].map(|it| self.daemon.hint(format!("{it} {id}")));
+                self.narrator.say(&format!("A command still waits for `{allow}` or `{deny}`."));
+            }
+            _ => {}
+        }
+    }
+
+    async fn take(&mut self, event: Result<Event>) -> Result<()> {
+        let event = event.inspect_err(|error| {
+            self.feed = None;
+            if self.prompts.is_empty() {
+                note!("{error:#}");
+            }
+            self.release(|_| true, Err(anyhow!("{error:#}")));
+        })?;
+        let (seq, of_root) = (event.seq.unwrap_or(0), event.agent_id == self.session_id.root());
+        let is_its_turn = move |held: &Held| held.delivered && held.seq < seq;
+        let known = match &event.body {
+            Body::MessageQueued { .. } => self.prompts.iter().any(|held| held.seq == seq),
+            Body::ApprovalResolved { .. } if of_root => {
+                self.prompts.iter_mut().any(|held| std::mem::take(&mut held.answers))
+            }
+            Body::TurnEnded { status: Status::Failed, .. } => self.prompts.iter().any(is_its_turn),
+            _ => false,
+        };
+        self.narrator.apply(&event, known);
+        self.permissions.apply(&event, &mut self.narrator);
+        match event.body {
+            // The daemon may be a new one, which has never heard of them.
+            Body::Lagged if !self.servers.usable.is_empty() => self.supply_servers().await,
+            _ if !of_root => {}
+            Body::MessageDelivered { kind: UserKind::Prompt, .. } => {
+                self.prompts.iter_mut().for_each(|held| held.delivered |= held.seq < seq);
+            }
+            Body::TurnEnded { status, error, .. } => {
+                self.release(is_its_turn, ending(status, error))
+            }
+            // An interruption leaves unread prompts in the inbox, and no turn follows for them.
+            Body::StatusChanged { status: Status::Idle, .. } | Body::SessionQuiet { .. } => {
+                self.release(|held| held.seq < seq, Ok(acp::StopReason::Cancelled));
+            }
+            Body::StatusChanged { pause: Some(pause), .. } => self.hand_back(&pause, seq),
+            Body::ApprovalRequested { .. } if self.permissions.question().is_some() => {
+                self.release(|held| held.seq < seq, Ok(acp::StopReason::EndTurn));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, which: impl Fn(&Held) -> bool, ending: Result<acp::StopReason>) {
+        let ending = if self.cancelling { Ok(acp::StopReason::Cancelled) } else { ending };
+        for Held { request, .. } in self.prompts.extract_if(.., |held| which(held)) {
+            match &ending {
+                Ok(reason) => request.answer(acp::PromptResponse::new(*reason)),
+                Err(error) => request.fail(error),
+            }
+        }
+    }
+
+    async fn supply_servers(&mut self) {
+        let (session_id, servers) = (self.session_id.clone(), self.servers.usable.clone());
+        let mut warnings = std::mem::take(&mut self.servers.warnings);
+        match self.daemon.call(SupplyMcp { session_id, servers }).await {
+            Ok(supplied) => warnings.extend(supplied.warnings),
+            Err(error) => {
+                warnings.push(format!("the editor's MCP servers are left out: {error:#}"))
+            }
+        }
+        warnings.iter().for_each(|warning| self.narrator.say(&format!("[{warning}]")));
+    }
+
+    async fn follow(&mut self) -> Result<()> {
+        let (session_id, after_seq) = (self.session_id.clone(), Some(self.narrator.seq));
+        let subscription = Subscribe { session_id, after_seq, ..Default::default() };
+        self.feed = Some(self.daemon.follow(subscription).await?);
+        Ok(())
+    }
+
+    async fn session(&self) -> Result<Session> {
+        Ok(self.daemon.call(GetSession { session_id: self.session_id.clone() }).await?.session)
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
+        self.read_until(self.session().await?.last_seq).await
+    }
+
+    async fn read_until(&mut self, seq: u64) -> Result<()> {
+        while self.narrator.seq < seq {
+            let event = self.feed.as_mut().context("the stream of events has ended")?.next().await;
+            self.take(event).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn next(feed: &mut Option<Feed>) -> Result<Event> {
+    match feed {
+        Some(feed) => feed.next().await,
+        None => std::future::pending().await,
+    }
+}
+
+fn ending(status: Status, error: Option<String>) -> Result<acp::StopReason> {
+    match status {
+        Status::Completed => Ok(acp::StopReason::EndTurn),
+        Status::Interrupted => Ok(acp::StopReason::Cancelled),
+        Status::MaxIterations => Ok(acp::StopReason::MaxTurnRequests),
+        Status::BudgetExhausted => Ok(acp::StopReason::MaxTokens),
+        _ => Err(anyhow!(error.unwrap_or_else(|| format!("the turn ended as {status}")))),
+    }
+}
