@@ -23,6 +23,7 @@ mod journal;
 mod keys;
 mod mcp;
 mod memory;
+mod neovim;
 mod oneshot;
 mod pause;
 mod profiles;
