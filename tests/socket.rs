@@ -1,6 +1,8 @@
 //! The socket, as a script or a plugin meets it.
 
+mod discover;
 mod events;
+mod examples;
 mod framing;
 mod fuzz;
 mod requests;

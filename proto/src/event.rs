@@ -120,5 +120,6 @@ pub enum Body {
     /// On `daemon.subscribe` only, without `seq`: events were dropped, so list again.
     Lagged,
     #[serde(other)]
+    #[schemars(skip)]
     Unknown,
 }

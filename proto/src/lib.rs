@@ -16,6 +16,7 @@ pub mod ids;
 pub mod image;
 pub mod lock;
 pub mod methods;
+pub mod openrpc;
 pub mod session;
 pub mod skills;
 pub mod socket;

@@ -25,6 +25,7 @@ pub use self::mcp::*;
 pub use self::model::*;
 pub use self::session::*;
 pub use self::subagent::*;
+use crate::openrpc::Catalog;
 use crate::session::Session;
 use crate::subagent::Subagent;
 
@@ -47,10 +48,29 @@ macro_rules! methods {
             const NAME: &str = $name;
             type Result = $result;
         })*
+
+        pub(crate) fn describe_methods(catalog: &mut Catalog) {
+            $(catalog.method::<$params>();)*
+        }
+    };
+}
+
+macro_rules! subscriptions {
+    ($($scope:literal: $params:ty,)*) => {
+        $(impl Subscription for $params {
+            const NAME: &str = concat!($scope, ".subscribe");
+            const NOTIFICATION: &str = concat!($scope, ".event");
+            const UNSUBSCRIBE: &str = concat!($scope, ".unsubscribe");
+        })*
+
+        pub(crate) fn describe_subscriptions(catalog: &mut Catalog) {
+            $(catalog.subscription::<$params>();)*
+        }
     };
 }
 
 methods! {
+    "rpc.discover": Discover => serde_json::Value,
     "daemon.hello": Hello => Greeting,
     "daemon.status": GetStatus => DaemonStatus,
     "daemon.shutdown": Shutdown => Empty,
@@ -103,16 +123,9 @@ methods! {
     "mcp.supply": SupplyMcp => McpSupplied,
 }
 
-impl Subscription for Subscribe {
-    const NAME: &str = "session.subscribe";
-    const NOTIFICATION: &str = "session.event";
-    const UNSUBSCRIBE: &str = "session.unsubscribe";
-}
-
-impl Subscription for SubscribeAll {
-    const NAME: &str = "daemon.subscribe";
-    const NOTIFICATION: &str = "daemon.event";
-    const UNSUBSCRIBE: &str = "daemon.unsubscribe";
+subscriptions! {
+    "session": Subscribe,
+    "daemon": SubscribeAll,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! `daemon.*`
+//! `daemon.*` and `rpc.discover`
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::methods::*;
@@ -10,6 +10,7 @@ use super::{Caller, Table};
 use crate::journal::IdSpace;
 
 pub fn register(table: &mut Table) {
+    table.open_method(|_: Caller, Discover {}| async { Ok(hermes_proto::openrpc::document()) });
     table.open_method(hello);
     table.open_method(status);
     table.open_method(resolve);

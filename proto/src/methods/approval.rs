@@ -8,6 +8,7 @@ use crate::ids::{ApprovalId, SessionId};
 use crate::session::{Approval, Decision};
 
 params! {
+    /// The commands and questions that wait for a person, oldest first.
     pub struct ListApprovals {
         pub session_id: Option<SessionId>,
     }

@@ -7,6 +7,7 @@ use crate::ids::AgentId;
 use crate::session::Session;
 
 params! {
+    /// Finds sessions by the words in their messages.
     pub struct SearchSessions {
         /// Words that must all be in one message; `"…"` makes a phrase. Titles are searched too.
         pub query: String,

@@ -7,14 +7,17 @@ use crate::env::Env;
 use crate::ids::SessionId;
 
 params! {
+    /// The scheduled jobs.
     pub struct ListJobs {}
 
+    /// Schedules a job.
     pub struct CreateJob {
         pub job: JobFields,
         /// The environment of its runs. The secrets in it are dropped.
         pub env: Option<Env>,
     }
 
+    /// Changes the fields of a job that are given.
     pub struct UpdateJob {
         pub job_id: String,
         pub job: JobFields,
@@ -41,10 +44,12 @@ params! {
         pub context_from: Option<Vec<String>>,
     }
 
+    /// Keeps a job from running until it is resumed.
     pub struct PauseJob {
         pub job_id: String,
     }
 
+    /// Puts a paused job back on its schedule.
     pub struct ResumeJob {
         pub job_id: String,
     }
@@ -54,6 +59,7 @@ params! {
         pub job_id: String,
     }
 
+    /// Deletes a job.
     pub struct RemoveJob {
         pub job_id: String,
     }

@@ -7,12 +7,16 @@ use crate::env::Env;
 use crate::ids::SessionId;
 
 params! {
+    /// This API as an OpenRPC document.
+    pub struct Discover {}
+
     /// Optional. Fails with `version_mismatch` when the two sides cannot work together.
     pub struct Hello {
         pub protocol: u32,
         pub version: Option<String>,
     }
 
+    /// The daemon's version and process, and how much work it has.
     pub struct GetStatus {}
 
     /// Returns at once; the daemon then lets running commands finish, and exits.

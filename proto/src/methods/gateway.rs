@@ -16,8 +16,10 @@ params! {
         pub restart: Option<bool>,
     }
 
+    /// Disconnects the bots.
     pub struct StopGateway {}
 
+    /// The state of each bot.
     pub struct GetGateway {}
 }
 

@@ -4,6 +4,7 @@ use super::{params, results};
 use crate::env::Env;
 
 params! {
+    /// The model providers that can be chosen.
     pub struct ListProviders {
         pub env: Option<Env>,
     }
@@ -19,6 +20,7 @@ params! {
         pub candidate: Option<Candidate>,
     }
 
+    /// The models that a provider offers.
     pub struct ListModels {
         pub env: Option<Env>,
         pub candidate: Option<Candidate>,

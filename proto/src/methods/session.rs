@@ -12,6 +12,7 @@ use crate::image::Image;
 use crate::session::{Approval, ApprovalPolicy, Session, Source};
 
 params! {
+    /// Makes a session that works in `cwd`, an absolute path.
     pub struct CreateSession {
         pub cwd: PathBuf,
         /// The environment of its commands. Without one they get only `HOME` and a plain `PATH`.
@@ -49,10 +50,12 @@ params! {
         pub cursor: Option<u64>,
     }
 
+    /// The session, with what in it waits for a person.
     pub struct GetSession {
         pub session_id: SessionId,
     }
 
+    /// An agent's messages, oldest first.
     pub struct GetHistory {
         pub session_id: SessionId,
         /// The root if absent.
@@ -117,10 +120,12 @@ params! {
         pub session_id: SessionId,
     }
 
+    /// Holds the root and every subagent after their current step.
     pub struct PauseSession {
         pub session_id: SessionId,
     }
 
+    /// Sets a paused session going.
     pub struct ResumeSession {
         pub session_id: SessionId,
         /// Sent to the root as a prompt.

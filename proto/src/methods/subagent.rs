@@ -7,6 +7,7 @@ use crate::ids::{AgentId, DelegationId, SessionId};
 use crate::subagent::{Subagent, Task};
 
 params! {
+    /// Starts one subagent a task, and returns at once.
     pub struct Spawn {
         pub session_id: SessionId,
         pub tasks: Vec<Task>,
@@ -26,11 +27,13 @@ params! {
         pub cursor: Option<u64>,
     }
 
+    /// The subagent, with its result if it has ended.
     pub struct GetSubagent {
         pub subagent_id: AgentId,
         pub session_id: Option<SessionId>,
     }
 
+    /// Queues a message that a subagent reads at its next tool boundary.
     pub struct Steer {
         pub subagent_id: AgentId,
         pub message: String,
