@@ -6,6 +6,7 @@ mod acp;
 mod approvals;
 mod backends;
 mod bad_input;
+mod certificates;
 mod chat;
 mod compaction;
 mod config;

@@ -10,6 +10,8 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Response, Url};
 use tokio::time::{Instant, timeout_at};
 
+use crate::authority::{Authority, trust};
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn parse_url(text: &str) -> Result<Url> {
@@ -29,7 +31,7 @@ pub fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
-/// For requests to the server of `url`, through the proxy that the session's `env` names.
+/// For requests to the server of `url`, with the proxy and certificates that `env` names.
 pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
     // This fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
@@ -43,14 +45,16 @@ pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
     let is_here = url.host_str() == Some("localhost")
         || literal_address(url).is_some_and(|address| address.is_loopback());
     let proxy = either(&format!("{}_proxy", url.scheme())).or_else(|| either("all_proxy"));
-    if let Some(proxy) = proxy.filter(|_| !is_here) {
+    let proxy = proxy.filter(|_| !is_here);
+    let uses_tls = url.scheme() == "https" || proxy.is_some_and(|url| url.starts_with("https:"));
+    if let Some(proxy) = proxy {
         let proxy = Proxy::all(proxy)
             .map_err(|_| anyhow!("a proxy variable is not a URL such as http://host:3128"))?;
         builder = builder.proxy(proxy.no_proxy(either("no_proxy").and_then(NoProxy::from_string)));
     } else if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }
-    Ok(builder)
+    if uses_tls { trust(builder, Authority::of(env)?.as_ref()) } else { Ok(builder) }
 }
 
 pub struct Body {
@@ -75,5 +79,10 @@ pub async fn read(mut response: Response, most: usize, deadline: Instant) -> Bod
 /// The innermost cause, since the outer ones only repeat the URL.
 pub fn unreachable(error: reqwest::Error) -> anyhow::Error {
     let error = anyhow::Error::from(error.without_url());
-    anyhow!("cannot reach the server: {}", error.root_cause())
+    let cause = error.root_cause().to_string();
+    let fix = match cause.contains("peer certificate") {
+        true => "; if a private authority signed it, set HERMES_CA_BUNDLE to its PEM file",
+        false => "",
+    };
+    anyhow!("cannot reach the server: {cause}{fix}")
 }

@@ -1,6 +1,7 @@
 //! `hermesd`. Its floors, and what each may know, are mapped in `docs/architecture.md`.
 
 mod agent;
+mod authority;
 mod backend;
 mod cron;
 mod epoch;

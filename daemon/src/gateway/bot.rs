@@ -11,6 +11,7 @@ use hermes_proto::gateway::{Platform, Target};
 use serde::{Deserialize, Serialize};
 
 use super::desk::Desk;
+use crate::authority::Authority;
 use crate::journal::Button;
 
 #[async_trait]
@@ -134,6 +135,7 @@ pub struct Account {
     pub extra: PlatformExtra,
     pub proxy: Option<String>,
     pub no_proxy: String,
+    pub authority: Option<Authority>,
 }
 
 impl Account {
@@ -156,6 +158,7 @@ impl Account {
                 extra: options.extra.clone(),
                 proxy: first(&[&own, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]),
                 no_proxy: first(&["no_proxy", "NO_PROXY"]).unwrap_or_default(),
+                authority: Authority::of(env)?,
             });
         }
         Ok(accounts)

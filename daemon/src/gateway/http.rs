@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::bot::{Account, Fault};
+use crate::authority::trust;
 use crate::secrets::MASK;
 use crate::sync::lock;
 
@@ -50,7 +51,8 @@ impl Http {
             let proxy = proxy.context("the proxy is not a URL such as http://host:3128")?;
             builder = builder.proxy(proxy.no_proxy(direct));
         }
-        Ok(Self { client: builder.build()?, token: account.token.clone() })
+        let client = trust(builder, account.authority.as_ref())?.build()?;
+        Ok(Self { client, token: account.token.clone() })
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {

@@ -5,10 +5,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Certificate, Client, NoProxy};
+use reqwest::{Client, NoProxy};
 
-use super::endpoint::{Authority, Endpoint, Proxy};
+use super::endpoint::{Endpoint, Proxy};
 use super::failure::{Failure, Kind, root_cause};
+use crate::authority::{Authority, trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 const MAX_REDIRECTS: usize = 3;
@@ -62,14 +63,7 @@ fn build(needs: &Needs) -> Result<Client, String> {
         // Reading the system's roots costs time and memory that plain HTTP has no use for.
         builder = builder.tls_certs_only([]);
     }
-    if let Some(Authority { source, path, .. }) = &needs.authority {
-        let place = format!("{}, which {source} names,", path.display());
-        let pem =
-            std::fs::read(path).map_err(|error| format!("{place} cannot be read: {error}"))?;
-        let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
-        builder =
-            builder.tls_certs_merge(found.ok_or(format!("{place} holds no PEM certificate"))?);
-    }
+    builder = trust(builder, needs.authority.as_ref()).map_err(|error| error.to_string())?;
     if let Some(Proxy { variable, url, exceptions }) = &needs.proxy {
         let proxy = reqwest::Proxy::all(url)
             .map_err(|_| format!("{variable} is not a proxy URL such as http://host:3128"))?;

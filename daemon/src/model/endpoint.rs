@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use hermes_proto::env::Env;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
@@ -17,6 +16,7 @@ use super::dialect::Dialect;
 use super::family::{Effort, Family};
 use super::price::Price;
 use super::providers::{ANTHROPIC, GEMINI, OPENAI, Provider};
+use crate::authority::Authority;
 
 /// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
 const BUDGETED_OUTPUT: u64 = 16_384;
@@ -255,26 +255,5 @@ impl fmt::Debug for Proxy {
     /// The URL may hold a password.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.variable)
-    }
-}
-
-/// A file of certificates to trust beside the system's.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Authority {
-    /// The variable or config key that names it.
-    pub source: &'static str,
-    pub path: PathBuf,
-    /// So that a file that was replaced is read again.
-    modified: Option<SystemTime>,
-}
-
-impl Authority {
-    pub fn at(source: &'static str, path: &str, env: &Env) -> Result<Self> {
-        let (start, rest) = path.strip_prefix("~/").map_or(("PWD", path), |rest| ("HOME", rest));
-        let path = Path::new(env.value(start).unwrap_or("/")).join(rest);
-        let file = path.metadata().ok().filter(|file| file.is_file());
-        let file =
-            file.with_context(|| format!("{source} names {}, which is no file", path.display()))?;
-        Ok(Self { source, modified: file.modified().ok(), path })
     }
 }

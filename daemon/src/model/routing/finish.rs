@@ -7,8 +7,9 @@ use hermes_proto::config::{ProviderOptions, Settings};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Route;
+use crate::authority::Authority;
 use crate::model::dialect::Dialect;
-use crate::model::endpoint::{Authority, Endpoint, Proxy};
+use crate::model::endpoint::{Endpoint, Proxy};
 use crate::model::family::{Effort, Family};
 use crate::model::providers::ANTHROPIC;
 
@@ -17,8 +18,6 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const LOOPBACK_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 const LONGEST_IDLE_SECONDS: f64 = 86_400.0;
 
-const AUTHORITY_VARIABLES: [&str; 4] =
-    ["HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 const SUBSCRIPTION_TOKEN_PREFIX: &str = "sk-ant-oat";
 
 impl<'a> Route<'a> {
@@ -104,11 +103,11 @@ impl<'a> Route<'a> {
     fn authority(&self, settings: &Settings, proxy: Option<&Proxy>) -> Result<Option<Authority>> {
         let env = &settings.env;
         let written = self.option(|entry| Some(("ssl_ca_cert", entry.ssl_ca_cert.as_deref()?)));
-        let variable =
-            || AUTHORITY_VARIABLES.iter().find_map(|&name| Some((name, env.value(name)?)));
-        let uses_tls = self.url.is_https() || proxy.is_some_and(Proxy::is_https);
-        let found = written.or_else(variable).filter(|_| uses_tls);
-        found.map(|(source, path)| Authority::at(source, path, env)).transpose()
+        match written {
+            _ if !self.url.is_https() && !proxy.is_some_and(Proxy::is_https) => Ok(None),
+            Some((source, path)) => Authority::at(source, path, env).map(Some),
+            None => Authority::of(env),
+        }
     }
 
     fn idle_timeout(&self, settings: &Settings) -> Result<Duration> {

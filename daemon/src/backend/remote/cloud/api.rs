@@ -13,6 +13,8 @@ use reqwest::{Client, Method, NoProxy, Proxy, Response, Url, redirect};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use crate::authority::{Authority, trust};
+
 const QUICK: Duration = Duration::from_secs(10);
 const SLOW: Duration = Duration::from_secs(120);
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
@@ -31,6 +33,7 @@ pub struct Api {
     base: Url,
     key: Option<String>,
     proxy: Option<(String, String)>,
+    authority: Option<Authority>,
     client: Arc<OnceLock<Client>>,
 }
 
@@ -76,6 +79,7 @@ impl Api {
             base: safe_url(url).with_context(|| format!("check {}", service.url_variable))?,
             key: env.value(service.key_variable).map(Into::into),
             proxy: proxy.map(|proxy| (proxy.into(), exceptions.into())),
+            authority: Authority::of(env)?,
             client: Arc::default(),
         })
     }
@@ -136,6 +140,7 @@ impl Api {
             let proxy = Proxy::all(proxy).ok().context("HTTPS_PROXY is not a proxy's URL")?;
             builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
         }
+        let builder = trust(builder, self.authority.as_ref())?;
         let client = builder.build().context("cannot set up HTTP")?;
         Ok(self.client.get_or_init(|| client))
     }
