@@ -2,10 +2,40 @@
 
 use std::borrow::Cow;
 
+use hermes_proto::config::{Config, Settings};
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
+
 pub const MASK: &str = "[redacted]";
 
 /// A shorter value is a placeholder, and masking it would mangle ordinary text.
 const SHORTEST_SECRET: usize = 8;
+
+/// A provider key or bot token, by its usual name or by one that the config gives.
+pub fn is_credential(config: &Config, name: &str, value: &str) -> bool {
+    sensitivity(name, value) == Sensitivity::Credential || config.is_key_variable(name)
+}
+
+/// Variables that may be written to disk.
+#[derive(Clone)]
+pub struct Savable(Env);
+
+impl Savable {
+    /// Also gives the rest: those that look secret, hold a key, or have a key in their value.
+    pub fn split(env: &Env, config: &Config, keys: &Masker) -> (Self, Env) {
+        let is_secret = |name: &String, value: &mut String| {
+            sensitivity(name, value) != Sensitivity::Plain
+                || config.is_key_variable(name)
+                || keys.reveals(value)
+        };
+        let mut plain = env.clone();
+        let secrets = plain.extract_if(.., is_secret).collect();
+        (Self(plain), secrets)
+    }
+
+    pub fn into_env(self) -> Env {
+        self.0
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Masker {
@@ -19,6 +49,16 @@ impl Masker {
         let mut secrets: Vec<String> = secrets.map(str::to_owned).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets }
+    }
+
+    /// For the provider keys and bot tokens of a client's variables, and of each of these settings.
+    pub fn of_keys(env: &Env, settings: &[&Settings]) -> Self {
+        let variables = env.iter().chain(settings.iter().flat_map(|each| each.env.iter()));
+        let keys = variables.filter(|(name, value)| {
+            settings.iter().any(|each| is_credential(&each.config, name, value))
+        });
+        let inline = settings.iter().flat_map(|each| each.config.inline_keys());
+        Self::new(keys.map(|(_, value)| value.as_str()).chain(inline))
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {

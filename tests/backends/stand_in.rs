@@ -128,6 +128,21 @@ fn a_program_that_the_far_side_could_have_written_is_not_run_here() {
 }
 
 #[test]
+fn the_record_of_a_machine_holds_no_copy_of_a_key() {
+    let with_copy = |hermes: &Hermes| {
+        let mut target = stand_in(hermes);
+        target.env.extend([("HEADER", format!("Bearer {KEY}")), ("COLOUR", "teal".into())]);
+        target
+    };
+    let bench = Bench::new(with_copy, "");
+    bench.puppet().output("true");
+    let record = fs::read_dir(bench.hermes.home.join("run/machines")).unwrap().next().unwrap();
+    let record = bench.hermes.read(record.unwrap().path());
+    assert_contains(&record, "teal");
+    assert_lacks(&record, KEY);
+}
+
+#[test]
 fn a_restart_keeps_the_container_and_its_files() {
     let bench = Bench::new(stand_in, "");
     let mut agent = bench.puppet();

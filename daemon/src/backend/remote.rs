@@ -34,6 +34,7 @@ pub use self::handle::Remote;
 use super::program::Program;
 use super::runner::find_program;
 use super::script::{Output, quote};
+use crate::secrets::Savable;
 
 pub const KINDS: &[&Kind] = &[
     &docker::KIND,
@@ -154,6 +155,8 @@ pub struct Site {
     /// The session's variables with `.env`, keys included. After a crash, the secret ones that came
     /// only from a client are missing.
     pub env: Env,
+    /// Those of them that the next daemon is left.
+    pub savable: Savable,
     /// The session's directory on this machine.
     pub workspace: PathBuf,
     /// Marks a process on this machine as this daemon's, for the next to end after a crash.

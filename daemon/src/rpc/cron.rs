@@ -8,6 +8,7 @@ use super::{Caller, Table};
 use crate::cron::with_schedule;
 use crate::model::{Choice, Endpoint};
 use crate::schedule::{Author, Change, Schedule};
+use crate::secrets::Savable;
 use crate::tools::toolsets;
 
 pub fn register(table: &mut Table) {
@@ -30,9 +31,9 @@ pub fn register(table: &mut Table) {
 
 async fn create(caller: Caller, CreateJob { mut job, env }: CreateJob) -> Result<Job, Error> {
     check(&caller, &job).await?;
-    let mut env = env.unwrap_or_else(crate::session::default_environment);
+    let env = env.unwrap_or_else(crate::session::default_environment);
     let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
-    env.retain(|_, value| !around.masker.reveals(value));
+    let (env, _) = Savable::split(&env, &around.settings.config, &around.masker);
     if job.no_agent != Some(true) {
         let choice = Choice { model: job.model.clone(), provider: job.provider.clone() };
         let settings = caller.sessions().unattended_settings().map_err(Error::config)?;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::config::file::replace;
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::home::create_private_dir;
@@ -15,6 +14,7 @@ use serde_json::json;
 use super::job::Ours;
 use super::when::When;
 use super::{Job, Schedule, stamp};
+use crate::secrets::Savable;
 
 /// Who makes or changes a job.
 #[derive(Default)]
@@ -58,11 +58,10 @@ impl Schedule {
         })
     }
 
-    /// `env` must hold no key that only its value gives away.
     pub fn create(
         &self,
         mut fields: JobFields,
-        mut env: Env,
+        env: Savable,
         author: Author,
     ) -> Result<methods::Job> {
         let now = self.now();
@@ -79,7 +78,7 @@ impl Schedule {
             .chain(fields.skills.iter().flatten())
             .next();
         fields.name = fields.name.or(label.map(|text| one_line(text, 50)));
-        env.retain(|name, value| sensitivity(name, value) == Sensitivity::Plain);
+        let env = env.into_env();
         self.update(|jobs| {
             self.fill_in(&mut job, fields, jobs)?;
             author.check(&job)?;

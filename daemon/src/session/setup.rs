@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use hermes_proto::budget::Budget;
 use hermes_proto::config::{Config, RunBudget, Settings, Stamp};
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
 use hermes_proto::subagent::{Pause, PauseCause};
@@ -16,7 +16,7 @@ use super::Sessions;
 use crate::agent::Surroundings;
 use crate::journal::records::{Limits, Setup};
 use crate::model::{Choice, Endpoint};
-use crate::secrets::Masker;
+use crate::secrets::{Masker, Savable, is_credential};
 use crate::sync::lock;
 
 /// A session's surroundings, worked out afresh because a person is giving it work.
@@ -37,12 +37,8 @@ impl Prepared {
         let stamp = Stamp::of(home);
         let surroundings = surround(home, &env, before, None)?;
         let settings = &surroundings.settings;
-        let (secrets, plain): (BTreeMap<_, _>, _) = env.0.into_iter().partition(|(name, value)| {
-            sensitivity(name, value) != Sensitivity::Plain
-                || settings.config.is_key_variable(name)
-                || surroundings.masker.reveals(value)
-        });
-        let (secrets, plain) = (Env(secrets), Env(plain));
+        let (plain, secrets) = Savable::split(&env, &settings.config, &surroundings.masker);
+        let plain = plain.into_env();
         let (root, child) = match endpoints(settings, choice) {
             [Err(error), Err(_)] => return Err(error),
             [root, child] => (root.ok(), child.ok()),
@@ -141,14 +137,9 @@ pub fn surround(
     let settings = Arc::new(Settings::load(home, env)?);
     let routing = routing.unwrap_or_else(|| settings.clone());
     let is_credential = |name: &str, value: &str| {
-        sensitivity(name, value) == Sensitivity::Credential
-            || settings.config.is_key_variable(name)
-            || routing.config.is_key_variable(name)
+        [&settings, &routing].iter().any(|each| is_credential(&each.config, name, value))
     };
-    let variables = [env, &settings.env, &routing.env].into_iter().flat_map(|env| env.iter());
-    let credentials = variables.filter(|(name, value)| is_credential(name, value));
-    let inline = settings.config.inline_keys().into_iter().chain(routing.config.inline_keys());
-    let masker = Masker::new(credentials.map(|(_, value)| value.as_str()).chain(inline));
+    let masker = Masker::of_keys(env, &[&settings, &routing]);
     let mut tool_env = settings.env.clone();
     tool_env.retain(|name, value| !is_credential(name, value) && !masker.reveals(value));
     let mut missing = setup.withheld.clone();

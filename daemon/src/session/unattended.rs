@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hermes_proto::config::{Settings, file};
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::home::{create_private_dir, user_home};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::CreateSession;
 
 use super::Sessions;
-use super::setup::surround;
 use super::work::default_environment;
-use crate::journal::records::Setup;
+use crate::secrets::{Savable, is_credential};
 
 /// Where the vault keeps the keys that were only in the shell, so that a restart hands them over.
 const VAULT_ENTRY: &str = "unattended";
@@ -21,13 +20,11 @@ impl Sessions {
     /// Saves the environment of the person who sets such work up. Provider keys and bot tokens stay
     /// in memory, and other secrets are left out.
     pub fn keep_environment(&self, env: &Env) -> Result<()> {
-        let masker = surround(&self.services.home, env, &Setup::default(), None)?.masker;
-        let (mut plain, mut credentials) = (env.clone(), env.clone());
-        plain.retain(|name, value| {
-            sensitivity(name, value) == Sensitivity::Plain && !masker.reveals(value)
-        });
-        credentials.retain(|name, value| sensitivity(name, value) == Sensitivity::Credential);
-        file::replace(&self.environment_file(), &serde_json::to_vec(&plain)?, 0o600)?;
+        let around = self.surroundings_of(env)?;
+        let config = &around.settings.config;
+        let (plain, mut credentials) = Savable::split(env, config, &around.masker);
+        credentials.retain(|name, value| is_credential(config, name, value));
+        file::replace(&self.environment_file(), &serde_json::to_vec(&plain.into_env())?, 0o600)?;
         self.vault.set_variables(&SessionId::from(VAULT_ENTRY), credentials);
         Ok(())
     }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Arguments, Context, Outcome, Output, Tool, toolsets};
 use crate::schedule::{Author, Change, Schedule};
+use crate::secrets::Savable;
 
 pub struct Cronjob;
 
@@ -80,7 +81,7 @@ impl Tool for Cronjob {
                 .map(|chat| chat.target),
             confined: !cx.backend.is_host() || !cx.rights.contains("terminal"),
         };
-        let env = cx.env.clone();
+        let (env, _) = Savable::split(cx.env, cx.config, cx.masker);
         cx.host.begin(None).await?;
         let work = move || match action.as_str() {
             "create" => schedule.create(fields, env, author),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use hermes_proto::config::Settings;
 use hermes_proto::config::schema::Setting;
 use hermes_proto::ids::AgentId;
 use sha2::{Digest, Sha256};
@@ -18,6 +19,7 @@ use crate::backend::jobs::Jobs;
 use crate::backend::provisions::Credentials;
 use crate::backend::script::{Call, ScriptFiles, Scripts};
 use crate::backend::{Backend, Command, Process, Seat, Shared, lock};
+use crate::secrets::{Masker, Savable};
 
 pub struct Remote {
     files: ScriptFiles<Arc<Reach>>,
@@ -51,6 +53,8 @@ impl Remote {
         }
         let digits: String =
             identity.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let Settings { config, env } = seat.settings;
+        let (savable, _) = Savable::split(env, config, &Masker::of_keys(env, &[seat.settings]));
         let site = Site {
             name: format!("hermes-{digits}"),
             home: shared.home.clone(),
@@ -58,7 +62,8 @@ impl Remote {
             session: seat.session.clone(),
             owner,
             terminal: terminal.clone(),
-            env: seat.settings.env.clone(),
+            env: env.clone(),
+            savable,
             workspace: seat.workspace.to_owned(),
             marker: shared.tracker.helper_marker(),
         };

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow};
 use hermes_proto::config::schema::Setting;
 use hermes_proto::config::{Config, dotenv};
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::home::{Home, create_private_dir};
 use hermes_proto::ids::{AgentId, SessionId};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{KINDS, Kind, Site};
 use crate::backend::Shared;
+use crate::secrets::{Masker, Savable};
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -40,8 +41,6 @@ pub fn record(kind: &Kind, site: &Site, daemon: &str) -> Result<()> {
     // These may hold secrets, and only making a machine needs them.
     let mut terminal = site.terminal.clone();
     (terminal.docker_env, terminal.docker_extra_args) = Default::default();
-    let mut env = site.env.clone();
-    env.retain(|name, value| sensitivity(name, value) == Sensitivity::Plain);
     let entry = Entry {
         kind: kind.name.into(),
         name: site.name.clone(),
@@ -49,7 +48,7 @@ pub fn record(kind: &Kind, site: &Site, daemon: &str) -> Result<()> {
         owner: site.owner.clone(),
         workspace: site.workspace.clone(),
         terminal: terminal.to_json(),
-        env,
+        env: site.savable.clone().into_env(),
         daemon: daemon.into(),
     };
     let folder = folder(&site.home);
@@ -79,13 +78,16 @@ fn parse(shared: &Shared, text: &[u8]) -> Result<Left> {
     let Entry { kind, name, session, owner, workspace, terminal, mut env, daemon } =
         serde_json::from_slice(text)?;
     let config = Config::parse(&json!({"terminal": terminal}).to_string(), &Env::default());
-    let terminal = config.map_err(|problem| anyhow!(problem.message))?.terminal;
+    let config = config.map_err(|problem| anyhow!(problem.message))?;
+    let ((savable, _), terminal) =
+        (Savable::split(&env, &config, &Masker::default()), config.terminal);
     let saved = dotenv::load(&shared.home, &env).unwrap_or_default();
     env.extend(saved.0);
     let kind = KINDS.iter().find(|known| known.name == kind).context("an unknown backend")?;
     let (home, home_id) = (shared.home.clone(), shared.tracker.home_id.clone());
     let marker = shared.tracker.helper_marker();
-    let site = Site { name, home, home_id, session, owner, terminal, env, workspace, marker };
+    let site =
+        Site { name, home, home_id, session, owner, terminal, env, savable, workspace, marker };
     Ok(Left { kind, site, daemon })
 }
 
