@@ -196,6 +196,22 @@ fn an_unknown_or_unconfigured_backend_is_an_error_that_names_the_fix() {
 }
 
 #[test]
+fn config_check_and_set_know_the_same_backends_as_the_daemon() {
+    let bench = Bench::new(|_| Target::default(), "backend: dokcer");
+    let hermes = &bench.hermes;
+    let report = hermes.run(&["config", "check", "--json"]).exits(1).json();
+    assert_eq!(report["findings"].column("key"), ["terminal.backend"]);
+    let message = report["findings"][0]["message"].text();
+    assert_contains(&bench.refusal(), message);
+    let said = hermes.run(&["config", "set", "terminal.backend", "sandbx"]).fails(1);
+    assert_contains(&said, "`sandbx` is not a backend");
+    for name in bench.refusal().trim_end().rsplit_once("one of ").unwrap().1.split(", ") {
+        hermes.run(&["config", "set", "terminal.backend", name]).ok();
+        hermes.run(&["config", "check"]).ok();
+    }
+}
+
+#[test]
 fn the_config_wins_over_a_stale_variable() {
     let stale =
         |_: &Hermes| Target { env: vec![("TERMINAL_ENV", "ssh".into())], ..Target::default() };

@@ -116,6 +116,26 @@ impl Config {
 }
 
 impl Terminal {
+    const BACKENDS: [&str; 10] = [
+        "local",
+        "sandbox",
+        "docker",
+        "ssh",
+        "singularity",
+        "kubernetes",
+        "modal",
+        "daytona",
+        "vercel_sandbox",
+        "managed_modal",
+    ];
+
+    /// What is wrong with this value of `terminal.backend`, if anything is.
+    pub fn problem_with_backend(name: &str) -> Option<String> {
+        let known = Self::BACKENDS.join(", ");
+        (!Self::BACKENDS.contains(&name))
+            .then(|| format!("`{name}` is not a backend; set terminal.backend to one of {known}"))
+    }
+
     /// Whether tools work in the session's directory on this machine.
     pub fn works_in_host_folder(&self) -> bool {
         matches!(&*self.backend, "local" | "sandbox")

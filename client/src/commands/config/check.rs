@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::Result;
 use hermes_proto::config::schema::Shape;
 use hermes_proto::config::yaml::Node;
-use hermes_proto::config::{self, Settings, dotenv};
+use hermes_proto::config::{self, Settings, Terminal, dotenv};
 use hermes_proto::env::Env;
 use hermes_proto::home::Home;
 use serde::Serialize;
@@ -38,7 +38,8 @@ pub fn run(app: &App) -> Result<()> {
     let home = app.home()?;
     let settings = Settings::load(&home, &environment::for_daemon_of(&home));
     let findings = findings(&home, &settings)?;
-    app.print(&json!({"ok": settings.is_ok(), "findings": findings}), |_| {
+    let ok = findings.iter().all(|finding| finding.kind != "error");
+    app.print(&json!({"ok": ok, "findings": findings}), |_| {
         for Finding { kind, line, message, .. } in &findings {
             match line {
                 Some(line) => outln!("config.yaml, line {line}: {message}"),
@@ -50,7 +51,7 @@ pub fn run(app: &App) -> Result<()> {
             outln!("No problems in {} or .env.", home.config().display());
         }
     })?;
-    settings.map(drop).map_err(|_| Exit::Failed.into())
+    if ok { Ok(()) } else { Err(Exit::Failed.into()) }
 }
 
 pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>> {
@@ -61,6 +62,7 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>
     if let Ok(mut document) = config::document(home) {
         if let Ok(settings) = settings {
             document.expand(&settings.env)?;
+            findings.extend(check_backend(&document, &settings.config.terminal));
         }
         check_keys("", &document, &mut findings);
         check_variables(home, &document, &mut findings);
@@ -72,6 +74,15 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>
     }
     findings.sort_by_key(|finding| finding.line);
     Ok(findings)
+}
+
+/// The config loads with any name, but no session would start.
+fn check_backend(document: &Node, terminal: &Terminal) -> Option<Finding> {
+    let problem = Terminal::problem_with_backend(&terminal.backend)?;
+    Some(match config::written(document, "terminal.backend") {
+        Some((key, node)) => Finding::new("error", key, node.line, problem),
+        None => Finding::general("error", format!("TERMINAL_ENV: {problem}")),
+    })
 }
 
 fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {

@@ -70,6 +70,10 @@ async fn ask_unseen(question: String) -> Result<String> {
 fn set_key(home: &Home, key: &str, text: &str, force: bool) -> Result<bool> {
     let name = edit::path(key)?.pop().unwrap_or_default();
     let value = typed(key, text)?;
+    let backend = value.as_str().filter(|name| key == "terminal.backend" && !name.contains("${"));
+    if let Some(problem) = backend.and_then(config::Terminal::problem_with_backend) {
+        anyhow::bail!(problem);
+    }
     ensure!(
         force || config::document(home)?.find(key).is_none_or(|old| old.entries().is_empty()),
         "`{key}` is a section: set one of its keys, or give --force to replace them all"
