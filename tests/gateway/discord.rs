@@ -25,6 +25,17 @@ fn a_silent_socket_shows_in_the_status_and_is_resumed_without_loss_or_repeat() {
 }
 
 #[test]
+fn the_session_is_kept_through_an_outage_of_several_attempts() {
+    let bots = connected(echo);
+    bots.discord.go_down(3);
+    bots.discord.wait_called("refused", 1);
+    // Only a resumed session brings this: no chat is known yet whose history could be read.
+    bots.discord.say(ME, "during");
+    bots.discord.wait_for(ME, "re: during");
+    assert_eq!(["refused", "resume", "identify"].map(|call| bots.discord.count(call)), [3, 1, 1]);
+}
+
+#[test]
 fn messages_sent_while_the_daemon_was_down_are_answered_with_or_without_a_session() {
     let bots = connected(echo);
     bots.discord.say(ME, "one");

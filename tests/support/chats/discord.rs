@@ -33,6 +33,8 @@ pub(super) struct State {
     pub close: Option<u16>,
     /// The open socket sends nothing more.
     pub silent: bool,
+    /// How many more sockets are dropped as soon as they open.
+    pub refusals: usize,
     last_id: u64,
     history: Vec<Value>,
     threads: Vec<i64>,
@@ -102,6 +104,11 @@ impl Discord {
 
     pub fn close(&self, code: u16) {
         self.shared.change(|state| state.close = Some(code));
+    }
+
+    /// Closes the socket, and fails so many attempts to open another.
+    pub fn go_down(&self, attempts: usize) {
+        self.shared.change(|state| (state.close, state.refusals) = (Some(4000), attempts));
     }
 
     pub fn go_silent(&self) {

@@ -26,7 +26,12 @@ impl Session {
 
 pub async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     while let Ok((stream, _)) = listener.accept().await {
-        shared.change(|state| state.silent = false);
+        let refusals = shared.state.lock().unwrap().refusals;
+        shared.change(|state| (state.silent, state.refusals) = (false, refusals.saturating_sub(1)));
+        if refusals > 0 {
+            shared.screen.note("refused");
+            continue;
+        }
         tokio::spawn(converse(stream, shared.clone()));
     }
 }
