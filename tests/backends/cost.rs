@@ -7,18 +7,21 @@ use crate::support::*;
 
 const STEPS: usize = 21;
 
+type CallAtStep = fn(usize) -> (&'static str, Value);
+
 pub fn measure(setup: Setup) {
     let bench = Bench::new(setup, "");
     let mut agent = bench.puppet();
     agent.output("echo hello >file");
-    for call in [
-        shell("cat file"),
-        ("read_file", json!({"path": "file"})),
-        ("write_file", json!({"path": "hello", "content": "text"})),
-        ("search_files", json!({"pattern": "hello"})),
-    ] {
+    let calls: [CallAtStep; 4] = [
+        |_| shell("cat file"),
+        |_| ("read_file", json!({"path": "file"})),
+        |step| ("write_file", json!({"path": "hello", "content": step.to_string()})),
+        |_| ("search_files", json!({"pattern": "hello"})),
+    ];
+    for call in calls {
         bench.hermes.model.take_requests();
-        agent.rpc.turn(&agent.session, &orders(&vec![call.clone(); STEPS]));
+        agent.rpc.turn(&agent.session, &orders(&Vec::from_iter((0..STEPS).map(call))));
         let requests = bench.hermes.model.requests();
         let step = |pair: &[std::sync::Arc<Request>]| {
             assert_contains(&pair[1].last_text(), "hello");
@@ -26,6 +29,6 @@ pub fn measure(setup: Setup) {
         };
         let mut steps: Vec<Duration> = requests.windows(2).map(step).collect();
         steps.sort();
-        println!("{}: least {:.1?}, median {:.1?}", call.0, steps[0], steps[STEPS / 2]);
+        println!("{}: least {:.1?}, median {:.1?}", call(0).0, steps[0], steps[STEPS / 2]);
     }
 }
