@@ -60,7 +60,9 @@ fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none(
     let output = format!("{}\nsub kept é\\", namespace.display());
     assert_eq!(agent.finish(), json!({"output": output, "exit_code": 3, "error": null}));
     let hermes = &agent.bench.hermes;
+    let quiet = std::time::Instant::now();
     eventually("the daemon alone", || hermes.processes() == [hermes.daemon_pid()]);
+    assert!(quiet.elapsed().as_secs() < 25, "the spare was left to expire");
 }
 
 #[test]
