@@ -61,7 +61,11 @@ fn every_kind_of_ending_frees_its_slot() {
 #[test]
 fn max_iterations_is_the_default_and_the_ceiling_for_the_model() {
     let hermes = Hermes::with_config("delegation:\n  max_iterations: 4", |request| {
-        if request.is("lead") { obey(request) } else { Reply::shell("true") }
+        if request.is("lead") {
+            obey(request)
+        } else {
+            Reply::shell(format!("echo {}", request.step()))
+        }
     });
     let tasks = json!([
         {"goal": "plain"}, {"goal": "greedy", "max_iterations": 99}, {"goal": "modest", "max_iterations": 2},

@@ -39,12 +39,16 @@ fn a_rate_limit_is_still_ridden_out_if_the_fallback_fails_for_good() {
 }
 
 #[test]
-fn when_all_fail_the_turn_does_and_children_with_a_server_of_their_own_stay_there() {
+fn when_all_fail_each_says_why_and_children_with_a_server_of_their_own_stay_there() {
     let spare = Model::new(|_| Reply::error(401, "Nor here"));
     let hermes = Hermes::unconfigured(|_| Reply::error(402, "Pay up"));
     let url = hermes.model.url();
     hermes.configure(&format!("{}delegation: {{base_url: '{url}'}}", fall_back_on(&spare)));
-    assert_contains(hermes.wait(&hermes.spawn("private"))["error"].text(), "Pay up");
+    let private = hermes.spawn("private");
+    assert_contains(
+        hermes.rpc().wait_status(&private, "paused")["pause"]["reason"].text(),
+        "Pay up",
+    );
     assert!(spare.requests().is_empty());
     assert_contains(&hermes.run(&["-z", "hi"]).fails(1), "Nor here");
 }

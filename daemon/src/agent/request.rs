@@ -139,7 +139,11 @@ impl Runner {
             let earlier =
                 self.trouble.take().filter(|_| !failure.is_overflow() && !failure.is_cut_short());
             let route = self.route.take().unwrap_or_default();
-            if let Some(trouble) = earlier.or(trouble) {
+            let both = |first: Trouble| Trouble {
+                error: format!("{}. Then {error}", first.error),
+                ..first
+            };
+            if let Some(trouble) = earlier.map(both).or(trouble) {
                 let pause = trouble.pause(is_probe, around.settings.config.agent.probe_interval());
                 self.services.stalls.begin(&route, &pause);
                 self.fallbacks = None;

@@ -219,7 +219,7 @@ impl Tree {
         budget.unwrap_or_default()
     }
 
-    fn spent(&self, at: At) -> Amount {
+    pub(super) fn spent(&self, at: At) -> Amount {
         if at == ROOT { Amount::of(self.session.view.tokens) } else { self[at].state.purse.spent }
     }
 

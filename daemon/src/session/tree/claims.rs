@@ -45,7 +45,7 @@ impl Tree {
 
     pub(super) fn begin_duty(&mut self, at: At, duty: Duty) {
         let tool = duty.name().to_owned();
-        let id = format!("{tool}-{}", self.session.view.last_seq);
+        let id = format!("{tool}-{}-{}", self[at].spec.id, self.session.view.last_seq);
         let preview = one_line(self[at].spec.command(duty), 200);
         self.edit(at).calls.push(OpenCall {
             id,

@@ -148,10 +148,7 @@ impl Tree {
             self.edit_session().oneshot = oneshot;
         }
         self.name_after(text);
-        self.release_all();
-        if self[ROOT].state.pause.as_ref().is_some_and(|pause| pause.cause == PauseCause::Loop) {
-            self.edit(ROOT).unpause();
-        }
+        self.release_for_prompt();
         let message =
             UserMessage { images: images.to_vec(), ..UserMessage::new(UserKind::Prompt, text) };
         let seq = self.send_message(ROOT, message, None, request_id);

@@ -83,10 +83,20 @@ impl Tree {
         self.release(self.paused_below(ROOT, blocked))
     }
 
-    /// Lifts every pause but those that wait for a person's word on that very agent.
+    /// Lifts the pauses that a start of the daemon may have mended.
     pub fn release_all(&mut self) -> Resumed {
-        let passing = |cause| !matches!(cause, PauseCause::Person | PauseCause::Loop);
-        self.release(self.paused_below(ROOT, passing))
+        let mended = |cause| {
+            matches!(cause, PauseCause::DaemonStopped | PauseCause::KeyMissing | PauseCause::Config)
+        };
+        self.release(self.paused_below(ROOT, mended))
+    }
+
+    /// All is tried again, but for what a person paused and subagents that went round in circles.
+    pub(super) fn release_for_prompt(&mut self) {
+        let mut held = self.paused_below(ROOT, |cause| cause != PauseCause::Person);
+        let loops = |pause: &Pause| pause.cause == PauseCause::Loop;
+        held.retain(|&at| at == ROOT || !self[at].state.pause.as_ref().is_some_and(loops));
+        self.release(held);
     }
 
     pub(super) fn hold_below(&mut self, at: At, pause: &Pause) -> Vec<AgentId> {

@@ -14,18 +14,23 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
-        cases: std::env::var("PROPTEST_CASES").map_or(32, |cases| cases.parse().unwrap()),
+        cases: std::env::var("PROPTEST_CASES").map_or(64, |cases| cases.parse().unwrap()),
         ..ProptestConfig::default()
     })]
 
     #[test]
-    fn no_interleaving_loses_or_repeats_anything(seed: u64, steps in 1..200_usize) {
+    fn no_interleaving_loses_or_repeats_anything_or_passes_a_budget(seed: u64, steps in 1..300_usize) {
         let mut world = World::new(seed);
+        world.market.surprise = seed % 2 * 500;
+        if seed % 3 > 0 {
+            world.raise_session_budget(20_000);
+        }
         (0..steps).for_each(|_| world.take_random_step());
         world.run_to_the_end();
         assert!(!world.tree.is_active(), "the session never became quiet");
         world.check_every_steer_was_seen_or_missed();
         world.check_every_result_arrived_once();
+        world.check_books();
     }
 }
 

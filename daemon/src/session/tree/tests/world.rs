@@ -1,5 +1,7 @@
 //! A tree with a pretend journal, runners and people around it.
 
+mod market;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hermes_proto::event::Body;
@@ -8,8 +10,9 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::session::Decision;
 use hermes_proto::subagent::{Entry, Role, Status, Task};
 
+use self::market::{Market, Request};
 use crate::agent::{Report, Step};
-use crate::journal::records::{Limits, SessionRecord};
+use crate::journal::records::{Life, Limits, SessionRecord};
 use crate::journal::{Batch, Snapshot, Write};
 use crate::session::tree::{Effect, ROOT, Tree};
 use crate::tools::{Delegate, Output, Question};
@@ -20,6 +23,7 @@ pub struct World {
     pub tree: Tree,
     pub runners: BTreeMap<AgentId, Step>,
     pub histories: HashMap<AgentId, Vec<Message>>,
+    pub market: Market,
     rng: fastrand::Rng,
     now: f64,
     saved: Snapshot,
@@ -48,6 +52,7 @@ impl World {
             orchestrator_enabled: true,
             inherit_mcp_toolsets: true,
             child_timeout_seconds: 120.0,
+            check_retries: 1,
             ..Limits::default()
         };
         let rights = ["delegate_task", "terminal"].map(String::from).into();
@@ -56,6 +61,7 @@ impl World {
             tree: Tree::load(Snapshot::default(), "/".into()),
             runners: BTreeMap::new(),
             histories: HashMap::new(),
+            market: Market::default(),
             rng: fastrand::Rng::with_seed(seed),
             now: 0.0,
             saved: Snapshot::default(),
@@ -76,7 +82,14 @@ impl World {
         let agent = self.any_agent();
         let subagent = agent != self.tree[ROOT].spec.id;
         match self.rng.u32(..100) {
-            0..55 => self.advance_something(true),
+            0..52 => self.advance_something(true),
+            52 => self.raise_session_budget(10_000),
+            53..55 => {
+                let tasks = Vec::from_iter(
+                    (0..3).map(|index| self.any_task(task(Role::Orchestrator), index)),
+                );
+                self.command(|tree| tree.spawn_for_person(&tasks)).unwrap();
+            }
             55..62 => {
                 let oneshot = Some(self.rng.bool());
                 self.command(|tree| tree.prompt("go", &[], oneshot, None)).unwrap();
@@ -108,7 +121,10 @@ impl World {
     }
 
     pub fn run_to_the_end(&mut self) {
-        for _ in 0..2000 {
+        for _ in 0..5000 {
+            if self.tree[ROOT].state.pause.is_some() {
+                self.raise_session_budget(10_000);
+            }
             let _ = self.command(|tree| tree.resume_session(None, None, None));
             self.answer_approvals();
             if self.runners.is_empty() && self.halts.is_empty() {
@@ -125,6 +141,7 @@ impl World {
 
     pub fn crash(&mut self) {
         self.runners.clear();
+        self.market.requests.clear();
         self.halts.clear();
         self.reload();
         let hold = self.rng.u32(..4) == 0;
@@ -145,10 +162,17 @@ impl World {
             match effect {
                 Effect::Launch(brief) => self.hand_out(&brief.spec.id, brief.first_step),
                 Effect::Halt { agent, processes } => self.halts.push((agent, processes)),
+                Effect::Granted { agent, output } => {
+                    if output.is_none() {
+                        self.check_refusal(&agent);
+                    }
+                    self.take_grant(&agent, output);
+                }
                 _ => {}
             }
         }
         self.check_tree();
+        self.check_market();
         result
     }
 
@@ -174,9 +198,11 @@ impl World {
             let (agent, processes) = self.halts.remove(index - self.runners.len());
             if self.tree.is_closing(&agent) {
                 self.runners.remove(&agent);
+                self.market.requests.remove(&agent);
             }
             return self.command(|tree| tree.halted(&agent, processes));
         };
+        let mut bill = None;
         let report = match self.runners[&agent].clone() {
             Step::Call { id, .. } if id.starts_with("delegate_task") => {
                 Report::CallDelegates { id, request: self.any_delegation() }
@@ -193,14 +219,19 @@ impl World {
                 }
                 Report::Yielded
             }
-            Step::Call { id, .. } => Report::CallDone { id, output: Output::default() },
-            _ if wild && self.rng.u32(..12) == 0 => {
-                Report::Failed { error: "404".into(), partial_text: None }
+            Step::Call { id, .. } => {
+                let output = Output::json(&serde_json::json!({"exit_code": self.rng.u32(..3) / 2}));
+                Report::CallDone { id, output }
             }
-            _ => self.any_reply(wild),
+            _ if matches!(self.market.requests.get(&agent), Some(Request::Asked(_))) => return,
+            _ => {
+                let Some((report, paid)) = self.trade(&agent, wild) else { return };
+                bill = paid;
+                report
+            }
         };
         self.runners.remove(&agent);
-        let step = self.command(|tree| tree.report(&agent, report, None));
+        let step = self.command(|tree| tree.report(&agent, report, bill));
         self.hand_out(&agent, step);
     }
 
@@ -228,7 +259,10 @@ impl World {
             0 => Delegate::Stop { subagent_id: self.any_agent() },
             1 => Delegate::Steer { subagent_id: self.any_agent(), message: "from above".into() },
             _ => Delegate::Spawn {
-                tasks: vec![task(Role::Orchestrator); self.rng.usize(1..4)],
+                tasks: Vec::from_iter(
+                    (0..self.rng.usize(1..4))
+                        .map(|index| self.any_task(task(Role::Orchestrator), index)),
+                ),
                 background: [None, Some(true), Some(false)][self.rng.usize(..3)],
             },
         }
@@ -270,6 +304,8 @@ impl World {
                     inboxes.entry(id).or_default().iter_mut().for_each(|item| item.wakes = false);
                 }
                 Write::ClearInbox(id) => _ = inboxes.remove(&id),
+                Write::Reserve(quote) => self.market.held += quote.amount(),
+                Write::Release(quote) => self.market.held -= quote.amount(),
                 Write::Append(id, message) => self.append(id, message),
                 _ => {}
             }
@@ -306,6 +342,7 @@ impl World {
                 (live.live_below, live.slots_taken, &live.queue),
                 (saved.live_below, saved.slots_taken, &saved.queue)
             );
+            assert_eq!((live.held, &live.successors), (saved.held, &saved.successors));
             assert!(live.slots_taken <= SLOTS);
             assert!(live.queue.is_empty() || live.slots_taken == SLOTS, "a slot goes unused");
             assert!(live.state.status != Status::Running || live.state.is_live());
@@ -324,7 +361,8 @@ impl World {
 
     pub fn check_every_result_arrived_once(&self) {
         let inboxes = self.saved.inboxes.values().flatten().map(|item| item.message.text.as_str());
-        let all = String::from_iter(self.histories.values().flatten().map(text).chain(inboxes));
+        let texts = self.histories.values().flatten().map(text).chain(inboxes);
+        let all = String::from_iter(texts.filter(|text| !text.contains("yours comes after")));
         for (spec, state) in &self.saved.agents[1..] {
             let arrivals = all.matches(&format!(r#""subagent_id":"{}","goal""#, spec.id)).count();
             assert_eq!(arrivals, state.run.number as usize, "results of {}", spec.id);
