@@ -20,6 +20,7 @@ mod dialects;
 mod doctor;
 mod execute_code;
 mod file_tools;
+mod floors;
 mod gateway;
 mod import;
 mod journal;

@@ -2,6 +2,7 @@
 //! agents is at work.
 
 use hermes_proto::ids::AgentId;
+use hermes_proto::session::Source;
 use hermes_proto::subagent::Status;
 
 use super::{At, Effect, ROOT, Tree};
@@ -85,7 +86,7 @@ impl Tree {
         let how = format!("of {} s is spent", self.budget(account).seconds.unwrap_or_default());
         self.run_out(account, account, &how);
         // A root's subagents outlive its turn, but not a scheduled run's time.
-        if account == ROOT && self[ROOT].state.pause.is_none() {
+        if account == ROOT && self.session.view.source == Source::Cron {
             self.mute_inbox(ROOT);
             self.stop_descendants(ROOT, &format!("the run's budget {how}"));
         }
