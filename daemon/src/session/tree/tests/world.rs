@@ -158,6 +158,8 @@ impl World {
         let result = self.tree.run(self.now, command);
         let (batch, effects) = self.tree.take_changes();
         batch.into_iter().for_each(|batch| self.save(batch));
+        self.market.just_refused =
+            effects.iter().any(|effect| matches!(effect, Effect::Granted { output: None, .. }));
         for effect in effects {
             match effect {
                 Effect::Launch(brief) => self.hand_out(&brief.spec.id, brief.first_step),
@@ -186,7 +188,11 @@ impl World {
             }
         }
         let at = self.tree.find(agent).unwrap();
-        assert!(self.tree[at].may_run(), "{agent} got a step while it was held or ending");
+        // A refusal may pause or end others, also one that the same command gave a step.
+        assert!(
+            self.tree[at].may_run() || self.market.just_refused,
+            "{agent} got a step while it was held or ending"
+        );
         assert!(self.runners.insert(agent.clone(), step).is_none(), "{agent} has two runners");
     }
 

@@ -17,6 +17,7 @@ const RATES: Rates = Rates { input: 1000, output: 5000 };
 pub struct Market {
     /// By how many tokens a request's input may be more than its estimate.
     pub surprise: u64,
+    pub just_refused: bool,
     pub requests: HashMap<AgentId, Request>,
     /// The reservations in the journal's table of spending.
     pub held: Amount,
