@@ -43,7 +43,7 @@ M.current = false
 
 ---@type table<string, hermes.Subagent>
 local by_id = {}
-local watching, redraw_due = false, false
+local watching, redraw_due, redraw_ms = false, false, REDRAW_MS
 
 ---@param subagent hermes.Subagent
 ---@return boolean
@@ -67,11 +67,14 @@ function M.changed()
   if not redraw_due then
     redraw_due = true
     vim.defer_fn(function()
+      local began = vim.uv.hrtime()
       redraw_due = false
       prune(ENDED_KEPT)
       vim.api.nvim_exec_autocmds("User", { pattern = "HermesUpdate", modeline = false })
       vim.cmd("redrawstatus!")
-    end, REDRAW_MS)
+      -- A tree of thousands is drawn less often, so that it takes a tenth of the editor's time at most.
+      redraw_ms = math.max(REDRAW_MS, math.floor((vim.uv.hrtime() - began) / 1e6 * 10))
+    end, redraw_ms)
   end
 end
 
