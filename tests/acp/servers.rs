@@ -1,5 +1,7 @@
 //! The MCP servers that an editor brings. The stub needs `python3`.
 
+use std::io::{BufRead, BufReader};
+
 use super::Editor;
 use crate::support::*;
 
@@ -74,6 +76,23 @@ fn one_that_cannot_be_used_is_named_and_the_session_works() {
     assert_eq!(editor.prompt("hello"), "end_turn");
     assert_contains(&editor.said(), "cannot find the program `no-such-program`");
     assert_contains(&editor.said(), "`old` is left out");
+}
+
+#[test]
+fn an_http_server_is_sent_its_headers() {
+    let hermes = Hermes::new(follow_orders);
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let server = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map_while(Result::ok);
+        Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n")
+    });
+    let headers = json!([{"name": "Authorization", "value": format!("Bearer {TOKEN}")}]);
+    let mut editor = Editor::start(&hermes);
+    editor.new_session(json!([{"type": "http", "name": "far", "url": url, "headers": headers}]));
+    editor.wait_said("`far` did not start");
+    assert_contains(&server.join().unwrap(), &format!("authorization: Bearer {TOKEN}"));
+    assert_lacks(&editor.said(), TOKEN);
 }
 
 #[test]
