@@ -7,6 +7,7 @@ mod discord;
 mod locks;
 mod messages;
 mod outsiders;
+mod overnight;
 mod schedules;
 
 use std::ops::Deref;

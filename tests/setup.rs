@@ -21,9 +21,6 @@ fn capable(request: &Request) -> Reply {
 
 /// A server with one model that calls tools, and one route of its own. Gives its base URL.
 fn local_server(route: &'static str, own: impl Fn() -> Value + Send + Sync + 'static) -> String {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    listener.set_nonblocking(true).unwrap();
     let call = json!({"id": "a", "function": {"name": "check_in", "arguments": "{}"}});
     let choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
     let own = Arc::new(own);
@@ -34,6 +31,14 @@ fn local_server(route: &'static str, own: impl Fn() -> Value + Send + Sync + 'st
             "/v1/chat/completions",
             post(async move || axum::Json(json!({"choices": [choice]}))),
         );
+    serve(router)
+}
+
+/// Gives the server's base URL.
+pub fn serve(router: Router) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    listener.set_nonblocking(true).unwrap();
     std::thread::spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
@@ -60,6 +65,7 @@ fn a_first_chat_offers_setup_and_then_works_with_a_key_that_was_never_shown() {
     reply(&chat, "Base URL", &hermes.model.url());
     reply(&chat, "API key", NEW_KEY);
     reply(&chat, "Model [test-model]", "");
+    reply(&chat, "Daily cap", "");
     eventually("the chat", || chat.screen().bracketed_paste());
     chat.enter("greet");
     chat.wait_for("hello from the model");
@@ -100,6 +106,24 @@ fn the_old_key_is_kept_for_its_own_server_and_sent_to_no_other() {
         hermes.command(&["setup"]).run_with_input(format!("custom\n{}\n\n\n", model.url())).ok();
         hermes.run(&["-z", "greet"]).ok();
         assert_eq!(Vec::from_iter(model.requests().iter().map(|request| request.key())), [key; 3]);
+    }
+}
+
+#[test]
+fn a_daily_cap_is_offered_in_dollars_only_where_the_price_is_known() {
+    for (pricing, answers, unit, amount) in [
+        ("pricing: {test-model: {input: 1, output: 2}}", "-3\nlots\n$7.50\n", "usd", json!(7.5)),
+        ("", "$5\n2M\n", "tokens", json!(2_000_000)),
+        ("", "none\n", "tokens", Value::Null),
+    ] {
+        let hermes = Hermes::with_config(pricing, capable);
+        let answers = format!("custom\n{}\n\n\n{answers}", hermes.model.url());
+        hermes.command(&["setup"]).run_with_input(answers).ok();
+        let config = hermes.read(hermes.home.join("config.yaml"));
+        match amount {
+            Value::Null => assert_lacks(&config, "budget"),
+            amount => assert_contains(&config, &format!("day:\n    {unit}: {amount}")),
+        }
     }
 }
 

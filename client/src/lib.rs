@@ -21,6 +21,7 @@ mod oneshot;
 mod opening;
 mod piped;
 mod profiles;
+mod report;
 mod setup;
 mod skills;
 mod task_file;

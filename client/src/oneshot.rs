@@ -107,8 +107,8 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         Voice::SessionId => note!("session_id: {session_id}"),
         Voice::Progress => {
             let (tokens, resume) =
-                (outcome.tokens.total(), daemon.hint(format!("-r {session_id}")));
-            note!("\n{} tokens; `{resume}` continues this session.", format::amount(tokens));
+                (format::spent(outcome.tokens), daemon.hint(format!("-r {session_id}")));
+            note!("\n{tokens}; `{resume}` continues this session.");
         }
     }
     match (cut, outcome.status, outcome.error) {

@@ -24,5 +24,6 @@ mod spend;
 mod sync;
 mod todo;
 mod tools;
+mod wake;
 
 pub use process::main;

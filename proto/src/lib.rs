@@ -17,6 +17,7 @@ pub mod image;
 pub mod lock;
 pub mod methods;
 pub mod openrpc;
+pub mod report;
 pub mod session;
 pub mod skills;
 pub mod socket;

@@ -8,6 +8,7 @@ mod daemon;
 mod gateway;
 mod mcp;
 mod model;
+mod report;
 mod session;
 mod subagent;
 
@@ -23,6 +24,7 @@ pub use self::daemon::*;
 pub use self::gateway::*;
 pub use self::mcp::*;
 pub use self::model::*;
+pub use self::report::*;
 pub use self::session::*;
 pub use self::subagent::*;
 use crate::openrpc::Catalog;
@@ -93,6 +95,7 @@ methods! {
     "session.delete": DeleteSession => Empty,
     "session.search": SearchSessions => Matches,
     "session.import": ImportSessions => Imported,
+    "session.report": GetReport => Report,
     "subagent.spawn": Spawn => Spawned,
     "subagent.list": ListSubagents => SubagentPage,
     "subagent.get": GetSubagent => Subagent,
@@ -100,6 +103,7 @@ methods! {
     "subagent.stop": StopSubagent => Stopped,
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
+    "usage.get": GetUsage => Usage,
     "backend.check": CheckBackend => CheckedBackend,
     "model.providers": ListProviders => Providers,
     "model.discover": DiscoverServers => LocalServers,

@@ -25,6 +25,8 @@ fn binaries() -> PathBuf {
     }
 }
 
+const FAKES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/bin");
+
 /// Dropping it kills every process that has its `HOME`, daemons of any profile included. If the
 /// test has failed, it prints the daemon's log and the last requests to the model.
 pub struct Hermes {
@@ -102,7 +104,9 @@ impl Hermes {
         vec![
             ("HOME", self.user_home.display().to_string()),
             ("HERMES_HOME", self.home.display().to_string()),
-            ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", binaries().display())),
+            ("PATH", format!("{}:{FAKES}:/usr/local/bin:/usr/bin:/bin", binaries().display())),
+            // Also a test with a `PATH` of its own must not reach this machine's logind.
+            ("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", self.bus().display())),
             ("LANG", "C.UTF-8".into()),
             // `setup` must not find a real server on this machine.
             ("HERMES_LOCAL_SERVERS", "none".into()),
@@ -175,6 +179,11 @@ impl Hermes {
     pub fn try_rpc(&self) -> Option<Rpc> {
         let env = self.env().into_iter().collect();
         Rpc::connect(&self.socket(), self.project.clone(), env).ok()
+    }
+
+    /// The system bus of the programs under test, where nothing listens unless the test starts it.
+    pub fn bus(&self) -> PathBuf {
+        self.scratch("bus")
     }
 
     pub fn socket(&self) -> PathBuf {

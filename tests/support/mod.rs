@@ -21,6 +21,7 @@
 //! | type at a screen, and read it | [`Pty`] |
 //! | write to a bot, and read its messages | [`Telegram`], [`Discord`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
+//! | have the daemon wake from a sleep | [`Laptop`] |
 //! | choose an agent's tool calls one by one | [`Puppet`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
@@ -36,6 +37,7 @@ mod process;
 mod pty;
 mod puppet;
 mod rpc;
+mod suspend;
 mod wait;
 
 pub use serde_json::{Value, json};
@@ -50,6 +52,7 @@ pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;
 pub use self::puppet::{Puppet, Sleeper, follow_orders, orders, shell};
 pub use self::rpc::{Rpc, RpcError};
+pub use self::suspend::Laptop;
 pub use self::wait::{deadline, eventually};
 
 /// A number from the environment, such as a seed.

@@ -205,6 +205,7 @@ impl Conversation {
     fn track_session(&mut self, event: &Event) {
         let (own, is_root) = (event.agent_id == self.agent, self.subagent().is_none());
         let (session, of_root) = (&mut self.session, event.agent_id == event.session_id.root());
+        session.tokens += event.body.spent().unwrap_or_default();
         match &event.body {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
@@ -220,13 +221,11 @@ impl Conversation {
             Body::StatusChanged { status, pause } if of_root => {
                 (session.status, session.pause) = (*status, pause.clone());
             }
-            Body::Compacted { tokens, tokens_after, .. } => {
-                session.tokens += *tokens;
+            Body::Compacted { tokens_after, .. } => {
                 session.context_tokens =
                     if of_root { *tokens_after } else { session.context_tokens };
             }
             Body::AssistantMessage { tokens, .. } => {
-                session.tokens += *tokens;
                 session.context_tokens =
                     if of_root { tokens.total() } else { session.context_tokens };
             }

@@ -194,7 +194,8 @@ fn status(chat: &Chat, composer: &Composer) -> Line {
             span(format!("context {}{share}", format::amount(session.context_tokens)), DIM),
         ));
     }
-    parts.push((4, span(format!("{} tokens", format::amount(tokens.total())), DIM)));
+    parts.push((4, span(format!("{} tokens", format::tokens(tokens)), DIM)));
+    parts.extend(tokens.cost().map(|cost| (1, span(cost, DIM))));
     let running = conversation.descendants().count();
     parts.extend((running > 0).then(|| (1, span(format::count(running, "subagent"), ACCENT))));
     parts.extend(session.read_only.then(|| (0, span("read-only", WARN))));

@@ -13,10 +13,10 @@ use hermes_proto::text::one_line;
 use super::{Chat, Done, Job, Joined, width};
 use crate::commands::{resume, stop};
 use crate::daemon::request_id;
-use crate::opening;
 use crate::view::format;
 use crate::view::text::{self, ACCENT, DIM, Line, PLAIN, span};
 use crate::view::tree::Tree;
+use crate::{opening, report};
 
 /// Name, arguments and purpose.
 const COMMANDS: &[(&str, &str, &str)] = &[
@@ -28,8 +28,9 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("compress", "", "sum up older messages to make room"),
     ("model", "[NAME] [PROVIDER]", "show or change the model"),
     ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
-    ("usage", "", "show the tokens used"),
     ("budget", "[LIMITS]", "show or set the most that this session may spend"),
+    ("usage", "", "show the tokens used, and their cost"),
+    ("report", "", "show what happened here, and what waits for you"),
     ("title", "[TEXT]", "show or change the session's title"),
     ("resume", "[SESSION]", "set paused work going, or switch sessions"),
     ("plan", "", "turn read-only mode on or off"),
@@ -150,12 +151,17 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             update(UpdateSession { title: Some(given), ..unchanged }, said)
         }
         ("usage", _) => {
+            let (tokens, about) = (session.tokens, session.tokens.about());
             let [input, output, context] =
-                [session.tokens.input, session.tokens.output, session.context_tokens]
-                    .map(format::amount);
-            now(Done::Say(format!(
-                "{input} tokens in and {output} out, subagents included; the context holds {context}."
-            )))
+                [tokens.input, tokens.output, session.context_tokens].map(format::amount);
+            let mut said = format!(
+                "{about}{input} tokens in and {about}{output} out, subagents included; the context \
+                 holds {context}.\n{} of the input was read from a cache.",
+                format::cache_hits(tokens)
+            );
+            said.extend(tokens.cost().map(|cost| format!(" The cost is {cost}.")));
+            said.extend(tokens.caveats().map(|caveat| format!("\n{caveat}")));
+            now(Done::Say(said))
         }
         ("budget", "") => now(Done::Say(match session.budget {
             Some(budget) => format!("The budget is {budget}; /budget usd=10 sets a new total."),
@@ -166,6 +172,10 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             let (said, env) = (format!("The budget is now {budget}."), Some(daemon.env()));
             update(UpdateSession { budget: Some(budget), env, ..unchanged }, said)
         }
+        ("report", _) => Box::pin(async move {
+            let report = report::fetch(&daemon, session_id).await?;
+            Ok(Done::Show(report::lines(&report, daemon.home(), width())))
+        }),
         ("plan", _) => {
             let read_only = match arguments {
                 "" => !session.read_only,

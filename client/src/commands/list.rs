@@ -1,6 +1,6 @@
 //! `hermes list`
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::IsTerminal;
 
 use anyhow::Result;
@@ -15,7 +15,7 @@ use crate::view::tree::{Row, Tree};
 use crate::view::{format, live};
 
 /// What the columns before the goal take.
-const FIXED_WIDTH: usize = 50;
+const FIXED_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,15 +58,19 @@ pub fn print_trees(subagents: Vec<Subagent>) {
     let columns = if std::io::stdout().is_terminal() { live::size().0 } else { 200 };
     let room = columns.saturating_sub(FIXED_WIDTH).max(30);
     let rows = order.iter().flat_map(|session| {
-        let mut heading: [String; 5] = Default::default();
+        let mut heading: [String; 6] = Default::default();
         heading[0] = session.to_string();
         let rows = trees[session].rows(|_| true).into_iter().map(|row| cells(&row, room));
         std::iter::once(heading).chain(rows)
     });
-    output::table(["ID", "STATUS", "TIME", "TOKENS", "GOAL"], rows);
+    output::table(["ID", "STATUS", "TIME", "TOKENS", "COST", "GOAL"], rows);
+    // In the table a reason is cut, and its end says what to do.
+    let pauses = order.iter().flat_map(|session| trees[session].all()).flat_map(|each| &each.pause);
+    let reasons = BTreeSet::from_iter(pauses.map(|pause| &pause.reason));
+    reasons.iter().for_each(|reason| outln!("Paused: {}", one_line(reason, 1000)));
 }
 
-fn cells(Row { branch, subagent, running_seconds }: &Row, room: usize) -> [String; 5] {
+fn cells(Row { branch, subagent, running_seconds }: &Row, room: usize) -> [String; 6] {
     let reason = subagent.pause.as_ref().map(|pause| &pause.reason);
     let goal = match reason.or(subagent.activity.as_ref()) {
         Some(doing) => format!("{} · {doing}", one_line(&subagent.goal, room / 2)),
@@ -76,7 +80,8 @@ fn cells(Row { branch, subagent, running_seconds }: &Row, room: usize) -> [Strin
         format!("{branch}{}", subagent.subagent_id),
         subagent.status.to_string(),
         format::duration(*running_seconds),
-        format::amount(subagent.tokens.total()),
+        format::tokens(subagent.tokens),
+        subagent.tokens.cost().unwrap_or("-".into()),
         one_line(&goal, room),
     ]
 }

@@ -15,6 +15,7 @@ mod model;
 mod pairing;
 mod pause;
 mod profile;
+mod report;
 pub mod resume;
 mod sessions;
 mod skills;
@@ -22,6 +23,7 @@ mod spawn;
 mod steer;
 pub mod stop;
 mod update;
+mod usage;
 mod wait;
 
 use anyhow::{Context, Result};
@@ -50,6 +52,10 @@ pub enum Command {
     Wait(wait::Args),
     /// Print the transcript of a subagent, delegation or session
     Logs(logs::Args),
+    /// Show what happened in a session, and what waits for you
+    Report(report::Args),
+    /// Show tokens, cache hits and cost by day, model and session
+    Usage(usage::Args),
     /// Hold work after its current step
     Pause(pause::Args),
     /// Set paused work going, or give an ended subagent more to do
@@ -110,6 +116,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Stop(args) => block_on(stop::run(args, app)),
         Command::Wait(args) => block_on(wait::run(args, app)),
         Command::Logs(args) => block_on(logs::run(args, app)),
+        Command::Report(args) => block_on(report::run(args, app)),
+        Command::Usage(args) => block_on(usage::run(args, app)),
         Command::Pause(args) => block_on(pause::run(args, app)),
         Command::Resume(args) => block_on(resume::run(args, app)),
         Command::Approvals(args) => block_on(approvals::list(args, app)),

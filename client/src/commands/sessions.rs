@@ -83,13 +83,14 @@ async fn list(limit: Option<u32>, live: bool, app: &App) -> Result<()> {
                 session.session_id.to_string(),
                 state(session),
                 format::ago(session.updated_at),
-                format::amount(session.tokens.total()),
+                format::tokens(session.tokens),
+                session.tokens.cost().unwrap_or("-".into()),
                 format::path(&session.cwd),
                 one_line(&session.title, 50),
             ]
         };
         output::table(
-            ["ID", "STATUS", "ACTIVE", "TOKENS", "FOLDER", "TITLE"],
+            ["ID", "STATUS", "ACTIVE", "TOKENS", "COST", "FOLDER", "TITLE"],
             sessions.iter().map(row),
         );
         if Some(sessions.len()) == limit {
@@ -135,7 +136,7 @@ async fn show(session_id: SessionId, app: &App) -> Result<()> {
         format::ago(session.updated_at),
         format::path(&session.cwd)
     );
-    outln!("{}, {} tokens", session.model, format::amount(session.tokens.total()));
+    outln!("{}, {}", session.model, format::spent(session.tokens));
     session.pause.iter().for_each(|pause| outln!("paused: {}", pause.reason));
     shown.messages.iter().for_each(print_message);
     if !shown.subagents.is_empty() {

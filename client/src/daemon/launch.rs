@@ -19,8 +19,17 @@ use crate::app::hint;
 /// How long a daemon may take to start, or to drain and exit.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-const INHERITED: &[&str] =
-    &["HOME", "USER", "LOGNAME", "PATH", "LANG", "TZ", "TMPDIR", "HERMES_LOG"];
+const INHERITED: &[&str] = &[
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "PATH",
+    "LANG",
+    "TZ",
+    "TMPDIR",
+    "HERMES_LOG",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+];
 const INHERITED_PREFIXES: &[&str] = &["LC_", "XDG_", "SSL_CERT_"];
 
 /// Connects, starting the daemon if none runs. Work that `daemon stop` left stays paused.

@@ -1,5 +1,6 @@
 //! `hermes setup`: a provider, a key and a model, tested with a real tool call and only then saved.
 
+mod cap;
 pub mod questions;
 pub mod save;
 pub mod window;
@@ -66,6 +67,10 @@ async fn guide(daemon: &Daemon) -> Result<()> {
     };
     // Signals are still caught here, so none comes between the two files.
     save::save(daemon, &draft, tested.as_ref())?;
+    tokio::select! {
+        offered = cap::offer(daemon, tested.as_ref()) => offered?,
+        () = interrupts.next() => bail!(Exit::Interrupted("\nThe model is saved, with no daily cap.".into())),
+    }
     if let Some(advice) = sandbox_advice(daemon).await {
         note!("{advice}");
     }

@@ -10,7 +10,7 @@ use hermes_proto::history::UserKind;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{ListApprovals, ListSessions, ListSubagents};
 use hermes_proto::session::{Approval, Session};
-use hermes_proto::subagent::{Status, Subagent};
+use hermes_proto::subagent::{Status, Subagent, Tokens};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
@@ -158,8 +158,10 @@ impl Board {
         all.filter(|agent| agent.status != Status::Idle)
     }
 
-    pub fn tokens(&self) -> u64 {
-        self.groups.values().map(|group| group.session.tokens.total()).fold(0, u64::saturating_add)
+    pub fn tokens(&self) -> Tokens {
+        let mut total = Tokens::default();
+        self.groups.values().for_each(|group| total += group.session.tokens);
+        total
     }
 
     /// Whether the clock alone changes what is shown.
@@ -207,12 +209,12 @@ impl Group {
     fn apply(&mut self, event: &Event) {
         self.tree.apply(event);
         let session = &mut self.session;
+        session.tokens += event.body.spent().unwrap_or_default();
         let first_words = match &event.body {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
                 return;
             }
-            Body::AssistantMessage { tokens, .. } => return session.tokens += *tokens,
             Body::MessageQueued { kind: UserKind::Prompt, text, .. } => text,
             Body::SubagentSpawned { subagent } => &subagent.goal,
             _ => return,

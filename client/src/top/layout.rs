@@ -70,7 +70,7 @@ fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
         top.page = rows.len().min(share).max(1);
         top.first_row = top.first_row.clamp((at + 1).saturating_sub(top.page), at);
         top.first_row = top.first_row.min(rows.len() - top.page);
-        let columns = Columns::within(width);
+        let columns = Columns::within(width, &top.board);
         lines.push(columns.heading());
         for (number, row) in rows.iter().enumerate().skip(top.first_row).take(top.page) {
             let line = columns.line(row, &top.board);

@@ -76,7 +76,7 @@ async fn print_once(daemon: &Daemon, app: &App) -> Result<()> {
     let mut board = Board::default();
     board.replace(snapshot);
     let width = if std::io::stdout().is_terminal() { live::size().0 } else { 160 };
-    let (columns, rows) = (table::Columns::within(width), board.rows(&Filter::default()));
+    let (columns, rows) = (table::Columns::within(width, &board), board.rows(&Filter::default()));
     let head = [table::summary(&board, daemon.home(), width), columns.heading()];
     for line in head.into_iter().chain(rows.iter().map(|row| columns.line(row, &board))) {
         outln!("{}", line.to_string().trim_end());

@@ -15,22 +15,27 @@ use crate::view::tree::{self, Row};
 pub const NEEDS_YOU: Style = WARN.add_modifier(Modifier::BOLD);
 const SPARK_CELLS: usize = 10;
 
-/// The widths of the goal, id, state, time, tokens, sparkline and activity; 0 leaves one out.
-pub struct Columns([usize; 7]);
+/// The widths of the goal, id, state, time, tokens, cost, sparkline and activity; 0 leaves one out.
+pub struct Columns([usize; 8]);
 
 impl Columns {
-    pub fn within(width: usize) -> Self {
+    pub fn within(width: usize, board: &Board) -> Self {
         let from = |least, cells| if width >= least { cells } else { 0 };
-        let fixed = [from(130, 13), from(30, 9), from(50, 6), from(60, 6), from(100, SPARK_CELLS)];
+        // Where only one fits, the cost says more than the tokens.
+        let (tokens, cost) = match board.tokens().usd {
+            Some(_) => (from(100, 7), from(60, 9)),
+            None => (from(60, 7), 0),
+        };
+        let fixed = [from(130, 13), from(30, 9), from(50, 6), tokens, cost, from(100, SPARK_CELLS)];
         let taken: usize = fixed.iter().filter(|cells| **cells > 0).map(|cells| cells + 2).sum();
         let rest = width.saturating_sub(taken + 2);
         let now = from(76, rest * 9 / 20);
-        let [id, state, time, tokens, spark] = fixed;
-        Self([rest - now, id, state, time, tokens, spark, now.saturating_sub(2)])
+        let [id, state, time, tokens, cost, spark] = fixed;
+        Self([rest - now, id, state, time, tokens, cost, spark, now.saturating_sub(2)])
     }
 
     pub fn heading(&self) -> Line {
-        let titles = ["GOAL", "ID", "STATE", "  TIME", "TOKENS", "LAST 60s", "NOW"];
+        let titles = ["GOAL", "ID", "STATE", "  TIME", " TOKENS", "     COST", "LAST 60s", "NOW"];
         self.join(titles.map(|title| text::line(title, DIM)))
     }
 
@@ -52,21 +57,24 @@ impl Columns {
             (mark, state, style) = ("?", "needs you", NEEDS_YOU);
         }
         let has_run = agent.status != Status::Queued || tokens.total() > 0;
-        let figure = |text: String| if has_run { format!("{text:>6}") } else { String::new() };
+        let figure = |text: String, width: usize| {
+            if has_run { format!("{text:>width$}") } else { String::new() }
+        };
         let pulse = board.pulses.get(&agent.subagent_id);
         self.join([
             vec![span(&row.branch, DIM), span(format!("{mark} "), style), span(goal, weight)]
                 .into(),
             text::line(agent.subagent_id.as_str(), DIM),
             text::line(state, style),
-            text::line(figure(format::duration(seconds)), weight),
-            text::line(figure(format::amount(tokens.total())), weight),
+            text::line(figure(format::duration(seconds), 6), weight),
+            text::line(figure(format::tokens(tokens), 7), weight),
+            text::line(figure(tokens.cost().unwrap_or_default(), 9), weight),
             text::line(pulse.map_or(String::new(), |p| p.sparkline(SPARK_CELLS, now)), ACCENT),
             doing(agent, board),
         ])
     }
 
-    fn join(&self, cells: [Line; 7]) -> Line {
+    fn join(&self, cells: [Line; 8]) -> Line {
         let mut line = Line::default();
         for (cell, width) in cells.into_iter().zip(self.0).filter(|(_, width)| *width > 0) {
             line.push_span(span(" ", PLAIN));
@@ -131,7 +139,7 @@ fn label(status: Status) -> &'static str {
     }
 }
 
-/// How many agents are in each state, and the tokens of all that is shown.
+/// How many agents are in each state, and the tokens and cost of all that is shown.
 pub fn summary(board: &Board, home: &Home, width: usize) -> Line {
     use Status::*;
     let mut counts =
@@ -157,7 +165,7 @@ pub fn summary(board: &Board, home: &Home, width: usize) -> Line {
         line
     };
     let left = Some(left(true)).filter(|line| line.width() <= width).unwrap_or_else(|| left(false));
-    let total = span(format!(" {} tokens ", format::amount(board.tokens())), PLAIN);
+    let total = span(format!(" {} ", format::spent(board.tokens())), PLAIN);
     let spark = span(board.pulse.sparkline(20, hermes_proto::now()), ACCENT);
     let right = [Line::from(vec![spark, total.clone()]), total.into()];
     let right = right.into_iter().find(|right| left.width() + right.width() < width);

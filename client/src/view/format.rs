@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use hermes_proto::subagent::Tokens;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -46,6 +47,22 @@ pub fn amount(number: u64) -> String {
         1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.1}M", number as f64 / 1e6),
     }
+}
+
+/// With `~` before an estimate.
+pub fn tokens(tokens: Tokens) -> String {
+    format!("{}{}", tokens.about(), amount(tokens.total()))
+}
+
+/// As `12.3k tokens, $0.42`, or without the cost if no price is known.
+pub fn spent(spent: Tokens) -> String {
+    let cost = String::from_iter(spent.cost().map(|cost| format!(", {cost}")));
+    format!("{} tokens{cost}", tokens(spent))
+}
+
+/// The share of the input that was read from a cache.
+pub fn cache_hits(tokens: Tokens) -> String {
+    format!("{:.0}%", (tokens.cached as f64 / tokens.input.max(1) as f64 * 100.0).min(100.0))
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -75,9 +75,9 @@ pub fn describe(event: &Event) -> Option<String> {
 
 /// As `completed in 12s, 3.4k tokens`, with the error if there is one.
 pub fn ending(entry: &Entry) -> String {
-    let (time, tokens) = (format::duration(entry.duration_seconds), entry.tokens.total());
+    let (time, tokens) = (format::duration(entry.duration_seconds), format::spent(entry.tokens));
     let error = entry.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
-    format!("{} after {time}, {} tokens{error}", entry.status, format::amount(tokens))
+    format!("{} after {time}, {tokens}{error}", entry.status)
 }
 
 /// What a person wants to know of the JSON that a tool gave its model.

@@ -47,12 +47,12 @@ impl Tree {
         node.subagent.running_seconds = node.running_seconds(event.at);
         node.as_of = node.as_of.max(event.at);
         let subagent = &mut node.subagent;
+        subagent.tokens += event.body.spent().unwrap_or_default();
         match &event.body {
             Body::StatusChanged { status, pause } => {
                 (subagent.status, subagent.pause) = (*status, pause.clone());
             }
-            Body::AssistantMessage { tokens, .. } => {
-                subagent.tokens += *tokens;
+            Body::AssistantMessage { .. } => {
                 subagent.api_calls += 1;
                 subagent.activity = None;
             }
@@ -155,11 +155,14 @@ impl Node {
 
 impl Row<'_> {
     pub fn line(&self, width: usize) -> Line {
-        let Subagent { subagent_id, goal, status, activity, .. } = self.subagent;
+        let Subagent { subagent_id, goal, status, activity, pause, tokens, .. } = self.subagent;
         let (mark, style) = mark(*status);
         let doing = match (status, activity) {
             (Status::Running | Status::Waiting, Some(activity)) => one_line(activity, 200),
             (Status::Running, None) => "thinking".into(),
+            (Status::Paused, _) if let Some(pause) = pause => {
+                format!("paused: {}", one_line(&pause.reason, 200))
+            }
             _ => status.to_string(),
         };
         // In a narrow window a prefix of the id leaves room for what it is doing.
@@ -170,6 +173,7 @@ impl Row<'_> {
         line.extend(text::fit(text::line(one_line(goal, 200), PLAIN), goal_width));
         if width >= 70 && *status != Status::Queued {
             line.push_span(span(format!(" · {}", format::duration(self.running_seconds)), DIM));
+            line.extend(tokens.cost().map(|cost| span(format!(" · {cost}"), DIM)));
         }
         line.push_span(span(format!(" · {doing}"), DIM));
         text::fit(line, width)

@@ -94,6 +94,7 @@ pub async fn run(
             link: link.clone(),
             budgeted: brief.budget.limits_requests(),
             in_dollars: brief.budget.usd.is_some(),
+            permit: None,
             urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
             bill: None,
         },

@@ -53,6 +53,10 @@ impl Runner {
         if let Some(report) = self.compact(around, &endpoint, Cause::Filling).await? {
             return Ok(report);
         }
+        if self.till.queue(&endpoint).await {
+            // As after a retry's wait.
+            return Ok(Report::Yielded);
+        }
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let on_text = |text: &str| self.link.stream(text);
         let history = &self.history.messages;
@@ -95,8 +99,8 @@ impl Runner {
         if let Some(endpoint) = &self.endpoint {
             return Ok(Ok(endpoint.clone()));
         }
-        let endpoint =
-            Arc::new(self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?);
+        let endpoint = self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?;
+        let endpoint = Arc::new(self.services.models.inform(endpoint));
         self.endpoint = Some(endpoint.clone());
         let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
         Ok(Err(Report::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))

@@ -1,6 +1,7 @@
 //! The one way from an agent to a model: each attempt is admitted, reserved for, and billed.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use hermes_proto::budget::Budget;
 use hermes_proto::history::Message;
@@ -8,9 +9,12 @@ use hermes_proto::subagent::Tokens;
 
 use super::{Link, Report, Services, Surroundings, day};
 use crate::epoch::Epoch;
-use crate::model::{Endpoint, Failure, Price, Reply};
+use crate::model::{Endpoint, Failure, Permit, Price, Reply};
 use crate::schedule::Schedule;
 use crate::spend::{Amount, Bill, Quote};
+
+/// After this long in the limiter, an agent asks for news before it sends.
+const LONG_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Till {
     pub services: Arc<Services>,
@@ -20,6 +24,8 @@ pub struct Till {
     pub in_dollars: bool,
     /// A person waits for its replies.
     pub urgent: bool,
+    /// For the next attempt.
+    pub permit: Option<Permit>,
     /// Of the last attempt. It commits with the next report.
     pub bill: Option<Bill>,
 }
@@ -34,6 +40,15 @@ pub struct Order<'a> {
 }
 
 impl Till {
+    /// Waits for its turn at the provider, and keeps it. True if that took long.
+    pub async fn queue(&mut self, endpoint: &Endpoint) -> bool {
+        let began = Instant::now();
+        if self.permit.is_none() {
+            self.permit = Some(self.services.models.admit(endpoint, self.urgent).await);
+        }
+        began.elapsed() > LONG_WAIT
+    }
+
     /// The outer error is what to report in place of a reply, when a budget stands in the way.
     pub async fn buy(
         &mut self,
@@ -49,7 +64,8 @@ impl Till {
         let daily =
             Budget { tokens: config.budget.day.tokens, usd: config.budget.day.usd, seconds: None };
         let price = services.models.price(endpoint, self.in_dollars || daily.usd.is_some()).await;
-        let mut permit = Some(services.models.admit(endpoint, self.urgent).await);
+        self.queue(endpoint).await;
+        let mut permit = self.permit.take();
         let now = match Schedule::new(&services.home, config) {
             Ok(schedule) => schedule.now(),
             Err(error) if daily.limits_requests() => return Err(failed(format!("{error:#}"))),

@@ -11,7 +11,7 @@ use hermes_proto::text::one_line;
 
 use super::markup::literal;
 use super::turn::Turn;
-use super::wording;
+use super::{report, wording};
 use crate::journal::{IdSpace, SubagentQuery};
 
 /// Each with its arguments and what it does.
@@ -22,7 +22,8 @@ pub const MENU: &[(&str, &str, &str)] = &[
     ("stop", " [ID]", "stop a subagent, or all that this chat set going"),
     ("resume", "", "set paused work going"),
     ("status", "", "show the session and what it is doing"),
-    ("usage", "", "show the tokens used"),
+    ("usage", "", "show the tokens used, and their cost"),
+    ("report", "", "show what happened while you were away"),
     ("approve", " [ID] [session|always]", "allow the command that waits"),
     ("deny", " [ID] [REASON]", "refuse it"),
     ("sethome", "", "deliver scheduled results here"),
@@ -44,6 +45,9 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         "resume" => resume(turn, None).await?,
         "status" => wording::status(&current(turn).await?),
         "usage" => wording::usage(&current(turn).await?.session),
+        "report" => {
+            report::of(turn.desk.journal(), current(turn).await?.session.session_id).await?
+        }
         "approve" | "deny" => decide(turn, name == "approve", rest).await?,
         "sethome" => set_home(turn).await?,
         "sessions" | "attach" | "budget" if !turn.is_owner() => {

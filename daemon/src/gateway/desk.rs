@@ -79,7 +79,7 @@ impl Desk {
         for Link { bot, given_up, .. } in &desk.links {
             let (own, bot, given_up) = (desk.clone(), bot.clone(), given_up.clone());
             desk.spawn(async move {
-                let (platform, listening) = (bot.platform(), bot.listen(own.clone()));
+                let (platform, listening) = (bot.platform(), own.listen(bot));
                 if let Some(cause) = given_up.run_until_cancelled(listening).await {
                     own.report(platform, Some(LinkState::Fatal), &cause);
                 }
@@ -90,6 +90,16 @@ impl Desk {
         desk.spawn(owners::run(desk.clone()));
         desk.spawn(courier::run(desk.clone()));
         desk
+    }
+
+    /// Starts afresh after a sleep, rather than wait for a dead connection to time out.
+    async fn listen(self: &Arc<Self>, bot: Arc<dyn Bot>) -> String {
+        loop {
+            match crate::wake::unless_slept(bot.clone().listen(self.clone())).await {
+                Some(cause) => return cause,
+                None => self.report(bot.platform(), Some(LinkState::Retrying), "the machine slept"),
+            }
+        }
     }
 
     pub async fn close(&self) {

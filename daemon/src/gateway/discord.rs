@@ -154,7 +154,7 @@ impl Bot for Discord {
     /// The URL is signed, so the token stays here.
     async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault> {
         let http = &self.rest.http;
-        http.send(http.client.get(&file.source).timeout(http::FILE_TIMEOUT)).await
+        http.send(http.client().get(&file.source).timeout(http::FILE_TIMEOUT)).await
     }
 
     async fn open_thread(&self, message: &Incoming) -> Option<Target> {

@@ -22,8 +22,9 @@ pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
 const LARGEST_REPLY: usize = 16 << 20;
 
 pub struct Http {
-    pub client: Client,
-    token: String,
+    /// With the count of wakes at which it was made.
+    client: Mutex<(u64, Client)>,
+    account: Account,
 }
 
 impl Http {
@@ -32,6 +33,22 @@ impl Http {
         let platform = account.platform;
         let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.with_context(|| format!("platforms.{platform}.extra.base_url is not an http(s) URL"))?;
+        let client = Mutex::new((crate::wake::count(), Self::connect(account)?));
+        Ok(Self { client, account: account.clone() })
+    }
+
+    /// A new one after each sleep, which the connections in the old one's pool did not survive.
+    pub fn client(&self) -> Client {
+        let (mut current, wakes) = (lock(&self.client), crate::wake::count());
+        if current.0 != wakes
+            && let Ok(client) = Self::connect(&self.account)
+        {
+            *current = (wakes, client);
+        }
+        current.1.clone()
+    }
+
+    fn connect(account: &Account) -> Result<Client> {
         crate::model::install_tls();
         let mut builder = Client::builder()
             // Discord's socket is an upgraded HTTP/1.1 request.
@@ -41,7 +58,7 @@ impl Http {
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(format!("DiscordBot (hermes, {})", hermes_proto::VERSION))
             .no_proxy();
-        if platform == hermes_proto::gateway::Platform::Telegram {
+        if account.platform == hermes_proto::gateway::Platform::Telegram {
             builder = builder.user_agent(format!("hermes/{}", hermes_proto::VERSION));
         }
         if let Some(proxy) = &account.proxy {
@@ -51,8 +68,7 @@ impl Http {
             let proxy = proxy.context("the proxy is not a URL such as http://host:3128")?;
             builder = builder.proxy(proxy.no_proxy(direct));
         }
-        let client = trust(builder, account.authority.as_ref())?.build()?;
-        Ok(Self { client, token: account.token.clone() })
+        Ok(trust(builder, account.authority.as_ref())?.build()?)
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
@@ -75,7 +91,7 @@ impl Http {
 
     /// What a platform says, fit for a log.
     pub fn quote(&self, text: &str) -> String {
-        one_line(&text.replace(&self.token, MASK), 300)
+        one_line(&text.replace(&self.account.token, MASK), 300)
     }
 
     fn explain(&self, error: reqwest::Error) -> String {

@@ -16,6 +16,7 @@ mod lanes;
 mod markup;
 mod owners;
 mod relay;
+mod report;
 mod telegram;
 mod turn;
 mod uploads;

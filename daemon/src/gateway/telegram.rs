@@ -181,7 +181,7 @@ impl Telegram {
     }
 
     fn post(&self, method: &str) -> RequestBuilder {
-        self.http.client.post(format!("{}/{method}", self.api))
+        self.http.client().post(format!("{}/{method}", self.api))
     }
 
     async fn result(&self, request: RequestBuilder) -> Result<Value, Fault> {
@@ -274,7 +274,7 @@ impl Bot for Telegram {
     async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault> {
         let found = self.call("getFile", &json!({"file_id": file.source})).await?;
         let url = format!("{}/{}", self.files, found["file_path"].as_str().unwrap_or_default());
-        self.http.send(self.http.client.get(url).timeout(http::FILE_TIMEOUT)).await
+        self.http.send(self.http.client().get(url).timeout(http::FILE_TIMEOUT)).await
     }
 }
 

@@ -4,7 +4,7 @@ use hermes_proto::gateway::Target;
 use hermes_proto::ids::ApprovalId;
 use hermes_proto::methods::SessionDetail;
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
-use hermes_proto::subagent::{Entry, Status, Subagent};
+use hermes_proto::subagent::{Entry, Status, Subagent, Tokens};
 use hermes_proto::text::{self, one_line};
 
 use super::markup::{fenced, literal};
@@ -79,23 +79,32 @@ pub fn decided(approval: &Approval, decision: Decision, answer: &str) -> String 
 
 pub fn status(SessionDetail { session, approvals }: &SessionDetail) -> String {
     let mut text = format!(
-        "{}\nModel: {}\nFolder: {}\nSubagents at work: {}\nWaiting for you: {}",
+        "{}\nModel: {}\nFolder: {}\nSubagents at work: {}\nWaiting for you: {}\nSpent: {}",
         self::session(session),
         literal(&session.model),
         literal(&session.cwd.to_string_lossy()),
         session.live_subagents,
         approvals.len(),
+        spent(session.tokens),
     );
     text.extend(session.pause.iter().map(|pause| format!("\n{}", paused(&pause.reason))));
     text
 }
 
 pub fn usage(Session { tokens, context_tokens, .. }: &Session) -> String {
-    format!(
-        "Tokens of this session and its subagents: {} in, {} out.\nThe conversation now holds \
-         {context_tokens}.",
-        tokens.input, tokens.output
-    )
+    let (Tokens { input, output, cached, .. }, about) = (tokens, tokens.about());
+    let mut text = format!(
+        "Tokens of this session and its subagents: {about}{input} in, {about}{output} out.\n\
+         Read from a cache: {cached}.\nThe conversation now holds {context_tokens}."
+    );
+    text.extend(tokens.cost().map(|cost| format!("\nCost: {cost}")));
+    text.extend(tokens.caveats().map(|caveat| format!("\n{caveat}")));
+    literal(&text)
+}
+
+pub fn spent(tokens: Tokens) -> String {
+    let cost = String::from_iter(tokens.cost().map(|cost| format!(", {cost}")));
+    literal(&format!("{}{} tokens{cost}", tokens.about(), tokens.total()))
 }
 
 pub fn session(session: &Session) -> String {
@@ -107,9 +116,11 @@ pub fn session(session: &Session) -> String {
     format!("`{}` {status}: {}", session.session_id, short(&session.title))
 }
 
-pub fn subagent(Subagent { subagent_id, status, goal, depth, activity, .. }: &Subagent) -> String {
+pub fn subagent(subagent: &Subagent) -> String {
+    let Subagent { subagent_id, status, goal, depth, tokens, .. } = subagent;
     let indent = "↳ ".repeat(depth.saturating_sub(1) as usize);
-    let doing = String::from_iter(activity.iter().map(|doing| format!(" · {}", short(doing))));
+    let details = tokens.cost().into_iter().chain(subagent.news().map(|news| one_line(news, 200)));
+    let doing = String::from_iter(details.map(|detail| format!(" · {}", literal(&detail))));
     format!("{indent}`{subagent_id}` {status}: {}{doing}", short(goal))
 }
 

@@ -9,9 +9,11 @@ mod outbox;
 mod queries;
 mod readers;
 pub mod records;
+mod report;
 mod restore;
 mod search;
 mod spending;
+mod usage;
 mod writer;
 
 use std::path::Path;

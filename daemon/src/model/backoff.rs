@@ -41,6 +41,7 @@ impl Backoff {
         let patience = match failure.kind {
             Kind::RateLimited => self.outage_patience * 3,
             Kind::Outage => self.outage_patience,
+            Kind::Slept => Duration::MAX,
             Kind::ServerError => SERVER_ERROR_PATIENCE,
             Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => {
                 self.outage_patience
@@ -59,7 +60,9 @@ impl Backoff {
             | Kind::CutShort
             | Kind::Final => return None,
         };
-        self.server_has_answered |= matches!(failure.kind, Kind::RateLimited | Kind::Outage);
+        // After a sleep the network takes a while to come back.
+        self.server_has_answered |=
+            matches!(failure.kind, Kind::RateLimited | Kind::Outage | Kind::Slept);
         self.retries += 1;
         self.waited += wait;
         (self.waited <= patience).then_some(wait)

@@ -12,6 +12,8 @@ use super::failure::{Failure, Kind, root_cause};
 use crate::authority::{Authority, trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
+/// After a wide spawn over HTTP/1, thousands would otherwise keep their buffers for minutes.
+const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 3;
 
 #[derive(Default)]
@@ -19,6 +21,8 @@ pub struct Clients(Mutex<HashMap<Needs, Client>>);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Needs {
+    /// The connections of a client from before a sleep are dead.
+    wakes: u64,
     tls: bool,
     proxy: Option<Proxy>,
     authority: Option<Authority>,
@@ -29,6 +33,7 @@ impl Clients {
         let proxy = endpoint.proxy.clone();
         let tls_proxy = proxy.as_ref().is_some_and(Proxy::is_https);
         let needs = Needs {
+            wakes: crate::wake::count(),
             tls: endpoint.url.is_https() || tls_proxy,
             proxy,
             authority: endpoint.authority.clone(),
@@ -38,6 +43,7 @@ impl Clients {
             return Ok(client.clone());
         }
         let client = build(&needs).map_err(|problem| Failure::new(Kind::Final, problem))?;
+        clients.retain(|older, _| older.wakes >= needs.wakes);
         clients.insert(needs, client.clone());
         Ok(client)
     }
@@ -55,6 +61,7 @@ fn build(needs: &Needs) -> Result<Client, String> {
     let mut builder = Client::builder()
         .user_agent(format!("hermes/{}", hermes_proto::VERSION))
         .tcp_nodelay(true)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(Policy::custom(follow_within_origin))
         .referer(false)

@@ -14,7 +14,9 @@ use sha2::{Digest, Sha256};
 
 use super::dialect::Dialect;
 use super::family::{Effort, Family};
+use super::limiter::Allowance;
 use super::price::Price;
+use super::price_table;
 use super::providers::{ANTHROPIC, GEMINI, OPENAI, Provider};
 use crate::authority::Authority;
 
@@ -38,7 +40,10 @@ pub struct Endpoint {
     /// Nobody named the model.
     pub(super) is_default: bool,
     pub(super) max_tokens: Option<u64>,
+    /// As configured, or as the server has listed it.
     pub(super) context_length: Option<u64>,
+    pub(super) guessed_context_length: Option<u64>,
+    pub(super) allowance: Allowance,
     /// As configured.
     pub(super) price: Option<Price>,
     pub(super) idle_timeout: Duration,
@@ -56,7 +61,8 @@ impl Endpoint {
 
     /// In tokens. A guess that is too high is corrected by the provider's first refusal.
     pub fn context_length(&self) -> u64 {
-        self.context_length.unwrap_or(256_000)
+        let shipped = || price_table::find(self).map(|(_, window, ..)| *window);
+        self.context_length.or_else(shipped).or(self.guessed_context_length).unwrap_or(256_000)
     }
 
     /// The longest reply to reserve for, after `input` tokens.
@@ -101,6 +107,10 @@ impl Endpoint {
     /// Whether this is the provider, by its name or by its URL.
     pub(super) fn is(&self, provider: &Provider) -> bool {
         self.provider == provider || self.url.is_service_of(provider)
+    }
+
+    pub(super) fn is_fallback(&self) -> bool {
+        self.section.starts_with("fallback_providers")
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {

@@ -36,6 +36,8 @@ pub enum Kind {
     /// The reply was cut or garbled.
     Broken,
     Silent,
+    /// The machine slept while the request was under way.
+    Slept,
     KeyRefused,
     NotFound,
     Redirected,
@@ -60,7 +62,7 @@ impl Failure {
 
     /// The model may have gone on writing, unseen.
     pub fn is_unfinished(&self) -> bool {
-        matches!(self.kind, Kind::Broken | Kind::Silent)
+        matches!(self.kind, Kind::Broken | Kind::Silent | Kind::Slept)
     }
 
     pub fn is_overflow(&self) -> bool {
@@ -107,6 +109,16 @@ impl Failure {
     pub(super) fn silence(waited: Duration) -> Self {
         let seconds = waited.as_secs_f64();
         Self::new(Kind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
+    }
+
+    pub(super) fn slept() -> Self {
+        Self::new(Kind::Slept, "the machine slept, so the connection is replaced")
+    }
+
+    /// For a request that was not sent, because the server has told another agent to wait.
+    pub(super) fn held_back(kind: Kind, wait: Duration) -> Self {
+        let cause = if kind == Kind::Outage { "an outage" } else { "a rate limit" };
+        Self { retry_after: Some(wait), ..Self::new(kind, format!("not sent, because of {cause}")) }
     }
 
     pub(super) fn unreachable(error: reqwest::Error) -> Self {
@@ -172,7 +184,9 @@ impl Failure {
             Kind::RateLimited | Kind::Outage => {
                 format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
             }
-            Kind::ServerError | Kind::Broken | Kind::CutShort | Kind::Final => return None,
+            Kind::ServerError | Kind::Broken | Kind::Slept | Kind::CutShort | Kind::Final => {
+                return None;
+            }
         })
     }
 }

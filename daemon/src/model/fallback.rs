@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hermes_proto::config::Settings;
 
+use super::failure::Kind;
 use super::{Endpoint, Failure};
 
 /// While there is another endpoint to try, one gets no more than this.
@@ -51,6 +52,9 @@ impl Fallbacks {
     ) -> Option<Endpoint> {
         // The conversation caused these, not the provider.
         if failure.is_overflow() || failure.is_cut_short() {
+            return None;
+        }
+        if failure.kind == Kind::Slept {
             return None;
         }
         if wait.is_some_and(|wait| wait <= LONGEST_WAIT && retries < RETRIES_EACH) {

@@ -17,8 +17,11 @@ mod family;
 mod gemini;
 mod json;
 mod layout;
+mod limiter;
+mod listing;
 mod messages;
 mod price;
+mod price_table;
 mod probe;
 mod providers;
 mod refusal;
@@ -30,6 +33,7 @@ mod view;
 use std::time::Duration;
 
 use hermes_proto::history::{AssistantMessage, Message, ProviderData};
+use hermes_proto::home::Home;
 use hermes_proto::subagent::Tokens;
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -43,6 +47,9 @@ pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::Kind;
 pub use self::fallback::Fallbacks;
+use self::limiter::Limiter;
+pub use self::limiter::Permit;
+use self::listing::Listings;
 pub use self::price::Price;
 pub use self::probe::providers;
 pub use self::routing::Choice;
@@ -59,6 +66,8 @@ pub const IMAGE_WEIGHT: usize = 1500 * BYTES_PER_TOKEN;
 
 pub struct Models {
     clients: Clients,
+    limiter: Limiter,
+    listings: Listings,
 }
 
 #[derive(Debug, PartialEq)]
@@ -68,29 +77,35 @@ pub struct Reply {
     pub tokens: Tokens,
 }
 
-/// Leave to send one request.
-pub struct Permit;
-
 impl Models {
-    pub fn new() -> Self {
-        Self { clients: Clients::default() }
+    pub fn new(home: &Home) -> Self {
+        Self {
+            clients: Clients::default(),
+            limiter: Limiter::default(),
+            listings: Listings::new(home),
+        }
     }
 
     /// `urgent`: a person waits for this very reply.
-    pub async fn admit(&self, _endpoint: &Endpoint, _urgent: bool) -> Permit {
-        Permit
+    pub async fn admit(&self, endpoint: &Endpoint, urgent: bool) -> Permit {
+        self.limiter.admit(endpoint, urgent).await
+    }
+
+    pub fn slept(&self, time: Duration) {
+        self.limiter.slept(time);
     }
 
     /// Makes one attempt; if the server refuses images or old reasoning, it goes on without them.
     /// Dropping the future cancels it.
     pub async fn complete(
         &self,
-        _permit: Permit,
+        mut permit: Permit,
         endpoint: &Endpoint,
         epoch: &Epoch,
         history: &[Message],
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
+        permit.begin().await.map_err(|failure| failure.explained(endpoint, &epoch.model))?;
         let mut conceded = Vec::new();
         let mut reply = loop {
             let view = View::new(endpoint, epoch, history, &conceded);
@@ -100,9 +115,18 @@ impl Models {
             };
             match view.concession(&failure, &conceded) {
                 Some(concession) => conceded.push(concession),
-                None => return Err(failure.explained(endpoint, &epoch.model)),
+                None => {
+                    permit.end(Some(&failure));
+                    return Err(failure.explained(endpoint, &epoch.model));
+                }
             }
         };
+        permit.end(None);
+        // Others may mean another unit by it, and the config outranks the provider.
+        reply
+            .tokens
+            .usd
+            .take_if(|_| !endpoint.is(&providers::OPENROUTER) || endpoint.price.is_some());
         if !conceded.is_empty() {
             let empty =
                 ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };
@@ -126,13 +150,17 @@ impl Models {
         let (origin, estimate) =
             (endpoint.origin(&view.epoch.model), weight.div_ceil(BYTES_PER_TOKEN));
         let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, estimate as u64);
-        let received = match self.send(endpoint, &view.model, body).await {
-            Ok(response) => receive(response, &mut assembler, endpoint.idle_timeout, on_text).await,
-            Err(failure) => Err(failure),
+        let attempt = async {
+            let response = self.send(endpoint, &view.model, body).await?;
+            receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
         };
+        let received = crate::wake::unless_slept(attempt).await;
+        let received = received
+            .unwrap_or_else(|| if assembler.is_whole() { Ok(()) } else { Err(Failure::slept()) });
         let (tokens, begun) = (assembler.tokens(), assembler.has_begun());
         received.and_then(|()| assembler.finish(history)).map_err(|mut failure| {
-            failure.spent = (begun || failure.kind == Kind::Silent).then(|| Box::new(tokens));
+            failure.spent = (begun || matches!(failure.kind, Kind::Silent | Kind::Slept))
+                .then(|| Box::new(tokens));
             failure
         })
     }

@@ -33,8 +33,6 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(20);
 /// Long enough for a local server to load a model, and within what a client waits for a call.
 const TEST_TIMEOUT: Duration = Duration::from_secs(100);
 const TEST_TOOL: &str = "check_in";
-const WINDOW_FIELDS: [&str; 4] =
-    ["max_model_len", "context_length", "max_input_tokens", "inputTokenLimit"];
 
 pub fn providers(env: &Env) -> Vec<ProviderInfo> {
     let describe = |row: &&Provider| ProviderInfo {
@@ -114,6 +112,7 @@ impl Models {
         let is_list =
             listing.is_array() || ["data", "models"].iter().any(|list| listing.get(list).is_some());
         ensure!(is_list, "{} did not answer with a list of models", endpoint.url);
+        self.listings.keep(endpoint, &listing);
         let names = entries(&listing).filter_map(model_name);
         let mut names: Vec<_> = names.map(String::from).collect();
         names.sort();
@@ -135,12 +134,11 @@ impl Models {
         // Only now: a local server knows the window once it has loaded the model.
         let (server, mut context_length) = self.identify(endpoint).await;
         if server == ServerKind::Other {
-            let listing = self.get(endpoint, endpoint.listing_url(), PROBE_TIMEOUT).await;
-            context_length = entries(&listing.unwrap_or_default())
-                .find(|entry| model_name(entry) == Some(&endpoint.model))
-                .and_then(|entry| WINDOW_FIELDS.iter().find_map(|field| entry[field].as_u64()));
+            let _ = timeout(PROBE_TIMEOUT, self.list(endpoint)).await;
+            context_length = self.listings.facts(endpoint).window;
         }
-        Ok(Tested { route: endpoint.route(), seconds, server, context_length })
+        let priced = self.price(endpoint, false).await.is_some();
+        Ok(Tested { route: endpoint.route(), seconds, server, context_length, priced })
     }
 
     /// Both halves, since some servers make a call and then refuse its result.
@@ -237,7 +235,7 @@ impl Models {
 }
 
 /// None for one of Google's that cannot converse.
-fn model_name(entry: &Value) -> Option<&str> {
+pub(super) fn model_name(entry: &Value) -> Option<&str> {
     let methods = entry["supportedGenerationMethods"].as_array();
     let converses = methods.is_none_or(|methods| methods.iter().any(|m| m == "generateContent"));
     let googles = || entry["name"].as_str()?.strip_prefix("models/");
@@ -245,7 +243,7 @@ fn model_name(entry: &Value) -> Option<&str> {
 }
 
 /// The items of a list that is bare, or under `data` or `models`.
-fn entries(listing: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn entries(listing: &Value) -> impl Iterator<Item = &Value> {
     listing
         .get("data")
         .or(listing.get("models"))

@@ -125,7 +125,7 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
         days: crate::agent::Days::load(&journal).await?,
         stalls: Default::default(),
         journal,
-        models: Models::new(),
+        models: Models::new(&home),
         mcp: crate::mcp::Servers::new(&home, backends.helpers()),
         backends,
         draining: Default::default(),

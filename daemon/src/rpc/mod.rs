@@ -10,6 +10,7 @@ mod events;
 mod gateway;
 mod mcp;
 mod model;
+mod report;
 mod session;
 mod subagent;
 
@@ -45,6 +46,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     daemon::register(&mut table);
     session::register(&mut table);
     archive::register(&mut table);
+    report::register(&mut table);
     subagent::register(&mut table);
     model::register(&mut table);
     backend::register(&mut table);

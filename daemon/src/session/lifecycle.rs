@@ -42,6 +42,7 @@ impl Sessions {
             hub: Default::default(),
             owners: Default::default(),
             runners: Default::default(),
+            activity: Default::default(),
             cut_off: Default::default(),
             halts: Default::default(),
             askers: Default::default(),
@@ -50,6 +51,8 @@ impl Sessions {
             started: std::time::Instant::now(),
         });
         sessions.restore_mcp_servers();
+        tokio::spawn(super::power::keep_awake(sessions.clone()));
+        tokio::spawn(super::power::follow_sleep(sessions.clone()));
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.
             drop(sessions.journal().forget_processes());

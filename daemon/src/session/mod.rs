@@ -8,6 +8,7 @@ mod link;
 mod mcp;
 mod outcome;
 mod owner;
+mod power;
 mod runners;
 mod setup;
 mod tree;
@@ -43,6 +44,7 @@ pub struct Sessions {
     pub vault: Vault,
     owners: Mutex<HashMap<SessionId, Handle>>,
     runners: TaskTracker,
+    activity: power::Activity,
     /// Fires when a shutdown's patience ends: runners are dropped where they stand.
     cut_off: CancellationToken,
     /// Told whenever an agent has been halted.
@@ -98,7 +100,6 @@ impl Sessions {
     }
 
     /// The machine has been asleep for this long.
-    #[allow(dead_code)]
     pub fn slept(self: &Arc<Self>, seconds: f64) {
         self.tell_all(move |tree| tree.slept(seconds));
     }

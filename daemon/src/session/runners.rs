@@ -126,6 +126,7 @@ impl Runners {
         let sessions = self.sessions.clone();
         self.sessions.runners.spawn(async move {
             let _exited = runner.exited.drop_guard();
+            let _active = sessions.activity.begin();
             let work = agent::run(sessions.services.clone(), link.clone(), brief, runner.cancel);
             let outcome =
                 sessions.cut_off.run_until_cancelled(AssertUnwindSafe(work).catch_unwind());

@@ -32,6 +32,7 @@ sections! {
         skills: Skills,
         approvals: Approvals,
         cron: Cron,
+        power: Power,
         timezone: Option<String>,
         command_allowlist: Vec<String>,
         platform_toolsets: BTreeMap<String, Vec<String>>,
@@ -69,6 +70,9 @@ sections! {
         extra_body: serde_json::Value,
         ssl_ca_cert: Option<String>,
         stale_timeout_seconds: Option<f64>,
+        /// For these two, 0 is no limit.
+        max_concurrent_requests: Option<usize>,
+        requests_per_minute: Option<f64>,
     }
 
     Agent {
@@ -290,6 +294,10 @@ sections! {
         output_retention: usize = 50,
     }
 
+    Power {
+        keep_awake: KeepAwake,
+    }
+
     Approvals {
         mode: ApprovalMode,
         deny: Vec<String>,
@@ -305,6 +313,7 @@ impl Agent {
 
 choice! {
     ApprovalMode { Manual: "manual" | "smart" | "on" | "true" | "yes", Off: "off" | "false" | "no" }
+    KeepAwake { Idle: "idle" | "on" | "true" | "yes", Lid: "lid", Always: "always", Off: "off" | "false" | "no" }
     Strangers { Ignore: "ignore", Pair: "pair" }
     CronMode { Deny: "deny", Approve: "approve" | "allow" | "off" | "yes" }
 }

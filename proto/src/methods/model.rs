@@ -99,5 +99,8 @@ results! {
         pub server: ServerKind,
         /// The window that the server gives this model now, if it tells.
         pub context_length: Option<u64>,
+        /// Whether its price is known, which a budget in dollars needs.
+        #[serde(default)]
+        pub priced: bool,
     }
 }

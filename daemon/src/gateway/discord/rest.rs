@@ -52,7 +52,7 @@ impl Rest {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.http.client.request(method, format!("{}{path}", self.base));
+        let request = self.http.client().request(method, format!("{}{path}", self.base));
         request.header(AUTHORIZATION, &self.authorization)
     }
 

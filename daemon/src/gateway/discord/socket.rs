@@ -232,7 +232,7 @@ impl Link<'_> {
         let mut url = reqwest::Url::parse(&url.replacen("ws", "http", 1)).map_err(wrong)?;
         url.set_query(Some("v=10&encoding=json"));
         let http = &self.discord.rest.http;
-        let request = http.client.get(url).header("connection", "Upgrade");
+        let request = http.client().get(url).header("connection", "Upgrade");
         let request = request.header("upgrade", "websocket").header("sec-websocket-version", "13");
         let response = http.send(request.header("sec-websocket-key", generate_key())).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {

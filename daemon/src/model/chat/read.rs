@@ -41,6 +41,11 @@ impl Reader for ChatReader {
             json::count(&mut tokens.cached, &usage["prompt_cache_hit_tokens"]);
             json::count(&mut tokens.cached, &details["cached_tokens"]);
             json::count(&mut tokens.cache_written, &details["cache_write_tokens"]);
+            // With the user's own key upstream, `cost` is only OpenRouter's fee.
+            let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
+            let upstream = upstream.filter(|_| usage["is_byok"] == true).unwrap_or_default();
+            let cost = usage["cost"].as_f64().map(|cost| cost + upstream);
+            tokens.usd = cost.filter(|usd| (0.0..1e6).contains(usd)).or(tokens.usd);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {

@@ -11,6 +11,7 @@ use crate::authority::Authority;
 use crate::model::dialect::Dialect;
 use crate::model::endpoint::{Endpoint, Proxy};
 use crate::model::family::{Effort, Family};
+use crate::model::limiter::Allowance;
 use crate::model::providers::ANTHROPIC;
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -50,10 +51,13 @@ impl<'a> Route<'a> {
             self.entries.iter().map(|entry| &entry.extra_body).filter(|body| !body.is_null());
         let bodies: Option<Vec<_>> = bodies.map(|body| body.as_object().cloned()).collect();
         let bodies = bodies.context("`extra_body` must be a section of `key: value` lines")?;
+        let [context_length, guessed_context_length] = self.context_lengths(settings, model);
         Ok(Endpoint {
             dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url)),
             effort: effort.map(Effort::parse).transpose()?,
-            context_length: self.context_length(settings, model),
+            context_length,
+            guessed_context_length,
+            allowance: self.allowance(settings)?,
             price: crate::model::Price::configured(&settings.config, model),
             idle_timeout: self.idle_timeout(settings)?,
             authority: self.authority(settings, proxy.as_ref())?,
@@ -75,13 +79,40 @@ impl<'a> Route<'a> {
         self.entries.iter().rev().find_map(|entry| read(entry))
     }
 
-    fn context_length(&self, settings: &Settings, model: &str) -> Option<u64> {
+    /// Also from the provider's section of the config, whichever URL this route has.
+    fn provider_option<T>(
+        &self,
+        settings: &Settings,
+        read: impl Fn(&ProviderOptions) -> Option<T>,
+    ) -> Option<T> {
+        let names = [self.provider.id].into_iter().chain(self.provider.aliases.iter().copied());
+        let mut sections = names.filter_map(|name| settings.config.providers.get(name));
+        self.option(&read).or_else(|| sections.find_map(&read))
+    }
+
+    fn allowance(&self, settings: &Settings) -> Result<Allowance> {
+        let at_once = self.provider_option(settings, |entry| entry.max_concurrent_requests);
+        let rate = self.provider_option(settings, |entry| entry.requests_per_minute);
+        let interval = |rate: f64| Duration::from_secs_f64((60.0 / rate).min(LONGEST_IDLE_SECONDS));
+        ensure!(
+            rate.is_none_or(|rate| rate >= 0.0),
+            "requests_per_minute must be a number, 0 or more"
+        );
+        Ok(Allowance {
+            at_once: at_once.filter(|most| *most > 0),
+            interval: rate.filter(|rate| *rate > 0.0).map(interval),
+        })
+    }
+
+    /// The one that is configured, and a guess.
+    fn context_lengths(&self, settings: &Settings, model: &str) -> [Option<u64>; 2] {
         let (section, known) = (&settings.config.model, Family::of(model).context_length());
         // It was written for one model, and is a better guess only than none.
         let is_for_model = section.default.as_deref().is_none_or(|default| default == model);
         let written = section.context_length.filter(|_| self.is_configured);
         let own = self.option(|entry| entry.context_length);
-        written.filter(|_| is_for_model).or(own).or(known).or(written).filter(|tokens| *tokens > 0)
+        [written.filter(|_| is_for_model).or(own), known.or(written)]
+            .map(|found| found.filter(|tokens| *tokens > 0))
     }
 
     fn extra_headers(&self) -> Result<HeaderMap> {
@@ -112,10 +143,7 @@ impl<'a> Route<'a> {
 
     fn idle_timeout(&self, settings: &Settings) -> Result<Duration> {
         const VARIABLE: &str = "HERMES_STREAM_STALE_TIMEOUT";
-        let names = [self.provider.id].into_iter().chain(self.provider.aliases.iter().copied());
-        let mut sections = names.filter_map(|name| settings.config.providers.get(name));
-        let written = self.option(|entry| entry.stale_timeout_seconds);
-        let written = written.or_else(|| sections.find_map(|entry| entry.stale_timeout_seconds));
+        let written = self.provider_option(settings, |entry| entry.stale_timeout_seconds);
         let (source, seconds) = match (written, settings.env.value(VARIABLE)) {
             (Some(seconds), _) => ("stale_timeout_seconds", seconds),
             (None, Some(text)) => (VARIABLE, text.parse().unwrap_or(f64::NAN)),

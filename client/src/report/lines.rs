@@ -1,0 +1,114 @@
+//! The report on a terminal. What waits comes last, where the eye is once it has scrolled by.
+
+use hermes_proto::home::Home;
+use hermes_proto::methods::{Report, SteerStatus, SubagentReport};
+use hermes_proto::subagent::Status;
+use hermes_proto::text::one_line;
+use ratatui::style::Style;
+
+use super::{check, figures, in_tree_order, waiting, when, word};
+use crate::view::format;
+use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
+use crate::view::tree::mark;
+
+const GOAL_ROWS: usize = 2;
+const SUMMARY_ROWS: usize = 5;
+const ANSWER_ROWS: usize = 12;
+
+pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
+    let (session, mut out) = (&report.session, Lines { lines: Vec::new(), width });
+    out.add(&format!("{} ", session.session_id), &one_line(&session.title, 200), BOLD, GOAL_ROWS);
+    let (status, folder) = (word(report.status()), format::path(&session.cwd));
+    out.add("", &format!("{status} · {} · {} · {folder}", when(report), session.model), DIM, 3);
+
+    if !report.subagents.is_empty() {
+        out.heading(&format!("Subagents: {}", report.tally()), BOLD);
+        in_tree_order(report).into_iter().for_each(|each| out.subagent(report, each));
+    }
+    if let Some(turn) = &report.last_turn {
+        match turn.status {
+            Status::Completed => out.heading("Last answer", BOLD),
+            status => out.heading(&format!("Last turn: {}", word(status)), BOLD),
+        }
+        turn.error.iter().for_each(|error| out.add("  ", error, BAD, SUMMARY_ROWS));
+        out.add("  ", turn.answer.trim(), PLAIN, ANSWER_ROWS);
+    }
+    if !report.files_changed.is_empty() {
+        out.heading(
+            &format!("{} changed", format::count(report.files_changed.len(), "file")),
+            BOLD,
+        );
+        out.add("  ", &report.short_paths(&report.files_changed).join(", "), PLAIN, ANSWER_ROWS);
+    }
+    out.heading(&format!("Spent {}", format::spent(session.tokens)), BOLD);
+    session.tokens.caveats().for_each(|caveat| out.add("  ", caveat, DIM, 3));
+
+    let waiting = waiting(report, home);
+    match waiting.len() {
+        0 => out.heading("Nothing waits for you.", DIM),
+        _ => out.heading("Waiting for you", WARN.patch(BOLD)),
+    }
+    for item in waiting {
+        out.add("? ", &item.what, WARN, 3);
+        // Whole, and with every space: nobody should allow what they cannot read.
+        let indent = text::line("    ", PLAIN);
+        let rows = item.detail.lines().map(|row| text::line(row, PLAIN));
+        out.lines.extend(rows.flat_map(|row| text::fold(&row, width, &indent, &indent)));
+        out.add("  ", &item.commands.join("  or  "), ACCENT, 3);
+    }
+    out.lines
+}
+
+struct Lines {
+    lines: Vec<Line>,
+    width: usize,
+}
+
+impl Lines {
+    fn heading(&mut self, words: &str, style: Style) {
+        self.lines.push(Line::default());
+        self.add("", words, style, 3);
+    }
+
+    fn add(&mut self, label: &str, words: &str, style: Style, most: usize) {
+        let mut rows = text::marked(span(label, DIM), words, style, self.width);
+        if rows.len() > most {
+            rows.truncate(most);
+            let mut last = rows.remove(most - 1);
+            last.push_span(span(" …", DIM));
+            rows.push(text::fit(last, self.width));
+        }
+        self.lines.extend(rows);
+    }
+
+    fn subagent(&mut self, report: &Report, each: &SubagentReport) {
+        let SubagentReport { subagent, work } = each;
+        let margin = "  ".repeat(subagent.depth.saturating_sub(1) as usize);
+        let (sign, style) = mark(subagent.status);
+        let first = Line::from(vec![
+            span(format!("{margin}{sign} "), style),
+            span(format!("{} ", subagent.subagent_id), DIM),
+        ]);
+        let (goal, indent) = (text::line(one_line(&subagent.goal, 400), BOLD), margin + "    ");
+        self.lines.push(text::fit(first.into_iter().chain(goal).collect(), self.width));
+        self.add(&indent, &figures(each), DIM, 2);
+        let mut add = |label: &str, words: &str, style| {
+            self.add(&format!("{indent}{label}"), words.trim(), style, SUMMARY_ROWS);
+        };
+        match &subagent.result {
+            Some(entry) => {
+                entry.error.iter().for_each(|error| add("", error, style));
+                add("", &entry.summary, PLAIN);
+                if let Some((passed, words)) = check(entry) {
+                    add("check: ", &words, if passed { GOOD } else { BAD });
+                }
+            }
+            None => subagent.news().into_iter().for_each(|news| add("", news, PLAIN)),
+        }
+        add("files: ", &report.short_paths(&work.files_changed).join(", "), PLAIN);
+        for steer in &work.steers {
+            let style = if steer.status == SteerStatus::Missed { WARN } else { PLAIN };
+            add(&format!("steer, {}: ", steer.status.as_str()), &steer.text, style);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What happened in a session, as lines for a terminal or as a page.
+
+mod charts;
+mod lines;
+mod page;
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use hermes_proto::home::Home;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{GetReport, Report, SubagentReport};
+use hermes_proto::session::ApprovalKind;
+use hermes_proto::subagent::{Entry, Status};
+
+pub use self::lines::lines;
+pub use self::page::page;
+use crate::app::hint;
+use crate::daemon::Daemon;
+use crate::inert;
+use crate::view::format;
+use crate::view::tree::Tree;
+
+pub async fn fetch(daemon: &Daemon, session_id: SessionId) -> Result<Report> {
+    let mut report = daemon.call(GetReport { session_id, cursor: None }).await?;
+    while let cursor @ Some(_) = report.next_cursor {
+        let session_id = report.session.session_id.clone();
+        let page = daemon.call(GetReport { session_id, cursor }).await?;
+        report.subagents.extend(page.subagents);
+        report.next_cursor = page.next_cursor;
+    }
+    Ok(report)
+}
+
+/// Something that goes no further without a person.
+struct Waiting {
+    what: String,
+    detail: String,
+    /// What to type.
+    commands: Vec<String>,
+}
+
+fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
+    let approvals = report.approvals.iter().map(|open| {
+        let (id, agent) = (&open.approval_id, &open.agent_id);
+        let (what, commands) = match open.kind {
+            ApprovalKind::Command => (
+                format!("{agent} needs approval: {}", open.reason),
+                vec![format!("approve {id}"), format!("deny {id}")],
+            ),
+            ApprovalKind::Question => {
+                (format!("{agent} asks"), vec![format!("approve {id} ANSWER")])
+            }
+        };
+        (what, inert::exact(&open.command).into_owned(), commands)
+    });
+    let pauses = report.pauses().into_iter().map(|(reason, agents)| {
+        let (verb, id) = match &agents[..] {
+            [only] => ("is", only.as_str()),
+            _ => ("are", report.session.session_id.as_str()),
+        };
+        let what = format!("{} {verb} paused", format::some_of(&agents));
+        (what, reason.to_owned(), vec![format!("resume {id}")])
+    });
+    let item = |(what, detail, commands): (_, _, Vec<String>)| Waiting {
+        what,
+        detail,
+        commands: commands.iter().map(|command| hint(home, command)).collect(),
+    };
+    approvals.chain(pauses).map(item).collect()
+}
+
+/// Each below its parent.
+fn in_tree_order(report: &Report) -> Vec<&SubagentReport> {
+    let by_id: HashMap<_, _> =
+        report.subagents.iter().map(|each| (&each.subagent.subagent_id, each)).collect();
+    let mut tree = Tree::default();
+    tree.extend(report.subagents.iter().map(|each| each.subagent.clone()));
+    tree.rows(|_| true).iter().map(|row| by_id[&row.subagent.subagent_id]).collect()
+}
+
+/// When the work began, and when it ended or else the report was made.
+fn period(report: &Report) -> (f64, f64) {
+    let works = report.subagents.iter().map(|each| &each.work).chain([&report.root]);
+    let spans = works.flat_map(|work| &work.spans).map(|span| (span.from, span.to));
+    let times = spans.chain(report.spend.iter().map(|point| (point.at, point.at)));
+    let whole = times.reduce(|(from, to), other| (from.min(other.0), to.max(other.1)));
+    whole.unwrap_or((report.session.created_at, report.session.updated_at))
+}
+
+fn when(report: &Report) -> String {
+    let (from, to) = period(report);
+    let day = Some(format::day(to)).filter(|day| *day != format::day(from));
+    let day = day.map_or(String::new(), |day| day + " ");
+    format!("{} {} to {day}{}", format::day(from), format::clock(from), format::clock(to))
+}
+
+/// Its status, time and spending.
+fn figures(SubagentReport { subagent, work }: &SubagentReport) -> String {
+    if work.tokens.total() == 0 {
+        return word(subagent.status);
+    }
+    let time = format::duration(subagent.running_seconds);
+    format!("{} · {time} · {}", word(subagent.status), format::spent(work.tokens))
+}
+
+fn word(status: Status) -> String {
+    status.as_str().replace('_', " ")
+}
+
+/// Whether its check passed, and words for that.
+fn check(entry: &Entry) -> Option<(bool, String)> {
+    let check = entry.check.as_ref()?;
+    let verdict = if check.passed { "passed" } else { "failed" };
+    let attempts = format::count(check.attempts as usize, "attempt");
+    let what = check.command.as_deref().unwrap_or("the output's schema");
+    Some((check.passed, format!("{what} ({verdict}, {attempts})")))
+}

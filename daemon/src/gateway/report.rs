@@ -1,0 +1,84 @@
+//! `/report`: a session's report, at a length that suits a chat.
+
+use anyhow::{Context, Result};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{Report, SubagentReport};
+use hermes_proto::subagent::Status;
+use hermes_proto::text::one_line;
+
+use super::markup::literal;
+use super::wording::{self, short};
+use crate::journal::Journal;
+
+const MOST_SUBAGENTS: usize = 20;
+const MOST_STEERS: usize = 3;
+
+pub async fn of(journal: &Journal, id: SessionId) -> Result<String> {
+    let page =
+        async |cursor| journal.report(id.clone(), cursor).await?.context("the session is gone");
+    let mut report = page(0).await?;
+    while let Some(cursor) = report.next_cursor {
+        let more = page(cursor).await?;
+        report.subagents.extend(more.subagents);
+        report.next_cursor = more.next_cursor;
+    }
+    Ok(paragraphs(&report).join("\n\n"))
+}
+
+fn paragraphs(report: &Report) -> Vec<String> {
+    let mut text = vec![wording::session(&report.session)];
+    if !report.subagents.is_empty() {
+        text.push(format!("**Subagents:** {}", report.tally()));
+    }
+    // If some must be left out, it is those that went well.
+    let mut subagents = Vec::from_iter(&report.subagents);
+    if subagents.len() > MOST_SUBAGENTS {
+        subagents
+            .sort_by_key(|each| matches!(each.subagent.status, Status::Completed | Status::Queued));
+    }
+    text.extend(subagents.iter().take(MOST_SUBAGENTS).map(|each| subagent(report, each)));
+    if let more @ 1.. = subagents.len().saturating_sub(MOST_SUBAGENTS) {
+        text.push(format!("… and {more} more; `hermes report` shows them all."));
+    }
+    text.extend(report.last_turn.iter().map(|turn| match turn.status {
+        Status::Completed => format!("**Last answer:** {}", line(&turn.answer)),
+        status => wording::failed(status, turn.error.as_deref()),
+    }));
+    if !report.files_changed.is_empty() {
+        text.push(format!(
+            "**Files changed:** {}",
+            line(&report.short_paths(&report.files_changed).join(", "))
+        ));
+    }
+    text.push(format!("**Spent:** {}", wording::spent(report.session.tokens)));
+
+    let approvals = report.approvals.iter().map(|open| {
+        format!("\n`{}` {} (/approve or /deny)", open.approval_id, line(&open.command))
+    });
+    let pauses =
+        report.pauses().into_iter().map(|(reason, _)| format!("\n{}", wording::paused(reason)));
+    text.push(match String::from_iter(approvals.chain(pauses).take(MOST_SUBAGENTS)) {
+        waiting if waiting.is_empty() => "Nothing waits for you.".into(),
+        waiting => format!("**Waiting for you:**{waiting}"),
+    });
+    text
+}
+
+fn subagent(report: &Report, SubagentReport { subagent, work }: &SubagentReport) -> String {
+    let (id, status) = (&subagent.subagent_id, literal(subagent.status.as_str()));
+    let spent = wording::spent(work.tokens);
+    let mut lines = vec![format!("`{id}` {status}: {} ({spent})", short(&subagent.goal))];
+    lines.extend(subagent.news().map(line));
+    if !work.files_changed.is_empty() {
+        lines.push(format!("Files: {}", line(&report.short_paths(&work.files_changed).join(", "))));
+    }
+    let steers = work.steers.iter().rev().take(MOST_STEERS).rev();
+    lines.extend(
+        steers.map(|each| format!("Steer, {}: {}", each.status.as_str(), short(&each.text))),
+    );
+    lines.join("\n")
+}
+
+fn line(text: &str) -> String {
+    literal(&one_line(text, 300))
+}

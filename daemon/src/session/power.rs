@@ -1,0 +1,110 @@
+//! Laptops: keeping the machine awake while agents run, and carrying on once it has slept.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
+use hermes_proto::config::{KeepAwake, Settings};
+use hermes_proto::text::one_line;
+use tokio::process::Command;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::Sessions;
+
+/// Shorter work takes no inhibitor, and a shorter gap in the work gives none up.
+const STEADY: Duration = Duration::from_secs(1);
+
+/// How many agents have a step to do.
+#[derive(Default)]
+pub struct Activity(watch::Sender<usize>);
+
+pub struct Active(watch::Sender<usize>);
+
+impl Activity {
+    pub fn begin(&self) -> Active {
+        self.0.send_if_modified(|count| std::mem::replace(count, *count + 1) == 0);
+        Active(self.0.clone())
+    }
+
+    /// Resolves once there has been work, or none, for a while.
+    async fn steadily(&self, busy: bool) {
+        let mut counts = self.0.subscribe();
+        loop {
+            let _ = counts.wait_for(|count| (*count > 0) == busy).await;
+            if timeout(STEADY, counts.wait_for(|count| (*count > 0) != busy)).await.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Active {
+    fn drop(&mut self) {
+        self.0.send_if_modified(|count| std::mem::replace(count, *count - 1) == 1);
+    }
+}
+
+pub async fn follow_sleep(sessions: Arc<Sessions>) {
+    let on_wake = |slept: Duration| {
+        tracing::info!("the machine slept for {} s", slept.as_secs());
+        sessions.services.models.slept(slept);
+        sessions.slept(slept.as_secs_f64());
+    };
+    if let Err(error) = crate::wake::watch(on_wake).await {
+        tracing::warn!("cannot tell when the machine sleeps: {error}");
+    }
+}
+
+pub async fn keep_awake(sessions: Arc<Sessions>) {
+    let (activity, home, mut told) = (&sessions.activity, &sessions.services.home, Vec::new());
+    loop {
+        activity.steadily(true).await;
+        let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
+        // logind grants `idle` to anyone, and the others as its policy says.
+        let wishes: &[&str] = match config.power.keep_awake {
+            KeepAwake::Off => &[],
+            KeepAwake::Idle => &["idle"],
+            KeepAwake::Lid => &["idle:handle-lid-switch", "idle"],
+            KeepAwake::Always => &["idle:sleep:handle-lid-switch", "idle:sleep", "idle"],
+        };
+        let mut rest = std::pin::pin!(activity.steadily(false).fuse());
+        for what in wishes {
+            let Err(error) = inhibit(what, home.name(), rest.as_mut()).await else { break };
+            if !told.contains(what) {
+                tracing::info!("cannot keep the machine awake ({what}): {error:#}");
+                told.push(what);
+            }
+        }
+        if !rest.is_terminated() {
+            rest.await;
+        }
+    }
+}
+
+/// logind's lock lasts as long as `cat`, which ends when its input does: so at the latest with the
+/// daemon, however that ends.
+async fn inhibit(what: &str, profile: &str, until: impl Future<Output = ()>) -> Result<()> {
+    let mut command = Command::new("systemd-inhibit");
+    command.args([&format!("--what={what}"), "--mode=block", "--who=Hermes"]);
+    command.args([&format!("--why=Agents of the profile {profile} are at work"), "cat"]);
+    let needed = ["PATH", "HOME", "DBUS_SYSTEM_BUS_ADDRESS"];
+    command
+        .env_clear()
+        .envs(needed.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.process_group(0).spawn().context("cannot start systemd-inhibit")?;
+    let _lifeline = child.stdin.take();
+    // A task of its own, so that the process is reaped also after this has returned.
+    let ended = tokio::spawn(child.wait_with_output());
+    tokio::select! {
+        () = until => Ok(()),
+        ended = ended => {
+            let ended = ended??;
+            bail!("{}; {}", one_line(&String::from_utf8_lossy(&ended.stderr), 200), ended.status)
+        }
+    }
+}

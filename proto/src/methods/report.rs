@@ -1,0 +1,144 @@
+//! `session.report` and `usage.get`: what was done, and what it cost.
+
+use super::{params, results};
+use crate::ids::{AgentId, SessionId};
+use crate::session::{Approval, Session};
+use crate::subagent::{Status, Subagent, Tokens};
+
+params! {
+    /// What a session has done over its life. Later pages hold only more `subagents`.
+    pub struct GetReport {
+        pub session_id: SessionId,
+        pub cursor: Option<u64>,
+    }
+
+    /// Tokens and cost, of deleted sessions too.
+    pub struct GetUsage {
+        /// Only this many days, of which today is the last.
+        pub days: Option<u32>,
+        pub session_id: Option<SessionId>,
+    }
+}
+
+results! {
+    pub struct Report {
+        /// When it was made.
+        pub at: f64,
+        pub session: Session,
+        pub approvals: Vec<Approval>,
+        /// How the root's last turn ended.
+        pub last_turn: Option<LastTurn>,
+        /// What the root did itself.
+        pub root: Work,
+        /// By any agent of the session.
+        pub files_changed: Vec<String>,
+        /// The session's total so far, at up to 300 times.
+        pub spend: Vec<SpendPoint>,
+        /// In the order of spawning.
+        pub subagents: Vec<SubagentReport>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_cursor: Option<u64>,
+    }
+
+    pub struct LastTurn {
+        pub status: Status,
+        pub answer: String,
+        pub error: Option<String>,
+    }
+
+    pub struct SubagentReport {
+        #[serde(flatten)]
+        pub subagent: Subagent,
+        pub work: Work,
+    }
+
+    /// One agent's work over all its runs.
+    pub struct Work {
+        /// Without those of its subagents.
+        pub tokens: Tokens,
+        /// With those of its subagents that have ended.
+        pub files_changed: Vec<String>,
+        pub steers: Vec<SteerReport>,
+        /// The times for which it was live, in order.
+        pub spans: Vec<Span>,
+    }
+
+    pub struct SteerReport {
+        pub at: f64,
+        pub text: String,
+        /// The agent that sent it; none for a person.
+        pub from: Option<AgentId>,
+        pub status: SteerStatus,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum SteerStatus {
+        #[default]
+        Queued,
+        /// The model answered a request that held it.
+        Seen,
+        /// The subagent ended first.
+        Missed,
+    }
+
+    pub struct Span {
+        pub status: Status,
+        pub from: f64,
+        pub to: f64,
+    }
+
+    pub struct SpendPoint {
+        pub at: f64,
+        pub tokens: u64,
+        pub usd: Option<f64>,
+    }
+
+    pub struct Usage {
+        /// The first day that counts, if `days` was given.
+        pub since: Option<String>,
+        pub total: Spent,
+        /// Newest first.
+        pub days: Vec<DayUsage>,
+        /// The 1,000 dearest, and the dearest first.
+        pub sessions: Vec<SessionUsage>,
+        /// The dearest first.
+        pub models: Vec<ModelUsage>,
+    }
+
+    pub struct Spent {
+        pub requests: u64,
+        pub tokens: Tokens,
+    }
+
+    pub struct DayUsage {
+        /// As `2026-12-31`, in the profile's time zone.
+        pub day: String,
+        #[serde(flatten)]
+        pub spent: Spent,
+    }
+
+    pub struct SessionUsage {
+        pub session_id: SessionId,
+        /// None once the session is deleted.
+        pub title: Option<String>,
+        #[serde(flatten)]
+        pub spent: Spent,
+    }
+
+    pub struct ModelUsage {
+        pub model: String,
+        #[serde(flatten)]
+        pub spent: Spent,
+    }
+}
+
+impl SteerStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Seen => "seen",
+            Self::Missed => "missed",
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! A daemon on a machine that can be put to sleep. A test cannot suspend the real one, so
+//! `suspend.c` stands in for the kernel.
+
+use std::fs::File;
+use std::io::Write;
+use std::process::Command;
+
+use nix::sys::stat::Mode;
+
+use super::{Hermes, Run, Running, eventually};
+
+pub struct Laptop {
+    slept: File,
+    woken: File,
+    _daemon: Running,
+}
+
+impl Laptop {
+    /// Starts the daemon.
+    pub fn start(hermes: &Hermes) -> Self {
+        let [library, slept, woken] =
+            ["suspend.so", "slept", "woken"].map(|name| hermes.scratch(name));
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/suspend.c");
+        let flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"];
+        Command::new("cc").args(flags).arg(&library).run().ok();
+        nix::unistd::mkfifo(&woken, Mode::S_IRWXU).unwrap();
+        let mut daemon = hermes.program("hermesd");
+        daemon.env("LD_PRELOAD", library).env("SLEPT", &slept).env("WOKEN", &woken);
+        let slept = File::create(slept).unwrap();
+        let woken = File::options().read(true).write(true).open(woken).unwrap();
+        let laptop = Self { slept, woken, _daemon: daemon.start() };
+        eventually("the daemon to listen", || hermes.try_rpc().is_some());
+        laptop
+    }
+
+    pub fn sleep(&self, seconds: u64) {
+        self.slept.set_len(self.slept.metadata().unwrap().len() + seconds).unwrap();
+        (&self.woken).write_all(b"!").unwrap();
+    }
+}
