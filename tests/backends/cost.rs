@@ -12,12 +12,13 @@ type CallAtStep = fn(usize) -> (&'static str, Value);
 pub fn measure(setup: Setup) {
     let bench = Bench::new(setup, "");
     let mut agent = bench.puppet();
-    agent.output("echo hello >file");
+    agent.output(format!("for n in $(seq 0 {STEPS}); do mkdir $n; echo hello >$n/file; done"));
+    // No two calls are alike, or the agent would be paused for going round in a loop.
     let calls: [CallAtStep; 4] = [
-        |_| shell("cat file"),
-        |_| ("read_file", json!({"path": "file"})),
+        |step| shell(format!("cat {step}/file")),
+        |step| ("read_file", json!({"path": format!("{step}/file")})),
         |step| ("write_file", json!({"path": "hello", "content": step.to_string()})),
-        |_| ("search_files", json!({"pattern": "hello"})),
+        |step| ("search_files", json!({"pattern": "hello", "path": step.to_string()})),
     ];
     for call in calls {
         bench.hermes.model.take_requests();
