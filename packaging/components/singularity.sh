@@ -8,6 +8,10 @@ set -eu
 need_packages busybox-static
 need_conda apptainer apptainer
 tests=$(build_tests)
+if ! as_ordinary_user test -x "$tests"; then
+    echo "NOT RUN: it needs an ordinary user, who cannot read this checkout" >&2
+    exit 0
+fi
 work=$(as_ordinary_user mktemp -d)
 trap 'rm -rf "$work"' EXIT
 make_rootfs "$work/rootfs"
