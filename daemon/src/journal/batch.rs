@@ -105,8 +105,11 @@ pub(super) fn apply(db: &Connection, batch: &Batch) -> Result<Vec<StoredEvent>> 
         execute(db, "DELETE FROM sessions WHERE id = ?", [session])?;
         return Ok(Vec::new());
     }
-    let sql = "UPDATE sessions SET active = ?, updated_at = ?, record = ? WHERE id = ?";
-    execute(db, sql, params![record.active, record.view.updated_at, Json(record), session])?;
+    let sql = "UPDATE sessions SET updated_at = ?, record = ? WHERE id = ?";
+    execute(db, sql, params![record.view.updated_at, Json(record), session])?;
+    // Setting an indexed column costs a page of the index, even if the value is the same.
+    let sql = "UPDATE sessions SET active = ?1 WHERE id = ?2 AND active != ?1";
+    execute(db, sql, params![record.active, session])?;
     for write in &batch.writes {
         apply_one(db, session, write)?;
     }
@@ -136,11 +139,7 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
                 Json(spec)
             ],
         ),
-        Write::State(agent, state) => run(
-            "INSERT INTO agent_states VALUES ((SELECT ordinal FROM agents WHERE id = ?1), ?2, ?3)
-             ON CONFLICT (ordinal) DO UPDATE SET live = ?2, state = ?3",
-            params![agent.as_str(), state.is_live(), Json(state)],
-        ),
+        Write::State(agent, state) => save_state(db, agent, state),
         Write::Enqueue(agent, item) => run(
             "INSERT INTO inbox (agent_id, wakes, message) VALUES (?, ?, ?)",
             params![agent.as_str(), item.wakes, Json(&item.message)],
@@ -202,6 +201,19 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
             save().with_context(|| format!("cannot write {}", path.display()))
         }
     }
+}
+
+/// As a rule the agent is as live as it was, and its index is left alone.
+fn save_state(db: &Connection, agent: &AgentId, state: &State) -> Result<usize> {
+    let row = params![agent.as_str(), state.is_live(), serde_json::to_string(state)?];
+    let sql = "UPDATE agent_states SET state = ?3
+               WHERE ordinal = (SELECT ordinal FROM agents WHERE id = ?1) AND live = ?2";
+    if execute(db, sql, row)? == 1 {
+        return Ok(1);
+    }
+    let sql = "INSERT INTO agent_states VALUES ((SELECT ordinal FROM agents WHERE id = ?1), ?2, ?3)
+               ON CONFLICT (ordinal) DO UPDATE SET live = ?2, state = ?3";
+    execute(db, sql, row)
 }
 
 fn keep_texts(db: &Connection, session: &str, texts: &[String]) -> Result<Vec<String>> {

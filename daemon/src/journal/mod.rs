@@ -66,6 +66,21 @@ impl Journal {
         self.readers.run(work).await
     }
 
+    /// The same, for what a runner starts with. Thousands may start at once, and no client must wait
+    /// for them.
+    async fn load<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.readers.run_patiently(work).await
+    }
+
+    /// The same, without the two switches of thread, which take longer than a small read. Only for a
+    /// few rows that are found by an index and were most likely used a moment ago.
+    async fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.readers.run_here(work).await
+    }
+
     /// Folds the write-ahead log into the main file, so that the file alone is a whole journal.
     pub async fn close(&self) {
         self.readers.close();

@@ -81,13 +81,14 @@ impl Journal {
              WHERE {id} >= ?2 AND {id} < ?2 || char(0x10FFFF) AND (?3 IS NULL OR {owner} = ?3)
              AND {visible} ORDER BY {id} LIMIT 4"
         );
-        self.read(move |db| {
+        let walks_tree = below.is_some();
+        let work = move |db: &Connection| {
             let (below, session) = (below.as_ref(), session.as_ref());
             let values =
                 params![below.map(AgentId::as_str), prefix, session.map(SessionId::as_str)];
             select(db, &sql, values, |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))
-        })
-        .await
+        };
+        if walks_tree { self.read(work).await } else { self.peek(work).await }
     }
 
     pub async fn sessions(&self, live: bool, limit: usize, cursor: u64) -> Result<SessionPage> {
@@ -149,8 +150,9 @@ impl Journal {
     /// How many agents are paused: for any cause, or for the one given.
     pub async fn paused(&self, cause: Option<PauseCause>) -> Result<usize> {
         self.read(move |db| {
-            let sql = "SELECT count(*) FROM agent_states WHERE live
-                       AND state -> '$.pause.cause' = coalesce(?, state -> '$.pause.cause')";
+            // Looking for the text first spares most states from being parsed.
+            let sql = r#"SELECT count(*) FROM agent_states WHERE live AND instr(state, '"pause":{')
+                         AND state -> '$.pause.cause' = coalesce(?, state -> '$.pause.cause')"#;
             let count = db.query_row(sql, [cause.map(Json)], |row| row.get::<_, u32>(0))?;
             Ok(count as usize)
         })

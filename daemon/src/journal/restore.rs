@@ -51,7 +51,7 @@ impl Journal {
 
     /// A session, and its saved environment if it has one.
     pub async fn environment(&self, id: SessionId) -> Result<Option<(SessionRecord, Option<Env>)>> {
-        self.read(move |db| {
+        self.peek(move |db| {
             let sql = "SELECT variables FROM environments WHERE session_id = ?";
             let env = select(db, sql, [id.as_str()], |row| json(row, 0))?.pop();
             Ok(session_record(db, &id)?.map(|record| (record, env)))
@@ -70,15 +70,16 @@ impl Journal {
 
     /// An agent's messages after the one numbered `after`, each with its number.
     pub async fn messages_after(&self, agent: AgentId, after: i64) -> Result<Vec<(i64, Message)>> {
-        self.read(move |db| {
+        let work = move |db: &Connection| {
             let sql = "SELECT id, message FROM messages WHERE agent_id = ? AND id > ? ORDER BY id";
             select(db, sql, params![agent.as_str(), after], |row| Ok((row.get(0)?, json(row, 1)?)))
-        })
-        .await
+        };
+        // A whole history may be long, and a runner that has one asks only for the last step's.
+        if after == 0 { self.load(work).await } else { self.peek(work).await }
     }
 
     pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
-        self.read(move |db| {
+        self.load(move |db| {
             let sql =
                 "SELECT system, tools, model, preface, inherited FROM epochs WHERE agent_id = ?
                        ORDER BY id DESC LIMIT 1";

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use anyhow::{Context, Result, anyhow};
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 /// Does its writing, and returns whether that went well and how to tell its caller of the commit.
@@ -50,7 +50,7 @@ impl Writer {
     }
 }
 
-fn serve(mut db: Connection, mailbox: &mpsc::Receiver<Mail>) {
+fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
     let mut closing = None;
     while let Ok(first) = mailbox.recv() {
         let mut jobs = Vec::new();
@@ -61,7 +61,7 @@ fn serve(mut db: Connection, mailbox: &mpsc::Receiver<Mail>) {
             }
         }
         if !jobs.is_empty() {
-            commit_group(&mut db, jobs);
+            commit_group(&db, jobs);
         }
         if closing.is_some() {
             break;
@@ -71,27 +71,35 @@ fn serve(mut db: Connection, mailbox: &mpsc::Receiver<Mail>) {
     drop(db);
 }
 
-fn commit_group(db: &mut Connection, jobs: Vec<Job>) {
+fn commit_group(db: &Connection, jobs: Vec<Job>) {
+    // A savepoint copies each page that changes, and a job that is alone needs none.
+    let is_alone = jobs.len() == 1;
     let mut jobs = jobs.into_iter();
     let mut tells = Vec::new();
+    let run = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
     let mut attempt = || -> rusqlite::Result<()> {
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let run = |sql| transaction.prepare_cached(sql)?.execute([]);
+        run("BEGIN IMMEDIATE")?;
         while jobs.len() > 0 {
-            run("SAVEPOINT job")?;
-            let Some(job) = jobs.next() else { break };
-            let (succeeded, tell) = job(Ok(&transaction));
-            tells.push(tell);
-            if !succeeded {
-                // This fails, and with it the group, if SQLite gave up the whole transaction.
-                run("ROLLBACK TO job")?;
+            if !is_alone {
+                run("SAVEPOINT job")?;
             }
-            run("RELEASE job")?;
+            let Some(job) = jobs.next() else { break };
+            let (succeeded, tell) = job(Ok(db));
+            tells.push(tell);
+            match (is_alone, succeeded) {
+                (true, true) => {}
+                (true, false) => return run("ROLLBACK"),
+                (false, true) => run("RELEASE job")?,
+                // This fails, and with it the group, if SQLite gave up the whole transaction.
+                (false, false) => run("ROLLBACK TO job").and_then(|()| run("RELEASE job"))?,
+            }
         }
-        transaction.commit()
+        run("COMMIT")
     };
     let cause = attempt().err().map(|error| error.to_string());
     if let Some(cause) = &cause {
+        // SQLite has done this itself after some failures.
+        let _ = run("ROLLBACK");
         tells.extend(jobs.map(|job| job(Err(cause)).1));
     }
     for tell in tells {

@@ -196,7 +196,10 @@ impl BaseUrl {
 
     /// Whether this is the provider's own service, rather than a stand-in for it.
     pub fn is_service_of(&self, provider: &Provider) -> bool {
-        let service = provider.default_url.and_then(|url| Url::parse(url).ok());
+        // Every provider is asked at every step, and parsing is slow.
+        let host = self.0.host_str().unwrap_or_default();
+        let service = provider.default_url.filter(|url| url.contains(host));
+        let service = service.and_then(|url| Url::parse(url).ok());
         service.is_some_and(|service| service.origin() == self.0.origin())
     }
 
