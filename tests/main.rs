@@ -46,6 +46,7 @@ mod recovery;
 mod report;
 mod request_size;
 mod restart;
+mod scale;
 mod sessions;
 mod setup;
 mod skills;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{Report, Runner, Surroundings};
 use crate::backend::Seat;
+use crate::descriptors::{self, Turn};
 use crate::journal::records::Duty;
 use crate::shell_state::ShellState;
 use crate::tools::{self, Context, Outcome, Output, Rights};
@@ -23,6 +24,9 @@ impl Runner {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
                 self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
+            let Some(_turn) = self.wait_for_turn(&calls[0]).await else {
+                return Ok(Report::Yielded);
+            };
             let (rights, shell) = (&self.brief.spec.rights, &self.brief.shell);
             let running = calls
                 .iter()
@@ -47,6 +51,7 @@ impl Runner {
         let arguments =
             json!({"command": self.brief.spec.command(duty), "timeout": timeout}).to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
+        let Some(_turn) = self.wait_for_turn(&call).await else { return Report::Yielded };
         let rights = Rights::from([call.name.clone()]);
         let mut outcome =
             self.run_tool(around, &call, approved, &rights, &ShellState::default()).await;
@@ -54,6 +59,20 @@ impl Runner {
             output.shell = None;
         }
         self.report_outcome(around, call.id, outcome)
+    }
+
+    /// None if the agent or the daemon is stopped meanwhile.
+    async fn wait_for_turn(&self, call: &ToolCall) -> Option<Turn> {
+        // It opens nothing, and a stop must not queue behind the commands that it would end.
+        if call.name == tools::delegate_task::NAME {
+            return Some(Turn::default());
+        }
+        tokio::select! {
+            biased;
+            turn = descriptors::for_tool_call() => Some(turn),
+            () = self.cancel.cancelled() => None,
+            () = self.services.draining.cancelled() => None,
+        }
     }
 
     fn report_outcome(&mut self, around: &Surroundings, id: String, outcome: Outcome) -> Report {

@@ -97,6 +97,7 @@ pub async fn run(
             permit: None,
             urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
             bill: None,
+            turn: None,
         },
         services,
         link,
@@ -109,6 +110,7 @@ pub async fn run(
             partial_text: None,
         });
         step = runner.link.report(report, runner.till.bill.take()).await;
+        runner.till.turn = None;
     }
 }
 

@@ -8,6 +8,7 @@ use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
 use super::{Link, Report, Services, Surroundings, day};
+use crate::descriptors::{self, Turn};
 use crate::epoch::Epoch;
 use crate::model::{Endpoint, Failure, Permit, Price, Reply};
 use crate::schedule::Schedule;
@@ -28,6 +29,8 @@ pub struct Till {
     pub permit: Option<Permit>,
     /// Of the last attempt. It commits with the next report.
     pub bill: Option<Bill>,
+    /// Kept until then too: by then its connection is back in the pool, for whoever is next.
+    pub turn: Turn,
 }
 
 pub struct Order<'a> {
@@ -58,6 +61,7 @@ impl Till {
         if let Some(bill) = self.bill.take() {
             self.link.pay(bill).await;
         }
+        self.turn = None;
         let Order { endpoint, epoch, history, input, on_text } = order;
         let (services, config) = (self.services.clone(), &around.settings.config);
         let failed = |error| Report::Failed { error, partial_text: None };
@@ -92,6 +96,7 @@ impl Till {
             Some(permit) => permit,
             None => services.models.admit(endpoint, self.urgent).await,
         };
+        self.turn = descriptors::for_model_call().await;
 
         let capped = reserves.then(|| endpoint.capped(quote.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);

@@ -13,7 +13,6 @@ use clap::Parser;
 use hermes_proto::config::Settings;
 use hermes_proto::home::Home;
 use hermes_proto::{lock, socket};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -25,8 +24,6 @@ use crate::model::Models;
 use crate::rpc;
 use crate::session::{Sessions, Start, Vault};
 
-/// Each model call and running command needs a few.
-const DESCRIPTORS: u64 = 65_536;
 const MAX_WORKERS: usize = 4;
 
 /// The Hermes daemon, in the foreground. `hermes` starts it in the background when it needs it.
@@ -100,10 +97,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         return Ok(lock::ALREADY_RUNNING.into());
     };
     log::start(&home, !flags.detached);
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(DESCRIPTORS)), hard);
-    }
+    crate::descriptors::raise_limit();
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    crate::heap::limit_arenas(workers);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let served = runtime.block_on(serve(home, &lock, vault, flags));

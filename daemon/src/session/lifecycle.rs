@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -12,12 +13,16 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{Resumed, Stopped};
 use hermes_proto::subagent::PauseCause;
 
-use super::owner::Unsaved;
+use super::owner::{self, Unsaved};
 use super::setup::{fingerprint, lost_keys};
 use super::tree::Tree;
 use super::{Sessions, Vault};
 use crate::agent::Services;
 use crate::journal::records::SessionRecord;
+use crate::sync::lock;
+
+/// Long enough for a run of short sessions to share one trim.
+const TRIM_AFTER: Duration = Duration::from_secs(5);
 
 /// What a start does with unfinished work.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +49,7 @@ impl Sessions {
             runners: Default::default(),
             activity: Default::default(),
             cut_off: Default::default(),
+            departures: Default::default(),
             halts: Default::default(),
             askers: Default::default(),
             buyers: Default::default(),
@@ -62,7 +68,8 @@ impl Sessions {
             let id = record.id();
             let lacking = lost_keys(&record.setup, &sessions.vault.variables(id)).is_some();
             sessions.vault.set_lacking_keys(id, lacking);
-            sessions.with_owner(id, start == Start::Hold, |_| ());
+            let begin = || owner::start(&sessions, id, start);
+            lock(&sessions.owners).entry(id.clone()).or_insert_with(begin);
             recoveries.push(sessions.call(id, Unsaved::InsistAndWarn, move |tree| {
                 match start {
                     Start::Hold => {}
@@ -74,7 +81,17 @@ impl Sessions {
         }
         // So that the first client is not shown the last daemon's statuses.
         join_all(recoveries).await;
+        tokio::spawn(sessions.clone().give_back_memory());
         Ok(sessions)
+    }
+
+    /// Without this, a daemon would stay as large as its widest session made it.
+    async fn give_back_memory(self: Arc<Self>) {
+        loop {
+            self.departures.notified().await;
+            tokio::time::sleep(TRIM_AFTER).await;
+            crate::heap::trim();
+        }
     }
 
     pub async fn release(self: &Arc<Self>) -> Result<Resumed, Error> {

@@ -47,6 +47,8 @@ pub struct Sessions {
     activity: power::Activity,
     /// Fires when a shutdown's patience ends: runners are dropped where they stand.
     cut_off: CancellationToken,
+    /// Told whenever an owner has left.
+    departures: Notify,
     /// Told whenever an agent has been halted.
     halts: Notify,
     /// The running calls that wait for a person's leave, each for `Effect::Answer`.
@@ -83,7 +85,7 @@ impl Sessions {
         F: FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     {
         let (job, answer) = owner::job(command, unsaved);
-        self.with_owner(id, false, |handle| _ = handle.mailbox.send(job));
+        self.with_owner(id, |handle| _ = handle.mailbox.send(job));
         answer
     }
 
@@ -106,19 +108,9 @@ impl Sessions {
 
     /// Starts the session's owner if it has none. An owner leaves only under this lock, with its
     /// mailbox empty, so nothing sent here is lost.
-    fn with_owner<T>(
-        self: &Arc<Self>,
-        id: &SessionId,
-        hold: bool,
-        then: impl FnOnce(&Handle) -> T,
-    ) -> T {
+    fn with_owner<T>(self: &Arc<Self>, id: &SessionId, then: impl FnOnce(&Handle) -> T) -> T {
         let mut owners = lock(&self.owners);
-        then(owners.entry(id.clone()).or_insert_with(|| {
-            let (mailbox, jobs) = mpsc::unbounded_channel();
-            let surroundings = Arc::<SurroundingsCache>::default();
-            tokio::spawn(owner::run(self.clone(), id.clone(), jobs, surroundings.clone(), hold));
-            Handle { mailbox, surroundings }
-        }))
+        then(owners.entry(id.clone()).or_insert_with(|| owner::start(self, id, Start::Continue)))
     }
 }
 

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::runners::Runners;
 use super::setup::SurroundingsCache;
 use super::tree::{Effect, Tree};
-use super::{Sessions, unknown_session};
+use super::{Handle, Sessions, Start, unknown_session};
 use crate::journal::StoredEvent;
 use crate::sync::lock;
 
@@ -61,7 +61,16 @@ struct Commit {
     effects: Vec<Effect>,
 }
 
-pub async fn run(
+/// The caller puts the handle among the owners, and holds their lock until then.
+pub(super) fn start(sessions: &Arc<Sessions>, id: &SessionId, start: Start) -> Handle {
+    let (mailbox, jobs) = mpsc::unbounded_channel();
+    let surroundings = Arc::<SurroundingsCache>::default();
+    let hold = start == Start::Hold;
+    tokio::spawn(run(sessions.clone(), id.clone(), jobs, surroundings.clone(), hold));
+    Handle { mailbox, surroundings }
+}
+
+async fn run(
     sessions: Arc<Sessions>,
     id: SessionId,
     mut mailbox: Mailbox,
@@ -87,6 +96,7 @@ pub async fn run(
     };
     owner.accept(job(recover, Unsaved::Insist).0).await;
     owner.serve(&mut mailbox).await;
+    owner.sessions.departures.notify_one();
 }
 
 async fn load(sessions: &Sessions, id: &SessionId) -> Result<Tree, Error> {

@@ -130,7 +130,7 @@ impl Sessions {
             result
         };
         let (job, answer) = owner::job(command, Unsaved::Refuse);
-        self.with_owner(&id, false, |handle| {
+        self.with_owner(&id, |handle| {
             handle.surroundings.set(stamp, surroundings);
             let _ = handle.mailbox.send(job);
         });

@@ -1,0 +1,43 @@
+//! The daemon's file descriptors: as many as the system allows, and a queue for work past that.
+
+use std::sync::LazyLock;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+const WANTED: u64 = 65_536;
+/// For the journal, the log and the like.
+const FIXED: usize = 64;
+/// A command has its gate, its output, its exchange file and its pidfd.
+const EACH_TOOL_CALL: usize = 4;
+
+/// Apart, so that long commands hold up no model call. What the two leave over is for clients,
+/// background processes, and the moment in which a command starts.
+struct Shares {
+    model_calls: Semaphore,
+    tool_calls: Semaphore,
+}
+
+static SHARES: LazyLock<Shares> = LazyLock::new(|| {
+    let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(WANTED, |(soft, _)| soft);
+    let free = (limit.min(u32::MAX.into()) as usize).saturating_sub(FIXED);
+    let share = |turns: usize| Semaphore::new(turns.clamp(1, Semaphore::MAX_PERMITS));
+    Shares { model_calls: share(free / 5 * 3), tool_calls: share(free / 4 / EACH_TOOL_CALL) }
+});
+
+/// Held while the descriptors are in use. Turns come in the order in which they were asked for.
+pub type Turn = Option<SemaphorePermit<'static>>;
+
+pub fn raise_limit() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED)), hard);
+    }
+}
+
+pub async fn for_model_call() -> Turn {
+    SHARES.model_calls.acquire().await.ok()
+}
+
+pub async fn for_tool_call() -> Turn {
+    SHARES.tool_calls.acquire().await.ok()
+}
