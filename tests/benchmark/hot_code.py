@@ -57,8 +57,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch, binaries = Path(folder), Path(hermes).parent
         for name in PROGRAMS:
-            command = shlex.join([valgrind, "-q", "--tool=callgrind", "--demangle=no",
-                                  f"--callgrind-out-file={scratch}/{name}.%p", f"{binaries / name}"])
+            output = f"--callgrind-out-file={scratch}/{name}.%p"
+            flags = ["--tool=callgrind", "--demangle=no", output]
+            command = shlex.join([valgrind, "-q", *flags, str(binaries / name)])
             (scratch / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (scratch / name).chmod(0o755)
         asyncio.run(work(scratch))
