@@ -16,6 +16,7 @@ import asyncio
 import gc
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -40,12 +41,19 @@ def main() -> None:
     if os.getpid() != 1:
         isolate(options.hermes or build())
     settle_in()
-    programs: list[Program] = [Hermes("hermes", options.hermes)]
-    programs += [kind(name, binary) for name, kind in PEERS.items()
-                 if (binary := getattr(options, name.replace("-", "_")))]
+    peers = [kind(name, binary) for name, kind in PEERS.items()
+             if (binary := getattr(options, name.replace("-", "_")))]
     with tempfile.TemporaryDirectory(prefix="bench-", dir=options.scratch) as scratch:
-        bench = Bench(Path(scratch).resolve(), options.only, options.rounds)
-        sys.exit(0 if asyncio.run(bench.run(programs)) else 1)
+        folder = Path(scratch).resolve()
+        ours = Hermes("hermes", install(Path(options.hermes), folder))
+        bench = Bench(folder, options.only, options.rounds)
+        sys.exit(0 if asyncio.run(bench.run([ours, *peers])) else 1)
+
+
+def install(hermes: Path, folder: Path) -> str:
+    """A copy shares its pages with no daemon that runs outside, which would lower its PSS."""
+    shutil.copy(hermes.with_name("hermesd"), folder)
+    return str(shutil.copy(hermes, folder / "hermes"))
 
 
 def parse_options() -> argparse.Namespace:
