@@ -28,7 +28,7 @@ fn script(request: &Request) -> Reply {
 }
 
 /// Two look-ups have no switch, but a fresh cache stops them.
-fn stay_offline(hermes: &Hermes, home: &Path) {
+pub fn stay_offline(hermes: &Hermes, home: &Path) {
     let check = json!({"ts": UNIX_EPOCH.elapsed().unwrap().as_secs(), "behind": 0, "rev": null, "ver": "0.19.0"});
     hermes.write(home.join(".update_check"), check.to_string());
     hermes.write(home.join("models_dev_cache.json"), r#"{"test": {"models": {}}}"#);

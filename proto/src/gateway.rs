@@ -164,7 +164,7 @@ impl Switch {
     }
 
     /// In `run/`, which no clone or export takes along.
-    fn path(home: &Home) -> PathBuf {
+    pub fn path(home: &Home) -> PathBuf {
         home.run().join("gateway.json")
     }
 }

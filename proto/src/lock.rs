@@ -4,6 +4,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -11,6 +12,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Settings;
 use crate::home::Home;
 
 /// The exit code of a `hermesd` that found the lock taken.
@@ -67,6 +69,13 @@ pub fn sign(lock: &File) -> Result<Holder> {
     let text = format!("{:<255}\n", serde_json::to_string(&holder)?);
     lock.write_all_at(text.as_bytes(), 0).context("cannot write the daemon's lock file")?;
     Ok(holder)
+}
+
+/// How long a holder that is asked to stop lets commands finish. A broken config must not keep it
+/// from stopping.
+pub fn drain_timeout(home: &Home) -> Duration {
+    let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
+    Duration::try_from_secs_f64(config.agent.restart_drain_timeout).unwrap_or_default()
 }
 
 fn whole_file() -> libc::flock {

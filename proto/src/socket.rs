@@ -14,21 +14,21 @@ use sha2::{Digest, Sha256};
 use crate::home::{Home, create_private_dir};
 
 const FILE: &str = "hermesd.sock";
-const MAX_ADDRESS: usize = 107;
+pub const MAX_ADDRESS: usize = 107;
 
 pub fn file(home: &Home) -> PathBuf {
     home.run().join(FILE)
 }
 
 pub fn connect(home: &Home) -> io::Result<UnixStream> {
-    with_address(home, |address| UnixStream::connect(address))
+    with_address(home, FILE, |address| UnixStream::connect(address))
 }
 
 /// Replaces a socket that a dead daemon left, so only the holder of the lock may call this.
 pub fn bind(home: &Home) -> io::Result<UnixListener> {
     match fs::remove_file(file(home)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => with_address(home, |address| UnixListener::bind(address)),
+        _ => with_address(home, FILE, |address| UnixListener::bind(address)),
     }
 }
 
@@ -58,11 +58,16 @@ pub fn public_path(home: &Home) -> Result<PathBuf> {
     }
 }
 
-fn with_address<T>(home: &Home, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-    let direct = file(home);
+/// Gives `open` an address of the socket `name` in `run/`.
+pub fn with_address<T>(
+    home: &Home,
+    name: &str,
+    open: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    let direct = home.run().join(name);
     if direct.as_os_str().len() <= MAX_ADDRESS {
         return open(&direct);
     }
     let folder = File::open(home.run())?;
-    open(Path::new(&format!("/proc/self/fd/{}/{FILE}", folder.as_raw_fd())))
+    open(Path::new(&format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())))
 }

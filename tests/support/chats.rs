@@ -143,6 +143,14 @@ impl Call {
         let body = serde_json::from_slice(bytes).unwrap_or_default();
         let mut call = Self { method, uri, headers, body, file: None };
         let kind = call.header("content-type").to_owned();
+        if kind == "application/x-www-form-urlencoded" {
+            for (name, value) in
+                String::from_utf8_lossy(bytes).split('&').flat_map(|f| f.split_once('='))
+            {
+                let value = unescape(value);
+                call.body[name] = serde_json::from_str(&value).unwrap_or(value.into());
+            }
+        }
         let Some((_, boundary)) = kind.split_once("boundary=") else { return call };
         for part in String::from_utf8_lossy(bytes).split(&format!("--{boundary}")) {
             let Some((head, content)) = part.split_once("\r\n\r\n") else { continue };
@@ -206,6 +214,17 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.runtime.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
     }
+}
+
+fn unescape(field: &str) -> String {
+    let field = field.replace('+', " ");
+    let mut parts = field.split('%');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        bytes.push(u8::from_str_radix(&part[..2], 16).unwrap());
+        bytes.extend(part[2..].bytes());
+    }
+    String::from_utf8(bytes).unwrap()
 }
 
 fn respond(status: u16, body: &Value) -> Response {

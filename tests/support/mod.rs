@@ -20,6 +20,7 @@
 //! | make an agent call any one tool | [`Hands`] |
 //! | type at a screen, and read it | [`Pty`] |
 //! | write to a bot, and read its messages | [`Telegram`], [`Discord`] |
+//! | give the user a stand-in for systemd | [`Managed`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //! | have the daemon wake from a sleep | [`Laptop`] |
 //! | choose an agent's tool calls one by one | [`Puppet`] |
@@ -32,6 +33,7 @@ mod fixture;
 mod hands;
 mod hold;
 mod lead;
+mod managed;
 mod model;
 mod process;
 mod pty;
@@ -47,6 +49,7 @@ pub use self::fixture::{Hermes, KEY};
 pub use self::hands::{Hands, order, perform};
 pub use self::hold::{Gate, Latch};
 pub use self::lead::{Lead, obey};
+pub use self::managed::Managed;
 pub use self::model::{Dialect, Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;

@@ -1,6 +1,8 @@
 //! `hermes completion`
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use crate::cli::Cli;
@@ -12,7 +14,11 @@ use crate::output;
   zsh    echo 'source <(hermes completion zsh)' >> ~/.zshrc     (after compinit)
   fish   hermes completion fish > ~/.config/fish/completions/hermes.fish")]
 pub struct Args {
-    shell: Shell,
+    #[arg(required_unless_present = "man_pages")]
+    shell: Option<Shell>,
+    /// Write the manual pages into this folder instead; for packagers
+    #[arg(long, value_name = "FOLDER", conflicts_with = "shell")]
+    man_pages: Option<PathBuf>,
 }
 
 #[derive(Clone, clap::ValueEnum)]
@@ -23,7 +29,13 @@ enum Shell {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let shell = match args.shell {
+    let Some(shell) = args.shell else {
+        let folder = args.man_pages.unwrap_or_default();
+        return std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .with_context(|| format!("cannot write the pages into {}", folder.display()));
+    };
+    let shell = match shell {
         Shell::Bash => clap_complete::Shell::Bash,
         Shell::Zsh => clap_complete::Shell::Zsh,
         Shell::Fish => clap_complete::Shell::Fish,

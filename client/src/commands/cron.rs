@@ -8,6 +8,7 @@ use hermes_proto::text::one_line;
 
 use crate::app::{App, hint};
 use crate::output;
+use crate::service::{Service, logout};
 use crate::view::format;
 
 #[derive(clap::Args)]
@@ -156,7 +157,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Action::Create { schedule, prompt, fields } => {
             let job = fields.with(Some(schedule), prompt, false);
             let job = daemon.call(CreateJob { job, env: Some(daemon.env()) }).await?;
-            note!("{}", no_service(daemon.home()));
+            warn_of_downtime(daemon.home());
             (job, "Created")
         }
         Action::Edit { job, schedule, prompt, agent, fields } => (
@@ -190,11 +191,14 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     })
 }
 
-fn no_service(home: &hermes_proto::home::Home) -> String {
-    let start = hint(home, "daemon start");
-    format!(
-        "Jobs fire only while the daemon runs, and no service starts it after a reboot: run `{start}` then."
-    )
+fn warn_of_downtime(home: &hermes_proto::home::Home) {
+    if Service::installed(home).is_none() {
+        let install = hint(home, "daemon install");
+        note!("Jobs fire only while the daemon runs; `{install}` has it start after a reboot.");
+    } else if !logout::lingers() {
+        let linger = logout::enable_linger();
+        note!("Jobs fire only while you are logged in, until you run `{linger}`.");
+    }
 }
 
 fn list(jobs: &Jobs, home: &hermes_proto::home::Home) {
@@ -235,7 +239,7 @@ fn status(jobs: &Jobs, home: &hermes_proto::home::Home) {
     if let Some((time, job)) = times.min_by_key(|(time, _)| time.parse::<jiff::Timestamp>().ok()) {
         outln!("Next: {} ({}) at {}.", job.job_id, one_line(&job.name, 50), minute(time));
     }
-    note!("{}", no_service(home));
+    warn_of_downtime(home);
     remarks(jobs, home);
 }
 

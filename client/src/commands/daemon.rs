@@ -14,13 +14,16 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use super::block_on;
+use super::{block_on, install};
 use crate::app::{App, hint};
 use crate::daemon::{Connection, Daemon, Failure, launch};
+use crate::service::Service;
 use crate::view::format;
 
 /// How long a daemon may take over a call that it answers from memory.
 const ANSWER: Duration = Duration::from_secs(3);
+
+const WAITING: &str = "Waiting for running commands to finish.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +43,10 @@ enum Action {
     Status,
     /// Print the path of the socket, whether or not a daemon runs
     Socket,
+    /// Run the daemon as a systemd user service, which comes back after a crash or a reboot
+    Install,
+    /// Remove that service; work goes on in an ordinary daemon
+    Uninstall,
 }
 
 pub fn run(args: Args, app: &App) -> Result<()> {
@@ -48,12 +55,12 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         Action::Start => block_on(start(home, app)),
         Action::Stop => block_on(stop(home, app)),
         Action::Restart => block_on(async {
-            if let Some(holder) = lock::holder(home) {
-                end(home, holder, Shutdown { successor: Some(launch::program()?) }).await?;
-            }
+            replace(home).await?;
             start(home, app).await
         }),
         Action::Status => block_on(status(home, app)),
+        Action::Install => block_on(install::install(app)),
+        Action::Uninstall => block_on(install::uninstall(app)),
         Action::Socket => {
             let socket = socket::public_path(home)?;
             app.print(&json!({"socket": socket.to_string_lossy()}), |_| {
@@ -78,15 +85,9 @@ async fn start(home: &Home, app: &App) -> Result<()> {
 }
 
 async fn stop(home: &Home, app: &App) -> Result<()> {
-    let Some(holder) = lock::holder(home) else {
-        // A crash may have left work, which the next look must not set going.
-        if home.journal().exists() {
-            _ = home.prepare();
-            _ = fs::write(home.stop_marker(), "");
-        }
+    let Some(unfinished) = halt(home).await? else {
         return app.print(&json!({"running": false}), |_| outln!("The daemon is not running."));
     };
-    let unfinished = end(home, holder, Shutdown { successor: None }).await?;
     app.print(&json!({"running": false}), |_| {
         outln!("The daemon has stopped.");
         if unfinished > 0 {
@@ -98,9 +99,19 @@ async fn stop(home: &Home, app: &App) -> Result<()> {
 }
 
 async fn status(home: &Home, app: &App) -> Result<()> {
+    let service = Service::installed(home).map(|service| service.unit());
+    let print = |mut data: serde_json::Value, for_people: &dyn Fn()| {
+        if let Some(unit) = &service {
+            data["service"] = unit.as_str().into();
+        }
+        app.print(&data, |_| {
+            for_people();
+            service.iter().for_each(|unit| outln!("Unit:   {unit}"));
+        })
+    };
     let Some(holder) = lock::holder(home) else {
         let stopped = json!({"running": false, "pid": null, "version": null});
-        return app.print(&stopped, |_| outln!("The daemon is not running."));
+        return print(stopped, &|| outln!("The daemon is not running."));
     };
     let Ok(status) = ask(home, &GetStatus {}).await else {
         let Holder { pid, version, protocol, started_at } = holder;
@@ -108,13 +119,13 @@ async fn status(home: &Home, app: &App) -> Result<()> {
             "running": true, "pid": pid, "version": version, "protocol": protocol,
             "started_at": started_at, "responding": false,
         });
-        return app.print(&known, |_| {
+        return print(known, &|| {
             outln!("The daemon is running (pid {pid}, version {version}) but does not answer.");
             outln!("`{}` replaces it.", hint(home, "daemon restart"));
         });
     };
-    app.print(&status, |status| {
-        let DaemonStatus { pid, version, paused, .. } = status;
+    print(serde_json::to_value(&status)?, &|| {
+        let DaemonStatus { pid, version, paused, .. } = &status;
         let state = if status.stopping { "stopping" } else { "running" };
         let up = format::duration(hermes_proto::now() - status.started_at);
         outln!("The daemon is {state} (pid {pid}, version {version}, up {up}).");
@@ -133,6 +144,55 @@ async fn status(home: &Home, app: &App) -> Result<()> {
     })
 }
 
+/// Ends the daemon so that its work goes on in the next, which may not have started yet.
+pub async fn replace(home: &Home) -> Result<()> {
+    match (Service::installed(home), lock::holder(home)) {
+        (Some(service), Some(_)) => telling(service.restart()).await,
+        (None, Some(holder)) => {
+            let shutdown = Shutdown { successor: Some(launch::program()?), ..Shutdown::default() };
+            end(home, holder, shutdown).await.map(drop)
+        }
+        (_, None) => Ok(()),
+    }
+}
+
+/// Stops the daemon on purpose. Gives how many sessions had work, or none if no daemon ran.
+pub async fn halt(home: &Home) -> Result<Option<usize>> {
+    if let Some(service) = Service::installed(home) {
+        if service.runs_the_daemon().await {
+            let unfinished = ask(home, &GetStatus {}).await.map_or(0, |s| s.active_sessions);
+            return telling(service.stop()).await.map(|()| Some(unfinished));
+        }
+        // It may be between a crash and its restart.
+        service.stop().await?;
+    }
+    if let Some(holder) = lock::holder(home) {
+        return end(home, holder, Shutdown::default()).await.map(Some);
+    }
+    if home.journal().exists() {
+        // A crash may have left work, which the next look must not set going.
+        _ = home.prepare();
+        _ = fs::write(home.stop_marker(), "");
+    }
+    Ok(None)
+}
+
+/// Says why systemd takes its time, if it does.
+async fn telling(job: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut job = std::pin::pin!(job);
+    match tokio::time::timeout(ANSWER, &mut job).await {
+        Ok(result) => result,
+        Err(_) => {
+            note!("{WAITING}");
+            job.await
+        }
+    }
+}
+
+pub async fn is_serving(home: &Home) -> bool {
+    ask(home, &GetStatus {}).await.is_ok_and(|status| !status.stopping)
+}
+
 pub async fn ask<M: Method>(home: &Home, params: &M) -> Result<M::Result, Failure> {
     Connection::open(home).map_err(|_| Failure::Lost)?.call_within(ANSWER, params).await
 }
@@ -147,7 +207,7 @@ pub async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usiz
         Err(Failure::Silent) => Err(Failure::Silent),
         _ => ask(home, &shutdown).await,
     };
-    let patience = if let Err(Failure::Silent) = asked { ANSWER } else { launch::PATIENCE };
+    let patience = if let Err(Failure::Silent) = asked { ANSWER } else { launch::patience(home) };
     match asked {
         Ok(_) => {}
         Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
@@ -162,7 +222,7 @@ pub async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usiz
             }
         }
         Err(_) => {
-            if shutdown.successor.is_none() {
+            if shutdown.successor.is_none() && shutdown.await_successor.is_none() {
                 // On a full disk, stopping matters more than remembering that it was meant.
                 _ = fs::write(home.stop_marker(), "");
             }
@@ -192,7 +252,7 @@ async fn leaves(home: &Home, holder: &Holder, patience: Duration) -> bool {
             return true;
         }
         if !told && began.elapsed() > Duration::from_secs(1) && patience > ANSWER {
-            note!("Waiting for running commands to finish.");
+            note!("{WAITING}");
             told = true;
         }
         tokio::time::sleep((began.elapsed() / 8).min(Duration::from_millis(100))).await;

@@ -37,6 +37,10 @@ enum Action {
     Status,
     /// Start, show each change of state, and stop at Ctrl-C
     Run,
+    /// The same as `daemon install`: the gateway is part of the daemon
+    Install,
+    /// The same as `daemon uninstall`
+    Uninstall,
 }
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
@@ -47,11 +51,19 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Action::Stop => stop(home).await?,
         Action::Status => status(home).await?,
         Action::Run => return foreground(home, app).await,
+        Action::Install => {
+            super::install::install(app).await?;
+            if !Switch::read(home).is_some_and(|switch| switch.on) {
+                note!("The gateway is off; `{}` turns it on.", hint(home, "gateway start"));
+            }
+            return Ok(());
+        }
+        Action::Uninstall => return super::install::uninstall(app).await,
     };
     app.print(&status, |status| outln!("{}", describe(home, status)))
 }
 
-async fn start(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
+pub async fn start(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
     let params = StartGateway { env: Some(daemon.env()), restart: Some(restart) };
     let mut status = daemon.call(params).await?;
     let (warnings, began) = (std::mem::take(&mut status.warnings), Instant::now());

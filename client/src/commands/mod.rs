@@ -6,8 +6,9 @@ pub mod chat;
 mod completion;
 pub mod config;
 mod cron;
-mod daemon;
+pub mod daemon;
 pub mod gateway;
+pub mod install;
 mod list;
 mod logs;
 mod mcp;
@@ -17,7 +18,7 @@ mod pause;
 mod profile;
 mod report;
 pub mod resume;
-mod sessions;
+pub mod sessions;
 mod skills;
 mod spawn;
 mod steer;
@@ -96,6 +97,8 @@ pub enum Command {
     Acp(crate::acp::Args),
     /// Sync the bundled skills into every profile, and restart outdated daemons
     Update(update::Args),
+    /// Move every profile over from the Python program, or back
+    Migrate(crate::migrate::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
     Demo(crate::demo::Args),
 }
@@ -138,6 +141,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Mcp(args) => mcp::run(args, app),
         Command::Acp(args) => block_on(crate::acp::run(args, app)),
         Command::Update(args) => block_on(update::run(args, app)),
+        Command::Migrate(args) => block_on(crate::migrate::run(args, app)),
         Command::Demo(args) => block_on(crate::demo::run(args)),
     }
 }

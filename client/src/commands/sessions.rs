@@ -2,7 +2,7 @@
 
 mod delete;
 mod export;
-mod import;
+pub mod import;
 mod markdown;
 mod prune;
 mod rename;

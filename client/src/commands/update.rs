@@ -6,7 +6,6 @@ use anyhow::Result;
 use hermes_proto::VERSION;
 use hermes_proto::home::Home;
 use hermes_proto::lock::{self, Holder};
-use hermes_proto::methods::Shutdown;
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,8 +14,8 @@ use crate::daemon::{Daemon, launch};
 use crate::exit::Exit;
 use crate::skills::{self, OPT_OUT_MARKER, Synced};
 
-const UPGRADE: &str = "To upgrade the programs, run `git pull && cargo install --locked --path .` \
-in your checkout of Hermes, and then `hermes update` again.";
+const UPGRADE: &str = "To upgrade the programs, install the new package or run `git pull && cargo \
+install --locked --path .` in your checkout of Hermes, and then `hermes update` again.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,7 +67,7 @@ async fn restart_if_old(home: &Home) -> Result<bool> {
     if !is_older(&holder, file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9) {
         return Ok(false);
     }
-    super::daemon::end(home, holder, Shutdown { successor: Some(program) }).await?;
+    super::daemon::replace(home).await?;
     Daemon::open(home.clone()).await?;
     Ok(true)
 }

@@ -15,8 +15,9 @@ use tokio::process::Command;
 
 use super::Connection;
 use crate::app::hint;
+use crate::service::Service;
 
-/// How long a daemon may take to start, or to drain and exit.
+/// How long a daemon may take to start, or to exit once it has drained.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 const INHERITED: &[&str] = &[
@@ -32,8 +33,19 @@ const INHERITED: &[&str] = &[
 ];
 const INHERITED_PREFIXES: &[&str] = &["LC_", "XDG_", "SSL_CERT_"];
 
+/// How long a daemon may take to drain and exit.
+pub fn patience(home: &Home) -> Duration {
+    PATIENCE.saturating_add(lock::drain_timeout(home))
+}
+
 /// Connects, starting the daemon if none runs. Work that `daemon stop` left stays paused.
 pub async fn connect(home: &Home) -> Result<Connection> {
+    // systemd's socket would take the connection even if the daemon cannot start.
+    if lock::holder(home).is_none()
+        && let Some(service) = Service::installed(home)
+    {
+        service.start().await?;
+    }
     let began = Instant::now();
     let mut delay = Duration::from_millis(1);
     let mut starts = 0;
@@ -69,10 +81,25 @@ pub async fn connect(home: &Home) -> Result<Connection> {
 
 /// Returns once the new daemon listens, or has found that another holds the lock.
 pub async fn start(home: &Home, hold: bool) -> Result<()> {
+    let Some(service) = Service::installed(home) else {
+        return spawn(home, hold.then_some("--hold"), PATIENCE).await;
+    };
+    if !hold {
+        crate::profiles::remove_if_present(&home.stop_marker())?;
+    }
+    service.start().await
+}
+
+/// Starts the daemon that the running one waits to hand over to.
+pub async fn succeed(home: &Home) -> Result<()> {
+    spawn(home, Some("--succeed"), patience(home)).await
+}
+
+async fn spawn(home: &Home, flag: Option<&str>, patience: Duration) -> Result<()> {
     let program = program()?;
     crate::skills::seed(home);
     let mut command = Command::new(&program);
-    command.arg("--home").arg(home.path()).arg("--detached").args(hold.then_some("--hold"));
+    command.arg("--home").arg(home.path()).arg("--detached").args(flag);
     command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| {
         let name = name.to_str().unwrap_or_default();
@@ -84,7 +111,7 @@ pub async fn start(home: &Home, hold: bool) -> Result<()> {
 
     let mut stderr = child.stderr.take().context("the daemon has no stderr")?;
     let mut complaint = Vec::new();
-    let read = tokio::time::timeout(PATIENCE, stderr.read_to_end(&mut complaint)).await;
+    let read = tokio::time::timeout(patience, stderr.read_to_end(&mut complaint)).await;
     read.with_context(|| format!("the daemon is slow to start; see {}", home.log().display()))??;
     if !complaint.is_empty() && hermes_proto::socket::connect(home).is_err() {
         let status = tokio::time::timeout(Duration::from_secs(2), child.wait()).await;

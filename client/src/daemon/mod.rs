@@ -182,7 +182,8 @@ impl Daemon {
         match failure {
             Failure::Refused(error) if error.kind == Kind::ShuttingDown => {
                 self.notify("The daemon is shutting down; waiting for the next one.".into());
-                let closed = tokio::time::timeout(launch::PATIENCE, connection.closed()).await;
+                let closed =
+                    tokio::time::timeout(launch::patience(self.home()), connection.closed()).await;
                 closed.map_err(|_| self.explain(Failure::Silent))?;
                 self.forget(connection).await;
             }

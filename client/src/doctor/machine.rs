@@ -14,6 +14,8 @@ use super::{Finding, Patient};
 use crate::daemon::launch;
 use crate::view::format;
 
+const PYTHON: &str = "the Python Hermes Agent";
+
 const MIB: u64 = 1 << 20;
 const LOW_DISK: u64 = 1024 * MIB;
 const FULL_DISK: u64 = 50 * MIB;
@@ -44,12 +46,16 @@ pub fn programs(_: &Patient) -> Vec<Finding> {
     findings
 }
 
+pub fn is_python_hermes(program: &Path) -> bool {
+    describe(program) == PYTHON
+}
+
 fn describe(program: &Path) -> &'static str {
     let mut start = Vec::new();
     _ = fs::File::open(program).and_then(|file| file.take(1024).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);
     match start.starts_with("#!") {
-        true if start.contains("python") || start.contains("venv") => "the Python Hermes Agent",
+        true if start.contains("python") || start.contains("venv") => PYTHON,
         true => "a script",
         false => "another program or version",
     }

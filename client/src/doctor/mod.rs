@@ -4,6 +4,7 @@ mod backend;
 mod gateway;
 mod machine;
 mod profile;
+mod service;
 mod tools;
 
 use std::io::IsTerminal;
@@ -14,6 +15,7 @@ use hermes_proto::home::Home;
 use serde::Serialize;
 use serde_json::json;
 
+pub use self::machine::is_python_hermes;
 use crate::app::{App, hint};
 use crate::daemon::Daemon;
 use crate::exit::Exit;
@@ -29,6 +31,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("config", |patient| Box::pin(async { profile::config(patient) })),
     ("model", |patient| Box::pin(profile::model(patient))),
     ("daemon", |patient| Box::pin(async { profile::daemon(patient) })),
+    ("service", |patient| Box::pin(service::check(patient))),
     ("journal", |patient| Box::pin(profile::journal(patient))),
     ("gateway", |patient| Box::pin(gateway::check(patient))),
     ("permissions", |patient| Box::pin(async { machine::permissions(patient) })),

@@ -19,6 +19,8 @@ pub struct Alias {
     pub name: String,
     pub path: PathBuf,
     home: Home,
+    /// Ours set `HERMES_HOME`, and the Python program's do not.
+    names_root: bool,
 }
 
 /// Every wrapper that we or the Python program wrote, by name.
@@ -59,6 +61,10 @@ pub fn remove(name: &str, home: &Home) -> Result<PathBuf> {
 impl Alias {
     pub fn leads_to(&self, home: &Home) -> bool {
         self.home.name() == home.name() && self.home.is(home)
+    }
+
+    pub fn names_python(&self) -> bool {
+        !self.names_root
     }
 
     pub fn redirect(&self, home: &Home) -> Result<()> {
@@ -134,8 +140,8 @@ fn read(path: &Path) -> Option<Alias> {
         None => user_home().ok().filter(|_| variable.is_empty())?.join(".hermes"),
     };
     let is_wrapper = program.trim_end_matches('\'').ends_with("hermes") && is_profile_name(profile);
-    let home = Home::at(root).profile(profile);
-    is_wrapper.then(|| Alias { name: name.into(), path: path.into(), home })
+    let (home, names_root) = (Home::at(root).profile(profile), !variable.is_empty());
+    is_wrapper.then(|| Alias { name: name.into(), path: path.into(), home, names_root })
 }
 
 fn unquote(text: &str) -> String {

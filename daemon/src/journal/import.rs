@@ -3,6 +3,7 @@
 
 mod draft;
 mod repair;
+mod routes;
 mod source;
 
 use std::collections::hash_map::Entry;
@@ -33,6 +34,8 @@ pub struct Import {
     pub masker: Masker,
     pub root_rights: BTreeSet<String>,
     pub child_rights: BTreeSet<String>,
+    /// By platform: the folder and the tools of a session that began in one of its chats.
+    pub chats: HashMap<&'static str, (PathBuf, BTreeSet<String>)>,
     pub max_iterations: u32,
     pub preview: fn(&ToolCall) -> String,
 }
@@ -66,13 +69,14 @@ impl Journal {
                            VALUES (?, 0, 0, '')";
                 execute(db, sql, [id.as_str()])?;
                 let events = batch::apply(db, &draft.batch)?;
+                routes::skip_to(db, &id, draft.batch.session.view.last_seq)?;
                 additions.extend(draft.based_on.map(|_| (id, events)));
             }
             for (agent, last) in &step.marks {
                 let sql = "INSERT OR REPLACE INTO imports VALUES (?, ?)";
                 execute(db, sql, params![agent.as_str(), last])?;
             }
-            Ok((step.report, additions))
+            Ok((Imported { chats: routes::save(db, &step.routes)?, ..step.report }, additions))
         })
         .await
     }
@@ -84,6 +88,7 @@ pub struct Step {
     drafts: HashMap<SessionId, Draft>,
     /// The last old message that each agent's history covers.
     marks: Vec<(AgentId, i64)>,
+    routes: Vec<routes::Route>,
     report: Imported,
 }
 
@@ -133,6 +138,9 @@ impl<'a> Planner<'a> {
             }
             self.rows += 1;
             row = old.row;
+        }
+        if self.step.report.next_cursor.is_none() {
+            self.step.routes = routes::read(&self.import.database, self.source.routing()?);
         }
         self.step.report.done = self.source.count_sessions(row)?;
         self.step.report.total = self.source.count_sessions(i64::MAX)?;

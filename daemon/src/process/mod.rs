@@ -2,15 +2,16 @@
 
 mod handover;
 mod log;
+mod succession;
+mod systemd;
 
 use std::fs::File;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use hermes_proto::config::Settings;
 use hermes_proto::home::Home;
 use hermes_proto::{lock, socket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,7 +22,7 @@ use crate::backend::Backends;
 use crate::gateway::{self, Gateway};
 use crate::journal::{self, Journal};
 use crate::model::Models;
-use crate::rpc;
+use crate::rpc::{self, Successor};
 use crate::session::{Sessions, Start, Vault};
 
 const MAX_WORKERS: usize = 4;
@@ -42,6 +43,10 @@ struct Flags {
     /// Write a consistent copy of the Python program's state.db and exit
     #[arg(long, value_name = "FILE", conflicts_with = "backup_journal")]
     backup_state: Option<PathBuf>,
+    /// Run as a systemd service: wait for a daemon that is on its way out, keep paused what
+    /// `hermes daemon stop` paused, and leave restarts to systemd
+    #[arg(long, conflicts_with = "detached")]
+    service: bool,
     /// Close stderr once the socket listens
     #[arg(long, hide = true)]
     detached: bool,
@@ -51,6 +56,9 @@ struct Flags {
     /// Take the lock from stdout and the secrets from stdin
     #[arg(long, hide = true)]
     take_over: bool,
+    /// Wait for the running daemon to hand over
+    #[arg(long, hide = true)]
+    succeed: bool,
     /// Turn the page on stdin into Markdown and exit
     #[arg(long, hide = true)]
     convert_html: bool,
@@ -87,34 +95,45 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     home.prepare()?;
-    let (lock, vault) = if flags.take_over {
-        handover::receive()?
-    } else if let Some(lock) = lock::acquire(&home)? {
-        (lock, Vault::default())
+    let inherited = systemd::inherit()?;
+    let claimed = if flags.take_over {
+        handover::receive().map(|(lock, vault)| Some((lock, Some(vault))))?
+    } else if flags.service || flags.succeed {
+        succession::claim(&home, lock::drain_timeout(&home))?
     } else {
+        lock::acquire(&home)?.map(|lock| (lock, None))
+    };
+    let Some((lock, vault)) = claimed else {
         let pid = lock::holder(&home).unwrap_or_default().pid;
         eprintln!("error: a daemon (pid {pid}) already serves {}", home.path().display());
         return Ok(lock::ALREADY_RUNNING.into());
     };
+    let vault = vault.or(inherited.vault).unwrap_or_default();
     log::start(&home, !flags.detached);
     crate::descriptors::raise_limit();
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     crate::heap::limit_arenas(workers);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
-    let served = runtime.block_on(serve(home, &lock, vault, flags));
+    let served = runtime.block_on(serve(home, lock, vault, inherited.listener, flags));
     // A file tool may be stuck in a system call, and must not keep the process alive.
     runtime.shutdown_background();
-    served.map(|()| ExitCode::SUCCESS)
+    served
 }
 
-async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<()> {
+async fn serve(
+    home: Home,
+    lock: File,
+    vault: Vault,
+    activated: Option<UnixListener>,
+    flags: &Flags,
+) -> Result<ExitCode> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Handled, not ignored: commands would inherit that. A file-size limit is then a failed write.
     let _survived =
         (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
-    let holder = lock::sign(lock)?;
+    let holder = lock::sign(&lock)?;
     let backends = Backends::new(&home);
     let journal = Journal::open(&home.journal())?;
     let services = Services {
@@ -127,14 +146,18 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
         draining: Default::default(),
         home: home.clone(),
     };
-    let start = match (flags.hold, flags.detached) {
+    let hold = flags.hold || (flags.service && home.stop_marker().exists());
+    let start = match (hold, flags.detached || flags.service) {
         (true, _) => Start::Hold,
         (false, true) => Start::Continue,
         (false, false) => Start::Release,
     };
     let sessions = Sessions::start(services, vault, start).await?;
     let _ = std::fs::remove_file(home.stop_marker());
-    let listener = listen(&home)
+    // A daemon that ran outside the service may have replaced the file of systemd's socket.
+    let activated = activated.filter(|_| socket::connect(&home).is_ok());
+    let owns_socket = activated.is_none();
+    let listener = listen(&home, activated)
         .with_context(|| format!("cannot listen on {}", socket::file(&home).display()))?;
     tracing::info!(
         pid = holder.pid,
@@ -153,35 +176,50 @@ async fn serve(home: Home, lock: &File, vault: Vault, flags: &Flags) -> Result<(
     ));
 
     tokio::spawn(crate::cron::serve(sessions.clone()));
+    systemd::ready(&sessions);
 
     let mut signalled =
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     let mut successor = tokio::select! {
         () = signalled() => None,
-        request = requests.recv() => request.flatten(),
+        request = requests.recv() => request,
     };
     tracing::info!("stopping");
-    let patience = tokio::time::timeout(drain_timeout(&home), signalled());
+    let grace = lock::drain_timeout(&home);
+    systemd::stopping(grace);
+    let patience = tokio::time::timeout(grace, signalled());
     sessions.drain(async { _ = patience.await }).await;
     gateway.suspend().await;
     server.abort();
-    let _ = std::fs::remove_file(socket::file(&home));
+    // For an awaited successor, systemd may be listening there already.
+    if owns_socket && !matches!(successor, Some(Successor::Awaited)) {
+        let _ = std::fs::remove_file(socket::file(&home));
+    }
     sessions.journal().close().await;
     // The last word counts: a stop during a restart is a stop.
     while let Ok(request) = requests.try_recv() {
-        successor = request;
+        successor = Some(request);
     }
-    successor.map_or(Ok(()), |program| handover::give(&program, &home, lock, &sessions.vault))
+    let vault = &sessions.vault;
+    match successor {
+        Some(Successor::Awaited) => succession::offer(&home, lock, vault).await?,
+        None | Some(Successor::Program(_)) if flags.service => {
+            if let Err(error) = systemd::deposit(vault) {
+                tracing::warn!("cannot leave the secrets with systemd: {error:#}");
+            }
+            return Ok(systemd::RESTART.into());
+        }
+        Some(Successor::Program(program)) => handover::give(&program, &home, &lock, vault)?,
+        None | Some(Successor::Nobody) => {}
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn listen(home: &Home) -> std::io::Result<tokio::net::UnixListener> {
-    let listener = socket::bind(home)?;
+fn listen(
+    home: &Home,
+    activated: Option<UnixListener>,
+) -> std::io::Result<tokio::net::UnixListener> {
+    let listener = activated.map_or_else(|| socket::bind(home), Ok)?;
     listener.set_nonblocking(true)?;
     listener.try_into()
-}
-
-/// A broken config must not keep the daemon from stopping.
-fn drain_timeout(home: &Home) -> Duration {
-    let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
-    Duration::try_from_secs_f64(config.agent.restart_drain_timeout).unwrap_or_default()
 }

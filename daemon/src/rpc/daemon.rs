@@ -6,7 +6,7 @@ use hermes_proto::text::one_line;
 use hermes_proto::{PROTOCOL, VERSION};
 
 use super::caller::only_one;
-use super::{Caller, Table};
+use super::{Caller, Successor, Table};
 use crate::journal::IdSpace;
 
 pub fn register(table: &mut Table) {
@@ -58,19 +58,24 @@ async fn status(caller: Caller, _: GetStatus) -> Result<DaemonStatus, Error> {
     })
 }
 
-async fn shutdown(caller: Caller, Shutdown { successor }: Shutdown) -> Result<Empty, Error> {
+async fn shutdown(caller: Caller, params: Shutdown) -> Result<Empty, Error> {
     let services = &caller.sessions().services;
-    match &successor {
-        Some(program) if !program.is_absolute() || !program.is_file() => {
+    let successor = match (params.successor, params.await_successor.unwrap_or_default()) {
+        (Some(_), true) => return Err(Error::invalid("give `successor` or `await_successor`")),
+        (Some(program), _) if !program.is_absolute() || !program.is_file() => {
             return Err(Error::invalid(format!(
                 "{} is not the absolute path of a file",
                 program.display()
             )));
         }
-        Some(_) => {}
-        // Without the marker the daemon stops all the same.
-        None => _ = std::fs::File::create(services.home.stop_marker()),
-    }
+        (Some(program), _) => Successor::Program(program),
+        (None, true) => Successor::Awaited,
+        (None, false) => {
+            // Without the marker the daemon stops all the same.
+            _ = std::fs::File::create(services.home.stop_marker());
+            Successor::Nobody
+        }
+    };
     services.draining.cancel();
     let _ = caller.server.shutdown.send(successor);
     Ok(Empty {})

@@ -35,8 +35,15 @@ pub struct Server {
     pub sessions: Arc<Sessions>,
     pub gateway: Arc<Gateway>,
     pub holder: Holder,
-    /// Asks the daemon to stop, and names the program that is to take over, if any.
-    pub shutdown: mpsc::UnboundedSender<Option<PathBuf>>,
+    /// Asks the daemon to stop.
+    pub shutdown: mpsc::UnboundedSender<Successor>,
+}
+
+/// Who takes over from a daemon that was asked to stop.
+pub enum Successor {
+    Nobody,
+    Program(PathBuf),
+    Awaited,
 }
 
 pub async fn serve(listener: UnixListener, server: Server) {

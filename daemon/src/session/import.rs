@@ -1,6 +1,9 @@
 //! One step of importing the Python program's sessions, with the keys and tools of this profile.
 
+use std::collections::HashMap;
+
 use hermes_proto::error::Error;
+use hermes_proto::gateway::Platform;
 use hermes_proto::methods::{ImportSessions, Imported};
 
 use super::Sessions;
@@ -17,10 +20,17 @@ impl Sessions {
         let around = surround(home, &env, &Setup::default(), None).map_err(Error::config)?;
         let config = &around.settings.config;
         let root_rights = toolsets::for_root(config, None).map_err(Error::config)?;
+        let mut chats = HashMap::new();
+        for platform in Platform::ALL.map(Platform::as_str) {
+            let chat = self.unattended_session(platform).map_err(Error::config)?;
+            let rights = toolsets::for_root(config, chat.toolsets.as_deref());
+            chats.insert(platform, (chat.cwd, rights.map_err(Error::config)?));
+        }
         let import = Import {
             database: home.join("state.db"),
             child_rights: toolsets::for_child(&root_rights, None, false)?,
             root_rights,
+            chats,
             max_iterations: config.delegation.max_iterations,
             masker: around.masker,
             preview: tools::preview,

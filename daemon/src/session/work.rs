@@ -141,5 +141,8 @@ impl Sessions {
 /// For a client that sends none.
 pub fn default_environment() -> Env {
     let home = std::env::var("HOME").ok().map(|home| ("HOME", home));
-    home.into_iter().chain([("PATH", "/usr/local/bin:/usr/bin:/bin".to_owned())]).collect()
+    // A service's PATH was chosen for it; any other daemon's is that of whoever started it.
+    let chosen = std::env::var_os("INVOCATION_ID").and_then(|_| std::env::var("PATH").ok());
+    let path = chosen.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".to_owned());
+    home.into_iter().chain([("PATH", path)]).collect()
 }

@@ -51,6 +51,8 @@ results! {
         pub sessions: u64,
         pub subagents: u64,
         pub messages: u64,
+        /// Telegram and Discord chats that go on with an imported session; in the last step.
+        pub chats: u64,
         /// Messages that were dropped, added or mended to make a history valid.
         pub repairs: u64,
         /// Old sessions that are empty, here already, or were continued here.

@@ -23,6 +23,9 @@ params! {
     pub struct Shutdown {
         /// A `hermesd` to take over, with the secrets that this one holds in memory.
         pub successor: Option<PathBuf>,
+        /// Waits for a `hermesd` that something else starts, such as systemd, and hands over to it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub await_successor: Option<bool>,
     }
 
     /// Finds the session, subagent or delegation that a prefix stands for.

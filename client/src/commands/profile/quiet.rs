@@ -5,10 +5,11 @@ use std::fs::File;
 use anyhow::{Context, Result, bail};
 use hermes_proto::home::Home;
 use hermes_proto::lock;
-use hermes_proto::methods::{GetStatus, Shutdown};
+use hermes_proto::methods::GetStatus;
 
 use crate::commands::{block_on, daemon};
 use crate::profiles::gateway;
+use crate::service::Service;
 
 /// Describes the work that stopping the daemon would cut short, if there is any.
 pub fn live_work(home: &Home) -> Result<Option<String>> {
@@ -29,10 +30,13 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
     })
 }
 
-/// Stops the daemon. No other can start while the result lives.
+/// Stops the daemon and removes its service. No other can start while the result lives.
 pub fn stop(home: &Home) -> Result<File> {
-    if let Some(holder) = lock::holder(home) {
-        block_on(daemon::end(home, holder, Shutdown { successor: None }))?;
+    if lock::holder(home).is_some() {
+        block_on(daemon::halt(home))?;
+    }
+    if let Some(service) = Service::installed(home) {
+        block_on(service.remove())?;
     }
     home.prepare()?;
     lock::acquire(home)?.context("something started the daemon again; end that, and try once more")

@@ -6,7 +6,9 @@ use super::list::Summary;
 use super::{create, quiet};
 use crate::app::App;
 use crate::ask;
+use crate::commands::block_on;
 use crate::profiles::{self, alias, staging};
+use crate::service::Service;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +31,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         ensure!(answer.starts_with(['y', 'Y']), "nothing was renamed; wait, or give --yes");
     }
     let aliases = alias::of(&old);
-    let _lock = quiet::stop(&old)?;
+    let had_service = Service::installed(&old).is_some();
+    let lock = quiet::stop(&old)?;
     staging::move_into_place(&old, &new)?;
     if old.active_profile().as_deref() == Some(old.name()) {
         profiles::activate(&new)?;
@@ -39,6 +42,10 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     for alias in namesake {
         profiles::remove_if_present(&alias.path)?;
         create::add_alias(&new);
+    }
+    drop(lock);
+    if had_service && let Err(error) = block_on(Service::install(&new)) {
+        note!("warning: {error:#}; run `hermes -p {} daemon install`", new.name());
     }
     if work.is_some() {
         note!("Its work is paused; `hermes -p {} daemon start` sets it going.", new.name());

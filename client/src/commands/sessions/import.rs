@@ -4,12 +4,41 @@ use anyhow::{Result, ensure};
 use hermes_proto::methods::{ImportSessions, Imported};
 
 use crate::app::App;
+use crate::daemon::Daemon;
 use crate::view::{format, progress};
 
 pub async fn run(app: &App) -> Result<()> {
     let database = app.home()?.join("state.db");
     ensure!(database.exists(), "there is nothing to import: no {}", database.display());
     let daemon = app.daemon().await?;
+    let sum = all(&daemon).await?;
+    app.print(&sum, |Imported { sessions, subagents, messages, repairs, skipped, .. }| {
+        let count = |number: &u64, noun| format::count(*number as usize, noun);
+        let (with, messages) = (count(subagents, "subagent"), count(messages, "message"));
+        if sum.messages == 0 {
+            return outln!("There is nothing new to import.");
+        }
+        outln!("Imported {}, with {with} and {messages}.", count(sessions, "session"));
+        if sum.chats > 0 {
+            outln!("Kept the place of {}.", count(&sum.chats, "chat"));
+        }
+        if *repairs > 0 {
+            outln!(
+                "Mended, added or dropped {} to keep the histories valid.",
+                count(repairs, "message")
+            );
+        }
+        if *skipped > 0 {
+            outln!("Skipped {} as empty or here already.", count(skipped, "session"));
+        }
+        if *sessions > 0 {
+            let (list, resume) = (daemon.hint("sessions list"), daemon.hint("-r ID"));
+            note!("`{list}` shows them, and `{resume}` continues one.");
+        }
+    })
+}
+
+pub async fn all(daemon: &Daemon) -> Result<Imported> {
     let bar = progress::bar("Importing sessions");
     let mut step = ImportSessions { cursor: None, env: Some(daemon.env()) };
     let mut sum = Imported::default();
@@ -32,26 +61,5 @@ pub async fn run(app: &App) -> Result<()> {
             break;
         }
     }
-    drop(bar);
-    app.print(&sum, |Imported { sessions, subagents, messages, repairs, skipped, .. }| {
-        let count = |number: &u64, noun| format::count(*number as usize, noun);
-        let (with, messages) = (count(subagents, "subagent"), count(messages, "message"));
-        if sum.messages == 0 {
-            return outln!("There is nothing new to import.");
-        }
-        outln!("Imported {}, with {with} and {messages}.", count(sessions, "session"));
-        if *repairs > 0 {
-            outln!(
-                "Mended, added or dropped {} to keep the histories valid.",
-                count(repairs, "message")
-            );
-        }
-        if *skipped > 0 {
-            outln!("Skipped {} as empty or here already.", count(skipped, "session"));
-        }
-        if *sessions > 0 {
-            let (list, resume) = (daemon.hint("sessions list"), daemon.hint("-r ID"));
-            note!("`{list}` shows them, and `{resume}` continues one.");
-        }
-    })
+    Ok(sum)
 }

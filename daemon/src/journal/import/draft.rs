@@ -32,11 +32,15 @@ impl Draft {
             title if title.is_empty() => one_line(first_words(messages), 60),
             title => title,
         };
+        let (source, cwd, rights) = match import.chats.get(old.source.as_str()) {
+            Some((cwd, rights)) => (Source::Gateway, cwd.clone(), rights.clone()),
+            None => (Source::Import, old.cwd.as_str().into(), import.root_rights.clone()),
+        };
         let view = Session {
             session_id: id.clone(),
             title,
-            source: Source::Import,
-            cwd: old.cwd.as_str().into(),
+            source,
+            cwd,
             model: old.model.clone(),
             created_at: old.started_at,
             updated_at: old.started_at,
@@ -46,7 +50,6 @@ impl Draft {
         let mut record = SessionRecord { view: view.clone(), ..SessionRecord::default() };
         record.outcome.status = Status::Completed;
         let mut draft = Self { based_on: None, ..Self::extending(record) };
-        let rights = import.root_rights.clone();
         let spec = Spec { id: id.root(), session_id: id, rights, ..Spec::default() };
         draft.add_agent(&spec, State::default());
         draft.emit(&spec.id, old.started_at, Body::SessionCreated { session: Box::new(view) });
@@ -108,7 +111,7 @@ impl Draft {
             delegation_id: Some(DelegationId::random()),
             depth: parent.depth + 1,
             goal: first_words(&messages).to_owned(),
-            rights: import.child_rights.clone(),
+            rights: &import.child_rights & &parent.rights,
             max_iterations: import.max_iterations,
             ..Spec::default()
         };

@@ -30,6 +30,8 @@ type Stamp = (u64, SystemTime);
 pub struct OldSession {
     pub row: i64,
     pub id: String,
+    /// Where it began, such as `cli` or `telegram`.
+    pub source: String,
     /// Of a subagent: the session that it worked for.
     pub delegated_by: Option<String>,
     pub title: String,
@@ -125,6 +127,7 @@ impl Source {
         Ok(Some(OldSession {
             row: row.get(10)?,
             id: text(row, 0),
+            source: text(row, 1),
             delegated_by: Some(text(row, 2)).filter(|parent| delegated && !parent.is_empty()),
             title: text(row, 3),
             model: text(row, 4),
@@ -136,6 +139,15 @@ impl Source {
                 ..Tokens::default()
             },
         }))
+    }
+
+    /// The JSON of each chat's entry in the gateway's routing table.
+    pub fn routing(&self) -> Result<Vec<String>> {
+        if !columns(&self.connection, "gateway_routing")?.contains("entry_json") {
+            return Ok(Vec::new());
+        }
+        let mut statement = self.connection.prepare("SELECT entry_json FROM gateway_routing")?;
+        Ok(statement.query_map([], |row| Ok(text(row, 0)))?.collect::<Result<_, _>>()?)
     }
 
     /// False once the Python program has compacted or rewound past this message.

@@ -1,0 +1,40 @@
+//! The check of whether the daemon outlives a logout and a reboot.
+
+use std::fs;
+
+use hermes_proto::lock;
+
+use super::{Finding, Patient};
+use crate::daemon::launch;
+use crate::service::{Service, logout};
+use crate::view::format;
+
+pub async fn check(patient: &Patient) -> Vec<Finding> {
+    let (install, pid) =
+        (patient.run("daemon install"), lock::holder(&patient.home).map(|h| h.pid));
+    let Some(service) = Service::installed(&patient.home) else {
+        // Without a daemon, this process is where the next would start.
+        return vec![match logout::threat_to(pid.unwrap_or(std::process::id())) {
+            Some(why) => Finding::warning(format!("a logout would end the daemon: {why}"), install),
+            None => Finding::ok("none, so after a crash or a reboot work waits for a command"),
+        }];
+    };
+    let (unit, mut findings) = (service.unit(), Vec::new());
+    let running = pid.and_then(|pid| fs::canonicalize(format!("/proc/{pid}/exe")).ok());
+    let ours = launch::program().ok().and_then(|program| program.canonicalize().ok());
+    if pid.is_some() && !service.runs_the_daemon().await {
+        let message = format!("the daemon runs outside {unit}");
+        findings.push(Finding::warning(message, patient.run("daemon restart")));
+    } else if let Some(other) = running.filter(|running| Some(running) != ours.as_ref()) {
+        let message = format!("{unit} runs another installation's {}", format::path(&other));
+        findings.push(Finding::warning(message, install));
+    }
+    findings.push(match logout::lingers() {
+        true => Finding::ok(format!("{unit} starts at boot, and outlives a logout")),
+        false => Finding::warning(
+            format!("{unit} runs only while you are logged in"),
+            format!("run `{}`", logout::enable_linger()),
+        ),
+    });
+    findings
+}

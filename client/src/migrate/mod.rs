@@ -1,0 +1,108 @@
+//! `hermes migrate`: moves every profile over from the Python program, or back.
+
+mod forward;
+mod launcher;
+mod python;
+mod record;
+mod undo;
+
+use anyhow::Result;
+use hermes_proto::home::Home;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::App;
+use crate::commands::install::explain_lingering;
+use crate::exit::Exit;
+use crate::service::{self, Service};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would be done, and change nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Give the aliases, gateways and scheduled jobs back to the Python program
+    #[arg(long)]
+    undo: bool,
+}
+
+/// What was done to one profile, or would be.
+#[derive(Default, Serialize)]
+struct Report {
+    name: String,
+    steps: Vec<Step>,
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip)]
+    dry_run: bool,
+    #[serde(skip)]
+    quiet: bool,
+}
+
+#[derive(Serialize)]
+struct Step {
+    kind: &'static str,
+    message: String,
+}
+
+pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
+    if !dry_run {
+        service::check_person()?;
+    }
+    if app.profile.is_some() {
+        return Err(crate::exit::usage("`migrate` moves all profiles together; leave out -p"));
+    }
+    let (homes, mut reports) = (Home::root()?.profiles(), Vec::new());
+    // One profile's trouble does not hold up the others.
+    for home in &homes {
+        let name = home.name().to_owned();
+        let mut report = Report { name, dry_run, quiet: app.json, ..Report::default() };
+        let result = match undo {
+            true => undo::run(home, &mut report).await,
+            false => forward::run(home, &mut report).await,
+        };
+        report.error = result.err().map(|error| format!("{error:#}"));
+        report.error.iter().for_each(|error| note!("error: {}: {error}", report.name));
+        reports.push(report);
+    }
+    let failed = reports.iter().any(|report| report.error.is_some());
+    let any_steps = reports.iter().any(|report| !report.steps.is_empty());
+    app.print(&json!({"dry_run": dry_run, "undo": undo, "profiles": reports}), |_| {
+        match (failed, any_steps, dry_run, undo) {
+            (_, true, true, _) => outln!("\nThis was a dry run: nothing was changed."),
+            (true, _, true, _) => {}
+            (true, _, _, true) => outln!("\nMend that, and run `hermes migrate --undo` again."),
+            (true, ..) => outln!("\nMend that and run `hermes migrate` again, or add --undo."),
+            (_, false, _, true) => outln!("There is no migration to undo."),
+            (_, false, ..) => outln!("Found nothing of the Python program's to move over."),
+            (.., true) => outln!("\nThe Python program is in charge again."),
+            _ => {
+                outln!("\nDone. `hermes migrate --undo` goes back.");
+                if homes.iter().any(|home| Service::installed(home).is_some()) {
+                    outln!("{}", explain_lingering());
+                }
+            }
+        }
+    })?;
+    if failed { Err(Exit::Failed.into()) } else { Ok(()) }
+}
+
+impl Report {
+    /// Announces a step, and says whether to carry it out.
+    fn step(&mut self, kind: &'static str, message: impl Into<String>) -> bool {
+        let message = message.into();
+        if !self.quiet {
+            outln!("{}: {message}", self.name);
+        }
+        self.steps.push(Step { kind, message });
+        !self.dry_run
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.quiet {
+            note!("warning: {}: {warning}", self.name);
+        }
+        self.warnings.push(warning);
+    }
+}

@@ -1,0 +1,61 @@
+//! Giving one profile back. The imported sessions stay in our journal, where they harm nothing.
+
+use anyhow::Result;
+use hermes_proto::config::file;
+use hermes_proto::gateway::Switch;
+use hermes_proto::home::Home;
+use hermes_proto::lock;
+
+use super::record::Record;
+use super::{Report, launcher};
+use crate::app::hint;
+use crate::commands::daemon;
+use crate::profiles::{alias, remove_if_present};
+use crate::service::Service;
+use crate::view::format;
+
+pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
+    let Some(record) = Record::read(home)? else { return Ok(()) };
+    // Ours goes first, so that the two never hold a token or fire a job together.
+    if lock::holder(home).is_some()
+        && report.step("daemon", "stop our daemon")
+        && daemon::halt(home).await?.is_some_and(|unfinished| unfinished > 0)
+    {
+        report.warn(format!("unfinished work is paused until `{}`", hint(home, "daemon start")));
+    }
+    if let Some(service) = Service::installed(home).filter(|_| !record.had_service)
+        && report.step("service", format!("remove {}", service.unit()))
+    {
+        service.remove().await?;
+    }
+    let had_gateway = record.ran_by_hand || !record.units.is_empty();
+    if Switch::read(home).is_some()
+        && (had_gateway || !record.had_switch)
+        && report.step("gateway", "leave the chats and its scheduled jobs to the Python program")
+    {
+        remove_if_present(&Switch::path(home))?;
+    }
+    if record.moved_launcher
+        && launcher::is_moved()
+        && report.step("launcher", format!("restore {}", format::path(&launcher::path()?)))
+    {
+        launcher::restore()?;
+    }
+    // One that has since been removed, or rewritten by hand, stays so.
+    for alias in alias::of(home) {
+        if let Some(script) = record.aliases.get(&alias.path)
+            && report.step("alias", format!("restore {}", format::path(&alias.path)))
+        {
+            file::replace(&alias.path, script.as_bytes(), 0o755)?;
+        }
+    }
+    for unit in &record.units {
+        if report.step("python_gateway", format!("turn {} on again", unit.name)) {
+            unit.restore().await?;
+        }
+    }
+    if record.ran_by_hand && record.units.is_empty() {
+        report.warn("its gateway was no service; start it with the Python `gateway run`".into());
+    }
+    if report.dry_run { Ok(()) } else { remove_if_present(&Record::path(home)) }
+}

@@ -1,0 +1,218 @@
+//! A profile's systemd user service: installing it, removing it, and running the daemon through it.
+
+pub mod logout;
+pub mod systemctl;
+mod units;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::file;
+use hermes_proto::env::AGENT_MARKER;
+use hermes_proto::error::Kind;
+use hermes_proto::home::{Home, create_private_dir};
+use hermes_proto::lock::{self, Holder};
+use hermes_proto::methods::Shutdown;
+
+use self::systemctl::systemctl;
+use crate::app::hint;
+use crate::commands::daemon;
+use crate::daemon::{Failure, launch};
+use crate::profiles::remove_if_present;
+
+pub struct Service {
+    home: Home,
+    /// Of both units, without the ending.
+    name: String,
+}
+
+impl Service {
+    /// It looks only at files: ours, or the link that enables one of the package's templates.
+    pub fn installed(home: &Home) -> Option<Self> {
+        let service = Self::named_for(home);
+        (!service.files().is_empty()).then_some(service)
+    }
+
+    /// Leaves the daemon running under the service. One that ran before has handed over to it.
+    pub async fn install(home: &Home) -> Result<Self> {
+        check_person()?;
+        let folder = systemctl::unit_folder().await.context("nothing was installed")?;
+        let (service, is_new) = (Self::named_for(home), Self::installed(home).is_none());
+        let mut changed = Vec::new();
+        for (name, text) in units::render(home, &service.name, &launch::program()?)? {
+            let path = folder.join(name);
+            let before = fs::read_to_string(&path).ok();
+            ensure!(
+                before.as_ref().is_none_or(|text| text.starts_with(units::HEADER)),
+                "{} is masked, or was written by hand; move it away and install again",
+                path.display()
+            );
+            changed.extend((before.as_ref() != Some(&text)).then_some((path, text)));
+        }
+        let was_running = lock::holder(home).is_some();
+        let set_up = async {
+            home.prepare()?;
+            create_private_dir(&folder)?;
+            for (path, text) in &changed {
+                file::replace(path, text.as_bytes(), 0o644)?;
+            }
+            systemctl(&["daemon-reload"]).await?;
+            systemctl(&["enable", &service.unit()]).await?;
+            if changed.is_empty() && service.runs_the_daemon().await {
+                return Ok(());
+            }
+            service.restart().await
+        };
+        match set_up.await {
+            Err(error) if is_new => {
+                service.remove().await?;
+                if was_running && !daemon::is_serving(home).await {
+                    launch::succeed(home).await?;
+                }
+                Err(error.context("the service was not installed"))
+            }
+            result => result.map(|()| service),
+        }
+    }
+
+    /// A daemon that runs hands over to an ordinary one, so that its work goes on.
+    pub async fn uninstall(self) -> Result<()> {
+        check_person()?;
+        if let Some(holder) = lock::holder(&self.home)
+            && self.runs_the_daemon().await
+        {
+            ask_to_hand_over(&self.home, holder).await?;
+            launch::succeed(&self.home).await?;
+        }
+        self.remove().await
+    }
+
+    /// Stops the units and removes them; without a user manager, it only removes them.
+    pub async fn remove(&self) -> Result<()> {
+        check_person()?;
+        let is_managed = systemctl::unit_folder().await.is_ok();
+        if is_managed {
+            // This fails for units that never loaded, which is no reason to keep their files.
+            _ = self.on_units("stop").await;
+            _ = self.on_units("reset-failed").await;
+            _ = self.on_units("disable").await;
+        }
+        self.files().iter().try_for_each(|file| remove_if_present(file))?;
+        if is_managed {
+            systemctl(&["daemon-reload"]).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the daemon is ready.
+    pub async fn start(&self) -> Result<()> {
+        self.bring_up("start").await
+    }
+
+    /// A daemon that runs outside the service hands over to it.
+    pub async fn restart(&self) -> Result<()> {
+        check_person()?;
+        self.check_manager().await?;
+        if let Some(holder) = lock::holder(&self.home)
+            && !self.runs_the_daemon().await
+        {
+            ask_to_hand_over(&self.home, holder).await?;
+        }
+        self.bring_up("restart").await
+    }
+
+    /// The socket goes too, so that an editor that reconnects does not undo the stop.
+    pub async fn stop(&self) -> Result<()> {
+        check_person()?;
+        // On a full disk, stopping matters more than remembering that it was meant.
+        _ = fs::write(self.home.stop_marker(), "");
+        // Without a manager there is nothing of its to stop.
+        match systemctl::unit_folder().await {
+            Ok(_) => self.on_units("stop").await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    pub fn unit(&self) -> String {
+        format!("{}.service", self.name)
+    }
+
+    pub fn socket_unit(&self) -> Option<String> {
+        units::has_socket(&self.home).then(|| format!("{}.socket", self.name))
+    }
+
+    /// Whether the daemon that holds the lock is the service's.
+    pub async fn runs_the_daemon(&self) -> bool {
+        let main = systemctl(&["show", "--value", "--property=MainPID", &self.unit()]).await;
+        let pid = main.ok().and_then(|pid| pid.parse::<u32>().ok()).filter(|pid| *pid != 0);
+        pid.is_some() && pid == lock::holder(&self.home).map(|holder| holder.pid)
+    }
+
+    fn named_for(home: &Home) -> Self {
+        Self { home: home.clone(), name: units::name(home) }
+    }
+
+    async fn bring_up(&self, verb: &str) -> Result<()> {
+        self.home.prepare()?;
+        crate::skills::seed(&self.home);
+        // Else a service that has failed too often is refused, though the cause may be gone.
+        _ = self.on_units("reset-failed").await;
+        let Err(error) = systemctl(&[verb, &self.unit()]).await else { return Ok(()) };
+        self.check_manager().await?;
+        let log = fs::read_to_string(self.home.log()).unwrap_or_default();
+        let journal = format!("see `journalctl --user -u {}`", self.unit());
+        match log.lines().last().and_then(|line| line.split_once(" ERROR ")) {
+            Some((_, cause)) => bail!("the daemon cannot start: {cause}; {journal}"),
+            None => bail!("the daemon cannot start; {journal}. {error:#}"),
+        }
+    }
+
+    async fn check_manager(&self) -> Result<()> {
+        systemctl::unit_folder().await.map(drop).with_context(|| {
+            let uninstall = hint(&self.home, "daemon uninstall");
+            format!("the daemon is the service {} until you run `{uninstall}`", self.unit())
+        })
+    }
+
+    async fn on_units(&self, verb: &str) -> Result<()> {
+        let (socket, unit) = (self.socket_unit(), self.unit());
+        let arguments = [verb].into_iter().chain(socket.as_deref()).chain([unit.as_str()]);
+        systemctl(&Vec::from_iter(arguments)).await.map(drop)
+    }
+
+    /// The units that we wrote, and the links that enable these or others of their names.
+    fn files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for folder in systemctl::possible_folders() {
+            for (target, ending) in [("default", "service"), ("sockets", "socket")] {
+                let name = format!("{}.{ending}", self.name);
+                let (link, unit) =
+                    (folder.join(format!("{target}.target.wants/{name}")), folder.join(name));
+                let is_ours =
+                    fs::read_to_string(&unit).is_ok_and(|text| text.starts_with(units::HEADER));
+                files.extend(
+                    link.exists().then_some(link).into_iter().chain(is_ours.then_some(unit)),
+                );
+            }
+        }
+        files
+    }
+}
+
+/// systemd cannot tell an agent from a person as the daemon does, so the client stands in.
+pub fn check_person() -> Result<()> {
+    let by_agent = std::env::var_os(AGENT_MARKER).is_some();
+    ensure!(!by_agent, "only a person may do this, and the call comes from an agent's command");
+    Ok(())
+}
+
+/// The daemon drains, and then waits for its successor. One that does not answer is ended.
+async fn ask_to_hand_over(home: &Home, holder: Holder) -> Result<()> {
+    let shutdown = Shutdown { successor: None, await_successor: Some(true) };
+    match daemon::ask(home, &shutdown).await {
+        Ok(_) => Ok(()),
+        Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
+        Err(_) => daemon::end(home, holder, shutdown).await.map(drop),
+    }
+}

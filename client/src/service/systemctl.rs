@@ -1,0 +1,48 @@
+//! Speaking to the user's systemd manager.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use hermes_proto::home::user_home;
+use hermes_proto::text::one_line;
+use tokio::process::Command;
+
+/// Runs `systemctl --user`, and gives what it printed.
+pub async fn systemctl(arguments: &[&str]) -> Result<String> {
+    let mut command = Command::new("systemctl");
+    command.arg("--user").args(arguments).stdin(Stdio::null());
+    // `su` and cron leave it unset, though the manager may be running.
+    let runtime = format!("/run/user/{}", nix::unistd::geteuid());
+    if std::env::var_os("XDG_RUNTIME_DIR").is_none() && Path::new(&runtime).is_dir() {
+        command.env("XDG_RUNTIME_DIR", runtime);
+    }
+    let output = command.output().await.context("cannot run `systemctl`")?;
+    let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 400);
+    ensure!(output.status.success(), "`systemctl --user {}` failed: {complaint}", arguments[0]);
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The folder of this `HOME` from which the manager reads units. A manager that reads none belongs to
+/// another `HOME`, whose units may have the same names as ours.
+pub async fn unit_folder() -> Result<PathBuf> {
+    let searched = systemctl(&["show", "--value", "--property=UnitPath"]).await.context(
+        "no systemd user manager answers. Where systemd runs, one starts at a real login (not \
+         `su`), or with `sudo loginctl enable-linger $USER`",
+    )?;
+    // The list is quoted as for a shell.
+    let bare = |text: &str| format!(" {} ", text.replace(['\\', '"'], ""));
+    let is_searched = |folder: &PathBuf| bare(&searched).contains(&bare(&folder.to_string_lossy()));
+    possible_folders().into_iter().find(is_searched).context(
+        "the systemd user manager reads no units from this HOME or XDG_CONFIG_HOME; use those \
+         that you log in with",
+    )
+}
+
+/// The manager need not have the `XDG_CONFIG_HOME` of this shell.
+pub fn possible_folders() -> Vec<PathBuf> {
+    let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+    let usual = user_home().ok().map(|home| home.join(".config"));
+    let folders = chosen.into_iter().chain(usual).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join("systemd/user").components().collect()).collect()
+}
