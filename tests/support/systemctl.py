@@ -91,7 +91,8 @@ def main(mode: str, *words: str) -> None:
         print(*words, file=calls)
     # As with systemd, the job goes on when its caller is killed.
     job = ["/usr/bin/setsid", "--fork", sys.executable, __file__, "--job", *words]
-    done = subprocess.run(job, env={"HOME": str(Path.home())}, capture_output=True, text=True)
+    env = {"HOME": str(Path.home())}
+    done = subprocess.run(job, check=False, env=env, capture_output=True, text=True)
     if not done.stdout.endswith("done"):
         sys.exit(done.stderr)
     print(done.stdout.removesuffix("done"), end="")
