@@ -8,6 +8,7 @@ mod backends;
 mod bad_input;
 mod budgets;
 mod certificates;
+mod changes;
 mod chat;
 mod checks;
 mod compaction;

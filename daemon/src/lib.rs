@@ -3,6 +3,7 @@
 mod agent;
 mod authority;
 mod backend;
+mod changes;
 mod cron;
 mod descriptors;
 mod epoch;
@@ -27,5 +28,6 @@ mod sync;
 mod todo;
 mod tools;
 mod wake;
+mod worktree;
 
 pub use process::main;

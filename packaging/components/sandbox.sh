@@ -5,9 +5,9 @@ set -eu
 # shellcheck source=packaging/components/common.sh
 . "$(dirname "$0")/common.sh"
 
-need_packages bubblewrap perl
+need_packages bubblewrap git perl
 tests=$(build_tests)
-[ $# != 0 ] || set -- backends::sandbox:: read_only::
+[ $# != 0 ] || set -- backends::sandbox:: read_only:: changes::sandbox::
 "$tests" --ignored "$@"
 [ "$(id -u)" = 0 ] || exit 0
 if as_ordinary_user test -x "$tests"; then

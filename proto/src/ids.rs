@@ -59,6 +59,11 @@ id!(
 );
 id!(DelegationId, "dg-");
 id!(ApprovalId, "ap-");
+id!(
+    /// A recorded change to files: a turn's, a delegation's, a merge or an undo.
+    ChangeId,
+    "ch-"
+);
 
 impl SessionId {
     pub fn root(&self) -> AgentId {

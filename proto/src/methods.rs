@@ -3,6 +3,7 @@
 mod approval;
 mod archive;
 mod backend;
+mod changes;
 mod cron;
 mod daemon;
 mod gateway;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use self::approval::*;
 pub use self::archive::*;
 pub use self::backend::*;
+pub use self::changes::*;
 pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
@@ -104,6 +106,10 @@ methods! {
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
     "usage.get": GetUsage => Usage,
+    "changes.diff": GetDiff => Diff,
+    "changes.merge": Merge => Merged,
+    "changes.discard": Discard => Discarded,
+    "changes.undo": Undo => Undone,
     "backend.check": CheckBackend => CheckedBackend,
     "model.providers": ListProviders => Providers,
     "model.discover": DiscoverServers => LocalServers,

@@ -36,6 +36,9 @@ pub struct Task {
     pub worktree: Option<bool>,
     /// A command that runs before its first model call.
     pub setup: Option<String>,
+    /// Set by a merge that reconciles, and never on the wire.
+    #[serde(skip)]
+    pub reconciles: Vec<AgentId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -233,6 +236,9 @@ pub struct Entry {
     pub model: String,
     pub tokens: Tokens,
     pub files_changed: Vec<String>,
+    /// Where it worked, if it had a worktree. Its changes are there until they are merged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<std::path::PathBuf>,
     /// Absent if it has no `check` or `output_schema`, or never said that it was done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Verdict>,

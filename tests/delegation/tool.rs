@@ -22,7 +22,10 @@ fn one_tool_takes_every_action() {
     for name in names.split(' ') {
         assert!(parameters[name].is_object(), "no `{name}` in {parameters}");
     }
-    assert_eq!(parameters["action"]["enum"], json!(["spawn", "list", "steer", "stop"]));
+    assert_eq!(
+        parameters["action"]["enum"],
+        json!(["spawn", "list", "steer", "stop", "diff", "merge", "discard"])
+    );
 }
 
 #[test]

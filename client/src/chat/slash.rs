@@ -25,6 +25,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("agents", "", "show this session's subagents"),
     ("steer", "ID MESSAGE", "correct a subagent"),
     ("stop", "[ID]", "stop a subagent, or all the work here"),
+    ("undo", "[CHANGE]", "take back the latest change to files; again, the one before"),
     ("compress", "", "sum up older messages to make room"),
     ("model", "[NAME] [PROVIDER]", "show or change the model"),
     ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
@@ -123,6 +124,23 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
                     stop::stop(&daemon, id, &Some(session_id.clone())).await?;
                 }
                 Ok(Done::Nothing)
+            })
+        }
+        ("undo", _) => {
+            let (dry_run, partial) =
+                (arguments.contains("--dry-run"), arguments.contains("--partial"));
+            let mut ids = arguments
+                .split_whitespace()
+                .filter(|word| !matches!(*word, "--dry-run" | "--partial"));
+            let id = ids.next().map_or_else(|| chat.conversation.agent.to_string(), Into::into);
+            let (dry_run, partial) = (Some(dry_run), Some(partial));
+            let undo =
+                hermes_proto::methods::Undo { id, dry_run, partial, request_id: request_id() };
+            Box::pin(async move {
+                let lines = crate::commands::changes::account(&daemon.call(undo).await?, |id| {
+                    format!("/undo {id}")
+                });
+                Ok(Done::Say(lines.join("\n")))
             })
         }
         ("model", "") => {

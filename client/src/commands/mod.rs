@@ -2,6 +2,7 @@
 
 mod approvals;
 mod attach;
+pub mod changes;
 pub mod chat;
 mod completion;
 pub mod config;
@@ -61,6 +62,14 @@ pub enum Command {
     Pause(pause::Args),
     /// Set paused work going, or give an ended subagent more to do
     Resume(resume::Args),
+    /// Show what a subagent, delegation or session changed
+    Diff(changes::DiffArgs),
+    /// Apply the work of subagents' worktrees to your files, or commit it to a branch
+    Merge(changes::MergeArgs),
+    /// Delete subagents' worktrees and the work in them
+    Discard(changes::DiscardArgs),
+    /// Take back what a turn, a delegation or a merge did to your files
+    Undo(changes::UndoArgs),
     /// List the commands and questions that wait for a person
     Approvals(approvals::ListArgs),
     /// Allow a command, or answer a question
@@ -123,6 +132,10 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Usage(args) => block_on(usage::run(args, app)),
         Command::Pause(args) => block_on(pause::run(args, app)),
         Command::Resume(args) => block_on(resume::run(args, app)),
+        Command::Diff(args) => block_on(changes::diff(args, app)),
+        Command::Merge(args) => block_on(changes::merge(args, app)),
+        Command::Discard(args) => block_on(changes::discard(args, app)),
+        Command::Undo(args) => block_on(changes::undo(args, app)),
         Command::Approvals(args) => block_on(approvals::list(args, app)),
         Command::Approve(args) => block_on(approvals::approve(args, app)),
         Command::Deny(args) => block_on(approvals::deny(args, app)),

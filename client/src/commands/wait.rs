@@ -182,6 +182,10 @@ fn describe(entry: &Entry) -> String {
     let (mark, goal) = (tree::mark(entry.status).0, one_line(&entry.goal, 70));
     let mut lines = vec![format!("{mark} {} {goal}", entry.subagent_id)];
     lines.push(format!("  {}", log::ending(entry)));
+    if let Some(folder) = &entry.worktree {
+        let (folder, id) = (format::path(folder), &entry.subagent_id);
+        lines.push(format!("  worktree {folder}; `diff`, `merge` and `discard` take {id}"));
+    }
     // A partial result lists them itself.
     if entry.success && !entry.files_changed.is_empty() {
         lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));

@@ -25,6 +25,7 @@ const HISTORY: &[&str] = &[
     "backups",
     "state-snapshots",
     "checkpoints",
+    "worktrees",
 ];
 const JOBS: &str = "cron/jobs.json";
 

@@ -116,6 +116,7 @@ impl Runner {
                 return Output::error(around.masker.mask(&format!("{error:#}"))).into();
             }
         };
+        let apart = self.fence.as_ref().map(|_| crate::worktree::environment(&around.tool_env));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
@@ -128,7 +129,9 @@ impl Runner {
             todos: &self.brief.todos,
             backend: &backend,
             workspace: &self.brief.workspace,
-            env: &around.tool_env,
+            fence: self.fence.as_ref(),
+            changes: &services.changes,
+            env: apart.as_deref().unwrap_or(&around.tool_env),
             shell,
             masker: &around.masker,
             cancel: &self.cancel,

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use hermes_proto::config::Settings;
 use hermes_proto::env::Env;
 use hermes_proto::history::AssistantMessage;
+use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Pause, Tokens};
 
 use super::Compaction;
@@ -42,6 +43,9 @@ pub trait Link: Send + Sync {
     fn stream(&self, text: &str);
 
     async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause>;
+
+    /// The folder to work in, within the worktree of `owner`, which is made if need be.
+    async fn enter(&self, owner: &AgentId, around: &Surroundings) -> anyhow::Result<PathBuf>;
 
     /// Secret variables that the agent's commands had before a crash and lack now.
     fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String>;
@@ -120,6 +124,8 @@ pub enum Report {
 pub struct Brief {
     pub spec: Arc<Spec>,
     pub workspace: PathBuf,
+    /// The agent in whose worktree it works instead.
+    pub worktree: Option<AgentId>,
     pub source: hermes_proto::session::Source,
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,

@@ -29,9 +29,11 @@ pub use self::link::{Brief, Link, Report, Step, Surroundings};
 use self::stalls::{Stalls, Trouble};
 use self::till::Till;
 use crate::backend::Backends;
+use crate::changes::Changes;
 use crate::journal::Journal;
 use crate::model::{Endpoint, Fallbacks, Models};
 use crate::tools::Outcome;
+use crate::worktree::Fence;
 
 /// What all agents of a daemon share.
 pub struct Services {
@@ -41,6 +43,7 @@ pub struct Services {
     pub days: Days,
     pub stalls: Stalls,
     pub backends: Backends,
+    pub changes: Arc<Changes>,
     pub mcp: crate::mcp::Servers,
     /// Fires when the daemon begins to stop: model calls are given up, and commands finish.
     pub draining: CancellationToken,
@@ -52,6 +55,8 @@ struct Runner {
     link: Arc<dyn Link>,
     cancel: CancellationToken,
     brief: Brief,
+    /// Of its worktree, once it has entered that.
+    fence: Option<Fence>,
     history: History,
     endpoint: Option<Arc<Endpoint>>,
     /// Takes the place of the configured endpoint from the next request on.
@@ -81,6 +86,7 @@ pub async fn run(
     let mut step = brief.first_step.clone();
     let mut runner = Runner {
         history: History::default(),
+        fence: None,
         endpoint: None,
         stand_in: None,
         fallbacks: None,
@@ -121,6 +127,12 @@ impl Runner {
             Err(pause) => return Ok(Report::Blocked(pause)),
         };
         let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
+        if let Some(owner) = self.brief.worktree.as_ref().filter(|_| self.fence.is_none()) {
+            let entered = cancel.run_until_cancelled(self.link.enter(owner, &surroundings)).await;
+            let Some(folder) = entered.transpose()? else { return Ok(Report::Yielded) };
+            self.fence = Fence::around(&self.services.home, &folder)?;
+            self.brief.workspace = folder;
+        }
         // Each is boxed, so that a runner is only as large as its present step.
         let model_call = match step {
             Step::Request { session_had_reply, probe } => {

@@ -125,5 +125,14 @@ fn workspace(setting: &Setting) -> String {
     let folder = setting.workspace.display();
     let place = crate::backend::describe(&setting.config.terminal, setting.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    format!("# Workspace\n{place} This was written on {today} (UTC).")
+    let fence = crate::worktree::Fence::around(setting.home, setting.workspace).ok().flatten();
+    let apart = fence.map_or_else(String::new, |fence| {
+        format!(
+            " It is in your own git worktree of {}, which you cannot change: take any path under \
+             that to mean the same one under {}. What you leave here is merged later, committed or not.",
+            fence.project.display(),
+            fence.own.display()
+        )
+    });
+    format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

@@ -102,6 +102,9 @@ pub struct Spec {
     /// The siblings that must succeed before it starts.
     pub after: Vec<AgentId>,
     pub worktree: bool,
+    /// The subagents whose work its worktree starts with, conflicts and all, and replaces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reconciles: Vec<AgentId>,
     pub setup: Option<String>,
 }
 
@@ -124,6 +127,9 @@ pub struct State {
     pub awaits_tasks: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub owes_setup: bool,
+    /// Its folder in its own worktree, once that is made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worktree: Option<PathBuf>,
     pub purse: Purse,
     /// A runner has been given a step and has not reported on it.
     pub busy: bool,

@@ -143,6 +143,7 @@ async fn serve(
         models: Models::new(&home),
         mcp: crate::mcp::Servers::new(&home, backends.helpers()),
         backends,
+        changes: crate::changes::Changes::start(&home)?,
         draining: Default::default(),
         home: home.clone(),
     };

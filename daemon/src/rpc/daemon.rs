@@ -81,7 +81,7 @@ async fn shutdown(caller: Caller, params: Shutdown) -> Result<Empty, Error> {
     Ok(Empty {})
 }
 
-async fn resolve(caller: Caller, Resolve { id }: Resolve) -> Result<Resolved, Error> {
+pub async fn resolve(caller: Caller, Resolve { id }: Resolve) -> Result<Resolved, Error> {
     let (mut found, mut kinds) = (Vec::new(), Vec::new());
     for (space, kind) in [
         (IdSpace::Subagents, IdKind::Subagent),

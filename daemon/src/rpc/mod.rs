@@ -3,6 +3,7 @@
 mod archive;
 mod backend;
 mod caller;
+mod changes;
 mod connection;
 mod cron;
 mod daemon;
@@ -55,6 +56,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     archive::register(&mut table);
     report::register(&mut table);
     subagent::register(&mut table);
+    changes::register(&mut table);
     model::register(&mut table);
     backend::register(&mut table);
     gateway::register(&mut table);

@@ -120,6 +120,7 @@ impl Sessions {
                 }
             }
         }
+        self.services.changes.check_tasks(&tasks, &work.folder, &work.settings().config)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
             for text in [&mut task.context, &mut task.check, &mut task.setup].into_iter().flatten()
@@ -266,7 +267,12 @@ impl Sessions {
     }
 
     pub async fn delete(self: &Arc<Self>, session: &SessionId) -> Result<(), Error> {
+        // While it works, the tree refuses, and says so.
+        if !self.call(session, Refuse, |tree| Ok(tree.is_active())).await? {
+            self.services.changes.check_all_merged(session).await?;
+        }
         self.call(session, Refuse, Tree::delete).await?;
+        self.services.changes.forget(session).await;
         self.services.backends.end_agent(&session.root()).await;
         self.vault.forget(session);
         self.services.mcp.supply(session, &[]);

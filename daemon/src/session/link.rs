@@ -1,14 +1,17 @@
 //! The session's end of an agent's link.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::subagent::Pause;
+use tokio_util::sync::CancellationToken;
 
 use super::Sessions;
 use super::owner::Unsaved;
@@ -20,7 +23,7 @@ use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Bill, Quote};
 use crate::sync::lock;
 use crate::tools::contract::Host;
-use crate::tools::{Output, Question};
+use crate::tools::{Outcome, Output, Question, Review};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
 const SUPPLY_PATIENCE: Duration = Duration::from_millis(500);
@@ -156,6 +159,13 @@ impl Link for AgentLink {
         get().await
     }
 
+    async fn enter(&self, owner: &AgentId, around: &Surroundings) -> anyhow::Result<PathBuf> {
+        let folder = self.sessions.enter(&self.session, owner, &around.routing.config).await?;
+        let (owner, noted) = (owner.clone(), folder.clone());
+        self.tell(move |tree, _| tree.note_worktree(&owner, &noted)).await;
+        Ok(folder)
+    }
+
     fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String> {
         surroundings.missing.union(&lock(&self.lost_exports)).cloned().collect()
     }
@@ -174,12 +184,18 @@ struct CallHost {
 
 #[async_trait]
 impl Host for CallHost {
-    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()> {
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<String>> {
         let call = self.call.clone();
-        let begun =
-            self.link.tell(move |tree, agent| tree.begin_call(agent, &call, process.clone()));
-        anyhow::ensure!(begun.await == Some(true), "not run: the agent was stopped");
-        Ok(())
+        let begun = self.link.tell(move |tree, agent| {
+            tree.begin_call(agent, &call, process.clone()).then(|| tree.spans_of(agent))
+        });
+        begun.await.flatten().context("not run: the agent was stopped")
+    }
+
+    async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome> {
+        let AgentLink { sessions, session, agent, .. } = &self.link;
+        let around = self.link.surroundings().await.map_err(|pause| anyhow!(pause.reason))?;
+        sessions.review((session, agent), review, &around, cancel).await
     }
 
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String> {

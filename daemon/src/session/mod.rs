@@ -1,5 +1,6 @@
 //! Sessions: one owner task for each that has work, and the commands that every front door uses.
 
+mod changes;
 mod commands;
 mod hub;
 mod import;

@@ -58,6 +58,8 @@ impl Runners {
     pub fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Launch(brief) => self.launch(*brief),
+            Effect::CloseSpan(_) => {}
+            Effect::Rest => self.sessions.services.changes.rest(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
             Effect::Answer { agent, refusal } => {
                 if let Some(asker) = crate::sync::lock(&self.sessions.askers).remove(&agent) {
@@ -80,6 +82,20 @@ impl Runners {
                 self.deadlines.insert(agent, AbortOnDropHandle::new(timer));
             }
         }
+    }
+
+    /// What must be done before the commit that has these effects, if anything.
+    pub fn closing(&self, effects: &[Effect]) -> Option<impl Future<Output = ()> + use<>> {
+        let changes = self.sessions.services.changes.clone();
+        let keys = Vec::from_iter(effects.iter().filter_map(|effect| match effect {
+            Effect::CloseSpan(key) if changes.is_open(key) => Some(key.clone()),
+            _ => None,
+        }));
+        (!keys.is_empty()).then_some(async move {
+            for key in keys {
+                changes.close(key).await;
+            }
+        })
     }
 
     pub fn cancel(&self, agent: &AgentId) {

@@ -20,6 +20,8 @@ use crate::model::Choice;
 pub struct Work {
     id: SessionId,
     pub choice: Choice,
+    /// The session's directory, from now on.
+    pub folder: PathBuf,
     /// The session's.
     pub budget: Budget,
     prepared: Prepared,
@@ -32,6 +34,10 @@ pub struct Work {
 impl Work {
     pub fn settings(&self) -> &Settings {
         &self.prepared.surroundings.settings
+    }
+
+    pub fn surroundings(&self) -> &crate::agent::Surroundings {
+        &self.prepared.surroundings
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -54,7 +60,8 @@ impl Sessions {
         let moves_to = offered.as_ref().and_then(|env| env.value("PWD")).map(PathBuf::from);
         let moves_to =
             moves_to.filter(|_| takes_environment && check_directory(record.cwd()).is_err());
-        check_directory(moves_to.as_ref().unwrap_or(record.cwd()))?;
+        let folder = moves_to.as_ref().unwrap_or(record.cwd()).clone();
+        check_directory(&folder)?;
         let env = match saved {
             None => offered.unwrap_or_else(default_environment),
             Some(mut env) => {
@@ -89,7 +96,7 @@ impl Sessions {
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
             .map_err(Error::config)?;
         let budget = record.chosen_budget.or(prepared.setup.limits.session_budget);
-        Ok(Work { id: id.clone(), choice, budget, prepared, takes_environment, moves_to })
+        Ok(Work { id: id.clone(), folder, choice, budget, prepared, takes_environment, moves_to })
     }
 
     /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle

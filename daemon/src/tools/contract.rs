@@ -12,14 +12,16 @@ use hermes_proto::image::Image;
 use hermes_proto::session::ApprovalKind;
 use tokio_util::sync::CancellationToken;
 
-use super::Rights;
 use super::delegate_task::Delegate;
+use super::{Review, Rights};
 use crate::backend::Backend;
+use crate::changes::{Changes, Spans};
 use crate::journal::Journal;
 use crate::mcp::Servers;
 use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::todo::Todo;
+use crate::worktree::Fence;
 
 /// One call of one tool.
 pub struct Context<'a> {
@@ -34,8 +36,10 @@ pub struct Context<'a> {
     pub mcp: &'a Servers,
     pub todos: &'a [Todo],
     pub backend: &'a Arc<dyn Backend>,
-    /// The session's directory.
+    /// The session's directory, or its counterpart in the agent's worktree.
     pub workspace: &'a Path,
+    pub fence: Option<&'a Fence>,
+    pub changes: &'a Arc<Changes>,
     /// The session's environment, without provider keys and bot tokens.
     pub env: &'a Env,
     pub shell: &'a ShellState,
@@ -53,6 +57,14 @@ impl Context<'_> {
         let cwd = self.shell.cwd.clone().or_else(|| self.backend.start_dir());
         cwd.unwrap_or_else(|| self.workspace.to_owned())
     }
+
+    /// [`Host::begin`], for a call that may change files: what they were before is kept, for an undo.
+    pub async fn begin_change(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Spans> {
+        let keys = self.host.begin(process).await?;
+        let opening = self.changes.open(self.session, keys, self.workspace, self.config);
+        let opened = self.cancel.run_until_cancelled(opening).await;
+        opened.ok_or_else(|| anyhow::anyhow!("not run: the agent was stopped"))
+    }
 }
 
 /// A tool's line to its agent.
@@ -60,7 +72,10 @@ impl Context<'_> {
 pub trait Host: Send + Sync {
     /// Commits that the call has started, after which no recovery runs it again. A tool calls this
     /// before its first side effect and before each process, and does nothing if it fails.
-    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<()>;
+    /// Gives the keys of the spans that its changes to files belong to.
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<String>>;
+
+    async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome>;
 
     /// Waits for a person's leave within a call that has begun, and so cannot be run again with it.
     /// Gives the result of a refusal, or none. `unguarded`: the config has approvals turned off.

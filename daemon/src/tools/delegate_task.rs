@@ -5,11 +5,12 @@ use async_trait::async_trait;
 use hermes_proto::budget::Budget;
 use hermes_proto::config::Config;
 use hermes_proto::ids::AgentId;
+use hermes_proto::methods::Merge;
 use hermes_proto::subagent::Task;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Context, Outcome, Tool};
+use super::{Arguments, Context, Outcome, Review, Tool, review};
 
 pub const NAME: &str = "delegate_task";
 
@@ -32,7 +33,8 @@ impl Tool for DelegateTask {
     fn description(&self) -> &'static str {
         "Hand work to subagents. `spawn` (default) starts one for `goal`, or one for each of \
          `tasks`, in parallel. `list` shows yours. `steer` sends subagent_id a `message`, read \
-         after its current step. `stop` ends it now, with a partial result."
+         after its current step. `stop` ends it now, with a partial result. `diff`, `merge` and \
+         `discard` show, land and drop the worktrees of subagent_id (one or more)."
     }
 
     fn parameters(&self) -> Value {
@@ -57,7 +59,9 @@ impl Tool for DelegateTask {
             "check_retries": {"type": "integer", "minimum": 0, "unlisted": true},
         }});
         let mut properties = json!({
-            "action": {"type": "string", "enum": ["spawn", "list", "steer", "stop"]},
+            "action": {"type": "string", "enum": ["spawn", "list", "steer", "stop", "diff", "merge", "discard"]},
+            "reconcile": {"type": "boolean", "description": "merge: have conflicts mended"},
+            "branch": {"type": "string", "unlisted": true},
             "tasks": {"type": "array", "items": task},
             "background": {"type": "boolean"},
             "subagent_id": {"type": "string"},
@@ -110,7 +114,7 @@ impl Tool for DelegateTask {
         true
     }
 
-    async fn run(&self, _: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let call: Call = arguments.parse()?;
         let id = call.subagent_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
         let id = id.map(AgentId::from).context("`subagent_id` is missing; `list` shows the ids");
@@ -119,7 +123,22 @@ impl Tool for DelegateTask {
             Action::Steer => Delegate::Steer { subagent_id: id?, message: call.message },
             Action::Stop => Delegate::Stop { subagent_id: id? },
             Action::Spawn => {
-                Delegate::Spawn { background: call.background, tasks: call.into_tasks()? }
+                let (background, tasks) = (call.background, call.into_tasks()?);
+                cx.changes.check_tasks(&tasks, cx.workspace, cx.config)?;
+                Delegate::Spawn { background, tasks }
+            }
+            Action::Diff => return review::run(cx, Review::Diff { id: id?.to_string() }).await,
+            Action::Discard => {
+                return review::run(cx, Review::Discard { id: id?.to_string() }).await;
+            }
+            Action::Merge => {
+                let Call { branch, reconcile, background, defaults, .. } = call;
+                let check = defaults.get("check").filter(|check| is_given(check));
+                let check = check.and_then(Value::as_str).map(Into::into);
+                let branch = branch.filter(|name| !name.trim().is_empty());
+                let options = Merge { branch, check, reconcile, ..Merge::default() };
+                return review::run(cx, Review::Merge { id: id?.to_string(), options, background })
+                    .await;
             }
         }))
     }
@@ -135,6 +154,8 @@ struct Call {
     background: Option<bool>,
     subagent_id: Option<String>,
     message: String,
+    reconcile: Option<bool>,
+    branch: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -145,6 +166,9 @@ enum Action {
     List,
     Steer,
     Stop,
+    Diff,
+    Merge,
+    Discard,
 }
 
 impl Call {

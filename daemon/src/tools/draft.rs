@@ -9,9 +9,10 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 
-use super::file_access::{alter, expect_file, inspect, look};
+use super::file_access::{change, expect_file, inspect, look};
 use super::{Context, Outcome, Output, guard};
 use crate::backend::files::{Change, Entry, Files, Kind};
+use crate::changes::Spans;
 use crate::secrets::{MASK, Masker};
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -44,12 +45,22 @@ pub async fn edit(
         return Ok(outcome);
     }
     let (masker, cancel) = (cx.masker.clone(), cx.cancel.clone());
-    let output = alter(cx, move |files| {
+    let (changes, session, agent) = (cx.changes.clone(), cx.session.clone(), cx.agent.clone());
+    let output = change(cx, move |files, spans| {
         let held = Held::take(names);
         let mut draft = Draft { files, held: &held, masker: &masker, edits: Vec::new() };
-        let result = work(&mut draft).context("nothing was changed")?;
+        let mut result = work(&mut draft).context("nothing was changed")?;
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
-        let files_changed = draft.apply().context("nothing was changed")?;
+        let files_changed = draft.apply(spans).context("nothing was changed")?;
+        let stale = files_changed.iter().filter_map(|path| {
+            let other = changes.siblings.edited(&session, &agent, Path::new(path))?;
+            Some(format!("{other} changed {path} after you read it."))
+        });
+        let stale = Vec::from_iter(stale).join(" ");
+        if !stale.is_empty() {
+            let advice = "Read it again, and put back what your edit has undone of theirs.";
+            result["warning"] = format!("{stale} {advice}").into();
+        }
         Ok(Output { files_changed, ..Output::json(&result) })
     });
     Ok(output.await?.into())
@@ -157,7 +168,7 @@ impl Draft<'_> {
         Ok(content)
     }
 
-    fn apply(self) -> Result<Vec<String>> {
+    fn apply(self, spans: &Spans) -> Result<Vec<String>> {
         let mut changes = Vec::new();
         for edit in self.edits.into_iter().filter(Edit::changes_anything) {
             ensure!(
@@ -166,6 +177,7 @@ impl Draft<'_> {
                  other lines only",
                 edit.path.display()
             );
+            spans.keep(&edit.path).context("cannot keep the old version for an undo")?;
             changes.push(match edit.new {
                 Some(content) => Change::Write { path: edit.path, content, like: edit.moved_from },
                 None => Change::Remove { path: edit.path },

@@ -8,6 +8,7 @@ use tokio::task::JoinHandle;
 
 use super::Context;
 use crate::backend::files::{Entry, Files, Kind};
+use crate::changes::Spans;
 
 const LONGEST_PATH: usize = 4096;
 
@@ -60,6 +61,16 @@ pub async fn alter<T: Send + 'static>(
     ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
     cx.host.begin(None).await?;
     finish(start(cx, work)).await
+}
+
+/// The same, for work that edits files, whose first versions it is to keep in the spans.
+pub async fn change<T: Send + 'static>(
+    cx: &Context<'_>,
+    work: impl FnOnce(&dyn Files, &Spans) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
+    let spans = cx.begin_change(None).await?;
+    finish(start(cx, move |files| work(files, &spans))).await
 }
 
 fn start<T: Send + 'static>(

@@ -44,7 +44,10 @@ async fn call(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output>
     let connecting = cx.mcp.connection(cx.session, &tool.server, cx.config, cx.env);
     let connection =
         cx.cancel.run_until_cancelled(connecting).await.context("not run: stopped")??;
-    cx.host.begin(None).await?;
+    match tool.read_only {
+        true => drop(cx.host.begin(None).await?),
+        false => drop(cx.begin_change(None).await?),
+    }
     let answer = cx.cancel.run_until_cancelled(connection.call(&tool.name, arguments)).await;
     let answer = answer.context("stopped, outcome unknown: the server was told to cancel")??;
     Ok(present(&answer))

@@ -15,6 +15,7 @@ mod patch;
 mod process;
 mod read_file;
 mod result;
+mod review;
 mod search_files;
 pub mod send_message;
 mod session_search;
@@ -41,6 +42,7 @@ use serde_json::Value;
 pub use self::arguments::Arguments;
 pub use self::contract::{Context, Outcome, Output, Question};
 pub use self::delegate_task::Delegate;
+pub use self::review::Review;
 use crate::epoch::ToolSpec;
 
 /// In the order in which a model is told of them.

@@ -48,6 +48,8 @@ struct Page {
     hint: String,
     #[serde(skip)]
     image: Option<Image>,
+    #[serde(skip)]
+    path: PathBuf,
 }
 
 #[async_trait]
@@ -91,6 +93,7 @@ impl Tool for ReadFile {
             cancel: cx.cancel.clone(),
         };
         let mut page = look(cx, move |files| reading.read(files)).await?;
+        cx.changes.siblings.read(cx.session, cx.agent, &page.path);
         Ok(Output { images: Vec::from_iter(page.image.take()), ..Output::json(&page) }.into())
     }
 }
@@ -113,7 +116,7 @@ impl Reading {
         expect_file(&entry)?;
         let page = files.open(&entry.path).map_err(Into::into).and_then(|file| self.page(file));
         let page = page.with_context(|| format!("cannot read {}", self.path.display()))?;
-        Ok(Page { file_size: entry.size, ..page })
+        Ok(Page { file_size: entry.size, path: entry.path, ..page })
     }
 
     fn page(&self, file: impl Read) -> Result<Page> {

@@ -86,7 +86,15 @@ impl Tool for Terminal {
             input: request.background,
             pty: request.pty,
         };
-        let output = match prepare(cx, command).await {
+        let begun = async {
+            let process = prepare(cx, command).await?;
+            match cx.read_only || guard::only_reads(&request.command) {
+                true => drop(cx.host.begin(process.identity()).await?),
+                false => drop(cx.begin_change(process.identity()).await?),
+            }
+            anyhow::Ok(process)
+        };
+        let output = match begun.await {
             Err(error) => Err(error),
             Ok(process) if request.background => background(cx, process, request).await,
             Ok(process) => foreground(cx, process, request.timeout).await,
@@ -133,7 +141,6 @@ async fn foreground(
     process: Box<dyn Process>,
     timeout: Option<u64>,
 ) -> Result<Output> {
-    cx.host.begin(process.identity()).await?;
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
     let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
@@ -179,7 +186,6 @@ async fn foreground(
 }
 
 async fn background(cx: &Context<'_>, process: Box<dyn Process>, ask: Request) -> Result<Output> {
-    cx.host.begin(process.identity()).await?;
     let host = cx.host.clone();
     let interest = Interest {
         on_complete: ask.notify_on_complete,

@@ -33,6 +33,7 @@ sections! {
         approvals: Approvals,
         cron: Cron,
         power: Power,
+        undo: Undo,
         timezone: Option<String>,
         command_allowlist: Vec<String>,
         platform_toolsets: BTreeMap<String, Vec<String>>,
@@ -296,6 +297,11 @@ sections! {
 
     Power {
         keep_awake: KeepAwake,
+    }
+
+    Undo {
+        enabled: bool = true,
+        max_size_mb: u64 [1..] = 1000,
     }
 
     Approvals {

@@ -63,10 +63,13 @@ async fn unused_since(daemon: &Daemon, cutoff: f64) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
-/// None if it has gone, or been given work, since it was listed.
+/// None if it has unmerged work, or has gone or been given work since it was listed.
 async fn delete(daemon: &Daemon, id: SessionId) -> Result<Option<SessionId>> {
     match daemon.call(DeleteSession { session_id: id.clone() }).await {
         Err(error) if matches!(daemon::kind(&error), Some(Kind::WrongState | Kind::NotFound)) => {
+            if daemon::kind(&error) == Some(Kind::WrongState) {
+                note!("Kept, as {error}");
+            }
             Ok(None)
         }
         deleted => deleted.map(|_| Some(id)),

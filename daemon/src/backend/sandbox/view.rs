@@ -1,6 +1,8 @@
 //! What a sandbox sees of this machine. It starts from nothing, so that what nobody thought of,
 //! such as a socket or a home in an odd place, stays hidden.
 
+mod worktree;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -75,6 +77,8 @@ pub struct View {
     pub start_dir: PathBuf,
     /// By the path inside, which puts a folder before what is in it.
     mounts: BTreeMap<PathBuf, Mount>,
+    /// For a worktree, the folder that the parent's sandbox can write.
+    parents: Option<PathBuf>,
     missing: Option<String>,
     /// Holds what the session was last told of missing credential files.
     told: PathBuf,
@@ -110,6 +114,7 @@ impl View {
             home,
             start_dir: workspace.clone(),
             mounts: BTreeMap::new(),
+            parents: None,
             missing: credentials.report(),
             told: session.join("told"),
         };
@@ -128,6 +133,9 @@ impl View {
         }
 
         view.mounts.insert(workspace.clone(), Mount::Writable(workspace));
+        if let Some(fence) = crate::worktree::Fence::around(hermes, seat.workspace)? {
+            view.show_worktree(fence);
+        }
         let configured = |key: &str, path: &str| {
             let path = match Path::new(path).strip_prefix("~") {
                 Ok(rest) => view.home.join(rest),
@@ -161,11 +169,13 @@ impl View {
     /// Whether a sandbox can change what is at this path of the host.
     pub fn is_writable(&self, path: &Path) -> bool {
         let real = path.canonicalize().unwrap_or_default();
-        self.mounts.iter().any(|(inside, mount)| match mount {
-            Mount::Writable(source) => path.starts_with(inside) || real.starts_with(source),
-            Mount::Private(source) => real.starts_with(source),
-            _ => false,
-        })
+        let is_parents = |folder: &PathBuf| path.starts_with(folder) || real.starts_with(folder);
+        self.parents.iter().any(is_parents)
+            || self.mounts.iter().any(|(inside, mount)| match mount {
+                Mount::Writable(source) => path.starts_with(inside) || real.starts_with(source),
+                Mount::Private(source) => real.starts_with(source),
+                _ => false,
+            })
     }
 
     /// Where a path in a writable folder is on the host, provided that no link lies on the way.

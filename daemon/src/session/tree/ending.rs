@@ -163,6 +163,7 @@ impl Tree {
         let answer = std::mem::take(&mut state.run.last_text);
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());
+        self.close_span(ROOT);
         self.emit(ROOT, Body::TurnEnded { status, answer, error });
     }
 
@@ -177,6 +178,7 @@ impl Tree {
         state.run.last_steps.clear();
         self.emit(at, Body::SubagentEnded { entry });
         self.count_live(at, -1);
+        self.close_span(at);
         self.unsettled.extend(self.ancestors(at).collect::<Vec<_>>());
         self.report_to_parent(at, quiet);
         self.tell_successors(at);

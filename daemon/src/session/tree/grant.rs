@@ -47,6 +47,7 @@ impl Tree {
             output_schema: task.output_schema.clone(),
             check_retries: task.check_retries.unwrap_or(limits.check_retries),
             worktree: task.worktree == Some(true),
+            reconciles: task.reconciles.clone(),
             setup: filled(&task.setup),
             ..Spec::default()
         };

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod budget;
+mod changes;
 mod claims;
 mod clock;
 mod commands;
@@ -111,6 +112,11 @@ pub enum Effect {
         refusal: Option<String>,
     },
     Launch(Box<Brief>),
+    /// A turn or a delegation is over. This one is carried out before the commit, so that no edit
+    /// of a person who has seen the end counts as a part of it.
+    CloseSpan(String),
+    /// The session has no work left.
+    Rest,
     /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.
     Halt {
         agent: AgentId,

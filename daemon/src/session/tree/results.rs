@@ -44,6 +44,7 @@ impl Tree {
             duration_seconds: state.running_seconds(self.now),
             model: state.model.clone(),
             tokens: state.run.tokens,
+            worktree: state.worktree.clone(),
             files_changed: state.run.files_changed.iter().cloned().collect(),
             check: state.run.verdict.as_deref().cloned(),
             output: output.and_then(|_| output_schema::json_in(&state.run.last_text).ok()),
@@ -63,7 +64,7 @@ impl Tree {
                 format!("Subagent {} was resumed by a person, and has ended", entry.subagent_id);
             return self.post_results(open.unwrap_or(ROOT), &heading, vec![entry], false);
         }
-        if parent != ROOT {
+        if parent != ROOT && entry.worktree.is_none() {
             self.edit(parent).run.files_changed.extend(entry.files_changed);
         }
         let Some(delegation) = self.delegations.get_mut(&id) else { return };

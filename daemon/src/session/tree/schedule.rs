@@ -139,6 +139,7 @@ impl Tree {
         let brief = Brief {
             spec: spec.clone(),
             workspace: self.session.cwd().clone(),
+            worktree: self.worktree_owner(at),
             source: self.session.view.source,
             chosen_model: self.session.chosen_model.clone(),
             chosen_provider: self.session.chosen_provider.clone(),
@@ -215,6 +216,9 @@ impl Tree {
     }
 
     fn announce_quiet(&mut self) {
+        // A subagent may have opened the turn's span just as the turn was interrupted.
+        self.close_span(ROOT);
+        self.pending.effects.push(Effect::Rest);
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
         let recent = self.agents.iter().filter(|agent| agent.state.run.ticket >= since);

@@ -13,6 +13,7 @@ fn scene() -> Scene {
             user_homes: vec!["/home/me".into()],
             hermes: Home::at("/home/me/.hermes"),
             workspace: "/home/me/project".into(),
+            fence: None,
         },
         cwd: "/home/me/project".into(),
         env: Env::from_iter([("HOME", "/home/me"), ("CC", "gcc -O2"), ("OUT", "/tmp/out")]),

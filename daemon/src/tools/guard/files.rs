@@ -29,14 +29,16 @@ impl Walker<'_> {
                     self.flag(Rule::Shred);
                 }
                 let recursive = name == "rimraf" || options.has("-r -R --recursive");
-                if recursive {
+                let own = self.are_own(options.operands.iter().copied());
+                if recursive && !own {
                     self.flag(Rule::RecursiveDelete);
                 }
                 for target in options.operands {
                     self.removes(target);
                     if recursive {
                         self.deletes_tree(target);
-                    } else if self.path(&target.text) == Some(self.scene.places.workspace.join("*"))
+                    } else if !own
+                        && self.path(&target.text) == Some(self.scene.places.workspace.join("*"))
                     {
                         self.flag(Rule::BulkDelete);
                     }
@@ -151,6 +153,14 @@ impl Walker<'_> {
         let Some(path) = self.path(file) else { return };
         if is_disk(&path) {
             self.refuse("it would write to a raw disk");
+        } else if self
+            .scene
+            .places
+            .fence
+            .as_ref()
+            .is_some_and(|fence| !self.remote && fence.keeps_from(&path))
+        {
+            self.refuse("it would change the user's own tree, and you work in a worktree");
         } else if let Some(rule) = self.scene.places.rule_for_writing(&path) {
             self.flag(rule);
         }
@@ -166,7 +176,7 @@ impl Walker<'_> {
     }
 
     /// None if it is not known in which folder the path starts.
-    fn path(&self, text: &str) -> Option<PathBuf> {
+    pub fn path(&self, text: &str) -> Option<PathBuf> {
         let (first, rest) = text.split_once('/').unwrap_or((text, ""));
         let places = &self.scene.places;
         let path = match first.trim_matches(['{', '}']).replace("${", "$").as_str() {

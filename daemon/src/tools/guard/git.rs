@@ -10,12 +10,24 @@ use super::word::{Word, among};
 impl Walker<'_> {
     pub fn git(&mut self, arguments: &[Word]) {
         let (_, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
+        let without_options = rest.len() == arguments.len();
         let Some((action, arguments)) = rest.split_first() else { return };
         self.record("git", rest);
         if action.known_from > 0 {
             self.flag(Rule::ComputedCommand);
         } else if let Some(rule) = rule(&action.text, arguments) {
-            self.flag(rule);
+            // A worktree's files and stash are its own. An option may lead git elsewhere.
+            let of_files = matches!(
+                rule,
+                Rule::GitClean | Rule::GitResetHard | Rule::GitRestore | Rule::GitStash
+            );
+            if !(of_files
+                && without_options
+                && action.text != "worktree"
+                && self.are_own([&Word::plain(".")]))
+            {
+                self.flag(rule);
+            }
         }
         let (_, after_options) = Options::leading(arguments, "");
         match (action.text.as_str(), after_options.split_first()) {

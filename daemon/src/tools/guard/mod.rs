@@ -10,10 +10,12 @@ mod options;
 mod pattern;
 mod places;
 mod programs;
+mod reading;
 mod rules;
 mod script;
 mod syntax;
 mod word;
+mod worktree;
 mod wrappers;
 
 use std::collections::BTreeSet;
@@ -26,6 +28,7 @@ use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::head;
 
 use self::places::Places;
+pub use self::reading::only_reads;
 use self::rules::Rule;
 use self::script::{Scene, Stream};
 use super::file_access::{absolute, shell_home};
@@ -66,6 +69,15 @@ pub fn file_changes(
     paths: &BTreeSet<PathBuf>,
     description: impl FnOnce() -> String,
 ) -> Option<Outcome> {
+    if let Some(fence) = cx.fence
+        && let Some(path) =
+            paths.iter().map(|path| places::normal(path)).find(|path| fence.keeps_from(path))
+    {
+        let (own, path) = (fence.counterpart(&path), path.display());
+        let cause =
+            format!("nothing was changed: {path} is outside your worktree; use {}", own.display());
+        return Some(Output::error(cause).into());
+    }
     let places = places(cx);
     let rules = paths.iter().filter_map(|path| places.rule_for_writing(path));
     let rules: BTreeSet<Rule> = rules.filter(|rule| !allowed(*rule, cx.config)).collect();
@@ -175,5 +187,6 @@ fn places(cx: &Context<'_>) -> Places {
         user_homes: homes.into_iter().flatten().collect(),
         hermes: cx.home.own_root(),
         workspace: cx.workspace.to_owned(),
+        fence: cx.fence.cloned(),
     }
 }

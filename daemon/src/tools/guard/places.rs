@@ -6,6 +6,7 @@ use hermes_proto::home::Home;
 
 use super::rules::Rule;
 use super::word::among;
+use crate::worktree::Fence;
 
 const SYSTEM: &str = "/bin /boot /etc /lib /lib32 /lib64 /proc/sys /proc/sysrq-trigger /sbin /sys \
     /usr /var/lib /var/spool";
@@ -24,6 +25,8 @@ pub struct Places {
     /// The home that holds all profiles.
     pub hermes: Home,
     pub workspace: PathBuf,
+    /// Of the worktree that the agent works in.
+    pub fence: Option<Fence>,
 }
 
 impl Places {

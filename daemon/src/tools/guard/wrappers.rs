@@ -265,9 +265,11 @@ impl Walker<'_> {
 
     fn find(&mut self, arguments: &[Word]) -> Stream {
         let starts_command = |word: &Word| among("-exec -execdir -ok -okdir", &word.text);
+        let roots = arguments.iter().take_while(|word| !word.text.starts_with(['-', '(', '!']));
+        let own = self.are_own(roots) && arguments.iter().all(|word| word.text != "-follow");
         for clause in arguments.split(|word| among("; +", &word.text)) {
             let start = clause.iter().position(starts_command).unwrap_or(clause.len());
-            if clause[..start].iter().any(|word| word.text == "-delete") {
+            if !own && clause[..start].iter().any(|word| word.text == "-delete") {
                 self.flag(Rule::BulkDelete);
             }
             self.on_many(clause.get(start + 1..).unwrap_or_default());

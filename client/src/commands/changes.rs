@@ -1,0 +1,230 @@
+//! `hermes diff`, `merge`, `discard` and `undo`
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, bail};
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{
+    ChangeKind, Diff, Discard, FileChange, FileStatus, GetDiff, Merge, MergeStatus, Merged,
+    Resolve, Undo, Undone,
+};
+use hermes_proto::text::one_line;
+
+use super::wait;
+use crate::app::App;
+use crate::daemon::{Daemon, request_id};
+use crate::exit::Exit;
+use crate::view::format;
+use crate::watch::Detail;
+use crate::{inert, output};
+
+#[derive(clap::Args)]
+pub struct DiffArgs {
+    /// A subagent, a delegation, a session or a change
+    id: String,
+    /// Only list the files
+    #[arg(long)]
+    stat: bool,
+}
+
+#[derive(clap::Args)]
+pub struct MergeArgs {
+    /// Subagents, delegations or a session
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Commit the work to this new branch, and leave your files as they are
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Merge only if this succeeds on the combined files
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Have a neutral subagent mend a conflict or a failed check
+    #[arg(long)]
+    reconcile: bool,
+}
+
+#[derive(clap::Args)]
+pub struct DiscardArgs {
+    /// Subagents, delegations or a session
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct UndoArgs {
+    /// A session (its latest change), a delegation, a subagent or a change
+    id: String,
+    /// Only show what would be done
+    #[arg(long)]
+    dry_run: bool,
+    /// Undo the other files even if some were changed since
+    #[arg(long)]
+    partial: bool,
+}
+
+pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
+    let diff = app.daemon().await?.call(GetDiff { id: args.id }).await?;
+    app.print(&diff, |Diff { parts, truncated, notes }| {
+        for part in parts.iter().filter(|part| !part.files.is_empty()) {
+            if let Some(goal) = &part.goal {
+                outln!("# {}: {}", part.id, one_line(goal, 200));
+            }
+            if args.stat {
+                part.files.iter().for_each(|file| outln!("{}", row(file)));
+            } else if std::io::stdout().is_terminal() {
+                output::raw(coloured(&inert::text(&part.patch)));
+            } else {
+                // For `git apply`, which needs the very bytes.
+                output::raw(&part.patch);
+            }
+        }
+        if parts.iter().all(|part| part.files.is_empty()) {
+            note!("No changes.");
+        } else if *truncated && !args.stat {
+            note!("Some patches were left out, past 2 MiB in all; --stat lists every file.");
+        }
+        notes.iter().for_each(|note| note!("{note}"));
+    })
+}
+
+pub async fn merge(args: MergeArgs, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let MergeArgs { ids, branch, check, reconcile } = args;
+    let env = Some(daemon.env());
+    let merge = Merge { ids, branch, check, reconcile: Some(reconcile), env, request_id: None };
+    let mut merged = attempt(&daemon, &merge).await?;
+    if let Some(id) = &merged.reconciler_id {
+        reconciled(&daemon, id).await?;
+        merged = attempt(&daemon, &Merge { reconcile: None, ..merge }).await?;
+    }
+    app.print(&merged, |merged| print_merged(&daemon, merged, reconcile))?;
+    let left_out = merged.status == MergeStatus::Nothing && !merged.notes.is_empty();
+    match merged.status {
+        MergeStatus::Merged | MergeStatus::Nothing if !left_out => Ok(()),
+        _ => Err(Exit::Failed.into()),
+    }
+}
+
+async fn attempt(daemon: &Daemon, merge: &Merge) -> Result<Merged> {
+    let merge = Merge { request_id: request_id(), ..merge.clone() };
+    loop {
+        let merged = daemon.call(merge.clone()).await?;
+        if merged.status != MergeStatus::Running {
+            return Ok(merged);
+        }
+        note!("Still at it. The merge goes on if you leave.");
+    }
+}
+
+async fn reconciled(daemon: &Daemon, id: &AgentId) -> Result<()> {
+    note!(
+        "The work does not fit together, so {id} reconciles it. If you leave, merge again later."
+    );
+    let target = daemon.call(Resolve { id: id.to_string() }).await?;
+    if wait::wait(daemon, &[target], Detail::Quiet, None, None).await?.verdict().is_err() {
+        let logs = daemon.hint(format!("logs {id}"));
+        bail!("{id} could not reconcile the work, and nothing was merged; see `{logs}`");
+    }
+    Ok(())
+}
+
+fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
+    merged.files.iter().for_each(|file| outln!("{}", row(file)));
+    let who = format::some_of(&merged.subagent_ids);
+    let advice = if reconciled { "" } else { "; --reconcile has a subagent mend that" };
+    match (merged.status, &merged.change_id, &merged.branch) {
+        (MergeStatus::Merged, Some(id), _) => {
+            let undo = daemon.hint(format!("undo {id}"));
+            outln!("Merged {who}, uncommitted; `{undo}` takes it back.");
+        }
+        (MergeStatus::Merged, _, Some(branch)) => outln!("Committed {who} to the branch {branch}."),
+        (MergeStatus::Conflict, ..) => {
+            merged.conflicts.iter().for_each(|path| outln!("conflict  {}", inert::line(path)));
+            note!("Nothing was merged, because of conflicts{advice}.");
+        }
+        (MergeStatus::CheckFailed, ..) => {
+            outln!("{}", merged.check_output.as_deref().unwrap_or_default());
+            note!("Nothing was merged, because the check failed{advice}.");
+        }
+        _ => outln!("Nothing to merge."),
+    }
+    merged.notes.iter().for_each(|note| note!("{note}"));
+}
+
+pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
+    let done = app.daemon().await?.call(Discard { ids: args.ids }).await?;
+    app.print(&done, |done| match &done.discarded[..] {
+        [] => outln!("Nothing to discard."),
+        ids => outln!("Discarded the work of {}.", format::some_of(ids)),
+    })
+}
+
+pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
+    let daemon = app.daemon().await?;
+    let (dry_run, partial) = (Some(args.dry_run), Some(args.partial));
+    let undone =
+        daemon.call(Undo { id: args.id, dry_run, partial, request_id: request_id() }).await?;
+    app.print(&undone, |undone| {
+        account(undone, |id| daemon.hint(format!("undo {id}")))
+            .iter()
+            .for_each(|line| outln!("{line}"));
+    })?;
+    let would_fail = args.dry_run && !args.partial && !undone.refused.is_empty();
+    if would_fail { Err(Exit::Failed.into()) } else { Ok(()) }
+}
+
+/// The lines that tell of an undo. `command` is how the reader would undo a change.
+pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
+    let mut lines = Vec::from_iter(undone.files.iter().map(row));
+    let refused = undone.refused.iter().map(|path| inert::line(path));
+    lines.extend(refused.map(|path| format!("refused   {path} (changed since)")));
+    let kind = match undone.kind {
+        ChangeKind::Turn => "turn",
+        ChangeKind::Delegation => "delegation",
+        ChangeKind::Merge => "merge",
+        ChangeKind::Undo => "undo",
+    };
+    let target = &undone.undone_id;
+    lines.push(match &undone.change_id {
+        Some(id) => {
+            format!("Undid the {kind} {target}; `{}` brings it back.", command(id.as_str()))
+        }
+        None => format!("This would undo the {kind} {target}; nothing was changed."),
+    });
+    lines.extend(undone.notes.iter().cloned());
+    lines
+}
+
+fn row(file: &FileChange) -> String {
+    let status = match file.status {
+        FileStatus::Added => "added",
+        FileStatus::Modified => "modified",
+        FileStatus::Deleted => "deleted",
+        FileStatus::Renamed => "renamed",
+    };
+    let detail = match (&file.from, file.added, file.removed) {
+        (Some(from), ..) => format!(" (from {from})"),
+        _ if file.binary => " (binary)".into(),
+        (_, 0, 0) => String::new(),
+        (_, added, removed) => format!(" (+{added} -{removed})"),
+    };
+    inert::line(&format!("{status:<10}{}{detail}", file.path)).into_owned()
+}
+
+fn coloured(patch: &str) -> String {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        return patch.into();
+    }
+    let paint = |line: &str| match line.as_bytes() {
+        [b'd', b'i', b'f', b'f', ..]
+        | [b'+', b'+', b'+', b' ', ..]
+        | [b'-', b'-', b'-', b' ', ..] => {
+            format!("\x1b[1m{line}\x1b[0m\n")
+        }
+        [b'+', ..] => format!("\x1b[32m{line}\x1b[0m\n"),
+        [b'-', ..] => format!("\x1b[31m{line}\x1b[0m\n"),
+        [b'@', ..] => format!("\x1b[36m{line}\x1b[0m\n"),
+        _ => format!("{line}\n"),
+    };
+    patch.lines().map(paint).collect()
+}

@@ -1,0 +1,114 @@
+//! The last step of a merge: writing the combined work to the parent's files, or to a new branch.
+
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::ids::ChangeId;
+use hermes_proto::methods::{ChangeKind, MergeStatus, Merged};
+use hermes_proto::text::one_line;
+
+use super::disk::Name;
+use super::merge::Combination;
+use super::record::{Kept, Record};
+use super::worktrees::Worktree;
+use super::{Changes, diff, listed, refusal};
+
+impl Changes {
+    pub(super) fn land(&self, combination: &Combination, landing: Landing) -> Result<Merged> {
+        let Combination { session, store, parent, onto, files, .. } = combination;
+        let all = || combination.worktrees.iter().chain(&combination.replaced);
+        for worktree in all() {
+            if landing.was_checked
+                && self.refresh(worktree.clone(), landing.room)?.result != worktree.result
+            {
+                return Err(refusal(format!(
+                    "the files of {} changed during the check; merge again",
+                    worktree.id
+                )));
+            }
+            self.save(worktree)?;
+        }
+        let fence = &all().next().context("a merge has a worktree")?.fence;
+        let (top, workspace) = match parent {
+            Some(Worktree { fence, .. }) => {
+                (fence.own.clone(), fence.counterpart(&fence.workspace))
+            }
+            None => (fence.project.clone(), fence.workspace.clone()),
+        };
+        let mut draft = self.draft()?;
+        let lost = store.fetch(store.compare(onto, files, &top)?, &mut draft)?;
+        if !lost.is_empty() {
+            bail!(
+                "nothing was merged, since these are over 64 MiB or lost: {}",
+                listed(&lost, &top)
+            );
+        }
+        let record = Record {
+            id: ChangeId::random(),
+            kind: ChangeKind::Merge,
+            session: session.clone(),
+            began: hermes_proto::now(),
+            top: Name(top),
+            workspace: Name(workspace),
+            lands: all().map(|worktree| worktree.id.clone()).collect(),
+            request_id: landing.request_id.clone(),
+            ..Record::default()
+        };
+        let Some(name) = &landing.branch else { return landed(&self.apply(draft, record)?) };
+
+        let mut commit = store.git()?.args(["commit-tree", &files.tree]);
+        if let Some([name, email]) = store.repository.identity(landing.user_home.as_deref()) {
+            commit = commit.env("GIT_AUTHOR_NAME", &name).env("GIT_AUTHOR_EMAIL", &email);
+            commit = commit.env("GIT_COMMITTER_NAME", name).env("GIT_COMMITTER_EMAIL", email);
+        }
+        let head = store.repository.head()?;
+        let last = head
+            .as_ref()
+            .map(|head| store.git()?.args(["rev-parse", &format!("{head}^{{tree}}")]).line());
+        ensure!(
+            last.transpose()?.is_none_or(|tree| tree == onto.tree),
+            "a commit was made meanwhile; merge again"
+        );
+        let commit = commit.args(head.into_iter().flat_map(|head| ["-p".into(), head]));
+        let commit = String::from_utf8(commit.feed(landing.message.as_bytes())?)?.trim().to_owned();
+        let packs = self.draft()?;
+        store.pack(&[&commit], packs.folder())?;
+        store.repository.add_branch(name, &commit, packs.folder())?;
+        record.lands.iter().try_for_each(|id| self.put_away(session, id))?;
+        Ok(Merged {
+            status: MergeStatus::Merged,
+            files: diff::files(draft.folder(), &draft.edits, &record.top.0)?,
+            subagent_ids: record.lands,
+            branch: landing.branch,
+            commit: Some(commit),
+            ..Merged::default()
+        })
+    }
+}
+
+pub struct Landing {
+    pub branch: Option<String>,
+    pub request_id: Option<String>,
+    pub message: String,
+    pub user_home: Option<String>,
+    pub was_checked: bool,
+    pub room: u64,
+}
+
+pub fn landed(Kept { folder, record }: &Kept) -> Result<Merged> {
+    Ok(Merged {
+        status: MergeStatus::Merged,
+        change_id: Some(record.id.clone()),
+        subagent_ids: record.lands.clone(),
+        files: diff::files(folder, &record.edits, &record.top.0)?,
+        ..Merged::default()
+    })
+}
+
+pub fn message(goals: &[&str]) -> String {
+    let subject = one_line(goals.first().unwrap_or(&"Merge"), 72);
+    let list = goals.iter().map(|goal| format!("- {}\n", one_line(goal, 500)));
+    let text = match goals {
+        [goal] if subject == one_line(goal, usize::MAX) => format!("{subject}\n"),
+        _ => format!("{subject}\n\n{}", String::from_iter(list)),
+    };
+    text.replace('\0', "")
+}

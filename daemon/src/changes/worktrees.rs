@@ -1,0 +1,301 @@
+//! A subagent's worktree: making it, reading its result, and removing it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::Config;
+use hermes_proto::error::Error;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::subagent::Task;
+use serde::{Deserialize, Serialize};
+
+use super::disk::{self, Name};
+use super::git::Git;
+use super::repository::Repository;
+use super::store::{Site, Snapshot, Store};
+use super::{Changes, STATES, listed};
+use crate::sync::lock;
+use crate::worktree::{Fence, WORKTREES};
+
+/// A stored format: a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worktree {
+    pub id: AgentId,
+    pub session: SessionId,
+    pub repository: Repository,
+    pub fence: Fence,
+    /// The worktrees that it was made within, the nearest first.
+    pub within: Vec<AgentId>,
+    pub base: Snapshot,
+    /// Its files when they were last looked at.
+    pub result: Snapshot,
+    /// What `.worktreeinclude` brought, which is never merged.
+    pub included: Vec<Name>,
+    /// The work that it reconciles, with the result that each had then.
+    pub replaces: Vec<(AgentId, Snapshot)>,
+    /// Its folder is there.
+    pub checked_out: bool,
+    pub merged: bool,
+}
+
+/// What a worktree is to start from.
+#[derive(Clone, Default)]
+pub struct Wish {
+    pub id: AgentId,
+    pub session: SessionId,
+    /// The session's directory.
+    pub workspace: PathBuf,
+    pub within: Vec<AgentId>,
+    /// Those whose work it starts with, the earliest first.
+    pub sources: Vec<AgentId>,
+    /// It takes their place, conflicts and all.
+    pub reconciles: bool,
+    /// Wishes with one key share one snapshot of the parent's files.
+    pub shared: Option<String>,
+    pub room: u64,
+}
+
+impl Changes {
+    /// Fails if a task asks for a worktree that it cannot have.
+    pub fn check_tasks(&self, tasks: &[Task], workspace: &Path, config: &Config) -> Result<()> {
+        let Some(index) = tasks.iter().position(|task| task.worktree == Some(true)) else {
+            return Ok(());
+        };
+        let possible = || {
+            let terminal = &config.terminal;
+            let backend = &terminal.backend;
+            ensure!(
+                terminal.works_in_host_folder(),
+                "the `{backend}` backend has no worktrees; use local or sandbox"
+            );
+            let fence = Fence::around(&self.home, workspace)?;
+            let repository =
+                self.check_repository(fence.as_ref().map_or(workspace, |fence| &fence.workspace))?;
+            Git::new(&repository.git_dir).map(drop)
+        };
+        let refuse = |cause| {
+            Error::invalid(format!("nothing was spawned: task {index}: worktree: {cause:#}"))
+        };
+        Ok(possible().map_err(refuse)?)
+    }
+
+    pub(super) fn check_repository(&self, workspace: &Path) -> Result<Repository> {
+        Repository::around(&self.home, workspace)?.with_context(|| {
+            format!("{} is not in a git repository; run `git init` there", workspace.display())
+        })
+    }
+
+    /// Where the subagent works, if its worktree is ready.
+    pub async fn entrance(&self, session: &SessionId, id: &AgentId) -> Result<Option<PathBuf>> {
+        self.until_unclaimed(id).await;
+        let found = self.worktree(session, id)?.filter(Worktree::is_there);
+        Ok(found.map(|worktree| worktree.fence.counterpart(&worktree.fence.workspace)))
+    }
+
+    /// Makes a worktree, or makes it anew for a subagent that goes on after a merge.
+    pub async fn make(self: &Arc<Self>, mut wish: Wish) -> Result<PathBuf> {
+        let claim = self.claim(std::slice::from_ref(&wish.id))?;
+        let made = self.work(move |changes| {
+            let _claim = claim;
+            let repository = changes.check_repository(&wish.workspace)?;
+            let store = changes.store(&repository)?;
+            let earlier = changes.worktree(&wish.session, &wish.id)?;
+            let mut sources = changes.unmerged(&wish.session, &wish.sources, wish.room)?;
+            if let Some(first) = sources.first().filter(|_| wish.reconciles) {
+                wish.within.clone_from(&first.within);
+            }
+            let parent = changes.parent(&wish.session, &wish.within)?;
+            let site = parent.as_ref().map_or_else(|| store.project(), Worktree::site);
+            let present = changes.parents_files(
+                &store,
+                &site,
+                wish.shared.filter(|_| earlier.is_none()),
+                wish.room,
+            )?;
+
+            let mut base = present.clone();
+            if !wish.reconciles {
+                let conflicts;
+                (base, conflicts) = combine_all(&store, &present, &std::mem::take(&mut sources))?;
+                ensure!(
+                    conflicts.is_empty(),
+                    "the work that it starts from conflicts in {}; land that with `hermes merge \
+                     --reconcile`, and resume this subagent",
+                    listed(&conflicts, Path::new(""))
+                );
+            }
+            // Its own earlier work, if the merge of that was undone.
+            let own = Vec::from_iter(earlier.filter(|earlier| !earlier.merged));
+            let files = combine_all(&store, &base, if own.is_empty() { &sources } else { &own })?.0;
+            let (fence, included) =
+                changes.check_out(&store, &wish.id, &wish.workspace, &site, &base, &files)?;
+            let worktree = Worktree {
+                replaces: sources.into_iter().map(|source| (source.id, source.result)).collect(),
+                id: wish.id,
+                session: wish.session,
+                within: wish.within,
+                result: files,
+                checked_out: true,
+                merged: false,
+                repository,
+                fence,
+                base,
+                included,
+            };
+            changes.save(&worktree)?;
+            Ok(worktree.fence.counterpart(&worktree.fence.workspace))
+        });
+        made.await.context("cannot make its worktree")
+    }
+
+    fn parents_files(
+        &self,
+        store: &Store,
+        site: &Site<'_>,
+        key: Option<String>,
+        room: u64,
+    ) -> Result<Snapshot> {
+        let Some(key) = key else { return store.snapshot(site, room) };
+        let cell = lock(&self.starts).entry(key).or_default().clone();
+        let mut shared = lock(&cell);
+        match &*shared {
+            Some(snapshot) => Ok(snapshot.clone()),
+            None => Ok(shared.insert(store.snapshot(site, room)?).clone()),
+        }
+    }
+
+    pub(super) fn place(&self, id: &AgentId) -> PathBuf {
+        self.home.join(WORKTREES).join(id.as_str())
+    }
+
+    pub(super) fn worktree(&self, session: &SessionId, id: &AgentId) -> Result<Option<Worktree>> {
+        disk::load(&self.state_file(session, id))
+    }
+
+    pub(super) fn worktrees(&self, session: &SessionId) -> Result<Vec<Worktree>> {
+        let names = disk::names(&self.folder(STATES).join(session.as_str()));
+        let ids = names.iter().filter_map(|name| name.strip_suffix(".json"));
+        ids.filter_map(|id| self.worktree(session, &id.into()).transpose()).collect()
+    }
+
+    /// The nearest that is still there. None stands for the user's own tree.
+    pub(super) fn parent(
+        &self,
+        session: &SessionId,
+        within: &[AgentId],
+    ) -> Result<Option<Worktree>> {
+        let found = within.iter().filter_map(|id| self.worktree(session, id).transpose());
+        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().find(Worktree::is_there))
+    }
+
+    /// Those of `ids` that have a worktree to merge, each with its present result.
+    pub(super) fn unmerged(
+        &self,
+        session: &SessionId,
+        ids: &[AgentId],
+        room: u64,
+    ) -> Result<Vec<Worktree>> {
+        let found = ids.iter().filter_map(|id| self.worktree(session, id).transpose());
+        let mut found = found.collect::<Result<Vec<_>>>()?;
+        found.retain(|worktree| !worktree.merged);
+        found.into_iter().map(|worktree| self.refresh(worktree, room)).collect()
+    }
+
+    pub(super) fn refresh(&self, worktree: Worktree, room: u64) -> Result<Worktree> {
+        if !worktree.is_there() {
+            return Ok(worktree);
+        }
+        let result = self.store(&worktree.repository)?.snapshot(&worktree.site(), room)?;
+        Ok(Worktree { result, ..worktree })
+    }
+
+    pub(super) fn save(&self, worktree: &Worktree) -> Result<()> {
+        disk::save(&self.state_file(&worktree.session, &worktree.id), worktree)
+    }
+
+    /// For an undo. A folder that was made anew since the merge has other work, and is left alone.
+    pub(super) fn mark(&self, session: &SessionId, id: &AgentId, merged: bool) -> Result<()> {
+        let Some(worktree) = self.worktree(session, id)? else { return Ok(()) };
+        if worktree.is_there() {
+            return Ok(());
+        }
+        self.save(&Worktree { merged, ..worktree })
+    }
+
+    /// Merged work needs its folder no more. Its result stays in the store, for an undo.
+    pub(super) fn put_away(&self, session: &SessionId, id: &AgentId) -> Result<()> {
+        let Some(worktree) = self.worktree(session, id)? else { return Ok(()) };
+        self.save(&Worktree { checked_out: false, merged: true, ..worktree.clone() })?;
+        if let Err(error) = self.remove_folder(&worktree) {
+            tracing::warn!("{error:#}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove(&self, worktree: &Worktree) -> Result<()> {
+        fs::remove_file(self.state_file(&worktree.session, &worktree.id))?;
+        self.remove_folder(worktree)
+    }
+
+    fn remove_folder(&self, worktree: &Worktree) -> Result<()> {
+        let indexes = self.store_folder(&worktree.repository).join("indexes");
+        for name in [worktree.id.to_string(), format!("{}.made", worktree.id)] {
+            let _ = fs::remove_file(indexes.join(name));
+        }
+        disk::remove_tree(&self.place(&worktree.id))
+    }
+
+    fn state_file(&self, session: &SessionId, id: &AgentId) -> PathBuf {
+        self.folder(STATES).join(session.as_str()).join(format!("{id}.json"))
+    }
+}
+
+impl Worktree {
+    pub fn site(&self) -> Site<'_> {
+        let top = &self.fence.own;
+        Site { top, index: top.join(".git/index"), name: self.id.as_str(), foreign: &self.included }
+    }
+
+    pub fn is_there(&self) -> bool {
+        self.checked_out && self.fence.own.is_dir()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        let Self { base, result, .. } = self;
+        base.tree != result.tree || base.modes != result.modes || self.check_whole().is_err()
+    }
+
+    /// Fails if it holds files that a merge would lose.
+    pub fn check_whole(&self) -> Result<()> {
+        let lost = Vec::from_iter(self.result.left_out.iter().cloned());
+        if self.is_there() && !lost.is_empty() {
+            bail!(
+                "{} has files that are over 64 MiB, unreadable or in a repository of their own: {}; \
+                 move them out of {} first",
+                self.id,
+                listed(&lost, Path::new("")),
+                self.fence.own.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+/// `onto` with the work of each, and the files that have conflicts.
+pub fn combine_all(
+    store: &Store,
+    onto: &Snapshot,
+    all: &[Worktree],
+) -> Result<(Snapshot, Vec<Name>)> {
+    let (mut combined, mut conflicts) = (onto.clone(), Vec::new());
+    for Worktree { id, base, result, .. } in all {
+        let (next, more) = store.combine(base, &combined, result, id.as_str())?;
+        combined = next;
+        conflicts.extend(more);
+    }
+    conflicts.sort();
+    conflicts.dedup();
+    Ok((combined, conflicts))
+}

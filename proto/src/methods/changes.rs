@@ -1,0 +1,149 @@
+//! `changes.*`. An id is that of a subagent, a delegation or a session, or for `changes.diff` and
+//! `changes.undo` that of a change.
+
+use super::{params, results};
+use crate::env::Env;
+use crate::ids::{AgentId, ChangeId};
+
+params! {
+    /// The work in worktrees, and else what was changed in place.
+    pub struct GetDiff {
+        pub id: String,
+    }
+
+    /// Applies the work of worktrees to their parent's files, all of it or none.
+    pub struct Merge {
+        /// Of one session.
+        pub ids: Vec<String>,
+        /// Commits the work to this new branch instead.
+        pub branch: Option<String>,
+        /// A command that must succeed on the combined files first.
+        pub check: Option<String>,
+        /// After a conflict or a failed check, spawns a subagent to mend it.
+        pub reconcile: Option<bool>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
+        /// With one, a merge that takes long answers `running`, and is asked for again.
+        pub request_id: Option<String>,
+    }
+
+    /// Deletes worktrees and the work in them.
+    pub struct Discard {
+        pub ids: Vec<String>,
+    }
+
+    /// Takes back the latest change that the id stands for and that is not undone yet.
+    pub struct Undo {
+        pub id: String,
+        pub dry_run: Option<bool>,
+        /// Leaves out the files that were changed since, instead of refusing.
+        pub partial: Option<bool>,
+        pub request_id: Option<String>,
+    }
+}
+
+results! {
+    pub struct Diff {
+        pub parts: Vec<DiffPart>,
+        /// The patches of some files were left out for their size.
+        pub truncated: bool,
+        pub notes: Vec<String>,
+    }
+
+    /// The work of one worktree, or one recorded change.
+    pub struct DiffPart {
+        pub id: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub goal: Option<String>,
+        pub files: Vec<FileChange>,
+        pub patch: String,
+    }
+
+    pub struct FileChange {
+        /// From the top of the repository, or else from the session's directory.
+        pub path: String,
+        pub status: FileStatus,
+        /// The old path of a renamed file.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub from: Option<String>,
+        /// In lines.
+        pub added: usize,
+        pub removed: usize,
+        pub binary: bool,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum FileStatus {
+        Added,
+        #[default]
+        Modified,
+        Deleted,
+        Renamed,
+    }
+
+    pub struct Merged {
+        pub status: MergeStatus,
+        /// Those whose work was merged, or would have been.
+        pub subagent_ids: Vec<AgentId>,
+        pub files: Vec<FileChange>,
+        pub conflicts: Vec<String>,
+        /// What `changes.undo` takes. A merge to a branch has none.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub change_id: Option<ChangeId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub branch: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub commit: Option<String>,
+        /// The end of what a failed check printed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub check_output: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reconciler_id: Option<AgentId>,
+        pub notes: Vec<String>,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum MergeStatus {
+        Merged,
+        /// There is no unmerged work.
+        #[default]
+        Nothing,
+        Conflict,
+        CheckFailed,
+        /// Merge again once `reconciler_id` has succeeded.
+        Reconciling,
+        /// Send the same request again to go on waiting.
+        Running,
+    }
+
+    pub struct Discarded {
+        pub discarded: Vec<AgentId>,
+    }
+
+    pub struct Undone {
+        /// The change that was taken back, and its kind.
+        pub undone_id: ChangeId,
+        pub kind: ChangeKind,
+        /// The undo itself, which can be undone. A dry run has none.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub change_id: Option<ChangeId>,
+        /// What the undo does to each.
+        pub files: Vec<FileChange>,
+        /// Files that were changed since.
+        pub refused: Vec<String>,
+        /// What the change's record does not cover.
+        pub notes: Vec<String>,
+    }
+
+    #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum ChangeKind {
+        #[default]
+        Turn,
+        Delegation,
+        Merge,
+        Undo,
+    }
+}

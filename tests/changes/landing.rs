@@ -1,0 +1,236 @@
+//! `diff` and `merge`.
+
+use nix::sys::signal::Signal;
+
+use super::*;
+
+const CALLERS: [&str; 3] = ["a", "b", "c"];
+
+#[test]
+fn an_api_change_and_three_migrations_are_merged_through_a_crash_and_undone_to_the_byte() {
+    let hermes = repository(
+        "echo 'greet() { echo hello; }' >api.sh; for c in a b c; do printf '. ./api.sh\\ngreet\\n' >$c.sh; done",
+    );
+    sh(&hermes, "echo '# not committed' >>a.sh; echo draft >notes");
+    let (before, git_files) = (files(&hermes.project), files(&hermes.project.join(".git")));
+    // Enough files that the daemon can be caught between the first and the last.
+    let mut tasks = vec![apart(
+        "sed -i s/greet/welcome/ api.sh; mkdir docs; for n in {100..499}; do echo $n >docs/$n; done",
+    )];
+    tasks[0]["check"] = ". ./api.sh; welcome".into();
+    for caller in CALLERS {
+        let mut task = apart(&format!("sed -i s/greet/welcome/ {caller}.sh"));
+        (task["after"], task["check"]) = (json!([0]), format!("bash -e {caller}.sh").into());
+        tasks.push(task);
+    }
+    let delegation = delegate(&hermes, json!(tasks));
+    assert_eq!(files(&hermes.project), before);
+
+    let daemon = hermes.daemon_pid();
+    let merge = hermes.start(&[
+        "merge",
+        &delegation,
+        "--check",
+        "for c in a b c; do bash -e $c.sh || exit; done",
+    ]);
+    let begun = std::time::Instant::now();
+    while !hermes.project.join("docs/100").exists() {
+        assert!(begun.elapsed() < deadline() * 3, "the merge wrote nothing: {}", merge.printed());
+        std::thread::yield_now();
+    }
+    send_signal(daemon, Signal::SIGSTOP);
+    let half_done = !hermes.project.join("docs/499").exists();
+    send_signal(merge.pid(), Signal::SIGKILL);
+    send_signal(daemon, Signal::SIGKILL);
+    wait_gone(daemon);
+    assert!(half_done, "the merge was over before the kill");
+
+    hermes.start_daemon();
+    assert_eq!(
+        sh(&hermes, "for c in a b c; do bash -e $c.sh; done; ls -A docs | wc -l"),
+        "hello\nhello\nhello\n400\n"
+    );
+    assert_contains(&hermes.read("a.sh"), "# not committed");
+    assert_eq!(
+        (hermes.json(&["merge", &delegation])["status"].text(), worktrees(&hermes)),
+        ("nothing", 0)
+    );
+    let merged = files(&hermes.project);
+
+    hermes.run(&["undo", &delegation]).ok();
+    assert_eq!(files(&hermes.project), before);
+    assert_eq!(files(&hermes.project.join(".git")), git_files);
+    // The work is unmerged again, and not lost.
+    hermes.run(&["merge", &delegation]).ok();
+    assert_eq!(files(&hermes.project), merged);
+}
+
+#[test]
+fn odd_files_survive_a_merge_and_its_undo_with_or_without_a_commit() {
+    for start in ["git add -A; git -c user.name=Me -c user.email=m@e commit -qm first", "true"] {
+        let hermes = Hermes::new(follow_orders);
+        sh(&hermes, &format!("git init -q; {ODD_FILES}; {start}"));
+        let before = files(&hermes.project);
+        let done = run_tasks(&hermes, json!([apart(&format!("umask 022; {ODD_CHANGES}"))]));
+        let (id, result) =
+            (done["subagent_ids"][0].text(), files(done["results"][0]["worktree"].text().as_ref()));
+        assert_ne!(result, before);
+        let stat = hermes.run(&["diff", id, "--stat"]).ok();
+        for row in [
+            "renamed   new-name (from old-name)",
+            "modified  blob.bin (binary)",
+            "deleted   doomed (+0 -1)",
+        ] {
+            assert_contains(&stat, row);
+        }
+        let merged = hermes.json(&["merge", id]);
+        assert_eq!(files(&hermes.project), result);
+        hermes.run(&["undo", merged["change_id"].text()]).ok();
+        assert_eq!(files(&hermes.project), before);
+    }
+}
+
+#[test]
+fn git_applies_what_diff_prints() {
+    let hermes = repository(
+        "printf 'one\\r\\ntwo' >'a b'; echo x >gone; echo y >old; echo z >tool; echo f >l",
+    );
+    let change = "printf 'one\\r\\n2' >'a b'; rm gone l; mv old new; chmod +x tool; ln -s tool l; echo n >$'t\\tab'";
+    let done = run_tasks(&hermes, json!([apart(change)]));
+    sh(&hermes, &format!("hermes diff {} | git apply 2>&1", done["delegation_id"].text()));
+    assert_eq!(files(&hermes.project), files(done["results"][0]["worktree"].text().as_ref()));
+}
+
+#[test]
+fn a_conflict_a_failed_check_or_a_file_in_the_way_leaves_the_tree_as_it_was() {
+    let hermes = repository("echo old >a; echo local >.gitignore");
+    sh(&hermes, "echo mine >local");
+    let before = files(&hermes.project);
+    let tasks = [
+        "echo one >a; echo 1 >b",
+        "echo two >a",
+        "echo theirs >local; git add -f local; echo 2 >c",
+        "git init -q inner; echo x >inner/x",
+    ];
+    let done = run_tasks(&hermes, json!(tasks.map(apart)));
+    let [one, two, ignored, nested] = [0, 1, 2, 3].map(|index| done["subagent_ids"][index].text());
+    let conflict = hermes.run(&["merge", one, two, "--json"]).exits(1).json();
+    assert_eq!((conflict["status"].text(), &conflict["conflicts"]), ("conflict", &json!(["a"])));
+    let failed = hermes
+        .run(&["merge", one, "--check", "cat a; touch junk; exit 3", "--json"])
+        .exits(1)
+        .json();
+    assert_eq!(failed["status"], "check_failed");
+    assert_eq!(failed["check_output"], "one\n`cat a; touch junk; exit 3` exited with 3");
+    assert_contains(&hermes.run(&["merge", ignored]).fails(1), "edited: local");
+    assert_contains(&hermes.run(&["merge", nested]).fails(1), "their own: inner");
+    assert_eq!((files(&hermes.project), worktrees(&hermes)), (before, 4));
+}
+
+#[test]
+fn a_merge_that_cannot_be_finished_is_taken_back() {
+    let hermes = repository("echo old >a; echo 'z/*' >.gitignore");
+    let delegation = delegate(&hermes, json!([apart("echo new >a; echo file >z")]));
+    sh(&hermes, "mkdir z; echo ignored >z/kept");
+    let before = files(&hermes.project);
+    assert_contains(&hermes.run(&["merge", &delegation]).fails(1), "nothing was changed");
+    assert_eq!((files(&hermes.project), worktrees(&hermes)), (before, 1));
+}
+
+#[test]
+fn a_delegation_is_merged_without_what_failed_and_not_while_it_runs() {
+    let (hermes, latch) = (repository(""), Latch::new());
+    let mut failing = apart("echo bad >bad");
+    (failing["check"], failing["check_retries"]) = ("false".into(), 0.into());
+    let tasks = json!([apart(&format!("echo good >good; {}", latch.command())), failing]);
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let spawned = rpc.call("subagent.spawn", json!({"session_id": session, "tasks": tasks}));
+    let (delegation, bad) = (spawned["delegation_id"].text(), spawned["subagent_ids"][1].text());
+    latch.wait_reached(1);
+    for verb in ["merge", "discard"] {
+        assert_contains(&hermes.run(&[verb, delegation]).fails(1), "has not ended");
+    }
+    assert_contains(&hermes.run(&["diff", spawned["subagent_ids"][0].text()]).ok(), "+good");
+    latch.open();
+    hermes.wait(delegation);
+    assert_contains(hermes.json(&["merge", delegation])["notes"][0].text(), bad);
+    assert_eq!(sh(&hermes, "ls"), "good\n");
+    hermes.run(&["merge", bad]).ok();
+    assert_eq!(sh(&hermes, "ls"), "bad\ngood\n");
+}
+
+#[test]
+fn a_branch_gets_the_work_and_none_of_the_users_edits() {
+    let hermes = repository("echo old >a; echo old >b");
+    sh(&hermes, "echo mine >b; echo draft >c");
+    let (before, delegation) =
+        (files(&hermes.project), delegate(&hermes, json!([apart("echo new >a")])));
+    for (name, cause) in
+        [("main", "exists already"), ("main/x", "exists already"), ("../x", "not a name")]
+    {
+        assert_contains(&hermes.run(&["merge", &delegation, "--branch", name]).fails(1), cause);
+    }
+    hermes.run(&["merge", &delegation, "--branch", "team/work", "--check", "grep old b"]).ok();
+    assert_eq!(files(&hermes.project), before);
+    fs::remove_dir_all(hermes.home.join("sessions/changes/stores")).unwrap();
+    let shown = sh(
+        &hermes,
+        "git fsck --no-dangling; git log --format=%an main..team/work; git diff --name-only main team/work; git show team/work:a",
+    );
+    assert_eq!(shown, "Me\na\nnew\n");
+}
+
+#[test]
+fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
+    let hermes = Hermes::new(|request| match request.step() {
+        _ if !request.goal().starts_with("Reconcile") => follow_orders(request),
+        0 => Reply::shell("cat a"),
+        2 => Reply::shell("echo one >a"),
+        4 => Reply::shell("echo one two >a"),
+        _ => Reply::text("done"),
+    });
+    commit(&hermes, "echo old >a");
+    let tasks = ["one", "two"].map(|word| {
+        let mut task = apart(&format!("echo {word} >a; touch {word}"));
+        task["check"] = format!("grep {word} a").into();
+        task
+    });
+    let delegation = delegate(&hermes, json!(tasks));
+    assert_eq!(hermes.json(&["merge", &delegation, "--reconcile"])["status"], "merged");
+    assert_eq!(sh(&hermes, "cat a; ls"), "one two\na\none\ntwo\n");
+    assert_eq!(worktrees(&hermes), 0);
+    let last = hermes
+        .model
+        .requests()
+        .into_iter()
+        .rfind(|request| request.goal().starts_with("Reconcile"))
+        .unwrap();
+    assert_eq!(last.step(), 5);
+    tasks.iter().for_each(|task| assert_contains(&last.system, task["goal"].text()));
+    assert_contains(
+        last.results()[0]["output"].text(),
+        "<<<<<<< present\none\n=======\ntwo\n>>>>>>> sa-",
+    );
+}
+
+#[test]
+fn a_linked_worktree_a_shallow_clone_and_sha256_serve_as_the_project() {
+    let origin =
+        "git init -q $format ../origin; cd ../origin; for n in 1 2; do echo $n >a; git add a
+        git -c user.name=Me -c user.email=m@e commit -qm $n; done";
+    for script in [
+        format!("{origin}; git worktree add -q ../project"),
+        format!("{origin}; git clone -q --depth 1 file://$PWD ../project"),
+        format!("format=--object-format=sha256; {origin}; git clone -q . ../project"),
+        format!(
+            "{origin}; git clone -q . ../project; git -C ../project update-index --split-index"
+        ),
+    ] {
+        let hermes = Hermes::new(follow_orders);
+        sh(&hermes, &script);
+        let delegation = delegate(&hermes, json!([apart("git log >/dev/null && echo 3 >>a")]));
+        hermes.run(&["merge", &delegation]).ok();
+        assert_eq!(hermes.read("a"), "2\n3\n", "{script}");
+    }
+}
