@@ -118,10 +118,11 @@ async def few_descriptors(program: Program, box: Box) -> Figures:
     return {"2,000 subagents within 1,024 descriptors: until all have finished, s": wall}
 
 
-async def fill_journal(daemon: Daemon, call: Call, events: int) -> int:
+async def fill_journal(daemon: Daemon, calls: list[Call], events: int) -> int:
     """With real work, in sessions that end: each call of a tool is two events."""
     def script(request: Request) -> Reply:
-        return Reply(calls=[call] * 8) if len(request.results) < 80 else Reply("done")
+        batch = calls[len(request.results):][:8]
+        return Reply(calls=batch) if batch else Reply("done")
 
     daemon.box.model.play(script)
     written = 0
@@ -134,11 +135,12 @@ async def fill_journal(daemon: Daemon, call: Call, events: int) -> int:
 
 async def restart(program: Program, box: Box) -> Figures:
     daemon, never = await Daemon(program, box).start(), asyncio.Event()
-    calls = reads(program, box, 1)
-    events = await fill_journal(daemon, calls[0], 1_000_000)
+    calls = reads(program, box, 80)  # an agent that repeats a call is taken to be in a loop
+    events = await fill_journal(daemon, calls, 1_000_000)
 
     def script(request: Request) -> Reply:
-        return Reply(held=never) if len(request.results) == 10 else Reply(calls=calls)
+        step = len(request.results)
+        return Reply(held=never) if step == 10 else Reply(calls=[calls[step]])
 
     def held() -> int:
         return sum(len(log[-1].results) == 10 for log in box.model.log.values())
