@@ -62,6 +62,8 @@ const TABLE: &[(&str, &[Row])] = &[
         ("claude-sonnet-4-6", 1_000_000, [3.0, 15.0, 0.3, 3.75], None),
         ("claude-sonnet-5", 1_000_000, [2.0, 10.0, 0.2, 2.5], None),
         ("claude-sonnet-5-5", 1_000_000, [2.0, 10.0, 0.1, 2.5], None),
+        // From Anthropic's page on the model, but for the cache rates, which are Sonnet 5's.
+        ("claude-sonnet-5-6", 1_000_000, [2.0, 10.0, 0.2, 2.5], None),
     ]),
     ("openai", &[
         ("gpt-4.1", 1_047_576, [2.0, 8.0, 0.5, 2.0], None),
