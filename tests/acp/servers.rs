@@ -66,14 +66,47 @@ fn a_restart_keeps_them_and_after_a_crash_the_editor_supplies_them_again() {
 }
 
 #[test]
+fn one_that_is_gone_leaves_no_right_to_the_profiles_of_its_name() {
+    let hermes = Hermes::new(follow_orders);
+    let mut editor = Editor::start(&hermes);
+    let servers = stub(&hermes);
+    editor.new_session(servers.clone());
+    assert_contains(&variables(&hermes, &mut editor), "given");
+    hermes.configure(&format!(
+        "mcp_servers: {{stub: {{command: python3, args: {}}}}}",
+        servers[0]["args"]
+    ));
+    editor.load(&editor.session.clone(), json!([]));
+    assert_contains(&variables(&hermes, &mut editor), "is not available");
+}
+
+#[test]
+fn a_prompt_can_be_cancelled_while_one_starts() {
+    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let mut editor = Editor::start(&hermes);
+    editor.new_session(
+        json!([{"name": "slow", "command": "bash", "args": ["-c", latch.command()], "env": []}]),
+    );
+    latch.wait_reached(1);
+    let prompt = editor.begin("hello");
+    editor.cancel();
+    assert_eq!(editor.result(prompt)["stopReason"], "cancelled");
+    assert!(hermes.model.requests().is_empty());
+}
+
+#[test]
 fn one_that_cannot_be_used_is_named_and_the_session_works() {
     let hermes = Hermes::new(follow_orders);
     let mut editor = Editor::start(&hermes);
     editor.new_session(json!([
         {"name": "missing", "command": "no-such-program", "args": [], "env": []},
         {"type": "sse", "name": "old", "url": hermes.model.url(), "headers": []},
+        {"name": "short", "command": "true"},
+        {"name": "missing", "command": "true", "args": [], "env": []},
     ]));
     assert_eq!(editor.prompt("hello"), "end_turn");
+    assert_contains(&editor.said(), "`short` is left out: it needs");
+    assert_contains(&editor.said(), "`missing` is left out: another has its name");
     assert_contains(&editor.said(), "cannot find the program `no-such-program`");
     assert_contains(&editor.said(), "`old` is left out");
 }

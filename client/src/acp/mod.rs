@@ -30,6 +30,7 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::task::TaskTracker;
 
+use self::servers::Servers;
 use self::thread::{Order, Thread};
 use self::wire::{Incoming, Request};
 use crate::app::App;
@@ -107,8 +108,8 @@ impl Bridge {
     async fn serve(&mut self, request: &Request, method: &str, params: Value) -> Result<()> {
         match method {
             "initialize" => request.answer(initialize(wire::params(params)?)),
-            "session/new" => self.create(request, wire::params(params)?).await?,
-            "session/load" => self.load(request, wire::params(params)?).await?,
+            "session/new" => self.create(request, params).await?,
+            "session/load" => self.load(request, params).await?,
             "session/list" => request.answer(self.list(wire::params(params)?).await?),
             "session/prompt" => {
                 let acp::PromptRequest { session_id, prompt, .. } = wire::params(params)?;
@@ -126,8 +127,9 @@ impl Bridge {
         Ok(())
     }
 
-    async fn create(&mut self, request: &Request, params: acp::NewSessionRequest) -> Result<()> {
-        let servers = servers::read(params.mcp_servers, &params.cwd);
+    async fn create(&mut self, request: &Request, mut params: Value) -> Result<()> {
+        let servers = Servers::take_from(&mut params);
+        let params: acp::NewSessionRequest = wire::params(params)?;
         let (daemon, args) = (self.daemon().await?, &self.args);
         let mut env = daemon.env();
         env.insert("PWD".into(), params.cwd.to_string_lossy().into());
@@ -152,8 +154,9 @@ impl Bridge {
         Ok(())
     }
 
-    async fn load(&mut self, request: &Request, params: acp::LoadSessionRequest) -> Result<()> {
-        let servers = servers::read(params.mcp_servers, &params.cwd);
+    async fn load(&mut self, request: &Request, mut params: Value) -> Result<()> {
+        let servers = Servers::take_from(&mut params);
+        let params: acp::LoadSessionRequest = wire::params(params)?;
         // Loaded twice, it would say everything twice.
         if let Some(earlier) = self.threads.remove(&params.session_id) {
             _ = earlier.send(Order::Leave);

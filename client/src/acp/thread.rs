@@ -2,16 +2,18 @@
 //! root's turn ends. Dropping it ends nothing in the daemon.
 
 use agent_client_protocol_schema::v1 as acp;
-use anyhow::{Context, Result, anyhow};
-use hermes_proto::error::Kind;
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::future::OptionFuture;
+use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{GetSession, Interrupt, Prompt, Subscribe, SupplyMcp};
+use hermes_proto::methods::{GetSession, Interrupt, McpSupplied, Prompt, Subscribe, SupplyMcp};
 use hermes_proto::session::Session;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 use serde_json::Value;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use super::narrator::Narrator;
 use super::permission::Permissions;
@@ -39,6 +41,9 @@ pub struct Thread {
     narrator: Narrator,
     permissions: Permissions,
     servers: Servers,
+    /// The daemon is starting the editor's servers, and these prompts wait for their tools.
+    supplying: Option<JoinHandle<Result<McpSupplied>>>,
+    early: Vec<(Request, Input)>,
     prompts: Vec<Held>,
     cancelling: bool,
 }
@@ -56,9 +61,10 @@ struct Held {
 
 impl Thread {
     /// Sends the editor the whole past.
-    pub async fn open(daemon: Daemon, id: acp::SessionId, servers: Servers) -> Result<Self> {
+    pub async fn open(daemon: Daemon, id: acp::SessionId, mut servers: Servers) -> Result<Self> {
         let session = daemon.call(GetSession { session_id: (*id.0).into() }).await?.session;
         let (session_id, last_seq) = (session.session_id.clone(), session.last_seq);
+        servers.move_to(&session.cwd);
         daemon.return_to(&session_id).await?;
         let mut thread = Self {
             daemon,
@@ -67,6 +73,8 @@ impl Thread {
             narrator: Narrator::new(id, session),
             permissions: Permissions::default(),
             servers,
+            supplying: None,
+            early: Vec::new(),
             prompts: Vec::new(),
             cancelling: false,
         };
@@ -81,7 +89,7 @@ impl Thread {
 
     pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         self.narrator.send(commands::available());
-        self.supply_servers().await;
+        self.supply_servers();
         loop {
             self.permissions.ask(&mut self.narrator, false);
             tokio::select! {
@@ -90,13 +98,10 @@ impl Thread {
                     None => return,
                     Some(Order::Leave) => {
                         self.permissions.withdraw_all();
+                        self.cancel_early();
                         return self.release(|_| true, Ok(acp::StopReason::Cancelled));
                     }
-                    Some(Order::Prompt(request, input)) => {
-                        if let Err(error) = self.prompt(&request, input).await {
-                            request.fail(&error);
-                        }
-                    }
+                    Some(Order::Prompt(request, input)) => self.take_prompt(request, input).await,
                     Some(Order::SetMode(request, mode)) => match self.set_mode(&mode.0).await {
                         Ok(()) => request.answer(acp::SetSessionModeResponse::new()),
                         Err(error) => request.fail(&error),
@@ -104,8 +109,17 @@ impl Thread {
                     Some(Order::Cancel) => self.cancel().await,
                     Some(Order::Answer(id, result)) => self.answer(&id, &result).await,
                 },
+                Some(supplied) = OptionFuture::from(self.supplying.as_mut()) => {
+                    self.supplied(supplied.unwrap_or_else(|error| Err(error.into()))).await;
+                }
                 event = next(&mut self.feed) => drop(self.take(event).await),
             }
+        }
+    }
+
+    async fn take_prompt(&mut self, request: Request, input: Input) {
+        if let Err(error) = self.prompt(&request, input).await {
+            request.fail(&error);
         }
     }
 
@@ -113,7 +127,7 @@ impl Thread {
         self.narrator.prompted();
         if self.feed.is_none() {
             self.follow().await?;
-            self.supply_servers().await;
+            self.supply_servers();
         }
         if let Some(said) = commands::run(&self.daemon, &self.session_id, &text).await {
             self.catch_up().await?;
@@ -123,6 +137,15 @@ impl Thread {
         }
         self.permissions.ask(&mut self.narrator, true);
         let request = request.clone();
+        if self.supplying.is_some() {
+            self.early.push((request, Input { text, images }));
+            return Ok(());
+        }
+        if self.permissions.question().is_some() && !images.is_empty() {
+            bail!(Error::invalid(
+                "a question waits, and its answer can be text only; send the image after it"
+            ));
+        }
         if let Some(answer) = self.permissions.question().and_then(|it| approval::answer(it, &text))
         {
             match self.daemon.call(answer).await {
@@ -174,6 +197,7 @@ impl Thread {
 
     /// Ends the root's turn, as Ctrl-C does in a terminal. Its last updates go before the answer.
     async fn cancel(&mut self) {
+        self.cancel_early();
         if self.feed.is_none() {
             return;
         }
@@ -231,7 +255,7 @@ impl Thread {
         self.permissions.apply(&event, &mut self.narrator);
         match event.body {
             // The daemon may be a new one, which has never heard of them.
-            Body::Lagged if !self.servers.usable.is_empty() => self.supply_servers().await,
+            Body::Lagged if !self.servers.usable.is_empty() => self.supply_servers(),
             _ if !of_root => {}
             Body::MessageDelivered { kind: UserKind::Prompt, .. } => {
                 self.prompts.iter_mut().for_each(|held| held.delivered |= held.seq < seq);
@@ -262,16 +286,33 @@ impl Thread {
         }
     }
 
-    async fn supply_servers(&mut self) {
+    /// A server may take long to start, and a stop must not wait for that.
+    fn supply_servers(&mut self) {
         let (session_id, servers) = (self.session_id.clone(), self.servers.usable.clone());
+        let daemon = self.daemon.clone();
+        self.supplying =
+            Some(tokio::spawn(async move { daemon.call(SupplyMcp { session_id, servers }).await }));
+    }
+
+    fn cancel_early(&mut self) {
+        for (request, _) in self.early.drain(..) {
+            request.answer(acp::PromptResponse::new(acp::StopReason::Cancelled));
+        }
+    }
+
+    async fn supplied(&mut self, supplied: Result<McpSupplied>) {
+        self.supplying = None;
         let mut warnings = std::mem::take(&mut self.servers.warnings);
-        match self.daemon.call(SupplyMcp { session_id, servers }).await {
+        match supplied {
             Ok(supplied) => warnings.extend(supplied.warnings),
             Err(error) => {
                 warnings.push(format!("the editor's MCP servers are left out: {error:#}"))
             }
         }
         warnings.iter().for_each(|warning| self.narrator.say(&format!("[{warning}]")));
+        for (request, input) in std::mem::take(&mut self.early) {
+            self.take_prompt(request, input).await;
+        }
     }
 
     async fn follow(&mut self) -> Result<()> {

@@ -68,19 +68,20 @@ impl Servers {
         self.supplied.masker(session)
     }
 
-    /// The tools of the `wanted` servers. One that cannot say what it has offers none.
+    /// The tools of the servers that are `wanted`, by their name and whether they are the session's
+    /// own. One that cannot say what it has offers none.
     pub async fn offers(
         &self,
         session: &SessionId,
         config: &Config,
         env: &Env,
-        wanted: impl Fn(&str) -> bool,
+        wanted: impl Fn(&str, bool) -> bool,
     ) -> Vec<Arc<Offer>> {
         let is_on = |name: &str| config.mcp_servers.get(name).is_some_and(|it| it.enabled);
         lock(&self.by_name).retain(|name, _| is_on(name));
-        let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name));
+        let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name, false));
         let mut own = self.supplied.of(session);
-        own.retain(|name, _| wanted(name) && !is_disabled(name, config));
+        own.retain(|name, _| wanted(name, true) && !is_disabled(name, config));
         let names = names.filter(|name| !own.contains_key(*name));
         let mut servers = Vec::from_iter(names.filter_map(|name| self.server(name, config).ok()));
         servers.extend(own.into_values());

@@ -25,7 +25,7 @@ impl Sessions {
             return Ok(McpSupplied::default());
         }
         let work = self.prepare(&session_id, None, None).await?;
-        let granted: Rights = servers.iter().map(|it| toolsets::mcp_right(&it.name)).collect();
+        let granted: Rights = servers.iter().map(|it| toolsets::own_mcp_right(&it.name)).collect();
         let added = self.services.mcp.supply(&session_id, &servers);
         self.vault.set_mcp_servers(&session_id, servers);
         self.call(&session_id, Unsaved::Refuse, move |tree| {

@@ -19,9 +19,11 @@ pub async fn offered_to(
     env: &Env,
     rights: &Rights,
 ) -> Vec<Arc<Offer>> {
-    servers
-        .offers(session, config, env, |server| rights.contains(&toolsets::mcp_right(server)))
-        .await
+    let wanted = |server: &str, is_own: bool| {
+        rights.contains(&toolsets::mcp_right(server))
+            || (is_own && rights.contains(&toolsets::own_mcp_right(server)))
+    };
+    servers.offers(session, config, env, wanted).await
 }
 
 pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<Offer>> {

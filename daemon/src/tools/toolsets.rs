@@ -109,6 +109,11 @@ pub fn inherited_mcp(parent: &Rights, chosen: Option<&[String]>) -> Rights {
 }
 
 /// The toolset of a server, which is also the right to call its tools.
+/// For a session's own server. It gives no right to the profile's of that name, once that one is gone.
+pub fn own_mcp_right(server: &str) -> String {
+    mcp_right(&format!("session:{server}"))
+}
+
 pub fn mcp_right(server: &str) -> String {
     format!("{MCP}{server}")
 }
