@@ -32,7 +32,8 @@ impl Tree {
             "[Hermes] You have made the same call ({what}) {times} times, with the same result each \
              time. Repeating it gets you paused. Try another way, or say what is in your way."
         );
-        self.enqueue(at, UserKind::Notice, text, true);
+        // It goes with the request that is owed anyway. If it woke, it would undo `agent.max_turns`.
+        self.enqueue(at, UserKind::Notice, text, false);
         if pauses {
             let id = &self[at].spec.id;
             let reason = format!(
