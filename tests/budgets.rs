@@ -165,6 +165,7 @@ fn a_day_is_shared_by_all_sessions_and_outlives_them_and_the_daemon() {
     assert_contains(pause["reason"].text(), "$2.00 of $2.00");
     assert!(pause["resume_at"].is_number());
     assert_eq!(caps(&hermes, "second"), [390]);
+    assert_contains(&hermes.run(&["resume", &id, "--budget", "usd=9"]).fails(1), "budget.day");
     hermes.run(&["config", "set", "budget.day.usd", "10"]).ok();
     hermes.run(&["resume", "--all"]).ok();
     assert_eq!(hermes.wait(&id)["status"], "completed");

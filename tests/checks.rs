@@ -127,6 +127,13 @@ fn a_result_must_fit_its_schema() {
 }
 
 #[test]
+fn a_list_among_words_is_taken_whole() {
+    let hermes = Hermes::new(|_| Reply::text(r#"Here: [{"a": 1}]. Done."#));
+    let entry = result(&hermes, &["list", "--output-schema", r#"{"type": "array"}"#]);
+    assert_eq!(entry["output"], json!([{"a": 1}]));
+}
+
+#[test]
 fn an_invalid_schema_or_one_that_points_at_a_file_refuses_the_spawn() {
     let hermes = Hermes::new(|_| Reply::text("done"));
     hermes.write("other.json", "{}");

@@ -191,7 +191,9 @@ fn an_overflow_is_compacted_in_every_dialect() {
     ] {
         let hermes = speaking(dialect, move |request| match request.times_told("THE-SUMMARY") {
             _ if request.tools.is_empty() => Reply::text("THE-SUMMARY"),
-            0 if request.step() < 6 => Reply::shell("yes | head -c 6000"),
+            0 if request.step() < 6 => {
+                Reply::shell(format!("yes {} | head -c 6000", request.step()))
+            }
             0 => Reply::error(400, said),
             _ if request.last_text().contains("afterwards") => Reply::text("finished"),
             _ => Reply::shell("echo afterwards"),

@@ -57,6 +57,22 @@ fn a_failure_skips_all_that_comes_after_it_without_a_model_call() {
 }
 
 #[test]
+fn resuming_the_task_that_failed_carries_the_pipeline_on() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let tasks =
+        "- {goal: first, budget: 10 tokens}\n- {goal: second, after: 0}\n- {goal: third, after: 1}";
+    hermes.write("tasks.yaml", tasks);
+    let ended = hermes.run(&["spawn", "--tasks", "tasks.yaml", "--wait", "--json"]).exits(1).json();
+    let first = ended["subagent_ids"][0].text();
+    assert_contains(&hermes.run(&["resume", first, "--budget", "usd=5"]).fails(1), "price of");
+    hermes.run(&["resume", first, "--budget", "tokens=1m"]).ok();
+    hermes.run(&["wait", ended["delegation_id"].text()]).ok();
+    let goals =
+        Vec::from_iter(hermes.model.requests().iter().map(|request| request.goal().to_owned()));
+    assert_eq!(goals, ["first", "second", "third"]);
+}
+
+#[test]
 fn a_cycle_or_an_unknown_index_refuses_the_whole_spawn() {
     let hermes = Hermes::new(|_| Reply::text("done"));
     let mut rpc = hermes.rpc();

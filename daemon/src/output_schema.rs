@@ -1,6 +1,6 @@
 //! A task's `output_schema`, and the JSON that a reply holds for it.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use boon::{CompileError, Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use hermes_proto::text::one_line;
 use serde_json::Value;
@@ -17,28 +17,30 @@ pub fn check(schema: &Value) -> Result<()> {
     compile(schema).map(drop)
 }
 
-/// The JSON in `reply`, if it fits.
+/// The first JSON in `reply` that fits.
 pub fn fit(schema: &Value, reply: &str) -> Result<Value> {
     let (schemas, index) = compile(schema)?;
-    let value = json_in(reply)?;
-    schemas.validate(&value, index).map_err(|error| {
-        let text = format!("{error:#}");
-        anyhow!("{}", text.split_once('\n').map_or(&*text, |parts| parts.1))
-    })?;
-    Ok(value)
+    let mut objection = None;
+    for value in candidates(reply).flat_map(serde_json::from_str::<Value>) {
+        match schemas.validate(&value, index).map_err(|error| format!("{error:#}")) {
+            Ok(()) => return Ok(value),
+            Err(text) => _ = objection.get_or_insert(text),
+        }
+    }
+    let text = objection.context("the reply is not JSON")?;
+    bail!("{}", text.split_once('\n').map_or(&*text, |parts| parts.1))
 }
 
 /// Models put words, or a code fence, around what they were told to give alone.
-pub fn json_in(reply: &str) -> Result<Value> {
-    let whole = serde_json::from_str(reply);
+fn candidates(reply: &str) -> impl Iterator<Item = &str> {
     let fenced =
         reply.split("```").skip(1).step_by(2).map(|block| block.trim_start_matches("json"));
-    let between = |open, close| reply.get(reply.find(open)?..=reply.rfind(close)?);
-    let mut parts =
-        Vec::from_iter(fenced).into_iter().rev().chain(between('{', '}')).chain(between('[', ']'));
-    let found =
-        whole.or_else(|error| parts.find_map(|part| serde_json::from_str(part).ok()).ok_or(error));
-    found.context("the reply is not JSON")
+    let spans = [('{', '}'), ('[', ']')]
+        .map(|(open, close)| reply.get(reply.find(open)?..=reply.rfind(close)?));
+    // A part of a value that does not fit must not pass for the whole.
+    let parses = |text: &&str| serde_json::from_str::<Value>(text).is_ok();
+    let outermost = spans.into_iter().flatten().filter(parses).max_by_key(|text| text.len());
+    [reply].into_iter().chain(Vec::from_iter(fenced).into_iter().rev()).chain(outermost)
 }
 
 fn compile(schema: &Value) -> Result<(Schemas, SchemaIndex)> {

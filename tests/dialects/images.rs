@@ -48,10 +48,10 @@ fn a_model_that_refuses_an_image_gets_a_note_and_is_not_sent_it_again() {
 #[test]
 fn old_images_make_room_for_new_ones() {
     let hermes = speaking(Dialect::Messages, |request| match request.step() {
-        0..24 => open("a.png"),
+        step @ 0..24 => open(&format!("{step}.png")),
         _ => Reply::text("seen"),
     });
-    hermes.write("a.png", PNG);
+    (0..24).for_each(|step| hermes.write(format!("{step}.png"), PNG));
     hermes.run(&["-z", "look"]).ok();
     let requests = hermes.model.requests();
     let counts = Vec::from_iter(requests[19..].iter().map(|request| request.images.len()));

@@ -1,6 +1,6 @@
 //! `hermes resume`
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
@@ -95,6 +95,13 @@ async fn raise(
         let cause = member.pause.as_ref().map(|pause| pause.cause);
         member.budget.is_some() && cause != Some(PauseCause::Budget)
     };
+    let ran_out_above =
+        |member: &&Subagent| member.status == Status::BudgetExhausted && member.budget.is_none();
+    if let Some(Subagent { subagent_id, parent_id, .. }) = members.iter().find(ran_out_above) {
+        bail!(
+            "{subagent_id} has no budget of its own; raise the one above it, starting at {parent_id}"
+        );
+    }
     let (mut outcomes, env) = (Vec::new(), Some(daemon.env()));
     if members.is_empty() || !members.iter().all(has_own) {
         let message = message.clone().filter(|_| target.kind == IdKind::Session);

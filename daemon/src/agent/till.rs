@@ -82,22 +82,31 @@ impl Till {
             return Err(failed(error));
         }
 
-        // One that waits for a budget must not keep others from the provider.
-        let mut waiting = || permit = None;
-        let hold = services.days.hold(&mut quote, &daily, &mut waiting).await;
-        let mut hold = hold.map_err(|spent| Report::Blocked(day::pause(spent, &daily, &now)))?;
+        // One that waits for a budget must keep others neither from the provider nor from the day's.
+        let spent = |spent| Report::Blocked(day::pause(spent, &daily, &now));
+        let hold = services.days.hold(&mut quote, &daily, &mut || permit = None).await;
+        let mut hold = Some(hold.map_err(spent)?);
         let reserves = self.budgeted || daily.limits_requests();
         if reserves {
-            let granted = self.link.reserve(quote.clone(), &mut waiting).await;
-            quote.output = granted.ok_or(Report::Yielded)?;
-            hold.owed = quote.amount();
+            // Until the request is sent, giving it up costs nothing.
+            self.bill = Some(Bill::default());
+            let mut waiting = || (permit, hold) = (None, None);
+            quote.output =
+                self.link.reserve(quote.clone(), &mut waiting).await.ok_or(Report::Yielded)?;
         }
+        let mut hold = match hold {
+            Some(hold) => hold,
+            None => services.days.hold(&mut quote, &daily, &mut || ()).await.map_err(spent)?,
+        };
         let permit = match permit {
             Some(permit) => permit,
             None => services.models.admit(endpoint, self.urgent).await,
         };
         self.turn = descriptors::for_model_call().await;
 
+        if reserves {
+            (self.bill, hold.owed) = (None, quote.amount());
+        }
         let capped = reserves.then(|| endpoint.capped(quote.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);
         let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;

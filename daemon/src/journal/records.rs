@@ -257,6 +257,8 @@ pub struct OpenCall {
     pub note: Option<String>,
     /// Of its tool and arguments.
     pub digest: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sleeps: bool,
     /// Its task asked for it, not its model, so it is not in the history.
     #[serde(skip_serializing_if = "is_default")]
     pub duty: Option<Duty>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
+use hermes_proto::budget::Budget;
 use hermes_proto::config::edit;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
@@ -17,7 +18,7 @@ use super::owner::Unsaved::{InsistAndWarn, Refuse};
 use super::owner::not_saved;
 use super::setup::{Prepared, SurroundingsCache};
 use super::tree::{Tree, Update};
-use super::work::default_environment;
+use super::work::{Work, default_environment};
 use crate::journal::records::{SessionRecord, Setup};
 use crate::model::{Choice, Endpoint};
 use crate::sync::lock;
@@ -142,6 +143,8 @@ impl Sessions {
     ) -> Result<Resumed, Error> {
         let ResumeSession { session_id, message, budget, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
+        self.check_dollars(&work, Some(&agent).filter(|&id| *id != session_id.root()), budget)
+            .await?;
         let message = message.map(|text| work.mask(&text));
         self.give(work, move |tree| {
             let (message, id) = (message.as_deref(), request_id.as_deref());
@@ -173,6 +176,7 @@ impl Sessions {
         }
         let work = self.prepare(&session_id, env, Some(Choice { model, provider })).await?;
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
+        self.check_dollars(&work, None, budget).await?;
         let rights = |chosen: Vec<_>| toolsets::for_root(&work.settings().config, Some(&chosen));
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
@@ -280,6 +284,26 @@ impl Sessions {
         // Most sessions have no files.
         let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
         Ok(())
+    }
+
+    /// A limit in dollars that is set on a model with no price would fail every request from then on.
+    async fn check_dollars(
+        &self,
+        work: &Work,
+        subagent: Option<&AgentId>,
+        budget: Option<Budget>,
+    ) -> Result<(), Error> {
+        if budget.is_none_or(|budget| budget.usd.is_none()) {
+            return Ok(());
+        }
+        let found =
+            OptionFuture::from(subagent.map(|id| self.journal().subagent(id.clone()))).await;
+        let model = found.transpose()?.flatten().map(|subagent| subagent.model);
+        let endpoint = match model.is_some() || work.source == Source::Spawn {
+            true => Endpoint::for_child(work.settings(), &work.choice, model.as_deref()),
+            false => Endpoint::for_root(work.settings(), &work.choice),
+        };
+        self.check_priced(&endpoint.map_err(Error::config)?).await
     }
 
     async fn check_priced(&self, endpoint: &Endpoint) -> Result<(), Error> {

@@ -8,6 +8,7 @@ use hermes_proto::config::Settings;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
+use hermes_proto::session::Source;
 
 use super::commands::check_directory;
 use super::owner::{self, Unsaved};
@@ -24,6 +25,7 @@ pub struct Work {
     pub folder: PathBuf,
     /// The session's.
     pub budget: Budget,
+    pub source: Source,
     prepared: Prepared,
     /// It had no environment, as an imported session does not.
     takes_environment: bool,
@@ -96,7 +98,16 @@ impl Sessions {
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
             .map_err(Error::config)?;
         let budget = record.chosen_budget.or(prepared.setup.limits.session_budget);
-        Ok(Work { id: id.clone(), folder, choice, budget, prepared, takes_environment, moves_to })
+        Ok(Work {
+            id: id.clone(),
+            choice,
+            budget,
+            source: record.view.source,
+            folder,
+            prepared,
+            takes_environment,
+            moves_to,
+        })
     }
 
     /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle

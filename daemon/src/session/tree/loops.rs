@@ -2,8 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{ToolCall, UserKind};
 use hermes_proto::subagent::{Pause, PauseCause};
+use serde_json::Value;
 
 use super::{At, Tree};
 use crate::journal::records::{OpenCall, Rut};
@@ -66,13 +67,22 @@ impl Rut {
 
 /// Looking at a process that still runs, or looking again after a wait, is patience.
 fn is_polling(call: &OpenCall, result: &str) -> bool {
-    match call.tool.as_str() {
-        "process" => {
-            [r#""status":"running""#, r#""status":"timeout""#].iter().any(|s| result.contains(s))
-        }
-        "terminal" => call.preview.split([' ', ';', '&', '(']).any(|word| word == "sleep"),
-        _ => false,
+    let still_runs = [r#""status":"running""#, r#""status":"timeout""#];
+    call.sleeps
+        || (call.tool == "process" && still_runs.iter().any(|status| result.contains(status)))
+}
+
+/// Whether one of a call's commands is `sleep`.
+pub(super) fn sleeps(call: &ToolCall) -> bool {
+    if call.name != "terminal" || !call.arguments.contains("sleep") {
+        return false;
     }
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let mut commands =
+        arguments["command"].as_str().unwrap_or_default().split([';', '&', '|', '(', '\n']);
+    let is_keyword = |word: &&str| matches!(*word, "do" | "then" | "else" | "{");
+    commands
+        .any(|command| command.split_whitespace().find(|word| !is_keyword(word)) == Some("sleep"))
 }
 
 pub(super) fn digest(value: impl Hash) -> u32 {

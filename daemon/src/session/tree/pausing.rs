@@ -32,6 +32,16 @@ impl Tree {
         request_id: Option<&str>,
     ) -> Result<Resumed, Error> {
         budget.map(|budget| self.check_raise(ROOT, &budget)).transpose()?;
+        let for_the_day =
+            |pause: &&Pause| pause.cause == PauseCause::Budget && pause.resume_at.is_some();
+        if let Some(pause) =
+            self[ROOT].state.pause.as_ref().filter(for_the_day).filter(|_| budget.is_some())
+        {
+            return Err(Error::invalid(format!(
+                "it is not the session's budget that is spent: {}",
+                pause.reason
+            )));
+        }
         let held = self.paused_below(ROOT, |_| true);
         match message {
             Some(text) => _ = self.prompt(text, &[], None, request_id)?,
@@ -69,6 +79,7 @@ impl Tree {
             }
             self.start_new_run(at, message.is_none());
             held.insert(0, at);
+            held.extend(self.reopen_successors(at));
         }
         budget.into_iter().for_each(|budget| self.set_budget(at, budget));
         if let Some(text) = message {
@@ -135,7 +146,7 @@ impl Tree {
         matches!(&self[at].state.life, Life::Closing(ending) if !ending.keeps_processes)
     }
 
-    fn start_new_run(&mut self, at: At, needs_a_word: bool) {
+    pub(super) fn start_new_run(&mut self, at: At, needs_a_word: bool) {
         let run = self.new_run(at);
         let state = self.edit(at);
         if let Life::Ended(entry) = std::mem::replace(&mut state.life, Life::Open)

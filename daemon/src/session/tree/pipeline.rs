@@ -28,7 +28,7 @@ impl Tree {
         }
     }
 
-    /// One that a person resumes after it was skipped starts whatever became of its predecessors.
+    /// One that a person resumes after it was skipped waits only for predecessors that are live.
     pub(super) fn start_if_ready(&mut self, at: At) {
         let state = &self[at].state;
         let waits = state.awaits_tasks && state.life == Life::Open;
@@ -40,6 +40,22 @@ impl Tree {
         let entries = entries.collect();
         self.edit(at).awaits_tasks = false;
         self.post_results(at, "The tasks that yours comes after have ended", entries, true);
+    }
+
+    /// For an agent that has been resumed: what was skipped because of it waits for it again.
+    pub(super) fn reopen_successors(&mut self, at: At) -> Vec<At> {
+        let (mut reopened, mut unvisited) = (Vec::new(), self[at].successors.clone());
+        while let Some(next) = unvisited.pop() {
+            let skipped =
+                self[next].state.entry().is_some_and(|entry| entry.status == Status::Skipped);
+            let hopeful = |before: At| self[before].state.entry().is_none_or(|entry| entry.success);
+            if skipped && self.predecessors(next).all(hopeful) {
+                self.start_new_run(next, false);
+                reopened.push(next);
+                unvisited.extend(&self[next].successors);
+            }
+        }
+        reopened
     }
 
     fn predecessors(&self, at: At) -> impl DoubleEndedIterator<Item = At> {

@@ -7,7 +7,7 @@ use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, Us
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
-use super::loops::digest;
+use super::loops::{digest, sleeps};
 use super::{At, ROOT, Tree};
 use crate::agent::{Compaction, Report, Step};
 use crate::journal::Write;
@@ -141,6 +141,7 @@ impl Tree {
             tool: call.name.clone(),
             preview,
             digest: digest((&call.name, &call.arguments)),
+            sleeps: sleeps(call),
             ..OpenCall::default()
         });
         let unread_results = self[at].has_unread_results();

@@ -47,7 +47,7 @@ impl Tree {
             worktree: state.worktree.clone(),
             files_changed: state.run.files_changed.iter().cloned().collect(),
             check: state.run.verdict.as_deref().cloned(),
-            output: output.and_then(|_| output_schema::json_in(&state.run.last_text).ok()),
+            output: output.and_then(|schema| output_schema::fit(schema, &state.run.last_text).ok()),
         }
     }
 
