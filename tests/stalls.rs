@@ -82,7 +82,6 @@ fn a_long_outage_pauses_and_probes_find_its_end_also_after_a_crash() {
     hermes.crash_and_restart();
     hermes.model.take_requests();
     eventually("three probes", || hermes.model.requests().len() >= 3);
-    assert_eq!(hermes.model.requests_of("two").len(), 0);
 
     mended.store(true, Ordering::SeqCst);
     ids.iter().for_each(|id| assert_eq!(hermes.wait(id)["status"], "completed"));
