@@ -185,6 +185,78 @@ fn a_service_that_cannot_start_or_would_replace_a_persons_unit_is_not_installed(
 }
 
 #[test]
+fn another_home_with_the_same_config_folder_leaves_the_service_alone() {
+    let user = quiet();
+    user.run(&["daemon", "install"]).ok();
+    let (pid, unit) = (user.main_pid(UNIT), user.read(user.unit(UNIT)));
+    // The manager stays the real user's, whatever the caller's HOME.
+    let (real, manager) = (user.user_home.display(), user.scratch("systemd/systemctl"));
+    let script = format!("#!/bin/sh\nHOME={real} exec {} \"$@\"\n", manager.display());
+    user.script(user.scratch("bin/systemctl"), &script);
+    let path = format!("{}:{}", user.scratch("bin").display(), user.path());
+    let (beside, above) = (user.scratch("other"), user.scratch(""));
+    for (home, refusal) in [(beside, "reads no units"), (above, "serves another home")] {
+        let run = |action| {
+            let mut command = user.command(&["daemon", action]);
+            command.env("HOME", &home).env_remove("HERMES_HOME").env("PATH", &path);
+            command.env("XDG_CONFIG_HOME", user.user_home.join(".config")).run()
+        };
+        assert_contains(&run("stop").ok(), "not running");
+        assert_contains(&run("uninstall").ok(), "no service");
+        assert_contains(&run("install").fails(1), refusal);
+        assert_eq!((user.main_pid(UNIT), &user.read(user.unit(UNIT))), (pid, &unit));
+        assert!(user.is_enabled(UNIT));
+    }
+}
+
+#[test]
+fn a_new_home_below_a_link_keeps_the_name_of_its_unit() {
+    let user = quiet();
+    fs::create_dir(user.scratch("disk")).unwrap();
+    std::os::unix::fs::symlink(user.scratch("disk"), user.scratch("link")).unwrap();
+    let daemon = |action, home| {
+        let mut command = user.command(&["daemon", action, "--json"]);
+        command.env("HERMES_HOME", user.scratch(home)).run().exits(0).json()
+    };
+    let unit = daemon("install", "link/new/home")["service"].take();
+    assert_eq!(daemon("status", "link/new/home")["service"], unit);
+    assert_eq!(daemon("uninstall", "disk/new/home")["removed"], unit);
+}
+
+#[test]
+fn doctor_notices_a_disabled_service_and_one_whose_program_is_gone() {
+    let user = quiet();
+    user.run(&["daemon", "install"]).ok();
+    let doctor = || user.run(&["doctor", "--json"]).stdout;
+    user.systemctl(&["disable", UNIT]);
+    let unit = user.read(user.unit(UNIT)).replace("ExecStart=\"", "ExecStart=\"/gone");
+    user.write(user.unit(UNIT), unit);
+    let faults = ["hermesd.service is disabled", "hermesd.service cannot start: /gone/"];
+    let report = doctor();
+    faults.iter().for_each(|fault| assert_contains(&report, fault));
+    user.run(&["daemon", "install"]).ok();
+    let report = doctor();
+    assert_lacks(&report, faults[0]);
+    assert_lacks(&report, "cannot start");
+}
+
+#[test]
+fn the_documented_way_to_unpack_the_tarball_leaves_the_users_files_alone() {
+    let user = quiet();
+    user.write("hermes-1-linux/bin/hermes", "ours");
+    user.write("hermes-1-linux/share/doc/hermes/README.md", "");
+    user.write(user.user_home.join("dotfiles/hermes"), "theirs");
+    let set_up = "mkdir -p target/packages ~/.local/share; chmod 700 ~/.local/share
+        tar -czf target/packages/hermes-1-linux.tar.gz hermes-1-linux; ln -s ~/dotfiles ~/.local/bin";
+    let mut lines = include_str!("../docs/service.md").lines();
+    let unpack = lines.find(|line| line.contains("tar -C")).unwrap();
+    let look = "test -L ~/.local/bin; stat -c %a ~/.local/share
+        cat ~/.local/bin/hermes ~/.local/opt/hermes/bin/hermes";
+    let script = [set_up, unpack, look].join("\n");
+    assert_eq!(user.program("sh").args(["-ec", &script]).run().ok(), "700\ntheirsours");
+}
+
+#[test]
 fn the_service_follows_a_rename_and_goes_with_its_profile() {
     let user = quiet();
     user.run(&["profile", "create", "old", "--no-alias"]).ok();

@@ -22,14 +22,20 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     let (unit, mut findings) = (service.unit(), Vec::new());
     let running = pid.and_then(|pid| fs::canonicalize(format!("/proc/{pid}/exe")).ok());
     let ours = launch::program().ok().and_then(|program| program.canonicalize().ok());
-    if pid.is_some() && !service.runs_the_daemon().await {
+    if let Some(missing) = service.program().filter(|program| !program.is_file()) {
+        let message = format!("{unit} cannot start: {} is gone", format::path(&missing));
+        findings.push(Finding::error(message, install.clone()));
+    } else if pid.is_some() && !service.runs_the_daemon().await {
         let message = format!("the daemon runs outside {unit}");
         findings.push(Finding::warning(message, patient.run("daemon restart")));
     } else if let Some(other) = running.filter(|running| Some(running) != ours.as_ref()) {
         let message = format!("{unit} runs another installation's {}", format::path(&other));
-        findings.push(Finding::warning(message, install));
+        findings.push(Finding::warning(message, install.clone()));
     }
     findings.push(match logout::lingers() {
+        _ if !service.is_enabled() => {
+            Finding::warning(format!("{unit} is disabled, so no boot or login starts it"), install)
+        }
         true => Finding::ok(format!("{unit} starts at boot, and outlives a logout")),
         false => Finding::warning(
             format!("{unit} runs only while you are logged in"),

@@ -2,6 +2,7 @@
 
 pub mod logout;
 pub mod systemctl;
+pub mod unit_file;
 mod units;
 
 use std::fs;
@@ -11,11 +12,12 @@ use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::config::file;
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::error::Kind;
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_proto::home::{Home, create_private_dir, user_home};
 use hermes_proto::lock::{self, Holder};
 use hermes_proto::methods::Shutdown;
 
 use self::systemctl::systemctl;
+use self::unit_file::UnitFile;
 use crate::app::hint;
 use crate::commands::daemon;
 use crate::daemon::{Failure, launch};
@@ -37,19 +39,8 @@ impl Service {
     /// Leaves the daemon running under the service. One that ran before has handed over to it.
     pub async fn install(home: &Home) -> Result<Self> {
         check_person()?;
-        let folder = systemctl::unit_folder().await.context("nothing was installed")?;
         let (service, is_new) = (Self::named_for(home), Self::installed(home).is_none());
-        let mut changed = Vec::new();
-        for (name, text) in units::render(home, &service.name, &launch::program()?)? {
-            let path = folder.join(name);
-            let before = fs::read_to_string(&path).ok();
-            ensure!(
-                before.as_ref().is_none_or(|text| text.starts_with(units::HEADER)),
-                "{} is masked, or was written by hand; move it away and install again",
-                path.display()
-            );
-            changed.extend((before.as_ref() != Some(&text)).then_some((path, text)));
-        }
+        let (folder, changed) = service.plan().await?;
         let was_running = lock::holder(home).is_some();
         let set_up = async {
             home.prepare()?;
@@ -74,6 +65,11 @@ impl Service {
             }
             result => result.map(|()| service),
         }
+    }
+
+    /// Fails where `install` would refuse, and changes nothing.
+    pub async fn check_install(home: &Home) -> Result<()> {
+        Self::named_for(home).plan().await.map(drop)
     }
 
     /// A daemon that runs hands over to an ordinary one, so that its work goes on.
@@ -149,6 +145,47 @@ impl Service {
         pid.is_some() && pid == lock::holder(&self.home).map(|holder| holder.pid)
     }
 
+    /// Whether the manager starts it by itself.
+    pub fn is_enabled(&self) -> bool {
+        let link = format!("default.target.wants/{}", self.unit());
+        self.files().iter().any(|file| file.ends_with(&link))
+    }
+
+    /// What the unit that we wrote runs.
+    pub fn program(&self) -> Option<PathBuf> {
+        let is_unit = |file: &PathBuf| file.ends_with(format!("user/{}", self.unit()));
+        let unit = UnitFile::read(&self.files().into_iter().find(is_unit)?);
+        let words = unit.words("ExecStart", &user_home().ok()?);
+        let program = words.iter().find(|word| *word != "/usr/bin/env")?.replace("$$", "$");
+        Some(PathBuf::from(program)).filter(|program| program.is_absolute())
+    }
+
+    /// The folder for the units, and the path and text of each that has to be written.
+    async fn plan(&self) -> Result<(PathBuf, Vec<(PathBuf, String)>)> {
+        let folder = systemctl::unit_folder().await.context("nothing was installed")?;
+        let mut changed = Vec::new();
+        for (name, text) in units::render(&self.home, &self.name, &launch::program()?)? {
+            let path = folder.join(name);
+            match units::home_of(&path) {
+                Some(other) => ensure!(
+                    other.is(&self.home),
+                    "{} serves another home, {}; uninstall it there, or move it away",
+                    path.display(),
+                    other.path().display()
+                ),
+                None => ensure!(
+                    path.symlink_metadata().is_err(),
+                    "{} is masked, or was written by hand; move it away and try again",
+                    path.display()
+                ),
+            }
+            if !fs::read_to_string(&path).is_ok_and(|before| before == text) {
+                changed.push((path, text));
+            }
+        }
+        Ok((folder, changed))
+    }
+
     fn named_for(home: &Home) -> Self {
         Self { home: home.clone(), name: units::name(home) }
     }
@@ -181,7 +218,8 @@ impl Service {
         systemctl(&Vec::from_iter(arguments)).await.map(drop)
     }
 
-    /// The units that we wrote, and the links that enable these or others of their names.
+    /// The units that we wrote for this home, and the links that enable these or others of their
+    /// names, unless we wrote those for another home.
     fn files(&self) -> Vec<PathBuf> {
         let mut files = Vec::new();
         for folder in systemctl::possible_folders() {
@@ -189,11 +227,11 @@ impl Service {
                 let name = format!("{}.{ending}", self.name);
                 let (link, unit) =
                     (folder.join(format!("{target}.target.wants/{name}")), folder.join(name));
-                let is_ours =
-                    fs::read_to_string(&unit).is_ok_and(|text| text.starts_with(units::HEADER));
-                files.extend(
-                    link.exists().then_some(link).into_iter().chain(is_ours.then_some(unit)),
-                );
+                let served = units::home_of(&unit);
+                if served.as_ref().is_none_or(|served| served.is(&self.home)) {
+                    files.extend(link.exists().then_some(link));
+                    files.extend(served.map(|_| unit));
+                }
             }
         }
         files

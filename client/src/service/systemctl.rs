@@ -6,14 +6,17 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use hermes_proto::home::user_home;
 use hermes_proto::text::one_line;
+use nix::unistd::{User, geteuid};
 use tokio::process::Command;
+
+use super::units::resolved;
 
 /// Runs `systemctl --user`, and gives what it printed.
 pub async fn systemctl(arguments: &[&str]) -> Result<String> {
     let mut command = Command::new("systemctl");
     command.arg("--user").args(arguments).stdin(Stdio::null());
     // `su` and cron leave it unset, though the manager may be running.
-    let runtime = format!("/run/user/{}", nix::unistd::geteuid());
+    let runtime = format!("/run/user/{}", geteuid());
     if std::env::var_os("XDG_RUNTIME_DIR").is_none() && Path::new(&runtime).is_dir() {
         command.env("XDG_RUNTIME_DIR", runtime);
     }
@@ -42,7 +45,17 @@ pub async fn unit_folder() -> Result<PathBuf> {
 /// The manager need not have the `XDG_CONFIG_HOME` of this shell.
 pub fn possible_folders() -> Vec<PathBuf> {
     let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
+    let chosen = chosen.filter(|folder| belongs_to_this_home(folder));
     let usual = user_home().ok().map(|home| home.join(".config"));
     let folders = chosen.into_iter().chain(usual).filter(|folder| folder.is_absolute());
     folders.map(|folder| folder.join("systemd/user").components().collect()).collect()
+}
+
+/// A shell that changes only `HOME` still has the `XDG_CONFIG_HOME` of the real one, whose units mean
+/// the real one by `%h`.
+fn belongs_to_this_home(folder: &Path) -> bool {
+    let Ok(home) = user_home() else { return false };
+    let account = || User::from_uid(geteuid()).ok().flatten();
+    folder.starts_with(&home)
+        || account().is_some_and(|user| resolved(&user.dir) == resolved(&home))
 }

@@ -1,7 +1,7 @@
 //! The names and the text of a profile's units, which are the package's templates filled in.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hermes_proto::home::{Home, user_home};
@@ -10,7 +10,7 @@ use md5::{Digest, Md5};
 
 use crate::profiles::alias::on_path;
 
-pub const HEADER: &str = "# Written by `hermes daemon install`";
+const HEADER: &str = "# Written by `hermes daemon install`";
 
 const SERVICE: &str = include_str!("../../../packaging/systemd/hermesd@.service");
 const SOCKET: &str = include_str!("../../../packaging/systemd/hermesd@.socket");
@@ -21,13 +21,28 @@ const VARIABLES: &[&str] =
 
 /// `hermesd`, or `hermesd@PROFILE`. Profiles outside `~/.hermes` have a digest of their root too.
 pub fn name(home: &Home) -> String {
-    let (root, mut name) = (home.own_root(), String::from("hermesd"));
-    if !user_home().is_ok_and(|user| root.is(&Home::at(user.join(".hermes")))) {
-        let path = root.path().canonicalize().unwrap_or_else(|_| root.path().to_owned());
+    let (path, mut name) = (resolved(home.own_root().path()), String::from("hermesd"));
+    if !user_home().is_ok_and(|user| path == resolved(&user.join(".hermes"))) {
         let digest = format!("{:x}", Md5::digest(path.as_os_str().as_bytes()));
         name = format!("{name}-{}", &digest[..8]);
     }
     if home.is_named() { format!("{name}@{}", home.name()) } else { name }
+}
+
+/// Without links, and the same before and after the folder is made.
+pub fn resolved(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent().zip(path.file_name())) {
+        (Ok(real), _) => real,
+        (_, Some((parent, name))) => resolved(parent).join(name),
+        _ => path.to_owned(),
+    }
+}
+
+/// The home that a unit serves, if we wrote it.
+pub fn home_of(unit: &Path) -> Option<Home> {
+    let text = std::fs::read_to_string(unit).ok().filter(|text| text.starts_with(HEADER))?;
+    let folder = text.lines().find_map(|line| line.strip_prefix("ConditionPathIsDirectory="))?;
+    Some(Home::at(PathBuf::from_iter(Path::new(&folder.replace("%%", "%")).components())))
 }
 
 /// systemd cannot listen in a home too deep for a socket address, and at each reload it loses a socket
