@@ -105,6 +105,17 @@ auxiliary: {{title_generation: {{enabled: false}}}}",
         self.user.user_home.join(".local/bin").join(name).display().to_string()
     }
 
+    /// Leaves it the jobs, and no gateway.
+    fn without_gateway() -> Self {
+        let old = Self::new();
+        old.user.systemctl(&["disable", "--now", OLD_UNIT]);
+        old
+    }
+
+    fn daemon_runs(&self, profile: &str) -> bool {
+        self.user.json(&["-p", profile, "daemon", "status"])["running"] != false
+    }
+
     /// Whether the Python program's service, and ours, is enabled and running.
     fn services(&self) -> [(bool, bool); 2] {
         [OLD_UNIT, OURS].map(|unit| (self.user.is_enabled(unit), self.user.main_pid(unit) != 0))
@@ -183,12 +194,131 @@ fn a_profile_that_we_could_not_serve_stays_with_the_python_program() {
 fn a_migration_that_failed_halfway_can_be_run_again() {
     let old = OldUser::new();
     let user = &old.user;
-    user.write(user.unit(OURS), "# mine");
-    assert_contains(&user.run(&["migrate"]).fails(1), "written by hand");
-    fs::remove_file(user.unit(OURS)).unwrap();
+    let obstacle = user.home.join("run/environment.json");
+    fs::create_dir_all(&obstacle).unwrap();
+    assert_contains(&user.run(&["migrate"]).fails(1), "environment.json");
+    assert!(!user.is_enabled(OLD_UNIT));
+    fs::remove_dir(obstacle).unwrap();
     user.run(&["migrate"]).ok();
     assert_eq!(old.services(), OURS_RUNS);
     assert_eq!(user.json(&["gateway", "status"])["running"], true);
+}
+
+#[test]
+fn a_gateway_that_serves_every_profile_is_refused_before_anything_changes() {
+    let old = OldUser::new();
+    let user = &old.user;
+    for (config, variables) in [
+        ("multiplex_profiles: true", ""),
+        ("gateway: {multiplex_profiles: 'yes'}", ""),
+        ("multiplex_profiles: false", "GATEWAY_MULTIPLEX_PROFILES=1"),
+    ] {
+        user.configure(config);
+        user.write(user.home.join(".env"), variables);
+        let before = old.files();
+        for args in [&["migrate"][..], &["migrate", "--dry-run"]] {
+            assert_contains(&user.run(args).fails(1), "serves every profile");
+        }
+        assert_eq!((old.files(), old.services()), (before, THEIRS_RUNS));
+    }
+}
+
+#[test]
+fn a_unit_is_found_however_it_names_its_home() {
+    let old = OldUser::new();
+    let user = &old.user;
+    user.write(user.user_home.join("variables"), "HERMES_HOME=/elsewhere\n");
+    for (arguments, settings, served) in [
+        ("--profile work", "", [false, true]),
+        ("--profile=work", "Environment=HERMES_HOME=%h/.hermes", [false, true]),
+        ("", "Environment=A=1 'HERMES_HOME=%h/.hermes/profiles/work/'", [false, true]),
+        ("", "Environment=HERMES_HOME=/elsewhere", [false, false]),
+        ("", "EnvironmentFile=-%h/variables", [false, false]),
+        ("", "", [true, false]),
+    ] {
+        let unit = format!("[Service]\nExecStart=/bin/true {arguments} gateway run\n{settings}\n");
+        user.write(user.unit(OLD_UNIT), &unit);
+        let plan = user.json(&["migrate", "--dry-run"]);
+        let stops = |at: usize| plan["profiles"][at]["steps"][0]["kind"] == "python_gateway";
+        assert_eq!([stops(0), stops(1)], served, "{unit}");
+    }
+    user.run(&["migrate"]).ok();
+    assert_eq!(old.services(), OURS_RUNS);
+}
+
+#[test]
+fn a_profile_that_stays_behind_keeps_its_alias_and_gets_no_daemon() {
+    let old = OldUser::new();
+    let (user, work) = (&old.user, old.user.home.join("profiles/work"));
+    user.write(work.join("cron/jobs.json"), user.read(user.home.join("cron/jobs.json")));
+    user.write(work.join("config.yaml"), "model: {provider: nous}");
+    let alias = user.read(old.bin("work"));
+    assert_contains(&user.run(&["migrate", "-n"]).exits(0).stderr, "model was not checked");
+    let leave_behind = || {
+        assert_contains(&user.run(&["migrate"]).fails(1), "cannot use its model");
+        assert_eq!(user.program(old.bin("work")).run().ok(), "python -p work\n");
+        assert!(fs::read_link(old.bin("hermes")).is_ok());
+        assert!(!old.daemon_runs("work") && !work.join("run/stopped").exists());
+    };
+    leave_behind();
+    user.run(&["migrate", "--undo"]).ok();
+    assert_eq!(user.read(old.bin("work")), alias);
+
+    leave_behind();
+    user.write(work.join("config.yaml"), user.read(user.home.join("config.yaml")));
+    user.run(&["migrate"]).ok();
+    assert_contains(&user.program(old.bin("work")).args(["config", "path"]).run().ok(), "/work/");
+    user.run(&["migrate", "--undo"]).ok();
+    assert_eq!(user.read(old.bin("work")), alias);
+}
+
+#[test]
+fn jobs_are_not_taken_over_while_their_key_is_only_in_the_shell() {
+    let old = OldUser::without_gateway();
+    let (user, config) = (&old.user, old.user.home.join("config.yaml"));
+    user.write(&config, user.read(&config).replace(&format!(": {KEY}"), ": ${MY_KEY}"));
+    let refusal = user.command(&["migrate"]).env("MY_KEY", KEY).run().fails(1);
+    assert_contains(&refusal, "jobs lack this shell's variables");
+    assert!(!user.home.join("run/gateway.json").exists() && !old.daemon_runs("default"));
+
+    user.write(user.home.join(".env"), format!("MY_KEY={KEY}"));
+    user.run(&["migrate"]).ok();
+    user.model.wait_for(|request| request.is("water the plants"));
+}
+
+#[test]
+fn a_unit_in_the_way_of_ours_is_found_while_their_gateway_still_runs() {
+    let old = OldUser::new();
+    let user = &old.user;
+    for masked in [false, true] {
+        match masked {
+            true => std::os::unix::fs::symlink("/dev/null", user.unit(OURS)).unwrap(),
+            false => user.write(user.unit(OURS), "# mine"),
+        }
+        for args in [&["migrate", "--dry-run"][..], &["migrate"]] {
+            assert_contains(&user.run(args).fails(1), "masked, or was written by hand");
+        }
+        assert_eq!((old.services(), old.daemon_runs("default")), (THEIRS_RUNS, false));
+        fs::remove_file(user.unit(OURS)).unwrap();
+    }
+}
+
+#[test]
+fn going_back_keeps_a_service_that_the_user_installed() {
+    let old = OldUser::without_gateway();
+    for args in [&["migrate"][..], &["daemon", "install"], &["migrate", "--undo"]] {
+        old.user.run(args).ok();
+    }
+    assert_eq!(old.services(), [(false, false), (true, false)]);
+}
+
+#[test]
+fn a_warning_of_the_gateway_is_shown_once() {
+    let old = OldUser::new();
+    let user = &old.user;
+    user.write(user.home.join(".env"), format!("TELEGRAM_ALLOWED_USERS={ME}"));
+    let done = user.command(&["migrate"]).env("TELEGRAM_BOT_TOKEN", Telegram::TOKEN).run().exits(0);
+    assert_eq!(done.stderr.matches("set only in this shell").count(), 1, "{}", done.stderr);
 }
 
 #[test]

@@ -63,11 +63,17 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     app.print(&status, |status| outln!("{}", describe(home, status)))
 }
 
-pub async fn start(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
+async fn start(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
+    let status = connect(daemon, restart).await?;
+    status.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+    Ok(status)
+}
+
+/// Starts the gateway, and leaves it to the caller to show the warnings.
+pub async fn connect(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
     let params = StartGateway { env: Some(daemon.env()), restart: Some(restart) };
     let mut status = daemon.call(params).await?;
     let (warnings, began) = (std::mem::take(&mut status.warnings), Instant::now());
-    warnings.iter().for_each(|warning| note!("warning: {warning}"));
     let undecided = |link: &PlatformStatus| link.state == LinkState::Connecting;
     while status.platforms.iter().any(undecided) && began.elapsed() < FIRST_ANSWER {
         tokio::time::sleep(Duration::from_millis(30)).await;

@@ -1,31 +1,27 @@
 //! Moving one profile over. What can fail for the profile's own reasons comes first, while the Python
 //! program's gateway still answers.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hermes_proto::config::Settings;
 use hermes_proto::gateway::Switch;
 use hermes_proto::home::{Home, user_home};
-use hermes_proto::methods::{GetRoute, Imported, LinkState};
+use hermes_proto::methods::{Imported, LinkState};
 
 use super::record::Record;
-use super::{Report, launcher, python};
+use super::{Report, aliases, checks, launcher, python};
 use crate::app::hint;
 use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
 use crate::doctor::is_python_hermes;
 use crate::environment;
-use crate::profiles::alias::{self, Alias};
+use crate::profiles::alias;
 use crate::profiles::gateway::python_pid;
 use crate::service::Service;
 use crate::view::format::{self, count};
 
 pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     let (units, pid) = (python::units_in_use(home).await?, python_pid(home));
-    let aliases = Vec::from_iter(alias::of(home).into_iter().filter(Alias::names_python));
-    let is_usual_root = home.is(&Home::at(user_home()?.join(".hermes")));
-    let replaces_launcher = is_usual_root && launcher::can_replace();
+    let (aliases, replaces_launcher) = (aliases::of(home)?, replaces_launcher(home)?);
     let has_history = home.join("state.db").exists();
     let jobs = if Switch::read(home).is_none() { python::jobs(home) } else { 0 };
 
@@ -41,19 +37,19 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         return Ok(());
     }
     Settings::load(home, &environment::for_daemon_of(home))?;
-    record.moved_launcher |= replaces_launcher;
-    for alias in &aliases {
-        record.aliases.insert(alias.path.clone(), fs::read_to_string(&alias.path)?);
+    let installs = swaps && !record.units.is_empty();
+    if installs {
+        Service::check_install(home).await?;
     }
+    if swaps || jobs > 0 {
+        checks::model(home, jobs > 0, report).await?;
+    }
+    record.moved_launcher |= replaces_launcher;
+    record.aliases.extend(aliases.iter().map(|alias| (alias.path.clone(), alias.text.clone())));
     let mut imported = Imported::default();
     if !report.dry_run {
-        let daemon = Daemon::open(home.clone()).await?;
-        if swaps || jobs > 0 {
-            let route = daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await;
-            route.context("it stays with the Python program, as we cannot use its model")?;
-        }
         if has_history && swaps {
-            imported = sessions::import::all(&daemon).await?;
+            imported = sessions::import::all(&Daemon::open(home.clone()).await?).await?;
         }
         record.write(home)?;
     }
@@ -77,8 +73,8 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     if has_history {
         import(home, imported, report).await?;
     }
-    if swaps && !record.units.is_empty() && report.step("service", "install the systemd service") {
-        Service::install(home).await?;
+    if installs && report.step("service", "install the systemd service") {
+        install(home, &mut record).await?;
     }
     if swaps && report.step("gateway", "start our gateway") {
         start_gateway(home, report).await?;
@@ -96,12 +92,6 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         let install = hint(home, "daemon install");
         report.warn(format!("jobs fire only while the daemon runs; `{install}` keeps it running"));
     }
-    let path = format::path(&launcher::path()?);
-    let moving =
-        format!("point {path} at this program, and keep the other as `{}`", launcher::MOVED_NAME);
-    if replaces_launcher && report.step("launcher", moving) {
-        launcher::replace()?;
-    }
     for alias in aliases {
         if report.step("alias", format!("point {} at this program", format::path(&alias.path))) {
             alias.redirect(home)?;
@@ -115,6 +105,42 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         report.warn(format!("`hermes` still runs the Python {first}; put ours first on PATH"));
     }
     Ok(())
+}
+
+/// Comes after all the profiles, since the aliases of those that stay behind may run the launcher.
+pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
+    let (Some(root), Some(report)) = (homes.first(), reports.first_mut()) else { return Ok(()) };
+    let (path, name) = (format::path(&launcher::path()?), launcher::MOVED_NAME);
+    let replaces = report.error.is_none() && replaces_launcher(root)?;
+    let moving = format!("point {path} at this program, and keep the other as `{name}`");
+    if replaces && report.step("launcher", moving) {
+        launcher::replace()?;
+    }
+    let was_moved = matches!(Record::read(root), Ok(Some(record)) if record.moved_launcher);
+    if !(replaces || was_moved && launcher::is_moved()) {
+        return Ok(());
+    }
+    for (home, report) in homes.iter().zip(reports).filter(|(_, report)| report.error.is_some()) {
+        for alias in aliases::through_launcher(home)? {
+            if report.step("alias", format!("point {} at `{name}`", format::path(&alias.path))) {
+                alias.park()?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn replaces_launcher(home: &Home) -> Result<bool> {
+    Ok(home.is(&Home::at(user_home()?.join(".hermes"))) && launcher::can_replace())
+}
+
+/// It is noted beforehand, so that an install that is cut off can be undone.
+async fn install(home: &Home, record: &mut Record) -> Result<()> {
+    record.installed_service |= Service::installed(home).is_none();
+    record.write(home)?;
+    let installed = Service::install(home).await;
+    record.installed_service &= Service::installed(home).is_some();
+    installed.map(drop).and(record.write(home))
 }
 
 /// `earlier` is what came in before its gateway stopped; this adds what was said meanwhile.
@@ -132,7 +158,7 @@ async fn import(home: &Home, earlier: Imported, report: &mut Report) -> Result<(
 }
 
 async fn start_gateway(home: &Home, report: &mut Report) -> Result<()> {
-    let status = gateway::start(&Daemon::open(home.clone()).await?, false).await?;
+    let status = gateway::connect(&Daemon::open(home.clone()).await?, false).await?;
     status.warnings.into_iter().for_each(|warning| report.warn(warning));
     for link in status.platforms.into_iter().filter(|link| link.state != LinkState::Connected) {
         let (cause, status) = (link.last_error, hint(home, "gateway status"));

@@ -1,5 +1,7 @@
 //! `hermes migrate`: moves every profile over from the Python program, or back.
 
+mod aliases;
+mod checks;
 mod forward;
 mod launcher;
 mod python;
@@ -54,6 +56,9 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
         return Err(crate::exit::usage("`migrate` moves all profiles together; leave out -p"));
     }
     let (homes, mut reports) = (Home::root()?.profiles(), Vec::new());
+    if !undo {
+        checks::no_shared_gateway(&homes).await?;
+    }
     // One profile's trouble does not hold up the others.
     for home in &homes {
         let name = home.name().to_owned();
@@ -62,9 +67,13 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
             true => undo::run(home, &mut report).await,
             false => forward::run(home, &mut report).await,
         };
-        report.error = result.err().map(|error| format!("{error:#}"));
-        report.error.iter().for_each(|error| note!("error: {}: {error}", report.name));
+        if let Err(error) = result {
+            report.fail(&error);
+        }
         reports.push(report);
+    }
+    if !undo && let Err(error) = forward::swap_launcher(&homes, &mut reports) {
+        reports[0].fail(&error);
     }
     let failed = reports.iter().any(|report| report.error.is_some());
     let any_steps = reports.iter().any(|report| !report.steps.is_empty());
@@ -97,6 +106,11 @@ impl Report {
         }
         self.steps.push(Step { kind, message });
         !self.dry_run
+    }
+
+    fn fail(&mut self, error: &anyhow::Error) {
+        note!("error: {}: {error:#}", self.name);
+        self.error.get_or_insert(format!("{error:#}"));
     }
 
     fn warn(&mut self, warning: String) {

@@ -1,20 +1,25 @@
 //! The Python program's gateway in a profile: finding it, stopping it, and bringing it back.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::schema::parse_flag;
+use hermes_proto::config::{self, dotenv};
+use hermes_proto::env::Env;
 use hermes_proto::gateway::{Platform, locks};
-use hermes_proto::home::Home;
+use hermes_proto::home::{Home, is_profile_name, user_home};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, User};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::daemon::launch;
 use crate::service::systemctl::{self, systemctl};
+use crate::service::unit_file::{self, UnitFile};
 
+pub const MULTIPLEX_VARIABLE: &str = "GATEWAY_MULTIPLEX_PROFILES";
 const SYSTEM_UNITS: &str = "/etc/systemd/system";
 
 /// A user unit that runs the gateway now, or would at the next login.
@@ -57,18 +62,72 @@ pub async fn units_in_use(home: &Home) -> Result<Vec<Unit>> {
 
 /// By their text, since the name says nothing of the root that a unit serves.
 fn units_in(folder: &Path, home: &Home) -> Vec<String> {
-    let serves_it = |name: &String| {
-        let text = fs::read_to_string(folder.join(name)).unwrap_or_default();
-        let served = text.lines().find_map(|line| {
-            let setting = line.trim().strip_prefix("Environment=")?.trim_matches('"');
-            setting.strip_prefix("HERMES_HOME=")
-        });
-        text.contains(" gateway run") && served.is_some_and(|served| Home::at(served).is(home))
-    };
+    let serves_it = |name: &String| Gateway::read(folder, name).is_some_and(|it| it.home.is(home));
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = files.filter_map(|file| file.file_name().into_string().ok());
     let names = names.filter(|name| name.starts_with("hermes") && name.ends_with(".service"));
     names.filter(serves_it).collect()
+}
+
+/// What a unit that runs the gateway gives it.
+struct Gateway {
+    home: Home,
+    env: Env,
+}
+
+impl Gateway {
+    fn read(folder: &Path, name: &str) -> Option<Self> {
+        let unit = UnitFile::read(&folder.join(name));
+        let user_home = match folder == Path::new(SYSTEM_UNITS) {
+            true => {
+                let user = User::from_name(unit.values("User").pop().unwrap_or("root"));
+                user.ok().flatten().map(|user| user.dir).unwrap_or_default()
+            }
+            false => user_home().ok()?,
+        };
+        // The command may be inside the quotes of `sh -c`.
+        let command = unit.words("ExecStart", &user_home).join(" ").replace("--profile=", "-p ");
+        let words = Vec::from_iter(command.split_whitespace());
+        words.windows(2).find(|pair| matches!(pair, ["gateway", "run"]))?;
+        let profile = words.windows(2).find_map(|pair| match pair {
+            ["-p" | "--profile", name] if is_profile_name(name) => Some(*name),
+            _ => None,
+        });
+
+        let settings = unit.words("Environment", &user_home);
+        let mut env = Env::from_iter(settings.iter().filter_map(|word| word.split_once('=')));
+        for file in unit.values("EnvironmentFile") {
+            let path = unit_file::expand(file.trim_start_matches('-'), &user_home);
+            let bindings = dotenv::parse(&fs::read_to_string(path).unwrap_or_default());
+            let more = bindings.and_then(|bindings| dotenv::resolve(&bindings, &env));
+            env.extend(more.unwrap_or_default().0);
+        }
+        let given = Path::new(env.value("HERMES_HOME").unwrap_or("~/.hermes"));
+        let given = given.strip_prefix("~").map_or(given.to_owned(), |rest| user_home.join(rest));
+        let home = Home::at(PathBuf::from_iter(given.components()));
+        Some(Self { home: profile.map_or(home.clone(), |name| home.profile(name)), env })
+    }
+}
+
+/// Whether this profile's gateway is set to serve all the profiles.
+pub fn multiplexes(home: &Home) -> bool {
+    let mut env = Env::default();
+    for folder in systemctl::possible_folders() {
+        let gateways = units_in(&folder, home).into_iter();
+        env.extend(gateways.flat_map(|name| Gateway::read(&folder, &name)).flat_map(|it| it.env.0));
+    }
+    let own = dotenv::load(home, &env).unwrap_or_default();
+    env.extend(own.0);
+    let in_config = || {
+        let mut document = config::document(home).ok()?;
+        _ = document.expand(&env);
+        let keys = ["multiplex_profiles", "gateway.multiplex_profiles"];
+        keys.into_iter().find_map(|key| parse_flag(document.find(key)?.as_text()?))
+    };
+    let in_older_file =
+        || locks::record(&home.join("gateway.json"))?["multiplex_profiles"].as_bool();
+    let in_variable = env.value(MULTIPLEX_VARIABLE).and_then(parse_flag);
+    in_variable.or_else(in_config).or_else(in_older_file).unwrap_or(false)
 }
 
 impl Unit {

@@ -11,7 +11,6 @@ use hermes_proto::home::Home;
 use serde::{Deserialize, Serialize};
 
 use super::python::Unit;
-use crate::service::Service;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,17 +23,14 @@ pub struct Record {
     pub moved_launcher: bool,
     /// Our own gateway has been started in place of the other.
     pub swapped: bool,
-    pub had_service: bool,
+    /// Our service is there because of `migrate`.
+    pub installed_service: bool,
     pub had_switch: bool,
 }
 
 impl Record {
     pub fn new(home: &Home) -> Self {
-        Self {
-            had_service: Service::installed(home).is_some(),
-            had_switch: Switch::read(home).is_some(),
-            ..Self::default()
-        }
+        Self { had_switch: Switch::read(home).is_some(), ..Self::default() }
     }
 
     pub fn read(home: &Home) -> Result<Option<Self>> {

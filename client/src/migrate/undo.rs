@@ -7,7 +7,7 @@ use hermes_proto::home::Home;
 use hermes_proto::lock;
 
 use super::record::Record;
-use super::{Report, launcher};
+use super::{Report, aliases, launcher};
 use crate::app::hint;
 use crate::commands::daemon;
 use crate::profiles::{alias, remove_if_present};
@@ -23,7 +23,7 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     {
         report.warn(format!("unfinished work is paused until `{}`", hint(home, "daemon start")));
     }
-    if let Some(service) = Service::installed(home).filter(|_| !record.had_service)
+    if let Some(service) = Service::installed(home).filter(|_| record.installed_service)
         && report.step("service", format!("remove {}", service.unit()))
     {
         service.remove().await?;
@@ -40,6 +40,13 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         && report.step("launcher", format!("restore {}", format::path(&launcher::path()?)))
     {
         launcher::restore()?;
+    }
+    if record.moved_launcher {
+        for script in aliases::parked()? {
+            if report.step("alias", format!("restore {}", format::path(&script.path))) {
+                script.restore()?;
+            }
+        }
     }
     // One that has since been removed, or rewritten by hand, stays so.
     for alias in alias::of(home) {

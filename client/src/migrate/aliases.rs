@@ -1,0 +1,87 @@
+//! The Python program's aliases. Those that name the launcher would run us once that is ours, so in a
+//! profile that stays behind they are parked: they name `hermes-python` until it moves too.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hermes_proto::config::file;
+use hermes_proto::home::{Home, user_home};
+
+use super::launcher::{self, MOVED_NAME};
+use crate::profiles::alias::{self, Alias};
+
+const LONGEST_SCRIPT: u64 = 8192;
+
+pub struct Script {
+    pub path: PathBuf,
+    /// As the Python program wrote it.
+    pub text: String,
+}
+
+/// A profile's, parked or not.
+pub fn of(home: &Home) -> Result<Vec<Script>> {
+    let mut scripts = unparked(home)?;
+    if home.own_root().is(&Home::at(user_home()?.join(".hermes"))) {
+        let ending = format!(" -p {} \"$@\"", home.name());
+        scripts.extend(parked()?.into_iter().filter(|it| it.text.trim_end().ends_with(&ending)));
+    }
+    Ok(scripts)
+}
+
+/// Those of a profile that run whatever the launcher is.
+pub fn through_launcher(home: &Home) -> Result<Vec<Script>> {
+    let runs_launcher = |script: &Script| renamed(&script.text, "hermes", MOVED_NAME).is_some();
+    Ok(unparked(home)?.into_iter().filter(runs_launcher).collect())
+}
+
+pub fn parked() -> Result<Vec<Script>> {
+    let files = fs::read_dir(launcher::path()?.with_file_name("")).into_iter().flatten().flatten();
+    let is_script = |file: &fs::DirEntry| {
+        file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LONGEST_SCRIPT)
+    };
+    let read = |file: fs::DirEntry| {
+        let text = renamed(&fs::read_to_string(file.path()).ok()?, MOVED_NAME, "hermes")?;
+        Some(Script { path: file.path(), text })
+    };
+    Ok(files.filter(is_script).filter_map(read).collect())
+}
+
+impl Script {
+    pub fn park(&self) -> Result<()> {
+        let text = renamed(&self.text, "hermes", MOVED_NAME);
+        text.map_or(Ok(()), |text| file::replace(&self.path, text.as_bytes(), 0o755))
+    }
+
+    pub fn restore(&self) -> Result<()> {
+        file::replace(&self.path, self.text.as_bytes(), 0o755)
+    }
+
+    /// Points it at this program.
+    pub fn redirect(&self, home: &Home) -> Result<()> {
+        // A parked one is no alias to the rest of this program.
+        self.restore()?;
+        let alias = alias::of(home).into_iter().find(|alias| alias.path == self.path);
+        alias.map_or(Ok(()), |alias| alias.redirect(home))
+    }
+}
+
+fn unparked(home: &Home) -> Result<Vec<Script>> {
+    let read = |Alias { path, .. }| Ok(Script { text: fs::read_to_string(&path)?, path });
+    alias::of(home).into_iter().filter(Alias::names_python).map(read).collect()
+}
+
+/// The script with `to` as its program, if that is now `from` in the launcher's folder.
+fn renamed(script: &str, from: &str, to: &str) -> Option<String> {
+    let line = script.strip_prefix("#!/bin/sh\nexec ")?;
+    let (program, rest) = line.rsplit_once(" -p ")?;
+    let is_wrapper = line.trim_end().ends_with(" \"$@\"") && !line.trim_end().contains('\n');
+    let (before, after) = program.rsplit_once(from)?;
+    let path = match program.trim_matches('\'').replace("'\"'\"'", "'") {
+        bare if bare == from => alias::on_path(from)?,
+        path => PathBuf::from(path),
+    };
+    let folder = |path: &Path| path.parent()?.canonicalize().ok();
+    let is_there = path.ends_with(from) && folder(&path)? == folder(&launcher::path().ok()?)?;
+    (is_wrapper && is_there).then(|| format!("#!/bin/sh\nexec {before}{to}{after} -p {rest}"))
+}

@@ -1,0 +1,68 @@
+//! Whether we can do what the Python program does now. These come before anything is taken from it.
+
+use anyhow::{Context, Result, bail};
+use hermes_proto::home::Home;
+use hermes_proto::lock;
+use hermes_proto::methods::GetRoute;
+
+use super::{Report, python};
+use crate::commands::daemon;
+use crate::daemon::Daemon;
+use crate::environment;
+use crate::profiles::gateway::python_pid;
+use crate::profiles::remove_if_present;
+
+const STAYS: &str = "it stays with the Python program, as";
+
+/// Turning such a gateway off for one profile would silence the bots of all the others.
+pub async fn no_shared_gateway(homes: &[Home]) -> Result<()> {
+    for home in homes.iter().filter(|home| homes.len() > 1 && python::multiplexes(home)) {
+        let units = python::units_in_use(home).await;
+        if python_pid(home).is_some() || !units.is_ok_and(|units| units.is_empty()) {
+            bail!(
+                "nothing was changed, as the Python gateway of `{}` serves every profile and ours \
+                 serves one. Turn `multiplex_profiles` (or {}) off, restart that gateway, run the \
+                 Python `hermes -p NAME gateway install` for each other profile with a bot, and \
+                 migrate again",
+                home.name(),
+                python::MULTIPLEX_VARIABLE
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Only a daemon can tell. One that is started for this stays only if the profile can move.
+pub async fn model(home: &Home, has_jobs: bool, report: &mut Report) -> Result<()> {
+    let (was_running, was_stopped) = (lock::holder(home).is_some(), home.stop_marker().exists());
+    if report.dry_run && !was_running {
+        let unchecked = "its model was not checked, as that takes a daemon; if we cannot use it, \
+                         the profile stays with the Python program";
+        report.warn(unchecked.into());
+        return Ok(());
+    }
+    let checked = ask_for_routes(home, has_jobs).await;
+    if checked.is_err() && !was_running && lock::holder(home).is_some() {
+        daemon::halt(home).await?;
+        if !was_stopped {
+            remove_if_present(&home.stop_marker())?;
+        }
+    }
+    checked
+}
+
+async fn ask_for_routes(home: &Home, has_jobs: bool) -> Result<()> {
+    let (daemon, mut env) = (Daemon::open(home.clone()).await?, environment::for_daemon_of(home));
+    let route = daemon.call(GetRoute { env: Some(env.clone()), candidate: None }).await;
+    route.with_context(|| format!("{STAYS} we cannot use its model"))?;
+    if has_jobs {
+        env.retain(|name, _| name == "HOME" || name == "PATH");
+        let route = daemon.call(GetRoute { env: Some(env), candidate: None }).await;
+        route.with_context(|| {
+            let dotenv = home.dotenv();
+            let dotenv = dotenv.display();
+            format!("{STAYS} jobs lack this shell's variables; put the model's in {dotenv}")
+        })?;
+    }
+    Ok(())
+}
