@@ -234,3 +234,91 @@ fn a_linked_worktree_a_shallow_clone_and_sha256_serve_as_the_project() {
         assert_eq!(hermes.read("a"), "2\n3\n", "{script}");
     }
 }
+
+#[test]
+fn a_merge_that_has_removed_its_worktree_is_never_taken_back() {
+    let hermes = repository("echo old >a; echo old >b");
+    let delegation = delegate(&hermes, json!([apart("echo new >a; echo new >b")]));
+    // Stops the merge at its last step, where it files its record.
+    let obstacle = hermes.home.join("sessions/changes/records");
+    hermes.write(&obstacle, "");
+    hermes.run(&["merge", &delegation]).fails(1);
+    assert_eq!(worktrees(&hermes), 0);
+    fs::remove_file(obstacle).unwrap();
+    sh(&hermes, "echo mine >>b");
+    hermes.crash_and_restart();
+    assert_eq!(sh(&hermes, "cat a b"), "new\nnew\nmine\n");
+    hermes.run(&["undo", &delegation, "--partial"]).ok();
+    assert_eq!(hermes.read("a"), "old\n");
+}
+
+#[test]
+fn a_file_that_the_child_only_untracked_stays() {
+    let hermes = repository(
+        "echo '*.lock' >.gitignore; echo mine | tee settings.local a.lock >gone; git add -f a.lock",
+    );
+    let untrack = "echo settings.local >>.gitignore; rm gone
+        git ls-files | git update-index --force-remove --stdin; git add . && git commit -qm untrack";
+    let merged = hermes.json(&["merge", &delegate(&hermes, json!([apart(untrack)]))]);
+    assert_eq!(merged["files"].column("path"), [".gitignore", "gone"]);
+    assert_eq!(sh(&hermes, "cat settings.local a.lock"), "mine\nmine\n");
+}
+
+#[test]
+fn nothing_is_merged_into_the_home_and_no_hook_there_runs() {
+    let mut hermes = Hermes::unconfigured(follow_orders);
+    commit(&hermes, "");
+    hermes.home = hermes.project.join("state");
+    hermes.configure("");
+    let delegation = delegate(&hermes, json!([apart("mkdir state; echo x >state/planted")]));
+    assert_contains(&hermes.run(&["merge", &delegation]).fails(1), "home: state/planted");
+    assert!(!hermes.home.join("planted").exists());
+
+    let mark = hermes.scratch("ran");
+    hermes.write("../hook", format!("#!/bin/sh\ntouch {}\n", mark.display()));
+    sh(
+        &hermes,
+        "for store in state/sessions/changes/stores/*; do install -D ../hook $store/hooks/post-index-change; done",
+    );
+    hermes.run(&["-z", &orders(&[shell("echo a >a")])]).ok();
+    assert!(!mark.exists());
+}
+
+#[test]
+fn each_run_of_a_subagent_is_unmerged_again_by_the_undo_of_its_merge() {
+    let hermes = repository("");
+    let done = run_tasks(&hermes, json!([apart("echo one >a")]));
+    let id = done["subagent_ids"][0].text();
+    hermes.run(&["merge", id]).ok();
+    hermes.run(&["resume", id, &orders(&[shell("echo two >b")])]).ok();
+    hermes.wait(id);
+    let change = |args: &[&str]| hermes.json(args)["change_id"].text().to_owned();
+    change(&["merge", id]);
+    change(&["undo", id]);
+    let first_out = change(&["undo", id]);
+    assert_eq!(sh(&hermes, "ls"), "");
+    assert_contains(&hermes.run(&["diff", id]).ok(), "+one");
+    let both = change(&["merge", id]);
+    assert_eq!(sh(&hermes, "cat a b"), "one\ntwo\n");
+
+    // Bringing back the first leaves the second to be merged.
+    change(&["undo", &both]);
+    let first_in = change(&["undo", &first_out]);
+    assert_eq!(hermes.json(&["merge", id])["files"].column("path"), ["b"]);
+    change(&["undo", &first_in]);
+    assert_eq!(hermes.json(&["merge", id])["files"].column("path"), ["a"]);
+}
+
+#[test]
+fn a_session_stands_for_a_grandchild_whose_parent_has_been_merged() {
+    let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", follow_orders);
+    commit(&hermes, "");
+    let goal = orders(&[write("outer", "1"), ("delegate_task", apart("echo 2 >inner"))]);
+    let done =
+        run_tasks(&hermes, json!([{"goal": goal, "role": "orchestrator", "worktree": true}]));
+    let session = done["session_id"].text();
+    assert_contains(hermes.json(&["merge", session])["notes"][0].text(), "within another");
+    assert_contains(&hermes.run(&["diff", session]).ok(), "+++ b/inner");
+    hermes.run(&["merge", session]).ok();
+    assert_eq!((sh(&hermes, "cat outer inner"), worktrees(&hermes)), ("12\n".into(), 0));
+}

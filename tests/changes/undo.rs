@@ -126,3 +126,43 @@ fn reading_takes_no_snapshot_and_what_is_stored_stays_within_its_size() {
     assert_contains(&hermes.run(&["undo", &sessions[0]]).fails(1), "nothing to undo");
     hermes.run(&["undo", &sessions[7]]).ok();
 }
+
+#[test]
+fn a_file_that_was_there_before_the_turn_is_never_deleted() {
+    for (calls, kept) in [
+        (vec![shell("git add -f .env")], ".env"),
+        (vec![write(".env", "changed"), shell("git add -f .env")], ".env"),
+        (vec![shell(": >.git/info/exclude")], "private"),
+        (vec![shell("mv lib/.git ../lib.git")], "lib/code"),
+        (vec![shell("mv data dataset")], "dataset/rows"),
+    ] {
+        let hermes = repository("printf '.env\\ndata/\\n' >.gitignore; echo a >a; echo b >b");
+        sh(
+            &hermes,
+            "echo private >.git/info/exclude; git init -q lib; mkdir data
+             for file in .env private lib/code data/rows; do echo mine >$file; done",
+        );
+        let usual = vec![shell("mv a c; mv b d; echo 1 >e"), write("d", "2"), write("e", "2")];
+        let session = turn(&hermes, &[calls, usual].concat());
+        assert!(hermes.project.join(kept).exists(), "{kept}");
+        let notes = hermes.json(&["undo", &session])["notes"].to_string();
+        assert_contains(&notes, kept.trim_end_matches("/code"));
+        assert_eq!(sh(&hermes, &format!("cat {kept} ?")), "mine\na\nb\n");
+    }
+}
+
+#[test]
+fn a_turn_that_was_reverted_by_hand_does_not_give_way_to_the_one_before() {
+    let hermes = repository("echo old >a; echo old >b");
+    let mut agent = Puppet::new(&hermes);
+    for file in ["a", "b"] {
+        agent.call("write_file", json!({"path": file, "content": "new\n"}));
+    }
+    sh(&hermes, "git checkout -q b");
+    let refusal = hermes.run(&["undo", &agent.session]).fails(1);
+    assert_contains(&refusal, "already reverted");
+    assert_eq!(hermes.read("a"), "new\n");
+    let earlier = refusal.split('`').nth(1).unwrap();
+    sh(&hermes, earlier);
+    assert_eq!(hermes.read("a"), "old\n");
+}

@@ -193,3 +193,46 @@ fn a_child_is_warned_when_it_edits_what_a_sibling_changed_since_it_read_it() {
     assert_contains(results[2]["warning"].text(), &format!("{quick} changed"));
     assert_eq!(results[3]["warning"], Value::Null);
 }
+
+/// Asserts that `diff` and `merge` name the only subagent's work, and that it is kept. Then runs
+/// `remedy` in its worktree, and merges.
+#[track_caller]
+fn assert_kept_until(hermes: &Hermes, task: Value, named: &str, remedy: &str) {
+    let done = run_tasks(hermes, json!([task]));
+    let (session, folder) = (done["session_id"].text(), done["results"][0]["worktree"].text());
+    assert_contains(&hermes.json(&["diff", session])["notes"].to_string(), named);
+    assert_contains(&hermes.run(&["merge", session]).fails(1), named);
+    assert_contains(&hermes.run(&["sessions", "delete", "-y", session]).fails(1), "unmerged work");
+    sh(hermes, &format!("cd {folder}; {remedy}"));
+    hermes.run(&["merge", session]).ok();
+    assert_eq!(worktrees(hermes), 0);
+}
+
+#[test]
+fn a_stash_or_another_branch_keeps_a_worktree() {
+    let branch = "git checkout -qb my/feat; git commit -qam work; git checkout -q -";
+    for (aside, named, remedy) in [
+        (
+            branch.into(),
+            "contain: my/feat;",
+            "git merge -q my/feat; git commit -q --allow-empty -m on",
+        ),
+        (format!("{branch}; git pack-refs --all"), "contain: my/feat;", "git checkout -q my/feat"),
+        ("git stash -q".into(), "a stash", "git stash pop -q"),
+    ] {
+        let hermes = repository("echo old >a");
+        assert_kept_until(&hermes, apart(&format!("echo new >a; {aside}")), named, remedy);
+        assert_eq!(hermes.read("a"), "new\n");
+    }
+}
+
+#[test]
+fn ignored_files_that_the_file_tools_wrote_keep_a_worktree() {
+    let hermes = repository("printf 'build\\n.env\\n' >.gitignore; echo .env >.worktreeinclude");
+    hermes.write(".env", "A=1");
+    let goal = orders(&[write("src/build/mod.rs", "code"), write(".env", "A=2")]);
+    let remedy = format!("git add -f src; cp .env {}", hermes.project.display());
+    let task = json!({"goal": goal, "worktree": true});
+    assert_kept_until(&hermes, task, "ignores: .env, src/build/mod.rs;", &remedy);
+    assert_eq!(sh(&hermes, "cat src/build/mod.rs .env"), "codeA=2");
+}

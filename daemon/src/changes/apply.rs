@@ -13,6 +13,9 @@ use super::record::{Draft, Edit, Kept, Record, Version, content};
 use super::{Changes, PLANS, RECORDS, listed};
 use crate::sync::lock;
 
+/// In a plan whose files are all written. Its worktrees may be gone, so it is never taken back.
+const POINT_OF_NO_RETURN: &str = "written.json";
+
 type Side = fn(&Edit) -> &Option<Version>;
 const OLD: Side = |edit| &edit.old;
 const NEW: Side = |edit| &edit.new;
@@ -44,7 +47,10 @@ impl Changes {
     }
 
     fn carry_out(&self, plan: Kept) -> Result<Kept> {
-        if let Err(error) = shift(&plan, OLD, NEW, true) {
+        let mark = plan.folder.join(POINT_OF_NO_RETURN);
+        if !mark.exists()
+            && let Err(error) = shift(&plan, OLD, NEW, true).and_then(|()| disk::save(&mark, &true))
+        {
             let undone =
                 shift(&plan, NEW, OLD, false).and_then(|()| disk::remove_tree(&plan.folder));
             return Err(match undone {
@@ -55,12 +61,12 @@ impl Changes {
                 )),
             });
         }
-        let Record { kind, session, lands, takes_back, .. } = &plan.record;
+        let Record { kind, session, lands, takes_back, runs, .. } = &plan.record;
         lands.iter().try_for_each(|id| match kind {
             ChangeKind::Merge => self.put_away(session, id),
-            _ => self.mark(session, id, true),
+            _ => self.mark(session, id, runs, true),
         })?;
-        takes_back.iter().try_for_each(|id| self.mark(session, id, false))?;
+        takes_back.iter().try_for_each(|id| self.mark(session, id, runs, false))?;
         let kept = self.folder(RECORDS).join(plan.folder.file_name().unwrap_or_default());
         plan.move_to(&kept)
     }

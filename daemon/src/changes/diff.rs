@@ -21,7 +21,7 @@ const LONGEST_PATCH: usize = 2 << 20;
 impl Changes {
     /// The work that is in worktrees, and else what was changed in place. `id` is whole.
     pub async fn diff(self: &Arc<Self>, family: &Family, id: &str, room: u64) -> Result<Diff> {
-        let (session, members) = (family.session.id().clone(), family.members(id));
+        let (session, members) = (family.session.id().clone(), self.members(family, id)?);
         let apart = members.iter().filter(|spec| spec.worktree);
         let apart = Vec::from_iter(apart.map(|spec| (spec.id.clone(), spec.goal.clone())));
         let in_place = members.iter().find(|spec| !spec.worktree);
@@ -51,16 +51,23 @@ impl Changes {
                 }
                 let worktree = changes.refresh(worktree, room)?;
                 let (store, top) = (changes.store(&worktree.repository)?, &worktree.fence.own);
-                let mut draft = changes.draft()?;
-                let lost = store
-                    .fetch(store.compare(&worktree.base, &worktree.result, top)?, &mut draft)?;
+                for (_, base, result) in worktree.open_runs() {
+                    let mut draft = changes.draft()?;
+                    let lost = store.fetch(store.compare(base, result, top)?, &mut draft)?;
+                    page.diff.notes.extend(
+                        (!lost.is_empty()).then(|| format!("Not shown: {}.", listed(&lost, top))),
+                    );
+                    page.add(
+                        agent.as_str(),
+                        Some(goal.clone()),
+                        draft.folder(),
+                        &draft.edits,
+                        top,
+                    )?;
+                }
                 let notes = &mut page.diff.notes;
-                notes.extend(
-                    (!lost.is_empty()).then(|| format!("Not shown: {}.", listed(&lost, top))),
-                );
                 notes.extend(worktree.check_whole().err().map(|error| format!("{error}.")));
                 notes.extend(worktree.merged.then(|| format!("{agent} has been merged.")));
-                page.add(agent.as_str(), Some(goal), draft.folder(), &draft.edits, top)?;
             }
             if !wants_record && !(is_session && page.diff.parts.is_empty()) {
                 return Ok(page.diff);

@@ -74,6 +74,12 @@ impl Family {
         self.ancestors(spec).filter(|above| above.worktree).map(|above| above.id.clone()).collect()
     }
 
+    /// Those that were given a worktree within another.
+    pub fn nested(&self) -> impl Iterator<Item = &Spec> {
+        let all = self.agents.iter().map(|(spec, _)| spec);
+        all.filter(|spec| spec.worktree && self.is_within_worktree(spec))
+    }
+
     fn is_within_worktree(&self, spec: &Spec) -> bool {
         self.ancestors(spec).any(|above| above.worktree)
     }

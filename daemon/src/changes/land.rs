@@ -16,9 +16,9 @@ impl Changes {
         let Combination { session, store, parent, onto, files, .. } = combination;
         let all = || combination.worktrees.iter().chain(&combination.replaced);
         for worktree in all() {
-            if landing.was_checked
-                && self.refresh(worktree.clone(), landing.room)?.result != worktree.result
-            {
+            let now = landing.was_checked.then(|| self.refresh(worktree.clone(), landing.room));
+            let differs = |now: Worktree| now.result != worktree.result || !now.stranded.is_empty();
+            if now.transpose()?.is_some_and(differs) {
                 return Err(refusal(format!(
                     "the files of {} changed during the check; merge again",
                     worktree.id
@@ -33,8 +33,18 @@ impl Changes {
             }
             None => (fence.project.clone(), fence.workspace.clone()),
         };
+        let (edits, hermes) = (store.compare(onto, files, &top)?, self.home.own_root());
+        let paths = edits.iter().map(|edit| edit.path.clone());
+        let in_home = Vec::from_iter(paths.filter(|path| path.0.starts_with(hermes.path())));
+        if !in_home.is_empty() && !top.starts_with(hermes.path()) {
+            bail!(
+                "nothing was merged, since these would land in the Hermes home: {}; delete them in \
+                 the worktree first",
+                listed(&in_home, &top)
+            );
+        }
         let mut draft = self.draft()?;
-        let lost = store.fetch(store.compare(onto, files, &top)?, &mut draft)?;
+        let lost = store.fetch(edits, &mut draft)?;
         if !lost.is_empty() {
             bail!(
                 "nothing was merged, since these are over 64 MiB or lost: {}",
@@ -49,10 +59,18 @@ impl Changes {
             top: Name(top),
             workspace: Name(workspace),
             lands: all().map(|worktree| worktree.id.clone()).collect(),
+            runs: all().flat_map(|w| w.open_runs().map(|(run, ..)| (w.id.clone(), run))).collect(),
             request_id: landing.request_id.clone(),
             ..Record::default()
         };
-        let Some(name) = &landing.branch else { return landed(&self.apply(draft, record)?) };
+        let Some(name) = &landing.branch else {
+            // The worktree that they land in may ignore them.
+            if let Some(written) = parent.as_ref().map(|parent| self.written(&parent.fence)) {
+                let mut added = draft.edits.iter().filter(|edit| edit.old.is_none());
+                added.try_for_each(|edit| written.note(&edit.path.0))?;
+            }
+            return landed(&self.apply(draft, record)?);
+        };
 
         let mut commit = store.git()?.args(["commit-tree", &files.tree]);
         if let Some([name, email]) = store.repository.identity(landing.user_home.as_deref()) {

@@ -16,6 +16,7 @@ use super::record::Kept;
 use super::store::{Snapshot, Store};
 use super::worktrees::{Worktree, combine_all};
 use super::{Bench, Changes, Family, room, shown};
+use crate::journal::records::Spec;
 
 pub struct Merging {
     pub merged: Merged,
@@ -137,7 +138,15 @@ impl Changes {
             |id: &AgentId| anyhow::Ok(self.worktree(session, id)?.is_some_and(|w| !w.merged));
         for id in ids {
             family.worktrees(std::slice::from_ref(id))?;
-            for spec in family.members(id).into_iter().filter(|spec| spec.worktree) {
+            let members = self.members(family, id)?;
+            for Spec { id, .. } in family.nested().filter(|_| id == session.as_str()) {
+                if is_open(id)? && !members.iter().any(|member| member.id == *id) {
+                    outcome.notes.push(format!(
+                        "{id} was left out, as its worktree lies within another; name it to merge it."
+                    ));
+                }
+            }
+            for spec in members.into_iter().filter(|spec| spec.worktree) {
                 let (named, reconciles) = (spec.id.as_str() == id, !spec.reconciles.is_empty());
                 if reconciles && id == session.as_str() {
                     continue;
@@ -224,6 +233,7 @@ impl Changes {
             for worktree in
                 self.unmerged(&session, &[id], room)?.into_iter().filter(|w| w.result == then)
             {
+                worktree.check_whole()?;
                 open.extend(worktree.replaces.clone());
                 replaced.push(worktree);
             }

@@ -17,6 +17,7 @@ mod repository;
 mod siblings;
 mod span;
 mod store;
+mod stranded;
 mod tidy;
 mod trees;
 mod undo;
@@ -53,6 +54,7 @@ const SPANS: &str = "open";
 const PLANS: &str = "plans";
 const RECORDS: &str = "records";
 const STATES: &str = "worktrees";
+const WRITTEN: &str = "written";
 const SCRATCH: &str = "scratch";
 
 type Underway = Shared<BoxFuture<'static, Result<Merged, Error>>>;

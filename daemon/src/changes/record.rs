@@ -38,6 +38,8 @@ pub struct Record {
     /// The subagents whose work it puts into the tree, and those whose work it takes out again.
     pub lands: Vec<AgentId>,
     pub takes_back: Vec<AgentId>,
+    /// Which of their runs, as `Worktree::open_runs` numbers them.
+    pub runs: Vec<(AgentId, usize)>,
     pub request_id: Option<String>,
 }
 

@@ -3,10 +3,9 @@
 //! In a repository each end has a snapshot. Everywhere, the file tools keep the first version of
 //! each file that they edit, which also covers what git ignores.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -23,8 +22,10 @@ use super::disk::{self, Content, Name};
 use super::record::{Draft, Edit, Record};
 use super::repository::Repository;
 use super::store::{Snapshot, Store, digest};
+use super::stranded::Written;
 use super::{Changes, RECORDS, SPANS, listed, room};
 use crate::sync::lock;
+use crate::worktree::Fence;
 
 const SPAN: &str = "span.json";
 pub const OUTSIDE_GIT: &str = "Outside a git repository, only the edits of write_file and patch \
@@ -44,9 +45,13 @@ pub struct Span {
     notes: Vec<String>,
 }
 
-/// The open spans that a call's changes belong to, each with its folder.
+/// What a call's changes belong to.
 #[derive(Default)]
-pub struct Spans(Vec<(PathBuf, Arc<Span>)>);
+pub struct Spans {
+    /// Each with its folder.
+    open: Vec<(PathBuf, Arc<Span>)>,
+    worktree: Option<Written>,
+}
 
 /// The first line of the file that has a first version. The bytes follow.
 #[derive(Serialize, Deserialize)]
@@ -55,12 +60,26 @@ struct First {
     /// None if there was no file.
     mode: Option<u32>,
     size: usize,
+    /// The file was there before the span.
+    #[serde(default)]
+    older: bool,
+}
+
+impl Span {
+    fn is_younger_than(&self, file: &Path) -> bool {
+        let about = file.symlink_metadata();
+        let born = about.and_then(|about| about.created().or_else(|_| about.modified()));
+        let born = born.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap_or_default());
+        // The kernel's clock for files lags by a tick.
+        born.is_ok_and(|born| born.as_secs_f64() < self.began - 0.011)
+    }
 }
 
 impl Spans {
     /// For a file that is about to be edited. This blocks.
     pub fn keep(&self, path: &Path) -> Result<()> {
-        for (folder, span) in &self.0 {
+        self.worktree.iter().try_for_each(|written| written.note(path))?;
+        for (folder, span) in &self.open {
             let note = folder.join(digest(path));
             if span.reach.as_ref().is_none_or(|reach| !path.starts_with(&reach.0)) || note.exists()
             {
@@ -73,7 +92,12 @@ impl Spans {
                 disk::save(&folder.join(SPAN), &**span)?;
             }
             let (mode, bytes) = old.map_or((None, Vec::new()), |old| (Some(old.mode), old.bytes));
-            let first = First { path: Name(path.into()), mode, size: bytes.len() };
+            let first = First {
+                path: Name(path.into()),
+                mode,
+                size: bytes.len(),
+                older: span.is_younger_than(path),
+            };
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(&[&serde_json::to_vec(&first)?[..], b"\n", &bytes].concat())?;
             file.persist(note)?;
@@ -93,7 +117,8 @@ impl Changes {
         config: &Config,
     ) -> Spans {
         if keys.is_empty() || !config.undo.enabled {
-            return Spans::default();
+            let fence = Fence::around(&self.home, workspace).ok().flatten();
+            return Spans { open: Vec::new(), worktree: fence.map(|fence| self.written(&fence)) };
         }
         let openings = {
             let mut open = lock(&self.spans);
@@ -106,7 +131,7 @@ impl Changes {
         };
         let mut spans = Spans::default();
         for (key, opening) in keys.iter().zip(openings) {
-            spans.0.extend(opening.await.map(|span| (self.folder(SPANS).join(key), span)));
+            spans.open.extend(opening.await.map(|span| (self.folder(SPANS).join(key), span)));
         }
         spans
     }
@@ -231,11 +256,7 @@ impl Changes {
                 .store(repository)
                 .and_then(|store| compare(&store, span, before, &mut firsts, &mut draft));
             match compared {
-                Ok(lost) if lost.is_empty() => {}
-                Ok(lost) => record.notes.push(format!(
-                    "Not covered, being too large, unreadable or another repository: {}.",
-                    listed(&lost, &repository.top)
-                )),
+                Ok(notes) => record.notes.extend(notes),
                 Err(error) => record.notes.push(without_snapshot(&error)),
             }
         }
@@ -249,43 +270,35 @@ impl Changes {
         // Undoing it takes these merges back too.
         let merges = self.labels().into_iter().take_while(|label| label.ended >= span.began);
         for label in merges.filter(|label| label.session == span.session) {
-            record.lands.extend(super::record::Kept::load(label.folder)?.record.lands);
+            let Record { lands, runs, .. } = super::record::Kept::load(label.folder)?.record;
+            record.runs.extend(runs.into_iter().filter(|(id, _)| lands.contains(id)));
+            record.lands.extend(lands);
         }
         Ok((draft, record))
     }
 }
 
 /// Drafts what differs from `before`, and leaves in `firsts` only what that snapshot lacks. Gives
-/// the files that cannot be covered.
+/// notes on the files that cannot be covered.
 fn compare(
     store: &Store,
     span: &Span,
     before: &Snapshot,
     firsts: &mut Vec<(Name, PathBuf)>,
     draft: &mut Draft,
-) -> Result<Vec<Name>> {
+) -> Result<Vec<String>> {
     let (top, after) = (&store.repository.top, store.snapshot(&store.project(), span.room)?);
     let mut edits = store.compare(before, &after, top)?;
-    let new_rules = edits.iter().any(|edit| edit.path.0.ends_with(".gitignore"));
-    // A file comes and goes with the rules for ignoring it too, and must not be deleted for that.
-    let is_real = |edit: &Edit| match (&edit.old, &edit.new, edit.path.0.symlink_metadata()) {
-        (None, _, Ok(about)) => {
-            // The kernel's clock for files lags by a tick.
-            let earlier = |seconds: f64| seconds < span.began - 0.011;
-            let born =
-                about.created().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-            let untouched = earlier(about.ctime() as f64 + about.ctime_nsec() as f64 / 1e9);
-            !(new_rules && (untouched || born.is_some_and(|born| earlier(born.as_secs_f64()))))
-        }
-        (_, None, Ok(_)) => !matches!(disk::read(&edit.path.0), Ok(Some(_))),
-        _ => true,
+    let is_left_out = |edit: &Edit| {
+        let mut all = before.left_out.iter().chain(&after.left_out);
+        all.any(|name| edit.path.0.starts_with(top.join(&name.0)))
     };
-    edits.retain(is_real);
-    let existed = |path: &Name| {
-        let first = firsts.iter().find(|(noted, _)| noted == path);
-        first.is_some_and(|(_, note)| read_first(note).is_ok_and(|(_, old)| old.is_some()))
-    };
-    edits.retain(|edit| !(new_rules && edit.old.is_none() && existed(&edit.path)));
+    // A file comes and goes with the rules for ignoring it too.
+    let is_still_there =
+        |edit: &Edit| edit.new.is_none() && matches!(disk::read(&edit.path.0), Ok(Some(_)));
+    edits.retain(|edit| !is_left_out(edit) && !is_still_there(edit));
+    let older = only_uncovered(store, span, &edits, firsts)?;
+    edits.retain(|edit| !older.contains(&edit.path));
     let covered = BTreeSet::from_iter(edits.iter().map(|edit| edit.path.clone()));
     firsts.retain(|(path, _)| !covered.contains(path));
     if !firsts.is_empty() {
@@ -296,23 +309,63 @@ fn compare(
     let mut lost = store.fetch(edits, draft)?;
     let came_or_went = before.left_out.symmetric_difference(&after.left_out);
     lost.extend(came_or_went.map(|name| Name(top.join(&name.0))));
-    Ok(lost)
+    let note = |cause: &str, names: Vec<Name>| {
+        (!names.is_empty()).then(|| format!("{cause}: {}.", listed(&names, top)))
+    };
+    let lost = note("Not covered, being too large, unreadable or another repository", lost);
+    let older = note("No undo deletes these, which existed before", Vec::from_iter(older));
+    Ok(lost.into_iter().chain(older).collect())
+}
+
+/// The files that seem added, but are older than the span: they were ignored or out of sight. One
+/// that has the bytes of a deleted file was renamed, and does not count.
+fn only_uncovered(
+    store: &Store,
+    span: &Span,
+    edits: &[Edit],
+    firsts: &[(Name, PathBuf)],
+) -> Result<BTreeSet<Name>> {
+    let new_rules = edits.iter().any(|edit| edit.path.0.ends_with(".gitignore"));
+    let mut deleted = BTreeMap::<&str, usize>::new();
+    for old in edits.iter().filter(|edit| edit.new.is_none()).flat_map(|edit| &edit.old) {
+        *deleted.entry(&old.blob).or_default() += 1;
+    }
+    let mut found = BTreeSet::new();
+    for Edit { path, old, new } in edits {
+        let (None, Some(new)) = (old, new) else { continue };
+        // The file tools replace a file, so only their note knows its age.
+        let note = firsts.iter().find(|(noted, _)| noted == path);
+        let blob = match note.and_then(|(_, note)| read_first(note).ok()) {
+            Some((first, Some(content))) if first.older || new_rules => {
+                let id = store.git()?.args(["hash-object", "--stdin"]).feed(&content.bytes)?;
+                String::from_utf8(id)?.trim().to_owned()
+            }
+            _ if span.is_younger_than(&path.0) => new.blob.clone(),
+            _ => continue,
+        };
+        match deleted.get_mut(blob.as_str()).filter(|left| **left > 0) {
+            Some(left) => *left -= 1,
+            None => _ = found.insert(path.clone()),
+        }
+    }
+    Ok(found)
 }
 
 /// The files that the file tools edited, each with the note of its first version.
 fn firsts(folder: &Path) -> Vec<(Name, PathBuf)> {
     let notes = disk::names(folder).into_iter().filter(|name| !name.contains('.'));
     let notes = notes.map(|name| folder.join(name));
-    notes.filter_map(|note| Some((read_first(&note).ok()?.0, note))).collect()
+    notes.filter_map(|note| Some((read_first(&note).ok()?.0.path, note))).collect()
 }
 
-fn read_first(note: &Path) -> Result<(Name, Option<Content>)> {
+fn read_first(note: &Path) -> Result<(First, Option<Content>)> {
     let mut bytes = fs::read(note)?;
     let end = memchr::memchr(b'\n', &bytes).context("the note is cut short")?;
-    let First { path, mode, size } = serde_json::from_slice(&bytes[..end])?;
+    let first: First = serde_json::from_slice(&bytes[..end])?;
     bytes.drain(..=end);
-    anyhow::ensure!(bytes.len() == size, "the note is cut short");
-    Ok((path, mode.map(|mode| Content { mode, bytes })))
+    anyhow::ensure!(bytes.len() == first.size, "the note is cut short");
+    let content = first.mode.map(|mode| Content { mode, bytes });
+    Ok((first, content))
 }
 
 fn without_snapshot(error: &anyhow::Error) -> String {

@@ -43,6 +43,8 @@ pub struct Site<'a> {
     pub name: &'a str,
     /// Relative paths that are not the site's own.
     pub foreign: &'a [Name],
+    /// A tree whose files count for as long as they are there, tracked or not.
+    pub base: Option<&'a str>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,7 +73,7 @@ impl Store {
 
     pub fn project(&self) -> Site<'_> {
         let Repository { top, git_dir, .. } = &self.repository;
-        Site { top, index: git_dir.join("index"), name: "project", foreign: &[] }
+        Site { top, index: git_dir.join("index"), name: "project", foreign: &[], base: None }
     }
 
     pub fn index_of(&self, name: &str) -> PathBuf {
@@ -170,12 +172,17 @@ impl Store {
             git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).run()
         };
         // A split index cannot be read by itself, and then counts as empty.
-        list().or_else(|error| fs::remove_file(theirs).map_err(|_| error).and_then(|()| list()))
+        let mut listed = list()
+            .or_else(|error| fs::remove_file(theirs).map_err(|_| error).and_then(|()| list()))?;
+        if let Some(base) = site.base {
+            listed.extend(self.git()?.args(["ls-tree", "-r", "-z", "--name-only", base]).run()?);
+        }
+        Ok(listed)
     }
 
     fn inspect<'a>(&self, site: &Site<'_>, listed: &'a [u8], into: &mut Snapshot) -> Listing<'a> {
         let mut names = Vec::from_iter(git::items(listed));
-        // Two sorted runs, which this sort merges.
+        // A few sorted runs, which this sort merges.
         names.sort();
         names.dedup();
         let hermes = self.hermes.strip_prefix(site.top).ok();

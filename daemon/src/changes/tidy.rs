@@ -109,8 +109,12 @@ impl Changes {
                     super::record::Kept::load(label.folder.clone()).map(|kept| kept.record);
                 disk::remove_tree(&label.folder)?;
                 // Their merge can no longer be undone.
-                for id in record.map(|record| record.lands).unwrap_or_default() {
-                    let landed = self.worktree(&label.session, &id)?.filter(|w| w.merged);
+                let record = record.unwrap_or_default();
+                for id in record.lands {
+                    let is_latest =
+                        |w: &Worktree| record.runs.contains(&(id.clone(), w.earlier.len()));
+                    let landed =
+                        self.worktree(&label.session, &id)?.filter(|w| w.merged && is_latest(w));
                     landed.iter().try_for_each(|worktree| self.remove(worktree))?;
                 }
             }
@@ -128,11 +132,13 @@ impl Changes {
         let mut needed =
             Vec::from_iter(self.saved_spans().into_iter().filter_map(|span| span.before));
         for session in disk::names(&self.folder(STATES)) {
-            for Worktree { repository, base, result, replaces, .. } in
+            for Worktree { repository, base, result, replaces, earlier, .. } in
                 self.worktrees(&session.into())?
             {
                 let snapshots =
                     replaces.into_iter().map(|(_, result)| result).chain([base, result]);
+                let snapshots =
+                    snapshots.chain(earlier.into_iter().flat_map(|run| [run.base, run.result]));
                 needed.extend(snapshots.map(|snapshot| (repository.clone(), snapshot)));
             }
         }

@@ -76,9 +76,14 @@ impl Changes {
             let done = Undone { files, change_id: Some(record.id.clone()), ..Undone::default() };
             return Ok(target.map(|target| about(&target.record, done)));
         }
-        let mut undone = HashSet::new();
-        for Kept { folder, record } in &records {
+        // The second is when the earliest turn or delegation began that is undone and ended later.
+        let (mut undone, mut undone_from) = (HashSet::new(), f64::INFINITY);
+        for (index, Kept { folder, record }) in records.iter().enumerate() {
             let is_undone = undone.contains(&record.id);
+            let taken_along = undone_from <= record.began;
+            if is_undone && matches!(record.kind, ChangeKind::Turn | ChangeKind::Delegation) {
+                undone_from = undone_from.min(record.began);
+            }
             undone.extend(record.undoes.clone().filter(|_| !is_undone));
             if !wanted.covers(record) || (is_undone && record.id.as_str() != wanted.id) {
                 continue;
@@ -94,9 +99,21 @@ impl Changes {
                     _ => refused.push(edit.path.clone()),
                 }
             }
-            // The undo of a turn has taken its delegations along.
             if draft.edits.is_empty() && refused.is_empty() {
-                continue;
+                // The undo of a turn has taken its delegations and merges along.
+                if taken_along || record.edits.is_empty() {
+                    continue;
+                }
+                let mut older = records.iter().skip(index + 1).map(|kept| &kept.record);
+                let next = older.find(|older| wanted.covers(older) && !undone.contains(&older.id));
+                let advice = next.map(|Record { id, .. }| {
+                    format!("; `hermes undo {id}` takes back the change before it")
+                });
+                return Err(refusal(format!(
+                    "nothing was undone, since {} is already reverted{}",
+                    record.id,
+                    advice.unwrap_or_default()
+                )));
             }
             let top = &record.top.0;
             let done = Undone {
@@ -133,6 +150,7 @@ impl Changes {
             undoes: Some(target.id.clone()),
             lands: target.takes_back.clone(),
             takes_back: target.lands.clone(),
+            runs: target.runs.clone(),
             request_id: params.request_id.clone(),
             ..Record::default()
         };

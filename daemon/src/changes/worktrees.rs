@@ -15,7 +15,8 @@ use super::disk::{self, Name};
 use super::git::Git;
 use super::repository::Repository;
 use super::store::{Site, Snapshot, Store};
-use super::{Changes, STATES, listed};
+use super::{Changes, Family, STATES, listed};
+use crate::journal::records::Spec;
 use crate::sync::lock;
 use crate::worktree::{Fence, WORKTREES};
 
@@ -37,6 +38,20 @@ pub struct Worktree {
     pub replaces: Vec<(AgentId, Snapshot)>,
     /// Its folder is there.
     pub checked_out: bool,
+    pub merged: bool,
+    /// What it did in the worktrees that it had before this one, the earliest first.
+    #[serde(default)]
+    pub earlier: Vec<Run>,
+    /// What a merge would lose, when it was last looked at.
+    #[serde(skip)]
+    pub stranded: Vec<String>,
+}
+
+/// The work of a subagent between two merges.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub base: Snapshot,
+    pub result: Snapshot,
     pub merged: bool,
 }
 
@@ -126,6 +141,7 @@ impl Changes {
                     listed(&conflicts, Path::new(""))
                 );
             }
+            let runs = earlier.clone().map(Worktree::into_runs).unwrap_or_default();
             // Its own earlier work, if the merge of that was undone.
             let own = Vec::from_iter(earlier.filter(|earlier| !earlier.merged));
             let files = combine_all(&store, &base, if own.is_empty() { &sources } else { &own })?.0;
@@ -139,6 +155,8 @@ impl Changes {
                 result: files,
                 checked_out: true,
                 merged: false,
+                earlier: runs,
+                stranded: Vec::new(),
                 repository,
                 fence,
                 base,
@@ -190,6 +208,19 @@ impl Changes {
         Ok(found.collect::<Result<Vec<_>>>()?.into_iter().find(Worktree::is_there))
     }
 
+    /// As `Family::members`. A session also stands for unmerged work whose enclosing worktree is gone.
+    pub(super) fn members<'a>(&self, family: &'a Family, id: &str) -> Result<Vec<&'a Spec>> {
+        let (session, mut members) = (family.session.id(), family.members(id));
+        for spec in family.nested().filter(|_| id == session.as_str()) {
+            if let Some(worktree) = self.worktree(session, &spec.id)?.filter(|w| !w.merged)
+                && self.parent(session, &worktree.within)?.is_none()
+            {
+                members.push(spec);
+            }
+        }
+        Ok(members)
+    }
+
     /// Those of `ids` that have a worktree to merge, each with its present result.
     pub(super) fn unmerged(
         &self,
@@ -207,26 +238,45 @@ impl Changes {
         if !worktree.is_there() {
             return Ok(worktree);
         }
-        let result = self.store(&worktree.repository)?.snapshot(&worktree.site(), room)?;
-        Ok(Worktree { result, ..worktree })
+        let store = self.store(&worktree.repository)?;
+        let worktree = Worktree { result: store.snapshot(&worktree.site(), room)?, ..worktree };
+        Ok(Worktree { stranded: self.stranded(&store, &worktree)?, ..worktree })
     }
 
     pub(super) fn save(&self, worktree: &Worktree) -> Result<()> {
         disk::save(&self.state_file(&worktree.session, &worktree.id), worktree)
     }
 
-    /// For an undo. A folder that was made anew since the merge has other work, and is left alone.
-    pub(super) fn mark(&self, session: &SessionId, id: &AgentId, merged: bool) -> Result<()> {
-        let Some(worktree) = self.worktree(session, id)? else { return Ok(()) };
-        if worktree.is_there() {
-            return Ok(());
+    /// For an undo. The work in a folder that is there is unmerged, whatever happens to the rest.
+    pub(super) fn mark(
+        &self,
+        session: &SessionId,
+        id: &AgentId,
+        runs: &[(AgentId, usize)],
+        merged: bool,
+    ) -> Result<()> {
+        let Some(mut worktree) = self.worktree(session, id)? else { return Ok(()) };
+        let is_there = worktree.is_there();
+        for (_, number) in runs.iter().filter(|(owner, _)| owner == id) {
+            match worktree.earlier.get_mut(*number) {
+                Some(run) => run.merged = merged,
+                None if is_there => {}
+                None => worktree.merged = merged,
+            }
         }
-        self.save(&Worktree { merged, ..worktree })
+        // It has work to merge again, of which its latest run is no part.
+        if worktree.merged && worktree.earlier.iter().any(|run| !run.merged) {
+            let base = std::mem::replace(&mut worktree.base, worktree.result.clone());
+            worktree.earlier.push(Run { base, result: worktree.result.clone(), merged: true });
+            worktree.merged = false;
+        }
+        self.save(&worktree)
     }
 
     /// Merged work needs its folder no more. Its result stays in the store, for an undo.
     pub(super) fn put_away(&self, session: &SessionId, id: &AgentId) -> Result<()> {
-        let Some(worktree) = self.worktree(session, id)? else { return Ok(()) };
+        let Some(mut worktree) = self.worktree(session, id)? else { return Ok(()) };
+        worktree.earlier.iter_mut().for_each(|run| run.merged = true);
         self.save(&Worktree { checked_out: false, merged: true, ..worktree.clone() })?;
         if let Err(error) = self.remove_folder(&worktree) {
             tracing::warn!("{error:#}");
@@ -244,7 +294,8 @@ impl Changes {
         for name in [worktree.id.to_string(), format!("{}.made", worktree.id)] {
             let _ = fs::remove_file(indexes.join(name));
         }
-        disk::remove_tree(&self.place(&worktree.id))
+        disk::remove_tree(&self.place(&worktree.id))?;
+        self.written(&worktree.fence).forget()
     }
 
     fn state_file(&self, session: &SessionId, id: &AgentId) -> PathBuf {
@@ -255,7 +306,26 @@ impl Changes {
 impl Worktree {
     pub fn site(&self) -> Site<'_> {
         let top = &self.fence.own;
-        Site { top, index: top.join(".git/index"), name: self.id.as_str(), foreign: &self.included }
+        Site {
+            top,
+            index: top.join(".git/index"),
+            name: self.id.as_str(),
+            foreign: &self.included,
+            base: Some(&self.base.tree),
+        }
+    }
+
+    /// The number, base and result of each run that a merge of it takes, the present one last.
+    pub fn open_runs(&self) -> impl Iterator<Item = (usize, &Snapshot, &Snapshot)> {
+        let open = self.earlier.iter().enumerate().filter(|(_, run)| !run.merged);
+        let open = open.map(|(number, run)| (number, &run.base, &run.result));
+        open.chain([(self.earlier.len(), &self.base, &self.result)])
+    }
+
+    /// For its next worktree, which starts with the work of all of them.
+    fn into_runs(self) -> Vec<Run> {
+        let latest = Run { base: self.base, result: self.result, merged: true };
+        self.earlier.into_iter().map(|run| Run { merged: true, ..run }).chain([latest]).collect()
     }
 
     pub fn is_there(&self) -> bool {
@@ -263,11 +333,12 @@ impl Worktree {
     }
 
     pub fn has_changes(&self) -> bool {
-        let Self { base, result, .. } = self;
-        base.tree != result.tree || base.modes != result.modes || self.check_whole().is_err()
+        let mut runs = self.open_runs();
+        runs.any(|(_, base, result)| base.tree != result.tree || base.modes != result.modes)
+            || self.check_whole().is_err()
     }
 
-    /// Fails if it holds files that a merge would lose.
+    /// Fails if it holds work that a merge would lose.
     pub fn check_whole(&self) -> Result<()> {
         let lost = Vec::from_iter(self.result.left_out.iter().cloned());
         if self.is_there() && !lost.is_empty() {
@@ -279,6 +350,12 @@ impl Worktree {
                 self.fence.own.display()
             );
         }
+        ensure!(
+            self.stranded.is_empty(),
+            "{} has {}",
+            self.id,
+            self.stranded.join(". It also has ")
+        );
         Ok(())
     }
 }
@@ -290,10 +367,12 @@ pub fn combine_all(
     all: &[Worktree],
 ) -> Result<(Snapshot, Vec<Name>)> {
     let (mut combined, mut conflicts) = (onto.clone(), Vec::new());
-    for Worktree { id, base, result, .. } in all {
-        let (next, more) = store.combine(base, &combined, result, id.as_str())?;
-        combined = next;
-        conflicts.extend(more);
+    for worktree in all {
+        for (_, base, result) in worktree.open_runs() {
+            let (next, more) = store.combine(base, &combined, result, worktree.id.as_str())?;
+            combined = next;
+            conflicts.extend(more);
+        }
     }
     conflicts.sort();
     conflicts.dedup();
