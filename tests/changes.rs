@@ -32,7 +32,7 @@ fn repository(script: &str) -> Hermes {
     hermes
 }
 
-fn commit(hermes: &Hermes, script: &str) {
+pub fn commit(hermes: &Hermes, script: &str) {
     sh(
         hermes,
         "git init -q -b main; git config user.name Me; git config user.email me@example.com",
@@ -72,7 +72,7 @@ fn delegate(hermes: &Hermes, tasks: Value) -> String {
 }
 
 /// The mode and bytes of every file and link, and the name of every folder, outside `.git`.
-fn files(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+pub fn files(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let (mut found, mut open) = (BTreeMap::new(), vec![top.to_owned()]);
     while let Some(folder) = open.pop() {
         for entry in

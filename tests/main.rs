@@ -33,6 +33,7 @@ mod mcp;
 mod memory;
 mod migrate;
 mod neovim;
+mod night;
 mod oneshot;
 mod pause;
 mod pipelines;

@@ -62,12 +62,18 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
         let what = format!("{} {verb} paused", format::some_of(&agents));
         (what, reason.to_owned(), vec![format!("resume {id}")])
     });
+    let unmerged = (!report.unmerged.is_empty()).then(|| {
+        let what = format!("The work of {} is not merged", format::some_of(&report.unmerged));
+        let commands = ["diff", "merge", "discard"]
+            .map(|verb| format!("{verb} {}", report.session.session_id));
+        (what, String::new(), commands.into())
+    });
     let item = |(what, detail, commands): (_, _, Vec<String>)| Waiting {
         what,
         detail,
         commands: commands.iter().map(|command| hint(home, command)).collect(),
     };
-    approvals.chain(pauses).map(item).collect()
+    approvals.chain(pauses).chain(unmerged).map(item).collect()
 }
 
 /// Each below its parent.

@@ -41,6 +41,16 @@ impl Changes {
         .await
     }
 
+    /// Whose worktrees are not merged, whether or not there is work in them.
+    pub async fn open_worktrees(self: &Arc<Self>, session: &SessionId) -> Result<Vec<AgentId>> {
+        let session = session.clone();
+        self.work(move |changes| {
+            let open = changes.worktrees(&session)?.into_iter().filter(|worktree| !worktree.merged);
+            Ok(open.map(|worktree| worktree.id).collect())
+        })
+        .await
+    }
+
     /// Fails if deleting the session would lose work.
     pub async fn check_all_merged(self: &Arc<Self>, session: &SessionId) -> Result<()> {
         let session = session.clone();

@@ -46,7 +46,7 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         "status" => wording::status(&current(turn).await?),
         "usage" => wording::usage(&current(turn).await?.session),
         "report" => {
-            report::of(turn.desk.journal(), current(turn).await?.session.session_id).await?
+            report::of(&turn.desk.sessions, current(turn).await?.session.session_id).await?
         }
         "approve" | "deny" => decide(turn, name == "approve", rest).await?,
         "sethome" => set_home(turn).await?,

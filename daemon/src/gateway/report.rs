@@ -1,6 +1,6 @@
 //! `/report`: a session's report, at a length that suits a chat.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Report, SubagentReport};
 use hermes_proto::subagent::Status;
@@ -8,17 +8,15 @@ use hermes_proto::text::one_line;
 
 use super::markup::literal;
 use super::wording::{self, short};
-use crate::journal::Journal;
+use crate::session::Sessions;
 
 const MOST_SUBAGENTS: usize = 20;
 const MOST_STEERS: usize = 3;
 
-pub async fn of(journal: &Journal, id: SessionId) -> Result<String> {
-    let page =
-        async |cursor| journal.report(id.clone(), cursor).await?.context("the session is gone");
-    let mut report = page(0).await?;
+pub async fn of(sessions: &Sessions, id: SessionId) -> Result<String> {
+    let mut report = sessions.report(&id, 0).await?;
     while let Some(cursor) = report.next_cursor {
-        let more = page(cursor).await?;
+        let more = sessions.report(&id, cursor).await?;
         report.subagents.extend(more.subagents);
         report.next_cursor = more.next_cursor;
     }
@@ -57,10 +55,15 @@ fn paragraphs(report: &Report) -> Vec<String> {
     });
     let pauses =
         report.pauses().into_iter().map(|(reason, _)| format!("\n{}", wording::paused(reason)));
-    text.push(match String::from_iter(approvals.chain(pauses).take(MOST_SUBAGENTS)) {
-        waiting if waiting.is_empty() => "Nothing waits for you.".into(),
-        waiting => format!("**Waiting for you:**{waiting}"),
-    });
+    let (count, id) = (report.unmerged.len(), &report.session.session_id);
+    let unmerged =
+        (count > 0).then(|| format!("\nWorktrees not merged: {count} (`hermes merge {id}`)"));
+    text.push(
+        match String::from_iter(approvals.chain(pauses).chain(unmerged).take(MOST_SUBAGENTS)) {
+            waiting if waiting.is_empty() => "Nothing waits for you.".into(),
+            waiting => format!("**Waiting for you:**{waiting}"),
+        },
+    );
     text
 }
 

@@ -7,15 +7,13 @@ use jiff::civil::Date;
 
 use super::{Caller, Table};
 use crate::schedule::Schedule;
-use crate::session::unknown_session;
 
 /// A century reaches every row, and stays among the dates that sort as text.
 const MOST_DAYS: u32 = 36_525;
 
 pub fn register(table: &mut Table) {
     table.method(|c: Caller, GetReport { session_id, cursor }| async move {
-        let report = c.journal().report(c.session(&session_id).await?, cursor.unwrap_or(0)).await?;
-        report.ok_or_else(|| unknown_session(session_id.as_str()))
+        c.sessions().report(&c.session(&session_id).await?, cursor.unwrap_or(0)).await
     });
     table.method(usage);
 }

@@ -10,6 +10,7 @@ mod mcp;
 mod outcome;
 mod owner;
 mod power;
+mod report;
 mod runners;
 mod setup;
 mod tree;

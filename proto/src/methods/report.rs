@@ -26,6 +26,8 @@ results! {
         pub at: f64,
         pub session: Session,
         pub approvals: Vec<Approval>,
+        /// Subagents that have ended, and whose worktrees are neither merged nor discarded.
+        pub unmerged: Vec<AgentId>,
         /// How the root's last turn ended.
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.
