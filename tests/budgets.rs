@@ -262,6 +262,31 @@ fn dollars_without_a_price_are_an_error_and_nothing_is_sent() {
 }
 
 #[test]
+fn a_fallback_without_a_price_is_passed_over() {
+    let spare = Model::new(|_| Reply::text("from the spare"));
+    let fallback = format!(
+        "fallback_providers: [{{provider: custom, model: spare, base_url: '{}'}}]",
+        spare.url()
+    );
+    let hermes =
+        Hermes::with_config(&format!("{PRICED}{fallback}"), |_| Reply::error(402, "Pay up"));
+    assert_contains(&hermes.run(&["-z", "hi", "--budget", "usd=1"]).fails(1), "Pay up");
+    assert!(spare.requests().is_empty());
+    assert_eq!(hermes.run(&["-z", "hi"]).ok().trim(), "from the spare");
+}
+
+#[test]
+fn a_misspelt_cap_in_the_config_is_an_error_and_not_no_cap() {
+    for (yaml, key) in
+        [("budget: {day: {uds: 5}}", "budget.day.uds"), ("budget: {usd: 5}", "budget.usd")]
+    {
+        let hermes = spender(yaml);
+        assert_contains(&hermes.run(&["-z", "hi"]).fails(1), key);
+        assert!(hermes.model.requests().is_empty());
+    }
+}
+
+#[test]
 fn a_bad_budget_or_field_refuses_the_whole_spawn_by_task_and_name() {
     let hermes = Hermes::with_config(PRICED, obey);
     let mut lead = Lead::new(&hermes);

@@ -102,6 +102,26 @@ fn a_one_shot_says_why_exits_1_and_can_be_continued() {
 }
 
 #[test]
+fn a_probe_that_meets_a_passing_error_is_retried() {
+    let replies =
+        [no_quota().header("retry-after", "0.1"), Reply::error(500, "Oops"), Reply::text("done")];
+    let replies = std::sync::Mutex::new(replies.into_iter());
+    let hermes = Hermes::new(move |_| replies.lock().unwrap().next().unwrap());
+    assert_eq!(hermes.wait(&hermes.spawn("one"))["status"], "completed");
+}
+
+#[test]
+fn resume_tries_at_once_however_long_the_provider_asked_to_wait() {
+    let (hermes, mended) =
+        troubled("", Reply::error(429, "Slow down").header("retry-after", "7200"));
+    let id = hermes.spawn("one");
+    hermes.rpc().wait_status(&id, "paused");
+    mended.store(true, Ordering::SeqCst);
+    hermes.run(&["resume", "--all"]).ok();
+    assert_eq!(hermes.wait(&id)["status"], "completed");
+}
+
+#[test]
 fn a_stalled_agent_can_be_stopped() {
     let (hermes, _) = troubled("agent: {probe_interval_seconds: 0.1}", no_quota());
     let id = hermes.spawn("one");

@@ -92,6 +92,10 @@ impl Config {
                 read.map_err(|problem| Problem { key: name.to_owned(), ..problem })?;
             }
         }
+        if let Some(budget) = document.find("budget") {
+            refuse_unknown_keys(budget, Budgets::shape())
+                .map_err(|problem| problem.under("budget"))?;
+        }
         config.inline_keys = secrets_in(&document)?;
         // The Python program takes a platform's keys from three places; the last here wins.
         let moved = |config: &mut Self, from: &str, to: &str| match document.find(from) {
@@ -113,6 +117,19 @@ impl Config {
     pub fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
         self.read(&key.rsplit('.').fold(value.clone(), Node::under))
     }
+}
+
+/// Elsewhere an unknown key may be the Python program's. A misspelt cap would be no cap.
+fn refuse_unknown_keys(section: &Node, shape: schema::Shape) -> Result<(), Problem> {
+    section.entries().iter().try_for_each(|entry| {
+        let known = Vec::from_iter(shape.fields().iter().map(|field| field.0)).join(", ");
+        let checked = match shape.field(&entry.key) {
+            Some(inner) => refuse_unknown_keys(&entry.value, inner),
+            None if known.is_empty() => Ok(()),
+            None => Err(Problem::at(entry.value.line, format!("is not a key; there are {known}"))),
+        };
+        checked.map_err(|problem| problem.under(&entry.key))
+    })
 }
 
 impl Terminal {

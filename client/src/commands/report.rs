@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, DelegationId, SessionId};
 use hermes_proto::methods::{ListSessions, Resolve};
 
 use crate::app::App;
@@ -73,7 +73,10 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
 
 fn is_id(word: &Path) -> bool {
     let word = word.to_string_lossy();
-    word.starts_with(SessionId::PREFIX) && !word.contains(['.', '/'])
+    [SessionId::PREFIX, AgentId::PREFIX, DelegationId::PREFIX]
+        .iter()
+        .any(|prefix| word.starts_with(prefix))
+        && !word.contains(['.', '/'])
 }
 
 async fn named(daemon: &Daemon, name: String) -> Result<SessionId> {

@@ -60,7 +60,8 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
             _ => ("are", report.session.session_id.as_str()),
         };
         let what = format!("{} {verb} paused", format::some_of(&agents));
-        (what, reason.to_owned(), vec![format!("resume {id}")])
+        let raise = if reason.contains("--budget") { " --budget AMOUNT" } else { "" };
+        (what, reason.to_owned(), vec![format!("resume {id}{raise}")])
     });
     let unmerged = (!report.unmerged.is_empty()).then(|| {
         let what = format!("The work of {} is not merged", format::some_of(&report.unmerged));

@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::questions::line;
 use crate::daemon::Daemon;
 
+const LEAST_TOKENS: u64 = 10_000;
+
 pub async fn offer(daemon: &Daemon, tested: Option<&Tested>) -> Result<()> {
     let priced = tested.is_some_and(|tested| tested.priced);
     let day = Settings::load(daemon.home(), &daemon.env())?.config.budget.day;
@@ -43,6 +45,9 @@ pub async fn offer(daemon: &Daemon, tested: Option<&Tested>) -> Result<()> {
             return Ok(());
         }
         match cap.set(unit, &answer) {
+            Ok(()) if cap.tokens.is_some_and(|tokens| (1..LEAST_TOKENS).contains(&tokens)) => {
+                note!("That is in tokens, and one request takes thousands. 5M is five million.");
+            }
             Ok(()) if cap.usd != Some(0.0) && cap.tokens != Some(0) => break,
             _ => note!("Type a number above 0, or press Enter for no cap."),
         }

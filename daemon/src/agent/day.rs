@@ -8,7 +8,7 @@ use anyhow::Result;
 use hermes_proto::budget::Budget;
 use hermes_proto::subagent::{Pause, PauseCause};
 use jiff::Zoned;
-use tokio::sync::Notify;
+use tokio::sync::{MutexGuard, Notify};
 
 use crate::journal::Journal;
 use crate::spend::{Amount, Quote};
@@ -16,8 +16,9 @@ use crate::sync::lock;
 
 pub struct Days {
     accounts: Mutex<HashMap<String, Account>>,
-    /// First come, first served, so that small requests cannot starve a large one.
-    queue: tokio::sync::Mutex<()>,
+    /// Of subagents, and of people's own conversations, which go before them. Each is first come,
+    /// first served, so that small requests cannot starve a large one.
+    queues: [tokio::sync::Mutex<()>; 2],
     released: Notify,
 }
 
@@ -39,8 +40,8 @@ impl Days {
     pub async fn load(journal: &Journal) -> Result<Self> {
         let days = journal.recent_spending().await?.into_iter();
         let accounts = days.map(|(day, spent)| (day, Account { spent, held: Amount::default() }));
-        let (queue, released) = Default::default();
-        Ok(Self { accounts: Mutex::new(accounts.collect()), queue, released })
+        let (queues, released) = Default::default();
+        Ok(Self { accounts: Mutex::new(accounts.collect()), queues, released })
     }
 
     /// Caps the quote's output to what is left. `waiting` is called before any wait for others'
@@ -49,6 +50,7 @@ impl Days {
         &self,
         quote: &mut Quote,
         budget: &Budget,
+        urgent: bool,
         waiting: &mut (dyn FnMut() + Send),
     ) -> Result<Hold<'_>, Amount> {
         let day = quote.day.clone();
@@ -56,14 +58,11 @@ impl Days {
         if !budget.limits_requests() {
             return Ok(hold(Amount::default()));
         }
-        let _first = match self.queue.try_lock() {
-            Ok(first) => first,
-            Err(_) => {
-                waiting();
-                self.queue.lock().await
-            }
-        };
+        let _first = self.turn(urgent, waiting).await;
         loop {
+            if !urgent {
+                drop(self.turn(true, waiting).await);
+            }
             let released = self.released.notified();
             {
                 let mut accounts = lock(&self.accounts);
@@ -78,6 +77,15 @@ impl Days {
             waiting();
             released.await;
         }
+    }
+
+    async fn turn(&self, urgent: bool, waiting: &mut (dyn FnMut() + Send)) -> MutexGuard<'_, ()> {
+        let queue = &self.queues[usize::from(urgent)];
+        if let Ok(first) = queue.try_lock() {
+            return first;
+        }
+        waiting();
+        queue.lock().await
     }
 }
 

@@ -59,7 +59,7 @@ pub enum Step {
     /// Send the history to the model.
     Request {
         session_had_reply: bool,
-        /// The agent stays in this pause unless the request succeeds, and is not retried.
+        /// The agent stays in this pause until the request has succeeded or failed.
         probe: Option<Box<Pause>>,
     },
     Call {

@@ -87,7 +87,7 @@ impl Runner {
         {
             return Ok(report);
         }
-        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply, probe.is_some()))
+        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply, probe.is_some()).await)
     }
 
     /// Brings the history up to date. The error is a report that must be committed before any request.
@@ -106,7 +106,7 @@ impl Runner {
         Ok(Err(Report::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
     }
 
-    fn retry_or_fail(
+    async fn retry_or_fail(
         &mut self,
         around: &Surroundings,
         endpoint: &Endpoint,
@@ -120,8 +120,9 @@ impl Runner {
             attempts: 0,
             wait: Duration::ZERO,
         });
-        let wait = retries.backoff.next(failure).filter(|_| !is_probe);
         let trouble = retries.backoff.stall(failure);
+        // Any other failure of a probe says nothing of the stall, and gets the usual retries.
+        let wait = retries.backoff.next(failure).filter(|_| !is_probe || trouble.is_none());
         let trouble =
             trouble.map(|(cause, advised)| Trouble { cause, advised, error: error.clone() });
         if self.fallbacks.is_none() {
@@ -129,6 +130,11 @@ impl Runner {
                 (self.find_endpoint(around), self.brief.spec.parent_id.is_some());
             self.fallbacks =
                 first.ok().map(|first| Fallbacks::new(&around.routing, first, endpoint, is_child));
+            if let Some(fallbacks) =
+                self.fallbacks.as_mut().filter(|_| self.till.needs_price(around))
+            {
+                fallbacks.drop_unpriced(&self.services.models).await;
+            }
         }
         if let Some(fallbacks) = &mut self.fallbacks
             && let Some(next) = fallbacks.next(endpoint, failure, wait, retries.attempts)

@@ -52,6 +52,10 @@ impl Till {
         began.elapsed() > LONG_WAIT
     }
 
+    pub fn needs_price(&self, around: &Surroundings) -> bool {
+        self.in_dollars || around.settings.config.budget.day.usd.is_some()
+    }
+
     /// The outer error is what to report in place of a reply, when a budget stands in the way.
     pub async fn buy(
         &mut self,
@@ -67,7 +71,7 @@ impl Till {
         let failed = |error| Report::Failed { error, partial_text: None };
         let daily =
             Budget { tokens: config.budget.day.tokens, usd: config.budget.day.usd, seconds: None };
-        let price = services.models.price(endpoint, self.in_dollars || daily.usd.is_some()).await;
+        let price = services.models.price(endpoint, self.needs_price(around)).await;
         self.queue(endpoint).await;
         let mut permit = self.permit.take();
         let now = match Schedule::new(&services.home, config) {
@@ -84,7 +88,7 @@ impl Till {
 
         // One that waits for a budget must keep others neither from the provider nor from the day's.
         let spent = |spent| Report::Blocked(day::pause(spent, &daily, &now));
-        let hold = services.days.hold(&mut quote, &daily, &mut || permit = None).await;
+        let hold = services.days.hold(&mut quote, &daily, self.urgent, &mut || permit = None).await;
         let mut hold = Some(hold.map_err(spent)?);
         let reserves = self.budgeted || daily.limits_requests();
         if reserves {
@@ -96,13 +100,24 @@ impl Till {
         }
         let mut hold = match hold {
             Some(hold) => hold,
-            None => services.days.hold(&mut quote, &daily, &mut || ()).await.map_err(spent)?,
+            None => services
+                .days
+                .hold(&mut quote, &daily, self.urgent, &mut || ())
+                .await
+                .map_err(spent)?,
         };
-        let permit = match permit {
-            Some(permit) => permit,
-            None => services.models.admit(endpoint, self.urgent).await,
+        // Nobody waits in the limiter with a descriptor, which those whom it has admitted may need.
+        let permit = loop {
+            let admitted = match permit.take() {
+                Some(permit) => permit,
+                None => services.models.admit(endpoint, self.urgent).await,
+            };
+            let turn = descriptors::for_model_call().await;
+            if !admitted.is_stale() {
+                self.turn = turn;
+                break admitted;
+            }
         };
-        self.turn = descriptors::for_model_call().await;
 
         if reserves {
             (self.bill, hold.owed) = (None, quote.amount());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hermes_proto::config::Settings;
 
 use super::failure::Kind;
-use super::{Endpoint, Failure};
+use super::{Endpoint, Failure, Models};
 
 /// While there is another endpoint to try, one gets no more than this.
 const RETRIES_EACH: u32 = 2;
@@ -40,6 +40,14 @@ impl Fallbacks {
             }
         }
         Self { untried, recovering: None }
+    }
+
+    /// Under a budget in dollars, a request to one of those would fail for good.
+    pub async fn drop_unpriced(&mut self, models: &Models) {
+        for endpoint in std::mem::take(&mut self.untried) {
+            let price = models.price(&endpoint, true).await;
+            self.untried.extend(price.map(|_| endpoint));
+        }
     }
 
     /// None to stay with `failing`. `wait` is what its backoff advises, after `retries` so far.

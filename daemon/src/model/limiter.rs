@@ -110,6 +110,20 @@ impl Limiter {
         permit
     }
 
+    /// A person may have raised their quota, so one request may try a wait that would last for hours.
+    pub fn doubt(&self) {
+        let now = Instant::now();
+        for lane in lock(&self.0).values() {
+            lane.state.send_modify(|state| {
+                let is_long =
+                    |last: &&mut Refusal| last.hold_until > now + LONGEST_WAIT_FOR_A_PERSON;
+                if let Some(last) = state.refusal.as_mut().filter(is_long) {
+                    (last.hold_until, last.accepted) = (now, 0);
+                }
+            });
+        }
+    }
+
     /// The server's clock ran on while ours stood still.
     pub fn slept(&self, time: Duration) {
         for lane in lock(&self.0).values() {
@@ -123,6 +137,11 @@ impl Limiter {
 }
 
 impl Permit {
+    /// A refusal has come since it was admitted.
+    pub fn is_stale(&self) -> bool {
+        matches!(self.stage, Stage::Admitted { round } if round != self.lane.state.borrow().round)
+    }
+
     /// Just before sending. A refusal may have come since it was admitted, and then it queues again.
     pub(super) async fn begin(&mut self) -> Result<(), Failure> {
         loop {

@@ -91,6 +91,11 @@ impl Models {
         self.limiter.admit(endpoint, urgent).await
     }
 
+    /// For a person's `resume`.
+    pub fn doubt_long_waits(&self) {
+        self.limiter.doubt();
+    }
+
     pub fn slept(&self, time: Duration) {
         self.limiter.slept(time);
     }

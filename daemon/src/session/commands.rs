@@ -146,6 +146,7 @@ impl Sessions {
         self.check_dollars(&work, Some(&agent).filter(|&id| *id != session_id.root()), budget)
             .await?;
         let message = message.map(|text| work.mask(&text));
+        self.services.models.doubt_long_waits();
         self.give(work, move |tree| {
             let (message, id) = (message.as_deref(), request_id.as_deref());
             tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {

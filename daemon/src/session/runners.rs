@@ -115,10 +115,9 @@ impl Runners {
     }
 
     fn set_alarm(&mut self, time: f64) {
-        if self.alarm.as_ref().is_some_and(|alarm| alarm.time < time && !alarm.rang.is_cancelled())
-        {
-            return;
-        }
+        // Set anew even if it is the earlier, since a timer stands still while the machine sleeps.
+        let pending = self.alarm.as_ref().filter(|alarm| !alarm.rang.is_cancelled());
+        let time = pending.map_or(time, |alarm| alarm.time.min(time));
         let (link, rang) = (self.link(&self.session.root()), CancellationToken::new());
         let ring = rang.clone();
         let timer = tokio::spawn(async move {
