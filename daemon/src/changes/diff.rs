@@ -69,7 +69,8 @@ impl Changes {
                 notes.extend(worktree.check_whole().err().map(|error| format!("{error}.")));
                 notes.extend(worktree.merged.then(|| format!("{agent} has been merged.")));
             }
-            if !wants_record && !(is_session && page.diff.parts.is_empty()) {
+            let wants_record = wants_record || (is_session && page.diff.parts.is_empty());
+            if !wants_record {
                 return Ok(page.diff);
             }
             let live = span.map(|span| changes.so_far(&span, &key)).transpose()?;

@@ -111,7 +111,11 @@ impl Sessions {
         let text = format!(
             "[Hermes] The user has {deed}. Read these files again before you rely on them: {paths}"
         );
-        let _ = self.call(session, Refuse, move |tree| Ok(tree.tell_root(text.clone()))).await;
+        let told = self.call(session, Refuse, move |tree| {
+            tree.tell_root(text.clone());
+            Ok(())
+        });
+        let _ = told.await;
     }
 
     /// Carries out a model's `diff`, `merge` or `discard`, on a descendant of its own.
