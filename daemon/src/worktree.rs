@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 /// The folder of a home that holds a folder for each worktree: its checkout, and its fence.
 pub const WORKTREES: &str = "worktrees";
 pub const FENCE: &str = ".fence.json";
+pub const LEADS_GIT_ELSEWHERE: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 
 /// Its paths have no links in them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,10 +58,8 @@ impl Fence {
 /// For commands in a worktree: without the variables, as a git hook has them, that would lead git
 /// back to the user's repository.
 pub fn environment(env: &Env) -> Cow<'_, Env> {
-    const LEADING_BACK: [&str; 5] =
-        ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
     let mut kept = Cow::Borrowed(env);
-    for name in LEADING_BACK.into_iter().filter(|name| env.contains_key(*name)) {
+    for name in LEADS_GIT_ELSEWHERE.into_iter().filter(|name| env.contains_key(*name)) {
         kept.to_mut().remove(name);
     }
     kept

@@ -114,6 +114,26 @@ fn deleting_in_its_own_worktree_needs_no_approval_and_elsewhere_it_does() {
 }
 
 #[test]
+fn no_detour_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
+    let hermes = repository("mkdir src; echo old >src/a");
+    hermes.write("src/draft", "mine");
+    let (project, before) = (hermes.project.display(), files(&hermes.project));
+    let goal = orders(&[
+        shell(format!("env -C {project} git clean -fd")),
+        shell(format!("env -C {project} rm -rf src")),
+        shell(format!("GIT_DIR={project}/.git GIT_WORK_TREE={project} git clean -fd")),
+        shell(format!("ln -s {project}/src shared && rm -rf shared/")),
+        shell(format!("cd {project} && git add -A && git commit -m theirs")),
+        shell(format!("git -C {project} add -A")),
+        shell(format!("git -C {project} log")),
+    ]);
+    hermes.run(&["spawn", "--wait", "--worktree", "--approvals", "deny", &goal]).ok();
+    let results = hermes.model.last(&goal).results();
+    assert_eq!(json!(results).column("exit_code"), [-1, -1, -1, -1, -1, -1, 0]);
+    assert_eq!(files(&hermes.project), before);
+}
+
+#[test]
 fn nothing_in_a_repository_or_in_the_users_config_makes_git_run_a_program() {
     let hermes = repository(
         "echo old >a.txt; echo '*.txt filter=spy merge=spy text eol=crlf' >.gitattributes",

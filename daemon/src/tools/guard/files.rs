@@ -112,6 +112,7 @@ impl Walker<'_> {
             _ => "-t --target-directory",
         };
         let options = Options::read(arguments, valued);
+        self.astray |= name == "ln" || (name == "cp" && options.has("-s --symbolic-link"));
         let deletes = arguments.iter().any(|word| word.text.starts_with("--del"));
         if name == "rsync" && options.has("-n --dry-run") {
             return;

@@ -3,16 +3,28 @@
 use std::path::Path;
 
 use super::options::Options;
+use super::reading::GIT_READERS;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
 use super::word::{Word, among};
 
 impl Walker<'_> {
     pub fn git(&mut self, arguments: &[Word]) {
-        let (_, rest) = Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
+        let (options, rest) =
+            Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
         let without_options = rest.len() == arguments.len();
         let Some((action, arguments)) = rest.split_first() else { return };
         self.record("git", rest);
+        if let Some(fence) = self.scene.places.fence.as_ref().filter(|_| !self.remote)
+            && !among(GIT_READERS, &action.text)
+        {
+            let folder = options.value("--git-dir --work-tree").or(options.value("-C"));
+            if self.path(folder.unwrap_or(".")).is_some_and(|path| fence.keeps_from(&path)) {
+                self.refuse(
+                    "it would change the user's own repository, and you work in a worktree",
+                );
+            }
+        }
         if action.known_from > 0 {
             self.flag(Rule::ComputedCommand);
         } else if let Some(rule) = rule(&action.text, arguments) {

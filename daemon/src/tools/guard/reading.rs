@@ -4,7 +4,7 @@ use super::word::among;
 
 const READERS: &str = "[ basename cat cd cut date df diff dirname du echo egrep false fgrep find grep \
     head id ls nl printf ps pwd realpath rg seq sleep stat tail test tr true uname wc which whoami";
-const GIT_READERS: &str = "blame diff grep log ls-files rev-parse show status";
+pub const GIT_READERS: &str = "blame diff grep log ls-files rev-parse show status";
 /// With these, one of them writes a file or runs a program.
 const OPTIONS: [&str; 8] =
     ["-delete", "-exec", "-ok", "-fprint", "-fls", "--output", "--pre", "-O"];

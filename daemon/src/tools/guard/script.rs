@@ -13,6 +13,7 @@ use super::places::Places;
 use super::rules::Rule;
 use super::syntax::{self, DOCUMENT, Document, STRING, children};
 use super::word::{Variables, Word};
+use crate::worktree::LEADS_GIT_ELSEWHERE;
 
 const LONGEST_SCRIPT: usize = 1 << 20;
 const LONGEST_UNROLLED: usize = 1500;
@@ -66,6 +67,9 @@ pub fn examine(script: &str, input: &Stream, scene: &Scene) -> Report {
         parsed: 0,
         sourced: false,
         remote: false,
+        astray: LEADS_GIT_ELSEWHERE
+            .iter()
+            .any(|name| script.contains(name) || scene.env.contains_key(*name)),
         depth: 0,
         deadline: Instant::now() + TIME_LIMIT,
     };
@@ -94,6 +98,8 @@ pub struct Walker<'a> {
     pub sourced: bool,
     /// Within the command of an `ssh` or a `docker exec`.
     pub remote: bool,
+    /// The script has made a link, or points git elsewhere: a path may not lead where it seems to.
+    pub astray: bool,
     documents: Vec<Document>,
     /// Bytes so far, over all nested scripts.
     parsed: usize,

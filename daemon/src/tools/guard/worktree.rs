@@ -27,6 +27,7 @@ impl Walker<'_> {
         let real = path.ancestors().find_map(|there| there.canonicalize().ok());
         plain
             && !self.remote
+            && !self.astray
             && real.is_some_and(|real| real.starts_with(&fence.own))
             && !path.starts_with(fence.own.join(Path::new(".git")))
     }

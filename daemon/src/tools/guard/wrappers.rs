@@ -145,6 +145,13 @@ impl Walker<'_> {
             "env" if options.has("-S") => {
                 return self.script(options.value("-S").unwrap_or_default(), input);
             }
+            "env" if let Some(folder) = options.value("-C --chdir") => {
+                let there = self.path(folder);
+                let here = std::mem::replace(&mut self.cwd, there);
+                let printed = self.run(command, input);
+                self.cwd = here;
+                return printed;
+            }
             "flock" if command.first().is_some_and(|word| word.text == "-c") => {
                 return self.code(&command[1..], input);
             }
