@@ -64,8 +64,9 @@ fn twelve_subagents_get_through_a_night_and_their_work_lands_and_is_taken_back()
     eventually("ten to end", || {
         rpc.call("subagent.list", json!({}))["subagents"].items().len() == 2
     });
-    let slow = rpc.id_of("Port module 5");
-    let session = rpc.subagent(&slow)["session_id"].text().to_owned();
+    let slow = rpc.call("subagent.list", json!({}))["subagents"][1].take();
+    let (slow, session) =
+        (slow["subagent_id"].text().to_owned(), slow["session_id"].text().to_owned());
     user.kill_daemon();
     // What `Restart=` does under the real systemd.
     user.systemctl(&["start", "hermesd.service"]);

@@ -40,8 +40,8 @@ done
 END
     as_tester sh -ex /tmp/check
     inside dpkg --purge hermes
-    as_tester sh -ec 'mkdir -p .local; tar -C .local --strip-components=1 -xf /mnt/*.tar.gz'
-    as_tester /home/tester/.local/bin/hermes demo | tail -n 3
+    as_tester sh -ec 'mkdir -p .local/opt/hermes; tar -C .local/opt/hermes --strip-components=1 -xf /mnt/*.tar.gz'
+    as_tester /home/tester/.local/opt/hermes/bin/hermes demo | tail -n 3
     ;;
 git)
     cargo install --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" --root "$made"

@@ -3,7 +3,7 @@
 mod local;
 pub(super) mod off_limits;
 pub(super) mod search;
-mod walk;
+pub(super) mod walk;
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;

@@ -49,7 +49,7 @@ pub fn run(
         };
         let hidden = search.hidden;
         let mut walk = Walk {
-            off_limits,
+            reach: off_limits,
             hidden,
             interrupted: &interrupted,
             visit: &mut visit,

@@ -3,7 +3,7 @@
 //! The `ignore` crate's own walker opens ignore files unchecked, and one may be a pipe or a link to
 //! the journal. So this one reads them itself, and borrows only the matching.
 
-use std::fs;
+use std::fs::{self, ReadDir};
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -18,8 +18,31 @@ const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 const DEEPEST: usize = 256;
 
+/// How a walk reaches files.
+pub trait Reach {
+    fn list(&self, folder: &Path) -> Option<ReadDir>;
+
+    fn open(&self, file: &Path) -> Option<Box<dyn Read + Send>>;
+
+    fn leads_to_file(&self, link: &Path) -> bool;
+}
+
+impl Reach for OffLimits {
+    fn list(&self, folder: &Path) -> Option<ReadDir> {
+        fs::read_dir(folder).ok()
+    }
+
+    fn open(&self, file: &Path) -> Option<Box<dyn Read + Send>> {
+        Some(Box::new(open(file, self).ok()?))
+    }
+
+    fn leads_to_file(&self, link: &Path) -> bool {
+        link.is_file()
+    }
+}
+
 pub struct Walk<'a> {
-    pub off_limits: &'a OffLimits,
+    pub reach: &'a dyn Reach,
     /// Whether to enter hidden files and folders, other than `.git`.
     pub hidden: bool,
     pub interrupted: &'a dyn Fn() -> bool,
@@ -41,7 +64,7 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> ControlFlow<()> {
-        let Some(listing) = fs::read_dir(folder).ok().filter(|_| rules.len() < DEEPEST) else {
+        let Some(listing) = self.reach.list(folder).filter(|_| rules.len() < DEEPEST) else {
             self.unreadable += 1;
             return ControlFlow::Continue(());
         };
@@ -65,7 +88,7 @@ impl Walk<'_> {
             }
             if kind.is_dir() {
                 self.enter(&path, rules)?;
-            } else if kind.is_file() || (kind.is_symlink() && path.is_file()) {
+            } else if kind.is_file() || (kind.is_symlink() && self.reach.leads_to_file(&path)) {
                 (self.visit)(&path)?;
             }
         }
@@ -75,7 +98,7 @@ impl Walk<'_> {
 
     fn rules_in(&self, folder: &Path) -> Gitignore {
         let mut builder = GitignoreBuilder::new(folder);
-        for file in IGNORE_FILES.iter().flat_map(|name| open(&folder.join(name), self.off_limits)) {
+        for file in IGNORE_FILES.iter().flat_map(|name| self.reach.open(&folder.join(name))) {
             let mut bytes = Vec::new();
             let _ = file.take(LARGEST_IGNORE_FILE).read_to_end(&mut bytes);
             for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {

@@ -4,18 +4,23 @@
 //! The kernel refuses links as it opens the path, and all else goes through that descriptor, so a
 //! command that swaps in a link gains nothing.
 
-use std::fs::File;
+use std::cell::Cell;
+use std::fs::{File, ReadDir};
 use std::io::Read;
+use std::ops::ControlFlow;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::libc;
 use nix::unistd::{AccessFlags, faccessat};
+use tokio_util::sync::CancellationToken;
 
 use super::Bubblewrap;
-use crate::backend::files::{Change, Entry, Files, Kind, LocalFiles};
+use crate::backend::files::walk::{Reach, Walk};
+use crate::backend::files::{Change, Entry, Files, Kind, LocalFiles, Search};
 use crate::backend::script::Shortcut;
 
 impl Shortcut for Bubblewrap {
@@ -39,6 +44,22 @@ impl Shortcut for Bubblewrap {
         LocalFiles::new(&self.shared.home).open(&name_of(&file)).ok()
     }
 
+    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<Vec<PathBuf>> {
+        let _confined = NoCapabilities::enter()?;
+        let (reach, mut names) =
+            (Linkless { bubblewrap: self, failed: Cell::new(false) }, Vec::new());
+        let interrupted =
+            || reach.failed.get() || cancel.is_cancelled() || Instant::now() > search.deadline;
+        let mut visit = |path: &Path| {
+            names.extend(path.strip_prefix(&search.root).map(Path::to_owned));
+            ControlFlow::Continue(())
+        };
+        let (hidden, visit) = (search.hidden, &mut visit);
+        Walk { reach: &reach, hidden, interrupted: &interrupted, visit, unreadable: 0 }
+            .run(&search.root);
+        (!reach.failed.get()).then_some(names)
+    }
+
     /// Only for one file: to undo one of several changes, `LocalFiles` may copy through a link.
     fn apply(&self, changes: &[Change]) -> Option<()> {
         let [Change::Write { path, content, like: None }] = changes else { return None };
@@ -56,6 +77,30 @@ impl Shortcut for Bubblewrap {
         let path = name_of(&folder).join(name);
         let change = Change::Write { path, content: content.clone(), like: None };
         LocalFiles::new(&self.shared.home).apply(&[change]).ok()
+    }
+}
+
+/// A walk that fails as a whole where only a sandbox could say what is there.
+struct Linkless<'a> {
+    bubblewrap: &'a Bubblewrap,
+    failed: Cell<bool>,
+}
+
+impl Reach for Linkless<'_> {
+    fn list(&self, folder: &Path) -> Option<ReadDir> {
+        let folder = self.bubblewrap.view.on_host(folder).and_then(|path| handle(&path).ok());
+        let listing = folder.and_then(|folder| std::fs::read_dir(name_of(&folder)).ok());
+        self.failed.set(self.failed.get() || listing.is_none());
+        listing
+    }
+
+    fn open(&self, file: &Path) -> Option<Box<dyn Read + Send>> {
+        self.bubblewrap.open(file)
+    }
+
+    fn leads_to_file(&self, _: &Path) -> bool {
+        self.failed.set(true);
+        false
     }
 }
 

@@ -39,6 +39,9 @@ pub trait Shortcut {
 
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>>;
 
+    /// The files below the root of a search that are not ignored, by their relative paths.
+    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<Vec<PathBuf>>;
+
     fn apply(&self, changes: &[Change]) -> Option<()>;
 }
 

@@ -37,13 +37,12 @@ pub fn run<S: Scripts>(
     }
 
     let enter = format!("cd {} || exit", quote_path(&search.root));
-    let listing = files.ask(&format!("{enter}\n{}", listing_script(search)))?;
-    let listing = String::from_utf8_lossy(&listing);
-    let hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
-    let mut names: Vec<&Path> = (listing.lines())
-        .map(|name| name.strip_prefix("./").unwrap_or(name))
-        .filter(|name| search.hidden || !hidden(name))
-        .map(Path::new)
+    let listing = match files.scripts.shortcut().and_then(|shortcut| shortcut.list(search, cancel))
+    {
+        Some(listing) => listing,
+        None => read_listing(&files.ask(&format!("{enter}\n{}", listing_script(search)))?, search),
+    };
+    let mut names: Vec<&Path> = (listing.iter().map(PathBuf::as_path))
         .filter(|name| !globs.matched(search.root.join(name), false).is_ignore())
         .collect();
     names.sort_unstable();
@@ -52,7 +51,7 @@ pub fn run<S: Scripts>(
         let _ = names
             .iter()
             .try_for_each(|name| found(Found { path: &search.root.join(name), line: None }));
-        return Ok(Coverage::default());
+        return Ok(Coverage { unreadable: 0, out_of_time: out_of_time() });
     };
 
     let is_at_hand = |path: &Path| {
@@ -92,6 +91,13 @@ pub fn run<S: Scripts>(
         unreadable += batch.len().saturating_sub(read);
     }
     Ok(Coverage { unreadable, out_of_time: out_of_time() })
+}
+
+fn read_listing(listing: &[u8], search: &Search) -> Vec<PathBuf> {
+    let listing = String::from_utf8_lossy(listing);
+    let hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
+    let names = listing.lines().map(|name| name.strip_prefix("./").unwrap_or(name));
+    names.filter(|name| search.hidden || !hidden(name)).map(PathBuf::from).collect()
 }
 
 /// A script that prints these relative paths as a tar archive, in base64.
