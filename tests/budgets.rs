@@ -127,6 +127,25 @@ fn a_request_cut_off_by_a_stop_or_a_crash_is_charged_as_reserved() {
 }
 
 #[test]
+fn a_reservation_whose_request_was_never_sent_costs_nothing() {
+    let gate = Gate::new();
+    let refusal = Reply::error(429, "Slow down").header("retry-after", "9").after(&gate);
+    let hermes = Hermes::with_config(PRICED, move |_| refusal.clone());
+    let mut rpc = hermes.rpc();
+    let session = rpc.session_with(json!({"budget": {"usd": 1}}));
+    rpc.spawn(&session, &["refused"]);
+    gate.wait_reached(1);
+    let held = rpc.spawn(&session, &["held"]).remove(0);
+    eventually("it to wait for the budget", || {
+        rpc.subagent(&held)["activity"].to_string().contains("budget")
+    });
+    gate.open();
+    rpc.wait_for(json!({"type": "model_retry"}));
+    rpc.stop(&held);
+    assert_eq!(rpc.wait_ended(&held)["tokens"], json!({"input": 0, "output": 0}));
+}
+
+#[test]
 fn a_spent_session_pauses_and_a_one_shot_says_why_and_can_be_continued() {
     let hermes = spender("");
     let run = hermes.run(&["-z", "dig", "--budget", "usd=1", "--json"]).exits(1);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use hermes_proto::budget::Budget;
 use hermes_proto::config::edit;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
@@ -18,7 +17,7 @@ use super::owner::Unsaved::{InsistAndWarn, Refuse};
 use super::owner::not_saved;
 use super::setup::{Prepared, SurroundingsCache};
 use super::tree::{Tree, Update};
-use super::work::{Work, default_environment};
+use super::work::default_environment;
 use crate::journal::records::{SessionRecord, Setup};
 use crate::model::{Choice, Endpoint};
 use crate::sync::lock;
@@ -108,19 +107,7 @@ impl Sessions {
     pub async fn spawn(self: &Arc<Self>, params: Spawn) -> Result<Spawned, Error> {
         let Spawn { session_id, mut tasks, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
-        let in_dollars = work.budget.usd.or(work.settings().config.budget.day.usd).is_some();
-        let mut seen = std::collections::BTreeSet::new();
-        for (index, task) in tasks.iter().enumerate() {
-            let model = task.model.as_deref();
-            let needs_price = in_dollars || task.budget.is_some_and(|budget| budget.usd.is_some());
-            if seen.insert((model, needs_price)) {
-                let endpoint = Endpoint::for_child(work.settings(), &work.choice, model);
-                let endpoint = endpoint.map_err(Error::config)?;
-                if needs_price && let Err(error) = self.check_priced(&endpoint).await {
-                    return Err(Error::config(format!("task {index}: {error}")));
-                }
-            }
-        }
+        self.check_models(&work, &tasks).await?;
         self.services.changes.check_tasks(&tasks, &work.folder, &work.settings().config)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
@@ -285,31 +272,6 @@ impl Sessions {
         // Most sessions have no files.
         let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
         Ok(())
-    }
-
-    /// A limit in dollars that is set on a model with no price would fail every request from then on.
-    async fn check_dollars(
-        &self,
-        work: &Work,
-        subagent: Option<&AgentId>,
-        budget: Option<Budget>,
-    ) -> Result<(), Error> {
-        if budget.is_none_or(|budget| budget.usd.is_none()) {
-            return Ok(());
-        }
-        let found =
-            OptionFuture::from(subagent.map(|id| self.journal().subagent(id.clone()))).await;
-        let model = found.transpose()?.flatten().map(|subagent| subagent.model);
-        let endpoint = match model.is_some() || work.source == Source::Spawn {
-            true => Endpoint::for_child(work.settings(), &work.choice, model.as_deref()),
-            false => Endpoint::for_root(work.settings(), &work.choice),
-        };
-        self.check_priced(&endpoint.map_err(Error::config)?).await
-    }
-
-    async fn check_priced(&self, endpoint: &Endpoint) -> Result<(), Error> {
-        let price = self.services.models.price(endpoint, true).await;
-        price.map(drop).ok_or_else(|| Error::config(crate::spend::no_price(endpoint.model())))
     }
 
     async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {

@@ -7,6 +7,7 @@ mod import;
 mod lifecycle;
 mod link;
 mod mcp;
+mod models;
 mod outcome;
 mod owner;
 mod power;
