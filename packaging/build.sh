@@ -48,7 +48,7 @@ install --strip "$binaries"/{hermes,hermesd} "$usr/bin"
 "$usr/bin/hermes" completion --man-pages "$usr/share/man/man1"
 cp packaging/hermesd.1 "$usr/share/man/man1"
 gzip -9n "$usr"/share/man/man1/*
-cp -r README.md LICENSE docs "$usr/share/doc/hermes"
+cp -r --parents README.md CONTRIBUTING.md LICENSE docs packaging/examples "$usr/share/doc/hermes"
 for kind in service socket; do
     cp "packaging/systemd/hermesd@.$kind" "$usr/lib/systemd/user"
     # The default profile's home is not below profiles/, so the template cannot serve it.

@@ -158,8 +158,24 @@ fn a_spent_session_pauses_and_a_one_shot_says_why_and_can_be_continued() {
     let found = hermes.rpc().call("session.get", json!({"session_id": session}));
     assert_eq!(found["pause"]["cause"], "budget");
     assert_eq!(hermes.model.requests().len(), 2);
+    for futile in [&["resume", session][..], &["resume", session, "--budget", "tokens=9m"]] {
+        assert_contains(&hermes.run(futile).fails(1), "too little to go on");
+    }
     hermes.run(&["resume", session, "--budget", "usd=5"]).ok();
     assert_contains(&hermes.run(&["wait", session]).ok(), "done");
+}
+
+#[test]
+fn a_chat_shows_its_budget_and_raises_it() {
+    let hermes = spender("");
+    let chat = hermes.terminal(&["--budget", "usd=1"]);
+    eventually("the chat", || chat.screen().bracketed_paste());
+    chat.enter("dig");
+    chat.wait_for("Paused; /budget raises the cap");
+    chat.enter("/budget usd=5");
+    chat.wait_for("done");
+    chat.enter("/budget");
+    chat.wait_for("The budget is $5.00;");
 }
 
 #[test]

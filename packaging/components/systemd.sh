@@ -11,6 +11,8 @@ make_root
 tests=$(build_tests)
 trap shut_down EXIT
 boot --bind-ro="${tests%/deps/*}"
+# The container has a closed /root of its own, and the checkout may be below that.
+inside chmod o+x /root
 
 # A test kills the manager, which then comes back as after a reboot.
 inside sh -e <<'END'

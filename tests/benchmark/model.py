@@ -50,7 +50,8 @@ class Model:
         self.script: Script = lambda _: Reply("ok")
         self.log: dict[str, list[Request]] = {}
         self.url = ""
-        self.connections: set[asyncio.StreamWriter] = set()
+        # With their tasks, which asyncio itself would let the collector take while a reply is held.
+        self.connections: dict[asyncio.StreamWriter, object] = {}
 
     async def start(self) -> None:
         self.server = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=16384)
@@ -68,7 +69,7 @@ class Model:
             connection.close()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.connections.add(writer)
+        self.connections[writer] = asyncio.current_task()
         try:
             while not writer.is_closing():
                 head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").lower()
@@ -85,7 +86,7 @@ class Model:
         except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             pass
         finally:
-            self.connections.discard(writer)
+            del self.connections[writer]
             writer.close()
 
     async def _answer(self, raw: bytes, writer: asyncio.StreamWriter) -> None:

@@ -210,7 +210,7 @@ impl Conversation {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
                 session.approval_policy = updated.approval_policy;
-                session.read_only = updated.read_only;
+                (session.read_only, session.budget) = (updated.read_only, updated.budget);
             }
             Body::SessionQuiet { .. } => self.quiet = true,
             Body::SubagentEnded { .. } if own => self.quiet = true,

@@ -2,7 +2,7 @@
 //! approval, the editor, and the menu or the status line.
 
 use hermes_proto::session::{Approval, ApprovalKind, ApprovalPolicy};
-use hermes_proto::subagent::Status;
+use hermes_proto::subagent::{PauseCause, Status};
 
 use super::conversation::Conversation;
 use super::keys::Composer;
@@ -76,7 +76,11 @@ fn activity(conversation: &Conversation, connected: bool) -> Option<Line> {
         return note("‖ ", "Not connected; /resume starts the daemon".into());
     }
     if let Some(pause) = conversation.pause() {
-        return note("‖ ", format!("Paused; /resume goes on ({})", pause.reason));
+        let remedy = match (pause.cause, pause.resume_at) {
+            (PauseCause::Budget, None) => "/budget raises the cap",
+            _ => "/resume goes on",
+        };
+        return note("‖ ", format!("Paused; {remedy} ({})", pause.reason));
     }
     let asks = conversation.approvals.iter().any(|open| open.agent_id == conversation.agent);
     let doing = match conversation.status() {

@@ -336,7 +336,7 @@ fn catalog(chat: &Chat) -> Arc<Catalog> {
 
 fn help() -> Vec<Line> {
     let row = |label: &str, purpose| {
-        text::marked(span(format!("{label:<19}"), ACCENT), purpose, PLAIN, width())
+        text::marked(span(format!("{label:<18} "), ACCENT), purpose, PLAIN, width())
     };
     let commands = COMMANDS
         .iter()

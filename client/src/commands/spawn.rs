@@ -92,6 +92,7 @@ struct Finished {
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let tasks = args.tasks()?;
     let goals: Vec<String> = tasks.iter().map(|task| one_line(&task.goal, 70)).collect();
+    let apart = tasks.iter().any(|task| task.worktree == Some(true));
     let daemon = app.daemon().await?;
     let options =
         SessionOptions { policy: args.policy.clone(), budget: args.budget, ..Default::default() };
@@ -133,6 +134,11 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let results = wait::wait(&daemon, &[target], Detail::Steps, Some(since), args.timeout).await?;
     let finished = Finished { spawned, results };
     app.print(&finished, |finished| finished.results.print())?;
+    if apart && !app.json {
+        let [diff, merge] = ["diff", "merge"]
+            .map(|verb| daemon.hint(format!("{verb} {}", finished.spawned.delegation_id)));
+        note!("\n`{diff}` shows the work, and `{merge}` lands it.");
+    }
     finished.results.verdict()
 }
 

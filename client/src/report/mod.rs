@@ -60,8 +60,9 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
             _ => ("are", report.session.session_id.as_str()),
         };
         let what = format!("{} {verb} paused", format::some_of(&agents));
-        let raise = if reason.contains("--budget") { " --budget AMOUNT" } else { "" };
-        (what, reason.to_owned(), vec![format!("resume {id}{raise}")])
+        let raise =
+            reason.split('`').find_map(|part| part.find(" --budget ").map(|at| &part[at..]));
+        (what, reason.to_owned(), vec![format!("resume {id}{}", raise.unwrap_or_default())])
     });
     let unmerged = (!report.unmerged.is_empty()).then(|| {
         let what = format!("The work of {} is not merged", format::some_of(&report.unmerged));

@@ -8,6 +8,8 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::session::{Outcome, Session, Source};
 use serde::{Deserialize, Serialize};
 
+use crate::spend::Quote;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SessionRecord {
@@ -17,6 +19,9 @@ pub struct SessionRecord {
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
     pub chosen_budget: Budget,
+    /// The request that its budget last had too little for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unaffordable: Option<Quote>,
     pub setup: Setup,
     /// Time at work before `working_since`.
     pub worked_seconds: f64,

@@ -76,6 +76,10 @@ impl Tree {
                 Ruling::Wait(account) if blocked.contains(&account) => {}
                 Ruling::Wait(account) => blocked.push(account),
                 Ruling::Spent(account) => {
+                    if account == ROOT {
+                        self.edit_session().unaffordable =
+                            self[at].state.purse.asked.clone().map(|asked| asked.1);
+                    }
                     self.refuse_request(at);
                     let (spent, budget) = (self.spent(account), self.budget(account));
                     let state = format!("{} spent", spent.against(&budget));
@@ -142,7 +146,7 @@ impl Tree {
     /// a scheduled run ends: paused, it would hold up its job and tell nobody.
     pub(super) fn run_out(&mut self, at: At, account: At, how: &str) {
         let id = &self[account].spec.id;
-        let raise = format!("`hermes resume {id} --budget AMOUNT` raises it");
+        let raise = self.how_to_raise(account, &self.budget(account));
         let error = match account {
             ROOT if self.session.view.source == Source::Cron => {
                 format!("the run's budget {how}; `budget.cron_run` in the config sets it")
@@ -156,6 +160,40 @@ impl Tree {
             _ => format!("the budget of {id}, above it, {how}; {raise}"),
         };
         self.conclude(at, Status::BudgetExhausted, Some(error));
+    }
+
+    /// Names the limits of `budget` that stand in the way.
+    fn how_to_raise(&self, account: At, budget: &Budget) -> String {
+        let limits = match (budget.usd, budget.tokens) {
+            _ if self.is_out_of_time(account, budget) => "seconds=N",
+            (Some(_), Some(_)) => "usd=N,tokens=N",
+            (Some(_), None) => "usd=N",
+            (None, _) => "tokens=N",
+        };
+        format!("`hermes resume {} --budget {limits}` raises it", self[account].spec.id)
+    }
+
+    /// Refuses to resume an agent that its session's budget, with `raise`, would pause again at once.
+    pub(super) fn check_resumable(&self, at: At, raise: Option<Budget>) -> Result<(), Error> {
+        let pause = self[at].state.pause.as_ref();
+        let Some(pause) = pause.filter(|pause| pause.cause == PauseCause::Budget) else {
+            return Ok(());
+        };
+        if pause.resume_at.is_some() {
+            let message = format!("it is not the session's budget that is spent: {}", pause.reason);
+            return raise.map_or(Ok(()), |_| Err(Error::invalid(message)));
+        }
+        let budget = raise.unwrap_or_default().or(self.budget(ROOT));
+        let (left, wanted) = (self.spent(ROOT).left_of(&budget), &self.session.unaffordable);
+        if self.is_out_of_time(ROOT, &budget)
+            || wanted.as_ref().is_some_and(|quote| quote.within(left).is_none())
+        {
+            let raise = self.how_to_raise(ROOT, &budget);
+            return Err(Error::invalid(format!(
+                "a budget of {budget} leaves the session too little to go on; {raise}"
+            )));
+        }
+        Ok(())
     }
 
     /// A total that is spent already is most likely meant as an addition, and would do nothing.

@@ -1,6 +1,7 @@
 //! Limits on time. A subagent's clock runs while it holds a slot, and a session's while any of its
 //! agents is at work.
 
+use hermes_proto::budget::Budget;
 use hermes_proto::ids::AgentId;
 use hermes_proto::session::Source;
 use hermes_proto::subagent::Status;
@@ -80,6 +81,10 @@ impl Tree {
         }
         let running = self.session.working_since.map_or(0.0, |since| (time - since).max(0.0));
         self.session.worked_seconds + running
+    }
+
+    pub(super) fn is_out_of_time(&self, at: At, budget: &Budget) -> bool {
+        budget.seconds.is_some_and(|limit| limit - self.seconds_spent(at, self.now) <= SLACK)
     }
 
     fn run_out_of_time(&mut self, account: At) {

@@ -87,7 +87,9 @@ impl Tree {
         if self.session.setup == *setup {
             return;
         }
-        self.edit_session().setup = setup.clone();
+        // Another model may cost less.
+        let session = self.edit_session();
+        (session.setup, session.unaffordable) = (setup.clone(), None);
         if self.session.view.model != setup.root_model {
             self.session.view.model = setup.root_model.clone();
             self.edit(ROOT).needs_new_runner = true;

@@ -32,16 +32,7 @@ impl Tree {
         request_id: Option<&str>,
     ) -> Result<Resumed, Error> {
         budget.map(|budget| self.check_raise(ROOT, &budget)).transpose()?;
-        let for_the_day =
-            |pause: &&Pause| pause.cause == PauseCause::Budget && pause.resume_at.is_some();
-        if let Some(pause) =
-            self[ROOT].state.pause.as_ref().filter(for_the_day).filter(|_| budget.is_some())
-        {
-            return Err(Error::invalid(format!(
-                "it is not the session's budget that is spent: {}",
-                pause.reason
-            )));
-        }
+        self.check_resumable(ROOT, budget)?;
         let held = self.paused_below(ROOT, |_| true);
         match message {
             Some(text) => _ = self.prompt(text, &[], None, request_id)?,
@@ -65,6 +56,7 @@ impl Tree {
     ) -> Result<Resumed, Error> {
         let at = self.find(id)?;
         budget.map(|budget| self.check_raise(at, &budget)).transpose()?;
+        self.check_resumable(at, None)?;
         message.map(check_message).transpose()?;
         if std::iter::once(at).chain(self.ancestors(at)).any(|at| self.is_being_stopped(at)) {
             let message =
