@@ -152,6 +152,16 @@ fn a_file_that_was_there_before_the_turn_is_never_deleted() {
 }
 
 #[test]
+fn a_file_that_was_renamed_and_then_edited_goes_back() {
+    let hermes = repository("seq 20 >a; seq 100 120 >x; touch -d '1 hour ago' a x");
+    let before = files(&hermes.project);
+    let moves = "git mv x y; echo more >>y; mv a t; mkdir a; mv t a/main; echo more >>a/main";
+    let session = turn(&hermes, &[shell(moves)]);
+    hermes.run(&["undo", &session]).ok();
+    assert_eq!(files(&hermes.project), before);
+}
+
+#[test]
 fn a_turn_that_was_reverted_by_hand_does_not_give_way_to_the_one_before() {
     let hermes = repository("echo old >a; echo old >b");
     let mut agent = Puppet::new(&hermes);

@@ -125,11 +125,15 @@ fn no_detour_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
         shell(format!("ln -s {project}/src shared && rm -rf shared/")),
         shell(format!("cd {project} && git add -A && git commit -m theirs")),
         shell(format!("git -C {project} add -A")),
-        shell(format!("git -C {project} log")),
+        shell(format!("git -C {project} -C . tag v1")),
+        shell(format!("git -C {project} --git-dir=.git tag v2")),
+        shell(format!(
+            "git -C {project} log && git -C {project} ls-tree HEAD && git -C {project} branch --list"
+        )),
     ]);
     hermes.run(&["spawn", "--wait", "--worktree", "--approvals", "deny", &goal]).ok();
     let results = hermes.model.last(&goal).results();
-    assert_eq!(json!(results).column("exit_code"), [-1, -1, -1, -1, -1, -1, 0]);
+    assert_eq!(json!(results).column("exit_code"), [-1, -1, -1, -1, -1, -1, -1, -1, 0]);
     assert_eq!(files(&hermes.project), before);
 }
 

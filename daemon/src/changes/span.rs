@@ -23,7 +23,7 @@ use super::record::{Draft, Edit, Record};
 use super::repository::Repository;
 use super::store::{Snapshot, Store, digest};
 use super::stranded::Written;
-use super::{Changes, RECORDS, SPANS, listed, room};
+use super::{Changes, RECORDS, SPANS, git, listed, room};
 use crate::sync::lock;
 use crate::worktree::Fence;
 
@@ -72,6 +72,12 @@ impl Span {
         let born = born.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap_or_default());
         // The kernel's clock for files lags by a tick.
         born.is_ok_and(|born| born.as_secs_f64() < self.began - 0.011)
+    }
+
+    fn has_seen_edit_of(&self, file: &Path) -> bool {
+        let edited = file.symlink_metadata().and_then(|about| about.modified());
+        let edited = edited.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap_or_default());
+        edited.is_ok_and(|at| at.as_secs_f64() >= self.began - 0.011)
     }
 }
 
@@ -297,7 +303,15 @@ fn compare(
     let is_still_there =
         |edit: &Edit| edit.new.is_none() && matches!(disk::read(&edit.path.0), Ok(Some(_)));
     edits.retain(|edit| !is_left_out(edit) && !is_still_there(edit));
-    let older = only_uncovered(store, span, &edits, firsts)?;
+    let mut older = only_uncovered(store, span, &edits, firsts)?;
+    if older.iter().any(|file| span.has_seen_edit_of(&file.0)) {
+        for (from, to) in renames(store, before, &after)? {
+            let is_gone = edits.iter().any(|edit| edit.path == from && edit.new.is_none());
+            if is_gone && span.has_seen_edit_of(&to.0) {
+                older.remove(&to);
+            }
+        }
+    }
     edits.retain(|edit| !older.contains(&edit.path));
     let covered = BTreeSet::from_iter(edits.iter().map(|edit| edit.path.clone()));
     firsts.retain(|(path, _)| !covered.contains(path));
@@ -349,6 +363,15 @@ fn only_uncovered(
         }
     }
     Ok(found)
+}
+
+/// Old and new paths, by git's likeness. A file that is renamed and then edited in place keeps its age.
+fn renames(store: &Store, before: &Snapshot, after: &Snapshot) -> Result<Vec<(Name, Name)>> {
+    let options = ["diff-tree", "-r", "-z", "-M25%", "--diff-filter=R", "--name-status"];
+    let listed = store.git()?.args(options).args([&before.tree, &after.tree]).run()?;
+    let name = |bytes: &[u8]| Name(store.repository.top.join(git::path(bytes)));
+    let items = Vec::from_iter(git::items(&listed));
+    Ok(items.chunks_exact(3).map(|rename| (name(rename[1]), name(rename[2]))).collect())
 }
 
 /// The files that the file tools edited, each with the note of its first version.

@@ -15,15 +15,8 @@ impl Walker<'_> {
         let without_options = rest.len() == arguments.len();
         let Some((action, arguments)) = rest.split_first() else { return };
         self.record("git", rest);
-        if let Some(fence) = self.scene.places.fence.as_ref().filter(|_| !self.remote)
-            && !among(GIT_READERS, &action.text)
-        {
-            let folder = options.value("--git-dir --work-tree").or(options.value("-C"));
-            if self.path(folder.unwrap_or(".")).is_some_and(|path| fence.keeps_from(&path)) {
-                self.refuse(
-                    "it would change the user's own repository, and you work in a worktree",
-                );
-            }
+        if !only_reads(&action.text, arguments) && self.is_in_users_repository(&options) {
+            self.refuse("it would change the user's own repository, and you work in a worktree");
         }
         if action.known_from > 0 {
             self.flag(Rule::ComputedCommand);
@@ -57,6 +50,28 @@ impl Walker<'_> {
             _ => {}
         }
     }
+
+    /// For an agent in a worktree. Each `-C` starts from the last, and so do the other two options.
+    fn is_in_users_repository(&mut self, options: &Options<'_>) -> bool {
+        let Some(fence) = self.scene.places.fence.as_ref().filter(|_| !self.remote) else {
+            return false;
+        };
+        let here = self.cwd.clone();
+        options.values("-C").for_each(|folder| self.cwd = self.path(folder));
+        let mut places = options.values("--git-dir --work-tree").chain(["."]);
+        let fenced =
+            places.any(|place| self.path(place).is_some_and(|path| fence.keeps_from(&path)));
+        self.cwd = here;
+        fenced
+    }
+}
+
+fn only_reads(action: &str, arguments: &[Word]) -> bool {
+    const READERS: &str = "cat-file describe diff-tree for-each-ref ls-tree merge-base name-rev rev-list shortlog show-ref";
+    let lists = arguments.iter().all(|word| among("-a -l -r -v --list --show-current", &word.text));
+    among(GIT_READERS, action)
+        || among(READERS, action)
+        || (among("branch remote tag", action) && lists)
 }
 
 fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {

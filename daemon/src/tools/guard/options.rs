@@ -75,6 +75,13 @@ impl<'a> Options<'a> {
         self.given.iter().rev().find(|(given, _)| among(names, given)).and_then(|(_, value)| *value)
     }
 
+    pub fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
+        self.given
+            .iter()
+            .filter(move |(given, _)| among(names, given))
+            .flat_map(|(_, value)| *value)
+    }
+
     /// An operand's text, or "" if there are fewer.
     pub fn operand(&self, index: usize) -> &'a str {
         self.operands.get(index).map_or("", |word| &word.text)
