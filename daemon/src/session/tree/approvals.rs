@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{At, Effect, ROOT, Tree};
 use crate::journal::Write;
-use crate::journal::records::{Life, Stage};
+use crate::journal::records::Stage;
 use crate::tools::{Output, Question};
 
 impl Tree {
@@ -57,7 +57,7 @@ impl Tree {
         question: Question,
         unguarded: bool,
     ) -> bool {
-        let open = self.find(agent).ok().filter(|&at| self[at].state.life == Life::Open);
+        let open = self.find_open(agent);
         let Some((at, open)) = open.and_then(|at| Some((at, self.call_mut(at, call)?))) else {
             return false;
         };
@@ -130,7 +130,7 @@ impl Tree {
     }
 
     fn waiting(&self) -> Vec<(At, Approval)> {
-        let live = std::iter::once(ROOT).chain(self.live_below(ROOT));
+        let live = self.subtree(ROOT).into_iter();
         live.filter_map(|at| Some((at, self[at].state.approval()?.clone()))).collect()
     }
 

@@ -10,7 +10,6 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::{At, Effect, ROOT, Tree};
 use crate::journal::Write;
-use crate::journal::records::Life;
 use crate::spend::{Amount, Bill, Quote};
 
 /// What the budgets above an agent say to its request.
@@ -25,7 +24,7 @@ enum Ruling {
 impl Tree {
     /// If true, an `Effect::Granted` follows.
     pub fn reserve(&mut self, agent: &AgentId, quote: Quote) -> bool {
-        let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.life == Life::Open) else {
+        let Some(at) = self.find_open(agent) else {
             return false;
         };
         let ticket = self.session.view.last_seq;
@@ -238,7 +237,7 @@ impl Tree {
     fn budget_was_set(&mut self, at: At) {
         self.budgets_changed = true;
         self.arm_deadline(at);
-        for below in std::iter::once(at).chain(self.live_below(at)) {
+        for below in self.subtree(at) {
             self.edit(below).needs_new_runner = true;
         }
     }
@@ -259,10 +258,5 @@ impl Tree {
 
     pub(super) fn spent(&self, at: At) -> Amount {
         if at == ROOT { Amount::of(self.session.view.tokens) } else { self[at].state.purse.spent }
-    }
-
-    /// The agent and its ancestors, the nearest first.
-    pub(super) fn lineage(&self, at: At) -> Vec<At> {
-        std::iter::once(at).chain(self.ancestors(at)).collect()
     }
 }

@@ -11,8 +11,7 @@ use crate::journal::records::Stage;
 impl Tree {
     /// The agent, or its nearest ancestor, that has a worktree.
     pub(super) fn worktree_owner(&self, at: At) -> Option<AgentId> {
-        let owner =
-            std::iter::once(at).chain(self.ancestors(at)).find(|&at| self[at].spec.worktree);
+        let owner = self.lineage(at).into_iter().find(|&at| self[at].spec.worktree);
         owner.map(|at| self[at].spec.id.clone())
     }
 
@@ -30,7 +29,7 @@ impl Tree {
         let Some(at) = self.find(agent).ok().filter(|&at| self.worktree_owner(at).is_none()) else {
             return Vec::new();
         };
-        let line = std::iter::once(at).chain(self.ancestors(at));
+        let line = self.lineage(at).into_iter();
         let delegations =
             Vec::from_iter(line.filter_map(|at| self[at].spec.delegation_id.as_ref()));
         let in_turn = delegations.last().is_none_or(|&topmost| {

@@ -17,7 +17,7 @@ impl Tree {
         let Ok(at) = self.find(agent) else { return };
         match self.seconds_left(at) {
             Some(left) if left > SLACK => self.arm_deadline(at),
-            Some(_) if self.budget_seconds_left(at, self.now) <= SLACK => self.run_out_of_time(at),
+            Some(_) if self.is_out_of_time(at, &self.budget(at)) => self.run_out_of_time(at),
             Some(_) => {
                 let limit = self.session.setup.limits.child_timeout_seconds;
                 let error = format!("timed out after {limit} s (delegation.child_timeout_seconds)");
@@ -70,7 +70,8 @@ impl Tree {
     /// Stops an agent that was set going with no time left, before a timer could.
     pub(super) fn stop_if_out_of_time(&mut self, at: At) -> bool {
         // At time 0, a clock that runs now adds nothing.
-        let spent = [at, ROOT].into_iter().find(|&at| self.budget_seconds_left(at, 0.0) <= SLACK);
+        let is_spent = |&at: &At| self.seconds_left_of(&self.budget(at), at, 0.0) <= SLACK;
+        let spent = [at, ROOT].into_iter().find(is_spent);
         spent.inspect(|&account| self.run_out_of_time(account)).is_some()
     }
 
@@ -84,7 +85,7 @@ impl Tree {
     }
 
     pub(super) fn is_out_of_time(&self, at: At, budget: &Budget) -> bool {
-        budget.seconds.is_some_and(|limit| limit - self.seconds_spent(at, self.now) <= SLACK)
+        self.seconds_left_of(budget, at, self.now) <= SLACK
     }
 
     fn run_out_of_time(&mut self, account: At) {
@@ -97,14 +98,14 @@ impl Tree {
         }
     }
 
-    fn budget_seconds_left(&self, at: At, time: f64) -> f64 {
-        self.budget(at).seconds.map_or(f64::INFINITY, |limit| limit - self.seconds_spent(at, time))
+    fn seconds_left_of(&self, budget: &Budget, at: At, time: f64) -> f64 {
+        budget.seconds.map_or(f64::INFINITY, |limit| limit - self.seconds_spent(at, time))
     }
 
     /// None unless the agent's clock is running against a limit.
     fn seconds_left(&self, at: At) -> Option<f64> {
         let (state, timeout) = (&self[at].state, self.session.setup.limits.child_timeout_seconds);
-        let mut left = self.budget_seconds_left(at, self.now);
+        let mut left = self.seconds_left_of(&self.budget(at), at, self.now);
         if at != ROOT && timeout > 0.0 {
             left = left.min(timeout - state.running_seconds(self.now));
         }

@@ -122,7 +122,7 @@ impl Tree {
         }
         if let Some(read_only) = update.read_only {
             self.session.view.read_only = read_only;
-            for at in std::iter::once(ROOT).chain(self.live_below(ROOT)) {
+            for at in self.subtree(ROOT) {
                 self.edit(at).needs_new_runner = true;
             }
         }

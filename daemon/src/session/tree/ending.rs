@@ -15,7 +15,7 @@ impl Tree {
     pub fn stop_subagent(&mut self, id: &AgentId, by: Option<&AgentId>) -> Result<Stopped, Error> {
         let at = self.find(id)?;
         self.check_live(at)?;
-        let stopped = self.stoppable(std::iter::once(at).chain(self.live_below(at)));
+        let stopped = self.stoppable(self.subtree(at));
         let error = by.map_or("stopped by a person".into(), |agent| format!("stopped by {agent}"));
         self.conclude(at, Status::Interrupted, Some(error));
         Ok(Stopped { stopped })
@@ -49,7 +49,7 @@ impl Tree {
     }
 
     pub fn root_and_live_subagents(&self) -> Vec<AgentId> {
-        self.ids(std::iter::once(ROOT).chain(self.live_below(ROOT)))
+        self.ids(self.subtree(ROOT))
     }
 
     pub fn interrupt(&mut self) -> Interrupted {

@@ -267,16 +267,26 @@ impl Tree {
         self.by_id.get(id).copied().ok_or_else(|| unknown_subagent(id.as_str()))
     }
 
+    /// None for one that is ending, has ended or is between turns.
+    fn find_open(&self, id: &AgentId) -> Option<At> {
+        self.by_id.get(id).copied().filter(|&at| self[at].state.life == Life::Open)
+    }
+
     /// The nearest first.
     fn ancestors(&self, at: At) -> impl Iterator<Item = At> {
         std::iter::successors(self[at].parent, |&at| self[at].parent)
     }
 
-    /// The live agents under `at`, each before its own children.
-    fn live_below(&self, at: At) -> Vec<At> {
+    /// The agent and its ancestors, the nearest first.
+    fn lineage(&self, at: At) -> Vec<At> {
+        std::iter::once(at).chain(self.ancestors(at)).collect()
+    }
+
+    /// The agent, live or not, and the live agents under it, each before its own children.
+    fn subtree(&self, at: At) -> Vec<At> {
         let (mut found, mut unvisited) = (Vec::new(), vec![at]);
         while let Some(next) = unvisited.pop() {
-            if next != at && self[next].state.is_live() {
+            if next == at || self[next].state.is_live() {
                 found.push(next);
             }
             if self[next].live_below > 0 {
@@ -284,6 +294,10 @@ impl Tree {
             }
         }
         found
+    }
+
+    fn live_below(&self, at: At) -> Vec<At> {
+        self.subtree(at).split_off(1)
     }
 
     fn ids(&self, agents: impl IntoIterator<Item = At>) -> Vec<AgentId> {

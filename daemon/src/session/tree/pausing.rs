@@ -58,7 +58,7 @@ impl Tree {
         budget.map(|budget| self.check_raise(at, &budget)).transpose()?;
         self.check_resumable(at, None)?;
         message.map(check_message).transpose()?;
-        if std::iter::once(at).chain(self.ancestors(at)).any(|at| self.is_being_stopped(at)) {
+        if self.lineage(at).into_iter().any(|at| self.is_being_stopped(at)) {
             let message =
                 format!("subagent {id} or an agent above it is ending; try again in a moment");
             return Err(Error::new(Kind::WrongState, message));
@@ -103,8 +103,7 @@ impl Tree {
     }
 
     pub(super) fn hold_below(&mut self, at: At, pause: &Pause) -> Vec<AgentId> {
-        let mut held = vec![at];
-        held.extend(self.live_below(at));
+        let mut held = self.subtree(at);
         held.retain(|&at| self.hold(at, pause));
         self.pending.effects.extend(pause.resume_at.map(|time| Effect::Wake { time }));
         self.ids(held)
@@ -126,7 +125,7 @@ impl Tree {
 
     pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
         let paused = |&at: &At| self[at].state.pause.as_ref().is_some_and(|p| wanted(p.cause));
-        std::iter::once(at).chain(self.live_below(at)).filter(paused).collect()
+        self.subtree(at).into_iter().filter(paused).collect()
     }
 
     pub(super) fn release(&mut self, agents: Vec<At>) -> Resumed {

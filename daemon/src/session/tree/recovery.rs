@@ -19,7 +19,7 @@ impl Tree {
         let (last_seen, now) = (self.session.view.updated_at, self.now);
         self.unsettled.insert(ROOT);
         self.stop_session_clock(last_seen);
-        for at in std::iter::once(ROOT).chain(self.live_below(ROOT)) {
+        for at in self.subtree(ROOT) {
             self.drop_runner(at, "the daemon stopped");
             if self[at].state.slot_since.is_some() {
                 // The time without a daemon counts against no limit.

@@ -76,7 +76,7 @@ impl Tree {
         id: &str,
         process: Option<ProcessIdentity>,
     ) -> bool {
-        let open = self.find(agent).ok().filter(|&at| self[at].state.life == Life::Open);
+        let open = self.find_open(agent);
         let Some((at, call)) = open.and_then(|at| Some((at, self.call_mut(at, id)?))) else {
             return false;
         };

@@ -12,12 +12,8 @@ impl Tree {
     pub fn wake(&mut self) {
         let (now, interval) = (self.now, self.session.setup.limits.probe_interval_seconds);
         let mut probed = BTreeSet::new();
-        for at in self
-            .timed_pauses()
-            .filter(|&(_, time)| time <= now)
-            .map(|(at, _)| at)
-            .collect::<Vec<_>>()
-        {
+        let due = Vec::from_iter(self.timed_pauses().filter(|&(_, time)| time <= now));
+        for (at, _) in due {
             let Some(route) = self[at].state.stalled_on.clone() else {
                 self.release(vec![at]);
                 continue;
@@ -55,12 +51,12 @@ impl Tree {
     }
 
     fn timed_pauses(&self) -> impl Iterator<Item = (At, f64)> {
-        let live = std::iter::once(ROOT).chain(self.live_below(ROOT));
+        let live = self.subtree(ROOT).into_iter();
         live.filter_map(|at| Some((at, self[at].state.pause.as_ref()?.resume_at?)))
     }
 
     fn stalled_on(&self, route: &str) -> Vec<At> {
-        let live = std::iter::once(ROOT).chain(self.live_below(ROOT));
+        let live = self.subtree(ROOT).into_iter();
         live.filter(|&at| self[at].state.stalled_on.as_deref() == Some(route)).collect()
     }
 }
