@@ -2,29 +2,24 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use hermes_proto::config::edit;
-use hermes_proto::error::{Error, Kind};
+use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
 use hermes_proto::session::{Decision, Session, Source};
 
 use super::Sessions;
-use super::owner::Unsaved::{InsistAndWarn, Refuse};
+use super::owner::Unsaved::Refuse;
 use super::owner::not_saved;
-use super::setup::{Prepared, SurroundingsCache};
+use super::setup::Prepared;
 use super::tree::{Tree, Update};
 use super::work::default_environment;
 use crate::journal::records::{SessionRecord, Setup};
 use crate::model::{Choice, Endpoint};
-use crate::sync::lock;
 use crate::tools::toolsets;
-
-/// How long a stop waits to say that the processes are gone. They get KILL long before.
-const HALT_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Sessions {
     pub async fn create(&self, params: CreateSession) -> Result<Created, Error> {
@@ -195,37 +190,6 @@ impl Sessions {
         .await
     }
 
-    pub async fn stop_subagent(
-        self: &Arc<Self>,
-        session: &SessionId,
-        params: StopSubagent,
-        by: Option<AgentId>,
-    ) -> Result<Stopped, Error> {
-        let StopSubagent { subagent_id, request_id, .. } = params;
-        let agent = subagent_id.clone();
-        let stopped = self.call(session, InsistAndWarn, move |tree| {
-            let stop = |tree: &mut Tree| tree.stop_subagent(&agent, by.as_ref());
-            tree.once(&format!("stop {agent}"), request_id.as_deref(), stop)
-        });
-        let stopped = stopped.await?;
-        // It ends only after its descendants.
-        self.wait_for_halts(session, vec![subagent_id]).await;
-        Ok(stopped)
-    }
-
-    pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
-        let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
-        let (stopped, agents) = self.call(session, InsistAndWarn, stop).await?;
-        self.wait_for_halts(session, agents).await;
-        Ok(stopped)
-    }
-
-    pub async fn interrupt(self: &Arc<Self>, session: &SessionId) -> Result<Interrupted, Error> {
-        let interrupted = self.call(session, InsistAndWarn, |tree| Ok(tree.interrupt())).await?;
-        self.wait_for_halts(session, vec![session.root()]).await;
-        Ok(interrupted)
-    }
-
     pub async fn pause(
         self: &Arc<Self>,
         session: &SessionId,
@@ -271,36 +235,6 @@ impl Sessions {
         self.hub.close(session);
         // Most sessions have no files.
         let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
-        Ok(())
-    }
-
-    async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {
-        let agents = Arc::new(agents);
-        let wait = async {
-            loop {
-                let (halt, agents) = (self.halts.notified(), agents.clone());
-                let closing =
-                    move |tree: &mut Tree| Ok(agents.iter().any(|id| tree.is_closing(id)));
-                match self.call(session, Refuse, closing).await {
-                    Ok(true) => halt.await,
-                    _ => return,
-                }
-            }
-        };
-        let _ = tokio::time::timeout(HALT_PATIENCE, wait).await;
-    }
-
-    pub(super) fn cache_of(&self, session: &SessionId) -> Option<Arc<SurroundingsCache>> {
-        lock(&self.owners).get(session).map(|handle| handle.surroundings.clone())
-    }
-
-    pub fn check_not_draining(&self) -> Result<(), Error> {
-        if self.services.draining.is_cancelled() {
-            return Err(Error::new(
-                Kind::ShuttingDown,
-                "the daemon is stopping; try again in a moment",
-            ));
-        }
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
-//! All sessions at once: recovering them, handing them secrets, stopping and draining them.
+//! All sessions at once: recovering them, handing them secrets, and draining them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,9 +7,9 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
-use hermes_proto::error::{Error, Kind};
-use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{Resumed, Stopped};
+use hermes_proto::error::Error;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::Resumed;
 use hermes_proto::subagent::PauseCause;
 
 use super::owner::{self, Unsaved};
@@ -98,26 +97,6 @@ impl Sessions {
         self.check_not_draining()?;
         let active = self.journal().active_sessions().await?;
         self.in_each(active.iter().map(SessionRecord::id), Tree::release_all).await
-    }
-
-    /// Idle sessions too: a background process outlives its root's turn, and its end wakes the root.
-    pub async fn stop_all(self: &Arc<Self>) -> Result<Stopped, Error> {
-        // Read first, so that a session which such an end wakes meanwhile is on one of the lists.
-        let agents = self.services.backends.agents();
-        let roots = agents.iter().map(|agent| agent.as_str());
-        let roots = roots.filter(|agent| !agent.starts_with(AgentId::PREFIX));
-        let mut sessions = BTreeSet::from_iter(roots.map(SessionId::from));
-        let active = self.journal().active_sessions().await?;
-        sessions.extend(active.iter().map(|record| record.id().clone()));
-        let mut stopped = Vec::new();
-        for result in join_all(sessions.iter().map(|id| self.stop(id))).await {
-            match result {
-                // It has just been deleted.
-                Err(error) if error.kind == Kind::NotFound => {}
-                result => stopped.extend(result?.stopped),
-            }
-        }
-        Ok(Stopped { stopped })
     }
 
     /// How many agents are paused because the daemon was stopped.

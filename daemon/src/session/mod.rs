@@ -14,6 +14,7 @@ mod power;
 mod report;
 mod runners;
 mod setup;
+mod stops;
 mod tree;
 mod unattended;
 mod vault;
@@ -114,6 +115,20 @@ impl Sessions {
     fn with_owner<T>(self: &Arc<Self>, id: &SessionId, then: impl FnOnce(&Handle) -> T) -> T {
         let mut owners = lock(&self.owners);
         then(owners.entry(id.clone()).or_insert_with(|| owner::start(self, id, Start::Continue)))
+    }
+
+    fn cache_of(&self, session: &SessionId) -> Option<Arc<SurroundingsCache>> {
+        lock(&self.owners).get(session).map(|handle| handle.surroundings.clone())
+    }
+
+    pub fn check_not_draining(&self) -> Result<(), Error> {
+        if self.services.draining.is_cancelled() {
+            return Err(Error::new(
+                Kind::ShuttingDown,
+                "the daemon is stopping; try again in a moment",
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,7 @@ mod pausing;
 mod pipeline;
 mod recovery;
 mod reports;
+mod reservations;
 mod results;
 mod schedule;
 mod stalls;
