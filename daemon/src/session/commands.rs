@@ -50,10 +50,9 @@ impl Sessions {
             let settings = &prepared.surroundings.settings;
             let root = Endpoint::for_root(settings, &choice).ok();
             // The root of a spawn's session may never be asked anything.
-            let root = root.filter(|_| params.source != Some(Source::Spawn));
-            OptionFuture::from(root.as_ref().map(|root| self.check_priced(root)))
-                .await
-                .transpose()?;
+            if let Some(root) = root.filter(|_| params.source != Some(Source::Spawn)) {
+                self.check_priced(&root).await?;
+            }
         }
         let record = SessionRecord {
             view: Session {

@@ -8,16 +8,14 @@ use hermes_proto::methods::{ImportSessions, Imported};
 
 use super::Sessions;
 use super::owner::not_saved;
-use super::setup::surround;
 use crate::journal::Import;
-use crate::journal::records::Setup;
 use crate::tools::{self, toolsets};
 
 impl Sessions {
     pub async fn import(&self, params: ImportSessions) -> Result<Imported, Error> {
         self.check_not_draining()?;
         let (home, env) = (&self.services.home, params.env.unwrap_or_default());
-        let around = surround(home, &env, &Setup::default(), None).map_err(Error::config)?;
+        let around = self.surroundings_of(&env).map_err(Error::config)?;
         let config = &around.settings.config;
         let root_rights = toolsets::for_root(config, None).map_err(Error::config)?;
         let mut chats = HashMap::new();

@@ -74,6 +74,19 @@ impl Sessions {
     pub fn surroundings_of(&self, env: &Env) -> Result<Surroundings> {
         surround(&self.services.home, env, &Setup::default(), None)
     }
+
+    /// A session's, from its saved environment, its secrets and the files as they are now.
+    pub(super) async fn read_surroundings(
+        &self,
+        id: &SessionId,
+        routing: Option<Arc<Settings>>,
+    ) -> Result<(Surroundings, Setup)> {
+        let found = self.journal().environment(id.clone()).await?;
+        let (record, saved) = found.context("the session is gone")?;
+        let mut env = saved.unwrap_or_default();
+        env.extend(self.vault.variables(id).0.clone());
+        Ok((surround(&self.services.home, &env, &record.setup, routing)?, record.setup))
+    }
 }
 
 fn endpoints(settings: &Settings, choice: &Choice) -> [Result<Endpoint>; 2] {
@@ -128,7 +141,7 @@ fn limits(config: &Config) -> Limits {
     }
 }
 
-pub fn surround(
+fn surround(
     home: &Home,
     env: &Env,
     setup: &Setup,
@@ -228,14 +241,7 @@ async fn load(
     id: &SessionId,
     routing: Option<Arc<Settings>>,
 ) -> Result<Arc<Surroundings>, Pause> {
-    let loaded = async {
-        let found = sessions.journal().environment(id.clone()).await?;
-        let (record, saved) = found.context("the session is gone")?;
-        let mut env = saved.unwrap_or_default();
-        env.extend(sessions.vault.variables(id).0.clone());
-        anyhow::Ok((surround(&sessions.services.home, &env, &record.setup, routing)?, record.setup))
-    };
-    let (surroundings, setup) = loaded.await.map_err(|error| {
+    let (surroundings, setup) = sessions.read_surroundings(id, routing).await.map_err(|error| {
         Pause::new(
             PauseCause::Config,
             format!("{error:#}; once that is mended, run `hermes resume {id}`"),

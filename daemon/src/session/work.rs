@@ -12,7 +12,7 @@ use hermes_proto::session::Source;
 
 use super::commands::check_directory;
 use super::owner::{self, Unsaved};
-use super::setup::{Prepared, lost_keys, lost_keys_reason, surround};
+use super::setup::{Prepared, lost_keys, lost_keys_reason};
 use super::tree::Tree;
 use super::{Sessions, unknown_session};
 use crate::model::Choice;
@@ -114,13 +114,8 @@ impl Sessions {
     /// or paused has none loaded; while the config is broken, those last read are masked.
     pub(super) async fn mask(&self, id: &SessionId, text: String) -> String {
         let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
-        let Ok(Some((record, saved))) = self.journal().environment(id.clone()).await else {
-            return text;
-        };
-        let mut env = saved.unwrap_or_default();
-        env.extend(self.vault.variables(id).0.clone());
-        match surround(&self.services.home, &env, &record.setup, None) {
-            Ok(surroundings) => surroundings.masker.mask(&text).into_owned(),
+        match self.read_surroundings(id, None).await {
+            Ok((surroundings, _)) => surroundings.masker.mask(&text).into_owned(),
             Err(_) => text,
         }
     }
