@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::{DayBudget, RunBudget};
+
 /// Far past any real budget, and small enough to be counted exactly.
 const LARGEST: f64 = 4e9;
 const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with commas between";
@@ -81,6 +83,18 @@ impl Budget {
             _ => bail!("unknown field `budget.{name}`: there are tokens, usd and seconds"),
         }
         Ok(())
+    }
+}
+
+impl From<&RunBudget> for Budget {
+    fn from(&RunBudget { tokens, usd, seconds }: &RunBudget) -> Self {
+        Self { tokens, usd, seconds }
+    }
+}
+
+impl From<&DayBudget> for Budget {
+    fn from(&DayBudget { tokens, usd }: &DayBudget) -> Self {
+        Self { tokens, usd, seconds: None }
     }
 }
 

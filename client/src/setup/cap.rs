@@ -14,7 +14,7 @@ const LEAST_TOKENS: u64 = 10_000;
 pub async fn offer(daemon: &Daemon, tested: Option<&Tested>) -> Result<()> {
     let priced = tested.is_some_and(|tested| tested.priced);
     let day = Settings::load(daemon.home(), &daemon.env())?.config.budget.day;
-    if let Some(cap) = (Budget { tokens: day.tokens, usd: day.usd, seconds: None }).if_any() {
+    if let Some(cap) = Budget::from(&day).if_any() {
         note!("The daily cap stays at {cap}.");
         if cap.usd.is_some() && tested.is_some() && !priced {
             note!(

@@ -6,11 +6,14 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use hermes_proto::budget::Budget;
+use hermes_proto::config::Config;
+use hermes_proto::home::Home;
 use hermes_proto::subagent::{Pause, PauseCause};
 use jiff::Zoned;
 use tokio::sync::{MutexGuard, Notify};
 
 use crate::journal::Journal;
+use crate::schedule::Schedule;
 use crate::spend::{Amount, Quote};
 use crate::sync::lock;
 
@@ -36,6 +39,39 @@ pub struct Hold<'a> {
     pub owed: Amount,
 }
 
+/// The day that a request is made on, in the profile's time zone, and its limits.
+pub struct Today {
+    now: Zoned,
+    pub budget: Budget,
+}
+
+impl Today {
+    /// A bad `timezone` is an error only if a budget depends on it.
+    pub fn of(home: &Home, config: &Config) -> Result<Self> {
+        let budget = Budget::from(&config.budget.day);
+        match Schedule::new(home, config) {
+            Ok(schedule) => Ok(Self { now: schedule.now(), budget }),
+            Err(error) if budget.limits_requests() => Err(error),
+            Err(_) => Ok(Self { now: Zoned::now(), budget }),
+        }
+    }
+
+    pub fn date(&self) -> String {
+        self.now.date().to_string()
+    }
+
+    fn pause(&self, spent: Amount) -> Pause {
+        let reason = format!(
+            "today's budget has too little left for another request ({} spent); it goes on at \
+             midnight, or raise `budget.day` in the config and run `hermes resume --all`",
+            spent.against(&self.budget)
+        );
+        let midnight = self.now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
+        let resume_at = midnight.ok().map(|time| time.timestamp().as_second() as f64);
+        Pause { cause: PauseCause::Budget, reason, resume_at }
+    }
+}
+
 impl Days {
     pub async fn load(journal: &Journal) -> Result<Self> {
         let days = journal.recent_spending().await?.into_iter();
@@ -45,15 +81,15 @@ impl Days {
     }
 
     /// Caps the quote's output to what is left. `waiting` is called before any wait for others'
-    /// requests. The error is what the day has spent, when that leaves too little.
+    /// requests. The error is the pause to take when the day has too little left.
     pub async fn hold(
         &self,
         quote: &mut Quote,
-        budget: &Budget,
+        today: &Today,
         urgent: bool,
         waiting: &mut (dyn FnMut() + Send),
-    ) -> Result<Hold<'_>, Amount> {
-        let day = quote.day.clone();
+    ) -> Result<Hold<'_>, Pause> {
+        let (day, budget) = (quote.day.clone(), &today.budget);
         let hold = |held| Hold { days: self, day: day.clone(), held, owed: Amount::default() };
         if !budget.limits_requests() {
             return Ok(hold(Amount::default()));
@@ -68,7 +104,7 @@ impl Days {
                 let mut accounts = lock(&self.accounts);
                 let account = accounts.entry(day.clone()).or_default();
                 let left = account.spent.left_of(budget);
-                *quote = quote.within(left).ok_or(account.spent)?;
+                *quote = quote.within(left).ok_or_else(|| today.pause(account.spent))?;
                 if (left - account.held).covers(quote.amount()) {
                     account.held += quote.amount();
                     return Ok(hold(quote.amount()));
@@ -97,15 +133,4 @@ impl Drop for Hold<'_> {
         account.spent += self.owed;
         self.days.released.notify_waiters();
     }
-}
-
-pub fn pause(spent: Amount, budget: &Budget, now: &Zoned) -> Pause {
-    let reason = format!(
-        "today's budget has too little left for another request ({} spent); it goes on at midnight, \
-         or raise `budget.day` in the config and run `hermes resume --all`",
-        spent.against(budget)
-    );
-    let midnight = now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
-    let resume_at = midnight.ok().map(|time| time.timestamp().as_second() as f64);
-    Pause { cause: PauseCause::Budget, reason, resume_at }
 }

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hermes_proto::budget::Budget;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
-use super::{Link, Report, Services, Surroundings, day};
+use super::day::{Days, Hold, Today};
+use super::{Link, Report, Services, Surroundings};
 use crate::descriptors::{self, Turn};
 use crate::epoch::Epoch;
 use crate::model::{Endpoint, Failure, Permit, Price, Reply};
-use crate::schedule::Schedule;
 use crate::spend::{Amount, Bill, Quote};
 
 /// After this long in the limiter, an agent asks for news before it sends.
@@ -69,56 +68,21 @@ impl Till {
         let Order { endpoint, epoch, history, input, on_text } = order;
         let (services, config) = (self.services.clone(), &around.settings.config);
         let failed = |error| Report::Failed { error, partial_text: None };
-        let daily =
-            Budget { tokens: config.budget.day.tokens, usd: config.budget.day.usd, seconds: None };
         let price = services.models.price(endpoint, self.needs_price(around)).await;
         self.queue(endpoint).await;
         let mut permit = self.permit.take();
-        let now = match Schedule::new(&services.home, config) {
-            Ok(schedule) => schedule.now(),
-            Err(error) if daily.limits_requests() => return Err(failed(format!("{error:#}"))),
-            Err(_) => jiff::Zoned::now(),
-        };
+        let today =
+            Today::of(&services.home, config).map_err(|error| failed(format!("{error:#}")))?;
         let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input));
         let rates = price.map(|price| price.at_most(input));
-        let mut quote = Quote { day: now.date().to_string(), model, input, output: wanted, rates };
-        if let Some(error) = quote.objection(&daily) {
+        let mut quote = Quote { day: today.date(), model, input, output: wanted, rates };
+        if let Some(error) = quote.objection(&today.budget) {
             return Err(failed(error));
         }
+        let mut hold = self.reserve(&services.days, &today, &mut quote, &mut permit).await?;
+        let permit = self.admit(endpoint, permit).await;
 
-        // One that waits for a budget must keep others neither from the provider nor from the day's.
-        let spent = |spent| Report::Blocked(day::pause(spent, &daily, &now));
-        let hold = services.days.hold(&mut quote, &daily, self.urgent, &mut || permit = None).await;
-        let mut hold = Some(hold.map_err(spent)?);
-        let reserves = self.budgeted || daily.limits_requests();
-        if reserves {
-            // Until the request is sent, giving it up costs nothing.
-            self.bill = Some(Bill::default());
-            let mut waiting = || (permit, hold) = (None, None);
-            quote.output =
-                self.link.reserve(quote.clone(), &mut waiting).await.ok_or(Report::Yielded)?;
-        }
-        let mut hold = match hold {
-            Some(hold) => hold,
-            None => services
-                .days
-                .hold(&mut quote, &daily, self.urgent, &mut || ())
-                .await
-                .map_err(spent)?,
-        };
-        // Nobody waits in the limiter with a descriptor, which those whom it has admitted may need.
-        let permit = loop {
-            let admitted = match permit.take() {
-                Some(permit) => permit,
-                None => services.models.admit(endpoint, self.urgent).await,
-            };
-            let turn = descriptors::for_model_call().await;
-            if !admitted.is_stale() {
-                self.turn = turn;
-                break admitted;
-            }
-        };
-
+        let reserves = self.reserves(&today);
         if reserves {
             (self.bill, hold.owed) = (None, quote.amount());
         }
@@ -144,6 +108,50 @@ impl Till {
                 Err(Report::Capped(failure.partial_text().map(Into::into)))
             }
             result => Ok(result),
+        }
+    }
+
+    fn reserves(&self, today: &Today) -> bool {
+        self.budgeted || today.budget.limits_requests()
+    }
+
+    /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.
+    /// One that must wait gives up what it has, so as to keep nobody from the provider or the day's.
+    async fn reserve<'a>(
+        &mut self,
+        days: &'a Days,
+        today: &Today,
+        quote: &mut Quote,
+        permit: &mut Option<Permit>,
+    ) -> Result<Hold<'a>, Report> {
+        let hold = days.hold(quote, today, self.urgent, &mut || *permit = None).await;
+        let mut hold = Some(hold.map_err(Report::Blocked)?);
+        if self.reserves(today) {
+            // Until the request is sent, giving it up costs nothing.
+            self.bill = Some(Bill::default());
+            let mut waiting = || (*permit, hold) = (None, None);
+            quote.output =
+                self.link.reserve(quote.clone(), &mut waiting).await.ok_or(Report::Yielded)?;
+        }
+        match hold {
+            Some(hold) => Ok(hold),
+            None => days.hold(quote, today, self.urgent, &mut || ()).await.map_err(Report::Blocked),
+        }
+    }
+
+    /// Takes a descriptor, with a permit that is still good. Nobody waits in the limiter with a
+    /// descriptor, which those whom it has admitted may need.
+    async fn admit(&mut self, endpoint: &Endpoint, mut permit: Option<Permit>) -> Permit {
+        loop {
+            let admitted = match permit.take() {
+                Some(permit) => permit,
+                None => self.services.models.admit(endpoint, self.urgent).await,
+            };
+            let turn = descriptors::for_model_call().await;
+            if !admitted.is_stale() {
+                self.turn = turn;
+                return admitted;
+            }
         }
     }
 }

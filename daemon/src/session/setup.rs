@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use hermes_proto::budget::Budget;
-use hermes_proto::config::{Config, RunBudget, Settings, Stamp};
+use hermes_proto::config::{Config, Settings, Stamp};
 use hermes_proto::env::Env;
 use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
@@ -120,7 +120,6 @@ pub fn fingerprint(key: &str) -> String {
 
 fn limits(config: &Config) -> Limits {
     let (delegation, budgets) = (&config.delegation, &config.budget);
-    let budget = |&RunBudget { tokens, usd, seconds }| Budget { tokens, usd, seconds };
     Limits {
         max_turns: config.agent.max_turns,
         max_iterations: delegation.max_iterations,
@@ -133,8 +132,8 @@ fn limits(config: &Config) -> Limits {
         max_summary_chars: delegation.max_summary_chars,
         check_retries: delegation.check_retries,
         allowed_models: delegation.allowed_models.clone(),
-        session_budget: budget(&budgets.session),
-        cron_run_budget: budget(&budgets.cron_run),
+        session_budget: Budget::from(&budgets.session),
+        cron_run_budget: Budget::from(&budgets.cron_run),
         probe_interval_seconds: config.agent.probe_interval(),
         loop_warn_after: config.agent.loop_warn_after,
         loop_pause_after: config.agent.loop_pause_after,
