@@ -2,16 +2,16 @@
 //! across a restart. Without systemd's variables, all of it does nothing.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Seek, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::io::{self, BufReader, BufWriter, IoSlice, Seek, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::libc;
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use sd_notify::NotifyState::{self, Custom, Ready, Status, Stopping};
 
 use crate::session::{Sessions, Vault};
@@ -59,7 +59,10 @@ pub fn deposit(vault: &Vault) -> Result<()> {
     serde_json::to_writer(&mut writer, vault)?;
     writer.flush()?;
     let socket = manager()?.context("NOTIFY_SOCKET is not set")?;
-    Ok(send_with(&socket, &format!("FDSTORE=1\nFDNAME={SECRETS}\n"), &file)?)
+    let (text, files) = (format!("FDSTORE=1\nFDNAME={SECRETS}\n"), [file.as_raw_fd()]);
+    let (data, rights) = ([IoSlice::new(text.as_bytes())], [ControlMessage::ScmRights(&files)]);
+    sendmsg::<()>(socket.as_raw_fd(), &data, &rights, MsgFlags::empty(), None)?;
+    Ok(())
 }
 
 pub fn waiting_for(pid: u32, patience: Duration) {
@@ -127,24 +130,4 @@ fn manager() -> io::Result<Option<UnixDatagram>> {
         None => socket.connect(name)?,
     }
     Ok(Some(socket))
-}
-
-fn send_with(socket: &UnixDatagram, text: &str, file: &File) -> io::Result<()> {
-    const FD_SIZE: u32 = size_of::<RawFd>() as u32;
-    let mut data = libc::iovec { iov_base: text.as_ptr().cast_mut().cast(), iov_len: text.len() };
-    let mut control = [0_u64; 4];
-    // SAFETY: zeroes are an empty message. `control` is aligned for a header, and has room for one
-    // with a descriptor. Both buffers outlive the call, which only reads them.
-    let sent = unsafe {
-        let mut message: libc::msghdr = std::mem::zeroed();
-        (message.msg_iov, message.msg_iovlen) = (&raw mut data, 1);
-        message.msg_control = control.as_mut_ptr().cast();
-        message.msg_controllen = libc::CMSG_SPACE(FD_SIZE) as _;
-        let header = libc::CMSG_FIRSTHDR(&message);
-        ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        (*header).cmsg_len = libc::CMSG_LEN(FD_SIZE) as _;
-        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(file.as_raw_fd());
-        libc::sendmsg(socket.as_raw_fd(), &message, 0)
-    };
-    if sent < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
