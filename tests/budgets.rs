@@ -189,6 +189,40 @@ fn the_configs_session_budget_holds_for_subagents_and_is_raised_by_any_of_their_
 }
 
 #[test]
+fn a_lifted_limit_of_a_session_stays_lifted_whatever_the_config_says() {
+    let hermes = spender("budget: {session: {usd: 1, tokens: 5000000}}");
+    let paused = hermes.run(&["-z", "dig", "--json"]).exits(1).json();
+    let session = paused["session_id"].text();
+    let resume = |budget| hermes.run(&["resume", session, "--budget", budget]);
+    assert_contains(&resume("none").fails(2), "usd=none");
+    assert_contains(&resume("seconds=none").fails(1), "a budget of $1.00, 5000000 tokens leaves");
+    resume("usd=none").ok();
+    assert_contains(&hermes.run(&["wait", session]).ok(), "done");
+
+    hermes.crash_and_restart();
+    hermes.configure("budget: {session: {usd: 1, tokens: 5000000}}");
+    // With no limit in dollars, no price is needed.
+    hermes.run(&["-z", "again", "-r", session]).ok();
+    let found = hermes.rpc().call("session.get", json!({"session_id": session}));
+    assert_eq!(found["budget"], json!({"tokens": 5_000_000}));
+    hermes.run(&["spawn", "new", "--budget", "usd=none", "--task-budget", "usd=none"]).ok();
+    hermes.run(&["-z", "new", "--budget", "usd=none"]).ok();
+}
+
+#[test]
+fn a_tasks_limit_can_be_lifted() {
+    let hermes = spender("");
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let ids = spawn(&mut rpc, &session, json!([{"goal": "dig", "budget": {"usd": 1}}]));
+    assert_eq!(rpc.wait_ended(&ids[0])["status"], "budget_exhausted");
+    rpc.call("subagent.resume", json!({"subagent_id": ids[0], "budget": {"usd": "none"}}));
+    assert_eq!(hermes.wait(&ids[0])["status"], "completed");
+    assert!(rpc.subagent(&ids[0])["budget"].is_null());
+    assert_eq!(caps(&hermes, "dig"), [1000, 600]);
+}
+
+#[test]
 fn a_day_is_shared_by_all_sessions_and_outlives_them_and_the_daemon() {
     let hermes = spender("budget: {day: {usd: 2}}");
     let first = hermes.json(&["-z", "first"]);

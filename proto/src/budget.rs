@@ -1,5 +1,7 @@
 //! Limits on spending, and the words that people write them in.
 
+mod limit;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,23 +9,28 @@ use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::limit::{Limit, NONE, in_force};
 use crate::config::{DayBudget, RunBudget};
 
 /// Far past any real budget, and small enough to be counted exactly.
 const LARGEST: f64 = 4e9;
 const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with commas between";
 
-/// Work stops at the first limit that it would pass. One that is absent does not limit.
+/// Work stops at the first limit that it would pass. One that is absent does not limit. A request
+/// may give `"none"`, which lifts a limit that would otherwise stay or come from the config.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Budget {
     /// Input plus output.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
+    #[schemars(with = "Option<limit::Written<u64>>")]
     pub tokens: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
+    #[schemars(with = "Option<limit::Written<f64>>")]
     pub usd: Option<f64>,
     /// Of work: time spent queued, paused, asleep or waiting for a person is left out.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
+    #[schemars(with = "Option<limit::Written<f64>>")]
     pub seconds: Option<f64>,
 }
 
@@ -37,7 +44,13 @@ impl Budget {
         }
     }
 
-    /// None if it limits nothing.
+    /// Without the limits that are lifted, once there is nothing left for them to replace.
+    pub fn in_force(self) -> Self {
+        let Self { tokens, usd, seconds } = self;
+        Self { tokens: in_force(tokens), usd: in_force(usd), seconds: in_force(seconds) }
+    }
+
+    /// None if it names no limit.
     pub fn if_any(self) -> Option<Self> {
         (self != Self::default()).then_some(self)
     }
@@ -47,9 +60,13 @@ impl Budget {
         self.tokens.is_some() || self.usd.is_some()
     }
 
+    pub fn needs_price(&self) -> bool {
+        in_force(self.usd).is_some()
+    }
+
     pub fn check(&self) -> Result<()> {
         for (name, value) in [("usd", self.usd), ("seconds", self.seconds)] {
-            let value = value.unwrap_or_default();
+            let value = in_force(value).unwrap_or_default();
             ensure!(
                 (0.0..=LARGEST).contains(&value),
                 "`budget.{name}` must be a number from 0 to {LARGEST}, not {value}"
@@ -58,7 +75,7 @@ impl Budget {
         Ok(())
     }
 
-    /// Sets one limit from text such as `200k`, `$5` or `1.5h`.
+    /// Sets one limit from text such as `200k`, `$5`, `1.5h` or `none`.
     pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
         let text = text.trim();
         let amount = |text: &str, units: &[(&str, f64)]| {
@@ -70,7 +87,11 @@ impl Budget {
                 format!("`budget.{name}` must be a number from 0 to {LARGEST}, not `{text}`")
             })
         };
+        let lifts = text.eq_ignore_ascii_case(NONE);
         match name {
+            "tokens" if lifts => self.tokens = Some(Limit::LIFTED),
+            "usd" if lifts => self.usd = Some(Limit::LIFTED),
+            "seconds" if lifts => self.seconds = Some(Limit::LIFTED),
             "tokens" => {
                 self.tokens =
                     Some(amount(text, &[("", 1.0), ("k", 1e3), ("m", 1e6)])?.round() as u64);
@@ -122,6 +143,7 @@ impl FromStr for Budget {
                     pair
                 }
                 None if matches!(&*split_unit(part).1, "s" | "min" | "h") => ("seconds", part),
+                None if part == NONE => bail!("say which limit to lift, such as usd={NONE}"),
                 None => bail!("`{part}` has no unit; {EXAMPLES}"),
             };
             budget.set(name.trim(), amount)?;
@@ -132,10 +154,15 @@ impl FromStr for Budget {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn part<T: Limit>(limit: Option<T>, of: &str, show: fn(T) -> String) -> Option<String> {
+            limit.map(
+                |limit| if limit == T::LIFTED { format!("unlimited {of}") } else { show(limit) },
+            )
+        }
         let parts = [
-            self.usd.map(dollars),
-            self.tokens.map(|tokens| format!("{tokens} tokens")),
-            self.seconds.map(|seconds| format!("{seconds} s")),
+            part(self.usd, "dollars", dollars),
+            part(self.tokens, "tokens", |tokens| format!("{tokens} tokens")),
+            part(self.seconds, "time", |seconds| format!("{seconds} s")),
         ];
         f.pad(&Vec::from_iter(parts.into_iter().flatten()).join(", "))
     }

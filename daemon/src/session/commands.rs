@@ -46,7 +46,7 @@ impl Sessions {
         rights.retain(|tool| allowed(tool));
         let backend = self.services.backends.check(&prepared.surroundings.settings, &params.cwd);
         backend.await.map_err(Error::config)?;
-        if chosen_budget.usd.is_some() {
+        if chosen_budget.needs_price() {
             let settings = &prepared.surroundings.settings;
             let root = Endpoint::for_root(settings, &choice).ok();
             // The root of a spawn's session may never be asked anything.

@@ -15,11 +15,12 @@ use crate::model::Endpoint;
 
 impl Sessions {
     pub(super) async fn check_models(&self, work: &Work, tasks: &[Task]) -> Result<(), Error> {
-        let in_dollars = work.budget.usd.or(work.settings().config.budget.day.usd).is_some();
+        let in_dollars =
+            work.budget.needs_price() || work.settings().config.budget.day.usd.is_some();
         let mut seen = BTreeSet::new();
         for (index, task) in tasks.iter().enumerate() {
             let model = task.model.as_deref();
-            let needs_price = in_dollars || task.budget.is_some_and(|budget| budget.usd.is_some());
+            let needs_price = in_dollars || task.budget.is_some_and(|budget| budget.needs_price());
             if seen.insert((model, needs_price)) {
                 let endpoint = Endpoint::for_child(work.settings(), &work.choice, model);
                 let endpoint = endpoint.map_err(Error::config)?;
@@ -38,7 +39,7 @@ impl Sessions {
         subagent: Option<&AgentId>,
         budget: Option<Budget>,
     ) -> Result<(), Error> {
-        if budget.is_none_or(|budget| budget.usd.is_none()) {
+        if !budget.is_some_and(|budget| budget.needs_price()) {
             return Ok(());
         }
         let found =

@@ -50,7 +50,7 @@ impl Tree {
             let message = format!("it is not the session's budget that is spent: {}", pause.reason);
             return raise.map_or(Ok(()), |_| Err(Error::invalid(message)));
         }
-        let budget = raise.unwrap_or_default().or(self.budget(ROOT));
+        let budget = raise.unwrap_or_default().or(self.budget(ROOT)).in_force();
         let (left, wanted) = (self.spent(ROOT).left_of(&budget), &self.session.unaffordable);
         if self.is_out_of_time(ROOT, &budget)
             || wanted.as_ref().is_some_and(|quote| quote.within(left).is_none())
@@ -66,6 +66,7 @@ impl Tree {
     /// A total that is spent already is most likely meant as an addition, and would do nothing.
     pub(super) fn check_raise(&self, at: At, budget: &Budget) -> Result<(), Error> {
         budget.check().map_err(|error| Error::invalid(error.to_string()))?;
+        let budget = &budget.in_force();
         let (spent, seconds) = (self.spent(at), self.seconds_spent(at, self.now));
         let left = spent.left_of(budget);
         let state =
@@ -82,19 +83,19 @@ impl Tree {
         )))
     }
 
-    /// Sets the limits that `budget` names, and leaves the others.
+    /// Sets or lifts the limits that `budget` names, and leaves the others.
     pub(super) fn set_budget(&mut self, at: At, budget: Budget) {
         if at == ROOT {
             let session = self.edit_session();
             session.chosen_budget = budget.or(session.chosen_budget);
             return self.apply_session_budget();
         }
-        self.edit(at).purse.budget = budget.or(self.budget(at)).if_any();
+        self.edit(at).purse.budget = limits_of(Some(budget.or(self.budget(at))));
         self.budget_was_set(at);
     }
 
     pub(super) fn apply_session_budget(&mut self) {
-        let budget = self.session.budget();
+        let budget = limits_of(self.session.budget());
         if budget != self.session.view.budget {
             self.edit_session().view.budget = budget;
             self.announce_update();
@@ -127,4 +128,10 @@ impl Tree {
     pub(super) fn spent(&self, at: At) -> Amount {
         if at == ROOT { Amount::of(self.session.view.tokens) } else { self[at].state.purse.spent }
     }
+}
+
+/// What the tree keeps of a budget that was asked for. Only a session's choice remembers a lifted
+/// limit, so that the config's does not come back.
+pub(super) fn limits_of(asked: Option<Budget>) -> Option<Budget> {
+    asked?.in_force().if_any()
 }

@@ -15,6 +15,7 @@ use hermes_proto::session::{ApprovalPolicy, Session, Source};
 use hermes_proto::subagent::{PauseCause, Status};
 use hermes_proto::text::one_line;
 
+use super::budget::limits_of;
 use super::{At, ROOT, Tree};
 use crate::journal::records::{Life, SessionRecord, Setup, Spec};
 use crate::journal::{Batch, Write};
@@ -40,7 +41,7 @@ impl Tree {
         session.outcome.status = Status::Completed;
         session.view.title = one_line(&session.view.title, TITLE_CHARS);
         session.view.model = session.setup.root_model.clone();
-        session.view.budget = session.budget();
+        session.view.budget = limits_of(session.budget());
         session.view.updated_at = session.view.created_at;
         session.view.last_seq = 1;
         let (session_id, root) = (session.id().clone(), session.id().root());

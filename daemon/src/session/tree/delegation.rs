@@ -13,6 +13,7 @@ use hermes_proto::subagent::{MAX_TASKS, Status, Task};
 use hermes_proto::text::one_line;
 use serde_json::{Value, json};
 
+use super::budget::limits_of;
 use super::pipeline::check_order;
 use super::{At, ROOT, Tree, unknown_subagent};
 use crate::journal::Write;
@@ -54,7 +55,7 @@ impl Tree {
         for (spec, task) in specs.into_iter().zip(tasks) {
             let after = BTreeSet::from_iter(task.after.iter().flatten());
             let after = after.into_iter().map(|&index| subagent_ids[index].clone()).collect();
-            self.add_child(parent, Spec { after, ..spec }, task.budget.and_then(Budget::if_any));
+            self.add_child(parent, Spec { after, ..spec }, limits_of(task.budget));
         }
         self.members(&delegation_id).into_iter().for_each(|at| self.link_to_predecessors(at));
         Ok(Spawned { session_id: self.session.id().clone(), delegation_id, subagent_ids, notes })
