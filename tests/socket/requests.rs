@@ -102,3 +102,24 @@ fn copies_of_a_request_that_arrive_together_act_once() {
     );
     assert_eq!(hermes.json(&["list"])["subagents"].items().len(), 1);
 }
+
+#[test]
+fn a_session_and_its_agent_are_each_named_by_any_prefix() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    rpc.turn(&session, "for the root");
+    let child = rpc.spawn(&session, &["for the child"]).remove(0);
+    rpc.wait_ended(&child);
+    for (session, agent, first) in [
+        (&session[3..], &session[..], "for the root"),
+        (&session[..], &session[..6], "for the root"),
+        ("s", &child[..], "for the child"),
+    ] {
+        let history =
+            rpc.call("session.history", json!({"session_id": session, "agent_id": agent}));
+        assert_eq!(history["messages"][0]["text"], first);
+    }
+    let foreign = json!({"session_id": session, "agent_id": rpc.session()});
+    assert_eq!(rpc.refused("session.history", foreign).kind, "not_found");
+}

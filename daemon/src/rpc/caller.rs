@@ -74,10 +74,17 @@ impl Caller {
         session: SessionId,
         agent: Option<AgentId>,
     ) -> Result<(SessionId, Option<AgentId>), Error> {
-        let is_root = |agent: &AgentId| agent.as_str().starts_with(session.as_str());
-        if let Some(agent) = agent.as_ref().filter(|agent| !is_root(agent)) {
-            let (agent, session) = self.subagent(agent, Some(session)).await?;
-            return Ok((session, Some(agent)));
+        if let Some(prefix) = agent.as_ref().filter(|agent| agent.as_str() != session.as_str()) {
+            let (prefix, scope) = (prefix.as_str(), self.scope(Some(session.clone())).await?);
+            if let Some((id, session)) =
+                self.find(IdSpace::Subagents, prefix, scope.clone()).await?
+            {
+                return Ok((session, Some(id.into())));
+            }
+            // A root's id is its session's.
+            self.find(IdSpace::Sessions, prefix, scope)
+                .await?
+                .ok_or_else(|| unknown_subagent(prefix))?;
         }
         self.check_person(method)?;
         let session = self.session(&session).await?;
