@@ -123,3 +123,16 @@ fn a_session_and_its_agent_are_each_named_by_any_prefix() {
     let foreign = json!({"session_id": session, "agent_id": rpc.session()});
     assert_eq!(rpc.refused("session.history", foreign).kind, "not_found");
 }
+
+#[test]
+fn a_key_in_the_prompt_of_a_job_is_saved_neither_at_first_nor_by_an_update() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    let mut rpc = hermes.rpc();
+    let saved = || hermes.read(hermes.home.join("cron/jobs.json"));
+    let job = json!({"schedule": "every 2h", "prompt": format!("use {KEY}")});
+    let id = rpc.call("cron.create", json!({ "job": job }))["job_id"].take();
+    assert_lacks(&saved(), KEY);
+    rpc.call("cron.update", json!({"job_id": id, "job": {"prompt": format!("test {KEY}")}}));
+    assert_contains(&saved(), "test ");
+    assert_lacks(&saved(), KEY);
+}

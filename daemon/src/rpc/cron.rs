@@ -14,10 +14,7 @@ use crate::tools::toolsets;
 pub fn register(table: &mut Table) {
     table.method(|c: Caller, ListJobs {}| stored(c, |schedule, _| schedule.list()));
     table.method(create);
-    table.method(|c: Caller, UpdateJob { job_id, job }| async move {
-        check(&c, &job).await?;
-        change(c, job_id, Change::Fields(job.into())).await
-    });
+    table.method(update);
     table.method(|c: Caller, PauseJob { job_id }| change(c, job_id, Change::Pause));
     table.method(|c: Caller, ResumeJob { job_id }| change(c, job_id, Change::Resume));
     table.method(|c: Caller, RunJob { job_id }| change(c, job_id, Change::Run));
@@ -45,6 +42,14 @@ async fn create(caller: Caller, CreateJob { mut job, env }: CreateJob) -> Result
     }
     job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
     stored(caller, |schedule, _| schedule.create(job, env, Author::default())).await
+}
+
+async fn update(caller: Caller, UpdateJob { job_id, mut job }: UpdateJob) -> Result<Job, Error> {
+    check(&caller, &job).await?;
+    let env = caller.sessions().unattended_environment();
+    let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
+    job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
+    change(caller, job_id, Change::Fields(job.into())).await
 }
 
 async fn change(caller: Caller, id: String, change: Change) -> Result<Job, Error> {

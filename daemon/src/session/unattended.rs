@@ -37,15 +37,18 @@ impl Sessions {
         Some(env)
     }
 
+    pub fn unattended_environment(&self) -> Env {
+        self.kept_environment().unwrap_or_else(default_environment)
+    }
+
     pub fn unattended_settings(&self) -> Result<Settings> {
-        let env = self.kept_environment().unwrap_or_else(default_environment);
-        Settings::load(&self.services.home, &env)
+        Settings::load(&self.services.home, &self.unattended_environment())
     }
 
     /// The directory and environment of a new session, and the toolsets that `platform_toolsets`
     /// gives `platform`.
     pub fn unattended_session(&self, platform: &str) -> Result<CreateSession> {
-        let mut env = self.kept_environment().unwrap_or_else(default_environment);
+        let mut env = self.unattended_environment();
         let config = Settings::load(&self.services.home, &env)?.config;
         let workspace = self.services.home.join("workspace");
         let chosen =
