@@ -138,3 +138,20 @@ fn a_stop_during_a_restart_wins_and_a_signal_ends_the_wait() {
     assert_eq!(hermes.json(&["daemon", "status"])["running"], false);
     assert_eq!(hermes.json(&["list"])["subagents"].column("status"), ["paused"]);
 }
+
+#[test]
+fn a_backup_is_never_written_over_an_original() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    hermes.run(&["-z", "hi"]).ok();
+    hermes.run(&["daemon", "stop"]).ok();
+    hermes.write(hermes.home.join("state.db"), "the Python program's");
+    for original in ["sessions/journal.db", "state.db"].map(|name| hermes.home.join(name)) {
+        let before = hermes.read(&original);
+        for flag in ["--backup-journal", "--backup-state"] {
+            let refused = hermes.program("hermesd").arg(flag).arg(&original).run();
+            assert_contains(&refused.fails(1), "own database");
+            assert!(hermes.read(&original) == before);
+        }
+    }
+    hermes.program("hermesd").args(["--backup-journal", "copy.db"]).run().ok();
+}

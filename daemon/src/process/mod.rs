@@ -6,11 +6,12 @@ mod succession;
 mod systemd;
 
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use hermes_proto::home::Home;
 use hermes_proto::{lock, socket};
@@ -37,10 +38,10 @@ struct Flags {
     /// The home to serve, whichever profile is active
     #[arg(long, value_name = "PATH", conflicts_with = "profile")]
     home: Option<PathBuf>,
-    /// Write a consistent copy of the journal and exit; no agent runs
+    /// Write a consistent copy of the journal to FILE and exit; no agent runs
     #[arg(long, value_name = "FILE")]
     backup_journal: Option<PathBuf>,
-    /// Write a consistent copy of the Python program's state.db and exit
+    /// Write a consistent copy of the Python program's state.db to FILE and exit
     #[arg(long, value_name = "FILE", conflicts_with = "backup_journal")]
     backup_state: Option<PathBuf>,
     /// Run as a systemd service: wait for a daemon that is on its way out, keep paused what
@@ -87,10 +88,12 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         None => Home::select(flags.profile.as_deref())?,
     };
     if let Some(copy) = &flags.backup_journal {
+        check_backup_target(&home, copy)?;
         journal::back_up(&home.journal(), copy)?;
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(copy) = &flags.backup_state {
+        check_backup_target(&home, copy)?;
         journal::copy_database(&home.join("state.db"), copy)?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -119,6 +122,18 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     // A file tool may be stuck in a system call, and must not keep the process alive.
     runtime.shutdown_background();
     served
+}
+
+/// The copy's file is emptied first, and FILE is easily taken for the one to back up.
+fn check_backup_target(home: &Home, copy: &Path) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let originals = [home.journal(), home.join("state.db")].map(|path| identity(&path));
+    ensure!(
+        identity(copy).is_none_or(|copy| !originals.contains(&Some(copy))),
+        "{} is the profile's own database; name the file that the copy goes to",
+        copy.display()
+    );
+    Ok(())
 }
 
 async fn serve(
