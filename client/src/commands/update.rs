@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::app::App;
-use crate::daemon::{Daemon, launch};
+use crate::daemon::{Daemon, launch, shutdown};
 use crate::exit::Exit;
 use crate::skills::{self, OPT_OUT_MARKER, Synced};
 
@@ -67,7 +67,7 @@ async fn restart_if_old(home: &Home) -> Result<bool> {
     if !is_older(&holder, file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9) {
         return Ok(false);
     }
-    super::daemon::replace(home).await?;
+    shutdown::replace(home).await?;
     Daemon::open(home.clone()).await?;
     Ok(true)
 }

@@ -5,6 +5,7 @@ mod connection;
 mod feed;
 pub mod launch;
 mod pages;
+pub mod shutdown;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

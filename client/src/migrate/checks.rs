@@ -6,8 +6,7 @@ use hermes_proto::lock;
 use hermes_proto::methods::GetRoute;
 
 use super::{Report, python};
-use crate::commands::daemon;
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, shutdown};
 use crate::environment;
 use crate::profiles::gateway::python_pid;
 use crate::profiles::remove_if_present;
@@ -43,7 +42,7 @@ pub async fn model(home: &Home, has_jobs: bool, report: &mut Report) -> Result<(
     }
     let checked = ask_for_routes(home, has_jobs).await;
     if checked.is_err() && !was_running && lock::holder(home).is_some() {
-        daemon::halt(home).await?;
+        shutdown::halt(home).await?;
         if !was_stopped {
             remove_if_present(&home.stop_marker())?;
         }

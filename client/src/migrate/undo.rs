@@ -9,7 +9,7 @@ use hermes_proto::lock;
 use super::record::Record;
 use super::{Report, aliases, launcher};
 use crate::app::hint;
-use crate::commands::daemon;
+use crate::daemon::shutdown;
 use crate::profiles::{alias, remove_if_present};
 use crate::service::Service;
 use crate::view::format;
@@ -19,7 +19,7 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     // Ours goes first, so that the two never hold a token or fire a job together.
     if lock::holder(home).is_some()
         && report.step("daemon", "stop our daemon")
-        && daemon::halt(home).await?.is_some_and(|unfinished| unfinished > 0)
+        && shutdown::halt(home).await?.is_some_and(|unfinished| unfinished > 0)
     {
         report.warn(format!("unfinished work is paused until `{}`", hint(home, "daemon start")));
     }

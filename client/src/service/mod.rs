@@ -19,8 +19,7 @@ use hermes_proto::methods::Shutdown;
 use self::systemctl::systemctl;
 use self::unit_file::UnitFile;
 use crate::app::hint;
-use crate::commands::daemon;
-use crate::daemon::{Failure, launch};
+use crate::daemon::{Failure, launch, shutdown};
 use crate::profiles::remove_if_present;
 
 pub struct Service {
@@ -58,7 +57,7 @@ impl Service {
         match set_up.await {
             Err(error) if is_new => {
                 service.remove().await?;
-                if was_running && !daemon::is_serving(home).await {
+                if was_running && !shutdown::is_serving(home).await {
                     launch::succeed(home).await?;
                 }
                 Err(error.context("the service was not installed"))
@@ -247,10 +246,10 @@ pub fn check_person() -> Result<()> {
 
 /// The daemon drains, and then waits for its successor. One that does not answer is ended.
 async fn ask_to_hand_over(home: &Home, holder: Holder) -> Result<()> {
-    let shutdown = Shutdown { successor: None, await_successor: Some(true) };
-    match daemon::ask(home, &shutdown).await {
+    let request = Shutdown { successor: None, await_successor: Some(true) };
+    match shutdown::ask(home, &request).await {
         Ok(_) => Ok(()),
         Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
-        Err(_) => daemon::end(home, holder, shutdown).await.map(drop),
+        Err(_) => shutdown::end(home, holder, request).await.map(drop),
     }
 }

@@ -7,7 +7,8 @@ use hermes_proto::home::Home;
 use hermes_proto::lock;
 use hermes_proto::methods::GetStatus;
 
-use crate::commands::{block_on, daemon};
+use crate::commands::block_on;
+use crate::daemon::shutdown;
 use crate::profiles::gateway;
 use crate::service::Service;
 
@@ -20,7 +21,7 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
     if lock::holder(home).is_none() {
         return Ok(None);
     }
-    let status = block_on(async { Ok(daemon::ask(home, &GetStatus {}).await?) });
+    let status = block_on(async { Ok(shutdown::ask(home, &GetStatus {}).await?) });
     Ok(match status.map(|status| (status.active_sessions, status.live_subagents)) {
         Ok((0, 0)) => None,
         Ok((sessions, subagents)) => {
@@ -33,7 +34,7 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
 /// Stops the daemon and removes its service. No other can start while the result lives.
 pub fn stop(home: &Home) -> Result<File> {
     if lock::holder(home).is_some() {
-        block_on(daemon::halt(home))?;
+        block_on(shutdown::halt(home))?;
     }
     if let Some(service) = Service::installed(home) {
         block_on(service.remove())?;
