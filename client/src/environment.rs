@@ -1,5 +1,6 @@
-//! The environment that this client hands to a daemon. A profile inherits the user's shell, but
-//! nothing from the `.env` of a profile that launched it.
+//! This client's environment: the programs on its `PATH`, and the variables that it hands to a daemon.
+
+use std::path::{Path, PathBuf};
 
 use hermes_proto::config::dotenv;
 use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
@@ -8,6 +9,7 @@ use hermes_proto::home::{Home, user_home};
 /// No command works without these, whoever set them.
 const ESSENTIAL: &[&str] = &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
 
+/// A profile inherits the user's shell, but nothing from the `.env` of a profile that launched it.
 pub fn for_daemon_of(home: &Home) -> Env {
     let mut env = Env::of_this_process();
     let by_agent = env.contains_key(AGENT_MARKER);
@@ -30,4 +32,17 @@ pub fn for_daemon_of(home: &Home) -> Env {
 fn remove_variables_of(other: &Home, env: &mut Env) {
     let theirs = dotenv::load(other, env).unwrap_or_default();
     env.retain(|name, value| theirs.get(name) != Some(value) || ESSENTIAL.contains(&name.as_str()));
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+/// The link on `PATH` that leads to `program`, if there is one: it outlives an upgrade that moves
+/// its target.
+pub fn lasting_path(name: &str, program: &Path) -> PathBuf {
+    let link = on_path(name).filter(|link| link.canonicalize().is_ok_and(|to| to == program));
+    link.unwrap_or_else(|| program.to_owned())
 }

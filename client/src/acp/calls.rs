@@ -7,9 +7,9 @@ use hermes_proto::history::ToolCall;
 use serde_json::Value;
 
 use super::diff;
-use super::wire::fenced;
 use crate::inert;
 use crate::view::log::ToolResult;
+use crate::view::markdown::fenced;
 
 pub struct Call {
     /// The model's own id is unique only within its reply.

@@ -5,10 +5,10 @@ use anyhow::{Context, Result};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{ListSubagents, Steer, StopSession};
 
-use super::wire::fenced;
 use crate::commands::stop;
 use crate::daemon::{Daemon, request_id};
 use crate::view::format;
+use crate::view::markdown::fenced;
 use crate::view::tree::Tree;
 
 /// Name, arguments and purpose.

@@ -13,6 +13,7 @@ use super::narrator::Narrator;
 use super::{calls, wire};
 use crate::daemon::request_id;
 use crate::inert;
+use crate::view::markdown::fenced;
 
 #[derive(Default)]
 pub struct Permissions(Vec<Open>);
@@ -85,7 +86,7 @@ impl Open {
         let (command, is_root) = (inert::exact(command), *agent_id == session_id.root());
         let running = narrator.running_call().filter(|_| is_root);
         let mut content = Vec::from_iter(running.and_then(|it| it.proposed(&narrator.session.cwd)));
-        let text = format!("Needs approval: {}\n\n{}", inert::line(reason), wire::fenced(&command));
+        let text = format!("Needs approval: {}\n\n{}", inert::line(reason), fenced(&command));
         content.push(text.into());
         let mut title = one_line(&command, 200);
         // A subagent's has a call of its own: editors take a denial for the end of the call.

@@ -5,7 +5,7 @@ use anyhow::{Result, bail};
 use hermes_proto::error::Error;
 use hermes_proto::image::Image;
 
-use super::wire::fenced;
+use crate::view::markdown::fenced;
 
 #[derive(Default)]
 pub struct Input {

@@ -10,8 +10,8 @@ use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
 
 use super::calls::{ending, update};
-use super::wire::fenced;
 use crate::inert;
+use crate::view::markdown::fenced;
 use crate::view::tree::{self, Tree};
 use crate::view::{format, log};
 

@@ -110,13 +110,6 @@ pub fn withdraw(id: &str) {
     send(json!({"jsonrpc": "2.0", "method": "$/cancel_request", "params": {"requestId": id}}));
 }
 
-/// Markdown that shows `text` as it is, whatever it holds.
-pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
-}
-
 fn send(message: Value) {
     // A `Value` always serializes.
     _ = crate::output::json(&message);

@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
 use hermes_proto::subagent::Status;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::history::History;
@@ -22,8 +21,7 @@ const FRAME: Duration = Duration::from_millis(16);
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
 pub async fn run(chat: &mut Chat) -> Result<()> {
-    let mut interrupts = Interrupts::catch()?;
-    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut interrupts = Interrupts::catch_all()?;
     let typed_ahead = lines_typed_ahead();
     let mut keys = raw_mode::keys();
     let raw_mode = RawMode::enter()?;
@@ -49,8 +47,6 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         tokio::select! {
             biased;
             () = interrupts.next() => signalled = true,
-            _ = hang_up.recv() => signalled = true,
-            _ = quit.recv() => signalled = true,
             event = keys.next() => match event {
                 Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => match (key.code, key.modifiers) {
                     (KeyCode::Char('l'), KeyModifiers::CONTROL) => {

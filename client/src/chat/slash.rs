@@ -137,7 +137,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             let undo =
                 hermes_proto::methods::Undo { id, dry_run, partial, request_id: request_id() };
             Box::pin(async move {
-                let lines = crate::commands::changes::account(&daemon.call(undo).await?, |id| {
+                let lines = crate::view::changes::account(&daemon.call(undo).await?, |id| {
                     format!("/undo {id}")
                 });
                 Ok(Done::Say(lines.join("\n")))

@@ -4,16 +4,14 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
 use hermes_proto::ids::AgentId;
-use hermes_proto::methods::{
-    ChangeKind, Diff, Discard, FileChange, FileStatus, GetDiff, Merge, MergeStatus, Merged,
-    Resolve, Undo, Undone,
-};
+use hermes_proto::methods::{Diff, Discard, GetDiff, Merge, MergeStatus, Merged, Resolve, Undo};
 use hermes_proto::text::one_line;
 
 use super::wait;
 use crate::app::App;
 use crate::daemon::{Daemon, request_id};
 use crate::exit::Exit;
+use crate::view::changes::{account, row};
 use crate::view::format;
 use crate::watch::Detail;
 use crate::{inert, output};
@@ -171,44 +169,6 @@ pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
     })?;
     let would_fail = args.dry_run && !args.partial && !undone.refused.is_empty();
     if would_fail { Err(Exit::Failed.into()) } else { Ok(()) }
-}
-
-/// The lines that tell of an undo. `command` is how the reader would undo a change.
-pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
-    let mut lines = Vec::from_iter(undone.files.iter().map(row));
-    let refused = undone.refused.iter().map(|path| inert::line(path));
-    lines.extend(refused.map(|path| format!("refused   {path} (changed since)")));
-    let kind = match undone.kind {
-        ChangeKind::Turn => "turn",
-        ChangeKind::Delegation => "delegation",
-        ChangeKind::Merge => "merge",
-        ChangeKind::Undo => "undo",
-    };
-    let target = &undone.undone_id;
-    lines.push(match &undone.change_id {
-        Some(id) => {
-            format!("Undid the {kind} {target}; `{}` brings it back.", command(id.as_str()))
-        }
-        None => format!("This would undo the {kind} {target}; nothing was changed."),
-    });
-    lines.extend(undone.notes.iter().cloned());
-    lines
-}
-
-fn row(file: &FileChange) -> String {
-    let status = match file.status {
-        FileStatus::Added => "added",
-        FileStatus::Modified => "modified",
-        FileStatus::Deleted => "deleted",
-        FileStatus::Renamed => "renamed",
-    };
-    let detail = match (&file.from, file.added, file.removed) {
-        (Some(from), ..) => format!(" (from {from})"),
-        _ if file.binary => " (binary)".into(),
-        (_, 0, 0) => String::new(),
-        (_, added, removed) => format!(" (+{added} -{removed})"),
-    };
-    inert::line(&format!("{status:<10}{}{detail}", file.path)).into_owned()
 }
 
 fn coloured(patch: &str) -> String {

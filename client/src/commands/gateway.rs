@@ -9,12 +9,12 @@ use hermes_proto::lock;
 use hermes_proto::methods::{
     GatewayStatus, GetGateway, LinkState, PlatformStatus, StartGateway, StopGateway,
 };
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::{App, hint};
 use crate::daemon::Daemon;
 use crate::profiles::gateway::python_pid;
 use crate::view::format;
+use crate::watch::Interrupts;
 
 /// How long `start` waits for the platforms' first answers, so that it can show a refused token.
 const FIRST_ANSWER: Duration = Duration::from_secs(3);
@@ -110,9 +110,7 @@ async fn foreground(home: &Home, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let running = daemon.call(GetGateway {}).await?.running;
     ensure!(!running, "the gateway runs already; `{}` ends it", hint(home, "gateway stop"));
-    let [interrupt, terminate, hangup] =
-        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    let mut interrupts = Interrupts::catch_all()?;
     let (mut status, mut shown) = (start(&daemon, false).await?, None);
     loop {
         let states = status.platforms.iter().map(|link| (link.state, link.last_error.clone()));
@@ -125,9 +123,7 @@ async fn foreground(home: &Home, app: &App) -> Result<()> {
             return Ok(());
         }
         tokio::select! {
-            _ = interrupt.recv() => break,
-            _ = terminate.recv() => break,
-            _ = hangup.recv() => break,
+            () = interrupts.next() => break,
             () = tokio::time::sleep(Duration::from_secs(1)) => {}
         }
         status = daemon.call(GetGateway {}).await?;

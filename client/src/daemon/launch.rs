@@ -15,6 +15,7 @@ use tokio::process::Command;
 
 use super::Connection;
 use crate::app::hint;
+use crate::environment::on_path;
 use crate::service::Service;
 
 /// How long a daemon may take to start, or to exit once it has drained.
@@ -130,10 +131,7 @@ async fn spawn(home: &Home, flag: Option<&str>, patience: Duration) -> Result<()
 /// The `hermesd` beside this program, or else the first on `PATH`.
 pub fn program() -> Result<PathBuf> {
     let beside = std::env::current_exe().ok().map(|client| client.with_file_name("hermesd"));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut candidates = beside.into_iter().chain(folders.map(|folder| folder.join("hermesd")));
-    let found = candidates.find(|candidate| candidate.is_file());
+    let found = beside.filter(|beside| beside.is_file()).or_else(|| on_path("hermesd"));
     found.context("cannot find `hermesd` beside `hermes` or on PATH; install the two together")
 }
 

@@ -9,11 +9,11 @@ mod story;
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::model::Model;
 use self::stage::Stage;
 use crate::exit::Exit;
+use crate::watch::Interrupts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,17 +24,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     // Listening starts first, so that no signal can come between starting a daemon and stopping it.
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hang_up = signal(SignalKind::hangup())?;
-    let signalled = async {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hang_up.recv() => {}
-        }
-    };
-
+    let mut interrupts = Interrupts::catch_all()?;
     let watched = std::io::stdout().is_terminal();
     let model = Model::start(watched).await?;
     let stage = Stage::set(model.url(), watched)?;
@@ -42,7 +32,7 @@ pub async fn run(args: Args) -> Result<()> {
         stage.start_daemon().await?;
         tokio::select! {
             biased;
-            () = signalled => Err(Exit::Interrupted("\nThe demo was interrupted.".into()).into()),
+            () = interrupts.next() => Err(Exit::Interrupted("\nThe demo was interrupted.".into()).into()),
             result = story::play(&stage, &model, !args.no_steer) => result,
         }
     };

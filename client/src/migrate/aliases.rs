@@ -9,6 +9,7 @@ use hermes_proto::config::file;
 use hermes_proto::home::{Home, user_home};
 
 use super::launcher::{self, MOVED_NAME};
+use crate::environment::on_path;
 use crate::profiles::alias::{self, Alias};
 
 const LONGEST_SCRIPT: u64 = 8192;
@@ -78,7 +79,7 @@ fn renamed(script: &str, from: &str, to: &str) -> Option<String> {
     let is_wrapper = line.trim_end().ends_with(" \"$@\"") && !line.trim_end().contains('\n');
     let (before, after) = program.rsplit_once(from)?;
     let path = match program.trim_matches('\'').replace("'\"'\"'", "'") {
-        bare if bare == from => alias::on_path(from)?,
+        bare if bare == from => on_path(from)?,
         path => PathBuf::from(path),
     };
     let folder = |path: &Path| path.parent()?.canonicalize().ok();

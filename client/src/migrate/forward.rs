@@ -14,7 +14,6 @@ use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
 use crate::doctor::is_python_hermes;
 use crate::environment;
-use crate::profiles::alias;
 use crate::profiles::gateway::python_pid;
 use crate::service::Service;
 use crate::view::format::{self, count};
@@ -97,7 +96,7 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
             alias.redirect(home)?;
         }
     }
-    if let Some(first) = alias::on_path("hermes").filter(|first| is_python_hermes(first))
+    if let Some(first) = environment::on_path("hermes").filter(|first| is_python_hermes(first))
         && !home.is_named()
         && !(replaces_launcher && first == launcher::path()?)
     {

@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use clap::CommandFactory;
 use hermes_proto::home::{Home, is_profile_name, user_home};
 
+use crate::environment::{lasting_path, on_path};
+
 /// Besides our own commands: those of the Python program, and names that a shell would not look up.
 const REFUSED: &str = "hermes hermesd acp config cron doctor dump gateway honcho insights login \
     logout mcp model pairing plugins setup status tools uninstall version whatsapp alias cd do done \
@@ -79,12 +81,6 @@ pub fn path_warning() -> Option<String> {
     (!found).then(|| format!("{} is not on your PATH; add it to use the alias", folder.display()))
 }
 
-pub fn on_path(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
-}
-
 fn folder() -> Result<PathBuf> {
     Ok(user_home()?.join(".local/bin"))
 }
@@ -96,12 +92,10 @@ fn path_of(name: &str) -> Result<PathBuf> {
 
 fn write(path: &Path, home: &Home, replace: bool) -> Result<()> {
     let program = std::env::current_exe().context("cannot find this program")?;
-    // A link on PATH outlives the upgrade that moves its target.
-    let link = on_path("hermes").filter(|link| link.canonicalize().is_ok_and(|to| to == program));
     let script = format!(
         "#!/bin/sh\nHERMES_HOME={} exec {} -p {} \"$@\"\n",
         quote(home.own_root().path())?,
-        quote(&link.unwrap_or(program))?,
+        quote(&lasting_path("hermes", &program))?,
         home.name()
     );
     let folder = folder()?;

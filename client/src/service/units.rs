@@ -8,7 +8,7 @@ use hermes_proto::home::{Home, user_home};
 use hermes_proto::socket;
 use md5::{Digest, Md5};
 
-use crate::profiles::alias::on_path;
+use crate::environment::lasting_path;
 
 const HEADER: &str = "# Written by `hermes daemon install`";
 
@@ -55,9 +55,7 @@ pub fn has_socket(home: &Home) -> bool {
 
 /// The name and the text of each file.
 pub fn render(home: &Home, name: &str, program: &Path) -> Result<Vec<(String, String)>> {
-    // A link on PATH outlives the upgrade that moves its target.
-    let link = on_path("hermesd").filter(|link| link.canonicalize().is_ok_and(|to| to == program));
-    let (program, folder) = (text_of(link.as_deref().unwrap_or(program))?, text_of(home.path())?);
+    let (program, folder) = (text_of(&lasting_path("hermesd", program))?, text_of(home.path())?);
     let mut start = format!("ExecStart={} --service --home {}", command(&program), word(&folder));
     for variable in VARIABLES {
         if let Ok(value) = std::env::var(variable) {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::{Leave, Link, Top, layout};
@@ -22,8 +21,7 @@ const NEWS_FRAME: Duration = Duration::from_millis(80);
 const TICK: Duration = Duration::from_secs(1);
 
 pub async fn run(top: &mut Top) -> Result<Leave> {
-    let mut interrupts = Interrupts::catch()?;
-    let (mut hang_up, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut interrupts = Interrupts::catch_all()?;
     let mut keys = raw_mode::keys();
     let raw_mode = RawMode::full_screen()?;
     let mut window = Window::default();
@@ -40,8 +38,6 @@ pub async fn run(top: &mut Top) -> Result<Leave> {
         let gap = tokio::select! {
             biased;
             () = interrupts.next() => break,
-            _ = hang_up.recv() => break,
-            _ = quit.recv() => break,
             event = keys.next() => {
                 match event {
                     Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => {

@@ -46,6 +46,13 @@ pub fn blocks(markdown: &str, width: usize) -> Vec<Block> {
     blocks
 }
 
+/// Markdown that shows `text` as it is, whatever it holds.
+pub fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
 #[derive(Default)]
 struct Writer {
     width: usize,

@@ -3,6 +3,7 @@
 //! Lines are ratatui's. Text from outside enters them through [`text::span`], which makes it inert.
 
 pub mod approval;
+pub mod changes;
 mod code;
 pub mod format;
 pub mod live;

@@ -1,6 +1,7 @@
 //! Waiting on work from the command line: follows its events, and tells the person on stderr of
 //! whatever holds it up.
 
+mod interrupts;
 mod progress;
 mod terminal;
 
@@ -16,9 +17,9 @@ use hermes_proto::methods::{
 };
 use hermes_proto::session::Approval;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+pub use self::interrupts::Interrupts;
 pub use self::progress::Detail;
 use self::progress::Progress;
 pub use self::terminal::Terminal;
@@ -244,23 +245,6 @@ pub async fn last_seq(daemon: &Daemon, session: &SessionId, agent: &AgentId) -> 
             Ok(daemon.call(query).await?.last_seq)
         }
         page => Ok(page?.last_seq),
-    }
-}
-
-/// Ctrl-C and SIGTERM. From the moment this is made, they no longer end the process.
-pub struct Interrupts([Signal; 2]);
-
-impl Interrupts {
-    pub fn catch() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
     }
 }
 

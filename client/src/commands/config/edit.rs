@@ -63,9 +63,7 @@ fn validate(home: &Home, draft: &Path) -> Result<()> {
 fn open_editor(draft: &Path) -> Result<()> {
     let chosen = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
     let mut chosen = chosen.filter(|editor| !editor.trim().is_empty());
-    let usual = || {
-        ["editor", "nano", "vi"].into_iter().find(|e| crate::profiles::alias::on_path(e).is_some())
-    };
+    let usual = || ["editor", "nano", "vi"].into_iter().find(|e| environment::on_path(e).is_some());
     let editor = chosen.next().or_else(|| usual().map(str::to_owned));
     let editor = editor.context("no editor was found; set EDITOR")?;
     // The variable may hold arguments, as in `code --wait`.

@@ -4,6 +4,7 @@ use hermes_proto::history::{Message, UserKind};
 use pulldown_cmark::{Event, Parser, Tag};
 
 use crate::inert;
+use crate::view::markdown;
 
 pub fn message(message: &Message) -> String {
     match message {
@@ -43,9 +44,7 @@ fn quoted(text: &str) -> String {
 }
 
 fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}\n\n", text.trim_end())
+    markdown::fenced(text.trim_end()) + "\n\n"
 }
 
 pub fn plain(text: &str) -> String {
