@@ -25,7 +25,6 @@ use hermes_proto::env::Env;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
-use hermes_proto::lock;
 use hermes_proto::methods::{Interrupt, Prompt, Respond, Steer};
 use hermes_proto::session::Approval;
 use ratatui::style::Style;
@@ -35,7 +34,7 @@ use self::conversation::Conversation;
 use self::joining::{Joined, discard_unused, introduce};
 pub use self::slash::parse as parse_command;
 use crate::commands::resume;
-use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose, request_id};
+use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose, launch, request_id};
 use crate::opening::SessionOptions;
 use crate::view::text::{self, BAD, DIM, Line, WARN, span};
 use crate::view::transcript::{Part, Transcript};
@@ -187,11 +186,8 @@ impl Chat {
                 }
             },
             // Someone else may start the daemon again; this terminal does so only when typed at.
-            () = tokio::time::sleep(Duration::from_millis(500)), if stopped => {
-                let home = self.daemon.home();
-                if lock::holder(home).is_some() && !home.stop_marker().exists() {
-                    self.inputs.push_back(Input::Reconnect);
-                }
+            () = launch::by_another(self.daemon.home().clone()), if stopped => {
+                self.inputs.push_back(Input::Reconnect);
             }
         }
     }

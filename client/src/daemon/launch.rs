@@ -1,6 +1,7 @@
 //! Starting `hermesd` on demand, free of this client's terminal, folder and environment.
 
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -9,8 +10,9 @@ use anyhow::{Context, Result, bail};
 use hermes_proto::home::Home;
 use hermes_proto::lock;
 use nix::libc;
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::{SigHandler, Signal, signal};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, Interest};
 use tokio::process::Command;
 
 use super::Connection;
@@ -94,6 +96,29 @@ pub async fn start(home: &Home, hold: bool) -> Result<()> {
 /// Starts the daemon that the running one waits to hand over to.
 pub async fn succeed(home: &Home) -> Result<()> {
     spawn(home, Some("--succeed"), patience(home)).await
+}
+
+/// Waits until someone else has started a daemon: a client that only watches must not undo a
+/// `daemon stop`.
+pub async fn by_another(home: Home) {
+    let is_back = || !home.stop_marker().exists() && lock::holder(&home).is_some();
+    let watch = async || -> Result<()> {
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+        inotify.add_watch(&home.run(), AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE)?;
+        let changes =
+            hermes_proto::fd::watch(inotify.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
+        while !is_back() {
+            changes.async_io(Interest::READABLE, |_| Ok(inotify.read_events()?)).await?;
+        }
+        Ok(())
+    };
+    loop {
+        // A daemon that runs but refuses us is not asked again at once.
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if watch().await.is_ok() || is_back() {
+            return;
+        }
+    }
 }
 
 async fn spawn(home: &Home, flag: Option<&str>, patience: Duration) -> Result<()> {

@@ -11,7 +11,6 @@ mod screen;
 mod table;
 
 use std::io::IsTerminal;
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -19,11 +18,8 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use hermes_proto::event::Event;
-use hermes_proto::home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, SubscribeAll};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use tokio::io::Interest;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::board::{Board, Filter, Snapshot};
@@ -31,7 +27,7 @@ use self::keys::Mode;
 use self::pane::Pane;
 use crate::app::App;
 use crate::chat::editor::Editor;
-use crate::daemon::{Daemon, Feed};
+use crate::daemon::{Daemon, Feed, launch};
 use crate::exit::Exit;
 use crate::opening::SessionOptions;
 use crate::view::text::{self, BAD, GOOD, Line, WARN};
@@ -180,7 +176,7 @@ impl Top {
                 self.notice.take_if(|notice| notice.spans.iter().all(|span| span.style == WARN));
             }
             Err(error) => {
-                let wait = daemon_returns(self.daemon.home().clone());
+                let wait = launch::by_another(self.daemon.home().clone());
                 self.link = Link::Down(format!("{error:#}"), wait.boxed_local());
                 (self.reading, self.notice) = (None, None);
             }
@@ -222,28 +218,6 @@ impl Link {
             Self::Opening(job) => job.await.map(|(feed, snapshot)| News::Opened(feed, snapshot)),
             Self::Live(feed) => Ok(News::Event(Box::new(feed.next().await?))),
             Self::Down(_, wait) => Ok(wait.map(|()| News::DaemonIsBack).await),
-        }
-    }
-}
-
-/// Watching must not undo a `daemon stop`, so this starts nothing.
-async fn daemon_returns(home: Home) {
-    let is_back = || !home.stop_marker().exists() && hermes_proto::lock::holder(&home).is_some();
-    let watch = async || -> Result<()> {
-        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        inotify.add_watch(&home.run(), AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE)?;
-        let changes =
-            hermes_proto::fd::watch(inotify.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
-        while !is_back() {
-            changes.async_io(Interest::READABLE, |_| Ok(inotify.read_events()?)).await?;
-        }
-        Ok(())
-    };
-    loop {
-        // A daemon that runs but refuses us is not asked again at once.
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        if watch().await.is_ok() || is_back() {
-            return;
         }
     }
 }
