@@ -101,6 +101,33 @@ fn ctrl_c_stops_the_turn_and_ctrl_d_leaves_the_subagents_running() {
 }
 
 #[test]
+fn a_mistyped_id_in_stop_keeps_no_other_subagent_running() {
+    let hermes = Hermes::new(|_| Reply::silence());
+    let id = hermes.spawn("long errand");
+    let terminal = open(&hermes, &["attach"]);
+    terminal.enter(&format!("/stop sa-mistyped {id}"));
+    terminal.wait_for("interrupted after");
+    terminal.wait_until("the error", |window| window.contains('✗'));
+}
+
+#[test]
+fn stop_between_turns_ends_background_processes() {
+    let latch = Latch::new();
+    let command = latch.command();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::call("terminal", json!({"command": command, "background": true})),
+        _ => Reply::text("It is up."),
+    });
+    hermes.run(&["-z", "serve"]).ok();
+    let server = latch.wait_reached(1)[0];
+    let terminal = open(&hermes, &["-c"]);
+    assert!(is_alive(server));
+    terminal.enter("/stop");
+    terminal.wait_for("No agent was running");
+    wait_gone(server);
+}
+
+#[test]
 fn input_may_span_lines_or_be_pasted_and_comes_back_from_history() {
     let hermes = Hermes::new(echo);
     let mut terminal = open(&hermes, &[]);
@@ -133,8 +160,14 @@ fn slash_commands_complete_and_act_on_the_session() {
     assert_contains(hermes.model.last("the hall").goal(), "Sweep the floor.");
 
     terminal.enter("/nonsense");
-    assert_contains(&terminal.wait_for("no command or skill"), "› /nonsense");
-    terminal.enter("\x15/new");
+    assert_lacks(&terminal.wait_for("no command or skill"), "› /nonsense");
+    terminal.press(Pty::UP);
+    terminal.wait_for("› /nonsense");
+    terminal.enter("\x15/undo ch-1 --dry");
+    terminal.wait_for("type /undo [CHANGE]");
+    terminal.enter("/model --provider custom third-model");
+    terminal.wait_for("The model is third-model");
+    terminal.enter("/new");
     terminal.enter("/etc/hosts is odd");
     terminal.wait_for("answered by test-model");
     assert_eq!(hermes.model.last("is odd").texts(Role::User), ["/etc/hosts is odd"]);
@@ -147,6 +180,15 @@ fn slash_commands_complete_and_act_on_the_session() {
     terminal.exits(0);
     let titles = hermes.json(&["sessions", "list"])["sessions"].column("title");
     assert_eq!(titles, ["Chores", "/etc/hosts is odd"], "an unused session is not kept");
+}
+
+#[test]
+fn a_message_that_is_refused_comes_back_into_the_input() {
+    let hermes = Hermes::new(echo);
+    let terminal = open(&hermes, &[]);
+    hermes.write(hermes.home.join("config.yaml"), "model: [");
+    terminal.enter("hello");
+    assert_contains(&terminal.wait_for("config.yaml"), "› hello");
 }
 
 #[test]

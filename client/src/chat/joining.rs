@@ -7,7 +7,8 @@ use hermes_proto::methods::GetSession;
 use hermes_proto::session::Source;
 
 use super::conversation::Conversation;
-use super::{Chat, Done, width};
+use super::jobs::Done;
+use super::{Chat, width};
 use crate::daemon::{Daemon, Feed};
 use crate::opening::{self, SessionOptions};
 use crate::view::format;

@@ -6,8 +6,9 @@ use hermes_proto::session::{Approval, ApprovalKind};
 
 use super::editor::{Editor, Motion};
 use super::history::History;
-use super::slash::{self, Completion};
-use super::{Chat, Input, layout};
+use super::jobs::Input;
+use super::slash::menu::{self, Completion};
+use super::{Chat, layout};
 use crate::view::{approval, format};
 
 pub struct Composer {
@@ -175,7 +176,7 @@ impl Composer {
     fn refresh(&mut self, chat: &Chat) {
         let text = self.editor.text();
         self.completions =
-            if self.history.is_recalled(text) { Vec::new() } else { slash::complete(chat, text) };
+            if self.history.is_recalled(text) { Vec::new() } else { menu::complete(chat, text) };
         let exact =
             self.completions.iter().position(|completion| completion.line.trim_end() == text);
         self.chosen = exact.or((!self.completions.is_empty()).then_some(0));

@@ -6,39 +6,36 @@
 mod conversation;
 pub mod editor;
 mod history;
+mod jobs;
 mod joining;
 mod keys;
 mod layout;
 mod plain;
 mod reply;
 mod screen;
-mod slash;
+pub mod slash;
 
 use std::collections::VecDeque;
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::future::LocalBoxFuture;
 use hermes_proto::config::Settings;
 use hermes_proto::env::Env;
-use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
-use hermes_proto::methods::{Interrupt, Prompt, Respond, Steer};
 use hermes_proto::session::Approval;
 use ratatui::style::Style;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::conversation::Conversation;
+use self::jobs::{Input, Job};
 use self::joining::{Joined, discard_unused, introduce};
-pub use self::slash::parse as parse_command;
-use crate::commands::resume;
-use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose, launch, request_id};
+use crate::daemon::{Daemon, Feed, StoppedOnPurpose, launch};
 use crate::opening::SessionOptions;
-use crate::view::text::{self, BAD, DIM, Line, WARN, span};
+use crate::view::text::{self, BAD, WARN, span};
 use crate::view::transcript::{Part, Transcript};
-use crate::view::{approval, format, live};
+use crate::view::{approval, live};
 
 /// Talks to the agent: the root of a session, or one of its subagents.
 pub async fn attach(
@@ -85,30 +82,12 @@ struct Chat {
     made_here: bool,
     /// Carried out one at a time, so that a prompt typed after `/new` goes to the new session.
     inputs: VecDeque<Input>,
+    /// With the message that it sends, if it sends one.
     job: Option<(Job, Option<String>)>,
-    /// A line that was refused, to be put back in the editor.
+    /// A message that was refused, to be put back in the editor. A command that fails is left to
+    /// the history, as in a shell.
     unsent: Option<String>,
     quitting: bool,
-}
-
-enum Input {
-    Line(String),
-    Answer(Respond),
-    Interrupt,
-    Reconnect,
-    Quit,
-}
-
-type Job = LocalBoxFuture<'static, Result<Done>>;
-
-enum Done {
-    Nothing,
-    /// The images have gone with it. After a failure they stay for the next try.
-    Prompted,
-    Say(String),
-    Show(Vec<Line>),
-    Joined(Box<Joined>),
-    Reconnected(Feed),
 }
 
 impl Chat {
@@ -192,112 +171,6 @@ impl Chat {
         }
     }
 
-    fn begin(&mut self, input: Input) {
-        let (daemon, session_id) =
-            (self.daemon.clone(), self.conversation.session.session_id.clone());
-        self.job = Some(match input {
-            Input::Quit => return self.quitting = true,
-            Input::Reconnect if self.feed.is_some() => return,
-            Input::Reconnect => {
-                let subscription = self.conversation.subscription();
-                (
-                    Box::pin(
-                        async move { daemon.follow(subscription).await.map(Done::Reconnected) },
-                    ),
-                    None,
-                )
-            }
-            Input::Answer(respond) => {
-                (Box::pin(async move { daemon.call(respond).await.map(|_| Done::Nothing) }), None)
-            }
-            Input::Interrupt => (Box::pin(interrupt(daemon, session_id)), None),
-            Input::Line(line) => {
-                let job = match slash::parse(&line) {
-                    Some((name, arguments)) => slash::run(self, name, arguments),
-                    None => Ok(self.send(line.clone())),
-                };
-                (job.unwrap_or_else(|error| Box::pin(async { Err(error) })), Some(line))
-            }
-        });
-    }
-
-    /// Prompts the root; steers a subagent, or resumes it if it has ended.
-    fn send(&mut self, text: String) -> Job {
-        let (daemon, request_id) = (self.daemon.clone(), request_id());
-        let conversation = &mut self.conversation;
-        conversation.sent.extend(request_id.clone());
-        let session_id = conversation.session.session_id.clone();
-        let subagent = conversation.subagent().map(|subagent| subagent.subagent_id.clone());
-        let images = subagent.is_none().then(|| self.images.clone());
-        Box::pin(async move {
-            let Some(subagent_id) = subagent else {
-                let env = Some(daemon.env());
-                daemon
-                    .call(Prompt {
-                        session_id,
-                        text,
-                        images,
-                        oneshot: Some(false),
-                        env,
-                        request_id,
-                    })
-                    .await?;
-                return Ok(Done::Prompted);
-            };
-            let steer = Steer { subagent_id, message: text, session_id: None, request_id };
-            match daemon.call(steer.clone()).await {
-                Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {
-                    resume::subagent(
-                        &daemon,
-                        steer.subagent_id,
-                        Some(steer.message),
-                        steer.request_id,
-                    )
-                    .await?;
-                }
-                steered => drop(steered?),
-            }
-            Ok(Done::Nothing)
-        })
-    }
-
-    fn finish(&mut self, done: Result<Done>) {
-        let line = self.job.take().and_then(|(_, line)| line);
-        match done {
-            Ok(Done::Nothing) => {}
-            Ok(Done::Prompted) => self.images.clear(),
-            Ok(Done::Say(text)) => self.say(&text, DIM),
-            Ok(Done::Show(lines)) => self.transcript.add(Part::Words, lines),
-            Ok(Done::Reconnected(feed)) => self.feed = Some(feed),
-            Ok(Done::Joined(joined)) => {
-                self.part();
-                introduce(&joined, &self.daemon, &mut self.transcript);
-                if self.made_here
-                    && joined.conversation.session.session_id
-                        != self.conversation.session.session_id
-                {
-                    let (daemon, left) =
-                        (self.daemon.clone(), self.conversation.session.session_id.clone());
-                    self.job =
-                        Some((Box::pin(async move { discard_unused(&daemon, left).await }), None));
-                }
-                (self.made_here, self.feed) = (joined.warnings.is_some(), Some(joined.feed));
-                self.conversation =
-                    Conversation { echo: self.conversation.echo, ..joined.conversation };
-            }
-            // The session is gone, and no later try would find it.
-            Err(error) if self.feed.is_none() && daemon::kind(&error).is_some() => {
-                self.say(&format!("{error:#}"), BAD);
-                self.quitting = true;
-            }
-            Err(error) => {
-                self.say(&format!("{error:#}"), BAD);
-                self.conversation.sent.clear();
-                self.unsent = line;
-            }
-        }
-    }
-
     fn say(&mut self, text: &str, style: Style) {
         let mark = span(if style == BAD { "✗ " } else { "· " }, style);
         self.conversation.add(
@@ -311,12 +184,4 @@ impl Chat {
 /// One column short of the window, where terminals disagree on when to wrap.
 fn width() -> usize {
     if std::io::stdout().is_terminal() { live::size().0.saturating_sub(1) } else { 1000 }
-}
-
-async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<Done> {
-    let running = daemon.call(Interrupt { session_id }).await?.running;
-    if running.is_empty() {
-        return Ok(Done::Nothing);
-    }
-    Ok(Done::Say(format!("Still running: {}. /stop ends them too.", format::some_of(&running))))
 }

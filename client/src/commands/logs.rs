@@ -7,7 +7,6 @@ use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{GetEvents, IdKind, Resolve};
 
-use super::wait;
 use crate::app::App;
 use crate::output;
 use crate::view::{log, tree};
@@ -41,7 +40,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     };
 
     // Read before the past, so that an ending is either in the past or still to be followed.
-    let live = if args.follow { wait::live_agents(&daemon, &target).await? } else { Vec::new() };
+    let live = if args.follow { daemon.live_agents_of(&target).await? } else { Vec::new() };
     let mut pending: HashSet<AgentId> = live.into_iter().collect();
     let mut query = GetEvents {
         session_id: target.session_id.clone(),

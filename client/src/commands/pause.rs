@@ -5,7 +5,6 @@ use futures_util::future::join_all;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{IdKind, PauseSession, PauseSubagent, Paused, Resolve};
 
-use super::wait;
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit;
@@ -49,7 +48,7 @@ async fn pause(daemon: &Daemon, id: String) -> Result<Vec<Result<Paused>>> {
             return Ok(vec![daemon.call(PauseSession { session_id: target.session_id }).await]);
         }
         IdKind::Subagent => vec![target.id.into()],
-        IdKind::Delegation => wait::live_agents(daemon, &target).await?,
+        IdKind::Delegation => daemon.live_agents_of(&target).await?,
     };
     // Last first: a queued subagent would otherwise start in the slot of one just paused.
     let pause = |subagent_id| daemon.call(PauseSubagent { subagent_id, session_id: None });

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
-use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{IdKind, Resolve, Resolved, ResumeSession, ResumeSubagent, Resumed};
 use hermes_proto::subagent::{PauseCause, Status, Subagent};
 
@@ -35,7 +35,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Some(id) => resume(&daemon, id, message, args.budget).await?,
         None => {
             let sessions = daemon.live_sessions().await?.into_iter();
-            join_all(sessions.map(|live| session(&daemon, live.session_id, None))).await
+            join_all(sessions.map(|live| daemon.resume_session(live.session_id, None))).await
         }
     };
     let (done, mut errors) = exit::partition(outcomes);
@@ -63,7 +63,9 @@ async fn resume(
         return raise(daemon, target, message, budget).await;
     }
     let agents = match target.kind {
-        IdKind::Session => return Ok(vec![session(daemon, target.session_id, message).await]),
+        IdKind::Session => {
+            return Ok(vec![daemon.resume_session(target.session_id, message).await]);
+        }
         IdKind::Subagent => vec![target.id.into()],
         IdKind::Delegation => {
             let members = daemon.members(&target, false).await?.into_iter();
@@ -71,10 +73,8 @@ async fn resume(
             paused.map(|member| member.subagent_id).collect()
         }
     };
-    Ok(join_all(
-        agents.into_iter().map(|agent| subagent(daemon, agent, message.clone(), request_id())),
-    )
-    .await)
+    let resume = |agent| daemon.resume_subagent(agent, message.clone(), request_id());
+    Ok(join_all(agents.into_iter().map(resume)).await)
 }
 
 /// Raises the budget that holds the target back, which need not be its own.
@@ -119,34 +119,4 @@ async fn raise(
         outcomes.push(daemon.call(resume).await);
     }
     Ok(outcomes)
-}
-
-pub async fn session(
-    daemon: &Daemon,
-    session_id: SessionId,
-    message: Option<String>,
-) -> Result<Resumed> {
-    let env = Some(daemon.env());
-    daemon
-        .call(ResumeSession { session_id, message, budget: None, env, request_id: request_id() })
-        .await
-}
-
-pub async fn subagent(
-    daemon: &Daemon,
-    subagent_id: AgentId,
-    message: Option<String>,
-    request_id: Option<String>,
-) -> Result<Resumed> {
-    let env = Some(daemon.env());
-    daemon
-        .call(ResumeSubagent {
-            subagent_id,
-            message,
-            budget: None,
-            session_id: None,
-            env,
-            request_id,
-        })
-        .await
 }

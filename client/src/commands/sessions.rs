@@ -11,9 +11,7 @@ mod search;
 use anyhow::Result;
 use hermes_proto::history::{Message, UserKind};
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{
-    GetHistory, GetSession, ListSessions, ListSubagents, SessionDetail, SessionPage,
-};
+use hermes_proto::methods::{GetHistory, GetSession, ListSessions, SessionDetail, SessionPage};
 use hermes_proto::session::Session;
 use hermes_proto::subagent::Subagent;
 use hermes_proto::text::one_line;
@@ -121,9 +119,8 @@ async fn show(session_id: SessionId, app: &App) -> Result<()> {
             break;
         }
     }
-    let query =
-        ListSubagents { session_id: Some(session_id), all: Some(true), ..Default::default() };
-    let shown = Shown { detail, messages, subagents: daemon.subagents(query).await? };
+    let shown =
+        Shown { detail, messages, subagents: daemon.subagents_of(&session_id, false).await? };
     if app.json {
         return output::json(&shown);
     }

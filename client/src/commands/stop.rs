@@ -1,18 +1,11 @@
 //! `hermes stop`
 
-use std::collections::{HashMap, HashSet};
-
-use anyhow::{Result, ensure};
-use futures_util::future::join_all;
-use hermes_proto::error::Kind;
-use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{
-    GetSubagent, IdKind, Resolve, StopAll, StopSession, StopSubagent, Stopped,
-};
-use hermes_proto::subagent::{Status, Subagent};
+use anyhow::Result;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{StopAll, StopSession, Stopped};
 
 use crate::app::App;
-use crate::daemon::{self, Daemon, request_id};
+use crate::daemon::{Daemon, stop};
 use crate::exit;
 use crate::view::format;
 
@@ -33,7 +26,7 @@ pub struct Args {
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = Daemon::open(app.home()?).await?;
     let outcomes = match args.session {
-        session if !args.ids.is_empty() => stop_each(&daemon, &args.ids, &session).await,
+        session if !args.ids.is_empty() => stop::each(&daemon, &args.ids, &session).await,
         Some(session_id) => vec![daemon.call(StopSession { session_id }).await],
         None => vec![daemon.call(StopAll {}).await],
     };
@@ -47,104 +40,4 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         })?;
     }
     exit::all_of(errors)
-}
-
-pub async fn stop(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Stopped> {
-    let outcomes = stop_each(daemon, &[id.to_owned()], session).await;
-    let done = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
-    Ok(Stopped { stopped: done.into_iter().flat_map(|done| done.stopped).collect() })
-}
-
-/// A mistyped id keeps no other running.
-async fn stop_each(
-    daemon: &Daemon,
-    ids: &[String],
-    session: &Option<SessionId>,
-) -> Vec<Result<Stopped>> {
-    let (mut outcomes, mut sessions, mut subagents) = (Vec::new(), Vec::new(), Vec::new());
-    // Naming a subagent that has ended is a mistake; naming its delegation is none.
-    let mut named = HashSet::new();
-    for target in join_all(ids.iter().map(|id| find(daemon, id, session))).await {
-        match target {
-            Ok(Target::Session(session_id)) => {
-                sessions.push(daemon.call(StopSession { session_id }))
-            }
-            Ok(Target::Members(members)) => subagents.extend(members),
-            Ok(Target::Subagent(subagent)) => {
-                named.insert(subagent.subagent_id.clone());
-                subagents.push(*subagent);
-            }
-            Err(error) => outcomes.push(Err(error)),
-        }
-    }
-    outcomes.extend(join_all(sessions).await);
-
-    let mut answers = stop_subagents(daemon, &subagents, session).await;
-    let all = outcomes.iter().chain(answers.values()).flatten();
-    let gone: HashSet<AgentId> = all.flat_map(|done| done.stopped.clone()).collect();
-    for Subagent { subagent_id: id, .. } in &subagents {
-        match answers.remove(id) {
-            Some(Err(error))
-                if daemon::kind(&error) == Some(Kind::Ended)
-                    && (gone.contains(id) || !named.contains(id)) => {}
-            answer => outcomes.extend(answer),
-        }
-    }
-    outcomes
-}
-
-/// Queued ones go first, and the last of those first: they would start in the slots that come free.
-async fn stop_subagents(
-    daemon: &Daemon,
-    subagents: &[Subagent],
-    session: &Option<SessionId>,
-) -> HashMap<AgentId, Result<Stopped>> {
-    let stop_one = |subagent: &Subagent| {
-        let (id, session_id) = (subagent.subagent_id.clone(), session.clone());
-        let stop = StopSubagent { subagent_id: id.clone(), session_id, request_id: request_id() };
-        async move { (id, daemon.call(stop).await) }
-    };
-    let live = subagents.iter().filter(|subagent| subagent.status.is_live());
-    let live: HashSet<&AgentId> = live.map(|subagent| &subagent.subagent_id).collect();
-    let mut seen = HashSet::new();
-    let (queued, others): (Vec<&Subagent>, Vec<&Subagent>) = subagents
-        .iter()
-        .rev()
-        .filter(|subagent| seen.insert(&subagent.subagent_id))
-        // It goes with its parent, which a stop of its own would wake.
-        .filter(|subagent| !(subagent.status.is_live() && live.contains(&subagent.parent_id)))
-        .partition(|subagent| subagent.status == Status::Queued);
-    let mut answers = HashMap::new();
-    for round in [queued, others] {
-        let stops = Vec::from_iter(round.into_iter().map(stop_one));
-        answers.extend(join_all(stops).await);
-    }
-    answers
-}
-
-enum Target {
-    Session(SessionId),
-    /// The live ones of a delegation.
-    Members(Vec<Subagent>),
-    Subagent(Box<Subagent>),
-}
-
-async fn find(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Target> {
-    match daemon.call(Resolve { id: id.into() }).await {
-        Ok(target) if target.kind == IdKind::Delegation => {
-            let mut members = daemon.members(&target, false).await?;
-            members.retain(|member| member.status.is_live());
-            ensure!(!members.is_empty(), "every subagent of {} has already ended", target.id);
-            Ok(Target::Members(members))
-        }
-        Ok(target) if target.kind == IdKind::Session && session.is_none() => {
-            Ok(Target::Session(target.session_id))
-        }
-        Err(error) if session.is_none() => Err(error),
-        // Within a session, the daemon words a foreign id and an unknown one alike.
-        _ => {
-            let get = GetSubagent { subagent_id: id.into(), session_id: session.clone() };
-            Ok(Target::Subagent(Box::new(daemon.call(get).await?)))
-        }
-    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use hermes_proto::event::Body;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{GetEvents, GetSession, IdKind, Resolve, Resolved};
+use hermes_proto::methods::{GetEvents, IdKind, Resolve, Resolved};
 use hermes_proto::session::Outcome;
 use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
@@ -86,7 +86,7 @@ pub async fn wait(
 }
 
 /// Follows the targets, and gives the agents among them whose end is still to come.
-pub async fn follow(
+async fn follow(
     daemon: &Daemon,
     watch: &mut Watch,
     targets: &[Resolved],
@@ -102,7 +102,7 @@ pub async fn follow(
             Some(seq) => seq,
             None => watch::last_seq(daemon, session, first).await?,
         };
-        let live = if since.is_some() { agents } else { live_agents(daemon, target).await? };
+        let live = if since.is_some() { agents } else { daemon.live_agents_of(target).await? };
         sessions.entry(session).or_insert((seq, Vec::new())).1.extend(live);
     }
     sessions.retain(|_, (_, agents)| !agents.is_empty());
@@ -113,16 +113,6 @@ pub async fn follow(
         }
     }
     Ok(sessions.into_values().flat_map(|(_, agents)| agents).collect())
-}
-
-pub async fn live_agents(daemon: &Daemon, target: &Resolved) -> Result<Vec<AgentId>> {
-    if target.kind == IdKind::Session {
-        let detail = daemon.call(GetSession { session_id: target.session_id.clone() }).await?;
-        let busy = detail.session.status.is_live() || detail.session.live_subagents > 0;
-        return Ok(Vec::from_iter(busy.then(|| target.session_id.root())));
-    }
-    let members = daemon.members(target, false).await?.into_iter();
-    Ok(members.filter(|member| member.status.is_live()).map(|member| member.subagent_id).collect())
 }
 
 /// `seen` has the endings that were watched: one of those may have been resumed since.

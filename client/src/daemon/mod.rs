@@ -5,7 +5,9 @@ mod connection;
 mod feed;
 pub mod launch;
 mod pages;
+mod resume;
 pub mod shutdown;
+pub mod stop;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -1,8 +1,10 @@
 //! Whole lists, from methods that answer a page at a time, and the agents that an id stands for.
 
 use anyhow::Result;
-use hermes_proto::ids::AgentId;
-use hermes_proto::methods::{GetSubagent, IdKind, ListSessions, ListSubagents, Resolved};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{
+    GetSession, GetSubagent, IdKind, ListSessions, ListSubagents, Resolved,
+};
 use hermes_proto::session::Session;
 use hermes_proto::subagent::Subagent;
 
@@ -19,6 +21,12 @@ impl Daemon {
                 return Ok(subagents);
             }
         }
+    }
+
+    /// Ended ones too, and with `results` their entries.
+    pub async fn subagents_of(&self, session: &SessionId, results: bool) -> Result<Vec<Subagent>> {
+        let (session_id, all, results) = (Some(session.clone()), Some(true), Some(results));
+        self.subagents(ListSubagents { session_id, all, results, ..Default::default() }).await
     }
 
     /// `query.limit` counts for the whole list.
@@ -51,6 +59,18 @@ impl Daemon {
         let mut members = self.subagents(query).await?;
         members.retain(|member| target.kind == IdKind::Delegation || member.depth == 1);
         Ok(members)
+    }
+
+    /// Those of [`Daemon::agents_of`] whose end is still to come.
+    pub async fn live_agents_of(&self, target: &Resolved) -> Result<Vec<AgentId>> {
+        if target.kind == IdKind::Session {
+            let detail = self.call(GetSession { session_id: target.session_id.clone() }).await?;
+            let busy = detail.session.status.is_live() || detail.session.live_subagents > 0;
+            return Ok(Vec::from_iter(busy.then(|| target.session_id.root())));
+        }
+        let members = self.members(target, false).await?.into_iter();
+        let live = members.filter(|member| member.status.is_live());
+        Ok(live.map(|member| member.subagent_id).collect())
     }
 
     /// The subagent itself, the subagents of a delegation, or the root of a session.

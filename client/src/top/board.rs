@@ -8,7 +8,7 @@ use hermes_proto::error::Kind;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{ListApprovals, ListSessions, ListSubagents};
+use hermes_proto::methods::{ListApprovals, ListSessions};
 use hermes_proto::session::{Approval, Session};
 use hermes_proto::subagent::{Status, Subagent, Tokens};
 use hermes_proto::text::one_line;
@@ -65,14 +65,7 @@ impl Snapshot {
             !live.contains(&session.session_id) && at - session.updated_at < RECENT_SECONDS
         }));
         let trees = stream::iter(&sessions).map(|session| async {
-            let session_id = Some(session.session_id.clone());
-            let query = ListSubagents {
-                session_id,
-                all: Some(true),
-                results: Some(true),
-                ..Default::default()
-            };
-            match daemon.subagents(query).await {
+            match daemon.subagents_of(&session.session_id, true).await {
                 Err(error) if daemon::kind(&error) == Some(Kind::NotFound) => Ok(Vec::new()),
                 listed => listed,
             }

@@ -3,17 +3,13 @@
 
 use anyhow::{Result, anyhow};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
-use hermes_proto::error::Kind;
-use hermes_proto::methods::{
-    PauseSession, PauseSubagent, Prompt, Steer, StopSession, StopSubagent,
-};
+use hermes_proto::methods::{PauseSession, PauseSubagent, Prompt, StopSession, StopSubagent};
 use hermes_proto::session::{Approval, ApprovalKind, Decision};
 use hermes_proto::subagent::{Status, Subagent};
 
 use super::{Leave, Link, Top};
 use crate::chat::editor::Motion;
-use crate::commands::resume;
-use crate::daemon::{self, Daemon, request_id};
+use crate::daemon::{Daemon, request_id};
 use crate::view::{approval, format};
 
 pub enum Mode {
@@ -192,15 +188,10 @@ impl Top {
                 daemon.call(Prompt { session_id, text, request_id, ..Default::default() }).await?;
                 return Ok(format!("Sent to {id}."));
             }
-            let (subagent_id, text) = (id.clone(), Some(message.clone()));
-            match daemon.call(Steer { subagent_id, message, session_id: None, request_id }).await {
-                // It may have ended while the message was being typed.
-                Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {
-                    resume::subagent(&daemon, id.clone(), text, daemon::request_id()).await?;
-                    Ok(format!("Resumed {id} with that message."))
-                }
-                sent => sent.map(|_| format!("Sent to {id}.")),
-            }
+            Ok(match daemon.steer_or_resume(id.clone(), message, request_id).await? {
+                true => format!("Resumed {id} with that message."),
+                false => format!("Sent to {id}."),
+            })
         });
     }
 
@@ -221,10 +212,8 @@ impl Top {
         self.act(async move |daemon| {
             let id = subagent_id.clone();
             match (paused, depth) {
-                (true, 0) => drop(resume::session(&daemon, session_id, None).await?),
-                (true, _) => {
-                    drop(resume::subagent(&daemon, subagent_id, None, request_id()).await?)
-                }
+                (true, 0) => drop(daemon.resume_session(session_id, None).await?),
+                (true, _) => drop(daemon.resume_subagent(subagent_id, None, request_id()).await?),
                 (false, 0) => drop(daemon.call(PauseSession { session_id }).await?),
                 _ => drop(daemon.call(PauseSubagent { subagent_id, session_id: None }).await?),
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{GetHistory, GetSession, ListSessions, ListSubagents};
+use hermes_proto::methods::{GetHistory, GetSession, ListSessions};
 use hermes_proto::session::Session;
 use hermes_proto::subagent::Subagent;
 use serde_json::json;
@@ -96,14 +96,7 @@ struct Exporter<'a> {
 impl Exporter<'_> {
     async fn all(&mut self, sessions: &[Session]) -> Result<()> {
         for session in sessions.iter().take_while(|_| !output::is_closed()) {
-            let session_id = Some(session.session_id.clone());
-            let query = ListSubagents {
-                session_id,
-                all: Some(true),
-                results: Some(true),
-                ..Default::default()
-            };
-            let subagents = self.daemon.subagents(query).await?;
+            let subagents = self.daemon.subagents_of(&session.session_id, true).await?;
             match self.format {
                 Format::Jsonl => self.jsonl(session, &subagents).await?,
                 Format::Markdown => self.markdown(session, &subagents).await?,

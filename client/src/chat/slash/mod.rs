@@ -1,60 +1,21 @@
-//! Slash commands, and their completion.
+//! What each slash command does.
 
-use std::sync::Arc;
+pub(super) mod menu;
+pub mod subagents;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use hermes_proto::config::schema::parse_flag;
 use hermes_proto::image::Image;
-use hermes_proto::methods::{ListSessions, ListSubagents, Steer, StopSession, UpdateSession};
+use hermes_proto::methods::{Compact, ListSessions, ListSubagents, Undo, UpdateSession};
 use hermes_proto::session::ApprovalPolicy;
-use hermes_proto::skills::{self, Catalog};
 use hermes_proto::subagent::Status;
-use hermes_proto::text::one_line;
 
-use super::{Chat, Done, Job, Joined, width};
-use crate::commands::{resume, stop};
+use super::jobs::{Done, Job};
+use super::{Chat, Joined, width};
 use crate::daemon::request_id;
-use crate::view::format;
-use crate::view::text::{self, ACCENT, DIM, Line, PLAIN, span};
-use crate::view::tree::Tree;
+use crate::view::text::{self, ACCENT, DIM, PLAIN, span};
+use crate::view::{changes, format};
 use crate::{opening, report};
-
-/// Name, arguments and purpose.
-const COMMANDS: &[(&str, &str, &str)] = &[
-    ("help", "", "list the commands and keys"),
-    ("new", "", "start a new session"),
-    ("agents", "", "show this session's subagents"),
-    ("steer", "ID MESSAGE", "correct a subagent"),
-    ("stop", "[ID]", "stop a subagent, or all the work here"),
-    ("undo", "[CHANGE]", "take back the latest change to files; again, the one before"),
-    ("compress", "", "sum up older messages to make room"),
-    ("model", "[NAME] [PROVIDER]", "show or change the model"),
-    ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
-    ("budget", "[LIMITS]", "show or set the most that this session may spend"),
-    ("usage", "", "show the tokens used, and their cost"),
-    ("report", "", "show what happened here, and what waits for you"),
-    ("title", "[TEXT]", "show or change the session's title"),
-    ("resume", "[SESSION]", "set paused work going, or switch sessions"),
-    ("plan", "", "turn read-only mode on or off"),
-    ("yolo", "", "turn approvals off or on"),
-    ("quit", "", "leave; the work goes on"),
-];
-
-const KEYS: &[(&str, &str)] = &[
-    ("Enter", "send; during a turn, steer it"),
-    ("Alt-Enter, Ctrl-J", "start a new line"),
-    ("Up, Down, Ctrl-R", "recall or search earlier input"),
-    ("Ctrl-C, Esc", "stop the turn"),
-    ("Ctrl-D", "leave; the work goes on"),
-];
-
-pub struct Completion {
-    /// The whole line once it is taken.
-    pub line: String,
-    pub label: String,
-    pub purpose: String,
-    /// Whether it can run as it stands.
-    pub is_complete: bool,
-}
 
 /// The name and the arguments. A line that starts with a path, such as `/etc/hosts`, is no command.
 pub fn parse(line: &str) -> Option<(&str, &str)> {
@@ -63,7 +24,7 @@ pub fn parse(line: &str) -> Option<(&str, &str)> {
     (!name.contains('/')).then(|| (name, arguments.trim()))
 }
 
-pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
+pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
     let (daemon, session) = (chat.daemon.clone(), chat.conversation.session.clone());
     let (session_id, given) = (session.session_id.clone(), arguments.to_owned());
     let unchanged = UpdateSession { session_id: session_id.clone(), ..Default::default() };
@@ -73,7 +34,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         Box::pin(async move { daemon.call(update).await.map(|_| Done::Say(said)) })
     };
     Ok(match (name, arguments) {
-        ("help" | "", _) => now(Done::Show(help())),
+        ("help" | "", _) => now(Done::Show(menu::help())),
         ("quit" | "exit", _) => {
             chat.quitting = true;
             now(Done::Nothing)
@@ -83,80 +44,34 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             Box::pin(async move { Ok(Done::Joined(Joined::new(&daemon, &options).await?.into())) })
         }
         ("agents" | "tasks", _) => Box::pin(async move {
-            let query = ListSubagents {
-                session_id: Some(session_id),
-                all: Some(true),
-                ..Default::default()
-            };
-            let mut tree = Tree::default();
-            tree.extend(daemon.subagents(query).await?);
-            let rows: Vec<Line> = tree.rows(|_| true).iter().map(|row| row.line(width())).collect();
-            Ok(if rows.is_empty() {
-                Done::Say("This session has no subagents.".into())
-            } else {
-                Done::Show(rows)
-            })
+            let rows = subagents::tree(&daemon, &session_id, width()).await?;
+            Ok(if rows.is_empty() { Done::Say(subagents::NONE.into()) } else { Done::Show(rows) })
         }),
-        ("steer", _) => {
-            let (id, message) =
-                arguments.split_once(char::is_whitespace).context("type /steer ID MESSAGE")?;
-            let (subagent_id, message) = (id.into(), message.trim().into());
-            let steer = Steer {
-                subagent_id,
-                message,
-                session_id: Some(session_id),
-                request_id: request_id(),
-            };
-            Box::pin(async move {
-                Ok(Done::Say(format!("Queued for {}.", daemon.call(steer).await?.subagent_id)))
-            })
-        }
-        ("stop", "") if chat.conversation.quiet => now(Done::Say("Nothing is running.".into())),
-        ("stop", "") if chat.conversation.subagent().is_none() => {
-            Box::pin(
-                async move { daemon.call(StopSession { session_id }).await.map(|_| Done::Nothing) },
-            )
-        }
-        ("stop", _) => {
-            let ids = if given.is_empty() { chat.conversation.agent.to_string() } else { given };
-            Box::pin(async move {
-                for id in ids.split_whitespace() {
-                    stop::stop(&daemon, id, &Some(session_id.clone())).await?;
-                }
-                Ok(Done::Nothing)
-            })
-        }
-        ("undo", _) => {
-            let (dry_run, partial) =
-                (arguments.contains("--dry-run"), arguments.contains("--partial"));
-            let mut ids = arguments
-                .split_whitespace()
-                .filter(|word| !matches!(*word, "--dry-run" | "--partial"));
-            let id = ids.next().map_or_else(|| chat.conversation.agent.to_string(), Into::into);
-            let (dry_run, partial) = (Some(dry_run), Some(partial));
-            let undo =
-                hermes_proto::methods::Undo { id, dry_run, partial, request_id: request_id() };
-            Box::pin(async move {
-                let lines = crate::view::changes::account(&daemon.call(undo).await?, |id| {
-                    format!("/undo {id}")
-                });
-                Ok(Done::Say(lines.join("\n")))
-            })
-        }
+        ("steer", _) => Box::pin(async move {
+            let said = subagents::steer(&daemon, &session_id, &given).await?;
+            Ok(Done::Say(said))
+        }),
+        ("stop", _) => stop(chat, arguments),
+        ("undo", _) => undo(chat, arguments)?,
         ("model", "") => {
             now(Done::Say(format!("The model is {}; /model NAME changes it.", session.model)))
         }
         ("model", _) => {
-            let mut words = arguments.split_whitespace().filter(|word| *word != "--provider");
-            let (model, provider) =
-                (words.next().unwrap_or_default(), words.next().map(Into::into));
+            let (model, provider) = match Vec::from_iter(arguments.split_whitespace())[..] {
+                [model] => (model, None),
+                [model, provider]
+                | [model, "--provider", provider]
+                | ["--provider", provider, model] => (model, Some(provider.into())),
+                _ => bail!("type /model NAME, or /model NAME PROVIDER"),
+            };
+            ensure!(model != "--provider", "type /model NAME PROVIDER");
             let said = format!("The model is {model} from the next request on.");
             let (model, env) = (Some(model.into()), Some(daemon.env()));
             update(UpdateSession { model, provider, env, ..unchanged }, said)
         }
         ("compress" | "compact", _) => {
             let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));
-            let compact = hermes_proto::methods::Compact { session_id, agent_id, env };
+            let compact = Compact { session_id, agent_id, env };
             Box::pin(async move { daemon.call(compact).await.map(|_| Done::Nothing) })
         }
         ("image", _) => now(Done::Say(attach_image(chat, arguments)?)),
@@ -197,7 +112,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         ("plan", _) => {
             let read_only = match arguments {
                 "" => !session.read_only,
-                given => hermes_proto::config::schema::parse_flag(given)
+                given => parse_flag(given)
                     .context("type /plan, /plan on or /plan off, and then say what to plan")?,
             };
             let said = match read_only {
@@ -209,8 +124,7 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         ("yolo", _) => {
             let allow = match arguments {
                 "" => session.approval_policy != ApprovalPolicy::Allow,
-                given => hermes_proto::config::schema::parse_flag(given)
-                    .context("type /yolo, /yolo on or /yolo off")?,
+                given => parse_flag(given).context("type /yolo, /yolo on or /yolo off")?,
             };
             let (policy, said) = match allow {
                 true => (ApprovalPolicy::Allow, "Destructive commands now run without asking."),
@@ -228,6 +142,44 @@ pub fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             chat.send(prompt)
         }
     })
+}
+
+/// What it ends is shown by the events.
+fn stop(chat: &Chat, ids: &str) -> Job {
+    let (daemon, conversation) = (chat.daemon.clone(), &chat.conversation);
+    let (session_id, is_root) =
+        (conversation.session.session_id.clone(), conversation.subagent().is_none());
+    let idle = ids.is_empty() && conversation.quiet;
+    let ids = if ids.is_empty() && !is_root { conversation.agent.as_str() } else { ids }.to_owned();
+    Box::pin(async move {
+        if idle && !is_root {
+            return Ok(Done::Say("Nothing is running.".into()));
+        }
+        let (_, errors) = subagents::stop(&daemon, &session_id, &ids).await;
+        let errors = Vec::from_iter(errors.iter().map(|error| format!("{error:#}")));
+        ensure!(errors.is_empty(), "{}", errors.join("\n"));
+        Ok(match idle {
+            true => Done::Say("No agent was running; any background process is stopped.".into()),
+            false => Done::Nothing,
+        })
+    })
+}
+
+fn undo(chat: &Chat, arguments: &str) -> Result<Job> {
+    let mut words = Vec::from_iter(arguments.split_whitespace());
+    let [dry_run, partial] = ["--dry-run", "--partial"]
+        .map(|flag| Some(words.extract_if(.., |word| *word == flag).count() > 0));
+    let id = match words[..] {
+        [] => chat.conversation.agent.to_string(),
+        [id] => id.into(),
+        // A misspelt `--dry-run` must not undo for real.
+        _ => bail!("type /undo [CHANGE] [--dry-run] [--partial]"),
+    };
+    let daemon = chat.daemon.clone();
+    Ok(Box::pin(async move {
+        let undone = daemon.call(Undo { id, dry_run, partial, request_id: request_id() }).await?;
+        Ok(Done::Say(changes::account(&undone, |id| format!("/undo {id}")).join("\n")))
+    }))
 }
 
 fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {
@@ -261,8 +213,8 @@ fn resume_or_list(chat: &Chat) -> Job {
             daemon.subagents(query).await?.iter().any(|live| live.status == Status::Paused);
         if paused || opening::named(&daemon, session_id.as_str()).await?.pause.is_some() {
             match subagent {
-                Some(subagent) => resume::subagent(&daemon, subagent, None, request_id()).await?,
-                None => resume::session(&daemon, session_id, None).await?,
+                Some(subagent) => daemon.resume_subagent(subagent, None, request_id()).await?,
+                None => daemon.resume_session(session_id, None).await?,
             };
             return Ok(Done::Say("Resumed.".into()));
         }
@@ -285,7 +237,7 @@ fn resume_or_list(chat: &Chat) -> Job {
 }
 
 fn invoke_skill(chat: &Chat, name: &str, arguments: &str) -> Result<String> {
-    let catalog = catalog(chat);
+    let catalog = menu::catalog(chat);
     let is_skill = catalog.get(name).is_some() || catalog.get_broken(name).is_some();
     let Some(settings) = chat.settings.as_ref().filter(|_| is_skill) else {
         bail!(
@@ -297,54 +249,4 @@ fn invoke_skill(chat: &Chat, name: &str, arguments: &str) -> Result<String> {
         &settings.config,
         Some(&chat.conversation.session.session_id),
     )
-}
-
-pub fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
-    let Some((typed, _)) = parse(line) else { return Vec::new() };
-    if let Some((command, id)) = line.split_once(' ') {
-        let live = chat.conversation.tree.live().filter(|_| matches!(command, "/steer" | "/stop"));
-        let matching = live.filter(|subagent| subagent.subagent_id.as_str().starts_with(id));
-        return matching
-            .map(|subagent| Completion {
-                line: format!("{command} {} ", subagent.subagent_id),
-                label: subagent.subagent_id.to_string(),
-                purpose: one_line(&subagent.goal, 200),
-                is_complete: command == "/stop" && !id.is_empty(),
-            })
-            .collect();
-    }
-    let catalog = catalog(chat);
-    let skills =
-        catalog.skills.iter().map(|skill| (&*skill.about.name, "", &*skill.about.description));
-    (COMMANDS.iter().copied().chain(skills))
-        .filter(|(name, ..)| name.starts_with(typed))
-        .map(|(name, arguments, purpose)| Completion {
-            line: format!("/{name} "),
-            label: format!("/{name} {arguments}"),
-            purpose: one_line(purpose, 200),
-            is_complete: !arguments.starts_with("ID"),
-        })
-        .collect()
-}
-
-fn catalog(chat: &Chat) -> Arc<Catalog> {
-    let discover = |settings: &hermes_proto::config::Settings| {
-        skills::discover(chat.daemon.home(), &settings.config)
-    };
-    chat.settings.as_ref().map(discover).unwrap_or_default()
-}
-
-fn help() -> Vec<Line> {
-    let row = |label: &str, purpose| {
-        text::marked(span(format!("{label:<18} "), ACCENT), purpose, PLAIN, width())
-    };
-    let commands = COMMANDS
-        .iter()
-        .map(|(name, arguments, purpose)| row(&format!("/{name} {arguments}"), purpose));
-    let skills = [row("/SKILL [TASK]", "have the agent follow a skill"), vec![Line::default()]];
-    commands
-        .chain(skills)
-        .chain(KEYS.iter().map(|(keys, purpose)| row(keys, purpose)))
-        .flatten()
-        .collect()
 }
