@@ -4,6 +4,7 @@
 mod calls;
 mod commands;
 mod diff;
+mod held;
 mod modes;
 mod narrator;
 mod permission;

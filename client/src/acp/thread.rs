@@ -6,15 +6,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::OptionFuture;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::history::UserKind;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetSession, Interrupt, McpSupplied, Prompt, Subscribe, SupplyMcp};
 use hermes_proto::session::Session;
-use hermes_proto::subagent::{Pause, PauseCause, Status};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::held::Prompts;
 use super::narrator::Narrator;
 use super::permission::Permissions;
 use super::prompt::Input;
@@ -44,19 +43,7 @@ pub struct Thread {
     /// The daemon is starting the editor's servers, and these prompts wait for their tools.
     supplying: Option<JoinHandle<Result<McpSupplied>>>,
     early: Vec<(Request, Input)>,
-    prompts: Vec<Held>,
-    cancelling: bool,
-}
-
-/// A prompt that waits for the end of its turn.
-struct Held {
-    request: Request,
-    /// Of its `message_queued`; for the answer to a question, of the event before.
-    seq: u64,
-    /// Until it has reached the history, a turn that ends is an earlier one.
-    delivered: bool,
-    /// It answers a question, and the event that says so is still to come.
-    answers: bool,
+    prompts: Prompts,
 }
 
 impl Thread {
@@ -75,8 +62,7 @@ impl Thread {
             servers,
             supplying: None,
             early: Vec::new(),
-            prompts: Vec::new(),
-            cancelling: false,
+            prompts: Prompts::default(),
         };
         thread.follow().await?;
         thread.read_until(last_seq).await?;
@@ -99,7 +85,7 @@ impl Thread {
                     Some(Order::Leave) => {
                         self.permissions.withdraw_all();
                         self.cancel_early();
-                        return self.release(|_| true, Ok(acp::StopReason::Cancelled));
+                        return self.prompts.release_all(Ok(acp::StopReason::Cancelled));
                     }
                     Some(Order::Prompt(request, input)) => self.take_prompt(request, input).await,
                     Some(Order::SetMode(request, mode)) => match self.set_mode(&mode.0).await {
@@ -153,8 +139,7 @@ impl Thread {
                 Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {}
                 answered => {
                     answered?;
-                    let seq = self.narrator.seq;
-                    self.prompts.push(Held { request, seq, delivered: true, answers: true });
+                    self.prompts.hold_answer(request, self.narrator.seq);
                     return Ok(());
                 }
             }
@@ -168,31 +153,18 @@ impl Thread {
             request_id: request_id(),
         };
         let seq = self.daemon.call(prompt).await?.seq;
-        self.prompts.push(Held { request, seq, delivered: false, answers: false });
+        self.prompts.hold(request, seq);
         // No event tells of the title that a first prompt gives, or of a pause that simply lasts.
         let Ok(session) = self.session().await else { return Ok(()) };
         self.narrator.retitle(&session);
         if let Some(pause) = &session.pause
             && self.read_until(session.last_seq).await.is_ok()
-            && self.prompts.iter().any(|held| held.seq == seq)
+            && self.prompts.holds(seq)
         {
             self.narrator.say(&format!("[paused: {}]", pause.reason));
-            self.hand_back(pause, u64::MAX);
+            self.prompts.hand_back(pause, u64::MAX);
         }
         Ok(())
-    }
-
-    /// Ends the prompts before `seq` if the person must act, since editors take no input during one.
-    fn hand_back(&mut self, pause: &Pause, seq: u64) {
-        let reason = match pause.cause {
-            _ if pause.resume_at.is_some() => return,
-            PauseCause::Budget => acp::StopReason::MaxTokens,
-            PauseCause::Loop | PauseCause::OutOfCredit | PauseCause::Config => {
-                acp::StopReason::EndTurn
-            }
-            _ => return,
-        };
-        self.release(|held| held.seq < seq, Ok(reason));
     }
 
     /// Ends the root's turn, as Ctrl-C does in a terminal. Its last updates go before the answer.
@@ -201,13 +173,13 @@ impl Thread {
         if self.feed.is_none() {
             return;
         }
-        self.cancelling = true;
+        self.prompts.cancelling = true;
         let interrupted = self.daemon.call(Interrupt { session_id: self.session_id.clone() }).await;
         if let Err(error) = interrupted.and(self.catch_up().await) {
             self.narrator.say(&format!("The turn may still be running: {error:#}"));
         }
-        self.release(|_| true, Ok(acp::StopReason::Cancelled));
-        self.cancelling = false;
+        self.prompts.release_all(Ok(acp::StopReason::Cancelled));
+        self.prompts.cancelling = false;
     }
 
     async fn set_mode(&mut self, mode: &str) -> Result<()> {
@@ -239,51 +211,18 @@ impl Thread {
             if self.prompts.is_empty() {
                 note!("{error:#}");
             }
-            self.release(|_| true, Err(anyhow!("{error:#}")));
+            self.prompts.release_all(Err(anyhow!("{error:#}")));
         })?;
-        let (seq, of_root) = (event.seq.unwrap_or(0), event.agent_id == self.session_id.root());
-        let is_its_turn = move |held: &Held| held.delivered && held.seq < seq;
-        let known = match &event.body {
-            Body::MessageQueued { .. } => self.prompts.iter().any(|held| held.seq == seq),
-            Body::ApprovalResolved { .. } if of_root => {
-                self.prompts.iter_mut().any(|held| std::mem::take(&mut held.answers))
-            }
-            Body::TurnEnded { status: Status::Failed, .. } => self.prompts.iter().any(is_its_turn),
-            _ => false,
-        };
+        let known = self.prompts.account_for(&event);
         self.narrator.apply(&event, known);
         self.permissions.apply(&event, &mut self.narrator);
-        match event.body {
-            // The daemon may be a new one, which has never heard of them.
-            Body::Lagged if !self.servers.usable.is_empty() => self.supply_servers(),
-            _ if !of_root => {}
-            Body::MessageDelivered { kind: UserKind::Prompt, .. } => {
-                self.prompts.iter_mut().for_each(|held| held.delivered |= held.seq < seq);
-            }
-            Body::TurnEnded { status, error, .. } => {
-                self.release(is_its_turn, ending(status, error))
-            }
-            // An interruption leaves unread prompts in the inbox, and no turn follows for them.
-            Body::StatusChanged { status: Status::Idle, .. } | Body::SessionQuiet { .. } => {
-                self.release(|held| held.seq < seq, Ok(acp::StopReason::Cancelled));
-            }
-            Body::StatusChanged { pause: Some(pause), .. } => self.hand_back(&pause, seq),
-            Body::ApprovalRequested { .. } if self.permissions.question().is_some() => {
-                self.release(|held| held.seq < seq, Ok(acp::StopReason::EndTurn));
-            }
-            _ => {}
+        // The daemon may be a new one, which has never heard of them.
+        if event.body == Body::Lagged && !self.servers.usable.is_empty() {
+            self.supply_servers();
+        } else if event.agent_id == self.session_id.root() {
+            self.prompts.apply(event, self.permissions.question().is_some());
         }
         Ok(())
-    }
-
-    fn release(&mut self, which: impl Fn(&Held) -> bool, ending: Result<acp::StopReason>) {
-        let ending = if self.cancelling { Ok(acp::StopReason::Cancelled) } else { ending };
-        for Held { request, .. } in self.prompts.extract_if(.., |held| which(held)) {
-            match &ending {
-                Ok(reason) => request.answer(acp::PromptResponse::new(*reason)),
-                Err(error) => request.fail(error),
-            }
-        }
     }
 
     /// A server may take long to start, and a stop must not wait for that.
@@ -343,15 +282,5 @@ async fn next(feed: &mut Option<Feed>) -> Result<Event> {
     match feed {
         Some(feed) => feed.next().await,
         None => std::future::pending().await,
-    }
-}
-
-fn ending(status: Status, error: Option<String>) -> Result<acp::StopReason> {
-    match status {
-        Status::Completed => Ok(acp::StopReason::EndTurn),
-        Status::Interrupted => Ok(acp::StopReason::Cancelled),
-        Status::MaxIterations => Ok(acp::StopReason::MaxTurnRequests),
-        Status::BudgetExhausted => Ok(acp::StopReason::MaxTokens),
-        _ => Err(anyhow!(error.unwrap_or_else(|| format!("the turn ended as {status}")))),
     }
 }
