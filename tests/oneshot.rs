@@ -212,3 +212,14 @@ fn commands_run_in_the_folder_and_environment_of_their_own_client() {
     );
     assert_eq!(from("two").run().ok(), "two two unset /opt/two:/usr/bin:/bin\n");
 }
+
+#[test]
+fn continuing_a_paused_session_gives_the_reason_once() {
+    let priced = "pricing:\n  test-model: {input: 1000000, output: 1000000}";
+    let hermes = Hermes::with_config(priced, |_| Reply::text("done"));
+    hermes.run(&["-z", "work", "--budget", "usd=1"]).exits(1);
+    for _ in 0..3 {
+        let stderr = hermes.run(&["-z", "more", "-c"]).exits(1).stderr;
+        assert_eq!(stderr.matches("is paused: ").count(), 1, "{stderr}");
+    }
+}

@@ -118,3 +118,20 @@ fn work_whose_config_is_broken_after_a_crash_pauses_until_it_is_repaired_and_res
     hermes.run(&["resume", &id]).ok();
     assert_eq!(hermes.wait(&id)["status"], "completed");
 }
+
+#[test]
+fn a_wait_that_times_out_says_whether_the_work_is_paused() {
+    let latch = Latch::new();
+    let hermes = held_command("", &latch);
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let id = rpc.spawn(&session, &["worker"]).remove(0);
+    latch.wait_reached(1);
+    let wait = |id: &str| hermes.run(&["wait", id, "--timeout", "0.1"]).exits(124).stderr;
+    assert_contains(&wait(&id), "The work goes on.");
+    hermes.run(&["pause", &id]).ok();
+    latch.open();
+    rpc.wait_status(&id, "paused");
+    assert_contains(&wait(&id), "The work is paused.");
+    assert_contains(&wait(&session), "The work is paused.");
+}

@@ -58,7 +58,10 @@ pub async fn wait(
     let mut interrupts = Interrupts::catch()?;
     let ids = targets.iter().map(|target| target.id.as_str()).collect::<Vec<_>>().join(" ");
     let [again, stop] = ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {ids}")));
-    let goes_on = format!("The work goes on.\nWait again: {again}\nStop it:    {stop}");
+    let parting = |watch: &Watch| {
+        let state = if watch.is_paused() { "is paused" } else { "goes on" };
+        format!("The work {state}.\nWait again: {again}\nStop it:    {stop}")
+    };
 
     let mut watch = Watch::new(daemon, detail, None);
     let mut pending = follow(daemon, &mut watch, targets, since).await?;
@@ -77,9 +80,9 @@ pub async fn wait(
     };
     tokio::select! {
         biased;
-        () = interrupts.next() => bail!(Exit::Interrupted(goes_on)),
+        () = interrupts.next() => bail!(Exit::Interrupted(parting(&watch))),
         ended = ended => ended?,
-        () = watch::expiry(timeout) => bail!(Exit::TimedOut(format!("Timed out. {goes_on}"))),
+        () = watch::expiry(timeout) => bail!(Exit::TimedOut(format!("Timed out. {}", parting(&watch)))),
     }
     drop(watch);
     collect(daemon, targets, entries).await

@@ -5,7 +5,7 @@ mod interrupts;
 mod progress;
 mod terminal;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -40,6 +40,10 @@ pub struct Watch {
     approvals: VecDeque<Approval>,
     /// A whole tree is paused for one reason, which is told once.
     told_pause: Option<Pause>,
+    /// The daemon is asked for a pause, so it may be told ahead of the events that led to it.
+    told_at: f64,
+    /// The tree has only subagents.
+    roots: HashMap<AgentId, Status>,
 }
 
 impl Watch {
@@ -54,6 +58,8 @@ impl Watch {
             terminal,
             approvals: VecDeque::new(),
             told_pause: None,
+            told_at: 0.0,
+            roots: HashMap::new(),
         }
     }
 
@@ -133,17 +139,33 @@ impl Watch {
         self.progress.note(text);
     }
 
+    /// Whether some of the watched work is paused, and none of it runs.
+    pub fn is_paused(&self) -> bool {
+        let subagents = self.tree.live().filter(|subagent| self.covers(&subagent.subagent_id));
+        let statuses =
+            subagents.map(|subagent| subagent.status).chain(self.roots.values().copied());
+        let statuses = Vec::from_iter(statuses);
+        statuses.contains(&Status::Paused) && !statuses.contains(&Status::Running)
+    }
+
     fn covers(&self, agent: &AgentId) -> bool {
         self.tree.lineage(agent).any(|agent| self.watched.contains(agent))
     }
 
     async fn observe(&mut self, event: &Event) -> Result<()> {
         self.progress.show(event);
+        if let Body::StatusChanged { status, .. } = event.body
+            && event.agent_id == event.session_id.root()
+        {
+            self.roots.insert(event.agent_id.clone(), status);
+        }
         match &event.body {
             Body::StatusChanged { pause: pause @ Some(_), .. } if *pause != self.told_pause => {
                 self.tell_pause(&event.session_id, &event.agent_id).await?;
             }
-            Body::StatusChanged { status: Status::Running, .. } => self.told_pause = None,
+            Body::StatusChanged { status: Status::Running, .. } if event.at > self.told_at => {
+                self.told_pause = None
+            }
             Body::ApprovalRequested { approval } => self.add_approval((**approval).clone()),
             Body::ApprovalResolved { approval_id, .. } => {
                 let at = self.approvals.iter().position(|open| open.approval_id == *approval_id);
@@ -162,7 +184,9 @@ impl Watch {
     /// Asks the daemon first: by reconnecting, this client may have brought the missing key.
     async fn tell_pause(&mut self, session: &SessionId, agent: &AgentId) -> Result<()> {
         let pause = if *agent == session.root() {
-            self.daemon.call(GetSession { session_id: session.clone() }).await?.session.pause
+            let found = self.daemon.call(GetSession { session_id: session.clone() }).await?.session;
+            self.roots.insert(agent.clone(), found.status);
+            found.pause
         } else {
             self.daemon
                 .call(GetSubagent { subagent_id: agent.clone(), session_id: None })
@@ -178,7 +202,7 @@ impl Watch {
             text += &format!("; `{}` sets it going", self.daemon.hint(format!("resume {agent}")));
         }
         self.progress.note(&text);
-        self.told_pause = Some(pause);
+        (self.told_pause, self.told_at) = (Some(pause), hermes_proto::now());
         Ok(())
     }
 
