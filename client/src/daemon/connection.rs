@@ -109,7 +109,9 @@ fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            // In a schema a null has a meaning, as in `"const": null`.
+            let ours = fields.iter_mut().filter(|(name, _)| *name != "output_schema");
+            ours.for_each(|(_, field)| drop_nulls(field));
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
@@ -132,5 +134,20 @@ impl TransportReceiverT for Paced {
             tokio::task::yield_now().await;
         }
         self.receiver.receive().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn unset_parameters_are_left_out_and_a_schema_is_sent_as_written() {
+        let schema = json!({"properties": {"error": {"const": null}}});
+        let mut params = json!({"env": null, "tasks": [{"role": null, "output_schema": schema}]});
+        drop_nulls(&mut params);
+        assert_eq!(params, json!({"tasks": [{"output_schema": schema}]}));
     }
 }
