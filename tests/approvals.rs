@@ -136,6 +136,18 @@ fn a_stop_withdraws_the_request() {
 }
 
 #[test]
+fn stray_words_after_the_id_of_a_command_allow_nothing() {
+    let hermes = project("");
+    let request = Hands::new(&hermes).ask("terminal", shell(DELETE));
+    let (id, session) = (request["approval_id"].text(), request["session_id"].text());
+    for words in [&["--session", session][..], &["ap-another"]] {
+        let refusal = hermes.run(&[&["approve", id], words].concat()).fails(2);
+        assert_contains(&refusal, "takes no answer");
+    }
+    assert!(built(&hermes) && waiting(&hermes).len() == 1);
+}
+
+#[test]
 fn an_answer_reaches_as_far_as_it_says() {
     let hermes = project("# my comment");
     let delete = || shell("rm -rf build");

@@ -7,6 +7,7 @@ use hermes_proto::session::{ApprovalKind, Decision};
 
 use crate::app::App;
 use crate::daemon::request_id;
+use crate::exit;
 use crate::view::{approval, format};
 
 #[derive(clap::Args)]
@@ -64,10 +65,16 @@ pub async fn approve(args: ApproveArgs, app: &App) -> Result<()> {
     if let Some(typed) = &respond.text {
         let waiting = daemon.call(ListApprovals { session_id: None }).await?.approvals;
         let named = |id: &ApprovalId| id.as_str().starts_with(respond.approval_id.as_str());
-        let mut questions = waiting.iter().filter(|open| open.kind == ApprovalKind::Question);
-        let question = questions.find(|open| named(&open.approval_id));
-        if let Some(answer) = question.and_then(|question| approval::answer(question, typed)) {
-            respond.text = answer.text;
+        match Vec::from_iter(waiting.iter().filter(|open| named(&open.approval_id)))[..] {
+            [open] if open.kind == ApprovalKind::Command => {
+                return Err(exit::usage(format!(
+                    "{} is a command, which takes no answer; give one id, and `--session` without a value",
+                    open.approval_id
+                )));
+            }
+            [open] => respond.text = approval::answer(open, typed).and_then(|answer| answer.text),
+            // The daemon says what is wrong with the id.
+            _ => {}
         }
     }
     let verdict =
