@@ -29,6 +29,8 @@ fn it_prints_the_answer_alone_or_the_outcome_as_json() {
         json!({"input": 2 * Reply::INPUT_TOKENS, "output": 2 * Reply::OUTPUT_TOKENS})
     );
     assert_eq!(outcome["files_changed"], json!([hermes.project.join("a.txt")]));
+    let session = outcome["session_id"].text();
+    assert_eq!(hermes.json(&["wait", session, session])["sessions"], json!([outcome]));
 }
 
 #[test]

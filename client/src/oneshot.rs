@@ -50,11 +50,12 @@ struct Begun {
     prompt: Option<JoinHandle<Result<Prompted>>>,
 }
 
+/// What `--json` prints of a session that has become quiet.
 #[derive(Serialize)]
-struct Report<'a> {
-    session_id: &'a SessionId,
+pub struct Answer {
+    pub session_id: SessionId,
     #[serde(flatten)]
-    outcome: &'a Outcome,
+    pub outcome: Outcome,
 }
 
 pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
@@ -96,12 +97,13 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
     }
 
-    let outcome = outcome?;
-    app.print(&Report { session_id, outcome: &outcome }, |_| {
+    let answer = Answer { session_id: session_id.clone(), outcome: outcome? };
+    app.print(&answer, |Answer { outcome, .. }| {
         if !outcome.answer.trim().is_empty() {
             outln!("{}", outcome.answer.trim_end());
         }
     })?;
+    let outcome = answer.outcome;
     match oneshot.voice {
         Voice::Nothing => {}
         Voice::SessionId => note!("session_id: {session_id}"),

@@ -15,6 +15,7 @@ use serde::Serialize;
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
+use crate::oneshot::Answer;
 use crate::view::{format, log, tree};
 use crate::watch::{self, Detail, Interrupts, Watch};
 
@@ -32,8 +33,8 @@ pub struct Args {
 pub struct Results {
     results: Vec<Entry>,
     /// How the last turn of each session that was waited for ended.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    sessions: BTreeMap<SessionId, Outcome>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sessions: Vec<Answer>,
 }
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
@@ -131,15 +132,17 @@ async fn collect(
                 results.results.extend(member.result.or(seen.remove(&member.subagent_id)));
             }
         }
-        if target.kind == IdKind::Session {
+        if target.kind == IdKind::Session && listed.insert(target.session_id.root()) {
             let session_id = target.session_id.clone();
             let (agent_id, limit, tail) = (Some(session_id.root()), Some(20), Some(true));
             let query = GetEvents { session_id, agent_id, limit, tail, after_seq: None };
-            for event in daemon.call(query).await?.events {
-                if let Body::SessionQuiet { outcome } = event.body {
-                    results.sessions.insert(event.session_id, outcome);
+            let mut events = daemon.call(query).await?.events.into_iter().rev();
+            results.sessions.extend(events.find_map(|event| match event.body {
+                Body::SessionQuiet { outcome } => {
+                    Some(Answer { session_id: event.session_id, outcome })
                 }
-            }
+                _ => None,
+            }));
         }
     }
     Ok(results)
@@ -148,10 +151,11 @@ async fn collect(
 impl Results {
     pub fn print(&self) {
         let mut blocks: Vec<String> = self.results.iter().map(describe).collect();
-        for (session, Outcome { status, answer, error, .. }) in &self.sessions {
+        for Answer { session_id, outcome: Outcome { status, answer, error, .. } } in &self.sessions
+        {
             if !answer.is_empty() || *status != Status::Completed || blocks.is_empty() {
                 let text = error.as_ref().unwrap_or(answer);
-                blocks.push(format!("{} {session} {status}\n{text}", tree::mark(*status).0));
+                blocks.push(format!("{} {session_id} {status}\n{text}", tree::mark(*status).0));
             }
         }
         if !blocks.is_empty() {
@@ -163,7 +167,8 @@ impl Results {
     }
 
     pub fn verdict(&self) -> Result<()> {
-        let turns_completed = self.sessions.values().all(|turn| turn.status == Status::Completed);
+        let turns_completed =
+            self.sessions.iter().all(|turn| turn.outcome.status == Status::Completed);
         if turns_completed && self.results.iter().all(|entry| entry.success) {
             return Ok(());
         }
