@@ -14,7 +14,7 @@ pub const FENCE: &str = ".fence.json";
 pub const LEADS_GIT_ELSEWHERE: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 
-/// Its paths have no links in them.
+/// Its paths have no links in them. A stored format: a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fence {
     /// The top of the worktree.
@@ -46,6 +46,11 @@ impl Fence {
     pub fn keeps_from(&self, path: &Path) -> bool {
         let all = self.own.ancestors().nth(2).unwrap_or(&self.own);
         !path.starts_with(&self.own) && (path.starts_with(&self.project) || path.starts_with(all))
+    }
+
+    /// The session's directory in the worktree.
+    pub fn own_workspace(&self) -> PathBuf {
+        self.counterpart(&self.workspace)
     }
 
     /// The same place in the worktree.

@@ -52,7 +52,7 @@ impl Changes {
             let Combination { store, parent, files, .. } = &*combined;
             let site = parent.as_ref().map_or_else(|| store.project(), Worktree::site);
             let (fence, _) = changes.check_out(store, &trial, &workspace, &site, files, files)?;
-            Ok(fence.counterpart(&fence.workspace))
+            Ok(fence.own_workspace())
         });
         let failure = async {
             let (folder, session) = (made.await?, &combination.session);

@@ -65,7 +65,7 @@ impl Changes {
             }
         }
         let included = include(store, parent.top, &fence.own, &git_dir.join("index"))?;
-        disk::Folder::make(&fence.counterpart(&fence.workspace))?;
+        disk::Folder::make(&fence.own_workspace())?;
         Ok((fence, included))
     }
 }

@@ -9,7 +9,7 @@ use super::disk::Name;
 use super::merge::Combination;
 use super::record::{Kept, Record};
 use super::worktrees::Worktree;
-use super::{Changes, diff, listed, refusal};
+use super::{Changes, listed, patch, refusal};
 
 impl Changes {
     pub(super) fn land(&self, combination: &Combination, landing: Landing) -> Result<Merged> {
@@ -28,9 +28,7 @@ impl Changes {
         }
         let fence = &all().next().context("a merge has a worktree")?.fence;
         let (top, workspace) = match parent {
-            Some(Worktree { fence, .. }) => {
-                (fence.own.clone(), fence.counterpart(&fence.workspace))
-            }
+            Some(Worktree { fence, .. }) => (fence.own.clone(), fence.own_workspace()),
             None => (fence.project.clone(), fence.workspace.clone()),
         };
         let (edits, hermes) = (store.compare(onto, files, &top)?, self.home.own_root());
@@ -78,9 +76,7 @@ impl Changes {
             commit = commit.env("GIT_COMMITTER_NAME", name).env("GIT_COMMITTER_EMAIL", email);
         }
         let head = store.repository.head()?;
-        let last = head
-            .as_ref()
-            .map(|head| store.git()?.args(["rev-parse", &format!("{head}^{{tree}}")]).line());
+        let last = head.as_deref().map(|head| store.tree_of(head));
         ensure!(
             last.transpose()?.is_none_or(|tree| tree == onto.tree),
             "a commit was made meanwhile; merge again"
@@ -93,7 +89,7 @@ impl Changes {
         record.lands.iter().try_for_each(|id| self.put_away(session, id))?;
         Ok(Merged {
             status: MergeStatus::Merged,
-            files: diff::files(draft.folder(), &draft.edits, &record.top.0)?,
+            files: patch::files(draft.folder(), &draft.edits, &record.top.0)?,
             subagent_ids: record.lands,
             branch: landing.branch,
             commit: Some(commit),
@@ -116,7 +112,7 @@ pub fn landed(Kept { folder, record }: &Kept) -> Result<Merged> {
         status: MergeStatus::Merged,
         change_id: Some(record.id.clone()),
         subagent_ids: record.lands.clone(),
-        files: diff::files(folder, &record.edits, &record.top.0)?,
+        files: patch::files(folder, &record.edits, &record.top.0)?,
         ..Merged::default()
     })
 }

@@ -40,6 +40,13 @@ pub struct Combination {
     conflicts: Vec<Name>,
 }
 
+impl Combination {
+    /// The top of the tree that it lands in.
+    pub fn top(&self) -> &Path {
+        self.parent.as_ref().map_or(&self.store.repository.top, |parent| &parent.fence.own)
+    }
+}
+
 impl Changes {
     /// The ids of `params` are whole.
     pub async fn merge(
@@ -113,11 +120,7 @@ impl Changes {
             was_checked: check.is_some(),
             room,
         };
-        let top = combination
-            .parent
-            .as_ref()
-            .map_or(&combination.store.repository.top, |w| &w.fence.own)
-            .clone();
+        let top = combination.top().to_owned();
         let merged = self.work(move |changes| changes.land(&combination, landing)).await?;
         self.tidy_later(room);
         let files = merged.files.iter().filter(|_| merged.branch.is_none());
@@ -213,9 +216,7 @@ impl Changes {
                     .check_new_branch(name)
                     .map_err(|error| Error::invalid(format!("{error:#}")))?;
                 let tree = match store.repository.head()? {
-                    Some(head) => {
-                        store.git()?.args(["rev-parse", &format!("{head}^{{tree}}")]).line()?
-                    }
+                    Some(head) => store.tree_of(&head)?,
                     None => store.git()?.args(["mktree"]).line()?,
                 };
                 Snapshot { tree, ..Snapshot::default() }

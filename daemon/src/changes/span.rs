@@ -3,27 +3,24 @@
 //! In a repository each end has a snapshot. Everywhere, the file tools keep the first version of
 //! each file that they edit, which also covers what git ignores.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use hermes_proto::config::Config;
 use hermes_proto::home::create_private_dir;
-use hermes_proto::ids::{ChangeId, SessionId};
-use hermes_proto::methods::ChangeKind;
+use hermes_proto::ids::SessionId;
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Content, Name};
-use super::record::{Draft, Edit, Record};
+use super::disk::{self, Name};
+use super::firsts::First;
 use super::repository::Repository;
-use super::store::{Snapshot, Store, digest};
+use super::store::{Snapshot, digest};
 use super::stranded::Written;
-use super::{Changes, RECORDS, SPANS, git, listed, room};
+use super::{Changes, RECORDS, SPANS, room};
 use crate::sync::lock;
 use crate::worktree::Fence;
 
@@ -33,16 +30,17 @@ pub const OUTSIDE_GIT: &str = "Outside a git repository, only the edits of write
 
 pub type Opening = Shared<BoxFuture<'static, Option<Arc<Span>>>>;
 
+/// A stored format: a new field needs a default.
 #[derive(Serialize, Deserialize)]
 pub struct Span {
-    session: SessionId,
-    workspace: Name,
-    began: f64,
-    room: u64,
+    pub session: SessionId,
+    pub workspace: Name,
+    pub began: f64,
+    pub room: u64,
     /// Under which folder the paths of the file tools are this machine's.
     reach: Option<Name>,
     pub before: Option<(Repository, Snapshot)>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// What a call's changes belong to.
@@ -53,31 +51,21 @@ pub struct Spans {
     worktree: Option<Written>,
 }
 
-/// The first line of the file that has a first version. The bytes follow.
-#[derive(Serialize, Deserialize)]
-struct First {
-    path: Name,
-    /// None if there was no file.
-    mode: Option<u32>,
-    size: usize,
-    /// The file was there before the span.
-    #[serde(default)]
-    older: bool,
-}
-
 impl Span {
-    fn is_younger_than(&self, file: &Path) -> bool {
+    pub fn is_younger_than(&self, file: &Path) -> bool {
         let about = file.symlink_metadata();
         let born = about.and_then(|about| about.created().or_else(|_| about.modified()));
-        let born = born.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap_or_default());
-        // The kernel's clock for files lags by a tick.
-        born.is_ok_and(|born| born.as_secs_f64() < self.began - 0.011)
+        born.is_ok_and(|born| !self.had_begun_at(born))
     }
 
-    fn has_seen_edit_of(&self, file: &Path) -> bool {
+    pub fn has_seen_edit_of(&self, file: &Path) -> bool {
         let edited = file.symlink_metadata().and_then(|about| about.modified());
-        let edited = edited.map(|at| at.duration_since(std::time::UNIX_EPOCH).unwrap_or_default());
-        edited.is_ok_and(|at| at.as_secs_f64() >= self.began - 0.011)
+        edited.is_ok_and(|edited| self.had_begun_at(edited))
+    }
+
+    fn had_begun_at(&self, file_time: SystemTime) -> bool {
+        // The kernel's clock for files lags by a tick.
+        file_time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64() >= self.began - 0.011
     }
 }
 
@@ -97,16 +85,8 @@ impl Spans {
             if !folder.join(SPAN).exists() {
                 disk::save(&folder.join(SPAN), &**span)?;
             }
-            let (mode, bytes) = old.map_or((None, Vec::new()), |old| (Some(old.mode), old.bytes));
-            let first = First {
-                path: Name(path.into()),
-                mode,
-                size: bytes.len(),
-                older: span.is_younger_than(path),
-            };
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&[&serde_json::to_vec(&first)?[..], b"\n", &bytes].concat())?;
-            file.persist(note)?;
+            let first = First { content: old, older: span.is_younger_than(path) };
+            first.write(&note, path)?;
         }
         Ok(())
     }
@@ -241,157 +221,9 @@ impl Changes {
         let load = |key: String| disk::load(&self.folder(SPANS).join(key).join(SPAN)).ok()?;
         disk::names(&self.folder(SPANS)).into_iter().filter_map(load).collect()
     }
-
-    pub(super) fn so_far(&self, span: &Span, key: &str) -> Result<(Draft, Record)> {
-        let is_turn = key == span.session.as_str();
-        let mut record = Record {
-            id: ChangeId::random(),
-            kind: if is_turn { ChangeKind::Turn } else { ChangeKind::Delegation },
-            session: span.session.clone(),
-            subject: key.into(),
-            began: span.began,
-            top: span.workspace.clone(),
-            workspace: span.workspace.clone(),
-            notes: span.notes.clone(),
-            ..Record::default()
-        };
-        let (mut draft, mut firsts) = (self.draft()?, firsts(&self.folder(SPANS).join(key)));
-        if let Some((repository, before)) = &span.before {
-            record.top = Name(repository.top.clone());
-            let compared = self
-                .store(repository)
-                .and_then(|store| compare(&store, span, before, &mut firsts, &mut draft));
-            match compared {
-                Ok(notes) => record.notes.extend(notes),
-                Err(error) => record.notes.push(without_snapshot(&error)),
-            }
-        }
-        for (path, note) in firsts {
-            match (read_first(&note), disk::read(&path.0)) {
-                (Ok((_, old)), Ok(new)) if old != new => draft.add(path, old, new)?,
-                _ => {}
-            }
-        }
-        draft.edits.sort_by(|a, b| a.path.cmp(&b.path));
-        // Undoing it takes these merges back too.
-        let merges = self.labels().into_iter().take_while(|label| label.ended >= span.began);
-        for label in merges.filter(|label| label.session == span.session) {
-            let Record { lands, runs, .. } = super::record::Kept::load(label.folder)?.record;
-            record.runs.extend(runs.into_iter().filter(|(id, _)| lands.contains(id)));
-            record.lands.extend(lands);
-        }
-        Ok((draft, record))
-    }
 }
 
-/// Drafts what differs from `before`, and leaves in `firsts` only what that snapshot lacks. Gives
-/// notes on the files that cannot be covered.
-fn compare(
-    store: &Store,
-    span: &Span,
-    before: &Snapshot,
-    firsts: &mut Vec<(Name, PathBuf)>,
-    draft: &mut Draft,
-) -> Result<Vec<String>> {
-    let (top, after) = (&store.repository.top, store.snapshot(&store.project(), span.room)?);
-    let mut edits = store.compare(before, &after, top)?;
-    let is_left_out = |edit: &Edit| {
-        let mut all = before.left_out.iter().chain(&after.left_out);
-        all.any(|name| edit.path.0.starts_with(top.join(&name.0)))
-    };
-    // A file comes and goes with the rules for ignoring it too.
-    let is_still_there =
-        |edit: &Edit| edit.new.is_none() && matches!(disk::read(&edit.path.0), Ok(Some(_)));
-    edits.retain(|edit| !is_left_out(edit) && !is_still_there(edit));
-    let mut older = only_uncovered(store, span, &edits, firsts)?;
-    if older.iter().any(|file| span.has_seen_edit_of(&file.0)) {
-        for (from, to) in renames(store, before, &after)? {
-            let is_gone = edits.iter().any(|edit| edit.path == from && edit.new.is_none());
-            if is_gone && span.has_seen_edit_of(&to.0) {
-                older.remove(&to);
-            }
-        }
-    }
-    edits.retain(|edit| !older.contains(&edit.path));
-    let covered = BTreeSet::from_iter(edits.iter().map(|edit| edit.path.clone()));
-    firsts.retain(|(path, _)| !covered.contains(path));
-    if !firsts.is_empty() {
-        let noted = |name: &Name| firsts.iter().any(|(path, _)| path.0 == top.join(&name.0));
-        let unchanged = store.files(before, noted)?;
-        firsts.retain(|(path, _)| !unchanged.iter().any(|(name, ..)| path.0 == top.join(&name.0)));
-    }
-    let mut lost = store.fetch(edits, draft)?;
-    let came_or_went = before.left_out.symmetric_difference(&after.left_out);
-    lost.extend(came_or_went.map(|name| Name(top.join(&name.0))));
-    let note = |cause: &str, names: Vec<Name>| {
-        (!names.is_empty()).then(|| format!("{cause}: {}.", listed(&names, top)))
-    };
-    let lost = note("Not covered, being too large, unreadable or another repository", lost);
-    let older = note("No undo deletes these, which existed before", Vec::from_iter(older));
-    Ok(lost.into_iter().chain(older).collect())
-}
-
-/// The files that seem added, but are older than the span: they were ignored or out of sight. One
-/// that has the bytes of a deleted file was renamed, and does not count.
-fn only_uncovered(
-    store: &Store,
-    span: &Span,
-    edits: &[Edit],
-    firsts: &[(Name, PathBuf)],
-) -> Result<BTreeSet<Name>> {
-    let new_rules = edits.iter().any(|edit| edit.path.0.ends_with(".gitignore"));
-    let mut deleted = BTreeMap::<&str, usize>::new();
-    for old in edits.iter().filter(|edit| edit.new.is_none()).flat_map(|edit| &edit.old) {
-        *deleted.entry(&old.blob).or_default() += 1;
-    }
-    let mut found = BTreeSet::new();
-    for Edit { path, old, new } in edits {
-        let (None, Some(new)) = (old, new) else { continue };
-        // The file tools replace a file, so only their note knows its age.
-        let note = firsts.iter().find(|(noted, _)| noted == path);
-        let blob = match note.and_then(|(_, note)| read_first(note).ok()) {
-            Some((first, Some(content))) if first.older || new_rules => {
-                let id = store.git()?.args(["hash-object", "--stdin"]).feed(&content.bytes)?;
-                String::from_utf8(id)?.trim().to_owned()
-            }
-            _ if span.is_younger_than(&path.0) => new.blob.clone(),
-            _ => continue,
-        };
-        match deleted.get_mut(blob.as_str()).filter(|left| **left > 0) {
-            Some(left) => *left -= 1,
-            None => _ = found.insert(path.clone()),
-        }
-    }
-    Ok(found)
-}
-
-/// Old and new paths, by git's likeness. A file that is renamed and then edited in place keeps its age.
-fn renames(store: &Store, before: &Snapshot, after: &Snapshot) -> Result<Vec<(Name, Name)>> {
-    let options = ["diff-tree", "-r", "-z", "-M25%", "--diff-filter=R", "--name-status"];
-    let listed = store.git()?.args(options).args([&before.tree, &after.tree]).run()?;
-    let name = |bytes: &[u8]| Name(store.repository.top.join(git::path(bytes)));
-    let items = Vec::from_iter(git::items(&listed));
-    Ok(items.chunks_exact(3).map(|rename| (name(rename[1]), name(rename[2]))).collect())
-}
-
-/// The files that the file tools edited, each with the note of its first version.
-fn firsts(folder: &Path) -> Vec<(Name, PathBuf)> {
-    let notes = disk::names(folder).into_iter().filter(|name| !name.contains('.'));
-    let notes = notes.map(|name| folder.join(name));
-    notes.filter_map(|note| Some((read_first(&note).ok()?.0.path, note))).collect()
-}
-
-fn read_first(note: &Path) -> Result<(First, Option<Content>)> {
-    let mut bytes = fs::read(note)?;
-    let end = memchr::memchr(b'\n', &bytes).context("the note is cut short")?;
-    let first: First = serde_json::from_slice(&bytes[..end])?;
-    bytes.drain(..=end);
-    anyhow::ensure!(bytes.len() == first.size, "the note is cut short");
-    let content = first.mode.map(|mode| Content { mode, bytes });
-    Ok((first, content))
-}
-
-fn without_snapshot(error: &anyhow::Error) -> String {
+pub fn without_snapshot(error: &anyhow::Error) -> String {
     tracing::warn!("{error:#}");
     format!("Only the edits of write_file and patch are covered: {error:#}.")
 }

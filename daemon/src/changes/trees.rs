@@ -52,6 +52,10 @@ impl Store {
         Ok(found.into_iter().map(edit).collect())
     }
 
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.git()?.args(["rev-parse", &format!("{commit}^{{tree}}")]).line()
+    }
+
     /// The name, git's mode and the id of each wanted file.
     pub fn files(
         &self,

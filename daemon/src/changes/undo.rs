@@ -9,7 +9,7 @@ use hermes_proto::methods::{ChangeKind, Undo, Undone};
 
 use super::record::{Draft, Kept, Record, content};
 use super::span::OUTSIDE_GIT;
-use super::{Changes, Family, diff, disk, family, listed, refusal, shown};
+use super::{Changes, Family, disk, family, listed, patch, refusal, shown};
 
 /// Which records an id stands for.
 struct Wanted {
@@ -72,7 +72,7 @@ impl Changes {
         if let Some(Kept { folder, record }) = records.iter().find(same) {
             let target =
                 records.iter().find(|kept| Some(&kept.record.id) == record.undoes.as_ref());
-            let files = diff::files(folder, &record.edits, &record.top.0)?;
+            let files = patch::files(folder, &record.edits, &record.top.0)?;
             let done = Undone { files, change_id: Some(record.id.clone()), ..Undone::default() };
             return Ok(target.map(|target| about(&target.record, done)));
         }
@@ -117,7 +117,7 @@ impl Changes {
             }
             let top = &record.top.0;
             let done = Undone {
-                files: diff::files(draft.folder(), &draft.edits, top)?,
+                files: patch::files(draft.folder(), &draft.edits, top)?,
                 refused: refused.iter().map(|name| shown(name, top)).collect(),
                 ..Undone::default()
             };
