@@ -6,7 +6,7 @@ use hermes_proto::config::Config;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Context, Outcome, Output, Question, Tool};
+use super::{Arguments, Context, Outcome, Output, Tool, guard};
 use crate::memory::{self, Store, Target};
 use crate::screen;
 
@@ -76,7 +76,8 @@ impl Tool for Memory {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         if cx.config.memory.write_approval
-            && let Some(question) = ask_first(cx, self.name(), "memory.write_approval", &arguments)
+            && let Some(question) =
+                guard::lasting_write(cx, self.name(), "memory.write_approval", &arguments)
         {
             return Ok(question);
         }
@@ -97,24 +98,6 @@ impl Tool for Memory {
         cx.host.begin(None).await?;
         Ok(tokio::task::spawn_blocking(move || save(&store, target, &operations)).await?.into())
     }
-}
-
-/// For a write that the config's `key` wants approved. The key also names the rule.
-pub(super) fn ask_first(
-    cx: &Context<'_>,
-    tool: &str,
-    key: &str,
-    arguments: &Arguments,
-) -> Option<Outcome> {
-    let allowed = cx.approved || cx.config.command_allowlist.iter().any(|rule| rule == key);
-    (!allowed).then(|| {
-        Outcome::Ask(Question {
-            command: format!("{tool} {arguments}"),
-            reason: format!("later sessions will read this, and {key} is on"),
-            rules: vec![key.to_owned()],
-            ..Question::default()
-        })
-    })
 }
 
 fn save(store: &Store, target: Target, operations: &[Operation]) -> Output {

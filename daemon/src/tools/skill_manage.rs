@@ -12,8 +12,7 @@ use hermes_proto::skills::{self, Catalog, FrontMatter, SUPPORT_FOLDERS};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::memory::ask_first;
-use super::{Arguments, Context, Outcome, Output, Tool};
+use super::{Arguments, Context, Outcome, Output, Tool, guard};
 use crate::screen;
 
 const MAX_SKILL_CHARS: usize = 100_000;
@@ -82,7 +81,8 @@ impl Tool for SkillManage {
             ensure!(!cx.masker.reveals(text), "not saved: it holds a key or token");
         }
         if cx.config.skills.write_approval
-            && let Some(question) = ask_first(cx, self.name(), "skills.write_approval", &arguments)
+            && let Some(question) =
+                guard::lasting_write(cx, self.name(), "skills.write_approval", &arguments)
         {
             return Ok(question);
         }

@@ -5,6 +5,7 @@ use hermes_proto::config::Config;
 use hermes_proto::text::one_line;
 
 use super::Rights;
+use super::delegate_task::NAME as DELEGATE;
 
 const TOOLSETS: &[(&str, &[&str])] = &[
     ("terminal", &["terminal", "process"]),
@@ -46,7 +47,6 @@ const EMPTY: &str = "browser computer_use context_engine discord discord_admin f
 const CHILD_DEFAULT: &[&str] = &["terminal", "file", "web"];
 const NEVER_FOR_A_CHILD: &[&str] =
     &["clarify", "memory", "send_message", "execute_code", "cronjob"];
-const DELEGATE: &str = "delegate_task";
 
 const MCP: &str = "mcp-";
 const NO_MCP: &str = "no_mcp";
@@ -108,12 +108,12 @@ pub fn inherited_mcp(parent: &Rights, chosen: Option<&[String]>) -> Rights {
     parent.iter().filter(|right| is_mcp(right) && !chooses).cloned().collect()
 }
 
-/// The toolset of a server, which is also the right to call its tools.
 /// For a session's own server. It gives no right to the profile's of that name, once that one is gone.
 pub fn own_mcp_right(server: &str) -> String {
     mcp_right(&format!("session:{server}"))
 }
 
+/// The toolset of a server, which is also the right to call its tools.
 pub fn mcp_right(server: &str) -> String {
     format!("{MCP}{server}")
 }

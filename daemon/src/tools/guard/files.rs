@@ -37,9 +37,7 @@ impl Walker<'_> {
                     self.removes(target);
                     if recursive {
                         self.deletes_tree(target);
-                    } else if !own
-                        && self.path(&target.text) == Some(self.scene.places.workspace.join("*"))
-                    {
+                    } else if !own && name != "rmdir" && among("* ** *.*", target.name()) {
                         self.flag(Rule::BulkDelete);
                     }
                 }

@@ -10,7 +10,9 @@ mod options;
 mod pattern;
 mod places;
 mod programs;
+mod publishing;
 mod reading;
+mod redirects;
 mod rules;
 mod script;
 mod syntax;
@@ -32,7 +34,7 @@ pub use self::reading::only_reads;
 use self::rules::Rule;
 use self::script::{Scene, Stream};
 use super::file_access::{absolute, shell_home};
-use super::{Context, Outcome, Output, Question};
+use super::{Arguments, Context, Outcome, Output, Question};
 
 /// A longer command is examined on a blocking thread.
 const QUICK_COMMAND: usize = 2048;
@@ -92,6 +94,25 @@ pub fn file_changes(
             shown if shown == whole => heading + shown,
             shown => format!("{heading}{shown}\n[and {} more bytes]", whole.len() - shown.len()),
         }
+    })
+}
+
+/// Checks a write to memory or skills that the config's `key` wants approved.
+/// The key also names the rule.
+pub fn lasting_write(
+    cx: &Context<'_>,
+    tool: &str,
+    key: &str,
+    arguments: &Arguments,
+) -> Option<Outcome> {
+    let allowed = cx.approved || cx.config.command_allowlist.iter().any(|rule| rule == key);
+    (!allowed).then(|| {
+        Outcome::Ask(Question {
+            command: format!("{tool} {arguments}"),
+            reason: format!("later sessions will read this, and {key} is on"),
+            rules: vec![key.to_owned()],
+            ..Question::default()
+        })
     })
 }
 

@@ -82,4 +82,5 @@ rules! {
         = "SQL DROP" | "SQL DELETE without WHERE" | "SQL TRUNCATE",
     ContainerData "container-data": "deletes volumes, or prunes containers and images",
     CloudDelete "cloud-delete": "deletes resources in a cluster or a cloud",
+    Publish "publish": "publishes or withdraws a package, an image or a release",
 }

@@ -4,6 +4,7 @@ use hermes_proto::text::head;
 
 use super::options::Options;
 use super::programs;
+use super::publishing::publishes;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
 use super::word::{Word, among};
@@ -83,6 +84,9 @@ impl Walker<'_> {
     fn dispatch(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
         if let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(names, ..)| among(names, name)) {
             return self.wrapper(name, Options::leading(arguments, valued), *skipped, input);
+        }
+        if publishes(name, arguments) {
+            self.flag(Rule::Publish);
         }
         match name {
             "eval" => self.code(arguments, input),

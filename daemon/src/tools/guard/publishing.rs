@@ -1,0 +1,48 @@
+//! Commands that put a package, an image or a release where others fetch it, or withdraw one.
+
+use super::options::Options;
+use super::word::{Word, among};
+
+/// Programs, the words with which their operands start, and their options that take a value.
+const PUBLISHERS: &[(&str, &[&str], &str)] = &[
+    (
+        "npm pnpm yarn bun deno jsr lerna changeset vsce",
+        &["publish", "unpublish", "npm publish"],
+        "-C -F -w --access --cwd --dir --filter --prefix --registry --tag --workspace",
+    ),
+    ("cargo", &["publish", "yank"], "-C -Z --color --config"),
+    ("flit hatch maturin pdm poetry uv", &["publish", "upload"], "-C --directory --project"),
+    ("twine", &["upload"], ""),
+    ("gem", &["push", "yank"], ""),
+    ("dotnet", &["nuget push"], ""),
+    (
+        "docker podman helm",
+        &["push", "image push", "compose push", "manifest push"],
+        "-c -f -H --config --context --file --host",
+    ),
+    ("gh", &["release create", "release upload"], "-R --repo"),
+];
+
+pub fn publishes(program: &str, arguments: &[Word]) -> bool {
+    if let [option, module, rest @ ..] = arguments
+        && program.starts_with("python")
+        && option.text == "-m"
+    {
+        return publishes(&module.text, rest);
+    }
+    if among("mvn mvnw", program) {
+        return arguments.iter().any(|goal| goal.text == "deploy");
+    }
+    let Some((_, actions, valued)) = PUBLISHERS.iter().find(|(names, ..)| among(names, program))
+    else {
+        return false;
+    };
+    let options = Options::read(arguments, valued);
+    // As in `cargo +nightly publish`.
+    let first = usize::from(options.operand(0).starts_with('+'));
+    let is_given = |action: &&str| {
+        action.split(' ').zip(first..).all(|(word, place)| options.operand(place) == word)
+    };
+    let builds_and_pushes = among("build buildx", options.operand(0)) && options.has("--push");
+    (actions.iter().any(is_given) || builds_and_pushes) && !options.has("--dry-run -h --help")
+}
