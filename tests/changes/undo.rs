@@ -176,3 +176,11 @@ fn a_turn_that_was_reverted_by_hand_does_not_give_way_to_the_one_before() {
     sh(&hermes, earlier);
     assert_eq!(hermes.read("a"), "old\n");
 }
+
+#[test]
+fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
+    let hermes = repository("echo old >a");
+    let mut agent = Puppet::with(&hermes, json!({"read_only": true}));
+    assert_eq!(agent.call("execute_code", json!({"code": "print(1)"}))["output"], "1");
+    assert!(!hermes.home.join("sessions/changes/stores").exists());
+}

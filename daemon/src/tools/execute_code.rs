@@ -84,7 +84,7 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     let mut script = Script::new(cx, &stop);
     let marker = format!("<hermes-call-{:016x}>", fastrand::u64(..));
     let order = json!({"code": code, "marker": marker, "tools": script.names().await});
-    cx.begin_change(process.identity()).await?;
+    terminal::begin(cx, process.identity(), true).await?;
 
     let began = Instant::now();
     let folder = cx.home.session_files(cx.session);

@@ -12,7 +12,7 @@ use crate::backend::capture::{Capture, Cut};
 use crate::backend::jobs::Interest;
 use crate::backend::watch::Watch;
 use crate::backend::{Command, DirectoryGone, Process};
-use crate::shell_state::ShellState;
+use crate::shell_state::{ProcessIdentity, ShellState};
 
 const TIMED_OUT: i32 = 124;
 const INTERRUPTED: i32 = 130;
@@ -88,10 +88,7 @@ impl Tool for Terminal {
         };
         let begun = async {
             let process = prepare(cx, command).await?;
-            match cx.read_only || guard::only_reads(&request.command) {
-                true => drop(cx.host.begin(process.identity()).await?),
-                false => drop(cx.begin_change(process.identity()).await?),
-            }
+            begin(cx, process.identity(), !guard::only_reads(&request.command)).await?;
             anyhow::Ok(process)
         };
         let output = match begun.await {
@@ -134,6 +131,19 @@ pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Bo
     };
     let prepared = cx.cancel.run_until_cancelled(preparing).await;
     prepared.context("the command was not run: the agent was stopped")?
+}
+
+/// Commits the start of a process. One that can change no file gets no snapshot, which would only
+/// make the user's own edits part of the turn.
+pub(super) async fn begin(
+    cx: &Context<'_>,
+    process: Option<ProcessIdentity>,
+    may_write: bool,
+) -> Result<()> {
+    match may_write && !cx.read_only {
+        true => cx.begin_change(process).await.map(drop),
+        false => cx.host.begin(process).await.map(drop),
+    }
 }
 
 async fn foreground(
