@@ -40,6 +40,11 @@ impl Mirror {
         let here =
             Arc::new(Workspace { files, root: root.to_owned(), conflicts: Mutex::default() });
         let enter = format!("cd {} || exit", quote_path(&self.folder));
+        // The rules may have changed, and a known file that is not listed would count as deleted.
+        let mut rules = BTreeMap::new();
+        for folder in std::mem::take(&mut self.ignored) {
+            self.is_ignored(&here, &mut rules, &folder, true);
+        }
         let (now, there) = self.list(machine, &enter).await?;
 
         let gone =
@@ -51,14 +56,15 @@ impl Mirror {
         })
         .await??;
 
-        let mut rules = BTreeMap::new();
+        // One of those may have been a `.gitignore`.
+        rules.clear();
         let mut wanted = Vec::new();
         for (name, signature) in &there {
             let changed = match self.known.get(name) {
                 Some(known) => {
                     known.there != Some(*signature) || signature.modified >= self.checked_at - 1
                 }
-                None => !self.is_ignored(&here, &mut rules, name),
+                None => !self.is_ignored(&here, &mut rules, name, false),
             };
             if changed && signature.size <= LARGEST_FILE {
                 wanted.push(name.as_path());
@@ -103,18 +109,20 @@ impl Mirror {
         Ok((now, lines.filter_map(file).collect()))
     }
 
-    /// By the `.gitignore` files on this side, which `rules` keeps by folder.
+    /// By the `.gitignore` files on this side, which `rules` keeps by folder. An ignored folder on
+    /// the way is left out of later listings, unless it holds a known file.
     fn is_ignored(
         &mut self,
         here: &Workspace,
         rules: &mut BTreeMap<PathBuf, Gitignore>,
         name: &Path,
+        names_a_folder: bool,
     ) -> bool {
         let mut path = PathBuf::new();
         for part in name {
             rules.entry(path.clone()).or_insert_with(|| here.rules_in(&path));
             path.push(part);
-            let is_folder = path != name;
+            let is_folder = names_a_folder || path != name;
             let folders = path.ancestors().skip(1);
             let mut verdicts =
                 folders.map(|folder| rules[folder].matched(here.root.join(&path), is_folder));
@@ -241,5 +249,61 @@ impl Workspace {
                 .for_each(|line| drop(rules.add_line(None, line)));
         }
         rules.build().unwrap_or_else(|_| Gitignore::empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hermes_proto::env::Env;
+    use hermes_proto::home::Home;
+
+    use super::*;
+    use crate::backend::program::Program;
+    use crate::backend::remote::mirror::workspace;
+    use crate::backend::script::Output;
+
+    struct ThisMachine;
+
+    #[async_trait::async_trait]
+    impl Machine for ThisMachine {
+        async fn find(&self) -> Result<bool> {
+            Ok(true)
+        }
+
+        async fn create(&self) -> Result<()> {
+            Ok(())
+        }
+
+        async fn exec(&self, script: &str) -> Result<Output> {
+            let env = Env::from_iter([("PATH", "/usr/bin:/bin")]);
+            Program::new("/bin/sh".into(), env, "/".into()).stream(&["-s"], script)
+        }
+
+        async fn remove(&self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_folder_that_is_ignored_no_longer_keeps_its_files_and_gets_the_others() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let (here, there) = (top.join("here"), top.join("there"));
+        for side in [&here, &there] {
+            fs::create_dir_all(side.join("build")).unwrap();
+        }
+        fs::write(here.join("build/mine"), "mine").unwrap();
+        fs::write(there.join("build/theirs"), "theirs").unwrap();
+        let host = || LocalFiles::new(&Home::at(top.join("home")));
+        let mut mirror = Mirror::new(&there);
+        for (rules, is_copied) in [("build", false), ("build", false), ("", true)] {
+            fs::write(here.join(".gitignore"), rules).unwrap();
+            let root = here.clone();
+            mirror.push(&ThisMachine, host(), move |host| workspace(host, &root)).await.unwrap();
+            mirror.pull(&ThisMachine, host(), &here).await.unwrap();
+            assert!(here.join("build/mine").exists());
+            assert_eq!(here.join("build/theirs").exists(), is_copied);
+            assert_eq!(mirror.ignored.is_empty(), is_copied);
+        }
     }
 }
