@@ -1,12 +1,13 @@
 //! One tool call's hold on a remote backend.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use hermes_proto::config::Settings;
 use hermes_proto::config::schema::Setting;
+use hermes_proto::config::{Settings, Terminal};
 use hermes_proto::ids::AgentId;
 use sha2::{Digest, Sha256};
 
@@ -42,21 +43,10 @@ impl Remote {
         let owner =
             if kind.scope == Scope::Agent { seat.agent.clone() } else { seat.session.root() };
         let home_id = shared.tracker.home_id.clone();
-        // A change to a setting that shapes the machine calls for another machine.
-        let mut identity = Sha256::new_with_prefix(format!("{home_id} {owner} {}", kind.name));
-        let family = kind.name.split('_').find(|word| *word != "managed").unwrap_or_default();
-        for (key, value) in terminal.to_json().as_object().into_iter().flatten() {
-            if [family, "container_", "cwd", "home_mode"].iter().any(|start| key.starts_with(start))
-            {
-                identity.update(format!("{key}={value}"));
-            }
-        }
-        let digits: String =
-            identity.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
         let Settings { config, env } = seat.settings;
         let (savable, _) = Savable::split(env, config, &Masker::of_keys(env, &[seat.settings]));
         let site = Site {
-            name: format!("hermes-{digits}"),
+            name: machine_name(kind, &home_id, &owner, terminal),
             home: shared.home.clone(),
             home_id,
             session: seat.session.clone(),
@@ -79,6 +69,23 @@ impl Remote {
         reach.credentials()?;
         Ok(Self { files: ScriptFiles::new(Arc::new(reach), shared, seat) })
     }
+}
+
+/// A change to a setting that shapes the machine calls for another machine. Saved disks are found
+/// by this name, so defaults and the order of keys, which a release may change, play no part.
+fn machine_name(kind: &Kind, home_id: &str, owner: &AgentId, terminal: &Terminal) -> String {
+    let family = kind.name.split('_').find(|word| *word != "managed").unwrap_or_default();
+    let shapes = |key: &str| {
+        [family, "container_", "cwd", "home_mode"].iter().any(|start| key.starts_with(start))
+    };
+    let (settings, defaults) = (terminal.to_json(), Terminal::default().to_json());
+    let settings = settings.as_object().into_iter().flatten();
+    let chosen = settings.filter(|(key, value)| shapes(key) && defaults[key] != **value);
+    let mut identity = Sha256::new_with_prefix(format!("{home_id} {owner} {}", kind.name));
+    for (key, value) in BTreeMap::from_iter(chosen) {
+        identity.update(format!(" {key}={value}"));
+    }
+    format!("hermes-{:.16x}", identity.finalize())
 }
 
 #[async_trait]
@@ -239,5 +246,20 @@ impl Scripts for Arc<Reach> {
         if let Ok(lease) = self.lease().await {
             self.collect(&lease.link).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::remote::docker;
+
+    #[test]
+    fn a_machines_name_follows_its_own_chosen_settings_and_is_the_same_in_every_release() {
+        let name = |terminal| machine_name(&docker::KIND, "home", &"owner".into(), &terminal);
+        assert_eq!(name(Terminal::default()), "hermes-0c5576a2e5b5ccc6");
+        assert_eq!(name(Terminal { ssh_port: 1, ..<_>::default() }), name(Terminal::default()));
+        let chosen = Terminal { docker_network: false, cwd: Some("a".into()), ..<_>::default() };
+        assert_eq!(name(chosen), "hermes-d51f607e3032d2c9");
     }
 }

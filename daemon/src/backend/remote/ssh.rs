@@ -55,8 +55,7 @@ fn host(site: &Site) -> Result<Box<dyn Machine>> {
     }
     // Relative to the home's `run`, so that it fits a socket's address however deep that is.
     let digest = Sha256::digest(format!("{address} {:?}", ssh.args));
-    let socket: String = digest[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-    let ssh = ssh.with([&format!("-oControlPath=ssh-{socket}"), "--", &address]);
+    let ssh = ssh.with([&format!("-oControlPath=ssh-{digest:.12x}"), "--", &address]);
     Ok(Box::new(Host { ssh, address, folder: format!(".cache/hermes/{}", site.name) }))
 }
 
