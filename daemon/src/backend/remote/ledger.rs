@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use hermes_proto::config::schema::Setting;
-use hermes_proto::config::{Config, dotenv};
+use hermes_proto::config::{Config, dotenv, file};
 use hermes_proto::env::Env;
 use hermes_proto::home::{Home, create_private_dir};
 use hermes_proto::ids::{AgentId, SessionId};
@@ -17,6 +17,7 @@ use super::{KINDS, Kind, Site};
 use crate::backend::Shared;
 use crate::secrets::{Masker, Savable};
 
+/// A stored format: a new field needs a default.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     kind: String,
@@ -53,11 +54,7 @@ pub fn record(kind: &Kind, site: &Site, daemon: &str) -> Result<()> {
     };
     let folder = folder(&site.home);
     create_private_dir(&folder)?;
-    let new = tempfile::NamedTempFile::new_in(&folder)?;
-    fs::write(&new, serde_json::to_vec(&entry)?)?;
-    new.as_file().sync_all()?;
-    new.persist(folder.join(&site.name))?;
-    Ok(())
+    file::replace(&folder.join(&site.name), &serde_json::to_vec(&entry)?, 0o600)
 }
 
 pub fn forget(home: &Home, name: &str) {

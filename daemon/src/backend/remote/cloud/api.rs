@@ -1,7 +1,6 @@
 //! Requests to a service's HTTP API: where the key may go, what is tried again, and errors that
 //! name the fix and never hold the key.
 
-use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -9,11 +8,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use hermes_proto::env::Env;
 use hermes_proto::text;
-use reqwest::{Client, Method, NoProxy, Proxy, Response, Url, redirect};
+use reqwest::{Client, Method, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::authority::{Authority, trust};
+use crate::http;
 
 const QUICK: Duration = Duration::from_secs(10);
 const SLOW: Duration = Duration::from_secs(120);
@@ -32,8 +31,8 @@ pub struct Api {
     service: &'static Service,
     base: Url,
     key: Option<String>,
-    proxy: Option<(String, String)>,
-    authority: Option<Authority>,
+    /// For its proxy and certificates.
+    env: Arc<Env>,
     client: Arc<OnceLock<Client>>,
 }
 
@@ -71,15 +70,11 @@ pub fn unset(variable: &str) -> String {
 impl Api {
     pub fn new(service: &'static Service, env: &Env) -> Result<Self> {
         let url = env.value(service.url_variable).unwrap_or(service.url);
-        let first = |names: &[&str]| names.iter().find_map(|name| env.value(name));
-        let proxy = first(&["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]);
-        let exceptions = first(&["no_proxy", "NO_PROXY"]).unwrap_or_default();
         Ok(Self {
             service,
             base: safe_url(url).with_context(|| format!("check {}", service.url_variable))?,
             key: env.value(service.key_variable).map(Into::into),
-            proxy: proxy.map(|proxy| (proxy.into(), exceptions.into())),
-            authority: Authority::of(env)?,
+            env: Arc::new(env.clone()),
             client: Arc::default(),
         })
     }
@@ -127,20 +122,7 @@ impl Api {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        #[expect(deprecated, reason = "the provider that model requests use")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(format!("hermes/{}", hermes_proto::VERSION))
-            .tcp_keepalive(Duration::from_secs(20))
-            .redirect(redirect::Policy::none())
-            .no_proxy();
-        if self.base.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        } else if let Some((proxy, exceptions)) = self.proxy.as_ref().filter(|(_, no)| no != "*") {
-            let proxy = Proxy::all(proxy).ok().context("HTTPS_PROXY is not a proxy's URL")?;
-            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
-        }
-        let builder = trust(builder, self.authority.as_ref())?;
+        let builder = http::client(&self.base, &self.env)?.tcp_keepalive(Duration::from_secs(20));
         let client = builder.build().context("cannot set up HTTP")?;
         Ok(self.client.get_or_init(|| client))
     }
@@ -274,8 +256,8 @@ fn cause(error: reqwest::Error) -> String {
 /// A key crosses no network in the clear.
 fn safe_url(text: &str) -> Result<Url> {
     let is_safe = |url: &Url| {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let here = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let here = url.host_str() == Some("localhost")
+            || http::literal_address(url).is_some_and(|address| address.is_loopback());
         url.scheme() == "https" || (url.scheme() == "http" && here)
     };
     Url::parse(text).ok().filter(is_safe).context("the URL must be https, or http on this machine")

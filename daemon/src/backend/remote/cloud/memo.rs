@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use hermes_proto::config::file;
 use hermes_proto::home::create_private_dir;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub struct Memo {
     name: String,
 }
 
+/// A stored format: a new field needs a default.
 #[derive(Default, Serialize, Deserialize)]
 struct Content {
     id: Option<String>,
@@ -84,14 +86,7 @@ impl Memo {
     }
 
     fn write(&self, content: &Content) -> Result<()> {
-        let write = || -> Result<()> {
-            create_private_dir(&self.folder)?;
-            let new = tempfile::NamedTempFile::new_in(&self.folder)?;
-            fs::write(&new, serde_json::to_vec(content)?)?;
-            new.as_file().sync_all()?;
-            new.persist(self.folder.join(&self.name))?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write in {}", self.folder.display()))
+        create_private_dir(&self.folder)?;
+        file::replace(&self.folder.join(&self.name), &serde_json::to_vec(content)?, 0o600)
     }
 }
