@@ -3,14 +3,14 @@
 //! sockets, through which Docker or tmux would make the change instead.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 
-use super::sandbox::landlock;
+use super::sandbox::landlock::{self, Ruleset};
 
 /// The first version of Landlock that knows of truncation, in Linux 6.2.
 const TRUNCATE_SINCE: c_long = 3;
@@ -18,7 +18,6 @@ const WRITE_FILE: u64 = 1 << 1;
 /// Writing, and all from removing a folder to truncating a file.
 const EVERY_CHANGE: u64 = WRITE_FILE | 0x7ff << 4;
 const MAKE_DEVICE: u64 = 1 << 6 | 1 << 11;
-const RULE_PATH_BENEATH: u32 = 1;
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts"];
 
@@ -69,43 +68,18 @@ pub fn confined<T: Send>(scratch: &Path, spawn: impl FnOnce() -> Result<T> + Sen
     );
     let architecture = ARCHITECTURE.context("only x86-64 and ARM64 are supported")?;
     let restrict = || {
-        nix::sys::prctl::set_no_new_privs()?;
+        // This also sets `no_new_privs`, which seccomp needs.
         forbid_writing(scratch).context("Landlock failed")?;
         install(&mut filter(architecture)).context("seccomp failed")
     };
     landlock::on_own_thread(|| restrict().and_then(|()| spawn()))
 }
 
-#[repr(C, packed)]
-struct Beneath {
-    allowed: u64,
-    parent: RawFd,
-}
-
 fn forbid_writing(scratch: &Path) -> Result<()> {
-    let handled = EVERY_CHANGE;
-    // SAFETY: the call reads the first field of a ruleset, and gives a descriptor that nothing owns.
-    let ruleset = unsafe {
-        let fd = libc::syscall(libc::SYS_landlock_create_ruleset, &raw const handled, 8_usize, 0);
-        OwnedFd::from_raw_fd(Errno::result(fd)? as RawFd)
-    };
-    let open = |path: &Path| {
-        use std::os::unix::fs::OpenOptionsExt;
-        File::options().read(true).custom_flags(libc::O_PATH).open(path)
-    };
+    let open = |path: &Path| File::options().read(true).custom_flags(libc::O_PATH).open(path);
     let devices = DEVICES.iter().filter_map(|path| Some((open(path.as_ref()).ok()?, WRITE_FILE)));
-    for (file, allowed) in devices.chain([(open(scratch)?, EVERY_CHANGE & !MAKE_DEVICE)]) {
-        let (fd, rule) = (ruleset.as_raw_fd(), Beneath { allowed, parent: file.as_raw_fd() });
-        // SAFETY: the call reads one `Beneath`, and both descriptors are open.
-        Errno::result(unsafe {
-            libc::syscall(libc::SYS_landlock_add_rule, fd, RULE_PATH_BENEATH, &raw const rule, 0)
-        })?;
-    }
-    // SAFETY: the call takes two integers.
-    Errno::result(unsafe {
-        libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
-    })?;
-    Ok(())
+    let exceptions = devices.chain([(open(scratch)?, EVERY_CHANGE & !MAKE_DEVICE)]);
+    Ok(Ruleset { handled_files: EVERY_CHANGE, ..Ruleset::default() }.enforce(exceptions)?)
 }
 
 fn filter(architecture: u32) -> Vec<sock_filter> {
