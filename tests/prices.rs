@@ -38,6 +38,7 @@ fn the_table_prices_known_models_by_tier_and_guesses_for_no_other() {
     for (model, input, usd) in [
         ("gpt-4o", "2000", json!(0.01375)),
         ("openai/GPT-4o-2024-08-06", "2000", json!(0.01375)),
+        ("gpt-4o-2024-11-20", "2000", json!(0.01375)),
         ("gpt-4o-2024-05-13", "2000", json!(0.025)),
         ("gpt-5.5", "200000", json!(0.58)),
         ("gpt-5.5", "400000", json!(2.245)),

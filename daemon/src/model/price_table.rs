@@ -36,8 +36,8 @@ fn undated(name: &str) -> &str {
         rest.bytes().filter(u8::is_ascii_digit).count() == 6
             && rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
     };
-    let dated = name.rsplit_once("-20").filter(|(_, rest)| is_date(rest));
-    dated.map_or(name.trim_end_matches("-latest"), |(name, _)| name)
+    let date = name.match_indices("-20").find(|(at, mark)| is_date(&name[at + mark.len()..]));
+    date.map_or(name.trim_end_matches("-latest"), |(at, _)| &name[..at])
 }
 
 /// By provider.
