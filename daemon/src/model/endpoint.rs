@@ -68,13 +68,20 @@ impl Endpoint {
     /// The longest reply to reserve for, after `input` tokens.
     pub fn max_output(&self, input: u64) -> u64 {
         let mut extra = self.extra_body.iter().filter(|field| CAP_FIELDS.contains(&&*field.0));
-        let usual = match Family::of(&self.model).claude_version() {
-            Some(version) if version < (3, 7) => 4096,
-            _ => BUDGETED_OUTPUT,
-        };
+        let usual = self.within_output_limit(BUDGETED_OUTPUT);
         // Some servers refuse a cap that would not fit the window.
         let room = self.context_length().saturating_sub(input).max(1024);
         extra.find_map(|field| field.1.as_u64()).or(self.max_tokens).unwrap_or(usual.min(room))
+    }
+
+    /// A cap above what the model can write is refused, not lowered.
+    pub(super) fn within_output_limit(&self, cap: u64) -> u64 {
+        let limit = match Family::of(&self.model).claude_version() {
+            Some(version) if version < (3, 5) => Some(4096),
+            Some(version) if version < (3, 7) => Some(8192),
+            _ => price_table::output_limit(self),
+        };
+        limit.map_or(cap, |limit| limit.min(cap))
     }
 
     pub fn capped(&self, output: u64) -> Self {

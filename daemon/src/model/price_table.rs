@@ -13,6 +13,9 @@ pub type Row = (&'static str, u64, Rates, Option<(u64, Rates)>);
 /// Other servers may resell these, but cannot run them, so the maker's price is the best guess.
 const CLOSED: [&str; 4] = ["anthropic", "openai", "gemini", "xai"];
 
+/// The rows whose longest reply is shorter than a cap that a request may get by default.
+const OUTPUT_LIMITS: [(&str, u64); 2] = [("gpt-4o-2024-05-13", 4096), ("MiniMax-M2.5", 8192)];
+
 /// A custom server on this machine gets no row: what it calls `gpt-4o` may be any free model.
 pub fn find(endpoint: &Endpoint) -> Option<&'static Row> {
     let is_local = endpoint.provider == &CUSTOM && endpoint.url.is_loopback();
@@ -23,6 +26,11 @@ pub fn find(endpoint: &Endpoint) -> Option<&'static Row> {
     let rows = || TABLE.iter().filter(|(id, _)| applies(id)).flat_map(|(_, rows)| rows.iter());
     let name = plain(&endpoint.model);
     [&name, undated(&name)].into_iter().find_map(|name| rows().find(|row| plain(row.0) == name))
+}
+
+pub fn output_limit(endpoint: &Endpoint) -> Option<u64> {
+    let (model, ..) = find(endpoint)?;
+    OUTPUT_LIMITS.iter().find(|(name, _)| name == model).map(|(_, tokens)| *tokens)
 }
 
 /// `anthropic/Claude-Opus-4.6` is `claude-opus-4-6`.

@@ -13,12 +13,10 @@ use crate::model::view::{Content, Turn, View};
 const LEAST_BUDGET: u64 = 1024;
 
 pub fn render<'a>(view: &'a View) -> Json<'a> {
-    // The field is required, and more than a model can write is refused.
-    let max_tokens = view.endpoint.max_tokens.unwrap_or(match view.family.claude_version() {
-        Some(version) if version < (3, 5) => 4096,
-        Some(version) if version < (3, 7) => 8192,
-        Some(version) if version >= (4, 6) => 64_000,
-        _ => 32_000,
+    // The field is required.
+    let max_tokens = view.endpoint.max_tokens.unwrap_or_else(|| {
+        let is_recent = view.family.claude_version().is_some_and(|version| version >= (4, 6));
+        view.endpoint.within_output_limit(if is_recent { 64_000 } else { 32_000 })
     });
     let tools = view.epoch.tools.iter().map(|tool| {
         object! {"name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters}

@@ -213,3 +213,17 @@ fn a_fallback_has_its_own_key_and_a_broken_one_spoils_no_other() {
     assert_route(fallbacks.next().unwrap(), "http://i", None);
     assert_route(fallbacks.next().unwrap(), OPENAI_URL, Some("oa"));
 }
+
+#[test]
+fn a_default_cap_stays_within_what_the_model_can_write() {
+    for (section, cap) in [
+        ("provider: openai, default: gpt-4o-2024-05-13", 4096),
+        ("provider: openai, default: gpt-4o-2024-05-13, max_tokens: 5000", 5000),
+        ("provider: openai, default: gpt-5", 16_384),
+        ("provider: minimax, default: MiniMax-M2.5", 8192),
+        ("provider: anthropic, default: claude-3-haiku-20240307", 4096),
+    ] {
+        let endpoint = root(&format!("model: {{{section}, api_key: k}}"), "").unwrap();
+        assert_eq!(endpoint.max_output(1000), cap, "{section}");
+    }
+}
