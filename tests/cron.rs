@@ -151,6 +151,20 @@ fn a_missed_one_off_is_marked_and_a_paused_job_stays_still() {
 }
 
 #[test]
+fn a_recurring_job_without_a_next_time_gets_one_or_says_why_not() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    create(&hermes, &["0 9 * * *", "written by hand"]);
+    create(&hermes, &["0 9 * * *", "six fields"]);
+    let mut jobs = stored(&hermes);
+    (jobs[0]["next_run_at"], jobs[1]["next_run_at"]) = (Value::Null, Value::Null);
+    jobs[1]["schedule"]["expr"] = "0 9 * * * 0".into();
+    store(&hermes, jobs);
+    eventually("the first to be planned", || stored(&hermes)[0]["next_run_at"].is_string());
+    assert_contains(&hermes.run(&["cron", "list"]).stderr, "no next time");
+    assert_eq!(stored(&hermes).column("state"), ["scheduled", "error"]);
+}
+
+#[test]
 fn a_script_feeds_the_prompt_or_is_the_result_and_never_runs_twice() {
     let hermes = Hermes::new(|_| Reply::text("noted"));
     let latch = Latch::new();

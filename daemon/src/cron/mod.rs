@@ -160,10 +160,12 @@ fn survey(schedule: &Schedule, busy: &[String]) -> Result<Survey> {
     schedule.update(|jobs| {
         let mut survey = Survey::default();
         for job in jobs.iter_mut().filter(|job| !busy.contains(&job.id)) {
-            if schedule.is_ours(job) {
+            let is_ours = schedule.is_ours(job);
+            if is_ours {
                 job.lapse_if_missed(&now);
+                job.plan_if_unplanned(&now);
             }
-            match (&job.requested_run, job.next_run(&now).filter(|_| schedule.is_ours(job))) {
+            match (&job.requested_run, job.next_run(&now).filter(|_| is_ours)) {
                 (Some(request), _) => {
                     survey.due.push((format!("{} {request}", job.id), job.clone()))
                 }

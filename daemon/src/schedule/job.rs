@@ -113,12 +113,31 @@ impl Job {
         let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE);
         if missed && matches!(self.schedule, When::Once { .. }) {
             let due = self.next_run_at.take().unwrap_or_default();
-            (self.state, self.last_status) = (Some("error".into()), Some("error".into()));
-            self.last_error = Some(format!(
+            self.fail(format!(
                 "missed: no daemon ran at {due}; `hermes cron run {}` runs it now",
                 self.id
             ));
         }
+    }
+
+    /// A recurring job that was written without a next time is given one, or marked if there is none.
+    pub fn plan_if_unplanned(&mut self, now: &Zoned) {
+        let recurs = !matches!(self.schedule, When::Once { .. });
+        if !recurs || !self.is_enabled() || self.next_run(now).is_some() {
+            return;
+        }
+        self.plan(self.schedule.after(now), now);
+        if self.next_run_at.is_none() {
+            self.fail(format!(
+                "its schedule has no next time; `hermes cron edit {} --schedule …` sets another",
+                self.id
+            ));
+        }
+    }
+
+    fn fail(&mut self, error: String) {
+        (self.state, self.last_status) = (Some("error".into()), Some("error".into()));
+        self.last_error = Some(error);
     }
 
     /// Its run has been claimed, so neither program finds it due again.
