@@ -22,3 +22,15 @@ fn a_job_made_in_a_chat_reports_there_unless_it_is_silent() {
     bots.telegram.wait_for(ME, "water them");
     assert_lacks(&bots.telegram.texts(ME).join(" "), "SILENT");
 }
+
+#[test]
+fn a_platform_without_a_home_channel_keeps_a_report_from_no_other_chat() {
+    let bots = Bots::started(|_| Reply::text("water them"));
+    let chats = format!("discord,telegram:{ME}");
+    bots.run(&["cron", "create", "every 1d", "plants", "--deliver", &chats]).ok();
+    bots.run(&["cron", "run", "plants"]).ok();
+    bots.telegram.wait_for(ME, "water them");
+    eventually("the run to end", || bots.json(&["cron", "runs"])["runs"][0]["status"] == "ok");
+    let job = &bots.json(&["cron", "list"])["jobs"][0];
+    assert_contains(job["last_delivery_error"].text(), "no home channel");
+}

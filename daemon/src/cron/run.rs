@@ -146,9 +146,10 @@ async fn finish(sessions: &Sessions, mut run: CronRun, result: Result<String>) -
 /// The outbox takes each key once, so a crash cannot send a report twice.
 async fn deliver(sessions: &Sessions, job: &Job, key: &str, text: String) -> Result<()> {
     let settings = sessions.unattended_settings()?;
-    for target in job.targets(&settings.config, &settings.env)? {
+    let targets = job.targets(&settings.config, &settings.env);
+    for target in targets.iter().flatten() {
         let key = format!("cron {key} {target}");
-        sessions.journal().post(Letter::new(target, text.clone()).once(key)).await?;
+        sessions.journal().post(Letter::new(target.clone(), text.clone()).once(key)).await?;
     }
-    Ok(())
+    targets.into_iter().try_for_each(|target| target.map(drop))
 }

@@ -85,8 +85,8 @@ impl Job {
             .unwrap_or_else(|| Vec::from_iter(self.skill.clone()))
     }
 
-    /// The chats that its results go to.
-    pub fn targets(&self, config: &Config, env: &Env) -> Result<Vec<Target>> {
+    /// Each chat that its results go to, or why there is none by that name.
+    pub fn targets(&self, config: &Config, env: &Env) -> Vec<Result<Target>> {
         let names = self.deliver.iter().flat_map(|list| list.split(',')).map(str::trim);
         let target = |name| match name {
             "origin" => self.origin.as_ref().map(origin_target),
