@@ -136,6 +136,14 @@ fn bad_input_is_refused_and_a_broken_file_is_kept() {
 }
 
 #[test]
+fn the_runs_of_a_name_that_two_jobs_share_are_refused() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    create(&hermes, &["1h", "twin"]);
+    create(&hermes, &["2h", "twin"]);
+    assert_contains(&hermes.run(&["cron", "runs", "twin"]).stderr, "fits several jobs");
+}
+
+#[test]
 fn a_missed_one_off_is_marked_and_a_paused_job_stays_still() {
     let hermes = Hermes::new(|_| Reply::text("done"));
     create(&hermes, &["1h", "late"]);

@@ -129,7 +129,11 @@ impl Schedule {
     /// The whole id, also of a job that is gone but has had runs.
     pub fn id_of(&self, wanted: &str) -> Result<String> {
         let jobs = self.read()?.jobs;
-        Ok(find(&jobs, wanted).map_or_else(|_| wanted.to_owned(), |index| jobs[index].id.clone()))
+        match find(&jobs, wanted) {
+            Ok(index) => Ok(jobs[index].id.clone()),
+            Err(Error { kind: Kind::NotFound, .. }) => Ok(wanted.to_owned()),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn script(&self, name: &str) -> Result<PathBuf> {
@@ -213,7 +217,7 @@ impl Schedule {
     }
 }
 
-fn find(jobs: &[Job], wanted: &str) -> Result<usize> {
+fn find(jobs: &[Job], wanted: &str) -> Result<usize, Error> {
     let (wanted, quoted) = (wanted.trim(), one_line(wanted, 80));
     let matching = |is: &dyn Fn(&Job) -> bool| {
         Vec::from_iter((0..jobs.len()).filter(|&index| is(&jobs[index])))
@@ -225,14 +229,10 @@ fn find(jobs: &[Job], wanted: &str) -> Result<usize> {
     }
     match found[..] {
         [index] => Ok(index),
-        [] => {
-            Err(Error::new(Kind::NotFound, format!("unknown job `{quoted}`; `list` shows them"))
-                .into())
-        }
+        [] => Err(Error::new(Kind::NotFound, format!("unknown job `{quoted}`; `list` shows them"))),
         _ => Err(Error::new(
             Kind::AmbiguousId,
             format!("`{quoted}` fits several jobs; use a whole id"),
-        )
-        .into()),
+        )),
     }
 }
