@@ -1,20 +1,15 @@
 //! The two memory files of a home, in the format and under the locks of the Python program.
 
-use std::fs::{File, OpenOptions, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hermes_proto::config::Config;
-use hermes_proto::document;
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_proto::home::Home;
+use hermes_proto::{document, flock};
 use serde::{Deserialize, Serialize};
 
 pub const SEPARATOR: &str = "\n§\n";
-
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,7 +45,7 @@ impl Store {
 
     /// Applies `change` to the entries as they are under the lock, and saves all of it or nothing.
     pub fn edit(&self, change: impl FnOnce(&mut Vec<String>) -> Result<()>) -> Result<Vec<String>> {
-        let _lock = self.lock()?;
+        let _lock = flock::wait_for(&self.beside("lock"))?;
         let bytes = self.bytes()?;
         let text = document::decode(&bytes);
         let before = parse(&text);
@@ -90,26 +85,6 @@ impl Store {
         match document::read_bytes(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             read => read.with_context(|| format!("cannot read {}", self.path.display())),
-        }
-    }
-
-    /// An `flock`, given up on in time so that a stuck holder cannot hang the agent.
-    fn lock(&self) -> Result<File> {
-        let path = self.beside("lock");
-        path.parent().map(create_private_dir).transpose()?;
-        let failed = || format!("cannot lock {}", path.display());
-        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
-        let file = file.with_context(failed)?;
-        let deadline = Instant::now() + LOCK_PATIENCE;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(TryLockError::Error(error)) => return Err(error).with_context(failed),
-                Err(TryLockError::WouldBlock) if Instant::now() > deadline => {
-                    bail!("another program holds {}; try again later", path.display())
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
-            }
         }
     }
 

@@ -9,6 +9,7 @@ pub mod env;
 pub mod error;
 pub mod event;
 pub mod fd;
+pub mod flock;
 pub mod gateway;
 pub mod history;
 pub mod home;

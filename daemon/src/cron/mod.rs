@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_proto::config::Settings;
+use hermes_proto::flock;
 use hermes_proto::home::Home;
 use hermes_proto::methods::Run;
 use jiff::{SignedDuration, Timestamp};
@@ -18,7 +19,7 @@ use tokio::task::JoinSet;
 
 use self::alarm::Alarm;
 use crate::journal::CronRun;
-use crate::schedule::{FILE, Job, Schedule, try_lock};
+use crate::schedule::{FILE, Job, Schedule};
 use crate::session::Sessions;
 
 /// After a failure that may pass, such as a full disk, or while the Python program is firing jobs.
@@ -95,7 +96,7 @@ impl Scheduler {
         if due.is_empty() {
             return Ok(next);
         }
-        let Some(_tick) = try_lock(&Schedule::folder(home).join(".tick.lock"))? else {
+        let Some(_tick) = flock::try_take(&Schedule::folder(home).join(".tick.lock"))? else {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
         // Again under the lock: the Python program may just have fired them.

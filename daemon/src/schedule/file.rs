@@ -1,22 +1,17 @@
 //! Reading and replacing `jobs.json` under the lock that the Python program takes too. It blocks.
 
-use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use hermes_proto::config::file::replace;
-use hermes_proto::document;
-use hermes_proto::home::create_private_dir;
+use hermes_proto::{document, flock};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{Job, Schedule, stamp};
 
 pub const FILE: &str = "jobs.json";
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Contents {
@@ -40,7 +35,7 @@ impl Schedule {
 
     /// Writes nothing if `change` fails or changes nothing.
     pub fn update<T>(&self, change: impl FnOnce(&mut Vec<Job>) -> Result<T>) -> Result<T> {
-        let _lock = wait_for_lock(&Self::folder(&self.home).join(".jobs.lock"))?;
+        let _lock = flock::wait_for(&Self::folder(&self.home).join(".jobs.lock"))?;
         let before = self.read()?;
         let mut contents = before.clone();
         let result = change(&mut contents.jobs)?;
@@ -100,28 +95,4 @@ fn parse(text: &str) -> Result<Contents> {
             .push((entry, format!("job {} in {FILE} cannot be read: {cause}", index + 1)));
     }
     Ok(contents)
-}
-
-/// None while another process holds it.
-pub fn try_lock(path: &Path) -> Result<Option<File>> {
-    create_private_dir(path.parent().unwrap_or(path))?;
-    let failed = || format!("cannot lock {}", path.display());
-    let file =
-        File::options().append(true).create(true).mode(0o600).open(path).with_context(failed)?;
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error).with_context(failed),
-    }
-}
-
-fn wait_for_lock(path: &Path) -> Result<File> {
-    let began = Instant::now();
-    while began.elapsed() < LOCK_PATIENCE {
-        if let Some(lock) = try_lock(path)? {
-            return Ok(lock);
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    bail!("another program has held {} for too long; try again", path.display())
 }

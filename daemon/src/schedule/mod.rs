@@ -15,7 +15,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, Zoned};
 
 pub use self::edit::{Author, Change};
-pub use self::file::{FILE, try_lock};
+pub use self::file::FILE;
 pub use self::job::Job;
 pub use self::when::stamp;
 
