@@ -12,9 +12,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::bot::{Bot, Fault, Part};
 use super::desk::{Desk, insist};
-use super::http::{Backoff, Pace};
 use super::lanes::Lanes;
 use super::markup::literal;
+use super::pace::{Backoff, Pace};
 use crate::journal::{Letter, Queued, Receipt};
 use crate::sync::lock;
 use crate::tools::send_message::media;

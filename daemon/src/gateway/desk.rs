@@ -14,8 +14,8 @@ use tokio_util::task::TaskTracker;
 
 use super::bot::Bot;
 use super::courier::{self, Courier};
-use super::http::Backoff;
 use super::lanes::Lanes;
+use super::pace::Backoff;
 use super::{access, intake, owners, relay};
 use crate::journal::Journal;
 use crate::session::Sessions;

@@ -1,4 +1,4 @@
-//! What both platforms need of HTTP: a client, errors without the token, uploads, and a steady pace.
+//! What both platforms need of HTTP: a client, errors without the token, and uploads.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -9,7 +9,6 @@ use hermes_proto::text::one_line;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, Url};
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::bot::{Account, Fault};
 use crate::authority::trust;
@@ -149,55 +148,6 @@ pub async fn with_file(
     let body = [head.as_bytes(), &content, format!("\r\n--{boundary}--\r\n").as_bytes()].concat();
     let kind = format!("multipart/form-data; boundary={boundary}");
     Ok(request.timeout(FILE_TIMEOUT).header(CONTENT_TYPE, kind).body(body))
-}
-
-/// One turn each `interval`, and up to `burst` at once after a rest.
-pub struct Pace {
-    interval: Duration,
-    burst: u32,
-    rested_at: Mutex<Instant>,
-}
-
-impl Pace {
-    pub fn new(interval: Duration, burst: u32) -> Self {
-        Self { interval, burst, rested_at: Mutex::new(Instant::now()) }
-    }
-
-    pub async fn turn(&self) {
-        let wait = {
-            let (mut rested_at, now) = (lock(&self.rested_at), Instant::now());
-            *rested_at = now.max(*rested_at) + self.interval;
-            (*rested_at - now).saturating_sub(self.interval * self.burst)
-        };
-        tokio::time::sleep(wait).await;
-    }
-
-    pub fn rested_at(&self) -> Instant {
-        *lock(&self.rested_at)
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.rested_at() > Instant::now() + self.interval * self.burst / 2
-    }
-}
-
-/// Waits that double from a second to a minute.
-#[derive(Default)]
-pub struct Backoff(u32);
-
-impl Backoff {
-    pub async fn wait(&mut self) {
-        let seconds = f64::from(1 << self.0.min(6)).min(60.0) * (0.75 + fastrand::f64() / 4.0);
-        self.0 += 1;
-        tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
-    }
-
-    pub async fn after(&mut self, fault: &Fault) {
-        match fault {
-            Fault::Limited(wait) => tokio::time::sleep(*wait).await,
-            _ => self.wait().await,
-        }
-    }
 }
 
 #[cfg(test)]

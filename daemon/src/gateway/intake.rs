@@ -13,8 +13,8 @@ use tokio::sync::Notify;
 use super::access;
 use super::bot::Incoming;
 use super::desk::{Desk, insist};
-use super::http::Backoff;
 use super::markup::literal;
+use super::pace::Backoff;
 use super::turn::Turn;
 use crate::journal::{Letter, Update};
 

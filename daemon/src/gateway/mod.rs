@@ -15,6 +15,7 @@ mod intake;
 mod lanes;
 mod markup;
 mod owners;
+mod pace;
 mod relay;
 mod report;
 mod telegram;

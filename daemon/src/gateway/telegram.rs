@@ -16,8 +16,9 @@ use tokio::time::Instant;
 use self::decode::Me;
 use super::bot::{Account, Attachment, Bot, Fault, Part};
 use super::desk::Desk;
-use super::http::{self, Backoff, Http, Pace};
+use super::http::{self, Http};
 use super::markup::html;
+use super::pace::{Backoff, Pace};
 use super::{commands, intake};
 
 const PLATFORM: Platform = Platform::Telegram;

@@ -8,24 +8,17 @@ use hermes_proto::text;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
-use super::bot::{Fault, Incoming};
+use super::bot::Incoming;
 use super::desk::Desk;
-use super::http::Backoff;
+use super::pace::try_a_few_times;
 
 const LARGEST: usize = 50 << 20;
-const RETRIES: usize = 3;
 
 /// The same file of the same update always gets the same path.
 pub async fn save(desk: &Desk, incoming: &Incoming, index: usize) -> Result<PathBuf> {
     let bot = desk.bot(incoming.place.platform).context("the platform is not connected")?;
     let file = &incoming.files[index];
-    let (mut backoff, mut response) = (Backoff::default(), bot.download(file).await);
-    for _ in 0..RETRIES {
-        let Err(fault @ (Fault::Passing(_) | Fault::Limited(_))) = &response else { break };
-        backoff.after(fault).await;
-        response = bot.download(file).await;
-    }
-    let mut response = response?;
+    let mut response = try_a_few_times(|| bot.download(file)).await?;
     ensure!(response.status().is_success(), "the platform answered {}", response.status());
     let name = plain_name(&file.name);
     let folder = desk.home().join("cache").join(kind(&name));

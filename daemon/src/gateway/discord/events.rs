@@ -10,10 +10,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::decode::{self, Channel};
 use super::socket::Dispatch;
 use super::{Discord, PLATFORM};
-use crate::gateway::bot::{Fault, Incoming};
+use crate::gateway::bot::Incoming;
 use crate::gateway::desk::{Desk, insist};
-use crate::gateway::http::Backoff;
 use crate::gateway::intake;
+use crate::gateway::pace::try_a_few_times;
 
 /// As long as Telegram keeps a message for a bot.
 const LOOK_BACK_SECONDS: f64 = 86_400.0;
@@ -62,7 +62,7 @@ async fn hear(discord: &Discord, data: &Value, me: &str, is_direct: bool) -> Opt
         return None;
     }
     let channel = match data["channel_id"].as_str().filter(|_| !is_direct) {
-        Some(id) => patiently(|| discord.channel(id)).await.unwrap_or_default(),
+        Some(id) => try_a_few_times(|| discord.channel(id)).await.unwrap_or_default(),
         None => Channel::direct(),
     };
     decode::incoming(data, &channel, me).unwrap_or_else(|error| {
@@ -85,7 +85,7 @@ async fn catch_up(discord: &Discord, desk: &Arc<Desk>, me: &str) {
     for (channel, mut after) in marks {
         for _ in 0..MOST_PAGES {
             let path = format!("/channels/{channel}/messages?limit={PAGE}&after={after}");
-            let page = patiently(|| discord.rest.call(Method::GET, &path, None)).await;
+            let page = try_a_few_times(|| discord.rest.call(Method::GET, &path, None)).await;
             let Ok(Value::Array(mut page)) = page else { break };
             let id = |message: &Value| super::id_of(message).parse::<u64>().unwrap_or(0);
             page.sort_by_key(id);
@@ -99,19 +99,4 @@ async fn catch_up(discord: &Discord, desk: &Arc<Desk>, me: &str) {
             }
         }
     }
-}
-
-/// Tries a few times, as every later event waits for it.
-async fn patiently<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Fault>
-where
-    F: Future<Output = Result<T, Fault>>,
-{
-    let mut backoff = Backoff::default();
-    for _ in 0..3 {
-        match attempt().await {
-            Err(fault @ (Fault::Passing(_) | Fault::Limited(_))) => backoff.after(&fault).await,
-            done => return done,
-        }
-    }
-    attempt().await.inspect_err(|fault| tracing::warn!("discord: {fault}"))
 }

@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::gateway::bot::{Account, Fault};
-use crate::gateway::http::{self, Http, Pace};
+use crate::gateway::http::{self, Http};
+use crate::gateway::pace::Pace;
 use crate::sync::lock;
 
 const EVERY_ROUTE: &str = "";

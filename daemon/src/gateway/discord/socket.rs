@@ -18,7 +18,8 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use super::{Discord, PLATFORM};
 use crate::gateway::bot::Fault;
 use crate::gateway::desk::{Desk, insist};
-use crate::gateway::http::{self, Backoff, CALL_TIMEOUT};
+use crate::gateway::http::{self, CALL_TIMEOUT};
+use crate::gateway::pace::Backoff;
 
 /// Guilds, their messages, direct messages, and the content of messages.
 const INTENTS: u32 = 1 | 1 << 9 | 1 << 12 | 1 << 15;
