@@ -138,6 +138,12 @@ impl fmt::Display for Target {
     }
 }
 
+/// No Discord message from after this time has a lower id: an id counts milliseconds from 2015,
+/// above 22 other bits.
+pub fn discord_id_at(time: f64) -> u64 {
+    (((time - 1_420_070_400.0) * 1e3) as u64) << 22
+}
+
 /// What a person last asked of the gateway. There is none before the first `gateway start`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

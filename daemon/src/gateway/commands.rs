@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::budget::Budget;
 use hermes_proto::config::edit;
-use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::ids::{AgentId, ApprovalId, SessionId};
 use hermes_proto::methods::{ResumeSession, SessionDetail, Steer, StopSubagent};
 use hermes_proto::session::{Approval, ApprovalKind, Decision};
 use hermes_proto::subagent::Subagent;
@@ -149,7 +149,7 @@ async fn resume(turn: &Turn<'_>, budget: Option<Budget>) -> Result<String> {
 async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> {
     let (mut waiting, own) = (turn.approvals().await?, turn.sessions().await?);
     let (id, mut text) = first_word(rest);
-    if id.starts_with("ap-") {
+    if id.starts_with(ApprovalId::PREFIX) {
         waiting.retain(|approval| approval.approval_id.as_str().starts_with(id));
     } else {
         text = rest;

@@ -11,7 +11,7 @@ use hermes_proto::subagent::Status;
 
 use super::desk::{Desk, insist};
 use super::markup::literal;
-use super::relay::{Head, pause_letter};
+use super::relay::Head;
 use super::wording;
 use crate::journal::{Letter, StoredEvent, SubagentQuery};
 
@@ -51,20 +51,14 @@ async fn tell_of(desk: &Desk, event: &Event) -> Result<()> {
     match &event.body {
         Body::ApprovalRequested { approval } => tell_of_approval(desk, approval).await,
         Body::StatusChanged { pause: Some(pause), .. } => {
-            tell(desk, id, |to, preface| pause_letter(to, event, pause, preface)).await
+            tell(desk, id, |to, preface| wording::pause_letter(to, id, pause, event.at, preface))
+                .await
         }
         Body::SessionQuiet { outcome } => {
             let Some(detail) = desk.journal().session(id.clone()).await? else { return Ok(()) };
-            // A scheduled job has a delivery of its own, and a stop is no news.
-            let by_hand = [
-                Source::Chat,
-                Source::Oneshot,
-                Source::Spawn,
-                Source::Rpc,
-                Source::Import,
-                Source::Editor,
-            ];
-            if !by_hand.contains(&detail.session.source) || outcome.status == Status::Interrupted {
+            // Jobs and chats have a delivery of their own, and a stop is no news.
+            let is_delivered = matches!(detail.session.source, Source::Cron | Source::Gateway);
+            if is_delivered || outcome.status == Status::Interrupted {
                 return Ok(());
             }
             let result = result(desk, &detail.session, outcome).await?;
@@ -116,12 +110,8 @@ async fn tell_of_approval(desk: &Desk, approval: &Approval) -> Result<()> {
 async fn tell_of_pauses(desk: &Desk) -> Result<()> {
     for record in desk.journal().active_sessions().await? {
         let (id, Some(pause)) = (record.id(), &record.view.pause) else { continue };
-        tell(desk, id, |to, preface| {
-            let key = format!("{to} {id} {:?} {}", pause.cause, record.view.updated_at as u64 / 10);
-            Letter::new(to.clone(), format!("{preface}{}", wording::paused(&pause.reason)))
-                .once(key)
-        })
-        .await?;
+        let at = record.view.updated_at;
+        tell(desk, id, |to, preface| wording::pause_letter(to, id, pause, at, preface)).await?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::Target;
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::{Session, Source};
-use hermes_proto::subagent::{Pause, Status};
+use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 use serde::Deserialize;
 
@@ -108,19 +108,15 @@ async fn letter(
         Body::TurnEnded { status: Status::Completed | Status::Interrupted, .. } => None,
         Body::TurnEnded { status, error, .. } => say(wording::failed(*status, error.as_deref())),
         Body::ApprovalRequested { approval } => Some(wording::ask(to, approval, "")),
-        Body::StatusChanged { pause: Some(pause), .. } => Some(pause_letter(to, &event, pause, "")),
+        Body::StatusChanged { pause: Some(pause), .. } => {
+            Some(wording::pause_letter(to, &event.session_id, pause, event.at, ""))
+        }
         // No model reports on these.
         Body::SubagentEnded { entry } if session.source == Source::Spawn => {
             say(wording::ended(entry))
         }
         _ => None,
     })
-}
-
-/// A whole tree pauses at once, and that is told once.
-pub fn pause_letter(to: &Target, event: &Event, pause: &Pause, preface: &str) -> Letter {
-    let key = format!("{to} {} {:?} {}", event.session_id, pause.cause, event.at as u64 / 10);
-    Letter::new(to.clone(), format!("{preface}{}", wording::paused(&pause.reason))).once(key)
 }
 
 async fn reply(desk: &Desk, to: &Target, session: &Session, text: String) -> Result<Letter> {

@@ -1,10 +1,10 @@
 //! What Hermes itself says in a chat, as Markdown. Text from others stays text in it.
 
 use hermes_proto::gateway::Target;
-use hermes_proto::ids::ApprovalId;
+use hermes_proto::ids::{ApprovalId, SessionId};
 use hermes_proto::methods::SessionDetail;
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
-use hermes_proto::subagent::{Entry, Status, Subagent, Tokens};
+use hermes_proto::subagent::{Entry, Pause, Status, Subagent, Tokens};
 use hermes_proto::text::{self, one_line};
 
 use super::markup::{fenced, literal};
@@ -132,6 +132,12 @@ pub fn ended(Entry { subagent_id, status, goal, summary, error, .. }: &Entry) ->
 pub fn failed(status: Status, error: Option<&str>) -> String {
     let cause = String::from_iter(error.map(|error| format!(": {}", literal(error))));
     format!("⚠️ The turn ended ({}){cause}", literal(status.as_str()))
+}
+
+/// A whole tree pauses at once, and that is told once.
+pub fn pause_letter(to: &Target, id: &SessionId, pause: &Pause, at: f64, preface: &str) -> Letter {
+    let key = format!("{to} {id} {:?} {}", pause.cause, at as u64 / 10);
+    Letter::new(to.clone(), format!("{preface}{}", paused(&pause.reason))).once(key)
 }
 
 pub fn paused(reason: &str) -> String {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use hermes_proto::gateway::discord_id_at;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -20,8 +21,6 @@ const LOOK_BACK_SECONDS: f64 = 86_400.0;
 const MOST_CHANNELS: usize = 200;
 const MOST_PAGES: usize = 10;
 const PAGE: usize = 100;
-/// The time from which ids count, in milliseconds.
-const ID_EPOCH: u64 = 1_420_070_400_000;
 
 pub async fn handle(
     discord: &Arc<Discord>,
@@ -73,8 +72,8 @@ async fn hear(discord: &Discord, data: &Value, me: &str, is_direct: bool) -> Opt
 
 /// A new session replays nothing, so the channels that we know are read from where we left them.
 async fn catch_up(discord: &Discord, desk: &Arc<Desk>, me: &str) {
-    let millis = ((hermes_proto::now() - LOOK_BACK_SECONDS) * 1000.0) as u64;
-    let (oldest, mut marks) = (millis.saturating_sub(ID_EPOCH) << 22, HashMap::new());
+    let oldest = discord_id_at(hermes_proto::now() - LOOK_BACK_SECONDS);
+    let mut marks = HashMap::new();
     for chat in insist(|| desk.journal().chats(None)).await {
         if chat.target.platform == PLATFORM && marks.len() < MOST_CHANNELS {
             let mark =

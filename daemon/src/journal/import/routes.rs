@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use hermes_proto::gateway::{Platform, Target};
+use hermes_proto::gateway::{Platform, Target, discord_id_at};
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::Source;
 use hermes_proto::text::one_line;
@@ -12,9 +12,6 @@ use serde_json::Value;
 
 use crate::journal::restore::session_record;
 use crate::journal::{Json, execute};
-
-/// A Discord id is the milliseconds since this time, above 22 other bits.
-const DISCORD_EPOCH: f64 = 1_420_070_400.0;
 
 /// What the Python program calls the thread of a Telegram forum's messages that are in no topic.
 const GENERAL_TOPIC: &str = "1";
@@ -79,7 +76,7 @@ pub fn save(db: &Connection, routes: &[Route]) -> Result<u64> {
         let session = record.as_ref().map(|record| record.id().as_str());
         // Discord's channels are read from here on, since what came before has been answered.
         let last_message = match target.platform {
-            Platform::Discord => (((hermes_proto::now() - DISCORD_EPOCH) * 1e3) as u64) << 22,
+            Platform::Discord => discord_id_at(hermes_proto::now()),
             Platform::Telegram => 0,
         };
         let sql = "INSERT OR REPLACE INTO chats SELECT ?1, ?2, ?3, ?4, ?5, ?6
