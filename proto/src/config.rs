@@ -114,7 +114,7 @@ impl Config {
         self.inline_keys.iter().map(String::as_str).collect()
     }
 
-    pub fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
+    fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
         self.read(&key.rsplit('.').fold(value.clone(), Node::under))
     }
 }

@@ -77,6 +77,8 @@ impl fmt::Display for Platform {
 /// A chat, or a thread in one. It is written `platform:chat[:thread]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
+    // The outbox finds waiting letters by this as JSON text, so a new field must be left out of it
+    // when absent.
     pub platform: Platform,
     /// An id. After `@` it is the name of a Telegram channel, or the id of a Discord user.
     pub chat: String,

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::one_line;
 
 /// In base64 this is 5 MB, the lowest limit among the providers.
-pub const MAX_BYTES: usize = 3_750_000;
+const MAX_BYTES: usize = 3_750_000;
 const MAX_IN_PROMPT: usize = 10;
 /// Leaves room for a prompt's text in one RPC message.
 const MAX_PROMPT_BYTES: usize = 2 * MAX_BYTES;

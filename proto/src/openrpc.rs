@@ -44,13 +44,13 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    pub fn method<M: Method>(&mut self) {
+    pub(crate) fn method<M: Method>(&mut self) {
         let (params, result) = (M::json_schema(&mut self.types), self.schema_of::<M::Result>());
         let method = self.entry(M::NAME, params, result);
         self.methods.push(method);
     }
 
-    pub fn subscription<S: Subscription>(&mut self) {
+    pub(crate) fn subscription<S: Subscription>(&mut self) {
         let id = json!({"description": "The subscription's id.", "type": ["integer", "string"]});
         let params = S::json_schema(&mut self.types);
         let mut subscribe = self.entry(S::NAME, params, id.clone());

@@ -15,9 +15,9 @@ pub struct Binding {
     pub value: String,
     pub line: usize,
     /// The value as written, quotes included.
-    pub value_span: Range<usize>,
+    pub(super) value_span: Range<usize>,
     /// Its whole lines.
-    pub span: Range<usize>,
+    pub(super) span: Range<usize>,
 }
 
 /// The variables that the home's `.env` sets. `${VAR}` looks at earlier lines, then at `outer`.
@@ -85,7 +85,7 @@ pub fn parse(text: &str) -> Result<Vec<Binding>, Problem> {
     Ok(bindings)
 }
 
-pub fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Problem;
 
-pub const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Contents {
@@ -72,7 +72,7 @@ pub fn decode(bytes: &[u8]) -> Result<Contents, Problem> {
 }
 
 impl Contents {
-    pub fn encode(&self) -> Vec<u8> {
+    fn encode(&self) -> Vec<u8> {
         match self.encoding {
             Encoding::Utf8 => self.text.clone().into_bytes(),
             Encoding::Utf8WithMark => format!("\u{feff}{}", self.text).into_bytes(),

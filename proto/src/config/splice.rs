@@ -18,7 +18,7 @@ pub fn set(text: &str, path: &[&str], value: &Value) -> Result<String> {
     editor.checked(&wanted)
 }
 
-pub fn remove(text: &str, path: &[&str]) -> Result<String> {
+pub(super) fn remove(text: &str, path: &[&str]) -> Result<String> {
     let document = yaml::parse(text)?;
     let Some((name, above)) = path.split_last() else { bail!("no key was given") };
     let Some(parent) = above.iter().try_fold(&document, |node, name| node.find(name)) else {
@@ -67,7 +67,7 @@ fn slot<'a>(value: &'a mut Value, path: &[&str]) -> Result<&'a mut Value> {
     })
 }
 
-pub fn newline(text: &str) -> &'static str {
+pub(super) fn newline(text: &str) -> &'static str {
     match text.find(['\r', '\n']).map(|at| &text[at..]) {
         Some(rest) if rest.starts_with("\r\n") => "\r\n",
         Some(rest) if rest.starts_with('\r') => "\r",

@@ -20,8 +20,8 @@ pub struct Node {
     pub kind: Kind,
     pub line: usize,
     /// In bytes. For an alias it is the alias itself, and the places inside are the anchor's.
-    pub span: Range<usize>,
-    pub form: Form,
+    pub(super) span: Range<usize>,
+    pub(super) form: Form,
 }
 
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub(super) enum Form {
     /// Laid out by indentation.
     Block,
     Inline,
@@ -44,7 +44,7 @@ pub struct Entry {
     pub key: String,
     pub line: usize,
     /// None for an entry that came through `<<`.
-    pub key_span: Option<Range<usize>>,
+    pub(super) key_span: Option<Range<usize>>,
     pub value: Node,
 }
 
@@ -224,12 +224,12 @@ impl Node {
         Self::new(Kind::Text { text: text.into(), quoted: true })
     }
 
-    pub fn new(kind: Kind) -> Self {
+    fn new(kind: Kind) -> Self {
         Self { kind, line: 1, span: 0..0, form: Form::Inline }
     }
 
     /// A map that holds only this.
-    pub fn under(self, key: &str) -> Self {
+    pub(super) fn under(self, key: &str) -> Self {
         let (key, line) = (key.to_owned(), self.line);
         Self {
             line,
@@ -245,7 +245,7 @@ impl Node {
         if let Kind::Map(entries) = &self.kind { entries } else { &[] }
     }
 
-    pub fn entry(&self, name: &str) -> Option<&Entry> {
+    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| entry.key == name)
     }
 
