@@ -153,6 +153,11 @@ impl Terminal {
             .then(|| format!("`{name}` is not a backend; set terminal.backend to one of {known}"))
     }
 
+    /// The most seconds that a command may run in the foreground.
+    pub fn longest_timeout(&self) -> u64 {
+        self.max_foreground_timeout.max(self.timeout)
+    }
+
     /// Whether tools work in the session's directory on this machine.
     pub fn works_in_host_folder(&self) -> bool {
         matches!(&*self.backend, "local" | "sandbox")

@@ -46,8 +46,7 @@ impl Runner {
         approved: bool,
         duty: Duty,
     ) -> Report {
-        let terminal = &around.settings.config.terminal;
-        let timeout = terminal.max_foreground_timeout.max(terminal.timeout);
+        let timeout = around.settings.config.terminal.longest_timeout();
         let arguments =
             json!({"command": self.brief.spec.command(duty), "timeout": timeout}).to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };

@@ -130,6 +130,24 @@ pub trait Process: Send {
     async fn run(self: Box<Self>, output: Sink<'_>, stop: &CancellationToken) -> Result<Exit>;
 }
 
+impl dyn Process {
+    /// Like `run`, but it is also stopped after so many seconds.
+    pub async fn run_within(
+        self: Box<Self>,
+        seconds: u64,
+        output: Sink<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Exit> {
+        let stop = cancel.child_token();
+        let mut running = self.run(output, &stop);
+        if let Ok(exit) = tokio::time::timeout(Duration::from_secs(seconds), &mut running).await {
+            return exit;
+        }
+        stop.cancel();
+        running.await
+    }
+}
+
 #[async_trait]
 pub trait Input: Send {
     async fn write(&mut self, data: &[u8]) -> Result<()>;

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use hermes_proto::config::Settings;
@@ -84,14 +83,8 @@ impl Bench<'_> {
         let (env, shell) = (&*crate::worktree::environment(env), &ShellState::default());
         let command =
             Command { agent, text, workspace, env, shell, workdir: None, input: false, pty: false };
-        let (process, stop) = (backend.prepare(command).await?, cancel.child_token());
-        let terminal = &settings.config.terminal;
-        let seconds = terminal.max_foreground_timeout.max(terminal.timeout);
-        let timer = async {
-            tokio::time::sleep(Duration::from_secs(seconds)).await;
-            stop.cancel();
-            std::future::pending().await
-        };
+        let process = backend.prepare(command).await?;
+        let seconds = settings.config.terminal.longest_timeout();
         let mut printed = Vec::new();
         let mut sink = |bytes: &[u8]| {
             printed.extend_from_slice(bytes);
@@ -100,10 +93,7 @@ impl Bench<'_> {
                 printed.drain(..printed.len() - 4 * OUTPUT_KEPT);
             }
         };
-        let exit = tokio::select! {
-            exit = process.run(&mut sink, &stop) => exit?,
-            never = timer => never,
-        };
+        let exit = process.run_within(seconds, &mut sink, cancel).await?;
         ensure!(!cancel.is_cancelled(), "the check was stopped, and nothing was merged");
         let ending = match exit.code {
             _ if exit.stopped => {

@@ -175,8 +175,7 @@ fn log(job: &Job, offset: Option<usize>, limit: usize, budget: usize) -> Value {
 
 async fn wait(cx: &Context<'_>, job: &Job, timeout: Option<u64>) -> Value {
     let terminal = &cx.config.terminal;
-    let longest = terminal.max_foreground_timeout.max(terminal.timeout);
-    let seconds = timeout.unwrap_or(terminal.timeout).min(longest);
+    let seconds = timeout.unwrap_or(terminal.timeout).min(terminal.longest_timeout());
     let waiting = tokio::time::timeout(Duration::from_secs(seconds), job.wait());
     let stopped = cx.cancel.run_until_cancelled(waiting).await.is_none();
     let mut result = describe(job);

@@ -1,7 +1,5 @@
 //! `terminal`: runs a shell command, to its end or in the background.
 
-use std::time::Duration;
-
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use serde::Deserialize;
@@ -107,8 +105,7 @@ impl Request {
         if self.background {
             return cx.backend.jobs().check_room(cx.agent);
         }
-        let terminal = &cx.config.terminal;
-        let longest = terminal.max_foreground_timeout.max(terminal.timeout);
+        let longest = cx.config.terminal.longest_timeout();
         ensure!(
             self.timeout.is_none_or(|seconds| seconds <= longest),
             "`timeout` is at most {longest} seconds; run a longer command with `background`"
@@ -154,17 +151,7 @@ async fn foreground(
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
     let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
-    let stop = cx.cancel.child_token();
-    let timer = async {
-        tokio::time::sleep(Duration::from_secs(seconds)).await;
-        stop.cancel();
-        std::future::pending().await
-    };
-    let mut sink = |bytes: &[u8]| capture.push(bytes);
-    let ran = tokio::select! {
-        exit = process.run(&mut sink, &stop) => exit,
-        never = timer => never,
-    };
+    let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
     let captured = capture.finish();
     let (exit, error) = match ran {
         Ok(exit) if !exit.stopped => (exit, None),
