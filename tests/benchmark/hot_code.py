@@ -5,6 +5,12 @@
 It runs the benchmark's work under callgrind (valgrind 3.20 or later). The linker puts the listed
 functions side by side, so that the rest of each program is never mapped. A list that is out of date
 costs some memory and nothing else.
+
+A list has three parts, and a function goes with the first line that fits it:
+1. Of a generic with much code that did not run, the instances that did. Only a hash tells them
+   apart, which changes with the compiler, the version and the dependencies.
+2. The other functions that ran, by name, and those that the compiler took for rare.
+3. The generics of part 1 by name, for a build whose hashes differ.
 """
 
 from __future__ import annotations
@@ -19,7 +25,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
@@ -31,17 +37,23 @@ from harness import ROOT, build, isolate, settle_in
 from programs import Hermes
 
 PROGRAMS = ("hermes", "hermesd")
-HEAD = "/* Made by tests/benchmark/hot_code.py. */\nSECTIONS { .text.hot : { *(\n"
-TAIL = ") } } INSERT BEFORE .text;\n"
+HEAD = "/* Made by tests/benchmark/hot_code.py. */\nSECTIONS { .text.hot : {\n"
+TAIL = "} } INSERT BEFORE .text;\n"
 # The bytes of code that did not run which may be taken in to make a list one line shorter.
 WASTE = 400
 
 
 @dataclass
 class Function:
+    """With all its instances."""
+
     name: str
     size: int = 0
-    ran: bool = False
+    waste: int = 0
+    ran: list[str] = field(default_factory=list)
+
+    def is_mixed(self) -> bool:
+        return bool(self.ran) and self.waste > WASTE * len(self.ran)
 
 
 def main() -> None:
@@ -65,9 +77,7 @@ def main() -> None:
         asyncio.run(work(scratch))
         for name in PROGRAMS:
             ran = {function for file in scratch.glob(f"{name}.*") for function in called(file)}
-            functions = defined(binaries / name, ran)
-            lines = "".join(f".text.{start}*\n" for start in starts(functions, ""))
-            (ROOT / f"packaging/link/{name}.ld").write_text(HEAD + lines + TAIL)
+            (ROOT / f"packaging/link/{name}.ld").write_text(script(defined(binaries / name, ran)))
 
 
 async def work(scratch: Path) -> None:
@@ -88,7 +98,6 @@ def called(profile: Path) -> list[str]:
 
 
 def defined(binary: Path, ran: set[str]) -> list[Function]:
-    """Instances of a generic differ only in a hash, which changes from build to build."""
     listing = subprocess.run(["nm", "-S", binary], capture_output=True, text=True, check=True)
     functions: dict[str, Function] = {}
     for size, symbol in re.findall(r"^\w+ (\w+) [tT] (\S+)$", listing.stdout, re.MULTILINE):
@@ -96,8 +105,20 @@ def defined(binary: Path, ran: set[str]) -> list[Function]:
                       symbol)
         function = functions.setdefault(name, Function(name))
         function.size += int(size, 16)
-        function.ran |= symbol in ran
+        if symbol in ran:
+            function.ran.append(re.sub(r"\.llvm\.\d+$", "", symbol))
+        else:
+            function.waste += int(size, 16)
     return sorted(functions.values(), key=lambda function: function.name)
+
+
+def script(functions: list[Function]) -> str:
+    mixed = [function for function in functions if function.is_mixed()]
+    instances = {f"{symbol[:12]}*{symbol[-9:]}" for function in mixed for symbol in function.ran}
+    plain = [Function(one.name, one.size) if one.is_mixed() else one for one in functions]
+    parts = [sorted(instances), [*starts(plain, ""), "unlikely."], [one.name for one in mixed]]
+    lists = ("".join(f".text.{pattern}*\n" for pattern in part) for part in parts)
+    return HEAD + "".join(f"*(\n{lines})\n" for lines in lists) + TAIL
 
 
 def starts(functions: list[Function], start: str) -> Iterator[str]:
