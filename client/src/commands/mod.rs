@@ -33,7 +33,9 @@ use anyhow::{Context, Result};
 use crate::app::App;
 use crate::cli::Cli;
 
+// Deferred, because building every command's arguments takes a third of a short run.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Talk to the agent, or with -q answer one prompt
     Chat(chat::Args),

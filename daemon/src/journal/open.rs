@@ -27,9 +27,7 @@ pub fn for_writing(path: &Path) -> Result<Connection> {
 }
 
 fn prepare(path: &Path) -> Result<Connection> {
-    let mut db = Connection::open(path)?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(64);
+    let mut db = connect(path, OpenFlags::default())?;
     // Closing would otherwise write to a file that the check refuses.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     check(&db)?;
@@ -85,11 +83,17 @@ fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
 }
 
 pub fn for_reading(path: &Path) -> Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.execute_batch("PRAGMA cache_size = -256")?;
+    Ok(db)
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(32);
-    db.execute_batch("PRAGMA cache_size = -256")?;
+    db.set_prepared_statement_cache_capacity(64);
+    // Otherwise a statement is planned anew for each value that is bound to it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(db)
 }
 

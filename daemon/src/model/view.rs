@@ -81,8 +81,8 @@ impl<'a> View<'a> {
         for (at, message) in history.iter().enumerate() {
             match message {
                 Message::Assistant(reply) => {
-                    let conceded = Vec::<Concession>::deserialize(&own(reply)[CONCEDED]);
-                    cuts.reply(at, &conceded.unwrap_or_default());
+                    let conceded = own(reply).get(CONCEDED).map(Vec::<Concession>::deserialize);
+                    cuts.reply(at, &conceded.and_then(Result::ok).unwrap_or_default());
                 }
                 _ => cuts.count_images(at),
             }
