@@ -154,4 +154,8 @@ fn a_backup_is_never_written_over_an_original() {
         }
     }
     hermes.program("hermesd").args(["--backup-journal", "copy.db"]).run().ok();
+    let whole = hermes.read("copy.db");
+    assert_contains(&whole, "done");
+    hermes.program("hermesd").args(["--backup-state", "copy.db"]).run().fails(1);
+    assert!(hermes.read("copy.db") == whole, "a backup that failed spoilt the last one");
 }

@@ -10,6 +10,7 @@ use hermes_proto::home::create_private_dir;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
+use tempfile::NamedTempFile;
 
 /// Append only: a released migration is never edited.
 const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
@@ -99,17 +100,23 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 
 /// Writes a consistent copy, whether or not a daemon is using the journal.
 pub fn back_up(journal: &Path, copy: &Path) -> Result<()> {
-    copy_database(journal, copy)?;
     // They are the original's, and a daemon started on the copy would end them as its leftovers.
-    let forgotten = Connection::open(copy).and_then(|db| db.execute("DELETE FROM processes", []));
-    forgotten.map(drop).with_context(|| format!("cannot write {}", copy.display()))
+    copy_and_then(journal, copy, "DELETE FROM processes")
 }
 
 /// Only reads the original, and takes in what is still in its write-ahead log.
 pub fn copy_database(original: &Path, copy: &Path) -> Result<()> {
+    copy_and_then(original, copy, "")
+}
+
+/// An earlier copy is replaced only by a whole one.
+fn copy_and_then(original: &Path, copy: &Path, sql: &str) -> Result<()> {
     let vacuum = || -> Result<()> {
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(copy)?;
-        for_reading(original)?.execute("VACUUM INTO ?", [copy.to_string_lossy()])?;
+        let draft = NamedTempFile::new_in(std::path::absolute(copy)?.with_file_name(""))?;
+        for_reading(original)?.execute("VACUUM INTO ?", [draft.path().to_string_lossy()])?;
+        Connection::open(draft.path())?.execute_batch(sql)?;
+        draft.as_file().sync_all()?;
+        draft.persist(copy)?;
         Ok(())
     };
     vacuum().with_context(|| format!("cannot copy {} to {}", original.display(), copy.display()))

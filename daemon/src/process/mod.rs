@@ -124,7 +124,7 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     served
 }
 
-/// The copy's file is emptied first, and FILE is easily taken for the one to back up.
+/// The copy replaces FILE, which is easily taken for the one to back up.
 fn check_backup_target(home: &Home, copy: &Path) -> Result<()> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let originals = [home.journal(), home.join("state.db")].map(|path| identity(&path));
