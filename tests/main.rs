@@ -22,6 +22,7 @@ mod doctor;
 mod execute_code;
 mod file_tools;
 mod floors;
+mod formats;
 mod gateway;
 mod import;
 mod journal;
