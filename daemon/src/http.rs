@@ -31,11 +31,16 @@ pub fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
-/// For requests to the server of `url`, with the proxy and certificates that `env` names.
-pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
+/// Before any HTTP client is made.
+pub fn install_tls() {
     // This fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// For requests to the server of `url`, with the proxy and certificates that `env` names.
+pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
+    install_tls();
     let mut builder = Client::builder()
         .user_agent(format!("hermes/{}", hermes_proto::VERSION))
         .connect_timeout(CONNECT_TIMEOUT)

@@ -12,6 +12,7 @@ mod heap;
 mod html;
 mod http;
 mod journal;
+mod json_text;
 mod mcp;
 mod memory;
 mod model;

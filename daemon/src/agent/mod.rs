@@ -98,8 +98,7 @@ pub async fn run(
         till: Till {
             services: services.clone(),
             link: link.clone(),
-            budgeted: brief.budget.limits_requests(),
-            in_dollars: brief.budget.usd.is_some(),
+            budget: brief.budget,
             permit: None,
             urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
             bill: None,

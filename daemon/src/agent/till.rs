@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hermes_proto::budget::Budget;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
@@ -19,9 +20,8 @@ const LONG_WAIT: Duration = Duration::from_secs(1);
 pub struct Till {
     pub services: Arc<Services>,
     pub link: Arc<dyn Link>,
-    /// A task above the agent, or its session, limits tokens or dollars.
-    pub budgeted: bool,
-    pub in_dollars: bool,
+    /// The nearest limits, of a task above the agent or of its session.
+    pub budget: Budget,
     /// A person waits for its replies.
     pub urgent: bool,
     /// For the next attempt.
@@ -52,7 +52,7 @@ impl Till {
     }
 
     pub fn needs_price(&self, around: &Surroundings) -> bool {
-        self.in_dollars || around.settings.config.budget.day.usd.is_some()
+        self.budget.usd.is_some() || around.settings.config.budget.day.usd.is_some()
     }
 
     /// The outer error is what to report in place of a reply, when a budget stands in the way.
@@ -112,7 +112,7 @@ impl Till {
     }
 
     fn reserves(&self, today: &Today) -> bool {
-        self.budgeted || today.budget.limits_requests()
+        self.budget.limits_requests() || today.budget.limits_requests()
     }
 
     /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.

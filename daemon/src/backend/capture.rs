@@ -10,6 +10,7 @@ use hermes_proto::home::create_private_dir;
 use hermes_proto::text;
 
 use super::scrub::Scrubber;
+use crate::json_text::{json_head, json_length, json_tail};
 use crate::secrets::Masker;
 
 const FILE_LIMIT: usize = 64 * 1024 * 1024;
@@ -162,35 +163,4 @@ fn make_room(folder: &Path) {
             let _ = fs::remove_file(path);
         }
     }
-}
-
-/// The size of a character in a JSON string.
-fn json_width(c: char) -> usize {
-    match c {
-        '"' | '\\' | '\n' | '\r' | '\t' | '\u{8}' | '\u{c}' => 2,
-        '\0'..' ' => 6,
-        _ => c.len_utf8(),
-    }
-}
-
-pub fn json_length(text: &str) -> usize {
-    text.chars().map(json_width).sum()
-}
-
-/// The longest start of the text that takes at most `budget` bytes in a JSON string.
-pub fn json_head(text: &str, budget: usize) -> &str {
-    &text[..fitting(text.chars(), budget)]
-}
-
-pub fn json_tail(text: &str, budget: usize) -> &str {
-    &text[text.len() - fitting(text.chars().rev(), budget)..]
-}
-
-fn fitting(chars: impl Iterator<Item = char>, budget: usize) -> usize {
-    let mut used = 0;
-    let fits = |c: &char| {
-        used += json_width(*c);
-        used <= budget
-    };
-    chars.take_while(fits).map(char::len_utf8).sum()
 }

@@ -6,6 +6,7 @@ pub mod files;
 mod helper;
 mod job_log;
 pub mod jobs;
+mod landlock;
 mod local;
 mod procfs;
 mod program;

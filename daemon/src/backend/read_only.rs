@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 
-use super::sandbox::landlock::{self, Ruleset};
+use super::landlock::{self, Ruleset};
 
 /// The first version of Landlock that knows of truncation, in Linux 6.2.
 const TRUNCATE_SINCE: c_long = 3;

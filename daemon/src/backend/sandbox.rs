@@ -3,7 +3,6 @@
 //! `direct` leaves to a script.
 
 mod direct;
-pub(super) mod landlock;
 mod spare;
 mod view;
 
@@ -133,7 +132,7 @@ impl Bubblewrap {
         let launch = Launch { command, start, wrapper: Some(wrapper), grace: self.grace };
         let spawn = || Shell::prepare(&self.shared, launch);
         Ok(Box::new(if self.network {
-            landlock::without_abstract_sockets(spawn)?
+            super::landlock::without_abstract_sockets(spawn)?
         } else {
             spawn()?
         }))

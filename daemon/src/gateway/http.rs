@@ -48,7 +48,7 @@ impl Http {
     }
 
     fn connect(account: &Account) -> Result<Client> {
-        crate::model::install_tls();
+        crate::http::install_tls();
         let mut builder = Client::builder()
             // Discord's socket is an upgraded HTTP/1.1 request.
             .http1_only()
@@ -107,21 +107,8 @@ impl Http {
 /// would otherwise spoil all the updates that came with it.
 pub fn parse(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_else(|_| {
-        let mut text = String::from_utf8_lossy(body).into_owned();
-        let unit = |text: &str, at: usize| {
-            u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok()
-        };
-        let mut at = 0;
-        while let Some(found) = text.get(at..).and_then(|rest| rest.find('\\')) {
-            at += found;
-            match (unit(&text, at), unit(&text, at + 6)) {
-                (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => at += 6,
-                (Some(0xD800..0xE000), _) => text.replace_range(at..at + 6, "\\ufffd"),
-                _ => {}
-            }
-            at += 2;
-        }
-        serde_json::from_str(&text).unwrap_or_default()
+        serde_json::from_str(&crate::model::mend(&String::from_utf8_lossy(body)))
+            .unwrap_or_default()
     })
 }
 

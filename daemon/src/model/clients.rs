@@ -49,15 +49,8 @@ impl Clients {
     }
 }
 
-/// Before any HTTP client is made.
-pub fn install_tls() {
-    // This fails only if a provider is installed already.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 fn build(needs: &Needs) -> Result<Client, String> {
-    install_tls();
+    crate::http::install_tls();
     let mut builder = Client::builder()
         .user_agent(format!("hermes/{}", hermes_proto::VERSION))
         .tcp_nodelay(true)

@@ -22,7 +22,7 @@ use self::v4a::{Action, Section};
 use super::draft::{self, Draft, Edit};
 use super::file_access::absolute;
 use super::{Arguments, Context, Outcome, Tool};
-use crate::backend::capture::json_head;
+use crate::json_text::json_head;
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
 const LONGEST_DIFF: usize = 12_000;

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::terminal::output_budget;
 use super::{Arguments, Context, Outcome, Output, Tool, guard};
-use crate::backend::capture::{json_head, json_tail};
 use crate::backend::jobs::Job;
+use crate::json_text::{json_head, json_tail};
 
 const LINES: usize = 200;
 const PREVIEW: usize = 1000;

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::file_access::{absolute, expect_file, inspect, look};
 use super::{Arguments, Context, Outcome, Output, Tool, result};
-use crate::backend::capture::{json_head, json_length};
 use crate::backend::files::Files;
+use crate::json_text::{json_head, json_length};
 use crate::secrets::Masker;
 
 const DEFAULT_LINES: usize = 500;

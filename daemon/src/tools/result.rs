@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use hermes_proto::config::Config;
 use serde_json::{Value, json};
 
-use crate::backend::capture::{json_head, json_length, json_tail};
+use crate::json_text::{json_head, json_length, json_tail};
 use crate::secrets::Masker;
 
 /// Under a lower limit not even an error would fit.

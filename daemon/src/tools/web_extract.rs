@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use self::fetch::Rules;
 use super::{Arguments, Context, Outcome, Output, Tool, result};
-use crate::backend::capture::json_head;
 use crate::html::{self, Document};
+use crate::json_text::json_head;
 
 const MOST_URLS: usize = 5;
 const LONGEST_URL: usize = 8000;
