@@ -401,3 +401,25 @@ fn a_budget_in_a_task_file_is_read_as_people_write_it() {
         ]
     );
 }
+
+#[test]
+fn an_update_that_is_refused_for_its_budget_leaves_the_model() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    rpc.turn(&session, "go");
+    let update = json!({"session_id": session, "model": "other", "budget": {"tokens": 1}});
+    rpc.refused("session.update", update);
+    assert_eq!(rpc.call("session.get", json!({"session_id": session}))["model"], "test-model");
+}
+
+#[test]
+fn a_pause_that_takes_the_place_of_another_is_announced() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let mut rpc = hermes.rpc();
+    let session = rpc.session_with(json!({"budget": {"seconds": 0}}));
+    let id = rpc.spawn(&session, &["dig"]).remove(0);
+    rpc.wait_status(&id, "paused");
+    hermes.run(&["pause", &session]).ok();
+    rpc.wait_until("the new cause", |event| event["pause"]["cause"] == "person");
+}

@@ -225,3 +225,17 @@ fn continuing_a_paused_session_gives_the_reason_once() {
         assert_eq!(stderr.matches("is paused: ").count(), 1, "{stderr}");
     }
 }
+
+#[test]
+fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
+    let hermes = Hermes::new(|request| match request.is("stuck") {
+        true => Reply::shell("cat missing"),
+        false => Reply::text("it is going in circles"),
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    let id = rpc.spawn(&session, &["stuck"]).remove(0);
+    rpc.wait_status(&id, "paused");
+    let ended = hermes.run(&["-z", "how is it?", "-r", &session, "--json"]).exits(1).json();
+    assert_eq!([&ended["status"], &ended["answer"]], ["paused", "it is going in circles"]);
+}

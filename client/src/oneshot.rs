@@ -186,13 +186,25 @@ impl Oneshot {
         }
         let detail = if self.voice == Voice::Progress { Detail::Steps } else { Detail::Quiet };
         let mut watch = Watch::new(&daemon, detail, terminal);
-        watch.follow(&session_id, &[session_id.root()], prompted?.seq).await?;
+        let (mut seq, mut caught_up, mut said) = (prompted?.seq, u64::MAX, String::new());
+        watch.follow(&session_id, &[session_id.root()], seq).await?;
         if earlier.is_some() {
             watch.catch_up(&session_id).await?;
+            caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
         }
         let mut explain = self.options.policy.chosen().is_none() && unasked == ApprovalPolicy::Deny;
         loop {
-            match watch.next().await?.body {
+            // A prompt lifts the other pauses. This one sends no new event, and the root may yet end it.
+            let loops = |pause: &&Pause| pause.cause == PauseCause::Loop;
+            let looping = (seq >= caught_up).then(|| watch.pauses().find(loops).cloned());
+            if let Some(pause) = looping.flatten().filter(|_| watch.is_paused()) {
+                let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
+                return Ok(Outcome { answer: said, ..outcome });
+            }
+            let event = watch.next().await?;
+            seq = event.seq.unwrap_or(seq);
+            match event.body {
+                Body::TurnEnded { answer, .. } => said = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
                 Body::StatusChanged { pause: Some(pause), .. }
                     if needs_more_than_a_moment(&pause) =>

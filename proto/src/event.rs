@@ -103,7 +103,7 @@ pub enum Body {
     SubagentEnded {
         entry: Box<Entry>,
     },
-    /// To a live status, or for a root to `idle`.
+    /// To a live status, or for a root to `idle`; or a pause of another cause took the place of one.
     StatusChanged {
         status: Status,
         pause: Option<Pause>,

@@ -86,7 +86,7 @@ fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
     }
     let inner = width.saturating_sub(2);
     let tail = present(top, agent, inner, room);
-    let transcript = top.pane.view(tail, inner, room);
+    let transcript = top.pane.view(top.daemon.home(), tail, inner, room);
     if top.pane.scrolled > 0 {
         place = format!("{} below", format::count(top.pane.scrolled, "line"));
     }

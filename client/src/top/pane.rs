@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use hermes_proto::event::Event;
+use hermes_proto::home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, GetEvents};
 use hermes_proto::subagent::Subagent;
 
 use super::Job;
+use crate::app::hint;
 use crate::daemon::Daemon;
 use crate::view::text::{self, BAD, DIM, Line, span};
 use crate::view::transcript::{Part, Transcript};
@@ -79,20 +81,20 @@ impl Pane {
     }
 
     /// At most `height` rows of the transcript, with `tail` after its end.
-    pub fn view(&mut self, tail: Vec<Line>, width: usize, height: usize) -> Vec<Line> {
-        self.render(width);
+    pub fn view(&mut self, home: &Home, tail: Vec<Line>, width: usize, height: usize) -> Vec<Line> {
+        self.render(home, width);
         let total = self.transcript.lines.len() + tail.len();
         self.scrolled = self.scrolled.min(total.saturating_sub(height));
         let all = self.transcript.lines.iter().chain(&tail);
         all.skip(total.saturating_sub(height + self.scrolled)).take(height).cloned().collect()
     }
 
-    fn render(&mut self, width: usize) {
+    fn render(&mut self, home: &Home, width: usize) {
         let Some((_, agent)) = &self.target else { return };
         let done = self.rendered.filter(|(at, _)| *at == width).map(|(_, count)| count);
         if done.is_none() {
             self.transcript = Transcript::default();
-            let cut = format!("… `hermes logs {agent}` has the earlier part");
+            let cut = format!("… `{}` has the earlier part", hint(home, format!("logs {agent}")));
             let mut head = Vec::from_iter(self.is_cut.then(|| text::line(cut, DIM)));
             let failed = |why| text::marked(span("✗ ", BAD), why, BAD, width);
             head.extend(self.problem.as_deref().into_iter().flat_map(failed));

@@ -148,6 +148,11 @@ impl Watch {
         statuses.contains(&Status::Paused) && !statuses.contains(&Status::Running)
     }
 
+    /// Those of the session's subagents.
+    pub fn pauses(&self) -> impl Iterator<Item = &Pause> {
+        self.tree.live().filter_map(|subagent| subagent.pause.as_ref())
+    }
+
     fn covers(&self, agent: &AgentId) -> bool {
         self.tree.lineage(agent).any(|agent| self.watched.contains(agent))
     }

@@ -162,7 +162,8 @@ impl Sessions {
         let rights = |chosen: Vec<_>| toolsets::for_root(&work.settings().config, Some(&chosen));
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
-        self.give(work, move |tree| tree.update(update.clone())).await
+        let check = move |tree: &Tree| tree.check_budget(budget);
+        self.give_if(work, check, move |tree| tree.update(update.clone())).await
     }
 
     pub async fn compact(self: &Arc<Self>, params: Compact) -> Result<(), Error> {

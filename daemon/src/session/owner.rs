@@ -105,7 +105,8 @@ async fn load(sessions: &Sessions, id: &SessionId) -> Result<Tree, Error> {
         Error::internal(format!("cannot read session {id} from the journal: {error:#}"))
     })?;
     let snapshot = snapshot.ok_or_else(|| unknown_session(id.as_str()))?;
-    Ok(Tree::load(snapshot, sessions.services.home.session_files(id)))
+    let home = &sessions.services.home;
+    Ok(Tree::load(snapshot, home.session_files(id), super::program(home)))
 }
 
 impl Owner {

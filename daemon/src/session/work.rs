@@ -123,6 +123,16 @@ impl Sessions {
     pub(super) async fn give<T: Send + 'static>(
         self: &Arc<Self>,
         work: Work,
+        command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.give_if(work, |_| Ok(()), command).await
+    }
+
+    /// If `check` fails, the session does not even take the model that `work` was prepared for.
+    pub(super) async fn give_if<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: Work,
+        check: impl Fn(&Tree) -> Result<(), Error> + Send + 'static,
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let Work { id, prepared, takes_environment, moves_to, .. } = work;
@@ -131,6 +141,7 @@ impl Sessions {
         self.vault.set_lacking_keys(&id, false);
         self.services.stalls.doubt();
         let command = move |tree: &mut Tree| {
+            check(tree)?;
             if takes_environment {
                 tree.save_environment(plain.clone());
             }

@@ -37,7 +37,7 @@ impl Tree {
             (Some(_), None) => "usd=N",
             (None, _) => "tokens=N",
         };
-        format!("`hermes resume {} --budget {limits}` raises it", self[account].spec.id)
+        format!("`{} resume {} --budget {limits}` raises it", self.program, self[account].spec.id)
     }
 
     /// Refuses to resume an agent that its session's budget, with `raise`, would pause again at once.

@@ -104,9 +104,13 @@ impl Tree {
         }
     }
 
+    pub fn check_budget(&self, budget: Option<Budget>) -> Result<(), Error> {
+        budget.map_or(Ok(()), |budget| self.check_raise(ROOT, &budget))
+    }
+
     pub fn update(&mut self, update: Update) -> Result<Session, Error> {
+        self.check_budget(update.budget)?;
         if let Some(budget) = update.budget {
-            self.check_raise(ROOT, &budget)?;
             self.set_budget(ROOT, budget);
             self.release(self.paused_below(ROOT, |cause| cause == PauseCause::Budget));
         }
@@ -150,7 +154,7 @@ impl Tree {
         if let Some(oneshot) = oneshot {
             self.edit_session().oneshot = oneshot;
         }
-        self.name_after(text);
+        self.name_after(text, 0);
         self.release_for_prompt();
         let message =
             UserMessage { images: images.to_vec(), ..UserMessage::new(UserKind::Prompt, text) };
@@ -193,10 +197,11 @@ impl Tree {
         Err(Error::new(Kind::Ended, message))
     }
 
-    /// Gives a session that has no title one from its first words.
-    pub(super) fn name_after(&mut self, text: &str) {
+    /// Gives a session that has no title one from its first words, and how many `more` tasks follow.
+    pub(super) fn name_after(&mut self, text: &str, more: usize) {
         if self.session.view.title.is_empty() {
-            self.edit_session().view.title = one_line(text, DERIVED_TITLE_CHARS);
+            let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+            self.edit_session().view.title = one_line(text, DERIVED_TITLE_CHARS) + &more;
         }
     }
 

@@ -33,7 +33,7 @@ impl Tree {
             return Err(Error::new(Kind::TooLarge, message));
         }
         let spawned = self.spawn(ROOT, tasks, true)?;
-        self.name_after(&tasks[0].goal);
+        self.name_after(&tasks[0].goal, tasks.len() - 1);
         Ok(spawned)
     }
 

@@ -31,6 +31,7 @@ use std::sync::Arc;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, DelegationId};
+use hermes_proto::subagent::PauseCause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -49,6 +50,8 @@ pub struct Tree {
     requests: HashMap<String, String>,
     /// Where long summaries go.
     folder: PathBuf,
+    /// `hermes`, with the option that selects this profile.
+    program: String,
     now: f64,
     /// The daemon is stopping: no step is handed out.
     draining: bool,
@@ -86,6 +89,8 @@ struct Agent {
     successors: Vec<At>,
     /// Reserved for the requests of it and its descendants.
     held: Amount,
+    /// Of its pause, as last announced.
+    told_cause: Option<PauseCause>,
 }
 
 #[derive(Default)]
@@ -140,7 +145,7 @@ pub enum Effect {
 }
 
 impl Tree {
-    pub fn load(mut snapshot: Snapshot, folder: PathBuf) -> Self {
+    pub fn load(mut snapshot: Snapshot, folder: PathBuf, program: String) -> Self {
         let mut tree = Self {
             now: snapshot.session.view.updated_at,
             session: snapshot.session,
@@ -149,6 +154,7 @@ impl Tree {
             delegations: HashMap::new(),
             requests: snapshot.requests,
             folder,
+            program,
             draining: false,
             deleted: false,
             unsettled: BTreeSet::new(),
@@ -247,7 +253,8 @@ impl Tree {
             delegation.open += usize::from(live && state.run.number == 1);
         }
         self.by_id.insert(spec.id.clone(), at);
-        self.agents.push(Agent { spec, state, inbox, parent, ..Agent::default() });
+        let told_cause = state.pause.as_ref().map(|pause| pause.cause);
+        self.agents.push(Agent { spec, state, inbox, parent, told_cause, ..Agent::default() });
         if let Some(parent) = parent {
             self[parent].children.push(at);
             self[parent].slots_taken += u32::from(has_slot);

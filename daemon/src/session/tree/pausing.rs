@@ -116,11 +116,18 @@ impl Tree {
         let replaces = state.pause.as_ref().is_none_or(yields);
         let holds = matches!(state.life, Life::Open | Life::Idle) && replaces;
         if holds {
+            let pause = self.for_profile(pause);
             let state = self.edit(at);
             state.unpause();
-            state.pause = Some(pause.clone());
+            state.pause = Some(pause);
         }
         holds
+    }
+
+    /// With a command that works when it is pasted.
+    pub(super) fn for_profile(&self, pause: &Pause) -> Pause {
+        let reason = pause.reason.replace("`hermes resume ", &format!("`{} resume ", self.program));
+        Pause { reason, ..*pause }
     }
 
     pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {

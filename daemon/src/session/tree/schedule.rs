@@ -209,7 +209,9 @@ impl Tree {
             self.session.view.status = status;
             self.session.view.pause = pause.clone();
         }
-        if status != self[at].state.status {
+        let cause = pause.as_ref().map(|pause| pause.cause).filter(|_| status == Status::Paused);
+        let before = std::mem::replace(&mut self[at].told_cause, cause);
+        if status != self[at].state.status || before.zip(cause).is_some_and(|(a, b)| a != b) {
             self.edit(at).status = status;
             self.emit(at, Body::StatusChanged { status, pause });
         }

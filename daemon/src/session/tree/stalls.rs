@@ -31,7 +31,7 @@ impl Tree {
     }
 
     pub(super) fn stall(&mut self, at: At, route: String, pause: Pause) {
-        let mut stalled = vec![at];
+        let (mut stalled, pause) = (vec![at], self.for_profile(&pause));
         match (&self[at].state.pause, &self[at].state.stalled_on) {
             (Some(_), None) => return,
             (Some(_), Some(_)) => stalled.extend(self.stalled_on(&route)),

@@ -58,7 +58,7 @@ impl World {
         let rights = ["delegate_task", "terminal"].map(String::from).into();
         let first = Tree::first_batch(session, rights, Default::default());
         let mut world = Self {
-            tree: Tree::load(Snapshot::default(), "/".into()),
+            tree: Tree::load(Snapshot::default(), "/".into(), "hermes".into()),
             runners: BTreeMap::new(),
             histories: HashMap::new(),
             market: Market::default(),
@@ -293,7 +293,7 @@ impl World {
     }
 
     fn reload(&mut self) {
-        self.tree = Tree::load(self.saved.clone(), "/".into());
+        self.tree = Tree::load(self.saved.clone(), "/".into(), "hermes".into());
     }
 
     fn save(&mut self, batch: Batch) {
@@ -341,7 +341,7 @@ impl World {
 
     fn check_tree(&self) {
         assert_eq!(self.saved.session, self.tree.session, "a change to the session was not saved");
-        let reloaded = Tree::load(self.saved.clone(), "/".into());
+        let reloaded = Tree::load(self.saved.clone(), "/".into(), "hermes".into());
         for (live, saved) in self.tree.agents.iter().zip(&reloaded.agents) {
             assert_eq!((&live.state, &live.inbox), (&saved.state, &saved.inbox));
             assert_eq!(
