@@ -8,6 +8,7 @@ mod locks;
 mod messages;
 mod outsiders;
 mod overnight;
+mod owners;
 mod schedules;
 
 use std::ops::Deref;

@@ -92,7 +92,7 @@ fn twelve_subagents_get_through_a_night_and_their_work_lands_and_is_taken_back()
     assert_eq!(files(&user.project), evening);
 
     let report = user.run(&["report"]).ok();
-    [STEER, "Ported module 12", "is not merged"]
+    [STEER, "Ported module 12", "is not merged", "~$0.30 for requests that were cut off"]
         .iter()
         .for_each(|text| assert_contains(&report, text));
     assert_contains(&user.run(&["diff", &session]).ok(), "+alias 29");

@@ -165,3 +165,57 @@ fn chat_list_and_top_show_the_cost_as_it_grows_and_why_an_agent_is_paused() {
     chat.enter("/report");
     assert_contains(&chat.wait_for("Waiting for you"), "is paused");
 }
+
+#[test]
+fn work_in_worktrees_has_paths_in_the_project_and_only_commands_that_can_work() {
+    let hermes = Hermes::new(|request| match (request.goal(), request.step()) {
+        ("good", 0) => Reply::call("write_file", json!({"path": "port/six.md", "content": "x"})),
+        ("good", _) => Reply::text("done"),
+        ("half", 0) => Reply::shell("echo x >half"),
+        ("idle", 0) => Reply::shell("true"),
+        _ => Reply::error(400, "no such thing"),
+    });
+    crate::changes::commit(&hermes, "echo a >a");
+    let spawn = ["spawn", "good", "half", "idle", "--worktree", "--wait", "--json"];
+    let done = hermes.run(&spawn).exits(1).json();
+    let (session, half) = (done["session_id"].text(), done["results"][1]["subagent_id"].text());
+    hermes.run(&["merge", session]);
+
+    let report = hermes.json(&["report"]);
+    assert_eq!(report["files_changed"], json!([hermes.project.join("port/six.md")]));
+    assert_eq!(report["unmerged"], json!([half]));
+    for text in [hermes.run(&["report"]).ok(), hermes.run(&["report", "--html"]).ok()] {
+        for part in ["edited with file tools", "port/six.md", &format!("hermes merge {half}")] {
+            assert_contains(&text, part);
+        }
+        assert_lacks(&text, "worktrees/");
+        assert_lacks(&text, &format!("merge {session}"));
+    }
+}
+
+#[test]
+fn a_reconcilers_check_is_described_and_not_printed() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 if request.is("Reconcile") => Reply::shell("echo both >a"),
+        0 => Reply::shell(format!("echo {} >a", request.goal())),
+        _ => Reply::text("done"),
+    });
+    crate::changes::commit(&hermes, "echo a >a");
+    let done = hermes.json(&["spawn", "left", "right", "--worktree", "--wait"]);
+    hermes.run(&["merge", done["session_id"].text(), "--reconcile"]).ok();
+    let text = hermes.run(&["report"]).ok();
+    assert_contains(&text, "check: for conflict markers");
+    assert_lacks(&text, "git grep");
+}
+
+#[test]
+fn the_command_that_ends_a_pause_names_its_profile_and_is_reported_once() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    hermes.run(&["profile", "create", "work", "--clone"]).ok();
+    let waiting =
+        hermes.start(&["-p", "work", "spawn", "a", "b", "--budget", "seconds=0", "--wait"]);
+    waiting.wait_for("`hermes -p work resume se-");
+    let text = hermes.run(&["-p", "work", "report"]).ok();
+    assert_contains(&text, "hermes -p work resume se-");
+    assert_eq!(text.matches("--budget").count(), 1, "{text}");
+}

@@ -1,12 +1,13 @@
 //! What every front door says of cost, and of a report.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use crate::budget::dollars;
 use crate::event::Body;
 use crate::ids::AgentId;
-use crate::methods::Report;
-use crate::subagent::{Status, Subagent, Tokens};
+use crate::methods::{Report, SubagentReport};
+use crate::subagent::{Pause, Status, Subagent, Tokens};
 
 impl Tokens {
     /// With `~` before an estimate, and `+` after a sum that leaves out tokens without a price.
@@ -49,6 +50,18 @@ impl Body {
     }
 }
 
+impl Pause {
+    /// The reason without the `hermes resume` that it may end in, and that command's arguments.
+    pub fn parts(&self) -> (&str, Option<&str>) {
+        let split = || {
+            let (why, advice) = self.reason.rsplit_once("; `hermes")?;
+            let (command, _) = advice.split_once('`').filter(|(_, rest)| !rest.contains('`'))?;
+            Some((why, Some(command.split_once(" resume ")?.1)))
+        };
+        split().unwrap_or((&self.reason, None))
+    }
+}
+
 impl Subagent {
     /// One line on why it is paused or did not succeed; else on what it does, or has done.
     pub fn news(&self) -> Option<&str> {
@@ -58,7 +71,34 @@ impl Subagent {
     }
 }
 
+impl SubagentReport {
+    /// As [`Subagent::news`], but a report says in one place how to end a pause.
+    pub fn news(&self) -> Option<&str> {
+        self.subagent.pause.as_ref().map(|pause| pause.parts().0).or(self.subagent.news())
+    }
+}
+
 impl Report {
+    /// What the marks of the session's cost mean.
+    pub fn caveats(&self) -> Vec<String> {
+        let share = self.cut_off.cost().unwrap_or(format!("~{} tokens", self.cut_off.total()));
+        let cut_off = (self.cut_off.total() > 0).then(|| {
+            format!(
+                "It includes {share} for requests that were cut off, as by a crash or a stop; the \
+                 provider may bill less."
+            )
+        });
+        cut_off.into_iter().chain(self.session.tokens.caveats().map(String::from)).collect()
+    }
+
+    /// Of `unmerged`, those that a merge of the session takes, and those that must be named.
+    pub fn unmerged_by_success(&self) -> (Vec<AgentId>, Vec<AgentId>) {
+        let subagents = self.subagents.iter().map(|each| &each.subagent);
+        let succeeded = subagents.filter(|each| each.status == Status::Completed);
+        let succeeded = HashSet::<_>::from_iter(succeeded.map(|each| &each.subagent_id));
+        self.unmerged.iter().cloned().partition(|id| succeeded.contains(id))
+    }
+
     /// As `3 completed, 1 failed`.
     pub fn tally(&self) -> String {
         let mut counts: Vec<(Status, usize)> = Vec::new();
@@ -90,16 +130,16 @@ impl Report {
     }
 
     /// Each reason for a pause, with the agents that it holds.
-    pub fn pauses(&self) -> Vec<(&str, Vec<AgentId>)> {
+    pub fn pauses(&self) -> Vec<(&Pause, Vec<AgentId>)> {
         let subagents = self.subagents.iter().map(|each| &each.subagent);
         let subagents = subagents.map(|each| (each.subagent_id.clone(), &each.pause));
         let root = (self.session.session_id.root(), &self.session.pause);
-        let mut pauses: Vec<(&str, Vec<AgentId>)> = Vec::new();
+        let mut pauses: Vec<(&Pause, Vec<AgentId>)> = Vec::new();
         for (agent, pause) in std::iter::once(root).chain(subagents) {
             let Some(pause) = pause else { continue };
-            match pauses.iter_mut().find(|(reason, _)| *reason == pause.reason) {
+            match pauses.iter_mut().find(|(known, _)| known.reason == pause.reason) {
                 Some((_, agents)) => agents.push(agent),
-                None => pauses.push((&pause.reason, vec![agent])),
+                None => pauses.push((pause, vec![agent])),
             }
         }
         pauses

@@ -6,7 +6,7 @@ use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 use ratatui::style::Style;
 
-use super::{check, figures, in_tree_order, waiting, when, word};
+use super::{check, figures, in_tree_order, waiting, when, where_all_changes_are, word};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use crate::view::tree::mark;
@@ -35,13 +35,17 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     }
     if !report.files_changed.is_empty() {
         out.heading(
-            &format!("{} changed", format::count(report.files_changed.len(), "file")),
+            &format!(
+                "{} edited with file tools",
+                format::count(report.files_changed.len(), "file")
+            ),
             BOLD,
         );
         out.add("  ", &report.short_paths(&report.files_changed).join(", "), PLAIN, ANSWER_ROWS);
+        out.add("  ", &where_all_changes_are(report, home), DIM, 3);
     }
     out.heading(&format!("Spent {}", format::spent(session.tokens)), BOLD);
-    session.tokens.caveats().for_each(|caveat| out.add("  ", caveat, DIM, 3));
+    report.caveats().iter().for_each(|caveat| out.add("  ", caveat, DIM, 3));
 
     let waiting = waiting(report, home);
     match waiting.len() {
@@ -103,9 +107,9 @@ impl Lines {
                     add("check: ", &words, if passed { GOOD } else { BAD });
                 }
             }
-            None => subagent.news().into_iter().for_each(|news| add("", news, PLAIN)),
+            None => each.news().into_iter().for_each(|news| add("", news, PLAIN)),
         }
-        add("files: ", &report.short_paths(&work.files_changed).join(", "), PLAIN);
+        add("edited: ", &report.short_paths(&work.files_changed).join(", "), PLAIN);
         for steer in &work.steers {
             let style = if steer.status == SteerStatus::Missed { WARN } else { PLAIN };
             add(&format!("steer, {}: ", steer.status.as_str()), &steer.text, style);

@@ -54,28 +54,39 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
         };
         (what, inert::exact(&open.command).into_owned(), commands)
     });
-    let pauses = report.pauses().into_iter().map(|(reason, agents)| {
+    let session = &report.session.session_id;
+    let pauses = report.pauses().into_iter().map(|(pause, agents)| {
         let (verb, id) = match &agents[..] {
             [only] => ("is", only.as_str()),
-            _ => ("are", report.session.session_id.as_str()),
+            _ => ("are", session.as_str()),
         };
-        let what = format!("{} {verb} paused", format::some_of(&agents));
-        let raise =
-            reason.split('`').find_map(|part| part.find(" --budget ").map(|at| &part[at..]));
-        (what, reason.to_owned(), vec![format!("resume {id}{}", raise.unwrap_or_default())])
+        let (what, (why, resume)) =
+            (format!("{} {verb} paused", format::some_of(&agents)), pause.parts());
+        (what, why.to_owned(), vec![format!("resume {}", resume.unwrap_or(id))])
     });
-    let unmerged = (!report.unmerged.is_empty()).then(|| {
-        let what = format!("The work of {} is not merged", format::some_of(&report.unmerged));
-        let commands = ["diff", "merge", "discard"]
-            .map(|verb| format!("{verb} {}", report.session.session_id));
-        (what, String::new(), commands.into())
+    let (succeeded, failed) = report.unmerged_by_success();
+    let review =
+        |id: &str| Vec::from(["diff", "merge", "discard"].map(|verb| format!("{verb} {id}")));
+    let succeeded = (!succeeded.is_empty()).then(|| {
+        let what = format!("The work of {} is not merged", format::some_of(&succeeded));
+        (what, String::new(), review(session.as_str()))
+    });
+    let failed = failed.first().map(|first| {
+        let what = format!("{} did not succeed, but left changes", format::some_of(&failed));
+        (what, "Such work is merged only by its own id.".into(), review(first.as_str()))
     });
     let item = |(what, detail, commands): (_, _, Vec<String>)| Waiting {
         what,
         detail,
         commands: commands.iter().map(|command| hint(home, command)).collect(),
     };
-    approvals.chain(pauses).chain(unmerged).map(item).collect()
+    approvals.chain(pauses).chain(succeeded).chain(failed).map(item).collect()
+}
+
+/// The journal knows only of the file tools' edits.
+fn where_all_changes_are(report: &Report, home: &Home) -> String {
+    let diff = hint(home, format!("diff {}", report.session.session_id));
+    format!("What commands changed is not counted; `{diff}` shows that too.")
 }
 
 /// Each below its parent.

@@ -7,7 +7,9 @@ use hermes_proto::methods::{Report, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
-use super::{charts, check, figures, in_tree_order, period, waiting, when, word};
+use super::{
+    charts, check, figures, in_tree_order, period, waiting, when, where_all_changes_are, word,
+};
 use crate::inert;
 use crate::view::format;
 use crate::view::tree::mark;
@@ -89,7 +91,9 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
     }
     subagents.iter().try_for_each(|each| subagent(out, report, each))?;
     if !report.files_changed.is_empty() {
-        writeln!(out, "<h2>Files changed</h2><p>{}</p>", files(report, &report.files_changed))?;
+        let (files, rest) =
+            (files(report, &report.files_changed), Text(where_all_changes_are(report, home)));
+        writeln!(out, r#"<h2>Edited with file tools</h2><p>{files}</p><p class="dim">{rest}</p>"#)?;
     }
     let (day, time, version) =
         (format::day(report.at), format::clock(report.at), hermes_proto::VERSION);
@@ -106,7 +110,7 @@ fn totals(out: &mut impl Write, report: &Report) -> fmt::Result {
         (tokens.cost().unwrap_or("–".into()), "cost".into()),
         (format::tokens(tokens), format!("tokens; {} of input cached", format::cache_hits(tokens))),
         (format::duration(to - from), "from start to end".into()),
-        (report.files_changed.len().to_string(), "files changed".into()),
+        (report.files_changed.len().to_string(), "files edited with file tools".into()),
         (format::count(report.subagents.len(), "subagent"), tally.unwrap_or_default()),
     ];
     write!(out, r#"<div class="tiles">"#)?;
@@ -114,7 +118,10 @@ fn totals(out: &mut impl Write, report: &Report) -> fmt::Result {
         write!(out, r#"<div><b>{}</b><span class="dim">{label}</span></div>"#, Text(figure))?;
     }
     writeln!(out, "</div>")?;
-    tokens.caveats().try_for_each(|caveat| writeln!(out, r#"<p class="dim">{}</p>"#, Text(caveat)))
+    report
+        .caveats()
+        .iter()
+        .try_for_each(|caveat| writeln!(out, r#"<p class="dim">{}</p>"#, Text(caveat)))
 }
 
 fn subagent(out: &mut impl Write, report: &Report, each: &SubagentReport) -> fmt::Result {
@@ -139,14 +146,14 @@ fn subagent(out: &mut impl Write, report: &Report, each: &SubagentReport) -> fmt
     }
     match &subagent.result {
         Some(entry) => outcome(out, entry.error.as_deref(), &entry.summary)?,
-        None => outcome(out, None, subagent.news().unwrap_or_default())?,
+        None => outcome(out, None, each.news().unwrap_or_default())?,
     }
     write!(out, "<dl>")?;
     if let Some((_, words)) = subagent.result.as_ref().and_then(check) {
         write!(out, "<dt>Check<dd>{}", Text(words))?;
     }
     if !work.files_changed.is_empty() {
-        write!(out, "<dt>Files<dd>{}", files(report, &work.files_changed))?;
+        write!(out, "<dt>Edited<dd>{}", files(report, &work.files_changed))?;
     }
     for steer in &work.steers {
         let (time, status, words) =

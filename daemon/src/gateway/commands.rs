@@ -5,7 +5,7 @@ use hermes_proto::budget::Budget;
 use hermes_proto::config::edit;
 use hermes_proto::ids::{AgentId, ApprovalId, SessionId};
 use hermes_proto::methods::{ResumeSession, SessionDetail, Steer, StopSubagent};
-use hermes_proto::session::{Approval, ApprovalKind, Decision};
+use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
 use hermes_proto::subagent::Subagent;
 use hermes_proto::text::one_line;
 
@@ -32,12 +32,24 @@ pub const MENU: &[(&str, &str, &str)] = &[
 const FOR_OWNERS: &[(&str, &str, &str)] = &[
     ("sessions", "", "list the profile's sessions"),
     ("attach", " ID", "follow and steer one of them; /new leaves it"),
-    ("budget", " LIMITS", "set the session's total, such as usd=10, and go on"),
+    (
+        "budget",
+        " [LIMITS]",
+        "show the session's budget, or set its total, such as usd=10, and go on",
+    ),
 ];
 const MOST_LISTED: usize = 30;
 
 pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
-    let answer = match name {
+    let mut answer = match name {
+        // Which session is meant is never guessed, least of all for a budget.
+        "status" | "usage" | "report" | "resume" | "budget"
+            if turn.is_owner() && turn.chat.session.is_none() =>
+        {
+            format!(
+                "This chat is in no session. Attach one (/sessions lists all), then send /{name} again."
+            )
+        }
         "new" | "reset" => new(turn).await?,
         "agents" | "tasks" => agents(turn).await?,
         "steer" => steer(turn, rest).await?,
@@ -53,6 +65,7 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         "sessions" | "attach" | "budget" if !turn.is_owner() => {
             bail!("/{name} works only in the direct chat of a user in gateway.owners")
         }
+        "budget" if rest.is_empty() => wording::budget(&current(turn).await?.session),
         "budget" => resume(turn, Some(rest.parse()?)).await?,
         "sessions" => sessions(turn).await?,
         "attach" => return attach(turn, rest).await,
@@ -61,8 +74,25 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         _ if !turn.incoming.direct && !turn.incoming.addressed => return Ok(()),
         _ => bail!("there is no command /{}; /help lists them", one_line(name, 40)),
     };
+    let is_about_work =
+        matches!(name, "agents" | "tasks" | "status" | "usage" | "report" | "resume" | "budget");
+    if is_about_work && turn.is_owner() {
+        answer += &other_work(turn).await?;
+    }
     turn.say(answer);
     Ok(())
+}
+
+/// The profile's sessions with unfinished work, but for the chat's present one.
+async fn other_work(turn: &Turn<'_>) -> Result<String> {
+    let mut live = turn.desk.journal().sessions(true, MOST_LISTED, 0).await?.sessions;
+    live.retain(|session| Some(&session.session_id) != turn.chat.session.as_ref());
+    let line =
+        |each: &Session| format!("\n{} (`/attach {}`)", wording::session(each), each.session_id);
+    Ok(match String::from_iter(live.iter().map(line)) {
+        lines if lines.is_empty() => lines,
+        lines => format!("\n\nUnfinished work that this chat is not in:{lines}"),
+    })
 }
 
 fn help(turn: &Turn) -> String {
@@ -91,7 +121,7 @@ async fn new(turn: &mut Turn<'_>) -> Result<String> {
 }
 
 async fn agents(turn: &Turn<'_>) -> Result<String> {
-    let live = live_subagents(turn, false).await?;
+    let live = live_subagents(turn).await?;
     let mut lines = Vec::from_iter(live.iter().take(MOST_LISTED).map(wording::subagent));
     match live.len() {
         0 => lines.push("No subagents are at work.".into()),
@@ -227,8 +257,10 @@ async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
         "{}\n\nYour messages go to it now; /new leaves it.",
         wording::status(&detail)
     ));
-    let asks = detail.approvals.iter().map(|waiting| wording::ask(&turn.chat.target, waiting, ""));
-    turn.answers.extend(asks);
+    for waiting in &detail.approvals {
+        let goal = turn.desk.goal_behind(waiting).await?;
+        turn.answers.push(wording::ask(&turn.chat.target, waiting, goal.as_deref(), ""));
+    }
     Ok(())
 }
 
@@ -237,7 +269,8 @@ async fn current(turn: &Turn<'_>) -> Result<SessionDetail> {
     turn.desk.journal().session(session).await?.context("the session is gone")
 }
 
-async fn live_subagents(turn: &Turn<'_>, whole_profile: bool) -> Result<Vec<Subagent>> {
+async fn live_subagents(turn: &Turn<'_>) -> Result<Vec<Subagent>> {
+    let whole_profile = turn.is_owner();
     let (own, mut live, mut cursor) = (turn.sessions().await?, Vec::new(), Some(0));
     while let Some(from) = cursor {
         let query = SubagentQuery { cursor: from, ..SubagentQuery::default() };
@@ -251,7 +284,7 @@ async fn live_subagents(turn: &Turn<'_>, whole_profile: bool) -> Result<Vec<Suba
 
 /// Another chat's subagent is as unknown as one that never was.
 async fn subagent(turn: &Turn<'_>, id: &str) -> Result<Subagent> {
-    let mut live = live_subagents(turn, turn.is_owner()).await?;
+    let mut live = live_subagents(turn).await?;
     let start = format!("{}{}", AgentId::PREFIX, id.trim_start_matches(AgentId::PREFIX));
     live.retain(|subagent| subagent.subagent_id.as_str().starts_with(&start));
     only(live, id, "live subagent")

@@ -9,6 +9,7 @@ use hermes_proto::gateway::Platform;
 use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{LinkState, PlatformStatus};
+use hermes_proto::session::Approval;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -138,6 +139,14 @@ impl Desk {
     pub fn is_owner(&self, user: &str) -> bool {
         let has = |owners: &[String]| owners.iter().any(|owner| owner == user);
         has(&self.owners) && access::owners(&self.settings().config).is_ok_and(|now| has(&now))
+    }
+
+    /// That of the subagent that asks; none for a root.
+    pub async fn goal_behind(&self, approval: &Approval) -> Result<Option<String>> {
+        if approval.agent_id == approval.session_id.root() {
+            return Ok(None);
+        }
+        Ok(self.journal().subagent(approval.agent_id.clone()).await?.map(|asker| asker.goal))
     }
 
     /// None if the platform is not set up, or has been given up.

@@ -107,11 +107,11 @@ async fn offer_pairing(desk: &Desk, incoming: &Incoming) -> Result<Option<Letter
     let (home, platform, sender) = (desk.home(), incoming.place.platform, incoming.sender.clone());
     let pairing = Pairing::of(home, platform);
     let code = tokio::task::spawn_blocking(move || pairing.request(&sender.id, &sender.name));
-    let profile = if home.is_named() { format!(" -p {}", home.name()) } else { String::new() };
+    let hermes = crate::session::program(home);
     Ok(code.await??.map(|code| {
         let text = format!(
             "I do not know you yet. Whoever runs this bot can let you in, within an hour, with:\n\
-             `hermes{profile} pairing approve {platform} {code}`"
+             `{hermes} pairing approve {platform} {code}`"
         );
         Letter::new(incoming.place.clone(), text)
     }))

@@ -1,13 +1,15 @@
-//! Tells the owners of approvals, pauses and finished work that no client and no chat sees.
+//! Tells the owners of approvals, pauses and finished work that no client and no chat sees, and of
+//! approvals and pauses that a client has left unanswered.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::{Approval, Outcome, Session, Source};
-use hermes_proto::subagent::Status;
+use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::desk::{Desk, insist};
 use super::markup::literal;
@@ -23,21 +25,50 @@ pub async fn run(desk: Arc<Desk>) {
     }
     let hub = &desk.sessions.hub;
     let (mut unseen, mut departures) = (hub.listen_to_unseen(), hub.departures());
-    insist(|| tell_of_pauses(&desk)).await;
+    let mut all = hub.listen(None);
     loop {
-        insist(|| tell_of_approvals(&desk)).await;
+        let mut due = insist(|| tell_of_what_waits(&desk)).await;
         loop {
-            // A client that leaves may leave a question behind.
-            let events = tokio::select! {
-                events = unseen.recv() => events,
+            tokio::select! {
+                events = unseen.recv() => {
+                    let Ok(events) = events else { break };
+                    for event in events.iter().filter_map(of_interest) {
+                        insist(|| tell_of(&desk, &event)).await;
+                    }
+                }
+                events = all.events.recv() => {
+                    let Ok(events) = events else { break };
+                    let begun = events.iter().filter_map(of_interest).find(begins_a_wait);
+                    due = earlier(due, begun.map(|event| event.at + patience(&desk)));
+                }
+                // A client that leaves may leave a question or a pause behind.
                 _ = departures.changed() => break,
-            };
-            let Ok(events) = events else { break };
-            for event in events.iter().filter_map(of_interest) {
-                insist(|| tell_of(&desk, &event)).await;
+                Some(()) = sleep_until(due) => break,
             }
         }
     }
+}
+
+/// The seconds that a client which follows a session has for an answer.
+fn patience(desk: &Desk) -> f64 {
+    desk.settings().config.gateway.unanswered_seconds.into()
+}
+
+fn earlier(one: Option<f64>, other: Option<f64>) -> Option<f64> {
+    one.into_iter().chain(other).reduce(f64::min)
+}
+
+async fn sleep_until(time: Option<f64>) -> Option<()> {
+    let left = (time? - hermes_proto::now()).max(0.0);
+    tokio::time::sleep(Duration::from_secs_f64(left)).await;
+    Some(())
+}
+
+fn begins_a_wait(event: &Event) -> bool {
+    matches!(
+        event.body,
+        Body::ApprovalRequested { .. } | Body::StatusChanged { pause: Some(_), .. }
+    )
 }
 
 fn of_interest(event: &StoredEvent) -> Option<Event> {
@@ -51,14 +82,17 @@ async fn tell_of(desk: &Desk, event: &Event) -> Result<()> {
     match &event.body {
         Body::ApprovalRequested { approval } => tell_of_approval(desk, approval).await,
         Body::StatusChanged { pause: Some(pause), .. } => {
-            tell(desk, id, |to, preface| wording::pause_letter(to, id, pause, event.at, preface))
-                .await
+            tell_of_pause(desk, id, pause, event.at).await
         }
         Body::SessionQuiet { outcome } => {
             let Some(detail) = desk.journal().session(id.clone()).await? else { return Ok(()) };
             // Jobs and chats have a delivery of their own, and a stop is no news.
             let is_delivered = matches!(detail.session.source, Source::Cron | Source::Gateway);
             if is_delivered || outcome.status == Status::Interrupted {
+                return Ok(());
+            }
+            // An idle session is quiet anew once a stop has ended its background processes.
+            if !desk.journal().ended_work(id.clone(), event.seq.unwrap_or_default()).await? {
                 return Ok(());
             }
             let result = result(desk, &detail.session, outcome).await?;
@@ -84,36 +118,48 @@ async fn result(desk: &Desk, session: &Session, outcome: &Outcome) -> Result<Str
         SubagentQuery { session, ended_too: true, with_results: true, ..Default::default() };
     let ended = desk.journal().subagents(query).await?.subagents;
     let entries = Vec::from_iter(ended.iter().filter(|s| s.depth == 1).flat_map(|s| &s.result));
+    if entries.is_empty() {
+        return Ok("Finished, with an empty answer.".into());
+    }
     let succeeded = entries.iter().filter(|entry| entry.success).count();
     let latest = entries[entries.len().saturating_sub(MOST_RESULTS)..].iter();
     let latest = String::from_iter(latest.map(|entry| format!("\n\n{}", wording::ended(entry))));
     Ok(format!("Finished: {succeeded} of {} subagents succeeded.{latest}", entries.len()))
 }
 
-async fn tell_of_approvals(desk: &Desk) -> Result<()> {
+/// Tells of all that no client follows or that has waited too long, and gives the time at which the
+/// next of the rest will have. The keys of the letters keep any from being told twice.
+async fn tell_of_what_waits(desk: &Desk) -> Result<Option<f64>> {
+    let (now, patience, mut next) = (hermes_proto::now(), patience(desk), None);
+    let mut is_due = |session: &SessionId, since: f64| {
+        let left_to_client = desk.sessions.hub.is_watched(session) && now < since + patience;
+        next = earlier(next, left_to_client.then_some(since + patience));
+        !left_to_client
+    };
     for approval in desk.journal().approvals(None).await? {
-        if !desk.sessions.hub.is_watched(&approval.session_id) {
+        if is_due(&approval.session_id, approval.requested_at) {
             tell_of_approval(desk, &approval).await?;
         }
     }
-    Ok(())
+    for (id, pause, since) in desk.journal().standing_pauses().await? {
+        if pause.cause != PauseCause::Person && is_due(&id, since) {
+            tell_of_pause(desk, &id, &pause, since).await?;
+        }
+    }
+    Ok(next)
 }
 
 async fn tell_of_approval(desk: &Desk, approval: &Approval) -> Result<()> {
+    let goal = desk.goal_behind(approval).await?;
     tell(desk, &approval.session_id, |to, preface| {
-        wording::ask(to, approval, preface).once(format!("{to} {}", approval.approval_id))
+        let key = format!("{to} {}", approval.approval_id);
+        wording::ask(to, approval, goal.as_deref(), preface).once(key)
     })
     .await
 }
 
-/// Those from before the gateway was running, such as for a key that a crash took.
-async fn tell_of_pauses(desk: &Desk) -> Result<()> {
-    for record in desk.journal().active_sessions().await? {
-        let (id, Some(pause)) = (record.id(), &record.view.pause) else { continue };
-        let at = record.view.updated_at;
-        tell(desk, id, |to, preface| wording::pause_letter(to, id, pause, at, preface)).await?;
-    }
-    Ok(())
+async fn tell_of_pause(desk: &Desk, id: &SessionId, pause: &Pause, since: f64) -> Result<()> {
+    tell(desk, id, |to, preface| wording::pause_letter(to, id, pause, since, preface)).await
 }
 
 async fn tell(desk: &Desk, id: &SessionId, write: impl Fn(&Target, &str) -> Letter) -> Result<()> {

@@ -107,7 +107,9 @@ async fn letter(
         }
         Body::TurnEnded { status: Status::Completed | Status::Interrupted, .. } => None,
         Body::TurnEnded { status, error, .. } => say(wording::failed(*status, error.as_deref())),
-        Body::ApprovalRequested { approval } => Some(wording::ask(to, approval, "")),
+        Body::ApprovalRequested { approval } => {
+            Some(wording::ask(to, approval, desk.goal_behind(approval).await?.as_deref(), ""))
+        }
         Body::StatusChanged { pause: Some(pause), .. } => {
             Some(wording::pause_letter(to, &event.session_id, pause, event.at, ""))
         }

@@ -8,7 +8,7 @@ use hermes_proto::text::one_line;
 
 use super::markup::literal;
 use super::wording::{self, short};
-use crate::session::Sessions;
+use crate::session::{Sessions, program};
 
 const MOST_SUBAGENTS: usize = 20;
 const MOST_STEERS: usize = 3;
@@ -20,10 +20,11 @@ pub async fn of(sessions: &Sessions, id: SessionId) -> Result<String> {
         report.subagents.extend(more.subagents);
         report.next_cursor = more.next_cursor;
     }
-    Ok(paragraphs(&report).join("\n\n"))
+    Ok(paragraphs(&report, &program(&sessions.services.home)).join("\n\n"))
 }
 
-fn paragraphs(report: &Report) -> Vec<String> {
+fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
+    let id = &report.session.session_id;
     let mut text = vec![wording::session(&report.session)];
     if !report.subagents.is_empty() {
         text.push(format!("**Subagents:** {}", report.tally()));
@@ -36,7 +37,7 @@ fn paragraphs(report: &Report) -> Vec<String> {
     }
     text.extend(subagents.iter().take(MOST_SUBAGENTS).map(|each| subagent(report, each)));
     if let more @ 1.. = subagents.len().saturating_sub(MOST_SUBAGENTS) {
-        text.push(format!("… and {more} more; `hermes report` shows them all."));
+        text.push(format!("… and {more} more; `{hermes} report {id}` shows them all."));
     }
     text.extend(report.last_turn.iter().map(|turn| match turn.status {
         Status::Completed => format!("**Last answer:** {}", line(&turn.answer)),
@@ -44,20 +45,25 @@ fn paragraphs(report: &Report) -> Vec<String> {
     }));
     if !report.files_changed.is_empty() {
         text.push(format!(
-            "**Files changed:** {}",
+            "**Edited with file tools:** {}\n`{hermes} diff {id}` also has what commands changed.",
             line(&report.short_paths(&report.files_changed).join(", "))
         ));
     }
-    text.push(format!("**Spent:** {}", wording::spent(report.session.tokens)));
+    let caveats = String::from_iter(report.caveats().iter().map(|it| format!("\n{}", literal(it))));
+    text.push(format!("**Spent:** {}{caveats}", wording::spent(report.session.tokens)));
 
     let approvals = report.approvals.iter().map(|open| {
         format!("\n`{}` {} (/approve or /deny)", open.approval_id, line(&open.command))
     });
     let pauses =
-        report.pauses().into_iter().map(|(reason, _)| format!("\n{}", wording::paused(reason)));
-    let (count, id) = (report.unmerged.len(), &report.session.session_id);
+        report.pauses().into_iter().map(|(pause, _)| format!("\n{}", wording::paused(pause, None)));
+    let (succeeded, failed) = report.unmerged_by_success();
     let unmerged =
-        (count > 0).then(|| format!("\nWorktrees not merged: {count} (`hermes merge {id}`)"));
+        [(succeeded.len(), "", "merge"), (failed.len(), ", of work that did not succeed", "diff")];
+    let unmerged =
+        unmerged.into_iter().filter(|(count, ..)| *count > 0).map(|(count, whose, verb)| {
+            format!("\nWorktrees not merged{whose}: {count} (`{hermes} {verb} {id}`)")
+        });
     text.push(
         match String::from_iter(approvals.chain(pauses).chain(unmerged).take(MOST_SUBAGENTS)) {
             waiting if waiting.is_empty() => "Nothing waits for you.".into(),
@@ -67,13 +73,15 @@ fn paragraphs(report: &Report) -> Vec<String> {
     text
 }
 
-fn subagent(report: &Report, SubagentReport { subagent, work }: &SubagentReport) -> String {
+fn subagent(report: &Report, each: &SubagentReport) -> String {
+    let SubagentReport { subagent, work } = each;
     let (id, status) = (&subagent.subagent_id, literal(subagent.status.as_str()));
     let spent = wording::spent(work.tokens);
     let mut lines = vec![format!("`{id}` {status}: {} ({spent})", short(&subagent.goal))];
-    lines.extend(subagent.news().map(line));
+    lines.extend(each.news().map(line));
     if !work.files_changed.is_empty() {
-        lines.push(format!("Files: {}", line(&report.short_paths(&work.files_changed).join(", "))));
+        lines
+            .push(format!("Edited: {}", line(&report.short_paths(&work.files_changed).join(", "))));
     }
     let steers = work.steers.iter().rev().take(MOST_STEERS).rev();
     lines.extend(

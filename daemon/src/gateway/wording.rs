@@ -38,7 +38,7 @@ impl Press {
 }
 
 /// The command is shown whole, however long: nobody should allow what they cannot read.
-pub fn ask(to: &Target, approval: &Approval, preface: &str) -> Letter {
+pub fn ask(to: &Target, approval: &Approval, goal: Option<&str>, preface: &str) -> Letter {
     let Approval { approval_id, agent_id, command, reason, choices, .. } = approval;
     let button = |word: &str, label: &str| Button {
         label: one_line(label, 60),
@@ -63,7 +63,8 @@ pub fn ask(to: &Target, approval: &Approval, preface: &str) -> Letter {
             (text, numbered().map(|(n, choice)| button(&n.to_string(), choice)).collect())
         }
     };
-    Letter { buttons, ..Letter::new(to.clone(), format!("{preface}{text}")) }
+    let task = String::from_iter(goal.map(|goal| format!("Task: {}\n", short(goal))));
+    Letter { buttons, ..Letter::new(to.clone(), format!("{preface}{task}{text}")) }
 }
 
 pub fn decided(approval: &Approval, decision: Decision, answer: &str) -> String {
@@ -87,7 +88,7 @@ pub fn status(SessionDetail { session, approvals }: &SessionDetail) -> String {
         approvals.len(),
         spent(session.tokens),
     );
-    text.extend(session.pause.iter().map(|pause| format!("\n{}", paused(&pause.reason))));
+    text.extend(session.pause.iter().map(|pause| format!("\n{}", paused(pause, None))));
     text
 }
 
@@ -137,11 +138,25 @@ pub fn failed(status: Status, error: Option<&str>) -> String {
 /// A whole tree pauses at once, and that is told once.
 pub fn pause_letter(to: &Target, id: &SessionId, pause: &Pause, at: f64, preface: &str) -> Letter {
     let key = format!("{to} {id} {:?} {}", pause.cause, at as u64 / 10);
-    Letter::new(to.clone(), format!("{preface}{}", paused(&pause.reason))).once(key)
+    Letter::new(to.clone(), format!("{preface}{}", paused(pause, Some(id)))).once(key)
 }
 
-pub fn paused(reason: &str) -> String {
-    format!("⏸ Paused: {}", literal(reason))
+/// `/budget` acts on the chat's present session, so where that may be another, `attach` is named.
+pub fn paused(pause: &Pause, attach: Option<&SessionId>) -> String {
+    let told = format!("⏸ Paused: {}", literal(&pause.reason));
+    let Some((_, limits)) = pause.parts().1.and_then(|resume| resume.split_once(" --budget "))
+    else {
+        return told;
+    };
+    let first = String::from_iter(attach.map(|id| format!("`/attach {id}` and then ")));
+    format!("{told}.\nIn an owner's chat, send {first}`/budget {limits}`; N is the new total.")
+}
+
+pub fn budget(session: &Session) -> String {
+    match session.budget {
+        Some(budget) => format!("The budget is {budget}; `/budget usd=10` sets a new total."),
+        None => "This session has no budget; `/budget usd=10` sets one.".into(),
+    }
 }
 
 pub fn cut(result: &str) -> String {

@@ -1,6 +1,7 @@
-//! A session's report: its rows, and what its events add up to.
+//! What rows and events add up to: a session's report, and what is news in a session.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hermes_proto::event::{Body, Event};
@@ -9,9 +10,10 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{
     LastTurn, Report, Span, SpendPoint, SteerReport, SteerStatus, SubagentReport, Work,
 };
-use hermes_proto::subagent::{Status, Subagent, Tokens};
-use hermes_proto::text::ends;
-use rusqlite::{Connection, params};
+use hermes_proto::session::Session;
+use hermes_proto::subagent::{Entry, Pause, Status, Subagent, Tokens};
+use hermes_proto::text::{ends, one_line};
+use rusqlite::{Connection, Row, params};
 
 use super::records::{Spec, State, describe};
 use super::{Journal, Json, json, select};
@@ -29,20 +31,87 @@ impl Journal {
         self.read(move |db| {
             let (at, session) = (hermes_proto::now(), detail.session);
             let mut report = Report { at, session, ..Report::default() };
+            let worktrees = Worktrees::of(db, &report.session)?;
             if cursor == 0 {
                 let root = Digest::of(db, &id, &id.root(), at)?;
-                report.files_changed = files_changed(db, &id)?;
+                report.files_changed = worktrees.in_project(files_changed(db, &id)?);
+                report.cut_off = cut_off(db, &id)?;
                 (report.root, report.last_turn) = (root.work, root.last_turn);
                 (report.approvals, report.spend) = (detail.approvals, spend(db, &id)?);
             }
-            add_subagents(db, &mut report, cursor)?;
+            add_subagents(db, &mut report, &worktrees, cursor)?;
             Ok(Some(report))
+        })
+        .await
+    }
+
+    /// Each pause in force, with the time of its event. One that holds several agents is given once.
+    pub async fn standing_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
+        let sql = r#"SELECT session_id, pause, (
+                         SELECT event ->> 'at' FROM events
+                         WHERE agent_id = held.id AND session_id = held.session_id
+                         AND event ->> 'type' = 'status_changed' AND event ->> 'status' = 'paused'
+                         ORDER BY seq DESC LIMIT 1) AS since
+                     FROM (SELECT id, session_id, state -> 'pause' AS pause, min(ordinal)
+                           FROM agents JOIN agent_states USING (ordinal)
+                           WHERE session_id IN (SELECT id FROM sessions WHERE active)
+                           AND instr(state, '"pause":{') AND state ->> 'status' = 'paused'
+                           GROUP BY session_id, state ->> '$.pause.reason') held
+                     WHERE since IS NOT NULL"#;
+        let read = |row: &Row| Ok((row.get::<_, String>(0)?.into(), json(row, 1)?, row.get(2)?));
+        self.read(move |db| select(db, sql, [], read)).await
+    }
+
+    /// Whether a turn or a subagent ended between the `session_quiet` event `seq` and the one before.
+    pub async fn ended_work(&self, session: SessionId, seq: u64) -> Result<bool> {
+        let sql = "SELECT event ->> 'type' != 'session_quiet' FROM events
+                   WHERE session_id = ? AND seq < ?
+                   AND event ->> 'type' IN ('session_quiet', 'turn_ended', 'subagent_ended')
+                   ORDER BY seq DESC LIMIT 1";
+        self.read(move |db| {
+            let values = params![session.as_str(), seq.cast_signed()];
+            Ok(select(db, sql, values, |row| row.get(0))?.pop().unwrap_or(false))
         })
         .await
     }
 }
 
-fn add_subagents(db: &Connection, report: &mut Report, cursor: u64) -> Result<()> {
+/// Where a session's subagents worked. Those folders go with a merge, so no report names them.
+struct Worktrees {
+    cwd: PathBuf,
+    /// By subagent, what stood for `cwd`.
+    folders: HashMap<String, String>,
+}
+
+impl Worktrees {
+    fn of(db: &Connection, session: &Session) -> Result<Self> {
+        let sql = "SELECT id, state ->> 'worktree' FROM agents JOIN agent_states USING (ordinal)
+                   WHERE session_id = ? AND state ->> 'worktree' IS NOT NULL";
+        let rows =
+            select(db, sql, [session.session_id.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(Self { cwd: session.cwd.clone(), folders: rows.into_iter().collect() })
+    }
+
+    fn in_project(&self, paths: impl IntoIterator<Item = String>) -> Vec<String> {
+        let moved = |path: &Path| {
+            let folder = path.iter().find_map(|name| self.folders.get(name.to_str()?))?;
+            // The session's folder may lie below the top of its repository.
+            let mut levels = Path::new(folder).ancestors().zip(self.cwd.ancestors());
+            levels.find_map(|(there, here)| Some(here.join(path.strip_prefix(there).ok()?)))
+        };
+        let paths = paths
+            .into_iter()
+            .map(|path| moved(Path::new(&path)).map_or(path, |to| to.display().to_string()));
+        Vec::from_iter(BTreeSet::from_iter(paths))
+    }
+}
+
+fn add_subagents(
+    db: &Connection,
+    report: &mut Report,
+    worktrees: &Worktrees,
+    cursor: u64,
+) -> Result<()> {
     let sql = "SELECT spec, state, ordinal FROM agents JOIN agent_states USING (ordinal)
                WHERE session_id = ? AND id != session_id AND ordinal > ? ORDER BY ordinal";
     let (session, after) = (&report.session.session_id, i64::try_from(cursor).unwrap_or(i64::MAX));
@@ -54,12 +123,15 @@ fn add_subagents(db: &Connection, report: &mut Report, cursor: u64) -> Result<()
         let mut result = state.entry().cloned();
         if let Some(entry) = &mut result {
             (entry.goal, entry.summary) = (goal.clone(), ends(&entry.summary, TEXT_BYTES, CUT));
+            if !spec.reconciles.is_empty() {
+                describe_reconcilers_check(entry);
+            }
         }
         let mut digest = Digest::of(db, session, &spec.id, report.at)?;
         digest.files.extend(state.run.files_changed.iter().cloned());
         let subagent = SubagentReport {
             subagent: Subagent { goal, result, ..describe(&spec, &state, report.at) },
-            work: Work { files_changed: Vec::from_iter(digest.files), ..digest.work },
+            work: Work { files_changed: worktrees.in_project(digest.files), ..digest.work },
         };
         bytes += serde_json::to_vec(&subagent)?.len();
         report.subagents.push(subagent);
@@ -69,6 +141,24 @@ fn add_subagents(db: &Connection, report: &mut Report, cursor: u64) -> Result<()
         }
     }
     Ok(())
+}
+
+/// It is a script that Hermes wrote, and would tell a person nothing.
+fn describe_reconcilers_check(entry: &mut Entry) {
+    const WORDS: &str = "for conflict markers, and the checks of the reconciled work";
+    let Some(command) = entry.check.as_mut().and_then(|check| check.command.as_mut()) else {
+        return;
+    };
+    let script = format!("`{}`", one_line(&std::mem::replace(command, WORDS.into()), 200));
+    entry.error = entry.error.take().map(|error| error.replace(&script, &format!("({WORDS})")));
+}
+
+fn cut_off(db: &Connection, session: &SessionId) -> Result<Tokens> {
+    let sql = "SELECT event -> 'tokens' FROM events WHERE session_id = ?
+               AND event ->> 'type' = 'usage_charged' AND event ->> '$.tokens.estimated'";
+    let mut total = Tokens::default();
+    select(db, sql, [session.as_str()], |row| json(row, 0).map(|tokens: Tokens| total += tokens))?;
+    Ok(total)
 }
 
 /// Those of work that has gone quiet, and of the runs since.

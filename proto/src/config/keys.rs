@@ -258,6 +258,8 @@ sections! {
     Gateway {
         /// Each is `platform:user id`.
         owners: Vec<String>,
+        /// After this long, owners are told of what waits even though a client follows it.
+        unanswered_seconds: u32 = 120,
     }
 
     Platforms {

@@ -26,14 +26,18 @@ results! {
         pub at: f64,
         pub session: Session,
         pub approvals: Vec<Approval>,
-        /// Subagents that have ended, and whose worktrees are neither merged nor discarded.
+        /// Subagents that have ended, and whose worktrees are neither merged nor discarded. One
+        /// that did not succeed and changed nothing is left out.
         pub unmerged: Vec<AgentId>,
         /// How the root's last turn ended.
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.
         pub root: Work,
-        /// By any agent of the session.
+        /// By the file tools of any agent of the session. One in a worktree has its path in the project.
         pub files_changed: Vec<String>,
+        /// The part of the session's tokens that is an estimate for requests that were cut off.
+        #[serde(default)]
+        pub cut_off: Tokens,
         /// The session's total so far, at up to 300 times.
         pub spend: Vec<SpendPoint>,
         /// In the order of spawning.
