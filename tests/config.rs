@@ -337,3 +337,38 @@ fn a_signal_at_the_question_for_a_key_restores_the_terminal() {
     terminal.exits(130);
     assert_eq!(file(&hermes, ".env"), "");
 }
+
+#[test]
+fn a_name_with_dots_is_one_part_of_a_key() {
+    let hermes = user_with("", "");
+    let set =
+        |key, value| assert_eq!(hermes.run(&["config", "set", key, value]).exits(0).stderr, "");
+    set("pricing.gpt-4.1", "{input: 3, output: 15}");
+    set("pricing.gpt-4.1.input", "2");
+    set("pricing.\"glm-5.2\".output", "4");
+    set("terminal.kubernetes_node_selector.kubernetes.io/os", "linux");
+    let prices = get(&hermes, "pricing");
+    assert_eq!([&prices["gpt-4.1"]["input"], &prices["glm-5.2"]["output"]], [2, 4]);
+    assert_eq!(get(&hermes, "pricing.gpt-4.1.output"), 15);
+    assert_eq!(get(&hermes, "terminal.kubernetes_node_selector")["kubernetes.io/os"], "linux");
+    assert_eq!(hermes.json(&["config", "check"])["findings"], json!([]));
+    hermes.run(&["config", "set", "pricing.gpt-4.1.inptu", "2"]).fails(1);
+    for key in ["pricing.gpt-4.1.input", "pricing.glm-5.2"] {
+        assert_eq!(hermes.json(&["config", "unset", key])["removed"], true);
+        assert_eq!(get(&hermes, key), Value::Null);
+    }
+    assert_eq!(get(&hermes, "pricing.gpt-4.1")["output"], 15);
+
+    hermes.write(hermes.home.join("config.yaml"), "pricing: {gpt-4.1: {inptu: 2}}");
+    assert_contains(&hermes.run(&["config", "check"]).ok(), "inptu` is not a known key");
+}
+
+#[test]
+fn an_owner_without_a_platform_is_refused() {
+    let hermes = user_with("", "");
+    assert_contains(
+        &hermes.run(&["config", "set", "gateway.owners", "7"]).fails(1),
+        "telegram:12345",
+    );
+    hermes.run(&["config", "set", "gateway.owners", "telegram:7,discord:${ME}"]).ok();
+}

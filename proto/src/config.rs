@@ -4,6 +4,7 @@ pub mod dotenv;
 pub mod edit;
 pub mod file;
 mod keys;
+mod parts;
 mod providers;
 pub mod schema;
 pub mod splice;
@@ -17,6 +18,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 
 pub use self::keys::*;
+pub use self::parts::parts;
 use self::schema::{Setting, Shape};
 use self::yaml::Node;
 use crate::env::{Env, Sensitivity, sensitivity};
@@ -115,7 +117,7 @@ impl Config {
     }
 
     fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
-        self.read(&key.rsplit('.').fold(value.clone(), Node::under))
+        self.read(&parts(key).into_iter().rfold(value.clone(), Node::under))
     }
 }
 
@@ -197,7 +199,7 @@ pub fn fallback_variables() -> impl Iterator<Item = (String, String)> {
 
 /// What a key holds, if it is one that we act on.
 pub fn shape_of(key: &str) -> Option<Shape> {
-    let mut names: Vec<String> = key.split('.').map(Into::into).collect();
+    let mut names: Vec<String> = parts(key).into_iter().map(Into::into).collect();
     if let [section, _, name, ..] = &mut names[..]
         && section == "providers"
     {

@@ -140,6 +140,18 @@ impl fmt::Display for Target {
     }
 }
 
+/// `gateway.owners`, each as `platform:user id`.
+pub fn owners(config: &Config) -> Result<Vec<String>> {
+    let read = |owner: &String| {
+        let is_user = |to: &Target| to.thread.is_none() && !to.chat.starts_with(['-', '@']);
+        owner.parse().ok().filter(is_user).map(|user| user.to_string()).with_context(|| {
+            let owner = one_line(owner, 60);
+            format!("`{owner}` in gateway.owners is not platform:USER_ID, such as telegram:12345")
+        })
+    };
+    config.gateway.owners.iter().map(read).collect()
+}
+
 /// No Discord message from after this time has a lower id: an id counts milliseconds from 2015,
 /// above 22 other bits.
 pub fn discord_id_at(time: f64) -> u64 {

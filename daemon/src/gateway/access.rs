@@ -1,12 +1,11 @@
 //! Who may talk to the bot, which messages in a group are meant for it, and whose session they join.
 
-use anyhow::{Context, Result};
 use hermes_proto::config::schema::parse_flag;
 use hermes_proto::config::{Config, Settings, Strangers};
 use hermes_proto::env::Env;
+pub use hermes_proto::gateway::owners;
 use hermes_proto::gateway::pairing::Pairing;
 use hermes_proto::gateway::{Platform, Target};
-use hermes_proto::text::one_line;
 
 use super::bot::Incoming;
 use super::desk::Desk;
@@ -102,18 +101,6 @@ pub fn chat_key(config: &Config, incoming: &Incoming) -> String {
 pub fn is_shared(config: &Config, incoming: &Incoming) -> bool {
     let in_shared_thread = incoming.place.thread.is_some() && !config.thread_sessions_per_user;
     !incoming.direct && (!config.group_sessions_per_user || in_shared_thread)
-}
-
-/// Each as `platform:user id`.
-pub fn owners(config: &Config) -> Result<Vec<String>> {
-    let read = |owner: &String| {
-        let is_user = |to: &Target| to.thread.is_none() && !to.chat.starts_with(['-', '@']);
-        owner.parse().ok().filter(is_user).map(|user| user.to_string()).with_context(|| {
-            let owner = one_line(owner, 60);
-            format!("`{owner}` in gateway.owners is not platform:USER_ID, such as telegram:12345")
-        })
-    };
-    config.gateway.owners.iter().map(read).collect()
 }
 
 fn is_free(settings: &Settings, place: &Target) -> bool {

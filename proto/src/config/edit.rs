@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::schema::Setting;
 use super::yaml::{self, Kind, Node};
-use super::{Config, OLDER_NAMES, dotenv, file, splice};
+use super::{Config, OLDER_NAMES, dotenv, file, parts, splice};
 use crate::env::CONFIG_SECRET_PREFIX;
 use crate::home::Home;
 
@@ -16,13 +16,16 @@ pub fn set(home: &Home, key: &str, value: &Value) -> Result<()> {
     let node = yaml::parse_value(&splice::inline(value))?;
     // What a variable will hold is not known yet.
     if !node.as_text().is_some_and(|text| text.contains("${")) {
-        Config::default().read_key(key, &node)?;
+        let mut alone = Config::default();
+        alone.read_key(key, &node)?;
+        alone.gateway.owners.retain(|owner| !owner.contains("${"));
+        crate::gateway::owners(&alone)?;
         let word = node.as_text().unwrap_or_default();
         if let Some(choices) = super::shape_of(key).and_then(|shape| shape.choices_lacking(word)) {
             bail!("`{key}` must be {choices}");
         }
     }
-    super::secrets_in(&key.rsplit('.').fold(node, Node::under))?;
+    super::secrets_in(&parts(key).into_iter().rfold(node, Node::under))?;
     update_config(home, |text, document| {
         let bare_model = document.find("model").filter(|node| !node.is_blank());
         match bare_model.and_then(Node::as_text) {
@@ -114,7 +117,7 @@ pub fn current_name(key: &str) -> &str {
 }
 
 pub fn path(key: &str) -> Result<Vec<&str>> {
-    let names: Vec<&str> = key.split('.').collect();
+    let names = parts(key);
     let odd = |name: &&str| name.is_empty() || name.contains(char::is_control);
     ensure!(!names.iter().any(odd), "{key:?} is not a key; write one like `model.default`");
     Ok(names)

@@ -21,10 +21,10 @@ pub fn set(text: &str, path: &[&str], value: &Value) -> Result<String> {
 pub(super) fn remove(text: &str, path: &[&str]) -> Result<String> {
     let document = yaml::parse(text)?;
     let Some((name, above)) = path.split_last() else { bail!("no key was given") };
-    let Some(parent) = above.iter().try_fold(&document, |node, name| node.find(name)) else {
+    let Some(parent) = above.iter().try_fold(&document, |node, name| node.child(name)) else {
         return Ok(text.to_owned());
     };
-    if parent.find(name).is_none() {
+    if parent.child(name).is_none() {
         return Ok(text.to_owned());
     }
     let mut wanted = document.to_json();

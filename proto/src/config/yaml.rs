@@ -251,10 +251,14 @@ impl Node {
 
     /// The value at a dotted key; a number picks from a list.
     pub fn find(&self, key: &str) -> Option<&Self> {
-        key.split('.').try_fold(self, |node, name| match &node.kind {
+        super::parts(key).into_iter().try_fold(self, Self::child)
+    }
+
+    pub(super) fn child(&self, name: &str) -> Option<&Self> {
+        match &self.kind {
             Kind::List(items) => items.get(name.parse::<usize>().ok()?),
-            _ => Some(&node.entry(name)?.value),
-        })
+            _ => Some(&self.entry(name)?.value),
+        }
     }
 
     pub fn is_blank(&self) -> bool {

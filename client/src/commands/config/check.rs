@@ -99,6 +99,9 @@ fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
         } else if let Some(remark) = names::remark(&key) {
             let is_pythons = names::standing(&key) == Standing::PythonOnly;
             report(if is_pythons { "not_acted_on" } else { "unknown" }, remark);
+        } else if config::parts(&key).last() != Some(&&*entry.key) {
+            // A misspelt field of a price reads as the end of the model's name.
+            report("unknown", format!("`{key}` is not a known key"));
         } else if let Some(shape @ Shape::Choice(_)) = config::shape_of(&key) {
             if let Some(choices) = word.and_then(|word| shape.choices_lacking(word)) {
                 report(

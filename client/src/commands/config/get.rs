@@ -19,7 +19,7 @@ pub fn run(Args { key }: Args, app: &App) -> Result<()> {
     let settings = Settings::load(&home, &environment::for_daemon_of(&home))?;
     let all = show::effective(&home, &settings)?;
     let name = if key == "model" { "model" } else { edit::current_name(&key) };
-    let found = name.split('.').try_fold(&all, |value, name| match value {
+    let found = config::parts(name).into_iter().try_fold(&all, |value, name| match value {
         Value::Array(items) => items.get(name.parse::<usize>().ok()?),
         _ => value.get(name),
     });
