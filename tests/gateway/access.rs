@@ -8,6 +8,8 @@ const GROUP: i64 = -100;
 fn nobody_is_let_in_until_a_person_approves_their_code() {
     let bots = Bots::new(echo);
     bots.variables("");
+    let limits = bots.home.join("platforms/pairing/_rate_limits.json");
+    bots.write(&limits, r#"{"telegram:long-gone": 1}"#);
     bots.start();
     bots.telegram.say(ME, "hello");
     bots.telegram.say(ME, "hello again");
@@ -15,6 +17,7 @@ fn nobody_is_let_in_until_a_person_approves_their_code() {
     let code = offer.rsplit(' ').next().unwrap();
     assert_eq!(bots.json(&["pairing", "list"])["pending"].column("user_id"), ["7"]);
     assert_lacks(&bots.read(bots.home.join("platforms/pairing/telegram-pending.json")), code);
+    assert_lacks(&bots.read(&limits), "long-gone");
     eventually("both refusals", || bots.log().matches("is not allowed").count() == 2);
 
     bots.run(&["pairing", "approve", "telegram", "WRONG234"]).fails(1);

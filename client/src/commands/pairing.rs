@@ -80,7 +80,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
 fn list(pending: &[Person], approved: &[Person]) {
     if pending.is_empty() && approved.is_empty() {
         return outln!(
-            "Nobody is paired or waiting. A stranger who writes to the bot gets a code."
+            "Nobody is paired or waiting. By default, a stranger who writes to a bot gets a code \
+             only if the bot has no allowlist."
         );
     }
     let people =

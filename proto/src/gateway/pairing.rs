@@ -77,6 +77,8 @@ impl Pairing {
             "user_id": user_id, "user_name": user_name, "created_at": now,
         });
         pending.insert(hex(id), entry);
+        let is_recent = |at: f64| now < at + SECONDS_BETWEEN_REQUESTS;
+        limits.retain(|name, at| name.starts_with('_') || at.as_f64().is_some_and(is_recent));
         limits.insert(user, now.into());
         self.write(&self.name("pending"), &pending)?;
         self.write(LIMITS, &limits).map(|()| Some(code))
