@@ -121,7 +121,7 @@ fn bad_input_is_refused_and_a_broken_file_is_kept() {
         (&["create", "1h"], "needs a prompt"),
         (&["create", "1h", "x", "--script", "../.env"], "no script"),
         (&["create", "1h", "x", "--skill", "juggling"], "juggling"),
-        (&["create", "1h", "x", "--workdir", "/no/such"], "/no/such"),
+        (&["create", "1h", "x", "--workdir", "/no/such"], "no folder /no/such"),
         (&["create", "1h", "x", "--deliver", "pigeon"], "pigeon"),
         (&["pause", "nothing"], "unknown job"),
     ] {
@@ -242,4 +242,30 @@ fn a_model_without_the_host_cannot_change_a_job_that_works_there() {
     hermes.run(&["-z", "meddle", "-t", "cronjob"]).ok();
     assert_contains(hermes.model.last("meddle").last_result()["error"].text(), "a person");
     assert_eq!(stored(&hermes)[0]["prompt"], "tidy");
+}
+
+#[test]
+fn a_delivery_that_cannot_work_yet_is_warned_of() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let created = hermes.run(&["cron", "create", "1h", "x", "--deliver", "telegram"]).exits(0);
+    assert_contains(&created.stderr, "TELEGRAM_BOT_TOKEN");
+    assert_contains(&created.stderr, "no home channel");
+}
+
+#[test]
+fn the_error_of_a_long_script_shows_its_end() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    hermes.write(hermes.home.join("scripts/long.sh"), "seq 500000; echo the disk is full; exit 3");
+    let id = create(&hermes, &["every 1h", "--script", "long.sh", "--no-agent"]);
+    hermes.run(&["cron", "run", &id]).ok();
+    assert_contains(runs(&hermes, 1)[0]["error"].text(), "500000 the disk is full");
+}
+
+#[test]
+fn a_key_of_the_editing_shell_is_masked_in_the_prompt() {
+    let (hermes, key) = (Hermes::new(|_| Reply::text("done")), "5f4dcc3b5aa765d61d8327de");
+    let id = create(&hermes, &["1h", "x"]);
+    let mut edit = hermes.command(&["cron", "edit", &id, "--prompt", &format!("use {key}")]);
+    edit.env("DEEPSEEK_API_KEY", key).run().ok();
+    assert_lacks(stored(&hermes)[0]["prompt"].text(), key);
 }

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hermes_proto::config::Settings;
+use hermes_proto::gateway::{Platform, Switch, Target};
 use hermes_proto::methods::*;
 use hermes_proto::text::one_line;
 
 use crate::app::{App, hint};
-use crate::output;
 use crate::service::{Service, logout};
 use crate::view::format;
+use crate::{environment, output};
 
 #[derive(clap::Args)]
 #[command(
@@ -158,14 +160,15 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
             let job = fields.with(Some(schedule), prompt, false);
             let job = daemon.call(CreateJob { job, env: Some(daemon.env()) }).await?;
             warn_of_downtime(daemon.home());
+            warn_of_delivery(daemon.home(), &job);
             (job, "Created")
         }
-        Action::Edit { job, schedule, prompt, agent, fields } => (
-            daemon
-                .call(UpdateJob { job_id: job, job: fields.with(schedule, prompt, agent) })
-                .await?,
-            "Changed",
-        ),
+        Action::Edit { job: job_id, schedule, prompt, agent, fields } => {
+            let job = fields.with(schedule, prompt, agent);
+            let job = daemon.call(UpdateJob { job_id, job, env: Some(daemon.env()) }).await?;
+            warn_of_delivery(daemon.home(), &job);
+            (job, "Changed")
+        }
         Action::Pause { job } => (daemon.call(PauseJob { job_id: job }).await?, "Paused"),
         Action::Resume { job } => (daemon.call(ResumeJob { job_id: job }).await?, "Resumed"),
         Action::Remove { job } => {
@@ -189,6 +192,30 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
             next.unwrap_or_default()
         );
     })
+}
+
+/// No error, since the bot and its home channel may be set up before the first run.
+fn warn_of_delivery(home: &hermes_proto::home::Home, job: &Job) {
+    let Ok(Settings { config, env }) = Settings::load(home, &environment::for_daemon_of(home))
+    else {
+        return;
+    };
+    let is_on = Switch::read(home).is_some_and(|switch| switch.on);
+    for name in job.deliver.split(',').map(str::trim) {
+        let Some(Ok(platform)) = name.split(':').next().map(str::parse::<Platform>) else {
+            continue;
+        };
+        let variable = platform.variable("BOT_TOKEN");
+        if env.value(&variable).is_none() && platform.options(&config).token.is_none() {
+            let set = hint(home, format!("config set {variable}"));
+            note!("warning: {platform} has no bot to deliver with; `{set}` gives it one");
+        } else if !is_on {
+            note!("warning: nothing reaches {platform} until `{}`", hint(home, "gateway start"));
+        }
+        if let Err(error) = Target::resolve(name, &config, &env) {
+            note!("warning: {error:#}");
+        }
+    }
 }
 
 fn warn_of_downtime(home: &hermes_proto::home::Home) {

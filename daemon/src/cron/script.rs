@@ -13,7 +13,8 @@ use crate::agent::{Services, Surroundings};
 use crate::backend::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
-const READ_BYTES: usize = 1 << 20;
+/// Held of each end of the output: far more than is kept, so no key is cut before it is masked.
+const END_BYTES: usize = 1 << 19;
 const KEPT_BYTES: usize = 50_000;
 
 pub async fn run(
@@ -42,8 +43,12 @@ pub async fn run(
     };
     let process = services.backends.open_unseated(&settings, folder)?.prepare(command).await?;
     let mut output = Vec::new();
-    let mut keep =
-        |bytes: &[u8]| output.extend(bytes.iter().take(READ_BYTES.saturating_sub(output.len())));
+    let mut keep = |bytes: &[u8]| {
+        output.extend_from_slice(bytes);
+        if output.len() > 4 * END_BYTES {
+            output.drain(END_BYTES..output.len() - END_BYTES);
+        }
+    };
     let exit =
         tokio::time::timeout(TIMEOUT, process.run(&mut keep, &CancellationToken::new())).await;
     services.backends.end_agent(agent).await;

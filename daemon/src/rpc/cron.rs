@@ -44,11 +44,15 @@ async fn create(caller: Caller, CreateJob { mut job, env }: CreateJob) -> Result
     stored(caller, |schedule, _| schedule.create(job, env, Author::default())).await
 }
 
-async fn update(caller: Caller, UpdateJob { job_id, mut job }: UpdateJob) -> Result<Job, Error> {
+async fn update(
+    caller: Caller,
+    UpdateJob { job_id, mut job, env }: UpdateJob,
+) -> Result<Job, Error> {
     check(&caller, &job).await?;
-    let env = caller.sessions().unattended_environment();
-    let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
-    job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
+    for env in env.into_iter().chain([caller.sessions().unattended_environment()]) {
+        let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
+        job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
+    }
     change(caller, job_id, Change::Fields(job.into())).await
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use hermes_proto::config::file::replace;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::gateway::{Platform, Target};
@@ -174,10 +174,9 @@ impl Schedule {
         }
         if let Some(folder) = fields.workdir {
             job.workdir = Some(folder).filter(|folder| !folder.as_os_str().is_empty());
-            if let Some(folder) =
-                job.workdir.as_ref().filter(|path| !path.is_absolute() || !path.is_dir())
-            {
-                bail!("{} is not the absolute path of a directory", folder.display());
+            if let Some(folder) = &job.workdir {
+                ensure!(folder.is_absolute(), "{} is not an absolute path", folder.display());
+                ensure!(folder.is_dir(), "there is no folder {}", folder.display());
             }
         }
         if let Some(names) = fields.context_from {

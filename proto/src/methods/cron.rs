@@ -21,6 +21,8 @@ params! {
     pub struct UpdateJob {
         pub job_id: String,
         pub job: JobFields,
+        /// Only for masking its keys in the prompt. The environment of the runs stays.
+        pub env: Option<Env>,
     }
 
     /// In an update, what is absent stays and what is empty is cleared.
