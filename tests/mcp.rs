@@ -196,3 +196,23 @@ fn the_reference_server_works_over_both_transports() {
     let _http = listen();
     assert_eq!(agent.call("mcp__far__echo", echo)["result"], "Echo: again");
 }
+
+#[test]
+fn a_web_page_in_place_of_a_server_is_not_printed() {
+    let hermes = Hermes::new(follow_orders);
+    let serve = "import http.server as h
+class Missing(h.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers['content-length']))
+        self.send_error(404)
+server = h.HTTPServer(('127.0.0.1', 0), Missing)
+print(server.server_port, 'listens', flush=True)
+server.serve_forever()";
+    let server = hermes.program("python3").args(["-c", serve]).start();
+    server.wait_for("listens");
+    let url = format!("http://127.0.0.1:{}/", server.printed().split(' ').next().unwrap());
+    hermes.run(&["mcp", "add", "far", "--url", &url]).ok();
+    let error = hermes.run(&["mcp", "test", "far"]).fails(1);
+    assert_contains(&error, "404 Not Found: a web page");
+    assert_lacks(&error, "<");
+}

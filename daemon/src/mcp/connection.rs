@@ -178,6 +178,10 @@ async fn explain(error: anyhow::Error, process: Option<&Helper>) -> anyhow::Erro
     if let Some((before, rest)) = cause.split_once(" for url (") {
         cause = format!("{before}{}", rest.rsplit_once(')').map_or("", |(_, after)| after));
     }
+    let lower = cause.to_ascii_lowercase();
+    if let Some(page) = ["<!doctype", "<html"].iter().filter_map(|tag| lower.find(tag)).min() {
+        cause.replace_range(page.., "a web page came back; check the server's `url`");
+    }
     let cause = one_line(&cause, 500);
     let Some(process) = process else { return anyhow!(cause) };
     match process.last_words().await.as_str() {
