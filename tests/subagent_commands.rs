@@ -172,3 +172,16 @@ fn help_and_version_need_no_daemon() {
     assert_contains(&hermes.run(&["--version"]).ok(), env!("CARGO_PKG_VERSION"));
     assert!(!hermes.home.exists());
 }
+
+#[test]
+fn the_timeout_of_wait_covers_a_daemon_that_does_not_answer() {
+    let hermes = Hermes::new(worker);
+    let id = hermes.spawn("alpha");
+    hermes.wait(&id);
+    assert_contains(&hermes.run(&["wait", &id, "--timeout", "0"]).ok(), "finished alpha");
+    let daemon = hermes.daemon_pid();
+    send_signal(daemon, Signal::SIGSTOP);
+    let waited = hermes.run(&["wait", &id, "--timeout", "0.1"]);
+    send_signal(daemon, Signal::SIGCONT);
+    waited.exits(124);
+}

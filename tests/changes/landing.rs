@@ -154,6 +154,8 @@ fn a_delegation_is_merged_without_what_failed_and_not_while_it_runs() {
     assert_contains(&hermes.run(&["diff", spawned["subagent_ids"][0].text()]).ok(), "+good");
     latch.open();
     hermes.wait(delegation);
+    let preview = hermes.run(&["diff", spawned["session_id"].text()]).exits(0);
+    assert_contains(&preview.stderr, &format!("`merge` leaves out {bad}"));
     assert_contains(hermes.json(&["merge", delegation])["notes"][0].text(), bad);
     assert_eq!(sh(&hermes, "ls"), "good\n");
     hermes.run(&["merge", bad]).ok();
@@ -212,6 +214,14 @@ fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
         last.results()[0]["output"].text(),
         "<<<<<<< present\none\n=======\ntwo\n>>>>>>> sa-",
     );
+
+    let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
+    hermes.run(&["undo", &delegation]).ok();
+    for id in [session.text(), &delegation] {
+        let patch = hermes.run(&["diff", id]).ok();
+        assert_eq!(patch.matches("+++ b/a").count(), 1, "{patch}");
+        assert_contains(&patch, "+one two");
+    }
 }
 
 #[test]
@@ -321,4 +331,36 @@ fn a_session_stands_for_a_grandchild_whose_parent_has_been_merged() {
     assert_contains(&hermes.run(&["diff", session]).ok(), "+++ b/inner");
     hermes.run(&["merge", session]).ok();
     assert_eq!((sh(&hermes, "cat outer inner"), worktrees(&hermes)), ("12\n".into(), 0));
+}
+
+#[test]
+fn a_conflict_names_its_subagents_and_the_rest_can_be_merged() {
+    let hermes = repository("seq 20 >a");
+    let commands =
+        ["sed -i 1s/.*/one/ a", "sed -i 20s/.*/far/ a", "sed -i 1s/.*/two/ a", "touch b"];
+    let mut tasks = commands.map(apart);
+    tasks[3]["after"] = json!([2]);
+    let done = run_tasks(&hermes, json!(tasks));
+    let [one, far, two] = [0, 1, 2].map(|index| done["subagent_ids"][index].text());
+    let refused = hermes.run(&["merge", done["delegation_id"].text()]).exits(1);
+    assert_eq!(refused.stdout, format!("conflict  a ({one} {two})\n"));
+    assert_contains(&refused.stderr, &format!("by name: {one} {far}\n"));
+    hermes.run(&["merge", one, far]).ok();
+    assert_eq!(hermes.run(&["merge", two]).exits(1).stdout, format!("conflict  a ({two})\n"));
+}
+
+#[test]
+fn no_hint_names_a_command_that_would_do_nothing() {
+    let hermes = repository("");
+    let spawn =
+        ["spawn", "idle", "--worktree", "--wait", "--check", "false", "--check-retries", "0"];
+    let failed = hermes.run(&spawn).exits(1).stderr;
+    assert_contains(&failed, "Running in session se-");
+    assert_lacks(&failed, "lands it");
+    let empty = delegate(&hermes, json!([apart("true")]));
+    assert_contains(&hermes.run(&["merge", &empty]).ok(), "changes no file");
+    for verb in ["diff", "merge", "undo"] {
+        assert_contains(&hermes.run(&[verb]).fails(2), "hermes report");
+    }
+    assert_contains(&hermes.run(&["report"]).ok(), "se-");
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, bail};
 use hermes_proto::ids::AgentId;
-use hermes_proto::methods::{Diff, Discard, GetDiff, Merge, MergeStatus, Merged, Resolve, Undo};
+use hermes_proto::methods::{Diff, Discard, GetDiff, Merge, MergeStatus, Merged, Undo};
 use hermes_proto::text::one_line;
 
 use super::wait;
@@ -16,7 +16,10 @@ use crate::view::format;
 use crate::watch::Detail;
 use crate::{inert, output};
 
+const WHICH_ID: &str = "`hermes report` shows the ids of the latest session and its subagents.";
+
 #[derive(clap::Args)]
+#[command(arg_required_else_help = true, after_help = WHICH_ID)]
 pub struct DiffArgs {
     /// A subagent, a delegation, a session or a change
     id: String,
@@ -26,6 +29,7 @@ pub struct DiffArgs {
 }
 
 #[derive(clap::Args)]
+#[command(arg_required_else_help = true, after_help = WHICH_ID)]
 pub struct MergeArgs {
     /// Subagents, delegations or a session
     #[arg(required = true, value_name = "ID")]
@@ -42,6 +46,7 @@ pub struct MergeArgs {
 }
 
 #[derive(clap::Args)]
+#[command(arg_required_else_help = true, after_help = WHICH_ID)]
 pub struct DiscardArgs {
     /// Subagents, delegations or a session
     #[arg(required = true, value_name = "ID")]
@@ -49,6 +54,7 @@ pub struct DiscardArgs {
 }
 
 #[derive(clap::Args)]
+#[command(arg_required_else_help = true, after_help = WHICH_ID)]
 pub struct UndoArgs {
     /// A session (its latest change), a delegation, a subagent or a change
     id: String,
@@ -118,8 +124,7 @@ async fn reconciled(daemon: &Daemon, id: &AgentId) -> Result<()> {
     note!(
         "The work does not fit together, so {id} reconciles it. If you leave, merge again later."
     );
-    let target = daemon.call(Resolve { id: id.to_string() }).await?;
-    if wait::wait(daemon, &[target], Detail::Quiet, None, None).await?.verdict().is_err() {
+    if wait::wait(daemon, &[id.to_string()], Detail::Quiet, None, None).await?.verdict().is_err() {
         let logs = daemon.hint(format!("logs {id}"));
         bail!("{id} could not reconcile the work, and nothing was merged; see `{logs}`");
     }
@@ -131,14 +136,24 @@ fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
     let who = format::some_of(&merged.subagent_ids);
     let advice = if reconciled { "" } else { "; --reconcile has a subagent mend that" };
     match (merged.status, &merged.change_id, &merged.branch) {
+        (MergeStatus::Merged, _, None) if merged.files.is_empty() => {
+            outln!("The work of {who} changes no file, so there is nothing to land or to undo.");
+        }
         (MergeStatus::Merged, Some(id), _) => {
             let undo = daemon.hint(format!("undo {id}"));
             outln!("Merged {who}, uncommitted; `{undo}` takes it back.");
         }
         (MergeStatus::Merged, _, Some(branch)) => outln!("Committed {who} to the branch {branch}."),
         (MergeStatus::Conflict, ..) => {
-            merged.conflicts.iter().for_each(|path| outln!("conflict  {}", inert::line(path)));
+            let all = |ids: &[AgentId]| Vec::from_iter(ids.iter().map(AgentId::as_str)).join(" ");
+            for path in &merged.conflicts {
+                let whose = merged.conflicting.get(path).map(|ids| format!(" ({})", all(ids)));
+                outln!("conflict  {}{}", inert::line(path), whose.unwrap_or_default());
+            }
             note!("Nothing was merged, because of conflicts{advice}.");
+            if !merged.mergeable.is_empty() {
+                note!("These fit together, and can be merged by name: {}", all(&merged.mergeable));
+            }
         }
         (MergeStatus::CheckFailed, ..) => {
             outln!("{}", merged.check_output.as_deref().unwrap_or_default());

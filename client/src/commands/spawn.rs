@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use hermes_proto::budget::Budget;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{IdKind, Resolved, Spawn, Spawned};
+use hermes_proto::methods::{Spawn, Spawned};
 use hermes_proto::session::Source;
 use hermes_proto::subagent::{Role, Task};
 use hermes_proto::text::one_line;
@@ -92,7 +92,6 @@ struct Finished {
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let tasks = args.tasks()?;
     let goals: Vec<String> = tasks.iter().map(|task| one_line(&task.goal, 70)).collect();
-    let apart = tasks.iter().any(|task| task.worktree == Some(true));
     let daemon = app.daemon().await?;
     let options =
         SessionOptions { policy: args.policy.clone(), budget: args.budget, ..Default::default() };
@@ -120,21 +119,19 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let spawned = spawned?;
     spawned.notes.iter().for_each(|note| note!("note: {note}"));
     let (id, session_id) = (spawned.delegation_id.to_string(), spawned.session_id.clone());
+    let again = daemon.hint(format!("wait {id}"));
     if !args.wait {
         return app.print(&spawned, |spawned| {
             spawned.subagent_ids.iter().zip(goals).for_each(|(id, goal)| outln!("{id}  {goal}"));
-            note!(
-                "Running in session {session_id}; `{}` gives the results.",
-                daemon.hint(format!("wait {id}"))
-            );
+            note!("Running in session {session_id}; `{again}` gives the results.");
         });
     }
 
-    let target = Resolved { kind: IdKind::Delegation, id, session_id };
-    let results = wait::wait(&daemon, &[target], Detail::Steps, Some(since), args.timeout).await?;
+    note!("Running in session {session_id}; if you leave, `{again}` gives the results.");
+    let results = wait::wait(&daemon, &[id], Detail::Steps, Some(since), args.timeout).await?;
     let finished = Finished { spawned, results };
     app.print(&finished, |finished| finished.results.print())?;
-    if apart && !app.json {
+    if finished.results.has_work_to_merge() && !app.json {
         let [diff, merge] = ["diff", "merge"]
             .map(|verb| daemon.hint(format!("{verb} {}", finished.spawned.delegation_id)));
         note!("\n`{diff}` shows the work, and `{merge}` lands it.");

@@ -1,7 +1,7 @@
 //! `hermes wait`
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use hermes_proto::event::Body;
@@ -37,35 +37,61 @@ pub struct Results {
     sessions: Vec<Answer>,
 }
 
-pub async fn run(args: Args, app: &App) -> Result<()> {
-    let daemon = app.daemon().await?;
-    let mut targets = Vec::new();
-    for id in args.ids {
-        targets.push(daemon.call(Resolve { id }).await?);
-    }
-    let results = wait(&daemon, &targets, Detail::Quiet, None, args.timeout).await?;
+/// The least time that the daemon gets to say how things stand, so that `--timeout 0` still gives
+/// the results of work that has ended.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
+
+pub async fn run(Args { ids, timeout }: Args, app: &App) -> Result<()> {
+    let began = Instant::now();
+    let daemon = answered(app.daemon(), timeout).await?;
+    let left = timeout.map(|limit| limit.saturating_sub(began.elapsed()));
+    let results = wait(&daemon, &ids, Detail::Quiet, None, left).await?;
     app.print(&results, Results::print)?;
     results.verdict()
 }
 
-/// Progress is shown from `since`, a `seq` of the targets' one session, or else from now.
+async fn answered<T>(
+    calls: impl Future<Output = Result<T>>,
+    timeout: Option<Duration>,
+) -> Result<T> {
+    tokio::select! {
+        biased;
+        answer = calls => answer,
+        () = watch::expiry(timeout.map(|limit| limit.max(TIME_TO_ANSWER))) => {
+            bail!(Exit::TimedOut("Timed out before the daemon answered.".into()))
+        }
+    }
+}
+
+/// Progress is shown from `since`, a `seq` of the ids' one session, or else from now.
 pub async fn wait(
     daemon: &Daemon,
-    targets: &[Resolved],
+    ids: &[String],
     detail: Detail,
     since: Option<u64>,
     timeout: Option<Duration>,
 ) -> Result<Results> {
-    let mut interrupts = Interrupts::catch()?;
-    let ids = targets.iter().map(|target| target.id.as_str()).collect::<Vec<_>>().join(" ");
-    let [again, stop] = ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {ids}")));
+    let (mut interrupts, began) = (Interrupts::catch()?, Instant::now());
+    let left = || timeout.map(|limit| limit.saturating_sub(began.elapsed()));
+    let [again, stop] =
+        ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {}", ids.join(" "))));
     let parting = |watch: &Watch| {
         let state = if watch.is_paused() { "is paused" } else { "goes on" };
         format!("The work {state}.\nWait again: {again}\nStop it:    {stop}")
     };
 
-    let mut watch = Watch::new(daemon, detail, None);
-    let mut pending = follow(daemon, &mut watch, targets, since).await?;
+    let (mut watch, mut targets) = (Watch::new(daemon, detail, None), Vec::new());
+    let followed = async {
+        for id in ids {
+            targets.push(daemon.call(Resolve { id: id.clone() }).await?);
+        }
+        follow(daemon, &mut watch, &targets, since).await
+    };
+    let mut pending = tokio::select! {
+        biased;
+        () = interrupts.next() => bail!(Exit::Interrupted(parting(&watch))),
+        pending = answered(followed, timeout) => pending?,
+    };
     let mut entries = HashMap::new();
     let ended = async {
         while !pending.is_empty() {
@@ -83,10 +109,13 @@ pub async fn wait(
         biased;
         () = interrupts.next() => bail!(Exit::Interrupted(parting(&watch))),
         ended = ended => ended?,
-        () = watch::expiry(timeout) => bail!(Exit::TimedOut(format!("Timed out. {}", parting(&watch)))),
+        () = watch::expiry(left()) => bail!(Exit::TimedOut(format!("Timed out. {}", parting(&watch)))),
     }
     drop(watch);
-    collect(daemon, targets, entries).await
+    tokio::select! {
+        () = interrupts.next() => bail!(Exit::Interrupted(format!("For the results: {again}"))),
+        results = collect(daemon, &targets, entries) => results,
+    }
 }
 
 /// Follows the targets, and gives the agents among them whose end is still to come.
@@ -164,6 +193,10 @@ impl Results {
                 blocks.iter().map(|block| block.trim_end()).collect::<Vec<_>>().join("\n\n")
             );
         }
+    }
+
+    pub fn has_work_to_merge(&self) -> bool {
+        self.results.iter().any(|entry| entry.success && entry.worktree.is_some())
     }
 
     pub fn verdict(&self) -> Result<()> {

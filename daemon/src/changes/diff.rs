@@ -1,15 +1,17 @@
 //! Choosing the changes that an id stands for, and showing as much of them as fits an answer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{Diff, DiffPart};
 
 use super::patch::pairs;
 use super::record::{Edit, Kept};
 use super::{Changes, Family, family, listed, refusal};
+use crate::journal::records::Spec;
 
 /// For all patches of one answer, which must fit a message on the socket.
 const LONGEST_PATCH: usize = 2 << 20;
@@ -18,8 +20,12 @@ impl Changes {
     /// The work that is in worktrees, and else what was changed in place. `id` is whole.
     pub async fn diff(self: &Arc<Self>, family: &Family, id: &str, room: u64) -> Result<Diff> {
         let (session, members) = (family.session.id().clone(), self.members(family, id)?);
-        let apart = members.iter().filter(|spec| spec.worktree);
-        let apart = Vec::from_iter(apart.map(|spec| (spec.id.clone(), spec.goal.clone())));
+        let (mut apart, mut notes) = (members.clone(), Vec::new());
+        apart.retain(|spec| spec.worktree);
+        if !id.starts_with(AgentId::PREFIX) {
+            apart = self.as_merged(family, id, apart, &mut notes)?;
+        }
+        let apart = Vec::from_iter(apart.iter().map(|spec| (spec.id.clone(), spec.goal.clone())));
         let in_place = members.iter().find(|spec| !spec.worktree);
         let is_session = id == session.as_str();
         let key = match in_place {
@@ -39,7 +45,7 @@ impl Changes {
         let wants_record = apart.is_empty() || (in_place.is_some() && !is_session);
         let (span, id, key) = (self.span(key).await, id.to_owned(), key.to_owned());
         self.work(move |changes| {
-            let mut page = Page { diff: Diff::default(), room: LONGEST_PATCH };
+            let mut page = Page { diff: Diff { notes, ..Diff::default() }, room: LONGEST_PATCH };
             for (agent, goal) in apart {
                 let Some(worktree) = changes.worktree(&session, &agent)? else { continue };
                 if worktree.merged && is_session {
@@ -97,6 +103,53 @@ impl Changes {
             Ok(page.diff)
         })
         .await
+    }
+
+    /// The work of a delegation or a session, each piece once, with notes on what `merge` leaves out.
+    fn as_merged<'a>(
+        &self,
+        family: &'a Family,
+        id: &str,
+        members: Vec<&'a Spec>,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<&'a Spec>> {
+        let session = family.session.id();
+        let repeats = |spec: &Spec| id == session.as_str() && !spec.reconciles.is_empty();
+        let chosen = members.iter().filter(|spec| family.has_succeeded(&spec.id) && !repeats(spec));
+        let chosen = Vec::from_iter(chosen.map(|spec| spec.id.clone()));
+        let taken = self.settle(family, &chosen, false)?;
+        let (mut shown, mut covered) = (Vec::new(), HashSet::new());
+        for spec in family.reconcilers().rev() {
+            if taken.contains(&spec.id) {
+                let id = &spec.id;
+                let names = Vec::from_iter(spec.reconciles.iter().map(AgentId::as_str)).join(", ");
+                notes.push(format!("{id} has reconciled {names}, and is shown in their place."));
+                shown.push(spec);
+                covered.insert(id);
+            }
+            if covered.contains(&spec.id) {
+                covered.extend(&spec.reconciles);
+            }
+        }
+        let taken = HashSet::<&AgentId>::from_iter(&taken);
+        for spec in members.into_iter().filter(|spec| !covered.contains(&spec.id)) {
+            let (id, state) = (&spec.id, family.state(&spec.id)?);
+            if !taken.contains(id) && self.is_unmerged(session, id)? {
+                if repeats(spec) {
+                    notes.push(format!(
+                        "The reconciler {id} is not shown; name it to see its work."
+                    ));
+                    continue;
+                } else if !state.is_live() && !family.has_succeeded(id) {
+                    let status = state.status;
+                    notes.push(format!(
+                        "`merge` leaves out {id}, as it did not succeed ({status})."
+                    ));
+                }
+            }
+            shown.push(spec);
+        }
+        Ok(shown)
     }
 }
 

@@ -15,7 +15,7 @@ use super::reconcile::{reconciler, setups};
 use super::record::Kept;
 use super::store::{Snapshot, Store};
 use super::worktrees::{Worktree, combine_all};
-use super::{Bench, Changes, Family, room, shown};
+use super::{Bench, Changes, Family, conflicts, room, shown};
 use crate::journal::records::Spec;
 
 pub struct Merging {
@@ -92,6 +92,11 @@ impl Changes {
                  those committed first."
                     .into()
             }));
+            let specs = outcome.subagent_ids.iter().flat_map(|id| family.spec(id));
+            let after = specs.map(|spec| (spec.id.clone(), spec.after.clone())).collect();
+            let combination = combination.clone();
+            outcome =
+                self.work(move |_| conflicts::attribute(&combination, &after, outcome)).await?;
         } else if let Some(check) = check {
             let mut commands = setups(family, &outcome.subagent_ids);
             commands.push(check);
@@ -137,8 +142,7 @@ impl Changes {
         outcome: &mut Merged,
     ) -> Result<Vec<AgentId>> {
         let (session, mut chosen) = (family.session.id(), Vec::new());
-        let is_open =
-            |id: &AgentId| anyhow::Ok(self.worktree(session, id)?.is_some_and(|w| !w.merged));
+        let is_open = |id: &AgentId| self.is_unmerged(session, id);
         for id in ids {
             family.worktrees(std::slice::from_ref(id))?;
             let members = self.members(family, id)?;
@@ -161,30 +165,47 @@ impl Changes {
                     let (id, status) = (&spec.id, family.state(&spec.id)?.status);
                     let advice =
                         if reconciles { "resume or discard it" } else { "name it to merge it" };
-                    outcome
-                        .notes
-                        .push(format!("{id} was left out, as it ended {status}; {advice}."));
+                    outcome.notes.push(format!(
+                        "{id} was left out, as it did not succeed ({status}); {advice}."
+                    ));
                 }
             }
         }
-        let mut open = Vec::new();
-        for id in family.with_predecessors(&chosen) {
-            open.extend(is_open(&id)?.then_some(id));
+        let settled = self.settle(family, &chosen, true)?;
+        let is_live = |id: &&AgentId| family.state(id).is_ok_and(|state| state.is_live());
+        let mut reconcilers = family.reconcilers().map(|spec| &spec.id);
+        outcome.reconciler_id =
+            reconcilers.rfind(|id| is_live(id) && settled.contains(id)).cloned();
+        Ok(settled)
+    }
+
+    /// The unmerged ones of `chosen` and of their predecessors, with each reconciler that has
+    /// succeeded, or `also_live` is at work, in the place of those that it reconciles.
+    pub(super) fn settle(
+        &self,
+        family: &Family,
+        chosen: &[AgentId],
+        also_live: bool,
+    ) -> Result<Vec<AgentId>> {
+        let is_open = |id: &AgentId| self.is_unmerged(family.session.id(), id);
+        let mut settled = Vec::new();
+        for id in family.with_predecessors(chosen) {
+            settled.extend(is_open(&id)?.then_some(id));
         }
-        let mut settled = open.clone();
         // The latest first, and again, since one may reconcile the work of another.
         while let Some(spec) = family.reconcilers().rev().find(|spec| {
-            let live = family.state(&spec.id).is_ok_and(|state| state.is_live());
+            let live = also_live && family.state(&spec.id).is_ok_and(|state| state.is_live());
             spec.reconciles.iter().all(|id| settled.contains(id))
                 && (live || (family.has_succeeded(&spec.id) && is_open(&spec.id).unwrap_or(false)))
         }) {
-            if !family.has_succeeded(&spec.id) {
-                outcome.reconciler_id = Some(spec.id.clone());
-            }
             settled.retain(|id| !spec.reconciles.contains(id) && *id != spec.id);
             settled.insert(0, spec.id.clone());
         }
         Ok(settled)
+    }
+
+    pub(super) fn is_unmerged(&self, session: &SessionId, id: &AgentId) -> Result<bool> {
+        Ok(self.worktree(session, id)?.is_some_and(|worktree| !worktree.merged))
     }
 
     fn combine(

@@ -5,6 +5,7 @@
 mod apply;
 mod check;
 mod checkout;
+mod conflicts;
 mod diff;
 mod disk;
 mod family;

@@ -1,6 +1,8 @@
 //! `changes.*`. An id is that of a subagent, a delegation or a session, or for `changes.diff` and
 //! `changes.undo` that of a change.
 
+use std::collections::BTreeMap;
+
 use super::{params, results};
 use crate::env::Env;
 use crate::ids::{AgentId, ChangeId};
@@ -88,6 +90,13 @@ results! {
         pub subagent_ids: Vec<AgentId>,
         pub files: Vec<FileChange>,
         pub conflicts: Vec<String>,
+        /// For a file with conflicts, those whose work conflicts there. One alone conflicts with
+        /// the files that it would land on.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub conflicting: BTreeMap<String, Vec<AgentId>>,
+        /// After a conflict, those that fit together. Of two that conflict it has the earlier.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub mergeable: Vec<AgentId>,
         /// What `changes.undo` takes. A merge to a branch has none.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub change_id: Option<ChangeId>,
