@@ -37,7 +37,7 @@ pub fn day(at: f64) -> String {
 
 fn local(at: f64, pattern: &str) -> String {
     let time = Timestamp::from_second(at as i64).unwrap_or_default();
-    time.to_zoned(TimeZone::system()).strftime(pattern).to_string()
+    time.to_zoned_datetime(TimeZone::system()).strftime(pattern).to_string()
 }
 
 /// As `950`, `12.3k` or `1.2M`.

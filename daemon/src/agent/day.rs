@@ -9,7 +9,7 @@ use hermes_proto::budget::Budget;
 use hermes_proto::config::Config;
 use hermes_proto::home::Home;
 use hermes_proto::subagent::{Pause, PauseCause};
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use tokio::sync::{MutexGuard, Notify};
 
 use crate::journal::Journal;
@@ -41,7 +41,7 @@ pub struct Hold<'a> {
 
 /// The day that a request is made on, in the profile's time zone, and its limits.
 pub struct Today {
-    now: Zoned,
+    now: ZonedDateTime,
     pub budget: Budget,
 }
 
@@ -52,7 +52,7 @@ impl Today {
         match Schedule::new(home, config) {
             Ok(schedule) => Ok(Self { now: schedule.now(), budget }),
             Err(error) if budget.limits_requests() => Err(error),
-            Err(_) => Ok(Self { now: Zoned::now(), budget }),
+            Err(_) => Ok(Self { now: ZonedDateTime::now(), budget }),
         }
     }
 

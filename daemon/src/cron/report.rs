@@ -12,8 +12,8 @@ use crate::schedule::Schedule;
 
 /// Named after the run's start, so that writing it again after a crash makes no second file.
 pub fn write(schedule: &Schedule, run: &Run, answer: &str, keep: usize) -> Result<PathBuf> {
-    let started =
-        Timestamp::from_second(run.started_at as i64)?.to_zoned(schedule.now().time_zone().clone());
+    let started = Timestamp::from_second(run.started_at as i64)?
+        .to_zoned_datetime(schedule.now().time_zone().clone());
     let folder = schedule.reports(&run.job_id);
     let path = folder.join(format!("{}.md", started.strftime("%F_%H-%M-%S")));
     let mut text =

@@ -39,6 +39,6 @@ fn today(caller: &Caller) -> Date {
     let home = &caller.sessions().services.home;
     let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
     Schedule::new(home, &config)
-        .map_or_else(|_| jiff::Zoned::now(), |schedule| schedule.now())
+        .map_or_else(|_| jiff::ZonedDateTime::now(), |schedule| schedule.now())
         .date()
 }

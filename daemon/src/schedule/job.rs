@@ -9,7 +9,7 @@ use hermes_proto::env::Env;
 use hermes_proto::gateway::Target;
 use hermes_proto::methods;
 use hermes_proto::text::one_line;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -100,16 +100,16 @@ impl Job {
         self.enabled != Some(false) && self.state.as_deref() != Some("paused")
     }
 
-    pub fn next_run(&self, now: &Zoned) -> Option<Timestamp> {
+    pub fn next_run(&self, now: &ZonedDateTime) -> Option<Timestamp> {
         parse_time(self.next_run_at.as_deref().filter(|_| self.is_enabled())?, now.time_zone())
     }
 
-    pub fn plan(&mut self, next: Option<Timestamp>, now: &Zoned) {
-        self.next_run_at = next.map(|time| stamp(&time.to_zoned(now.time_zone().clone())));
+    pub fn plan(&mut self, next: Option<Timestamp>, now: &ZonedDateTime) {
+        self.next_run_at = next.map(|time| stamp(&time.to_zoned_datetime(now.time_zone().clone())));
     }
 
     /// A one-off whose time passed while nothing ran is kept, marked, and not run late.
-    pub fn lapse_if_missed(&mut self, now: &Zoned) {
+    pub fn lapse_if_missed(&mut self, now: &ZonedDateTime) {
         let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE);
         if missed && matches!(self.schedule, When::Once { .. }) {
             let due = self.next_run_at.take().unwrap_or_default();
@@ -121,7 +121,7 @@ impl Job {
     }
 
     /// A recurring job that was written without a next time is given one, or marked if there is none.
-    pub fn plan_if_unplanned(&mut self, now: &Zoned) {
+    pub fn plan_if_unplanned(&mut self, now: &ZonedDateTime) {
         let recurs = !matches!(self.schedule, When::Once { .. });
         if !recurs || !self.is_enabled() || self.next_run(now).is_some() {
             return;
@@ -141,7 +141,7 @@ impl Job {
     }
 
     /// Its run has been claimed, so neither program finds it due again.
-    pub fn fired(&mut self, now: &Zoned) {
+    pub fn fired(&mut self, now: &ZonedDateTime) {
         self.plan(self.schedule.after(now), now);
         self.last_run_at = Some(stamp(now));
     }
@@ -152,7 +152,7 @@ impl Job {
         key: &str,
         ran: &Self,
         errors: [Option<String>; 2],
-        now: &Zoned,
+        now: &ZonedDateTime,
     ) -> bool {
         let repeat = self.repeat.get_or_insert_default();
         if self.last_run_key.replace(key.to_owned()).as_deref() != Some(key) {

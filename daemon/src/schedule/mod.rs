@@ -12,7 +12,7 @@ use hermes_proto::config::Config;
 use hermes_proto::gateway::Switch;
 use hermes_proto::home::Home;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 
 pub use self::edit::{Author, Change};
 pub use self::file::FILE;
@@ -38,8 +38,8 @@ impl Schedule {
         Ok(Self { home: home.clone(), zone })
     }
 
-    pub fn now(&self) -> Zoned {
-        Timestamp::now().to_zoned(self.zone.clone())
+    pub fn now(&self) -> ZonedDateTime {
+        Timestamp::now().to_zoned_datetime(self.zone.clone())
     }
 
     pub fn folder(home: &Home) -> PathBuf {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, Zoned, civil};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime, civil};
 use serde::{Deserialize, Serialize};
 
 const EXAMPLES: &str = "try `30m` (once, in 30 minutes), `every 2h`, `0 9 * * 1-5` (cron), \
@@ -32,7 +32,7 @@ pub enum When {
 }
 
 impl When {
-    pub fn parse(text: &str, now: &Zoned) -> Result<Self> {
+    pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Self> {
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
         let quoted = hermes_proto::text::one_line(&text, 80);
         let when = Self::read(&text, now)
@@ -47,7 +47,7 @@ impl When {
         Ok(when)
     }
 
-    fn read(text: &str, now: &Zoned) -> Result<Self> {
+    fn read(text: &str, now: &ZonedDateTime) -> Result<Self> {
         let lower = text.to_lowercase();
         if let Some(period) = lower.strip_prefix("every ") {
             let minutes = minutes(period)?;
@@ -62,7 +62,7 @@ impl When {
         }
         let (run_at, display) = match parse_time(text, now.time_zone()) {
             Some(time) => {
-                let time = time.to_zoned(now.time_zone().clone());
+                let time = time.to_zoned_datetime(now.time_zone().clone());
                 (stamp(&time), format!("once at {}", time.strftime("%F %R")))
             }
             None => {
@@ -73,7 +73,7 @@ impl When {
         Ok(Self::Once { run_at, display })
     }
 
-    pub fn first(&self, now: &Zoned) -> Option<Timestamp> {
+    pub fn first(&self, now: &ZonedDateTime) -> Option<Timestamp> {
         match self {
             Self::Once { run_at, .. } => parse_time(run_at, now.time_zone()),
             _ => self.after(now),
@@ -81,7 +81,7 @@ impl When {
     }
 
     /// The run after one at `now`. Whatever was missed before is skipped.
-    pub fn after(&self, now: &Zoned) -> Option<Timestamp> {
+    pub fn after(&self, now: &ZonedDateTime) -> Option<Timestamp> {
         match self {
             Self::Once { .. } => None,
             Self::Interval { minutes, .. } => {
@@ -92,7 +92,7 @@ impl When {
                 // From a whole second, so that the result is one too.
                 let start = Timestamp::from_second(now.timestamp().as_second())
                     .ok()?
-                    .to_zoned(now.time_zone().clone());
+                    .to_zoned_datetime(now.time_zone().clone());
                 cron(expr)
                     .ok()?
                     .find_next_occurrence(&start, false)
@@ -137,7 +137,7 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     text.parse().ok().or_else(|| zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
 }
 
-pub fn stamp(time: &Zoned) -> String {
+pub fn stamp(time: &ZonedDateTime) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
@@ -145,16 +145,16 @@ pub fn stamp(time: &Zoned) -> String {
 mod tests {
     use super::*;
 
-    fn at(time: &str) -> Zoned {
+    fn at(time: &str) -> ZonedDateTime {
         // Central Europe, spelt out so that no zone database is needed.
         let zone = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
-        parse_time(time, &zone).unwrap().to_zoned(zone)
+        parse_time(time, &zone).unwrap().to_zoned_datetime(zone)
     }
 
     fn runs(schedule: &str, from: &str, count: usize) -> Vec<String> {
         let start = at(from);
         let when = When::parse(schedule, &start).unwrap();
-        let zoned = |time: Timestamp| time.to_zoned(start.time_zone().clone());
+        let zoned = |time: Timestamp| time.to_zoned_datetime(start.time_zone().clone());
         let times = std::iter::successors(when.first(&start).map(zoned), |last| {
             when.after(last).map(zoned)
         });

@@ -56,7 +56,7 @@ fn route(entry: &Value) -> Option<Route> {
     let member = text("user_id").filter(|user| in_group && old_key.ends_with(&format!(":{user}")));
     let is_over = entry["suspended"] == true || entry["expiry_finalized"] == true;
     let used_at: jiff::civil::DateTime = entry["updated_at"].as_str()?.parse().ok()?;
-    let used_at = used_at.to_zoned(jiff::tz::TimeZone::system()).ok()?.timestamp();
+    let used_at = used_at.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?.timestamp();
     Some(Route {
         key: member.map_or(target.to_string(), |member| format!("{target} {member}")),
         target,
