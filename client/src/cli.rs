@@ -77,6 +77,16 @@ mod tests {
     }
 
     #[test]
+    fn a_command_has_the_same_summary_in_its_own_help_as_in_the_list() {
+        let summaries = |cli: &clap::Command| -> Vec<_> {
+            cli.get_subcommands().map(|command| command.get_about().cloned()).collect()
+        };
+        let (listed, mut built) = (summaries(&Cli::command()), Cli::command());
+        built.build();
+        assert_eq!(summaries(&built)[..listed.len()], listed);
+    }
+
+    #[test]
     fn the_first_profile_wins_and_values_are_not_taken_for_one() {
         for (given, expected) in [
             ("-p a list -p b --profile=c", "-p a list"),

@@ -12,7 +12,8 @@ use crate::opening::SessionOptions;
 use crate::view::format;
 use crate::{chat, exit, setup};
 
-/// The options that work both with and without the word `chat`.
+// The options that work both with and without the word `chat`. As a doc comment, clap would take
+// this for the help of `chat`.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Shared {
     /// Answer one prompt and exit, printing only the answer; piped input is added to it
