@@ -36,9 +36,5 @@ impl App {
 
 /// A command for the person to type, which reaches `home` whichever profile is active.
 pub fn hint(home: &Home, arguments: impl std::fmt::Display) -> String {
-    if home.is_named() || home.active_profile().is_some() {
-        format!("hermes -p {} {arguments}", home.name())
-    } else {
-        format!("hermes {arguments}")
-    }
+    format!("{} {arguments}", home.program())
 }

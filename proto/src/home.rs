@@ -68,6 +68,15 @@ impl Home {
         self.0.parent().and_then(Path::file_name).is_some_and(|name| name == "profiles")
     }
 
+    /// How a command for a person to type starts, so that it reaches this home whichever profile is active.
+    pub fn program(&self) -> String {
+        if self.is_named() || self.active_profile().is_some() {
+            format!("hermes -p {}", self.name())
+        } else {
+            "hermes".into()
+        }
+    }
+
     pub fn name(&self) -> &str {
         let name = self.0.file_name().and_then(|name| name.to_str());
         name.filter(|_| self.is_named()).unwrap_or(DEFAULT_PROFILE)

@@ -107,7 +107,7 @@ async fn offer_pairing(desk: &Desk, incoming: &Incoming) -> Result<Option<Letter
     let (home, platform, sender) = (desk.home(), incoming.place.platform, incoming.sender.clone());
     let pairing = Pairing::of(home, platform);
     let code = tokio::task::spawn_blocking(move || pairing.request(&sender.id, &sender.name));
-    let hermes = crate::session::program(home);
+    let hermes = home.program();
     Ok(code.await??.map(|code| {
         let text = format!(
             "I do not know you yet. Whoever runs this bot can let you in, within an hour, with:\n\

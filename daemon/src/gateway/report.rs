@@ -8,7 +8,7 @@ use hermes_proto::text::one_line;
 
 use super::markup::literal;
 use super::wording::{self, short};
-use crate::session::{Sessions, program};
+use crate::session::Sessions;
 
 const MOST_SUBAGENTS: usize = 20;
 const MOST_STEERS: usize = 3;
@@ -20,7 +20,7 @@ pub async fn of(sessions: &Sessions, id: SessionId) -> Result<String> {
         report.subagents.extend(more.subagents);
         report.next_cursor = more.next_cursor;
     }
-    Ok(paragraphs(&report, &program(&sessions.services.home)).join("\n\n"))
+    Ok(paragraphs(&report, &sessions.services.home.program()).join("\n\n"))
 }
 
 fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {

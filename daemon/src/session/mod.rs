@@ -136,12 +136,3 @@ pub fn unknown_session(id: &str) -> Error {
     let id = hermes_proto::text::one_line(id, 80);
     Error::new(Kind::NotFound, format!("unknown session `{id}`; `hermes sessions list` shows them"))
 }
-
-/// How a command for a person to type starts, so that it reaches `home` whichever profile is active.
-pub fn program(home: &hermes_proto::home::Home) -> String {
-    if home.is_named() || home.active_profile().is_some() {
-        format!("hermes -p {}", home.name())
-    } else {
-        "hermes".into()
-    }
-}

@@ -106,7 +106,7 @@ async fn load(sessions: &Sessions, id: &SessionId) -> Result<Tree, Error> {
     })?;
     let snapshot = snapshot.ok_or_else(|| unknown_session(id.as_str()))?;
     let home = &sessions.services.home;
-    Ok(Tree::load(snapshot, home.session_files(id), super::program(home)))
+    Ok(Tree::load(snapshot, home.session_files(id), home.program()))
 }
 
 impl Owner {
