@@ -3,13 +3,14 @@
 use super::options::Options;
 use super::word::{Word, among};
 
-/// Programs, the words with which their operands start, and their options that take a value.
+/// Programs, the words with which their operands start (`*` is any), and their options that take a value.
 const PUBLISHERS: &[(&str, &[&str], &str)] = &[
     (
-        "npm pnpm yarn bun deno jsr lerna changeset vsce",
-        &["publish", "unpublish", "npm publish"],
+        "npm yarn bun deno jsr lerna changeset vsce",
+        &["publish", "unpublish", "npm publish", "workspace * publish", "workspace * npm publish"],
         "-C -F -w --access --cwd --dir --filter --prefix --registry --tag --workspace",
     ),
+    ("pnpm", &["publish", "unpublish"], "-C -F --access --dir --filter --registry --tag"),
     ("cargo", &["publish", "yank"], "-C -Z --color --config"),
     ("flit hatch maturin pdm poetry uv", &["publish", "upload"], "-C --directory --project"),
     ("twine", &["upload"], ""),
@@ -20,7 +21,11 @@ const PUBLISHERS: &[(&str, &[&str], &str)] = &[
         &["push", "image push", "compose push", "manifest push"],
         "-c -f -H --config --context --file --host",
     ),
-    ("gh", &["release create", "release upload"], "-R --repo"),
+    (
+        "gh",
+        &["release create", "release upload"],
+        "-F -R -n -t --notes --notes-file --repo --title",
+    ),
 ];
 
 pub fn publishes(program: &str, arguments: &[Word]) -> bool {
@@ -31,7 +36,7 @@ pub fn publishes(program: &str, arguments: &[Word]) -> bool {
         return publishes(&module.text, rest);
     }
     if among("mvn mvnw", program) {
-        return arguments.iter().any(|goal| goal.text == "deploy");
+        return arguments.iter().any(|goal| goal.text.split(':').next() == Some("deploy"));
     }
     let Some((_, actions, valued)) = PUBLISHERS.iter().find(|(names, ..)| among(names, program))
     else {
@@ -41,8 +46,10 @@ pub fn publishes(program: &str, arguments: &[Word]) -> bool {
     // As in `cargo +nightly publish`.
     let first = usize::from(options.operand(0).starts_with('+'));
     let is_given = |action: &&str| {
-        action.split(' ').zip(first..).all(|(word, place)| options.operand(place) == word)
+        let fits = |(word, place)| word == "*" || options.operand(place) == word;
+        action.split(' ').zip(first..).all(fits)
     };
     let builds_and_pushes = among("build buildx", options.operand(0)) && options.has("--push");
-    (actions.iter().any(is_given) || builds_and_pushes) && !options.has("--dry-run -h --help")
+    let is_dry = options.has("--dry-run") && options.value("--dry-run") != Some("false");
+    (actions.iter().any(is_given) || builds_and_pushes) && !is_dry && !options.has("--help")
 }
