@@ -220,6 +220,8 @@ fn a_tasks_limit_can_be_lifted() {
     assert_eq!(hermes.wait(&ids[0])["status"], "completed");
     assert!(rpc.subagent(&ids[0])["budget"].is_null());
     assert_eq!(caps(&hermes, "dig"), [1000, 600]);
+    let again = hermes.run(&["resume", "--budget", "usd=none", &ids[0], "more"]);
+    assert_contains(&again.fails(1), "the whole session");
 }
 
 #[test]

@@ -104,6 +104,11 @@ async fn raise(
     }
     let (mut outcomes, env) = (Vec::new(), Some(daemon.env()));
     if members.is_empty() || !members.iter().all(has_own) {
+        let lifts = budget.is_some_and(|budget| budget != budget.in_force());
+        if lifts && target.kind != IdKind::Session {
+            let command = daemon.hint(format!("resume {} --budget …", target.session_id));
+            bail!("that would lift a limit of the whole session; if you mean to, run `{command}`");
+        }
         let message = message.clone().filter(|_| target.kind == IdKind::Session);
         let (session_id, env, request_id) = (target.session_id, env.clone(), request_id());
         let resume = ResumeSession { session_id, message, budget, env, request_id };
