@@ -230,6 +230,7 @@ fn continuing_a_paused_session_gives_the_reason_once() {
 fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     let hermes = Hermes::new(|request| match request.is("stuck") {
         true => Reply::shell("cat missing"),
+        false if request.last_text() == "tidy" => Reply::shell("git push --force origin main"),
         false => Reply::text("it is going in circles"),
     });
     let mut rpc = hermes.rpc();
@@ -238,4 +239,10 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     rpc.wait_status(&id, "paused");
     let ended = hermes.run(&["-z", "how is it?", "-r", &session, "--json"]).exits(1).json();
     assert_eq!([&ended["status"], &ended["answer"]], ["paused", "it is going in circles"]);
+
+    let asking = hermes.start(&["-z", "tidy", "-r", &session, "--approvals", "ask", "--json"]);
+    asking.wait_for("needs approval");
+    let waiting = hermes.json(&["approvals"]);
+    hermes.run(&["deny", waiting["approvals"][0]["approval_id"].text()]).ok();
+    assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
 }

@@ -193,11 +193,13 @@ impl Oneshot {
             caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
         }
         let mut explain = self.options.policy.chosen().is_none() && unasked == ApprovalPolicy::Deny;
+        // Work that waits for an answer will run again.
+        let mut asked = false;
         loop {
             // A prompt lifts the other pauses. This one sends no new event, and the root may yet end it.
             let loops = |pause: &&Pause| pause.cause == PauseCause::Loop;
             let looping = (seq >= caught_up).then(|| watch.pauses().find(loops).cloned());
-            if let Some(pause) = looping.flatten().filter(|_| watch.is_paused()) {
+            if let Some(pause) = looping.flatten().filter(|_| watch.is_paused() && !asked) {
                 let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
                 return Ok(Outcome { answer: said, ..outcome });
             }
@@ -206,6 +208,8 @@ impl Oneshot {
             match event.body {
                 Body::TurnEnded { answer, .. } => said = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
+                Body::ApprovalRequested { .. } => asked = true,
+                Body::StatusChanged { status: Status::Running, .. } => asked = false,
                 Body::StatusChanged { pause: Some(pause), .. }
                     if needs_more_than_a_moment(&pause) =>
                 {
