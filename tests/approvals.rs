@@ -140,8 +140,8 @@ fn stray_words_after_the_id_of_a_command_allow_nothing() {
     let hermes = project("");
     let request = Hands::new(&hermes).ask("terminal", shell(DELETE));
     let (id, session) = (request["approval_id"].text(), request["session_id"].text());
-    for words in [&["--session", session][..], &["ap-another"]] {
-        let refusal = hermes.run(&[&["approve", id], words].concat()).fails(2);
+    for words in [&[id, "--session", session][..], &[id, "ap-another"], &[&id[3..], "yes"]] {
+        let refusal = hermes.run(&[&["approve"], words].concat()).fails(2);
         assert_contains(&refusal, "takes no answer");
     }
     assert!(built(&hermes) && waiting(&hermes).len() == 1);

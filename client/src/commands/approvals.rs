@@ -64,7 +64,11 @@ pub async fn approve(args: ApproveArgs, app: &App) -> Result<()> {
     let mut respond = response(args.id, decision, &args.answer);
     if let Some(typed) = &respond.text {
         let waiting = daemon.call(ListApprovals { session_id: None }).await?.approvals;
-        let named = |id: &ApprovalId| id.as_str().starts_with(respond.approval_id.as_str());
+        let start = respond.approval_id.as_str();
+        let named = |id: &ApprovalId| {
+            let bare = id.as_str().trim_start_matches(ApprovalId::PREFIX);
+            id.as_str().starts_with(start) || bare.starts_with(start)
+        };
         match Vec::from_iter(waiting.iter().filter(|open| named(&open.approval_id)))[..] {
             [open] if open.kind == ApprovalKind::Command => {
                 return Err(exit::usage(format!(
