@@ -347,6 +347,7 @@ fn a_name_with_dots_is_one_part_of_a_key() {
     set("pricing.gpt-4.1.input", "2");
     set("pricing.\"glm-5.2\".output", "4");
     set("terminal.kubernetes_node_selector.kubernetes.io/os", "linux");
+    set("providers.\"my.host\".base_url", "http://127.0.0.1:9/v1");
     let prices = get(&hermes, "pricing");
     assert_eq!([&prices["gpt-4.1"]["input"], &prices["glm-5.2"]["output"]], [2, 4]);
     assert_eq!(get(&hermes, "pricing.gpt-4.1.output"), 15);

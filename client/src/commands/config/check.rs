@@ -87,7 +87,13 @@ fn check_backend(document: &Node, terminal: &Terminal) -> Option<Finding> {
 
 fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
     for entry in section.entries() {
-        let key = format!("{above}{}", entry.key);
+        let mut key = format!("{above}{}", entry.key);
+        if entry.key.contains('.')
+            && !above.is_empty()
+            && config::parts(&key).last() != Some(&&*entry.key)
+        {
+            key = format!("{above}\"{}\"", entry.key);
+        }
         let mut report =
             |kind, message| findings.push(Finding::new(kind, &key, entry.line, message));
         let word = entry.value.as_text().filter(|_| !entry.value.is_blank());
