@@ -112,7 +112,8 @@ pub fn copy_database(original: &Path, copy: &Path) -> Result<()> {
 /// An earlier copy is replaced only by a whole one.
 fn copy_and_then(original: &Path, copy: &Path, sql: &str) -> Result<()> {
     let vacuum = || -> Result<()> {
-        let draft = NamedTempFile::new_in(std::path::absolute(copy)?.with_file_name(""))?;
+        let copy = copy.canonicalize().or_else(|_| std::path::absolute(copy))?;
+        let draft = NamedTempFile::new_in(copy.with_file_name(""))?;
         for_reading(original)?.execute("VACUUM INTO ?", [draft.path().to_string_lossy()])?;
         Connection::open(draft.path())?.execute_batch(sql)?;
         draft.as_file().sync_all()?;
