@@ -130,8 +130,8 @@ impl Mirror {
                 .find(|verdict| !verdict.is_none())
                 .is_some_and(|verdict| verdict.is_ignore())
             {
-                let holds_known =
-                    self.known.keys().any(|known| is_folder && known.starts_with(&path));
+                let next_known = self.known.range(path.clone()..).next();
+                let holds_known = next_known.is_some_and(|(known, _)| known.starts_with(&path));
                 if is_folder
                     && !holds_known
                     && !path.to_string_lossy().contains(['*', '?', '[', '\\'])
