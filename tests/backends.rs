@@ -52,6 +52,7 @@ mod docker;
 mod kubernetes;
 mod sandbox;
 mod singularity;
+mod spare;
 mod ssh;
 mod stand_in;
 

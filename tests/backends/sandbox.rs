@@ -1,7 +1,5 @@
 //! The `sandbox` backend against the real bubblewrap. Every file and socket here is the test's own.
 
-mod spare;
-
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
@@ -9,7 +7,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use super::{Bench, Target, install, path_with};
 use crate::support::*;
 
-fn sandbox(_: &Hermes) -> Target {
+pub fn sandbox(_: &Hermes) -> Target {
     Target { config: "backend: sandbox".into(), ..Target::default() }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use hermes_proto::config::Terminal;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::home::create_private_dir;
 
@@ -14,31 +13,32 @@ use super::files::{Files, LocalFiles};
 use super::jobs::Jobs;
 use super::runner::{Launch, Shell};
 use super::shell::Start;
-use super::{Backend, Command, DirectoryGone, Process, Shared, grace};
+use super::spare::{self, Ground, Holder, Launcher};
+use super::{Backend, Command, DirectoryGone, Process, Seat, Shared, grace};
 
 static IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
     ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists())
 });
 
 pub struct Local {
-    shared: Arc<Shared>,
+    bash: Bash,
+    holder: Holder,
     files: LocalFiles,
     /// `HOME`, if it is not the user's.
     own_home: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Bash {
+    shared: Arc<Shared>,
     grace: Duration,
 }
 
-impl Local {
-    pub fn new(shared: &Arc<Shared>, terminal: &Terminal) -> Self {
-        let own_home = Some(shared.home.join("home")).filter(|home| match &*terminal.home_mode {
-            "auto" => *IN_CONTAINER && home.is_dir(),
-            mode => mode == "profile",
-        });
-        let files = LocalFiles::new(&shared.home);
-        Self { shared: shared.clone(), files, own_home, grace: grace(terminal) }
-    }
+impl Launcher for Bash {
+    /// With more agents at work than this, the cores are busy and a head start gains nothing.
+    const MOST_SPARES: usize = 4;
 
-    fn shell(&self, command: &Command<'_>, base: Env) -> Result<Box<dyn Process>> {
+    fn launch(&self, command: &Command<'_>, base: Env) -> Result<Shell> {
         let start = Start {
             base,
             workspace: command.workspace.to_owned(),
@@ -50,14 +50,32 @@ impl Local {
             ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
             return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
         }
-        let launch = Launch { command, start, wrapper: None, grace: self.grace };
-        Ok(Box::new(Shell::prepare(&self.shared, launch)?))
+        Shell::prepare(&self.shared, Launch { command, start, wrapper: None, grace: self.grace })
+    }
+
+    fn ground(&self, command: &Command<'_>) -> Option<Ground> {
+        let directory =
+            command.shell.cwd.as_deref().unwrap_or(command.workspace).metadata().ok()?;
+        let identities = vec![Some(spare::identity(&directory))];
+        Some(Ground { wrapper: Vec::new(), grace: self.grace, identities })
+    }
+}
+
+impl Local {
+    pub fn new(shared: &Arc<Shared>, seat: &Seat<'_>) -> Self {
+        let terminal = &seat.settings.config.terminal;
+        let own_home = Some(shared.home.join("home")).filter(|home| match &*terminal.home_mode {
+            "auto" => *IN_CONTAINER && home.is_dir(),
+            mode => mode == "profile",
+        });
+        let bash = Bash { shared: shared.clone(), grace: grace(terminal) };
+        Self { bash, holder: Holder::new(seat), files: LocalFiles::new(&shared.home), own_home }
     }
 
     fn base_env(&self, command: &Command<'_>) -> Result<Env> {
         let mut env = command.env.clone();
         env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
-        env.insert("HERMES_HOME".into(), self.shared.home.path().to_string_lossy().into());
+        env.insert("HERMES_HOME".into(), self.bash.shared.home.path().to_string_lossy().into());
         if let Some(home) = &self.own_home {
             create_private_dir(home)?;
             if let Some(real) = env.insert("HOME".into(), home.to_string_lossy().into()) {
@@ -79,7 +97,7 @@ impl Backend for Local {
     }
 
     fn jobs(&self) -> &Jobs {
-        &self.shared.jobs
+        &self.bash.shared.jobs
     }
 
     fn is_host(&self) -> bool {
@@ -91,7 +109,7 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.shell(&command, self.base_env(&command)?)
+        self.holder.prepare(self.bash.clone(), &command, self.base_env(&command)?)
     }
 
     async fn prepare_read_only(
@@ -102,7 +120,7 @@ impl Backend for Local {
         let mut base = self.base_env(&command)?;
         create_private_dir(scratch)?;
         base.insert("TMPDIR".into(), scratch.to_string_lossy().into());
-        super::read_only::confined(scratch, || self.shell(&command, base))
+        Ok(Box::new(super::read_only::confined(scratch, || self.bash.launch(&command, base))?))
     }
 }
 

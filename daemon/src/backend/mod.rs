@@ -18,6 +18,7 @@ mod sandbox;
 mod script;
 mod scrub;
 mod shell;
+mod spare;
 mod stream;
 mod sweep;
 mod tracker;
@@ -217,7 +218,7 @@ impl Backends {
         );
         Ok(match (name, remote::kind_of(&config.terminal, env)) {
             (_, Some(kind)) => Arc::new(Remote::new(kind, &self.shared, seat)?),
-            ("local", _) => Arc::new(Local::new(&self.shared, &config.terminal)),
+            ("local", _) => Arc::new(Local::new(&self.shared, seat)),
             ("sandbox", _) => Arc::new(Sandbox::new(&self.shared, seat)?),
             _ => bail!(
                 "`{name}` is not a backend; set terminal.backend to one of local, sandbox, {}",
@@ -245,6 +246,7 @@ impl Backends {
     /// Ends the agent's background processes and strays, and returns when they are gone.
     pub async fn end_agent(&self, agent: &AgentId) {
         let Shared { jobs, tracker, fleet, .. } = &*self.shared;
+        spare::discard(agent);
         tokio::join!(jobs.end_agent(agent), tracker.end_agent(agent));
         fleet.end_agent(agent).await;
     }

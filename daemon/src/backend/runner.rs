@@ -20,6 +20,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Child, Spawn};
+use super::procfs::Stat;
 use super::script::complaint;
 use super::shell::{Report, Start};
 use super::stream::{Reader, Writer, open_terminal};
@@ -34,6 +35,8 @@ const EXCHANGE: RawFd = 217;
 
 const FIRST_WORDS: usize = 256;
 const LONGEST_REPORT: u64 = 8 * 1024 * 1024;
+/// A command that is given later takes its room from the report.
+const LONGEST_ASSIGNED: usize = 64 * 1024;
 
 /// Waits at the gate, reads the command from the exchange file, and appends its report there.
 ///
@@ -41,7 +44,7 @@ const LONGEST_REPORT: u64 = 8 * 1024 * 1024;
 /// whichever comes first: the command's end, `exit` (for a command with its own EXIT trap), or our
 /// trap (for `set -e` and signals). `&& :` keeps a status from tripping `set -e`.
 const SCRIPT: &str = concat!(
-    "read -u 3 _ || exit 125; exec 3<&-; IFS= read -r -d '' -u 217 __hermes_command; ",
+    "read -u 3 _ || exit 125; exec 3<&-; SECONDS=0; IFS= read -r -d '' -u 217 __hermes_command; ",
     "__hermes_report() { [[ $BASHPID != \"$$\" || ${__hermes_reported-} ]] || { ",
     "[[ -d ${PWD:-.} ]] && builtin pwd; ",
     "builtin printf '\\0'; builtin export -p; builtin printf '\\0'; ",
@@ -132,6 +135,19 @@ impl Shell {
             output: ends.output,
             input: ends.input,
         })
+    }
+
+    /// Gives a command to one that was prepared with none. False if it cannot take it.
+    pub fn assign(&mut self, command: &str) -> bool {
+        self.report_at = command.len() as u64 + 1;
+        command.len() <= LONGEST_ASSIGNED
+            && Stat::of(self.child.stat.pid).is_some_and(|stat| !stat.is_dead())
+            && self.exchange.write_all_at(command.as_bytes(), 0).is_ok()
+    }
+
+    /// Ends one that has run nothing.
+    pub fn discard(self) {
+        self.shared.tracker.forget(&self.agent, self.child.stat.key());
     }
 }
 

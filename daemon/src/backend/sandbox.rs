@@ -3,7 +3,6 @@
 //! `direct` leaves to a script.
 
 mod direct;
-mod spare;
 mod view;
 
 use std::ffi::OsString;
@@ -15,8 +14,6 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
 use hermes_proto::home::Home;
-use hermes_proto::ids::AgentId;
-use tokio_util::sync::CancellationToken;
 
 use self::view::View;
 use super::files::Files;
@@ -26,6 +23,7 @@ use super::provisions::passed;
 use super::runner::{Launch, Shell, Wrapper, find_program};
 use super::script::{Call, Framed, ScriptFiles, Scripts, Shortcut};
 use super::shell::Start;
+use super::spare::{self, Ground, Holder, Launcher};
 use super::{Backend, Command, Process, Seat, Shared, grace};
 
 const ISOLATION: &[&str] =
@@ -49,6 +47,7 @@ const STALE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Sandbox {
     files: ScriptFiles<Arc<Bubblewrap>>,
+    holder: Holder,
     passthrough: Vec<String>,
 }
 
@@ -58,9 +57,11 @@ struct Bubblewrap {
     view: View,
     network: bool,
     grace: Duration,
-    agent: AgentId,
-    /// Fires when that agent has no more steps to do.
-    resting: CancellationToken,
+}
+
+struct Confinement {
+    bubblewrap: Arc<Bubblewrap>,
+    read_only: bool,
 }
 
 impl Sandbox {
@@ -81,21 +82,17 @@ impl Sandbox {
             view,
             network: terminal.sandbox_network,
             grace: grace(terminal),
-            agent: seat.agent.clone(),
-            resting: seat.cancel.clone(),
         });
         Ok(Self {
             files: ScriptFiles::new(bubblewrap, shared, seat),
+            holder: Holder::new(seat),
             passthrough: terminal.env_passthrough.clone(),
         })
     }
 
-    async fn shell(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
-        let (bubblewrap, base) = (&self.files.scripts, self.base_env(&command));
-        if spare::suits(bubblewrap, &command) {
-            return spare::prepare(bubblewrap, &command, base, read_only).await;
-        }
-        bubblewrap.launch(&command, base, bubblewrap.options(read_only)?)
+    fn shell(&self, command: &Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
+        let confinement = Confinement { bubblewrap: self.files.scripts.clone(), read_only };
+        self.holder.prepare(confinement, command, self.base_env(command))
     }
 
     fn base_env(&self, command: &Command<'_>) -> Env {
@@ -111,31 +108,38 @@ impl Sandbox {
     }
 }
 
-impl Bubblewrap {
-    fn options(&self, read_only: bool) -> Result<Vec<OsString>> {
-        self.view.options(self.network, read_only)
+impl Confinement {
+    fn options(&self) -> Result<Vec<OsString>> {
+        self.bubblewrap.view.options(self.bubblewrap.network, self.read_only)
     }
+}
 
-    fn launch(
-        &self,
-        command: &Command<'_>,
-        base: Env,
-        options: Vec<OsString>,
-    ) -> Result<Box<dyn Process>> {
+impl Launcher for Confinement {
+    const MOST_SPARES: usize = usize::MAX;
+
+    fn launch(&self, command: &Command<'_>, base: Env) -> Result<Shell> {
+        let Bubblewrap { shared, program, view, network, grace } = &*self.bubblewrap;
         let start = Start {
             base,
-            workspace: self.view.start_dir.clone(),
+            workspace: view.start_dir.clone(),
             shell: command.shell.clone(),
             visiting: command.workdir.is_some(),
         };
-        let wrapper = Wrapper { program: &self.program, options, advice: ADVICE };
-        let launch = Launch { command, start, wrapper: Some(wrapper), grace: self.grace };
-        let spawn = || Shell::prepare(&self.shared, launch);
-        Ok(Box::new(if self.network {
-            super::landlock::without_abstract_sockets(spawn)?
-        } else {
-            spawn()?
-        }))
+        let wrapper = Wrapper { program, options: self.options()?, advice: ADVICE };
+        let launch = Launch { command, start, wrapper: Some(wrapper), grace: *grace };
+        let spawn = || Shell::prepare(shared, launch);
+        if *network { super::landlock::without_abstract_sockets(spawn) } else { spawn() }
+    }
+
+    fn ground(&self, command: &Command<'_>) -> Option<Ground> {
+        let Bubblewrap { program, view, grace, .. } = &*self.bubblewrap;
+        let directory = view.on_host(command.shell.cwd.as_ref().unwrap_or(&view.start_dir))?;
+        let directory = direct::handle(&directory).ok()?.metadata().ok()?;
+        Some(Ground {
+            wrapper: [vec![program.into()], self.options().ok()?].concat(),
+            grace: *grace,
+            identities: [view.identities(), vec![Some(spare::identity(&directory))]].concat(),
+        })
     }
 }
 
@@ -150,11 +154,11 @@ impl Backend for Sandbox {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.shell(command, false).await
+        self.shell(&command, false)
     }
 
     async fn prepare_read_only(&self, command: Command<'_>, _: &Path) -> Result<Box<dyn Process>> {
-        self.shell(command, true).await
+        self.shell(&command, true)
     }
 
     fn start_dir(&self) -> Option<PathBuf> {

@@ -85,14 +85,15 @@ impl Tracker {
     /// Call this once the shell has been reaped. Only a command that left something behind in its
     /// process group costs a scan, and not even that in a sandbox, whose init keeps the marker.
     pub async fn finished(&self, agent: &AgentId, shell: Key, sandboxed: bool) {
-        let mut left = Vec::new();
         if !sandboxed && killpg(Pid::from_raw(shell.0), None).is_ok() {
-            left = self.sweeper.members(shell.0).await;
+            let left = self.sweeper.members(shell.0).await;
+            self.change_anchors(agent, |anchors| anchors.extend(left));
         }
-        self.change_anchors(agent, |anchors| {
-            anchors.retain(|&anchor| anchor != shell);
-            anchors.extend(left);
-        });
+        self.forget(agent, shell);
+    }
+
+    pub fn forget(&self, agent: &AgentId, shell: Key) {
+        self.change_anchors(agent, |anchors| anchors.retain(|&anchor| anchor != shell));
     }
 
     /// Ends one command, whose shell has not been reaped.

@@ -1,11 +1,34 @@
-//! The sandbox that is started ahead of an agent's next command.
+//! The shell that is started ahead of an agent's next command.
 
 use std::fs;
 
-use super::{Bench, Target, sandbox};
+use super::sandbox::sandbox;
+use super::{Bench, Target};
 use crate::support::*;
 
-const NAMESPACE: &str = "readlink /proc/self/ns/pid";
+macro_rules! on_both {
+    ($($case:ident)*) => {$(
+        mod $case {
+            #[test]
+            fn local() {
+                super::$case("local");
+            }
+
+            #[test]
+            #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+            fn sandbox() {
+                super::$case("sandbox");
+            }
+        }
+    )*};
+}
+
+on_both! {
+    the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none
+    a_directory_that_is_replaced_or_removed_meanwhile_is_noticed
+    one_that_has_died_or_cannot_take_the_command_is_passed_over
+    it_ends_with_the_daemon
+}
 
 /// An agent that has run one command, and whose model is held before it asks for a second.
 struct Thinking {
@@ -18,11 +41,10 @@ struct Thinking {
 }
 
 impl Thinking {
-    fn between(config: &str, first: &str, second: &str) -> Self {
+    fn between(backend: &str, first: &str, second: &str) -> Self {
         let gate = Gate::new();
         let (held, first, second) = (gate.clone(), first.to_owned(), second.to_owned());
-        let config =
-            format!("approvals:\n  mode: 'off'\nterminal:\n  backend: sandbox\n  {config}");
+        let config = format!("approvals:\n  mode: 'off'\nterminal:\n  backend: {backend}");
         let hermes = Hermes::with_config(&config, move |request| match request.step() {
             0 => Reply::shell(&first),
             1 => Reply::shell(&second).after(&held),
@@ -51,13 +73,14 @@ fn shells(hermes: &Hermes) -> Vec<u32> {
     hermes.processes().into_iter().filter(is_bash).collect()
 }
 
-#[test]
-#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none() {
-    let second = format!("{NAMESPACE}\necho \"${{PWD##*/}}\" $WORD 'é\\'; cat; exit 3");
-    let mut agent = Thinking::between("", "mkdir sub; cd sub; export WORD=kept", &second);
-    let namespace = fs::read_link(format!("/proc/{}/ns/pid", agent.spare)).unwrap();
-    let output = format!("{}\nsub kept é\\", namespace.display());
+fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none(backend: &str) {
+    let second = "grep -zo HERMES_AGENT_MARKER.* /proc/$$/environ | tr '\\0' '\\n'\n\
+                  echo \"${PWD##*/}\" $WORD 'é\\'; cat; exit 3";
+    let mut agent = Thinking::between(backend, "mkdir sub; cd sub; export WORD=kept", second);
+    // Each shell has a marker of its own.
+    let variables = fs::read_to_string(format!("/proc/{}/environ", agent.spare)).unwrap();
+    let marker = variables.split('\0').find(|one| one.starts_with("HERMES_AGENT_MARKER"));
+    let output = format!("{}\nsub kept é\\", marker.unwrap());
     assert_eq!(agent.finish(), json!({"output": output, "exit_code": 3, "error": null}));
     let hermes = &agent.bench.hermes;
     let quiet = std::time::Instant::now();
@@ -70,7 +93,7 @@ fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none(
 fn a_credential_file_that_is_replaced_or_removed_meanwhile_takes_effect() {
     for replaced in [true, false] {
         let read = "cat $HERMES_HOME/token.json 2>/dev/null || echo gone";
-        let mut agent = Thinking::between("credential_files: [token.json]", read, read);
+        let mut agent = Thinking::between("sandbox\n  credential_files: [token.json]", read, read);
         let hermes = &agent.bench.hermes;
         fs::remove_file(hermes.home.join("token.json")).unwrap();
         if replaced {
@@ -80,11 +103,9 @@ fn a_credential_file_that_is_replaced_or_removed_meanwhile_takes_effect() {
     }
 }
 
-#[test]
-#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn a_directory_that_is_replaced_or_removed_meanwhile_is_noticed() {
+fn a_directory_that_is_replaced_or_removed_meanwhile_is_noticed(backend: &str) {
     for replaced in [true, false] {
-        let mut agent = Thinking::between("", "mkdir sub; cd sub", "cat file");
+        let mut agent = Thinking::between(backend, "mkdir sub; cd sub", "cat file");
         let hermes = &agent.bench.hermes;
         fs::remove_dir(hermes.project.join("sub")).unwrap();
         if replaced {
@@ -96,28 +117,24 @@ fn a_directory_that_is_replaced_or_removed_meanwhile_is_noticed() {
     }
 }
 
-#[test]
-#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn one_that_has_died_or_cannot_take_the_command_is_passed_over() {
-    let mut agent = Thinking::between("", "true", "echo ran");
+fn one_that_has_died_or_cannot_take_the_command_is_passed_over(backend: &str) {
+    let mut agent = Thinking::between(backend, "true", "echo ran");
     let parent = |pid: u32| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap()
     };
-    // Above the shell are the sandbox's init, and then bubblewrap.
-    let bubblewrap = parent(parent(agent.spare));
+    // Above a sandbox's shell are its init, and then bubblewrap.
+    let started = if backend == "local" { agent.spare } else { parent(parent(agent.spare)) };
     send_signal(agent.spare, nix::sys::signal::Signal::SIGKILL);
-    wait_gone(bubblewrap);
+    wait_gone(started);
     assert_eq!(agent.finish()["output"], "ran");
 
     let long = format!("echo {} | wc -c", "x".repeat(100_000));
-    assert_eq!(Thinking::between("", "true", &long).finish()["output"], "100001");
+    assert_eq!(Thinking::between(backend, "true", &long).finish()["output"], "100001");
 }
 
-#[test]
-#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn it_ends_with_the_daemon() {
-    let agent = Thinking::between("", "true", "touch ran");
+fn it_ends_with_the_daemon(backend: &str) {
+    let agent = Thinking::between(backend, "true", "touch ran");
     let hermes = &agent.bench.hermes;
     hermes.kill_daemon();
     eventually("no process", || hermes.processes().is_empty());
