@@ -146,3 +146,16 @@ fn a_disk_that_is_really_full_is_survived() {
         false => fs::remove_file(disk.join("filler")).unwrap(),
     });
 }
+
+#[test]
+fn the_log_is_folded_into_the_journal_while_the_daemon_runs() {
+    const STEPS: usize = 200;
+    let hermes = Hermes::with_config("agent:\n  max_turns: 1000", |request| match request.step() {
+        STEPS => Reply::text("done"),
+        step => Reply::call("read_file", json!({"path": format!("file{step}")})),
+    });
+    assert_eq!(hermes.run(&["-z", "read"]).ok().trim(), "done");
+    // Each step writes about 80 KiB to the log, which starts over at 4 MiB.
+    let log = fs::metadata(journal(&hermes).with_extension("db-wal")).unwrap();
+    assert!(log.len() < 8 << 20, "the log has {} bytes", log.len());
+}

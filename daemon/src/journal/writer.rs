@@ -15,10 +15,14 @@ enum Mail {
     Close(oneshot::Sender<()>),
 }
 
+/// SQLite's own default.
+const CHECKPOINT_FRAMES: i64 = 1000;
+
 pub struct Writer(mpsc::Sender<Mail>);
 
 impl Writer {
     pub fn start(db: Connection) -> Result<Self> {
+        db.pragma_update(None, "wal_autocheckpoint", 0)?;
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().name("journal".into());
         thread.spawn(move || serve(db, &receiver)).context("cannot start the journal's thread")?;
@@ -62,6 +66,8 @@ fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
         }
         if !jobs.is_empty() {
             commit_group(&db, jobs);
+            // Whatever is not moved stays in the log, and the next commit tries again.
+            let _ = checkpoint_if_due(&db);
         }
         if closing.is_some() {
             break;
@@ -69,6 +75,15 @@ fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
     }
     // Before `closing` is dropped, which tells the caller.
     drop(db);
+}
+
+/// SQLite would do this inside a commit, whose callers would wait for it.
+fn checkpoint_if_due(db: &Connection) -> rusqlite::Result<()> {
+    let mut count = db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
+    if count.query_row([], |row| row.get::<_, i64>("log"))? >= CHECKPOINT_FRAMES {
+        db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+    }
+    Ok(())
 }
 
 fn commit_group(db: &Connection, jobs: Vec<Job>) {
