@@ -203,16 +203,19 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
     }
 }
 
-/// As a rule the agent is as live as it was, and its index is left alone.
+/// As a rule the agent is as live and as paused as it was, and those indexes are left alone.
 fn save_state(db: &Connection, agent: &AgentId, state: &State) -> Result<usize> {
-    let row = params![agent.as_str(), state.is_live(), serde_json::to_string(state)?];
-    let sql = "UPDATE agent_states SET state = ?3
-               WHERE ordinal = (SELECT ordinal FROM agents WHERE id = ?1) AND live = ?2";
+    let text = serde_json::to_string(state)?;
+    let row = params![agent.as_str(), state.is_live(), state.pause.is_some(), text];
+    let sql = "UPDATE agent_states SET state = ?4
+               WHERE ordinal = (SELECT ordinal FROM agents WHERE id = ?1)
+               AND live = ?2 AND paused = ?3";
     if execute(db, sql, row)? == 1 {
         return Ok(1);
     }
-    let sql = "INSERT INTO agent_states VALUES ((SELECT ordinal FROM agents WHERE id = ?1), ?2, ?3)
-               ON CONFLICT (ordinal) DO UPDATE SET live = ?2, state = ?3";
+    let sql = "INSERT INTO agent_states
+               VALUES ((SELECT ordinal FROM agents WHERE id = ?1), ?2, ?3, ?4)
+               ON CONFLICT (ordinal) DO UPDATE SET live = ?2, paused = ?3, state = ?4";
     execute(db, sql, row)
 }
 

@@ -150,9 +150,8 @@ impl Journal {
     /// How many agents are paused: for any cause, or for the one given.
     pub async fn paused(&self, cause: Option<PauseCause>) -> Result<usize> {
         self.read(move |db| {
-            // Looking for the text first spares most states from being parsed.
-            let sql = r#"SELECT count(*) FROM agent_states WHERE live AND instr(state, '"pause":{')
-                         AND state -> '$.pause.cause' = coalesce(?, state -> '$.pause.cause')"#;
+            let sql = "SELECT count(*) FROM agent_states INDEXED BY paused_agents
+                       WHERE paused AND live AND (?1 IS NULL OR state -> '$.pause.cause' = ?1)";
             let count = db.query_row(sql, [cause.map(Json)], |row| row.get::<_, u32>(0))?;
             Ok(count as usize)
         })

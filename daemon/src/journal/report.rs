@@ -47,17 +47,17 @@ impl Journal {
 
     /// Each pause in force, with the time of its event. One that holds several agents is given once.
     pub async fn standing_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
-        let sql = r#"SELECT session_id, pause, (
-                         SELECT event ->> 'at' FROM events
-                         WHERE agent_id = held.id AND session_id = held.session_id
-                         AND event ->> 'type' = 'status_changed' AND event ->> 'status' = 'paused'
-                         ORDER BY seq DESC LIMIT 1) AS since
-                     FROM (SELECT id, session_id, state -> 'pause' AS pause, min(ordinal)
-                           FROM agents JOIN agent_states USING (ordinal)
-                           WHERE session_id IN (SELECT id FROM sessions WHERE active)
-                           AND instr(state, '"pause":{') AND state ->> 'status' = 'paused'
-                           GROUP BY session_id, state ->> '$.pause.reason') held
-                     WHERE since IS NOT NULL"#;
+        let sql = "SELECT session_id, pause, (
+                       SELECT event ->> 'at' FROM events
+                       WHERE agent_id = held.id AND session_id = held.session_id
+                       AND event ->> 'type' = 'status_changed' AND event ->> 'status' = 'paused'
+                       ORDER BY seq DESC LIMIT 1) AS since
+                   FROM (SELECT id, session_id, state -> 'pause' AS pause, min(ordinal)
+                         FROM agent_states CROSS JOIN agents USING (ordinal)
+                         WHERE paused AND state ->> 'status' = 'paused'
+                         AND session_id IN (SELECT id FROM sessions WHERE active)
+                         GROUP BY session_id, state ->> '$.pause.reason') held
+                   WHERE since IS NOT NULL";
         let read = |row: &Row| Ok((row.get::<_, String>(0)?.into(), json(row, 1)?, row.get(2)?));
         self.read(move |db| select(db, sql, [], read)).await
     }

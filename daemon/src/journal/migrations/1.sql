@@ -26,9 +26,11 @@ CREATE INDEX agents_by_delegation ON agents (delegation_id);
 CREATE TABLE agent_states (
     ordinal INTEGER PRIMARY KEY REFERENCES agents ON DELETE CASCADE,
     live    INTEGER NOT NULL,
+    paused  INTEGER NOT NULL,
     state   TEXT NOT NULL
 );
 CREATE INDEX live_agents ON agent_states (ordinal) WHERE live;
+CREATE INDEX paused_agents ON agent_states (ordinal) WHERE paused;
 
 CREATE TABLE inbox (
     id       INTEGER PRIMARY KEY,
