@@ -8,15 +8,16 @@ use std::sync::OnceLock;
 
 use nix::libc;
 
+use crate::file_id::FileId;
+
 pub const MAX_BYTES: u64 = 1 << 20;
 
-/// By device and inode.
-static NEVER_OPENED: OnceLock<Vec<(u64, u64)>> = OnceLock::new();
+static NEVER_OPENED: OnceLock<Vec<FileId>> = OnceLock::new();
 
 /// For the daemon's journal, which a link could pass off as a document: closing any descriptor of
 /// it would drop SQLite's locks.
 pub fn never_open(files: impl Iterator<Item = std::path::PathBuf>) {
-    NEVER_OPENED.get_or_init(|| files.flat_map(fs::metadata).map(|f| (f.dev(), f.ino())).collect());
+    NEVER_OPENED.get_or_init(|| files.filter_map(FileId::at).collect());
 }
 
 /// The whole text of a regular file of at most [`MAX_BYTES`].
@@ -38,7 +39,7 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 pub fn open(path: &Path) -> io::Result<(File, u64)> {
     if let Some(files) = NEVER_OPENED.get() {
         let file = fs::metadata(path)?;
-        if files.contains(&(file.dev(), file.ino())) {
+        if files.contains(&FileId::of(&file)) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it is the live journal"));
         }
     }

@@ -9,6 +9,7 @@ pub mod env;
 pub mod error;
 pub mod event;
 pub mod fd;
+pub mod file_id;
 pub mod flock;
 pub mod gateway;
 pub mod history;
@@ -30,6 +31,11 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Rises only when a client and a daemon can no longer work together.
 pub const PROTOCOL: u32 = 1;
+
+/// For `skip_serializing_if`.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Seconds since the Unix epoch, to the millisecond: the form of every time on the wire.
 pub fn now() -> f64 {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::budget::Budget;
 use crate::ids::{AgentId, DelegationId, SessionId};
+use crate::is_default;
 
 pub const MAX_TASKS: usize = 10_000;
 
@@ -154,10 +155,6 @@ pub struct Tokens {
     /// `usd` leaves out some, for which no price is known.
     #[serde(skip_serializing_if = "is_default")]
     pub unpriced: bool,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Tokens {

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hermes_proto::config::{self, dotenv, file};
 use hermes_proto::env::Env;
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::{Home, create_private_dir};
 use serde_json::Value;
 
@@ -39,7 +40,7 @@ pub fn everything(source: &Home, clone: &Home) -> Result<()> {
     // `profiles` may be a link to a folder elsewhere in the source.
     let profiles = fs::metadata(clone.own_root().join("profiles"))?;
     if source.path().exists() {
-        copy_folder(source.path(), clone.path(), &skipped, (profiles.dev(), profiles.ino()))?;
+        copy_folder(source.path(), clone.path(), &skipped, FileId::of(&profiles))?;
     }
     identity(source, clone)?;
     own_copy(source, clone, JOBS)
@@ -51,7 +52,7 @@ pub fn is_litter(name: &str) -> bool {
 }
 
 /// Links are copied as links, so a loop is never entered.
-fn copy_folder(from: &Path, to: &Path, skipped: &[&str], avoided: (u64, u64)) -> Result<()> {
+fn copy_folder(from: &Path, to: &Path, skipped: &[&str], avoided: FileId) -> Result<()> {
     for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
         let entry = entry?;
         let name = entry.file_name();
@@ -60,7 +61,7 @@ fn copy_folder(from: &Path, to: &Path, skipped: &[&str], avoided: (u64, u64)) ->
             continue;
         }
         let copied = entry.metadata().and_then(|found| {
-            let is_folder = found.is_dir() && (found.dev(), found.ino()) != avoided;
+            let is_folder = found.is_dir() && FileId::of(&found) != avoided;
             if found.is_symlink() {
                 symlink(fs::read_link(&from)?, &to)?;
             } else if found.is_file() {

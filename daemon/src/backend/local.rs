@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::create_private_dir;
 
 use super::files::{Files, LocalFiles};
 use super::jobs::Jobs;
 use super::runner::{Launch, Shell};
 use super::shell::Start;
-use super::spare::{self, Ground, Holder, Launcher};
+use super::spare::{Ground, Holder, Launcher};
 use super::{Backend, Command, DirectoryGone, Process, Seat, Shared, grace};
 
 static IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
@@ -54,10 +55,8 @@ impl Launcher for Bash {
     }
 
     fn ground(&self, command: &Command<'_>) -> Option<Ground> {
-        let directory =
-            command.shell.cwd.as_deref().unwrap_or(command.workspace).metadata().ok()?;
-        let identities = vec![Some(spare::identity(&directory))];
-        Some(Ground { wrapper: Vec::new(), grace: self.grace, identities })
+        let directory = FileId::at(command.shell.cwd.as_deref().unwrap_or(command.workspace))?;
+        Some(Ground { wrapper: Vec::new(), grace: self.grace, identities: vec![Some(directory)] })
     }
 }
 

@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
 
 use self::view::View;
@@ -23,7 +24,7 @@ use super::provisions::passed;
 use super::runner::{Launch, Shell, Wrapper, find_program};
 use super::script::{Call, Framed, ScriptFiles, Scripts, Shortcut};
 use super::shell::Start;
-use super::spare::{self, Ground, Holder, Launcher};
+use super::spare::{Ground, Holder, Launcher};
 use super::{Backend, Command, Process, Seat, Shared, grace};
 
 const ISOLATION: &[&str] =
@@ -138,7 +139,7 @@ impl Launcher for Confinement {
         Some(Ground {
             wrapper: [vec![program.into()], self.options().ok()?].concat(),
             grace: *grace,
-            identities: [view.identities(), vec![Some(spare::identity(&directory))]].concat(),
+            identities: [view.identities(), vec![Some(FileId::of(&directory))]].concat(),
         })
     }
 }

@@ -5,8 +5,6 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
@@ -14,6 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use hermes_proto::env::Env;
+use hermes_proto::file_id::FileId;
 use hermes_proto::ids::AgentId;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -45,11 +44,7 @@ pub struct Ground {
     pub wrapper: Vec<OsString>,
     pub grace: Duration,
     /// Of its directory and of what is mounted for it, each of which may be replaced under its name.
-    pub identities: Vec<Option<(u64, u64)>>,
-}
-
-pub fn identity(file: &Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
+    pub identities: Vec<Option<FileId>>,
 }
 
 /// The agent that a backend was opened for.

@@ -11,6 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
 use nix::libc::{ELOOP, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_PATH};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -130,7 +131,7 @@ impl Place {
     /// A regular file, and nothing that could block.
     pub fn open(&self) -> io::Result<File> {
         let about = self.path.symlink_metadata()?;
-        let is_it = |own: Metadata| (own.dev(), own.ino()) == (about.dev(), about.ino());
+        let is_it = |own: Metadata| FileId::of(&own) == FileId::of(&about);
         if OFF_LIMITS.get().into_iter().flatten().flat_map(fs::metadata).any(is_it) {
             return Err(io::Error::other("it is Hermes's own journal or keys"));
         }

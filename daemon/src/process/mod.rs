@@ -6,13 +6,13 @@ mod succession;
 mod systemd;
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
 use hermes_proto::{lock, socket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -126,10 +126,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
 
 /// The copy replaces FILE, which is easily taken for the one to back up.
 fn check_backup_target(home: &Home, copy: &Path) -> Result<()> {
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let originals = [home.journal(), home.join("state.db")].map(|path| identity(&path));
+    let originals = [home.journal(), home.join("state.db")].map(FileId::at);
     ensure!(
-        identity(copy).is_none_or(|copy| !originals.contains(&Some(copy))),
+        FileId::at(copy).is_none_or(|copy| !originals.contains(&Some(copy))),
         "{} is the profile's own database; name the file that the copy goes to",
         copy.display()
     );

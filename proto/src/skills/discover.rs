@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Broken, Catalog, FILE, FrontMatter, Skill};
 use crate::config::Config;
 use crate::document;
+use crate::file_id::FileId;
 use crate::home::{Home, user_home};
 
 const SKIPPED_FOLDERS: [&str; 4] = ["venv", "node_modules", "site-packages", "__pycache__"];
@@ -83,7 +84,7 @@ struct Walk {
     catalog: Catalog,
     stamps: Vec<(PathBuf, Option<Stamp>)>,
     /// Symbolic links may lead in circles.
-    entered: HashSet<(u64, u64)>,
+    entered: HashSet<FileId>,
 }
 
 impl Walk {
@@ -140,7 +141,7 @@ impl Walk {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Stamp {
-    identity: (u64, u64),
+    identity: FileId,
     size: u64,
     changed_at: f64,
 }
@@ -148,7 +149,7 @@ struct Stamp {
 impl Stamp {
     fn at(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().map(|metadata: Metadata| Self {
-            identity: (metadata.dev(), metadata.ino()),
+            identity: FileId::of(&metadata),
             size: metadata.len(),
             changed_at: metadata.ctime() as f64 + metadata.ctime_nsec() as f64 / 1e9,
         })

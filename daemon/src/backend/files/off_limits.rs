@@ -2,9 +2,9 @@
 
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
 
 /// SQLite holds POSIX locks on these, and a process loses its locks on a file when it closes any
@@ -14,27 +14,25 @@ const KEY_FILES: [&str; 2] = [".env", "auth.json"];
 
 /// A snapshot, good for one operation.
 pub struct OffLimits {
-    journal: Vec<Identity>,
-    keys: Vec<Identity>,
+    journal: Vec<FileId>,
+    keys: Vec<FileId>,
     home: Home,
 }
-
-type Identity = (u64, u64);
 
 impl OffLimits {
     pub fn of(home: &Home) -> Self {
         Self {
-            journal: identities(journal_files(&home.journal())),
-            keys: identities(KEY_FILES.iter().map(|name| home.join(name))),
+            journal: journal_files(&home.journal()).filter_map(FileId::at).collect(),
+            keys: KEY_FILES.iter().filter_map(|name| FileId::at(home.join(name))).collect(),
             home: home.clone(),
         }
     }
 
     pub fn check_read(&self, path: &Path, file: &Metadata) -> io::Result<()> {
-        if self.journal.contains(&identity(file)) {
+        if self.journal.contains(&FileId::of(file)) {
             return Err(journal_refusal());
         }
-        if self.keys.contains(&identity(file)) || self.holds_keys_of_a_profile(path) {
+        if self.keys.contains(&FileId::of(file)) || self.holds_keys_of_a_profile(path) {
             let cause = "it holds Hermes's own keys, which tools may not read";
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
         }
@@ -45,7 +43,7 @@ impl OffLimits {
     pub fn check_write(&self, path: &Path, file: Option<&Metadata>) -> io::Result<()> {
         let journal = super::local::resolve(&self.home.journal())?;
         let named = journal_files(&journal).any(|name| name == path);
-        if named || file.is_some_and(|file| self.journal.contains(&identity(file))) {
+        if named || file.is_some_and(|file| self.journal.contains(&FileId::of(file))) {
             return Err(journal_refusal());
         }
         Ok(())
@@ -70,12 +68,4 @@ fn journal_files(journal: &Path) -> impl Iterator<Item = PathBuf> {
 fn journal_refusal() -> io::Error {
     let cause = "it is part of Hermes's live journal; `hermes sessions show` reads that";
     io::Error::new(io::ErrorKind::PermissionDenied, cause)
-}
-
-fn identities(paths: impl Iterator<Item = PathBuf>) -> Vec<Identity> {
-    paths.flat_map(fs::metadata).map(|file| identity(&file)).collect()
-}
-
-fn identity(file: &Metadata) -> Identity {
-    (file.dev(), file.ino())
 }

@@ -6,10 +6,10 @@ mod worktree;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hermes_proto::file_id::FileId;
 use hermes_proto::home::{Home, create_private_dir};
 
 use super::ISOLATION;
@@ -195,16 +195,15 @@ impl View {
         self.mounts.keys().any(|inside| inside.starts_with(path))
     }
 
-    /// The device and inode of what is mounted, and of what each mount covers. A sandbox that has
+    /// What is mounted, and what each mount covers. A sandbox that has
     /// started keeps a file that is replaced, and loses a mount whose mount point is.
-    pub fn identities(&self) -> Vec<Option<(u64, u64)>> {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    pub fn identities(&self) -> Vec<Option<FileId>> {
         let covered = |inside: &Path| {
             let (folder, above) = self.mount_above(inside)?;
-            identity(&above.source()?.join(inside.strip_prefix(folder).ok()?))
+            FileId::at(above.source()?.join(inside.strip_prefix(folder).ok()?))
         };
         let both = |(inside, mount): (&PathBuf, &Mount)| {
-            [mount.source().and_then(identity), covered(inside)]
+            [mount.source().and_then(FileId::at), covered(inside)]
         };
         self.mounts.iter().flat_map(both).collect()
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use hermes_proto::budget::Budget;
 use hermes_proto::history::UserMessage;
 use hermes_proto::ids::{AgentId, DelegationId, SessionId};
+use hermes_proto::is_default;
 use hermes_proto::session::Approval;
 use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdict};
 use serde::{Deserialize, Serialize};
@@ -242,10 +243,6 @@ impl Duty {
             Self::Check => "check",
         }
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl State {
