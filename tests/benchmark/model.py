@@ -51,7 +51,7 @@ class Model:
         self.log: dict[str, list[Request]] = {}
         self.url = ""
         # With their tasks, which asyncio itself would let the collector take while a reply is held.
-        self.connections: dict[asyncio.StreamWriter, object] = {}
+        self.connections: dict[asyncio.StreamWriter, asyncio.Task[None] | None] = {}
 
     async def start(self) -> None:
         self.server = await asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=16384)
@@ -65,8 +65,8 @@ class Model:
         return self.log.get(agent, [])
 
     def hang_up(self) -> None:
-        for connection in self.connections:
-            connection.close()
+        for task in filter(None, self.connections.values()):
+            task.cancel()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.connections[writer] = asyncio.current_task()
