@@ -155,7 +155,7 @@ fn the_log_is_folded_into_the_journal_while_the_daemon_runs() {
         step => Reply::call("read_file", json!({"path": format!("file{step}")})),
     });
     assert_eq!(hermes.run(&["-z", "read"]).ok().trim(), "done");
-    // Each step writes about 80 KiB to the log, which starts over at 4 MiB.
+    // Each step writes about 80 KiB to the log, which starts over at 4 MiB or sooner.
     let log = fs::metadata(journal(&hermes).with_extension("db-wal")).unwrap();
     assert!(log.len() < 8 << 20, "the log has {} bytes", log.len());
 }

@@ -15,8 +15,11 @@ enum Mail {
     Close(oneshot::Sender<()>),
 }
 
-/// SQLite's own default.
-const CHECKPOINT_FRAMES: i64 = 1000;
+/// The pages that the write-ahead log may gather while nothing waits. It is kept short because a
+/// commit that makes the file longer takes twice the time of one that overwrites.
+const LOG_WHEN_IDLE: i64 = 250;
+/// The same while writes queue up.
+const LOG_WHEN_BUSY: i64 = 1000;
 
 pub struct Writer(mpsc::Sender<Mail>);
 
@@ -55,8 +58,8 @@ impl Writer {
 }
 
 fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
-    let mut closing = None;
-    while let Ok(first) = mailbox.recv() {
+    let (mut closing, mut next) = (None, None);
+    while let Some(first) = next.take().or_else(|| mailbox.recv().ok()) {
         let mut jobs = Vec::new();
         for mail in std::iter::once(first).chain(mailbox.try_iter()) {
             match mail {
@@ -66,21 +69,22 @@ fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
         }
         if !jobs.is_empty() {
             commit_group(&db, jobs);
-            // Whatever is not moved stays in the log, and the next commit tries again.
-            let _ = checkpoint_if_due(&db);
         }
         if closing.is_some() {
             break;
         }
+        next = mailbox.try_recv().ok();
+        // Whatever is not moved stays in the log, and the next commit tries again.
+        let _ = checkpoint_past(&db, if next.is_some() { LOG_WHEN_BUSY } else { LOG_WHEN_IDLE });
     }
     // Before `closing` is dropped, which tells the caller.
     drop(db);
 }
 
 /// SQLite would do this inside a commit, whose callers would wait for it.
-fn checkpoint_if_due(db: &Connection) -> rusqlite::Result<()> {
+fn checkpoint_past(db: &Connection, pages: i64) -> rusqlite::Result<()> {
     let mut count = db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
-    if count.query_row([], |row| row.get::<_, i64>("log"))? >= CHECKPOINT_FRAMES {
+    if count.query_row([], |row| row.get::<_, i64>("log"))? >= pages {
         db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
     }
     Ok(())
