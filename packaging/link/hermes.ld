@@ -58,7 +58,6 @@ SECTIONS { .text.hot : {
 .text._RNvMsf_NtNt*mpy4__fmt*
 .text._RNvMsi_NtNt*le6open_c*
 .text._RNvMsl_NtCs*ns5__open*
-.text._RNvMsn_NtCs*p_slowBM_*
 .text._RNvMsr_NtCs*uf5__push*
 .text._RNvMsu_NtNt*rcher3new*
 .text._RNvNtCsgEmf*fmt5write*
@@ -96,7 +95,6 @@ SECTIONS { .text.hot : {
 .text._RNvNvMsa_Nt*te_prefix*
 .text._RNvNvNtCsjr*ing5inner*
 .text._RNvNvNtCslN*mat_inner*
-.text._RNvNvNtNtNt*nable3run*
 .text._RNvNvNtNtNt*t_wrapper*
 .text._RNvXNtNtCsj*Drop4drop*
 .text._RNvXNtNtNtC*ingE4from*
@@ -144,6 +142,7 @@ SECTIONS { .text.hot : {
 .text._ZN102_$LT$c*6ada1c14E*
 .text._ZN102_$LT$c*716b5f67E*
 .text._ZN102_$LT$c*810cba7bE*
+.text._ZN102_$LT$c*999a5cdaE*
 .text._ZN102_$LT$c*aa0dc5d6E*
 .text._ZN102_$LT$c*b09f7f61E*
 .text._ZN102_$LT$c*b1c80782E*
@@ -157,6 +156,7 @@ SECTIONS { .text.hot : {
 .text._ZN102_$LT$s*72eaa1d0E*
 .text._ZN102_$LT$t*96c5e5a6E*
 .text._ZN103_$LT$a*4471364bE*
+.text._ZN103_$LT$a*fef8589eE*
 .text._ZN104_$LT$c*0112accbE*
 .text._ZN104_$LT$c*134b238cE*
 .text._ZN104_$LT$c*444f550fE*
@@ -285,14 +285,13 @@ SECTIONS { .text.hot : {
 .text._ZN12clap_bu*f0313ff1E*
 .text._ZN12futures*b820d5e3E*
 .text._ZN12futures*f8b9e6e5E*
+.text._ZN12hermes_*0c37a53aE*
 .text._ZN12hermes_*1a8e8161E*
-.text._ZN12hermes_*6bd7e038E*
 .text._ZN12hermes_*71187c34E*
 .text._ZN12hermes_*fda8ee6bE*
 .text._ZN12tracing*d83cd053E*
 .text._ZN136_$LT$a*2017a2fcE*
 .text._ZN137_$LT$a*9e628b03E*
-.text._ZN13hermes_*0a777024E*
 .text._ZN13hermes_*1f86a92bE*
 .text._ZN13hermes_*32f12b10E*
 .text._ZN13hermes_*35e2cbebE*
@@ -370,7 +369,7 @@ SECTIONS { .text.hot : {
 .text._ZN4core4has*43b0a131E*
 .text._ZN4core4has*507e08beE*
 .text._ZN4core4has*756f01e3E*
-.text._ZN4core4has*8e0caa95E*
+.text._ZN4core4has*bb0d8daaE*
 .text._ZN4core4has*bfbe8830E*
 .text._ZN4core4ite*54a984edE*
 .text._ZN4core4ite*dfdb78b0E*
@@ -458,6 +457,7 @@ SECTIONS { .text.hot : {
 .text._ZN5alloc7ra*15d106b3E*
 .text._ZN5alloc7ra*1c2b2a11E*
 .text._ZN5alloc7ra*202bb1f0E*
+.text._ZN5alloc7ra*2822b7daE*
 .text._ZN5alloc7ra*6b5c19e1E*
 .text._ZN5alloc7ra*76228e7bE*
 .text._ZN5alloc7ra*7d245989E*
@@ -683,7 +683,6 @@ SECTIONS { .text.hot : {
 .text._ZN80_$LT$se*ebd6965cE*
 .text._ZN80_$LT$se*f466a0faE*
 .text._ZN80_$LT$se*f46ce7bfE*
-.text._ZN81_$LT$st*47f18a48E*
 .text._ZN81_$LT$to*82a3a54fE*
 .text._ZN86_$LT$al*07b61857E*
 .text._ZN86_$LT$al*0dea6c4eE*
@@ -715,6 +714,7 @@ SECTIONS { .text.hot : {
 .text._ZN86_$LT$se*a1b2782bE*
 .text._ZN86_$LT$se*a4a8bdb0E*
 .text._ZN86_$LT$se*cfa3064bE*
+.text._ZN86_$LT$se*dba59fb6E*
 .text._ZN86_$LT$se*dd0d5e28E*
 .text._ZN86_$LT$se*df893f97E*
 .text._ZN86_$LT$se*ec607b22E*
@@ -732,6 +732,7 @@ SECTIONS { .text.hot : {
 .text._ZN87_$LT$to*a8aa131cE*
 .text._ZN89_$LT$se*11443823E*
 .text._ZN89_$LT$se*2109b7b4E*
+.text._ZN89_$LT$se*2b210feeE*
 .text._ZN89_$LT$se*4580975fE*
 .text._ZN89_$LT$se*47f7ce05E*
 .text._ZN89_$LT$se*485fa212E*
@@ -814,7 +815,6 @@ SECTIONS { .text.hot : {
 *(
 .text._ZN101_$LT$hermes_proto..config..keys..Pl*
 .text._ZN101_$LT$s*
-.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9*
 .text._ZN102_$LT$hermes_p*
 .text._ZN103_$LT$futures_util..future..s*
 .text._ZN104_$LT$f*
@@ -887,12 +887,7 @@ SECTIONS { .text.hot : {
 .text._ZN12clap_builder7m*
 .text._ZN12futures_util6future1*
 .text._ZN12hermes_proto3*
-.text._ZN12hermes_proto4home4Home1*
-.text._ZN12hermes_proto4home4Home4*
-.text._ZN12hermes_proto4home4Home6*
-.text._ZN12hermes_proto4home4Home8*
-.text._ZN12hermes_proto4home9*
-.text._ZN12hermes_proto4l*
+.text._ZN12hermes_proto4*
 .text._ZN12hermes_proto5event1_83*
 .text._ZN12hermes_proto5image5Image1*
 .text._ZN12hermes_proto6config1*
@@ -901,11 +896,13 @@ SECTIONS { .text.hot : {
 .text._ZN12hermes_proto6config4file6d*
 .text._ZN12hermes_proto6config4y*
 .text._ZN12hermes_proto6config52_$LT$impl$u20$hermes_proto..config..keys..Config$GT$1*
+.text._ZN12hermes_proto6config5p*
 .text._ZN12hermes_proto6config6dotenv4*
 .text._ZN12hermes_proto6config6dotenv5*
 .text._ZN12hermes_proto6config6dotenv7*
 .text._ZN12hermes_proto6config6schema12p*
 .text._ZN12hermes_proto6config6schema15*
+.text._ZN12hermes_proto6config6schema5*
 .text._ZN12hermes_proto6config7w*
 .text._ZN12hermes_proto6config8*
 .text._ZN12hermes_proto6config9i*
@@ -965,6 +962,7 @@ SECTIONS { .text.hot : {
 .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$29v*
 .text._ZN13hermes_client11environment13*
 .text._ZN13hermes_client3app3App6*
+.text._ZN13hermes_client3app4*
 .text._ZN13hermes_client4m*
 .text._ZN13hermes_client4view4tree4Tree3*
 .text._ZN13hermes_client4view4tree4Tree5a*
@@ -993,7 +991,7 @@ SECTIONS { .text.hot : {
 .text._ZN13hermes_client6daemon8shutdown6*
 .text._ZN13hermes_client6daemon8shutdown8*
 .text._ZN13hermes_client6output4l*
-.text._ZN13hermes_client7on*
+.text._ZN13hermes_client7oneshot7*
 .text._ZN13hermes_client7opening1*
 .text._ZN13hermes_client7service5units7*
 .text._ZN13hermes_client7service5units8*
@@ -1196,7 +1194,7 @@ SECTIONS { .text.hot : {
 .text._ZN4core3ptr98drop_in_place$LT$$*
 .text._ZN4core3ptr99drop_in_place$LT$a*
 .text._ZN4core3str21_$LT$impl$u20$str$GT$11*
-.text._ZN4core3str4iter22SplitInternal$LT$P$GT$4*
+.text._ZN4core3str21_$LT$impl$u20$str$GT$12s*
 .text._ZN4core5array7*
 .text._ZN4core5error5Error5*
 .text._ZN52_$LT$Q*
@@ -1259,6 +1257,7 @@ SECTIONS { .text.hot : {
 .text._ZN5tokio7runtime9scheduler14current_thread9s*
 .text._ZN5tokio7runtime9scheduler5*
 .text._ZN5tokio7runtime9scheduler6*
+.text._ZN61_$LT$f*
 .text._ZN61_$LT$u*
 .text._ZN63_$LT$serde_json..v*
 .text._ZN65_$LT$serde_c*
@@ -1360,7 +1359,7 @@ SECTIONS { .text.hot : {
 .text._ZN94_$LT$hermes_client..commands..ch*
 .text._ZN94_$LT$hermes_client..commands..co*
 .text._ZN94_$LT$hermes_proto..config..keys..S*
-.text._ZN94_$LT$hermes_proto..config..keys..Terminal$u20$as$u20$hermes_proto..config..schema..Setting$GT$7*
+.text._ZN94_$LT$hermes_proto..config..keys..T*
 .text._ZN94_$LT$t*
 .text._ZN95_$LT$hermes_client..o*
 .text._ZN95_$LT$hermes_proto..config..keys..A*
@@ -1392,6 +1391,7 @@ SECTIONS { .text.hot : {
 .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
 .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+.text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
 .text._ZN102_$LT$serde..private..de..content..TaggedContentVisitor$LT$T$GT$$u20$as$u20$serde_core..de..Visitor$GT$9visit_map17h*
 .text._ZN102_$LT$tokio..runtime..blocking..task..BlockingTask$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
@@ -1439,7 +1439,6 @@ SECTIONS { .text.hot : {
 .text._ZN136_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$GT$$u20$as$u20$core..iter..traits..collect..FromIterator$LT$$LP$K$C$V$RP$$GT$$GT$9from_iter17h*
 .text._ZN137_$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$K$C$V$C$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
 .text._ZN13hermes_client3app3App5print17h*
-.text._ZN13hermes_client3app4hint17h*
 .text._ZN13hermes_client6daemon10connection10Connection4call28_$u7b$$u7b$closure$u7d$$u7d$17h*
 .text._ZN13hermes_client6daemon10connection6Params3new17h*
 .text._ZN13hermes_client6daemon4feed47_$LT$impl$u20$hermes_client..daemon..Daemon$GT$6follow28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1552,7 +1551,6 @@ SECTIONS { .text.hot : {
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
-.text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN81_$LT$tokio..task..coop..Coop$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
