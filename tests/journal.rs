@@ -11,15 +11,17 @@ fn journal(hermes: &Hermes) -> PathBuf {
     hermes.home.join("sessions/journal.db")
 }
 
+fn empty_the_log(hermes: &Hermes) {
+    let db = Connection::open(journal(hermes)).unwrap();
+    db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+}
+
 /// A home with one session in its journal, and no daemon.
 fn used_home() -> Hermes {
     let hermes = Hermes::new(|_| Reply::text("done"));
     hermes.run(&["-z", "hello"]).ok();
     hermes.run(&["daemon", "stop"]).ok();
-    Connection::open(journal(&hermes))
-        .unwrap()
-        .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
-        .unwrap();
+    empty_the_log(&hermes);
     hermes
 }
 
@@ -141,8 +143,12 @@ fn a_disk_that_is_really_full_is_survived() {
         hermes.home = disk.join("home");
         hermes.configure("");
     };
-    survive_a_full_disk(move_home, |_, full| match full {
-        true => assert!(fs::write(disk.join("filler"), vec![0; 64 << 20]).is_err()),
+    survive_a_full_disk(move_home, |hermes, full| match full {
+        true => {
+            // A commit could otherwise reuse room that the log already has.
+            empty_the_log(hermes);
+            assert!(fs::write(disk.join("filler"), vec![0; 64 << 20]).is_err());
+        }
         false => fs::remove_file(disk.join("filler")).unwrap(),
     });
 }
