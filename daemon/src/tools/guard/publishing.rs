@@ -10,7 +10,7 @@ const PUBLISHERS: &[(&str, &[&str], &str)] = &[
         &["publish", "unpublish", "npm publish", "workspace * publish", "workspace * npm publish"],
         "-C -F -w --access --cwd --dir --filter --prefix --registry --tag --workspace",
     ),
-    ("pnpm", &["publish", "unpublish"], "-C -F --access --dir --filter --registry --tag"),
+    ("pnpm", &["publish", "unpublish"], "-C -F --access --dir --filter --prefix --registry --tag"),
     ("cargo", &["publish", "yank"], "-C -Z --color --config"),
     ("flit hatch maturin pdm poetry uv", &["publish", "upload"], "-C --directory --project"),
     ("twine", &["upload"], ""),
