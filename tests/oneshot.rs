@@ -230,7 +230,9 @@ fn continuing_a_paused_session_gives_the_reason_once() {
 fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     let hermes = Hermes::new(|request| match request.is("stuck") {
         true => Reply::shell("cat missing"),
-        false if request.last_text() == "tidy" => Reply::shell("git push --force origin main"),
+        false if request.last_text() == "tidy" || request.is("push") => {
+            Reply::shell("git push --force origin main")
+        }
         false => Reply::text("it is going in circles"),
     });
     let mut rpc = hermes.rpc();
@@ -244,5 +246,19 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     asking.wait_for("needs approval");
     let waiting = hermes.json(&["approvals"]);
     hermes.run(&["deny", waiting["approvals"][0]["approval_id"].text()]).ok();
+    assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
+
+    // A subagent asks too, and is stopped instead of being answered.
+    let asking = hermes.start(&["-z", "tidy", "-r", &session, "--approvals", "ask", "--json"]);
+    asking.wait_for("needs approval");
+    let approvals = || hermes.json(&["approvals"])["approvals"].clone();
+    let of_root = approvals()[0]["approval_id"].text().to_owned();
+    let pusher = rpc.spawn(&session, &["push"]).remove(0);
+    eventually("a second approval", || !approvals()[1].is_null());
+    hermes.run(&["deny", &of_root]).ok();
+    eventually("the root's answer", || {
+        rpc.call("session.get", json!({"session_id": session}))["status"] == "idle"
+    });
+    hermes.run(&["stop", &pusher]).ok();
     assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
 }

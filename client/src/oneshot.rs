@@ -1,5 +1,6 @@
 //! `-z` and `chat -q`: one prompt, and its answer once the whole tree is quiet.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -193,23 +194,31 @@ impl Oneshot {
             caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
         }
         let mut explain = self.options.policy.chosen().is_none() && unasked == ApprovalPolicy::Deny;
-        // Work that waits for an answer will run again.
-        let mut asked = false;
+        // An agent that waits for an answer will run again.
+        let mut askers = HashSet::new();
         loop {
             // A prompt lifts the other pauses. This one sends no new event, and the root may yet end it.
             let loops = |pause: &&Pause| pause.cause == PauseCause::Loop;
             let looping = (seq >= caught_up).then(|| watch.pauses().find(loops).cloned());
-            if let Some(pause) = looping.flatten().filter(|_| watch.is_paused() && !asked) {
+            if let Some(pause) =
+                looping.flatten().filter(|_| watch.is_paused() && askers.is_empty())
+            {
                 let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
                 return Ok(Outcome { answer: said, ..outcome });
             }
             let event = watch.next().await?;
             seq = event.seq.unwrap_or(seq);
             match event.body {
+                Body::ApprovalRequested { .. } => _ = askers.insert(event.agent_id.clone()),
+                Body::StatusChanged { status: Status::Waiting | Status::Queued, .. } => {}
+                Body::StatusChanged { .. } | Body::SubagentEnded { .. } => {
+                    askers.remove(&event.agent_id);
+                }
+                _ => {}
+            }
+            match event.body {
                 Body::TurnEnded { answer, .. } => said = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
-                Body::ApprovalRequested { .. } => asked = true,
-                Body::StatusChanged { status: Status::Running, .. } => asked = false,
                 Body::StatusChanged { pause: Some(pause), .. }
                     if needs_more_than_a_moment(&pause) =>
                 {
