@@ -7,6 +7,7 @@ use hermes_proto::config::ApprovalMode;
 use hermes_proto::history::ToolCall;
 use serde_json::json;
 
+use super::pace::Lead;
 use super::{Report, Runner, Surroundings};
 use crate::backend::Seat;
 use crate::descriptors::{self, Turn};
@@ -24,14 +25,14 @@ impl Runner {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
                 self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
-            let Some(_turn) = self.wait_for_turn(&calls[0]).await else {
+            let Some((_turn, lead)) = self.wait_for_turn(&calls[0]).await else {
                 return Ok(Report::Yielded);
             };
             let (rights, shell) = (&self.brief.spec.rights, &self.brief.shell);
             let running = calls
                 .iter()
                 .map(|call| self.run_tool(around, call, approved && call.id == id, rights, shell));
-            let outcomes = join_all(running).await;
+            let outcomes = lead.run(join_all(running)).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
         let outcome = self.outcomes.remove(&id).context("the call has no outcome")?;
@@ -50,10 +51,10 @@ impl Runner {
         let arguments =
             json!({"command": self.brief.spec.command(duty), "timeout": timeout}).to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
-        let Some(_turn) = self.wait_for_turn(&call).await else { return Report::Yielded };
+        let Some((_turn, lead)) = self.wait_for_turn(&call).await else { return Report::Yielded };
         let rights = Rights::from([call.name.clone()]);
-        let mut outcome =
-            self.run_tool(around, &call, approved, &rights, &ShellState::default()).await;
+        let shell = ShellState::default();
+        let mut outcome = lead.run(self.run_tool(around, &call, approved, &rights, &shell)).await;
         if let Outcome::Done(output) = &mut outcome {
             output.shell = None;
         }
@@ -61,14 +62,18 @@ impl Runner {
     }
 
     /// None if the agent or the daemon is stopped meanwhile.
-    async fn wait_for_turn(&self, call: &ToolCall) -> Option<Turn> {
+    async fn wait_for_turn(&self, call: &ToolCall) -> Option<(Turn, Lead)> {
         // It opens nothing, and a stop must not queue behind the commands that it would end.
         if call.name == tools::delegate_task::NAME {
-            return Some(Turn::default());
+            return Some(Default::default());
         }
+        let queues = async {
+            let turn = descriptors::for_tool_call().await;
+            (turn, if call.name == "terminal" { Lead::take().await } else { Lead::default() })
+        };
         tokio::select! {
             biased;
-            turn = descriptors::for_tool_call() => Some(turn),
+            turn = queues => Some(turn),
             () = self.cancel.cancelled() => None,
             () = self.services.draining.cancelled() => None,
         }

@@ -6,6 +6,7 @@ mod compaction;
 mod day;
 mod history;
 mod link;
+mod pace;
 mod prompt;
 mod request;
 mod route;
