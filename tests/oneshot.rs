@@ -233,6 +233,10 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
         false if request.last_text() == "tidy" || request.is("push") => {
             Reply::shell("git push --force origin main")
         }
+        false if request.last_text() == "hand on" => {
+            Reply::delegate(json!({"goal": "push", "background": true}))
+        }
+        false if request.last_text().contains("interrupted") => Reply::text("it was stopped"),
         false => Reply::text("it is going in circles"),
     });
     let mut rpc = hermes.rpc();
@@ -248,17 +252,12 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     hermes.run(&["deny", waiting["approvals"][0]["approval_id"].text()]).ok();
     assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
 
-    // A subagent asks too, and is stopped instead of being answered.
-    let asking = hermes.start(&["-z", "tidy", "-r", &session, "--approvals", "ask", "--json"]);
+    // A subagent asks, and is stopped instead of being answered, which wakes the root.
+    let asking = hermes.start(&["-z", "hand on", "-r", &session, "--approvals", "ask", "--json"]);
     asking.wait_for("needs approval");
-    let approvals = || hermes.json(&["approvals"])["approvals"].clone();
-    let of_root = approvals()[0]["approval_id"].text().to_owned();
-    let pusher = rpc.spawn(&session, &["push"]).remove(0);
-    eventually("a second approval", || !approvals()[1].is_null());
-    hermes.run(&["deny", &of_root]).ok();
     eventually("the root's answer", || {
         rpc.call("session.get", json!({"session_id": session}))["status"] == "idle"
     });
-    hermes.run(&["stop", &pusher]).ok();
-    assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
+    hermes.run(&["stop", hermes.json(&["approvals"])["approvals"][0]["agent_id"].text()]).ok();
+    assert_eq!(asking.finish().exits(1).json()["answer"], "it was stopped");
 }

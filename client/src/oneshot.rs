@@ -203,8 +203,12 @@ impl Oneshot {
             if let Some(pause) =
                 looping.flatten().filter(|_| watch.is_paused() && askers.is_empty())
             {
-                let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
-                return Ok(Outcome { answer: said, ..outcome });
+                // The rest of the same commit may set another agent going.
+                caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
+                if seq >= caught_up {
+                    let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
+                    return Ok(Outcome { answer: said, ..outcome });
+                }
             }
             let event = watch.next().await?;
             seq = event.seq.unwrap_or(seq);
