@@ -8,6 +8,7 @@ import re
 import time
 from statistics import mean, median
 
+import top
 from box import Box, Failed, cpu_of, mib, proc, until
 from hermesd import Daemon
 from model import Call, Reply, Request
@@ -35,6 +36,7 @@ ROWS: dict[str, float | None] = {
     "Idle: daemon, MiB": 15,
     "Idle: wake-ups in a minute": 0,
     "Idle: CPU in a minute, ms": 0,
+    **top.ROWS,
 }
 
 
@@ -225,5 +227,5 @@ async def idle(program: Program, box: Box) -> Figures:
 WORKLOADS = {
     work.__name__: work
     for work in (thousand, stop, ten_thousand, few_descriptors, restart, long_conversation,
-                 ended_sessions, idle)
+                 ended_sessions, idle, top.top)
 }
