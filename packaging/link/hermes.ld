@@ -23,6 +23,7 @@ SECTIONS { .text.hot : {
 .text._RNvMNtCslNY*y_reserve*
 .text._RNvMNtNtCsj*8shutdown*
 .text._RNvMNtNtNtN*_timespec*
+.text._RNvMNtNtNtN*contended*
 .text._RNvMNtNtNtN*espec3now*
 .text._RNvMNtNtNtN*l_timeout*
 .text._RNvMNtNtNtN*ocket3new*
@@ -58,6 +59,7 @@ SECTIONS { .text.hot : {
 .text._RNvMsf_NtNt*mpy4__fmt*
 .text._RNvMsi_NtNt*le6open_c*
 .text._RNvMsl_NtCs*ns5__open*
+.text._RNvMsn_NtCs*p_slowBM_*
 .text._RNvMsr_NtCs*uf5__push*
 .text._RNvMsu_NtNt*rcher3new*
 .text._RNvNtCsgEmf*fmt5write*
@@ -95,6 +97,7 @@ SECTIONS { .text.hot : {
 .text._RNvNvMsa_Nt*te_prefix*
 .text._RNvNvNtCsjr*ing5inner*
 .text._RNvNvNtCslN*mat_inner*
+.text._RNvNvNtNtNt*nable3run*
 .text._RNvNvNtNtNt*t_wrapper*
 .text._RNvXNtNtCsj*Drop4drop*
 .text._RNvXNtNtNtC*ingE4from*
@@ -683,6 +686,7 @@ SECTIONS { .text.hot : {
 .text._ZN80_$LT$se*ebd6965cE*
 .text._ZN80_$LT$se*f466a0faE*
 .text._ZN80_$LT$se*f46ce7bfE*
+.text._ZN81_$LT$st*47f18a48E*
 .text._ZN81_$LT$to*82a3a54fE*
 .text._ZN86_$LT$al*07b61857E*
 .text._ZN86_$LT$al*0dea6c4eE*
@@ -786,6 +790,7 @@ SECTIONS { .text.hot : {
 .text._ZN99_$LT$se*eee79fb5E*
 .text._ZN99_$LT$se*f1a6008aE*
 .text._ZN9hashbrow*01d8a13cE*
+.text._ZN9hashbrow*01eecf69E*
 .text._ZN9hashbrow*07f30e3eE*
 .text._ZN9hashbrow*0b87fd4dE*
 .text._ZN9hashbrow*0c42cb72E*
@@ -799,6 +804,7 @@ SECTIONS { .text.hot : {
 .text._ZN9hashbrow*8224a094E*
 .text._ZN9hashbrow*8b0090baE*
 .text._ZN9hashbrow*8bbbeb77E*
+.text._ZN9hashbrow*94b70b1cE*
 .text._ZN9hashbrow*95443678E*
 .text._ZN9hashbrow*9df78a7bE*
 .text._ZN9hashbrow*a2ae1e3eE*
@@ -1551,6 +1557,7 @@ SECTIONS { .text.hot : {
 .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
 .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
+.text._ZN81_$LT$std..thread..lifecycle..Packet$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN81_$LT$tokio..task..coop..Coop$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
 .text._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
 .text._ZN86_$LT$serde_json..value..ser..SerializeMap$u20$as$u20$serde_core..ser..SerializeMap$GT$15serialize_value17h*
@@ -1575,7 +1582,9 @@ SECTIONS { .text.hot : {
 .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$12contains_key17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+.text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6remove17h*
 .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
+.text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$12remove_entry17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14insert_no_grow17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
 .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$6remove17h*
