@@ -7,13 +7,15 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 
 use self::limit::{Limit, NONE, in_force};
 use crate::config::{DayBudget, RunBudget};
 
 /// Far past any real budget, and small enough to be counted exactly.
 const LARGEST: f64 = 4e9;
+const LIMITS: [&str; 3] = ["tokens", "usd", "seconds"];
 const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with commas between";
 
 /// Work stops at the first limit that it would pass. One that is absent does not limit. A request
@@ -107,6 +109,15 @@ impl Budget {
     }
 }
 
+/// Reads a budget in a result, where a later daemon may name limits that this client does not know.
+pub(crate) fn reported<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Budget>, D::Error> {
+    let Some(mut limits) = Option::<Map<String, Value>>::deserialize(from)? else {
+        return Ok(None);
+    };
+    limits.retain(|name, _| LIMITS.contains(&name.as_str()));
+    Budget::deserialize(Value::Object(limits)).map(Some).map_err(serde::de::Error::custom)
+}
+
 impl From<&RunBudget> for Budget {
     fn from(&RunBudget { tokens, usd, seconds }: &RunBudget) -> Self {
         Self { tokens, usd, seconds }
@@ -137,11 +148,7 @@ impl FromStr for Budget {
             let (name, amount) = match part.split_once(['=', ':']) {
                 Some(pair) => pair,
                 None if part.starts_with('$') => ("usd", part),
-                None if let Some(pair) =
-                    ["tokens", "usd", "seconds"].into_iter().find_map(named) =>
-                {
-                    pair
-                }
+                None if let Some(pair) = LIMITS.into_iter().find_map(named) => pair,
                 None if matches!(&*split_unit(part).1, "s" | "min" | "h") => ("seconds", part),
                 None if part == NONE => bail!("say which limit to lift, such as usd={NONE}"),
                 None => bail!("`{part}` has no unit; {EXAMPLES}"),
@@ -172,4 +179,19 @@ impl fmt::Display for Budget {
 pub fn dollars(usd: f64) -> String {
     let exact = format!("${usd:.4}");
     if usd >= 1.0 || exact.ends_with("00") { format!("${usd:.2}") } else { exact }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_limit_is_refused_in_a_request_and_passed_over_in_a_result() {
+        let later = json!({"usd": 5, "requests": 100});
+        assert!(Budget::deserialize(&later).unwrap_err().to_string().contains("requests"));
+        assert_eq!(reported(later).unwrap(), Some("usd=5".parse().unwrap()));
+        assert_eq!(reported(Value::Null).unwrap(), None);
+    }
 }

@@ -25,7 +25,11 @@ pub struct Session {
     /// Of the whole tree, over the session's life.
     pub tokens: Tokens,
     /// For the whole tree, over the session's life.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::budget::reported"
+    )]
     pub budget: Option<Budget>,
     /// The size of the root's last request and reply.
     pub context_tokens: u64,

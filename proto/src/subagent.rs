@@ -203,7 +203,11 @@ pub struct Subagent {
     pub api_calls: u32,
     pub tokens: Tokens,
     /// Its task's, as last raised.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::budget::reported"
+    )]
     pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
