@@ -5,6 +5,9 @@ use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, METHOD_N
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// How the `Kind::Config` error starts on which the client offers `setup`.
+pub const NO_MODEL: &str = "no model is set up";
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {

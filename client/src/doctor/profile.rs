@@ -1,5 +1,6 @@
 //! Checks of the profile: its config, model, daemon, journal and skills.
 
+use hermes_proto::error::NO_MODEL;
 use hermes_proto::methods::{GetRoute, ListSessions, TestModel};
 use hermes_proto::{VERSION, lock, skills};
 
@@ -39,8 +40,8 @@ pub async fn model(patient: &Patient) -> Vec<Finding> {
     let Some(daemon) = patient.daemon() else { return vec![Finding::skipped("the daemon")] };
     let failed = |error: anyhow::Error| {
         let message = format!("{error:#}");
-        let is_unset = message.starts_with("no model is set up");
-        Finding::error(if is_unset { "no model is set up" } else { &message }, patient.run("setup"))
+        let cause = if message.starts_with(NO_MODEL) { NO_MODEL } else { &message };
+        Finding::error(cause, patient.run("setup"))
     };
     let route = match daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
         Ok(route) => route,

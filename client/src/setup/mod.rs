@@ -7,7 +7,7 @@ pub mod window;
 
 use anyhow::{Context, Result, bail};
 use hermes_proto::config::Settings;
-use hermes_proto::error::Kind;
+use hermes_proto::error::{Kind, NO_MODEL};
 use hermes_proto::methods::{
     Candidate, CheckBackend, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo,
     ServerKind, TestModel, Tested,
@@ -42,8 +42,8 @@ pub async fn run(app: &App) -> Result<()> {
 
 /// For a chat that failed with `error`. True if no model was set up, and now one is.
 pub async fn offer(daemon: &Daemon, error: &anyhow::Error) -> Result<bool> {
-    let is_first_run = daemon::kind(error) == Some(Kind::Config)
-        && error.to_string().starts_with("no model is set up");
+    let is_first_run =
+        daemon::kind(error) == Some(Kind::Config) && error.to_string().starts_with(NO_MODEL);
     if !is_first_run {
         return Ok(false);
     }

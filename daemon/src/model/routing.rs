@@ -6,13 +6,14 @@ mod target;
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::config::{ProviderOptions, Settings};
 use hermes_proto::env::Env;
+use hermes_proto::error::NO_MODEL;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::target::Target;
 use super::endpoint::{BaseUrl, Endpoint, Key};
 use super::providers::{CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
 
-const NOTHING_SET_UP: &str = "no model is set up. Run `hermes setup`, give Hermes a key with one of
+const WAYS_TO_A_MODEL: &str = "Run `hermes setup`, give Hermes a key with one of
   hermes config set OPENROUTER_API_KEY sk-or-...
   hermes config set OPENAI_API_KEY sk-...
   hermes config set ANTHROPIC_API_KEY sk-ant-...
@@ -122,7 +123,9 @@ impl<'a> Route<'a> {
                     (chosen, chosen.name() == configured.name())
                 }
                 (Some(chosen), _) => (chosen, false),
-                (None, configured) => (configured?.context(NOTHING_SET_UP)?, true),
+                (None, configured) => {
+                    (configured?.with_context(|| format!("{NO_MODEL}. {WAYS_TO_A_MODEL}"))?, true)
+                }
             };
 
         let written_url = written_url.filter(|_| section_applies);
