@@ -188,6 +188,56 @@ fn a_branch_gets_the_work_and_none_of_the_users_edits() {
 }
 
 #[test]
+fn a_repeated_merge_request_gives_the_first_result_even_after_a_crash() {
+    for (branch, notices) in [(None, 1), (Some("work"), 0)] {
+        let hermes = repository("");
+        let mut failing = apart("echo two >b");
+        failing["check"] = "false".into();
+        let done = run_tasks(&hermes, json!([apart("echo one >a"), failing]));
+        let params = json!({"ids": [done["delegation_id"]], "branch": branch, "request_id": "r"});
+        let first = hermes.rpc().call("changes.merge", params.clone());
+        assert_eq!(first["status"], "merged");
+        assert_contains(first["notes"][0].text(), "was left out");
+        hermes.crash_and_restart();
+        assert_eq!(hermes.rpc().call("changes.merge", params), first);
+
+        let session = done["session_id"].text();
+        hermes.run(&["-r", session, "-z", &orders(&[])]).ok();
+        let told = hermes.model.requests().pop().unwrap().times_told("The user has merged");
+        assert_eq!(told, notices);
+        hermes.run(&["discard", session]).ok();
+        hermes.run(&["sessions", "delete", "-y", session]).ok();
+        assert!(!hermes.home.join("sessions/changes/receipts").join(session).exists());
+    }
+}
+
+#[test]
+fn a_merge_to_a_branch_that_was_cut_off_is_done_if_the_branch_is_there() {
+    for has_branch in [true, false] {
+        let hermes = repository("");
+        let delegation = delegate(&hermes, json!([apart("echo one >a")]));
+        let home = format!("cd {}", hermes.home.display());
+        sh(&hermes, &format!("{home}; tar -cf before.tar worktrees sessions/changes/worktrees"));
+        let params = json!({"ids": [delegation], "branch": "work", "request_id": "r"});
+        let first = hermes.rpc().call("changes.merge", params.clone());
+        hermes.kill_daemon();
+        let rewind = "tar -xf before.tar; cd sessions/changes; mv receipts/*/* branching";
+        sh(&hermes, &format!("{home}; {rewind}"));
+        if !has_branch {
+            sh(&hermes, "git branch -q -D work");
+        }
+
+        hermes.start_daemon();
+        assert_eq!(files(&hermes.home.join("sessions/changes/branching")).len(), 0);
+        assert_eq!(worktrees(&hermes), usize::from(!has_branch));
+        let again = hermes.rpc().call("changes.merge", params);
+        assert_eq!([&again["status"], &again["files"]], [&first["status"], &first["files"]]);
+        assert_eq!(again["commit"], sh(&hermes, "git rev-parse work").trim());
+        assert_eq!(hermes.json(&["merge", &delegation])["status"], "nothing");
+    }
+}
+
+#[test]
 fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
     let hermes = Hermes::new(|request| match request.step() {
         _ if !request.goal().starts_with("Reconcile") => follow_orders(request),

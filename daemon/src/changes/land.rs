@@ -1,10 +1,11 @@
 //! The last step of a merge: writing the combined work to the parent's files, or to a new branch.
 
 use anyhow::{Context, Result, bail, ensure};
-use hermes_proto::ids::ChangeId;
+use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::{ChangeKind, MergeStatus, Merged};
 use hermes_proto::text::one_line;
 
+use super::branching::Receipt;
 use super::disk::Name;
 use super::merge::Combination;
 use super::record::{Kept, Record};
@@ -58,7 +59,8 @@ impl Changes {
             workspace: Name(workspace),
             lands: all().map(|worktree| worktree.id.clone()).collect(),
             runs: all().flat_map(|w| w.open_runs().map(|(run, ..)| (w.id.clone(), run))).collect(),
-            request_id: landing.request_id.clone(),
+            request_id: landing.request_id,
+            merge_notes: landing.notes,
             ..Record::default()
         };
         let Some(name) = &landing.branch else {
@@ -85,34 +87,53 @@ impl Changes {
         let commit = String::from_utf8(commit.feed(landing.message.as_bytes())?)?.trim().to_owned();
         let packs = self.draft()?;
         store.pack(&[&commit], packs.folder())?;
-        store.repository.add_branch(name, &commit, packs.folder())?;
-        record.lands.iter().try_for_each(|id| self.put_away(session, id))?;
-        Ok(Merged {
+        let merged = Merged {
             status: MergeStatus::Merged,
             files: patch::files(draft.folder(), &draft.edits, &record.top.0)?,
-            subagent_ids: record.lands,
-            branch: landing.branch,
-            commit: Some(commit),
+            subagent_ids: record.lands.clone(),
+            branch: Some(name.clone()),
+            commit: Some(commit.clone()),
+            notes: record.merge_notes.clone(),
             ..Merged::default()
-        })
+        };
+        let (Record { id, session, request_id, .. }, repository) =
+            (record, store.repository.clone());
+        let receipt = Receipt { id, session, repository, request_id, merged };
+        self.branch(&receipt, || store.repository.add_branch(name, &commit, packs.folder()))?;
+        Ok(receipt.merged)
+    }
+
+    /// What a merge answered when this request first landed.
+    pub(super) fn first_result(
+        &self,
+        session: &SessionId,
+        request: &str,
+    ) -> Result<Option<Merged>> {
+        let same = |kept: &Kept| kept.record.request_id.as_deref() == Some(request);
+        match self.records(session).into_iter().find(same) {
+            Some(kept) => landed(&kept).map(Some),
+            None => Ok(self.branched(session, request)),
+        }
     }
 }
 
 pub struct Landing {
     pub branch: Option<String>,
     pub request_id: Option<String>,
+    pub notes: Vec<String>,
     pub message: String,
     pub user_home: Option<String>,
     pub was_checked: bool,
     pub room: u64,
 }
 
-pub fn landed(Kept { folder, record }: &Kept) -> Result<Merged> {
+fn landed(Kept { folder, record }: &Kept) -> Result<Merged> {
     Ok(Merged {
         status: MergeStatus::Merged,
         change_id: Some(record.id.clone()),
         subagent_ids: record.lands.clone(),
         files: patch::files(folder, &record.edits, &record.top.0)?,
+        notes: record.merge_notes.clone(),
         ..Merged::default()
     })
 }

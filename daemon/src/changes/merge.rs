@@ -10,9 +10,8 @@ use hermes_proto::methods::{Merge, MergeStatus, Merged};
 use hermes_proto::subagent::Task;
 
 use super::disk::Name;
-use super::land::{Landing, landed, message};
+use super::land::{Landing, message};
 use super::reconcile::{reconciler, setups};
-use super::record::Kept;
 use super::store::{Snapshot, Store};
 use super::worktrees::{Worktree, combine_all};
 use super::{Bench, Changes, Family, conflicts, room, shown};
@@ -57,13 +56,12 @@ impl Changes {
     ) -> Result<Merging> {
         let (session, room) = (family.session.id().clone(), room(&bench.settings.config));
         let done = |merged| Ok(Merging { merged, paths: Vec::new(), reconciler: None });
-        let (earlier, request) = (session.clone(), params.request_id.clone());
-        let first = self.work(move |changes| {
-            let same = |kept: &Kept| request.is_some() && kept.record.request_id == request;
-            changes.records(&earlier).into_iter().find(same).as_ref().map(landed).transpose()
-        });
-        if let Some(merged) = first.await? {
-            return done(merged);
+        if let Some(request) = params.request_id.clone() {
+            let session = session.clone();
+            let first = self.work(move |changes| changes.first_result(&session, &request));
+            if let Some(merged) = first.await? {
+                return done(merged);
+            }
         }
 
         let mut outcome = Merged::default();
@@ -120,6 +118,7 @@ impl Changes {
         let landing = Landing {
             branch: params.branch.clone(),
             request_id: params.request_id.clone(),
+            notes: outcome.notes,
             message: message(&Vec::from_iter(goals.map(|spec| &*spec.goal))),
             user_home: bench.env.value("HOME").map(Into::into),
             was_checked: check.is_some(),
@@ -131,7 +130,7 @@ impl Changes {
         let files = merged.files.iter().filter(|_| merged.branch.is_none());
         let paths = files.flat_map(|file| file.from.iter().chain([&file.path]));
         let paths = paths.map(|path| top.join(path).display().to_string()).collect();
-        Ok(Merging { merged: Merged { notes: outcome.notes, ..merged }, paths, reconciler: None })
+        Ok(Merging { merged, paths, reconciler: None })
     }
 
     /// A subagent that is named is taken however it ended; of a delegation, only what succeeded.

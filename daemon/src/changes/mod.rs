@@ -3,6 +3,7 @@
 //! Its state is files in the home, beside the journal. Methods that are not `async` block.
 
 mod apply;
+mod branching;
 mod check;
 mod checkout;
 mod conflicts;
@@ -57,6 +58,8 @@ const FOLDER: &str = "sessions/changes";
 const STORES: &str = "stores";
 const SPANS: &str = "open";
 const PLANS: &str = "plans";
+const BRANCHING: &str = "branching";
+const RECEIPTS: &str = "receipts";
 const RECORDS: &str = "records";
 const STATES: &str = "worktrees";
 const WRITTEN: &str = "written";
@@ -100,6 +103,7 @@ impl Changes {
         };
         if changes.home.join(FOLDER).exists() {
             changes.finish_plans();
+            changes.finish_branches();
             changes.reopen();
             changes.remove_leftovers();
         }

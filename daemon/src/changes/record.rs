@@ -41,6 +41,8 @@ pub struct Record {
     /// Which of their runs, as `Worktree::open_runs` numbers them.
     pub runs: Vec<(AgentId, usize)>,
     pub request_id: Option<String>,
+    /// What its merge said that it left out.
+    pub merge_notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -123,7 +123,7 @@ impl Repository {
         create(&target, &lock, &mut format!("{commit}\n").as_bytes())
     }
 
-    fn resolve(&self, name: &str) -> Result<Option<String>> {
+    pub fn resolve(&self, name: &str) -> Result<Option<String>> {
         let output = self.ask()?.args(["rev-parse", "--quiet", "--verify", name]).output(&[])?;
         let id = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         Ok(output.status.success().then_some(id))

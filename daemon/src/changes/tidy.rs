@@ -78,6 +78,7 @@ impl Changes {
                 .iter()
                 .try_for_each(|worktree| changes.remove(worktree))?;
             let _ = fs::remove_dir(changes.folder(STATES).join(session.as_str()));
+            disk::remove_tree(&changes.receipts(&session))?;
             let mut own = changes.labels().into_iter().filter(|label| label.session == session);
             own.try_for_each(|label| disk::remove_tree(&label.folder))
         });

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use futures_util::FutureExt;
 use hermes_proto::config::{Config, Settings};
 use hermes_proto::error::Error;
-use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::ids::{AgentId, ChangeId, SessionId};
 use hermes_proto::methods::*;
 use tokio_util::sync::CancellationToken;
 
@@ -70,8 +70,8 @@ impl Sessions {
                 self.spawn(Spawn { session_id: session, tasks: vec![task], env, request_id });
             merged.reconciler_id = spawned.await?.subagent_ids.pop();
             merged.status = MergeStatus::Reconciling;
-        } else if merged.change_id.is_some() {
-            self.tell_root(&session, "merged the work of subagents", &merged.files).await;
+        } else if let Some(change) = &merged.change_id {
+            self.tell_root(&session, change, "merged the work of subagents", &merged.files).await;
         }
         Ok(merged)
     }
@@ -98,22 +98,31 @@ impl Sessions {
         let settings = Settings::load(&self.services.home, &Default::default());
         let room = settings.map_or(u64::MAX, |settings| room(&settings.config));
         let undone = self.services.changes.undo(&family, params, room).await?;
-        if undone.change_id.is_some() {
-            self.tell_root(session, "undone earlier changes", &undone.files).await;
+        if let Some(change) = &undone.change_id {
+            self.tell_root(session, change, "undone earlier changes", &undone.files).await;
         }
         Ok(undone)
     }
 
     /// Its model would otherwise go on from files that are no longer so.
-    async fn tell_root(self: &Arc<Self>, session: &SessionId, deed: &str, files: &[FileChange]) {
+    async fn tell_root(
+        self: &Arc<Self>,
+        session: &SessionId,
+        change: &ChangeId,
+        deed: &str,
+        files: &[FileChange],
+    ) {
         let paths = Vec::from_iter(files.iter().map(|file| &*file.path));
         let paths = hermes_proto::text::one_line(&serde_json::json!(paths).to_string(), 2000);
         let text = format!(
             "[Hermes] The user has {deed}. Read these files again before you rely on them: {paths}"
         );
+        let change = change.clone();
         let told = self.call(session, Refuse, move |tree| {
-            tree.tell_root(text.clone());
-            Ok(())
+            tree.once("tell", Some(change.as_str()), |tree| {
+                tree.tell_root(text.clone());
+                Ok(())
+            })
         });
         let _ = told.await;
     }
