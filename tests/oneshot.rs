@@ -252,12 +252,27 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     hermes.run(&["deny", waiting["approvals"][0]["approval_id"].text()]).ok();
     assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
 
+    // A subagent asks beside the root, and is still waiting when the root has answered.
+    let asking = hermes.start(&["-z", "tidy", "-r", &session, "--approvals", "ask", "--json"]);
+    asking.wait_for("needs approval");
+    let approvals = || hermes.json(&["approvals"])["approvals"].clone();
+    let of_root = approvals()[0]["approval_id"].text().to_owned();
+    let pusher = rpc.spawn(&session, &["push"]).remove(0);
+    eventually("a second approval", || !approvals()[1].is_null());
+    hermes.run(&["deny", &of_root]).ok();
+    let mut wait_for_the_root = || {
+        eventually("the root's answer", || {
+            rpc.call("session.get", json!({"session_id": session}))["status"] == "idle"
+        })
+    };
+    wait_for_the_root();
+    hermes.run(&["stop", &pusher]).ok();
+    assert_eq!(asking.finish().exits(1).json()["answer"], "it is going in circles");
+
     // A subagent asks, and is stopped instead of being answered, which wakes the root.
     let asking = hermes.start(&["-z", "hand on", "-r", &session, "--approvals", "ask", "--json"]);
     asking.wait_for("needs approval");
-    eventually("the root's answer", || {
-        rpc.call("session.get", json!({"session_id": session}))["status"] == "idle"
-    });
-    hermes.run(&["stop", hermes.json(&["approvals"])["approvals"][0]["agent_id"].text()]).ok();
+    wait_for_the_root();
+    hermes.run(&["stop", approvals()[0]["agent_id"].text()]).ok();
     assert_eq!(asking.finish().exits(1).json()["answer"], "it was stopped");
 }
