@@ -261,6 +261,25 @@ fn a_gateway_counts_as_running_only_while_its_process_lives() {
 }
 
 #[test]
+fn a_suggested_command_reaches_the_profile_that_it_is_meant_for() {
+    let hermes = Hermes::new(|_| Reply::error(401, "no such key"));
+    create(&hermes, &["work", "--clone"]);
+    create(&hermes, &["bare"]);
+    let refused = hermes.run(&["-p", "work", "-z", "hello"]).fails(1);
+    assert_contains(&refused, "`hermes -p work config set ");
+    let unset = hermes.run(&["-p", "bare", "-z", "hello"]).fails(1);
+    assert_contains(&unset, "`hermes -p bare setup`");
+    assert_contains(&unset, "  hermes -p bare config set OPENAI_API_KEY");
+    let started = hermes.json(&["-p", "bare", "gateway", "start"]);
+    assert_contains(started["warnings"][0].text(), "`hermes -p bare config set TELEGRAM_BOT_TOKEN");
+
+    let unknown = || hermes.run(&["-p", "default", "wait", "sa-none"]).fails(1);
+    assert_contains(&unknown(), "`hermes list --all`");
+    hermes.run(&["profile", "use", "work"]).ok();
+    assert_contains(&unknown(), "`hermes -p default list --all`");
+}
+
+#[test]
 fn a_profile_inherits_nothing_from_the_one_whose_agent_starts_it() {
     let hermes = Hermes::new(|request| match (request.goal(), request.step()) {
         ("outer", 0) => Reply::shell(

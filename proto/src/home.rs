@@ -77,6 +77,11 @@ impl Home {
         }
     }
 
+    /// A message of ours, with commands that reach this home when they are pasted.
+    pub fn address(&self, message: &str) -> String {
+        with_program(message, &self.program())
+    }
+
     pub fn name(&self) -> &str {
         let name = self.0.file_name().and_then(|name| name.to_str());
         name.filter(|_| self.is_named()).unwrap_or(DEFAULT_PROFILE)
@@ -185,4 +190,17 @@ pub fn is_profile_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(plain)
         && name.chars().all(|c| plain(c) || c == '-' || c == '_')
+}
+
+/// Puts `program` in the place of `hermes` in each command, in backticks or indented on a line of
+/// its own, that names no profile yet. It cannot tell a command that the message only quotes.
+pub fn with_program(message: &str, program: &str) -> String {
+    let mut pieces = message.split("hermes ");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_command = text.ends_with('`') || text.ends_with("\n  ");
+        let start = if is_command && !piece.starts_with("-p ") { program } else { "hermes" };
+        text.extend([start, " ", piece]);
+    }
+    text
 }

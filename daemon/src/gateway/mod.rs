@@ -31,7 +31,7 @@ use hermes_proto::config::Settings;
 use hermes_proto::error::Error;
 use hermes_proto::gateway::{Platform, Switch, locks};
 use hermes_proto::home::Home;
-use hermes_proto::methods::{GatewayStatus, LinkState, StartGateway};
+use hermes_proto::methods::{GatewayStatus, LinkState, PlatformStatus, StartGateway};
 
 use self::bot::{Account, Bot};
 use self::desk::Desk;
@@ -119,12 +119,16 @@ impl Gateway {
         let waiting = self.sessions.journal().addressees().await?;
         let running = self.running.lock().await;
         let enabled = Switch::read(self.home()).is_some_and(|switch| switch.on);
+        let address = |error: Option<String>| error.map(|error| self.home().address(&error));
+        let links = running.iter().flat_map(|running| running.desk.statuses());
         Ok(GatewayStatus {
             running: running.is_some(),
             enabled,
             pid: running.as_ref().map(|running| running.holder.pid),
-            error: lock(&self.failure).clone().filter(|_| enabled && running.is_none()),
-            platforms: running.iter().flat_map(|running| running.desk.statuses()).collect(),
+            error: address(lock(&self.failure).clone().filter(|_| enabled && running.is_none())),
+            platforms: links
+                .map(|link| PlatformStatus { last_error: address(link.last_error), ..link })
+                .collect(),
             unsent: waiting.iter().map(|(_, count)| count).sum(),
             warnings: Vec::new(),
         })
@@ -204,7 +208,7 @@ impl Gateway {
                 ));
             }
         }
-        warnings
+        warnings.iter().map(|warning| self.home().address(warning)).collect()
     }
 
     fn home(&self) -> &Home {

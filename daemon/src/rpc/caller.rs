@@ -6,6 +6,7 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, ApprovalId, DelegationId, SessionId};
 use hermes_proto::text::one_line;
 use jsonrpsee::core::server::Extensions;
+use jsonrpsee::types::ErrorObjectOwned;
 
 use super::Server;
 use crate::journal::{IdSpace, Journal};
@@ -32,6 +33,10 @@ impl Caller {
 
     pub fn journal(&self) -> &Journal {
         self.sessions().journal()
+    }
+
+    pub fn refusal(&self, Error { kind, message }: Error) -> ErrorObjectOwned {
+        Error::new(kind, self.sessions().services.home.address(&message)).into()
     }
 
     pub fn check_person(&self, method: &str) -> Result<(), Error> {

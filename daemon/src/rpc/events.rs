@@ -51,7 +51,7 @@ async fn one_session(
     let (session, agent, after_seq, deltas) = match checked.await {
         Ok(checked) => checked,
         Err(error) => {
-            pending.reject(error).await;
+            pending.reject(caller.refusal(error)).await;
             return Ok(());
         }
     };

@@ -23,7 +23,7 @@ use hermes_proto::error::Error;
 use hermes_proto::lock::Holder;
 use hermes_proto::methods::Method;
 use jsonrpsee::core::server::{Methods, RpcModule};
-use jsonrpsee::types::{ErrorObjectOwned, Params};
+use jsonrpsee::types::Params;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
@@ -103,7 +103,8 @@ impl Table {
         let registered =
             self.0.register_async_method(M::NAME, move |params, _, extensions| async move {
                 let params = parse(M::NAME, &params)?;
-                handler(Caller::of(&extensions)?, params).await.map_err(ErrorObjectOwned::from)
+                let caller = Caller::of(&extensions)?;
+                handler(caller.clone(), params).await.map_err(|error| caller.refusal(error))
             });
         registered.expect("each method is registered once");
     }

@@ -82,7 +82,8 @@ impl Sessions {
             }
             Err(earlier) => earlier,
         };
-        Ok(Created { session_id, warnings, notice: prepared.notice })
+        let notice = prepared.notice.map(|notice| self.services.home.address(&notice));
+        Ok(Created { session_id, warnings, notice })
     }
 
     pub async fn prompt(self: &Arc<Self>, params: Prompt) -> Result<Prompted, Error> {

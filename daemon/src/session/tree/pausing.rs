@@ -4,6 +4,7 @@ use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
 use hermes_proto::history::UserKind;
+use hermes_proto::home::with_program;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{Paused, Resumed};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
@@ -126,8 +127,7 @@ impl Tree {
 
     /// With a command that works when it is pasted.
     pub(super) fn for_profile(&self, pause: &Pause) -> Pause {
-        let reason = pause.reason.replace("`hermes resume ", &format!("`{} resume ", self.program));
-        Pause { reason, ..*pause }
+        Pause { reason: with_program(&pause.reason, &self.program), ..*pause }
     }
 
     pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use hermes_proto::event::Body;
 use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
+use hermes_proto::home::with_program;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
@@ -55,7 +56,7 @@ impl Tree {
                 if let Some(text) = partial_text {
                     self.edit(at).run.last_text = text;
                 }
-                self.conclude(at, Status::Failed, Some(error));
+                self.conclude(at, Status::Failed, Some(with_program(&error, &self.program)));
             }
             Report::CallDelegates { id, request } => self.delegate(at, &id, request),
             Report::CallAsks { id, question, unguarded } => self.ask(at, &id, question, unguarded),
