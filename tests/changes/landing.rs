@@ -212,6 +212,32 @@ fn a_repeated_merge_request_gives_the_first_result_even_after_a_crash() {
 }
 
 #[test]
+fn a_merge_and_an_undo_may_have_the_same_request_id() {
+    let hermes = repository("");
+    let (delegation, mut rpc) = (delegate(&hermes, json!([apart("echo one >a")])), hermes.rpc());
+    rpc.call("changes.merge", json!({"ids": [delegation], "request_id": "1"}));
+    rpc.call("changes.undo", json!({"id": delegation, "request_id": "1"}));
+    assert_eq!(files(&hermes.project).len(), 0);
+    rpc.call("changes.merge", json!({"ids": [delegation], "request_id": "2"}));
+    rpc.call("changes.undo", json!({"id": delegation, "request_id": "3"}));
+    rpc.call("changes.merge", json!({"ids": [delegation], "request_id": "3"}));
+    assert_eq!(hermes.read("a"), "one\n");
+}
+
+#[test]
+fn of_several_merges_to_one_branch_at_once_one_lands_and_the_others_keep_their_work() {
+    let hermes = repository("");
+    let tasks = ["a", "b", "c", "d"].map(|name| apart(&format!("touch {name}")));
+    let done = run_tasks(&hermes, json!(tasks));
+    let merge = |id: &Value| hermes.start(&["merge", id.text(), "--branch", "work"]);
+    let merges = Vec::from_iter(done["subagent_ids"].items().iter().map(merge));
+    merges.into_iter().for_each(|merge| drop(merge.finish()));
+    assert_eq!(worktrees(&hermes), 3);
+    hermes.run(&["merge", done["delegation_id"].text()]).ok();
+    assert_eq!(sh(&hermes, "git fsck --no-dangling; git checkout -q work; ls"), "a\nb\nc\nd\n");
+}
+
+#[test]
 fn a_merge_to_a_branch_that_was_cut_off_is_done_if_the_branch_is_there() {
     for has_branch in [true, false] {
         let hermes = repository("");

@@ -4,12 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hermes_proto::home::create_private_dir;
 use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::Merged;
 use serde::{Deserialize, Serialize};
 
 use super::repository::Repository;
 use super::{BRANCHING, Changes, RECEIPTS, disk};
+use crate::sync::lock;
 
 /// Stands in for the record that a merge to the files has. A stored format: a new field needs a default.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +26,8 @@ pub struct Receipt {
 impl Changes {
     /// The receipt is written first, so that the next start finds a branch that was cut off.
     pub(super) fn branch(&self, receipt: &Receipt, add: impl FnOnce() -> Result<()>) -> Result<()> {
+        // Two at once could both find a name free, and would share a temporary file.
+        let _alone = lock(&self.applying);
         let pending = self.folder(BRANCHING).join(format!("{}.json", receipt.id));
         disk::save(&pending, receipt)?;
         let added = add();
@@ -51,18 +55,15 @@ impl Changes {
     /// It is tried once: by a later start, a resumed subagent may have new work in its worktree.
     fn settle_branch(&self, pending: &Path, receipt: &Receipt) -> Result<()> {
         let Receipt { id, session, repository, merged, .. } = receipt;
-        let settle = || {
-            let branch = format!("refs/heads/{}", merged.branch.as_deref().unwrap_or_default());
-            if repository.resolve(&branch)? != merged.commit {
-                return Ok(());
-            }
-            disk::save(&self.receipts(session).join(format!("{id}.json")), receipt)?;
-            merged.subagent_ids.iter().try_for_each(|id| self.put_away(session, id))
-        };
-        let settled = settle();
-        fs::remove_file(pending)?;
-        disk::Folder::open(&self.folder(BRANCHING))?.sync()?;
-        settled
+        let branch = format!("refs/heads/{}", merged.branch.as_deref().unwrap_or_default());
+        if repository.resolve(&branch).ok().flatten() != merged.commit {
+            return Ok(fs::remove_file(pending)?);
+        }
+        let put_away = merged.subagent_ids.iter().try_for_each(|id| self.put_away(session, id));
+        create_private_dir(&self.receipts(session))?;
+        fs::rename(pending, self.receipts(session).join(format!("{id}.json")))?;
+        disk::Folder::open(&self.receipts(session))?.sync()?;
+        put_away
     }
 }
 

@@ -109,7 +109,7 @@ impl Changes {
         session: &SessionId,
         request: &str,
     ) -> Result<Option<Merged>> {
-        let same = |kept: &Kept| kept.record.request_id.as_deref() == Some(request);
+        let same = |kept: &Kept| kept.record.answers(ChangeKind::Merge, Some(request));
         match self.records(session).into_iter().find(same) {
             Some(kept) => landed(&kept).map(Some),
             None => Ok(self.branched(session, request)),

@@ -60,6 +60,13 @@ pub struct Version {
     pub blob: String,
 }
 
+impl Record {
+    /// A request's id counts within its own method only.
+    pub fn answers(&self, kind: ChangeKind, request_id: Option<&str>) -> bool {
+        self.kind == kind && request_id.is_some() && self.request_id.as_deref() == request_id
+    }
+}
+
 impl Edit {
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
         self.old.iter().chain(&self.new)

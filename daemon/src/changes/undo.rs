@@ -66,9 +66,8 @@ impl Changes {
 
     fn take_back(&self, wanted: &Wanted, params: &Undo) -> Result<Option<Undone>> {
         let records = self.records(&wanted.session);
-        let same = |kept: &&Kept| {
-            params.request_id.is_some() && kept.record.request_id == params.request_id
-        };
+        let same =
+            |kept: &&Kept| kept.record.answers(ChangeKind::Undo, params.request_id.as_deref());
         if let Some(Kept { folder, record }) = records.iter().find(same) {
             let target =
                 records.iter().find(|kept| Some(&kept.record.id) == record.undoes.as_ref());
