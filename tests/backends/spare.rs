@@ -55,8 +55,12 @@ impl Thinking {
         let session = rpc.session_with(json!({"env": Value::from_iter(hermes.env())}));
         let seq = rpc.prompt(&session, "work");
         gate.wait_reached(1);
-        eventually("a spare", || shells(&hermes).len() == 1);
-        let spare = shells(&hermes)[0];
+        let mut found = Vec::new();
+        eventually("a spare", || {
+            found = shells(&hermes);
+            found.len() == 1
+        });
+        let spare = found[0];
         Self { bench: Bench { hermes, target: Target::default() }, rpc, session, seq, gate, spare }
     }
 
@@ -70,7 +74,12 @@ impl Thinking {
 
 fn shells(hermes: &Hermes) -> Vec<u32> {
     let is_bash = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"bash\n");
-    hermes.processes().into_iter().filter(is_bash).collect()
+    // In the middle of `exec` it has its name, but not yet its variables.
+    let has_variables = |pid: &u32| {
+        let variables = fs::read_to_string(format!("/proc/{pid}/environ"));
+        variables.is_ok_and(|all| all.contains("HERMES_AGENT_MARKER"))
+    };
+    hermes.processes().into_iter().filter(is_bash).filter(has_variables).collect()
 }
 
 fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none(backend: &str) {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -24,7 +24,7 @@ use crate::shell_state::{ProcessIdentity, ShellState};
 /// Beside a longer wait for the model, the time that a spare saves is worth no process.
 const KEPT: Duration = Duration::from_secs(30);
 
-static SPARES: LazyLock<Mutex<HashMap<AgentId, Spare>>> = LazyLock::new(Mutex::default);
+static SPARES: LazyLock<Mutex<HashMap<AgentId, Order>>> = LazyLock::new(Mutex::default);
 
 /// A way to start shells.
 pub trait Launcher: Send + Sync + 'static {
@@ -63,11 +63,23 @@ struct Plan {
     shell: ShellState,
 }
 
+/// A spare, and the task that starts it and lets it expire.
+struct Order {
+    /// Locked while the shell starts, so that none appears after the order was taken.
+    stage: Arc<Mutex<Stage>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+enum Stage {
+    Wanted,
+    Ready(Box<Spare>),
+    Over,
+}
+
 struct Spare {
     plan: Plan,
     ground: Ground,
     shell: Shell,
-    _expiry: AbortOnDropHandle<()>,
 }
 
 /// A command after which a spare is started.
@@ -98,8 +110,7 @@ impl Holder {
                 && spare.plan == plan
                 && launcher.ground(command).as_ref() == Some(&spare.ground)
         };
-        let spare = lock(&SPARES).remove(&self.agent);
-        let ready = spare.and_then(|mut spare| {
+        let ready = take(&self.agent).and_then(|mut spare| {
             if fits(&spare) && spare.shell.assign(command.text) {
                 return Some(spare.shell);
             }
@@ -110,9 +121,34 @@ impl Holder {
         Ok(Box::new(Followed { shell, launcher, holder: self.clone(), plan }))
     }
 
+    /// The shell starts in a task, so that the commit of the last result need not wait for it.
+    fn order_spare<L: Launcher>(self, launcher: L, plan: Plan) {
+        discard(&self.agent);
+        // Held from here, so that the expiry cannot come before the order is there to be found.
+        let mut orders = lock(&SPARES);
+        if orders.len() >= L::MOST_SPARES {
+            return;
+        }
+        let stage = Arc::new(Mutex::new(Stage::Wanted));
+        let (agent, shared) = (self.agent.clone(), stage.clone());
+        let task = tokio::spawn(async move {
+            let mut kept = Duration::ZERO;
+            match &mut *lock(&shared) {
+                stage @ Stage::Wanted => {
+                    if let Some(spare) = self.start_spare(&launcher, plan) {
+                        (*stage, kept) = (Stage::Ready(spare), KEPT);
+                    }
+                }
+                Stage::Ready(_) | Stage::Over => return,
+            }
+            let _ = tokio::time::timeout(kept, self.resting.cancelled()).await;
+            discard(&self.agent);
+        });
+        orders.insert(agent, Order { stage, _task: AbortOnDropHandle::new(task) });
+    }
+
     /// Whatever fails here fails again for the next command, which reports it.
-    fn start_spare<L: Launcher>(self, launcher: &L, plan: Plan) -> Option<()> {
-        (lock(&SPARES).len() < L::MOST_SPARES).then_some(())?;
+    fn start_spare(&self, launcher: &impl Launcher, plan: Plan) -> Option<Box<Spare>> {
         let command = Command {
             agent: &self.agent,
             text: "",
@@ -125,21 +161,21 @@ impl Holder {
         };
         let ground = launcher.ground(&command)?;
         let shell = launcher.launch(&command, plan.base.clone()).ok()?;
-        // Held from here, so that the expiry cannot come before the spare is there to be found.
-        let (agent, mut spares) = (self.agent.clone(), lock(&SPARES));
-        let expiry = tokio::spawn(async move {
-            let _ = tokio::time::timeout(KEPT, self.resting.cancelled()).await;
-            discard(&self.agent);
-        });
-        let spare = Spare { plan, ground, shell, _expiry: AbortOnDropHandle::new(expiry) };
-        spares.insert(agent, spare).map(|earlier| earlier.shell.discard())
+        Some(Box::new(Spare { plan, ground, shell }))
     }
 }
 
 /// Ends the agent's spare, if it has one.
 pub fn discard(agent: &AgentId) {
-    let spare = lock(&SPARES).remove(agent);
-    spare.into_iter().for_each(|spare| spare.shell.discard());
+    take(agent).into_iter().for_each(|spare| spare.shell.discard());
+}
+
+fn take(agent: &AgentId) -> Option<Box<Spare>> {
+    let order = lock(&SPARES).remove(agent)?;
+    match std::mem::replace(&mut *lock(&order.stage), Stage::Over) {
+        Stage::Ready(spare) => Some(spare),
+        Stage::Wanted | Stage::Over => None,
+    }
 }
 
 #[async_trait]
@@ -157,7 +193,7 @@ impl<L: Launcher> Process for Followed<L> {
         let exit = Box::new(shell).run(output, stop).await?;
         if !stop.is_cancelled() {
             let shell = exit.shell.clone().unwrap_or(plan.shell);
-            holder.start_spare(&launcher, Plan { shell, ..plan });
+            holder.order_spare(launcher, Plan { shell, ..plan });
         }
         Ok(exit)
     }
