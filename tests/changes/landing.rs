@@ -264,6 +264,16 @@ fn a_merge_to_a_branch_that_was_cut_off_is_done_if_the_branch_is_there() {
 }
 
 #[test]
+fn a_merge_to_a_branch_whose_receipt_cannot_be_kept_leaves_the_next_start_nothing_to_do() {
+    let hermes = repository("");
+    let delegation = delegate(&hermes, json!([apart("echo one >a")]));
+    hermes.write(hermes.home.join("sessions/changes/receipts"), "in the way");
+    hermes.run(&["merge", &delegation, "--branch", "work"]).fails(1);
+    assert_eq!(sh(&hermes, "git show work:a"), "one\n");
+    assert_eq!(files(&hermes.home.join("sessions/changes/branching")).len(), 0);
+}
+
+#[test]
 fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
     let hermes = Hermes::new(|request| match request.step() {
         _ if !request.goal().starts_with("Reconcile") => follow_orders(request),

@@ -54,10 +54,19 @@ impl Changes {
 
     /// It is tried once: by a later start, a resumed subagent may have new work in its worktree.
     fn settle_branch(&self, pending: &Path, receipt: &Receipt) -> Result<()> {
+        let finished = self.finish_if_made(pending, receipt);
+        if pending.exists() {
+            fs::remove_file(pending)?;
+        }
+        disk::Folder::open(&self.folder(BRANCHING))?.sync()?;
+        finished
+    }
+
+    fn finish_if_made(&self, pending: &Path, receipt: &Receipt) -> Result<()> {
         let Receipt { id, session, repository, merged, .. } = receipt;
         let branch = format!("refs/heads/{}", merged.branch.as_deref().unwrap_or_default());
-        if repository.resolve(&branch).ok().flatten() != merged.commit {
-            return Ok(fs::remove_file(pending)?);
+        if repository.resolve(&branch)? != merged.commit {
+            return Ok(());
         }
         let put_away = merged.subagent_ids.iter().try_for_each(|id| self.put_away(session, id));
         create_private_dir(&self.receipts(session))?;
