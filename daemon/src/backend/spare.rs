@@ -132,16 +132,16 @@ impl Holder {
         let stage = Arc::new(Mutex::new(Stage::Wanted));
         let (agent, shared) = (self.agent.clone(), stage.clone());
         let task = tokio::spawn(async move {
-            let mut kept = Duration::ZERO;
-            match &mut *lock(&shared) {
+            let started = match &mut *lock(&shared) {
                 stage @ Stage::Wanted => {
-                    if let Some(spare) = self.start_spare(&launcher, plan) {
-                        (*stage, kept) = (Stage::Ready(spare), KEPT);
-                    }
+                    *stage = self.start_spare(&launcher, plan).map_or(Stage::Over, Stage::Ready);
+                    matches!(stage, Stage::Ready(_))
                 }
                 Stage::Ready(_) | Stage::Over => return,
+            };
+            if started {
+                let _ = tokio::time::timeout(KEPT, self.resting.cancelled()).await;
             }
-            let _ = tokio::time::timeout(kept, self.resting.cancelled()).await;
             discard(&self.agent);
         });
         orders.insert(agent, Order { stage, _task: AbortOnDropHandle::new(task) });

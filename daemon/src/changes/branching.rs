@@ -55,9 +55,7 @@ impl Changes {
     /// It is tried once: by a later start, a resumed subagent may have new work in its worktree.
     fn settle_branch(&self, pending: &Path, receipt: &Receipt) -> Result<()> {
         let finished = self.finish_if_made(pending, receipt);
-        if pending.exists() {
-            fs::remove_file(pending)?;
-        }
+        disk::remove(pending)?;
         disk::Folder::open(&self.folder(BRANCHING))?.sync()?;
         finished
     }
