@@ -83,9 +83,8 @@ impl Till {
         let permit = self.admit(endpoint, permit).await;
 
         let reserves = self.reserves(&today);
-        if reserves {
-            (self.bill, hold.owed) = (None, quote.amount());
-        }
+        self.bill = None;
+        hold.owed = self.reservation(&today, &quote).amount();
         let capped = reserves.then(|| endpoint.capped(quote.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);
         let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
@@ -115,6 +114,11 @@ impl Till {
         self.budget.limits_requests() || today.budget.limits_requests()
     }
 
+    /// Without a budget only the input is reserved, so that a request that is cut off still counts.
+    fn reservation(&self, today: &Today, quote: &Quote) -> Quote {
+        Quote { output: if self.reserves(today) { quote.output } else { 0 }, ..quote.clone() }
+    }
+
     /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.
     /// One that must wait gives up what it has, so as to keep nobody from the provider or the day's.
     async fn reserve<'a>(
@@ -126,12 +130,13 @@ impl Till {
     ) -> Result<Hold<'a>, Report> {
         let hold = days.hold(quote, today, self.urgent, &mut || *permit = None).await;
         let mut hold = Some(hold.map_err(Report::Blocked)?);
+        // Until the request is sent, giving it up costs nothing.
+        self.bill = Some(Bill::default());
+        let mut waiting = || (*permit, hold) = (None, None);
+        let granted = self.link.reserve(self.reservation(today, quote), &mut waiting).await;
+        let output = granted.ok_or(Report::Yielded)?;
         if self.reserves(today) {
-            // Until the request is sent, giving it up costs nothing.
-            self.bill = Some(Bill::default());
-            let mut waiting = || (*permit, hold) = (None, None);
-            quote.output =
-                self.link.reserve(quote.clone(), &mut waiting).await.ok_or(Report::Yielded)?;
+            quote.output = output;
         }
         match hold {
             Some(hold) => Ok(hold),

@@ -164,8 +164,8 @@ impl Models {
             .unwrap_or_else(|| if assembler.is_whole() { Ok(()) } else { Err(Failure::slept()) });
         let (tokens, begun) = (assembler.tokens(), assembler.has_begun());
         received.and_then(|()| assembler.finish(history)).map_err(|mut failure| {
-            failure.spent = (begun || matches!(failure.kind, Kind::Silent | Kind::Slept))
-                .then(|| Box::new(tokens));
+            // A server that accepted the request may bill it, even if no token came back.
+            failure.spent = (begun || failure.is_unfinished()).then(|| Box::new(tokens));
             failure
         })
     }
