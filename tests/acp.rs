@@ -206,3 +206,23 @@ fn a_mode_changes_what_the_session_may_do() {
         assert!(!hermes.project.join("build/b").exists());
     }
 }
+
+#[test]
+fn an_overwrite_shows_the_old_text_whether_or_not_the_model_read_it() {
+    let hermes = Hermes::new(follow_orders);
+    hermes.write("read", "seen\n");
+    hermes.write("unread", "unseen\n");
+    let mut editor = Editor::with_session(&hermes);
+    let write = |path: &str| ("write_file", json!({"path": path, "content": "new\n"}));
+    editor.prompt(&orders(&[
+        ("read_file", json!({"path": "read"})),
+        write("read"),
+        write("unread"),
+    ]));
+    let calls = editor.calls();
+    for (call, name, old) in [(&calls[1], "read", "seen\n"), (&calls[2], "unread", "unseen\n")] {
+        let path = hermes.project.join(name);
+        let diff = json!({"type": "diff", "path": path, "oldText": old, "newText": "new\n"});
+        assert_eq!(call["content"], json!([diff]));
+    }
+}

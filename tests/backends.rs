@@ -8,6 +8,7 @@ macro_rules! conformance {
     ($(#[$attribute:meta])* $target:ident) => {
         conformance!(@cases [$(#[$attribute])*] $target:
             a_command_gives_its_output_and_exit_code
+            a_write_destroys_nothing_unseen
             each_agent_keeps_its_own_directory_and_exports
             odd_names_and_values_arrive_unchanged
             a_command_is_not_run_once_its_directory_is_gone

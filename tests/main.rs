@@ -36,6 +36,7 @@ mod migrate;
 mod neovim;
 mod night;
 mod oneshot;
+mod overwrites;
 mod pause;
 mod pipelines;
 mod prices;

@@ -276,3 +276,24 @@ fn continuing_beside_a_subagent_that_is_paused_for_looping_answers_and_ends() {
     hermes.run(&["stop", approvals()[0]["agent_id"].text()]).ok();
     assert_eq!(asking.finish().exits(1).json()["answer"], "it was stopped");
 }
+
+#[test]
+fn continue_stays_within_the_project_and_a_chat_prefers_a_chat() {
+    let hermes = Hermes::new(|_| Reply::text("fine"));
+    hermes.write(".git/HEAD", "");
+    hermes.write("src/a", "");
+    let other = hermes.scratch("other");
+    std::fs::create_dir_all(&other).unwrap();
+    let mut rpc = hermes.rpc();
+    let chat = rpc.session_with(json!({"source": "chat"}));
+    rpc.turn(&chat, "a person's talk");
+    let script = hermes.json(&["-z", "a script's run"])["session_id"].take();
+
+    for args in [&["-c", "-z", "more"][..], &["-c", "a script's run", "-z", "more"]] {
+        let refusal = hermes.command(args).current_dir(&other).run().fails(1);
+        assert_contains(&refusal, &format!("-r {}", script.text()));
+    }
+    let mut below = hermes.command(&["-c", "-z", "more", "--json"]);
+    assert_eq!(below.current_dir(hermes.project.join("src")).run().json()["session_id"], script);
+    hermes.terminal(&["-c"]).wait_for("a person's talk");
+}

@@ -149,7 +149,7 @@ impl Oneshot {
         };
         let options =
             SessionOptions { policy: self.options.policy.or(unasked), ..self.options.clone() };
-        let earlier = options.earlier(&daemon).await?;
+        let earlier = options.earlier(&daemon, Source::Oneshot).await?;
         let session_id = match &earlier {
             Some(session) => {
                 options.update(&daemon, &session.session_id).await?;

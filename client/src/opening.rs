@@ -1,8 +1,8 @@
 //! Making a session, or finding an earlier one, as the command line asks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::SessionId;
@@ -13,10 +13,11 @@ use hermes_proto::methods::{
 use hermes_proto::session::{ApprovalPolicy, Session, Source};
 
 use crate::daemon::{self, Daemon, request_id};
+use crate::view::format;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
-    /// Continue the latest conversation (this folder's first), or the one with this title
+    /// Continue the latest conversation in this project, or the one with this title
     #[arg(short = 'c', long = "continue", value_name = "TITLE")]
     pub latest: Option<Option<String>>,
     /// Continue this session
@@ -98,11 +99,11 @@ impl SessionOptions {
         Image::check_amount(&images).map(|()| images)
     }
 
-    /// The session that `-c` or `-r` names, if either was given.
-    pub async fn earlier(&self, daemon: &Daemon) -> Result<Option<Session>> {
+    /// The session that `-c` or `-r` names, if either was given. `source` is what goes on with it.
+    pub async fn earlier(&self, daemon: &Daemon, source: Source) -> Result<Option<Session>> {
         match (&self.resume, &self.latest) {
-            (Some(name), _) | (_, Some(Some(name))) => named(daemon, name).await.map(Some),
-            (_, Some(None)) => latest(daemon).await.map(Some),
+            (Some(name), _) => named(daemon, name).await.map(Some),
+            (_, Some(title)) => latest(daemon, title.as_deref(), source).await.map(Some),
             (None, None) => Ok(None),
         }
     }
@@ -164,12 +165,51 @@ pub async fn named(daemon: &Daemon, name: &str) -> Result<Session> {
     }
 }
 
-async fn latest(daemon: &Daemon) -> Result<Session> {
-    let recent = daemon.sessions(ListSessions { limit: Some(200), ..Default::default() }).await?;
-    let here = std::env::current_dir().unwrap_or_default();
-    let used = recent.into_iter().filter(|session| !session.title.is_empty());
-    let best = used.min_by_key(|session| (session.source == Source::Spawn, session.cwd != here));
-    best.context("there is no earlier session to continue")
+/// Never one that works in another project's folder.
+async fn latest(daemon: &Daemon, title: Option<&str>, source: Source) -> Result<Session> {
+    let here = std::env::current_dir().context("the current directory is gone; `cd` to another")?;
+    let wanted = title.map(|title| title.trim().to_lowercase());
+    let mut sessions = daemon.sessions(ListSessions::default()).await?;
+    sessions.retain(|session| {
+        let fits = wanted.as_ref().is_none_or(|title| session.title.to_lowercase() == *title);
+        fits && !session.title.is_empty()
+    });
+    if let Some(id) = title.filter(|_| sessions.is_empty()) {
+        sessions.push(named(daemon, id).await?);
+    }
+    let rank = |session: &Session| match session.source {
+        Source::Spawn | Source::Cron => 2,
+        Source::Oneshot if source == Source::Chat => 1,
+        _ => 0,
+    };
+    let folders = project_folders(&here);
+    let distance = |session: &Session| match session.cwd.canonicalize() {
+        Ok(cwd) => folders.iter().position(|folder| *folder == cwd),
+        // An imported session without a folder takes that of the shell which continues it.
+        Err(_) => (session.source == Source::Import).then_some(folders.len()),
+    };
+    let near = sessions.iter().filter_map(|it| Some(((rank(it), distance(it)?), it)));
+    if let Some((_, session)) = near.min_by_key(|(order, _)| *order) {
+        return Ok(session.clone());
+    }
+    let elsewhere = sessions.into_iter().min_by_key(rank);
+    let elsewhere = elsewhere.context("there is no earlier session to continue")?;
+    bail!(
+        "there is no {} session to continue in {}. The latest works in {}: go there, or continue it from here with `{}`",
+        if title.is_some() { "such" } else { "earlier" },
+        format::path(&here),
+        format::path(&elsewhere.cwd),
+        daemon.hint(format!("-r {}", elsewhere.session_id))
+    )
+}
+
+/// The folder, and those above it up to the top of its git repository. A repository of dotfiles
+/// does not make one project of all that is in the user's home.
+fn project_folders(here: &Path) -> Vec<&Path> {
+    let home = hermes_proto::home::user_home().ok().and_then(|home| home.canonicalize().ok());
+    let mut below_home = here.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+    let top = below_home.position(|folder| folder.join(".git").exists());
+    here.ancestors().take(top.unwrap_or(0) + 1).collect()
 }
 
 /// Removes a session that was made for work which never began. The daemon keeps one that has work.

@@ -7,6 +7,7 @@ mod changes;
 mod cron;
 mod descriptors;
 mod epoch;
+mod file_view;
 mod gateway;
 mod heap;
 mod html;

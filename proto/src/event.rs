@@ -1,5 +1,7 @@
 //! What happens in a session, in the order in which the journal recorded it.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +94,9 @@ pub enum Body {
         preview: String,
         result: String,
         failed: bool,
+        /// What a `write_file` or `patch` call changed, up to 256 KiB.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        edits: Vec<FileEdit>,
     },
     SubagentSpawned {
         subagent: Box<Subagent>,
@@ -122,4 +127,22 @@ pub enum Body {
     #[serde(other)]
     #[schemars(skip)]
     Unknown,
+}
+
+/// One changed part of a file, with a few lines around it. Secrets are masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FileEdit {
+    pub path: PathBuf,
+    /// Where it starts in the new file, from 1.
+    pub line: u64,
+    /// Absent for a new file, and where there is a `backup`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_text: Option<String>,
+    pub new_text: String,
+    /// A copy of the whole old file, if the agent replaced or deleted it without having read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<PathBuf>,
+    /// The texts lack their ends.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub truncated: bool,
 }

@@ -337,3 +337,16 @@ pub fn a_machine_that_a_crash_left_is_removed(setup: Setup) {
         eventually("the machine to go", || machines.count() == 0);
     }
 }
+
+pub fn a_write_destroys_nothing_unseen(setup: Setup) {
+    let bench = Bench::new(setup, "");
+    let mut agent = bench.puppet();
+    let write = json!({"path": "plan", "content": "mine\n"});
+    agent.output("echo one >plan");
+    agent.call("read_file", json!({"path": "plan"}));
+    agent.output("echo two >plan");
+    assert_contains(agent.call("write_file", write.clone())["error"].text(), "has changed since");
+    agent.call("read_file", json!({"path": "plan"}));
+    assert_eq!(agent.call("write_file", write)["bytes_written"], 5);
+    assert_eq!(agent.output("cat plan"), "mine");
+}

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use agent_client_protocol_schema::v1 as acp;
+use hermes_proto::event::FileEdit;
 use hermes_proto::history::ToolCall;
 use serde_json::Value;
 
-use super::diff;
 use crate::inert;
 use crate::view::log::ToolResult;
 use crate::view::markdown::fenced;
@@ -40,31 +40,46 @@ impl Call {
             .kind(kind(&self.tool))
             .status(acp::ToolCallStatus::InProgress)
             .locations(Vec::from_iter(self.location(self.arguments["path"].as_str(), cwd)))
-            .content(Vec::from_iter(self.proposal(self.arguments["path"].as_str(), cwd)))
+            .content(Vec::from_iter(self.replacement(cwd)))
             .raw_input(self.arguments.clone());
         acp::SessionUpdate::ToolCall(call)
     }
 
     /// The change that it is about to make, where its arguments say that.
     pub fn proposed(&self, cwd: &Path) -> Option<acp::ToolCallContent> {
-        self.proposal(self.arguments["path"].as_str(), cwd)
+        if self.tool != "write_file" {
+            return self.replacement(cwd);
+        }
+        let path = absolute(self.arguments["path"].as_str()?, cwd);
+        // Without its old text, an editor would show the file as a new one.
+        let old = if path.exists() { Some(text_of(&path)?) } else { None };
+        Some(acp::Diff::new(path, self.arguments["content"].as_str()?).old_text(old).into())
     }
 
-    pub fn finish(self, text: &str, failed: bool, cwd: &Path) -> Vec<acp::SessionUpdate> {
+    pub fn finish(
+        self,
+        text: &str,
+        failed: bool,
+        edits: &[FileEdit],
+        cwd: &Path,
+    ) -> Vec<acp::SessionUpdate> {
         let result: Value = serde_json::from_str(text).unwrap_or_default();
         let shown = ToolResult::read(text, failed);
         let path = result["resolved_path"].as_str().or(self.arguments["path"].as_str());
         let mut locations = Vec::from_iter(self.location(path, cwd));
         let mut content = Vec::new();
-        let hunks = if self.tool == "patch" { diff::hunks(&result) } else { Vec::new() };
-        if !hunks.is_empty() {
+        if !edits.is_empty() {
             locations.clear();
-        } else if shown.problem.is_none() {
-            content.extend(self.proposal(path, cwd));
         }
-        for diff::Hunk { path, line, old, new } in hunks {
-            locations.push(acp::ToolCallLocation::new(&path).line(line));
-            content.push(acp::Diff::new(path, new).old_text(old).into());
+        for FileEdit { path, line, old_text, new_text, backup, .. } in edits {
+            let kept = backup.as_deref().map(|copy| {
+                text_of(copy).unwrap_or_else(|| format!("[kept in {}]\n", copy.display()))
+            });
+            locations.push(acp::ToolCallLocation::new(path).line(u32::try_from(*line).ok()));
+            content.push(acp::Diff::new(path, new_text).old_text(old_text.clone().or(kept)).into());
+        }
+        if edits.iter().any(|edit| edit.truncated) {
+            content.push("The change is too large to show whole.".to_owned().into());
         }
         if content.is_empty() {
             let parts = [shown.text.trim_end(), shown.problem.as_deref().unwrap_or_default()];
@@ -87,15 +102,18 @@ impl Call {
         Some(acp::ToolCallLocation::new(absolute(path.filter(|_| on_files)?, cwd)).line(line))
     }
 
-    fn proposal(&self, path: Option<&str>, cwd: &Path) -> Option<acp::ToolCallContent> {
-        let (path, text) = (absolute(path?, cwd), |name: &str| self.arguments[name].as_str());
-        let diff = match &*self.tool {
-            "write_file" => acp::Diff::new(path, text("content")?),
-            "patch" => acp::Diff::new(path, text("new_string")?).old_text(text("old_string")?),
-            _ => return None,
-        };
-        Some(diff.into())
+    fn replacement(&self, cwd: &Path) -> Option<acp::ToolCallContent> {
+        let text = |name: &str| self.arguments[name].as_str().filter(|_| self.tool == "patch");
+        let diff = acp::Diff::new(absolute(text("path")?, cwd), text("new_string")?);
+        Some(diff.old_text(text("old_string")?).into())
     }
+}
+
+/// None for what is no small text file.
+fn text_of(path: &Path) -> Option<String> {
+    const LARGEST: u64 = 1 << 20;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST)?;
+    Some(std::fs::read_to_string(path).ok()?.replace("\r\n", "\n"))
 }
 
 pub fn update(id: acp::ToolCallId, fields: acp::ToolCallUpdateFields) -> acp::SessionUpdate {

@@ -3,7 +3,6 @@
 
 mod calls;
 mod commands;
-mod diff;
 mod held;
 mod modes;
 mod narrator;

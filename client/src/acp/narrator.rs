@@ -98,10 +98,10 @@ impl Narrator {
                 self.end_reply();
             }
             Body::ToolStarted { call_id, preview, .. } => self.start_call(call_id, preview),
-            Body::ToolFinished { call_id, preview, result, failed, .. } => {
+            Body::ToolFinished { call_id, preview, result, failed, edits, .. } => {
                 self.start_call(call_id, preview);
                 if let Some(call) = self.calls.remove(call_id) {
-                    let updates = call.finish(result, *failed, &self.session.cwd);
+                    let updates = call.finish(result, *failed, edits, &self.session.cwd);
                     updates.into_iter().for_each(|update| self.send(update));
                 }
             }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use hermes_proto::session::ApprovalPolicy;
+use hermes_proto::session::{ApprovalPolicy, Source};
 
 use crate::app::App;
 use crate::oneshot::{self, Oneshot, Voice};
@@ -64,7 +64,7 @@ async fn converse(options: SessionOptions, app: &App) -> Result<()> {
     // Before a session is made for them.
     options.images()?;
     let daemon = app.daemon().await?;
-    let Some(session) = options.earlier(&daemon).await? else {
+    let Some(session) = options.earlier(&daemon, Source::Chat).await? else {
         return match chat::start(daemon.clone(), options.clone()).await {
             Err(error) if setup::offer(&daemon, &error).await? => {
                 chat::start(daemon, options).await

@@ -73,7 +73,7 @@ impl Transcript {
                 self.add(Part::Words, markdown::render(text, width));
                 self.expect(tool_calls);
             }
-            Body::ToolFinished { call_id, tool, preview, result, failed } => {
+            Body::ToolFinished { call_id, tool, preview, result, failed, .. } => {
                 let written = self.writes.remove(call_id);
                 self.add(
                     Part::Step,

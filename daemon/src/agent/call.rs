@@ -141,6 +141,7 @@ impl Runner {
             cancel: &self.cancel,
             host: &self.link.host(&call.id),
             approved,
+            script_accesses: None,
         };
         tools::run(&cx, rights, call).await
     }

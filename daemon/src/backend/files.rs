@@ -5,13 +5,16 @@ pub(super) mod off_limits;
 pub(super) mod search;
 pub(super) mod walk;
 
+use std::fs::Metadata;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
 pub use self::local::LocalFiles;
+use crate::file_view::ContentHash;
 
 /// Every method blocks, so that a tool does all of its work in one trip to the blocking pool.
 /// Paths are absolute.
@@ -40,6 +43,29 @@ pub struct Entry {
     pub path: PathBuf,
     pub kind: Kind,
     pub size: u64,
+    /// How many hard links a file has.
+    pub links: u64,
+    /// When a file's content last changed, in seconds on the daemon's clock.
+    pub modified: Option<f64>,
+}
+
+impl Entry {
+    pub fn new(path: PathBuf, metadata: Option<&Metadata>) -> Self {
+        let kind = match metadata {
+            None => Kind::Missing,
+            Some(file) if file.is_file() => Kind::File,
+            Some(file) if file.is_dir() => Kind::Directory,
+            Some(_) => Kind::Special,
+        };
+        let file = metadata.filter(|file| file.is_file());
+        Self {
+            path,
+            kind,
+            size: file.map_or(0, Metadata::len),
+            links: file.map_or(0, Metadata::nlink),
+            modified: file.map(|file| file.mtime() as f64 + file.mtime_nsec() as f64 / 1e9),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,15 +79,36 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// Makes missing folders. The file keeps its mode and owner, or takes those of `like`.
-    Write { path: PathBuf, content: Vec<u8>, like: Option<PathBuf> },
+    /// Makes missing folders. The file keeps its mode, owner and extended attributes, or takes
+    /// those of `like`.
+    Write { path: PathBuf, content: Vec<u8>, like: Option<PathBuf>, expected: Expected },
     /// Removes a file, or a link itself.
-    Remove { path: PathBuf },
+    Remove { path: PathBuf, expected: Expected },
 }
 
+/// What must be at a path at the moment of its change, so that an edit made meanwhile is not lost.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expected {
+    Anything,
+    Nothing,
+    Content(ContentHash),
+}
+
+pub const CHANGED_MEANWHILE: &str = "someone else changed it just now; read it again";
+
 impl Change {
+    /// Whatever is there.
+    pub fn overwrite(path: PathBuf, content: Vec<u8>) -> Self {
+        Self::Write { path, content, like: None, expected: Expected::Anything }
+    }
+
+    pub fn expected(&self) -> &Expected {
+        let (Self::Write { expected, .. } | Self::Remove { expected, .. }) = self;
+        expected
+    }
+
     pub fn path(&self) -> &Path {
-        let (Self::Write { path, .. } | Self::Remove { path }) = self;
+        let (Self::Write { path, .. } | Self::Remove { path, .. }) = self;
         path
     }
 }
@@ -76,6 +123,8 @@ pub struct Search {
     pub hidden: bool,
     /// A regular expression for lines. Without one, the files themselves are reported.
     pub pattern: Option<String>,
+    /// Of files without a byte order mark, if it is not UTF-8.
+    pub encoding: Option<&'static encoding_rs::Encoding>,
     /// How many lines around each match to report.
     pub context: usize,
     pub first_match_only: bool,

@@ -14,8 +14,9 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::records::{InboxItem, SessionRecord, Spec, State};
-use super::{Journal, Json, execute, select, spending};
+use super::{Journal, Json, execute, file_views, select, spending};
 use crate::epoch::Epoch;
+use crate::file_view::FileAccess;
 use crate::shell_state::ProcessIdentity;
 use crate::spend::{Bill, Quote};
 
@@ -39,6 +40,9 @@ pub enum Write {
     ClearInbox(AgentId),
     Append(AgentId, Message),
     Epoch(AgentId, Arc<Epoch>),
+    FileAccess(AgentId, FileAccess),
+    /// What the agent has read of files has left its window.
+    CompactFileViews(AgentId),
     Request {
         key: String,
         result: String,
@@ -171,6 +175,8 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
                 ],
             )
         }
+        Write::FileAccess(agent, access) => file_views::record(db, agent, access),
+        Write::CompactFileViews(agent) => file_views::compact(db, agent),
         Write::Request { key, result } => {
             run("INSERT INTO requests VALUES (?, ?, ?)", params![session, key, result])
         }

@@ -3,6 +3,7 @@
 mod batch;
 mod chats;
 mod cron;
+mod file_views;
 mod import;
 mod open;
 mod outbox;
@@ -27,6 +28,7 @@ use serde::de::DeserializeOwned;
 pub use self::batch::{Batch, StoredEvent, Write};
 pub use self::chats::{Chat, Follow, Update};
 pub use self::cron::CronRun;
+pub use self::file_views::SeenFiles;
 pub use self::import::Import;
 pub use self::open::{back_up, copy_database};
 pub use self::outbox::{Button, Letter, Queued, Receipt};

@@ -13,7 +13,8 @@ use rusqlite_migration::{M, Migrations};
 use tempfile::NamedTempFile;
 
 /// Append only: a released migration is never edited.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M] =
+    &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 
 /// How long another program's lock is waited out before a write counts as failed.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hermes_proto::config::Config;
 use hermes_proto::env::Env;
+use hermes_proto::event::FileEdit;
 use hermes_proto::home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
@@ -16,6 +17,7 @@ use super::delegate_task::Delegate;
 use super::{Review, Rights};
 use crate::backend::Backend;
 use crate::changes::{Changes, Spans};
+use crate::file_view::FileAccess;
 use crate::journal::Journal;
 use crate::mcp::Servers;
 use crate::secrets::Masker;
@@ -49,6 +51,8 @@ pub struct Context<'a> {
     pub host: &'a Arc<dyn Host>,
     /// A person has allowed this very call, which asked before.
     pub approved: bool,
+    /// For a call of an `execute_code` script: what its earlier calls have read and written.
+    pub script_accesses: Option<&'a [FileAccess]>,
 }
 
 impl Context<'_> {
@@ -100,6 +104,10 @@ pub struct Output {
     pub failed: bool,
     /// Absolute paths.
     pub files_changed: Vec<String>,
+    /// What the caller now knows of the files that it read or changed.
+    pub accesses: Vec<FileAccess>,
+    /// What changed in files, for programs that show it.
+    pub edits: Vec<FileEdit>,
     /// The shell's new state, if the call changed it.
     pub shell: Option<ShellState>,
     /// The agent's new list, if the call set one.

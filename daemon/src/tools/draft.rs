@@ -1,23 +1,31 @@
 //! How `write_file` and `patch` change files: ask if need be, hold the files against other agents,
 //! work on a draft in memory, and then apply all of it or none.
 
-use std::collections::BTreeSet;
-use std::io::Read;
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use encoding_rs::Encoding;
+use hermes_proto::text::tail;
 use serde_json::Value;
 
 use super::file_access::{change, expect_file, inspect, look};
-use super::{Context, Outcome, Output, guard};
-use crate::backend::files::{Change, Entry, Files, Kind};
+use super::overwrite::{Knowledge, Permit};
+use super::{Context, Outcome, Output, file_edits, guard};
+use crate::backend::capture::create_private;
+use crate::backend::files::{Change, Entry, Expected, Files, Kind};
 use crate::changes::Spans;
+use crate::file_view::{AccessKind, ContentHash, FileAccess, FileView};
 use crate::secrets::{MASK, Masker};
 
-const LARGEST_FILE: u64 = 16 << 20;
+pub const LARGEST_FILE: u64 = 16 << 20;
 /// For all the files of one call together.
 const LARGEST_DRAFT: usize = 128 << 20;
+/// Among the session's files, for copies of files that were replaced unseen.
+const BACKUP_FOLDER: &str = "replaced";
 
 /// Runs `work`, which may touch the files at `paths` and gives the call's result. `description` is
 /// what a person sees if they are asked.
@@ -44,24 +52,33 @@ pub async fn edit(
     if let Some(outcome) = guard::file_changes(cx, &names, description) {
         return Ok(outcome);
     }
+    let knowledge = Knowledge::load(cx, Vec::from_iter(names.iter().cloned())).await?;
     let (masker, cancel) = (cx.masker.clone(), cx.cancel.clone());
-    let (changes, session, agent) = (cx.changes.clone(), cx.session.clone(), cx.agent.clone());
+    let backups = cx.home.session_files(cx.session).join(BACKUP_FOLDER);
+    let by_script = cx.script_accesses.is_some();
     let output = change(cx, move |files, spans| {
         let held = Held::take(names);
-        let mut draft = Draft { files, held: &held, masker: &masker, edits: Vec::new() };
+        let (masker, knowledge, loaded, edits) = (&masker, &knowledge, HashMap::new(), Vec::new());
+        let mut draft = Draft { files, held: &held, masker, knowledge, loaded, edits };
         let mut result = work(&mut draft).context("nothing was changed")?;
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
-        let files_changed = draft.apply(spans).context("nothing was changed")?;
-        let stale = files_changed.iter().filter_map(|path| {
-            let other = changes.siblings.edited(&session, &agent, Path::new(path))?;
-            Some(format!("{other} changed {path} after you read it."))
-        });
-        let stale = Vec::from_iter(stale).join(" ");
-        if !stale.is_empty() {
-            let advice = "Read it again, and put back what your edit has undone of theirs.";
-            result["warning"] = format!("{stale} {advice}").into();
+        let accesses = draft.edits.iter().filter_map(|edit| edit.access(by_script)).collect();
+        draft.edits.retain(Edit::changes_anything);
+        let applied = draft.protect(&backups).and_then(|()| draft.apply(spans));
+        if applied.is_err() {
+            draft
+                .edits
+                .iter()
+                .flat_map(|edit| &edit.backup)
+                .for_each(|copy| _ = fs::remove_file(copy));
         }
-        Ok(Output { files_changed, ..Output::json(&result) })
+        let files_changed = applied.context("nothing was changed")?;
+        let warnings = Vec::from_iter(draft.edits.iter().flat_map(Edit::warnings));
+        if !warnings.is_empty() {
+            result["warning"] = warnings.join(" ").into();
+        }
+        let edits = file_edits::of(&draft.edits, masker);
+        Ok(Output { files_changed, accesses, edits, ..Output::json(&result) })
     });
     Ok(output.await?.into())
 }
@@ -70,22 +87,71 @@ pub struct Draft<'a> {
     pub files: &'a dyn Files,
     pub masker: &'a Masker,
     held: &'a Held,
+    knowledge: &'a Knowledge,
+    /// Each file is read once, so that what is checked, edited and replaced is one version.
+    loaded: HashMap<PathBuf, Vec<u8>>,
     pub edits: Vec<Edit>,
 }
 
+#[derive(Default)]
 pub struct Edit {
     pub path: PathBuf,
     pub existed: bool,
     /// None if there was no file, or it could not be read.
     pub old: Option<Vec<u8>>,
+    pub load_error: Option<String>,
     /// None to remove the file.
     pub new: Option<Vec<u8>>,
-    moved_from: Option<PathBuf>,
+    pub moved_from: Option<PathBuf>,
+    /// The one that the agent named.
+    pub encoding: Option<&'static Encoding>,
+    /// When the old file last changed.
+    pub modified: Option<f64>,
+    /// A copy of an old file that the agent had not seen.
+    pub backup: Option<PathBuf>,
+    hard_links: u64,
+    /// The path is a symbolic link, and the link itself goes.
+    is_link: bool,
+    /// The old content is dropped as a whole, and not edited or moved.
+    discards_old: bool,
+    is_moved_away: bool,
+    /// The agent gave all of the new content.
+    is_given_whole: bool,
 }
 
 impl Edit {
     pub fn changes_anything(&self) -> bool {
         self.existed != self.new.is_some() || (self.existed && self.old != self.new)
+    }
+
+    fn access(&self, by_script: bool) -> Option<FileAccess> {
+        let kind = match self.new.as_deref().map(ContentHash::of) {
+            None => AccessKind::Removed,
+            Some(hash) if self.is_given_whole => AccessKind::Wrote(FileView {
+                hash: Some(hash),
+                encoding: self.encoding.map(|named| named.name().to_owned()),
+                ..FileView::default()
+            }),
+            // Under its new name, the file has not been read.
+            Some(_) if self.moved_from.is_some() => AccessKind::Removed,
+            Some(to) => AccessKind::Patched { from: ContentHash::of(self.old.as_ref()?), to },
+        };
+        Some(FileAccess { path: self.path.clone(), kind, by_script })
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let path = self.path.display();
+        let backup = self.backup.as_ref().map(|copy| {
+            format!("You had not read all of {path}; what it held is kept in {}.", copy.display())
+        });
+        let others = if self.new.is_some() { self.hard_links.saturating_sub(1) } else { 0 };
+        let split = (others > 0).then(|| {
+            format!(
+                "{path} had {others} other hard link(s). They keep the old content, and are no \
+                 longer the same file."
+            )
+        });
+        backup.into_iter().chain(split)
     }
 }
 
@@ -96,7 +162,7 @@ impl Draft<'_> {
     }
 
     /// The file as the draft has it so far.
-    pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
+    pub fn read(&mut self, path: &Path) -> Result<Vec<u8>> {
         let entry = inspect(self.files, path)?;
         match self.edit_of(&entry.path) {
             Some(Edit { new: Some(content), .. }) => Ok(content.clone()),
@@ -105,29 +171,79 @@ impl Draft<'_> {
         }
     }
 
-    /// Writes through links, and returns the file's own path.
-    pub fn write(&mut self, path: &Path, content: Vec<u8>) -> Result<PathBuf> {
-        // A link that the draft has removed leads nowhere any more.
-        let name = unfollowed(self.files, path)?;
-        let path =
-            if self.edit_of(&name).is_some() { name } else { inspect(self.files, path)?.path };
-        self.set(&path, Some(content))?;
-        Ok(path)
+    /// The encoding that the agent has named before for a file that the draft has read.
+    pub fn known_encoding(&self, path: &Path) -> Result<Option<&'static Encoding>> {
+        let path = inspect(self.files, path)?.path;
+        Ok(self.loaded.get(&path).and_then(|content| self.knowledge.encoding(&path, content)))
+    }
+
+    /// Takes an edited version of what [`Self::read`] gave. Writes through links, and returns the
+    /// file's own path.
+    pub fn write(
+        &mut self,
+        path: &Path,
+        content: Vec<u8>,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<PathBuf> {
+        let edit = self.set(&self.target(path)?, Some(content))?;
+        edit.encoding = encoding;
+        Ok(edit.path.clone())
+    }
+
+    /// The same, for content that owes nothing to what is there.
+    pub fn replace(
+        &mut self,
+        path: &Path,
+        content: Vec<u8>,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<PathBuf> {
+        let edit = self.set(&self.target(path)?, Some(content))?;
+        // A file that was moved away first has lost nothing.
+        edit.discards_old |= edit.existed && !edit.is_moved_away;
+        (edit.encoding, edit.is_given_whole) = (encoding, true);
+        Ok(edit.path.clone())
     }
 
     /// Removes a link, and not what it leads to.
     pub fn remove(&mut self, path: &Path) -> Result<()> {
-        ensure!(self.exists(path)?, "{} does not exist", path.display());
-        self.set(&unfollowed(self.files, path)?, None).map(drop)
+        let edit = self.unlink(path)?;
+        edit.discards_old = true;
+        // What a move brought here goes too, so its source must be checked like a deletion.
+        let source = edit.moved_from.take();
+        if let Some(source) = self.edits.iter_mut().find(|edit| Some(&edit.path) == source.as_ref())
+        {
+            source.discards_old = true;
+        }
+        Ok(())
     }
 
-    pub fn rename(&mut self, from: &Path, to: &Path, content: Vec<u8>) -> Result<()> {
+    pub fn rename(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        content: Vec<u8>,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<()> {
         let source = inspect(self.files, from)?;
-        self.remove(from)?;
+        let old = self.unlink(from)?;
+        old.is_moved_away = true;
+        let (origin, hard_links) = (old.moved_from.take(), old.hard_links);
         ensure!(!self.exists(to)?, "{} exists already; delete it first", to.display());
         let edit = self.set(&inspect(self.files, to)?.path, Some(content))?;
-        edit.moved_from = (source.kind == Kind::File).then_some(source.path);
+        edit.moved_from = origin.or((source.kind == Kind::File).then_some(source.path));
+        (edit.encoding, edit.hard_links, edit.is_given_whole) = (encoding, hard_links, false);
         Ok(())
+    }
+
+    fn unlink(&mut self, path: &Path) -> Result<&mut Edit> {
+        ensure!(self.exists(path)?, "{} does not exist", path.display());
+        self.set(&unfollowed(self.files, path)?, None)
+    }
+
+    fn target(&self, path: &Path) -> Result<PathBuf> {
+        // A link that the draft has removed leads nowhere any more.
+        let name = unfollowed(self.files, path)?;
+        Ok(if self.edit_of(&name).is_some() { name } else { inspect(self.files, path)?.path })
     }
 
     fn set(&mut self, path: &Path, new: Option<Vec<u8>>) -> Result<&mut Edit> {
@@ -143,8 +259,17 @@ impl Draft<'_> {
             if existed {
                 expect_file(&entry)?;
             }
-            let old = self.load(&entry).ok();
-            self.edits.push(Edit { path: path.into(), existed, old, new: None, moved_from: None });
+            let (old, is_link) = (self.load(&entry), entry.path != path);
+            self.edits.push(Edit {
+                path: path.into(),
+                existed,
+                load_error: old.as_ref().err().map(|error| format!("{error:#}")),
+                old: old.ok(),
+                modified: entry.modified,
+                hard_links: if is_link { 0 } else { entry.links },
+                is_link,
+                ..Edit::default()
+            });
         }
         self.edits[index].new = new;
         Ok(&mut self.edits[index])
@@ -154,7 +279,10 @@ impl Draft<'_> {
         self.edits.iter().find(|edit| edit.path == path)
     }
 
-    fn load(&self, entry: &Entry) -> Result<Vec<u8>> {
+    fn load(&mut self, entry: &Entry) -> Result<Vec<u8>> {
+        if let Some(content) = self.loaded.get(&entry.path) {
+            return Ok(content.clone());
+        }
         expect_file(entry)?;
         let path = entry.path.display();
         let mut content = Vec::new();
@@ -165,22 +293,46 @@ impl Draft<'_> {
         }
         let size = entry.size.max(content.len() as u64);
         ensure!(size <= LARGEST_FILE, "{path} is larger than 16 MiB; edit it in the terminal");
+        self.loaded.insert(entry.path.clone(), content.clone());
         Ok(content)
     }
 
-    fn apply(self, spans: &Spans) -> Result<Vec<String>> {
+    /// Refuses to destroy what the agent has not seen, or keeps a copy of it in `folder`.
+    fn protect(&mut self, folder: &Path) -> Result<()> {
+        let at_risk = |edit: &&mut Edit| edit.existed && edit.discards_old && !edit.is_link;
+        for edit in self.edits.iter_mut().filter(at_risk) {
+            if self.knowledge.check(edit, self.masker)? == Permit::WithBackup {
+                let name = edit.path.file_name().unwrap_or_default().to_string_lossy();
+                let copy = folder.join(format!("{:08x}-{}", fastrand::u32(..), tail(&name, 200)));
+                let mut file = create_private(&copy)?;
+                edit.backup = Some(copy);
+                let old = edit.old.as_deref().unwrap_or_default();
+                let saved = file.write_all(old).and_then(|()| file.sync_all());
+                saved.context("cannot keep a copy of the old file")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&self, spans: &Spans) -> Result<Vec<String>> {
         let mut changes = Vec::new();
-        for edit in self.edits.into_iter().filter(Edit::changes_anything) {
+        for edit in &self.edits {
             ensure!(
-                !masks_a_secret(&edit, self.masker),
+                !masks_a_secret(edit, self.masker),
                 "{MASK} stands for a secret in {}, which this would overwrite; use patch on the \
                  other lines only",
                 edit.path.display()
             );
             spans.keep(&edit.path).context("cannot keep the old version for an undo")?;
-            changes.push(match edit.new {
-                Some(content) => Change::Write { path: edit.path, content, like: edit.moved_from },
-                None => Change::Remove { path: edit.path },
+            let expected = match &edit.old {
+                _ if !edit.existed => Expected::Nothing,
+                Some(old) if !edit.is_link => Expected::Content(ContentHash::of(old)),
+                _ => Expected::Anything,
+            };
+            let (path, like) = (edit.path.clone(), edit.moved_from.clone());
+            changes.push(match edit.new.clone() {
+                Some(content) => Change::Write { path, content, like, expected },
+                None => Change::Remove { path, expected },
             });
         }
         // Removals go last, so that a crash in the middle of a move loses no file.

@@ -18,6 +18,7 @@ use self::frames::Frames;
 use super::{Arguments, Context, Outcome, Output, Rights, Tool, guard, mcp, terminal, toolsets};
 use crate::backend::capture::Capture;
 use crate::backend::{Command, Input};
+use crate::file_view::FileAccess;
 use crate::shell_state::ShellState;
 
 const BOOTSTRAP: &str = include_str!("execute_code/bootstrap.py");
@@ -134,8 +135,8 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     if let Some(error) = &error {
         result["error"] = error.as_str().into();
     }
-    let files_changed = script.files_changed;
-    Ok(Output { failed: error.is_some(), files_changed, ..Output::json(&result) })
+    let Script { files_changed, accesses, .. } = script;
+    Ok(Output { failed: error.is_some(), files_changed, accesses, ..Output::json(&result) })
 }
 
 /// The daemon's side of a running script.
@@ -149,6 +150,7 @@ struct Script<'a> {
     deadline: Instant,
     calls_made: u32,
     files_changed: Vec<String>,
+    accesses: Vec<FileAccess>,
 }
 
 impl<'a> Script<'a> {
@@ -157,7 +159,16 @@ impl<'a> Script<'a> {
         rights.retain(|name| CALLABLE.contains(&name.as_str()) || toolsets::is_mcp(name));
         let deadline = Instant::now() + Duration::from_secs(cx.config.code_execution.timeout);
         let shell = cx.shell.clone();
-        Self { cx, stop, rights, shell, deadline, calls_made: 0, files_changed: Vec::new() }
+        Self {
+            cx,
+            stop,
+            rights,
+            shell,
+            deadline,
+            calls_made: 0,
+            files_changed: Vec::new(),
+            accesses: Vec::new(),
+        }
     }
 
     /// Tools that the agent lacks are among them, so that a call says why it is refused.
@@ -221,6 +232,7 @@ impl<'a> Script<'a> {
             anyhow::bail!("a script cannot make this call")
         };
         self.files_changed.extend(output.files_changed);
+        self.accesses.extend(output.accesses);
         if let Some(shell) = output.shell {
             self.shell = shell;
         }
@@ -229,7 +241,8 @@ impl<'a> Script<'a> {
 
     async fn run(&self, call: &ToolCall, approved: bool) -> Outcome {
         let (rights, shell, cancel) = (&self.rights, &self.shell, self.stop);
-        let cx = Context { rights, shell, cancel, approved, ..*self.cx };
+        let script_accesses = Some(&self.accesses[..]);
+        let cx = Context { rights, shell, cancel, approved, script_accesses, ..*self.cx };
         self.in_time(super::run(&cx, rights, call)).await
     }
 }

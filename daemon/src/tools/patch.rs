@@ -3,6 +3,7 @@
 mod hunks;
 mod indent;
 mod lines;
+mod loose;
 #[cfg(test)]
 mod properties;
 mod replace;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -21,12 +23,16 @@ use similar::TextDiff;
 use self::v4a::{Action, Section};
 use super::draft::{self, Draft, Edit};
 use super::file_access::absolute;
-use super::{Arguments, Context, Outcome, Tool};
+use super::{Arguments, Context, Outcome, Tool, encoding, numbered};
 use crate::json_text::json_head;
+use crate::secrets::Masker;
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
 const LONGEST_DIFF: usize = 12_000;
 const DIFF_TIME: Duration = Duration::from_millis(200);
+
+/// The encoding that the model named, if it did.
+type Named = Option<&'static Encoding>;
 
 pub struct Patch;
 
@@ -39,6 +45,7 @@ struct Request {
     new_string: Option<String>,
     replace_all: bool,
     patch: String,
+    encoding: String,
 }
 
 #[async_trait]
@@ -62,6 +69,7 @@ impl Tool for Patch {
             "new_string": {"type": "string"},
             "replace_all": {"type": "boolean"},
             "patch": {"type": "string"},
+            "encoding": {"type": "string"},
         }})
     }
 
@@ -74,9 +82,10 @@ impl Tool for Patch {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
+        let named = encoding::named(&request.encoding)?;
         let no_old_string = request.old_string.as_deref().is_none_or(str::is_empty);
         if request.mode == "patch" || (no_old_string && !request.patch.is_empty()) {
-            return apply_patch(cx, &request.patch).await;
+            return apply_patch(cx, &request.patch, named).await;
         }
         let (Some(path), Some(old), Some(new)) =
             (request.path, request.old_string, request.new_string)
@@ -87,8 +96,9 @@ impl Tool for Patch {
         let description = format!("patch {}\nreplace:\n{old}\nwith:\n{new}", path.display());
         let (paths, cwd) = (vec![path.clone()], cx.cwd());
         let work = move |draft: &mut Draft<'_>| {
-            let content = replace::apply(&text_of(draft, &path)?, &old, &new, request.replace_all);
-            let path = draft.write(&path, content.with_context(|| path.display().to_string())?)?;
+            let replace = |text: &[u8]| replace::apply(text, &old, &new, request.replace_all);
+            let (content, encoding) = edited(draft, &path, named, replace)?;
+            let path = draft.write(&path, content, encoding)?;
             let mut result = report(draft, &cwd);
             result["resolved_path"] = path.to_string_lossy().into();
             Ok(result)
@@ -97,9 +107,12 @@ impl Tool for Patch {
     }
 }
 
-async fn apply_patch(cx: &Context<'_>, patch: &str) -> Result<Outcome> {
+async fn apply_patch(cx: &Context<'_>, patch: &str, named: Named) -> Result<Outcome> {
     let mut steps = Vec::new();
     for Section { path, move_to, action } in v4a::parse(patch).context("nothing was changed")? {
+        if let Action::Add(content) = &action {
+            numbered::refuse_if_read(cx, content).await?;
+        }
         let move_to = move_to.map(|to| absolute(cx, &to)).transpose()?;
         steps.push((absolute(cx, &path)?, move_to, action));
     }
@@ -108,7 +121,7 @@ async fn apply_patch(cx: &Context<'_>, patch: &str) -> Result<Outcome> {
     let cwd = cx.cwd();
     let work = move |draft: &mut Draft<'_>| {
         for (path, move_to, action) in steps {
-            carry_out(draft, &path, move_to.as_deref(), action)?;
+            carry_out(draft, &path, move_to.as_deref(), action, named)?;
         }
         ensure!(draft.edits.iter().any(Edit::changes_anything), "the files are like this already");
         Ok(report(draft, &cwd))
@@ -116,32 +129,66 @@ async fn apply_patch(cx: &Context<'_>, patch: &str) -> Result<Outcome> {
     draft::edit(cx, paths, || format!("patch\n{patch}"), work).await
 }
 
-fn carry_out(draft: &mut Draft<'_>, path: &Path, to: Option<&Path>, action: Action) -> Result<()> {
-    let content = match action {
+fn carry_out(
+    draft: &mut Draft<'_>,
+    path: &Path,
+    to: Option<&Path>,
+    action: Action,
+    named: Named,
+) -> Result<()> {
+    let to = to.filter(|to| *to != path);
+    let (content, encoding) = match action {
         Action::Delete => return draft.remove(path),
         Action::Add(content) => {
-            let taken = draft.exists(path)?;
-            ensure!(!taken, "{} exists already; use Update File or write_file", path.display());
-            content.into_bytes()
+            let place = to.unwrap_or(path);
+            let taken = draft.exists(place)?;
+            ensure!(!taken, "{} exists already; use Update File or write_file", place.display());
+            let content = encoding::encode(&content, named.unwrap_or(UTF_8))?;
+            return draft.replace(place, content, named).map(drop);
         }
-        Action::Update(hunks) if hunks.is_empty() => draft.read(path)?,
-        Action::Update(hunks) => hunks::apply(&text_of(draft, path)?, &hunks)
-            .with_context(|| path.display().to_string())?,
+        Action::Update(hunks) if hunks.is_empty() => (draft.read(path)?, named),
+        Action::Update(hunks) => edited(draft, path, named, |text| hunks::apply(text, &hunks))?,
     };
-    match to.filter(|to| *to != path) {
-        Some(to) => draft.rename(path, to, content),
-        None => draft.write(path, content).map(drop),
+    match to {
+        Some(to) => draft.rename(path, to, content, encoding),
+        None => draft.write(path, content, encoding).map(drop),
     }
 }
 
-fn text_of(draft: &Draft<'_>, path: &Path) -> Result<Vec<u8>> {
+/// The file's bytes after `change`, which works on UTF-8, and the encoding that was named for it.
+fn edited(
+    draft: &mut Draft<'_>,
+    path: &Path,
+    named: Named,
+    change: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
+) -> Result<(Vec<u8>, Named)> {
     let content = draft.read(path)?;
-    ensure!(!is_binary(&content), "{} is binary or UTF-16, not UTF-8 text", path.display());
-    Ok(content)
-}
-
-fn is_binary(content: &[u8]) -> bool {
-    memchr::memchr(0, &content[..content.len().min(32 << 10)]).is_some()
+    let named = named.or(draft.known_encoding(path)?);
+    ensure!(!encoding::is_binary(&content, named), "{} is binary, not text", path.display());
+    let encoding = encoding::of(&content, named);
+    let edit = || {
+        let new = change(&encoding::decode_exactly(&content, encoding)?);
+        if encoding != UTF_8 {
+            return encoding::encode(str::from_utf8(&new?)?, encoding);
+        }
+        if named.is_some() || str::from_utf8(&content).is_ok() {
+            return new;
+        }
+        // New text in UTF-8 would leave the file in two encodings.
+        let not_utf8 =
+            || format!("it is not UTF-8, so for text other than ASCII {}", encoding::ADVICE);
+        let new = new.with_context(not_utf8)?;
+        let beyond_ascii = |bytes: &[u8]| {
+            bytes
+                .utf8_chunks()
+                .flat_map(|chunk| chunk.valid().chars())
+                .filter(|c| !c.is_ascii())
+                .count()
+        };
+        ensure!(beyond_ascii(&new) <= beyond_ascii(&content), not_utf8());
+        Ok(new)
+    };
+    Ok((edit().with_context(|| path.display().to_string())?, named))
 }
 
 fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
@@ -149,7 +196,7 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
     let mut diff = String::new();
     for edit in edits() {
         if diff.len() <= LONGEST_DIFF {
-            diff.push_str(&draft.masker.mask(&diff_of(edit, cwd)));
+            diff.push_str(&diff_of(edit, cwd, draft.masker));
         }
     }
     let kept = json_head(&diff, LONGEST_DIFF).len();
@@ -157,6 +204,17 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
         diff.replace_range(kept.., "\n[the diff is cut here; all of the change was made]\n");
     }
     let mut result = json!({"success": true, "diff": diff});
+    let is_undecoded = |edit: &&Edit| {
+        let (new, named) = (edit.new.as_deref().unwrap_or_default(), edit.encoding);
+        encoding::of(new, named) == UTF_8
+            && !encoding::is_binary(new, named)
+            && str::from_utf8(new).is_err()
+    };
+    if let Some(edit) = edits().find(is_undecoded) {
+        let path = edit.path.display();
+        result["note"] =
+            format!("{path} is not UTF-8; the bytes shown as \u{fffd} were kept.").into();
+    }
     for (key, before, after) in [
         ("files_modified", true, true),
         ("files_created", false, true),
@@ -172,17 +230,18 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
     result
 }
 
-fn diff_of(edit: &Edit, cwd: &Path) -> String {
+fn diff_of(edit: &Edit, cwd: &Path, masker: &Masker) -> String {
     let name = edit.path.strip_prefix(cwd).unwrap_or(&edit.path).to_string_lossy();
     let label = |side: &str, present: bool| match present {
         true => format!("{side}/{}", name.trim_start_matches('/')),
         false => "/dev/null".to_owned(),
     };
     let sides = [&edit.old, &edit.new].map(|side| side.as_deref().unwrap_or_default());
-    if sides.iter().any(|side| is_binary(side)) {
+    if sides.iter().any(|side| encoding::is_binary(side, edit.encoding)) {
         return format!("Binary file {name} differs\n");
     }
-    let [old, new] = sides.map(|side| String::from_utf8_lossy(side).replace("\r\n", "\n"));
+    let [old, new] =
+        sides.map(|side| masker.mask(&encoding::display(side, edit.encoding)).into_owned());
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
     diff.unified_diff()
         .header(&label("a", edit.existed), &label("b", edit.new.is_some()))

@@ -1,19 +1,25 @@
 //! `read_file`: a page of numbered lines, in bounded time and memory whatever the file.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use hermes_proto::image::{self, Image};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use super::draft::LARGEST_FILE;
 use super::file_access::{absolute, expect_file, inspect, look};
-use super::{Arguments, Context, Outcome, Output, Tool, result};
+use super::{Arguments, Context, Outcome, Output, Tool, encoding, numbered, result};
 use crate::backend::files::Files;
+use crate::file_view::{AccessKind, ContentHash, Coverage, FileAccess, FileView, Flaw};
 use crate::json_text::{json_head, json_length};
 use crate::secrets::Masker;
 
@@ -22,7 +28,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 /// Past this many bytes after the page, the lines of a file are not counted.
 const COUNTED_BYTES: u64 = 256 << 20;
 /// For the fields around `content`.
-const ENVELOPE: usize = 400;
+const ENVELOPE: usize = 600;
 /// Read past a cut, so that a secret that crosses it is still masked.
 const LONGEST_SECRET: usize = 4096;
 const IMAGES: [&str; 7] = ["png", "jpg", "jpeg", "gif", "webp", "bmp", "ico"];
@@ -34,6 +40,8 @@ struct Request {
     path: String,
     offset: Option<u64>,
     limit: Option<usize>,
+    #[serde(default)]
+    encoding: String,
 }
 
 #[derive(Default, Serialize)]
@@ -44,12 +52,17 @@ struct Page {
     truncated: bool,
     is_binary: bool,
     is_image: bool,
+    /// Of a file that is not read as UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    encoding: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
     hint: String,
     #[serde(skip)]
     image: Option<Image>,
     #[serde(skip)]
     path: PathBuf,
+    #[serde(skip)]
+    view: FileView,
 }
 
 #[async_trait]
@@ -67,6 +80,7 @@ impl Tool for ReadFile {
             "path": {"type": "string"},
             "offset": {"type": "integer", "minimum": 0, "description": "First line, from 1"},
             "limit": {"type": "integer", "minimum": 1, "description": "Lines; default 500"},
+            "encoding": {"type": "string"},
         }})
     }
 
@@ -89,12 +103,15 @@ impl Tool for ReadFile {
             lines: request.limit.unwrap_or(DEFAULT_LINES).min(limits.max_lines),
             line_length: limits.max_line_length.min(room),
             room,
+            encoding: encoding::named(&request.encoding)?,
             masker: cx.masker.clone(),
             cancel: cx.cancel.clone(),
         };
         let mut page = look(cx, move |files| reading.read(files)).await?;
-        cx.changes.siblings.read(cx.session, cx.agent, &page.path);
-        Ok(Output { images: Vec::from_iter(page.image.take()), ..Output::json(&page) }.into())
+        let (path, kind) = (page.path.clone(), AccessKind::Read(page.view.clone()));
+        let accesses = vec![FileAccess { path, kind, by_script: cx.script_accesses.is_some() }];
+        let images = Vec::from_iter(page.image.take());
+        Ok(Output { images, accesses, ..Output::json(&page) }.into())
     }
 }
 
@@ -106,6 +123,7 @@ struct Reading {
     line_length: usize,
     /// In bytes of JSON.
     room: usize,
+    encoding: Option<&'static Encoding>,
     masker: Masker,
     cancel: CancellationToken,
 }
@@ -121,6 +139,15 @@ impl Reading {
 
     fn page(&self, file: impl Read) -> Result<Page> {
         let file = Timed { file, deadline: Instant::now() + TIME_LIMIT, cancel: &self.cancel };
+        let mut hashed = Hashed { file, hasher: Sha256::new(), length: 0, ended: false };
+        let mut page = self.text(&mut hashed)?;
+        page.view.hash = (hashed.ended && hashed.length <= LARGEST_FILE)
+            .then(|| ContentHash::finish(hashed.hasher));
+        page.view.encoding = self.encoding.map(|named| named.name().to_owned());
+        Ok(page)
+    }
+
+    fn text(&self, file: impl Read) -> Result<Page> {
         let mut file = BufReader::with_capacity(32 << 10, file);
         let start = file.fill_buf()?;
         if image::media_type(start).is_some() && start.contains(&0) {
@@ -131,21 +158,26 @@ impl Reading {
             };
             return Ok(Page { is_image: true, image, hint, ..self.binary() });
         }
-        if start.contains(&0) {
+        if encoding::is_binary(start, self.encoding) {
             return Ok(self.binary());
         }
-        if start.starts_with("\u{feff}".as_bytes()) {
-            file.consume(3);
-        }
+        let encoding = encoding::of(start, self.encoding);
+        let other = Some(encoding).filter(|encoding| *encoding != UTF_8);
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let decoder = decoder.encoding(other).utf8_passthru(true).strip_bom(true);
+        let mut file = BufReader::with_capacity(32 << 10, decoder.build(file));
         let mut number = 0;
         while number + 1 < self.first && file.skip_until(b'\n')? > 0 {
             number += 1;
         }
 
         let mut page = Page::default();
-        let (mut used, mut last_shown, mut any_cut) = (0, number, false);
+        let (mut used, mut last_shown) = (0, number);
+        let (mut intact, mut first_cut, mut first_lossy) = (Vec::new(), None, None);
         for _ in 0..self.lines {
-            let Some((text, cut)) = self.next_line(&mut file)? else { break };
+            let Some(Line { text, cut, lossy }) = self.next_line(&mut file, encoding)? else {
+                break;
+            };
             number += 1;
             let line = format!("{}{number}|{text}", if used == 0 { "" } else { "\n" });
             used += json_length(&line);
@@ -153,24 +185,34 @@ impl Reading {
                 break;
             }
             page.content.push_str(&line);
-            (last_shown, any_cut) = (number, any_cut || cut);
+            last_shown = number;
+            first_cut = first_cut.or(cut.then_some(number));
+            first_lossy = first_lossy.or(lossy.then_some(number));
+            intact.extend((!cut && !lossy).then_some(number..number + 1));
         }
         let empty = page.content.is_empty() && self.first > 1;
         ensure!(!empty, "offset {} is past its end; it has {number} lines", self.first);
 
         page.total_lines = count_lines(file).map(|rest| number + rest);
         let more = page.total_lines != Some(last_shown);
-        page.truncated = more || any_cut;
+        page.truncated = more || first_cut.is_some();
         let hints = [
             more.then(|| format!("Read on with offset={}.", last_shown + 1)),
-            any_cut.then(|| "Long lines are cut; `cut -c` in the terminal shows the rest.".into()),
+            first_cut.map(|_| "Long lines are cut; `cut -c` in the terminal shows the rest.".into()),
+            first_lossy.map(|line| {
+                let (name, advice) = (encoding.name(), encoding::ADVICE);
+                format!("This file is not {name}: line {line} has bytes shown as \u{fffd}. To read them, {advice}.")
+            }),
         ];
         page.hint = hints.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        page.encoding = other.map(Encoding::name);
+        let flaw = first_cut.map(Flaw::CutLine).or(first_lossy.map(Flaw::Undecodable));
+        page.view.coverage = Coverage::of_lines(intact, page.total_lines, flaw);
+        page.view.samples = numbered::samples(&page.content);
         Ok(page)
     }
 
-    /// A line, masked and short enough to fit a page by itself, and whether it was cut.
-    fn next_line(&self, file: &mut impl BufRead) -> io::Result<Option<(String, bool)>> {
+    fn next_line(&self, file: &mut impl BufRead, encoding: &Encoding) -> io::Result<Option<Line>> {
         let mut bytes = Vec::new();
         let most = self.line_length * 4 + LONGEST_SECRET;
         if file.by_ref().take(most as u64).read_until(b'\n', &mut bytes)? == 0 {
@@ -178,13 +220,22 @@ impl Reading {
         }
         let skipped = if bytes.ends_with(b"\n") { 0 } else { file.skip_until(b'\n')? };
         let text = String::from_utf8_lossy(&bytes);
+        // In UTF-8 the replacement character can be the file's own.
+        let lossy = skipped == 0
+            && if encoding == UTF_8 {
+                matches!(text, Cow::Owned(_))
+            } else {
+                text.contains('\u{fffd}')
+            };
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
         let text = self.masker.mask(text);
         let end = text.char_indices().nth(self.line_length).map_or(text.len(), |(at, _)| at);
         let kept = json_head(&text[..end], self.room - 100);
         Ok(Some(match text.len() - kept.len() + skipped {
-            0 => (text.into_owned(), false),
-            more => (format!("{kept}… [line cut: {more} more bytes]"), true),
+            0 => Line { text: text.into_owned(), cut: false, lossy },
+            more => {
+                Line { text: format!("{kept}… [line cut: {more} more bytes]"), cut: true, lossy }
+            }
         }))
     }
 
@@ -195,8 +246,40 @@ impl Reading {
             is_binary: true,
             is_image: IMAGES.iter().any(|image| extension.eq_ignore_ascii_case(image)),
             hint: "This is not UTF-8 text. In the terminal, try `file`, `xxd` or `iconv`.".into(),
+            view: FileView {
+                coverage: Coverage::of_lines(Vec::new(), None, Some(Flaw::Binary)),
+                ..FileView::default()
+            },
             ..Page::default()
         }
+    }
+}
+
+/// Masked, and short enough to fit a page by itself.
+struct Line {
+    text: String,
+    cut: bool,
+    /// Some of its bytes mean nothing in the file's encoding.
+    lossy: bool,
+}
+
+/// Hashes what is read, so that the hash is of the very bytes that were shown.
+struct Hashed<R> {
+    file: R,
+    hasher: Sha256,
+    length: u64,
+    ended: bool,
+}
+
+impl<R: Read> Read for Hashed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        self.length += length as u64;
+        self.ended |= length == 0 && !buffer.is_empty();
+        if self.length <= LARGEST_FILE {
+            self.hasher.update(&buffer[..length]);
+        }
+        Ok(length)
     }
 }
 
@@ -241,6 +324,7 @@ mod tests {
             lines: 500,
             line_length: 20,
             room: 300,
+            encoding: None,
             masker: Masker::new(["sk-0123456789"]),
             cancel: CancellationToken::new(),
         }

@@ -39,6 +39,7 @@ struct Request {
     offset: usize,
     output_mode: String,
     context: usize,
+    encoding: String,
 }
 
 #[async_trait]
@@ -62,6 +63,7 @@ impl Tool for SearchFiles {
             "offset": {"type": "integer", "minimum": 0},
             "output_mode": {"type": "string", "enum": ["content", "files_only", "count"]},
             "context": {"type": "integer", "minimum": 0, "description": "Lines"},
+            "encoding": {"type": "string", "unlisted": true},
         }})
     }
 
@@ -100,6 +102,7 @@ impl Tool for SearchFiles {
                 .then(|| if part_of_a_name { format!("**/*{glob}*") } else { glob.to_owned() }),
             pattern: (!by_name).then(|| request.pattern.clone()),
             context: if mode == Mode::Lines { request.context.min(MOST_CONTEXT) } else { 0 },
+            encoding: super::encoding::named(&request.encoding)?,
             first_match_only: mode == Mode::Files,
             deadline: Instant::now() + TIME_LIMIT,
         };

@@ -9,13 +9,17 @@ use std::path::{Component, Path, PathBuf};
 
 use hermes_proto::home::Home;
 use nix::errno::Errno;
-use nix::libc::{O_NONBLOCK, O_PATH};
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH};
 use nix::unistd::{AccessFlags, access};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use sha2::{Digest, Sha256};
 use tempfile::TempPath;
 use tokio_util::sync::CancellationToken;
+use xattr::FileExt;
 
 use super::off_limits::OffLimits;
-use super::{Change, Coverage, Entry, Files, Found, Kind, Search};
+use super::{CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Search};
+use crate::file_view::ContentHash;
 
 const MOST_LINKS: usize = 40;
 
@@ -32,13 +36,8 @@ impl LocalFiles {
 impl Files for LocalFiles {
     fn inspect(&self, path: &Path) -> io::Result<Entry> {
         let path = resolve(path)?;
-        let (kind, size) = match existing(&path)? {
-            None => (Kind::Missing, 0),
-            Some(file) if file.is_file() => (Kind::File, file.len()),
-            Some(file) if file.is_dir() => (Kind::Directory, 0),
-            Some(_) => (Kind::Special, 0),
-        };
-        Ok(Entry { path, kind, size })
+        let metadata = existing(&path)?;
+        Ok(Entry::new(path, metadata.as_ref()))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
@@ -117,6 +116,7 @@ fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> 
 struct Staged<'a> {
     path: &'a Path,
     existed: bool,
+    expected: &'a Expected,
     /// None to remove the file.
     replacement: Option<TempPath>,
 }
@@ -132,9 +132,11 @@ fn stage<'a>(
     if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_symlink()) {
         return Err(not_a_file());
     }
-    let existed = old.is_some();
+    let (existed, expected) = (old.is_some(), change.expected());
+    // As a rule this finds an edit before any file is touched; `swap` looks again.
+    verify(path, expected)?;
     let Change::Write { content, like, .. } = change else {
-        return Ok(Staged { path, existed, replacement: None });
+        return Ok(Staged { path, existed, expected, replacement: None });
     };
     // A rename would get past the file's own permissions.
     if existed {
@@ -153,18 +155,18 @@ fn stage<'a>(
         // Only root may give a file away; anyone may keep a group that they are in.
         let _ = fchown(&new, Some(model.uid()), Some(model.gid()))
             .or_else(|_| fchown(&new, None, Some(model.gid())));
+        copy_extended_attributes(like.as_deref().unwrap_or(path), new.as_file())?;
         new.as_file().set_permissions(model.permissions())?;
     }
     new.as_file().sync_all()?;
-    Ok(Staged { path, existed, replacement: Some(new.into_temp_path()) })
+    Ok(Staged { path, existed, expected, replacement: Some(new.into_temp_path()) })
 }
 
 fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
-    let last = changes.len().saturating_sub(1);
     let mut done = Vec::new();
-    for (index, change) in changes.into_iter().enumerate() {
+    for change in changes {
         let path = change.path;
-        match swap(change, index < last) {
+        match swap(change) {
             Ok(backup) => done.push((path, backup)),
             Err(error) => {
                 for (path, backup) in done.into_iter().rev() {
@@ -180,18 +182,83 @@ fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
     Ok(())
 }
 
-/// Returns the old file under another name, if a later change may still fail.
-fn swap(change: Staged<'_>, keep_old: bool) -> io::Result<Option<TempPath>> {
-    let path = change.path;
+/// Returns the old file under another name, in case a later change fails. The old file is compared
+/// after it has left its place, so that nobody can save to it between the check and the change.
+fn swap(change: Staged<'_>) -> io::Result<Option<TempPath>> {
+    let Staged { path, existed, expected, replacement } = change;
+    let old = match replacement {
+        Some(new) if *expected == Expected::Nothing => {
+            return match new.persist_noclobber(path) {
+                Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Err(changed()),
+                done => Ok(done.map(|()| None)?),
+            };
+        }
+        Some(new) if !existed => return Ok(new.persist(path).map(|()| None)?),
+        Some(new) => match renameat_with(CWD, &*new, CWD, path, RenameFlags::EXCHANGE) {
+            Ok(()) => new,
+            // Some file systems, such as NFS, cannot exchange two files.
+            Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS) => {
+                let old = second_name(path)?;
+                new.persist(path)?;
+                old
+            }
+            Err(error) => return Err(error.into()),
+        },
+        None => {
+            let old = temporary().tempfile_in(folder_of(path))?.into_temp_path();
+            fs::rename(path, &old)?;
+            old
+        }
+    };
+    if let Err(error) = verify(&old, expected) {
+        old.persist(path)?;
+        return Err(error);
+    }
+    Ok(Some(old))
+}
+
+fn second_name(path: &Path) -> io::Result<TempPath> {
     // Not every file system has hard links.
     let keep = |name: &Path| fs::hard_link(path, name).or_else(|_| fs::copy(path, name).map(drop));
-    let backup = (keep_old && change.existed).then(|| temporary().make_in(folder_of(path), keep));
-    let backup = backup.transpose()?.map(|backup| backup.into_temp_path());
-    match change.replacement {
-        Some(new) => new.persist(path)?,
-        None => fs::remove_file(path)?,
+    Ok(temporary().make_in(folder_of(path), keep)?.into_temp_path())
+}
+
+fn verify(path: &Path, expected: &Expected) -> io::Result<()> {
+    let Expected::Content(hash) = expected else { return Ok(()) };
+    let mut hasher = Sha256::new();
+    match existing(path)? {
+        Some(file) if file.is_file() => io::copy(&mut open_unfollowed(path)?, &mut hasher)?,
+        _ => return Err(changed()),
+    };
+    if ContentHash::finish(hasher) == *hash { Ok(()) } else { Err(changed()) }
+}
+
+fn open_unfollowed(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
+}
+
+fn changed() -> io::Error {
+    io::Error::other(CHANGED_MEANWHILE)
+}
+
+/// Access control lists are among them.
+fn copy_extended_attributes(from: &Path, to: &File) -> io::Result<()> {
+    // The kernel drops these at any write, since they vouch for the old content.
+    const OF_THE_CONTENT: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
+    for name in xattr::list(from).into_iter().flatten() {
+        if OF_THE_CONTENT.iter().any(|dropped| name == *dropped) {
+            continue;
+        }
+        let copied = xattr::get(from, &name)
+            .and_then(|value| value.map_or(Ok(()), |value| to.set_xattr(&name, &value)));
+        // A security module labels the new file itself, and may forbid another label.
+        let is_label = name.as_encoded_bytes().starts_with(b"security.");
+        match copied {
+            Err(error) if !is_label && error.kind() != ErrorKind::Unsupported => return Err(error),
+            _ => {}
+        }
     }
-    Ok(backup)
+    Ok(())
 }
 
 fn temporary() -> tempfile::Builder<'static, 'static> {
@@ -217,4 +284,25 @@ fn not_a_file() -> io::Error {
 
 fn naming(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot change {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_saved_between_the_check_and_the_change_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        let seen = Expected::Content(ContentHash::of(b"old"));
+        for (expected, removes) in [(&seen, false), (&seen, true), (&Expected::Nothing, false)] {
+            let new = temporary().tempfile_in(&folder).unwrap().into_temp_path();
+            let replacement = (!removes).then_some(new);
+            fs::write(&path, "by hand").unwrap();
+            let staged = Staged { path: &path, existed: *expected == seen, expected, replacement };
+            assert!(commit(vec![staged]).unwrap_err().to_string().contains(CHANGED_MEANWHILE));
+            assert_eq!(fs::read(&path).unwrap(), b"by hand");
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        }
+    }
 }

@@ -83,7 +83,9 @@ impl<'a> Scanner<'a> {
     /// None for a search by name.
     pub fn new(search: &'a Search) -> Result<Option<Self>> {
         let Some(pattern) = &search.pattern else { return Ok(None) };
+        let encoding = search.encoding.map(|named| grep_searcher::Encoding::new(named.name()));
         let searcher = SearcherBuilder::new()
+            .encoding(encoding.transpose()?)
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(LONGEST_LINE))
             .before_context(search.context)

@@ -142,6 +142,7 @@ pub fn provisions(home: &Home, credentials: Vec<(PathBuf, PathBuf)>) -> Listing 
 /// The files of a workspace that git would not ignore, without `.git`.
 pub fn workspace(host: &LocalFiles, root: &Path) -> Result<Listing> {
     let search = Search {
+        encoding: None,
         root: root.to_owned(),
         glob: None,
         hidden: true,

@@ -20,22 +20,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::Bubblewrap;
 use crate::backend::files::walk::{Reach, Walk};
-use crate::backend::files::{Change, Entry, Files, Kind, LocalFiles, Search};
+use crate::backend::files::{Change, Entry, Files, LocalFiles, Search};
 use crate::backend::script::Shortcut;
 
 impl Shortcut for Bubblewrap {
     fn inspect(&self, path: &Path) -> Option<Entry> {
         let _confined = NoCapabilities::enter()?;
-        let (kind, size) = match handle(&self.view.on_host(path)?) {
-            Ok(handle) => match handle.metadata().ok()? {
-                file if file.is_file() => (Kind::File, file.len()),
-                file if file.is_dir() => (Kind::Directory, 0),
-                _ => (Kind::Special, 0),
-            },
-            Err(Errno::ENOENT) if !self.view.leads_to_mount(path) => (Kind::Missing, 0),
+        let metadata = match handle(&self.view.on_host(path)?) {
+            Ok(handle) => Some(handle.metadata().ok()?),
+            Err(Errno::ENOENT) if !self.view.leads_to_mount(path) => None,
             Err(_) => return None,
         };
-        Some(Entry { path: path.components().collect(), kind, size })
+        Some(Entry::new(path.components().collect(), metadata.as_ref()))
     }
 
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>> {
@@ -62,7 +58,7 @@ impl Shortcut for Bubblewrap {
 
     /// Only for one file: to undo one of several changes, `LocalFiles` may copy through a link.
     fn apply(&self, changes: &[Change]) -> Option<()> {
-        let [Change::Write { path, content, like: None }] = changes else { return None };
+        let [Change::Write { path, content, like: None, expected }] = changes else { return None };
         let on_host = self.view.on_host(path).filter(|_| !self.view.leads_to_mount(path))?;
         let _confined = NoCapabilities::enter()?;
         let (folder, name) = (handle(on_host.parent()?).ok()?, on_host.file_name()?);
@@ -75,7 +71,8 @@ impl Shortcut for Bubblewrap {
             return None;
         }
         let path = name_of(&folder).join(name);
-        let change = Change::Write { path, content: content.clone(), like: None };
+        let (content, expected) = (content.clone(), expected.clone());
+        let change = Change::Write { path, content, like: None, expected };
         LocalFiles::new(&self.shared.home).apply(&[change]).ok()
     }
 }

@@ -14,12 +14,14 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{Call, Scripts, io_error, print_bytes, quote, quote_path};
-use crate::backend::files::{Change, Coverage, Entry, Files, Found, Kind, LocalFiles, Search};
+use crate::backend::files::{
+    CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Kind, LocalFiles, Search,
+};
 use crate::backend::{Seat, Shared, lock};
 
-/// Prints the kind and size of `$p`, the resolved part of it that exists, the rest, and a small
+/// Prints the kind, size, link count and age of `$p`, the resolved part of it that exists, the rest, and a small
 /// file's content, which saves the trip that would follow.
-const INSPECT: &str = r#"rest= links=0 kind=missing size=0
+const INSPECT: &str = r#"rest= links=0 kind=missing size=0 names=0 age=0
 while [ ! -e "$p" ]; do
   if [ -L "$p" ]; then
     links=$((links + 1)); [ $links -le 40 ] || { echo 'too many levels of symbolic links'; exit 1; }
@@ -28,8 +30,10 @@ while [ ! -e "$p" ]; do
   else rest=/${p##*/}$rest; p=${p%/*}; p=${p:-/}; fi
 done
 if [ -n "$rest" ]; then :; elif [ -d "$p" ]; then kind=folder
-elif [ -f "$p" ]; then kind=file; size=$(stat -L -c %s "$p") || exit; else kind=special; fi
-printf '%s %s ' $kind "$size"; readlink -f "$p" || exit; printf '//%s\n//' "$rest"
+elif [ -f "$p" ]; then kind=file; facts=$(stat -L -c '%s %h %Y' "$p") || exit
+  set -- $facts; size=$1 names=$2 age=$(($(date +%s) - $3))
+else kind=special; fi
+printf '%s %s %s %s ' $kind "$size" "$names" "$age"; readlink -f "$p" || exit; printf '//%s\n//' "$rest"
 if [ $kind = file ] && [ "$size" -gt 0 ] && [ "$size" -le 262144 ]; then base64 <"$p" || echo '!'; fi 2>/dev/null"#;
 
 /// Does without a script what it can be sure of. `None` means that nothing was done, and leaves the
@@ -160,6 +164,8 @@ impl<S: Scripts> Files for ScriptFiles<S> {
 fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
     let (kind, answer) = answer.split_once(' ')?;
     let (size, answer) = answer.split_once(' ')?;
+    let (links, answer) = answer.split_once(' ')?;
+    let (age, answer) = answer.split_once(' ')?;
     // No path here holds two slashes in a row.
     let (existing, answer) = answer.split_once("\n//")?;
     let (rest, content) = answer.split_once("\n//")?;
@@ -178,17 +184,27 @@ fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
         _ => Kind::Missing,
     };
     let content = BASE64_STANDARD.decode(content.replace('\n', "")).ok();
-    Some((Entry { path, kind, size: size.parse().ok()? }, content.filter(|c| !c.is_empty())))
+    // An age does not depend on the far side's clock. It is in whole seconds, so it is rounded up.
+    let modified = Some(hermes_proto::now() - age.parse::<f64>().ok()? - 2.0);
+    let (size, links) = (size.parse().ok()?, links.parse().ok()?);
+    Some((Entry { path, kind, size, links, modified }, content.filter(|c| !c.is_empty())))
 }
 
 /// Checks and writes everything beside its place first, so that only renames are left to fail.
 fn change_script(changes: &[Change]) -> String {
     let (mut stage, mut commit, mut temporaries) = (String::new(), String::new(), String::new());
+    let mut verify = String::new();
     for change in changes {
         let path = quote_path(change.path());
         let parent = change.path().parent().unwrap_or(Path::new("/"));
         let folder = quote_path(parent);
         let _ = writeln!(stage, "p={path}");
+        let test = match change.expected() {
+            Expected::Anything => "true".to_owned(),
+            Expected::Nothing => "[ ! -e \"$p\" ]".to_owned(),
+            Expected::Content(hash) => format!("holds {}", hash.0),
+        };
+        let _ = writeln!(verify, "p={path}; {test} || refuse {}", quote(CHANGED_MEANWHILE));
         match change {
             Change::Remove { .. } => {
                 let _ =
@@ -205,7 +221,7 @@ fn change_script(changes: &[Change]) -> String {
                     "[ ! -e \"$p\" ] || [ -f \"$p\" ] || refuse 'it is not a regular file'\n\
                      [ ! -e \"$p\" ] || [ -w \"$p\" ] || refuse 'it is read-only'\n\
                      [ -d {folder} ] || mkdir -p {folder}\n\
-                     [ ! -f {model} ] || cp -p {model} {new}\n\
+                     [ ! -f {model} ] || cp -a {model} {new}\n\
                      {} >{new}",
                     print_bytes(content)
                 );
@@ -216,7 +232,33 @@ fn change_script(changes: &[Change]) -> String {
     }
     format!(
         "set -e; refuse() {{ printf 'cannot change %s: %s' \"$p\" \"$1\"; exit 1; }}\n\
-         trap {} EXIT\n{stage}{commit}trap - EXIT",
+         holds() {{ sum=$(sha256sum <\"$p\") || refuse 'sha256sum cannot read it'; [ \"${{sum%% *}}\" = $1 ]; }}\n\
+         trap {} EXIT\n{stage}{verify}{commit}trap - EXIT",
         quote(&format!("rm -f{temporaries} 2>/dev/null"))
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::file_view::ContentHash;
+
+    #[test]
+    fn the_script_replaces_only_the_version_that_is_expected() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        std::fs::write(&path, "by hand").unwrap();
+        let holds = |text: &str| Expected::Content(ContentHash::of(text.as_bytes()));
+        for (expected, left) in
+            [(Expected::Nothing, "by hand"), (holds("old"), "by hand"), (holds("by hand"), "new")]
+        {
+            let write =
+                Change::Write { path: path.clone(), content: "new".into(), like: None, expected };
+            let ran =
+                std::process::Command::new("sh").args(["-c", &change_script(&[write])]).output();
+            assert_eq!(ran.unwrap().status.success(), left == "new");
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), left);
+            assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 1);
+        }
+    }
 }

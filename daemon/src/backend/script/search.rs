@@ -111,7 +111,8 @@ pub fn archive_script(names: &[&Path]) -> String {
 /// Prints the names of the files that may match, a line each. Git knows best what is ignored.
 fn listing_script(search: &Search) -> String {
     let skipped = if search.hidden { ".git" } else { "'.?*'" };
-    let filter = match search.pattern.as_deref().and_then(needles) {
+    let holds_ascii = search.encoding.is_none_or(|named| named.is_ascii_compatible());
+    let filter = match search.pattern.as_deref().filter(|_| holds_ascii).and_then(needles) {
         Some(needles) => format!("xargs -0 -r grep -lF{needles} --"),
         None => {
             r#"xargs -0 -r sh -c 'for f; do [ ! -f "$f" ] || printf "%s\n" "$f"; done' sh"#.into()

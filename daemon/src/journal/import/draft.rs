@@ -165,7 +165,14 @@ impl Draft {
                     preview: preview.clone(),
                 };
                 self.emit(agent, at, started);
-                Body::ToolFinished { call_id, tool, preview, result: result.text, failed }
+                Body::ToolFinished {
+                    call_id,
+                    tool,
+                    preview,
+                    result: result.text,
+                    failed,
+                    edits: Vec::new(),
+                }
             }
         };
         self.emit(agent, at, body);

@@ -76,7 +76,7 @@ impl Tree {
                 let output = Output::error(error);
                 match call.duty {
                     Some(duty) => {
-                        self.close_call(at, 0, &output.text, true);
+                        self.close_call(at, 0, &output.text, true, Vec::new());
                         self.cut_off_duty(at, duty);
                     }
                     None => self.finish_call(at, &call.id, output),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hermes_proto::event::Body;
+use hermes_proto::event::{Body, FileEdit};
 use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
 use hermes_proto::home::with_program;
 use hermes_proto::ids::AgentId;
@@ -123,6 +123,7 @@ impl Tree {
         self.note_context(at, tokens_after);
         clipped.into_iter().for_each(|(path, text)| self.write(Write::File(path, text)));
         self.write(Write::Epoch(self[at].spec.id.clone(), epoch));
+        self.write(Write::CompactFileViews(self[at].spec.id.clone()));
         self.emit(
             at,
             Body::Compacted { tokens_before, tokens_after, tokens: spent, summary_error },
@@ -176,8 +177,9 @@ impl Tree {
         }
         let ran = self[at].state.calls[index].announced;
         self.announce_call(at, index);
-        let Output { text, failed, files_changed, shell, todos, images, .. } = output;
-        let call = self.close_call(at, index, &text, failed);
+        let Output { text, failed, files_changed, shell, todos, images, accesses, edits, .. } =
+            output;
+        let call = self.close_call(at, index, &text, failed, edits);
         if let Some(duty) = call.duty {
             return self.finish_duty(at, duty, &text);
         }
@@ -202,6 +204,9 @@ impl Tree {
         }
         let message = ToolMessage { call_id: call.id, tool: call.tool, text, failed, images };
         self.append(at, Message::Tool(message));
+        for access in accesses {
+            self.write(Write::FileAccess(self[at].spec.id.clone(), access));
+        }
     }
 
     /// Takes a call off the open ones, and announces its result.
@@ -211,10 +216,14 @@ impl Tree {
         index: usize,
         result: &str,
         failed: bool,
+        edits: Vec<FileEdit>,
     ) -> OpenCall {
         let call = self.edit(at).calls.remove(index);
         let (call_id, tool, preview) = (call.id.clone(), call.tool.clone(), call.preview.clone());
-        self.emit(at, Body::ToolFinished { call_id, tool, preview, result: result.into(), failed });
+        self.emit(
+            at,
+            Body::ToolFinished { call_id, tool, preview, result: result.into(), failed, edits },
+        );
         call
     }
 

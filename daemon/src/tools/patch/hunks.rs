@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::indent::Indentation;
 use super::lines::{LENIENCIES, Leniency, LineEdit, Lines};
+use super::loose;
 use super::text::Text;
 use super::v4a::{Hunk, Mark};
 
@@ -97,15 +98,14 @@ fn edits_of(file: &Lines, hunk: &Hunk, old: &[&str], start: usize) -> Result<Vec
     let indentation = Indentation::between(old, (start..start + old.len()).map(|at| file.line(at)));
     let (mut edits, mut at) = (Vec::new(), start);
     for run in hunk.lines.chunk_by(|a, b| (a.0 == Mark::Keep) == (b.0 == Mark::Keep)) {
-        let (from, mut new) = (at, Vec::new());
-        for (mark, line) in run {
-            match mark {
-                Mark::Add => indentation.push(line, &mut new)?,
-                Mark::Keep | Mark::Remove => at += 1,
-            }
-        }
+        let from = at;
+        at += run.iter().filter(|(mark, _)| *mark != Mark::Add).count();
         if run[0].0 != Mark::Keep {
-            edits.push((from..at, new));
+            let added = run.iter().filter(|(mark, _)| *mark == Mark::Add);
+            let added = Vec::from_iter(added.map(|(_, line)| line.as_str()));
+            let actual = Vec::from_iter((from..at).map(|at| file.line(at)));
+            let removed = &old[from - start..at - start];
+            edits.push((from..at, loose::replacement(removed, &actual, &added, &indentation)?));
         }
     }
     Ok(edits)
@@ -163,6 +163,7 @@ pub mod tests {
             ("a\r\nb", "+c", "a\r\nb\r\nc"),
             ("a\nb", " a\n-b", "a"),
             ("", "+a", "a\n"),
+            ("“a” – 1 \n", "-\"a\" - 1\n+\"a\" - 2", "“a” – 2 \n"),
             ("a\nb\n", "@@ a\n+x", "a\nx\nb\n"),
             ("a\n\nb\n", " a\n\n-b\n+c\n\n", "a\n\nc\n"),
         ] {

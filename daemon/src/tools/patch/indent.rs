@@ -68,6 +68,6 @@ impl<'a> Indentation<'a> {
     }
 }
 
-fn indent(line: &[u8]) -> &[u8] {
+pub fn indent(line: &[u8]) -> &[u8] {
     &line[..line.iter().take_while(|c| matches!(c, b' ' | b'\t')).count()]
 }

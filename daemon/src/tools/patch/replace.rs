@@ -8,6 +8,7 @@ use memchr::memmem;
 
 use super::indent::Indentation;
 use super::lines::{LENIENCIES, LineEdit, Lines};
+use super::loose;
 use super::text::Text;
 
 /// The most that `replace_all` may write.
@@ -66,11 +67,10 @@ fn edit(file: &Lines, at: usize, old: &[&str], new: &[&str]) -> Result<LineEdit>
     let start = old.iter().zip(new).take_while(same).count();
     let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(same).count();
     let indentation = Indentation::between(old, (at..at + old.len()).map(|index| file.line(index)));
-    let mut lines = Vec::new();
-    for line in &new[start..new.len() - end] {
-        indentation.push(line, &mut lines)?;
-    }
-    Ok((at + start..at + old.len() - end, lines))
+    let changed = at + start..at + old.len() - end;
+    let actual = Vec::from_iter(changed.clone().map(|index| file.line(index)));
+    let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+    Ok((changed, loose::replacement(old, &actual, new, &indentation)?))
 }
 
 fn ambiguous(first: usize, second: usize) -> Result<Vec<u8>> {
@@ -101,6 +101,28 @@ mod tests {
         ] {
             assert_eq!(replaced(file, old, new).unwrap(), expected, "{file:?}");
         }
+    }
+
+    #[test]
+    fn a_loose_match_changes_only_what_differs_between_old_and_new() {
+        for (file, old, new, expected) in [
+            ("a(“x” – 3)  \n", "a(\"x\" - 3)", "a(\"x\" - 4)", "a(“x” – 4)  \n"),
+            ("a(“hi”)\n", "a(\"hi\")", "a(\"ho\")", "a(“ho”)\n"),
+            ("a(“hi”)\n", "a(\"hi\")", "a(\"x\", \"hi\")", "a(\"x\", “hi”)\n"),
+            ("x\u{a0}=   1\t# it’s\n", "x = 1 # it's", "y = 2 # it's", "y\u{a0}=   2\t# it’s\n"),
+            (
+                "a – 1\nb – 2  \nc – 3\n",
+                "a - 1\nb - 2\nc - 3",
+                "A - 1\nb - 2\nC - 3",
+                "A – 1\nb – 2  \nC – 3\n",
+            ),
+            ("a – 1\nb – 2\n", "a - 1\nb - 2", "b - 2\na - 1", "b – 2\na – 1\n"),
+            ("\ta – 1\n", "  a - 1", "  if x:\n    a - 1", "\tif x:\n\t\ta – 1\n"),
+        ] {
+            assert_eq!(replaced(file, old, new).unwrap(), expected, "{file:?}");
+        }
+        let stray = apply(b"T\xfcr = 1\n", "T\u{fffd}r = 1", "T\u{fffd}r = 2", false);
+        assert_eq!(stray.unwrap(), b"T\xfcr = 2\n");
     }
 
     #[test]

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{BATCH_FILES, Known, LARGEST_FILE, Mirror, Signature, digest, stamp};
-use crate::backend::files::{Change, Files, LocalFiles};
+use crate::backend::files::{Change, Expected, Files, LocalFiles};
 use crate::backend::lock;
 use crate::backend::remote::Machine;
 use crate::backend::remote::link::call;
@@ -200,10 +200,10 @@ impl Workspace {
                     name.display(),
                     name.with_file_name(copy.file_name().unwrap_or_default()).display()
                 ));
-                self.files.apply(&[Change::Write { path: copy, content, like: None }])?;
+                self.files.apply(&[Change::overwrite(copy, content)])?;
                 return Ok(None);
             }
-            self.files.apply(&[Change::Write { path: path.clone(), content, like: None }])?;
+            self.files.apply(&[Change::overwrite(path.clone(), content)])?;
         }
         let mode = path.metadata()?.mode() & 0o777;
         if (mode & 0o100 != 0) != there.executable {
@@ -217,7 +217,7 @@ impl Workspace {
         let _changing = lock(&CHANGING);
         let unchanged = |path: &PathBuf| self.digest_of(path).as_ref() == Some(&known.digest);
         if let Some(path) = self.path_without_links(name).filter(unchanged) {
-            self.files.apply(&[Change::Remove { path }])?;
+            self.files.apply(&[Change::Remove { path, expected: Expected::Anything }])?;
         }
         Ok(())
     }
