@@ -52,6 +52,7 @@ mod recovery;
 mod report;
 mod request_size;
 mod restart;
+mod safety;
 mod scale;
 mod service;
 mod sessions;

@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hermes_proto::config::file;
 use hermes_proto::config::yaml::{self, Kind, Node};
+use hermes_proto::config::{file, yaml_text};
 use hermes_proto::subagent::{MAX_TASKS, Role, Task};
 use hermes_proto::transport::MAX_MESSAGE;
 use serde_json::Value;
@@ -44,6 +44,7 @@ fn document(path: &Path, is_schema: bool) -> Result<Value> {
                 &yaml::parse_value(&text).map_err(|problem| problem.in_file(path))?,
                 is_schema,
             );
+            yaml_text::refuse_lost_text(&text).map_err(|problem| problem.in_file(path))?;
             // Broken JSON, such as one with a `//` comment, is often YAML with another meaning.
             let is_list = document.is_array() || document["tasks"].is_array();
             let meant_json = path.extension().is_some_and(|extension| extension == "json");
@@ -116,6 +117,10 @@ fn task(item: &Value, mut task: Task) -> Result<Task> {
 
 fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
     let text = |value: &Value| match value {
+        // In double quotes, the `\b` of a regular expression is read as a backspace.
+        Value::String(text) if text.contains(['\0', '\x07', '\x08', '\x0b', '\x0c']) => Err(
+            anyhow!("`{name}` holds a control character; in double quotes, write `\\\\` for `\\`"),
+        ),
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) => Ok(number.to_string()),
         _ => Err(anyhow!("`{name}` must be text; put quotes around text that holds `: `")),
@@ -132,8 +137,10 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
             .map(|whole| whole as u32)
             .with_context(|| format!("`{name}` must be a whole number from {least}"))
     };
+    let is_empty = value.is_null()
+        || (name != "output_schema" && value.as_object().is_some_and(|fields| fields.is_empty()));
     match (name, value) {
-        (_, Value::Null) if FIELDS.split(", ").any(|field| field == name) => {}
+        _ if is_empty && FIELDS.split(", ").any(|field| field == name) => {}
         ("read_only", _) => task.read_only = Some(flag()?),
         ("worktree", _) => task.worktree = Some(flag()?),
         ("check", _) => task.check = Some(text(value)?),

@@ -6,11 +6,13 @@ pub mod file;
 mod keys;
 mod parts;
 mod providers;
+mod safety;
 pub mod schema;
 pub mod splice;
 #[cfg(test)]
 mod tests;
 pub mod yaml;
+pub mod yaml_text;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -19,6 +21,7 @@ use anyhow::{Result, anyhow};
 
 pub use self::keys::*;
 pub use self::parts::parts;
+pub use self::safety::PYTHON_SAFETY_KEYS;
 use self::schema::{Setting, Shape};
 use self::yaml::Node;
 use crate::env::{Env, Sensitivity, sensitivity};
@@ -94,10 +97,7 @@ impl Config {
                 read.map_err(|problem| Problem { key: name.to_owned(), ..problem })?;
             }
         }
-        if let Some(budget) = document.find("budget") {
-            refuse_unknown_keys(budget, Budgets::shape())
-                .map_err(|problem| problem.under("budget"))?;
-        }
+        safety::check(&document)?;
         config.inline_keys = secrets_in(&document)?;
         // The Python program takes a platform's keys from three places; the last here wins.
         let moved = |config: &mut Self, from: &str, to: &str| match document.find(from) {
@@ -119,19 +119,6 @@ impl Config {
     fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
         self.read(&parts(key).into_iter().rfold(value.clone(), Node::under))
     }
-}
-
-/// Elsewhere an unknown key may be the Python program's. A misspelt cap would be no cap.
-fn refuse_unknown_keys(section: &Node, shape: schema::Shape) -> Result<(), Problem> {
-    section.entries().iter().try_for_each(|entry| {
-        let known = Vec::from_iter(shape.fields().iter().map(|field| field.0)).join(", ");
-        let checked = match shape.field(&entry.key) {
-            Some(inner) => refuse_unknown_keys(&entry.value, inner),
-            None if known.is_empty() => Ok(()),
-            None => Err(Problem::at(entry.value.line, format!("is not a key; there are {known}"))),
-        };
-        checked.map_err(|problem| problem.under(&entry.key))
-    })
 }
 
 impl Terminal {
@@ -169,7 +156,8 @@ impl Terminal {
 /// The value that the file gives a key, and the name, current or older, under which it does.
 pub fn written<'a, 'k>(document: &'a Node, key: &'k str) -> Option<(&'k str, &'a Node)> {
     let older = OLDER_NAMES.iter().filter(|(_, new)| *new == key).map(|(old, _)| *old);
-    let current = document.find(key).filter(|node| !node.is_blank()).map(|node| (key, node));
+    let is_given = |node: &&Node| !schema::is_empty(shape_of(key).unwrap_or(Shape::Free), node);
+    let current = document.find(key).filter(is_given).map(|node| (key, node));
     current.or_else(|| {
         let mut found = older.filter_map(|name| Some((name, document.find(name)?)));
         found.find(|(_, node)| node.as_text().is_some() && !node.is_blank())

@@ -20,6 +20,7 @@ pub mod lock;
 pub mod methods;
 pub mod openrpc;
 pub mod report;
+pub mod restarts;
 pub mod session;
 pub mod skills;
 pub mod socket;

@@ -124,6 +124,7 @@ async fn status(home: &Home, app: &App) -> Result<()> {
             "{sessions}, {}, {paused} paused",
             format::count(status.live_subagents, "live subagent")
         );
+        status.disk_full.iter().for_each(|problem| outln!("Warning: {problem}."));
         outln!("Socket: {}\nLog:    {}", status.socket.display(), home.log().display());
         if version != VERSION {
             outln!(

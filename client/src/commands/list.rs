@@ -33,8 +33,11 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         ListSubagents { session_id: args.session, all: Some(args.all), ..Default::default() };
     let subagents = daemon.subagents(query).await?;
     if app.json {
-        return output::json(&SubagentPage { subagents, next_cursor: None });
+        let mut page = serde_json::to_value(SubagentPage { subagents, next_cursor: None })?;
+        daemon.disk_full().into_iter().for_each(|problem| page["disk_full"] = problem.into());
+        return output::json(&page);
     }
+    daemon.disk_full().iter().for_each(|problem| outln!("Warning: {problem}."));
     match (subagents.is_empty(), args.all) {
         (true, true) => outln!("No subagents."),
         (true, false) => {

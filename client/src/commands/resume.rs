@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use futures_util::future::join_all;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
-use hermes_proto::ids::AgentId;
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{IdKind, Resolve, Resolved, ResumeSession, ResumeSubagent, Resumed};
 use hermes_proto::subagent::{PauseCause, Status, Subagent};
+use serde::Serialize;
 
 use crate::app::App;
 use crate::daemon::{self, Daemon, request_id};
@@ -15,7 +16,7 @@ use crate::view::format;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A paused or ended subagent, a delegation with paused subagents, or a session
+    /// A paused or ended subagent, a delegation, or a session
     #[arg(required_unless_present = "all")]
     id: Option<String>,
     /// What it should do next
@@ -28,6 +29,20 @@ pub struct Args {
     all: bool,
 }
 
+#[derive(Default, Serialize)]
+struct Done {
+    resumed: Vec<AgentId>,
+    /// The agents that were sent the message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    messaged: Vec<AgentId>,
+}
+
+impl Done {
+    fn new(Resumed { resumed }: Resumed, agent: AgentId, message: &Option<String>) -> Self {
+        Self { resumed, messaged: Vec::from_iter(message.is_some().then_some(agent)) }
+    }
+}
+
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = Daemon::open(app.home()?).await?;
     let message = (!args.message.is_empty()).then(|| args.message.join(" "));
@@ -35,18 +50,31 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Some(id) => resume(&daemon, id, message, args.budget).await?,
         None => {
             let sessions = daemon.live_sessions().await?.into_iter();
-            join_all(sessions.map(|live| daemon.resume_session(live.session_id, None))).await
+            join_all(sessions.map(|live| session(&daemon, live.session_id, None, None))).await
         }
     };
-    let (done, mut errors) = exit::partition(outcomes);
+    let (each, mut errors) = exit::partition(outcomes);
     // Among all sessions, one with nothing paused is no mistake.
     errors.retain(|error| !args.all || daemon::kind(error) != Some(Kind::WrongState));
-    let resumed: Vec<AgentId> = done.into_iter().flat_map(|done| done.resumed).collect();
-    if !resumed.is_empty() || errors.is_empty() {
-        app.print(&Resumed { resumed }, |Resumed { resumed }| match resumed.len() {
-            0 if args.budget.is_some() => outln!("The budget is set; nothing was paused."),
-            0 => outln!("Nothing was paused."),
-            _ => outln!("Resumed {}.", format::some_of(resumed)),
+    let mut done = Done::default();
+    for Done { resumed, messaged } in each {
+        done.resumed.extend(resumed);
+        done.messaged.extend(messaged);
+    }
+    let did_nothing = done.resumed.is_empty() && done.messaged.is_empty();
+    if !did_nothing || errors.is_empty() {
+        app.print(&done, |Done { resumed, messaged }| {
+            match (resumed.is_empty(), args.budget) {
+                (false, _) => outln!("Resumed {}.", format::some_of(resumed)),
+                (true, Some(_)) => outln!("The budget is set; nothing was paused."),
+                (true, None) if did_nothing => outln!("Nothing was paused."),
+                (true, None) => {}
+            }
+            if let Some(first) = messaged.first() {
+                let (all, follow) =
+                    (format::some_of(messaged), daemon.hint(format!("logs -f {first}")));
+                outln!("Sent the message to {all}; `{follow}` shows what comes of it.");
+            }
         })?;
     }
     exit::all_of(errors)
@@ -57,40 +85,69 @@ async fn resume(
     id: String,
     message: Option<String>,
     budget: Option<Budget>,
-) -> Result<Vec<Result<Resumed>>> {
+) -> Result<Vec<Result<Done>>> {
     let target = daemon.call(Resolve { id }).await?;
-    if budget.is_some() {
-        return raise(daemon, target, message, budget).await;
+    if target.kind == IdKind::Session {
+        return Ok(vec![session(daemon, target.session_id, message, budget).await]);
     }
-    let agents = match target.kind {
-        IdKind::Session => {
-            return Ok(vec![daemon.resume_session(target.session_id, message).await]);
+    let mut members = daemon.members(&target, false).await?;
+    if target.kind == IdKind::Delegation && message.is_none() {
+        if members.iter().all(|member| member.status == Status::Completed) {
+            bail!("all subagents of {} have completed; give them a message to work on", target.id);
         }
-        IdKind::Subagent => vec![target.id.into()],
-        IdKind::Delegation => {
-            let members = daemon.members(&target, false).await?.into_iter();
-            let paused = members.filter(|member| member.status == Status::Paused);
-            paused.map(|member| member.subagent_id).collect()
-        }
-    };
-    let resume = |agent| daemon.resume_subagent(agent, message.clone(), request_id());
-    Ok(join_all(agents.into_iter().map(resume)).await)
+        members.retain(|member| match member.status {
+            Status::Paused | Status::BudgetExhausted => true,
+            status => budget.is_none() && !status.is_live() && status != Status::Completed,
+        });
+    }
+    // A task that was skipped must find its predecessors running again, or it would not wait for them.
+    members.sort_by_key(|member| member.status == Status::Skipped);
+    if budget.is_some() {
+        return raise(daemon, target, members, message, budget).await;
+    }
+    let mut outcomes = Vec::new();
+    for member in members {
+        outcomes.push(subagent(daemon, member.subagent_id, &message, None).await);
+    }
+    Ok(outcomes)
 }
 
-/// Raises the budget that holds the target back, which need not be its own.
+async fn session(
+    daemon: &Daemon,
+    session_id: SessionId,
+    message: Option<String>,
+    budget: Option<Budget>,
+) -> Result<Done> {
+    let (root, env, request_id) = (session_id.root(), Some(daemon.env()), request_id());
+    let resume = ResumeSession { session_id, message: message.clone(), budget, env, request_id };
+    Ok(Done::new(daemon.call(resume).await?, root, &message))
+}
+
+async fn subagent(
+    daemon: &Daemon,
+    subagent_id: AgentId,
+    message: &Option<String>,
+    budget: Option<Budget>,
+) -> Result<Done> {
+    let resume = ResumeSubagent {
+        subagent_id: subagent_id.clone(),
+        message: message.clone(),
+        budget,
+        session_id: None,
+        env: Some(daemon.env()),
+        request_id: request_id(),
+    };
+    Ok(Done::new(daemon.call(resume).await?, subagent_id, message))
+}
+
+/// Raises the budget that holds the members back, which need not be their own.
 async fn raise(
     daemon: &Daemon,
     target: Resolved,
+    mut members: Vec<Subagent>,
     message: Option<String>,
     budget: Option<Budget>,
-) -> Result<Vec<Result<Resumed>>> {
-    let mut members = Vec::new();
-    if target.kind != IdKind::Session {
-        members = daemon.members(&target, false).await?;
-    }
-    if target.kind == IdKind::Delegation {
-        members.retain(|member| matches!(member.status, Status::Paused | Status::BudgetExhausted));
-    }
+) -> Result<Vec<Result<Done>>> {
     let has_own = |member: &Subagent| {
         let cause = member.pause.as_ref().map(|pause| pause.cause);
         member.budget.is_some() && cause != Some(PauseCause::Budget)
@@ -102,26 +159,19 @@ async fn raise(
             "{subagent_id} has no budget of its own; raise the one above it, starting at {parent_id}"
         );
     }
-    let (mut outcomes, env) = (Vec::new(), Some(daemon.env()));
+    let mut outcomes = Vec::new();
     if members.is_empty() || !members.iter().all(has_own) {
-        let lifts = budget.is_some_and(|budget| budget != budget.in_force());
-        if lifts && target.kind != IdKind::Session {
+        if budget.is_some_and(|budget| budget != budget.in_force()) {
             let command = daemon.hint(format!("resume {} --budget …", target.session_id));
             bail!("that would lift a limit of the whole session; if you mean to, run `{command}`");
         }
-        let message = message.clone().filter(|_| target.kind == IdKind::Session);
-        let (session_id, env, request_id) = (target.session_id, env.clone(), request_id());
-        let resume = ResumeSession { session_id, message, budget, env, request_id };
-        outcomes.push(Ok(daemon.call(resume).await?));
+        outcomes.push(Ok(session(daemon, target.session_id, None, budget).await?));
     }
     // Those that were only paused have just been set going.
     members.retain(|member| has_own(member) || message.is_some() || !member.status.is_live());
     for member in members {
-        let (budget, message) = (budget.filter(|_| has_own(&member)), message.clone());
-        let (subagent_id, env, request_id) = (member.subagent_id, env.clone(), request_id());
-        let resume =
-            ResumeSubagent { subagent_id, message, budget, session_id: None, env, request_id };
-        outcomes.push(daemon.call(resume).await);
+        let budget = budget.filter(|_| has_own(&member));
+        outcomes.push(subagent(daemon, member.subagent_id, &message, budget).await);
     }
     Ok(outcomes)
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use hermes_proto::home::Home;
 use hermes_proto::lock;
+use hermes_proto::restarts::Death;
 use nix::libc;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::{SigHandler, Signal, signal};
@@ -79,6 +80,27 @@ pub async fn connect(home: &Home) -> Result<Connection> {
                 delay = (delay * 2).min(Duration::from_millis(50));
             }
         }
+    }
+}
+
+/// Waits before restarting a daemon that keeps dying, unless someone else starts it first. A service
+/// does that waiting itself.
+pub async fn back_off(home: &Home, notify: impl Fn(String)) {
+    const LOOK_EVERY: Duration = Duration::from_millis(50);
+    let death = Death::of_last_daemon(home).filter(|death| !death.delay().is_zero());
+    let Some(death) = death.filter(|_| Service::installed(home).is_none()) else { return };
+    let until = Instant::now() + death.delay();
+    // A daemon that is dying may hold its lock a moment longer than its connections.
+    tokio::time::sleep(LOOK_EVERY).await;
+    if lock::holder(home).is_none() {
+        let (times, seconds) = (death.in_a_row, death.delay().as_secs_f64());
+        notify(format!(
+            "The daemon has died {times} times in a row; starting it again in {seconds} s. {} says why.",
+            home.log().display()
+        ));
+    }
+    while lock::holder(home).is_none() && Instant::now() < until {
+        tokio::time::sleep(LOOK_EVERY).await;
     }
 }
 

@@ -42,6 +42,9 @@ struct Shared {
 #[derive(Default)]
 struct State {
     held: usize,
+    disk_full: Option<String>,
+    /// It has had a connection, so a further start of the daemon is a restart that nobody asked for.
+    has_connected: bool,
     sessions: BTreeSet<SessionId>,
     notices: Option<mpsc::UnboundedSender<String>>,
 }
@@ -114,6 +117,11 @@ impl Daemon {
         receiver
     }
 
+    /// What the daemon said of its disk when this client connected.
+    pub fn disk_full(&self) -> Option<String> {
+        self.state().disk_full.clone()
+    }
+
     pub fn mention_held_work(&self) {
         let held = self.state().held;
         let (agents, them) = if held == 1 { ("agent is", "it") } else { ("agents are", "them") };
@@ -131,11 +139,15 @@ impl Daemon {
             return Ok(connection.clone());
         }
         for _ in 0..ATTEMPTS {
+            if std::mem::replace(&mut self.state().has_connected, true) {
+                launch::back_off(self.home(), |notice| self.notify(notice)).await;
+            }
             let connection = launch::connect(self.home()).await?;
             match self.greet(&connection).await {
                 Ok(greeting) => {
                     self.check_version(&greeting)?;
                     self.state().held = greeting.held;
+                    self.state().disk_full = greeting.disk_full;
                     return Ok(current.insert(Arc::new(connection)).clone());
                 }
                 Err(Failure::Lost) => tokio::time::sleep(Duration::from_millis(20)).await,

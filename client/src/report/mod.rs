@@ -75,12 +75,17 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
         let what = format!("{} did not succeed, but left changes", format::some_of(&failed));
         (what, "Such work is merged only by its own id.".into(), review(first.as_str()))
     });
+    let others = &report.waiting_elsewhere;
+    let elsewhere = others.first().map(|first| {
+        let what = format!("An approval, a pause or unmerged work in {}", format::some_of(others));
+        (what, String::new(), vec![format!("report {first}")])
+    });
     let item = |(what, detail, commands): (_, _, Vec<String>)| Waiting {
         what,
         detail,
         commands: commands.iter().map(|command| hint(home, command)).collect(),
     };
-    approvals.chain(pauses).chain(succeeded).chain(failed).map(item).collect()
+    approvals.chain(pauses).chain(succeeded).chain(failed).chain(elsewhere).map(item).collect()
 }
 
 /// The journal knows only of the file tools' edits.

@@ -148,7 +148,7 @@ impl Top {
     fn review(&mut self) {
         let own = self.selected.as_ref().and_then(|agent| self.board.approval_of(agent));
         let Some(approval) = own.or(self.board.approvals.first()).cloned() else {
-            return self.report(Ok("Nothing waits for you.".into()));
+            return self.report(Ok("Nothing waits for approval.".into()));
         };
         self.selected = Some(approval.agent_id.clone());
         self.open(Mode::Answer(Review { approval, ..Review::default() }));

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
+use anyhow::Context;
 use nix::errno::Errno;
 use nix::libc::{self, c_long};
 
@@ -49,13 +50,18 @@ pub fn without_abstract_sockets<T: Send>(
 }
 
 /// A restriction is for good, so it is put on a thread that does nothing else.
-pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub fn on_own_thread<T: Send>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send,
+) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Handle::current();
     let entered = || {
         let _entered = runtime.enter();
         work()
     };
-    let joined = std::thread::scope(|scope| scope.spawn(entered).join());
+    let joined = std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, entered).map(|thread| thread.join())
+    });
+    let joined = joined.context("cannot start a thread for the command")?;
     joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -89,7 +89,7 @@ impl Sweeper {
             _ => {}
         }
         let (began, since) = (Instant::now(), self.since);
-        let scan = tokio::task::spawn_blocking(move || {
+        let scan = crate::threads::spawn_reserved(move || {
             let recent = procfs::all().filter(|stat| stat.start_time >= since);
             let mut processes: Vec<_> = recent.map(|stat| (stat, stat.marker())).collect();
             processes.sort_by_key(|(stat, _)| (stat.start_time, stat.pid));

@@ -119,7 +119,10 @@ impl Worker {
     }
 
     async fn deliver(&self, Queued { id, letter, parts_sent, queued_at }: Queued) {
-        let (journal, texts) = (self.desk.journal(), self.bot.render(&letter.text));
+        let (journal, bot, text) = (self.desk.journal(), self.bot.clone(), letter.text.clone());
+        // A reply may be megabytes of Markdown.
+        let texts = tokio::task::spawn_blocking(move || bot.render(&text)).await;
+        let texts = texts.unwrap_or_else(|_| self.bot.render(&literal(&letter.text)));
         let buttons = |index| if index + 1 == texts.len() { &letter.buttons[..] } else { &[] };
         let parts = texts.iter().enumerate().map(|(index, text)| Part::Text(text, buttons(index)));
         let parts = Vec::from_iter(parts.chain(letter.files.iter().map(|path| Part::File(path))));

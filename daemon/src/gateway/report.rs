@@ -66,6 +66,10 @@ fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
         });
     text.push(
         match String::from_iter(approvals.chain(pauses).chain(unmerged).take(MOST_SUBAGENTS)) {
+            // The other sessions may be other people's, so a chat is told nothing of them.
+            waiting if waiting.is_empty() && !report.waiting_elsewhere.is_empty() => {
+                "This session needs no answer from you.".into()
+            }
             waiting if waiting.is_empty() => "Nothing waits for you.".into(),
             waiting => format!("**Waiting for you:**{waiting}"),
         },

@@ -35,7 +35,7 @@ impl Readers {
     ) -> Result<T> {
         let (_turn, db) = self.take().await?;
         let (result, db) =
-            tokio::task::spawn_blocking(move || (in_one_view(&db, work), db)).await?;
+            crate::threads::spawn_reserved(move || (in_one_view(&db, work), db)).await?;
         lock(&self.idle).push(db);
         result
     }

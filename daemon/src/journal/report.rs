@@ -62,6 +62,12 @@ impl Journal {
         self.read(move |db| select(db, sql, [], read)).await
     }
 
+    /// Those in which a subagent was ever given one.
+    pub async fn sessions_with_worktrees(&self) -> Result<Vec<SessionId>> {
+        let sql = "SELECT DISTINCT session_id FROM agents WHERE spec ->> 'worktree'";
+        self.read(move |db| select(db, sql, [], |row| Ok(row.get::<_, String>(0)?.into()))).await
+    }
+
     /// Whether a turn or a subagent ended between the `session_quiet` event `seq` and the one before.
     pub async fn ended_work(&self, session: SessionId, seq: u64) -> Result<bool> {
         let sql = "SELECT event ->> 'type' != 'session_quiet' FROM events

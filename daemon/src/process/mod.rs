@@ -1,5 +1,6 @@
 //! The daemon as a process: its flags, its start, its signals and its end.
 
+mod deaths;
 mod handover;
 mod log;
 mod succession;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
+use hermes_proto::restarts::Death;
 use hermes_proto::{lock, socket};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -99,6 +101,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     }
     home.prepare()?;
     let inherited = systemd::inherit()?;
+    if flags.service && lock::holder(&home).is_none() {
+        std::thread::sleep(Death::of_last_daemon(&home).map(|it| it.delay()).unwrap_or_default());
+    }
     let claimed = if flags.take_over {
         handover::receive().map(|(lock, vault)| Some((lock, Some(vault))))?
     } else if flags.service || flags.succeed {
@@ -116,8 +121,7 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     crate::descriptors::raise_limit();
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     crate::heap::limit_arenas(workers);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let runtime = crate::threads::runtime(workers)?;
     let served = runtime.block_on(serve(home, lock, vault, inherited.listener, flags));
     // A file tool may be stuck in a system call, and must not keep the process alive.
     runtime.shutdown_background();
@@ -147,7 +151,10 @@ async fn serve(
     // Handled, not ignored: commands would inherit that. A file-size limit is then a failed write.
     let _survived =
         (signal(SignalKind::hangup())?, signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
+    crate::disk::make_room(&home);
     let holder = lock::sign(&lock)?;
+    let running = deaths::record_start(&home);
+    crate::disk::keep_reserve(&home);
     let backends = Backends::new(&home);
     let journal = Journal::open(&home.journal())?;
     let services = Services {
@@ -215,6 +222,8 @@ async fn serve(
     while let Ok(request) = requests.try_recv() {
         successor = Some(request);
     }
+    // Before a successor can read the record.
+    drop(running);
     let vault = &sessions.vault;
     match successor {
         Some(Successor::Awaited) => succession::offer(&home, lock, vault).await?,

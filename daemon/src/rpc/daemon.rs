@@ -7,6 +7,7 @@ use hermes_proto::{PROTOCOL, VERSION};
 
 use super::caller::only_one;
 use super::{Caller, Successor, Table};
+use crate::disk;
 use crate::journal::IdSpace;
 
 pub fn register(table: &mut Table) {
@@ -37,7 +38,8 @@ async fn hello(caller: Caller, Hello { protocol, version }: Hello) -> Result<Gre
     }
     let sessions = caller.sessions();
     let (held, wants_keys) = (sessions.held().await?, sessions.vault.wants_keys());
-    Ok(Greeting { version: VERSION.into(), protocol, held, wants_keys })
+    let disk_full = disk::problem(&sessions.services.home);
+    Ok(Greeting { version: VERSION.into(), protocol, held, wants_keys, disk_full })
 }
 
 async fn status(caller: Caller, _: GetStatus) -> Result<DaemonStatus, Error> {
@@ -55,6 +57,7 @@ async fn status(caller: Caller, _: GetStatus) -> Result<DaemonStatus, Error> {
         active_sessions: active.len(),
         live_subagents: active.iter().map(|record| record.view.live_subagents).sum(),
         paused: caller.journal().paused(None).await?,
+        disk_full: disk::problem(&services.home),
     })
 }
 

@@ -224,6 +224,7 @@ impl Sessions {
     }
 
     pub async fn delete(self: &Arc<Self>, session: &SessionId) -> Result<(), Error> {
+        crate::disk::make_room(&self.services.home);
         // While it works, the tree refuses, and says so.
         if !self.call(session, Refuse, |tree| Ok(tree.is_active())).await? {
             self.services.changes.check_all_merged(session).await?;

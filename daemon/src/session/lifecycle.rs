@@ -90,6 +90,7 @@ impl Sessions {
             self.departures.notified().await;
             tokio::time::sleep(TRIM_AFTER).await;
             crate::heap::trim();
+            crate::disk::keep_reserve(&self.services.home);
         }
     }
 

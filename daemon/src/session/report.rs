@@ -1,7 +1,9 @@
 //! What a session has done, and what in it waits for a person.
 
+use std::collections::BTreeSet;
+
 use hermes_proto::error::Error;
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{Diff, Report};
 use hermes_proto::subagent::Status;
 
@@ -15,7 +17,30 @@ impl Sessions {
         if cursor > 0 {
             return Ok(report);
         }
-        let mut family = None;
+        report.unmerged = self.unmerged(id).await?;
+        report.waiting_elsewhere = self.waiting_besides(id).await?;
+        Ok(report)
+    }
+
+    async fn waiting_besides(&self, id: &SessionId) -> Result<Vec<SessionId>, Error> {
+        let asking = self.journal().approvals(None).await?.into_iter().map(|it| it.session_id);
+        let paused = self.journal().standing_pauses().await?.into_iter().map(|it| it.0);
+        let mut waiting = Vec::from_iter(BTreeSet::from_iter(asking.chain(paused)));
+        waiting.retain(|other| other != id);
+        for other in self.journal().sessions_with_worktrees().await? {
+            // One whose work cannot be read is named, and its own report says why.
+            if other != *id
+                && !waiting.contains(&other)
+                && !self.unmerged(&other).await.is_ok_and(|agents| agents.is_empty())
+            {
+                waiting.push(other);
+            }
+        }
+        Ok(waiting)
+    }
+
+    async fn unmerged(&self, id: &SessionId) -> Result<Vec<AgentId>, Error> {
+        let (mut family, mut unmerged) = (None, Vec::new());
         for agent in self.services.changes.open_worktrees(id).await? {
             let Some(subagent) = self.journal().subagent(agent.clone()).await? else { continue };
             if subagent.status.is_live() {
@@ -31,9 +56,9 @@ impl Sessions {
                     continue;
                 }
             }
-            report.unmerged.push(agent);
+            unmerged.push(agent);
         }
-        Ok(report)
+        Ok(unmerged)
     }
 }
 

@@ -13,6 +13,7 @@ use hermes_proto::methods::{Interrupted, StopSubagent, Stopped};
 use super::Sessions;
 use super::owner::Unsaved::{InsistAndWarn, Refuse};
 use super::tree::Tree;
+use crate::disk;
 
 /// How long a stop waits to say that the processes are gone. They get KILL long before.
 const HALT_PATIENCE: Duration = Duration::from_secs(30);
@@ -26,6 +27,7 @@ impl Sessions {
     ) -> Result<Stopped, Error> {
         let StopSubagent { subagent_id, request_id, .. } = params;
         let agent = subagent_id.clone();
+        disk::make_room(&self.services.home);
         let stopped = self.call(session, InsistAndWarn, move |tree| {
             let stop = |tree: &mut Tree| tree.stop_subagent(&agent, by.as_ref());
             tree.once(&format!("stop {agent}"), request_id.as_deref(), stop)
@@ -37,6 +39,7 @@ impl Sessions {
     }
 
     pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
+        disk::make_room(&self.services.home);
         let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
         let (stopped, agents) = self.call(session, InsistAndWarn, stop).await?;
         self.wait_for_halts(session, agents).await;

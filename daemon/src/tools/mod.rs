@@ -20,6 +20,7 @@ mod process;
 mod read_file;
 mod result;
 mod review;
+mod search_cost;
 mod search_files;
 pub mod send_message;
 mod session_search;

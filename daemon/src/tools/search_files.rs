@@ -106,6 +106,7 @@ impl Tool for SearchFiles {
             first_match_only: mode == Mode::Files,
             deadline: Instant::now() + TIME_LIMIT,
         };
+        super::search_cost::check(search.pattern.as_deref(), search.glob.as_deref())?;
         let mut page = Page {
             mode,
             offset: request.offset,

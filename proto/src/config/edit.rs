@@ -25,7 +25,9 @@ pub fn set(home: &Home, key: &str, value: &Value) -> Result<()> {
             bail!("`{key}` must be {choices}");
         }
     }
-    super::secrets_in(&parts(key).into_iter().rfold(node, Node::under))?;
+    let alone = parts(key).into_iter().rfold(node, Node::under);
+    super::safety::check(&alone)?;
+    super::secrets_in(&alone)?;
     update_config(home, |text, document| {
         let bare_model = document.find("model").filter(|node| !node.is_blank());
         match bare_model.and_then(Node::as_text) {

@@ -90,7 +90,7 @@ macro_rules! sections {
 
             fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
                 super::schema::read_entries(node, |key, value| match key {
-                    $(stringify!($key) => {
+                    $(stringify!($key) if !super::schema::is_empty(<$type>::shape(), value) => {
                         self.$key.read(value)?;
                         $(self.$key = self.$key.max($least);)?
                         Ok(())
@@ -155,6 +155,12 @@ macro_rules! choice {
 }
 
 pub(super) use {choice, sections};
+
+/// Also `{}` in place of one value, which the Python program writes for some that are not set.
+pub(super) fn is_empty(shape: Shape, node: &Node) -> bool {
+    let is_scalar = matches!(shape, Shape::Text | Shape::Choice(_) | Shape::Flag | Shape::Number);
+    node.is_blank() || (is_scalar && matches!(&node.kind, Kind::Map(map) if map.is_empty()))
+}
 
 /// Skips blank values, so that an empty section or `null` leaves the default.
 pub(super) fn read_entries(
@@ -325,7 +331,10 @@ impl<T: Setting + Default> Setting for BTreeMap<String, T> {
     }
 
     fn read(&mut self, node: &Node) -> Result<(), Problem> {
-        read_entries(node, |key, value| self.entry(key.to_owned()).or_default().read(value))
+        read_entries(node, |key, value| match is_empty(T::shape(), value) {
+            true => Ok(()),
+            false => self.entry(key.to_owned()).or_default().read(value),
+        })
     }
 
     fn to_json(&self) -> Value {

@@ -58,6 +58,9 @@ results! {
         pub held: usize,
         /// Whether an unfinished session lacks a key that `daemon.supply` could bring.
         pub wants_keys: bool,
+        /// As in `daemon.status`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub disk_full: Option<String>,
     }
 
     #[serde(default)]
@@ -73,6 +76,9 @@ results! {
         pub active_sessions: usize,
         pub live_subagents: usize,
         pub paused: usize,
+        /// Present while the home's disk is full: words for a person, with what frees room.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub disk_full: Option<String>,
     }
 
     pub struct Resolved {

@@ -29,6 +29,9 @@ results! {
         /// Subagents that have ended, and whose worktrees are neither merged nor discarded. One
         /// that did not succeed and changed nothing is left out.
         pub unmerged: Vec<AgentId>,
+        /// Other sessions with an approval, a pause or unmerged work.
+        #[serde(default)]
+        pub waiting_elsewhere: Vec<SessionId>,
         /// How the root's last turn ended.
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.

@@ -17,7 +17,7 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
          paste_collapse_char_threshold paste_collapse_threshold paste_collapse_threshold_fallback \
          personalities platform_hints platforms plugins prefill_messages_file privacy \
          profile_routes prompt_caching provider_routing providers quick_commands require_mention \
-         reset_triggers secrets security server_actions session_reset sessions signal slack \
+         reset_triggers secrets server_actions session_reset sessions signal slack \
          smart_model_routing streaming stt stt_echo_transcripts telegram thread_sessions_per_user \
          timezone tool_loop_guardrails tools toolsets tts unauthorized_dm_behavior updates vertex \
          video_gen voice web whatsapp x_search",
@@ -64,7 +64,6 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
         "config creation_nudge_interval guard_agent_created inline_shell inline_shell_timeout \
          platform_disabled",
     ),
-    ("approvals", "destructive_slash_confirm mcp_reload_confirm timeout"),
 ];
 
 #[derive(PartialEq, Eq)]
@@ -127,8 +126,9 @@ fn our_keys(above: &str, shape: Shape, keys: &mut Vec<String>) {
 }
 
 fn python_keys() -> impl Iterator<Item = String> {
-    PYTHON_KEYS.iter().flat_map(|(section, names)| {
+    let keys = PYTHON_KEYS.iter().flat_map(|(section, names)| {
         let dot = if section.is_empty() { "" } else { "." };
         names.split(' ').map(move |name| format!("{section}{dot}{name}"))
-    })
+    });
+    keys.chain(config::PYTHON_SAFETY_KEYS.map(String::from))
 }

@@ -16,6 +16,8 @@ use super::off_limits::OffLimits;
 /// A later one overrides an earlier one.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+/// Compiling a rule recurses once for each level of its braces, and could overflow the stack.
+const LONGEST_RULE: usize = 1024;
 const DEEPEST: usize = 256;
 
 /// How a walk reaches files.
@@ -103,7 +105,9 @@ impl Walk<'_> {
             let _ = file.take(LARGEST_IGNORE_FILE).read_to_end(&mut bytes);
             for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
                 // Git skips a line that it cannot read, too.
-                let _ = builder.add_line(None, line);
+                if line.len() <= LONGEST_RULE {
+                    let _ = builder.add_line(None, line);
+                }
             }
         }
         builder.build().unwrap_or_else(|_| Gitignore::empty())

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
-use super::cut;
+use super::{cut, split};
 
 /// Telegram's limit on a message with its tags, and on the number of styled stretches in it.
 const MOST_BYTES: usize = 32_000;
 const MOST_STYLES: usize = 100;
+/// Styling can cost the square of a text's length, so a longer text is styled in sections.
+const LONGEST_SECTION: usize = 16_000;
 
 /// What the reader sees, and which stretches of it are styled. These nest, outer ones first.
 #[derive(Default)]
@@ -25,6 +27,14 @@ struct Style {
 
 /// Pieces that each show at most `limit` UTF-16 units.
 pub fn render(markdown: &str, limit: usize) -> Vec<String> {
+    if markdown.len() <= LONGEST_SECTION {
+        return render_section(markdown, limit);
+    }
+    let sections = split(markdown, LONGEST_SECTION);
+    sections.iter().flat_map(|section| render_section(section, limit)).collect()
+}
+
+fn render_section(markdown: &str, limit: usize) -> Vec<String> {
     let mut styled = Styled::read(markdown);
     if styled.text.trim().is_empty() {
         styled = Styled { text: markdown.into(), styles: Vec::new() };
