@@ -1,9 +1,27 @@
 //! Replies as servers really send them: glued, cut, silent or malformed.
 
+mod bill;
+mod caches;
+mod cures;
+mod poor_replies;
+
 use crate::providers::in_turn;
 use crate::support::*;
 
 const SHORT_IDLE_TIMEOUT: &str = "providers:\n  custom:\n    stale_timeout_seconds: 0.5";
+
+/// A user of this provider, whose server is the scripted model. `rest` goes on in the `model` section.
+fn user_of(
+    provider: &str,
+    rest: &str,
+    script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+) -> Hermes {
+    let hermes = Hermes::unconfigured(script);
+    let url = hermes.model.url();
+    let model = format!("model:\n  provider: {provider}\n  base_url: {url}\n  api_key: {KEY}");
+    hermes.write(hermes.home.join("config.yaml"), format!("{model}\n{rest}\n"));
+    hermes
+}
 
 fn chunk(delta: Value) -> Value {
     json!({"choices": [{"index": 0, "delta": delta}]})
@@ -131,16 +149,6 @@ fn a_stream_that_keeps_failing_is_given_up() {
     let cut = hermes.run(&["-z", "cut"]).exits(1);
     assert_lacks(&cut.stdout, "never");
     assert_eq!(hermes.model.requests_of("cut").len(), 2);
-}
-
-#[test]
-fn text_stopped_by_the_output_limit_is_no_success() {
-    let hermes = Hermes::new(|_| stream([json!({"content": "The answer is"})], "length"));
-    let entry = hermes.wait(&hermes.spawn("go"));
-    assert_eq!(entry["status"], "failed");
-    assert_contains(entry["error"].text(), "output limit");
-    assert_contains(entry["summary"].text(), "The answer is");
-    assert_eq!(hermes.model.requests().len(), 1);
 }
 
 #[test]

@@ -93,6 +93,9 @@ pub struct Quote {
     pub model: String,
     pub input: u64,
     pub output: u64,
+    /// Output beyond the cap, where that leaves out reasoning.
+    #[serde(skip_serializing_if = "hermes_proto::is_default")]
+    pub reasoning: u64,
     /// None if no price is known.
     pub rates: Option<Rates>,
 }
@@ -108,9 +111,10 @@ impl Quote {
     pub fn amount(&self) -> Amount {
         let Rates { input, output } = self.rates.unwrap_or_default();
         let nanos = self.input.saturating_mul(input);
+        let written = self.output.saturating_add(self.reasoning);
         Amount {
-            tokens: self.input.saturating_add(self.output),
-            nanos: nanos.saturating_add(self.output.saturating_mul(output)),
+            tokens: self.input.saturating_add(written),
+            nanos: nanos.saturating_add(written.saturating_mul(output)),
         }
     }
 
@@ -132,7 +136,7 @@ impl Quote {
     pub fn in_full(&self) -> Bill {
         let tokens = Tokens {
             input: self.input,
-            output: self.output,
+            output: self.output.saturating_add(self.reasoning),
             usd: self.rates.map(|_| self.amount().usd()),
             estimated: true,
             ..Tokens::default()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hermes_proto::history::{Message, ToolCall};
+use hermes_proto::history::{Message, ToolCall, UserKind};
 
 use crate::epoch::Epoch;
 use crate::journal::Journal;
@@ -45,6 +45,17 @@ impl History {
         self.messages.clone_from(&epoch.preface.messages);
         self.last = Some(epoch.preface.covers);
         self.epoch = Some(epoch);
+    }
+
+    /// Whether it ends, but for notices, with work that was done and did not fail.
+    pub fn ends_in_work(&self) -> bool {
+        let verdict = self.messages.iter().rev().find_map(|message| match message {
+            Message::User(user) if user.kind == UserKind::Notice => None,
+            Message::User(user) => Some(user.kind == UserKind::Results),
+            Message::Tool(result) => Some(!result.failed),
+            Message::Assistant(_) => Some(false),
+        });
+        verdict.unwrap_or_default()
     }
 
     pub fn last(&self) -> i64 {

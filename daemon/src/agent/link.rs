@@ -15,7 +15,7 @@ use hermes_proto::subagent::{Pause, Tokens};
 use super::Compaction;
 use crate::epoch::Epoch;
 use crate::journal::records::{Duty, Spec};
-use crate::model::Choice;
+use crate::model::{Choice, Flaw};
 use crate::secrets::Masker;
 use crate::shell_state::ShellState;
 use crate::spend::{Bill, Quote};
@@ -86,6 +86,13 @@ pub enum Report {
     Replied {
         message: AssistantMessage,
         previews: Vec<String>,
+        tokens: Tokens,
+    },
+    /// A reply that is no answer. `follows_work`: it came after a result that was no failure.
+    Flawed {
+        message: AssistantMessage,
+        flaw: Flaw,
+        follows_work: bool,
         tokens: Tokens,
     },
     Failed {

@@ -104,6 +104,8 @@ pub async fn run(
             urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
             bill: None,
             turn: None,
+            cap_raises: 0,
+            longest_reply: 0,
         },
         services,
         link,

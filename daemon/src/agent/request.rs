@@ -64,7 +64,7 @@ impl Runner {
         let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
         let failure = match self.till.buy(around, order).await {
             Err(report) => return Ok(report),
-            Ok(Ok(Reply { message, tokens })) => {
+            Ok(Ok(Reply { message, tokens, flaw, .. })) => {
                 (self.retries, self.fallbacks, self.trouble) = (None, None, None);
                 if let Some(route) =
                     self.route.take().filter(|route| self.services.stalls.end(route))
@@ -72,6 +72,10 @@ impl Runner {
                     self.link.route_is_back(&route);
                 }
                 self.gauge.replied(tokens, self.history.messages.len());
+                if let Some(flaw) = flaw {
+                    let follows_work = self.history.ends_in_work();
+                    return Ok(Report::Flawed { message, flaw, follows_work, tokens });
+                }
                 self.history.open_calls.clone_from(&message.tool_calls);
                 self.outcomes.clear();
                 let previews = message.tool_calls.iter().map(tools::preview).collect();
@@ -82,8 +86,9 @@ impl Runner {
         if let Some(report) = self.drop_rejected_tools(around, &failure.to_string()) {
             return Ok(report);
         }
-        if failure.is_overflow()
-            && let Some(report) = self.compact(around, &endpoint, Cause::Overflow).await?
+        let cause = if failure.is_overflow() { Cause::Overflow } else { Cause::Unexplained };
+        if (failure.is_overflow() || failure.may_be_too_long())
+            && let Some(report) = self.compact(around, &endpoint, cause).await?
         {
             return Ok(report);
         }
@@ -100,6 +105,7 @@ impl Runner {
             return Ok(Ok(endpoint.clone()));
         }
         let endpoint = self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?;
+        let endpoint = endpoint.in_conversation(&self.brief.spec.session_id.to_string());
         let endpoint = Arc::new(self.services.models.inform(endpoint));
         self.endpoint = Some(endpoint.clone());
         let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
@@ -142,12 +148,11 @@ impl Runner {
             self.trouble = self.trouble.take().or(trouble);
             let error = format!("{error}. Trying {} instead", next.model());
             (self.endpoint, self.stand_in) = (None, Some(next));
+            self.gauge.forget_window();
             return Report::Retrying { attempt: retries.attempts + 1, wait_seconds: 0.0, error };
         }
         let Some(wait) = wait else {
-            // The conversation caused these two, whatever another provider's state.
-            let earlier =
-                self.trouble.take().filter(|_| !failure.is_overflow() && !failure.is_cut_short());
+            let earlier = self.trouble.take().filter(|_| !failure.is_about_conversation());
             let route = self.route.take().unwrap_or_default();
             let both = |first: Trouble| Trouble {
                 error: format!("{}. Then {error}", first.error),

@@ -30,6 +30,10 @@ pub struct Till {
     pub bill: Option<Bill>,
     /// Kept until then too: by then its connection is back in the pool, for whoever is next.
     pub turn: Turn,
+    /// How often a reply was cut at a cap of our own, which then grows.
+    pub cap_raises: u32,
+    /// In tokens, reasoning included.
+    pub longest_reply: u64,
 }
 
 pub struct Order<'a> {
@@ -73,9 +77,10 @@ impl Till {
         let mut permit = self.permit.take();
         let today =
             Today::of(&services.home, config).map_err(|error| failed(format!("{error:#}")))?;
-        let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input));
+        let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input, self.cap_raises));
         let rates = price.map(|price| price.at_most(input));
-        let mut quote = Quote { day: today.date(), model, input, output: wanted, rates };
+        let reasoning = endpoint.uncapped_reasoning(self.longest_reply);
+        let mut quote = Quote { day: today.date(), model, input, output: wanted, reasoning, rates };
         if let Some(error) = quote.objection(&today.budget) {
             return Err(failed(error));
         }
@@ -85,11 +90,13 @@ impl Till {
         let reserves = self.reserves(&today);
         self.bill = None;
         hold.owed = self.reservation(&today, &quote).amount();
+        let can_grow = reserves && endpoint.max_output(input, self.cap_raises + 1) > wanted;
         let capped = reserves.then(|| endpoint.capped(quote.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);
         let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
         let tokens = match &mut result {
             Ok(reply) => {
+                self.longest_reply = self.longest_reply.max(reply.tokens.output);
                 reply.tokens = Price::apply(price, reply.tokens);
                 reply.tokens
             }
@@ -103,8 +110,13 @@ impl Till {
         self.bill = Some(Bill { day: quote.day, model: quote.model, tokens });
         match result {
             // Asked again, the budget says that it is spent, which is the real cause.
-            Err(failure) if failure.is_cut_short() && quote.output < wanted => {
-                Err(Report::Capped(failure.partial_text().map(Into::into)))
+            Ok(reply) if reply.reached_cap && reply.flaw.is_some() && quote.output < wanted => {
+                Err(Report::Capped(Some(reply.message.text).filter(|text| !text.trim().is_empty())))
+            }
+            Ok(reply) if reply.reached_cap && can_grow && quote.output == wanted => {
+                self.cap_raises += 1;
+                let error = format!("the reply was cut at {wanted} tokens; asking again with more");
+                Err(Report::Retrying { attempt: self.cap_raises, wait_seconds: 0.0, error })
             }
             result => Ok(result),
         }
@@ -116,7 +128,10 @@ impl Till {
 
     /// Without a budget only the input is reserved, so that a request that is cut off still counts.
     fn reservation(&self, today: &Today, quote: &Quote) -> Quote {
-        Quote { output: if self.reserves(today) { quote.output } else { 0 }, ..quote.clone() }
+        match self.reserves(today) {
+            true => quote.clone(),
+            false => Quote { output: 0, reasoning: 0, ..quote.clone() },
+        }
     }
 
     /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.

@@ -1,5 +1,8 @@
 //! Builds a reply from the bytes of a response, however they were cut into chunks.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use hermes_proto::history::{AssistantMessage, Message, ProviderData};
 use hermes_proto::subagent::Tokens;
 use serde_json::Value;
@@ -8,7 +11,8 @@ use super::calls::{Repairer, check_count};
 use super::failure::{Failure, Kind};
 use super::json::Pieces;
 use super::sse::Payloads;
-use super::{BYTES_PER_TOKEN, MAX_REPLY_BYTES, Reply};
+use super::{BYTES_PER_TOKEN, Flaw, MAX_REPLY_BYTES, Reply, text_call, thinking};
+use crate::epoch::ToolSpec;
 
 /// Reads one dialect's events into a draft, and keeps what its provider wants back.
 pub trait Reader: Send {
@@ -26,6 +30,10 @@ pub struct Draft {
     pub text: Pieces,
     pub calls: Vec<Call>,
     pub tokens: Tokens,
+    /// As stated, in a unit that is known only for some providers.
+    pub cost: Option<f64>,
+    /// The model's own words, where it declines in a field apart from its text.
+    pub refusal: Pieces,
     /// The model has finished; usage may still follow.
     pub ending: Option<Ending>,
     /// Nothing more will follow.
@@ -41,11 +49,56 @@ pub struct Call {
     pub arguments: Pieces,
 }
 
-/// Those that cut a reply short hold the provider's word for it.
+/// Those that give no answer hold the provider's reason.
 pub enum Ending {
     Whole,
-    AtLimit(String),
-    Filtered(String),
+    AtLimit,
+    Refused(String),
+    /// The server gave up, or gave a reason that is not known to mean success.
+    Broken(String),
+}
+
+impl Ending {
+    /// Servers borrow each other's finish reasons, so all dialects share one list.
+    pub fn named(reason: &str) -> Result<Option<Self>, Failure> {
+        Ok(Some(match reason.to_ascii_lowercase().as_str() {
+            "" | "null" | "finish_reason_unspecified" => return Ok(None),
+            "stop" | "stop_sequence" | "end_turn" | "end" | "eos" | "eos_token" | "complete"
+            | "completed" | "tool_calls" | "tool_call" | "tool_use" | "function_call" => {
+                Self::Whole
+            }
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" | "continuation"
+            | "pause_turn" => Self::AtLimit,
+            "content_filter"
+            | "content_filtered"
+            | "refusal"
+            | "sensitive"
+            | "safety"
+            | "recitation"
+            | "language"
+            | "blocklist"
+            | "prohibited_content"
+            | "spii"
+            | "image_safety"
+            | "image_prohibited_content"
+            | "image_recitation"
+            | "model_armor"
+            | "escalation"
+            | "pup_limited_disabled"
+            | "guardrail_intervened" => Self::Refused(format!("`{reason}`")),
+            "model_context_window_exceeded" => {
+                return Err(Failure::new(Kind::ContextOverflow, "the context window is full"));
+            }
+            _ => Self::Broken(reason.into()),
+        }))
+    }
+
+    /// Adds what else the provider says of a refusal.
+    pub fn explained<'a>(self, details: impl IntoIterator<Item = &'a Value>) -> Self {
+        let Self::Refused(reason) = self else { return self };
+        let details = details.into_iter().filter_map(Value::as_str);
+        Self::Refused(details.fold(reason, |reason, detail| format!("{reason}: {detail}")))
+    }
 }
 
 impl Draft {
@@ -73,24 +126,27 @@ pub struct Assembler {
     reader: Box<dyn Reader>,
     draft: Draft,
     origin: String,
+    shown: RefCell<thinking::Filter>,
     /// For a server that reports no usage.
     input_estimate: u64,
 }
 
 impl Assembler {
     pub fn new(reader: Box<dyn Reader>, origin: String, input_estimate: u64) -> Self {
-        let (payloads, draft) = Default::default();
-        Self { payloads, reader, draft, origin, input_estimate }
+        let (payloads, draft, shown) = Default::default();
+        Self { payloads, reader, draft, origin, shown, input_estimate }
     }
 
     pub fn feed(&mut self, bytes: &[u8], on_text: OnText) -> Result<(), Failure> {
-        let Self { payloads, reader, draft, .. } = self;
+        let Self { payloads, reader, draft, shown, .. } = self;
+        let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
         let result = payloads.feed(bytes, &mut |payload| read(reader, payload, draft, on_text));
         self.unless_whole(result)
     }
 
     pub fn end_of_stream(&mut self, on_text: OnText) -> Result<(), Failure> {
-        let Self { payloads, reader, draft, .. } = self;
+        let Self { payloads, reader, draft, shown, .. } = self;
+        let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
         let result = payloads.finish(&mut |payload| read(reader, payload, draft, on_text));
         self.unless_whole(result)
     }
@@ -127,47 +183,58 @@ impl Assembler {
         tokens
     }
 
-    pub fn finish(self, history: &[Message]) -> Result<Reply, Failure> {
+    pub fn stated_cost(&self) -> Option<f64> {
+        self.draft.cost
+    }
+
+    pub fn finish(self, history: &[Message], tools: &[Arc<ToolSpec>]) -> Result<Reply, Failure> {
         let tokens = self.tokens();
         let Self { mut reader, draft, origin, .. } = self;
         let is_call = |c: &Call| !(c.id.is_empty() && c.name.is_empty() && c.arguments.is_empty());
         let last_call = draft.calls.iter().rposition(is_call);
-        let text = draft.text.into_string();
+        let written = draft.text.into_string();
+        let (reasoning, text) = thinking::split(&written);
         let is_empty = text.trim().is_empty() && last_call.is_none();
-        let cut_short = match draft.ending {
-            Some(Ending::AtLimit(reason)) => Some(format!(
-                "the reply was cut off at the output limit (`{reason}`); raise `model.max_tokens`, \
-                 or ask for less at a time"
-            )),
-            Some(Ending::Filtered(reason)) => {
-                Some(format!("the provider's content filter stopped the reply (`{reason}`)"))
-            }
-            Some(Ending::Whole) => None,
-            None if draft.done && !is_empty => None,
+        let refusal = draft.refusal.into_string();
+        let is_cut = match draft.ending {
+            _ if !refusal.trim().is_empty() => return Err(Failure::refused(&refusal, text)),
+            Some(Ending::Refused(reason)) => return Err(Failure::refused(&reason, text)),
+            Some(Ending::Broken(reason)) => return Err(Failure::gave_up(&reason)),
+            Some(Ending::AtLimit) => true,
+            Some(Ending::Whole) => false,
+            None if draft.done && !is_empty => false,
             None if draft.bytes == 0 => {
                 return Err(Failure::new(Kind::Broken, "the stream ended with no reply in it"));
             }
             None => return Err(Failure::new(Kind::Broken, "the stream ended in mid-reply")),
         };
-        match &cut_short {
-            Some(why) if last_call.is_none() => return Err(Failure::cut_short(why, text)),
-            _ if is_empty => {
-                return Err(Failure::new(Kind::Final, "the model sent an empty reply"));
+        let flaw = match last_call {
+            Some(_) => None,
+            None if text_call::is_in(if is_empty { reasoning } else { text }, tools) => {
+                Some(Flaw::CallAsText)
             }
-            _ => {}
-        }
+            None if is_cut => Some(Flaw::Cut),
+            None => is_empty.then_some(Flaw::Empty),
+        };
 
         let mut repairer = Repairer::new(if last_call.is_none() { &[] } else { history });
         let mut ids = vec![None; draft.calls.len()];
         for (at, call) in draft.calls.into_iter().enumerate().filter(|(_, call)| is_call(call)) {
-            let cut_off = cut_short.is_some() && Some(at) == last_call;
+            let cut_off = is_cut && Some(at) == last_call;
             let id = repairer.add(&call.id, &call.name, &call.arguments.into_string(), cut_off)?;
             ids[at] = Some(id.to_owned());
         }
-        let data = reader.provider_data(&ids);
+        let mut data = reader.provider_data(&ids);
+        if !reasoning.is_empty() {
+            data[thinking::INLINE] = reasoning.into();
+        }
         let provider_data = (!data.is_null()).then_some(ProviderData { origin, data });
-        let message = AssistantMessage { text, tool_calls: repairer.into_calls(), provider_data };
-        Ok(Reply { message, tokens })
+        let message = AssistantMessage {
+            text: text.into(),
+            tool_calls: repairer.into_calls(),
+            provider_data,
+        };
+        Ok(Reply { message, tokens, flaw, reached_cap: is_cut })
     }
 
     /// A garbled tail is no reason to pay for a finished reply twice.

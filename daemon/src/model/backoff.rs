@@ -57,7 +57,7 @@ impl Backoff {
             | Kind::Redirected
             | Kind::OutOfCredit
             | Kind::ContextOverflow
-            | Kind::CutShort
+            | Kind::Refused
             | Kind::Final => return None,
         };
         // After a sleep the network takes a while to come back.

@@ -41,8 +41,8 @@ impl<'a> Repairer<'a> {
         cut_off: bool,
     ) -> Result<&str, Failure> {
         let first = self.calls.len();
-        let (name, name_defect) = valid_name(name.trim());
-        for arguments in objects(&json::mend(arguments), cut_off) {
+        let (name, name_defect) = valid_name(bare_name(name));
+        for arguments in objects(&json::mend(&strict_json(arguments)), cut_off) {
             check_count(self.calls.len())?;
             self.calls.push(ToolCall {
                 id: self.unique_id(id.trim()),
@@ -100,6 +100,42 @@ pub fn check_count(calls: usize) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::new(Kind::Final, format!("the reply has more than {MAX_CALLS} tool calls")))
+}
+
+/// Without what a chat template puts around it, as in `functions.todo:0` and `todo<|channel|>json`.
+fn bare_name(given: &str) -> &str {
+    let name = given.split("<|").next().unwrap_or(given).trim();
+    let Some(name) = name.strip_prefix("functions.") else { return name };
+    name.split_once(':').filter(|(_, count)| count.parse::<u32>().is_ok()).map_or(name, |n| n.0)
+}
+
+/// Mends what can mean only one thing: an object sent as a string of its JSON, a raw line end or
+/// tab in a string, and a comma before a closing bracket.
+fn strict_json(text: &str) -> Cow<'_, str> {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(raw) if raw.get().starts_with("\"{") => {
+            return serde_json::from_str(text).map_or(text.into(), Cow::Owned);
+        }
+        Ok(_) => return text.into(),
+        Err(_) => {}
+    }
+    let mut mended = String::with_capacity(text.len());
+    let (mut in_string, mut is_escaped) = (false, false);
+    for (at, c) in text.char_indices() {
+        match c {
+            _ if std::mem::take(&mut is_escaped) => {}
+            '\\' => is_escaped = in_string,
+            '"' => in_string = !in_string,
+            ..'\x20' if in_string => {
+                mended += &format!("\\u{:04x}", c as u32);
+                continue;
+            }
+            ',' if !in_string && text[at + 1..].trim_start().starts_with(['}', ']']) => continue,
+            _ => {}
+        }
+        mended.push(c);
+    }
+    mended.into()
 }
 
 fn valid_name(given: &str) -> (String, Option<String>) {

@@ -6,6 +6,7 @@ use reqwest::Url;
 use super::assemble::Reader;
 use super::endpoint::{BaseUrl, Endpoint};
 use super::failure::{Failure, Kind};
+use super::family::Family;
 use super::providers::{ANTHROPIC, GEMINI, OPENAI, PROVIDERS, Provider};
 use super::view::View;
 use super::{chat, gemini, messages, responses};
@@ -110,6 +111,11 @@ impl Endpoint {
         };
         if self.dialect == Dialect::Messages {
             set("anthropic-version", ANTHROPIC_VERSION);
+        }
+        if let Some(id) = &self.conversation
+            && (self.is_any(&["xai"]) || Family::of(&self.model).is("grok"))
+        {
+            set("x-grok-conv-id", id);
         }
         if let Some(key) = self.key() {
             let bearer = format!("Bearer {key}");

@@ -17,13 +17,17 @@ use super::family::{Effort, Family};
 use super::limiter::Allowance;
 use super::price::Price;
 use super::price_table;
-use super::providers::{ANTHROPIC, GEMINI, OPENAI, Provider};
+use super::providers::{ANTHROPIC, GEMINI, OPENAI, PROVIDERS, Provider};
 use crate::authority::Authority;
 
 /// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
 const BUDGETED_OUTPUT: u64 = 16_384;
+/// The most that it grows to for a model whose limit is not known, and for any model.
+const RAISED_OUTPUT: [u64; 2] = [32_768, 131_072];
+/// What is reserved for reasoning that no cap bounds, until a longer reply has been seen.
+const UNCAPPED_REASONING: u64 = 8192;
 /// The fields by which `extra_body` could lift a cap on the output.
-const CAP_FIELDS: [&str; 4] =
+pub(super) const CAP_FIELDS: [&str; 4] =
     ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
 
 #[derive(Clone, Debug)]
@@ -52,6 +56,8 @@ pub struct Endpoint {
     pub(super) effort: Option<Effort>,
     pub(super) extra_headers: HeaderMap,
     pub(super) extra_body: Vec<(String, serde_json::Value)>,
+    /// Names the conversation to providers that keep it on one cache.
+    pub(super) conversation: Option<String>,
 }
 
 impl Endpoint {
@@ -65,23 +71,56 @@ impl Endpoint {
         self.context_length.or_else(shipped).or(self.guessed_context_length).unwrap_or(256_000)
     }
 
-    /// The longest reply to reserve for, after `input` tokens.
-    pub fn max_output(&self, input: u64) -> u64 {
+    /// The longest reply to reserve for, after `input` tokens. `raises` counts the agent's replies
+    /// that were cut at this cap, which then grows unless it is configured.
+    pub fn max_output(&self, input: u64, raises: u32) -> u64 {
         let mut extra = self.extra_body.iter().filter(|field| CAP_FIELDS.contains(&&*field.0));
-        let usual = self.within_output_limit(BUDGETED_OUTPUT);
+        let most = RAISED_OUTPUT[usize::from(self.output_limit().is_some())];
+        let usual = self.within_output_limit((BUDGETED_OUTPUT << (2 * raises.min(2))).min(most));
         // Some servers refuse a cap that would not fit the window.
         let room = self.context_length().saturating_sub(input).max(1024);
         extra.find_map(|field| field.1.as_u64()).or(self.max_tokens).unwrap_or(usual.min(room))
     }
 
-    /// A cap above what the model can write is refused, not lowered.
-    pub(super) fn within_output_limit(&self, cap: u64) -> u64 {
-        let limit = match Family::of(&self.model).claude_version() {
+    /// The tokens to reserve beside the cap, where that leaves out reasoning.
+    pub fn uncapped_reasoning(&self, longest_reply: u64) -> u64 {
+        let is_uncapped = Family::of(&self.model).is("grok") || self.is_any(&["xai", "alibaba"]);
+        if is_uncapped { longest_reply.max(UNCAPPED_REASONING) } else { 0 }
+    }
+
+    fn output_limit(&self) -> Option<u64> {
+        match Family::of(&self.model).claude_version() {
             Some(version) if version < (3, 5) => Some(4096),
             Some(version) if version < (3, 7) => Some(8192),
             _ => price_table::output_limit(self),
+        }
+    }
+
+    /// A cap above what the model can write is refused, not lowered.
+    fn within_output_limit(&self, cap: u64) -> u64 {
+        self.output_limit().map_or(cap, |limit| limit.min(cap))
+    }
+
+    /// The cap that a request carries.
+    pub(super) fn output_cap(&self) -> Option<u64> {
+        let family = Family::of(&self.model);
+        let usual = match self.dialect {
+            // The field is required.
+            Dialect::Messages if family.claude_version() >= Some((4, 6)) => Some(64_000),
+            Dialect::Messages => Some(32_000),
+            // Without a cap, replies are cut far below what these models can write.
+            Dialect::Gemini
+                if family.is("gemini") && !family.is_any(&["gemini-1", "gemini-2.0"]) =>
+            {
+                Some(65_535)
+            }
+            _ => None,
         };
-        limit.map_or(cap, |limit| limit.min(cap))
+        self.max_tokens.or(usual.map(|cap| self.within_output_limit(cap)))
+    }
+
+    pub fn in_conversation(self, id: &str) -> Self {
+        Self { conversation: Some(format!("{:.32x}", Sha256::digest(id))), ..self }
     }
 
     pub fn capped(&self, output: u64) -> Self {
@@ -114,6 +153,10 @@ impl Endpoint {
     /// Whether this is the provider, by its name or by its URL.
     pub(super) fn is(&self, provider: &Provider) -> bool {
         self.provider == provider || self.url.is_service_of(provider)
+    }
+
+    pub(super) fn is_any(&self, ids: &[&str]) -> bool {
+        PROVIDERS.iter().any(|provider| ids.contains(&provider.id) && self.is(provider))
     }
 
     pub(super) fn is_fallback(&self) -> bool {

@@ -18,6 +18,10 @@ pub struct Failure {
     pub(super) retry_after: Option<Duration>,
     /// The server found fault with what the request holds.
     pub(super) is_about_request: bool,
+    /// The server did not say which, and the request was larger than any that the model has taken.
+    pub(super) may_be_too_long: bool,
+    /// The server ended the reply itself, so the model wrote no more than is known.
+    was_ended: bool,
     pub(super) spent: Option<Box<Tokens>>,
     message: String,
     partial_text: Option<String>,
@@ -43,14 +47,14 @@ pub enum Kind {
     Redirected,
     OutOfCredit,
     ContextOverflow,
-    /// The output limit or a filter stopped the reply.
-    CutShort,
+    /// The model declined, or the provider's policy blocked the request or the reply.
+    Refused,
     /// Anything else that another attempt would not change.
     Final,
 }
 
 impl Failure {
-    /// What the model had written when its output limit or a filter stopped it.
+    /// What the model had written when a filter stopped it.
     pub fn partial_text(&self) -> Option<&str> {
         self.partial_text.as_deref()
     }
@@ -62,7 +66,11 @@ impl Failure {
 
     /// The model may have gone on writing, unseen.
     pub fn is_unfinished(&self) -> bool {
-        matches!(self.kind, Kind::Broken | Kind::Silent | Kind::Slept)
+        matches!(self.kind, Kind::Broken | Kind::Silent | Kind::Slept) && !self.was_ended
+    }
+
+    pub fn may_be_too_long(&self) -> bool {
+        self.may_be_too_long
     }
 
     pub fn is_overflow(&self) -> bool {
@@ -74,19 +82,23 @@ impl Failure {
             kind,
             retry_after: None,
             is_about_request: false,
+            may_be_too_long: false,
+            was_ended: false,
             spent: None,
             message: message.into(),
             partial_text: None,
         }
     }
 
-    pub(super) fn cut_short(message: &str, text: String) -> Self {
-        let partial_text = Some(text).filter(|text| !text.trim().is_empty());
-        Self { partial_text, ..Self::new(Kind::CutShort, message) }
+    pub(super) fn refused(reason: &str, text: &str) -> Self {
+        let partial_text = Some(text.to_owned()).filter(|text| !text.trim().is_empty());
+        let message = format!("the reply was refused, by the model or a content filter ({reason})");
+        Self { partial_text, ..Self::new(Kind::Refused, message) }
     }
 
-    pub fn is_cut_short(&self) -> bool {
-        self.kind == Kind::CutShort
+    /// The conversation caused it, so another provider is not asked.
+    pub fn is_about_conversation(&self) -> bool {
+        matches!(self.kind, Kind::Refused | Kind::ContextOverflow)
     }
 
     pub(super) fn about_request(self) -> Self {
@@ -98,7 +110,8 @@ impl Failure {
     }
 
     pub(super) fn gave_up(reason: &str) -> Self {
-        Self::new(Kind::Broken, format!("the server gave up (`{reason}`)"))
+        let message = format!("the server gave up (`{reason}`)");
+        Self { was_ended: true, ..Self::new(Kind::Broken, message) }
     }
 
     pub(super) fn too_large() -> Self {
@@ -107,7 +120,7 @@ impl Failure {
     }
 
     pub(super) fn silence(waited: Duration) -> Self {
-        let seconds = waited.as_secs_f64();
+        let seconds = (waited.as_secs_f64() * 10.0).round() / 10.0;
         Self::new(Kind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
     }
 
@@ -184,7 +197,10 @@ impl Failure {
             Kind::RateLimited | Kind::Outage => {
                 format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
             }
-            Kind::ServerError | Kind::Broken | Kind::Slept | Kind::CutShort | Kind::Final => {
+            Kind::Refused => {
+                "It is not sent again; reword the request, or start a new session".into()
+            }
+            Kind::ServerError | Kind::Broken | Kind::Slept | Kind::Final => {
                 return None;
             }
         })

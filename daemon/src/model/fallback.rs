@@ -58,11 +58,7 @@ impl Fallbacks {
         wait: Option<Duration>,
         retries: u32,
     ) -> Option<Endpoint> {
-        // The conversation caused these, not the provider.
-        if failure.is_overflow() || failure.is_cut_short() {
-            return None;
-        }
-        if failure.kind == Kind::Slept {
+        if failure.is_about_conversation() || failure.kind == Kind::Slept {
             return None;
         }
         if wait.is_some_and(|wait| wait <= LONGEST_WAIT && retries < RETRIES_EACH) {

@@ -57,6 +57,14 @@ impl Family {
         WINDOWS.iter().find(|(part, _)| self.is(part)).map(|(_, tokens)| *tokens)
     }
 
+    /// (6, 2) for `gpt-6.2-sol`. `gpt-oss` has none.
+    pub fn gpt_version(&self) -> Option<(u8, u8)> {
+        let version = self.0.split_once("gpt-")?.1.split('-').next()?.trim_end_matches('o');
+        let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
+        // Azure writes 3.5 as 35.
+        Some((major.parse().ok().filter(|major| *major != 35)?, minor.parse().ok()?))
+    }
+
     /// (4, 6) for `claude-opus-4-6` and `anthropic/claude-opus-4.6`. An alias has none.
     pub fn claude_version(&self) -> Option<(u8, u8)> {
         let words = self.0.split_once("claude")?.1.split(|c: char| !c.is_ascii_alphanumeric());

@@ -18,6 +18,7 @@ mod gemini;
 mod json;
 mod layout;
 mod limiter;
+mod limits;
 mod listing;
 mod messages;
 mod price;
@@ -28,8 +29,12 @@ mod refusal;
 mod responses;
 mod routing;
 mod sse;
+mod text_call;
+mod thinking;
+mod usage;
 mod view;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use hermes_proto::history::{AssistantMessage, Message, ProviderData};
@@ -49,6 +54,7 @@ pub use self::fallback::Fallbacks;
 pub use self::json::mend;
 use self::limiter::Limiter;
 pub use self::limiter::Permit;
+use self::limits::KnownLimits;
 use self::listing::Listings;
 pub use self::price::Price;
 pub use self::probe::providers;
@@ -60,6 +66,9 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long to wait for what is only nice to have: usage, an error's text, a reusable connection.
 const TAIL_WAIT: Duration = Duration::from_secs(2);
+/// A stream that sends only keep-alives gets this many times as long as a silent one.
+const KEEP_ALIVE_FACTOR: u32 = 6;
+const MAX_CAP_CHANGES: u32 = 6;
 const BYTES_PER_TOKEN: usize = 4;
 /// What an image costs, in bytes of text.
 pub const IMAGE_WEIGHT: usize = 1500 * BYTES_PER_TOKEN;
@@ -68,13 +77,27 @@ pub struct Models {
     clients: Clients,
     limiter: Limiter,
     listings: Listings,
+    limits: KnownLimits,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Reply {
-    /// Always safe to store and to send back.
+    /// Safe to store and to send back, unless it has a flaw and no text.
     pub message: AssistantMessage,
     pub tokens: Tokens,
+    pub flaw: Option<Flaw>,
+    /// It was cut at the cap that the caller set, so a higher one may let it finish.
+    pub reached_cap: bool,
+}
+
+/// Why a reply without a tool call is no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// It has nothing, or only reasoning.
+    Empty,
+    /// It ends at the output limit.
+    Cut,
+    CallAsText,
 }
 
 impl Models {
@@ -83,6 +106,7 @@ impl Models {
             clients: Clients::default(),
             limiter: Limiter::default(),
             listings: Listings::new(home),
+            limits: KnownLimits::default(),
         }
     }
 
@@ -100,7 +124,8 @@ impl Models {
         self.limiter.slept(time);
     }
 
-    /// Makes one attempt; if the server refuses images or old reasoning, it goes on without them.
+    /// Makes one attempt. If the server refuses images or old reasoning it goes on without them,
+    /// and if it refuses the output cap, with a lower one.
     /// Dropping the future cancels it.
     pub async fn complete(
         &self,
@@ -111,27 +136,37 @@ impl Models {
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
         permit.begin().await.map_err(|failure| failure.explained(endpoint, &epoch.model))?;
-        let mut conceded = Vec::new();
+        let known = self.limits.of(endpoint);
+        let mut endpoint = match known.output_cap.filter(|cap| Some(*cap) < endpoint.output_cap()) {
+            Some(cap) => Cow::Owned(endpoint.capped(cap)),
+            None => Cow::Borrowed(endpoint),
+        };
+        let (mut conceded, mut cap_changes, mut learnt_cap) = (Vec::new(), 0, None);
         let mut reply = loop {
-            let view = View::new(endpoint, epoch, history, &conceded);
-            let failure = match self.exchange(&view, history, on_text).await {
-                Ok(reply) => break reply,
+            let view = View::new(&endpoint, epoch, history, &conceded);
+            let body = endpoint.dialect.render(&view)?;
+            let size = estimate(&view, &body);
+            let mut failure = match self.exchange(&view, body, size, history, on_text).await {
+                Ok(reply) => {
+                    self.limits.accepted(&endpoint, size, learnt_cap);
+                    break reply;
+                }
                 Err(failure) => failure,
             };
-            match view.concession(&failure, &conceded) {
-                Some(concession) => conceded.push(concession),
-                None => {
-                    permit.end(Some(&failure));
-                    return Err(failure.explained(endpoint, &epoch.model));
-                }
+            let lower = limits::lower_cap(&failure, endpoint.output_cap(), size);
+            if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
+                (cap_changes, learnt_cap) = (cap_changes + 1, lower.lasts.then_some(lower.tokens));
+                endpoint = Cow::Owned(endpoint.capped(lower.tokens));
+            } else if let Some(concession) = view.concession(&failure, &conceded) {
+                conceded.push(concession);
+            } else {
+                permit.end(Some(&failure));
+                failure.may_be_too_long &= size > known.largest_request;
+                return Err(failure.explained(&endpoint, &epoch.model));
             }
         };
         permit.end(None);
-        // Others may mean another unit by it, and the config outranks the provider.
-        reply
-            .tokens
-            .usd
-            .take_if(|_| !endpoint.is(&providers::OPENROUTER) || endpoint.price.is_some());
+        reply.reached_cap &= matches!(endpoint, Cow::Borrowed(_));
         if !conceded.is_empty() {
             let empty =
                 ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };
@@ -144,17 +179,14 @@ impl Models {
     async fn exchange(
         &self,
         view: &View<'_>,
+        body: Vec<u8>,
+        input_estimate: u64,
         history: &[Message],
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
         let endpoint = view.endpoint;
-        let body = endpoint.dialect.render(view)?;
-        let weight = view
-            .images()
-            .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
-        let (origin, estimate) =
-            (endpoint.origin(&view.epoch.model), weight.div_ceil(BYTES_PER_TOKEN));
-        let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, estimate as u64);
+        let origin = endpoint.origin(&view.epoch.model);
+        let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, input_estimate);
         let attempt = async {
             let response = self.send(endpoint, &view.model, body).await?;
             receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
@@ -162,9 +194,13 @@ impl Models {
         let received = crate::wake::unless_slept(attempt).await;
         let received = received
             .unwrap_or_else(|| if assembler.is_whole() { Ok(()) } else { Err(Failure::slept()) });
-        let (tokens, begun) = (assembler.tokens(), assembler.has_begun());
-        received.and_then(|()| assembler.finish(history)).map_err(|mut failure| {
-            // A server that accepted the request may bill it, even if no token came back.
+        let (mut tokens, begun) = (assembler.tokens(), assembler.has_begun());
+        // Others may mean another unit by `cost`, and the config outranks the provider.
+        let cost =
+            assembler.stated_cost().filter(|_| endpoint.is_any(&["openrouter", "deepinfra"]));
+        tokens.usd = tokens.usd.or(cost).filter(|_| endpoint.price.is_none());
+        let reply = received.and_then(|()| assembler.finish(history, &view.epoch.tools));
+        reply.map(|reply| Reply { tokens, ..reply }).map_err(|mut failure| {
             failure.spent = (begun || failure.is_unfinished()).then(|| Box::new(tokens));
             failure
         })
@@ -196,6 +232,14 @@ impl Models {
     }
 }
 
+/// The tokens of a request, by its size.
+fn estimate(view: &View, body: &[u8]) -> u64 {
+    let weight = view
+        .images()
+        .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
+    weight.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 async fn receive(
     mut response: Response,
     assembler: &mut Assembler,
@@ -203,7 +247,7 @@ async fn receive(
     on_text: &(dyn Fn(&str) + Send + Sync),
 ) -> Result<(), Failure> {
     let mut deadline = Instant::now() + idle_timeout;
-    let mut progress = 0;
+    let (mut progress, mut grew_at) = (0, Instant::now());
     while !assembler.is_done() {
         match timeout_at(deadline, response.chunk()).await {
             Ok(Ok(Some(bytes))) => assembler.feed(&bytes, on_text)?,
@@ -213,13 +257,14 @@ async fn receive(
                 let cause = failure::root_cause(error);
                 return Err(Failure::new(Kind::Broken, format!("the reply broke off: {cause}")));
             }
-            Err(_) => return Err(Failure::silence(idle_timeout)),
+            Err(_) => return Err(Failure::silence(grew_at.elapsed())),
         }
-        // Keep-alives do not count, or a gateway with a dead model behind it would hold us for ever.
         if assembler.progress() > progress {
-            progress = assembler.progress();
-            deadline = Instant::now() + idle_timeout;
+            (progress, grew_at) = (assembler.progress(), Instant::now());
         }
+        // A model that hides its thinking sends only keep-alives, but so does a gateway with a dead
+        // model behind it.
+        deadline = (Instant::now() + idle_timeout).min(grew_at + idle_timeout * KEEP_ALIVE_FACTOR);
         if assembler.is_whole() {
             deadline = deadline.min(Instant::now() + TAIL_WAIT);
         }

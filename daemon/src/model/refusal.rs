@@ -14,7 +14,9 @@ use super::json;
 const OUT_OF_CREDIT: &[&str] = &[
     "credit_balance_exhausted",
     "billing_error",
+    "Arrearage",
     "enforced_spend_limit_reached",
+    "exceeded_current_quota_error",
     "insufficient_quota",
     "organization_spend_limit_exceeded",
     "organization_usage_limit_exceeded",
@@ -25,7 +27,25 @@ const RATE_LIMITED: &[&str] = &["rate_limit_error", "rate_limit_exceeded", "slow
 const OVERLOADED: &[&str] = &["overloaded_error", "provider_overloaded", "server_is_overloaded"];
 const OVERFLOW: &[&str] =
     &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
-const OUT_OF_CREDIT_PHRASES: &[&str] = &["api usage limits", "credit balance is too low"];
+const POLICY: &[&str] = &[
+    "bio_policy",
+    "content_filter",
+    "content_policy_violation",
+    "cyber_policy",
+    "data_inspection_failed",
+    "invalid_prompt",
+    "misalignment_policy_violation",
+    "refusal",
+];
+const OUT_OF_CREDIT_PHRASES: &[&str] = &[
+    "api usage limits",
+    "available credits",
+    "credit balance is too low",
+    "insufficient balance",
+    "insufficient credit",
+    "key limit exceeded",
+    "spending limit",
+];
 const OVERFLOW_PHRASES: &[&str] = &[
     "context length",
     "context limit",
@@ -36,7 +56,10 @@ const OVERFLOW_PHRASES: &[&str] = &[
     "max_model_len",
     "maximum prompt length",
     "model token limit",
+    "prompt exceeds max length",
     "prompt is too long",
+    "range of input length",
+    "reduce the length of the messages",
 ];
 const LONGEST_WAIT_SECONDS: f64 = 365.0 * 86_400.0;
 
@@ -57,6 +80,8 @@ pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fail
     }
     let mut failure = Failure::new(kind, message);
     failure.is_about_request = is_about_request(kind, Some(status.as_u16()));
+    failure.may_be_too_long =
+        kind == Kind::Final && failure.is_about_request && !report.names_cause;
     failure.retry_after = advised_wait(headers, Timestamp::now()).or(report.retry_delay);
     failure
 }
@@ -68,12 +93,14 @@ pub fn in_reply(json: &str) -> Failure {
     let message = format!("error{status} in the reply: {}", report.message);
     let mut failure = Failure::new(report.kind(report.status), message);
     failure.is_about_request = is_about_request(failure.kind, report.status);
+    failure.may_be_too_long = failure.is_about_request && !report.names_cause;
     failure.retry_after = report.retry_delay;
     failure
 }
 
 fn is_about_request(kind: Kind, status: Option<u16>) -> bool {
-    kind == Kind::Final && matches!(status, Some(400 | 413 | 415 | 422))
+    // Images may be what makes a request too large.
+    status == Some(413) || (kind == Kind::Final && matches!(status, Some(400 | 415 | 422)))
 }
 
 struct Report {
@@ -84,6 +111,8 @@ struct Report {
     retry_delay: Option<Duration>,
     /// A quota for the day is used up, or there is none: no delay that is advised will help.
     quota_is_spent: bool,
+    /// It blames the model's name, or a field other than the history.
+    names_cause: bool,
 }
 
 impl Report {
@@ -110,7 +139,12 @@ impl Report {
         let status = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
         let mut details = error["details"].as_array().into_iter().flatten();
         let mut quotas = details.clone().flat_map(|detail| json::items(&detail["violations"]));
+        let field = json::text(&error["param"]);
         Self {
+            names_cause: labels.iter().any(|label| label == "model_not_found")
+                || !(field.is_empty()
+                    || field.starts_with("messages")
+                    || field.starts_with("input")),
             quota_is_spent: quotas.any(|quota| {
                 let id = json::text(&quota["quotaId"]);
                 id.contains("PerDay") || id.contains("Daily") || quota["quotaValue"] == "0"
@@ -128,17 +162,31 @@ impl Report {
         let labelled = |set: &[&str]| self.labels.iter().any(|label| set.contains(&label.as_str()));
         let message = self.message.to_lowercase();
         let too_long = OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
+        let says = |words: &str| message.contains(words);
+        // Z.ai gives every cause a number of its own.
+        let number = self.labels.first().and_then(|label| label.parse::<u16>().ok());
         match status {
+            _ if labelled(POLICY) || number == Some(1301) => Kind::Refused,
+            Some(403) if says("moderation") => Kind::Refused,
+            // Alibaba labels its limit by the minute as OpenAI labels an empty account.
+            Some(429) if says("allocated quota") && !says("free") => Kind::RateLimited,
             _ if labelled(OUT_OF_CREDIT) || self.quota_is_spent => Kind::OutOfCredit,
-            Some(400) if OUT_OF_CREDIT_PHRASES.iter().any(|p| message.contains(p)) => {
+            _ if matches!(number, Some(1113 | 1308..=1321)) => Kind::OutOfCredit,
+            None | Some(400 | 403 | 429) if OUT_OF_CREDIT_PHRASES.iter().any(|p| says(p)) => {
                 Kind::OutOfCredit
             }
-            _ if labelled(OVERFLOW) => Kind::ContextOverflow,
-            None | Some(400 | 413 | 422 | 500) if too_long => Kind::ContextOverflow,
+            _ if labelled(OVERFLOW) || number == Some(1261) => Kind::ContextOverflow,
+            // That number also stands for any other bad parameter.
+            _ if number == Some(1210) && says("tokens in request") => Kind::ContextOverflow,
+            // No wait lets a request pass that is larger than a whole minute's allowance.
+            None | Some(429) if says("request too large") => Kind::ContextOverflow,
+            None | Some(400 | 422 | 500) if too_long => Kind::ContextOverflow,
+            Some(413) => Kind::ContextOverflow,
+            // The model wrote a call that the server could not read, and may do better next time.
+            _ if labelled(&["tool_use_failed", "output_parse_failed"]) => Kind::Broken,
             Some(300..400) => Kind::Redirected,
-            Some(401) => Kind::KeyRefused,
-            // A 403 can also be moderation, and some servers answer a bad key with 400.
-            Some(403) if !message.contains("moderation") => Kind::KeyRefused,
+            Some(401 | 403) => Kind::KeyRefused,
+            // Some servers answer a bad key with 400.
             Some(400) if message.contains("api key") => Kind::KeyRefused,
             Some(402) => Kind::OutOfCredit,
             Some(404 | 405) => Kind::NotFound,
@@ -243,6 +291,22 @@ mod tests {
                 Kind::RateLimited,
             ),
             (529, json!("overloaded"), Kind::Outage),
+            (403, json!({"error": "You are past your spending limit"}), Kind::OutOfCredit),
+            (403, json!({"error": {"message": "Key limit exceeded (daily)"}}), Kind::OutOfCredit),
+            (403, json!({"error": {"message": "flagged by moderation"}}), Kind::Refused),
+            (403, json!({"error": {"message": "forbidden"}}), Kind::KeyRefused),
+            (429, json!({"error": {"code": "1310"}}), Kind::OutOfCredit),
+            (429, json!({"error": {"code": "1302"}}), Kind::RateLimited),
+            (429, json!({"error": {"type": "exceeded_current_quota_error"}}), Kind::OutOfCredit),
+            (
+                429,
+                json!({"error": {"code": "insufficient_quota", "message": "Allocated quota is used"}}),
+                Kind::RateLimited,
+            ),
+            (429, json!({"error": {"message": "Request too large for m"}}), Kind::ContextOverflow),
+            (400, json!({"error": {"code": "1261"}}), Kind::ContextOverflow),
+            (413, json!(""), Kind::ContextOverflow),
+            (500, json!({"error": {"code": "bio_policy"}}), Kind::Refused),
         ] {
             let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_string());
             let failure = of_response(status, &HeaderMap::new(), body.as_bytes());

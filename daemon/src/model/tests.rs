@@ -44,7 +44,7 @@ fn read<'a>(
     let mut assembler = Assembler::new(dialect.reader(), endpoint.origin(&endpoint.model), 1);
     chunks.into_iter().try_for_each(|chunk| assembler.feed(chunk, &|_| ()))?;
     assembler.end_of_stream(&|_| ())?;
-    assembler.finish(&[])
+    assembler.finish(&[], &[])
 }
 
 fn sse(events: &Value) -> String {
@@ -124,7 +124,7 @@ fn signed_parts_go_back_as_and_where_they_came() {
         {"type": "function_call", "call_id": "c", "name": "tool", "arguments": "{\"a\":1}"},
         {"type": "function_call_output", "call_id": "c", "output": "ok"},
     ]);
-    assert_eq!(json::items(&replayed(Responses)["input"])[1..5], *json::items(&items));
+    assert_eq!(json::items(&replayed(Responses)["input"])[2..6], *json::items(&items));
     let parts = json!([
         {"text": "é🙂"},
         {"text": "", "thoughtSignature": "one"},
@@ -168,21 +168,21 @@ fn failures_inside_a_stream_are_classed() {
     let stop = |reason| json!({"type": "message_delta", "delta": {"stop_reason": reason}});
     let finish = |reason| json!({"candidates": [{"finishReason": reason}]});
     let error = json!({"code": "context_length_exceeded", "message": "no"});
-    let incomplete = json!({"incomplete_details": {"reason": "max_output_tokens"}});
+    let incomplete = json!({"incomplete_details": {"reason": "upstream_lost"}});
     for (dialect, event, kind) in [
         (Messages, json!({"type": "error", "error": {"type": "overloaded_error"}}), Kind::Outage),
         (Messages, stop("model_context_window_exceeded"), Kind::ContextOverflow),
-        (Messages, stop("refusal"), Kind::CutShort),
-        (Messages, stop("end_turn"), Kind::Final),
+        (Messages, stop("refusal"), Kind::Refused),
+        (Messages, stop("never_heard_of"), Kind::Broken),
         (
             Responses,
             json!({"type": "response.failed", "response": {"error": error}}),
             Kind::ContextOverflow,
         ),
         (Responses, json!({"type": "error", "code": "rate_limit_exceeded"}), Kind::RateLimited),
-        (Responses, json!({"type": "response.incomplete", "response": incomplete}), Kind::CutShort),
+        (Responses, json!({"type": "response.incomplete", "response": incomplete}), Kind::Broken),
         (Gemini, json!({"error": {"code": 503}}), Kind::Outage),
-        (Gemini, json!({"promptFeedback": {"blockReason": "SAFETY"}}), Kind::CutShort),
+        (Gemini, json!({"promptFeedback": {"blockReason": "SAFETY"}}), Kind::Refused),
         (Gemini, finish("MALFORMED_FUNCTION_CALL"), Kind::Broken),
     ] {
         let failure = read(dialect, [sse(&json!([event])).as_bytes()]).unwrap_err();

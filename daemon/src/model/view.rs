@@ -14,6 +14,7 @@ use super::dialect::Dialect;
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
 use super::family::Family;
+use super::providers::{OPENAI, OPENROUTER};
 use crate::epoch::Epoch;
 
 /// The field of provider data that lists what was given up to get that reply.
@@ -36,6 +37,10 @@ pub enum Concession {
     NewImages,
     AllImages,
     Reasoning,
+    /// The server wants `max_completion_tokens`, and not `max_tokens`.
+    OlderCapName,
+    /// The server does not know `reasoning_content`.
+    Padding,
 }
 
 pub struct View<'a> {
@@ -44,6 +49,8 @@ pub struct View<'a> {
     /// As the server calls it.
     pub model: Cow<'a, str>,
     pub family: Family,
+    pub has_newer_cap_name: bool,
+    pub refuses_padding: bool,
     /// Results are in the order of their calls, since some servers match them by position.
     pub turns: Vec<Turn<'a>>,
 }
@@ -99,7 +106,13 @@ impl<'a> View<'a> {
         };
         let mut turns: Vec<_> = history.iter().enumerate().map(turn).collect();
         order_results(&mut turns);
-        Self { endpoint, epoch, model: endpoint.wire_name(&epoch.model), family, turns }
+        let is_gateway = endpoint.is(&OPENROUTER);
+        let has_newer_cap_name = cuts.made.contains(&Concession::OlderCapName)
+            || endpoint.is(&OPENAI)
+            || (!is_gateway && family.gpt_version() >= Some((5, 0)));
+        let refuses_padding = cuts.made.contains(&Concession::Padding);
+        let model = endpoint.wire_name(&epoch.model);
+        Self { endpoint, epoch, model, family, has_newer_cap_name, refuses_padding, turns }
     }
 
     pub fn images(&self) -> impl Iterator<Item = &'a Image> {
@@ -109,6 +122,21 @@ impl<'a> View<'a> {
     /// What to leave out of the next try, if the refusal may be about that.
     pub fn concession(&self, failure: &Failure, made: &[Concession]) -> Option<Concession> {
         let said = failure.to_string().to_lowercase();
+        if failure.is_about_request && self.endpoint.dialect == Dialect::Chat {
+            if said.contains("max_completion_tokens")
+                && !self.has_newer_cap_name
+                && self.endpoint.max_tokens.is_some()
+            {
+                return Some(Concession::OlderCapName);
+            }
+            let is_unknown = ["unsupported", "not permitted", "unknown", "unrecognized"];
+            if said.contains("reasoning_content")
+                && is_unknown.iter().any(|words| said.contains(words))
+                && !self.refuses_padding
+            {
+                return Some(Concession::Padding);
+            }
+        }
         let has_data = |turn: &Turn| matches!(turn, Turn::Assistant(_, data) if !data.is_null());
         if failure.is_about_request
             && ABOUT_REASONING.iter().any(|phrase| said.contains(phrase))
@@ -178,6 +206,7 @@ struct Cuts<'a> {
     data_from: usize,
     is_bound: bool,
     after_reply: usize,
+    made: Vec<Concession>,
 }
 
 impl<'a> Cuts<'a> {
@@ -185,7 +214,8 @@ impl<'a> Cuts<'a> {
         let unsent =
             vec![family.is_text_only().then_some("this model reads only text"); history.len()];
         let data_from = if is_bound { inherited } else { 0 };
-        Self { history, unsent, shown: Vec::new(), data_from, is_bound, after_reply: 0 }
+        let (shown, made) = Default::default();
+        Self { history, unsent, shown, data_from, is_bound, after_reply: 0, made }
     }
 
     fn images(&self, at: usize) -> &'a [Image] {
@@ -224,6 +254,7 @@ impl<'a> Cuts<'a> {
                     self.change_prefix(at);
                 }
                 Concession::Reasoning => self.data_from = self.data_from.max(at),
+                Concession::OlderCapName | Concession::Padding => self.made.push(*concession),
             }
         }
         self.after_reply = at + 1;

@@ -18,7 +18,11 @@ pub fn read(request: &mut Request) -> Result<(), String> {
         tool["strict"].as_bool().ok_or("a tool lacks `strict`")?;
         request.tools.push(name(&tool["name"], "tool name")?);
     }
-    for item in list(&body, "input")? {
+    for (at, item) in list(&body, "input")?.iter().enumerate() {
+        if at == 0 && item["role"] == "developer" {
+            request.system = name(&item["content"], "system prompt")?;
+            continue;
+        }
         if item.get("id").is_some() {
             return Err(format!("no item {} is stored", item["id"]));
         }

@@ -20,6 +20,8 @@ const BYTES_PER_TOKEN: u64 = 4;
 const BYTES_PER_DENSE_TOKEN: u64 = 3;
 /// Below this many tokens a window is used to three quarters at least, as each compaction loses detail.
 const LARGE_WINDOW: u64 = 512_000;
+/// A history of fewer bytes is not taken for the cause of an unexplained refusal.
+const SMALLEST_SUSPECT: usize = 4096;
 const MAX_OVERFLOWS: u32 = 6;
 /// Whatever the prompt and the tools take, the history gets this many bytes.
 const SMALLEST_HISTORY: usize = 1500;
@@ -30,6 +32,8 @@ pub enum Cause {
     Filling,
     /// The provider has refused the request as too long.
     Overflow,
+    /// The provider has refused the request, which may be too long, and has not said why.
+    Unexplained,
     Person,
 }
 
@@ -57,6 +61,11 @@ impl Gauge {
             window: self.window,
             compactions: 0,
         };
+    }
+
+    /// What was learnt of one model says nothing of another.
+    pub fn forget_window(&mut self) {
+        self.window = None;
     }
 
     pub fn high_estimate(&self, epoch: &Epoch, messages: &[Message]) -> u64 {
@@ -103,9 +112,12 @@ impl Runner {
             Cause::Person => {}
             _ if !config.enabled || gauge.compactions >= MAX_OVERFLOWS => return Ok(None),
             Cause::Overflow => window = *gauge.window.insert(window.min(tokens_before * 3 / 4)),
+            Cause::Unexplained if gauge.compactions == 0 && history >= SMALLEST_SUSPECT => {
+                window = window.min(tokens_before * 3 / 4);
+            }
             Cause::Filling
                 if gauge.compactions == 0 && tokens_before as f64 > window as f64 * threshold => {}
-            Cause::Filling => return Ok(None),
+            Cause::Filling | Cause::Unexplained => return Ok(None),
         }
         // In bytes, at the rate that this conversation has shown.
         let usable = window as f64 * threshold * (fixed + history) as f64 / tokens_before as f64;
@@ -144,6 +156,9 @@ impl Runner {
         if cause != Cause::Person && size(&preface) >= history {
             // Only words that must stay whole are left; the next refusal, if it comes, cuts those too.
             return Ok((cause == Cause::Overflow && !budget.clips_words).then_some(Report::Yielded));
+        }
+        if cause == Cause::Unexplained {
+            self.gauge.window = Some(window);
         }
         let tokens_after =
             tokens_before * (fixed + size(&preface)) as u64 / (fixed + history) as u64;

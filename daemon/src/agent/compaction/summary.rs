@@ -54,11 +54,15 @@ pub async fn write(
         attempts += 1;
         let order = Order { endpoint, epoch: &epoch, history: &request, input, on_text: &|_| () };
         let failure = match till.buy(around, order).await? {
-            Ok(reply) if !reply.message.text.trim().is_empty() => {
+            Ok(reply) if reply.flaw.is_none() && !reply.message.text.trim().is_empty() => {
                 break (reply.message.text, reply.tokens, None);
             }
             Ok(reply) => {
-                break (steps(older, output), reply.tokens, Some("the model wrote none".into()));
+                break (
+                    steps(older, output),
+                    reply.tokens,
+                    Some("the model wrote none, or only a part".into()),
+                );
             }
             Err(failure) => failure,
         };

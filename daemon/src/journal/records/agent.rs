@@ -159,6 +159,12 @@ pub struct Run {
     pub spawns: u32,
     pub panics: u32,
     pub last_text: String,
+    /// That text was cut at the output limit, and the next reply carries it on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text_is_cut: bool,
+    /// Replies in a row that were no answer and made no call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flawed_replies: u32,
     pub steps: u32,
     pub last_steps: VecDeque<String>,
     pub files_changed: BTreeSet<String>,

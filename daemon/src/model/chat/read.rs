@@ -6,9 +6,12 @@ use serde_json::{Map, Value, json};
 use super::wire::{CallDelta, Chunk, Delta, Part};
 use super::{CALL_FIELDS, MESSAGE_FIELDS};
 use crate::model::assemble::{Call, Draft, Ending, OnText, Reader};
-use crate::model::failure::{Failure, Kind};
+use crate::model::failure::Failure;
 use crate::model::json::{self, Pieces};
-use crate::model::refusal;
+use crate::model::{refusal, usage};
+
+/// How far back a piece of reasoning looks for its block.
+const OPEN_DETAILS: usize = 64;
 
 #[derive(Default)]
 pub struct ChatReader {
@@ -31,40 +34,17 @@ impl Reader for ChatReader {
             return Err(refusal::in_reply(payload));
         }
         let chunk: Chunk = serde_json::from_str(payload).map_err(Failure::garbled)?;
+        if let Some(counts) = chunk.usage.and_then(json::value) {
+            usage::read(&counts, ["prompt", "completion"], draft);
+        }
         if chunk.error.is_some() || (chunk.choices.is_none() && chunk.message.is_some()) {
             return Err(refusal::in_reply(payload));
-        }
-        if let Some(usage) = chunk.usage.and_then(json::value) {
-            let (tokens, details) = (&mut draft.tokens, &usage["prompt_tokens_details"]);
-            json::count(&mut tokens.input, &usage["prompt_tokens"]);
-            json::count(&mut tokens.output, &usage["completion_tokens"]);
-            json::count(&mut tokens.cached, &usage["prompt_cache_hit_tokens"]);
-            json::count(&mut tokens.cached, &details["cached_tokens"]);
-            json::count(&mut tokens.cache_written, &details["cache_write_tokens"]);
-            // With the user's own key upstream, `cost` is only OpenRouter's fee.
-            let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
-            let upstream = upstream.filter(|_| usage["is_byok"] == true).unwrap_or_default();
-            let cost = usage["cost"].as_f64().map(|cost| cost + upstream);
-            tokens.usd = cost.filter(|usd| (0.0..1e6).contains(usd)).or(tokens.usd);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {
             return Err(refusal::in_reply(error.get()));
         }
-        let mut ending = match choice.finish_reason.as_deref().unwrap_or_default() {
-            "" => None,
-            reason @ ("error" | "abort" | "insufficient_system_resource") => {
-                return Err(Failure::gave_up(reason));
-            }
-            "model_context_window_exceeded" => {
-                return Err(Failure::new(Kind::ContextOverflow, "the context window is full"));
-            }
-            reason @ ("length" | "max_tokens" | "model_length") => {
-                Some(Ending::AtLimit(reason.into()))
-            }
-            reason @ "content_filter" => Some(Ending::Filtered(reason.into())),
-            _ => Some(Ending::Whole),
-        };
+        let mut ending = Ending::named(choice.finish_reason.as_deref().unwrap_or_default())?;
         match (choice.delta, choice.message) {
             (Some(delta), _) => self.add(delta, draft, on_text)?,
             (None, Some(mut whole)) => {
@@ -112,7 +92,8 @@ impl ChatReader {
         let parts: Vec<Part> =
             list.and_then(|list| serde_json::from_str(list.get()).ok()).unwrap_or_default();
         let texts = delta.content.into_iter().chain(parts.iter().filter_map(|part| part.text));
-        for piece in texts.chain(delta.refusal) {
+        draft.bytes += delta.refusal.map_or(0, |piece| draft.refusal.push(piece).len());
+        for piece in texts {
             let added = draft.text.push(piece);
             draft.bytes += added.len();
             if !added.is_empty() {
@@ -126,9 +107,35 @@ impl ChatReader {
             draft.bytes += piece.map_or(0, |piece| kept.get_or_insert_default().push(piece).len());
         }
         let details = delta.reasoning_details.into_iter().flatten();
-        self.reasoning_details.extend(details.filter_map(|detail| opaque(Some(detail), draft)));
+        details.filter_map(|detail| opaque(Some(detail), draft)).for_each(|d| self.add_detail(d));
         self.extra_content = opaque(delta.extra_content, draft).or(self.extra_content.take());
         delta.tool_calls.into_iter().flatten().try_for_each(|call| self.add_call(call, draft))
+    }
+
+    /// A block of reasoning streams in pieces, and its signature is valid only for all its text.
+    fn add_detail(&mut self, piece: Value) {
+        let field = match json::text(&piece["type"]) {
+            "reasoning.text" => "text",
+            "reasoning.summary" => "summary",
+            _ => return self.reasoning_details.push(piece),
+        };
+        let is_same =
+            |block: &&mut Value| block["type"] == piece["type"] && block["index"] == piece["index"];
+        // Text after a signature starts another block, even at the same index.
+        let is_open = |block: &&mut Value| {
+            json::text(&block["signature"]).is_empty() || json::text(&piece[field]).is_empty()
+        };
+        let mut recent = self.reasoning_details.iter_mut().rev().take(OPEN_DETAILS);
+        let Some(block) = recent.find(is_same).filter(is_open) else {
+            return self.reasoning_details.push(piece);
+        };
+        for (name, value) in piece.as_object().into_iter().flatten() {
+            if name == field {
+                json::append(&mut block[field], json::text(value));
+            } else if !value.is_null() && value != "" {
+                block[name] = value.clone();
+            }
+        }
     }
 
     fn add_call(&mut self, delta: CallDelta, draft: &mut Draft) -> Result<(), Failure> {

@@ -12,17 +12,20 @@ use crate::model::family::Effort;
 use crate::model::gemini::UNSIGNED;
 use crate::model::messages::{breakpoints, cache_marker, system_blocks};
 use crate::model::providers::{GEMINI, OPENAI, OPENROUTER};
+use crate::model::thinking::INLINE;
 use crate::model::view::{Content, Turn, View, caption, data_url};
 
 pub fn render<'a>(view: &'a View) -> Json<'a> {
     let (endpoint, quirks) = (view.endpoint, Quirks::of(view));
     let effort = quirks.tools_exclude_reasoning.then_some(Effort::None).or(endpoint.effort);
     let effort = effort.map(Effort::word);
-    let cap = if endpoint.is(&OPENAI) { "max_completion_tokens" } else { "max_tokens" };
+    let cap = if view.has_newer_cap_name { "max_completion_tokens" } else { "max_tokens" };
     let usage = object! {"include_usage": true};
     let request = object! {"model": &*view.model, "stream": true, "stream_options": usage};
     let request = match endpoint.is(&OPENROUTER) {
-        true => request.with("reasoning", effort.map(|effort| object! {"effort": effort})),
+        true => request
+            .with("reasoning", effort.map(|effort| object! {"effort": effort}))
+            .with("session_id", endpoint.conversation.as_ref()),
         false => request.with("reasoning_effort", effort),
     };
     request
@@ -38,6 +41,7 @@ struct Quirks {
     bridges_results: bool,
     /// The server refuses a call whose message has no `reasoning_content`.
     pads_reasoning: bool,
+    refuses_reasoning_content: bool,
     /// The server refuses a step whose first call has no signature.
     pads_signature: bool,
     /// Nothing is cached unless the request says where.
@@ -54,6 +58,8 @@ impl Quirks {
                 && !view.epoch.tools.is_empty(),
             bridges_results: family.is_mistral(),
             pads_reasoning: family.is_any(&["deepseek-", "kimi-"]) && !model.contains(['/', ':']),
+            refuses_reasoning_content: view.refuses_padding
+                || endpoint.is_any(&["cerebras", "groq", "mistral"]),
             pads_signature: endpoint.is(&GEMINI),
             marks_cache: endpoint.is(&OPENROUTER) && family.is("claude"),
             ids: match () {
@@ -135,14 +141,20 @@ fn assistant<'a>(reply: &'a AssistantMessage, data: &'a Value, quirks: &Quirks) 
             .with("extra_content", unsigned)
     };
     let has_calls = !reply.tool_calls.is_empty();
-    let content: Json = match has_calls && reply.text.trim().is_empty() {
-        true => Value::Null.into(),
-        false => (&reply.text).into(),
+    let content: Json = match data[INLINE].as_str() {
+        Some(reasoning) => format!("{reasoning}{}", reply.text).into(),
+        None if has_calls && reply.text.trim().is_empty() => Value::Null.into(),
+        None => (&reply.text).into(),
     };
-    let lacks_reasoning = data[MESSAGE_FIELDS]["reasoning_content"].is_null();
+    // A server that gives its reasoning in another field does not know this one.
+    let lacks_reasoning = data[MESSAGE_FIELDS].is_null();
     let padding = (quirks.pads_reasoning && has_calls && lacks_reasoning).then_some(" ");
-    object! {"role": "assistant", "content": content}
+    let mut message = object! {"role": "assistant", "content": content}
         .with_list("tool_calls", reply.tool_calls.iter().enumerate().map(call))
         .with("reasoning_content", padding)
-        .with_fields_of(&data[MESSAGE_FIELDS])
+        .with_fields_of(&data[MESSAGE_FIELDS]);
+    if quirks.refuses_reasoning_content {
+        message.overlay("reasoning_content", &Value::Null);
+    }
+    message
 }

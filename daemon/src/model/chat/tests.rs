@@ -9,7 +9,7 @@ use crate::model::assemble::Assembler;
 use crate::model::failure::Kind;
 use crate::model::tests::rounds;
 use crate::model::view::View;
-use crate::model::{Choice, Endpoint, Failure, MAX_REPLY_BYTES, Reply};
+use crate::model::{Choice, Endpoint, Failure, Flaw, MAX_REPLY_BYTES, Reply};
 
 const ORIGIN: &str = "http://h/v1 m";
 
@@ -20,7 +20,7 @@ fn assemble<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<(Reply, St
     let mut assembler = Assembler::new(Box::<ChatReader>::default(), ORIGIN.into(), 100);
     chunks.into_iter().try_for_each(|chunk| assembler.feed(chunk, &on_text))?;
     assembler.end_of_stream(&on_text)?;
-    Ok((assembler.finish(&[])?, shown.into_inner()))
+    Ok((assembler.finish(&[], &[])?, shown.into_inner()))
 }
 
 fn of_body(body: &str) -> Result<Reply, Failure> {
@@ -177,6 +177,8 @@ fn arguments_become_objects_or_defects() {
         (json!(r#"{"a":1} {"a":2}"#), "stop", &[Ok(r#"{"a":1}"#), Ok(r#"{"a":2}"#)]),
         (json!(r#"{"a":"\ud83d"}"#), "stop", &[Ok(r#"{"a":"\ufffd"}"#)]),
         (json!(r#"{"a":1},"b":2}"#), "stop", &[Err("not a valid JSON object")]),
+        (json!("{\"a\":\"1\n\\\",}\",}"), "stop", &[Ok(r#"{"a":"1\u000a\",}"}"#)]),
+        (json!(r#""{\"a\":1}""#), "stop", &[Ok(r#"{"a":1}"#)]),
         (json!("[1]"), "stop", &[Err("not a valid JSON object")]),
         (json!(""), "length", &[Err("cut off")]),
         (json!(r#"{"a":1}{"a":"#), "length", &[Ok(r#"{"a":1}"#), Err("cut off")]),
@@ -196,16 +198,11 @@ fn arguments_become_objects_or_defects() {
 
 #[test]
 fn replies_without_an_answer_fail_each_in_its_own_way() {
-    let cut = of_deltas(&[json!({"content": "half"})], "length").unwrap_err();
+    let flaw = |text, finish| of_deltas(&[json!({"content": text})], finish).unwrap().flaw;
+    assert_eq!(flaw("half", "length"), Some(Flaw::Cut));
+    assert_eq!(flaw(" ", "stop"), Some(Flaw::Empty));
     let filtered = of_deltas(&[json!({"content": "so"})], "content_filter").unwrap_err();
-    let empty = of_deltas(&[json!({"content": " ", "tool_calls": []})], "stop").unwrap_err();
-    for (failure, word, partial) in
-        [(cut, "limit", Some("half")), (filtered, "filter", Some("so")), (empty, "empty", None)]
-    {
-        assert!(failure.to_string().contains(word), "{failure}");
-        let kind = if partial.is_some() { Kind::CutShort } else { Kind::Final };
-        assert_eq!((failure.kind, failure.partial_text()), (kind, partial));
-    }
+    assert_eq!((filtered.kind, filtered.partial_text()), (Kind::Refused, Some("so")));
     for body in ["", "data: [DONE]\n\n", ": ping\n\n", "<html>", "{\"choices\":[{\"mess"] {
         assert_eq!(of_body(body).unwrap_err().kind, Kind::Broken, "{body}");
     }

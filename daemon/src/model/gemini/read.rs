@@ -38,41 +38,29 @@ impl GeminiReader {
         let (usage, tokens) = (&chunk["usageMetadata"], &mut draft.tokens);
         json::count(&mut tokens.input, &usage["promptTokenCount"]);
         json::count(&mut tokens.cached, &usage["cachedContentTokenCount"]);
-        let (mut said, mut thought) = (0, 0);
+        let (mut said, mut thought, mut total) = (0, 0, 0);
+        json::count(&mut total, &usage["totalTokenCount"]);
         json::count(&mut said, &usage["candidatesTokenCount"]);
         json::count(&mut thought, &usage["thoughtsTokenCount"]);
-        tokens.output = tokens.output.max(said + thought);
+        let rest = if tokens.input > 0 { total.saturating_sub(tokens.input) } else { 0 };
+        tokens.output = tokens.output.max(said + thought).max(rest);
 
         let candidate = &chunk["candidates"][0];
         for part in json::items(&candidate["content"]["parts"]) {
             self.part(part, draft, on_text)?;
         }
-        if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
-            draft.ending = Some(Ending::Filtered(reason.into()));
+        let (feedback, reason) = (&chunk["promptFeedback"], text(&candidate["finishReason"]));
+        if let Some(reason) = feedback["blockReason"].as_str() {
+            let refused = Ending::Refused(format!("`{reason}`"));
+            draft.ending = Some(refused.explained([&feedback["blockReasonMessage"]]));
+        } else if reason == "MISSING_THOUGHT_SIGNATURE" {
+            return Err(Failure::gave_up(reason).about_request());
+        } else if let Some(ending) = Ending::named(reason)? {
+            let ratings = json::items(&candidate["safetyRatings"]).iter();
+            let blocked = ratings.filter(|rating| rating["blocked"] == true);
+            let details = blocked.map(|rating| &rating["category"]);
+            draft.ending = Some(ending.explained(details.chain([&candidate["finishMessage"]])));
         }
-        draft.ending = Some(match text(&candidate["finishReason"]) {
-            "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
-            reason @ ("MAX_TOKENS" | "CONTINUATION") => Ending::AtLimit(reason.into()),
-            reason @ ("SAFETY"
-            | "RECITATION"
-            | "LANGUAGE"
-            | "BLOCKLIST"
-            | "PROHIBITED_CONTENT"
-            | "SPII"
-            | "IMAGE_SAFETY"
-            | "MODEL_ARMOR"
-            | "ESCALATION"
-            | "PUP_LIMITED_DISABLED") => Ending::Filtered(reason.into()),
-            reason @ ("MALFORMED_FUNCTION_CALL"
-            | "MALFORMED_RESPONSE"
-            | "UNEXPECTED_TOOL_CALL"
-            | "TOO_MANY_TOOL_CALLS"
-            | "OTHER") => return Err(Failure::gave_up(reason)),
-            reason @ "MISSING_THOUGHT_SIGNATURE" => {
-                return Err(Failure::gave_up(reason).about_request());
-            }
-            _ => Ending::Whole,
-        });
         Ok(())
     }
 

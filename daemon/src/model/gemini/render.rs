@@ -12,12 +12,8 @@ use crate::model::family::Effort;
 use crate::model::layout::{Replayed, replay};
 use crate::model::view::{Turn, View, caption};
 
-/// Without a cap, replies are cut far below what these models can write.
-const MAX_OUTPUT_TOKENS: u64 = 65_535;
-
 pub fn render<'a>(view: &'a View) -> Json<'a> {
-    let is_current = view.family.is("gemini") && !view.family.is_any(&["gemini-1", "gemini-2.0"]);
-    let max_tokens = view.endpoint.max_tokens.or(is_current.then_some(MAX_OUTPUT_TOKENS));
+    let max_tokens = view.endpoint.output_cap();
     let config =
         object! {}.with("maxOutputTokens", max_tokens).with("thinkingConfig", thinking(view));
     // Unlike `parameters`, this field takes any JSON Schema.

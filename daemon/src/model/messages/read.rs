@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::BLOCKS;
 use crate::model::assemble::{Draft, Ending, OnText, Reader};
-use crate::model::failure::{Failure, Kind};
+use crate::model::failure::Failure;
 use crate::model::json::{self, text};
 use crate::model::layout::{Layout, Part};
-use crate::model::refusal;
+use crate::model::{refusal, usage};
 
 #[derive(Default)]
 pub struct MessagesReader {
@@ -30,8 +30,7 @@ impl Reader for MessagesReader {
             "content_block_delta" => self.extend(index, &event["delta"], draft, on_text),
             "message_delta" => {
                 self.count(&event["usage"], draft);
-                draft.ending =
-                    ending(text(&event["delta"]["stop_reason"]))?.or(draft.ending.take());
+                draft.ending = ending(&event["delta"])?.or(draft.ending.take());
             }
             "message_stop" => draft.done = true,
             // From a server that does not stream.
@@ -40,7 +39,7 @@ impl Reader for MessagesReader {
                     self.open(None, block, draft, on_text)?;
                 }
                 self.count(&event["usage"], draft);
-                draft.ending = ending(text(&event["stop_reason"]))?.or(Some(Ending::Whole));
+                draft.ending = ending(&event)?.or(Some(Ending::Whole));
             }
             _ => {}
         }
@@ -124,18 +123,11 @@ impl MessagesReader {
         json::count(&mut tokens.cache_written, &usage["cache_creation_input_tokens"]);
         json::count(&mut tokens.output, &usage["output_tokens"]);
         tokens.input = self.uncached_input + tokens.cached + tokens.cache_written;
+        usage::read_cost(usage, draft);
     }
 }
 
-fn ending(reason: &str) -> Result<Option<Ending>, Failure> {
-    Ok(match reason {
-        "" => None,
-        "max_tokens" => Some(Ending::AtLimit(reason.into())),
-        "refusal" => Some(Ending::Filtered(reason.into())),
-        "schema_enforcement_failed" => return Err(Failure::gave_up(reason)),
-        "model_context_window_exceeded" => {
-            return Err(Failure::new(Kind::ContextOverflow, "the context window is full"));
-        }
-        _ => Some(Ending::Whole),
-    })
+fn ending(message: &Value) -> Result<Option<Ending>, Failure> {
+    let details = ["category", "explanation"].map(|field| &message["stop_details"][field]);
+    Ok(Ending::named(text(&message["stop_reason"]))?.map(|ending| ending.explained(details)))
 }

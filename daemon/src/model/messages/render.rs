@@ -8,18 +8,18 @@ use crate::model::body::{Json, object};
 use crate::model::calls::IdRule;
 use crate::model::family::Effort;
 use crate::model::layout::{Replayed, replay};
+use crate::model::providers::ANTHROPIC;
 use crate::model::view::{Content, Turn, View};
 
 const LEAST_BUDGET: u64 = 1024;
 
 pub fn render<'a>(view: &'a View) -> Json<'a> {
-    // The field is required.
-    let max_tokens = view.endpoint.max_tokens.unwrap_or_else(|| {
-        let is_recent = view.family.claude_version().is_some_and(|version| version >= (4, 6));
-        view.endpoint.within_output_limit(if is_recent { 64_000 } else { 32_000 })
-    });
+    let max_tokens = view.endpoint.output_cap().unwrap_or_default();
+    // Without this Anthropic sends nothing of a call until its arguments are whole.
+    let is_eager = view.endpoint.url.is_service_of(&ANTHROPIC).then_some(true);
     let tools = view.epoch.tools.iter().map(|tool| {
         object! {"name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters}
+            .with("eager_input_streaming", is_eager)
     });
     let request = object! {"model": &*view.model, "stream": true, "max_tokens": max_tokens};
     with_thinking(request, view, max_tokens)
@@ -40,9 +40,12 @@ fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a
         Effort::ExtraHigh if version == Some((4, 6)) => Effort::Max,
         effort => effort.max(Effort::Low),
     };
+    // Later models hide their thinking unless asked, and then send only pings for minutes.
+    let display = (version != Some((4, 6))).then_some("summarized");
+    let adaptive = object! {"type": "adaptive"}.with("display", display);
     // Some models refuse `disabled`, so no thinking is asked for by not asking.
     request
-        .with("thinking", (effort != Effort::None).then(|| object! {"type": "adaptive"}))
+        .with("thinking", (effort != Effort::None).then_some(adaptive))
         .with("output_config", Some(object! {"effort": level.word()}))
 }
 

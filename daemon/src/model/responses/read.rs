@@ -7,7 +7,7 @@ use crate::model::assemble::{Draft, Ending, OnText, Reader};
 use crate::model::failure::Failure;
 use crate::model::json::{self, text};
 use crate::model::layout::{Layout, Part};
-use crate::model::refusal;
+use crate::model::{refusal, usage};
 
 #[derive(Default)]
 pub struct ResponsesReader {
@@ -24,9 +24,13 @@ impl Reader for ResponsesReader {
         let event = json::event(payload)?;
         let delta = text(&event["delta"]);
         match text(&event["type"]) {
-            "response.output_text.delta" | "response.refusal.delta" => {
+            "response.output_text.delta" => {
                 draft.say(delta, on_text);
                 self.streamed += delta;
+            }
+            "response.refusal.delta" => {
+                draft.bytes += delta.len();
+                draft.refusal.push_text(delta);
             }
             "response.output_item.done" => self.item(&event["item"], draft, on_text)?,
             "response.completed" | "response.incomplete" | "response.failed" => {
@@ -81,8 +85,10 @@ impl ResponsesReader {
             }
             "message" => {
                 let parts = json::items(&item["content"]).iter();
-                let said: String =
-                    parts.flat_map(|part| [text(&part["text"]), text(&part["refusal"])]).collect();
+                let said: String = parts.clone().map(|part| text(&part["text"])).collect();
+                if draft.refusal.is_empty() {
+                    parts.for_each(|part| draft.refusal.push_text(text(&part["refusal"])));
+                }
                 draft.say(said.strip_prefix(&self.streamed).unwrap_or_default(), on_text);
                 let streamed = std::mem::take(&mut self.streamed);
                 self.keep_message(if said.is_empty() { &streamed } else { &said }, &item["phase"]);
@@ -106,6 +112,7 @@ impl ResponsesReader {
     }
 
     fn end(&mut self, response: &Value, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
+        usage::read(&response["usage"], ["input", "output"], draft);
         if response["status"] == "failed" || !response["error"].is_null() {
             return Err(refusal::in_reply(&json!({"error": response["error"]}).to_string()));
         }
@@ -116,19 +123,9 @@ impl ResponsesReader {
         }
         let unfinished = std::mem::take(&mut self.streamed);
         self.keep_message(&unfinished, &Value::Null);
-        let (usage, tokens) = (&response["usage"], &mut draft.tokens);
-        json::count(&mut tokens.input, &usage["input_tokens"]);
-        json::count(&mut tokens.output, &usage["output_tokens"]);
-        json::count(&mut tokens.cached, &usage["input_tokens_details"]["cached_tokens"]);
-        json::count(
-            &mut tokens.cache_written,
-            &usage["input_tokens_details"]["cache_write_tokens"],
-        );
-        draft.ending = Some(match text(&response["incomplete_details"]["reason"]) {
-            "" => Ending::Whole,
-            reason @ "content_filter" => Ending::Filtered(reason.into()),
-            reason => Ending::AtLimit(reason.into()),
-        });
+        let reason = response["incomplete_details"]["reason"].as_str();
+        let reason = reason.unwrap_or_else(|| text(&response["status"]));
+        draft.ending = Ending::named(reason)?.or(Some(Ending::Whole));
         draft.done = true;
         Ok(())
     }

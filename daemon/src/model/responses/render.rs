@@ -8,7 +8,7 @@ use super::ITEMS;
 use crate::model::body::{Json, object};
 use crate::model::calls::IdRule;
 use crate::model::layout::{Replayed, replay};
-use crate::model::providers::OPENAI;
+use crate::model::providers::{OPENAI, OPENROUTER};
 use crate::model::view::{Content, Turn, View, data_url};
 
 pub fn render<'a>(view: &'a View) -> Json<'a> {
@@ -30,18 +30,25 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
     // Requests with one key are sent to the same cache.
     let cache_key = instructions.as_ref().filter(|_| endpoint.url.is_service_of(&OPENAI));
     let cache_key = cache_key.map(|text| format!("{:.32x}", Sha256::digest(text)));
+    // From gpt-6.2, `instructions` are placed after the input, where nothing is cached.
+    let leads = view.family.gpt_version() >= Some((6, 2)) || endpoint.url.is_service_of(&OPENAI);
+    let (leading, instructions) = if leads { (instructions, None) } else { (None, instructions) };
     object! {"model": &*view.model, "stream": true, "store": false}
         .with("include", reasons.then(|| json!(["reasoning.encrypted_content"])))
         .with("reasoning", effort)
         .with("max_output_tokens", endpoint.max_tokens)
         .with("prompt_cache_key", cache_key)
+        .with("session_id", endpoint.conversation.as_ref().filter(|_| endpoint.is(&OPENROUTER)))
         .with_list("tools", tools)
         .with("instructions", instructions)
-        .with("input", Some(input(view)))
+        .with("input", Some(input(view, leading)))
 }
 
-fn input<'a>(view: &'a View) -> Vec<Json<'a>> {
-    let mut items = Vec::with_capacity(view.turns.len());
+fn input<'a>(view: &'a View, system: Option<String>) -> Vec<Json<'a>> {
+    let mut items = Vec::with_capacity(view.turns.len() + 1);
+    items.extend(
+        system.map(|text| object! {"type": "message", "role": "developer", "content": text}),
+    );
     for turn in &view.turns {
         match turn {
             Turn::User(said) => {

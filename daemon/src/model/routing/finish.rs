@@ -63,6 +63,7 @@ impl<'a> Route<'a> {
             authority: self.authority(settings, proxy.as_ref())?,
             extra_headers: self.extra_headers()?,
             extra_body: bodies.into_iter().flatten().collect(),
+            conversation: None,
             is_default: self.model.is_none(),
             model: model.to_owned(),
             name: self.name.to_owned(),

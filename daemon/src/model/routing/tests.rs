@@ -224,6 +224,6 @@ fn a_default_cap_stays_within_what_the_model_can_write() {
         ("provider: anthropic, default: claude-3-haiku-20240307", 4096),
     ] {
         let endpoint = root(&format!("model: {{{section}, api_key: k}}"), "").unwrap();
-        assert_eq!(endpoint.max_output(1000), cap, "{section}");
+        assert_eq!(endpoint.max_output(1000, 0), cap, "{section}");
     }
 }

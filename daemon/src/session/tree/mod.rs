@@ -9,6 +9,7 @@ mod clock;
 mod commands;
 mod delegation;
 mod ending;
+mod flaws;
 mod grant;
 mod inbox;
 mod loops;

@@ -28,9 +28,13 @@ impl Tree {
         };
         let open = self[at].state.life == Life::Open;
         self.edit(at).busy = false;
-        let shows_cost = open && matches!(report, Report::Replied { .. } | Report::Compacted(_));
+        let shows_cost = open
+            && matches!(
+                report,
+                Report::Replied { .. } | Report::Flawed { .. } | Report::Compacted(_)
+            );
         self.settle_up(at, bill, !shows_cost);
-        if matches!(report, Report::Replied { .. } | Report::Failed { .. })
+        if matches!(report, Report::Replied { .. } | Report::Flawed { .. } | Report::Failed { .. })
             && let Some(route) = self[at].state.stalled_on.clone()
         {
             self.end_stall(&route);
@@ -38,7 +42,9 @@ impl Tree {
         match report {
             Report::CallDone { id, output } => self.finish_call(at, &id, output),
             // A reply that lost the race with a stop was paid for, but is not acted on.
-            Report::Replied { tokens, .. } if !open => self.count_request(at, tokens),
+            Report::Replied { tokens, .. } | Report::Flawed { tokens, .. } if !open => {
+                self.count_request(at, tokens)
+            }
             _ if !open => {}
             Report::NewEpoch(epoch) => {
                 self.edit(at).model = epoch.model.clone();
@@ -51,6 +57,9 @@ impl Tree {
             }
             Report::Replied { message, previews, tokens } => {
                 self.take_reply(at, message, previews, tokens);
+            }
+            Report::Flawed { message, flaw, follows_work, tokens } => {
+                self.take_flawed_reply(at, message, flaw, follows_work, tokens);
             }
             Report::Failed { error, partial_text } => {
                 if let Some(text) = partial_text {
@@ -103,7 +112,7 @@ impl Tree {
         }
     }
 
-    fn count_request(&mut self, at: At, tokens: Tokens) {
+    pub(super) fn count_request(&mut self, at: At, tokens: Tokens) {
         self.edit(at).run.api_calls += 1;
         self.edit_session().had_reply = true;
         self.note_context(at, tokens.total());
@@ -152,9 +161,8 @@ impl Tree {
         let calls_tools = !state.calls.is_empty();
         state.owes_request = calls_tools || unread_results;
         state.run.unseen_steers.clear();
-        if !reply.text.trim().is_empty() {
-            state.run.last_text = reply.text.clone();
-        }
+        state.run.flawed_replies = 0;
+        state.run.note_text(&reply.text);
         let (text, tool_calls) = (reply.text.clone(), reply.tool_calls.clone());
         self.emit(at, Body::AssistantMessage { text, tool_calls, tokens });
         self.append(at, Message::Assistant(reply));

@@ -1,0 +1,116 @@
+//! A reply that is no answer: the model is told what was wrong with it, and asked again.
+
+use hermes_proto::event::Body;
+use hermes_proto::history::{AssistantMessage, Message, UserKind, UserMessage};
+use hermes_proto::subagent::{Status, Tokens};
+
+use super::{At, ROOT, Tree};
+use crate::journal::records::Run;
+use crate::model::Flaw;
+
+/// After this many in a row, the agent fails.
+const MAX_FLAWED_REPLIES: u32 = 4;
+
+impl Tree {
+    pub(super) fn take_flawed_reply(
+        &mut self,
+        at: At,
+        reply: AssistantMessage,
+        flaw: Flaw,
+        follows_work: bool,
+        tokens: Tokens,
+    ) {
+        self.count_request(at, tokens);
+        let has_text = !reply.text.trim().is_empty();
+        let (problem, advice) = wording(flaw, has_text);
+        let run = &mut self.edit(at).run;
+        run.flawed_replies += 1;
+        let attempt = run.flawed_replies;
+        if flaw == Flaw::Cut && has_text {
+            run.note_text(&reply.text);
+            run.text_is_cut = true;
+            let text = reply.text.clone();
+            self.emit(at, Body::AssistantMessage { text, tool_calls: Vec::new(), tokens });
+        } else {
+            self.emit(at, Body::UsageCharged { tokens });
+            if flaw == Flaw::Empty && follows_work && attempt > 1 {
+                return self.accept_silence(at);
+            }
+            if attempt < MAX_FLAWED_REPLIES {
+                self.emit(
+                    at,
+                    Body::ModelRetry { attempt, wait_seconds: 0.0, error: problem.into() },
+                );
+            }
+        }
+        if has_text {
+            self.append(at, Message::Assistant(reply));
+        }
+        if attempt >= MAX_FLAWED_REPLIES {
+            let fix = match flaw {
+                Flaw::Cut => "raise `model.max_tokens`, or ask for less at a time",
+                Flaw::Empty => "try again, or pick another model",
+                Flaw::CallAsText => {
+                    "pick a model that can call tools; llama.cpp also needs --jinja, and vLLM \
+                     --enable-auto-tool-choice"
+                }
+            };
+            let error = format!("{problem}, and {attempt} replies in a row were no answer; {fix}");
+            return self.conclude(at, Status::Failed, Some(error));
+        }
+        self.deliver(at, UserMessage::new(UserKind::Notice, format!("[Hermes] {advice}")));
+    }
+
+    /// The model has done its work, and has been asked for a report in vain.
+    fn accept_silence(&mut self, at: At) {
+        let unread_results = self[at].has_unread_results();
+        let state = self.edit(at);
+        state.owes_request = unread_results;
+        let run = &mut state.run;
+        run.flawed_replies = 0;
+        run.unseen_steers.clear();
+        if run.last_text.is_empty() {
+            run.last_text = "The model ended without a report.".into();
+            run.last_steps.iter().for_each(|step| run.last_text += &format!("\n- {step}"));
+        }
+        if at == ROOT || (self[at].live_below == 0 && !unread_results) {
+            self.claim_done(at);
+        }
+    }
+}
+
+impl Run {
+    /// For the text of each reply.
+    pub(super) fn note_text(&mut self, text: &str) {
+        if std::mem::take(&mut self.text_is_cut) {
+            self.last_text += text;
+        } else if !text.trim().is_empty() {
+            self.last_text = text.into();
+        }
+    }
+}
+
+/// For a person, and for the model.
+fn wording(flaw: Flaw, has_text: bool) -> (&'static str, &'static str) {
+    match flaw {
+        Flaw::Empty => (
+            "the model sent an empty reply",
+            "Your last reply was empty. If work remains, go on with it. If not, give your answer.",
+        ),
+        Flaw::Cut if has_text => (
+            "the reply was cut off at the output limit",
+            "Your last reply was cut off at the output limit. Go on from exactly where it ends, \
+             and repeat nothing.",
+        ),
+        Flaw::Cut => (
+            "the model thought until it reached the output limit",
+            "Your last reply reached the output limit while you were still thinking. Think less, \
+             and take one small step.",
+        ),
+        Flaw::CallAsText => (
+            "the model wrote a tool call as text, so it did not run",
+            "Your last reply wrote a tool call as text, and nothing ran. Make it as a real tool \
+             call. If you meant only to show one, quote it as code and explain it below.",
+        ),
+    }
+}
