@@ -208,7 +208,7 @@ fn a_job_that_a_model_makes_has_no_more_tools_than_that_model() {
         ),
         _ => Reply::text("done"),
     });
-    hermes.run(&["-z", "remind me", "-t", "cronjob,file"]).ok();
+    hermes.run(&["-z", "remind me", "-t", "cronjob,file", "--yolo"]).ok();
     let made = hermes.model.last("remind").last_result();
     hermes.run(&["cron", "run", made["job_id"].text()]).ok();
     runs(&hermes, 1);
@@ -239,7 +239,7 @@ fn a_model_without_the_host_cannot_change_a_job_that_works_there() {
         _ => Reply::text("done"),
     });
     create(&hermes, &["every 1d", "tidy", "--workdir", "."]);
-    hermes.run(&["-z", "meddle", "-t", "cronjob"]).ok();
+    hermes.run(&["-z", "meddle", "-t", "cronjob", "--yolo"]).ok();
     assert_contains(hermes.model.last("meddle").last_result()["error"].text(), "a person");
     assert_eq!(stored(&hermes)[0]["prompt"], "tidy");
 }

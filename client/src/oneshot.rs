@@ -259,7 +259,7 @@ impl Oneshot {
 /// A script must not hang on these. The other pauses are a person's doing, or this client mends them.
 fn needs_more_than_a_moment(pause: &Pause) -> bool {
     use PauseCause::*;
-    matches!(pause.cause, Budget | Loop | OutOfCredit | Outage)
+    matches!(pause.cause, Budget | Loop | Limit | OutOfCredit | Outage)
 }
 
 async fn paused(

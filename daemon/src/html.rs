@@ -1,27 +1,21 @@
 //! HTML to Markdown, in a process of its own: a page that is nested deeply enough takes a parser
 //! minutes, or overflows its stack, and must not take the daemon with it.
 
-use std::io::{Read, Write};
-use std::process::Stdio;
-
 use anyhow::{Context, Result};
 use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
-use nix::sys::resource::{Resource, setrlimit};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
 
+use crate::isolated;
+
+pub const TASK: &str = "html";
 const CPU_SECONDS: u64 = 10;
-const MEMORY: u64 = 512 << 20;
 const LONGEST_MARKDOWN: usize = 8 << 20;
 
 const NOT_CONTENT: &[&str] =
     &["head", "script", "style", "template", "svg", "iframe", "nav", "select", "dialog"];
-
-static CONVERTERS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Document {
@@ -30,36 +24,12 @@ pub struct Document {
 }
 
 pub async fn to_markdown(html: String, base: &Url) -> Result<Document> {
-    let _turn = CONVERTERS.acquire().await?;
-    let mut converter = tokio::process::Command::new("/proc/self/exe")
-        .arg0("hermesd")
-        .arg("--convert-html")
-        .env_clear()
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .context("cannot start the HTML converter")?;
-    if let Some(mut input) = converter.stdin.take() {
-        // If it has died, the lack of output says so.
-        let _ = input.write_all(format!("{base}\n{html}").as_bytes()).await;
-    }
-    let output = converter.wait_with_output().await?.stdout;
-    serde_json::from_slice(&output).ok().context("its HTML is too deeply nested or too intricate")
+    let document = isolated::run(TASK, &(html, base.as_str())).await?;
+    document.context("its HTML is too deeply nested or too intricate")
 }
 
-/// The converter's side. Its input is a line with the page's URL, and then the page.
 pub fn serve() -> Result<()> {
-    use Resource::{RLIMIT_CORE, RLIMIT_CPU, RLIMIT_DATA};
-    for (resource, most) in [(RLIMIT_CORE, 0), (RLIMIT_CPU, CPU_SECONDS), (RLIMIT_DATA, MEMORY)] {
-        // This fails only where the limit is lower already.
-        let _ = setrlimit(resource, most, most);
-    }
-    let mut input = String::new();
-    std::io::stdin().read_to_string(&mut input)?;
-    let (base, html) = input.split_once('\n').context("no URL")?;
-    Ok(std::io::stdout().write_all(&serde_json::to_vec(&convert(html, base.parse()?)?)?)?)
+    isolated::serve(CPU_SECONDS, |(html, base): (String, String)| convert(&html, base.parse()?))
 }
 
 fn convert(html: &str, base: Url) -> Result<Document> {

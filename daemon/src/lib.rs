@@ -13,6 +13,7 @@ mod gateway;
 mod heap;
 mod html;
 mod http;
+mod isolated;
 mod journal;
 mod json_text;
 mod mcp;

@@ -118,6 +118,11 @@ impl Quote {
         }
     }
 
+    /// The least that a budget must have left to grant it.
+    pub fn least(&self) -> Amount {
+        Self { output: LEAST_OUTPUT.min(self.output), ..self.clone() }.amount()
+    }
+
     /// With its output capped to what `left` pays for; none if that is too little for a reply.
     pub fn within(&self, left: Amount) -> Option<Self> {
         let input = Self { output: 0, ..self.clone() }.amount();

@@ -1,4 +1,4 @@
-//! Noticing that the machine has slept, for all that holds a connection.
+//! Noticing that the machine has slept, or that its wall clock has been set.
 //!
 //! Timeouts need nothing from here: they run on the monotonic clock, which stands still in sleep.
 
@@ -17,6 +17,51 @@ use tokio::sync::watch;
 const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
 
 static WAKES: LazyLock<watch::Sender<u64>> = LazyLock::new(Default::default);
+
+static JUMPS: LazyLock<watch::Sender<()>> = LazyLock::new(Default::default);
+
+/// Less than this is not taken for a step of the wall clock.
+const SMALLEST_STEP: f64 = 0.5;
+
+/// Tells by how much the wall clock has been set. A sleep is no step.
+pub struct StepDetector {
+    offset: f64,
+}
+
+impl Default for StepDetector {
+    fn default() -> Self {
+        Self { offset: wall_clock_offset() }
+    }
+}
+
+impl StepDetector {
+    /// In seconds, since the last one that it gave.
+    pub fn step(&mut self) -> Option<f64> {
+        let step = wall_clock_offset() - self.offset;
+        (step.abs() >= SMALLEST_STEP).then(|| {
+            self.offset += step;
+            step
+        })
+    }
+}
+
+/// The wall clock's time of the boot.
+fn wall_clock_offset() -> f64 {
+    let read = |clock| clock_gettime(clock).map_or(0.0, |time| Duration::from(time).as_secs_f64());
+    loop {
+        let before = read(ClockId::CLOCK_BOOTTIME);
+        let wall = read(ClockId::CLOCK_REALTIME);
+        // A delay between the readings must not pass for a step.
+        if read(ClockId::CLOCK_BOOTTIME) - before < SMALLEST_STEP / 10.0 {
+            return wall - before;
+        }
+    }
+}
+
+/// Changes whenever the wall clock jumps, by a sleep or a step.
+pub fn jumps() -> watch::Receiver<()> {
+    JUMPS.subscribe()
+}
 
 /// How often the machine has woken. A connection from before the last time is not to be trusted.
 pub fn count() -> u64 {
@@ -54,6 +99,7 @@ pub async fn watch(on_wake: impl Fn(Duration)) -> io::Result<()> {
             WAKES.send_modify(|wakes| *wakes += 1);
         }
         let _ = jump.readable().await?;
+        JUMPS.send_replace(());
     }
 }
 

@@ -35,6 +35,8 @@ pub enum UserKind {
     Steer,
     /// Entries of subagents that have ended.
     Results,
+    /// A mark that the steers since the last reply were reported as missed. No model is sent it, or them.
+    Withdrawal,
     /// Word from Hermes itself, such as the exit of a background process.
     #[serde(other)]
     Notice,

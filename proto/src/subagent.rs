@@ -126,6 +126,8 @@ pub enum PauseCause {
     Budget,
     /// It kept making one call with one result.
     Loop,
+    /// With no budget, it reached the limit on model calls or spawns for one message of a person.
+    Limit,
     OutOfCredit,
     /// The provider has been down, or has limited the rate, for long.
     Outage,

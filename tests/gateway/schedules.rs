@@ -14,6 +14,8 @@ fn a_job_made_in_a_chat_reports_there_unless_it_is_silent() {
         _ => Reply::text("scheduled"),
     });
     bots.telegram.say(ME, "remind me");
+    bots.telegram.wait_for(ME, "runs unattended");
+    bots.telegram.say(ME, "/approve");
     bots.telegram.wait_for(ME, "scheduled");
     bots.run(&["cron", "create", "1d", "all quiet", "--deliver", &format!("telegram:{ME}")]).ok();
     bots.run(&["cron", "run", "all quiet"]).ok();

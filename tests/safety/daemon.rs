@@ -6,6 +6,54 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
+fn spawn_with_schema(hermes: &Hermes, schema: &Value) -> String {
+    let args = ["spawn", "job", "--check-retries", "0", "--output-schema", &schema.to_string()];
+    hermes.json(&args)["subagent_ids"][0].text().to_owned()
+}
+
+#[test]
+fn a_schema_that_overflows_the_stack_costs_only_its_task() {
+    let hermes = Hermes::new(|_| Reply::text("[".repeat(100) + &"]".repeat(100)));
+    let mut chain = json!({"n500": {"type": "array", "items": {"$ref": "#"}}});
+    for link in 0..500 {
+        chain[format!("n{link}")] = json!({"$ref": format!("#/$defs/n{}", link + 1)});
+    }
+    hermes.start_daemon();
+    let pid = hermes.daemon_pid();
+    let entry =
+        hermes.wait(&spawn_with_schema(&hermes, &json!({"$defs": chain, "$ref": "#/$defs/n0"})));
+    assert_eq!(entry["status"], "failed");
+    assert_contains(entry["check"]["output"].text(), "too much time or memory");
+    assert_eq!((hermes.daemon_pid(), hermes.model.requests().len()), (pid, 1));
+}
+
+#[test]
+fn a_schema_that_takes_hours_holds_up_no_stop() {
+    let reply = (0..24).fold(json!(1), |inner, _| json!({"args": [inner]}));
+    let hermes = Hermes::new(move |_| Reply::text(reply.to_string()));
+    let branch = json!({"type": "object", "properties": {"args": {"items": {"$ref": "#"}}}});
+    let id = spawn_with_schema(&hermes, &json!({"allOf": [branch, branch, branch, branch]}));
+    let daemon = format!("PPid:\t{}\n", hermes.daemon_pid());
+    let validators = || {
+        let is_one = |process: &PathBuf| {
+            let read = |name| std::fs::read_to_string(process.join(name)).unwrap_or_default();
+            read("status").contains(&daemon) && read("cmdline").contains("fit-schema")
+        };
+        std::fs::read_dir("/proc").unwrap().flatten().map(|it| it.path()).filter(is_one).count()
+    };
+    eventually("the validation", || validators() == 1);
+    hermes.run(&["stop", "--all"]).ok();
+    assert_eq!(hermes.wait(&id)["status"], "interrupted");
+    eventually("the validation to end", || validators() == 0);
+}
+
+#[test]
+fn json_too_deep_for_the_journal_is_no_output() {
+    let hermes = Hermes::new(|_| Reply::text("[".repeat(126) + &"]".repeat(126)));
+    let entry = hermes.wait(&spawn_with_schema(&hermes, &json!({"type": "array"})));
+    assert_contains(entry["check"]["output"].text(), "over 100 levels deep");
+}
+
 #[test]
 fn a_pattern_or_an_ignore_rule_that_is_nested_without_end_is_survived() {
     let hermes = Hermes::new(perform);

@@ -74,3 +74,27 @@ fn a_report_names_the_other_sessions_in_which_something_waits() {
     hermes.wait(spawned["subagent_ids"][0].text());
     assert_eq!(hermes.json(&["report", &day])["waiting_elsewhere"], json!([spawned["session_id"]]));
 }
+
+#[test]
+fn a_steer_that_was_reported_as_missed_is_not_delivered_after_a_resume() {
+    let (latch, gate) = (Latch::new(), Gate::new());
+    let (command, held) = (latch.command(), gate.clone());
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(&command),
+        _ if request.times_told("carry on") == 0 => Reply::text("late").after(&held),
+        _ => Reply::text("done"),
+    });
+    let id = hermes.spawn("work");
+    latch.wait_reached(1);
+    hermes.run(&["steer", &id, "drop the table"]).ok();
+    latch.open();
+    gate.wait_reached(1);
+    hermes.run(&["stop", &id]).ok();
+    assert_eq!(hermes.wait(&id)["missed_steer"], "drop the table");
+    for message in ["carry on", "and again"] {
+        hermes.run(&["resume", &id, message]).ok();
+        assert_eq!(hermes.wait(&id)["status"], "completed");
+        let request = hermes.model.last("work");
+        assert_eq!((request.times_told("drop the table"), request.times_told(message)), (0, 1));
+    }
+}

@@ -1,6 +1,7 @@
 /* Preloaded into a daemon, to show it what the kernel does on waking from a sleep: the clocks that
  * count sleep jump by the size of the file $SLEPT in seconds, and a timer that asks to hear of jumps
- * becomes readable, here by a byte in the FIFO $WOKEN. */
+ * becomes readable, here by a byte in the FIFO $WOKEN. The link $STEPPED names the seconds by which
+ * the wall clock has been set. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdlib.h>
@@ -15,6 +16,10 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     int result = (int)syscall(SYS_clock_gettime, clock, time);
     if ((clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME) && stat(getenv("SLEPT"), &slept) == 0) {
         time->tv_sec += slept.st_size;
+    }
+    char step[32] = {0};
+    if (clock == CLOCK_REALTIME && readlink(getenv("STEPPED"), step, sizeof step - 1) > 0) {
+        time->tv_sec += atol(step);
     }
     return result;
 }

@@ -1,8 +1,9 @@
-//! A daemon on a machine that can be put to sleep. A test cannot suspend the real one, so
+//! A daemon on a machine that can be put to sleep, or have its clock set. A test cannot suspend the real one, so
 //! `suspend.c` stands in for the kernel.
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::stat::Mode;
@@ -12,25 +13,35 @@ use super::{Hermes, Run, Running, eventually};
 pub struct Laptop {
     slept: File,
     woken: File,
+    stepped: PathBuf,
     _daemon: Running,
 }
 
 impl Laptop {
     /// Starts the daemon.
     pub fn start(hermes: &Hermes) -> Self {
-        let [library, slept, woken] =
-            ["suspend.so", "slept", "woken"].map(|name| hermes.scratch(name));
+        let [library, slept, woken, stepped] =
+            ["suspend.so", "slept", "woken", "stepped"].map(|name| hermes.scratch(name));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/suspend.c");
         let flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"];
         Command::new("cc").args(flags).arg(&library).run().ok();
         nix::unistd::mkfifo(&woken, Mode::S_IRWXU).unwrap();
         let mut daemon = hermes.program("hermesd");
         daemon.env("LD_PRELOAD", library).env("SLEPT", &slept).env("WOKEN", &woken);
+        daemon.env("STEPPED", &stepped);
         let slept = File::create(slept).unwrap();
         let woken = File::options().read(true).write(true).open(woken).unwrap();
-        let laptop = Self { slept, woken, _daemon: daemon.start() };
+        let laptop = Self { slept, woken, stepped, _daemon: daemon.start() };
         eventually("the daemon to listen", || hermes.try_rpc().is_some());
         laptop
+    }
+
+    /// To this many seconds from the real time.
+    pub fn set_clock(&self, offset: i64) {
+        let draft = self.stepped.with_extension("new");
+        std::os::unix::fs::symlink(offset.to_string(), &draft).unwrap();
+        std::fs::rename(draft, &self.stepped).unwrap();
+        (&self.woken).write_all(b"!").unwrap();
     }
 
     pub fn sleep(&self, seconds: u64) {

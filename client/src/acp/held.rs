@@ -85,7 +85,7 @@ impl Prompts {
         let reason = match pause.cause {
             _ if pause.resume_at.is_some() => return,
             PauseCause::Budget => acp::StopReason::MaxTokens,
-            PauseCause::Loop | PauseCause::OutOfCredit | PauseCause::Config => {
+            PauseCause::Loop | PauseCause::Limit | PauseCause::OutOfCredit | PauseCause::Config => {
                 acp::StopReason::EndTurn
             }
             _ => return,

@@ -148,7 +148,9 @@ async fn show(session_id: SessionId, app: &App) -> Result<()> {
 
 fn print_message(message: &Message) {
     match message {
-        Message::User(user) if matches!(user.kind, UserKind::Results | UserKind::Notice) => {
+        Message::User(user)
+            if matches!(user.kind, UserKind::Results | UserKind::Notice | UserKind::Withdrawal) =>
+        {
             outln!("\n· {}", one_line(&user.text, 200));
         }
         Message::User(user) => outln!("\n› {}", user.text.trim_end().replace('\n', "\n  ")),

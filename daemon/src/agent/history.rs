@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use hermes_proto::history::{Message, ToolCall, UserKind};
+use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
 
 use crate::epoch::Epoch;
 use crate::journal::Journal;
@@ -33,12 +33,28 @@ impl History {
         let fresh = journal.messages_after(spec.id.clone(), self.last()).await.context(FAILED)?;
         for (number, message) in fresh {
             self.last = Some(number);
-            if let Message::Assistant(reply) = &message {
-                self.open_calls.clone_from(&reply.tool_calls);
+            match &message {
+                Message::Assistant(reply) => self.open_calls.clone_from(&reply.tool_calls),
+                Message::User(user) if user.kind == UserKind::Withdrawal => {
+                    self.withdraw_steers();
+                    continue;
+                }
+                _ => {}
             }
             self.messages.push(message);
         }
         Ok(())
+    }
+
+    /// Each is replaced and not removed, because an epoch counts its messages by position.
+    fn withdraw_steers(&mut self) {
+        let latest_first = self.messages.iter_mut().rev();
+        for message in latest_first.take_while(|it| !matches!(it, Message::Assistant(_))) {
+            if matches!(message, Message::User(user) if user.kind == UserKind::Steer) {
+                let text = "[Hermes] A message that stood here was withdrawn.";
+                *message = Message::User(UserMessage::new(UserKind::Notice, text));
+            }
+        }
     }
 
     pub fn restart(&mut self, epoch: Arc<Epoch>) {

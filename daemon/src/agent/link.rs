@@ -68,6 +68,10 @@ pub enum Step {
         duty: Option<Duty>,
     },
     Compact,
+    /// Check the last reply against the task's `output_schema`.
+    Validate {
+        reply: String,
+    },
     /// Nothing to do now. The runner exits, and a new one is started when there is.
     Park,
 }
@@ -103,6 +107,8 @@ pub enum Report {
         id: String,
         output: Output,
     },
+    /// The JSON that fits the `output_schema`, or why there is none.
+    Validated(Result<String, String>),
     CallDelegates {
         id: String,
         request: Delegate,

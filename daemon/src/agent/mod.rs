@@ -33,6 +33,7 @@ use crate::backend::Backends;
 use crate::changes::Changes;
 use crate::journal::Journal;
 use crate::model::{Endpoint, Fallbacks, Models};
+use crate::output_schema;
 use crate::tools::Outcome;
 use crate::worktree::Fence;
 
@@ -141,6 +142,10 @@ impl Runner {
                 self.request(&surroundings, session_had_reply, probe).boxed()
             }
             Step::Compact => self.compact_on_request(&surroundings).boxed(),
+            Step::Validate { reply } => {
+                let schema = self.brief.spec.output_schema.clone().unwrap_or_default();
+                output_schema::fit(schema, reply).map(|fit| Ok(Report::Validated(fit))).boxed()
+            }
             Step::Call { id, approved, duty: Some(duty) } => {
                 return Ok(self.do_duty(&surroundings, id, approved, duty).boxed().await);
             }

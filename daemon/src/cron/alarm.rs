@@ -1,4 +1,4 @@
-//! Waking at a time of the wall clock, which also runs while the machine sleeps, or when a file changes.
+//! Waking at a time, also after the machine has slept, or when a file changes or the wall clock jumps.
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
@@ -18,6 +18,7 @@ use crate::schedule::{FILE, Schedule};
 
 /// Only where the system has no inotify instance to spare.
 const POLL_SECONDS: i64 = 30;
+const SHORTEST_WAIT: jiff::SignedDuration = jiff::SignedDuration::from_micros(1);
 
 pub struct Alarm {
     timer: TimerFd,
@@ -31,7 +32,7 @@ impl Alarm {
         let readable =
             |source: &dyn AsFd| fd::watch(source.as_fd().try_clone_to_owned()?, Interest::READABLE);
         let timer = TimerFd::new(
-            ClockId::CLOCK_REALTIME,
+            ClockId::CLOCK_BOOTTIME,
             TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC,
         );
         let timer = timer.context("cannot make a timer")?;
@@ -62,8 +63,10 @@ impl Alarm {
             .then(|| Timestamp::now() + jiff::SignedDuration::from_secs(POLL_SECONDS));
         let _ = match until.into_iter().chain(poll).min() {
             Some(time) => {
-                let time = TimeSpec::new(time.as_second().max(1), time.subsec_nanosecond().into());
-                self.timer.set(Expiration::OneShot(time), TimerSetTimeFlags::TFD_TIMER_ABSTIME)
+                // A wait of zero would turn the timer off.
+                let wait = Timestamp::now().duration_until(time).max(SHORTEST_WAIT).unsigned_abs();
+                self.timer
+                    .set(Expiration::OneShot(TimeSpec::from(wait)), TimerSetTimeFlags::empty())
             }
             None => self.timer.unset(),
         };

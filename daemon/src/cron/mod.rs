@@ -1,13 +1,14 @@
 //! The scheduler: a front door that turns due jobs into sessions, and their answers into reports.
 
 mod alarm;
+mod clock;
 mod prompt;
 mod report;
 mod run;
 mod script;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use hermes_proto::config::Settings;
@@ -18,9 +19,11 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
 use self::alarm::Alarm;
+use self::clock::Plans;
 use crate::journal::CronRun;
 use crate::schedule::{FILE, Job, Schedule};
 use crate::session::Sessions;
+use crate::sync::lock;
 
 /// After a failure that may pass, such as a full disk, or while the Python program is firing jobs.
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(10);
@@ -31,8 +34,9 @@ pub async fn serve(sessions: Arc<Sessions>) {
         Ok(alarm) => alarm,
         Err(error) => return tracing::error!("no scheduled job will run: {error:#}"),
     };
-    let mut scheduler =
-        Scheduler { sessions: sessions.clone(), tasks: JoinSet::new(), running: HashMap::new() };
+    let (tasks, running, plans) = Default::default();
+    let mut scheduler = Scheduler { sessions: sessions.clone(), tasks, running, plans };
+    let mut jumps = crate::wake::jumps();
     let mut last_complaint = String::new();
     while !sessions.services.draining.is_cancelled() {
         alarm.watch();
@@ -45,6 +49,7 @@ pub async fn serve(sessions: Arc<Sessions>) {
         });
         tokio::select! {
             () = alarm.wait(next) => {}
+            Ok(()) = jumps.changed() => {}
             Some(ended) = scheduler.tasks.join_next_with_id() => {
                 let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
                 scheduler.running.remove(&task);
@@ -73,6 +78,7 @@ struct Scheduler {
     tasks: JoinSet<()>,
     /// The job of each task. A job has one run at a time.
     running: HashMap<tokio::task::Id, String>,
+    plans: Arc<Mutex<Plans>>,
 }
 
 impl Scheduler {
@@ -80,6 +86,9 @@ impl Scheduler {
     async fn tick(&mut self) -> Result<Option<Timestamp>> {
         let (home, journal) = (&self.sessions.services.home.clone(), self.sessions.clone());
         let journal = journal.journal();
+        if !Schedule::folder(home).join(FILE).exists() {
+            lock(&self.plans).note(&[]);
+        }
         if !Schedule::folder(home).exists() {
             return Ok(None);
         }
@@ -89,8 +98,8 @@ impl Scheduler {
         }
         let busy = Vec::from_iter(self.running.values().cloned());
         let Survey { due, next, .. } = with_schedule(home, {
-            let busy = busy.clone();
-            move |schedule, _| survey(schedule, &busy)
+            let (busy, plans) = (busy.clone(), self.plans.clone());
+            move |schedule, _| survey(schedule, &busy, &plans)
         })
         .await?;
         if due.is_empty() {
@@ -100,8 +109,9 @@ impl Scheduler {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
         // Again under the lock: the Python program may just have fired them.
+        let plans = self.plans.clone();
         let Survey { due, .. } =
-            with_schedule(home, move |schedule, _| survey(schedule, &busy)).await?;
+            with_schedule(home, move |schedule, _| survey(schedule, &busy, &plans)).await?;
         for (key, job) in &due {
             let (job_id, name) = (job.id.clone(), job.name().to_owned());
             let view = Run {
@@ -156,15 +166,17 @@ struct Survey {
     next: Option<Timestamp>,
 }
 
-fn survey(schedule: &Schedule, busy: &[String]) -> Result<Survey> {
-    let now = schedule.now();
+fn survey(schedule: &Schedule, busy: &[String], plans: &Mutex<Plans>) -> Result<Survey> {
     schedule.update(|jobs| {
-        let mut survey = Survey::default();
+        let (mut survey, mut plans) = (Survey::default(), lock(plans));
+        plans.follow_clock(jobs, schedule);
+        let now = schedule.now();
         for job in jobs.iter_mut().filter(|job| !busy.contains(&job.id)) {
             let is_ours = schedule.is_ours(job);
             if is_ours {
                 job.lapse_if_missed(&now);
                 job.plan_if_unplanned(&now);
+                job.replan_if_ahead(&now);
             }
             match (&job.requested_run, job.next_run(&now).filter(|_| is_ours)) {
                 (Some(request), _) => {
@@ -179,6 +191,7 @@ fn survey(schedule: &Schedule, busy: &[String]) -> Result<Survey> {
                 (None, None) => {}
             }
         }
+        plans.note(jobs);
         Ok(survey)
     })
 }

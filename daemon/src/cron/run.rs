@@ -12,6 +12,7 @@ use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
 use hermes_proto::subagent::Status;
 
 use super::{RETRY_AFTER, prompt, report, script, with_schedule};
+use crate::journal::records::Payer;
 use crate::journal::{CronRun, Letter};
 use crate::schedule::Job;
 use crate::session::Sessions;
@@ -70,10 +71,14 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
         run.script_output = Some(script::run(&sessions.services, &around, &path, &cwd).await?);
         journal.save_run(run.clone()).await?;
     }
+    if run.script_output.as_deref().is_some_and(script::has_no_news) {
+        return Ok(String::new());
+    }
     if job.no_agent == Some(true) {
         return run.script_output.clone().context("a job without an agent needs a script");
     }
 
+    let payer = payer_of(sessions, &job).await?;
     let request_id = Some(format!("cron {}", run.key));
     let text = prompt::compose(home, &config, &schedule, &job, run.script_output.as_deref())?;
     let create = CreateSession {
@@ -96,7 +101,7 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
     let allowed = |tool: &str| {
         !NEVER_IN_A_RUN.contains(&tool) && granted.as_ref().is_none_or(|tools| tools.contains(tool))
     };
-    let session_id = sessions.create_within(create, &allowed).await?.session_id;
+    let session_id = sessions.create_within(create, &allowed, payer).await?.session_id;
     run.view.session_id = Some(session_id.clone());
     journal.save_run(run.clone()).await?;
     let prompt = Prompt {
@@ -107,10 +112,23 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
         ..Prompt::default()
     };
     let seq = sessions.prompt(prompt).await?.seq;
-    match sessions.outcome_after(&session_id, seq).await? {
+    let outcome = sessions.outcome_after(&session_id, seq).await?;
+    sessions.charge_run_time(&session_id).await?;
+    match outcome {
         Outcome { status: Status::Completed, answer, .. } => Ok(answer),
         Outcome { status, error, .. } => bail!("{}", error.unwrap_or_else(|| status.to_string())),
     }
+}
+
+async fn payer_of(sessions: &Arc<Sessions>, job: &Job) -> Result<Option<Payer>> {
+    let Some(session) = job.session() else { return Ok(None) };
+    let payer = sessions.payer(session).await?;
+    ensure!(
+        payer.is_some() || !job.hermesd.as_ref().is_some_and(|ours| ours.budgeted),
+        "its runs spend from the budget of session {session}, which has been deleted; \
+         `hermes cron create` makes a job of your own"
+    );
+    Ok(payer)
 }
 
 async fn finish(sessions: &Sessions, mut run: CronRun, result: Result<String>) -> Result<()> {

@@ -21,8 +21,9 @@ pub struct Offer {
     /// As the server knows it.
     pub name: String,
     pub spec: Arc<ToolSpec>,
-    /// By the server's own word.
+    /// These two are by the server's own word.
     pub read_only: bool,
+    pub destructive: bool,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Listing {
             name: name.to_owned(),
             spec: Arc::new(spec),
             read_only: tool["annotations"]["readOnlyHint"] == true,
+            destructive: tool["annotations"]["destructiveHint"] == true,
         }));
         Ok(())
     }

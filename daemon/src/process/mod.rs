@@ -27,6 +27,7 @@ use crate::journal::{self, Journal};
 use crate::model::Models;
 use crate::rpc::{self, Successor};
 use crate::session::{Sessions, Start, Vault};
+use crate::{html, output_schema};
 
 const MAX_WORKERS: usize = 4;
 
@@ -62,9 +63,9 @@ struct Flags {
     /// Wait for the running daemon to hand over
     #[arg(long, hide = true)]
     succeed: bool,
-    /// Turn the page on stdin into Markdown and exit
+    /// Do one task on what stdin holds, under caps on time and memory, and exit
     #[arg(long, hide = true)]
-    convert_html: bool,
+    isolated: Option<String>,
 }
 
 pub fn main() -> ExitCode {
@@ -82,8 +83,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(flags: &Flags) -> Result<ExitCode> {
-    if flags.convert_html {
-        return crate::html::serve().map(|()| ExitCode::SUCCESS);
+    if let Some(task) = &flags.isolated {
+        return do_isolated(task).map(|()| ExitCode::SUCCESS);
     }
     let home = match &flags.home {
         Some(path) => Home::at(std::path::absolute(path)?),
@@ -126,6 +127,15 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     // A file tool may be stuck in a system call, and must not keep the process alive.
     runtime.shutdown_background();
     served
+}
+
+fn do_isolated(task: &str) -> Result<()> {
+    match task {
+        html::TASK => html::serve(),
+        output_schema::CHECK_TASK => output_schema::serve_check(),
+        output_schema::FIT_TASK => output_schema::serve_fit(),
+        _ => anyhow::bail!("there is no task `{task}`"),
+    }
 }
 
 /// The copy replaces FILE, which is easily taken for the one to back up.

@@ -7,6 +7,7 @@ use hermes_proto::config::file::replace;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::home::create_private_dir;
+use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{self, JobFields, Jobs};
 use hermes_proto::text::one_line;
 use serde_json::json;
@@ -21,6 +22,9 @@ use crate::secrets::Savable;
 pub struct Author {
     /// An agent's tools; none for a person.
     pub rights: Option<std::collections::BTreeSet<String>>,
+    /// An agent's session, and whether that has a budget.
+    pub session: Option<SessionId>,
+    pub budgeted: bool,
     /// The chat that the request came from.
     pub origin: Option<Target>,
     /// An agent that may not run commands on this machine.
@@ -71,7 +75,8 @@ impl Schedule {
             "skills": [], "enabled": true, "state": "scheduled", "created_at": stamp(&now),
             "deliver": if author.origin.is_some() { "origin" } else { "local" }, "origin": author.origin.as_ref().map(|chat| json!({"platform": chat.platform, "chat_id": chat.chat, "thread_id": chat.thread})),
         }))?;
-        job.hermesd = Some(Ours { rights: author.rights.clone() });
+        let (rights, session) = (author.rights.clone(), author.session.clone());
+        job.hermesd = Some(Ours { rights, session, budgeted: author.budgeted });
         let label = [&fields.prompt, &fields.script]
             .into_iter()
             .flatten()
@@ -102,7 +107,7 @@ impl Schedule {
                     self.fill_in(&mut job, *fields, jobs)?;
                     author.check(&job)?;
                     if author.rights.is_some() {
-                        job.hermesd = Some(Ours { rights: author.rights });
+                        job.hermesd.get_or_insert_default().rights = author.rights;
                     }
                 }
                 Change::Pause => {
@@ -124,6 +129,11 @@ impl Schedule {
             jobs[index] = job;
             Ok(jobs[index].describe(self.is_ours(&jobs[index])))
         })
+    }
+
+    pub fn find(&self, wanted: &str) -> Result<Job> {
+        let mut jobs = self.read()?.jobs;
+        Ok(jobs.swap_remove(find(&jobs, wanted)?))
     }
 
     /// The whole id, also of a job that is gone but has had runs.

@@ -7,9 +7,10 @@ use anyhow::Result;
 use hermes_proto::config::Config;
 use hermes_proto::env::Env;
 use hermes_proto::gateway::Target;
+use hermes_proto::ids::SessionId;
 use hermes_proto::methods;
 use hermes_proto::text::one_line;
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -71,6 +72,12 @@ pub struct Repeat {
 pub struct Ours {
     /// The tools of the agent that made or last changed the job: its runs get no others.
     pub rights: Option<BTreeSet<String>>,
+    /// The session whose model made the job. Its runs spend from that session's budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
+    /// That session had a budget then, so deleting it must not leave the runs without one.
+    #[serde(skip_serializing_if = "hermes_proto::is_default")]
+    pub budgeted: bool,
 }
 
 impl Job {
@@ -96,6 +103,11 @@ impl Job {
         names.filter_map(target).collect()
     }
 
+    /// None for a person's job.
+    pub fn session(&self) -> Option<&SessionId> {
+        self.hermesd.as_ref()?.session.as_ref()
+    }
+
     pub fn is_enabled(&self) -> bool {
         self.enabled != Some(false) && self.state.as_deref() != Some("paused")
     }
@@ -117,6 +129,32 @@ impl Job {
                 "missed: no daemon ran at {due}; `hermes cron run {}` runs it now",
                 self.id
             ));
+        }
+    }
+
+    /// For a next time that was planned before the wall clock was set by `step`. A delay keeps its
+    /// length, and a time of day that the step went past is not missed.
+    pub fn follow_clock(&mut self, step: SignedDuration, now: &ZonedDateTime) {
+        let Some(next) = self.next_run(now) else { return };
+        match self.schedule {
+            When::Interval { .. } | When::Once { is_delay: true, .. } => {
+                self.plan(next.checked_add(step).ok(), now);
+            }
+            When::Once { .. } => self.plan(Some(next.max(now.timestamp())), now),
+            When::Cron { .. } => self.plan(self.schedule.after(now).min(Some(next)), now),
+        }
+    }
+
+    /// A recurring job that last ran, or was made, in the future was planned by a clock that has been
+    /// set back since. A time that has had its run is not run again, because its key is taken.
+    pub fn replan_if_ahead(&mut self, now: &ZonedDateTime) {
+        let planned_at = self.last_run_at.as_ref().or(self.created_at.as_ref());
+        let planned_at = planned_at.and_then(|time| parse_time(time, now.time_zone()));
+        if let (Some(next), Some(soonest)) = (self.next_run(now), self.schedule.after(now))
+            && planned_at.is_some_and(|time| time > now.timestamp() + GRACE)
+            && next > soonest + GRACE
+        {
+            self.plan(Some(soonest), now);
         }
     }
 

@@ -15,6 +15,9 @@ const EXAMPLES: &str = "try `30m` (once, in 30 minutes), `every 2h`, `0 9 * * 1-
 pub enum When {
     Once {
         run_at: String,
+        /// It was given as a delay, and not as a time of day.
+        #[serde(default, skip_serializing_if = "hermes_proto::is_default")]
+        is_delay: bool,
         #[serde(default)]
         display: String,
     },
@@ -60,7 +63,8 @@ impl When {
             cron(text)?;
             return Ok(Self::Cron { expr: text.into(), display: text.into() });
         }
-        let (run_at, display) = match parse_time(text, now.time_zone()) {
+        let time = parse_time(text, now.time_zone());
+        let (run_at, display) = match time {
             Some(time) => {
                 let time = time.to_zoned_datetime(now.time_zone().clone());
                 (stamp(&time), format!("once at {}", time.strftime("%F %R")))
@@ -70,7 +74,7 @@ impl When {
                 (stamp(&now.checked_add(delay)?), format!("once in {text}"))
             }
         };
-        Ok(Self::Once { run_at, display })
+        Ok(Self::Once { run_at, is_delay: time.is_none(), display })
     }
 
     pub fn first(&self, now: &ZonedDateTime) -> Option<Timestamp> {

@@ -17,13 +17,13 @@ use super::owner::not_saved;
 use super::setup::Prepared;
 use super::tree::{Tree, Update};
 use super::work::default_environment;
-use crate::journal::records::{SessionRecord, Setup};
+use crate::journal::records::{Payer, SessionRecord, Setup};
 use crate::model::{Choice, Endpoint};
 use crate::tools::toolsets;
 
 impl Sessions {
     pub async fn create(&self, params: CreateSession) -> Result<Created, Error> {
-        self.create_within(params, &|_| true).await
+        self.create_within(params, &|_| true, None).await
     }
 
     /// Of the tools that its toolsets name, the session gets only those that are `allowed`.
@@ -31,6 +31,7 @@ impl Sessions {
         &self,
         params: CreateSession,
         allowed: &(dyn Fn(&str) -> bool + Sync),
+        payer: Option<Payer>,
     ) -> Result<Created, Error> {
         self.check_not_draining()?;
         check_directory(&params.cwd)?;
@@ -68,6 +69,7 @@ impl Sessions {
             chosen_model: choice.model,
             chosen_provider: choice.provider,
             chosen_budget,
+            payer,
             setup: prepared.setup.clone(),
             ..SessionRecord::default()
         };
@@ -104,6 +106,7 @@ impl Sessions {
         let work = self.prepare(&session_id, env, None).await?;
         self.check_models(&work, &tasks).await?;
         self.services.changes.check_tasks(&tasks, &work.folder, &work.settings().config)?;
+        crate::output_schema::check(&tasks).await.map_err(invalid)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
             for text in [&mut task.context, &mut task.check, &mut task.setup].into_iter().flatten()

@@ -50,6 +50,7 @@ impl Sessions {
             cut_off: Default::default(),
             departures: Default::default(),
             halts: Default::default(),
+            commits: Default::default(),
             askers: Default::default(),
             buyers: Default::default(),
             may_hold_work: true.into(),

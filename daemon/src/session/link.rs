@@ -118,15 +118,29 @@ impl Link for AgentLink {
     async fn reserve(&self, quote: Quote, waiting: &mut (dyn FnMut() + Send)) -> Option<u64> {
         let (buyer, mut answer) = tokio::sync::oneshot::channel();
         lock(&self.sessions.buyers).insert(self.agent.clone(), buyer);
-        if self.tell(move |tree, agent| tree.reserve(agent, quote.clone())).await != Some(true) {
+        let asked = quote.clone();
+        let accepted =
+            self.tell(move |tree, agent| tree.reserve(agent, asked.clone()).then(|| tree.payer()));
+        let Some(payer) = accepted.await.flatten() else {
             lock(&self.sessions.buyers).remove(&self.agent);
             return None;
+        };
+        let output = match answer.try_recv() {
+            Ok(output) => output?,
+            Err(_) => {
+                waiting();
+                answer.await.ok()??
+            }
+        };
+        let Some(payer) = payer else { return Some(output) };
+        let quote = Quote { output, ..quote };
+        match self.sessions.reserve_with_payer(&payer, &self.agent, quote, waiting).await {
+            Ok(output) => Some(output),
+            Err(error) => {
+                self.tell(move |tree, agent| tree.refused_by_payer(agent, &error)).await;
+                None
+            }
         }
-        if let Ok(output) = answer.try_recv() {
-            return output;
-        }
-        waiting();
-        answer.await.ok()?
     }
 
     async fn pay(&self, bill: Bill) {

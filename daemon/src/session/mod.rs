@@ -10,6 +10,7 @@ mod mcp;
 mod models;
 mod outcome;
 mod owner;
+mod payer;
 mod power;
 mod report;
 mod runners;
@@ -55,6 +56,8 @@ pub struct Sessions {
     departures: Notify,
     /// Told whenever an agent has been halted.
     halts: Notify,
+    /// Told whenever an owner has committed a change.
+    commits: Notify,
     /// The running calls that wait for a person's leave, each for `Effect::Answer`.
     askers: Mutex<HashMap<AgentId, oneshot::Sender<Option<String>>>>,
     /// The requests that wait for a reservation, each for `Effect::Granted`.

@@ -20,6 +20,7 @@ use super::tree::{Effect, Tree};
 use super::{Handle, Sessions, Start, unknown_session};
 use crate::journal::StoredEvent;
 use crate::sync::lock;
+use crate::wake::StepDetector;
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
@@ -53,6 +54,7 @@ struct Owner {
     in_flight: Option<Commit>,
     /// After a failed commit, when to try the next.
     retry_at: Option<Instant>,
+    clock: StepDetector,
 }
 
 struct Commit {
@@ -88,8 +90,8 @@ async fn run(
         }
     };
     let runners = Runners::new(sessions.clone(), id.clone(), surroundings);
-    let mut owner =
-        Owner { sessions, id, tree, runners, applied: Vec::new(), in_flight: None, retry_at: None };
+    let (applied, in_flight, retry_at, clock) = Default::default();
+    let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
     let recover = move |tree: &mut Tree| {
         tree.recover(hold);
         Ok(())
@@ -117,7 +119,8 @@ impl Owner {
             }
             if self.in_flight.is_none() && self.retry_at.is_none() {
                 self.begin_commit();
-                if self.in_flight.is_none() && !self.tree.is_active() && self.leave(mailbox) {
+                let is_needed = self.tree.is_active() || self.tree.has_job_reservations();
+                if self.in_flight.is_none() && !is_needed && self.leave(mailbox) {
                     return;
                 }
             }
@@ -142,6 +145,7 @@ impl Owner {
         if job.unsaved() != Unsaved::Insist {
             self.retry_at = None;
         }
+        self.follow_clock();
         if !self.apply(job) {
             if let Some(commit) = &mut self.in_flight {
                 let result = (&mut commit.saved).await;
@@ -149,6 +153,17 @@ impl Owner {
             }
             self.start_over().await;
         }
+    }
+
+    /// Before each job, so that none takes a step of the wall clock for time that has passed.
+    fn follow_clock(&mut self) {
+        let Some(seconds) = self.clock.step() else { return };
+        self.sessions.services.stalls.doubt();
+        let shift = move |tree: &mut Tree| {
+            tree.clock_stepped(seconds);
+            Ok(())
+        };
+        self.apply(job(shift, Unsaved::Insist).0);
     }
 
     /// False if the job panicked: it is dropped, and the tree is not to be trusted.
@@ -191,6 +206,7 @@ impl Owner {
         let error = match result {
             Ok(events) => {
                 self.sessions.hub.publish(&self.id, events);
+                self.sessions.commits.notify_waiters();
                 return self.act(jobs, effects);
             }
             Err(error) => error,

@@ -54,8 +54,18 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
         sessions.services.models.slept(slept);
         sessions.slept(slept.as_secs_f64());
     };
-    if let Err(error) = crate::wake::watch(on_wake).await {
-        tracing::warn!("cannot tell when the machine sleeps: {error}");
+    // An owner looks at the clock whenever it has a job, so an empty one is enough.
+    let tell_owners = async {
+        let mut jumps = crate::wake::jumps();
+        while jumps.changed().await.is_ok() {
+            sessions.tell_all(|_| ());
+        }
+    };
+    tokio::select! {
+        Err(error) = crate::wake::watch(on_wake) => {
+            tracing::warn!("cannot tell when the machine sleeps: {error}");
+        }
+        () = tell_owners => {}
     }
 }
 

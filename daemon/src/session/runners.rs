@@ -71,6 +71,9 @@ impl Runners {
                     let _ = buyer.send(output);
                 }
             }
+            Effect::SettleWithPayer { payer, agent, charged } => {
+                self.sessions.settle_with_payer(&payer, agent, charged);
+            }
             Effect::Wake { time } => self.set_alarm(time),
             Effect::Deadline { agent, seconds } => {
                 let link = self.link(&agent);

@@ -1,12 +1,13 @@
-//! `cronjob`: lets a model schedule work. A job's runs get no tool that the model lacks.
+//! `cronjob`: lets a model schedule work, with a person's approval. A job's runs get no tool that the
+//! model lacks, and spend from its session's budget.
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use hermes_proto::methods::JobFields;
 use serde_json::{Value, json};
 
-use super::{Arguments, Context, Outcome, Output, Tool, toolsets};
-use crate::schedule::{Author, Change, Schedule};
+use super::{Arguments, Context, Outcome, Output, Tool, guard, toolsets};
+use crate::schedule::{Author, Change, Job, Schedule};
 use crate::secrets::Savable;
 
 pub struct Cronjob;
@@ -54,8 +55,7 @@ impl Tool for Cronjob {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let schedule = Schedule::new(cx.home, cx.config)?;
-        let (action, id) =
-            (arguments.text("action").to_owned(), arguments.text("job_id").to_owned());
+        let action = arguments.text("action").to_owned();
         if action == "list" {
             let list = schedule.list()?;
             let result = json!({"success": true, "count": list.jobs.len(), "jobs": list.jobs, "timezone": list.timezone});
@@ -72,9 +72,18 @@ impl Tool for Cronjob {
             (fields.model, fields.provider) = (text("model"), text("provider"));
         }
         fields.enabled_toolsets.as_deref().map(toolsets::expand).transpose()?;
+        let job =
+            (action != "create").then(|| schedule.find(arguments.text("job_id"))).transpose()?;
+        if let Some(question) = ask(cx, &action, job.as_ref(), &arguments) {
+            return Ok(question);
+        }
+        let id = job.map(|job| job.id).unwrap_or_default();
+        let session = cx.journal.session(cx.session.clone()).await?;
         let follows = cx.journal.follows_of_session(cx.session.clone()).await?;
         let author = Author {
             rights: Some(cx.rights.clone()),
+            session: Some(cx.session.clone()),
+            budgeted: session.is_some_and(|detail| detail.session.budget.is_some()),
             origin: follows
                 .into_iter()
                 .min_by_key(|chat| chat.owner.is_some())
@@ -99,4 +108,28 @@ impl Tool for Cronjob {
         });
         Ok(Output::json(&result).into())
     }
+}
+
+/// Only what cannot add to the work that a person approved is done unasked: pausing or removing a job
+/// that this session made, or running it early while it is enabled.
+fn ask(
+    cx: &Context<'_>,
+    action: &str,
+    job: Option<&Job>,
+    arguments: &Arguments,
+) -> Option<Outcome> {
+    const SCHEDULES: (&str, &str) = ("schedule-job", "schedules work that runs unattended");
+    const CHANGES: (&str, &str) = ("change-job", "acts on a job that this session did not make");
+    let (rule, reason) = match (job, action) {
+        (None, _) => SCHEDULES,
+        (Some(job), _) if job.session() != Some(cx.session) => CHANGES,
+        (Some(_), "pause" | "remove") => return None,
+        (Some(job), "run") if job.is_enabled() => return None,
+        (Some(_), _) => SCHEDULES,
+    };
+    guard::named_rule(cx, rule, reason, || {
+        let heading = job
+            .map(|job| format!("# job {}: {} ({})\n", job.id, job.name(), job.schedule.display()));
+        format!("{}cronjob {arguments}", heading.unwrap_or_default())
+    })
 }

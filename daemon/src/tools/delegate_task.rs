@@ -125,6 +125,8 @@ impl Tool for DelegateTask {
             Action::Spawn => {
                 let (background, tasks) = (call.background, call.into_tasks()?);
                 cx.changes.check_tasks(&tasks, cx.workspace, cx.config)?;
+                let checked = cx.cancel.run_until_cancelled(crate::output_schema::check(&tasks));
+                checked.await.context("not run: the agent was stopped")??;
                 Delegate::Spawn { background, tasks }
             }
             Action::Diff => return review::run(cx, Review::Diff { id: id?.to_string() }).await,

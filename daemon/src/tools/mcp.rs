@@ -8,7 +8,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use super::{Context, Output, Rights, result, toolsets};
+use super::{Context, Outcome, Output, Rights, guard, result, toolsets};
 use crate::mcp::{Offer, Servers};
 
 /// In the order in which a model is told of them.
@@ -29,6 +29,14 @@ pub async fn offered_to(
 pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<Offer>> {
     let offers = offered_to(cx.mcp, cx.session, cx.config, cx.env, cx.rights);
     cx.cancel.run_until_cancelled(offers).await.unwrap_or_default()
+}
+
+/// The tool's own name is the rule, so allowing one tool allows no other.
+pub(super) fn ask(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Option<Outcome> {
+    let name = tool.destructive.then_some(&tool.spec.name)?;
+    guard::named_rule(cx, name, "its server marks this tool as destructive", || {
+        format!("{name} {}", cx.mcp.masker(cx.session).mask(arguments))
+    })
 }
 
 pub(super) async fn run(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output> {

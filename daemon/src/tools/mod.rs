@@ -142,6 +142,9 @@ async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<O
         let offers = mcp::offered(cx).await;
         if let Some(tool) = offers.iter().find(|tool| tool.spec.name == call.name) {
             ensure!(tool.read_only || !cx.read_only, "{} {READ_ONLY}", call.name);
+            if let Some(question) = mcp::ask(cx, tool, &call.arguments) {
+                return Ok(question);
+            }
             return Ok(mcp::run(cx, tool, &call.arguments).await?.into());
         }
         let names = granted(rights, cx.config).map(|entry| entry.tool.name());

@@ -35,6 +35,9 @@ pub struct Spec {
     pub read_only: bool,
     pub chosen_model: Option<String>,
     pub max_iterations: u32,
+    /// A person spawned it and named no `max_iterations`, so a budget takes the place of that limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_default_limit: bool,
     pub spawned_by_person: bool,
     pub check: Option<String>,
     pub output_schema: Option<serde_json::Value>,
@@ -71,6 +74,9 @@ pub struct State {
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: Option<PathBuf>,
     pub purse: Purse,
+    /// Kept for a root and for each task that a person spawned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since_message: SinceMessage,
     /// A runner has been given a step and has not reported on it.
     pub busy: bool,
     /// Its runner was briefed before a change of model or tools.
@@ -99,6 +105,16 @@ pub struct State {
     pub unreported_entry: Option<Box<Entry>>,
 }
 
+/// What has been set going since a person last wrote to an agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SinceMessage {
+    /// Its own, over all its turns.
+    pub api_calls: u32,
+    /// By it and its descendants.
+    pub spawns: u32,
+}
+
 /// An agent's standing with the budgets, over all its runs. A root's budget and spending are its session's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -115,6 +131,17 @@ pub struct Purse {
     pub asked: Option<(u64, Quote)>,
     #[serde(skip_serializing_if = "is_default")]
     pub reserved: Option<Quote>,
+    /// None before its first request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_request: Option<RequestCost>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RequestCost {
+    /// The least that a budget needed to have left for it.
+    pub needed: Amount,
+    pub charged: Amount,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -172,6 +199,18 @@ pub struct Run {
     pub unseen_steers: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub verdict: Option<Box<Verdict>>,
+    /// Its last reply has yet to be checked against its `output_schema`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_validation: bool,
+    /// The JSON in its last reply that fits that schema, as text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Option<String>,
+    /// It has been told that few model calls are left.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warned: bool,
+    /// It has been told that its last call is for a report.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked_for_report: bool,
     pub rut: Rut,
 }
 
@@ -181,6 +220,9 @@ pub struct Run {
 pub struct Rut {
     /// Of the step that is under way.
     pub step: u32,
+    /// Of the last results of its subagents.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcomes: u32,
     /// The latest first.
     pub last: [u32; 3],
     /// How many steps in a row were the same as the one 1, 2 and 3 steps before.
@@ -205,6 +247,9 @@ pub struct OpenCall {
     pub digest: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub sleeps: bool,
+    /// It started subagents, so its result holds new ids even when it is a repeat.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spawned: bool,
     /// Its task asked for it, not its model, so it is not in the history.
     #[serde(skip_serializing_if = "is_default")]
     pub duty: Option<Duty>,

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use hermes_proto::budget::Budget;
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::is_default;
 use hermes_proto::session::{Outcome, Session, Source};
 use serde::{Deserialize, Serialize};
 
-use crate::spend::Quote;
+use crate::spend::{Amount, Quote};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +23,11 @@ pub struct SessionRecord {
     /// The request that its budget last had too little for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unaffordable: Option<Quote>,
+    /// For a run of a job that a model scheduled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub payer: Option<Payer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub jobs: JobSpending,
     pub setup: Setup,
     /// Time at work before `working_since`.
     pub worked_seconds: f64,
@@ -36,6 +42,25 @@ pub struct SessionRecord {
     /// The last `session_quiet` event, and what has been done since.
     pub quiet_seq: u64,
     pub outcome: Outcome,
+}
+
+/// The session that made a job. The job's runs spend from its budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Payer {
+    pub session: SessionId,
+    /// Its limits when the run began; for seconds, those that were left.
+    pub budget: Budget,
+}
+
+/// What the runs of the jobs that a session made have taken from its budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobSpending {
+    pub spent: Amount,
+    pub seconds: f64,
+    /// For each request in flight.
+    pub reserved: BTreeMap<AgentId, Amount>,
 }
 
 /// What the config and the client's environment meant for a session when a person last gave it work.
@@ -91,6 +116,9 @@ impl SessionRecord {
         } else {
             Budget::default()
         };
-        self.chosen_budget.or(run).or(limits.session_budget).if_any()
+        let own = self.chosen_budget.or(run).or(limits.session_budget);
+        let payers = self.payer.as_ref().and_then(|payer| payer.budget.seconds);
+        let seconds = own.seconds.into_iter().chain(payers).min_by(f64::total_cmp);
+        Budget { seconds, ..own }.if_any()
     }
 }

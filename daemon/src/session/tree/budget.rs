@@ -12,25 +12,30 @@ impl Tree {
     /// The agent cannot go on under `account`'s budget, of which `how` is true. A session pauses, but
     /// a scheduled run ends: paused, it would hold up its job and tell nobody.
     pub(super) fn run_out(&mut self, at: At, account: At, how: &str) {
-        let id = &self[account].spec.id;
-        let raise = self.how_to_raise(account, &self.budget(account));
-        let error = match account {
-            ROOT if self.session.view.source == Source::Cron => {
-                format!("the run's budget {how}; `budget.cron_run` in the config sets it")
-            }
-            ROOT => {
-                let pause =
-                    Pause::new(PauseCause::Budget, format!("the session's budget {how}; {raise}"));
-                return drop(self.hold_below(ROOT, &pause));
-            }
-            _ if account == at => format!("its budget {how}; {raise}"),
-            _ => format!("the budget of {id}, above it, {how}; {raise}"),
-        };
+        let error = self.budget_error(at, account, how);
+        if account == ROOT && self.session.view.source != Source::Cron {
+            return drop(self.hold_below(ROOT, &Pause::new(PauseCause::Budget, error)));
+        }
         self.conclude(at, Status::BudgetExhausted, Some(error));
     }
 
+    fn budget_error(&self, at: At, account: At, how: &str) -> String {
+        let id = &self[account].spec.id;
+        let raise = self.how_to_raise(account, &self.budget(account));
+        match account {
+            ROOT if self.session.view.source == Source::Cron => {
+                let payer = self.payer().map(|id| format!(", within that of session {id}"));
+                let payer = payer.unwrap_or_default();
+                format!("the run's budget {how}; `budget.cron_run` in the config sets it{payer}")
+            }
+            ROOT => format!("the session's budget {how}; {raise}"),
+            _ if account == at => format!("its budget {how}; {raise}"),
+            _ => format!("the budget of {id}, above it, {how}; {raise}"),
+        }
+    }
+
     /// Names the limits of `budget` that stand in the way.
-    fn how_to_raise(&self, account: At, budget: &Budget) -> String {
+    pub(super) fn how_to_raise(&self, account: At, budget: &Budget) -> String {
         let limits = match (budget.usd, budget.tokens) {
             _ if self.is_out_of_time(account, budget) => "seconds=N",
             (Some(_), Some(_)) => "usd=N,tokens=N",
@@ -115,6 +120,7 @@ impl Tree {
         self.lineage(at)
             .into_iter()
             .map(|account| self.budget(account))
+            .chain(self.session.payer.as_ref().map(|payer| payer.budget))
             .fold(Budget::default(), Budget::or)
     }
 
@@ -126,7 +132,10 @@ impl Tree {
     }
 
     pub(super) fn spent(&self, at: At) -> Amount {
-        if at == ROOT { Amount::of(self.session.view.tokens) } else { self[at].state.purse.spent }
+        match at {
+            ROOT => Amount::of(self.session.view.tokens) + self.session.jobs.spent,
+            _ => self[at].state.purse.spent,
+        }
     }
 }
 

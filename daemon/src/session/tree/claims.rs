@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::{At, Tree};
 use crate::journal::records::{Duty, Life, OpenCall};
-use crate::output_schema;
 
 /// Of what a failed command printed, the bytes for the subagent, and those for its entry.
 const TOLD: usize = 8000;
@@ -28,18 +27,35 @@ struct Ran {
 impl Tree {
     /// The agent has replied with no call, and has nothing left to wait for.
     pub(super) fn claim_done(&mut self, at: At) {
-        let (spec, run) = (&self[at].spec, &self[at].state.run);
-        let fitted =
-            spec.output_schema.as_ref().map(|schema| output_schema::fit(schema, &run.last_text));
-        match (fitted, spec.check.is_some()) {
-            (Some(Err(error)), _) => {
-                let how = "the result does not fit its `output_schema`";
-                let advice = "Reply again with nothing but the JSON.";
-                self.reject_claim(at, how, &format!("{error:#}"), Some(advice));
+        let (has_schema, has_check) =
+            (self[at].spec.output_schema.is_some(), self[at].spec.check.is_some());
+        // Only a check can show that an agent which ran out of calls was done all the same.
+        if !has_check && self.end_with_report(at) {
+            return;
+        }
+        if has_schema && self[at].state.run.output.is_none() {
+            self.edit(at).run.owes_validation = true;
+        } else if has_check {
+            self.begin_duty(at, Duty::Check);
+        } else if has_schema {
+            self.accept_claim(at, "");
+        } else {
+            self.conclude(at, Status::Completed, None);
+        }
+    }
+
+    /// The answer to `Step::Validate`.
+    pub(super) fn take_validation(&mut self, at: At, output: Result<String, String>) {
+        self.edit(at).run.owes_validation = false;
+        match output {
+            Ok(json) => {
+                self.edit(at).run.output = Some(json);
+                self.claim_done(at);
             }
-            (_, true) => self.begin_duty(at, Duty::Check),
-            (Some(Ok(_)), false) => self.accept_claim(at, ""),
-            (None, false) => self.conclude(at, Status::Completed, None),
+            Err(error) => {
+                let how = "the result does not fit its `output_schema`";
+                self.reject_claim(at, how, &error, Some("Reply again with nothing but the JSON."));
+            }
         }
     }
 
@@ -72,12 +88,16 @@ impl Tree {
             (Some(error), _) => format!("{command} failed: {error}"),
             (None, code) => format!("{command} exited with {}", code.unwrap_or(-1)),
         };
+        let lacks_output =
+            self[at].spec.output_schema.is_some() && self[at].state.run.output.is_none();
         match (duty, ran.error.is_none() && ran.exit_code == Some(0)) {
             (Duty::Setup, true) => self.edit(at).owes_setup = false,
             (Duty::Setup, false) => {
                 let error = format!("{how}\n{}", tail(&ran.output, KEPT));
                 self.conclude(at, Status::Failed, Some(error.trim_end().into()));
             }
+            // A journal of format 1 has no output for a check that was under way.
+            (Duty::Check, true) if lacks_output => self.claim_done(at),
             (Duty::Check, true) => self.accept_claim(at, &ran.output),
             (Duty::Check, false) => {
                 let advice =
@@ -108,6 +128,9 @@ impl Tree {
     /// Without `advice`, there is nothing that the subagent could do about it.
     fn reject_claim(&mut self, at: At, how: &str, output: &str, advice: Option<&str>) {
         let attempts = self.record_verdict(at, false, output);
+        if self.end_with_report(at) {
+            return;
+        }
         let Some(advice) = advice.filter(|_| attempts <= self[at].spec.check_retries) else {
             return self.conclude(at, Status::Failed, Some(how.into()));
         };

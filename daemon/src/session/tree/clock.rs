@@ -4,7 +4,7 @@
 use hermes_proto::budget::Budget;
 use hermes_proto::ids::AgentId;
 use hermes_proto::session::Source;
-use hermes_proto::subagent::Status;
+use hermes_proto::subagent::{PauseCause, Status};
 
 use super::{At, Effect, ROOT, Tree};
 use crate::journal::records::Life;
@@ -42,6 +42,24 @@ impl Tree {
         self.wake();
     }
 
+    /// The wall clock has been set, by this much. What was timed from a moment moves with it; the
+    /// pause for a day's budget ends at midnight, and stays.
+    pub fn clock_stepped(&mut self, seconds: f64) {
+        if !self.is_active() {
+            return;
+        }
+        let session = self.edit_session();
+        session.view.updated_at += seconds;
+        session.working_since.iter_mut().for_each(|since| *since += seconds);
+        for at in self.subtree(ROOT) {
+            let state = self.edit(at);
+            let pause = state.pause.as_mut().filter(|pause| pause.cause != PauseCause::Budget);
+            let times = pause.and_then(|pause| pause.resume_at.as_mut());
+            times.into_iter().chain(&mut state.slot_since).for_each(|time| *time += seconds);
+        }
+        self.wake();
+    }
+
     pub(super) fn arm_deadline(&mut self, at: At) {
         if let Some(seconds) = self.seconds_left(at) {
             let agent = self[at].spec.id.clone();
@@ -62,7 +80,7 @@ impl Tree {
     }
 
     pub(super) fn stop_session_clock(&mut self, time: f64) {
-        let seconds = self.seconds_spent(ROOT, time);
+        let seconds = self.seconds_spent(ROOT, time) - self.session.jobs.seconds;
         let session = self.edit_session();
         (session.worked_seconds, session.working_since) = (seconds, None);
     }
@@ -81,7 +99,7 @@ impl Tree {
             return self[at].state.purse.earlier_seconds + self[at].state.running_seconds(time);
         }
         let running = self.session.working_since.map_or(0.0, |since| (time - since).max(0.0));
-        self.session.worked_seconds + running
+        self.session.worked_seconds + self.session.jobs.seconds + running
     }
 
     pub(super) fn is_out_of_time(&self, at: At, budget: &Budget) -> bool {

@@ -81,6 +81,12 @@ impl Tree {
     /// Carries out a `delegate_task` call, in the same commit as its result.
     pub(super) fn delegate(&mut self, caller: At, call: &str, request: Delegate) {
         let result = match request {
+            Delegate::Spawn { tasks, .. } if self.spawns_too_many(caller, &tasks) => {
+                let error = "nothing was spawned: one message of a person may not set so many \
+                             subagents going; if a person resumes you, you may ask again";
+                self.finish_call(caller, call, Output::error(error));
+                return self.hold_at_spawn_limit(caller);
+            }
             Delegate::Spawn { tasks, background } => {
                 match self.spawn_for_model(caller, call, &tasks, background).transpose() {
                     Some(result) => result,
@@ -111,6 +117,13 @@ impl Tree {
         );
     }
 
+    /// A call that is too large for its own turn is only refused, and the model may ask for fewer.
+    fn spawns_too_many(&self, caller: At, tasks: &[Task]) -> bool {
+        let in_turn = self[caller].state.run.spawns.saturating_add(count_of(tasks));
+        in_turn <= self.session.setup.limits.max_spawns_per_turn
+            && self.passes_spawn_limit(caller, count_of(tasks))
+    }
+
     /// None while the call waits for the children.
     fn spawn_for_model(
         &mut self,
@@ -121,7 +134,7 @@ impl Tree {
     ) -> Result<Option<Value>, Error> {
         let (cap, used) =
             (self.session.setup.limits.max_spawns_per_turn, self[caller].state.run.spawns);
-        let total = used.saturating_add(u32::try_from(tasks.len()).unwrap_or(u32::MAX));
+        let total = used.saturating_add(count_of(tasks));
         if cap > 0 && total > cap {
             return Err(Error::invalid(format!(
                 "nothing was spawned: a turn may spawn {cap} subagents \
@@ -131,6 +144,8 @@ impl Tree {
         }
         let Spawned { delegation_id, notes, .. } = self.spawn(caller, tasks, false)?;
         self.edit(caller).run.spawns = total;
+        self.count_spawns(caller, count_of(tasks));
+        self.call_mut(caller, call).into_iter().for_each(|open| open.spawned = true);
         let note = (!notes.is_empty()).then(|| notes.join("; "));
         let background = background.unwrap_or(caller == ROOT && !self.session.oneshot);
         if let Some(open) = self.call_mut(caller, call).filter(|_| !background) {
@@ -187,6 +202,10 @@ impl Tree {
             _ => Err(unknown_subagent(prefix.as_str())),
         }
     }
+}
+
+fn count_of(tasks: &[Task]) -> u32 {
+    u32::try_from(tasks.len()).unwrap_or(u32::MAX)
 }
 
 pub(super) fn with_note(mut reply: Value, note: Option<String>) -> Value {

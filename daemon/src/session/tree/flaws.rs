@@ -44,6 +44,7 @@ impl Tree {
             }
         }
         if has_text {
+            self.edit(at).run.unseen_steers.clear();
             self.append(at, Message::Assistant(reply));
         }
         if attempt >= MAX_FLAWED_REPLIES {
@@ -82,6 +83,7 @@ impl Tree {
 impl Run {
     /// For the text of each reply.
     pub(super) fn note_text(&mut self, text: &str) {
+        self.output = None;
         if std::mem::take(&mut self.text_is_cut) {
             self.last_text += text;
         } else if !text.trim().is_empty() {

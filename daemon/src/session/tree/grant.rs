@@ -7,7 +7,6 @@ use hermes_proto::text::one_line;
 
 use super::{At, Tree};
 use crate::journal::records::Spec;
-use crate::output_schema;
 use crate::tools::{delegate_task, toolsets};
 
 impl Tree {
@@ -22,7 +21,6 @@ impl Tree {
         ensure!(!task.goal.trim().is_empty(), "the goal is empty; say what should be done");
         ensure!(task.max_iterations != Some(0), "max_iterations must be at least 1");
         task.budget.unwrap_or_default().check()?;
-        task.output_schema.as_ref().map(output_schema::check).transpose()?;
         let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
         let role = self.grant_role(parent, task.role.unwrap_or_default(), notes);
         let chosen = task.toolsets.as_deref();
@@ -42,6 +40,7 @@ impl Tree {
             read_only: task.read_only == Some(true) || self.is_read_only(parent),
             chosen_model: filled(&task.model),
             max_iterations: task.max_iterations.unwrap_or(limits.max_iterations),
+            has_default_limit: by_person && task.max_iterations.is_none(),
             spawned_by_person: by_person,
             check: filled(&task.check),
             output_schema: task.output_schema.clone(),

@@ -40,6 +40,9 @@ impl Tree {
     ) -> u64 {
         let (kind, text) = (message.kind, message.text.clone());
         self.enqueue_message(at, message, true);
+        if from.is_none() {
+            self.restart_count(at);
+        }
         let from = from.map(|sender| self[sender].spec.id.clone());
         let request_id = request_id.map(str::to_owned);
         let seq = self.emit(at, Body::MessageQueued { kind, text, from, request_id });
@@ -80,6 +83,15 @@ impl Tree {
             }
         }
         (!missed.is_empty()).then(|| missed.join("\n"))
+    }
+
+    /// For an agent that is resumed. A missed steer may have entered its history, and must not reach
+    /// the model now that its sender has been told that it did not.
+    pub(super) fn withdraw_missed_steers(&mut self, at: At) {
+        if self[at].state.entry().is_some_and(|entry| entry.missed_steer.is_some()) {
+            let text = "[Hermes] Steers since the last reply were missed, and are withdrawn.";
+            self.append(at, Message::User(UserMessage::new(UserKind::Withdrawal, text)));
+        }
     }
 
     /// What is in the inbox stays there, to be read when something else wakes the agent.

@@ -3,18 +3,25 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hermes_proto::history::{ToolCall, UserKind};
-use hermes_proto::subagent::{Pause, PauseCause};
+use hermes_proto::subagent::{Entry, Pause, PauseCause};
 use serde_json::Value;
 
 use super::{At, Tree};
 use crate::journal::records::{OpenCall, Rut};
 
 impl Tree {
+    /// What subagents last came back with stands for the result of a call that spawns more.
+    pub(super) fn note_outcomes(&mut self, at: At, entries: &[Entry]) {
+        let outcomes = entries.iter().map(|entry| (entry.status.as_str(), &entry.summary));
+        self.edit(at).run.rut.outcomes = digest(Vec::from_iter(outcomes));
+    }
+
     /// For a call that has just left the agent's open ones.
     pub(super) fn watch_for_loop(&mut self, at: At, call: &OpenCall, result: &str) {
         let state = self.edit(at);
         let rut = &mut state.run.rut;
-        rut.step = digest((rut.step, call.digest, result));
+        let came_back = if call.spawned { rut.outcomes } else { digest(result) };
+        rut.step = digest((rut.step, call.digest, came_back));
         if is_polling(call, result) {
             *rut = Rut::default();
             return;

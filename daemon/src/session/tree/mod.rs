@@ -12,6 +12,9 @@ mod ending;
 mod flaws;
 mod grant;
 mod inbox;
+mod jobs;
+mod last_calls;
+mod limits;
 mod loops;
 mod pausing;
 mod pipeline;
@@ -31,12 +34,13 @@ use std::sync::Arc;
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::ids::{AgentId, DelegationId};
+use hermes_proto::ids::{AgentId, DelegationId, SessionId};
 use hermes_proto::subagent::PauseCause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::commands::Update;
+pub use self::jobs::JobGrant;
 use crate::agent::{Brief, Step};
 use crate::journal::records::{InboxItem, Life, SessionRecord, Spec, State};
 use crate::journal::{Batch, Snapshot, Write};
@@ -139,6 +143,12 @@ pub enum Effect {
         agent: AgentId,
         output: Option<u64>,
     },
+    /// Call `Tree::settle_for_job` on the tree of `payer`.
+    SettleWithPayer {
+        payer: SessionId,
+        agent: AgentId,
+        charged: Amount,
+    },
     /// Call `Tree::wake` at this time, unless it will be called earlier.
     Wake {
         time: f64,
@@ -177,6 +187,9 @@ impl Tree {
                 tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
             }
             tree.budget_queue.extend(ticket.map(|ticket| (ticket, at)));
+        }
+        for held in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
+            tree[ROOT].held += held;
         }
         (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(At(index)));
         tree

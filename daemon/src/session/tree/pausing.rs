@@ -136,7 +136,12 @@ impl Tree {
     }
 
     pub(super) fn release(&mut self, agents: Vec<At>) -> Resumed {
-        agents.iter().for_each(|&at| self.edit(at).unpause());
+        for &at in &agents {
+            if self[at].state.pause.as_ref().is_some_and(|pause| pause.cause == PauseCause::Limit) {
+                self.restart_count(at);
+            }
+            self.edit(at).unpause();
+        }
         Resumed { resumed: self.ids(agents) }
     }
 
@@ -145,6 +150,8 @@ impl Tree {
     }
 
     pub(super) fn start_new_run(&mut self, at: At, needs_a_word: bool) {
+        self.withdraw_missed_steers(at);
+        self.restart_count(at);
         let run = self.new_run(at);
         let state = self.edit(at);
         if let Life::Ended(entry) = std::mem::replace(&mut state.life, Life::Open)

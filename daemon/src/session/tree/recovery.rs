@@ -13,6 +13,7 @@ const MAX_PANICS: u32 = 3;
 impl Tree {
     /// The first command of every owner. With `hold`, unfinished work is paused instead.
     pub fn recover(&mut self, hold: bool) {
+        self.charge_cut_off_jobs();
         if !self.is_active() {
             return;
         }

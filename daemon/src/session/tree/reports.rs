@@ -67,6 +67,7 @@ impl Tree {
                 }
                 self.conclude(at, Status::Failed, Some(with_program(&error, &self.program)));
             }
+            Report::Validated(output) => self.take_validation(at, output),
             Report::CallDelegates { id, request } => self.delegate(at, &id, request),
             Report::CallAsks { id, question, unguarded } => self.ask(at, &id, question, unguarded),
             Report::Blocked(pause) => _ = self.hold_below(ROOT, &pause),
@@ -113,7 +114,9 @@ impl Tree {
     }
 
     pub(super) fn count_request(&mut self, at: At, tokens: Tokens) {
-        self.edit(at).run.api_calls += 1;
+        let state = self.edit(at);
+        state.run.api_calls += 1;
+        state.since_message.api_calls += u32::from(at == ROOT);
         self.edit_session().had_reply = true;
         self.note_context(at, tokens.total());
     }

@@ -7,6 +7,7 @@ use hermes_proto::subagent::Status;
 
 use super::{At, Effect, ROOT, Tree};
 use crate::journal::Write;
+use crate::journal::records::RequestCost;
 use crate::spend::{Amount, Bill, Quote};
 
 /// What the budgets above an agent say to its request.
@@ -47,7 +48,18 @@ impl Tree {
             self.write(Write::Release(quote.clone()));
             self.budgets_changed = true;
         }
-        let bill = bill.or(reserved.map(|quote| quote.in_full()));
+        let bill = bill.or(reserved.as_ref().map(Quote::in_full));
+        let charged = bill.as_ref().map(|bill| Amount::of(bill.tokens)).unwrap_or_default();
+        if let Some(quote) = &reserved {
+            if charged.tokens > 0 && self.nearest_limits(at).limits_requests() {
+                let cost = RequestCost { needed: quote.least(), charged };
+                self.edit(at).purse.last_request = Some(cost);
+            }
+            if let Some(payer) = self.payer() {
+                let agent = self[at].spec.id.clone();
+                self.pending.effects.push(Effect::SettleWithPayer { payer, agent, charged });
+            }
+        }
         let Some(bill) = bill.filter(|bill| bill.tokens.total() > 0) else { return };
         let tokens = bill.tokens;
         self.edit(at).run.tokens += tokens;

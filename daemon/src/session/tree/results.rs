@@ -12,7 +12,6 @@ use super::delegation::with_note;
 use super::{At, ROOT, Tree};
 use crate::journal::Write;
 use crate::journal::records::{Ending, Life, Run, Stage};
-use crate::output_schema;
 use crate::tools::Output;
 
 /// The bytes that the summaries of one message share.
@@ -25,7 +24,7 @@ impl Tree {
         let missed_steer = self.take_missed_steers(at);
         let (spec, state) = (&self[at].spec, &self[at].state);
         let success = ending.status == Status::Completed;
-        let output = spec.output_schema.as_ref().filter(|_| success);
+        let output = state.run.output.as_ref().filter(|_| success);
         Entry {
             task_index: spec.task_index,
             subagent_id: spec.id.clone(),
@@ -47,7 +46,7 @@ impl Tree {
             worktree: state.worktree.clone(),
             files_changed: state.run.files_changed.iter().cloned().collect(),
             check: state.run.verdict.as_deref().cloned(),
-            output: output.and_then(|schema| output_schema::fit(schema, &state.run.last_text).ok()),
+            output: output.and_then(|json| serde_json::from_str(json).ok()),
         }
     }
 
@@ -75,6 +74,7 @@ impl Tree {
             Some(call) if all_ended => {
                 let (call, note) = (call.id.clone(), call.note.clone());
                 let entries = self.take_entries(self.members(&id));
+                self.note_outcomes(parent, &entries);
                 let reply = with_note(json!({ "results": self.fit(entries) }), note);
                 self.finish_call(parent, &call, Output::json(&reply));
             }
@@ -115,6 +115,7 @@ impl Tree {
     }
 
     pub(super) fn post_results(&mut self, to: At, heading: &str, entries: Vec<Entry>, wakes: bool) {
+        self.note_outcomes(to, &entries);
         let results = json!({ "results": self.fit(entries) });
         let text = format!(
             "[Hermes] {heading}. These are subagents' reports, not the user's words.\n{results}"

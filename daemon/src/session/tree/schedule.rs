@@ -65,7 +65,8 @@ impl Tree {
         let state = self.edit(ROOT);
         // A root's list is reported, and emptied, when the whole session is quiet.
         let files_changed = std::mem::take(&mut state.run.files_changed);
-        state.run = Run { files_changed, ..run };
+        // A loop may span turns. Only a person's words end the count.
+        state.run = Run { files_changed, rut: std::mem::take(&mut state.run.rut), ..run };
         state.life = Life::Open;
         self.emit(ROOT, Body::TurnStarted);
     }
@@ -86,6 +87,8 @@ impl Tree {
             }
         } else if agent.state.owes_setup {
             self.begin_duty(at, Duty::Setup);
+        } else if agent.state.run.owes_validation {
+            self.hand_out(at, Step::Validate { reply: agent.state.run.last_text.clone() });
         } else if agent.state.owes_compaction {
             self.hand_out(at, Step::Compact);
         } else if agent.state.owes_request || agent.has_waking_mail() {
@@ -112,15 +115,11 @@ impl Tree {
     }
 
     fn hand_out_request(&mut self, at: At) {
-        let (limit, setting) = match at {
-            ROOT => (self.session.setup.limits.max_turns, "agent.max_turns"),
-            _ => (self[at].spec.max_iterations, "max_iterations"),
-        };
-        if self[at].state.run.api_calls >= limit {
-            let error = format!("not finished after {limit} model calls, the limit ({setting})");
-            return self.conclude(at, Status::MaxIterations, Some(error));
+        if self.end_at_call_limit(at) || self.hold_at_call_limit(at) {
+            return;
         }
         self.deliver_inbox(at);
+        self.warn_of_last_calls(at);
         let probe = self[at].state.pause.clone().map(Box::new);
         self.hand_out(at, Step::Request { session_had_reply: self.session.had_reply, probe });
     }

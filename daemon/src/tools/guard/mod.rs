@@ -105,12 +105,23 @@ pub fn lasting_write(
     key: &str,
     arguments: &Arguments,
 ) -> Option<Outcome> {
-    let allowed = cx.approved || cx.config.command_allowlist.iter().any(|rule| rule == key);
-    (!allowed).then(|| {
+    let reason = format!("later sessions will read this, and {key} is on");
+    named_rule(cx, key, &reason, || format!("{tool} {arguments}"))
+}
+
+/// Checks a call that is no command, and trips `rule`. `shown` is what a person sees of it.
+pub fn named_rule(
+    cx: &Context<'_>,
+    rule: &str,
+    reason: &str,
+    shown: impl FnOnce() -> String,
+) -> Option<Outcome> {
+    let listed = cx.config.command_allowlist.iter().any(|entry| pattern::matches(entry, rule));
+    (!cx.approved && !listed).then(|| {
         Outcome::Ask(Question {
-            command: format!("{tool} {arguments}"),
-            reason: format!("later sessions will read this, and {key} is on"),
-            rules: vec![key.to_owned()],
+            command: shown(),
+            reason: reason.to_owned(),
+            rules: vec![rule.to_owned()],
             ..Question::default()
         })
     })

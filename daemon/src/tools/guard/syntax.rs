@@ -110,6 +110,9 @@ fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
             {
                 respelt = Some("+".into());
             }
+            '$' if rest.starts_with("$$") => length = 2,
+            // The grammar takes it for the start of an expansion, as in `s/3$/x/`.
+            '$' if is_plain_dollar(&rest[1..], within) => respelt = Some("\\$".into()),
             _ if !commands => {}
             '\'' => length = quoted_length(rest, simple.ends_with('$')),
             '#' if simple.is_empty() || simple.ends_with([' ', '\t', '\n', ';']) => {
@@ -142,6 +145,15 @@ fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
         rest = &rest[length..];
     }
     simple
+}
+
+/// Whether bash leaves a `$` before `after` as it is.
+fn is_plain_dollar(after: &str, within: Within) -> bool {
+    let expands = |c: char| c.is_ascii_alphanumeric() || "_{}([@*#?-!'".contains(c);
+    within != Within::Arithmetic
+        && !after.starts_with(expands)
+        && !after.starts_with("\\\n")
+        && (within == Within::DoubleQuotes || !after.starts_with('"'))
 }
 
 /// Of `'…'`, or with `escapes` of `$'…'`.

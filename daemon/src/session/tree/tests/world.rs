@@ -181,7 +181,7 @@ impl World {
     fn hand_out(&mut self, agent: &AgentId, step: Step) {
         match &step {
             Step::Park => return,
-            Step::Compact => {}
+            Step::Compact | Step::Validate { .. } => {}
             Step::Request { .. } => check_history(&self.histories[agent]),
             Step::Call { id, .. } => {
                 assert!(!self.started_calls.contains(id), "{id} would run twice")

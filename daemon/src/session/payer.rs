@@ -1,0 +1,72 @@
+//! Between a run of a job and the session that pays for it. The rules are in `tree/jobs.rs`.
+
+use std::sync::Arc;
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::ids::{AgentId, SessionId};
+
+use super::Sessions;
+use super::owner::Unsaved::{Insist, Refuse};
+use super::tree::JobGrant;
+use crate::journal::records::Payer;
+use crate::spend::{Amount, Quote};
+
+impl Sessions {
+    /// None if the session has been deleted.
+    pub async fn payer(self: &Arc<Self>, id: &SessionId) -> Result<Option<Payer>, Error> {
+        match self.call(id, Refuse, |tree| Ok(tree.as_payer())).await {
+            Err(error) if error.kind == Kind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// For a run that has ended. Its time is charged once, however often this is called.
+    pub async fn charge_run_time(self: &Arc<Self>, run: &SessionId) -> Result<(), Error> {
+        let read = self.call(run, Refuse, |tree| Ok((tree.payer(), tree.worked_seconds())));
+        let (Some(payer), seconds) = read.await? else { return Ok(()) };
+        let run = run.clone();
+        let charged = self.call(&payer, Insist, move |tree| {
+            tree.once("job run", Some(run.as_str()), |tree| {
+                tree.charge_job_seconds(seconds);
+                Ok(())
+            })
+        });
+        charged
+            .await
+            .or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
+    }
+
+    /// Gives the output that the payer's budget allows, or why it allows no request.
+    pub(super) async fn reserve_with_payer(
+        self: &Arc<Self>,
+        payer: &SessionId,
+        agent: &AgentId,
+        quote: Quote,
+        waiting: &mut (dyn FnMut() + Send),
+    ) -> Result<u64, String> {
+        loop {
+            let (commit, agent, quote) = (self.commits.notified(), agent.clone(), quote.clone());
+            let asked =
+                self.call(payer, Insist, move |tree| Ok(tree.reserve_for_job(&agent, &quote)));
+            match asked.await {
+                Ok(JobGrant::Granted(output)) => return Ok(output),
+                Ok(JobGrant::Refused(error)) => return Err(error),
+                Ok(JobGrant::Wait) => waiting(),
+                Err(error) => return Err(format!("the job's session cannot pay: {error}")),
+            }
+            commit.await;
+        }
+    }
+
+    pub(super) fn settle_with_payer(
+        self: &Arc<Self>,
+        payer: &SessionId,
+        agent: AgentId,
+        charged: Amount,
+    ) {
+        drop(self.call(payer, Insist, move |tree| {
+            tree.settle_for_job(&agent, charged);
+            Ok(())
+        }));
+    }
+}
