@@ -47,7 +47,12 @@ pub fn problem(home: &Home) -> Option<String> {
 }
 
 fn open(home: &Home) -> std::io::Result<File> {
-    OpenOptions::new().write(true).create(true).mode(0o600).open(home.run().join(FILE))
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(home.run().join(FILE))
 }
 
 fn reserved(home: &Home) -> u64 {

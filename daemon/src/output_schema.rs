@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 100;
 const LONGEST_OBJECTION: usize = 8000;
 const CPU_SECONDS: u64 = 3;
+/// So that thousands of ordinary schemas do not pass the cap together.
+const SCHEMAS_AT_ONCE: usize = 100;
 const NAME: &str = "task:///output_schema";
 const TOO_COSTLY: &str = "takes too much time or memory to check";
 
@@ -30,11 +32,12 @@ pub async fn check(tasks: &[Task]) -> Result<()> {
     }
     // The tasks of one spawn usually share their schema.
     schemas.dedup_by_key(|(_, schema)| *schema);
-    if schemas.is_empty() {
-        return Ok(());
+    for batch in schemas.chunks(SCHEMAS_AT_ONCE) {
+        let checked: Option<Result<(), String>> = isolated::run(CHECK_TASK, &batch).await?;
+        let checked = checked.with_context(|| format!("an `output_schema` {TOO_COSTLY}"))?;
+        checked.map_err(|error| anyhow!(error))?;
     }
-    let checked: Option<Result<(), String>> = isolated::run(CHECK_TASK, &schemas).await?;
-    checked.with_context(|| format!("an `output_schema` {TOO_COSTLY}"))?.map_err(|it| anyhow!(it))
+    Ok(())
 }
 
 /// The first JSON in `reply` that fits, as text; or why there is none.
