@@ -1,4 +1,6 @@
-//! Where a price and a window come from: the config, the provider, or the table that is shipped.
+//! Where a price and a window come from: the config, the provider, or the catalogue.
+
+mod catalog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -32,7 +34,7 @@ fn cost(hermes: &Hermes, model: &str, input: &str) -> Value {
 }
 
 #[test]
-fn the_table_prices_known_models_by_tier_and_guesses_for_no_other() {
+fn the_catalogue_prices_known_models_by_tier_and_guesses_for_no_other() {
     let hermes = Hermes::unconfigured(as_told);
     use_provider(&hermes, "openai", &hermes.model.url(), "");
     for (model, input, usd) in [

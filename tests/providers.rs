@@ -1,5 +1,7 @@
 //! Reaching a provider: set-up, keys, refusals and retries.
 
+mod key_command;
+
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering};
 

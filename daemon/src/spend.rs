@@ -152,9 +152,9 @@ impl Quote {
 
 pub fn no_price(model: &str) -> String {
     format!(
-        "a budget in dollars needs the price of {model}, and none is known; put it in config.yaml as \
-         `pricing: {{\"{model}\": {{input: 3, output: 15}}}}`, in dollars for a million tokens, or \
-         limit tokens instead"
+        "a budget in dollars needs the price of {model}, and none is known. `hermes update` fetches \
+         the latest prices. If they lack it, limit tokens instead, or copy your provider's dollars \
+         for a million tokens to `pricing.\"{model}\".input` and `.output` with `hermes config set`"
     )
 }
 

@@ -209,8 +209,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     !value.trim().is_empty() && (in_parameter || sensitivity(name, value) != Sensitivity::Plain)
 }
 
-/// These look like the names of secrets, but hold a path, a mode or a keystroke.
-const NOT_SECRET: &[&str] = &["auth", "record_key", "session_key", "ssh_key"];
+/// These look like the names of secrets, but hold a path, a command, a mode or a keystroke.
+const NOT_SECRET: &[&str] = &["auth", "key_command", "record_key", "session_key", "ssh_key"];
 
 fn secrets_in(document: &Node) -> Result<Vec<String>, Problem> {
     let mut secrets = Vec::new();

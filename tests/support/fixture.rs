@@ -110,6 +110,9 @@ impl Hermes {
             ("LANG", "C.UTF-8".into()),
             // `setup` must not find a real server on this machine.
             ("HERMES_LOCAL_SERVERS", "none".into()),
+            // Nor may a refresh reach the public catalogues.
+            ("HERMES_CATALOG_PRICES_URL", format!("{}/no-prices", self.model.url())),
+            ("HERMES_CATALOG_ABILITIES_URL", format!("{}/no-abilities", self.model.url())),
         ]
     }
 

@@ -85,8 +85,10 @@ fn write(
     }
     if let Some(Candidate { provider, .. }) = candidate {
         // The old server's key must not go to the new one.
-        changes
-            .extend(["model.base_url", "model.api_key", "model.api_mode"].map(|key| (key, None)));
+        changes.extend(
+            ["model.base_url", "model.api_key", "model.key_command", "model.api_mode"]
+                .map(|key| (key, None)),
+        );
         changes.push(("model.provider", Some(provider.into())));
     }
     let home = daemon.home();

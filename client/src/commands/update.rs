@@ -1,4 +1,5 @@
-//! `hermes update`: brings every profile up to the installed programs. It downloads nothing.
+//! `hermes update`: brings every profile up to the installed programs, and refreshes its catalogue
+//! of models.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -10,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::app::App;
-use crate::daemon::{Daemon, launch, shutdown};
+use crate::daemon::{Daemon, launch, shutdown, task};
 use crate::exit::Exit;
 use crate::skills::{self, OPT_OUT_MARKER, Synced};
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// As in the Python program; nothing is asked here
     #[arg(long, short, hide = true)]
     yes: bool,
+    /// Do not download the catalogue of models and their prices
+    #[arg(long)]
+    offline: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -29,11 +33,16 @@ struct Updated {
     name: String,
     skills: Synced,
     restarted: bool,
+    /// The rows of its catalogue of models, if that was refreshed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    catalog_models: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<String>,
 }
 
-pub async fn run(_: Args, app: &App) -> Result<()> {
+pub async fn run(args: Args, app: &App) -> Result<()> {
     let mut updated = Vec::new();
     // One profile's trouble does not hold up the others.
     for home in Home::root()?.profiles() {
@@ -41,6 +50,9 @@ pub async fn run(_: Args, app: &App) -> Result<()> {
         match skills::sync(&home) {
             Ok(synced) => this.skills = synced,
             Err(error) => this.errors.push(format!("{error:#}")),
+        }
+        if !args.offline {
+            this.refresh_catalog(&home);
         }
         match restart_if_old(&home).await {
             Ok(restarted) => this.restarted = restarted,
@@ -82,6 +94,18 @@ fn is_older(daemon: &Holder, installed_at: f64) -> bool {
 }
 
 impl Updated {
+    fn refresh_catalog(&mut self, home: &Home) {
+        let for_profile = |message: String| home.address(&message);
+        match task::run(home, "--refresh-catalog") {
+            Ok(done) => {
+                self.catalog_models = done.models;
+                self.errors.extend(done.errors.into_iter().map(for_profile));
+                self.warnings.extend(done.warnings.into_iter().map(for_profile));
+            }
+            Err(error) => self.warnings.push(format!("its catalogue was not refreshed: {error:#}")),
+        }
+    }
+
     fn print(&self) {
         let Synced { skipped, added, updated, kept } = &self.skills;
         let lists = [("added", added), ("updated", updated), ("kept your own", kept)];
@@ -90,11 +114,15 @@ impl Updated {
             lists.map(|(verb, names)| format!("{verb} {}", names.join(", "))).collect();
         news.extend(skipped.then(|| format!("skills skipped ({OPT_OUT_MARKER})")));
         news.extend(self.restarted.then(|| "restarted its daemon".to_owned()));
+        news.extend(
+            self.catalog_models.map(|rows| format!("refreshed the prices of {rows} models")),
+        );
         if !news.is_empty() {
             outln!("{}: {}", self.name, news.join("; "));
         } else if self.errors.is_empty() {
             outln!("{}: up to date", self.name);
         }
+        self.warnings.iter().for_each(|warning| note!("warning: {}: {warning}", self.name));
         self.errors.iter().for_each(|error| note!("error: {}: {error}", self.name));
     }
 }

@@ -8,6 +8,7 @@ mod pages;
 mod resume;
 pub mod shutdown;
 pub mod stop;
+pub mod task;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -171,7 +171,8 @@ async fn choose_server(daemon: &Daemon) -> Result<Draft> {
 
 async fn credentials(daemon: &Daemon, provider: &ProviderInfo) -> Result<Candidate> {
     let mut candidate = Candidate { provider: provider.id.clone(), ..Default::default() };
-    if provider.default_url.is_none() {
+    // Vertex takes its URL from the project in the config.
+    if provider.default_url.is_none() && provider.id != "vertex" {
         let mut url = String::new();
         while url.is_empty() {
             url = line("Base URL, such as http://localhost:8080/v1:").await?;

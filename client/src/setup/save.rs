@@ -28,9 +28,14 @@ pub(super) fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> R
         ("model.api_key", reference.map(Value::from)),
         ("model.api_mode", None),
     ];
+    // As when the candidate was tested, a `key_command` stays only for its own server.
+    let old = Settings::load(home, &daemon.env())?.config.model;
+    if old.provider.as_ref() != Some(provider) || old.base_url != *base_url || api_key.is_some() {
+        changes.push(("model.key_command", None));
+    }
     // A window that was written for another model would be wrong for this one.
     let window = tested.and_then(|tested| tested.context_length);
-    if window.is_some() || Settings::load(home, &daemon.env())?.config.model.default != *model {
+    if window.is_some() || old.default != *model {
         changes.push(("model.context_length", window.map(Value::from)));
     }
 

@@ -73,6 +73,9 @@ impl Till {
         let (services, config) = (self.services.clone(), &around.settings.config);
         let failed = |error| Report::Failed { error, partial_text: None };
         let price = services.models.price(endpoint, self.needs_price(around)).await;
+        if self.needs_price(around) {
+            services.models.keep_prices_fresh(endpoint, &around.settings);
+        }
         self.queue(endpoint).await;
         let mut permit = self.permit.take();
         let today =

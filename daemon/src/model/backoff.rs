@@ -53,6 +53,7 @@ impl Backoff {
             }
             Kind::ConnectTimeout
             | Kind::KeyRefused
+            | Kind::KeyCommand
             | Kind::NotFound
             | Kind::Redirected
             | Kind::OutOfCredit
@@ -74,7 +75,10 @@ impl Backoff {
         let cause = match failure.kind {
             Kind::OutOfCredit => PauseCause::OutOfCredit,
             Kind::RateLimited | Kind::Outage => PauseCause::Outage,
-            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => {
+            // A login that has lapsed overnight is mended by a person, and then a probe passes.
+            Kind::Unreachable | Kind::ConnectTimeout | Kind::KeyCommand
+                if self.server_has_answered =>
+            {
                 PauseCause::Outage
             }
             _ => return None,

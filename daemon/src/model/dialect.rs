@@ -2,18 +2,23 @@
 
 use anyhow::{Result, bail};
 use reqwest::Url;
+use serde::{Deserialize, Serialize};
 
 use super::assemble::Reader;
+use super::catalog::Facts;
 use super::endpoint::{BaseUrl, Endpoint};
 use super::failure::{Failure, Kind};
-use super::family::Family;
-use super::providers::{ANTHROPIC, GEMINI, OPENAI, PROVIDERS, Provider};
+use super::family::{Effort, Family};
+use super::providers::{
+    ANTHROPIC, AZURE, BEDROCK, GEMINI, KIMI, OPENAI, PROVIDERS, Provider, VERTEX,
+};
 use super::view::View;
 use super::{chat, gemini, messages, responses};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Dialect {
     Chat,
     Responses,
@@ -36,10 +41,36 @@ impl Dialect {
     }
 
     /// What a server speaks when no `api_mode` says.
-    pub fn usual(provider: &Provider, url: &BaseUrl) -> Self {
+    pub fn usual(provider: &Provider, url: &BaseUrl, model: &str, facts: &Facts) -> Self {
+        let family = Family::of(model);
+        let always_reasons = match &facts.efforts {
+            Some(efforts) => !efforts.contains(&Effort::None),
+            None => family.always_reasons(),
+        };
+        let needs_responses = facts.dialect == Some(Self::Responses)
+            || (family.has_no_tools_while_reasoning() && always_reasons);
+        // A gateway that names models by their vendor translates by itself.
+        let is_translated = model.contains('/') && *provider != OPENAI;
+        match Self::of_server(provider, url) {
+            Self::Chat if needs_responses && !is_translated => Self::Responses,
+            Self::Chat if provider.id.starts_with("opencode-") => match facts.dialect {
+                Some(dialect) => dialect,
+                None if family.is_any(&["claude-", "qwen"]) => Self::Messages,
+                None if family.is("minimax-") && provider.id == "opencode-go" => Self::Messages,
+                None if family.gpt_version().is_some() => Self::Responses,
+                None => Self::Chat,
+            },
+            Self::Gemini if *provider == VERTEX && family.is("claude") => Self::Messages,
+            dialect => dialect,
+        }
+    }
+
+    fn of_server(provider: &Provider, url: &BaseUrl) -> Self {
         match PROVIDERS.iter().find(|row| url.is_service_of(row)) {
             _ if url.ends_in("anthropic") => Self::Messages,
-            _ if url.ends_in("openai") => Self::Chat,
+            _ if url.ends_in("openai") || url.ends_in("openapi") => Self::Chat,
+            _ if *provider == VERTEX && url.is_vertex() => Self::Gemini,
+            _ if *provider == KIMI && url.ends_in("coding") => Self::Messages,
             Some(service) => service.dialect,
             // Most servers that stand in for OpenAI know only the older API.
             None if *provider == OPENAI => Self::Chat,
@@ -75,22 +106,37 @@ impl Endpoint {
         match self.dialect {
             Dialect::Chat => self.api_url("chat/completions"),
             Dialect::Responses => self.api_url("responses"),
+            Dialect::Messages if self.is_vertex() => self.model_url(model, "streamRawPredict"),
             Dialect::Messages => self.api_url("messages"),
             Dialect::Gemini => {
-                let mut url = self.api_url("models");
-                if let Ok(mut path) = url.path_segments_mut() {
-                    path.push(&format!("{model}:streamGenerateContent"));
-                }
+                let mut url = self.model_url(model, "streamGenerateContent");
                 url.query_pairs_mut().append_pair("alt", "sse");
                 url
             }
         }
     }
 
+    fn model_url(&self, model: &str, method: &str) -> Url {
+        let mut url = self.api_url("models");
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.push(&format!("{model}:{method}"));
+        }
+        url
+    }
+
+    pub(super) fn is_vertex(&self) -> bool {
+        self.url.is_vertex()
+    }
+
     /// The SDKs of Anthropic and Google take a base URL without a version, so people write both.
     pub(super) fn api_url(&self, route: &str) -> Url {
         let versioned = ["v1", "v1beta", "v1alpha"].iter().any(|last| self.url.ends_in(last));
+        let is_whole = ["google", "anthropic", "openapi"].iter().any(|last| self.url.ends_in(last));
         let between = match self.dialect {
+            _ if self.is_vertex() && is_whole => "",
+            Dialect::Gemini if self.is_vertex() => "publishers/google/",
+            Dialect::Messages if self.is_vertex() => "publishers/anthropic/",
+            Dialect::Chat if self.is_vertex() => "endpoints/openapi/",
             Dialect::Messages if !versioned => "v1/",
             Dialect::Gemini if !versioned => "v1beta/",
             Dialect::Chat if versioned && self.url.is_service_of(&GEMINI) => "openai/",
@@ -119,7 +165,17 @@ impl Endpoint {
         }
         if let Some(key) = self.key() {
             let bearer = format!("Bearer {key}");
+            // Azure takes a token of Entra ID, which is a JWT, in another header than a key.
+            let is_azure = *self.provider == AZURE;
+            let is_token = is_azure && key.starts_with("eyJ");
+            if is_azure && !is_token {
+                set("api-key", key);
+            }
             match self.dialect {
+                _ if is_token || self.is_vertex() || *self.provider == BEDROCK => {
+                    set("authorization", &bearer);
+                }
+                Dialect::Messages if is_azure => set("x-api-key", key),
                 Dialect::Chat | Dialect::Responses => set("authorization", &bearer),
                 Dialect::Gemini => set("x-goog-api-key", key),
                 Dialect::Messages if self.url.is_service_of(&ANTHROPIC) => set("x-api-key", key),

@@ -5,19 +5,19 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use hermes_proto::env::Env;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
-use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
+use super::catalog::{self, Facts, Thinking};
 use super::dialect::Dialect;
 use super::family::{Effort, Family};
+use super::key::Key;
 use super::limiter::Allowance;
 use super::price::Price;
-use super::price_table;
-use super::providers::{ANTHROPIC, GEMINI, OPENAI, PROVIDERS, Provider};
+use super::providers::{ANTHROPIC, BEDROCK, GEMINI, OPENAI, PROVIDERS, Provider};
 use crate::authority::Authority;
 
 /// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
@@ -50,6 +50,9 @@ pub struct Endpoint {
     pub(super) allowance: Allowance,
     /// As configured.
     pub(super) price: Option<Price>,
+    pub(super) facts: Facts,
+    /// Claude is asked to, in place of five minutes.
+    pub(super) caches_for_an_hour: bool,
     pub(super) idle_timeout: Duration,
     pub(super) proxy: Option<Proxy>,
     pub(super) authority: Option<Authority>,
@@ -67,8 +70,7 @@ impl Endpoint {
 
     /// In tokens. A guess that is too high is corrected by the provider's first refusal.
     pub fn context_length(&self) -> u64 {
-        let shipped = || price_table::find(self).map(|(_, window, ..)| *window);
-        self.context_length.or_else(shipped).or(self.guessed_context_length).unwrap_or(256_000)
+        self.context_length.or(self.facts.window).or(self.guessed_context_length).unwrap_or(256_000)
     }
 
     /// The longest reply to reserve for, after `input` tokens. `raises` counts the agent's replies
@@ -89,11 +91,11 @@ impl Endpoint {
     }
 
     fn output_limit(&self) -> Option<u64> {
-        match Family::of(&self.model).claude_version() {
+        self.facts.output_limit.or(match Family::of(&self.model).claude_version() {
             Some(version) if version < (3, 5) => Some(4096),
             Some(version) if version < (3, 7) => Some(8192),
-            _ => price_table::output_limit(self),
-        }
+            _ => None,
+        })
     }
 
     /// A cap above what the model can write is refused, not lowered.
@@ -119,6 +121,17 @@ impl Endpoint {
         self.max_tokens.or(usual.map(|cap| self.within_output_limit(cap)))
     }
 
+    /// How it thinks in the Messages dialect.
+    pub(super) fn thinking(&self) -> Thinking {
+        let family = Family::of(&self.model);
+        let is_recent = family.is("claude") && family.claude_version().is_none_or(|v| v >= (4, 6));
+        self.facts.thinking.unwrap_or(if is_recent {
+            Thinking::Adaptive
+        } else {
+            Thinking::Budgeted
+        })
+    }
+
     pub fn in_conversation(self, id: &str) -> Self {
         Self { conversation: Some(format!("{:.32x}", Sha256::digest(id))), ..self }
     }
@@ -134,12 +147,17 @@ impl Endpoint {
 
     /// Stands for the server, the key and the model, and may be stored.
     pub fn fingerprint(&self) -> String {
-        let parts = format!("{} {} {}", self.url, self.model, self.key().unwrap_or_default());
+        let parts = format!("{} {} {}", self.url, self.model, self.key_identity());
         format!("{:.12x}", Sha256::digest(parts))
     }
 
     pub fn key(&self) -> Option<&str> {
-        self.key.as_ref().map(|key| key.secret.expose_secret())
+        self.key.as_ref()?.secret()
+    }
+
+    /// The same before and after a command has given the key.
+    pub(super) fn key_identity(&self) -> &str {
+        self.key.as_ref().map_or("", Key::identity)
     }
 
     /// Tells a person who named no model which one they got.
@@ -164,7 +182,8 @@ impl Endpoint {
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        (&self.url, &self.model, self.key()) == (&other.url, &other.model, other.key())
+        (&self.url, &self.model, self.key_identity())
+            == (&other.url, &other.model, other.key_identity())
     }
 
     /// A vendor's own service does not know the names that OpenRouter gives its models.
@@ -174,7 +193,12 @@ impl Endpoint {
             without("anthropic/").replace('.', "-").into()
         } else if self.url.is_service_of(&OPENAI) {
             without("openai/").into()
-        } else if self.url.is_service_of(&GEMINI) && model.starts_with("google/") {
+        } else if *self.provider == BEDROCK {
+            bedrock_name(model).into()
+        } else if (self.url.is_service_of(&GEMINI)
+            || self.is_vertex() && self.dialect == Dialect::Gemini)
+            && model.starts_with("google/")
+        {
             without("google/").into()
         } else if self.dialect == Dialect::Gemini {
             without("models/").into()
@@ -189,33 +213,13 @@ impl Endpoint {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Key {
-    secret: SecretString,
-    /// The variable or config key that it came from.
-    pub source: String,
-}
-
-impl Key {
-    pub fn new(source: impl Into<String>, value: &str) -> Result<Self> {
-        let (source, value) = (source.into(), value.trim());
-        ensure!(
-            !value.starts_with("${"),
-            "{source} refers to a variable that is not set; export it, or add it to `.env`"
-        );
-        if let Some(at) = value.chars().position(|c| !c.is_ascii_graphic() && c != ' ') {
-            bail!(
-                "the key in {source} has a non-ASCII or control character at position {}, which \
-                 often comes from pasting; copy the key again and run `hermes config set {source} KEY`",
-                at + 1
-            );
-        }
-        Ok(Self { secret: value.into(), source })
-    }
-
-    pub fn starts_with(&self, prefix: &str) -> bool {
-        self.secret.expose_secret().starts_with(prefix)
-    }
+/// Bedrock's older API names a model with a region before it, and a date and a version after.
+pub(super) fn bedrock_name(model: &str) -> &str {
+    let Some(start) = model.find("anthropic.").filter(|_| !model.starts_with("arn:")) else {
+        return model;
+    };
+    let name = &model[start..];
+    catalog::undated(name.rsplit_once("-v").map_or(name, |(name, _)| name))
 }
 
 /// Shown without its user, password and query, any of which may be secret.
@@ -267,7 +271,22 @@ impl BaseUrl {
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
     }
 
-    fn path(&self) -> &str {
+    /// By the form of its path, so that it also holds behind a proxy.
+    pub fn is_vertex(&self) -> bool {
+        self.path().contains("/projects/") && self.path().contains("/locations/")
+    }
+
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    pub fn with_path(&self, path: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(path);
+        Self(url)
+    }
+
+    pub fn path(&self) -> &str {
         self.0.path().trim_end_matches('/')
     }
 }

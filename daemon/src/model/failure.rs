@@ -10,6 +10,8 @@ use super::endpoint::Endpoint;
 use crate::secrets::Masker;
 
 const MAX_CAUSE_CHARS: usize = 600;
+const COMMAND_FIX: &str = "Sign in to what the command asks, or change it with `hermes config edit`; \
+                           `hermes config check` runs it";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -43,6 +45,8 @@ pub enum Kind {
     /// The machine slept while the request was under way.
     Slept,
     KeyRefused,
+    /// The `key_command` gave no key.
+    KeyCommand,
     NotFound,
     Redirected,
     OutOfCredit,
@@ -165,7 +169,11 @@ impl Failure {
                 Some(proxy) => format!("Check the proxy in {}, and {url_keys}", proxy.variable),
                 None => format!("Check that the server is running, and check {url_keys}"),
             },
+            Kind::KeyCommand => COMMAND_FIX.into(),
             Kind::KeyRefused => match &endpoint.key {
+                Some(key) if key.has_command() => {
+                    format!("The key from `{}` was refused. {COMMAND_FIX}", key.source)
+                }
                 Some(key) => {
                     format!(
                         "The key was refused; replace it with `hermes config set {} KEY`",
@@ -186,6 +194,11 @@ impl Failure {
                 "If the model is just slow, raise `providers.{}.stale_timeout_seconds`",
                 endpoint.name
             ),
+            Kind::OutOfCredit if endpoint.url.to_string() == "https://api.z.ai/api/paas/v4" => {
+                "The account is out of credit or quota; add some. A coding plan's key works after \
+                 `hermes config set GLM_BASE_URL https://api.z.ai/api/coding/paas/v4`"
+                    .into()
+            }
             Kind::OutOfCredit => {
                 "The account is out of credit or quota; add some, or use another key".into()
             }

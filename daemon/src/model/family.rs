@@ -1,4 +1,6 @@
-//! What a model's name tells about it.
+//! What a model's name tells about it, where the catalogue says nothing.
+
+use serde::{Deserialize, Serialize};
 
 /// A part of a name, and the context window. The first that matches holds.
 const WINDOWS: &[(&str, u64)] = &[
@@ -57,6 +59,31 @@ impl Family {
         WINDOWS.iter().find(|(part, _)| self.is(part)).map(|(_, tokens)| *tokens)
     }
 
+    /// For a closed model, the provider that makes it, and the name without a reseller's prefix.
+    pub fn maker(&self) -> Option<(&'static str, String)> {
+        let is_o_series = matches!(self.0.as_bytes(), [b'o', b'1'..=b'9', ..]);
+        let (maker, start) = match () {
+            () if is_o_series => ("openai", "o"),
+            () if self.gpt_version().is_some() => ("openai", "gpt-"),
+            () if self.is("claude-") => ("anthropic", "claude-"),
+            () if self.is("gemini-") => ("gemini", "gemini-"),
+            () => ("xai", "grok-"),
+        };
+        let (prefix, name) = self.0.split_at(self.0.find(start)?);
+        // An open model that was tuned on a closed one often has that one's name in its own.
+        (prefix.is_empty() || prefix.strip_suffix('-') == Some(maker)).then(|| (maker, name.into()))
+    }
+
+    pub fn always_reasons(&self) -> bool {
+        self.gpt_version() >= Some((6, 2))
+            || self.is_any(&["grok-4.5", "grok-4.6", "grok-4.7", "kimi-k3", "gemini-flash-latest"])
+    }
+
+    /// Over Chat Completions it refuses tools unless reasoning is switched off.
+    pub fn has_no_tools_while_reasoning(&self) -> bool {
+        self.gpt_version() >= Some((5, 6))
+    }
+
     /// (6, 2) for `gpt-6.2-sol`. `gpt-oss` has none.
     pub fn gpt_version(&self) -> Option<(u8, u8)> {
         let version = self.0.split_once("gpt-")?.1.split('-').next()?.trim_end_matches('o');
@@ -75,18 +102,35 @@ impl Family {
 }
 
 /// How hard a model should think.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Effort {
     None,
     Minimal,
     Low,
     Medium,
     High,
+    #[serde(rename = "xhigh")]
     ExtraHigh,
     Max,
 }
 
 impl Effort {
+    pub const ALL: [Self; 7] = [
+        Self::None,
+        Self::Minimal,
+        Self::Low,
+        Self::Medium,
+        Self::High,
+        Self::ExtraHigh,
+        Self::Max,
+    ];
+
+    /// Of those that a model takes, the lowest that is no less, or else the highest.
+    pub fn nearest(self, taken: &[Self]) -> Self {
+        taken.iter().find(|effort| **effort >= self).or(taken.last()).copied().unwrap_or(self)
+    }
+
     pub fn parse(word: &str) -> anyhow::Result<Self> {
         Ok(match word.to_ascii_lowercase().as_str() {
             "none" | "false" | "off" | "no" | "disabled" => Self::None,

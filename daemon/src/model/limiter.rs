@@ -101,7 +101,7 @@ impl Limiter {
     pub async fn admit(&self, endpoint: &Endpoint, urgent: bool) -> Permit {
         // Providers count each model apart, and a fallback is of use only if it is not held too.
         let model = if endpoint.is_fallback() { endpoint.model() } else { "" };
-        let name = format!("{} {model} {}", endpoint.url, endpoint.key().unwrap_or_default());
+        let name = format!("{} {model} {}", endpoint.url, endpoint.key_identity());
         let lane = lock(&self.0).entry(Sha256::digest(name).into()).or_default().clone();
         let mut permit =
             Permit { lane, allowance: endpoint.allowance, urgent, stage: Stage::Outside };

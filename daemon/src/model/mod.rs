@@ -7,6 +7,7 @@ mod assemble;
 mod backoff;
 mod body;
 mod calls;
+pub mod catalog;
 mod chat;
 mod clients;
 mod dialect;
@@ -16,13 +17,13 @@ mod fallback;
 mod family;
 mod gemini;
 mod json;
+mod key;
 mod layout;
 mod limiter;
 mod limits;
 mod listing;
 mod messages;
 mod price;
-mod price_table;
 mod probe;
 mod providers;
 mod refusal;
@@ -52,6 +53,7 @@ pub use self::failure::Failure;
 use self::failure::Kind;
 pub use self::fallback::Fallbacks;
 pub use self::json::mend;
+use self::key::KeyCache;
 use self::limiter::Limiter;
 pub use self::limiter::Permit;
 use self::limits::KnownLimits;
@@ -78,6 +80,8 @@ pub struct Models {
     limiter: Limiter,
     listings: Listings,
     limits: KnownLimits,
+    keys: KeyCache,
+    refresher: catalog::Refresher,
 }
 
 #[derive(Debug, PartialEq)]
@@ -102,11 +106,14 @@ pub enum Flaw {
 
 impl Models {
     pub fn new(home: &Home) -> Self {
+        catalog::open(home);
         Self {
             clients: Clients::default(),
             limiter: Limiter::default(),
             listings: Listings::new(home),
             limits: KnownLimits::default(),
+            keys: KeyCache::default(),
+            refresher: catalog::Refresher::new(home),
         }
     }
 
@@ -125,7 +132,7 @@ impl Models {
     }
 
     /// Makes one attempt. If the server refuses images or old reasoning it goes on without them,
-    /// and if it refuses the output cap, with a lower one.
+    /// if it refuses the output cap, with a lower one, and if a command's key, with a new one.
     /// Dropping the future cancels it.
     pub async fn complete(
         &self,
@@ -135,12 +142,15 @@ impl Models {
         history: &[Message],
         on_text: &(dyn Fn(&str) + Send + Sync),
     ) -> Result<Reply, Failure> {
-        permit.begin().await.map_err(|failure| failure.explained(endpoint, &epoch.model))?;
-        let known = self.limits.of(endpoint);
-        let mut endpoint = match known.output_cap.filter(|cap| Some(*cap) < endpoint.output_cap()) {
-            Some(cap) => Cow::Owned(endpoint.capped(cap)),
-            None => Cow::Borrowed(endpoint),
-        };
+        let explain = |failure: Failure| failure.explained(endpoint, &epoch.model);
+        let with_key = self.keys.resolve(endpoint).await.map_err(explain)?;
+        permit.begin().await.map_err(explain)?;
+        let (known, asked_cap) = (self.limits.of(endpoint), endpoint.output_cap());
+        let mut endpoint = with_key.map_or(Cow::Borrowed(endpoint), Cow::Owned);
+        if let Some(cap) = known.output_cap.filter(|cap| Some(*cap) < asked_cap) {
+            endpoint = Cow::Owned(endpoint.capped(cap));
+        }
+        let mut may_renew_key = true;
         let (mut conceded, mut cap_changes, mut learnt_cap) = (Vec::new(), 0, None);
         let mut reply = loop {
             let view = View::new(&endpoint, epoch, history, &conceded);
@@ -159,6 +169,11 @@ impl Models {
                 endpoint = Cow::Owned(endpoint.capped(lower.tokens));
             } else if let Some(concession) = view.concession(&failure, &conceded) {
                 conceded.push(concession);
+            } else if failure.kind == Kind::KeyRefused
+                && std::mem::take(&mut may_renew_key)
+                && let Some(renewed) = self.keys.resolve(&endpoint).await.map_err(explain)?
+            {
+                endpoint = Cow::Owned(renewed);
             } else {
                 permit.end(Some(&failure));
                 failure.may_be_too_long &= size > known.largest_request;
@@ -166,7 +181,7 @@ impl Models {
             }
         };
         permit.end(None);
-        reply.reached_cap &= matches!(endpoint, Cow::Borrowed(_));
+        reply.reached_cap &= endpoint.output_cap() == asked_cap;
         if !conceded.is_empty() {
             let empty =
                 ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };

@@ -1,11 +1,16 @@
 //! What a model's tokens cost.
 
-use hermes_proto::config::Config;
+use std::sync::Arc;
+
+use hermes_proto::config::{Config, Settings};
 use hermes_proto::subagent::Tokens;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Models, price_table};
-use crate::spend::Rates;
+use super::{Endpoint, Models};
+use crate::spend;
+
+/// Dollars for a million tokens: input, output, read from a cache, written to one.
+pub type Rates = [f64; 4];
 
 /// Dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,13 +20,21 @@ pub struct Price {
     pub cache_read: f64,
     pub cache_write: f64,
     /// Above this many tokens of input, other rates hold for the whole request.
-    long: Option<(u64, price_table::Rates)>,
+    long: Option<(u64, Rates)>,
 }
 
 impl Price {
-    pub(super) fn new(rates: price_table::Rates, long: Option<(u64, price_table::Rates)>) -> Self {
+    pub(super) fn new(rates: Rates, long: Option<(u64, Rates)>) -> Self {
         let [input, output, cache_read, cache_write] = rates;
         Self { input, output, cache_read, cache_write, long }
+    }
+
+    /// Claude bills a write that is kept for an hour at twice the rate of input.
+    fn with_hour_cache(self) -> Self {
+        let dearer =
+            |[input, output, read, write]: Rates| [input, output, read, write.max(2.0 * input)];
+        let rates = [self.input, self.output, self.cache_read, self.cache_write];
+        Self::new(dearer(rates), self.long.map(|(above, rates)| (above, dearer(rates))))
     }
 
     fn for_input(self, tokens: u64) -> Self {
@@ -38,11 +51,11 @@ impl Price {
     }
 
     /// For a reservation, which cannot know what the cache will do.
-    pub fn at_most(self, input: u64) -> Rates {
+    pub fn at_most(self, input: u64) -> spend::Rates {
         let price = self.for_input(input);
         let nanos = |rate: f64| (rate * 1000.0 - 1e-6).ceil() as u64;
         let input = price.input.max(price.cache_write).max(price.cache_read);
-        Rates { input: nanos(input), output: nanos(price.output) }
+        spend::Rates { input: nanos(input), output: nanos(price.output) }
     }
 
     /// Adds the cost, unless the provider has stated it.
@@ -64,7 +77,7 @@ impl Price {
 }
 
 impl Models {
-    /// From the config, the server's list of models, or the table. Only if a budget in dollars
+    /// From the config, the server's list of models, or the catalogue. Only if a budget in dollars
     /// depends on it is it `needed` enough to wait for a fresh list.
     pub async fn price(&self, endpoint: &Endpoint, needed: bool) -> Option<Price> {
         if endpoint.price.is_some() {
@@ -73,9 +86,15 @@ impl Models {
         if needed {
             self.listings.refresh(endpoint, self.list(endpoint)).await;
         }
-        let shipped =
-            || price_table::find(endpoint).map(|&(_, _, rates, long)| Price::new(rates, long));
-        self.listings.facts(endpoint).price.or_else(shipped)
+        let price = self.listings.facts(endpoint).price.or_else(|| endpoint.facts.price())?;
+        Some(if endpoint.caches_for_an_hour { price.with_hour_cache() } else { price })
+    }
+
+    /// For a request under a budget in dollars. It never waits.
+    pub fn keep_prices_fresh(&self, endpoint: &Endpoint, settings: &Arc<Settings>) {
+        if endpoint.price.is_none() && self.listings.facts(endpoint).price.is_none() {
+            self.refresher.start_if_due(settings);
+        }
     }
 
     /// Gives it the window that its server has listed, unless one is configured.

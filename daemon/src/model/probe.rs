@@ -49,11 +49,16 @@ impl Endpoint {
     /// The endpoint that `settings` would give once `setup` had saved the candidate.
     pub fn for_candidate(mut settings: Settings, candidate: Candidate) -> Result<Self> {
         let Candidate { provider, base_url, mut api_key, model } = candidate;
-        let row = Target::named(&settings.config, Some(&provider))?.context("name a provider")?.row;
+        let has_key = api_key.is_some();
+        let row =
+            Target::named(&settings.config, Some(&provider), None)?.context("name a provider")?.row;
         if let Some(&variable) = row.key_variables.first() {
             settings.env.extend(api_key.take().map(|key| (variable.to_owned(), key)));
         }
         let section = &mut settings.config.model;
+        if section.provider.as_ref() != Some(&provider) || section.base_url != base_url || has_key {
+            section.key_command = None;
+        }
         (section.provider, section.default, section.api_mode) = (Some(provider), model, None);
         (section.base_url, section.api_key) = (base_url, api_key);
         Self::for_root(&settings, &Choice::default())
@@ -118,6 +123,18 @@ impl Models {
         names.sort();
         names.dedup();
         Ok(names)
+    }
+
+    /// Fails as a session with these settings would before its first request.
+    pub async fn check(&self, settings: &Settings, endpoint: &Endpoint) -> Result<()> {
+        let resolved = self.keys.resolve(endpoint).await;
+        resolved.map_err(|failure| failure.explained(endpoint, &endpoint.model))?;
+        let budget = &settings.config.budget;
+        if budget.day.usd.or(budget.session.usd).is_some() {
+            let price = self.price(endpoint, true).await;
+            price.with_context(|| crate::spend::no_price(&endpoint.model))?;
+        }
+        Ok(())
     }
 
     pub async fn test(&self, endpoint: &Endpoint) -> Result<Tested> {
@@ -216,6 +233,8 @@ impl Models {
 
     /// Null for an answer that is not JSON.
     async fn get(&self, endpoint: &Endpoint, url: Url, limit: Duration) -> Result<Value, Failure> {
+        let with_key = self.keys.resolve(endpoint).await?;
+        let endpoint = with_key.as_ref().unwrap_or(endpoint);
         let request =
             self.clients.get(endpoint)?.get(url).headers(endpoint.headers()).timeout(limit);
         let mut response = request.send().await.map_err(Failure::unreachable)?;

@@ -1,10 +1,13 @@
-//! The providers that are built in, one row each.
+//! What is known of a provider that is built in.
+
+mod table;
 
 use hermes_proto::env::Env;
 
+pub use self::table::*;
 use super::dialect::Dialect;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Provider {
     pub id: &'static str,
     pub aliases: &'static [&'static str],
@@ -16,6 +19,16 @@ pub struct Provider {
     pub default_model: Option<&'static str>,
     /// Unless the end of the URL says otherwise.
     pub dialect: Dialect,
+    /// It makes its default model, so a name of that family is taken to mean this provider.
+    pub is_maker: bool,
+    /// Shells may have its key for other purposes, so that does not outrank a server that was set up.
+    pub is_ambient: bool,
+}
+
+impl PartialEq for Provider {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
 }
 
 impl Provider {
@@ -40,188 +53,30 @@ impl Provider {
             let first_word = name.split(|c: char| !c.is_ascii_alphabetic()).next();
             first_word.filter(|_| !name.contains(['/', ':'])).map(str::to_ascii_lowercase)
         };
-        self.default_model.and_then(family).is_some_and(|own| Some(own) == family(model))
+        let own = self.default_model.filter(|_| self.is_maker).and_then(family);
+        own.is_some_and(|own| Some(own) == family(model))
+    }
+
+    /// The provider whose rows of the catalogue hold for this one.
+    pub fn catalog_id(&self) -> &'static str {
+        match self.id {
+            "vertex" => "gemini",
+            "alibaba-coding-plan" => "alibaba",
+            id => id.trim_end_matches("-cn"),
+        }
     }
 }
 
 pub const OPENROUTER_KEY_PREFIX: &str = "sk-or-";
 
-/// Providers that sign in through a browser or a cloud account, and what to use in their place.
+/// Providers that sign in through a browser or as another program, and what to use in their place.
 pub const WITHOUT_KEYS: &[(&str, &str)] = &[
-    ("bedrock", "anthropic"),
+    ("codex", "openai"),
     ("copilot", "openrouter"),
     ("copilot-acp", "openrouter"),
+    ("github-copilot", "openrouter"),
     ("minimax-oauth", "minimax"),
-    ("nous", "openrouter"),
     ("openai-codex", "openai"),
     ("qwen-oauth", "alibaba"),
-    ("vertex", "gemini"),
     ("xai-oauth", "xai"),
 ];
-
-/// With no provider named, the first that has a key is used.
-pub const PROVIDERS: &[&Provider] = &[
-    &OPENROUTER,
-    &OPENAI,
-    &ANTHROPIC,
-    &GEMINI,
-    &Provider {
-        id: "deepseek",
-        aliases: &[],
-        key_variables: &["DEEPSEEK_API_KEY"],
-        url_variable: "DEEPSEEK_BASE_URL",
-        default_url: Some("https://api.deepseek.com/v1"),
-        default_model: Some("deepseek-v4-pro"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "xai",
-        aliases: &["grok", "x-ai"],
-        key_variables: &["XAI_API_KEY"],
-        url_variable: "XAI_BASE_URL",
-        default_url: Some("https://api.x.ai/v1"),
-        default_model: Some("grok-4.5"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "zai",
-        aliases: &["glm", "z-ai"],
-        key_variables: &["GLM_API_KEY", "ZAI_API_KEY"],
-        url_variable: "GLM_BASE_URL",
-        default_url: Some("https://api.z.ai/api/paas/v4"),
-        default_model: Some("glm-5.2"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "kimi-coding",
-        aliases: &["kimi", "moonshot"],
-        key_variables: &["KIMI_API_KEY"],
-        url_variable: "KIMI_BASE_URL",
-        default_url: Some("https://api.moonshot.ai/v1"),
-        default_model: Some("kimi-k3"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "minimax",
-        aliases: &[],
-        key_variables: &["MINIMAX_API_KEY"],
-        url_variable: "MINIMAX_BASE_URL",
-        default_url: Some("https://api.minimax.io/anthropic"),
-        default_model: Some("MiniMax-M3"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "alibaba",
-        aliases: &["dashscope"],
-        key_variables: &["DASHSCOPE_API_KEY"],
-        url_variable: "DASHSCOPE_BASE_URL",
-        default_url: Some("https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
-        default_model: Some("qwen3.7-plus"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "nvidia",
-        aliases: &[],
-        key_variables: &["NVIDIA_API_KEY"],
-        url_variable: "NVIDIA_BASE_URL",
-        default_url: Some("https://integrate.api.nvidia.com/v1"),
-        default_model: Some("nvidia/nemotron-3-super-120b-a12b"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "deepinfra",
-        aliases: &[],
-        key_variables: &["DEEPINFRA_API_KEY"],
-        url_variable: "DEEPINFRA_BASE_URL",
-        default_url: Some("https://api.deepinfra.com/v1/openai"),
-        default_model: Some("deepseek-ai/DeepSeek-V3.2"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "novita",
-        aliases: &[],
-        key_variables: &["NOVITA_API_KEY"],
-        url_variable: "NOVITA_BASE_URL",
-        default_url: Some("https://api.novita.ai/openai/v1"),
-        default_model: Some("moonshotai/kimi-k2.5"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "ollama-cloud",
-        aliases: &[],
-        key_variables: &["OLLAMA_API_KEY"],
-        url_variable: "OLLAMA_BASE_URL",
-        default_url: Some("https://ollama.com/v1"),
-        default_model: Some("gpt-oss:120b"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "huggingface",
-        aliases: &["hf"],
-        key_variables: &["HF_TOKEN"],
-        url_variable: "HF_BASE_URL",
-        default_url: Some("https://router.huggingface.co/v1"),
-        default_model: Some("moonshotai/Kimi-K2.5"),
-        dialect: Dialect::Chat,
-    },
-    &Provider {
-        id: "lmstudio",
-        aliases: &["lm-studio"],
-        key_variables: &["LM_API_KEY"],
-        url_variable: "LM_BASE_URL",
-        default_url: Some("http://127.0.0.1:1234/v1"),
-        default_model: None,
-        dialect: Dialect::Chat,
-    },
-    &CUSTOM,
-];
-
-pub const OPENROUTER: Provider = Provider {
-    id: "openrouter",
-    aliases: &[],
-    key_variables: &["OPENROUTER_API_KEY"],
-    url_variable: "OPENROUTER_BASE_URL",
-    default_url: Some("https://openrouter.ai/api/v1"),
-    default_model: Some("~anthropic/claude-sonnet-latest"),
-    dialect: Dialect::Chat,
-};
-
-pub const OPENAI: Provider = Provider {
-    id: "openai",
-    aliases: &["openai-api"],
-    key_variables: &["OPENAI_API_KEY"],
-    url_variable: "OPENAI_BASE_URL",
-    default_url: Some("https://api.openai.com/v1"),
-    default_model: Some("gpt-6.2-sol"),
-    dialect: Dialect::Responses,
-};
-
-pub const ANTHROPIC: Provider = Provider {
-    id: "anthropic",
-    aliases: &["claude"],
-    key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_TOKEN"],
-    url_variable: "ANTHROPIC_BASE_URL",
-    default_url: Some("https://api.anthropic.com"),
-    default_model: Some("claude-sonnet-5-6"),
-    dialect: Dialect::Messages,
-};
-
-pub const GEMINI: Provider = Provider {
-    id: "gemini",
-    aliases: &["google"],
-    key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
-    url_variable: "GEMINI_BASE_URL",
-    default_url: Some("https://generativelanguage.googleapis.com/v1beta"),
-    default_model: Some("gemini-3.8-flash"),
-    dialect: Dialect::Gemini,
-};
-
-pub const CUSTOM: Provider = Provider {
-    id: "custom",
-    aliases: &["ollama", "vllm", "llamacpp", "llama.cpp", "llama-cpp", "local"],
-    key_variables: &[],
-    url_variable: "CUSTOM_BASE_URL",
-    default_url: None,
-    default_model: None,
-    dialect: Dialect::Chat,
-};

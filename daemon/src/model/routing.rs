@@ -1,5 +1,6 @@
 //! From settings to an endpoint. The rule throughout: a key goes only where it was given for.
 
+mod cloud;
 mod finish;
 mod target;
 
@@ -10,7 +11,8 @@ use hermes_proto::error::NO_MODEL;
 use serde::{Deserialize, Serialize};
 
 pub(super) use self::target::Target;
-use super::endpoint::{BaseUrl, Endpoint, Key};
+use super::endpoint::{BaseUrl, Endpoint};
+use super::key::Key;
 use super::providers::{CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
 
 const WAYS_TO_A_MODEL: &str = "Run `hermes setup`, give Hermes a key with one of
@@ -55,7 +57,11 @@ impl Endpoint {
 
     pub fn for_child(settings: &Settings, root: &Choice, task_model: Option<&str>) -> Result<Self> {
         let delegation = &settings.config.delegation;
-        let target = Target::named(&settings.config, delegation.provider.as_deref())?;
+        let target = Target::named(
+            &settings.config,
+            delegation.provider.as_deref(),
+            Some("delegation.provider"),
+        )?;
         let parent = Route::of_choice(settings, root);
         let mut route = match (&delegation.base_url, target) {
             (Some(url), _) => {
@@ -78,9 +84,8 @@ impl Endpoint {
             },
             (None, None) => parent?,
         };
-        if let Some(key) = &delegation.api_key {
-            route.key = Some(Key::new("delegation.api_key", key)?);
-        }
+        let (key, command) = (delegation.api_key.as_deref(), delegation.key_command.as_deref());
+        route.key = Key::of_section("delegation", key, command, &settings.env)?.or(route.key);
         route.model = filled(task_model).or(delegation.model.as_deref()).or(route.model);
         route.api_mode = delegation.api_mode.as_deref().or(route.api_mode);
         let effort = delegation.reasoning_effort.as_ref();
@@ -102,7 +107,7 @@ impl Endpoint {
 impl<'a> Route<'a> {
     fn of_choice(settings: &'a Settings, choice: &'a Choice) -> Result<Self> {
         let model = filled(choice.model.as_deref());
-        let chosen = Target::named(&settings.config, choice.provider.as_deref())?;
+        let chosen = Target::named(&settings.config, choice.provider.as_deref(), None)?;
         let route = Self::of_model_section(settings, chosen, model)?;
         Ok(Self { model: model.or(route.model), ..route })
     }
@@ -133,7 +138,7 @@ impl<'a> Route<'a> {
             Some((name, url)) => BaseUrl::parse(&format!("the base_url of {name}"), url)?,
             None => match url_in_variable(target.row, env)?.or(written_url.clone()) {
                 Some(url) => url,
-                None => usual_url(target.row, env)?,
+                None => usual_url(target.row, settings)?,
             },
         };
         // A variable that names the provider knows nothing of the file's URL.
@@ -142,9 +147,8 @@ impl<'a> Route<'a> {
         let mut route = Self::to(url, "model", settings, Some(target))?;
         route.claim(target, is_named_for_url, env)?;
         if section_applies && written_url.is_none_or(|written| written == route.url) {
-            if let Some(key) = &config.api_key {
-                route.key = Some(Key::new("model.api_key", key)?);
-            }
+            let (key, command) = (config.api_key.as_deref(), config.key_command.as_deref());
+            route.key = Key::of_section("model", key, command, env)?.or(route.key);
             route.api_mode = config.api_mode.as_deref().or(route.api_mode);
         }
         let is_vague = config.provider.is_none() && config.base_url.is_none();
@@ -160,7 +164,7 @@ impl<'a> Route<'a> {
 
     fn of_fallback(settings: &'a Settings, entry: &'a ProviderOptions, at: usize) -> Result<Self> {
         let section = format!("fallback_providers.{at}");
-        let target = Target::named(&settings.config, entry.provider.as_deref())?;
+        let target = Target::named(&settings.config, entry.provider.as_deref(), None)?;
         let mut route = match (&entry.base_url, target) {
             (Some(url), target) => {
                 let url = BaseUrl::parse("its base_url", url)?;
@@ -250,9 +254,12 @@ impl<'a> Route<'a> {
 
     fn adopt(&mut self, section: String, entry: &'a ProviderOptions, env: &Env) -> Result<()> {
         let variable = entry.key_env.as_deref();
-        match (variable.and_then(|name| Some((name, env.value(name)?))), &entry.api_key, variable) {
+        let (key, command) = (entry.api_key.as_deref(), entry.key_command.as_deref());
+        let in_variable = variable.and_then(|name| Some((name, env.value(name)?)));
+        let own = Key::of_section(&section, key, command, env).transpose();
+        match (in_variable, own, variable) {
             (Some((name, key)), ..) => self.key = Some(Key::new(name, key)?),
-            (None, Some(key), _) => self.key = Some(Key::new(format!("{section}.api_key"), key)?),
+            (None, Some(key), _) => self.key = Some(key?),
             (None, None, Some(name)) => {
                 // What is no variable's name may be the key itself, and must not be shown.
                 let is_name = hermes_proto::config::is_variable(name);
@@ -278,7 +285,11 @@ fn url_in_variable(provider: &Provider, env: &Env) -> Result<Option<BaseUrl>> {
     env.value(name).map(|url| BaseUrl::parse(name, url)).transpose()
 }
 
-fn usual_url(provider: &Provider, env: &Env) -> Result<BaseUrl> {
+fn usual_url(provider: &Provider, settings: &Settings) -> Result<BaseUrl> {
+    let env = &settings.env;
+    if let Some(url) = cloud::usual_url(provider, settings)? {
+        return Ok(url);
+    }
     match provider.default_url {
         Some(url) => BaseUrl::parse(provider.id, url),
         None => [OPENROUTER, OPENAI]

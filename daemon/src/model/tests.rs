@@ -239,6 +239,11 @@ fn effort_is_asked_for_as_each_model_takes_it() {
         ("gpt-4.1", "low", "/reasoning", Value::Null),
         ("gemini-3.1-pro", "none", gemini, json!({"thinkingLevel": "LOW"})),
         ("gemini-2.5-flash", "none", gemini, json!({"thinkingBudget": 0})),
+        ("gpt-6.2-sol", "none", "/reasoning/effort", json!("low")),
+        ("gpt-5.4", "max", "/reasoning/effort", json!("xhigh")),
+        ("gemini-3.8-flash", "none", gemini, json!({"thinkingLevel": "LOW"})),
+        ("claude-opus-4-6", "xhigh", "/output_config/effort", json!("max")),
+        ("claude-opus-5", "high", "/thinking/display", json!("summarized")),
         ("any/other", "high", "/reasoning/effort", json!("high")),
     ] {
         let endpoint = endpoint(&format!("model: {model}\nagent: {{reasoning_effort: {effort}}}"));

@@ -109,7 +109,8 @@ impl<'a> View<'a> {
         let is_gateway = endpoint.is(&OPENROUTER);
         let has_newer_cap_name = cuts.made.contains(&Concession::OlderCapName)
             || endpoint.is(&OPENAI)
-            || (!is_gateway && family.gpt_version() >= Some((5, 0)));
+            || (!is_gateway
+                && endpoint.facts.reasons.unwrap_or(family.gpt_version() >= Some((5, 0))));
         let refuses_padding = cuts.made.contains(&Concession::Padding);
         let model = endpoint.wire_name(&epoch.model);
         Self { endpoint, epoch, model, family, has_newer_cap_name, refuses_padding, turns }

@@ -3,6 +3,7 @@
 mod deaths;
 mod handover;
 mod log;
+mod model_tasks;
 mod succession;
 mod systemd;
 
@@ -63,6 +64,12 @@ struct Flags {
     /// Wait for the running daemon to hand over
     #[arg(long, hide = true)]
     succeed: bool,
+    /// Download the catalogue of models and exit
+    #[arg(long, hide = true)]
+    refresh_catalog: bool,
+    /// Say why no session could start, if none could, and exit
+    #[arg(long, hide = true)]
+    check_model: bool,
     /// Do one task on what stdin holds, under caps on time and memory, and exit
     #[arg(long, hide = true)]
     isolated: Option<String>,
@@ -90,6 +97,12 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         Some(path) => Home::at(std::path::absolute(path)?),
         None => Home::select(flags.profile.as_deref())?,
     };
+    if flags.refresh_catalog {
+        return model_tasks::refresh_catalog(&home);
+    }
+    if flags.check_model {
+        return model_tasks::check_model(&home);
+    }
     if let Some(copy) = &flags.backup_journal {
         check_backup_target(&home, copy)?;
         journal::back_up(&home.journal(), copy)?;

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# Only llama-server.sh installs these, so the type checker cannot follow a plain import.
+# Only common.sh installs these, so the type checker cannot follow a plain import.
 gguf: Any = importlib.import_module("gguf")
 numpy: Any = importlib.import_module("numpy")
 

@@ -18,6 +18,10 @@ sections! {
         agent: Agent,
         budget: Budgets,
         pricing: BTreeMap<String, Pricing>,
+        catalog: ModelCatalog,
+        prompt_caching: PromptCaching,
+        bedrock: Bedrock,
+        vertex: Vertex,
         compression: Compression,
         delegation: Delegation,
         terminal: Terminal,
@@ -50,6 +54,7 @@ sections! {
         provider: Option<String>,
         base_url: Option<String>,
         api_key: Option<String>,
+        key_command: Option<String>,
         api_mode: Option<String>,
         context_length: Option<u64>,
         max_tokens: Option<u64>,
@@ -63,6 +68,7 @@ sections! {
         base_url: Option<String>,
         api_key: Option<String>,
         key_env: Option<String>,
+        key_command: Option<String>,
         api_mode: Option<String>,
         model: Option<String>,
         context_length: Option<u64>,
@@ -113,6 +119,27 @@ sections! {
         cache_write: Option<f64>,
     }
 
+    ModelCatalog {
+        auto_refresh: bool = true,
+        prices_url: String = "https://genai-prices.pydantic.dev/v1/prices".into(),
+        abilities_url: String = "https://raw.githubusercontent.com/BerriAI/litellm/main/model_prices_and_context_window.json".into(),
+    }
+
+    PromptCaching {
+        cache_ttl: CacheTtl,
+        /// 0 is never.
+        refresh_seconds: f64 = 270.0,
+    }
+
+    Bedrock {
+        region: Option<String>,
+    }
+
+    Vertex {
+        project_id: Option<String>,
+        region: Option<String>,
+    }
+
     Compression {
         enabled: bool = true,
         threshold: f64 = 0.5,
@@ -124,6 +151,7 @@ sections! {
         provider: Option<String>,
         base_url: Option<String>,
         api_key: Option<String>,
+        key_command: Option<String>,
         api_mode: Option<String>,
         reasoning_effort: Option<String>,
         max_iterations: u32 [1..] = 50,
@@ -322,6 +350,7 @@ impl Agent {
 choice! {
     ApprovalMode { Manual: "manual" | "smart" | "on" | "true" | "yes", Off: "off" | "false" | "no" }
     KeepAwake { Idle: "idle" | "on" | "true" | "yes", Lid: "lid", Always: "always", Off: "off" | "false" | "no" }
+    CacheTtl { Minutes: "5m", Hour: "1h" }
     Strangers { Ignore: "ignore", Pair: "pair" }
     CronMode { Deny: "deny", Approve: "approve" | "allow" | "off" | "yes" }
 }
@@ -345,6 +374,8 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("model.default", "HERMES_INFERENCE_MODEL"),
     ("model.provider", "HERMES_INFERENCE_PROVIDER"),
     ("timezone", "HERMES_TIMEZONE"),
+    ("catalog.prices_url", "HERMES_CATALOG_PRICES_URL"),
+    ("catalog.abilities_url", "HERMES_CATALOG_ABILITIES_URL"),
     ("delegation.max_concurrent_children", "DELEGATION_MAX_CONCURRENT_CHILDREN"),
     ("delegation.child_timeout_seconds", "DELEGATION_CHILD_TIMEOUT_SECONDS"),
     ("web.searxng_url", "SEARXNG_URL"),

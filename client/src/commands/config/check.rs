@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::names::{self, Standing};
 use crate::app::App;
+use crate::daemon::task;
 use crate::environment;
 use crate::exit::Exit;
 
@@ -37,7 +38,13 @@ impl Finding {
 pub fn run(app: &App) -> Result<()> {
     let home = app.home()?;
     let settings = Settings::load(&home, &environment::for_daemon_of(&home));
-    let findings = findings(&home, &settings)?;
+    let mut findings = findings(&home, &settings)?;
+    if settings.is_ok() {
+        let checked = task::run(&home, "--check-model")?;
+        let finding = |kind, message: &String| Finding::general(kind, home.address(message));
+        findings.extend(checked.errors.iter().map(|error| finding("error", error)));
+        findings.extend(checked.warnings.iter().map(|warning| finding("unusable_model", warning)));
+    }
     let ok = findings.iter().all(|finding| finding.kind != "error");
     app.print(&json!({"ok": ok, "findings": findings}), |_| {
         for Finding { kind, line, message, .. } in &findings {

@@ -34,7 +34,8 @@ impl Reader for ChatReader {
             return Err(refusal::in_reply(payload));
         }
         let chunk: Chunk = serde_json::from_str(payload).map_err(Failure::garbled)?;
-        if let Some(counts) = chunk.usage.and_then(json::value) {
+        let of_groq = || chunk.x_groq.and_then(json::value)?.get_mut("usage").map(Value::take);
+        if let Some(counts) = chunk.usage.and_then(json::value).or_else(of_groq) {
             usage::read(&counts, ["prompt", "completion"], draft);
         }
         if chunk.error.is_some() || (chunk.choices.is_none() && chunk.message.is_some()) {

@@ -20,8 +20,10 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
     let effort = quirks.tools_exclude_reasoning.then_some(Effort::None).or(endpoint.effort);
     let effort = effort.map(Effort::word);
     let cap = if view.has_newer_cap_name { "max_completion_tokens" } else { "max_tokens" };
-    let usage = object! {"include_usage": true};
-    let request = object! {"model": &*view.model, "stream": true, "stream_options": usage};
+    // These always report usage, and their APIs have no such field.
+    let asks_for_usage = !endpoint.is_any(&["groq", "mistral", "together"]);
+    let request = object! {"model": &*view.model, "stream": true}
+        .with("stream_options", asks_for_usage.then(|| object! {"include_usage": true}));
     let request = match endpoint.is(&OPENROUTER) {
         true => request
             .with("reasoning", effort.map(|effort| object! {"effort": effort}))
@@ -53,8 +55,8 @@ impl Quirks {
     fn of(view: &View) -> Self {
         let View { endpoint, family, model, .. } = view;
         Self {
-            tools_exclude_reasoning: endpoint.is(&OPENAI)
-                && family.is_any(&["gpt-5.6", "gpt-6"])
+            tools_exclude_reasoning: (endpoint.is(&OPENAI) || !model.contains('/'))
+                && family.has_no_tools_while_reasoning()
                 && !view.epoch.tools.is_empty(),
             bridges_results: family.is_mistral(),
             pads_reasoning: family.is_any(&["deepseek-", "kimi-"]) && !model.contains(['/', ':']),
@@ -81,7 +83,7 @@ fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
     let mut messages = Vec::with_capacity(view.turns.len() + 1);
     if !view.epoch.system.is_empty() {
         let content: Json = match quirks.marks_cache {
-            true => system_blocks(view.epoch).into(),
+            true => system_blocks(view).into(),
             false => view.epoch.system.join("\n\n").into(),
         };
         messages.push(object! {"role": "system", "content": content});
@@ -100,7 +102,8 @@ fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
             if images.is_empty() && !quirks.marks_cache {
                 return (&**text).into();
             }
-            let marker = (quirks.marks_cache && marked.contains(&Some(at))).then(cache_marker);
+            let marker =
+                (quirks.marks_cache && marked.contains(&Some(at))).then(|| cache_marker(view));
             let text = object! {"type": "text", "text": &**text}.with("cache_control", marker);
             Vec::from_iter(images.iter().map(image).chain([text])).into()
         };

@@ -11,6 +11,9 @@ pub struct Chunk<'a> {
     pub choices: Option<Vec<Choice<'a>>>,
     #[serde(borrow)]
     pub usage: Raw<'a>,
+    /// Holds Groq's `usage`.
+    #[serde(borrow)]
+    pub x_groq: Raw<'a>,
     #[serde(borrow)]
     pub error: Raw<'a>,
     /// At this level, the text of an error that is not wrapped in `error`.

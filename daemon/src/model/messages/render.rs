@@ -3,9 +3,9 @@
 use hermes_proto::image::Image;
 
 use super::BLOCKS;
-use crate::epoch::Epoch;
 use crate::model::body::{Json, object};
 use crate::model::calls::IdRule;
+use crate::model::catalog::Thinking;
 use crate::model::family::Effort;
 use crate::model::layout::{Replayed, replay};
 use crate::model::providers::ANTHROPIC;
@@ -21,44 +21,48 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
         object! {"name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters}
             .with("eager_input_streaming", is_eager)
     });
-    let request = object! {"model": &*view.model, "stream": true, "max_tokens": max_tokens};
+    let request = match view.endpoint.is_vertex() {
+        true => object! {"anthropic_version": "vertex-2023-10-16"},
+        false => object! {"model": &*view.model},
+    };
+    let request = request.with("stream", Some(true)).with("max_tokens", Some(max_tokens));
     with_thinking(request, view, max_tokens)
         .with_list("tools", tools)
-        .with_list("system", system_blocks(view.epoch))
+        .with_list("system", system_blocks(view))
         .with("messages", Some(messages(view)))
 }
 
 fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a> {
-    let Some(effort) = view.endpoint.effort else { return request };
     let version = view.family.claude_version();
-    if !view.family.is("claude") || version.is_some_and(|version| version < (4, 6)) {
+    // Later models hide their thinking unless asked, and then send only pings for minutes.
+    let display = (version != Some((4, 6))).then_some("summarized");
+    let adaptive = object! {"type": "adaptive"}.with("display", display);
+    let thinking = view.endpoint.thinking();
+    let Some(effort) = view.endpoint.effort else {
+        return request.with("thinking", (thinking == Thinking::ByDefault).then_some(adaptive));
+    };
+    if thinking == Thinking::Budgeted {
         let budget = effort.budget().min(max_tokens / 2);
         let thinking = object! {"type": "enabled", "budget_tokens": budget};
         return request.with("thinking", (budget >= LEAST_BUDGET).then_some(thinking));
     }
-    let level = match effort {
-        Effort::ExtraHigh if version == Some((4, 6)) => Effort::Max,
-        effort => effort.max(Effort::Low),
-    };
-    // Later models hide their thinking unless asked, and then send only pings for minutes.
-    let display = (version != Some((4, 6))).then_some("summarized");
-    let adaptive = object! {"type": "adaptive"}.with("display", display);
+    let level = effort.max(Effort::Low);
     // Some models refuse `disabled`, so no thinking is asked for by not asking.
     request
         .with("thinking", (effort != Effort::None).then_some(adaptive))
         .with("output_config", Some(object! {"effort": level.word()}))
 }
 
-pub fn cache_marker<'a>() -> Json<'a> {
-    object! {"type": "ephemeral"}
+pub fn cache_marker<'a>(view: &View) -> Json<'a> {
+    object! {"type": "ephemeral"}.with("ttl", view.endpoint.caches_for_an_hour.then_some("1h"))
 }
 
 /// Two breakpoints: after the sections that sibling agents share, and after the last.
-pub fn system_blocks<'a>(epoch: &Epoch) -> Vec<Json<'a>> {
-    let Some((last, shared)) = epoch.system.split_last() else { return Vec::new() };
+pub fn system_blocks<'a>(view: &View) -> Vec<Json<'a>> {
+    let Some((last, shared)) = view.epoch.system.split_last() else { return Vec::new() };
     let texts = [shared.iter().map(|section| format!("{section}\n\n")).collect(), last.clone()];
     let block =
-        |text: String| object! {"type": "text", "text": text, "cache_control": cache_marker()};
+        |text: String| object! {"type": "text", "text": text, "cache_control": cache_marker(view)};
     texts.into_iter().filter(|text: &String| !text.trim().is_empty()).map(block).collect()
 }
 
@@ -90,7 +94,7 @@ fn messages<'a>(view: &'a View) -> Vec<Json<'a>> {
         if let Some(last) =
             blocks.last_mut().filter(|_| role == "user" && marked.contains(&Some(at)))
         {
-            last.set("cache_control", cache_marker());
+            last.set("cache_control", cache_marker(view));
         }
         match messages.last_mut() {
             Some((last_role, earlier)) if *last_role == role => earlier.append(&mut blocks),

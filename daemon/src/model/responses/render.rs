@@ -14,7 +14,7 @@ use crate::model::view::{Content, Turn, View, data_url};
 pub fn render<'a>(view: &'a View) -> Json<'a> {
     let endpoint = view.endpoint;
     // Models that do not reason refuse both fields.
-    let reasons = !view.family.is_any(&["gpt-3", "gpt-4"]);
+    let reasons = endpoint.facts.reasons.unwrap_or(!view.family.is_any(&["gpt-3", "gpt-4"]));
     let effort =
         endpoint.effort.filter(|_| reasons).map(|effort| object! {"effort": effort.word()});
     let tools = view.epoch.tools.iter().map(|tool| {

@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hermes_proto::config::{ProviderOptions, Settings};
+use hermes_proto::config::{CacheTtl, ProviderOptions, Settings};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Route;
 use crate::authority::Authority;
+use crate::model::catalog;
 use crate::model::dialect::Dialect;
-use crate::model::endpoint::{Endpoint, Proxy};
+use crate::model::endpoint::{Endpoint, Proxy, bedrock_name};
 use crate::model::family::{Effort, Family};
 use crate::model::limiter::Allowance;
-use crate::model::providers::ANTHROPIC;
+use crate::model::providers::{ANTHROPIC, BEDROCK};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A model on this machine may read a long prompt for minutes before its first token.
@@ -23,13 +24,15 @@ const SUBSCRIPTION_TOKEN_PREFIX: &str = "sk-ant-oat";
 
 impl<'a> Route<'a> {
     pub(super) fn into_endpoint(
-        self,
+        mut self,
         settings: &Settings,
         effort: Option<&str>,
     ) -> Result<Endpoint> {
+        self.settle_url(settings)?;
         let (provider, url) = (self.provider, &self.url);
         if let (None, [variable, ..]) = (&self.key, provider.key_variables)
-            && url.is_service_of(provider)
+            && (url.is_service_of(provider) || self.is_at_cloud())
+            && !self.extra_headers()?.contains_key("authorization")
             && !url.is_loopback()
         {
             bail!("{} needs a key; run `hermes config set {variable} KEY`", provider.id);
@@ -52,9 +55,28 @@ impl<'a> Route<'a> {
         let bodies: Option<Vec<_>> = bodies.map(|body| body.as_object().cloned()).collect();
         let bodies = bodies.context("`extra_body` must be a section of `key: value` lines")?;
         let [context_length, guessed_context_length] = self.context_lengths(settings, model);
+        let facts = catalog::find(
+            provider,
+            url,
+            if *provider == BEDROCK { bedrock_name(model) } else { model },
+        );
+        let effort =
+            effort.map(Effort::parse).transpose()?.filter(|_| facts.reasons != Some(false));
+        let effort = effort.map(|effort| match &facts.efforts {
+            Some(taken) => effort.nearest(taken),
+            None if matches!(provider.id, "cerebras" | "groq" | "together") => {
+                effort.clamp(Effort::Low, Effort::High)
+            }
+            None if Family::of(model).always_reasons() => effort.max(Effort::Low),
+            None => effort,
+        });
+        let caches_for_an_hour = settings.config.prompt_caching.cache_ttl == CacheTtl::Hour
+            && Family::of(model).is("claude");
         Ok(Endpoint {
-            dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url)),
-            effort: effort.map(Effort::parse).transpose()?,
+            dialect: dialect.unwrap_or_else(|| Dialect::usual(provider, url, model, &facts)),
+            effort,
+            facts,
+            caches_for_an_hour,
             context_length,
             guessed_context_length,
             allowance: self.allowance(settings)?,

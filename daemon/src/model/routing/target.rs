@@ -15,33 +15,31 @@ pub struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// None for no name, and for `auto`.
-    pub fn named(config: &'a Config, name: Option<&str>) -> Result<Option<Self>> {
+    /// None for no name, and for `auto`. `key` is where the config has the name, for an error's fix.
+    pub fn named(
+        config: &'a Config,
+        name: Option<&str>,
+        key: Option<&str>,
+    ) -> Result<Option<Self>> {
         let name = slug(name.unwrap_or_default());
         let name = name.strip_prefix("custom:").unwrap_or(&name);
         if name.is_empty() || name == "auto" {
             return Ok(None);
         }
         let entry = |name: &str| config.named_providers().find(|entry| slug(entry.0) == name);
-        let row = PROVIDERS.iter().find(|row| row.id == name || row.aliases.contains(&name));
+        let usual = name.replace('_', "-");
+        let row = PROVIDERS.iter().find(|row| row.id == usual || row.aliases.contains(&&*usual));
         match (row, entry(name)) {
             (Some(row), own) => Ok(Some(Self { row, entry: own.or_else(|| entry(row.id)) })),
             (None, Some(entry)) if entry.1.base_url.is_some() => {
                 Ok(Some(Self { row: &CUSTOM, entry: Some(entry) }))
             }
             (None, entry) => {
-                check_takes_keys(name)?;
+                check_takes_keys(&usual, key)?;
                 if let Some((name, _)) = entry {
                     bail!("the provider {name:?} has no `base_url`; add one to its entry");
                 }
-                let own = config.named_providers().filter(|entry| entry.1.base_url.is_some());
-                let known = PROVIDERS.iter().map(|row| row.id).chain(own.map(|entry| entry.0));
-                bail!(
-                    "unknown provider {name:?}; the providers are {}. For any other \
-                     OpenAI-compatible server, run `hermes config set model.provider custom` and \
-                     `hermes config set model.base_url URL`",
-                    Vec::from_iter(known).join(", ")
-                )
+                bail!("unknown provider {name:?}; {}", unknown_fix(config, name, key))
             }
         }
     }
@@ -53,14 +51,16 @@ impl<'a> Target<'a> {
         model: Option<&str>,
     ) -> Result<Option<Self>> {
         let config = &settings.config;
-        if let Some(target) = Self::named(config, config.model.provider.as_deref())? {
+        if let Some(target) =
+            Self::named(config, config.model.provider.as_deref(), Some("model.provider"))?
+        {
             return Ok(Some(target));
         }
         let row = implied(settings, written_url, model)?;
         // A URL in the `model` section outranks one in an entry that nobody named.
         let applies =
             |entry: &(&str, &ProviderOptions)| written_url.is_none() || entry.1.base_url.is_none();
-        let target = Self::named(config, row.map(|row| row.id))?;
+        let target = Self::named(config, row.map(|row| row.id), None)?;
         Ok(target.map(|target| Self { entry: target.entry.filter(applies), ..target }))
     }
 
@@ -88,33 +88,59 @@ fn implied(
         return Ok(first(&|row| url.is_service_of(row)).or(Some(&CUSTOM)));
     }
     let with_url = first(&|row| env.value(row.url_variable).is_some());
-    match &config.api_key {
+    match config.api_key.as_ref().or(config.key_command.as_ref()) {
         None => {
             let keyed = first(&|row| row.key(env).is_some());
             // A URL in a variable is a choice of server, which a model's name does not undo.
             let maker = first(&|row| row.key(env).is_some() && model.is_some_and(|m| row.makes(m)))
                 .filter(|_| keyed.is_some_and(|row| env.value(row.url_variable).is_none()));
-            Ok(maker.or(keyed.filter(|row| with_url.is_none() || !is_ambient(row))).or(with_url))
+            Ok(maker.or(keyed.filter(|row| with_url.is_none() || !row.is_ambient)).or(with_url))
         }
         Some(key) if key.starts_with(OPENROUTER_KEY_PREFIX) => Ok(Some(&OPENROUTER)),
         Some(_) => with_url.map(Some).context(
-            "model.api_key is set, but not whose key it is; run \
+            "model.api_key or model.key_command is set, but not whose key it is; run \
              `hermes config set model.provider NAME` or `hermes config set model.base_url URL`",
         ),
     }
 }
 
-/// Many shells have its key for other purposes, so it does not outrank a server that was set up.
-fn is_ambient(row: &Provider) -> bool {
-    matches!(row.id, "gemini" | "huggingface")
+fn unknown_fix(config: &Config, name: &str, key: Option<&str>) -> String {
+    let own = config.named_providers().filter(|entry| entry.1.base_url.is_some());
+    let known = Vec::from_iter(PROVIDERS.iter().map(|row| row.id).chain(own.map(|entry| entry.0)));
+    let distance = |other: &&str| strsim::damerau_levenshtein(name, other);
+    let nearest = known
+        .iter()
+        .copied()
+        .min_by_key(distance)
+        .filter(|near| distance(near) <= 2.min(name.len() / 3));
+    let url = if key == Some("model.provider") {
+        &config.model.base_url
+    } else {
+        &config.delegation.base_url
+    };
+    let fix = match (nearest, key) {
+        (Some(near), Some(key)) if !near.contains(|c: char| !c.is_alphanumeric() && c != '-') => {
+            format!("if you meant {near}, run `hermes config set {key} {near}`")
+        }
+        (Some(near), _) => format!("did you mean {near}"),
+        (None, Some(key)) if url.is_some() => {
+            format!("to use its `base_url` as it is, run `hermes config set {key} custom`")
+        }
+        (None, Some("delegation.provider")) => {
+            "to give subagents their root's, run `hermes config unset delegation.provider`".into()
+        }
+        (None, _) => "run `hermes setup` to pick one, or any OpenAI-compatible server".into(),
+    };
+    format!("{fix}. The providers are {}", known.join(", "))
 }
 
-fn check_takes_keys(name: &str) -> Result<()> {
+fn check_takes_keys(name: &str, key: Option<&str>) -> Result<()> {
+    let key = key.unwrap_or("model.provider");
     let instead = WITHOUT_KEYS.iter().find(|(id, _)| *id == name).map(|(_, instead)| *instead);
     match PROVIDERS.iter().find(|row| Some(row.id) == instead) {
         Some(Provider { id, key_variables: [variable, ..], .. }) => bail!(
-            "the provider {name} signs in with OAuth or a cloud account, which Hermes does not do. \
-             Use a key instead: `hermes config set model.provider {id}` and \
+            "the provider {name} signs in with OAuth, which Hermes does not do. \
+             Use a key instead: `hermes config set {key} {id}` and \
              `hermes config set {variable} KEY`"
         ),
         _ => Ok(()),

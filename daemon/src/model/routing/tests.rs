@@ -97,6 +97,11 @@ fn a_bad_setup_names_its_fix() {
         ("", "", "hermes config set OPENROUTER_API_KEY"),
         ("model: {provider: openrouter}", "OPENAI_API_KEY=oa", "set OPENROUTER_API_KEY"),
         ("model: {provider: opnai}", KEYS, "openrouter, openai, anthropic"),
+        ("model: {provider: opnai}", KEYS, "`hermes config set model.provider openai`"),
+        ("model: {provider: vertex}", "", "set vertex.project_id"),
+        ("model: {provider: bedrock}", "AWS_REGION=eu-west-1", "set AWS_BEARER_TOKEN_BEDROCK"),
+        ("{provider: bedrock, bedrock: {region: 'h/'}}", "", "only letters"),
+        ("model: {provider: azure}", "AZURE_OPENAI_API_KEY=k", "URL of your resource"),
         ("model: {provider: openai-codex}", "", "set OPENAI_API_KEY"),
         ("", "ANTHROPIC_TOKEN=sk-ant-oat01", "set ANTHROPIC_API_KEY"),
         ("agent: {reasoning_effort: hard}", KEYS, "medium, high"),
@@ -131,7 +136,8 @@ fn every_known_key_is_a_credential_and_enough_by_itself() {
     for row in PROVIDERS {
         for variable in row.key_variables {
             assert_eq!(sensitivity(variable, ""), Sensitivity::Credential, "{variable}");
-            if row.default_model.is_some() {
+            let is_shared = (row.id, *variable) == ("alibaba-coding-plan", "DASHSCOPE_API_KEY");
+            if row.default_model.is_some() && !is_shared {
                 let endpoint = root("", &format!("{variable}=k"));
                 assert!(endpoint.as_ref().unwrap().notice().unwrap().contains(variable));
                 assert_route(endpoint, row.default_url.unwrap(), Some("k"));
@@ -161,6 +167,69 @@ fn the_dialect_follows_the_mode_then_the_url_then_the_provider() {
         let endpoint = root(&format!("model: {{default: m, {section}}}"), keys).unwrap();
         assert_eq!(endpoint.completion_url("a/b").as_str(), url);
     }
+}
+
+#[test]
+fn each_cloud_and_plan_gets_its_own_url_and_header() {
+    const VERTEX: &str =
+        "https://aiplatform.googleapis.com/v1/projects/p/locations/global/publishers";
+    const AZURE: &str = "provider: azure, base_url: 'https://r.openai.azure.com'";
+    let env = "AWS_BEARER_TOKEN_BEDROCK=k AWS_REGION=eu-west-1 GOOGLE_CLOUD_PROJECT=p \
+               AZURE_OPENAI_API_KEY=k KIMI_API_KEY=sk-kimi-1 OPENCODE_ZEN_API_KEY=k";
+    for (section, url, headers) in [
+        (
+            "provider: aws",
+            "https://bedrock-mantle.eu-west-1.api.aws/anthropic/v1/messages",
+            "authorization",
+        ),
+        (
+            "provider: bedrock, default: qwen.qwen3-32b, api_mode: bedrock_converse, \
+             base_url: 'https://bedrock-runtime.us-west-2.amazonaws.com'",
+            "https://bedrock-mantle.us-west-2.api.aws/v1/chat/completions",
+            "authorization",
+        ),
+        (
+            "provider: vertex, api_key: k, default: google/gemini-3.8-flash",
+            &format!("{VERTEX}/google/models/gemini-3.8-flash:streamGenerateContent?alt=sse"),
+            "authorization",
+        ),
+        (
+            "provider: vertex, api_key: k, default: claude-opus-5",
+            &format!("{VERTEX}/anthropic/models/claude-opus-5:streamRawPredict"),
+            "authorization",
+        ),
+        (
+            &format!("{AZURE}, default: mine"),
+            "https://r.openai.azure.com/openai/v1/chat/completions",
+            "api-key authorization",
+        ),
+        (
+            &format!("{AZURE}, default: gpt-6.2-sol, api_key: eyJ0"),
+            "https://r.openai.azure.com/openai/v1/responses",
+            "authorization",
+        ),
+        ("provider: kimi", "https://api.kimi.com/coding/v1/messages", "x-api-key authorization"),
+        (
+            "provider: opencode_zen, default: gpt-5.5",
+            "https://opencode.ai/zen/v1/responses",
+            "authorization",
+        ),
+        (
+            "base_url: 'http://h', api_key: k, default: gpt-6.1-sol",
+            "http://h/responses",
+            "authorization",
+        ),
+    ] {
+        let endpoint = root(&format!("model: {{{section}}}"), env).unwrap();
+        assert_eq!(endpoint.completion_url(&endpoint.wire_name(endpoint.model())).as_str(), url);
+        let sent = endpoint.headers();
+        let names = sent.keys().map(|name| name.as_str()).filter(|name| !name.ends_with("version"));
+        assert_eq!(Vec::from_iter(names).join(" "), headers, "{section}");
+    }
+    let bedrock = root("provider: bedrock", env).unwrap();
+    let older = "us.anthropic.claude-haiku-4-5-20251001-v1:0";
+    assert_eq!(bedrock.wire_name(older), "anthropic.claude-haiku-4-5");
+    assert!(root("provider: vertex", env).unwrap().key_identity().starts_with("gcloud "));
 }
 
 #[test]
