@@ -36,6 +36,13 @@ pub trait Link: Send + Sync {
     /// For a request that is not its step's last.
     async fn pay(&self, bill: Bill);
 
+    /// Whether the agent has nothing to do until children that are at work have ended.
+    async fn awaits_children(&self) -> bool;
+
+    /// Takes a step of its own accord, which ends with a report. False if the agent no longer
+    /// waits, or its last request and reply did not have these tokens.
+    async fn begin_cache_refresh(&self, context_tokens: u64) -> bool;
+
     /// Sets going the agents of all sessions that were paused for it.
     fn route_is_back(&self, route: &str);
 

@@ -1,6 +1,7 @@
 //! The one loop, for roots and subagents alike: do the step that the session hands out, report it,
 //! and get the next.
 
+mod cache_refresh;
 mod call;
 mod compaction;
 mod day;
@@ -22,6 +23,7 @@ use hermes_proto::home::Home;
 use hermes_proto::session::Source;
 use tokio_util::sync::CancellationToken;
 
+use self::cache_refresh::LastRequest;
 pub use self::compaction::Compaction;
 use self::compaction::Gauge;
 pub use self::day::Days;
@@ -74,17 +76,20 @@ struct Runner {
     /// The first failure of the present request that would be reason to pause.
     trouble: Option<Trouble>,
     till: Till,
+    /// The last that was answered, in the present epoch.
+    last_request: Option<LastRequest>,
 }
 
-/// Returns when the agent is parked, or soon after `cancel` fires.
+/// Returns when the agent is parked and has no cache to keep, or soon after `cancel` fires.
 pub async fn run(
     services: Arc<Services>,
     link: Arc<dyn Link>,
     brief: Brief,
     cancel: CancellationToken,
 ) {
-    // What a backend keeps ready for the next step goes with the runner.
-    let _ended = cancel.clone().drop_guard();
+    // What a backend keeps ready for the next step goes when the agent is parked.
+    let working = cancel.child_token();
+    let at_work = working.clone().drop_guard();
     let mut step = brief.first_step.clone();
     let mut runner = Runner {
         history: History::default(),
@@ -97,6 +102,7 @@ pub async fn run(
         retries: None,
         route: None,
         trouble: None,
+        last_request: None,
         till: Till {
             services: services.clone(),
             link: link.clone(),
@@ -110,7 +116,7 @@ pub async fn run(
         },
         services,
         link,
-        cancel,
+        cancel: working,
         brief,
     };
     while step != Step::Park && !runner.cancel.is_cancelled() {
@@ -121,6 +127,8 @@ pub async fn run(
         step = runner.link.report(report, runner.till.bill.take()).await;
         runner.till.turn = None;
     }
+    drop(at_work);
+    cancel.run_until_cancelled(runner.keep_cache().boxed()).await;
 }
 
 impl Runner {

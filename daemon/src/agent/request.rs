@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use hermes_proto::subagent::Pause;
 
+use super::cache_refresh::LastRequest;
 use super::compaction::Cause;
 use super::till::Order;
 use super::{Report, Runner, Surroundings, Trouble};
@@ -62,6 +63,7 @@ impl Runner {
         let history = &self.history.messages;
         let input = self.gauge.high_estimate(&epoch, history);
         let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
+        let (sent_at, messages) = (tokio::time::Instant::now(), history.len());
         let failure = match self.till.buy(around, order).await {
             Err(report) => return Ok(report),
             Ok(Ok(Reply { message, tokens, flaw, .. })) => {
@@ -71,6 +73,7 @@ impl Runner {
                 {
                     self.link.route_is_back(&route);
                 }
+                self.last_request = Some(LastRequest { sent_at, messages, tokens });
                 self.gauge.replied(tokens, self.history.messages.len());
                 if let Some(flaw) = flaw {
                     let follows_work = self.history.ends_in_work();
@@ -107,7 +110,7 @@ impl Runner {
         let endpoint = self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?;
         let endpoint = endpoint.in_conversation(&self.brief.spec.session_id.to_string());
         let endpoint = Arc::new(self.services.models.inform(endpoint));
-        self.endpoint = Some(endpoint.clone());
+        (self.endpoint, self.last_request) = (Some(endpoint.clone()), None);
         let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
         Ok(Err(Report::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
     }

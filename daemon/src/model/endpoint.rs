@@ -132,6 +132,16 @@ impl Endpoint {
         })
     }
 
+    /// Whether its cache lasts five minutes, and a request with a tiny cap renews it.
+    pub fn has_short_cache(&self) -> bool {
+        // A budget for thinking depends on the cap, and the cache depends on that budget.
+        let has_thinking_budget = self.effort.is_some() && self.thinking() == Thinking::Budgeted;
+        Family::of(&self.model).is("claude")
+            && (self.dialect == Dialect::Messages || self.is_any(&["openrouter"]))
+            && !self.caches_for_an_hour
+            && !has_thinking_budget
+    }
+
     pub fn in_conversation(self, id: &str) -> Self {
         Self { conversation: Some(format!("{:.32x}", Sha256::digest(id))), ..self }
     }

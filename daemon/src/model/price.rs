@@ -58,6 +58,14 @@ impl Price {
         spend::Rates { input: nanos(input), output: nanos(price.output) }
     }
 
+    /// How often a cache of `input` tokens can be renewed for what it would cost to write it anew.
+    pub fn refreshes_worth_a_miss(self, input: u64, output: u64) -> u32 {
+        const MOST: u32 = 24;
+        let (price, input) = (self.for_input(input), input as f64);
+        let refresh = input * price.cache_read + output as f64 * price.output;
+        ((input * (price.cache_write - price.cache_read) / refresh) as u32).min(MOST)
+    }
+
     /// Adds the cost, unless the provider has stated it.
     pub fn apply(price: Option<Self>, tokens: Tokens) -> Tokens {
         Tokens {

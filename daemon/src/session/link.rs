@@ -147,6 +147,15 @@ impl Link for AgentLink {
         self.tell(move |tree, agent| tree.pay(agent, bill.clone())).await;
     }
 
+    async fn awaits_children(&self) -> bool {
+        self.tell(|tree, agent| tree.awaits_children(agent)).await == Some(true)
+    }
+
+    async fn begin_cache_refresh(&self, context_tokens: u64) -> bool {
+        let begun = self.tell(move |tree, agent| tree.begin_cache_refresh(agent, context_tokens));
+        begun.await == Some(true)
+    }
+
     fn route_is_back(&self, route: &str) {
         let route = route.to_owned();
         self.sessions.tell_all(move |tree| tree.end_stall(&route));

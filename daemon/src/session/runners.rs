@@ -139,7 +139,10 @@ impl Runners {
 
     fn launch(&mut self, mut brief: Brief) {
         let (runner, agent) = (Runner::default(), brief.spec.id.clone());
-        self.runners.insert(agent.clone(), runner.clone());
+        // The one before is parked, and may still be keeping the agent's cache.
+        if let Some(parked) = self.runners.insert(agent.clone(), runner.clone()) {
+            parked.cancel.cancel();
+        }
         let link = Arc::new(self.link(&agent).with_exports(&mut brief));
         let sessions = self.sessions.clone();
         self.sessions.runners.spawn(async move {

@@ -168,6 +168,7 @@ impl Runner {
             ..(*epoch).clone()
         });
         self.history.restart(epoch.clone());
+        self.last_request = None;
         (self.gauge.counted, self.gauge.counted_messages) = (0, None);
         Ok(Some(Report::Compacted(Box::new(Compaction {
             epoch,

@@ -79,6 +79,9 @@ pub struct State {
     pub since_message: SinceMessage,
     /// A runner has been given a step and has not reported on it.
     pub busy: bool,
+    /// Its last step was only to keep its prompt cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refreshes_cache: bool,
     /// Its runner was briefed before a change of model or tools.
     pub needs_new_runner: bool,
     /// Since when it has held one of its parent's slots.

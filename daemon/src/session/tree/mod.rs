@@ -3,6 +3,7 @@
 
 mod approvals;
 mod budget;
+mod cache_refresh;
 mod changes;
 mod claims;
 mod clock;
@@ -250,7 +251,7 @@ impl Tree {
     /// Whether there is unfinished work.
     pub fn is_active(&self) -> bool {
         let root = &self[ROOT];
-        root.state.is_live() || root.live_below > 0 || root.is_wanted()
+        root.state.is_live() || root.live_below > 0 || root.is_wanted() || root.state.busy
     }
 
     pub fn is_closing(&self, id: &AgentId) -> bool {

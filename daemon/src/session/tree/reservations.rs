@@ -22,7 +22,8 @@ enum Ruling {
 impl Tree {
     /// If true, an `Effect::Granted` follows.
     pub fn reserve(&mut self, agent: &AgentId, quote: Quote) -> bool {
-        let Some(at) = self.find_open(agent) else {
+        let refreshes = |&at: &At| self[at].state.busy && self[at].state.refreshes_cache;
+        let Some(at) = self.find_open(agent).or(self.find(agent).ok().filter(refreshes)) else {
             return false;
         };
         let ticket = self.session.view.last_seq;
@@ -81,6 +82,7 @@ impl Tree {
         while let Some(place @ (_, at)) = next.filter(|_| !blocked.contains(&ROOT)) {
             match self.rule_on(at, &blocked) {
                 Ruling::Grant(quote) => self.grant_request(at, quote),
+                _ if self[at].state.refreshes_cache => self.refuse_request(at),
                 Ruling::Wait(account) if blocked.contains(&account) => {}
                 Ruling::Wait(account) => blocked.push(account),
                 Ruling::Spent(account) => {

@@ -44,7 +44,7 @@ impl Tree {
 
     fn advance(&mut self, at: At) {
         self.update_slot(at);
-        if !self[at].may_run() && !self[at].state.probing {
+        if !self[at].may_run() && !self[at].state.probing && !self[at].state.refreshes_cache {
             self.refuse_request(at);
         }
         let agent = &self[at];
@@ -127,7 +127,7 @@ impl Tree {
     /// To the runner that has just reported, or else to a new one.
     fn hand_out(&mut self, at: At, step: Step) {
         let state = self.edit(at);
-        state.busy = true;
+        (state.busy, state.refreshes_cache) = (true, false);
         let outdated = std::mem::take(&mut state.needs_new_runner);
         if let Some((_, answer)) = self.reporter.as_mut().filter(|(who, _)| *who == at && !outdated)
         {
@@ -266,7 +266,7 @@ impl Agent {
             Life::Idle => Status::Idle,
             Life::Open if state.approval().is_some() => Status::Waiting,
             Life::Open if !self.may_run() => Status::Queued,
-            Life::Open if state.busy => Status::Running,
+            Life::Open if state.busy && !state.refreshes_cache => Status::Running,
             // Only while the daemon drains does an agent with something to do lack a runner.
             Life::Open if state.calls.is_empty() && state.owes_request => Status::Running,
             Life::Open if self.runnable_call().is_some() => Status::Running,
