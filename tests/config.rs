@@ -289,7 +289,7 @@ fn check_names_misspelt_keys_and_those_without_effect() {
     let hermes = user_with(
         "aprovals: {}\napprovals:\n  timeout: 60\n  mode: of\ndelegation:\n  max_iteratons: 5\n  \
          subagent_auto_approve: true\n  model: ${NOPE}\n_config_version: 33\nmax_turns: 3\n",
-        "",
+        "OPENAI_API_KEY=made-up\n",
     );
     let findings = &hermes.json(&["config", "check"])["findings"];
     let found = findings.items().iter().map(|f| (f["line"].as_u64().unwrap(), f["kind"].text()));
@@ -340,7 +340,7 @@ fn a_signal_at_the_question_for_a_key_restores_the_terminal() {
 
 #[test]
 fn a_name_with_dots_is_one_part_of_a_key() {
-    let hermes = user_with("", "");
+    let hermes = user_with("", "OPENAI_API_KEY=made-up\n");
     let set =
         |key, value| assert_eq!(hermes.run(&["config", "set", key, value]).exits(0).stderr, "");
     set("pricing.gpt-4.1", "{input: 3, output: 15}");

@@ -36,7 +36,10 @@ impl Sources {
     }
 
     fn user(&self, prices: &str, rest: &str) -> Hermes {
-        let hermes = Hermes::unconfigured(as_told);
+        let hermes = Hermes::unconfigured(|request| match request.dialect {
+            Dialect::Chat => as_told(request),
+            _ => Reply::text("hi"),
+        });
         let url = &self.url;
         let config = format!(
             "agent: {{reasoning_effort: none}}\n\
@@ -67,10 +70,11 @@ fn an_update_brings_prices_and_abilities_to_a_running_daemon() {
     assert_lacks(&error, "input: ");
 
     assert_eq!(hermes.json(&["update"])["profiles"][0]["catalog_models"], 2);
-    assert_eq!(hermes.json(&under_cap)["tokens"]["usd"], 0.004);
+    assert_eq!(hermes.json(&under_cap)["tokens"]["usd"], 0.00022);
     let body = &hermes.model.last("1000").body;
-    assert_eq!(body["max_completion_tokens"], 5000);
-    assert_eq!(cost(&hermes, "gpt-90-alias", "1000"), 0.004);
+    assert_eq!(body["max_output_tokens"], 5000);
+    assert_eq!(body["reasoning"]["effort"], "medium");
+    assert_eq!(cost(&hermes, "gpt-90-alias", "1000"), 0.00022);
     assert_eq!(cost(&hermes, "gpt-4o", "2000"), 0.01375);
 }
 

@@ -48,6 +48,8 @@ struct Quirks {
     pads_signature: bool,
     /// Nothing is cached unless the request says where.
     marks_cache: bool,
+    /// The server wants each call with its place in the message.
+    numbers_calls: bool,
     ids: IdRule,
 }
 
@@ -64,6 +66,7 @@ impl Quirks {
                 || endpoint.is_any(&["cerebras", "groq", "mistral"]),
             pads_signature: endpoint.is(&GEMINI),
             marks_cache: endpoint.is(&OPENROUTER) && family.is("claude"),
+            numbers_calls: endpoint.is_any(&["together"]),
             ids: match () {
                 () if family.is_mistral() => IdRule::NineCharacters,
                 () if family.is_any(&["claude", "gpt-"]) || endpoint.is(&OPENAI) => IdRule::Plain,
@@ -142,6 +145,7 @@ fn assistant<'a>(reply: &'a AssistantMessage, data: &'a Value, quirks: &Quirks) 
         object! {"id": quirks.ids.apply(&call.id), "type": "function", "function": function}
             .with_fields_of(fields)
             .with("extra_content", unsigned)
+            .with("index", quirks.numbers_calls.then_some(at as u64))
     };
     let has_calls = !reply.tool_calls.is_empty();
     let content: Json = match data[INLINE].as_str() {

@@ -35,7 +35,9 @@ impl<'a> Route<'a> {
             && !self.extra_headers()?.contains_key("authorization")
             && !url.is_loopback()
         {
-            bail!("{} needs a key; run `hermes config set {variable} KEY`", provider.id);
+            // In the Python program, people usually sign in to this one.
+            let why = if provider.id == "nous" { ", since Hermes does not use OAuth" } else { "" };
+            bail!("{} needs a key{why}; run `hermes config set {variable} KEY`", provider.id);
         }
         if let Some(key) = self.key.as_ref().filter(|_| url.is_service_of(&ANTHROPIC)) {
             ensure!(
