@@ -266,7 +266,7 @@ fn a_named_provider_gets_its_options_and_its_key_is_kept_from_tools() {
     assert_eq!((request.key(), request.headers["x-team"].as_str()), (Some(KEY), "red"));
     assert_eq!((&request.body["top_k"], request.body.get("stream_options")), (&json!(5), None));
     assert_eq!(request.body["reasoning_effort"], "high");
-    assert_eq!(request.last_result()["output"].text().trim(), "[]\n[redacted]");
+    assert_eq!(request.last_result()["output"].text().trim(), "[]\n[redacted:PLAIN_NAME]");
     for file in ["journal.db", "journal.db-wal"] {
         assert_lacks(&hermes.read(hermes.home.join("sessions").join(file)), KEY);
     }

@@ -282,12 +282,12 @@ fn a_masked_secret_is_never_written_back() {
     let hermes = Hermes::new(perform);
     hermes.write("settings", format!("key = {KEY}\nport = 1\n"));
     let mut agent = Hands::new(&hermes);
-    assert_eq!(read(&mut agent, "settings")["content"], "1|key = [redacted]\n2|port = 1");
+    assert_eq!(read(&mut agent, "settings")["content"], "1|key = [redacted:api_key]\n2|port = 1");
 
-    let rewrite = json!({"path": "settings", "content": "key = [redacted]\nport = 2\n"});
+    let rewrite = json!({"path": "settings", "content": "key = [redacted:jwt]\nport = 2\n"});
     assert_contains(agent.call("write_file", rewrite)["error"].text(), "stands for a secret");
     let patched = agent.call("patch", replace("settings", "port = 1", "port = 2"));
-    assert_contains(patched["diff"].text(), "key = [redacted]");
+    assert_contains(patched["diff"].text(), "key = [redacted:api_key]");
     assert_eq!(hermes.read("settings"), format!("key = {KEY}\nport = 2\n"));
 }
 

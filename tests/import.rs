@@ -97,7 +97,10 @@ fn a_session_full_of_debris_is_continued_with_a_valid_history() {
     let request = hermes.model.last("look at");
     let users = ["look at 這個\n[image_url: not imported]", "as sent", "go on"];
     assert_eq!(request.texts(Role::User), users);
-    assert_eq!(request.texts(Role::Tool)[0], "key=[redacted] other=[redacted]");
+    assert_eq!(
+        request.texts(Role::Tool)[0],
+        "key=[redacted:api_key] other=[redacted:DEEPSEEK_API_KEY]"
+    );
     assert_contains(request.texts(Role::Tool)[1], "outcome is unknown");
     assert_eq!(request.model, "test-model");
     assert!(request.offers("terminal"));

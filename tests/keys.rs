@@ -1,5 +1,7 @@
 //! Keys and other secrets: where they may go, and what becomes of them in a crash or a restart.
 
+mod secrets;
+
 use std::path::Path;
 
 use crate::support::*;
@@ -80,7 +82,7 @@ fn a_key_in_a_steer_a_title_or_a_refusal_is_masked_even_after_a_crash() {
     hermes.rpc().call("session.update", json!({"session_id": session, "title": words}));
     hermes.run(&["deny", asked["approval_id"].text(), &words]).ok();
     assert_eq!(hermes.wait(&id)["status"], "completed");
-    assert_contains(&hermes.model.last("tidy").last_text(), "the key is [redacted]");
+    assert_contains(&hermes.model.last("tidy").last_text(), "the key is [redacted:api_key]");
     assert_eq!(files_that_hold(&hermes.home.join("sessions"), KEY), "");
 }
 

@@ -115,16 +115,16 @@ fn binary_output_and_emoji_at_the_cut_leave_the_session_usable() {
 fn a_key_is_masked_across_the_cut_in_the_file_and_in_logs() {
     let hermes = fixture("tool_output:\n  max_bytes: 2000");
     let mut agent = Puppet::new(&hermes);
-    hermes.write("key", KEY);
+    hermes.write("key", format!("{KEY} "));
     let result = agent
         .shell("head -c 9 key; sleep 0.1; tail -c +10 key; for i in {1..500}; do cat key; done");
     assert_lacks(result["output"].text(), "-test");
     assert_lacks(result["output"].text(), "cdef");
-    assert_eq!(hermes.read(result["full_output_path"].text()), "[redacted]".repeat(501));
+    assert_eq!(hermes.read(result["full_output_path"].text()), "[redacted:api_key] ".repeat(501));
     let id = agent.background("cat key");
     agent.process("wait", &id);
     let log = hermes.home.join("sessions").join(&agent.session).join(format!("{id}.log"));
-    assert_eq!(hermes.read(log), "[redacted]");
+    assert_eq!(hermes.read(log), "[redacted:api_key] ");
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn they_serve_that_session_and_its_subagents_alone_and_their_secrets_are_saved_n
     editor.new_session(stub(&hermes));
     let seen = variables(&hermes, &mut editor);
     assert_contains(&seen, "given");
-    assert_contains(&seen, "[redacted]");
+    assert_contains(&seen, "[redacted:");
     let goal = orders(&[("mcp__stub__echo", json!({"by": "child"}))]);
     hermes.wait(&hermes.rpc().spawn(&editor.session, &[&goal])[0]);
     assert_eq!(hermes.model.last(&goal).last_result()["result"], r#"{"by": "child"}"#);

@@ -1,18 +1,21 @@
-//! Earlier input, in the file and format of the Python program: an entry is a run of `+` lines.
+//! Earlier input, to recall in the editor.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
+use hermes_proto::env::Env;
 use hermes_proto::home::Home;
+use hermes_proto::input_history;
+use hermes_proto::secrets::Masker;
+use hermes_proto::session::Session;
 
 /// How much of the file's end is read, and the longest entry that is saved.
 const RECALLED_BYTES: u64 = 256 << 10;
 const LONGEST_ENTRY: usize = 16 << 10;
 
 pub struct History {
-    file: PathBuf,
+    home: Home,
     entries: Vec<String>,
     /// Which entry is in the editor, and what was there before the first.
     recalled: Option<(usize, String)>,
@@ -21,16 +24,15 @@ pub struct History {
 impl History {
     /// A history that cannot be read or written is no reason to refuse a chat.
     pub fn open(home: &Home) -> Self {
-        let file = home.join(".hermes_history");
-        let text = read_end(&file).unwrap_or_default();
+        let text = read_end(&input_history::path(home)).unwrap_or_default();
         let lines: Vec<Option<&str>> = text.lines().map(|line| line.strip_prefix('+')).collect();
         let runs = lines.split(Option::is_none).filter(|run| !run.is_empty());
         let entries = runs.map(|run| run.iter().flatten().copied().collect::<Vec<_>>().join("\n"));
-        Self { file, entries: entries.collect(), recalled: None }
+        Self { home: home.clone(), entries: entries.collect(), recalled: None }
     }
 
-    /// As in a shell, a leading space keeps a line out of the file.
-    pub fn add(&mut self, entry: &str) {
+    /// As in a shell, a leading space keeps a line out of the file. Secrets stay out too.
+    pub fn add(&mut self, entry: &str, session: &Session) {
         self.recalled = None;
         if self.entries.last().is_some_and(|last| last == entry) {
             return;
@@ -38,9 +40,14 @@ impl History {
         self.entries.push(entry.to_owned());
         if !entry.starts_with(' ') && entry.len() <= LONGEST_ENTRY {
             let now = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S");
-            let text = format!("\n# {now}\n+{}\n", entry.replace('\n', "\n+"));
-            let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&self.file);
-            _ = file.and_then(|mut file| file.write_all(text.as_bytes()));
+            let masker =
+                Masker::load(&self.home, &Env::of_this_process(), Some(&session.cwd), Vec::new());
+            _ = input_history::append(
+                &self.home,
+                &session.session_id,
+                &now.to_string(),
+                &masker.mask(entry),
+            );
         }
     }
 

@@ -126,7 +126,7 @@ impl Composer {
         }
         let line = self.editor.take().trim_end().to_owned();
         if !line.is_empty() && !chat.answer(self.asked.as_ref(), &line) {
-            self.history.add(&line);
+            self.history.add(&line, &chat.conversation.session);
             chat.submit(line);
         }
     }

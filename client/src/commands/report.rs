@@ -1,6 +1,8 @@
 //! `hermes report`
 
-use std::io::IsTerminal;
+use std::fs::{File, Permissions};
+use std::io::{IsTerminal, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -47,7 +49,7 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
     } else if let Some(file) = &html {
         let usual = || format!("hermes-report-{}.html", report.session.session_id).into();
         let file = file.clone().unwrap_or_else(usual);
-        std::fs::write(&file, report::page(&report, daemon.home()))
+        write_private(&file, &report::page(&report, daemon.home()))
             .with_context(|| format!("cannot write {}", file.display()))?;
         note!("Wrote {}.", file.display());
     }
@@ -69,6 +71,16 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
         note!("\nAlso at work, or active in the last day: {others}. `{hint}` shows one.");
     }
     Ok(())
+}
+
+/// An earlier file is closed to others before it gets the new text. A device keeps its mode.
+fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    file.write_all(text.as_bytes())
 }
 
 fn is_id(word: &Path) -> bool {

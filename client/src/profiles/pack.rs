@@ -1,4 +1,4 @@
-//! A profile as a gzip tar with one top folder, and without its keys.
+//! A profile as a gzip tar with one top folder, and without its secrets or any file of a project.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
@@ -10,9 +10,10 @@ use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use hermes_proto::config::{Settings, dotenv, edit, file};
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::config::{Settings, edit, file};
+use hermes_proto::env::Env;
 use hermes_proto::home::Home;
+use hermes_proto::secrets::{Masker, Secret, is_dotenv};
 
 use super::copy::{IDENTITY, RUNTIME, is_litter};
 
@@ -23,14 +24,25 @@ const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json syste
 /// At the top of a home: logins, and copies of files that hold keys.
 const WITH_LOGINS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
     google_token.json backups state-snapshots";
+/// Copies of projects' files, most of which no model has seen. `*` stands for any session.
+const OF_PROJECTS: &str =
+    "sessions/changes sessions/outbox sessions/*/replaced worktrees checkpoints sandboxes";
 /// Each database, and the option by which `hermesd` makes a consistent copy of it.
 const DATABASES: &[(&str, &str)] =
     &[("sessions/journal.db", "--backup-journal"), ("state.db", "--backup-state")];
-/// A shorter value may be an ordinary word, and overwriting that would damage the files.
-const SHORTEST_KEY: usize = 12;
+/// A larger file is not held in memory, and is treated like a binary one.
+const LARGEST_TEXT: u64 = 80 << 20;
 
-/// Writes the archive whole or not at all. Gives what it left out that a person might miss.
-pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
+/// What an archive lacks, by paths within the home.
+#[derive(Default)]
+pub struct Omissions {
+    pub left_out: Vec<PathBuf>,
+    /// Files in which a secret was masked.
+    pub masked: Vec<PathBuf>,
+}
+
+/// Writes the archive whole or not at all.
+pub fn pack(home: &Home, archive: &Path) -> Result<Omissions> {
     let folder = archive.parent().context("the archive needs a file name")?;
     let failed = || format!("cannot write {}", archive.display());
     ensure!(
@@ -44,13 +56,15 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
         tempfile::Builder::new().suffix(".tmp").tempdir_in(folder).with_context(failed)?;
     let output = tempfile::NamedTempFile::new_in(&scratch).with_context(failed)?;
     let file = output.reopen()?;
+    let masker = masker_of(home)?;
     let mut packer = Packer {
         home,
         tar: tar::Builder::new(GzEncoder::new(&file, flate2::Compression::default())),
-        keys: keys_of(home)?,
+        values: AhoCorasick::new(masker.secrets().map(|secret| secret.value))?,
+        masker,
         scratch: scratch.path(),
         replaced: archive.canonicalize().ok(),
-        left_out: Vec::new(),
+        omissions: Omissions::default(),
     };
     packer.add_folder(Path::new(""))?;
     packer
@@ -59,9 +73,9 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Vec<PathBuf>> {
         .and_then(GzEncoder::finish)
         .and_then(File::sync_all)
         .with_context(failed)?;
-    let left_out = packer.left_out;
+    let omissions = packer.omissions;
     output.persist(archive).with_context(failed)?;
-    Ok(left_out)
+    Ok(omissions)
 }
 
 /// Whether nothing would be lost but an earlier export of this profile.
@@ -82,23 +96,21 @@ fn is_replaceable(archive: &Path, home: &Home) -> bool {
 }
 
 /// A broken config is an error, since its keys could not be found.
-fn keys_of(home: &Home) -> Result<AhoCorasick> {
+fn masker_of(home: &Home) -> Result<Masker> {
     let config = Settings::load(home, &Env::default())?.config;
-    let variables = dotenv::load(home, &Env::default())?;
-    let secrets =
-        variables.iter().filter(|(name, value)| sensitivity(name, value) != Sensitivity::Plain);
-    let keys = secrets.map(|(_, value)| value.trim()).chain(config.inline_keys());
-    Ok(AhoCorasick::new(keys.filter(|key| key.len() >= SHORTEST_KEY && !key.contains("${")))?)
+    let inline = config.inline_keys().into_iter().flat_map(|key| Secret::known("api_key", key));
+    Ok(Masker::load(home, &Env::of_this_process(), None, inline.collect()))
 }
 
 struct Packer<'a> {
     home: &'a Home,
     tar: tar::Builder<GzEncoder<&'a File>>,
-    keys: AhoCorasick,
+    masker: Masker,
+    values: AhoCorasick,
     scratch: &'a Path,
     /// An earlier archive that this one takes the place of.
     replaced: Option<PathBuf>,
-    left_out: Vec<PathBuf>,
+    omissions: Omissions,
 }
 
 impl Packer<'_> {
@@ -119,11 +131,15 @@ impl Packer<'_> {
 
     fn add(&mut self, relative: &Path, name: &str) -> Result<()> {
         let (path, text) = (self.home.join(relative), relative.to_string_lossy());
-        let listed = |list: &str| list.split(' ').any(|item| item == text);
+        let in_any_session = format!("sessions/*/{name}");
+        let is_in_session = relative.starts_with("sessions") && relative.iter().count() == 3;
+        let listed = |list: &str| {
+            list.split(' ').any(|item| item == text || (is_in_session && item == in_any_session))
+        };
         let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
         let is_foreign = text == name && !self.home.is_named() && !listed(OF_THE_ROOT);
         let is_runtime = RUNTIME.contains(&&*text) || text == "gateway.lock";
-        if is_litter(name) || is_side_file || is_foreign || is_runtime || holds_keys(name) {
+        if is_litter(name) || is_side_file || is_runtime {
             return Ok(());
         }
         let holds_identity = IDENTITY.iter().any(|file| Path::new(file).starts_with(relative));
@@ -132,9 +148,10 @@ impl Packer<'_> {
             found => found.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let is_old_config = text.starts_with("config.") && text != "config.yaml";
-        if listed(WITH_LOGINS) || is_old_config || found.is_symlink() {
+        let is_private = listed(WITH_LOGINS) || listed(OF_PROJECTS) || holds_keys(name);
+        if is_private || is_foreign || is_old_config || found.is_symlink() {
             let is_empty = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
-            self.left_out.extend((!is_empty).then(|| relative.to_owned()));
+            self.omissions.left_out.extend((!is_empty).then(|| relative.to_owned()));
         } else if found.is_dir() {
             self.add_folder(relative)?;
         } else if found.is_file()
@@ -155,7 +172,7 @@ impl Packer<'_> {
         let Some((_, option)) = DATABASES.iter().find(|(name, _)| *name == relative) else {
             return Ok(Box::new(File::open(path)?));
         };
-        let copy = self.scratch.join(option.trim_start_matches('-'));
+        let copy = self.scratch.join(relative.replace('/', "-"));
         let mut command = Command::new(crate::daemon::launch::program()?);
         command.arg("--home").arg(self.home.path()).arg(option).arg(&copy);
         let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
@@ -164,17 +181,30 @@ impl Packer<'_> {
         Ok(Box::new(File::open(copy)?))
     }
 
-    /// Overwrites each known key by as many stars, which keeps a database's pages in place.
     fn add_file(
         &mut self,
         relative: &Path,
         found: &fs::Metadata,
-        contents: impl Read,
+        mut contents: impl Read,
     ) -> Result<()> {
         let mut masked = BufWriter::new(tempfile::tempfile_in(self.scratch)?);
-        self.keys.try_stream_replace_all_with(contents, &mut masked, |_, key, out| {
-            out.write_all(&vec![b'*'; key.len()])
-        })?;
+        let mut start = Vec::new();
+        contents.by_ref().take(32 << 10).read_to_end(&mut start)?;
+        let mut any_masked = false;
+        if start.contains(&0) || found.len() > LARGEST_TEXT {
+            // As many stars keep a database's pages in place.
+            let contents = start.chain(contents);
+            self.values.try_stream_replace_all_with(contents, &mut masked, |_, secret, out| {
+                any_masked = true;
+                out.write_all(&vec![b'*'; secret.len()])
+            })?;
+        } else {
+            contents.read_to_end(&mut start)?;
+            let text = self.masker.mask_bytes(&start);
+            any_masked = text != start;
+            masked.write_all(&text)?;
+        }
+        self.omissions.masked.extend(any_masked.then(|| relative.to_owned()));
         let mut masked = masked.into_inner()?;
         let mut header = header(found, masked.stream_position()?);
         masked.rewind()?;
@@ -184,9 +214,7 @@ impl Packer<'_> {
 }
 
 fn holds_keys(name: &str) -> bool {
-    let is_template = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
-    (name.starts_with(".env") || name.ends_with(".env") || name.starts_with("auth.json"))
-        && !is_template
+    is_dotenv(name) || name.starts_with("auth.json")
 }
 
 fn header(found: &fs::Metadata, size: u64) -> tar::Header {

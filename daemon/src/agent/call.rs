@@ -12,6 +12,7 @@ use super::{Report, Runner, Surroundings};
 use crate::backend::Seat;
 use crate::descriptors::{self, Turn};
 use crate::journal::records::Duty;
+use crate::secrets::Secret;
 use crate::shell_state::ShellState;
 use crate::tools::{self, Context, Outcome, Output, Rights};
 
@@ -121,6 +122,7 @@ impl Runner {
             }
         };
         let apart = self.fence.as_ref().map(|_| crate::worktree::environment(&around.tool_env));
+        let masker = around.masker.with(Secret::of_variables(&shell.exported));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
@@ -137,7 +139,7 @@ impl Runner {
             changes: &services.changes,
             env: apart.as_deref().unwrap_or(&around.tool_env),
             shell,
-            masker: &around.masker,
+            masker: &masker,
             cancel: &self.cancel,
             host: &self.link.host(&call.id),
             approved,

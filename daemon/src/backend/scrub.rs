@@ -1,18 +1,16 @@
 //! Turning a stream of bytes into text that is safe to keep and to show, however it is chunked.
 
-use crate::secrets::Masker;
+use crate::secrets::{MaskStream, Masker};
 
 /// An escape sequence that goes on for longer is binary junk, and must not swallow the rest.
 const LONGEST_ESCAPE: usize = 512;
 
-/// Drops terminal escapes, makes other control characters and invalid UTF-8 visible, masks keys.
+/// Drops terminal escapes, makes other control characters and invalid UTF-8 visible, masks secrets.
 pub struct Scrubber {
-    masker: Masker,
+    masks: MaskStream,
     /// The start of a character.
     partial: Vec<u8>,
     escape: Option<(Escape, usize)>,
-    /// Text whose end may be the start of a key.
-    held: String,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +26,7 @@ enum Escape {
 
 impl Scrubber {
     pub fn new(masker: Masker) -> Self {
-        Self { masker, partial: Vec::new(), escape: None, held: String::new() }
+        Self { masks: MaskStream::new(masker), partial: Vec::new(), escape: None }
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> String {
@@ -41,21 +39,17 @@ impl Scrubber {
         };
         let (whole, partial) = bytes.split_at(whole_characters(bytes));
         self.partial = partial.to_vec();
-        self.clean(&String::from_utf8_lossy(whole));
-        let mut text = self.masker.mask(&self.held).into_owned();
-        self.held = text.split_off(text.len() - self.masker.unfinished(&text));
-        text
+        let text = self.clean(&String::from_utf8_lossy(whole));
+        self.masks.push(&text)
     }
 
     pub fn finish(&mut self) -> String {
-        if !std::mem::take(&mut self.partial).is_empty() {
-            self.held.push(char::REPLACEMENT_CHARACTER);
-        }
-        std::mem::take(&mut self.held)
+        let last = if std::mem::take(&mut self.partial).is_empty() { "" } else { "\u{fffd}" };
+        self.masks.push(last) + &self.masks.finish()
     }
 
-    fn clean(&mut self, text: &str) {
-        let bytes = text.as_bytes();
+    fn clean(&mut self, text: &str) -> String {
+        let (bytes, mut clean) = (text.as_bytes(), String::with_capacity(text.len()));
         let (mut kept_from, mut at) = (0, 0);
         while at < bytes.len() {
             let byte = bytes[at];
@@ -63,16 +57,16 @@ impl Scrubber {
             if self.escape.is_some() && self.escape_takes(byte) {
                 kept_from = at;
             } else if byte < b' ' && !matches!(byte, b'\n' | b'\t' | b'\r') {
-                self.held.push_str(&text[kept_from..at - 1]);
+                clean.push_str(&text[kept_from..at - 1]);
                 kept_from = at;
                 match byte {
                     0x1b => self.escape = Some((Escape::Begun, 0)),
                     // Unicode has a picture of each, such as ␀.
-                    _ => self.held.extend(char::from_u32(0x2400 + u32::from(byte))),
+                    _ => clean.extend(char::from_u32(0x2400 + u32::from(byte))),
                 }
             }
         }
-        self.held.push_str(&text[kept_from..]);
+        clean + &text[kept_from..]
     }
 
     /// Takes only ASCII, so the text is never cut within a character.
@@ -118,7 +112,7 @@ mod tests {
     #[test]
     fn colours_go_and_do_not_hide_a_key() {
         let bytes = b"\x1b]0;title\x07a\0\xff \x1b[1;31msk-01\x1b(B\x1b[m23456789 sk-0";
-        assert_eq!(scrub(bytes, 1), "a␀\u{fffd} [redacted] sk-0");
+        assert_eq!(scrub(bytes, 1), "a␀\u{fffd} [redacted:API_KEY] sk-0");
     }
 
     proptest! {

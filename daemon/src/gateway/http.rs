@@ -12,7 +12,6 @@ use serde_json::Value;
 
 use super::bot::{Account, Fault};
 use crate::authority::trust;
-use crate::secrets::MASK;
 use crate::sync::lock;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -90,7 +89,7 @@ impl Http {
 
     /// What a platform says, fit for a log.
     pub fn quote(&self, text: &str) -> String {
-        one_line(&text.replace(&self.account.token, MASK), 300)
+        one_line(&text.replace(&self.account.token, "[redacted:bot-token]"), 300)
     }
 
     fn explain(&self, error: reqwest::Error) -> String {

@@ -3,10 +3,12 @@
 mod batch;
 mod chats;
 mod cron;
+mod export;
 mod file_views;
 mod import;
 mod open;
 mod outbox;
+mod purge;
 mod queries;
 mod readers;
 pub mod records;
@@ -81,6 +83,11 @@ impl Journal {
     /// few rows that are found by an index and were most likely used a moment ago.
     async fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.readers.run_here(work).await
+    }
+
+    /// Takes all that has been deleted off the disk.
+    pub async fn purge(&self) -> Result<()> {
+        self.writer.purge().await
     }
 
     /// Folds the write-ahead log into the main file, so that the file alone is a whole journal.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hermes_proto::home::create_private_dir;
+use hermes_proto::home::{Home, create_private_dir};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use rusqlite_migration::{M, Migrations};
@@ -34,8 +34,12 @@ fn prepare(path: &Path) -> Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     check(&db)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    // Later it takes a rewrite, which `purge` does for an older journal.
+    if db.query_row("PRAGMA page_count", [], |row| row.get::<_, u32>(0))? == 0 {
+        db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
     db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+        "PRAGMA secure_delete = ON; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
          PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 8388608;",
     )?;
     Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
@@ -99,24 +103,32 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     Ok(db)
 }
 
-/// Writes a consistent copy, whether or not a daemon is using the journal.
+/// Writes a consistent copy without secrets, whether or not a daemon is using the journal.
 pub fn back_up(journal: &Path, copy: &Path) -> Result<()> {
-    // They are the original's, and a daemon started on the copy would end them as its leftovers.
-    copy_and_then(journal, copy, "DELETE FROM processes")
+    copy_and_then(journal, copy, |db| {
+        // They are the original's, and a daemon started on the copy would end them as its leftovers.
+        db.execute_batch("DELETE FROM processes")?;
+        let home = journal.ancestors().nth(2).context("the journal is in no home")?;
+        super::export::mask(db, &Home::at(home))
+    })
 }
 
 /// Only reads the original, and takes in what is still in its write-ahead log.
 pub fn copy_database(original: &Path, copy: &Path) -> Result<()> {
-    copy_and_then(original, copy, "")
+    copy_and_then(original, copy, |_| Ok(()))
 }
 
 /// An earlier copy is replaced only by a whole one.
-fn copy_and_then(original: &Path, copy: &Path, sql: &str) -> Result<()> {
+fn copy_and_then(
+    original: &Path,
+    copy: &Path,
+    then: impl FnOnce(&mut Connection) -> Result<()>,
+) -> Result<()> {
     let vacuum = || -> Result<()> {
         let copy = copy.canonicalize().or_else(|_| std::path::absolute(copy))?;
         let draft = NamedTempFile::new_in(copy.with_file_name(""))?;
         for_reading(original)?.execute("VACUUM INTO ?", [draft.path().to_string_lossy()])?;
-        Connection::open(draft.path())?.execute_batch(sql)?;
+        then(&mut Connection::open(draft.path())?)?;
         draft.as_file().sync_all()?;
         draft.persist(copy)?;
         Ok(())

@@ -1,10 +1,13 @@
 //! The one thread that writes. Whatever queues up during a commit shares the next one.
 
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
+
+use super::purge;
 
 /// Does its writing, and returns whether that went well and how to tell its caller of the commit.
 type Job = Box<dyn FnOnce(Result<&Connection, &str>) -> (bool, Tell) + Send>;
@@ -12,6 +15,7 @@ type Tell = Box<dyn FnOnce(Result<(), &str>)>;
 
 enum Mail {
     Job(Job),
+    Purge(oneshot::Sender<Result<()>>),
     Close(oneshot::Sender<()>),
 }
 
@@ -20,6 +24,9 @@ enum Mail {
 const LOG_WHEN_IDLE: i64 = 250;
 /// The same while writes queue up.
 const LOG_WHEN_BUSY: i64 = 1000;
+
+/// How long after the last deletion the journal is rewritten, so that a prune does that once.
+const REWRITE_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Writer(mpsc::Sender<Mail>);
 
@@ -50,6 +57,12 @@ impl Writer {
         async { answer.await.context("the journal is closed")? }
     }
 
+    pub async fn purge(&self) -> Result<()> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.0.send(Mail::Purge(reply));
+        answer.await.context("the journal is closed")?
+    }
+
     pub async fn close(&self) {
         let (reply, closed) = oneshot::channel();
         let _ = self.0.send(Mail::Close(reply));
@@ -59,16 +72,32 @@ impl Writer {
 
 fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
     let (mut closing, mut next) = (None, None);
-    while let Some(first) = next.take().or_else(|| mailbox.recv().ok()) {
-        let mut jobs = Vec::new();
+    let mut rewrite_at: Option<Instant> = None;
+    loop {
+        if let Some(due) = rewrite_at.filter(|_| next.is_none()) {
+            next = mailbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
+        }
+        if rewrite_at.take_if(|due| *due <= Instant::now()).is_some() {
+            rewrite(&db);
+        }
+        let Some(first) = next.take().or_else(|| mailbox.recv().ok()) else { break };
+        let (mut jobs, mut purges) = (Vec::new(), Vec::new());
         for mail in std::iter::once(first).chain(mailbox.try_iter()) {
             match mail {
                 Mail::Job(job) => jobs.push(job),
+                Mail::Purge(reply) => purges.push(reply),
                 Mail::Close(reply) => closing = Some(reply),
             }
         }
         if !jobs.is_empty() {
             commit_group(&db, jobs);
+        }
+        if !purges.is_empty() {
+            let purged = purge::now(&db).map_err(|error| error.to_string());
+            for reply in purges {
+                let _ = reply.send(purged.clone().map_err(|cause| anyhow!(cause)));
+            }
+            rewrite_at = Some(Instant::now() + REWRITE_DELAY);
         }
         if closing.is_some() {
             break;
@@ -77,8 +106,17 @@ fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
         // Whatever is not moved stays in the log, and the next commit tries again.
         let _ = checkpoint_past(&db, if next.is_some() { LOG_WHEN_BUSY } else { LOG_WHEN_IDLE });
     }
+    if rewrite_at.is_some() {
+        rewrite(&db);
+    }
     // Before `closing` is dropped, which tells the caller.
     drop(db);
+}
+
+fn rewrite(db: &Connection) {
+    if let Err(error) = purge::later(db) {
+        tracing::warn!("cannot rewrite the journal after a deletion: {error}");
+    }
 }
 
 /// SQLite would do this inside a commit, whose callers would wait for it.

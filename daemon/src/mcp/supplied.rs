@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::server::Server;
 use crate::backend::Helpers;
-use crate::secrets::Masker;
+use crate::secrets::{Masker, Secret};
 use crate::sync::lock;
 
 /// An editor has many sessions and may be killed, so the processes of an unused one end by
@@ -75,8 +75,9 @@ impl Supplied {
             sensitivity(&name.replace('-', "_"), value) != Sensitivity::Plain
         });
         // The token of `Bearer TOKEN` too.
-        Masker::new(secrets.flat_map(|(_, value)| {
-            [value.as_str()].into_iter().chain(value.split(' ').next_back())
+        Masker::of(secrets.flat_map(|(name, value)| {
+            let values = [value.as_str()].into_iter().chain(value.split(' ').next_back());
+            values.flat_map(|value| Secret::known(name, value))
         }))
     }
 }

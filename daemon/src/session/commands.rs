@@ -40,8 +40,8 @@ impl Sessions {
         let (home, id) = (&self.services.home, SessionId::random());
         let choice = Choice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
-        let prepared =
-            Prepared::new(home, env, &choice, &Setup::default()).map_err(Error::config)?;
+        let prepared = Prepared::new(home, env, &params.cwd, &choice, &Setup::default())
+            .map_err(Error::config)?;
         let config = &prepared.surroundings.settings.config;
         let mut rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
         rights.retain(|tool| allowed(tool));
@@ -109,9 +109,9 @@ impl Sessions {
         crate::output_schema::check(&tasks).await.map_err(invalid)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
-            for text in [&mut task.context, &mut task.check, &mut task.setup].into_iter().flatten()
-            {
-                *text = work.mask(text);
+            task.context = task.context.as_deref().map(|text| work.mask(text));
+            for (what, command) in [("check", &task.check), ("setup", &task.setup)] {
+                work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
             }
         }
         self.give(work, move |tree| {
@@ -239,8 +239,15 @@ impl Sessions {
         self.services.mcp.supply(session, &[]);
         self.hub.close(session);
         // Most sessions have no files.
-        let _ = tokio::fs::remove_dir_all(self.services.home.session_files(session)).await;
-        Ok(())
+        let home = &self.services.home;
+        let files = match tokio::fs::remove_dir_all(home.session_files(session)).await {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            _ => hermes_proto::input_history::forget(home, session),
+        };
+        self.journal().purge().await.and(files).map_err(|error| {
+            anyhow::anyhow!("{session} is deleted, but some of it is still on the disk: {error:#}")
+                .into()
+        })
     }
 }
 

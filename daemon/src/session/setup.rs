@@ -1,6 +1,7 @@
 //! What the config and a client's environment mean for a session: its models, limits and secrets.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -16,7 +17,7 @@ use super::Sessions;
 use crate::agent::Surroundings;
 use crate::journal::records::{Limits, Setup};
 use crate::model::{Choice, Endpoint};
-use crate::secrets::{Masker, Savable, is_credential};
+use crate::secrets::{Masker, Savable, Secret, credentials, is_credential};
 use crate::sync::lock;
 
 /// A session's surroundings, worked out afresh because a person is giving it work.
@@ -33,9 +34,15 @@ pub struct Prepared {
 
 impl Prepared {
     /// Fails if the config is broken, or if neither the root nor its children would have a model.
-    pub fn new(home: &Home, env: Env, choice: &Choice, before: &Setup) -> Result<Self> {
+    pub fn new(
+        home: &Home,
+        env: Env,
+        folder: &Path,
+        choice: &Choice,
+        before: &Setup,
+    ) -> Result<Self> {
         let stamp = Stamp::of(home);
-        let surroundings = surround(home, &env, before, None)?;
+        let surroundings = surround(home, &env, Some(folder), before, None)?;
         let settings = &surroundings.settings;
         let (plain, secrets) = Savable::split(&env, &settings.config, &surroundings.masker);
         let plain = plain.into_env();
@@ -72,7 +79,7 @@ impl Prepared {
 impl Sessions {
     /// What a session with this environment would be given.
     pub fn surroundings_of(&self, env: &Env) -> Result<Surroundings> {
-        surround(&self.services.home, env, &Setup::default(), None)
+        surround(&self.services.home, env, None, &Setup::default(), None)
     }
 
     /// A session's, from its saved environment, its secrets and the files as they are now.
@@ -85,7 +92,8 @@ impl Sessions {
         let (record, saved) = found.context("the session is gone")?;
         let mut env = saved.unwrap_or_default();
         env.extend(self.vault.variables(id).0.clone());
-        Ok((surround(&self.services.home, &env, &record.setup, routing)?, record.setup))
+        let (home, folder) = (&self.services.home, Some(record.cwd().as_path()));
+        Ok((surround(home, &env, folder, &record.setup, routing)?, record.setup))
     }
 }
 
@@ -143,6 +151,7 @@ fn limits(config: &Config) -> Limits {
 fn surround(
     home: &Home,
     env: &Env,
+    folder: Option<&Path>,
     setup: &Setup,
     routing: Option<Arc<Settings>>,
 ) -> Result<Surroundings> {
@@ -151,9 +160,12 @@ fn surround(
     let is_credential = |name: &str, value: &str| {
         [&settings, &routing].iter().any(|each| is_credential(&each.config, name, value))
     };
-    let masker = Masker::of_keys(env, &[&settings, &routing]);
+    let keys = credentials(env, &[&settings, &routing]);
+    // The home's `.env` may have laid another value over one of the client's.
+    let known = Secret::of_variables(env).chain(keys.secrets()).collect();
+    let masker = Masker::load(home, &settings.env, folder, known);
     let mut tool_env = settings.env.clone();
-    tool_env.retain(|name, value| !is_credential(name, value) && !masker.reveals(value));
+    tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));
     let mut missing = setup.withheld.clone();
     missing.retain(|name| !settings.env.contains_key(name) && !is_credential(name, ""));
     Ok(Surroundings { settings, routing, tool_env, masker, missing })
@@ -191,9 +203,9 @@ impl SurroundingsCache {
         let stamp = Stamp::of(&sessions.services.home);
         let before = lock(&self.current).clone();
         let surroundings = match before.clone() {
-            Some((seen, surroundings)) if seen == stamp => return Ok(surroundings),
+            Some((seen, same)) if seen == stamp && !same.masker.is_stale() => return Ok(same),
             // While a file is broken, the rules that were last read still hold.
-            Some((_, old)) => load(sessions, id, Some(old.routing.clone())).await.unwrap_or(old),
+            Some((_, old)) => load(sessions, id, Some(&old)).await.unwrap_or(old),
             None => load(sessions, id, None).await?,
         };
         Ok(self.replace(before, stamp, surroundings))
@@ -207,9 +219,8 @@ impl SurroundingsCache {
     pub async fn refresh(&self, sessions: &Sessions, id: &SessionId) {
         let _loading = self.loading.lock().await;
         let before = lock(&self.current).clone();
-        let routing = before.as_ref().map(|(_, old)| old.routing.clone());
         let stamp = Stamp::of(&sessions.services.home);
-        if let Ok(surroundings) = load(sessions, id, routing).await {
+        if let Ok(surroundings) = load(sessions, id, before.as_ref().map(|(_, old)| &**old)).await {
             self.replace(before, stamp, surroundings);
         }
     }
@@ -238,14 +249,18 @@ impl SurroundingsCache {
 async fn load(
     sessions: &Sessions,
     id: &SessionId,
-    routing: Option<Arc<Settings>>,
+    old: Option<&Surroundings>,
 ) -> Result<Arc<Surroundings>, Pause> {
-    let (surroundings, setup) = sessions.read_surroundings(id, routing).await.map_err(|error| {
-        Pause::new(
-            PauseCause::Config,
-            format!("{error:#}; once that is mended, run `hermes resume {id}`"),
-        )
-    })?;
+    let routing = old.map(|old| old.routing.clone());
+    let (mut surroundings, setup) =
+        sessions.read_surroundings(id, routing).await.map_err(|error| {
+            Pause::new(
+                PauseCause::Config,
+                format!("{error:#}; once that is mended, run `hermes resume {id}`"),
+            )
+        })?;
+    // A secret that has left its file may still be in a copy, or in a running command.
+    surroundings.masker = surroundings.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
     match lost_keys(&setup, &surroundings.routing.env) {
         Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
         None => Ok(Arc::new(surroundings)),

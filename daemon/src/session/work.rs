@@ -42,6 +42,16 @@ impl Work {
         &self.prepared.surroundings
     }
 
+    /// For a command, which a mask would break.
+    pub fn refuse_secret_in(&self, what: &str, command: &str) -> Result<(), Error> {
+        self.prepared.surroundings.masker.first_in(command).map_or(Ok(()), |name| {
+            Err(Error::invalid(format!(
+                "the {what} holds a secret ({name}), which would be saved and shown to the model. \
+                 Export it, and write '$NAME' in single quotes in its place"
+            )))
+        })
+    }
+
     pub fn mask(&self, text: &str) -> String {
         self.prepared.surroundings.masker.mask(text).into_owned()
     }
@@ -92,7 +102,8 @@ impl Sessions {
                 lost_keys_reason(&names)
             )));
         }
-        let prepared = Prepared::new(home, env, &choice, &record.setup).map_err(Error::config)?;
+        let prepared =
+            Prepared::new(home, env, &folder, &choice, &record.setup).map_err(Error::config)?;
         self.services
             .backends
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)

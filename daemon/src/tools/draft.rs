@@ -19,7 +19,7 @@ use crate::backend::capture::create_private;
 use crate::backend::files::{Change, Entry, Expected, Files, Kind};
 use crate::changes::Spans;
 use crate::file_view::{AccessKind, ContentHash, FileAccess, FileView};
-use crate::secrets::{MASK, Masker};
+use crate::secrets::Masker;
 
 pub const LARGEST_FILE: u64 = 16 << 20;
 /// For all the files of one call together.
@@ -59,7 +59,8 @@ pub async fn edit(
     let output = change(cx, move |files, spans| {
         let held = Held::take(names);
         let (masker, knowledge, loaded, edits) = (&masker, &knowledge, HashMap::new(), Vec::new());
-        let mut draft = Draft { files, held: &held, masker, knowledge, loaded, edits };
+        let mut draft =
+            Draft { files, held: &held, masker, knowledge, loaded, edits, unresolved_mask: None };
         let mut result = work(&mut draft).context("nothing was changed")?;
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
         let accesses = draft.edits.iter().filter_map(|edit| edit.access(by_script)).collect();
@@ -73,7 +74,13 @@ pub async fn edit(
                 .for_each(|copy| _ = fs::remove_file(copy));
         }
         let files_changed = applied.context("nothing was changed")?;
-        let warnings = Vec::from_iter(draft.edits.iter().flat_map(Edit::warnings));
+        let unresolved = draft.unresolved_mask.iter().map(|mask| {
+            format!(
+                "{mask} was written as it stands. To copy a secret to another file, use a command."
+            )
+        });
+        let warnings =
+            Vec::from_iter(draft.edits.iter().flat_map(Edit::warnings).chain(unresolved));
         if !warnings.is_empty() {
             result["warning"] = warnings.join(" ").into();
         }
@@ -91,6 +98,7 @@ pub struct Draft<'a> {
     /// Each file is read once, so that what is checked, edited and replaced is one version.
     loaded: HashMap<PathBuf, Vec<u8>>,
     pub edits: Vec<Edit>,
+    unresolved_mask: Option<String>,
 }
 
 #[derive(Default)]
@@ -175,6 +183,25 @@ impl Draft<'_> {
     pub fn known_encoding(&self, path: &Path) -> Result<Option<&'static Encoding>> {
         let path = inspect(self.files, path)?.path;
         Ok(self.loaded.get(&path).and_then(|content| self.knowledge.encoding(&path, content)))
+    }
+
+    /// `new`, with the secrets of `old` in the place of their masks.
+    pub fn unmask(&mut self, old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
+        let restored = self.masker.restore(old, new)?;
+        self.unresolved_mask = self.unresolved_mask.take().or(restored.unresolved);
+        Ok(restored.text)
+    }
+
+    /// The same, with the secrets of a file that the draft may have removed.
+    pub fn unmask_for(
+        &mut self,
+        path: &Path,
+        new: &str,
+        encoding: Option<&'static Encoding>,
+    ) -> Result<String> {
+        let old = self.edit_of(&self.target(path)?).and_then(|edit| edit.old.as_deref());
+        let old = super::encoding::display(old.unwrap_or_default(), encoding);
+        Ok(String::from_utf8(self.unmask(old.as_bytes(), new.as_bytes())?)?)
     }
 
     /// Takes an edited version of what [`Self::read`] gave. Writes through links, and returns the
@@ -317,12 +344,6 @@ impl Draft<'_> {
     fn apply(&self, spans: &Spans) -> Result<Vec<String>> {
         let mut changes = Vec::new();
         for edit in &self.edits {
-            ensure!(
-                !masks_a_secret(edit, self.masker),
-                "{MASK} stands for a secret in {}, which this would overwrite; use patch on the \
-                 other lines only",
-                edit.path.display()
-            );
             spans.keep(&edit.path).context("cannot keep the old version for an undo")?;
             let expected = match &edit.old {
                 _ if !edit.existed => Expected::Nothing,
@@ -339,19 +360,6 @@ impl Draft<'_> {
         changes.sort_by_key(|change| matches!(change, Change::Remove { .. }));
         self.files.apply(&changes)?;
         Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())
-    }
-}
-
-/// Whether a secret goes, and the mask that the model saw in its place comes.
-fn masks_a_secret(edit: &Edit, masker: &Masker) -> bool {
-    let masks = |text: &[u8]| memchr::memmem::find_iter(text, MASK).count();
-    let secrets = |text: &[u8]| {
-        masks(masker.mask(&String::from_utf8_lossy(text)).as_bytes()).saturating_sub(masks(text))
-    };
-    match (&edit.old, &edit.new) {
-        (Some(old), Some(new)) => masks(new) > masks(old) && secrets(new) < secrets(old),
-        (None, Some(new)) => edit.existed && masks(new) > 0,
-        (_, None) => false,
     }
 }
 

@@ -25,7 +25,7 @@ use super::draft::{self, Draft, Edit};
 use super::file_access::absolute;
 use super::{Arguments, Context, Outcome, Tool, encoding, numbered};
 use crate::json_text::json_head;
-use crate::secrets::Masker;
+use crate::secrets::{MASK_START, Masker};
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
 const LONGEST_DIFF: usize = 12_000;
@@ -97,7 +97,8 @@ impl Tool for Patch {
         let (paths, cwd) = (vec![path.clone()], cx.cwd());
         let work = move |draft: &mut Draft<'_>| {
             let replace = |text: &[u8]| replace::apply(text, &old, &new, request.replace_all);
-            let (content, encoding) = edited(draft, &path, named, replace)?;
+            let masked = [&old, &new].iter().any(|text| text.contains(MASK_START));
+            let (content, encoding) = edited(draft, &path, named, masked, replace)?;
             let path = draft.write(&path, content, encoding)?;
             let mut result = report(draft, &cwd);
             result["resolved_path"] = path.to_string_lossy().into();
@@ -143,11 +144,16 @@ fn carry_out(
             let place = to.unwrap_or(path);
             let taken = draft.exists(place)?;
             ensure!(!taken, "{} exists already; use Update File or write_file", place.display());
+            let content = draft.unmask_for(place, &content, named)?;
             let content = encoding::encode(&content, named.unwrap_or(UTF_8))?;
             return draft.replace(place, content, named).map(drop);
         }
         Action::Update(hunks) if hunks.is_empty() => (draft.read(path)?, named),
-        Action::Update(hunks) => edited(draft, path, named, |text| hunks::apply(text, &hunks))?,
+        Action::Update(hunks) => {
+            let mut lines = hunks.iter().flat_map(|hunk| &hunk.lines);
+            let masked = lines.any(|(_, line)| line.contains(MASK_START));
+            edited(draft, path, named, masked, |text| hunks::apply(text, &hunks))?
+        }
     };
     match to {
         Some(to) => draft.rename(path, to, content, encoding),
@@ -156,10 +162,12 @@ fn carry_out(
 }
 
 /// The file's bytes after `change`, which works on UTF-8, and the encoding that was named for it.
+/// `masked`: the change speaks of masks, so it is made to the text as the model saw it.
 fn edited(
     draft: &mut Draft<'_>,
     path: &Path,
     named: Named,
+    masked: bool,
     change: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
 ) -> Result<(Vec<u8>, Named)> {
     let content = draft.read(path)?;
@@ -167,7 +175,11 @@ fn edited(
     ensure!(!encoding::is_binary(&content, named), "{} is binary, not text", path.display());
     let encoding = encoding::of(&content, named);
     let edit = || {
-        let new = change(&encoding::decode_exactly(&content, encoding)?);
+        let old = encoding::decode_exactly(&content, encoding)?;
+        let new = match masked {
+            true => change(&draft.masker.mask_bytes(&old)).and_then(|new| draft.unmask(&old, &new)),
+            false => change(&old),
+        };
         if encoding != UTF_8 {
             return encoding::encode(str::from_utf8(&new?)?, encoding);
         }

@@ -21,7 +21,7 @@ use super::{Arguments, Context, Outcome, Output, Tool, encoding, numbered, resul
 use crate::backend::files::Files;
 use crate::file_view::{AccessKind, ContentHash, Coverage, FileAccess, FileView, Flaw};
 use crate::json_text::{json_head, json_length};
-use crate::secrets::Masker;
+use crate::secrets::{MaskStream, Masker};
 
 const DEFAULT_LINES: usize = 500;
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -29,8 +29,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(20);
 const COUNTED_BYTES: u64 = 256 << 20;
 /// For the fields around `content`.
 const ENVELOPE: usize = 600;
-/// Read past a cut, so that a secret that crosses it is still masked.
-const LONGEST_SECRET: usize = 4096;
+/// Looked at before a page, which may start inside a private key.
+const LINES_OF_A_KEY: u64 = 200;
 const IMAGES: [&str; 7] = ["png", "jpg", "jpeg", "gif", "webp", "bmp", "ico"];
 
 pub struct ReadFile;
@@ -167,7 +167,12 @@ impl Reading {
         let decoder = decoder.encoding(other).utf8_passthru(true).strip_bom(true);
         let mut file = BufReader::with_capacity(32 << 10, decoder.build(file));
         let mut number = 0;
-        while number + 1 < self.first && file.skip_until(b'\n')? > 0 {
+        while number + 1 + LINES_OF_A_KEY < self.first && file.skip_until(b'\n')? > 0 {
+            number += 1;
+        }
+        let mut masks = MaskStream::new(self.masker.clone());
+        while number + 1 < self.first && self.next_line(&mut file, encoding, &mut masks)?.is_some()
+        {
             number += 1;
         }
 
@@ -175,7 +180,9 @@ impl Reading {
         let (mut used, mut last_shown) = (0, number);
         let (mut intact, mut first_cut, mut first_lossy) = (Vec::new(), None, None);
         for _ in 0..self.lines {
-            let Some(Line { text, cut, lossy }) = self.next_line(&mut file, encoding)? else {
+            let Some(Line { text, cut, lossy }) =
+                self.next_line(&mut file, encoding, &mut masks)?
+            else {
                 break;
             };
             number += 1;
@@ -212,9 +219,15 @@ impl Reading {
         Ok(page)
     }
 
-    fn next_line(&self, file: &mut impl BufRead, encoding: &Encoding) -> io::Result<Option<Line>> {
+    fn next_line(
+        &self,
+        file: &mut impl BufRead,
+        encoding: &Encoding,
+        masks: &mut MaskStream,
+    ) -> io::Result<Option<Line>> {
         let mut bytes = Vec::new();
-        let most = self.line_length * 4 + LONGEST_SECRET;
+        // Past the cut, so that a secret that crosses it is still masked.
+        let most = self.line_length * 4 + self.masker.longest();
         if file.by_ref().take(most as u64).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(None);
         }
@@ -228,11 +241,11 @@ impl Reading {
                 text.contains('\u{fffd}')
             };
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
-        let text = self.masker.mask(text);
+        let text = masks.line(text);
         let end = text.char_indices().nth(self.line_length).map_or(text.len(), |(at, _)| at);
         let kept = json_head(&text[..end], self.room - 100);
         Ok(Some(match text.len() - kept.len() + skipped {
-            0 => Line { text: text.into_owned(), cut: false, lossy },
+            0 => Line { text, cut: false, lossy },
             more => {
                 Line { text: format!("{kept}… [line cut: {more} more bytes]"), cut: true, lossy }
             }
@@ -358,7 +371,7 @@ mod tests {
         let text = format!("{}sk-0123456789{}\nnext", "é".repeat(10), "x".repeat(100_000));
         let page = reading(1).page(text.as_bytes()).unwrap();
         assert!(
-            page.content.starts_with("1|éééééééééé[redacted]… [line cut: "),
+            page.content.starts_with("1|éééééééééé[redacted:… [line cut: "),
             "{}",
             page.content
         );

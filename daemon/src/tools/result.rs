@@ -77,7 +77,7 @@ mod tests {
     fn a_secret_is_masked_even_if_json_escapes_it() {
         let secret = r#"pass"word\123"#;
         let result = finished(&json!({"lines": [format!("a {secret}")]}), &Masker::new([secret]));
-        assert_eq!(result, json!({"lines": ["a [redacted]"]}));
+        assert_eq!(result, json!({"lines": ["a [redacted:API_KEY]"]}));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! `search_files`: lines by regular expression or files by name, a page at a time.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -13,8 +14,8 @@ use serde_json::{Map, Value, json};
 
 use super::file_access::{absolute, expect_file, inspect, look};
 use super::{Arguments, Context, Outcome, Output, Tool, result};
-use crate::backend::files::{Coverage, Found, Kind, Line, Search};
-use crate::secrets::Masker;
+use crate::backend::files::{Coverage, Files, Found, Kind, Line, Search};
+use crate::secrets::{MASK_START, Masker};
 
 const DEFAULT_LIMIT: usize = 50;
 const MOST_CONTEXT: usize = 20;
@@ -127,6 +128,7 @@ impl Tool for SearchFiles {
             }
             search.root = root.path;
             let coverage = files.search(&search, &cancel, &mut |found| page.take(found))?;
+            page.mask_private_keys(files);
             Ok(page.finish(coverage))
         });
         Ok(Output::json(&result.await?).into())
@@ -255,6 +257,38 @@ impl Page {
             row["context"] = true.into();
         }
         row
+    }
+
+    /// A line of a private key is known only by the lines before it.
+    fn mask_private_keys(&mut self, files: &dyn Files) {
+        const LARGEST: u64 = 1 << 20;
+        const SHORTEST_RUN: usize = 20;
+        let mut masked: HashMap<String, Vec<String>> = HashMap::new();
+        for row in &mut self.rows {
+            let (Some(path), Some(content)) = (row["path"].as_str(), row["content"].as_str())
+            else {
+                continue;
+            };
+            let mut runs =
+                content.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+            if !runs
+                .any(|run| run.len() >= SHORTEST_RUN && run.contains(|c: char| c.is_ascii_digit()))
+            {
+                continue;
+            }
+            let lines = masked.entry(path.to_owned()).or_insert_with(|| {
+                let mut bytes = Vec::new();
+                let file = files.open(&self.cwd.join(path));
+                let _ = file.and_then(|file| file.take(LARGEST).read_to_end(&mut bytes));
+                let text = String::from_utf8_lossy(&bytes);
+                let text = if text.contains("PRIVATE KEY") { &text } else { "" };
+                self.masker.mask(text).lines().map(String::from).collect()
+            });
+            let line = row["line"].as_u64().and_then(|number| lines.get(number as usize - 1));
+            if let Some(line) = line.filter(|line| line.contains(MASK_START)) {
+                row["content"] = head(line, EXCERPT).into();
+            }
+        }
     }
 
     fn finish(self, coverage: Coverage) -> Value {

@@ -102,6 +102,12 @@ impl Request {
     fn check(&self, cx: &Context<'_>) -> Result<()> {
         ensure!(!self.command.trim().is_empty(), "`command` is empty");
         ensure!(!self.command.contains('\0'), "`command` holds a NUL; print one with printf '\\0'");
+        if let Some(mask) = cx.masker.first_mask_in(&self.command) {
+            anyhow::bail!(
+                "not run: {mask} stands for a secret, and the command would get the mask itself. Let \
+                 it take the value from its variable or file; patch and write_file keep a file's secrets"
+            );
+        }
         if self.background {
             return cx.backend.jobs().check_room(cx.agent);
         }

@@ -83,7 +83,7 @@ impl Tool for WebExtract {
 }
 
 async fn extract(cx: &Context<'_>, url: &str, request: &Request) -> Result<Value> {
-    ensure!(!cx.masker.reveals(url), "the URL holds one of the user's keys");
+    ensure!(!cx.masker.holds_value(url), "the URL holds one of the user's keys");
     let security = &cx.config.security;
     let blocklist = &security.website_blocklist;
     let rules = Rules {

@@ -57,7 +57,7 @@ impl Tool for WebSearch {
         let query = arguments.text("query").trim();
         ensure!(!query.is_empty(), "`query` is empty");
         ensure!(query.chars().count() <= LONGEST_QUERY, "keep it to {LONGEST_QUERY} characters");
-        ensure!(!cx.masker.reveals(query), "the query holds one of the user's keys");
+        ensure!(!cx.masker.holds_value(query), "the query holds one of the user's keys");
         let limit = arguments.get("limit").and_then(Value::as_u64).unwrap_or(DEFAULT_RESULTS);
         let service = Service::chosen(&cx.config.web).context("no search service is set up")?;
         let search = service.search(query, limit.min(MOST_RESULTS), cx.env);

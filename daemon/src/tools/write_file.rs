@@ -65,6 +65,8 @@ impl Tool for WriteFile {
             );
             let is_table = old_text.lines().next().is_none_or(|first| first.contains('|'));
             ensure!(is_table || !numbered::is_numbered(&content), numbered::REFUSAL);
+            let content =
+                String::from_utf8(draft.unmask(old_text.as_bytes(), content.as_bytes())?)?;
             let converted = in_the_manner_of(&old_text, &content, encoding, was);
             let kept_manner = converted.len() != content.len();
             let bytes = encoding::encode(&converted, encoding)?;

@@ -85,7 +85,7 @@ pub fn parse(text: &str) -> Result<Vec<Binding>, Problem> {
     Ok(bindings)
 }
 
-pub(super) fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 

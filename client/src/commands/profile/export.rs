@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::app::App;
-use crate::profiles::pack::pack;
+use crate::profiles::pack::{Omissions, pack};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,14 +23,18 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     if archive.is_dir() {
         archive.push(format!("{}.tar.gz", home.name()));
     }
-    let left_out = pack(&home, &archive)?;
-    let left_out: Vec<_> = left_out.iter().map(|path| path.to_string_lossy()).collect();
-    let done =
-        json!({"name": home.name(), "path": archive.to_string_lossy(), "left_out": left_out});
+    let Omissions { left_out, masked } = pack(&home, &archive)?;
+    let [left_out, masked] = [&left_out, &masked]
+        .map(|paths| Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())));
+    let path = archive.to_string_lossy();
+    let done = json!({"name": home.name(), "path": path, "left_out": left_out, "masked": masked});
     app.print(&done, |_| {
         outln!("Exported `{}` to {}, without its keys.", home.name(), archive.display());
         if !left_out.is_empty() {
-            note!("Left out, as links or as places that hold logins: {}", left_out.join(", "));
+            note!("Left out: {}", left_out.join(", "));
+        }
+        if !masked.is_empty() {
+            note!("Secrets are masked in: {}", masked.join(", "));
         }
     })
 }

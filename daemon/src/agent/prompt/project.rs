@@ -1,5 +1,6 @@
 //! A project's own instructions for agents: `AGENTS.md` and its kin.
 
+use std::cell::OnceCell;
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -17,25 +18,37 @@ const SHARED_NAMES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.
 /// The first kind of file that is found wins.
 pub fn instructions(setting: &Setting) -> Option<String> {
     let (workspace, allowance) = (setting.workspace, allowance(setting.config));
+    let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
+    let project = workspace.ancestors().nth(depth.unwrap_or(0)).unwrap_or(workspace);
     // An agent behind a boundary can make a link, and this reads it from outside.
     let confined = setting.config.terminal.backend != "local";
+    let left_out = OnceCell::new();
     let section = |path: PathBuf| {
-        let escapes = confined && path.starts_with(workspace) && !is_within(&path, workspace);
-        if escapes { None } else { section(&path, allowance) }
+        // A cloned repository could otherwise have any file of the user's sent to the model.
+        let bound = if confined && path.starts_with(workspace) { workspace } else { project };
+        if path.exists() && !is_within(&path, bound) {
+            left_out.get_or_init(|| path);
+            return None;
+        }
+        section(&path, allowance)
     };
-    let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
     let folders = workspace.ancestors().take(depth.unwrap_or(0) + 1);
     let own = folders.flat_map(|folder| OWN_NAMES.map(|name| folder.join(name)));
-    own.chain(SHARED_NAMES.map(|name| workspace.join(name))).find_map(section).or_else(|| {
-        let mut rules = String::new();
-        for rule in cursor_rules(workspace).into_iter().filter_map(section) {
-            rules += &format!("{rule}\n\n");
-            if rules.len() > allowance.saturating_mul(char::MAX_LEN_UTF8) {
-                break;
+    let found =
+        own.chain(SHARED_NAMES.map(|name| workspace.join(name))).find_map(section).or_else(|| {
+            let mut rules = String::new();
+            for rule in cursor_rules(workspace).into_iter().filter_map(section) {
+                rules += &format!("{rule}\n\n");
+                if rules.len() > allowance.saturating_mul(char::MAX_LEN_UTF8) {
+                    break;
+                }
             }
-        }
-        (!rules.is_empty()).then(|| shorten(rules.trim_end().to_owned(), allowance))
-    })
+            (!rules.is_empty()).then(|| shorten(rules.trim_end().to_owned(), allowance))
+        });
+    let notice = left_out.get().map(|path| {
+        format!("[{} is left out: it links out of the project. Tell the user.]", path.display())
+    });
+    found.into_iter().chain(notice).reduce(|text, notice| format!("{text}\n\n{notice}"))
 }
 
 fn cursor_rules(workspace: &Path) -> Vec<PathBuf> {
@@ -48,7 +61,7 @@ fn cursor_rules(workspace: &Path) -> Vec<PathBuf> {
 }
 
 fn section(path: &Path, allowance: usize) -> Option<String> {
-    // A cloned repository could link its AGENTS.md to a key file, and so have that sent to the model.
+    // Within the project too, a link may lead to a key file.
     if fs::symlink_metadata(path).ok()?.is_symlink() && !is_prose(&fs::canonicalize(path).ok()?) {
         return None;
     }

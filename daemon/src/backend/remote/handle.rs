@@ -20,7 +20,7 @@ use crate::backend::jobs::Jobs;
 use crate::backend::provisions::Credentials;
 use crate::backend::script::{Call, ScriptFiles, Scripts};
 use crate::backend::{Backend, Command, Process, Seat, Shared, lock};
-use crate::secrets::{Masker, Savable};
+use crate::secrets::{Savable, credentials};
 
 pub struct Remote {
     files: ScriptFiles<Arc<Reach>>,
@@ -44,7 +44,7 @@ impl Remote {
             if kind.scope == Scope::Agent { seat.agent.clone() } else { seat.session.root() };
         let home_id = shared.tracker.home_id.clone();
         let Settings { config, env } = seat.settings;
-        let (savable, _) = Savable::split(env, config, &Masker::of_keys(env, &[seat.settings]));
+        let (savable, _) = Savable::split(env, config, &credentials(env, &[seat.settings]));
         let site = Site {
             name: machine_name(kind, &home_id, &owner, terminal),
             home: shared.home.clone(),

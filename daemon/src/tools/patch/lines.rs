@@ -8,7 +8,7 @@ use hermes_proto::text::one_line;
 use memchr::memmem;
 
 use super::text::Text;
-use crate::secrets::MASK;
+use crate::secrets::Masker;
 
 #[derive(Clone, Copy)]
 pub enum Leniency {
@@ -88,11 +88,15 @@ impl Lines {
         Ok(self.text.spliced(&edits.into_iter().map(splice).collect::<Vec<_>>(), self.unfinished))
     }
 
+    /// A line of a private key is known only by the lines before it.
+    fn masked_line(&self, index: usize) -> String {
+        let text = String::from_utf8_lossy(&self.text.body[..self.starts[index + 1] - 1]);
+        let masked = Masker::default().mask(&text);
+        masked.rsplit('\n').next().unwrap_or_default().to_owned()
+    }
+
     /// Says where `wanted`, which was not found, parts from the file.
     pub fn explain_miss(&self, wanted: &[&str]) -> String {
-        if wanted.iter().any(|line| line.contains(MASK)) {
-            return format!("{MASK} stands for a secret, so leave those lines out");
-        }
         let start = wanted.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
         let wanted = &wanted[start..];
         let place = |count: usize| self.find(&wanted[..count], Leniency::Typography, 0);
@@ -103,7 +107,7 @@ impl Lines {
                 "it matches from line {}, but line {} is `{}`, not `{}`",
                 at + 1,
                 at + matching + 1,
-                String::from_utf8_lossy(self.line(at + matching)).trim(),
+                self.masked_line(at + matching).trim(),
                 one_line(wanted[matching], 200),
             ),
             None => "read the file again and copy its text, without line numbers".to_owned(),

@@ -141,7 +141,6 @@ mod tests {
             ("a\nb\nc\n", "a\nb\nd", "z", "line 3 is `c`, not `d`"),
             ("if a:\n  b\nc\n", "if a:\nb\nc", "if a:\nb\nnew\nc", "no regular way"),
             ("a\n\nb\n", "  ", "x", "not in the file"),
-            ("key = 1\n", "key = [redacted]", "x", "stands for a secret"),
         ] {
             let error = replaced(file, old, new).unwrap_err().to_string();
             assert!(error.contains(expected), "{error}");
