@@ -73,7 +73,10 @@ fn spawn_steer_stop_and_crash(dialect: Dialect) {
         (dialect, 1, Some(KEY))
     );
     let tokens = &results[0]["tokens"];
-    assert_eq!(tokens["input"], 3 * Reply::INPUT_TOKENS);
+    // The request that the crash cut off is counted too, by estimate.
+    assert!(
+        tokens["input"].as_u64() > Some(3 * Reply::INPUT_TOKENS) && tokens["estimated"] == true
+    );
     assert_eq!(tokens["output"], 3 * Reply::OUTPUT_TOKENS);
     if dialect != Dialect::Chat {
         assert_eq!(tokens["cached"], 3 * Reply::CACHED_TOKENS);
