@@ -1,9 +1,15 @@
 //! Worktrees, `diff`, `merge`, `discard` and `undo`, on real repositories.
 
+mod authors;
+mod checks;
+mod interleaving;
+mod keeping;
 mod landing;
 mod model;
+mod repositories;
 mod sandbox;
 mod undo;
+mod upgrade;
 mod worktrees;
 
 use std::collections::BTreeMap;
@@ -92,6 +98,17 @@ pub fn files(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         }
     }
     found
+}
+
+/// Freezes the daemon as soon as it has written a file.
+#[track_caller]
+fn interrupt_when(file: &Path, daemon: u32) {
+    let begun = std::time::Instant::now();
+    while !file.exists() {
+        assert!(begun.elapsed() < deadline() * 3, "{} was not written", file.display());
+        std::thread::yield_now();
+    }
+    send_signal(daemon, nix::sys::signal::Signal::SIGSTOP);
 }
 
 fn worktrees(hermes: &Hermes) -> usize {

@@ -182,10 +182,13 @@ fn work_in_worktrees_has_paths_in_the_project_and_only_commands_that_can_work() 
     hermes.run(&["merge", session]);
 
     let report = hermes.json(&["report"]);
-    assert_eq!(report["files_changed"], json!([hermes.project.join("port/six.md")]));
+    assert_eq!(
+        report["files_changed"],
+        json!([hermes.project.join("half"), hermes.project.join("port/six.md")])
+    );
     assert_eq!(report["unmerged"], json!([half]));
     for text in [hermes.run(&["report"]).ok(), hermes.run(&["report", "--html"]).ok()] {
-        for part in ["edited with file tools", "port/six.md", &format!("hermes merge {half}")] {
+        for part in ["2 files changed", "port/six.md", &format!("hermes merge {half}")] {
             assert_contains(&text, part);
         }
         assert_lacks(&text, "worktrees/");

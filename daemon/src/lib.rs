@@ -8,6 +8,7 @@ mod cron;
 mod descriptors;
 mod disk;
 mod epoch;
+mod file_list;
 mod file_view;
 mod gateway;
 mod heap;

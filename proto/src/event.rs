@@ -98,6 +98,10 @@ pub enum Body {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         edits: Vec<FileEdit>,
     },
+    /// Something that the person should know and that stops nothing, such as a missing snapshot.
+    Warning {
+        text: String,
+    },
     SubagentSpawned {
         subagent: Box<Subagent>,
     },

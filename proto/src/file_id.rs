@@ -11,6 +11,10 @@ pub struct FileId {
 }
 
 impl FileId {
+    pub fn new(device: u64, inode: u64) -> Self {
+        Self { device, inode }
+    }
+
     pub fn of(file: &Metadata) -> Self {
         Self { device: file.dev(), inode: file.ino() }
     }

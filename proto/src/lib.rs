@@ -12,6 +12,7 @@ pub mod fd;
 pub mod file_id;
 pub mod flock;
 pub mod gateway;
+pub mod git;
 pub mod history;
 pub mod home;
 pub mod ids;

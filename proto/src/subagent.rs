@@ -238,7 +238,11 @@ pub struct Entry {
     pub duration_seconds: f64,
     pub model: String,
     pub tokens: Tokens,
+    /// Past 1,000, a folder with a slash at its end stands for the files in it.
     pub files_changed: Vec<String>,
+    /// The first of its `warning` events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Where it worked, if it had a worktree. Its changes are there until they are merged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<std::path::PathBuf>,

@@ -5,7 +5,7 @@
     python3 tests/benchmark --only speed --python-hermes BIN --codex BIN --opencode BIN
 
 It runs in PID and network namespaces of its own, so nothing leaves the machine or outlives the run.
-It needs Python 3.11, `ip`, `prlimit` and `unshare`. It exits with 1 if Hermes failed at some work;
+It needs Python 3.11, `git`, `ip`, `prlimit` and `unshare`. It exits with 1 if Hermes failed at some work;
 a missed goal is only marked.
 """
 
@@ -24,6 +24,7 @@ from statistics import median
 
 sys.dont_write_bytecode = True
 
+import repositories
 import scale
 import speed
 from box import Box, Failed
@@ -32,8 +33,9 @@ from programs import Codex, Hermes, Opencode, Program
 from speed import Figures
 
 PEERS = {"python-hermes": Hermes, "codex": Codex, "opencode": Opencode}
-WORKLOADS = speed.WORKLOADS | scale.WORKLOADS
-GROUPS = {"speed": list(speed.WORKLOADS), "scale": list(scale.WORKLOADS)}
+WORKLOADS = speed.WORKLOADS | scale.WORKLOADS | repositories.WORKLOADS
+GROUPS = {"speed": list(speed.WORKLOADS), "scale": list(scale.WORKLOADS),
+          "repositories": list(repositories.WORKLOADS)}
 
 
 def main() -> None:
@@ -93,7 +95,8 @@ class Bench:
         load = os.getloadavg()[0]
         columns = {await self.title(one): await self.measure(one, "speed") for one in programs}
         print_speed(columns)
-        print_scale(await self.measure(programs[0], "scale"))
+        print_scale(await self.measure(programs[0], "scale"), scale.ROWS)
+        print_scale(await self.measure(programs[0], "repositories"), repositories.ROWS)
         for program, failure in self.failures:
             print(f"{program.name} failed at {failure}")
         print(f"{os.cpu_count()} cores, Linux {os.uname().release}; load {load:.1f} at the start.")
@@ -139,12 +142,12 @@ def print_speed(columns: dict[str, Figures]) -> None:
     print_table(["Work", *columns, *(["Against the best", "Goal"] if peers else [])], rows)
 
 
-def print_scale(figures: Figures) -> None:
+def print_scale(figures: Figures, goals: dict[str, float | None]) -> None:
     def verdict(figure: float, goal: float | None) -> str:
         return "" if goal is None else f"{goal:,}{'' if figure <= goal else ', missed'}"
 
     rows = [[row, show(figures[row]), verdict(figures[row], goal)]
-            for row, goal in scale.ROWS.items() if row in figures]
+            for row, goal in goals.items() if row in figures]
     print_table(["Load", "Figure", "Goal, at most"], rows)
 
 

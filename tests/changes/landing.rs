@@ -33,12 +33,7 @@ fn an_api_change_and_three_migrations_are_merged_through_a_crash_and_undone_to_t
         "--check",
         "for c in a b c; do bash -e $c.sh || exit; done",
     ]);
-    let begun = std::time::Instant::now();
-    while !hermes.project.join("docs/100").exists() {
-        assert!(begun.elapsed() < deadline() * 3, "the merge wrote nothing: {}", merge.printed());
-        std::thread::yield_now();
-    }
-    send_signal(daemon, Signal::SIGSTOP);
+    interrupt_when(&hermes.project.join("docs/100"), daemon);
     let half_done = !hermes.project.join("docs/499").exists();
     send_signal(merge.pid(), Signal::SIGKILL);
     send_signal(daemon, Signal::SIGKILL);
@@ -99,6 +94,30 @@ fn git_applies_what_diff_prints() {
     let done = run_tasks(&hermes, json!([apart(change)]));
     sh(&hermes, &format!("hermes diff {} | git apply 2>&1", done["delegation_id"].text()));
     assert_eq!(files(&hermes.project), files(done["results"][0]["worktree"].text().as_ref()));
+}
+
+#[test]
+fn a_piped_diff_is_whole_and_applies_with_binary_files_and_neighbouring_edits() {
+    let hermes = repository(&format!("{ODD_FILES}; seq 9 >n; printf 'T\\xfcr\\n' >latin"));
+    let large = "seq 400000 >large; head -c 3000 /dev/urandom >random; printf 'T\\xfcren\\n' >latin; sed -i s/3/three/ n";
+    let tasks = json!([
+        apart(&format!("umask 022; {ODD_CHANGES}; rm new-secret")),
+        apart(large),
+        apart("sed -i s/5/five/ n")
+    ]);
+    let delegation = delegate(&hermes, tasks);
+    sh(
+        &hermes,
+        &format!(
+            "hermes diff {delegation} >../patch; cp -a . ../copy; cd ../copy; git apply ../patch 2>/dev/null"
+        ),
+    );
+    assert_eq!(hermes.json(&["diff", &delegation])["truncated"], true);
+    hermes.run(&["merge", &delegation]).ok();
+    assert!(files(&hermes.scratch("copy")) == files(&hermes.project));
+
+    let clash = delegate(&hermes, json!([apart("echo 1 >n"), apart("echo 2 >n")]));
+    assert_contains(&hermes.run(&["diff", &clash]).fails(1), "since they conflict in: n.");
 }
 
 #[test]
@@ -315,39 +334,17 @@ fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
 }
 
 #[test]
-fn a_linked_worktree_a_shallow_clone_and_sha256_serve_as_the_project() {
-    let origin =
-        "git init -q $format ../origin; cd ../origin; for n in 1 2; do echo $n >a; git add a
-        git -c user.name=Me -c user.email=m@e commit -qm $n; done";
-    for script in [
-        format!("{origin}; git worktree add -q ../project"),
-        format!("{origin}; git clone -q --depth 1 file://$PWD ../project"),
-        format!("format=--object-format=sha256; {origin}; git clone -q . ../project"),
-        format!(
-            "{origin}; git clone -q . ../project; git -C ../project update-index --split-index"
-        ),
-    ] {
-        let hermes = Hermes::new(follow_orders);
-        sh(&hermes, &script);
-        let delegation = delegate(&hermes, json!([apart("git log >/dev/null && echo 3 >>a")]));
-        hermes.run(&["merge", &delegation]).ok();
-        assert_eq!(hermes.read("a"), "2\n3\n", "{script}");
-    }
-}
-
-#[test]
-fn a_merge_that_has_removed_its_worktree_is_never_taken_back() {
+fn a_merge_whose_files_are_all_written_is_never_taken_back() {
     let hermes = repository("echo old >a; echo old >b");
     let delegation = delegate(&hermes, json!([apart("echo new >a; echo new >b")]));
-    // Stops the merge at its last step, where it files its record.
-    let obstacle = hermes.home.join("sessions/changes/records");
+    // Stops the merge at its last step, where it puts the worktree away.
+    let obstacle = hermes.home.join("trash");
     hermes.write(&obstacle, "");
     hermes.run(&["merge", &delegation]).fails(1);
-    assert_eq!(worktrees(&hermes), 0);
     fs::remove_file(obstacle).unwrap();
     sh(&hermes, "echo mine >>b");
     hermes.crash_and_restart();
-    assert_eq!(sh(&hermes, "cat a b"), "new\nnew\nmine\n");
+    assert_eq!((sh(&hermes, "cat a b"), worktrees(&hermes)), ("new\nnew\nmine\n".into(), 0));
     hermes.run(&["undo", &delegation, "--partial"]).ok();
     assert_eq!(hermes.read("a"), "old\n");
 }
@@ -448,7 +445,10 @@ fn no_hint_names_a_command_that_would_do_nothing() {
     assert_contains(&failed, "Running in session se-");
     assert_lacks(&failed, "lands it");
     let empty = delegate(&hermes, json!([apart("true")]));
-    assert_contains(&hermes.run(&["merge", &empty]).ok(), "changes no file");
+    assert_eq!(
+        (hermes.run(&["merge", &empty]).ok(), worktrees(&hermes)),
+        ("Nothing to merge.\n".into(), 0)
+    );
     for verb in ["diff", "merge", "undo"] {
         assert_contains(&hermes.run(&[verb]).fails(2), "hermes report");
     }

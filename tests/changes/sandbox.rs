@@ -29,10 +29,13 @@ fn a_sandboxed_child_commits_and_installs_but_cannot_write_its_parents_tree() {
         let results = hermes.model.last(&goal).results();
         assert!(results[1]["output"].text().starts_with("old\n"), "{}", results[1]);
         assert_contains(results[1]["output"].text(), "Read-only file system");
-        assert_eq!(results[3]["output"], "mine\nStart from the parent's files\nfirst");
+        assert_eq!(results[3]["output"], "mine\nfirst");
         assert_eq!((files(&hermes.project), files(&git_dir)), before);
 
-        let check = format!("grep new a && ! touch {}/x", start.display());
+        let check = format!(
+            "git log -1 && grep new a && ! cat {0}/a && ! touch {0}/.git/objects/x",
+            start.display()
+        );
         hermes.run(&["merge", done["delegation_id"].text(), "--check", &check]).ok();
         assert_eq!(hermes.read(start.join("a")), "new\n");
     }

@@ -49,16 +49,85 @@ fn files_that_were_changed_since_are_refused_by_name() {
 }
 
 #[test]
-fn outside_git_the_file_tools_edits_are_undone_and_it_says_so() {
-    let hermes = Hermes::new(follow_orders);
-    hermes.write("a", "old");
-    let session =
-        turn(&hermes, &[write("a", "1"), write("a", "2"), write("new/b", "b"), shell("touch c")]);
-    assert_contains(
-        &hermes.run(&["undo", &session]).ok(),
-        "only the edits of write_file and patch",
-    );
-    assert_eq!(sh(&hermes, "ls; cat a"), "a\nc\nold");
+fn a_folder_outside_git_and_small_ignored_files_are_covered() {
+    for start in ["true", "git init -q; printf '.env\\nsecrets\\n' >.gitignore"] {
+        let hermes = Hermes::new(follow_orders);
+        sh(
+            &hermes,
+            &format!(
+                "{start}; {ODD_FILES}; echo KEY=only-copy >.env; mkdir secrets; echo key >secrets/key"
+            ),
+        );
+        let before = files(&hermes.project);
+        let unnamed = "python3 -c 'import os; os.remove(\"secrets/key\"); open(\".env\", \"w\")'";
+        let session = turn(&hermes, &[shell(ODD_CHANGES), shell(unnamed), write("new/b", "b")]);
+        sh(&hermes, "! grep -rq only-copy $HERMES_HOME");
+        hermes.run(&["undo", &session]).ok();
+        assert_eq!(files(&hermes.project), before);
+    }
+}
+
+#[test]
+fn a_named_file_that_no_scan_covers_is_kept_or_else_the_command_asks() {
+    let hermes = repository("printf 'data\\n*.csv\\n' >.gitignore");
+    sh(&hermes, "mkdir data; touch data/{1..300}; echo rows >data/rows; echo note >~/note; echo draft >~/draft
+        head -c 2000000 /dev/urandom >large.csv; truncate -s 70M huge.csv");
+    let before = files(&hermes.project);
+    let destroy = [
+        "rm data/row*; mv ~/draft ~/note; echo gone >large.csv",
+        "echo >>/dev/null",
+        "rm huge.csv",
+        "cp ~/note huge.csv",
+    ];
+    let session = turn(&hermes, &destroy.map(shell));
+    let results = hermes.model.requests().pop().unwrap().results();
+    assert_eq!(json!(results).column("exit_code"), [0, 0, -1, -1]);
+    assert_contains(results[2]["error"].text(), "no snapshot can be kept");
+    hermes.run(&["undo", &session]).ok();
+    assert!(files(&hermes.project) == before);
+    assert_eq!(sh(&hermes, "cat ~/draft ~/note"), "draft\nnote\n");
+}
+
+#[test]
+fn a_turn_that_no_snapshot_covers_is_said_to_be_so_and_never_passed_over() {
+    let unnamed = "python3 -c 'open(\"large\", \"w\")'";
+    for (folder, said) in
+        [("../home", "it holds your whole home folder"), (".", "No snapshot had these files")]
+    {
+        let hermes = Hermes::new(follow_orders);
+        let folder = hermes.project.join(folder);
+        fs::File::create(folder.join("large")).unwrap().set_len(70 << 20).unwrap();
+        let run = |args: &[&str]| hermes.command(args).current_dir(&folder).run().exits(0);
+        let session =
+            run(&["--json", "-z", &orders(&[write("feature", "good")])]).json()["session_id"]
+                .take();
+        assert_contains(
+            &run(&["-r", session.text(), "-z", &orders(&[shell(unnamed)])]).stderr,
+            said,
+        );
+        assert_contains(
+            hermes.model.requests().pop().unwrap().last_result()["warning"].text(),
+            said,
+        );
+        let refusal = hermes.run(&["undo", session.text()]).fails(1);
+        assert_contains(&refusal, "snapshot");
+        assert!(folder.join("feature").exists());
+        sh(&hermes, refusal.rsplit('`').nth(1).unwrap());
+        assert!(!folder.join("feature").exists());
+    }
+}
+
+#[test]
+fn a_deleted_session_takes_its_snapshots_along() {
+    let hermes = repository("");
+    sh(&hermes, "head -c 3000000 /dev/urandom >untracked");
+    let session = turn(&hermes, &[shell("head -c 3000000 /dev/urandom >made")]);
+    let kilobytes = || {
+        sh(&hermes, "du -sk $HERMES_HOME/sessions/changes | cut -f1").trim().parse::<u32>().unwrap()
+    };
+    assert!(kilobytes() > 5000);
+    hermes.run(&["sessions", "delete", "-y", &session]).ok();
+    assert!(kilobytes() < 500);
 }
 
 #[test]
@@ -66,11 +135,11 @@ fn a_file_that_is_only_ignored_no_longer_is_not_deleted() {
     let hermes = repository("echo .env >.gitignore; echo A=1 >.env");
     let session = turn(&hermes, &[shell(": >.gitignore; echo B=2 >>.env")]);
     hermes.run(&["undo", &session]).ok();
-    assert_eq!(sh(&hermes, "cat .gitignore .env"), ".env\nA=1\nB=2\n");
+    assert_eq!(sh(&hermes, "cat .gitignore .env"), ".env\nA=1\n");
 }
 
 #[test]
-fn a_delegation_is_undone_as_a_whole_though_the_daemon_died_in_it() {
+fn a_delegation_is_undone_though_the_daemon_died_in_it() {
     let (hermes, latch) = (repository("echo old >a"), Latch::new());
     let first = orders(&[shell("echo new >a"), shell(latch.command()), write("b", "b")]);
     let spawned = hermes.json(&["spawn", &first, &orders(&[write("c", "c")])]);
@@ -81,8 +150,7 @@ fn a_delegation_is_undone_as_a_whole_though_the_daemon_died_in_it() {
     assert_contains(&hermes.run(&["diff", delegation]).ok(), "+new");
     hermes.crash_and_restart();
     hermes.wait(delegation);
-    assert_eq!(hermes.json(&["diff", id])["parts"][0]["files"].column("path"), ["b"]);
-    assert_contains(&hermes.run(&["undo", id]).fails(1), delegation);
+    assert_eq!(hermes.json(&["diff", id])["parts"][0]["files"].column("path"), ["a", "b"]);
     hermes.run(&["undo", delegation]).ok();
     assert_eq!(sh(&hermes, "ls; cat a"), "a\nold\n");
 }
@@ -129,25 +197,22 @@ fn reading_takes_no_snapshot_and_what_is_stored_stays_within_its_size() {
 
 #[test]
 fn a_file_that_was_there_before_the_turn_is_never_deleted() {
-    for (calls, kept) in [
-        (vec![shell("git add -f .env")], ".env"),
-        (vec![write(".env", "changed"), shell("git add -f .env")], ".env"),
-        (vec![shell(": >.git/info/exclude")], "private"),
-        (vec![shell("mv lib/.git ../lib.git")], "lib/code"),
-        (vec![shell("mv data dataset")], "dataset/rows"),
+    for (command, kept) in [
+        ("git add -f .env data/rows", "data/rows"),
+        (": >.gitignore", "data/rows"),
+        ("mv lib/.git ../lib.git", "lib/code"),
+        ("mv data dataset", "dataset/rows"),
+        ("mv ../outside inside", "inside"),
     ] {
         let hermes = repository("printf '.env\\ndata/\\n' >.gitignore; echo a >a; echo b >b");
         sh(
             &hermes,
-            "echo private >.git/info/exclude; git init -q lib; mkdir data
-             for file in .env private lib/code data/rows; do echo mine >$file; done",
+            "git init -q lib; mkdir data; touch data/{1..300}; for file in .env ../outside lib/code data/rows; do echo mine >$file; done",
         );
-        let usual = vec![shell("mv a c; mv b d; echo 1 >e"), write("d", "2"), write("e", "2")];
-        let session = turn(&hermes, &[calls, usual].concat());
-        assert!(hermes.project.join(kept).exists(), "{kept}");
-        let notes = hermes.json(&["undo", &session])["notes"].to_string();
-        assert_contains(&notes, kept.trim_end_matches("/code"));
-        assert_eq!(sh(&hermes, &format!("cat {kept} ?")), "mine\na\nb\n");
+        let usual =
+            [shell(command), shell("mv a c; mv b d; echo 1 >e"), shell("echo 2 | tee d >e")];
+        hermes.run(&["undo", &turn(&hermes, &usual)]).ok();
+        assert_eq!(sh(&hermes, &format!("cat {kept} .env ?")), "mine\nmine\na\nb\n", "{command}");
     }
 }
 
@@ -182,5 +247,5 @@ fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
     let hermes = repository("echo old >a");
     let mut agent = Puppet::with(&hermes, json!({"read_only": true}));
     assert_eq!(agent.call("execute_code", json!({"code": "print(1)"}))["output"], "1");
-    assert!(!hermes.home.join("sessions/changes/stores").exists());
+    assert!(!hermes.home.join("sessions/changes").exists());
 }

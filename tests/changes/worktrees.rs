@@ -87,7 +87,7 @@ fn a_worktree_starts_from_the_present_files_and_what_is_included_and_set_up() {
     assert_eq!(
         hermes.model.last(&goal).last_result()["output"],
         format!(
-            "{folder}\nnew\nb\nS=1\nmade\nk\n2\nStart from the parent's files\nfirst\nhermes/{id}"
+            "{folder}\nnew\nb\nS=1\nmade\nk\n2\n M app/a\n D app/gone\n?? app/b\nfirst\nhermes/{id}"
         )
     );
     // Committed or not, and never what was included, even if it is ignored no longer.
@@ -138,7 +138,7 @@ fn no_detour_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
 }
 
 #[test]
-fn nothing_in_a_repository_or_in_the_users_config_makes_git_run_a_program() {
+fn no_hook_or_monitor_runs_and_a_filter_only_for_a_commit_and_on_the_backend() {
     let hermes = repository(
         "echo old >a.txt; echo '*.txt filter=spy merge=spy text eol=crlf' >.gitattributes",
     );
@@ -148,7 +148,13 @@ fn nothing_in_a_repository_or_in_the_users_config_makes_git_run_a_program() {
          mkdir -p .git/hooks; for hook in reference-transaction post-index-change post-checkout; do ln -s {0} .git/hooks/$hook; done",
         spy.display()
     );
-    hermes.write(&spy, format!("#!/bin/sh\ntouch {}\n", mark.display()));
+    hermes.write(
+        &spy,
+        format!(
+            "#!/bin/sh\necho $0 $HERMES_AGENT_MARKER | cut -d: -f3 | cut -c-9 >>{}; cat\n",
+            mark.display()
+        ),
+    );
     sh(&hermes, &format!("chmod +x ../spy; {arm}; cp .git/config ~/.gitconfig"));
     let git_files = files(&hermes.project.join(".git"));
     let mut start = hermes.command(&["daemon", "start"]);
@@ -158,12 +164,14 @@ fn nothing_in_a_repository_or_in_the_users_config_makes_git_run_a_program() {
         json!([apart(&format!("{arm}; echo new >a.txt")), apart("echo b >b.txt")]),
     );
     hermes.run(&["merge", &first]).ok();
-    assert_eq!(hermes.read("a.txt"), "new\n");
+    assert_eq!(hermes.read("a.txt"), "new\r\n");
     hermes.run(&["undo", &first]).ok();
     hermes.run(&["-z", &orders(&[shell("echo c >c.txt")])]).ok();
     assert_eq!(files(&hermes.project.join(".git")), git_files);
-    hermes.run(&["merge", &first, "--branch", "work"]).ok();
     assert!(!mark.exists());
+    sh(&hermes, "git config --unset core.fsmonitor; git config --global --unset core.fsmonitor");
+    hermes.run(&["merge", &first, "--branch", "work"]).ok();
+    assert_eq!(sh(&hermes, "sort -u ../ran"), "sa-check-\n");
 }
 
 #[test]
@@ -179,7 +187,7 @@ fn unmerged_work_outlives_a_crash_and_goes_only_when_it_is_discarded() {
     );
     assert_contains(&hermes.run(&["diff", id]).ok(), "+work");
     assert_eq!(hermes.json(&["discard", id])["discarded"], json!([id]));
-    assert_eq!(worktrees(&hermes), 1);
+    assert_eq!(worktrees(&hermes), 0);
     hermes.run(&["sessions", "delete", "-y", session]).ok();
     assert_eq!((worktrees(&hermes), files(&hermes.project).len()), (0, 0));
 }
@@ -196,67 +204,4 @@ fn a_subagent_that_is_resumed_after_a_merge_gets_a_new_worktree() {
     assert_eq!(hermes.read("a"), "one\nmine\n");
     hermes.run(&["merge", id]).ok();
     assert_eq!(hermes.read("a"), "one\nmine\ntwo\n");
-}
-
-#[test]
-fn a_child_is_warned_when_it_edits_what_a_sibling_changed_since_it_read_it() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
-    hermes.write("shared", "old");
-    let mut rpc = hermes.rpc();
-    let session = rpc.session();
-    let read = ("read_file", json!({"path": "shared"}));
-    let slow =
-        orders(&[read, shell(latch.command()), write("shared", "slow"), write("shared", "again")]);
-    let waiting = rpc.spawn(&session, &[&slow]).remove(0);
-    latch.wait_reached(1);
-    let quick = rpc.spawn(&session, &[&orders(&[write("shared", "quick")])]).remove(0);
-    rpc.wait_ended(&quick);
-    latch.open();
-    rpc.wait_ended(&waiting);
-    let results = hermes.model.last(&slow).results();
-    assert_contains(results[2]["warning"].text(), &format!("{quick} changed"));
-    assert_eq!(results[3]["warning"], Value::Null);
-}
-
-/// Asserts that `diff` and `merge` name the only subagent's work, and that it is kept. Then runs
-/// `remedy` in its worktree, and merges.
-#[track_caller]
-fn assert_kept_until(hermes: &Hermes, task: Value, named: &str, remedy: &str) {
-    let done = run_tasks(hermes, json!([task]));
-    let (session, folder) = (done["session_id"].text(), done["results"][0]["worktree"].text());
-    assert_contains(&hermes.json(&["diff", session])["notes"].to_string(), named);
-    assert_contains(&hermes.run(&["merge", session]).fails(1), named);
-    assert_contains(&hermes.run(&["sessions", "delete", "-y", session]).fails(1), "unmerged work");
-    sh(hermes, &format!("cd {folder}; {remedy}"));
-    hermes.run(&["merge", session]).ok();
-    assert_eq!(worktrees(hermes), 0);
-}
-
-#[test]
-fn a_stash_or_another_branch_keeps_a_worktree() {
-    let branch = "git checkout -qb my/feat; git commit -qam work; git checkout -q -";
-    for (aside, named, remedy) in [
-        (
-            branch.into(),
-            "contain: my/feat;",
-            "git merge -q my/feat; git commit -q --allow-empty -m on",
-        ),
-        (format!("{branch}; git pack-refs --all"), "contain: my/feat;", "git checkout -q my/feat"),
-        ("git stash -q".into(), "a stash", "git stash pop -q"),
-    ] {
-        let hermes = repository("echo old >a");
-        assert_kept_until(&hermes, apart(&format!("echo new >a; {aside}")), named, remedy);
-        assert_eq!(hermes.read("a"), "new\n");
-    }
-}
-
-#[test]
-fn ignored_files_that_the_file_tools_wrote_keep_a_worktree() {
-    let hermes = repository("printf 'build\\n.env\\n' >.gitignore; echo .env >.worktreeinclude");
-    hermes.write(".env", "A=1");
-    let goal = orders(&[write("src/build/mod.rs", "code"), write(".env", "A=2")]);
-    let remedy = format!("git add -f src; cp .env {}", hermes.project.display());
-    let task = json!({"goal": goal, "worktree": true});
-    assert_kept_until(&hermes, task, "ignores: .env, src/build/mod.rs;", &remedy);
-    assert_eq!(sh(&hermes, "cat src/build/mod.rs .env"), "codeA=2");
 }

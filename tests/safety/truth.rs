@@ -70,7 +70,7 @@ fn a_report_names_the_other_sessions_in_which_something_waits() {
     let git =
         "git init -q && git -c user.name=t -c user.email=t@t commit -q --allow-empty -m first";
     hermes.program("sh").args(["-c", git]).run().ok();
-    let spawned = hermes.json(&["spawn", "apart", "--worktree"]);
+    let spawned = hermes.json(&["spawn", "apart", "--worktree", "--setup", "touch work"]);
     hermes.wait(spawned["subagent_ids"][0].text());
     assert_eq!(hermes.json(&["report", &day])["waiting_elsewhere"], json!([spawned["session_id"]]));
 }

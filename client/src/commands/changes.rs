@@ -1,10 +1,11 @@
 //! `hermes diff`, `merge`, `discard` and `undo`
 
-use std::io::IsTerminal;
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hermes_proto::ids::AgentId;
-use hermes_proto::methods::{Diff, Discard, GetDiff, Merge, MergeStatus, Merged, Undo};
+use hermes_proto::methods::{Diff, DiffPart, Discard, GetDiff, Merge, MergeStatus, Merged, Undo};
 use hermes_proto::text::one_line;
 
 use super::wait;
@@ -14,7 +15,7 @@ use crate::exit::Exit;
 use crate::view::changes::{account, row};
 use crate::view::format;
 use crate::watch::Detail;
-use crate::{inert, output};
+use crate::{ask, inert, output};
 
 const WHICH_ID: &str = "`hermes report` shows the ids of the latest session and its subagents.";
 
@@ -51,6 +52,9 @@ pub struct DiscardArgs {
     /// Subagents, delegations or a session
     #[arg(required = true, value_name = "ID")]
     ids: Vec<String>,
+    /// Do not ask on a terminal
+    #[arg(short, long)]
+    yes: bool,
 }
 
 #[derive(clap::Args)]
@@ -64,31 +68,45 @@ pub struct UndoArgs {
     /// Undo the other files even if some were changed since
     #[arg(long)]
     partial: bool,
+    /// Also take back files that somebody else has changed, or may have
+    #[arg(long)]
+    force: bool,
 }
 
 pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
-    let diff = app.daemon().await?.call(GetDiff { id: args.id }).await?;
-    app.print(&diff, |Diff { parts, truncated, notes }| {
-        for part in parts.iter().filter(|part| !part.files.is_empty()) {
+    // For `git apply`, which needs all of it and the very bytes.
+    let as_file = !args.stat && !app.json && !std::io::stdout().is_terminal();
+    let diff = app.daemon().await?.call(GetDiff { id: args.id, as_file: Some(as_file) }).await?;
+    if let Some(path) = &diff.patch_file {
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        std::fs::remove_file(path)?;
+        let mut patch = BufReader::new(file);
+        let mut line = String::new();
+        while patch.read_line(&mut line)? > 0 {
+            if line.len() > 1 << 16 {
+                output::raw(std::mem::take(&mut line));
+            }
+        }
+        output::raw(line);
+    }
+    app.print(&diff, |Diff { parts, truncated, notes, .. }| {
+        for part in parts.iter().filter(|part| !as_file && !part.files.is_empty()) {
             if let Some(goal) = &part.goal {
                 outln!("# {}: {}", part.id, one_line(goal, 200));
             }
-            if args.stat {
-                part.files.iter().for_each(|file| outln!("{}", row(file)));
-            } else if std::io::stdout().is_terminal() {
-                output::raw(coloured(&inert::text(&part.patch)));
-            } else {
-                // For `git apply`, which needs the very bytes.
-                output::raw(&part.patch);
+            match args.stat {
+                true => part.files.iter().for_each(|file| outln!("{}", row(file))),
+                false => output::raw(coloured(&inert::text(&part.patch))),
             }
         }
         if parts.iter().all(|part| part.files.is_empty()) {
             note!("No changes.");
         } else if *truncated && !args.stat {
-            note!("Some patches were left out, past 2 MiB in all; --stat lists every file.");
+            note!("Some patches were left out, past 2 MiB in all; into a pipe, all are printed.");
         }
         notes.iter().for_each(|note| note!("{note}"));
-    })
+    })?;
+    if as_file && diff.incomplete { Err(Exit::Failed.into()) } else { Ok(()) }
 }
 
 pub async fn merge(args: MergeArgs, app: &App) -> Result<()> {
@@ -116,7 +134,7 @@ async fn attempt(daemon: &Daemon, merge: &Merge) -> Result<Merged> {
         if merged.status != MergeStatus::Running {
             return Ok(merged);
         }
-        note!("Still at it. The merge goes on if you leave.");
+        note!("Still at it. The merge goes on if you leave, and `stop` ends it.");
     }
 }
 
@@ -165,7 +183,26 @@ fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
 }
 
 pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
-    let done = app.daemon().await?.call(Discard { ids: args.ids }).await?;
+    let daemon = app.daemon().await?;
+    if !args.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+        for id in &args.ids {
+            // Work that cannot be read can be discarded all the same.
+            let diff =
+                daemon.call(GetDiff { id: id.clone(), as_file: None }).await.unwrap_or_default();
+            for DiffPart { id, goal, files, .. } in
+                diff.parts.iter().filter(|part| part.goal.is_some())
+            {
+                note!(
+                    "{id}: {} ({})",
+                    one_line(goal.as_deref().unwrap_or_default(), 70),
+                    format::count(files.len(), "changed file")
+                );
+            }
+            diff.notes.iter().for_each(|note| note!("{note}"));
+        }
+        ask::confirm("Delete these worktrees for good, with all that is in them?")?;
+    }
+    let done = daemon.call(Discard { ids: args.ids }).await?;
     app.print(&done, |done| match &done.discarded[..] {
         [] => outln!("Nothing to discard."),
         ids => outln!("Discarded the work of {}.", format::some_of(ids)),
@@ -174,9 +211,10 @@ pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
 
 pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
-    let (dry_run, partial) = (Some(args.dry_run), Some(args.partial));
-    let undone =
-        daemon.call(Undo { id: args.id, dry_run, partial, request_id: request_id() }).await?;
+    let (dry_run, partial, force) = (Some(args.dry_run), Some(args.partial), Some(args.force));
+    let undone = daemon
+        .call(Undo { id: args.id, dry_run, partial, force, request_id: request_id() })
+        .await?;
     app.print(&undone, |undone| {
         account(undone, |id| daemon.hint(format!("undo {id}")))
             .iter()

@@ -24,6 +24,12 @@ pub struct Args {
     /// New totals, such as usd=10: for a subagent's own budget if it has one, else for its session's
     #[arg(long, value_name = "LIMITS", conflicts_with = "all", allow_hyphen_values = true)]
     budget: Option<Budget>,
+    /// Replace the task's check; of a delegation, that of each subagent that did not succeed
+    #[arg(long, value_name = "COMMAND", conflicts_with = "all")]
+    check: Option<String>,
+    /// Replace the task's setup in the same way, and run it first
+    #[arg(long, value_name = "COMMAND", conflicts_with = "all")]
+    setup: Option<String>,
     /// Set everything that is paused going
     #[arg(long, conflicts_with = "id")]
     all: bool,
@@ -47,6 +53,9 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = Daemon::open(app.home()?).await?;
     let message = (!args.message.is_empty()).then(|| args.message.join(" "));
     let outcomes = match args.id {
+        Some(ref id) if args.check.is_some() || args.setup.is_some() => {
+            with_commands(&daemon, id, message, &args).await?
+        }
         Some(id) => resume(&daemon, id, message, args.budget).await?,
         None => {
             let sessions = daemon.live_sessions().await?.into_iter();
@@ -133,11 +142,45 @@ async fn subagent(
         subagent_id: subagent_id.clone(),
         message: message.clone(),
         budget,
-        session_id: None,
         env: Some(daemon.env()),
         request_id: request_id(),
+        ..ResumeSubagent::default()
     };
     Ok(Done::new(daemon.call(resume).await?, subagent_id, message))
+}
+
+async fn with_commands(
+    daemon: &Daemon,
+    id: &str,
+    message: Option<String>,
+    args: &Args,
+) -> Result<Vec<Result<Done>>> {
+    let target = daemon.call(Resolve { id: id.into() }).await?;
+    if target.kind == IdKind::Session {
+        bail!("--check and --setup belong to a task; name a subagent or a delegation");
+    }
+    let (mut members, mut outcomes) = (daemon.members(&target, false).await?, Vec::new());
+    // One that was skipped has not tried its own yet, and follows its predecessor.
+    members.retain(|member| {
+        target.kind == IdKind::Subagent
+            || !matches!(member.status, Status::Completed | Status::Skipped)
+    });
+    for Subagent { subagent_id, .. } in members {
+        let resume = ResumeSubagent {
+            subagent_id: subagent_id.clone(),
+            message: message.clone(),
+            budget: args.budget,
+            check: args.check.clone(),
+            setup: args.setup.clone(),
+            session_id: None,
+            env: Some(daemon.env()),
+            request_id: request_id(),
+        };
+        outcomes.push(
+            daemon.call(resume).await.map(|resumed| Done::new(resumed, subagent_id, &message)),
+        );
+    }
+    Ok(outcomes)
 }
 
 /// Raises the budget that holds the members back, which need not be their own.

@@ -33,10 +33,17 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 
     let (done, errors) = exit::partition(outcomes);
     let stopped = done.iter().flat_map(|done| done.stopped.clone()).collect();
+    let merges = done.iter().flat_map(|done| done.merges.clone()).collect();
     if !done.is_empty() || errors.is_empty() {
-        app.print(&Stopped { stopped }, |Stopped { stopped }| match stopped.len() {
-            0 => outln!("Stopped; no subagent was running."),
-            _ => outln!("Stopped {}.", format::some_of(stopped)),
+        app.print(&Stopped { stopped, merges }, |Stopped { stopped, merges }| {
+            match stopped.len() {
+                0 if merges.is_empty() => outln!("Stopped; no subagent was running."),
+                0 => {}
+                _ => outln!("Stopped {}.", format::some_of(stopped)),
+            }
+            if !merges.is_empty() {
+                outln!("Stopped the merge of {}.", format::some_of(merges));
+            }
         })?;
     }
     exit::all_of(errors)

@@ -196,7 +196,8 @@ impl Results {
     }
 
     pub fn has_work_to_merge(&self) -> bool {
-        self.results.iter().any(|entry| entry.success && entry.worktree.is_some())
+        let has_work = |entry: &Entry| entry.worktree.is_some() && !entry.files_changed.is_empty();
+        self.results.iter().any(|entry| entry.success && has_work(entry))
     }
 
     pub fn verdict(&self) -> Result<()> {
@@ -213,7 +214,8 @@ fn describe(entry: &Entry) -> String {
     let (mark, goal) = (tree::mark(entry.status).0, one_line(&entry.goal, 70));
     let mut lines = vec![format!("{mark} {} {goal}", entry.subagent_id)];
     lines.push(format!("  {}", log::ending(entry)));
-    if let Some(folder) = &entry.worktree {
+    // One that holds nothing is gone.
+    if let Some(folder) = entry.worktree.as_ref().filter(|folder| folder.exists()) {
         let (folder, id) = (format::path(folder), &entry.subagent_id);
         lines.push(format!("  worktree {folder}; `diff`, `merge` and `discard` take {id}"));
     }
@@ -228,6 +230,7 @@ fn describe(entry: &Entry) -> String {
         let shown = verdict.output.lines().filter(|_| !verdict.passed);
         lines.extend(shown.map(|line| format!("    {line}")));
     }
+    lines.extend(entry.warnings.iter().map(|warning| format!("  warning: {warning}")));
     lines.extend(entry.missed_steer.iter().map(|steer| format!("  missed the steer: {steer}")));
     lines.push(entry.summary.clone());
     lines.join("\n")

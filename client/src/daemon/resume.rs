@@ -24,8 +24,18 @@ impl Daemon {
         request_id: Option<String>,
     ) -> Result<Resumed> {
         let (budget, session_id, env) = (None, None, Some(self.env()));
-        self.call(ResumeSubagent { subagent_id, message, budget, session_id, env, request_id })
-            .await
+        let (check, setup) = (None, None);
+        self.call(ResumeSubagent {
+            subagent_id,
+            message,
+            budget,
+            check,
+            setup,
+            session_id,
+            env,
+            request_id,
+        })
+        .await
     }
 
     /// A subagent may end while its message is being typed. True if it had, and was resumed.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
@@ -19,13 +19,21 @@ pub async fn each(
 ) -> Vec<Result<Stopped>> {
     let (mut outcomes, mut sessions, mut subagents) = (Vec::new(), Vec::new(), Vec::new());
     // Naming a subagent that has ended is a mistake; naming its delegation is none.
-    let mut named = HashSet::new();
+    let (mut named, mut ended) = (HashSet::new(), Vec::new());
     for target in join_all(ids.iter().map(|id| find(daemon, id, session))).await {
         match target {
             Ok(Target::Session(session_id)) => {
                 sessions.push(daemon.call(StopSession { session_id }))
             }
-            Ok(Target::Members(members)) => subagents.extend(members),
+            Ok(Target::Members(id, members)) => {
+                if !members.iter().any(|member| member.status.is_live()) {
+                    ended.push((
+                        id,
+                        Vec::from_iter(members.iter().map(|member| member.subagent_id.clone())),
+                    ));
+                }
+                subagents.extend(members);
+            }
             Ok(Target::Subagent(subagent)) => {
                 named.insert(subagent.subagent_id.clone());
                 subagents.push(*subagent);
@@ -37,7 +45,13 @@ pub async fn each(
 
     let mut answers = stop_subagents(daemon, &subagents, session).await;
     let all = outcomes.iter().chain(answers.values()).flatten();
-    let gone: HashSet<AgentId> = all.flat_map(|done| done.stopped.clone()).collect();
+    let gone: HashSet<AgentId> =
+        all.flat_map(|done| [&done.stopped[..], &done.merges].concat()).collect();
+    for (id, _) in
+        ended.iter().filter(|(_, members)| !members.iter().any(|member| gone.contains(member)))
+    {
+        outcomes.push(Err(anyhow!("every subagent of {id} has already ended")));
+    }
     for Subagent { subagent_id: id, .. } in &subagents {
         match answers.remove(id) {
             Some(Err(error))
@@ -80,18 +94,16 @@ async fn stop_subagents(
 
 enum Target {
     Session(SessionId),
-    /// The live ones of a delegation.
-    Members(Vec<Subagent>),
+    /// A delegation with its subagents. Those that have ended may be being merged.
+    Members(String, Vec<Subagent>),
     Subagent(Box<Subagent>),
 }
 
 async fn find(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Target> {
     match daemon.call(Resolve { id: id.into() }).await {
         Ok(target) if target.kind == IdKind::Delegation => {
-            let mut members = daemon.members(&target, false).await?;
-            members.retain(|member| member.status.is_live());
-            ensure!(!members.is_empty(), "every subagent of {} has already ended", target.id);
-            Ok(Target::Members(members))
+            let members = daemon.members(&target, false).await?;
+            Ok(Target::Members(target.id, members))
         }
         Ok(target) if target.kind == IdKind::Session && session.is_none() => {
             Ok(Target::Session(target.session_id))

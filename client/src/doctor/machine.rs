@@ -128,6 +128,16 @@ pub async fn bash() -> Vec<Finding> {
     }]
 }
 
+pub fn git() -> Vec<Finding> {
+    vec![match hermes_proto::git::check_version() {
+        Ok(version) => Finding::ok(format!("version {version}")),
+        Err(error) => Finding::warning(
+            format!("subagents cannot have worktrees: {error:#}"),
+            "install git 2.38 or later",
+        ),
+    }]
+}
+
 pub fn disk(patient: &Patient) -> Vec<Finding> {
     let mut folders = patient.home.path().ancestors();
     let Some(disk) = folders.find_map(|folder| nix::sys::statvfs::statvfs(folder).ok()) else {

@@ -36,6 +36,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("gateway", |patient| Box::pin(gateway::check(patient))),
     ("permissions", |patient| Box::pin(async { machine::permissions(patient) })),
     ("bash", |_| Box::pin(machine::bash())),
+    ("git", |_| Box::pin(async { machine::git() })),
     ("backend", |patient| Box::pin(backend::backend(patient))),
     ("disk", |patient| Box::pin(async { machine::disk(patient) })),
     ("skills", |patient| Box::pin(async { profile::skills(patient) })),

@@ -27,6 +27,7 @@ const HISTORY: &[&str] = &[
     "state-snapshots",
     "checkpoints",
     "worktrees",
+    "trash",
 ];
 const JOBS: &str = "cron/jobs.json";
 

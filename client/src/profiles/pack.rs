@@ -20,13 +20,15 @@ use super::copy::{IDENTITY, RUNTIME, is_litter};
 /// The root also holds the other profiles and the Python program itself, so only these are taken.
 const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
     AGENTS.md CLAUDE.md .cursorrules skills cron scripts sessions plugins memories knowledge \
-    preferences profile.yaml .no-bundled-skills state.db";
+    preferences workspace profile.yaml .no-bundled-skills state.db";
 /// At the top of a home: logins, and copies of files that hold keys.
 const WITH_LOGINS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
     google_token.json backups state-snapshots";
 /// Copies of projects' files, most of which no model has seen. `*` stands for any session.
 const OF_PROJECTS: &str =
-    "sessions/changes sessions/outbox sessions/*/replaced worktrees checkpoints sandboxes";
+    "sessions/changes sessions/outbox sessions/*/replaced trash checkpoints sandboxes";
+/// Of these, `hermesd` gathers the work alone.
+const WORKTREES: &str = "worktrees";
 /// Each database, and the option by which `hermesd` makes a consistent copy of it.
 const DATABASES: &[(&str, &str)] =
     &[("sessions/journal.db", "--backup-journal"), ("state.db", "--backup-state")];
@@ -67,6 +69,13 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Omissions> {
         omissions: Omissions::default(),
     };
     packer.add_folder(Path::new(""))?;
+    if home.join(WORKTREES).exists() {
+        let work = scratch.path().canonicalize()?.join(WORKTREES);
+        run_daemon(home, "--export-worktrees", &work)?;
+        if work.exists() {
+            packer.add_work(&work, Path::new(WORKTREES))?;
+        }
+    }
     packer
         .tar
         .into_inner()
@@ -129,6 +138,26 @@ impl Packer<'_> {
         names.iter().try_for_each(|name| self.add(&relative.join(name), &name.to_string_lossy()))
     }
 
+    /// What `hermesd` has gathered of the unmerged worktrees, where no name means litter.
+    fn add_work(&mut self, path: &Path, relative: &Path) -> Result<()> {
+        let found = path.symlink_metadata()?;
+        if found.is_dir() {
+            let name = Path::new(self.home.name()).join(relative);
+            self.tar.append_data(&mut header(&found, 0), name, io::empty())?;
+            for entry in fs::read_dir(path)? {
+                let name = entry?.file_name();
+                self.add_work(&path.join(&name), &relative.join(&name))?;
+            }
+        } else if found.is_file()
+            && !holds_keys(&path.file_name().unwrap_or_default().to_string_lossy())
+        {
+            self.add_file(relative, &found, File::open(path)?)?;
+        } else {
+            self.omissions.left_out.push(relative.into());
+        }
+        Ok(())
+    }
+
     fn add(&mut self, relative: &Path, name: &str) -> Result<()> {
         let (path, text) = (self.home.join(relative), relative.to_string_lossy());
         let in_any_session = format!("sessions/*/{name}");
@@ -139,7 +168,7 @@ impl Packer<'_> {
         let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
         let is_foreign = text == name && !self.home.is_named() && !listed(OF_THE_ROOT);
         let is_runtime = RUNTIME.contains(&&*text) || text == "gateway.lock";
-        if is_litter(name) || is_side_file || is_runtime {
+        if is_litter(name) || is_side_file || is_runtime || text == WORKTREES {
             return Ok(());
         }
         let holds_identity = IDENTITY.iter().any(|file| Path::new(file).starts_with(relative));
@@ -173,11 +202,7 @@ impl Packer<'_> {
             return Ok(Box::new(File::open(path)?));
         };
         let copy = self.scratch.join(relative.replace('/', "-"));
-        let mut command = Command::new(crate::daemon::launch::program()?);
-        command.arg("--home").arg(self.home.path()).arg(option).arg(&copy);
-        let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
-        let complaint = String::from_utf8_lossy(&done.stderr);
-        ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+        run_daemon(self.home, option, &copy)?;
         Ok(Box::new(File::open(copy)?))
     }
 
@@ -211,6 +236,16 @@ impl Packer<'_> {
         let name = Path::new(self.home.name()).join(relative);
         Ok(self.tar.append_data(&mut header, name, BufReader::new(masked))?)
     }
+}
+
+/// For an option with which `hermesd` writes something to `target` and exits.
+fn run_daemon(home: &Home, option: &str, target: &Path) -> Result<()> {
+    let mut command = Command::new(crate::daemon::launch::program()?);
+    command.arg("--home").arg(home.path()).arg(option).arg(target);
+    let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
+    let complaint = String::from_utf8_lossy(&done.stderr);
+    ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+    Ok(())
 }
 
 fn holds_keys(name: &str) -> bool {

@@ -6,7 +6,7 @@ use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 use ratatui::style::Style;
 
-use super::{check, figures, in_tree_order, waiting, when, where_all_changes_are, word};
+use super::{check, figures, in_tree_order, waiting, when, word};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use crate::view::tree::mark;
@@ -35,14 +35,10 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     }
     if !report.files_changed.is_empty() {
         out.heading(
-            &format!(
-                "{} edited with file tools",
-                format::count(report.files_changed.len(), "file")
-            ),
+            &format!("{} changed", format::count(report.files_changed.len(), "file")),
             BOLD,
         );
         out.add("  ", &report.short_paths(&report.files_changed).join(", "), PLAIN, ANSWER_ROWS);
-        out.add("  ", &where_all_changes_are(report, home), DIM, 3);
     }
     out.heading(&format!("Spent {}", format::spent(session.tokens)), BOLD);
     report.caveats().iter().for_each(|caveat| out.add("  ", caveat, DIM, 3));

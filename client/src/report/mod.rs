@@ -88,12 +88,6 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
     approvals.chain(pauses).chain(succeeded).chain(failed).chain(elsewhere).map(item).collect()
 }
 
-/// The journal knows only of the file tools' edits.
-fn where_all_changes_are(report: &Report, home: &Home) -> String {
-    let diff = hint(home, format!("diff {}", report.session.session_id));
-    format!("What commands changed is not counted; `{diff}` shows that too.")
-}
-
 /// Each below its parent.
 fn in_tree_order(report: &Report) -> Vec<&SubagentReport> {
     let by_id: HashMap<_, _> =

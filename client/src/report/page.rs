@@ -7,9 +7,7 @@ use hermes_proto::methods::{Report, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
-use super::{
-    charts, check, figures, in_tree_order, period, waiting, when, where_all_changes_are, word,
-};
+use super::{charts, check, figures, in_tree_order, period, waiting, when, word};
 use crate::inert;
 use crate::view::format;
 use crate::view::tree::mark;
@@ -91,9 +89,7 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
     }
     subagents.iter().try_for_each(|each| subagent(out, report, each))?;
     if !report.files_changed.is_empty() {
-        let (files, rest) =
-            (files(report, &report.files_changed), Text(where_all_changes_are(report, home)));
-        writeln!(out, r#"<h2>Edited with file tools</h2><p>{files}</p><p class="dim">{rest}</p>"#)?;
+        writeln!(out, "<h2>Changed files</h2><p>{}</p>", files(report, &report.files_changed))?;
     }
     let (day, time, version) =
         (format::day(report.at), format::clock(report.at), hermes_proto::VERSION);
@@ -110,7 +106,7 @@ fn totals(out: &mut impl Write, report: &Report) -> fmt::Result {
         (tokens.cost().unwrap_or("–".into()), "cost".into()),
         (format::tokens(tokens), format!("tokens; {} of input cached", format::cache_hits(tokens))),
         (format::duration(to - from), "from start to end".into()),
-        (report.files_changed.len().to_string(), "files edited with file tools".into()),
+        (report.files_changed.len().to_string(), "files changed".into()),
         (format::count(report.subagents.len(), "subagent"), tally.unwrap_or_default()),
     ];
     write!(out, r#"<div class="tiles">"#)?;

@@ -1,6 +1,6 @@
 //! Changes to files, as plain lines.
 
-use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, Undone};
+use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, Undone};
 
 use crate::inert;
 
@@ -9,9 +9,21 @@ pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String>
     let mut lines = Vec::from_iter(undone.files.iter().map(row));
     let refused = undone.refused.iter().map(|path| inert::line(path));
     lines.extend(refused.map(|path| format!("refused   {path} (changed since)")));
+    let cause = |file: &LeftFile| match file.cause {
+        LeftBecause::Uncertain => "somebody else may have changed it",
+        LeftBecause::EditedByOthers => "somebody else has changed it too",
+        LeftBecause::NotCovered => "no snapshot had it",
+    };
+    lines.extend(
+        undone
+            .left
+            .iter()
+            .map(|file| format!("left      {} ({})", inert::line(&file.path), cause(file))),
+    );
     let kind = match undone.kind {
         ChangeKind::Turn => "turn",
         ChangeKind::Delegation => "delegation",
+        ChangeKind::Subagent => "subagent's change",
         ChangeKind::Merge => "merge",
         ChangeKind::Undo => "undo",
     };
@@ -22,6 +34,10 @@ pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String>
         }
         None => format!("This would undo the {kind} {target}; nothing was changed."),
     });
+    if undone.left.iter().any(|file| file.cause != LeftBecause::NotCovered) {
+        lines
+            .push(format!("`{} --force` also takes back what was left.", command(target.as_str())));
+    }
     lines.extend(undone.notes.iter().cloned());
     lines
 }

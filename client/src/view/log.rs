@@ -41,6 +41,7 @@ pub fn describe(event: &Event) -> Option<String> {
             let verdict = result.problem.map_or("done".into(), |why| format!("failed: {why}"));
             format!("{tool} {verdict}\n{}", lines.join("\n"))
         }
+        Body::Warning { text } => format!("warning: {text}"),
         Body::ModelRetry { attempt, wait_seconds, error } => {
             format!("retry {attempt} in {wait_seconds:.1}s: {}", one_line(error, 300))
         }

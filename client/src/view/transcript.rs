@@ -80,6 +80,9 @@ impl Transcript {
                     step(tool, preview, &ToolResult::read(result, *failed), written, width),
                 );
             }
+            Body::Warning { text } => {
+                self.add(Part::Note, text::marked(span("! ", text::WARN), text, text::WARN, width));
+            }
             Body::TurnEnded { status, error, .. } if *status != Status::Completed => {
                 let (mark, style) = tree::mark(*status);
                 let why = match (status, error) {

@@ -44,7 +44,7 @@ impl Progress {
         self.redraw_at = self.live.as_ref().map(|_| self.redraw_at.map_or(soon, |at| at.min(soon)));
         let (text, style) = match &event.body {
             _ if self.detail == Detail::Silent => return,
-            Body::ModelRetry { .. } => (log::describe(event), WARN),
+            Body::ModelRetry { .. } | Body::Warning { .. } => (log::describe(event), WARN),
             _ if self.detail == Detail::Quiet => return,
             Body::ToolStarted { .. } | Body::SubagentSpawned { .. } => {
                 (log::describe(event), PLAIN)

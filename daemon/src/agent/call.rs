@@ -9,12 +9,13 @@ use serde_json::json;
 
 use super::pace::Lead;
 use super::{Report, Runner, Surroundings};
-use crate::backend::Seat;
+use crate::backend::{Seat, isolation};
 use crate::descriptors::{self, Turn};
 use crate::journal::records::Duty;
 use crate::secrets::Secret;
 use crate::shell_state::ShellState;
 use crate::tools::{self, Context, Outcome, Output, Rights};
+use crate::worktree::setup_advice;
 
 impl Runner {
     pub(super) async fn call(
@@ -30,9 +31,9 @@ impl Runner {
                 return Ok(Report::Yielded);
             };
             let (rights, shell) = (&self.brief.spec.rights, &self.brief.shell);
-            let running = calls
-                .iter()
-                .map(|call| self.run_tool(around, call, approved && call.id == id, rights, shell));
+            let running = calls.iter().map(|call| {
+                self.run_tool(around, call, approved && call.id == id, rights, shell, false)
+            });
             let outcomes = lead.run(join_all(running)).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
@@ -55,9 +56,21 @@ impl Runner {
         let Some((_turn, lead)) = self.wait_for_turn(&call).await else { return Report::Yielded };
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
-        let mut outcome = lead.run(self.run_tool(around, &call, approved, &rights, &shell)).await;
+        let isolated = duty == Duty::Check && self.fence.is_some();
+        if isolated
+            && around.routing.config.terminal.backend == "local"
+            && !isolation::is_available()
+        {
+            self.link.host(&call.id).warn(isolation::UNAVAILABLE.into());
+        }
+        let mut outcome =
+            lead.run(self.run_tool(around, &call, approved, &rights, &shell, isolated)).await;
         if let Outcome::Done(output) = &mut outcome {
             output.shell = None;
+            let lacks_setup = isolated && self.brief.spec.setup.is_none();
+            let fence = self.fence.as_ref().filter(|_| lacks_setup);
+            output.advice =
+                fence.and_then(|it| setup_advice(&it.project, &it.workspace, &around.tool_env));
         }
         self.report_outcome(around, call.id, outcome)
     }
@@ -106,6 +119,7 @@ impl Runner {
         approved: bool,
         rights: &Rights,
         shell: &ShellState,
+        isolated: bool,
     ) -> Outcome {
         let (services, spec) = (&self.services, &self.brief.spec);
         let seat = Seat {
@@ -114,6 +128,7 @@ impl Runner {
             workspace: &self.brief.workspace,
             settings: &around.routing,
             cancel: &self.cancel,
+            isolated,
         };
         let backend = match services.backends.open(&seat) {
             Ok(backend) => backend,
@@ -121,7 +136,7 @@ impl Runner {
                 return Output::error(around.masker.mask(&format!("{error:#}"))).into();
             }
         };
-        let apart = self.fence.as_ref().map(|_| crate::worktree::environment(&around.tool_env));
+        let apart = self.fence.as_ref().map(|fence| fence.environment(&around.tool_env));
         let masker = around.masker.with(Secret::of_variables(&shell.exported));
         let cx = Context {
             home: &services.home,
@@ -137,7 +152,7 @@ impl Runner {
             workspace: &self.brief.workspace,
             fence: self.fence.as_ref(),
             changes: &services.changes,
-            env: apart.as_deref().unwrap_or(&around.tool_env),
+            env: apart.as_ref().unwrap_or(&around.tool_env),
             shell,
             masker: &masker,
             cancel: &self.cancel,

@@ -51,8 +51,13 @@ pub trait Link: Send + Sync {
 
     async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause>;
 
-    /// The folder to work in, within the worktree of `owner`, which is made if need be.
-    async fn enter(&self, owner: &AgentId, around: &Surroundings) -> anyhow::Result<PathBuf>;
+    /// The folder to work in, within the worktree of `owner`, which is made if need be. True if
+    /// the step must give way to another, since the worktree has to be set up.
+    async fn enter(
+        &self,
+        owner: &AgentId,
+        around: &Surroundings,
+    ) -> anyhow::Result<(PathBuf, bool)>;
 
     /// Secret variables that the agent's commands had before a crash and lack now.
     fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String>;

@@ -140,9 +140,14 @@ impl Runner {
         let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
         if let Some(owner) = self.brief.worktree.as_ref().filter(|_| self.fence.is_none()) {
             let entered = cancel.run_until_cancelled(self.link.enter(owner, &surroundings)).await;
-            let Some(folder) = entered.transpose()? else { return Ok(Report::Yielded) };
+            let Some((folder, gives_way)) = entered.transpose()? else {
+                return Ok(Report::Yielded);
+            };
             self.fence = Fence::around(&self.services.home, &folder)?;
             self.brief.workspace = folder;
+            if gives_way {
+                return Ok(Report::Yielded);
+            }
         }
         // Each is boxed, so that a runner is only as large as its present step.
         let model_call = match step {

@@ -126,13 +126,6 @@ fn workspace(setting: &Setting) -> String {
     let place = crate::backend::describe(&setting.config.terminal, setting.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
     let fence = crate::worktree::Fence::around(setting.home, setting.workspace).ok().flatten();
-    let apart = fence.map_or_else(String::new, |fence| {
-        format!(
-            " It is in your own git worktree of {}, which you cannot change: take any path under \
-             that to mean the same one under {}. What you leave here is merged later, committed or not.",
-            fence.project.display(),
-            fence.own.display()
-        )
-    });
+    let apart = fence.map(|fence| fence.description()).unwrap_or_default();
     format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

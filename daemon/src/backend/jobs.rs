@@ -52,6 +52,8 @@ pub struct Interest {
     pub on_complete: bool,
     pub watch: Watch,
     pub notify: Box<dyn Fn(String) + Send + Sync>,
+    /// Dropped as soon as the process has ended.
+    pub guard: Box<dyn Send>,
 }
 
 impl Jobs {
@@ -151,7 +153,7 @@ impl Job {
 
     async fn run(self: Arc<Self>, process: Box<dyn Process>, mut scrub: Scrubber, wish: Interest) {
         let done = self.done.clone().drop_guard();
-        let Interest { on_complete, mut watch, notify } = wish;
+        let Interest { on_complete, mut watch, notify, guard } = wish;
         let tell = |news: String| {
             if !self.stop.is_cancelled() {
                 notify(format!("[Background process {} ({}) {news}]", self.id, self.command));
@@ -162,6 +164,7 @@ impl Job {
             watch.see(&text).map(tell);
         };
         let exit = process.run(&mut |bytes| record(scrub.push(bytes)), &self.stop).await;
+        drop(guard);
         record(scrub.finish());
         let (code, killed) = match exit {
             Ok(exit) => (exit.code, exit.stopped),

@@ -33,6 +33,7 @@ pub struct Local {
 struct Bash {
     shared: Arc<Shared>,
     grace: Duration,
+    prefix: Vec<std::ffi::OsString>,
 }
 
 impl Launcher for Bash {
@@ -51,24 +52,35 @@ impl Launcher for Bash {
             ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
             return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
         }
-        Shell::prepare(&self.shared, Launch { command, start, wrapper: None, grace: self.grace })
+        let (prefix, grace) = (&self.prefix, self.grace);
+        Shell::prepare(&self.shared, Launch { command, start, wrapper: None, prefix, grace })
     }
 
     fn ground(&self, command: &Command<'_>) -> Option<Ground> {
         let directory = FileId::at(command.shell.cwd.as_deref().unwrap_or(command.workspace))?;
-        Some(Ground { wrapper: Vec::new(), grace: self.grace, identities: vec![Some(directory)] })
+        Some(Ground {
+            wrapper: self.prefix.clone(),
+            grace: self.grace,
+            identities: vec![Some(directory)],
+        })
     }
 }
 
 impl Local {
-    pub fn new(shared: &Arc<Shared>, seat: &Seat<'_>) -> Self {
+    pub fn new(shared: &Arc<Shared>, seat: &Seat<'_>) -> Result<Self> {
         let terminal = &seat.settings.config.terminal;
         let own_home = Some(shared.home.join("home")).filter(|home| match &*terminal.home_mode {
             "auto" => *IN_CONTAINER && home.is_dir(),
             mode => mode == "profile",
         });
-        let bash = Bash { shared: shared.clone(), grace: grace(terminal) };
-        Self { bash, holder: Holder::new(seat), files: LocalFiles::new(&shared.home), own_home }
+        let fence = if seat.isolated {
+            crate::worktree::Fence::around(&shared.home, seat.workspace)?
+        } else {
+            None
+        };
+        let prefix = fence.as_ref().map(super::isolation::command_prefix).unwrap_or_default();
+        let bash = Bash { shared: shared.clone(), grace: grace(terminal), prefix };
+        Ok(Self { bash, holder: Holder::new(seat), files: LocalFiles::new(&shared.home), own_home })
     }
 
     fn base_env(&self, command: &Command<'_>) -> Result<Env> {

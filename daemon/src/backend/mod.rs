@@ -4,6 +4,7 @@ pub mod capture;
 mod child;
 pub mod files;
 mod helper;
+pub mod isolation;
 mod job_log;
 pub mod jobs;
 mod landlock;
@@ -103,6 +104,8 @@ pub struct Seat<'a> {
     /// With the keys, which a backend may need itself and never hands to a command.
     pub settings: &'a Settings,
     pub cancel: &'a CancellationToken,
+    /// In a worktree, its commands cannot even read the user's own tree. For a check.
+    pub isolated: bool,
 }
 
 pub struct Command<'a> {
@@ -191,6 +194,7 @@ pub struct DirectoryGone {
 }
 
 /// All backends of one daemon.
+#[derive(Clone)]
 pub struct Backends {
     shared: Arc<Shared>,
 }
@@ -218,7 +222,7 @@ impl Backends {
         );
         Ok(match (name, remote::kind_of(&config.terminal, env)) {
             (_, Some(kind)) => Arc::new(Remote::new(kind, &self.shared, seat)?),
-            ("local", _) => Arc::new(Local::new(&self.shared, seat)),
+            ("local", _) => Arc::new(Local::new(&self.shared, seat)?),
             ("sandbox", _) => Arc::new(Sandbox::new(&self.shared, seat)?),
             _ => bail!(
                 "`{name}` is not a backend; set terminal.backend to one of local, sandbox, {}",
@@ -230,7 +234,14 @@ impl Backends {
     /// Opens it for no agent, to learn whether the settings suit a session in this directory.
     pub fn open_unseated(&self, settings: &Settings, workspace: &Path) -> Result<Arc<dyn Backend>> {
         let (session, cancel) = (&SessionId::from("check"), &CancellationToken::new());
-        self.open(&Seat { session, agent: &session.root(), workspace, settings, cancel })
+        self.open(&Seat {
+            session,
+            agent: &session.root(),
+            workspace,
+            settings,
+            cancel,
+            isolated: false,
+        })
     }
 
     /// Whether the settings are good, and the backend can be reached.

@@ -59,6 +59,8 @@ pub struct Launch<'a> {
     pub command: &'a Command<'a>,
     pub start: Start,
     pub wrapper: Option<Wrapper<'a>>,
+    /// A program with its arguments, which prepares the process and then becomes the shell.
+    pub prefix: &'a [OsString],
     pub grace: Duration,
 }
 
@@ -88,7 +90,7 @@ pub struct Shell {
 
 impl Shell {
     pub fn prepare(shared: &Arc<Shared>, launch: Launch<'_>) -> Result<Self> {
-        let Launch { command, start, wrapper, grace } = launch;
+        let Launch { command, start, wrapper, prefix, grace } = launch;
         let marker = shared.tracker.next_marker(command.agent, grace);
         let (cwd, mut env) = (start.directory(command.workdir), start.env());
         // By this, bash keeps the name under which the directory was entered.
@@ -103,7 +105,7 @@ impl Shell {
             spawn_in = Path::new("/");
         }
         env.insert(AGENT_MARKER.into(), marker.clone());
-        argv.push(bash.as_os_str());
+        argv.extend(prefix.iter().map(OsString::as_os_str).chain([bash.as_os_str()]));
         argv.extend(["--norc", "-c", SCRIPT, "bash"].map(OsStr::new));
 
         let (gate_exit, gate) = std::io::pipe()?;

@@ -127,7 +127,7 @@ impl Launcher for Confinement {
             visiting: command.workdir.is_some(),
         };
         let wrapper = Wrapper { program, options: self.options()?, advice: ADVICE };
-        let launch = Launch { command, start, wrapper: Some(wrapper), grace: *grace };
+        let launch = Launch { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
         let spawn = || Shell::prepare(shared, launch);
         if *network { super::landlock::without_abstract_sockets(spawn) } else { spawn() }
     }

@@ -1,7 +1,7 @@
 //! Reading and writing files in a tree that an agent can change meanwhile. No link is followed,
 //! at any depth, so nothing that it plants there leads the daemon outside.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
@@ -9,11 +9,15 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hermes_proto::file_id::FileId;
 use hermes_proto::home::Home;
-use nix::libc::{ELOOP, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_PATH};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, RenameFlags, openat, readlinkat, renameat2};
+use nix::libc::{ELOOP, O_DIRECTORY, O_NOFOLLOW, O_PATH, S_IFDIR, S_IFLNK, S_IFMT};
+use nix::sys::stat::{Mode, fstatat};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A larger file is in no snapshot, and is neither merged nor restored.
@@ -29,6 +33,10 @@ pub fn keep_out_of(home: &Home) {
     let journal = ["", "-wal", "-shm"].map(|end| home.journal().with_extension(format!("db{end}")));
     let keys = [home.config(), home.dotenv(), home.join("auth.json")];
     let _ = OFF_LIMITS.set([journal, keys].concat());
+}
+
+fn off_limits() -> Vec<FileId> {
+    OFF_LIMITS.get().into_iter().flatten().filter_map(FileId::at).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,10 +63,13 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
-/// Whether the group may write an ordinary file follows from a umask, and counts as no difference.
 pub fn mode_of(file: &Metadata) -> u32 {
-    match file.mode() & 0o777 {
-        _ if file.is_symlink() => LINK,
+    if file.is_symlink() { LINK } else { permissions(file.mode()) }
+}
+
+/// Whether the group may write an ordinary file follows from a umask, and counts as no difference.
+fn permissions(mode: u32) -> u32 {
+    match mode & 0o777 {
         mode @ (0o664 | 0o775) => mode & !0o020,
         mode => mode,
     }
@@ -82,18 +93,15 @@ impl Folder {
     }
 
     fn reach(path: &Path, make: bool) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        options.read(true).custom_flags(O_PATH | O_DIRECTORY | O_NOFOLLOW);
-        let mut folder = Self(options.open("/")?);
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let mut folder = Self(openat(AT_FDCWD, "/", flags, Mode::empty())?.into());
         for part in path.components().filter(|part| *part != Component::RootDir) {
             let Component::Normal(name) = part else { return Err(ErrorKind::InvalidInput.into()) };
-            let next = folder.join(name);
-            folder = Self(match options.open(&next) {
-                Err(error) if make && error.kind() == ErrorKind::NotFound => {
-                    fs::create_dir(&next).and_then(|()| options.open(&next))?
-                }
-                opened => opened?,
-            });
+            let open = || openat(&folder.0, name, flags, Mode::empty());
+            if make && open().is_err_and(|error| error == Errno::ENOENT) {
+                fs::create_dir(folder.join(name))?;
+            }
+            folder = Self(open()?.into());
         }
         Ok(folder)
     }
@@ -104,6 +112,40 @@ impl Folder {
 
     pub fn sync(&self) -> io::Result<()> {
         File::open(self.join("."))?.sync_all()
+    }
+
+    /// A regular file, and nothing that could block.
+    fn open_file(&self, name: &OsStr, off_limits: &[FileId]) -> io::Result<File> {
+        let about = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        if off_limits.contains(&FileId::new(about.st_dev, about.st_ino)) {
+            return Err(io::Error::other("it is Hermes's own journal or keys"));
+        }
+        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let file = File::from(openat(&self.0, name, flags, Mode::empty())?);
+        match file.metadata()?.is_file() {
+            true => Ok(file),
+            false => Err(io::Error::other("it is not a regular file")),
+        }
+    }
+
+    fn read(&self, name: &OsStr, off_limits: &[FileId]) -> io::Result<Option<Content>> {
+        let about = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        match about.st_mode & S_IFMT {
+            S_IFDIR => return Ok(None),
+            S_IFLNK => {
+                return Ok(Some(Content {
+                    mode: LINK,
+                    bytes: readlinkat(&self.0, name)?.into_vec(),
+                }));
+            }
+            _ if about.st_size.cast_unsigned() > LARGEST_FILE => {
+                return Err(io::Error::other("it is larger than 64 MiB"));
+            }
+            _ => {}
+        }
+        let mut bytes = Vec::with_capacity(about.st_size as usize + 1);
+        self.open_file(name, off_limits)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
+        Ok(Some(Content { mode: permissions(about.st_mode), bytes }))
     }
 }
 
@@ -123,24 +165,14 @@ impl Place {
     }
 
     fn reach(path: &Path, make: bool) -> io::Result<Self> {
-        let (above, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        let (above, name) = split(path)?;
         let folder = Folder::reach(above, make)?;
         Ok(Self { path: folder.join(name), folder })
     }
 
-    /// A regular file, and nothing that could block.
     pub fn open(&self) -> io::Result<File> {
-        let about = self.path.symlink_metadata()?;
-        let is_it = |own: Metadata| FileId::of(&own) == FileId::of(&about);
-        if OFF_LIMITS.get().into_iter().flatten().flat_map(fs::metadata).any(is_it) {
-            return Err(io::Error::other("it is Hermes's own journal or keys"));
-        }
-        let file =
-            OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(&self.path)?;
-        match file.metadata()?.is_file() {
-            true => Ok(file),
-            false => Err(io::Error::other("it is not a regular file")),
-        }
+        let name = self.path.file_name().unwrap_or_default();
+        self.folder.open_file(name, &off_limits())
     }
 }
 
@@ -150,54 +182,91 @@ pub fn open(path: &Path) -> io::Result<File> {
 
 /// None if no file or link is there. A folder is neither.
 pub fn read(path: &Path) -> Result<Option<Content>> {
-    let attempt = || {
-        let found = Place::find(path).and_then(|at| Ok((at.path.symlink_metadata()?, at)));
-        let (about, place) = match found {
-            Err(error) if is_absence(&error) => return Ok(None),
-            found => found?,
-        };
-        let mut bytes = Vec::new();
-        if about.is_dir() {
-            return Ok(None);
-        } else if about.is_symlink() {
-            bytes = fs::read_link(&place.path)?.into_os_string().into_vec();
-        } else {
-            ensure!(about.len() <= LARGEST_FILE, "it is larger than 64 MiB");
-            place.open()?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
-        }
-        Ok(Some(Content { mode: mode_of(&about), bytes }))
-    };
-    attempt().with_context(|| format!("cannot read {}", path.display()))
+    Reader::default().read(path)
 }
 
-/// Replaces a file in one step, by way of the name `spare` beside it. The folder is not synced.
-pub fn write(path: &Path, content: &Content, spare: &str) -> Result<()> {
+/// Reads many files. It keeps the folder of the last one open for the next.
+pub struct Reader {
+    folder: Option<(PathBuf, Folder)>,
+    off_limits: Vec<FileId>,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self { folder: None, off_limits: off_limits() }
+    }
+}
+
+impl Reader {
+    pub fn read(&mut self, path: &Path) -> Result<Option<Content>> {
+        let mut attempt = || {
+            let (above, name) = split(path)?;
+            let folder = match &mut self.folder {
+                Some((open, folder)) if open == above => folder,
+                other => &mut other.insert((above.into(), Folder::open(above)?)).1,
+            };
+            folder.read(name, &self.off_limits)
+        };
+        match attempt() {
+            Err(error) if is_absence(&error) => Ok(None),
+            read => read.with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+}
+
+/// Makes, replaces or removes a file in one step, by way of the name `spare` beside it, provided
+/// that it holds `expected` at that moment. False if it did not. The folder is not synced.
+pub fn swap(
+    path: &Path,
+    expected: &Option<Content>,
+    new: &Option<Content>,
+    spare: &str,
+) -> Result<bool> {
     let attempt = || {
-        let place = Place::make(path)?;
-        let (spare, old) = (place.folder.join(spare), place.path.symlink_metadata().ok());
-        let _ = fs::remove_file(&spare);
-        if old.as_ref().is_some_and(Metadata::is_dir) {
+        let place = Place::reach(path, new.is_some())?;
+        let (aside, old) = (place.folder.join(spare), place.path.symlink_metadata().ok());
+        if expected.is_none() && old.as_ref().is_some_and(Metadata::is_dir) {
             fs::remove_dir(&place.path)?;
         }
-        let made = match content.mode {
-            LINK => symlink(super::git::path(&content.bytes), &spare),
-            _ => fill(&spare, content, &old.filter(Metadata::is_file), &place.folder),
+        match new {
+            Some(Content { mode: LINK, bytes }) => symlink(super::git::path(bytes), &aside),
+            Some(content) => fill(&aside, content, &place),
+            None => Ok(()),
+        }?;
+        let (from, to, flags) = match (expected, new) {
+            (None, _) => (&aside, &place.path, RenameFlags::RENAME_NOREPLACE),
+            (_, None) => (&place.path, &aside, RenameFlags::RENAME_NOREPLACE),
+            _ => (&aside, &place.path, RenameFlags::RENAME_EXCHANGE),
         };
-        made.and_then(|()| fs::rename(&spare, &place.path))
-            .inspect_err(|_| drop(fs::remove_file(&spare)))
+        match renameat2(AT_FDCWD, from, AT_FDCWD, to, flags) {
+            // A network file system knows neither flag.
+            Err(Errno::EINVAL) => return fs::rename(from, to).map(|()| true),
+            Err(Errno::EEXIST | Errno::ENOENT) => return Ok(false),
+            renamed => renamed?,
+        }
+        // An editor may have saved the file since the caller looked at it.
+        let taken = place.folder.read(spare.as_ref(), &off_limits());
+        let is_expected = expected.is_none() || taken.is_ok_and(|taken| taken == *expected);
+        if !is_expected {
+            fs::rename(&aside, &place.path)?;
+        }
+        Ok(is_expected)
     };
-    attempt().with_context(|| format!("cannot write {}", path.display()))
+    let swapped = attempt();
+    let _ = remove(&path.with_file_name(spare));
+    swapped.with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn fill(
-    spare: &Path,
-    content: &Content,
-    old: &Option<Metadata>,
-    folder: &Folder,
-) -> io::Result<()> {
+fn fill(spare: &Path, content: &Content, place: &Place) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(spare)?;
     file.write_all(&content.bytes)?;
-    let like = old.clone().map_or_else(|| folder.0.metadata(), Ok)?;
+    let old = place.path.symlink_metadata().ok().filter(Metadata::is_file);
+    for name in xattr::list(&place.path).into_iter().flatten() {
+        let value = xattr::get(&place.path, &name).ok().flatten();
+        // Only root may set some kinds.
+        let _ = value.map(|value| xattr::set(spare, &name, &value));
+    }
+    let like = old.map_or_else(|| place.folder.0.metadata(), Ok)?;
     // Only root can give a file away, and only root has to.
     let _ = fchown(&file, Some(like.uid()), Some(like.gid()));
     let group = if is_ordinary(content.mode) { like.mode() & 0o020 } else { 0 };
@@ -248,7 +317,9 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     } else if about.is_file() {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(about.mode() & 0o777);
-        io::copy(&mut source.open()?, &mut options.open(&target.path)?)?;
+        let mut copy = options.open(&target.path)?;
+        io::copy(&mut source.open()?, &mut copy)?;
+        copy.set_modified(about.modified()?)?;
     }
     Ok(())
 }
@@ -280,6 +351,17 @@ pub fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         bytes => anyhow::Ok(Some(serde_json::from_slice(&bytes?)?)),
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The time that a file written now gets, which lags behind the system's clock. `probe` is ours.
+pub fn file_system_time(probe: &Path) -> Result<SystemTime> {
+    let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(probe)?;
+    file.write_all(b"\n")?;
+    Ok(file.metadata()?.modified()?)
+}
+
+fn split(path: &Path) -> io::Result<(&Path, &OsStr)> {
+    Ok(path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?)
 }
 
 fn is_absence(error: &io::Error) -> bool {

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result};
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::ChangeKind;
 use hermes_proto::text::one_line;
 
-use super::refusal;
+use super::{Scope, refusal};
 use crate::journal::Journal;
 use crate::journal::records::{SessionRecord, Spec, State};
 
@@ -113,6 +114,23 @@ impl Family {
         self.state(id).is_ok_and(|state| state.entry().is_some_and(|entry| entry.success))
     }
 
+    /// The narrowest scope that a subagent's edits in place have.
+    pub fn own_scope(&self, spec: &Spec) -> Option<Scope> {
+        self.scopes(spec, self.state(&spec.id).ok()?).pop()
+    }
+
+    /// The scopes of the agents that are at work.
+    pub fn unfinished_scopes(&self) -> Vec<Scope> {
+        let live = self.agents.iter().filter(|(_, state)| state.is_live());
+        live.flat_map(|(spec, state)| self.scopes(spec, state)).collect()
+    }
+
+    fn scopes(&self, spec: &Spec, state: &State) -> Vec<Scope> {
+        let is_sibling =
+            |other: &Spec| other.delegation_id == spec.delegation_id && other.id != spec.id;
+        scopes(spec, state, self.agents.iter().any(|(other, _)| is_sibling(other)))
+    }
+
     /// Fails while it, or an agent that works in its tree, is live.
     pub fn check_ended(&self, id: &AgentId) -> Result<()> {
         let live = self.agents.iter().filter(|(_, state)| state.is_live()).map(|(spec, _)| spec);
@@ -139,7 +157,23 @@ impl Family {
     }
 }
 
-pub fn delegation(spec: &Spec) -> &str {
+/// A root's turn, or a subagent's delegation and, if it has siblings, the subagent itself.
+pub fn scopes(spec: &Spec, state: &State, has_siblings: bool) -> Vec<Scope> {
+    let is_own_run = spec.parent_id.is_none() || state.run.number > 1;
+    let scope = |kind, subject: &str| Scope {
+        kind,
+        session: spec.session_id.clone(),
+        subject: subject.into(),
+        run: if is_own_run { state.run.ticket } else { 0 },
+    };
+    if spec.parent_id.is_none() {
+        return vec![scope(ChangeKind::Turn, spec.id.as_str())];
+    }
+    let own = has_siblings.then(|| scope(ChangeKind::Subagent, spec.id.as_str()));
+    [scope(ChangeKind::Delegation, delegation(spec))].into_iter().chain(own).collect()
+}
+
+fn delegation(spec: &Spec) -> &str {
     spec.delegation_id.as_ref().map_or("", |id| id.as_str())
 }
 

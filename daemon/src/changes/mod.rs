@@ -1,199 +1,207 @@
-//! What agents change in files: worktrees, snapshots, and showing, merging and undoing the result.
+//! What agents change in files. It has four parts, each with its own state: `snapshots` of the folders
+//! where agents work, the `undo` log of what they changed there, their `worktrees`, and `merging`.
 //!
-//! Its state is files in the home, beside the journal. Methods that are not `async` block.
+//! That state is in the home, beside the journal. Git runs on the host only on git folders of our
+//! own, and no link in a project is followed. Methods that are not `async` block.
 
-mod apply;
-mod branching;
-mod check;
-mod checkout;
-mod conflicts;
+mod binary_patch;
 mod diff;
 mod disk;
+mod edit;
 mod family;
-mod firsts;
 mod git;
-mod land;
-mod making;
-mod merge;
+mod layout;
+mod merging;
 mod patch;
-mod reconcile;
-mod record;
 mod repository;
-mod siblings;
-mod span;
-mod store;
-mod stranded;
-mod tally;
-mod tidy;
-mod trees;
+mod snapshots;
 mod undo;
 mod worktrees;
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
+use std::sync::{Arc, RwLock};
 
 use anyhow::{Context, Result};
-use futures_util::future::{BoxFuture, Shared};
-use hermes_proto::config::Config;
+use hermes_proto::config::{Config, Settings};
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::home::{Home, create_private_dir};
-use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::Merged;
-use tokio::sync::{Notify, RwLock};
+use hermes_proto::home::Home;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{Undo, Undone};
 
-pub use self::check::Bench;
-use self::disk::Name;
-pub use self::family::Family;
-pub use self::making::Wish;
-pub use self::merge::Merging;
-use self::repository::Repository;
-pub use self::siblings::Siblings;
-pub use self::span::Spans;
-use self::store::{Snapshot, Store};
-use crate::sync::lock;
-
-/// Among the sessions' files, which no sandbox sees and no copy of a profile takes.
-const FOLDER: &str = "sessions/changes";
-const STORES: &str = "stores";
-const SPANS: &str = "open";
-const PLANS: &str = "plans";
-const BRANCHING: &str = "branching";
-const RECEIPTS: &str = "receipts";
-const RECORDS: &str = "records";
-const STATES: &str = "worktrees";
-const WRITTEN: &str = "written";
-const SCRATCH: &str = "scratch";
-
-type Underway = Shared<BoxFuture<'static, Result<Merged, Error>>>;
+use self::edit::BlobFolder;
+pub use self::family::{Family, scopes};
+use self::layout::Layout;
+use self::merging::Merges;
+pub use self::merging::{CheckEnv, MergeOutcome};
+pub use self::snapshots::is_cache;
+pub use self::undo::{Author, Reach, Recorded, Recording, Scope, Targets};
+use self::undo::{Selection, UndoLog};
+pub use self::worktrees::{Entered, GitUser, WorktreeSpec};
+use self::worktrees::{TrashLimits, Worktrees};
+use crate::journal::Journal;
 
 pub struct Changes {
-    /// With its links resolved.
-    home: Home,
-    pub siblings: Siblings,
-    /// The merges that people wait for, by their `request_id`.
-    pub merges: Mutex<HashMap<String, Underway>>,
-    stores: Mutex<HashMap<PathBuf, Arc<Store>>>,
-    spans: Mutex<HashMap<String, (SessionId, span::Opening)>>,
-    /// The snapshots that worktrees of one delegation start from.
-    starts: Mutex<HashMap<String, Arc<Mutex<Option<Snapshot>>>>>,
-    /// Worktrees that are being made, merged or removed.
-    claimed: Mutex<HashSet<AgentId>>,
-    released: Notify,
-    applying: Mutex<()>,
-    /// Read by all work. Tidying up writes it, and so drops nothing that is in use.
-    in_use: Arc<RwLock<()>>,
+    layout: Layout,
+    pub worktrees: Arc<Worktrees>,
+    pub undo: Arc<UndoLog>,
+    pub merges: Arc<Merges>,
+    /// Read by all work on the worktrees' stores. Shrinking them writes it, and so drops nothing in use.
+    stores_in_use: RwLock<()>,
 }
 
 impl Changes {
-    /// Finishes what the last daemon left half done.
-    pub fn start(home: &Home) -> Result<Arc<Self>> {
+    /// Brings what is stored up to date, and finishes what the last daemon left half done.
+    pub async fn start(home: &Home, journal: &Journal) -> Result<Arc<Self>> {
         disk::keep_out_of(home);
-        let changes = Self {
-            home: Home::at(home.path().canonicalize()?),
-            siblings: Siblings::default(),
-            merges: Mutex::default(),
-            stores: Mutex::default(),
-            spans: Mutex::default(),
-            starts: Mutex::default(),
-            claimed: Mutex::default(),
-            released: Notify::new(),
-            applying: Mutex::default(),
-            in_use: Arc::default(),
-        };
-        if changes.home.join(FOLDER).exists() {
-            changes.finish_plans();
-            changes.finish_branches();
-            changes.reopen();
-            changes.remove_leftovers();
+        let layout = Layout::of(home)?;
+        let worktrees = Arc::new(Worktrees::new(&layout));
+        let undo = Arc::new(UndoLog::new(&layout, worktrees.clone()));
+        let merges = Arc::new(Merges::new(&layout, worktrees.clone(), undo.clone()));
+        let changes =
+            Arc::new(Self { layout, worktrees, undo, merges, stores_in_use: RwLock::default() });
+        if changes.layout.join("").exists() || changes.layout.worktrees().exists() {
+            // On a full disk the daemon must still start, so that room can be made.
+            changes.recover(journal).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
         }
-        Ok(Arc::new(changes))
+        Ok(changes)
+    }
+
+    /// Writes the unmerged worktrees of a home into a folder, as an export holds them.
+    pub fn export_worktrees(home: &Home, target: &Path) -> Result<()> {
+        disk::keep_out_of(home);
+        Worktrees::new(&Layout::of(home)?).export(target)
     }
 
     /// Runs to its end, even if nobody waits for it.
-    fn work<T, F>(self: &Arc<Self>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    pub fn run<T, F>(self: &Arc<Self>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
-        F: FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
+        F: FnOnce(&Self) -> Result<T> + Send + 'static,
     {
         let changes = self.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _in_use = changes.in_use.blocking_read();
+            let _in_use = changes.stores_in_use.read();
             work(&changes)
         });
         async { task.await.context("an internal error; see logs/hermesd.log")? }
     }
 
-    fn folder(&self, name: &str) -> PathBuf {
-        self.home.join(FOLDER).join(name)
+    /// The id of `params` is whole.
+    pub fn undo(&self, family: &Family, params: &Undo) -> Result<Undone> {
+        let scratch = BlobFolder(self.layout.temporary_folder()?);
+        self.undo.undo(&Selection::new(family, &params.id), params, scratch)
     }
 
-    fn store_folder(&self, repository: &Repository) -> PathBuf {
-        self.folder(STORES).join(store::digest(&repository.top))
+    /// For a session that has no work now.
+    pub fn rest(&self, session: &SessionId) {
+        self.undo.recorder.rest(session);
+        self.worktrees.rest(session);
     }
 
-    fn store(&self, repository: &Repository) -> Result<Arc<Store>> {
-        let (mut stores, folder) = (lock(&self.stores), self.store_folder(repository));
-        let known = stores.get(&folder).filter(|store| store.repository == *repository);
-        if let Some(store) = known.filter(|_| folder.exists()) {
-            return Ok(store.clone());
+    /// For a session that has been deleted.
+    pub async fn forget(self: &Arc<Self>, session: &SessionId) {
+        self.rest(session);
+        let session = session.clone();
+        let forgotten = self.run(move |changes| {
+            let had_worktrees = changes.worktrees.forget(&session)?;
+            changes.merges.receipts.forget(&session)?;
+            changes.undo.snapshots.forget(&session).map(|()| had_worktrees)
+        });
+        let changes = self.clone();
+        let shrunk = match forgotten.await {
+            Ok(true) => tokio::task::spawn_blocking(move || changes.shrink_stores(u64::MAX))
+                .await
+                .unwrap_or(Ok(())),
+            other => other.map(drop),
+        };
+        shrunk.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+    }
+
+    /// Brings the trash, the stores and the snapshots back within their limits.
+    pub fn tidy_later(self: &Arc<Self>) {
+        let changes = self.clone();
+        tokio::task::spawn_blocking(move || {
+            changes.tidy().unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"))
+        });
+    }
+
+    fn tidy(&self) -> Result<()> {
+        let config = Settings::load(&self.layout.home, &Default::default())?.config;
+        self.worktrees.trash.empty_to(TrashLimits::of(&config))?;
+        let room = room(&config);
+        if self.worktrees.size_of_stores() > room / 4 {
+            self.shrink_stores(room / 4)?;
         }
-        create_private_dir(&folder)?;
-        let hermes = self.home.own_root().path().to_owned();
-        let store = Arc::new(Store::open(folder.clone(), repository.clone(), hermes)?);
-        stores.insert(folder, store.clone());
-        Ok(store)
-    }
-
-    fn claim(self: &Arc<Self>, ids: &[AgentId]) -> Result<Claim> {
-        let mut claimed = lock(&self.claimed);
-        if let Some(id) = ids.iter().find(|id| claimed.contains(id)) {
-            return Err(refusal(format!("the worktree of {id} is being merged; wait for that")));
+        if self.undo.snapshots.exist() {
+            self.undo.snapshots.make_room(room, self.worktrees.size_of_stores().min(room / 4))?;
         }
-        claimed.extend(ids.iter().cloned());
-        Ok(Claim { changes: self.clone(), ids: ids.into() })
+        Ok(())
     }
 
-    async fn until_unclaimed(&self, id: &AgentId) {
-        loop {
-            let released = self.released.notified();
-            if !lock(&self.claimed).contains(id) {
-                return;
+    fn shrink_stores(&self, room: u64) -> Result<()> {
+        let Ok(_unused) = self.stores_in_use.try_write() else { return Ok(()) };
+        self.worktrees.shrink_stores(room)
+    }
+
+    async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {
+        // Named now, so that what this daemon makes is not among them.
+        let scratch = disk::names(&self.layout.scratch())
+            .into_iter()
+            .map(|name| self.layout.scratch().join(name));
+        let leftovers = Vec::from_iter(scratch.chain(self.worktrees.unfinished_folders()));
+        let moved = self.worktrees.find_relocation();
+        for (old, new) in &moved.0 {
+            journal.replace_folder(old, new).await?;
+        }
+        let recovered = self.run(move |changes| {
+            changes.worktrees.adopt_imported()?;
+            changes.undo.upgrade(&changes.layout)?;
+            if !moved.0.is_empty() {
+                changes.undo.relocate(|path| moved.apply(path))?;
+                changes.worktrees.relocate(&moved)?;
             }
-            released.await;
-        }
+            changes.merges.receipts.finish_pending();
+            if changes.undo.snapshots.exist() {
+                changes.undo.recorder.recover()?;
+                changes.undo.finish_plans()?;
+            }
+            Ok(())
+        });
+        let (recovered, changes) = (recovered.await, self.clone());
+        tokio::task::spawn_blocking(move || {
+            changes.undo.recorder.catch_up();
+            changes.undo.recorder.rest(&SessionId::default());
+            for path in leftovers {
+                let _ = disk::remove(&path).and_then(|()| disk::remove_tree(&path));
+            }
+            changes.tidy_later();
+        });
+        recovered
     }
 }
 
-struct Claim {
-    changes: Arc<Changes>,
-    ids: Vec<AgentId>,
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        let mut claimed = lock(&self.changes.claimed);
-        self.ids.iter().for_each(|id| _ = claimed.remove(id));
-        self.changes.released.notify_waiters();
-    }
-}
-
-/// The bytes that snapshots and records may take.
+/// The bytes that snapshots may take.
 pub fn room(config: &Config) -> u64 {
     config.undo.max_size_mb.saturating_mul(1 << 20)
 }
 
-fn refusal(message: String) -> anyhow::Error {
+pub fn refusal(message: String) -> anyhow::Error {
     Error::new(Kind::WrongState, message).into()
 }
 
 /// From `top`, if it lies there.
-fn shown(name: &Name, top: &Path) -> String {
-    name.0.strip_prefix(top).unwrap_or(&name.0).display().to_string()
+fn shown(path: &Path, top: &Path) -> String {
+    path.strip_prefix(top).unwrap_or(path).display().to_string()
 }
 
-fn listed(names: &[Name], top: &Path) -> String {
+/// The first of the paths, and how many more there are.
+pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>, top: &Path) -> String {
     const MOST: usize = 20;
-    let some = Vec::from_iter(names.iter().take(MOST).map(|name| shown(name, top))).join(", ");
-    if names.len() > MOST { format!("{some} and {} more", names.len() - MOST) } else { some }
+    let mut paths = paths.into_iter();
+    let some =
+        Vec::from_iter(paths.by_ref().take(MOST).map(|path| shown(path.as_ref(), top))).join(", ");
+    match paths.count() {
+        0 => some,
+        more => format!("{some} and {more} more"),
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write as _;
-use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -11,12 +10,22 @@ use anyhow::Result;
 use hermes_proto::methods::{FileChange, FileStatus};
 use similar::{ChangeTag, TextDiff};
 
-use super::disk::{Content, LINK, Name};
-use super::record::{Edit, content};
+use super::binary_patch;
+use super::disk::{Content, LINK};
+use super::edit::{Blobs, Edit, Version};
 use super::shown;
 
-pub fn files(folder: &Path, edits: &[Edit], top: &Path) -> Result<Vec<FileChange>> {
-    pairs(folder, edits)?.iter().map(|pair| Ok(pair.describe(folder, top)?.0)).collect()
+/// How a patch shows a file that is no text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binary {
+    /// It says only that the file differs.
+    Named,
+    /// It holds the file, for a repository whose ids are SHA-1 or SHA-256.
+    Whole { sha256: bool },
+}
+
+pub fn files(blobs: &dyn Blobs, edits: &[Edit], top: &Path) -> Result<Vec<FileChange>> {
+    pairs(edits).iter().map(|pair| Ok(pair.describe(blobs, top, Binary::Named)?.0)).collect()
 }
 
 /// The two sides are of different edits if a file was renamed.
@@ -26,29 +35,27 @@ pub struct Pair<'a> {
 }
 
 /// A file counts as renamed if another has its very bytes.
-pub fn pairs<'a>(folder: &Path, edits: &'a [Edit]) -> Result<Vec<Pair<'a>>> {
-    let (hasher, mut deleted) = (RandomState::new(), HashMap::new());
-    let key = |version| {
-        let found = content(folder, version)?.filter(|found| !found.bytes.is_empty());
-        anyhow::Ok(found.map(|found| hasher.hash_one((found.mode, found.bytes))))
-    };
-    for edit in edits.iter().filter(|edit| edit.new.is_none()) {
-        deleted.extend(key(&edit.old)?.map(|key| (key, edit)));
-    }
+pub fn pairs(edits: &[Edit]) -> Vec<Pair<'_>> {
+    let deleted = edits.iter().filter(|edit| edit.new == Version::Absent);
+    let mut deleted = HashMap::<_, _>::from_iter(deleted.map(|edit| (&edit.old, edit)));
     let (mut pairs, mut moved) = (Vec::new(), BTreeSet::new());
     for to in edits {
-        let added = to.old.is_none() && !deleted.is_empty();
-        let from = if added { key(&to.new)?.and_then(|key| deleted.remove(&key)) } else { None };
+        let from = if to.old == Version::Absent { deleted.remove(&to.new) } else { None };
         moved.extend(from.map(|from| &from.path));
         pairs.push(Pair { from: from.unwrap_or(to), to });
     }
     pairs.retain(|pair| !moved.contains(&pair.to.path));
-    Ok(pairs)
+    pairs
 }
 
 impl Pair<'_> {
-    pub fn describe(&self, folder: &Path, top: &Path) -> Result<(FileChange, String)> {
-        let (old, new) = (content(folder, &self.from.old)?, content(folder, &self.to.new)?);
+    pub fn describe(
+        &self,
+        blobs: &dyn Blobs,
+        top: &Path,
+        binary: Binary,
+    ) -> Result<(FileChange, String)> {
+        let (old, new) = (blobs.content(&self.from.old)?, blobs.content(&self.to.new)?);
         let mut file = FileChange { path: shown(&self.to.path, top), ..FileChange::default() };
         let (from, to) = (&self.from.path, &self.to.path);
         let mut patch = String::new();
@@ -68,10 +75,10 @@ impl Pair<'_> {
             )?;
         } else if matches!((&old, &new), (Some(old), Some(new)) if (old.mode == LINK) != (new.mode == LINK))
         {
-            write_patch(&mut patch, &mut file, (to, top), &old, &None)?;
-            write_patch(&mut patch, &mut file, (to, top), &None, &new)?;
+            write_patch(&mut patch, &mut file, (to, top), [&old, &None], binary)?;
+            write_patch(&mut patch, &mut file, (to, top), [&None, &new], binary)?;
         } else {
-            write_patch(&mut patch, &mut file, (to, top), &old, &new)?;
+            write_patch(&mut patch, &mut file, (to, top), [&old, &new], binary)?;
         }
         Ok((file, patch))
     }
@@ -80,15 +87,25 @@ impl Pair<'_> {
 fn write_patch(
     patch: &mut String,
     file: &mut FileChange,
-    (name, top): (&Name, &Path),
-    old: &Option<Content>,
-    new: &Option<Content>,
+    (name, top): (&Path, &Path),
+    sides @ [old, new]: [&Option<Content>; 2],
+    binary: Binary,
 ) -> Result<()> {
     let (a, b) = (quoted("a/", name, top), quoted("b/", name, top));
-    writeln!(patch, "diff --git {a} {b}")?;
     let mode = |side: &Option<Content>| {
-        side.as_ref().map(|side| if side.mode == LINK { LINK } else { 0o100_000 | side.mode })
+        side.as_ref().map(|side| match side.mode {
+            LINK => LINK,
+            mode if mode & 0o100 == 0 => 0o100_644,
+            _ => 0o100_755,
+        })
     };
+    // Git refuses a header with nothing under it, as for permissions that it cannot express.
+    if mode(old) == mode(new)
+        && old.as_ref().map(|old| &old.bytes) == new.as_ref().map(|new| &new.bytes)
+    {
+        return Ok(());
+    }
+    writeln!(patch, "diff --git {a} {b}")?;
     match (mode(old), mode(new)) {
         (None, Some(mode)) => writeln!(patch, "new file mode {mode:o}")?,
         (Some(mode), None) => writeln!(patch, "deleted file mode {mode:o}")?,
@@ -108,7 +125,10 @@ fn write_patch(
         [old, new].map(|bytes| str::from_utf8(bytes).ok().filter(|_| !bytes.contains(&0)))
     else {
         file.binary = true;
-        return Ok(writeln!(patch, "Binary files {a} and {b} differ")?);
+        return match binary {
+            Binary::Named => Ok(writeln!(patch, "Binary files {a} and {b} differ")?),
+            Binary::Whole { sha256 } => binary_patch::write(patch, sides, sha256),
+        };
     };
     // Git ends a line at a line feed only.
     let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
@@ -130,8 +150,8 @@ fn write_patch(
 }
 
 /// As git writes a name in a patch.
-fn quoted(side: &str, name: &Name, top: &Path) -> String {
-    let path = name.0.strip_prefix(top).or_else(|_| name.0.strip_prefix("/")).unwrap_or(&name.0);
+fn quoted(side: &str, name: &Path, top: &Path) -> String {
+    let path = name.strip_prefix(top).or_else(|_| name.strip_prefix("/")).unwrap_or(name);
     let odd = |c: char| c.is_control() || c == '"' || c == '\\';
     if let Some(plain) = path.to_str().filter(|text| !text.contains(odd)) {
         return format!("{side}{plain}");

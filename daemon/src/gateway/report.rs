@@ -45,7 +45,7 @@ fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
     }));
     if !report.files_changed.is_empty() {
         text.push(format!(
-            "**Edited with file tools:** {}\n`{hermes} diff {id}` also has what commands changed.",
+            "**Changed files:** {}",
             line(&report.short_paths(&report.files_changed).join(", "))
         ));
     }

@@ -12,6 +12,7 @@ mod purge;
 mod queries;
 mod readers;
 pub mod records;
+mod relocation;
 mod report;
 mod restore;
 mod search;

@@ -2,6 +2,7 @@
 
 mod deaths;
 mod handover;
+mod home_move;
 mod log;
 mod model_tasks;
 mod succession;
@@ -48,6 +49,9 @@ struct Flags {
     /// Write a consistent copy of the Python program's state.db to FILE and exit
     #[arg(long, value_name = "FILE", conflicts_with = "backup_journal")]
     backup_state: Option<PathBuf>,
+    /// Write the unmerged worktrees into this folder, for an export, and exit
+    #[arg(long, hide = true)]
+    export_worktrees: Option<PathBuf>,
     /// Run as a systemd service: wait for a daemon that is on its way out, keep paused what
     /// `hermes daemon stop` paused, and leave restarts to systemd
     #[arg(long, conflicts_with = "detached")]
@@ -76,7 +80,7 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = gateway::holder::serve() {
+    if let Some(code) = gateway::holder::serve().or_else(crate::backend::isolation::serve) {
         return code;
     }
     run(&Flags::parse()).unwrap_or_else(|error| {
@@ -112,6 +116,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         check_backup_target(&home, copy)?;
         journal::copy_database(&home.join("state.db"), copy)?;
         return Ok(ExitCode::SUCCESS);
+    }
+    if let Some(folder) = &flags.export_worktrees {
+        return crate::changes::Changes::export_worktrees(&home, folder)
+            .map(|()| ExitCode::SUCCESS);
     }
     home.prepare()?;
     let inherited = systemd::inherit()?;
@@ -180,6 +188,7 @@ async fn serve(
     crate::disk::keep_reserve(&home);
     let backends = Backends::new(&home);
     let journal = Journal::open(&home.journal())?;
+    let changes = crate::changes::Changes::start(&home, &journal).await?;
     let services = Services {
         days: crate::agent::Days::load(&journal).await?,
         stalls: Default::default(),
@@ -187,7 +196,7 @@ async fn serve(
         models: Models::new(&home),
         mcp: crate::mcp::Servers::new(&home, backends.helpers()),
         backends,
-        changes: crate::changes::Changes::start(&home)?,
+        changes,
         draining: Default::default(),
         home: home.clone(),
     };
@@ -227,6 +236,7 @@ async fn serve(
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     let mut successor = tokio::select! {
         () = signalled() => None,
+        () = home_move::moved(&home) => Some(Successor::Nobody),
         request = requests.recv() => request,
     };
     tracing::info!("stopping");

@@ -9,9 +9,9 @@ use super::caller::{Found, only_one};
 use super::{Caller, Table, daemon};
 
 pub fn register(table: &mut Table) {
-    table.method(|c: Caller, GetDiff { id }| async move {
+    table.method(|c: Caller, GetDiff { id, as_file }| async move {
         let (id, session) = change_or_work(&c, id).await?;
-        c.sessions().diff(&session, &id).await
+        c.sessions().diff(&session, &id, as_file == Some(true)).await
     });
     table.method(|c: Caller, params: Merge| async move {
         let (ids, session) = of_one_session(&c, &params.ids).await?;
@@ -32,7 +32,7 @@ async fn change_or_work(caller: &Caller, id: String) -> Result<Found, Error> {
         let found = daemon::resolve(caller.clone(), Resolve { id }).await?;
         return Ok((found.id, found.session_id));
     }
-    only_one(&id, caller.sessions().services.changes.starting(id.trim()))?.ok_or_else(|| {
+    only_one(&id, caller.sessions().services.changes.undo.starting(id.trim())?)?.ok_or_else(|| {
         let id = one_line(&id, 80);
         let message =
             format!("unknown change `{id}`; old ones make room, as undo.max_size_mb says");

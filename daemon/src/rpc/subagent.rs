@@ -6,7 +6,7 @@ use hermes_proto::text::one_line;
 
 use super::{Caller, Table};
 use crate::journal::{IdSpace, SubagentQuery};
-use crate::session::unknown_subagent;
+use crate::session::{NewCommands, unknown_subagent};
 
 pub fn register(table: &mut Table) {
     table.method(|c: Caller, params: Spawn| async move {
@@ -35,10 +35,23 @@ pub fn register(table: &mut Table) {
         c.sessions().pause(&session, id).await
     });
     table.method(|c: Caller, params: ResumeSubagent| async move {
-        let ResumeSubagent { subagent_id, session_id, message, budget, env, request_id } = params;
+        let ResumeSubagent {
+            subagent_id,
+            session_id,
+            message,
+            budget,
+            check,
+            setup,
+            env,
+            request_id,
+        } = params;
         let (id, session_id) = c.subagent(&subagent_id, session_id).await?;
         c.sessions()
-            .resume(id, ResumeSession { session_id, message, budget, env, request_id })
+            .resume_with(
+                id,
+                ResumeSession { session_id, message, budget, env, request_id },
+                NewCommands { check, setup },
+            )
             .await
     });
 }

@@ -1,12 +1,10 @@
 //! The commands on what agents changed, for a person and for a parent model. Their ids are whole.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
 use futures_util::FutureExt;
-use hermes_proto::config::{Config, Settings};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, ChangeId, SessionId};
 use hermes_proto::methods::*;
@@ -15,17 +13,21 @@ use tokio_util::sync::CancellationToken;
 use super::Sessions;
 use super::owner::Unsaved::Refuse;
 use crate::agent::Surroundings;
-use crate::changes::{Bench, Family, Merging, Wish, room};
+use crate::changes::{
+    Author, CheckEnv, Entered, Family, GitUser, MergeOutcome, WorktreeSpec, refusal, room,
+};
+use crate::file_list::{MOST_FILES, shortened};
 use crate::sync::lock;
 use crate::tools::{Delegate, Outcome, Output, Review};
 
 /// Well within the time that a client waits for an answer.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
+const LOCK_AT_ENDING: Duration = Duration::from_secs(2);
 
 impl Sessions {
-    pub async fn diff(&self, session: &SessionId, id: &str) -> Result<Diff, Error> {
-        let family = Family::of(self.journal(), session).await?;
-        Ok(self.services.changes.diff(&family, id, u64::MAX).await?)
+    pub async fn diff(&self, session: &SessionId, id: &str, as_file: bool) -> Result<Diff, Error> {
+        let (family, id) = (Family::of(self.journal(), session).await?, id.to_owned());
+        Ok(self.services.changes.run(move |changes| changes.diff(&family, &id, as_file)).await?)
     }
 
     pub async fn merge(
@@ -40,14 +42,14 @@ impl Sessions {
             let task = tokio::spawn(self.clone().merge_for_person(session.clone(), params));
             task.map(|merged| merged.map_err(Error::internal)?).boxed().shared()
         };
-        let merge = lock(&self.services.changes.merges)
+        let merge = lock(&self.services.changes.merges.requests)
             .entry(request.clone())
             .or_insert_with(start)
             .clone();
         let Ok(merged) = tokio::time::timeout(ANSWER_WITHIN, merge).await else {
             return Ok(Merged { status: MergeStatus::Running, ..Merged::default() });
         };
-        lock(&self.services.changes.merges).remove(&request);
+        lock(&self.services.changes.merges.requests).remove(&request);
         merged
     }
 
@@ -57,12 +59,11 @@ impl Sessions {
         params: Merge,
     ) -> Result<Merged, Error> {
         let work = self.prepare(&session, params.env.clone(), None).await?;
-        let family = Family::of(self.journal(), &session).await?;
-        let cancel = self.services.draining.child_token();
-        let bench = self.bench(work.surroundings(), &cancel);
-        let merging = self.services.changes.merge(&family, &params, &bench).await;
+        let around = (&*work.folder, work.surroundings());
+        let merging =
+            self.run_merge(&session, params.clone(), around, &self.services.draining, None).await;
         // The client asks the next daemon.
-        let Merging { mut merged, reconciler, .. } = merging
+        let MergeOutcome { mut merged, reconciler, .. } = merging
             .map_err(|error| self.check_not_draining().err().unwrap_or_else(|| error.into()))?;
         if let Some(task) = reconciler {
             let Merge { env, request_id, .. } = params;
@@ -76,6 +77,29 @@ impl Sessions {
         Ok(merged)
     }
 
+    async fn run_merge(
+        &self,
+        session: &SessionId,
+        params: Merge,
+        (workspace, around): (&std::path::Path, &Surroundings),
+        cancel: &CancellationToken,
+        author: Option<Author>,
+    ) -> anyhow::Result<MergeOutcome> {
+        let context = CheckEnv {
+            session: session.clone(),
+            workspace: workspace.into(),
+            backends: self.services.backends.clone(),
+            settings: around.routing.clone(),
+            env: around.tool_env.clone(),
+            masker: around.masker.clone(),
+            cancel: cancel.clone(),
+        };
+        let changes = &self.services.changes;
+        let job = changes.merges.begin(self.journal(), params, context, author).await?;
+        changes.run(|_| job.run()).await.inspect(|_| changes.tidy_later())
+    }
+
+    /// Deletes worktrees with all that is in them. `by` is the agent that asks, or none for a person.
     pub async fn discard(
         &self,
         session: &SessionId,
@@ -83,8 +107,26 @@ impl Sessions {
         by: Option<&AgentId>,
     ) -> Result<Discarded, Error> {
         self.check_not_draining()?;
+        crate::disk::make_room(&self.services.home);
+        let (changes, chosen) =
+            (&self.services.changes, Family::of(self.journal(), session).await?.worktrees(ids)?);
+        let locked = changes.worktrees.locks.acquire_briefly(chosen.clone()).await?;
+        // Read only now, since one of them may have been resumed meanwhile.
         let family = Family::of(self.journal(), session).await?;
-        Ok(self.services.changes.discard(&family, ids, by).await?)
+        for id in &chosen {
+            family.check_ended(id)?;
+            if by.is_some() && family.spec(id)?.spawned_by_person {
+                return Err(
+                    refusal(format!("a person started {id}, so only they may discard it")).into()
+                );
+            }
+        }
+        let session = session.clone();
+        let discarded = changes.run(move |changes| {
+            let _locked = locked;
+            changes.worktrees.discard(&session, chosen)
+        });
+        Ok(Discarded { discarded: discarded.await? })
     }
 
     pub async fn undo(
@@ -94,10 +136,9 @@ impl Sessions {
     ) -> Result<Undone, Error> {
         self.check_not_draining()?;
         let family = Family::of(self.journal(), session).await?;
-        // A broken config must not stand between a person and their files.
-        let settings = Settings::load(&self.services.home, &Default::default());
-        let room = settings.map_or(u64::MAX, |settings| room(&settings.config));
-        let undone = self.services.changes.undo(&family, params, room).await?;
+        let undone =
+            self.services.changes.run(move |changes| changes.undo(&family, &params)).await?;
+        self.services.changes.tidy_later();
         if let Some(change) = &undone.change_id {
             self.tell_root(session, change, "undone earlier changes", &undone.files).await;
         }
@@ -135,8 +176,7 @@ impl Sessions {
         around: &Surroundings,
         cancel: &CancellationToken,
     ) -> anyhow::Result<Outcome> {
-        let (family, changes) =
-            (Family::of(self.journal(), session).await?, &self.services.changes);
+        let family = Family::of(self.journal(), session).await?;
         let own = |ids: &str| {
             let each = ids.split([' ', ',']).filter(|id| !id.is_empty());
             each.map(|id| family.below(agent, id)).collect::<anyhow::Result<Vec<_>>>()
@@ -145,7 +185,7 @@ impl Sessions {
             Review::Diff { id } => {
                 let mut all = Diff::default();
                 for id in own(&id)? {
-                    let diff = changes.diff(&family, &id, u64::MAX).await?;
+                    let diff = self.diff(session, &id, false).await?;
                     all.parts.extend(diff.parts);
                     all.notes.extend(diff.notes);
                     all.truncated |= diff.truncated;
@@ -155,16 +195,19 @@ impl Sessions {
             Review::Discard { id } => {
                 Output::json(&self.discard(session, &own(&id)?, Some(agent)).await?)
             }
-            Review::Merge { id, options, background } => {
+            Review::Merge { id, options, background, author } => {
                 let params = Merge { ids: own(&id)?, ..options };
-                match changes.merge(&family, &params, &self.bench(around, cancel)).await? {
-                    Merging { reconciler: Some(task), .. } => {
+                match self
+                    .run_merge(session, params, (family.session.cwd(), around), cancel, author)
+                    .await?
+                {
+                    MergeOutcome { reconciler: Some(task), .. } => {
                         return Ok(Outcome::Delegate(Delegate::Spawn {
                             tasks: vec![task],
                             background,
                         }));
                     }
-                    Merging { merged, paths, .. } => {
+                    MergeOutcome { merged, paths, .. } => {
                         let failed = matches!(
                             merged.status,
                             MergeStatus::Conflict | MergeStatus::CheckFailed
@@ -174,7 +217,11 @@ impl Sessions {
                             result["error"] =
                                 "nothing was merged; `reconcile` has a subagent mend that".into();
                         }
-                        Output { failed, files_changed: paths, ..Output::json(&result) }
+                        Output {
+                            failed,
+                            files_changed: shortened(paths, MOST_FILES),
+                            ..Output::json(&result)
+                        }
                     }
                 }
             }
@@ -182,29 +229,30 @@ impl Sessions {
         Ok(output.into())
     }
 
-    fn bench<'a>(&'a self, around: &'a Surroundings, cancel: &'a CancellationToken) -> Bench<'a> {
-        let (backends, settings) = (&self.services.backends, &*around.routing);
-        Bench { backends, settings, env: &around.tool_env, masker: &around.masker, cancel }
-    }
-
-    /// The folder that agents work in under the subagent `owner`, whose worktree is made if need be.
+    /// The worktree that agents work in under the subagent `owner`, which is made if need be.
     pub(super) async fn enter(
         &self,
         session: &SessionId,
         owner: &AgentId,
-        config: &Config,
-    ) -> anyhow::Result<PathBuf> {
-        let (changes, backend) = (&self.services.changes, &config.terminal.backend);
+        around: &Surroundings,
+    ) -> anyhow::Result<Entered> {
+        let (changes, config) = (&self.services.changes, &around.routing.config);
+        let backend = &config.terminal.backend;
         ensure!(config.terminal.works_in_host_folder(), "the `{backend}` backend has no worktrees");
-        if let Some(folder) = changes.entrance(session, owner).await? {
-            return Ok(folder);
+        let locked = changes.worktrees.locks.acquire([owner.clone()]).await;
+        let key = (session.clone(), owner.clone());
+        if let Some(entered) =
+            changes.run(move |changes| changes.worktrees.enter(&key.0, &key.1)).await?
+        {
+            return Ok(entered);
         }
         let family = Family::of(self.journal(), session).await?;
         let (spec, is_first_run) = (family.spec(owner)?, family.state(owner)?.run.number == 1);
         let reconciles = !spec.reconciles.is_empty();
-        let wish = Wish {
+        let spec = WorktreeSpec {
             id: owner.clone(),
             session: session.clone(),
+            user: GitUser::of(&around.tool_env, config),
             workspace: family.session.cwd().clone(),
             within: family.within(spec),
             sources: if reconciles {
@@ -216,8 +264,30 @@ impl Sessions {
             // Predecessors without a worktree have changed the parent's files since the first began.
             shared: is_first_run
                 .then(|| format!("{session} {:?} {:?}", spec.delegation_id, spec.after)),
-            room: room(config),
+            room: room(config) / 2,
         };
-        changes.make(wish).await
+        let created = changes.run(move |changes| {
+            let _locked = locked;
+            changes.worktrees.create(spec)
+        });
+        anyhow::Context::context(created.await, "cannot make its worktree")
+    }
+
+    /// For a subagent that is ending: the files that differ in its worktree, if they can be read.
+    pub(super) async fn finish_worktree(
+        &self,
+        session: &SessionId,
+        id: &AgentId,
+    ) -> Option<Vec<String>> {
+        let (changes, session, id) = (&self.services.changes, session.clone(), id.clone());
+        // One that was resumed and stopped again must not wait for a long check.
+        let locked = changes.worktrees.locks.acquire([id.clone()]);
+        let locked = tokio::time::timeout(LOCK_AT_ENDING, locked).await.ok()?;
+        let finished = changes.run(move |changes| {
+            let _locked = locked;
+            changes.worktrees.finish(&session, &id)
+        });
+        let files = finished.await.inspect_err(|error| tracing::warn!("{error:#}")).ok()?;
+        Some(shortened(files, MOST_FILES))
     }
 }

@@ -15,7 +15,7 @@ use super::Sessions;
 use super::owner::Unsaved::Refuse;
 use super::owner::not_saved;
 use super::setup::Prepared;
-use super::tree::{Tree, Update};
+use super::tree::{NewCommands, Tree, Update};
 use super::work::default_environment;
 use crate::journal::records::{Payer, SessionRecord, Setup};
 use crate::model::{Choice, Endpoint};
@@ -105,7 +105,9 @@ impl Sessions {
         let Spawn { session_id, mut tasks, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
         self.check_models(&work, &tasks).await?;
-        self.services.changes.check_tasks(&tasks, &work.folder, &work.settings().config)?;
+        let (env, config) = (&work.surroundings().tool_env, &work.settings().config);
+        let advice =
+            self.services.changes.worktrees.check_tasks(&tasks, &work.folder, env, config)?;
         crate::output_schema::check(&tasks).await.map_err(invalid)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
@@ -115,7 +117,11 @@ impl Sessions {
             }
         }
         self.give(work, move |tree| {
-            tree.once(Spawn::NAME, request_id.as_deref(), |tree| tree.spawn_for_person(&tasks))
+            tree.once(Spawn::NAME, request_id.as_deref(), |tree| {
+                let mut spawned = tree.spawn_for_person(&tasks)?;
+                spawned.notes.extend(advice.clone());
+                Ok(spawned)
+            })
         })
         .await
     }
@@ -126,17 +132,34 @@ impl Sessions {
         agent: AgentId,
         params: ResumeSession,
     ) -> Result<Resumed, Error> {
+        self.resume_with(agent, params, NewCommands::default()).await
+    }
+
+    pub async fn resume_with(
+        self: &Arc<Self>,
+        agent: AgentId,
+        params: ResumeSession,
+        mut commands: NewCommands,
+    ) -> Result<Resumed, Error> {
         let ResumeSession { session_id, message, budget, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
         self.check_dollars(&work, Some(&agent).filter(|&id| *id != session_id.root()), budget)
             .await?;
         let message = message.map(|text| work.mask(&text));
+        for command in [&mut commands.check, &mut commands.setup].into_iter().flatten() {
+            *command = work.mask(command);
+        }
         self.services.models.doubt_long_waits();
         self.give(work, move |tree| {
             let (message, id) = (message.as_deref(), request_id.as_deref());
             tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {
                 true => tree.resume_session(message, budget, id),
-                false => tree.resume_subagent(&agent, message, budget, id),
+                false => {
+                    tree.check_new_commands(&agent, &commands)?;
+                    let resumed = tree.resume_subagent(&agent, message, budget, id)?;
+                    tree.replace_commands(&agent, commands.clone());
+                    Ok(resumed)
+                }
             })
         })
         .await
@@ -230,7 +253,11 @@ impl Sessions {
         crate::disk::make_room(&self.services.home);
         // While it works, the tree refuses, and says so.
         if !self.call(session, Refuse, |tree| Ok(tree.is_active())).await? {
-            self.services.changes.check_all_merged(session).await?;
+            let id = session.clone();
+            self.services
+                .changes
+                .run(move |changes| changes.worktrees.check_all_merged(&id))
+                .await?;
         }
         self.call(session, Refuse, Tree::delete).await?;
         self.services.changes.forget(session).await;

@@ -18,6 +18,7 @@ use super::owner::Unsaved;
 use super::setup::SurroundingsCache;
 use super::tree::Tree;
 use crate::agent::{Brief, Link, Report, Step, Surroundings};
+use crate::changes::Scope;
 use crate::secrets::Masker;
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Bill, Quote};
@@ -182,11 +183,15 @@ impl Link for AgentLink {
         get().await
     }
 
-    async fn enter(&self, owner: &AgentId, around: &Surroundings) -> anyhow::Result<PathBuf> {
-        let folder = self.sessions.enter(&self.session, owner, &around.routing.config).await?;
-        let (owner, noted) = (owner.clone(), folder.clone());
-        self.tell(move |tree, _| tree.note_worktree(&owner, &noted)).await;
-        Ok(folder)
+    async fn enter(
+        &self,
+        owner: &AgentId,
+        around: &Surroundings,
+    ) -> anyhow::Result<(PathBuf, bool)> {
+        let entered = self.sessions.enter(&self.session, owner, around).await?;
+        let (owner, folder) = (owner.clone(), entered.folder.clone());
+        let gives_way = self.tell(move |tree, _| tree.note_worktree(&owner, &entered)).await;
+        Ok((folder, gives_way == Some(true)))
     }
 
     fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String> {
@@ -207,10 +212,10 @@ struct CallHost {
 
 #[async_trait]
 impl Host for CallHost {
-    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<String>> {
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<Scope>> {
         let call = self.call.clone();
         let begun = self.link.tell(move |tree, agent| {
-            tree.begin_call(agent, &call, process.clone()).then(|| tree.spans_of(agent))
+            tree.begin_call(agent, &call, process.clone()).then(|| tree.scopes_of(agent))
         });
         begun.await.flatten().context("not run: the agent was stopped")
     }
@@ -229,6 +234,11 @@ impl Host for CallHost {
             .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));
         let answer = if asked.await == Some(true) { answer.await.ok() } else { None };
         answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text))
+    }
+
+    fn warn(&self, text: String) {
+        let text = self.link.mask(&text);
+        drop(self.link.tell(move |tree, agent| tree.warn(agent, text.clone())));
     }
 
     fn notify(&self, text: String) {

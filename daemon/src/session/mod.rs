@@ -36,7 +36,7 @@ pub use self::lifecycle::Start;
 use self::owner::{Job, Unsaved};
 use self::setup::SurroundingsCache;
 use self::tree::Tree;
-pub use self::tree::unknown_subagent;
+pub use self::tree::{NewCommands, unknown_subagent};
 pub use self::vault::Vault;
 pub use self::work::default_environment;
 use crate::agent::Services;

@@ -188,13 +188,7 @@ impl Owner {
         let jobs = std::mem::take(&mut self.applied);
         match self.tree.take_changes() {
             (Some(batch), effects) => {
-                let saved = match self.runners.closing(&effects) {
-                    None => self.sessions.journal().commit(batch).boxed(),
-                    Some(closing) => {
-                        let sessions = self.sessions.clone();
-                        closing.then(move |()| sessions.journal().commit(batch)).boxed()
-                    }
-                };
+                let saved = self.sessions.journal().commit(batch).boxed();
                 self.in_flight = Some(Commit { saved, jobs, effects });
             }
             (None, effects) => self.act(jobs, effects),

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{Diff, Report};
-use hermes_proto::subagent::Status;
+use hermes_proto::methods::Report;
 
 use super::{Sessions, unknown_session};
-use crate::changes::Family;
 
 impl Sessions {
     pub async fn report(&self, id: &SessionId, cursor: u64) -> Result<Report, Error> {
@@ -40,28 +38,16 @@ impl Sessions {
     }
 
     async fn unmerged(&self, id: &SessionId) -> Result<Vec<AgentId>, Error> {
-        let (mut family, mut unmerged) = (None, Vec::new());
-        for agent in self.services.changes.open_worktrees(id).await? {
+        let (session, mut unmerged) = (id.clone(), Vec::new());
+        let worktrees =
+            self.services.changes.run(move |changes| changes.worktrees.of_session(&session));
+        for agent in worktrees.await?.into_iter().filter(|it| !it.merged).map(|it| it.id) {
             let Some(subagent) = self.journal().subagent(agent.clone()).await? else { continue };
             if subagent.status.is_live() {
                 continue;
-            }
-            if subagent.status != Status::Completed {
-                let family = match &family {
-                    Some(family) => family,
-                    None => family.insert(Family::of(self.journal(), id).await?),
-                };
-                let diff = self.services.changes.diff(family, agent.as_str(), u64::MAX).await;
-                if diff.is_ok_and(|diff| shows_nothing(&diff)) {
-                    continue;
-                }
             }
             unmerged.push(agent);
         }
         Ok(unmerged)
     }
-}
-
-fn shows_nothing(diff: &Diff) -> bool {
-    diff.notes.is_empty() && diff.parts.iter().all(|part| part.files.is_empty())
 }

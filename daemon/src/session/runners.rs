@@ -58,7 +58,16 @@ impl Runners {
     pub fn carry_out(&mut self, effect: Effect) {
         match effect {
             Effect::Launch(brief) => self.launch(*brief),
-            Effect::CloseSpan(_) => {}
+            Effect::FinishWorktree(agent) => {
+                let (sessions, session, link) =
+                    (self.sessions.clone(), self.session.clone(), self.link(&agent));
+                self.sessions.runners.spawn(async move {
+                    let files = sessions.finish_worktree(&session, &agent).await;
+                    link.tell(move |tree, agent| tree.worktree_finished(agent, files.clone()))
+                        .await;
+                    sessions.halts.notify_waiters();
+                });
+            }
             Effect::Rest => self.sessions.services.changes.rest(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
             Effect::Answer { agent, refusal } => {
@@ -85,20 +94,6 @@ impl Runners {
                 self.deadlines.insert(agent, AbortOnDropHandle::new(timer));
             }
         }
-    }
-
-    /// What must be done before the commit that has these effects, if anything.
-    pub fn closing(&self, effects: &[Effect]) -> Option<impl Future<Output = ()> + use<>> {
-        let changes = self.sessions.services.changes.clone();
-        let keys = Vec::from_iter(effects.iter().filter_map(|effect| match effect {
-            Effect::CloseSpan(key) if changes.is_open(key) => Some(key.clone()),
-            _ => None,
-        }));
-        (!keys.is_empty()).then_some(async move {
-            for key in keys {
-                changes.close(key).await;
-            }
-        })
     }
 
     pub fn cancel(&self, agent: &AgentId) {

@@ -26,13 +26,20 @@ impl Sessions {
         by: Option<AgentId>,
     ) -> Result<Stopped, Error> {
         let StopSubagent { subagent_id, request_id, .. } = params;
-        let agent = subagent_id.clone();
+        let (agent, by_person) = (subagent_id.clone(), by.is_none());
         disk::make_room(&self.services.home);
         let stopped = self.call(session, InsistAndWarn, move |tree| {
             let stop = |tree: &mut Tree| tree.stop_subagent(&agent, by.as_ref());
             tree.once(&format!("stop {agent}"), request_id.as_deref(), stop)
         });
-        let stopped = stopped.await?;
+        // A model's own merge ends with its call.
+        let merges = self.services.changes.merges.stop(|_, id| by_person && *id == subagent_id);
+        let stopped = match tokio::join!(stopped, merges) {
+            (Err(error), merges) if error.kind == Kind::Ended && !merges.is_empty() => {
+                Stopped { stopped: Vec::new(), merges }
+            }
+            (stopped, merges) => Stopped { merges, ..stopped? },
+        };
         // It ends only after its descendants.
         self.wait_for_halts(session, vec![subagent_id]).await;
         Ok(stopped)
@@ -41,9 +48,11 @@ impl Sessions {
     pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
         disk::make_room(&self.services.home);
         let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
-        let (stopped, agents) = self.call(session, InsistAndWarn, stop).await?;
+        let merges = self.services.changes.merges.stop(|own, _| own == session);
+        let (called, merges) = tokio::join!(self.call(session, InsistAndWarn, stop), merges);
+        let (stopped, agents) = called?;
         self.wait_for_halts(session, agents).await;
-        Ok(stopped)
+        Ok(Stopped { merges, ..stopped })
     }
 
     pub async fn interrupt(self: &Arc<Self>, session: &SessionId) -> Result<Interrupted, Error> {
@@ -62,14 +71,17 @@ impl Sessions {
         let active = self.journal().active_sessions().await?;
         sessions.extend(active.iter().map(|record| record.id().clone()));
         let mut stopped = Vec::new();
-        for result in join_all(sessions.iter().map(|id| self.stop(id))).await {
+        let merges = self.services.changes.merges.stop(|_, _| true);
+        let (merges, results) =
+            tokio::join!(merges, join_all(sessions.iter().map(|id| self.stop(id))));
+        for result in results {
             match result {
                 // It has just been deleted.
                 Err(error) if error.kind == Kind::NotFound => {}
                 result => stopped.extend(result?.stopped),
             }
         }
-        Ok(Stopped { stopped })
+        Ok(Stopped { stopped, merges })
     }
 
     async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::delegate_task::Delegate;
 use super::{Review, Rights};
 use crate::backend::Backend;
-use crate::changes::{Changes, Spans};
+use crate::changes::{Changes, Scope};
 use crate::file_view::FileAccess;
 use crate::journal::Journal;
 use crate::mcp::Servers;
@@ -61,14 +61,6 @@ impl Context<'_> {
         let cwd = self.shell.cwd.clone().or_else(|| self.backend.start_dir());
         cwd.unwrap_or_else(|| self.workspace.to_owned())
     }
-
-    /// [`Host::begin`], for a call that may change files: what they were before is kept, for an undo.
-    pub async fn begin_change(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Spans> {
-        let keys = self.host.begin(process).await?;
-        let opening = self.changes.open(self.session, keys, self.workspace, self.config);
-        let opened = self.cancel.run_until_cancelled(opening).await;
-        opened.ok_or_else(|| anyhow::anyhow!("not run: the agent was stopped"))
-    }
 }
 
 /// A tool's line to its agent.
@@ -76,14 +68,17 @@ impl Context<'_> {
 pub trait Host: Send + Sync {
     /// Commits that the call has started, after which no recovery runs it again. A tool calls this
     /// before its first side effect and before each process, and does nothing if it fails.
-    /// Gives the keys of the spans that its changes to files belong to.
-    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<String>>;
+    /// Gives the scopes that its changes to files belong to.
+    async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<Scope>>;
 
     async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome>;
 
     /// Waits for a person's leave within a call that has begun, and so cannot be run again with it.
     /// Gives the result of a refusal, or none. `unguarded`: the config has approvals turned off.
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
+
+    /// Tells the person. It does not wait for the commit.
+    fn warn(&self, text: String);
 
     /// Sends the agent a message that wakes it. This may be called after the call has ended.
     fn notify(&self, text: String);
@@ -108,6 +103,8 @@ pub struct Output {
     pub accesses: Vec<FileAccess>,
     /// What changed in files, for programs that show it.
     pub edits: Vec<FileEdit>,
+    /// For a check: what its worktree may lack, should it fail.
+    pub advice: Option<String>,
     /// The shell's new state, if the call changed it.
     pub shell: Option<ShellState>,
     /// The agent's new list, if the call set one.

@@ -124,7 +124,7 @@ impl Tool for DelegateTask {
             Action::Stop => Delegate::Stop { subagent_id: id? },
             Action::Spawn => {
                 let (background, tasks) = (call.background, call.into_tasks()?);
-                cx.changes.check_tasks(&tasks, cx.workspace, cx.config)?;
+                cx.changes.worktrees.check_tasks(&tasks, cx.workspace, cx.env, cx.config)?;
                 let checked = cx.cancel.run_until_cancelled(crate::output_schema::check(&tasks));
                 checked.await.context("not run: the agent was stopped")??;
                 Delegate::Spawn { background, tasks }
@@ -139,8 +139,11 @@ impl Tool for DelegateTask {
                 let check = check.and_then(Value::as_str).map(Into::into);
                 let branch = branch.filter(|name| !name.trim().is_empty());
                 let options = Merge { branch, check, reconcile, ..Merge::default() };
-                return review::run(cx, Review::Merge { id: id?.to_string(), options, background })
-                    .await;
+                return review::run(
+                    cx,
+                    Review::Merge { id: id?.to_string(), options, background, author: None },
+                )
+                .await;
             }
         }))
     }

@@ -17,7 +17,6 @@ use super::overwrite::{Knowledge, Permit};
 use super::{Context, Outcome, Output, file_edits, guard};
 use crate::backend::capture::create_private;
 use crate::backend::files::{Change, Entry, Expected, Files, Kind};
-use crate::changes::Spans;
 use crate::file_view::{AccessKind, ContentHash, FileAccess, FileView};
 use crate::secrets::Masker;
 
@@ -56,7 +55,7 @@ pub async fn edit(
     let (masker, cancel) = (cx.masker.clone(), cx.cancel.clone());
     let backups = cx.home.session_files(cx.session).join(BACKUP_FOLDER);
     let by_script = cx.script_accesses.is_some();
-    let output = change(cx, move |files, spans| {
+    let output = change(cx, move |files, write| {
         let held = Held::take(names);
         let (masker, knowledge, loaded, edits) = (&masker, &knowledge, HashMap::new(), Vec::new());
         let mut draft =
@@ -65,7 +64,7 @@ pub async fn edit(
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
         let accesses = draft.edits.iter().filter_map(|edit| edit.access(by_script)).collect();
         draft.edits.retain(Edit::changes_anything);
-        let applied = draft.protect(&backups).and_then(|()| draft.apply(spans));
+        let applied = draft.protect(&backups).and_then(|()| draft.apply(write));
         if applied.is_err() {
             draft
                 .edits
@@ -341,10 +340,9 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn apply(&self, spans: &Spans) -> Result<Vec<String>> {
+    fn apply(&self, write: &dyn Fn(&[Change]) -> Result<()>) -> Result<Vec<String>> {
         let mut changes = Vec::new();
         for edit in &self.edits {
-            spans.keep(&edit.path).context("cannot keep the old version for an undo")?;
             let expected = match &edit.old {
                 _ if !edit.existed => Expected::Nothing,
                 Some(old) if !edit.is_link => Expected::Content(ContentHash::of(old)),
@@ -358,7 +356,7 @@ impl Draft<'_> {
         }
         // Removals go last, so that a crash in the middle of a move loses no file.
         changes.sort_by_key(|change| matches!(change, Change::Remove { .. }));
-        self.files.apply(&changes)?;
+        write(&changes)?;
         Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())
     }
 }

@@ -15,9 +15,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::frames::Frames;
-use super::{Arguments, Context, Outcome, Output, Rights, Tool, guard, mcp, terminal, toolsets};
+use super::{
+    Arguments, Context, Outcome, Output, Rights, Tool, guard, mcp, recording, terminal, toolsets,
+};
 use crate::backend::capture::Capture;
 use crate::backend::{Command, Input};
+use crate::changes::Targets;
 use crate::file_view::FileAccess;
 use crate::shell_state::ShellState;
 
@@ -85,7 +88,8 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     let mut script = Script::new(cx, &stop);
     let marker = format!("<hermes-call-{:016x}>", fastrand::u64(..));
     let order = json!({"code": code, "marker": marker, "tools": script.names().await});
-    terminal::begin(cx, process.identity(), true).await?;
+    let recording =
+        recording::begin_command(cx, process.identity(), Some(Targets::default()), false).await?;
 
     let began = Instant::now();
     let folder = cx.home.session_files(cx.session);
@@ -136,7 +140,9 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
         result["error"] = error.as_str().into();
     }
     let Script { files_changed, accesses, .. } = script;
-    Ok(Output { failed: error.is_some(), files_changed, accesses, ..Output::json(&result) })
+    let output =
+        Output { failed: error.is_some(), files_changed, accesses, ..Output::json(&result) };
+    Ok(recording::finish(cx, recording, output).await)
 }
 
 /// The daemon's side of a running script.

@@ -6,9 +6,8 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use hermes_proto::home::user_home;
 use tokio::task::JoinHandle;
 
-use super::Context;
-use crate::backend::files::{Entry, Files, Kind};
-use crate::changes::Spans;
+use super::{Context, recording};
+use crate::backend::files::{Change, Entry, Files, Kind};
 
 const LONGEST_PATH: usize = 4096;
 
@@ -63,14 +62,26 @@ pub async fn alter<T: Send + 'static>(
     finish(start(cx, work)).await
 }
 
-/// The same, for work that edits files, whose first versions it is to keep in the spans.
+/// The same, for work that edits files, which it does through the function that it is given,
+/// so that an undo can take that back.
 pub async fn change<T: Send + 'static>(
     cx: &Context<'_>,
-    work: impl FnOnce(&dyn Files, &Spans) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&dyn Files, &dyn Fn(&[Change]) -> Result<()>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
-    let spans = cx.begin_change(None).await?;
-    finish(start(cx, move |files| work(files, &spans))).await
+    let (author, recorder) =
+        (recording::begin_change(cx, None).await?, cx.changes.undo.recorder.clone());
+    let recorded = move |files: &dyn Files| {
+        work(files, &|changes| match author.clone() {
+            Some(author) => {
+                recorder.edit(author, &Vec::from_iter(changes.iter().map(Change::path)), || {
+                    Ok(files.apply(changes)?)
+                })
+            }
+            None => Ok(files.apply(changes)?),
+        })
+    };
+    finish(start(cx, recorded)).await
 }
 
 fn start<T: Send + 'static>(

@@ -8,7 +8,8 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use super::{Context, Outcome, Output, Rights, guard, result, toolsets};
+use super::{Context, Outcome, Output, Rights, guard, recording, result, toolsets};
+use crate::changes::Targets;
 use crate::mcp::{Offer, Servers};
 
 /// In the order in which a model is told of them.
@@ -54,13 +55,11 @@ async fn call(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output>
     let connecting = cx.mcp.connection(cx.session, &tool.server, cx.config, cx.env);
     let connection =
         cx.cancel.run_until_cancelled(connecting).await.context("not run: stopped")??;
-    match tool.read_only {
-        true => drop(cx.host.begin(None).await?),
-        false => drop(cx.begin_change(None).await?),
-    }
+    let recording =
+        recording::begin_command(cx, None, (!tool.read_only).then(Targets::default), false).await?;
     let answer = cx.cancel.run_until_cancelled(connection.call(&tool.name, arguments)).await;
     let answer = answer.context("stopped, outcome unknown: the server was told to cancel")??;
-    Ok(present(&answer))
+    Ok(recording::finish(cx, recording, present(&answer)).await)
 }
 
 fn present(answer: &Value) -> Output {

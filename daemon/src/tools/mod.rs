@@ -18,6 +18,7 @@ mod overwrite;
 mod patch;
 mod process;
 mod read_file;
+mod recording;
 mod result;
 mod review;
 mod search_cost;

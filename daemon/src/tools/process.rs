@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::terminal::output_budget;
-use super::{Arguments, Context, Outcome, Output, Tool, guard};
+use super::{Arguments, Context, Outcome, Output, Tool, guard, recording};
 use crate::backend::jobs::Job;
+use crate::changes::{Recording, Targets};
 use crate::json_text::{json_head, json_tail};
 
 const LINES: usize = 200;
@@ -89,6 +90,12 @@ impl Tool for Process {
         {
             return Ok(held);
         }
+        // While its agent waits for it or types into it, what changes is likely a process's doing.
+        let attends = matches!(request.action, Action::Wait | Action::Write | Action::Submit);
+        let mut recording = Recording::default();
+        if attends && recording::reach(cx).is_some() && job()?.ending().is_none() {
+            recording = recording::begin_command(cx, None, Some(Targets::default()), false).await?;
+        }
         let result = match request.action {
             Action::List => {
                 json!({"processes": Value::from_iter(jobs.iter().map(|job| poll(job, 200)))})
@@ -110,7 +117,7 @@ impl Tool for Process {
                 json!({"status": "ok", "message": "Its input is closed."})
             }
         };
-        Ok(Output::json(&result).into())
+        Ok(recording::finish(cx, recording, Output::json(&result)).await.into())
     }
 }
 

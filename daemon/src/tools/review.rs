@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use hermes_proto::methods::Merge;
 
-use super::{Context, Outcome, READ_ONLY, guard};
+use super::{Context, Outcome, READ_ONLY, guard, recording};
+use crate::changes::Author;
 
 /// `id` lists subagents or delegations, by any unique prefix.
 pub enum Review {
@@ -15,27 +16,28 @@ pub enum Review {
         id: String,
         options: Merge,
         background: Option<bool>,
+        author: Option<Author>,
     },
     Discard {
         id: String,
     },
 }
 
-pub async fn run(cx: &Context<'_>, review: Review) -> Result<Outcome> {
+pub async fn run(cx: &Context<'_>, mut review: Review) -> Result<Outcome> {
     if !matches!(review, Review::Diff { .. }) {
         ensure!(!cx.read_only, "this action {READ_ONLY}");
     }
-    match &review {
+    match &mut review {
         Review::Diff { .. } => {}
         Review::Discard { .. } => _ = cx.host.begin(None).await?,
-        Review::Merge { options, .. } => {
+        Review::Merge { options, author, .. } => {
             if let Some(check) = &options.check {
                 ensure!(cx.rights.contains("terminal"), "`check` needs the terminal toolset");
                 if let Some(held) = guard::command(cx, check, None).await? {
                     return Ok(held);
                 }
             }
-            cx.begin_change(None).await?;
+            *author = recording::begin_change(cx, None).await?;
         }
     }
     cx.host.review(review, cx.cancel).await

@@ -5,12 +5,13 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Arguments, Context, Outcome, Output, Tool, guard, result};
+use super::{Arguments, Context, Outcome, Output, Tool, guard, recording, result};
 use crate::backend::capture::{Capture, Cut};
 use crate::backend::jobs::Interest;
 use crate::backend::watch::Watch;
 use crate::backend::{Command, DirectoryGone, Process};
-use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::changes::Recording;
+use crate::shell_state::ShellState;
 
 const TIMED_OUT: i32 = 124;
 const INTERRUPTED: i32 = 130;
@@ -71,9 +72,10 @@ impl Tool for Terminal {
         let request: Request = arguments.parse()?;
         request.check(cx)?;
         let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
-        if let Some(held) = guard::command(cx, &request.command, workdir).await? {
-            return Ok(held);
-        }
+        let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
+            Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
+            Err(held) => return Ok(held),
+        };
         let command = Command {
             agent: cx.agent,
             text: &request.command,
@@ -86,13 +88,25 @@ impl Tool for Terminal {
         };
         let begun = async {
             let process = prepare(cx, command).await?;
-            begin(cx, process.identity(), !guard::only_reads(&request.command)).await?;
-            anyhow::Ok(process)
+            let recording =
+                recording::begin_command(cx, process.identity(), targets, request.background)
+                    .await?;
+            anyhow::Ok((process, recording))
         };
         let output = match begun.await {
             Err(error) => Err(error),
-            Ok(process) if request.background => background(cx, process, request).await,
-            Ok(process) => foreground(cx, process, request.timeout).await,
+            Ok((process, recording)) if request.background => {
+                background(cx, process, request, recording)
+            }
+            Ok((process, recording)) => {
+                let output = foreground(cx, process, request.timeout).await;
+                Ok(recording::finish(
+                    cx,
+                    recording,
+                    output.unwrap_or_else(|error| failure(cx, &error)),
+                )
+                .await)
+            }
         };
         Ok(output.unwrap_or_else(|error| failure(cx, &error)).into())
     }
@@ -136,19 +150,6 @@ pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Bo
     prepared.context("the command was not run: the agent was stopped")?
 }
 
-/// Commits the start of a process. One that can change no file gets no snapshot, which would only
-/// make the user's own edits part of the turn.
-pub(super) async fn begin(
-    cx: &Context<'_>,
-    process: Option<ProcessIdentity>,
-    may_write: bool,
-) -> Result<()> {
-    match may_write && !cx.read_only {
-        true => cx.begin_change(process).await.map(drop),
-        false => cx.host.begin(process).await.map(drop),
-    }
-}
-
 async fn foreground(
     cx: &Context<'_>,
     process: Box<dyn Process>,
@@ -188,23 +189,30 @@ async fn foreground(
     Ok(Output { failed: error.is_some(), shell: exit.shell, ..Output::json(&result) })
 }
 
-async fn background(cx: &Context<'_>, process: Box<dyn Process>, ask: Request) -> Result<Output> {
-    let host = cx.host.clone();
+fn background(
+    cx: &Context<'_>,
+    process: Box<dyn Process>,
+    ask: Request,
+    recording: Recording,
+) -> Result<Output> {
+    let (host, warnings) = (cx.host.clone(), recording.warnings.clone());
     let interest = Interest {
         on_complete: ask.notify_on_complete,
         watch: Watch::new(ask.watch_patterns),
         notify: Box::new(move |text| host.notify(text)),
+        guard: Box::new(recording),
     };
     let folder = cx.home.session_files(cx.session);
     let job =
         cx.backend.jobs().start(cx.agent, &ask.command, process, &folder, cx.masker, interest)?;
-    Ok(Output::json(&json!({
+    let output = Output::json(&json!({
         "output": "Background process started",
         "session_id": job.id,
         "pid": job.pid,
         "exit_code": 0,
         "error": null,
-    })))
+    }));
+    Ok(recording::with_warnings(output, &warnings))
 }
 
 fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {

@@ -332,6 +332,8 @@ sections! {
     Undo {
         enabled: bool = true,
         max_size_mb: u64 [1..] = 1000,
+        trash_days: u64 [1..] = 30,
+        trash_max_size_mb: u64 [1..] = 5000,
     }
 
     Approvals {

@@ -11,6 +11,8 @@ params! {
     /// The work in worktrees, and else what was changed in place.
     pub struct GetDiff {
         pub id: String,
+        /// Writes the patches, whole and with binary files, to `patch_file` instead.
+        pub as_file: Option<bool>,
     }
 
     /// Applies the work of worktrees to their parent's files, all of it or none.
@@ -40,6 +42,8 @@ params! {
         pub dry_run: Option<bool>,
         /// Leaves out the files that were changed since, instead of refusing.
         pub partial: Option<bool>,
+        /// Also takes back files that somebody else has changed, or may have.
+        pub force: Option<bool>,
         pub request_id: Option<String>,
     }
 }
@@ -49,6 +53,12 @@ results! {
         pub parts: Vec<DiffPart>,
         /// The patches of some files were left out for their size.
         pub truncated: bool,
+        /// Some files have no patch, or the parts do not apply together. `notes` says which.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub incomplete: bool,
+        /// With `as_file`. The caller deletes it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub patch_file: Option<std::path::PathBuf>,
         pub notes: Vec<String>,
     }
 
@@ -142,16 +152,38 @@ results! {
         pub files: Vec<FileChange>,
         /// Files that were changed since.
         pub refused: Vec<String>,
+        /// Files that stay as they are, and keep no other from being undone.
+        #[serde(default)]
+        pub left: Vec<LeftFile>,
         /// What the change's record does not cover.
         pub notes: Vec<String>,
     }
 
+    pub struct LeftFile {
+        pub path: String,
+        pub cause: LeftBecause,
+    }
+
     #[derive(Copy, PartialEq, Eq)]
+    #[serde(rename_all = "snake_case")]
+    pub enum LeftBecause {
+        /// It cannot be told whose change it is.
+        #[default]
+        Uncertain,
+        /// Somebody else has changed the same lines, or an ignored file.
+        EditedByOthers,
+        /// No snapshot has its earlier contents.
+        NotCovered,
+    }
+
+    #[derive(Copy, PartialEq, Eq, Hash)]
     #[serde(rename_all = "snake_case")]
     pub enum ChangeKind {
         #[default]
         Turn,
         Delegation,
+        /// One of several in a delegation.
+        Subagent,
         Merge,
         Undo,
     }

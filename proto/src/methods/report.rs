@@ -36,7 +36,7 @@ results! {
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.
         pub root: Work,
-        /// By the file tools of any agent of the session. One in a worktree has its path in the project.
+        /// By any agent of the session. One in a worktree has its path in the project.
         pub files_changed: Vec<String>,
         /// The part of the session's tokens that is an estimate for requests that were cut off.
         #[serde(default)]

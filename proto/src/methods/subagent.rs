@@ -60,6 +60,10 @@ params! {
         pub message: Option<String>,
         /// New totals for the limits that it names, for this subagent's task.
         pub budget: Option<Budget>,
+        /// Replaces its task's `check`.
+        pub check: Option<String>,
+        /// Replaces its task's `setup`, and is run before it goes on.
+        pub setup: Option<String>,
         pub session_id: Option<SessionId>,
         pub env: Option<Env>,
         pub request_id: Option<String>,
@@ -91,6 +95,9 @@ results! {
     pub struct Stopped {
         /// The subagents that this call ended, descendants included.
         pub stopped: Vec<AgentId>,
+        /// The subagents whose merge it ended.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub merges: Vec<AgentId>,
     }
 
     pub struct Paused {

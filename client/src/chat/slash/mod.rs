@@ -167,17 +167,18 @@ fn stop(chat: &Chat, ids: &str) -> Job {
 
 fn undo(chat: &Chat, arguments: &str) -> Result<Job> {
     let mut words = Vec::from_iter(arguments.split_whitespace());
-    let [dry_run, partial] = ["--dry-run", "--partial"]
+    let [dry_run, partial, force] = ["--dry-run", "--partial", "--force"]
         .map(|flag| Some(words.extract_if(.., |word| *word == flag).count() > 0));
     let id = match words[..] {
         [] => chat.conversation.agent.to_string(),
         [id] => id.into(),
         // A misspelt `--dry-run` must not undo for real.
-        _ => bail!("type /undo [CHANGE] [--dry-run] [--partial]"),
+        _ => bail!("type /undo [CHANGE] [--dry-run] [--partial] [--force]"),
     };
     let daemon = chat.daemon.clone();
     Ok(Box::pin(async move {
-        let undone = daemon.call(Undo { id, dry_run, partial, request_id: request_id() }).await?;
+        let undone =
+            daemon.call(Undo { id, dry_run, partial, force, request_id: request_id() }).await?;
         Ok(Done::Say(changes::account(&undone, |id| format!("/undo {id}")).join("\n")))
     }))
 }

@@ -1,6 +1,7 @@
 //! `hermes profile delete`
 
 use anyhow::{Result, ensure};
+use hermes_proto::ids::AgentId;
 use serde_json::json;
 
 use super::quiet;
@@ -21,6 +22,15 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let home = profiles::existing(&args.name)?;
     let (name, path) = (home.name(), home.path().display());
     ensure!(home.is_named(), "the default profile cannot be deleted: it holds all the others");
+    let worktrees = std::fs::read_dir(home.join("worktrees")).into_iter().flatten().flatten();
+    let names = worktrees.map(|folder| folder.file_name().to_string_lossy().into_owned());
+    let ids = Vec::from_iter(names.filter(|name| name.starts_with(AgentId::PREFIX))).join(" ");
+    // Of a profile that is a link, only the link goes.
+    ensure!(
+        ids.is_empty() || home.path().is_symlink(),
+        "nothing was deleted, since `{name}` has unmerged worktrees: {ids}; `hermes -p {name} merge ID` \
+         lands one, and `hermes -p {name} discard ID` drops it"
+    );
     let work = quiet::live_work(&home)?;
     if !args.yes {
         note!("This removes {path}, with its keys, memory and history.");

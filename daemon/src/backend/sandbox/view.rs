@@ -134,7 +134,7 @@ impl View {
 
         view.mounts.insert(workspace.clone(), Mount::Writable(workspace));
         if let Some(fence) = crate::worktree::Fence::around(hermes, seat.workspace)? {
-            view.show_worktree(fence);
+            view.show_worktree(fence, seat.isolated);
         }
         let configured = |key: &str, path: &str| {
             let path = match Path::new(path).strip_prefix("~") {

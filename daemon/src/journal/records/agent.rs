@@ -198,6 +198,8 @@ pub struct Run {
     pub steps: u32,
     pub last_steps: VecDeque<String>,
     pub files_changed: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
     /// In the history, but in no request that has been answered.
     pub unseen_steers: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]

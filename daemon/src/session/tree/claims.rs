@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{At, Tree};
 use crate::journal::records::{Duty, Life, OpenCall};
+use crate::worktree::NOT_FOUND;
 
 /// Of what a failed command printed, the bytes for the subagent, and those for its entry.
 const TOLD: usize = 8000;
@@ -72,7 +73,13 @@ impl Tree {
         });
     }
 
-    pub(super) fn finish_duty(&mut self, at: At, duty: Duty, result: &str) {
+    pub(super) fn finish_duty(
+        &mut self,
+        at: At,
+        duty: Duty,
+        result: &str,
+        setup_advice: Option<String>,
+    ) {
         if self[at].state.life != Life::Open {
             return;
         }
@@ -100,9 +107,22 @@ impl Tree {
             (Duty::Check, true) if lacks_output => self.claim_done(at),
             (Duty::Check, true) => self.accept_claim(at, &ran.output),
             (Duty::Check, false) => {
+                let output = [Some(ran.output), setup_advice]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                if ran.exit_code == Some(NOT_FOUND) {
+                    let (program, id) = (&self.program, &self[at].spec.id);
+                    let how = format!(
+                        "{how}, since it names a program that is not there; `{program} resume {id} --check COMMAND` \
+                         replaces it, and `--setup COMMAND` installs what it needs"
+                    );
+                    return self.reject_claim(at, &how, &output, None);
+                }
                 let advice =
                     "Mend the cause, not the check, and then give your whole report again.";
-                self.reject_claim(at, &how, &ran.output, (!blocked).then_some(advice));
+                self.reject_claim(at, &how, &output, (!blocked).then_some(advice));
             }
         }
     }

@@ -18,11 +18,12 @@ impl Tree {
         let stopped = self.stoppable(self.subtree(at));
         let error = by.map_or("stopped by a person".into(), |agent| format!("stopped by {agent}"));
         self.conclude(at, Status::Interrupted, Some(error));
-        Ok(Stopped { stopped })
+        Ok(Stopped { stopped, merges: Vec::new() })
     }
 
     pub fn stop_session(&mut self) -> Stopped {
-        let stopped = self.stoppable(self.live_below(ROOT));
+        let stopped =
+            Stopped { stopped: self.stoppable(self.live_below(ROOT)), merges: Vec::new() };
         let error = "its session was stopped";
         if self.is_active() {
             let outcome = &mut self.edit_session().outcome;
@@ -33,11 +34,11 @@ impl Tree {
         self.stop_descendants(ROOT, error);
         // Also between turns, and over an interrupt, for the sake of its background processes.
         let was_idle = match &self[ROOT].state.life {
-            Life::Closing(ending) if !ending.keeps_processes => return Stopped { stopped },
+            Life::Closing(ending) if !ending.keeps_processes => return stopped,
             life => *life == Life::Idle,
         };
         self.close(ROOT, Ending { was_idle, ..interrupted("the session was stopped") });
-        Stopped { stopped }
+        stopped
     }
 
     /// Leaves out agents that have come to an end of their own and are only being cleaned up.
@@ -129,7 +130,7 @@ impl Tree {
         let Life::Closing(ending) = agent.state.life.clone() else { return };
         let blocked =
             agent.state.calls.iter().any(|c| matches!(c.stage, Stage::AwaitingChildren(_)));
-        if blocked || (at != ROOT && agent.live_below > 0) {
+        if blocked || (at != ROOT && (agent.live_below > 0 || !self.has_left_worktree(at))) {
             return;
         }
         self.abandon_calls(at, ending.error.as_deref().unwrap_or("the agent ended"));
@@ -163,7 +164,6 @@ impl Tree {
         let answer = std::mem::take(&mut state.run.last_text);
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());
-        self.close_span(ROOT);
         self.emit(ROOT, Body::TurnEnded { status, answer, error });
     }
 
@@ -178,7 +178,6 @@ impl Tree {
         state.run.last_steps.clear();
         self.emit(at, Body::SubagentEnded { entry });
         self.count_live(at, -1);
-        self.close_span(at);
         self.unsettled.extend(self.ancestors(at).collect::<Vec<_>>());
         self.report_to_parent(at, quiet);
         self.tell_successors(at);

@@ -40,6 +40,7 @@ use hermes_proto::subagent::PauseCause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::changes::NewCommands;
 pub use self::commands::Update;
 pub use self::jobs::JobGrant;
 use crate::agent::{Brief, Step};
@@ -97,6 +98,7 @@ struct Agent {
     held: Amount,
     /// Of its pause, as last announced.
     told_cause: Option<PauseCause>,
+    worktree_ending: changes::WorktreeEnding,
 }
 
 #[derive(Default)]
@@ -124,9 +126,8 @@ pub enum Effect {
         refusal: Option<String>,
     },
     Launch(Box<Brief>),
-    /// A turn or a delegation is over. This one is carried out before the commit, so that no edit
-    /// of a person who has seen the end counts as a part of it.
-    CloseSpan(String),
+    /// Look at what an ending subagent leaves in its worktree, then call `Tree::worktree_finished`.
+    FinishWorktree(AgentId),
     /// The session has no work left.
     Rest,
     /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.

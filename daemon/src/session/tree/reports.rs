@@ -188,11 +188,21 @@ impl Tree {
         }
         let ran = self[at].state.calls[index].announced;
         self.announce_call(at, index);
-        let Output { text, failed, files_changed, shell, todos, images, accesses, edits, .. } =
-            output;
+        let Output {
+            text,
+            failed,
+            files_changed,
+            shell,
+            todos,
+            images,
+            accesses,
+            edits,
+            advice,
+            ..
+        } = output;
         let call = self.close_call(at, index, &text, failed, edits);
         if let Some(duty) = call.duty {
-            return self.finish_duty(at, duty, &text);
+            return self.finish_duty(at, duty, &text, advice);
         }
         let state = self.edit(at);
         if let Some(shell) = shell {

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::delegation::with_note;
 use super::{At, ROOT, Tree};
+use crate::file_list::{MOST_FILES, shortened};
 use crate::journal::Write;
 use crate::journal::records::{Ending, Life, Run, Stage};
 use crate::tools::Output;
@@ -18,6 +19,7 @@ use crate::tools::Output;
 const SUMMARY_ALLOWANCE: usize = 40_000;
 /// However many they are, each keeps this much.
 const SMALLEST_SHARE: usize = 200;
+const FILES_FOR_MODEL: usize = 60;
 
 impl Tree {
     pub(super) fn make_entry(&mut self, at: At, ending: Ending) -> Entry {
@@ -44,7 +46,8 @@ impl Tree {
             model: state.model.clone(),
             tokens: state.run.tokens,
             worktree: state.worktree.clone(),
-            files_changed: state.run.files_changed.iter().cloned().collect(),
+            files_changed: shortened(&state.run.files_changed, MOST_FILES),
+            warnings: state.run.warnings.clone(),
             check: state.run.verdict.as_deref().cloned(),
             output: output.and_then(|json| serde_json::from_str(json).ok()),
         }
@@ -146,6 +149,7 @@ impl Tree {
         let share = text::fair_share(sizes, SUMMARY_ALLOWANCE).max(SMALLEST_SHARE);
         let max_chars = self.session.setup.limits.max_summary_chars;
         for entry in &mut entries {
+            entry.files_changed = shortened(&entry.files_changed, FILES_FOR_MODEL);
             let cap = entry.summary.char_indices().nth(max_chars).filter(|_| max_chars > 0);
             let bytes = cap.map_or(share, |(offset, _)| offset.min(share));
             if let Some(verdict) = &mut entry.check {
@@ -178,7 +182,9 @@ fn partial_summary(run: &Run) -> String {
     }
     if !run.files_changed.is_empty() {
         summary.push_str("\n\nFiles changed:");
-        run.files_changed.iter().for_each(|file| _ = write!(summary, "\n- {file}"));
+        shortened(&run.files_changed, FILES_FOR_MODEL)
+            .iter()
+            .for_each(|file| _ = write!(summary, "\n- {file}"));
     }
     if summary.is_empty() {
         "It ended before its first step.".into()

@@ -217,8 +217,6 @@ impl Tree {
     }
 
     fn announce_quiet(&mut self) {
-        // A subagent may have opened the turn's span just as the turn was interrupted.
-        self.close_span(ROOT);
         self.pending.effects.push(Effect::Rest);
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);

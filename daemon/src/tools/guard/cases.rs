@@ -72,7 +72,10 @@ fn the_worst_commands_are_refused_whatever_is_allowed() {
 fn every_rule_has_cases_and_is_in_the_manual() {
     let manual = include_str!("../../../../docs/approvals.md");
     for rule in Rule::ALL {
-        assert!(!cases(|heading| heading == rule.name()).is_empty(), "{rule:?}");
+        // That one depends on the files that a command finds, so the tests of undo have its cases.
+        let has_cases =
+            *rule == Rule::NoUndo || !cases(|heading| heading == rule.name()).is_empty();
+        assert!(has_cases, "{rule:?}");
         assert!(manual.contains(&format!("| `{}` |", rule.name())), "{rule:?}");
     }
 }

@@ -6,6 +6,7 @@ use super::options::Options;
 use super::places::{is_disk, normal};
 use super::rules::Rule;
 use super::script::Walker;
+use super::targets::Effect;
 use super::word::{Word, among};
 
 const WIPES: &str = "it would wipe the root, a system folder or a home directory";
@@ -34,7 +35,7 @@ impl Walker<'_> {
                     self.flag(Rule::RecursiveDelete);
                 }
                 for target in options.operands {
-                    self.removes(target);
+                    self.removes(target, Effect::Delete);
                     if recursive {
                         self.deletes_tree(target);
                     } else if !own && name != "rmdir" && among("* ** *.*", target.name()) {
@@ -44,7 +45,13 @@ impl Walker<'_> {
             }
             "cp" | "mv" | "install" | "ln" | "rsync" | "scp" => self.copy(name, arguments),
             "tee" | "touch" | "truncate" | "mkdir" | "sponge" => {
-                read("-s -r -d -m --size").operands.into_iter().for_each(|file| self.writes(file));
+                let options = read("-s -r -d -m --size");
+                let keeps = among("touch mkdir", name) || options.has("-a --append");
+                let effect = if keeps { Effect::Touch } else { Effect::Overwrite };
+                options
+                    .operands
+                    .into_iter()
+                    .for_each(|file| self.changes(&file.text, effect.clone()));
             }
             "sed" => {
                 let options = read("-e -f --expression --file");
@@ -80,7 +87,11 @@ impl Walker<'_> {
                 }
                 // A mode such as `-x` reads as an option.
                 let skipped = usize::from(options.operands.len() > 1);
-                options.operands.into_iter().skip(skipped).for_each(|file| self.removes(file));
+                options
+                    .operands
+                    .into_iter()
+                    .skip(skipped)
+                    .for_each(|file| self.removes(file, Effect::Touch));
             }
             "tar" => {
                 let options = read("-C -f --directory --file");
@@ -127,7 +138,14 @@ impl Walker<'_> {
         for source in sources {
             self.writes_path(&format!("{destination}/{}", source.name()));
             if name == "mv" {
-                self.removes(source);
+                self.removes(source, Effect::Move);
+            } else if let Some(folder) = self.path(&source.text) {
+                // With `a/.`, `-T` or rsync's `a/`, the files go into the destination itself.
+                let into = [format!("{destination}/{}", source.name()), destination.into()];
+                let merges = source.text.ends_with(['.', '/']) || options.has("-T");
+                for into in into.iter().take(1 + usize::from(merges)) {
+                    self.note_write(into, Effect::CopyFrom(folder.clone()));
+                }
             }
         }
     }
@@ -149,6 +167,16 @@ impl Walker<'_> {
     }
 
     pub fn writes_path(&mut self, file: &str) {
+        self.changes(file, Effect::Overwrite);
+    }
+
+    fn note_write(&mut self, file: &str, effect: Effect) {
+        let path = self.path(file).filter(|path| !self.remote && !path.starts_with("/dev"));
+        self.report.writes.extend(path.map(|path| (effect, path)));
+    }
+
+    pub fn changes(&mut self, file: &str, effect: Effect) {
+        self.note_write(file, effect);
         let Some(path) = self.path(file) else { return };
         if is_disk(&path) {
             self.refuse("it would write to a raw disk");
@@ -165,8 +193,8 @@ impl Walker<'_> {
         }
     }
 
-    fn removes(&mut self, file: &Word) {
-        self.writes(file);
+    fn removes(&mut self, file: &Word, effect: Effect) {
+        self.changes(&file.text, effect);
         if let Some(rule) =
             self.path(&file.text).and_then(|path| self.scene.places.rule_for_removing(&path))
         {

@@ -16,6 +16,7 @@ mod redirects;
 mod rules;
 mod script;
 mod syntax;
+mod targets;
 mod word;
 mod worktree;
 mod wrappers;
@@ -27,14 +28,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use hermes_proto::config::Config;
 use hermes_proto::session::ApprovalKind;
-use hermes_proto::text::head;
+use hermes_proto::text::{head, one_line};
 
 use self::places::Places;
 pub use self::reading::only_reads;
 use self::rules::Rule;
 use self::script::{Scene, Stream};
 use super::file_access::{absolute, shell_home};
-use super::{Arguments, Context, Outcome, Output, Question};
+use super::{Arguments, Context, Outcome, Output, Question, recording};
+use crate::changes::{Targets, listed, room};
 
 /// A longer command is examined on a blocking thread.
 const QUICK_COMMAND: usize = 2048;
@@ -46,6 +48,15 @@ pub async fn command(
     text: &str,
     workdir: Option<&str>,
 ) -> Result<Option<Outcome>> {
+    Ok(command_with_targets(cx, text, workdir).await?.err())
+}
+
+/// The same. For a command that may run, it gives the files that the command names.
+pub async fn command_with_targets(
+    cx: &Context<'_>,
+    text: &str,
+    workdir: Option<&str>,
+) -> Result<Result<Targets, Outcome>> {
     let mut scene = scene(cx);
     let mut shown = text.to_owned();
     if let Some(workdir) = workdir {
@@ -54,7 +65,22 @@ pub async fn command(
     }
     let owned = text.to_owned();
     let report = examine(text.len(), move || script::examine(&owned, &Stream::Nothing, &scene));
-    Ok(outcome(cx, judge(&report.await?, text, cx.config), || shown))
+    let (mut report, mut targets) = (report.await?, Targets::default());
+    if let Some(reach) = recording::reach(cx).filter(|_| !report.writes.is_empty()) {
+        let (writes, places, room) =
+            (std::mem::take(&mut report.writes), places(cx), room(cx.config));
+        let resolving = tokio::task::spawn_blocking(move || {
+            let targets = targets::resolve(&writes, &places, reach);
+            (listed(targets.beyond_undo(room), &places.workspace), targets)
+        });
+        let beyond_undo;
+        (beyond_undo, targets) = resolving.await?;
+        if !beyond_undo.is_empty() {
+            report.findings.push((Rule::NoUndo, text.trim().into()));
+            shown = format!("# no undo for {}\n{shown}", one_line(&beyond_undo, 400));
+        }
+    }
+    Ok(outcome(cx, judge(&report, text, cx.config), || shown).map_or(Ok(targets), Err))
 }
 
 /// Checks what is typed into the running command `program`, if that is a shell or the like.
@@ -135,6 +161,8 @@ struct Report {
     refusal: Option<&'static str>,
     /// Every simple command, without quotes, and again without each wrapper such as `sudo`.
     commands: Vec<String>,
+    /// The paths on this machine that it changes, which may hold wildcards.
+    writes: Vec<(targets::Effect, PathBuf)>,
 }
 
 #[derive(Debug, PartialEq)]

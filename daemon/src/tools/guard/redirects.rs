@@ -6,6 +6,7 @@ use tree_sitter::Node;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
 use super::syntax::{DOCUMENT, Document, STRING, children};
+use super::targets::Effect;
 use super::word::Word;
 
 impl Walker<'_> {
@@ -32,7 +33,11 @@ impl Walker<'_> {
                 "<<" | "<<-" | "<<<" => self.flag(Rule::Unparsed),
                 ">&" if target.text.bytes().all(|byte| byte.is_ascii_digit()) => {}
                 operator if operator.contains('>') => {
-                    self.writes(&target);
+                    let appends = operator.contains(">>");
+                    self.changes(
+                        &target.text,
+                        if appends { Effect::Touch } else { Effect::Overwrite },
+                    );
                     written.push(target.name().to_owned());
                 }
                 _ => {}

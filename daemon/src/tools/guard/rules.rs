@@ -31,6 +31,7 @@ rules! {
         = "recursive delete" | "recursive delete (long flag)",
     BulkDelete "bulk-delete": "deletes files that it does not name"
         = "xargs with rm" | "find -exec/-execdir rm" | "find -delete",
+    NoUndo "no-undo": "deletes or overwrites a file of which no snapshot can be kept",
     Shred "shred": "destroys a file beyond recovery",
     WorldWritable "world-writable": "lets every user write to a file"
         = "world/other-writable permissions" | "recursive world/other-writable (long flag)",

@@ -1,0 +1,65 @@
+//! What 0.1.0 stored still merges and undoes. `home-1.json` has a project and a home as that release
+//! left them when it was killed, and is never edited.
+
+use super::*;
+
+/// Lays the sample out, and gives the ids in it.
+fn home_of_format_1() -> (Hermes, Value) {
+    let hermes = Hermes::new(follow_orders);
+    let path = hermes.env().into_iter().find(|(name, _)| *name == "PATH").unwrap().1;
+    let sample = include_str!("home-1.json")
+        .replace("@STORE@", &sh(&hermes, "printf %s $PWD | sha256sum")[..24])
+        .replace("@PROJECT@", hermes.project.to_str().unwrap())
+        .replace("@HOME@", hermes.user_home.to_str().unwrap())
+        .replace("@PATH@", &path);
+    let mut sample: Value = serde_json::from_str(&sample).unwrap();
+    for (path, content) in sample["files"].as_object().unwrap() {
+        let byte = |pair: &[u8]| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap();
+        match content["hex"].as_str() {
+            _ if path.ends_with('/') => fs::create_dir_all(path).unwrap(),
+            Some(hex) => hermes.write(path, Vec::from_iter(hex.as_bytes().chunks(2).map(byte))),
+            None => hermes.write(path, content.text()),
+        }
+    }
+    let sql = Vec::from_iter(sample["journal"].items().iter().map(Json::text)).join("\n");
+    let journal = rusqlite::Connection::open(hermes.home.join("sessions/journal.db")).unwrap();
+    journal.execute_batch(&format!("PRAGMA foreign_keys = OFF; {sql}")).unwrap();
+    (hermes, sample["ids"].take())
+}
+
+#[test]
+fn its_turns_undos_merges_and_unfinished_delegations_are_undone() {
+    let (hermes, ids) = home_of_format_1();
+    let undo = |name: &str| hermes.run(&["undo", ids[name].text()]).ok();
+    hermes.wait(ids["open"].text());
+    undo("open");
+    assert_eq!(sh(&hermes, "cat a c .env"), "one\nold\nA=1\n");
+    undo("undo");
+    assert_eq!(sh(&hermes, "cat a made"), "two\ntwo\n");
+    undo("session");
+    undo("session");
+    undo("merged");
+    assert_eq!(sh(&hermes, "git status --short"), "?? draft\n");
+    hermes.run(&["merge", ids["merged"].text()]).ok();
+    assert_eq!(hermes.read("merged"), "merged\n");
+}
+
+#[test]
+fn its_unmerged_worktree_goes_on_and_lands_also_after_its_home_was_moved() {
+    let (mut hermes, ids) = home_of_format_1();
+    fs::rename(&hermes.home, hermes.scratch("moved")).unwrap();
+    hermes.home = hermes.scratch("moved");
+    let id = ids["unmerged"].text();
+    hermes.run(&["resume", id, &orders(&[shell("sed -i s/2/two/ b")])]).ok();
+    hermes.wait(id);
+    assert_contains(hermes.json(&["merge", id])["notes"][0].text(), ": the ignored out. ");
+    assert_eq!(sh(&hermes, "head -3 b; cat draft"), "one\ntwo\n3\ndraft\nmore\n");
+
+    hermes.run(&["undo", id]).ok();
+    sh(&hermes, "git add draft; git commit -qm draft");
+    hermes.run(&["merge", id, "--branch", "work"]).ok();
+    assert_eq!(
+        sh(&hermes, "git log --name-only --format=%s main..work"),
+        "Unmerged work\n\nb\ndraft\n"
+    );
+}
