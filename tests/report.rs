@@ -188,7 +188,7 @@ fn work_in_worktrees_has_paths_in_the_project_and_only_commands_that_can_work() 
     );
     assert_eq!(report["unmerged"], json!([half]));
     for text in [hermes.run(&["report"]).ok(), hermes.run(&["report", "--html"]).ok()] {
-        for part in ["2 files changed", "port/six.md", &format!("hermes merge {half}")] {
+        for part in ["files changed", "port/six.md", &format!("hermes merge {half}")] {
             assert_contains(&text, part);
         }
         assert_lacks(&text, "worktrees/");

@@ -32,7 +32,7 @@ fn what_a_person_changes_between_the_calls_is_not_undone_even_in_the_same_file()
     );
     assert_eq!(
         sh(&hermes, "cat a b notes same | xargs; ls"),
-        "1 2 3 4 mine 6 7 8 9 old mine mine mine second\na\nb\nnotes\nsame\n"
+        "1 2 3 4 mine 6 7 8 9 old mine mine mine\na\nb\nnotes\nsame\n"
     );
 }
 
@@ -119,4 +119,79 @@ fn the_report_names_what_commands_changed_in_place_and_in_worktrees() {
     );
     assert_eq!(done["results"][1]["files_changed"], json!([own.join("a"), own.join("b")]));
     assert_contains(&hermes.run(&["report"]).ok(), "a, b, c, many");
+}
+
+#[test]
+fn a_persons_text_comes_back_though_the_file_ends_as_it_began() {
+    let gate = Gate::new();
+    let hermes = pausing(&gate, 1);
+    commit(&hermes, "seq 9 >a");
+    let calls =
+        [shell("echo draft >draft; sed -i s/1/one/ a"), shell("rm draft; git show HEAD:a >a")];
+    let id = hermes.spawn(&orders(&calls));
+    gate.wait_reached(1);
+    sh(&hermes, "echo mine >>draft; sed -i s/9/mine/ a");
+    gate.open();
+    hermes.wait(&id);
+    assert_eq!(hermes.json(&["undo", &id])["left"].column("path"), ["draft"]);
+    assert_eq!(sh(&hermes, "cat a draft | xargs"), "1 2 3 4 5 6 7 8 mine draft mine\n");
+}
+
+#[test]
+fn siblings_that_took_turns_in_a_file_are_shown_and_undone_one_by_one() {
+    let (gate, held) = (Gate::new(), Gate::new());
+    let gates = (gate.clone(), held.clone());
+    let hermes =
+        Hermes::new(move |request| match (request.goal().contains("five"), request.step()) {
+            (false, 1) => follow_orders(request).after(&gates.0),
+            (true, 0) => follow_orders(request).after(&gates.1),
+            _ => follow_orders(request),
+        });
+    commit(&hermes, "seq 9 >a");
+    let outer = orders(&[shell("sed -i s/1/one/ a"), shell("sed -i s/9/nine/ a")]);
+    let spawned = hermes.json(&["spawn", &outer, &orders(&[shell("sed -i s/5/five/ a")])]);
+    let [outer, inner] = [0, 1].map(|index| spawned["subagent_ids"][index].text());
+    gate.wait_reached(1);
+    held.open();
+    hermes.wait(inner);
+    gate.open();
+    hermes.wait(outer);
+    let patch = hermes.run(&["diff", outer]).ok();
+    assert_contains(&patch, "+nine");
+    assert_lacks(&patch, "+five");
+    hermes.run(&["undo", inner]).ok();
+    assert_eq!(sh(&hermes, "xargs <a"), "one 2 3 4 5 6 7 8 nine\n");
+    hermes.run(&["undo", outer]).ok();
+    assert_eq!(sh(&hermes, "git status --short"), "");
+}
+
+#[test]
+fn one_subagent_of_a_merge_is_undone_alone_unless_it_shares_a_file() {
+    let hermes = repository("seq 9 >shared");
+    let tasks = ["echo a >a", "sed -i s/1/one/ shared", "sed -i s/9/nine/ shared"].map(apart);
+    let done = run_tasks(&hermes, json!(tasks));
+    let (delegation, ids) = (done["delegation_id"].text(), &done["subagent_ids"]);
+    let merge = hermes.json(&["merge", delegation])["change_id"].text().to_owned();
+    assert_contains(
+        &hermes.run(&["undo", ids[1].text()]).fails(1),
+        &format!("`hermes undo {merge}`"),
+    );
+    hermes.run(&["undo", ids[0].text()]).ok();
+    assert_eq!(sh(&hermes, "git status --short"), " M shared\n");
+    assert_eq!(hermes.json(&["merge", delegation])["subagent_ids"], json!([ids[0]]));
+    assert_eq!(hermes.read("a"), "a\n");
+}
+
+#[test]
+fn a_large_ignored_file_gets_one_warning_and_a_new_ignore_rule_changes_no_file() {
+    let hermes = repository(
+        "printf 'data\\n*.db\\n' >.gitignore; mkdir data; touch data/{1..250}; head -c 2M /dev/zero >my.db",
+    );
+    let fill = shell("python3 -c 'open(\"my.db\", \"w\").write(\"x\" * 2**21)'");
+    let goal = orders(&[fill.clone(), fill, shell("sed -i /data/d .gitignore")]);
+    let entry = hermes.wait(&hermes.spawn(&goal));
+    assert_eq!(entry["files_changed"], json!([hermes.project.join(".gitignore")]));
+    let results = hermes.model.last(&goal).results();
+    assert_contains(results[0]["warning"].text(), "my.db");
+    assert_eq!(results[1]["warning"], Value::Null);
 }

@@ -261,3 +261,67 @@ fn a_kill_during_a_checkout_costs_only_time() {
     assert_eq!(hermes.json(&["merge", id.text()])["files"].column("path"), ["new"]);
     eventually("the half-made folder to go", || worktrees(&hermes) == 0);
 }
+
+#[test]
+fn no_profile_is_deleted_with_work_whose_merge_was_undone() {
+    let hermes = repository("");
+    hermes.run(&["profile", "create", "other", "--clone", "--no-alias"]).ok();
+    let other = |arguments: &[&str]| hermes.run(&[&["-p", "other"], arguments].concat());
+    let done =
+        other(&["spawn", "--wait", "--json", "--worktree", &orders(&[shell("echo a >a")])]).json();
+    let id = done["subagent_ids"][0].text();
+    other(&["merge", id]).ok();
+    other(&["undo", id]).ok();
+    assert_contains(&hermes.run(&["profile", "delete", "other", "-y"]).fails(1), id);
+    other(&["discard", id]).ok();
+    hermes.run(&["profile", "delete", "other", "-y"]).ok();
+}
+
+#[test]
+fn a_subagent_that_has_git_clean_its_worktree_removes_nothing_of_the_persons() {
+    for clean in
+        ["git stash -uq", "git checkout -q .; git clean -qfd", "git reset -q --hard; git clean -qf"]
+    {
+        let hermes = repository("seq 9 | tee a b >c; echo old >gone");
+        sh(&hermes, "sed -i s/9/mine/ a b; echo mine >notes; chmod 600 notes");
+        let delegation =
+            delegate(&hermes, json!([apart(&format!("{clean}; sed -i s/1/one/ a c; rm gone"))]));
+        let merged = hermes.json(&["merge", &delegation]);
+        assert_eq!(merged["files"].column("path"), ["a", "c", "gone"]);
+        assert_contains(&merged["notes"].to_string(), "uncommitted in a, b, notes");
+        assert_eq!(
+            sh(&hermes, "cat a notes | xargs; tail -1 b"),
+            "one 2 3 4 5 6 7 8 mine mine\nmine\n"
+        );
+    }
+}
+
+#[test]
+fn a_worktree_with_nothing_to_merge_goes_to_the_trash_if_git_or_a_cache_holds_something() {
+    let hermes = repository("echo old >a; echo node_modules >.gitignore");
+    let commands = [
+        "echo staged >a; git add a; git show HEAD:a >a",
+        "git checkout -q --detach; git commit -q --allow-empty -m aside; git checkout -q -",
+        "mkdir node_modules; echo fix >node_modules/fix.js",
+        "true",
+    ];
+    let done = run_tasks(&hermes, json!(commands.map(apart)));
+    let trashed =
+        |index: usize| hermes.home.join("trash").join(done["subagent_ids"][index].text()).exists();
+    assert_eq!(([0, 1, 2, 3].map(trashed), worktrees(&hermes)), ([true, true, true, false], 0));
+}
+
+#[test]
+fn a_command_does_not_reach_the_persons_tree_through_a_link() {
+    let hermes =
+        repository("mkdir conf; echo old >conf/x; ln -s $PWD/conf folder; ln -s $PWD/conf/x file");
+    let goal =
+        orders(&["echo new >>folder/x", "echo new >file", "rm folder/x", "rm file"].map(shell));
+    delegate(&hermes, json!([{"goal": goal, "worktree": true}]));
+    let blocked =
+        hermes.model.last(&goal).results().into_iter().map(|it| it["status"] == "blocked");
+    assert_eq!(
+        (blocked.collect(), hermes.read("conf/x")),
+        (vec![true, true, true, false], "old\n".into())
+    );
+}

@@ -346,3 +346,27 @@ fn too_old_a_git_is_refused_before_any_request_and_doctor_says_so() {
     );
     assert!(hermes.model.requests().is_empty());
 }
+
+#[test]
+fn a_branch_lacks_a_file_that_its_task_stopped_tracking() {
+    for then in
+        ["git add .gitignore; git commit -qm untrack; echo new >keys", "echo new >keys", "true"]
+    {
+        let hermes = repository("echo old >keys");
+        let task = apart(&format!("git rm -q --cached keys; echo keys >.gitignore; {then}"));
+        hermes.run(&["merge", &delegate(&hermes, json!([task])), "--branch", "work"]).ok();
+        assert_eq!(
+            sh(&hermes, "git log --format= --name-status main..work"),
+            "A\t.gitignore\nD\tkeys\n"
+        );
+    }
+}
+
+#[test]
+fn a_piped_diff_says_which_files_a_filter_keeps_git_from_applying() {
+    let hermes = repository(
+        "git config filter.up.clean 'tr a-z A-Z'; echo 'a filter=up' >.gitattributes; echo old >a",
+    );
+    let delegation = delegate(&hermes, json!([apart("echo new >a")]));
+    assert_contains(&hermes.run(&["diff", &delegation]).exits(1).stderr, "`hermes merge` for: a");
+}

@@ -195,3 +195,16 @@ fn detach() -> std::io::Result<()> {
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     Ok(())
 }
+
+/// For an option with which `hermesd` does one thing and exits. Gives what it printed.
+pub fn run_once(
+    home: &Home,
+    arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
+) -> Result<String> {
+    let mut command = std::process::Command::new(program()?);
+    command.arg("--home").arg(home.path()).args(arguments);
+    let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
+    let complaint = String::from_utf8_lossy(&done.stderr);
+    anyhow::ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+    Ok(String::from_utf8_lossy(&done.stdout).into())
+}

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
@@ -16,6 +15,7 @@ use hermes_proto::home::Home;
 use hermes_proto::secrets::{Masker, Secret, is_dotenv};
 
 use super::copy::{IDENTITY, RUNTIME, is_litter};
+use crate::daemon::launch::run_once;
 
 /// The root also holds the other profiles and the Python program itself, so only these are taken.
 const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
@@ -71,7 +71,7 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Omissions> {
     packer.add_folder(Path::new(""))?;
     if home.join(WORKTREES).exists() {
         let work = scratch.path().canonicalize()?.join(WORKTREES);
-        run_daemon(home, "--export-worktrees", &work)?;
+        run_once(home, ["--export-worktrees".as_ref(), work.as_os_str()])?;
         if work.exists() {
             packer.add_work(&work, Path::new(WORKTREES))?;
         }
@@ -202,7 +202,7 @@ impl Packer<'_> {
             return Ok(Box::new(File::open(path)?));
         };
         let copy = self.scratch.join(relative.replace('/', "-"));
-        run_daemon(self.home, option, &copy)?;
+        run_once(self.home, [option.as_ref(), copy.as_os_str()])?;
         Ok(Box::new(File::open(copy)?))
     }
 
@@ -236,16 +236,6 @@ impl Packer<'_> {
         let name = Path::new(self.home.name()).join(relative);
         Ok(self.tar.append_data(&mut header, name, BufReader::new(masked))?)
     }
-}
-
-/// For an option with which `hermesd` writes something to `target` and exits.
-fn run_daemon(home: &Home, option: &str, target: &Path) -> Result<()> {
-    let mut command = Command::new(crate::daemon::launch::program()?);
-    command.arg("--home").arg(home.path()).arg(option).arg(target);
-    let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
-    let complaint = String::from_utf8_lossy(&done.stderr);
-    ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
-    Ok(())
 }
 
 fn holds_keys(name: &str) -> bool {

@@ -15,7 +15,7 @@ use super::merging::{Target, settle};
 use super::patch::{Binary, pairs};
 use super::repository::{Repository, Trust};
 use super::undo::Selection;
-use super::worktrees::{Converters, FileTree, Worktree};
+use super::worktrees::{Converters, FileTree, GitSettings, Worktree};
 use super::{Changes, Family, listed, refusal};
 use crate::journal::records::Spec;
 
@@ -59,6 +59,10 @@ impl Changes {
             for (_, base, result) in worktree.open_runs() {
                 let part = self.between(&worktree, [base, result], &mut diff)?;
                 parts.push(Part { goal: Some(spec.goal.clone()), ..part });
+            }
+            if as_file {
+                let what = "`git apply` does not take files that go through a filter, so use `hermes merge` for";
+                leave_out(&mut diff, what, &self.filtered(&worktree)?, Path::new(""));
             }
             diff.notes.extend(self.remarks(&worktree)?);
             worktrees.push(worktree);
@@ -104,6 +108,16 @@ impl Changes {
         let (edits, lost) = store.fetch(store.compare(old, new, &top)?, &blobs)?;
         leave_out(diff, "Not shown", &lost, &top);
         Ok(Part { id: worktree.id.to_string(), goal: None, top, edits, blobs: Some(blobs) })
+    }
+
+    /// Its changed files that the user's git passes through a program, as LFS does.
+    fn filtered(&self, worktree: &Worktree) -> Result<BTreeSet<PathBuf>> {
+        let (store, tree) = (self.worktrees.store(&worktree.repository)?, &worktree.base.tree);
+        let mut changed = store.differences(tree, &worktree.result.tree)?;
+        changed.retain(|_, [old, _]| old.is_some());
+        let settings = GitSettings::read(&worktree.repository, &worktree.user)?;
+        Converters::new(&store, &settings, true, None)
+            .filtered(tree, &changed.into_keys().collect())
     }
 
     /// What a merge of it would refuse, or would not take.
@@ -152,7 +166,8 @@ impl Changes {
         let (top, (edits, uncertain)) =
             (change.details.top.0.clone(), self.undo.net_edits(change)?);
         let is_known = |edit: &Edit| edit.old != Version::Unknown && edit.new != Version::Unknown;
-        let (edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
+        let (mut edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
+        let blobs = self.undo.without_others(change, &mut edits)?;
         diff.notes.extend(
             selection
                 .is_session()
@@ -170,7 +185,7 @@ impl Changes {
             .extend((!names.is_empty()).then(|| {
                 format!("Not shown, since somebody else may have changed them: {names}.")
             }));
-        Ok(Some(Part { id: id.into(), goal: None, top, edits, blobs: None }))
+        Ok(Some(Part { id: id.into(), goal: None, top, edits, blobs }))
     }
 
     fn blobs_of<'a>(&'a self, part: &'a Part) -> &'a dyn Blobs {

@@ -78,6 +78,13 @@ impl Git {
         self
     }
 
+    /// Also reads the objects in another folder. Its name is quoted, since it may hold a colon.
+    pub fn with_objects(self, folder: &Path) -> Self {
+        let bytes = folder.as_os_str().as_encoded_bytes().iter();
+        let quoted = String::from_iter(bytes.map(|byte| format!("\\{byte:03o}")));
+        self.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""))
+    }
+
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.command.args(arguments);
         self

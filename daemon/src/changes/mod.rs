@@ -72,6 +72,12 @@ impl Changes {
         Worktrees::new(&Layout::of(home)?).export(target)
     }
 
+    /// The subagents of a home whose work is unmerged. This changes nothing there.
+    pub fn unmerged_worktrees(home: &Home) -> Result<Vec<hermes_proto::ids::AgentId>> {
+        disk::keep_out_of(home);
+        Worktrees::new(&Layout::of(home)?).unmerged_ids()
+    }
+
     /// Runs to its end, even if nobody waits for it.
     pub fn run<T, F>(self: &Arc<Self>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where

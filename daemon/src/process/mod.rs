@@ -52,6 +52,9 @@ struct Flags {
     /// Write the unmerged worktrees into this folder, for an export, and exit
     #[arg(long, hide = true)]
     export_worktrees: Option<PathBuf>,
+    /// Print the ids of the subagents whose work is unmerged, and exit
+    #[arg(long, hide = true)]
+    unmerged_worktrees: bool,
     /// Run as a systemd service: wait for a daemon that is on its way out, keep paused what
     /// `hermes daemon stop` paused, and leave restarts to systemd
     #[arg(long, conflicts_with = "detached")]
@@ -120,6 +123,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     if let Some(folder) = &flags.export_worktrees {
         return crate::changes::Changes::export_worktrees(&home, folder)
             .map(|()| ExitCode::SUCCESS);
+    }
+    if flags.unmerged_worktrees {
+        crate::changes::Changes::unmerged_worktrees(&home)?.iter().for_each(|id| println!("{id}"));
+        return Ok(ExitCode::SUCCESS);
     }
     home.prepare()?;
     let inherited = systemd::inherit()?;

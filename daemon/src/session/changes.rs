@@ -198,7 +198,13 @@ impl Sessions {
             Review::Merge { id, options, background, author } => {
                 let params = Merge { ids: own(&id)?, ..options };
                 match self
-                    .run_merge(session, params, (family.session.cwd(), around), cancel, author)
+                    .run_merge(
+                        session,
+                        params,
+                        (family.session.cwd(), around),
+                        cancel,
+                        author.map(|it| *it),
+                    )
                     .await?
                 {
                     MergeOutcome { reconciler: Some(task), .. } => {

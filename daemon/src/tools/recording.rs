@@ -34,6 +34,9 @@ pub async fn begin_command(
     targets: Option<Targets>,
     background: bool,
 ) -> Result<Recording> {
+    if let Some(fence) = cx.fence.filter(|_| targets.as_ref().is_some_and(|it| it.discards)) {
+        fence.note_discard().context("not run: cannot write to the worktree's folder")?;
+    }
     let Some((author, targets)) = begin_change(cx, process).await?.zip(targets) else {
         return Ok(Recording::default());
     };

@@ -16,7 +16,7 @@ pub enum Review {
         id: String,
         options: Merge,
         background: Option<bool>,
-        author: Option<Author>,
+        author: Option<Box<Author>>,
     },
     Discard {
         id: String,
@@ -37,7 +37,7 @@ pub async fn run(cx: &Context<'_>, mut review: Review) -> Result<Outcome> {
                     return Ok(held);
                 }
             }
-            *author = recording::begin_change(cx, None).await?;
+            *author = recording::begin_change(cx, None).await?.map(Box::new);
         }
     }
     cx.host.review(review, cx.cancel).await

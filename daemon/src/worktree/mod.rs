@@ -16,6 +16,8 @@ pub use self::setup::setup_advice;
 /// The folder of a home that holds a folder for each worktree: its checkout, and its fence.
 pub const WORKTREES: &str = "worktrees";
 pub const FENCE: &str = ".fence.json";
+/// Beside a checkout in which a git command has been asked to discard uncommitted changes.
+const DISCARDED: &str = ".discarded";
 /// The shell's exit code for a program that it did not find.
 pub const NOT_FOUND: i32 = 127;
 
@@ -68,6 +70,15 @@ impl Fence {
     /// The folder that holds the checkout and this fence.
     pub fn folder(&self) -> &Path {
         self.own.parent().unwrap_or(&self.own)
+    }
+
+    pub fn note_discard(&self) -> std::io::Result<()> {
+        std::fs::write(self.folder().join(DISCARDED), "")
+    }
+
+    /// Whether git may have discarded or stashed the uncommitted changes that it started with.
+    pub fn has_discarded(&self) -> bool {
+        self.folder().join(DISCARDED).exists() || self.own.join(".git/refs/stash").exists()
     }
 
     pub fn move_to(&mut self, folder: &Path) {

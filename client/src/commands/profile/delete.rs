@@ -1,12 +1,12 @@
 //! `hermes profile delete`
 
 use anyhow::{Result, ensure};
-use hermes_proto::ids::AgentId;
 use serde_json::json;
 
 use super::quiet;
 use crate::app::App;
 use crate::ask;
+use crate::daemon::launch;
 use crate::profiles::{self, alias, staging};
 
 #[derive(clap::Args)]
@@ -22,12 +22,13 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let home = profiles::existing(&args.name)?;
     let (name, path) = (home.name(), home.path().display());
     ensure!(home.is_named(), "the default profile cannot be deleted: it holds all the others");
-    let worktrees = std::fs::read_dir(home.join("worktrees")).into_iter().flatten().flatten();
-    let names = worktrees.map(|folder| folder.file_name().to_string_lossy().into_owned());
-    let ids = Vec::from_iter(names.filter(|name| name.starts_with(AgentId::PREFIX))).join(" ");
     // Of a profile that is a link, only the link goes.
+    let ids = match home.path().is_symlink() {
+        true => String::new(),
+        false => launch::run_once(&home, ["--unmerged-worktrees"])?.trim_end().replace('\n', " "),
+    };
     ensure!(
-        ids.is_empty() || home.path().is_symlink(),
+        ids.is_empty(),
         "nothing was deleted, since `{name}` has unmerged worktrees: {ids}; `hermes -p {name} merge ID` \
          lands one, and `hermes -p {name} discard ID` drops it"
     );

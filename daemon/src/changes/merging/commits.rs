@@ -22,6 +22,14 @@ pub struct CleanedWork {
     commits: Vec<(String, String)>,
 }
 
+/// What a worktree's own git says of a run.
+#[derive(Default)]
+struct History {
+    commits: Vec<String>,
+    /// A file that it has stopped tracking, such as one with keys, is in no commit of ours either.
+    ignored: BTreeSet<PathBuf>,
+}
+
 impl CleanedWork {
     /// `last_tree` is that of the project's last commit.
     pub fn of(
@@ -32,8 +40,13 @@ impl CleanedWork {
     ) -> Result<Self> {
         let (store, mut cleaned) = (converters.store, worktree.clone());
         for run in cleaned.earlier.iter_mut().filter(|run| !run.merged) {
-            let (base, result, _) =
-                clean(converters, worktree, [&run.base, &run.result], last_tree, &[])?;
+            let (base, result, _) = clean(
+                converters,
+                worktree,
+                [&run.base, &run.result],
+                last_tree,
+                &History::default(),
+            )?;
             (run.base.tree, run.result.tree) = (base, result);
         }
         // The commits in a worktree of format 1 went through no filter, so they are not taken.
@@ -42,7 +55,7 @@ impl CleanedWork {
             .and_then(|git_dir| git_dir.ancestors().nth(2))
             .is_some_and(Worktree::has_history);
         let start = worktree.fence.start.commit.as_deref();
-        let (mut start_tree, mut own) = (last_tree.to_owned(), Vec::new());
+        let (mut start_tree, mut own) = (last_tree.to_owned(), History::default());
         if let Some((git_dir, tip)) =
             git_dir.filter(|_| is_current).and_then(|dir| Some((dir.clone(), head_of(&dir)?)))
         {
@@ -54,13 +67,16 @@ impl CleanedWork {
                 .history_git()?
                 .args(["rev-list", "--reverse", "--first-parent", "--stdin"])
                 .feed(range.as_bytes())?;
-            own = String::from_utf8(listed)?.lines().map(String::from).collect();
+            own.commits = String::from_utf8(listed)?.lines().map(String::from).collect();
+            let (top, excludes) =
+                (git_dir.parent().unwrap_or(&git_dir), worktree.working_tree().excludes);
+            own.ignored = store.ignored(top, &excludes)?.into_iter().collect();
             start_tree = store.tree_of(start)?;
         }
         let trees;
         (cleaned.base.tree, cleaned.result.tree, trees) =
             clean(converters, worktree, [&worktree.base, &worktree.result], &start_tree, &own)?;
-        Ok(Self { worktree: cleaned, commits: own.into_iter().zip(trees).collect() })
+        Ok(Self { worktree: cleaned, commits: own.commits.into_iter().zip(trees).collect() })
     }
 }
 
@@ -70,7 +86,7 @@ fn clean(
     worktree: &Worktree,
     [base, result]: [&FileTree; 2],
     start: &str,
-    commits: &[String],
+    History { commits, ignored }: &History,
 ) -> Result<(String, String, Vec<String>)> {
     let store = converters.store;
     let mut paths = BTreeSet::from_iter(store.differences(&base.tree, &result.tree)?.into_keys());
@@ -91,12 +107,23 @@ fn clean(
         committed_by_it.push(Entries::from_iter(own.map(|(path, [_, new])| (path, new))));
     }
     paths.extend(committed_by_it.iter().flat_map(Entries::keys).cloned());
+    let untracked = store.entries(start, ignored.clone())?.into_iter();
+    paths.extend(
+        untracked
+            .filter(|(_, entry)| entry.as_ref().is_some_and(|entry| entry.is_file()))
+            .map(|(path, _)| path),
+    );
     let started = store.entries(start, paths.clone())?;
     let mut ended = started.clone();
     ended.extend(committed_by_it.last().cloned().unwrap_or_default());
 
     let (mut olds, mut news) =
         (store.entries(&base.tree, paths.clone())?, store.entries(&result.tree, paths.clone())?);
+    for (_, entry) in
+        news.iter_mut().filter(|(path, _)| path.ancestors().any(|up| ignored.contains(up)))
+    {
+        *entry = None;
+    }
     if converters.apply_to(&[&base.tree, &result.tree], &paths)? {
         let converter = converters.choose(&[&base.tree, &result.tree], &paths)?;
         converter.use_attributes_of(&base.tree, &paths)?;

@@ -1,6 +1,6 @@
 //! One merge from start to end: combining the work, checking it, and writing it to its place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -145,6 +145,7 @@ impl MergeJob {
             notes: std::mem::take(&mut outcome.merged.notes),
             request_id: self.params.request_id.clone(),
             lands: work.all().map(|worktree| worktree.id.clone()).collect(),
+            files_of: self.files_of_each(work)?,
             runs: self.commit_to(work)?,
             ..Details::default()
         };
@@ -183,6 +184,14 @@ impl MergeJob {
             let note = "A branch starts from the last commit; work that builds on uncommitted edits needs those committed first.";
             outcome.merged.notes.push(note.into());
             return Ok(());
+        }
+        for Worktree { id, fence, .. } in &work.taken {
+            let inherited = fence.start.inherited.iter().map(|(earlier, _)| earlier);
+            for earlier in inherited.filter(|earlier| !work.all().any(|it| it.id == **earlier)) {
+                outcome.merged.notes.push(format!(
+                    "{id} started from the work of {earlier}, which this branch has only if your last commit does."
+                ));
+            }
         }
         let commit = commits::build(
             converters,
@@ -335,6 +344,17 @@ impl MergeJob {
         let lost = listed(lost, &work.target.working.top);
         ensure!(lost.is_empty(), "nothing was merged, since these are over 64 MiB or lost: {lost}");
         Ok((edits, blobs))
+    }
+
+    /// Empty unless the merge has parts that can be undone one by one.
+    fn files_of_each(&self, work: &Work) -> Result<BTreeMap<AgentId, BTreeSet<Name>>> {
+        let has_parts = work.taken.len() > 1 && work.replaced.is_empty();
+        let files = |worktree: &Worktree| {
+            let paths = self.merges.worktrees.changed_paths(worktree)?;
+            let inner = paths.iter().flat_map(|path| path.strip_prefix(&worktree.fence.own));
+            Ok((worktree.id.clone(), inner.map(|path| Name(path.into())).collect()))
+        };
+        work.taken.iter().filter(|_| has_parts).map(files).collect()
     }
 
     /// The last moment at which a stop counts. Saves the results that land, and gives their runs.

@@ -20,8 +20,10 @@ pub struct Committed {
     /// A git folder of ours that borrows the objects, so that the repository's config plays no part.
     git_dir: OnceLock<Option<tempfile::TempDir>>,
     /// In the order of their bytes, with the stamp that the index had then.
-    tracked: Mutex<Option<(Stamp, Arc<[Vec<u8>]>)>>,
+    tracked: Mutex<Option<(Stamp, Paths)>>,
 }
+
+type Paths = Arc<[Vec<u8>]>;
 
 impl Committed {
     pub fn new(layout: Layout, repository: Repository) -> Self {

@@ -48,6 +48,8 @@ pub struct FoundEdit {
     pub ignored: bool,
     /// It came from where no scan looks, as an ignored file does that is moved.
     pub appeared: bool,
+    /// Its own stamp is older than the last scan, so only its folder or the ignore rules have changed.
+    pub untouched: bool,
 }
 
 /// A row to write, or to delete.
@@ -224,6 +226,10 @@ impl FolderSnapshot {
                 && let Some(mut update) = updates.next()
             {
                 let path = self.top.join(&update.path);
+                let untouched = update
+                    .file
+                    .as_ref()
+                    .is_some_and(|file| changed_at(&file.stamp) < self.scanned_at);
                 let new = copy(&mut update, &path, &mut reader, &mut blobs, now);
                 if update.wanted {
                     let listed = self.listed(&update.path);
@@ -239,7 +245,8 @@ impl FolderSnapshot {
                     };
                     let ignored = update.file.as_ref().or(listed).is_some_and(|file| file.ignored);
                     if !old.is_same(&new) {
-                        found.push(FoundEdit { edit: Edit { path, old, new }, ignored, appeared });
+                        let (edit, untouched) = (Edit { path, old, new }, appeared && untouched);
+                        found.push(FoundEdit { edit, ignored, appeared, untouched });
                     }
                 }
                 rows.push(update);
@@ -297,8 +304,11 @@ fn copy(
 fn may_change_unnoticed(stamp: &Stamp, now: SystemTime) -> bool {
     let has_fractions = stamp.changed % 1_000_000_000 != 0;
     let tick = if has_fractions { Duration::ZERO } else { Duration::from_secs(2) };
-    SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.changed.max(0).cast_unsigned()) + tick
-        >= now
+    changed_at(stamp) + tick >= now
+}
+
+fn changed_at(stamp: &Stamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.changed.max(0).cast_unsigned())
 }
 
 fn old_version(listed: &ListedFile, objects: Option<&BlobFolder>, blobs: &mut NewBlobs) -> Version {

@@ -30,7 +30,7 @@ const DATABASE: &str = "snapshots.db";
 const SCHEMA: &str = include_str!("schema.sql");
 
 pub struct Snapshots {
-    layout: Layout,
+    pub layout: Layout,
     /// Opened at its first use, since many sessions change no file.
     database: Mutex<Option<Connection>>,
     key: OnceLock<ring::aead::LessSafeKey>,

@@ -126,7 +126,9 @@ impl Walk<'_> {
             rules = self.rules.extend(&rules, &whole, &whole.join(".gitignore"));
         }
         let (mut present, mut still_listed) = (Vec::new(), 0);
-        for (name, entry) in entries.iter().filter(|(name, _)| name != ".git") {
+        for (name, entry) in
+            entries.iter().filter(|(name, _)| name != ".git" && !is_being_written(name))
+        {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 let (inner, folder) = (path.join(name), whole.join(name));
                 let is_ignored = ignored || rules.ignore(&folder, true);
@@ -207,6 +209,12 @@ impl Found {
         self.next.extend(other.next);
         self.skipped.extend(other.skipped);
     }
+}
+
+/// A file tool, a merge and an undo write a file under such a name, and then rename it.
+fn is_being_written(name: &OsString) -> bool {
+    let rest = name.as_encoded_bytes().strip_prefix(b".hermes-");
+    rest.is_some_and(|rest| rest.ends_with(b".tmp") || rest.starts_with(b"ch-"))
 }
 
 fn is_file_or_link(about: &Metadata) -> bool {

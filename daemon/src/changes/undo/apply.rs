@@ -39,8 +39,8 @@ impl UndoLog {
         );
         ensure!(
             unexpected.is_empty(),
-            "nothing was changed, since this would overwrite what is ignored by git or has just \
-             been edited: {}",
+            "nothing was changed, since these have just been edited, or are ignored by git: {}; \
+             try again, after moving an ignored one away",
             listed(unexpected, &details.top.0)
         );
         let mut plan = Change::new(session, Stage::Planned, details);
@@ -130,11 +130,13 @@ impl UndoLog {
 
     fn mark_merges(&self, undo: &Details) -> Result<()> {
         for merge in self.merges_touched_by(undo)? {
-            let merged = !self.members(&merge)?.iter().any(|member| member.undone);
+            let undone = self.members(&merge)?.into_iter().filter(|member| member.undone);
+            let open =
+                BTreeSet::from_iter(undone.flat_map(|it| merge.details.owners(&it.edit.path)));
             let Details { lands, runs, .. } = &merge.details;
-            lands
-                .iter()
-                .try_for_each(|id| self.worktrees.mark(&merge.session, id, runs, merged))?;
+            for id in lands {
+                self.worktrees.mark(&merge.session, id, runs, !open.contains(id))?;
+            }
         }
         Ok(())
     }

@@ -44,6 +44,8 @@ pub struct Targets {
     pub destroyed: BTreeSet<PathBuf>,
     /// Files that it moves away.
     pub moved: BTreeSet<PathBuf>,
+    /// It has git discard or stash uncommitted changes.
+    pub discards: bool,
 }
 
 impl Reach {

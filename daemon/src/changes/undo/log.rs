@@ -1,6 +1,7 @@
 //! The log of edits, and the changes that group them. Their order is that of the rows, never a clock's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hermes_proto::ids::{AgentId, ChangeId, SessionId};
@@ -60,6 +61,8 @@ pub struct Details {
     /// Of a merge: the subagents whose work it lands, and which of their runs.
     pub lands: Vec<AgentId>,
     pub runs: Vec<(AgentId, usize)>,
+    /// Of a merge of several: the files that each changed, from the top.
+    pub files_of: BTreeMap<AgentId, BTreeSet<Name>>,
     /// Of an undo: its target, the edits that it takes back, and those that it puts in force again.
     pub undoes: Option<ChangeId>,
     pub reverts: Vec<i64>,
@@ -90,6 +93,16 @@ impl Stage {
             Self::Written => "written",
             Self::Done => "done",
         }
+    }
+}
+
+impl Details {
+    /// Of a merge: the subagents that a file is from. If that is not known, it is from all.
+    pub fn owners(&self, path: &Path) -> Vec<&AgentId> {
+        let name = Name(path.strip_prefix(&self.top.0).unwrap_or(path).into());
+        let owners = self.files_of.iter().filter(|(_, files)| files.contains(&name));
+        let owners = Vec::from_iter(owners.map(|(id, _)| id));
+        if owners.is_empty() { self.lands.iter().collect() } else { owners }
     }
 }
 
@@ -250,6 +263,13 @@ pub fn merges_with(database: &Connection, edits: &[i64]) -> Result<Vec<Change>> 
     let condition = "details ->> 'kind' = 'merge' AND seq IN (
                          SELECT change FROM members WHERE edit IN (SELECT value FROM json_each(?)))";
     changes(database, condition, [serde_json::to_string(edits)?])
+}
+
+/// The version that the last edit of each file left, of the edits after `seq`.
+pub fn versions_since(database: &Connection, seq: i64) -> Result<HashMap<PathBuf, Version>> {
+    let sql = "SELECT path, new_mode, new_blob FROM edits WHERE seq > ? ORDER BY seq";
+    let read = |row: &Row<'_>| Ok((path_in(row, 0)?, version_in(row, 1)?));
+    Ok(database.prepare_cached(sql)?.query_map([seq], read)?.collect::<Result<_, _>>()?)
 }
 
 pub fn set_undone(database: &Connection, edits: &[i64], undone: bool) -> Result<()> {

@@ -22,7 +22,7 @@ use self::log::Member;
 pub use self::log::{Change, Details, Scope};
 pub use self::recorder::{Recorded, Recorder, Recording};
 pub use self::revert::Selection;
-use super::edit::Edit;
+use super::edit::{BlobFolder, Blobs, Edit};
 use super::layout::Layout;
 use super::snapshots::{Durability, Snapshots, bytes, path_in};
 use super::worktrees::Worktrees;
@@ -70,6 +70,35 @@ impl UndoLog {
         uncertain.dedup();
         edits.retain(|path, edit| !edit.old.is_same(&edit.new) && *path != change.details.top.0);
         Ok((edits.into_values().collect(), uncertain))
+    }
+
+    /// Makes net edits start from the lines that others wrote on the way, so that those do not show
+    /// as the change's. Gives a folder with all contents, unless the snapshots have them.
+    pub fn without_others(
+        &self,
+        change: &Change,
+        edits: &mut [Edit],
+    ) -> Result<Option<BlobFolder>> {
+        let (members, mut by_file) =
+            (self.members(change)?, BTreeMap::<&Path, Vec<&Member>>::new());
+        for member in members.iter().filter(|member| member.certain) {
+            by_file.entry(&member.edit.path).or_default().push(member);
+        }
+        by_file.retain(|_, all| all.windows(2).any(|pair| pair[0].edit.new != pair[1].edit.old));
+        if by_file.is_empty() {
+            return Ok(None);
+        }
+        let (saved, blobs) =
+            (&*self.snapshots, BlobFolder(self.snapshots.layout.temporary_folder()?));
+        for edit in edits {
+            let old = match by_file.get(&*edit.path) {
+                Some(members) => plan::without(members, &edit.new, saved)?,
+                None => saved.content(&edit.old)?,
+            };
+            edit.old = plan::put(&blobs, old)?;
+            plan::put(&blobs, saved.content(&edit.new)?)?;
+        }
+        Ok(Some(blobs))
     }
 
     /// For a home that has moved: `moved` gives the new place of each path that lay in it.

@@ -1,6 +1,6 @@
 //! Working out what an undo does to each file, and which files it must leave.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -25,16 +25,19 @@ pub struct Plan {
 }
 
 enum Outcome {
-    Restore(Option<Content>),
+    /// With the reason, if its earlier edits stay.
+    Restore(Option<Content>, Option<LeftBecause>),
     Refuse,
     Leave(LeftBecause),
 }
 
 impl Plan {
     /// With `force`, each file goes back to before its first edit, whatever has happened since.
+    /// A file that is as in `later` was last changed by an agent, whose lines stay.
     pub fn new(
         members: &[Member],
         saved: &dyn Blobs,
+        later: &HashMap<PathBuf, Version>,
         blobs: BlobFolder,
         force: bool,
     ) -> Result<Self> {
@@ -49,32 +52,38 @@ impl Plan {
                 plan.left.push((path.into(), LeftBecause::NotCovered));
                 continue;
             };
+            let (present, last) = (version_of(&now), &members[members.len() - 1].edit.new);
+            let as_at_first = *first == present;
             let outcome = match first {
-                _ if *first == version_of(&now) => continue,
+                // If it ends as it began, an edit on the way may still have replaced somebody's text.
+                _ if as_at_first && *last != present => continue,
                 Version::Unknown if force => Outcome::Leave(LeftBecause::NotCovered),
-                _ if force => Outcome::Restore(saved.content(first)?),
-                _ => take_back(&members, now.clone(), saved)?,
+                _ if force && !as_at_first => Outcome::Restore(saved.content(first)?, None),
+                _ => take_back(&members, now.clone(), saved, later.get(path) == Some(&present))?,
             };
             match outcome {
-                Outcome::Restore(old) if old == now => {}
-                Outcome::Restore(old) => {
-                    let edit = Edit { path: path.into(), old: plan.put(now)?, new: plan.put(old)? };
-                    plan.edits.push(edit);
+                Outcome::Restore(old, rest) => {
+                    if old != now {
+                        let (old, new) = (put(&plan.blobs, now)?, put(&plan.blobs, old)?);
+                        plan.edits.push(Edit { path: path.into(), old, new });
+                    }
+                    plan.left.extend(rest.map(|cause| (path.into(), cause)));
                 }
+                _ if as_at_first => {}
                 Outcome::Refuse => plan.refused.push(path.into()),
                 Outcome::Leave(cause) => plan.left.push((path.into(), cause)),
             }
         }
         Ok(plan)
     }
+}
 
-    fn put(&self, content: Option<Content>) -> Result<Version> {
-        let version = version_of(&content);
-        if let Some((blob, content)) = version.blob().zip(content) {
-            self.blobs.put(blob, &mut &*content.bytes)?;
-        }
-        Ok(version)
+pub fn put(blobs: &BlobFolder, content: Option<Content>) -> Result<Version> {
+    let version = version_of(&content);
+    if let Some((blob, content)) = version.blob().zip(content) {
+        blobs.put(blob, &mut &*content.bytes)?;
     }
+    Ok(version)
 }
 
 /// Takes one file's certain edits back, the last first. What others wrote between them stays.
@@ -82,6 +91,7 @@ fn take_back(
     members: &[&Member],
     mut content: Option<Content>,
     saved: &dyn Blobs,
+    is_agents: bool,
 ) -> Result<Outcome> {
     let mut stretches = Vec::<(&Version, &Version)>::new();
     for Edit { old, new, .. } in
@@ -99,14 +109,22 @@ fn take_back(
     for (index, (old, new)) in stretches.into_iter().rev().enumerate() {
         let now = version_of(&content);
         content = match (old, new) {
+            (Version::Unknown, _) | (_, Version::Unknown) if index > 0 => {
+                return Ok(Outcome::Restore(content, Some(LeftBecause::NotCovered)));
+            }
             (Version::Unknown, _) => return Ok(Outcome::Leave(LeftBecause::NotCovered)),
             _ if now == *old || old == new => continue,
             _ if now == *new => saved.content(old)?,
             (_, Version::Unknown) => return Ok(Outcome::Leave(LeftBecause::Uncertain)),
-            _ if index > 0 => match merged([saved.content(new)?, content, saved.content(old)?]) {
-                None => return Ok(Outcome::Leave(LeftBecause::EditedByOthers)),
-                merged => merged,
-            },
+            _ if (index > 0 || is_agents)
+                && let Some(merged) =
+                    merged([saved.content(new)?, content.clone(), saved.content(old)?]) =>
+            {
+                Some(merged)
+            }
+            _ if index > 0 => {
+                return Ok(Outcome::Restore(content, Some(LeftBecause::EditedByOthers)));
+            }
             _ if has_uncertain => return Ok(Outcome::Leave(LeftBecause::Uncertain)),
             // A log or a build's output must not stand in the way of the rest.
             _ if members.iter().all(|member| member.incidental) => {
@@ -115,7 +133,16 @@ fn take_back(
             _ => return Ok(Outcome::Refuse),
         };
     }
-    Ok(Outcome::Restore(content))
+    Ok(Outcome::Restore(content, None))
+}
+
+/// What a file would hold without these edits, of which `last` is the outcome.
+pub fn without(members: &[&Member], last: &Version, saved: &dyn Blobs) -> Result<Option<Content>> {
+    let last = saved.content(last)?;
+    match take_back(members, last.clone(), saved, false)? {
+        Outcome::Restore(content, _) => Ok(content),
+        _ => Ok(last),
+    }
 }
 
 /// None unless all three are texts whose changes do not meet.

@@ -1,6 +1,7 @@
 //! Choosing the change that an id stands for, and taking it back. That is a change like any other,
 //! so it can be undone in turn.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{ChangeKind, LeftBecause, LeftFile, Undo, Undone};
 
 use super::UndoLog;
-use super::log::{Change, Details, Member, Scope};
+use super::log::{self, Change, Details, Member, Scope};
 use super::plan::Plan;
 use crate::changes::edit::BlobFolder;
 use crate::changes::{Family, listed, patch, refusal, shown};
@@ -55,6 +56,27 @@ impl Selection {
 
     pub fn is_session(&self) -> bool {
         self.id == self.session.as_str()
+    }
+
+    /// Of a merge of several, keeps the edits of those subagents that are meant.
+    fn narrow(&self, change: &Change, members: &mut Vec<Member>) -> Result<()> {
+        let Details { files_of, top, .. } = &change.details;
+        if files_of.is_empty() || self.is_session() || self.names(change) {
+            return Ok(());
+        }
+        let owners = |member: &Member| change.details.owners(&member.edit.path).into_iter();
+        members.retain(|member| owners(member).any(|id| self.members.contains(id)));
+        let shared =
+            members.iter().filter(|member| owners(member).any(|id| !self.members.contains(id)));
+        let shared = listed(shared.map(|member| &member.edit.path), &top.0);
+        if shared.is_empty() {
+            return Ok(());
+        }
+        Err(refusal(format!(
+            "nothing was undone, since {} was merged together with other work in {shared}; \
+             `hermes undo {}` takes back that whole merge, and you can then merge the rest again",
+            self.id, change.id
+        )))
     }
 
     fn names(&self, change: &Change) -> bool {
@@ -118,9 +140,17 @@ impl UndoLog {
         let mut members = self.members(target)?;
         members.retain(|member| !member.undone || selection.names(target));
         let top = &target.details.top.0;
+        selection.narrow(target, &mut members)?;
         let files =
             Vec::from_iter(members.iter().filter(|member| member.edit.path != *top).cloned());
-        let plan = Plan::new(&files, &*self.snapshots, scratch, force)?;
+        // Siblings that take turns in one file must not stand in each other's way.
+        let later = match (target.details.kind, files.first()) {
+            (ChangeKind::Subagent | ChangeKind::Delegation, Some(first)) => {
+                self.snapshots.query(|database| log::versions_since(database, first.seq))?
+            }
+            _ => HashMap::new(),
+        };
+        let plan = Plan::new(&files, &*self.snapshots, &later, scratch, force)?;
         if plan.edits.is_empty() && plan.refused.is_empty() {
             return Err(nothing_to_take_back(target, &plan, open.next().map(|(change, _)| change)));
         }
@@ -150,7 +180,7 @@ impl UndoLog {
             let rest =
                 if plan.edits.is_empty() { "" } else { "; --partial undoes the other files" };
             return Err(refusal(format!(
-                "nothing was undone, since these files were changed after {}: {}{rest}",
+                "nothing was undone, since these files were changed after {}: {}{rest}; --force undoes those too",
                 target.id,
                 listed(&plan.refused, top)
             )));

@@ -27,6 +27,8 @@ pub struct TrackedFolder {
     state: Mutex<State>,
     commands: Mutex<Vec<Arc<Running>>>,
     sessions: Mutex<HashSet<SessionId>>,
+    /// The ignored files without a copy that commands have changed.
+    large_outputs: Mutex<HashSet<PathBuf>>,
     room: AtomicU64,
     /// Counts the requests for a scan. One scan serves all that came before it began.
     requests: AtomicU64,
@@ -95,9 +97,18 @@ impl Command {
 
 impl TrackedFolder {
     pub fn new(top: PathBuf, repository: Option<Repository>, refusal: Option<String>) -> Self {
-        let (commands, sessions, room, requests) = Default::default();
+        let (commands, sessions, large_outputs, room, requests) = Default::default();
         let state = Mutex::new(State { refusal, ..State::default() });
-        Self { top: Name(top), repository, state, commands, sessions, room, requests }
+        Self {
+            top: Name(top),
+            repository,
+            state,
+            commands,
+            sessions,
+            large_outputs,
+            room,
+            requests,
+        }
     }
 
     pub fn enter<'a>(self: &'a Arc<Self>, author: &Author) -> &'a Arc<Self> {
@@ -279,13 +290,16 @@ impl TrackedFolder {
         recorder: &Recorder,
         log: &mut LogWriter<'_>,
         commands: &[&Command],
-        FoundEdit { edit, ignored, appeared }: FoundEdit,
+        FoundEdit { edit, ignored, appeared, untouched }: FoundEdit,
     ) -> Result<()> {
         let those = |fits: &dyn Fn(&Command) -> bool| {
             Some(Vec::from_iter(commands.iter().copied().filter(|command| fits(command))))
                 .filter(|some| !some.is_empty())
         };
         let naming = those(&|command| command.names(&edit.path));
+        if untouched && naming.is_none() {
+            return Ok(());
+        }
         let incidental = ignored && naming.is_none();
         let likely = naming.or_else(|| those(&|command| !command.background));
         let is_certain = |scope: &Scope| {
@@ -297,10 +311,14 @@ impl TrackedFolder {
         for command in likely.as_deref().unwrap_or(commands) {
             command.author.enlist(log, seq, &self.top, is_certain)?;
         }
-        for command in likely.iter().flatten().filter(|_| !incidental) {
+        // A log or a build's output changes again and again, and is worth one warning at most.
+        let is_first = !incidental
+            || ([&edit.old, &edit.new].contains(&&Version::Unknown)
+                && lock(&self.large_outputs).insert(edit.path.clone()));
+        for command in likely.iter().flatten().filter(|_| is_first) {
             let mut findings = lock(&recorder.findings);
             let findings = findings.entry(command.author.agent.clone()).or_default();
-            findings.changed.insert(edit.path.clone());
+            findings.changed.extend((!incidental).then(|| edit.path.clone()));
             if edit.old == Version::Unknown && !appeared {
                 findings.beyond_undo.insert(edit.path.clone());
             }

@@ -97,6 +97,25 @@ impl<'a> Converters<'a> {
         Ok(self.settings.has_own_attributes())
     }
 
+    /// Those of the paths that a filter of the user's applies to, by the rules in a tree.
+    pub fn filtered(&self, tree: &str, paths: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
+        if paths.is_empty() || !self.apply_to(&[tree], paths)? {
+            return Ok(BTreeSet::new());
+        }
+        let host = self.on_host()?;
+        host.use_attributes_of(tree, paths)?;
+        let listed = host.run(&["check-attr", "-z", "--stdin", "filter"], &names(paths))?;
+        let items = Vec::from_iter(git::items(&listed));
+        let filtered = items.as_chunks().0.iter().filter(|[_, _, name]| self.has_filter(name));
+        Ok(filtered.map(|[path, _, _]| git::path(path).into()).collect())
+    }
+
+    fn has_filter(&self, name: &[u8]) -> bool {
+        let name = String::from_utf8_lossy(name);
+        let has = |key: &&str| self.settings.get(&format!("filter.{name}.{key}")).is_some();
+        ["clean", "process", "required"].iter().any(has)
+    }
+
     /// Where filters have run, if any have.
     pub fn backend_git_dir(&self) -> Option<PathBuf> {
         self.on_backend.get().map(|repository| repository.top().join(".git"))
@@ -127,12 +146,7 @@ impl<'a> Converters<'a> {
                     let value = String::from_utf8_lossy(value);
                     match *attribute {
                         b"merge" => has(format!("merge.{value}.driver")),
-                        _ => {
-                            self.filters
-                                && ["clean", "process", "required"]
-                                    .iter()
-                                    .any(|key| has(format!("filter.{value}.{key}")))
-                        }
+                        _ => self.filters && self.has_filter(value.as_bytes()),
                     }
                 },
             );

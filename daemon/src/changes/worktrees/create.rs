@@ -163,6 +163,7 @@ impl Worktrees {
             merged: false,
             earlier: runs,
             trashed_as: None,
+            put_back: Vec::new(),
             repository,
             fence: checkout.fence,
             base,

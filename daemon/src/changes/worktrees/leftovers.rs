@@ -25,6 +25,14 @@ pub struct Leftovers {
     pub caches: Vec<Name>,
     /// It has made a commit, or gone to another.
     pub has_moved_on: bool,
+    /// Git has stored something, such as a staged file or a commit on no branch.
+    pub has_objects: bool,
+}
+
+impl Leftovers {
+    pub fn holds_work(&self) -> bool {
+        !self.kinds.is_empty() || self.has_moved_on
+    }
 }
 
 impl TreeStore {
@@ -38,6 +46,10 @@ impl TreeStore {
             );
         };
         add("the ignored", found.ignored.iter().map(PathBuf::as_path).collect());
+        add(
+            "the discarding of what was uncommitted in",
+            worktree.put_back.iter().map(|name| &*name.0).collect(),
+        );
         let deleted = worktree
             .large_files
             .keys()
@@ -69,38 +81,38 @@ impl TreeStore {
         add("the branch", aside.map(|(name, _)| name).collect());
         add("the tag", under("refs/tags/").map(|(name, _)| name).collect());
         found.kinds.extend(new.contains_key("refs/stash").then(|| "a stash".into()));
-        found.has_moved_on = Worktree::has_history(worktree.fence.folder())
-            && head != worktree.fence.start.commit
-            && has_own_objects(&git_dir);
+        found.has_objects =
+            Worktree::has_history(worktree.fence.folder()) && has_own_objects(&git_dir);
+        found.has_moved_on = found.has_objects && head != worktree.fence.start.commit;
         Ok(found)
     }
 
     /// Whether `HEAD` contains a commit, or its files are the worktree's, as after an amend or a squash.
     fn is_held(&self, worktree: &Worktree, tip: &str, head: Option<&str>) -> bool {
         let objects = worktree.fence.own.join(".git/objects");
-        let ask = |arguments: &[&str]| {
-            self.history_git()?
-                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", &objects)
-                .args(arguments)
-                .line()
-        };
+        let ask =
+            |arguments: &[&str]| self.history_git()?.with_objects(&objects).args(arguments).line();
         let known = |tree: String| tree == worktree.base.tree || tree == worktree.result.tree;
         head.is_some_and(|head| ask(&["merge-base", "--is-ancestor", tip, head]).is_ok())
             || ask(&["rev-parse", &format!("{tip}^{{tree}}")]).is_ok_and(known)
     }
 
+    /// The files and folders of a checkout that its git neither tracks nor would add.
+    pub fn ignored(&self, top: &Path, excludes: &[u8]) -> Result<Vec<PathBuf>> {
+        let options =
+            ["--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory"];
+        let listed = self.ls_files(top, &top.join(".git"), excludes, &options)?;
+        Ok(git::items(&listed).map(|name| git::path(name).components().collect()).collect())
+    }
+
     /// Those that neither its result nor the tree that it lands in has.
     fn find_ignored(&self, worktree: &Worktree, parent: &Path, into: &mut Leftovers) -> Result<()> {
         let (working, mut names) = (worktree.working_tree(), BTreeSet::new());
-        let options =
-            ["--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory"];
         for inner in worktree.base.submodules.iter().map(|name| &*name.0).chain([Path::new("")]) {
             let top = working.top.join(inner);
             if Folder::open(&top).is_ok() {
-                let listed = self.ls_files(&top, &top.join(".git"), &working.excludes, &options)?;
                 names.extend(
-                    git::items(&listed)
-                        .map(|name| PathBuf::from_iter(inner.join(git::path(name)).components())),
+                    self.ignored(&top, &working.excludes)?.iter().map(|name| inner.join(name)),
                 );
             }
         }

@@ -17,8 +17,9 @@ mod state;
 mod store;
 mod trash;
 mod trees;
+mod uncommitted;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -86,6 +87,15 @@ impl Worktrees {
         ids.filter_map(|id| self.get(session, &id.into()).transpose()).collect()
     }
 
+    /// Of all sessions.
+    pub fn unmerged_ids(&self) -> Result<Vec<AgentId>> {
+        let unmerged = self.all()?.into_iter().filter(|worktree| !worktree.merged);
+        let names = disk::names(&self.layout.worktrees()).into_iter();
+        let folders = names.filter(|name| name.starts_with(AgentId::PREFIX)).map(AgentId::from);
+        let ids = BTreeSet::from_iter(unmerged.map(|worktree| worktree.id).chain(folders));
+        Ok(ids.into_iter().collect())
+    }
+
     pub fn is_unmerged(&self, session: &SessionId, id: &AgentId) -> Result<bool> {
         Ok(self.get(session, id)?.is_some_and(|worktree| !worktree.merged))
     }
@@ -134,7 +144,7 @@ impl Worktrees {
         let store = self.store(&worktree.repository)?;
         let result =
             sparse::without_cone_changes(&store, &worktree, store.capture(&working, u64::MAX)?)?;
-        Ok(Worktree { result, ..worktree })
+        uncommitted::put_back(&store, Worktree { result, ..worktree })
     }
 
     pub fn save(&self, worktree: &Worktree) -> Result<()> {

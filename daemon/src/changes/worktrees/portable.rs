@@ -274,8 +274,7 @@ fn restore_history(store: &TreeStore, base: &FileTree, from: &Path, top: &Path) 
     let Some(head) = super::head_of(&git_dir) else { return Ok(()) };
     // Its commits may hold files of the user's that the export left out.
     store.pack(&format!("{}\n", base.tree), &git_dir.join("objects/pack"))?;
-    let git =
-        Git::new(&store.folder)?.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git_dir.join("objects"));
+    let git = Git::new(&store.folder)?.with_objects(&git_dir.join("objects"));
     git.env("GIT_INDEX_FILE", git_dir.join("index"))
         .within(top)
         .args(["read-tree", "-i", "--reset", &head])

@@ -25,12 +25,18 @@ impl Worktrees {
         };
         let mut worktree = self.refresh(worktree)?;
         let encloses = |other: &Worktree| !other.merged && other.within.contains(id);
-        if self.holds_work(&worktree)?
+        let leftovers = self.leftovers(&worktree)?;
+        if worktree.has_changes()
+            || leftovers.holds_work()
             || !worktree.replaces.is_empty()
             || self.of_session(session)?.iter().any(encloses)
         {
             self.save(&worktree)?;
             return self.changed_paths(&worktree);
+        }
+        // A staged file or an edit of a dependency is nothing to merge, but may be wanted back.
+        if leftovers.has_objects || !leftovers.caches.is_empty() {
+            self.move_to_trash(&mut worktree)?;
         }
         if worktree.earlier.is_empty() {
             fs::remove_file(self.state_file(session, id))?;
@@ -47,8 +53,7 @@ impl Worktrees {
 
     /// Whether deleting it would lose anything. It has just been refreshed.
     pub fn holds_work(&self, worktree: &Worktree) -> Result<bool> {
-        Ok(worktree.has_changes()
-            || self.leftovers(worktree).map(|left| !left.kinds.is_empty() || left.has_moved_on)?)
+        Ok(worktree.has_changes() || self.leftovers(worktree)?.holds_work())
     }
 
     pub fn leftovers(&self, worktree: &Worktree) -> Result<Leftovers> {

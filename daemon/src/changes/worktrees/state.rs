@@ -31,6 +31,9 @@ pub struct Worktree {
     pub base: FileTree,
     /// Its files when they were last looked at.
     pub result: FileTree,
+    /// The files in which `result` has uncommitted changes from the start that its folder has lost.
+    #[serde(default)]
+    pub put_back: Vec<Name>,
     /// What `.worktreeinclude` brought, which is never merged.
     pub included: Vec<Name>,
     /// The files that were too large for `base`, and were copied as they were.

@@ -147,8 +147,7 @@ impl TreeStore {
     /// are worked out anew, so that a damaged one cannot pose as another.
     pub fn import(&self, git_dir: &Path, revisions: &str) -> Result<()> {
         let pack = tempfile::NamedTempFile::new_in(&self.folder)?;
-        let git =
-            self.history_git()?.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", git_dir.join("objects"));
+        let git = self.history_git()?.with_objects(&git_dir.join("objects"));
         let git =
             git.args(["pack-objects", "--quiet", "--revs", "--missing=allow-any", "--stdout"]);
         git.printing_to(pack.reopen()?).feed(revisions.as_bytes())?;

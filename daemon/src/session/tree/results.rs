@@ -1,6 +1,7 @@
 //! A subagent's entry, and its one way to the parent.
 
 use std::fmt::Write as _;
+use std::path::Path;
 
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::DelegationId;
@@ -36,7 +37,7 @@ impl Tree {
             summary: if success {
                 state.run.last_text.clone()
             } else {
-                partial_summary(&state.run)
+                partial_summary(&state.run, state.worktree.as_deref())
             },
             summary_full_path: None,
             error: ending.error,
@@ -171,7 +172,8 @@ impl Tree {
     }
 }
 
-fn partial_summary(run: &Run) -> String {
+/// Files in its worktree are named from there, as they are in the project.
+fn partial_summary(run: &Run, worktree: Option<&Path>) -> String {
     let mut summary = String::from(run.last_text.trim());
     if run.steps > 0 {
         let _ = write!(summary, "\n\nSteps taken ({}):", run.steps);
@@ -182,9 +184,11 @@ fn partial_summary(run: &Run) -> String {
     }
     if !run.files_changed.is_empty() {
         summary.push_str("\n\nFiles changed:");
-        shortened(&run.files_changed, FILES_FOR_MODEL)
-            .iter()
-            .for_each(|file| _ = write!(summary, "\n- {file}"));
+        let folder = worktree.map(|folder| format!("{}/", folder.display())).unwrap_or_default();
+        for file in shortened(&run.files_changed, FILES_FOR_MODEL) {
+            let inner = file.strip_prefix(&folder).filter(|inner| !inner.is_empty());
+            let _ = write!(summary, "\n- {}", inner.unwrap_or(&file));
+        }
     }
     if summary.is_empty() {
         "It ended before its first step.".into()

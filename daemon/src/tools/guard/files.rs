@@ -176,17 +176,12 @@ impl Walker<'_> {
     }
 
     pub fn changes(&mut self, file: &str, effect: Effect) {
+        let follows = !matches!(effect, Effect::Delete | Effect::Move);
         self.note_write(file, effect);
         let Some(path) = self.path(file) else { return };
         if is_disk(&path) {
             self.refuse("it would write to a raw disk");
-        } else if self
-            .scene
-            .places
-            .fence
-            .as_ref()
-            .is_some_and(|fence| !self.remote && fence.keeps_from(&path))
-        {
+        } else if self.is_fenced_off(&path, follows) {
             self.refuse("it would change the user's own tree, and you work in a worktree");
         } else if let Some(rule) = self.scene.places.rule_for_writing(&path) {
             self.flag(rule);

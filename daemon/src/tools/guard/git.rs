@@ -26,6 +26,7 @@ impl Walker<'_> {
                 rule,
                 Rule::GitClean | Rule::GitResetHard | Rule::GitRestore | Rule::GitStash
             );
+            self.report.discards |= of_files && action.text != "rm";
             if !(of_files
                 && without_options
                 && action.text != "worktree"

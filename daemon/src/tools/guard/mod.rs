@@ -80,6 +80,7 @@ pub async fn command_with_targets(
             shown = format!("# no undo for {}\n{shown}", one_line(&beyond_undo, 400));
         }
     }
+    targets.discards = report.discards;
     Ok(outcome(cx, judge(&report, text, cx.config), || shown).map_or(Ok(targets), Err))
 }
 
@@ -163,6 +164,8 @@ struct Report {
     commands: Vec<String>,
     /// The paths on this machine that it changes, which may hold wildcards.
     writes: Vec<(targets::Effect, PathBuf)>,
+    /// It has git discard or stash uncommitted changes.
+    discards: bool,
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,4 +1,4 @@
-//! What a subagent may delete unasked: files in its own worktree, which nobody else has.
+//! Which files are a subagent's own, which it may delete unasked, and which it is kept from.
 
 use std::path::Path;
 
@@ -10,6 +10,17 @@ impl Walker<'_> {
     pub fn are_own<'a>(&self, files: impl IntoIterator<Item = &'a Word>) -> bool {
         let mut files = files.into_iter().peekable();
         files.peek().is_some() && files.all(|file| self.is_own(file))
+    }
+
+    /// Also if a link leads there. With `follows`, the path's last part may be that link.
+    pub fn is_fenced_off(&self, path: &Path, follows: bool) -> bool {
+        let Some(fence) = self.scene.places.fence.as_ref().filter(|_| !self.remote) else {
+            return false;
+        };
+        let real =
+            |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        let real = || path.ancestors().skip(usize::from(!follows)).find_map(real);
+        fence.keeps_from(path) || real().is_some_and(|real| fence.keeps_from(&real))
     }
 
     fn is_own(&self, file: &Word) -> bool {
