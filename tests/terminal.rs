@@ -79,6 +79,13 @@ fn a_value_that_cannot_be_kept_does_not_break_later_commands() {
 fn half_a_gigabyte_on_one_line_costs_neither_memory_nor_disk() {
     let hermes = fixture("");
     let mut agent = Puppet::new(&hermes);
+    let peak = || {
+        let status = hermes.read(format!("/proc/{}/status", hermes.daemon_pid()));
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        peak.parse::<u64>().unwrap()
+    };
+    agent.shell("true");
+    let before = peak();
     let result =
         agent.shell(r"printf first; head -c 500M /dev/zero | tr '\0' x; printf last; exit 7");
     let output = result["output"].text();
@@ -86,9 +93,7 @@ fn half_a_gigabyte_on_one_line_costs_neither_memory_nor_disk() {
     assert!(result.to_string().len() <= 50_000);
     assert_eq!(result["exit_code"], 7);
     assert_eq!(fs::metadata(result["full_output_path"].text()).unwrap().len(), 64 << 20);
-    let status = hermes.read(format!("/proc/{}/status", hermes.daemon_pid()));
-    let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 64 * 1024, "{peak} kB");
+    assert!(peak() < before + 16 * 1024, "from {before} to {} kB", peak());
     assert_eq!(agent.call("terminal", json!({"command": "yes", "timeout": 1}))["exit_code"], 124);
 }
 

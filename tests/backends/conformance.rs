@@ -232,10 +232,10 @@ pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: Setup) {
         "LISTED_TOKEN=listed-value\nOTHER_TOKEN=other-value\nOPENAI_API_KEY=sk-provider-key\n";
     add_to_dotenv(&bench.hermes, dotenv);
     let mut agent = bench.puppet();
-    let other = if bench.target.config == "backend: local" { "other-value" } else { "" };
+    let other = if bench.target.config == "backend: local" { "[redacted:OTHER_TOKEN]" } else { "" };
     assert_eq!(
         agent.output("echo $LISTED_TOKEN:$OTHER_TOKEN:$OPENAI_API_KEY"),
-        format!("listed-value:{other}:")
+        format!("[redacted:LISTED_TOKEN]:{other}:")
     );
     let sleeper = Sleeper::new();
     agent.begin(shell(sleeper.to_string()));

@@ -172,3 +172,24 @@ fn without_namespaces_landlock_keeps_a_check_from_the_users_tree() {
     let check = format!("git log -1 && cat $(mktemp) && mv src/shop.py . && {TEST}");
     assert_eq!(verdict(&hermes, 1, &check, &[])["check"]["passed"], true);
 }
+
+#[test]
+fn a_later_check_that_holds_a_secret_is_refused() {
+    let hermes = repository("");
+    let id = run_tasks(&hermes, json!([apart("echo a >a")]))["subagent_ids"][0].text().to_owned();
+    let check = format!("test -n ghp_{}", "a1B2".repeat(9));
+    for (command, option) in [("resume", "--check"), ("resume", "--setup"), ("merge", "--check")] {
+        let refused = hermes.run(&[command, &id, option, &check]);
+        assert_contains(&refused.stderr, "holds a secret");
+    }
+    assert_eq!(worktrees(&hermes), 1);
+}
+
+#[test]
+fn a_merge_names_the_files_that_its_check_rewrote() {
+    let hermes = repository("echo old >b");
+    let delegation = delegate(&hermes, json!([apart("echo bad >a")]));
+    let merged =
+        hermes.json(&["merge", &delegation, "--check", "echo good >a; touch new; grep good a"]);
+    assert_eq!(merged["notes"].to_string().rsplit(": ").next(), Some("a.\"]"));
+}

@@ -26,7 +26,11 @@ fn scheduling_asks_and_so_does_all_that_touches_a_persons_job() {
             hands.ask("cronjob", json!({"action": action, "job_id": "backup", "prompt": "x"}));
         assert_eq!(asked["rules"], json!(["change-job"]));
         answer(&hermes, "deny", &asked, &[]);
-        assert_eq!(hands.result()["status"], "blocked");
+        let result = hands.result();
+        assert_eq!(
+            (result["status"].text(), result.get("job_id")),
+            ("blocked", Some(&Value::Null))
+        );
     }
     assert_eq!(hermes.json(&["cron", "list"]), before);
 

@@ -59,6 +59,7 @@ impl Sessions {
         params: Merge,
     ) -> Result<Merged, Error> {
         let work = self.prepare(&session, params.env.clone(), None).await?;
+        work.refuse_secret_in("check", params.check.as_deref().unwrap_or_default())?;
         let around = (&*work.folder, work.surroundings());
         let merging =
             self.run_merge(&session, params.clone(), around, &self.services.draining, None).await;

@@ -139,15 +139,15 @@ impl Sessions {
         self: &Arc<Self>,
         agent: AgentId,
         params: ResumeSession,
-        mut commands: NewCommands,
+        commands: NewCommands,
     ) -> Result<Resumed, Error> {
         let ResumeSession { session_id, message, budget, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
         self.check_dollars(&work, Some(&agent).filter(|&id| *id != session_id.root()), budget)
             .await?;
         let message = message.map(|text| work.mask(&text));
-        for command in [&mut commands.check, &mut commands.setup].into_iter().flatten() {
-            *command = work.mask(command);
+        for (what, command) in [("check", &commands.check), ("setup", &commands.setup)] {
+            work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
         }
         self.services.models.doubt_long_waits();
         self.give(work, move |tree| {

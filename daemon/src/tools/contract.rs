@@ -123,9 +123,18 @@ impl Output {
 
     /// The result of a call that was not let through.
     pub fn blocked(cause: &str) -> Self {
-        let error = format!("BLOCKED: {cause}. Do not try to get the same effect in another way.");
-        let result =
-            serde_json::json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"});
+        Self::blocked_by(&[], cause)
+    }
+
+    /// It has the fields that a caller reads from the result of the tool that trips `rules`.
+    pub fn blocked_by(rules: &[String], cause: &str) -> Self {
+        let mut result = match rules.iter().any(|rule| super::cronjob::has_rule(rule)) {
+            true => serde_json::json!({"success": false, "job_id": null}),
+            false => serde_json::json!({"output": "", "exit_code": -1}),
+        };
+        result["error"] =
+            format!("BLOCKED: {cause}. Do not try to get the same effect in another way.").into();
+        result["status"] = "blocked".into();
         Self { failed: true, ..Self::json(&result) }
     }
 

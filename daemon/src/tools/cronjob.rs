@@ -110,6 +110,14 @@ impl Tool for Cronjob {
     }
 }
 
+const SCHEDULES: (&str, &str) = ("schedule-job", "schedules work that runs unattended");
+const CHANGES: (&str, &str) = ("change-job", "acts on a job that this session did not make");
+
+/// Whether only a call of this tool trips the rule.
+pub fn has_rule(rule: &str) -> bool {
+    [SCHEDULES.0, CHANGES.0].contains(&rule)
+}
+
 /// Only what cannot add to the work that a person approved is done unasked: pausing or removing a job
 /// that this session made, or running it early while it is enabled.
 fn ask(
@@ -118,8 +126,6 @@ fn ask(
     job: Option<&Job>,
     arguments: &Arguments,
 ) -> Option<Outcome> {
-    const SCHEDULES: (&str, &str) = ("schedule-job", "schedules work that runs unattended");
-    const CHANGES: (&str, &str) = ("change-job", "acts on a job that this session did not make");
     let (rule, reason) = match (job, action) {
         (None, _) => SCHEDULES,
         (Some(job), _) if job.session() != Some(cx.session) => CHANGES,

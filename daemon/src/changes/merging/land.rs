@@ -117,14 +117,15 @@ impl MergeJob {
             listed(in_home, top)
         );
         if let Some(commands) = self.check_commands(work) {
-            if !self.passes(
-                TemporaryWorktree::new(&self.context, &work.target, &files)?,
-                work,
-                &commands,
-                outcome,
-            )? {
+            let mut temporary = TemporaryWorktree::new(&self.context, &work.target, &files)?;
+            if !self.passes(&mut temporary, work, &commands, outcome)? {
                 return Ok(());
             }
+            let altered = listed(temporary.altered(&work.target, &files)?, Path::new(""));
+            outcome.merged.notes.extend((!altered.is_empty()).then(|| {
+                format!("The check or a setup changed these, and they land as they were before that: {altered}.")
+            }));
+            drop(temporary);
             let since = store.compare(
                 onto,
                 &store.capture(working, room(&self.context.settings.config) / 2)?,
@@ -203,7 +204,7 @@ impl MergeJob {
         let lfs_sources = work.taken.iter().filter_map(|worktree| worktrees.git_dir_of(worktree));
         let lfs_sources = Vec::from_iter(lfs_sources.chain(converters.backend_git_dir()));
         if let Some(commands) = self.check_commands(work) {
-            let temporary =
+            let mut temporary =
                 TemporaryWorktree::new(&self.context, &work.target, &work.target.files)?;
             for source in &lfs_sources {
                 // Most repositories have none.
@@ -222,7 +223,7 @@ impl MergeJob {
                     output.complaint
                 );
             }
-            if !self.passes(temporary, work, &commands, outcome)? {
+            if !self.passes(&mut temporary, work, &commands, outcome)? {
                 return Ok(());
             }
         }
@@ -300,7 +301,7 @@ impl MergeJob {
 
     fn passes(
         &self,
-        temporary: TemporaryWorktree<'_>,
+        temporary: &mut TemporaryWorktree<'_>,
         work: &Work,
         commands: &[&str],
         outcome: &mut MergeOutcome,

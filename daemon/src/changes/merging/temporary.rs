@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::backend::{Backends, Command, Seat};
 use crate::changes::worktrees::{
-    CheckoutSpec, FileTree, GitOutput, TEMPORARY, TemporaryRepository, write_new,
+    CheckoutSpec, FileTree, GitOutput, TEMPORARY, TemporaryRepository, WorkingTree, write_new,
 };
 use crate::changes::{disk, git, refusal};
 use crate::secrets::Masker;
@@ -98,7 +98,7 @@ impl<'a> TemporaryWorktree<'a> {
     }
 
     /// Runs the commands in turn in the session's directory, out of reach of the user's own files.
-    pub fn check(mut self, commands: &[&str]) -> Result<Option<CheckFailure>> {
+    pub fn check(&mut self, commands: &[&str]) -> Result<Option<CheckFailure>> {
         self.fence.workspace = self.context.workspace.canonicalize()?;
         disk::Folder::make(&self.fence.own_workspace())?;
         self.save_fence()?;
@@ -123,6 +123,23 @@ impl<'a> TemporaryWorktree<'a> {
             }));
         }
         Ok(None)
+    }
+
+    /// Those of the `files` that it was made with which are different now.
+    pub fn altered(&self, target: &Target, files: &FileTree) -> Result<Vec<PathBuf>> {
+        let working = WorkingTree {
+            top: self.fence.own.clone(),
+            git_dir: self.fence.own.join(".git"),
+            name: self.id.to_string(),
+            excludes: b"*".into(),
+            foreign: Default::default(),
+            base: Some(files.clone()),
+        };
+        let now = target.store.capture(&working, u64::MAX);
+        target.store.forget_index(self.id.as_str());
+        let mut differences = target.store.differences(&files.tree, &now?.tree)?;
+        differences.retain(|_, [old, _]| old.is_some());
+        Ok(differences.into_keys().collect())
     }
 
     fn save_fence(&self) -> Result<()> {

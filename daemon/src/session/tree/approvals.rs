@@ -27,11 +27,12 @@ impl Tree {
         let text = text.map(str::trim).filter(|text| !text.is_empty());
         let output = match (approval.kind, decision, text) {
             (ApprovalKind::Command, Decision::Deny, None) => {
-                Some(Output::blocked("a person denied it"))
+                Some(Output::blocked_by(&approval.rules, "a person denied it"))
             }
-            (ApprovalKind::Command, Decision::Deny, Some(reason)) => {
-                Some(Output::blocked(&format!("a person denied it, saying: {reason}")))
-            }
+            (ApprovalKind::Command, Decision::Deny, Some(reason)) => Some(Output::blocked_by(
+                &approval.rules,
+                &format!("a person denied it, saying: {reason}"),
+            )),
             (ApprovalKind::Command, ..) => None,
             (ApprovalKind::Question, _, Some(answer)) => Some(answered(&approval, answer)),
             (ApprovalKind::Question, Decision::Deny, None) => {
@@ -87,11 +88,14 @@ impl Tree {
                 if self.session.view.approval_policy == ApprovalPolicy::Deny
                     && !self.covers(&approval) =>
             {
-                Some(Output::blocked(&format!(
-                    "it needs approval ({}), and this session's policy is to deny. \
+                Some(Output::blocked_by(
+                    &approval.rules,
+                    &format!(
+                        "it needs approval ({}), and this session's policy is to deny. \
                      The person can allow it with --yolo or --approvals ask",
-                    approval.reason
-                )))
+                        approval.reason
+                    ),
+                ))
             }
             _ => None,
         };
