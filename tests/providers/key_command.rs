@@ -99,3 +99,15 @@ fn config_check_fails_where_no_session_can_start_and_its_fix_works() {
         hermes.run(&["-z", "go"]).ok();
     }
 }
+
+#[test]
+fn a_commands_key_is_masked_if_an_agent_prints_it() {
+    let hermes = user(COMMAND, |request| match request.step() {
+        0 => Reply::shell("head -1 ~/token"),
+        _ => Reply::text("done"),
+    });
+    hermes.run(&["-z", "go"]).ok();
+    let result = hermes.model.last("go").last_text();
+    assert_contains(&result, "redacted");
+    assert_lacks(&result, "first-token");
+}

@@ -46,7 +46,7 @@ def faults(value, kind, path):
         return [fault for at, item in enumerate(value) for fault in faults(item, parts[0], f"{path}[{at}]")]
     if kind in (object, typing.Any) or (isinstance(value, dict) and origin in (dict, collections.abc.Mapping)):
         return []
-    if kind in (str, int, float, bool, type(None)) and isinstance(value, kind):
+    if kind in (str, int, float, bool, type(None)) and isinstance(value, int | float if kind is float else kind):
         return []
     return [f"{path}: {value!r:.40} is not {kind!s:.80}"]
 

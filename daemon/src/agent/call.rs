@@ -137,7 +137,9 @@ impl Runner {
             }
         };
         let apart = self.fence.as_ref().map(|fence| fence.environment(&around.tool_env));
-        let masker = around.masker.with(Secret::of_variables(&shell.exported));
+        let masker = around
+            .masker
+            .with(Secret::of_variables(&shell.exported).chain(services.models.command_keys()));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,

@@ -1,6 +1,6 @@
 //! A provider's key: one that is written down, or one that a `key_command` prints.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -14,14 +14,17 @@ use nix::unistd::Pid;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::Models;
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
+use crate::secrets::{Masker, Secret};
 use crate::sync::lock;
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long output is read after the command has ended. An agent that it started may keep the pipes.
 const OUTPUT_WAIT: Duration = Duration::from_millis(200);
+const MASKED_KEYS: usize = 64;
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 /// These differ between two shells of one person, and have no bearing on a key.
 const PASSING_VARIABLES: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
@@ -97,11 +100,23 @@ impl Key {
 
 /// The last outcome of each command, in memory only.
 #[derive(Default)]
-pub struct KeyCache(Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<Outcome>>>>>);
+pub struct KeyCache {
+    outcomes: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<Outcome>>>>>,
+    /// The newest last. A key that was replaced may still be valid.
+    given: Mutex<VecDeque<SecretString>>,
+}
 
 enum Outcome {
     Key(SecretString),
     Failed { at: Instant, error: String },
+}
+
+impl Models {
+    /// The keys that commands have given, for masking: an agent may run the same command.
+    pub fn command_keys(&self) -> Vec<Secret> {
+        let given = lock(&self.keys.given);
+        given.iter().flat_map(|key| Secret::known("key_command", key.expose_secret())).collect()
+    }
 }
 
 impl KeyCache {
@@ -111,7 +126,7 @@ impl KeyCache {
         let Some(key @ Key { command: Some(command), .. }) = &endpoint.key else { return Ok(None) };
         let (mut name, asked_at) = (DefaultHasher::new(), Instant::now());
         command.hash(&mut name);
-        let slot = lock(&self.0).entry(name.finish()).or_default().clone();
+        let slot = lock(&self.outcomes).entry(name.finish()).or_default().clone();
         // Held while the command runs, so that a hundred agents ask a password manager once.
         let mut last = slot.lock().await;
         let outcome = match last.take() {
@@ -120,7 +135,15 @@ impl KeyCache {
             }
             Some(Outcome::Failed { at, error }) if at > asked_at => Outcome::Failed { at, error },
             _ => match command.run().await {
-                Ok(secret) => Outcome::Key(secret),
+                Ok(secret) => {
+                    let mut given = lock(&self.given);
+                    given.retain(|known| known.expose_secret() != secret.expose_secret());
+                    given.push_back(secret.clone());
+                    if given.len() > MASKED_KEYS {
+                        given.pop_front();
+                    }
+                    Outcome::Key(secret)
+                }
                 Err(error) => Outcome::Failed { at: Instant::now(), error: format!("{error:#}") },
             },
         };
@@ -188,7 +211,7 @@ impl KeyCommand {
         // A password manager prints its notes below the secret.
         let key = printed.trim_start().lines().next().unwrap_or_default().trim();
         if !status.success() {
-            let said = crate::secrets::Masker::new([key]);
+            let said = Masker::new([key]);
             let said = said.mask(String::from_utf8_lossy(&complaint).trim()).into_owned();
             let said = if said.is_empty() { "it said nothing" } else { tail(&said, 300) };
             bail!("failed ({status}): {}", one_line(said, 300));

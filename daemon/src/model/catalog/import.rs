@@ -115,7 +115,7 @@ fn our_name(column: usize, theirs: &Value) -> Option<&'static str> {
 }
 
 fn size(tokens: &Value) -> Option<u64> {
-    tokens.as_u64().filter(|tokens| (256..1 << 32).contains(tokens))
+    tokens.as_f64().map(|tokens| tokens as u64).filter(|tokens| (256..1 << 32).contains(tokens))
 }
 
 /// Each text of a rule is taken as a whole name, so that a new version never matches an old one.
@@ -151,7 +151,12 @@ fn genai_price(prices: &Value) -> Option<DatedPrice> {
     let fields = fields.map(|field| &prices[field]);
     let base = fields.map(|rate| rate.get("base").unwrap_or(rate).as_f64());
     let tiers = fields.map(|rate| items(&rate["tiers"]));
-    let above = tiers.iter().copied().flatten().filter_map(|tier| tier["start"].as_u64()).min();
+    // A tier that cannot be read would be billed at the lower rate.
+    let is_whole = |tier: &Value| size(&tier["start"]).is_some() && tier["price"].is_number();
+    if !tiers.iter().copied().flatten().all(is_whole) {
+        return None;
+    }
+    let above = tiers.iter().copied().flatten().filter_map(|tier| size(&tier["start"])).min();
     let top = std::array::from_fn(|at| {
         tiers[at].iter().filter_map(|tier| tier["price"].as_f64()).chain(base[at]).reduce(f64::max)
     });
