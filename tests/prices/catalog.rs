@@ -90,6 +90,7 @@ fn a_bad_download_is_an_error_and_changes_nothing() {
         ("<html>Sign in</html>".into(), "expected value"),
         (prices(-3.0), "no price"),
         (prices(0.0), "no price"),
+        (prices(3.0).replace("2999-01-01", "01/01/2999"), "no date"),
         (" ".repeat(33 << 20), "larger than the limit of 32 MiB"),
     ] {
         *sources.prices.lock().unwrap() = text;

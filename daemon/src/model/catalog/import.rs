@@ -55,6 +55,16 @@ pub fn genai_prices(document: &str) -> Result<Rows> {
     for provider in items(document.get("providers").unwrap_or(&document)) {
         let Some(ours) = our_name(1, &provider["id"]) else { continue };
         for model in items(&provider["models"]) {
+            // Without its dated row, a model would keep an old price after the change.
+            for date in
+                items(&model["prices"]).iter().filter_map(|p| p["constraint"].get("start_date"))
+            {
+                let read = text(date).parse::<jiff::civil::Date>().map(|date| date.to_string());
+                ensure!(
+                    read.is_ok_and(|read| *date == read),
+                    "a price has no date like 2027-01-31"
+                );
+            }
             let Some(prices) = dated_prices(&model["prices"]) else { continue };
             let facts =
                 Facts { prices, window: size(&model["context_window"]), ..Facts::default() };
@@ -131,10 +141,7 @@ fn dated_prices(prices: &Value) -> Option<Vec<DatedPrice>> {
     for entry in list {
         let (price, rule) = (genai_price(&entry["prices"])?, &entry["constraint"]);
         match rule["start_date"].as_str() {
-            Some(date) if *date > *today => {
-                let from = date.parse::<jiff::civil::Date>().ok()?.to_string();
-                periods.push(DatedPrice { from, ..price });
-            }
+            Some(date) if *date > *today => periods.push(DatedPrice { from: date.into(), ..price }),
             None if !rule.is_null() && !periods.is_empty() => {
                 periods
                     .iter_mut()
