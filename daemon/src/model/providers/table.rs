@@ -326,7 +326,6 @@ pub const OPENAI: Provider = Provider {
     dialect: Dialect::Responses,
     is_maker: true,
     is_ambient: false,
-    ..OTHER
 };
 
 pub const ANTHROPIC: Provider = Provider {
@@ -339,7 +338,6 @@ pub const ANTHROPIC: Provider = Provider {
     dialect: Dialect::Messages,
     is_maker: true,
     is_ambient: false,
-    ..OTHER
 };
 
 pub const GEMINI: Provider = Provider {
