@@ -156,6 +156,13 @@ fn an_edit_of_a_file_with_secrets_keeps_the_real_values() {
     assert_contains(by_command["error"].text(), "stands for a secret");
     let copied = agent.call("write_file", json!({"path": "copy", "content": env}));
     assert_contains(copied["warning"].text(), "written as it stands");
+    let beside = agent.call("write_file", json!({"path": ".env.new", "content": env}));
+    assert_contains(beside["error"].text(), "copy the file with cp");
+    let inside = agent.call(
+        "patch",
+        json!({"path": ".env", "old_string": "abc", "new_string": "x", "replace_all": true}),
+    );
+    assert_contains(inside["error"].text(), "not in the file");
     assert_eq!(hermes.read(".env"), real(3));
 }
 
@@ -290,4 +297,31 @@ fn a_report_is_private_even_where_an_open_file_was() {
             0o600
         );
     }
+}
+
+#[test]
+fn a_secret_is_masked_in_the_very_command_that_exports_it() {
+    let hermes = Hermes::new(follow_orders);
+    let goal = orders(&[shell(
+        "export LATE_TOKEN=purple-elephant-$((6*7)); echo $LATE_TOKEN; seq 50000; echo $LATE_TOKEN",
+    )]);
+    hermes.run(&["-z", &goal, "--yolo"]).ok();
+    let result = hermes.model.last(&goal).last_result();
+    assert_eq!(result["output"].text().matches("[redacted:LATE_TOKEN]").count(), 2);
+    assert_eq!(files_that_hold(&hermes.home, "elephant-42"), [""; 0]);
+}
+
+#[test]
+fn logins_and_the_arguments_of_servers_are_secrets() {
+    let config =
+        "mcp_servers:\n  db: {enabled: false, command: db, args: [--api-key, 0ption-value-4711]}\n";
+    let hermes = Hermes::with_config(config, follow_orders);
+    let logins = "echo machine h password n3trc-value-4711 >~/.netrc; echo h:1:d:u:pgp4ss-value-4711 >~/.pgpass";
+    hermes.program("sh").args(["-c", logins]).run().ok();
+    let goal = orders(&[shell("cat ~/.netrc ~/.pgpass ~/.hermes/config.yaml")]);
+    hermes.run(&["-z", &goal, "--yolo"]).ok();
+    let output = hermes.model.last(&goal).last_result()["output"].take();
+    assert_contains(output.text(), "[--api-key, [redacted:api_key]]");
+    assert_lacks(output.text(), "-4711");
+    assert_eq!(files_that_hold(&unpacked_export(&hermes), "-4711"), [""; 0]);
 }

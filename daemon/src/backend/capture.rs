@@ -52,6 +52,21 @@ pub struct Cut {
     pub file_is_partial: bool,
 }
 
+impl Captured {
+    /// For secrets that became known only as the command ended.
+    pub fn mask_again(&mut self, masker: &Masker) {
+        self.text = masker.mask(&self.text).into_owned();
+        if let Some(Cut { file, .. }) = &mut self.cut
+            && let Ok(path) = &*file
+            && let Err(error) =
+                fs::read(path).and_then(|all| fs::write(path, masker.mask_bytes(&all)))
+        {
+            let _ = fs::remove_file(path);
+            *file = Err(error.into());
+        }
+    }
+}
+
 impl Capture {
     pub fn new(masker: &Masker, budget: usize, folder: PathBuf) -> Self {
         Self {

@@ -8,6 +8,7 @@ use super::{Caller, Table};
 use crate::cron::with_schedule;
 use crate::model::{Choice, Endpoint};
 use crate::schedule::{Author, Change, Schedule};
+use crate::secrets::Masker;
 use crate::secrets::Savable;
 use crate::tools::toolsets;
 
@@ -40,8 +41,13 @@ async fn create(caller: Caller, CreateJob { mut job, env }: CreateJob) -> Result
             ))
         })?;
     }
-    job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
-    stored(caller, |schedule, _| schedule.create(job, env, Author::default())).await
+    stored(caller, move |schedule, _| {
+        let project = job.workdir.iter().flat_map(|folder| Masker::of_project(folder.as_ref()));
+        let masker = around.masker.with(project);
+        job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
+        schedule.create(job, env, Author::default())
+    })
+    .await
 }
 
 async fn update(

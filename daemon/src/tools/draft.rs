@@ -62,6 +62,14 @@ pub async fn edit(
             Draft { files, held: &held, masker, knowledge, loaded, edits, unresolved_mask: None };
         let mut result = work(&mut draft).context("nothing was changed")?;
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
+        if let Some(mask) = &draft.unresolved_mask {
+            // Such a file is likely to take the place of the one with the real values.
+            let mut names = draft.edits.iter().filter_map(|edit| edit.path.file_name()?.to_str());
+            ensure!(
+                !names.any(hermes_proto::secrets::is_dotenv),
+                "nothing was changed: {mask} would stand in place of its secret; copy the file with cp, and then edit the copy"
+            );
+        }
         let accesses = draft.edits.iter().filter_map(|edit| edit.access(by_script)).collect();
         draft.edits.retain(Edit::changes_anything);
         let applied = draft.protect(&backups).and_then(|()| draft.apply(write));

@@ -97,7 +97,7 @@ impl Tool for Patch {
         let (paths, cwd) = (vec![path.clone()], cx.cwd());
         let work = move |draft: &mut Draft<'_>| {
             let replace = |text: &[u8]| replace::apply(text, &old, &new, request.replace_all);
-            let masked = [&old, &new].iter().any(|text| text.contains(MASK_START));
+            let masked = is_masked(draft, [&*old, &*new].into_iter());
             let (content, encoding) = edited(draft, &path, named, masked, replace)?;
             let path = draft.write(&path, content, encoding)?;
             let mut result = report(draft, &cwd);
@@ -150,8 +150,8 @@ fn carry_out(
         }
         Action::Update(hunks) if hunks.is_empty() => (draft.read(path)?, named),
         Action::Update(hunks) => {
-            let mut lines = hunks.iter().flat_map(|hunk| &hunk.lines);
-            let masked = lines.any(|(_, line)| line.contains(MASK_START));
+            let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
+            let masked = is_masked(draft, lines.map(|(_, line)| &**line));
             edited(draft, path, named, masked, |text| hunks::apply(text, &hunks))?
         }
     };
@@ -161,8 +161,14 @@ fn carry_out(
     }
 }
 
+/// A change must not reach into a secret that its author has not seen, unless it spells one out.
+fn is_masked<'a>(draft: &Draft<'_>, mut texts: impl Iterator<Item = &'a str> + Clone) -> bool {
+    texts.clone().any(|text| text.contains(MASK_START))
+        || !texts.any(|text| draft.masker.reveals(text))
+}
+
 /// The file's bytes after `change`, which works on UTF-8, and the encoding that was named for it.
-/// `masked`: the change speaks of masks, so it is made to the text as the model saw it.
+/// `masked`: the change is made to the text as the model saw it.
 fn edited(
     draft: &mut Draft<'_>,
     path: &Path,

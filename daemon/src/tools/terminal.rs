@@ -11,6 +11,7 @@ use crate::backend::jobs::Interest;
 use crate::backend::watch::Watch;
 use crate::backend::{Command, DirectoryGone, Process};
 use crate::changes::Recording;
+use crate::secrets::Secret;
 use crate::shell_state::ShellState;
 
 const TIMED_OUT: i32 = 124;
@@ -159,7 +160,7 @@ async fn foreground(
     let folder = cx.home.session_files(cx.session);
     let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
     let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
-    let captured = capture.finish();
+    let mut captured = capture.finish();
     let (exit, error) = match ran {
         Ok(exit) if !exit.stopped => (exit, None),
         Ok(exit) if cx.cancel.is_cancelled() => {
@@ -172,6 +173,11 @@ async fn foreground(
         Err(error) if captured.text.is_empty() || error.is::<DirectoryGone>() => return Err(error),
         Err(error) => (crate::backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
     };
+    let exported = exit.shell.iter().flat_map(|shell| Secret::of_variables(&shell.exported));
+    let masker = cx.masker.with(exported);
+    if masker.secrets().count() > cx.masker.secrets().count() {
+        captured.mask_again(&masker);
+    }
     // Leading spaces stay: in `git status --short`, they mean something.
     let output = captured.text.trim_start_matches(['\n', '\r']).trim_end();
     let mut result = json!({"output": output, "exit_code": exit.code, "error": error});

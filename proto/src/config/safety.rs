@@ -88,6 +88,12 @@ fn objection(path: &str, shape: Option<Shape>, entry: &Entry) -> Option<String> 
         "" => misspelt_section(&name, &entry.value).or_else(|| stray(&name, &STRAYS)),
         "terminal" if entry.key == "env_type" => None,
         "terminal" if is_backend_key(&name) || names_backend(entry) => Some("terminal.backend"),
+        _ if (top == "terminal" || Terminal::BACKENDS.contains(&top))
+            && BACKEND.contains(&&*name)
+            && names_backend(entry) =>
+        {
+            Some("terminal.backend")
+        }
         _ => nested_section(&name, &entry.value).or_else(|| shape.and(stray_in_ours(&name, entry))),
     };
     meant.map(|key| {
@@ -153,6 +159,8 @@ mod tests {
             ("Terminal:\n  backend: docker\n", 1, "Terminal"),
             ("model:\n  default: m\n  terminal:\n    backend: ssh\n", 3, "model.terminal"),
             ("agent:\n  backend: docker\n", 2, "agent.backend"),
+            ("sandbox:\n  backend: docker\n", 2, "sandbox.backend"),
+            ("terminal:\n  docker:\n    backend: docker\n", 3, "terminal.docker.backend"),
             ("budget:\nday:\n  tokens: 0\n", 2, "day"),
             ("budget:\n  day:\n  usd: 5\n", 3, "budget.usd"),
             ("budgets:\n  day: {usd: 5}\n", 1, "budgets"),

@@ -281,13 +281,28 @@ impl Node {
         }
     }
 
-    /// Every text value at any depth, with the name of the nearest key above it.
+    /// Every text value at any depth, with the name of the nearest key above it. In a list of
+    /// arguments, an option such as `--api-key` names the item after it.
     pub fn texts(&self) -> Vec<(&str, &Self)> {
         let (mut found, mut pending) = (Vec::new(), vec![("", self)]);
         while let Some((name, node)) = pending.pop() {
             match &node.kind {
                 Kind::Text { .. } => found.push((name, node)),
-                Kind::List(items) => pending.extend(items.iter().rev().map(|item| (name, item))),
+                Kind::List(items) => {
+                    let option = |index: usize| {
+                        let option = items[..index].last()?.as_text()?.strip_prefix("--")?;
+                        let takes_key = ["key", "token", "secret", "password"]
+                            .iter()
+                            .any(|end| option.ends_with(end));
+                        (takes_key
+                            && !option.contains('=')
+                            && !items[index].as_text()?.starts_with('-'))
+                        .then_some(option)
+                    };
+                    let items = items.iter().enumerate().rev();
+                    pending
+                        .extend(items.map(|(index, item)| (option(index).unwrap_or(name), item)));
+                }
                 Kind::Map(map) => pending.extend(map.iter().rev().map(|e| (&*e.key, &e.value))),
             }
         }

@@ -36,13 +36,19 @@ pub fn refuse_lost_text(text: &str) -> Result<(), Problem> {
                     true => text[last_end..].trim_start_matches([':', ' ']),
                     false => &text[bytes.end..],
                 };
+                // A text on the lines below its key may begin with what YAML takes for a comment.
+                let above = text[last_end..].strip_prefix(':').filter(|_| !is_absent);
+                let in_sentence = || {
+                    rest.strip_prefix(' ').filter(|it| it.starts_with('#') && value.contains(' '))
+                };
                 if is_plain
                     && !is_word
-                    && let Some(cut) = cut_off(rest)
+                    && let Some(cut) =
+                        cut_off(rest).or_else(in_sentence).or_else(|| cut_off(above?))
                 {
                     let message = format!(
-                        "YAML would drop all from `#` on as a comment; {QUOTE_IT}, or put a space \
-                         and a word after the `#` of a comment"
+                        "YAML would drop all from `#` on as a comment; {QUOTE_IT}, or put two \
+                         spaces before the `#` of a comment and one after it"
                     );
                     return Err(Problem::at(line_at(text, text.len() - cut.len()), message));
                 }
@@ -94,6 +100,9 @@ mod tests {
             ("- goal: fix issue # 7 only\n", 1, "`#`"),
             ("- goal: é\n  context: #45 is related\n  check: x\n", 2, "`#`"),
             ("- goal: close the PR\n    #45 but keep its branch\n", 2, "`#`"),
+            ("- goal: count the # of rows, and delete none\n", 1, "`#`"),
+            ("- goal: x\n  check: echo 'a # b'\n", 2, "`#`"),
+            ("- context:\n    #45 must stay open\n    and more\n", 2, "`#`"),
             ("- goal: x\n  check: ! grep -rq TODO .\n", 2, "`!`"),
             ("- !important fix the build\n", 1, "`!`"),
             ("- goal: x\n  setup: && make\n", 2, "`&`"),

@@ -22,12 +22,31 @@ struct Place<'a> {
     after: &'a [u8],
 }
 
+impl Place<'_> {
+    /// Whether they differ at most in a comment mark at the start.
+    fn is_like(&self, other: &Self) -> bool {
+        let bare = |before: &'_ [u8]| {
+            Vec::from_iter(before.iter().copied().skip_while(|c| b"#/; \t".contains(c)))
+        };
+        self.mask == other.mask
+            && self.after == other.after
+            && bare(self.before) == bare(other.before)
+    }
+}
+
 impl Masker {
     /// `new` with each mask replaced by the secret that it stands for in `old`. Where `old` has several
     /// secrets of one name, the line tells which is meant.
     pub fn restore(&self, old: &[u8], new: &[u8]) -> Result<Restored> {
         let wanted = masks(new);
-        if wanted.is_empty() {
+        // A model may shorten a mask to `[redacted]`.
+        let loose = |text: &[u8]| {
+            let starts = ["[redacted", "[REDACTED"]
+                .map(|start| memchr::memmem::find_iter(text, start).count());
+            starts.iter().sum::<usize>() - masks(text).len()
+        };
+        let has_loose = loose(new) > loose(old);
+        if wanted.is_empty() && !has_loose {
             return Ok(Restored { text: new.to_vec(), unresolved: None });
         }
         let spans = self.scan(old, &mut KeyState::default()).spans;
@@ -62,7 +81,18 @@ impl Masker {
                 unresolved = unresolved.or(self.first_mask_in(&mask));
                 place.mask
             } else if same_line.len() == twins(&wanted) {
-                same_line[twins(&wanted[..index])]
+                let value = same_line[twins(&wanted[..index])];
+                // Moving a comment mark from one such line to the next reads like swapping the lines.
+                let (old, new) = (
+                    fitting(&|it| it.is_like(place)),
+                    wanted.iter().filter(|it| it.1.is_like(place)),
+                );
+                let rank = new.clone().take_while(|it| it.0 != *range).count();
+                ensure!(
+                    old.len() != new.count() || old[rank] == value,
+                    "it is unclear which secret each {mask} stands for; edit these lines with sed"
+                );
+                value
             } else if let Some(value) = [named, same_line, fitting(&|it| it.before == place.before)]
                 .into_iter()
                 .find_map(|values| {
@@ -79,7 +109,7 @@ impl Masker {
             from = range.end;
         }
         text.extend(&new[from..]);
-        if let Some(mask) = &unresolved {
+        if let Some(mask) = unresolved.as_deref().or(has_loose.then_some("[redacted]")) {
             let is_kept = |value: &&[u8]| memchr::memmem::find(&text, value).is_some();
             ensure!(
                 values.values().all(is_kept),

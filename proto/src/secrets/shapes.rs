@@ -53,17 +53,20 @@ const TOKENS: &[Token] = &[
     labelled("aws-secret-key", "aws_secret_access_key = |aws_secret_access_key=", "+/="),
     labelled("aws-session-token", "aws_session_token = |aws_session_token=", "+/="),
     labelled("npm-token", "_authToken=", "_-.+/="),
+    labelled("registry-login", r#""auth": "|"auth":""#, "+/="),
 ];
 const JWT: &str = "jwt";
 const TELEGRAM: &str = "telegram-token";
 const URL_PASSWORD: &str = "url-password";
+const AFTER_JSON_NAME: &str = "\": ";
 const LONGEST_RESEARCHED: usize = 256;
 const LONGEST_NAME: usize = 100;
 
 enum Trigger {
     Token(&'static Token),
     Url,
-    Assignment,
+    /// With what stands between the name and the value.
+    Assignment(&'static str),
 }
 
 static TRIGGERS: LazyLock<Vec<(&str, Trigger)>> = LazyLock::new(|| {
@@ -71,9 +74,14 @@ static TRIGGERS: LazyLock<Vec<(&str, Trigger)>> = LazyLock::new(|| {
         TOKENS.iter().flat_map(|it| it.prefixes.split('|').map(move |at| (at, Trigger::Token(it))));
     // The ends of the names that `is_sure_name` takes, since a bare `=` is everywhere.
     let names = "KEY=|ION=|PASS=|PHRASE=|WD=|WORD=|PAT=|SALT=|SECRET=|TOKEN=".split('|');
+    let in_yaml = "KEY: |PASS: |WORD: |SECRET: |TOKEN: ".split('|');
+    // Other tokens in JSON are often for the next page of results.
+    let in_json = r#"password": |secret": |api_key": |access_token": |refresh_token": "#.split('|');
     tokens
         .chain([("://", Trigger::Url)])
-        .chain(names.map(|end| (end, Trigger::Assignment)))
+        .chain(names.map(|end| (end, Trigger::Assignment("="))))
+        .chain(in_yaml.map(|end| (end, Trigger::Assignment(": "))))
+        .chain(in_json.map(|end| (end, Trigger::Assignment(AFTER_JSON_NAME))))
         .collect()
 });
 
@@ -85,7 +93,9 @@ static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
 });
 
 pub fn is_name(name: &str) -> bool {
-    name == URL_PASSWORD || is_sure_name(name) || TOKENS.iter().any(|token| token.name == name)
+    name == URL_PASSWORD
+        || is_sure_name(&name.to_ascii_uppercase())
+        || TOKENS.iter().any(|token| token.name == name)
 }
 
 pub fn find<'a>(text: &'a [u8], scan: &mut Scan<'a>) {
@@ -95,7 +105,7 @@ pub fn find<'a>(text: &'a [u8], scan: &mut Scan<'a>) {
         let end = match TRIGGERS[found.pattern().as_usize()].1 {
             Trigger::Token(token) => find_token(text, found.start(), found.end(), token, scan),
             Trigger::Url => find_password(text, found.end(), scan),
-            Trigger::Assignment => find_assignment(text, found.end(), scan),
+            Trigger::Assignment(sign) => find_assignment(text, sign, found.end(), scan),
         };
         // A long run that is no secret is not searched again from each prefix in it.
         let is_done = scan.spans.len() > known || end - found.end() > LONGEST_RESEARCHED;
@@ -173,8 +183,13 @@ fn find_password(text: &[u8], start: usize, scan: &mut Scan) -> usize {
 
 /// As in `postgres://user:password@host/db`.
 pub fn url_password(value: &str) -> Option<&str> {
-    let authority = run(value.as_bytes(), value.find("://")? + 3, is_in_authority);
-    credentials(authority).map(|(_, password)| password)
+    let start = value.find("://")? + 3;
+    let authority = run(value.as_bytes(), start, is_in_authority);
+    // People leave a slash in a password unquoted, and many drivers take that.
+    let loose = || credentials(run(value.as_bytes(), start, |c| c.is_ascii_graphic()));
+    let loose =
+        || loose().filter(|(user, _)| !user.contains(['/', '[']) && !authority.contains('@'));
+    credentials(authority).or_else(loose).map(|(_, password)| password)
 }
 
 fn is_in_authority(byte: u8) -> bool {
@@ -182,15 +197,27 @@ fn is_in_authority(byte: u8) -> bool {
 }
 
 fn credentials(authority: &str) -> Option<(&str, &str)> {
-    authority.rsplit_once('@')?.0.split_once(':').filter(|(_, password)| !password.is_empty())
+    let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
+    // In `localhost:8080?email=a@b`, a port follows the colon.
+    let rest = password.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_port = rest.len() < password.len() && rest.starts_with(['?', '/']);
+    (!password.is_empty() && !is_port).then_some((user, password))
 }
 
 /// Takes only a literal with letters and digits, so that code which computes a key stays readable.
-fn find_assignment<'a>(text: &'a [u8], after_sign: usize, scan: &mut Scan<'a>) -> usize {
-    let before = text[..after_sign - 1].iter().rev().take(LONGEST_NAME);
-    let length = before.take_while(|c| matches!(c, b'A'..=b'Z' | b'0'..=b'9' | b'_')).count();
-    let name = str::from_utf8(&text[after_sign - 1 - length..after_sign - 1]).unwrap_or_default();
-    if !is_sure_name(name) {
+fn find_assignment<'a>(
+    text: &'a [u8],
+    sign: &str,
+    after_sign: usize,
+    scan: &mut Scan<'a>,
+) -> usize {
+    let (before, is_json) = (&text[..after_sign - sign.len()], sign == AFTER_JSON_NAME);
+    let is_in_name = |c: &&u8| {
+        matches!(c, b'A'..=b'Z' | b'0'..=b'9' | b'_') || (is_json && c.is_ascii_lowercase())
+    };
+    let length = before.iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+    let name = str::from_utf8(&before[before.len() - length..]).unwrap_or_default();
+    if !is_sure_name(&name.to_ascii_uppercase()) {
         return after_sign;
     }
     let start = after_sign + usize::from(matches!(text.get(after_sign), Some(b'"' | b'\'')));
@@ -199,7 +226,13 @@ fn find_assignment<'a>(text: &'a [u8], after_sign: usize, scan: &mut Scan<'a>) -
     if end == text.len() {
         scan.open_at(start);
     }
-    let is_literal = !matches!(text.get(end), Some(b'(' | b'[' | b'$' | b'{'));
+    // After a colon, code has such values as `settings.S3_KEY` and `key_2024,`.
+    let is_code = sign != "="
+        && start == after_sign
+        && (is_json
+            || value.contains(['.', '_', ':'])
+            || matches!(text.get(end), Some(b',' | b';' | b'<')));
+    let is_literal = !is_code && !matches!(text.get(end), Some(b'(' | b'[' | b'$' | b'{'));
     let is_mixed =
         value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
     if is_literal && is_mixed && value.len() >= 12 && !Secret::of_variable(name, value).is_empty() {

@@ -1,4 +1,4 @@
-//! The files that secrets are learnt from: those of every profile, the user's SSH keys, and a
+//! The files that secrets are learnt from: those of every profile, the user's SSH keys and logins, and a
 //! project's `.env` files. A file that is missing or broken gives what can be read of it.
 
 use std::collections::{HashSet, VecDeque};
@@ -22,6 +22,8 @@ const NOT_ENTERED: [&str; 7] =
     ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
 /// Looked for at every step, since a command may make one.
 const USUAL_NAMES: [&str; 2] = [".env", ".env.local"];
+const NETRC: &str = ".netrc";
+const PGPASS: &str = ".pgpass";
 
 /// A file or folder, as it was when it was read.
 #[derive(Clone, PartialEq)]
@@ -43,7 +45,7 @@ impl Masker {
     /// project around `folder`. This blocks.
     pub fn load(home: &Home, env: &Env, folder: Option<&Path>, first: Vec<Secret>) -> Self {
         let user = env.value("HOME").map(PathBuf::from).or_else(|| user_home().ok());
-        let (mut watched, shared) = of_user(home, user.map(|user| user.join(".ssh")));
+        let (mut watched, shared) = of_user(home, user);
         let mut secrets = Vec::from_iter(Secret::of_variables(env).chain(first).chain(shared));
         for file in folder.map(dotenv_files).unwrap_or_default().into_iter().map(Watched::now) {
             secrets.extend(of_dotenv(&file.path));
@@ -64,12 +66,14 @@ impl Masker {
 }
 
 /// Every session needs these, so they are read again only once they have changed.
-fn of_user(home: &Home, ssh: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
+fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
     static LAST: Mutex<(Vec<Watched>, Vec<Secret>)> = Mutex::new((Vec::new(), Vec::new()));
     let homes =
         std::iter::once(home.clone()).chain(home.profiles().into_iter().filter(|it| it != home));
     let files = homes.flat_map(|home| [home.dotenv(), home.config(), home.join("auth.json")]);
-    let files = Vec::from_iter(files.map(Watched::now));
+    let logins = user.iter().flat_map(|user| [NETRC, PGPASS].map(|name| user.join(name)));
+    let files = Vec::from_iter(files.chain(logins).map(Watched::now));
+    let ssh = user.map(|user| user.join(".ssh"));
     let mut keys =
         Vec::from_iter(ssh.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path()));
     keys.retain(|key| {
@@ -84,6 +88,8 @@ fn of_user(home: &Home, ssh: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
         let of_file = |file: &Watched| match file.path.extension().and_then(|it| it.to_str()) {
             Some("yaml") => of_config(&file.path),
             Some("json") => of_logins(&file.path),
+            _ if file.path.ends_with(NETRC) => of_netrc(&file.path),
+            _ if file.path.ends_with(PGPASS) => of_pgpass(&file.path),
             _ => of_dotenv(&file.path),
         };
         let secrets = files.iter().flat_map(of_file).chain(keys.iter().flat_map(|key| of_key(key)));
@@ -146,6 +152,19 @@ fn of_logins(path: &Path) -> Vec<Secret> {
         }
     }
     secrets
+}
+
+fn of_netrc(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let pairs = text.split_whitespace().zip(text.split_whitespace().skip(1));
+    let passwords = pairs.filter(|(word, _)| *word == "password");
+    passwords.flat_map(|(_, value)| Secret::known("netrc", value.trim_matches('"'))).collect()
+}
+
+fn of_pgpass(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
+    passwords.flat_map(|value| Secret::known("pgpass", value)).collect()
 }
 
 /// By value too, since `tail` or `grep` prints lines of a key without its markers.

@@ -21,6 +21,18 @@ fn samples() -> Vec<(String, String)> {
     let changed = [
         ("a t0ps3cret-4711.".into(), "a [redacted:DEPLOY_TOKEN].".into()),
         (r#"{"p": "pa\"ss wörd 9"}"#.into(), r#"{"p": "[redacted:DB_PASSWORD]"}"#.into()),
+        (
+            "pa%22ss%20w%C3%B6rd%209 pa\\\"ss w\\u00f6rd 9".into(),
+            "[redacted:DB_PASSWORD] [redacted:DB_PASSWORD]".into(),
+        ),
+        (
+            "  PG_PASSWORD: c0mposePassw0rd\n".into(),
+            "  PG_PASSWORD: [redacted:PG_PASSWORD]\n".into(),
+        ),
+        (
+            format!(r#""client_secret": "{RANDOM}""#),
+            r#""client_secret": "[redacted:client_secret]""#.into(),
+        ),
         (format!("ghp_{RANDOM} x"), "[redacted:github-token] x".into()),
         (format!("\\nsk-ant-{RANDOM}."), "\\n[redacted:api-key].".into()),
         (format!("bot 12345:AA{RANDOM}"), "bot 12345[redacted:telegram-token]".into()),
@@ -44,6 +56,9 @@ fn samples() -> Vec<(String, String)> {
     ];
     let kept = [
         format!("if text.startswith(\"{BEGIN}\"):\n    pass\nreturn is_valid_private_key_header"),
+        format!(
+            r#"http://localhost:8080?to=a@b.test API_KEY: settings.S3_KEY_2024 "page_token": "{RANDOM}""#
+        ),
         format!("It starts with {BEGIN} and ends with {END}."),
         format!("task-{RANDOM} sk-fading-circle-container-inner ghp_{}", "x".repeat(36)),
         "postgres://postgres:postgres@db http://user:password@h http://h:80/a@b ssh://git@h:22"
@@ -76,6 +91,12 @@ fn stand_ins_and_ordinary_words_are_no_secrets() {
         ("DATABASE_URL", "postgres://app:postgres@db/app", false),
         ("NEXT_PUBLIC_API_KEY", RANDOM, false),
         ("GIT_COMMIT", RANDOM, false),
+        ("S3_KEY", "uploads/avatars", false),
+        ("REGISTRY", "https://registry.test:4873/@scope/package", false),
+        ("CONN", "Server=db;User Id=sa;Password=Str0ngPassw0rd;", true),
+        ("JDBC", "jdbc:postgresql://db/app?user=a&password=Jdbc9Passw0rd", true),
+        ("MONGO", "mongodb://app:ab/cd#Ef12345@db/app", true),
+        ("SSHPASSPHRASE", "Ph9secret!", true),
         ("DATABASE_URL", "postgres://app:hunter2hunter2@db/app", true),
         ("DB_PASSWORD", "correct-horse-battery", true),
         ("SMTP_PASS", "qwfpgjluyarstdhn", true),
@@ -104,6 +125,16 @@ fn masks_of_one_name_are_told_apart_by_their_lines() {
     assert!(restored("a=[redacted:DEPLOY_TOKEN]\n".into()).is_err());
     let quoted = masker().restore(b"", b"a=[redacted:DEPLOY_TOKEN]").unwrap();
     assert_eq!(quoted.unresolved.unwrap(), "[redacted:DEPLOY_TOKEN]");
+}
+
+#[test]
+fn a_shortened_mask_or_a_moved_comment_mark_is_refused() {
+    let old = b"X_TOKEN=0123456789abc\n#X_TOKEN=9876543210xyz\n";
+    let restored =
+        |new: &str| masker().restore(old, new.replace('M', "[redacted:X_TOKEN]").as_bytes());
+    assert!(restored("X_TOKEN=[redacted]\n").is_err());
+    assert!(restored("#X_TOKEN=M\nX_TOKEN=M\n").is_err());
+    assert_eq!(restored("#X_TOKEN=M\n").unwrap().text, b"#X_TOKEN=9876543210xyz\n");
 }
 
 fn mixture() -> impl Strategy<Value = String> {

@@ -1,7 +1,10 @@
 //! Which values are worth masking. A stand-in for a key, or an ordinary word, is no secret, and
 //! masking it would garble every text that happens to hold it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::shapes;
 use crate::env::{Env, Sensitivity, sensitivity};
@@ -19,8 +22,7 @@ const STAND_IN_WORDS: &str = "123 1234 12345 123456 a abc abc123 access admin an
     passwd password placeholder postgres pw pwd replace required root secret set sk some string \
     studio test the this to todo token unused used user value vllm";
 /// As the last word of a name, these say that the value is a secret.
-const SURE_ENDINGS: &str =
-    "APIKEY AUTHORIZATION PASS PASSPHRASE PASSWD PASSWORD PAT SALT SECRET SECRETKEY TOKEN";
+const SURE_ENDINGS: &str = "APIKEY AUTHORIZATION CREDS PASS PASSWD PAT SALT SECRET SECRETKEY TOKEN";
 /// So does `KEY` after one of these.
 const KEY_KINDS: &str = "ACCESS API APP AUTH ENCRYPTION LICENSE MASTER PRIVATE ROLE SECRET SIGNING";
 /// As the last word of a name, these say that the value is about a secret, or merely looks like one.
@@ -61,11 +63,18 @@ impl Secret {
         };
         let token =
             value.split_once(' ').filter(|(scheme, _)| listed("Bearer Basic Token", scheme));
-        if is_secret {
-            Self::known(name, token.map_or(value, |(_, token)| token))
-        } else {
-            Vec::new()
-        }
+        let whole = is_secret.then(|| token.map_or(value, |(_, token)| token));
+        // As in `Server=db;Password=…` and `https://host/?user=me&password=…`.
+        let parameters = value.split([';', '?', '&']).filter_map(|part| part.split_once('='));
+        let inner = parameters.filter(|(name, value)| {
+            let name = name.trim().to_ascii_uppercase().replace('-', "_");
+            !is_path(value) && (is_sure_name(&name) || listed("PWD ACCOUNTKEY", &name))
+        });
+        whole
+            .into_iter()
+            .chain(inner.map(|(_, value)| value))
+            .flat_map(|it| Self::known(name, it))
+            .collect()
     }
 
     pub fn of_variables(env: &Env) -> impl Iterator<Item = Self> {
@@ -91,13 +100,35 @@ impl Secret {
         lines.flat_map(|line| Self::spellings(name, line)).collect()
     }
 
-    /// As it is, and as it stands in a JSON or shell string.
+    /// As it is, and as shells, JSON, Python and URLs quote it.
     fn spellings(name: &str, value: &str) -> Vec<Self> {
+        const IN_URLS: &AsciiSet =
+            &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
         let name: String =
             name.chars().filter(|c| c.is_ascii_alphanumeric() || "_-.".contains(*c)).collect();
-        let escaped = value.replace('\\', r"\\").replace('"', "\\\"");
-        let spellings = [Some(value.to_owned()), Some(escaped).filter(|escaped| escaped != value)];
-        spellings.into_iter().flatten().map(|value| Self { name: name.clone(), value }).collect()
+        let escaped = |marks: &str| {
+            let each = value
+                .chars()
+                .flat_map(|c| marks.contains(c).then_some('\\').into_iter().chain([c]));
+            String::from_iter(each)
+        };
+        let in_ascii = escaped("\\\"")
+            .encode_utf16()
+            .map(|unit| match u8::try_from(unit) {
+                Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+                _ => format!("\\u{unit:04x}"),
+            })
+            .collect();
+        let others = [
+            in_ascii,
+            value.replace('\'', r"'\''"),
+            utf8_percent_encode(value, IN_URLS).to_string(),
+        ];
+        let all = ["", "\"", "\\\"", "\\'", "\\\"$`"].map(escaped).into_iter().chain(others);
+        BTreeSet::from_iter(all)
+            .into_iter()
+            .map(|value| Self { name: name.clone(), value })
+            .collect()
     }
 }
 
@@ -106,7 +137,7 @@ pub(super) fn is_sure_name(name: &str) -> bool {
     let mut parts = name.rsplit('_');
     let (last, before) = (parts.next().unwrap_or_default(), parts.next());
     listed(SURE_ENDINGS, last)
-        || last.ends_with("PASSWORD")
+        || ["PASSWORD", "PASSPHRASE"].iter().any(|end| last.ends_with(end))
         || (last == "PWD" && before.is_some())
         || (last == "KEY" && before.is_some_and(|kind| listed(KEY_KINDS, kind)))
 }
@@ -156,7 +187,7 @@ fn is_public(name: &str) -> bool {
 }
 
 fn words(value: &str) -> impl Iterator<Item = &str> {
-    value.split(['-', '_', '.', ' ']).filter(|word| !word.is_empty())
+    value.split(['-', '_', '.', ' ', '/']).filter(|word| !word.is_empty())
 }
 
 fn last_word(name: &str) -> &str {
