@@ -1,5 +1,6 @@
 //! Landing the work of worktrees, in the files of their parent or on a new branch.
 
+mod branch;
 mod commits;
 mod conflicts;
 mod land;
