@@ -173,6 +173,10 @@ impl Assembler {
     pub fn tokens(&self) -> Tokens {
         let mut tokens = self.draft.tokens;
         let output_estimate = self.draft.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        // A count from the start of a reply says nothing of what was written before it failed.
+        if !self.is_whole() && !self.is_done() && tokens.output < output_estimate {
+            tokens.output = 0;
+        }
         for (count, estimate) in
             [(&mut tokens.input, self.input_estimate), (&mut tokens.output, output_estimate)]
         {

@@ -168,6 +168,7 @@ impl Report {
         match status {
             _ if labelled(POLICY) || number == Some(1301) => Kind::Refused,
             Some(403) if says("moderation") => Kind::Refused,
+            Some(400) if says("content exists risk") => Kind::Refused,
             // Alibaba labels its limit by the minute as OpenAI labels an empty account.
             Some(429) if says("allocated quota") && !says("free") => Kind::RateLimited,
             _ if labelled(OUT_OF_CREDIT) || self.quota_is_spent => Kind::OutOfCredit,
@@ -307,6 +308,7 @@ mod tests {
             (400, json!({"error": {"code": "1261"}}), Kind::ContextOverflow),
             (413, json!(""), Kind::ContextOverflow),
             (500, json!({"error": {"code": "bio_policy"}}), Kind::Refused),
+            (400, json!({"error": {"message": "Content Exists Risk"}}), Kind::Refused),
         ] {
             let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_string());
             let failure = of_response(status, &HeaderMap::new(), body.as_bytes());

@@ -35,7 +35,9 @@ impl Reader for ChatReader {
         }
         let chunk: Chunk = serde_json::from_str(payload).map_err(Failure::garbled)?;
         let of_groq = || chunk.x_groq.and_then(json::value)?.get_mut("usage").map(Value::take);
-        if let Some(counts) = chunk.usage.and_then(json::value).or_else(of_groq) {
+        let of_choice = || json::value(chunk.choices.as_ref()?.first()?.usage?);
+        if let Some(counts) = chunk.usage.and_then(json::value).or_else(of_groq).or_else(of_choice)
+        {
             usage::read(&counts, ["prompt", "completion"], draft);
         }
         if chunk.error.is_some() || (chunk.choices.is_none() && chunk.message.is_some()) {

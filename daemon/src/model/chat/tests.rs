@@ -233,6 +233,20 @@ fn a_plain_document_is_a_reply_and_missing_usage_is_estimated() {
 }
 
 #[test]
+fn usage_within_a_choice_counts_and_an_early_count_does_not_hide_later_text() {
+    let usage = json!({"prompt_tokens": 7, "completion_tokens": 1});
+    let event = |choice: Value| format!("data: {}\n\n", json!({"choices": [choice]}));
+    let whole = event(json!({"delta": {"content": "hi"}, "finish_reason": "stop", "usage": usage}));
+    let tokens = of_body(&whole).unwrap().tokens;
+    assert_eq!((tokens.input, tokens.output, tokens.estimated), (7, 1, false));
+
+    let mut assembler = Assembler::new(Box::<ChatReader>::default(), ORIGIN.into(), 100);
+    let unfinished = event(json!({"delta": {"content": "word ".repeat(800)}, "usage": usage}));
+    assembler.feed(unfinished.as_bytes(), &|_| ()).unwrap();
+    assert!(assembler.tokens().estimated && assembler.tokens().output >= 1000);
+}
+
+#[test]
 fn an_endless_reply_or_line_is_refused() {
     let filler = "x".repeat(1 << 20);
     let event = format!("data: {}\n\n", json!({"choices": [{"delta": {"content": filler}}]}));

@@ -29,6 +29,9 @@ pub struct Choice<'a> {
     #[serde(borrow)]
     pub message: Option<Delta<'a>>,
     pub finish_reason: Option<String>,
+    /// Some servers put it here, and not beside the choices.
+    #[serde(borrow)]
+    pub usage: Raw<'a>,
     #[serde(borrow)]
     pub error: Raw<'a>,
 }
