@@ -15,6 +15,8 @@ from programs import Program
 from speed import Figures, ask
 
 REPEAT = 5
+# Each pair leaves 200,000 files to delete.
+WORKTREE_PAIRS = 3
 
 # Each row, and the most that its figure is meant to be.
 ROWS: dict[str, float | None] = {
@@ -60,7 +62,7 @@ async def many_files(program: Program, box: Box) -> Figures:
     first, later = await turns(program, box)
     box.model.play(lambda _: Reply(calls=[program.shell("sleep 600")]))
     theirs, ours = [], []
-    for number in range(1 + REPEAT):
+    for number in range(WORKTREE_PAIRS):
         os.sync()
         add = ["git", "worktree", "add", "-q", f"../linked{number}"]
         theirs.append((await box.run(add)).wall)
