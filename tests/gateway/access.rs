@@ -96,6 +96,7 @@ fn a_press_is_authorised_like_a_message_and_only_in_its_own_chat() {
     bots.telegram.wait_for(OTHER, "nothing like that waits");
     assert!(bots.in_workspace("build").exists());
 
+    bots.telegram.fail("editMessageReplyMarkup", 502, "Bad Gateway");
     bots.telegram.press(ME, &ask, "Allow once");
     bots.telegram.wait_for(GROUP, "exit 0");
     assert!(!bots.in_workspace("build").exists());

@@ -59,7 +59,7 @@ impl Backoff {
     }
 }
 
-/// For a request that later messages wait behind.
+/// For a request that later messages wait behind, or that is not worth keeping in the outbox.
 pub async fn try_a_few_times<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Fault>
 where
     F: Future<Output = Result<T, Fault>>,

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use super::bot::Incoming;
 use super::desk::{Desk, insist};
+use super::pace::try_a_few_times;
 use super::wording::{self, Press};
 use super::{access, commands, uploads};
 use crate::journal::{Chat, EventQuery, Follow, Letter, Update};
@@ -237,7 +238,9 @@ impl<'a> Turn<'a> {
         self.respond(&approval, press.decision, choice).await?;
         if let Some(bot) = self.desk.bot(self.chat.target.platform) {
             let (to, message) = (self.chat.target.clone(), self.incoming.message.clone());
-            self.desk.spawn(async move { _ = bot.remove_buttons(&to, &message).await });
+            self.desk.spawn(async move {
+                _ = try_a_few_times(|| bot.remove_buttons(&to, &message)).await
+            });
         }
         self.say(wording::decided(&approval, press.decision, choice));
         Ok(())
