@@ -1,7 +1,7 @@
 #!/bin/bash
 # Installs llama.cpp and SmolLM2-1.7B outside the repository (about 3 GB, and 3.5 GB more meanwhile),
 # and gives it ten small tasks with the real prompt. The model is weak, so only our side is judged.
-# It takes too long for CI, and needs idle cores. It has not yet been run to its end.
+# It takes too long for CI, and needs idle cores.
 #
 # Needs micromamba, curl, and python3 with venv.
 # Usage: packaging/components/small-model.sh [--install-only]

@@ -27,12 +27,13 @@ fn silence_is_accepted_only_after_work_that_did_not_fail() {
     let hermes = Hermes::new(|request| match (request.goal(), request.step()) {
         (goal, 0) if goal.contains("works") => Reply::shell("touch made"),
         (goal, 0) if goal.contains("stumbles") => Reply::call("no_such_tool", json!({})),
+        (goal, 0) if goal.contains("errs") => Reply::shell("exit 3"),
         _ => stream([json!({"reasoning_content": "Hm."})], "stop"),
     });
     let entry = hermes.wait(&hermes.spawn("works"));
     assert_eq!((&entry["success"], &entry["api_calls"]), (&json!(true), &json!(3)));
     assert_contains(entry["summary"].text(), "without a report.\n- terminal: touch made");
-    for goal in ["stumbles", "idles"] {
+    for goal in ["stumbles", "errs", "idles"] {
         let entry = hermes.wait(&hermes.spawn(goal));
         assert_eq!(entry["status"], "failed");
         assert_contains(entry["error"].text(), "empty reply");
@@ -201,4 +202,54 @@ fn a_call_with_one_clear_meaning_runs() {
     ]));
     hermes.run(&["-z", "go"]).ok();
     assert_eq!(hermes.read("ran"), "1\n2\n3\n");
+}
+
+#[test]
+fn a_call_that_is_cut_in_two_is_no_answer_and_nor_is_a_control_token() {
+    let hermes = Hermes::new(in_turn([
+        cut(r#"{"name": "terminal", "argu"#),
+        Reply::text(r#"ments": {"command": "touch made"}}"#),
+        Reply::shell("true"),
+        Reply::text("<|im_end|>"),
+        Reply::text("done"),
+    ]));
+    assert_eq!(hermes.json(&["-z", "go"])["answer"], "done");
+    let request = hermes.model.last("go");
+    assert_eq!((request.times_told("nothing ran"), request.times_told("was empty")), (1, 1));
+}
+
+#[test]
+fn a_call_in_the_older_form_runs() {
+    let function = json!({"name": "terminal", "arguments": append("1")});
+    let hermes = Hermes::new(in_turn([
+        stream([json!({"function_call": function})], "function_call"),
+        Reply::text("done"),
+    ]));
+    hermes.run(&["-z", "go"]).ok();
+    assert_eq!(hermes.read("ran"), "1\n");
+}
+
+#[test]
+fn a_stream_that_ends_before_its_usage_is_charged_as_reserved() {
+    let last = json!({"choices": [{"delta": {"content": "yes"}, "finish_reason": "stop"}]});
+    let output = |end: &str| {
+        let hermes = Hermes::new(in_turn([Reply::raw([format!("data: {last}\n\n{end}")])]));
+        let outcome = hermes.json(&["-z", "go", "--budget", "tokens=1M"]);
+        assert_eq!(outcome["answer"], "yes");
+        outcome["tokens"]["output"].clone()
+    };
+    assert_eq!(output(""), 16_384);
+    assert_eq!(output("data: [DONE]\n\n"), 1);
+}
+
+#[test]
+fn a_server_that_counts_the_cap_against_its_window_gets_a_lower_one() {
+    let hermes = Hermes::new(|request| match request.body["max_tokens"].as_u64().unwrap() {
+        16_384 => {
+            let error = "`inputs` tokens + `max_new_tokens` must be <= 16384";
+            Reply::raw([json!({"error": error}).to_string()]).status(422)
+        }
+        _ => Reply::text("fits"),
+    });
+    assert_eq!(hermes.json(&["-z", "go", "--budget", "tokens=1M"])["answer"], "fits");
 }

@@ -98,6 +98,10 @@ impl Till {
         let endpoint = capped.as_ref().unwrap_or(endpoint);
         let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
         let tokens = match &mut result {
+            Ok(reply) if reserves && reply.lost_usage => {
+                reply.tokens = quote.in_full().tokens;
+                reply.tokens
+            }
             Ok(reply) => {
                 self.longest_reply = self.longest_reply.max(reply.tokens.output);
                 reply.tokens = Price::apply(price, reply.tokens);

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use hermes_proto::history::{AssistantMessage, Message, ProviderData};
+use hermes_proto::history::{AssistantMessage, Message, ProviderData, UserKind};
 use hermes_proto::subagent::Tokens;
 use serde_json::Value;
 
@@ -38,6 +38,8 @@ pub struct Draft {
     pub ending: Option<Ending>,
     /// Nothing more will follow.
     pub done: bool,
+    /// Its dialect reports usage after the finish reason, and that part has not come yet.
+    pub awaits_usage: bool,
     /// Of what is kept, without the framing, which can be a hundred times as large.
     pub bytes: usize,
 }
@@ -198,6 +200,7 @@ impl Assembler {
         let last_call = draft.calls.iter().rposition(is_call);
         let written = draft.text.into_string();
         let (reasoning, text) = thinking::split(&written);
+        let text = if is_control_token(text.trim()) { "" } else { text };
         let is_empty = text.trim().is_empty() && last_call.is_none();
         let refusal = draft.refusal.into_string();
         let is_cut = match draft.ending {
@@ -212,11 +215,10 @@ impl Assembler {
             }
             None => return Err(Failure::new(Kind::Broken, "the stream ended in mid-reply")),
         };
+        let said = || if is_empty { reasoning.into() } else { cut_text(history) + text };
         let flaw = match last_call {
             Some(_) => None,
-            None if text_call::is_in(if is_empty { reasoning } else { text }, tools) => {
-                Some(Flaw::CallAsText)
-            }
+            None if text_call::is_in(&said(), tools) => Some(Flaw::CallAsText),
             None if is_cut => Some(Flaw::Cut),
             None => is_empty.then_some(Flaw::Empty),
         };
@@ -232,13 +234,17 @@ impl Assembler {
         if !reasoning.is_empty() {
             data[thinking::INLINE] = reasoning.into();
         }
+        if flaw == Some(Flaw::Cut) {
+            data[CUT] = true.into();
+        }
         let provider_data = (!data.is_null()).then_some(ProviderData { origin, data });
         let message = AssistantMessage {
             text: text.into(),
             tool_calls: repairer.into_calls(),
             provider_data,
         };
-        Ok(Reply { message, tokens, flaw, reached_cap: is_cut })
+        let lost_usage = draft.awaits_usage && draft.tokens.output == 0;
+        Ok(Reply { message, tokens, flaw, reached_cap: is_cut, lost_usage })
     }
 
     /// A garbled tail is no reason to pay for a finished reply twice.
@@ -253,13 +259,37 @@ impl Assembler {
     }
 }
 
+/// The field of provider data that marks a reply which the next one continues.
+const CUT: &str = "cut";
+
+/// The text that a reply to `history` continues.
+fn cut_text(history: &[Message]) -> String {
+    let is_notice = |it: &&Message| matches!(it, Message::User(it) if it.kind == UserKind::Notice);
+    let parts = history.iter().rev().filter(|it| !is_notice(it)).map_while(|it| match it {
+        Message::Assistant(reply) if reply.provider_data.as_ref()?.data[CUT] == true => {
+            Some(reply.text.as_str())
+        }
+        _ => None,
+    });
+    Vec::from_iter(parts).into_iter().rev().collect()
+}
+
+/// A server with the wrong chat template sends tokens such as `<|im_end|>` as text.
+fn is_control_token(text: &str) -> bool {
+    let name = text.strip_prefix("<|").and_then(|rest| rest.strip_suffix("|>"));
+    name.is_some_and(|name| !name.contains(char::is_whitespace))
+        || ["</s>", "<eos>", "<end_of_turn>"].contains(&text)
+}
+
 fn read(
     reader: &mut Box<dyn Reader>,
     payload: &str,
     draft: &mut Draft,
     on_text: OnText,
 ) -> Result<(), Failure> {
-    draft.done |= payload == "[DONE]";
+    if payload == "[DONE]" {
+        (draft.done, draft.awaits_usage) = (true, false);
+    }
     if draft.done || !payload.starts_with(['{', '[']) {
         return Ok(());
     }

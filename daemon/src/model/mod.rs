@@ -92,6 +92,8 @@ pub struct Reply {
     pub flaw: Option<Flaw>,
     /// It was cut at the cap that the caller set, so a higher one may let it finish.
     pub reached_cap: bool,
+    /// The stream ended before its usage, so `tokens` leaves out any hidden reasoning.
+    pub lost_usage: bool,
 }
 
 /// Why a reply without a tool call is no answer.

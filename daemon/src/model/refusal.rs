@@ -47,6 +47,7 @@ const OUT_OF_CREDIT_PHRASES: &[&str] = &[
     "spending limit",
 ];
 const OVERFLOW_PHRASES: &[&str] = &[
+    "`inputs` tokens",
     "context length",
     "context limit",
     "context size",

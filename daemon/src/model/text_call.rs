@@ -36,10 +36,17 @@ const MAX_STARTS: usize = 64;
 /// Markup that is quoted as code, or only named in a sentence, is no call.
 pub fn is_in(text: &str, tools: &[Arc<ToolSpec>]) -> bool {
     let is_tool = |name: &str| {
-        tools.iter().any(|tool| tool.name == name.strip_prefix("functions.").unwrap_or(name))
+        let name = name.rsplit_once('.').map_or(name, |(_, name)| name);
+        tools.iter().any(|tool| tool.name == name)
     };
-    let mut prose = text.split("```").step_by(2).flat_map(|part| part.split('`').step_by(2));
-    !tools.is_empty() && (prose.any(has_markup) || ends_in_call(text.trim(), &is_tool))
+    let parts = || text.split("```");
+    let mut prose = parts().step_by(2).flat_map(|part| part.split('`').step_by(2));
+    let is_alone = parts().step_by(2).all(|prose| prose.trim().is_empty());
+    !tools.is_empty()
+        && (prose.any(|it| has_markup(it) || has_tag(it, &is_tool) || has_action(it, &is_tool))
+            || parts().skip(1).step_by(2).any(|block| is_call_block(block, is_alone, &is_tool))
+            || is_python_call(text.trim(), &is_tool)
+            || ends_in_json_call(text.trim(), &is_tool))
 }
 
 fn has_markup(prose: &str) -> bool {
@@ -52,25 +59,40 @@ fn has_markup(prose: &str) -> bool {
     })
 }
 
-/// The reply stops at a call of one of its tools, as one does that waits for the result.
-fn ends_in_call(text: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
-    let block = text.strip_suffix("```").and_then(|rest| rest.rsplit_once("```"));
-    let (end, is_alone) = match block {
-        Some((before, block)) => {
-            let (language, code) = block.split_once('\n').unwrap_or(("", block));
-            (code.trim(), before.is_empty() || language.starts_with("tool"))
+/// A line starts with a tag that is named after a tool.
+fn has_tag(prose: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    let tags = prose.lines().filter_map(|line| line.trim_start().strip_prefix('<'));
+    tags.filter_map(|tag| tag.split_once(['>', ' '])).any(|(name, _)| is_tool(name))
+}
+
+/// The form of ReAct prompts.
+fn has_action(prose: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    let mut actions = prose.lines().filter_map(|line| line.trim().strip_prefix("Action:"));
+    prose.contains("Action Input:") && actions.any(|name| is_tool(name.trim()))
+}
+
+/// A block that is marked `text` is how a model shows a call without making it.
+fn is_call_block(block: &str, is_alone: bool, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    let (language, code) = block.split_once('\n').unwrap_or(("", block));
+    let code = code.trim();
+    match language.trim() {
+        "text" => false,
+        language if is_alone || language.starts_with("tool") => {
+            is_python_call(code, is_tool) || has_markup(code) || ends_in_json_call(code, is_tool)
         }
-        None => (text, true),
-    };
-    let in_python = end
-        .trim_start_matches('[')
-        .split_once('(')
-        .is_some_and(|(name, _)| is_tool(name) && end.trim_end_matches(']').ends_with(')'));
-    let mut starts = end.match_indices(['{', '[']).take(MAX_STARTS);
-    (is_alone && (in_python || (block.is_some() && has_markup(end))))
-        || starts.any(|(at, _)| {
-            serde_json::from_str(&end[at..]).is_ok_and(|value| is_call(&value, is_tool))
-        })
+        _ => ends_in_json_call(code, is_tool),
+    }
+}
+
+fn is_python_call(code: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    let call = code.trim_start_matches('[').trim_start_matches("print(");
+    call.split_once('(').is_some_and(|(name, _)| !name.contains(' ') && is_tool(name))
+        && code.trim_end_matches(']').ends_with(')')
+}
+
+fn ends_in_json_call(text: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
+    let mut starts = text.match_indices(['{', '[']).take(MAX_STARTS);
+    starts.any(|(at, _)| serde_json::from_str(&text[at..]).is_ok_and(|it| is_call(&it, is_tool)))
 }
 
 fn is_call(value: &Value, is_tool: &dyn Fn(&str) -> bool) -> bool {
@@ -102,6 +124,10 @@ mod tests {
             "Let me run it.\n```json\n{\"name\": \"tool\", \"arguments\": {}}\n```",
             "```xml\n<tool_call>{}</tool_call>\n```",
             "[tool(a=1)]",
+            "```tool_code\nprint(default_api.tool(a=1))\n```\nDone.",
+            "```json\n{\"name\": \"tool\", \"arguments\": {}}\n```\nI made the file.",
+            "Thought: look.\nAction: tool\nAction Input: {}",
+            "<tool>\n<a>1</a>\n</tool>",
             "Now:\n```tool_code\ntool(a=1)\n```",
         ] {
             assert!(is_in(call, &tools()), "{call}");
@@ -112,7 +138,7 @@ mod tests {
             "It looks like this:\n```\n<tool_call>\n{}\n</tool_call>\n```",
             r#"{"name": "Ada", "arguments": ["for", "against"]}"#,
             r#"{"name": "tool", "description": "A tool.", "parameters": {}}"#,
-            "```json\n{\"name\": \"tool\", \"arguments\": {}}\n```\nThat is its form.",
+            "```text\n{\"name\": \"tool\", \"arguments\": {}}\n```\nThat is its form.",
             "I added:\n```python\ntool(a=1)\n```",
         ] {
             assert!(!is_in(talk, &tools()), "{talk}");

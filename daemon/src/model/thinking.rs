@@ -1,6 +1,11 @@
 //! Reasoning that a server leaves in the text of a reply, between `<think>` and `</think>`.
 
-const TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thinking>", "</thinking>")];
+const TAGS: [(&str, &str); 4] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+];
 
 /// The field of provider data that holds such reasoning, tags and all.
 pub const INLINE: &str = "inline_reasoning";
@@ -25,9 +30,9 @@ fn opening(text: &str) -> Option<(&'static str, &'static str)> {
 fn after_lone_closing_tag(text: &str) -> Option<&str> {
     let (open, close) = TAGS[0];
     let (before, after) = text.split_once(close)?;
-    let stands_apart = before.is_empty() || before.ends_with('\n') || after.starts_with('\n');
+    let is_named = before.ends_with([' ', '`', '"', '\'', '(']) && !after.starts_with('\n');
     let is_quoted = before.contains(open) || before.matches("```").count() % 2 == 1;
-    (stands_apart && !is_quoted).then(|| after.trim_start())
+    (!is_named && !is_quoted).then(|| after.trim_start())
 }
 
 /// Keeps that reasoning out of the text that is shown while a reply streams.
@@ -97,6 +102,7 @@ mod tests {
             ("<think>é, hm</think>\n\nyes", "yes"),
             ("\n<thinking>a</thinking> <think>b</think>yes <think>", "yes <think>"),
             ("<think>never closed", ""),
+            ("[THINK]hm[/THINK]yes", "yes"),
             ("<thead> is a tag", "<thead> is a tag"),
             (" Use <think> and </think>\nthus", " Use <think> and </think>\nthus"),
             ("```\n</think>\n```", "```\n</think>\n```"),
@@ -112,5 +118,6 @@ mod tests {
             }
         }
         assert_eq!(split("Let me see.\n</think>\n\nyes"), ("Let me see.\n</think>\n\n", "yes"));
+        assert_eq!(split("So it is.</think>yes").1, "yes");
     }
 }

@@ -97,6 +97,8 @@ pub struct Output {
     /// What the model reads: JSON text, with `error` on failure.
     pub text: String,
     pub failed: bool,
+    /// Of a command that ran in the foreground.
+    pub exit_code: Option<i32>,
     /// Absolute paths.
     pub files_changed: Vec<String>,
     /// What the caller now knows of the files that it read or changed.

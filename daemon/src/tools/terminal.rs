@@ -192,7 +192,8 @@ async fn foreground(
     if !notes.is_empty() {
         result["note"] = notes.join(" ").into();
     }
-    Ok(Output { failed: error.is_some(), shell: exit.shell, ..Output::json(&result) })
+    let exit_code = Some(exit.code);
+    Ok(Output { failed: error.is_some(), exit_code, shell: exit.shell, ..Output::json(&result) })
 }
 
 fn background(

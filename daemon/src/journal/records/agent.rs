@@ -195,6 +195,9 @@ pub struct Run {
     /// Replies in a row that were no answer and made no call.
     #[serde(skip_serializing_if = "is_default")]
     pub flawed_replies: u32,
+    /// Its last tool call was a command that exited with an error.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_command_failed: bool,
     pub steps: u32,
     pub last_steps: VecDeque<String>,
     pub files_changed: BTreeSet<String>,

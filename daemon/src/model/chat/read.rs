@@ -49,7 +49,10 @@ impl Reader for ChatReader {
         }
         let mut ending = Ending::named(choice.finish_reason.as_deref().unwrap_or_default())?;
         match (choice.delta, choice.message) {
-            (Some(delta), _) => self.add(delta, draft, on_text)?,
+            (Some(delta), _) => {
+                draft.awaits_usage = true;
+                self.add(delta, draft, on_text)?;
+            }
             (None, Some(mut whole)) => {
                 // After deltas, a whole message only repeats them.
                 if draft.bytes == 0 {
@@ -112,7 +115,10 @@ impl ChatReader {
         let details = delta.reasoning_details.into_iter().flatten();
         details.filter_map(|detail| opaque(Some(detail), draft)).for_each(|d| self.add_detail(d));
         self.extra_content = opaque(delta.extra_content, draft).or(self.extra_content.take());
-        delta.tool_calls.into_iter().flatten().try_for_each(|call| self.add_call(call, draft))
+        let calls = delta.tool_calls.filter(|calls| !calls.is_empty());
+        let function = delta.function_call.filter(|_| calls.is_none());
+        let lone = function.map(|it| CallDelta { function: Some(it), ..CallDelta::default() });
+        calls.into_iter().flatten().chain(lone).try_for_each(|call| self.add_call(call, draft))
     }
 
     /// A block of reasoning streams in pieces, and its signature is valid only for all its text.

@@ -44,6 +44,9 @@ pub struct Delta<'a> {
     pub refusal: Raw<'a>,
     #[serde(borrow)]
     pub tool_calls: Option<Vec<CallDelta<'a>>>,
+    /// The older form of a call, which some servers still send.
+    #[serde(borrow)]
+    pub function_call: Option<Function<'a>>,
     #[serde(borrow)]
     pub reasoning: Raw<'a>,
     #[serde(borrow)]
@@ -61,7 +64,7 @@ pub struct Part<'a> {
     pub text: Raw<'a>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct CallDelta<'a> {
     pub index: Option<i64>,
     #[serde(borrow)]

@@ -36,7 +36,12 @@ impl GeminiReader {
             return Err(refusal::in_reply(&chunk.to_string()));
         }
         let (usage, tokens) = (&chunk["usageMetadata"], &mut draft.tokens);
-        json::count(&mut tokens.input, &usage["promptTokenCount"]);
+        let (mut prompt, mut of_tools) = (0, 0);
+        json::count(&mut prompt, &usage["promptTokenCount"]);
+        json::count(&mut of_tools, &usage["toolUsePromptTokenCount"]);
+        if prompt > 0 {
+            tokens.input = prompt + of_tools;
+        }
         json::count(&mut tokens.cached, &usage["cachedContentTokenCount"]);
         let (mut said, mut thought, mut total) = (0, 0, 0);
         json::count(&mut total, &usage["totalTokenCount"]);

@@ -32,7 +32,12 @@ impl Tree {
             let text = reply.text.clone();
             self.emit(at, Body::AssistantMessage { text, tool_calls: Vec::new(), tokens });
         } else {
+            // What was cut turned out to be the start of something that is no answer.
+            if has_text && std::mem::take(&mut run.text_is_cut) {
+                run.last_text.clear();
+            }
             self.emit(at, Body::UsageCharged { tokens });
+            let follows_work = follows_work && !self[at].state.run.last_command_failed;
             if flaw == Flaw::Empty && follows_work && attempt > 1 {
                 return self.accept_silence(at);
             }
@@ -112,7 +117,7 @@ fn wording(flaw: Flaw, has_text: bool) -> (&'static str, &'static str) {
         Flaw::CallAsText => (
             "the model wrote a tool call as text, so it did not run",
             "Your last reply wrote a tool call as text, and nothing ran. Make it as a real tool \
-             call. If you meant only to show one, quote it as code and explain it below.",
+             call. If you meant only to show one, put it in a code block that is marked `text`.",
         ),
     }
 }

@@ -198,6 +198,7 @@ impl Tree {
             accesses,
             edits,
             advice,
+            exit_code,
             ..
         } = output;
         let call = self.close_call(at, index, &text, failed, edits);
@@ -213,6 +214,7 @@ impl Tree {
         }
         let run = &mut state.run;
         run.files_changed.extend(files_changed);
+        run.last_command_failed = exit_code.is_some_and(|code| code != 0);
         if ran {
             run.steps += 1;
             run.last_steps.push_back(format!("{}: {}", call.tool, call.preview));
