@@ -2,7 +2,7 @@
 
 use hermes_proto::config::{Config, Settings};
 use hermes_proto::env::{Env, Sensitivity, sensitivity};
-pub use hermes_proto::secrets::{MASK_START, MaskStream, Masker, Secret};
+pub use hermes_proto::secrets::{Fingerprint, MASK_START, MaskStream, Masker, Secret};
 
 /// A provider key or bot token, by its usual name or by one that the config gives.
 pub fn is_credential(config: &Config, name: &str, value: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Finding secrets in text, by their values and by their shapes, and putting masks in their place.
 //! A mask never spans lines, so a masked file has the line numbers of the real one.
 
+mod fingerprint;
 mod private_key;
 mod restore;
 mod shapes;
@@ -16,6 +17,7 @@ use std::sync::{Arc, OnceLock};
 
 use aho_corasick::AhoCorasick;
 
+pub use self::fingerprint::{FINGERPRINTS, Fingerprint};
 use self::private_key::KeyState;
 pub use self::restore::Restored;
 use self::sources::Watched;
@@ -37,6 +39,9 @@ pub struct Masker(Arc<Known>);
 struct Known {
     secrets: Vec<Secret>,
     watched: Vec<Watched>,
+    /// Of secrets whose values are not known, in order.
+    fingerprints: Vec<Fingerprint>,
+    is_off: bool,
     /// Built at the first use, since many maskers never see a long text.
     finder: OnceLock<Option<AhoCorasick>>,
 }
@@ -74,9 +79,12 @@ impl Masker {
     }
 
     fn watching(secrets: impl IntoIterator<Item = Secret>, watched: Vec<Watched>) -> Self {
-        let mut values = std::collections::HashSet::new();
-        let secrets = secrets.into_iter().filter(|secret| values.insert(secret.value.clone()));
-        Self(Arc::new(Known { secrets: secrets.collect(), watched, finder: OnceLock::new() }))
+        Self(Arc::new(Known { secrets: distinct(secrets), watched, ..Known::default() }))
+    }
+
+    /// Masks nothing. It is for text that goes to a program which could read its source itself.
+    pub fn off() -> Self {
+        Self(Arc::new(Known { is_off: true, ..Known::default() }))
     }
 
     /// This masker, with these secrets too.
@@ -86,7 +94,29 @@ impl Masker {
         if more.is_empty() {
             return self.clone();
         }
-        Self::watching(self.secrets().chain(more), self.0.watched.clone())
+        self.knowing(distinct(self.secrets().chain(more)), self.0.fingerprints.clone())
+    }
+
+    /// This masker, with the secrets of these fingerprints too.
+    pub fn with_fingerprints(&self, mut more: Vec<Fingerprint>) -> Self {
+        let mut known = self.0.secrets.iter().filter_map(Fingerprint::of);
+        while !more.is_empty()
+            && let Some(known) = known.next()
+        {
+            more.retain(|it| !it.is_of_same_value(&known));
+        }
+        if more.is_empty() {
+            return self.clone();
+        }
+        more.extend(self.0.fingerprints.iter().cloned());
+        more.sort();
+        more.dedup();
+        self.knowing(self.0.secrets.clone(), more)
+    }
+
+    fn knowing(&self, secrets: Vec<Secret>, fingerprints: Vec<Fingerprint>) -> Self {
+        let (watched, is_off) = (self.0.watched.clone(), self.0.is_off);
+        Self(Arc::new(Known { secrets, watched, fingerprints, is_off, finder: OnceLock::new() }))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = Secret> {
@@ -123,13 +153,17 @@ impl Masker {
 
     /// How far a secret may reach across a cut in a text.
     pub fn longest(&self) -> usize {
-        self.0.secrets.iter().map(|secret| secret.value.len()).fold(LONGEST_SHAPE, usize::max)
+        let known = self.0.secrets.iter().map(|secret| secret.value.len());
+        let lengths = known.chain(self.0.fingerprints.iter().map(Fingerprint::length));
+        lengths.fold(LONGEST_SHAPE, usize::max)
     }
 
     /// Leaves `state` as it is at the start of the text's unfinished last line.
     fn scan<'a>(&'a self, text: &'a [u8], state: &mut KeyState) -> Scan<'a> {
         let mut scan = Scan::default();
-        let Known { secrets, finder, .. } = &*self.0;
+        let Known { secrets, fingerprints, finder, is_off: false, .. } = &*self.0 else {
+            return scan;
+        };
         let build = || {
             AhoCorasick::builder().kind(Some(SMALL)).build(secrets.iter().map(|it| &it.value)).ok()
         };
@@ -139,6 +173,7 @@ impl Masker {
                 name: &secrets[found.pattern().as_usize()].name,
             }));
         }
+        fingerprint::find(fingerprints, text, &mut scan);
         shapes::find(text, &mut scan);
         private_key::find(text, state, &mut scan);
         // The sort is stable, so a value's own name wins over that of its shape.
@@ -156,6 +191,11 @@ impl Masker {
 
 /// Each session at work has a finder, and a DFA would take far more memory and time to build.
 const SMALL: aho_corasick::AhoCorasickKind = aho_corasick::AhoCorasickKind::ContiguousNFA;
+
+fn distinct(secrets: impl IntoIterator<Item = Secret>) -> Vec<Secret> {
+    let mut values = std::collections::HashSet::new();
+    secrets.into_iter().filter(|secret| values.insert(secret.value.clone())).collect()
+}
 
 fn mask_of(name: &str) -> String {
     format!("{MASK_START}{name}]")

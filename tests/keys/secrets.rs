@@ -325,3 +325,56 @@ fn logins_and_the_arguments_of_servers_are_secrets() {
     assert_lacks(output.text(), "-4711");
     assert_eq!(files_that_hold(&unpacked_export(&hermes), "-4711"), [""; 0]);
 }
+
+#[test]
+fn a_secret_that_was_only_in_a_shell_stays_masked_after_a_crash_and_in_an_export() {
+    let (gate, secret) = (Gate::new(), "walrus-tango-4711");
+    let held = gate.clone();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell("echo $DEPLOY_TOKEN | tee note ~/.hermes/MEMORY.md"),
+        1 => Reply::shell("cat note; split -b 3 --filter 'cat; sleep 0.002' note").after(&held),
+        _ => Reply::text("done"),
+    });
+    let mut spawn = hermes.command(&["spawn", "go", "--yolo"]);
+    let spawned = spawn.env("DEPLOY_TOKEN", secret).run().ok();
+    hermes.model.wait_for(|request| request.step() == 1);
+    hermes.crash_and_restart();
+    gate.open();
+    hermes.wait(spawned.split(' ').next().unwrap());
+    let output = hermes.model.last("go").last_result()["output"].take();
+    assert_eq!(output, "[redacted:DEPLOY_TOKEN]\n[redacted:DEPLOY_TOKEN]");
+    let export = unpacked_export(&hermes);
+    assert_eq!(hermes.read(export.join("default/MEMORY.md")), "[redacted:DEPLOY_TOKEN]\n");
+    assert_eq!(files_that_hold(&export, "\"digest\""), [""; 0]);
+}
+
+#[test]
+fn files_with_secrets_are_known_wherever_a_call_names_them() {
+    let hermes = Hermes::new(perform);
+    let line = "Ab1".repeat(20);
+    hermes.write("certs/server.key", format!("{BEGIN}\n{line}\n{END}\n"));
+    hermes.write(".env", "PG='host=db password=amber-falcon-77 user=app'\n");
+    let mut agent = Hands::new(&hermes);
+    let mut output =
+        |command: &str| agent.call("terminal", json!({"command": command}))["output"].take();
+    assert_eq!(output("tail -n 2 certs/* | head -n 1"), "[redacted:private-key]");
+    assert_eq!(output("echo amber-falcon-$((7*11))"), "[redacted:PG]");
+    for file in ["../other/.env", "new/.env"] {
+        hermes.write(file, format!("DB_PASS=purple-elephant-{}\n", file.len()));
+    }
+    assert_eq!(output("source ../other/.env; echo $DB_PASS"), "[redacted:DB_PASS]");
+    assert_eq!(output("cd new && cut -d= -f2 .env"), "[redacted:DB_PASS]");
+}
+
+#[test]
+fn a_script_that_writes_back_what_it_read_keeps_the_secrets() {
+    let hermes = Hermes::with_config("approvals: {mode: off}", perform);
+    hermes.write(".env", "API_TOKEN=abc-0123456789\n");
+    let code = "from hermes_tools import read_file\n\
+                text = read_file('.env')['content'].split('|', 1)[1]\n\
+                open('.env', 'w').write('# ours\\n' + text.strip())\n\
+                print(text)";
+    let result = Hands::new(&hermes).call("execute_code", json!({"code": code}));
+    assert_eq!(result["output"], "API_TOKEN=[redacted:API_TOKEN]");
+    assert_eq!(hermes.read(".env"), "# ours\nAPI_TOKEN=abc-0123456789");
+}

@@ -12,7 +12,8 @@ use flate2::write::GzEncoder;
 use hermes_proto::config::{Settings, edit, file};
 use hermes_proto::env::Env;
 use hermes_proto::home::Home;
-use hermes_proto::secrets::{Masker, Secret, is_dotenv};
+use hermes_proto::ids::SessionId;
+use hermes_proto::secrets::{FINGERPRINTS, Fingerprint, Masker, Secret, is_dotenv};
 
 use super::copy::{IDENTITY, RUNTIME, is_litter};
 use crate::daemon::launch::run_once;
@@ -108,7 +109,13 @@ fn is_replaceable(archive: &Path, home: &Home) -> bool {
 fn masker_of(home: &Home) -> Result<Masker> {
     let config = Settings::load(home, &Env::default())?.config;
     let inline = config.inline_keys().into_iter().flat_map(|key| Secret::known("api_key", key));
-    Ok(Masker::load(home, &Env::of_this_process(), None, inline.collect()))
+    let mut fingerprints = Vec::new();
+    for session in fs::read_dir(home.join("sessions")).into_iter().flatten() {
+        let id = SessionId::from(&*session?.file_name().to_string_lossy());
+        fingerprints.extend(Fingerprint::load(home, &id)?);
+    }
+    let masker = Masker::load(home, &Env::of_this_process(), None, inline.collect());
+    Ok(masker.with_fingerprints(fingerprints))
 }
 
 struct Packer<'a> {
@@ -167,7 +174,9 @@ impl Packer<'_> {
         };
         let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
         let is_foreign = text == name && !self.home.is_named() && !listed(OF_THE_ROOT);
-        let is_runtime = RUNTIME.contains(&&*text) || text == "gateway.lock";
+        let is_runtime = RUNTIME.contains(&&*text)
+            || text == "gateway.lock"
+            || (is_in_session && name == FINGERPRINTS);
         if is_litter(name) || is_side_file || is_runtime || text == WORKTREES {
             return Ok(());
         }

@@ -5,14 +5,14 @@ use anyhow::{Context as _, Result};
 use futures_util::future::join_all;
 use hermes_proto::config::ApprovalMode;
 use hermes_proto::history::ToolCall;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::pace::Lead;
 use super::{Report, Runner, Surroundings};
 use crate::backend::{Seat, isolation};
 use crate::descriptors::{self, Turn};
 use crate::journal::records::Duty;
-use crate::secrets::Secret;
+use crate::secrets::{Masker, Secret};
 use crate::shell_state::ShellState;
 use crate::tools::{self, Context, Outcome, Output, Rights};
 use crate::worktree::setup_advice;
@@ -137,9 +137,11 @@ impl Runner {
             }
         };
         let apart = self.fence.as_ref().map(|fence| fence.environment(&around.tool_env));
-        let masker = around
-            .masker
-            .with(Secret::of_variables(&shell.exported).chain(services.models.command_keys()));
+        let cwd = shell.cwd.as_ref().unwrap_or(&self.brief.workspace);
+        let named = Masker::of_named_files(&texts_of(call), cwd);
+        let exported = Secret::of_variables(&shell.exported);
+        let masker =
+            around.masker.with(exported.chain(services.models.command_keys()).chain(named));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
@@ -164,4 +166,10 @@ impl Runner {
         };
         tools::run(&cx, rights, call).await
     }
+}
+
+/// The arguments of a call that are text, without JSON's escapes.
+fn texts_of(call: &ToolCall) -> String {
+    let arguments: Map<String, Value> = serde_json::from_str(&call.arguments).unwrap_or_default();
+    Vec::from_iter(arguments.values().filter_map(Value::as_str)).join("\n")
 }

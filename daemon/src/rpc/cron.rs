@@ -59,7 +59,13 @@ async fn update(
         let around = caller.sessions().surroundings_of(&env).map_err(Error::config)?;
         job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
     }
-    change(caller, job_id, Change::Fields(job.into())).await
+    stored(caller, move |schedule, _| {
+        let folders = [schedule.find(&job_id)?.workdir, job.workdir.clone().map(Into::into)];
+        let masker = Masker::of(folders.iter().flatten().flat_map(|it| Masker::of_project(it)));
+        job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
+        schedule.change(&job_id, Change::Fields(job.into()), Author::default())
+    })
+    .await
 }
 
 async fn change(caller: Caller, id: String, change: Change) -> Result<Job, Error> {

@@ -40,7 +40,7 @@ impl Sessions {
         let (home, id) = (&self.services.home, SessionId::random());
         let choice = Choice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
-        let prepared = Prepared::new(home, env, &params.cwd, &choice, &Setup::default())
+        let prepared = Prepared::new(home, &id, env, &params.cwd, &choice, &Setup::default())
             .map_err(Error::config)?;
         let config = &prepared.surroundings.settings.config;
         let mut rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
@@ -78,6 +78,7 @@ impl Sessions {
         let saved = self.journal().create(batch, params.request_id).await;
         let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
             Ok(events) => {
+                self.save_fingerprints(&id, &prepared.secrets);
                 self.vault.set_variables(&id, prepared.secrets);
                 self.hub.publish(&id, events);
                 id

@@ -137,6 +137,7 @@ impl Sessions {
             }
             if secrets != *held {
                 self.vault.set_lacking_keys(id, lost_keys(setup, &secrets).is_some());
+                self.save_fingerprints(id, &secrets);
                 self.vault.set_variables(id, secrets);
                 if let Some(cache) = self.cache_of(id) {
                     cache.refresh(self, id).await;

@@ -86,6 +86,7 @@ impl AgentLink {
         let mut lost = lock(&self.lost_exports);
         lost.retain(|name| !secrets.contains_key(name));
         let names = secrets.keys().chain(lost.iter()).cloned().collect();
+        self.sessions.save_fingerprints(&self.session, &secrets);
         self.sessions.vault.set_exports(&self.session, &self.agent, secrets);
         names
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use hermes_proto::budget::Budget;
 use hermes_proto::config::{Config, Settings, Stamp};
-use hermes_proto::env::Env;
+use hermes_proto::env::{Env, Sensitivity, sensitivity};
 use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
 use hermes_proto::subagent::{Pause, PauseCause};
@@ -17,7 +17,7 @@ use super::Sessions;
 use crate::agent::Surroundings;
 use crate::journal::records::{Limits, Setup};
 use crate::model::{Choice, Endpoint};
-use crate::secrets::{Masker, Savable, Secret, credentials, is_credential};
+use crate::secrets::{Fingerprint, Masker, Savable, Secret, credentials, is_credential};
 use crate::sync::lock;
 
 /// A session's surroundings, worked out afresh because a person is giving it work.
@@ -36,13 +36,14 @@ impl Prepared {
     /// Fails if the config is broken, or if neither the root nor its children would have a model.
     pub fn new(
         home: &Home,
+        id: &SessionId,
         env: Env,
         folder: &Path,
         choice: &Choice,
         before: &Setup,
     ) -> Result<Self> {
         let stamp = Stamp::of(home);
-        let surroundings = surround(home, &env, Some(folder), before, None)?;
+        let surroundings = surround(home, &env, Some((id, folder)), before, None)?;
         let settings = &surroundings.settings;
         let (plain, secrets) = Savable::split(&env, &settings.config, &surroundings.masker);
         let plain = plain.into_env();
@@ -92,8 +93,19 @@ impl Sessions {
         let (record, saved) = found.context("the session is gone")?;
         let mut env = saved.unwrap_or_default();
         env.extend(self.vault.variables(id).0.clone());
-        let (home, folder) = (&self.services.home, Some(record.cwd().as_path()));
-        Ok((surround(home, &env, folder, &record.setup, routing)?, record.setup))
+        let (home, session) = (&self.services.home, Some((id, record.cwd().as_path())));
+        Ok((surround(home, &env, session, &record.setup, routing)?, record.setup))
+    }
+
+    /// Lets the session mask these variables even after a crash has taken their values. Provider keys
+    /// are left out, since no command gets them.
+    pub(super) fn save_fingerprints(&self, id: &SessionId, variables: &Env) {
+        let usable =
+            variables.iter().filter(|it| sensitivity(it.0, it.1) != Sensitivity::Credential);
+        let secrets = usable.flat_map(|(name, value)| Secret::of_variable(name, value));
+        if let Err(error) = Fingerprint::save(&self.services.home, id, secrets) {
+            tracing::warn!("cannot save the fingerprints of session {id}: {error:#}");
+        }
     }
 }
 
@@ -151,7 +163,7 @@ fn limits(config: &Config) -> Limits {
 fn surround(
     home: &Home,
     env: &Env,
-    folder: Option<&Path>,
+    session: Option<(&SessionId, &Path)>,
     setup: &Setup,
     routing: Option<Arc<Settings>>,
 ) -> Result<Surroundings> {
@@ -163,7 +175,9 @@ fn surround(
     let keys = credentials(env, &[&settings, &routing]);
     // The home's `.env` may have laid another value over one of the client's.
     let known = Secret::of_variables(env).chain(keys.secrets()).collect();
-    let masker = Masker::load(home, &settings.env, folder, known);
+    let (id, folder) = session.unzip();
+    let earlier = id.map(|id| Fingerprint::load(home, id)).transpose()?.unwrap_or_default();
+    let masker = Masker::load(home, &settings.env, folder, known).with_fingerprints(earlier);
     let mut tool_env = settings.env.clone();
     tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));
     let mut missing = setup.withheld.clone();

@@ -102,8 +102,8 @@ impl Sessions {
                 lost_keys_reason(&names)
             )));
         }
-        let prepared =
-            Prepared::new(home, env, &folder, &choice, &record.setup).map_err(Error::config)?;
+        let prepared = Prepared::new(home, &id, env, &folder, &choice, &record.setup)
+            .map_err(Error::config)?;
         self.services
             .backends
             .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
@@ -148,6 +148,7 @@ impl Sessions {
     ) -> Result<T, Error> {
         let Work { id, prepared, takes_environment, moves_to, .. } = work;
         let Prepared { setup, surroundings, stamp, plain, secrets, .. } = prepared;
+        self.save_fingerprints(&id, &secrets);
         self.vault.set_variables(&id, secrets);
         self.vault.set_lacking_keys(&id, false);
         self.services.stalls.doubt();

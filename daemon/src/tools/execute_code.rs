@@ -22,6 +22,7 @@ use crate::backend::capture::Capture;
 use crate::backend::{Command, Input};
 use crate::changes::Targets;
 use crate::file_view::FileAccess;
+use crate::secrets::Masker;
 use crate::shell_state::ShellState;
 
 const BOOTSTRAP: &str = include_str!("execute_code/bootstrap.py");
@@ -248,7 +249,9 @@ impl<'a> Script<'a> {
     async fn run(&self, call: &ToolCall, approved: bool) -> Outcome {
         let (rights, shell, cancel) = (&self.rights, &self.shell, self.stop);
         let script_accesses = Some(&self.accesses[..]);
-        let cx = Context { rights, shell, cancel, approved, script_accesses, ..*self.cx };
+        // A script may write back what it read, and what it prints is masked.
+        let masker = if call.name == "read_file" { &Masker::off() } else { self.cx.masker };
+        let cx = Context { rights, shell, cancel, approved, script_accesses, masker, ..*self.cx };
         self.in_time(super::run(&cx, rights, call)).await
     }
 }

@@ -127,6 +127,7 @@ impl Masker {
             name == private_key::NAME
                 || shapes::is_name(name)
                 || self.0.secrets.iter().any(|it| it.name == name)
+                || self.0.fingerprints.iter().any(|it| it.name() == name)
         };
         masks(text.as_bytes()).into_iter().map(|(range, _)| text[range].to_owned()).find(is_ours)
     }

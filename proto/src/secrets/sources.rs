@@ -1,7 +1,7 @@
 //! The files that secrets are learnt from: those of every profile, the user's SSH keys and logins, and a
 //! project's `.env` files. A file that is missing or broken gives what can be read of it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,8 @@ use crate::home::{Home, user_home};
 
 /// How many names are looked at in search of a project's `.env` files, the nearest first.
 const MOST_NAMES: usize = 10_000;
+/// How many words of a command are tried as paths.
+const MOST_WORDS: usize = 64;
 const NOT_ENTERED: [&str; 7] =
     ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
 /// Looked for at every step, since a command may make one.
@@ -47,8 +49,8 @@ impl Masker {
         let user = env.value("HOME").map(PathBuf::from).or_else(|| user_home().ok());
         let (mut watched, shared) = of_user(home, user);
         let mut secrets = Vec::from_iter(Secret::of_variables(env).chain(first).chain(shared));
-        for file in folder.map(dotenv_files).unwrap_or_default().into_iter().map(Watched::now) {
-            secrets.extend(of_dotenv(&file.path));
+        for file in folder.map(secret_files).unwrap_or_default().into_iter().map(Watched::now) {
+            secrets.extend(of_project_file(&file.path));
             watched.push(file);
         }
         Self::watching(secrets, watched)
@@ -59,10 +61,41 @@ impl Masker {
         self.0.watched.iter().any(|file| Watched::now(file.path.clone()) != *file)
     }
 
-    /// The secrets of the `.env` files of the project around `folder`.
+    /// The secrets of the `.env` and key files of the project around `folder`.
     pub fn of_project(folder: &Path) -> impl Iterator<Item = Secret> + use<> {
-        dotenv_files(folder).into_iter().flat_map(|file| of_dotenv(&file))
+        secret_files(folder).into_iter().flat_map(|file| of_project_file(&file))
     }
+
+    /// The secrets of the `.env` and key files that a command or a tool's arguments name, which may be
+    /// new or outside the project. A path may start from `cwd`, or from a folder that the text names.
+    pub fn of_named_files(text: &str, cwd: &Path) -> Vec<Secret> {
+        let is_apart = |c: char| c.is_whitespace() || "\"'`;&|<>()=,".contains(c);
+        let words = || text.split(is_apart).filter(|word| !word.is_empty());
+        let path = |word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+            Some(rest) => user_home().unwrap_or_default().join(rest),
+            None => PathBuf::from(word),
+        };
+        let names = words().filter(|word| holds_secrets(word.rsplit('/').next().unwrap_or(word)));
+        let names = Vec::from_iter(names.take(MOST_WORDS).map(path));
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let folders = words().take(MOST_WORDS).map(|word| cwd.join(path(word)));
+        let folders = folders.filter(|folder| folder.is_dir()).chain([cwd.to_owned()]);
+        let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        BTreeSet::from_iter(files).iter().flat_map(|file| of_project_file(file)).collect()
+    }
+}
+
+fn of_project_file(path: &Path) -> Vec<Secret> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if is_dotenv(&name) { of_dotenv(path) } else { of_key(path) }
+}
+
+fn holds_secrets(name: &str) -> bool {
+    is_dotenv(name)
+        || [".pem", ".key", ".p8"].iter().any(|end| name.ends_with(end))
+        || ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&name)
 }
 
 /// Every session needs these, so they are read again only once they have changed.
@@ -170,15 +203,16 @@ fn of_pgpass(path: &Path) -> Vec<Secret> {
 /// By value too, since `tail` or `grep` prints lines of a key without its markers.
 fn of_key(path: &Path) -> Vec<Secret> {
     let text = document::read(path).unwrap_or_default();
-    if text.contains("PRIVATE KEY-----") {
-        Secret::lines(private_key::NAME, &text)
-    } else {
-        Vec::new()
-    }
+    // Certificates in the same file are public.
+    let keys = text.split("-----BEGIN ").filter_map(|block| {
+        let (label, body) = block.split_once("-----")?;
+        label.contains("PRIVATE KEY").then(|| body.split("-----END").next())?
+    });
+    keys.flat_map(|body| Secret::lines(private_key::NAME, body)).collect()
 }
 
 /// In the folder, in those above it up to the top of its repository, and below all of these.
-fn dotenv_files(folder: &Path) -> Vec<PathBuf> {
+fn secret_files(folder: &Path) -> Vec<PathBuf> {
     let top = folder.ancestors().position(|folder| folder.join(".git").exists());
     let starts = Vec::from_iter(folder.ancestors().take(top.unwrap_or(0) + 1));
     let usual = starts.iter().flat_map(|folder| USUAL_NAMES.map(|name| folder.join(name)));
@@ -196,7 +230,7 @@ fn dotenv_files(folder: &Path) -> Vec<PathBuf> {
                 pending.extend(
                     Some(entry.path()).filter(|path| is_entered && !starts.contains(&&**path)),
                 );
-            } else if is_dotenv(&name) && !files.contains(&entry.path()) {
+            } else if holds_secrets(&name) && !files.contains(&entry.path()) {
                 files.push(entry.path());
             }
         }

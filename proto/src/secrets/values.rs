@@ -64,15 +64,16 @@ impl Secret {
         let token =
             value.split_once(' ').filter(|(scheme, _)| listed("Bearer Basic Token", scheme));
         let whole = is_secret.then(|| token.map_or(value, |(_, token)| token));
-        // As in `Server=db;Password=…` and `https://host/?user=me&password=…`.
-        let parameters = value.split([';', '?', '&']).filter_map(|part| part.split_once('='));
+        // As in `Server=db;Password=…`, `https://host/?user=me&password=…` and `host=db password=…`.
+        let parts = value.split([';', '?', '&']).chain(value.split(' ').skip(1));
+        let parameters = parts.filter_map(|part| part.split_once('='));
         let inner = parameters.filter(|(name, value)| {
             let name = name.trim().to_ascii_uppercase().replace('-', "_");
             !is_path(value) && (is_sure_name(&name) || listed("PWD ACCOUNTKEY", &name))
         });
         whole
             .into_iter()
-            .chain(inner.map(|(_, value)| value))
+            .chain(inner.map(|(_, value)| value.trim_matches('\'')))
             .flat_map(|it| Self::known(name, it))
             .collect()
     }
