@@ -16,4 +16,4 @@ python3 -m venv "$folder/venv"
 "$folder/venv/bin/pip" install --quiet genai-prices
 "$folder/venv/bin/pip" install --quiet --no-deps --no-compile litellm
 "$folder/venv/bin/python" packaging/catalog/convert.py "$hermesd" "$folder/home"
-cp "$folder/home/cache/models/catalog.json" daemon/src/model/catalog/data.json
+cp "$folder/home/cache/models/catalog.json" daemon/model/src/catalog/data.json

@@ -5,17 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// From the top down. Modules on one floor know nothing of each other. Those that are not listed are
 /// the small shared parts at the very bottom, which may import only each other.
-const FLOORS: &[&[&str]] = &[
-    &["lib"],
-    &["process"],
-    &["rpc"],
-    &["cron", "gateway"],
-    &["session"],
-    &["agent"],
-    &["tools"],
-    &["changes", "mcp", "schedule"],
-    &["backend", "journal", "model"],
-];
+const FLOORS: &[&[&str]] =
+    &[&["lib"], &["lifecycle"], &["frontends"], &["api"], &["session"], &["agent"]];
 
 fn floor(module: &str) -> usize {
     FLOORS.iter().position(|floor| floor.contains(&module)).unwrap_or(FLOORS.len())

@@ -1,7 +1,7 @@
 //! What every command is given: the options that work anywhere on the line.
 
 use anyhow::Result;
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use serde::Serialize;
 
 use crate::daemon::Daemon;
@@ -14,7 +14,7 @@ pub struct App {
 
 impl App {
     pub fn home(&self) -> Result<Home> {
-        Home::select(self.profile.as_deref())
+        Home::select(self.profile.as_deref()).inspect(Home::use_in_hints)
     }
 
     /// Connects to the profile's daemon, and starts it if none runs.

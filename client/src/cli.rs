@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Parser;
-use hermes_proto::home::is_profile_name;
+use hermes_home::is_profile_name;
 
 use crate::commands::{Command, chat};
 

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use hermes_proto::config::dotenv;
-use hermes_proto::env::{AGENT_MARKER, Env, Sensitivity, sensitivity};
-use hermes_proto::home::{Home, user_home};
+use hermes_home::config::dotenv;
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_home::{Home, user_home};
+use hermes_proto::env::{AGENT_MARKER, Env};
 
 /// No command works without these, whoever set them.
 const ESSENTIAL: &[&str] = &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use hermes_proto::config::{ApprovalMode, Settings};
-use hermes_proto::event::Body;
+use hermes_home::config::{ApprovalMode, Settings};
+use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
 use hermes_proto::session::{ApprovalPolicy, Outcome, Session, Source};
@@ -228,10 +228,8 @@ impl Oneshot {
                 {
                     return paused(&daemon, &session_id, earlier.as_ref(), pause).await;
                 }
-                Body::ToolFinished { preview, result, failed, .. }
-                    if explain
-                        && result.contains("--yolo")
-                        && ToolResult::read(&result, failed).blocked =>
+                Body::ToolFinished { preview, blocked_by: Some(BlockedBy::Policy), .. }
+                    if explain =>
                 {
                     watch.note(&format!(
                         "Refused: {preview}\nWith no terminal to ask on, what needs approval is denied. \

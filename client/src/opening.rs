@@ -206,7 +206,7 @@ async fn latest(daemon: &Daemon, title: Option<&str>, source: Source) -> Result<
 /// The folder, and those above it up to the top of its git repository. A repository of dotfiles
 /// does not make one project of all that is in the user's home.
 fn project_folders(here: &Path) -> Vec<&Path> {
-    let home = hermes_proto::home::user_home().ok().and_then(|home| home.canonicalize().ok());
+    let home = hermes_home::user_home().ok().and_then(|home| home.canonicalize().ok());
     let mut below_home = here.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
     let top = below_home.position(|folder| folder.join(".git").exists());
     here.ancestors().take(top.unwrap_or(0) + 1).collect()

@@ -35,7 +35,7 @@ pub fn read(needed: bool) -> Result<String> {
         bytes.len() <= MAX_MESSAGE,
         "the input is over the limit of 16 MiB; name the file instead"
     );
-    let decoded = hermes_proto::config::file::decode(&bytes).map(|contents| contents.text);
+    let decoded = hermes_home::config::file::decode(&bytes).map(|contents| contents.text);
     let text = decoded.unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
     ensure!(!text.contains('\0'), "the input is not text; name the file instead");
     Ok(text)

@@ -12,8 +12,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use hermes_proto::config::{file, splice, yaml};
-use hermes_proto::home::{DEFAULT_PROFILE, Home, is_profile_name};
+use hermes_home::config::{file, splice, yaml};
+use hermes_home::{DEFAULT_PROFILE, Home, is_profile_name};
 
 const RESERVED: &[&str] = &["hermes", "default", "test", "tmp", "root", "sudo"];
 

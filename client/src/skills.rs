@@ -5,9 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hermes_proto::config::Config;
-use hermes_proto::home::{Home, create_private_dir};
-use hermes_proto::{document, skills};
+use hermes_home::config::Config;
+use hermes_home::{Home, create_private_dir, document, skills};
 use md5::{Digest, Md5};
 use serde::Serialize;
 

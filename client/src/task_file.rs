@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hermes_proto::config::yaml::{self, Kind, Node};
-use hermes_proto::config::{file, yaml_text};
+use hermes_home::config::yaml::{self, Kind, Node};
+use hermes_home::config::{file, yaml_text};
 use hermes_proto::subagent::{MAX_TASKS, Role, Task};
 use hermes_proto::transport::MAX_MESSAGE;
 use serde_json::Value;
@@ -127,7 +127,7 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
     };
     let flag = || {
         let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
-        let flag = hermes_proto::config::schema::parse_flag(&word);
+        let flag = hermes_home::config::schema::parse_flag(&word);
         flag.with_context(|| format!("`{name}` must be true or false"))
     };
     let whole = |value: &Value, least: u32| {

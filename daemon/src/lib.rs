@@ -1,39 +1,9 @@
-//! `hermesd`. Its floors, and what each may know, are mapped in `docs/architecture.md`.
+//! `hermesd`: its lifecycle, its front doors, the owners of sessions and the agent loop, from the top
+//! floor down. It must not know of terminals. `docs/architecture.md` has the map.
 
 mod agent;
-mod authority;
-mod backend;
-mod changes;
-mod cron;
-mod descriptors;
-mod disk;
-mod epoch;
-mod file_list;
-mod file_view;
-mod gateway;
-mod heap;
-mod html;
-mod http;
-mod isolated;
-mod journal;
-mod json_text;
-mod mcp;
-mod memory;
-mod model;
-mod output_schema;
-mod process;
-mod rpc;
-mod schedule;
-mod screen;
-mod secrets;
+mod frontends;
+mod lifecycle;
 mod session;
-mod shell_state;
-mod spend;
-mod sync;
-mod threads;
-mod todo;
-mod tools;
-mod wake;
-mod worktree;
 
-pub use process::main;
+pub use lifecycle::main;

@@ -11,7 +11,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use self::limit::{Limit, NONE, in_force};
-use crate::config::{DayBudget, RunBudget};
 
 /// Far past any real budget, and small enough to be counted exactly.
 const LARGEST: f64 = 4e9;
@@ -116,18 +115,6 @@ pub(crate) fn reported<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Budg
     };
     limits.retain(|name, _| LIMITS.contains(&name.as_str()));
     Budget::deserialize(Value::Object(limits)).map(Some).map_err(serde::de::Error::custom)
-}
-
-impl From<&RunBudget> for Budget {
-    fn from(&RunBudget { tokens, usd, seconds }: &RunBudget) -> Self {
-        Self { tokens, usd, seconds }
-    }
-}
-
-impl From<&DayBudget> for Budget {
-    fn from(&DayBudget { tokens, usd }: &DayBudget) -> Self {
-        Self { tokens, usd, seconds: None }
-    }
 }
 
 /// The number, and the letters after it in lower case.

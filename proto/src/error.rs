@@ -1,20 +1,26 @@
 //! Errors on the socket. Programs branch on `data.kind`; the message is for people.
 
-use jsonrpsee::types::ErrorObjectOwned;
-use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, METHOD_NOT_FOUND_CODE};
+use jsonrpsee_types::ErrorObjectOwned;
+use jsonrpsee_types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, METHOD_NOT_FOUND_CODE};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How the `Kind::Config` error starts on which the client offers `setup`.
-pub const NO_MODEL: &str = "no model is set up";
+use crate::hint::Hint;
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
+/// Why a call failed. It displays as its cause, followed by its hint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub kind: Kind,
-    pub message: String,
+    #[serde(default)]
+    pub cause: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Box<Hint>>,
+    /// With `Kind::Config`: no model has been set up at all.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub no_model: bool,
 }
 
+/// The class of an error, which programs branch on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -43,14 +49,20 @@ pub enum Kind {
     Internal,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Data {
-    kind: Kind,
-}
-
 impl Error {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+        Self { kind, cause: cause.into(), hint: None, no_model: false }
+    }
+
+    /// See [`Hint::new`].
+    pub fn with_hint(self, arguments: impl AsRef<str>, effect: impl Into<String>) -> Self {
+        Self { hint: Some(Box::new(Hint::new(arguments, effect))), ..self }
+    }
+
+    /// For a failure to read the config or to act on it.
+    pub fn of_config(error: anyhow::Error) -> Self {
+        let no_model = error.downcast_ref().is_some_and(|inner: &Self| inner.no_model);
+        Self { no_model, ..Self::config(error) }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -66,6 +78,15 @@ impl Error {
     }
 }
 
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.cause)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         error.downcast().unwrap_or_else(Self::internal)
@@ -73,8 +94,8 @@ impl From<anyhow::Error> for Error {
 }
 
 impl From<Error> for ErrorObjectOwned {
-    fn from(Error { kind, message }: Error) -> Self {
-        let code = match kind {
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
             Kind::ParseError => -32700,
             Kind::InvalidRequest => -32600,
             Kind::MethodNotFound => METHOD_NOT_FOUND_CODE,
@@ -82,13 +103,16 @@ impl From<Error> for ErrorObjectOwned {
             Kind::Internal => INTERNAL_ERROR_CODE,
             _ => -32000,
         };
-        Self::owned(code, message, Some(Data { kind }))
+        Self::owned(code, error.to_string(), Some(error))
     }
 }
 
 impl From<ErrorObjectOwned> for Error {
     fn from(error: ErrorObjectOwned) -> Self {
-        let data = error.data().and_then(|raw| serde_json::from_str::<Data>(raw.get()).ok());
-        Self::new(data.map_or(Kind::Internal, |data| data.kind), error.message())
+        let data = error.data().and_then(|raw| serde_json::from_str::<Self>(raw.get()).ok());
+        match data {
+            Some(data) if !data.cause.is_empty() => data,
+            data => Self::new(data.map_or(Kind::Internal, |data| data.kind), error.message()),
+        }
     }
 }

@@ -94,6 +94,9 @@ pub enum Body {
         preview: String,
         result: String,
         failed: bool,
+        /// What kept the call from running, if anything did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        blocked_by: Option<BlockedBy>,
         /// What a `write_file` or `patch` call changed, up to 256 KiB.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         edits: Vec<FileEdit>,
@@ -149,4 +152,16 @@ pub struct FileEdit {
     /// The texts lack their ends.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub truncated: bool,
+}
+
+/// What refused a tool call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockedBy {
+    Person,
+    /// The call needs approval, and the session's policy is to deny.
+    Policy,
+    /// A rule that no approval lifts.
+    #[serde(other)]
+    Rule,
 }

@@ -1,34 +1,25 @@
-//! What `hermes` and `hermesd` agree on. The stable interface is the JSON on the socket: these Rust
-//! items are shared between the two programs only, and may change with any release.
+//! The wire between `hermes` and `hermesd`: methods, events, errors, ids, the line transport and the
+//! OpenRPC document. It must not know of files, processes or models.
+//!
+//! The stable interface is the JSON on the socket. These Rust items may change with any release.
 #![doc(hidden)]
 
 pub mod budget;
-pub mod config;
-pub mod document;
 pub mod env;
 pub mod error;
 pub mod event;
-pub mod fd;
-pub mod file_id;
-pub mod flock;
 pub mod gateway;
-pub mod git;
+pub mod hint;
 pub mod history;
-pub mod home;
 pub mod ids;
 pub mod image;
-pub mod input_history;
-pub mod lock;
 pub mod methods;
 pub mod openrpc;
 pub mod report;
-pub mod restarts;
-pub mod secrets;
 pub mod session;
-pub mod skills;
-pub mod socket;
 pub mod subagent;
 pub mod text;
+#[cfg(feature = "transport")]
 pub mod transport;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

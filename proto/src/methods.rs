@@ -158,4 +158,5 @@ macro_rules! results {
     };
 }
 
-use {params, results};
+use params;
+use results;

@@ -50,18 +50,6 @@ impl Body {
     }
 }
 
-impl Pause {
-    /// The reason without the `hermes resume` that it may end in, and that command's arguments.
-    pub fn parts(&self) -> (&str, Option<&str>) {
-        let split = || {
-            let (why, advice) = self.reason.rsplit_once("; `hermes")?;
-            let (command, _) = advice.split_once('`').filter(|(_, rest)| !rest.contains('`'))?;
-            Some((why, Some(command.split_once(" resume ")?.1)))
-        };
-        split().unwrap_or((&self.reason, None))
-    }
-}
-
 impl Subagent {
     /// One line on why it is paused or did not succeed; else on what it does, or has done.
     pub fn news(&self) -> Option<&str> {
@@ -74,7 +62,7 @@ impl Subagent {
 impl SubagentReport {
     /// As [`Subagent::news`], but a report says in one place how to end a pause.
     pub fn news(&self) -> Option<&str> {
-        self.subagent.pause.as_ref().map(|pause| pause.parts().0).or(self.subagent.news())
+        self.subagent.pause.as_ref().map(Pause::why).or(self.subagent.news())
     }
 }
 

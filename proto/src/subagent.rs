@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::budget::Budget;
+use crate::hint::Hint;
 use crate::ids::{AgentId, DelegationId, SessionId};
 use crate::is_default;
 
@@ -104,14 +105,39 @@ pub struct Pause {
     pub cause: PauseCause,
     /// Why, and what sets the agent going again.
     pub reason: String,
+    /// The two parts of `reason`, where it ends in a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Box<PauseAdvice>>,
     /// When it will be tried again without anybody's help.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resume_at: Option<f64>,
 }
 
+/// Why an agent is paused, and the command that ends the pause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PauseAdvice {
+    pub why: String,
+    pub hint: Hint,
+}
+
 impl Pause {
+    pub fn with_hint(cause: PauseCause, why: impl Into<String>, hint: Hint) -> Self {
+        let why = why.into();
+        let reason = format!("{why}; {hint}");
+        Self { advice: Some(Box::new(PauseAdvice { why, hint })), ..Self::new(cause, reason) }
+    }
+
+    /// The reason without its hint.
+    pub fn why(&self) -> &str {
+        self.advice.as_ref().map_or(&self.reason, |advice| &advice.why)
+    }
+
+    pub fn hint(&self) -> Option<&Hint> {
+        self.advice.as_ref().map(|advice| &advice.hint)
+    }
+
     pub fn new(cause: PauseCause, reason: impl Into<String>) -> Self {
-        Self { cause, reason: reason.into(), resume_at: None }
+        Self { cause, reason: reason.into(), advice: None, resume_at: None }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A client that prompts, spawns, steers and stops at random, and notes what was acknowledged.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;

@@ -10,8 +10,9 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Json, Model, Output, Reply, Request, Rpc, Run, Running};
-use super::{is_alive, send_signal, wait_gone};
+use super::{
+    Json, Model, Output, Reply, Request, Rpc, Run, Running, is_alive, send_signal, wait_gone,
+};
 
 /// The key in the fixture's `config.yaml`.
 pub const KEY: &str = "sk-test-0123456789abcdef";

@@ -125,7 +125,7 @@ pub fn ending(success: bool) -> acp::ToolCallStatus {
 }
 
 fn absolute(path: &str, cwd: &Path) -> std::path::PathBuf {
-    let in_home = |rest| Some(hermes_proto::home::user_home().ok()?.join(rest));
+    let in_home = |rest| Some(hermes_home::user_home().ok()?.join(rest));
     path.strip_prefix("~/")
         .and_then(in_home)
         .unwrap_or_else(|| cwd.join(path))

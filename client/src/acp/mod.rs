@@ -18,9 +18,9 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use anyhow::{Context, Result};
+use hermes_home::Home;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::home::Home;
 use hermes_proto::methods::{CreateSession, ListSessions};
 use hermes_proto::session::{Session, Source};
 use hermes_proto::text::one_line;

@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use hermes_home::secrets::Masker;
+use hermes_home::{Home, input_history};
 use hermes_proto::env::Env;
-use hermes_proto::home::Home;
-use hermes_proto::input_history;
-use hermes_proto::secrets::Masker;
 use hermes_proto::session::Session;
 
 /// How much of the file's end is read, and the longest entry that is saved.

@@ -20,7 +20,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
+use hermes_home::config::Settings;
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;

@@ -11,7 +11,7 @@ mod unset;
 use std::path::Path;
 
 use anyhow::Result;
-use hermes_proto::config::is_variable;
+use hermes_home::config::is_variable;
 
 use crate::app::App;
 

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
-use hermes_proto::gateway::{Platform, Switch, Target};
+use hermes_home::config::Settings;
+use hermes_home::gateway::GatewaySwitch;
+use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::methods::*;
 use hermes_proto::text::one_line;
 
@@ -195,30 +196,30 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 }
 
 /// No error, since the bot and its home channel may be set up before the first run.
-fn warn_of_delivery(home: &hermes_proto::home::Home, job: &Job) {
+fn warn_of_delivery(home: &hermes_home::Home, job: &Job) {
     let Ok(Settings { config, env }) = Settings::load(home, &environment::for_daemon_of(home))
     else {
         return;
     };
-    let is_on = Switch::read(home).is_some_and(|switch| switch.on);
+    let is_on = GatewaySwitch::read(home).is_some_and(|switch| switch.on);
     for name in job.deliver.split(',').map(str::trim) {
         let Some(Ok(platform)) = name.split(':').next().map(str::parse::<Platform>) else {
             continue;
         };
         let variable = platform.variable("BOT_TOKEN");
-        if env.value(&variable).is_none() && platform.options(&config).token.is_none() {
+        if env.value(&variable).is_none() && config.platform(platform).token.is_none() {
             let set = hint(home, format!("config set {variable}"));
             note!("warning: {platform} has no bot to deliver with; `{set}` gives it one");
         } else if !is_on {
             note!("warning: nothing reaches {platform} until `{}`", hint(home, "gateway start"));
         }
-        if let Err(error) = Target::resolve(name, &config, &env) {
+        if let Err(error) = config.resolve_target(name, &env) {
             note!("warning: {error:#}");
         }
     }
 }
 
-fn warn_of_downtime(home: &hermes_proto::home::Home) {
+fn warn_of_downtime(home: &hermes_home::Home) {
     if Service::installed(home).is_none() {
         let install = hint(home, "daemon install");
         note!("Jobs fire only while the daemon runs; `{install}` has it start after a reboot.");
@@ -228,7 +229,7 @@ fn warn_of_downtime(home: &hermes_proto::home::Home) {
     }
 }
 
-fn list(jobs: &Jobs, home: &hermes_proto::home::Home) {
+fn list(jobs: &Jobs, home: &hermes_home::Home) {
     let row = |job: &Job| {
         let next = job.next_run_at.as_deref().map_or(job.state.clone(), minute);
         let last = job.last_status.clone().unwrap_or_else(|| "-".into());
@@ -254,7 +255,7 @@ fn list(jobs: &Jobs, home: &hermes_proto::home::Home) {
     remarks(jobs, home);
 }
 
-fn status(jobs: &Jobs, home: &hermes_proto::home::Home) {
+fn status(jobs: &Jobs, home: &hermes_home::Home) {
     let active =
         Vec::from_iter(jobs.jobs.iter().filter(|job| job.enabled && !job.waits_for_gateway));
     outln!(
@@ -270,7 +271,7 @@ fn status(jobs: &Jobs, home: &hermes_proto::home::Home) {
     remarks(jobs, home);
 }
 
-fn remarks(jobs: &Jobs, home: &hermes_proto::home::Home) {
+fn remarks(jobs: &Jobs, home: &hermes_home::Home) {
     for job in &jobs.jobs {
         for error in job.last_error.iter().chain(&job.last_delivery_error) {
             note!("{}: {}", job.job_id, one_line(error, 300));

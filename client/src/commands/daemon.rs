@@ -2,10 +2,10 @@
 //! the daemon is in, and never start one.
 
 use anyhow::Result;
-use hermes_proto::home::Home;
-use hermes_proto::lock::{self, Holder};
+use hermes_home::lock::{self, Holder};
+use hermes_home::{Home, socket};
+use hermes_proto::VERSION;
 use hermes_proto::methods::{DaemonStatus, GetStatus, Release};
-use hermes_proto::{VERSION, socket};
 use serde_json::json;
 
 use super::{block_on, install};

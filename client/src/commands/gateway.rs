@@ -3,9 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use hermes_proto::gateway::Switch;
-use hermes_proto::home::Home;
-use hermes_proto::lock;
+use hermes_home::gateway::GatewaySwitch;
+use hermes_home::{Home, lock};
 use hermes_proto::methods::{
     GatewayStatus, GetGateway, LinkState, PlatformStatus, StartGateway, StopGateway,
 };
@@ -53,7 +52,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Action::Run => return foreground(home, app).await,
         Action::Install => {
             super::install::install(app).await?;
-            if !Switch::read(home).is_some_and(|switch| switch.on) {
+            if !GatewaySwitch::read(home).is_some_and(|switch| switch.on) {
                 note!("The gateway is off; `{}` turns it on.", hint(home, "gateway start"));
             }
             return Ok(());
@@ -85,7 +84,7 @@ pub async fn connect(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
 async fn stop(home: &Home) -> Result<GatewayStatus> {
     let status = match lock::holder(home) {
         Some(_) => Daemon::open(home.clone()).await?.call(StopGateway {}).await?,
-        None => Switch::turn_off(home).map(|()| GatewayStatus::default())?,
+        None => GatewaySwitch::turn_off(home).map(|()| GatewayStatus::default())?,
     };
     if let Some(pid) = python_pid(home) {
         bail!(
@@ -100,7 +99,7 @@ pub async fn status(home: &Home) -> Result<GatewayStatus> {
     if lock::holder(home).is_some() {
         return Daemon::open(home.clone()).await?.call(GetGateway {}).await;
     }
-    let enabled = Switch::read(home).is_some_and(|switch| switch.on);
+    let enabled = GatewaySwitch::read(home).is_some_and(|switch| switch.on);
     let error =
         enabled.then(|| format!("no daemon runs; `{}` starts both", hint(home, "daemon start")));
     Ok(GatewayStatus { enabled, error, ..GatewayStatus::default() })

@@ -1,7 +1,7 @@
 //! `hermes daemon install` and `uninstall`, which `hermes gateway` has too.
 
 use anyhow::Result;
-use hermes_proto::lock;
+use hermes_home::lock;
 use hermes_proto::methods::GetStatus;
 use serde_json::json;
 

@@ -1,9 +1,10 @@
 //! `hermes mcp`
 
 use anyhow::{Context, Result, ensure};
-use hermes_proto::config::{self, McpServer, Settings, dotenv, edit};
-use hermes_proto::env::{CONFIG_SECRET_PREFIX, Env, Sensitivity, sensitivity};
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::{self, McpServer, Settings, dotenv, edit};
+use hermes_home::sensitivity::{CONFIG_SECRET_PREFIX, Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::methods::TestMcp;
 use hermes_proto::text::one_line;
 use serde_json::{Map, Value, json};

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
-use hermes_proto::config::file;
+use hermes_home::config::file;
 use hermes_proto::methods::{Candidate, GetRoute, ListModels, Route};
 use serde_json::{Value, json};
 

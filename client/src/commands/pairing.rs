@@ -1,11 +1,11 @@
 //! `hermes pairing`: who may talk to the bots. It edits files that the gateway reads for each message.
 
 use anyhow::{Result, ensure};
-use hermes_proto::config::Settings;
+use hermes_home::Home;
+use hermes_home::config::Settings;
+use hermes_home::gateway::pairing::{Pairing, Person};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::gateway::Platform;
-use hermes_proto::gateway::pairing::{Pairing, Person};
-use hermes_proto::home::Home;
 use serde_json::json;
 
 use crate::app::App;

@@ -13,7 +13,7 @@ mod select;
 mod show;
 
 use anyhow::Result;
-use hermes_proto::home::Home;
+use hermes_home::Home;
 
 use crate::app::App;
 use crate::profiles;

@@ -1,9 +1,9 @@
 //! `hermes skills`
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
+use hermes_home::config::Settings;
+use hermes_home::skills::{self, Broken, Catalog, Skill};
 use hermes_proto::env::Env;
-use hermes_proto::skills::{self, Broken, Catalog, Skill};
 use hermes_proto::text::one_line;
 use serde_json::json;
 

@@ -4,9 +4,9 @@
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::Result;
+use hermes_home::Home;
+use hermes_home::lock::{self, Holder};
 use hermes_proto::VERSION;
-use hermes_proto::home::Home;
-use hermes_proto::lock::{self, Holder};
 use serde::Serialize;
 use serde_json::json;
 
@@ -95,12 +95,11 @@ fn is_older(daemon: &Holder, installed_at: f64) -> bool {
 
 impl Updated {
     fn refresh_catalog(&mut self, home: &Home) {
-        let for_profile = |message: String| home.address(&message);
         match task::run(home, "--refresh-catalog") {
             Ok(done) => {
                 self.catalog_models = done.models;
-                self.errors.extend(done.errors.into_iter().map(for_profile));
-                self.warnings.extend(done.warnings.into_iter().map(for_profile));
+                self.errors.extend(done.errors);
+                self.warnings.extend(done.warnings);
             }
             Err(error) => self.warnings.push(format!("its catalogue was not refreshed: {error:#}")),
         }

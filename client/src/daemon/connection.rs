@@ -3,9 +3,9 @@
 use std::io;
 use std::time::Duration;
 
+use hermes_home::Home;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Event;
-use hermes_proto::home::Home;
 use hermes_proto::methods::{Method, Subscription};
 use hermes_proto::transport::{self, MAX_MESSAGE};
 use jsonrpsee::core::client::{
@@ -35,7 +35,7 @@ pub enum Failure {
 
 impl Connection {
     pub fn open(home: &Home) -> io::Result<Self> {
-        let stream = hermes_proto::socket::connect(home)?;
+        let stream = hermes_home::socket::connect(home)?;
         stream.set_nonblocking(true)?;
         let (sender, receiver) = transport::client_halves(stream.try_into()?);
         let builder = ClientBuilder::new()

@@ -7,9 +7,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use hermes_proto::home::Home;
-use hermes_proto::lock;
-use hermes_proto::restarts::Death;
+use hermes_home::restarts::Death;
+use hermes_home::{Home, lock};
 use nix::libc;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::{SigHandler, Signal, signal};
@@ -59,7 +58,7 @@ pub async fn connect(home: &Home) -> Result<Connection> {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
             Err(error) => {
-                let socket = hermes_proto::socket::file(home);
+                let socket = hermes_home::socket::file(home);
                 bail!("cannot connect to {}: {error}", socket.display());
             }
         }
@@ -128,7 +127,7 @@ pub async fn by_another(home: Home) {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
         inotify.add_watch(&home.run(), AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE)?;
         let changes =
-            hermes_proto::fd::watch(inotify.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
+            hermes_sys::fd::watch(inotify.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
         while !is_back() {
             changes.async_io(Interest::READABLE, |_| Ok(inotify.read_events()?)).await?;
         }
@@ -161,7 +160,7 @@ async fn spawn(home: &Home, flag: Option<&str>, patience: Duration) -> Result<()
     let mut complaint = Vec::new();
     let read = tokio::time::timeout(patience, stderr.read_to_end(&mut complaint)).await;
     read.with_context(|| format!("the daemon is slow to start; see {}", home.log().display()))??;
-    if !complaint.is_empty() && hermes_proto::socket::connect(home).is_err() {
+    if !complaint.is_empty() && hermes_home::socket::connect(home).is_err() {
         let status = tokio::time::timeout(Duration::from_secs(2), child.wait()).await;
         if let Ok(Ok(status)) = status
             && status.code() != Some(lock::ALREADY_RUNNING.into())

@@ -15,9 +15,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use hermes_home::Home;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Greeting, Hello, Method, Supply};
 use hermes_proto::{PROTOCOL, VERSION};
@@ -253,4 +253,9 @@ pub fn kind(error: &anyhow::Error) -> Option<Kind> {
 /// Makes a request safe to send twice.
 pub fn request_id() -> Option<String> {
     Some(format!("{:016x}{:08x}", fastrand::u64(..), std::process::id()))
+}
+
+/// Whether a call failed because no model has been set up at all.
+pub fn lacks_model(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &hermes_proto::error::Error| error.no_model)
 }

@@ -4,9 +4,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use hermes_home::Home;
+use hermes_home::lock::{self, Holder};
 use hermes_proto::error::Kind;
-use hermes_proto::home::Home;
-use hermes_proto::lock::{self, Holder};
 use hermes_proto::methods::{GetStatus, Method, Shutdown};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use crossterm::style::{StyledContent, Stylize};
-use hermes_proto::home::Home;
-use hermes_proto::lock;
+use hermes_home::{Home, lock};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;

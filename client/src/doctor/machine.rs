@@ -73,7 +73,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 pub fn permissions(Patient { home, settings, .. }: &Patient) -> Vec<Finding> {
-    let written = hermes_proto::config::file::read(&home.config()).map(|file| file.text);
+    let written = hermes_home::config::file::read(&home.config()).map(|file| file.text);
     let holds_keys = settings.as_ref().is_ok_and(|settings| {
         let is_written = |key: &&str| written.as_ref().is_ok_and(|text| text.contains(*key));
         settings.config.inline_keys().iter().any(is_written)
@@ -129,7 +129,7 @@ pub async fn bash() -> Vec<Finding> {
 }
 
 pub fn git() -> Vec<Finding> {
-    vec![match hermes_proto::git::check_version() {
+    vec![match hermes_home::git::check_version() {
         Ok(version) => Finding::ok(format!("version {version}")),
         Err(error) => Finding::warning(
             format!("subagents cannot have worktrees: {error:#}"),

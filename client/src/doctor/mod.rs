@@ -10,8 +10,8 @@ mod tools;
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::Settings;
 use serde::Serialize;
 use serde_json::json;
 

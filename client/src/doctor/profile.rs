@@ -1,8 +1,8 @@
 //! Checks of the profile: its config, model, daemon, journal and skills.
 
-use hermes_proto::error::NO_MODEL;
+use hermes_home::{lock, skills};
+use hermes_proto::VERSION;
 use hermes_proto::methods::{GetRoute, ListSessions, TestModel};
-use hermes_proto::{VERSION, lock, skills};
 
 use super::{Finding, Patient, machine};
 use crate::commands::config::check;
@@ -40,7 +40,8 @@ pub async fn model(patient: &Patient) -> Vec<Finding> {
     let Some(daemon) = patient.daemon() else { return vec![Finding::skipped("the daemon")] };
     let failed = |error: anyhow::Error| {
         let message = format!("{error:#}");
-        let cause = if message.starts_with(NO_MODEL) { NO_MODEL } else { &message };
+        let cause =
+            if crate::daemon::lacks_model(&error) { "no model is set up" } else { &message };
         Finding::error(cause, patient.run("setup"))
     };
     let route = match daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
@@ -54,7 +55,7 @@ pub async fn model(patient: &Patient) -> Vec<Finding> {
         vec![Finding::ok(format!("{} at {}, with {key}{untested}", route.model, route.base_url))];
     let mend = |problem| Finding::warning(problem, patient.run("config edit"));
     findings.extend(route.fallback_problems.iter().map(mend));
-    let saved = hermes_proto::config::Settings::load(&patient.home, &Default::default());
+    let saved = hermes_home::config::Settings::load(&patient.home, &Default::default());
     if let Some(source) = route.key_source.filter(|source| settings.env.contains_key(source))
         && saved.is_ok_and(|saved| saved.env.value(&source).is_none())
     {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hermes_proto::lock;
+use hermes_home::lock;
 
 use super::{Finding, Patient};
 use crate::daemon::launch;

@@ -1,7 +1,7 @@
 //! Checks of the tools that need setting up: web search and MCP servers.
 
 use futures_util::future::join_all;
-use hermes_proto::config::McpServer;
+use hermes_home::config::McpServer;
 use hermes_proto::methods::TestMcp;
 
 use super::{Finding, Patient};

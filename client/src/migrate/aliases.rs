@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hermes_proto::config::file;
-use hermes_proto::home::{Home, user_home};
+use hermes_home::config::file;
+use hermes_home::{Home, user_home};
 
 use super::launcher::{self, MOVED_NAME};
 use crate::environment::on_path;

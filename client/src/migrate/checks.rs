@@ -1,8 +1,7 @@
 //! Whether we can do what the Python program does now. These come before anything is taken from it.
 
 use anyhow::{Context, Result, bail};
-use hermes_proto::home::Home;
-use hermes_proto::lock;
+use hermes_home::{Home, lock};
 use hermes_proto::methods::GetRoute;
 
 use super::{Report, python};

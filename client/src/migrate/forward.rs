@@ -2,9 +2,9 @@
 //! program's gateway still answers.
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
-use hermes_proto::gateway::Switch;
-use hermes_proto::home::{Home, user_home};
+use hermes_home::config::Settings;
+use hermes_home::gateway::GatewaySwitch;
+use hermes_home::{Home, user_home};
 use hermes_proto::methods::{Imported, LinkState};
 
 use super::record::Record;
@@ -22,7 +22,7 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     let (units, pid) = (python::units_in_use(home).await?, python_pid(home));
     let (aliases, replaces_launcher) = (aliases::of(home)?, replaces_launcher(home)?);
     let has_history = home.join("state.db").exists();
-    let jobs = if Switch::read(home).is_none() { python::jobs(home) } else { 0 };
+    let jobs = if GatewaySwitch::read(home).is_none() { python::jobs(home) } else { 0 };
 
     let mut record = Record::read(home)?.unwrap_or_else(|| Record::new(home));
     if !units.is_empty() || pid.is_some() {
@@ -82,10 +82,10 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     }
     if jobs > 0
         && report.step("cron", format!("take over {}", count(jobs, "scheduled job")))
-        && Switch::read(home).is_none()
+        && GatewaySwitch::read(home).is_none()
     {
         // A switch in either position says that the Python program's gateway runs them no more.
-        Switch::default().write(home)?;
+        GatewaySwitch::default().write(home)?;
     }
     if jobs > 0 && record.units.is_empty() && Service::installed(home).is_none() {
         let install = hint(home, "daemon install");

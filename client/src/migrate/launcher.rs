@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use hermes_proto::home::user_home;
+use hermes_home::user_home;
 
 use crate::doctor::is_python_hermes;
 

@@ -9,7 +9,7 @@ mod record;
 mod undo;
 
 use anyhow::Result;
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use serde::Serialize;
 use serde_json::json;
 

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use hermes_proto::config::schema::parse_flag;
-use hermes_proto::config::{self, dotenv};
+use hermes_home::config::schema::parse_flag;
+use hermes_home::config::{self, dotenv};
+use hermes_home::gateway::locks;
+use hermes_home::{Home, is_profile_name, user_home};
 use hermes_proto::env::Env;
-use hermes_proto::gateway::{Platform, locks};
-use hermes_proto::home::{Home, is_profile_name, user_home};
+use hermes_proto::gateway::Platform;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, User};
 use serde::{Deserialize, Serialize};
@@ -171,7 +172,7 @@ pub fn other_platforms(home: &Home) -> Vec<String> {
 
 /// How many of the scheduled jobs it wrote.
 pub fn jobs(home: &Home) -> usize {
-    let text = hermes_proto::config::file::read(&home.join("cron/jobs.json")).unwrap_or_default();
+    let text = hermes_home::config::file::read(&home.join("cron/jobs.json")).unwrap_or_default();
     let file: Value = serde_json::from_str(&text.text).unwrap_or_default();
     let jobs = file["jobs"].as_array().or(file.as_array()).into_iter().flatten();
     jobs.filter(|job| job["hermesd"].is_null()).count()

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hermes_proto::config::file;
-use hermes_proto::gateway::Switch;
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::file;
+use hermes_home::gateway::GatewaySwitch;
 use serde::{Deserialize, Serialize};
 
 use super::python::Unit;
@@ -30,7 +30,7 @@ pub struct Record {
 
 impl Record {
     pub fn new(home: &Home) -> Self {
-        Self { had_switch: Switch::read(home).is_some(), ..Self::default() }
+        Self { had_switch: GatewaySwitch::read(home).is_some(), ..Self::default() }
     }
 
     pub fn read(home: &Home) -> Result<Option<Self>> {

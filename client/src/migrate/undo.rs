@@ -1,10 +1,9 @@
 //! Giving one profile back. The imported sessions stay in our journal, where they harm nothing.
 
 use anyhow::Result;
-use hermes_proto::config::file;
-use hermes_proto::gateway::Switch;
-use hermes_proto::home::Home;
-use hermes_proto::lock;
+use hermes_home::config::file;
+use hermes_home::gateway::GatewaySwitch;
+use hermes_home::{Home, lock};
 
 use super::record::Record;
 use super::{Report, aliases, launcher};
@@ -29,11 +28,11 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         service.remove().await?;
     }
     let had_gateway = record.ran_by_hand || !record.units.is_empty();
-    if Switch::read(home).is_some()
+    if GatewaySwitch::read(home).is_some()
         && (had_gateway || !record.had_switch)
         && report.step("gateway", "leave the chats and its scheduled jobs to the Python program")
     {
-        remove_if_present(&Switch::path(home))?;
+        remove_if_present(&GatewaySwitch::path(home))?;
     }
     if record.moved_launcher
         && launcher::is_moved()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::CommandFactory;
-use hermes_proto::home::{Home, is_profile_name, user_home};
+use hermes_home::{Home, is_profile_name, user_home};
 
 use crate::environment::{lasting_path, on_path};
 

@@ -6,10 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hermes_proto::config::{self, dotenv, file};
+use hermes_home::config::{self, dotenv, file};
+use hermes_home::{Home, create_private_dir};
 use hermes_proto::env::Env;
-use hermes_proto::file_id::FileId;
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_sys::file_id::FileId;
 use serde_json::Value;
 
 pub const IDENTITY: &[&str] =

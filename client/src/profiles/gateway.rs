@@ -2,14 +2,17 @@
 
 use std::fs;
 
+use hermes_home::Home;
+use hermes_home::gateway::GatewaySwitch;
+use hermes_home::gateway::locks::{self, holder, owner, record};
 use hermes_proto::env::Env;
-use hermes_proto::gateway::Switch;
-use hermes_proto::gateway::locks::{self, holder, owner, record};
-use hermes_proto::home::Home;
 
 pub fn is_running(home: &Home) -> bool {
-    let lives = |switch: Switch| locks::start_time(switch.pid.into()) == Some(switch.start_time);
-    Switch::read(home).is_some_and(lives) || python_pid(home).is_some() || holds_a_token(home)
+    let lives =
+        |switch: GatewaySwitch| locks::start_time(switch.pid.into()) == Some(switch.start_time);
+    GatewaySwitch::read(home).is_some_and(lives)
+        || python_pid(home).is_some()
+        || holds_a_token(home)
 }
 
 /// The pid of this profile's gateway, if the Python program runs one.

@@ -9,11 +9,11 @@ use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use hermes_proto::config::{Settings, edit, file};
+use hermes_home::Home;
+use hermes_home::config::{Settings, edit, file};
+use hermes_home::secrets::{FINGERPRINTS, Fingerprint, Masker, Secret, is_dotenv};
 use hermes_proto::env::Env;
-use hermes_proto::home::Home;
 use hermes_proto::ids::SessionId;
-use hermes_proto::secrets::{FINGERPRINTS, Fingerprint, Masker, Secret, is_dotenv};
 
 use super::copy::{IDENTITY, RUNTIME, is_litter};
 use crate::daemon::launch::run_once;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_home::{Home, create_private_dir};
 
 const FOLDERS: &[&str] =
     &["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_home::{Home, create_private_dir};
 use tar::{Archive, Entry, EntryType};
 
 use super::copy::RUNTIME;

@@ -1,6 +1,6 @@
 //! The report on a terminal. What waits comes last, where the eye is once it has scrolled by.
 
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use hermes_proto::methods::{Report, SteerStatus, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;

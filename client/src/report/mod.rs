@@ -7,7 +7,7 @@ mod page;
 use std::collections::HashMap;
 
 use anyhow::Result;
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetReport, Report, SubagentReport};
 use hermes_proto::session::ApprovalKind;
@@ -60,9 +60,9 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
             [only] => ("is", only.as_str()),
             _ => ("are", session.as_str()),
         };
-        let (what, (why, resume)) =
-            (format!("{} {verb} paused", format::some_of(&agents)), pause.parts());
-        (what, why.to_owned(), vec![format!("resume {}", resume.unwrap_or(id))])
+        let what = format!("{} {verb} paused", format::some_of(&agents));
+        let resume = pause.hint().map_or(format!("resume {id}"), |hint| hint.arguments.join(" "));
+        (what, pause.why().to_owned(), vec![resume])
     });
     let (succeeded, failed) = report.unmerged_by_success();
     let review =

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use hermes_proto::methods::{Report, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;

@@ -9,11 +9,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use hermes_proto::config::file;
+use hermes_home::config::file;
+use hermes_home::lock::{self, Holder};
+use hermes_home::{Home, create_private_dir, user_home};
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::error::Kind;
-use hermes_proto::home::{Home, create_private_dir, user_home};
-use hermes_proto::lock::{self, Holder};
 use hermes_proto::methods::Shutdown;
 
 use self::systemctl::systemctl;

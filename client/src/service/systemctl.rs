@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use hermes_proto::home::user_home;
+use hermes_home::user_home;
 use hermes_proto::text::one_line;
 use nix::unistd::{User, geteuid};
 use tokio::process::Command;

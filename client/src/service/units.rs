@@ -4,8 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hermes_proto::home::{Home, user_home};
-use hermes_proto::socket;
+use hermes_home::{Home, socket, user_home};
 use md5::{Digest, Md5};
 
 use crate::environment::lasting_path;

@@ -1,8 +1,8 @@
 //! The offer of a daily cap, once the model is saved.
 
 use anyhow::Result;
+use hermes_home::config::{Settings, edit};
 use hermes_proto::budget::Budget;
-use hermes_proto::config::{Settings, edit};
 use hermes_proto::methods::{ServerKind, Tested};
 use serde_json::Value;
 

@@ -6,8 +6,7 @@ pub mod save;
 pub mod window;
 
 use anyhow::{Context, Result, bail};
-use hermes_proto::config::Settings;
-use hermes_proto::error::{Kind, NO_MODEL};
+use hermes_home::config::Settings;
 use hermes_proto::methods::{
     Candidate, CheckBackend, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo,
     ServerKind, TestModel, Tested,
@@ -42,9 +41,7 @@ pub async fn run(app: &App) -> Result<()> {
 
 /// For a chat that failed with `error`. True if no model was set up, and now one is.
 pub async fn offer(daemon: &Daemon, error: &anyhow::Error) -> Result<bool> {
-    let is_first_run =
-        daemon::kind(error) == Some(Kind::Config) && error.to_string().starts_with(NO_MODEL);
-    if !is_first_run {
+    if !daemon::lacks_model(error) {
         return Ok(false);
     }
     let answer = line("Hermes has no model yet. Set one up now? [Y/n]").await?;

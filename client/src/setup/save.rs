@@ -1,9 +1,9 @@
 //! Writing the choice: the key to `.env`, and the whole `model` section in one replacement.
 
 use anyhow::Result;
-use hermes_proto::config::{Settings, dotenv, edit, file};
+use hermes_home::Home;
+use hermes_home::config::{Settings, dotenv, edit, file};
 use hermes_proto::env::Env;
-use hermes_proto::home::Home;
 use hermes_proto::methods::{Candidate, Tested};
 use serde_json::Value;
 

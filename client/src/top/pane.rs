@@ -1,8 +1,8 @@
 //! The transcript of the selected agent: its latest events, and the lines that they make.
 
 use anyhow::Result;
+use hermes_home::Home;
 use hermes_proto::event::Event;
-use hermes_proto::home::Home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, GetEvents};
 use hermes_proto::subagent::Subagent;

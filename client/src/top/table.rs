@@ -1,6 +1,6 @@
 //! The summary line, and one row an agent, in as many columns as the window has room for.
 
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::subagent::{Status, Subagent};
 use hermes_proto::text::one_line;

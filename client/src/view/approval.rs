@@ -1,6 +1,6 @@
 //! Showing what waits for a person, and reading the answer that they type.
 
-use hermes_proto::home::Home;
+use hermes_home::Home;
 use hermes_proto::methods::Respond;
 use hermes_proto::session::{Approval, ApprovalKind, Decision};
 

@@ -79,7 +79,7 @@ pub fn some_of(items: &[impl ToString]) -> String {
 }
 
 pub fn path(path: &Path) -> String {
-    let home = hermes_proto::home::user_home().ok();
+    let home = hermes_home::user_home().ok();
     match home.and_then(|home| path.strip_prefix(home).ok()) {
         Some(rest) => Path::new("~").join(rest).display().to_string().trim_end_matches('/').into(),
         None => path.display().to_string(),

@@ -87,8 +87,6 @@ pub struct ToolResult {
     /// The output, diff or content.
     pub text: String,
     pub is_diff: bool,
-    /// The approval rules or the session's policy kept it from running.
-    pub blocked: bool,
 }
 
 impl ToolResult {
@@ -104,7 +102,6 @@ impl ToolResult {
         Self {
             text: shown.unwrap_or(if bare { "" } else { result }).to_owned(),
             is_diff: text("diff").is_some(),
-            blocked: text("status") == Some("blocked"),
             problem,
         }
     }

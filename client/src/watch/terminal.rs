@@ -18,7 +18,7 @@ impl Terminal {
         let mut options = OpenOptions::new();
         let file = options.read(true).custom_flags(nix::libc::O_NONBLOCK).open("/dev/tty").ok()?;
         let attended = std::io::stderr().is_terminal() && tcgetpgrp(&file) == Ok(getpgrp());
-        attended.then(|| hermes_proto::fd::watch(file, Interest::READABLE).ok())?.map(Self)
+        attended.then(|| hermes_sys::fd::watch(file, Interest::READABLE).ok())?.map(Self)
     }
 
     /// What was typed before a question appeared is no answer to it.

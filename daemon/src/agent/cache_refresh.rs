@@ -3,13 +3,14 @@
 
 use std::time::Duration;
 
+use hermes_core::step::StepReport;
 use hermes_proto::history::{Message, ToolCall};
 use hermes_proto::subagent::Tokens;
+use hermes_tools::delegate_task;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::till::Order;
-use super::{Report, Runner};
-use crate::tools::delegate_task;
+use super::Runner;
+use super::metered::Order;
 
 /// The reply is thrown away.
 const OUTPUT_CAP: u64 = 16;
@@ -39,15 +40,16 @@ impl Runner {
         let (epoch, endpoint) = (self.history.epoch.clone()?, endpoint.capped(OUTPUT_CAP));
         let price = self.services.models.price(&endpoint, false).await?;
         let draining = self.services.draining.clone();
-        self.till.permit = None;
+        self.metered.permit = None;
         for _ in 0..price.refreshes_worth_a_miss(tokens.input, OUTPUT_CAP) {
-            let context = self.link.surroundings().await.ok()?;
+            let context = self.link.context().await.ok()?;
             let interval = context.settings.config.prompt_caching.refresh_seconds;
             let interval = Duration::try_from_secs_f64(interval).ok().filter(|i| !i.is_zero())?;
-            let wakes = crate::wake::count();
+            let wakes = hermes_sys::wake::count();
             draining.run_until_cancelled(sleep_until(sent_at.checked_add(interval)?)).await?;
             // After the machine has slept, the cache is gone anyway.
-            if crate::wake::count() != wakes || !self.link.begin_cache_refresh(tokens.total()).await
+            if hermes_sys::wake::count() != wakes
+                || !self.link.begin_cache_refresh(tokens.total()).await
             {
                 return None;
             }
@@ -55,11 +57,11 @@ impl Runner {
             let history = self.history.messages.get(..last.messages).unwrap_or_default();
             let (input, on_text) = (tokens.input, &|_: &str| ());
             let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text };
-            let refresh = timeout(REFRESH_TIMEOUT, self.till.buy(&context, order));
+            let refresh = timeout(REFRESH_TIMEOUT, self.metered.buy(&context, order));
             let outcome = draining.run_until_cancelled(refresh).await;
-            self.till.permit = None;
-            self.link.report(Report::Yielded, self.till.bill.take()).await;
-            self.till.turn = None;
+            self.metered.permit = None;
+            self.link.report(StepReport::Yielded, self.metered.bill.take()).await;
+            self.metered.turn = None;
             if !matches!(outcome, Some(Ok(Ok(Ok(reply)))) if reply.tokens.cached > 0) {
                 return None;
             }
@@ -68,8 +70,9 @@ impl Runner {
     }
 
     fn has_delegated(&self) -> bool {
-        let delegates =
-            |calls: &[ToolCall]| calls.iter().any(|call| call.name == delegate_task::NAME);
+        let delegates = |calls: &[ToolCall]| {
+            calls.iter().any(|call| call.name == hermes_core::tool::DELEGATE_TASK)
+        };
         let in_reply = |message: &Message| matches!(message, Message::Assistant(reply) if delegates(&reply.tool_calls));
         delegates(&self.history.open_calls) || self.history.messages.iter().any(in_reply)
     }

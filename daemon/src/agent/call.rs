@@ -3,38 +3,40 @@
 
 use anyhow::{Context as _, Result};
 use futures_util::future::join_all;
-use hermes_proto::config::ApprovalMode;
+use hermes_backend::{BackendContext, isolation};
+use hermes_core::records::TaskCommand;
+use hermes_core::shell_state::ShellState;
+use hermes_core::step::StepReport;
+use hermes_core::tool::{DELEGATE_TASK, Output};
+use hermes_core::toolsets::Rights;
+use hermes_home::config::ApprovalMode;
+use hermes_home::secrets::{Masker, Secret};
+use hermes_home::worktree::setup_advice;
 use hermes_proto::history::ToolCall;
+use hermes_tools::{self as tools, Context, Outcome};
 use serde_json::{Map, Value, json};
 
-use super::pace::Lead;
-use super::{Report, Runner, Surroundings};
-use crate::backend::{Seat, isolation};
-use crate::descriptors::{self, Turn};
-use crate::journal::records::Duty;
-use crate::secrets::{Masker, Secret};
-use crate::shell_state::ShellState;
-use crate::tools::{self, Context, Outcome, Output, Rights};
-use crate::worktree::setup_advice;
+use super::{Runner, SessionContext};
+use crate::agent::descriptors::{self, Turn};
 
 impl Runner {
     pub(super) async fn call(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         id: String,
         approved: bool,
-    ) -> Result<Report> {
+    ) -> Result<StepReport> {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
-                self.history.calls_from(&self.services.journal, &self.brief.spec, &id).await?;
-            let Some((_turn, lead)) = self.wait_for_turn(&calls[0]).await else {
-                return Ok(Report::Yielded);
+                self.history.calls_from(&self.services.journal, &self.init.spec, &id).await?;
+            let Some(_turn) = self.wait_for_turn(&calls[0]).await else {
+                return Ok(StepReport::Yielded);
             };
-            let (rights, shell) = (&self.brief.spec.rights, &self.brief.shell);
+            let (rights, shell) = (&self.init.spec.rights, &self.init.shell);
             let running = calls.iter().map(|call| {
                 self.run_tool(around, call, approved && call.id == id, rights, shell, false)
             });
-            let outcomes = lead.run(join_all(running)).await;
+            let outcomes = join_all(running).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
         let outcome = self.outcomes.remove(&id).context("the call has no outcome")?;
@@ -42,90 +44,91 @@ impl Runner {
     }
 
     /// In a fresh shell, so that neither the agent's `cd` nor its exports bear on a check.
-    pub(super) async fn do_duty(
+    pub(super) async fn run_task_command(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         id: String,
         approved: bool,
-        duty: Duty,
-    ) -> Report {
+        task_command: TaskCommand,
+    ) -> StepReport {
         let timeout = around.settings.config.terminal.longest_timeout();
         let arguments =
-            json!({"command": self.brief.spec.command(duty), "timeout": timeout}).to_string();
+            json!({"command": self.init.spec.command(task_command), "timeout": timeout})
+                .to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
-        let Some((_turn, lead)) = self.wait_for_turn(&call).await else { return Report::Yielded };
+        let Some(_turn) = self.wait_for_turn(&call).await else { return StepReport::Yielded };
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
-        let isolated = duty == Duty::Check && self.fence.is_some();
+        let isolated = task_command == TaskCommand::Check && self.bounds.is_some();
         if isolated
             && around.routing.config.terminal.backend == "local"
             && !isolation::is_available()
         {
             self.link.host(&call.id).warn(isolation::UNAVAILABLE.into());
         }
-        let mut outcome =
-            lead.run(self.run_tool(around, &call, approved, &rights, &shell, isolated)).await;
+        let mut outcome = self.run_tool(around, &call, approved, &rights, &shell, isolated).await;
         if let Outcome::Done(output) = &mut outcome {
             output.shell = None;
-            let lacks_setup = isolated && self.brief.spec.setup.is_none();
-            let fence = self.fence.as_ref().filter(|_| lacks_setup);
+            let lacks_setup = isolated && self.init.spec.setup.is_none();
+            let bounds = self.bounds.as_ref().filter(|_| lacks_setup);
             output.advice =
-                fence.and_then(|it| setup_advice(&it.project, &it.workspace, &around.tool_env));
+                bounds.and_then(|it| setup_advice(&it.project, &it.workspace, &around.tool_env));
         }
         self.report_outcome(around, call.id, outcome)
     }
 
     /// None if the agent or the daemon is stopped meanwhile.
-    async fn wait_for_turn(&self, call: &ToolCall) -> Option<(Turn, Lead)> {
+    async fn wait_for_turn(&self, call: &ToolCall) -> Option<Turn> {
         // It opens nothing, and a stop must not queue behind the commands that it would end.
-        if call.name == tools::delegate_task::NAME {
+        if call.name == DELEGATE_TASK {
             return Some(Default::default());
         }
-        let queues = async {
-            let turn = descriptors::for_tool_call().await;
-            (turn, if call.name == "terminal" { Lead::take().await } else { Lead::default() })
-        };
         tokio::select! {
             biased;
-            turn = queues => Some(turn),
+            turn = descriptors::for_tool_call() => Some(turn),
             () = self.cancel.cancelled() => None,
             () = self.services.draining.cancelled() => None,
         }
     }
 
-    fn report_outcome(&mut self, around: &Surroundings, id: String, outcome: Outcome) -> Report {
+    fn report_outcome(
+        &mut self,
+        around: &SessionContext,
+        id: String,
+        outcome: Outcome,
+    ) -> StepReport {
         match outcome {
             Outcome::Done(output) => {
                 if let Some(shell) = &output.shell {
-                    self.brief.shell.clone_from(shell);
+                    self.init.shell.clone_from(shell);
                 }
                 if let Some(todos) = &output.todos {
-                    self.brief.todos.clone_from(todos);
+                    self.init.todos.clone_from(todos);
                 }
-                Report::CallDone { id, output }
+                StepReport::CallDone { id, output }
             }
-            Outcome::Delegate(request) => Report::CallDelegates { id, request },
+            Outcome::Delegate(request) => StepReport::CallDelegates { id, request },
             Outcome::Ask(question) => {
                 let unguarded = around.settings.config.approvals.mode == ApprovalMode::Off;
-                Report::CallAsks { id, question, unguarded }
+                StepReport::CallAsks { id, question, unguarded }
             }
         }
     }
 
     async fn run_tool(
         &self,
-        around: &Surroundings,
+        around: &SessionContext,
         call: &ToolCall,
         approved: bool,
         rights: &Rights,
         shell: &ShellState,
         isolated: bool,
     ) -> Outcome {
-        let (services, spec) = (&self.services, &self.brief.spec);
-        let seat = Seat {
+        let (services, spec) = (&self.services, &self.init.spec);
+        let seat = BackendContext {
             session: &spec.session_id,
             agent: &spec.id,
-            workspace: &self.brief.workspace,
+            workspace: &self.init.workspace,
             settings: &around.routing,
             cancel: &self.cancel,
             isolated,
@@ -136,8 +139,8 @@ impl Runner {
                 return Output::error(around.masker.mask(&format!("{error:#}"))).into();
             }
         };
-        let apart = self.fence.as_ref().map(|fence| fence.environment(&around.tool_env));
-        let cwd = shell.cwd.as_ref().unwrap_or(&self.brief.workspace);
+        let apart = self.bounds.as_ref().map(|bounds| bounds.environment(&around.tool_env));
+        let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
         let named = Masker::of_named_files(&texts_of(call), cwd);
         let exported = Secret::of_variables(&shell.exported);
         let masker =
@@ -149,12 +152,12 @@ impl Runner {
             agent: &spec.id,
             rights,
             config: &around.settings.config,
-            read_only: self.brief.read_only,
+            read_only: self.init.read_only,
             mcp: &services.mcp,
-            todos: &self.brief.todos,
+            todos: &self.init.todos,
             backend: &backend,
-            workspace: &self.brief.workspace,
-            fence: self.fence.as_ref(),
+            workspace: &self.init.workspace,
+            bounds: self.bounds.as_ref(),
             changes: &services.changes,
             env: apart.as_ref().unwrap_or(&around.tool_env),
             shell,

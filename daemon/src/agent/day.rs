@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use anyhow::Result;
+use hermes_core::spend::{Amount, CostEstimate};
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_journal::Journal;
 use hermes_proto::budget::Budget;
-use hermes_proto::config::Config;
-use hermes_proto::home::Home;
+use hermes_proto::hint::HERMES;
 use hermes_proto::subagent::{Pause, PauseCause};
+use hermes_sys::sync::lock;
+use hermes_tools::schedule::Schedule;
 use jiff::ZonedDateTime;
 use tokio::sync::{MutexGuard, Notify};
-
-use crate::journal::Journal;
-use crate::schedule::Schedule;
-use crate::spend::{Amount, Quote};
-use crate::sync::lock;
 
 pub struct Days {
     accounts: Mutex<HashMap<String, Account>>,
@@ -63,12 +63,12 @@ impl Today {
     fn pause(&self, spent: Amount) -> Pause {
         let reason = format!(
             "today's budget has too little left for another request ({} spent); it goes on at \
-             midnight, or raise `budget.day` in the config and run `hermes resume --all`",
+             midnight, or raise `budget.day` in the config and run `{HERMES} resume --all`",
             spent.against(&self.budget)
         );
         let midnight = self.now.tomorrow().and_then(|tomorrow| tomorrow.start_of_day());
         let resume_at = midnight.ok().map(|time| time.timestamp().as_second() as f64);
-        Pause { cause: PauseCause::Budget, reason, resume_at }
+        Pause { resume_at, ..Pause::new(PauseCause::Budget, reason) }
     }
 }
 
@@ -84,7 +84,7 @@ impl Days {
     /// requests. The error is the pause to take when the day has too little left.
     pub async fn hold(
         &self,
-        quote: &mut Quote,
+        quote: &mut CostEstimate,
         today: &Today,
         urgent: bool,
         waiting: &mut (dyn FnMut() + Send),

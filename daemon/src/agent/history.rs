@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use hermes_core::epoch::Epoch;
+use hermes_core::records::AgentSpec;
+use hermes_journal::Journal;
 use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
-
-use crate::epoch::Epoch;
-use crate::journal::Journal;
-use crate::journal::records::Spec;
 
 #[derive(Default)]
 pub struct History {
@@ -22,7 +21,7 @@ pub struct History {
 }
 
 impl History {
-    pub async fn catch_up(&mut self, journal: &Journal, spec: &Spec) -> Result<()> {
+    pub async fn catch_up(&mut self, journal: &Journal, spec: &AgentSpec) -> Result<()> {
         const FAILED: &str = "cannot read the history from the journal";
         if self.last.is_none() {
             let stored = journal.epoch(spec.session_id.clone(), spec.id.clone()).await;
@@ -82,7 +81,7 @@ impl History {
     pub async fn calls_from(
         &mut self,
         journal: &Journal,
-        spec: &Spec,
+        spec: &AgentSpec,
         id: &str,
     ) -> Result<Vec<ToolCall>> {
         if self.open_calls.is_empty() {
@@ -90,7 +89,7 @@ impl History {
         }
         let index = self.open_calls.iter().position(|call| call.id == id);
         let index = index.with_context(|| format!("the call {id} is missing from the history"))?;
-        let read_only = |call: &&ToolCall| crate::tools::is_read_only(call);
+        let read_only = |call: &&ToolCall| hermes_tools::is_read_only(call);
         let side_by_side = self.open_calls[index..].iter().take_while(read_only).count();
         Ok(self.open_calls[index..][..side_by_side.clamp(1, MAX_SIDE_BY_SIDE)].to_vec())
     }

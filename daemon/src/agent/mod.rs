@@ -5,39 +5,38 @@ mod cache_refresh;
 mod call;
 mod compaction;
 mod day;
+pub mod descriptors;
 mod history;
 mod link;
-mod pace;
+mod metered;
 mod prompt;
 mod request;
 mod route;
 mod stalls;
-mod till;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::FutureExt;
-use hermes_proto::home::Home;
+use hermes_backend::Backends;
+use hermes_changes::Changes;
+use hermes_core::step::{Compaction, RunnerInit, Step, StepReport};
+use hermes_home::Home;
+use hermes_home::worktree::WorktreeBounds;
+use hermes_journal::Journal;
+use hermes_model::{Endpoint, Fallbacks, Models};
 use hermes_proto::session::Source;
+use hermes_tools::{Outcome, output_schema};
 use tokio_util::sync::CancellationToken;
 
 use self::cache_refresh::LastRequest;
-pub use self::compaction::Compaction;
 use self::compaction::Gauge;
 pub use self::day::Days;
 use self::history::History;
-pub use self::link::{Brief, Link, Report, Step, Surroundings};
+pub use self::link::{Link, SessionContext};
+use self::metered::MeteredClient;
 use self::stalls::{Stalls, Trouble};
-use self::till::Till;
-use crate::backend::Backends;
-use crate::changes::Changes;
-use crate::journal::Journal;
-use crate::model::{Endpoint, Fallbacks, Models};
-use crate::output_schema;
-use crate::tools::Outcome;
-use crate::worktree::Fence;
 
 /// What all agents of a daemon share.
 pub struct Services {
@@ -48,7 +47,7 @@ pub struct Services {
     pub stalls: Stalls,
     pub backends: Backends,
     pub changes: Arc<Changes>,
-    pub mcp: crate::mcp::Servers,
+    pub mcp: hermes_tools::mcp_client::Servers,
     /// Fires when the daemon begins to stop: model calls are given up, and commands finish.
     pub draining: CancellationToken,
 }
@@ -58,9 +57,9 @@ struct Runner {
     services: Arc<Services>,
     link: Arc<dyn Link>,
     cancel: CancellationToken,
-    brief: Brief,
+    init: RunnerInit,
     /// Of its worktree, once it has entered that.
-    fence: Option<Fence>,
+    bounds: Option<WorktreeBounds>,
     history: History,
     endpoint: Option<Arc<Endpoint>>,
     /// Takes the place of the configured endpoint from the next request on.
@@ -75,7 +74,7 @@ struct Runner {
     route: Option<String>,
     /// The first failure of the present request that would be reason to pause.
     trouble: Option<Trouble>,
-    till: Till,
+    metered: MeteredClient,
     /// The last that was answered, in the present epoch.
     last_request: Option<LastRequest>,
 }
@@ -84,31 +83,31 @@ struct Runner {
 pub async fn run(
     services: Arc<Services>,
     link: Arc<dyn Link>,
-    brief: Brief,
+    init: RunnerInit,
     cancel: CancellationToken,
 ) {
     // What a backend keeps ready for the next step goes when the agent is parked.
     let working = cancel.child_token();
     let at_work = working.clone().drop_guard();
-    let mut step = brief.first_step.clone();
+    let mut step = init.first_step.clone();
     let mut runner = Runner {
         history: History::default(),
-        fence: None,
+        bounds: None,
         endpoint: None,
         stand_in: None,
         fallbacks: None,
-        gauge: Gauge::starting_at(brief.context_tokens),
+        gauge: Gauge::starting_at(init.context_tokens),
         outcomes: HashMap::new(),
         retries: None,
         route: None,
         trouble: None,
         last_request: None,
-        till: Till {
+        metered: MeteredClient {
             services: services.clone(),
             link: link.clone(),
-            budget: brief.budget,
+            budget: init.budget,
             permit: None,
-            urgent: brief.spec.parent_id.is_none() && brief.source != Source::Cron,
+            urgent: init.spec.parent_id.is_none() && init.source != Source::Cron,
             bill: None,
             turn: None,
             cap_raises: 0,
@@ -117,60 +116,63 @@ pub async fn run(
         services,
         link,
         cancel: working,
-        brief,
+        init,
     };
     while step != Step::Park && !runner.cancel.is_cancelled() {
-        let report = runner.take(step).await.unwrap_or_else(|error| Report::Failed {
+        let report = runner.take(step).await.unwrap_or_else(|error| StepReport::Failed {
             error: format!("{error:#}"),
             partial_text: None,
         });
-        step = runner.link.report(report, runner.till.bill.take()).await;
-        runner.till.turn = None;
+        step = runner.link.report(report, runner.metered.bill.take()).await;
+        runner.metered.turn = None;
     }
     drop(at_work);
     cancel.run_until_cancelled(runner.keep_cache().boxed()).await;
 }
 
 impl Runner {
-    async fn take(&mut self, step: Step) -> Result<Report> {
-        let surroundings = match self.link.surroundings().await {
-            Ok(surroundings) => surroundings,
-            Err(pause) => return Ok(Report::Blocked(pause)),
+    async fn take(&mut self, step: Step) -> Result<StepReport> {
+        let context = match self.link.context().await {
+            Ok(context) => context,
+            Err(pause) => return Ok(StepReport::Blocked(pause)),
         };
         let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
-        if let Some(owner) = self.brief.worktree.as_ref().filter(|_| self.fence.is_none()) {
-            let entered = cancel.run_until_cancelled(self.link.enter(owner, &surroundings)).await;
+        if let Some(owner) = self.init.worktree.as_ref().filter(|_| self.bounds.is_none()) {
+            let entered = cancel.run_until_cancelled(self.link.enter(owner, &context)).await;
             let Some((folder, gives_way)) = entered.transpose()? else {
-                return Ok(Report::Yielded);
+                return Ok(StepReport::Yielded);
             };
-            self.fence = Fence::around(&self.services.home, &folder)?;
-            self.brief.workspace = folder;
+            self.bounds = WorktreeBounds::around(&self.services.home, &folder)?;
+            self.init.workspace = folder;
             if gives_way {
-                return Ok(Report::Yielded);
+                return Ok(StepReport::Yielded);
             }
         }
         // Each is boxed, so that a runner is only as large as its present step.
         let model_call = match step {
             Step::Request { session_had_reply, probe } => {
-                self.request(&surroundings, session_had_reply, probe).boxed()
+                self.request(&context, session_had_reply, probe).boxed()
             }
-            Step::Compact => self.compact_on_request(&surroundings).boxed(),
+            Step::Compact => self.compact_on_request(&context).boxed(),
             Step::Validate { reply } => {
-                let schema = self.brief.spec.output_schema.clone().unwrap_or_default();
-                output_schema::fit(schema, reply).map(|fit| Ok(Report::Validated(fit))).boxed()
+                let schema = self.init.spec.output_schema.clone().unwrap_or_default();
+                output_schema::fit(schema, reply).map(|fit| Ok(StepReport::Validated(fit))).boxed()
             }
-            Step::Call { id, approved, duty: Some(duty) } => {
-                return Ok(self.do_duty(&surroundings, id, approved, duty).boxed().await);
+            Step::Call { id, approved, task_command: Some(task_command) } => {
+                return Ok(self
+                    .run_task_command(&context, id, approved, task_command)
+                    .boxed()
+                    .await);
             }
-            Step::Call { id, approved, duty: None } => {
-                return self.call(&surroundings, id, approved).boxed().await;
+            Step::Call { id, approved, task_command: None } => {
+                return self.call(&context, id, approved).boxed().await;
             }
-            Step::Park => return Ok(Report::Yielded),
+            Step::Park => return Ok(StepReport::Yielded),
         };
         tokio::select! {
             biased;
-            () = cancel.cancelled() => Ok(Report::Yielded),
-            () = draining.cancelled() => Ok(Report::Yielded),
+            () = cancel.cancelled() => Ok(StepReport::Yielded),
+            () = draining.cancelled() => Ok(StepReport::Yielded),
             report = model_call => report,
         }
     }

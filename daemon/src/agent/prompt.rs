@@ -5,13 +5,12 @@ mod skills;
 
 use std::path::Path;
 
-use hermes_proto::config::Config;
-use hermes_proto::home::Home;
-
-use crate::journal::records::Spec;
-use crate::memory::{self, Store, Target};
-use crate::screen;
-use crate::tools::Rights;
+use hermes_core::records::AgentSpec;
+use hermes_core::toolsets::Rights;
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_tools::injection_scan;
+use hermes_tools::memory_store::{self as memory, Store, Target};
 
 pub struct Setting<'a> {
     pub home: &'a Home,
@@ -77,7 +76,7 @@ own in your reply.";
     Vec::from_iter((source == hermes_proto::session::Source::Gateway).then(|| CHAT.to_owned()))
 }
 
-pub fn for_child(setting: &Setting, spec: &Spec) -> Vec<String> {
+pub fn for_child(setting: &Setting, spec: &AgentSpec) -> Vec<String> {
     let goal = &spec.goal;
     let task = match spec.context.as_deref().map(str::trim).filter(|context| !context.is_empty()) {
         Some(context) => format!("# Context\n{context}\n\n# Your task\n{goal}"),
@@ -111,7 +110,7 @@ fn remembered(setting: &Setting, target: Target, heading: &str) -> Option<String
     let mut entries = entries.ok().filter(|entries| !entries.is_empty())?;
     let used = memory::size(&entries);
     for entry in &mut entries {
-        if let Some(objection) = screen::objection(entry) {
+        if let Some(objection) = injection_scan::objection(entry) {
             *entry = format!("[An entry was left out: {objection}.]");
         }
     }
@@ -123,9 +122,11 @@ fn remembered(setting: &Setting, target: Target, heading: &str) -> Option<String
 fn workspace(setting: &Setting) -> String {
     let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
     let folder = setting.workspace.display();
-    let place = crate::backend::describe(&setting.config.terminal, setting.workspace);
+    let place = hermes_backend::describe(&setting.config.terminal, setting.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    let fence = crate::worktree::Fence::around(setting.home, setting.workspace).ok().flatten();
-    let apart = fence.map(|fence| fence.description()).unwrap_or_default();
+    let bounds = hermes_home::worktree::WorktreeBounds::around(setting.home, setting.workspace)
+        .ok()
+        .flatten();
+    let apart = bounds.map(|bounds| bounds.description()).unwrap_or_default();
     format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use hermes_core::step::StepReport;
+use hermes_model::{Backoff, Endpoint, Failure, Fallbacks, Reply};
 use hermes_proto::subagent::Pause;
+use hermes_tools as tools;
 
 use super::cache_refresh::LastRequest;
 use super::compaction::Cause;
-use super::till::Order;
-use super::{Report, Runner, Surroundings, Trouble};
-use crate::model::{Backoff, Endpoint, Failure, Fallbacks, Reply};
-use crate::tools;
+use super::metered::Order;
+use super::{Runner, SessionContext, Trouble};
 
 /// The failed attempts at one request.
 pub struct Retries {
@@ -23,21 +24,21 @@ pub struct Retries {
 impl Runner {
     pub(super) async fn request(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         had_reply: bool,
         probe: Option<Box<Pause>>,
-    ) -> Result<Report> {
+    ) -> Result<StepReport> {
         if let Some(wait) = self.retries.as_mut().map(|retries| std::mem::take(&mut retries.wait))
             && !wait.is_zero()
         {
             tokio::time::sleep(wait).await;
             // The agent may have been paused or steered meanwhile.
-            return Ok(Report::Yielded);
+            return Ok(StepReport::Yielded);
         }
         let missing = self.link.missing_secrets(around);
-        if missing != self.brief.told_missing {
-            self.brief.told_missing.clone_from(&missing);
-            return Ok(Report::SecretsMissing(missing));
+        if missing != self.init.told_missing {
+            self.init.told_missing.clone_from(&missing);
+            return Ok(StepReport::SecretsMissing(missing));
         }
         let endpoint = match self.get_ready(around).await? {
             Ok(endpoint) => endpoint,
@@ -47,16 +48,16 @@ impl Runner {
             let (route, interval) =
                 (endpoint.fingerprint(), around.settings.config.agent.probe_interval());
             if let Some(pause) = self.services.stalls.check(&route, probe.as_deref(), interval) {
-                return Ok(Report::Stalled { route, pause });
+                return Ok(StepReport::Stalled { route, pause });
             }
             self.route = Some(route);
         }
         if let Some(report) = self.compact(around, &endpoint, Cause::Filling).await? {
             return Ok(report);
         }
-        if self.till.queue(&endpoint).await {
+        if self.metered.queue(&endpoint).await {
             // As after a retry's wait.
-            return Ok(Report::Yielded);
+            return Ok(StepReport::Yielded);
         }
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let on_text = |text: &str| self.link.stream(text);
@@ -64,7 +65,7 @@ impl Runner {
         let input = self.gauge.high_estimate(&epoch, history);
         let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
         let (sent_at, messages) = (tokio::time::Instant::now(), history.len());
-        let failure = match self.till.buy(around, order).await {
+        let failure = match self.metered.buy(around, order).await {
             Err(report) => return Ok(report),
             Ok(Ok(Reply { message, tokens, flaw, .. })) => {
                 (self.retries, self.fallbacks, self.trouble) = (None, None, None);
@@ -77,12 +78,12 @@ impl Runner {
                 self.gauge.replied(tokens, self.history.messages.len());
                 if let Some(flaw) = flaw {
                     let follows_work = self.history.ends_in_work();
-                    return Ok(Report::Flawed { message, flaw, follows_work, tokens });
+                    return Ok(StepReport::Flawed { message, flaw, follows_work, tokens });
                 }
                 self.history.open_calls.clone_from(&message.tool_calls);
                 self.outcomes.clear();
                 let previews = message.tool_calls.iter().map(tools::preview).collect();
-                return Ok(Report::Replied { message, previews, tokens });
+                return Ok(StepReport::Replied { message, previews, tokens });
             }
             Ok(Err(failure)) => failure,
         };
@@ -101,28 +102,28 @@ impl Runner {
     /// Brings the history up to date. The error is a report that must be committed before any request.
     pub(super) async fn get_ready(
         &mut self,
-        around: &Surroundings,
-    ) -> Result<Result<Arc<Endpoint>, Report>> {
-        self.history.catch_up(&self.services.journal, &self.brief.spec).await?;
+        around: &SessionContext,
+    ) -> Result<Result<Arc<Endpoint>, StepReport>> {
+        self.history.catch_up(&self.services.journal, &self.init.spec).await?;
         if let Some(endpoint) = &self.endpoint {
             return Ok(Ok(endpoint.clone()));
         }
         let endpoint = self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?;
-        let endpoint = endpoint.in_conversation(&self.brief.spec.session_id.to_string());
+        let endpoint = endpoint.in_conversation(&self.init.spec.session_id.to_string());
         let endpoint = Arc::new(self.services.models.inform(endpoint));
         (self.endpoint, self.last_request) = (Some(endpoint.clone()), None);
         let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
-        Ok(Err(Report::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
+        Ok(Err(StepReport::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
     }
 
     async fn retry_or_fail(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         endpoint: &Endpoint,
         failure: &Failure,
         had_reply: bool,
         is_probe: bool,
-    ) -> Report {
+    ) -> StepReport {
         let error = around.masker.mask(&failure.to_string()).into_owned();
         let mut retries = self.retries.take().unwrap_or_else(|| Retries {
             backoff: Backoff::new(&around.settings, had_reply || is_probe),
@@ -136,11 +137,11 @@ impl Runner {
             trouble.map(|(cause, advised)| Trouble { cause, advised, error: error.clone() });
         if self.fallbacks.is_none() {
             let (first, is_child) =
-                (self.find_endpoint(around), self.brief.spec.parent_id.is_some());
+                (self.find_endpoint(around), self.init.spec.parent_id.is_some());
             self.fallbacks =
                 first.ok().map(|first| Fallbacks::new(&around.routing, first, endpoint, is_child));
             if let Some(fallbacks) =
-                self.fallbacks.as_mut().filter(|_| self.till.needs_price(around))
+                self.fallbacks.as_mut().filter(|_| self.metered.needs_price(around))
             {
                 fallbacks.drop_unpriced(&self.services.models).await;
             }
@@ -152,7 +153,11 @@ impl Runner {
             let error = format!("{error}. Trying {} instead", next.model());
             (self.endpoint, self.stand_in) = (None, Some(next));
             self.gauge.forget_window();
-            return Report::Retrying { attempt: retries.attempts + 1, wait_seconds: 0.0, error };
+            return StepReport::Retrying {
+                attempt: retries.attempts + 1,
+                wait_seconds: 0.0,
+                error,
+            };
         }
         let Some(wait) = wait else {
             let earlier = self.trouble.take().filter(|_| !failure.is_about_conversation());
@@ -165,15 +170,18 @@ impl Runner {
                 let pause = trouble.pause(is_probe, around.settings.config.agent.probe_interval());
                 self.services.stalls.begin(&route, &pause);
                 self.fallbacks = None;
-                return Report::Stalled { route, pause };
+                return StepReport::Stalled { route, pause };
             }
             if is_probe {
                 self.services.stalls.end(&route);
             }
-            return Report::Failed { error, partial_text: failure.partial_text().map(Into::into) };
+            return StepReport::Failed {
+                error,
+                partial_text: failure.partial_text().map(Into::into),
+            };
         };
         let attempt = retries.attempts + 1;
         self.retries = Some(Retries { wait, attempts: attempt, ..retries });
-        Report::Retrying { attempt, wait_seconds: wait.as_millis() as f64 / 1000.0, error }
+        StepReport::Retrying { attempt, wait_seconds: wait.as_millis() as f64 / 1000.0, error }
     }
 }

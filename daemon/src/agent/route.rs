@@ -3,32 +3,32 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use hermes_core::epoch::{Epoch, ToolSpec};
+use hermes_model::Endpoint;
+use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
 use super::prompt::{self, Setting};
-use super::{Runner, Surroundings};
-use crate::epoch::{Epoch, ToolSpec};
-use crate::model::Endpoint;
-use crate::tools;
+use super::{Runner, SessionContext};
 
 /// A wide spawn would otherwise start a thread for each child's prompt.
 static PROMPT_BUILDERS: Semaphore = Semaphore::const_new(2);
 
 impl Runner {
-    pub(super) fn find_endpoint(&self, around: &Surroundings) -> Result<Endpoint> {
-        let (spec, choice) = (&self.brief.spec, self.brief.choice());
+    pub(super) fn find_endpoint(&self, around: &SessionContext) -> Result<Endpoint> {
+        let (spec, choice) = (&self.init.spec, self.init.choice());
         match spec.parent_id {
             None => Endpoint::for_root(&around.routing, &choice),
             Some(_) => Endpoint::for_child(&around.routing, &choice, spec.chosen_model.as_deref()),
         }
     }
 
-    async fn tools(&self, around: &Surroundings, model: &str) -> Vec<Arc<ToolSpec>> {
-        let (rights, read_only) = (&self.brief.spec.rights, self.brief.read_only);
+    async fn tools(&self, around: &SessionContext, model: &str) -> Vec<Arc<ToolSpec>> {
+        let (rights, read_only) = (&self.init.spec.rights, self.init.read_only);
         let (servers, config) = (&self.services.mcp, &around.settings.config);
         let mut offers = tools::mcp::offered_to(
             servers,
-            &self.brief.spec.session_id,
+            &self.init.spec.session_id,
             config,
             &around.tool_env,
             rights,
@@ -43,9 +43,9 @@ impl Runner {
     /// Goes on without the MCP tools whose schemas the provider has refused, if that is its complaint.
     pub(super) fn drop_rejected_tools(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         error: &str,
-    ) -> Option<super::Report> {
+    ) -> Option<super::StepReport> {
         let dropped = self.services.mcp.reject(self.history.epoch.as_ref()?, error).join(", ");
         if dropped.is_empty() {
             return None;
@@ -54,17 +54,17 @@ impl Runner {
         self.stand_in = self.endpoint.take().map(Arc::unwrap_or_clone);
         let error = format!("{}; going on without {dropped}", around.masker.mask(error));
         tracing::warn!("{error}");
-        Some(super::Report::Retrying { attempt: 1, wait_seconds: 0.0, error })
+        Some(super::StepReport::Retrying { attempt: 1, wait_seconds: 0.0, error })
     }
 
     /// None while the agent's epoch has this model and these tools.
     pub(super) async fn new_epoch(
         &self,
-        around: &Surroundings,
+        around: &SessionContext,
         endpoint: &Endpoint,
     ) -> Result<Option<Epoch>> {
-        let spec = self.brief.spec.clone();
-        let (tools, read_only) = (self.tools(around, endpoint.model()).await, self.brief.read_only);
+        let spec = self.init.spec.clone();
+        let (tools, read_only) = (self.tools(around, endpoint.model()).await, self.init.read_only);
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
@@ -75,7 +75,7 @@ impl Runner {
             return Ok(None);
         }
         let (services, settings) = (self.services.clone(), around.routing.clone());
-        let (workspace, source) = (self.brief.workspace.clone(), self.brief.source);
+        let (workspace, source) = (self.init.workspace.clone(), self.init.source);
         let _turn = PROMPT_BUILDERS.acquire().await?;
         let system = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use hermes_proto::hint::Hint;
 use hermes_proto::subagent::{Pause, PauseCause};
-
-use crate::sync::lock;
+use hermes_sys::sync::lock;
 
 #[derive(Default)]
 pub struct Stalls(Mutex<HashMap<String, Stall>>);
@@ -62,10 +62,8 @@ impl Trouble {
             (Some(advised), PauseCause::Outage) => advised,
             _ => interval,
         };
-        let reason = format!(
-            "{}. Hermes keeps trying by itself; `hermes resume --all` tries now",
-            self.error.trim_end_matches('.')
-        );
-        Pause { cause: self.cause, reason, resume_at: Some(hermes_proto::now() + wait) }
+        let reason = format!("{}. Hermes keeps trying by itself", self.error.trim_end_matches('.'));
+        let pause = Pause::with_hint(self.cause, reason, Hint::new("resume --all", "tries now"));
+        Pause { resume_at: Some(hermes_proto::now() + wait), ..pause }
     }
 }

@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use futures_util::FutureExt;
+use hermes_changes::{
+    Author, CheckEnv, Family, GitUser, MergeOutcome, WorktreeSpec, refusal, room,
+};
+use hermes_core::file_list::{MOST_FILES, shortened};
+use hermes_core::scope::EnteredWorktree;
+use hermes_core::tool::{Delegate, Output};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, ChangeId, SessionId};
 use hermes_proto::methods::*;
+use hermes_sys::sync::lock;
+use hermes_tools::{Outcome, Review};
 use tokio_util::sync::CancellationToken;
 
 use super::Sessions;
 use super::owner::Unsaved::Refuse;
-use crate::agent::Surroundings;
-use crate::changes::{
-    Author, CheckEnv, Entered, Family, GitUser, MergeOutcome, WorktreeSpec, refusal, room,
-};
-use crate::file_list::{MOST_FILES, shortened};
-use crate::sync::lock;
-use crate::tools::{Delegate, Outcome, Output, Review};
+use crate::agent::SessionContext;
 
 /// Well within the time that a client waits for an answer.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);
@@ -60,7 +62,7 @@ impl Sessions {
     ) -> Result<Merged, Error> {
         let work = self.prepare(&session, params.env.clone(), None).await?;
         work.refuse_secret_in("check", params.check.as_deref().unwrap_or_default())?;
-        let around = (&*work.folder, work.surroundings());
+        let around = (&*work.folder, work.context());
         let merging =
             self.run_merge(&session, params.clone(), around, &self.services.draining, None).await;
         // The client asks the next daemon.
@@ -82,7 +84,7 @@ impl Sessions {
         &self,
         session: &SessionId,
         params: Merge,
-        (workspace, around): (&std::path::Path, &Surroundings),
+        (workspace, around): (&std::path::Path, &SessionContext),
         cancel: &CancellationToken,
         author: Option<Author>,
     ) -> anyhow::Result<MergeOutcome> {
@@ -108,7 +110,7 @@ impl Sessions {
         by: Option<&AgentId>,
     ) -> Result<Discarded, Error> {
         self.check_not_draining()?;
-        crate::disk::make_room(&self.services.home);
+        hermes_home::disk_reserve::make_room(&self.services.home);
         let (changes, chosen) =
             (&self.services.changes, Family::of(self.journal(), session).await?.worktrees(ids)?);
         let locked = changes.worktrees.locks.acquire_briefly(chosen.clone()).await?;
@@ -174,7 +176,7 @@ impl Sessions {
         &self,
         (session, agent): (&SessionId, &AgentId),
         review: Review,
-        around: &Surroundings,
+        around: &SessionContext,
         cancel: &CancellationToken,
     ) -> anyhow::Result<Outcome> {
         let family = Family::of(self.journal(), session).await?;
@@ -225,9 +227,8 @@ impl Sessions {
                                 "nothing was merged; `reconcile` has a subagent mend that".into();
                         }
                         Output {
-                            failed,
                             files_changed: shortened(paths, MOST_FILES),
-                            ..Output::json(&result)
+                            ..Output::with_verdict(&result, failed)
                         }
                     }
                 }
@@ -241,8 +242,8 @@ impl Sessions {
         &self,
         session: &SessionId,
         owner: &AgentId,
-        around: &Surroundings,
-    ) -> anyhow::Result<Entered> {
+        around: &SessionContext,
+    ) -> anyhow::Result<EnteredWorktree> {
         let (changes, config) = (&self.services.changes, &around.routing.config);
         let backend = &config.terminal.backend;
         ensure!(config.terminal.works_in_host_folder(), "the `{backend}` backend has no worktrees");

@@ -4,7 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
-use hermes_proto::config::edit;
+use hermes_core::actor::Actor;
+use hermes_core::records::{Payer, SessionRecord, Setup};
+use hermes_core::step::ModelChoice;
+use hermes_core::toolsets;
+use hermes_core::tree::{NewCommands, Tree, Update};
+use hermes_home::config::edit;
+use hermes_model::Endpoint;
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
@@ -15,11 +21,7 @@ use super::Sessions;
 use super::owner::Unsaved::Refuse;
 use super::owner::not_saved;
 use super::setup::Prepared;
-use super::tree::{NewCommands, Tree, Update};
 use super::work::default_environment;
-use crate::journal::records::{Payer, SessionRecord, Setup};
-use crate::model::{Choice, Endpoint};
-use crate::tools::toolsets;
 
 impl Sessions {
     pub async fn create(&self, params: CreateSession) -> Result<Created, Error> {
@@ -38,17 +40,18 @@ impl Sessions {
         let chosen_budget = params.budget.unwrap_or_default();
         chosen_budget.check().map_err(invalid)?;
         let (home, id) = (&self.services.home, SessionId::random());
-        let choice = Choice { model: params.model, provider: params.provider };
+        let choice = ModelChoice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
         let prepared = Prepared::new(home, &id, env, &params.cwd, &choice, &Setup::default())
-            .map_err(Error::config)?;
-        let config = &prepared.surroundings.settings.config;
-        let mut rights = toolsets::for_root(config, params.toolsets.as_deref()).map_err(invalid)?;
+            .map_err(Error::of_config)?;
+        let config = &prepared.context.settings.config;
+        let mut rights = hermes_tools::root_tools::for_root(config, params.toolsets.as_deref())
+            .map_err(invalid)?;
         rights.retain(|tool| allowed(tool));
-        let backend = self.services.backends.check(&prepared.surroundings.settings, &params.cwd);
-        backend.await.map_err(Error::config)?;
+        let backend = self.services.backends.check(&prepared.context.settings, &params.cwd);
+        backend.await.map_err(Error::of_config)?;
         if chosen_budget.needs_price() {
-            let settings = &prepared.surroundings.settings;
+            let settings = &prepared.context.settings;
             let root = Endpoint::for_root(settings, &choice).ok();
             // The root of a spawn's session may never be asked anything.
             if let Some(root) = root.filter(|_| params.source != Some(Source::Spawn)) {
@@ -58,7 +61,7 @@ impl Sessions {
         let record = SessionRecord {
             view: Session {
                 session_id: id.clone(),
-                title: prepared.surroundings.masker.mask(&params.title.unwrap_or_default()).into(),
+                title: prepared.context.masker.mask(&params.title.unwrap_or_default()).into(),
                 source: params.source.unwrap_or_default(),
                 cwd: params.cwd,
                 created_at: hermes_proto::now(),
@@ -85,7 +88,7 @@ impl Sessions {
             }
             Err(earlier) => earlier,
         };
-        let notice = prepared.notice.map(|notice| self.services.home.address(&notice));
+        let notice = prepared.notice;
         Ok(Created { session_id, warnings, notice })
     }
 
@@ -93,7 +96,7 @@ impl Sessions {
         let Prompt { session_id, text, images, oneshot, env, request_id } = params;
         let images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.prepare(&session_id, env, None).await?;
-        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         let text = work.mask(&text);
         self.give(work, move |tree| {
             let id = request_id.as_deref();
@@ -106,10 +109,10 @@ impl Sessions {
         let Spawn { session_id, mut tasks, env, request_id } = params;
         let work = self.prepare(&session_id, env, None).await?;
         self.check_models(&work, &tasks).await?;
-        let (env, config) = (&work.surroundings().tool_env, &work.settings().config);
+        let (env, config) = (&work.context().tool_env, &work.settings().config);
         let advice =
             self.services.changes.worktrees.check_tasks(&tasks, &work.folder, env, config)?;
-        crate::output_schema::check(&tasks).await.map_err(invalid)?;
+        hermes_tools::output_schema::check(&tasks).await.map_err(invalid)?;
         for task in &mut tasks {
             task.goal = work.mask(&task.goal);
             task.context = task.context.as_deref().map(|text| work.mask(text));
@@ -184,10 +187,12 @@ impl Sessions {
         if !rerouted && toolsets.is_none() && budget.is_none() {
             return self.call(&session_id, Refuse, move |tree| tree.update(update.clone())).await;
         }
-        let work = self.prepare(&session_id, env, Some(Choice { model, provider })).await?;
-        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::config)?;
+        let work = self.prepare(&session_id, env, Some(ModelChoice { model, provider })).await?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         self.check_dollars(&work, None, budget).await?;
-        let rights = |chosen: Vec<_>| toolsets::for_root(&work.settings().config, Some(&chosen));
+        let rights = |chosen: Vec<_>| {
+            hermes_tools::root_tools::for_root(&work.settings().config, Some(&chosen))
+        };
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
         let check = move |tree: &Tree| tree.check_budget(budget);
@@ -209,10 +214,11 @@ impl Sessions {
         by: Option<AgentId>,
     ) -> Result<Steered, Error> {
         let Steer { subagent_id, message, request_id, .. } = params;
+        let by = by.map_or(Actor::Person, Actor::Agent);
         let message = self.mask(session, message).await;
         self.call(session, Refuse, move |tree| {
             let id = request_id.as_deref();
-            let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, by.as_ref(), id);
+            let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, &by, id);
             tree.once(&format!("steer {subagent_id}"), id, steer)
         })
         .await
@@ -251,7 +257,7 @@ impl Sessions {
     }
 
     pub async fn delete(self: &Arc<Self>, session: &SessionId) -> Result<(), Error> {
-        crate::disk::make_room(&self.services.home);
+        hermes_home::disk_reserve::make_room(&self.services.home);
         // While it works, the tree refuses, and says so.
         if !self.call(session, Refuse, |tree| Ok(tree.is_active())).await? {
             let id = session.clone();
@@ -270,7 +276,7 @@ impl Sessions {
         let home = &self.services.home;
         let files = match tokio::fs::remove_dir_all(home.session_files(session)).await {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
-            _ => hermes_proto::input_history::forget(home, session),
+            _ => hermes_home::input_history::forget(home, session),
         };
         self.journal().purge().await.and(files).map_err(|error| {
             anyhow::anyhow!("{session} is deleted, but some of it is still on the disk: {error:#}")

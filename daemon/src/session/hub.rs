@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use hermes_journal::StoredEvent;
 use hermes_proto::event::Event;
 use hermes_proto::ids::SessionId;
+use hermes_sys::sync::lock;
 use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::sync::watch;
-
-use crate::journal::StoredEvent;
-use crate::sync::lock;
 
 /// In commits, each with any number of events.
 const BACKLOG: usize = 256;

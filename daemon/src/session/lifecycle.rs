@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_core::records::SessionRecord;
+use hermes_core::tree::Tree;
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Resumed;
 use hermes_proto::subagent::PauseCause;
+use hermes_sys::sync::lock;
 
 use super::owner::{self, Unsaved};
 use super::setup::{fingerprint, lost_keys};
-use super::tree::Tree;
 use super::{Sessions, Vault};
 use crate::agent::Services;
-use crate::journal::records::SessionRecord;
-use crate::sync::lock;
 
 /// Long enough for a run of short sessions to share one trim.
 const TRIM_AFTER: Duration = Duration::from_secs(5);
@@ -90,8 +91,8 @@ impl Sessions {
         loop {
             self.departures.notified().await;
             tokio::time::sleep(TRIM_AFTER).await;
-            crate::heap::trim();
-            crate::disk::keep_reserve(&self.services.home);
+            hermes_sys::heap::trim();
+            hermes_home::disk_reserve::keep_reserve(&self.services.home);
         }
     }
 

@@ -7,24 +7,27 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_core::scope::Scope;
+use hermes_core::shell_state::{ProcessIdentity, ShellState};
+use hermes_core::spend::{Bill, CostEstimate};
+use hermes_core::step::{RunnerInit, Step, StepReport};
+use hermes_core::tool::{Output, Question};
+use hermes_core::tree::Tree;
+use hermes_home::secrets::Masker;
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::subagent::Pause;
+use hermes_sys::sync::lock;
+use hermes_tools::contract::Host;
+use hermes_tools::{Outcome, Review};
 use tokio_util::sync::CancellationToken;
 
 use super::Sessions;
 use super::owner::Unsaved;
-use super::setup::SurroundingsCache;
-use super::tree::Tree;
-use crate::agent::{Brief, Link, Report, Step, Surroundings};
-use crate::changes::Scope;
-use crate::secrets::Masker;
-use crate::shell_state::{ProcessIdentity, ShellState};
-use crate::spend::{Bill, Quote};
-use crate::sync::lock;
-use crate::tools::contract::Host;
-use crate::tools::{Outcome, Output, Question, Review};
+use super::setup::ContextCache;
+use crate::agent::{Link, SessionContext};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
 const SUPPLY_PATIENCE: Duration = Duration::from_millis(500);
@@ -33,7 +36,7 @@ pub struct AgentLink {
     sessions: Arc<Sessions>,
     session: SessionId,
     agent: AgentId,
-    surroundings: Arc<SurroundingsCache>,
+    context: Arc<ContextCache>,
     /// Secret exports of the agent's own that a crash took.
     lost_exports: Mutex<BTreeSet<String>>,
 }
@@ -43,17 +46,17 @@ impl AgentLink {
         sessions: Arc<Sessions>,
         session: SessionId,
         agent: AgentId,
-        surroundings: Arc<SurroundingsCache>,
+        context: Arc<ContextCache>,
     ) -> Self {
-        Self { sessions, session, agent, surroundings, lost_exports: Mutex::default() }
+        Self { sessions, session, agent, context, lost_exports: Mutex::default() }
     }
 
     /// Puts the exports that were kept out of the journal back into the brief.
-    pub fn with_exports(self, brief: &mut Brief) -> Self {
+    pub fn with_exports(self, init: &mut RunnerInit) -> Self {
         let kept = self.sessions.vault.exports(&self.session, &self.agent);
-        let lost = brief.withheld_exports.iter().filter(|name| !kept.contains_key(*name));
+        let lost = init.withheld_exports.iter().filter(|name| !kept.contains_key(*name));
         *lock(&self.lost_exports) = lost.cloned().collect();
-        brief.shell.exported.extend(kept.0);
+        init.shell.exported.extend(kept.0);
         self
     }
 
@@ -71,7 +74,7 @@ impl AgentLink {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.surroundings.mask(text)
+        self.context.mask(text)
     }
 
     /// Moves secret exports from the state to the vault, and returns the names of all that are withheld.
@@ -94,14 +97,14 @@ impl AgentLink {
 
 #[async_trait]
 impl Link for AgentLink {
-    async fn report(&self, mut report: Report, bill: Option<Bill>) -> Step {
+    async fn report(&self, mut report: StepReport, bill: Option<Bill>) -> Step {
         let withheld = match &mut report {
-            Report::CallDone { output, .. } => {
+            StepReport::CallDone { output, .. } => {
                 output.shell.as_mut().map(|s| self.withhold_exports(s))
             }
             _ => None,
         };
-        let blocked = matches!(report, Report::Blocked(_));
+        let blocked = matches!(report, StepReport::Blocked(_));
         let step = self.tell(move |tree, agent| {
             if let Some(names) = &withheld {
                 tree.note_withheld_exports(agent, names.clone());
@@ -111,13 +114,17 @@ impl Link for AgentLink {
         // The session panicked on this report. That counts against the agent like a panic of its own.
         let step = step.await.expect("the session could not take the agent's report");
         // A client may have brought the key while the report was on its way.
-        if blocked && self.surroundings().await.is_ok() {
+        if blocked && self.context().await.is_ok() {
             self.tell(|tree, _| tree.unblock()).await;
         }
         step
     }
 
-    async fn reserve(&self, quote: Quote, waiting: &mut (dyn FnMut() + Send)) -> Option<u64> {
+    async fn reserve(
+        &self,
+        quote: CostEstimate,
+        waiting: &mut (dyn FnMut() + Send),
+    ) -> Option<u64> {
         let (buyer, mut answer) = tokio::sync::oneshot::channel();
         lock(&self.sessions.buyers).insert(self.agent.clone(), buyer);
         let asked = quote.clone();
@@ -135,7 +142,7 @@ impl Link for AgentLink {
             }
         };
         let Some(payer) = payer else { return Some(output) };
-        let quote = Quote { output, ..quote };
+        let quote = CostEstimate { output, ..quote };
         match self.sessions.reserve_with_payer(&payer, &self.agent, quote, waiting).await {
             Ok(output) => Some(output),
             Err(error) => {
@@ -173,8 +180,8 @@ impl Link for AgentLink {
         });
     }
 
-    async fn surroundings(&self) -> Result<Arc<Surroundings>, Pause> {
-        let get = || self.surroundings.get(&self.sessions, &self.session);
+    async fn context(&self) -> Result<Arc<SessionContext>, Pause> {
+        let get = || self.context.get(&self.sessions, &self.session);
         let found = get().await?;
         let patience = SUPPLY_PATIENCE.saturating_sub(self.sessions.started.elapsed());
         if found.missing.is_empty() || patience.is_zero() {
@@ -187,7 +194,7 @@ impl Link for AgentLink {
     async fn enter(
         &self,
         owner: &AgentId,
-        around: &Surroundings,
+        around: &SessionContext,
     ) -> anyhow::Result<(PathBuf, bool)> {
         let entered = self.sessions.enter(&self.session, owner, around).await?;
         let (owner, folder) = (owner.clone(), entered.folder.clone());
@@ -195,13 +202,13 @@ impl Link for AgentLink {
         Ok((folder, gives_way == Some(true)))
     }
 
-    fn missing_secrets(&self, surroundings: &Surroundings) -> BTreeSet<String> {
-        surroundings.missing.union(&lock(&self.lost_exports)).cloned().collect()
+    fn missing_secrets(&self, context: &SessionContext) -> BTreeSet<String> {
+        context.missing.union(&lock(&self.lost_exports)).cloned().collect()
     }
 
     fn host(&self, call: &str) -> Arc<dyn Host> {
-        let (sessions, surroundings) = (self.sessions.clone(), self.surroundings.clone());
-        let link = Self::new(sessions, self.session.clone(), self.agent.clone(), surroundings);
+        let (sessions, context) = (self.sessions.clone(), self.context.clone());
+        let link = Self::new(sessions, self.session.clone(), self.agent.clone(), context);
         Arc::new(CallHost { link, call: call.to_owned() })
     }
 }
@@ -223,7 +230,7 @@ impl Host for CallHost {
 
     async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome> {
         let AgentLink { sessions, session, agent, .. } = &self.link;
-        let around = self.link.surroundings().await.map_err(|pause| anyhow!(pause.reason))?;
+        let around = self.link.context().await.map_err(|pause| anyhow!(pause.reason))?;
         sessions.review((session, agent), review, &around, cancel).await
     }
 
@@ -234,7 +241,7 @@ impl Host for CallHost {
             .link
             .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));
         let answer = if asked.await == Some(true) { answer.await.ok() } else { None };
-        answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text))
+        answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text()))
     }
 
     fn warn(&self, text: String) {

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use hermes_core::toolsets;
+use hermes_core::toolsets::Rights;
+use hermes_core::tree::Update;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::methods::{McpSupplied, SuppliedServer, SupplyMcp};
 use hermes_proto::text::one_line;
 
 use super::Sessions;
 use super::owner::Unsaved;
-use super::tree::Update;
-use crate::tools::{Rights, toolsets};
 
 const MOST_SERVERS: usize = 100;
 

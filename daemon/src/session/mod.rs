@@ -16,7 +16,6 @@ mod report;
 mod runners;
 mod setup;
 mod stops;
-mod tree;
 mod unattended;
 mod vault;
 mod work;
@@ -25,8 +24,13 @@ use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
+use hermes_core::tree::Tree;
+pub use hermes_core::tree::{NewCommands, unknown_subagent};
+use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::sync::lock;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -34,14 +38,10 @@ use tokio_util::task::TaskTracker;
 pub use self::hub::{Hub, LiveEvents};
 pub use self::lifecycle::Start;
 use self::owner::{Job, Unsaved};
-use self::setup::SurroundingsCache;
-use self::tree::Tree;
-pub use self::tree::{NewCommands, unknown_subagent};
+use self::setup::ContextCache;
 pub use self::vault::Vault;
 pub use self::work::default_environment;
 use crate::agent::Services;
-use crate::journal::Journal;
-use crate::sync::lock;
 
 pub struct Sessions {
     pub services: Arc<Services>,
@@ -70,7 +70,7 @@ pub struct Sessions {
 #[derive(Clone)]
 struct Handle {
     mailbox: mpsc::UnboundedSender<Box<dyn Job>>,
-    surroundings: Arc<SurroundingsCache>,
+    context: Arc<ContextCache>,
 }
 
 impl Sessions {
@@ -120,8 +120,8 @@ impl Sessions {
         then(owners.entry(id.clone()).or_insert_with(|| owner::start(self, id, Start::Continue)))
     }
 
-    fn cache_of(&self, session: &SessionId) -> Option<Arc<SurroundingsCache>> {
-        lock(&self.owners).get(session).map(|handle| handle.surroundings.clone())
+    fn cache_of(&self, session: &SessionId) -> Option<Arc<ContextCache>> {
+        lock(&self.owners).get(session).map(|handle| handle.context.clone())
     }
 
     pub fn check_not_draining(&self) -> Result<(), Error> {
@@ -137,5 +137,8 @@ impl Sessions {
 
 pub fn unknown_session(id: &str) -> Error {
     let id = hermes_proto::text::one_line(id, 80);
-    Error::new(Kind::NotFound, format!("unknown session `{id}`; `hermes sessions list` shows them"))
+    Error::new(
+        Kind::NotFound,
+        format!("unknown session `{id}`; `{HERMES} sessions list` shows them"),
+    )
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::OptionFuture;
+use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Error;
 use hermes_proto::ids::AgentId;
@@ -11,7 +12,6 @@ use hermes_proto::subagent::Task;
 
 use super::Sessions;
 use super::work::Work;
-use crate::model::Endpoint;
 
 impl Sessions {
     pub(super) async fn check_models(&self, work: &Work, tasks: &[Task]) -> Result<(), Error> {
@@ -23,7 +23,7 @@ impl Sessions {
             let needs_price = in_dollars || task.budget.is_some_and(|budget| budget.needs_price());
             if seen.insert((model, needs_price)) {
                 let endpoint = Endpoint::for_child(work.settings(), &work.choice, model);
-                let endpoint = endpoint.map_err(Error::config)?;
+                let endpoint = endpoint.map_err(Error::of_config)?;
                 if needs_price && let Err(error) = self.check_priced(&endpoint).await {
                     return Err(Error::config(format!("task {index}: {error}")));
                 }
@@ -49,11 +49,11 @@ impl Sessions {
             true => Endpoint::for_child(work.settings(), &work.choice, model.as_deref()),
             false => Endpoint::for_root(work.settings(), &work.choice),
         };
-        self.check_priced(&endpoint.map_err(Error::config)?).await
+        self.check_priced(&endpoint.map_err(Error::of_config)?).await
     }
 
     pub(super) async fn check_priced(&self, endpoint: &Endpoint) -> Result<(), Error> {
         let price = self.services.models.price(endpoint, true).await;
-        price.map(drop).ok_or_else(|| Error::config(crate::spend::no_price(endpoint.model())))
+        price.map(drop).ok_or_else(|| Error::config(hermes_core::spend::no_price(endpoint.model())))
     }
 }

@@ -1,12 +1,12 @@
 //! Waiting for a session to become quiet, for a front door that has no client to do it.
 
 use anyhow::{Context, Result};
+use hermes_journal::EventQuery;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::Outcome;
 
 use super::{Sessions, unknown_session};
-use crate::journal::EventQuery;
 
 impl Sessions {
     /// The first outcome after the event numbered `after_seq`, whether it is past or yet to come.

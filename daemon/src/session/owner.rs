@@ -9,18 +9,18 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
+use hermes_core::tree::{Effect, Tree};
+use hermes_journal::StoredEvent;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
+use hermes_sys::sync::lock;
+use hermes_sys::wake::StepDetector;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::runners::Runners;
-use super::setup::SurroundingsCache;
-use super::tree::{Effect, Tree};
+use super::setup::ContextCache;
 use super::{Handle, Sessions, Start, unknown_session};
-use crate::journal::StoredEvent;
-use crate::sync::lock;
-use crate::wake::StepDetector;
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
@@ -66,17 +66,17 @@ struct Commit {
 /// The caller puts the handle among the owners, and holds their lock until then.
 pub(super) fn start(sessions: &Arc<Sessions>, id: &SessionId, start: Start) -> Handle {
     let (mailbox, jobs) = mpsc::unbounded_channel();
-    let surroundings = Arc::<SurroundingsCache>::default();
+    let context = Arc::<ContextCache>::default();
     let hold = start == Start::Hold;
-    tokio::spawn(run(sessions.clone(), id.clone(), jobs, surroundings.clone(), hold));
-    Handle { mailbox, surroundings }
+    tokio::spawn(run(sessions.clone(), id.clone(), jobs, context.clone(), hold));
+    Handle { mailbox, context }
 }
 
 async fn run(
     sessions: Arc<Sessions>,
     id: SessionId,
     mut mailbox: Mailbox,
-    surroundings: Arc<SurroundingsCache>,
+    context: Arc<ContextCache>,
     hold: bool,
 ) {
     let tree = match load(&sessions, &id).await {
@@ -89,7 +89,7 @@ async fn run(
             return;
         }
     };
-    let runners = Runners::new(sessions.clone(), id.clone(), surroundings);
+    let runners = Runners::new(sessions.clone(), id.clone(), context);
     let (applied, in_flight, retry_at, clock) = Default::default();
     let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
     let recover = move |tree: &mut Tree| {
@@ -108,7 +108,8 @@ async fn load(sessions: &Sessions, id: &SessionId) -> Result<Tree, Error> {
     })?;
     let snapshot = snapshot.ok_or_else(|| unknown_session(id.as_str()))?;
     let home = &sessions.services.home;
-    Ok(Tree::load(snapshot, home.session_files(id), home.program()))
+    home.use_in_hints();
+    Ok(Tree::load(snapshot, home.session_files(id)))
 }
 
 impl Owner {
@@ -227,7 +228,7 @@ impl Owner {
     fn act(&mut self, jobs: Vec<Box<dyn Job>>, effects: Vec<Effect>) {
         for effect in effects {
             // A stop that came during this commit makes a new runner pointless.
-            if !matches!(&effect, Effect::Launch(brief) if self.tree.is_closing(&brief.spec.id)) {
+            if !matches!(&effect, Effect::Launch(init) if self.tree.is_closing(&init.spec.id)) {
                 self.runners.carry_out(effect);
             }
         }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use hermes_core::records::Payer;
+use hermes_core::spend::{Amount, CostEstimate};
+use hermes_core::tree::JobGrant;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
 
 use super::Sessions;
 use super::owner::Unsaved::{Insist, Refuse};
-use super::tree::JobGrant;
-use crate::journal::records::Payer;
-use crate::spend::{Amount, Quote};
 
 impl Sessions {
     /// None if the session has been deleted.
@@ -41,7 +41,7 @@ impl Sessions {
         self: &Arc<Self>,
         payer: &SessionId,
         agent: &AgentId,
-        quote: Quote,
+        quote: CostEstimate,
         waiting: &mut (dyn FnMut() + Send),
     ) -> Result<u64, String> {
         loop {

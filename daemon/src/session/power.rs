@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
-use hermes_proto::config::{KeepAwake, Settings};
+use hermes_home::config::{KeepAwake, Settings};
 use hermes_proto::text::one_line;
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -56,13 +56,13 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
     };
     // An owner looks at the clock whenever it has a job, so an empty one is enough.
     let tell_owners = async {
-        let mut jumps = crate::wake::jumps();
+        let mut jumps = hermes_sys::wake::jumps();
         while jumps.changed().await.is_ok() {
             sessions.tell_all(|_| ());
         }
     };
     tokio::select! {
-        Err(error) = crate::wake::watch(on_wake) => {
+        Err(error) = hermes_sys::wake::watch(on_wake) => {
             tracing::warn!("cannot tell when the machine sleeps: {error}");
         }
         () = tell_owners => {}

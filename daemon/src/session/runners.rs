@@ -6,20 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use hermes_core::step::RunnerInit;
+use hermes_core::tree::Effect;
 use hermes_proto::ids::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Sessions;
 use super::link::AgentLink;
-use super::setup::SurroundingsCache;
-use super::tree::Effect;
-use crate::agent::{self, Brief};
+use super::setup::ContextCache;
+use crate::agent::{self};
 
 pub struct Runners {
     sessions: Arc<Sessions>,
     session: SessionId,
-    surroundings: Arc<SurroundingsCache>,
+    context: Arc<ContextCache>,
     /// The latest of each agent, which may have exited.
     runners: HashMap<AgentId, Runner>,
     deadlines: HashMap<AgentId, AbortOnDropHandle<()>>,
@@ -40,15 +41,11 @@ struct Runner {
 }
 
 impl Runners {
-    pub fn new(
-        sessions: Arc<Sessions>,
-        session: SessionId,
-        surroundings: Arc<SurroundingsCache>,
-    ) -> Self {
+    pub fn new(sessions: Arc<Sessions>, session: SessionId, context: Arc<ContextCache>) -> Self {
         Self {
             sessions,
             session,
-            surroundings,
+            context,
             runners: HashMap::new(),
             deadlines: HashMap::new(),
             alarm: None,
@@ -57,7 +54,7 @@ impl Runners {
 
     pub fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Launch(brief) => self.launch(*brief),
+            Effect::Launch(init) => self.launch(*init),
             Effect::FinishWorktree(agent) => {
                 let (sessions, session, link) =
                     (self.sessions.clone(), self.session.clone(), self.link(&agent));
@@ -71,12 +68,12 @@ impl Runners {
             Effect::Rest => self.sessions.services.changes.rest(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
             Effect::Answer { agent, refusal } => {
-                if let Some(asker) = crate::sync::lock(&self.sessions.askers).remove(&agent) {
+                if let Some(asker) = hermes_sys::sync::lock(&self.sessions.askers).remove(&agent) {
                     let _ = asker.send(refusal);
                 }
             }
             Effect::Granted { agent, output } => {
-                if let Some(buyer) = crate::sync::lock(&self.sessions.buyers).remove(&agent) {
+                if let Some(buyer) = hermes_sys::sync::lock(&self.sessions.buyers).remove(&agent) {
                     let _ = buyer.send(output);
                 }
             }
@@ -128,22 +125,22 @@ impl Runners {
     }
 
     fn link(&self, agent: &AgentId) -> AgentLink {
-        let (sessions, surroundings) = (self.sessions.clone(), self.surroundings.clone());
-        AgentLink::new(sessions, self.session.clone(), agent.clone(), surroundings)
+        let (sessions, context) = (self.sessions.clone(), self.context.clone());
+        AgentLink::new(sessions, self.session.clone(), agent.clone(), context)
     }
 
-    fn launch(&mut self, mut brief: Brief) {
-        let (runner, agent) = (Runner::default(), brief.spec.id.clone());
+    fn launch(&mut self, mut init: RunnerInit) {
+        let (runner, agent) = (Runner::default(), init.spec.id.clone());
         // The one before is parked, and may still be keeping the agent's cache.
         if let Some(parked) = self.runners.insert(agent.clone(), runner.clone()) {
             parked.cancel.cancel();
         }
-        let link = Arc::new(self.link(&agent).with_exports(&mut brief));
+        let link = Arc::new(self.link(&agent).with_exports(&mut init));
         let sessions = self.sessions.clone();
         self.sessions.runners.spawn(async move {
             let _exited = runner.exited.drop_guard();
             let _active = sessions.activity.begin();
-            let work = agent::run(sessions.services.clone(), link.clone(), brief, runner.cancel);
+            let work = agent::run(sessions.services.clone(), link.clone(), init, runner.cancel);
             let outcome =
                 sessions.cut_off.run_until_cancelled(AssertUnwindSafe(work).catch_unwind());
             if let Some(Err(panic)) = outcome.await {

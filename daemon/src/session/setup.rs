@@ -5,25 +5,28 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use hermes_core::records::{Limits, Setup};
+use hermes_core::step::ModelChoice;
+use hermes_home::Home;
+use hermes_home::config::{Config, Settings, Stamp};
+use hermes_home::secrets::{Fingerprint, Masker, SavableEnv, Secret, credentials, is_credential};
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
-use hermes_proto::config::{Config, Settings, Stamp};
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
-use hermes_proto::home::Home;
+use hermes_proto::env::Env;
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
 use hermes_proto::subagent::{Pause, PauseCause};
+use hermes_sys::sync::lock;
 use sha2::{Digest, Sha256};
 
 use super::Sessions;
-use crate::agent::Surroundings;
-use crate::journal::records::{Limits, Setup};
-use crate::model::{Choice, Endpoint};
-use crate::secrets::{Fingerprint, Masker, Savable, Secret, credentials, is_credential};
-use crate::sync::lock;
+use crate::agent::SessionContext;
 
 /// A session's surroundings, worked out afresh because a person is giving it work.
 pub struct Prepared {
     pub setup: Setup,
-    pub surroundings: Arc<Surroundings>,
+    pub context: Arc<SessionContext>,
     pub stamp: Stamp,
     /// The client's variables that may be saved, and those that may not.
     pub plain: Env,
@@ -39,13 +42,13 @@ impl Prepared {
         id: &SessionId,
         env: Env,
         folder: &Path,
-        choice: &Choice,
+        choice: &ModelChoice,
         before: &Setup,
     ) -> Result<Self> {
         let stamp = Stamp::of(home);
-        let surroundings = surround(home, &env, Some((id, folder)), before, None)?;
-        let settings = &surroundings.settings;
-        let (plain, secrets) = Savable::split(&env, &settings.config, &surroundings.masker);
+        let context = surround(home, &env, Some((id, folder)), before, None)?;
+        let settings = &context.settings;
+        let (plain, secrets) = SavableEnv::split(&env, &settings.config, &context.masker);
         let plain = plain.into_env();
         let (root, child) = match endpoints(settings, choice) {
             [Err(error), Err(_)] => return Err(error),
@@ -57,11 +60,11 @@ impl Prepared {
             root_model: model(&root),
             child_model: model(&child),
             limits: limits(&settings.config),
-            withheld: secrets.keys().chain(&surroundings.missing).cloned().collect(),
+            withheld: secrets.keys().chain(&context.missing).cloned().collect(),
             client_keys: client_keys(home, &plain, &secrets, &keys, choice),
         };
         let notice = root.as_ref().and_then(Endpoint::notice);
-        Ok(Self { setup, surroundings: Arc::new(surroundings), stamp, plain, secrets, notice })
+        Ok(Self { setup, context: Arc::new(context), stamp, plain, secrets, notice })
     }
 
     pub fn warnings(&self, home: &Home) -> Vec<String> {
@@ -72,23 +75,23 @@ impl Prepared {
                 home.dotenv().display()
             )
         };
-        let broken = Endpoint::fallback_problems(&self.surroundings.settings);
+        let broken = Endpoint::fallback_problems(&self.context.settings);
         self.setup.client_keys.keys().map(warn).chain(broken).collect()
     }
 }
 
 impl Sessions {
     /// What a session with this environment would be given.
-    pub fn surroundings_of(&self, env: &Env) -> Result<Surroundings> {
+    pub fn context_of(&self, env: &Env) -> Result<SessionContext> {
         surround(&self.services.home, env, None, &Setup::default(), None)
     }
 
     /// A session's, from its saved environment, its secrets and the files as they are now.
-    pub(super) async fn read_surroundings(
+    pub(super) async fn read_context(
         &self,
         id: &SessionId,
         routing: Option<Arc<Settings>>,
-    ) -> Result<(Surroundings, Setup)> {
+    ) -> Result<(SessionContext, Setup)> {
         let found = self.journal().environment(id.clone()).await?;
         let (record, saved) = found.context("the session is gone")?;
         let mut env = saved.unwrap_or_default();
@@ -109,7 +112,7 @@ impl Sessions {
     }
 }
 
-fn endpoints(settings: &Settings, choice: &Choice) -> [Result<Endpoint>; 2] {
+fn endpoints(settings: &Settings, choice: &ModelChoice) -> [Result<Endpoint>; 2] {
     [Endpoint::for_root(settings, choice), Endpoint::for_child(settings, choice, None)]
 }
 
@@ -119,7 +122,7 @@ fn client_keys(
     plain: &Env,
     secrets: &Env,
     keys: &[&str],
-    choice: &Choice,
+    choice: &ModelChoice,
 ) -> BTreeMap<String, String> {
     let mut holders =
         Vec::from_iter(secrets.iter().filter(|(_, value)| keys.contains(&value.trim())));
@@ -166,7 +169,7 @@ fn surround(
     session: Option<(&SessionId, &Path)>,
     setup: &Setup,
     routing: Option<Arc<Settings>>,
-) -> Result<Surroundings> {
+) -> Result<SessionContext> {
     let settings = Arc::new(Settings::load(home, env)?);
     let routing = routing.unwrap_or_else(|| settings.clone());
     let is_credential = |name: &str, value: &str| {
@@ -182,7 +185,7 @@ fn surround(
     tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));
     let mut missing = setup.withheld.clone();
     missing.retain(|name| !settings.env.contains_key(name) && !is_credential(name, ""));
-    Ok(Surroundings { settings, routing, tool_env, masker, missing })
+    Ok(SessionContext { settings, routing, tool_env, masker, missing })
 }
 
 /// The keys that the session ran on and that neither its client nor a file supplies now.
@@ -194,39 +197,39 @@ pub fn lost_keys(setup: &Setup, env: &Env) -> Option<String> {
 pub fn lost_keys_reason(names: &str) -> String {
     format!(
         "its key ({names}) came only from a shell's environment and went with the last daemon; run \
-         any `hermes` command from a shell that has it, or put it in .env and run `hermes resume --all`"
+         any `hermes` command from a shell that has it, or put it in .env and run `{HERMES} resume --all`"
     )
 }
 
-type Cached = Option<(Stamp, Arc<Surroundings>)>;
+type Cached = Option<(Stamp, Arc<SessionContext>)>;
 
 /// The surroundings that a session's runners share.
 #[derive(Default)]
-pub struct SurroundingsCache {
+pub struct ContextCache {
     current: Mutex<Cached>,
     loading: tokio::sync::Mutex<()>,
 }
 
-impl SurroundingsCache {
+impl ContextCache {
     pub async fn get(
         &self,
         sessions: &Sessions,
         id: &SessionId,
-    ) -> Result<Arc<Surroundings>, Pause> {
+    ) -> Result<Arc<SessionContext>, Pause> {
         let _loading = self.loading.lock().await;
         let stamp = Stamp::of(&sessions.services.home);
         let before = lock(&self.current).clone();
-        let surroundings = match before.clone() {
+        let context = match before.clone() {
             Some((seen, same)) if seen == stamp && !same.masker.is_stale() => return Ok(same),
             // While a file is broken, the rules that were last read still hold.
             Some((_, old)) => load(sessions, id, Some(&old)).await.unwrap_or(old),
             None => load(sessions, id, None).await?,
         };
-        Ok(self.replace(before, stamp, surroundings))
+        Ok(self.replace(before, stamp, context))
     }
 
-    pub fn set(&self, stamp: Stamp, surroundings: Arc<Surroundings>) {
-        *lock(&self.current) = Some((stamp, surroundings));
+    pub fn set(&self, stamp: Stamp, context: Arc<SessionContext>) {
+        *lock(&self.current) = Some((stamp, context));
     }
 
     /// For when the vault has more than it had.
@@ -234,8 +237,8 @@ impl SurroundingsCache {
         let _loading = self.loading.lock().await;
         let before = lock(&self.current).clone();
         let stamp = Stamp::of(&sessions.services.home);
-        if let Ok(surroundings) = load(sessions, id, before.as_ref().map(|(_, old)| &**old)).await {
-            self.replace(before, stamp, surroundings);
+        if let Ok(context) = load(sessions, id, before.as_ref().map(|(_, old)| &**old)).await {
+            self.replace(before, stamp, context);
         }
     }
 
@@ -244,8 +247,8 @@ impl SurroundingsCache {
         &self,
         before: Cached,
         stamp: Stamp,
-        loaded: Arc<Surroundings>,
-    ) -> Arc<Surroundings> {
+        loaded: Arc<SessionContext>,
+    ) -> Arc<SessionContext> {
         let mut current = lock(&self.current);
         let address = |cached: &Cached| cached.as_ref().map(|(_, around)| Arc::as_ptr(around));
         if address(&current) == address(&before) {
@@ -263,20 +266,19 @@ impl SurroundingsCache {
 async fn load(
     sessions: &Sessions,
     id: &SessionId,
-    old: Option<&Surroundings>,
-) -> Result<Arc<Surroundings>, Pause> {
+    old: Option<&SessionContext>,
+) -> Result<Arc<SessionContext>, Pause> {
     let routing = old.map(|old| old.routing.clone());
-    let (mut surroundings, setup) =
-        sessions.read_surroundings(id, routing).await.map_err(|error| {
-            Pause::new(
-                PauseCause::Config,
-                format!("{error:#}; once that is mended, run `hermes resume {id}`"),
-            )
-        })?;
+    let (mut context, setup) = sessions.read_context(id, routing).await.map_err(|error| {
+        Pause::new(
+            PauseCause::Config,
+            format!("{error:#}; once that is mended, run `{HERMES} resume {id}`"),
+        )
+    })?;
     // A secret that has left its file may still be in a copy, or in a running command.
-    surroundings.masker = surroundings.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
-    match lost_keys(&setup, &surroundings.routing.env) {
+    context.masker = context.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
+    match lost_keys(&setup, &context.routing.env) {
         Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
-        None => Ok(Arc::new(surroundings)),
+        None => Ok(Arc::new(context)),
     }
 }

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use hermes_core::actor::Actor;
+use hermes_core::tree::Tree;
+use hermes_home::disk_reserve;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{Interrupted, StopSubagent, Stopped};
 
 use super::Sessions;
 use super::owner::Unsaved::{InsistAndWarn, Refuse};
-use super::tree::Tree;
-use crate::disk;
 
 /// How long a stop waits to say that the processes are gone. They get KILL long before.
 const HALT_PATIENCE: Duration = Duration::from_secs(30);
@@ -27,9 +28,10 @@ impl Sessions {
     ) -> Result<Stopped, Error> {
         let StopSubagent { subagent_id, request_id, .. } = params;
         let (agent, by_person) = (subagent_id.clone(), by.is_none());
-        disk::make_room(&self.services.home);
+        let by = by.map_or(Actor::Person, Actor::Agent);
+        disk_reserve::make_room(&self.services.home);
         let stopped = self.call(session, InsistAndWarn, move |tree| {
-            let stop = |tree: &mut Tree| tree.stop_subagent(&agent, by.as_ref());
+            let stop = |tree: &mut Tree| tree.stop_subagent(&agent, &by);
             tree.once(&format!("stop {agent}"), request_id.as_deref(), stop)
         });
         // A model's own merge ends with its call.
@@ -46,7 +48,7 @@ impl Sessions {
     }
 
     pub async fn stop(self: &Arc<Self>, session: &SessionId) -> Result<Stopped, Error> {
-        disk::make_room(&self.services.home);
+        disk_reserve::make_room(&self.services.home);
         let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
         let merges = self.services.changes.merges.stop(|own, _| own == session);
         let (called, merges) = tokio::join!(self.call(session, InsistAndWarn, stop), merges);

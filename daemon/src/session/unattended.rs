@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hermes_proto::config::{Settings, file};
+use hermes_home::config::{Settings, file};
+use hermes_home::secrets::{SavableEnv, is_credential};
+use hermes_home::{create_private_dir, user_home};
 use hermes_proto::env::Env;
-use hermes_proto::home::{create_private_dir, user_home};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::CreateSession;
 
 use super::Sessions;
 use super::work::default_environment;
-use crate::secrets::{Savable, is_credential};
 
 /// Where the vault keeps the keys that were only in the shell, so that a restart hands them over.
 const VAULT_ENTRY: &str = "unattended";
@@ -20,9 +20,9 @@ impl Sessions {
     /// Saves the environment of the person who sets such work up. Provider keys and bot tokens stay
     /// in memory, and other secrets are left out.
     pub fn keep_environment(&self, env: &Env) -> Result<()> {
-        let around = self.surroundings_of(env)?;
+        let around = self.context_of(env)?;
         let config = &around.settings.config;
-        let (plain, mut credentials) = Savable::split(env, config, &around.masker);
+        let (plain, mut credentials) = SavableEnv::split(env, config, &around.masker);
         credentials.retain(|name, value| is_credential(config, name, value));
         file::replace(&self.environment_file(), &serde_json::to_vec(&plain.into_env())?, 0o600)?;
         self.vault.set_variables(&SessionId::from(VAULT_ENTRY), credentials);
@@ -63,7 +63,7 @@ impl Sessions {
         };
         env.insert("PWD".into(), cwd.to_str().context("the directory's name is not UTF-8")?.into());
         let listed = config.platform_toolsets.get(platform);
-        let toolsets = listed.map(|names| crate::tools::toolsets::configured(&config, names));
+        let toolsets = listed.map(|names| hermes_tools::root_tools::configured(&config, names));
         Ok(CreateSession { cwd, env: Some(env), toolsets, ..CreateSession::default() })
     }
 

@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex};
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::SuppliedServer;
+use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
-
-use crate::sync::lock;
 
 /// Its JSON passes from a daemon to its successor, which may be of another version.
 #[derive(Default, Serialize, Deserialize)]

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hermes_core::step::ModelChoice;
+use hermes_core::tree::Tree;
+use hermes_home::config::Settings;
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::budget::Budget;
-use hermes_proto::config::Settings;
-use hermes_proto::env::{Env, Sensitivity, sensitivity};
+use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::Source;
@@ -13,14 +16,12 @@ use hermes_proto::session::Source;
 use super::commands::check_directory;
 use super::owner::{self, Unsaved};
 use super::setup::{Prepared, lost_keys, lost_keys_reason};
-use super::tree::Tree;
 use super::{Sessions, unknown_session};
-use crate::model::Choice;
 
 /// A session that has been found fit for more work. Nothing has been changed yet.
 pub struct Work {
     id: SessionId,
-    pub choice: Choice,
+    pub choice: ModelChoice,
     /// The session's directory, from now on.
     pub folder: PathBuf,
     /// The session's.
@@ -35,16 +36,16 @@ pub struct Work {
 
 impl Work {
     pub fn settings(&self) -> &Settings {
-        &self.prepared.surroundings.settings
+        &self.prepared.context.settings
     }
 
-    pub fn surroundings(&self) -> &crate::agent::Surroundings {
-        &self.prepared.surroundings
+    pub fn context(&self) -> &crate::agent::SessionContext {
+        &self.prepared.context
     }
 
     /// For a command, which a mask would break.
     pub fn refuse_secret_in(&self, what: &str, command: &str) -> Result<(), Error> {
-        self.prepared.surroundings.masker.first_in(command).map_or(Ok(()), |name| {
+        self.prepared.context.masker.first_in(command).map_or(Ok(()), |name| {
             Err(Error::invalid(format!(
                 "the {what} holds a secret ({name}), which would be saved and shown to the model. \
                  Export it, and write '$NAME' in single quotes in its place"
@@ -53,7 +54,7 @@ impl Work {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.prepared.surroundings.masker.mask(text).into_owned()
+        self.prepared.context.masker.mask(text).into_owned()
     }
 }
 
@@ -63,7 +64,7 @@ impl Sessions {
         &self,
         id: &SessionId,
         offered: Option<Env>,
-        chosen: Option<Choice>,
+        chosen: Option<ModelChoice>,
     ) -> Result<Work, Error> {
         self.check_not_draining()?;
         let found = self.journal().environment(id.clone()).await?;
@@ -86,7 +87,7 @@ impl Sessions {
             }
         };
         let chosen = chosen.unwrap_or_default();
-        let choice = Choice {
+        let choice = ModelChoice {
             model: chosen.model.or(record.chosen_model),
             provider: chosen.provider.or(record.chosen_provider),
         };
@@ -95,7 +96,7 @@ impl Sessions {
         if record.active
             && lost_keys(&record.setup, &env).is_some()
             && let Some(names) =
-                lost_keys(&record.setup, &Settings::load(home, &env).map_err(Error::config)?.env)
+                lost_keys(&record.setup, &Settings::load(home, &env).map_err(Error::of_config)?.env)
         {
             return Err(Error::config(format!(
                 "session {id} is paused: {}",
@@ -103,11 +104,11 @@ impl Sessions {
             )));
         }
         let prepared = Prepared::new(home, &id, env, &folder, &choice, &record.setup)
-            .map_err(Error::config)?;
+            .map_err(Error::of_config)?;
         self.services
             .backends
-            .open_unseated(&prepared.surroundings.settings, &record.view.cwd)
-            .map_err(Error::config)?;
+            .open_for_session(&prepared.context.settings, &record.view.cwd)
+            .map_err(Error::of_config)?;
         let budget = record.chosen_budget.or(prepared.setup.limits.session_budget);
         Ok(Work {
             id: id.clone(),
@@ -125,8 +126,8 @@ impl Sessions {
     /// or paused has none loaded; while the config is broken, those last read are masked.
     pub(super) async fn mask(&self, id: &SessionId, text: String) -> String {
         let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
-        match self.read_surroundings(id, None).await {
-            Ok((surroundings, _)) => surroundings.masker.mask(&text).into_owned(),
+        match self.read_context(id, None).await {
+            Ok((context, _)) => context.masker.mask(&text).into_owned(),
             Err(_) => text,
         }
     }
@@ -147,7 +148,7 @@ impl Sessions {
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let Work { id, prepared, takes_environment, moves_to, .. } = work;
-        let Prepared { setup, surroundings, stamp, plain, secrets, .. } = prepared;
+        let Prepared { setup, context, stamp, plain, secrets, .. } = prepared;
         self.save_fingerprints(&id, &secrets);
         self.vault.set_variables(&id, secrets);
         self.vault.set_lacking_keys(&id, false);
@@ -167,7 +168,7 @@ impl Sessions {
         };
         let (job, answer) = owner::job(command, Unsaved::Refuse);
         self.with_owner(&id, |handle| {
-            handle.surroundings.set(stamp, surroundings);
+            handle.context.set(stamp, context);
             let _ = handle.mailbox.send(job);
         });
         answer.await

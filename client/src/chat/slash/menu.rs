@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hermes_proto::skills::{self, Catalog};
+use hermes_home::skills::{self, Catalog};
 use hermes_proto::text::one_line;
 
 use super::parse;
@@ -76,7 +76,7 @@ pub(in crate::chat) fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
 }
 
 pub(super) fn catalog(chat: &Chat) -> Arc<Catalog> {
-    let discover = |settings: &hermes_proto::config::Settings| {
+    let discover = |settings: &hermes_home::config::Settings| {
         skills::discover(chat.daemon.home(), &settings.config)
     };
     chat.settings.as_ref().map(discover).unwrap_or_default()

@@ -4,7 +4,7 @@ pub(super) mod menu;
 pub mod subagents;
 
 use anyhow::{Context, Result, bail, ensure};
-use hermes_proto::config::schema::parse_flag;
+use hermes_home::config::schema::parse_flag;
 use hermes_proto::image::Image;
 use hermes_proto::methods::{Compact, ListSessions, ListSubagents, Undo, UpdateSession};
 use hermes_proto::session::ApprovalPolicy;
@@ -194,7 +194,7 @@ fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {
     // A file that is dropped on a terminal comes quoted or escaped.
     let path = path.trim_matches(['\'', '"']).replace("\\ ", " ");
     let image = Image::open(&match path.strip_prefix("~/") {
-        Some(rest) => hermes_proto::home::user_home()?.join(rest),
+        Some(rest) => hermes_home::user_home()?.join(rest),
         None => path.into(),
     })?;
     let said = format!("{} goes with your next prompt.", image.name);

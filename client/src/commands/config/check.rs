@@ -3,11 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
-use hermes_proto::config::schema::Shape;
-use hermes_proto::config::yaml::Node;
-use hermes_proto::config::{self, Settings, Terminal, dotenv};
+use hermes_home::Home;
+use hermes_home::config::schema::Shape;
+use hermes_home::config::yaml::Node;
+use hermes_home::config::{self, Settings, Terminal, dotenv};
 use hermes_proto::env::Env;
-use hermes_proto::home::Home;
 use serde::Serialize;
 use serde_json::json;
 
@@ -41,7 +41,7 @@ pub fn run(app: &App) -> Result<()> {
     let mut findings = findings(&home, &settings)?;
     if settings.is_ok() {
         let checked = task::run(&home, "--check-model")?;
-        let finding = |kind, message: &String| Finding::general(kind, home.address(message));
+        let finding = |kind, message: &String| Finding::general(kind, message.clone());
         findings.extend(checked.errors.iter().map(|error| finding("error", error)));
         findings.extend(checked.warnings.iter().map(|warning| finding("unusable_model", warning)));
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hermes_proto::config::{Config, dotenv, file};
-use hermes_proto::home::{Home, create_private_dir};
+use hermes_home::config::{Config, dotenv, file};
+use hermes_home::{Home, create_private_dir};
 use serde_json::json;
 
 use crate::app::App;

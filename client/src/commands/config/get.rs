@@ -1,7 +1,7 @@
 //! `hermes config get`
 
 use anyhow::{Result, bail};
-use hermes_proto::config::{self, Settings, edit};
+use hermes_home::config::{self, Settings, edit};
 use serde_json::Value;
 
 use super::{names, show, variable_named};

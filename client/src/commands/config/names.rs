@@ -1,7 +1,7 @@
 //! Telling our keys from the Python program's, and both from slips of the finger.
 
-use hermes_proto::config::schema::{Setting, Shape};
-use hermes_proto::config::{self, Config, OLDER_NAMES};
+use hermes_home::config::schema::{Setting, Shape};
+use hermes_home::config::{self, Config, OLDER_NAMES};
 
 /// The keys of the Python program (0.19) by section. One that we come to act on may stay listed.
 const PYTHON_KEYS: &[(&str, &str)] = &[

@@ -1,11 +1,12 @@
 //! `hermes config set`
 
 use anyhow::{Result, ensure};
-use hermes_proto::config::schema::{Setting, Shape, parse_flag};
-use hermes_proto::config::yaml::{self, Node};
-use hermes_proto::config::{self, dotenv, edit};
-use hermes_proto::env::{CONFIG_SECRET_PREFIX, Env};
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::schema::{Setting, Shape, parse_flag};
+use hermes_home::config::yaml::{self, Node};
+use hermes_home::config::{self, dotenv, edit};
+use hermes_home::sensitivity::CONFIG_SECRET_PREFIX;
+use hermes_proto::env::Env;
 use serde_json::{Value, json};
 
 use super::{names, variable_named};

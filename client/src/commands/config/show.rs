@@ -1,10 +1,10 @@
 //! `hermes config show`
 
 use anyhow::Result;
-use hermes_proto::config::schema::Setting;
-use hermes_proto::config::{self, Settings, dotenv, splice};
-use hermes_proto::env::{Sensitivity, sensitivity};
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::schema::Setting;
+use hermes_home::config::{self, Settings, dotenv, splice};
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use serde_json::{Value, json};
 
 use crate::app::App;

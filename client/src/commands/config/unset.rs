@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use hermes_proto::config::{self, edit};
-use hermes_proto::env::CONFIG_SECRET_PREFIX;
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::{self, edit};
+use hermes_home::sensitivity::CONFIG_SECRET_PREFIX;
 use serde_json::json;
 
 use super::{names, variable_named};

@@ -1,8 +1,8 @@
 //! `hermes profile create`
 
 use anyhow::{Result, ensure};
-use hermes_proto::config::file;
-use hermes_proto::home::Home;
+use hermes_home::Home;
+use hermes_home::config::file;
 
 use super::list::Summary;
 use crate::app::App;

@@ -1,10 +1,9 @@
 //! `hermes profile list`
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
+use hermes_home::config::Settings;
+use hermes_home::{Home, lock};
 use hermes_proto::env::Env;
-use hermes_proto::home::Home;
-use hermes_proto::lock;
 use serde::Serialize;
 use serde_json::json;
 

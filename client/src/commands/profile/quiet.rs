@@ -3,8 +3,7 @@
 use std::fs::File;
 
 use anyhow::{Context, Result, bail};
-use hermes_proto::home::Home;
-use hermes_proto::lock;
+use hermes_home::{Home, lock};
 use hermes_proto::methods::GetStatus;
 
 use crate::commands::block_on;

@@ -1,7 +1,7 @@
 //! `hermes profile use`
 
 use anyhow::Result;
-use hermes_proto::home::Home;
+use hermes_home::Home;
 
 use super::list::Summary;
 use crate::app::App;

@@ -1,7 +1,7 @@
 //! `hermes profile show`
 
 use anyhow::Result;
-use hermes_proto::config::Settings;
+use hermes_home::config::Settings;
 use hermes_proto::env::Env;
 use serde::Serialize;
 
@@ -34,7 +34,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
             note!("warning: {error:#}");
             None
         }),
-        skills: hermes_proto::skills::discover(&home, &config).skills.len(),
+        skills: hermes_home::skills::discover(&home, &config).skills.len(),
         has_env: home.dotenv().exists(),
         has_soul: home.join("SOUL.md").exists(),
     };

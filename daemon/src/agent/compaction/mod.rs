@@ -7,13 +7,14 @@ mod summary;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use hermes_core::epoch::{CompactedHistory, Epoch};
+use hermes_core::step::{Compaction, StepReport};
+use hermes_model::Endpoint;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
 use self::plan::{Budget, Plan, size};
-use super::{Report, Runner, Surroundings};
-use crate::epoch::{Epoch, Preface};
-use crate::model::Endpoint;
+use super::{Runner, SessionContext};
 
 const BYTES_PER_TOKEN: u64 = 4;
 /// For a reservation, which should rather be too large.
@@ -84,7 +85,10 @@ impl Gauge {
 }
 
 impl Runner {
-    pub(super) async fn compact_on_request(&mut self, around: &Surroundings) -> Result<Report> {
+    pub(super) async fn compact_on_request(
+        &mut self,
+        around: &SessionContext,
+    ) -> Result<StepReport> {
         match self.get_ready(around).await? {
             Ok(endpoint) => {
                 self.compact(around, &endpoint, Cause::Person).await?.context("nothing to compact")
@@ -96,10 +100,10 @@ impl Runner {
     /// None if there is no need, or no room to be had.
     pub(super) async fn compact(
         &mut self,
-        around: &Surroundings,
+        around: &SessionContext,
         endpoint: &Endpoint,
         cause: Cause,
-    ) -> Result<Option<Report>> {
+    ) -> Result<Option<StepReport>> {
         let config = &around.settings.config.compression;
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let (messages, gauge) = (&self.history.messages, &mut self.gauge);
@@ -132,7 +136,7 @@ impl Runner {
             return Ok(None);
         }
         let summary = summary::write(
-            &mut self.till,
+            &mut self.metered,
             around,
             endpoint,
             plan.older,
@@ -147,15 +151,17 @@ impl Runner {
             Err(report) => return Ok(Some(report)),
         };
         self.gauge.compactions += 1;
-        let folder = self.services.home.session_files(&self.brief.spec.session_id);
+        let folder = self.services.home.session_files(&self.init.spec.session_id);
         let covers = self.history.last();
         let (preface, clipped) = plan.finish(
-            summary.text.map(|text| text + &crate::todo::reminder(&self.brief.todos)),
+            summary.text.map(|text| text + &hermes_core::todo::reminder(&self.init.todos)),
             &folder.join(format!("shortened-{covers}-{}", self.gauge.compactions)),
         );
         if cause != Cause::Person && size(&preface) >= history {
             // Only words that must stay whole are left; the next refusal, if it comes, cuts those too.
-            return Ok((cause == Cause::Overflow && !budget.clips_words).then_some(Report::Yielded));
+            return Ok(
+                (cause == Cause::Overflow && !budget.clips_words).then_some(StepReport::Yielded)
+            );
         }
         if cause == Cause::Unexplained {
             self.gauge.window = Some(window);
@@ -164,13 +170,13 @@ impl Runner {
             tokens_before * (fixed + size(&preface)) as u64 / (fixed + history) as u64;
         let epoch = Arc::new(Epoch {
             inherited: preface.len(),
-            preface: Arc::new(Preface { messages: preface, covers }),
+            preface: Arc::new(CompactedHistory { messages: preface, covers }),
             ..(*epoch).clone()
         });
         self.history.restart(epoch.clone());
         self.last_request = None;
         (self.gauge.counted, self.gauge.counted_messages) = (0, None);
-        Ok(Some(Report::Compacted(Box::new(Compaction {
+        Ok(Some(StepReport::Compacted(Box::new(Compaction {
             epoch,
             clipped,
             tokens_before,
@@ -179,16 +185,4 @@ impl Runner {
             summary_error: summary.error,
         }))))
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Compaction {
-    pub epoch: Arc<Epoch>,
-    /// The whole texts of messages that were shortened, each for the file that it names.
-    pub clipped: Vec<(std::path::PathBuf, String)>,
-    pub tokens_before: u64,
-    pub tokens_after: u64,
-    pub spent: Tokens,
-    /// Why a list of steps stands in for the model's summary.
-    pub summary_error: Option<String>,
 }

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hermes_model::IMAGE_WEIGHT;
 use hermes_proto::history::{Message, ToolMessage, UserKind, UserMessage};
 use hermes_proto::text::{ends, fair_share};
-
-use crate::model::IMAGE_WEIGHT;
 
 /// What a message costs besides its text.
 const FRAME_BYTES: usize = 32;

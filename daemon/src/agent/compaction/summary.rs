@@ -1,16 +1,17 @@
 //! The summary that stands for an agent's older messages.
 
+use hermes_core::epoch::Epoch;
+use hermes_core::step::StepReport;
+use hermes_model::{Backoff, Endpoint};
 use hermes_proto::history::{Message, UserKind, UserMessage};
 use hermes_proto::subagent::{PauseCause, Tokens};
 use hermes_proto::text::{ends, fair_share, one_line};
+use hermes_tools as tools;
 
 use super::Gauge;
 use super::plan::is_words;
-use crate::agent::till::{Order, Till};
-use crate::agent::{Report, Surroundings};
-use crate::epoch::Epoch;
-use crate::model::{Backoff, Endpoint};
-use crate::tools;
+use crate::agent::SessionContext;
+use crate::agent::metered::{MeteredClient, Order};
 
 const HEADING: &str = "[Hermes] Your earlier steps were replaced by this summary to make room. \
                        It is a record, not a new request.";
@@ -33,13 +34,13 @@ pub struct Summary {
 /// Sends at most `input` bytes and keeps at most `output`. If the model fails, the steps are listed.
 /// The error is what to report when a budget stands in the way.
 pub async fn write(
-    till: &mut Till,
-    around: &Surroundings,
+    metered: &mut MeteredClient,
+    around: &SessionContext,
     endpoint: &Endpoint,
     older: &[Message],
     input: usize,
     output: usize,
-) -> Result<Summary, Report> {
+) -> Result<Summary, StepReport> {
     if older.iter().all(is_words) {
         return Ok(Summary::default());
     }
@@ -53,7 +54,7 @@ pub async fn write(
     let (body, tokens, error) = loop {
         attempts += 1;
         let order = Order { endpoint, epoch: &epoch, history: &request, input, on_text: &|_| () };
-        let failure = match till.buy(around, order).await? {
+        let failure = match metered.buy(around, order).await? {
             Ok(reply) if reply.flaw.is_none() && !reply.message.text.trim().is_empty() => {
                 break (reply.message.text, reply.tokens, None);
             }

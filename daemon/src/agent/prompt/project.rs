@@ -5,11 +5,11 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use hermes_proto::config::Config;
-use hermes_proto::document;
+use hermes_home::config::Config;
+use hermes_home::document;
+use hermes_tools::injection_scan;
 
 use super::Setting;
-use crate::screen;
 
 /// These may lie anywhere from the workspace up to the root of its repository.
 const OWN_NAMES: [&str; 2] = [".hermes.md", "HERMES.md"];
@@ -66,7 +66,7 @@ fn section(path: &Path, allowance: usize) -> Option<String> {
         return None;
     }
     let text = read_capped(path, allowance)?;
-    let text = match screen::objection(&text) {
+    let text = match injection_scan::objection(&text) {
         Some(objection) => format!("[Left out: {objection}. Tell the user.]"),
         None => text,
     };

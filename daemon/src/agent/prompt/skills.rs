@@ -1,10 +1,11 @@
 //! The index of skills in a prompt: enough to choose one, and no more.
 
-use hermes_proto::skills::{FrontMatter, Skill, discover};
+use hermes_core::toolsets;
+use hermes_core::toolsets::Rights;
+use hermes_home::skills::{FrontMatter, Skill, discover};
 use hermes_proto::text::one_line;
 
 use super::Setting;
-use crate::tools::{Rights, toolsets};
 
 const MAX_BYTES: usize = 10_000;
 

@@ -1,0 +1,344 @@
+//! The types that a key can have, read as loosely as people write them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Problem;
+use super::yaml::{self, Kind, Node};
+
+pub trait Setting {
+    fn shape() -> Shape;
+
+    /// Lays a value that is not blank over this one.
+    fn read(&mut self, node: &Node) -> Result<(), Problem>;
+
+    fn to_json(&self) -> Value;
+}
+
+pub type Fields = &'static [(&'static str, fn() -> Shape)];
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Text,
+    /// The spellings of each choice.
+    Choice(&'static [&'static [&'static str]]),
+    Flag,
+    Number,
+    List,
+    /// Names of the user's choosing, each with a value of this shape.
+    Map(fn() -> Shape),
+    Section(Fields),
+    /// Any YAML.
+    Free,
+}
+
+impl Shape {
+    pub fn fields(self) -> Fields {
+        if let Self::Section(fields) = self { fields } else { &[] }
+    }
+
+    /// For a choice that `word` is none of, the words to choose from.
+    pub fn choices_lacking(self, word: &str) -> Option<String> {
+        let Self::Choice(choices) = self else { return None };
+        let known = choices.concat().contains(&word.trim().to_lowercase().as_str());
+        let shown: Vec<_> = choices.iter().map(|words| format!("`{}`", words[0])).collect();
+        (!known).then(|| shown.join(" or "))
+    }
+
+    pub fn field(self, name: &str) -> Option<Self> {
+        match self {
+            Self::Map(value) => Some(value()),
+            Self::Free => Some(Self::Free),
+            _ => self.fields().iter().find(|field| field.0 == name).map(|field| field.1()),
+        }
+    }
+}
+
+/// Declares structs that are sections. A field after `;` is no key.
+macro_rules! sections {
+    ($($section:ident {
+        $($(#[$doc:meta])* $key:ident: $type:ty $([$least:literal..])? $(= $default:expr)?,)*
+        $(; $extra:ident: $extra_type:ty)?
+    })*) => {$(
+        #[derive(Clone, PartialEq)]
+        pub struct $section {
+            $($(#[$doc])* pub $key: $type,)*
+            $(pub $extra: $extra_type,)?
+        }
+
+        impl Default for $section {
+            fn default() -> Self {
+                Self {
+                    $($key: sections!(@default $($default)?),)*
+                    $($extra: Default::default(),)?
+                }
+            }
+        }
+
+        /// No values: they may be secret.
+        impl std::fmt::Debug for $section {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($section)).finish_non_exhaustive()
+            }
+        }
+
+        impl super::schema::Setting for $section {
+            fn shape() -> super::schema::Shape {
+                super::schema::Shape::Section(&[$((stringify!($key), <$type>::shape)),*])
+            }
+
+            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
+                super::schema::read_entries(node, |key, value| match key {
+                    $(stringify!($key) if !super::schema::is_empty(<$type>::shape(), value) => {
+                        self.$key.read(value)?;
+                        $(self.$key = self.$key.max($least);)?
+                        Ok(())
+                    })*
+                    _ => Ok(()),
+                })
+            }
+
+            fn to_json(&self) -> serde_json::Value {
+                [$((stringify!($key), self.$key.to_json())),*].into_iter().collect()
+            }
+        }
+    )*};
+    (@default) => { Default::default() };
+    (@default $default:expr) => { $default };
+}
+
+/// Declares enums that are written as a word. The first variant is the default, also for an unknown
+/// word, so it must be the safest. The first spelling of each is the one shown.
+macro_rules! choice {
+    ($($name:ident {
+        $first:ident: $first_word:literal $(| $first_other:literal)*
+        $(, $variant:ident: $word:literal $(| $other:literal)*)*
+    })*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub enum $name {
+            #[default]
+            $first,
+            $($variant,)*
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    Self::$first => $first_word,
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl super::schema::Setting for $name {
+            fn shape() -> super::schema::Shape {
+                super::schema::Shape::Choice(&[
+                    &[$first_word $(, $first_other)*] $(, &[$word $(, $other)*])*
+                ])
+            }
+
+            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
+                let word = super::schema::scalar(node, "one word", |t| Some(t.to_lowercase()))?;
+                *self = match word.as_str() {
+                    $($word $(| $other)* => Self::$variant,)*
+                    _ => Self::$first,
+                };
+                Ok(())
+            }
+
+            fn to_json(&self) -> serde_json::Value {
+                self.as_str().into()
+            }
+        }
+    )*};
+}
+
+pub(super) use choice;
+pub(super) use sections;
+
+/// Also `{}` in place of one value, which the Python program writes for some that are not set.
+pub(super) fn is_empty(shape: Shape, node: &Node) -> bool {
+    let is_scalar = matches!(shape, Shape::Text | Shape::Choice(_) | Shape::Flag | Shape::Number);
+    node.is_blank() || (is_scalar && matches!(&node.kind, Kind::Map(map) if map.is_empty()))
+}
+
+/// Skips blank values, so that an empty section or `null` leaves the default.
+pub(super) fn read_entries(
+    node: &Node,
+    mut read: impl FnMut(&str, &Node) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    match &node.kind {
+        Kind::Map(entries) => {
+            entries.iter().filter(|entry| !entry.value.is_blank()).try_for_each(|entry| {
+                read(&entry.key, &entry.value).map_err(|problem| problem.under(&entry.key))
+            })
+        }
+        Kind::List(items) if items.is_empty() => Ok(()),
+        _ => Err(Problem::at(node.line, "must be a section of indented `key: value` lines")),
+    }
+}
+
+pub(super) fn scalar<T>(
+    node: &Node,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, Problem> {
+    no_curly_quotes(node)?;
+    let value = node.as_text().and_then(|text| parse(text.trim()));
+    value.ok_or_else(|| Problem::at(node.line, format!("must be {expected}")))
+}
+
+/// To YAML they are part of the value, so a deny rule between them would match nothing.
+fn no_curly_quotes(node: &Node) -> Result<(), Problem> {
+    match &node.kind {
+        Kind::Text { text, quoted: false } if text.starts_with(['“', '‘', '„']) => {
+            Err(Problem::at(node.line, "has curly quotes; type straight ones"))
+        }
+        Kind::List(items) => items.iter().try_for_each(no_curly_quotes),
+        _ => Ok(()),
+    }
+}
+
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "y" | "1" => Some(true),
+        "false" | "no" | "off" | "n" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn parse_number(text: &str) -> Option<f64> {
+    text.replace('_', "").parse().ok().filter(|number| (0.0..=MAX_NUMBER).contains(number))
+}
+
+/// Leaves room to add to any setting, as a size or as seconds from now, without overflow.
+const MAX_NUMBER: f64 = 4e9;
+
+impl Setting for bool {
+    fn shape() -> Shape {
+        Shape::Flag
+    }
+
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        scalar(node, "true or false", parse_flag).map(|flag| *self = flag)
+    }
+
+    fn to_json(&self) -> Value {
+        (*self).into()
+    }
+}
+
+impl Setting for f64 {
+    fn shape() -> Shape {
+        Shape::Number
+    }
+
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        scalar(node, "a number from 0 to 4000000000", parse_number).map(|number| *self = number)
+    }
+
+    fn to_json(&self) -> Value {
+        if self.fract() == 0.0 { (*self as u64).into() } else { (*self).into() }
+    }
+}
+
+macro_rules! whole_numbers {
+    ($($type:ty),*) => {$(
+        impl Setting for $type {
+            fn shape() -> Shape {
+                Shape::Number
+            }
+
+            fn read(&mut self, node: &Node) -> Result<(), Problem> {
+                let whole = |text: &str| parse_number(text).filter(|number| number.fract() == 0.0);
+                *self = scalar(node, "a whole number from 0 to 4000000000", whole)? as $type;
+                Ok(())
+            }
+
+            fn to_json(&self) -> Value {
+                (*self).into()
+            }
+        }
+    )*};
+}
+
+whole_numbers!(u32, u64, usize);
+
+impl Setting for String {
+    fn shape() -> Shape {
+        Shape::Text
+    }
+
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        scalar(node, "one value, not a list or a section", |text| Some(text.to_owned()))
+            .map(|text| *self = text)
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
+impl<T: Setting + Default> Setting for Option<T> {
+    fn shape() -> Shape {
+        T::shape()
+    }
+
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        self.get_or_insert_default().read(node)
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_ref().map_or(Value::Null, T::to_json)
+    }
+}
+
+impl Setting for Vec<String> {
+    fn shape() -> Shape {
+        Shape::List
+    }
+
+    /// Also takes `a, b` and `"[a, b]"`; the Python program's `config set` stores the latter.
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        no_curly_quotes(node)?;
+        let not_a_list = |line| Problem::at(line, "must be a list; quote an item that holds `: `");
+        let quoted = node.as_text().and_then(|text| yaml::parse_value(text).ok());
+        let quoted = quoted.filter(|parsed| matches!(parsed.kind, Kind::List(_)));
+        let items: Vec<&str> = match &quoted.as_ref().unwrap_or(node).kind {
+            Kind::List(items) => {
+                let items = items.iter().filter(|item| !item.is_blank());
+                let line = |item: &Node| if quoted.is_some() { node.line } else { item.line };
+                let texts = items.map(|item| item.as_text().ok_or_else(|| not_a_list(line(item))));
+                texts.collect::<Result<_, _>>()?
+            }
+            Kind::Text { text, .. } => text.split([',', '\n']).collect(),
+            Kind::Map(entries) if entries.is_empty() => Vec::new(),
+            Kind::Map(_) => return Err(not_a_list(node.line)),
+        };
+        let items = items.into_iter().map(str::trim).filter(|item| !item.is_empty());
+        *self = items.map(str::to_owned).collect();
+        Ok(())
+    }
+
+    fn to_json(&self) -> Value {
+        self.as_slice().into()
+    }
+}
+
+impl<T: Setting + Default> Setting for BTreeMap<String, T> {
+    fn shape() -> Shape {
+        Shape::Map(T::shape)
+    }
+
+    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+        read_entries(node, |key, value| match is_empty(T::shape(), value) {
+            true => Ok(()),
+            false => self.entry(key.to_owned()).or_default().read(value),
+        })
+    }
+
+    fn to_json(&self) -> Value {
+        self.iter().map(|(key, value)| (key.as_str(), value.to_json())).collect()
+    }
+}

@@ -1,0 +1,354 @@
+//! A YAML document as a bounded tree. Values stay text, since the key decides the type, and each
+//! remembers its place, for errors and edits.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use hermes_proto::env::Env;
+use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
+
+use super::{MAX_EXPANSION, Problem};
+
+const MAX_DEPTH: usize = 64;
+/// Spaces that come with text from a web page or an input method, and are none to YAML.
+const UNSEEN: [char; 6] = ['\u{a0}', '\u{2003}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}'];
+const RETYPE: &str = "a no-break or invisible space is on or just above this line; type it again";
+
+#[derive(Clone)]
+pub struct Node {
+    pub kind: Kind,
+    pub line: usize,
+    /// In bytes. For an alias it is the alias itself, and the places inside are the anchor's.
+    pub(super) span: Range<usize>,
+    pub(super) form: Form,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Text { text: String, quoted: bool },
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    /// Laid out by indentation.
+    Block,
+    Inline,
+    Alias,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: String,
+    pub line: usize,
+    /// None for an entry that came through `<<`.
+    pub(super) key_span: Option<Range<usize>>,
+    pub value: Node,
+}
+
+/// A whole file: a map, which is empty if the file holds nothing but comments.
+pub fn parse(text: &str) -> Result<Node, Problem> {
+    let node = parse_value(text)?;
+    match node.kind {
+        Kind::Map(_) => Ok(node),
+        _ if node.is_blank() => Ok(Node { kind: Kind::Map(Vec::new()), form: Form::Block, ..node }),
+        _ => Err(Problem::at(node.line, "expected `key: value` lines, with a space after `:`")),
+    }
+}
+
+pub fn parse_value(text: &str) -> Result<Node, Problem> {
+    if let Some(at) = text.find('\0') {
+        return Err(Problem::at(super::file::line_at(text, at), "a NUL byte is not text"));
+    }
+    let parser = Parser::new_from_str(text);
+    let mut reader = Reader { text, parser, anchors: HashMap::new(), room: MAX_EXPANSION };
+    let mut document: Option<Node> = None;
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(document.unwrap_or(Node::text(""))),
+            (event, span) if event.is_node() => {
+                let node = reader.node(event, span, 0)?;
+                if document.as_ref().is_none_or(Node::is_blank) {
+                    document = Some(node);
+                } else if !node.is_blank() {
+                    return Err(Problem::at(node.line, "a second document; remove the `---`"));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    /// How many more bytes anchors and aliases may copy.
+    room: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Problem> {
+        loop {
+            match self.parser.next() {
+                Some(Ok((Event::Comment { .. }, _))) => {}
+                Some(Ok(event)) => return Ok(event),
+                Some(Err(error)) => {
+                    let line = error.marker().line();
+                    let cause =
+                        usual_slip(self.text, line).map_or_else(|| error.info(), Into::into);
+                    return Err(Problem::at(line, format!("not valid YAML: {cause}")));
+                }
+                None => return Err(Problem::at(1, "not valid YAML: it ends too early")),
+            }
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Problem> {
+        let (line, mut bytes) = (span.start.line(), span.byte_range().unwrap_or_default());
+        if depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        let anchor = event.anchor_id();
+        let (kind, block) = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                // The span of a `|` or `>` value takes in the line breaks after it.
+                bytes.end = bytes.start + self.text[bytes.clone()].trim_ascii_end().len();
+                let quoted = !matches!(style, ScalarStyle::Plain { .. })
+                    || tag.is_some_and(|t| t.suffix() == "str");
+                let block =
+                    matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
+                (Kind::Text { text: value.into_owned(), quoted }, block)
+            }
+            Event::SequenceStart { style, .. } | Event::MappingStart { style, .. } => {
+                let block = style == StructureStyle::Block;
+                let mut items = Vec::new();
+                loop {
+                    let (inner, span) = self.next()?;
+                    if matches!(inner, Event::SequenceEnd { .. } | Event::MappingEnd { .. }) {
+                        let last = items.iter().map(|item: &Node| item.span.end).max();
+                        let close = span.byte_range().map(|bytes| bytes.end);
+                        bytes.end = if block { last } else { close }.unwrap_or(bytes.end);
+                        break;
+                    }
+                    let mut item = self.node(inner, span, depth + 1)?;
+                    if item.as_text().is_some() && item.span.is_empty() {
+                        // A value that is left out has no place of its own.
+                        let before = items.last().map_or(bytes.start, |last| last.span.end);
+                        item.span = before..before;
+                    }
+                    items.push(item);
+                }
+                let is_list = matches!(event, Event::SequenceStart { .. });
+                (if is_list { Kind::List(items) } else { Kind::Map(entries(items)?) }, block)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let node = self.anchors.get(&anchor_id);
+                let node = node.ok_or_else(|| Problem::at(line, "an alias refers to itself"))?;
+                node.charge(&mut self.room, depth, line)?;
+                return Ok(Node { kind: node.kind.clone(), line, span: bytes, form: Form::Alias });
+            }
+            _ => return Err(Problem::at(line, "not valid YAML: expected a value")),
+        };
+        let form = if block { Form::Block } else { Form::Inline };
+        let node = Node { kind, line, span: bytes, form };
+        if let Some(anchor) = anchor {
+            node.charge(&mut self.room, depth, line)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+}
+
+/// Pairs keys with values. A repeated key is an error: taking the last would drop the first in
+/// silence, deny rules and all.
+fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Problem> {
+    let (mut entries, mut merged, mut seen) = (Vec::<Entry>::new(), Vec::new(), HashSet::new());
+    let mut items = items.into_iter();
+    while let (Some(name), Some(value)) = (items.next(), items.next()) {
+        let line = name.line;
+        let Kind::Text { text: key, quoted } = name.kind else {
+            return Err(Problem::at(
+                line,
+                "a key must be text; quote a value that starts with `{`",
+            ));
+        };
+        if !quoted && key.contains(UNSEEN) {
+            // As indentation it would move a key out of its section, in silence.
+            return Err(Problem::at(line, RETYPE));
+        }
+        if key == "<<" && !quoted {
+            let sources = if let Kind::List(list) = value.kind { list } else { vec![value] };
+            for source in sources {
+                let Kind::Map(inherited) = source.kind else {
+                    return Err(Problem::at(line, "`<<` must name a section"));
+                };
+                merged.extend(inherited.into_iter().map(|e| Entry { key_span: None, ..e }));
+            }
+        } else if seen.insert(key.clone()) {
+            entries.push(Entry { key, line, key_span: Some(name.span), value });
+        } else {
+            let first = entries.iter().find(|entry| entry.key == key).map_or(line, |e| e.line);
+            return Err(Problem::at(
+                line,
+                format!("repeats the key of line {first}; join the two"),
+            ));
+        }
+    }
+    entries.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone())));
+    Ok(entries)
+}
+
+/// A plainer cause than the parser's. It often notices only on the line after the slip.
+fn usual_slip(text: &str, line: usize) -> Option<&'static str> {
+    text.lines().skip(line.saturating_sub(2)).take(2).find_map(|line| {
+        let line = line.split('#').next().unwrap_or_default();
+        if line.trim_start_matches(' ').starts_with('\t') {
+            Some("indent with spaces, not tabs")
+        } else if line.starts_with("```") {
+            Some("remove the ``` lines that came with the pasted text")
+        } else {
+            line.contains(UNSEEN).then_some(RETYPE)
+        }
+    })
+}
+
+fn too_deep(line: usize) -> Problem {
+    Problem::at(line, format!("nested more than {MAX_DEPTH} levels deep"))
+}
+
+impl Node {
+    pub fn text(text: &str) -> Self {
+        Self::new(Kind::Text { text: text.into(), quoted: true })
+    }
+
+    fn new(kind: Kind) -> Self {
+        Self { kind, line: 1, span: 0..0, form: Form::Inline }
+    }
+
+    /// A map that holds only this.
+    pub(super) fn under(self, key: &str) -> Self {
+        let (key, line) = (key.to_owned(), self.line);
+        Self {
+            line,
+            ..Self::new(Kind::Map(vec![Entry { key, line, key_span: None, value: self }]))
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Kind::Text { text, .. } = &self.kind { Some(text) } else { None }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        if let Kind::Map(entries) = &self.kind { entries } else { &[] }
+    }
+
+    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries().iter().find(|entry| entry.key == name)
+    }
+
+    /// The value at a dotted key; a number picks from a list.
+    pub fn find(&self, key: &str) -> Option<&Self> {
+        super::parts(key).into_iter().try_fold(self, Self::child)
+    }
+
+    pub(super) fn child(&self, name: &str) -> Option<&Self> {
+        match &self.kind {
+            Kind::List(items) => items.get(name.parse::<usize>().ok()?),
+            _ => Some(&self.entry(name)?.value),
+        }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        let Kind::Text { text, quoted } = &self.kind else { return false };
+        text.trim().is_empty() || (!quoted && matches!(&**text, "~" | "null" | "Null" | "NULL"))
+    }
+
+    /// With the types that YAML 1.1 gives to bare words, for keys whose type we do not know.
+    pub fn to_json(&self) -> Value {
+        match &self.kind {
+            Kind::Text { text, quoted: true } => text.as_str().into(),
+            Kind::Text { .. } if self.is_blank() => Value::Null,
+            Kind::Text { text, .. } => match text.to_ascii_lowercase().as_str() {
+                "true" | "yes" | "on" => true.into(),
+                "false" | "no" | "off" => false.into(),
+                _ => text.parse().map_or_else(|_| text.as_str().into(), Value::Number),
+            },
+            Kind::List(items) => items.iter().map(Self::to_json).collect(),
+            Kind::Map(entries) => entries.iter().map(|e| (&*e.key, e.value.to_json())).collect(),
+        }
+    }
+
+    /// Every text value at any depth, with the name of the nearest key above it. In a list of
+    /// arguments, an option such as `--api-key` names the item after it.
+    pub fn texts(&self) -> Vec<(&str, &Self)> {
+        let (mut found, mut pending) = (Vec::new(), vec![("", self)]);
+        while let Some((name, node)) = pending.pop() {
+            match &node.kind {
+                Kind::Text { .. } => found.push((name, node)),
+                Kind::List(items) => {
+                    let option = |index: usize| {
+                        let option = items[..index].last()?.as_text()?.strip_prefix("--")?;
+                        let takes_key = ["key", "token", "secret", "password"]
+                            .iter()
+                            .any(|end| option.ends_with(end));
+                        (takes_key
+                            && !option.contains('=')
+                            && !items[index].as_text()?.starts_with('-'))
+                        .then_some(option)
+                    };
+                    let items = items.iter().enumerate().rev();
+                    pending
+                        .extend(items.map(|(index, item)| (option(index).unwrap_or(name), item)));
+                }
+                Kind::Map(map) => pending.extend(map.iter().rev().map(|e| (&*e.key, &e.value))),
+            }
+        }
+        found
+    }
+
+    /// The keys, tokens and passwords among [`Self::texts`].
+    pub fn secrets(&self) -> Vec<(&str, &Self)> {
+        let mut texts = self.texts();
+        texts.retain(|(name, node)| {
+            super::is_secret(name, node.as_text().unwrap_or_default())
+                && !matches!(node.to_json(), Value::Null | Value::Bool(_))
+        });
+        texts
+    }
+
+    /// Replaces `${VAR}` in every value. A name that is not set stays as it is.
+    pub fn expand(&mut self, env: &Env) -> Result<(), Problem> {
+        let (mut room, mut pending) = (MAX_EXPANSION, vec![self]);
+        while let Some(node) = pending.pop() {
+            match &mut node.kind {
+                Kind::Text { text, .. } if text.contains("${") => {
+                    let lookup = |name| env.get(name).map(String::as_str);
+                    *text = super::dotenv::substitute(text, &mut room, node.line, lookup)?;
+                }
+                Kind::Text { .. } => {}
+                Kind::List(items) => pending.extend(items),
+                Kind::Map(entries) => pending.extend(entries.iter_mut().map(|e| &mut e.value)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the size of a copy of this out of `room`.
+    fn charge(&self, room: &mut usize, depth: usize, line: usize) -> Result<(), Problem> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        let keys: usize = self.entries().iter().map(|entry| entry.key.len()).sum();
+        let size = size_of::<Entry>() + keys + self.as_text().map_or(0, str::len);
+        let left = room.checked_sub(size);
+        *room = left.ok_or_else(|| Problem::at(line, "aliases expand to more than 4 MiB"))?;
+        match &self.kind {
+            Kind::Text { .. } => Ok(()),
+            Kind::List(items) => items.iter().try_for_each(|n| n.charge(room, depth + 1, line)),
+            Kind::Map(map) => map.iter().try_for_each(|e| e.value.charge(room, depth + 1, line)),
+        }
+    }
+}

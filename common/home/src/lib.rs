@@ -1,0 +1,20 @@
+//! A profile on disk: its paths, config, `.env`, secrets, skills, locks and pairing. Both programs
+//! read it. It must not know of SQL, models or running sessions.
+
+pub mod config;
+pub mod disk_reserve;
+pub mod document;
+pub mod flock;
+pub mod gateway;
+pub mod git;
+pub mod input_history;
+pub mod lock;
+mod paths;
+pub mod restarts;
+pub mod secrets;
+pub mod sensitivity;
+pub mod skills;
+pub mod socket;
+pub mod worktree;
+
+pub use self::paths::*;

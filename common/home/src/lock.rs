@@ -1,0 +1,89 @@
+//! The lock in `run/` that makes one daemon a profile. The kernel drops it with its holder, so it is
+//! never stale; and it can be tested without being taken, so a look never keeps a daemon out.
+
+use std::fs::{File, OpenOptions};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use serde::{Deserialize, Serialize};
+
+use crate::Home;
+use crate::config::Settings;
+
+/// The exit code of a `hermesd` that found the lock taken.
+pub const ALREADY_RUNNING: u8 = 3;
+
+const FILE: &str = "hermesd.lock";
+
+/// What the holder wrote about itself. For a moment after it starts, `pid` is 0 or an old one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holder {
+    pub pid: u32,
+    pub version: String,
+    pub protocol: u32,
+    pub started_at: f64,
+}
+
+/// The daemon that holds the lock now, if any.
+pub fn holder(home: &Home) -> Option<Holder> {
+    let mut file = File::open(home.run().join(FILE)).ok()?;
+    let mut range = whole_file();
+    fcntl(&file, FcntlArg::F_OFD_GETLK(&mut range)).ok()?;
+    if range.l_type == libc::F_UNLCK as libc::c_short {
+        return None;
+    }
+    let mut text = String::new();
+    file.read_to_string(&mut text).ok()?;
+    Some(serde_json::from_str(&text).unwrap_or_default())
+}
+
+/// Takes the lock, which lasts while the file or a duplicate of it is open. None if it is taken.
+pub fn acquire(home: &Home) -> Result<Option<File>> {
+    let path = home.run().join(FILE);
+    let failed = || format!("cannot lock {}", path.display());
+    let mut options = OpenOptions::new();
+    let file = options.read(true).write(true).create(true).mode(0o600).open(&path);
+    let file = file.with_context(failed)?;
+    match fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file())) {
+        Ok(_) => Ok(Some(file)),
+        Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
+        Err(error) => Err(error).with_context(failed),
+    }
+}
+
+/// Names this process as the holder.
+pub fn sign(lock: &File) -> Result<Holder> {
+    let holder = Holder {
+        pid: std::process::id(),
+        version: hermes_proto::VERSION.into(),
+        protocol: hermes_proto::PROTOCOL,
+        started_at: hermes_proto::now(),
+    };
+    // A fixed length, written in place, needs no new space on a full disk.
+    let text = format!("{:<255}\n", serde_json::to_string(&holder)?);
+    lock.write_all_at(text.as_bytes(), 0).context("cannot write the daemon's lock file")?;
+    Ok(holder)
+}
+
+/// How long a holder that is asked to stop lets commands finish. A broken config must not keep it
+/// from stopping.
+pub fn drain_timeout(home: &Home) -> Duration {
+    let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
+    Duration::try_from_secs_f64(config.agent.restart_drain_timeout).unwrap_or_default()
+}
+
+fn whole_file() -> libc::flock {
+    libc::flock {
+        l_type: libc::F_WRLCK as libc::c_short,
+        l_whence: libc::SEEK_SET as libc::c_short,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    }
+}

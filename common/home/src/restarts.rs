@@ -1,0 +1,105 @@
+//! The record in `run/` of how the last daemon ended, so that one which keeps dying is started again
+//! ever more slowly, and the next can say why.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use crate::Home;
+
+const FILE: &str = "restarts";
+
+/// A death counts with the ones before if the daemon started less than this long ago.
+const RECENT: Duration = Duration::from_secs(300);
+/// This many deaths in a row cost no wait. The next costs `FIRST_DELAY`, which then doubles.
+const FREE_DEATHS: u32 = 2;
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+
+/// The file's first byte, so that a signal handler can set it with one write.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Mark {
+    Running = b'R',
+    Stopped = b'S',
+    Aborted = b'A',
+    Faulted = b'F',
+}
+
+#[derive(Serialize, Deserialize)]
+struct Start {
+    pid: u32,
+    deaths_before: u32,
+    /// Since the boot, which no step of the wall clock changes.
+    at: Duration,
+}
+
+pub struct Death {
+    pub pid: u32,
+    /// With this one.
+    pub in_a_row: u32,
+    pub cause: &'static str,
+}
+
+impl Death {
+    /// None if the last daemon stopped as it should. Call it only while no other runs.
+    pub fn of_last_daemon(home: &Home) -> Option<Self> {
+        let bytes = std::fs::read(home.run().join(FILE)).ok()?;
+        let (&mark, start) = bytes.split_first()?;
+        let Start { pid, deaths_before, at } = serde_json::from_slice(start).ok()?;
+        let cause = match mark {
+            mark if mark == Mark::Stopped as u8 => return None,
+            mark if mark == Mark::Aborted as u8 => "it aborted (SIGABRT), as when memory runs out",
+            mark if mark == Mark::Faulted as u8 => {
+                "it hit a fault (SIGSEGV, SIGBUS, SIGILL or SIGFPE), such as a stack overflow"
+            }
+            _ => {
+                "it was killed, as by SIGKILL or for lack of memory, or the machine went down, or \
+                 the lines above name an internal error"
+            }
+        };
+        let is_recent = since_boot().checked_sub(at).is_some_and(|age| age < RECENT);
+        Some(Self {
+            pid,
+            cause,
+            in_a_row: if is_recent { deaths_before.saturating_add(1) } else { 1 },
+        })
+    }
+
+    /// Before a start that no person has asked for.
+    pub fn delay(&self) -> Duration {
+        let Some(doublings) = self.in_a_row.checked_sub(FREE_DEATHS + 1) else {
+            return Duration::ZERO;
+        };
+        FIRST_DELAY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_DELAY)
+    }
+}
+
+/// Records that this process runs. Gives the file, for its later [`Mark`].
+pub fn record_start(home: &Home, deaths_before: u32) -> anyhow::Result<File> {
+    let mut options = OpenOptions::new();
+    let file = options.write(true).create(true).mode(0o600).open(home.run().join(FILE))?;
+    let start = Start { pid: std::process::id(), deaths_before, at: since_boot() };
+    // A fixed length, written in place, needs no new space on a full disk.
+    let text = format!("{}{:<126}\n", Mark::Running as u8 as char, serde_json::to_string(&start)?);
+    file.write_all_at(text.as_bytes(), 0)?;
+    Ok(file)
+}
+
+fn since_boot() -> Duration {
+    clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_delay_doubles_from_the_third_death_up_to_a_minute() {
+        let delay = |in_a_row| Death { pid: 1, in_a_row, cause: "" }.delay().as_secs_f64();
+        assert_eq!([1, 2, 3, 4, 5, 10, u32::MAX].map(delay), [0.0, 0.0, 0.5, 1.0, 2.0, 60.0, 60.0]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Recognising a secret whose value is no longer known, such as one that was only in the memory of a
+//! daemon that crashed. An agent may have written it to a file before that.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hermes_proto::ids::SessionId;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Scan, Secret, Span};
+use crate::config::file;
+use crate::{Home, create_private_dir};
+
+/// The name of the file in a session's folder.
+pub const FINGERPRINTS: &str = "fingerprints.json";
+/// No secret is shorter.
+const PREFIX: usize = 8;
+
+/// Hashes of a secret, from which its value cannot be read.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// A cheap hash of the first bytes, which rules out nearly every position in a text.
+    prefix: u16,
+    length: usize,
+    digest: u64,
+    name: String,
+}
+
+impl Fingerprint {
+    pub(super) fn of(secret: &Secret) -> Option<Self> {
+        let value = secret.value.as_bytes();
+        let prefix = prefix_hash(value.first_chunk()?);
+        Some(Self { prefix, length: value.len(), digest: digest(value), name: secret.name.clone() })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.length
+    }
+
+    pub(super) fn is_of_same_value(&self, other: &Self) -> bool {
+        self.digest == other.digest
+    }
+
+    /// Adds these secrets to those that the session has had.
+    pub fn save(
+        home: &Home,
+        session: &SessionId,
+        secrets: impl Iterator<Item = Secret>,
+    ) -> Result<()> {
+        let mut all = Vec::from_iter(secrets.filter_map(|secret| Self::of(&secret)));
+        if all.is_empty() {
+            return Ok(());
+        }
+        let saved = Self::load(home, session)?;
+        all.retain(|new| !saved.contains(new));
+        if all.is_empty() {
+            return Ok(());
+        }
+        all.extend(saved);
+        create_private_dir(&home.session_files(session))?;
+        file::replace(&path(home, session), &serde_json::to_vec(&all)?, 0o600)
+    }
+
+    pub fn load(home: &Home, session: &SessionId) -> Result<Vec<Self>> {
+        let path = path(home, session);
+        let read = match std::fs::read(&path) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(Vec::new());
+            }
+            read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
+        };
+        read.with_context(|| format!("cannot read {}; remove it to go on", path.display()))
+    }
+}
+
+/// `sorted` must be in order.
+pub(super) fn find<'a>(sorted: &'a [Fingerprint], text: &[u8], scan: &mut Scan<'a>) {
+    if sorted.is_empty() {
+        return;
+    }
+    for (start, window) in text.array_windows::<PREFIX>().enumerate() {
+        let prefix = prefix_hash(window);
+        let first = sorted.partition_point(|it| it.prefix < prefix);
+        for candidate in sorted[first..].iter().take_while(|it| it.prefix == prefix) {
+            let range = start..start + candidate.length;
+            match text.get(range.clone()) {
+                Some(value) if digest(value) == candidate.digest => {
+                    scan.spans.push(Span { range, name: &candidate.name });
+                }
+                None if !text[start..].contains(&b'\n') => scan.open_at(start),
+                _ => {}
+            }
+        }
+    }
+    // The last few bytes are too few to tell, unless their line has ended.
+    let unsure = text.iter().rev().take(PREFIX - 1).take_while(|&&byte| byte != b'\n').count();
+    let mut starts = text.len() - unsure..text.len();
+    if let Some(start) = starts.find(|&at| text[at] & 0xc0 != 0x80) {
+        scan.open_at(start);
+    }
+}
+
+fn path(home: &Home, session: &SessionId) -> PathBuf {
+    home.session_files(session).join(FINGERPRINTS)
+}
+
+fn prefix_hash(bytes: &[u8; PREFIX]) -> u16 {
+    (u64::from_le_bytes(*bytes).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+}
+
+fn digest(value: &[u8]) -> u64 {
+    Sha256::digest(value)[..6].iter().fold(0, |digest, &byte| digest << 8 | u64::from(byte))
+}

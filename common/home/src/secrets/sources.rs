@@ -1,0 +1,245 @@
+//! The files that secrets are learnt from: those of every profile, the user's SSH keys and logins, and a
+//! project's `.env` files. A file that is missing or broken gives what can be read of it.
+
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use hermes_proto::env::Env;
+use serde_json::Value;
+
+use super::values::is_words;
+use super::{Masker, Secret, private_key};
+use crate::config::{dotenv, yaml};
+use crate::{Home, document, user_home};
+
+/// How many names are looked at in search of a project's `.env` files, the nearest first.
+const MOST_NAMES: usize = 10_000;
+/// How many words of a command are tried as paths.
+const MOST_WORDS: usize = 64;
+const NOT_ENTERED: [&str; 7] =
+    ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
+/// Looked for at every step, since a command may make one.
+const USUAL_NAMES: [&str; 2] = [".env", ".env.local"];
+const NETRC: &str = ".netrc";
+const PGPASS: &str = ".pgpass";
+
+/// A file or folder, as it was when it was read.
+#[derive(Clone, PartialEq)]
+pub struct Watched {
+    path: PathBuf,
+    stamp: Option<(u64, u64, i64, i64)>,
+}
+
+impl Watched {
+    fn now(path: PathBuf) -> Self {
+        let stamp =
+            fs::metadata(&path).ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()));
+        Self { path, stamp }
+    }
+}
+
+impl Masker {
+    /// For `first`, the variables, every profile of the home's root, the user's SSH keys, and the
+    /// project around `folder`. This blocks.
+    pub fn load(home: &Home, env: &Env, folder: Option<&Path>, first: Vec<Secret>) -> Self {
+        let user = env.value("HOME").map(PathBuf::from).or_else(|| user_home().ok());
+        let (mut watched, shared) = of_user(home, user);
+        let mut secrets = Vec::from_iter(Secret::of_variables(env).chain(first).chain(shared));
+        for file in folder.map(secret_files).unwrap_or_default().into_iter().map(Watched::now) {
+            secrets.extend(of_project_file(&file.path));
+            watched.push(file);
+        }
+        Self::watching(secrets, watched)
+    }
+
+    /// Whether a file that it was loaded from has changed.
+    pub fn is_stale(&self) -> bool {
+        self.0.watched.iter().any(|file| Watched::now(file.path.clone()) != *file)
+    }
+
+    /// The secrets of the `.env` and key files of the project around `folder`.
+    pub fn of_project(folder: &Path) -> impl Iterator<Item = Secret> + use<> {
+        secret_files(folder).into_iter().flat_map(|file| of_project_file(&file))
+    }
+
+    /// The secrets of the `.env` and key files that a command or a tool's arguments name, which may be
+    /// new or outside the project. A path may start from `cwd`, or from a folder that the text names.
+    pub fn of_named_files(text: &str, cwd: &Path) -> Vec<Secret> {
+        let is_apart = |c: char| c.is_whitespace() || "\"'`;&|<>()=,".contains(c);
+        let words = || text.split(is_apart).filter(|word| !word.is_empty());
+        let path = |word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
+            Some(rest) => user_home().unwrap_or_default().join(rest),
+            None => PathBuf::from(word),
+        };
+        let names = words().filter(|word| holds_secrets(word.rsplit('/').next().unwrap_or(word)));
+        let names = Vec::from_iter(names.take(MOST_WORDS).map(path));
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let folders = words().take(MOST_WORDS).map(|word| cwd.join(path(word)));
+        let folders = folders.filter(|folder| folder.is_dir()).chain([cwd.to_owned()]);
+        let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        BTreeSet::from_iter(files).iter().flat_map(|file| of_project_file(file)).collect()
+    }
+}
+
+fn of_project_file(path: &Path) -> Vec<Secret> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if is_dotenv(&name) { of_dotenv(path) } else { of_key(path) }
+}
+
+fn holds_secrets(name: &str) -> bool {
+    is_dotenv(name)
+        || [".pem", ".key", ".p8"].iter().any(|end| name.ends_with(end))
+        || ["id_rsa", "id_ecdsa", "id_ed25519"].contains(&name)
+}
+
+/// Every session needs these, so they are read again only once they have changed.
+fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
+    static LAST: Mutex<(Vec<Watched>, Vec<Secret>)> = Mutex::new((Vec::new(), Vec::new()));
+    let homes =
+        std::iter::once(home.clone()).chain(home.profiles().into_iter().filter(|it| it != home));
+    let files = homes.flat_map(|home| [home.dotenv(), home.config(), home.join("auth.json")]);
+    let logins = user.iter().flat_map(|user| [NETRC, PGPASS].map(|name| user.join(name)));
+    let files = Vec::from_iter(files.chain(logins).map(Watched::now));
+    let ssh = user.map(|user| user.join(".ssh"));
+    let mut keys =
+        Vec::from_iter(ssh.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path()));
+    keys.retain(|key| {
+        key.extension().is_none_or(|it| it != "pub")
+            && !key.to_string_lossy().contains("known_hosts")
+    });
+    let folders = [Some(home.own_root().join("profiles")), ssh].into_iter().flatten();
+    // A new key shows in its folder, and nobody edits one, so keys are not watched one by one.
+    let watched = Vec::from_iter(folders.map(Watched::now).chain(files.iter().cloned()));
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.0 != watched {
+        let of_file = |file: &Watched| match file.path.extension().and_then(|it| it.to_str()) {
+            Some("yaml") => of_config(&file.path),
+            Some("json") => of_logins(&file.path),
+            _ if file.path.ends_with(NETRC) => of_netrc(&file.path),
+            _ if file.path.ends_with(PGPASS) => of_pgpass(&file.path),
+            _ => of_dotenv(&file.path),
+        };
+        let secrets = files.iter().flat_map(of_file).chain(keys.iter().flat_map(|key| of_key(key)));
+        *last = (watched, secrets.collect());
+    }
+    last.clone()
+}
+
+fn of_dotenv(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let by_line = |_| text.lines().flat_map(dotenv::parse).flatten().collect();
+    let bindings = dotenv::parse(&text).unwrap_or_else(by_line);
+    let (mut secrets, mut plain) = (Vec::new(), HashSet::new());
+    for dotenv::Binding { name, value, .. } in &bindings {
+        let found = Secret::of_dotenv_entry(name, value);
+        plain.extend(found.is_empty().then_some(value));
+        secrets.extend(found);
+    }
+    // A password for development is often just the name of the project or of its database.
+    let is_a_name =
+        |value: &String| plain.contains(value) || path.to_string_lossy().contains(value);
+    secrets.retain(|secret| !(is_words(&secret.value) && is_a_name(&secret.value)));
+    secrets
+}
+
+fn of_config(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let of_text = |text: &str| {
+        let document = yaml::parse(text).ok()?;
+        let secrets =
+            document.secrets().into_iter().filter_map(|(name, node)| Some((name, node.as_text()?)));
+        Some(Vec::from_iter(secrets.flat_map(|(name, value)| of_setting(name, value))))
+    };
+    of_text(&text)
+        .unwrap_or_else(|| text.lines().filter_map(|line| of_text(line.trim())).flatten().collect())
+}
+
+/// A value may also hold secrets as parameters, as in `https://host/mcp?api_key=…` and `--token=…`.
+fn of_setting(name: &str, value: &str) -> Vec<Secret> {
+    let parameters = value.split(['?', '&']).filter_map(|part| part.split_once('='));
+    let parameters = parameters.filter(|(name, _)| dotenv::is_name(name));
+    let pairs = [(name, value)].into_iter().chain(parameters);
+    pairs
+        .flat_map(|(name, value)| Secret::of_variable(name.trim_start_matches('-'), value))
+        .collect()
+}
+
+fn of_logins(path: &Path) -> Vec<Secret> {
+    let logins: Value =
+        serde_json::from_str(&document::read(path).unwrap_or_default()).unwrap_or_default();
+    let (mut secrets, mut pending) = (Vec::new(), vec![("", &logins)]);
+    while let Some((name, value)) = pending.pop() {
+        match value {
+            Value::String(text) => secrets.extend(Secret::of_variable(name, text)),
+            Value::Array(items) => pending.extend(items.iter().map(|item| (name, item))),
+            Value::Object(fields) => {
+                pending.extend(fields.iter().map(|(name, item)| (&**name, item)))
+            }
+            _ => {}
+        }
+    }
+    secrets
+}
+
+fn of_netrc(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let pairs = text.split_whitespace().zip(text.split_whitespace().skip(1));
+    let passwords = pairs.filter(|(word, _)| *word == "password");
+    passwords.flat_map(|(_, value)| Secret::known("netrc", value.trim_matches('"'))).collect()
+}
+
+fn of_pgpass(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
+    passwords.flat_map(|value| Secret::known("pgpass", value)).collect()
+}
+
+/// By value too, since `tail` or `grep` prints lines of a key without its markers.
+fn of_key(path: &Path) -> Vec<Secret> {
+    let text = document::read(path).unwrap_or_default();
+    // Certificates in the same file are public.
+    let keys = text.split("-----BEGIN ").filter_map(|block| {
+        let (label, body) = block.split_once("-----")?;
+        label.contains("PRIVATE KEY").then(|| body.split("-----END").next())?
+    });
+    keys.flat_map(|body| Secret::lines(private_key::NAME, body)).collect()
+}
+
+/// In the folder, in those above it up to the top of its repository, and below all of these.
+fn secret_files(folder: &Path) -> Vec<PathBuf> {
+    let top = folder.ancestors().position(|folder| folder.join(".git").exists());
+    let starts = Vec::from_iter(folder.ancestors().take(top.unwrap_or(0) + 1));
+    let usual = starts.iter().flat_map(|folder| USUAL_NAMES.map(|name| folder.join(name)));
+    let mut files = Vec::from_iter(usual);
+    let mut pending = VecDeque::from_iter(starts.iter().map(|folder| folder.to_path_buf()));
+    let mut room = MOST_NAMES;
+    while let Some(folder) = pending.pop_front().filter(|_| room > 0) {
+        // One huge folder must not use up the search.
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_NAMES / 5) {
+            room = room.saturating_sub(1);
+            let name = entry.file_name();
+            let name = name.to_string_lossy();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let is_entered = !name.starts_with('.') && !NOT_ENTERED.contains(&&*name);
+                pending.extend(
+                    Some(entry.path()).filter(|path| is_entered && !starts.contains(&&**path)),
+                );
+            } else if holds_secrets(&name) && !files.contains(&entry.path()) {
+                files.push(entry.path());
+            }
+        }
+    }
+    files
+}
+
+/// Whether a file of this name holds variables that may be secret. A template holds stand-ins.
+pub fn is_dotenv(name: &str) -> bool {
+    let is_template =
+        [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
+    (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars") && !is_template
+}

@@ -1,0 +1,173 @@
+//! What a `SKILL.md` says about itself, in YAML between two `---` lines.
+
+use anyhow::{Result, anyhow, bail};
+use hermes_proto::text::one_line;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::config::yaml;
+
+const MAX_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct FrontMatter {
+    pub name: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    pub related_skills: Vec<String>,
+    pub required_environment_variables: Vec<String>,
+    /// Relative to the home.
+    pub required_credential_files: Vec<String>,
+    #[serde(skip)]
+    pub platforms: Vec<String>,
+    /// The skill is of use only with all of these.
+    #[serde(skip)]
+    pub requires_tools: Vec<String>,
+    #[serde(skip)]
+    pub requires_toolsets: Vec<String>,
+    /// The skill stands in for these, and is of no use with any of them.
+    #[serde(skip)]
+    pub fallback_for_tools: Vec<String>,
+    #[serde(skip)]
+    pub fallback_for_toolsets: Vec<String>,
+}
+
+impl FrontMatter {
+    /// What is written there and no more: `name` and `description` may be empty.
+    pub fn parse(text: &str) -> Result<Self> {
+        let fields = fields(split(text)?.0)?;
+        let hermes = &fields["metadata"]["hermes"];
+        let either = |key: &str| names(hermes.get(key).unwrap_or(&fields[key]));
+        let mut variables = names(&fields["required_environment_variables"]);
+        variables.extend(names(&fields["prerequisites"]["env_vars"]));
+        let line = |key: &str, max| match &fields[key] {
+            Value::Array(_) | Value::Object(_) => bail!("`{key}` must be text; put it in quotes"),
+            value => Ok(one_line(&scalar(value).unwrap_or_default(), max)),
+        };
+        Ok(Self {
+            name: line("name", 64)?,
+            description: line("description", MAX_BYTES)?,
+            tags: either("tags"),
+            related_skills: either("related_skills"),
+            required_environment_variables: variables,
+            required_credential_files: names(&fields["required_credential_files"]),
+            platforms: names(&fields["platforms"]),
+            requires_tools: either("requires_tools"),
+            requires_toolsets: either("requires_toolsets"),
+            fallback_for_tools: either("fallback_for_tools"),
+            fallback_for_toolsets: either("fallback_for_toolsets"),
+        })
+    }
+
+    /// As [`Self::parse`], but a missing name is the folder's and a missing description is the first
+    /// line of the body.
+    pub(super) fn complete(text: &str, folder_name: &str) -> Result<Self> {
+        let mut about = Self::parse(text)?;
+        if about.name.is_empty() {
+            about.name = one_line(folder_name, 64);
+        }
+        if about.description.is_empty() {
+            let mut lines = split(text)?.1.lines().map(str::trim);
+            let Some(line) = lines.find(|line| !line.is_empty() && !line.starts_with('#')) else {
+                bail!("it has no description and no instructions");
+            };
+            about.description = line.to_owned();
+        }
+        about.description = one_line(&about.description, 1024);
+        Ok(about)
+    }
+
+    pub(super) fn suits_linux(&self) -> bool {
+        self.platforms.is_empty() || self.platforms.iter().any(|p| p.eq_ignore_ascii_case("linux"))
+    }
+}
+
+/// The front matter, from its opening `---` so that line numbers hold, and the body.
+pub(super) fn split(text: &str) -> Result<(&str, &str)> {
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let mut lines = text.split_inclusive('\n');
+    let Some(opening) = lines.next().filter(|line| line.trim_end() == "---") else {
+        return Ok(("", text));
+    };
+    let mut end = opening.len();
+    for line in lines {
+        if line.trim_end() == "---" {
+            return Ok((&text[..end], &text[end + line.len()..]));
+        }
+        end += line.len();
+    }
+    bail!("its front matter has no closing `---` line")
+}
+
+fn fields(text: &str) -> Result<Value> {
+    if text.len() > MAX_BYTES {
+        bail!("its front matter is larger than 64 KiB");
+    }
+    let fields =
+        yaml::parse(text).or_else(|problem| yaml::parse(&quote_description(text)).or(Err(problem)));
+    fields.map(|fields| fields.to_json()).map_err(|problem| {
+        anyhow!("line {} of its front matter: {problem}", problem.line.unwrap_or(1))
+    })
+}
+
+/// `description: Use when: …` is not YAML, but it is common and its meaning is plain.
+fn quote_description(yaml: &str) -> String {
+    let quote = |line: &str| match line.strip_prefix("description:").map(str::trim) {
+        Some(text) if text.starts_with(char::is_alphanumeric) => {
+            format!("description: {}\n", Value::from(text))
+        }
+        _ => format!("{line}\n"),
+    };
+    yaml.lines().map(quote).collect()
+}
+
+/// From a list of names or of maps, or from one text with commas.
+fn names(value: &Value) -> Vec<String> {
+    let name = |item: &Value| scalar(item.get("path").or(item.get("name")).unwrap_or(item));
+    let names: Vec<String> = match value {
+        Value::Array(items) => items.iter().filter_map(name).collect(),
+        one => name(one).unwrap_or_default().split(',').map(str::to_owned).collect(),
+    };
+    names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn front_matter_reads_as_its_author_meant() {
+        let text = "---\nname: ship\ndescription: Use when: it is time\ntags: a, b\n\
+                    required_environment_variables:\n  - A\n  - name: B\n\
+                    metadata:\n  hermes:\n    requires_tools: [terminal]\n---\nBody";
+        let about = FrontMatter::complete(text, "folder").unwrap();
+        assert_eq!((&*about.name, &*about.description), ("ship", "Use when: it is time"));
+        assert_eq!(about.tags, ["a", "b"]);
+        assert_eq!(about.required_environment_variables, ["A", "B"]);
+        assert_eq!(about.requires_tools, ["terminal"]);
+        for bare in ["# Title\n\nDo it.\n", "---\n---\nDo it."] {
+            let about = FrontMatter::complete(bare, "folder").unwrap();
+            assert_eq!((&*about.name, &*about.description), ("folder", "Do it."));
+        }
+    }
+
+    #[test]
+    fn broken_front_matter_is_an_error() {
+        let level = |n: u32| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+        let bomb = format!("---\na0: &a0 x\n{}---\nBody", (1..12).map(level).collect::<String>());
+        let deep = format!("---\na: {}\n---\nBody", "[".repeat(30_000));
+        for text in
+            ["", "---\nname: a\n", "---\nname: [a\n---\nB", "---\n- a\n---\nB", &bomb, &deep]
+        {
+            assert!(FrontMatter::complete(text, "folder").is_err(), "{text:.40}");
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The environment of a worktree's commands: the session's, without what leads back to the user's tree.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hermes_proto::env::Env;
+
+use super::WorktreeBounds;
+
+/// A git hook has these, and they would lead git back to the user's repository.
+pub const LEADS_GIT_ELSEWHERE: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+/// With one of these, all worktrees would build into one folder, and run what another has built.
+const SHARES_A_BUILD: [&str; 3] =
+    ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
+/// Each names an active Python environment, and is followed by the variables that go with it.
+const ENVIRONMENTS: [[&str; 3]; 2] = [
+    ["VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "POETRY_ACTIVE"],
+    ["CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_PROMPT_MODIFIER"],
+];
+const LONGEST_POINTER: u64 = 1 << 20;
+
+impl WorktreeBounds {
+    /// A path into the project, alone or in a list such as `PATH`, becomes the same path in the worktree.
+    pub fn environment(&self, session: &Env) -> Env {
+        let (mut env, mut dropped) = (session.clone(), Vec::new());
+        env.retain(|name, _| {
+            !LEADS_GIT_ELSEWHERE.contains(&name.as_str())
+                && !SHARES_A_BUILD.contains(&name.as_str())
+        });
+        for names in ENVIRONMENTS {
+            let Some(folder) = session.value(names[0]).map(Path::new) else { continue };
+            let is_inside = self.in_project(folder).is_some();
+            if is_inside || installs_from(folder, &self.project) {
+                env.retain(|name, _| !names.contains(&name.as_str()));
+                dropped.extend((!is_inside).then_some(folder));
+            }
+        }
+        for (name, value) in env.iter_mut().filter(|(_, value)| value.contains('/')) {
+            let is_dropped = |item: &&str| {
+                name == "PATH" && dropped.iter().any(|folder| Path::new(item).starts_with(folder))
+            };
+            let moved = |item: &str| match self.in_project(Path::new(item)) {
+                Some(path) => self.counterpart(&path).display().to_string(),
+                None => item.to_owned(),
+            };
+            *value = Vec::from_iter(value.split(':').filter(|item| !is_dropped(item)).map(moved))
+                .join(":");
+        }
+        env
+    }
+
+    /// With its links resolved, if it lies in the project and not in the Hermes home there.
+    fn in_project(&self, path: &Path) -> Option<PathBuf> {
+        let home = self.own.ancestors().nth(3)?;
+        let is_inside = |path: &PathBuf| {
+            path.starts_with(&self.project)
+                && (!path.starts_with(home) || self.project.starts_with(home))
+        };
+        let path = Some(path.to_owned()).filter(|path| path.is_absolute())?;
+        Some(path.clone()).filter(is_inside).or_else(|| path.canonicalize().ok().filter(is_inside))
+    }
+}
+
+/// Whether a Python environment has an editable install of something in the project.
+pub(super) fn installs_from(environment: &Path, project: &Path) -> bool {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let packages = entries(environment.join("lib"))
+        .flat_map(|python| entries(python.path().join("site-packages")));
+    let mut pointers = packages.filter(|file| {
+        let name = file.file_name().to_string_lossy().into_owned();
+        let is_pointer = name.ends_with(".pth")
+            || name.ends_with(".egg-link")
+            || name.starts_with("__editable__");
+        is_pointer
+            && file.metadata().is_ok_and(|about| about.is_file() && about.len() < LONGEST_POINTER)
+    });
+    let names_project = |text: String| {
+        let mut words =
+            text.split(['\n', '\r', '\'', '"']).map(Path::new).filter(|word| word.is_absolute());
+        words.any(|word| word.canonicalize().is_ok_and(|real| real.starts_with(project)))
+    };
+    pointers.any(|file| fs::read_to_string(file.path()).is_ok_and(names_project))
+}

@@ -1,0 +1,134 @@
+//! Where a subagent's worktree is and what it is kept from, for the floors that enforce that.
+
+mod environment;
+mod setup;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hermes_proto::ids::AgentId;
+use serde::{Deserialize, Serialize};
+
+pub use self::environment::LEADS_GIT_ELSEWHERE;
+pub use self::setup::setup_advice;
+use crate::Home;
+
+/// The folder of a home that holds a folder for each worktree: its checkout, and its fence.
+pub const WORKTREES: &str = "worktrees";
+pub const BOUNDS_FILE: &str = ".fence.json";
+/// Beside a checkout in which a git command has been asked to discard uncommitted changes.
+const DISCARDED: &str = ".discarded";
+/// Its paths have no links in them. A stored format: a new field needs a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorktreeBounds {
+    /// The top of the worktree.
+    pub own: PathBuf,
+    /// The top of the user's repository.
+    pub project: PathBuf,
+    /// The session's directory, somewhere in `project`.
+    pub workspace: PathBuf,
+    /// The objects that the worktree's history is borrowed from.
+    pub objects: PathBuf,
+    /// Other folders that its git reads: submodules' objects, LFS files and keys of filters.
+    pub borrowed: Vec<PathBuf>,
+    pub start: Start,
+    /// What `own` was before each move of the home, the latest last.
+    pub former: Vec<PathBuf>,
+    /// Its agents have not been told of the latest move.
+    pub has_moved: bool,
+}
+
+/// What a worktree started from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    /// None before the project's first commit.
+    pub commit: Option<String>,
+    /// The tasks whose work it started with, each with a list of the files that it changed.
+    pub inherited: Vec<(AgentId, String)>,
+}
+
+impl WorktreeBounds {
+    /// None if `workspace` is in no worktree, which costs no system call to find out.
+    pub fn around(home: &Home, workspace: &Path) -> Result<Option<Self>> {
+        let holds_worktrees = |folder: &Path| {
+            folder.ends_with(WORKTREES) && folder.parent().is_some_and(|up| home.is(&Home::at(up)))
+        };
+        let mut folders = workspace.ancestors();
+        let Some(folder) = folders.find(|folder| folder.parent().is_some_and(holds_worktrees))
+        else {
+            return Ok(None);
+        };
+        let read =
+            || anyhow::Ok(serde_json::from_slice(&std::fs::read(folder.join(BOUNDS_FILE))?)?);
+        read().with_context(|| format!("the worktree in {} is damaged", folder.display()))
+    }
+
+    /// The folder that holds the checkout and this fence.
+    pub fn folder(&self) -> &Path {
+        self.own.parent().unwrap_or(&self.own)
+    }
+
+    pub fn note_discard(&self) -> std::io::Result<()> {
+        std::fs::write(self.folder().join(DISCARDED), "")
+    }
+
+    /// Whether git may have discarded or stashed the uncommitted changes that it started with.
+    pub fn has_discarded(&self) -> bool {
+        self.folder().join(DISCARDED).exists() || self.own.join(".git/refs/stash").exists()
+    }
+
+    pub fn move_to(&mut self, folder: &Path) {
+        self.own = folder.join(self.own.file_name().unwrap_or_default());
+    }
+
+    /// Whether a path is in the user's tree, in another worktree, or where this one used to be.
+    pub fn keeps_from(&self, path: &Path) -> bool {
+        let all = self.own.ancestors().nth(2).unwrap_or(&self.own);
+        let mut others = self.former.iter().map(PathBuf::as_path).chain([&*self.project, all]);
+        !path.starts_with(&self.own) && others.any(|other| path.starts_with(other))
+    }
+
+    /// All that its git reads outside its own folder. A folder that has become a link is left out.
+    pub fn borrowed_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        let all = [&self.objects].into_iter().chain(&self.borrowed);
+        all.filter(|folder| folder.canonicalize().is_ok_and(|real| real == **folder))
+    }
+
+    /// The session's directory in the worktree.
+    pub fn own_workspace(&self) -> PathBuf {
+        self.counterpart(&self.workspace)
+    }
+
+    /// The same place in the worktree.
+    pub fn counterpart(&self, path: &Path) -> PathBuf {
+        let inner =
+            self.former.iter().chain([&self.project]).find_map(|top| path.strip_prefix(top).ok());
+        self.own.components().chain(inner.unwrap_or(Path::new("")).components()).collect()
+    }
+
+    /// What its agents are told of it.
+    pub fn description(&self) -> String {
+        let (project, own) = (self.project.display(), self.own.display());
+        let mut text = format!(
+            " It is in your own git worktree of {project}, which you cannot change: take any path under \
+             that to mean the same one under {own}. What you leave here is merged later, committed or \
+             not, except what git ignores. Uncommitted changes that are here already are not yours: \
+             if you commit, add only your own files. Ignored folders such as .venv and node_modules \
+             did not come along; if you need them, install them within the worktree."
+        );
+        let commit = self
+            .start
+            .commit
+            .as_ref()
+            .map_or("an empty history".into(), |id| format!("commit {id:.12}"));
+        for (id, files) in &self.start.inherited {
+            let files = if files.is_empty() { "no file" } else { files };
+            text += &format!(
+                " The work of {id} is here, uncommitted on top of {commit}; it changed {files}."
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,10 @@
+//! All that is Linux's own, in terms that another system could provide: processes, locks, clocks,
+//! watching, safe opening and confinement. It must not know of profiles, sessions or the wire.
+
+pub mod fd;
+pub mod file_id;
+pub mod heap;
+pub mod isolated;
+pub mod sync;
+pub mod threads;
+pub mod wake;

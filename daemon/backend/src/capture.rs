@@ -1,0 +1,181 @@
+//! A command's output within bounds: head and tail for the model, and more in a file.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hermes_core::json_text::{json_head, json_length, json_tail};
+use hermes_home::create_private_dir;
+use hermes_home::secrets::Masker;
+use hermes_proto::text;
+
+use super::scrub::Scrubber;
+
+const FILE_LIMIT: usize = 64 * 1024 * 1024;
+
+/// Beyond this, a session's oldest saved outputs make room.
+const SESSION_LIMIT: u64 = 512 * 1024 * 1024;
+const FILE_PREFIX: &str = "output-";
+
+/// Room for the line that stands between head and tail.
+const GAP: usize = 64;
+
+pub struct Capture {
+    masker: Masker,
+    scrubber: Scrubber,
+    /// The most bytes that the text may take in a JSON string.
+    budget: usize,
+    folder: PathBuf,
+    head: String,
+    /// What came after the head, less what has been dropped between them.
+    tail: String,
+    /// The last bytes since the file filled up. They are scrubbed only at the end, which makes
+    /// endless output cheap.
+    overflow: Vec<u8>,
+    overflow_cut: bool,
+    file: Option<Result<(PathBuf, File)>>,
+    scrubbed: usize,
+    total: u64,
+}
+
+pub struct Captured {
+    pub text: String,
+    pub cut: Option<Cut>,
+}
+
+pub struct Cut {
+    pub total_bytes: u64,
+    pub file: Result<PathBuf>,
+    /// The file, too, lacks the end.
+    pub file_is_partial: bool,
+}
+
+impl Captured {
+    /// For secrets that became known only as the command ended.
+    pub fn mask_again(&mut self, masker: &Masker) {
+        self.text = masker.mask(&self.text).into_owned();
+        if let Some(Cut { file, .. }) = &mut self.cut
+            && let Ok(path) = &*file
+            && let Err(error) =
+                fs::read(path).and_then(|all| fs::write(path, masker.mask_bytes(&all)))
+        {
+            let _ = fs::remove_file(path);
+            *file = Err(error.into());
+        }
+    }
+}
+
+impl Capture {
+    pub fn new(masker: &Masker, budget: usize, folder: PathBuf) -> Self {
+        Self {
+            masker: masker.clone(),
+            scrubber: Scrubber::new(masker.clone()),
+            budget,
+            folder,
+            head: String::new(),
+            tail: String::new(),
+            overflow: Vec::new(),
+            overflow_cut: false,
+            file: None,
+            scrubbed: 0,
+            total: 0,
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        if self.scrubbed < FILE_LIMIT {
+            let text = self.scrubber.push(bytes);
+            return self.keep(&text);
+        }
+        self.overflow.extend_from_slice(bytes);
+        let wanted = self.budget + self.masker.longest();
+        if self.overflow.len() > 4 * wanted {
+            self.overflow.drain(..self.overflow.len() - 2 * wanted);
+            self.overflow_cut = true;
+        }
+    }
+
+    pub fn finish(mut self) -> Captured {
+        let mut damaged = 0;
+        if self.overflow_cut {
+            // What is left may begin in the middle of a key.
+            (self.scrubber, damaged) = (Scrubber::new(self.masker.clone()), self.masker.longest());
+            self.tail.clear();
+        }
+        let last = self.scrubber.push(&self.overflow) + &self.scrubber.finish();
+        self.keep(text::tail(&last, last.len().saturating_sub(damaged)));
+        if self.file.is_none() && json_length(&self.head) <= self.budget {
+            return Captured { text: self.head, cut: None };
+        }
+        let file = self.file.take().unwrap_or_else(|| create(&self.folder, &self.head));
+        let room = self.budget.saturating_sub(GAP);
+        let head = json_head(&self.head, room * 2 / 5);
+        let tail = if self.tail.is_empty() { &self.head[head.len()..] } else { &self.tail };
+        let tail = json_tail(tail, room - json_length(head));
+        let omitted = self.total.saturating_sub((head.len() + tail.len()) as u64);
+        Captured {
+            text: format!("{head}\n[… about {omitted} bytes left out …]\n{tail}"),
+            cut: Some(Cut {
+                total_bytes: self.total,
+                file: file.map(|(path, _)| path),
+                file_is_partial: self.scrubbed > FILE_LIMIT,
+            }),
+        }
+    }
+
+    fn keep(&mut self, text: &str) {
+        let room = FILE_LIMIT.saturating_sub(self.scrubbed);
+        self.scrubbed += text.len();
+        let Some(file) = &mut self.file else {
+            self.head.push_str(text);
+            if self.head.len() > self.budget {
+                self.file = Some(create(&self.folder, &self.head));
+                self.tail = self.head.split_off(self.head.floor_char_boundary(self.budget * 2 / 5));
+            }
+            return;
+        };
+        if let Ok((path, open)) = file
+            && let Err(error) = open.write_all(text::head(text, room).as_bytes())
+        {
+            // The journal has more need of the space.
+            let _ = fs::remove_file(path);
+            *file = Err(error.into());
+        }
+        self.tail.push_str(text);
+        if self.tail.len() > 2 * self.budget {
+            self.tail = text::tail(&self.tail, self.budget).to_owned();
+        }
+    }
+}
+
+fn create(folder: &Path, start: &str) -> Result<(PathBuf, File)> {
+    make_room(folder);
+    let path = folder.join(format!("{FILE_PREFIX}{:08x}.log", fastrand::u32(..)));
+    let mut file = create_private(&path)?;
+    file.write_all(start.as_bytes())?;
+    Ok((path, file))
+}
+
+pub fn create_private(path: &Path) -> Result<File> {
+    path.parent().map(create_private_dir).transpose()?;
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    file.with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn make_room(folder: &Path) {
+    let mut outputs: Vec<_> = (fs::read_dir(folder).into_iter().flatten().flatten())
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(FILE_PREFIX))
+        .filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
+        .collect();
+    outputs.sort_by_key(|(file, _)| std::cmp::Reverse(file.modified().ok()));
+    let mut used = FILE_LIMIT as u64;
+    for (file, path) in outputs {
+        used += file.len();
+        if used > SESSION_LIMIT {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Files as tools see them, wherever the backend keeps them.
+
+mod local;
+pub(super) mod off_limits;
+pub(super) mod search;
+pub(super) mod walk;
+
+use std::fs::Metadata;
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use hermes_core::file_view::ContentHash;
+use tokio_util::sync::CancellationToken;
+
+pub use self::local::LocalFiles;
+
+/// Every method blocks, so that a tool does all of its work in one trip to the blocking pool.
+/// Paths are absolute.
+pub trait Files: Send + Sync {
+    /// Where a path leads and what is there. A missing file is no error.
+    fn inspect(&self, path: &Path) -> io::Result<Entry>;
+
+    /// Opens a regular file, and nothing that could block or that tools may not see.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
+
+    /// Makes all of the changes or none. A reader sees each file old or new, never in part.
+    fn apply(&self, changes: &[Change]) -> io::Result<()>;
+
+    /// Reports what it finds in the order of paths, until `found` breaks or `cancel` fires.
+    fn search(
+        &self,
+        search: &Search,
+        cancel: &CancellationToken,
+        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> anyhow::Result<Coverage>;
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// With every symbolic link followed, a dangling one too.
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub size: u64,
+    /// How many hard links a file has.
+    pub links: u64,
+    /// When a file's content last changed, in seconds on the daemon's clock.
+    pub modified: Option<f64>,
+}
+
+impl Entry {
+    pub fn new(path: PathBuf, metadata: Option<&Metadata>) -> Self {
+        let kind = match metadata {
+            None => Kind::Missing,
+            Some(file) if file.is_file() => Kind::File,
+            Some(file) if file.is_dir() => Kind::Directory,
+            Some(_) => Kind::Special,
+        };
+        let file = metadata.filter(|file| file.is_file());
+        Self {
+            path,
+            kind,
+            size: file.map_or(0, Metadata::len),
+            links: file.map_or(0, Metadata::nlink),
+            modified: file.map(|file| file.mtime() as f64 + file.mtime_nsec() as f64 / 1e9),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Missing,
+    File,
+    Directory,
+    /// A pipe, socket or device.
+    Special,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Makes missing folders. The file keeps its mode, owner and extended attributes, or takes
+    /// those of `like`.
+    Write { path: PathBuf, content: Vec<u8>, like: Option<PathBuf>, expected: Expected },
+    /// Removes a file, or a link itself.
+    Remove { path: PathBuf, expected: Expected },
+}
+
+/// What must be at a path at the moment of its change, so that an edit made meanwhile is not lost.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expected {
+    Anything,
+    Nothing,
+    Content(ContentHash),
+}
+
+pub const CHANGED_MEANWHILE: &str = "someone else changed it just now; read it again";
+
+impl Change {
+    /// Whatever is there.
+    pub fn overwrite(path: PathBuf, content: Vec<u8>) -> Self {
+        Self::Write { path, content, like: None, expected: Expected::Anything }
+    }
+
+    pub fn expected(&self) -> &Expected {
+        let (Self::Write { expected, .. } | Self::Remove { expected, .. }) = self;
+        expected
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Self::Write { path, .. } | Self::Remove { path, .. }) = self;
+        path
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// A folder, or one file.
+    pub root: PathBuf,
+    /// Which files, in the syntax of `.gitignore`.
+    pub glob: Option<String>,
+    /// Whether to enter hidden files and folders, other than `.git`.
+    pub hidden: bool,
+    /// A regular expression for lines. Without one, the files themselves are reported.
+    pub pattern: Option<String>,
+    /// Of files without a byte order mark, if it is not UTF-8.
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+    /// How many lines around each match to report.
+    pub context: usize,
+    pub first_match_only: bool,
+    pub deadline: std::time::Instant,
+}
+
+pub struct Found<'a> {
+    pub path: &'a Path,
+    pub line: Option<Line<'a>>,
+}
+
+pub struct Line<'a> {
+    pub number: u64,
+    pub text: &'a [u8],
+    /// Where in `text` the match starts; none for a line of context.
+    pub match_at: Option<usize>,
+}
+
+/// What a search left out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coverage {
+    /// Files and folders that could not be read to the end.
+    pub unreadable: usize,
+    pub out_of_time: bool,
+}

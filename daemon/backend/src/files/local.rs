@@ -1,0 +1,308 @@
+//! The files of this machine.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::ops::ControlFlow;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use hermes_core::file_view::ContentHash;
+use hermes_home::Home;
+use nix::errno::Errno;
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH};
+use nix::unistd::{AccessFlags, access};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use sha2::{Digest, Sha256};
+use tempfile::TempPath;
+use tokio_util::sync::CancellationToken;
+use xattr::FileExt;
+
+use super::off_limits::OffLimits;
+use super::{CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Search};
+
+const MOST_LINKS: usize = 40;
+
+pub struct LocalFiles {
+    home: Home,
+}
+
+impl LocalFiles {
+    pub fn new(home: &Home) -> Self {
+        Self { home: home.clone() }
+    }
+}
+
+impl Files for LocalFiles {
+    fn inspect(&self, path: &Path) -> io::Result<Entry> {
+        let path = resolve(path)?;
+        let metadata = existing(&path)?;
+        Ok(Entry::new(path, metadata.as_ref()))
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(open(path, &OffLimits::of(&self.home))?))
+    }
+
+    fn apply(&self, changes: &[Change]) -> io::Result<()> {
+        let off_limits = OffLimits::of(&self.home);
+        let mut folders = Vec::new();
+        let staged = changes.iter().map(|change| {
+            stage(change, &off_limits, &mut folders).map_err(|error| naming(change.path(), &error))
+        });
+        let result = staged.collect::<io::Result<Vec<_>>>().and_then(commit);
+        if result.is_err() {
+            for folder in folders.iter().rev() {
+                let _ = fs::remove_dir(folder);
+            }
+        }
+        result
+    }
+
+    fn search(
+        &self,
+        search: &Search,
+        cancel: &CancellationToken,
+        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> anyhow::Result<Coverage> {
+        super::search::run(search, &OffLimits::of(&self.home), cancel, found)
+    }
+}
+
+/// Looks before it opens. An `O_PATH` descriptor wakes no pipe or device and drops no lock when it
+/// is closed, and reopening it gives the very file that was checked.
+pub(super) fn open(path: &Path, off_limits: &OffLimits) -> io::Result<File> {
+    let handle = OpenOptions::new().read(true).custom_flags(O_PATH).open(path)?;
+    let file = handle.metadata()?;
+    off_limits.check_read(path, &file)?;
+    if !file.is_file() {
+        return Err(not_a_file());
+    }
+    // Some regular files, such as /proc/kmsg, wait for more.
+    let same_file = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    OpenOptions::new().read(true).custom_flags(O_NONBLOCK).open(same_file)
+}
+
+/// Like `canonicalize`, for a path whose end need not exist.
+pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let mut real = PathBuf::from("/");
+    follow(path, &mut real, &mut 0)?;
+    Ok(real)
+}
+
+fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            Component::RootDir | Component::Prefix(_) => real.push(part),
+            Component::Normal(name) => {
+                real.push(name);
+                if let Ok(target) = fs::read_link(&*real) {
+                    *links += 1;
+                    if *links > MOST_LINKS {
+                        return Err(Errno::ELOOP.into());
+                    }
+                    real.pop();
+                    follow(&target, real, links)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A change that only a rename is left of.
+struct Staged<'a> {
+    path: &'a Path,
+    existed: bool,
+    expected: &'a Expected,
+    /// None to remove the file.
+    replacement: Option<TempPath>,
+}
+
+fn stage<'a>(
+    change: &'a Change,
+    off_limits: &OffLimits,
+    folders: &mut Vec<PathBuf>,
+) -> io::Result<Staged<'a>> {
+    let path = change.path();
+    let old = existing(path)?;
+    off_limits.check_write(path, old.as_ref())?;
+    if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_symlink()) {
+        return Err(not_a_file());
+    }
+    let (existed, expected) = (old.is_some(), change.expected());
+    // As a rule this finds an edit before any file is touched; `swap` looks again.
+    verify(path, expected)?;
+    let Change::Write { content, like, .. } = change else {
+        return Ok(Staged { path, existed, expected, replacement: None });
+    };
+    // A rename would get past the file's own permissions.
+    if existed {
+        access(path, AccessFlags::W_OK)?;
+    }
+    let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    folders.extend(missing.iter().rev().map(|folder| folder.to_path_buf()));
+    if let Some(innermost) = missing.first() {
+        fs::create_dir_all(innermost)?;
+    }
+    let model = like.as_ref().map(fs::metadata).transpose()?.or(old.filter(Metadata::is_file));
+    let mode = Permissions::from_mode(if model.is_some() { 0o600 } else { 0o666 });
+    let mut new = temporary().permissions(mode).tempfile_in(folder_of(path))?;
+    new.write_all(content)?;
+    if let Some(model) = model {
+        // Only root may give a file away; anyone may keep a group that they are in.
+        let _ = fchown(&new, Some(model.uid()), Some(model.gid()))
+            .or_else(|_| fchown(&new, None, Some(model.gid())));
+        copy_extended_attributes(like.as_deref().unwrap_or(path), new.as_file())?;
+        new.as_file().set_permissions(model.permissions())?;
+    }
+    new.as_file().sync_all()?;
+    Ok(Staged { path, existed, expected, replacement: Some(new.into_temp_path()) })
+}
+
+fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
+    let mut done = Vec::new();
+    for change in changes {
+        let path = change.path;
+        match swap(change) {
+            Ok(backup) => done.push((path, backup)),
+            Err(error) => {
+                for (path, backup) in done.into_iter().rev() {
+                    let _ = match backup {
+                        Some(backup) => fs::rename(&backup, path),
+                        None => fs::remove_file(path),
+                    };
+                }
+                return Err(naming(path, &error));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns the old file under another name, in case a later change fails. The old file is compared
+/// after it has left its place, so that nobody can save to it between the check and the change.
+fn swap(change: Staged<'_>) -> io::Result<Option<TempPath>> {
+    let Staged { path, existed, expected, replacement } = change;
+    let old = match replacement {
+        Some(new) if *expected == Expected::Nothing => {
+            return match new.persist_noclobber(path) {
+                Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Err(changed()),
+                done => Ok(done.map(|()| None)?),
+            };
+        }
+        Some(new) if !existed => return Ok(new.persist(path).map(|()| None)?),
+        Some(new) => match renameat_with(CWD, &*new, CWD, path, RenameFlags::EXCHANGE) {
+            Ok(()) => new,
+            // Some file systems, such as NFS, cannot exchange two files.
+            Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS) => {
+                let old = second_name(path)?;
+                new.persist(path)?;
+                old
+            }
+            Err(error) => return Err(error.into()),
+        },
+        None => {
+            let old = temporary().tempfile_in(folder_of(path))?.into_temp_path();
+            fs::rename(path, &old)?;
+            old
+        }
+    };
+    if let Err(error) = verify(&old, expected) {
+        old.persist(path)?;
+        return Err(error);
+    }
+    Ok(Some(old))
+}
+
+fn second_name(path: &Path) -> io::Result<TempPath> {
+    // Not every file system has hard links.
+    let keep = |name: &Path| fs::hard_link(path, name).or_else(|_| fs::copy(path, name).map(drop));
+    Ok(temporary().make_in(folder_of(path), keep)?.into_temp_path())
+}
+
+fn verify(path: &Path, expected: &Expected) -> io::Result<()> {
+    let Expected::Content(hash) = expected else { return Ok(()) };
+    let mut hasher = Sha256::new();
+    match existing(path)? {
+        Some(file) if file.is_file() => io::copy(&mut open_unfollowed(path)?, &mut hasher)?,
+        _ => return Err(changed()),
+    };
+    if ContentHash::finish(hasher) == *hash { Ok(()) } else { Err(changed()) }
+}
+
+fn open_unfollowed(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path)
+}
+
+fn changed() -> io::Error {
+    io::Error::other(CHANGED_MEANWHILE)
+}
+
+/// Access control lists are among them.
+fn copy_extended_attributes(from: &Path, to: &File) -> io::Result<()> {
+    // The kernel drops these at any write, since they vouch for the old content.
+    const OF_THE_CONTENT: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
+    for name in xattr::list(from).into_iter().flatten() {
+        if OF_THE_CONTENT.iter().any(|dropped| name == *dropped) {
+            continue;
+        }
+        let copied = xattr::get(from, &name)
+            .and_then(|value| value.map_or(Ok(()), |value| to.set_xattr(&name, &value)));
+        // A security module labels the new file itself, and may forbid another label.
+        let is_label = name.as_encoded_bytes().starts_with(b"security.");
+        match copied {
+            Err(error) if !is_label && error.kind() != ErrorKind::Unsupported => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn temporary() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".hermes-").suffix(".tmp").rand_bytes(12);
+    builder
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn existing(path: &Path) -> io::Result<Option<Metadata>> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn not_a_file() -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")
+}
+
+fn naming(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot change {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_saved_between_the_check_and_the_change_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        let seen = Expected::Content(ContentHash::of(b"old"));
+        for (expected, removes) in [(&seen, false), (&seen, true), (&Expected::Nothing, false)] {
+            let new = temporary().tempfile_in(&folder).unwrap().into_temp_path();
+            let replacement = (!removes).then_some(new);
+            fs::write(&path, "by hand").unwrap();
+            let staged = Staged { path: &path, existed: *expected == seen, expected, replacement };
+            assert!(commit(vec![staged]).unwrap_err().to_string().contains(CHANGED_MEANWHILE));
+            assert_eq!(fs::read(&path).unwrap(), b"by hand");
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! Running commands and reaching files: on this machine, in a sandbox or on a remote one.
+//! It must not know of the journal, models, tools or sessions.
+
+pub mod capture;
+mod child;
+pub mod files;
+mod helper;
+pub mod isolation;
+mod job_log;
+pub mod jobs;
+mod landlock;
+mod local;
+mod procfs;
+mod program;
+pub mod provisions;
+mod read_only;
+mod remote;
+mod runner;
+mod sandbox;
+mod script;
+mod scrub;
+mod shell;
+mod spare;
+mod stream;
+mod sweep;
+mod tracker;
+pub mod watch;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+use hermes_core::shell_state::{ProcessIdentity, ShellState};
+use hermes_home::Home;
+use hermes_home::config::{Settings, Terminal};
+use hermes_proto::env::Env;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::sync::lock;
+use tokio_util::sync::CancellationToken;
+
+use self::files::Files;
+pub use self::helper::{Helper, Helpers};
+use self::jobs::Jobs;
+use self::local::Local;
+use self::remote::{Fleet, Remote};
+use self::sandbox::Sandbox;
+use self::tracker::Tracker;
+
+/// One agent's backend, for the length of one tool call.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    fn files(&self) -> &dyn Files;
+
+    fn jobs(&self) -> &Jobs;
+
+    /// Sets a command up without letting it run.
+    async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>>;
+
+    /// The same, for a command that the kernel keeps from changing any but temporary files.
+    /// `scratch` is a place for those on this machine.
+    async fn prepare_read_only(&self, _: Command<'_>, _scratch: &Path) -> Result<Box<dyn Process>> {
+        bail!("only `local` and `sandbox` can; the file tools still read and search")
+    }
+
+    /// Whether paths are those of this machine, with nothing hidden.
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    /// Where a shell starts, if not in the session's directory. This and the next two may begin
+    /// with `~`, which the backend's files and commands understand.
+    fn start_dir(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// `HOME`, if it is not the session's.
+    fn home(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// Where skills and credential files are, if not at the path of the profile's home.
+    fn hermes_home(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// What the model should hear of the backend itself, such as that its machine was replaced.
+    fn take_notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether it can be reached, as far as that shows without making a machine.
+    async fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Who a backend is opened for.
+pub struct BackendContext<'a> {
+    pub session: &'a SessionId,
+    pub agent: &'a AgentId,
+    /// The session's directory.
+    pub workspace: &'a Path,
+    /// With the keys, which a backend may need itself and never hands to a command.
+    pub settings: &'a Settings,
+    pub cancel: &'a CancellationToken,
+    /// In a worktree, its commands cannot even read the user's own tree. For a check.
+    pub isolated: bool,
+}
+
+pub struct Command<'a> {
+    pub agent: &'a AgentId,
+    pub text: &'a str,
+    /// The session's directory.
+    pub workspace: &'a Path,
+    /// The session's environment.
+    pub env: &'a Env,
+    pub shell: &'a ShellState,
+    /// A directory for this command alone.
+    pub workdir: Option<&'a str>,
+    /// Whether it can be sent input. Otherwise its input is empty.
+    pub input: bool,
+    pub pty: bool,
+}
+
+/// A command that waits to be run. If it is dropped, or the daemon dies, it never is.
+#[async_trait]
+pub trait Process: Send {
+    /// The process on this machine, if there is one.
+    fn identity(&self) -> Option<ProcessIdentity>;
+
+    fn take_input(&mut self) -> Option<Box<dyn Input>>;
+
+    /// Runs the command until it exits. Once `stop` fires, it is ended with all that it started.
+    async fn run(self: Box<Self>, output: Sink<'_>, stop: &CancellationToken) -> Result<Exit>;
+}
+
+impl dyn Process {
+    /// Like `run`, but it is also stopped after so many seconds.
+    pub async fn run_within(
+        self: Box<Self>,
+        seconds: u64,
+        output: Sink<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Exit> {
+        let stop = cancel.child_token();
+        let mut running = self.run(output, &stop);
+        if let Ok(exit) = tokio::time::timeout(Duration::from_secs(seconds), &mut running).await {
+            return exit;
+        }
+        stop.cancel();
+        running.await
+    }
+}
+
+#[async_trait]
+pub trait Input: Send {
+    async fn write(&mut self, data: &[u8]) -> Result<()>;
+
+    /// The input has ended once this has been called and it is dropped.
+    async fn close(&mut self) -> Result<()>;
+}
+
+/// Takes standard output and standard error, mixed, as they come.
+pub type Sink<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
+
+#[derive(Debug, Default)]
+pub struct Exit {
+    /// After a signal, 128 and its number.
+    pub code: i32,
+    /// `stop` ended it.
+    pub stopped: bool,
+    /// The shell's state afterwards, if it changed.
+    pub shell: Option<ShellState>,
+    /// What the model should know besides the output.
+    pub notes: Vec<String>,
+}
+
+impl Exit {
+    pub fn with_code(self, code: i32) -> Self {
+        Self { code, ..self }
+    }
+}
+
+/// A command is never run in another directory than the one that it was written for.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the directory {} no longer exists, so the command was not run; the shell is now in {}",
+    gone.display(), now.display()
+)]
+pub struct DirectoryGone {
+    gone: PathBuf,
+    pub now: PathBuf,
+}
+
+/// All backends of one daemon.
+#[derive(Clone)]
+pub struct Backends {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    home: Home,
+    tracker: Tracker,
+    jobs: Jobs,
+    fleet: Fleet,
+}
+
+impl Backends {
+    pub fn new(home: &Home) -> Self {
+        let (tracker, jobs, fleet) = (Tracker::new(home), Jobs::default(), Fleet::default());
+        Self { shared: Arc::new(Shared { home: home.clone(), tracker, jobs, fleet }) }
+    }
+
+    /// Checks the settings, and reaches nothing yet.
+    pub fn open(&self, seat: &BackendContext<'_>) -> Result<Arc<dyn Backend>> {
+        let Settings { config, env } = seat.settings;
+        let (name, mode) = (config.terminal.backend.as_str(), &config.terminal.home_mode);
+        ensure!(
+            ["auto", "real", "profile"].contains(&mode.as_str()),
+            "terminal.home_mode is `{mode}`; set it to auto, real or profile"
+        );
+        Ok(match (name, remote::kind_of(&config.terminal, env)) {
+            (_, Some(kind)) => Arc::new(Remote::new(kind, &self.shared, seat)?),
+            ("local", _) => Arc::new(Local::new(&self.shared, seat)?),
+            ("sandbox", _) => Arc::new(Sandbox::new(&self.shared, seat)?),
+            _ => bail!(
+                "`{name}` is not a backend; set terminal.backend to one of local, sandbox, {}",
+                Vec::from_iter(remote::KINDS.iter().map(|kind| kind.name)).join(", ")
+            ),
+        })
+    }
+
+    /// Opens it for no agent, to learn whether the settings suit a session in this directory.
+    pub fn open_for_session(
+        &self,
+        settings: &Settings,
+        workspace: &Path,
+    ) -> Result<Arc<dyn Backend>> {
+        let (session, cancel) = (&SessionId::from("check"), &CancellationToken::new());
+        self.open(&BackendContext {
+            session,
+            agent: &session.root(),
+            workspace,
+            settings,
+            cancel,
+            isolated: false,
+        })
+    }
+
+    /// Whether the settings are good, and the backend can be reached.
+    pub async fn check(&self, settings: &Settings, workspace: &Path) -> Result<()> {
+        self.open_for_session(settings, workspace)?.check().await
+    }
+
+    /// The agents that may have background processes or strays.
+    pub fn agents(&self) -> Vec<AgentId> {
+        [self.shared.jobs.agents(), self.shared.tracker.agents()].concat()
+    }
+
+    /// Ends the agent's background processes and strays, and returns when they are gone.
+    pub async fn end_agent(&self, agent: &AgentId) {
+        let Shared { jobs, tracker, fleet, .. } = &*self.shared;
+        spare::discard(agent);
+        tokio::join!(jobs.end_agent(agent), tracker.end_agent(agent));
+        fleet.end_agent(agent).await;
+    }
+
+    /// Ends what earlier daemons of this home left running.
+    pub async fn recover(&self, started: Vec<ProcessIdentity>) {
+        self.shared.tracker.recover(started).await;
+        self.shared.fleet.recover(&self.shared).await;
+        let home = self.shared.home.clone();
+        tokio::task::spawn_blocking(move || sandbox::remove_stale(&home));
+    }
+
+    pub async fn shutdown(&self) {
+        let Shared { home, jobs, tracker, fleet } = &*self.shared;
+        let agents = tracker.agents();
+        let strays =
+            futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent)));
+        tokio::join!(jobs.end_all(), strays);
+        if fleet.shutdown(home.stop_marker().exists()).await {
+            tracker.end_helpers().await;
+        }
+    }
+
+    /// The agent whose command started this process, however indirectly.
+    pub fn agent_of(&self, pid: i32) -> Option<AgentId> {
+        self.shared.tracker.agent_of(pid)
+    }
+}
+
+/// What to tell a model about where its tools work, unless that is simply this machine.
+pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {
+    let folder = workspace.display();
+    let copied = terminal.backend == "kubernetes" && terminal.kubernetes_sync_workspace;
+    Some(match terminal.backend.as_str() {
+        "local" => return None,
+        "sandbox" => format!(
+            "You start in {folder}, in a Linux sandbox. You can write there, in /tmp and in a \
+             private home; the user's other files are hidden{}.",
+            if terminal.sandbox_network { "" } else { ", and there is no network" }
+        ),
+        name if copied || (name == "docker" && terminal.docker_mount_cwd_to_workspace) => format!(
+            "Your commands and file tools run on the {name} backend, on Linux. The user's {folder} \
+             is /workspace there, and your changes reach it."
+        ),
+        name => format!(
+            "Your commands and file tools run on the {name} backend, a Linux machine apart from \
+             the user's, whose {folder} you cannot reach."
+        ),
+    })
+}
+
+/// How long a process has between TERM and KILL.
+fn grace(terminal: &Terminal) -> Duration {
+    let seconds = terminal.daemon_term_grace_seconds.clamp(0.0, 600.0);
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

@@ -1,0 +1,239 @@
+//! The `vercel_sandbox` backend. A sandbox has our name, and runs in one session after another.
+
+mod logs;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use reqwest::Method;
+use serde_json::json;
+
+use self::logs::Logs;
+use super::api::{Api, Request, Service, if_found, status_of, unset};
+use super::{Pace, backstop, take_back_provisions};
+use crate::lock;
+use crate::remote::{Kind, Machine, Scope, Site, Traits};
+use crate::script::Output;
+
+const VERCEL: Service = Service {
+    name: "Vercel",
+    url: "https://vercel.com/api",
+    url_variable: "VERCEL_SANDBOX_API_URL",
+    key_variable: "VERCEL_TOKEN",
+};
+
+/// The longest session that every plan allows.
+const LONGEST_SESSION: Duration = Duration::from_secs(45 * 60);
+const MEGABYTES_A_CPU: u64 = 2048;
+/// How often a session in use has its end put off.
+const RENEWAL: Duration = Duration::from_secs(60);
+
+pub const KIND: Kind = Kind {
+    name: "vercel_sandbox",
+    scope: Scope::Session,
+    lacks: &[],
+    start_dir: |_| "/vercel/sandbox",
+    machine: |site| {
+        let needed = |name| {
+            let value = site.env.value(name).map(String::from).with_context(|| unset(name));
+            value.context("the vercel_sandbox backend cannot be used")
+        };
+        Ok(Box::new(Sandbox {
+            api: Api::new(&VERCEL, &site.env)?,
+            team: needed("VERCEL_TEAM_ID")?,
+            project: needed("VERCEL_PROJECT_ID")?,
+            site: site.clone(),
+            session: Mutex::default(),
+        }))
+    },
+};
+
+struct Sandbox {
+    api: Api,
+    team: String,
+    project: String,
+    site: Site,
+    session: Mutex<Option<Arc<Session>>>,
+}
+
+struct Session {
+    api: Api,
+    team: String,
+    id: String,
+    /// How far ahead its end is kept.
+    margin: Duration,
+    end: Mutex<SystemTime>,
+}
+
+#[async_trait]
+impl Machine for Sandbox {
+    async fn find(&self) -> Result<bool> {
+        Ok(self.look(false).await?.as_deref() == Some("running"))
+    }
+
+    async fn create(&self) -> Result<()> {
+        if !self.site.terminal.container_persistent {
+            self.delete().await?;
+        }
+        let (mut pace, mut ordered) = (Pace::slow(), false);
+        loop {
+            let status = self.look(!ordered).await;
+            // These mean that the last session is still stopping, and that its disk has expired.
+            match (status_of(&status), ordered) {
+                (Some(422), _) => {}
+                (Some(410), false) => self.delete().await?,
+                _ => match status?.as_deref() {
+                    Some("running") => return Ok(()),
+                    Some("pending" | "stopping" | "snapshotting") => {}
+                    Some(status) => bail!("the sandbox did not start: it is {status}"),
+                    None if ordered => bail!("the new sandbox has gone"),
+                    None => {
+                        self.order().await?;
+                        ordered = true;
+                        continue;
+                    }
+                },
+            }
+            pace.wait_for("the sandbox to start").await?;
+        }
+    }
+
+    /// The script goes as a file, since Vercel keeps a record of each command's arguments.
+    async fn exec(&self, script: &str) -> Result<Output> {
+        let path = format!("/tmp/.hermes-{:016x}", fastrand::u64(..));
+        self.upload(&path, &format!("rm -f {path}\n{script}")).await?;
+        let session = self.session()?;
+        session.renew().await;
+        let command = json!({
+            "command": "sh", "args": [path], "env": {}, "sudo": false, "wait": true, "logs": true,
+        });
+        let lines = session.request(Method::POST, &["cmd"]).json(&command).slow().lines().await?;
+        Ok(Logs::follow(session, lines))
+    }
+
+    async fn upload(&self, path: &str, text: &str) -> Result<()> {
+        let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        let mut header = tar::Header::new_ustar();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, path.trim_start_matches('/'), text.as_bytes())?;
+        let (session, archive) = (self.session()?, archive.into_inner()?.finish()?);
+        let request = session.request(Method::POST, &["fs", "write"]).header("x-cwd", "/");
+        request.body("application/gzip", archive).repeatable().slow().value().await.map(drop)
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let Some(status) = self.look(false).await? else { return Ok(()) };
+        let keep = self.site.terminal.container_persistent;
+        if keep && status == "running" {
+            take_back_provisions(self).await;
+        }
+        if matches!(status.as_str(), "running" | "pending") {
+            let session = self.session()?;
+            if_found(session.request(Method::POST, &["stop"]).repeatable().slow().value().await)?;
+        }
+        if keep { Ok(()) } else { self.delete().await }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { outlives_daemon: true, ..Traits::default() }
+    }
+}
+
+impl Sandbox {
+    /// The status of its latest session, which becomes the one in use.
+    async fn look(&self, resume: bool) -> Result<Option<String>> {
+        let request = self.request(Method::GET).query("resume", &resume.to_string());
+        let answer = if resume { request.slow() } else { request }.value().await;
+        if status_of(&answer) == Some(404) {
+            return Ok(None);
+        }
+        if status_of(&answer) == Some(410) && !resume {
+            return Ok(Some("stopped".into()));
+        }
+        let session = &answer?["session"];
+        let field = |name| session[name].as_str().map(String::from);
+        let (id, status) =
+            field("id").zip(field("status")).context("the sandbox has no session")?;
+        let time = |name| session[name].as_u64();
+        let start = time("startedAt").or(time("requestedAt")).unwrap_or(0);
+        let end = start.saturating_add(time("timeout").unwrap_or(0));
+        *lock(&self.session) = Some(Arc::new(Session {
+            api: self.api.clone(),
+            team: self.team.clone(),
+            id,
+            margin: self.margin(),
+            end: Mutex::new(SystemTime::UNIX_EPOCH + Duration::from_millis(end)),
+        }));
+        Ok(Some(status))
+    }
+
+    async fn order(&self) -> Result<()> {
+        let Site { name, terminal, home_id, session, .. } = &self.site;
+        let for_memory = terminal.container_memory.div_ceil(MEGABYTES_A_CPU);
+        let cpus = (terminal.container_cpu.ceil() as u64).max(for_memory).min(1024);
+        let order = json!({
+            "projectId": self.project,
+            "name": name,
+            "runtime": terminal.vercel_runtime,
+            "timeout": self.margin().as_secs() * 1000,
+            "resources": {"vcpus": cpus.next_power_of_two()},
+            "persistent": terminal.container_persistent,
+            "tags": {"hermes-home": home_id, "hermes-session": session},
+        });
+        let request = self.api.post(&["v2", "sandboxes"], &order).query("teamId", &self.team);
+        request.slow().value().await.map(drop).context(
+            "cannot make a sandbox; check VERCEL_PROJECT_ID, terminal.vercel_runtime, \
+             container_cpu and container_memory",
+        )
+    }
+
+    async fn delete(&self) -> Result<()> {
+        let request = self.request(Method::DELETE).query("deleteOrphanSnapshots", "true");
+        if_found(request.slow().value().await).map(drop)
+    }
+
+    fn request(&self, method: Method) -> Request<'_> {
+        let request = self.api.request(method, &["v2", "sandboxes", &self.site.name]);
+        request.query("teamId", &self.team).query("projectId", &self.project).repeatable()
+    }
+
+    fn session(&self) -> Result<Arc<Session>> {
+        lock(&self.session).clone().context("the sandbox is not running")
+    }
+
+    fn margin(&self) -> Duration {
+        backstop(&self.site.terminal).min(LONGEST_SESSION)
+    }
+}
+
+impl Session {
+    fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
+        let path = [&["v2", "sandboxes", "sessions", &self.id], path].concat();
+        self.api.request(method, &path).query("teamId", &self.team)
+    }
+
+    /// Vercel ends a session at a fixed time, busy or not. Past the plan's limit this is refused,
+    /// and the end then counts as a loss like any other.
+    async fn renew(&self) {
+        let wanted = SystemTime::now() + self.margin;
+        let more = {
+            let mut end = lock(&self.end);
+            let more = wanted.duration_since(*end).unwrap_or_default();
+            if more < RENEWAL {
+                return;
+            }
+            *end = wanted;
+            more.min(self.margin)
+        };
+        let body = json!({"duration": more.as_secs() * 1000});
+        let request = self.request(Method::POST, &["extend-timeout"]).json(&body);
+        if let Err(error) = request.value().await {
+            tracing::warn!("cannot extend the session {}: {error:#}", self.id);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The `docker` backend: one hardened container a session, through the `docker` command.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use hermes_home::create_private_dir;
+use nix::unistd::{getgid, getuid};
+
+use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use crate::program::Program;
+use crate::provisions::{Guarded, expand_home, storage};
+use crate::script::Output;
+
+const QUICK: Duration = Duration::from_secs(10);
+/// Long enough to pull an image.
+const SLOW: Duration = Duration::from_secs(900);
+
+const HARDENING: &[&str] = &[
+    "--init",
+    "--cap-drop=ALL",
+    "--cap-add=DAC_OVERRIDE",
+    "--cap-add=CHOWN",
+    "--cap-add=FOWNER",
+    "--security-opt=no-new-privileges",
+    "--pids-limit=256",
+    "--tmpfs=/tmp:rw,exec,nosuid,size=512m",
+    "--tmpfs=/var/tmp:rw,noexec,nosuid,size=256m",
+    "--tmpfs=/run:rw,noexec,nosuid,size=64m",
+    // Credential files stay off the disk, and out of the `/root` that sessions share.
+    "--tmpfs=/root/.hermes:rw,exec,nosuid,size=256m,mode=1777",
+];
+
+pub const KIND: Kind = Kind {
+    name: "docker",
+    scope: Scope::Session,
+    lacks: &[],
+    start_dir: |terminal| {
+        if terminal.docker_mount_cwd_to_workspace { "/workspace" } else { "/root" }
+    },
+    machine: |site| {
+        if site.terminal.docker_mount_cwd_to_workspace {
+            Guarded::of(&site.home, &site.env).workspace(&site.workspace, "docker")?;
+        }
+        Ok(Box::new(Container { docker: site.program("docker")?, site: site.clone() }))
+    },
+};
+
+struct Container {
+    docker: Program,
+    site: Site,
+}
+
+#[async_trait]
+impl Machine for Container {
+    async fn find(&self) -> Result<bool> {
+        let filter = format!("--filter=name=^/?{}$", self.site.name);
+        let found = self
+            .docker
+            .run(&["ps", "--quiet", "--filter=status=running", &filter], "", QUICK)
+            .await;
+        Ok(!found.context("start the Docker engine, or set DOCKER_HOST")?.is_empty())
+    }
+
+    async fn create(&self) -> Result<()> {
+        self.remove().await?;
+        let (terminal, options) = (&self.site.terminal, self.options()?);
+        let run = async |quota: Option<String>| {
+            let docker = self.docker.clone().with(["run", "--detach"]).with(quota).with(&options);
+            docker
+                .run(&["--entrypoint=sleep", "--", &terminal.docker_image, "2147483647"], "", SLOW)
+                .await
+        };
+        let quota = Some(terminal.container_disk).filter(|&size| size > 0);
+        let ran = match run(quota.map(|size| format!("--storage-opt=size={size}m"))).await {
+            // Few storage drivers can set a quota.
+            Err(error) if error.to_string().contains("storage-opt") => run(None).await,
+            other => other,
+        };
+        ran.map(drop).context("cannot start a container; check terminal.docker_image")
+    }
+
+    async fn exec(&self, script: &str) -> Result<Output> {
+        self.docker.stream(&["exec", "--interactive", &self.site.name, "sh"], script)
+    }
+
+    async fn upload(&self, path: &str, text: &str) -> Result<()> {
+        let exec = self.docker.clone().with(["exec", "--interactive", &self.site.name]);
+        exec.run(&receiver(path, text), text, SLOW).await.map(drop)
+    }
+
+    async fn remove(&self) -> Result<()> {
+        match self.docker.run(&["rm", "--force", "--volumes", &self.site.name], "", 6 * QUICK).await
+        {
+            Err(error) if error.to_string().to_lowercase().contains("no such container") => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
+    fn traits(&self) -> Traits {
+        let terminal = &self.site.terminal;
+        Traits {
+            outlives_daemon: terminal.docker_persist_across_processes,
+            places_home: true,
+            env: terminal.docker_env.iter().collect(),
+            forwarded: terminal.docker_forward_env.clone(),
+            ..Traits::default()
+        }
+    }
+}
+
+impl Container {
+    fn options(&self) -> Result<Vec<String>> {
+        let Site { name, home, home_id, session, terminal, workspace, .. } = &self.site;
+        let mut options = vec![
+            format!("--name={name}"),
+            "--env=HOME=/root".into(),
+            "--label=hermes-agent=1".into(),
+            format!("--label=hermes-task-id={session}"),
+            format!("--label=hermes-profile={}", home.name()),
+            format!("--label=hermes-home={home_id}"),
+        ];
+        options.extend(HARDENING.iter().map(|&option| option.into()));
+        if terminal.docker_run_as_host_user {
+            options.push(format!("--user={}:{}", getuid(), getgid()));
+        } else {
+            // Package managers drop to a user of their own.
+            options
+                .extend(["--user=0:0", "--cap-add=SETUID", "--cap-add=SETGID"].map(String::from));
+        }
+        options.extend((!terminal.docker_network).then(|| "--network=none".into()));
+        options.extend(
+            (terminal.container_cpu > 0.0).then(|| format!("--cpus={}", terminal.container_cpu)),
+        );
+        let memory = terminal.container_memory;
+        options.extend((memory > 0).then(|| format!("--memory={memory}m")));
+
+        let kept = storage(home, terminal, "docker").join("default");
+        let kept = |part| terminal.container_persistent.then(|| kept.join(part));
+        let own_home = (terminal.home_mode == "profile").then(|| home.join("home"));
+        let mounted = terminal.docker_mount_cwd_to_workspace.then(|| workspace.clone());
+        let folders =
+            [("/root", own_home.or(kept("home"))), ("/workspace", mounted.or(kept("workspace")))];
+        for (target, source) in folders {
+            let mut volumes = terminal.docker_volumes.iter();
+            match source {
+                _ if volumes.any(|volume| volume.split(':').nth(1) == Some(target)) => {}
+                Some(source) => options.push(mount(&source, target)?),
+                None if terminal.docker_run_as_host_user => {
+                    options.push(format!("--tmpfs={target}:rw,exec,mode=1777"));
+                }
+                None => {}
+            }
+        }
+        let volumes = terminal.docker_volumes.iter();
+        options.extend(volumes.map(|volume| format!("--volume={}", expand_home(volume).display())));
+        options.extend(terminal.docker_extra_args.iter().cloned());
+        Ok(options)
+    }
+}
+
+fn mount(source: &Path, target: &str) -> Result<String> {
+    create_private_dir(source)?;
+    // The option is a line of CSV.
+    let source = source.to_string_lossy().replace('"', "\"\"");
+    Ok(format!("--mount=type=bind,\"source={source}\",target={target}"))
+}

@@ -1,0 +1,93 @@
+//! The record of the machines that may exist. An entry is on disk before its machine is made, so
+//! that the next daemon can take over or remove whatever a crash leaves.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use hermes_home::config::schema::Setting;
+use hermes_home::config::{Config, dotenv, file};
+use hermes_home::secrets::{Masker, SavableEnv};
+use hermes_home::{Home, create_private_dir};
+use hermes_proto::env::Env;
+use hermes_proto::ids::{AgentId, SessionId};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{KINDS, Kind, Site};
+use crate::Shared;
+
+/// A stored format: a new field needs a default.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    kind: String,
+    name: String,
+    session: SessionId,
+    owner: AgentId,
+    workspace: PathBuf,
+    /// As it was then: the config may name another host by now.
+    terminal: Value,
+    env: Env,
+    daemon: String,
+}
+
+/// A machine that an earlier daemon left.
+pub struct Left {
+    pub kind: &'static Kind,
+    pub site: Site,
+    pub daemon: String,
+}
+
+pub fn record(kind: &Kind, site: &Site, daemon: &str) -> Result<()> {
+    // These may hold secrets, and only making a machine needs them.
+    let mut terminal = site.terminal.clone();
+    (terminal.docker_env, terminal.docker_extra_args) = Default::default();
+    let entry = Entry {
+        kind: kind.name.into(),
+        name: site.name.clone(),
+        session: site.session.clone(),
+        owner: site.owner.clone(),
+        workspace: site.workspace.clone(),
+        terminal: terminal.to_json(),
+        env: site.savable.clone().into_env(),
+        daemon: daemon.into(),
+    };
+    let folder = folder(&site.home);
+    create_private_dir(&folder)?;
+    file::replace(&folder.join(&site.name), &serde_json::to_vec(&entry)?, 0o600)
+}
+
+pub fn forget(home: &Home, name: &str) {
+    let _ = fs::remove_file(folder(home).join(name));
+}
+
+pub fn read(shared: &Shared) -> Vec<Left> {
+    let files = fs::read_dir(folder(&shared.home)).into_iter().flatten().flatten();
+    let named = files.filter(|file| file.file_name().to_string_lossy().starts_with("hermes-"));
+    let read = |file: fs::DirEntry| {
+        let left = fs::read(file.path()).map_err(Into::into).and_then(|text| parse(shared, &text));
+        left.inspect_err(|error| tracing::warn!("{}: {error:#}", file.path().display())).ok()
+    };
+    named.filter_map(read).collect()
+}
+
+fn parse(shared: &Shared, text: &[u8]) -> Result<Left> {
+    let Entry { kind, name, session, owner, workspace, terminal, mut env, daemon } =
+        serde_json::from_slice(text)?;
+    let config = Config::parse(&json!({"terminal": terminal}).to_string(), &Env::default());
+    let config = config.map_err(|problem| anyhow!(problem.message))?;
+    let ((savable, _), terminal) =
+        (SavableEnv::split(&env, &config, &Masker::default()), config.terminal);
+    let saved = dotenv::load(&shared.home, &env).unwrap_or_default();
+    env.extend(saved.0);
+    let kind = KINDS.iter().find(|known| known.name == kind).context("an unknown backend")?;
+    let (home, home_id) = (shared.home.clone(), shared.tracker.home_id.clone());
+    let marker = shared.tracker.helper_marker();
+    let site =
+        Site { name, home, home_id, session, owner, terminal, env, savable, workspace, marker };
+    Ok(Left { kind, site, daemon })
+}
+
+fn folder(home: &Home) -> PathBuf {
+    home.run().join("machines")
+}

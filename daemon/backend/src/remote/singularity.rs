@@ -1,0 +1,111 @@
+//! The `singularity` backend: one Apptainer or Singularity instance a session.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use hermes_home::create_private_dir;
+use hermes_proto::env::AGENT_MARKER;
+use serde_json::Value;
+
+use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use crate::program::Program;
+use crate::provisions::{expand_home, storage};
+use crate::script::Output;
+
+const QUICK: Duration = Duration::from_secs(20);
+/// Long enough to pull and convert an image.
+const SLOW: Duration = Duration::from_secs(1800);
+
+pub const KIND: Kind = Kind {
+    name: "singularity",
+    scope: Scope::Session,
+    lacks: &[],
+    start_dir: |_| "/root",
+    machine: |site| {
+        let program = site.program("singularity");
+        let program = site.program("apptainer").or_else(|error| program.map_err(|_| error))?;
+        Ok(Box::new(Instance { program, site: site.clone() }))
+    },
+};
+
+struct Instance {
+    program: Program,
+    site: Site,
+}
+
+#[async_trait]
+impl Machine for Instance {
+    async fn find(&self) -> Result<bool> {
+        let listed =
+            self.program.run(&["instance", "list", "--json", &self.site.name], "", QUICK).await?;
+        let listed: Value =
+            serde_json::from_str(&listed).context("its list of instances is not JSON")?;
+        Ok(listed["instances"].as_array().is_some_and(|instances| !instances.is_empty()))
+    }
+
+    async fn create(&self) -> Result<()> {
+        let Site { name, home, terminal, .. } = &self.site;
+        let own = self.own_folder();
+        let kept =
+            if terminal.container_persistent { own.with_file_name("default") } else { own.clone() };
+        let root =
+            if terminal.home_mode == "profile" { home.join("home") } else { kept.join("home") };
+        // The instance's own `/tmp` would be too small to use.
+        create_private_dir(&own.join("scratch"))?;
+        let mut start =
+            self.program.clone().with(["instance", "start", "--containall", "--no-home"]);
+        start = start.with(["--writable-tmpfs", "--workdir"]).with([own.join("scratch")]);
+        let folders = [
+            (root, "/root"),
+            (own.join("hermes"), "/root/.hermes"),
+            (kept.join("workspace"), "/workspace"),
+        ];
+        for (source, target) in folders {
+            create_private_dir(&source)?;
+            // The option is a line of CSV.
+            let source = source.to_string_lossy().replace('"', "\"\"");
+            start =
+                start.with([format!("--mount=type=bind,\"source={source}\",destination={target}")]);
+        }
+        // The next daemon takes the instance over, and must not end it as a stray.
+        start.env.remove(AGENT_MARKER);
+        let image = expand_home(&terminal.singularity_image);
+        let started = start.with(["--"]).run(&[image.as_os_str(), name.as_ref()], "", SLOW).await;
+        started.map(drop).context("cannot start an instance; check terminal.singularity_image")
+    }
+
+    async fn exec(&self, script: &str) -> Result<Output> {
+        self.inside().stream(&["sh", "-c", "HOME=/root exec sh"], script)
+    }
+
+    async fn upload(&self, path: &str, text: &str) -> Result<()> {
+        self.inside().run(&receiver(path, text), text, SLOW).await.map(drop)
+    }
+
+    async fn remove(&self) -> Result<()> {
+        if self.find().await? {
+            self.program.run(&["instance", "stop", "--force", &self.site.name], "", QUICK).await?;
+        }
+        let own = self.own_folder();
+        let _ = tokio::task::spawn_blocking(move || fs::remove_dir_all(own)).await;
+        Ok(())
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { places_home: true, ..Traits::default() }
+    }
+}
+
+impl Instance {
+    fn inside(&self) -> Program {
+        let instance = format!("instance://{}", self.site.name);
+        self.program.clone().with(["exec", "--cleanenv", "--pwd=/", &instance])
+    }
+
+    fn own_folder(&self) -> PathBuf {
+        storage(&self.site.home, &self.site.terminal, "singularity").join(&self.site.name)
+    }
+}

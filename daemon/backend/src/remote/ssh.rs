@@ -1,0 +1,93 @@
+//! The `ssh` backend: a host of the user's, through the system's `ssh` and one shared connection.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use hermes_proto::hint::HERMES;
+use sha2::{Digest, Sha256};
+
+use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use crate::program::Program;
+use crate::provisions::expand_home;
+use crate::script::{Output, quote};
+
+const QUICK: Duration = Duration::from_secs(20);
+const SLOW: Duration = Duration::from_secs(900);
+
+const OPTIONS: &[&str] = &[
+    "-T",
+    "-oBatchMode=yes",
+    "-oConnectTimeout=10",
+    "-oServerAliveInterval=15",
+    "-oStrictHostKeyChecking=accept-new",
+    "-oControlMaster=auto",
+    "-oControlPersist=300",
+    "-oLogLevel=ERROR",
+    // Whatever the user's own config says of this host, an agent gets no way back.
+    "-oForwardAgent=no",
+    "-oForwardX11=no",
+    "-oClearAllForwardings=yes",
+    "-oRemoteCommand=none",
+];
+
+pub const KIND: Kind =
+    Kind { name: "ssh", scope: Scope::Session, lacks: &[], start_dir: |_| "~", machine: host };
+
+struct Host {
+    ssh: Program,
+    address: String,
+    /// The session's `$HERMES_HOME`: the host may have a `~/.hermes` of its own.
+    folder: String,
+}
+
+fn host(site: &Site) -> Result<Box<dyn Machine>> {
+    let terminal = &site.terminal;
+    let address = terminal.ssh_host.clone();
+    let address = address.context(format!(
+        "the ssh backend has no host; run `{HERMES} config set terminal.ssh_host HOST`"
+    ))?;
+    let mut ssh = site.program("ssh")?.with(OPTIONS);
+    ssh = ssh.with(terminal.ssh_user.iter().flat_map(|user| ["-l", user]));
+    // The usual port is left to the user's own config.
+    ssh = ssh.with((terminal.ssh_port != 22).then(|| format!("-p{}", terminal.ssh_port)));
+    if let Some(key) = &terminal.ssh_key {
+        ssh =
+            ssh.with(["-oIdentitiesOnly=yes", "-i"]).with([site.workspace.join(expand_home(key))]);
+    }
+    // Relative to the home's `run`, so that it fits a socket's address however deep that is.
+    let digest = Sha256::digest(format!("{address} {:?}", ssh.args));
+    let ssh = ssh.with([&format!("-oControlPath=ssh-{digest:.12x}"), "--", &address]);
+    Ok(Box::new(Host { ssh, address, folder: format!(".cache/hermes/{}", site.name) }))
+}
+
+#[async_trait]
+impl Machine for Host {
+    async fn find(&self) -> Result<bool> {
+        self.ssh.run(&["true"], "", QUICK).await.map(|_| true).with_context(|| {
+            let address = &self.address;
+            format!("cannot log in to {address} without a password; check terminal.ssh_host, ssh_user, ssh_port and ssh_key")
+        })
+    }
+
+    async fn create(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn exec(&self, script: &str) -> Result<Output> {
+        self.ssh.stream(&["sh"], script)
+    }
+
+    async fn upload(&self, path: &str, text: &str) -> Result<()> {
+        let [shell, option, script] = receiver(path, text);
+        self.ssh.run(&[shell, option, quote(&script)], text, SLOW).await.map(drop)
+    }
+
+    async fn remove(&self) -> Result<()> {
+        self.ssh.run(&["sh"], &format!("rm -rf \"$HOME\"/{}\n", self.folder), QUICK).await.map(drop)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { hermes_home: Some(self.folder.clone()), ..Traits::default() }
+    }
+}

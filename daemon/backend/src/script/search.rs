@@ -1,0 +1,144 @@
+//! Searching files behind a boundary. The far side lists them and rules out what it can; the
+//! matching is done here, so that a pattern means the same on every backend.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use tokio_util::sync::CancellationToken;
+
+use super::{ScriptFiles, Scripts, quote, quote_path};
+use crate::files::{Coverage, Files, Found, Kind, Search, search};
+
+/// Files in one archive: few enough for a command line.
+const BATCH: usize = 400;
+
+/// A larger file comes by a script, which a stop can interrupt.
+const QUICKLY_READ: u64 = 16 << 20;
+
+pub fn run<S: Scripts>(
+    files: &ScriptFiles<S>,
+    search: &Search,
+    cancel: &CancellationToken,
+    found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+) -> Result<Coverage> {
+    let globs = search::globs(search)?;
+    let mut scanner = search::Scanner::new(search)?;
+    let out_of_time = || Instant::now() > search.deadline;
+    if files.inspect(&search.root)?.kind != Kind::Directory {
+        let _ = match &mut scanner {
+            Some(scanner) => scanner.scan(&search.root, files.open(&search.root)?, found)?,
+            None => found(Found { path: &search.root, line: None }),
+        };
+        return Ok(Coverage::default());
+    }
+
+    let enter = format!("cd {} || exit", quote_path(&search.root));
+    let listing = match files.scripts.shortcut().and_then(|shortcut| shortcut.list(search, cancel))
+    {
+        Some(listing) => listing,
+        None => read_listing(&files.ask(&format!("{enter}\n{}", listing_script(search)))?, search),
+    };
+    let mut names: Vec<&Path> = (listing.iter().map(PathBuf::as_path))
+        .filter(|name| !globs.matched(search.root.join(name), false).is_ignore())
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    let Some(scanner) = &mut scanner else {
+        let _ = names
+            .iter()
+            .try_for_each(|name| found(Found { path: &search.root.join(name), line: None }));
+        return Ok(Coverage { unreadable: 0, out_of_time: out_of_time() });
+    };
+
+    let is_at_hand = |path: &Path| {
+        let entry = files.scripts.shortcut().and_then(|shortcut| shortcut.inspect(path));
+        entry.is_some_and(|entry| entry.kind == Kind::File && entry.size <= QUICKLY_READ)
+    };
+    let mut unreadable = 0;
+    for batch in names.chunks(BATCH).take_while(|_| !out_of_time()) {
+        if batch.iter().all(|name| is_at_hand(&search.root.join(name))) {
+            for name in batch.iter().take_while(|_| !out_of_time() && !cancel.is_cancelled()) {
+                let path = search.root.join(name);
+                match files.open(&path).and_then(|file| scanner.scan(&path, file, found)) {
+                    Ok(ControlFlow::Break(())) => {
+                        return Ok(Coverage { unreadable, out_of_time: false });
+                    }
+                    Ok(ControlFlow::Continue(())) => {}
+                    Err(_) => unreadable += 1,
+                }
+            }
+            continue;
+        }
+        let archive = files.call(&format!("{enter}\n{}", archive_script(batch)))?;
+        let mut archive = tar::Archive::new(archive.into_decoded(cancel));
+        let mut read = 0;
+        for entry in archive.entries()?.take_while(|_| !out_of_time()) {
+            let entry = entry?;
+            let path: PathBuf = search.root.join(entry.path()?).components().collect();
+            match scanner.scan(&path, entry, found) {
+                Ok(ControlFlow::Break(())) => {
+                    return Ok(Coverage { unreadable, out_of_time: false });
+                }
+                Ok(ControlFlow::Continue(())) => read += 1,
+                Err(error) if cancel.is_cancelled() => return Err(io::Error::into(error)),
+                Err(_) => {}
+            }
+        }
+        unreadable += batch.len().saturating_sub(read);
+    }
+    Ok(Coverage { unreadable, out_of_time: out_of_time() })
+}
+
+fn read_listing(listing: &[u8], search: &Search) -> Vec<PathBuf> {
+    let listing = String::from_utf8_lossy(listing);
+    let hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
+    let names = listing.lines().map(|name| name.strip_prefix("./").unwrap_or(name));
+    names.filter(|name| search.hidden || !hidden(name)).map(PathBuf::from).collect()
+}
+
+/// A script that prints these relative paths as a tar archive, in base64.
+pub fn archive_script(names: &[&Path]) -> String {
+    // Without this, GNU tar reads a backslash in a name as an escape.
+    let start = "TAR_OPTIONS='--no-unquote --hard-dereference' tar -chf -";
+    let names = names.iter().map(|name| quote(&format!("./{}", name.display())));
+    format!("{start} {} 2>/dev/null | base64", names.collect::<Vec<_>>().join(" "))
+}
+
+/// Prints the names of the files that may match, a line each. Git knows best what is ignored.
+fn listing_script(search: &Search) -> String {
+    let skipped = if search.hidden { ".git" } else { "'.?*'" };
+    let holds_ascii = search.encoding.is_none_or(|named| named.is_ascii_compatible());
+    let filter = match search.pattern.as_deref().filter(|_| holds_ascii).and_then(needles) {
+        Some(needles) => format!("xargs -0 -r grep -lF{needles} --"),
+        None => {
+            r#"xargs -0 -r sh -c 'for f; do [ ! -f "$f" ] || printf "%s\n" "$f"; done' sh"#.into()
+        }
+    };
+    format!(
+        "{{ git check-ignore -q .; if [ $? = 1 ]; \
+         then git -c core.fsmonitor= ls-files -z --cached --others --exclude-standard; \
+         else find . -name {skipped} -prune -o -type f -print0; fi | {filter}; }} 2>/dev/null; true"
+    )
+}
+
+/// Options for `grep -F`: texts of which every match holds one.
+fn needles(pattern: &str) -> Option<String> {
+    let syntax = regex_syntax::parse(pattern).ok()?;
+    let by_kind = |kind| {
+        let literals = Extractor::new().kind(kind).limit_total(64).extract(&syntax);
+        let plain =
+            |bytes: &[u8]| !bytes.is_empty() && bytes.iter().all(|b| (b' '..=b'~').contains(b));
+        let options = literals.literals()?.iter().map(|literal| {
+            let text =
+                str::from_utf8(literal.as_bytes()).ok().filter(|text| plain(text.as_bytes()))?;
+            Some(format!(" -e {}", quote(text)))
+        });
+        Some((literals.min_literal_len()?, options.collect::<Option<String>>()?))
+    };
+    let best = [ExtractKind::Prefix, ExtractKind::Suffix].into_iter().filter_map(by_kind).max();
+    best.map(|(_, options)| options)
+}

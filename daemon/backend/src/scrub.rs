@@ -1,0 +1,136 @@
+//! Turning a stream of bytes into text that is safe to keep and to show, however it is chunked.
+
+use hermes_home::secrets::{MaskStream, Masker};
+
+/// An escape sequence that goes on for longer is binary junk, and must not swallow the rest.
+const LONGEST_ESCAPE: usize = 512;
+
+/// Drops terminal escapes, makes other control characters and invalid UTF-8 visible, masks secrets.
+pub struct Scrubber {
+    masks: MaskStream,
+    /// The start of a character.
+    partial: Vec<u8>,
+    escape: Option<(Escape, usize)>,
+}
+
+#[derive(Clone, Copy)]
+enum Escape {
+    Begun,
+    /// `ESC [`, as for colours.
+    Control,
+    /// `ESC ]`, as for titles and links.
+    Command,
+    /// `ESC (`, as for character sets.
+    Designation,
+}
+
+impl Scrubber {
+    pub fn new(masker: Masker) -> Self {
+        Self { masks: MaskStream::new(masker), partial: Vec::new(), escape: None }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        let joined;
+        let bytes = if self.partial.is_empty() {
+            bytes
+        } else {
+            joined = [&std::mem::take(&mut self.partial), bytes].concat();
+            &joined
+        };
+        let (whole, partial) = bytes.split_at(whole_characters(bytes));
+        self.partial = partial.to_vec();
+        let text = self.clean(&String::from_utf8_lossy(whole));
+        self.masks.push(&text)
+    }
+
+    pub fn finish(&mut self) -> String {
+        let last = if std::mem::take(&mut self.partial).is_empty() { "" } else { "\u{fffd}" };
+        self.masks.push(last) + &self.masks.finish()
+    }
+
+    fn clean(&mut self, text: &str) -> String {
+        let (bytes, mut clean) = (text.as_bytes(), String::with_capacity(text.len()));
+        let (mut kept_from, mut at) = (0, 0);
+        while at < bytes.len() {
+            let byte = bytes[at];
+            at += 1;
+            if self.escape.is_some() && self.escape_takes(byte) {
+                kept_from = at;
+            } else if byte < b' ' && !matches!(byte, b'\n' | b'\t' | b'\r') {
+                clean.push_str(&text[kept_from..at - 1]);
+                kept_from = at;
+                match byte {
+                    0x1b => self.escape = Some((Escape::Begun, 0)),
+                    // Unicode has a picture of each, such as ␀.
+                    _ => clean.extend(char::from_u32(0x2400 + u32::from(byte))),
+                }
+            }
+        }
+        clean + &text[kept_from..]
+    }
+
+    /// Takes only ASCII, so the text is never cut within a character.
+    fn escape_takes(&mut self, byte: u8) -> bool {
+        let Some((escape, length)) = self.escape.take() else { return false };
+        let next = match (escape, byte) {
+            (Escape::Command, 0x07) => None,
+            (_, ..0x20 | 0x7f..) => return false,
+            (Escape::Begun, b'[') | (Escape::Control, ..0x40) => Some(Escape::Control),
+            (Escape::Begun, b']') | (Escape::Command, _) => Some(Escape::Command),
+            (Escape::Begun, ..0x30) => Some(Escape::Designation),
+            _ => None,
+        };
+        self.escape = next.filter(|_| length < LONGEST_ESCAPE).map(|next| (next, length + 1));
+        true
+    }
+}
+
+/// The length without a last character that later bytes may complete.
+fn whole_characters(bytes: &[u8]) -> usize {
+    let unfinished = |&start: &usize| {
+        str::from_utf8(&bytes[start..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len()).find(unfinished).unwrap_or(bytes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const KEY: &str = "sk-0123456789";
+
+    fn scrub(bytes: &[u8], chunk: usize) -> String {
+        let mut scrubber = Scrubber::new(Masker::new([KEY]));
+        let text: String = bytes.chunks(chunk).map(|chunk| scrubber.push(chunk)).collect();
+        text + &scrubber.finish()
+    }
+
+    #[test]
+    fn colours_go_and_do_not_hide_a_key() {
+        let bytes = b"\x1b]0;title\x07a\0\xff \x1b[1;31msk-01\x1b(B\x1b[m23456789 sk-0";
+        assert_eq!(scrub(bytes, 1), "a␀\u{fffd} [redacted:API_KEY] sk-0");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn chunking_changes_nothing(
+            pieces in prop::collection::vec(prop_oneof![
+                Just(KEY.as_bytes().to_vec()),
+                Just("🙂".as_bytes().to_vec()),
+                Just(b"\x1b[0m".to_vec()),
+                prop::collection::vec(any::<u8>(), 0..6),
+            ], 0..20),
+            chunk in 1..9_usize,
+        ) {
+            let text = scrub(&pieces.concat(), chunk);
+            prop_assert_eq!(&text, &scrub(&pieces.concat(), usize::MAX));
+            prop_assert!(!text.contains(KEY) && !text.contains(['\0', '\x1b']));
+        }
+    }
+}

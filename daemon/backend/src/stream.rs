@@ -1,0 +1,151 @@
+//! The daemon's end of a command's pipe or terminal.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use nix::{libc, unistd};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::{Input, Sink};
+
+const CHUNK: usize = 64 * 1024;
+
+/// What a pipe can be made to hold, so what may be unread when its writer exits.
+const MOST_BUFFERED: usize = 1024 * 1024;
+
+/// How long the last output of a process substitution, as in `> >(tee log)`, is waited for.
+const LAST_WORDS: Duration = Duration::from_millis(30);
+
+pub struct Reader {
+    fd: AsyncFd<OwnedFd>,
+    ended: bool,
+}
+
+impl Reader {
+    pub fn new(fd: OwnedFd) -> io::Result<Self> {
+        Ok(Self { fd: watch(fd, Interest::READABLE)?, ended: false })
+    }
+
+    /// Passes output on while `until` is pending.
+    pub async fn copy_until<T>(&mut self, sink: Sink<'_>, until: impl Future<Output = T>) -> T {
+        tokio::pin!(until);
+        loop {
+            tokio::select! {
+                biased;
+                result = &mut until => return result,
+                () = self.copy_some(sink), if !self.ended => {}
+            }
+        }
+    }
+
+    /// Passes on what a command that has exited wrote. If a child that it left behind holds the
+    /// other end, that is kept open, so that the child's next write does not kill it.
+    pub async fn finish(mut self, sink: Sink<'_>) {
+        let mut copied = 0;
+        while copied < MOST_BUFFERED {
+            match read(self.fd.get_ref(), sink) {
+                Some(0) => return,
+                Some(length) => copied += length,
+                None => break,
+            }
+        }
+        let rest = async {
+            while !self.ended {
+                self.copy_some(sink).await;
+            }
+        };
+        if tokio::time::timeout(LAST_WORDS, rest).await.is_err() {
+            tokio::spawn(async move {
+                while !self.ended {
+                    self.copy_some(&mut |_| {}).await;
+                    // A child that writes without end must not keep the daemon busy.
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                }
+            });
+        }
+    }
+
+    async fn copy_some(&mut self, sink: Sink<'_>) {
+        let Ok(mut ready) = self.fd.readable().await else { return self.ended = true };
+        match read(ready.get_inner(), sink) {
+            None => ready.clear_ready(),
+            Some(0) => self.ended = true,
+            // Endless output must leave room for other agents, and for this one's timer.
+            Some(_) => tokio::task::yield_now().await,
+        }
+    }
+}
+
+/// `None` if there is nothing yet. The buffer is on the stack, so a waiting command holds none.
+fn read(fd: &OwnedFd, sink: Sink<'_>) -> Option<usize> {
+    let mut buffer = [0; CHUNK];
+    match unistd::read(fd, &mut buffer) {
+        Err(Errno::EAGAIN) => None,
+        // A terminal reports its end as an error.
+        Ok(0) | Err(_) => Some(0),
+        Ok(length) => {
+            sink(&buffer[..length]);
+            Some(length)
+        }
+    }
+}
+
+/// Writes to a command's input. Closing a terminal's types Ctrl-D.
+pub struct Writer {
+    fd: AsyncFd<OwnedFd>,
+    terminal: bool,
+}
+
+impl Writer {
+    pub fn new(fd: OwnedFd, terminal: bool) -> io::Result<Self> {
+        Ok(Self { fd: watch(fd, Interest::WRITABLE)?, terminal })
+    }
+}
+
+#[async_trait]
+impl Input for Writer {
+    async fn write(&mut self, mut data: &[u8]) -> anyhow::Result<()> {
+        while !data.is_empty() {
+            let mut ready = self.fd.writable().await?;
+            anyhow::ensure!(!ready.ready().is_write_closed(), "it has closed its input");
+            if let Ok(written) = ready.try_io(|fd| Ok(unistd::write(fd, data)?)) {
+                data = &data[written?..];
+            }
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self) -> anyhow::Result<()> {
+        // After a line with no end, the first Ctrl-D only sends that line.
+        if self.terminal { self.write(b"\x04\x04").await } else { Ok(()) }
+    }
+}
+
+/// A new terminal: our end, and the path of the command's.
+pub fn open_terminal() -> io::Result<(OwnedFd, PathBuf)> {
+    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
+    grantpt(&master)?;
+    unlockpt(&master)?;
+    let mut settings = tcgetattr(&master)?;
+    settings.output_flags.remove(OutputFlags::ONLCR);
+    tcsetattr(&master, SetArg::TCSANOW, &settings)?;
+    let size = libc::winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
+    let fd = std::os::fd::AsRawFd::as_raw_fd(&master);
+    // SAFETY: this request reads one `winsize`.
+    Errno::result(unsafe { libc::ioctl(fd, libc::TIOCSWINSZ, &raw const size) })?;
+    let path = ptsname_r(&master)?.into();
+    Ok((master.into(), path))
+}
+
+fn watch(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    fcntl(&fd, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+    hermes_sys::fd::watch(fd, interest)
+}

@@ -1,0 +1,290 @@
+//! Choosing the changes that an id stands for, and showing them as patches.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hermes_core::records::AgentSpec;
+use hermes_home::create_private_dir;
+use hermes_proto::hint::HERMES;
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{ChangeKind, Diff, DiffPart};
+use hermes_proto::text::one_line;
+
+use super::edit::{BlobFolder, Blobs, Edit, Version};
+use super::merging::{Target, settle};
+use super::patch::{Binary, pairs};
+use super::repository::{Repository, Trust};
+use super::undo::Selection;
+use super::worktrees::{Converters, FileTree, GitSettings, Worktree};
+use super::{Changes, Family, listed, refusal};
+
+/// For all patches of one answer, which must fit a message on the socket.
+const LONGEST_PATCH: usize = 2 << 20;
+
+/// The edits of one worktree's run or of one logged change.
+struct Part {
+    id: String,
+    goal: Option<String>,
+    top: PathBuf,
+    edits: Vec<Edit>,
+    /// None if the contents are among the snapshots.
+    blobs: Option<BlobFolder>,
+}
+
+impl Changes {
+    /// The work that is in worktrees, and else what was changed in place. `id` is whole. With
+    /// `as_file`, the patches go into one file that `git apply` takes. This blocks.
+    pub fn diff(&self, family: &Family, id: &str, as_file: bool) -> Result<Diff> {
+        let (session, members) = (family.session.id(), self.worktrees.members(family, id)?);
+        let (mut apart, mut diff) = (members.clone(), Diff::default());
+        apart.retain(|spec| spec.worktree);
+        if !id.starts_with(AgentId::PREFIX) {
+            apart = self.as_merged(family, id, apart, &mut diff.notes)?;
+        }
+        let (in_place, is_session) =
+            (members.iter().find(|spec| !spec.worktree), id == session.as_str());
+        if let Some(above) =
+            in_place.filter(|_| !is_session).and_then(|spec| family.within(spec).into_iter().next())
+        {
+            return Err(refusal(format!("{id} works in the worktree of {above}; diff that")));
+        }
+        let (mut parts, mut worktrees) = (Vec::new(), Vec::new());
+        for spec in apart {
+            let found = self.worktrees.get(session, &spec.id)?;
+            let Some(worktree) = found.filter(|worktree| !(worktree.merged && is_session)) else {
+                continue;
+            };
+            let worktree = self.worktrees.refresh(worktree)?;
+            for (_, base, result) in worktree.open_runs() {
+                let part = self.between(&worktree, [base, result], &mut diff)?;
+                parts.push(Part { goal: Some(spec.goal.clone()), ..part });
+            }
+            if as_file {
+                let what = &format!(
+                    "`git apply` does not take files that go through a filter, so use `{HERMES} merge` for"
+                );
+                leave_out(&mut diff, what, &self.filtered(&worktree)?, Path::new(""));
+            }
+            diff.notes.extend(self.remarks(&worktree)?);
+            worktrees.push(worktree);
+        }
+        let apart = parts.len();
+        if apart == 0 || (in_place.is_some() && !is_session) {
+            parts.extend(self.in_place(family, id, &mut diff)?);
+        }
+        let mut room = if as_file { 0 } else { LONGEST_PATCH };
+        for part in &parts {
+            let mut shown =
+                DiffPart { id: part.id.clone(), goal: part.goal.clone(), ..DiffPart::default() };
+            for pair in pairs(&part.edits) {
+                let (file, patch) = pair.describe(self.blobs_of(part), &part.top, Binary::Named)?;
+                match room.checked_sub(patch.len()) {
+                    Some(left) => (room, shown.patch) = (left, shown.patch + &patch),
+                    None => diff.truncated |= !as_file,
+                }
+                shown.files.push(file);
+            }
+            diff.parts.push(shown);
+        }
+        if as_file {
+            // Patches of one file, each against its own start, do not apply one after another.
+            if share_a_file(&parts[..apart]) && worktrees.iter().all(|worktree| !worktree.merged) {
+                let combined = self.combined(&worktrees, &mut diff)?;
+                combined.into_iter().for_each(|part| drop(parts.splice(..apart, [part])));
+            }
+            diff.patch_file = Some(self.write_patches(&parts, family)?);
+        }
+        Ok(diff)
+    }
+
+    fn between(
+        &self,
+        worktree: &Worktree,
+        [old, new]: [&FileTree; 2],
+        diff: &mut Diff,
+    ) -> Result<Part> {
+        let (store, top) =
+            (self.worktrees.store(&worktree.repository)?, worktree.bounds.own.clone());
+        let blobs = BlobFolder(self.layout.temporary_folder()?);
+        let (edits, lost) = store.fetch(store.compare(old, new, &top)?, &blobs)?;
+        leave_out(diff, "Not shown", &lost, &top);
+        Ok(Part { id: worktree.id.to_string(), goal: None, top, edits, blobs: Some(blobs) })
+    }
+
+    /// Its changed files that the user's git passes through a program, as LFS does.
+    fn filtered(&self, worktree: &Worktree) -> Result<BTreeSet<PathBuf>> {
+        let (store, tree) = (self.worktrees.store(&worktree.repository)?, &worktree.base.tree);
+        let mut changed = store.differences(tree, &worktree.result.tree)?;
+        changed.retain(|_, [old, _]| old.is_some());
+        let settings = GitSettings::read(&worktree.repository, &worktree.user)?;
+        Converters::new(&store, &settings, true, None)
+            .filtered(tree, &changed.into_keys().collect())
+    }
+
+    /// What a merge of it would refuse, or would not take.
+    fn remarks(&self, worktree: &Worktree) -> Result<Vec<String>> {
+        let (id, kinds) = (&worktree.id, self.worktrees.leftovers(worktree)?.kinds);
+        let remarks = [
+            worktree.check_whole().err().map(|error| format!("{error}.")),
+            (!kinds.is_empty())
+                .then(|| format!("{id} also has what no merge takes: {}.", kinds.join("; "))),
+            worktree.merged.then(|| format!("{id} has been merged.")),
+        ];
+        Ok(remarks.into_iter().flatten().collect())
+    }
+
+    /// All their work on the present files, as a merge would land it. None if it conflicts.
+    fn combined(&self, worktrees: &[Worktree], diff: &mut Diff) -> Result<Option<Part>> {
+        let target = Target::of(&self.worktrees, worktrees, None, u64::MAX)?;
+        let converters = Converters::new(&target.store, &target.settings, false, None);
+        let (files, conflicts) = converters.combine_all(&target.files, worktrees)?;
+        leave_out(
+            diff,
+            "The parts are shown one by one and do not apply together, since they conflict in",
+            &conflicts,
+            Path::new(""),
+        );
+        conflicts
+            .is_empty()
+            .then(|| self.between(&worktrees[0], [&target.files, &files], diff))
+            .transpose()
+    }
+
+    /// The latest change that the id stands for.
+    fn in_place(&self, family: &Family, id: &str, diff: &mut Diff) -> Result<Option<Part>> {
+        self.undo.recorder.catch_up();
+        let selection = Selection::new(family, id);
+        let fits = |change: &super::undo::Change| match change.details.kind {
+            ChangeKind::Undo | ChangeKind::Merge => {
+                selection.is_session() || change.id.as_str() == id
+            }
+            _ => selection.includes(change),
+        };
+        let history = self.undo.history(&selection.session)?;
+        let Some((change, _)) = history.iter().find(|(change, _)| fits(change)) else {
+            return Ok(None);
+        };
+        let (top, (edits, uncertain)) =
+            (change.details.top.0.clone(), self.undo.net_edits(change)?);
+        let is_known = |edit: &Edit| edit.old != Version::Unknown && edit.new != Version::Unknown;
+        let (mut edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
+        let blobs = self.undo.without_others(change, &mut edits)?;
+        diff.notes.extend(
+            selection
+                .is_session()
+                .then(|| format!("This is the session's latest change, {}.", change.id)),
+        );
+        diff.notes.extend(change.details.notes.iter().cloned());
+        leave_out(
+            diff,
+            "Not shown, since no snapshot has them",
+            unknown.iter().map(|edit| &edit.path),
+            &top,
+        );
+        let names = listed(&uncertain, &top);
+        diff.notes
+            .extend((!names.is_empty()).then(|| {
+                format!("Not shown, since somebody else may have changed them: {names}.")
+            }));
+        Ok(Some(Part { id: id.into(), goal: None, top, edits, blobs }))
+    }
+
+    fn blobs_of<'a>(&'a self, part: &'a Part) -> &'a dyn Blobs {
+        part.blobs.as_ref().map_or(&*self.undo.snapshots, |blobs| blobs)
+    }
+
+    /// The client deletes the file, or else the next start.
+    fn write_patches(&self, parts: &[Part], family: &Family) -> Result<PathBuf> {
+        let repository =
+            Repository::around(&self.layout, family.session.cwd(), Trust::Full).ok().flatten();
+        let sha256 = repository
+            .and_then(|repository| repository.format().ok())
+            .is_some_and(|it| it == "sha256");
+        create_private_dir(&self.layout.scratch())?;
+        let file = tempfile::Builder::new().suffix(".patch").tempfile_in(self.layout.scratch())?;
+        let mut out = BufWriter::new(file.as_file());
+        for part in parts.iter().filter(|part| !part.edits.is_empty()) {
+            part.goal
+                .iter()
+                .try_for_each(|goal| writeln!(out, "# {}: {}", part.id, one_line(goal, 200)))?;
+            for pair in pairs(&part.edits) {
+                out.write_all(
+                    pair.describe(self.blobs_of(part), &part.top, Binary::Whole { sha256 })?
+                        .1
+                        .as_bytes(),
+                )?;
+            }
+        }
+        out.into_inner().map_err(std::io::IntoInnerError::into_error)?;
+        Ok(file.keep()?.1)
+    }
+
+    /// The work of a delegation or a session, each piece once, with notes on what `merge` leaves out.
+    fn as_merged<'a>(
+        &self,
+        family: &'a Family,
+        id: &str,
+        members: Vec<&'a AgentSpec>,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<&'a AgentSpec>> {
+        let session = family.session.id();
+        let repeats = |spec: &AgentSpec| id == session.as_str() && !spec.reconciles.is_empty();
+        let chosen = members.iter().filter(|spec| family.has_succeeded(&spec.id) && !repeats(spec));
+        let chosen = Vec::from_iter(chosen.map(|spec| spec.id.clone()));
+        let taken = settle(&self.worktrees, family, &chosen, false)?;
+        let (mut shown, mut covered) = (Vec::new(), HashSet::new());
+        for spec in family.reconcilers().rev() {
+            if taken.contains(&spec.id) {
+                let id = &spec.id;
+                let names = Vec::from_iter(spec.reconciles.iter().map(AgentId::as_str)).join(", ");
+                notes.push(format!("{id} has reconciled {names}, and is shown in their place."));
+                shown.push(spec);
+                covered.insert(id);
+            }
+            if covered.contains(&spec.id) {
+                covered.extend(&spec.reconciles);
+            }
+        }
+        let taken = HashSet::<&AgentId>::from_iter(&taken);
+        for spec in members.into_iter().filter(|spec| !covered.contains(&spec.id)) {
+            let (id, state) = (&spec.id, family.state(&spec.id)?);
+            if !taken.contains(id) && self.worktrees.is_unmerged(session, id)? {
+                if repeats(spec) {
+                    notes.push(format!(
+                        "The reconciler {id} is not shown; name it to see its work."
+                    ));
+                    continue;
+                } else if !state.is_live() && !family.has_succeeded(id) {
+                    let status = state.status;
+                    notes.push(format!(
+                        "`merge` leaves out {id}, as it did not succeed ({status})."
+                    ));
+                }
+            }
+            shown.push(spec);
+        }
+        Ok(shown)
+    }
+}
+
+/// Says what keeps a diff from being one whole patch, if there are such files.
+fn leave_out(
+    diff: &mut Diff,
+    cause: &str,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    top: &Path,
+) {
+    let names = listed(paths, top);
+    diff.incomplete |= !names.is_empty();
+    diff.notes.extend((!names.is_empty()).then(|| format!("{cause}: {names}.")));
+}
+
+fn share_a_file(parts: &[Part]) -> bool {
+    let mut seen = BTreeSet::new();
+    let mut paths = parts
+        .iter()
+        .flat_map(|part| part.edits.iter().map(|edit| edit.path.strip_prefix(&part.top).ok()));
+    paths.any(|path| !seen.insert(path))
+}

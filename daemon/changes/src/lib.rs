@@ -1,0 +1,211 @@
+//! Agents' changes to files: snapshots, undo, worktrees and merging.
+//! It must not know of models, tools or running sessions.
+
+mod binary_patch;
+mod diff;
+mod disk;
+mod edit;
+mod family;
+mod git;
+mod layout;
+mod merging;
+mod patch;
+mod repository;
+mod snapshots;
+mod undo;
+mod worktrees;
+
+use std::path::Path;
+use std::sync::{Arc, RwLock};
+
+use anyhow::{Context, Result};
+use hermes_core::scope::{EnteredWorktree, Scope, scopes};
+use hermes_home::Home;
+use hermes_home::config::{Config, Settings};
+use hermes_journal::Journal;
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{Undo, Undone};
+
+use self::edit::BlobFolder;
+pub use self::family::Family;
+use self::layout::Layout;
+use self::merging::Merges;
+pub use self::merging::{CheckEnv, MergeOutcome};
+pub use self::snapshots::is_cache;
+pub use self::undo::{Author, Reach, Recorded, Recording, Targets};
+use self::undo::{Selection, UndoLog};
+pub use self::worktrees::{GitUser, WorktreeSpec};
+use self::worktrees::{TrashLimits, Worktrees};
+
+pub struct Changes {
+    layout: Layout,
+    pub worktrees: Arc<Worktrees>,
+    pub undo: Arc<UndoLog>,
+    pub merges: Arc<Merges>,
+    /// Read by all work on the worktrees' stores. Shrinking them writes it, and so drops nothing in use.
+    stores_in_use: RwLock<()>,
+}
+
+impl Changes {
+    /// Brings what is stored up to date, and finishes what the last daemon left half done.
+    pub async fn start(home: &Home, journal: &Journal) -> Result<Arc<Self>> {
+        disk::keep_out_of(home);
+        let layout = Layout::of(home)?;
+        let worktrees = Arc::new(Worktrees::new(&layout));
+        let undo = Arc::new(UndoLog::new(&layout, worktrees.clone()));
+        let merges = Arc::new(Merges::new(&layout, worktrees.clone(), undo.clone()));
+        let changes =
+            Arc::new(Self { layout, worktrees, undo, merges, stores_in_use: RwLock::default() });
+        if changes.layout.join("").exists() || changes.layout.worktrees().exists() {
+            // On a full disk the daemon must still start, so that room can be made.
+            changes.recover(journal).await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        }
+        Ok(changes)
+    }
+
+    /// Writes the unmerged worktrees of a home into a folder, as an export holds them.
+    pub fn export_worktrees(home: &Home, target: &Path) -> Result<()> {
+        disk::keep_out_of(home);
+        Worktrees::new(&Layout::of(home)?).export(target)
+    }
+
+    /// The subagents of a home whose work is unmerged. This changes nothing there.
+    pub fn unmerged_worktrees(home: &Home) -> Result<Vec<hermes_proto::ids::AgentId>> {
+        disk::keep_out_of(home);
+        Worktrees::new(&Layout::of(home)?).unmerged_ids()
+    }
+
+    /// Runs to its end, even if nobody waits for it.
+    pub fn run<T, F>(self: &Arc<Self>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Self) -> Result<T> + Send + 'static,
+    {
+        let changes = self.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let _in_use = changes.stores_in_use.read();
+            work(&changes)
+        });
+        async { task.await.context("an internal error; see logs/hermesd.log")? }
+    }
+
+    /// The id of `params` is whole.
+    pub fn undo(&self, family: &Family, params: &Undo) -> Result<Undone> {
+        let scratch = BlobFolder(self.layout.temporary_folder()?);
+        self.undo.undo(&Selection::new(family, &params.id), params, scratch)
+    }
+
+    /// For a session that has no work now.
+    pub fn rest(&self, session: &SessionId) {
+        self.undo.recorder.rest(session);
+        self.worktrees.rest(session);
+    }
+
+    /// For a session that has been deleted.
+    pub async fn forget(self: &Arc<Self>, session: &SessionId) {
+        self.rest(session);
+        let session = session.clone();
+        let forgotten = self.run(move |changes| {
+            let had_worktrees = changes.worktrees.forget(&session)?;
+            changes.merges.receipts.forget(&session)?;
+            changes.undo.snapshots.forget(&session).map(|()| had_worktrees)
+        });
+        let changes = self.clone();
+        let shrunk = match forgotten.await {
+            Ok(true) => tokio::task::spawn_blocking(move || changes.shrink_stores(u64::MAX))
+                .await
+                .unwrap_or(Ok(())),
+            other => other.map(drop),
+        };
+        shrunk.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+    }
+
+    /// Brings the trash, the stores and the snapshots back within their limits.
+    pub fn tidy_later(self: &Arc<Self>) {
+        let changes = self.clone();
+        tokio::task::spawn_blocking(move || {
+            changes.tidy().unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"))
+        });
+    }
+
+    fn tidy(&self) -> Result<()> {
+        let config = Settings::load(&self.layout.home, &Default::default())?.config;
+        self.worktrees.trash.empty_to(TrashLimits::of(&config))?;
+        let room = room(&config);
+        if self.worktrees.size_of_stores() > room / 4 {
+            self.shrink_stores(room / 4)?;
+        }
+        if self.undo.snapshots.exist() {
+            self.undo.snapshots.make_room(room, self.worktrees.size_of_stores().min(room / 4))?;
+        }
+        Ok(())
+    }
+
+    fn shrink_stores(&self, room: u64) -> Result<()> {
+        let Ok(_unused) = self.stores_in_use.try_write() else { return Ok(()) };
+        self.worktrees.shrink_stores(room)
+    }
+
+    async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {
+        // Named now, so that what this daemon makes is not among them.
+        let scratch = disk::names(&self.layout.scratch())
+            .into_iter()
+            .map(|name| self.layout.scratch().join(name));
+        let leftovers = Vec::from_iter(scratch.chain(self.worktrees.unfinished_folders()));
+        let moved = self.worktrees.find_relocation();
+        for (old, new) in &moved.0 {
+            journal.replace_folder(old, new).await?;
+        }
+        let recovered = self.run(move |changes| {
+            changes.worktrees.adopt_imported()?;
+            changes.undo.upgrade(&changes.layout)?;
+            if !moved.0.is_empty() {
+                changes.undo.relocate(|path| moved.apply(path))?;
+                changes.worktrees.relocate(&moved)?;
+            }
+            changes.merges.receipts.finish_pending();
+            if changes.undo.snapshots.exist() {
+                changes.undo.recorder.recover()?;
+                changes.undo.finish_plans()?;
+            }
+            Ok(())
+        });
+        let (recovered, changes) = (recovered.await, self.clone());
+        tokio::task::spawn_blocking(move || {
+            changes.undo.recorder.catch_up();
+            changes.undo.recorder.rest(&SessionId::default());
+            for path in leftovers {
+                let _ = disk::remove(&path).and_then(|()| disk::remove_tree(&path));
+            }
+            changes.tidy_later();
+        });
+        recovered
+    }
+}
+
+/// The bytes that snapshots may take.
+pub fn room(config: &Config) -> u64 {
+    config.undo.max_size_mb.saturating_mul(1 << 20)
+}
+
+pub fn refusal(message: String) -> anyhow::Error {
+    Error::new(Kind::WrongState, message).into()
+}
+
+/// From `top`, if it lies there.
+fn shown(path: &Path, top: &Path) -> String {
+    path.strip_prefix(top).unwrap_or(path).display().to_string()
+}
+
+/// The first of the paths, and how many more there are.
+pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>, top: &Path) -> String {
+    const MOST: usize = 20;
+    let mut paths = paths.into_iter();
+    let some =
+        Vec::from_iter(paths.by_ref().take(MOST).map(|path| shown(path.as_ref(), top))).join(", ");
+    match paths.count() {
+        0 => some,
+        more => format!("{some} and {more} more"),
+    }
+}

@@ -1,0 +1,291 @@
+//! One merge from start to end: combining the work, checking it, and writing it to its place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use hermes_proto::ids::AgentId;
+use hermes_proto::methods::{ChangeKind, MergeStatus, Merged};
+
+use super::reconcile::{reconciler, setups};
+use super::temporary::TemporaryWorktree;
+use super::{MergeJob, MergeOutcome, Target, conflicts};
+use crate::disk::Name;
+use crate::edit::{BlobFolder, Edit};
+use crate::undo::{Change, Details};
+use crate::worktrees::{Combined, Converters, FileTree, GitUser, TemporaryRepository, Worktree};
+use crate::{listed, patch, refusal, room, shown};
+
+/// The worktrees of a merge, as they are now.
+pub(super) struct Work {
+    pub target: Target,
+    pub taken: Vec<Worktree>,
+    /// Those that a taken one reconciles, which go with it.
+    replaced: Vec<Worktree>,
+}
+
+impl MergeJob {
+    /// Blocks, for as long as its check runs.
+    pub fn run(mut self) -> Result<MergeOutcome> {
+        let mut outcome =
+            MergeOutcome { merged: Merged::default(), paths: BTreeSet::new(), reconciler: None };
+        if let Some(first) = self.first_result()? {
+            return Ok(MergeOutcome { merged: first, ..outcome });
+        }
+        outcome.merged = std::mem::take(&mut self.outcome);
+        if outcome.merged.reconciler_id.is_some() {
+            outcome.merged.status = MergeStatus::Reconciling;
+        } else if let Some(work) = self.gather()? {
+            outcome.merged.subagent_ids =
+                work.taken.iter().map(|worktree| worktree.id.clone()).collect();
+            let open = || {
+                anyhow::Ok(Box::new(TemporaryWorktree::new(
+                    &self.context,
+                    &work.target,
+                    &work.target.files,
+                )?) as Box<dyn TemporaryRepository>)
+            };
+            let Target { store, settings, .. } = &work.target;
+            let converters =
+                Converters::new(store, settings, self.params.branch.is_some(), Some(&open));
+            match &self.params.branch {
+                Some(name) => self.to_branch(&work, &converters, name, &mut outcome)?,
+                None => self.to_files(&work, &converters, &mut outcome)?,
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn gather(&self) -> Result<Option<Work>> {
+        let (worktrees, session) = (&self.merges.worktrees, &self.context.session);
+        let taken = worktrees.unmerged(session, &self.chosen)?;
+        if taken.is_empty() {
+            return Ok(None);
+        }
+        let (mut replaced, mut open) =
+            (Vec::new(), Vec::from_iter(taken.iter().flat_map(|w| w.replaces.clone())));
+        while let Some((id, then)) = open.pop() {
+            // One that has gone on since has work that nobody reconciled, and stays.
+            for worktree in worktrees
+                .unmerged(session, &[id])?
+                .into_iter()
+                .filter(|w| w.result.has_same_files(&then))
+            {
+                open.extend(worktree.replaces.clone());
+                replaced.push(worktree);
+            }
+        }
+        taken.iter().chain(&replaced).try_for_each(Worktree::check_whole)?;
+        let config = &self.context.settings.config;
+        let target = Target::of(
+            worktrees,
+            &taken,
+            Some(GitUser::of(&self.context.env, config)),
+            room(config) / 2,
+        )?;
+        Ok(Some(Work { target, taken, replaced }))
+    }
+
+    fn to_files(
+        &self,
+        work: &Work,
+        converters: &Converters<'_>,
+        outcome: &mut MergeOutcome,
+    ) -> Result<()> {
+        let Target { store, working, workspace, files: onto, .. } = &work.target;
+        let combine = |onto: &FileTree, some: &[Worktree]| converters.combine_all(onto, some);
+        let Some(files) = self.combined(work, onto, &work.taken, &combine, outcome)? else {
+            return Ok(());
+        };
+        // A file in the way of one that is left out is refused by name when the plan is made.
+        let [before, after] =
+            [onto, &files].map(|side| FileTree { left_out: BTreeSet::new(), ..side.clone() });
+        let (edits, top) = (store.compare(&before, &after, &working.top)?, &working.top);
+        let homes = &self.merges.layout.homes;
+        let in_home = Vec::from_iter(
+            edits.iter().map(|edit| &edit.path).filter(|path| path.starts_with(homes)),
+        );
+        ensure!(
+            in_home.is_empty() || top.starts_with(homes),
+            "nothing was merged, since these would land in the Hermes home: {}; delete them in the \
+             worktree first",
+            listed(in_home, top)
+        );
+        if let Some(commands) = self.check_commands(work) {
+            let mut temporary = TemporaryWorktree::new(&self.context, &work.target, &files)?;
+            if !self.passes(&mut temporary, work, &commands, outcome)? {
+                return Ok(());
+            }
+            let altered = listed(temporary.altered(&work.target, &files)?, Path::new(""));
+            outcome.merged.notes.extend((!altered.is_empty()).then(|| {
+                format!("The check or a setup changed these, and they land as they were before that: {altered}.")
+            }));
+            drop(temporary);
+            let since = store.compare(
+                onto,
+                &store.capture(working, room(&self.context.settings.config) / 2)?,
+                top,
+            )?;
+            outcome.merged.notes.extend((!since.is_empty()).then(|| {
+                format!(
+                    "These changed in your tree during the check, which did not test them so: {}.",
+                    listed(since.iter().map(|edit| &edit.path), top)
+                )
+            }));
+        }
+        let (edits, blobs) = self.fetch(work, edits)?;
+        let details = Details {
+            kind: ChangeKind::Merge,
+            top: Name(top.clone()),
+            workspace: Name(workspace.clone()),
+            notes: std::mem::take(&mut outcome.merged.notes),
+            request_id: self.params.request_id.clone(),
+            lands: work.all().map(|worktree| worktree.id.clone()).collect(),
+            files_of: self.files_of_each(work)?,
+            runs: self.commit_to(work)?,
+            ..Details::default()
+        };
+        let change = self.merges.undo.apply(
+            &self.context.session,
+            details,
+            (&edits, &blobs),
+            self.author.as_ref(),
+        )?;
+        outcome.merged = self.landed(&change)?;
+        outcome.paths = edits.into_iter().map(|edit| edit.path).collect();
+        Ok(())
+    }
+
+    /// None after a conflict, which `outcome` then tells of.
+    pub(super) fn combined(
+        &self,
+        work: &Work,
+        onto: &FileTree,
+        worktrees: &[Worktree],
+        combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<Combined>,
+        outcome: &mut MergeOutcome,
+    ) -> Result<Option<FileTree>> {
+        let (files, conflicts) = combine(onto, worktrees)?;
+        if conflicts.is_empty() {
+            return Ok(Some(files));
+        }
+        outcome.merged.status = MergeStatus::Conflict;
+        outcome.merged.conflicts =
+            conflicts.iter().map(|path| shown(path, Path::new(""))).collect();
+        conflicts::attribute(
+            &work.target.store,
+            &self.family,
+            (onto, worktrees),
+            combine,
+            &mut outcome.merged,
+        )?;
+        self.ask_for_reconciler(outcome).map(|()| None)
+    }
+
+    fn check(&self) -> Option<&str> {
+        self.params.check.as_deref().filter(|check| !check.trim().is_empty())
+    }
+
+    pub(super) fn check_commands(&self, work: &Work) -> Option<Vec<&str>> {
+        let ids = Vec::from_iter(work.taken.iter().map(|worktree| worktree.id.clone()));
+        self.check().map(|check| [setups(&self.family, &ids), vec![check]].concat())
+    }
+
+    pub(super) fn passes(
+        &self,
+        temporary: &mut TemporaryWorktree<'_>,
+        work: &Work,
+        commands: &[&str],
+        outcome: &mut MergeOutcome,
+    ) -> Result<bool> {
+        if let Some(failure) = temporary.check(commands)? {
+            (outcome.merged.status, outcome.merged.check_output) =
+                (MergeStatus::CheckFailed, Some(failure.output));
+            return if failure.cannot_run {
+                Ok(false)
+            } else {
+                self.ask_for_reconciler(outcome).map(|()| false)
+            };
+        }
+        for worktree in work.all() {
+            if !self
+                .merges
+                .worktrees
+                .refresh(worktree.clone())?
+                .result
+                .has_same_files(&worktree.result)
+            {
+                return Err(refusal(format!(
+                    "the files of {} changed during the check; merge again",
+                    worktree.id
+                )));
+            }
+        }
+        Ok(true)
+    }
+
+    fn ask_for_reconciler(&self, outcome: &mut MergeOutcome) -> Result<()> {
+        if self.params.reconcile == Some(true) {
+            outcome.reconciler = Some(reconciler(&self.family, &outcome.merged, self.check())?);
+        }
+        Ok(())
+    }
+
+    fn fetch(&self, work: &Work, edits: Vec<Edit>) -> Result<(Vec<Edit>, BlobFolder)> {
+        let blobs = BlobFolder(self.merges.layout.temporary_folder()?);
+        let (edits, lost): (_, Vec<PathBuf>) = work.target.store.fetch(edits, &blobs)?;
+        let lost = listed(lost, &work.target.working.top);
+        ensure!(lost.is_empty(), "nothing was merged, since these are over 64 MiB or lost: {lost}");
+        Ok((edits, blobs))
+    }
+
+    /// Empty unless the merge has parts that can be undone one by one.
+    fn files_of_each(&self, work: &Work) -> Result<BTreeMap<AgentId, BTreeSet<Name>>> {
+        let has_parts = work.taken.len() > 1 && work.replaced.is_empty();
+        let files = |worktree: &Worktree| {
+            let paths = self.merges.worktrees.changed_paths(worktree)?;
+            let inner = paths.iter().flat_map(|path| path.strip_prefix(&worktree.bounds.own));
+            Ok((worktree.id.clone(), inner.map(|path| Name(path.into())).collect()))
+        };
+        work.taken.iter().filter(|_| has_parts).map(files).collect()
+    }
+
+    /// The last moment at which a stop counts. Saves the results that land, and gives their runs.
+    pub(super) fn commit_to(&self, work: &Work) -> Result<Vec<(AgentId, usize)>> {
+        self.context.check_not_stopped()?;
+        work.all().try_for_each(|worktree| self.merges.worktrees.save(worktree))?;
+        Ok(work.all().flat_map(|w| w.open_runs().map(|(run, ..)| (w.id.clone(), run))).collect())
+    }
+
+    /// What this request answered when it first landed.
+    fn first_result(&self) -> Result<Option<Merged>> {
+        let Some(request) = self.params.request_id.as_deref() else { return Ok(None) };
+        let history = self.merges.undo.history(&self.context.session)?;
+        match history.iter().find(|(change, _)| change.answers(ChangeKind::Merge, Some(request))) {
+            Some((change, _)) => self.landed(change).map(Some),
+            None => Ok(self.merges.receipts.answer(&self.context.session, request)),
+        }
+    }
+
+    fn landed(&self, change: &Change) -> Result<Merged> {
+        let undo = &self.merges.undo;
+        Ok(Merged {
+            status: MergeStatus::Merged,
+            change_id: Some(change.id.clone()),
+            subagent_ids: change.details.lands.clone(),
+            files: patch::files(
+                &*undo.snapshots,
+                &undo.net_edits(change)?.0,
+                &change.details.top.0,
+            )?,
+            notes: change.details.notes.clone(),
+            ..Merged::default()
+        })
+    }
+}
+
+impl Work {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Worktree> {
+        self.taken.iter().chain(&self.replaced)
+    }
+}

@@ -1,0 +1,107 @@
+//! Copies of the files in the folders where agents work, so that what a tool call changed can be
+//! found and taken back. It knows nothing of sessions' trees or of worktrees.
+//!
+//! One SQLite database holds each folder's listing, the contents by their hash, and the log of
+//! edits that `undo` keeps. A file that git has byte for byte is not copied until it changes.
+
+mod blobs;
+mod committed;
+mod folder;
+mod ignore_rules;
+mod listing;
+mod room;
+mod walk;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, Weak};
+
+use anyhow::{Context, Result};
+use hermes_home::create_private_dir;
+use hermes_sys::sync::lock;
+use rusqlite::{Connection, Row, Transaction};
+
+pub use self::blobs::{NewBlobs, version_of};
+pub use self::folder::{FolderSnapshot, FoundEdit};
+pub use self::ignore_rules::is_cache;
+use super::layout::Layout;
+
+const DATABASE: &str = "snapshots.db";
+const SCHEMA: &str = include_str!("schema.sql");
+
+pub struct Snapshots {
+    pub layout: Layout,
+    /// Opened at its first use, since many sessions change no file.
+    database: Mutex<Option<Connection>>,
+    key: OnceLock<ring::aead::LessSafeKey>,
+    /// The ids of the folders that are in memory, whose rows must stay.
+    loaded: Mutex<Vec<Weak<i64>>>,
+}
+
+/// Whether a commit must outlast a power cut, or only the death of the daemon.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    Disk,
+    Process,
+}
+
+impl Snapshots {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, database: Mutex::default(), key: OnceLock::new(), loaded: Mutex::default() }
+    }
+
+    pub fn exist(&self) -> bool {
+        self.layout.join(DATABASE).exists()
+    }
+
+    pub fn query<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let mut database = lock(&self.database);
+        work(match &mut *database {
+            Some(open) => open,
+            closed => closed.insert(self.open().context("cannot open the snapshots")?),
+        })
+    }
+
+    pub fn commit<T>(
+        &self,
+        durability: Durability,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.query(|database| {
+            let level = if durability == Durability::Disk { "FULL" } else { "NORMAL" };
+            database.pragma_update(None, "synchronous", level)?;
+            let transaction = database.unchecked_transaction()?;
+            let result = work(&transaction)?;
+            transaction.commit()?;
+            Ok(result)
+        })
+    }
+
+    fn open(&self) -> Result<Connection> {
+        create_private_dir(&self.layout.join(""))?;
+        let database = Connection::open(self.layout.join(DATABASE))?;
+        // Deleted contents leave the disk, and the file shrinks with them.
+        database.execute_batch(
+            "PRAGMA auto_vacuum = FULL; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;
+             PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 262144;
+             PRAGMA wal_autocheckpoint = 64;",
+        )?;
+        match database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
+            0 => database
+                .execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = 1; COMMIT"))?,
+            1 => {}
+            _ => anyhow::bail!("they were saved by a newer Hermes; update this one"),
+        }
+        database.set_prepared_statement_cache_capacity(32);
+        Ok(database)
+    }
+}
+
+/// A path as the database holds it.
+pub fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+pub fn path_in(row: &Row<'_>, column: usize) -> rusqlite::Result<PathBuf> {
+    Ok(super::git::path(row.get_ref(column)?.as_blob()?).to_owned())
+}

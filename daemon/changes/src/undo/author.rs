@@ -1,0 +1,118 @@
+//! Who is about to change files, where, and which files their command names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hermes_core::scope::Scope;
+use hermes_home::config::Config;
+use hermes_proto::ids::AgentId;
+use serde::{Deserialize, Serialize};
+
+use super::log::LogWriter;
+use crate::disk::{self, LARGEST_FILE, Name};
+use crate::repository::Trust;
+
+/// The agent whose tool call changes files in place.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Author {
+    pub agent: AgentId,
+    /// All that its edits belong to.
+    pub scopes: Vec<Scope>,
+    /// The session's directory.
+    pub workspace: Name,
+    pub reach: Reach,
+    /// The bytes that all snapshots may take.
+    pub room: u64,
+}
+
+/// Which of the paths that an agent's tools use are paths of this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    Everywhere,
+    Workspace,
+    /// None are, but the workspace is mounted under another name.
+    Mounted,
+}
+
+/// The files that a command's text names.
+#[derive(Clone, Debug, Default)]
+pub struct Targets {
+    /// All that it may change. A folder stands for what is in it.
+    pub named: BTreeSet<PathBuf>,
+    /// Files that are there, and that it deletes or overwrites.
+    pub destroyed: BTreeSet<PathBuf>,
+    /// Files that it moves away.
+    pub moved: BTreeSet<PathBuf>,
+    /// It has git discard or stash uncommitted changes.
+    pub discards: bool,
+}
+
+impl Reach {
+    /// None if nothing is recorded under this config.
+    pub fn under(config: &Config) -> Option<Self> {
+        let terminal = &config.terminal;
+        match terminal.backend.as_str() {
+            _ if !config.undo.enabled => None,
+            "local" => Some(Self::Everywhere),
+            _ if terminal.works_in_host_folder() => Some(Self::Workspace),
+            "docker" if terminal.docker_mount_cwd_to_workspace => Some(Self::Mounted),
+            _ => None,
+        }
+    }
+
+    pub fn includes(self, workspace: &Path, path: &Path) -> bool {
+        self == Self::Everywhere || (self == Self::Workspace && path.starts_with(workspace))
+    }
+
+    pub(super) fn trust(self) -> Trust {
+        if self == Self::Everywhere { Trust::Full } else { Trust::Confined }
+    }
+}
+
+impl Author {
+    pub fn new(
+        agent: &AgentId,
+        scopes: Vec<Scope>,
+        workspace: &Path,
+        reach: Reach,
+        config: &Config,
+    ) -> Self {
+        Self {
+            agent: agent.clone(),
+            scopes,
+            workspace: Name(workspace.into()),
+            reach,
+            room: crate::room(config),
+        }
+    }
+
+    /// Makes a logged edit a member of each of its scopes.
+    pub(super) fn enlist(
+        &self,
+        log: &mut LogWriter<'_>,
+        edit: i64,
+        top: &Name,
+        is_certain: impl Fn(&Scope) -> bool,
+    ) -> Result<()> {
+        self.scopes.iter().try_for_each(|scope| {
+            let change = log.change_of(scope, [top, &self.workspace])?;
+            log.add_member(change, edit, is_certain(scope))
+        })
+    }
+}
+
+impl Targets {
+    /// Those of the destroyed files of which no copy can be kept within `room`.
+    pub fn beyond_undo(&self, room: u64) -> Vec<&Path> {
+        let mut left = room / 2;
+        let is_beyond = |path: &&Path| {
+            let Ok(about) = path.symlink_metadata() else { return false };
+            let fits = about.len() <= LARGEST_FILE.min(left);
+            left -= if fits { about.len() } else { 0 };
+            !(fits && (about.is_symlink() || disk::open(path).is_ok()))
+        };
+        self.destroyed.iter().map(PathBuf::as_path).filter(is_beyond).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! What agents and merges changed in place, and taking it back.
+
+mod apply;
+mod author;
+mod known_edits;
+mod log;
+mod plan;
+mod recorder;
+mod revert;
+mod tracked_folder;
+mod upgrade;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use hermes_core::scope::Scope;
+use hermes_proto::ids::SessionId;
+
+pub use self::author::{Author, Reach, Targets};
+use self::log::Member;
+pub use self::log::{Change, Details};
+pub use self::recorder::{Recorded, Recorder, Recording};
+pub use self::revert::Selection;
+use super::edit::{BlobFolder, Blobs, Edit};
+use super::layout::Layout;
+use super::snapshots::{Durability, Snapshots, bytes, path_in};
+use super::worktrees::Worktrees;
+
+pub struct UndoLog {
+    pub snapshots: Arc<Snapshots>,
+    pub recorder: Arc<Recorder>,
+    /// A merge puts worktrees away, and its undo makes their work unmerged again.
+    worktrees: Arc<Worktrees>,
+    /// Held while a merge or an undo writes files.
+    applying: Mutex<()>,
+}
+
+impl UndoLog {
+    pub fn new(layout: &Layout, worktrees: Arc<Worktrees>) -> Self {
+        let snapshots = Arc::new(Snapshots::new(layout.clone()));
+        let recorder = Arc::new(Recorder::new(layout.clone(), snapshots.clone()));
+        Self { snapshots, recorder, worktrees, applying: Mutex::default() }
+    }
+
+    /// The changes whose ids start so, with their sessions.
+    pub fn starting(&self, prefix: &str) -> Result<Vec<(String, SessionId)>> {
+        let condition = "substr(id, 1, length(?1)) = ?1 AND stage = 'done' LIMIT 4";
+        let found = self.read(|database| log::changes(database, condition, [prefix]))?;
+        Ok(found.into_iter().map(|change| (change.id.to_string(), change.session)).collect())
+    }
+
+    /// The latest first, each with whether it has edits left to undo.
+    pub fn history(&self, session: &SessionId) -> Result<Vec<(Change, bool)>> {
+        self.read(|database| log::history(database, session))
+    }
+
+    /// One edit for each file of a change, from its first version to its last, and the files whose
+    /// edits may be somebody else's.
+    pub fn net_edits(&self, change: &Change) -> Result<(Vec<Edit>, Vec<PathBuf>)> {
+        let (mut edits, mut uncertain) = (BTreeMap::<PathBuf, Edit>::new(), Vec::new());
+        for Member { edit, certain, .. } in self.members(change)? {
+            match edits.get_mut(&edit.path) {
+                _ if !certain => uncertain.push(edit.path),
+                Some(first) => first.new = edit.new,
+                None => _ = edits.insert(edit.path.clone(), edit),
+            }
+        }
+        uncertain.sort();
+        uncertain.dedup();
+        edits.retain(|path, edit| !edit.old.is_same(&edit.new) && *path != change.details.top.0);
+        Ok((edits.into_values().collect(), uncertain))
+    }
+
+    /// Makes net edits start from the lines that others wrote on the way, so that those do not show
+    /// as the change's. Gives a folder with all contents, unless the snapshots have them.
+    pub fn without_others(
+        &self,
+        change: &Change,
+        edits: &mut [Edit],
+    ) -> Result<Option<BlobFolder>> {
+        let (members, mut by_file) =
+            (self.members(change)?, BTreeMap::<&Path, Vec<&Member>>::new());
+        for member in members.iter().filter(|member| member.certain) {
+            by_file.entry(&member.edit.path).or_default().push(member);
+        }
+        by_file.retain(|_, all| all.windows(2).any(|pair| pair[0].edit.new != pair[1].edit.old));
+        if by_file.is_empty() {
+            return Ok(None);
+        }
+        let (saved, blobs) =
+            (&*self.snapshots, BlobFolder(self.snapshots.layout.temporary_folder()?));
+        for edit in edits {
+            let old = match by_file.get(&*edit.path) {
+                Some(members) => plan::without(members, &edit.new, saved)?,
+                None => saved.content(&edit.old)?,
+            };
+            edit.old = plan::put(&blobs, old)?;
+            plan::put(&blobs, saved.content(&edit.new)?)?;
+        }
+        Ok(Some(blobs))
+    }
+
+    /// For a home that has moved: `moved` gives the new place of each path that lay in it.
+    pub fn relocate(&self, moved: impl Fn(&Path) -> Option<PathBuf>) -> Result<()> {
+        if !self.snapshots.exist() {
+            return Ok(());
+        }
+        self.snapshots.commit(Durability::Disk, |database| {
+            let mut select = database.prepare("SELECT seq, path FROM edits")?;
+            let edits =
+                select.query_map([], |row| Ok((row.get::<_, i64>(0)?, path_in(row, 1)?)))?;
+            for (seq, path) in edits.collect::<Result<Vec<_>, _>>()? {
+                if let Some(path) = moved(&path) {
+                    database
+                        .execute("UPDATE edits SET path = ? WHERE seq = ?", (bytes(&path), seq))?;
+                }
+            }
+            for mut change in log::changes(database, "true", [])? {
+                for folder in [&mut change.details.top, &mut change.details.workspace] {
+                    folder.0 = moved(&folder.0).unwrap_or_else(|| folder.0.clone());
+                }
+                change.update(database)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn members(&self, change: &Change) -> Result<Vec<Member>> {
+        self.read(|database| change.members(database))
+    }
+
+    /// Looking must not make the database.
+    fn read<T>(
+        &self,
+        query: impl FnOnce(&rusqlite::Connection) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        if self.snapshots.exist() { self.snapshots.query(query) } else { Ok(Vec::new()) }
+    }
+}

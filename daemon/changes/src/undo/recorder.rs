@@ -1,0 +1,288 @@
+//! Finding out which files each tool call changes.
+//!
+//! A folder is scanned whenever a command starts or ends there, so between two scans the same
+//! commands ran. What changed while none did is the person's, and is not logged. A file tool, a merge
+//! and an undo know their files, and log their edits themselves.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use hermes_home::user_home;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::sync::lock;
+
+use super::author::{Author, Reach, Targets};
+use super::known_edits::KnownEdits;
+use super::tracked_folder::{Command, Running, TrackedFolder};
+use crate::disk::Name;
+use crate::layout::Layout;
+use crate::listed;
+use crate::repository::Repository;
+use crate::snapshots::Snapshots;
+
+pub struct Recorder {
+    layout: Layout,
+    pub(super) snapshots: Arc<Snapshots>,
+    /// By their tops. One leaves memory when no session that used it has work.
+    folders: Mutex<HashMap<PathBuf, Arc<TrackedFolder>>>,
+    /// The files whose edits are being logged by those who make them, which scans pass over.
+    pub(super) claims: Mutex<Vec<Arc<BTreeSet<PathBuf>>>>,
+    /// What has been logged for each agent and not yet reported.
+    pub(super) findings: Mutex<HashMap<AgentId, Findings>>,
+}
+
+/// What an agent's commands have changed.
+#[derive(Default)]
+pub struct Findings {
+    pub changed: BTreeSet<PathBuf>,
+    /// Those of them whose earlier contents are not kept.
+    pub beyond_undo: BTreeSet<PathBuf>,
+}
+
+/// What there is to say once a command has ended.
+#[derive(Default)]
+pub struct Recorded {
+    pub files: BTreeSet<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+/// A command whose changes are being recorded. If it is dropped, the recording ends all the same.
+#[derive(Default)]
+pub struct Recording {
+    open: Option<OpenRecording>,
+    pub warnings: Vec<String>,
+}
+
+struct OpenRecording {
+    recorder: Arc<Recorder>,
+    folder: Arc<TrackedFolder>,
+    command: Arc<Running>,
+    /// The files that it names and that no scan covers.
+    watched: Option<KnownEdits>,
+}
+
+/// Keeps scans from logging some files, for as long as it lives.
+pub(super) struct Claim {
+    recorder: Arc<Recorder>,
+    paths: Arc<BTreeSet<PathBuf>>,
+}
+
+impl Recorder {
+    pub fn new(layout: Layout, snapshots: Arc<Snapshots>) -> Self {
+        let (folders, claims, findings) = Default::default();
+        Self { layout, snapshots, folders, claims, findings }
+    }
+
+    /// For a command that is about to start. A failure is a warning, and never keeps it from running.
+    pub fn begin_command(
+        self: &Arc<Self>,
+        author: Author,
+        targets: &Targets,
+        background: bool,
+    ) -> Recording {
+        self.try_begin(author, targets, background).unwrap_or_else(|error| {
+            tracing::warn!("{error:#}");
+            Recording { open: None, warnings: vec![without_snapshot(&error)] }
+        })
+    }
+
+    /// Runs `write`, which changes the files at `paths` and no others. They have no links in them.
+    pub fn edit<T>(
+        self: &Arc<Self>,
+        mut author: Author,
+        paths: &[&Path],
+        write: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if author.reach == Reach::Mounted {
+            let recording = self.begin_command(author, &Targets::default(), false);
+            let written = write();
+            recording.finish();
+            return written;
+        }
+        let top = Name(self.locate(&mut author)?.0);
+        let here = paths.iter().filter(|path| author.reach.includes(&author.workspace.0, path));
+        let known =
+            KnownEdits::begin(self, &author, &top, here.map(|path| path.to_path_buf()).collect());
+        let known =
+            known.map_err(|error| error.context("cannot keep the old version for an undo"))?;
+        let written = write();
+        known.finish();
+        written
+    }
+
+    /// Logs what running commands have changed so far, and what those did that a crash cut off.
+    pub fn catch_up(&self) {
+        let folders = Vec::from_iter(lock(&self.folders).values().cloned());
+        folders.iter().filter(|folder| folder.has_commands()).for_each(|folder| folder.scan(self));
+    }
+
+    /// Takes up the commands that the last daemon left running.
+    pub fn recover(&self) -> Result<()> {
+        for (row, command) in Command::saved(&self.snapshots)? {
+            let mut author = command.author.clone();
+            match self.locate(&mut author) {
+                Ok(place) => self.folder(place, &author).adopt(row, command),
+                Err(_) => Command::delete(&self.snapshots, row)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For a session that has no work now.
+    pub fn rest(&self, session: &SessionId) {
+        let idle = |_: &PathBuf, folder: &mut Arc<TrackedFolder>| {
+            folder.leave(session) && Arc::strong_count(folder) == 1
+        };
+        let idle = Vec::from_iter(lock(&self.folders).extract_if(idle));
+        // Freeing the listing of a large project takes a while.
+        if !idle.is_empty() {
+            tokio::task::spawn_blocking(move || drop(idle));
+        }
+    }
+
+    pub(super) fn claim(self: &Arc<Self>, paths: BTreeSet<PathBuf>) -> Claim {
+        self.scan_around(&paths);
+        let paths = Arc::new(paths);
+        lock(&self.claims).push(paths.clone());
+        Claim { recorder: self.clone(), paths }
+    }
+
+    /// Keeps a running command's changes of these files apart from those that come before or after.
+    fn scan_around(&self, paths: &BTreeSet<PathBuf>) {
+        let folders = Vec::from_iter(lock(&self.folders).values().cloned());
+        let holds =
+            |folder: &&Arc<TrackedFolder>| paths.iter().any(|path| path.starts_with(&folder.top.0));
+        let busy = folders.iter().filter(holds).filter(|folder| folder.has_commands());
+        busy.for_each(|folder| folder.scan(self));
+    }
+
+    fn try_begin(
+        self: &Arc<Self>,
+        mut author: Author,
+        targets: &Targets,
+        background: bool,
+    ) -> Result<Recording> {
+        let place = self.locate(&mut author)?;
+        let folder = self.folder(place, &author);
+        let (command, failure) = folder.begin(self, Command::new(author, targets, background));
+        let author = &command.command.author;
+        let mut open = OpenRecording {
+            recorder: self.clone(),
+            folder: folder.clone(),
+            command: command.clone(),
+            watched: None,
+        };
+        let mut warnings = Vec::new();
+        let mut watched = BTreeSet::from_iter(targets.destroyed.iter().chain(&targets.moved));
+        if let Some(error) = failure {
+            warnings.extend(folder.note_failure(&self.snapshots, author, &error));
+            watched.extend(
+                targets
+                    .named
+                    .iter()
+                    .filter(|path| path.starts_with(&folder.top.0) && !path.is_dir()),
+            );
+        }
+        let watched = folder.uncovered(watched);
+        if !watched.is_empty() {
+            let known = KnownEdits::begin(self, author, &folder.top, watched);
+            open.watched = known.inspect_err(|error| warnings.push(without_snapshot(error))).ok();
+        }
+        Ok(Recording { open: Some(open), warnings })
+    }
+
+    /// The folder that an author's snapshots are of, and its repository. Resolves the workspace's links.
+    fn locate(&self, author: &mut Author) -> Result<(PathBuf, Option<Repository>)> {
+        author.workspace.0 = author.workspace.0.canonicalize()?;
+        let found = Repository::around(&self.layout, &author.workspace.0, author.reach.trust());
+        let repository = found.inspect_err(|error| tracing::debug!("{error:#}")).ok().flatten();
+        let top = repository.as_ref().map_or(&author.workspace.0, |repository| &repository.top);
+        Ok((top.clone(), repository))
+    }
+
+    fn folder(
+        &self,
+        (top, repository): (PathBuf, Option<Repository>),
+        author: &Author,
+    ) -> Arc<TrackedFolder> {
+        let make = || {
+            let user = user_home().and_then(|user| Ok(user.canonicalize()?)).unwrap_or_default();
+            let holds_keys = user.starts_with(&top) || self.layout.home.path() == top;
+            let refusal = holds_keys
+                .then(|| "it holds your whole home folder; start in a project's folder".into());
+            Arc::new(TrackedFolder::new(top.clone(), repository, refusal))
+        };
+        lock(&self.folders).entry(top.clone()).or_insert_with(make).enter(author).clone()
+    }
+}
+
+impl Recording {
+    /// Blocks until the command's changes are logged.
+    pub fn finish(mut self) -> Recorded {
+        let mut recorded = self.open.take().map(OpenRecording::finish).unwrap_or_default();
+        recorded.warnings.splice(..0, std::mem::take(&mut self.warnings));
+        recorded
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if let Some((open, runtime)) =
+            self.open.take().zip(tokio::runtime::Handle::try_current().ok())
+        {
+            runtime.spawn_blocking(move || open.end());
+        }
+    }
+}
+
+impl OpenRecording {
+    fn finish(self) -> Recorded {
+        let (recorder, top) = (self.recorder.clone(), self.folder.top.0.clone());
+        let agent = self.command.command.author.agent.clone();
+        let mut warnings = Vec::from_iter(self.end());
+        let Findings { changed, beyond_undo } =
+            lock(&recorder.findings).remove(&agent).unwrap_or_default();
+        if !beyond_undo.is_empty() {
+            let names = listed(&beyond_undo, &top);
+            warnings.push(format!(
+                "No snapshot had these files, so no undo can take their change back: {names}."
+            ));
+        }
+        Recorded { files: changed, warnings }
+    }
+
+    /// Gives a warning if the last scan failed.
+    fn end(self) -> Option<String> {
+        let Self { recorder, folder, command, watched } = self;
+        let author = &command.command.author;
+        let changed = watched.map(KnownEdits::finish).unwrap_or_default();
+        if !changed.is_empty() {
+            lock(&recorder.findings)
+                .entry(author.agent.clone())
+                .or_default()
+                .changed
+                .extend(changed);
+        }
+        let failure = folder.end(&recorder, &command)?;
+        folder.note_failure(&recorder.snapshots, author, &failure)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.recorder.scan_around(&self.paths);
+        lock(&self.recorder.claims).retain(|other| !Arc::ptr_eq(other, &self.paths));
+    }
+}
+
+pub(super) fn without_snapshot(error: &anyhow::Error) -> String {
+    format!(
+        "An undo covers only the files that the file tools edit or that a command names: {error:#}."
+    )
+}

@@ -1,0 +1,329 @@
+//! One folder with the commands that run in it, and whose each of its changes is.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow};
+use hermes_core::scope::Scope;
+use hermes_proto::ids::SessionId;
+use hermes_sys::sync::lock;
+use rusqlite::Transaction;
+use serde::{Deserialize, Serialize};
+
+use super::author::{Author, Targets};
+use super::log::{self, LogWriter};
+use super::recorder::{Recorder, without_snapshot};
+use crate::disk::Name;
+use crate::edit::{Edit, Version};
+use crate::repository::Repository;
+use crate::snapshots::{Durability, FolderSnapshot, FoundEdit, Snapshots};
+
+pub struct TrackedFolder {
+    pub top: Name,
+    repository: Option<Repository>,
+    /// Held for the length of a scan.
+    state: Mutex<State>,
+    commands: Mutex<Vec<Arc<Running>>>,
+    sessions: Mutex<HashSet<SessionId>>,
+    /// The ignored files without a copy that commands have changed.
+    large_outputs: Mutex<HashSet<PathBuf>>,
+    room: AtomicU64,
+    /// Counts the requests for a scan. One scan serves all that came before it began.
+    requests: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    snapshot: Option<FolderSnapshot>,
+    /// Why the folder gets no snapshot at all.
+    refusal: Option<String>,
+    /// The last request that a scan has served.
+    served: u64,
+}
+
+/// A stored format: a new field needs a default.
+#[derive(Serialize, Deserialize)]
+pub struct Command {
+    pub author: Author,
+    named: BTreeSet<Name>,
+    /// It runs for so long that a change meanwhile may well be the person's.
+    background: bool,
+    began: Option<SystemTime>,
+}
+
+/// A command that has been announced.
+pub struct Running {
+    pub command: Command,
+    /// Its row in the database, from the moment that changes may be its own.
+    row: OnceLock<i64>,
+    /// It ran under an earlier daemon, and ends with the next scan.
+    cut_off: bool,
+}
+
+impl Command {
+    pub fn new(author: Author, targets: &Targets, background: bool) -> Self {
+        let named = targets.named.iter().cloned().map(Name).collect();
+        Self { author, named, background, began: None }
+    }
+
+    pub fn saved(snapshots: &Snapshots) -> Result<Vec<(i64, Self)>> {
+        snapshots.query(|database| {
+            let read = |row: &rusqlite::Row<'_>| {
+                anyhow::Ok((row.get(0)?, serde_json::from_str(row.get_ref(1)?.as_str()?)?))
+            };
+            database
+                .prepare("SELECT id, command FROM commands")?
+                .query_and_then([], read)?
+                .collect()
+        })
+    }
+
+    pub fn delete(snapshots: &Snapshots, row: i64) -> Result<()> {
+        snapshots.commit(Durability::Process, |database| {
+            Ok(database
+                .prepare_cached("DELETE FROM commands WHERE id = ?")?
+                .execute([row])
+                .map(drop)?)
+        })
+    }
+
+    fn names(&self, path: &Path) -> bool {
+        !self.named.is_empty()
+            && path.ancestors().any(|above| self.named.contains(&Name(above.into())))
+    }
+}
+
+impl TrackedFolder {
+    pub fn new(top: PathBuf, repository: Option<Repository>, refusal: Option<String>) -> Self {
+        let (commands, sessions, large_outputs, room, requests) = Default::default();
+        let state = Mutex::new(State { refusal, ..State::default() });
+        Self {
+            top: Name(top),
+            repository,
+            state,
+            commands,
+            sessions,
+            large_outputs,
+            room,
+            requests,
+        }
+    }
+
+    pub fn enter<'a>(self: &'a Arc<Self>, author: &Author) -> &'a Arc<Self> {
+        lock(&self.sessions).extend(author.scopes.iter().map(|scope| scope.session.clone()));
+        self.room.store(author.room, Ordering::Relaxed);
+        self
+    }
+
+    /// True if nobody needs the folder in memory any more.
+    pub fn leave(&self, session: &SessionId) -> bool {
+        let mut sessions = lock(&self.sessions);
+        sessions.remove(session);
+        sessions.is_empty() && !self.has_commands()
+    }
+
+    pub fn has_commands(&self) -> bool {
+        !lock(&self.commands).is_empty()
+    }
+
+    /// When the daemon died is not known, so the command counts like one in the background.
+    pub fn adopt(&self, row: i64, command: Command) {
+        let command = Command { background: true, ..command };
+        lock(&self.commands).push(Arc::new(Running { command, row: row.into(), cut_off: true }));
+    }
+
+    /// Also gives the reason, if the command's changes will not be found.
+    pub fn begin(
+        &self,
+        recorder: &Recorder,
+        command: Command,
+    ) -> (Arc<Running>, Option<anyhow::Error>) {
+        let running = Arc::new(Running { command, row: OnceLock::new(), cut_off: false });
+        // From here on, those who log their own edits scan around them.
+        lock(&self.commands).push(running.clone());
+        let begun = self.scan_then(recorder, |snapshot| {
+            let Command { author, named, background, .. } = &running.command;
+            let (author, named, began) = (author.clone(), named.clone(), Some(snapshot.scanned_at));
+            let saved = Command { author, named, background: *background, began };
+            let row = recorder.snapshots.commit(Durability::Process, |database| {
+                saved
+                    .author
+                    .scopes
+                    .iter()
+                    .take(1)
+                    .try_for_each(|scope| snapshot.note_use(database, &scope.session))?;
+                let mut insert =
+                    database.prepare_cached("INSERT INTO commands VALUES (NULL, ?)")?;
+                Ok(insert.insert([serde_json::to_string(&saved)?])?)
+            })?;
+            running.row.get_or_init(|| row);
+            Ok(())
+        });
+        if begun.is_err() {
+            self.remove(&running);
+        }
+        (running, begun.err())
+    }
+
+    /// Gives the reason, if the command's changes could not be found.
+    pub fn end(&self, recorder: &Recorder, running: &Arc<Running>) -> Option<anyhow::Error> {
+        let row = *running.row.get()?;
+        let scanned = self.scan_then(recorder, |_| {
+            self.remove(running);
+            Ok(())
+        });
+        self.remove(running);
+        scanned.and(Command::delete(&recorder.snapshots, row)).err()
+    }
+
+    pub fn scan(&self, recorder: &Recorder) {
+        self.scan_then(recorder, |_| Ok(())).unwrap_or_else(|error| tracing::debug!("{error:#}"));
+    }
+
+    /// Those of the files of which the snapshot has no copy.
+    pub fn uncovered(&self, mut paths: BTreeSet<&PathBuf>) -> BTreeSet<PathBuf> {
+        if !paths.is_empty()
+            && let Some(snapshot) = &lock(&self.state).snapshot
+        {
+            paths.retain(|path| !snapshot.covers(path));
+        }
+        paths.into_iter().cloned().collect()
+    }
+
+    /// Logs that an author's scopes lack a snapshot, so that no undo passes over them. Gives the
+    /// words for that, unless each of them has been told already.
+    pub fn note_failure(
+        &self,
+        snapshots: &Snapshots,
+        author: &Author,
+        error: &anyhow::Error,
+    ) -> Option<String> {
+        let note = without_snapshot(error);
+        let is_news = snapshots.commit(Durability::Disk, |database| {
+            let (mut log, mut is_news) = (LogWriter::new(database), false);
+            for scope in &author.scopes {
+                let seq = log.change_of(scope, [&self.top, &author.workspace])?;
+                for mut change in log::changes(database, "seq = ?", [seq])? {
+                    if !change.details.notes.contains(&note) {
+                        change.details.notes.push(note.clone());
+                        change.update(database)?;
+                        is_news = true;
+                    }
+                }
+            }
+            if is_news {
+                let (path, old, new) = (self.top.0.clone(), Version::Unknown, Version::Unknown);
+                let edit = log.add_edit(&Edit { path, old, new }, false)?;
+                author.enlist(&mut log, edit, &self.top, |_| true)?;
+            }
+            Ok(is_news)
+        });
+        is_news.unwrap_or(true).then_some(note)
+    }
+
+    fn remove(&self, running: &Arc<Running>) {
+        lock(&self.commands).retain(|other| !Arc::ptr_eq(other, running));
+    }
+
+    /// No other scan comes between this one and `then`.
+    fn scan_then(
+        &self,
+        recorder: &Recorder,
+        then: impl FnOnce(&FolderSnapshot) -> Result<()>,
+    ) -> Result<()> {
+        let request = self.requests.fetch_add(1, Ordering::SeqCst) + 1;
+        let state = &mut *lock(&self.state);
+        let mut attempt = || {
+            if let Some(refusal) = &state.refusal {
+                return Err(anyhow!("{refusal}"));
+            }
+            let snapshot = match &mut state.snapshot {
+                Some(snapshot) => snapshot,
+                none => none.insert(FolderSnapshot::load(
+                    &recorder.snapshots,
+                    &self.top.0,
+                    self.repository.clone(),
+                )?),
+            };
+            if state.served < request {
+                let serves = self.requests.load(Ordering::SeqCst);
+                self.scan_now(recorder, snapshot)?;
+                state.served = serves;
+            }
+            Ok(())
+        };
+        let scanned = attempt();
+        for cut_off in lock(&self.commands).extract_if(.., |running| running.cut_off) {
+            let _ = cut_off.row.get().map(|row| Command::delete(&recorder.snapshots, *row));
+        }
+        scanned.with_context(|| format!("cannot take a snapshot of {}", self.top.0.display()))?;
+        state.snapshot.as_ref().map_or(Ok(()), then)
+    }
+
+    fn scan_now(&self, recorder: &Recorder, snapshot: &mut FolderSnapshot) -> Result<()> {
+        let mut commands = lock(&self.commands).clone();
+        commands.retain(|running| running.row.get().is_some());
+        let commands = Vec::from_iter(commands.iter().map(|running| &running.command));
+        let began = commands.iter().filter_map(|command| command.began).min();
+        snapshot.scanned_at = snapshot.scanned_at.max(began.unwrap_or(SystemTime::UNIX_EPOCH));
+        // Read only after the walk, by when whoever wrote a file that it found has claimed that.
+        let claims = std::cell::OnceCell::new();
+        let wanted = |path: &Path| {
+            let claims = claims.get_or_init(|| lock(&recorder.claims).clone());
+            !commands.is_empty() && !claims.iter().any(|claimed| claimed.contains(path))
+        };
+        let log = |database: &Transaction<'_>, found: Vec<FoundEdit>| {
+            let mut log = LogWriter::new(database);
+            found
+                .into_iter()
+                .try_for_each(|found| self.attribute(recorder, &mut log, &commands, found))
+        };
+        snapshot.scan(self.room.load(Ordering::Relaxed), wanted, log)
+    }
+
+    /// An edit is of the commands that name its file, or else of those in the foreground. It is
+    /// certain for each scope that all of those share.
+    fn attribute(
+        &self,
+        recorder: &Recorder,
+        log: &mut LogWriter<'_>,
+        commands: &[&Command],
+        FoundEdit { edit, ignored, appeared, untouched }: FoundEdit,
+    ) -> Result<()> {
+        let those = |fits: &dyn Fn(&Command) -> bool| {
+            Some(Vec::from_iter(commands.iter().copied().filter(|command| fits(command))))
+                .filter(|some| !some.is_empty())
+        };
+        let naming = those(&|command| command.names(&edit.path));
+        if untouched && naming.is_none() {
+            return Ok(());
+        }
+        let incidental = ignored && naming.is_none();
+        let likely = naming.or_else(|| those(&|command| !command.background));
+        let is_certain = |scope: &Scope| {
+            likely
+                .as_ref()
+                .is_some_and(|all| all.iter().all(|command| command.author.scopes.contains(scope)))
+        };
+        let seq = log.add_edit(&edit, incidental)?;
+        for command in likely.as_deref().unwrap_or(commands) {
+            command.author.enlist(log, seq, &self.top, is_certain)?;
+        }
+        // A log or a build's output changes again and again, and is worth one warning at most.
+        let is_first = !incidental
+            || ([&edit.old, &edit.new].contains(&&Version::Unknown)
+                && lock(&self.large_outputs).insert(edit.path.clone()));
+        for command in likely.iter().flatten().filter(|_| is_first) {
+            let mut findings = lock(&recorder.findings);
+            let findings = findings.entry(command.author.agent.clone()).or_default();
+            findings.changed.extend((!incidental).then(|| edit.path.clone()));
+            if edit.old == Version::Unknown && !appeared {
+                findings.beyond_undo.insert(edit.path.clone());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,276 @@
+//! Laying out the folder of a worktree.
+//!
+//! It is a repository of its own that borrows the project's history. A linked worktree would share
+//! the user's branches, stash, config and hooks with the subagent, and no sandbox could then let it
+//! commit.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use hermes_home::create_private_dir;
+use hermes_home::worktree::{BOUNDS_FILE, Start, WorktreeBounds};
+use hermes_proto::ids::AgentId;
+
+use super::git_settings::{GitSettings, GitUser};
+use super::leftovers::REFERENCES;
+use super::state::{EXCLUDES, Fingerprint};
+use super::store::{FileTree, TreeStore, WorkingTree};
+use super::trees::SUBMODULE;
+use crate::disk::{self, Name};
+use crate::git::{self, Git};
+use crate::repository::Repository;
+use crate::snapshots::bytes;
+
+/// Starts the name of a worktree that a merge makes for itself, and of the agent that its commands count as.
+pub const TEMPORARY: &str = "sa-check-";
+/// Starts the name of a folder that is being filled or removed.
+pub const UNFINISHED: &str = ".unfinished-";
+const INCLUDE: &str = ".worktreeinclude";
+const CONFIG: &str = "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n[gc]\n\tauto = 0\n\
+    [user]\n\tname = Hermes\n\temail = hermes@localhost\n[commit]\n\tgpgSign = false\n[tag]\n\tgpgSign = false\n";
+/// Where git-crypt and transcrypt keep what their filters need.
+const KEY_FOLDERS: [&str; 2] = ["git-crypt", "crypt"];
+
+/// What a new checkout is to hold.
+pub struct CheckoutSpec<'a> {
+    pub id: &'a AgentId,
+    pub user: &'a GitUser,
+    pub settings: &'a GitSettings,
+    /// The session's directory.
+    pub workspace: &'a Path,
+    /// Where the files come from that are in no tree.
+    pub parent: &'a WorkingTree,
+    pub files: &'a FileTree,
+    pub start: Start,
+}
+
+/// A checkout that is whole, and not yet in its place. If it is dropped, it goes.
+pub struct Checkout {
+    pub folder: tempfile::TempDir,
+    /// As it will be once the folder is in its place.
+    pub bounds: WorktreeBounds,
+    pub included: Vec<Name>,
+    pub large_files: BTreeMap<Name, Fingerprint>,
+}
+
+impl Checkout {
+    pub fn top(&self) -> PathBuf {
+        self.folder.path().join(self.bounds.own.file_name().unwrap_or_default())
+    }
+
+    pub fn move_into_place(&mut self) -> Result<()> {
+        fs::rename(self.folder.path(), self.bounds.folder())?;
+        self.folder.disable_cleanup(true);
+        Ok(())
+    }
+}
+
+impl TreeStore {
+    /// Makes a repository at the commit `spec.start`, in which all that `spec.files` adds to that
+    /// is uncommitted. It is made under another name, so that a crash leaves no half of one.
+    pub fn check_out(&self, spec: CheckoutSpec<'_>) -> Result<Checkout> {
+        let CheckoutSpec { id, user, settings, workspace, parent, files, start } = spec;
+        let repository = &self.repository;
+        create_private_dir(&self.layout.worktrees())?;
+        let folder = tempfile::Builder::new()
+            .prefix(UNFINISHED)
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(self.layout.worktrees())?;
+        let name = repository.top.file_name().context("the repository has no name")?;
+        let top = folder.path().join(name);
+        fs::create_dir(&top)?;
+
+        let index = self.new_index(id.as_str())?;
+        let git = self.git()?.slow().within(&top).env("GIT_INDEX_FILE", &index);
+        git.args(["read-tree", "--reset", "-u", &files.tree]).run()?;
+        let included = self.include(&parent.top, &top, &index)?;
+        for (name, mode) in &files.modes {
+            if let Ok(file) = disk::open(&top.join(&name.0)) {
+                file.set_permissions(fs::Permissions::from_mode(*mode))?;
+            }
+        }
+        let mut large_files = BTreeMap::new();
+        for name in
+            files.left_out.iter().filter(|name| disk::open(&parent.top.join(&name.0)).is_ok())
+        {
+            disk::copy(&parent.top.join(&name.0), &top.join(&name.0))?;
+            large_files
+                .extend(Fingerprint::of(&top.join(&name.0)).map(|copy| (name.clone(), copy)));
+        }
+
+        let branch = Some(id.as_str());
+        let mut borrowed = self.make_repository(
+            repository,
+            settings,
+            &top,
+            (branch, start.commit.as_deref()),
+            Some(&index),
+        )?;
+        for Name(path) in &files.submodules {
+            let Ok(submodule) =
+                Repository::at(&self.layout, &repository.top.join(path), user.trust)
+            else {
+                continue;
+            };
+            let (settings, head) = (GitSettings::read(&submodule, user)?, submodule.head()?);
+            disk::Folder::make(&top.join(path))?;
+            borrowed.extend(self.make_repository(
+                &submodule,
+                &settings,
+                &top.join(path),
+                (None, head.as_deref()),
+                None,
+            )?);
+            borrowed.push(submodule.objects());
+        }
+        let (project, workspace) = (repository.top.clone(), workspace.canonicalize()?);
+        disk::Folder::make(&top.join(workspace.strip_prefix(&project).unwrap_or(Path::new(""))))?;
+        let own = self.layout.worktree(id).join(name);
+        let bounds = WorktreeBounds {
+            own,
+            project,
+            workspace,
+            objects: repository.objects(),
+            borrowed,
+            start,
+            ..WorktreeBounds::default()
+        };
+        fs::write(folder.path().join(BOUNDS_FILE), serde_json::to_vec(&bounds)?)?;
+        fs::write(folder.path().join(EXCLUDES), &settings.excludes)?;
+        fs::copy(top.join(".git/packed-refs"), folder.path().join(REFERENCES))?;
+        Ok(Checkout { folder, bounds, included, large_files })
+    }
+
+    /// Gives the files at `top` a git folder like `source`'s, on a branch named after a subagent or
+    /// on none. `index` knows the files' times. Gives what it borrows besides the objects.
+    fn make_repository(
+        &self,
+        source: &Repository,
+        settings: &GitSettings,
+        top: &Path,
+        (agent, commit): (Option<&str>, Option<&str>),
+        index: Option<&Path>,
+    ) -> Result<Vec<PathBuf>> {
+        let (git_dir, references) = (top.join(".git"), source.references()?);
+        let is_taken = references.iter().any(|[name, ..]| name == "refs/heads/hermes");
+        let branch =
+            format!("hermes{}{}", if is_taken { '-' } else { '/' }, agent.unwrap_or("work"));
+        let format =
+            if *source == self.repository { self.format.clone() } else { source.format()? };
+        git::lay_out(&git_dir, &format, &branch, CONFIG)?;
+        git::borrow(&git_dir, &[&source.objects()])?;
+        let mut packed = String::new();
+        for [name, id, target] in &references {
+            match target.is_empty() {
+                true => writeln!(packed, "{id} {name}")?,
+                false => {
+                    super::write_new(&git_dir.join(name), format!("ref: {target}\n").as_bytes())?
+                }
+            }
+        }
+        fs::write(git_dir.join("packed-refs"), packed)?;
+        // Most repositories lack both.
+        let _ = disk::copy(&source.common_dir.join("shallow"), &git_dir.join("shallow"));
+        let _ = disk::copy(
+            &source.git_dir.join("info/sparse-checkout"),
+            &git_dir.join("info/sparse-checkout"),
+        );
+        if let Some(commit) = commit {
+            let holder =
+                if agent.is_some() { format!("refs/heads/{branch}") } else { "HEAD".into() };
+            super::write_new(&git_dir.join(holder), format!("{commit}\n").as_bytes())?;
+            if let Some(index) = index {
+                fs::copy(index, git_dir.join("index"))?;
+                // Nobody has touched the files since, so git need not read the newest of them again.
+                let later = SystemTime::now() + Duration::from_secs(2);
+                fs::File::options().write(true).open(git_dir.join("index"))?.set_modified(later)?;
+            }
+            self.reset_index(source, top, index.is_none())?;
+        }
+        // Only now, since the host's git must not see the programs that the config names.
+        settings.write_to(&git_dir, true)?;
+        let mut borrowed =
+            Vec::from_iter(Some(source.common_dir.join("lfs/objects")).filter(|it| it.is_dir()));
+        for name in KEY_FOLDERS {
+            let mut places =
+                [&source.git_dir, &source.common_dir].into_iter().map(|folder| folder.join(name));
+            if let Some(keys) = places.find(|keys| disk::Folder::open(keys).is_ok()) {
+                link_files(&keys, &git_dir.join(name))?;
+                borrowed.push(keys);
+            }
+        }
+        Ok(borrowed)
+    }
+
+    /// Makes the index of a new repository that of its `HEAD`, with the marks that `source`'s has.
+    fn reset_index(&self, source: &Repository, top: &Path, refresh: bool) -> Result<()> {
+        // Nobody else can write this git folder yet.
+        let git = || anyhow::Ok(Git::new(&top.join(".git"))?.slow().within(top));
+        let (skipped, listed) = std::thread::scope(|scope| {
+            let skipped = std::thread::Builder::new()
+                .spawn_scoped(scope, || self.skipped(&source.top, &source.git_dir))?;
+            git()?.args(["read-tree", "-i", "--reset", "HEAD"]).run()?;
+            let listed = git()?.args(["ls-files", "-z", "--stage"]).run()?;
+            anyhow::Ok((skipped.join().ok().context("reading the index broke down")??, listed))
+        })?;
+        let mut marked = Vec::new();
+        for item in git::items(&listed) {
+            let name = git::path(&item[memchr::memchr(b'\t', item).map_or(0, |tab| tab + 1)..]);
+            if !skipped.is_empty() && skipped.contains(name) {
+                marked.push(bytes(name));
+            } else if item.starts_with(SUBMODULE.as_bytes()) {
+                // Without its empty folder, a submodule would count as deleted.
+                let _ = disk::Folder::make(&top.join(name));
+            }
+        }
+        if !marked.is_empty() {
+            git()?
+                .args(["update-index", "-z", "--skip-worktree", "--stdin"])
+                .feed(&git::input(marked))?;
+        }
+        if refresh {
+            git()?.args(["update-index", "-q", "--ignore-submodules", "--refresh"]).output(&[])?;
+        }
+        Ok(())
+    }
+
+    /// Copies what `.worktreeinclude` lists, of the parent's files that `index` lacks.
+    fn include(&self, parent: &Path, own: &Path, index: &Path) -> Result<Vec<Name>> {
+        let Ok(mut list) = disk::open(&parent.join(INCLUDE)) else { return Ok(Vec::new()) };
+        let mut patterns = tempfile::NamedTempFile::new_in(&self.folder)?;
+        std::io::copy(&mut std::io::Read::take(&mut list, 1 << 20), &mut patterns)?;
+        let git = self.git()?.within(parent).env("GIT_INDEX_FILE", index);
+        let git =
+            git.args(["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from"]);
+        let listed = git.args([patterns.path()]).run()?;
+        let names = git::items(&listed).map(|name| Name(git::path(name).components().collect()));
+        // The Hermes home, and so this worktree, may lie in the project.
+        let mut names = Vec::from_iter(names.filter(|name| !own.starts_with(parent.join(&name.0))));
+        // Git also names a folder that merely holds nothing else, where new files must still be merged.
+        names.reverse();
+        names.dedup_by(|folder, inner| inner.0.starts_with(&folder.0));
+        for Name(name) in &names {
+            disk::copy(&parent.join(name), &own.join(name)).with_context(|| {
+                format!("cannot copy {}, which {INCLUDE} lists", name.display())
+            })?;
+        }
+        Ok(names)
+    }
+}
+
+/// A link for each file, so that no key is copied, and locking the worktree deletes only links.
+fn link_files(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir(to)?;
+    for name in disk::names(from) {
+        match from.join(&name).symlink_metadata()?.is_dir() {
+            true => link_files(&from.join(&name), &to.join(&name))?,
+            false => symlink(from.join(&name), to.join(&name))?,
+        }
+    }
+    Ok(())
+}

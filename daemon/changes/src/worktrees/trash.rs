@@ -1,0 +1,146 @@
+//! Where merged worktrees wait until they are too old or take too much room.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::Result;
+use hermes_home::config::Config;
+use hermes_home::create_private_dir;
+use hermes_proto::ids::SessionId;
+use hermes_sys::sync::lock;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{self, Name};
+
+const LABEL: &str = ".trashed.json";
+/// What has just been named to a person stays this long, whatever its size.
+const GRACE_SECONDS: f64 = 3600.0;
+
+pub struct Trash {
+    pub folder: PathBuf,
+    emptying: Mutex<()>,
+}
+
+#[derive(Clone, Copy)]
+pub struct TrashLimits {
+    seconds: f64,
+    bytes: u64,
+}
+
+/// What is known of one folder in the trash. A stored format: a new field needs a default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Label {
+    session: SessionId,
+    at: f64,
+    /// It holds something that did not land.
+    has_leftovers: bool,
+    /// Folders in it that a tool can make again.
+    caches: Vec<Name>,
+    /// In bytes, once it has been measured.
+    size: Option<u64>,
+}
+
+impl TrashLimits {
+    pub fn of(config: &Config) -> Self {
+        let bytes = config.undo.trash_max_size_mb.saturating_mul(1 << 20);
+        Self { seconds: config.undo.trash_days as f64 * 86_400.0, bytes }
+    }
+}
+
+impl Trash {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, emptying: Mutex::default() }
+    }
+
+    /// Moves a folder in, and gives its name there. `caches` are paths within it.
+    pub fn put(
+        &self,
+        folder: &Path,
+        session: &SessionId,
+        has_leftovers: bool,
+        caches: Vec<Name>,
+    ) -> Result<String> {
+        let label = Label {
+            session: session.clone(),
+            at: hermes_proto::now(),
+            has_leftovers,
+            caches,
+            size: None,
+        };
+        disk::save(&folder.join(LABEL), &label)?;
+        create_private_dir(&self.folder)?;
+        let first = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut names =
+            [first.clone()].into_iter().chain((2..).map(|number| format!("{first}-{number}")));
+        let name = names.find(|name| !self.folder.join(name).exists()).unwrap_or(first);
+        fs::rename(folder, self.folder.join(&name))?;
+        Ok(name)
+    }
+
+    pub fn forget(&self, session: &SessionId) -> Result<()> {
+        let _alone = lock(&self.emptying);
+        let mut own = self.contents().into_iter().filter(|(_, label)| label.session == *session);
+        own.try_for_each(|(folder, _)| remove(&folder))
+    }
+
+    /// Past the size, worktrees that landed whole go first, then caches, and then the oldest.
+    pub fn empty_to(&self, limits: TrashLimits) -> Result<()> {
+        let (_alone, now) = (lock(&self.emptying), hermes_proto::now());
+        let mut kept = Vec::new();
+        for (folder, mut label) in self.contents() {
+            if now - label.at >= limits.seconds {
+                remove(&folder)?;
+                continue;
+            }
+            if label.size.is_none() {
+                measure(&folder, &mut label);
+            }
+            kept.push((folder, label));
+        }
+        kept.sort_by(|(_, a), (_, b)| a.at.total_cmp(&b.at));
+        for round in 0..3 {
+            for index in 0..kept.len() {
+                if kept.iter().filter_map(|(_, label)| label.size).sum::<u64>() <= limits.bytes {
+                    return Ok(());
+                }
+                let (folder, label) = &mut kept[index];
+                if (round == 0 && !label.has_leftovers)
+                    || (round == 2 && now - label.at > GRACE_SECONDS)
+                {
+                    remove(folder)?;
+                    (label.size, label.caches) = (None, Vec::new());
+                } else if round == 1 && !label.caches.is_empty() {
+                    for cache in std::mem::take(&mut label.caches) {
+                        let place = disk::Place::find(&folder.join(cache.0));
+                        place.iter().try_for_each(|place| disk::remove_tree(&place.path))?;
+                    }
+                    measure(folder, label);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A folder without a label is not ours.
+    fn contents(&self) -> Vec<(PathBuf, Label)> {
+        let folders = disk::names(&self.folder).into_iter().map(|name| self.folder.join(name));
+        folders
+            .filter_map(|folder| Some((folder.clone(), disk::load(&folder.join(LABEL)).ok()??)))
+            .collect()
+    }
+}
+
+fn measure(folder: &Path, label: &mut Label) {
+    label.size = Some(disk::size(folder));
+    // On a full disk it is measured again the next time.
+    let _ = disk::save(&folder.join(LABEL), label);
+}
+
+/// The label goes last, so that a removal which is cut off is taken up again.
+fn remove(folder: &Path) -> Result<()> {
+    let inner = disk::names(folder).into_iter().map(|name| folder.join(name));
+    inner.filter(|path| path.is_dir()).try_for_each(|path| disk::remove_tree(&path))?;
+    disk::remove_tree(folder)
+}

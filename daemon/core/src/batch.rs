@@ -1,0 +1,66 @@
+//! What a session is loaded from, and every change to it, as values for the journal.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hermes_proto::env::Env;
+use hermes_proto::event::Event;
+use hermes_proto::history::Message;
+use hermes_proto::ids::{AgentId, ApprovalId};
+use hermes_proto::session::Approval;
+
+use crate::epoch::Epoch;
+use crate::file_view::FileAccess;
+use crate::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
+use crate::shell_state::ProcessIdentity;
+use crate::spend::{Bill, CostEstimate};
+
+/// A session without its histories and events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub session: SessionRecord,
+    /// In the order of spawning, the root first.
+    pub agents: Vec<(AgentSpec, AgentState)>,
+    pub inboxes: HashMap<AgentId, Vec<InboxItem>>,
+    /// The result of each request that carried a `request_id`.
+    pub requests: HashMap<String, String>,
+}
+
+/// Changes that commit together.
+pub struct Batch {
+    pub session: SessionRecord,
+    pub writes: Vec<Write>,
+    pub events: Vec<Event>,
+    /// The session goes, with all that belongs to it.
+    pub deletes: bool,
+}
+
+#[derive(Debug)]
+pub enum Write {
+    Environment(Env),
+    AgentSpec(Arc<AgentSpec>),
+    AgentState(AgentId, Box<AgentState>),
+    Enqueue(AgentId, InboxItem),
+    /// Nothing that is in the inbox now will wake the agent.
+    MuteInbox(AgentId),
+    ClearInbox(AgentId),
+    Append(AgentId, Message),
+    Epoch(AgentId, Arc<Epoch>),
+    FileAccess(AgentId, FileAccess),
+    /// What the agent has read of files has left its window.
+    CompactFileViews(AgentId),
+    Request {
+        key: String,
+        result: String,
+    },
+    Ask(Box<Approval>),
+    Answered(ApprovalId),
+    ProcessStarted(AgentId, ProcessIdentity),
+    ProcessesEnded(AgentId),
+    Reserve(CostEstimate),
+    Release(CostEstimate),
+    Charge(Bill),
+    /// A text that a message points to. It is on disk before that message is.
+    File(PathBuf, String),
+}

@@ -1,0 +1,374 @@
+//! What is stored of an agent.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+
+use hermes_proto::budget::Budget;
+use hermes_proto::history::UserMessage;
+use hermes_proto::ids::{AgentId, DelegationId, SessionId};
+use hermes_proto::is_default;
+use hermes_proto::session::Approval;
+use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::shell_state::{ProcessIdentity, ShellState};
+use crate::spend::{Amount, CostEstimate};
+use crate::todo::Todo;
+
+/// What an agent was given. Only a root's changes, when a person picks other tools.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentSpec {
+    pub id: AgentId,
+    pub session_id: SessionId,
+    /// None for a root.
+    pub parent_id: Option<AgentId>,
+    pub delegation_id: Option<DelegationId>,
+    pub task_index: usize,
+    pub depth: u32,
+    pub role: Role,
+    pub goal: String,
+    pub context: Option<String>,
+    /// Names of the tools that it may call.
+    pub rights: BTreeSet<String>,
+    /// For good, whatever becomes of its session's setting.
+    pub read_only: bool,
+    pub chosen_model: Option<String>,
+    pub max_iterations: u32,
+    /// A person spawned it and named no `max_iterations`, so a budget takes the place of that limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_default_limit: bool,
+    pub spawned_by_person: bool,
+    pub check: Option<String>,
+    pub output_schema: Option<serde_json::Value>,
+    pub check_retries: u32,
+    /// The siblings that must succeed before it starts.
+    pub after: Vec<AgentId>,
+    pub worktree: bool,
+    /// The subagents whose work its worktree starts with, conflicts and all, and replaces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reconciles: Vec<AgentId>,
+    pub setup: Option<String>,
+}
+
+/// Where an agent stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentState {
+    pub lifecycle: Lifecycle,
+    /// As last announced; it follows from the other fields.
+    pub status: Status,
+    pub pause: Option<Pause>,
+    /// The route to a model that its pause waits for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stalled_on: Option<String>,
+    /// Though paused, it sends its request, to learn whether that route is back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub probing: bool,
+    /// It has not started, because of its `after`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_tasks: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_setup: bool,
+    /// Its folder in its own worktree, once that is made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub worktree: Option<PathBuf>,
+    pub budget_state: BudgetState,
+    /// Kept for a root and for each task that a person spawned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub since_message: SinceMessage,
+    /// A runner has been given a step and has not reported on it.
+    pub busy: bool,
+    /// Its last step was only to keep its prompt cache.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refreshes_cache: bool,
+    /// Its runner was briefed before a change of model or tools.
+    pub needs_new_runner: bool,
+    /// Since when it has held one of its parent's slots.
+    pub slot_since: Option<f64>,
+    /// The calls of its last reply that have no result yet.
+    pub calls: Vec<OpenCall>,
+    /// Its history ends with something that the model has not answered.
+    pub owes_request: bool,
+    /// A person has asked for a compaction.
+    pub owes_compaction: bool,
+    /// The size of its last request and reply.
+    pub context_tokens: u64,
+    pub model: String,
+    pub shell: ShellState,
+    pub todos: Vec<Todo>,
+    /// Names of its own exports that are kept in memory only.
+    pub withheld_exports: BTreeSet<String>,
+    /// The secrets that its model was last told are missing.
+    pub told_missing: BTreeSet<String>,
+    pub run: AgentRun,
+    /// Its first run's entry has gone to its parent.
+    pub reported: bool,
+    /// That entry, if the agent was resumed before its delegation reported it.
+    pub unreported_entry: Option<Box<Entry>>,
+}
+
+/// What has been set going since a person last wrote to an agent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SinceMessage {
+    /// Its own, over all its turns.
+    pub api_calls: u32,
+    /// By it and its descendants.
+    pub spawns: u32,
+}
+
+/// An agent's standing with the budgets, over all its runs. A root's budget and spending are its session's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BudgetState {
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Option<Budget>,
+    /// By it and its descendants.
+    pub spent: Amount,
+    /// Of its runs before this one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_seconds: f64,
+    /// A request that waits for others' reservations to be settled, with its place in the queue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked: Option<(u64, CostEstimate)>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserved: Option<CostEstimate>,
+    /// None before its first request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_request: Option<RequestCost>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RequestCost {
+    /// The least that a budget needed to have left for it.
+    pub needed: Amount,
+    pub charged: Amount,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lifecycle {
+    /// A root between turns.
+    #[default]
+    Idle,
+    Open,
+    /// Its ending is decided, and waits for its processes and descendants to be gone.
+    Closing(Ending),
+    Ended(Box<Entry>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub status: Status,
+    pub error: Option<String>,
+    /// Its result wakes nobody.
+    pub quiet: bool,
+    /// Only a root's turn ends, and its background processes stay.
+    pub keeps_processes: bool,
+    /// A root that was between turns.
+    pub was_idle: bool,
+    /// Its runner and processes are gone.
+    pub halted: bool,
+}
+
+/// A subagent's work from its start or resume to its end, or a root's turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentRun {
+    pub number: u32,
+    pub started_at: f64,
+    /// The session's `last_seq` at its start, which is its place in the queue for a slot.
+    pub ticket: u64,
+    /// Time with a slot, before `slot_since`.
+    pub seconds: f64,
+    pub api_calls: u32,
+    pub tokens: Tokens,
+    pub spawns: u32,
+    pub panics: u32,
+    pub last_text: String,
+    /// That text was cut at the output limit, and the next reply carries it on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub text_is_cut: bool,
+    /// Replies in a row that were no answer and made no call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flawed_replies: u32,
+    /// Its last tool call was a command that exited with an error.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_command_failed: bool,
+    pub steps: u32,
+    pub last_steps: VecDeque<String>,
+    pub files_changed: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+    /// In the history, but in no request that has been answered.
+    pub unseen_steers: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub verdict: Option<Box<Verdict>>,
+    /// Its last reply has yet to be checked against its `output_schema`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owes_validation: bool,
+    /// The JSON in its last reply that fits that schema, as text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: Option<String>,
+    /// It has been told that few model calls are left.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warned: bool,
+    /// It has been told that its last call is for a report.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked_for_report: bool,
+    pub loop_detector: LoopDetector,
+}
+
+/// Digests of a run's last steps, each of its calls and their results, to tell when they repeat.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoopDetector {
+    /// Of the step that is under way.
+    pub step: u32,
+    /// Of the last results of its subagents.
+    #[serde(skip_serializing_if = "is_default")]
+    pub outcomes: u32,
+    /// The latest first.
+    pub last: [u32; 3],
+    /// How many steps in a row were the same as the one 1, 2 and 3 steps before.
+    pub streaks: [u32; 3],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OpenCall {
+    pub id: String,
+    pub tool: String,
+    pub preview: String,
+    pub stage: CallStage,
+    /// Its `tool_started` event has been written.
+    pub announced: bool,
+    pub approved: bool,
+    /// It has asked a person after it started, so it waits in its runner and never runs anew.
+    pub asks_in_place: bool,
+    /// For the result of a blocking delegation: what was asked for and not granted.
+    pub note: Option<String>,
+    /// Of its tool and arguments.
+    pub digest: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sleeps: bool,
+    /// It started subagents, so its result holds new ids even when it is a repeat.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spawned: bool,
+    /// Its task asked for it, not its model, so it is not in the history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task_command: Option<TaskCommand>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskCommand {
+    Setup,
+    Check,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStage {
+    /// Nothing has been done that could not be done again.
+    #[default]
+    Pending,
+    AwaitingChildren(DelegationId),
+    AwaitingPerson(Box<Approval>),
+    Started(Option<ProcessIdentity>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct InboxItem {
+    pub message: UserMessage,
+    /// Whether it is reason enough for a model call.
+    pub wakes: bool,
+}
+
+impl AgentSpec {
+    pub fn command(&self, task_command: TaskCommand) -> &str {
+        let command = if task_command == TaskCommand::Setup { &self.setup } else { &self.check };
+        command.as_deref().unwrap_or_default()
+    }
+}
+
+impl TaskCommand {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Setup => "setup",
+            Self::Check => "check",
+        }
+    }
+}
+
+impl AgentState {
+    pub fn is_live(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Open | Lifecycle::Closing(_))
+    }
+
+    pub fn unpause(&mut self) {
+        (self.pause, self.stalled_on, self.probing) = (None, None, false);
+    }
+
+    pub fn entry(&self) -> Option<&Entry> {
+        if let Lifecycle::Ended(entry) = &self.lifecycle { Some(entry) } else { None }
+    }
+
+    pub fn approval(&self) -> Option<&Approval> {
+        self.calls.iter().find_map(|call| match &call.stage {
+            CallStage::AwaitingPerson(approval) => Some(&**approval),
+            _ => None,
+        })
+    }
+
+    pub fn running_seconds(&self, now: f64) -> f64 {
+        let seconds = self.run.seconds + self.slot_since.map_or(0.0, |since| now - since).max(0.0);
+        (seconds * 1000.0).round() / 1000.0
+    }
+
+    fn activity(&self) -> Option<String> {
+        if let Some(approval) = self.approval() {
+            let command = hermes_proto::text::one_line(&approval.command, 200);
+            return Some(format!("waiting for a person ({}): {command}", approval.approval_id));
+        }
+        match (&self.lifecycle, self.status, self.calls.first()) {
+            (Lifecycle::Closing(_), ..) => Some("ending".into()),
+            (_, Status::Queued, _) if self.awaits_tasks => Some("waiting for earlier tasks".into()),
+            (_, Status::Running, _) if self.budget_state.asked.is_some() => {
+                Some("waiting for a share of the budget".into())
+            }
+            (_, Status::Running, Some(call)) => Some(format!("{}: {}", call.tool, call.preview)),
+            (_, Status::Running, None) => Some("thinking".into()),
+            (_, Status::Waiting, _) => Some("waiting for its subagents".into()),
+            _ => None,
+        }
+    }
+}
+
+/// A subagent as it is listed, without its entry.
+pub fn describe(spec: &AgentSpec, state: &AgentState, now: f64) -> Subagent {
+    Subagent {
+        subagent_id: spec.id.clone(),
+        session_id: spec.session_id.clone(),
+        parent_id: spec.parent_id.clone().unwrap_or_default(),
+        delegation_id: spec.delegation_id.clone().unwrap_or_default(),
+        task_index: spec.task_index,
+        depth: spec.depth,
+        role: spec.role,
+        goal: spec.goal.clone(),
+        model: state.model.clone(),
+        status: state.status,
+        started_at: state.run.started_at,
+        running_seconds: state.running_seconds(now),
+        accepting_steer: state.lifecycle == Lifecycle::Open,
+        activity: state.activity(),
+        api_calls: state.run.api_calls,
+        tokens: state.run.tokens,
+        budget: state.budget_state.budget,
+        pause: state.pause.clone(),
+        result: None,
+    }
+}

@@ -1,0 +1,124 @@
+//! What is stored of a session.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use hermes_proto::budget::Budget;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::is_default;
+use hermes_proto::session::{Outcome, Session, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::spend::{Amount, CostEstimate};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionRecord {
+    /// What clients are shown.
+    pub view: Session,
+    /// What a person chose over the config.
+    pub chosen_model: Option<String>,
+    pub chosen_provider: Option<String>,
+    pub chosen_budget: Budget,
+    /// The request that its budget last had too little for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unaffordable: Option<CostEstimate>,
+    /// For a run of a job that a model scheduled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub payer: Option<Payer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub jobs: JobSpending,
+    pub setup: Setup,
+    /// Time at work before `working_since`.
+    pub worked_seconds: f64,
+    pub working_since: Option<f64>,
+    /// The last prompt came from a one-shot.
+    pub oneshot: bool,
+    pub allowed_rules: BTreeSet<String>,
+    /// The provider has answered before, so an outage is worth riding out.
+    pub had_reply: bool,
+    /// It has unfinished work.
+    pub active: bool,
+    /// The last `session_quiet` event, and what has been done since.
+    pub quiet_seq: u64,
+    pub outcome: Outcome,
+}
+
+/// The session that made a job. The job's runs spend from its budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Payer {
+    pub session: SessionId,
+    /// Its limits when the run began; for seconds, those that were left.
+    pub budget: Budget,
+}
+
+/// What the runs of the jobs that a session made have taken from its budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobSpending {
+    pub spent: Amount,
+    pub seconds: f64,
+    /// For each request in flight.
+    pub reserved: BTreeMap<AgentId, Amount>,
+}
+
+/// What the config and the client's environment meant for a session when a person last gave it work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub root_model: String,
+    pub child_model: String,
+    pub limits: Limits,
+    /// Names of the client's variables that are kept in memory only.
+    pub withheld: BTreeSet<String>,
+    /// Those of them that hold a key which no file has, each with a fingerprint of its value.
+    pub client_keys: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub max_turns: u32,
+    pub max_iterations: u32,
+    pub max_concurrent_children: u32,
+    pub max_spawn_depth: u32,
+    pub max_spawns_per_turn: u32,
+    pub orchestrator_enabled: bool,
+    pub inherit_mcp_toolsets: bool,
+    /// Zero for none.
+    pub child_timeout_seconds: f64,
+    pub max_summary_chars: usize,
+    pub check_retries: u32,
+    pub allowed_models: Vec<String>,
+    pub session_budget: Budget,
+    pub cron_run_budget: Budget,
+    pub probe_interval_seconds: f64,
+    /// For these two, zero is never.
+    pub loop_warn_after: u32,
+    pub loop_pause_after: u32,
+}
+
+impl SessionRecord {
+    pub fn id(&self) -> &SessionId {
+        &self.view.session_id
+    }
+
+    pub fn cwd(&self) -> &PathBuf {
+        &self.view.cwd
+    }
+
+    /// What a person chose, and else what the config said.
+    pub fn budget(&self) -> Option<Budget> {
+        let limits = &self.setup.limits;
+        let run = if self.view.source == Source::Cron {
+            limits.cron_run_budget
+        } else {
+            Budget::default()
+        };
+        let own = self.chosen_budget.or(run).or(limits.session_budget);
+        let payers = self.payer.as_ref().and_then(|payer| payer.budget.seconds);
+        let seconds = own.seconds.into_iter().chain(payers).min_by(f64::total_cmp);
+        Budget { seconds, ..own }.if_any()
+    }
+}

@@ -1,0 +1,195 @@
+//! Calls that wait for a person: leave for a destructive command, or the answer to a question.
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::{BlockedBy, Body};
+use hermes_proto::ids::{AgentId, ApprovalId};
+use hermes_proto::session::{Approval, ApprovalKind, ApprovalPolicy, Decision};
+use serde_json::json;
+
+use super::{At, Effect, ROOT, Tree};
+use crate::batch::Write;
+use crate::records::CallStage;
+use crate::tool::{Output, Question};
+
+impl Tree {
+    /// The first answer wins. Returns it, with the rules that the call tripped.
+    pub fn respond(
+        &mut self,
+        id: &ApprovalId,
+        decision: Decision,
+        text: Option<&str>,
+    ) -> Result<(Decision, Vec<String>), Error> {
+        let Some((at, approval)) = self.waiting().into_iter().find(|(_, a)| a.approval_id == *id)
+        else {
+            let message = format!("{id} is no longer waiting: it was answered, or its agent ended");
+            return Err(Error::new(Kind::Ended, message));
+        };
+        let text = text.map(str::trim).filter(|text| !text.is_empty());
+        let denied =
+            |cause: String| Some(Output::blocked(self.asking_tool(at), BlockedBy::Person, cause));
+        let output = match (approval.kind, decision, text) {
+            (ApprovalKind::Command, Decision::Deny, None) => denied("a person denied it".into()),
+            (ApprovalKind::Command, Decision::Deny, Some(reason)) => {
+                denied(format!("a person denied it, saying: {reason}"))
+            }
+            (ApprovalKind::Command, ..) => None,
+            (ApprovalKind::Question, _, Some(answer)) => Some(answered(&approval, answer)),
+            (ApprovalKind::Question, Decision::Deny, None) => {
+                Some(answered(&approval, "[The person declined to answer. Decide by yourself.]"))
+            }
+            (ApprovalKind::Question, _, None) => {
+                return Err(Error::invalid(format!("{id} is a question; give the answer as text")));
+            }
+        };
+        self.resolve(at, Some(decision), text, output);
+        if matches!(decision, Decision::Session | Decision::Always) {
+            self.edit_session().allowed_rules.extend(approval.rules.clone());
+            self.allow_covered_calls();
+        }
+        Ok((decision, approval.rules))
+    }
+
+    /// For a part of a call that has started. If true, an `Effect::Answer` follows.
+    pub fn ask_in_place(
+        &mut self,
+        agent: &AgentId,
+        call: &str,
+        question: Question,
+        unguarded: bool,
+    ) -> bool {
+        let open = self.find_open(agent);
+        let Some((at, open)) = open.and_then(|at| Some((at, self.call_mut(at, call)?))) else {
+            return false;
+        };
+        open.asks_in_place = true;
+        self.ask(at, call, question, unguarded);
+        true
+    }
+
+    pub(super) fn ask(&mut self, at: At, call: &str, question: Question, unguarded: bool) {
+        let Question { kind, command, reason, rules, choices } = question;
+        let approval = Box::new(Approval {
+            approval_id: ApprovalId::random(),
+            session_id: self.session.id().clone(),
+            agent_id: self[at].spec.id.clone(),
+            kind,
+            command,
+            reason,
+            rules,
+            choices,
+            requested_at: self.now,
+        });
+        let refusal = match kind {
+            ApprovalKind::Question if self.session.oneshot => {
+                Some(answered(&approval, "[Nobody is there to answer. Decide by yourself.]"))
+            }
+            ApprovalKind::Command
+                if self.session.view.approval_policy == ApprovalPolicy::Deny
+                    && !self.covers(&approval) =>
+            {
+                let open = self[at].state.calls.iter().find(|open| open.id == call);
+                Some(Output::blocked(
+                    open.map_or("", |open| &open.tool),
+                    BlockedBy::Policy,
+                    format!(
+                        "it needs approval ({}), and this session's policy is to deny. \
+                     The person can allow it with --yolo or --approvals ask",
+                        approval.reason
+                    ),
+                ))
+            }
+            _ => None,
+        };
+        if let Some(output) = refusal {
+            return self.decide(at, call, Some(output));
+        }
+        let covered = self.covers(&approval) || (unguarded && kind == ApprovalKind::Command);
+        if covered {
+            self.decide(at, call, None);
+        } else if let Some(open) = self.call_mut(at, call) {
+            open.stage = CallStage::AwaitingPerson(approval.clone());
+            self.write(Write::Ask(approval.clone()));
+            self.emit(at, Body::ApprovalRequested { approval });
+        }
+    }
+
+    /// Lets go the waiting commands that the policy or the allowed rules have come to cover.
+    pub(super) fn allow_covered_calls(&mut self) {
+        for (at, approval) in self.waiting() {
+            if self.covers(&approval) {
+                self.resolve(at, Some(Decision::Session), None, None);
+            }
+        }
+    }
+
+    pub(super) fn withdraw_approval(&mut self, at: At) {
+        self.resolve(at, None, None, Some(Output::error("not run: the agent was stopped")));
+    }
+
+    fn asking_tool(&self, at: At) -> &str {
+        let mut calls = self[at].state.calls.iter();
+        calls
+            .find(|call| matches!(call.stage, CallStage::AwaitingPerson(_)))
+            .map_or("", |call| &call.tool)
+    }
+
+    fn covers(&self, approval: &Approval) -> bool {
+        let rules = &approval.rules;
+        let allowed =
+            !rules.is_empty() && rules.iter().all(|r| self.session.allowed_rules.contains(r));
+        approval.kind == ApprovalKind::Command
+            && (allowed || self.session.view.approval_policy == ApprovalPolicy::Allow)
+    }
+
+    fn waiting(&self) -> Vec<(At, Approval)> {
+        let live = self.subtree(ROOT).into_iter();
+        live.filter_map(|at| Some((at, self[at].state.approval()?.clone()))).collect()
+    }
+
+    /// Ends the agent's wait, if it has one: with `output` as the call's result, or else by letting
+    /// the call run.
+    fn resolve(
+        &mut self,
+        at: At,
+        decision: Option<Decision>,
+        text: Option<&str>,
+        output: Option<Output>,
+    ) {
+        let Some(approval_id) = self[at].state.approval().map(|a| a.approval_id.clone()) else {
+            return;
+        };
+        let calls = &mut self.edit(at).calls;
+        let Some(call) = calls.iter_mut().find(|c| matches!(c.stage, CallStage::AwaitingPerson(_)))
+        else {
+            return;
+        };
+        let id = call.id.clone();
+        self.write(Write::Answered(approval_id.clone()));
+        self.emit(
+            at,
+            Body::ApprovalResolved { approval_id, decision, text: text.map(str::to_owned) },
+        );
+        self.decide(at, &id, output);
+    }
+
+    /// Without `output` the call may run. One that asked in place goes on either way.
+    fn decide(&mut self, at: At, id: &str, output: Option<Output>) {
+        let Some(call) = self.call_mut(at, id) else { return };
+        if call.asks_in_place {
+            call.stage = CallStage::Started(None);
+            let (agent, refusal) = (self[at].spec.id.clone(), output.map(|output| output.text()));
+            return self.pending.effects.push(Effect::Answer { agent, refusal });
+        }
+        (call.stage, call.approved) = (CallStage::Pending, output.is_none());
+        if let Some(output) = output {
+            self.finish_call(at, id, output);
+        }
+    }
+}
+
+fn answered(question: &Approval, answer: &str) -> Output {
+    let choices = Some(&question.choices).filter(|choices| !choices.is_empty());
+    Output::json(&json!({
+        "question": question.command, "choices_offered": choices, "user_response": answer,
+    }))
+}

@@ -1,0 +1,164 @@
+//! What a task has Hermes do around a subagent's own work: `setup` before it, and `output_schema`
+//! and `check` when it claims to be done. The commands run as calls that its model never sees.
+
+use hermes_proto::hint::HERMES;
+use hermes_proto::history::UserKind;
+use hermes_proto::subagent::{Status, Verdict};
+use hermes_proto::text::{one_line, tail};
+
+use super::{At, Tree};
+use crate::records::{Lifecycle, OpenCall, TaskCommand};
+use crate::tool::{CommandResult, NOT_FOUND, ToolResult};
+
+/// Of what a failed command printed, the bytes for the subagent, and those for its entry.
+const TOLD: usize = 8000;
+const KEPT: usize = 1000;
+
+impl Tree {
+    /// The agent has replied with no call, and has nothing left to wait for.
+    pub(super) fn claim_done(&mut self, at: At) {
+        let (has_schema, has_check) =
+            (self[at].spec.output_schema.is_some(), self[at].spec.check.is_some());
+        // Only a check can show that an agent which ran out of calls was done all the same.
+        if !has_check && self.end_with_report(at) {
+            return;
+        }
+        if has_schema && self[at].state.run.output.is_none() {
+            self.edit(at).run.owes_validation = true;
+        } else if has_check {
+            self.begin_task_command(at, TaskCommand::Check);
+        } else if has_schema {
+            self.accept_claim(at, "");
+        } else {
+            self.conclude(at, Status::Completed, None);
+        }
+    }
+
+    /// The answer to `Step::Validate`.
+    pub(super) fn take_validation(&mut self, at: At, output: Result<String, String>) {
+        self.edit(at).run.owes_validation = false;
+        match output {
+            Ok(json) => {
+                self.edit(at).run.output = Some(json);
+                self.claim_done(at);
+            }
+            Err(error) => {
+                let how = "the result does not fit its `output_schema`";
+                self.reject_claim(at, how, &error, Some("Reply again with nothing but the JSON."));
+            }
+        }
+    }
+
+    pub(super) fn begin_task_command(&mut self, at: At, task_command: TaskCommand) {
+        let tool = task_command.name().to_owned();
+        let id = format!("{tool}-{}-{}", self[at].spec.id, self.session.view.last_seq);
+        let preview = one_line(self[at].spec.command(task_command), 200);
+        self.edit(at).calls.push(OpenCall {
+            id,
+            tool,
+            preview,
+            task_command: Some(task_command),
+            ..OpenCall::default()
+        });
+    }
+
+    pub(super) fn finish_task_command(
+        &mut self,
+        at: At,
+        task_command: TaskCommand,
+        result: ToolResult,
+        setup_advice: Option<String>,
+    ) {
+        if self[at].state.lifecycle != Lifecycle::Open {
+            return;
+        }
+        let command = format!(
+            "the {} `{}`",
+            task_command.name(),
+            one_line(self[at].spec.command(task_command), 200)
+        );
+        let blocked = matches!(result, ToolResult::Blocked { .. });
+        let not_run = || CommandResult { exit_code: -1, ..CommandResult::default() };
+        let (how, ran) = match result {
+            ToolResult::Command(ran) => match &ran.error {
+                Some(error) => (format!("{command} failed: {error}"), ran),
+                None => (format!("{command} exited with {}", ran.exit_code), ran),
+            },
+            ToolResult::Blocked { cause, .. } => {
+                (format!("{command} was not allowed: {cause}"), not_run())
+            }
+            ToolResult::Error(error) => (format!("{command} failed: {error}"), not_run()),
+            ToolResult::Fields { .. } => (format!("{command} gave no exit code"), not_run()),
+        };
+        let lacks_output =
+            self[at].spec.output_schema.is_some() && self[at].state.run.output.is_none();
+        match (task_command, ran.error.is_none() && ran.exit_code == 0) {
+            (TaskCommand::Setup, true) => self.edit(at).owes_setup = false,
+            (TaskCommand::Setup, false) => {
+                let error = format!("{how}\n{}", tail(&ran.output, KEPT));
+                self.conclude(at, Status::Failed, Some(error.trim_end().into()));
+            }
+            // A journal of format 1 has no output for a check that was under way.
+            (TaskCommand::Check, true) if lacks_output => self.claim_done(at),
+            (TaskCommand::Check, true) => self.accept_claim(at, &ran.output),
+            (TaskCommand::Check, false) => {
+                let output = [Some(ran.output), setup_advice]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                if ran.exit_code == NOT_FOUND {
+                    let id = &self[at].spec.id;
+                    let how = format!(
+                        "{how}, since it names a program that is not there; `{HERMES} resume {id} --check COMMAND` \
+                         replaces it, and `--setup COMMAND` installs what it needs"
+                    );
+                    return self.reject_claim(at, &how, &output, None);
+                }
+                let advice =
+                    "Mend the cause, not the check, and then give your whole report again.";
+                self.reject_claim(at, &how, &output, (!blocked).then_some(advice));
+            }
+        }
+    }
+
+    /// A check is made to be run many times, so it is simply run again. A setup may not be.
+    pub(super) fn cut_off_task_command(&mut self, at: At, task_command: TaskCommand) {
+        if task_command == TaskCommand::Setup {
+            self.edit(at).owes_setup = false;
+            let text = format!(
+                "[Hermes] The command that prepares your workspace was cut off, and its outcome is \
+                 unknown. Check what it did before you rely on it or repeat it:\n{}",
+                self[at].spec.command(task_command)
+            );
+            self.enqueue(at, UserKind::Notice, text, true);
+        }
+    }
+
+    fn accept_claim(&mut self, at: At, output: &str) {
+        self.record_verdict(at, true, output);
+        self.conclude(at, Status::Completed, None);
+    }
+
+    /// Without `advice`, there is nothing that the subagent could do about it.
+    fn reject_claim(&mut self, at: At, how: &str, output: &str, advice: Option<&str>) {
+        let attempts = self.record_verdict(at, false, output);
+        if self.end_with_report(at) {
+            return;
+        }
+        let Some(advice) = advice.filter(|_| attempts <= self[at].spec.check_retries) else {
+            return self.conclude(at, Status::Failed, Some(how.into()));
+        };
+        let text =
+            format!("[Hermes] Your task is not done: {how}. {advice}\n{}", tail(output, TOLD));
+        self.enqueue(at, UserKind::Notice, text.trim_end().into(), true);
+    }
+
+    fn record_verdict(&mut self, at: At, passed: bool, output: &str) -> u32 {
+        let (command, output) = (self[at].spec.check.clone(), tail(output, KEPT).to_owned());
+        let verdict = &mut self.edit(at).run.verdict;
+        let attempts = verdict.as_ref().map_or(0, |verdict| verdict.attempts) + 1;
+        *verdict = Some(Box::new(Verdict { command, passed, attempts, output }));
+        attempts
+    }
+}

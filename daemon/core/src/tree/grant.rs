@@ -1,0 +1,110 @@
+//! What a task gets of what it asks for: never more than its parent has.
+
+use anyhow::{Result, bail, ensure};
+use hermes_proto::ids::AgentId;
+use hermes_proto::subagent::{Role, Task};
+use hermes_proto::text::one_line;
+
+use super::{At, Tree};
+use crate::records::AgentSpec;
+use crate::tool::DELEGATE_TASK;
+use crate::toolsets;
+
+impl Tree {
+    /// `notes` gets what was asked for and not granted.
+    pub(super) fn grant(
+        &self,
+        parent: At,
+        task: &Task,
+        by_person: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<AgentSpec> {
+        ensure!(!task.goal.trim().is_empty(), "the goal is empty; say what should be done");
+        ensure!(task.max_iterations != Some(0), "max_iterations must be at least 1");
+        task.budget.unwrap_or_default().check()?;
+        let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
+        let role = self.grant_role(parent, task.role.unwrap_or_default(), notes);
+        let chosen = task.toolsets.as_deref();
+        let mut rights = toolsets::for_child(&above.rights, chosen, role == Role::Orchestrator)?;
+        if limits.inherit_mcp_toolsets {
+            rights.extend(toolsets::inherited_mcp(&above.rights, chosen));
+        }
+        let mut spec = AgentSpec {
+            id: AgentId::random(),
+            session_id: above.session_id.clone(),
+            parent_id: Some(above.id.clone()),
+            depth: above.depth + 1,
+            role,
+            goal: task.goal.clone(),
+            context: filled(&task.context),
+            rights,
+            read_only: task.read_only == Some(true) || self.is_read_only(parent),
+            chosen_model: filled(&task.model),
+            max_iterations: task.max_iterations.unwrap_or(limits.max_iterations),
+            has_default_limit: by_person && task.max_iterations.is_none(),
+            spawned_by_person: by_person,
+            check: filled(&task.check),
+            output_schema: task.output_schema.clone(),
+            check_retries: task.check_retries.unwrap_or(limits.check_retries),
+            worktree: task.worktree == Some(true),
+            reconciles: task.reconciles.clone(),
+            setup: filled(&task.setup),
+            ..AgentSpec::default()
+        };
+        if !by_person {
+            self.check_rights_of_model(parent, &spec)?;
+            spec.max_iterations = spec.max_iterations.min(limits.max_iterations);
+        }
+        spec.chosen_model = spec.chosen_model.or_else(|| above.chosen_model.clone());
+        Ok(spec)
+    }
+
+    fn grant_role(&self, parent: At, asked: Role, notes: &mut Vec<String>) -> Role {
+        let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
+        let cause = if asked == Role::Leaf {
+            return asked;
+        } else if !limits.orchestrator_enabled {
+            "delegation.orchestrator_enabled is false".into()
+        } else if above.depth + 1 >= limits.max_spawn_depth {
+            format!("delegation.max_spawn_depth is {}", limits.max_spawn_depth)
+        } else if !above.rights.contains(DELEGATE_TASK) {
+            "its parent lacks the `delegation` toolset".into()
+        } else {
+            return asked;
+        };
+        let note = format!("an orchestrator was asked for but runs as a leaf, because {cause}");
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+        Role::Leaf
+    }
+
+    fn check_rights_of_model(&self, parent: At, spec: &AgentSpec) -> Result<()> {
+        for (field, command) in [("check", &spec.check), ("setup", &spec.setup)] {
+            let may_run = command.is_none() || self[parent].spec.rights.contains("terminal");
+            ensure!(may_run, "`{field}` runs a command, and you lack the `terminal` tool");
+        }
+        let allowed = &self.session.setup.limits.allowed_models;
+        match spec.chosen_model.as_ref().filter(|model| !allowed.contains(model)) {
+            None => Ok(()),
+            Some(_) if allowed.is_empty() => {
+                bail!(
+                    "`model` cannot be chosen, as delegation.allowed_models is empty; leave it out"
+                )
+            }
+            Some(model) => bail!(
+                "`model` must be one of delegation.allowed_models ({}), not {}",
+                allowed.join(", "),
+                one_line(model, 80)
+            ),
+        }
+    }
+
+    pub(super) fn is_read_only(&self, at: At) -> bool {
+        self[at].spec.read_only || self.session.view.read_only
+    }
+}
+
+fn filled(text: &Option<String>) -> Option<String> {
+    text.clone().filter(|text| !text.trim().is_empty())
+}

@@ -1,0 +1,129 @@
+//! The one inbox, and its one way into the history.
+
+use hermes_proto::event::Body;
+use hermes_proto::history::{Message, UserKind, UserMessage};
+
+use super::{Agent, At, Tree};
+use crate::batch::Write;
+use crate::records::InboxItem;
+
+impl Tree {
+    pub(super) fn enqueue(&mut self, at: At, kind: UserKind, text: String, wakes: bool) {
+        self.enqueue_message(at, UserMessage::new(kind, text), wakes);
+    }
+
+    fn enqueue_message(&mut self, at: At, message: UserMessage, wakes: bool) {
+        let item = InboxItem { message, wakes };
+        self.write(Write::Enqueue(self[at].spec.id.clone(), item.clone()));
+        self[at].inbox.push(item);
+        self.unsettled.insert(at);
+    }
+
+    /// A prompt or steer, from another agent or (`from` is none) a person. Returns its event's `seq`.
+    pub(super) fn send(
+        &mut self,
+        at: At,
+        kind: UserKind,
+        text: &str,
+        from: Option<At>,
+        request_id: Option<&str>,
+    ) -> u64 {
+        self.send_message(at, UserMessage::new(kind, text), from, request_id)
+    }
+
+    pub(super) fn send_message(
+        &mut self,
+        at: At,
+        message: UserMessage,
+        from: Option<At>,
+        request_id: Option<&str>,
+    ) -> u64 {
+        let (kind, text) = (message.kind, message.text.clone());
+        self.enqueue_message(at, message, true);
+        if from.is_none() {
+            self.restart_count(at);
+        }
+        let from = from.map(|sender| self[sender].spec.id.clone());
+        let request_id = request_id.map(str::to_owned);
+        let seq = self.emit(at, Body::MessageQueued { kind, text, from, request_id });
+        self.stop_blocking(at);
+        seq
+    }
+
+    pub(super) fn deliver_inbox(&mut self, at: At) {
+        for item in self.take_inbox(at) {
+            self.deliver(at, item.message);
+        }
+    }
+
+    pub(super) fn deliver(&mut self, at: At, message: UserMessage) {
+        let state = self.edit(at);
+        state.owes_request = true;
+        if matches!(message.kind, UserKind::Prompt | UserKind::Steer) {
+            state.run.loop_detector = Default::default();
+        }
+        if message.kind == UserKind::Steer {
+            state.run.unseen_steers.push(message.text.clone());
+        }
+        self.emit(at, Body::MessageDelivered { kind: message.kind, text: message.text.clone() });
+        self.append(at, Message::User(message));
+    }
+
+    pub(super) fn append(&mut self, at: At, message: Message) {
+        self.write(Write::Append(self[at].spec.id.clone(), message));
+    }
+
+    /// Takes out the steers that no answered request held. The rest stays, for a resume.
+    pub(super) fn take_missed_steers(&mut self, at: At) -> Option<String> {
+        let mut missed = std::mem::take(&mut self.edit(at).run.unseen_steers);
+        for InboxItem { message, .. } in self.take_inbox(at) {
+            match message.kind {
+                UserKind::Steer => missed.push(message.text),
+                _ => self.enqueue_message(at, message, false),
+            }
+        }
+        (!missed.is_empty()).then(|| missed.join("\n"))
+    }
+
+    /// For an agent that is resumed. A missed steer may have entered its history, and must not reach
+    /// the model now that its sender has been told that it did not.
+    pub(super) fn withdraw_missed_steers(&mut self, at: At) {
+        if self[at].state.entry().is_some_and(|entry| entry.missed_steer.is_some()) {
+            let text = "[Hermes] Steers since the last reply were missed, and are withdrawn.";
+            self.append(at, Message::User(UserMessage::new(UserKind::Withdrawal, text)));
+        }
+    }
+
+    /// What is in the inbox stays there, to be read when something else wakes the agent.
+    pub(super) fn mute_inbox(&mut self, at: At) {
+        if self[at].has_waking_mail() {
+            self[at].inbox.iter_mut().for_each(|item| item.wakes = false);
+            self.write(Write::MuteInbox(self[at].spec.id.clone()));
+            self.unsettled.insert(at);
+        }
+    }
+
+    fn take_inbox(&mut self, at: At) -> Vec<InboxItem> {
+        if !self[at].inbox.is_empty() {
+            self.write(Write::ClearInbox(self[at].spec.id.clone()));
+        }
+        std::mem::take(&mut self[at].inbox)
+    }
+}
+
+impl Agent {
+    pub(super) fn has_waking_mail(&self) -> bool {
+        self.inbox.iter().any(|item| item.wakes)
+    }
+
+    /// A prompt or a steer.
+    pub(super) fn has_unread_words(&self) -> bool {
+        self.inbox
+            .iter()
+            .any(|item| matches!(item.message.kind, UserKind::Prompt | UserKind::Steer))
+    }
+
+    pub(super) fn has_unread_results(&self) -> bool {
+        self.inbox.iter().any(|item| item.message.kind == UserKind::Results)
+    }
+}

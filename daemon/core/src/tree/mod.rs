@@ -1,0 +1,379 @@
+//! A session's state machine. It does no I/O: a command changes the tree and leaves behind writes
+//! for the journal, and effects that may happen only once those are committed.
+
+mod approvals;
+mod budget;
+mod cache_refresh;
+mod changes;
+mod claims;
+mod clock;
+mod commands;
+mod delegation;
+mod ending;
+mod flaws;
+mod grant;
+mod inbox;
+mod jobs;
+mod last_calls;
+mod limits;
+mod loops;
+mod pausing;
+mod pipeline;
+mod recovery;
+mod reports;
+mod reservations;
+mod results;
+mod schedule;
+mod stalls;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::{Index, IndexMut};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::{AgentId, DelegationId, SessionId};
+use hermes_proto::subagent::PauseCause;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::changes::NewCommands;
+pub use self::commands::Update;
+pub use self::jobs::JobGrant;
+use crate::batch::{Batch, Snapshot, Write};
+use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord};
+use crate::spend::Amount;
+use crate::step::{RunnerInit, Step};
+
+pub struct Tree {
+    session: SessionRecord,
+    /// In the order of spawning.
+    agents: Vec<Agent>,
+    by_id: HashMap<AgentId, At>,
+    delegations: HashMap<DelegationId, Delegation>,
+    requests: HashMap<String, String>,
+    /// Where long summaries go.
+    folder: PathBuf,
+    now: f64,
+    /// The daemon is stopping: no step is handed out.
+    draining: bool,
+    deleted: bool,
+    /// Agents that changed and have not been looked at since.
+    unsettled: BTreeSet<At>,
+    /// Agents whose requests wait for a reservation, by ticket.
+    budget_queue: BTreeSet<(u64, At)>,
+    /// That queue is worth going through again.
+    budgets_changed: bool,
+    /// The agent whose runner waits for an answer to its report, and that answer.
+    reporter: Option<(At, Step)>,
+    pending: Pending,
+}
+
+/// A place in `Tree::agents`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct At(usize);
+
+const ROOT: At = At(0);
+
+#[derive(Default)]
+struct Agent {
+    spec: Arc<AgentSpec>,
+    state: AgentState,
+    inbox: Vec<InboxItem>,
+    // The rest is derived when the tree is loaded.
+    parent: Option<At>,
+    children: Vec<At>,
+    live_below: usize,
+    slots_taken: u32,
+    /// Children that wait for a slot, by ticket.
+    queue: BTreeSet<(u64, At)>,
+    /// Siblings that come `after` it.
+    successors: Vec<At>,
+    /// Reserved for the requests of it and its descendants.
+    held: Amount,
+    /// Of its pause, as last announced.
+    told_cause: Option<PauseCause>,
+    worktree_ending: changes::WorktreeEnding,
+}
+
+#[derive(Default)]
+struct Delegation {
+    members: Vec<At>,
+    /// How many are still in their first run.
+    open: usize,
+}
+
+#[derive(Default)]
+struct Pending {
+    session_changed: bool,
+    changed: BTreeSet<At>,
+    writes: Vec<Write>,
+    events: Vec<Event>,
+    effects: Vec<Effect>,
+    cancels: Vec<AgentId>,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// For a call that asked in place: none lets it go on, and a refusal is the result that it gets.
+    Answer {
+        agent: AgentId,
+        refusal: Option<String>,
+    },
+    Launch(Box<RunnerInit>),
+    /// Look at what an ending subagent leaves in its worktree, then call `Tree::worktree_finished`.
+    FinishWorktree(AgentId),
+    /// The session has no work left.
+    Rest,
+    /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.
+    Halt {
+        agent: AgentId,
+        processes: bool,
+    },
+    /// Call `Tree::check_deadline` after this many seconds.
+    Deadline {
+        agent: AgentId,
+        seconds: f64,
+    },
+    /// For `Tree::reserve`: the most that the reply may have, or none if the request must not be sent.
+    Granted {
+        agent: AgentId,
+        output: Option<u64>,
+    },
+    /// Call `Tree::settle_for_job` on the tree of `payer`.
+    SettleWithPayer {
+        payer: SessionId,
+        agent: AgentId,
+        charged: Amount,
+    },
+    /// Call `Tree::wake` at this time, unless it will be called earlier.
+    Wake {
+        time: f64,
+    },
+}
+
+impl Tree {
+    pub fn load(mut snapshot: Snapshot, folder: PathBuf) -> Self {
+        let mut tree = Self {
+            now: snapshot.session.view.updated_at,
+            session: snapshot.session,
+            agents: Vec::new(),
+            by_id: HashMap::new(),
+            delegations: HashMap::new(),
+            requests: snapshot.requests,
+            folder,
+            draining: false,
+            deleted: false,
+            unsettled: BTreeSet::new(),
+            budget_queue: BTreeSet::new(),
+            budgets_changed: false,
+            reporter: None,
+            pending: Pending::default(),
+        };
+        for (spec, state) in snapshot.agents {
+            let inbox = snapshot.inboxes.remove(&spec.id).unwrap_or_default();
+            let at = tree.insert(Arc::new(spec), state, inbox);
+            if tree[at].wants_slot() && tree[at].state.slot_since.is_none() {
+                tree.join_queue(at);
+            }
+            let budget_state = &tree[at].state.budget_state;
+            let (ticket, held) =
+                (budget_state.asked.as_ref().map(|asked| asked.0), budget_state.reserved.as_ref());
+            if let Some(held) = held.map(|quote| quote.amount()) {
+                tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
+            }
+            tree.budget_queue.extend(ticket.map(|ticket| (ticket, at)));
+        }
+        for held in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
+            tree[ROOT].held += held;
+        }
+        (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(At(index)));
+        tree
+    }
+
+    /// Runs a command at the time `now`, and then everything that follows from it. A command that
+    /// fails has changed nothing.
+    pub fn run<T>(&mut self, now: f64, command: impl FnOnce(&mut Self) -> T) -> T {
+        self.now = now;
+        let result = command(self);
+        self.settle();
+        result
+    }
+
+    /// Runs `command` unless `request_id` has been seen with this method: then its first result.
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        method: &str,
+        request_id: Option<&str>,
+        command: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let Some(request_id) = request_id else { return command(self) };
+        let key = format!("{method} {request_id}");
+        if let Some(first) = self.requests.get(&key) {
+            return serde_json::from_str(first).map_err(Error::internal);
+        }
+        let value = command(self)?;
+        let result = serde_json::to_string(&value).map_err(Error::internal)?;
+        self.requests.insert(key.clone(), result.clone());
+        self.write(Write::Request { key, result });
+        Ok(value)
+    }
+
+    /// What has changed since the last call, if anything, and what to do once that is committed.
+    pub fn take_changes(&mut self) -> (Option<Batch>, Vec<Effect>) {
+        let Pending { session_changed, changed, mut writes, events, effects, cancels } =
+            std::mem::take(&mut self.pending);
+        self.pending.cancels = cancels;
+        writes.extend(changed.into_iter().map(|at| {
+            Write::AgentState(self[at].spec.id.clone(), Box::new(self[at].state.clone()))
+        }));
+        if !session_changed && writes.is_empty() && events.is_empty() {
+            return (None, effects);
+        }
+        (
+            Some(Batch { session: self.session.clone(), writes, events, deletes: self.deleted }),
+            effects,
+        )
+    }
+
+    /// Agents whose runners must be cancelled now: a stop does not wait for the journal.
+    pub fn take_cancels(&mut self) -> Vec<AgentId> {
+        std::mem::take(&mut self.pending.cancels)
+    }
+
+    /// Whether there is unfinished work.
+    pub fn is_active(&self) -> bool {
+        let root = &self[ROOT];
+        root.state.is_live() || root.live_below > 0 || root.is_wanted() || root.state.busy
+    }
+
+    pub fn is_closing(&self, id: &AgentId) -> bool {
+        self.by_id
+            .get(id)
+            .is_some_and(|&at| matches!(self[at].state.lifecycle, Lifecycle::Closing(_)))
+    }
+
+    fn insert(&mut self, spec: Arc<AgentSpec>, state: AgentState, inbox: Vec<InboxItem>) -> At {
+        let at = At(self.agents.len());
+        let parent = spec.parent_id.as_ref().and_then(|id| self.by_id.get(id)).copied();
+        let (live, has_slot) = (state.is_live(), state.slot_since.is_some());
+        if let Some(id) = &spec.delegation_id {
+            let delegation = self.delegations.entry(id.clone()).or_default();
+            delegation.members.push(at);
+            delegation.open += usize::from(live && state.run.number == 1);
+        }
+        self.by_id.insert(spec.id.clone(), at);
+        let told_cause = state.pause.as_ref().map(|pause| pause.cause);
+        self.agents.push(Agent { spec, state, inbox, parent, told_cause, ..Agent::default() });
+        if let Some(parent) = parent {
+            self[parent].children.push(at);
+            self[parent].slots_taken += u32::from(has_slot);
+        }
+        if live {
+            self.count_live(at, 1);
+        }
+        at
+    }
+
+    fn count_live(&mut self, at: At, change: isize) {
+        for ancestor in self.ancestors(at).collect::<Vec<_>>() {
+            self[ancestor].live_below = self[ancestor].live_below.saturating_add_signed(change);
+        }
+    }
+
+    fn find(&self, id: &AgentId) -> Result<At, Error> {
+        self.by_id.get(id).copied().ok_or_else(|| unknown_subagent(id.as_str()))
+    }
+
+    /// None for one that is ending, has ended or is between turns.
+    fn find_open(&self, id: &AgentId) -> Option<At> {
+        self.by_id.get(id).copied().filter(|&at| self[at].state.lifecycle == Lifecycle::Open)
+    }
+
+    /// The nearest first.
+    fn ancestors(&self, at: At) -> impl Iterator<Item = At> {
+        std::iter::successors(self[at].parent, |&at| self[at].parent)
+    }
+
+    /// The agent and its ancestors, the nearest first.
+    fn lineage(&self, at: At) -> Vec<At> {
+        std::iter::once(at).chain(self.ancestors(at)).collect()
+    }
+
+    /// The agent, live or not, and the live agents under it, each before its own children.
+    fn subtree(&self, at: At) -> Vec<At> {
+        let (mut found, mut unvisited) = (Vec::new(), vec![at]);
+        while let Some(next) = unvisited.pop() {
+            if next == at || self[next].state.is_live() {
+                found.push(next);
+            }
+            if self[next].live_below > 0 {
+                unvisited.extend(self[next].children.iter().rev());
+            }
+        }
+        found
+    }
+
+    fn live_below(&self, at: At) -> Vec<At> {
+        self.subtree(at).split_off(1)
+    }
+
+    fn ids(&self, agents: impl IntoIterator<Item = At>) -> Vec<AgentId> {
+        agents.into_iter().map(|at| self[at].spec.id.clone()).collect()
+    }
+
+    /// The only way to change an agent's state, so that no change goes unsaved or unsettled.
+    fn edit(&mut self, at: At) -> &mut AgentState {
+        self.pending.changed.insert(at);
+        self.unsettled.insert(at);
+        &mut self[at].state
+    }
+
+    fn edit_session(&mut self) -> &mut SessionRecord {
+        self.pending.session_changed = true;
+        &mut self.session
+    }
+
+    fn write(&mut self, write: Write) {
+        self.pending.writes.push(write);
+    }
+
+    fn emit(&mut self, at: At, body: Body) -> u64 {
+        let view = &mut self.session.view;
+        view.last_seq += 1;
+        view.updated_at = self.now;
+        let (seq, session_id) = (view.last_seq, view.session_id.clone());
+        let agent_id = self[at].spec.id.clone();
+        self.pending.events.push(Event {
+            seq: Some(seq),
+            at: self.now,
+            session_id,
+            agent_id,
+            body,
+        });
+        seq
+    }
+}
+
+/// A foreign id gets this error too, so that nobody learns what runs elsewhere.
+pub fn unknown_subagent(id: &str) -> Error {
+    let id = hermes_proto::text::one_line(id, 80);
+    Error::new(Kind::NotFound, format!("unknown subagent `{id}`; `list` shows the live ones"))
+}
+
+impl Index<At> for Tree {
+    type Output = Agent;
+
+    fn index(&self, at: At) -> &Agent {
+        &self.agents[at.0]
+    }
+}
+
+impl IndexMut<At> for Tree {
+    fn index_mut(&mut self, at: At) -> &mut Agent {
+        &mut self.agents[at.0]
+    }
+}

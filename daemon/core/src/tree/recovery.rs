@@ -1,0 +1,90 @@
+//! Carrying on without the runners that were: after a crash, a shutdown or a panic.
+
+use hermes_proto::hint::HERMES;
+use hermes_proto::ids::AgentId;
+use hermes_proto::subagent::{Pause, PauseCause, Status};
+
+use super::{At, Effect, ROOT, Tree};
+use crate::records::{CallStage, Lifecycle};
+use crate::tool::Output;
+
+/// An agent that panics this often in one run is set aside. A kill from outside never counts.
+const MAX_PANICS: u32 = 3;
+
+impl Tree {
+    /// The first command of every owner. With `hold`, unfinished work is paused instead.
+    pub fn recover(&mut self, hold: bool) {
+        self.charge_cut_off_jobs();
+        if !self.is_active() {
+            return;
+        }
+        let (last_seen, now) = (self.session.view.updated_at, self.now);
+        self.unsettled.insert(ROOT);
+        self.stop_session_clock(last_seen);
+        for at in self.subtree(ROOT) {
+            self.drop_runner(at, "the daemon stopped");
+            if self[at].state.slot_since.is_some() {
+                // The time without a daemon counts against no limit.
+                let seconds = self[at].state.running_seconds(last_seen);
+                let state = self.edit(at);
+                (state.run.seconds, state.slot_since) = (seconds, Some(now));
+                self.arm_deadline(at);
+            }
+            if let Lifecycle::Closing(ending) = &self[at].state.lifecycle {
+                let (agent, processes) = (self[at].spec.id.clone(), !ending.keeps_processes);
+                self.pending.effects.push(Effect::Halt { agent, processes });
+            }
+        }
+        if hold {
+            let reason = format!("the daemon was stopped; `{HERMES} daemon start` carries on");
+            self.hold_below(ROOT, &Pause::new(PauseCause::DaemonStopped, reason));
+        }
+        self.arm_wake();
+    }
+
+    /// From now on steps finish, and none is handed out.
+    pub fn drain(&mut self) {
+        self.draining = true;
+    }
+
+    /// The agent's runner died of a bug, and its processes have been ended.
+    pub fn panicked(&mut self, agent: &AgentId, message: &str) {
+        let Ok(at) = self.find(agent) else { return };
+        self.drop_runner(at, "Hermes hit an internal error");
+        let run = &mut self.edit(at).run;
+        run.panics += 1;
+        if run.panics >= MAX_PANICS {
+            let error = format!(
+                "set aside after {MAX_PANICS} internal errors (the last: {message}); \
+                 please report this with logs/hermesd.log"
+            );
+            self.conclude(at, Status::Failed, Some(error));
+        }
+    }
+
+    /// A call that had started is cut off, never run again; anything else is simply done anew.
+    fn drop_runner(&mut self, at: At, cause: &str) {
+        self.edit(at).busy = false;
+        self.settle_up(at, None, true);
+        if self[at].state.calls.iter().any(|call| call.asks_in_place) {
+            self.withdraw_approval(at);
+        }
+        for call in self[at].state.calls.clone() {
+            if let CallStage::Started(_) = call.stage {
+                let error = format!(
+                    "interrupted, outcome unknown: {cause} while this call ran, and its processes \
+                     were ended. Check what it did before you repeat it."
+                );
+                let mut output = Output::error(error);
+                match call.task_command {
+                    Some(task_command) => {
+                        let text = output.text();
+                        self.close_call(at, 0, &mut output, text);
+                        self.cut_off_task_command(at, task_command);
+                    }
+                    None => self.finish_call(at, &call.id, output),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A copy of the journal that may leave the machine. A secret can be in the journal from before it
+//! was known as one.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_home::Home;
+use hermes_home::secrets::Masker;
+use hermes_proto::env::Env;
+use rusqlite::{Connection, params};
+use serde_json::Value;
+
+use super::select;
+
+/// Masks the secrets of the user and of the sessions' projects, in a copy that nothing else has open.
+pub fn mask(db: &mut Connection, home: &Home) -> Result<()> {
+    let masker = Masker::load(home, &Env::of_this_process(), None, Vec::new());
+    let tx = db.transaction()?;
+    let sql = "SELECT DISTINCT record ->> '$.view.cwd' FROM sessions WHERE json_valid(record)";
+    let folders: Vec<Option<String>> = select(&tx, sql, [], |row| row.get(0))?;
+    let folders = folders.into_iter().flatten().map(PathBuf::from).filter(|it| it.is_absolute());
+    let masker = masker.with(folders.flat_map(|folder| Masker::of_project(&folder)));
+    // The tables without a rowid hold ids, paths and counts.
+    let sql = "SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c
+               WHERE t.schema = 'main' AND t.type = 'table' AND NOT t.wr AND c.type = 'TEXT' AND NOT c.pk";
+    let columns: Vec<(String, String)> =
+        select(&tx, sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    for (table, column) in columns.iter().filter(|(table, _)| !table.starts_with("sqlite_")) {
+        let mut rows =
+            tx.prepare(&format!("SELECT rowid, {column} FROM {table} WHERE {column} IS NOT NULL"))?;
+        let mut changed = Vec::new();
+        for row in
+            rows.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)))?
+        {
+            let (id, text) = row?;
+            changed.extend(masked(&text, &masker).map(|text| (id, text)));
+        }
+        for (id, text) in changed {
+            tx.execute(
+                &format!("UPDATE {table} SET {column} = ? WHERE rowid = ?"),
+                params![text, id],
+            )?;
+        }
+    }
+    tx.execute_batch(
+        "INSERT INTO search (search) VALUES ('delete-all'); UPDATE search_progress SET last_message = 0",
+    )?;
+    tx.commit()?;
+    Ok(db.execute_batch("VACUUM")?)
+}
+
+/// None if nothing is masked. Rows hold JSON, and a tool's result is JSON within that.
+fn masked(text: &str, masker: &Masker) -> Option<String> {
+    match text.starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten() {
+        Some(mut value) => mask_strings(&mut value, masker).then(|| value.to_string()),
+        None => Some(masker.mask(text)).filter(|masked| masked != text).map(Into::into),
+    }
+}
+
+fn mask_strings(value: &mut Value, masker: &Masker) -> bool {
+    let inner: Vec<&mut Value> = match value {
+        Value::String(text) => return masked(text, masker).map(|masked| *text = masked).is_some(),
+        Value::Array(items) => items.iter_mut().collect(),
+        // Signatures and pictures are random text, in which a mask would only do damage.
+        Value::Object(fields) => {
+            let is_opaque = |name: &str| matches!(name, "provider_data" | "images");
+            fields.iter_mut().filter(|(name, _)| !is_opaque(name)).map(|(_, it)| it).collect()
+        }
+        _ => Vec::new(),
+    };
+    inner.into_iter().fold(false, |any, value| mask_strings(value, masker) | any)
+}

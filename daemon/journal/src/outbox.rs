@@ -1,0 +1,123 @@
+//! Messages on their way to chats. Anyone may post; the gateway sends them, in order within a chat.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_proto::gateway::Target;
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::{Journal, Json, execute, json, select};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutboundMessage {
+    pub to: Target,
+    /// Markdown, of any length.
+    pub text: String,
+    pub buttons: Vec<Button>,
+    /// Copies made for this letter, each in a folder of its own that goes once the letter has left.
+    pub files: Vec<PathBuf>,
+    /// Of letters with the same key, only the first is sent. Keys are remembered for a week.
+    #[serde(skip)]
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Button {
+    pub label: String,
+    pub data: String,
+}
+
+impl OutboundMessage {
+    pub fn new(to: Target, text: impl Into<String>) -> Self {
+        Self { to, text: text.into(), buttons: Vec::new(), files: Vec::new(), key: None }
+    }
+
+    pub fn once(self, key: String) -> Self {
+        Self { key: Some(key), ..self }
+    }
+}
+
+pub struct Queued {
+    pub id: i64,
+    pub letter: OutboundMessage,
+    /// A letter leaves as several messages if it is long or has files.
+    pub parts_sent: usize,
+    pub queued_at: f64,
+}
+
+/// The id of a letter's last message, or why it will never be sent.
+pub type Receipt = Result<String, String>;
+
+impl Journal {
+    /// The letter waits, also across restarts, until its platform is connected. Returns its id, or
+    /// none if its key was used before.
+    pub async fn post(&self, letter: OutboundMessage) -> Result<Option<i64>> {
+        let id = self.write(move |db| insert(db, &letter)).await?;
+        self.outbox_changes.send_replace(());
+        Ok(id)
+    }
+
+    /// Changes whenever a letter has been posted or has left.
+    pub fn watch_outbox(&self) -> watch::Receiver<()> {
+        self.outbox_changes.subscribe()
+    }
+
+    /// Resolves once the letter has left or been refused.
+    pub async fn receipt(&self, id: i64) -> Result<Receipt> {
+        let mut changes = self.watch_outbox();
+        loop {
+            let sql = "SELECT receipt FROM outbox WHERE id = ? AND letter IS NULL";
+            let found = self.read(move |db| select(db, sql, [id], |row| json(row, 0))).await?;
+            if let Some(receipt) = found.into_iter().next() {
+                return Ok(receipt);
+            }
+            changes.changed().await?;
+        }
+    }
+
+    /// The chats that have letters waiting, and how many.
+    pub async fn addressees(&self) -> Result<Vec<(Target, u32)>> {
+        let sql = "SELECT target, count(*) FROM outbox WHERE letter IS NOT NULL GROUP BY target";
+        self.read(|db| select(db, sql, [], |row| Ok((json(row, 0)?, row.get(1)?)))).await
+    }
+
+    pub async fn next_letter(&self, to: Target) -> Result<Option<Queued>> {
+        let sql = "SELECT id, letter, parts_sent, queued_at FROM outbox
+                   WHERE target = ? AND letter IS NOT NULL ORDER BY id LIMIT 1";
+        let read = |row: &rusqlite::Row| {
+            Ok(Queued {
+                id: row.get(0)?,
+                letter: json(row, 1)?,
+                parts_sent: row.get::<_, u32>(2)? as usize,
+                queued_at: row.get(3)?,
+            })
+        };
+        self.read(move |db| Ok(select(db, sql, [Json(to)], read)?.pop())).await
+    }
+
+    pub async fn note_parts_sent(&self, id: i64, parts: usize) -> Result<()> {
+        let sql = "UPDATE outbox SET parts_sent = ? WHERE id = ?";
+        self.write(move |db| execute(db, sql, [parts as i64, id]).map(drop)).await
+    }
+
+    pub async fn close_letter(&self, id: i64, receipt: Receipt) -> Result<()> {
+        const WEEK: f64 = 7.0 * 86_400.0;
+        self.write(move |db| {
+            let sql = "DELETE FROM outbox WHERE letter IS NULL AND queued_at < ?";
+            execute(db, sql, [hermes_proto::now() - WEEK])?;
+            let sql = "UPDATE outbox SET letter = NULL, receipt = ? WHERE id = ?";
+            execute(db, sql, params![Json(receipt), id])
+        })
+        .await?;
+        self.outbox_changes.send_replace(());
+        Ok(())
+    }
+}
+
+pub(super) fn insert(db: &Connection, letter: &OutboundMessage) -> Result<Option<i64>> {
+    let sql = "INSERT OR IGNORE INTO outbox (key, target, letter, queued_at) VALUES (?, ?, ?, ?)";
+    let row = params![letter.key, Json(&letter.to), Json(letter), hermes_proto::now()];
+    Ok((execute(db, sql, row)? > 0).then(|| db.last_insert_rowid()))
+}

@@ -1,0 +1,110 @@
+//! Reading back what a session's owner and an agent's runner carry on from.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hermes_core::batch::Snapshot;
+use hermes_core::epoch::Epoch;
+use hermes_core::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
+use hermes_core::shell_state::ProcessIdentity;
+use hermes_proto::env::Env;
+use hermes_proto::history::Message;
+use hermes_proto::ids::{AgentId, SessionId};
+use rusqlite::{Connection, params};
+
+use super::{Journal, json, select};
+
+impl Journal {
+    pub async fn snapshot(&self, id: SessionId) -> Result<Option<Snapshot>> {
+        self.read(move |db| {
+            let Some(session) = session_record(db, &id)? else { return Ok(None) };
+            let id = [id.as_str()];
+            let sql = "SELECT spec, state FROM agents JOIN agent_states USING (ordinal)
+                       WHERE session_id = ? ORDER BY ordinal";
+            let agents = select(db, sql, id, |row| Ok((json(row, 0)?, json(row, 1)?)))?;
+            let mut inboxes = HashMap::<AgentId, Vec<_>>::new();
+            let sql =
+                "SELECT agent_id, wakes, message FROM agents JOIN inbox ON agent_id = agents.id
+                       WHERE session_id = ? ORDER BY inbox.id";
+            select(db, sql, id, |row| {
+                let item = InboxItem { wakes: row.get(1)?, message: json(row, 2)? };
+                inboxes.entry(row.get::<_, String>(0)?.into()).or_default().push(item);
+                Ok(())
+            })?;
+            let sql = "SELECT key, result FROM requests WHERE session_id = ?";
+            let requests = select(db, sql, id, |row| Ok((row.get(0)?, row.get(1)?)))?;
+            Ok(Some(Snapshot { session, agents, inboxes, requests: HashMap::from_iter(requests) }))
+        })
+        .await
+    }
+
+    /// A session, and its saved environment if it has one.
+    pub async fn environment(&self, id: SessionId) -> Result<Option<(SessionRecord, Option<Env>)>> {
+        self.peek(move |db| {
+            let sql = "SELECT variables FROM environments WHERE session_id = ?";
+            let env = select(db, sql, [id.as_str()], |row| json(row, 0))?.pop();
+            Ok(session_record(db, &id)?.map(|record| (record, env)))
+        })
+        .await
+    }
+
+    pub async fn active_sessions(&self) -> Result<Vec<SessionRecord>> {
+        let sql = "SELECT record FROM sessions WHERE active";
+        self.read(|db| select(db, sql, [], |row| json(row, 0))).await
+    }
+
+    pub async fn processes(&self) -> Result<Vec<ProcessIdentity>> {
+        self.read(|db| select(db, "SELECT identity FROM processes", [], |row| json(row, 0))).await
+    }
+
+    /// An agent's messages after the one numbered `after`, each with its number.
+    pub async fn messages_after(&self, agent: AgentId, after: i64) -> Result<Vec<(i64, Message)>> {
+        let work = move |db: &Connection| {
+            let sql = "SELECT id, message FROM messages WHERE agent_id = ? AND id > ? ORDER BY id";
+            select(db, sql, params![agent.as_str(), after], |row| Ok((row.get(0)?, json(row, 1)?)))
+        };
+        // A whole history may be long, and a runner that has one asks only for the last step's.
+        if after == 0 { self.load(work).await } else { self.peek(work).await }
+    }
+
+    pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
+        self.load(move |db| {
+            let sql =
+                "SELECT system, tools, model, preface, inherited FROM epochs WHERE agent_id = ?
+                       ORDER BY id DESC LIMIT 1";
+            let read = |row: &rusqlite::Row| {
+                let (model, preface) = (row.get(2)?, json(row, 3)?);
+                let inherited = row.get::<_, u32>(4)? as usize;
+                Ok((
+                    json(row, 0)?,
+                    json(row, 1)?,
+                    Epoch { model, preface, inherited, ..Epoch::default() },
+                ))
+            };
+            let Some((system, tools, epoch)) = select(db, sql, [agent.as_str()], read)?.pop()
+            else {
+                return Ok(None);
+            };
+            let tools = texts(db, &session, tools)?;
+            let tools = tools.iter().map(|text| serde_json::from_str(text).map(Arc::new));
+            let tools = tools.collect::<Result<_, _>>()?;
+            Ok(Some(Epoch { system: texts(db, &session, system)?, tools, ..epoch }))
+        })
+        .await
+    }
+}
+
+pub(super) fn session_record(db: &Connection, id: &SessionId) -> Result<Option<SessionRecord>> {
+    let sql = "SELECT record FROM sessions WHERE id = ?";
+    Ok(select(db, sql, [id.as_str()], |row| json(row, 0))?.pop())
+}
+
+fn texts(db: &Connection, session: &SessionId, digests: Vec<String>) -> Result<Vec<String>> {
+    let sql = "SELECT text FROM texts WHERE session_id = ? AND digest = ?";
+    let text = |digest: &String| {
+        let found = select(db, sql, [session.as_str(), digest], |row| row.get(0))?.pop();
+        found.context("a part of the prompt is missing from the journal")
+    };
+    digests.iter().map(text).collect()
+}

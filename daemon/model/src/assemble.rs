@@ -1,0 +1,299 @@
+//! Builds a reply from the bytes of a response, however they were cut into chunks.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use hermes_core::epoch::ToolSpec;
+use hermes_core::step::ReplyFlaw;
+use hermes_proto::history::{AssistantMessage, Message, ProviderData, UserKind};
+use hermes_proto::subagent::Tokens;
+use serde_json::Value;
+
+use super::calls::{Repairer, check_count};
+use super::failure::{Failure, Kind};
+use super::json::Pieces;
+use super::sse::Payloads;
+use super::{BYTES_PER_TOKEN, MAX_REPLY_BYTES, Reply, text_call, thinking};
+
+/// Reads one dialect's events into a draft, and keeps what its provider wants back.
+pub trait Reader: Send {
+    fn read(&mut self, payload: &str, draft: &mut Draft, on_text: OnText) -> Result<(), Failure>;
+
+    /// An object, or null for nothing. `ids` are the final ones of the draft's calls; a call that
+    /// was dropped has none.
+    fn provider_data(&mut self, ids: &[Option<String>]) -> Value;
+}
+
+pub type OnText<'a> = &'a dyn Fn(&str);
+
+#[derive(Default)]
+pub struct Draft {
+    pub text: Pieces,
+    pub calls: Vec<Call>,
+    pub tokens: Tokens,
+    /// As stated, in a unit that is known only for some providers.
+    pub cost: Option<f64>,
+    /// The model's own words, where it declines in a field apart from its text.
+    pub refusal: Pieces,
+    /// The model has finished; usage may still follow.
+    pub ending: Option<Ending>,
+    /// Nothing more will follow.
+    pub done: bool,
+    /// Its dialect reports usage after the finish reason, and that part has not come yet.
+    pub awaits_usage: bool,
+    /// Of what is kept, without the framing, which can be a hundred times as large.
+    pub bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments: Pieces,
+}
+
+/// Those that give no answer hold the provider's reason.
+pub enum Ending {
+    Whole,
+    AtLimit,
+    Refused(String),
+    /// The server gave up, or gave a reason that is not known to mean success.
+    Broken(String),
+}
+
+impl Ending {
+    /// Servers borrow each other's finish reasons, so all dialects share one list.
+    pub fn named(reason: &str) -> Result<Option<Self>, Failure> {
+        Ok(Some(match reason.to_ascii_lowercase().as_str() {
+            "" | "null" | "finish_reason_unspecified" => return Ok(None),
+            "stop" | "stop_sequence" | "end_turn" | "end" | "eos" | "eos_token" | "complete"
+            | "completed" | "tool_calls" | "tool_call" | "tool_use" | "function_call" => {
+                Self::Whole
+            }
+            "length" | "max_tokens" | "max_output_tokens" | "model_length" | "continuation"
+            | "pause_turn" => Self::AtLimit,
+            "content_filter"
+            | "content_filtered"
+            | "refusal"
+            | "sensitive"
+            | "safety"
+            | "recitation"
+            | "language"
+            | "blocklist"
+            | "prohibited_content"
+            | "spii"
+            | "image_safety"
+            | "image_prohibited_content"
+            | "image_recitation"
+            | "model_armor"
+            | "escalation"
+            | "pup_limited_disabled"
+            | "guardrail_intervened" => Self::Refused(format!("`{reason}`")),
+            "model_context_window_exceeded" => {
+                return Err(Failure::new(Kind::ContextOverflow, "the context window is full"));
+            }
+            _ => Self::Broken(reason.into()),
+        }))
+    }
+
+    /// Adds what else the provider says of a refusal.
+    pub fn explained<'a>(self, details: impl IntoIterator<Item = &'a Value>) -> Self {
+        let Self::Refused(reason) = self else { return self };
+        let details = details.into_iter().filter_map(Value::as_str);
+        Self::Refused(details.fold(reason, |reason, detail| format!("{reason}: {detail}")))
+    }
+}
+
+impl Draft {
+    pub fn say(&mut self, text: &str, on_text: OnText) {
+        if !text.is_empty() {
+            self.text.push_text(text);
+            self.bytes += text.len();
+            on_text(text);
+        }
+    }
+
+    /// Returns its place in `calls`.
+    pub fn open_call(&mut self, id: &str, name: &str, arguments: &str) -> Result<usize, Failure> {
+        check_count(self.calls.len())?;
+        let mut call = Call { id: id.into(), name: name.into(), ..Call::default() };
+        call.arguments.push_text(arguments);
+        self.bytes += id.len() + name.len() + arguments.len();
+        self.calls.push(call);
+        Ok(self.calls.len() - 1)
+    }
+}
+
+pub struct Assembler {
+    payloads: Payloads,
+    reader: Box<dyn Reader>,
+    draft: Draft,
+    origin: String,
+    shown: RefCell<thinking::Filter>,
+    /// For a server that reports no usage.
+    input_estimate: u64,
+}
+
+impl Assembler {
+    pub fn new(reader: Box<dyn Reader>, origin: String, input_estimate: u64) -> Self {
+        let (payloads, draft, shown) = Default::default();
+        Self { payloads, reader, draft, origin, shown, input_estimate }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], on_text: OnText) -> Result<(), Failure> {
+        let Self { payloads, reader, draft, shown, .. } = self;
+        let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
+        let result = payloads.feed(bytes, &mut |payload| read(reader, payload, draft, on_text));
+        self.unless_whole(result)
+    }
+
+    pub fn end_of_stream(&mut self, on_text: OnText) -> Result<(), Failure> {
+        let Self { payloads, reader, draft, shown, .. } = self;
+        let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
+        let result = payloads.finish(&mut |payload| read(reader, payload, draft, on_text));
+        self.unless_whole(result)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.draft.ending.is_some()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.draft.done
+    }
+
+    /// Reaches new heights only while the reply itself grows.
+    pub fn progress(&self) -> usize {
+        self.draft.bytes + self.payloads.buffered()
+    }
+
+    /// Whether the model has done work that is paid for.
+    pub fn has_begun(&self) -> bool {
+        self.draft.bytes > 0 || self.draft.tokens.total() > 0 || self.is_whole()
+    }
+
+    /// So far: as reported, or else by estimate.
+    pub fn tokens(&self) -> Tokens {
+        let mut tokens = self.draft.tokens;
+        let output_estimate = self.draft.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        // A count from the start of a reply says nothing of what was written before it failed.
+        if !self.is_whole() && !self.is_done() && tokens.output < output_estimate {
+            tokens.output = 0;
+        }
+        for (count, estimate) in
+            [(&mut tokens.input, self.input_estimate), (&mut tokens.output, output_estimate)]
+        {
+            if *count == 0 {
+                (*count, tokens.estimated) = (estimate, true);
+            }
+        }
+        tokens
+    }
+
+    pub fn stated_cost(&self) -> Option<f64> {
+        self.draft.cost
+    }
+
+    pub fn finish(self, history: &[Message], tools: &[Arc<ToolSpec>]) -> Result<Reply, Failure> {
+        let tokens = self.tokens();
+        let Self { mut reader, draft, origin, .. } = self;
+        let is_call = |c: &Call| !(c.id.is_empty() && c.name.is_empty() && c.arguments.is_empty());
+        let last_call = draft.calls.iter().rposition(is_call);
+        let written = draft.text.into_string();
+        let (reasoning, text) = thinking::split(&written);
+        let text = if is_control_token(text.trim()) { "" } else { text };
+        let is_empty = text.trim().is_empty() && last_call.is_none();
+        let refusal = draft.refusal.into_string();
+        let is_cut = match draft.ending {
+            _ if !refusal.trim().is_empty() => return Err(Failure::refused(&refusal, text)),
+            Some(Ending::Refused(reason)) => return Err(Failure::refused(&reason, text)),
+            Some(Ending::Broken(reason)) => return Err(Failure::gave_up(&reason)),
+            Some(Ending::AtLimit) => true,
+            Some(Ending::Whole) => false,
+            None if draft.done && !is_empty => false,
+            None if draft.bytes == 0 => {
+                return Err(Failure::new(Kind::Broken, "the stream ended with no reply in it"));
+            }
+            None => return Err(Failure::new(Kind::Broken, "the stream ended in mid-reply")),
+        };
+        let said = || if is_empty { reasoning.into() } else { cut_text(history) + text };
+        let flaw = match last_call {
+            Some(_) => None,
+            None if text_call::is_in(&said(), tools) => Some(ReplyFlaw::CallAsText),
+            None if is_cut => Some(ReplyFlaw::Cut),
+            None => is_empty.then_some(ReplyFlaw::Empty),
+        };
+
+        let mut repairer = Repairer::new(if last_call.is_none() { &[] } else { history });
+        let mut ids = vec![None; draft.calls.len()];
+        for (at, call) in draft.calls.into_iter().enumerate().filter(|(_, call)| is_call(call)) {
+            let cut_off = is_cut && Some(at) == last_call;
+            let id = repairer.add(&call.id, &call.name, &call.arguments.into_string(), cut_off)?;
+            ids[at] = Some(id.to_owned());
+        }
+        let mut data = reader.provider_data(&ids);
+        if !reasoning.is_empty() {
+            data[thinking::INLINE] = reasoning.into();
+        }
+        if flaw == Some(ReplyFlaw::Cut) {
+            data[CUT] = true.into();
+        }
+        let provider_data = (!data.is_null()).then_some(ProviderData { origin, data });
+        let message = AssistantMessage {
+            text: text.into(),
+            tool_calls: repairer.into_calls(),
+            provider_data,
+        };
+        let lost_usage = draft.awaits_usage && draft.tokens.output == 0;
+        Ok(Reply { message, tokens, flaw, reached_cap: is_cut, lost_usage })
+    }
+
+    /// A garbled tail is no reason to pay for a finished reply twice.
+    fn unless_whole(&mut self, result: Result<(), Failure>) -> Result<(), Failure> {
+        match result {
+            Err(failure) if failure.kind == Kind::Broken && self.is_whole() => {
+                self.draft.done = true;
+                Ok(())
+            }
+            result => result,
+        }
+    }
+}
+
+/// The field of provider data that marks a reply which the next one continues.
+const CUT: &str = "cut";
+
+/// The text that a reply to `history` continues.
+fn cut_text(history: &[Message]) -> String {
+    let is_notice = |it: &&Message| matches!(it, Message::User(it) if it.kind == UserKind::Notice);
+    let parts = history.iter().rev().filter(|it| !is_notice(it)).map_while(|it| match it {
+        Message::Assistant(reply) if reply.provider_data.as_ref()?.data[CUT] == true => {
+            Some(reply.text.as_str())
+        }
+        _ => None,
+    });
+    Vec::from_iter(parts).into_iter().rev().collect()
+}
+
+/// A server with the wrong chat template sends tokens such as `<|im_end|>` as text.
+fn is_control_token(text: &str) -> bool {
+    let name = text.strip_prefix("<|").and_then(|rest| rest.strip_suffix("|>"));
+    name.is_some_and(|name| !name.contains(char::is_whitespace))
+        || ["</s>", "<eos>", "<end_of_turn>"].contains(&text)
+}
+
+fn read(
+    reader: &mut Box<dyn Reader>,
+    payload: &str,
+    draft: &mut Draft,
+    on_text: OnText,
+) -> Result<(), Failure> {
+    if payload == "[DONE]" {
+        (draft.done, draft.awaits_usage) = (true, false);
+    }
+    if draft.done || !payload.starts_with(['{', '[']) {
+        return Ok(());
+    }
+    reader.read(payload, draft, on_text)?;
+    if draft.bytes > MAX_REPLY_BYTES { Err(Failure::too_large()) } else { Ok(()) }
+}

@@ -1,0 +1,352 @@
+//! One server, with the key that may go to it and the way to reach it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use hermes_http::ca_bundle::CaBundle;
+use hermes_proto::env::Env;
+use hermes_proto::hint::HERMES;
+use reqwest::Url;
+use reqwest::header::HeaderMap;
+use sha2::{Digest, Sha256};
+
+use super::catalog::{self, Facts, Thinking};
+use super::dialect::Dialect;
+use super::family::{Effort, Family};
+use super::key::Key;
+use super::limiter::Allowance;
+use super::price::Price;
+use super::providers::{ANTHROPIC, BEDROCK, GEMINI, OPENAI, PROVIDERS, Provider};
+
+/// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
+const BUDGETED_OUTPUT: u64 = 16_384;
+/// The most that it grows to for a model whose limit is not known, and for any model.
+const RAISED_OUTPUT: [u64; 2] = [32_768, 131_072];
+/// What is reserved for reasoning that no cap bounds, until a longer reply has been seen.
+const UNCAPPED_REASONING: u64 = 8192;
+/// The fields by which `extra_body` could lift a cap on the output.
+pub(super) const CAP_FIELDS: [&str; 4] =
+    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub(super) provider: &'static Provider,
+    /// The provider's, or that of its entry in the config.
+    pub(super) name: String,
+    pub(super) dialect: Dialect,
+    pub(super) url: BaseUrl,
+    pub(super) key: Option<Key>,
+    /// The config section that routes to it, for naming keys in errors.
+    pub(super) section: String,
+    pub(super) model: String,
+    /// Nobody named the model.
+    pub(super) is_default: bool,
+    pub(super) max_tokens: Option<u64>,
+    /// As configured, or as the server has listed it.
+    pub(super) context_length: Option<u64>,
+    pub(super) guessed_context_length: Option<u64>,
+    pub(super) allowance: Allowance,
+    /// As configured.
+    pub(super) price: Option<Price>,
+    pub(super) facts: Facts,
+    /// Claude is asked to, in place of five minutes.
+    pub(super) caches_for_an_hour: bool,
+    pub(super) idle_timeout: Duration,
+    pub(super) proxy: Option<Proxy>,
+    pub(super) authority: Option<CaBundle>,
+    pub(super) effort: Option<Effort>,
+    pub(super) extra_headers: HeaderMap,
+    pub(super) extra_body: Vec<(String, serde_json::Value)>,
+    /// Names the conversation to providers that keep it on one cache.
+    pub(super) conversation: Option<String>,
+}
+
+impl Endpoint {
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// In tokens. A guess that is too high is corrected by the provider's first refusal.
+    pub fn context_length(&self) -> u64 {
+        self.context_length.or(self.facts.window).or(self.guessed_context_length).unwrap_or(256_000)
+    }
+
+    /// The longest reply to reserve for, after `input` tokens. `raises` counts the agent's replies
+    /// that were cut at this cap, which then grows unless it is configured.
+    pub fn max_output(&self, input: u64, raises: u32) -> u64 {
+        let mut extra = self.extra_body.iter().filter(|field| CAP_FIELDS.contains(&&*field.0));
+        let most = RAISED_OUTPUT[usize::from(self.output_limit().is_some())];
+        let usual = self.within_output_limit((BUDGETED_OUTPUT << (2 * raises.min(2))).min(most));
+        // Some servers refuse a cap that would not fit the window.
+        let room = self.context_length().saturating_sub(input).max(1024);
+        extra.find_map(|field| field.1.as_u64()).or(self.max_tokens).unwrap_or(usual.min(room))
+    }
+
+    /// The tokens to reserve beside the cap, where that leaves out reasoning.
+    pub fn uncapped_reasoning(&self, longest_reply: u64) -> u64 {
+        let is_uncapped = Family::of(&self.model).is("grok") || self.is_any(&["xai", "alibaba"]);
+        if is_uncapped { longest_reply.max(UNCAPPED_REASONING) } else { 0 }
+    }
+
+    fn output_limit(&self) -> Option<u64> {
+        self.facts.output_limit.or(match Family::of(&self.model).claude_version() {
+            Some(version) if version < (3, 5) => Some(4096),
+            Some(version) if version < (3, 7) => Some(8192),
+            _ => None,
+        })
+    }
+
+    /// A cap above what the model can write is refused, not lowered.
+    fn within_output_limit(&self, cap: u64) -> u64 {
+        self.output_limit().map_or(cap, |limit| limit.min(cap))
+    }
+
+    /// The cap that a request carries.
+    pub(super) fn output_cap(&self) -> Option<u64> {
+        let family = Family::of(&self.model);
+        let usual = match self.dialect {
+            // The field is required.
+            Dialect::Messages if family.claude_version() >= Some((4, 6)) => Some(64_000),
+            Dialect::Messages => Some(32_000),
+            // Without a cap, replies are cut far below what these models can write.
+            Dialect::Gemini
+                if family.is("gemini") && !family.is_any(&["gemini-1", "gemini-2.0"]) =>
+            {
+                Some(65_535)
+            }
+            _ => None,
+        };
+        self.max_tokens.or(usual.map(|cap| self.within_output_limit(cap)))
+    }
+
+    /// How it thinks in the Messages dialect.
+    pub(super) fn thinking(&self) -> Thinking {
+        let family = Family::of(&self.model);
+        let is_recent = family.is("claude") && family.claude_version().is_none_or(|v| v >= (4, 6));
+        self.facts.thinking.unwrap_or(if is_recent {
+            Thinking::Adaptive
+        } else {
+            Thinking::Budgeted
+        })
+    }
+
+    /// Whether its cache lasts five minutes, and a request with a tiny cap renews it.
+    pub fn has_short_cache(&self) -> bool {
+        // A budget for thinking depends on the cap, and the cache depends on that budget.
+        let has_thinking_budget = self.effort.is_some() && self.thinking() == Thinking::Budgeted;
+        Family::of(&self.model).is("claude")
+            && (self.dialect == Dialect::Messages || self.is_any(&["openrouter"]))
+            && !self.caches_for_an_hour
+            && !has_thinking_budget
+    }
+
+    pub fn in_conversation(self, id: &str) -> Self {
+        Self { conversation: Some(format!("{:.32x}", Sha256::digest(id))), ..self }
+    }
+
+    pub fn capped(&self, output: u64) -> Self {
+        let mut capped = Self { max_tokens: Some(output), ..self.clone() };
+        capped.extra_body.retain(|field| !CAP_FIELDS.contains(&&*field.0));
+        for section in capped.extra_body.iter_mut().filter_map(|field| field.1.as_object_mut()) {
+            section.retain(|name, _| !CAP_FIELDS.contains(&&**name));
+        }
+        capped
+    }
+
+    /// Stands for the server, the key and the model, and may be stored.
+    pub fn fingerprint(&self) -> String {
+        let parts = format!("{} {} {}", self.url, self.model, self.key_identity());
+        format!("{:.12x}", Sha256::digest(parts))
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_ref()?.secret()
+    }
+
+    /// The same before and after a command has given the key.
+    pub(super) fn key_identity(&self) -> &str {
+        self.key.as_ref().map_or("", Key::identity)
+    }
+
+    /// Tells a person who named no model which one they got.
+    pub fn notice(&self) -> Option<String> {
+        let key = self.key.as_ref().map(|key| format!(" with {}", key.source)).unwrap_or_default();
+        let (model, provider) = (&self.model, &self.name);
+        self.is_default
+            .then(|| format!("Using {model} at {provider}{key}; `{HERMES} model` picks another."))
+    }
+
+    /// Whether this is the provider, by its name or by its URL.
+    pub(super) fn is(&self, provider: &Provider) -> bool {
+        self.provider == provider || self.url.is_service_of(provider)
+    }
+
+    pub(super) fn is_any(&self, ids: &[&str]) -> bool {
+        PROVIDERS.iter().any(|provider| ids.contains(&provider.id) && self.is(provider))
+    }
+
+    pub(super) fn is_fallback(&self) -> bool {
+        self.section.starts_with("fallback_providers")
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (&self.url, &self.model, self.key_identity())
+            == (&other.url, &other.model, other.key_identity())
+    }
+
+    /// A vendor's own service does not know the names that OpenRouter gives its models.
+    pub(super) fn wire_name<'a>(&self, model: &'a str) -> Cow<'a, str> {
+        let without = |prefix: &str| model.strip_prefix(prefix).unwrap_or(model);
+        if self.url.is_service_of(&ANTHROPIC) {
+            without("anthropic/").replace('.', "-").into()
+        } else if self.url.is_service_of(&OPENAI) {
+            without("openai/").into()
+        } else if *self.provider == BEDROCK {
+            bedrock_name(model).into()
+        } else if (self.url.is_service_of(&GEMINI)
+            || self.is_vertex() && self.dialect == Dialect::Gemini)
+            && model.starts_with("google/")
+        {
+            without("google/").into()
+        } else if self.dialect == Dialect::Gemini {
+            without("models/").into()
+        } else {
+            model.into()
+        }
+    }
+
+    /// Tags provider data. It includes the model, since one server can stand before many vendors.
+    pub(super) fn origin(&self, model: &str) -> String {
+        format!("{} {model}", self.url)
+    }
+}
+
+/// Bedrock's older API names a model with a region before it, and a date and a version after.
+pub(super) fn bedrock_name(model: &str) -> &str {
+    let Some(start) = model.find("anthropic.").filter(|_| !model.starts_with("arn:")) else {
+        return model;
+    };
+    let name = &model[start..];
+    catalog::undated(name.rsplit_once("-v").map_or(name, |(name, _)| name))
+}
+
+/// Shown without its user, password and query, any of which may be secret.
+#[derive(Clone, PartialEq)]
+pub struct BaseUrl(Url);
+
+impl BaseUrl {
+    pub fn parse(source: &str, text: &str) -> Result<Self> {
+        let url = Url::parse(text.trim()).ok();
+        let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+            bail!("{source} is not an http or https URL; write it like http://localhost:8080/v1");
+        };
+        let path = url.path().trim_end_matches('/');
+        let path = ["/chat/completions", "/messages", "/responses"]
+            .iter()
+            .find_map(|route| path.strip_suffix(route))
+            .unwrap_or(path)
+            .to_owned();
+        url.set_path(&path);
+        Ok(Self(url))
+    }
+
+    pub fn join(&self, path: &str) -> Url {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}/{path}", self.path()));
+        url
+    }
+
+    /// Whether this is the provider's own service, rather than a stand-in for it.
+    pub fn is_service_of(&self, provider: &Provider) -> bool {
+        // Every provider is asked at every step, and parsing is slow.
+        let host = self.0.host_str().unwrap_or_default();
+        let service = provider.default_url.filter(|url| url.contains(host));
+        let service = service.and_then(|url| Url::parse(url).ok());
+        service.is_some_and(|service| service.origin() == self.0.origin())
+    }
+
+    pub fn ends_in(&self, segment: &str) -> bool {
+        self.path().rsplit('/').next() == Some(segment)
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost"
+            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+    }
+
+    /// By the form of its path, so that it also holds behind a proxy.
+    pub fn is_vertex(&self) -> bool {
+        self.path().contains("/projects/") && self.path().contains("/locations/")
+    }
+
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    pub fn with_path(&self, path: &str) -> Self {
+        let mut url = self.0.clone();
+        url.set_path(path);
+        Self(url)
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().trim_end_matches('/')
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.path())
+    }
+}
+
+impl fmt::Debug for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Proxy {
+    pub variable: &'static str,
+    pub url: String,
+    pub exceptions: String,
+}
+
+impl Proxy {
+    pub fn is_https(&self) -> bool {
+        self.url.starts_with("https:")
+    }
+
+    /// A server on this machine is always reached directly: to a proxy, `localhost` is itself.
+    pub fn for_url(url: &BaseUrl, env: &Env) -> Option<Self> {
+        let [lower, upper] = match url.is_https() {
+            true => ["https_proxy", "HTTPS_PROXY"],
+            false => ["http_proxy", "HTTP_PROXY"],
+        };
+        let (variable, proxy) = [lower, upper, "all_proxy", "ALL_PROXY"]
+            .into_iter()
+            .find_map(|name| Some((name, env.value(name)?)))?;
+        let exceptions = env.value("no_proxy").or(env.value("NO_PROXY")).unwrap_or_default();
+        (!url.is_loopback() && exceptions != "*").then(|| Self {
+            variable,
+            url: proxy.to_owned(),
+            exceptions: exceptions.to_owned(),
+        })
+    }
+}
+
+impl fmt::Debug for Proxy {
+    /// The URL may hold a password.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.variable)
+    }
+}

@@ -1,0 +1,236 @@
+//! Why an attempt gave no reply, in words that name the cause and the fix.
+
+use std::error::Error;
+use std::time::Duration;
+
+use hermes_home::secrets::Masker;
+use hermes_proto::hint::HERMES;
+use hermes_proto::subagent::Tokens;
+use hermes_proto::text::one_line;
+
+use super::endpoint::Endpoint;
+
+const MAX_CAUSE_CHARS: usize = 600;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub(super) kind: Kind,
+    pub(super) retry_after: Option<Duration>,
+    /// The server found fault with what the request holds.
+    pub(super) is_about_request: bool,
+    /// The server did not say which, and the request was larger than any that the model has taken.
+    pub(super) may_be_too_long: bool,
+    /// The server ended the reply itself, so the model wrote no more than is known.
+    was_ended: bool,
+    pub(super) spent: Option<Box<Tokens>>,
+    message: String,
+    partial_text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The connection was refused, or lost before any response.
+    Unreachable,
+    ConnectTimeout,
+    RateLimited,
+    /// The server says that it is down or overloaded.
+    Outage,
+    /// A 500: it may pass, or this very request may be its cause.
+    ServerError,
+    /// The reply was cut or garbled.
+    Broken,
+    Silent,
+    /// The machine slept while the request was under way.
+    Slept,
+    KeyRefused,
+    /// The `key_command` gave no key.
+    KeyCommand,
+    NotFound,
+    Redirected,
+    OutOfCredit,
+    ContextOverflow,
+    /// The model declined, or the provider's policy blocked the request or the reply.
+    Refused,
+    /// Anything else that another attempt would not change.
+    Final,
+}
+
+impl Failure {
+    /// What the model had written when a filter stopped it.
+    pub fn partial_text(&self) -> Option<&str> {
+        self.partial_text.as_deref()
+    }
+
+    /// What is known of the attempt's usage; none if the server did no work for it.
+    pub fn spent(&self) -> Option<Tokens> {
+        self.spent.as_deref().copied()
+    }
+
+    /// The model may have gone on writing, unseen.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.kind, Kind::Broken | Kind::Silent | Kind::Slept) && !self.was_ended
+    }
+
+    pub fn may_be_too_long(&self) -> bool {
+        self.may_be_too_long
+    }
+
+    pub fn is_overflow(&self) -> bool {
+        self.kind == Kind::ContextOverflow
+    }
+
+    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            retry_after: None,
+            is_about_request: false,
+            may_be_too_long: false,
+            was_ended: false,
+            spent: None,
+            message: message.into(),
+            partial_text: None,
+        }
+    }
+
+    pub(super) fn refused(reason: &str, text: &str) -> Self {
+        let partial_text = Some(text.to_owned()).filter(|text| !text.trim().is_empty());
+        let message = format!("the reply was refused, by the model or a content filter ({reason})");
+        Self { partial_text, ..Self::new(Kind::Refused, message) }
+    }
+
+    /// The conversation caused it, so another provider is not asked.
+    pub fn is_about_conversation(&self) -> bool {
+        matches!(self.kind, Kind::Refused | Kind::ContextOverflow)
+    }
+
+    pub(super) fn about_request(self) -> Self {
+        Self { is_about_request: true, ..self }
+    }
+
+    pub(super) fn garbled(error: serde_json::Error) -> Self {
+        Self::new(Kind::Broken, format!("the reply is cut or garbled ({error})"))
+    }
+
+    pub(super) fn gave_up(reason: &str) -> Self {
+        let message = format!("the server gave up (`{reason}`)");
+        Self { was_ended: true, ..Self::new(Kind::Broken, message) }
+    }
+
+    pub(super) fn too_large() -> Self {
+        let limit = super::MAX_REPLY_BYTES >> 20;
+        Self::new(Kind::Final, format!("the reply is larger than the limit of {limit} MiB"))
+    }
+
+    pub(super) fn silence(waited: Duration) -> Self {
+        let seconds = (waited.as_secs_f64() * 10.0).round() / 10.0;
+        Self::new(Kind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
+    }
+
+    pub(super) fn slept() -> Self {
+        Self::new(Kind::Slept, "the machine slept, so the connection is replaced")
+    }
+
+    /// For a request that was not sent, because the server has told another agent to wait.
+    pub(super) fn held_back(kind: Kind, wait: Duration) -> Self {
+        let cause = if kind == Kind::Outage { "an outage" } else { "a rate limit" };
+        Self { retry_after: Some(wait), ..Self::new(kind, format!("not sent, because of {cause}")) }
+    }
+
+    pub(super) fn unreachable(error: reqwest::Error) -> Self {
+        let kind = if error.is_timeout() { Kind::ConnectTimeout } else { Kind::Unreachable };
+        let what = if error.is_connect() { "cannot connect" } else { "the connection was lost" };
+        Self::new(kind, format!("{what}: {}", root_cause(error)))
+    }
+
+    /// Adds where it happened and what to do. Servers echo keys, so the key is masked here.
+    pub(super) fn explained(mut self, endpoint: &Endpoint, model: &str) -> Self {
+        let cause = Masker::new(endpoint.key()).mask(&self.message).replace(char::is_control, " ");
+        let cause = one_line(&cause, MAX_CAUSE_CHARS);
+        let mut message = format!("{model} at {}: {}", endpoint.url, cause.trim_end_matches('.'));
+        if let Some(fix) = self.fix(endpoint) {
+            message = format!("{message}. {fix}");
+        }
+        self.message = message;
+        self
+    }
+
+    fn fix(&self, endpoint: &Endpoint) -> Option<String> {
+        let Endpoint { section, provider, .. } = endpoint;
+        let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
+        Some(match self.kind {
+            Kind::Unreachable if self.message.contains("peer certificate") => {
+                format!(
+                    "If a private authority signed it, run \
+                 `{HERMES} config set HERMES_CA_BUNDLE /path/to/ca.pem`"
+                )
+            }
+            Kind::Unreachable | Kind::ConnectTimeout => match &endpoint.proxy {
+                Some(proxy) => format!("Check the proxy in {}, and {url_keys}", proxy.variable),
+                None => format!("Check that the server is running, and check {url_keys}"),
+            },
+            Kind::KeyCommand => command_fix(),
+            Kind::KeyRefused => match &endpoint.key {
+                Some(key) if key.has_command() => {
+                    format!("The key from `{}` was refused. {}", key.source, command_fix())
+                }
+                Some(key) => {
+                    format!(
+                        "The key was refused; replace it with `{HERMES} config set {} KEY`",
+                        key.source
+                    )
+                }
+                None => format!(
+                    "No key was given for this server; run `{HERMES} config set {section}.api_key KEY`"
+                ),
+            },
+            Kind::NotFound => {
+                format!("Check the model's name, and {url_keys}, which usually ends in /v1")
+            }
+            Kind::Redirected => {
+                format!("The redirect was not followed; if you trust it, put it in {url_keys}")
+            }
+            Kind::Silent => format!(
+                "If the model is just slow, raise `providers.{}.stale_timeout_seconds`",
+                endpoint.name
+            ),
+            Kind::OutOfCredit if endpoint.url.to_string() == "https://api.z.ai/api/paas/v4" => {
+                format!(
+                    "The account is out of credit or quota; add some. A coding plan's key works after \
+                 `{HERMES} config set GLM_BASE_URL https://api.z.ai/api/coding/paas/v4`"
+                )
+            }
+            Kind::OutOfCredit => {
+                "The account is out of credit or quota; add some, or use another key".into()
+            }
+            Kind::ContextOverflow => {
+                "The conversation is too long for this model; start a new one, or pick a model \
+                 with a larger context window"
+                    .into()
+            }
+            Kind::RateLimited | Kind::Outage => {
+                format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
+            }
+            Kind::Refused => {
+                "It is not sent again; reword the request, or start a new session".into()
+            }
+            Kind::ServerError | Kind::Broken | Kind::Slept | Kind::Final => {
+                return None;
+            }
+        })
+    }
+}
+
+/// The innermost error says what happened; the outer ones add only a URL, which may be secret.
+pub fn root_cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn command_fix() -> String {
+    format!(
+        "Sign in to what the command asks, or change it with `{HERMES} config edit`; \
+                           `{HERMES} config check` runs it"
+    )
+}

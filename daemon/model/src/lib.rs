@@ -1,0 +1,297 @@
+//! Talking to models: where a request goes, what it costs, one attempt at it, and whether to try again.
+//! It must not know of the journal, backends, tools or sessions.
+//!
+//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`) is pure: it renders a `View` of the
+//! history, and reads the events of a reply.
+
+mod assemble;
+mod backoff;
+mod body;
+mod calls;
+pub mod catalog;
+mod chat;
+mod clients;
+mod dialect;
+mod endpoint;
+mod failure;
+mod fallback;
+mod family;
+mod gemini;
+mod json;
+mod key;
+mod layout;
+mod limiter;
+mod limits;
+mod listing;
+mod messages;
+mod price;
+mod probe;
+mod providers;
+mod refusal;
+mod responses;
+mod routing;
+mod sse;
+mod text_call;
+mod thinking;
+mod usage;
+mod view;
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use hermes_core::epoch::Epoch;
+use hermes_core::step::{ModelChoice, ReplyFlaw};
+use hermes_home::Home;
+use hermes_proto::history::{AssistantMessage, Message, ProviderData};
+use hermes_proto::subagent::Tokens;
+use reqwest::Response;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use self::assemble::Assembler;
+pub use self::backoff::Backoff;
+use self::clients::Clients;
+pub use self::endpoint::Endpoint;
+pub use self::failure::Failure;
+use self::failure::Kind;
+pub use self::fallback::Fallbacks;
+pub use self::json::mend;
+use self::key::KeyCache;
+use self::limiter::Limiter;
+pub use self::limiter::Permit;
+use self::limits::KnownLimits;
+use self::listing::Listings;
+pub use self::price::Price;
+pub use self::probe::providers;
+use self::view::{CONCEDED, View};
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How long to wait for what is only nice to have: usage, an error's text, a reusable connection.
+const TAIL_WAIT: Duration = Duration::from_secs(2);
+/// A stream that sends only keep-alives gets this many times as long as a silent one.
+const KEEP_ALIVE_FACTOR: u32 = 6;
+const MAX_CAP_CHANGES: u32 = 6;
+const BYTES_PER_TOKEN: usize = 4;
+/// What an image costs, in bytes of text.
+pub const IMAGE_WEIGHT: usize = 1500 * BYTES_PER_TOKEN;
+
+pub struct Models {
+    clients: Clients,
+    limiter: Limiter,
+    listings: Listings,
+    limits: KnownLimits,
+    keys: KeyCache,
+    refresher: catalog::Refresher,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Reply {
+    /// Safe to store and to send back, unless it has a flaw and no text.
+    pub message: AssistantMessage,
+    pub tokens: Tokens,
+    pub flaw: Option<ReplyFlaw>,
+    /// It was cut at the cap that the caller set, so a higher one may let it finish.
+    pub reached_cap: bool,
+    /// The stream ended before its usage, so `tokens` leaves out any hidden reasoning.
+    pub lost_usage: bool,
+}
+
+impl Models {
+    pub fn new(home: &Home) -> Self {
+        catalog::open(home);
+        Self {
+            clients: Clients::default(),
+            limiter: Limiter::default(),
+            listings: Listings::new(home),
+            limits: KnownLimits::default(),
+            keys: KeyCache::default(),
+            refresher: catalog::Refresher::new(home),
+        }
+    }
+
+    /// `urgent`: a person waits for this very reply.
+    pub async fn admit(&self, endpoint: &Endpoint, urgent: bool) -> Permit {
+        self.limiter.admit(endpoint, urgent).await
+    }
+
+    /// For a person's `resume`.
+    pub fn doubt_long_waits(&self) {
+        self.limiter.doubt();
+    }
+
+    pub fn slept(&self, time: Duration) {
+        self.limiter.slept(time);
+    }
+
+    /// Makes one attempt. If the server refuses images or old reasoning it goes on without them,
+    /// if it refuses the output cap, with a lower one, and if a command's key, with a new one.
+    /// Dropping the future cancels it.
+    pub async fn complete(
+        &self,
+        mut permit: Permit,
+        endpoint: &Endpoint,
+        epoch: &Epoch,
+        history: &[Message],
+        on_text: &(dyn Fn(&str) + Send + Sync),
+    ) -> Result<Reply, Failure> {
+        let explain = |failure: Failure| failure.explained(endpoint, &epoch.model);
+        let with_key = self.keys.resolve(endpoint).await.map_err(explain)?;
+        permit.begin().await.map_err(explain)?;
+        let (known, asked_cap) = (self.limits.of(endpoint), endpoint.output_cap());
+        let mut endpoint = with_key.map_or(Cow::Borrowed(endpoint), Cow::Owned);
+        if let Some(cap) = known.output_cap.filter(|cap| Some(*cap) < asked_cap) {
+            endpoint = Cow::Owned(endpoint.capped(cap));
+        }
+        let mut may_renew_key = true;
+        let (mut conceded, mut cap_changes, mut learnt_cap) = (Vec::new(), 0, None);
+        let mut reply = loop {
+            let view = View::new(&endpoint, epoch, history, &conceded);
+            let body = endpoint.dialect.render(&view)?;
+            let size = estimate(&view, &body);
+            let mut failure = match self.exchange(&view, body, size, history, on_text).await {
+                Ok(reply) => {
+                    self.limits.accepted(&endpoint, size, learnt_cap);
+                    break reply;
+                }
+                Err(failure) => failure,
+            };
+            let lower = limits::lower_cap(&failure, endpoint.output_cap(), size);
+            if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
+                (cap_changes, learnt_cap) = (cap_changes + 1, lower.lasts.then_some(lower.tokens));
+                endpoint = Cow::Owned(endpoint.capped(lower.tokens));
+            } else if let Some(concession) = view.concession(&failure, &conceded) {
+                conceded.push(concession);
+            } else if failure.kind == Kind::KeyRefused
+                && std::mem::take(&mut may_renew_key)
+                && let Some(renewed) = self.keys.resolve(&endpoint).await.map_err(explain)?
+            {
+                endpoint = Cow::Owned(renewed);
+            } else {
+                permit.end(Some(&failure));
+                failure.may_be_too_long &= size > known.largest_request;
+                return Err(failure.explained(&endpoint, &epoch.model));
+            }
+        };
+        permit.end(None);
+        reply.reached_cap &= endpoint.output_cap() == asked_cap;
+        if !conceded.is_empty() {
+            let empty =
+                ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };
+            reply.message.provider_data.get_or_insert(empty).data[CONCEDED] =
+                serde_json::json!(conceded);
+        }
+        Ok(reply)
+    }
+
+    async fn exchange(
+        &self,
+        view: &View<'_>,
+        body: Vec<u8>,
+        input_estimate: u64,
+        history: &[Message],
+        on_text: &(dyn Fn(&str) + Send + Sync),
+    ) -> Result<Reply, Failure> {
+        let endpoint = view.endpoint;
+        let origin = endpoint.origin(&view.epoch.model);
+        let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, input_estimate);
+        let attempt = async {
+            let response = self.send(endpoint, &view.model, body).await?;
+            receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
+        };
+        let received = hermes_sys::wake::unless_slept(attempt).await;
+        let received = received
+            .unwrap_or_else(|| if assembler.is_whole() { Ok(()) } else { Err(Failure::slept()) });
+        let (mut tokens, begun) = (assembler.tokens(), assembler.has_begun());
+        // Others may mean another unit by `cost`, and the config outranks the provider.
+        let cost =
+            assembler.stated_cost().filter(|_| endpoint.is_any(&["openrouter", "deepinfra"]));
+        tokens.usd = tokens.usd.or(cost).filter(|_| endpoint.price.is_none());
+        let reply = received.and_then(|()| assembler.finish(history, &view.epoch.tools));
+        reply.map(|reply| Reply { tokens, ..reply }).map_err(|mut failure| {
+            failure.spent = (begun || failure.is_unfinished()).then(|| Box::new(tokens));
+            failure
+        })
+    }
+
+    async fn send(
+        &self,
+        endpoint: &Endpoint,
+        model: &str,
+        body: Vec<u8>,
+    ) -> Result<Response, Failure> {
+        let request = self
+            .clients
+            .get(endpoint)?
+            .post(endpoint.completion_url(model))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "text/event-stream, application/json")
+            .headers(endpoint.headers())
+            .body(body);
+        let mut response = timeout(endpoint.idle_timeout, request.send())
+            .await
+            .map_err(|_| Failure::silence(endpoint.idle_timeout))?
+            .map_err(Failure::unreachable)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let body = read_tail(&mut response).await;
+        Err(refusal::of_response(response.status(), response.headers(), &body))
+    }
+}
+
+/// The tokens of a request, by its size.
+fn estimate(view: &View, body: &[u8]) -> u64 {
+    let weight = view
+        .images()
+        .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
+    weight.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+async fn receive(
+    mut response: Response,
+    assembler: &mut Assembler,
+    idle_timeout: Duration,
+    on_text: &(dyn Fn(&str) + Send + Sync),
+) -> Result<(), Failure> {
+    let mut deadline = Instant::now() + idle_timeout;
+    let (mut progress, mut grew_at) = (0, Instant::now());
+    while !assembler.is_done() {
+        match timeout_at(deadline, response.chunk()).await {
+            Ok(Ok(Some(bytes))) => assembler.feed(&bytes, on_text)?,
+            Ok(Ok(None)) => return assembler.end_of_stream(on_text),
+            _ if assembler.is_whole() => return Ok(()),
+            Ok(Err(error)) => {
+                let cause = failure::root_cause(error);
+                return Err(Failure::new(Kind::Broken, format!("the reply broke off: {cause}")));
+            }
+            Err(_) => return Err(Failure::silence(grew_at.elapsed())),
+        }
+        if assembler.progress() > progress {
+            (progress, grew_at) = (assembler.progress(), Instant::now());
+        }
+        // A model that hides its thinking sends only keep-alives, but so does a gateway with a dead
+        // model behind it.
+        deadline = (Instant::now() + idle_timeout).min(grew_at + idle_timeout * KEEP_ALIVE_FACTOR);
+        if assembler.is_whole() {
+            deadline = deadline.min(Instant::now() + TAIL_WAIT);
+        }
+    }
+    // A connection is used again only if its body was read to the end.
+    tokio::spawn(async move { read_tail(&mut response).await });
+    Ok(())
+}
+
+async fn read_tail(response: &mut Response) -> Vec<u8> {
+    let deadline = Instant::now() + TAIL_WAIT;
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Ok(Some(bytes))) = timeout_at(deadline, response.chunk()).await
+    {
+        body.extend_from_slice(&bytes);
+    }
+    body
+}
+
+#[cfg(test)]
+mod tests;

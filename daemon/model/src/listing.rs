@@ -1,0 +1,143 @@
+//! The prices and windows that servers give in their lists of models, kept on disk between daemons.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use hermes_home::Home;
+use hermes_sys::sync::lock;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::probe::{entries, model_name};
+use super::{Endpoint, Price, json};
+
+const FRESH_SECONDS: f64 = 86_400.0;
+/// How soon a server that gave no list, or one without the model, is asked again.
+const RETRY_SECONDS: f64 = 60.0;
+const WINDOW_FIELDS: [&str; 4] =
+    ["max_model_len", "context_length", "max_input_tokens", "inputTokenLimit"];
+/// OpenRouter's names for the rates of a `Price`, each a string of dollars for one token.
+const RATE_FIELDS: [&str; 4] = ["prompt", "completion", "input_cache_read", "input_cache_write"];
+
+pub struct Listings {
+    folder: PathBuf,
+    /// By base URL.
+    servers: Mutex<HashMap<String, Arc<Server>>>,
+}
+
+#[derive(Default)]
+struct Server {
+    listing: Mutex<Listing>,
+    /// When it was last asked. Held while it is asked, so that a wide spawn asks once.
+    asked_at: tokio::sync::Mutex<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Listing {
+    at: f64,
+    models: BTreeMap<String, Facts>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Facts {
+    pub price: Option<Price>,
+    pub window: Option<u64>,
+}
+
+impl Listings {
+    pub fn new(home: &Home) -> Self {
+        Self { folder: home.join("cache/models"), servers: Mutex::default() }
+    }
+
+    /// As last listed, however long ago.
+    pub fn facts(&self, endpoint: &Endpoint) -> Facts {
+        let server = self.server(endpoint);
+        let listing = lock(&server.listing);
+        listing.models.get(&*endpoint.wire_name(&endpoint.model)).copied().unwrap_or_default()
+    }
+
+    /// Awaits `ask`, which is to `keep` a new list, unless the one here will do.
+    pub async fn refresh(&self, endpoint: &Endpoint, ask: impl Future) {
+        let server = self.server(endpoint);
+        let (mut asked_at, now) = (server.asked_at.lock().await, hermes_proto::now());
+        let is_fresh = {
+            let listing = lock(&server.listing);
+            (0.0..FRESH_SECONDS).contains(&(now - listing.at))
+                && listing.models.contains_key(&*endpoint.wire_name(&endpoint.model))
+        };
+        if !is_fresh && (now - *asked_at).abs() > RETRY_SECONDS {
+            ask.await;
+            *asked_at = hermes_proto::now();
+        }
+    }
+
+    pub fn keep(&self, endpoint: &Endpoint, answer: &Value) {
+        let read = |entry| Some((model_name(entry)?.to_owned(), facts(entry)));
+        let listing =
+            Listing { at: hermes_proto::now(), models: entries(answer).filter_map(read).collect() };
+        if listing.models.is_empty() {
+            return;
+        }
+        if let Err(error) = self.save(endpoint, &listing) {
+            tracing::warn!("cannot save the list of models: {error:#}");
+        }
+        *lock(&self.server(endpoint).listing) = listing;
+    }
+
+    fn server(&self, endpoint: &Endpoint) -> Arc<Server> {
+        let load = || {
+            let saved = std::fs::read(self.file(endpoint)).ok();
+            let listing = saved.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            Arc::new(Server {
+                listing: Mutex::new(listing.unwrap_or_default()),
+                ..Server::default()
+            })
+        };
+        lock(&self.servers).entry(endpoint.url.to_string()).or_insert_with(load).clone()
+    }
+
+    fn save(&self, endpoint: &Endpoint, listing: &Listing) -> Result<()> {
+        std::fs::create_dir_all(&self.folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        draft.write_all(&serde_json::to_vec(listing)?)?;
+        Ok(draft.persist(self.file(endpoint)).map(drop)?)
+    }
+
+    fn file(&self, endpoint: &Endpoint) -> PathBuf {
+        let name = format!("{:.16x}.json", Sha256::digest(endpoint.url.to_string()));
+        self.folder.join(name)
+    }
+}
+
+fn facts(entry: &Value) -> Facts {
+    let window = WINDOW_FIELDS.iter().find_map(|field| entry[field].as_u64());
+    Facts { price: price(&entry["pricing"]), window: window.filter(|tokens| *tokens > 0) }
+}
+
+/// Where rates vary with the hour, or in more than two tiers, the dearest are taken.
+fn price(pricing: &Value) -> Option<Price> {
+    // A router that picks the model later says -1, and other services use these names for other units.
+    let rate = |rates: &Value, field: &str| {
+        let dollars = rates[field].as_str()?.parse::<f64>().ok()?;
+        (0.0..0.01).contains(&dollars).then_some(dollars * 1e6)
+    };
+    let [input, output, read, write] = RATE_FIELDS.map(|field| rate(pricing, field));
+    let mut usual = [input?, output?, read.or(input)?, write.or(input)?];
+    let (mut long, mut above) = (usual, None);
+    for other in json::items(&pricing["overrides"]) {
+        let least = other["min_prompt_tokens"].as_f64().map(|tokens| tokens as u64);
+        above = above.into_iter().chain(least).min();
+        for (at, field) in RATE_FIELDS.into_iter().enumerate() {
+            let Some(rate) = rate(other, field) else { continue };
+            long[at] = long[at].max(rate);
+            if least.is_none() {
+                usual[at] = usual[at].max(rate);
+            }
+        }
+    }
+    Some(Price::new(usual, above.map(|above| (above, long))))
+}

@@ -1,0 +1,130 @@
+//! Writes a Messages request, with its four cache breakpoints.
+
+use hermes_proto::image::Image;
+
+use super::BLOCKS;
+use crate::body::{Json, object};
+use crate::calls::IdRule;
+use crate::catalog::Thinking;
+use crate::family::Effort;
+use crate::layout::{Replayed, replay};
+use crate::providers::ANTHROPIC;
+use crate::view::{Content, Turn, View};
+
+const LEAST_BUDGET: u64 = 1024;
+
+pub fn render<'a>(view: &'a View) -> Json<'a> {
+    let max_tokens = view.endpoint.output_cap().unwrap_or_default();
+    // Without this Anthropic sends nothing of a call until its arguments are whole.
+    let is_eager = view.endpoint.url.is_service_of(&ANTHROPIC).then_some(true);
+    let tools = view.epoch.tools.iter().map(|tool| {
+        object! {"name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters}
+            .with("eager_input_streaming", is_eager)
+    });
+    let request = match view.endpoint.is_vertex() {
+        true => object! {"anthropic_version": "vertex-2023-10-16"},
+        false => object! {"model": &*view.model},
+    };
+    let request = request.with("stream", Some(true)).with("max_tokens", Some(max_tokens));
+    with_thinking(request, view, max_tokens)
+        .with_list("tools", tools)
+        .with_list("system", system_blocks(view))
+        .with("messages", Some(messages(view)))
+}
+
+fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a> {
+    let version = view.family.claude_version();
+    // Later models hide their thinking unless asked, and then send only pings for minutes.
+    let display = (version != Some((4, 6))).then_some("summarized");
+    let adaptive = object! {"type": "adaptive"}.with("display", display);
+    let thinking = view.endpoint.thinking();
+    let Some(effort) = view.endpoint.effort else {
+        return request.with("thinking", (thinking == Thinking::ByDefault).then_some(adaptive));
+    };
+    if thinking == Thinking::Budgeted {
+        let budget = effort.budget().min(max_tokens / 2);
+        let thinking = object! {"type": "enabled", "budget_tokens": budget};
+        return request.with("thinking", (budget >= LEAST_BUDGET).then_some(thinking));
+    }
+    let level = effort.max(Effort::Low);
+    // Some models refuse `disabled`, so no thinking is asked for by not asking.
+    request
+        .with("thinking", (effort != Effort::None).then_some(adaptive))
+        .with("output_config", Some(object! {"effort": level.word()}))
+}
+
+pub fn cache_marker<'a>(view: &View) -> Json<'a> {
+    object! {"type": "ephemeral"}.with("ttl", view.endpoint.caches_for_an_hour.then_some("1h"))
+}
+
+/// Two breakpoints: after the sections that sibling agents share, and after the last.
+pub fn system_blocks<'a>(view: &View) -> Vec<Json<'a>> {
+    let Some((last, shared)) = view.epoch.system.split_last() else { return Vec::new() };
+    let texts = [shared.iter().map(|section| format!("{section}\n\n")).collect(), last.clone()];
+    let block =
+        |text: String| object! {"type": "text", "text": text, "cache_control": cache_marker(view)};
+    texts.into_iter().filter(|text: &String| !text.trim().is_empty()).map(block).collect()
+}
+
+/// The turns that end this request and the one before. A breakpoint looks back only twenty blocks,
+/// so after a wide batch of calls the last alone would miss the cache.
+pub fn breakpoints(turns: &[Turn]) -> [Option<usize>; 2] {
+    let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(..)));
+    [last_reply.and_then(|at| at.checked_sub(1)), turns.len().checked_sub(1)]
+}
+
+/// Results and the steers after them share one user message.
+fn messages<'a>(view: &'a View) -> Vec<Json<'a>> {
+    let marked = breakpoints(&view.turns);
+    let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
+    for (at, turn) in view.turns.iter().enumerate() {
+        let (role, mut blocks) = match turn {
+            Turn::User(content) => ("user", blocks(content)),
+            Turn::Assistant(reply, data) => {
+                ("assistant", replay(reply, &data[BLOCKS]).into_iter().map(replayed).collect())
+            }
+            Turn::Result(result, content) => {
+                let id = IdRule::Plain.apply(&result.call_id);
+                let block = object! {"type": "tool_result", "tool_use_id": id}
+                    .with_list("content", blocks(content))
+                    .with("is_error", result.failed.then_some(true));
+                ("user", vec![block])
+            }
+        };
+        if let Some(last) =
+            blocks.last_mut().filter(|_| role == "user" && marked.contains(&Some(at)))
+        {
+            last.set("cache_control", cache_marker(view));
+        }
+        match messages.last_mut() {
+            Some((last_role, earlier)) if *last_role == role => earlier.append(&mut blocks),
+            _ if blocks.is_empty() => {}
+            _ => messages.push((role, blocks)),
+        }
+    }
+    messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect()
+}
+
+fn blocks<'a>(content: &'a Content) -> Vec<Json<'a>> {
+    let image = |image: &'a Image| {
+        let source =
+            object! {"type": "base64", "media_type": &image.media_type, "data": &*image.data};
+        object! {"type": "image", "source": source}
+    };
+    let text = Some(&*content.text).filter(|text| !text.trim().is_empty());
+    let text = text.map(|text| object! {"type": "text", "text": text});
+    content.images.iter().map(image).chain(text).collect()
+}
+
+fn replayed(part: Replayed) -> Json {
+    match part {
+        Replayed::Verbatim(block) => block.into(),
+        Replayed::Text(text) => object! {"type": "text", "text": text},
+        Replayed::Call(call, _) => object! {
+            "type": "tool_use",
+            "id": IdRule::Plain.apply(&call.id),
+            "name": &call.name,
+            "input": Json::arguments(&call.arguments),
+        },
+    }
+}

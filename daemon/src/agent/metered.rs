@@ -1,0 +1,188 @@
+//! The one way from an agent to a model: each attempt is admitted, reserved for, and billed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hermes_core::epoch::Epoch;
+use hermes_core::spend::{Amount, Bill, CostEstimate};
+use hermes_core::step::StepReport;
+use hermes_model::{Endpoint, Failure, Permit, Price, Reply};
+use hermes_proto::budget::Budget;
+use hermes_proto::history::Message;
+use hermes_proto::subagent::Tokens;
+
+use super::day::{Days, Hold, Today};
+use super::{Link, Services, SessionContext};
+use crate::agent::descriptors::{self, Turn};
+
+/// After this long in the limiter, an agent asks for news before it sends.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+pub struct MeteredClient {
+    pub services: Arc<Services>,
+    pub link: Arc<dyn Link>,
+    /// The nearest limits, of a task above the agent or of its session.
+    pub budget: Budget,
+    /// A person waits for its replies.
+    pub urgent: bool,
+    /// For the next attempt.
+    pub permit: Option<Permit>,
+    /// Of the last attempt. It commits with the next report.
+    pub bill: Option<Bill>,
+    /// Kept until then too: by then its connection is back in the pool, for whoever is next.
+    pub turn: Turn,
+    /// How often a reply was cut at a cap of our own, which then grows.
+    pub cap_raises: u32,
+    /// In tokens, reasoning included.
+    pub longest_reply: u64,
+}
+
+pub struct Order<'a> {
+    pub endpoint: &'a Endpoint,
+    pub epoch: &'a Epoch,
+    pub history: &'a [Message],
+    /// In tokens, rather too high than too low.
+    pub input: u64,
+    pub on_text: &'a (dyn Fn(&str) + Send + Sync),
+}
+
+impl MeteredClient {
+    /// Waits for its turn at the provider, and keeps it. True if that took long.
+    pub async fn queue(&mut self, endpoint: &Endpoint) -> bool {
+        let began = Instant::now();
+        if self.permit.is_none() {
+            self.permit = Some(self.services.models.admit(endpoint, self.urgent).await);
+        }
+        began.elapsed() > LONG_WAIT
+    }
+
+    pub fn needs_price(&self, around: &SessionContext) -> bool {
+        self.budget.usd.is_some() || around.settings.config.budget.day.usd.is_some()
+    }
+
+    /// The outer error is what to report in place of a reply, when a budget stands in the way.
+    pub async fn buy(
+        &mut self,
+        around: &SessionContext,
+        order: Order<'_>,
+    ) -> Result<Result<Reply, Failure>, StepReport> {
+        if let Some(bill) = self.bill.take() {
+            self.link.pay(bill).await;
+        }
+        self.turn = None;
+        let Order { endpoint, epoch, history, input, on_text } = order;
+        let (services, config) = (self.services.clone(), &around.settings.config);
+        let failed = |error| StepReport::Failed { error, partial_text: None };
+        let price = services.models.price(endpoint, self.needs_price(around)).await;
+        if self.needs_price(around) {
+            services.models.keep_prices_fresh(endpoint, &around.settings);
+        }
+        self.queue(endpoint).await;
+        let mut permit = self.permit.take();
+        let today =
+            Today::of(&services.home, config).map_err(|error| failed(format!("{error:#}")))?;
+        let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input, self.cap_raises));
+        let rates = price.map(|price| price.at_most(input));
+        let reasoning = endpoint.uncapped_reasoning(self.longest_reply);
+        let mut quote =
+            CostEstimate { day: today.date(), model, input, output: wanted, reasoning, rates };
+        if let Some(error) = quote.objection(&today.budget) {
+            return Err(failed(error));
+        }
+        let mut hold = self.reserve(&services.days, &today, &mut quote, &mut permit).await?;
+        let permit = self.admit(endpoint, permit).await;
+
+        let reserves = self.reserves(&today);
+        self.bill = None;
+        hold.owed = self.reservation(&today, &quote).amount();
+        let can_grow = reserves && endpoint.max_output(input, self.cap_raises + 1) > wanted;
+        let capped = reserves.then(|| endpoint.capped(quote.output));
+        let endpoint = capped.as_ref().unwrap_or(endpoint);
+        let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
+        let tokens = match &mut result {
+            Ok(reply) if reserves && reply.lost_usage => {
+                reply.tokens = quote.in_full().tokens;
+                reply.tokens
+            }
+            Ok(reply) => {
+                self.longest_reply = self.longest_reply.max(reply.tokens.output);
+                reply.tokens = Price::apply(price, reply.tokens);
+                reply.tokens
+            }
+            Err(failure) => match failure.spent() {
+                Some(_) if reserves && failure.is_unfinished() => quote.in_full().tokens,
+                Some(tokens) => Price::apply(price, tokens),
+                None => Tokens::default(),
+            },
+        };
+        hold.owed = Amount::of(tokens);
+        self.bill = Some(Bill { day: quote.day, model: quote.model, tokens });
+        match result {
+            // Asked again, the budget says that it is spent, which is the real cause.
+            Ok(reply) if reply.reached_cap && reply.flaw.is_some() && quote.output < wanted => Err(
+                StepReport::Capped(Some(reply.message.text).filter(|text| !text.trim().is_empty())),
+            ),
+            Ok(reply) if reply.reached_cap && can_grow && quote.output == wanted => {
+                self.cap_raises += 1;
+                let error = format!("the reply was cut at {wanted} tokens; asking again with more");
+                Err(StepReport::Retrying { attempt: self.cap_raises, wait_seconds: 0.0, error })
+            }
+            result => Ok(result),
+        }
+    }
+
+    fn reserves(&self, today: &Today) -> bool {
+        self.budget.limits_requests() || today.budget.limits_requests()
+    }
+
+    /// Without a budget only the input is reserved, so that a request that is cut off still counts.
+    fn reservation(&self, today: &Today, quote: &CostEstimate) -> CostEstimate {
+        match self.reserves(today) {
+            true => quote.clone(),
+            false => CostEstimate { output: 0, reasoning: 0, ..quote.clone() },
+        }
+    }
+
+    /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.
+    /// One that must wait gives up what it has, so as to keep nobody from the provider or the day's.
+    async fn reserve<'a>(
+        &mut self,
+        days: &'a Days,
+        today: &Today,
+        quote: &mut CostEstimate,
+        permit: &mut Option<Permit>,
+    ) -> Result<Hold<'a>, StepReport> {
+        let hold = days.hold(quote, today, self.urgent, &mut || *permit = None).await;
+        let mut hold = Some(hold.map_err(StepReport::Blocked)?);
+        // Until the request is sent, giving it up costs nothing.
+        self.bill = Some(Bill::default());
+        let mut waiting = || (*permit, hold) = (None, None);
+        let granted = self.link.reserve(self.reservation(today, quote), &mut waiting).await;
+        let output = granted.ok_or(StepReport::Yielded)?;
+        if self.reserves(today) {
+            quote.output = output;
+        }
+        match hold {
+            Some(hold) => Ok(hold),
+            None => {
+                days.hold(quote, today, self.urgent, &mut || ()).await.map_err(StepReport::Blocked)
+            }
+        }
+    }
+
+    /// Takes a descriptor, with a permit that is still good. Nobody waits in the limiter with a
+    /// descriptor, which those whom it has admitted may need.
+    async fn admit(&mut self, endpoint: &Endpoint, mut permit: Option<Permit>) -> Permit {
+        loop {
+            let admitted = match permit.take() {
+                Some(permit) => permit,
+                None => self.services.models.admit(endpoint, self.urgent).await,
+            };
+            let turn = descriptors::for_model_call().await;
+            if !admitted.is_stale() {
+                self.turn = turn;
+                return admitted;
+            }
+        }
+    }
+}

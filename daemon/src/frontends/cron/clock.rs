@@ -1,0 +1,41 @@
+//! Keeping the jobs' next times right when the wall clock is set.
+
+use std::collections::HashSet;
+
+use hermes_sys::wake::StepDetector;
+use hermes_tools::schedule::{Job, Schedule};
+use jiff::SignedDuration;
+
+/// A job's id and its next time.
+type Plan = (String, Option<String>);
+
+#[derive(Default)]
+pub struct Plans {
+    clock: StepDetector,
+    /// Those from before this daemon's start. A step may be the correction of a clock that was wrong
+    /// only since the boot, so they are left alone.
+    inherited: Option<HashSet<Plan>>,
+    /// Those at the last look, which were made by the clock as it was then.
+    known: HashSet<Plan>,
+}
+
+impl Plans {
+    pub fn follow_clock(&mut self, jobs: &mut [Job], schedule: &Schedule) {
+        let (Some(step), Some(inherited)) = (self.clock.step(), &self.inherited) else { return };
+        let (step, now) = (SignedDuration::from_secs_f64(step), schedule.now());
+        for job in jobs.iter_mut().filter(|job| schedule.is_ours(job)) {
+            if self.known.contains(&plan(job)) && !inherited.contains(&plan(job)) {
+                job.follow_clock(step, &now);
+            }
+        }
+    }
+
+    pub fn note(&mut self, jobs: &[Job]) {
+        self.known = jobs.iter().map(plan).collect();
+        self.inherited.get_or_insert_with(|| self.known.clone());
+    }
+}
+
+fn plan(job: &Job) -> Plan {
+    (job.id.clone(), job.next_run_at.clone())
+}

@@ -1,0 +1,143 @@
+//! Who may talk to the bot, which messages in a group are meant for it, and whose session they join.
+
+use hermes_home::config::schema::parse_flag;
+use hermes_home::config::{Config, Settings, Strangers};
+pub use hermes_home::gateway::owners;
+use hermes_home::gateway::pairing::Pairing;
+use hermes_proto::env::Env;
+use hermes_proto::gateway::{Platform, Target};
+
+use super::bot::Incoming;
+use super::desk::Desk;
+
+pub fn is_allowed(desk: &Desk, incoming: &Incoming) -> bool {
+    let (Incoming { place, sender, direct, .. }, settings) = (incoming, desk.settings());
+    let (platform, env) = (place.platform, &settings.env);
+    let listed = |name: &str, id: &str| names(&list(env, &platform.variable(name)), id);
+    let in_telegram_group = platform == Platform::Telegram && !direct;
+    if in_telegram_group && listed("GROUP_ALLOWED_CHATS", &place.chat) {
+        return true;
+    }
+    if sender.is_bot {
+        return match env.value(&platform.variable("ALLOW_BOTS")).map(str::to_lowercase).as_deref() {
+            Some("all") => true,
+            Some("mentions") => incoming.addressed,
+            _ => false,
+        };
+    }
+    let is_paired = || match Pairing::of(desk.home(), platform).approved() {
+        Ok(approved) => approved.iter().any(|person| person.user_id == sender.id),
+        Err(error) => {
+            desk.report(platform, None, &format!("{error:#}"));
+            false
+        }
+    };
+    !sender.id.is_empty()
+        && (flag(env, &platform.variable("ALLOW_ALL_USERS")) == Some(true)
+            || sender.roles.iter().any(|role| listed("ALLOWED_ROLES", role))
+            || (!has_allowlist(env, platform)
+                && flag(env, "GATEWAY_ALLOW_ALL_USERS") == Some(true))
+            || listed("ALLOWED_USERS", &sender.id)
+            || names(&list(env, "GATEWAY_ALLOWED_USERS"), &sender.id)
+            || (in_telegram_group && listed("GROUP_ALLOWED_USERS", &sender.id))
+            || desk.is_owner(&incoming.user())
+            || is_paired())
+}
+
+/// Whether a sender who is not allowed gets a pairing code.
+pub fn may_pair(Settings { config, env }: &Settings, incoming: &Incoming) -> bool {
+    let platform = incoming.place.platform;
+    let usual = match has_allowlist(env, platform) {
+        true => Some(Strangers::Ignore),
+        false => config.unauthorized_dm_behavior,
+    };
+    let chosen = config.platform(platform).unauthorized_dm_behavior.or(usual);
+    let is_person = !incoming.sender.is_bot && !incoming.sender.id.is_empty();
+    incoming.direct && is_person && incoming.press.is_none() && chosen != Some(Strangers::Ignore)
+}
+
+/// `known`: the bot has been spoken to in this conversation before.
+pub fn is_for_the_bot(settings: &Settings, incoming: &Incoming, known: bool) -> bool {
+    if incoming.direct || incoming.press.is_some() {
+        return true;
+    }
+    let (env, place) = (&settings.env, &incoming.place);
+    let options = settings.config.platform(place.platform);
+    let switch = |name| flag(env, &place.platform.variable(name));
+    let allowed = places(settings, place.platform, "ALLOWED", &options.allowed_channels);
+    if (!allowed.is_empty() && !holds(&allowed, place))
+        || holds(&places(settings, place.platform, "IGNORED", &[]), place)
+    {
+        return false;
+    }
+    let on_discord = place.platform == Platform::Discord;
+    let in_own_thread = on_discord && known && place.thread.is_some();
+    incoming.addressed
+        || !switch("REQUIRE_MENTION").or(options.require_mention).unwrap_or(on_discord)
+        || is_free(settings, place)
+        || (in_own_thread
+            && !switch("THREAD_REQUIRE_MENTION").unwrap_or(options.thread_require_mention))
+}
+
+pub fn wants_thread(settings: &Settings, incoming: &Incoming) -> bool {
+    let (env, place) = (&settings.env, &incoming.place);
+    let written = settings.config.platform(place.platform).auto_thread;
+    let is_talk = incoming.command().is_none() && incoming.press.is_none();
+    flag(env, &place.platform.variable("AUTO_THREAD")).unwrap_or(written)
+        && (is_talk && !incoming.direct && place.thread.is_none())
+        && !is_free(settings, place)
+        && !holds(&places(settings, place.platform, "NO_THREAD", &[]), place)
+}
+
+/// Names the conversation that a message belongs to.
+pub fn chat_key(config: &Config, incoming: &Incoming) -> String {
+    match incoming.direct || is_shared(config, incoming) {
+        true => incoming.place.to_string(),
+        false => format!("{} {}", incoming.place, incoming.sender.id),
+    }
+}
+
+/// Whether several people write to the one session.
+pub fn is_shared(config: &Config, incoming: &Incoming) -> bool {
+    let in_shared_thread = incoming.place.thread.is_some() && !config.thread_sessions_per_user;
+    !incoming.direct && (!config.group_sessions_per_user || in_shared_thread)
+}
+
+fn is_free(settings: &Settings, place: &Target) -> bool {
+    let written = &settings.config.platform(place.platform).free_response_channels;
+    holds(&places(settings, place.platform, "FREE_RESPONSE", written), place)
+}
+
+/// A list of chats or channels, from its variable or else from the config.
+fn places(settings: &Settings, platform: Platform, name: &str, written: &[String]) -> Vec<String> {
+    let noun = match platform {
+        Platform::Telegram => "CHATS",
+        Platform::Discord => "CHANNELS",
+    };
+    let found = list(&settings.env, &platform.variable(&format!("{name}_{noun}")));
+    if found.is_empty() { written.to_vec() } else { found }
+}
+
+fn holds(places: &[String], place: &Target) -> bool {
+    names(places, &place.chat) || place.thread.iter().any(|thread| names(places, thread))
+}
+
+fn has_allowlist(env: &Env, platform: Platform) -> bool {
+    let own = ["ALLOWED_USERS", "ALLOWED_ROLES", "GROUP_ALLOWED_USERS", "GROUP_ALLOWED_CHATS"];
+    env.value("GATEWAY_ALLOWED_USERS").is_some()
+        || own.iter().any(|name| env.value(&platform.variable(name)).is_some())
+}
+
+/// People also write `[1, 2]` and `"1" "2"`.
+fn list(env: &Env, variable: &str) -> Vec<String> {
+    let items = env.value(variable).unwrap_or_default().split([',', ' ', '[', ']', '"', '\'']);
+    items.filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+fn names(list: &[String], id: &str) -> bool {
+    list.iter().any(|item| item == "*" || item == id)
+}
+
+fn flag(env: &Env, variable: &str) -> Option<bool> {
+    env.value(variable).and_then(parse_flag)
+}

@@ -1,0 +1,167 @@
+//! What a platform gives the rest of the gateway, and what it hears.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use hermes_home::config::{PlatformExtra, Settings};
+use hermes_http::ca_bundle::CaBundle;
+use hermes_journal::Button;
+use hermes_proto::gateway::{Platform, Target};
+use hermes_proto::hint::HERMES;
+use serde::{Deserialize, Serialize};
+
+use super::desk::Desk;
+
+#[async_trait]
+pub trait Bot: Send + Sync {
+    fn platform(&self) -> Platform;
+
+    /// Hands updates to the desk, reconnecting as needed. Returns why it has given up.
+    async fn listen(self: Arc<Self>, desk: Arc<Desk>) -> String;
+
+    /// Markdown as messages that each fit the platform.
+    fn render(&self, markdown: &str) -> Vec<String>;
+
+    /// Gives the message's id. `nonce` is the same for each attempt to send it.
+    async fn send(&self, to: &Target, part: &Part<'_>, nonce: &str) -> Result<String, Fault>;
+
+    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), Fault>;
+
+    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), Fault>;
+
+    /// Shows for some seconds that the bot is typing.
+    async fn typing(&self, to: &Target) -> Result<(), Fault>;
+
+    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault>;
+
+    /// A thread of its own for the answer to this message, on platforms where that is the custom.
+    async fn open_thread(&self, _message: &Incoming) -> Option<Target> {
+        None
+    }
+}
+
+pub enum Part<'a> {
+    Text(&'a str, &'a [Button]),
+    File(&'a Path),
+}
+
+/// None of them holds the token.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Nothing will work until a person mends it.
+    #[error("{0}")]
+    Fatal(String),
+    /// This request will never work.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the platform asks to wait for {0:.1?}")]
+    Limited(Duration),
+    #[error("{0}")]
+    Passing(String),
+}
+
+impl Fault {
+    pub fn limited(seconds: Option<f64>) -> Self {
+        Self::Limited(Duration::from_secs_f64(seconds.unwrap_or(1.0).clamp(0.05, 86_400.0)))
+    }
+
+    pub fn token_refused(platform: Platform) -> Self {
+        Self::Fatal(format!(
+            "{platform} refused the bot token; set {} anew and run `{HERMES} gateway restart`",
+            platform.variable("BOT_TOKEN")
+        ))
+    }
+}
+
+/// A message or a press of a button, as the journal keeps it until it is handled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Incoming {
+    /// Unique within the platform, and the same when it is delivered again.
+    pub id: String,
+    pub place: Target,
+    pub place_name: String,
+    pub direct: bool,
+    pub sender: Sender,
+    /// For a press, the message that has the button.
+    pub message: String,
+    /// It mentions the bot or replies to it.
+    pub addressed: bool,
+    /// Without that mention.
+    pub text: String,
+    pub quoted: Option<String>,
+    pub files: Vec<Attachment>,
+    /// The data of the button.
+    pub press: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sender {
+    /// Empty for one who writes in the name of a group or channel.
+    pub id: String,
+    pub name: String,
+    pub is_bot: bool,
+    pub roles: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// Whatever the platform finds it by.
+    pub source: String,
+}
+
+impl Incoming {
+    /// The name and the arguments of a slash command. A path such as `/etc/hosts` is none.
+    pub fn command(&self) -> Option<(String, &str)> {
+        let line = self.text.trim().strip_prefix('/')?;
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let is_name = name.chars().all(|c| c.is_ascii_alphabetic() || c == '_' || c == '-');
+        (is_name && !name.is_empty()).then(|| (name.to_ascii_lowercase(), rest.trim()))
+    }
+
+    /// As `gateway.owners` names a user.
+    pub fn user(&self) -> String {
+        format!("{}:{}", self.place.platform, self.sender.id)
+    }
+}
+
+/// All that a connection rests on: when it changes, the gateway connects afresh.
+#[derive(Clone, PartialEq)]
+pub struct Account {
+    pub platform: Platform,
+    pub token: String,
+    pub extra: PlatformExtra,
+    pub proxy: Option<String>,
+    pub no_proxy: String,
+    pub authority: Option<CaBundle>,
+}
+
+impl Account {
+    pub fn all(Settings { config, env }: &Settings) -> Result<Vec<Self>> {
+        let mut accounts = Vec::new();
+        for platform in Platform::ALL {
+            let (options, variable) = (config.platform(platform), platform.variable("BOT_TOKEN"));
+            let token = env.value(&variable).or(options.token.as_deref());
+            let Some(token) = token.filter(|_| options.enabled) else { continue };
+            ensure!(
+                token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-.".contains(c)),
+                "{variable} holds a character that no token has, such as a space or a quote; paste \
+                 it again"
+            );
+            let first = |names: &[&str]| names.iter().find_map(|n| env.value(n)).map(str::to_owned);
+            let own = platform.variable("PROXY");
+            accounts.push(Self {
+                platform,
+                token: token.to_owned(),
+                extra: options.extra.clone(),
+                proxy: first(&[&own, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]),
+                no_proxy: first(&["no_proxy", "NO_PROXY"]).unwrap_or_default(),
+                authority: CaBundle::of(env)?,
+            });
+        }
+        Ok(accounts)
+    }
+}

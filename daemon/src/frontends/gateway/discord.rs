@@ -1,0 +1,175 @@
+//! Discord: a socket in, REST out.
+
+mod decode;
+mod events;
+mod rest;
+mod socket;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use hermes_journal::Button;
+use hermes_proto::gateway::{Platform, Target};
+use hermes_proto::text::one_line;
+use hermes_sys::sync::lock;
+use reqwest::Method;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::decode::Channel;
+use self::rest::Rest;
+use super::bot::{Account, Attachment, Bot, Fault, Incoming, Part};
+use super::desk::Desk;
+use super::{http, markup};
+
+const PLATFORM: Platform = Platform::Discord;
+const LONGEST_MESSAGE: usize = 2000;
+const MOST_CHANNELS_KEPT: usize = 1000;
+/// For a preview Discord would fetch a URL that a model chose, with whatever it put there.
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+
+pub struct Discord {
+    rest: Rest,
+    token: String,
+    gateway_url: Option<String>,
+    channels: Mutex<HashMap<String, Channel>>,
+    /// The channel of each user's direct chat.
+    direct_chats: Mutex<HashMap<String, String>>,
+}
+
+impl Discord {
+    pub fn new(account: &Account) -> Result<Self> {
+        Ok(Self {
+            rest: Rest::new(account)?,
+            token: account.token.clone(),
+            gateway_url: account.extra.gateway_url.clone(),
+            channels: Mutex::default(),
+            direct_chats: Mutex::default(),
+        })
+    }
+
+    /// Under which the journal keeps this bot's place in its stream of events.
+    fn note_key(&self) -> String {
+        format!("discord {:.16x}", Sha256::digest(&self.token))
+    }
+
+    async fn channel(&self, id: &str) -> Result<Channel, Fault> {
+        if let Some(known) = lock(&self.channels).get(id) {
+            return Ok(known.clone());
+        }
+        let found = self.rest.call(Method::GET, &format!("/channels/{id}"), None).await?;
+        let channel: Channel = serde_json::from_value(found).unwrap_or_default();
+        let mut channels = lock(&self.channels);
+        if channels.len() >= MOST_CHANNELS_KEPT {
+            channels.clear();
+        }
+        channels.insert(id.into(), channel.clone());
+        Ok(channel)
+    }
+
+    async fn path(&self, to: &Target, rest: &str) -> Result<String, Fault> {
+        let id = to.thread.as_ref().unwrap_or(&to.chat);
+        let Some(user) = id.strip_prefix('@') else { return Ok(format!("/channels/{id}/{rest}")) };
+        let known = lock(&self.direct_chats).get(user).cloned();
+        let id = match known {
+            Some(id) => id,
+            None => {
+                let body = json!({"recipient_id": user});
+                id_of(&self.rest.call(Method::POST, "/users/@me/channels", Some(&body)).await?)
+            }
+        };
+        lock(&self.direct_chats).insert(user.into(), id.clone());
+        Ok(format!("/channels/{id}/{rest}"))
+    }
+
+    async fn change(&self, to: &Target, message: &str, mut body: Value) -> Result<(), Fault> {
+        // An edit does not inherit this.
+        body["allowed_mentions"] = json!({"parse": []});
+        let path = self.path(to, &format!("messages/{message}")).await?;
+        self.rest.call(Method::PATCH, &path, Some(&body)).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Bot for Discord {
+    fn platform(&self) -> Platform {
+        PLATFORM
+    }
+
+    async fn listen(self: Arc<Self>, desk: Arc<Desk>) -> String {
+        // Apart, so that no slow commit or look-up holds up a heartbeat.
+        let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
+        tokio::select! {
+            cause = socket::keep_open(&self, &desk, sender) => cause,
+            () = events::handle(&self, &desk, receiver) => "the socket's reader has ended".into(),
+        }
+    }
+
+    fn render(&self, markdown: &str) -> Vec<String> {
+        markup::split(markdown, LONGEST_MESSAGE)
+    }
+
+    async fn send(&self, to: &Target, part: &Part<'_>, nonce: &str) -> Result<String, Fault> {
+        let path = self.path(to, "messages").await?;
+        let mut body = json!({
+            "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS,
+            "nonce": nonce, "enforce_nonce": true,
+        });
+        let sent = match part {
+            Part::Text(text, buttons) => {
+                body["content"] = (*text).into();
+                let button = |Button { label, data }: &Button| json!({"type": 2, "style": 2, "label": label, "custom_id": data});
+                let row = |row: &[Button]| json!({"type": 1, "components": Value::from_iter(row.iter().map(button))});
+                body["components"] = buttons.chunks(5).map(row).collect();
+                self.rest.call(Method::POST, &path, Some(&body)).await?
+            }
+            Part::File(file) => {
+                let (request, fields) =
+                    (self.rest.request(Method::POST, &path), [("payload_json", body.to_string())]);
+                let request = http::with_file(request, &fields, ("files[0]", file)).await?;
+                self.rest.run(&Method::POST, &path, request).await?
+            }
+        };
+        Ok(id_of(&sent))
+    }
+
+    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), Fault> {
+        self.change(to, message, json!({"content": text})).await
+    }
+
+    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), Fault> {
+        self.change(to, message, json!({"components": []})).await
+    }
+
+    async fn typing(&self, to: &Target) -> Result<(), Fault> {
+        if self.rest.pace.is_busy() {
+            return Ok(());
+        }
+        let path = self.path(to, "typing").await?;
+        self.rest.call(Method::POST, &path, Some(&json!({}))).await.map(drop)
+    }
+
+    /// The URL is signed, so the token stays here.
+    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault> {
+        let http = &self.rest.http;
+        http.send(http.client().get(&file.source).timeout(http::FILE_TIMEOUT)).await
+    }
+
+    async fn open_thread(&self, message: &Incoming) -> Option<Target> {
+        let name = Some(one_line(&message.text, 45)).filter(|name| !name.is_empty());
+        let body = json!({"name": name.as_deref().unwrap_or("Hermes")});
+        let path = format!("/channels/{}/messages/{}/threads", message.place.chat, message.message);
+        let opened = self.rest.call(Method::POST, &path, Some(&body)).await;
+        // A thread has its first message's id, and may be there from before a crash.
+        if opened.is_err() {
+            self.channel(&message.message).await.ok()?;
+        }
+        Some(Target { thread: Some(message.message.clone()), ..message.place.clone() })
+    }
+}
+
+fn id_of(object: &Value) -> String {
+    object["id"].as_str().unwrap_or_default().to_owned()
+}

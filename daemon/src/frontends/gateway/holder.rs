@@ -1,0 +1,54 @@
+//! The process that the locks name. The Python program takes a lock away from a `hermesd`, and
+//! signals what it takes for a gateway, so a child with a gateway's name stands in for the daemon.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::process::{ExitCode, Stdio};
+
+use anyhow::{Context, Result};
+use hermes_home::Home;
+use hermes_home::gateway::locks::HOLDER_NAME;
+use tokio::process::Command;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// Dropping it ends the process.
+pub struct Holder {
+    pub pid: u32,
+    pub ended: CancellationToken,
+    dismissal: DropGuard,
+}
+
+impl Holder {
+    pub fn start(home: &Home) -> Result<Self> {
+        // This path works also after an upgrade has replaced the file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(HOLDER_NAME).args(["-p", home.name()]).process_group(0);
+        command.env("HERMES_HOME", home.path());
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn().context("cannot start hermes-gateway")?;
+        let (pid, lifeline) = (child.id().context("hermes-gateway has ended")?, child.stdin.take());
+        let (ended, dismissed) = (CancellationToken::new(), CancellationToken::new());
+        let holder = Self { pid, ended: ended.clone(), dismissal: dismissed.clone().drop_guard() };
+        tokio::spawn(async move {
+            if dismissed.run_until_cancelled(child.wait()).await.is_none() {
+                let _ = child.kill().await;
+            }
+            drop(lifeline);
+            ended.cancel();
+        });
+        Ok(holder)
+    }
+
+    pub async fn end(self) {
+        drop(self.dismissal);
+        self.ended.cancelled().await;
+    }
+}
+
+/// If this process is the holder, waits until the daemon's end closes its stdin.
+pub fn serve() -> Option<ExitCode> {
+    std::env::args_os().next().filter(|name| Path::new(name).ends_with(HOLDER_NAME))?;
+    let _ = nix::sys::prctl::set_name(&CString::new(HOLDER_NAME).ok()?);
+    let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+    Some(ExitCode::SUCCESS)
+}

@@ -1,0 +1,262 @@
+//! One update of an allowed sender, as session commands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hermes_journal::{Chat, EventQuery, Follow, OutboundMessage, Update};
+use hermes_proto::env::Env;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{CreateSession, Prompt, Respond};
+use hermes_proto::session::{Approval, ApprovalKind, Decision, Source};
+use hermes_proto::text::one_line;
+use tokio::sync::Notify;
+
+use super::bot::Incoming;
+use super::desk::{Desk, insist};
+use super::pace::try_a_few_times;
+use super::wording::{self, Press};
+use super::{access, commands, uploads};
+
+/// How long a message waits for the reply to the one before it.
+const REPLY_PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Turn<'a> {
+    pub desk: &'a Arc<Desk>,
+    pub incoming: Incoming,
+    pub chat: Chat,
+    pub answers: Vec<OutboundMessage>,
+    update: &'a Update,
+    /// Rings when another update joins the lane.
+    bell: &'a Notify,
+}
+
+impl<'a> Turn<'a> {
+    pub async fn begin(
+        desk: &'a Arc<Desk>,
+        mut incoming: Incoming,
+        update: &'a Update,
+        bell: &'a Notify,
+    ) -> Self {
+        let settings = desk.settings();
+        if access::wants_thread(&settings, &incoming)
+            && let Some(bot) = desk.bot(incoming.place.platform)
+            && let Some(thread) = bot.open_thread(&incoming).await
+        {
+            // The channel is remembered too, for what it is sent while we are down.
+            let channel = chat_of(desk, &incoming).await;
+            insist(|| desk.journal().save_chat(channel.clone(), None)).await;
+            incoming.place = thread;
+        }
+        let chat = chat_of(desk, &incoming).await;
+        Self { desk, incoming, chat, answers: Vec::new(), update, bell }
+    }
+
+    pub async fn run(&mut self) -> Result<()> {
+        if let Some(session) = &self.chat.session
+            && !self.sessions().await?.contains(session)
+        {
+            self.chat.session = None;
+        }
+        self.desk.journal().save_chat(self.chat.clone(), None).await?;
+        if let Some(data) = self.incoming.press.clone() {
+            return self.press(&data).await;
+        }
+        match self.incoming.command().map(|(name, rest)| (name, rest.to_owned())) {
+            Some((name, rest)) => commands::run(self, &name, &rest).await,
+            None => self.message(self.incoming.text.clone()).await,
+        }
+    }
+
+    pub fn say(&mut self, markdown: impl Into<String>) {
+        self.answers.push(OutboundMessage::new(self.chat.target.clone(), markdown));
+    }
+
+    /// Makes a command harmless to repeat.
+    pub fn request_id(&self) -> Option<String> {
+        Some(self.update.key.clone())
+    }
+
+    /// Whether this is an owner's direct chat, which reaches the whole profile.
+    pub fn is_owner(&self) -> bool {
+        self.incoming.direct && self.desk.is_owner(&self.incoming.user())
+    }
+
+    /// Those that the chat made, and the one that it has attached.
+    pub async fn sessions(&self) -> Result<Vec<SessionId>> {
+        let mut follows = self.desk.journal().follows_of_chat(self.chat.key.clone()).await?;
+        follows.retain(|follow| follow.owner.is_none() || self.is_owner());
+        Ok(follows.into_iter().map(|follow| follow.session).collect())
+    }
+
+    /// The keys to bring back to a session. One that began at the desk keeps its own.
+    pub async fn environment_for(&self, session: &SessionId) -> Result<Option<Env>> {
+        let found = self.desk.journal().session(session.clone()).await?;
+        let is_ours = found.is_some_and(|found| found.session.source == Source::Gateway);
+        Ok(self.desk.sessions.kept_environment().filter(|_| is_ours))
+    }
+
+    /// What waits for a person in the sessions that the chat may control, oldest first.
+    pub async fn approvals(&self) -> Result<Vec<Approval>> {
+        let (mut all, own) = (self.desk.journal().approvals(None).await?, self.sessions().await?);
+        all.retain(|approval| own.contains(&approval.session_id) || self.is_owner());
+        Ok(all)
+    }
+
+    pub async fn respond(&mut self, to: &Approval, decision: Decision, text: &str) -> Result<()> {
+        let params = Respond {
+            approval_id: to.approval_id.clone(),
+            decision,
+            text: Some(text.to_owned()),
+            request_id: self.request_id(),
+        };
+        self.desk.sessions.respond(&to.session_id, params).await?;
+        Ok(())
+    }
+
+    /// Makes `session` the one that the chat's messages go to, and relays its events after `seq`.
+    pub async fn join(
+        &mut self,
+        session: SessionId,
+        seq: u64,
+        owner: Option<String>,
+    ) -> Result<()> {
+        self.chat.session = Some(session.clone());
+        let (chat, target) = (self.chat.key.clone(), self.chat.target.clone());
+        let follow = Follow { chat, session, target, seq, owner };
+        self.desk.journal().save_chat(self.chat.clone(), Some(follow)).await
+    }
+
+    pub async fn message(&mut self, text: String) -> Result<()> {
+        let text = self.describe(text).await;
+        if text.trim().is_empty() {
+            self.say("I can read text and files, and that was neither.");
+            return Ok(());
+        }
+        let session_id = match self.chat.session.clone() {
+            Some(session) => session,
+            None => self.new_session().await?,
+        };
+        let _ = tokio::time::timeout(REPLY_PATIENCE, self.wait_for_reply(&session_id)).await;
+        let waiting = self.desk.journal().approvals(Some(session_id.clone())).await?;
+        // What was written before the question was put is no answer to it.
+        let asked = |a: &&Approval| {
+            a.kind == ApprovalKind::Question && a.requested_at <= self.update.received_at
+        };
+        if let Some(question) = waiting.iter().find(asked) {
+            return self.respond(question, Decision::Once, &text).await;
+        }
+        if waiting
+            .iter()
+            .any(|a| a.kind == ApprovalKind::Command && a.agent_id == session_id.root())
+        {
+            self.say("I will read that once the command that waits has had /approve or /deny.");
+        }
+        let (env, request_id) = (self.environment_for(&session_id).await?, self.request_id());
+        let prompt =
+            Prompt { session_id, text, images: None, oneshot: Some(false), env, request_id };
+        self.desk.sessions.prompt(prompt).await?;
+        Ok(())
+    }
+
+    async fn new_session(&mut self) -> Result<SessionId> {
+        let sessions = &self.desk.sessions;
+        let usual = sessions.unattended_session(self.chat.target.platform.as_str())?;
+        let (source, request_id) = (Some(Source::Gateway), self.request_id());
+        let session = sessions.create(CreateSession { source, request_id, ..usual }).await?;
+        self.join(session.session_id.clone(), 0, None).await?;
+        Ok(session.session_id)
+    }
+
+    /// The text as the model gets it: with who speaks, what they reply to, and their files.
+    async fn describe(&self, mut text: String) -> String {
+        let incoming = &self.incoming;
+        for (index, file) in incoming.files.iter().enumerate() {
+            let saved = uploads::save(self.desk, incoming, index).await;
+            text += &match saved {
+                Ok(path) => format!("\n[The user sent a file, saved as {}]", path.display()),
+                Err(error) => {
+                    let name = one_line(&file.name, 100);
+                    format!("\n[The user sent the file {name}, which was not saved: {error:#}]")
+                }
+            };
+        }
+        if let Some(quoted) = &incoming.quoted {
+            text += &format!("\n[In reply to: {}]", one_line(quoted, 500));
+        }
+        let is_shared = access::is_shared(&self.desk.settings().config, incoming);
+        match text.trim() {
+            text if is_shared && !text.is_empty() => {
+                format!("[{}] {text}", one_line(&incoming.sender.name, 60))
+            }
+            text => text.to_owned(),
+        }
+    }
+
+    /// A model call in flight cannot take the message anyway, and this way each of several messages
+    /// gets a reply of its own. A command behind it, such as `/stop`, ends the wait.
+    async fn wait_for_reply(&self, session: &SessionId) -> Result<()> {
+        let journal = self.desk.journal();
+        let mut listener = self.desk.sessions.hub.listen(Some(session.clone()));
+        loop {
+            let (session, agent) = (session.clone(), Some(session.root()));
+            let query = EventQuery { session, agent, after_seq: 0, limit: 8, tail: true };
+            let recent = journal.events(query).await?.context("the session is gone")?.events;
+            let in_flight = recent.iter().rev().find_map(|event| {
+                match serde_json::from_str::<Event>(event.json.get()).ok()?.body {
+                    Body::MessageDelivered { .. } => Some(true),
+                    Body::AssistantMessage { .. } | Body::TurnEnded { .. } => Some(false),
+                    Body::StatusChanged { pause: Some(_), .. } => Some(false),
+                    _ => None,
+                }
+            });
+            let waiting = journal.updates(self.update.lane.clone(), 100).await?.into_iter();
+            let mut waiting = waiting.flat_map(|u| serde_json::from_value::<Incoming>(u.body));
+            if in_flight != Some(true)
+                || waiting.any(|u| u.press.is_some() || u.command().is_some())
+            {
+                return Ok(());
+            }
+            let is_delta = |events: Arc<[hermes_journal::StoredEvent]>| events[0].seq.is_none();
+            tokio::select! {
+                () = self.bell.notified() => {}
+                () = async { while listener.events.recv().await.is_ok_and(is_delta) {} } => {}
+            }
+        }
+    }
+
+    async fn press(&mut self, data: &str) -> Result<()> {
+        let press = Press::read(data).context("that button no longer works")?;
+        let is_it = |approval: &Approval| approval.approval_id == press.approval;
+        let Some(approval) = self.approvals().await?.into_iter().find(is_it) else {
+            self.say("That is no longer waiting, or is not this chat's to answer.");
+            return Ok(());
+        };
+        let choice = press.choice.and_then(|index| approval.choices.get(index));
+        let choice = choice.map_or("", String::as_str);
+        self.respond(&approval, press.decision, choice).await?;
+        if let Some(bot) = self.desk.bot(self.chat.target.platform) {
+            let (to, message) = (self.chat.target.clone(), self.incoming.message.clone());
+            self.desk.spawn(async move {
+                _ = try_a_few_times(|| bot.remove_buttons(&to, &message)).await
+            });
+        }
+        self.say(wording::decided(&approval, press.decision, choice));
+        Ok(())
+    }
+}
+
+async fn chat_of(desk: &Desk, incoming: &Incoming) -> Chat {
+    let key = access::chat_key(&desk.settings().config, incoming);
+    let known = insist(|| desk.journal().chats(Some(key.clone()))).await.pop();
+    let (session, before) = known.map(|chat| (chat.session, chat.last_message)).unwrap_or_default();
+    let is_new = incoming.press.is_none() || before.is_empty();
+    Chat {
+        key,
+        target: incoming.place.clone(),
+        name: one_line(&incoming.place_name, 80),
+        session,
+        last_message: if is_new { incoming.message.clone() } else { before },
+    }
+}

@@ -1,0 +1,5 @@
+//! The front doors, which turn the outside into calls of the API, and events back.
+
+pub mod cron;
+pub mod gateway;
+pub mod rpc;

@@ -1,0 +1,170 @@
+//! Subscriptions. A reader that falls behind catches up from the journal, so no agent waits for it.
+
+use hermes_journal::{EventQuery, StoredEvent};
+use hermes_proto::error::Error;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::{Subscribe, SubscribeAll, Subscription};
+use jsonrpsee::core::SubscriptionError;
+use jsonrpsee::core::server::{Extensions, PendingSubscriptionSink, SubscriptionSink};
+use jsonrpsee::types::Params;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::{Caller, Table, parse};
+use crate::session::unknown_session;
+
+const CATCH_UP_PAGE: usize = 500;
+
+type Ended = Result<(), SubscriptionError>;
+
+pub fn register(table: &mut Table) {
+    subscription::<Subscribe, _>(table, one_session);
+    subscription::<SubscribeAll, _>(table, all_sessions);
+}
+
+fn subscription<S: Subscription, F: Future<Output = Ended> + Send + 'static>(
+    table: &mut Table,
+    run: fn(Params<'static>, PendingSubscriptionSink, Extensions) -> F,
+) {
+    let run = move |params, pending, _, extensions| run(params, pending, extensions);
+    let registered = table.0.register_subscription(S::NAME, S::NOTIFICATION, S::UNSUBSCRIBE, run);
+    registered.expect("each method is registered once");
+}
+
+async fn one_session(
+    params: Params<'static>,
+    pending: PendingSubscriptionSink,
+    extensions: Extensions,
+) -> Ended {
+    let caller = Caller::of(&extensions)?;
+    let checked = async {
+        let params: Subscribe = parse(Subscribe::NAME, &params)?;
+        let (session, agent) =
+            caller.readable(Subscribe::NAME, params.session_id, params.agent_id).await?;
+        Ok::<_, Error>((
+            session,
+            agent,
+            params.after_seq.unwrap_or(0),
+            params.deltas != Some(false),
+        ))
+    };
+    let (session, agent, after_seq, deltas) = match checked.await {
+        Ok(checked) => checked,
+        Err(error) => {
+            pending.reject(error).await;
+            return Ok(());
+        }
+    };
+    let mut listener = caller.sessions().hub.listen(Some(session.clone()));
+    let sink = pending.accept().await?;
+    let mut feed = Feed { caller: &caller, sink: &sink, session, agent, after_seq, deltas };
+    tokio::select! {
+        () = sink.closed() => Ok(()),
+        ended = feed.run(&mut listener.events) => ended,
+    }
+}
+
+struct Feed<'a> {
+    caller: &'a Caller,
+    sink: &'a SubscriptionSink,
+    session: SessionId,
+    agent: Option<AgentId>,
+    after_seq: u64,
+    deltas: bool,
+}
+
+impl Feed<'_> {
+    async fn run(&mut self, live: &mut crate::session::LiveEvents) -> Ended {
+        loop {
+            self.catch_up().await?;
+            // While the live events are behind what the journal gave, a delta may belong to a
+            // reply that has been sent whole.
+            let mut behind = !live.is_empty();
+            'live: loop {
+                let events = match live.recv().await {
+                    Ok(events) => events,
+                    Err(RecvError::Lagged(_)) => break,
+                    Err(RecvError::Closed) => {
+                        return Err(unknown_session(self.session.as_str()).into());
+                    }
+                };
+                for event in events.iter() {
+                    match event.seq {
+                        None if behind || !self.deltas => continue,
+                        None => {}
+                        Some(seq) if seq <= self.after_seq => {
+                            behind = seq < self.after_seq;
+                            continue;
+                        }
+                        Some(seq) if seq > self.after_seq + 1 => break 'live,
+                        Some(seq) => (self.after_seq, behind) = (seq, false),
+                    }
+                    if self.agent.as_ref().is_none_or(|agent| *agent == event.agent_id) {
+                        self.sink.send(event.json.clone()).await?;
+                    }
+                }
+                behind &= !live.is_empty();
+            }
+            *live = live.resubscribe();
+        }
+    }
+
+    async fn catch_up(&mut self) -> Ended {
+        loop {
+            let (session, agent) = (self.session.clone(), self.agent.clone());
+            let query = EventQuery {
+                session,
+                agent,
+                after_seq: self.after_seq,
+                limit: CATCH_UP_PAGE,
+                tail: false,
+            };
+            let range = self.caller.journal().events(query).await?;
+            let range = range.ok_or_else(|| unknown_session(self.session.as_str()))?;
+            for event in range.events {
+                self.sink.send(event.json).await?;
+            }
+            self.after_seq = range.last_seq;
+            if !range.more {
+                return Ok(());
+            }
+        }
+    }
+}
+
+async fn all_sessions(
+    params: Params<'static>,
+    pending: PendingSubscriptionSink,
+    extensions: Extensions,
+) -> Ended {
+    let caller = Caller::of(&extensions)?;
+    let checked = parse::<SubscribeAll>(SubscribeAll::NAME, &params);
+    if let Err(error) = checked.and(caller.check_person(SubscribeAll::NAME)) {
+        pending.reject(error).await;
+        return Ok(());
+    }
+    let mut listener = caller.sessions().hub.listen(None);
+    let sink = pending.accept().await?;
+    loop {
+        let events = tokio::select! {
+            () = sink.closed() => return Ok(()),
+            events = listener.events.recv() => events,
+        };
+        let Ok(events) = events else {
+            listener.events = listener.events.resubscribe();
+            let (session_id, agent_id) = Default::default();
+            let lagged = Event {
+                seq: None,
+                at: hermes_proto::now(),
+                session_id,
+                agent_id,
+                body: Body::Lagged,
+            };
+            sink.send(StoredEvent::new(&lagged)?.json).await?;
+            continue;
+        };
+        for event in events.iter() {
+            sink.send(event.json.clone()).await?;
+        }
+    }
+}

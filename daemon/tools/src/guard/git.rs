@@ -1,0 +1,137 @@
+//! Git commands that lose work.
+
+use std::path::Path;
+
+use super::options::Options;
+use super::reading::GIT_READERS;
+use super::rules::Rule;
+use super::script::{Stream, Walker};
+use super::word::{Word, among};
+
+impl Walker<'_> {
+    pub fn git(&mut self, arguments: &[Word]) {
+        let (options, rest) =
+            Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
+        let without_options = rest.len() == arguments.len();
+        let Some((action, arguments)) = rest.split_first() else { return };
+        self.record("git", rest);
+        if !only_reads(&action.text, arguments) && self.is_in_users_repository(&options) {
+            self.refuse("it would change the user's own repository, and you work in a worktree");
+        }
+        if action.known_from > 0 {
+            self.flag(Rule::ComputedCommand);
+        } else if let Some(rule) = rule(&action.text, arguments) {
+            // A worktree's files and stash are its own. An option may lead git elsewhere.
+            let of_files = matches!(
+                rule,
+                Rule::GitClean | Rule::GitResetHard | Rule::GitRestore | Rule::GitStash
+            );
+            self.report.discards |= of_files && action.text != "rm";
+            if !(of_files
+                && without_options
+                && action.text != "worktree"
+                && self.are_own([&Word::plain(".")]))
+            {
+                self.flag(rule);
+            }
+        }
+        let (_, after_options) = Options::leading(arguments, "");
+        match (action.text.as_str(), after_options.split_first()) {
+            ("submodule", Some((first, rest))) if first.text == "foreach" => {
+                self.code(Options::leading(rest, "").1, &Stream::Nothing);
+            }
+            ("bisect", Some((first, rest))) if first.text == "run" => {
+                self.run(rest, &Stream::Nothing);
+            }
+            ("rebase", _) => {
+                if let Some(script) = Options::read(arguments, "-x --exec").value("-x --exec") {
+                    self.script(script, &Stream::Nothing);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// For an agent in a worktree. Each `-C` starts from the last, and so do the other two options.
+    fn is_in_users_repository(&mut self, options: &Options<'_>) -> bool {
+        let Some(bounds) = self.scene.places.bounds.as_ref().filter(|_| !self.remote) else {
+            return false;
+        };
+        let here = self.cwd.clone();
+        options.values("-C").for_each(|folder| self.cwd = self.path(folder));
+        let mut places = options.values("--git-dir --work-tree").chain(["."]);
+        let fenced =
+            places.any(|place| self.path(place).is_some_and(|path| bounds.keeps_from(&path)));
+        self.cwd = here;
+        fenced
+    }
+}
+
+fn only_reads(action: &str, arguments: &[Word]) -> bool {
+    const READERS: &str = "cat-file describe diff-tree for-each-ref ls-tree merge-base name-rev rev-list shortlog show-ref";
+    let lists = arguments.iter().all(|word| among("-a -l -r -v --list --show-current", &word.text));
+    among(GIT_READERS, action)
+        || among(READERS, action)
+        || (among("branch remote tag", action) && lists)
+}
+
+fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
+    let valued = match action {
+        "checkout" | "switch" => "-b -B -c -C --orphan",
+        "clean" => "-e --exclude",
+        "push" => "-o --push-option",
+        "restore" => "-s --source",
+        "stash" => "-m --message",
+        _ => "",
+    };
+    let options = Options::read(arguments, valued);
+    let (first, force) = (options.operand(0), options.has("-f --force"));
+    let dry_run = options.has("-n --dry-run");
+    let (rule, trips) = match action {
+        _ if options.has("-h --help") => return None,
+        "push" => {
+            let refspec = options.operands.iter().any(|word| word.text.starts_with(['+', ':']));
+            let flag = options.has("--force-with-lease -d --delete --mirror --prune");
+            (Rule::GitForcePush, (force || flag || refspec) && !dry_run)
+        }
+        "reset" => (Rule::GitResetHard, options.has("--hard")),
+        "clean" => (Rule::GitClean, !dry_run),
+        "restore" => {
+            (Rule::GitRestore, !options.has("-S --staged") || options.has("-W --worktree"))
+        }
+        "checkout" => (Rule::GitRestore, force || names_files(&options)),
+        "switch" => (Rule::GitRestore, force || options.has("--discard-changes")),
+        "rm" => (Rule::GitRestore, force && !dry_run && !options.has("--cached")),
+        "read-tree" => {
+            (Rule::GitResetHard, options.has("--reset") && options.has("-u") && !dry_run)
+        }
+        "checkout-index" => (Rule::GitRestore, force),
+        "worktree" => (Rule::GitRestore, force && first == "remove"),
+        "submodule" => (Rule::GitRestore, force && among("deinit update", first)),
+        "stash" => (Rule::GitStash, !among("list show pop apply branch create store", first)),
+        "branch" => {
+            (Rule::GitDeleteBranch, options.has("-D") || (force && options.has("-d --delete")))
+        }
+        "update-ref" => (Rule::GitDeleteBranch, options.has("-d")),
+        "filter-branch" | "filter-repo" | "prune" => (Rule::GitDropHistory, !dry_run),
+        "reflog" => (Rule::GitDropHistory, among("expire delete", first) && !dry_run),
+        "gc" => (
+            Rule::GitDropHistory,
+            options.value("--prune").is_some_and(|age| among("now all", age)),
+        ),
+        _ => return None,
+    };
+    trips.then_some(rule)
+}
+
+/// Only git knows whether one operand is a branch or a file, so this goes by its looks.
+fn names_files(options: &Options<'_>) -> bool {
+    let first = options.operand(0);
+    let extension = Path::new(first).extension().and_then(|extension| extension.to_str());
+    let like_a_file =
+        extension.is_some_and(|end| end != "x" && end.chars().all(char::is_alphabetic));
+    let like_a_path = first.starts_with(['.', '/']) || first.ends_with('/') || first.contains('*');
+    let many = options.operands.len() > 1 || options.after_dashes > 0;
+    !options.has("-b -B -t --track")
+        && (many || like_a_file || like_a_path || options.has("-p --patch --ours --theirs"))
+}

@@ -1,0 +1,109 @@
+//! Which paths are not to be changed lightly. Paths are absolute, and judged by their text alone.
+
+use std::path::{Component, Path, PathBuf};
+
+use hermes_home::Home;
+use hermes_home::worktree::WorktreeBounds;
+
+use super::rules::Rule;
+use super::word::among;
+
+const SYSTEM: &str = "/bin /boot /etc /lib /lib32 /lib64 /proc/sys /proc/sysrq-trigger /sbin /sys \
+    /usr /var/lib /var/spool";
+const VITAL: &str = "/ /bin /boot /etc /home /lib /lib64 /root /sbin /usr /var";
+const DISKS: &str = "sd hd vd xvd nvme mmcblk md dm- mapper/ disk/";
+const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .config/gcloud \
+    .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .pgpass .pypirc .ssh";
+const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/autostart \
+    .config/environment.d .config/fish .config/systemd .profile .zlogin .zprofile .zshenv .zshrc";
+const HERMES: &str = ".env active_profile auth.json config.yaml cron run state.db state.db-wal \
+    sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
+
+pub struct Places {
+    /// The shell's `HOME` first, which `~` stands for.
+    pub user_homes: Vec<PathBuf>,
+    /// The home that holds all profiles.
+    pub hermes: Home,
+    pub workspace: PathBuf,
+    /// Of the worktree that the agent works in.
+    pub bounds: Option<WorktreeBounds>,
+}
+
+impl Places {
+    pub fn rule_for_writing(&self, path: &Path) -> Option<Rule> {
+        let path = &normal(path);
+        let under = |folder: &Path, names: &str| {
+            let inner = path.strip_prefix(folder);
+            inner.is_ok_and(|inner| names.split_whitespace().any(|name| inner.starts_with(name)))
+        };
+        let at_home = |names| self.user_homes.iter().any(|home| under(home, names));
+        if path.ancestors().any(|folder| self.is_profile(folder) && under(folder, HERMES)) {
+            Some(Rule::HermesConfig)
+        } else if at_home(CREDENTIALS) {
+            Some(Rule::CredentialFile)
+        } else if at_home(STARTUP) {
+            Some(Rule::StartupFile)
+        } else {
+            let system = SYSTEM.split_whitespace().any(|folder| path.starts_with(folder));
+            (system && !self.is_own(path)).then_some(Rule::SystemFile)
+        }
+    }
+
+    /// Unlike a write into a folder, its removal takes along what it holds.
+    pub fn rule_for_removing(&self, path: &Path) -> Option<Rule> {
+        let whole = without_wildcard(path);
+        let profiles = self.is_profile(&whole) || whole == self.hermes.join("profiles");
+        self.rule_for_writing(path)
+            .or(profiles.then_some(Rule::HermesConfig))
+            .or(self.is_vital(path).then_some(Rule::SystemFile))
+    }
+
+    /// The root, a home directory or a top folder of the system, or all that is in one.
+    pub fn is_vital(&self, path: &Path) -> bool {
+        let path = without_wildcard(path);
+        self.user_homes.iter().any(|home| home.starts_with(&path))
+            || among(VITAL, &path.to_string_lossy())
+    }
+
+    fn is_profile(&self, folder: &Path) -> bool {
+        let root = Home::at(folder).own_root();
+        root == self.hermes
+            || self.user_homes.iter().any(|home| root.path() == home.join(".hermes"))
+    }
+
+    /// Projects live in such places as `/usr/src/app` and `/var/lib/jenkins`.
+    fn is_own(&self, path: &Path) -> bool {
+        let deep =
+            |folder: &&PathBuf| folder.components().count() > 3 && !folder.starts_with("/etc");
+        self.user_homes
+            .iter()
+            .chain([&self.workspace])
+            .filter(deep)
+            .any(|own| path.starts_with(own))
+    }
+}
+
+pub fn is_disk(path: &Path) -> bool {
+    let device = path.to_str().and_then(|path| path.strip_prefix("/dev/"));
+    device.is_some_and(|device| DISKS.split_whitespace().any(|kind| device.starts_with(kind)))
+}
+
+/// Without `.` and `..`.
+pub fn normal(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(normal.pop()),
+            part => normal.push(part),
+        }
+    }
+    normal
+}
+
+fn without_wildcard(path: &Path) -> PathBuf {
+    let mut path = normal(path);
+    while path.file_name().is_some_and(|name| name == "*" || name == "**") {
+        path.pop();
+    }
+    path
+}

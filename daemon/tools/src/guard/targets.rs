@@ -1,0 +1,110 @@
+//! The files that a command's text says it will change, as they are on this machine now.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hermes_changes::{Reach, Targets, is_cache};
+
+use super::places::Places;
+
+/// What a wildcard or a copied folder stands for is looked at up to this many files.
+const MOST_FILES: usize = 20_000;
+/// What is lost in these is nobody's work, unless the project or the user's home lies there.
+const TRANSIENT: [&str; 6] = ["/dev", "/proc", "/run", "/sys", "/tmp", "/var/tmp"];
+
+/// What a command does to a path.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// It keeps what the file holds, as an append does.
+    Touch,
+    Overwrite,
+    Delete,
+    Move,
+    /// It puts the files of this folder there.
+    CopyFrom(PathBuf),
+}
+
+/// This blocks.
+pub fn resolve(writes: &[(Effect, PathBuf)], places: &Places, reach: Reach) -> Targets {
+    let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let (workspace, homes) = (real(&places.workspace), real(places.hermes.path()));
+    let user_homes = Vec::from_iter(places.user_homes.iter().map(|home| real(home)));
+    let matters = |file: &Path| {
+        let is_transient = TRANSIENT.iter().any(|folder| file.starts_with(folder))
+            && !user_homes.iter().any(|home| file.starts_with(home));
+        let is_own = file.starts_with(&workspace)
+            && (workspace.starts_with(&homes) || !file.starts_with(&homes));
+        (is_own || !(is_transient || file.starts_with(&homes)))
+            && !file.ancestors().skip(1).take_while(|up| !workspace.starts_with(up)).any(is_cache)
+    };
+    let mut targets = Targets::default();
+    for (effect, pattern) in writes {
+        for path in expand(effect, pattern).iter().filter(|path| reach.includes(&workspace, path)) {
+            let kind = path.symlink_metadata().map(|about| about.file_type()).ok();
+            if matches!(effect, Effect::Delete | Effect::Move)
+                || !kind.is_some_and(|kind| kind.is_dir())
+            {
+                targets.named.insert(path.clone());
+            }
+            match effect {
+                _ if !kind.is_some_and(|kind| kind.is_file() || kind.is_symlink())
+                    || !matters(path) =>
+                {
+                    false
+                }
+                Effect::Touch => false,
+                Effect::Move => targets.moved.insert(path.clone()),
+                _ => targets.destroyed.insert(path.clone()),
+            };
+        }
+    }
+    targets
+}
+
+/// With no link among their folders. A write goes through a link at the end, too.
+fn expand(effect: &Effect, pattern: &Path) -> Vec<PathBuf> {
+    let matches =
+        pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists());
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    // To the shell, two stars are one.
+    let matches = matches.and_then(|text| glob::glob_with(&text.replace("**", "*"), options).ok());
+    let mut paths =
+        matches.map_or(vec![pattern.into()], |all| all.flatten().take(MOST_FILES).collect());
+    if let Effect::CopyFrom(source) = effect {
+        paths = files_in(source)
+            .iter()
+            .map(|inner| pattern.join(inner))
+            .filter(|path| path.exists())
+            .collect();
+    }
+    let unfollowed = |path: &PathBuf| {
+        let (above, real) =
+            path.ancestors().skip(1).find_map(|above| Some((above, above.canonicalize().ok()?)))?;
+        Some(real.join(path.strip_prefix(above).ok()?))
+    };
+    let follows = !matches!(effect, Effect::Delete | Effect::Move);
+    let followed = paths
+        .iter()
+        .filter(|path| follows && path.is_symlink())
+        .flat_map(|path| path.canonicalize());
+    paths.iter().filter_map(unfollowed).chain(followed).collect()
+}
+
+/// By their paths from the folder.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let (mut files, mut open) = (Vec::new(), vec![PathBuf::new()]);
+    while files.len() < MOST_FILES
+        && let Some(inner) = open.pop()
+    {
+        for entry in fs::read_dir(folder.join(&inner)).into_iter().flatten().flatten() {
+            let list = if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                &mut open
+            } else {
+                &mut files
+            };
+            list.push(inner.join(entry.file_name()));
+        }
+    }
+    files
+}

@@ -1,0 +1,169 @@
+//! A profile's MCP servers. Each is started when first needed, and shared by all agents.
+//! A session may have servers of its own too, which hide the profile's of the same name.
+
+mod connection;
+mod offer;
+mod schema;
+mod server;
+mod supplied;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use futures_util::future::join_all;
+use hermes_backend::Helpers;
+use hermes_core::epoch::Epoch;
+use hermes_home::Home;
+use hermes_home::config::{Config, Settings};
+use hermes_home::secrets::Masker;
+use hermes_proto::env::Env;
+use hermes_proto::hint::HERMES;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{McpTested, McpTool, SuppliedServer};
+use hermes_proto::text::one_line;
+use hermes_sys::sync::lock;
+
+pub use self::connection::Connection;
+pub use self::offer::Offer;
+use self::server::Server;
+use self::supplied::Supplied;
+
+/// With the built-in ones, this stays within the 128 tools that OpenAI takes.
+const MOST_TOOLS: usize = 100;
+
+pub struct Servers {
+    home: Home,
+    helpers: Helpers,
+    by_name: Mutex<HashMap<String, Arc<Server>>>,
+    supplied: Supplied,
+    /// Models, each with a tool for whose schema it refused a request.
+    rejected: Mutex<HashSet<(String, String)>>,
+}
+
+/// Servers that a session did not have before.
+pub struct Added(Vec<Arc<Server>>);
+
+impl Added {
+    /// Says why each that failed did.
+    pub async fn start(self, settings: &Settings) -> Vec<String> {
+        let wanted = self.0.iter().filter(|server| !is_disabled(server.name(), &settings.config));
+        let starts = wanted.map(|server| server.start(&settings.env));
+        join_all(starts).await.into_iter().filter_map(Result::err).collect()
+    }
+}
+
+impl Servers {
+    pub fn new(home: &Home, helpers: Helpers) -> Self {
+        let (by_name, supplied, rejected) = Default::default();
+        Self { home: home.clone(), helpers, by_name, supplied, rejected }
+    }
+
+    /// Replaces the session's own servers.
+    pub fn supply(&self, session: &SessionId, servers: &[SuppliedServer]) -> Added {
+        Added(self.supplied.replace(session, servers, &self.helpers))
+    }
+
+    /// For the secrets of the session's own servers.
+    pub fn masker(&self, session: &SessionId) -> Masker {
+        self.supplied.masker(session)
+    }
+
+    /// The tools of the servers that are `wanted`, by their name and whether they are the session's
+    /// own. One that cannot say what it has offers none.
+    pub async fn offers(
+        &self,
+        session: &SessionId,
+        config: &Config,
+        env: &Env,
+        wanted: impl Fn(&str, bool) -> bool,
+    ) -> Vec<Arc<Offer>> {
+        let is_on = |name: &str| config.mcp_servers.get(name).is_some_and(|it| it.enabled);
+        lock(&self.by_name).retain(|name, _| is_on(name));
+        let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name, false));
+        let mut own = self.supplied.of(session);
+        own.retain(|name, _| wanted(name, true) && !is_disabled(name, config));
+        let names = names.filter(|name| !own.contains_key(*name));
+        let mut servers = Vec::from_iter(names.filter_map(|name| self.server(name, config).ok()));
+        servers.extend(own.into_values());
+        let mut offers = join_all(servers.iter().map(|server| server.offers(env))).await;
+        let mut taken = HashSet::new();
+        offers.iter_mut().for_each(|own| own.retain(|it| taken.insert(it.spec.name.clone())));
+        // A server with too many loses its own.
+        let share =
+            hermes_proto::text::fair_share(offers.iter().map(Vec::len).collect(), MOST_TOOLS);
+        offers.into_iter().flat_map(|own| own.into_iter().take(share)).collect()
+    }
+
+    /// Starts the server if it does not run, or no longer does.
+    pub async fn connection(
+        &self,
+        session: &SessionId,
+        name: &str,
+        config: &Config,
+        env: &Env,
+    ) -> Result<Arc<Connection>> {
+        let own = self.supplied.of(session).remove(name);
+        own.map_or_else(|| self.server(name, config), Ok)?.connection(env).await
+    }
+
+    /// Starts a copy of the server for long enough to list its tools, and renews their cache.
+    pub async fn test(&self, name: &str, config: &Config, env: &Env) -> Result<McpTested> {
+        let server = Server::new(name, settings(name, config)?, &self.home, &self.helpers);
+        server.connection(env).await?;
+        let listing = server.listing().unwrap_or_default();
+        if let Some(shared) = lock(&self.by_name).get(name) {
+            shared.forget_listing();
+        }
+        let describe = |offer: &Arc<Offer>| McpTool {
+            name: offer.spec.name.clone(),
+            description: one_line(&offer.spec.description, 200),
+            read_only: offer.read_only,
+        };
+        let mut warnings = listing.left_out.clone();
+        if listing.offers.len() > MOST_TOOLS {
+            warnings.push(format!(
+                "an agent gets at most {MOST_TOOLS} MCP tools; choose with tools.include"
+            ));
+        }
+        Ok(McpTested { tools: listing.offers.iter().map(describe).collect(), warnings })
+    }
+
+    /// If a provider's `error` blames MCP tools of the epoch, keeps them from its model from now
+    /// on, and gives their names.
+    pub fn reject(&self, epoch: &Epoch, error: &str) -> Vec<String> {
+        let mut blamed = offer::blamed(&epoch.tools, error);
+        let mut rejected = lock(&self.rejected);
+        blamed.iter().for_each(|name| _ = rejected.insert((epoch.model.clone(), name.clone())));
+        blamed.sort();
+        blamed
+    }
+
+    pub fn is_rejected(&self, model: &str, tool: &Offer) -> bool {
+        lock(&self.rejected).contains(&(model.to_owned(), tool.spec.name.clone()))
+    }
+
+    /// A server whose settings have changed is replaced, and ends with its last call.
+    fn server(&self, name: &str, config: &Config) -> Result<Arc<Server>> {
+        let settings = settings(name, config)?;
+        let mut servers = lock(&self.by_name);
+        if let Some(server) = servers.get(name).filter(|server| server.settings() == settings) {
+            return Ok(server.clone());
+        }
+        let server = Arc::new(Server::new(name, settings, &self.home, &self.helpers));
+        servers.insert(name.to_owned(), server.clone());
+        Ok(server)
+    }
+}
+
+/// A profile's server is turned off by the rights of a new session; a session's own, here.
+fn is_disabled(name: &str, config: &Config) -> bool {
+    let listed = config.agent.disabled_toolsets.iter().flat_map(|item| item.split(','));
+    listed.map(str::trim).any(|item| item == name || item.strip_prefix("mcp-") == Some(name))
+}
+
+fn settings<'a>(name: &str, config: &'a Config) -> Result<&'a hermes_home::config::McpServer> {
+    config.mcp_servers.get(name).with_context(|| {
+        format!("there is no MCP server `{}`; `{HERMES} mcp list` shows them", one_line(name, 80))
+    })
+}

@@ -1,0 +1,143 @@
+//! A server's tools under the names, and with the schemas, that a model is given.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hermes_core::epoch::ToolSpec;
+use hermes_home::config::McpServer;
+use hermes_proto::text::{head, one_line};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::schema;
+
+const PREFIX: &str = "mcp__";
+
+const LONGEST_NAME: usize = 64;
+const LONGEST_DESCRIPTION: usize = 4000;
+
+pub struct Offer {
+    pub server: String,
+    /// As the server knows it.
+    pub name: String,
+    pub spec: Arc<ToolSpec>,
+    /// These two are by the server's own word.
+    pub read_only: bool,
+    pub destructive: bool,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub offers: Vec<Arc<Offer>>,
+    /// Each names a tool, and says why.
+    pub left_out: Vec<String>,
+}
+
+impl Listing {
+    pub fn new(server: &str, settings: &McpServer, tools: &[Value]) -> Self {
+        let (mut listing, filter) = (Self::default(), &settings.tools);
+        for tool in tools {
+            let name = tool["name"].as_str().unwrap_or_default();
+            let among = |names: &[String]| names.iter().any(|listed| listed == name);
+            let wanted = if filter.include.is_empty() {
+                !among(&filter.exclude)
+            } else {
+                among(&filter.include)
+            };
+            if wanted && let Err(error) = listing.add(server, name, tool) {
+                listing.left_out.push(format!("`{}` is left out: {error}", one_line(name, 80)));
+            }
+        }
+        listing
+    }
+
+    fn add(&mut self, server: &str, name: &str, tool: &Value) -> Result<()> {
+        let mut full = format!("{PREFIX}{}__{}", safe_name(server), safe_name(name));
+        let is_taken = |full: &str| self.offers.iter().any(|offer| offer.spec.name == full);
+        if full.len() > LONGEST_NAME || is_taken(&full) {
+            let digest = Sha256::digest(format!("{server} {name}"));
+            full = format!("{}_{digest:.8x}", head(&full, LONGEST_NAME - 9));
+        }
+        ensure!(!is_taken(&full), "it is listed too often");
+        let description = tool["description"].as_str().filter(|text| !text.trim().is_empty());
+        let spec = ToolSpec {
+            name: full,
+            description: head(description.unwrap_or(name), LONGEST_DESCRIPTION).to_owned(),
+            parameters: schema::portable(tool["inputSchema"].clone())?,
+        };
+        self.offers.push(Arc::new(Offer {
+            server: server.to_owned(),
+            name: name.to_owned(),
+            spec: Arc::new(spec),
+            read_only: tool["annotations"]["readOnlyHint"] == true,
+            destructive: tool["annotations"]["destructiveHint"] == true,
+        }));
+        Ok(())
+    }
+}
+
+pub fn safe_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+/// The MCP tools that a provider's refusal names or numbers; all of them if it only blames a schema.
+pub fn blamed(tools: &[Arc<ToolSpec>], error: &str) -> Vec<String> {
+    let lower = error.to_lowercase();
+    let words = Vec::from_iter(error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let is_refusal = words.iter().any(|word| ["400", "422"].contains(word));
+    if !is_refusal || !["schema", "parameters"].iter().any(|word| lower.contains(word)) {
+        return Vec::new();
+    }
+    let number = |list| words.windows(2).find(|pair| pair[0] == list)?[1].parse::<usize>().ok();
+    let numbered = number("function_declarations").or_else(|| number("tools"));
+    let names = || tools.iter().map(|tool| tool.name.clone());
+    let mut blamed =
+        Vec::from_iter(names().filter(|name| name.starts_with(PREFIX) && words.contains(&&**name)));
+    if blamed.is_empty() {
+        match numbered {
+            Some(at) => blamed.extend(names().nth(at)),
+            None if lower.contains("schema") => blamed.extend(names()),
+            None => {}
+        }
+    }
+    blamed.retain(|name| name.starts_with(PREFIX));
+    blamed
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn specs(names: &[&str]) -> Vec<Arc<ToolSpec>> {
+        let tools =
+            Vec::from_iter(names.iter().map(|name| json!({"name": name, "inputSchema": {}})));
+        let listing = Listing::new("my-s", &McpServer::default(), &tools);
+        listing.offers.iter().map(|offer| offer.spec.clone()).collect()
+    }
+
+    #[test]
+    fn names_that_clash_or_are_too_long_stay_apart_and_fit() {
+        let specs = specs(&["a.b", "a-b", &"x".repeat(100), &"x".repeat(101)]);
+        assert_eq!(specs[0].name, "mcp__my_s__a_b");
+        let names = std::collections::BTreeSet::from_iter(specs.iter().map(|spec| &spec.name));
+        assert_eq!(names.len(), 4);
+        assert!(names.iter().all(|name| name.len() <= LONGEST_NAME));
+    }
+
+    #[test]
+    fn a_refusal_blames_the_tool_that_it_names_or_numbers() {
+        let tools = specs(&["a", "ab"]);
+        for error in [
+            "HTTP 400: Invalid schema for function 'mcp__my_s__ab'",
+            "HTTP 400: tools.1.custom.input_schema: JSON schema is invalid",
+            "HTTP 400: tools[0].function_declarations[1].parameters: unknown name",
+        ] {
+            assert_eq!(blamed(&tools, error), ["mcp__my_s__ab"], "{error}");
+        }
+        assert_eq!(blamed(&tools, "HTTP 400: JSON schema conversion failed").len(), 2);
+        assert!(blamed(&tools, "HTTP 400: the prompt is too long").is_empty());
+        assert!(blamed(&tools, "HTTP 503: schema service down").is_empty());
+    }
+}

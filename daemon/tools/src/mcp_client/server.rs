@@ -1,0 +1,178 @@
+//! One configured server: its connection, made once however many wait for it, and its list of
+//! tools, which is kept on disk so that knowing it takes no process.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use hermes_backend::Helpers;
+use hermes_home::config::schema::Setting;
+use hermes_home::config::{McpServer, file};
+use hermes_home::{Home, create_private_dir};
+use hermes_proto::env::Env;
+use hermes_proto::hint::HERMES;
+use hermes_sys::sync::lock;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout_at};
+
+use super::connection::Connection;
+use super::offer::{Listing, Offer, safe_name};
+
+/// How long a server's first start may hold up agents. It goes on without them after that.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often a server that has never listed its tools is tried again.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+
+pub struct Server {
+    core: Arc<Core>,
+    /// The latest, and when it began.
+    attempt: Mutex<Option<(Attempt, Instant)>>,
+    patient_until: Instant,
+}
+
+struct Core {
+    name: String,
+    settings: McpServer,
+    helpers: Helpers,
+    /// None for the server of one session.
+    cache: Option<PathBuf>,
+    listing: Mutex<Option<Arc<Listing>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cached {
+    /// A digest of the settings under which the server listed these.
+    settings: String,
+    tools: Vec<Value>,
+}
+
+impl Server {
+    pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &Helpers) -> Self {
+        let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
+        Self::with_cache(name, settings, Some(cache), helpers)
+    }
+
+    /// Leaves nothing on disk.
+    pub fn of_a_session(name: &str, settings: &McpServer, helpers: &Helpers) -> Self {
+        Self::with_cache(name, settings, None, helpers)
+    }
+
+    fn with_cache(
+        name: &str,
+        settings: &McpServer,
+        cache: Option<PathBuf>,
+        helpers: &Helpers,
+    ) -> Self {
+        let core = Core {
+            name: name.to_owned(),
+            settings: settings.clone(),
+            helpers: helpers.clone(),
+            cache,
+            listing: Mutex::default(),
+        };
+        let patient_until = Instant::now() + PATIENCE;
+        Self { core: Arc::new(core), attempt: Mutex::default(), patient_until }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.core.name
+    }
+
+    /// A slow one goes on starting, and is no failure.
+    pub async fn start(&self, env: &Env) -> Result<(), String> {
+        let started = timeout_at(self.patient_until, self.attempt(env, RETRY_AFTER)).await;
+        started.map_or(Ok(()), |connection| connection.map(drop))
+    }
+
+    /// Ends its process, once the calls in flight are over.
+    pub fn rest(&self) {
+        *lock(&self.attempt) = None;
+    }
+
+    pub fn settings(&self) -> &McpServer {
+        &self.core.settings
+    }
+
+    pub async fn offers(&self, env: &Env) -> Vec<Arc<Offer>> {
+        if self.listing().is_none() {
+            let _ = timeout_at(self.patient_until, self.attempt(env, RETRY_AFTER)).await;
+        }
+        self.listing().map(|listing| listing.offers.clone()).unwrap_or_default()
+    }
+
+    pub async fn connection(&self, env: &Env) -> Result<Arc<Connection>> {
+        self.attempt(env, Duration::ZERO).await.map_err(|error| anyhow!(error))
+    }
+
+    pub fn listing(&self) -> Option<Arc<Listing>> {
+        let mut listing = lock(&self.core.listing);
+        if listing.is_none() {
+            *listing = self.core.read_cache();
+        }
+        listing.clone()
+    }
+
+    pub fn forget_listing(&self) {
+        *lock(&self.core.listing) = None;
+    }
+
+    /// The attempt that is under way or has given a live connection; else a new one, unless the last
+    /// is more recent than `pause`.
+    fn attempt(&self, env: &Env, pause: Duration) -> Attempt {
+        let mut latest = lock(&self.attempt);
+        if let Some((attempt, began)) = &*latest {
+            let is_good = attempt.peek().is_none_or(|it| it.as_ref().is_ok_and(|it| it.is_alive()));
+            if is_good || began.elapsed() < pause {
+                return attempt.clone();
+            }
+        }
+        let attempt = self.core.clone().connect(env.clone()).boxed().shared();
+        tokio::spawn(attempt.clone().map(drop));
+        latest.insert((attempt, Instant::now())).0.clone()
+    }
+}
+
+impl Core {
+    async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, String> {
+        let name = &self.name;
+        let opened = Connection::open(name, &self.settings, &env, &self.helpers).await;
+        let (connection, tools) = opened.map_err(|error| {
+            // The cause may quote the server, and so its secrets.
+            let hint =
+                self.cache.as_ref().map(|_| format!("; `{HERMES} mcp test {name}` says why"));
+            tracing::warn!("the MCP server `{name}` did not start{}", hint.unwrap_or_default());
+            format!("the MCP server `{name}` did not start: {error:#}")
+        })?;
+        *lock(&self.listing) = Some(Arc::new(Listing::new(name, &self.settings, &tools)));
+        let core = self.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || core.write_cache(tools)).await {
+            tracing::warn!("cannot save the tools of the MCP server `{name}`: {error:#}");
+        }
+        Ok(Arc::new(connection))
+    }
+
+    fn digest(&self) -> String {
+        format!("{:.16x}", Sha256::digest(self.settings.to_json().to_string()))
+    }
+
+    fn read_cache(&self) -> Option<Arc<Listing>> {
+        let cached: Cached =
+            serde_json::from_slice(&std::fs::read(self.cache.as_ref()?).ok()?).ok()?;
+        let listing = || Arc::new(Listing::new(&self.name, &self.settings, &cached.tools));
+        (cached.settings == self.digest()).then(listing)
+    }
+
+    fn write_cache(&self, tools: Vec<Value>) -> Result<()> {
+        let Some(cache) = &self.cache else { return Ok(()) };
+        cache.parent().map_or(Ok(()), create_private_dir)?;
+        let cached = Cached { settings: self.digest(), tools };
+        file::replace(cache, &serde_json::to_vec(&cached)?, 0o600)
+    }
+}

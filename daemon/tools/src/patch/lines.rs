@@ -1,0 +1,148 @@
+//! Finding a run of whole lines in a file, with more and more forgiveness for how they were typed.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use hermes_home::secrets::Masker;
+use hermes_proto::text::one_line;
+use memchr::memmem;
+
+use super::text::Text;
+
+#[derive(Clone, Copy)]
+pub enum Leniency {
+    Exact,
+    LineEnds,
+    Indentation,
+    /// Also runs of spaces within a line, and typographic quotes and dashes.
+    Typography,
+}
+
+pub const LENIENCIES: [Leniency; 4] =
+    [Leniency::Exact, Leniency::LineEnds, Leniency::Indentation, Leniency::Typography];
+
+pub struct Lines {
+    text: Text,
+    unfinished: bool,
+    /// Where each line starts in the body, and where the last ends.
+    starts: Vec<usize>,
+    views: [OnceCell<View>; LENIENCIES.len()],
+}
+
+/// Lines without what a leniency ignores, each between two `\n`, so that a search is linear.
+struct View {
+    joined: Vec<u8>,
+    /// Where the `\n` before each line is, and the last one.
+    breaks: Vec<usize>,
+}
+
+/// A range of lines, and the lines, each with its `\n`, that take their place.
+pub type LineEdit = (Range<usize>, Vec<u8>);
+
+impl Lines {
+    pub fn new(mut text: Text) -> Self {
+        let unfinished = text.finish_last_line();
+        let ends = memchr::memchr_iter(b'\n', &text.body).map(|at| at + 1);
+        Self {
+            starts: [0].into_iter().chain(ends).collect(),
+            text,
+            unfinished,
+            views: <_>::default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn line(&self, index: usize) -> &[u8] {
+        &self.text.body[self.starts[index]..self.starts[index + 1] - 1]
+    }
+
+    /// The first line from `from` on at which `wanted` stands.
+    pub fn find(&self, wanted: &[&str], leniency: Leniency, from: usize) -> Option<usize> {
+        let view = self.views[leniency as usize]
+            .get_or_init(|| View::of((0..self.len()).map(|index| self.line(index)), leniency));
+        let needle = View::of(wanted.iter().map(|line| line.as_bytes()), leniency).joined;
+        let start = *view.breaks.get(from)?;
+        let at = memmem::find(&view.joined[start..], &needle)?;
+        view.breaks.binary_search(&(start + at)).ok()
+    }
+
+    /// The first line from `from` on that holds `part`.
+    pub fn find_part(&self, part: &str, from: usize) -> Option<usize> {
+        let start = *self.starts.get(from)?;
+        let at = start + memmem::find(&self.text.body[start..], part.as_bytes())?;
+        Some(self.starts.partition_point(|&start| start <= at) - 1)
+    }
+
+    pub fn edited(&self, mut edits: Vec<LineEdit>) -> Result<Vec<u8>> {
+        edits.sort_by_key(|(range, _)| (range.start, range.end));
+        for pair in edits.windows(2) {
+            let line = pair[1].0.start;
+            ensure!(pair[0].0.end <= line, "two hunks change line {}; join them", line + 1);
+        }
+        let splice =
+            |(lines, new): LineEdit| (self.starts[lines.start]..self.starts[lines.end], new);
+        Ok(self.text.spliced(&edits.into_iter().map(splice).collect::<Vec<_>>(), self.unfinished))
+    }
+
+    /// A line of a private key is known only by the lines before it.
+    fn masked_line(&self, index: usize) -> String {
+        let text = String::from_utf8_lossy(&self.text.body[..self.starts[index + 1] - 1]);
+        let masked = Masker::default().mask(&text);
+        masked.rsplit('\n').next().unwrap_or_default().to_owned()
+    }
+
+    /// Says where `wanted`, which was not found, parts from the file.
+    pub fn explain_miss(&self, wanted: &[&str]) -> String {
+        let start = wanted.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
+        let wanted = &wanted[start..];
+        let place = |count: usize| self.find(&wanted[..count], Leniency::Typography, 0);
+        let counts: Vec<usize> = (1..wanted.len()).collect();
+        let matching = counts.partition_point(|&count| place(count).is_some());
+        match place(matching).filter(|at| matching > 0 && at + matching < self.len()) {
+            Some(at) => format!(
+                "it matches from line {}, but line {} is `{}`, not `{}`",
+                at + 1,
+                at + matching + 1,
+                self.masked_line(at + matching).trim(),
+                one_line(wanted[matching], 200),
+            ),
+            None => "read the file again and copy its text, without line numbers".to_owned(),
+        }
+    }
+}
+
+impl View {
+    fn of<'a>(lines: impl Iterator<Item = &'a [u8]>, leniency: Leniency) -> Self {
+        let (mut joined, mut breaks) = (vec![b'\n'], vec![0]);
+        for line in lines {
+            match leniency {
+                Leniency::Exact => joined.extend(line),
+                Leniency::LineEnds => joined.extend(line.trim_ascii_end()),
+                Leniency::Indentation => joined.extend(line.trim_ascii()),
+                Leniency::Typography => joined.extend(plain(line).bytes()),
+            }
+            breaks.push(joined.len());
+            joined.push(b'\n');
+        }
+        Self { joined, breaks }
+    }
+}
+
+fn plain(line: &[u8]) -> String {
+    let ascii = |c| match c {
+        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
+        '\u{2018}'..='\u{201b}' => '\'',
+        '\u{201c}'..='\u{201f}' => '"',
+        other => other,
+    };
+    let line = String::from_utf8_lossy(line);
+    line.split_whitespace()
+        .flat_map(|word| [' '].into_iter().chain(word.chars()))
+        .skip(1)
+        .map(ascii)
+        .collect()
+}

@@ -1,0 +1,252 @@
+//! One job, in the Python program's format, and how its runs move it on.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hermes_home::config::Config;
+use hermes_proto::env::Env;
+use hermes_proto::gateway::Target;
+use hermes_proto::hint::HERMES;
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods;
+use hermes_proto::text::one_line;
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::when::{GRACE, When, parse_time, stamp};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub name: Option<String>,
+    pub prompt: Option<String>,
+    pub skills: Option<Vec<String>>,
+    /// The older form of `skills`, kept equal to its first.
+    pub skill: Option<String>,
+    pub model: Option<String>,
+    pub provider: Option<String>,
+    pub base_url: Option<String>,
+    pub script: Option<String>,
+    pub no_agent: Option<bool>,
+    pub context_from: Option<Vec<String>>,
+    pub schedule: When,
+    pub schedule_display: Option<String>,
+    pub repeat: Option<Repeat>,
+    pub enabled: Option<bool>,
+    pub state: Option<String>,
+    pub paused_at: Option<String>,
+    pub paused_reason: Option<String>,
+    pub created_at: Option<String>,
+    pub next_run_at: Option<String>,
+    pub last_run_at: Option<String>,
+    pub last_status: Option<String>,
+    pub last_error: Option<String>,
+    pub last_delivery_error: Option<String>,
+    pub deliver: Option<String>,
+    pub origin: Option<Value>,
+    pub enabled_toolsets: Option<Vec<String>>,
+    pub workdir: Option<PathBuf>,
+    /// Present on the jobs that we created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hermesd: Option<Ours>,
+    /// Names an extra run that has been asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_run: Option<String>,
+    /// The last run that has been counted, so that a crash cannot count it twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_run_key: Option<String>,
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repeat {
+    pub times: Option<u32>,
+    pub completed: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ours {
+    /// The tools of the agent that made or last changed the job: its runs get no others.
+    pub rights: Option<BTreeSet<String>>,
+    /// The session whose model made the job. Its runs spend from that session's budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
+    /// That session had a budget then, so deleting it must not leave the runs without one.
+    #[serde(skip_serializing_if = "hermes_proto::is_default")]
+    pub budgeted: bool,
+}
+
+impl Job {
+    pub fn name(&self) -> &str {
+        self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.id)
+    }
+
+    pub fn skills(&self) -> Vec<String> {
+        self.skills
+            .clone()
+            .filter(|skills| !skills.is_empty())
+            .unwrap_or_else(|| Vec::from_iter(self.skill.clone()))
+    }
+
+    /// Each chat that its results go to, or why there is none by that name.
+    pub fn targets(&self, config: &Config, env: &Env) -> Vec<Result<Target>> {
+        let names = self.deliver.iter().flat_map(|list| list.split(',')).map(str::trim);
+        let target = |name| match name {
+            "origin" => self.origin.as_ref().map(origin_target),
+            "" | "local" => None,
+            name => Some(config.resolve_target(name, env)),
+        };
+        names.filter_map(target).collect()
+    }
+
+    /// None for a person's job.
+    pub fn session(&self) -> Option<&SessionId> {
+        self.hermesd.as_ref()?.session.as_ref()
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false) && self.state.as_deref() != Some("paused")
+    }
+
+    pub fn next_run(&self, now: &ZonedDateTime) -> Option<Timestamp> {
+        parse_time(self.next_run_at.as_deref().filter(|_| self.is_enabled())?, now.time_zone())
+    }
+
+    pub fn plan(&mut self, next: Option<Timestamp>, now: &ZonedDateTime) {
+        self.next_run_at = next.map(|time| stamp(&time.to_zoned_datetime(now.time_zone().clone())));
+    }
+
+    /// A one-off whose time passed while nothing ran is kept, marked, and not run late.
+    pub fn lapse_if_missed(&mut self, now: &ZonedDateTime) {
+        let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE);
+        if missed && matches!(self.schedule, When::Once { .. }) {
+            let due = self.next_run_at.take().unwrap_or_default();
+            self.fail(format!(
+                "missed: no daemon ran at {due}; `{HERMES} cron run {}` runs it now",
+                self.id
+            ));
+        }
+    }
+
+    /// For a next time that was planned before the wall clock was set by `step`. A delay keeps its
+    /// length, and a time of day that the step went past is not missed.
+    pub fn follow_clock(&mut self, step: SignedDuration, now: &ZonedDateTime) {
+        let Some(next) = self.next_run(now) else { return };
+        match self.schedule {
+            When::Interval { .. } | When::Once { is_delay: true, .. } => {
+                self.plan(next.checked_add(step).ok(), now);
+            }
+            When::Once { .. } => self.plan(Some(next.max(now.timestamp())), now),
+            When::Cron { .. } => self.plan(self.schedule.after(now).min(Some(next)), now),
+        }
+    }
+
+    /// A recurring job that last ran, or was made, in the future was planned by a clock that has been
+    /// set back since. A time that has had its run is not run again, because its key is taken.
+    pub fn replan_if_ahead(&mut self, now: &ZonedDateTime) {
+        let planned_at = self.last_run_at.as_ref().or(self.created_at.as_ref());
+        let planned_at = planned_at.and_then(|time| parse_time(time, now.time_zone()));
+        if let (Some(next), Some(soonest)) = (self.next_run(now), self.schedule.after(now))
+            && planned_at.is_some_and(|time| time > now.timestamp() + GRACE)
+            && next > soonest + GRACE
+        {
+            self.plan(Some(soonest), now);
+        }
+    }
+
+    /// A recurring job that was written without a next time is given one, or marked if there is none.
+    pub fn plan_if_unplanned(&mut self, now: &ZonedDateTime) {
+        let recurs = !matches!(self.schedule, When::Once { .. });
+        if !recurs || !self.is_enabled() || self.next_run(now).is_some() {
+            return;
+        }
+        self.plan(self.schedule.after(now), now);
+        if self.next_run_at.is_none() {
+            self.fail(format!(
+                "its schedule has no next time; `{HERMES} cron edit {} --schedule …` sets another",
+                self.id
+            ));
+        }
+    }
+
+    fn fail(&mut self, error: String) {
+        (self.state, self.last_status) = (Some("error".into()), Some("error".into()));
+        self.last_error = Some(error);
+    }
+
+    /// Its run has been claimed, so neither program finds it due again.
+    pub fn fired(&mut self, now: &ZonedDateTime) {
+        self.plan(self.schedule.after(now), now);
+        self.last_run_at = Some(stamp(now));
+    }
+
+    /// Returns whether the job has had all its runs. `ran` is the job as it was when it fired.
+    pub fn finished(
+        &mut self,
+        key: &str,
+        ran: &Self,
+        errors: [Option<String>; 2],
+        now: &ZonedDateTime,
+    ) -> bool {
+        let repeat = self.repeat.get_or_insert_default();
+        if self.last_run_key.replace(key.to_owned()).as_deref() != Some(key) {
+            repeat.completed = repeat.completed.saturating_add(1);
+        }
+        // A one-off that was given a new time during its run still has that run to come.
+        if self.schedule != ran.schedule && matches!(self.schedule, When::Once { .. }) {
+            repeat.times = Some(repeat.completed + 1);
+        }
+        let exhausted = repeat.times.is_some_and(|times| times > 0 && repeat.completed >= times);
+        [self.last_error, self.last_delivery_error] = errors;
+        self.last_status = Some(if self.last_error.is_some() { "error" } else { "ok" }.into());
+        self.last_run_at = Some(stamp(now));
+        // An interval counts from here; and a time that came during the run is skipped.
+        let overtaken = self.next_run(now).is_some_and(|next| next <= now.timestamp());
+        if matches!(self.schedule, When::Interval { .. })
+            || (overtaken && self.schedule == ran.schedule)
+        {
+            self.plan(self.schedule.after(now), now);
+        }
+        exhausted
+    }
+
+    pub fn describe(&self, ours: bool) -> methods::Job {
+        let Repeat { times, completed } = self.repeat.unwrap_or_default();
+        let state =
+            if self.is_enabled() { self.state.as_deref().unwrap_or("scheduled") } else { "paused" };
+        methods::Job {
+            job_id: self.id.clone(),
+            name: self.name().to_owned(),
+            prompt_preview: one_line(self.prompt.as_deref().unwrap_or_default(), 100),
+            schedule: self
+                .schedule_display
+                .clone()
+                .unwrap_or_else(|| self.schedule.display().into()),
+            repeat: times.map_or("forever".into(), |times| format!("{completed}/{times}")),
+            deliver: self.deliver.clone().unwrap_or_else(|| "local".into()),
+            skills: self.skills(),
+            enabled: self.is_enabled(),
+            state: state.into(),
+            waits_for_gateway: !ours,
+            next_run_at: self.next_run_at.clone().filter(|_| self.is_enabled()),
+            last_run_at: self.last_run_at.clone(),
+            last_status: self.last_status.clone(),
+            last_error: self.last_error.clone(),
+            last_delivery_error: self.last_delivery_error.clone(),
+        }
+    }
+}
+
+fn origin_target(origin: &Value) -> Result<Target> {
+    let parts = ["platform", "chat_id", "thread_id"].map(|key| &origin[key]);
+    let parts = parts.iter().filter(|part| !part.is_null());
+    let parts = Vec::from_iter(
+        parts.map(|part| part.as_str().map_or_else(|| part.to_string(), Into::into)),
+    );
+    parts.join(":").parse()
+}

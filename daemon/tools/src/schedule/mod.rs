@@ -1,0 +1,62 @@
+//! Scheduled jobs as they are stored: `cron/jobs.json`, which the Python program shares.
+
+mod edit;
+mod file;
+mod job;
+mod when;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_home::gateway::GatewaySwitch;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+pub use self::edit::{Author, Change};
+pub use self::file::FILE;
+pub use self::job::Job;
+pub use self::when::stamp;
+
+#[derive(Clone)]
+pub struct Schedule {
+    home: Home,
+    zone: TimeZone,
+}
+
+impl Schedule {
+    pub fn new(home: &Home, config: &Config) -> Result<Self> {
+        let zone = match &config.timezone {
+            None => TimeZone::system(),
+            Some(name) => TimeZone::get(name).ok().with_context(|| {
+                format!(
+                    "`timezone` is {name:?}, which is not a zone; use a name such as Europe/Paris"
+                )
+            })?,
+        };
+        Ok(Self { home: home.clone(), zone })
+    }
+
+    pub fn now(&self) -> ZonedDateTime {
+        Timestamp::now().to_zoned_datetime(self.zone.clone())
+    }
+
+    pub fn folder(home: &Home) -> PathBuf {
+        home.join("cron")
+    }
+
+    pub fn reports(&self, job: &str) -> PathBuf {
+        Self::folder(&self.home).join("output").join(job)
+    }
+
+    /// The variables, none of them secret, that the job was created with.
+    pub fn environment(&self, job: &str) -> PathBuf {
+        Self::folder(&self.home).join("environments").join(format!("{job}.json"))
+    }
+
+    /// Whether it is ours to fire, and not the Python gateway's: those become ours at a first `gateway start`.
+    pub fn is_ours(&self, job: &Job) -> bool {
+        job.hermesd.is_some() || GatewaySwitch::read(&self.home).is_some()
+    }
+}
