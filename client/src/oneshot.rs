@@ -19,7 +19,6 @@ use crate::exit::Exit;
 use crate::opening::{self, SessionOptions};
 use crate::piped;
 use crate::view::format;
-use crate::view::log::ToolResult;
 use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
 
 /// How long a run that is cut short waits to hear that its session has stopped.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use hermes_home::config::Settings;
 use hermes_home::gateway::GatewaySwitch;
-use hermes_proto::gateway::{Platform, Target};
+use hermes_proto::gateway::Platform;
 use hermes_proto::methods::*;
 use hermes_proto::text::one_line;
 

@@ -9,7 +9,6 @@ use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::ChangeKind;
 use hermes_proto::text::one_line;
 
 use super::refusal;

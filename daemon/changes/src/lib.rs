@@ -19,7 +19,6 @@ use std::path::Path;
 use std::sync::{Arc, RwLock};
 
 use anyhow::{Context, Result};
-use hermes_core::scope::{EnteredWorktree, Scope, scopes};
 use hermes_home::Home;
 use hermes_home::config::{Config, Settings};
 use hermes_journal::Journal;

@@ -1,20 +1,10 @@
 //! The SQL that makes each change to a session.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use hermes_core::batch::{Batch, Write};
-use hermes_core::epoch::Epoch;
-use hermes_core::file_view::FileAccess;
-use hermes_core::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
-use hermes_core::shell_state::ProcessIdentity;
-use hermes_core::spend::{Bill, CostEstimate};
-use hermes_proto::env::Env;
+use hermes_core::records::AgentState;
 use hermes_proto::event::Event;
-use hermes_proto::history::Message;
-use hermes_proto::ids::{AgentId, ApprovalId, SessionId};
-use hermes_proto::session::Approval;
+use hermes_proto::ids::{AgentId, SessionId};
 use rusqlite::{Connection, params};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};

@@ -23,7 +23,6 @@ mod writer;
 use std::path::Path;
 
 use anyhow::Result;
-use hermes_core::batch::{Batch, Snapshot, Write};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ToSql};
 use serde::Serialize;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use hermes_core::batch::Snapshot;
 use hermes_core::epoch::Epoch;
-use hermes_core::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
+use hermes_core::records::{InboxItem, SessionRecord};
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_proto::env::Env;
 use hermes_proto::history::Message;

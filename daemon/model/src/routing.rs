@@ -10,7 +10,6 @@ use hermes_home::config::{ProviderOptions, Settings};
 use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
-use serde::{Deserialize, Serialize};
 
 pub(super) use self::target::Target;
 use super::endpoint::{BaseUrl, Endpoint};

@@ -6,7 +6,6 @@ use std::time::Duration;
 use hermes_core::step::StepReport;
 use hermes_proto::history::{Message, ToolCall};
 use hermes_proto::subagent::Tokens;
-use hermes_tools::delegate_task;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Runner;

@@ -5,19 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use hermes_core::epoch::Epoch;
-use hermes_core::records::{AgentSpec, TaskCommand};
-use hermes_core::shell_state::ShellState;
 use hermes_core::spend::{Bill, CostEstimate};
-use hermes_core::step::{Compaction, ModelChoice, ReplyFlaw, Step, StepReport};
-use hermes_core::todo::Todo;
-use hermes_core::tool::{Delegate, Output, Question};
+use hermes_core::step::{Step, StepReport};
 use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
 use hermes_proto::env::Env;
-use hermes_proto::history::AssistantMessage;
 use hermes_proto::ids::AgentId;
-use hermes_proto::subagent::{Pause, Tokens};
+use hermes_proto::subagent::Pause;
 use hermes_tools::contract::Host;
 
 #[async_trait]

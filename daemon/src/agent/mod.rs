@@ -21,7 +21,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use hermes_backend::Backends;
 use hermes_changes::Changes;
-use hermes_core::step::{Compaction, RunnerInit, Step, StepReport};
+use hermes_core::step::{RunnerInit, Step, StepReport};
 use hermes_home::Home;
 use hermes_home::worktree::WorktreeBounds;
 use hermes_journal::Journal;

@@ -7,7 +7,6 @@ use futures_util::future::OptionFuture;
 use hermes_core::actor::Actor;
 use hermes_core::records::{Payer, SessionRecord, Setup};
 use hermes_core::step::ModelChoice;
-use hermes_core::toolsets;
 use hermes_core::tree::{NewCommands, Tree, Update};
 use hermes_home::config::edit;
 use hermes_model::Endpoint;

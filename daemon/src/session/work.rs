@@ -103,7 +103,7 @@ impl Sessions {
                 lost_keys_reason(&names)
             )));
         }
-        let prepared = Prepared::new(home, &id, env, &folder, &choice, &record.setup)
+        let prepared = Prepared::new(home, id, env, &folder, &choice, &record.setup)
             .map_err(Error::of_config)?;
         self.services
             .backends

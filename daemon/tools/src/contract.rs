@@ -17,10 +17,7 @@ use hermes_home::secrets::Masker;
 use hermes_home::worktree::WorktreeBounds;
 use hermes_journal::Journal;
 use hermes_proto::env::Env;
-use hermes_proto::event::FileEdit;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::image::Image;
-use hermes_proto::session::ApprovalKind;
 use tokio_util::sync::CancellationToken;
 
 use super::{Review, Rights};
@@ -85,6 +82,7 @@ pub trait Host: Send + Sync {
     fn notify(&self, text: String);
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
 pub enum Outcome {
     Done(Output),
     /// The session carries this out, and commits it together with the call's result.

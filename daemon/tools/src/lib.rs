@@ -41,7 +41,6 @@ pub mod web_extract;
 mod web_search;
 mod write_file;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow, bail, ensure};

@@ -6,7 +6,6 @@ use anyhow::{Context as _, Result};
 use hermes_changes::{Author, Reach, Recorded, Recording, Targets};
 use hermes_core::file_list::{MOST_FILES, shortened};
 use hermes_core::shell_state::ProcessIdentity;
-use serde_json::Value;
 
 use super::{Context, Output};
 

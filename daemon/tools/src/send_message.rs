@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use hermes_home::gateway::GatewaySwitch;
-use hermes_proto::gateway::{Platform, Target};
+use hermes_proto::gateway::Platform;
 use hermes_proto::hint::HERMES;
 use serde_json::{Value, json};
 

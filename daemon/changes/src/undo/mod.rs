@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use hermes_core::scope::Scope;
 use hermes_proto::ids::SessionId;
 
 pub use self::author::{Author, Reach, Targets};

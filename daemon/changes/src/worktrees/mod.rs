@@ -25,7 +25,6 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use hermes_core::records::AgentSpec;
-use hermes_core::scope::EnteredWorktree;
 use hermes_home::create_private_dir;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hermes_proto::event::{Body, FileEdit};
+use hermes_proto::event::Body;
 use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};

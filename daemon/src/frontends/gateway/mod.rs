@@ -33,7 +33,7 @@ use hermes_home::gateway::{GatewaySwitch, locks};
 use hermes_proto::error::Error;
 use hermes_proto::gateway::Platform;
 use hermes_proto::hint::HERMES;
-use hermes_proto::methods::{GatewayStatus, LinkState, PlatformStatus, StartGateway};
+use hermes_proto::methods::{GatewayStatus, LinkState, StartGateway};
 use hermes_sys::sync::lock;
 
 use self::bot::{Account, Bot};

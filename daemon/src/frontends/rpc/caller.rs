@@ -7,7 +7,6 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, ApprovalId, DelegationId, SessionId};
 use hermes_proto::text::one_line;
 use jsonrpsee::core::server::Extensions;
-use jsonrpsee::types::ErrorObjectOwned;
 
 use super::Server;
 use crate::session::{Sessions, unknown_session, unknown_subagent};

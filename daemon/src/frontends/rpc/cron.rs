@@ -60,7 +60,7 @@ async fn update(
         job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
     }
     stored(caller, move |schedule, _| {
-        let folders = [schedule.find(&job_id)?.workdir, job.workdir.clone().map(Into::into)];
+        let folders = [schedule.find(&job_id)?.workdir, job.workdir.clone()];
         let masker = Masker::of(folders.iter().flatten().flat_map(|it| Masker::of_project(it)));
         job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
         schedule.change(&job_id, Change::Fields(job.into()), Author::default())
