@@ -186,6 +186,15 @@ pub fn user_home() -> Result<PathBuf> {
     Ok(dirs.home_dir().to_owned())
 }
 
+/// Replaces a leading `~` component by `home`, or by the user's home folder if `home` is `None`.
+/// Any other path, `~name` included, is returned as it is; so is every path if no home is known.
+pub fn expand_tilde(path: impl AsRef<Path>, home: Option<&Path>) -> PathBuf {
+    let path = path.as_ref();
+    let Ok(rest) = path.strip_prefix("~") else { return path.to_owned() };
+    let home = home.map(Path::to_owned).or_else(|| user_home().ok());
+    home.map_or_else(|| path.to_owned(), |home| home.components().chain(rest.components()).collect())
+}
+
 pub fn is_profile_name(name: &str) -> bool {
     let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 64
