@@ -14,6 +14,7 @@ pub mod restarts;
 pub mod secrets;
 pub mod sensitivity;
 pub mod skills;
+pub mod slash;
 pub mod socket;
 pub mod worktree;
 
