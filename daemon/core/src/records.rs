@@ -1,7 +1,9 @@
 //! The JSON in the journal's rows. It is a stored format: a new field needs a default.
 
 mod agent;
+mod lifecycle;
 mod session;
 
 pub use self::agent::*;
+pub use self::lifecycle::*;
 pub use self::session::*;

@@ -37,7 +37,7 @@ pub fn scopes(spec: &AgentSpec, state: &AgentState, has_siblings: bool) -> Vec<S
         kind,
         session: spec.session_id.clone(),
         subject: subject.into(),
-        run: if is_own_run { state.run.ticket } else { 0 },
+        run: if is_own_run { state.run.start_seq } else { 0 },
     };
     if spec.parent_id.is_none() {
         return vec![scope(ChangeKind::Turn, spec.id.as_str())];

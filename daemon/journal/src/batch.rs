@@ -165,7 +165,7 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
 /// As a rule the agent is as live and as paused as it was, and those indexes are left alone.
 fn save_state(db: &Connection, agent: &AgentId, state: &AgentState) -> Result<usize> {
     let text = serde_json::to_string(state)?;
-    let row = params![agent.as_str(), state.is_live(), state.pause.is_some(), text];
+    let row = params![agent.as_str(), state.is_live(), state.pause().is_some(), text];
     let sql = "UPDATE agent_states SET state = ?4
                WHERE ordinal = (SELECT ordinal FROM agents WHERE id = ?1)
                AND live = ?2 AND paused = ?3";

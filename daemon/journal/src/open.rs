@@ -13,8 +13,11 @@ use rusqlite_migration::{M, Migrations};
 use tempfile::NamedTempFile;
 
 /// Append only: a released migration is never edited.
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2.sql")),
+    M::up(include_str!("migrations/3.sql")),
+];
 
 /// How long another program's lock is waited out before a write counts as failed.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -134,4 +137,82 @@ fn copy_and_then(
         Ok(())
     };
     vacuum().with_context(|| format!("cannot copy {} to {}", original.display(), copy.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use hermes_core::records::*;
+    use hermes_proto::subagent::{Entry, Pause, PauseCause, Status};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn migrated(state: &Value) -> AgentState {
+        let (mut db, all) =
+            (Connection::open_in_memory().unwrap(), Migrations::from_slice(MIGRATIONS));
+        all.to_version(&mut db, 1).unwrap();
+        db.execute_batch("PRAGMA foreign_keys = OFF").unwrap();
+        let sql = "INSERT INTO agent_states (ordinal, live, paused, state) VALUES (1, 1, 0, ?), (2, 1, 0, 'damaged')";
+        db.execute(sql, [state.to_string()]).unwrap();
+        all.to_latest(&mut db).unwrap();
+        let text: String = db
+            .query_row("SELECT state FROM agent_states WHERE ordinal = 1", [], |row| row.get(0))
+            .unwrap();
+        serde_json::from_str(&text).unwrap()
+    }
+
+    #[test]
+    fn an_open_agent_of_format_1_keeps_its_pause_budget_and_calls() {
+        let pause = Pause::new(PauseCause::Outage, "down");
+        let estimate = hermes_core::spend::CostEstimate { input: 9, ..Default::default() };
+        let state = migrated(&json!({
+            "life": "open", "pause": pause, "stalled_on": "r", "probing": true, "busy": true,
+            "owes_request": true, "owes_setup": true, "owes_compaction": true, "reported": false,
+            "purse": {"spent": {"tokens": 7}, "asked": [3, estimate], "reserved": estimate},
+            "calls": [{"id": "a"}, {"id": "b", "duty": "check"}],
+            "run": {"ticket": 4, "last_text": "{}", "rut": {"streaks": [2, 0, 0]}},
+        }));
+        let stall = Some(Stall { route: "r".into(), probing: true });
+        let mut wanted = AgentState {
+            lifecycle: Lifecycle::Open {
+                paused: Some(PauseState { pause, stall }),
+                needs_request: true,
+            },
+            runner: RunnerState::Working,
+            needs_setup: true,
+            needs_compaction: true,
+            ..AgentState::default()
+        };
+        let budget = &mut wanted.budget_state;
+        (budget.spent.tokens, budget.queued, budget.reserved) =
+            (7, Some((3, estimate.clone())), Some(estimate));
+        for (id, task_command) in [("a", None), ("b", Some(TaskCommand::Check))] {
+            wanted.calls.push(OpenCall { id: id.into(), task_command, ..OpenCall::default() });
+        }
+        (wanted.run.start_seq, wanted.run.last_text, wanted.run.loop_detector.streaks[0]) =
+            (4, "{}".into(), 2);
+        assert_eq!(state, wanted);
+    }
+
+    #[test]
+    fn each_other_phase_of_format_1_keeps_its_data() {
+        let entry = Box::new(Entry { summary: "[1]".into(), ..Entry::default() });
+        let pause = Pause::new(PauseCause::Person, "held");
+        assert_eq!(migrated(&json!({})), AgentState::default());
+        let idle = migrated(&json!({"life": "idle", "pause": pause}));
+        assert_eq!(idle.lifecycle, Lifecycle::Idle { paused: Some(pause.into()) });
+        let closing = migrated(
+            &json!({"life": {"closing": {"status": "failed"}}, "unreported_entry": entry}),
+        );
+        assert_eq!(
+            closing.lifecycle,
+            Lifecycle::Closing(Ending { status: Status::Failed, ..Ending::default() })
+        );
+        assert_eq!(closing.first_result, ResultDelivery::Saved(entry.clone()));
+        let ended = migrated(&json!({"life": {"ended": entry}, "reported": true}));
+        assert_eq!(
+            (ended.lifecycle, ended.first_result),
+            (Lifecycle::Ended(entry), ResultDelivery::Delivered)
+        );
+    }
 }

@@ -151,7 +151,7 @@ impl Journal {
     pub async fn paused(&self, cause: Option<PauseCause>) -> Result<usize> {
         self.read(move |db| {
             let sql = "SELECT count(*) FROM agent_states INDEXED BY paused_agents
-                       WHERE paused AND live AND (?1 IS NULL OR state -> '$.pause.cause' = ?1)";
+                       WHERE paused AND live AND (?1 IS NULL OR state -> '$.lifecycle.data.paused.pause.cause' = ?1)";
             let count = db.query_row(sql, [cause.map(Json)], |row| row.get::<_, u32>(0))?;
             Ok(count as usize)
         })

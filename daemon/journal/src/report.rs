@@ -56,7 +56,7 @@ impl Journal {
                          FROM agent_states CROSS JOIN agents USING (ordinal)
                          WHERE paused AND state ->> 'status' = 'paused'
                          AND session_id IN (SELECT id FROM sessions WHERE active)
-                         GROUP BY session_id, state ->> '$.pause.reason') held
+                         GROUP BY session_id, state ->> '$.lifecycle.data.paused.pause.reason') held
                    WHERE since IS NOT NULL";
         let read = |row: &Row| Ok((row.get::<_, String>(0)?.into(), json(row, 1)?, row.get(2)?));
         self.read(move |db| select(db, sql, [], read)).await

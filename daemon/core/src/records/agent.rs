@@ -11,6 +11,7 @@ use hermes_proto::session::Approval;
 use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdict};
 use serde::{Deserialize, Serialize};
 
+use super::{Lifecycle, ResultDelivery, RunnerState, Stall};
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Amount, CostEstimate};
 use crate::todo::Todo;
@@ -58,18 +59,11 @@ pub struct AgentState {
     pub lifecycle: Lifecycle,
     /// As last announced; it follows from the other fields.
     pub status: Status,
-    pub pause: Option<Pause>,
-    /// The route to a model that its pause waits for.
-    #[serde(skip_serializing_if = "is_default")]
-    pub stalled_on: Option<String>,
-    /// Though paused, it sends its request, to learn whether that route is back.
-    #[serde(skip_serializing_if = "is_default")]
-    pub probing: bool,
     /// It has not started, because of its `after`.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_tasks: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub owes_setup: bool,
+    pub needs_setup: bool,
     /// Its folder in its own worktree, once that is made.
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: Option<PathBuf>,
@@ -77,21 +71,15 @@ pub struct AgentState {
     /// Kept for a root and for each task that a person spawned.
     #[serde(skip_serializing_if = "is_default")]
     pub since_message: SinceMessage,
-    /// A runner has been given a step and has not reported on it.
-    pub busy: bool,
-    /// Its last step was only to keep its prompt cache.
-    #[serde(skip_serializing_if = "is_default")]
-    pub refreshes_cache: bool,
+    pub runner: RunnerState,
     /// Its runner was briefed before a change of model or tools.
     pub needs_new_runner: bool,
     /// Since when it has held one of its parent's slots.
     pub slot_since: Option<f64>,
     /// The calls of its last reply that have no result yet.
     pub calls: Vec<OpenCall>,
-    /// Its history ends with something that the model has not answered.
-    pub owes_request: bool,
     /// A person has asked for a compaction.
-    pub owes_compaction: bool,
+    pub needs_compaction: bool,
     /// The size of its last request and reply.
     pub context_tokens: u64,
     pub model: String,
@@ -102,10 +90,7 @@ pub struct AgentState {
     /// The secrets that its model was last told are missing.
     pub told_missing: BTreeSet<String>,
     pub run: AgentRun,
-    /// Its first run's entry has gone to its parent.
-    pub reported: bool,
-    /// That entry, if the agent was resumed before its delegation reported it.
-    pub unreported_entry: Option<Box<Entry>>,
+    pub first_result: ResultDelivery,
 }
 
 /// What has been set going since a person last wrote to an agent.
@@ -131,7 +116,7 @@ pub struct BudgetState {
     pub earlier_seconds: f64,
     /// A request that waits for others' reservations to be settled, with its place in the queue.
     #[serde(skip_serializing_if = "is_default")]
-    pub asked: Option<(u64, CostEstimate)>,
+    pub queued: Option<(u64, CostEstimate)>,
     #[serde(skip_serializing_if = "is_default")]
     pub reserved: Option<CostEstimate>,
     /// None before its first request.
@@ -147,33 +132,6 @@ pub struct RequestCost {
     pub charged: Amount,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lifecycle {
-    /// A root between turns.
-    #[default]
-    Idle,
-    Open,
-    /// Its ending is decided, and waits for its processes and descendants to be gone.
-    Closing(Ending),
-    Ended(Box<Entry>),
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ending {
-    pub status: Status,
-    pub error: Option<String>,
-    /// Its result wakes nobody.
-    pub quiet: bool,
-    /// Only a root's turn ends, and its background processes stay.
-    pub keeps_processes: bool,
-    /// A root that was between turns.
-    pub was_idle: bool,
-    /// Its runner and processes are gone.
-    pub halted: bool,
-}
-
 /// A subagent's work from its start or resume to its end, or a root's turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -181,7 +139,7 @@ pub struct AgentRun {
     pub number: u32,
     pub started_at: f64,
     /// The session's `last_seq` at its start, which is its place in the queue for a slot.
-    pub ticket: u64,
+    pub start_seq: u64,
     /// Time with a slot, before `slot_since`.
     pub seconds: f64,
     pub api_calls: u32,
@@ -209,7 +167,7 @@ pub struct AgentRun {
     pub verdict: Option<Box<Verdict>>,
     /// Its last reply has yet to be checked against its `output_schema`.
     #[serde(skip_serializing_if = "is_default")]
-    pub owes_validation: bool,
+    pub needs_validation: bool,
     /// The JSON in its last reply that fits that schema, as text.
     #[serde(skip_serializing_if = "is_default")]
     pub output: Option<String>,
@@ -306,11 +264,35 @@ impl TaskCommand {
 
 impl AgentState {
     pub fn is_live(&self) -> bool {
-        matches!(self.lifecycle, Lifecycle::Open | Lifecycle::Closing(_))
+        matches!(self.lifecycle, Lifecycle::Open { .. } | Lifecycle::Closing(_))
     }
 
-    pub fn unpause(&mut self) {
-        (self.pause, self.stalled_on, self.probing) = (None, None, false);
+    pub fn is_open(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Open { .. })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Idle { .. })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.runner != RunnerState::Parked
+    }
+
+    pub fn pause(&self) -> Option<&Pause> {
+        self.lifecycle.paused().map(|paused| &paused.pause)
+    }
+
+    pub fn stall(&self) -> Option<&Stall> {
+        self.lifecycle.paused()?.stall.as_ref()
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.stall().is_some_and(|stall| stall.probing)
+    }
+
+    pub fn needs_request(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::Open { needs_request: true, .. })
     }
 
     pub fn entry(&self) -> Option<&Entry> {
@@ -337,7 +319,7 @@ impl AgentState {
         match (&self.lifecycle, self.status, self.calls.first()) {
             (Lifecycle::Closing(_), ..) => Some("ending".into()),
             (_, Status::Queued, _) if self.awaits_tasks => Some("waiting for earlier tasks".into()),
-            (_, Status::Running, _) if self.budget_state.asked.is_some() => {
+            (_, Status::Running, _) if self.budget_state.queued.is_some() => {
                 Some("waiting for a share of the budget".into())
             }
             (_, Status::Running, Some(call)) => Some(format!("{}: {}", call.tool, call.preview)),
@@ -363,12 +345,12 @@ pub fn describe(spec: &AgentSpec, state: &AgentState, now: f64) -> Subagent {
         status: state.status,
         started_at: state.run.started_at,
         running_seconds: state.running_seconds(now),
-        accepting_steer: state.lifecycle == Lifecycle::Open,
+        accepting_steer: state.is_open(),
         activity: state.activity(),
         api_calls: state.run.api_calls,
         tokens: state.run.tokens,
         budget: state.budget_state.budget,
-        pause: state.pause.clone(),
+        pause: state.pause().cloned(),
         result: None,
     }
 }

@@ -51,7 +51,7 @@ impl Tree {
 
     /// Refuses to resume an agent that its session's budget, with `raise`, would pause again at once.
     pub(super) fn check_resumable(&self, at: At, raise: Option<Budget>) -> Result<(), Error> {
-        let pause = self[at].state.pause.as_ref();
+        let pause = self[at].state.pause();
         let Some(pause) = pause.filter(|pause| pause.cause == PauseCause::Budget) else {
             return Ok(());
         };
@@ -145,6 +145,6 @@ impl Tree {
 
 /// What the tree keeps of a budget that was asked for. Only a session's choice remembers a lifted
 /// limit, so that the config's does not come back.
-pub(super) fn limits_of(asked: Option<Budget>) -> Option<Budget> {
-    asked?.in_force().if_any()
+pub(super) fn limits_of(queued: Option<Budget>) -> Option<Budget> {
+    queued?.in_force().if_any()
 }

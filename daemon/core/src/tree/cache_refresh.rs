@@ -4,16 +4,21 @@
 use hermes_proto::ids::AgentId;
 
 use super::{ROOT, Tree};
-use crate::records::Lifecycle;
+use crate::records::RunnerState;
 
 impl Tree {
     pub fn awaits_children(&self, agent: &AgentId) -> bool {
         let Ok(at) = self.find(agent) else { return false };
         let (state, is_at_work) = (&self[at].state, self[at].slots_taken > 0);
-        let waits = self[at].may_run() || (at == ROOT && state.lifecycle == Lifecycle::Idle);
+        let waits = self[at].may_run() || (at == ROOT && state.is_idle());
         // A job's refusal by the session that pays for it would end its run.
         let pays_itself = self.payer().is_none();
-        is_at_work && waits && pays_itself && !state.busy && state.pause.is_none() && !self.draining
+        is_at_work
+            && waits
+            && pays_itself
+            && !state.is_busy()
+            && state.pause().is_none()
+            && !self.draining
     }
 
     pub fn begin_cache_refresh(&mut self, agent: &AgentId, context_tokens: u64) -> bool {
@@ -23,7 +28,7 @@ impl Tree {
         };
         let state = self.edit(at);
         // Its runner has been parked for minutes, so the next step gets a new one.
-        (state.busy, state.refreshes_cache, state.needs_new_runner) = (true, true, true);
+        (state.runner, state.needs_new_runner) = (RunnerState::RefreshingCache, true);
         true
     }
 }

@@ -62,7 +62,7 @@ impl Tree {
             }
         }
         let lacks_setup = had_one && entered.is_new && self[at].spec.setup.is_some();
-        self.edit(at).owes_setup |= lacks_setup;
+        self.edit(at).needs_setup |= lacks_setup;
         lacks_setup
     }
 
@@ -150,7 +150,7 @@ impl Tree {
         else {
             return;
         };
-        self.edit(at).owes_setup |= new.setup.is_some();
+        self.edit(at).needs_setup |= new.setup.is_some();
         if let Some(check) = &new.check {
             let text = format!(
                 "[Hermes] A person has replaced your check. When you report, this must now succeed:\n{check}"

@@ -7,7 +7,7 @@ use hermes_proto::subagent::{Status, Verdict};
 use hermes_proto::text::{one_line, tail};
 
 use super::{At, Tree};
-use crate::records::{Lifecycle, OpenCall, TaskCommand};
+use crate::records::{OpenCall, TaskCommand};
 use crate::tool::{CommandResult, NOT_FOUND, ToolResult};
 
 /// Of what a failed command printed, the bytes for the subagent, and those for its entry.
@@ -24,7 +24,7 @@ impl Tree {
             return;
         }
         if has_schema && self[at].state.run.output.is_none() {
-            self.edit(at).run.owes_validation = true;
+            self.edit(at).run.needs_validation = true;
         } else if has_check {
             self.begin_task_command(at, TaskCommand::Check);
         } else if has_schema {
@@ -36,7 +36,7 @@ impl Tree {
 
     /// The answer to `Step::Validate`.
     pub(super) fn take_validation(&mut self, at: At, output: Result<String, String>) {
-        self.edit(at).run.owes_validation = false;
+        self.edit(at).run.needs_validation = false;
         match output {
             Ok(json) => {
                 self.edit(at).run.output = Some(json);
@@ -69,7 +69,7 @@ impl Tree {
         result: ToolResult,
         setup_advice: Option<String>,
     ) {
-        if self[at].state.lifecycle != Lifecycle::Open {
+        if !self[at].state.is_open() {
             return;
         }
         let command = format!(
@@ -93,7 +93,7 @@ impl Tree {
         let lacks_output =
             self[at].spec.output_schema.is_some() && self[at].state.run.output.is_none();
         match (task_command, ran.error.is_none() && ran.exit_code == 0) {
-            (TaskCommand::Setup, true) => self.edit(at).owes_setup = false,
+            (TaskCommand::Setup, true) => self.edit(at).needs_setup = false,
             (TaskCommand::Setup, false) => {
                 let error = format!("{how}\n{}", tail(&ran.output, KEPT));
                 self.conclude(at, Status::Failed, Some(error.trim_end().into()));
@@ -125,7 +125,7 @@ impl Tree {
     /// A check is made to be run many times, so it is simply run again. A setup may not be.
     pub(super) fn cut_off_task_command(&mut self, at: At, task_command: TaskCommand) {
         if task_command == TaskCommand::Setup {
-            self.edit(at).owes_setup = false;
+            self.edit(at).needs_setup = false;
             let text = format!(
                 "[Hermes] The command that prepares your workspace was cut off, and its outcome is \
                  unknown. Check what it did before you rely on it or repeat it:\n{}",

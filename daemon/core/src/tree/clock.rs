@@ -7,7 +7,6 @@ use hermes_proto::session::Source;
 use hermes_proto::subagent::{PauseCause, Status};
 
 use super::{At, Effect, ROOT, Tree};
-use crate::records::Lifecycle;
 
 /// A timer may fire this much early.
 const SLACK: f64 = 0.005;
@@ -53,7 +52,11 @@ impl Tree {
         session.working_since.iter_mut().for_each(|since| *since += seconds);
         for at in self.subtree(ROOT) {
             let state = self.edit(at);
-            let pause = state.pause.as_mut().filter(|pause| pause.cause != PauseCause::Budget);
+            let pause = state
+                .lifecycle
+                .paused_mut()
+                .map(|paused| &mut paused.pause)
+                .filter(|pause| pause.cause != PauseCause::Budget);
             let times = pause.and_then(|pause| pause.resume_at.as_mut());
             times.into_iter().chain(&mut state.slot_since).for_each(|time| *time += seconds);
         }
@@ -130,7 +133,7 @@ impl Tree {
         }
         let ticking = match at {
             ROOT => self.session.working_since.is_some(),
-            _ => state.lifecycle == Lifecycle::Open && state.slot_since.is_some(),
+            _ => state.is_open() && state.slot_since.is_some(),
         };
         (ticking && left.is_finite()).then(|| left.max(0.0))
     }

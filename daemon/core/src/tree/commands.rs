@@ -191,7 +191,7 @@ impl Tree {
         if self[at].state.run.number == 0 && self.session.view.source != Source::Import {
             return Err(Error::new(Kind::WrongState, "there is no conversation to compress yet"));
         }
-        self.edit(at).owes_compaction = true;
+        self.edit(at).needs_compaction = true;
         Ok(())
     }
 

@@ -69,20 +69,21 @@ impl Tree {
     fn add_child(&mut self, parent: At, spec: AgentSpec, budget: Option<Budget>) {
         let spec = Arc::new(spec);
         let mut state = AgentState {
-            lifecycle: Lifecycle::Open,
+            lifecycle: Lifecycle::open(false),
             status: Status::Queued,
             ..AgentState::default()
         };
         state.model = spec.chosen_model.as_ref().unwrap_or(&self.session.setup.child_model).clone();
-        (state.awaits_tasks, state.owes_setup) = (!spec.after.is_empty(), spec.setup.is_some());
+        (state.awaits_tasks, state.needs_setup) = (!spec.after.is_empty(), spec.setup.is_some());
         state.budget_state.budget = budget;
         state.run.number = 1;
-        (state.run.started_at, state.run.ticket) = (self.now, self.session.view.last_seq);
+        (state.run.started_at, state.run.start_seq) = (self.now, self.session.view.last_seq);
         let subagent = Box::new(describe(&spec, &state, self.now));
         self.write(Write::AgentSpec(spec.clone()));
         let at = self.insert(spec.clone(), state, Vec::new());
         // A spawn that was under way when its caller was paused is held with it.
-        self.edit(at).pause = self[parent].state.pause.clone().filter(|_| !spec.spawned_by_person);
+        let pause = self[parent].state.pause().cloned().filter(|_| !spec.spawned_by_person);
+        self.edit(at).lifecycle.set_paused(pause.map(Into::into));
         self.enqueue(at, UserKind::Goal, spec.goal.clone(), true);
         self.emit(at, Body::SubagentSpawned { subagent });
     }
@@ -170,7 +171,7 @@ impl Tree {
 
     /// Lets an agent's blocking delegations return early and go on in the background.
     pub(super) fn stop_blocking(&mut self, at: At) {
-        if self[at].state.lifecycle != Lifecycle::Open {
+        if !self[at].state.is_open() {
             return;
         }
         for call in self[at].state.calls.clone() {

@@ -10,7 +10,7 @@ use hermes_proto::subagent::Status;
 use super::{At, Effect, ROOT, Tree};
 use crate::actor::Actor;
 use crate::batch::Write;
-use crate::records::{CallStage, Ending, Lifecycle};
+use crate::records::{CallStage, Ending, Lifecycle, RunnerState};
 use crate::tool::Output;
 
 impl Tree {
@@ -55,7 +55,7 @@ impl Tree {
         // Also between turns, and over an interrupt, for the sake of its background processes.
         let was_idle = match &self[ROOT].state.lifecycle {
             Lifecycle::Closing(ending) if !ending.keeps_processes => return stopped,
-            lifecycle => *lifecycle == Lifecycle::Idle,
+            lifecycle => matches!(lifecycle, Lifecycle::Idle { .. }),
         };
         self.close(ROOT, Ending { was_idle, ..interrupted("the session was stopped") });
         stopped
@@ -74,7 +74,7 @@ impl Tree {
     }
 
     pub fn interrupt(&mut self) -> Interrupted {
-        let in_turn = self[ROOT].state.lifecycle == Lifecycle::Open;
+        let in_turn = self[ROOT].state.is_open();
         if in_turn {
             self.stop_blocking(ROOT);
             self.mute_inbox(ROOT);
@@ -91,7 +91,7 @@ impl Tree {
             && (processes || ending.keeps_processes)
         {
             ending.halted = true;
-            self.edit(at).busy = false;
+            self.edit(at).runner = RunnerState::Parked;
             self.settle_up(at, None, true);
             if processes {
                 self.write(Write::ProcessesEnded(agent.clone()));
@@ -110,7 +110,7 @@ impl Tree {
 
     /// Decides an open agent's ending. A root's subagents outlive its turn; a subagent's do not.
     pub(super) fn conclude(&mut self, at: At, status: Status, error: Option<String>) {
-        if self[at].state.lifecycle != Lifecycle::Open {
+        if !self[at].state.is_open() {
             return;
         }
         if at == ROOT {
@@ -136,8 +136,7 @@ impl Tree {
         let processes = !ending.keeps_processes;
         let state = self.edit(at);
         state.lifecycle = Lifecycle::Closing(ending);
-        state.unpause();
-        state.owes_compaction = false;
+        state.needs_compaction = false;
         self.withdraw_approval(at);
         let agent = self[at].spec.id.clone();
         self.pending.cancels.push(agent.clone());
@@ -155,7 +154,7 @@ impl Tree {
         }
         self.abandon_calls(at, ending.error.as_deref().unwrap_or("the agent ended"));
         match at {
-            ROOT if ending.was_idle => self.edit(ROOT).lifecycle = Lifecycle::Idle,
+            ROOT if ending.was_idle => self.edit(ROOT).lifecycle = Lifecycle::Idle { paused: None },
             ROOT => self.end_turn(ending.status, ending.error),
             _ => self.end_subagent(at, ending),
         }
@@ -174,13 +173,10 @@ impl Tree {
 
     fn end_turn(&mut self, status: Status, error: Option<String>) {
         let state = self.edit(ROOT);
-        state.lifecycle = Lifecycle::Idle;
-        if state.stalled_on.is_some() {
-            state.unpause();
-        }
-        state.owes_request = false;
+        let paused = state.lifecycle.paused().filter(|paused| paused.stall.is_none()).cloned();
+        state.lifecycle = Lifecycle::Idle { paused };
         // One that was asked for during the turn still follows, unless it is what failed.
-        state.owes_compaction &= status == Status::Completed;
+        state.needs_compaction &= status == Status::Completed;
         let answer = std::mem::take(&mut state.run.last_text);
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());

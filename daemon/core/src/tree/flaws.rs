@@ -71,7 +71,7 @@ impl Tree {
     fn accept_silence(&mut self, at: At) {
         let unread_results = self[at].has_unread_results();
         let state = self.edit(at);
-        state.owes_request = unread_results;
+        state.lifecycle.set_needs_request(unread_results);
         let run = &mut state.run;
         run.flawed_replies = 0;
         run.unseen_steers.clear();

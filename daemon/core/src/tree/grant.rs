@@ -59,10 +59,10 @@ impl Tree {
         Ok(spec)
     }
 
-    fn grant_role(&self, parent: At, asked: Role, notes: &mut Vec<String>) -> Role {
+    fn grant_role(&self, parent: At, queued: Role, notes: &mut Vec<String>) -> Role {
         let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
-        let cause = if asked == Role::Leaf {
-            return asked;
+        let cause = if queued == Role::Leaf {
+            return queued;
         } else if !limits.orchestrator_enabled {
             "delegation.orchestrator_enabled is false".into()
         } else if above.depth + 1 >= limits.max_spawn_depth {
@@ -70,7 +70,7 @@ impl Tree {
         } else if !above.rights.contains(DELEGATE_TASK) {
             "its parent lacks the `delegation` toolset".into()
         } else {
-            return asked;
+            return queued;
         };
         let note = format!("an orchestrator was asked for but runs as a leaf, because {cause}");
         if !notes.contains(&note) {

@@ -58,7 +58,7 @@ impl Tree {
 
     pub(super) fn deliver(&mut self, at: At, message: UserMessage) {
         let state = self.edit(at);
-        state.owes_request = true;
+        state.lifecycle.set_needs_request(true);
         if matches!(message.kind, UserKind::Prompt | UserKind::Steer) {
             state.run.loop_detector = Default::default();
         }

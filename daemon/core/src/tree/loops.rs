@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{At, Tree};
 use crate::records::{LoopDetector, OpenCall};
+use crate::tool::ToolResult;
 
 impl Tree {
     /// What subagents last came back with stands for the result of a call that spawns more.
@@ -18,10 +19,16 @@ impl Tree {
     }
 
     /// For a call that has just left the agent's open ones.
-    pub(super) fn watch_for_loop(&mut self, at: At, call: &OpenCall, result: &str) {
+    pub(super) fn watch_for_loop(
+        &mut self,
+        at: At,
+        call: &OpenCall,
+        result: &ToolResult,
+        text: &str,
+    ) {
         let state = self.edit(at);
         let loop_detector = &mut state.run.loop_detector;
-        let came_back = if call.spawned { loop_detector.outcomes } else { digest(result) };
+        let came_back = if call.spawned { loop_detector.outcomes } else { digest(text) };
         loop_detector.step = digest((loop_detector.step, call.digest, came_back));
         if is_polling(call, result) {
             *loop_detector = LoopDetector::default();
@@ -72,11 +79,12 @@ impl LoopDetector {
     }
 }
 
-/// Looking at a process that still runs, or looking again after a wait, is patience.
-fn is_polling(call: &OpenCall, result: &str) -> bool {
-    let still_runs = [r#""status":"running""#, r#""status":"timeout""#];
-    call.sleeps
-        || (call.tool == "process" && still_runs.iter().any(|status| result.contains(status)))
+/// Looking at a process that still runs, or looking again after a wait, is no loop.
+fn is_polling(call: &OpenCall, result: &ToolResult) -> bool {
+    let ToolResult::Fields { value, .. } = result else { return call.sleeps };
+    let processes = value["processes"].as_array().into_iter().flatten();
+    let still_runs = |it: &Value| it["status"] == "running" || it["status"] == "timeout";
+    call.sleeps || (call.tool == "process" && processes.chain([value]).any(still_runs))
 }
 
 /// Whether one of a call's commands is `sleep`.

@@ -180,12 +180,14 @@ impl Tree {
                 tree.join_queue(at);
             }
             let budget_state = &tree[at].state.budget_state;
-            let (ticket, held) =
-                (budget_state.asked.as_ref().map(|asked| asked.0), budget_state.reserved.as_ref());
+            let (start_seq, held) = (
+                budget_state.queued.as_ref().map(|queued| queued.0),
+                budget_state.reserved.as_ref(),
+            );
             if let Some(held) = held.map(|quote| quote.amount()) {
                 tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
             }
-            tree.budget_queue.extend(ticket.map(|ticket| (ticket, at)));
+            tree.budget_queue.extend(start_seq.map(|start_seq| (start_seq, at)));
         }
         for held in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
             tree[ROOT].held += held;
@@ -247,7 +249,7 @@ impl Tree {
     /// Whether there is unfinished work.
     pub fn is_active(&self) -> bool {
         let root = &self[ROOT];
-        root.state.is_live() || root.live_below > 0 || root.is_wanted() || root.state.busy
+        root.state.is_live() || root.live_below > 0 || root.is_wanted() || root.state.is_busy()
     }
 
     pub fn is_closing(&self, id: &AgentId) -> bool {
@@ -266,7 +268,7 @@ impl Tree {
             delegation.open += usize::from(live && state.run.number == 1);
         }
         self.by_id.insert(spec.id.clone(), at);
-        let told_cause = state.pause.as_ref().map(|pause| pause.cause);
+        let told_cause = state.pause().map(|pause| pause.cause);
         self.agents.push(Agent { spec, state, inbox, parent, told_cause, ..Agent::default() });
         if let Some(parent) = parent {
             self[parent].children.push(at);
@@ -290,7 +292,7 @@ impl Tree {
 
     /// None for one that is ending, has ended or is between turns.
     fn find_open(&self, id: &AgentId) -> Option<At> {
-        self.by_id.get(id).copied().filter(|&at| self[at].state.lifecycle == Lifecycle::Open)
+        self.by_id.get(id).copied().filter(|&at| self[at].state.is_open())
     }
 
     /// The nearest first.

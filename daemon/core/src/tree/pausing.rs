@@ -11,7 +11,7 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::commands::check_message;
 use super::{At, Effect, ROOT, Tree};
-use crate::records::{Lifecycle, describe};
+use crate::records::{Lifecycle, ResultDelivery, describe};
 
 impl Tree {
     /// Holds an agent and its descendants. A step that is under way finishes first.
@@ -100,7 +100,7 @@ impl Tree {
     pub(super) fn release_for_prompt(&mut self) {
         let mut held = self.paused_below(ROOT, |cause| cause != PauseCause::Person);
         let loops = |pause: &Pause| pause.cause == PauseCause::Loop;
-        held.retain(|&at| at == ROOT || !self[at].state.pause.as_ref().is_some_and(loops));
+        held.retain(|&at| at == ROOT || !self[at].state.pause().is_some_and(loops));
         self.release(held);
     }
 
@@ -115,27 +115,25 @@ impl Tree {
     pub(super) fn hold(&mut self, at: At, pause: &Pause) -> bool {
         let state = &self[at].state;
         let yields = |old: &Pause| old.resume_at.is_some() || pause.cause == PauseCause::Person;
-        let replaces = state.pause.as_ref().is_none_or(yields);
-        let holds = matches!(state.lifecycle, Lifecycle::Open | Lifecycle::Idle) && replaces;
+        let replaces = state.pause().is_none_or(yields);
+        let holds = (state.is_open() || state.is_idle()) && replaces;
         if holds {
-            let state = self.edit(at);
-            state.unpause();
-            state.pause = Some(pause.clone());
+            self.edit(at).lifecycle.set_paused(Some(pause.clone().into()));
         }
         holds
     }
 
     pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
-        let paused = |&at: &At| self[at].state.pause.as_ref().is_some_and(|p| wanted(p.cause));
+        let paused = |&at: &At| self[at].state.pause().is_some_and(|p| wanted(p.cause));
         self.subtree(at).into_iter().filter(paused).collect()
     }
 
     pub(super) fn release(&mut self, agents: Vec<At>) -> Resumed {
         for &at in &agents {
-            if self[at].state.pause.as_ref().is_some_and(|pause| pause.cause == PauseCause::Limit) {
+            if self[at].state.pause().is_some_and(|pause| pause.cause == PauseCause::Limit) {
                 self.restart_count(at);
             }
-            self.edit(at).unpause();
+            self.edit(at).lifecycle.set_paused(None);
         }
         Resumed { resumed: self.ids(agents) }
     }
@@ -149,13 +147,14 @@ impl Tree {
         self.restart_count(at);
         let run = self.new_run(at);
         let state = self.edit(at);
-        if let Lifecycle::Ended(entry) = std::mem::replace(&mut state.lifecycle, Lifecycle::Open)
-            && !state.reported
+        if let Lifecycle::Ended(entry) =
+            std::mem::replace(&mut state.lifecycle, Lifecycle::open(true))
+            && state.first_result == ResultDelivery::Pending
         {
-            state.unreported_entry.get_or_insert(entry);
+            state.first_result = ResultDelivery::Saved(entry);
         }
         state.budget_state.earlier_seconds += state.run.seconds;
-        (state.run, state.status, state.owes_request) = (run, Status::Queued, true);
+        (state.run, state.status) = (run, Status::Queued);
         self.count_live(at, 1);
         let subagent = Box::new(describe(&self[at].spec, &self[at].state, self.now));
         self.emit(at, Body::SubagentResumed { subagent });

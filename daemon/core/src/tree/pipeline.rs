@@ -4,7 +4,6 @@ use anyhow::{Result, bail, ensure};
 use hermes_proto::subagent::{Status, Task};
 
 use super::{At, Tree};
-use crate::records::Lifecycle;
 
 impl Tree {
     /// Once all of a spawn are in the tree, since a task may name a later one.
@@ -31,7 +30,7 @@ impl Tree {
     /// One that a person resumes after it was skipped waits only for predecessors that are live.
     pub(super) fn start_if_ready(&mut self, at: At) {
         let state = &self[at].state;
-        let waits = state.awaits_tasks && state.lifecycle == Lifecycle::Open;
+        let waits = state.awaits_tasks && state.is_open();
         if !waits || self.predecessors(at).rev().any(|before| self[before].state.is_live()) {
             return;
         }

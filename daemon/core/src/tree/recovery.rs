@@ -5,7 +5,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::{At, Effect, ROOT, Tree};
-use crate::records::{CallStage, Lifecycle};
+use crate::records::{CallStage, Lifecycle, RunnerState};
 use crate::tool::Output;
 
 /// An agent that panics this often in one run is set aside. A kill from outside never counts.
@@ -64,7 +64,7 @@ impl Tree {
 
     /// A call that had started is cut off, never run again; anything else is simply done anew.
     fn drop_runner(&mut self, at: At, cause: &str) {
-        self.edit(at).busy = false;
+        self.edit(at).runner = RunnerState::Parked;
         self.settle_up(at, None, true);
         if self[at].state.calls.iter().any(|call| call.asks_in_place) {
             self.withdraw_approval(at);

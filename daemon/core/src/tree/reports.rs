@@ -10,7 +10,7 @@ use hermes_proto::subagent::{Status, Tokens};
 use super::loops::{digest, sleeps};
 use super::{At, ROOT, Tree};
 use crate::batch::Write;
-use crate::records::{CallStage, Lifecycle, OpenCall};
+use crate::records::{CallStage, OpenCall, RunnerState};
 use crate::shell_state::ProcessIdentity;
 use crate::spend::Bill;
 use crate::step::{Compaction, Step, StepReport};
@@ -22,11 +22,11 @@ const STEPS_KEPT: usize = 12;
 impl Tree {
     /// Records a finished step and returns the runner's next.
     pub fn report(&mut self, agent: &AgentId, report: StepReport, bill: Option<Bill>) -> Step {
-        let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.busy) else {
+        let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.is_busy()) else {
             return Step::Park;
         };
-        let open = self[at].state.lifecycle == Lifecycle::Open;
-        self.edit(at).busy = false;
+        let open = self[at].state.is_open();
+        self.edit(at).runner = RunnerState::Parked;
         let shows_cost = open
             && matches!(
                 report,
@@ -36,7 +36,7 @@ impl Tree {
         if matches!(
             report,
             StepReport::Replied { .. } | StepReport::Flawed { .. } | StepReport::Failed { .. }
-        ) && let Some(route) = self[at].state.stalled_on.clone()
+        ) && let Some(route) = self[at].state.stall().map(|stall| stall.route.clone())
         {
             self.end_stall(&route);
         }
@@ -104,7 +104,7 @@ impl Tree {
     /// Word from a background process.
     pub fn notify(&mut self, agent: &AgentId, text: String) {
         if let Ok(at) = self.find(agent)
-            && matches!(self[at].state.lifecycle, Lifecycle::Open | Lifecycle::Idle)
+            && (self[at].state.is_open() || self[at].state.is_idle())
         {
             self.enqueue(at, UserKind::Notice, text, true);
         }
@@ -134,7 +134,7 @@ impl Tree {
     fn take_compaction(&mut self, at: At, compaction: Compaction) {
         let Compaction { epoch, clipped, tokens_before, tokens_after, spent, summary_error } =
             compaction;
-        self.edit(at).owes_compaction = false;
+        self.edit(at).needs_compaction = false;
         self.note_context(at, tokens_after);
         clipped.into_iter().for_each(|(path, text)| self.write(Write::File(path, text)));
         self.write(Write::Epoch(self[at].spec.id.clone(), epoch));
@@ -165,7 +165,7 @@ impl Tree {
         let state = self.edit(at);
         state.calls = calls.collect();
         let calls_tools = !state.calls.is_empty();
-        state.owes_request = calls_tools || unread_results;
+        state.lifecycle.set_needs_request(calls_tools || unread_results);
         state.run.unseen_steers.clear();
         state.run.flawed_replies = 0;
         state.run.note_text(&reply.text);
@@ -206,7 +206,7 @@ impl Tree {
         }
         let run = &mut state.run;
         run.files_changed.extend(files_changed);
-        run.last_command_failed = matches!(result, ToolResult::Command(it) if it.exit_code != 0);
+        run.last_command_failed = matches!(&result, ToolResult::Command(it) if it.exit_code != 0);
         if ran {
             run.steps += 1;
             run.last_steps.push_back(format!("{}: {}", call.tool, call.preview));
@@ -214,8 +214,8 @@ impl Tree {
                 run.last_steps.pop_front();
             }
         }
-        if self[at].state.lifecycle == Lifecycle::Open {
-            self.watch_for_loop(at, &call, &text);
+        if self[at].state.is_open() {
+            self.watch_for_loop(at, &call, &result, &text);
         }
         let message = ToolMessage { call_id: call.id, tool: call.tool, text, failed, images };
         self.append(at, Message::Tool(message));

@@ -7,7 +7,7 @@ use hermes_proto::subagent::Status;
 
 use super::{At, Effect, ROOT, Tree};
 use crate::batch::Write;
-use crate::records::RequestCost;
+use crate::records::{RequestCost, RunnerState};
 use crate::spend::{Amount, Bill, CostEstimate};
 
 /// What the budgets above an agent say to its request.
@@ -22,13 +22,13 @@ enum Ruling {
 impl Tree {
     /// If true, an `Effect::Granted` follows.
     pub fn reserve(&mut self, agent: &AgentId, quote: CostEstimate) -> bool {
-        let refreshes = |&at: &At| self[at].state.busy && self[at].state.refreshes_cache;
+        let refreshes = |&at: &At| self[at].state.runner == RunnerState::RefreshingCache;
         let Some(at) = self.find_open(agent).or(self.find(agent).ok().filter(refreshes)) else {
             return false;
         };
-        let ticket = self.session.view.last_seq;
-        self.edit(at).budget_state.asked = Some((ticket, quote));
-        self.budget_queue.insert((ticket, at));
+        let start_seq = self.session.view.last_seq;
+        self.edit(at).budget_state.queued = Some((start_seq, quote));
+        self.budget_queue.insert((start_seq, at));
         self.budgets_changed = true;
         true
     }
@@ -82,13 +82,15 @@ impl Tree {
         while let Some(place @ (_, at)) = next.filter(|_| !blocked.contains(&ROOT)) {
             match self.rule_on(at, &blocked) {
                 Ruling::Grant(quote) => self.grant_request(at, quote),
-                _ if self[at].state.refreshes_cache => self.refuse_request(at),
+                _ if self[at].state.runner == RunnerState::RefreshingCache => {
+                    self.refuse_request(at)
+                }
                 Ruling::Wait(account) if blocked.contains(&account) => {}
                 Ruling::Wait(account) => blocked.push(account),
                 Ruling::Spent(account) => {
                     if account == ROOT {
                         self.edit_session().unaffordable =
-                            self[at].state.budget_state.asked.clone().map(|asked| asked.1);
+                            self[at].state.budget_state.queued.clone().map(|queued| queued.1);
                     }
                     self.refuse_request(at);
                     let (spent, budget) = (self.spent(account), self.budget(account));
@@ -109,7 +111,7 @@ impl Tree {
     }
 
     fn rule_on(&self, at: At, blocked: &[At]) -> Ruling {
-        let mut quote = self[at].state.budget_state.asked.clone().unwrap_or_default().1;
+        let mut quote = self[at].state.budget_state.queued.clone().unwrap_or_default().1;
         let mut accounts = self.lineage(at);
         accounts.retain(|&account| self.budget(account).limits_requests());
         let left = |account| self.spent(account).left_of(&self.budget(account));
@@ -145,9 +147,9 @@ impl Tree {
     }
 
     fn stop_asking(&mut self, at: At) -> bool {
-        let Some((ticket, _)) = self[at].state.budget_state.asked else { return false };
-        self.edit(at).budget_state.asked = None;
-        self.budget_queue.remove(&(ticket, at));
+        let Some((start_seq, _)) = self[at].state.budget_state.queued else { return false };
+        self.edit(at).budget_state.queued = None;
+        self.budget_queue.remove(&(start_seq, at));
         self.budgets_changed = true;
         true
     }

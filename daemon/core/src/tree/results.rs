@@ -13,7 +13,7 @@ use super::delegation::with_note;
 use super::{At, ROOT, Tree};
 use crate::batch::Write;
 use crate::file_list::{MOST_FILES, shortened};
-use crate::records::{AgentRun, CallStage, Ending, Lifecycle};
+use crate::records::{AgentRun, CallStage, Ending, ResultDelivery};
 use crate::tool::Output;
 
 /// The bytes that the summaries of one message share.
@@ -62,8 +62,7 @@ impl Tree {
             return;
         };
         if agent.state.run.number > 1 {
-            let open =
-                self.ancestors(at).find(|&above| self[above].state.lifecycle == Lifecycle::Open);
+            let open = self.ancestors(at).find(|&above| self[above].state.is_open());
             let heading =
                 format!("Subagent {} was resumed by a person, and has ended", entry.subagent_id);
             return self.post_results(open.unwrap_or(ROOT), &heading, vec![entry], false);
@@ -131,15 +130,17 @@ impl Tree {
     /// The entry of a first run that has ended, if the parent has not had it.
     fn unreported_entry(&self, at: At) -> Option<&Entry> {
         let state = &self[at].state;
-        let entry = state.unreported_entry.as_deref().or(state.entry());
-        entry.filter(|_| !state.reported)
+        match &state.first_result {
+            ResultDelivery::Pending => state.entry(),
+            ResultDelivery::Saved(entry) => Some(entry),
+            ResultDelivery::Delivered => None,
+        }
     }
 
     fn take_entries(&mut self, members: Vec<At>) -> Vec<Entry> {
         let take = |at| {
             let entry = self.unreported_entry(at)?.clone();
-            let state = self.edit(at);
-            (state.reported, state.unreported_entry) = (true, None);
+            self.edit(at).first_result = ResultDelivery::Delivered;
             Some(entry)
         };
         members.into_iter().filter_map(take).collect()

@@ -5,7 +5,7 @@ use hermes_proto::session::Outcome;
 use hermes_proto::subagent::Status;
 
 use super::{Agent, At, Effect, ROOT, Tree};
-use crate::records::{AgentRun, CallStage, Lifecycle, TaskCommand};
+use crate::records::{AgentRun, CallStage, Lifecycle, RunnerState, TaskCommand};
 use crate::step::{RunnerInit, Step};
 use crate::tool::DELEGATE_TASK;
 
@@ -27,8 +27,8 @@ impl Tree {
             return;
         }
         let quiet = !self.is_active();
-        if quiet && self[ROOT].state.pause.is_some() {
-            self.edit(ROOT).unpause();
+        if quiet && self[ROOT].state.pause().is_some() {
+            self.edit(ROOT).lifecycle.set_paused(None);
             moved.insert(ROOT);
         }
         self.update_session_clock();
@@ -44,17 +44,22 @@ impl Tree {
 
     fn advance(&mut self, at: At) {
         self.update_slot(at);
-        if !self[at].may_run() && !self[at].state.probing && !self[at].state.refreshes_cache {
+        if !self[at].may_run()
+            && !self[at].state.is_probing()
+            && self[at].state.runner != RunnerState::RefreshingCache
+        {
             self.refuse_request(at);
         }
         let agent = &self[at];
-        let held = agent.state.pause.is_some() || self.draining;
+        let held = agent.state.pause().is_some() || self.draining;
         match &agent.state.lifecycle {
-            Lifecycle::Open if agent.state.probing && !agent.state.busy && !self.draining => {
+            Lifecycle::Open { .. }
+                if agent.state.is_probing() && !agent.state.is_busy() && !self.draining =>
+            {
                 self.hand_out_request(at);
             }
-            Lifecycle::Idle if !held && agent.is_wanted() => self.start_turn(),
-            Lifecycle::Open if !held && !agent.state.busy && agent.may_run() => {
+            Lifecycle::Idle { .. } if !held && agent.is_wanted() => self.start_turn(),
+            Lifecycle::Open { .. } if !held && !agent.state.is_busy() && agent.may_run() => {
                 self.choose_step(at)
             }
             Lifecycle::Closing(ending) if ending.halted => self.end_when_alone(at),
@@ -73,7 +78,7 @@ impl Tree {
             loop_detector: std::mem::take(&mut state.run.loop_detector),
             ..run
         };
-        state.lifecycle = Lifecycle::Open;
+        state.lifecycle = Lifecycle::open(false);
         self.emit(ROOT, Body::TurnStarted);
     }
 
@@ -82,7 +87,7 @@ impl Tree {
         AgentRun {
             number,
             started_at: self.now,
-            ticket: self.session.view.last_seq,
+            start_seq: self.session.view.last_seq,
             ..AgentRun::default()
         }
     }
@@ -96,13 +101,13 @@ impl Tree {
             if let Some(index) = agent.runnable_call() {
                 self.hand_out_call(at, index);
             }
-        } else if agent.state.owes_setup {
+        } else if agent.state.needs_setup {
             self.begin_task_command(at, TaskCommand::Setup);
-        } else if agent.state.run.owes_validation {
+        } else if agent.state.run.needs_validation {
             self.hand_out(at, Step::Validate { reply: agent.state.run.last_text.clone() });
-        } else if agent.state.owes_compaction {
+        } else if agent.state.needs_compaction {
             self.hand_out(at, Step::Compact);
-        } else if agent.state.owes_request || agent.has_waking_mail() {
+        } else if agent.state.needs_request() || agent.has_waking_mail() {
             self.hand_out_request(at);
         } else if at == ROOT || agent.live_below == 0 {
             self.claim_done(at);
@@ -135,14 +140,14 @@ impl Tree {
         }
         self.deliver_inbox(at);
         self.warn_of_last_calls(at);
-        let probe = self[at].state.pause.clone().map(Box::new);
+        let probe = self[at].state.pause().cloned().map(Box::new);
         self.hand_out(at, Step::Request { session_had_reply: self.session.had_reply, probe });
     }
 
     /// To the runner that has just reported, or else to a new one.
     fn hand_out(&mut self, at: At, step: Step) {
         let state = self.edit(at);
-        (state.busy, state.refreshes_cache) = (true, false);
+        state.runner = RunnerState::Working;
         let outdated = std::mem::take(&mut state.needs_new_runner);
         if let Some((_, answer)) = self.reporter.as_mut().filter(|(who, _)| *who == at && !outdated)
         {
@@ -175,8 +180,8 @@ impl Tree {
         let has_slot = self[at].state.slot_since.is_some();
         let closing = matches!(self[at].state.lifecycle, Lifecycle::Closing(_));
         if !self[at].wants_slot() {
-            let ticket = self[at].state.run.ticket;
-            self[parent].queue.remove(&(ticket, at));
+            let start_seq = self[at].state.run.start_seq;
+            self[parent].queue.remove(&(start_seq, at));
             if has_slot && !closing {
                 self.release_slot(at);
             }
@@ -187,9 +192,9 @@ impl Tree {
     }
 
     pub(super) fn join_queue(&mut self, at: At) {
-        let ticket = self[at].state.run.ticket;
+        let start_seq = self[at].state.run.start_seq;
         if let Some(parent) = self[at].parent {
-            self[parent].queue.insert((ticket, at));
+            self[parent].queue.insert((start_seq, at));
         }
     }
 
@@ -218,7 +223,7 @@ impl Tree {
     }
 
     fn announce_status(&mut self, at: At) {
-        let (status, pause) = (self[at].status(), self[at].state.pause.clone());
+        let (status, pause) = (self[at].status(), self[at].state.pause().cloned());
         if at == ROOT {
             self.session.view.status = status;
             self.session.view.pause = pause.clone();
@@ -235,7 +240,7 @@ impl Tree {
         self.pending.effects.push(Effect::Rest);
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
-        let recent = self.agents.iter().filter(|agent| agent.state.run.ticket >= since);
+        let recent = self.agents.iter().filter(|agent| agent.state.run.start_seq >= since);
         files.extend(recent.flat_map(|agent| agent.state.run.files_changed.iter().cloned()));
         let fresh = Outcome { status: Status::Completed, ..Outcome::default() };
         let mut outcome = std::mem::replace(&mut self.session.outcome, fresh);
@@ -247,13 +252,13 @@ impl Tree {
 impl Agent {
     pub(super) fn wants_slot(&self) -> bool {
         let state = &self.state;
-        let waits = state.pause.is_some() || state.awaits_tasks || state.approval().is_some();
-        state.lifecycle == Lifecycle::Open && !waits
+        let waits = state.pause().is_some() || state.awaits_tasks || state.approval().is_some();
+        state.is_open() && !waits
     }
 
     /// Whether a root between turns has reason to start one.
     pub(super) fn is_wanted(&self) -> bool {
-        self.has_waking_mail() || self.state.owes_compaction
+        self.has_waking_mail() || self.state.needs_compaction
     }
 
     pub(super) fn may_run(&self) -> bool {
@@ -275,15 +280,17 @@ impl Agent {
         match &state.lifecycle {
             Lifecycle::Ended(entry) => entry.status,
             Lifecycle::Closing(_) => state.status,
-            _ if state.pause.is_some() => Status::Paused,
-            Lifecycle::Idle => Status::Idle,
-            Lifecycle::Open if state.approval().is_some() => Status::Waiting,
-            Lifecycle::Open if !self.may_run() => Status::Queued,
-            Lifecycle::Open if state.busy && !state.refreshes_cache => Status::Running,
+            _ if state.pause().is_some() => Status::Paused,
+            Lifecycle::Idle { .. } => Status::Idle,
+            Lifecycle::Open { .. } if state.approval().is_some() => Status::Waiting,
+            Lifecycle::Open { .. } if !self.may_run() => Status::Queued,
+            Lifecycle::Open { .. } if state.runner == RunnerState::Working => Status::Running,
             // Only while the daemon drains does an agent with something to do lack a runner.
-            Lifecycle::Open if state.calls.is_empty() && state.owes_request => Status::Running,
-            Lifecycle::Open if self.runnable_call().is_some() => Status::Running,
-            Lifecycle::Open => Status::Waiting,
+            Lifecycle::Open { .. } if state.calls.is_empty() && state.needs_request() => {
+                Status::Running
+            }
+            Lifecycle::Open { .. } if self.runnable_call().is_some() => Status::Running,
+            Lifecycle::Open { .. } => Status::Waiting,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use hermes_proto::subagent::Pause;
 
 use super::{At, Effect, ROOT, Tree};
+use crate::records::{PauseState, Stall};
 
 impl Tree {
     /// The answer to `Effect::Wake`.
@@ -14,14 +15,15 @@ impl Tree {
         let mut probed = BTreeSet::new();
         let due = Vec::from_iter(self.timed_pauses().filter(|&(_, time)| time <= now));
         for (at, _) in due {
-            let Some(route) = self[at].state.stalled_on.clone() else {
+            let Some(PauseState { pause, stall: Some(stall) }) =
+                self.edit(at).lifecycle.paused_mut()
+            else {
                 self.release(vec![at]);
                 continue;
             };
-            let state = self.edit(at);
-            state.probing |= probed.insert(route);
-            // Set now, so that another takes over if this one is stopped.
-            state.pause.iter_mut().for_each(|pause| pause.resume_at = Some(now + interval));
+            stall.probing |= probed.insert(stall.route.clone());
+            // The next time is set now, so that another agent takes over if this one is stopped.
+            pause.resume_at = Some(now + interval);
         }
         self.arm_wake();
     }
@@ -32,15 +34,15 @@ impl Tree {
 
     pub(super) fn stall(&mut self, at: At, route: String, pause: Pause) {
         let mut stalled = vec![at];
-        match (&self[at].state.pause, &self[at].state.stalled_on) {
-            (Some(_), None) => return,
-            (Some(_), Some(_)) => stalled.extend(self.stalled_on(&route)),
-            (None, _) => {}
+        match self[at].state.lifecycle.paused() {
+            Some(PauseState { stall: None, .. }) => return,
+            Some(_) => stalled.extend(self.stalled_on(&route)),
+            None => {}
         }
-        self.edit(at).probing = false;
-        for at in stalled {
-            let state = self.edit(at);
-            (state.pause, state.stalled_on) = (Some(pause.clone()), Some(route.clone()));
+        for each in stalled {
+            let probing = each != at && self[each].state.is_probing();
+            let stall = Some(Stall { route: route.clone(), probing });
+            self.edit(each).lifecycle.set_paused(Some(PauseState { pause: pause.clone(), stall }));
         }
         self.pending.effects.extend(pause.resume_at.map(|time| Effect::Wake { time }));
     }
@@ -52,11 +54,12 @@ impl Tree {
 
     fn timed_pauses(&self) -> impl Iterator<Item = (At, f64)> {
         let live = self.subtree(ROOT).into_iter();
-        live.filter_map(|at| Some((at, self[at].state.pause.as_ref()?.resume_at?)))
+        live.filter_map(|at| Some((at, self[at].state.pause()?.resume_at?)))
     }
 
     fn stalled_on(&self, route: &str) -> Vec<At> {
         let live = self.subtree(ROOT).into_iter();
-        live.filter(|&at| self[at].state.stalled_on.as_deref() == Some(route)).collect()
+        live.filter(|&at| self[at].state.stall().is_some_and(|stall| stall.route == route))
+            .collect()
     }
 }

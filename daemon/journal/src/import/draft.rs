@@ -125,7 +125,7 @@ impl Draft {
             lifecycle: Lifecycle::Ended(entry.clone()),
             status,
             model: old.model.clone(),
-            reported: true,
+            first_result: hermes_core::records::ResultDelivery::Delivered,
             run: AgentRun {
                 number: 1,
                 started_at,

@@ -125,7 +125,7 @@ impl World {
 
     pub fn run_to_the_end(&mut self) {
         for _ in 0..5000 {
-            if self.tree[ROOT].state.pause.is_some() {
+            if self.tree[ROOT].state.pause().is_some() {
                 self.raise_session_budget(10_000);
             }
             let _ = self.command(|tree| tree.resume_session(None, None, None));
