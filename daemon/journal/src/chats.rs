@@ -1,4 +1,4 @@
-//! What the gateway remembers: updates that it has heard, and which chat has which sessions.
+//! What the gateway remembers: updates that it has received, and which chat has which sessions.
 
 use anyhow::Result;
 use hermes_proto::gateway::Target;
@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::{Journal, Json, OutboundMessage, execute, json, outbox, select};
 
 /// No platform sends an update again after a day, and after a week Telegram may reuse its id.
-const UPDATE_SECONDS: f64 = 3.0 * 86_400.0;
+const UPDATE_RETENTION_SECONDS: f64 = 3.0 * 86_400.0;
 
+/// Something that a chat platform has delivered, saved until it is handled.
 pub struct Update {
-    /// The same each time that the platform delivers it.
+    /// The key is the same each time that the platform delivers the update.
     pub key: String,
     /// Updates of one lane are handled in order.
     pub lane: String,
@@ -26,7 +27,7 @@ pub struct Chat {
     pub key: String,
     pub target: Target,
     pub name: String,
-    /// Where its messages go.
+    /// The chat's messages go to this session.
     pub session: Option<SessionId>,
     pub last_message: String,
 }
@@ -37,18 +38,18 @@ pub struct Follow {
     pub chat: String,
     pub session: SessionId,
     pub target: Target,
-    /// The last event that has been turned into letters.
+    /// Events up to this one have been turned into outbound messages.
     pub seq: u64,
-    /// The owner who attached the session; none if the chat made it.
+    /// This is the owner who attached the session, or `None` if the chat made it.
     pub owner: Option<String>,
 }
 
 impl Journal {
-    /// Saves those that are new, together with a note of the platform's on how far it has come.
+    /// Saves the updates that are new, together with the platform's cursor.
     pub async fn hear(&self, updates: Vec<Update>, note: Option<(String, Value)>) -> Result<()> {
         self.write(move |db| {
             let sql = "DELETE FROM chat_updates WHERE body IS NULL AND received_at < ?";
-            execute(db, sql, [hermes_proto::now() - UPDATE_SECONDS])?;
+            execute(db, sql, [hermes_proto::now() - UPDATE_RETENTION_SECONDS])?;
             for Update { key, lane, received_at, body } in &updates {
                 let sql = "INSERT OR IGNORE INTO chat_updates VALUES (NULL, ?, ?, ?, ?)";
                 execute(db, sql, params![key, lane, received_at, Json(body)])?;
@@ -72,7 +73,7 @@ impl Journal {
         self.read(|db| select(db, sql, [], |row| row.get(0))).await
     }
 
-    /// Those not yet handled, oldest first.
+    /// Returns a lane's updates that are not yet handled, oldest first.
     pub async fn updates(&self, lane: String, limit: u32) -> Result<Vec<Update>> {
         let sql = "SELECT key, lane, received_at, body FROM chat_updates
                    WHERE lane = ? AND body IS NOT NULL ORDER BY id LIMIT ?";
@@ -98,7 +99,7 @@ impl Journal {
         .await
     }
 
-    /// All of them, or the one with this key; the latest to be heard from comes first.
+    /// Returns all chats, or the one with this key, the most recently active first.
     pub async fn chats(&self, key: Option<String>) -> Result<Vec<Chat>> {
         let which = if key.is_some() { "key = ?" } else { "? IS NULL" };
         let sql = format!(
@@ -145,15 +146,15 @@ impl Journal {
         self.read(move |db| follows(db, "session_id = ?", [session.as_str()])).await
     }
 
-    /// Those whose session has events past their cursor.
+    /// Returns the subscriptions whose session has events past their cursor.
     pub async fn follows_behind(&self) -> Result<Vec<Follow>> {
         let behind = "seq < (SELECT max(seq) FROM events WHERE session_id = follows.session_id)";
         self.read(|db| follows(db, behind, [])).await
     }
 
-    /// Moves the cursor and posts what the events up to it came to, both or neither.
-    pub async fn advance(&self, follow: Follow, letters: Vec<OutboundMessage>) -> Result<()> {
-        self.post_with(letters, move |db| {
+    /// Moves the cursor and queues the messages for the events up to it, in one transaction.
+    pub async fn advance(&self, follow: Follow, messages: Vec<OutboundMessage>) -> Result<()> {
+        self.post_with(messages, move |db| {
             let sql = "UPDATE follows SET seq = max(seq, ?) WHERE chat = ? AND session_id = ?";
             execute(
                 db,
@@ -166,13 +167,13 @@ impl Journal {
 
     async fn post_with(
         &self,
-        letters: Vec<OutboundMessage>,
+        messages: Vec<OutboundMessage>,
         change: impl FnOnce(&Connection) -> Result<usize> + Send + 'static,
     ) -> Result<()> {
-        let any = !letters.is_empty();
+        let any = !messages.is_empty();
         self.write(move |db| {
             change(db)?;
-            letters.iter().try_for_each(|letter| outbox::insert(db, letter).map(drop))
+            messages.iter().try_for_each(|message| outbox::insert(db, message).map(drop))
         })
         .await?;
         self.outbox_changes.send_if_modified(|()| any);

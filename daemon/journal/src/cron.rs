@@ -9,20 +9,21 @@ use super::{Journal, Json, execute, json, select};
 
 const RUNS_KEPT: u32 = 200;
 
+/// The stored record of one run of a scheduled job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CronRun {
     /// The job and its due time.
     pub key: String,
     pub view: Run,
-    /// The job as it was when it fired. Dropped when the run ends.
+    /// This is the job as it was when it fired. It is dropped when the run ends.
     pub job: serde_json::Value,
     pub script_started: bool,
     pub script_output: Option<String>,
 }
 
 impl Journal {
-    /// Does nothing if this key has been claimed before.
+    /// Records that a run has begun. Does nothing if this key has been claimed before.
     pub async fn claim_run(&self, run: CronRun) -> Result<usize> {
         self.write(move |db| {
             let sql = "DELETE FROM cron_runs WHERE job_id = ?1 AND NOT open AND rowid NOT IN

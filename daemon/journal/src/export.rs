@@ -49,7 +49,7 @@ pub fn mask(db: &mut Connection, home: &Home) -> Result<()> {
     Ok(db.execute_batch("VACUUM")?)
 }
 
-/// None if nothing is masked. Rows hold JSON, and a tool's result is JSON within that.
+/// Returns `None` if nothing is masked. Rows hold JSON, and a tool's result is JSON within that.
 fn masked(text: &str, masker: &Masker) -> Option<String> {
     match text.starts_with(['{', '[']).then(|| serde_json::from_str(text).ok()).flatten() {
         Some(mut value) => mask_strings(&mut value, masker).then(|| value.to_string()),

@@ -10,7 +10,7 @@ use rusqlite::{Connection, params};
 
 use super::{Journal, Json, execute, json, select};
 
-/// What a write is checked against.
+/// What an agent has seen of some files, which a write is checked against.
 #[derive(Default)]
 pub struct SeenFiles {
     pub views: HashMap<PathBuf, FileViews>,

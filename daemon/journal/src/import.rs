@@ -19,22 +19,22 @@ use hermes_proto::methods::Imported;
 use rusqlite::{Connection, params};
 
 use self::draft::Draft;
-use self::repair::{Repair, Repaired};
-use self::source::{OldMessage, OldSession, Source};
+use self::repair::{HistoryRepair, Repaired};
+use self::source::{OldDatabase, OldMessage, OldSession};
 use super::restore::session_record;
 use super::{Journal, StoredEvent, batch, execute, json, select};
 
-/// What one step may take on: rows looked at, or bytes read. A step is one write to the journal.
+/// One step looks at no more rows and bytes than these. A step is one write to the journal.
 const STEP_ROWS: usize = 500;
 const STEP_BYTES: usize = 1 << 20;
 
-/// What an import needs to know from the floors above.
+/// The source and the settings of an import, which the caller supplies.
 pub struct Import {
     pub database: PathBuf,
     pub masker: Masker,
     pub root_rights: BTreeSet<String>,
     pub child_rights: BTreeSet<String>,
-    /// By platform: the folder and the tools of a session that began in one of its chats.
+    /// Each platform maps to the folder and the tools of a session that began in one of its chats.
     pub chats: HashMap<&'static str, (PathBuf, BTreeSet<String>)>,
     pub max_iterations: u32,
     pub preview: fn(&ToolCall) -> String,
@@ -42,9 +42,9 @@ pub struct Import {
 
 impl Journal {
     /// Reads the next step, without writing.
-    pub async fn plan_import(&self, import: Import, cursor: u64) -> Result<Step> {
+    pub async fn plan_import(&self, import: Import, cursor: u64) -> Result<ImportStep> {
         self.read(move |db| {
-            let read = || Planner::new(db, &import)?.plan(i64::try_from(cursor)?);
+            let read = || ImportPlanner::new(db, &import)?.plan(i64::try_from(cursor)?);
             read().with_context(|| format!("cannot import {}", import.database.display()))
         })
         .await
@@ -52,7 +52,7 @@ impl Journal {
 
     /// If a session has changed since the step was planned, nothing is written, and the result
     /// leads to the same step again.
-    pub async fn commit_import(&self, step: Step) -> Result<(Imported, Additions)> {
+    pub async fn commit_import(&self, step: ImportStep) -> Result<(Imported, Additions)> {
         self.write(move |db| {
             for (id, draft) in &step.drafts {
                 if session_record(db, id)?.map(|record| record.view.last_seq) != draft.based_on {
@@ -82,46 +82,47 @@ impl Journal {
     }
 }
 
+/// The writes that one step of an import has planned.
 #[derive(Default)]
-pub struct Step {
+pub struct ImportStep {
     from: u64,
     drafts: HashMap<SessionId, Draft>,
     /// The last old message that each agent's history covers.
     marks: Vec<(AgentId, i64)>,
-    routes: Vec<routes::Route>,
+    routes: Vec<routes::ChatRoute>,
     report: Imported,
 }
 
 /// The new events of sessions that were here before, and so may have subscribers.
 type Additions = Vec<(SessionId, Vec<StoredEvent>)>;
 
-struct Planner<'a> {
+struct ImportPlanner<'a> {
     db: &'a Connection,
     import: &'a Import,
-    source: Source,
-    step: Step,
+    source: OldDatabase,
+    step: ImportStep,
     /// The agents that this step makes.
     specs: HashMap<AgentId, AgentSpec>,
     rows: usize,
     bytes: usize,
 }
 
-/// A stretch of one old session, repaired.
-struct Stretch {
+/// A part of one old session, after repair.
+struct SessionChunk {
     messages: Vec<Repaired>,
     last: i64,
     /// The role of the row that the next step starts with, if any is left.
     next_role: Option<String>,
 }
 
-impl<'a> Planner<'a> {
+impl<'a> ImportPlanner<'a> {
     fn new(db: &'a Connection, import: &'a Import) -> Result<Self> {
-        let source = Source::open(&import.database)?;
+        let source = OldDatabase::open(&import.database)?;
         Ok(Self {
             db,
             import,
             source,
-            step: Step::default(),
+            step: ImportStep::default(),
             specs: HashMap::new(),
             rows: 0,
             bytes: 0,
@@ -129,7 +130,7 @@ impl<'a> Planner<'a> {
     }
 
     /// `row` is the last old session that has been dealt with in full.
-    fn plan(mut self, mut row: i64) -> Result<Step> {
+    fn plan(mut self, mut row: i64) -> Result<ImportStep> {
         self.step.from = row.cast_unsigned();
         while let Some(old) = self.source.session_after(row)? {
             if is_full(self.rows, self.bytes) || !self.session(&old)? {
@@ -148,7 +149,7 @@ impl<'a> Planner<'a> {
         Ok(self.step)
     }
 
-    /// Says whether it came to the end of the session.
+    /// Imports one session, and returns whether it came to its end.
     fn session(&mut self, old: &OldSession) -> Result<bool> {
         let id = AgentId::from(old.id.as_str());
         let parent = old.delegated_by.as_deref().map(|id| self.spec(&id.into())).transpose()?;
@@ -173,7 +174,7 @@ impl<'a> Planner<'a> {
     }
 
     fn root(&mut self, old: &OldSession, mark: i64) -> Result<bool> {
-        let Stretch { messages, last, next_role } = self.read(old, mark, true)?;
+        let SessionChunk { messages, last, next_role } = self.read(old, mark, true)?;
         let id = SessionId::from(old.id.as_str());
         if messages.is_empty() && next_role.is_none() {
             self.step.report.skipped += 1;
@@ -195,7 +196,7 @@ impl<'a> Planner<'a> {
         Ok(next_role.is_none())
     }
 
-    /// In one piece: a subagent's run has a bounded number of steps.
+    /// A subagent is imported in one piece, since its run has a bounded number of steps.
     fn subagent(&mut self, old: &OldSession, parent: &AgentSpec) -> Result<()> {
         let messages = self.read(old, 0, false)?.messages;
         if messages.is_empty() {
@@ -209,26 +210,26 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn read(&mut self, old: &OldSession, after: i64, may_pause: bool) -> Result<Stretch> {
-        let mut repair = Repair::new(&self.import.masker, after > 0, old.started_at);
-        let mut stretch = Stretch { messages: Vec::new(), last: after, next_role: None };
+    fn read(&mut self, old: &OldSession, after: i64, may_pause: bool) -> Result<SessionChunk> {
+        let mut repair = HistoryRepair::new(&self.import.masker, after > 0, old.started_at);
+        let mut chunk = SessionChunk { messages: Vec::new(), last: after, next_role: None };
         self.source.each_message(&old.id, after, |row: OldMessage| {
             if may_pause && is_full(self.rows, self.bytes) && repair.may_pause_before(&row) {
-                stretch.next_role = Some(row.role);
+                chunk.next_role = Some(row.role);
                 return false;
             }
             self.rows += 1;
             self.bytes += row.content.len() + row.api_content.len() + row.tool_calls.len();
-            stretch.last = row.id;
-            repair.push(row, &mut stretch.messages);
+            chunk.last = row.id;
+            repair.push(row, &mut chunk.messages);
             true
         })?;
-        repair.close(&mut stretch.messages);
-        if !stretch.messages.is_empty() {
-            self.step.report.messages += stretch.messages.len() as u64;
+        repair.close(&mut chunk.messages);
+        if !chunk.messages.is_empty() {
+            self.step.report.messages += chunk.messages.len() as u64;
             self.step.report.repairs += repair.repairs;
         }
-        Ok(stretch)
+        Ok(chunk)
     }
 
     fn draft(&mut self, id: &SessionId) -> Result<&mut Draft> {
@@ -249,7 +250,7 @@ impl<'a> Planner<'a> {
         Ok(select(self.db, sql, [id.as_str()], |row| json(row, 0))?.pop())
     }
 
-    /// Once a session has been continued here, it has gone its own way.
+    /// A session that has been continued here takes no more imported messages.
     fn is_untouched(&self, id: &SessionId) -> Result<bool> {
         let sql = "SELECT 1 FROM sessions WHERE id = ?1 AND active
                    UNION ALL SELECT 1 FROM texts WHERE session_id = ?1 LIMIT 1";

@@ -40,6 +40,7 @@ use self::readers::Readers;
 pub use self::search::{Query, words_of};
 use self::writer::Writer;
 
+/// The open database, with one writing thread and a pool of readers.
 pub struct Journal {
     writer: Writer,
     readers: Readers,
@@ -70,19 +71,19 @@ impl Journal {
         self.readers.run(work).await
     }
 
-    /// The same, for what a runner starts with. Thousands may start at once, and no client must wait
-    /// for them.
+    /// Reads at low priority, for what a runner starts with. Thousands may start at once, and no
+    /// client must wait for them.
     async fn load<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.readers.run_patiently(work).await
+        self.readers.run_low_priority(work).await
     }
 
-    /// The same, without the two switches of thread, which take longer than a small read. Only for a
-    /// few rows that are found by an index and were most likely used a moment ago.
+    /// Reads without the two switches of thread, which take longer than a small read. This is only
+    /// for a few rows that are found by an index and were most likely used a moment ago.
     async fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.readers.run_here(work).await
+        self.readers.run_inline(work).await
     }
 
     /// Takes all that has been deleted off the disk.

@@ -10,19 +10,22 @@ use tokio::sync::watch;
 
 use super::{Journal, Json, execute, json, select};
 
+/// A message to be sent to a chat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OutboundMessage {
     pub to: Target,
-    /// Markdown, of any length.
+    /// The text is Markdown, of any length.
     pub text: String,
     pub buttons: Vec<Button>,
-    /// Copies made for this letter, each in a folder of its own that goes once the letter has left.
+    /// These copies were made for this message, each in a folder of its own that is deleted once it
+    /// is sent.
     pub files: Vec<PathBuf>,
-    /// Of letters with the same key, only the first is sent. Keys are remembered for a week.
+    /// Of messages with the same key, only the first is sent. Keys are remembered for a week.
     #[serde(skip)]
     pub key: Option<String>,
 }
 
+/// A button under a chat message, whose `data` comes back when it is pressed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Button {
     pub label: String,
@@ -39,32 +42,33 @@ impl OutboundMessage {
     }
 }
 
+/// A message in the outbox, and how much of it has been sent.
 pub struct Queued {
     pub id: i64,
     pub letter: OutboundMessage,
-    /// A letter leaves as several messages if it is long or has files.
+    /// A message is sent in several parts if it is long or has files.
     pub parts_sent: usize,
     pub queued_at: f64,
 }
 
-/// The id of a letter's last message, or why it will never be sent.
+/// The platform's id of a message's last part, or why it will never be sent.
 pub type Receipt = Result<String, String>;
 
 impl Journal {
-    /// The letter waits, also across restarts, until its platform is connected. Returns its id, or
-    /// none if its key was used before.
+    /// Queues a message, which waits, also across restarts, until its platform is connected.
+    /// Returns its id, or none if its key was used before.
     pub async fn post(&self, letter: OutboundMessage) -> Result<Option<i64>> {
         let id = self.write(move |db| insert(db, &letter)).await?;
         self.outbox_changes.send_replace(());
         Ok(id)
     }
 
-    /// Changes whenever a letter has been posted or has left.
+    /// The receiver is notified whenever a message has been queued or sent.
     pub fn watch_outbox(&self) -> watch::Receiver<()> {
         self.outbox_changes.subscribe()
     }
 
-    /// Resolves once the letter has left or been refused.
+    /// Resolves once the message has been sent or refused.
     pub async fn receipt(&self, id: i64) -> Result<Receipt> {
         let mut changes = self.watch_outbox();
         loop {
@@ -77,7 +81,7 @@ impl Journal {
         }
     }
 
-    /// The chats that have letters waiting, and how many.
+    /// Returns the chats that have messages waiting, and how many.
     pub async fn addressees(&self) -> Result<Vec<(Target, u32)>> {
         let sql = "SELECT target, count(*) FROM outbox WHERE letter IS NOT NULL GROUP BY target";
         self.read(|db| select(db, sql, [], |row| Ok((json(row, 0)?, row.get(1)?)))).await

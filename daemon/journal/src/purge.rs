@@ -1,13 +1,14 @@
-//! Taking what was deleted off the disk, and giving its room back.
+//! Erasing deleted data from the disk, and giving its space back.
 
 use rusqlite::{Connection, Result};
 
 /// A rewrite holds up every commit, so a larger journal only has its free pages zeroed and cut off.
-const LARGEST_REWRITTEN: i64 = 64 << 20;
+const MAX_REWRITE_BYTES: i64 = 64 << 20;
 const INCREMENTAL: i64 = 2;
 
-/// Needs no free room, except once in a journal of format 1. Runs outside a transaction.
-pub fn now(db: &Connection) -> Result<()> {
+/// Erases what was deleted. It needs no free space, except once in a journal of format 1. It runs
+/// outside a transaction.
+pub fn erase_deleted(db: &Connection) -> Result<()> {
     // The index keeps a deleted message's words until it is rebuilt, which the next search does.
     if number(db, "SELECT last_message FROM search_progress")? > 0 {
         let tx = db.unchecked_transaction()?;
@@ -28,11 +29,11 @@ pub fn now(db: &Connection) -> Result<()> {
     empty_log(db)
 }
 
-/// For when deletions have stopped. SQLite zeroes what it frees, but a page that it has rebalanced
-/// can keep a copy of a row in its unused middle.
-pub fn later(db: &Connection) -> Result<()> {
+/// Rewrites a small journal once deletions have stopped. SQLite zeroes what it frees, but a page
+/// that it has rebalanced can keep a copy of a row in its unused middle.
+pub fn rewrite_if_small(db: &Connection) -> Result<()> {
     let size = number(db, "PRAGMA page_count")? * number(db, "PRAGMA page_size")?;
-    if size <= LARGEST_REWRITTEN { rewrite(db) } else { Ok(()) }
+    if size <= MAX_REWRITE_BYTES { rewrite(db) } else { Ok(()) }
 }
 
 fn rewrite(db: &Connection) -> Result<()> {

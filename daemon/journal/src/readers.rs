@@ -10,12 +10,13 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 const CONNECTIONS: usize = 3;
 
+/// A pool of read-only connections.
 pub struct Readers {
     path: PathBuf,
     idle: Mutex<Vec<Connection>>,
-    turns: Semaphore,
-    /// One fewer than there are connections.
-    patient_turns: Semaphore,
+    permits: Semaphore,
+    /// There is one permit fewer than there are connections, so one is always left for other reads.
+    low_priority_permits: Semaphore,
 }
 
 impl Readers {
@@ -23,8 +24,8 @@ impl Readers {
         Self {
             path: path.to_owned(),
             idle: Mutex::default(),
-            turns: Semaphore::new(CONNECTIONS),
-            patient_turns: Semaphore::new(CONNECTIONS - 1),
+            permits: Semaphore::new(CONNECTIONS),
+            low_priority_permits: Semaphore::new(CONNECTIONS - 1),
         }
     }
 
@@ -32,43 +33,43 @@ impl Readers {
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (_turn, db) = self.take().await?;
+        let (_permit, db) = self.take().await?;
         let (result, db) =
-            hermes_sys::threads::spawn_reserved(move || (in_one_view(&db, work), db)).await?;
+            hermes_sys::threads::spawn_reserved(move || (in_transaction(&db, work), db)).await?;
         lock(&self.idle).push(db);
         result
     }
 
-    /// In a queue of its own, which holds up no other read.
-    pub async fn run_patiently<T: Send + 'static>(
+    /// Waits in a queue of its own, which holds up no other read.
+    pub async fn run_low_priority<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _turn = self.patient_turns.acquire().await?;
+        let _permit = self.low_priority_permits.acquire().await?;
         self.run(work).await
     }
 
-    /// On the caller's thread.
-    pub async fn run_here<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let (_turn, db) = self.take().await?;
-        let result = in_one_view(&db, work);
+    /// Runs `work` on the caller's thread.
+    pub async fn run_inline<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let (_permit, db) = self.take().await?;
+        let result = in_transaction(&db, work);
         lock(&self.idle).push(db);
         result
     }
 
     async fn take(&self) -> Result<(SemaphorePermit<'_>, Connection)> {
-        let turn = self.turns.acquire().await.context("the journal is closed")?;
+        let permit = self.permits.acquire().await.context("the journal is closed")?;
         let idle = lock(&self.idle).pop();
-        Ok((turn, idle.map_or_else(|| super::open::for_reading(&self.path), Ok)?))
+        Ok((permit, idle.map_or_else(|| super::open::for_reading(&self.path), Ok)?))
     }
 
     pub fn close(&self) {
-        self.turns.close();
+        self.permits.close();
         lock(&self.idle).clear();
     }
 }
 
-fn in_one_view<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+fn in_transaction<T>(db: &Connection, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
     let view = db.unchecked_transaction()?;
     work(&view)
 }

@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::{Journal, execute};
 
 impl Journal {
-    /// In what says where sessions and agents work. Histories and events stay as they happened.
+    /// Replaces the path in the records of where sessions and agents work. Histories and events
+    /// stay as they happened.
     pub async fn replace_folder(&self, old: &Path, new: &Path) -> Result<()> {
         let escaped =
             |path: &Path| anyhow::Ok(serde_json::to_string(path)?.trim_matches('"').to_owned());

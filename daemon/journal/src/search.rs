@@ -12,11 +12,11 @@ use rusqlite::{Connection, params};
 pub use self::words::{Query, of as words_of};
 use super::{Journal, execute, json, select};
 
-/// What one write may index, so that agents' commits never wait long behind it.
+/// One write indexes no more than this index, so that agents' commits never wait long behind it.
 const STEP_MESSAGES: usize = 500;
 const STEP_BYTES: usize = 256 << 10;
 
-/// For each session: its first message that matches, and how many do.
+/// Selects each session's first message that matches, and how many do.
 const SEARCH: &str = "
     WITH hits AS (
         SELECT session_id, min(messages.id) AS first, count(*) AS count
@@ -26,7 +26,8 @@ const SEARCH: &str = "
     WHERE first IS NOT NULL OR instr(lower(record ->> '$.view.title'), lower(?2))
     ORDER BY updated_at DESC LIMIT ?3";
 
-/// Of the agent that has message ?2, if it belongs to session ?1, and else of that session's root.
+/// Selects messages of the agent that has message ?2, if it belongs to session ?1, and else of that
+/// session's root.
 const AROUND: &str = "
     WITH own AS NOT MATERIALIZED (SELECT id, message FROM messages WHERE agent_id = coalesce(
         (SELECT agent_id FROM messages JOIN agents ON agents.id = agent_id
@@ -55,7 +56,7 @@ impl Journal {
         .await
     }
 
-    /// A message, or the session's first, with up to `each_side` before and after it.
+    /// Returns a message, or the session's first, with up to `each_side` before and after it.
     pub async fn messages_around(
         &self,
         session: SessionId,
@@ -69,7 +70,7 @@ impl Journal {
         .await
     }
 
-    /// Among what is indexed. The sessions last used come first.
+    /// Searches the messages that have been indexed. The sessions last used come first.
     pub async fn search(&self, query: Query, limit: u32) -> Result<Vec<Match>> {
         self.read(move |db| {
             let values = params![query.expression(), query.as_typed(), limit];
@@ -92,7 +93,7 @@ impl Journal {
 
 type Rows = Vec<(i64, String)>;
 
-/// The watermark, the next rows as the index takes them, and how many ids lie beyond those.
+/// Returns the watermark, the next rows as the index takes them, and how many ids lie beyond those.
 fn next_rows(db: &Connection) -> Result<(i64, Rows, u64)> {
     let sql =
         "SELECT last_message, (SELECT coalesce(max(id), 0) FROM messages) FROM search_progress";

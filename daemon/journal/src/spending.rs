@@ -10,7 +10,8 @@ use rusqlite::{Connection, params};
 use super::{Journal, execute, select};
 
 impl Journal {
-    /// Of the days that it can be now in some time zone, with what was reserved counted as spent.
+    /// Returns the spending of each day that it can be now in some time zone, with reservations
+    /// counted as spent.
     pub async fn recent_spending(&self) -> Result<HashMap<String, Amount>> {
         let sql = "SELECT day, total(input + output + held_tokens), total(usd + held_nanos / 1e9)
                    FROM spending WHERE day >= date('now', '-1 day') GROUP BY day";
@@ -26,14 +27,15 @@ impl Journal {
 pub(super) fn hold(
     db: &Connection,
     session: &str,
-    quote: &CostEstimate,
+    estimate: &CostEstimate,
     sign: i64,
 ) -> Result<usize> {
     let sql = "INSERT INTO spending (day, session_id, model, held_tokens, held_nanos)
                VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
                SET held_tokens = held_tokens + ?4, held_nanos = held_nanos + ?5";
-    let Amount { tokens, nanos } = quote.amount();
-    let row = params![quote.day, session, quote.model, sign * signed(tokens), sign * signed(nanos)];
+    let Amount { tokens, nanos } = estimate.amount();
+    let row =
+        params![estimate.day, session, estimate.model, sign * signed(tokens), sign * signed(nanos)];
     execute(db, sql, row)
 }
 
@@ -54,7 +56,7 @@ pub(super) fn charge(db: &Connection, session: &str, bill: &Bill) -> Result<usiz
     execute(db, sql, row)
 }
 
-/// Bounded, so that no count that a server makes up can overflow a sum.
+/// The count is bounded, so that no count that a server makes up can overflow a sum.
 fn signed(count: u64) -> i64 {
     count.min(1 << 44).cast_signed()
 }

@@ -12,8 +12,8 @@ const SUMS: &str = "total(requests), total(input), total(output), total(cached),
     total(cache_written), total(usd), total(unpriced), total(estimated), total(NOT unpriced)";
 const CHOSEN: &str = "FROM spending WHERE requests > 0
     AND day >= coalesce(?1, '') AND (?2 IS NULL OR session_id = ?2)";
-const DEAREST_FIRST: &str = "ORDER BY total(usd) DESC, total(input) + total(output) DESC";
-const MOST_SESSIONS: usize = 1000;
+const COSTLIEST_FIRST: &str = "ORDER BY total(usd) DESC, total(input) + total(output) DESC";
+const MAX_SESSIONS: usize = 1000;
 
 impl Journal {
     pub async fn usage(&self, since: Option<String>, session: Option<SessionId>) -> Result<Usage> {
@@ -26,7 +26,7 @@ impl Journal {
                 Ok(DayUsage { day: row.get(9)?, spent: spent(row)? })
             })?;
 
-            let sql = format!("SELECT {SUMS}, model {CHOSEN} GROUP BY model {DEAREST_FIRST}");
+            let sql = format!("SELECT {SUMS}, model {CHOSEN} GROUP BY model {COSTLIEST_FIRST}");
             let models = select(db, &sql, chosen, |row| {
                 Ok(ModelUsage { model: row.get(9)?, spent: spent(row)? })
             })?;
@@ -34,7 +34,7 @@ impl Journal {
             let sql = format!(
                 "SELECT {SUMS}, session_id,
                      (SELECT record ->> '$.view.title' FROM sessions WHERE id = session_id)
-                 {CHOSEN} GROUP BY session_id {DEAREST_FIRST} LIMIT {MOST_SESSIONS}"
+                 {CHOSEN} GROUP BY session_id {COSTLIEST_FIRST} LIMIT {MAX_SESSIONS}"
             );
             let sessions = select(db, &sql, chosen, |row| {
                 let session_id = row.get::<_, String>(9)?.into();

@@ -9,26 +9,28 @@ use tokio::sync::oneshot;
 
 use super::purge;
 
-/// Does its writing, and returns whether that went well and how to tell its caller of the commit.
-type Job = Box<dyn FnOnce(Result<&Connection, &str>) -> (bool, Tell) + Send>;
-type Tell = Box<dyn FnOnce(Result<(), &str>)>;
+/// A queued write. It returns whether it succeeded, and a callback that tells its caller of the
+/// commit.
+type WriteJob = Box<dyn FnOnce(Result<&Connection, &str>) -> (bool, CommitCallback) + Send>;
+type CommitCallback = Box<dyn FnOnce(Result<(), &str>)>;
 
-enum Mail {
-    Job(Job),
+enum WriterRequest {
+    WriteJob(WriteJob),
     Purge(oneshot::Sender<Result<()>>),
     Close(oneshot::Sender<()>),
 }
 
 /// The pages that the write-ahead log may gather while nothing waits. It is kept short because a
 /// commit that makes the file longer takes twice the time of one that overwrites.
-const LOG_WHEN_IDLE: i64 = 250;
-/// The same while writes queue up.
-const LOG_WHEN_BUSY: i64 = 1000;
+const MAX_WAL_PAGES_IDLE: i64 = 250;
+/// This is the limit while writes queue up.
+const MAX_WAL_PAGES_BUSY: i64 = 1000;
 
 /// How long after the last deletion the journal is rewritten, so that a prune does that once.
 const REWRITE_DELAY: Duration = Duration::from_secs(2);
 
-pub struct Writer(mpsc::Sender<Mail>);
+/// The handle of the thread that makes all writes.
+pub struct Writer(mpsc::Sender<WriterRequest>);
 
 impl Writer {
     pub fn start(db: Connection) -> Result<Self> {
@@ -45,55 +47,55 @@ impl Writer {
         F: FnOnce(&Connection) -> Result<T> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
-        let _ = self.0.send(Mail::Job(Box::new(move |db| {
+        let _ = self.0.send(WriterRequest::WriteJob(Box::new(move |db| {
             let result = db.map_err(|cause| anyhow!("{cause}")).and_then(work);
             let succeeded = result.is_ok();
-            let tell: Tell = Box::new(move |commit| {
+            let callback: CommitCallback = Box::new(move |commit| {
                 let commit = commit.map_err(|cause| anyhow!("{cause}"));
                 let _ = reply.send(result.and_then(|value| commit.map(|()| value)));
             });
-            (succeeded, tell)
+            (succeeded, callback)
         })));
         async { answer.await.context("the journal is closed")? }
     }
 
     pub async fn purge(&self) -> Result<()> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.0.send(Mail::Purge(reply));
+        let _ = self.0.send(WriterRequest::Purge(reply));
         answer.await.context("the journal is closed")?
     }
 
     pub async fn close(&self) {
         let (reply, closed) = oneshot::channel();
-        let _ = self.0.send(Mail::Close(reply));
+        let _ = self.0.send(WriterRequest::Close(reply));
         let _ = closed.await;
     }
 }
 
-fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
+fn serve(db: Connection, requests: &mpsc::Receiver<WriterRequest>) {
     let (mut closing, mut next) = (None, None);
     let mut rewrite_at: Option<Instant> = None;
     loop {
         if let Some(due) = rewrite_at.filter(|_| next.is_none()) {
-            next = mailbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
+            next = requests.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
         }
         if rewrite_at.take_if(|due| *due <= Instant::now()).is_some() {
             rewrite(&db);
         }
-        let Some(first) = next.take().or_else(|| mailbox.recv().ok()) else { break };
+        let Some(first) = next.take().or_else(|| requests.recv().ok()) else { break };
         let (mut jobs, mut purges) = (Vec::new(), Vec::new());
-        for mail in std::iter::once(first).chain(mailbox.try_iter()) {
-            match mail {
-                Mail::Job(job) => jobs.push(job),
-                Mail::Purge(reply) => purges.push(reply),
-                Mail::Close(reply) => closing = Some(reply),
+        for request in std::iter::once(first).chain(requests.try_iter()) {
+            match request {
+                WriterRequest::WriteJob(job) => jobs.push(job),
+                WriterRequest::Purge(reply) => purges.push(reply),
+                WriterRequest::Close(reply) => closing = Some(reply),
             }
         }
         if !jobs.is_empty() {
             commit_group(&db, jobs);
         }
         if !purges.is_empty() {
-            let purged = purge::now(&db).map_err(|error| error.to_string());
+            let purged = purge::erase_deleted(&db).map_err(|error| error.to_string());
             for reply in purges {
                 let _ = reply.send(purged.clone().map_err(|cause| anyhow!(cause)));
             }
@@ -102,19 +104,22 @@ fn serve(db: Connection, mailbox: &mpsc::Receiver<Mail>) {
         if closing.is_some() {
             break;
         }
-        next = mailbox.try_recv().ok();
+        next = requests.try_recv().ok();
         // Whatever is not moved stays in the log, and the next commit tries again.
-        let _ = checkpoint_past(&db, if next.is_some() { LOG_WHEN_BUSY } else { LOG_WHEN_IDLE });
+        let _ = checkpoint_past(
+            &db,
+            if next.is_some() { MAX_WAL_PAGES_BUSY } else { MAX_WAL_PAGES_IDLE },
+        );
     }
     if rewrite_at.is_some() {
         rewrite(&db);
     }
-    // Before `closing` is dropped, which tells the caller.
+    // The database must close before `closing` is dropped, which tells the caller.
     drop(db);
 }
 
 fn rewrite(db: &Connection) {
-    if let Err(error) = purge::later(db) {
+    if let Err(error) = purge::rewrite_if_small(db) {
         tracing::warn!("cannot rewrite the journal after a deletion: {error}");
     }
 }
@@ -128,11 +133,11 @@ fn checkpoint_past(db: &Connection, pages: i64) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn commit_group(db: &Connection, jobs: Vec<Job>) {
+fn commit_group(db: &Connection, jobs: Vec<WriteJob>) {
     // A savepoint copies each page that changes, and a job that is alone needs none.
     let is_alone = jobs.len() == 1;
     let mut jobs = jobs.into_iter();
-    let mut tells = Vec::new();
+    let mut callbacks = Vec::new();
     let run = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
     let mut attempt = || -> rusqlite::Result<()> {
         run("BEGIN IMMEDIATE")?;
@@ -141,8 +146,8 @@ fn commit_group(db: &Connection, jobs: Vec<Job>) {
                 run("SAVEPOINT job")?;
             }
             let Some(job) = jobs.next() else { break };
-            let (succeeded, tell) = job(Ok(db));
-            tells.push(tell);
+            let (succeeded, callback) = job(Ok(db));
+            callbacks.push(callback);
             match (is_alone, succeeded) {
                 (true, true) => {}
                 (true, false) => return run("ROLLBACK"),
@@ -157,9 +162,9 @@ fn commit_group(db: &Connection, jobs: Vec<Job>) {
     if let Some(cause) = &cause {
         // SQLite has done this itself after some failures.
         let _ = run("ROLLBACK");
-        tells.extend(jobs.map(|job| job(Err(cause)).1));
+        callbacks.extend(jobs.map(|job| job(Err(cause)).1));
     }
-    for tell in tells {
-        tell(cause.as_deref().map_or(Ok(()), Err));
+    for callback in callbacks {
+        callback(cause.as_deref().map_or(Ok(()), Err));
     }
 }

@@ -16,14 +16,17 @@ const NO_START: &str = "The start of this conversation was not saved.";
 /// Leaves room for a message and its event in one line on the socket.
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
+/// A message of an imported history, after repair.
 pub struct Repaired {
     pub message: Message,
-    /// Of a user message: what the person typed, without what the program added for the model.
+    /// For a user message, this is what the person typed, without what the program added for the
+    /// model.
     pub typed: Option<String>,
     pub at: f64,
 }
 
-pub struct Repair<'a> {
+/// The state of turning one session's rows into a valid history.
+pub struct HistoryRepair<'a> {
     masker: &'a Masker,
     /// The calls of the last reply, in order.
     open: Vec<OpenCall>,
@@ -34,14 +37,14 @@ pub struct Repair<'a> {
 }
 
 struct OpenCall {
-    /// As in the old rows, where they may be missing or repeated.
+    /// These are the ids in the old rows, where they may be missing or repeated.
     old_ids: [String; 2],
     id: String,
     tool: String,
     result: Option<String>,
 }
 
-impl<'a> Repair<'a> {
+impl<'a> HistoryRepair<'a> {
     /// `begun` says that these rows continue a history.
     pub fn new(masker: &'a Masker, begun: bool, at: f64) -> Self {
         Self { masker, open: Vec::new(), begun, at, repairs: 0 }
@@ -148,7 +151,7 @@ impl<'a> Repair<'a> {
     }
 }
 
-/// What every provider accepts as the name of a tool or the id of a call.
+/// Whether every provider accepts this as the name of a tool or the id of a call.
 fn is_plain(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
@@ -186,7 +189,7 @@ mod tests {
             #[test]
             fn any_rows_become_a_valid_history(rows in prop::collection::vec(rows(), 0..12)) {
                 let (masker, mut out) = (Masker::default(), Vec::new());
-                let mut repair = Repair::new(&masker, false, 0.0);
+                let mut repair = HistoryRepair::new(&masker, false, 0.0);
                 rows.into_iter().for_each(|row| repair.push(row, &mut out));
                 repair.close(&mut out);
 

@@ -17,17 +17,18 @@ use crate::{Json, execute};
 /// What the Python program calls the thread of a Telegram forum's messages that are in no topic.
 const GENERAL_TOPIC: &str = "1";
 
-pub struct Route {
+/// A chat of the Python program, and the session that it goes on with.
+pub struct ChatRoute {
     key: String,
     target: Target,
     name: String,
-    /// None if the chat's next message was to begin a new one.
+    /// This is `None` if the chat's next message was to begin a new session.
     session: Option<SessionId>,
     used_at: f64,
 }
 
 /// `rows` are those of `state.db`. Older versions have the same entries in a file.
-pub fn read(database: &Path, rows: Vec<String>) -> Vec<Route> {
+pub fn read(database: &Path, rows: Vec<String>) -> Vec<ChatRoute> {
     let file = std::fs::read(database.with_file_name("sessions").join("sessions.json"));
     let file = serde_json::from_slice::<serde_json::Map<_, _>>(&file.unwrap_or_default());
     let rows = rows.iter().filter_map(|row| serde_json::from_str(row).ok());
@@ -40,7 +41,7 @@ pub fn read(database: &Path, rows: Vec<String>) -> Vec<Route> {
     routes
 }
 
-fn route(entry: &Value) -> Option<Route> {
+fn route(entry: &Value) -> Option<ChatRoute> {
     let old_key = entry["session_key"].as_str().filter(|key| key.starts_with("agent:main:"))?;
     let text = |name: &str| match &entry["origin"][name] {
         Value::Number(number) => Some(number.to_string()),
@@ -58,7 +59,7 @@ fn route(entry: &Value) -> Option<Route> {
     let is_over = entry["suspended"] == true || entry["expiry_finalized"] == true;
     let used_at: jiff::civil::DateTime = entry["updated_at"].as_str()?.parse().ok()?;
     let used_at = used_at.to_zoned_datetime(jiff::tz::TimeZone::system()).ok()?.timestamp();
-    Some(Route {
+    Some(ChatRoute {
         key: member.map_or(target.to_string(), |member| format!("{target} {member}")),
         target,
         name: one_line(&text("chat_name").or_else(|| text("user_name")).unwrap_or_default(), 80),
@@ -67,10 +68,10 @@ fn route(entry: &Value) -> Option<Route> {
     })
 }
 
-/// A chat that has since been heard from here keeps its session. Gives how many chats go on.
-pub fn save(db: &Connection, routes: &[Route]) -> Result<u64> {
+/// A chat that has since sent a message here keeps its session. Returns how many chats go on.
+pub fn save(db: &Connection, routes: &[ChatRoute]) -> Result<u64> {
     let mut continued = 0;
-    for Route { key, target, name, session, used_at } in routes {
+    for ChatRoute { key, target, name, session, used_at } in routes {
         let record = session.as_ref().map(|id| session_record(db, id)).transpose()?.flatten();
         // One that began in a terminal has a terminal's tools.
         let record = record.filter(|record| record.view.source == Source::Gateway);

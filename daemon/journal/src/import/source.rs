@@ -13,26 +13,27 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
 use serde_json::Value;
 
-/// One snapshot of the database.
-pub struct Source {
+/// One snapshot of the Python program's database.
+pub struct OldDatabase {
     connection: Connection,
     path: PathBuf,
-    /// Where no lock guards the snapshot: how the file looked when it was opened.
-    unguarded: Option<Stamp>,
+    /// Where no lock guards the snapshot, this is how the file looked when it was opened.
+    unguarded: Option<FileStamp>,
     session_columns: String,
     message_columns: String,
     /// The condition for the messages that a model would still be sent.
     live: &'static str,
 }
 
-type Stamp = (u64, SystemTime);
+type FileStamp = (u64, SystemTime);
 
+/// A row of the Python program's table of sessions.
 pub struct OldSession {
     pub row: i64,
     pub id: String,
     /// Where it began, such as `cli` or `telegram`.
     pub source: String,
-    /// Of a subagent: the session that it worked for.
+    /// For a subagent, this is the session that it worked for.
     pub delegated_by: Option<String>,
     pub title: String,
     pub model: String,
@@ -41,6 +42,7 @@ pub struct OldSession {
     pub tokens: Tokens,
 }
 
+/// A row of the Python program's table of messages.
 #[derive(Debug, Default)]
 pub struct OldMessage {
     pub id: i64,
@@ -53,7 +55,7 @@ pub struct OldMessage {
     pub at: f64,
 }
 
-impl Source {
+impl OldDatabase {
     pub fn open(path: &Path) -> Result<Self> {
         let stamp = stamp(path)?;
         let beside = |suffix: &str| {
@@ -116,7 +118,8 @@ impl Source {
         Ok(self.connection.query_row(sql, [up_to_row], |row| row.get::<_, i64>(0))? as u64)
     }
 
-    /// In the order in which they were made, so a parent comes before its subagents.
+    /// Returns the next session in the order in which they were made, so a parent comes before its
+    /// subagents.
     pub fn session_after(&self, row: i64) -> Result<Option<OldSession>> {
         let columns = &self.session_columns;
         let sql = format!("SELECT {columns}, rowid FROM sessions WHERE rowid > ? ORDER BY rowid");
@@ -141,7 +144,7 @@ impl Source {
         }))
     }
 
-    /// The JSON of each chat's entry in the gateway's routing table.
+    /// Returns the JSON of each chat's entry in the gateway's routing table.
     pub fn routing(&self) -> Result<Vec<String>> {
         if !columns(&self.connection, "gateway_routing")?.contains("entry_json") {
             return Ok(Vec::new());
@@ -150,14 +153,14 @@ impl Source {
         Ok(statement.query_map([], |row| Ok(text(row, 0)))?.collect::<Result<_, _>>()?)
     }
 
-    /// False once the Python program has compacted or rewound past this message.
+    /// Returns false once the Python program has compacted or rewound past this message.
     pub fn is_live(&self, message: i64) -> Result<bool> {
         let sql = format!("SELECT 1 FROM messages WHERE id = ? AND {}", self.live);
         Ok(self.connection.prepare_cached(&sql)?.exists([message])?)
     }
 
-    /// The live messages in order of id, for as long as `visit` says true. Their times may run
-    /// backwards.
+    /// Visits the live messages in order of id, for as long as `visit` says true. Their times may
+    /// run backwards.
     pub fn each_message(
         &self,
         session: &str,
@@ -190,7 +193,7 @@ impl Source {
     }
 }
 
-fn stamp(path: &Path) -> Result<Stamp> {
+fn stamp(path: &Path) -> Result<FileStamp> {
     let metadata = fs::metadata(path)?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
     Ok((metadata.len(), metadata.modified()?))

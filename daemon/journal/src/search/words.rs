@@ -12,7 +12,7 @@ const MAX_QUERY_CHARS: usize = 1000;
 /// Words that must all be in one message. Each may begin a longer word, unless it is in quotes.
 pub struct Query {
     typed: String,
-    /// Each with whether it was in quotes.
+    /// Each term comes with whether it was in quotes.
     terms: Vec<(String, bool)>,
 }
 
@@ -40,7 +40,7 @@ impl Query {
         self.typed.trim().trim_matches('"')
     }
 
-    /// For FTS5, with every term quoted, so that none is taken for an operator.
+    /// Returns the query for FTS5, with every term quoted, so that none is taken for an operator.
     pub(super) fn expression(&self) -> String {
         let phrase = |(term, exact): &(String, bool)| {
             let whole = *exact || term.ends_with(stands_alone);
@@ -49,10 +49,10 @@ impl Query {
         self.terms.iter().map(phrase).collect::<Vec<_>>().join(" ")
     }
 
-    /// One line from around the first term that is found.
+    /// Returns one line from around the first term that is found.
     pub(super) fn snippet(&self, text: &str) -> String {
         const LEAD_CHARS: usize = 24;
-        // One character for one, so that places carry over to the text.
+        // Folding maps one character to one, so that positions carry over to the text.
         let fold = |text: &str| -> String {
             text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
         };
@@ -66,7 +66,8 @@ impl Query {
     }
 }
 
-/// What a person would read in a message: the text in its JSON, without the keys and escapes.
+/// Returns what a person would read in a message: the text in its JSON, without the keys and
+/// escapes.
 pub fn of(message: &Message) -> String {
     let mut text = String::new();
     match message {
@@ -109,7 +110,7 @@ pub fn spaced(text: &str) -> String {
     spaced
 }
 
-/// Thai, Lao, kana, Bopomofo, Han and Hangul.
+/// Whether the character is Thai, Lao, kana, Bopomofo, Han or Hangul.
 fn stands_alone(c: char) -> bool {
     matches!(c,
         '\u{0e00}'..='\u{0eff}' | '\u{3005}'..='\u{3007}' | '\u{3040}'..='\u{31ff}'
