@@ -8,17 +8,23 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 
-use super::disk::Content;
+use super::disk::FileContent;
 
 const DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 const BYTES_IN_LINE: usize = 52;
 
-/// Git takes it only with the whole ids of both sides.
-pub fn write(patch: &mut String, [old, new]: [&Option<Content>; 2], sha256: bool) -> Result<()> {
+/// Appends one binary file to `patch`. Git applies it only with the full ids of both sides.
+pub fn write(
+    patch: &mut String,
+    [old, new]: [&Option<FileContent>; 2],
+    sha256: bool,
+) -> Result<()> {
     let algorithm = if sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY };
-    let id = |side: &Option<Content>| {
-        let Some(Content { bytes, .. }) = side else { return "00".repeat(algorithm.output_len()) };
+    let id = |side: &Option<FileContent>| {
+        let Some(FileContent { bytes, .. }) = side else {
+            return "00".repeat(algorithm.output_len());
+        };
         let mut hash = Context::new(algorithm);
         hash.update(format!("blob {}\0", bytes.len()).as_bytes());
         hash.update(bytes);

@@ -12,36 +12,36 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{ChangeKind, Diff, DiffPart};
 use hermes_proto::text::one_line;
 
-use super::edit::{BlobFolder, Blobs, Edit, Version};
-use super::merging::{Target, settle};
-use super::patch::{Binary, pairs};
-use super::repository::{Repository, Trust};
-use super::undo::Selection;
+use super::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
+use super::merging::{MergeTarget, resolve_reconcilers};
+use super::patch::{BinaryFormat, pairs};
+use super::repository::{Repository, RepositoryTrust};
+use super::undo::ChangeSelector;
 use super::worktrees::{Converters, FileTree, GitSettings, Worktree};
 use super::{Changes, Family, listed, refusal};
 
-/// For all patches of one answer, which must fit a message on the socket.
-const LONGEST_PATCH: usize = 2 << 20;
+/// This bounds all patches of one answer together, since they must fit a message on the socket.
+const MAX_PATCH_BYTES: usize = 2 << 20;
 
 /// The edits of one worktree's run or of one logged change.
-struct Part {
+struct EditGroup {
     id: String,
     goal: Option<String>,
     top: PathBuf,
-    edits: Vec<Edit>,
-    /// None if the contents are among the snapshots.
+    edits: Vec<FileEdit>,
+    /// This is `None` if the contents are among the snapshots.
     blobs: Option<BlobFolder>,
 }
 
 impl Changes {
-    /// The work that is in worktrees, and else what was changed in place. `id` is whole. With
+    /// Shows the work in worktrees, or else what was changed in place. `id` is a full id. With
     /// `as_file`, the patches go into one file that `git apply` takes. This blocks.
     pub fn diff(&self, family: &Family, id: &str, as_file: bool) -> Result<Diff> {
         let (session, members) = (family.session.id(), self.worktrees.members(family, id)?);
-        let (mut apart, mut diff) = (members.clone(), Diff::default());
-        apart.retain(|spec| spec.worktree);
+        let (mut isolated, mut diff) = (members.clone(), Diff::default());
+        isolated.retain(|spec| spec.worktree);
         if !id.starts_with(AgentId::PREFIX) {
-            apart = self.as_merged(family, id, apart, &mut diff.notes)?;
+            isolated = self.as_merged(family, id, isolated, &mut diff.notes)?;
         }
         let (in_place, is_session) =
             (members.iter().find(|spec| !spec.worktree), id == session.as_str());
@@ -51,7 +51,7 @@ impl Changes {
             return Err(refusal(format!("{id} works in the worktree of {above}; diff that")));
         }
         let (mut parts, mut worktrees) = (Vec::new(), Vec::new());
-        for spec in apart {
+        for spec in isolated {
             let found = self.worktrees.get(session, &spec.id)?;
             let Some(worktree) = found.filter(|worktree| !(worktree.merged && is_session)) else {
                 continue;
@@ -59,29 +59,30 @@ impl Changes {
             let worktree = self.worktrees.refresh(worktree)?;
             for (_, base, result) in worktree.open_runs() {
                 let part = self.between(&worktree, [base, result], &mut diff)?;
-                parts.push(Part { goal: Some(spec.goal.clone()), ..part });
+                parts.push(EditGroup { goal: Some(spec.goal.clone()), ..part });
             }
             if as_file {
                 let what = &format!(
                     "`git apply` does not take files that go through a filter, so use `{HERMES} merge` for"
                 );
-                leave_out(&mut diff, what, &self.filtered(&worktree)?, Path::new(""));
+                note_omitted(&mut diff, what, &self.filtered(&worktree)?, Path::new(""));
             }
-            diff.notes.extend(self.remarks(&worktree)?);
+            diff.notes.extend(self.merge_warnings(&worktree)?);
             worktrees.push(worktree);
         }
-        let apart = parts.len();
-        if apart == 0 || (in_place.is_some() && !is_session) {
+        let isolated = parts.len();
+        if isolated == 0 || (in_place.is_some() && !is_session) {
             parts.extend(self.in_place(family, id, &mut diff)?);
         }
-        let mut room = if as_file { 0 } else { LONGEST_PATCH };
+        let mut bytes_left = if as_file { 0 } else { MAX_PATCH_BYTES };
         for part in &parts {
             let mut shown =
                 DiffPart { id: part.id.clone(), goal: part.goal.clone(), ..DiffPart::default() };
             for pair in pairs(&part.edits) {
-                let (file, patch) = pair.describe(self.blobs_of(part), &part.top, Binary::Named)?;
-                match room.checked_sub(patch.len()) {
-                    Some(left) => (room, shown.patch) = (left, shown.patch + &patch),
+                let (file, patch) =
+                    pair.describe(self.blobs_of(part), &part.top, BinaryFormat::Named)?;
+                match bytes_left.checked_sub(patch.len()) {
+                    Some(left) => (bytes_left, shown.patch) = (left, shown.patch + &patch),
                     None => diff.truncated |= !as_file,
                 }
                 shown.files.push(file);
@@ -90,9 +91,10 @@ impl Changes {
         }
         if as_file {
             // Patches of one file, each against its own start, do not apply one after another.
-            if share_a_file(&parts[..apart]) && worktrees.iter().all(|worktree| !worktree.merged) {
+            if share_a_file(&parts[..isolated]) && worktrees.iter().all(|worktree| !worktree.merged)
+            {
                 let combined = self.combined(&worktrees, &mut diff)?;
-                combined.into_iter().for_each(|part| drop(parts.splice(..apart, [part])));
+                combined.into_iter().for_each(|part| drop(parts.splice(..isolated, [part])));
             }
             diff.patch_file = Some(self.write_patches(&parts, family)?);
         }
@@ -104,16 +106,17 @@ impl Changes {
         worktree: &Worktree,
         [old, new]: [&FileTree; 2],
         diff: &mut Diff,
-    ) -> Result<Part> {
+    ) -> Result<EditGroup> {
         let (store, top) =
             (self.worktrees.store(&worktree.repository)?, worktree.bounds.own.clone());
         let blobs = BlobFolder(self.layout.temporary_folder()?);
         let (edits, lost) = store.fetch(store.compare(old, new, &top)?, &blobs)?;
-        leave_out(diff, "Not shown", &lost, &top);
-        Ok(Part { id: worktree.id.to_string(), goal: None, top, edits, blobs: Some(blobs) })
+        note_omitted(diff, "Not shown", &lost, &top);
+        Ok(EditGroup { id: worktree.id.to_string(), goal: None, top, edits, blobs: Some(blobs) })
     }
 
-    /// Its changed files that the user's git passes through a program, as LFS does.
+    /// Returns the worktree's changed files that the user's git passes through a program, as LFS
+    /// does.
     fn filtered(&self, worktree: &Worktree) -> Result<BTreeSet<PathBuf>> {
         let (store, tree) = (self.worktrees.store(&worktree.repository)?, &worktree.base.tree);
         let mut changed = store.differences(tree, &worktree.result.tree)?;
@@ -123,24 +126,25 @@ impl Changes {
             .filtered(tree, &changed.into_keys().collect())
     }
 
-    /// What a merge of it would refuse, or would not take.
-    fn remarks(&self, worktree: &Worktree) -> Result<Vec<String>> {
+    /// Describes what a merge of the worktree would refuse, or would not take.
+    fn merge_warnings(&self, worktree: &Worktree) -> Result<Vec<String>> {
         let (id, kinds) = (&worktree.id, self.worktrees.leftovers(worktree)?.kinds);
-        let remarks = [
-            worktree.check_whole().err().map(|error| format!("{error}.")),
+        let merge_warnings = [
+            worktree.check_mergeable().err().map(|error| format!("{error}.")),
             (!kinds.is_empty())
                 .then(|| format!("{id} also has what no merge takes: {}.", kinds.join("; "))),
             worktree.merged.then(|| format!("{id} has been merged.")),
         ];
-        Ok(remarks.into_iter().flatten().collect())
+        Ok(merge_warnings.into_iter().flatten().collect())
     }
 
-    /// All their work on the present files, as a merge would land it. None if it conflicts.
-    fn combined(&self, worktrees: &[Worktree], diff: &mut Diff) -> Result<Option<Part>> {
-        let target = Target::of(&self.worktrees, worktrees, None, u64::MAX)?;
+    /// Returns the work of all the worktrees on top of the present files, as a merge would apply
+    /// it, or `None` if it conflicts.
+    fn combined(&self, worktrees: &[Worktree], diff: &mut Diff) -> Result<Option<EditGroup>> {
+        let target = MergeTarget::of(&self.worktrees, worktrees, None, u64::MAX)?;
         let converters = Converters::new(&target.store, &target.settings, false, None);
         let (files, conflicts) = converters.combine_all(&target.files, worktrees)?;
-        leave_out(
+        note_omitted(
             diff,
             "The parts are shown one by one and do not apply together, since they conflict in",
             &conflicts,
@@ -152,10 +156,10 @@ impl Changes {
             .transpose()
     }
 
-    /// The latest change that the id stands for.
-    fn in_place(&self, family: &Family, id: &str, diff: &mut Diff) -> Result<Option<Part>> {
-        self.undo.recorder.catch_up();
-        let selection = Selection::new(family, id);
+    /// Returns the latest change that the id stands for.
+    fn in_place(&self, family: &Family, id: &str, diff: &mut Diff) -> Result<Option<EditGroup>> {
+        self.undo.recorder.log_pending_edits();
+        let selection = ChangeSelector::new(family, id);
         let fits = |change: &super::undo::Change| match change.details.kind {
             ChangeKind::Undo | ChangeKind::Merge => {
                 selection.is_session() || change.id.as_str() == id
@@ -168,7 +172,8 @@ impl Changes {
         };
         let (top, (edits, uncertain)) =
             (change.details.top.0.clone(), self.undo.net_edits(change)?);
-        let is_known = |edit: &Edit| edit.old != Version::Unknown && edit.new != Version::Unknown;
+        let is_known =
+            |edit: &FileEdit| edit.old != FileVersion::Unknown && edit.new != FileVersion::Unknown;
         let (mut edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
         let blobs = self.undo.without_others(change, &mut edits)?;
         diff.notes.extend(
@@ -177,7 +182,7 @@ impl Changes {
                 .then(|| format!("This is the session's latest change, {}.", change.id)),
         );
         diff.notes.extend(change.details.notes.iter().cloned());
-        leave_out(
+        note_omitted(
             diff,
             "Not shown, since no snapshot has them",
             unknown.iter().map(|edit| &edit.path),
@@ -188,17 +193,19 @@ impl Changes {
             .extend((!names.is_empty()).then(|| {
                 format!("Not shown, since somebody else may have changed them: {names}.")
             }));
-        Ok(Some(Part { id: id.into(), goal: None, top, edits, blobs }))
+        Ok(Some(EditGroup { id: id.into(), goal: None, top, edits, blobs }))
     }
 
-    fn blobs_of<'a>(&'a self, part: &'a Part) -> &'a dyn Blobs {
+    fn blobs_of<'a>(&'a self, part: &'a EditGroup) -> &'a dyn Blobs {
         part.blobs.as_ref().map_or(&*self.undo.snapshots, |blobs| blobs)
     }
 
-    /// The client deletes the file, or else the next start.
-    fn write_patches(&self, parts: &[Part], family: &Family) -> Result<PathBuf> {
+    /// Writes one patch file, which the client deletes, or else the next start does.
+    fn write_patches(&self, parts: &[EditGroup], family: &Family) -> Result<PathBuf> {
         let repository =
-            Repository::around(&self.layout, family.session.cwd(), Trust::Full).ok().flatten();
+            Repository::containing(&self.layout, family.session.cwd(), RepositoryTrust::Full)
+                .ok()
+                .flatten();
         let sha256 = repository
             .and_then(|repository| repository.format().ok())
             .is_some_and(|it| it == "sha256");
@@ -211,7 +218,7 @@ impl Changes {
                 .try_for_each(|goal| writeln!(out, "# {}: {}", part.id, one_line(goal, 200)))?;
             for pair in pairs(&part.edits) {
                 out.write_all(
-                    pair.describe(self.blobs_of(part), &part.top, Binary::Whole { sha256 })?
+                    pair.describe(self.blobs_of(part), &part.top, BinaryFormat::Whole { sha256 })?
                         .1
                         .as_bytes(),
                 )?;
@@ -221,7 +228,8 @@ impl Changes {
         Ok(file.keep()?.1)
     }
 
-    /// The work of a delegation or a session, each piece once, with notes on what `merge` leaves out.
+    /// Selects the work of a delegation or a session, each piece once, with notes on what `merge`
+    /// leaves out.
     fn as_merged<'a>(
         &self,
         family: &'a Family,
@@ -233,7 +241,7 @@ impl Changes {
         let repeats = |spec: &AgentSpec| id == session.as_str() && !spec.reconciles.is_empty();
         let chosen = members.iter().filter(|spec| family.has_succeeded(&spec.id) && !repeats(spec));
         let chosen = Vec::from_iter(chosen.map(|spec| spec.id.clone()));
-        let taken = settle(&self.worktrees, family, &chosen, false)?;
+        let taken = resolve_reconcilers(&self.worktrees, family, &chosen, false)?;
         let (mut shown, mut covered) = (Vec::new(), HashSet::new());
         for spec in family.reconcilers().rev() {
             if taken.contains(&spec.id) {
@@ -270,7 +278,7 @@ impl Changes {
 }
 
 /// Says what keeps a diff from being one whole patch, if there are such files.
-fn leave_out(
+fn note_omitted(
     diff: &mut Diff,
     cause: &str,
     paths: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -281,7 +289,7 @@ fn leave_out(
     diff.notes.extend((!names.is_empty()).then(|| format!("{cause}: {names}.")));
 }
 
-fn share_a_file(parts: &[Part]) -> bool {
+fn share_a_file(parts: &[EditGroup]) -> bool {
     let mut seen = BTreeSet::new();
     let mut paths = parts
         .iter()

@@ -21,42 +21,43 @@ use nix::sys::stat::{Mode, fstatat};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A larger file is in no snapshot, and is neither merged nor restored.
-pub const LARGEST_FILE: u64 = 64 << 20;
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The mode of a symbolic link, whose bytes are its target. Any other mode is a file's permissions.
 pub const LINK: u32 = 0o120_000;
 
-/// Never opened, by whatever name. Keys belong in no record, and closing any descriptor of the
-/// journal would cost the whole process its locks on it.
-static OFF_LIMITS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+/// These files are never opened, by whatever name. Keys belong in no record, and closing any
+/// descriptor of the journal would cost the whole process its locks on it.
+static PROTECTED_FILES: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
-pub fn keep_out_of(home: &Home) {
+pub fn protect_files_of(home: &Home) {
     let journal = ["", "-wal", "-shm"].map(|end| home.journal().with_extension(format!("db{end}")));
     let keys = [home.config(), home.dotenv(), home.join("auth.json")];
-    let _ = OFF_LIMITS.set([journal, keys].concat());
+    let _ = PROTECTED_FILES.set([journal, keys].concat());
 }
 
-fn off_limits() -> Vec<FileId> {
-    OFF_LIMITS.get().into_iter().flatten().filter_map(FileId::at).collect()
+fn protected_files() -> Vec<FileId> {
+    PROTECTED_FILES.get().into_iter().flatten().filter_map(FileId::at).collect()
 }
 
+/// The mode and bytes of a file or a symbolic link.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Content {
+pub struct FileContent {
     pub mode: u32,
     pub bytes: Vec<u8>,
 }
 
 /// A path that JSON can hold, whatever its bytes: each is saved as one character.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(pub PathBuf);
+pub struct StoredPath(pub PathBuf);
 
-impl Serialize for Name {
+impl Serialize for StoredPath {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let bytes = self.0.as_os_str().as_bytes().iter();
         serializer.serialize_str(&String::from_iter(bytes.map(|&byte| char::from(byte))))
     }
 }
 
-impl<'de> Deserialize<'de> for Name {
+impl<'de> Deserialize<'de> for StoredPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = String::deserialize(deserializer)?.chars().map(|c| c as u8).collect();
         Ok(Self(OsString::from_vec(bytes).into()))
@@ -75,24 +76,24 @@ fn permissions(mode: u32) -> u32 {
     }
 }
 
-/// One that git can express.
+/// Whether git can express the mode.
 pub fn is_ordinary(mode: u32) -> bool {
     matches!(mode, 0o644 | 0o755 | LINK)
 }
 
 /// An open folder. Paths into it stay there, whatever is renamed above it.
-pub struct Folder(File);
+pub struct OpenFolder(File);
 
-impl Folder {
+impl OpenFolder {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Self::reach(path, false)
+        Self::resolve(path, false)
     }
 
     pub fn make(path: &Path) -> io::Result<Self> {
-        Self::reach(path, true)
+        Self::resolve(path, true)
     }
 
-    fn reach(path: &Path, make: bool) -> io::Result<Self> {
+    fn resolve(path: &Path, make: bool) -> io::Result<Self> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let mut folder = Self(openat(AT_FDCWD, "/", flags, Mode::empty())?.into());
         for part in path.components().filter(|part| *part != Component::RootDir) {
@@ -114,10 +115,10 @@ impl Folder {
         File::open(self.join("."))?.sync_all()
     }
 
-    /// A regular file, and nothing that could block.
-    fn open_file(&self, name: &OsStr, off_limits: &[FileId]) -> io::Result<File> {
-        let about = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
-        if off_limits.contains(&FileId::new(about.st_dev, about.st_ino)) {
+    /// Opens only a regular file, since anything else could block.
+    fn open_file(&self, name: &OsStr, protected_files: &[FileId]) -> io::Result<File> {
+        let metadata = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        if protected_files.contains(&FileId::new(metadata.st_dev, metadata.st_ino)) {
             return Err(io::Error::other("it is Hermes's own journal or keys"));
         }
         let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
@@ -128,84 +129,84 @@ impl Folder {
         }
     }
 
-    fn read(&self, name: &OsStr, off_limits: &[FileId]) -> io::Result<Option<Content>> {
-        let about = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
-        match about.st_mode & S_IFMT {
+    fn read(&self, name: &OsStr, protected_files: &[FileId]) -> io::Result<Option<FileContent>> {
+        let metadata = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+        match metadata.st_mode & S_IFMT {
             S_IFDIR => return Ok(None),
             S_IFLNK => {
-                return Ok(Some(Content {
+                return Ok(Some(FileContent {
                     mode: LINK,
                     bytes: readlinkat(&self.0, name)?.into_vec(),
                 }));
             }
-            _ if about.st_size.cast_unsigned() > LARGEST_FILE => {
+            _ if metadata.st_size.cast_unsigned() > MAX_FILE_BYTES => {
                 return Err(io::Error::other("it is larger than 64 MiB"));
             }
             _ => {}
         }
-        let mut bytes = Vec::with_capacity(about.st_size as usize + 1);
-        self.open_file(name, off_limits)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
-        Ok(Some(Content { mode: permissions(about.st_mode), bytes }))
+        let mut bytes = Vec::with_capacity(metadata.st_size as usize + 1);
+        self.open_file(name, protected_files)?.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        Ok(Some(FileContent { mode: permissions(metadata.st_mode), bytes }))
     }
 }
 
 /// A path whose folder is held open.
-pub struct Place {
-    pub folder: Folder,
+pub struct AnchoredPath {
+    pub folder: OpenFolder,
     pub path: PathBuf,
 }
 
-impl Place {
+impl AnchoredPath {
     pub fn find(path: &Path) -> io::Result<Self> {
-        Self::reach(path, false)
+        Self::resolve(path, false)
     }
 
     pub fn make(path: &Path) -> io::Result<Self> {
-        Self::reach(path, true)
+        Self::resolve(path, true)
     }
 
-    fn reach(path: &Path, make: bool) -> io::Result<Self> {
+    fn resolve(path: &Path, make: bool) -> io::Result<Self> {
         let (above, name) = split(path)?;
-        let folder = Folder::reach(above, make)?;
+        let folder = OpenFolder::resolve(above, make)?;
         Ok(Self { path: folder.join(name), folder })
     }
 
     pub fn open(&self) -> io::Result<File> {
         let name = self.path.file_name().unwrap_or_default();
-        self.folder.open_file(name, &off_limits())
+        self.folder.open_file(name, &protected_files())
     }
 }
 
 pub fn open(path: &Path) -> io::Result<File> {
-    Place::find(path)?.open()
+    AnchoredPath::find(path)?.open()
 }
 
-/// None if no file or link is there. A folder is neither.
-pub fn read(path: &Path) -> Result<Option<Content>> {
-    Reader::default().read(path)
+/// Returns `None` if no file or link is there. A folder is neither.
+pub fn read(path: &Path) -> Result<Option<FileContent>> {
+    FileReader::default().read(path)
 }
 
 /// Reads many files. It keeps the folder of the last one open for the next.
-pub struct Reader {
-    folder: Option<(PathBuf, Folder)>,
-    off_limits: Vec<FileId>,
+pub struct FileReader {
+    folder: Option<(PathBuf, OpenFolder)>,
+    protected_files: Vec<FileId>,
 }
 
-impl Default for Reader {
+impl Default for FileReader {
     fn default() -> Self {
-        Self { folder: None, off_limits: off_limits() }
+        Self { folder: None, protected_files: protected_files() }
     }
 }
 
-impl Reader {
-    pub fn read(&mut self, path: &Path) -> Result<Option<Content>> {
+impl FileReader {
+    pub fn read(&mut self, path: &Path) -> Result<Option<FileContent>> {
         let mut attempt = || {
             let (above, name) = split(path)?;
             let folder = match &mut self.folder {
                 Some((open, folder)) if open == above => folder,
-                other => &mut other.insert((above.into(), Folder::open(above)?)).1,
+                other => &mut other.insert((above.into(), OpenFolder::open(above)?)).1,
             };
-            folder.read(name, &self.off_limits)
+            folder.read(name, &self.protected_files)
         };
         match attempt() {
             Err(error) if is_absence(&error) => Ok(None),
@@ -214,29 +215,30 @@ impl Reader {
     }
 }
 
-/// Makes, replaces or removes a file in one step, by way of the name `spare` beside it, provided
-/// that it holds `expected` at that moment. False if it did not. The folder is not synced.
+/// Makes, replaces or removes a file in one step, by way of the name `temp_name` beside it,
+/// provided that it holds `expected` at that moment. Returns false if it did not. The folder is not
+/// synced.
 pub fn swap(
     path: &Path,
-    expected: &Option<Content>,
-    new: &Option<Content>,
-    spare: &str,
+    expected: &Option<FileContent>,
+    new: &Option<FileContent>,
+    temp_name: &str,
 ) -> Result<bool> {
     let attempt = || {
-        let place = Place::reach(path, new.is_some())?;
-        let (aside, old) = (place.folder.join(spare), place.path.symlink_metadata().ok());
+        let place = AnchoredPath::resolve(path, new.is_some())?;
+        let (temp_path, old) = (place.folder.join(temp_name), place.path.symlink_metadata().ok());
         if expected.is_none() && old.as_ref().is_some_and(Metadata::is_dir) {
             fs::remove_dir(&place.path)?;
         }
         match new {
-            Some(Content { mode: LINK, bytes }) => symlink(super::git::path(bytes), &aside),
-            Some(content) => fill(&aside, content, &place),
+            Some(FileContent { mode: LINK, bytes }) => symlink(super::git::path(bytes), &temp_path),
+            Some(content) => write_temp(&temp_path, content, &place),
             None => Ok(()),
         }?;
         let (from, to, flags) = match (expected, new) {
-            (None, _) => (&aside, &place.path, RenameFlags::RENAME_NOREPLACE),
-            (_, None) => (&place.path, &aside, RenameFlags::RENAME_NOREPLACE),
-            _ => (&aside, &place.path, RenameFlags::RENAME_EXCHANGE),
+            (None, _) => (&temp_path, &place.path, RenameFlags::RENAME_NOREPLACE),
+            (_, None) => (&place.path, &temp_path, RenameFlags::RENAME_NOREPLACE),
+            _ => (&temp_path, &place.path, RenameFlags::RENAME_EXCHANGE),
         };
         match renameat2(AT_FDCWD, from, AT_FDCWD, to, flags) {
             // A network file system knows neither flag.
@@ -245,37 +247,37 @@ pub fn swap(
             renamed => renamed?,
         }
         // An editor may have saved the file since the caller looked at it.
-        let taken = place.folder.read(spare.as_ref(), &off_limits());
+        let taken = place.folder.read(temp_name.as_ref(), &protected_files());
         let is_expected = expected.is_none() || taken.is_ok_and(|taken| taken == *expected);
         if !is_expected {
-            fs::rename(&aside, &place.path)?;
+            fs::rename(&temp_path, &place.path)?;
         }
         Ok(is_expected)
     };
     let swapped = attempt();
-    let _ = remove(&path.with_file_name(spare));
+    let _ = remove(&path.with_file_name(temp_name));
     swapped.with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn fill(spare: &Path, content: &Content, place: &Place) -> io::Result<()> {
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(spare)?;
+fn write_temp(temp_name: &Path, content: &FileContent, place: &AnchoredPath) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(temp_name)?;
     file.write_all(&content.bytes)?;
     let old = place.path.symlink_metadata().ok().filter(Metadata::is_file);
     for name in xattr::list(&place.path).into_iter().flatten() {
         let value = xattr::get(&place.path, &name).ok().flatten();
         // Only root may set some kinds.
-        let _ = value.map(|value| xattr::set(spare, &name, &value));
+        let _ = value.map(|value| xattr::set(temp_name, &name, &value));
     }
-    let like = old.map_or_else(|| place.folder.0.metadata(), Ok)?;
+    let template = old.map_or_else(|| place.folder.0.metadata(), Ok)?;
     // Only root can give a file away, and only root has to.
-    let _ = fchown(&file, Some(like.uid()), Some(like.gid()));
-    let group = if is_ordinary(content.mode) { like.mode() & 0o020 } else { 0 };
+    let _ = fchown(&file, Some(template.uid()), Some(template.gid()));
+    let group = if is_ordinary(content.mode) { template.mode() & 0o020 } else { 0 };
     file.set_permissions(Permissions::from_mode(content.mode | group))?;
     file.sync_all()
 }
 
 pub fn remove(path: &Path) -> Result<()> {
-    match Place::find(path).and_then(|place| fs::remove_file(&place.path)) {
+    match AnchoredPath::find(path).and_then(|place| fs::remove_file(&place.path)) {
         Err(error) if is_absence(&error) || error.kind() == ErrorKind::IsADirectory => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),
     }
@@ -283,16 +285,16 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// Removes a folder of ours with all that is in it, write-protected caches too.
 pub fn remove_tree(path: &Path) -> Result<()> {
-    fn unprotect(folder: &Folder) {
+    fn unprotect(folder: &OpenFolder) {
         let _ = fs::set_permissions(folder.join(""), Permissions::from_mode(0o700));
         for entry in fs::read_dir(folder.join(".")).into_iter().flatten().flatten() {
             let mut options = OpenOptions::new();
             options.read(true).custom_flags(O_PATH | O_DIRECTORY | O_NOFOLLOW);
-            options.open(entry.path()).into_iter().for_each(|inner| unprotect(&Folder(inner)));
+            options.open(entry.path()).into_iter().for_each(|inner| unprotect(&OpenFolder(inner)));
         }
     }
     let removed = fs::remove_dir_all(path).or_else(|_| {
-        Folder::open(path).iter().for_each(unprotect);
+        OpenFolder::open(path).iter().for_each(unprotect);
         fs::remove_dir_all(path)
     });
     match removed {
@@ -303,38 +305,39 @@ pub fn remove_tree(path: &Path) -> Result<()> {
 
 /// Copies a file, a link or a folder, without any `.git` in it, unless something is there already.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    let source = Place::find(from)?;
-    let about = source.path.symlink_metadata()?;
-    if about.is_dir() {
-        let names = fs::read_dir(Folder::open(from)?.join("."))?.flatten().map(|e| e.file_name());
+    let source = AnchoredPath::find(from)?;
+    let metadata = source.path.symlink_metadata()?;
+    if metadata.is_dir() {
+        let names =
+            fs::read_dir(OpenFolder::open(from)?.join("."))?.flatten().map(|e| e.file_name());
         let names = Vec::from_iter(names.filter(|name| name != ".git"));
         return names.iter().try_for_each(|name| copy(&from.join(name), &to.join(name)));
     }
-    let target = Place::make(to)?;
+    let target = AnchoredPath::make(to)?;
     if target.path.symlink_metadata().is_ok() {
-    } else if about.is_symlink() {
+    } else if metadata.is_symlink() {
         symlink(fs::read_link(&source.path)?, &target.path)?;
-    } else if about.is_file() {
+    } else if metadata.is_file() {
         let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(about.mode() & 0o777);
+        options.write(true).create_new(true).mode(metadata.mode() & 0o777);
         let mut copy = options.open(&target.path)?;
         io::copy(&mut source.open()?, &mut copy)?;
-        copy.set_modified(about.modified()?)?;
+        copy.set_modified(metadata.modified()?)?;
     }
     Ok(())
 }
 
-/// The bytes of all files in a folder of ours.
+/// Sums the disk usage of all files in a folder of ours.
 pub fn size(folder: &Path) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let of = |entry: fs::DirEntry| match entry.metadata() {
-        Ok(about) if about.is_dir() => size(&entry.path()),
-        about => about.map_or(0, |about| about.blocks() * 512),
+        Ok(metadata) if metadata.is_dir() => size(&entry.path()),
+        metadata => metadata.map_or(0, |metadata| metadata.blocks() * 512),
     };
     entries.map(of).sum()
 }
 
-/// The names in a folder of ours.
+/// Lists the names in a folder of ours.
 pub fn names(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
@@ -353,7 +356,8 @@ pub fn load<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The time that a file written now gets, which lags behind the system's clock. `probe` is ours.
+/// Returns the time that a file written now gets, which lags behind the system's clock. `probe` is
+/// a file that this may overwrite.
 pub fn file_system_time(probe: &Path) -> Result<SystemTime> {
     let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(probe)?;
     file.write_all(b"\n")?;

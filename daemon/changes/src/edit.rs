@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::disk::Content;
+use super::disk::FileContent;
 
 /// What one path held at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Version {
+pub enum FileVersion {
     Absent,
     /// There may be a file, but no copy of it was kept.
     Unknown,
@@ -23,43 +23,43 @@ pub enum Version {
 
 /// The change of one file. Its path is absolute.
 #[derive(Clone, Debug)]
-pub struct Edit {
+pub struct FileEdit {
     pub path: PathBuf,
-    pub old: Version,
-    pub new: Version,
+    pub old: FileVersion,
+    pub new: FileVersion,
 }
 
 /// A place that holds the bytes of versions.
 pub trait Blobs {
     fn read(&self, blob: &str) -> Result<Vec<u8>>;
 
-    /// None for a file that is absent.
-    fn content(&self, version: &Version) -> Result<Option<Content>> {
+    /// Returns `None` for a file that is absent.
+    fn content(&self, version: &FileVersion) -> Result<Option<FileContent>> {
         match version {
-            Version::Absent => Ok(None),
-            Version::Unknown => bail!("no copy of the file was kept"),
-            Version::File { mode, blob } => {
-                Ok(Some(Content { mode: *mode, bytes: self.read(blob)? }))
+            FileVersion::Absent => Ok(None),
+            FileVersion::Unknown => bail!("no copy of the file was kept"),
+            FileVersion::File { mode, blob } => {
+                Ok(Some(FileContent { mode: *mode, bytes: self.read(blob)? }))
             }
         }
     }
 }
 
-/// Blobs as the files of a temporary folder.
+/// Blobs that are stored as the files of a temporary folder.
 pub struct BlobFolder(pub tempfile::TempDir);
 
-impl Version {
+impl FileVersion {
     pub fn blob(&self) -> Option<&str> {
         if let Self::File { blob, .. } = self { Some(blob) } else { None }
     }
 
-    /// Two unknown versions may differ.
+    /// Unlike `==`, this is false for two unknown versions, which may differ.
     pub fn is_same(&self, other: &Self) -> bool {
         self == other && *self != Self::Unknown
     }
 }
 
-impl Edit {
+impl FileEdit {
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
         self.old.blob().into_iter().chain(self.new.blob())
     }

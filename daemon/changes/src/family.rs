@@ -11,11 +11,12 @@ use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::text::one_line;
 
-use super::refusal;
+use super::wrong_state;
 
+/// A session with all of its agents, as read from the journal at one moment.
 pub struct Family {
     pub session: SessionRecord,
-    /// In the order of spawning, the root first.
+    /// The agents are in the order of spawning, the root first.
     agents: Vec<(AgentSpec, AgentState)>,
     places: HashMap<AgentId, usize>,
 }
@@ -39,7 +40,8 @@ impl Family {
         self.places.get(id).map(|&at| &self.agents[at]).ok_or_else(|| unknown(id.as_str()))
     }
 
-    /// The subagent itself, the members of a delegation, or the children of a session's root.
+    /// Returns the subagent itself, the members of a delegation, or the children of a session's
+    /// root.
     pub fn members(&self, id: &str) -> Vec<&AgentSpec> {
         let is_session = id == self.session.id().as_str();
         let fits = |spec: &&AgentSpec| match &spec.parent_id {
@@ -50,7 +52,8 @@ impl Family {
         self.agents.iter().map(|(spec, _)| spec).filter(fits).collect()
     }
 
-    /// Those that the ids stand for and that were given a worktree. A session stands for all.
+    /// Returns the subagents that the ids stand for and that were given a worktree. A session
+    /// stands for all.
     pub fn worktrees(&self, ids: &[String]) -> Result<Vec<AgentId>> {
         let mut chosen = HashSet::new();
         for id in ids {
@@ -60,10 +63,10 @@ impl Family {
             }
             members.retain(|spec| spec.worktree);
             if members.is_empty() {
-                return Err(refusal(format!(
-                    "{id} has no worktree, so its changes are in place already; `{HERMES} undo {id}` \
-                     takes them back"
-                )));
+                let cause = format!("{id} has no worktree, so its changes are in place already");
+                return Err(wrong_state(cause)
+                    .with_hint(format!("undo {id}"), "takes them back")
+                    .into());
             }
             chosen.extend(members.into_iter().map(|spec| &spec.id));
         }
@@ -71,12 +74,12 @@ impl Family {
         Ok(all.filter(|id| chosen.contains(id)).cloned().collect())
     }
 
-    /// The worktrees that an agent works within, its own not counted, the nearest first.
+    /// Returns the worktrees that an agent works within, its own not counted, the nearest first.
     pub fn within(&self, spec: &AgentSpec) -> Vec<AgentId> {
         self.ancestors(spec).filter(|above| above.worktree).map(|above| above.id.clone()).collect()
     }
 
-    /// Those that were given a worktree within another.
+    /// Returns the subagents that were given a worktree within another.
     pub fn nested(&self) -> impl Iterator<Item = &AgentSpec> {
         let all = self.agents.iter().map(|(spec, _)| spec);
         all.filter(|spec| spec.worktree && self.is_within_worktree(spec))
@@ -91,7 +94,7 @@ impl Family {
         std::iter::successors(parent(spec), move |spec| parent(spec))
     }
 
-    /// These and all that they came after, each behind its predecessors.
+    /// Returns `ids` and all that they depend on through `after`, each behind its predecessors.
     pub fn with_predecessors(&self, ids: &[AgentId]) -> Vec<AgentId> {
         let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
         let mut open = Vec::from_iter(ids.iter().rev().map(|id| (id, false)));
@@ -115,12 +118,12 @@ impl Family {
         self.state(id).is_ok_and(|state| state.entry().is_some_and(|entry| entry.success))
     }
 
-    /// The narrowest scope that a subagent's edits in place have.
+    /// Returns the narrowest scope that a subagent's edits in place have.
     pub fn own_scope(&self, spec: &AgentSpec) -> Option<Scope> {
         self.scopes(spec, self.state(&spec.id).ok()?).pop()
     }
 
-    /// The scopes of the agents that are at work.
+    /// Returns the scopes of the agents that are live.
     pub fn unfinished_scopes(&self) -> Vec<Scope> {
         let live = self.agents.iter().filter(|(_, state)| state.is_live());
         live.flat_map(|(spec, state)| self.scopes(spec, state)).collect()
@@ -132,20 +135,18 @@ impl Family {
         scopes(spec, state, self.agents.iter().any(|(other, _)| is_sibling(other)))
     }
 
-    /// Fails while it, or an agent that works in its tree, is live.
+    /// Fails while the agent, or an agent that works in its tree, is live.
     pub fn check_ended(&self, id: &AgentId) -> Result<()> {
         let live = self.agents.iter().filter(|(_, state)| state.is_live()).map(|(spec, _)| spec);
         let mut inside =
             live.filter(|spec| spec.id == *id || self.ancestors(spec).any(|up| up.id == *id));
         match inside.next() {
-            Some(AgentSpec { id, .. }) => Err(refusal(format!(
-                "{id} has not ended; `{HERMES} wait {id}` waits for it, and `{HERMES} stop {id}` ends it"
-            ))),
+            Some(AgentSpec { id, .. }) => Err(still_live(id.as_str(), "has not ended")),
             None => Ok(()),
         }
     }
 
-    /// The subagent or delegation under `agent` that a unique prefix stands for.
+    /// Returns the subagent or delegation under `agent` that a unique prefix stands for.
     pub fn below(&self, agent: &AgentId, prefix: &str) -> Result<String> {
         let own = self.agents.iter().map(|(spec, _)| spec);
         let own = own.filter(|spec| self.ancestors(spec).any(|above| above.id == *agent));
@@ -156,6 +157,12 @@ impl Family {
             _ => Err(unknown(prefix)),
         }
     }
+}
+
+/// Refuses a request that needs `id` to have ended. `state` says what it is doing instead.
+pub fn still_live(id: &str, state: &str) -> anyhow::Error {
+    let effect = format!("waits for it, and `{HERMES} stop {id}` ends it");
+    wrong_state(format!("{id} {state}")).with_hint(format!("wait {id}"), effect).into()
 }
 
 fn unknown(id: &str) -> anyhow::Error {

@@ -22,7 +22,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
 
-use super::disk::{self, LARGEST_FILE};
+use super::disk::{self, MAX_FILE_BYTES};
 use super::edit::BlobFolder;
 
 /// A pipe named `.gitignore` would hold git for ever.
@@ -32,6 +32,7 @@ const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 /// Turns off whatever a `.gitattributes` could do to a file's bytes.
 pub const VERBATIM: &str = "* -text -eol -filter -ident -working-tree-encoding !merge\n";
 
+/// A git command that is being built, with a clean environment and a timeout.
 pub struct Git {
     command: Command,
     timeout: Duration,
@@ -100,12 +101,12 @@ impl Git {
         self
     }
 
-    /// For a command that may read or write every file of a large project.
+    /// Allows more time, for a command that may read or write every file of a large project.
     pub fn slow(self) -> Self {
         Self { timeout: LONG_TIMEOUT, ..self }
     }
 
-    /// Lets it read the system's and the user's config.
+    /// Lets git read the system's and the user's config.
     pub fn with_config_of(mut self, env: &Env) -> Self {
         self.command.env_remove("GIT_CONFIG_NOSYSTEM").env_remove("GIT_CONFIG_COUNT");
         self.command.envs(env.iter());
@@ -113,17 +114,17 @@ impl Git {
     }
 
     pub fn run(self) -> Result<Vec<u8>> {
-        self.feed(&[])
+        self.run_with_input(&[])
     }
 
     pub fn line(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run()?).trim().to_owned())
     }
 
-    pub fn feed(self, input: &[u8]) -> Result<Vec<u8>> {
+    pub fn run_with_input(self, input: &[u8]) -> Result<Vec<u8>> {
         let action = self.command.get_args().next().unwrap_or_default().display().to_string();
         let output = self.output(input)?;
-        ensure!(output.status.success(), "git {action} failed: {}", complaint(&output));
+        ensure!(output.status.success(), "git {action} failed: {}", stderr_summary(&output));
         Ok(output.stdout)
     }
 
@@ -148,19 +149,19 @@ impl Git {
     }
 }
 
-pub fn complaint(output: &Output) -> String {
+pub fn stderr_summary(output: &Output) -> String {
     one_line(&String::from_utf8_lossy(&output.stderr), 400)
 }
 
-/// The items of what git prints with `-z`.
-pub fn items(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Splits what git prints with `-z` into its items.
+pub fn split_nul(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut start = 0;
     memchr::memchr_iter(0, output)
         .map(move |end| &output[std::mem::replace(&mut start, end + 1)..end])
 }
 
-/// The words before the tab of an item, and the path after it.
-pub fn described(item: &[u8]) -> (Vec<&str>, &[u8]) {
+/// Splits an item into the words before the tab of an item, and the path after it.
+pub fn split_item(item: &[u8]) -> (Vec<&str>, &[u8]) {
     let tab = memchr::memchr(b'\t', item).unwrap_or(item.len());
     let words = std::str::from_utf8(&item[..tab]).unwrap_or_default().split(' ');
     (words.collect(), item.get(tab + 1..).unwrap_or_default())
@@ -171,7 +172,7 @@ pub fn path(bytes: &[u8]) -> &Path {
 }
 
 /// Makes a git folder that has no hooks.
-pub fn lay_out(git_dir: &Path, format: &str, branch: &str, config: &str) -> Result<()> {
+pub fn init_git_dir(git_dir: &Path, format: &str, branch: &str, config: &str) -> Result<()> {
     for folder in ["objects/info", "objects/pack", "refs/heads", "info"] {
         fs::create_dir_all(git_dir.join(folder))?;
     }
@@ -184,39 +185,40 @@ pub fn lay_out(git_dir: &Path, format: &str, branch: &str, config: &str) -> Resu
 }
 
 /// Lets a git folder read the objects in these folders, and in no others.
-pub fn borrow(git_dir: &Path, folders: &[&Path]) -> Result<()> {
+pub fn set_alternates(git_dir: &Path, folders: &[&Path]) -> Result<()> {
     let lines = folders.iter().flat_map(|folder| [folder.as_os_str().as_bytes(), b"\n"]);
     Ok(fs::write(git_dir.join("objects/info/alternates"), Vec::from_iter(lines).concat())?)
 }
 
-/// Names as the input of a command with `-z`.
-pub fn input<'a>(names: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+/// Joins names into the input of a command with `-z`.
+pub fn join_nul<'a>(names: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     Vec::from_iter(names.into_iter().flat_map(|name| [name, b"\0"])).concat()
 }
 
 /// Copies the index of the git folder `from` to the file `to`, for use with `git_dir`. It keeps its
-/// time, by which git knows the entries that it cannot trust. None is an empty index.
+/// time, by which git knows the entries that it cannot trust. A missing index counts as an empty
+/// one.
 pub fn copy_index(from: &Path, to: &Path, git_dir: &Path) -> Result<()> {
     let _ = fs::remove_file(to);
     let Ok(mut source) = disk::open(&from.join("index")) else { return Ok(()) };
-    let (about, mut target) = (source.metadata()?, File::create(to)?);
-    ensure!(about.len() < 1 << 30, "the index in {} is too large", from.display());
+    let (metadata, mut target) = (source.metadata()?, File::create(to)?);
+    ensure!(metadata.len() < 1 << 30, "the index in {} is too large", from.display());
     std::io::copy(&mut source, &mut target)?;
     // A split index has most of its entries in one of these.
     for name in disk::names(from).iter().filter(|name| name.starts_with("sharedindex.")) {
         disk::copy(&from.join(name), &git_dir.join(name))?;
     }
-    Ok(target.set_modified(about.modified()?)?)
+    Ok(target.set_modified(metadata.modified()?)?)
 }
 
-/// None for an object that is missing.
+/// Returns the size of each object, or `None` for one that is missing.
 pub fn object_sizes<'a>(git: Git, ids: impl Iterator<Item = &'a str>) -> Result<Vec<Option<i64>>> {
     let git = git.args(["cat-file", "--batch-check=%(objectsize)", "--buffer"]);
-    let sizes = git.feed(String::from_iter(ids.flat_map(|id| [id, "\n"])).as_bytes())?;
+    let sizes = git.run_with_input(String::from_iter(ids.flat_map(|id| [id, "\n"])).as_bytes())?;
     Ok(String::from_utf8(sizes)?.lines().map(|size| size.parse().ok()).collect())
 }
 
-/// Copies blobs into a folder. Gives the ids of those that are missing or too large.
+/// Copies blobs into a folder. Returns the ids of those that are missing or too large.
 pub fn fetch_blobs<'a>(
     git: Git,
     ids: impl IntoIterator<Item = &'a str>,
@@ -228,14 +230,14 @@ pub fn fetch_blobs<'a>(
     }
     let mut file = tempfile::tempfile_in(folder.0.path())?;
     let git = git.slow().args(["cat-file", "--batch", "--buffer"]).printing_to(file.try_clone()?);
-    git.feed(String::from_iter(ids.iter().flat_map(|id| [id, "\n"])).as_bytes())?;
+    git.run_with_input(String::from_iter(ids.iter().flat_map(|id| [id, "\n"])).as_bytes())?;
     file.rewind()?;
     let mut objects = BufReader::new(file);
     for id in ids {
         let mut header = String::new();
         objects.read_line(&mut header)?;
         match header.split_whitespace().nth(2).and_then(|size| size.parse::<u64>().ok()) {
-            Some(size) if size <= LARGEST_FILE => {
+            Some(size) if size <= MAX_FILE_BYTES => {
                 folder.put(id, &mut (&mut objects).take(size))?;
                 objects.seek_relative(1)?;
             }

@@ -7,21 +7,22 @@ use hermes_home::worktree::WORKTREES;
 use hermes_home::{Home, create_private_dir};
 use hermes_proto::ids::AgentId;
 
-/// Among the sessions' files, which no sandbox sees and no copy of a profile takes.
+/// This lies among the sessions' files, which no sandbox sees and no copy of a profile takes.
 const FOLDER: &str = "sessions/changes";
 
+/// The paths in a home at which this crate stores things.
 #[derive(Clone)]
-pub struct Layout {
-    /// With its links resolved.
+pub struct StorageLayout {
+    /// The home's path has its links resolved.
     pub home: Home,
     /// The folder that holds all profiles. It is in no snapshot, even if it lies in a project.
-    pub homes: PathBuf,
+    pub profiles_root: PathBuf,
 }
 
-impl Layout {
+impl StorageLayout {
     pub fn of(home: &Home) -> Result<Self> {
         let home = Home::at(home.path().canonicalize()?);
-        Ok(Self { homes: home.own_root().path().to_owned(), home })
+        Ok(Self { profiles_root: home.own_root().path().to_owned(), home })
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -32,7 +33,7 @@ impl Layout {
         self.home.join(WORKTREES)
     }
 
-    /// Holds a worktree's checkout and what Hermes knows about it.
+    /// Returns the folder that holds a worktree's checkout and what Hermes knows about it.
     pub fn worktree(&self, id: &AgentId) -> PathBuf {
         self.worktrees().join(id.as_str())
     }
@@ -41,7 +42,7 @@ impl Layout {
         self.home.join("trash")
     }
 
-    /// Emptied at each start.
+    /// Returns the folder for temporary files, which each start empties.
     pub fn scratch(&self) -> PathBuf {
         self.join("scratch")
     }

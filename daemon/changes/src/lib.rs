@@ -28,29 +28,31 @@ use hermes_proto::methods::{Undo, Undone};
 
 use self::edit::BlobFolder;
 pub use self::family::Family;
-use self::layout::Layout;
+use self::layout::StorageLayout;
 use self::merging::Merges;
 pub use self::merging::{CheckEnv, MergeOutcome};
 pub use self::snapshots::is_cache;
 pub use self::undo::{Author, Reach, Recorded, Recording, Targets};
-use self::undo::{Selection, UndoLog};
+use self::undo::{ChangeSelector, UndoLog};
 pub use self::worktrees::{GitUser, WorktreeSpec};
 use self::worktrees::{TrashLimits, Worktrees};
 
+/// The entry point to a home's snapshots, undo log, worktrees and merges.
 pub struct Changes {
-    layout: Layout,
+    layout: StorageLayout,
     pub worktrees: Arc<Worktrees>,
     pub undo: Arc<UndoLog>,
     pub merges: Arc<Merges>,
-    /// Read by all work on the worktrees' stores. Shrinking them writes it, and so drops nothing in use.
+    /// All work on the worktrees' stores holds the read lock. Shrinking takes the write lock, and
+    /// so drops nothing in use.
     stores_in_use: RwLock<()>,
 }
 
 impl Changes {
     /// Brings what is stored up to date, and finishes what the last daemon left half done.
     pub async fn start(home: &Home, journal: &Journal) -> Result<Arc<Self>> {
-        disk::keep_out_of(home);
-        let layout = Layout::of(home)?;
+        disk::protect_files_of(home);
+        let layout = StorageLayout::of(home)?;
         let worktrees = Arc::new(Worktrees::new(&layout));
         let undo = Arc::new(UndoLog::new(&layout, worktrees.clone()));
         let merges = Arc::new(Merges::new(&layout, worktrees.clone(), undo.clone()));
@@ -65,17 +67,17 @@ impl Changes {
 
     /// Writes the unmerged worktrees of a home into a folder, as an export holds them.
     pub fn export_worktrees(home: &Home, target: &Path) -> Result<()> {
-        disk::keep_out_of(home);
-        Worktrees::new(&Layout::of(home)?).export(target)
+        disk::protect_files_of(home);
+        Worktrees::new(&StorageLayout::of(home)?).export(target)
     }
 
-    /// The subagents of a home whose work is unmerged. This changes nothing there.
+    /// Lists the subagents of a home whose work is unmerged. This changes nothing there.
     pub fn unmerged_worktrees(home: &Home) -> Result<Vec<hermes_proto::ids::AgentId>> {
-        disk::keep_out_of(home);
-        Worktrees::new(&Layout::of(home)?).unmerged_ids()
+        disk::protect_files_of(home);
+        Worktrees::new(&StorageLayout::of(home)?).unmerged_ids()
     }
 
-    /// Runs to its end, even if nobody waits for it.
+    /// Runs `work` on a blocking thread to its end, even if nobody waits for it.
     pub fn run<T, F>(self: &Arc<Self>, work: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
@@ -89,19 +91,19 @@ impl Changes {
         async { task.await.context("an internal error; see logs/hermesd.log")? }
     }
 
-    /// The id of `params` is whole.
+    /// Reverts a change. The id in `params` is a full id.
     pub fn undo(&self, family: &Family, params: &Undo) -> Result<Undone> {
         let scratch = BlobFolder(self.layout.temporary_folder()?);
-        self.undo.undo(&Selection::new(family, &params.id), params, scratch)
+        self.undo.undo(&ChangeSelector::new(family, &params.id), params, scratch)
     }
 
-    /// For a session that has no work now.
+    /// Frees the memory held for a session that has become idle.
     pub fn rest(&self, session: &SessionId) {
-        self.undo.recorder.rest(session);
-        self.worktrees.rest(session);
+        self.undo.recorder.release_session(session);
+        self.worktrees.release_session(session);
     }
 
-    /// For a session that has been deleted.
+    /// Deletes the worktrees and snapshots of a session that has been deleted.
     pub async fn forget(self: &Arc<Self>, session: &SessionId) {
         self.rest(session);
         let session = session.clone();
@@ -124,19 +126,21 @@ impl Changes {
     pub fn tidy_later(self: &Arc<Self>) {
         let changes = self.clone();
         tokio::task::spawn_blocking(move || {
-            changes.tidy().unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"))
+            changes
+                .enforce_limits()
+                .unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"))
         });
     }
 
-    fn tidy(&self) -> Result<()> {
+    fn enforce_limits(&self) -> Result<()> {
         let config = Settings::load(&self.layout.home, &Default::default())?.config;
-        self.worktrees.trash.empty_to(TrashLimits::of(&config))?;
+        self.worktrees.trash.enforce_limits(TrashLimits::of(&config))?;
         let room = room(&config);
         if self.worktrees.size_of_stores() > room / 4 {
             self.shrink_stores(room / 4)?;
         }
         if self.undo.snapshots.exist() {
-            self.undo.snapshots.make_room(room, self.worktrees.size_of_stores().min(room / 4))?;
+            self.undo.snapshots.free_space(room, self.worktrees.size_of_stores().min(room / 4))?;
         }
         Ok(())
     }
@@ -147,7 +151,7 @@ impl Changes {
     }
 
     async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {
-        // Named now, so that what this daemon makes is not among them.
+        // They are listed now, so that what this daemon makes is not among them.
         let scratch = disk::names(&self.layout.scratch())
             .into_iter()
             .map(|name| self.layout.scratch().join(name));
@@ -172,8 +176,8 @@ impl Changes {
         });
         let (recovered, changes) = (recovered.await, self.clone());
         tokio::task::spawn_blocking(move || {
-            changes.undo.recorder.catch_up();
-            changes.undo.recorder.rest(&SessionId::default());
+            changes.undo.recorder.log_pending_edits();
+            changes.undo.recorder.release_session(&SessionId::default());
             for path in leftovers {
                 let _ = disk::remove(&path).and_then(|()| disk::remove_tree(&path));
             }
@@ -183,26 +187,34 @@ impl Changes {
     }
 }
 
-/// The bytes that snapshots may take.
+/// Returns the bytes that snapshots may take.
 pub fn room(config: &Config) -> u64 {
     config.undo.max_size_mb.saturating_mul(1 << 20)
 }
 
+/// Makes the error for a request that does not fit the present state.
 pub fn refusal(message: String) -> anyhow::Error {
-    Error::new(Kind::WrongState, message).into()
+    wrong_state(message).into()
 }
 
-/// From `top`, if it lies there.
-fn shown(path: &Path, top: &Path) -> String {
+/// Makes a refusal to which a hint can be added.
+fn wrong_state(cause: String) -> Error {
+    Error::new(Kind::WrongState, cause)
+}
+
+/// Displays a path relative to `top`, if it lies there.
+fn display_path(path: &Path, top: &Path) -> String {
     path.strip_prefix(top).unwrap_or(path).display().to_string()
 }
 
-/// The first of the paths, and how many more there are.
+/// Lists the first few paths for a message, and says how many more there are.
 pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>, top: &Path) -> String {
-    const MOST: usize = 20;
+    const MAX_LISTED: usize = 20;
     let mut paths = paths.into_iter();
-    let some =
-        Vec::from_iter(paths.by_ref().take(MOST).map(|path| shown(path.as_ref(), top))).join(", ");
+    let some = Vec::from_iter(
+        paths.by_ref().take(MAX_LISTED).map(|path| display_path(path.as_ref(), top)),
+    )
+    .join(", ");
     match paths.count() {
         0 => some,
         more => format!("{some} and {more} more"),

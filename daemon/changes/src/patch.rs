@@ -10,52 +10,53 @@ use anyhow::Result;
 use hermes_proto::methods::{FileChange, FileStatus};
 use similar::{ChangeTag, TextDiff};
 
-use super::disk::{Content, LINK};
-use super::edit::{Blobs, Edit, Version};
-use super::{binary_patch, shown};
+use super::disk::{FileContent, LINK};
+use super::edit::{Blobs, FileEdit, FileVersion};
+use super::{binary_patch, display_path};
 
 /// How a patch shows a file that is no text.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Binary {
+pub enum BinaryFormat {
     /// It says only that the file differs.
     Named,
     /// It holds the file, for a repository whose ids are SHA-1 or SHA-256.
     Whole { sha256: bool },
 }
 
-pub fn files(blobs: &dyn Blobs, edits: &[Edit], top: &Path) -> Result<Vec<FileChange>> {
-    pairs(edits).iter().map(|pair| Ok(pair.describe(blobs, top, Binary::Named)?.0)).collect()
+pub fn files(blobs: &dyn Blobs, edits: &[FileEdit], top: &Path) -> Result<Vec<FileChange>> {
+    pairs(edits).iter().map(|pair| Ok(pair.describe(blobs, top, BinaryFormat::Named)?.0)).collect()
 }
 
-/// The two sides are of different edits if a file was renamed.
-pub struct Pair<'a> {
-    from: &'a Edit,
-    to: &'a Edit,
+/// The old and the new side of one file's patch. They are of different edits if a file was renamed.
+pub struct EditPair<'a> {
+    from: &'a FileEdit,
+    to: &'a FileEdit,
 }
 
-/// A file counts as renamed if another has its very bytes.
-pub fn pairs(edits: &[Edit]) -> Vec<Pair<'_>> {
-    let deleted = edits.iter().filter(|edit| edit.new == Version::Absent);
+/// Pairs up edits. A file counts as renamed if a new file has exactly its bytes.
+pub fn pairs(edits: &[FileEdit]) -> Vec<EditPair<'_>> {
+    let deleted = edits.iter().filter(|edit| edit.new == FileVersion::Absent);
     let mut deleted = HashMap::<_, _>::from_iter(deleted.map(|edit| (&edit.old, edit)));
     let (mut pairs, mut moved) = (Vec::new(), BTreeSet::new());
     for to in edits {
-        let from = if to.old == Version::Absent { deleted.remove(&to.new) } else { None };
+        let from = if to.old == FileVersion::Absent { deleted.remove(&to.new) } else { None };
         moved.extend(from.map(|from| &from.path));
-        pairs.push(Pair { from: from.unwrap_or(to), to });
+        pairs.push(EditPair { from: from.unwrap_or(to), to });
     }
     pairs.retain(|pair| !moved.contains(&pair.to.path));
     pairs
 }
 
-impl Pair<'_> {
+impl EditPair<'_> {
     pub fn describe(
         &self,
         blobs: &dyn Blobs,
         top: &Path,
-        binary: Binary,
+        binary: BinaryFormat,
     ) -> Result<(FileChange, String)> {
         let (old, new) = (blobs.content(&self.from.old)?, blobs.content(&self.to.new)?);
-        let mut file = FileChange { path: shown(&self.to.path, top), ..FileChange::default() };
+        let mut file =
+            FileChange { path: display_path(&self.to.path, top), ..FileChange::default() };
         let (from, to) = (&self.from.path, &self.to.path);
         let mut patch = String::new();
         file.status = match (&old, &new) {
@@ -65,7 +66,7 @@ impl Pair<'_> {
             _ => FileStatus::Renamed,
         };
         if file.status == FileStatus::Renamed {
-            file.from = Some(shown(from, top));
+            file.from = Some(display_path(from, top));
             let [a, b, from, to] = [("a/", from), ("b/", to), ("", from), ("", to)]
                 .map(|(side, name)| quoted(side, name, top));
             write!(
@@ -87,11 +88,11 @@ fn write_patch(
     patch: &mut String,
     file: &mut FileChange,
     (name, top): (&Path, &Path),
-    sides @ [old, new]: [&Option<Content>; 2],
-    binary: Binary,
+    sides @ [old, new]: [&Option<FileContent>; 2],
+    binary: BinaryFormat,
 ) -> Result<()> {
     let (a, b) = (quoted("a/", name, top), quoted("b/", name, top));
-    let mode = |side: &Option<Content>| {
+    let mode = |side: &Option<FileContent>| {
         side.as_ref().map(|side| match side.mode {
             LINK => LINK,
             mode if mode & 0o100 == 0 => 0o100_644,
@@ -114,7 +115,7 @@ fn write_patch(
         _ => {}
     }
     let label =
-        |side: &Option<Content>, name| if side.is_some() { name } else { "/dev/null".into() };
+        |side: &Option<FileContent>, name| if side.is_some() { name } else { "/dev/null".into() };
     let (a, b) = (label(old, a), label(new, b));
     let [old, new] = [old, new].map(|side| side.as_ref().map_or(&[][..], |side| &side.bytes));
     if old == new {
@@ -125,8 +126,8 @@ fn write_patch(
     else {
         file.binary = true;
         return match binary {
-            Binary::Named => Ok(writeln!(patch, "Binary files {a} and {b} differ")?),
-            Binary::Whole { sha256 } => binary_patch::write(patch, sides, sha256),
+            BinaryFormat::Named => Ok(writeln!(patch, "Binary files {a} and {b} differ")?),
+            BinaryFormat::Whole { sha256 } => binary_patch::write(patch, sides, sha256),
         };
     };
     // Git ends a line at a line feed only.
@@ -148,7 +149,7 @@ fn write_patch(
     Ok(())
 }
 
-/// As git writes a name in a patch.
+/// Quotes a name as git does in a patch.
 fn quoted(side: &str, name: &Path, top: &Path) -> String {
     let path = name.strip_prefix(top).or_else(|_| name.strip_prefix("/")).unwrap_or(name);
     let odd = |c: char| c.is_control() || c == '"' || c == '\\';

@@ -6,8 +6,8 @@ use hermes_proto::ids::ChangeId;
 use hermes_proto::methods::{MergeStatus, Merged};
 
 use super::commits::{self, CleanedWork};
-use super::land::Work;
-use super::receipts::Receipt;
+use super::land::MergeInputs;
+use super::receipts::BranchReceipt;
 use super::temporary::TemporaryWorktree;
 use super::{MergeJob, MergeOutcome};
 use crate::edit::BlobFolder;
@@ -17,7 +17,7 @@ use crate::{disk, patch};
 impl MergeJob {
     pub(super) fn to_branch(
         &self,
-        work: &Work,
+        work: &MergeInputs,
         converters: &Converters<'_>,
         name: &str,
         outcome: &mut MergeOutcome,
@@ -61,7 +61,7 @@ impl MergeJob {
             let mut temporary =
                 TemporaryWorktree::new(&self.context, &work.target, &work.target.files)?;
             for source in &lfs_sources {
-                // Most repositories have none.
+                // Most repositories have no LFS objects.
                 let _ = disk::copy(
                     &source.join("lfs/objects"),
                     &temporary.top().join(".git/lfs/objects"),
@@ -74,7 +74,7 @@ impl MergeJob {
                 ensure!(
                     output.code == 0,
                     "cannot check out the branch for its check: {}",
-                    output.complaint
+                    output.stderr_summary
                 );
             }
             if !self.passes(&mut temporary, work, &commands, outcome)? {
@@ -103,12 +103,12 @@ impl MergeJob {
             notes: std::mem::take(&mut outcome.merged.notes),
             ..Merged::default()
         };
-        let receipt = Receipt {
+        let receipt = BranchReceipt {
             id: ChangeId::random(),
             session: self.context.session.clone(),
             repository: store.repository.clone(),
             request_id: self.params.request_id.clone(),
-            runs: self.commit_to(work)?,
+            runs: self.save_results(work)?,
             merged,
         };
         outcome.merged = self.merges.receipts.add_branch(receipt, || {

@@ -10,21 +10,22 @@ use anyhow::{Result, bail, ensure};
 use hermes_proto::text::one_line;
 
 use crate::worktrees::{
-    Combined, Converters, Entries, FileTree, SUBMODULE, TreeStore, Worktree, head_of,
+    CombinedTree, Converters, FileTree, SUBMODULE, TreeEntries, TreeStore, Worktree, head_of,
 };
 use crate::{Family, listed};
 
 /// The work of one worktree, in the form that a commit has: through its filters and line ends.
 pub struct CleanedWork {
-    /// With trees of that form for the base and result of each open run.
+    /// Its open runs have trees of that form as their base and result.
     pub worktree: Worktree,
-    /// Of its present run, the earliest first: each commit, and the base with what that changed.
+    /// Each commit of the present run, the earliest first, comes with the base tree plus what the
+    /// commit changed.
     commits: Vec<(String, String)>,
 }
 
 /// What a worktree's own git says of a run.
 #[derive(Default)]
-struct History {
+struct RunHistory {
     commits: Vec<String>,
     /// A file that it has stopped tracking, such as one with keys, is in no commit of ours either.
     ignored: BTreeSet<PathBuf>,
@@ -45,7 +46,7 @@ impl CleanedWork {
                 worktree,
                 [&run.base, &run.result],
                 last_tree,
-                &History::default(),
+                &RunHistory::default(),
             )?;
             (run.base.tree, run.result.tree) = (base, result);
         }
@@ -55,7 +56,7 @@ impl CleanedWork {
             .and_then(|git_dir| git_dir.ancestors().nth(2))
             .is_some_and(Worktree::has_history);
         let start = worktree.bounds.start.commit.as_deref();
-        let (mut start_tree, mut own) = (last_tree.to_owned(), History::default());
+        let (mut start_tree, mut own) = (last_tree.to_owned(), RunHistory::default());
         if let Some((git_dir, tip)) =
             git_dir.filter(|_| is_current).and_then(|dir| Some((dir.clone(), head_of(&dir)?)))
         {
@@ -63,11 +64,11 @@ impl CleanedWork {
                 [format!("{tip}\n")].into_iter().chain(start.map(|start| format!("^{start}\n"))),
             );
             store.import(&git_dir, &range)?;
-            let listed = store
+            let output = store
                 .history_git()?
                 .args(["rev-list", "--reverse", "--first-parent", "--stdin"])
-                .feed(range.as_bytes())?;
-            own.commits = String::from_utf8(listed)?.lines().map(String::from).collect();
+                .run_with_input(range.as_bytes())?;
+            own.commits = String::from_utf8(output)?.lines().map(String::from).collect();
             let (top, excludes) =
                 (git_dir.parent().unwrap_or(&git_dir), worktree.working_tree().excludes);
             own.ignored = store.ignored(top, &excludes)?.into_iter().collect();
@@ -80,13 +81,13 @@ impl CleanedWork {
     }
 }
 
-/// The trees of a run's base, of its result and of each of its commits, on top of `start`.
+/// Returns the trees of a run's base, of its result and of each of its commits, on top of `start`.
 fn clean(
     converters: &Converters<'_>,
     worktree: &Worktree,
     [base, result]: [&FileTree; 2],
     start: &str,
-    History { commits, ignored }: &History,
+    RunHistory { commits, ignored }: &RunHistory,
 ) -> Result<(String, String, Vec<String>)> {
     let store = converters.store;
     let mut paths = BTreeSet::from_iter(store.differences(&base.tree, &result.tree)?.into_keys());
@@ -99,14 +100,15 @@ fn clean(
         worktree.id,
         listed(inner, Path::new(""))
     );
-    let (foreign, mut committed_by_it) = (worktree.working_tree().foreign, Vec::new());
+    let (excluded_paths, mut committed_by_it) =
+        (worktree.working_tree().excluded_paths, Vec::new());
     for commit in commits {
         let differences = store.differences(start, &store.tree_of(Some(commit))?)?.into_iter();
-        let own =
-            differences.filter(|(path, _)| !foreign.iter().any(|name| path.starts_with(&name.0)));
-        committed_by_it.push(Entries::from_iter(own.map(|(path, [_, new])| (path, new))));
+        let own = differences
+            .filter(|(path, _)| !excluded_paths.iter().any(|name| path.starts_with(&name.0)));
+        committed_by_it.push(TreeEntries::from_iter(own.map(|(path, [_, new])| (path, new))));
     }
-    paths.extend(committed_by_it.iter().flat_map(Entries::keys).cloned());
+    paths.extend(committed_by_it.iter().flat_map(TreeEntries::keys).cloned());
     let untracked = store.entries(start, ignored.clone())?.into_iter();
     paths.extend(
         untracked
@@ -159,8 +161,12 @@ fn clean(
     Ok((base, store.with_entries(Some(start), &news)?, trees))
 }
 
-/// The tree `onto` with the cleaned work of each.
-pub fn combine(converters: &Converters<'_>, onto: &FileTree, all: &[Worktree]) -> Result<Combined> {
+/// Returns the tree `onto` with the cleaned work of each worktree.
+pub fn combine(
+    converters: &Converters<'_>,
+    onto: &FileTree,
+    all: &[Worktree],
+) -> Result<CombinedTree> {
     let (mut combined, mut conflicts) = (onto.clone(), BTreeSet::new());
     for worktree in all {
         for (_, base, result) in worktree.open_runs() {
@@ -192,7 +198,7 @@ fn merge(
         .map(|merged| (merged.tree, merged.conflicts))
 }
 
-/// Makes the commits on top of `head`, and gives the last. The work has been found to combine.
+/// Makes the commits on top of `head`, and returns the last. The work has been found to combine.
 pub fn build(
     converters: &Converters<'_>,
     head: Option<&str>,
@@ -215,7 +221,9 @@ pub fn build(
             }
         }
         anyhow::Ok(
-            String::from_utf8(git.feed(message(family, worktree)?.as_bytes())?)?.trim().to_owned(),
+            String::from_utf8(git.run_with_input(message(family, worktree)?.as_bytes())?)?
+                .trim()
+                .to_owned(),
         )
     };
     for CleanedWork { worktree, commits } in all {
@@ -226,7 +234,8 @@ pub fn build(
                 if !conflicts.is_empty() {
                     let id = &worktree.id;
                     notes.push(format!("The commit {own:.10} of {id} conflicts by itself, so it is a part of the next."));
-                } else if let Some(made) = remake(store, own, &next, tip.as_deref(), next != tree)?
+                } else if let Some(made) =
+                    rewrite_commit(store, own, &next, tip.as_deref(), next != tree)?
                 {
                     (tip, tree) = (Some(made), next);
                 }
@@ -240,9 +249,9 @@ pub fn build(
     tip.map_or_else(|| commit(&tree, &None, &all[0].worktree), Ok)
 }
 
-/// A commit with another tree and parent, and its own author, dates and message. One that needs
-/// neither stays as it is. None if nothing is left of what it changed.
-fn remake(
+/// Rewrites a commit with another tree and parent, keeping its author, dates and message. One that
+/// needs neither stays as it is. Returns `None` if nothing is left of what it changed.
+fn rewrite_commit(
     store: &TreeStore,
     commit: &str,
     tree: &str,
@@ -273,11 +282,14 @@ fn remake(
     };
     headers.iter().filter(is_kept).for_each(|line| remade.extend([*line, b"\n"].concat()));
     remade.extend(&text[end + 1..]);
-    let id = store.git()?.args(["hash-object", "-t", "commit", "-w", "--stdin"]).feed(&remade)?;
+    let id = store
+        .git()?
+        .args(["hash-object", "-t", "commit", "-w", "--stdin"])
+        .run_with_input(&remade)?;
     Ok(Some(String::from_utf8(id)?.trim().into()))
 }
 
-/// A task's goal. A reconciler stands for the tasks that it reconciles.
+/// Makes a commit message from a task's goal. A reconciler stands for the tasks that it reconciles.
 fn message(family: &Family, worktree: &Worktree) -> Result<String> {
     let (mut goals, mut open) = (Vec::new(), vec![family.spec(&worktree.id)?]);
     while let Some(spec) = open.pop() {

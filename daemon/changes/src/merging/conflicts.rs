@@ -7,15 +7,15 @@ use anyhow::Result;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::Merged;
 
-use crate::worktrees::{Combined, FileTree, TreeStore, Worktree};
-use crate::{Family, shown};
+use crate::worktrees::{CombinedTree, FileTree, TreeStore, Worktree};
+use crate::{Family, display_path};
 
 /// Combines the work once more, passing over each that does not fit and those that come `after` it.
 pub fn attribute(
     store: &TreeStore,
     family: &Family,
     (onto, worktrees): (&FileTree, &[Worktree]),
-    combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<Combined>,
+    combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<CombinedTree>,
     outcome: &mut Merged,
 ) -> Result<()> {
     let mut files = onto.clone();
@@ -36,7 +36,7 @@ pub fn attribute(
             continue;
         }
         let mut blame = |path: &PathBuf, id: &AgentId| {
-            let ids = outcome.conflicting.entry(shown(path, Path::new(""))).or_default();
+            let ids = outcome.conflicting.entry(display_path(path, Path::new(""))).or_default();
             if !ids.contains(id) {
                 ids.push(id.clone());
             }

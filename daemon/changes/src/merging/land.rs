@@ -9,23 +9,25 @@ use hermes_proto::methods::{ChangeKind, MergeStatus, Merged};
 
 use super::reconcile::{reconciler, setups};
 use super::temporary::TemporaryWorktree;
-use super::{MergeJob, MergeOutcome, Target, conflicts};
-use crate::disk::Name;
-use crate::edit::{BlobFolder, Edit};
-use crate::undo::{Change, Details};
-use crate::worktrees::{Combined, Converters, FileTree, GitUser, TemporaryRepository, Worktree};
-use crate::{listed, patch, refusal, room, shown};
+use super::{MergeJob, MergeOutcome, MergeTarget, conflicts};
+use crate::disk::StoredPath;
+use crate::edit::{BlobFolder, FileEdit};
+use crate::undo::{Change, ChangeDetails};
+use crate::worktrees::{
+    CombinedTree, Converters, FileTree, GitUser, TemporaryRepository, Worktree,
+};
+use crate::{display_path, listed, patch, refusal, room};
 
 /// The worktrees of a merge, as they are now.
-pub(super) struct Work {
-    pub target: Target,
+pub(super) struct MergeInputs {
+    pub target: MergeTarget,
     pub taken: Vec<Worktree>,
-    /// Those that a taken one reconciles, which go with it.
+    /// These are reconciled by a taken worktree, and count as merged with it.
     replaced: Vec<Worktree>,
 }
 
 impl MergeJob {
-    /// Blocks, for as long as its check runs.
+    /// Carries out the merge. It blocks for as long as the check runs.
     pub fn run(mut self) -> Result<MergeOutcome> {
         let mut outcome =
             MergeOutcome { merged: Merged::default(), paths: BTreeSet::new(), reconciler: None };
@@ -45,7 +47,7 @@ impl MergeJob {
                     &work.target.files,
                 )?) as Box<dyn TemporaryRepository>)
             };
-            let Target { store, settings, .. } = &work.target;
+            let MergeTarget { store, settings, .. } = &work.target;
             let converters =
                 Converters::new(store, settings, self.params.branch.is_some(), Some(&open));
             match &self.params.branch {
@@ -56,7 +58,7 @@ impl MergeJob {
         Ok(outcome)
     }
 
-    fn gather(&self) -> Result<Option<Work>> {
+    fn gather(&self) -> Result<Option<MergeInputs>> {
         let (worktrees, session) = (&self.merges.worktrees, &self.context.session);
         let taken = worktrees.unmerged(session, &self.chosen)?;
         if taken.is_empty() {
@@ -75,24 +77,24 @@ impl MergeJob {
                 replaced.push(worktree);
             }
         }
-        taken.iter().chain(&replaced).try_for_each(Worktree::check_whole)?;
+        taken.iter().chain(&replaced).try_for_each(Worktree::check_mergeable)?;
         let config = &self.context.settings.config;
-        let target = Target::of(
+        let target = MergeTarget::of(
             worktrees,
             &taken,
             Some(GitUser::of(&self.context.env, config)),
             room(config) / 2,
         )?;
-        Ok(Some(Work { target, taken, replaced }))
+        Ok(Some(MergeInputs { target, taken, replaced }))
     }
 
     fn to_files(
         &self,
-        work: &Work,
+        work: &MergeInputs,
         converters: &Converters<'_>,
         outcome: &mut MergeOutcome,
     ) -> Result<()> {
-        let Target { store, working, workspace, files: onto, .. } = &work.target;
+        let MergeTarget { store, working, workspace, files: onto, .. } = &work.target;
         let combine = |onto: &FileTree, some: &[Worktree]| converters.combine_all(onto, some);
         let Some(files) = self.combined(work, onto, &work.taken, &combine, outcome)? else {
             return Ok(());
@@ -101,12 +103,12 @@ impl MergeJob {
         let [before, after] =
             [onto, &files].map(|side| FileTree { left_out: BTreeSet::new(), ..side.clone() });
         let (edits, top) = (store.compare(&before, &after, &working.top)?, &working.top);
-        let homes = &self.merges.layout.homes;
+        let profiles_root = &self.merges.layout.profiles_root;
         let in_home = Vec::from_iter(
-            edits.iter().map(|edit| &edit.path).filter(|path| path.starts_with(homes)),
+            edits.iter().map(|edit| &edit.path).filter(|path| path.starts_with(profiles_root)),
         );
         ensure!(
-            in_home.is_empty() || top.starts_with(homes),
+            in_home.is_empty() || top.starts_with(profiles_root),
             "nothing was merged, since these would land in the Hermes home: {}; delete them in the \
              worktree first",
             listed(in_home, top)
@@ -134,16 +136,16 @@ impl MergeJob {
             }));
         }
         let (edits, blobs) = self.fetch(work, edits)?;
-        let details = Details {
+        let details = ChangeDetails {
             kind: ChangeKind::Merge,
-            top: Name(top.clone()),
-            workspace: Name(workspace.clone()),
+            top: StoredPath(top.clone()),
+            workspace: StoredPath(workspace.clone()),
             notes: std::mem::take(&mut outcome.merged.notes),
             request_id: self.params.request_id.clone(),
             lands: work.all().map(|worktree| worktree.id.clone()).collect(),
             files_of: self.files_of_each(work)?,
-            runs: self.commit_to(work)?,
-            ..Details::default()
+            runs: self.save_results(work)?,
+            ..ChangeDetails::default()
         };
         let change = self.merges.undo.apply(
             &self.context.session,
@@ -156,13 +158,13 @@ impl MergeJob {
         Ok(())
     }
 
-    /// None after a conflict, which `outcome` then tells of.
+    /// Returns the combined files, or `None` after a conflict, which `outcome` then describes.
     pub(super) fn combined(
         &self,
-        work: &Work,
+        work: &MergeInputs,
         onto: &FileTree,
         worktrees: &[Worktree],
-        combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<Combined>,
+        combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<CombinedTree>,
         outcome: &mut MergeOutcome,
     ) -> Result<Option<FileTree>> {
         let (files, conflicts) = combine(onto, worktrees)?;
@@ -171,7 +173,7 @@ impl MergeJob {
         }
         outcome.merged.status = MergeStatus::Conflict;
         outcome.merged.conflicts =
-            conflicts.iter().map(|path| shown(path, Path::new(""))).collect();
+            conflicts.iter().map(|path| display_path(path, Path::new(""))).collect();
         conflicts::attribute(
             &work.target.store,
             &self.family,
@@ -186,7 +188,7 @@ impl MergeJob {
         self.params.check.as_deref().filter(|check| !check.trim().is_empty())
     }
 
-    pub(super) fn check_commands(&self, work: &Work) -> Option<Vec<&str>> {
+    pub(super) fn check_commands(&self, work: &MergeInputs) -> Option<Vec<&str>> {
         let ids = Vec::from_iter(work.taken.iter().map(|worktree| worktree.id.clone()));
         self.check().map(|check| [setups(&self.family, &ids), vec![check]].concat())
     }
@@ -194,7 +196,7 @@ impl MergeJob {
     pub(super) fn passes(
         &self,
         temporary: &mut TemporaryWorktree<'_>,
-        work: &Work,
+        work: &MergeInputs,
         commands: &[&str],
         outcome: &mut MergeOutcome,
     ) -> Result<bool> {
@@ -231,7 +233,11 @@ impl MergeJob {
         Ok(())
     }
 
-    fn fetch(&self, work: &Work, edits: Vec<Edit>) -> Result<(Vec<Edit>, BlobFolder)> {
+    fn fetch(
+        &self,
+        work: &MergeInputs,
+        edits: Vec<FileEdit>,
+    ) -> Result<(Vec<FileEdit>, BlobFolder)> {
         let blobs = BlobFolder(self.merges.layout.temporary_folder()?);
         let (edits, lost): (_, Vec<PathBuf>) = work.target.store.fetch(edits, &blobs)?;
         let lost = listed(lost, &work.target.working.top);
@@ -239,25 +245,27 @@ impl MergeJob {
         Ok((edits, blobs))
     }
 
-    /// Empty unless the merge has parts that can be undone one by one.
-    fn files_of_each(&self, work: &Work) -> Result<BTreeMap<AgentId, BTreeSet<Name>>> {
+    /// Returns the files of each subagent, or nothing unless the merge has parts that can be undone
+    /// one by one.
+    fn files_of_each(&self, work: &MergeInputs) -> Result<BTreeMap<AgentId, BTreeSet<StoredPath>>> {
         let has_parts = work.taken.len() > 1 && work.replaced.is_empty();
         let files = |worktree: &Worktree| {
             let paths = self.merges.worktrees.changed_paths(worktree)?;
             let inner = paths.iter().flat_map(|path| path.strip_prefix(&worktree.bounds.own));
-            Ok((worktree.id.clone(), inner.map(|path| Name(path.into())).collect()))
+            Ok((worktree.id.clone(), inner.map(|path| StoredPath(path.into())).collect()))
         };
         work.taken.iter().filter(|_| has_parts).map(files).collect()
     }
 
-    /// The last moment at which a stop counts. Saves the results that land, and gives their runs.
-    pub(super) fn commit_to(&self, work: &Work) -> Result<Vec<(AgentId, usize)>> {
+    /// This is the last moment at which a stop counts. It saves the results that land, and returns
+    /// their runs.
+    pub(super) fn save_results(&self, work: &MergeInputs) -> Result<Vec<(AgentId, usize)>> {
         self.context.check_not_stopped()?;
         work.all().try_for_each(|worktree| self.merges.worktrees.save(worktree))?;
         Ok(work.all().flat_map(|w| w.open_runs().map(|(run, ..)| (w.id.clone(), run))).collect())
     }
 
-    /// What this request answered when it first landed.
+    /// Returns what this request answered when it first landed.
     fn first_result(&self) -> Result<Option<Merged>> {
         let Some(request) = self.params.request_id.as_deref() else { return Ok(None) };
         let history = self.merges.undo.history(&self.context.session)?;
@@ -284,7 +292,7 @@ impl MergeJob {
     }
 }
 
-impl Work {
+impl MergeInputs {
     pub(super) fn all(&self) -> impl Iterator<Item = &Worktree> {
         self.taken.iter().chain(&self.replaced)
     }

@@ -23,10 +23,10 @@ use hermes_proto::subagent::Task;
 use hermes_sys::sync::lock;
 use tokio_util::sync::CancellationToken;
 
-use self::receipts::Receipts;
-pub use self::selection::settle;
+use self::receipts::BranchReceipts;
+pub use self::selection::resolve_reconcilers;
 pub use self::temporary::CheckEnv;
-use super::layout::Layout;
+use super::layout::StorageLayout;
 use super::undo::UndoLog;
 use super::worktrees::{
     FileTree, GitSettings, GitUser, TreeStore, WorkingTree, Worktree, WorktreeLock, Worktrees,
@@ -35,11 +35,12 @@ use super::{Author, Family};
 
 type PendingMerge = Shared<BoxFuture<'static, Result<Merged, Error>>>;
 
+/// The merges that are running, and what they share.
 pub struct Merges {
-    layout: Layout,
+    layout: StorageLayout,
     worktrees: Arc<Worktrees>,
     undo: Arc<UndoLog>,
-    pub receipts: Receipts,
+    pub receipts: BranchReceipts,
     /// The merges that people wait for, by their `request_id`.
     pub requests: Mutex<HashMap<String, PendingMerge>>,
     running: Mutex<Vec<Arc<RunningMerge>>>,
@@ -53,7 +54,8 @@ struct RunningMerge {
     ended: CancellationToken,
 }
 
-/// A merge whose turn it is. Until it is dropped, its worktrees are locked and a stop reaches it.
+/// A merge that is ready to run. Until it is dropped, its worktrees are locked and a stop reaches
+/// it.
 pub struct MergeJob {
     merges: Arc<Merges>,
     running: Arc<RunningMerge>,
@@ -67,29 +69,31 @@ pub struct MergeJob {
     lock: Option<WorktreeLock>,
 }
 
+/// The result of a merge, and what its caller has to do next.
 pub struct MergeOutcome {
     pub merged: Merged,
     /// The absolute paths of the files that it changed.
     pub paths: BTreeSet<PathBuf>,
-    /// A subagent that the caller is to spawn. Once it has succeeded, the same merge takes its work.
+    /// A subagent that the caller is to spawn. Once it has succeeded, the same merge takes its
+    /// work.
     pub reconciler: Option<Task>,
 }
 
 /// The working tree that some worktrees land in.
-pub struct Target {
+pub struct MergeTarget {
     pub store: Arc<TreeStore>,
     pub user: GitUser,
     pub settings: GitSettings,
     pub working: WorkingTree,
     /// The session's directory in it.
     pub workspace: PathBuf,
-    /// Its files when the merge began.
+    /// These were its files when the merge began.
     pub files: FileTree,
 }
 
 impl Merges {
-    pub fn new(layout: &Layout, worktrees: Arc<Worktrees>, undo: Arc<UndoLog>) -> Self {
-        let receipts = Receipts::new(layout.clone(), worktrees.clone());
+    pub fn new(layout: &StorageLayout, worktrees: Arc<Worktrees>, undo: Arc<UndoLog>) -> Self {
+        let receipts = BranchReceipts::new(layout.clone(), worktrees.clone());
         Self {
             layout: layout.clone(),
             worktrees,
@@ -100,7 +104,8 @@ impl Merges {
         }
     }
 
-    /// Waits until no other merge, discard or resume has the worktrees. The ids of `params` are whole.
+    /// Waits until no other merge, discard or resume has the worktrees. The ids in `params` are
+    /// full ids.
     pub async fn begin(
         self: &Arc<Self>,
         journal: &Journal,
@@ -148,8 +153,8 @@ impl Merges {
         }
     }
 
-    /// Ends the merges that `wanted` picks by their session and a subagent, and waits until they are
-    /// over. Gives the subagents that they were of.
+    /// Ends the merges that `wanted` picks by their session and a subagent, and waits until they
+    /// are over. Returns the subagents that they were merging.
     pub async fn stop(&self, wanted: impl Fn(&SessionId, &AgentId) -> bool) -> Vec<AgentId> {
         let mut stopped = lock(&self.running).clone();
         stopped.retain(|merge| merge.subagents.iter().any(|id| wanted(&merge.session, id)));
@@ -161,13 +166,13 @@ impl Merges {
     }
 }
 
-impl Target {
+impl MergeTarget {
     /// `user` is the one who merges, if that is known.
     pub fn of(
         worktrees: &Worktrees,
         all: &[Worktree],
         user: Option<GitUser>,
-        room: u64,
+        size_limit: u64,
     ) -> Result<Self> {
         let first = &all[0];
         let parent = worktrees.parent(&first.session, &first.within)?;
@@ -188,7 +193,7 @@ impl Target {
             Some(parent) => (parent.working_tree(), parent.bounds.own_workspace()),
             None => (store.project(settings.excludes.clone()), first.bounds.workspace.clone()),
         };
-        let mut files = store.capture(&working, room)?;
+        let mut files = store.capture(&working, size_limit)?;
         // A file that is left out only for lack of room may be one that the work changes.
         if all
             .iter()

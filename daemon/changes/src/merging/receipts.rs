@@ -1,4 +1,5 @@
-//! Putting a merge's commits on a new branch, whole across a crash, and remembering the answer.
+//! Putting a merge's commits on a new branch, atomically across a crash, and remembering the
+//! answer.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,23 +11,26 @@ use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
 use crate::disk;
-use crate::layout::Layout;
+use crate::layout::StorageLayout;
 use crate::repository::Repository;
 use crate::worktrees::Worktrees;
 
 const PENDING: &str = "branching";
-const KEPT: &str = "receipts";
+const FINISHED: &str = "receipts";
 
-pub struct Receipts {
-    layout: Layout,
+/// The saved records of merges to a branch.
+pub struct BranchReceipts {
+    layout: StorageLayout,
     worktrees: Arc<Worktrees>,
-    /// Two at once could both find a name free, and would share a temporary file.
+    /// Branches are made one at a time, since two at once could both find a name free, and would
+    /// share a temporary file.
     branching: Mutex<()>,
 }
 
-/// Stands in for the change that a merge to the files logs. A stored format: a new field needs a default.
+/// The record of a merge to a branch, which has no entry in the undo log. A stored format: a new
+/// field needs a default.
 #[derive(Serialize, Deserialize)]
-pub struct Receipt {
+pub struct BranchReceipt {
     pub id: ChangeId,
     pub session: SessionId,
     pub repository: Repository,
@@ -37,27 +41,27 @@ pub struct Receipt {
     pub merged: Merged,
 }
 
-impl Receipts {
-    pub fn new(layout: Layout, worktrees: Arc<Worktrees>) -> Self {
+impl BranchReceipts {
+    pub fn new(layout: StorageLayout, worktrees: Arc<Worktrees>) -> Self {
         Self { layout, worktrees, branching: Mutex::default() }
     }
 
     /// The receipt is written first, so that the next start finds a branch that was cut off.
     pub fn add_branch(
         &self,
-        mut receipt: Receipt,
+        mut receipt: BranchReceipt,
         add: impl FnOnce() -> Result<()>,
     ) -> Result<Merged> {
-        let _alone = lock(&self.branching);
+        let _guard = lock(&self.branching);
         let pending = self.layout.join(PENDING).join(format!("{}.json", receipt.id));
         disk::save(&pending, &receipt)?;
         let added = add();
-        added.and(self.settle(&pending, &mut receipt)).map(|()| receipt.merged)
+        added.and(self.finalize(&pending, &mut receipt)).map(|()| receipt.merged)
     }
 
     pub fn finish_pending(&self) {
         for (pending, mut receipt) in all_in(&self.layout.join(PENDING)) {
-            if let Err(error) = self.settle(&pending, &mut receipt) {
+            if let Err(error) = self.finalize(&pending, &mut receipt) {
                 tracing::warn!("cannot finish the merge {}: {error:#}", receipt.id);
             }
         }
@@ -73,19 +77,20 @@ impl Receipts {
     }
 
     fn folder(&self, session: &SessionId) -> PathBuf {
-        self.layout.join(KEPT).join(session.as_str())
+        self.layout.join(FINISHED).join(session.as_str())
     }
 
-    /// It is tried once: by a later start, the branch may be gone or its name another's.
-    fn settle(&self, pending: &Path, receipt: &mut Receipt) -> Result<()> {
+    /// A receipt is tried only once: by a later start, the branch may be gone or its name
+    /// another's.
+    fn finalize(&self, pending: &Path, receipt: &mut BranchReceipt) -> Result<()> {
         let finished = self.finish_if_made(receipt);
         disk::remove(pending)?;
-        disk::Folder::open(&self.layout.join(PENDING))?.sync()?;
+        disk::OpenFolder::open(&self.layout.join(PENDING))?.sync()?;
         finished
     }
 
-    fn finish_if_made(&self, receipt: &mut Receipt) -> Result<()> {
-        let Receipt { session, repository, merged, runs, .. } = receipt;
+    fn finish_if_made(&self, receipt: &mut BranchReceipt) -> Result<()> {
+        let BranchReceipt { session, repository, merged, runs, .. } = receipt;
         let branch = format!("refs/heads/{}", merged.branch.as_deref().unwrap_or_default());
         if repository.resolve(&branch)? != merged.commit {
             return Ok(());
@@ -95,12 +100,12 @@ impl Receipts {
                 runs.extend(self.worktrees.get(session, id)?.map(|it| (it.id, it.earlier.len())));
             }
         }
-        merged.notes.extend(self.worktrees.put_away(session, runs)?);
+        merged.notes.extend(self.worktrees.retire_merged(session, runs)?);
         disk::save(&self.folder(&receipt.session).join(format!("{}.json", receipt.id)), receipt)
     }
 }
 
-fn all_in(folder: &Path) -> Vec<(PathBuf, Receipt)> {
+fn all_in(folder: &Path) -> Vec<(PathBuf, BranchReceipt)> {
     let load = |file: PathBuf| disk::load(&file).ok()?.map(|receipt| (file, receipt));
     let names = disk::names(folder).into_iter().filter(|name| name.ends_with(".json"));
     names.map(|name| folder.join(name)).filter_map(load).collect()

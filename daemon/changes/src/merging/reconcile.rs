@@ -50,7 +50,8 @@ pub fn reconciler(family: &Family, failed: &Merged, check: Option<&str>) -> Resu
     })
 }
 
-/// Of those that succeeded, since only their commands are known to have been allowed.
+/// Returns the setup commands of the tasks that succeeded, since only their commands are known to
+/// have been allowed.
 pub fn setups<'a>(family: &'a Family, ids: &[AgentId]) -> Vec<&'a str> {
     let specs = ids.iter().filter(|id| family.has_succeeded(id)).flat_map(|id| family.spec(id));
     distinct(specs.filter_map(|spec| spec.setup.as_deref()))
@@ -61,7 +62,7 @@ fn distinct<'a>(commands: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     commands.filter(|command| seen.insert(*command)).collect()
 }
 
-/// One command that runs each in a shell of its own, until one fails.
+/// Builds one command that runs each in a shell of its own, until one fails.
 fn all_of(commands: &[&str]) -> Option<String> {
     let each = Vec::from_iter(commands.iter().map(|command| format!("(\n{command}\n)")));
     (!each.is_empty()).then(|| each.join(" && "))

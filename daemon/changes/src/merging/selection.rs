@@ -47,7 +47,7 @@ pub fn choose(
             }
         }
     }
-    let settled = settle(worktrees, family, &chosen, true)?;
+    let settled = resolve_reconcilers(worktrees, family, &chosen, true)?;
     let is_live = |id: &&AgentId| family.state(id).is_ok_and(|state| state.is_live());
     let mut reconcilers = family.reconcilers().map(|spec| &spec.id);
     outcome.reconciler_id = reconcilers.rfind(|id| is_live(id) && settled.contains(id)).cloned();
@@ -65,9 +65,9 @@ pub fn choose(
     Ok((settled, involved))
 }
 
-/// The unmerged ones of `chosen` and of their predecessors, with each reconciler that has
+/// Returns the unmerged ones of `chosen` and of their predecessors, with each reconciler that has
 /// succeeded, or `also_live` is at work, in the place of those that it reconciles.
-pub fn settle(
+pub fn resolve_reconcilers(
     worktrees: &Worktrees,
     family: &Family,
     chosen: &[AgentId],
@@ -78,7 +78,7 @@ pub fn settle(
     for id in family.with_predecessors(chosen) {
         settled.extend(is_open(&id)?.then_some(id));
     }
-    // The latest first, and again, since one may reconcile the work of another.
+    // The latest goes first, and the search repeats, since one may reconcile the work of another.
     while let Some(spec) = family.reconcilers().rev().find(|spec| {
         let live = also_live && family.state(&spec.id).is_ok_and(|state| state.is_live());
         spec.reconciles.iter().all(|id| settled.contains(id))

@@ -19,13 +19,14 @@ use hermes_proto::text::{one_line, tail};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::Target;
+use super::MergeTarget;
 use crate::worktrees::{
-    CheckoutSpec, FileTree, GitOutput, TEMPORARY, TemporaryRepository, WorkingTree, write_new,
+    CheckoutSpec, FileTree, GitOutput, TEMPORARY_PREFIX, TemporaryRepository, WorkingTree,
+    write_new,
 };
 use crate::{disk, git, refusal};
 
-const OUTPUT_KEPT: usize = 8000;
+const MAX_OUTPUT_BYTES: usize = 8000;
 
 /// What a session's commands run with.
 #[derive(Clone)]
@@ -40,7 +41,8 @@ pub struct CheckEnv {
     pub cancel: CancellationToken,
 }
 
-/// It is removed when it is dropped, with all that its commands started.
+/// A worktree for a merge's check or filters. It is removed when it is dropped, with all that its
+/// commands started.
 pub struct TemporaryWorktree<'a> {
     context: &'a CheckEnv,
     id: AgentId,
@@ -54,8 +56,8 @@ pub struct CheckFailure {
     pub cannot_run: bool,
 }
 
-struct Ran {
-    /// None if it was ended at its time limit.
+struct CommandOutput {
+    /// This is `None` if it was ended at its time limit.
     code: Option<i32>,
     printed: String,
 }
@@ -70,8 +72,8 @@ impl CheckEnv {
 }
 
 impl<'a> TemporaryWorktree<'a> {
-    /// It can read the store's objects.
-    pub fn new(context: &'a CheckEnv, target: &Target, files: &FileTree) -> Result<Self> {
+    /// Checks out `files` in a repository that can read the store's objects.
+    pub fn new(context: &'a CheckEnv, target: &MergeTarget, files: &FileTree) -> Result<Self> {
         let terminal = &context.settings.config.terminal;
         anyhow::ensure!(
             terminal.works_in_host_folder(),
@@ -79,7 +81,7 @@ impl<'a> TemporaryWorktree<'a> {
             terminal.backend
         );
         let (store, id) =
-            (&target.store, AgentId::from(format!("{TEMPORARY}{:08x}", fastrand::u32(..))));
+            (&target.store, AgentId::from(format!("{TEMPORARY_PREFIX}{:08x}", fastrand::u32(..))));
         let mut checkout = store.check_out(CheckoutSpec {
             id: &id,
             user: &target.user,
@@ -91,22 +93,23 @@ impl<'a> TemporaryWorktree<'a> {
         })?;
         store.forget_index(id.as_str());
         let objects = store.folder.join("objects");
-        git::borrow(&checkout.top().join(".git"), &[&checkout.bounds.objects, &objects])?;
+        git::set_alternates(&checkout.top().join(".git"), &[&checkout.bounds.objects, &objects])?;
         checkout.bounds.borrowed.push(objects);
         checkout.move_into_place()?;
         let made = Self { context, id, bounds: checkout.bounds };
-        made.save_fence()?;
+        made.save_bounds()?;
         Ok(made)
     }
 
     /// Runs the commands in turn in the session's directory, out of reach of the user's own files.
     pub fn check(&mut self, commands: &[&str]) -> Result<Option<CheckFailure>> {
         self.bounds.workspace = self.context.workspace.canonicalize()?;
-        disk::Folder::make(&self.bounds.own_workspace())?;
-        self.save_fence()?;
+        disk::OpenFolder::make(&self.bounds.own_workspace())?;
+        self.save_bounds()?;
         let CheckEnv { env, masker, settings, .. } = self.context;
         for command in commands {
-            let Ran { code, printed } = self.run(command, &self.bounds.environment(env), true)?;
+            let CommandOutput { code, printed } =
+                self.run(command, &self.bounds.environment(env), true)?;
             let ending = match code {
                 Some(0) => continue,
                 Some(code) => format!("exited with {code}"),
@@ -127,14 +130,14 @@ impl<'a> TemporaryWorktree<'a> {
         Ok(None)
     }
 
-    /// Those of the `files` that it was made with which are different now.
-    pub fn altered(&self, target: &Target, files: &FileTree) -> Result<Vec<PathBuf>> {
+    /// Returns those of the `files` that it was made with which are different now.
+    pub fn altered(&self, target: &MergeTarget, files: &FileTree) -> Result<Vec<PathBuf>> {
         let working = WorkingTree {
             top: self.bounds.own.clone(),
             git_dir: self.bounds.own.join(".git"),
             name: self.id.to_string(),
             excludes: b"*".into(),
-            foreign: Default::default(),
+            excluded_paths: Default::default(),
             base: Some(files.clone()),
         };
         let now = target.store.capture(&working, u64::MAX);
@@ -144,14 +147,14 @@ impl<'a> TemporaryWorktree<'a> {
         Ok(differences.into_keys().collect())
     }
 
-    fn save_fence(&self) -> Result<()> {
+    fn save_bounds(&self) -> Result<()> {
         Ok(std::fs::write(
             self.bounds.folder().join(BOUNDS_FILE),
             serde_json::to_vec(&self.bounds)?,
         )?)
     }
 
-    fn run(&self, text: &str, env: &Env, isolated: bool) -> Result<Ran> {
+    fn run(&self, text: &str, env: &Env, isolated: bool) -> Result<CommandOutput> {
         let CheckEnv { session, backends, settings, masker, cancel, .. } = self.context;
         let (agent, workspace, shell) =
             (&self.id, &*self.bounds.own_workspace(), &ShellState::default());
@@ -168,9 +171,9 @@ impl<'a> TemporaryWorktree<'a> {
         let mut printed = Vec::new();
         let mut sink = |bytes: &[u8]| {
             printed.extend_from_slice(bytes);
-            // More than is shown, so that no cut falls into a secret before it is masked.
-            if printed.len() > 8 * OUTPUT_KEPT {
-                printed.drain(..printed.len() - 4 * OUTPUT_KEPT);
+            // More is kept than is shown, so that no cut falls into a secret before it is masked.
+            if printed.len() > 8 * MAX_OUTPUT_BYTES {
+                printed.drain(..printed.len() - 4 * MAX_OUTPUT_BYTES);
             }
         };
         let seconds = settings.config.terminal.longest_timeout();
@@ -179,9 +182,9 @@ impl<'a> TemporaryWorktree<'a> {
         let exit = Handle::current().block_on(running)?;
         self.context.check_not_stopped()?;
         let printed = masker.mask(&String::from_utf8_lossy(&printed)).into_owned();
-        Ok(Ran {
+        Ok(CommandOutput {
             code: (!exit.stopped).then_some(exit.code),
-            printed: tail(printed.trim_end(), OUTPUT_KEPT).into(),
+            printed: tail(printed.trim_end(), MAX_OUTPUT_BYTES).into(),
         })
     }
 }
@@ -202,14 +205,14 @@ impl TemporaryRepository for TemporaryWorktree<'_> {
         );
         let text =
             format!("git -c core.hooksPath=/dev/null {} <.git/input >.git/output", words.join(" "));
-        let Ran { code, printed } =
+        let CommandOutput { code, printed } =
             self.run(&text, &env, self.context.settings.config.terminal.backend != "local")?;
         let stdout =
             disk::read(&self.top().join(".git/output"))?.map(|file| file.bytes).unwrap_or_default();
         Ok(GitOutput {
             code: code.unwrap_or(-1),
             stdout,
-            complaint: one_line(tail(&printed, 600), 600),
+            stderr_summary: one_line(tail(&printed, 600), 600),
         })
     }
 }

@@ -15,11 +15,11 @@ use ring::rand::SystemRandom;
 use rusqlite::{Transaction, params};
 
 use super::Snapshots;
-use crate::disk::Content;
-use crate::edit::{Blobs, Version};
+use crate::disk::FileContent;
+use crate::edit::{Blobs, FileVersion};
 
-/// A larger one would be written twice, to the database's log and then to its file.
-const LARGEST_INLINE: usize = 128 << 10;
+/// A larger blob would be written twice, to the database's log and then to its file.
+const MAX_INLINE_BYTES: usize = 128 << 10;
 
 /// Contents that wait for the transaction that first refers to them, so that none is ever collected
 /// as garbage in between.
@@ -29,13 +29,13 @@ pub struct NewBlobs {
     size: u64,
 }
 
-pub fn version_of(content: &Option<Content>) -> Version {
-    let Some(Content { mode, bytes }) = content else { return Version::Absent };
-    Version::File { mode: *mode, blob: hex::encode(&digest(&SHA256, bytes).as_ref()[..20]) }
+pub fn version_of(content: &Option<FileContent>) -> FileVersion {
+    let Some(FileContent { mode, bytes }) = content else { return FileVersion::Absent };
+    FileVersion::File { mode: *mode, blob: hex::encode(&digest(&SHA256, bytes).as_ref()[..20]) }
 }
 
 impl NewBlobs {
-    pub fn add(&mut self, content: Option<Content>) -> Version {
+    pub fn add(&mut self, content: Option<FileContent>) -> FileVersion {
         let version = version_of(&content);
         if let (Some(blob), Some(content)) = (version.blob(), content) {
             self.size += content.bytes.len() as u64;
@@ -55,7 +55,7 @@ impl NewBlobs {
             let sealed =
                 snapshots.key()?.seal_in_place_append_tag(nonce(&id)?, Aad::empty(), &mut bytes);
             sealed.ok().context("cannot encrypt a file's copy")?;
-            let inline = (bytes.len() <= LARGEST_INLINE).then_some(&bytes);
+            let inline = (bytes.len() <= MAX_INLINE_BYTES).then_some(&bytes);
             if insert.execute(params![id, bytes.len() as i64, inline])? > 0 && inline.is_none() {
                 create_private_dir(&snapshots.blob_folder())?;
                 file::replace(&snapshots.blob_folder().join(id), &bytes, 0o600)?;
@@ -70,7 +70,7 @@ impl Snapshots {
         self.layout.join("blobs")
     }
 
-    /// Called with the database locked, so that it is made only once.
+    /// This is called with the database locked, so that the key is made only once.
     fn key(&self) -> Result<&LessSafeKey> {
         if let Some(key) = self.key.get() {
             return Ok(key);

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 use hermes_sys::sync::lock;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::listing::Stamp;
+use super::listing::FileStamp;
 use crate::disk;
 
-const LONGEST_RULES: u64 = 1 << 20;
+const MAX_RULES_BYTES: u64 = 1 << 20;
 const CACHE_NAMES: [&str; 5] = ["node_modules", "__pycache__", ".tox", ".gradle", ".next"];
 /// A folder that holds one of these is a cache or a Python environment.
 const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -22,7 +22,7 @@ pub struct IgnoreRules(Option<Arc<(Arc<Gitignore>, IgnoreRules)>>);
 
 /// Files of rules that have been compiled, by their paths.
 #[derive(Default)]
-pub struct CompiledRules(Mutex<HashMap<PathBuf, (Stamp, Arc<Gitignore>)>>);
+pub struct CompiledRules(Mutex<HashMap<PathBuf, (FileStamp, Arc<Gitignore>)>>);
 
 pub fn is_cache(folder: &Path) -> bool {
     CACHE_NAMES.iter().any(|name| folder.ends_with(name))
@@ -38,9 +38,9 @@ impl IgnoreRules {
 }
 
 impl CompiledRules {
-    /// `above`, and before them the rules in `file`, which apply from `folder` down.
+    /// Returns `above`, overridden by the rules in `file`, which apply from `folder` down.
     pub fn extend(&self, above: &IgnoreRules, folder: &Path, file: &Path) -> IgnoreRules {
-        let Ok(stamp) = file.symlink_metadata().map(|about| Stamp::of(&about)) else {
+        let Ok(stamp) = file.symlink_metadata().map(|metadata| FileStamp::of(&metadata)) else {
             return above.clone();
         };
         let known = lock(&self.0).get(file).filter(|known| known.0 == stamp).cloned();
@@ -56,7 +56,7 @@ impl CompiledRules {
 /// Rules that cannot be read ignore nothing, which only makes the snapshot larger.
 fn compile(folder: &Path, file: &Path) -> Gitignore {
     let (mut bytes, mut builder) = (Vec::new(), GitignoreBuilder::new(folder));
-    let _ = disk::open(file).and_then(|file| file.take(LONGEST_RULES).read_to_end(&mut bytes));
+    let _ = disk::open(file).and_then(|file| file.take(MAX_RULES_BYTES).read_to_end(&mut bytes));
     for line in encoding_rs::UTF_8.decode(&bytes).0.lines() {
         let _ = builder.add_line(None, line);
     }

@@ -12,9 +12,9 @@ use rusqlite::{Connection, params};
 use super::{bytes, path_in};
 use crate::git;
 
-/// What tells that a file may have changed. The times are in nanoseconds.
+/// The metadata that shows that a file may have changed. The times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Stamp {
+pub struct FileStamp {
     pub size: i64,
     pub modified: i64,
     pub changed: i64,
@@ -24,7 +24,7 @@ pub struct Stamp {
 /// A file as it was last seen.
 #[derive(Clone, Debug)]
 pub struct ListedFile {
-    pub stamp: Stamp,
+    pub stamp: FileStamp,
     pub mode: u32,
     pub ignored: bool,
     pub copy: Backup,
@@ -39,27 +39,27 @@ pub enum Backup {
 }
 
 /// The files of each directory, by its path from the top.
-pub type Listing = HashMap<PathBuf, HashMap<OsString, ListedFile>>;
+pub type FolderListing = HashMap<PathBuf, HashMap<OsString, ListedFile>>;
 
-impl Stamp {
-    pub fn of(about: &Metadata) -> Self {
+impl FileStamp {
+    pub fn of(metadata: &Metadata) -> Self {
         let time = |seconds: i64, nanos| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
         Self {
-            size: about.len().cast_signed(),
-            modified: time(about.mtime(), about.mtime_nsec()),
-            changed: time(about.ctime(), about.ctime_nsec()),
-            inode: about.ino().cast_signed(),
+            size: metadata.len().cast_signed(),
+            modified: time(metadata.mtime(), metadata.mtime_nsec()),
+            changed: time(metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino().cast_signed(),
         }
     }
 }
 
-pub fn read(database: &Connection, folder: i64) -> Result<Listing> {
+pub fn read(database: &Connection, folder: i64) -> Result<FolderListing> {
     let sql = "SELECT directory, name, size, modified, changed, inode, mode, ignored, in_git, blob
                FROM files WHERE folder = ? ORDER BY directory";
     let mut select = database.prepare_cached(sql)?;
     let (mut rows, mut directories) = (select.query([folder])?, Vec::<(PathBuf, Vec<_>)>::new());
     while let Some(row) = rows.next()? {
-        let stamp = Stamp {
+        let stamp = FileStamp {
             size: row.get(2)?,
             modified: row.get(3)?,
             changed: row.get(4)?,
@@ -81,7 +81,7 @@ pub fn read(database: &Connection, folder: i64) -> Result<Listing> {
     Ok(directories.into_iter().map(|(path, files)| (path, files.into_iter().collect())).collect())
 }
 
-/// Without a file, the row is deleted.
+/// Writes the row of a file, or deletes it if `file` is `None`.
 pub fn write(
     database: &Connection,
     folder: i64,
@@ -102,7 +102,7 @@ pub fn write(
         Backup::Blob(id) => (false, Some(id)),
         Backup::GitObject(id) => (true, Some(id)),
     };
-    let Stamp { size, modified, changed, inode } = stamp;
+    let FileStamp { size, modified, changed, inode } = stamp;
     let mut insert =
         database.prepare_cached("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     insert.execute(params![

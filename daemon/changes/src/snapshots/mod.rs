@@ -5,11 +5,11 @@
 //! edits that `undo` keeps. A file that git has byte for byte is not copied until it changes.
 
 mod blobs;
-mod committed;
+mod eviction;
 mod folder;
+mod git_index;
 mod ignore_rules;
 mod listing;
-mod room;
 mod walk;
 
 use std::os::unix::ffi::OsStrExt;
@@ -24,14 +24,15 @@ use rusqlite::{Connection, Row, Transaction};
 pub use self::blobs::{NewBlobs, version_of};
 pub use self::folder::{FolderSnapshot, FoundEdit};
 pub use self::ignore_rules::is_cache;
-use super::layout::Layout;
+use super::layout::StorageLayout;
 
 const DATABASE: &str = "snapshots.db";
 const SCHEMA: &str = include_str!("schema.sql");
 
+/// The database of file listings, contents and edits.
 pub struct Snapshots {
-    pub layout: Layout,
-    /// Opened at its first use, since many sessions change no file.
+    pub layout: StorageLayout,
+    /// It is opened at its first use, since many sessions change no file.
     database: Mutex<Option<Connection>>,
     key: OnceLock<ring::aead::LessSafeKey>,
     /// The ids of the folders that are in memory, whose rows must stay.
@@ -46,7 +47,7 @@ pub enum Durability {
 }
 
 impl Snapshots {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: StorageLayout) -> Self {
         Self { layout, database: Mutex::default(), key: OnceLock::new(), loaded: Mutex::default() }
     }
 
@@ -97,7 +98,7 @@ impl Snapshots {
     }
 }
 
-/// A path as the database holds it.
+/// Returns a path as the database holds it.
 pub fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }

@@ -11,14 +11,14 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::ChangeKind;
 use hermes_sys::sync::lock;
 
-use super::log::{self, Change, Details, LogWriter, Stage};
+use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter};
 use super::{Author, UndoLog};
-use crate::disk::{self, Folder, Place};
-use crate::edit::{Blobs, Edit, Version};
+use crate::disk::{self, AnchoredPath, OpenFolder};
+use crate::edit::{Blobs, FileEdit, FileVersion};
 use crate::listed;
 use crate::snapshots::{Durability, NewBlobs, version_of};
 
-type Side = fn(&Edit) -> &Version;
+type Side = fn(&FileEdit) -> &FileVersion;
 const OLD: Side = |edit| &edit.old;
 const NEW: Side = |edit| &edit.new;
 
@@ -28,13 +28,13 @@ impl UndoLog {
     pub fn apply(
         &self,
         session: &SessionId,
-        details: Details,
-        (edits, source): (&[Edit], &dyn Blobs),
+        details: ChangeDetails,
+        (edits, source): (&[FileEdit], &dyn Blobs),
         author: Option<&Author>,
     ) -> Result<Change> {
-        let _alone = lock(&self.applying);
+        let _guard = lock(&self.applying);
         let _claim = self.recorder.claim(edits.iter().map(|edit| edit.path.clone()).collect());
-        let is_as_expected = |edit: &&Edit| matches!((disk::read(&edit.path), source.content(&edit.old)), (Ok(a), Ok(b)) if a == b);
+        let is_as_expected = |edit: &&FileEdit| matches!((disk::read(&edit.path), source.content(&edit.old)), (Ok(a), Ok(b)) if a == b);
         let unexpected = Vec::from_iter(
             edits.iter().filter(|edit| !is_as_expected(edit)).map(|edit| &edit.path),
         );
@@ -44,23 +44,23 @@ impl UndoLog {
              try again, after moving an ignored one away",
             listed(unexpected, &details.top.0)
         );
-        let mut plan = Change::new(session, Stage::Planned, details);
+        let mut plan = Change::new(session, ChangeStage::Planned, details);
         let saved = self.snapshots.commit(Durability::Disk, |database| {
             plan.insert(database)?;
             let (mut log, mut blobs) = (LogWriter::new(database), NewBlobs::default());
-            for Edit { path, old, new } in edits {
+            for FileEdit { path, old, new } in edits {
                 let (old, new) = (blobs.add(source.content(old)?), blobs.add(source.content(new)?));
                 blobs.save(&self.snapshots, database)?;
-                let seq = log.add_edit(&Edit { path: path.clone(), old, new }, false)?;
+                let seq = log.add_edit(&FileEdit { path: path.clone(), old, new }, false)?;
                 log.add_member(plan.seq, seq, true)?;
                 author.iter().try_for_each(|author| {
-                    author.enlist(&mut log, seq, &plan.details.top, |_| true)
+                    author.add_to_scopes(&mut log, seq, &plan.details.top, |_| true)
                 })?;
             }
             Ok(())
         });
         saved.context("nothing was changed")?;
-        self.carry_out(plan)
+        self.execute_plan(plan)
     }
 
     pub fn finish_plans(&self) -> Result<()> {
@@ -71,7 +71,7 @@ impl UndoLog {
             let _claim = self
                 .recorder
                 .claim(self.members(&plan)?.into_iter().map(|member| member.edit.path).collect());
-            match self.carry_out(plan) {
+            match self.execute_plan(plan) {
                 Ok(_) => tracing::info!("finished {id}, which was cut off"),
                 Err(error) => tracing::warn!("cannot finish the change {id}: {error:#}"),
             }
@@ -79,20 +79,21 @@ impl UndoLog {
         Ok(())
     }
 
-    fn carry_out(&self, mut plan: Change) -> Result<Change> {
-        if plan.stage == Stage::Planned {
+    fn execute_plan(&self, mut plan: Change) -> Result<Change> {
+        if plan.stage == ChangeStage::Planned {
             let members = self.members(&plan)?;
             let edits = Vec::from_iter(members.iter().map(|member| &member.edit));
-            let written = self.shift(&plan, &edits, (OLD, NEW), true);
+            let written = self.write_versions(&plan, &edits, (OLD, NEW), true);
             if let Err(error) = written.and_then(|()| self.note_written(&mut plan)) {
-                let taken_back = self.shift(&plan, &edits, (NEW, OLD), false).and_then(|()| {
-                    self.snapshots.commit(Durability::Disk, |database| {
-                        members
-                            .iter()
-                            .try_for_each(|member| log::delete_edit(database, member.seq))?;
-                        Ok(database.execute("DELETE FROM changes WHERE seq = ?", [plan.seq])?)
-                    })
-                });
+                let taken_back =
+                    self.write_versions(&plan, &edits, (NEW, OLD), false).and_then(|()| {
+                        self.snapshots.commit(Durability::Disk, |database| {
+                            members
+                                .iter()
+                                .try_for_each(|member| log::delete_edit(database, member.seq))?;
+                            Ok(database.execute("DELETE FROM changes WHERE seq = ?", [plan.seq])?)
+                        })
+                    });
                 return Err(match taken_back {
                     Ok(_) => error.context("nothing was changed"),
                     Err(second) => error.context(format!(
@@ -104,18 +105,18 @@ impl UndoLog {
         }
         match plan.details.kind {
             ChangeKind::Merge => {
-                let Details { runs, notes, .. } = &mut plan.details;
-                notes.extend(self.worktrees.put_away(&plan.session, runs)?);
+                let ChangeDetails { runs, notes, .. } = &mut plan.details;
+                notes.extend(self.worktrees.retire_merged(&plan.session, runs)?);
             }
             _ => self.mark_merges(&plan.details)?,
         }
-        plan.stage = Stage::Done;
+        plan.stage = ChangeStage::Done;
         self.snapshots.commit(Durability::Disk, |database| plan.update(database))?;
         Ok(plan)
     }
 
     fn note_written(&self, plan: &mut Change) -> Result<()> {
-        plan.stage = Stage::Written;
+        plan.stage = ChangeStage::Written;
         self.snapshots.commit(Durability::Disk, |database| {
             log::set_undone(database, &plan.details.reverts, true)?;
             log::set_undone(database, &plan.details.restores, false)?;
@@ -123,18 +124,18 @@ impl UndoLog {
         })
     }
 
-    /// The merges whose edits an undo takes back or puts in force again.
-    pub(super) fn merges_touched_by(&self, undo: &Details) -> Result<Vec<Change>> {
+    /// Returns the merges whose edits an undo takes back or puts in force again.
+    pub(super) fn merges_touched_by(&self, undo: &ChangeDetails) -> Result<Vec<Change>> {
         let edits = [&undo.reverts[..], &undo.restores].concat();
         self.read(|database| log::merges_with(database, &edits))
     }
 
-    fn mark_merges(&self, undo: &Details) -> Result<()> {
+    fn mark_merges(&self, undo: &ChangeDetails) -> Result<()> {
         for merge in self.merges_touched_by(undo)? {
             let undone = self.members(&merge)?.into_iter().filter(|member| member.undone);
             let open =
                 BTreeSet::from_iter(undone.flat_map(|it| merge.details.owners(&it.edit.path)));
-            let Details { lands, runs, .. } = &merge.details;
+            let ChangeDetails { lands, runs, .. } = &merge.details;
             for id in lands {
                 self.worktrees.mark(&merge.session, id, runs, !open.contains(id))?;
             }
@@ -142,39 +143,40 @@ impl UndoLog {
         Ok(())
     }
 
-    /// Brings each file from one side to the other. One that is at neither was edited by somebody else
-    /// and stays so; if `strict`, that is a failure.
-    fn shift(
+    /// Brings each file from one side to the other. One that is at neither was edited by somebody
+    /// else and stays so; if `strict`, that is a failure.
+    fn write_versions(
         &self,
         plan: &Change,
-        edits: &[&Edit],
+        edits: &[&FileEdit],
         (from, to): (Side, Side),
         strict: bool,
     ) -> Result<()> {
-        let (spare, mut edits) = (format!(".hermes-{}", plan.id), edits.to_vec());
+        let (temp_name, mut edits) = (format!(".hermes-{}", plan.id), edits.to_vec());
         let (top, mut touched) = (&plan.details.top.0, BTreeSet::new());
         // Removals go first, since a file may take the place of a folder.
-        edits.sort_by_key(|edit| *to(edit) != Version::Absent);
+        edits.sort_by_key(|edit| *to(edit) != FileVersion::Absent);
         for edit in edits {
             let path = &edit.path;
-            // A crash may have left it. Without one, the folder may well be read-only.
-            let _ = disk::remove(&path.with_file_name(&spare));
-            let is_there = match disk::read(path).map(|now| (version_of(&now), now)) {
+            // A crash may have left the temporary file. A failure is ignored, since the folder may
+            // be read-only.
+            let _ = disk::remove(&path.with_file_name(&temp_name));
+            let is_present = match disk::read(path).map(|now| (version_of(&now), now)) {
                 Ok((version, now)) if version == *from(edit) => {
-                    disk::swap(path, &now, &self.snapshots.content(to(edit))?, &spare)?
+                    disk::swap(path, &now, &self.snapshots.content(to(edit))?, &temp_name)?
                 }
                 now => now.is_ok_and(|(version, _)| version == *to(edit)),
             };
-            if strict && !is_there {
+            if strict && !is_present {
                 bail!("{} was edited meanwhile", path.display());
             }
-            if *to(edit) == Version::Absent {
+            if *to(edit) == FileVersion::Absent {
                 remove_empty_folders(path, top, &plan.details.workspace.0);
             }
             touched.extend(path.ancestors().skip(1).take_while(|up| up.starts_with(top)));
             touched.extend(path.parent());
         }
-        touched.into_iter().flat_map(Folder::open).for_each(|folder| drop(folder.sync()));
+        touched.into_iter().flat_map(OpenFolder::open).for_each(|folder| drop(folder.sync()));
         Ok(())
     }
 }
@@ -182,7 +184,7 @@ impl UndoLog {
 fn remove_empty_folders(file: &Path, top: &Path, workspace: &Path) {
     let inner = |up: &&Path| up.starts_with(top) && *up != top && *up != workspace;
     for folder in file.ancestors().skip(1).take_while(inner) {
-        if Place::find(folder).and_then(|place| fs::remove_dir(&place.path)).is_err() {
+        if AnchoredPath::find(folder).and_then(|place| fs::remove_dir(&place.path)).is_err() {
             return;
         }
     }

@@ -10,17 +10,17 @@ use hermes_proto::ids::AgentId;
 use serde::{Deserialize, Serialize};
 
 use super::log::LogWriter;
-use crate::disk::{self, LARGEST_FILE, Name};
-use crate::repository::Trust;
+use crate::disk::{self, MAX_FILE_BYTES, StoredPath};
+use crate::repository::RepositoryTrust;
 
 /// The agent whose tool call changes files in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Author {
     pub agent: AgentId,
-    /// All that its edits belong to.
+    /// Its edits belong to each of these scopes.
     pub scopes: Vec<Scope>,
     /// The session's directory.
-    pub workspace: Name,
+    pub workspace: StoredPath,
     pub reach: Reach,
     /// The bytes that all snapshots may take.
     pub room: u64,
@@ -32,25 +32,25 @@ pub struct Author {
 pub enum Reach {
     Everywhere,
     Workspace,
-    /// None are, but the workspace is mounted under another name.
+    /// None of the paths are, but the workspace is mounted under another name.
     Mounted,
 }
 
 /// The files that a command's text names.
 #[derive(Clone, Debug, Default)]
 pub struct Targets {
-    /// All that it may change. A folder stands for what is in it.
+    /// The command may change any of these. A folder stands for what is in it.
     pub named: BTreeSet<PathBuf>,
     /// Files that are there, and that it deletes or overwrites.
     pub destroyed: BTreeSet<PathBuf>,
     /// Files that it moves away.
     pub moved: BTreeSet<PathBuf>,
-    /// It has git discard or stash uncommitted changes.
+    /// The command has git discard or stash uncommitted changes.
     pub discards: bool,
 }
 
 impl Reach {
-    /// None if nothing is recorded under this config.
+    /// Returns `None` if nothing is recorded under this config.
     pub fn under(config: &Config) -> Option<Self> {
         let terminal = &config.terminal;
         match terminal.backend.as_str() {
@@ -66,8 +66,8 @@ impl Reach {
         self == Self::Everywhere || (self == Self::Workspace && path.starts_with(workspace))
     }
 
-    pub(super) fn trust(self) -> Trust {
-        if self == Self::Everywhere { Trust::Full } else { Trust::Confined }
+    pub(super) fn trust(self) -> RepositoryTrust {
+        if self == Self::Everywhere { RepositoryTrust::Full } else { RepositoryTrust::Confined }
     }
 }
 
@@ -82,18 +82,18 @@ impl Author {
         Self {
             agent: agent.clone(),
             scopes,
-            workspace: Name(workspace.into()),
+            workspace: StoredPath(workspace.into()),
             reach,
             room: crate::room(config),
         }
     }
 
     /// Makes a logged edit a member of each of its scopes.
-    pub(super) fn enlist(
+    pub(super) fn add_to_scopes(
         &self,
         log: &mut LogWriter<'_>,
         edit: i64,
-        top: &Name,
+        top: &StoredPath,
         is_certain: impl Fn(&Scope) -> bool,
     ) -> Result<()> {
         self.scopes.iter().try_for_each(|scope| {
@@ -104,14 +104,14 @@ impl Author {
 }
 
 impl Targets {
-    /// Those of the destroyed files of which no copy can be kept within `room`.
-    pub fn beyond_undo(&self, room: u64) -> Vec<&Path> {
-        let mut left = room / 2;
+    /// Returns the destroyed files of which no copy can be kept within `size_limit`.
+    pub fn beyond_undo(&self, size_limit: u64) -> Vec<&Path> {
+        let mut left = size_limit / 2;
         let is_beyond = |path: &&Path| {
-            let Ok(about) = path.symlink_metadata() else { return false };
-            let fits = about.len() <= LARGEST_FILE.min(left);
-            left -= if fits { about.len() } else { 0 };
-            !(fits && (about.is_symlink() || disk::open(path).is_ok()))
+            let Ok(metadata) = path.symlink_metadata() else { return false };
+            let fits = metadata.len() <= MAX_FILE_BYTES.min(left);
+            left -= if fits { metadata.len() } else { 0 };
+            !(fits && (metadata.is_symlink() || disk::open(path).is_ok()))
         };
         self.destroyed.iter().map(PathBuf::as_path).filter(is_beyond).collect()
     }

@@ -8,19 +8,19 @@ use anyhow::Result;
 
 use super::author::Author;
 use super::log::{self, LogWriter};
-use super::recorder::{Claim, Recorder};
-use crate::disk::{self, Name};
-use crate::edit::{Edit, Version};
+use super::recorder::{PathClaim, Recorder};
+use crate::disk::{self, StoredPath};
+use crate::edit::{FileEdit, FileVersion};
 use crate::snapshots::{Durability, NewBlobs, Snapshots};
 
-const BYTES_AT_ONCE: u64 = 8 << 20;
+const BATCH_BYTES: u64 = 8 << 20;
 
 /// Edits that are logged with their old versions, and whose new ones are not known yet.
 pub struct KnownEdits {
     snapshots: Arc<Snapshots>,
-    edits: Vec<(i64, Edit)>,
-    room: u64,
-    _claim: Claim,
+    edits: Vec<(i64, FileEdit)>,
+    size_limit: u64,
+    _claim: PathClaim,
 }
 
 impl KnownEdits {
@@ -28,18 +28,18 @@ impl KnownEdits {
     pub fn begin(
         recorder: &Arc<Recorder>,
         author: &Author,
-        top: &Name,
+        top: &StoredPath,
         paths: BTreeSet<PathBuf>,
     ) -> Result<Self> {
         let (snapshots, _claim) = (recorder.snapshots.clone(), recorder.claim(paths.clone()));
-        let mut known = Self { snapshots, edits: Vec::new(), room: author.room, _claim };
+        let mut known = Self { snapshots, edits: Vec::new(), size_limit: author.room, _claim };
         let mut edits = Vec::new();
         known.read_in_batches(paths, |database, batch| {
             let mut log = LogWriter::new(database);
             for (path, old) in batch {
-                let edit = Edit { path, old, new: Version::Unknown };
+                let edit = FileEdit { path, old, new: FileVersion::Unknown };
                 let seq = log.add_edit(&edit, false)?;
-                author.enlist(&mut log, seq, top, |_| true)?;
+                author.add_to_scopes(&mut log, seq, top, |_| true)?;
                 edits.push((seq, edit));
             }
             Ok(())
@@ -48,7 +48,7 @@ impl KnownEdits {
         Ok(known)
     }
 
-    /// Gives the files that did change.
+    /// Logs the new versions, and returns the files that did change.
     pub fn finish(self) -> Vec<PathBuf> {
         let (mut edits, mut changed) = (self.edits.iter(), Vec::new());
         let paths = self.edits.iter().map(|(_, edit)| edit.path.clone());
@@ -71,19 +71,20 @@ impl KnownEdits {
     fn read_in_batches(
         &self,
         paths: impl IntoIterator<Item = PathBuf>,
-        mut log: impl FnMut(&rusqlite::Connection, Vec<(PathBuf, Version)>) -> Result<()>,
+        mut log: impl FnMut(&rusqlite::Connection, Vec<(PathBuf, FileVersion)>) -> Result<()>,
     ) -> Result<()> {
-        let (mut reader, mut paths) = (disk::Reader::default(), paths.into_iter().peekable());
+        let (mut reader, mut paths) = (disk::FileReader::default(), paths.into_iter().peekable());
         while paths.peek().is_some() {
             let (mut blobs, mut batch) = (NewBlobs::default(), Vec::new());
-            while blobs.size() < BYTES_AT_ONCE
+            while blobs.size() < BATCH_BYTES
                 && let Some(path) = paths.next()
             {
                 // What cannot be read cannot be restored, which is no reason to refuse its edit.
-                let version = reader.read(&path).map_or(Version::Unknown, |file| blobs.add(file));
+                let version =
+                    reader.read(&path).map_or(FileVersion::Unknown, |file| blobs.add(file));
                 batch.push((path, version));
             }
-            self.snapshots.make_room(self.room, blobs.size())?;
+            self.snapshots.free_space(self.size_limit, blobs.size())?;
             self.snapshots.commit(Durability::Disk, |transaction| {
                 blobs.save(&self.snapshots, transaction)?;
                 log(transaction, batch)

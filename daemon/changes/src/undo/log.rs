@@ -1,4 +1,5 @@
-//! The log of edits, and the changes that group them. Their order is that of the rows, never a clock's.
+//! The log of edits, and the changes that group them. Their order is that of the rows, never a
+//! clock's.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -10,8 +11,8 @@ use hermes_proto::methods::ChangeKind;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::Name;
-use crate::edit::{Edit, Version};
+use crate::disk::StoredPath;
+use crate::edit::{FileEdit, FileVersion};
 use crate::snapshots::{bytes, path_in};
 
 /// A group of edits that has an id.
@@ -20,40 +21,41 @@ pub struct Change {
     pub seq: i64,
     pub id: ChangeId,
     pub session: SessionId,
-    /// As in its scope. A merge and an undo have none.
+    /// This is the subject of its scope. A merge and an undo have none.
     pub subject: String,
     pub run: u64,
-    pub stage: Stage,
-    pub details: Details,
+    pub stage: ChangeStage,
+    pub details: ChangeDetails,
 }
 
 /// How far a merge or an undo has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
+pub enum ChangeStage {
     Planned,
     /// Its files are all written. Its worktrees may be gone, so it is never taken back.
     Written,
     Done,
 }
 
-/// A stored format: a new field needs a default.
+/// The part of a change that is stored as JSON. It is stored, so a new field needs a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Details {
+pub struct ChangeDetails {
     pub kind: ChangeKind,
     /// The top of the repository, or else the workspace. Paths are shown from here.
-    pub top: Name,
-    /// It stays, even if it is left empty.
-    pub workspace: Name,
+    pub top: StoredPath,
+    /// The session's directory, which an undo never removes, even if it is left empty.
+    pub workspace: StoredPath,
     /// What a turn or delegation does not cover, or what a merge or undo said that it left out.
     pub notes: Vec<String>,
     pub request_id: Option<String>,
-    /// Of a merge: the subagents whose work it lands, and which of their runs.
+    /// A merge lists the subagents whose work it lands, and which of their runs.
     pub lands: Vec<AgentId>,
     pub runs: Vec<(AgentId, usize)>,
-    /// Of a merge of several: the files that each changed, from the top.
-    pub files_of: BTreeMap<AgentId, BTreeSet<Name>>,
-    /// Of an undo: its target, the edits that it takes back, and those that it puts in force again.
+    /// A merge of several subagents lists the files that each changed, relative to `top`.
+    pub files_of: BTreeMap<AgentId, BTreeSet<StoredPath>>,
+    /// An undo names its target, the edits that it takes back, and those that it puts in force
+    /// again.
     pub undoes: Option<ChangeId>,
     pub reverts: Vec<i64>,
     pub restores: Vec<i64>,
@@ -61,10 +63,10 @@ pub struct Details {
 
 /// An edit as a part of one change.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct LoggedEdit {
     pub seq: i64,
-    pub edit: Edit,
-    /// It is of an ignored file that no command named, as a build's output is.
+    pub edit: FileEdit,
+    /// The edit is of an ignored file that no command named, as a build's output is.
     pub incidental: bool,
     pub certain: bool,
     pub undone: bool,
@@ -76,7 +78,7 @@ pub struct LogWriter<'a> {
     changes: HashMap<Scope, i64>,
 }
 
-impl Stage {
+impl ChangeStage {
     fn name(self) -> &'static str {
         match self {
             Self::Planned => "planned",
@@ -86,10 +88,10 @@ impl Stage {
     }
 }
 
-impl Details {
-    /// Of a merge: the subagents that a file is from. If that is not known, it is from all.
+impl ChangeDetails {
+    /// Returns the subagents that a file of a merge is from. If that is not known, it is from all.
     pub fn owners(&self, path: &Path) -> Vec<&AgentId> {
-        let name = Name(path.strip_prefix(&self.top.0).unwrap_or(path).into());
+        let name = StoredPath(path.strip_prefix(&self.top.0).unwrap_or(path).into());
         let owners = self.files_of.iter().filter(|(_, files)| files.contains(&name));
         let owners = Vec::from_iter(owners.map(|(id, _)| id));
         if owners.is_empty() { self.lands.iter().collect() } else { owners }
@@ -97,14 +99,14 @@ impl Details {
 }
 
 impl Change {
-    pub fn new(session: &SessionId, stage: Stage, details: Details) -> Self {
+    pub fn new(session: &SessionId, stage: ChangeStage, details: ChangeDetails) -> Self {
         let (id, session) = (ChangeId::random(), session.clone());
         Self { seq: 0, id, session, subject: String::new(), run: 0, stage, details }
     }
 
     /// A request's id counts within its own method only.
     pub fn answers(&self, kind: ChangeKind, request_id: Option<&str>) -> bool {
-        let Details { kind: own, request_id: request, .. } = &self.details;
+        let ChangeDetails { kind: own, request_id: request, .. } = &self.details;
         *own == kind && request_id.is_some() && request.as_deref() == request_id
     }
 
@@ -132,16 +134,16 @@ impl Change {
             .map(drop)?)
     }
 
-    /// In their order.
-    pub fn members(&self, database: &Connection) -> Result<Vec<Member>> {
+    /// Returns the change's edits in the order in which they were logged.
+    pub fn members(&self, database: &Connection) -> Result<Vec<LoggedEdit>> {
         let sql =
             "SELECT edit, path, old_mode, old_blob, new_mode, new_blob, incidental, certain, undone
                    FROM members JOIN edits ON edit = seq WHERE change = ? ORDER BY edit";
         let read = |row: &Row<'_>| {
             let (old, new) = (version_in(row, 2)?, version_in(row, 4)?);
-            Ok(Member {
+            Ok(LoggedEdit {
                 seq: row.get(0)?,
-                edit: Edit { path: path_in(row, 1)?, old, new },
+                edit: FileEdit { path: path_in(row, 1)?, old, new },
                 incidental: row.get(6)?,
                 certain: row.get(7)?,
                 undone: row.get(8)?,
@@ -156,7 +158,7 @@ impl<'a> LogWriter<'a> {
         Self { database, changes: HashMap::new() }
     }
 
-    pub fn add_edit(&self, edit: &Edit, incidental: bool) -> Result<i64> {
+    pub fn add_edit(&self, edit: &FileEdit, incidental: bool) -> Result<i64> {
         let ((old_mode, old_blob), (new_mode, new_blob)) = (columns(&edit.old), columns(&edit.new));
         let mut insert =
             self.database.prepare_cached("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, 0)")?;
@@ -176,8 +178,9 @@ impl<'a> LogWriter<'a> {
         Ok(insert.execute(params![change, edit, certain]).map(drop)?)
     }
 
-    /// The `seq` of the scope's change. `folders` are the `top` and `workspace` of a new one.
-    pub fn change_of(&mut self, scope: &Scope, folders: [&Name; 2]) -> Result<i64> {
+    /// Returns the `seq` of the scope's change. `folders` are the `top` and `workspace` of a new
+    /// one.
+    pub fn change_of(&mut self, scope: &Scope, folders: [&StoredPath; 2]) -> Result<i64> {
         if let Some(seq) = self.changes.get(scope) {
             return Ok(*seq);
         }
@@ -187,11 +190,11 @@ impl<'a> LogWriter<'a> {
         let found =
             self.database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?;
         let make = || {
-            let [top, workspace] = folders.map(Name::clone);
+            let [top, workspace] = folders.map(StoredPath::clone);
             let change = Change::new(
                 session,
-                Stage::Done,
-                Details { kind: *kind, top, workspace, ..Details::default() },
+                ChangeStage::Done,
+                ChangeDetails { kind: *kind, top, workspace, ..ChangeDetails::default() },
             );
             let mut change = Change { subject: subject.clone(), run: *run, ..change };
             change.insert(self.database).map(|()| change.seq)
@@ -202,27 +205,28 @@ impl<'a> LogWriter<'a> {
     }
 }
 
-/// The changes that a `WHERE` clause selects.
+/// Returns the changes that a `WHERE` clause selects.
 pub fn changes(database: &Connection, condition: &str, values: impl Params) -> Result<Vec<Change>> {
     let mut select =
         database.prepare_cached(&format!("SELECT * FROM changes WHERE {condition}"))?;
     let read = |row: &Row<'_>| {
-        let (stage, stages) = (row.get_ref(5)?.as_str()?, [Stage::Planned, Stage::Written]);
+        let (stage, stages) =
+            (row.get_ref(5)?.as_str()?, [ChangeStage::Planned, ChangeStage::Written]);
         anyhow::Ok(Change {
             seq: row.get(0)?,
             id: row.get::<_, String>(1)?.into(),
             session: row.get::<_, String>(2)?.into(),
             subject: row.get(3)?,
             run: row.get::<_, i64>(4)?.cast_unsigned(),
-            stage: stages.into_iter().find(|it| it.name() == stage).unwrap_or(Stage::Done),
+            stage: stages.into_iter().find(|it| it.name() == stage).unwrap_or(ChangeStage::Done),
             details: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
         })
     };
     select.query_and_then(values, read)?.collect()
 }
 
-/// A session's changes, the latest first, each with whether it has edits left to undo. Of two that
-/// end with the same edit, the one that includes the other comes first.
+/// Returns a session's changes, the latest first, each with whether it has edits left to undo. Of
+/// two that end with the same edit, the one that includes the other comes first.
 pub fn history(database: &Connection, session: &SessionId) -> Result<Vec<(Change, bool)>> {
     let sql = "SELECT change, coalesce(max(iif(certain AND NOT undone, edit, NULL)),
                                        max(iif(certain, edit, NULL)), min(edit)),
@@ -248,15 +252,15 @@ pub fn history(database: &Connection, session: &SessionId) -> Result<Vec<(Change
         .collect())
 }
 
-/// The merges that have one of these edits.
+/// Returns the merges that have one of these edits.
 pub fn merges_with(database: &Connection, edits: &[i64]) -> Result<Vec<Change>> {
     let condition = "details ->> 'kind' = 'merge' AND seq IN (
                          SELECT change FROM members WHERE edit IN (SELECT value FROM json_each(?)))";
     changes(database, condition, [serde_json::to_string(edits)?])
 }
 
-/// The version that the last edit of each file left, of the edits after `seq`.
-pub fn versions_since(database: &Connection, seq: i64) -> Result<HashMap<PathBuf, Version>> {
+/// Returns the version that the last edit of each file left, of the edits after `seq`.
+pub fn versions_since(database: &Connection, seq: i64) -> Result<HashMap<PathBuf, FileVersion>> {
     let sql = "SELECT path, new_mode, new_blob FROM edits WHERE seq > ? ORDER BY seq";
     let read = |row: &Row<'_>| Ok((path_in(row, 0)?, version_in(row, 1)?));
     Ok(database.prepare_cached(sql)?.query_map([seq], read)?.collect::<Result<_, _>>()?)
@@ -267,8 +271,8 @@ pub fn set_undone(database: &Connection, edits: &[i64], undone: bool) -> Result<
     Ok(database.execute(sql, params![undone, serde_json::to_string(edits)?]).map(drop)?)
 }
 
-/// For an edit that was logged before it was made.
-pub fn set_outcome(database: &Connection, seq: i64, new: &Version) -> Result<()> {
+/// Sets the new version of an edit that was logged before it was made.
+pub fn set_outcome(database: &Connection, seq: i64, new: &FileVersion) -> Result<()> {
     let (mode, blob) = columns(new);
     let mut update =
         database.prepare_cached("UPDATE edits SET new_mode = ?, new_blob = ? WHERE seq = ?")?;
@@ -279,18 +283,18 @@ pub fn delete_edit(database: &Connection, seq: i64) -> Result<()> {
     Ok(database.prepare_cached("DELETE FROM edits WHERE seq = ?")?.execute([seq]).map(drop)?)
 }
 
-fn columns(version: &Version) -> (i64, Option<&str>) {
+fn columns(version: &FileVersion) -> (i64, Option<&str>) {
     match version {
-        Version::Absent => (0, None),
-        Version::Unknown => (-1, None),
-        Version::File { mode, blob } => (i64::from(*mode), Some(blob)),
+        FileVersion::Absent => (0, None),
+        FileVersion::Unknown => (-1, None),
+        FileVersion::File { mode, blob } => (i64::from(*mode), Some(blob)),
     }
 }
 
-fn version_in(row: &Row<'_>, column: usize) -> rusqlite::Result<Version> {
+fn version_in(row: &Row<'_>, column: usize) -> rusqlite::Result<FileVersion> {
     Ok(match (row.get::<_, i64>(column)?, row.get(column + 1)?) {
-        (mode, Some(blob)) => Version::File { mode: mode as u32, blob },
-        (0, None) => Version::Absent,
-        (_, None) => Version::Unknown,
+        (mode, Some(blob)) => FileVersion::File { mode: mode as u32, blob },
+        (0, None) => FileVersion::Absent,
+        (_, None) => FileVersion::Unknown,
     })
 }

@@ -18,48 +18,49 @@ use anyhow::Result;
 use hermes_proto::ids::SessionId;
 
 pub use self::author::{Author, Reach, Targets};
-use self::log::Member;
-pub use self::log::{Change, Details};
+use self::log::LoggedEdit;
+pub use self::log::{Change, ChangeDetails};
 pub use self::recorder::{Recorded, Recorder, Recording};
-pub use self::revert::Selection;
-use super::edit::{BlobFolder, Blobs, Edit};
-use super::layout::Layout;
+pub use self::revert::ChangeSelector;
+use super::edit::{BlobFolder, Blobs, FileEdit};
+use super::layout::StorageLayout;
 use super::snapshots::{Durability, Snapshots, bytes, path_in};
 use super::worktrees::Worktrees;
 
+/// The log of changes made in place, with the means to apply and revert them.
 pub struct UndoLog {
     pub snapshots: Arc<Snapshots>,
     pub recorder: Arc<Recorder>,
-    /// A merge puts worktrees away, and its undo makes their work unmerged again.
+    /// A merge retires worktrees, and its undo makes their work unmerged again.
     worktrees: Arc<Worktrees>,
-    /// Held while a merge or an undo writes files.
+    /// This is held while a merge or an undo writes files.
     applying: Mutex<()>,
 }
 
 impl UndoLog {
-    pub fn new(layout: &Layout, worktrees: Arc<Worktrees>) -> Self {
+    pub fn new(layout: &StorageLayout, worktrees: Arc<Worktrees>) -> Self {
         let snapshots = Arc::new(Snapshots::new(layout.clone()));
         let recorder = Arc::new(Recorder::new(layout.clone(), snapshots.clone()));
         Self { snapshots, recorder, worktrees, applying: Mutex::default() }
     }
 
-    /// The changes whose ids start so, with their sessions.
+    /// Returns the changes whose ids start with `prefix`, with their sessions.
     pub fn starting(&self, prefix: &str) -> Result<Vec<(String, SessionId)>> {
         let condition = "substr(id, 1, length(?1)) = ?1 AND stage = 'done' LIMIT 4";
         let found = self.read(|database| log::changes(database, condition, [prefix]))?;
         Ok(found.into_iter().map(|change| (change.id.to_string(), change.session)).collect())
     }
 
-    /// The latest first, each with whether it has edits left to undo.
+    /// Returns a session's changes, the latest first, each with whether it has edits left to undo.
     pub fn history(&self, session: &SessionId) -> Result<Vec<(Change, bool)>> {
         self.read(|database| log::history(database, session))
     }
 
-    /// One edit for each file of a change, from its first version to its last, and the files whose
-    /// edits may be somebody else's.
-    pub fn net_edits(&self, change: &Change) -> Result<(Vec<Edit>, Vec<PathBuf>)> {
-        let (mut edits, mut uncertain) = (BTreeMap::<PathBuf, Edit>::new(), Vec::new());
-        for Member { edit, certain, .. } in self.members(change)? {
+    /// Returns one edit for each file of a change, from its first version to its last, and the
+    /// files whose edits may be somebody else's.
+    pub fn net_edits(&self, change: &Change) -> Result<(Vec<FileEdit>, Vec<PathBuf>)> {
+        let (mut edits, mut uncertain) = (BTreeMap::<PathBuf, FileEdit>::new(), Vec::new());
+        for LoggedEdit { edit, certain, .. } in self.members(change)? {
             match edits.get_mut(&edit.path) {
                 _ if !certain => uncertain.push(edit.path),
                 Some(first) => first.new = edit.new,
@@ -73,14 +74,14 @@ impl UndoLog {
     }
 
     /// Makes net edits start from the lines that others wrote on the way, so that those do not show
-    /// as the change's. Gives a folder with all contents, unless the snapshots have them.
+    /// as the change's. Returns a folder with all contents, unless the snapshots have them.
     pub fn without_others(
         &self,
         change: &Change,
-        edits: &mut [Edit],
+        edits: &mut [FileEdit],
     ) -> Result<Option<BlobFolder>> {
         let (members, mut by_file) =
-            (self.members(change)?, BTreeMap::<&Path, Vec<&Member>>::new());
+            (self.members(change)?, BTreeMap::<&Path, Vec<&LoggedEdit>>::new());
         for member in members.iter().filter(|member| member.certain) {
             by_file.entry(&member.edit.path).or_default().push(member);
         }
@@ -101,7 +102,8 @@ impl UndoLog {
         Ok(Some(blobs))
     }
 
-    /// For a home that has moved: `moved` gives the new place of each path that lay in it.
+    /// Rewrites the stored paths after the home has moved. `moved` gives the new place of each path
+    /// that lay in it.
     pub fn relocate(&self, moved: impl Fn(&Path) -> Option<PathBuf>) -> Result<()> {
         if !self.snapshots.exist() {
             return Ok(());
@@ -126,11 +128,11 @@ impl UndoLog {
         })
     }
 
-    fn members(&self, change: &Change) -> Result<Vec<Member>> {
+    fn members(&self, change: &Change) -> Result<Vec<LoggedEdit>> {
         self.read(|database| change.members(database))
     }
 
-    /// Looking must not make the database.
+    /// Runs a query without creating the database if there is none.
     fn read<T>(
         &self,
         query: impl FnOnce(&rusqlite::Connection) -> Result<Vec<T>>,

@@ -7,41 +7,42 @@ use anyhow::Result;
 use hermes_proto::methods::LeftBecause;
 use similar::TextMerge;
 
-use super::log::Member;
-use crate::disk::{self, Content};
-use crate::edit::{BlobFolder, Blobs, Edit, Version};
+use super::log::LoggedEdit;
+use crate::disk::{self, FileContent};
+use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
 use crate::snapshots::version_of;
 
 /// Larger texts are not compared line by line.
-const LARGEST_MERGED_TEXT: usize = 1 << 20;
+const MAX_MERGED_TEXT_BYTES: usize = 1 << 20;
 
-pub struct Plan {
-    /// From each file's present version to the one that it gets back.
-    pub edits: Vec<Edit>,
+/// What an undo would write, and which files it would refuse or leave.
+pub struct UndoPlan {
+    /// These lead from each file's present version to the one that it gets back.
+    pub edits: Vec<FileEdit>,
     pub blobs: BlobFolder,
     /// Files that were changed since.
     pub refused: Vec<PathBuf>,
     pub left: Vec<(PathBuf, LeftBecause)>,
 }
 
-enum Outcome {
-    /// With the reason, if its earlier edits stay.
-    Restore(Option<Content>, Option<LeftBecause>),
+enum FileOutcome {
+    /// The file gets these contents. A reason is given if its earlier edits stay.
+    Restore(Option<FileContent>, Option<LeftBecause>),
     Refuse,
     Leave(LeftBecause),
 }
 
-impl Plan {
+impl UndoPlan {
     /// With `force`, each file goes back to before its first edit, whatever has happened since.
     /// A file that is as in `later` was last changed by an agent, whose lines stay.
     pub fn new(
-        members: &[Member],
+        members: &[LoggedEdit],
         saved: &dyn Blobs,
-        later: &HashMap<PathBuf, Version>,
+        later: &HashMap<PathBuf, FileVersion>,
         blobs: BlobFolder,
         force: bool,
     ) -> Result<Self> {
-        let mut by_file = BTreeMap::<&Path, Vec<&Member>>::new();
+        let mut by_file = BTreeMap::<&Path, Vec<&LoggedEdit>>::new();
         members
             .iter()
             .for_each(|member| by_file.entry(&member.edit.path).or_default().push(member));
@@ -55,30 +56,31 @@ impl Plan {
             let (present, last) = (version_of(&now), &members[members.len() - 1].edit.new);
             let as_at_first = *first == present;
             let outcome = match first {
-                // If it ends as it began, an edit on the way may still have replaced somebody's text.
+                // If it ends as it began, an edit on the way may still have replaced somebody's
+                // text.
                 _ if as_at_first && *last != present => continue,
-                Version::Unknown if force => Outcome::Leave(LeftBecause::NotCovered),
-                _ if force && !as_at_first => Outcome::Restore(saved.content(first)?, None),
-                _ => take_back(&members, now.clone(), saved, later.get(path) == Some(&present))?,
+                FileVersion::Unknown if force => FileOutcome::Leave(LeftBecause::NotCovered),
+                _ if force && !as_at_first => FileOutcome::Restore(saved.content(first)?, None),
+                _ => revert_edits(&members, now.clone(), saved, later.get(path) == Some(&present))?,
             };
             match outcome {
-                Outcome::Restore(old, rest) => {
+                FileOutcome::Restore(old, rest) => {
                     if old != now {
                         let (old, new) = (put(&plan.blobs, now)?, put(&plan.blobs, old)?);
-                        plan.edits.push(Edit { path: path.into(), old, new });
+                        plan.edits.push(FileEdit { path: path.into(), old, new });
                     }
                     plan.left.extend(rest.map(|cause| (path.into(), cause)));
                 }
                 _ if as_at_first => {}
-                Outcome::Refuse => plan.refused.push(path.into()),
-                Outcome::Leave(cause) => plan.left.push((path.into(), cause)),
+                FileOutcome::Refuse => plan.refused.push(path.into()),
+                FileOutcome::Leave(cause) => plan.left.push((path.into(), cause)),
             }
         }
         Ok(plan)
     }
 }
 
-pub fn put(blobs: &BlobFolder, content: Option<Content>) -> Result<Version> {
+pub fn put(blobs: &BlobFolder, content: Option<FileContent>) -> Result<FileVersion> {
     let version = version_of(&content);
     if let Some((blob, content)) = version.blob().zip(content) {
         blobs.put(blob, &mut &*content.bytes)?;
@@ -87,35 +89,35 @@ pub fn put(blobs: &BlobFolder, content: Option<Content>) -> Result<Version> {
 }
 
 /// Takes one file's certain edits back, the last first. What others wrote between them stays.
-fn take_back(
-    members: &[&Member],
-    mut content: Option<Content>,
+fn revert_edits(
+    members: &[&LoggedEdit],
+    mut content: Option<FileContent>,
     saved: &dyn Blobs,
     is_agents: bool,
-) -> Result<Outcome> {
-    let mut stretches = Vec::<(&Version, &Version)>::new();
-    for Edit { old, new, .. } in
+) -> Result<FileOutcome> {
+    let mut spans = Vec::<(&FileVersion, &FileVersion)>::new();
+    for FileEdit { old, new, .. } in
         members.iter().filter(|member| member.certain).map(|member| &member.edit)
     {
-        match stretches.last_mut() {
+        match spans.last_mut() {
             Some((_, end)) if end.is_same(old) => *end = new,
-            _ => stretches.push((old, new)),
+            _ => spans.push((old, new)),
         }
     }
     let has_uncertain = members.iter().any(|member| !member.certain);
-    if stretches.is_empty() {
-        return Ok(Outcome::Leave(LeftBecause::Uncertain));
+    if spans.is_empty() {
+        return Ok(FileOutcome::Leave(LeftBecause::Uncertain));
     }
-    for (index, (old, new)) in stretches.into_iter().rev().enumerate() {
+    for (index, (old, new)) in spans.into_iter().rev().enumerate() {
         let now = version_of(&content);
         content = match (old, new) {
-            (Version::Unknown, _) | (_, Version::Unknown) if index > 0 => {
-                return Ok(Outcome::Restore(content, Some(LeftBecause::NotCovered)));
+            (FileVersion::Unknown, _) | (_, FileVersion::Unknown) if index > 0 => {
+                return Ok(FileOutcome::Restore(content, Some(LeftBecause::NotCovered)));
             }
-            (Version::Unknown, _) => return Ok(Outcome::Leave(LeftBecause::NotCovered)),
+            (FileVersion::Unknown, _) => return Ok(FileOutcome::Leave(LeftBecause::NotCovered)),
             _ if now == *old || old == new => continue,
             _ if now == *new => saved.content(old)?,
-            (_, Version::Unknown) => return Ok(Outcome::Leave(LeftBecause::Uncertain)),
+            (_, FileVersion::Unknown) => return Ok(FileOutcome::Leave(LeftBecause::Uncertain)),
             _ if (index > 0 || is_agents)
                 && let Some(merged) =
                     merged([saved.content(new)?, content.clone(), saved.content(old)?]) =>
@@ -123,39 +125,43 @@ fn take_back(
                 Some(merged)
             }
             _ if index > 0 => {
-                return Ok(Outcome::Restore(content, Some(LeftBecause::EditedByOthers)));
+                return Ok(FileOutcome::Restore(content, Some(LeftBecause::EditedByOthers)));
             }
-            _ if has_uncertain => return Ok(Outcome::Leave(LeftBecause::Uncertain)),
+            _ if has_uncertain => return Ok(FileOutcome::Leave(LeftBecause::Uncertain)),
             // A log or a build's output must not stand in the way of the rest.
             _ if members.iter().all(|member| member.incidental) => {
-                return Ok(Outcome::Leave(LeftBecause::EditedByOthers));
+                return Ok(FileOutcome::Leave(LeftBecause::EditedByOthers));
             }
-            _ => return Ok(Outcome::Refuse),
+            _ => return Ok(FileOutcome::Refuse),
         };
     }
-    Ok(Outcome::Restore(content, None))
+    Ok(FileOutcome::Restore(content, None))
 }
 
-/// What a file would hold without these edits, of which `last` is the outcome.
-pub fn without(members: &[&Member], last: &Version, saved: &dyn Blobs) -> Result<Option<Content>> {
+/// Returns what a file would hold without these edits, of which `last` is the outcome.
+pub fn without(
+    members: &[&LoggedEdit],
+    last: &FileVersion,
+    saved: &dyn Blobs,
+) -> Result<Option<FileContent>> {
     let last = saved.content(last)?;
-    match take_back(members, last.clone(), saved, false)? {
-        Outcome::Restore(content, _) => Ok(content),
+    match revert_edits(members, last.clone(), saved, false)? {
+        FileOutcome::Restore(content, _) => Ok(content),
         _ => Ok(last),
     }
 }
 
-/// None unless all three are texts whose changes do not meet.
-fn merged(sides: [Option<Content>; 3]) -> Option<Content> {
+/// Merges three ways. Returns `None` unless all three are texts whose changes do not overlap.
+fn merged(sides: [Option<FileContent>; 3]) -> Option<FileContent> {
     let [Some(base), Some(ours), Some(theirs)] = &sides else { return None };
     let [Some(base_text), Some(our_text), Some(their_text)] = [base, ours, theirs].map(|side| {
         str::from_utf8(&side.bytes)
             .ok()
-            .filter(|text| text.len() <= LARGEST_MERGED_TEXT && side.mode != disk::LINK)
+            .filter(|text| text.len() <= MAX_MERGED_TEXT_BYTES && side.mode != disk::LINK)
     }) else {
         return None;
     };
     let merge = TextMerge::from_lines(base_text, our_text, their_text);
     let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
-    (!merge.is_conflicted()).then(|| Content { mode, bytes: merge.to_string().into_bytes() })
+    (!merge.is_conflicted()).then(|| FileContent { mode, bytes: merge.to_string().into_bytes() })
 }

@@ -1,8 +1,8 @@
 //! Finding out which files each tool call changes.
 //!
 //! A folder is scanned whenever a command starts or ends there, so between two scans the same
-//! commands ran. What changed while none did is the person's, and is not logged. A file tool, a merge
-//! and an undo know their files, and log their edits themselves.
+//! commands ran. What changed while none did is the person's, and is not logged. A file tool, a
+//! merge and an undo know their files, and log their edits themselves.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -15,33 +15,35 @@ use hermes_sys::sync::lock;
 
 use super::author::{Author, Reach, Targets};
 use super::known_edits::KnownEdits;
-use super::tracked_folder::{Command, Running, TrackedFolder};
-use crate::disk::Name;
-use crate::layout::Layout;
+use super::tracked_folder::{RecordedCommand, RunningCommand, TrackedFolder};
+use crate::disk::StoredPath;
+use crate::layout::StorageLayout;
 use crate::listed;
 use crate::repository::Repository;
 use crate::snapshots::Snapshots;
 
+/// The part of the undo log that finds and logs the edits of tool calls.
 pub struct Recorder {
-    layout: Layout,
+    layout: StorageLayout,
     pub(super) snapshots: Arc<Snapshots>,
-    /// By their tops. One leaves memory when no session that used it has work.
+    /// The folders are keyed by their top paths. One leaves memory when no session that used it has
+    /// work.
     folders: Mutex<HashMap<PathBuf, Arc<TrackedFolder>>>,
     /// The files whose edits are being logged by those who make them, which scans pass over.
     pub(super) claims: Mutex<Vec<Arc<BTreeSet<PathBuf>>>>,
     /// What has been logged for each agent and not yet reported.
-    pub(super) findings: Mutex<HashMap<AgentId, Findings>>,
+    pub(super) unreported: Mutex<HashMap<AgentId, UnreportedChanges>>,
 }
 
 /// What an agent's commands have changed.
 #[derive(Default)]
-pub struct Findings {
+pub struct UnreportedChanges {
     pub changed: BTreeSet<PathBuf>,
-    /// Those of them whose earlier contents are not kept.
+    /// These are the changed files whose earlier contents are not kept.
     pub beyond_undo: BTreeSet<PathBuf>,
 }
 
-/// What there is to say once a command has ended.
+/// The files that a command changed, and the warnings to show once it has ended.
 #[derive(Default)]
 pub struct Recorded {
     pub files: BTreeSet<PathBuf>,
@@ -58,24 +60,25 @@ pub struct Recording {
 struct OpenRecording {
     recorder: Arc<Recorder>,
     folder: Arc<TrackedFolder>,
-    command: Arc<Running>,
+    command: Arc<RunningCommand>,
     /// The files that it names and that no scan covers.
     watched: Option<KnownEdits>,
 }
 
-/// Keeps scans from logging some files, for as long as it lives.
-pub(super) struct Claim {
+/// A guard that keeps scans from logging some files, for as long as it lives.
+pub(super) struct PathClaim {
     recorder: Arc<Recorder>,
     paths: Arc<BTreeSet<PathBuf>>,
 }
 
 impl Recorder {
-    pub fn new(layout: Layout, snapshots: Arc<Snapshots>) -> Self {
-        let (folders, claims, findings) = Default::default();
-        Self { layout, snapshots, folders, claims, findings }
+    pub fn new(layout: StorageLayout, snapshots: Arc<Snapshots>) -> Self {
+        let (folders, claims, unreported) = Default::default();
+        Self { layout, snapshots, folders, claims, unreported }
     }
 
-    /// For a command that is about to start. A failure is a warning, and never keeps it from running.
+    /// Starts recording a command that is about to start. A failure is a warning, and never keeps
+    /// it from running.
     pub fn begin_command(
         self: &Arc<Self>,
         author: Author,
@@ -101,7 +104,7 @@ impl Recorder {
             recording.finish();
             return written;
         }
-        let top = Name(self.locate(&mut author)?.0);
+        let top = StoredPath(self.locate(&mut author)?.0);
         let here = paths.iter().filter(|path| author.reach.includes(&author.workspace.0, path));
         let known =
             KnownEdits::begin(self, &author, &top, here.map(|path| path.to_path_buf()).collect());
@@ -113,25 +116,25 @@ impl Recorder {
     }
 
     /// Logs what running commands have changed so far, and what those did that a crash cut off.
-    pub fn catch_up(&self) {
+    pub fn log_pending_edits(&self) {
         let folders = Vec::from_iter(lock(&self.folders).values().cloned());
         folders.iter().filter(|folder| folder.has_commands()).for_each(|folder| folder.scan(self));
     }
 
     /// Takes up the commands that the last daemon left running.
     pub fn recover(&self) -> Result<()> {
-        for (row, command) in Command::saved(&self.snapshots)? {
+        for (row, command) in RecordedCommand::saved(&self.snapshots)? {
             let mut author = command.author.clone();
             match self.locate(&mut author) {
                 Ok(place) => self.folder(place, &author).adopt(row, command),
-                Err(_) => Command::delete(&self.snapshots, row)?,
+                Err(_) => RecordedCommand::delete(&self.snapshots, row)?,
             }
         }
         Ok(())
     }
 
-    /// For a session that has no work now.
-    pub fn rest(&self, session: &SessionId) {
+    /// Unloads the folders that only this session, now idle, was using.
+    pub fn release_session(&self, session: &SessionId) {
         let idle = |_: &PathBuf, folder: &mut Arc<TrackedFolder>| {
             folder.leave(session) && Arc::strong_count(folder) == 1
         };
@@ -142,15 +145,15 @@ impl Recorder {
         }
     }
 
-    pub(super) fn claim(self: &Arc<Self>, paths: BTreeSet<PathBuf>) -> Claim {
-        self.scan_around(&paths);
+    pub(super) fn claim(self: &Arc<Self>, paths: BTreeSet<PathBuf>) -> PathClaim {
+        self.scan_folders_of(&paths);
         let paths = Arc::new(paths);
         lock(&self.claims).push(paths.clone());
-        Claim { recorder: self.clone(), paths }
+        PathClaim { recorder: self.clone(), paths }
     }
 
     /// Keeps a running command's changes of these files apart from those that come before or after.
-    fn scan_around(&self, paths: &BTreeSet<PathBuf>) {
+    fn scan_folders_of(&self, paths: &BTreeSet<PathBuf>) {
         let folders = Vec::from_iter(lock(&self.folders).values().cloned());
         let holds =
             |folder: &&Arc<TrackedFolder>| paths.iter().any(|path| path.starts_with(&folder.top.0));
@@ -166,7 +169,8 @@ impl Recorder {
     ) -> Result<Recording> {
         let place = self.locate(&mut author)?;
         let folder = self.folder(place, &author);
-        let (command, failure) = folder.begin(self, Command::new(author, targets, background));
+        let (command, failure) =
+            folder.begin(self, RecordedCommand::new(author, targets, background));
         let author = &command.command.author;
         let mut open = OpenRecording {
             recorder: self.clone(),
@@ -193,10 +197,11 @@ impl Recorder {
         Ok(Recording { open: Some(open), warnings })
     }
 
-    /// The folder that an author's snapshots are of, and its repository. Resolves the workspace's links.
+    /// Returns the folder that an author's snapshots are of, and its repository. Resolves the
+    /// workspace's links.
     fn locate(&self, author: &mut Author) -> Result<(PathBuf, Option<Repository>)> {
         author.workspace.0 = author.workspace.0.canonicalize()?;
-        let found = Repository::around(&self.layout, &author.workspace.0, author.reach.trust());
+        let found = Repository::containing(&self.layout, &author.workspace.0, author.reach.trust());
         let repository = found.inspect_err(|error| tracing::debug!("{error:#}")).ok().flatten();
         let top = repository.as_ref().map_or(&author.workspace.0, |repository| &repository.top);
         Ok((top.clone(), repository))
@@ -246,8 +251,8 @@ impl OpenRecording {
         let (recorder, top) = (self.recorder.clone(), self.folder.top.0.clone());
         let agent = self.command.command.author.agent.clone();
         let mut warnings = Vec::from_iter(self.end());
-        let Findings { changed, beyond_undo } =
-            lock(&recorder.findings).remove(&agent).unwrap_or_default();
+        let UnreportedChanges { changed, beyond_undo } =
+            lock(&recorder.unreported).remove(&agent).unwrap_or_default();
         if !beyond_undo.is_empty() {
             let names = listed(&beyond_undo, &top);
             warnings.push(format!(
@@ -257,13 +262,13 @@ impl OpenRecording {
         Recorded { files: changed, warnings }
     }
 
-    /// Gives a warning if the last scan failed.
+    /// Returns a warning if the last scan failed.
     fn end(self) -> Option<String> {
         let Self { recorder, folder, command, watched } = self;
         let author = &command.command.author;
         let changed = watched.map(KnownEdits::finish).unwrap_or_default();
         if !changed.is_empty() {
-            lock(&recorder.findings)
+            lock(&recorder.unreported)
                 .entry(author.agent.clone())
                 .or_default()
                 .changed
@@ -274,9 +279,9 @@ impl OpenRecording {
     }
 }
 
-impl Drop for Claim {
+impl Drop for PathClaim {
     fn drop(&mut self) {
-        self.recorder.scan_around(&self.paths);
+        self.recorder.scan_folders_of(&self.paths);
         lock(&self.recorder.claims).retain(|other| !Arc::ptr_eq(other, &self.paths));
     }
 }

@@ -11,25 +11,26 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{ChangeKind, LeftBecause, LeftFile, Undo, Undone};
 
 use super::UndoLog;
-use super::log::{self, Change, Details, Member};
-use super::plan::Plan;
+use super::log::{self, Change, ChangeDetails, LoggedEdit};
+use super::plan::UndoPlan;
 use crate::edit::BlobFolder;
-use crate::{Family, listed, patch, refusal, shown};
+use crate::family::still_live;
+use crate::{Family, display_path, listed, patch, refusal, wrong_state};
 
 /// Which changes an id stands for.
-pub struct Selection {
+pub struct ChangeSelector {
     id: String,
     pub session: SessionId,
     /// The subject of the changes in place that are meant.
     subject: Option<String>,
-    /// Those whose merges are meant.
+    /// The merges of these subagents are meant.
     members: Vec<AgentId>,
     /// The scopes that may still get edits.
     unfinished: Vec<Scope>,
 }
 
-impl Selection {
-    /// `id` is whole.
+impl ChangeSelector {
+    /// `id` is a full id.
     pub fn new(family: &Family, id: &str) -> Self {
         let members = family.members(id);
         let subject = match members[..] {
@@ -60,13 +61,13 @@ impl Selection {
         self.id == self.session.as_str()
     }
 
-    /// Of a merge of several, keeps the edits of those subagents that are meant.
-    fn narrow(&self, change: &Change, members: &mut Vec<Member>) -> Result<()> {
-        let Details { files_of, top, .. } = &change.details;
+    /// For a merge of several subagents, keeps the edits of those that are meant.
+    fn narrow(&self, change: &Change, members: &mut Vec<LoggedEdit>) -> Result<()> {
+        let ChangeDetails { files_of, top, .. } = &change.details;
         if files_of.is_empty() || self.is_session() || self.names(change) {
             return Ok(());
         }
-        let owners = |member: &Member| change.details.owners(&member.edit.path).into_iter();
+        let owners = |member: &LoggedEdit| change.details.owners(&member.edit.path).into_iter();
         members.retain(|member| owners(member).any(|id| self.members.contains(id)));
         let shared =
             members.iter().filter(|member| owners(member).any(|id| !self.members.contains(id)));
@@ -74,11 +75,12 @@ impl Selection {
         if shared.is_empty() {
             return Ok(());
         }
-        Err(refusal(format!(
-            "nothing was undone, since {} was merged together with other work in {shared}; \
-             `{HERMES} undo {}` takes back that whole merge, and you can then merge the rest again",
-            self.id, change.id
-        )))
+        let cause = format!(
+            "nothing was undone, since {} was merged together with other work in {shared}",
+            self.id
+        );
+        let effect = "takes back that whole merge, and you can then merge the rest again";
+        Err(wrong_state(cause).with_hint(format!("undo {}", change.id), effect).into())
     }
 
     fn names(&self, change: &Change) -> bool {
@@ -95,11 +97,11 @@ impl Selection {
 impl UndoLog {
     pub fn undo(
         &self,
-        selection: &Selection,
+        selection: &ChangeSelector,
         params: &Undo,
         scratch: BlobFolder,
     ) -> Result<Undone> {
-        self.recorder.catch_up();
+        self.recorder.log_pending_edits();
         let (history, id) = (self.history(&selection.session)?, &selection.id);
         let request = params.request_id.as_deref();
         if let Some((undo, _)) =
@@ -127,9 +129,7 @@ impl UndoLog {
             } else {
                 id
             };
-            return Err(refusal(format!(
-                "{id} is still at work; `{HERMES} wait {id}` waits for it, and `{HERMES} stop {id}` ends it"
-            )));
+            return Err(still_live(id, "is still at work"));
         }
         let mut open = included.filter(|(change, is_open)| *is_open || selection.names(change));
         let Some((target, _)) = open.next() else {
@@ -152,12 +152,12 @@ impl UndoLog {
             }
             _ => HashMap::new(),
         };
-        let plan = Plan::new(&files, &*self.snapshots, &later, scratch, force)?;
+        let plan = UndoPlan::new(&files, &*self.snapshots, &later, scratch, force)?;
         if plan.edits.is_empty() && plan.refused.is_empty() {
-            return Err(nothing_to_take_back(target, &plan, open.next().map(|(change, _)| change)));
+            return Err(nothing_to_revert(target, &plan, open.next().map(|(change, _)| change)));
         }
         let left = |(path, cause): &(PathBuf, LeftBecause)| LeftFile {
-            path: shown(path, top),
+            path: display_path(path, top),
             cause: *cause,
         };
         let mut done = Undone {
@@ -165,7 +165,7 @@ impl UndoLog {
             kind: target.details.kind,
             change_id: None,
             files: patch::files(&plan.blobs, &plan.edits, top)?,
-            refused: plan.refused.iter().map(|path| shown(path, top)).collect(),
+            refused: plan.refused.iter().map(|path| display_path(path, top)).collect(),
             left: plan.left.iter().map(left).collect(),
             notes: target
                 .details
@@ -188,7 +188,7 @@ impl UndoLog {
             )));
         }
         let reverted = members.iter().filter(|member| member.certain || force);
-        let details = Details {
+        let details = ChangeDetails {
             request_id: params.request_id.clone(),
             notes: done.notes.clone(),
             ..undo_of(target, reverted)
@@ -197,29 +197,32 @@ impl UndoLog {
         let _locked = self
             .worktrees
             .locks
-            .wait_briefly(merges.into_iter().flat_map(|merge| merge.details.lands))?;
+            .acquire_blocking(merges.into_iter().flat_map(|merge| merge.details.lands))?;
         done.change_id =
             Some(self.apply(&target.session, details, (&plan.edits, &plan.blobs), None)?.id);
         Ok(done)
     }
 }
 
-/// Undoing an undo also turns round what that one did to other edits.
-pub(super) fn undo_of<'a>(target: &Change, reverted: impl Iterator<Item = &'a Member>) -> Details {
-    let Details { top, workspace, reverts, restores, .. } = target.details.clone();
-    Details {
+/// Describes the undo of `target`. Undoing an undo also reverses what that one did to other edits.
+pub(super) fn undo_of<'a>(
+    target: &Change,
+    reverted: impl Iterator<Item = &'a LoggedEdit>,
+) -> ChangeDetails {
+    let ChangeDetails { top, workspace, reverts, restores, .. } = target.details.clone();
+    ChangeDetails {
         kind: ChangeKind::Undo,
         top,
         workspace,
         undoes: Some(target.id.clone()),
         reverts: reverted.map(|member| member.seq).chain(restores).collect(),
         restores: reverts,
-        ..Details::default()
+        ..ChangeDetails::default()
     }
 }
 
 /// An older change is never taken instead, since the person meant this one.
-fn nothing_to_take_back(target: &Change, plan: &Plan, earlier: Option<&Change>) -> anyhow::Error {
+fn nothing_to_revert(target: &Change, plan: &UndoPlan, earlier: Option<&Change>) -> anyhow::Error {
     let (id, top) = (&target.id, &target.details.top.0);
     let those = |causes: &[LeftBecause]| {
         let paths =
@@ -237,11 +240,11 @@ fn nothing_to_take_back(target: &Change, plan: &Plan, earlier: Option<&Change>) 
     if causes.is_empty() {
         causes.push(format!("{id} is already reverted"));
     }
-    let advice = earlier
-        .map(|earlier| format!("; `{HERMES} undo {}` takes back the change before it", earlier.id));
-    refusal(format!(
-        "nothing was undone, since {}{}",
-        causes.join(", and "),
-        advice.unwrap_or_default()
-    ))
+    let error = wrong_state(format!("nothing was undone, since {}", causes.join(", and ")));
+    match earlier {
+        Some(Change { id, .. }) => {
+            error.with_hint(format!("undo {id}"), "takes back the change before it").into()
+        }
+        None => error.into(),
+    }
 }

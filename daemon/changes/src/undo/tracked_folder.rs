@@ -1,4 +1,4 @@
-//! One folder with the commands that run in it, and whose each of its changes is.
+//! One folder with the commands that run in it, and the attribution of each edit to a command.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -16,27 +16,28 @@ use serde::{Deserialize, Serialize};
 use super::author::{Author, Targets};
 use super::log::{self, LogWriter};
 use super::recorder::{Recorder, without_snapshot};
-use crate::disk::Name;
-use crate::edit::{Edit, Version};
+use crate::disk::StoredPath;
+use crate::edit::{FileEdit, FileVersion};
 use crate::repository::Repository;
 use crate::snapshots::{Durability, FolderSnapshot, FoundEdit, Snapshots};
 
+/// A folder that is scanned for the edits of the commands that run in it.
 pub struct TrackedFolder {
-    pub top: Name,
+    pub top: StoredPath,
     repository: Option<Repository>,
-    /// Held for the length of a scan.
-    state: Mutex<State>,
-    commands: Mutex<Vec<Arc<Running>>>,
+    /// This is held for the length of a scan.
+    state: Mutex<ScanState>,
+    commands: Mutex<Vec<Arc<RunningCommand>>>,
     sessions: Mutex<HashSet<SessionId>>,
     /// The ignored files without a copy that commands have changed.
     large_outputs: Mutex<HashSet<PathBuf>>,
-    room: AtomicU64,
+    size_limit: AtomicU64,
     /// Counts the requests for a scan. One scan serves all that came before it began.
     requests: AtomicU64,
 }
 
 #[derive(Default)]
-struct State {
+struct ScanState {
     snapshot: Option<FolderSnapshot>,
     /// Why the folder gets no snapshot at all.
     refusal: Option<String>,
@@ -44,28 +45,28 @@ struct State {
     served: u64,
 }
 
-/// A stored format: a new field needs a default.
+/// A command whose edits are recorded. It is stored, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
-pub struct Command {
+pub struct RecordedCommand {
     pub author: Author,
-    named: BTreeSet<Name>,
+    named: BTreeSet<StoredPath>,
     /// It runs for so long that a change meanwhile may well be the person's.
     background: bool,
     began: Option<SystemTime>,
 }
 
-/// A command that has been announced.
-pub struct Running {
-    pub command: Command,
+/// A recorded command that has begun and not yet ended.
+pub struct RunningCommand {
+    pub command: RecordedCommand,
     /// Its row in the database, from the moment that changes may be its own.
     row: OnceLock<i64>,
     /// It ran under an earlier daemon, and ends with the next scan.
     cut_off: bool,
 }
 
-impl Command {
+impl RecordedCommand {
     pub fn new(author: Author, targets: &Targets, background: bool) -> Self {
-        let named = targets.named.iter().cloned().map(Name).collect();
+        let named = targets.named.iter().cloned().map(StoredPath).collect();
         Self { author, named, background, began: None }
     }
 
@@ -92,33 +93,33 @@ impl Command {
 
     fn names(&self, path: &Path) -> bool {
         !self.named.is_empty()
-            && path.ancestors().any(|above| self.named.contains(&Name(above.into())))
+            && path.ancestors().any(|above| self.named.contains(&StoredPath(above.into())))
     }
 }
 
 impl TrackedFolder {
     pub fn new(top: PathBuf, repository: Option<Repository>, refusal: Option<String>) -> Self {
-        let (commands, sessions, large_outputs, room, requests) = Default::default();
-        let state = Mutex::new(State { refusal, ..State::default() });
+        let (commands, sessions, large_outputs, size_limit, requests) = Default::default();
+        let state = Mutex::new(ScanState { refusal, ..ScanState::default() });
         Self {
-            top: Name(top),
+            top: StoredPath(top),
             repository,
             state,
             commands,
             sessions,
             large_outputs,
-            room,
+            size_limit,
             requests,
         }
     }
 
     pub fn enter<'a>(self: &'a Arc<Self>, author: &Author) -> &'a Arc<Self> {
         lock(&self.sessions).extend(author.scopes.iter().map(|scope| scope.session.clone()));
-        self.room.store(author.room, Ordering::Relaxed);
+        self.size_limit.store(author.room, Ordering::Relaxed);
         self
     }
 
-    /// True if nobody needs the folder in memory any more.
+    /// Returns true if nobody needs the folder in memory any more.
     pub fn leave(&self, session: &SessionId) -> bool {
         let mut sessions = lock(&self.sessions);
         sessions.remove(session);
@@ -130,24 +131,28 @@ impl TrackedFolder {
     }
 
     /// When the daemon died is not known, so the command counts like one in the background.
-    pub fn adopt(&self, row: i64, command: Command) {
-        let command = Command { background: true, ..command };
-        lock(&self.commands).push(Arc::new(Running { command, row: row.into(), cut_off: true }));
+    pub fn adopt(&self, row: i64, command: RecordedCommand) {
+        let command = RecordedCommand { background: true, ..command };
+        lock(&self.commands).push(Arc::new(RunningCommand {
+            command,
+            row: row.into(),
+            cut_off: true,
+        }));
     }
 
-    /// Also gives the reason, if the command's changes will not be found.
+    /// Registers a command. Also returns the reason, if the command's changes will not be found.
     pub fn begin(
         &self,
         recorder: &Recorder,
-        command: Command,
-    ) -> (Arc<Running>, Option<anyhow::Error>) {
-        let running = Arc::new(Running { command, row: OnceLock::new(), cut_off: false });
+        command: RecordedCommand,
+    ) -> (Arc<RunningCommand>, Option<anyhow::Error>) {
+        let running = Arc::new(RunningCommand { command, row: OnceLock::new(), cut_off: false });
         // From here on, those who log their own edits scan around them.
         lock(&self.commands).push(running.clone());
         let begun = self.scan_then(recorder, |snapshot| {
-            let Command { author, named, background, .. } = &running.command;
+            let RecordedCommand { author, named, background, .. } = &running.command;
             let (author, named, began) = (author.clone(), named.clone(), Some(snapshot.scanned_at));
-            let saved = Command { author, named, background: *background, began };
+            let saved = RecordedCommand { author, named, background: *background, began };
             let row = recorder.snapshots.commit(Durability::Process, |database| {
                 saved
                     .author
@@ -168,22 +173,23 @@ impl TrackedFolder {
         (running, begun.err())
     }
 
-    /// Gives the reason, if the command's changes could not be found.
-    pub fn end(&self, recorder: &Recorder, running: &Arc<Running>) -> Option<anyhow::Error> {
+    /// Logs a command's last edits. Returns the reason, if the command's changes could not be
+    /// found.
+    pub fn end(&self, recorder: &Recorder, running: &Arc<RunningCommand>) -> Option<anyhow::Error> {
         let row = *running.row.get()?;
         let scanned = self.scan_then(recorder, |_| {
             self.remove(running);
             Ok(())
         });
         self.remove(running);
-        scanned.and(Command::delete(&recorder.snapshots, row)).err()
+        scanned.and(RecordedCommand::delete(&recorder.snapshots, row)).err()
     }
 
     pub fn scan(&self, recorder: &Recorder) {
         self.scan_then(recorder, |_| Ok(())).unwrap_or_else(|error| tracing::debug!("{error:#}"));
     }
 
-    /// Those of the files of which the snapshot has no copy.
+    /// Returns those of the files of which the snapshot has no copy.
     pub fn uncovered(&self, mut paths: BTreeSet<&PathBuf>) -> BTreeSet<PathBuf> {
         if !paths.is_empty()
             && let Some(snapshot) = &lock(&self.state).snapshot
@@ -193,8 +199,8 @@ impl TrackedFolder {
         paths.into_iter().cloned().collect()
     }
 
-    /// Logs that an author's scopes lack a snapshot, so that no undo passes over them. Gives the
-    /// words for that, unless each of them has been told already.
+    /// Logs that an author's scopes lack a snapshot, so that no undo passes over them. Returns the
+    /// warning, unless each of them has it already.
     pub fn note_failure(
         &self,
         snapshots: &Snapshots,
@@ -202,29 +208,30 @@ impl TrackedFolder {
         error: &anyhow::Error,
     ) -> Option<String> {
         let note = without_snapshot(error);
-        let is_news = snapshots.commit(Durability::Disk, |database| {
-            let (mut log, mut is_news) = (LogWriter::new(database), false);
+        let is_new = snapshots.commit(Durability::Disk, |database| {
+            let (mut log, mut is_new) = (LogWriter::new(database), false);
             for scope in &author.scopes {
                 let seq = log.change_of(scope, [&self.top, &author.workspace])?;
                 for mut change in log::changes(database, "seq = ?", [seq])? {
                     if !change.details.notes.contains(&note) {
                         change.details.notes.push(note.clone());
                         change.update(database)?;
-                        is_news = true;
+                        is_new = true;
                     }
                 }
             }
-            if is_news {
-                let (path, old, new) = (self.top.0.clone(), Version::Unknown, Version::Unknown);
-                let edit = log.add_edit(&Edit { path, old, new }, false)?;
-                author.enlist(&mut log, edit, &self.top, |_| true)?;
+            if is_new {
+                let (path, old, new) =
+                    (self.top.0.clone(), FileVersion::Unknown, FileVersion::Unknown);
+                let edit = log.add_edit(&FileEdit { path, old, new }, false)?;
+                author.add_to_scopes(&mut log, edit, &self.top, |_| true)?;
             }
-            Ok(is_news)
+            Ok(is_new)
         });
-        is_news.unwrap_or(true).then_some(note)
+        is_new.unwrap_or(true).then_some(note)
     }
 
-    fn remove(&self, running: &Arc<Running>) {
+    fn remove(&self, running: &Arc<RunningCommand>) {
         lock(&self.commands).retain(|other| !Arc::ptr_eq(other, running));
     }
 
@@ -257,7 +264,7 @@ impl TrackedFolder {
         };
         let scanned = attempt();
         for cut_off in lock(&self.commands).extract_if(.., |running| running.cut_off) {
-            let _ = cut_off.row.get().map(|row| Command::delete(&recorder.snapshots, *row));
+            let _ = cut_off.row.get().map(|row| RecordedCommand::delete(&recorder.snapshots, *row));
         }
         scanned.with_context(|| format!("cannot take a snapshot of {}", self.top.0.display()))?;
         state.snapshot.as_ref().map_or(Ok(()), then)
@@ -269,7 +276,8 @@ impl TrackedFolder {
         let commands = Vec::from_iter(commands.iter().map(|running| &running.command));
         let began = commands.iter().filter_map(|command| command.began).min();
         snapshot.scanned_at = snapshot.scanned_at.max(began.unwrap_or(SystemTime::UNIX_EPOCH));
-        // Read only after the walk, by when whoever wrote a file that it found has claimed that.
+        // The claims are read only after the walk, by when the writer of any file that it found has
+        // claimed that file.
         let claims = std::cell::OnceCell::new();
         let wanted = |path: &Path| {
             let claims = claims.get_or_init(|| lock(&recorder.claims).clone());
@@ -281,19 +289,19 @@ impl TrackedFolder {
                 .into_iter()
                 .try_for_each(|found| self.attribute(recorder, &mut log, &commands, found))
         };
-        snapshot.scan(self.room.load(Ordering::Relaxed), wanted, log)
+        snapshot.scan(self.size_limit.load(Ordering::Relaxed), wanted, log)
     }
 
-    /// An edit is of the commands that name its file, or else of those in the foreground. It is
-    /// certain for each scope that all of those share.
+    /// An edit belongs to the commands that name its file, or else to those in the foreground. It
+    /// is certain for each scope that all of those share.
     fn attribute(
         &self,
         recorder: &Recorder,
         log: &mut LogWriter<'_>,
-        commands: &[&Command],
+        commands: &[&RecordedCommand],
         FoundEdit { edit, ignored, appeared, untouched }: FoundEdit,
     ) -> Result<()> {
-        let those = |fits: &dyn Fn(&Command) -> bool| {
+        let those = |fits: &dyn Fn(&RecordedCommand) -> bool| {
             Some(Vec::from_iter(commands.iter().copied().filter(|command| fits(command))))
                 .filter(|some| !some.is_empty())
         };
@@ -310,18 +318,18 @@ impl TrackedFolder {
         };
         let seq = log.add_edit(&edit, incidental)?;
         for command in likely.as_deref().unwrap_or(commands) {
-            command.author.enlist(log, seq, &self.top, is_certain)?;
+            command.author.add_to_scopes(log, seq, &self.top, is_certain)?;
         }
         // A log or a build's output changes again and again, and is worth one warning at most.
         let is_first = !incidental
-            || ([&edit.old, &edit.new].contains(&&Version::Unknown)
+            || ([&edit.old, &edit.new].contains(&&FileVersion::Unknown)
                 && lock(&self.large_outputs).insert(edit.path.clone()));
         for command in likely.iter().flatten().filter(|_| is_first) {
-            let mut findings = lock(&recorder.findings);
-            let findings = findings.entry(command.author.agent.clone()).or_default();
-            findings.changed.extend((!incidental).then(|| edit.path.clone()));
-            if edit.old == Version::Unknown && !appeared {
-                findings.beyond_undo.insert(edit.path.clone());
+            let mut unreported = lock(&recorder.unreported);
+            let unreported = unreported.entry(command.author.agent.clone()).or_default();
+            unreported.changed.extend((!incidental).then(|| edit.path.clone()));
+            if edit.old == FileVersion::Unknown && !appeared {
+                unreported.beyond_undo.insert(edit.path.clone());
             }
         }
         Ok(())

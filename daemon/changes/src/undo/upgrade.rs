@@ -9,24 +9,24 @@ use hermes_proto::methods::ChangeKind;
 use serde::Deserialize;
 
 use super::UndoLog;
-use super::log::{self, Change, Details, LogWriter, Stage};
+use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter};
 use super::revert::undo_of;
-use crate::disk::{self, Content, Name};
-use crate::edit::{BlobFolder, Blobs, Edit, Version};
-use crate::layout::Layout;
+use crate::disk::{self, FileContent, StoredPath};
+use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
+use crate::layout::StorageLayout;
 use crate::repository::Repository;
 use crate::snapshots::{Durability, NewBlobs};
 use crate::worktrees::FileTree;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Record {
+struct LegacyRecord {
     id: ChangeId,
     kind: ChangeKind,
     session: SessionId,
     subject: String,
-    top: Name,
-    workspace: Name,
+    top: StoredPath,
+    workspace: StoredPath,
     edits: Vec<RecordedEdit>,
     undoes: Option<ChangeId>,
     lands: Vec<AgentId>,
@@ -37,7 +37,7 @@ struct Record {
 
 #[derive(Deserialize)]
 struct RecordedEdit {
-    path: Name,
+    path: StoredPath,
     old: Option<RecordedVersion>,
     new: Option<RecordedVersion>,
 }
@@ -52,7 +52,7 @@ struct RecordedVersion {
 #[derive(Deserialize)]
 struct OpenSpan {
     session: SessionId,
-    workspace: Name,
+    workspace: StoredPath,
     began: f64,
     before: Option<(Repository, FileTree)>,
 }
@@ -60,27 +60,27 @@ struct OpenSpan {
 /// The first line of a file that holds the version which a file tool replaced.
 #[derive(Deserialize)]
 struct Heading {
-    path: Name,
+    path: StoredPath,
     mode: Option<u32>,
 }
 
 /// A file's old and new contents.
-type Contents = (PathBuf, Option<Content>, Option<Content>);
+type Contents = (PathBuf, Option<FileContent>, Option<FileContent>);
 
 impl UndoLog {
     /// Each folder goes once its change is committed, so a crash repeats nothing.
-    pub fn upgrade(&self, layout: &Layout) -> Result<()> {
-        for shelf in ["records", "plans", "open"] {
-            let mut names = disk::names(&layout.join(shelf));
+    pub fn upgrade(&self, layout: &StorageLayout) -> Result<()> {
+        for subfolder in ["records", "plans", "open"] {
+            let mut names = disk::names(&layout.join(subfolder));
             names.sort();
             for name in names {
-                let folder = layout.join(shelf).join(&name);
-                let moved = match shelf {
-                    "records" => self.move_record(&folder, Stage::Done),
+                let folder = layout.join(subfolder).join(&name);
+                let moved = match subfolder {
+                    "records" => self.move_record(&folder, ChangeStage::Done),
                     "plans" if folder.join("written.json").exists() => {
-                        self.move_record(&folder, Stage::Written)
+                        self.move_record(&folder, ChangeStage::Written)
                     }
-                    "plans" => self.move_record(&folder, Stage::Planned),
+                    "plans" => self.move_record(&folder, ChangeStage::Planned),
                     _ => self.move_span(layout, &folder, &name),
                 };
                 match moved {
@@ -88,19 +88,19 @@ impl UndoLog {
                     Err(error) => tracing::warn!("cannot upgrade {}: {error:#}", folder.display()),
                 }
             }
-            let _ = std::fs::remove_dir(layout.join(shelf));
+            let _ = std::fs::remove_dir(layout.join(subfolder));
         }
         disk::remove_tree(&layout.join("written"))
     }
 
-    fn move_record(&self, folder: &Path, stage: Stage) -> Result<()> {
-        let record: Record =
+    fn move_record(&self, folder: &Path, stage: ChangeStage) -> Result<()> {
+        let record: LegacyRecord =
             disk::load(&folder.join("record.json"))?.context("it has no record")?;
         let version = |side: &Option<RecordedVersion>| match side {
             Some(RecordedVersion { mode, blob }) => {
-                Version::File { mode: *mode, blob: blob.clone() }
+                FileVersion::File { mode: *mode, blob: blob.clone() }
             }
-            None => Version::Absent,
+            None => FileVersion::Absent,
         };
         let contents = record.edits.iter().map(|RecordedEdit { path, old, new }| {
             Ok((path.0.clone(), folder.content(&version(old))?, folder.content(&version(new))?))
@@ -108,54 +108,59 @@ impl UndoLog {
         self.insert(&record, stage, contents)
     }
 
-    /// It is recorded up to now, as a turn or delegation of format 1 was when it ended.
-    fn move_span(&self, layout: &Layout, folder: &Path, subject: &str) -> Result<()> {
+    /// An open span is recorded up to now, as a turn or delegation of format 1 was when it ended.
+    fn move_span(&self, layout: &StorageLayout, folder: &Path, subject: &str) -> Result<()> {
         let Some(span) = disk::load::<OpenSpan>(&folder.join("span.json"))? else { return Ok(()) };
         let (mut olds, mut top) = (BTreeMap::new(), span.workspace.clone());
         for name in disk::names(folder).iter().filter(|name| !name.contains('.')) {
             let note = std::fs::read(folder.join(name))?;
             let end = memchr::memchr(b'\n', &note).context("a note is cut short")?;
             let Heading { path, mode } = serde_json::from_slice(&note[..end])?;
-            olds.insert(path.0, mode.map(|mode| Content { mode, bytes: note[end + 1..].into() }));
+            olds.insert(
+                path.0,
+                mode.map(|mode| FileContent { mode, bytes: note[end + 1..].into() }),
+            );
         }
         if let Some((repository, before)) = &span.before {
             let blobs = BlobFolder(layout.temporary_folder()?);
-            for Edit { path, old, .. } in
+            for FileEdit { path, old, .. } in
                 self.worktrees.project_since(repository, before, &blobs)?
             {
-                let born = path.symlink_metadata().and_then(|about| about.created());
-                let born =
-                    born.ok().and_then(|born| born.duration_since(std::time::UNIX_EPOCH).ok());
+                let created_at = path.symlink_metadata().and_then(|metadata| metadata.created());
+                let created_at = created_at
+                    .ok()
+                    .and_then(|created_at| created_at.duration_since(std::time::UNIX_EPOCH).ok());
                 // A file that only came into sight must not count as made.
-                if old != Version::Absent
-                    || born.is_some_and(|born| born.as_secs_f64() >= span.began - 0.011)
+                if old != FileVersion::Absent
+                    || created_at
+                        .is_some_and(|created_at| created_at.as_secs_f64() >= span.began - 0.011)
                 {
                     olds.insert(path, blobs.content(&old)?);
                 }
             }
-            top = Name(repository.top.clone());
+            top = StoredPath(repository.top.clone());
         }
         let is_turn = subject == span.session.as_str();
-        let record = Record {
+        let record = LegacyRecord {
             id: ChangeId::random(),
             kind: if is_turn { ChangeKind::Turn } else { ChangeKind::Delegation },
             session: span.session,
             subject: subject.into(),
             top,
             workspace: span.workspace,
-            ..Record::default()
+            ..LegacyRecord::default()
         };
         let changed = olds.into_iter().filter_map(|(path, old)| {
             let new = disk::read(&path).ok().filter(|new| *new != old)?;
             Some(Ok((path, old, new)))
         });
-        self.insert(&record, Stage::Done, changed)
+        self.insert(&record, ChangeStage::Done, changed)
     }
 
     fn insert(
         &self,
-        record: &Record,
-        stage: Stage,
+        record: &LegacyRecord,
+        stage: ChangeStage,
         contents: impl Iterator<Item = Result<Contents>>,
     ) -> Result<()> {
         self.snapshots.commit(Durability::Disk, |database| {
@@ -163,11 +168,11 @@ impl UndoLog {
             if !by_id(&record.id)?.is_empty() {
                 return Ok(());
             }
-            let mut details = Details {
+            let mut details = ChangeDetails {
                 kind: record.kind,
                 top: record.top.clone(),
                 workspace: record.workspace.clone(),
-                ..Details::default()
+                ..ChangeDetails::default()
             };
             if let Some(target) =
                 record.undoes.as_ref().map(by_id).transpose()?.and_then(|mut found| found.pop())
@@ -178,7 +183,7 @@ impl UndoLog {
                 details.notes.clone_from(&record.merge_notes);
             }
             details.request_id.clone_from(&record.request_id);
-            if stage != Stage::Planned {
+            if stage != ChangeStage::Planned {
                 log::set_undone(database, &details.reverts, true)?;
                 log::set_undone(database, &details.restores, false)?;
             }
@@ -202,7 +207,7 @@ impl UndoLog {
             let (log, mut blobs) = (LogWriter::new(database), NewBlobs::default());
             for contents in contents {
                 let (path, old, new) = contents?;
-                let edit = Edit { path, old: blobs.add(old), new: blobs.add(new) };
+                let edit = FileEdit { path, old: blobs.add(old), new: blobs.add(new) };
                 blobs.save(&self.snapshots, database)?;
                 let same = earlier
                     .get(&edit.path)

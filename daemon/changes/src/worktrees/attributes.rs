@@ -11,14 +11,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::git_settings::GitSettings;
 use super::store::TreeStore;
-use super::trees::{Entries, staged};
+use super::trees::{TreeEntries, staged};
 use crate::disk;
 use crate::git::{self, Git};
 use crate::snapshots::bytes;
 
 /// How conflict markers name the side that is not a subagent's.
 pub const PRESENT: &str = "present";
-/// For every command in a temporary repository.
+/// These options go with every command in a temporary repository.
 const OPTIONS: [&str; 6] = [
     "-c",
     "core.safecrlf=false",
@@ -35,10 +35,11 @@ pub trait TemporaryRepository {
     fn git(&self, arguments: &[&str], input: &[u8]) -> Result<GitOutput>;
 }
 
+/// The exit code and output of a git command in a temporary repository.
 pub struct GitOutput {
     pub code: i32,
     pub stdout: Vec<u8>,
-    pub complaint: String,
+    pub stderr_summary: String,
 }
 
 /// Makes a temporary repository in which programs may run.
@@ -55,7 +56,7 @@ pub struct Converters<'a> {
     on_backend: OnceCell<Box<dyn TemporaryRepository + 'a>>,
 }
 
-/// One of those repositories, chosen for some paths.
+/// A temporary repository that has been chosen to convert or merge some paths.
 pub struct Converter<'a> {
     store: &'a TreeStore,
     repository: &'a dyn TemporaryRepository,
@@ -97,15 +98,15 @@ impl<'a> Converters<'a> {
         Ok(self.settings.has_own_attributes())
     }
 
-    /// Those of the paths that a filter of the user's applies to, by the rules in a tree.
+    /// Returns those of the paths that a filter of the user's applies to, by the rules in a tree.
     pub fn filtered(&self, tree: &str, paths: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
         if paths.is_empty() || !self.apply_to(&[tree], paths)? {
             return Ok(BTreeSet::new());
         }
         let host = self.on_host()?;
         host.use_attributes_of(tree, paths)?;
-        let listed = host.run(&["check-attr", "-z", "--stdin", "filter"], &names(paths))?;
-        let items = Vec::from_iter(git::items(&listed));
+        let output = host.run(&["check-attr", "-z", "--stdin", "filter"], &names(paths))?;
+        let items = Vec::from_iter(git::split_nul(&output));
         let filtered = items.as_chunks().0.iter().filter(|[_, _, name]| self.has_filter(name));
         Ok(filtered.map(|[path, _, _]| git::path(path).into()).collect())
     }
@@ -116,7 +117,7 @@ impl<'a> Converters<'a> {
         ["clean", "process", "required"].iter().any(has)
     }
 
-    /// Where filters have run, if any have.
+    /// Returns the git folder in which filters have run, if any have.
     pub fn backend_git_dir(&self) -> Option<PathBuf> {
         self.on_backend.get().map(|repository| repository.top().join(".git"))
     }
@@ -125,23 +126,24 @@ impl<'a> Converters<'a> {
         self.converter(&self.on_host, || {
             let folder = self.store.layout.temporary_folder()?;
             let git_dir = folder.path().join(".git");
-            git::lay_out(&git_dir, &self.store.format, "unused", "")?;
-            git::borrow(&git_dir, &[&self.store.folder.join("objects")])?;
+            git::init_git_dir(&git_dir, &self.store.format, "unused", "")?;
+            git::set_alternates(&git_dir, &[&self.store.folder.join("objects")])?;
             self.settings.write_to(&git_dir, false)?;
             Ok(Box::new(HostRepository(folder)))
         })
     }
 
-    /// The backend's, if by the rules in one of the trees a path needs a program.
+    /// Returns the backend's converter if, by the rules in one of the trees, a path needs a
+    /// program, and else the host's.
     pub fn choose(&self, trees: &[&str], paths: &BTreeSet<PathBuf>) -> Result<Converter<'_>> {
         let host = self.on_host()?;
         let Some(open) = self.open_on_backend else { return Ok(host) };
         let has = |key: String| self.settings.get(&key).is_some();
         for tree in trees {
             host.use_attributes_of(tree, paths)?;
-            let listed =
+            let output =
                 host.run(&["check-attr", "-z", "--stdin", "filter", "merge"], &names(paths))?;
-            let needs_program = Vec::from_iter(git::items(&listed)).as_chunks().0.iter().any(
+            let needs_program = Vec::from_iter(git::split_nul(&output)).as_chunks().0.iter().any(
                 |[_, attribute, value]| {
                     let value = String::from_utf8_lossy(value);
                     match *attribute {
@@ -188,9 +190,10 @@ impl Converter<'_> {
             .write_files(&self.store.entries(tree, attribute_files(paths))?, self.repository.top())
     }
 
-    /// Files of a working tree, as `git add` would store them on top of the entries `committed`.
-    /// Those matter, since git leaves the line ends of a file that was committed with CRLF.
-    pub fn clean(&self, files: &Entries, committed: &Entries) -> Result<Entries> {
+    /// Returns files of a working tree, as `git add` would store them on top of the entries
+    /// `committed`. Those matter, since git leaves the line ends of a file that was committed with
+    /// CRLF.
+    pub fn clean(&self, files: &TreeEntries, committed: &TreeEntries) -> Result<TreeEntries> {
         let paths = BTreeSet::from_iter(files.keys().cloned());
         let present = BTreeSet::from_iter(
             files.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path.clone()),
@@ -210,14 +213,14 @@ impl Converter<'_> {
         Ok(cleaned)
     }
 
-    /// Stored files, as a checkout would write them.
-    pub fn smudge(&self, files: &Entries) -> Result<Entries> {
+    /// Returns stored files as a checkout would write them.
+    pub fn smudge(&self, files: &TreeEntries) -> Result<TreeEntries> {
         self.set_index(files)?;
         self.run(&["checkout-index", "--all", "--force"], &[])?;
         self.store.read_files(files.keys().cloned().collect(), self.repository.top())
     }
 
-    /// Markers call `theirs` by `label`.
+    /// Merges three trees. Conflict markers call `theirs` by `label`.
     pub fn merge(&self, [base, ours, theirs]: [&str; 3], label: &str) -> Result<MergedTree> {
         let commit = |tree: &str, parent: &[&str]| {
             self.store.git()?.args(["commit-tree", "-m", "merge", tree]).args(parent).line()
@@ -232,10 +235,10 @@ impl Converter<'_> {
         let options =
             ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", PRESENT, label];
         let output = self.repository.git(&[&OPTIONS[..], &options].concat(), &[])?;
-        let mut items = git::items(&output.stdout);
+        let mut items = git::split_nul(&output.stdout);
         let tree = items.next().filter(|_| matches!(output.code, 0 | 1));
         let tree = String::from_utf8_lossy(
-            tree.with_context(|| format!("git cannot merge: {}", output.complaint))?,
+            tree.with_context(|| format!("git cannot merge: {}", output.stderr_summary))?,
         );
         ensure!(git::is_id(&tree), "cannot understand git merge-tree");
         self.store.import(&self.git_dir(), &format!("{tree}\n^{ours}\n"))?;
@@ -246,14 +249,14 @@ impl Converter<'_> {
         Ok(MergedTree { tree: tree.into(), conflicts })
     }
 
-    fn set_index(&self, entries: &Entries) -> Result<()> {
+    fn set_index(&self, entries: &TreeEntries) -> Result<()> {
         disk::remove(&self.git_dir().join("index"))?;
         self.run(&["update-index", "-z", "--index-info"], &self.store.index_info(entries)).map(drop)
     }
 
     fn run(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.repository.git(&[&OPTIONS[..], arguments].concat(), input)?;
-        ensure!(output.code == 0, "git {} failed: {}", arguments[0], output.complaint);
+        ensure!(output.code == 0, "git {} failed: {}", arguments[0], output.stderr_summary);
         Ok(output.stdout)
     }
 }
@@ -266,15 +269,16 @@ impl TemporaryRepository for HostRepository {
     fn git(&self, arguments: &[&str], input: &[u8]) -> Result<GitOutput> {
         let git = Git::new(&self.top().join(".git"))?.slow().within(self.top());
         let output = git.args(arguments).output(input)?;
-        let (code, complaint) = (output.status.code().unwrap_or(-1), git::complaint(&output));
-        Ok(GitOutput { code, complaint, stdout: output.stdout })
+        let (code, stderr_summary) =
+            (output.status.code().unwrap_or(-1), git::stderr_summary(&output));
+        Ok(GitOutput { code, stderr_summary, stdout: output.stdout })
     }
 }
 
 /// Replaces a file in a folder where a program of the backend may have left a link.
 pub fn write_new(path: &Path, content: &[u8]) -> Result<()> {
     disk::remove(path)?;
-    let place = disk::Place::make(path)?;
+    let place = disk::AnchoredPath::make(path)?;
     Ok(std::fs::File::create_new(&place.path)?.write_all(content)?)
 }
 
@@ -287,5 +291,5 @@ fn attribute_files(paths: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
 }
 
 fn names(paths: &BTreeSet<PathBuf>) -> Vec<u8> {
-    git::input(paths.iter().map(|path| bytes(path)))
+    git::join_nul(paths.iter().map(|path| bytes(path)))
 }

@@ -21,15 +21,16 @@ use super::leftovers::REFERENCES;
 use super::state::{EXCLUDES, Fingerprint};
 use super::store::{FileTree, TreeStore, WorkingTree};
 use super::trees::SUBMODULE;
-use crate::disk::{self, Name};
+use crate::disk::{self, StoredPath};
 use crate::git::{self, Git};
 use crate::repository::Repository;
 use crate::snapshots::bytes;
 
-/// Starts the name of a worktree that a merge makes for itself, and of the agent that its commands count as.
-pub const TEMPORARY: &str = "sa-check-";
+/// Starts the name of a worktree that a merge makes for itself, and of the agent that its commands
+/// count as.
+pub const TEMPORARY_PREFIX: &str = "sa-check-";
 /// Starts the name of a folder that is being filled or removed.
-pub const UNFINISHED: &str = ".unfinished-";
+pub const UNFINISHED_PREFIX: &str = ".unfinished-";
 const INCLUDE: &str = ".worktreeinclude";
 const CONFIG: &str = "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n[gc]\n\tauto = 0\n\
     [user]\n\tname = Hermes\n\temail = hermes@localhost\n[commit]\n\tgpgSign = false\n[tag]\n\tgpgSign = false\n";
@@ -49,13 +50,13 @@ pub struct CheckoutSpec<'a> {
     pub start: Start,
 }
 
-/// A checkout that is whole, and not yet in its place. If it is dropped, it goes.
+/// A checkout that is complete, and not yet in its place. Dropping it deletes it.
 pub struct Checkout {
     pub folder: tempfile::TempDir,
-    /// As it will be once the folder is in its place.
+    /// These are the bounds as they will be once the folder is in its place.
     pub bounds: WorktreeBounds,
-    pub included: Vec<Name>,
-    pub large_files: BTreeMap<Name, Fingerprint>,
+    pub included: Vec<StoredPath>,
+    pub large_files: BTreeMap<StoredPath, Fingerprint>,
 }
 
 impl Checkout {
@@ -78,7 +79,7 @@ impl TreeStore {
         let repository = &self.repository;
         create_private_dir(&self.layout.worktrees())?;
         let folder = tempfile::Builder::new()
-            .prefix(UNFINISHED)
+            .prefix(UNFINISHED_PREFIX)
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(self.layout.worktrees())?;
         let name = repository.top.file_name().context("the repository has no name")?;
@@ -111,14 +112,14 @@ impl TreeStore {
             (branch, start.commit.as_deref()),
             Some(&index),
         )?;
-        for Name(path) in &files.submodules {
+        for StoredPath(path) in &files.submodules {
             let Ok(submodule) =
                 Repository::at(&self.layout, &repository.top.join(path), user.trust)
             else {
                 continue;
             };
             let (settings, head) = (GitSettings::read(&submodule, user)?, submodule.head()?);
-            disk::Folder::make(&top.join(path))?;
+            disk::OpenFolder::make(&top.join(path))?;
             borrowed.extend(self.make_repository(
                 &submodule,
                 &settings,
@@ -129,7 +130,9 @@ impl TreeStore {
             borrowed.push(submodule.objects());
         }
         let (project, workspace) = (repository.top.clone(), workspace.canonicalize()?);
-        disk::Folder::make(&top.join(workspace.strip_prefix(&project).unwrap_or(Path::new(""))))?;
+        disk::OpenFolder::make(
+            &top.join(workspace.strip_prefix(&project).unwrap_or(Path::new(""))),
+        )?;
         let own = self.layout.worktree(id).join(name);
         let bounds = WorktreeBounds {
             own,
@@ -146,8 +149,8 @@ impl TreeStore {
         Ok(Checkout { folder, bounds, included, large_files })
     }
 
-    /// Gives the files at `top` a git folder like `source`'s, on a branch named after a subagent or
-    /// on none. `index` knows the files' times. Gives what it borrows besides the objects.
+    /// Gives the files at `top` a git folder like `source`'s, on a branch named after a subagent
+    /// or on none. `index` knows the files' times. Returns what it borrows besides the objects.
     fn make_repository(
         &self,
         source: &Repository,
@@ -162,8 +165,8 @@ impl TreeStore {
             format!("hermes{}{}", if is_taken { '-' } else { '/' }, agent.unwrap_or("work"));
         let format =
             if *source == self.repository { self.format.clone() } else { source.format()? };
-        git::lay_out(&git_dir, &format, &branch, CONFIG)?;
-        git::borrow(&git_dir, &[&source.objects()])?;
+        git::init_git_dir(&git_dir, &format, &branch, CONFIG)?;
+        git::set_alternates(&git_dir, &[&source.objects()])?;
         let mut packed = String::new();
         for [name, id, target] in &references {
             match target.is_empty() {
@@ -174,7 +177,7 @@ impl TreeStore {
             }
         }
         fs::write(git_dir.join("packed-refs"), packed)?;
-        // Most repositories lack both.
+        // Most repositories are neither shallow nor sparse.
         let _ = disk::copy(&source.common_dir.join("shallow"), &git_dir.join("shallow"));
         let _ = disk::copy(
             &source.git_dir.join("info/sparse-checkout"),
@@ -186,20 +189,22 @@ impl TreeStore {
             super::write_new(&git_dir.join(holder), format!("{commit}\n").as_bytes())?;
             if let Some(index) = index {
                 fs::copy(index, git_dir.join("index"))?;
-                // Nobody has touched the files since, so git need not read the newest of them again.
+                // Nobody has touched the files since, so git need not read the newest of them
+                // again.
                 let later = SystemTime::now() + Duration::from_secs(2);
                 fs::File::options().write(true).open(git_dir.join("index"))?.set_modified(later)?;
             }
             self.reset_index(source, top, index.is_none())?;
         }
-        // Only now, since the host's git must not see the programs that the config names.
+        // The config is written only now, since the host's git must not see the programs that the
+        // config names.
         settings.write_to(&git_dir, true)?;
         let mut borrowed =
             Vec::from_iter(Some(source.common_dir.join("lfs/objects")).filter(|it| it.is_dir()));
         for name in KEY_FOLDERS {
             let mut places =
                 [&source.git_dir, &source.common_dir].into_iter().map(|folder| folder.join(name));
-            if let Some(keys) = places.find(|keys| disk::Folder::open(keys).is_ok()) {
+            if let Some(keys) = places.find(|keys| disk::OpenFolder::open(keys).is_ok()) {
                 link_files(&keys, &git_dir.join(name))?;
                 borrowed.push(keys);
             }
@@ -211,27 +216,27 @@ impl TreeStore {
     fn reset_index(&self, source: &Repository, top: &Path, refresh: bool) -> Result<()> {
         // Nobody else can write this git folder yet.
         let git = || anyhow::Ok(Git::new(&top.join(".git"))?.slow().within(top));
-        let (skipped, listed) = std::thread::scope(|scope| {
+        let (skipped, output) = std::thread::scope(|scope| {
             let skipped = std::thread::Builder::new()
                 .spawn_scoped(scope, || self.skipped(&source.top, &source.git_dir))?;
             git()?.args(["read-tree", "-i", "--reset", "HEAD"]).run()?;
-            let listed = git()?.args(["ls-files", "-z", "--stage"]).run()?;
-            anyhow::Ok((skipped.join().ok().context("reading the index broke down")??, listed))
+            let output = git()?.args(["ls-files", "-z", "--stage"]).run()?;
+            anyhow::Ok((skipped.join().ok().context("reading the index broke down")??, output))
         })?;
         let mut marked = Vec::new();
-        for item in git::items(&listed) {
+        for item in git::split_nul(&output) {
             let name = git::path(&item[memchr::memchr(b'\t', item).map_or(0, |tab| tab + 1)..]);
             if !skipped.is_empty() && skipped.contains(name) {
                 marked.push(bytes(name));
             } else if item.starts_with(SUBMODULE.as_bytes()) {
                 // Without its empty folder, a submodule would count as deleted.
-                let _ = disk::Folder::make(&top.join(name));
+                let _ = disk::OpenFolder::make(&top.join(name));
             }
         }
         if !marked.is_empty() {
             git()?
                 .args(["update-index", "-z", "--skip-worktree", "--stdin"])
-                .feed(&git::input(marked))?;
+                .run_with_input(&git::join_nul(marked))?;
         }
         if refresh {
             git()?.args(["update-index", "-q", "--ignore-submodules", "--refresh"]).output(&[])?;
@@ -240,21 +245,23 @@ impl TreeStore {
     }
 
     /// Copies what `.worktreeinclude` lists, of the parent's files that `index` lacks.
-    fn include(&self, parent: &Path, own: &Path, index: &Path) -> Result<Vec<Name>> {
+    fn include(&self, parent: &Path, own: &Path, index: &Path) -> Result<Vec<StoredPath>> {
         let Ok(mut list) = disk::open(&parent.join(INCLUDE)) else { return Ok(Vec::new()) };
         let mut patterns = tempfile::NamedTempFile::new_in(&self.folder)?;
         std::io::copy(&mut std::io::Read::take(&mut list, 1 << 20), &mut patterns)?;
         let git = self.git()?.within(parent).env("GIT_INDEX_FILE", index);
         let git =
             git.args(["ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-from"]);
-        let listed = git.args([patterns.path()]).run()?;
-        let names = git::items(&listed).map(|name| Name(git::path(name).components().collect()));
+        let output = git.args([patterns.path()]).run()?;
+        let names =
+            git::split_nul(&output).map(|name| StoredPath(git::path(name).components().collect()));
         // The Hermes home, and so this worktree, may lie in the project.
         let mut names = Vec::from_iter(names.filter(|name| !own.starts_with(parent.join(&name.0))));
-        // Git also names a folder that merely holds nothing else, where new files must still be merged.
+        // Git also names a folder that merely holds nothing else, where new files must still be
+        // merged.
         names.reverse();
         names.dedup_by(|folder, inner| inner.0.starts_with(&folder.0));
-        for Name(name) in &names {
+        for StoredPath(name) in &names {
             disk::copy(&parent.join(name), &own.join(name)).with_context(|| {
                 format!("cannot copy {}, which {INCLUDE} lists", name.display())
             })?;
@@ -263,7 +270,8 @@ impl TreeStore {
     }
 }
 
-/// A link for each file, so that no key is copied, and locking the worktree deletes only links.
+/// Makes a link for each file, so that no key is copied, and locking the worktree deletes only
+/// links.
 fn link_files(from: &Path, to: &Path) -> Result<()> {
     fs::create_dir(to)?;
     for name in disk::names(from) {

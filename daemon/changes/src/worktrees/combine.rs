@@ -8,14 +8,14 @@ use anyhow::Result;
 use super::attributes::{Converters, MergedTree};
 use super::state::Worktree;
 use super::store::FileTree;
-use super::trees::{Entries, TreeEntry};
+use super::trees::{TreeEntries, TreeEntry};
 
 /// Files with conflict markers in them, and the paths that conflict.
-pub type Combined = (FileTree, BTreeSet<PathBuf>);
+pub type CombinedTree = (FileTree, BTreeSet<PathBuf>);
 
 impl Converters<'_> {
-    /// `onto` with the work of each.
-    pub fn combine_all(&self, onto: &FileTree, all: &[Worktree]) -> Result<Combined> {
+    /// Returns `onto` with the work of each worktree.
+    pub fn combine_all(&self, onto: &FileTree, all: &[Worktree]) -> Result<CombinedTree> {
         let (mut combined, mut conflicts) = (onto.clone(), BTreeSet::new());
         for worktree in all {
             for (_, base, result) in worktree.open_runs() {
@@ -35,10 +35,11 @@ impl Converters<'_> {
         Ok((combined, conflicts))
     }
 
-    /// Contents are settled first, by their attributes. What is left is where the files go.
+    /// Contents are merged first, by their attributes. A second merge then decides where the files
+    /// go.
     fn combine(&self, base: &str, ours: &str, theirs: &str, label: &str) -> Result<MergedTree> {
         let (mut trees, mut conflicts) = ([ours.to_owned(), theirs.to_owned()], Vec::new());
-        let (mut olds, mut news) = (Entries::new(), Entries::new());
+        let (mut olds, mut news) = (TreeEntries::new(), TreeEntries::new());
         for (path, [old, new]) in self.store.differences(base, theirs)? {
             if is_file(&new) && (old.is_none() || is_file(&old)) {
                 olds.insert(path.clone(), old);
@@ -59,8 +60,8 @@ impl Converters<'_> {
             converter.use_attributes_of(theirs, &paths)?;
             let mut stored = converter.clean(&news, &committed)?;
             if !changed_by_both.is_empty() {
-                let shared = |entries: &Entries| {
-                    Entries::from_iter(
+                let shared = |entries: &TreeEntries| {
+                    TreeEntries::from_iter(
                         changed_by_both.iter().map(|path| (path.clone(), entries[path].clone())),
                     )
                 };
@@ -79,7 +80,7 @@ impl Converters<'_> {
             let mut settled = converter.smudge(&stored)?;
             trees[1] = self.store.with_entries(
                 Some(theirs),
-                &Entries::from_iter(
+                &TreeEntries::from_iter(
                     settled.clone().into_iter().filter(|(path, entry)| *entry != news[path]),
                 ),
             )?;

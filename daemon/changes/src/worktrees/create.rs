@@ -28,9 +28,9 @@ pub struct WorktreeSpec {
     /// The session's directory.
     pub workspace: PathBuf,
     pub within: Vec<AgentId>,
-    /// Those whose work it starts with, the earliest first.
+    /// It starts with the work of these subagents, the earliest first.
     pub sources: Vec<AgentId>,
-    /// It takes their place, conflicts and all.
+    /// It replaces its sources, and starts with their conflicts.
     pub reconciles: bool,
     /// Worktrees with one key start from the same state of the parent's files.
     pub shared: Option<String>,
@@ -39,7 +39,8 @@ pub struct WorktreeSpec {
 }
 
 impl Worktrees {
-    /// Fails if a task asks for a worktree that it cannot have. Gives advice on a `setup` that is missing.
+    /// Fails if a task asks for a worktree that it cannot have. Returns advice on a `setup` that is
+    /// missing.
     pub fn check_tasks(
         &self,
         tasks: &[Task],
@@ -73,9 +74,9 @@ impl Worktrees {
         Ok(possible().map_err(refuse)?)
     }
 
-    /// None if the subagent has no worktree now. The caller holds its lock.
+    /// Returns `None` if the subagent has no worktree now. The caller holds its lock.
     pub fn enter(&self, session: &SessionId, id: &AgentId) -> Result<Option<EnteredWorktree>> {
-        let Some(worktree) = self.get(session, id)?.filter(Worktree::is_there) else {
+        let Some(worktree) = self.get(session, id)?.filter(Worktree::is_present) else {
             return Ok(None);
         };
         let worktree = self.unpacked(worktree)?;
@@ -126,7 +127,7 @@ impl Worktrees {
             }
         }
         let runs = earlier.clone().map(Worktree::into_runs).unwrap_or_default();
-        // Its own earlier work, if the merge of that was undone.
+        // It starts with its own earlier work, if the merge of that was undone.
         let own = Vec::from_iter(earlier.filter(|earlier| !earlier.merged));
         let files = converters.combine_all(&base, if own.is_empty() { &sources } else { &own })?.0;
         let mut checkout = store.check_out(CheckoutSpec {
@@ -169,7 +170,7 @@ impl Worktrees {
         })
     }
 
-    /// The files that its unmerged runs changed, by their paths in its folder.
+    /// Returns the files that its unmerged runs changed, by their paths in its folder.
     pub fn changed_paths(
         &self,
         worktree: &Worktree,
@@ -189,7 +190,7 @@ impl Worktrees {
         room: u64,
     ) -> Result<FileTree> {
         let Some(key) = key else { return store.capture(parent, room) };
-        let cell = lock(&self.starts).entry(key).or_default().clone();
+        let cell = lock(&self.start_trees).entry(key).or_default().clone();
         let mut shared = lock(&cell);
         match &*shared {
             Some(files) => Ok(files.clone()),

@@ -10,16 +10,16 @@ use hermes_home::config::Config;
 use hermes_proto::env::Env;
 use serde::{Deserialize, Serialize};
 
-use crate::repository::{Repository, Trust};
+use crate::repository::{Repository, RepositoryTrust};
 use crate::{disk, git};
 
-const LONGEST_RULES: u64 = 1 << 20;
+const MAX_RULES_BYTES: u64 = 1 << 20;
 const CONFIG_VARIABLES: [&str; 5] =
     ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
 /// The settings that decide a file's bytes and need no program.
 const CONVERSION: [&str; 4] = ["core.autocrlf", "core.eol", "merge.default", "merge.renormalize"];
-/// Taken from the user's own files too, which a sandbox does not see and whose conditions name the
-/// project's folder.
+/// These are taken from the user's own files too, which a sandbox does not see and whose conditions
+/// name the project's folder.
 const PERSONAL: [&str; 6] =
     ["user.", "filter.", "merge.", "core.autocrlf", "core.eol", "core.sshcommand"];
 /// These describe the repository's own folder, or would run its hooks or wait for a passphrase.
@@ -43,15 +43,16 @@ const NOT_CARRIED: [&str; 17] = [
     "tag.gpgsign",
 ];
 
-/// Whose git config counts. A stored format: a new field needs a default.
+/// Whose git config counts. It is stored, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GitUser {
     env: Env,
-    pub trust: Trust,
+    pub trust: RepositoryTrust,
 }
 
+/// The git config, ignore rules and attributes that apply to one repository.
 pub struct GitSettings {
-    /// In the order in which git reads them, so the last one of a key counts.
+    /// The entries are in the order in which git reads them, so the last one of a key counts.
     entries: Vec<(String, String)>,
     /// The global rules, and then the repository's own.
     pub excludes: Vec<u8>,
@@ -63,24 +64,28 @@ impl GitUser {
     pub fn of(env: &Env, config: &Config) -> Self {
         let mut env = env.clone();
         env.retain(|name, _| CONFIG_VARIABLES.contains(&name.as_str()));
-        let trust = if config.terminal.backend == "local" { Trust::Full } else { Trust::Confined };
+        let trust = if config.terminal.backend == "local" {
+            RepositoryTrust::Full
+        } else {
+            RepositoryTrust::Confined
+        };
         Self { env, trust }
     }
 }
 
-/// The user that the daemon runs as.
+/// The default is the user that the daemon runs as.
 impl Default for GitUser {
     fn default() -> Self {
         let home = std::env::var("HOME").ok().map(|home| ("HOME", home));
-        Self { env: home.into_iter().collect(), trust: Trust::Confined }
+        Self { env: home.into_iter().collect(), trust: RepositoryTrust::Confined }
     }
 }
 
 impl GitSettings {
     pub fn read(repository: &Repository, user: &GitUser) -> Result<Self> {
-        let git = repository.ask()?.with_config_of(&user.env);
-        let listed = git.args(["config", "--list", "-z", "--show-scope", "--show-origin"]).run()?;
-        let items = Vec::from_iter(git::items(&listed).map(String::from_utf8_lossy));
+        let git = repository.query_git()?.with_config_of(&user.env);
+        let output = git.args(["config", "--list", "-z", "--show-scope", "--show-origin"]).run()?;
+        let items = Vec::from_iter(git::split_nul(&output).map(String::from_utf8_lossy));
         let home = user.env.value("HOME").map(Path::new);
         let xdg = user
             .env
@@ -96,7 +101,7 @@ impl GitSettings {
         for [scope, origin, entry] in items.as_chunks().0 {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             let is_own = ["local", "worktree"].contains(&&**scope);
-            let is_suspect = is_own && user.trust == Trust::Confined;
+            let is_suspect = is_own && user.trust == RepositoryTrust::Confined;
             let is_included =
                 !own_files.iter().any(|file| origin.strip_prefix("file:") == file.to_str());
             let rules = || match value.strip_prefix("~/").zip(home) {
@@ -137,8 +142,8 @@ impl GitSettings {
             || self.get("core.autocrlf").is_some_and(|value| !is_off(value))
     }
 
-    /// Makes a repository that was laid out in `git_dir` behave like the user's. Without `programs`,
-    /// it gets only the settings that name none.
+    /// Makes a repository that was laid out in `git_dir` behave like the user's. Without
+    /// `programs`, it gets only the settings that name none.
     pub fn write_to(&self, git_dir: &Path, programs: bool) -> Result<()> {
         let mut config = std::fs::read_to_string(git_dir.join("config"))?;
         for (key, value) in
@@ -177,13 +182,14 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-/// A file of the user's own, which may be a link into their dotfiles. Empty if it cannot be read.
+/// Reads a file of the user's own, which may be a link into their dotfiles. The result is empty if
+/// it cannot be read.
 fn followed(path: &Path) -> Vec<u8> {
     path.canonicalize().map(|path| unfollowed(&path)).unwrap_or_default()
 }
 
 fn unfollowed(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let _ = disk::open(path).and_then(|file| file.take(LONGEST_RULES).read_to_end(&mut bytes));
+    let _ = disk::open(path).and_then(|file| file.take(MAX_RULES_BYTES).read_to_end(&mut bytes));
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()
 }

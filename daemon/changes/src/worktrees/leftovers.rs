@@ -8,30 +8,31 @@ use anyhow::Result;
 
 use super::state::{Fingerprint, Worktree};
 use super::store::TreeStore;
-use crate::disk::{self, Folder, Name};
+use crate::disk::{self, OpenFolder, StoredPath};
 use crate::snapshots::is_cache;
 use crate::{git, listed};
 
-/// Beside a checkout: the references that it was made with.
+/// This file beside a checkout lists the references that it was made with.
 pub const REFERENCES: &str = ".references";
 
+/// What a worktree holds that no merge takes.
 #[derive(Default)]
 pub struct Leftovers {
-    /// Each kind that it has, in words.
+    /// Each kind of leftover is described here for a message.
     pub kinds: Vec<String>,
     /// The ignored files and folders among them.
     pub ignored: Vec<PathBuf>,
-    /// Ignored folders that a tool can make again, which are not worth a word.
-    pub caches: Vec<Name>,
+    /// A tool can make these ignored folders again, so no message mentions them.
+    pub caches: Vec<StoredPath>,
     /// It has made a commit, or gone to another.
-    pub has_moved_on: bool,
+    pub head_moved: bool,
     /// Git has stored something, such as a staged file or a commit on no branch.
     pub has_objects: bool,
 }
 
 impl Leftovers {
     pub fn holds_work(&self) -> bool {
-        !self.kinds.is_empty() || self.has_moved_on
+        !self.kinds.is_empty() || self.head_moved
     }
 }
 
@@ -60,7 +61,7 @@ impl TreeStore {
             "the checkout of the submodule",
             result.difference(base).map(|name| &*name.0).collect(),
         );
-        let has_commits = |name: &&Name| has_own_objects(&own.join(&name.0).join(".git"));
+        let has_commits = |name: &&StoredPath| has_own_objects(&own.join(&name.0).join(".git"));
         add(
             "commits in the submodule",
             base.iter().filter(has_commits).map(|name| &*name.0).collect(),
@@ -83,11 +84,12 @@ impl TreeStore {
         found.kinds.extend(new.contains_key("refs/stash").then(|| "a stash".into()));
         found.has_objects =
             Worktree::has_history(worktree.bounds.folder()) && has_own_objects(&git_dir);
-        found.has_moved_on = found.has_objects && head != worktree.bounds.start.commit;
+        found.head_moved = found.has_objects && head != worktree.bounds.start.commit;
         Ok(found)
     }
 
-    /// Whether `HEAD` contains a commit, or its files are the worktree's, as after an amend or a squash.
+    /// Whether `HEAD` contains a commit, or its files are the worktree's, as after an amend or a
+    /// squash.
     fn is_held(&self, worktree: &Worktree, tip: &str, head: Option<&str>) -> bool {
         let objects = worktree.bounds.own.join(".git/objects");
         let ask =
@@ -97,20 +99,20 @@ impl TreeStore {
             || ask(&["rev-parse", &format!("{tip}^{{tree}}")]).is_ok_and(known)
     }
 
-    /// The files and folders of a checkout that its git neither tracks nor would add.
+    /// Returns the files and folders of a checkout that its git neither tracks nor would add.
     pub fn ignored(&self, top: &Path, excludes: &[u8]) -> Result<Vec<PathBuf>> {
         let options =
             ["--others", "--ignored", "--exclude-standard", "--directory", "--no-empty-directory"];
-        let listed = self.ls_files(top, &top.join(".git"), excludes, &options)?;
-        Ok(git::items(&listed).map(|name| git::path(name).components().collect()).collect())
+        let output = self.ls_files(top, &top.join(".git"), excludes, &options)?;
+        Ok(git::split_nul(&output).map(|name| git::path(name).components().collect()).collect())
     }
 
-    /// Those that neither its result nor the tree that it lands in has.
+    /// Finds the ignored files that neither its result nor the tree that it lands in has.
     fn find_ignored(&self, worktree: &Worktree, parent: &Path, into: &mut Leftovers) -> Result<()> {
         let (working, mut names) = (worktree.working_tree(), BTreeSet::new());
         for inner in worktree.base.submodules.iter().map(|name| &*name.0).chain([Path::new("")]) {
             let top = working.top.join(inner);
-            if Folder::open(&top).is_ok() {
+            if OpenFolder::open(&top).is_ok() {
                 names.extend(
                     self.ignored(&top, &working.excludes)?.iter().map(|name| inner.join(name)),
                 );
@@ -123,7 +125,7 @@ impl TreeStore {
         for (name, entry) in self.entries(&worktree.result.tree, names.into_iter().collect())? {
             let path = working.top.join(&name);
             if is_cache(&path) {
-                into.caches.push(Name(name));
+                into.caches.push(StoredPath(name));
             } else if entry.is_none() && is_only_here(&path, &parent.join(&name)) {
                 into.ignored.push(name);
             }
@@ -134,7 +136,7 @@ impl TreeStore {
 
 /// Whether a file, or one in a folder, differs from its counterpart.
 fn is_only_here(here: &Path, there: &Path) -> bool {
-    if let Ok(folder) = Folder::open(here) {
+    if let Ok(folder) = OpenFolder::open(here) {
         let mut names = fs::read_dir(folder.join("."))
             .into_iter()
             .flatten()
@@ -154,7 +156,8 @@ fn has_own_objects(git_dir: &Path) -> bool {
         || !disk::names(&objects.join("pack")).is_empty()
 }
 
-/// The commit that a worktree is at. An agent can write its git folder, so that is read without git.
+/// Returns the commit that a worktree is at. An agent can write its git folder, so that is read
+/// without git.
 pub fn head_of(git_dir: &Path) -> Option<String> {
     let head = text(&git_dir.join("HEAD"));
     match head.strip_prefix("ref: ") {
@@ -168,7 +171,7 @@ fn references(git_dir: &Path) -> BTreeMap<String, String> {
     let mut open = Vec::from(["refs/heads", "refs/tags", "refs/stash"].map(PathBuf::from));
     while let Some(name) = open.pop() {
         let path = git_dir.join(&name);
-        if let Ok(folder) = Folder::open(&path) {
+        if let Ok(folder) = OpenFolder::open(&path) {
             let entries = fs::read_dir(folder.join(".")).into_iter().flatten().flatten();
             open.extend(entries.map(|entry| name.join(entry.file_name())));
         } else if let Some(id) = Some(text(&path)).filter(|id| git::is_id(id)) {
@@ -184,7 +187,7 @@ fn packed(text: &str) -> BTreeMap<String, String> {
     lines.map(|(id, name)| (name.to_owned(), id.to_owned())).collect()
 }
 
-/// Empty if it cannot be read.
+/// Returns a file's text, which is empty if it cannot be read.
 fn text(path: &Path) -> String {
     let bytes = disk::read(path).ok().flatten().map(|file| file.bytes).unwrap_or_default();
     String::from_utf8_lossy(&bytes).trim_end().into()

@@ -1,20 +1,20 @@
-//! Making those who change one worktree take turns.
+//! Locks that let only one operation at a time change a worktree.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use hermes_proto::hint::HERMES;
 use hermes_proto::ids::AgentId;
 use hermes_sys::sync::lock;
 use tokio::sync::Notify;
 
-use crate::refusal;
+use crate::wrong_state;
 
-/// Well within the time that a client waits for an answer.
-const BRIEF_WAIT: Duration = Duration::from_secs(45);
+/// This is well within the time that a client waits for an answer.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 
+/// The set of worktrees that are locked now.
 #[derive(Default)]
 pub struct WorktreeLocks {
     held: Mutex<BTreeSet<AgentId>>,
@@ -44,19 +44,20 @@ impl WorktreeLocks {
         }
     }
 
-    /// For a caller that a client waits for: a merge with a long check is a refusal.
+    /// Returns up after a timeout, since a client waits for the answer and a merge's check may run
+    /// long.
     pub async fn acquire_briefly(self: &Arc<Self>, ids: Vec<AgentId>) -> Result<WorktreeLock> {
-        tokio::time::timeout(BRIEF_WAIT, self.acquire(ids.clone())).await.map_err(|_| {
+        tokio::time::timeout(LOCK_TIMEOUT, self.acquire(ids.clone())).await.map_err(|_| {
             let held = lock(&self.held);
             let id = ids.iter().find(|id| held.contains(id)).cloned().unwrap_or_default();
-            refusal(format!(
-                "{id} is being merged; wait for that, or end it with `{HERMES} stop {id}`"
-            ))
+            wrong_state(format!("{id} is being merged, so wait for that"))
+                .with_hint(format!("stop {id}"), "ends the merge")
+                .into()
         })
     }
 
-    /// The same, on a thread that may block.
-    pub fn wait_briefly(
+    /// Does what `acquire_briefly` does, on a thread that may block.
+    pub fn acquire_blocking(
         self: &Arc<Self>,
         ids: impl IntoIterator<Item = AgentId>,
     ) -> Result<WorktreeLock> {

@@ -1,4 +1,4 @@
-//! The worktrees of subagents: making them, knowing what is in them, and putting them away.
+//! The worktrees of subagents: making them, knowing what is in them, and removing them.
 //!
 //! Only `discard` deletes one that holds anything. Methods that are not `async` block.
 
@@ -10,6 +10,7 @@ mod git_settings;
 mod leftovers;
 mod locks;
 mod portable;
+mod pruning;
 mod relocation;
 mod removal;
 mod sparse;
@@ -30,8 +31,8 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;
 
 pub use self::attributes::{Converters, GitOutput, PRESENT, TemporaryRepository, write_new};
-pub use self::checkout::{CheckoutSpec, TEMPORARY};
-pub use self::combine::Combined;
+pub use self::checkout::{CheckoutSpec, TEMPORARY_PREFIX};
+pub use self::combine::CombinedTree;
 pub use self::create::WorktreeSpec;
 pub use self::git_settings::{GitSettings, GitUser};
 pub use self::leftovers::head_of;
@@ -41,42 +42,44 @@ pub use self::state::Worktree;
 pub use self::store::{FileTree, TreeStore, WorkingTree};
 use self::trash::Trash;
 pub use self::trash::TrashLimits;
-pub use self::trees::{Entries, SUBMODULE};
-use super::edit::{BlobFolder, Edit};
-use super::layout::Layout;
-use super::repository::{Repository, Trust};
+pub use self::trees::{SUBMODULE, TreeEntries};
+use super::edit::{BlobFolder, FileEdit};
+use super::layout::StorageLayout;
+use super::repository::{Repository, RepositoryTrust};
 use super::{Family, disk};
 
 const STATES: &str = "worktrees";
 const STORES: &str = "stores";
 
+/// All worktrees of a home, with their object stores and the trash.
 pub struct Worktrees {
-    layout: Layout,
+    layout: StorageLayout,
     pub locks: Arc<WorktreeLocks>,
     pub trash: Trash,
     stores: Mutex<HashMap<PathBuf, Arc<TreeStore>>>,
     /// The files that the worktrees of one delegation start from.
-    starts: Mutex<HashMap<String, Arc<Mutex<Option<FileTree>>>>>,
-    /// Held while an imported worktree is unpacked.
+    start_trees: Mutex<HashMap<String, Arc<Mutex<Option<FileTree>>>>>,
+    /// This is held while an imported worktree is unpacked.
     unpacking: Mutex<()>,
 }
 
 impl Worktrees {
-    pub fn new(layout: &Layout) -> Self {
-        let (locks, stores, starts, unpacking) = Default::default();
+    pub fn new(layout: &StorageLayout) -> Self {
+        let (locks, stores, start_trees, unpacking) = Default::default();
         Self {
             layout: layout.clone(),
             locks,
             trash: Trash::new(layout.trash()),
             stores,
-            starts,
+            start_trees,
             unpacking,
         }
     }
 
     pub fn get(&self, session: &SessionId, id: &AgentId) -> Result<Option<Worktree>> {
         let mut found: Option<Worktree> = disk::load(&self.state_file(session, id))?;
-        // The home may have been moved or copied, and a copy must never touch the original's folder.
+        // The home may have been moved or copied, and a copy must never touch the original's
+        // folder.
         found.iter_mut().for_each(|worktree| worktree.bounds.move_to(&self.layout.worktree(id)));
         Ok(found)
     }
@@ -87,7 +90,7 @@ impl Worktrees {
         ids.filter_map(|id| self.get(session, &id.into()).transpose()).collect()
     }
 
-    /// Of all sessions.
+    /// Lists the unmerged worktrees of all sessions.
     pub fn unmerged_ids(&self) -> Result<Vec<AgentId>> {
         let unmerged = self.all()?.into_iter().filter(|worktree| !worktree.merged);
         let names = disk::names(&self.layout.worktrees()).into_iter();
@@ -100,22 +103,23 @@ impl Worktrees {
         Ok(self.get(session, id)?.is_some_and(|worktree| !worktree.merged))
     }
 
-    /// The nearest that is still there. None stands for the user's own tree.
+    /// Returns the nearest enclosing worktree that still exists. `None` stands for the user's own
+    /// tree.
     pub fn parent(&self, session: &SessionId, within: &[AgentId]) -> Result<Option<Worktree>> {
         let found = within.iter().filter_map(|id| self.get(session, id).transpose());
-        let nearest = found.collect::<Result<Vec<_>>>()?.into_iter().find(Worktree::is_there);
+        let nearest = found.collect::<Result<Vec<_>>>()?.into_iter().find(Worktree::is_present);
         nearest.map(|worktree| self.unpacked(worktree)).transpose()
     }
 
-    /// As `Family::members`. A session also stands for unmerged work whose enclosing worktree is gone.
+    /// This extends `Family::members`. A session also stands for unmerged work whose enclosing
+    /// worktree is gone.
     pub fn members<'a>(&self, family: &'a Family, id: &str) -> Result<Vec<&'a AgentSpec>> {
         let (session, mut members) = (family.session.id(), family.members(id));
         for spec in family.nested().filter(|_| id == session.as_str()) {
             if let Some(worktree) = self.get(session, &spec.id)?.filter(|w| !w.merged)
-                && !worktree
-                    .within
-                    .iter()
-                    .any(|id| self.get(session, id).is_ok_and(|w| w.is_some_and(|w| w.is_there())))
+                && !worktree.within.iter().any(|id| {
+                    self.get(session, id).is_ok_and(|w| w.is_some_and(|w| w.is_present()))
+                })
             {
                 members.push(spec);
             }
@@ -123,7 +127,7 @@ impl Worktrees {
         Ok(members)
     }
 
-    /// Those of `ids` that have a worktree to merge, each with its present result.
+    /// Returns those of `ids` that have a worktree to merge, each with its present result.
     pub fn unmerged(&self, session: &SessionId, ids: &[AgentId]) -> Result<Vec<Worktree>> {
         let found = ids.iter().filter_map(|id| self.get(session, id).transpose());
         let mut found = found.collect::<Result<Vec<_>>>()?;
@@ -131,9 +135,9 @@ impl Worktrees {
         found.into_iter().map(|worktree| self.refresh(worktree)).collect()
     }
 
-    /// With the files that it has now as its result.
+    /// Returns the worktree with the files that it has now as its result.
     pub fn refresh(&self, worktree: Worktree) -> Result<Worktree> {
-        if !worktree.is_there() {
+        if !worktree.is_present() {
             return Ok(worktree);
         }
         let worktree = self.unpacked(worktree)?;
@@ -169,28 +173,28 @@ impl Worktrees {
         Ok(store)
     }
 
-    pub fn repository(&self, workspace: &Path, trust: Trust) -> Result<Repository> {
-        Repository::around(&self.layout, workspace, trust)?.with_context(|| {
+    pub fn repository(&self, workspace: &Path, trust: RepositoryTrust) -> Result<Repository> {
+        Repository::containing(&self.layout, workspace, trust)?.with_context(|| {
             format!("{} is not in a git repository; run `git init` there", workspace.display())
         })
     }
 
-    /// How the user's files differ now from `before`, with the contents in `blobs`.
+    /// Returns how the user's files differ now from `before`, with the contents in `blobs`.
     pub fn project_since(
         &self,
         repository: &Repository,
         before: &FileTree,
         blobs: &BlobFolder,
-    ) -> Result<Vec<Edit>> {
+    ) -> Result<Vec<FileEdit>> {
         let store = self.store(repository)?;
         let excludes = GitSettings::read(repository, &GitUser::default())?.excludes;
         let now = store.capture(&store.project(excludes), u64::MAX)?;
         Ok(store.fetch(store.compare(before, &now, &repository.top)?, blobs)?.0)
     }
 
-    /// For a session that has no work now.
-    pub fn rest(&self, session: &SessionId) {
-        lock(&self.starts).retain(|key, _| !key.starts_with(session.as_str()));
+    /// Drops the start trees that are cached for a session that has become idle.
+    pub fn release_session(&self, session: &SessionId) {
+        lock(&self.start_trees).retain(|key, _| !key.starts_with(session.as_str()));
     }
 
     fn all(&self) -> Result<Vec<Worktree>> {

@@ -1,5 +1,6 @@
-//! Unmerged worktrees in the export of a profile. An export holds a subagent's work and its commits,
-//! and not the project's other files: those come from the project again when it is first used.
+//! Unmerged worktrees in the export of a profile. An export holds a subagent's work and its
+//! commits, and not the project's other files: those come from the project again when it is first
+//! used.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
@@ -12,32 +13,33 @@ use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde::{Deserialize, Serialize};
 
 use super::leftovers::REFERENCES;
-use super::trees::{Entries, TreeEntry};
+use super::trees::{TreeEntries, TreeEntry};
 use super::{
     CheckoutSpec, Converters, FileTree, GitSettings, TreeStore, WorkingTree, Worktree, Worktrees,
     write_new,
 };
-use crate::disk::{self, LINK, Name};
-use crate::edit::{BlobFolder, Blobs, Edit, Version};
+use crate::disk::{self, LINK, StoredPath};
+use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
 use crate::git::{self, Git};
 
 const MANIFEST: &str = ".export.json";
-/// Beside the checkout: the changed files as they were at the start.
+/// This folder beside the checkout holds the changed files as they were at the start.
 const ORIGINALS: &str = ".originals";
-/// Of a git folder. Its config may hold passwords, and is made anew.
+/// These parts of a git folder are exported. Its config may hold passwords, and is made anew.
 const HISTORY: [&str; 6] = ["HEAD", "packed-refs", "refs", "logs", "objects", "lfs/objects"];
 
-/// A stored format: a new field needs a default.
+/// The description of one exported worktree. It is stored, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
-struct Manifest {
+struct ExportManifest {
     worktree: Worktree,
     /// Each changed file with its old and new mode, or none where it is absent. A link is saved as
     /// a file that holds its target.
-    files: Vec<(Name, Option<u32>, Option<u32>)>,
+    files: Vec<(StoredPath, Option<u32>, Option<u32>)>,
 }
 
 impl Worktrees {
-    /// Writes a folder for each into `target`. A daemon may be at work in the home meanwhile.
+    /// Writes a folder for each unmerged worktree into `target`. A daemon may be at work in the
+    /// home meanwhile.
     pub fn export(&self, target: &Path) -> Result<()> {
         for worktree in self.all()?.into_iter().filter(|worktree| !worktree.merged) {
             let (id, folder) = (worktree.id.clone(), worktree.bounds.folder().to_owned());
@@ -55,7 +57,7 @@ impl Worktrees {
             self.store(&worktree.repository)?,
             target.join(worktree.bounds.own.file_name().unwrap_or_default()),
         );
-        if worktree.is_there() {
+        if worktree.is_present() {
             let name = format!("export-{}", std::process::id());
             let refreshed = self.refresh_as(
                 WorkingTree { name: name.clone(), ..worktree.working_tree() },
@@ -71,18 +73,22 @@ impl Worktrees {
             .0;
         let blobs = BlobFolder(self.layout.temporary_folder()?);
         let (edits, _) = store.fetch(store.compare(&base, &result, Path::new(""))?, &blobs)?;
-        disk::Folder::make(&top)?;
+        disk::OpenFolder::make(&top)?;
         let mut files = Vec::new();
-        for Edit { path, old, new } in &edits {
-            let put = |version: &Version, folder: &Path| {
+        for FileEdit { path, old, new } in &edits {
+            let put = |version: &FileVersion, folder: &Path| {
                 let content = blobs.content(version)?;
                 content
                     .map(|file| write_new(&folder.join(path), &file.bytes).map(|()| file.mode))
                     .transpose()
             };
-            files.push((Name(path.clone()), put(old, &target.join(ORIGINALS))?, put(new, &top)?));
+            files.push((
+                StoredPath(path.clone()),
+                put(old, &target.join(ORIGINALS))?,
+                put(new, &top)?,
+            ));
         }
-        if worktree.is_there() {
+        if worktree.is_present() {
             let included =
                 |name: &PathBuf| worktree.included.iter().any(|own| name.starts_with(&own.0));
             let ignored =
@@ -95,13 +101,13 @@ impl Worktrees {
         }
         if let Some(git_dir) = self.git_dir_of(&worktree) {
             // A `git add -A` has stored the user's own uncommitted files too.
-            let listed =
+            let output =
                 store.git()?.args(["ls-tree", "-r", "-z", "--object-only", &base.tree]).run()?;
             let object = |id: &[u8]| {
                 git_dir.join("objects").join(git::path(&id[..2])).join(git::path(&id[2..]))
             };
             let private = HashSet::<PathBuf>::from_iter(
-                git::items(&listed).map(object).chain([git_dir.join("objects/info")]),
+                git::split_nul(&output).map(object).chain([git_dir.join("objects/info")]),
             );
             for name in HISTORY {
                 copy_all(&git_dir.join(name), &top.join(".git").join(name), &|path| {
@@ -120,13 +126,13 @@ impl Worktrees {
             trashed_as: None,
             ..worktree
         };
-        disk::save(&target.join(MANIFEST), &Manifest { worktree, files })
+        disk::save(&target.join(MANIFEST), &ExportManifest { worktree, files })
     }
 
-    /// Makes those known that an import has brought.
+    /// Registers the worktrees that an import has brought.
     pub fn adopt_imported(&self) -> Result<()> {
         for name in disk::names(&self.layout.worktrees()) {
-            let Some(Manifest { worktree, .. }) =
+            let Some(ExportManifest { worktree, .. }) =
                 disk::load(&self.layout.worktrees().join(&name).join(MANIFEST))?
             else {
                 continue;
@@ -143,15 +149,16 @@ impl Worktrees {
         Ok(())
     }
 
-    /// Fills an imported worktree up with its parent's present files. Any other is given back as it is.
+    /// Fills an imported worktree up with its parent's present files. Any other is given back as it
+    /// is.
     pub(super) fn unpacked(&self, worktree: Worktree) -> Result<Worktree> {
         let folder = worktree.bounds.folder().to_owned();
         if !folder.join(MANIFEST).exists() && !worktree.base.tree.is_empty() {
             return Ok(worktree);
         }
         let parent = self.parent(&worktree.session, &worktree.within)?;
-        let _alone = lock(&self.unpacking);
-        let Some(Manifest { files, .. }) = disk::load(&folder.join(MANIFEST))? else {
+        let _guard = lock(&self.unpacking);
+        let Some(ExportManifest { files, .. }) = disk::load(&folder.join(MANIFEST))? else {
             return self
                 .get(&worktree.session, &worktree.id)?
                 .context("the worktree has just been removed");
@@ -166,11 +173,11 @@ impl Worktrees {
         let present = store.capture(&parent, u64::MAX)?;
         let (originals, packed) = (folder.join(ORIGINALS), &worktree.bounds.own);
         // An export leaves out files that hold keys.
-        let is_there = |folder: &Path, name: &Name, mode: &Option<u32>| {
+        let is_present = |folder: &Path, name: &StoredPath, mode: &Option<u32>| {
             mode.is_none() || folder.join(&name.0).is_file()
         };
         let files = Vec::from_iter(files.iter().filter(|(name, old, new)| {
-            is_there(&originals, name, old) && is_there(packed, name, new)
+            is_present(&originals, name, old) && is_present(packed, name, new)
         }));
         let base =
             overlay(&store, &present, &originals, files.iter().map(|(name, old, _)| (name, *old)))?;
@@ -224,15 +231,15 @@ impl Worktrees {
     }
 }
 
-/// `onto` with these files of `folder`, each with its mode.
+/// Returns `onto` with these files of `folder`, each with its mode.
 fn overlay<'a>(
     store: &TreeStore,
     onto: &FileTree,
     folder: &Path,
-    files: impl Iterator<Item = (&'a Name, Option<u32>)> + Clone,
+    files: impl Iterator<Item = (&'a StoredPath, Option<u32>)> + Clone,
 ) -> Result<FileTree> {
     let is_inside =
-        |name: &Name| name.0.components().all(|part| matches!(part, Component::Normal(_)));
+        |name: &StoredPath| name.0.components().all(|part| matches!(part, Component::Normal(_)));
     ensure!(
         files.clone().all(|(name, _)| is_inside(name)),
         "the export names a file outside the worktree"
@@ -241,8 +248,8 @@ fn overlay<'a>(
         files.clone().filter(|(_, mode)| mode.is_some()).map(|(name, _)| name.0.clone()),
     );
     let stored =
-        if present.is_empty() { Entries::new() } else { store.read_files(present, folder)? };
-    let (mut entries, mut combined) = (Entries::new(), onto.clone());
+        if present.is_empty() { TreeEntries::new() } else { store.read_files(present, folder)? };
+    let (mut entries, mut combined) = (TreeEntries::new(), onto.clone());
     for (name, mode) in files {
         let entry = mode.zip(stored.get(&name.0).cloned().flatten()).map(|(mode, entry)| {
             let mode = if mode == LINK {
@@ -285,11 +292,11 @@ fn restore_history(store: &TreeStore, base: &FileTree, from: &Path, top: &Path) 
 
 /// Copies a file or a folder, if it is there, with what is `wanted` of all that is in it.
 fn copy_all(from: &Path, to: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
-    match disk::Folder::open(from) {
+    match disk::OpenFolder::open(from) {
         _ if !wanted(from) || from.symlink_metadata().is_err() => Ok(()),
         Err(_) => disk::copy(from, to),
         Ok(folder) => {
-            disk::Folder::make(to)?;
+            disk::OpenFolder::make(to)?;
             let mut names =
                 fs::read_dir(folder.join("."))?.flatten().map(|entry| entry.file_name());
             names.try_for_each(|name| copy_all(&from.join(&name), &to.join(&name), wanted))

@@ -1,4 +1,5 @@
-//! Following a home that has been renamed, moved or imported, since its worktrees name its old place.
+//! Following a home that has been renamed, moved or imported, since its worktrees name its old
+//! place.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,10 +29,11 @@ impl Relocation {
 }
 
 impl Worktrees {
-    /// Empty if the home is where it was. A project that moved together with it is followed too.
+    /// Returns the folders that have moved, if the home has. A project that moved together with it
+    /// is followed too.
     pub fn find_relocation(&self) -> Relocation {
         let (mut found, here) = (Relocation::default(), self.layout.worktrees());
-        for (_, bounds) in self.fences() {
+        for (_, bounds) in self.saved_bounds() {
             let Some(there) = bounds.folder().parent().filter(|there| *there != here) else {
                 continue;
             };
@@ -50,7 +52,7 @@ impl Worktrees {
         found
     }
 
-    /// The fences change last, since a start finds by them that this is still to do.
+    /// The bounds files change last, since a start finds by them that this is still to do.
     pub fn relocate(&self, moved: &Relocation) -> Result<()> {
         let update = |bounds: &mut WorktreeBounds| {
             let paths = [&mut bounds.project, &mut bounds.workspace, &mut bounds.objects];
@@ -78,7 +80,7 @@ impl Worktrees {
             }
             self.save(&worktree)?;
         }
-        for (id, mut bounds) in self.fences() {
+        for (id, mut bounds) in self.saved_bounds() {
             let (old, folder) = (bounds.own.clone(), self.layout.worktree(&id));
             if bounds.folder() != folder {
                 update(&mut bounds);
@@ -92,7 +94,7 @@ impl Worktrees {
         Ok(())
     }
 
-    fn fences(&self) -> Vec<(AgentId, WorktreeBounds)> {
+    fn saved_bounds(&self) -> Vec<(AgentId, WorktreeBounds)> {
         let ids = disk::names(&self.layout.worktrees())
             .into_iter()
             .filter(|name| !name.starts_with('.'))

@@ -1,4 +1,5 @@
-//! When worktrees go: to the trash after a merge, and for good if they are discarded or hold nothing.
+//! When worktrees go: to the trash after a merge, and for good if they are discarded or hold
+//! nothing.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,21 +8,19 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_sys::sync::lock;
 
-use super::checkout::{TEMPORARY, UNFINISHED};
+use super::checkout::{TEMPORARY_PREFIX, UNFINISHED_PREFIX};
 use super::leftovers::Leftovers;
-use super::store::{PROJECT, forget_index};
-use super::{STATES, STORES, Worktree, Worktrees};
-use crate::disk::{self, Name};
-use crate::git::Git;
-use crate::refusal;
+use super::store::forget_index;
+use super::{STATES, Worktree, Worktrees};
+use crate::disk::{self, StoredPath};
+use crate::wrong_state;
 
 impl Worktrees {
-    /// For a subagent that has ended. Gives the files that it changed, and removes a worktree that
-    /// holds nothing. The caller holds its lock.
+    /// This is called when a subagent has ended. It returns the files that the subagent changed,
+    /// and removes a worktree that holds nothing. The caller holds its lock.
     pub fn finish(&self, session: &SessionId, id: &AgentId) -> Result<BTreeSet<PathBuf>> {
-        let Some(worktree) = self.get(session, id)?.filter(Worktree::is_there) else {
+        let Some(worktree) = self.get(session, id)?.filter(Worktree::is_present) else {
             return Ok(BTreeSet::new());
         };
         let mut worktree = self.refresh(worktree)?;
@@ -37,7 +36,7 @@ impl Worktrees {
         }
         // A staged file or an edit of a dependency is nothing to merge, but may be wanted back.
         if leftovers.has_objects || !leftovers.caches.is_empty() {
-            self.move_to_trash(&mut worktree)?;
+            self.move_to_trash(&mut worktree, leftovers)?;
         }
         if worktree.earlier.is_empty() {
             fs::remove_file(self.state_file(session, id))?;
@@ -58,7 +57,7 @@ impl Worktrees {
     }
 
     pub fn leftovers(&self, worktree: &Worktree) -> Result<Leftovers> {
-        if !worktree.is_there() {
+        if !worktree.is_present() {
             return Ok(Leftovers::default());
         }
         let parent = self.parent(&worktree.session, &worktree.within)?;
@@ -66,9 +65,13 @@ impl Worktrees {
         self.store(&worktree.repository)?.leftovers(worktree, top)
     }
 
-    /// For runs that have landed: moves their worktrees to the trash, and says what did not land.
-    /// It may be called again after a crash. Their results stay in the store, for an undo.
-    pub fn put_away(&self, session: &SessionId, runs: &[(AgentId, usize)]) -> Result<Vec<String>> {
+    /// Moves the worktrees of merged runs to the trash, and says what was not merged. It may be
+    /// called again after a crash. Their results stay in the store, for an undo.
+    pub fn retire_merged(
+        &self,
+        session: &SessionId,
+        runs: &[(AgentId, usize)],
+    ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         for (id, run) in runs {
             let Some(mut worktree) = self.get(session, id)? else { continue };
@@ -76,31 +79,36 @@ impl Worktrees {
                 continue;
             }
             worktree.earlier.iter_mut().for_each(|run| run.merged = true);
-            if worktree.is_there() {
+            if worktree.is_present() {
                 let now = self.refresh(worktree.clone());
                 if !now.is_ok_and(|now| {
-                    now.result.has_same_files(&worktree.result) && now.check_whole().is_ok()
+                    now.result.has_same_files(&worktree.result) && now.check_mergeable().is_ok()
                 }) {
                     notes.push(format!("The worktree of {id} was edited meanwhile, so it stays; `{HERMES} merge {id}` lands the rest."));
                     worktree.close_run();
                     self.save(&worktree)?;
                     continue;
                 }
-                notes.extend(self.move_to_trash(&mut worktree)?);
+                let leftovers = self.leftovers(&worktree).unwrap_or_else(|error| Leftovers {
+                    kinds: vec![format!("whatever git ignores ({error:#})")],
+                    ..Leftovers::default()
+                });
+                notes.extend(self.move_to_trash(&mut worktree, leftovers)?);
             }
             self.save(&Worktree { checked_out: false, merged: true, ..worktree })?;
         }
         Ok(notes)
     }
 
-    fn move_to_trash(&self, worktree: &mut Worktree) -> Result<Option<String>> {
-        let unknown = |error| Leftovers {
-            kinds: vec![format!("whatever git ignores ({error:#})")],
-            ..Leftovers::default()
-        };
-        let Leftovers { kinds, caches, .. } = self.leftovers(worktree).unwrap_or_else(unknown);
+    /// Returns a note on the leftovers, if there are any.
+    fn move_to_trash(
+        &self,
+        worktree: &mut Worktree,
+        leftovers: Leftovers,
+    ) -> Result<Option<String>> {
+        let Leftovers { kinds, caches, .. } = leftovers;
         let checkout = Path::new(worktree.bounds.own.file_name().unwrap_or_default());
-        let caches = caches.into_iter().map(|cache| Name(checkout.join(cache.0))).collect();
+        let caches = caches.into_iter().map(|cache| StoredPath(checkout.join(cache.0))).collect();
         let name = self.trash.put(
             worktree.bounds.folder(),
             &worktree.session,
@@ -121,16 +129,17 @@ impl Worktrees {
         Ok(note)
     }
 
-    /// Its git folder, if that is still to be had.
+    /// Returns the worktree's git folder, if that still exists in place or in the trash.
     pub fn git_dir_of(&self, worktree: &Worktree) -> Option<PathBuf> {
         let trashed = worktree.trashed_as.as_ref().zip(worktree.bounds.own.file_name());
         let trashed = trashed.map(|(name, checkout)| self.trash.folder.join(name).join(checkout));
-        let top = if worktree.is_there() { Some(worktree.bounds.own.clone()) } else { trashed };
+        let top = if worktree.is_present() { Some(worktree.bounds.own.clone()) } else { trashed };
         top.map(|top| top.join(".git"))
-            .filter(|git_dir| disk::Folder::open(&git_dir.join("objects")).is_ok())
+            .filter(|git_dir| disk::OpenFolder::open(&git_dir.join("objects")).is_ok())
     }
 
-    /// For an undo. The work in a folder that is there is unmerged, whatever happens to the rest.
+    /// Marks runs as merged or unmerged after an undo. The work in a folder that is there is
+    /// unmerged, whatever happens to the rest.
     pub fn mark(
         &self,
         session: &SessionId,
@@ -139,11 +148,11 @@ impl Worktrees {
         merged: bool,
     ) -> Result<()> {
         let Some(mut worktree) = self.get(session, id)? else { return Ok(()) };
-        let is_there = worktree.is_there();
+        let is_present = worktree.is_present();
         for (_, number) in runs.iter().filter(|(owner, _)| owner == id) {
             match worktree.earlier.get_mut(*number) {
                 Some(run) => run.merged = merged,
-                None if is_there => {}
+                None if is_present => {}
                 None => worktree.merged = merged,
             }
         }
@@ -155,7 +164,8 @@ impl Worktrees {
         self.save(&worktree)
     }
 
-    /// Gives those of `ids` that had an unmerged worktree. The caller holds their locks.
+    /// Deletes the unmerged worktrees among `ids`, and returns their ids. The caller holds their
+    /// locks.
     pub fn discard(&self, session: &SessionId, ids: Vec<AgentId>) -> Result<Vec<AgentId>> {
         let mut discarded = Vec::new();
         for id in ids {
@@ -167,8 +177,8 @@ impl Worktrees {
         Ok(discarded)
     }
 
-    /// Deletes it with all that is in it. This takes no room on the disk.
-    fn remove(&self, worktree: &Worktree) -> Result<()> {
+    /// Deletes a worktree with all that is in it. This needs no free space.
+    pub(super) fn remove(&self, worktree: &Worktree) -> Result<()> {
         fs::remove_file(self.state_file(&worktree.session, &worktree.id))?;
         let aside =
             self.set_aside(worktree).unwrap_or_else(|_| Some(self.layout.worktree(&worktree.id)));
@@ -178,8 +188,10 @@ impl Worktrees {
     /// Gives its folder a name under which the next start deletes it.
     fn set_aside(&self, worktree: &Worktree) -> Result<Option<PathBuf>> {
         forget_index(&self.store_folder(&worktree.repository), worktree.id.as_str());
-        let (folder, name) =
-            (self.layout.worktree(&worktree.id), format!("{UNFINISHED}{:08x}", fastrand::u32(..)));
+        let (folder, name) = (
+            self.layout.worktree(&worktree.id),
+            format!("{UNFINISHED_PREFIX}{:08x}", fastrand::u32(..)),
+        );
         if !folder.exists() {
             return Ok(None);
         }
@@ -194,16 +206,17 @@ impl Worktrees {
         for worktree in self.of_session(session)?.into_iter().filter(|w| !w.merged) {
             let id = worktree.id.clone();
             if self.refresh(worktree).and_then(|now| self.holds_work(&now)).unwrap_or(true) {
-                return Err(refusal(format!(
-                    "session {session} has unmerged work, in the worktree of {id}; `{HERMES} \
-                     merge {session}` lands it, and `{HERMES} discard {session}` drops it"
-                )));
+                let cause = format!("session {session} has unmerged work, in the worktree of {id}");
+                let effect = format!("lands it, and `{HERMES} discard {session}` drops it");
+                return Err(wrong_state(cause)
+                    .with_hint(format!("merge {session}"), effect)
+                    .into());
             }
         }
         Ok(())
     }
 
-    /// For a session that has been deleted. True if it had a worktree.
+    /// Removes the worktrees of a deleted session. Returns true if it had a worktree.
     pub fn forget(&self, session: &SessionId) -> Result<bool> {
         let worktrees = self.of_session(session)?;
         worktrees.iter().try_for_each(|worktree| self.remove(worktree))?;
@@ -212,62 +225,12 @@ impl Worktrees {
         Ok(!worktrees.is_empty())
     }
 
-    /// The folders that a daemon was making or using for itself when it ended.
+    /// Lists the folders that a daemon was making or using for itself when it ended.
     pub fn unfinished_folders(&self) -> Vec<PathBuf> {
         let names = disk::names(&self.layout.worktrees()).into_iter();
-        let names =
-            names.filter(|name| name.starts_with(TEMPORARY) || name.starts_with(UNFINISHED));
+        let names = names.filter(|name| {
+            name.starts_with(TEMPORARY_PREFIX) || name.starts_with(UNFINISHED_PREFIX)
+        });
         names.map(|name| self.layout.worktrees().join(name)).collect()
-    }
-
-    pub fn size_of_stores(&self) -> u64 {
-        disk::size(&self.layout.join(STORES))
-    }
-
-    /// A store is only a cache, but for the trees of worktrees. If these take more than `room`, those
-    /// of merged work go too, which an undo then no longer makes unmerged. No store may be in use.
-    pub fn shrink_stores(&self, room: u64) -> Result<()> {
-        lock(&self.starts).clear();
-        self.prune_stores()?;
-        if self.size_of_stores() > room {
-            self.all()?
-                .iter()
-                .filter(|worktree| worktree.merged)
-                .try_for_each(|worktree| self.remove(worktree))?;
-            self.prune_stores()?;
-        }
-        Ok(())
-    }
-
-    fn prune_stores(&self) -> Result<()> {
-        let all = self.all()?;
-        for name in disk::names(&self.layout.join(STORES)) {
-            let folder = self.layout.join(STORES).join(name);
-            let here =
-                all.iter().filter(|worktree| self.store_folder(&worktree.repository) == folder);
-            let trees = BTreeSet::from_iter(here.clone().flat_map(
-                |Worktree { base, result, replaces, earlier, .. }| {
-                    let runs = earlier.iter().flat_map(|run| [&run.base, &run.result]);
-                    replaces
-                        .iter()
-                        .map(|(_, result)| result)
-                        .chain([base, result])
-                        .chain(runs)
-                        .map(|files| &files.tree)
-                },
-            ));
-            if trees.is_empty() {
-                disk::remove_tree(&folder)?;
-                continue;
-            }
-            // These may name objects that are about to go.
-            here.map(|worktree| worktree.id.as_str())
-                .chain([PROJECT])
-                .for_each(|name| forget_index(&folder, name));
-            let pruned =
-                Git::new(&folder)?.slow().args(["prune", "--expire=now"]).args(trees).run();
-            pruned.map(drop).unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        }
-        Ok(())
     }
 }

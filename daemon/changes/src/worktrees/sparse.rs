@@ -7,14 +7,15 @@ use anyhow::Result;
 
 use super::state::Worktree;
 use super::store::{FileTree, TreeStore};
-use super::trees::Entries;
+use super::trees::TreeEntries;
 use crate::git;
 
 impl TreeStore {
-    /// The files that the index in `git_dir` marks as `skip-worktree` or `assume-unchanged`.
+    /// Returns the files that the index in `git_dir` marks as `skip-worktree` or
+    /// `assume-unchanged`.
     pub fn skipped(&self, top: &Path, git_dir: &Path) -> Result<BTreeSet<PathBuf>> {
-        let listed = self.ls_files(top, git_dir, b"", &["-v"])?;
-        let marked = git::items(&listed)
+        let output = self.ls_files(top, git_dir, b"", &["-v"])?;
+        let marked = git::split_nul(&output)
             .filter(|item| item.len() > 2 && (item[0] == b'S' || item[0].is_ascii_lowercase()));
         Ok(marked.map(|item| git::path(&item[2..]).to_owned()).collect())
     }
@@ -39,6 +40,6 @@ pub fn without_cone_changes(
         (None, Some(_)) => *new == committed[path],
         _ => false,
     });
-    let restored = Entries::from_iter(unchanged.map(|(path, [old, _])| (path, old)));
+    let restored = TreeEntries::from_iter(unchanged.map(|(path, [old, _])| (path, old)));
     Ok(FileTree { tree: store.with_entries(Some(&result.tree), &restored)?, ..result })
 }

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::git_settings::GitUser;
 use super::store::{FileTree, WorkingTree};
-use crate::disk::Name;
+use crate::disk::StoredPath;
 use crate::listed;
 use crate::repository::Repository;
 
-/// Beside a checkout: the ignore rules that it was made with.
+/// This file beside a checkout holds the ignore rules that it was made with.
 pub const EXCLUDES: &str = ".excludes";
 
-/// A stored format: a new field needs a default.
+/// The saved state of one subagent's worktree. It is stored, so a new field needs a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Worktree {
     pub id: AgentId,
@@ -29,24 +29,24 @@ pub struct Worktree {
     /// The worktrees that it was made within, the nearest first.
     pub within: Vec<AgentId>,
     pub base: FileTree,
-    /// Its files when they were last looked at.
+    /// These were its files when they were last looked at.
     pub result: FileTree,
     /// The files in which `result` has uncommitted changes from the start that its folder has lost.
     #[serde(default)]
-    pub put_back: Vec<Name>,
+    pub put_back: Vec<StoredPath>,
     /// What `.worktreeinclude` brought, which is never merged.
-    pub included: Vec<Name>,
+    pub included: Vec<StoredPath>,
     /// The files that were too large for `base`, and were copied as they were.
     #[serde(default)]
-    pub large_files: BTreeMap<Name, Fingerprint>,
+    pub large_files: BTreeMap<StoredPath, Fingerprint>,
     /// The work that it reconciles, with the result that each had then.
     pub replaces: Vec<(AgentId, FileTree)>,
-    /// Its folder is there.
+    /// Its folder has been made and not yet removed.
     pub checked_out: bool,
     pub merged: bool,
     /// What it did in the worktrees that it had before this one, the earliest first.
     #[serde(default)]
-    pub earlier: Vec<Run>,
+    pub earlier: Vec<WorktreeRun>,
     /// The name under which its folder went to the trash.
     #[serde(default)]
     pub trashed_as: Option<String>,
@@ -54,7 +54,7 @@ pub struct Worktree {
 
 /// The work of a subagent between two merges.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Run {
+pub struct WorktreeRun {
     pub base: FileTree,
     pub result: FileTree,
     pub merged: bool,
@@ -66,13 +66,14 @@ pub struct Fingerprint(u64, std::time::SystemTime);
 
 impl Fingerprint {
     pub fn of(path: &Path) -> Option<Self> {
-        let about = path.symlink_metadata().ok()?;
-        Some(Self(about.len(), about.modified().ok()?))
+        let metadata = path.symlink_metadata().ok()?;
+        Some(Self(metadata.len(), metadata.modified().ok()?))
     }
 }
 
 impl Worktree {
-    /// Whether the checkout in this folder started at a commit of the project, unlike one of format 1.
+    /// Whether the checkout in this folder started at a commit of the project, unlike one of format
+    /// 1.
     pub fn has_history(folder: &Path) -> bool {
         folder.join(super::leftovers::REFERENCES).exists()
     }
@@ -86,49 +87,55 @@ impl Worktree {
             git_dir: top.join(".git"),
             name: self.id.to_string(),
             excludes: rules.map(|rules| rules.bytes).unwrap_or_default(),
-            foreign: self.included.iter().chain(self.large_files.keys()).cloned().collect(),
+            excluded_paths: self.included.iter().chain(self.large_files.keys()).cloned().collect(),
             base: Some(self.base.clone()),
             top,
         }
     }
 
-    /// The number, base and result of each run that a merge of it takes, the present one last.
+    /// Returns the number, base and result of each run that a merge of it takes, the present one
+    /// last.
     pub fn open_runs(&self) -> impl Iterator<Item = (usize, &FileTree, &FileTree)> {
         let open = self.earlier.iter().enumerate().filter(|(_, run)| !run.merged);
         let open = open.map(|(number, run)| (number, &run.base, &run.result));
         open.chain([(self.earlier.len(), &self.base, &self.result)])
     }
 
-    /// For its next worktree, which starts with the work of all of them.
-    pub fn into_runs(self) -> Vec<Run> {
-        let latest = Run { base: self.base, result: self.result, merged: true };
-        self.earlier.into_iter().map(|run| Run { merged: true, ..run }).chain([latest]).collect()
+    /// Closes all runs, for the subagent's next worktree, which starts with the work of all of
+    /// them.
+    pub fn into_runs(self) -> Vec<WorktreeRun> {
+        let latest = WorktreeRun { base: self.base, result: self.result, merged: true };
+        self.earlier
+            .into_iter()
+            .map(|run| WorktreeRun { merged: true, ..run })
+            .chain([latest])
+            .collect()
     }
 
     /// Counts what it has done so far as a merged run, and goes on from there.
     pub fn close_run(&mut self) {
         let base = std::mem::replace(&mut self.base, self.result.clone());
-        self.earlier.push(Run { base, result: self.result.clone(), merged: true });
+        self.earlier.push(WorktreeRun { base, result: self.result.clone(), merged: true });
     }
 
-    pub fn is_there(&self) -> bool {
+    pub fn is_present(&self) -> bool {
         self.checked_out && self.bounds.own.is_dir()
     }
 
     pub fn has_changes(&self) -> bool {
         self.open_runs().any(|(_, base, result)| !base.has_same_files(result))
-            || self.check_whole().is_err()
+            || self.check_mergeable().is_err()
     }
 
     /// Fails if it has changed files that no merge can take.
-    pub fn check_whole(&self) -> Result<()> {
+    pub fn check_mergeable(&self) -> Result<()> {
         let own = &self.bounds.own;
-        let is_changed = |(name, then): &(&Name, &Fingerprint)| {
+        let is_changed = |(name, then): &(&StoredPath, &Fingerprint)| {
             Fingerprint::of(&own.join(&name.0)).is_some_and(|now| now != **then)
         };
         let changed = self.large_files.iter().filter(is_changed).map(|(name, _)| name);
         let lost = Vec::from_iter(self.result.left_out.iter().chain(changed).map(|name| &name.0));
-        if self.is_there() && !lost.is_empty() {
+        if self.is_present() && !lost.is_empty() {
             bail!(
                 "{} has files that are too large, unreadable or in a repository of their own: {}; \
                  move them out of {} first",

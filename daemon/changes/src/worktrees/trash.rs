@@ -1,4 +1,4 @@
-//! Where merged worktrees wait until they are too old or take too much room.
+//! The trash, where merged worktrees stay until they are too old or take too much space.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,34 +11,36 @@ use hermes_proto::ids::SessionId;
 use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{self, Name};
+use crate::disk::{self, StoredPath};
 
 const LABEL: &str = ".trashed.json";
-/// What has just been named to a person stays this long, whatever its size.
+/// A folder that a message has just pointed to stays this long, whatever its size.
 const GRACE_SECONDS: f64 = 3600.0;
 
+/// The folder in which merged worktrees are kept for a while.
 pub struct Trash {
     pub folder: PathBuf,
     emptying: Mutex<()>,
 }
 
+/// The age and total size beyond which the trash is emptied.
 #[derive(Clone, Copy)]
 pub struct TrashLimits {
     seconds: f64,
     bytes: u64,
 }
 
-/// What is known of one folder in the trash. A stored format: a new field needs a default.
+/// What is known of one folder in the trash. It is stored, so a new field needs a default.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Label {
+struct TrashLabel {
     session: SessionId,
     at: f64,
     /// It holds something that did not land.
     has_leftovers: bool,
     /// Folders in it that a tool can make again.
-    caches: Vec<Name>,
-    /// In bytes, once it has been measured.
+    caches: Vec<StoredPath>,
+    /// The size is in bytes, and is absent until it has been measured.
     size: Option<u64>,
 }
 
@@ -54,15 +56,15 @@ impl Trash {
         Self { folder, emptying: Mutex::default() }
     }
 
-    /// Moves a folder in, and gives its name there. `caches` are paths within it.
+    /// Moves a folder in, and returns its name there. `caches` are paths within it.
     pub fn put(
         &self,
         folder: &Path,
         session: &SessionId,
         has_leftovers: bool,
-        caches: Vec<Name>,
+        caches: Vec<StoredPath>,
     ) -> Result<String> {
-        let label = Label {
+        let label = TrashLabel {
             session: session.clone(),
             at: hermes_proto::now(),
             has_leftovers,
@@ -80,14 +82,14 @@ impl Trash {
     }
 
     pub fn forget(&self, session: &SessionId) -> Result<()> {
-        let _alone = lock(&self.emptying);
+        let _guard = lock(&self.emptying);
         let mut own = self.contents().into_iter().filter(|(_, label)| label.session == *session);
         own.try_for_each(|(folder, _)| remove(&folder))
     }
 
-    /// Past the size, worktrees that landed whole go first, then caches, and then the oldest.
-    pub fn empty_to(&self, limits: TrashLimits) -> Result<()> {
-        let (_alone, now) = (lock(&self.emptying), hermes_proto::now());
+    /// Over the size limit, fully merged worktrees go first, then caches, and then the oldest.
+    pub fn enforce_limits(&self, limits: TrashLimits) -> Result<()> {
+        let (_guard, now) = (lock(&self.emptying), hermes_proto::now());
         let mut kept = Vec::new();
         for (folder, mut label) in self.contents() {
             if now - label.at >= limits.seconds {
@@ -113,7 +115,7 @@ impl Trash {
                     (label.size, label.caches) = (None, Vec::new());
                 } else if round == 1 && !label.caches.is_empty() {
                     for cache in std::mem::take(&mut label.caches) {
-                        let place = disk::Place::find(&folder.join(cache.0));
+                        let place = disk::AnchoredPath::find(&folder.join(cache.0));
                         place.iter().try_for_each(|place| disk::remove_tree(&place.path))?;
                     }
                     measure(folder, label);
@@ -124,7 +126,7 @@ impl Trash {
     }
 
     /// A folder without a label is not ours.
-    fn contents(&self) -> Vec<(PathBuf, Label)> {
+    fn contents(&self) -> Vec<(PathBuf, TrashLabel)> {
         let folders = disk::names(&self.folder).into_iter().map(|name| self.folder.join(name));
         folders
             .filter_map(|folder| Some((folder.clone(), disk::load(&folder.join(LABEL)).ok()??)))
@@ -132,7 +134,7 @@ impl Trash {
     }
 }
 
-fn measure(folder: &Path, label: &mut Label) {
+fn measure(folder: &Path, label: &mut TrashLabel) {
     label.size = Some(disk::size(folder));
     // On a full disk it is measured again the next time.
     let _ = disk::save(&folder.join(LABEL), label);

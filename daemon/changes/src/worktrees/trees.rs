@@ -6,14 +6,14 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::store::{FileTree, TreeStore};
-use crate::disk::{LINK, Name};
-use crate::edit::{BlobFolder, Edit, Version};
+use crate::disk::{LINK, StoredPath};
+use crate::edit::{BlobFolder, FileEdit, FileVersion};
 use crate::git::{self, Git};
 use crate::snapshots::bytes;
 
 pub const SUBMODULE: &str = "160000";
 /// More paths than these are picked from a listing of the whole tree.
-const MOST_ARGUMENTS: usize = 300;
+const MAX_ARGUMENTS: usize = 300;
 
 /// A file, a link or a submodule in a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +22,8 @@ pub struct TreeEntry {
     pub id: String,
 }
 
-/// By their paths from the top. None stands for a path that is absent.
-pub type Entries = BTreeMap<PathBuf, Option<TreeEntry>>;
+/// Tree entries by their paths from the top. None stands for a path that is absent.
+pub type TreeEntries = BTreeMap<PathBuf, Option<TreeEntry>>;
 
 impl TreeEntry {
     pub fn is_file(&self) -> bool {
@@ -32,7 +32,7 @@ impl TreeEntry {
 }
 
 impl TreeStore {
-    /// The old and the new entry of each path that differs.
+    /// Returns the old and the new entry of each path that differs.
     pub fn differences(
         &self,
         old: &str,
@@ -42,9 +42,10 @@ impl TreeStore {
         if old == new {
             return Ok(found);
         }
-        let listed = self.git()?.args(["diff-tree", "-r", "-z", old, new]).run()?;
-        for [about, name] in Vec::from_iter(git::items(&listed)).as_chunks().0 {
-            let [old_mode, new_mode, old_id, new_id, _] = git::described(&about[1..]).0[..] else {
+        let output = self.git()?.args(["diff-tree", "-r", "-z", old, new]).run()?;
+        for [header, name] in Vec::from_iter(git::split_nul(&output)).as_chunks().0 {
+            let [old_mode, new_mode, old_id, new_id, _] = git::split_item(&header[1..]).0[..]
+            else {
                 bail!("cannot understand git diff-tree");
             };
             // An agent may have written the index that a tree comes from, or the tree.
@@ -61,8 +62,9 @@ impl TreeStore {
         Ok(found)
     }
 
-    /// Each file that differs, by its path under `top`. The versions name objects of the store.
-    pub fn compare(&self, old: &FileTree, new: &FileTree, top: &Path) -> Result<Vec<Edit>> {
+    /// Returns each file that differs, by its path under `top`. The versions name objects of the
+    /// store.
+    pub fn compare(&self, old: &FileTree, new: &FileTree, top: &Path) -> Result<Vec<FileEdit>> {
         let mut found = self.differences(&old.tree, &new.tree)?;
         let other_modes = old.modes.keys().chain(new.modes.keys());
         let other_modes = other_modes.filter(|name| old.modes.get(name) != new.modes.get(name));
@@ -72,10 +74,10 @@ impl TreeStore {
             found.extend(entry.map(|entry| (path, [Some(entry.clone()), Some(entry)])));
         }
         let edit = |(path, [before, after]): (PathBuf, [Option<TreeEntry>; 2])| {
-            let name = Name(path);
+            let name = StoredPath(path);
             let is_left_out = old.left_out.contains(&name) || new.left_out.contains(&name);
             let (old, new) = (old.version(&name, before), new.version(&name, after));
-            (!is_left_out).then(|| Edit { path: top.join(name.0), old, new })
+            (!is_left_out).then(|| FileEdit { path: top.join(name.0), old, new })
         };
         Ok(found.into_iter().filter_map(edit).collect())
     }
@@ -87,16 +89,16 @@ impl TreeStore {
         }
     }
 
-    /// What a tree has at each of the paths. A folder counts as absent.
-    pub fn entries(&self, tree: &str, paths: BTreeSet<PathBuf>) -> Result<Entries> {
-        let mut found = Entries::from_iter(paths.into_iter().map(|path| (path, None)));
+    /// Returns what a tree has at each of the paths. A folder counts as absent.
+    pub fn entries(&self, tree: &str, paths: BTreeSet<PathBuf>) -> Result<TreeEntries> {
+        let mut found = TreeEntries::from_iter(paths.into_iter().map(|path| (path, None)));
         if found.is_empty() {
             return Ok(found);
         }
         let git =
             self.git()?.env("GIT_LITERAL_PATHSPECS", "1").args(["ls-tree", "-r", "-z", tree, "--"]);
-        let listed = git.args(found.keys().filter(|_| found.len() <= MOST_ARGUMENTS)).run()?;
-        for (words, name) in git::items(&listed).map(git::described) {
+        let output = git.args(found.keys().filter(|_| found.len() <= MAX_ARGUMENTS)).run()?;
+        for (words, name) in git::split_nul(&output).map(git::split_item) {
             if let (Some(entry), [mode, _, id]) = (found.get_mut(git::path(name)), &words[..]) {
                 *entry = Some(TreeEntry { mode: (*mode).into(), id: (*id).into() });
             }
@@ -104,8 +106,8 @@ impl TreeStore {
         Ok(found)
     }
 
-    /// The tree `onto`, or an empty one, with these entries set.
-    pub fn with_entries(&self, onto: Option<&str>, entries: &Entries) -> Result<String> {
+    /// Returns the tree `onto`, or an empty one, with these entries set.
+    pub fn with_entries(&self, onto: Option<&str>, entries: &TreeEntries) -> Result<String> {
         if let Some(onto) = onto.filter(|_| entries.is_empty()) {
             return Ok(onto.into());
         }
@@ -113,7 +115,7 @@ impl TreeStore {
     }
 
     /// Writes the entries into a folder, byte for byte, and removes the files of absent ones.
-    pub fn write_files(&self, entries: &Entries, top: &Path) -> Result<()> {
+    pub fn write_files(&self, entries: &TreeEntries, top: &Path) -> Result<()> {
         entries.keys().try_for_each(|path| crate::disk::remove(&top.join(path)))?;
         self.with_index(None, entries, |git| {
             git.within(top).args(["checkout-index", "--all", "--force"]).run()
@@ -122,23 +124,30 @@ impl TreeStore {
     }
 
     /// Takes files of a folder into the store, byte for byte.
-    pub fn read_files(&self, paths: BTreeSet<PathBuf>, top: &Path) -> Result<Entries> {
+    pub fn read_files(&self, paths: BTreeSet<PathBuf>, top: &Path) -> Result<TreeEntries> {
         let scratch = self.layout.temporary_folder()?;
         let git = || {
             anyhow::Ok(
                 self.git()?.slow().within(top).env("GIT_INDEX_FILE", scratch.path().join("index")),
             )
         };
-        let names = git::input(paths.iter().map(|path| bytes(path)));
-        git()?.args(["update-index", "-z", "--add", "--remove", "--stdin"]).feed(&names)?;
+        let names = git::join_nul(paths.iter().map(|path| bytes(path)));
+        git()?
+            .args(["update-index", "-z", "--add", "--remove", "--stdin"])
+            .run_with_input(&names)?;
         Ok(staged(paths, &git()?.args(["ls-files", "-z", "--stage"]).run()?))
     }
 
-    /// Puts the edits' contents into `blobs`. Gives the edits that are whole, and the paths of the rest.
-    pub fn fetch(&self, edits: Vec<Edit>, blobs: &BlobFolder) -> Result<(Vec<Edit>, Vec<PathBuf>)> {
-        let lacking = git::fetch_blobs(self.git()?, edits.iter().flat_map(Edit::blobs), blobs)?;
+    /// Puts the edits' contents into `blobs`. Returns the edits that are whole, and the paths of
+    /// the rest.
+    pub fn fetch(
+        &self,
+        edits: Vec<FileEdit>,
+        blobs: &BlobFolder,
+    ) -> Result<(Vec<FileEdit>, Vec<PathBuf>)> {
+        let lacking = git::fetch_blobs(self.git()?, edits.iter().flat_map(FileEdit::blobs), blobs)?;
         let lacking = BTreeSet::from_iter(lacking.into_iter().map(String::from));
-        let is_whole = |edit: &Edit| edit.blobs().all(|blob| !lacking.contains(blob));
+        let is_whole = |edit: &FileEdit| edit.blobs().all(|blob| !lacking.contains(blob));
         let (whole, lost): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_whole);
         Ok((whole, lost.into_iter().map(|edit| edit.path).collect()))
     }
@@ -150,23 +159,24 @@ impl TreeStore {
         let git = self.history_git()?.with_objects(&git_dir.join("objects"));
         let git =
             git.args(["pack-objects", "--quiet", "--revs", "--missing=allow-any", "--stdout"]);
-        git.printing_to(pack.reopen()?).feed(revisions.as_bytes())?;
+        git.printing_to(pack.reopen()?).run_with_input(revisions.as_bytes())?;
         self.git()?.slow().reading(pack.reopen()?).args(["unpack-objects", "-q"]).run().map(drop)
     }
 
-    /// Writes into `folder` a pack of the objects that `revisions` lists and that only the store has.
-    /// Git writes a pack among its own objects first, so `folder` must be on their file system.
+    /// Writes into `folder` a pack of the objects that `revisions` lists and that only the store
+    /// has. Git writes a pack among its own objects first, so `folder` must be on their file
+    /// system.
     pub fn pack(&self, revisions: &str, folder: &Path) -> Result<()> {
         let options =
             ["pack-objects", "--quiet", "--revs", "--missing=allow-any", "--local", "--non-empty"];
         self.history_git()?
             .args(options)
             .args([folder.join("pack")])
-            .feed(revisions.as_bytes())
+            .run_with_input(revisions.as_bytes())
             .map(drop)
     }
 
-    /// For walking commits, which in a shallow clone end early.
+    /// Runs git for walking commits, which in a shallow clone end early.
     pub fn history_git(&self) -> Result<Git> {
         Ok(self.git()?.slow().env("GIT_SHALLOW_FILE", self.repository.common_dir.join("shallow")))
     }
@@ -174,20 +184,22 @@ impl TreeStore {
     fn with_index<T>(
         &self,
         tree: Option<&str>,
-        entries: &Entries,
+        entries: &TreeEntries,
         then: impl FnOnce(Git) -> Result<T>,
     ) -> Result<T> {
         let scratch = self.layout.temporary_folder()?;
         let git =
             || anyhow::Ok(self.git()?.slow().env("GIT_INDEX_FILE", scratch.path().join("index")));
         tree.map(|tree| git()?.args(["read-tree", tree]).run()).transpose()?;
-        git()?.args(["update-index", "-z", "--index-info"]).feed(&self.index_info(entries))?;
+        git()?
+            .args(["update-index", "-z", "--index-info"])
+            .run_with_input(&self.index_info(entries))?;
         then(git()?)
     }
 
-    /// The input of `git update-index -z --index-info`. Removals come first, since a file may take
-    /// the place of a folder.
-    pub fn index_info(&self, entries: &Entries) -> Vec<u8> {
+    /// Builds the input of `git update-index -z --index-info`. Removals come first, since a file
+    /// may take the place of a folder.
+    pub fn index_info(&self, entries: &TreeEntries) -> Vec<u8> {
         let no_id = "0".repeat(if self.format == "sha256" { 64 } else { 40 });
         let mut entries = Vec::from_iter(entries);
         entries.sort_by_key(|(_, entry)| entry.is_some());
@@ -199,10 +211,10 @@ impl TreeStore {
     }
 }
 
-/// What the output of `git ls-files -z --stage` has at each of the paths.
-pub fn staged(paths: BTreeSet<PathBuf>, listed: &[u8]) -> Entries {
-    let mut found = Entries::from_iter(paths.into_iter().map(|path| (path, None)));
-    for (words, name) in git::items(listed).map(git::described) {
+/// Returns what the output of `git ls-files -z --stage` has at each of the paths.
+pub fn staged(paths: BTreeSet<PathBuf>, output: &[u8]) -> TreeEntries {
+    let mut found = TreeEntries::from_iter(paths.into_iter().map(|path| (path, None)));
+    for (words, name) in git::split_nul(output).map(git::split_item) {
         if let (Some(entry), [mode, id, _]) = (found.get_mut(git::path(name)), &words[..]) {
             *entry = Some(TreeEntry { mode: (*mode).into(), id: (*id).into() });
         }
@@ -215,14 +227,14 @@ impl FileTree {
         self.tree == other.tree && self.modes == other.modes
     }
 
-    fn version(&self, name: &Name, entry: Option<TreeEntry>) -> Version {
-        let Some(TreeEntry { mode, id }) = entry else { return Version::Absent };
+    fn version(&self, name: &StoredPath, entry: Option<TreeEntry>) -> FileVersion {
+        let Some(TreeEntry { mode, id }) = entry else { return FileVersion::Absent };
         let usual = match &*mode {
             "100644" => 0o644,
             "100755" => 0o755,
-            "120000" => return Version::File { mode: LINK, blob: id },
-            _ => return Version::Absent,
+            "120000" => return FileVersion::File { mode: LINK, blob: id },
+            _ => return FileVersion::Absent,
         };
-        Version::File { mode: self.modes.get(name).copied().unwrap_or(usual), blob: id }
+        FileVersion::File { mode: self.modes.get(name).copied().unwrap_or(usual), blob: id }
     }
 }

@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::state::Worktree;
 use super::store::{FileTree, TreeStore};
-use super::trees::Entries;
+use super::trees::TreeEntries;
 use super::{Converters, GitSettings};
-use crate::disk::Name;
+use crate::disk::StoredPath;
 
-/// Puts them back into its result, and notes the files in which that made a difference.
+/// Puts discarded changes back into the worktree's result, and notes the files in which that made a
+/// difference.
 pub fn put_back(store: &TreeStore, worktree: Worktree) -> Result<Worktree> {
     let Worktree { bounds, base, result, .. } = &worktree;
     if !bounds.has_discarded() || !Worktree::has_history(bounds.folder()) {
@@ -21,7 +22,7 @@ pub fn put_back(store: &TreeStore, worktree: Worktree) -> Result<Worktree> {
     let start = store.tree_of(bounds.start.commit.as_deref())?;
     let mut committed = store.entries(&start, changed.keys().cloned().collect())?;
     committed.retain(|path, entry| *entry != changed[path][0]);
-    let mut restored = Entries::new();
+    let mut restored = TreeEntries::new();
     if !committed.is_empty() {
         let side = |side: usize| {
             let entries = committed.keys().map(|path| (path.clone(), changed[path][side].clone()));
@@ -36,7 +37,7 @@ pub fn put_back(store: &TreeStore, worktree: Worktree) -> Result<Worktree> {
         // Where it has rewritten the same lines, its version is its work.
         restored.retain(|path, entry| !conflicts.contains(path) && *entry != changed[path][1]);
     }
-    let put_back = Vec::from_iter(restored.keys().cloned().map(Name));
+    let put_back = Vec::from_iter(restored.keys().cloned().map(StoredPath));
     let mut modes = result.modes.clone();
     modes.extend(put_back.iter().filter_map(|name| Some((name.clone(), *base.modes.get(name)?))));
     let tree = store.with_entries(Some(&result.tree), &restored)?;

@@ -8,25 +8,27 @@ use anyhow::{Context, Result};
 use hermes_sys::sync::lock;
 
 use super::bytes;
-use super::listing::Stamp;
+use super::listing::FileStamp;
 use crate::edit::BlobFolder;
 use crate::git::{self, Git};
-use crate::layout::Layout;
+use crate::layout::StorageLayout;
 use crate::repository::Repository;
 
-pub struct Committed {
-    layout: Layout,
+/// A read-only view of the index and objects of a folder's repository.
+pub struct GitIndex {
+    layout: StorageLayout,
     repository: Repository,
-    /// A git folder of ours that borrows the objects, so that the repository's config plays no part.
+    /// A git folder of ours that borrows the objects, so that the repository's config plays no
+    /// part.
     git_dir: OnceLock<Option<tempfile::TempDir>>,
-    /// In the order of their bytes, with the stamp that the index had then.
-    tracked: Mutex<Option<(Stamp, Paths)>>,
+    /// The tracked paths are in byte order, and come with the stamp that the index had then.
+    tracked: Mutex<Option<(FileStamp, Paths)>>,
 }
 
 type Paths = Arc<[Vec<u8>]>;
 
-impl Committed {
-    pub fn new(layout: Layout, repository: Repository) -> Self {
+impl GitIndex {
+    pub fn new(layout: StorageLayout, repository: Repository) -> Self {
         Self { layout, repository, git_dir: OnceLock::new(), tracked: Mutex::default() }
     }
 
@@ -52,17 +54,17 @@ impl Committed {
         found
     }
 
-    /// The id and size of each file's object, where the index says that the file is unchanged and
-    /// no filter lies between the two. Line ends that differ show in the size.
+    /// Returns the id and size of each file's object, where the index says that the file is
+    /// unchanged and no filter lies between the two. Line ends that differ show in the size.
     pub fn unchanged(&self) -> Result<HashMap<Vec<u8>, (String, i64)>> {
         self.copy_index()?;
         let run =
             |arguments: &[&str]| self.git()?.within(&self.repository.top).args(arguments).run();
         let stale = run(&["diff-files", "-z", "--name-only", "--ignore-submodules=all"])?;
-        let stale = HashSet::<&[u8]>::from_iter(git::items(&stale));
+        let stale = HashSet::<&[u8]>::from_iter(git::split_nul(&stale));
         let unfiltered = ":(attr:!filter !working-tree-encoding !ident)";
-        let listed = run(&["ls-files", "-z", "--stage", "-v", unfiltered])?;
-        let entries = git::items(&listed).map(git::described).filter_map(|(words, name)| {
+        let output = run(&["ls-files", "-z", "--stage", "-v", unfiltered])?;
+        let entries = git::split_nul(&output).map(git::split_item).filter_map(|(words, name)| {
             let ["H", _, id, "0"] = words[..] else { return None };
             (!stale.contains(name)).then_some((name, id))
         });
@@ -74,23 +76,23 @@ impl Committed {
             .collect())
     }
 
-    /// Those of the objects that the repository still has.
+    /// Copies out those of the objects that the repository still has.
     pub fn fetch<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Result<BlobFolder> {
         let folder = BlobFolder(self.layout.temporary_folder()?);
         git::fetch_blobs(self.git()?, ids, &folder)?;
         Ok(folder)
     }
 
-    /// Empty if the index cannot be read.
+    /// Returns the tracked paths, or none if the index cannot be read.
     fn tracked(&self) -> Arc<[Vec<u8>]> {
         let index = self.repository.git_dir.join("index").symlink_metadata();
-        let stamp = index.map(|about| Stamp::of(&about)).unwrap_or_default();
+        let stamp = index.map(|metadata| FileStamp::of(&metadata)).unwrap_or_default();
         let mut tracked = lock(&self.tracked);
         tracked.take_if(|(listed_at, _)| *listed_at != stamp);
         let list = || {
-            let listed =
+            let output =
                 self.copy_index().and_then(|()| self.git()?.args(["ls-files", "-z"]).run());
-            (stamp, git::items(&listed.unwrap_or_default()).map(Vec::from).collect())
+            (stamp, git::split_nul(&output.unwrap_or_default()).map(Vec::from).collect())
         };
         tracked.get_or_insert_with(list).1.clone()
     }
@@ -107,8 +109,8 @@ impl Committed {
     fn git_dir(&self) -> Result<&Path> {
         let make = || {
             let folder = self.layout.temporary_folder()?;
-            git::lay_out(folder.path(), &self.repository.format()?, "unused", "")?;
-            git::borrow(folder.path(), &[&self.repository.objects()])?;
+            git::init_git_dir(folder.path(), &self.repository.format()?, "unused", "")?;
+            git::set_alternates(folder.path(), &[&self.repository.objects()])?;
             self.repository.copy_info("attributes", folder.path());
             anyhow::Ok(folder)
         };

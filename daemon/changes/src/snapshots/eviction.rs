@@ -11,7 +11,8 @@ use rusqlite::{Connection, OptionalExtension};
 use super::{Durability, Snapshots};
 use crate::disk;
 
-/// The oldest changes, by their last edit, with all that they cover. The newest is never among them.
+/// Deletes the oldest changes, by their last edit, with all that they cover. The newest is never
+/// among them.
 const DROP_OLDEST_CHANGES: &str = "
     WITH ages AS (SELECT change, max(edit) AS last FROM members GROUP BY change),
     older AS (SELECT * FROM ages WHERE last < (SELECT max(last) FROM ages))
@@ -28,10 +29,10 @@ const DROP_GARBAGE: &str = "
         UNION SELECT new_blob FROM edits WHERE new_blob IS NOT NULL);";
 
 impl Snapshots {
-    /// Frees `wanted` bytes of `room` if it can, and gives how many are free. Garbage goes first,
-    /// then the copies of folders that are not in use, and then the oldest changes.
-    pub fn make_room(&self, room: u64, wanted: u64) -> Result<u64> {
-        let free = || anyhow::Ok(room.checked_sub(self.query(used)?));
+    /// Frees `wanted` bytes within `size_limit` if it can, and returns how many are free. Garbage
+    /// goes first, then the copies of folders that are not in use, and then the oldest changes.
+    pub fn free_space(&self, size_limit: u64, wanted: u64) -> Result<u64> {
+        let free = || anyhow::Ok(size_limit.checked_sub(self.query(used)?));
         let fits = |free: Option<u64>| free.filter(|free| *free >= wanted);
         if let Some(free) = fits(free()?) {
             return Ok(free);
@@ -45,7 +46,8 @@ impl Snapshots {
         }
     }
 
-    /// Also deletes the copy of each folder that no other session has worked in.
+    /// Deletes a session's changes, and the copy of each folder that no other session has worked
+    /// in.
     pub fn forget(&self, session: &SessionId) -> Result<()> {
         if !self.exist() {
             return Ok(());
@@ -61,7 +63,7 @@ impl Snapshots {
         self.drop_garbage()
     }
 
-    /// False if nothing is left that may go.
+    /// Evicts one folder or some old changes. Returns false if nothing is left that may go.
     fn evict(&self, database: &Connection) -> Result<bool> {
         let sql = "SELECT id FROM folders WHERE id NOT IN (SELECT value FROM json_each(?))
                    ORDER BY used LIMIT 1";
@@ -72,7 +74,7 @@ impl Snapshots {
         } > 0)
     }
 
-    /// As a JSON array.
+    /// Returns the ids of the loaded folders as a JSON array.
     fn loaded_ids(&self) -> String {
         let loaded = lock(&self.loaded);
         serde_json::Value::from_iter(loaded.iter().filter_map(Weak::upgrade).map(|id| *id))
