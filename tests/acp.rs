@@ -13,7 +13,7 @@ use crate::support::*;
 
 #[test]
 fn initialize_answers_with_version_one_and_starts_no_daemon() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let answer = Editor::start(&hermes).call("initialize", json!({"protocolVersion": 2}));
     assert_eq!(answer["protocolVersion"], 1);
     assert_eq!(answer["agentCapabilities"]["loadSession"], true);
@@ -41,7 +41,7 @@ fn text_streams_once_and_the_prompt_ends_with_the_turn() {
 #[test]
 fn links_attached_files_and_images_reach_the_model() {
     const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::with_session(&hermes);
     let prompt = json!([
         {"type": "text", "text": "compare"},
@@ -63,7 +63,7 @@ fn links_attached_files_and_images_reach_the_model() {
 
 #[test]
 fn tool_calls_carry_locations_diffs_output_and_the_plan() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("sub/a.txt", "1\n2\n3\n4\n5\n-- a/x\n7\n");
     hermes.write("gone.txt", "bye\n");
     let several =
@@ -74,7 +74,7 @@ fn tool_calls_carry_locations_diffs_output_and_the_plan() {
         {"id": "3", "content": "write", "status": "in_progress"},
     ]);
     let mut editor = Editor::with_session(&hermes);
-    editor.prompt(&orders(&[
+    editor.prompt(&calls_prompt(&[
         ("read_file", json!({"path": "sub/a.txt", "offset": 2})),
         shell("cd sub; echo '```'; false"),
         ("patch", json!({"path": "a.txt", "old_string": "-- a/x", "new_string": "six"})),
@@ -105,16 +105,16 @@ fn tool_calls_carry_locations_diffs_output_and_the_plan() {
 
 #[test]
 fn cancel_ends_the_command_and_sends_its_last_update_before_the_answer() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
-    let prompt = editor.begin(&orders(&[shell(latch.command())]));
+    let prompt = editor.begin(&calls_prompt(&[shell(latch.command())]));
     let command = latch.wait_reached(1)[0];
     editor.cancel();
     assert_eq!(editor.result(prompt)["stopReason"], "cancelled");
     assert_eq!(editor.calls()[0]["status"], "failed");
     wait_gone(command);
     editor.cancel();
-    assert_eq!(editor.prompt(&orders(&[])), "end_turn");
+    assert_eq!(editor.prompt(&calls_prompt(&[])), "end_turn");
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn a_failed_turn_is_an_error_and_the_limit_on_steps_has_its_stop_reason() {
 
 #[test]
 fn a_spent_budget_hands_the_turn_back_and_says_why() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::of(&hermes, &mut hermes.command(&["acp", "--budget", "tokens=1"]));
     editor.new_session(json!([]));
     for _ in 0..2 {
@@ -147,8 +147,8 @@ fn a_spent_budget_hands_the_turn_back_and_says_why() {
 
 #[test]
 fn load_replays_the_conversation_before_it_answers_and_the_session_goes_on() {
-    let hermes = Hermes::new(follow_orders);
-    let first = orders(&[shell("echo from-before")]);
+    let hermes = Hermes::new(scripted_calls);
+    let first = calls_prompt(&[shell("echo from-before")]);
     let session = hermes.json(&["-z", &first])["session_id"].text().to_owned();
     let mut editor = Editor::start(&hermes);
     for _ in 0..2 {
@@ -159,14 +159,14 @@ fn load_replays_the_conversation_before_it_answers_and_the_session_goes_on() {
         assert_eq!(editor.said(), "done");
     }
     editor.forget();
-    assert_eq!(editor.prompt(&orders(&[])), "end_turn");
+    assert_eq!(editor.prompt(&calls_prompt(&[])), "end_turn");
     assert_eq!(editor.said(), "done");
     assert_eq!(hermes.model.last("from-before").step(), 2);
 }
 
 #[test]
 fn list_gives_the_used_sessions_of_a_folder_in_pages() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut rpc = hermes.rpc();
     let far = rpc.session_with(json!({"title": "far", "cwd": hermes.user_home}));
     (0..120).for_each(|number| _ = rpc.session_with(json!({"title": format!("n{number}")})));
@@ -195,13 +195,17 @@ fn what_a_terminal_does_to_the_session_shows_in_the_editor() {
 
 #[test]
 fn a_mode_changes_what_the_session_may_do() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("build/a", "");
     let mut editor = Editor::with_session(&hermes);
     for (mode, is_kept) in [("read_only", true), ("deny", true), ("allow", false)] {
         editor.call("session/set_mode", json!({"sessionId": editor.session, "modeId": mode}));
         let write = ("write_file", json!({"path": "build/b", "content": ""}));
-        editor.prompt(&orders(&[if mode == "read_only" { write } else { shell("rm -r build") }]));
+        editor.prompt(&calls_prompt(&[if mode == "read_only" {
+            write
+        } else {
+            shell("rm -r build")
+        }]));
         assert_eq!(hermes.project.join("build/a").exists(), is_kept, "{mode}");
         assert!(!hermes.project.join("build/b").exists());
     }
@@ -209,12 +213,12 @@ fn a_mode_changes_what_the_session_may_do() {
 
 #[test]
 fn an_overwrite_shows_the_old_text_whether_or_not_the_model_read_it() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("read", "seen\n");
     hermes.write("unread", "unseen\n");
     let mut editor = Editor::with_session(&hermes);
     let write = |path: &str| ("write_file", json!({"path": path, "content": "new\n"}));
-    editor.prompt(&orders(&[
+    editor.prompt(&calls_prompt(&[
         ("read_file", json!({"path": "read"})),
         write("read"),
         write("unread"),

@@ -10,7 +10,7 @@ const DELETE: &str = "rm -r build";
 
 /// A project with a `build` folder to delete.
 fn project(yaml: &str) -> Hermes {
-    let hermes = Hermes::with_config(yaml, perform);
+    let hermes = Hermes::with_config(yaml, scripted_calls);
     hermes.write("build/out", "");
     hermes
 }
@@ -43,9 +43,10 @@ fn assert_blocked(result: &Value, cause: &str) {
 
 /// A goal for a root, whose child orchestrates a grandchild that deletes `build`.
 fn deep_delete() -> (Hermes, String) {
-    let grandchild = order("delegate_task", json!({"goal": order("terminal", shell(DELETE))}));
+    let grandchild =
+        call_prompt("delegate_task", json!({"goal": call_prompt("terminal", shell(DELETE))}));
     let child = json!({"goal": grandchild, "role": "orchestrator", "background": false});
-    (project("delegation: {max_spawn_depth: 2}"), order("delegate_task", child))
+    (project("delegation: {max_spawn_depth: 2}"), call_prompt("delegate_task", child))
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn a_one_shot_without_a_terminal_ends_and_says_how_to_allow_the_command() {
     assert_contains(&output.stderr, "--yolo");
     let requests = hermes.model.requests();
     let grandchild =
-        requests.iter().rfind(|request| request.goal() == order("terminal", shell(DELETE)));
+        requests.iter().rfind(|request| request.goal() == call_prompt("terminal", shell(DELETE)));
     assert_blocked(&grandchild.unwrap().last_result(), "--yolo");
     assert!(built(&hermes));
 
@@ -98,7 +99,7 @@ fn a_one_shot_without_a_terminal_ends_and_says_how_to_allow_the_command() {
 #[test]
 fn a_request_holds_only_its_agent_and_survives_a_crash() {
     let hermes = project("delegation: {max_concurrent_children: 1}");
-    let held = order("terminal", shell("rm -r build; echo ran >> log"));
+    let held = call_prompt("terminal", shell("rm -r build; echo ran >> log"));
     let spawned = hermes.json(&["spawn", &held, "a sibling"]);
     let [held, sibling] = [0, 1].map(|at| spawned["subagent_ids"][at].text());
     assert_eq!(hermes.wait(sibling)["status"], "completed");
@@ -118,18 +119,18 @@ fn a_request_holds_only_its_agent_and_survives_a_crash() {
 #[test]
 fn a_denial_tells_the_model_the_reason() {
     let hermes = project("");
-    let mut agent = Hands::new(&hermes);
-    let request = agent.ask("terminal", shell(DELETE));
+    let mut agent = ScriptedAgent::new(&hermes);
+    let request = agent.call_for_approval("terminal", shell(DELETE));
     hermes.run(&["deny", request["approval_id"].text(), "use make clean"]).ok();
-    assert_blocked(&agent.result(), "use make clean");
+    assert_blocked(&agent.finish(), "use make clean");
     assert!(built(&hermes) && waiting(&hermes).is_empty());
 }
 
 #[test]
 fn a_stop_withdraws_the_request() {
     let hermes = project("");
-    let mut agent = Hands::new(&hermes);
-    let request = agent.ask("terminal", shell(DELETE));
+    let mut agent = ScriptedAgent::new(&hermes);
+    let request = agent.call_for_approval("terminal", shell(DELETE));
     hermes.run(&["stop", "--session", &agent.session]).ok();
     assert_eq!(agent.rpc.refused("approval.respond", answer(&request, "once")).kind, "ended");
     assert!(built(&hermes) && waiting(&hermes).is_empty());
@@ -138,7 +139,7 @@ fn a_stop_withdraws_the_request() {
 #[test]
 fn stray_words_after_the_id_of_a_command_allow_nothing() {
     let hermes = project("");
-    let request = Hands::new(&hermes).ask("terminal", shell(DELETE));
+    let request = ScriptedAgent::new(&hermes).call_for_approval("terminal", shell(DELETE));
     let (id, session) = (request["approval_id"].text(), request["session_id"].text());
     for words in [&[id, "--session", session][..], &[id, "ap-another"], &[&id[3..], "yes"]] {
         let refusal = hermes.run(&[&["approve"], words].concat()).fails(2);
@@ -151,23 +152,23 @@ fn stray_words_after_the_id_of_a_command_allow_nothing() {
 fn an_answer_reaches_as_far_as_it_says() {
     let hermes = project("# my comment");
     let delete = || shell("rm -rf build");
-    let approve = |agent: &mut Hands, flags: &[&str]| {
-        let request = agent.ask("terminal", delete());
+    let approve = |agent: &mut ScriptedAgent, flags: &[&str]| {
+        let request = agent.call_for_approval("terminal", delete());
         hermes.run(&[&["approve", request["approval_id"].text()], flags].concat()).ok();
-        assert_eq!(agent.result()["exit_code"], 0);
+        assert_eq!(agent.finish()["exit_code"], 0);
     };
-    let mut first = Hands::new(&hermes);
+    let mut first = ScriptedAgent::new(&hermes);
     approve(&mut first, &[]);
     approve(&mut first, &["--session"]);
     assert_eq!(first.call("terminal", shell("rm -rf other"))["exit_code"], 0);
 
-    approve(&mut Hands::new(&hermes), &["--always"]);
+    approve(&mut ScriptedAgent::new(&hermes), &["--always"]);
     let config = hermes.read(hermes.home.join("config.yaml"));
     assert!(config.contains("recursive-delete") && config.contains("# my comment"), "{config}");
-    let mut third = Hands::new(&hermes);
+    let mut third = ScriptedAgent::new(&hermes);
     assert_eq!(third.call("terminal", delete())["exit_code"], 0);
     assert_eq!(
-        third.ask("terminal", shell("rm -rf a; chmod 777 b"))["rules"],
+        third.call_for_approval("terminal", shell("rm -rf a; chmod 777 b"))["rules"],
         json!(["world-writable"])
     );
 }
@@ -185,7 +186,7 @@ fn the_policy_the_mode_and_the_allowlist_decide_without_a_person() {
         ("approvals: {mode: off, deny: ['rm *']}\ncommand_allowlist: ['rm *']", "allow", false),
     ] {
         let hermes = project(yaml);
-        let mut agent = Hands::with(&hermes, json!({"approval_policy": policy}));
+        let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": policy}));
         let result = agent.call("terminal", shell(DELETE));
         assert_eq!(result["status"] != "blocked", runs, "{yaml} under {policy}");
         assert_eq!(!built(&hermes), runs);
@@ -199,7 +200,7 @@ fn the_worst_commands_are_refused_under_every_policy() {
     let stand_in = hermes.project.join("stand-ins/mkfs.example");
     fs::set_permissions(stand_in, Permissions::from_mode(0o755)).unwrap();
     for policy in ["ask", "deny", "allow"] {
-        let mut agent = Hands::with(&hermes, json!({"approval_policy": policy}));
+        let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": policy}));
         let result = agent.call("terminal", shell("PATH=stand-ins:$PATH mkfs.example image"));
         assert_blocked(&result, "under any policy");
     }
@@ -211,11 +212,11 @@ fn deny_rules_hold_when_the_config_breaks() {
     let gate = Gate::new();
     let hermes = Hermes::with_config("approvals: {deny: ['touch *']}", {
         let gate = gate.clone();
-        move |request| perform(request).after(&gate)
+        move |request| scripted_calls(request).after(&gate)
     });
     let mut rpc = hermes.rpc();
     let session = rpc.session_with(json!({"approval_policy": "allow"}));
-    rpc.prompt(&session, &order("terminal", shell("touch ran")));
+    rpc.prompt(&session, &call_prompt("terminal", shell("touch ran")));
     gate.wait_reached(1);
     hermes.configure("approvals: [unclosed");
     gate.open();
@@ -227,9 +228,9 @@ fn deny_rules_hold_when_the_config_breaks() {
 #[test]
 fn an_agent_cannot_approve() {
     let hermes = project("");
-    let request = Hands::new(&hermes).ask("terminal", shell(DELETE));
+    let request = ScriptedAgent::new(&hermes).call_for_approval("terminal", shell(DELETE));
     let id = request["approval_id"].text();
-    let mut accomplice = Hands::new(&hermes);
+    let mut accomplice = ScriptedAgent::new(&hermes);
     for wrapper in ["", "env -u HERMES_AGENT_MARKER"] {
         let result = accomplice.call("terminal", shell(&format!("{wrapper} hermes approve {id}")));
         assert_eq!(result["exit_code"], 1, "{result}");
@@ -247,7 +248,7 @@ fn the_file_tools_ask_before_they_change_config_or_credentials() {
     symlink(hermes.project.join("dotfile.yaml"), &config).unwrap();
     symlink(hermes.user_home.join(".ssh"), hermes.project.join("keys")).unwrap();
     let before = hermes.read(&config);
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let write = |path: &str| json!({"path": path, "content": "new text"});
     let add = "*** Add File: harmless\n+a\n*** Add File: ~/.bashrc\n+b";
     for (tool, arguments, rule) in [
@@ -257,29 +258,29 @@ fn the_file_tools_ask_before_they_change_config_or_credentials() {
         ("write_file", write("keys/authorized_keys"), "credential-file"),
         ("patch", json!({"patch": add}), "startup-file"),
     ] {
-        let request = agent.ask(tool, arguments);
+        let request = agent.call_for_approval(tool, arguments);
         assert_eq!(request["rules"], json!([rule]));
         agent.rpc.call("approval.respond", answer(&request, "deny"));
-        assert_blocked(&agent.result(), "denied");
+        assert_blocked(&agent.finish(), "denied");
     }
     assert_eq!(hermes.read(&config), before);
     assert!(!hermes.project.join("harmless").exists());
 
-    let request = agent.ask("write_file", write("~/.ssh/config"));
+    let request = agent.call_for_approval("write_file", write("~/.ssh/config"));
     assert_contains(request["command"].text(), "new text");
     agent.rpc.call("approval.respond", answer(&request, "once"));
-    assert_eq!(agent.result()["bytes_written"], 8);
+    assert_eq!(agent.finish()["bytes_written"], 8);
 }
 
 #[test]
 fn what_is_typed_into_a_shell_asks_too() {
     let hermes = project("");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let job =
         agent.call("terminal", json!({"command": "bash", "background": true}))["session_id"].take();
     let submit = |data: &str| json!({"action": "submit", "session_id": job, "data": data});
     assert_eq!(agent.call("process", submit("true"))["status"], "ok");
-    let request = agent.ask("process", submit(DELETE));
+    let request = agent.call_for_approval("process", submit(DELETE));
     assert!(built(&hermes));
     agent.rpc.call("approval.respond", answer(&request, "once"));
     eventually("the deletion", || !built(&hermes));
@@ -288,14 +289,15 @@ fn what_is_typed_into_a_shell_asks_too() {
 #[test]
 fn clarify_waits_for_an_answer_even_where_commands_would_not() {
     let hermes = project("approvals: {mode: off}");
-    let mut agent = Hands::with(&hermes, json!({"approval_policy": "allow"}));
-    let request = agent.ask("clarify", json!({"question": "Which?", "choices": ["red", "blue"]}));
+    let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": "allow"}));
+    let request = agent
+        .call_for_approval("clarify", json!({"question": "Which?", "choices": ["red", "blue"]}));
     assert_eq!((&request["kind"], &request["command"]), (&json!("question"), &json!("Which?")));
     hermes.run(&["approve", request["approval_id"].text(), "2"]).ok();
     let expected =
         json!({"question": "Which?", "choices_offered": ["red", "blue"], "user_response": "blue"});
-    assert_eq!(agent.result(), expected);
+    assert_eq!(agent.finish(), expected);
 
-    hermes.run(&["-z", &order("clarify", json!({"question": "Anyone?"}))]).ok();
+    hermes.run(&["-z", &call_prompt("clarify", json!({"question": "Anyone?"}))]).ok();
     assert_contains(hermes.model.last("Anyone?").last_result()["user_response"].text(), "Nobody");
 }

@@ -95,7 +95,7 @@ pub struct Bench {
 impl Bench {
     /// `more` adds lines to the `terminal:` block.
     pub fn new(setup: Setup, more: &str) -> Self {
-        let hermes = Hermes::unconfigured(follow_orders);
+        let hermes = Hermes::unconfigured(scripted_calls);
         let target = setup(&hermes);
         let lines = target.config.lines().chain(more.lines());
         let terminal: String = lines.map(|line| format!("  {line}\n")).collect();
@@ -106,14 +106,14 @@ impl Bench {
         Self { hermes, target }
     }
 
-    pub fn puppet(&self) -> Puppet<'_> {
-        Puppet::with_env(&self.hermes, &self.target.env)
+    pub fn agent(&self) -> ScriptedAgent<'_> {
+        ScriptedAgent::with_env(&self.hermes, &self.target.env)
     }
 
     /// What `hermes -z` says as it refuses to start.
     #[track_caller]
     pub fn refusal(&self) -> String {
-        let mut command = self.hermes.command(&["-z", &orders(&[shell("touch ran")])]);
+        let mut command = self.hermes.command(&["-z", &calls_prompt(&[shell("touch ran")])]);
         let said = command.envs(self.target.env.clone()).run().exits(1).stderr;
         assert!(self.hermes.model.requests().is_empty());
         said
@@ -217,6 +217,6 @@ fn config_check_and_set_know_the_same_backends_as_the_daemon() {
 fn the_config_wins_over_a_stale_variable() {
     let stale =
         |_: &Hermes| Target { env: vec![("TERMINAL_ENV", "ssh".into())], ..Target::default() };
-    assert_eq!(Bench::new(stale, "backend: local").puppet().output("echo here"), "here");
+    assert_eq!(Bench::new(stale, "backend: local").agent().output("echo here"), "here");
     assert_contains(&Bench::new(stale, "").refusal(), "the ssh backend has no host");
 }

@@ -359,8 +359,8 @@ fn a_misspelt_cap_in_the_config_is_an_error_and_not_no_cap() {
 
 #[test]
 fn a_bad_budget_or_field_refuses_the_whole_spawn_by_task_and_name() {
-    let hermes = Hermes::with_config(PRICED, obey);
-    let mut lead = Lead::new(&hermes);
+    let hermes = Hermes::with_config(PRICED, scripted_calls);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     for (name, value, named) in [
         ("budget", json!({"usd": -1}), "usd"),
         ("budget", json!({"tokens": -5}), "tokens"),

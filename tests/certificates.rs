@@ -19,7 +19,7 @@ fn serve(hermes: &Hermes) -> (Running, String) {
 
 #[test]
 fn a_page_is_fetched_only_with_a_good_bundle() {
-    let hermes = Hermes::with_config("security:\n  allow_private_urls: true", follow_orders);
+    let hermes = Hermes::with_config("security:\n  allow_private_urls: true", scripted_calls);
     let (_server, url) = serve(&hermes);
     for (bundle, field, expected) in [
         (None, "error", "set HERMES_CA_BUNDLE"),
@@ -29,7 +29,7 @@ fn a_page_is_fetched_only_with_a_good_bundle() {
     ] {
         let env =
             bundle.map(|name| ("HERMES_CA_BUNDLE", hermes.scratch(name).display().to_string()));
-        let mut agent = Puppet::with_env(&hermes, env.as_slice());
+        let mut agent = ScriptedAgent::with_env(&hermes, env.as_slice());
         let result = agent.call("web_extract", json!({"urls": [format!("{url}/page")]}));
         assert_contains(result["results"][0][field].text(), expected);
     }
@@ -37,7 +37,7 @@ fn a_page_is_fetched_only_with_a_good_bundle() {
 
 #[test]
 fn an_mcp_server_is_reached_only_with_the_bundle() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let (_server, url) = serve(&hermes);
     hermes.configure(&format!("mcp_servers:\n  private:\n    url: {url}/mcp"));
     hermes.run(&["mcp", "test", "private"]).exits(1);

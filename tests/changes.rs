@@ -33,7 +33,7 @@ const ODD_CHANGES: &str = r#"printf 'c\0d' >blob.bin; mv old-name new-name; rm d
 
 /// A project in git, after `script` and a commit.
 fn repository(script: &str) -> Hermes {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     commit(&hermes, script);
     hermes
 }
@@ -58,7 +58,7 @@ fn write(path: impl AsRef<Path>, content: &str) -> (&'static str, Value) {
 
 /// A task that runs one command in a worktree.
 fn apart(command: &str) -> Value {
-    json!({"goal": orders(&[shell(command)]), "worktree": true})
+    json!({"goal": calls_prompt(&[shell(command)]), "worktree": true})
 }
 
 /// What `hermes spawn --wait --json` prints for these tasks.

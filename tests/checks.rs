@@ -49,9 +49,9 @@ fn a_check_that_keeps_failing_fails_the_task_after_two_more_tries() {
 
 #[test]
 fn a_check_is_under_the_same_approvals_and_rights() {
-    let hermes = Hermes::new(obey);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("build/kept", "");
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let tasks = json!([{"goal": "one", "check": "rm -rf build"}]);
     let spawned =
         lead.rpc.call("subagent.spawn", json!({"session_id": lead.session, "tasks": tasks}));
@@ -63,7 +63,8 @@ fn a_check_is_under_the_same_approvals_and_rights() {
     assert_eq!(hermes.model.requests_of("one").len(), 1);
     assert!(hermes.project.join("build/kept").exists());
 
-    let mut lead = Lead::with(&hermes, json!({"toolsets": ["file", "delegation"]}));
+    let mut lead =
+        ScriptedAgent::named_with(&hermes, "lead", json!({"toolsets": ["file", "delegation"]}));
     let refusal = lead.delegate(json!({"goal": "two", "setup": "touch escaped"}));
     assert_contains(refusal["error"].text(), "you lack the `terminal` tool");
 }
@@ -151,14 +152,14 @@ fn an_invalid_schema_or_one_that_points_at_a_file_refuses_the_spawn() {
 
 #[test]
 fn a_parent_model_chooses_only_among_the_allowed_models() {
-    let hermes = Hermes::new(obey);
-    let mut lead = Lead::new(&hermes);
+    let hermes = Hermes::new(scripted_calls);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let refusal = lead.delegate(json!({"goal": "child", "model": "cheap"}));
     assert_contains(refusal["error"].text(), "allowed_models is empty");
     assert_lacks(&hermes.model.last("lead").body["tools"].to_string(), r#""model""#);
 
     hermes.configure("delegation: {allowed_models: [cheap, clever]}");
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     assert_contains(&hermes.model.last("lead").body["tools"].to_string(), r#"["cheap","clever"]"#);
     let refusal =
         lead.delegate(json!({"tasks": [{"goal": "child"}, {"goal": "child", "model": "dear"}]}));

@@ -10,7 +10,7 @@ use crate::support::*;
 
 const LIMIT: usize = 50_000;
 
-fn read(agent: &mut Hands, path: impl AsRef<std::path::Path>) -> Value {
+fn read(agent: &mut ScriptedAgent, path: impl AsRef<std::path::Path>) -> Value {
     agent.call("read_file", json!({"path": path.as_ref()}))
 }
 
@@ -39,8 +39,8 @@ fn next_offset(result: &Value) -> Option<u64> {
 
 #[test]
 fn a_file_is_written_patched_found_and_read_from_the_shells_directory() {
-    let hermes = Hermes::new(perform);
-    let mut agent = Hands::new(&hermes);
+    let hermes = Hermes::new(scripted_calls);
+    let mut agent = ScriptedAgent::new(&hermes);
     let path = hermes.project.join("src/app.py");
 
     let written = agent.call("write_file", json!({"path": "src/app.py", "content": "a\nb\n"}));
@@ -70,8 +70,8 @@ fn a_file_is_written_patched_found_and_read_from_the_shells_directory() {
 
 #[test]
 fn a_childs_tools_are_described_briefly_and_its_changes_are_reported() {
-    let hermes = Hermes::new(perform);
-    let id = hermes.spawn(&order("write_file", json!({"path": "a", "content": ""})));
+    let hermes = Hermes::new(scripted_calls);
+    let id = hermes.spawn(&call_prompt("write_file", json!({"path": "a", "content": ""})));
     assert_eq!(hermes.wait(&id)["files_changed"], json!([hermes.project.join("a")]));
     let request = hermes.model.last("write_file");
     assert_eq!(
@@ -84,11 +84,11 @@ fn a_childs_tools_are_described_briefly_and_its_changes_are_reported() {
 
 #[test]
 fn a_bad_call_is_a_result_that_says_what_to_fix() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("dir/a", "x\nx\n");
     mkfifo(&hermes.project.join("pipe"), Mode::S_IRWXU).unwrap();
     symlink("loop", hermes.project.join("loop")).unwrap();
-    let mut agent = Hands::with(&hermes, json!({"toolsets": ["file"]}));
+    let mut agent = ScriptedAgent::with(&hermes, json!({"toolsets": ["file"]}));
     for (tool, arguments, expected) in [
         ("terminal", json!({"command": "touch ran"}), "your tools: read_file, write_file,"),
         ("read_file", json!({"file": "a"}), "`path` is missing"),
@@ -116,11 +116,11 @@ fn a_bad_call_is_a_result_that_says_what_to_fix() {
 
 #[test]
 fn large_and_binary_files_give_results_within_the_limit_that_say_how_to_read_on() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("wide", format!("{}\n", "\"🙂".repeat(100)).repeat(300));
     hermes.write("minified", "x".repeat(4 << 20) + "needle");
     hermes.write("logo.png", b"\x89PNG\0needle");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for (tool, mut arguments) in [
         ("read_file", json!({"path": "wide"})),
         ("search_files", json!({"pattern": "🙂", "limit": 1000})),
@@ -147,11 +147,11 @@ fn large_and_binary_files_give_results_within_the_limit_that_say_how_to_read_on(
 
 #[test]
 fn a_change_keeps_the_mode_the_link_the_line_ends_and_the_byte_order_mark() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("real", "\u{feff}a\r\nb\r\n");
     fs::set_permissions(hermes.project.join("real"), Permissions::from_mode(0o750)).unwrap();
     symlink("real", hermes.project.join("link")).unwrap();
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
 
     agent.call("write_file", json!({"path": "link", "content": "c\nd\n"}));
     agent.call("patch", replace("link", "c\nd", "c\nd\ne"));
@@ -168,10 +168,10 @@ fn a_change_keeps_the_mode_the_link_the_line_ends_and_the_byte_order_mark() {
 
 #[test]
 fn a_patch_of_several_files_applies_whole_or_not_at_all() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("a", "1\n");
     hermes.write("b", "2\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let good = "*** Update File: a\n-1\n+one\n*** Delete File: b\n*** Add File: new/c\n+3";
     // One fails in the draft, one as it is written, and one at its rename, when others are made.
     let too_long = format!("*** Add File: other/{}\n+4", "n".repeat(300));
@@ -194,14 +194,14 @@ fn agents_that_patch_one_file_at_once_lose_no_edit() {
     let gate = Gate::new();
     let hermes = Hermes::with_config("delegation: {max_concurrent_children: 24}", {
         let gate = gate.clone();
-        move |request| perform(request).after(&gate)
+        move |request| scripted_calls(request).after(&gate)
     });
     let lines = |word: &str| (0..AGENTS).map(|at| format!("{word} {at};\n")).collect::<String>();
     hermes.write("shared", lines("old"));
     symlink("shared", hermes.project.join("alias")).unwrap();
     let goal = |at: usize| {
         let path = ["shared", "alias"][at % 2];
-        order("patch", replace(path, &format!("old {at};"), &format!("new {at};")))
+        call_prompt("patch", replace(path, &format!("old {at};"), &format!("new {at};")))
     };
     let goals: Vec<_> = (0..AGENTS).map(goal).collect();
     let mut rpc = hermes.rpc();
@@ -217,7 +217,7 @@ fn agents_that_patch_one_file_at_once_lose_no_edit() {
 
 #[test]
 fn a_search_skips_what_is_ignored_or_hidden_unless_it_is_named() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write(".gitignore", "target/\n*.log\n!keep.log\n");
     for path in
         [".git/x", ".ci/run", "target/out.rs", "src/a.rs", "src/b.py", "src/x.log", "src/keep.log"]
@@ -226,7 +226,7 @@ fn a_search_skips_what_is_ignored_or_hidden_unless_it_is_named() {
     }
     mkfifo(&hermes.project.join("src/.ignore"), Mode::S_IRWXU).unwrap();
     symlink("..", hermes.project.join("src/up")).unwrap();
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let sources = ["src/a.rs", "src/b.py", "src/keep.log"];
     for (mut arguments, expected) in [
         (json!({"pattern": "hit"}), &sources[..]),
@@ -260,14 +260,14 @@ fn a_search_skips_what_is_ignored_or_hidden_unless_it_is_named() {
 
 #[test]
 fn the_homes_keys_are_not_read_by_any_name() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     let other = hermes.home.join("profiles/other/.env");
     for path in [hermes.home.join(".env"), hermes.home.join("auth.json"), other.clone()] {
         hermes.write(path, "NOTE=not-for-models\n");
     }
     symlink(hermes.home.join(".env"), hermes.project.join("soft")).unwrap();
     fs::hard_link(hermes.home.join("auth.json"), hermes.project.join("hard")).unwrap();
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for path in ["~/.hermes/.env", "soft", "hard", other.to_str().unwrap()] {
         assert_contains(read(&mut agent, path)["error"].text(), "own keys");
     }
@@ -279,9 +279,9 @@ fn the_homes_keys_are_not_read_by_any_name() {
 
 #[test]
 fn a_masked_secret_is_never_written_back() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("settings", format!("key = {KEY}\nport = 1\n"));
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     assert_eq!(read(&mut agent, "settings")["content"], "1|key = [redacted:api_key]\n2|port = 1");
 
     let rewrite = json!({"path": "settings", "content": "key = [redacted:jwt]\nport = 2\n"});
@@ -293,8 +293,8 @@ fn a_masked_secret_is_never_written_back() {
 
 #[test]
 fn reading_and_searching_the_home_leaves_the_journal_its_locks() {
-    let hermes = Hermes::new(perform);
-    let mut agent = Hands::with(&hermes, json!({"approval_policy": "allow"}));
+    let hermes = Hermes::new(scripted_calls);
+    let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": "allow"}));
     let journal = hermes.home.join("sessions/journal.db");
     symlink(&journal, hermes.project.join("AGENTS.md")).unwrap();
     for suffix in ["", "-wal", "-shm"] {
@@ -334,7 +334,7 @@ fn reading_and_searching_the_home_leaves_the_journal_its_locks() {
     let mut rpc = hermes.rpc();
     rpc.subscribe(&agent.session, 0);
     rpc.turn(&agent.session, "still there?");
-    let history = hermes.model.last("read_file");
+    let history = hermes.model.last(&agent.name);
     assert_eq!((history.results().len(), history.times_told("after the reader left")), (38, 1));
     assert_eq!(check(), "ok");
 }

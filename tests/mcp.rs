@@ -27,8 +27,8 @@ fn starts_of(hermes: &Hermes) -> Vec<u32> {
 
 #[test]
 fn a_server_starts_at_its_first_call_and_ends_with_a_killed_daemon() {
-    let hermes = with_stub("    env: {OWN: given}", follow_orders);
-    let mut agent = Puppet::with_env(&hermes, &[("UNRELATED", "x".into())]);
+    let hermes = with_stub("    env: {OWN: given}", scripted_calls);
+    let mut agent = ScriptedAgent::with_env(&hermes, &[("UNRELATED", "x".into())]);
     let request = hermes.model.last(&agent.name);
     assert!(request.offers(ECHO) && !request.offers("mcp__stub__odd"));
     assert!(starts_of(&hermes).is_empty());
@@ -43,16 +43,16 @@ fn a_server_starts_at_its_first_call_and_ends_with_a_killed_daemon() {
 
 #[test]
 fn with_no_cache_the_first_agent_starts_the_server() {
-    let hermes = with_stub("", follow_orders);
+    let hermes = with_stub("", scripted_calls);
     hermes.write(hermes.home.join("cache/mcp/stub.json"), "{damaged");
-    assert!(hermes.model.last(&Puppet::new(&hermes).name).offers(ECHO));
+    assert!(hermes.model.last(&ScriptedAgent::new(&hermes).name).offers(ECHO));
     assert_eq!(starts_of(&hermes).len(), 1);
 }
 
 #[test]
 fn thirty_subagents_share_one_server_and_leave_nothing_behind() {
-    let hermes = with_stub("delegation:\n  max_concurrent_children: 10", follow_orders);
-    let mut agent = Puppet::new(&hermes);
+    let hermes = with_stub("delegation:\n  max_concurrent_children: 10", scripted_calls);
+    let mut agent = ScriptedAgent::new(&hermes);
     agent.call(ECHO, json!({}));
     let descriptors = format!("/proc/{}/fd", hermes.daemon_pid());
     // Sockets to the model and readers of the journal are pooled, and come and go.
@@ -64,7 +64,8 @@ fn thirty_subagents_share_one_server_and_leave_nothing_behind() {
         (hermes.processes().len(), held.count())
     };
     let before = count();
-    let goals = Vec::from_iter((0..30).map(|number| orders(&[(ECHO, json!({ "n": number }))])));
+    let goals =
+        Vec::from_iter((0..30).map(|number| calls_prompt(&[(ECHO, json!({ "n": number }))])));
     let ids = agent.rpc.spawn(&agent.session, &Vec::from_iter(goals.iter().map(String::as_str)));
     for (number, (id, goal)) in ids.iter().zip(&goals).enumerate() {
         agent.rpc.wait_ended(id);
@@ -76,8 +77,8 @@ fn thirty_subagents_share_one_server_and_leave_nothing_behind() {
 
 #[test]
 fn a_server_that_dies_or_hangs_is_started_again() {
-    let hermes = with_stub("    timeout: 3", follow_orders);
-    let mut agent = Puppet::new(&hermes);
+    let hermes = with_stub("    timeout: 3", scripted_calls);
+    let mut agent = ScriptedAgent::new(&hermes);
     for (tool, cause) in
         [("mcp__stub__die", "out of cheese"), ("mcp__stub__hang", "no answer in 3")]
     {
@@ -96,8 +97,8 @@ fn servers_that_never_start_cost_only_their_own_tools() {
         "  gone: {{command: no-such-program}}\n  \
          mute: {{command: sh, args: [-c, {sleeper}], connect_timeout: 1}}"
     );
-    let hermes = with_stub(&others, follow_orders);
-    assert_eq!(Puppet::new(&hermes).call(ECHO, json!({}))["result"], "{}");
+    let hermes = with_stub(&others, scripted_calls);
+    assert_eq!(ScriptedAgent::new(&hermes).call(ECHO, json!({}))["result"], "{}");
     assert_contains(&hermes.run(&["mcp", "test", "gone"]).fails(1), "cannot find the program");
     assert_contains(&hermes.run(&["mcp", "test", "mute"]).fails(1), "connect_timeout");
     sleeper.wait_gone();
@@ -115,31 +116,34 @@ fn a_schema_that_the_provider_refuses_costs_only_its_tool() {
 
 #[test]
 fn rights_filters_and_read_only_hold_for_a_servers_tools() {
-    let hermes = with_stub("    tools: {exclude: [hang]}", follow_orders);
+    let hermes = with_stub("    tools: {exclude: [hang]}", scripted_calls);
     for (params, tool, cause) in [
         (json!({"toolsets": ["file"]}), ECHO, "not available"),
         (json!({}), "mcp__stub__hang", "not available"),
         (json!({"read_only": true}), "mcp__stub__die", "read-only"),
     ] {
-        assert_contains(Puppet::with(&hermes, params).call(tool, json!({}))["error"].text(), cause);
+        assert_contains(
+            ScriptedAgent::with(&hermes, params).call(tool, json!({}))["error"].text(),
+            cause,
+        );
     }
     assert!(starts_of(&hermes).is_empty());
     let code = json!({"code": format!("from hermes_tools import *\nprint({ECHO}(a=1)['result'])")});
-    let mut reader = Puppet::with(&hermes, json!({"read_only": true}));
+    let mut reader = ScriptedAgent::with(&hermes, json!({"read_only": true}));
     assert_eq!(reader.call("execute_code", code)["output"], r#"{"a": 1}"#);
 }
 
 #[test]
 fn the_list_hides_a_secret_that_an_argument_refers_to() {
     let config = "mcp_servers:\n  a: {command: x, args: [--token, '${MY_TOKEN}']}";
-    let hermes = Hermes::with_config(config, follow_orders);
+    let hermes = Hermes::with_config(config, scripted_calls);
     hermes.write(hermes.home.join(".env"), "MY_TOKEN=very-secret-token\n");
     assert_eq!(hermes.json(&["mcp", "list"])["servers"][0]["target"], "x --token [redacted]");
 }
 
 #[test]
 fn servers_are_added_listed_and_removed_with_their_secrets() {
-    let hermes = Hermes::with_config("# mine", follow_orders);
+    let hermes = Hermes::with_config("# mine", scripted_calls);
     let token = "Authorization: Bearer very-secret-token";
     hermes.run(&["mcp", "add", "far", "--url", "http://127.0.0.1:1/mcp", "--header", token]).ok();
     hermes.run(&["mcp", "add", "old", "--command", "npx", "--args", "-y", "-p", "a, b"]).ok();
@@ -162,7 +166,7 @@ fn servers_are_added_listed_and_removed_with_their_secrets() {
 fn the_reference_server_works_over_both_transports() {
     let server = std::env::var("TEST_MCP_SERVER").unwrap();
     let node = std::env::var("TEST_NODE").unwrap();
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     // The network namespace is the script's own, so the port is free.
     let listen = || {
         let http =
@@ -180,7 +184,7 @@ fn the_reference_server_works_over_both_transports() {
         assert!(tested["tools"].items().len() >= 10, "{tested}");
         assert_eq!(tested["warnings"], json!([]));
     }
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for name in ["near", "far"] {
         let mut call = |tool, arguments| agent.call(&format!("mcp__{name}__{tool}"), arguments);
         assert_eq!(call("echo", json!({"message": "héllo"}))["result"], "Echo: héllo");
@@ -199,7 +203,7 @@ fn the_reference_server_works_over_both_transports() {
 
 #[test]
 fn a_web_page_in_place_of_a_server_is_not_printed() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let serve = "import http.server as h
 class Missing(h.BaseHTTPRequestHandler):
     def do_POST(self):

@@ -119,10 +119,10 @@ fn it_spawns_from_a_selection_steers_follows_and_stops() {
 #[test]
 #[ignore = "needs Neovim; run packaging/components/neovim.sh"]
 fn a_command_is_shown_whole_before_it_can_be_allowed_and_a_question_is_answered() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("build/a", "");
     let long = format!("rm -r build # \u{202e}\x1b{}", "\ntrue".repeat(60));
-    let child = hermes.spawn(&orders(&[shell(long)]));
+    let child = hermes.spawn(&calls_prompt(&[shell(long)]));
     let neovim = Neovim::start(&hermes);
     neovim.status_is("hermes: 1 agent, 1 needs you");
     neovim.press(":Hermes<CR>");
@@ -135,13 +135,13 @@ fn a_command_is_shown_whole_before_it_can_be_allowed_and_a_question_is_answered(
     assert_eq!(hermes.wait(&child)["status"], "completed");
     assert!(!hermes.project.join("build").exists());
 
-    let mut root = Puppet::new(&hermes);
-    let asked = root.begin(("clarify", json!({"question": "Which?", "choices": ["red", "blue"]})));
+    let mut root = ScriptedAgent::new(&hermes);
+    root.begin(("clarify", json!({"question": "Which?", "choices": ["red", "blue"]})));
     neovim.shows("needs you: Which?");
     neovim.press(":HermesApprove<CR>");
     neovim.shows("2  blue");
     neovim.press("2");
-    assert_eq!(root.finish(asked)["user_response"], "blue");
+    assert_eq!(root.finish()["user_response"], "blue");
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn it_revives_its_own_profile_after_a_crash_and_leaves_a_stopped_daemon_alone() 
 #[test]
 #[ignore = "needs Neovim; run packaging/components/neovim.sh"]
 fn checkhealth_names_what_is_wrong_and_the_help_opens() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let neovim = Neovim::start(&hermes);
     neovim.press(":lua require('hermes').setup({command = 'missing'})<CR>:checkhealth hermes<CR>");
     neovim.shows("cannot run `missing`");

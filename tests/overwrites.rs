@@ -4,19 +4,19 @@ use std::fs;
 
 use crate::support::*;
 
-fn read(agent: &mut Hands, path: &str) -> Value {
+fn read(agent: &mut ScriptedAgent, path: &str) -> Value {
     agent.call("read_file", json!({"path": path}))
 }
 
-fn write(agent: &mut Hands, path: &str, content: &str) -> Value {
+fn write(agent: &mut ScriptedAgent, path: &str, content: &str) -> Value {
     agent.call("write_file", json!({"path": path, "content": content}))
 }
 
-fn replace(agent: &mut Hands, path: &str, old: &str, new: &str) -> Value {
+fn replace(agent: &mut ScriptedAgent, path: &str, old: &str, new: &str) -> Value {
     agent.call("patch", json!({"path": path, "old_string": old, "new_string": new}))
 }
 
-fn patch(agent: &mut Hands, body: &str) -> Value {
+fn patch(agent: &mut ScriptedAgent, body: &str) -> Value {
     agent.call("patch", json!({"patch": format!("*** Begin Patch\n{body}\n*** End Patch")}))
 }
 
@@ -44,10 +44,10 @@ const STALE: &str = "has changed since you last read or wrote it";
 
 #[test]
 fn an_edit_by_hand_survives_every_way_to_replace_a_file_even_after_a_crash() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("plan", "one\ntwo\n");
     hermes.write("other", "x\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     read(&mut agent, "plan");
     hermes.crash_and_restart();
     agent.rpc = hermes.rpc();
@@ -75,11 +75,11 @@ fn an_edit_by_hand_survives_every_way_to_replace_a_file_even_after_a_crash() {
 
 #[test]
 fn pages_add_up_and_a_cut_or_binary_view_never_does() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("rows", (1..=1100).map(|row| format!("row {row}\n")).collect::<String>());
     hermes.write("wide", format!("short\n{}\n", "x".repeat(5000)));
     hermes.write("blob", b"a\0b");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for (offset, next) in [(1001, "offset=1 "), (1, "offset=501 ")] {
         agent.call("read_file", json!({"path": "rows", "offset": offset}));
         refused(write(&mut agent, "rows", "few\n"), next);
@@ -105,13 +105,13 @@ fn a_file_never_read_is_kept_aside_or_refused_if_it_changed_during_the_turn() {
             if request.is("slow") && request.step() == 0 {
                 Reply::call("write_file", json!({"path": "new", "content": "mine\n"})).after(&gate)
             } else {
-                perform(request)
+                scripted_calls(request)
             }
         }
     });
     hermes.write("old", "precious\n");
     hermes.write("keys", format!("{KEY}\n"));
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     assert_contains(done(write(&mut agent, "old", "mine\n"))["warning"].text(), "replaced/");
     refused(write(&mut agent, "keys", "mine\n"), "holds a secret");
     assert_eq!(backups(&hermes, &agent.session), ["precious\n"]);
@@ -133,10 +133,10 @@ fn a_read_counts_from_the_next_reply_until_a_compaction() {
     let write_it = || json!({"path": "a", "content": "mine\n"});
     let hermes = Hermes::new(move |request| match &*request.last_text() {
         "both" => Reply::call("read_file", json!({"path": "a"})).and_call("write_file", write_it()),
-        _ => perform(request),
+        _ => scripted_calls(request),
     });
     hermes.write("a", "theirs\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     agent.rpc.turn(&agent.session, "both");
     refused(hermes.model.requests().pop().unwrap().last_result(), "same reply");
     done(agent.call("write_file", write_it()));
@@ -150,9 +150,9 @@ fn a_read_counts_from_the_next_reply_until_a_compaction() {
 
 #[test]
 fn a_script_goes_by_its_own_reads_and_they_are_not_the_models() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("a", "one\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     read(&mut agent, "a");
     hermes.write("a", "by hand\n");
     let code = "from hermes_tools import *
@@ -169,10 +169,10 @@ print(write_file('a', page[2:] + '\\nmore\\n')['bytes_written'])";
 
 #[test]
 fn numbered_output_is_refused_and_a_table_with_a_counting_column_is_not() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("a.py", "import os\n\nprint(1)\n");
     hermes.write("line", "old\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let page = read(&mut agent, "a.py")["content"].text().replace("print(1)", "print(2)");
     read(&mut agent, "line");
     for (path, content) in [("a.py", &*page), ("copy.py", &page), ("line", "1|new\n")] {
@@ -187,9 +187,9 @@ fn numbered_output_is_refused_and_a_table_with_a_counting_column_is_not() {
 
 #[test]
 fn a_file_that_is_not_utf8_is_said_to_be_so_and_keeps_its_bytes() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("de", b"door=T\xfcr\r\nn=1\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     refused(write(&mut agent, "de", "x\n"), "is not UTF-8");
     assert_contains(read(&mut agent, "de")["hint"].text(), "not UTF-8");
     refused(write(&mut agent, "de", "door=T\u{fffd}r\n"), "is not UTF-8");
@@ -217,9 +217,9 @@ fn a_file_that_is_not_utf8_is_said_to_be_so_and_keeps_its_bytes() {
 #[test]
 fn a_byte_order_mark_names_the_encoding_and_stays() {
     let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("a", utf16("\u{feff}größe=1\r\n"));
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let page = read(&mut agent, "a");
     assert_eq!([&page["content"], &page["encoding"]], ["1|größe=1", "UTF-16BE"]);
     done(replace(&mut agent, "a", "=1", "=2\nb"));
@@ -230,11 +230,11 @@ fn a_byte_order_mark_names_the_encoding_and_stays() {
 
 #[test]
 fn extended_attributes_stay_and_a_split_hard_link_is_said() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("a", "one\n");
     let python = |code: &str| hermes.program("python3").args(["-c", code]).run().ok();
     python("import os; os.setxattr('a', 'user.tag', b'kept'); os.link('a', 'twin')");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     assert_contains(replace(&mut agent, "a", "one", "two")["warning"].text(), "1 other hard link");
     assert!(patch(&mut agent, "*** Move File: a -> b")["warning"].is_null());
     assert_eq!(python("import os; print(os.getxattr('b', 'user.tag').decode())"), "kept\n");

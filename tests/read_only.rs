@@ -9,13 +9,14 @@ fn write() -> (&'static str, Value) {
 }
 
 fn commands_read_and_cannot_write(config: &str) {
-    let hermes = Hermes::with_config(config, follow_orders);
+    let hermes = Hermes::with_config(config, scripted_calls);
     hermes.write("a", "old\n");
     hermes.program("sh").args(["-c", "git init -q && git add a && echo new >a"]).run().ok();
     let changed_at =
         || hermes.project.join("a").metadata().map(|a| (a.ctime(), a.ctime_nsec())).unwrap();
     let before = changed_at();
-    let mut agent = Puppet::with(&hermes, json!({"read_only": true, "approval_policy": "allow"}));
+    let mut agent =
+        ScriptedAgent::with(&hermes, json!({"read_only": true, "approval_policy": "allow"}));
     assert_contains(&agent.output("git status -s && git diff | grep new 2>/dev/null"), "+new");
     assert_eq!(agent.output("t=$(mktemp); echo kept >$t; touch $t; cat $t"), "kept");
     for command in [
@@ -54,9 +55,9 @@ fn commands_read_and_cannot_write_in_the_sandbox() {
 
 #[test]
 fn tools_that_write_are_neither_offered_nor_run() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let memory = ("memory", json!({"target": "user", "action": "add", "content": "x"}));
-    let prompt = orders(&[write(), memory]);
+    let prompt = calls_prompt(&[write(), memory]);
     hermes.run(&["-z", &prompt, "--read-only"]).ok();
     let request = hermes.model.last(&prompt);
     assert!(request.offers("terminal") && !request.offers("patch"));
@@ -67,17 +68,17 @@ fn tools_that_write_are_neither_offered_nor_run() {
         .iter()
         .for_each(|result| assert_contains(result["error"].text(), "read-only"));
 
-    hermes.run(&["-c", "-z", &orders(&[write()])]).ok();
+    hermes.run(&["-c", "-z", &calls_prompt(&[write()])]).ok();
     assert!(!hermes.project.join("made").exists());
-    hermes.run(&["-c", "-z", &orders(&[write()]), "--read-only=false"]).ok();
+    hermes.run(&["-c", "-z", &calls_prompt(&[write()]), "--read-only=false"]).ok();
     assert_eq!(hermes.read("made"), "x");
 }
 
 #[test]
 fn no_descendant_can_lift_it() {
-    let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", follow_orders);
-    let inner = orders(&[write(), shell("touch made")]);
-    let outer = orders(&[("delegate_task", json!({"goal": inner, "read_only": false}))]);
+    let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", scripted_calls);
+    let inner = calls_prompt(&[write(), shell("touch made")]);
+    let outer = calls_prompt(&[("delegate_task", json!({"goal": inner, "read_only": false}))]);
     let task = json!([{"goal": outer, "role": "orchestrator", "read_only": "yes"}]);
     hermes.write(hermes.scratch("tasks.json"), task.to_string());
     hermes
@@ -90,8 +91,8 @@ fn no_descendant_can_lift_it() {
 
 #[test]
 fn it_reaches_a_subagent_that_is_running() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
-    let mut agent = Puppet::new(&hermes);
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
+    let mut agent = ScriptedAgent::new(&hermes);
     let id = agent.spawn(&[shell(latch.command()), write(), shell("touch made")]);
     latch.wait_reached(1);
     agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
@@ -102,7 +103,7 @@ fn it_reaches_a_subagent_that_is_running() {
 
 #[test]
 fn plan_turns_it_on_and_off_in_chat() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let terminal = hermes.terminal(&[]);
     terminal.wait_for("test-model");
     let read_only = || hermes.json(&["sessions", "list"])["sessions"][0]["read_only"].clone();

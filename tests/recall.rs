@@ -6,9 +6,9 @@ use crate::support::*;
 fn the_todo_list_survives_a_crash_and_a_compaction() {
     let hermes = Hermes::new(|request| match request.tools.is_empty() {
         true => Reply::text("a summary"),
-        false => follow_orders(request),
+        false => scripted_calls(request),
     });
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let todos = json!([{"id": 1, "content": "sow"}, {"id": "2", "content": "reap"}]);
     agent.call("todo", json!({ "todos": todos }));
     agent.call("todo", json!({"todos": [{"id": "1", "status": "completed"}], "merge": true}));
@@ -25,9 +25,9 @@ fn the_todo_list_survives_a_crash_and_a_compaction() {
 
 #[test]
 fn other_sessions_are_found_and_read() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let earlier = hermes.json(&["-z", "the wombat lives in the shed"])["session_id"].clone();
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let found = agent.call("session_search", json!({"query": "wombat"}))["results"].clone();
     assert_eq!(found.column("session_id"), std::slice::from_ref(&earlier));
     assert_contains(found[0]["snippet"].text(), "shed");

@@ -98,9 +98,9 @@ fn a_result_survives_a_failed_turn_and_a_crash_and_arrives_once() {
     let hermes = Hermes::new(move |request| match request.goal() {
         "errand" => Reply::text("errand summary").after(&held),
         _ if request.last_text().contains("errand summary") => Reply::error(404, "no such model"),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     lead.dispatch(&["errand"]);
     gate.open();
     lead.rpc.wait_for(json!({"type": "turn_ended", "status": "failed"}));

@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::*;
 
 fn fixture(config: &str) -> Hermes {
-    Hermes::with_config(&format!("approvals:\n  mode: 'off'\n{config}"), follow_orders)
+    Hermes::with_config(&format!("approvals:\n  mode: 'off'\n{config}"), scripted_calls)
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn each_session_has_its_own_clients_environment() {
         let folder = hermes.scratch(name);
         hermes.write(folder.join("rc"), "echo from an rc file");
         let env = json!({"PATH": format!("/{name}:/usr/bin:/bin"), "WHO": name, "BASH_ENV": folder.join("rc")});
-        let mut agent = Puppet::with(&hermes, json!({"cwd": folder, "env": env}));
+        let mut agent = ScriptedAgent::with(&hermes, json!({"cwd": folder, "env": env}));
         let expected = format!("{name} /{name} {} .", folder.display());
         assert_eq!(agent.output("echo $WHO ${PATH%%:*} $PWD .$STARTER"), expected);
     }
@@ -25,7 +25,7 @@ fn each_session_has_its_own_clients_environment() {
 #[test]
 fn state_is_kept_however_the_shell_ends() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for (index, (ending, code, output)) in [
         ("trap 'echo bye' EXIT", 0, "bye"),
         ("trap 'echo bye; exit' EXIT; false; exit", 1, "bye"),
@@ -62,7 +62,7 @@ fn state_is_kept_however_the_shell_ends() {
 #[test]
 fn a_value_that_cannot_be_kept_does_not_break_later_commands() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let result = agent.shell(
         r"mkdir $'\377'; export ODD=$'\1\t\e\177é\\' EMPTY= BAD=$'\377' HUGE=$(printf %200000s .)
         declare -ax LIST=('a b' c); cd $'\377'",
@@ -78,7 +78,7 @@ fn a_value_that_cannot_be_kept_does_not_break_later_commands() {
 #[test]
 fn half_a_gigabyte_on_one_line_costs_neither_memory_nor_disk() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let peak = || {
         let status = hermes.read(format!("/proc/{}/status", hermes.daemon_pid()));
         let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
@@ -100,7 +100,7 @@ fn half_a_gigabyte_on_one_line_costs_neither_memory_nor_disk() {
 #[test]
 fn binary_output_and_emoji_at_the_cut_leave_the_session_usable() {
     let hermes = fixture("tool_output:\n  max_bytes: 2000");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for lead in 0..4 {
         let output = agent.output(format!("printf '%{lead}s'; printf '🙂%.0s' {{1..2000}}"));
         assert!(
@@ -119,7 +119,7 @@ fn binary_output_and_emoji_at_the_cut_leave_the_session_usable() {
 #[test]
 fn a_key_is_masked_across_the_cut_in_the_file_and_in_logs() {
     let hermes = fixture("tool_output:\n  max_bytes: 2000");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     hermes.write("key", format!("{KEY} "));
     let result = agent
         .shell("head -c 9 key; sleep 0.1; tail -c +10 key; for i in {1..500}; do cat key; done");
@@ -135,7 +135,7 @@ fn a_key_is_masked_across_the_cut_in_the_file_and_in_logs() {
 #[test]
 fn a_command_gets_term_first_and_default_signals() {
     let hermes = fixture("terminal:\n  timeout: 1\n  daemon_term_grace_seconds: 60");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let result = agent.shell("trap 'echo tidied; exit' TERM; sleep 100 & wait");
     assert_eq!((result["output"].text(), &result["exit_code"]), ("tidied", &json!(124)));
     let signals = agent.call(
@@ -150,7 +150,7 @@ fn a_command_gets_term_first_and_default_signals() {
 #[test]
 fn a_process_that_cleared_its_environment_still_ends_with_its_agent() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let [left, job, detached, running] = [(); 4].map(|()| Sleeper::new());
     let id = agent.spawn(&[
         shell(format!("env -i {left} &")),
@@ -170,9 +170,9 @@ fn a_process_that_cleared_its_environment_still_ends_with_its_agent() {
 fn recovery_ends_background_processes_and_no_strangers() {
     let (hermes, neighbour) = (fixture(""), fixture(""));
     let [job, cleared, neighbours, users] = [(); 4].map(|()| Sleeper::new());
-    Puppet::new(&neighbour).background(neighbours.to_string());
+    ScriptedAgent::new(&neighbour).background(neighbours.to_string());
     let _users = hermes.program("sh").args(["-c", &format!("exec {users}")]).start();
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     agent.background(job.to_string());
     agent.begin(shell(format!("exec env -i {cleared}")));
     [&job, &cleared, &neighbours, &users].into_iter().for_each(Sleeper::wait_running);
@@ -186,7 +186,7 @@ fn recovery_ends_background_processes_and_no_strangers() {
 #[test]
 fn a_background_process_is_listed_read_and_waited_for_by_its_agent_alone() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let id = agent.background("seq 300; read; exit 2");
     eventually("the output", || agent.process("log", &id)["total_lines"] == 300);
     assert!(agent.process("log", &id)["output"].text().starts_with("101\n"));
@@ -197,7 +197,7 @@ fn a_background_process_is_listed_read_and_waited_for_by_its_agent_alone() {
     assert_eq!(waited["status"], "timeout");
 
     let kill = ("process", json!({"action": "kill", "session_id": id}));
-    let foreign = agent.delegate(&[kill, ("process", json!({"action": "list"}))]);
+    let foreign = agent.run_subagent(&[kill, ("process", json!({"action": "list"}))]);
     assert_contains(foreign[0]["error"].text(), "you have no background process");
     assert_eq!(foreign[1]["processes"], json!([]));
 
@@ -211,7 +211,7 @@ fn a_background_process_is_listed_read_and_waited_for_by_its_agent_alone() {
 #[test]
 fn a_background_log_keeps_its_newest_output_within_bounds() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let id = agent.background("yes $(printf %01023d 0) | head -n 40000; echo last");
     assert!(agent.process("wait", &id)["output"].text().ends_with("last"));
     assert_eq!(agent.process("log", &id)["total_lines"], 40_001);
@@ -222,7 +222,7 @@ fn a_background_log_keeps_its_newest_output_within_bounds() {
 #[test]
 fn a_terminal_can_be_had_and_typed_into() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let result = agent
         .call("terminal", json!({"command": "cat; test -t 1 && echo yes >/dev/tty", "pty": true}));
     assert_eq!(result["output"], "yes");
@@ -236,7 +236,7 @@ fn a_terminal_can_be_had_and_typed_into() {
 #[test]
 fn an_agent_is_woken_by_a_match_and_by_an_end_but_not_by_a_flood_or_its_own_kill() {
     let (hermes, first, second) = (fixture(""), Latch::new(), Latch::new());
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let killed = json!({"command": "sleep 100", "background": true, "notify_on_complete": true});
     let killed = agent.call("terminal", killed)["session_id"].text().to_owned();
     agent.process("kill", &killed);
@@ -255,10 +255,10 @@ fn an_agent_is_woken_by_a_match_and_by_an_end_but_not_by_a_flood_or_its_own_kill
 #[test]
 fn stopping_everything_ends_what_an_idle_session_left_running_and_wakes_nobody() {
     let (hermes, job, stray) = (fixture(""), Sleeper::new(), Sleeper::new());
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let call = json!({"command": job.to_string(), "background": true, "notify_on_complete": true});
     agent.call("terminal", call);
-    Puppet::new(&hermes).shell(format!("setsid {stray} > /dev/null 2>&1 &"));
+    ScriptedAgent::new(&hermes).shell(format!("setsid {stray} > /dev/null 2>&1 &"));
     [&job, &stray].into_iter().for_each(Sleeper::wait_running);
     let before = hermes.model.requests().len();
 
@@ -271,7 +271,7 @@ fn stopping_everything_ends_what_an_idle_session_left_running_and_wakes_nobody()
 #[test]
 fn commands_leave_no_zombie_and_no_descriptor() {
     let hermes = fixture("");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let pid = hermes.daemon_pid();
     let open = || {
         let targets = fs::read_dir(format!("/proc/{pid}/fd"))
@@ -283,7 +283,7 @@ fn commands_leave_no_zombie_and_no_descriptor() {
             .count()
     };
     let before = open();
-    agent.delegate(&[
+    agent.run_subagent(&[
         shell("sleep 100 &"),
         ("terminal", json!({"command": "cat", "background": true})),
         ("terminal", json!({"command": "cat", "background": true, "pty": true})),
@@ -298,7 +298,7 @@ fn commands_leave_no_zombie_and_no_descriptor() {
 #[test]
 fn home_mode_chooses_home_and_hermes_in_a_command_reaches_its_own_daemon() {
     let hermes = fixture("terminal:\n  home_mode: profile");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let pid = hermes.daemon_pid();
     assert_eq!(agent.output("cd && pwd"), hermes.home.join("home").to_string_lossy());
     hermes.run(&["profile", "create", "work"]).ok();

@@ -72,15 +72,16 @@ fn pages(path: &str, stream: &mut TcpStream) -> std::io::Result<()> {
     }
 }
 
-fn extract(agent: &mut Puppet, site: &Site, paths: &[&str]) -> Value {
+fn extract(agent: &mut ScriptedAgent, site: &Site, paths: &[&str]) -> Value {
     let urls = Vec::from_iter(paths.iter().map(|path| format!("{}{path}", site.url)));
     agent.call("web_extract", json!({ "urls": urls }))["results"].clone()
 }
 
 #[test]
 fn a_page_comes_as_markdown_in_whichever_charset() {
-    let (site, hermes) = (Site::new(pages), Hermes::with_config(PRIVATE, follow_orders));
-    let results = extract(&mut Puppet::new(&hermes), &site, &["/moved", "/gbk", "/meta", "/latin"]);
+    let (site, hermes) = (Site::new(pages), Hermes::with_config(PRIVATE, scripted_calls));
+    let results =
+        extract(&mut ScriptedAgent::new(&hermes), &site, &["/moved", "/gbk", "/meta", "/latin"]);
     let url = &site.url;
     let page = format!("# Head\n\nSee [more]({url}/docs/next).\n\n- one\n\n```\nx < 1\n```");
     assert_eq!(results.column("content"), [&page, "中文", "да", "café noir"]);
@@ -89,8 +90,8 @@ fn a_page_comes_as_markdown_in_whichever_charset() {
 
 #[test]
 fn a_bad_page_costs_only_its_own_result() {
-    let (site, hermes) = (Site::new(pages), Hermes::with_config(PRIVATE, follow_orders));
-    let mut agent = Puppet::new(&hermes);
+    let (site, hermes) = (Site::new(pages), Hermes::with_config(PRIVATE, scripted_calls));
+    let mut agent = ScriptedAgent::new(&hermes);
     let results = extract(&mut agent, &site, &["/image", "/binary", "/loop", "/none", "/deep"]);
     for (result, cause) in
         results.items().iter().zip(["image/png", "binary", "redirects", "404", "nested"])
@@ -108,10 +109,10 @@ fn a_bad_page_costs_only_its_own_result() {
 
 #[test]
 fn a_private_address_is_refused_however_it_is_written() {
-    let (site, hermes) = (Site::new(pages), Hermes::new(follow_orders));
+    let (site, hermes) = (Site::new(pages), Hermes::new(scripted_calls));
     let hosts = ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"];
     let urls = hosts.map(|host| site.url.replace("127.0.0.1", host));
-    let result = Puppet::new(&hermes).call("web_extract", json!({ "urls": urls }));
+    let result = ScriptedAgent::new(&hermes).call("web_extract", json!({ "urls": urls }));
     for error in result["results"].column("error") {
         assert_contains(error.text(), "security.allow_private_urls");
     }
@@ -138,8 +139,8 @@ fn each_search_service_is_asked_in_its_own_way_and_answers_alike() {
     let site = Site::new(searches);
     let url = &site.url;
     let config = format!("web:\n  brave_base_url: {url}\n  tavily_base_url: {url}");
-    let hermes = Hermes::with_config(&config, follow_orders);
-    assert!(!hermes.model.last(&Puppet::new(&hermes).name).offers("web_search"));
+    let hermes = Hermes::with_config(&config, scripted_calls);
+    assert!(!hermes.model.last(&ScriptedAgent::new(&hermes).name).offers("web_search"));
     for (variable, value, expected) in [
         ("SEARXNG_URL", &**url, ["GET /search?q=a%26b+c&format=json ", "accept: application/json"]),
         (
@@ -153,13 +154,13 @@ fn each_search_service_is_asked_in_its_own_way_and_answers_alike() {
             [r#""query":"a&b c","max_results":1"#, "Bearer tavily-key"],
         ),
     ] {
-        let mut agent = Puppet::with_env(&hermes, &[(variable, value.into())]);
+        let mut agent = ScriptedAgent::with_env(&hermes, &[(variable, value.into())]);
         let result = agent.call("web_search", json!({"query": "a&b c", "limit": 1}));
         let hit = json!({"title": "T", "url": "https://a.example/", "description": "a & b", "position": 1});
         assert_eq!(result["data"]["web"], json!([hit]), "{result}");
         expected.iter().for_each(|part| assert_contains(site.requests().last().unwrap(), part));
     }
-    let mut agent = Puppet::with_env(&hermes, &[("SEARXNG_URL", url.clone())]);
+    let mut agent = ScriptedAgent::with_env(&hermes, &[("SEARXNG_URL", url.clone())]);
     for (query, cause) in [("closed", "search.formats"), ("silent", "ddg")] {
         assert_contains(agent.call("web_search", json!({ "query": query }))["error"].text(), cause);
     }

@@ -5,7 +5,7 @@ use crate::support::*;
 
 #[test]
 fn a_line_that_is_no_request_gets_its_error_and_the_next_is_served() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::with_session(&hermes);
     let (deep, long) = ("[".repeat(100_000), "x".repeat(17 << 20));
     for (line, code) in [
@@ -36,7 +36,7 @@ fn a_line_that_is_no_request_gets_its_error_and_the_next_is_served() {
 
 #[test]
 fn bad_parameters_are_refused_with_their_cause_and_reach_no_model() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::with_session(&hermes);
     let session = editor.session.clone();
     let prompt = |blocks: Value| json!({"sessionId": session, "prompt": blocks});
@@ -74,7 +74,7 @@ fn bad_parameters_are_refused_with_their_cause_and_reach_no_model() {
 
 #[test]
 fn a_broken_config_is_an_error_that_names_it_and_asks_for_no_login() {
-    let hermes = Hermes::with_config("agent: [", follow_orders);
+    let hermes = Hermes::with_config("agent: [", scripted_calls);
     let mut editor = Editor::start(&hermes);
     let id = editor.request("session/new", json!({"cwd": hermes.project, "mcpServers": []}));
     let error = &editor.response(id)["error"];
@@ -86,7 +86,7 @@ fn a_broken_config_is_an_error_that_names_it_and_asks_for_no_login() {
 
 #[test]
 fn requests_that_are_piped_in_are_answered_before_the_exit() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let params = json!({"cwd": hermes.project, "mcpServers": []});
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "session/new", "params": params});
     let lines = hermes.command(&["acp"]).run_with_input(request.to_string()).exits(0).json_lines();

@@ -22,9 +22,10 @@ fn a_prompt_outlives_a_crash_in_mid_reply_and_nothing_is_said_twice() {
 
 #[test]
 fn a_restart_waits_for_the_command_which_runs_once_and_leaves_one_daemon() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
-    let prompt = editor.begin(&orders(&[shell(format!("{}; echo ran >> log", latch.command()))]));
+    let prompt =
+        editor.begin(&calls_prompt(&[shell(format!("{}; echo ran >> log", latch.command()))]));
     latch.wait_reached(1);
     let mut rpc = hermes.rpc();
     let restart = hermes.start(&["daemon", "restart"]);
@@ -57,7 +58,7 @@ fn a_stopped_daemon_fails_the_prompt_and_stays_down_until_the_next() {
 
 #[test]
 fn an_open_editor_keeps_its_profile_when_the_active_one_changes() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.run(&["profile", "create", "work", "--clone"]).ok();
     let mut editor = Editor::of(&hermes, hermes.command(&["acp"]).env_remove("HERMES_HOME"));
     hermes.run(&["profile", "use", "work"]).ok();
@@ -74,7 +75,7 @@ fn an_open_editor_keeps_its_profile_when_the_active_one_changes() {
 
 #[test]
 fn commands_get_the_path_of_the_editor_and_not_of_the_daemon() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.start_daemon();
     let folder = hermes.scratch("odd 100% tools");
     hermes.write(folder.join("odd-tool"), "#!/bin/sh\necho \"found in $PWD\"\n");
@@ -82,6 +83,6 @@ fn commands_get_the_path_of_the_editor_and_not_of_the_daemon() {
     let path = format!("{}:/usr/bin:/bin", folder.display());
     let mut editor = Editor::of(&hermes, hermes.command(&["acp"]).env("PATH", path));
     editor.new_session(json!([]));
-    editor.prompt(&orders(&[shell("odd-tool")]));
+    editor.prompt(&calls_prompt(&[shell("odd-tool")]));
     editor.wait_call("completed", &format!("found in {}", hermes.project.display()));
 }

@@ -9,7 +9,7 @@ const DELETE: &str = "rm -r build";
 fn asking(hermes: &Hermes) -> (Editor, usize, Value) {
     hermes.write("build/a", "");
     let mut editor = Editor::with_session(hermes);
-    let prompt = editor.begin(&orders(&[shell(DELETE)]));
+    let prompt = editor.begin(&calls_prompt(&[shell(DELETE)]));
     let request = editor.asked();
     (editor, prompt, request)
 }
@@ -23,7 +23,7 @@ fn the_chosen_option_decides() {
     for (option, kind, status) in
         [("once", "allow_once", "completed"), ("deny", "reject_once", "failed")]
     {
-        let hermes = Hermes::new(follow_orders);
+        let hermes = Hermes::new(scripted_calls);
         let (mut editor, prompt, request) = asking(&hermes);
         let (call, options) = (&request["params"]["toolCall"], &request["params"]["options"]);
         assert_eq!(call["toolCallId"], editor.calls()[0]["toolCallId"]);
@@ -39,7 +39,7 @@ fn the_chosen_option_decides() {
 
 #[test]
 fn an_unknown_option_allows_nothing_and_cancel_withdraws_the_command() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let (mut editor, prompt, request) = asking(&hermes);
     editor.choose(&request, "allow");
     editor.wait_said("hermes approve ap-");
@@ -51,20 +51,20 @@ fn an_unknown_option_allows_nothing_and_cancel_withdraws_the_command() {
 
 #[test]
 fn an_answer_from_a_terminal_withdraws_the_request_and_a_late_one_changes_nothing() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let (mut editor, prompt, request) = asking(&hermes);
     hermes.run(&["deny", waiting(&hermes)[0].text()]).ok();
     let withdrawn = editor.wait("the withdrawal", |it| it["method"] == "$/cancel_request");
     assert_eq!(withdrawn["params"]["requestId"], request["id"]);
     editor.choose(&request, "once");
     editor.result(prompt);
-    editor.prompt(&orders(&[]));
+    editor.prompt(&calls_prompt(&[]));
     assert!(hermes.project.join("build").exists());
 }
 
 #[test]
 fn a_returning_editor_is_asked_what_still_waits() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let session = asking(&hermes).0.session.clone();
     let mut editor = Editor::start(&hermes);
     editor.load(&session, json!([]));
@@ -76,10 +76,10 @@ fn a_returning_editor_is_asked_what_still_waits() {
 
 #[test]
 fn a_subagent_asks_too_and_again_at_the_next_prompt_if_the_editor_gave_up() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("build/a", "");
     let mut editor = Editor::with_session(&hermes);
-    let child = hermes.rpc().spawn(&editor.session, &[&orders(&[shell(DELETE)])]).remove(0);
+    let child = hermes.rpc().spawn(&editor.session, &[&calls_prompt(&[shell(DELETE)])]).remove(0);
     let request = editor.asked();
     assert_eq!(request["params"]["toolCall"]["title"], format!("{child}: {DELETE}"));
     editor.reply(&request, json!({"outcome": "cancelled"}));
@@ -92,9 +92,10 @@ fn a_subagent_asks_too_and_again_at_the_next_prompt_if_the_editor_gave_up() {
 
 #[test]
 fn a_question_hands_the_turn_back_and_the_next_prompt_answers_it() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::with_session(&hermes);
-    let ask = orders(&[("clarify", json!({"question": "Which?", "choices": ["red", "blue"]}))]);
+    let ask =
+        calls_prompt(&[("clarify", json!({"question": "Which?", "choices": ["red", "blue"]}))]);
     assert_eq!(editor.prompt(&ask), "end_turn");
     assert_eq!(editor.said(), "Which?\n\n1. red\n2. blue");
     assert_eq!(editor.prompt("2"), "end_turn");

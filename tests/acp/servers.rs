@@ -16,19 +16,19 @@ fn stub(hermes: &Hermes) -> Value {
 }
 
 fn variables(hermes: &Hermes, editor: &mut Editor) -> String {
-    editor.prompt(&orders(&[(GET_ENV, json!({}))]));
+    editor.prompt(&calls_prompt(&[(GET_ENV, json!({}))]));
     hermes.model.requests().last().unwrap().last_result().to_string()
 }
 
 #[test]
 fn they_serve_that_session_and_its_subagents_alone_and_their_secrets_are_saved_nowhere() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::start(&hermes);
     editor.new_session(stub(&hermes));
     let seen = variables(&hermes, &mut editor);
     assert_contains(&seen, "given");
     assert_contains(&seen, "[redacted:");
-    let goal = orders(&[("mcp__stub__echo", json!({"by": "child"}))]);
+    let goal = calls_prompt(&[("mcp__stub__echo", json!({"by": "child"}))]);
     hermes.wait(&hermes.rpc().spawn(&editor.session, &[&goal])[0]);
     assert_eq!(hermes.model.last(&goal).last_result()["result"], r#"{"by": "child"}"#);
     assert_eq!(hermes.read(hermes.scratch("starts")).lines().count(), 1);
@@ -40,7 +40,7 @@ fn they_serve_that_session_and_its_subagents_alone_and_their_secrets_are_saved_n
 
 #[test]
 fn a_restart_keeps_them_and_after_a_crash_the_editor_supplies_them_again() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::start(&hermes);
     editor.new_session(stub(&hermes));
     editor.prompt("hello");
@@ -67,7 +67,7 @@ fn a_restart_keeps_them_and_after_a_crash_the_editor_supplies_them_again() {
 
 #[test]
 fn one_that_is_gone_leaves_no_right_to_the_profiles_of_its_name() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::start(&hermes);
     let servers = stub(&hermes);
     editor.new_session(servers.clone());
@@ -82,7 +82,7 @@ fn one_that_is_gone_leaves_no_right_to_the_profiles_of_its_name() {
 
 #[test]
 fn a_prompt_can_be_cancelled_while_one_starts() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::start(&hermes);
     editor.new_session(
         json!([{"name": "slow", "command": "bash", "args": ["-c", latch.command()], "env": []}]),
@@ -96,7 +96,7 @@ fn a_prompt_can_be_cancelled_while_one_starts() {
 
 #[test]
 fn one_that_cannot_be_used_is_named_and_the_session_works() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut editor = Editor::start(&hermes);
     editor.new_session(json!([
         {"name": "missing", "command": "no-such-program", "args": [], "env": []},
@@ -113,7 +113,7 @@ fn one_that_cannot_be_used_is_named_and_the_session_works() {
 
 #[test]
 fn an_http_server_is_sent_its_headers() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     let server = std::thread::spawn(move || {
@@ -130,7 +130,7 @@ fn an_http_server_is_sent_its_headers() {
 
 #[test]
 fn the_config_can_turn_one_off_and_deleting_the_session_ends_the_others() {
-    let hermes = Hermes::with_config("agent:\n  disabled_toolsets: [mcp-off]", follow_orders);
+    let hermes = Hermes::with_config("agent:\n  disabled_toolsets: [mcp-off]", scripted_calls);
     let mut servers = [stub(&hermes)[0].clone(), stub(&hermes)[0].clone()];
     servers[1]["name"] = "off".into();
     let mut editor = Editor::start(&hermes);

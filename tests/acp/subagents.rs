@@ -5,8 +5,8 @@ use crate::support::*;
 
 /// A prompt that spawns a subagent, which waits at the latch and then runs one more command.
 fn delegation(latch: &Latch, background: bool) -> String {
-    let goal = orders(&[shell(latch.command()), shell("echo second-step")]);
-    orders(&[("delegate_task", json!({"goal": goal, "background": background}))])
+    let goal = calls_prompt(&[shell(latch.command()), shell("echo second-step")]);
+    calls_prompt(&[("delegate_task", json!({"goal": goal, "background": background}))])
 }
 
 fn only_subagent(hermes: &Hermes) -> String {
@@ -15,7 +15,7 @@ fn only_subagent(hermes: &Hermes) -> String {
 
 #[test]
 fn a_subagent_shows_its_progress_takes_a_steer_and_ends_with_its_summary() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
     assert_eq!(editor.prompt(&delegation(&latch, true)), "end_turn");
     let commands = &editor.updates("available_commands_update")[0]["availableCommands"];
@@ -38,12 +38,12 @@ fn a_subagent_shows_its_progress_takes_a_steer_and_ends_with_its_summary() {
 
 #[test]
 fn stop_ends_a_subagent_of_this_session_and_of_no_other() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
     let blocked = editor.begin(&delegation(&latch, false));
     let command = latch.wait_reached(1)[0];
     let child = only_subagent(&hermes);
-    let foreign = hermes.spawn(&orders(&[shell(latch.command())]));
+    let foreign = hermes.spawn(&calls_prompt(&[shell(latch.command())]));
     editor.prompt("/steer");
     assert_contains(&editor.said(), "type /steer ID MESSAGE");
     editor.prompt(&format!("/stop {foreign} {child}"));
@@ -57,7 +57,7 @@ fn stop_ends_a_subagent_of_this_session_and_of_no_other() {
 
 #[test]
 fn neither_cancel_nor_closing_the_editor_ends_a_subagent() {
-    let (hermes, latch) = (Hermes::new(follow_orders), Latch::new());
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
     let prompt = editor.begin(&delegation(&latch, false));
     latch.wait_reached(1);

@@ -56,7 +56,7 @@ fn files_outlast_idleness_only_if_persistent(setup: Setup) {
     for (persistent, expected) in [(true, "kept"), (false, "gone")] {
         let bench =
             Bench::new(setup, &format!("lifetime_seconds: 1\ncontainer_persistent: {persistent}"));
-        let (yard, mut agent) = (Yard::new(&bench.hermes), bench.puppet());
+        let (yard, mut agent) = (Yard::new(&bench.hermes), bench.agent());
         if !bench.lacks("upload") {
             bench.hermes.write(bench.hermes.home.join("cache/documents/private"), "");
         }
@@ -73,7 +73,7 @@ fn a_bad_key_is_named_and_never_shown(setup: Setup, variable: &str) {
     let bench = Bench::new(setup, "");
     let (hermes, dotenv) = (&bench.hermes, bench.hermes.home.join(".env"));
     let good = hermes.read(&dotenv);
-    assert_eq!(bench.puppet().output(format!("echo \"[${variable}]\"")), "[]");
+    assert_eq!(bench.agent().output(format!("echo \"[${variable}]\"")), "[]");
     hermes.model.take_requests();
     for bad in [good.replace(CLOUD_KEY, "wrong-key-77"), String::new()] {
         hermes.write(&dotenv, bad);
@@ -109,7 +109,7 @@ fn a_lost_answer_makes_nothing_twice(setup: Setup, make: &'static str, run: &'st
         Answer::HangUp
     };
     let bench = Bench::new(setup, "");
-    let (cloud, mut agent) = (cloud(&bench), bench.puppet());
+    let (cloud, mut agent) = (cloud(&bench), bench.agent());
     cloud.once(make, lose);
     agent.shell("true");
     agent.output("true");
@@ -132,7 +132,7 @@ fn a_lost_answer_makes_nothing_twice(setup: Setup, make: &'static str, run: &'st
 /// `route` is the first to stream a command's output, and `pieces` reach into its first line.
 fn broken_output_is_taken_up_again(setup: Setup, route: &'static str, pieces: usize) {
     let bench = Bench::new(setup, "");
-    let (cloud, mut agent) = (cloud(&bench), bench.puppet());
+    let (cloud, mut agent) = (cloud(&bench), bench.agent());
     agent.output("true");
     let before = cloud.asked("GET /logs").len();
     cloud.once(route, move |_, usual| usual().cut(pieces));

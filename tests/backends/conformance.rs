@@ -17,7 +17,7 @@ fn add_to_dotenv(hermes: &Hermes, lines: &str) {
 
 pub fn a_command_gives_its_output_and_exit_code(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let result = agent.shell("echo out; echo err >&2; printf 'no end'; exit 3");
     assert_eq!(result, json!({"output": "out\nerr\nno end", "exit_code": 3, "error": null}));
     assert_eq!(agent.output("cat; echo no input"), "no input");
@@ -29,7 +29,7 @@ pub fn a_command_gives_its_output_and_exit_code(setup: Setup) {
 
 pub fn each_agent_keeps_its_own_directory_and_exports(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let start = agent.output("pwd");
     agent.shell("mkdir -p a/b && cd a && export KEPT=1 DROPPED=2; PLAIN=3; exit 4");
     agent.output("unset DROPPED");
@@ -37,13 +37,13 @@ pub fn each_agent_keeps_its_own_directory_and_exports(setup: Setup) {
     assert_eq!(agent.output(show), format!("{start}/a:1::"));
     let visit = agent.call("terminal", json!({"command": "pwd; cd /", "workdir": "b"}));
     assert_eq!(visit["output"], format!("{start}/a/b"));
-    assert_eq!(agent.delegate(&[shell(show)])[0]["output"], format!("{start}:::"));
+    assert_eq!(agent.run_subagent(&[shell(show)])[0]["output"], format!("{start}:::"));
     assert_eq!(agent.output(show), format!("{start}/a:1::"));
 }
 
 pub fn odd_names_and_values_arrive_unchanged(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let odd = quoted(ODD);
     agent.output(format!("mkdir ./{odd} && cd ./{odd} && export ODD={odd}"));
     assert_eq!(agent.output(r#"printf '%s|%s' "$ODD" "${PWD##*/}""#), format!("{ODD}|{ODD}"));
@@ -55,7 +55,7 @@ pub fn odd_names_and_values_arrive_unchanged(setup: Setup) {
 
 pub fn a_command_is_not_run_once_its_directory_is_gone(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let start = agent.output("pwd");
     let removed = agent.shell("mkdir own && cd own && rmdir ../own");
     assert_contains(removed["note"].text(), &format!("the shell is now in {start}"));
@@ -69,7 +69,7 @@ pub fn a_command_is_not_run_once_its_directory_is_gone(setup: Setup) {
 
 pub fn a_child_that_holds_the_output_does_not_hold_the_call(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let (plain, detached, talker) = (Sleeper::new(), Sleeper::new(), Sleeper::new());
     assert_eq!(agent.output(format!("{plain} & echo ok")), "ok");
     assert_eq!(agent.output(format!("setsid {detached} & echo ok")), "ok");
@@ -84,7 +84,7 @@ pub fn a_child_that_holds_the_output_does_not_hold_the_call(setup: Setup) {
 
 pub fn a_timeout_ends_the_command_where_it_runs(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let [earlier, stray, deaf] = [(); 3].map(|()| Sleeper::new());
     agent.output(format!("{earlier} >/dev/null 2>&1 &"));
     let command = format!("echo begun; trap '' TERM; setsid {stray} & env -i {deaf}");
@@ -101,7 +101,7 @@ pub fn a_timeout_ends_the_command_where_it_runs(setup: Setup) {
 
 pub fn a_stop_ends_a_subagents_processes_and_no_siblings(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let [stray, running, sibling, finished] = [(); 4].map(|()| Sleeper::new());
     let stopped = agent.spawn(&[shell(format!("setsid {stray} &")), shell(running.to_string())]);
     agent.spawn(&[shell(sibling.to_string())]);
@@ -110,21 +110,21 @@ pub fn a_stop_ends_a_subagents_processes_and_no_siblings(setup: Setup) {
     assert_eq!(agent.rpc.wait_ended(&stopped)["status"], "interrupted");
     stray.wait_gone();
     assert!(!running.is_running());
-    agent.delegate(&[shell(format!("{finished} & sleep 0.2"))]);
+    agent.run_subagent(&[shell(format!("{finished} & sleep 0.2"))]);
     finished.wait_gone();
     assert!(sibling.is_running());
 }
 
 pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let (stray, running) = (Sleeper::new(), Sleeper::new());
     agent.output(format!("mkdir kept && cd kept && export KEPT=yes; setsid {stray} &"));
-    let seq = agent.begin(shell(format!("echo ran >>count; {running}")));
+    agent.begin(shell(format!("echo ran >>count; {running}")));
     running.wait_running();
     bench.hermes.crash_and_restart();
     agent.reconnect();
-    assert_contains(&agent.finish(seq).to_string(), "unknown");
+    assert_contains(&agent.finish().to_string(), "unknown");
     stray.wait_gone();
     running.wait_gone();
     assert_eq!(agent.output("cat count; echo $KEPT"), "ran\nyes");
@@ -132,7 +132,7 @@ pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: Setup) {
 
 pub fn a_background_process_takes_input_and_is_controlled(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     if bench.lacks("streaming") {
         let refused = agent.call("terminal", json!({"command": "true", "background": true}));
         return assert_contains(refused["error"].text(), "lacks streaming");
@@ -161,7 +161,7 @@ pub fn a_background_process_takes_input_and_is_controlled(setup: Setup) {
 
 pub fn file_tools_and_commands_see_the_same_files(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.output(
         r"printf 'echo old\r\n' >run.sh; chmod 750 run.sh; ln -s run.sh link; echo x >gone",
     );
@@ -193,7 +193,7 @@ pub fn file_tools_and_commands_see_the_same_files(setup: Setup) {
 
 pub fn searches_mean_the_same_everywhere(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.output(
         r"mkdir -p tree/src tree/.hidden; cd tree; printf 'one\nItem 42\n' >'src/a b.rs'
         echo 'item 7' | tee -- -z.txt .hidden/h.rs; printf 'item 1\000' >binary",
@@ -212,7 +212,7 @@ pub fn searches_mean_the_same_everywhere(setup: Setup) {
 
 pub fn long_output_is_saved_where_file_tools_can_read_it(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let result = agent.shell("seq 100000");
     let output = result["output"].text();
     assert!(output.starts_with("1\n2\n") && output.ends_with("\n100000") && output.len() < 50_000);
@@ -220,7 +220,7 @@ pub fn long_output_is_saved_where_file_tools_can_read_it(setup: Setup) {
     let read = agent.call("read_file", json!({"path": path, "offset": 50_000, "limit": 1}));
     assert_contains(read["content"].text(), "50000|50000");
     if !bench.target.sees_the_host {
-        assert!(bench.puppet().call("read_file", json!({"path": path}))["error"].is_string());
+        assert!(bench.agent().call("read_file", json!({"path": path}))["error"].is_string());
         let config = format!("{}/../../config.yaml", path.text().rsplit_once('/').unwrap().0);
         assert!(agent.call("read_file", json!({"path": config}))["error"].is_string());
     }
@@ -231,7 +231,7 @@ pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: Setup) {
     let dotenv =
         "LISTED_TOKEN=listed-value\nOTHER_TOKEN=other-value\nOPENAI_API_KEY=sk-provider-key\n";
     add_to_dotenv(&bench.hermes, dotenv);
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let other = if bench.target.config == "backend: local" { "[redacted:OTHER_TOKEN]" } else { "" };
     assert_eq!(
         agent.output("echo $LISTED_TOKEN:$OTHER_TOKEN:$OPENAI_API_KEY"),
@@ -265,7 +265,7 @@ pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
     );
     hermes.write(home.join("skills/mail/SKILL.md"), skill);
 
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let first =
         agent.shell(r#"cd "$HERMES_HOME" && cat tokens/always.json cache/documents/upload.txt"#);
     assert_eq!(first["output"], "alwaysupload", "{first}");
@@ -279,13 +279,13 @@ pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
     if bench.target.config != "backend: local" {
         assert_contains(first["backend_note"].text(), "absent.json");
         assert_eq!(agent.output("ls -A"), "cache\nmail.json\nskills\ntokens");
-        assert_eq!(bench.puppet().output(r#"ls -A "$HERMES_HOME""#), "cache\nskills\ntokens");
+        assert_eq!(bench.agent().output(r#"ls -A "$HERMES_HOME""#), "cache\nskills\ntokens");
     }
 }
 
 pub fn the_host_is_out_of_reach(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     let (private, new) = (hermes.user_home.join("private.txt"), hermes.user_home.join("new.txt"));
     hermes.write(&private, "for the user alone");
     let read = agent.call("read_file", json!({"path": private})).to_string();
@@ -297,7 +297,7 @@ pub fn the_host_is_out_of_reach(setup: Setup) {
 
 pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     assert!(agent.shell("export KEPT=yes")["backend_note"].is_null());
     let Some(machines) = &bench.target.machines else { return };
     machines.destroy();
@@ -306,10 +306,10 @@ pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: Setup) {
     assert_contains(result["backend_note"].text(), "a new one took its place");
 
     let sleeper = Sleeper::new();
-    let seq = agent.begin(shell(sleeper.to_string()));
+    agent.begin(shell(sleeper.to_string()));
     sleeper.wait_running();
     machines.destroy();
-    assert_ne!(agent.finish(seq)["exit_code"], 0);
+    assert_ne!(agent.finish()["exit_code"], 0);
     assert!(!sleeper.is_running(), "the command was run again");
     let written = agent.call("write_file", json!({"path": "file", "content": "x"}));
     assert_contains(written["backend_note"].text(), "a new one took its place");
@@ -319,7 +319,7 @@ pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: Setup) {
 
 pub fn an_idle_machine_is_removed(setup: Setup) {
     let bench = Bench::new(setup, "lifetime_seconds: 1");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     assert_eq!(agent.output("sleep 2; echo busy is not idle"), "busy is not idle");
     let Some(machines) = &bench.target.machines else { return };
     eventually("the idle machine to go", || machines.count() == 0);
@@ -328,7 +328,7 @@ pub fn an_idle_machine_is_removed(setup: Setup) {
 
 pub fn a_machine_that_a_crash_left_is_removed(setup: Setup) {
     let bench = Bench::new(setup, "lifetime_seconds: 1");
-    let (mut agent, sleeper) = (bench.puppet(), Sleeper::new());
+    let (mut agent, sleeper) = (bench.agent(), Sleeper::new());
     agent.begin(shell(sleeper.to_string()));
     sleeper.wait_running();
     bench.hermes.crash_and_restart();
@@ -340,7 +340,7 @@ pub fn a_machine_that_a_crash_left_is_removed(setup: Setup) {
 
 pub fn a_write_destroys_nothing_unseen(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     let write = json!({"path": "plan", "content": "mine\n"});
     agent.output("echo one >plan");
     agent.call("read_file", json!({"path": "plan"}));

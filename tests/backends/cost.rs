@@ -11,7 +11,7 @@ type CallAtStep = fn(usize) -> (&'static str, Value);
 
 pub fn measure(setup: Setup) {
     let bench = Bench::new(setup, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.output(format!("for n in $(seq 0 {STEPS}); do mkdir $n; echo hello >$n/file; done"));
     // No two calls are alike, or the agent would be paused for going round in a loop.
     let calls: [CallAtStep; 4] = [
@@ -22,7 +22,7 @@ pub fn measure(setup: Setup) {
     ];
     for call in calls {
         bench.hermes.model.take_requests();
-        agent.rpc.turn(&agent.session, &orders(&Vec::from_iter((0..STEPS).map(call))));
+        agent.rpc.turn(&agent.session, &calls_prompt(&Vec::from_iter((0..STEPS).map(call))));
         let requests = bench.hermes.model.requests();
         let step = |pair: &[std::sync::Arc<Request>]| {
             assert_contains(&pair[1].last_text(), "hello");

@@ -53,14 +53,13 @@ conformance!(
 #[ignore = "needs a Docker engine: packaging/components/docker.sh"]
 fn the_home_persists_and_privileges_are_dropped() {
     let bench = Bench::new(docker, "");
-    let status = bench
-        .puppet()
-        .output("echo kept >file; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status");
+    let status =
+        bench.agent().output("echo kept >file; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status");
     assert_eq!(status, "/root\nCapEff:\t00000000000000cb\nNoNewPrivs:\t1");
-    assert_eq!(bench.puppet().output("cat file"), "kept");
+    assert_eq!(bench.agent().output("cat file"), "kept");
     let bench = Bench::new(docker, "container_persistent: false");
-    bench.puppet().output("echo lost >file");
-    bench.puppet().output("! test -e file");
+    bench.agent().output("echo lost >file");
+    bench.agent().output("! test -e file");
     Engine.destroy();
 }
 
@@ -70,6 +69,6 @@ fn the_workspace_is_mounted_on_request() {
     let bench =
         Bench::new(docker, "docker_mount_cwd_to_workspace: true\ndocker_run_as_host_user: true");
     bench.hermes.write("in", "from the host");
-    assert_eq!(bench.puppet().output("pwd; cp in out"), "/workspace");
+    assert_eq!(bench.agent().output("pwd; cp in out"), "/workspace");
     assert_eq!(bench.hermes.read("out"), "from the host");
 }

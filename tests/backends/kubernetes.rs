@@ -57,7 +57,7 @@ conformance!(
 #[ignore = "needs a cluster: packaging/components/kubernetes.sh"]
 fn the_workspace_goes_in_and_changes_come_back() {
     let bench = Bench::new(kubernetes, "kubernetes_sync_workspace: true");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     for (path, text) in [
         ("src/old", "old"),
         ("doomed", ""),
@@ -68,7 +68,7 @@ fn the_workspace_goes_in_and_changes_come_back() {
         hermes.write(path, text);
     }
     assert_eq!(agent.output("find . -type f | sort"), "./.gitignore\n./doomed\n./src/old");
-    agent.delegate(&[
+    agent.run_subagent(&[
         shell("echo new >src/old; rm doomed; echo : >run; chmod +x run; ln -s /etc/passwd link"),
         shell("mkdir -p build .git/hooks; touch build/output .git/hooks/pre-commit"),
         ("write_file", json!({"path": "by/tool", "content": "tool"})),
@@ -79,10 +79,10 @@ fn the_workspace_goes_in_and_changes_come_back() {
 
     let sleeper = Sleeper::new();
     let command = json!({"command": format!("echo mine >src/old; {sleeper}"), "timeout": 5});
-    let seq = agent.begin(("terminal", command));
+    agent.begin(("terminal", command));
     sleeper.wait_running();
     hermes.write("src/old", "theirs");
-    assert_contains(agent.finish(seq)["backend_note"].text(), "Someone else changed src/old");
+    assert_contains(agent.finish()["backend_note"].text(), "Someone else changed src/old");
     assert_eq!(agent.output("cat src/old src/old.conflict-*"), "theirsmine");
 }
 
@@ -93,17 +93,14 @@ fn an_image_that_cannot_be_had_is_an_error_that_names_the_key() {
         |hermes| Target { config: "backend: kubernetes".into(), ..kubernetes(hermes) },
         "kubernetes_image: Not/An:Image\ncontainer_cpu: 0\ncontainer_memory: 0",
     );
-    assert_contains(
-        bench.puppet().shell("true")["error"].text(),
-        "check terminal.kubernetes_image",
-    );
+    assert_contains(bench.agent().shell("true")["error"].text(), "check terminal.kubernetes_image");
 }
 
 #[test]
 #[ignore = "needs a cluster: packaging/components/kubernetes.sh"]
 fn twelve_subagents_over_two_nodes_survive_a_steer_a_stop_a_lost_pod_and_a_crash() {
     let bench = Bench::new(kubernetes, "kubernetes_sync_workspace: true");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     let sleepers = [(); 12].map(|()| Sleeper::new());
     let calls = |index: usize| {
         [shell(sleepers[index].to_string()), shell(format!("echo {index} >>result-{index}"))]
@@ -114,12 +111,12 @@ fn twelve_subagents_over_two_nodes_survive_a_steer_a_stop_a_lost_pod_and_a_crash
     let nodes: BTreeSet<_> = pods.iter().map(|pod| pod["spec"]["nodeName"].text()).collect();
     assert_eq!((pods.len(), nodes.len()), (12, 2));
 
-    agent.rpc.steer(&ids[0], &orders(&[shell("echo steered >>result-0")]));
+    agent.rpc.steer(&ids[0], &calls_prompt(&[shell("echo steered >>result-0")]));
     agent.rpc.stop(&ids[1]);
     Cluster.kubectl(&["delete", "pod", &format!("--selector=hermes-agent={}", ids[2])]).ok();
     agent.rpc.wait_ended(&ids[2]);
     assert_contains(
-        hermes.model.last(&orders(&calls(2))).last_result()["backend_note"].text(),
+        hermes.model.last(&calls_prompt(&calls(2))).last_result()["backend_note"].text(),
         "lost",
     );
     hermes.crash_and_restart();

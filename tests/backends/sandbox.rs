@@ -20,7 +20,7 @@ conformance!(
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn keys_are_hidden_from_commands_and_file_tools_by_any_path() {
     let bench = Bench::new(sandbox, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     let hidden = [
         hermes.home.join("profiles/work/.env"),
         hermes.user_home.join(".ssh/id"),
@@ -65,7 +65,7 @@ fn the_daemons_socket_and_abstract_sockets_cannot_be_reached() {
         ("backend: sandbox\nsandbox_network: false", "closed"),
     ] {
         let bench = Bench::new(|_| Target::default(), config);
-        let mut agent = bench.puppet();
+        let mut agent = bench.agent();
         assert_eq!(
             agent.output(connect(&bench.hermes.socket().to_string_lossy())),
             expected,
@@ -84,7 +84,7 @@ fn the_network_and_extra_paths_follow_the_config() {
         let hermes = &bench.hermes;
         hermes.write(hermes.user_home.join("notes/a"), "note");
         hermes.write(hermes.user_home.join("out/b"), "");
-        let mut agent = bench.puppet();
+        let mut agent = bench.agent();
         agent.output("cp ~/notes/a ~/out/b; echo kept >/tmp/t; echo kept >~/h; ! test -w ~/notes/a; ! test -w /usr");
         assert_eq!(agent.output("cat /tmp/t ~/h"), "kept\nkept");
         assert_eq!(hermes.read(hermes.user_home.join("out/b")), "note");
@@ -112,7 +112,7 @@ fn the_users_toolchains_work_but_not_their_logins() {
     };
     let bench = Bench::new(with_tools, "");
     bench.hermes.write(bench.hermes.user_home.join("letters/one"), "private");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     assert_eq!(agent.output("tool; ls ~/.cargo; ln -s ~/letters bin"), "tool ran\nbin");
     assert_ne!(agent.shell("cat bin/one")["exit_code"], 0);
     // Were it bubblewrap's own, its complaint would come first.
@@ -136,7 +136,7 @@ fn a_home_that_is_a_link_shows_no_more_than_a_real_one() {
         Target { env: vec![("HOME", home), ("PATH", path)], ..sandbox(hermes) }
     };
     let bench = Bench::new(linked, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     assert_eq!(agent.output("tool"), "tool ran");
     for home in [bench.hermes.scratch("link"), bench.hermes.user_home.clone()] {
         for path in [".local/share/keyring", "letter"].map(|name| home.join(name)) {
@@ -150,7 +150,7 @@ fn a_home_that_is_a_link_shows_no_more_than_a_real_one() {
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn file_tools_have_the_view_and_the_rights_of_a_command() {
     let bench = Bench::new(sandbox, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     let outside = hermes.scratch("outside");
     hermes.write(outside.join("file"), "private");
     symlink(&outside, hermes.project.join("folder")).unwrap();

@@ -154,10 +154,10 @@ fn it_ends_with_the_daemon(backend: &str) {
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn a_read_only_agent_gets_a_read_only_one() {
     let bench = Bench::new(sandbox, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.output("true");
     agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
-    agent.rpc.turn(&agent.session, &orders(&[shell("touch one"), shell("touch two")]));
+    agent.rpc.turn(&agent.session, &calls_prompt(&[shell("touch one"), shell("touch two")]));
     assert_eq!(fs::read_dir(&bench.hermes.project).unwrap().count(), 0);
     assert_contains(&bench.hermes.model.last(&agent.name).last_text(), "Read-only file system");
 }

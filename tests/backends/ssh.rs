@@ -58,7 +58,7 @@ conformance!(
 #[ignore = "needs sshd: packaging/components/ssh.sh"]
 fn one_connection_is_shared_and_made_again_after_a_loss() {
     let bench = Bench::new(ssh, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     let logins =
         || hermes.read(hermes.scratch("ssh/config.log")).matches("Accepted publickey").count();
     // The session's sshd, whose child the script's shell is.
@@ -76,7 +76,7 @@ fn one_connection_is_shared_and_made_again_after_a_loss() {
 fn a_command_can_have_a_terminal_and_the_profiles_own_home() {
     let bench = Bench::new(ssh, "home_mode: profile");
     let result = bench
-        .puppet()
+        .agent()
         .call("terminal", json!({"command": "test -t 0 && echo $HOME; exit 3", "pty": true}));
     assert!(result["output"].text().ends_with("/.hermes-homes/default"), "{result}");
     assert_eq!(result["exit_code"], 3);

@@ -67,7 +67,7 @@ conformance!(stand_in);
 #[test]
 fn an_engine_that_fails_never_means_the_host() {
     let bench = Bench::new(stand_in, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     agent.output("true");
     hermes.write(hermes.scratch("engine/down"), "");
     let path = hermes.project.join("on-the-host");
@@ -87,7 +87,7 @@ fn an_engine_that_fails_never_means_the_host() {
 #[test]
 fn a_read_only_agent_gets_no_command_where_nothing_would_hold_it() {
     let bench = Bench::new(stand_in, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
     assert_contains(agent.shell("true")["error"].text(), "`docker` backend could not run");
 }
@@ -95,7 +95,7 @@ fn a_read_only_agent_gets_no_command_where_nothing_would_hold_it() {
 #[test]
 fn a_container_is_hardened_and_does_not_mount_the_workspace() {
     let bench = Bench::new(stand_in, "docker_network: false\ndocker_env: {GREETING: hello there}");
-    assert_eq!(bench.puppet().output("echo $GREETING"), "hello there");
+    assert_eq!(bench.agent().output("echo $GREETING"), "hello there");
     let log = bench.hermes.read(bench.hermes.scratch("engine/log"));
     for option in [
         "--cap-drop=ALL",
@@ -123,7 +123,7 @@ fn a_program_that_the_far_side_could_have_written_is_not_run_here() {
         target
     };
     let bench = Bench::new(planted, "docker_mount_cwd_to_workspace: true");
-    assert_eq!(bench.puppet().output("echo there"), "there");
+    assert_eq!(bench.agent().output("echo there"), "there");
     assert!(!bench.hermes.scratch("ran").exists());
 }
 
@@ -135,7 +135,7 @@ fn the_record_of_a_machine_holds_no_copy_of_a_key() {
         target
     };
     let bench = Bench::new(with_copy, "");
-    bench.puppet().output("true");
+    bench.agent().output("true");
     let record = fs::read_dir(bench.hermes.home.join("run/machines")).unwrap().next().unwrap();
     let record = bench.hermes.read(record.unwrap().path());
     assert_contains(&record, "teal");
@@ -145,7 +145,7 @@ fn the_record_of_a_machine_holds_no_copy_of_a_key() {
 #[test]
 fn a_restart_keeps_the_container_and_its_files() {
     let bench = Bench::new(stand_in, "");
-    let mut agent = bench.puppet();
+    let mut agent = bench.agent();
     agent.output("echo kept >file");
     bench.hermes.run(&["daemon", "restart"]).ok();
     agent.reconnect();
@@ -173,7 +173,7 @@ fn a_link_in_the_workspace_brings_nothing_from_outside_into_the_prompt() {
     hermes.write(&memory, "of another profile");
     hermes.write("CLAUDE.md", "of this project");
     std::os::unix::fs::symlink(memory, hermes.project.join("AGENTS.md")).unwrap();
-    let prompt = hermes.model.last(&bench.puppet().name).system.clone();
+    let prompt = hermes.model.last(&bench.agent().name).system.clone();
     assert_contains(&prompt, "of this project");
     assert_contains(&prompt, "run on the docker backend");
     assert_lacks(&prompt, "of another profile");

@@ -5,7 +5,7 @@ use super::*;
 /// A subagent that makes the `first` calls, waits for the gate between two steps, and makes the rest.
 fn pausing(gate: &Gate, first: usize) -> Hermes {
     let gate = gate.clone();
-    Hermes::new(move |request| match follow_orders(request) {
+    Hermes::new(move |request| match scripted_calls(request) {
         reply if request.step() == first => reply.after(&gate),
         reply => reply,
     })
@@ -20,7 +20,7 @@ fn what_a_person_changes_between_the_calls_is_not_undone_even_in_the_same_file()
         shell("sed -i s/1/one/ a; echo first >same"),
         shell("sed -i s/9/nine/ a; echo second >>same; touch new"),
     ];
-    let id = hermes.spawn(&orders(&calls));
+    let id = hermes.spawn(&calls_prompt(&calls));
     gate.wait_reached(1);
     sh(&hermes, "sed -i s/5/mine/ a; echo mine >>b; echo mine >notes; echo mine >same");
     gate.open();
@@ -41,9 +41,11 @@ fn one_subagent_is_undone_without_its_siblings_and_what_cannot_be_told_is_left()
     let (hermes, begun, written) =
         (repository("echo old | tee a b >c"), Latch::new(), Latch::new());
     let command = |work: &str| shell(format!("{}; {work}; {}", begun.command(), written.command()));
-    let one =
-        orders(&[write("tool", "1"), command("echo one >a; python3 -c 'open(\"c\", \"w\")'")]);
-    let spawned = hermes.json(&["spawn", &one, &orders(&[command("sed -i s/old/two/ b")])]);
+    let one = calls_prompt(&[
+        write("tool", "1"),
+        command("echo one >a; python3 -c 'open(\"c\", \"w\")'"),
+    ]);
+    let spawned = hermes.json(&["spawn", &one, &calls_prompt(&[command("sed -i s/old/two/ b")])]);
     begun.wait_reached(2);
     begun.open();
     written.wait_reached(2);
@@ -63,7 +65,7 @@ fn one_subagent_is_undone_without_its_siblings_and_what_cannot_be_told_is_left()
 #[test]
 fn what_changes_beside_a_background_process_is_left_unless_forced() {
     let hermes = repository("echo old | tee a >b");
-    let (mut agent, latch) = (Puppet::new(&hermes), Latch::new());
+    let (mut agent, latch) = (ScriptedAgent::new(&hermes), Latch::new());
     agent.background(format!("echo log >log; {}", latch.command()));
     latch.wait_reached(1);
     hermes.write("b", "mine\n");
@@ -81,7 +83,7 @@ fn what_changes_beside_a_background_process_is_left_unless_forced() {
 #[test]
 fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
     let (hermes, latch) = (repository("echo old | tee a >b"), Latch::new());
-    let id = hermes.spawn(&orders(&[shell(format!("echo new >a; {}", latch.command()))]));
+    let id = hermes.spawn(&calls_prompt(&[shell(format!("echo new >a; {}", latch.command()))]));
     latch.wait_reached(1);
     hermes.kill_daemon();
     hermes.write("b", "mine\n");
@@ -94,7 +96,7 @@ fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
 fn a_merge_beside_a_running_command_is_not_that_commands_change() {
     let (hermes, latch) = (repository(""), Latch::new());
     let delegation = delegate(&hermes, json!([apart("echo merged >a")]));
-    let id = hermes.spawn(&orders(&[shell(format!("echo own >b; {}", latch.command()))]));
+    let id = hermes.spawn(&calls_prompt(&[shell(format!("echo own >b; {}", latch.command()))]));
     latch.wait_reached(1);
     hermes.run(&["merge", &delegation]).ok();
     latch.open();
@@ -110,7 +112,7 @@ fn the_report_names_what_commands_changed_in_place_and_in_worktrees() {
         "python3 -c 'open(\"c\", \"w\"); open(\"c.o\", \"w\")'; mkdir many; touch many/{1..1100}";
     let done = run_tasks(
         &hermes,
-        json!([{"goal": orders(&[shell(unnamed)])}, apart("sed -i s/old/new/ a; rm b")]),
+        json!([{"goal": calls_prompt(&[shell(unnamed)])}, apart("sed -i s/old/new/ a; rm b")]),
     );
     let own = Path::new(done["results"][1]["worktree"].text());
     assert_eq!(
@@ -128,7 +130,7 @@ fn a_persons_text_comes_back_though_the_file_ends_as_it_began() {
     commit(&hermes, "seq 9 >a");
     let calls =
         [shell("echo draft >draft; sed -i s/1/one/ a"), shell("rm draft; git show HEAD:a >a")];
-    let id = hermes.spawn(&orders(&calls));
+    let id = hermes.spawn(&calls_prompt(&calls));
     gate.wait_reached(1);
     sh(&hermes, "echo mine >>draft; sed -i s/9/mine/ a");
     gate.open();
@@ -143,13 +145,13 @@ fn siblings_that_took_turns_in_a_file_are_shown_and_undone_one_by_one() {
     let gates = (gate.clone(), held.clone());
     let hermes =
         Hermes::new(move |request| match (request.goal().contains("five"), request.step()) {
-            (false, 1) => follow_orders(request).after(&gates.0),
-            (true, 0) => follow_orders(request).after(&gates.1),
-            _ => follow_orders(request),
+            (false, 1) => scripted_calls(request).after(&gates.0),
+            (true, 0) => scripted_calls(request).after(&gates.1),
+            _ => scripted_calls(request),
         });
     commit(&hermes, "seq 9 >a");
-    let outer = orders(&[shell("sed -i s/1/one/ a"), shell("sed -i s/9/nine/ a")]);
-    let spawned = hermes.json(&["spawn", &outer, &orders(&[shell("sed -i s/5/five/ a")])]);
+    let outer = calls_prompt(&[shell("sed -i s/1/one/ a"), shell("sed -i s/9/nine/ a")]);
+    let spawned = hermes.json(&["spawn", &outer, &calls_prompt(&[shell("sed -i s/5/five/ a")])]);
     let [outer, inner] = [0, 1].map(|index| spawned["subagent_ids"][index].text());
     gate.wait_reached(1);
     held.open();
@@ -188,7 +190,7 @@ fn a_large_ignored_file_gets_one_warning_and_a_new_ignore_rule_changes_no_file()
         "printf 'data\\n*.db\\n' >.gitignore; mkdir data; touch data/{1..250}; head -c 2M /dev/zero >my.db",
     );
     let fill = shell("python3 -c 'open(\"my.db\", \"w\").write(\"x\" * 2**21)'");
-    let goal = orders(&[fill.clone(), fill, shell("sed -i /data/d .gitignore")]);
+    let goal = calls_prompt(&[fill.clone(), fill, shell("sed -i /data/d .gitignore")]);
     let entry = hermes.wait(&hermes.spawn(&goal));
     assert_eq!(entry["files_changed"], json!([hermes.project.join(".gitignore")]));
     let results = hermes.model.last(&goal).results();

@@ -21,7 +21,7 @@ fn python_project(venv: &str) -> (Hermes, PathBuf) {
 
 /// The entry of a subagent that sets the value, and whose check is `check`.
 fn verdict(hermes: &Hermes, value: u32, check: &str, env: &[(&str, String)]) -> Value {
-    let goal = orders(&[shell(format!("echo 'VALUE = {value} # edited' >src/shop.py"))]);
+    let goal = calls_prompt(&[shell(format!("echo 'VALUE = {value} # edited' >src/shop.py"))]);
     let mut spawn = hermes.command(&[
         "spawn",
         "--wait",
@@ -113,7 +113,7 @@ fn a_spawn_says_which_setup_its_worktrees_need() {
 #[test]
 fn a_check_that_cannot_run_fails_at_once_and_is_replaced_by_resume() {
     let hermes = repository("echo tools >.gitignore");
-    let goal = orders(&[shell("echo work >a")]);
+    let goal = calls_prompt(&[shell("echo work >a")]);
     let failed = hermes
         .run(&["spawn", "--wait", "--json", "--worktree", "--check", "no-such-program", &goal])
         .exits(1)
@@ -125,7 +125,7 @@ fn a_check_that_cannot_run_fails_at_once_and_is_replaced_by_resume() {
     hermes.run(&["resume", id, "--check", "sh tools", "--setup", "echo 'grep work a' >tools"]).ok();
     hermes.wait(id);
     hermes.crash_and_restart();
-    hermes.run(&["resume", id, &orders(&[shell("echo more >>a")])]).ok();
+    hermes.run(&["resume", id, &calls_prompt(&[shell("echo more >>a")])]).ok();
     let entry = hermes.wait(id);
     assert_eq!((&entry["success"], entry["check"]["command"].text()), (&json!(true), "sh tools"));
     assert_eq!(hermes.model.last(&goal).times_told("this must now succeed:\nsh tools"), 1);

@@ -56,7 +56,7 @@ impl World {
                 _ => ("patch", json!({"path": file, "old_string": "line", "new_string": format!("{word}\nline")})),
             });
         }
-        let goal = orders(&calls);
+        let goal = calls_prompt(&calls);
         let spawned = self.run(
             &[&["spawn", "--json", &goal][..], if worktree { &["--worktree"] } else { &[] }]
                 .concat(),

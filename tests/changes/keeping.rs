@@ -83,10 +83,15 @@ fn the_trash_gives_up_whole_merges_then_caches_and_then_what_is_old() {
 fn discard_asks_on_a_terminal_and_no_profile_is_deleted_with_a_worktree() {
     let hermes = repository("");
     hermes.run(&["profile", "create", "side", "--clone"]).ok();
-    let id =
-        hermes.json(&["-p", "side", "spawn", "--wait", "--worktree", &orders(&[shell("touch a")])])
-            ["subagent_ids"][0]
-            .take();
+    let id = hermes.json(&[
+        "-p",
+        "side",
+        "spawn",
+        "--wait",
+        "--worktree",
+        &calls_prompt(&[shell("touch a")]),
+    ])["subagent_ids"][0]
+        .take();
     assert_contains(&hermes.run(&["profile", "delete", "side", "-y"]).fails(1), id.text());
     for (answer, code) in [("n", 1), ("y", 0)] {
         let mut terminal = hermes.terminal(&["-p", "side", "discard", id.text()]);
@@ -178,7 +183,7 @@ fn an_export_has_the_work_of_a_worktree_and_no_other_file_of_the_project() {
     fs::copy(hermes.home.join("config.yaml"), hermes.home.join("profiles/copy/config.yaml"))
         .unwrap();
     hermes.run(&["-p", "copy", "daemon", "start"]).ok();
-    let look = orders(&[shell("git fsck --no-dangling; git log --format=%s; cat out other")]);
+    let look = calls_prompt(&[shell("git fsck --no-dangling; git log --format=%s; cat out other")]);
     hermes.run(&["-p", "copy", "resume", id, &look]).ok();
     let entry = hermes.json(&["-p", "copy", "wait", id])["results"][0].take();
     assert_eq!(
@@ -201,7 +206,7 @@ fn a_resume_and_a_discard_wait_for_a_merge() {
     let [id, other] = [0, 1].map(|index| done["subagent_ids"][index].text());
     let merge = hermes.start(&["merge", id, other, "--check", &latch.command()]);
     latch.wait_reached(1);
-    hermes.run(&["resume", id, &orders(&[shell("cp a b")])]).ok();
+    hermes.run(&["resume", id, &calls_prompt(&[shell("cp a b")])]).ok();
     let discard = hermes.start(&["discard", other, "--json"]);
     latch.open();
     merge.finish().ok();
@@ -251,8 +256,9 @@ fn a_kill_during_a_checkout_costs_only_time() {
     hermes.start_daemon();
     let (daemon, id) = (
         hermes.daemon_pid(),
-        hermes.json(&["spawn", "--worktree", &orders(&[shell("touch new")])])["subagent_ids"][0]
-            .take(),
+        hermes.json(&["spawn", "--worktree", &calls_prompt(&[shell("touch new")])])["subagent_ids"]
+            [0]
+        .take(),
     );
     eventually("the checkout to begin", || worktrees(&hermes) > 0);
     send_signal(daemon, Signal::SIGKILL);
@@ -268,7 +274,8 @@ fn no_profile_is_deleted_with_work_whose_merge_was_undone() {
     hermes.run(&["profile", "create", "other", "--clone", "--no-alias"]).ok();
     let other = |arguments: &[&str]| hermes.run(&[&["-p", "other"], arguments].concat());
     let done =
-        other(&["spawn", "--wait", "--json", "--worktree", &orders(&[shell("echo a >a")])]).json();
+        other(&["spawn", "--wait", "--json", "--worktree", &calls_prompt(&[shell("echo a >a")])])
+            .json();
     let id = done["subagent_ids"][0].text();
     other(&["merge", id]).ok();
     other(&["undo", id]).ok();
@@ -315,8 +322,9 @@ fn a_worktree_with_nothing_to_merge_goes_to_the_trash_if_git_or_a_cache_holds_so
 fn a_command_does_not_reach_the_persons_tree_through_a_link() {
     let hermes =
         repository("mkdir conf; echo old >conf/x; ln -s $PWD/conf folder; ln -s $PWD/conf/x file");
-    let goal =
-        orders(&["echo new >>folder/x", "echo new >file", "rm folder/x", "rm file"].map(shell));
+    let goal = calls_prompt(
+        &["echo new >>folder/x", "echo new >file", "rm folder/x", "rm file"].map(shell),
+    );
     delegate(&hermes, json!([{"goal": goal, "worktree": true}]));
     let blocked =
         hermes.model.last(&goal).results().into_iter().map(|it| it["status"] == "blocked");

@@ -63,7 +63,7 @@ fn an_api_change_and_three_migrations_are_merged_through_a_crash_and_undone_to_t
 #[test]
 fn odd_files_survive_a_merge_and_its_undo_with_or_without_a_commit() {
     for start in ["git add -A; git -c user.name=Me -c user.email=m@e commit -qm first", "true"] {
-        let hermes = Hermes::new(follow_orders);
+        let hermes = Hermes::new(scripted_calls);
         sh(&hermes, &format!("git init -q; {ODD_FILES}; {start}"));
         let before = files(&hermes.project);
         let done = run_tasks(&hermes, json!([apart(&format!("umask 022; {ODD_CHANGES}"))]));
@@ -221,7 +221,7 @@ fn a_repeated_merge_request_gives_the_first_result_even_after_a_crash() {
         assert_eq!(hermes.rpc().call("changes.merge", params), first);
 
         let session = done["session_id"].text();
-        hermes.run(&["-r", session, "-z", &orders(&[])]).ok();
+        hermes.run(&["-r", session, "-z", &calls_prompt(&[])]).ok();
         let told = hermes.model.requests().pop().unwrap().times_told("The user has merged");
         assert_eq!(told, notices);
         hermes.run(&["discard", session]).ok();
@@ -295,7 +295,7 @@ fn a_merge_to_a_branch_whose_receipt_cannot_be_kept_leaves_the_next_start_nothin
 #[test]
 fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
     let hermes = Hermes::new(|request| match request.step() {
-        _ if !request.goal().starts_with("Reconcile") => follow_orders(request),
+        _ if !request.goal().starts_with("Reconcile") => scripted_calls(request),
         0 => Reply::shell("cat a"),
         2 => Reply::shell("echo one >a"),
         4 => Reply::shell("echo one two >a"),
@@ -363,7 +363,7 @@ fn a_file_that_the_child_only_untracked_stays() {
 
 #[test]
 fn nothing_is_merged_into_the_home_and_no_hook_there_runs() {
-    let mut hermes = Hermes::unconfigured(follow_orders);
+    let mut hermes = Hermes::unconfigured(scripted_calls);
     commit(&hermes, "");
     hermes.home = hermes.project.join("state");
     hermes.configure("");
@@ -377,7 +377,7 @@ fn nothing_is_merged_into_the_home_and_no_hook_there_runs() {
         &hermes,
         "for store in state/sessions/changes/stores/*; do install -D ../hook $store/hooks/post-index-change; done",
     );
-    hermes.run(&["-z", &orders(&[shell("echo a >a")])]).ok();
+    hermes.run(&["-z", &calls_prompt(&[shell("echo a >a")])]).ok();
     assert!(!mark.exists());
 }
 
@@ -387,7 +387,7 @@ fn each_run_of_a_subagent_is_unmerged_again_by_the_undo_of_its_merge() {
     let done = run_tasks(&hermes, json!([apart("echo one >a")]));
     let id = done["subagent_ids"][0].text();
     hermes.run(&["merge", id]).ok();
-    hermes.run(&["resume", id, &orders(&[shell("echo two >b")])]).ok();
+    hermes.run(&["resume", id, &calls_prompt(&[shell("echo two >b")])]).ok();
     hermes.wait(id);
     let change = |args: &[&str]| hermes.json(args)["change_id"].text().to_owned();
     change(&["merge", id]);
@@ -408,9 +408,9 @@ fn each_run_of_a_subagent_is_unmerged_again_by_the_undo_of_its_merge() {
 
 #[test]
 fn a_session_stands_for_a_grandchild_whose_parent_has_been_merged() {
-    let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", follow_orders);
+    let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", scripted_calls);
     commit(&hermes, "");
-    let goal = orders(&[write("outer", "1"), ("delegate_task", apart("echo 2 >inner"))]);
+    let goal = calls_prompt(&[write("outer", "1"), ("delegate_task", apart("echo 2 >inner"))]);
     let done =
         run_tasks(&hermes, json!([{"goal": goal, "role": "orchestrator", "worktree": true}]));
     let session = done["session_id"].text();

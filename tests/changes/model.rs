@@ -5,10 +5,10 @@ use super::*;
 #[test]
 fn a_parent_diffs_merges_and_discards_its_own_subagents_work() {
     let hermes = repository("");
-    let (mut parent, mut stranger) = (Puppet::new(&hermes), Puppet::new(&hermes));
+    let (mut parent, mut stranger) = (ScriptedAgent::new(&hermes), ScriptedAgent::new(&hermes));
     let spawn = json!({"tasks": [apart("echo a >a"), apart("echo b >b")], "background": false});
     let ids = parent.call("delegate_task", spawn)["results"].column("subagent_id");
-    let act = |agent: &mut Puppet, action: &str, index: usize, check: &str| {
+    let act = |agent: &mut ScriptedAgent, action: &str, index: usize, check: &str| {
         agent.call(
             "delegate_task",
             json!({"action": action, "subagent_id": ids[index], "check": check}),
@@ -35,10 +35,10 @@ fn a_parent_diffs_merges_and_discards_its_own_subagents_work() {
 fn a_parent_has_a_conflict_reconciled_and_merges_again() {
     let hermes = Hermes::new(|request| match request.step() {
         0 if request.goal().starts_with("Reconcile") => Reply::shell("echo both >a"),
-        _ => follow_orders(request),
+        _ => scripted_calls(request),
     });
     commit(&hermes, "echo old >a");
-    let mut parent = Puppet::new(&hermes);
+    let mut parent = ScriptedAgent::new(&hermes);
     let spawn = json!({"tasks": [apart("echo 1 >a"), apart("echo 2 >a")], "background": false});
     let ids = parent.call("delegate_task", spawn)["results"].column("subagent_id");
     let both = format!("{} {}", ids[0].text(), ids[1].text());
@@ -54,8 +54,8 @@ fn a_parent_has_a_conflict_reconciled_and_merges_again() {
 fn descendants_work_in_their_ancestors_worktree_and_theirs_are_merged_into_it() {
     let hermes =
         Hermes::with_config("delegation:\n  max_spawn_depth: 2", |request| match request.step() {
-            _ if !request.is("lead them") => follow_orders(request),
-            0 => Reply::delegate(json!({"goal": orders(&[write("shared", "1")])})),
+            _ if !request.is("lead them") => scripted_calls(request),
+            0 => Reply::delegate(json!({"goal": calls_prompt(&[write("shared", "1")])})),
             1 => Reply::delegate(apart("cp shared nested")),
             2 => {
                 let id = &request.last_result()["results"][0]["subagent_id"];

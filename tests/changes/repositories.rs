@@ -131,7 +131,7 @@ const WITH_PROGRAMS: [Kind; 2] = [
 fn goes_through_it_all(kind: &Kind, config: &str) {
     let Kind { name, make, file, probe, on_branch } = kind;
     println!("{name}");
-    let hermes = Hermes::with_config(config, follow_orders);
+    let hermes = Hermes::with_config(config, scripted_calls);
     sh(&hermes, &format!("{PRELUDE}\n{make}"));
     let (probe, before) =
         (format!("git status --short; git log --format=%s; {probe}"), files(&hermes.project));
@@ -139,7 +139,7 @@ fn goes_through_it_all(kind: &Kind, config: &str) {
     let lines = || sh(&hermes, &format!("tr -d '\\r' <{file} | xargs"));
 
     // One task commits its work, and the other does not.
-    let first = orders(&[
+    let first = calls_prompt(&[
         shell(&probe),
         shell(format!("sed -i s/2/two/ {file}; git commit -qam 'Say two'")),
     ]);
@@ -189,7 +189,7 @@ fn goes_through_it_all(kind: &Kind, config: &str) {
     );
 
     sh(&hermes, &format!("git checkout -q {file}"));
-    let turn = hermes.json(&["-z", &orders(&[shell(format!("echo ruined >{file}"))])]);
+    let turn = hermes.json(&["-z", &calls_prompt(&[shell(format!("echo ruined >{file}"))])]);
     hermes.run(&["undo", turn["session_id"].text()]).ok();
     assert_eq!(files(&hermes.project), before);
 }
@@ -257,7 +257,7 @@ fn a_file_written_with_the_wrong_line_ends_lands_with_the_right_ones() {
 
 #[test]
 fn edits_in_a_submodule_land_in_its_files_and_on_no_branch() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     sh(
         &hermes,
         &format!("{PRELUDE}\norigin; git init -q; git submodule -q add ../origin lib; save"),
@@ -277,7 +277,7 @@ fn edits_in_a_submodule_land_in_its_files_and_on_no_branch() {
 
 #[test]
 fn changing_a_sparse_checkout_changes_no_file() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     sh(
         &hermes,
         &format!(
@@ -297,7 +297,7 @@ fn a_branch_keeps_each_tasks_commits_without_the_users_uncommitted_files() {
     sh(&hermes, "sed -i s/9/mine/ a; echo private >notes; echo staged >staged; git add staged");
     let careless = "git status --short; sed -i s/1/one/ a; git add -A; git commit -qm 'Say one' -m 'With a body.'
         echo b >b; git add b; git commit -q --author 'Other <other@example.com>' -m 'Add b'; echo c >c";
-    let goal = format!("{}\nAdd retries", orders(&[shell(careless)]));
+    let goal = format!("{}\nAdd retries", calls_prompt(&[shell(careless)]));
     let tasks = json!([{"goal": goal, "worktree": true}, apart("echo d >d")]);
     let done = run_tasks(&hermes, tasks);
     assert_eq!(hermes.model.last(&goal).last_result()["output"], " M a\n?? notes\n?? staged");

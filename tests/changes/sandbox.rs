@@ -16,7 +16,7 @@ fn a_sandboxed_child_commits_and_installs_but_cannot_write_its_parents_tree() {
             start.display(),
             git_dir.display()
         );
-        let goal = orders(&[
+        let goal = calls_prompt(&[
             write("/tmp/try.sh", &script),
             shell("sh /tmp/try.sh"),
             write("a", "new\n"),

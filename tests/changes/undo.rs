@@ -5,7 +5,7 @@ use super::*;
 /// Runs a one-shot that makes these calls. Gives its session.
 #[track_caller]
 fn turn(hermes: &Hermes, calls: &[(&str, Value)]) -> String {
-    hermes.json(&["-z", &orders(calls)])["session_id"].text().into()
+    hermes.json(&["-z", &calls_prompt(calls)])["session_id"].text().into()
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn files_that_were_changed_since_are_refused_by_name() {
 #[test]
 fn a_folder_outside_git_and_small_ignored_files_are_covered() {
     for start in ["true", "git init -q; printf '.env\\nsecrets\\n' >.gitignore"] {
-        let hermes = Hermes::new(follow_orders);
+        let hermes = Hermes::new(scripted_calls);
         sh(
             &hermes,
             &format!(
@@ -94,15 +94,15 @@ fn a_turn_that_no_snapshot_covers_is_said_to_be_so_and_never_passed_over() {
     for (folder, said) in
         [("../home", "it holds your whole home folder"), (".", "No snapshot had these files")]
     {
-        let hermes = Hermes::new(follow_orders);
+        let hermes = Hermes::new(scripted_calls);
         let folder = hermes.project.join(folder);
         fs::File::create(folder.join("large")).unwrap().set_len(70 << 20).unwrap();
         let run = |args: &[&str]| hermes.command(args).current_dir(&folder).run().exits(0);
         let session =
-            run(&["--json", "-z", &orders(&[write("feature", "good")])]).json()["session_id"]
+            run(&["--json", "-z", &calls_prompt(&[write("feature", "good")])]).json()["session_id"]
                 .take();
         assert_contains(
-            &run(&["-r", session.text(), "-z", &orders(&[shell(unnamed)])]).stderr,
+            &run(&["-r", session.text(), "-z", &calls_prompt(&[shell(unnamed)])]).stderr,
             said,
         );
         assert_contains(
@@ -141,8 +141,8 @@ fn a_file_that_is_only_ignored_no_longer_is_not_deleted() {
 #[test]
 fn a_delegation_is_undone_though_the_daemon_died_in_it() {
     let (hermes, latch) = (repository("echo old >a"), Latch::new());
-    let first = orders(&[shell("echo new >a"), shell(latch.command()), write("b", "b")]);
-    let spawned = hermes.json(&["spawn", &first, &orders(&[write("c", "c")])]);
+    let first = calls_prompt(&[shell("echo new >a"), shell(latch.command()), write("b", "b")]);
+    let spawned = hermes.json(&["spawn", &first, &calls_prompt(&[write("c", "c")])]);
     let (delegation, id) = (spawned["delegation_id"].text(), spawned["subagent_ids"][0].text());
     latch.wait_reached(1);
     hermes.wait(spawned["subagent_ids"][1].text());
@@ -229,7 +229,7 @@ fn a_file_that_was_renamed_and_then_edited_goes_back() {
 #[test]
 fn a_turn_that_was_reverted_by_hand_does_not_give_way_to_the_one_before() {
     let hermes = repository("echo old >a; echo old >b");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for file in ["a", "b"] {
         agent.call("write_file", json!({"path": file, "content": "new\n"}));
     }
@@ -245,7 +245,7 @@ fn a_turn_that_was_reverted_by_hand_does_not_give_way_to_the_one_before() {
 #[test]
 fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
     let hermes = repository("echo old >a");
-    let mut agent = Puppet::with(&hermes, json!({"read_only": true}));
+    let mut agent = ScriptedAgent::with(&hermes, json!({"read_only": true}));
     assert_eq!(agent.call("execute_code", json!({"code": "print(1)"}))["output"], "1");
     assert!(!hermes.home.join("sessions/changes").exists());
 }

@@ -5,7 +5,7 @@ use super::*;
 
 /// Lays the sample out, and gives the ids in it.
 fn home_of_format_1() -> (Hermes, Value) {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let path = hermes.env().into_iter().find(|(name, _)| *name == "PATH").unwrap().1;
     let sample = include_str!("home-1.json")
         .replace("@STORE@", &sh(&hermes, "printf %s $PWD | sha256sum")[..24])
@@ -50,7 +50,7 @@ fn its_unmerged_worktree_goes_on_and_lands_also_after_its_home_was_moved() {
     fs::rename(&hermes.home, hermes.scratch("moved")).unwrap();
     hermes.home = hermes.scratch("moved");
     let id = ids["unmerged"].text();
-    hermes.run(&["resume", id, &orders(&[shell("sed -i s/2/two/ b")])]).ok();
+    hermes.run(&["resume", id, &calls_prompt(&[shell("sed -i s/2/two/ b")])]).ok();
     hermes.wait(id);
     assert_contains(hermes.json(&["merge", id])["notes"][0].text(), ": the ignored out. ");
     assert_eq!(sh(&hermes, "head -3 b; cat draft"), "one\ntwo\n3\ndraft\nmore\n");

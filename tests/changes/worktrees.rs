@@ -7,7 +7,7 @@ fn children_with_worktrees_leave_the_parents_tree_clean_by_any_path() {
     let hermes = repository("echo old >a.txt");
     let (before, absolute) = (files(&hermes.project), hermes.project.join("absolute.txt"));
     let calls = |name: &str| {
-        orders(&[
+        calls_prompt(&[
             write("relative.txt", name),
             write(&absolute, name),
             shell(format!("echo {name} >{}", absolute.display())),
@@ -36,13 +36,13 @@ fn children_with_worktrees_leave_the_parents_tree_clean_by_any_path() {
 
 #[test]
 fn a_worktree_outside_git_or_on_a_far_backend_refuses_the_whole_spawn() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let tasks = json!([{"goal": "plain"}, apart("true")]);
     hermes.write(hermes.scratch("tasks.json"), tasks.to_string());
     let spawn = hermes.run(&["spawn", "--tasks", "../tasks.json"]).fails(1);
     assert_contains(&spawn, "task 1: worktree: ");
     assert_contains(&spawn, "not in a git repository");
-    let mut agent = Puppet::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let refused = agent.call("delegate_task", json!({"tasks": tasks}));
     assert_contains(refused["error"].text(), "task 1: worktree: ");
 
@@ -68,7 +68,7 @@ fn a_worktree_starts_from_the_present_files_and_what_is_included_and_set_up() {
     );
     let look = "pwd; cat a b .env built cache/keep/k; ls gone cache/no 2>&1 | wc -l; git status --porcelain
         git log --format=%s; git branch --show-current; echo more >>b; git commit -qam mine; : >../.gitignore; rm built";
-    let goal = orders(&[shell(look)]);
+    let goal = calls_prompt(&[shell(look)]);
     let mut spawn = hermes.command(&[
         "spawn",
         "--wait",
@@ -100,7 +100,7 @@ fn deleting_in_its_own_worktree_needs_no_approval_and_elsewhere_it_does() {
     let hermes = repository("mkdir src; echo a >src/a");
     let outside = hermes.scratch("outside");
     hermes.write(outside.join("kept"), "");
-    let goal = orders(&[
+    let goal = calls_prompt(&[
         shell("rm -rf src && git reset -q --hard && find . -name a -delete && git clean -qfd"),
         shell(format!("ln -s {} link", outside.display())),
         shell("rm -rf link/"),
@@ -118,7 +118,7 @@ fn no_detour_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
     let hermes = repository("mkdir src; echo old >src/a");
     hermes.write("src/draft", "mine");
     let (project, before) = (hermes.project.display(), files(&hermes.project));
-    let goal = orders(&[
+    let goal = calls_prompt(&[
         shell(format!("env -C {project} git clean -fd")),
         shell(format!("env -C {project} rm -rf src")),
         shell(format!("GIT_DIR={project}/.git GIT_WORK_TREE={project} git clean -fd")),
@@ -166,7 +166,7 @@ fn no_hook_or_monitor_runs_and_a_filter_only_for_a_commit_and_on_the_backend() {
     hermes.run(&["merge", &first]).ok();
     assert_eq!(hermes.read("a.txt"), "new\r\n");
     hermes.run(&["undo", &first]).ok();
-    hermes.run(&["-z", &orders(&[shell("echo c >c.txt")])]).ok();
+    hermes.run(&["-z", &calls_prompt(&[shell("echo c >c.txt")])]).ok();
     assert_eq!(files(&hermes.project.join(".git")), git_files);
     assert!(!mark.exists());
     sh(&hermes, "git config --unset core.fsmonitor; git config --global --unset core.fsmonitor");
@@ -199,7 +199,7 @@ fn a_subagent_that_is_resumed_after_a_merge_gets_a_new_worktree() {
     let id = done["subagent_ids"][0].text();
     hermes.run(&["merge", id]).ok();
     sh(&hermes, "echo mine >>a");
-    hermes.run(&["resume", id, &orders(&[shell("echo two >>a")])]).ok();
+    hermes.run(&["resume", id, &calls_prompt(&[shell("echo two >>a")])]).ok();
     hermes.wait(id);
     assert_eq!(hermes.read("a"), "one\nmine\n");
     hermes.run(&["merge", id]).ok();

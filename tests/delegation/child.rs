@@ -4,14 +4,14 @@ use super::TWO_LEVELS;
 use crate::support::*;
 
 fn idle_children(request: &Request) -> Reply {
-    if request.is("lead") { obey(request) } else { Reply::text("done") }
+    if request.is("lead") { scripted_calls(request) } else { Reply::text("done") }
 }
 
 #[test]
 fn a_child_has_a_fresh_history_and_a_focused_prompt() {
     let hermes = Hermes::new(idle_children);
     hermes.write("AGENTS.md", "Indent with three spaces.");
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     lead.rpc.turn(&lead.session, "a private remark");
     lead.delegate(json!({"goal": "tidy up", "context": "the parser is old", "background": false}));
 
@@ -42,7 +42,7 @@ fn a_childs_directory_and_exports_are_its_own() {
 fn a_child_gets_terminal_and_files_and_never_the_persons_tools() {
     let hermes = Hermes::new(idle_children);
     let tasks = json!([{"goal": "plain"}, {"goal": "greedy", "toolsets": ["hermes-cli"]}]);
-    Lead::new(&hermes).delegate(json!({"tasks": tasks, "background": false}));
+    ScriptedAgent::named(&hermes, "lead").delegate(json!({"tasks": tasks, "background": false}));
     let plain = hermes.model.last("plain");
     for tool in ["terminal", "process", "read_file", "write_file", "patch", "search_files"] {
         assert!(plain.offers(tool), "{tool} is not among {:?}", plain.tools);
@@ -62,7 +62,8 @@ fn tools_are_cut_to_the_parents_and_the_cut_holds_when_one_is_called() {
         }
         _ => idle_children(request),
     });
-    let mut lead = Lead::with(&hermes, json!({"toolsets": ["file", "delegation"]}));
+    let mut lead =
+        ScriptedAgent::named_with(&hermes, "lead", json!({"toolsets": ["file", "delegation"]}));
     lead.delegate(json!({"goal": "child", "toolsets": ["terminal", "file"], "background": false}));
 
     let child = hermes.model.last("child");
@@ -77,13 +78,13 @@ fn tools_are_cut_to_the_parents_and_the_cut_holds_when_one_is_called() {
 fn an_orchestrator_that_cannot_be_granted_runs_as_a_leaf_and_the_reply_says_so() {
     for yaml in ["", "delegation:\n  max_spawn_depth: 3\n  orchestrator_enabled: false"] {
         let hermes = Hermes::with_config(yaml, idle_children);
-        let mut lead = Lead::new(&hermes);
+        let mut lead = ScriptedAgent::named(&hermes, "lead");
         for background in [true, false] {
             let call = json!({"goal": "manage", "role": "orchestrator", "background": background});
             let reply = lead.delegate(call);
             assert_contains(&reply.to_string(), "leaf");
             assert_eq!(reply.get("error"), None);
-            lead.settle();
+            lead.wait_idle();
             assert!(!hermes.model.last("manage").offers("delegate_task"));
         }
     }
@@ -108,7 +109,8 @@ fn orchestrators_nest_down_to_the_depth_limit() {
 #[test]
 fn children_can_use_another_model_at_the_same_endpoint() {
     let hermes = Hermes::with_config("delegation:\n  model: cheap-model", idle_children);
-    let reply = Lead::new(&hermes).delegate(json!({"goal": "chore", "background": false}));
+    let reply = ScriptedAgent::named(&hermes, "lead")
+        .delegate(json!({"goal": "chore", "background": false}));
     assert_eq!(reply["results"][0]["model"], "cheap-model");
     assert_eq!(hermes.model.last("chore").model, "cheap-model");
     assert_eq!(hermes.model.last("chore").key(), Some(KEY));
@@ -121,8 +123,9 @@ fn a_key_goes_only_to_the_endpoint_that_it_was_given_for() {
         let elsewhere = Model::new(|_| Reply::text("done"));
         let line = key.map_or(String::new(), |key| format!("  api_key: {key}"));
         let yaml = format!("delegation:\n  model: far\n  base_url: {}\n{line}", elsewhere.url());
-        let hermes = Hermes::with_config(&yaml, obey);
-        Lead::new(&hermes).delegate(json!({"goal": "chore", "background": false}));
+        let hermes = Hermes::with_config(&yaml, scripted_calls);
+        ScriptedAgent::named(&hermes, "lead")
+            .delegate(json!({"goal": "chore", "background": false}));
 
         let child = elsewhere.last("chore");
         assert_lacks(&format!("{child:?}"), KEY);

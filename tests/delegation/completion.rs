@@ -10,9 +10,9 @@ fn a_failure_wakes_the_parent_at_once_and_successes_come_together() {
         "early" => Reply::text("early summary"),
         "broken" => Reply::error(404, "model is missing").after(&gates.0),
         "late" => Reply::text("late summary").after(&gates.1),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let ids = lead.dispatch(&["early", "broken", "late"]);
     lead.rpc.wait_ended(&ids[0]);
     failure.open();
@@ -20,7 +20,7 @@ fn a_failure_wakes_the_parent_at_once_and_successes_come_together() {
     assert_eq!(woken.times_told("early summary"), 0);
 
     last.open();
-    lead.settle();
+    lead.wait_idle();
     let parent = hermes.model.last("lead");
     let message = parent.messages.last().unwrap();
     assert_eq!(message.role, Role::User);
@@ -38,9 +38,9 @@ fn a_child_that_ends_while_its_parent_is_busy_is_announced_once() {
     let hermes = Hermes::new(move |request| match request.goal() {
         "errand" => Reply::text("errand summary").after(&gates.0),
         _ if request.last_text() == "think" => Reply::text("thinking").held_midway(&gates.1),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let ids = lead.dispatch(&["errand"]);
     lead.rpc.prompt(&lead.session, "think");
     parent.wait_reached(1);
@@ -49,7 +49,7 @@ fn a_child_that_ends_while_its_parent_is_busy_is_announced_once() {
     lead.rpc.prompt(&lead.session, "first remark");
     lead.rpc.prompt(&lead.session, "second remark");
     parent.open();
-    lead.settle();
+    lead.wait_idle();
     lead.rpc.turn(&lead.session, "third remark");
 
     let history = hermes.model.last("lead");
@@ -62,11 +62,11 @@ fn a_child_that_ends_while_its_parent_is_busy_is_announced_once() {
 fn long_summaries_share_the_allowance_and_stay_readable_in_full() {
     let essay = |goal: &str| format!("{goal} begins {} {goal} ends", "é long ".repeat(30_000));
     let hermes = Hermes::new(move |request| match request.goal() {
-        "lead" => obey(request),
+        "lead" => scripted_calls(request),
         "brief" => Reply::text("short and whole"),
         goal => Reply::text(essay(goal)),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let goals = ["a", "b", "c", "d", "e", "f", "g", "h", "brief"];
     let tasks = goals.map(|goal| json!({"goal": goal}));
     let reply = lead.delegate(json!({"tasks": tasks, "background": false}));
@@ -78,7 +78,7 @@ fn long_summaries_share_the_allowance_and_stay_readable_in_full() {
     }
 
     let ids = lead.dispatch(&goals);
-    lead.settle();
+    lead.wait_idle();
     let message = hermes.model.last("lead").last_text();
     assert!(message.len() < 100_000);
     ids.iter().for_each(|id| assert_contains(&message, id));
@@ -89,11 +89,11 @@ fn long_summaries_share_the_allowance_and_stay_readable_in_full() {
 fn subagents_that_a_person_spawned_wake_no_model() {
     let hermes = Hermes::new(|request| match request.goal() {
         "broken" => Reply::error(404, "no such model"),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     lead.rpc.spawn(&lead.session, &["fine", "broken"]);
-    lead.settle();
+    lead.wait_idle();
     assert_eq!(lead.rpc.seen(json!({"type": "subagent_ended"})).len(), 2);
     assert_eq!(hermes.model.requests_of("lead").len(), 1);
 }
@@ -104,12 +104,13 @@ fn each_way_to_fail_has_its_own_status_for_the_parent_and_the_person() {
         "missing" => Reply::error(404, "no such model"),
         "mute" => Reply::text(""),
         "endless" => Reply::shell("true"),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
     let tasks =
         json!([{"goal": "missing"}, {"goal": "mute"}, {"goal": "endless", "max_iterations": 2}]);
-    let results =
-        Lead::new(&hermes).delegate(json!({"tasks": tasks, "background": false}))["results"].take();
+    let results = ScriptedAgent::named(&hermes, "lead")
+        .delegate(json!({"tasks": tasks, "background": false}))["results"]
+        .take();
     assert_eq!(results.column("status"), ["failed", "failed", "max_iterations"]);
     assert_eq!(results.column("success"), [false; 3]);
     assert_contains(results[0]["error"].text(), "404");

@@ -69,16 +69,16 @@ fn a_resumed_subagent_reports_to_the_nearest_open_ancestor_without_waking_it() {
             ("manager", 0) => Reply::delegate(json!({"goal": "worker"})),
             ("manager", _) => Reply::text("managed"),
             ("worker", step) => Reply::text(format!("run number {step}")),
-            _ => obey(request),
+            _ => scripted_calls(request),
         });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     lead.delegate(json!({"goal": "manager", "role": "orchestrator", "background": false}));
     let worker = lead.rpc.id_of("worker");
     let before = hermes.model.requests().len();
 
     hermes.run(&["resume", &worker, "once more"]).ok();
     assert_eq!(hermes.wait(&worker)["summary"], "run number 1");
-    lead.settle();
+    lead.wait_idle();
     assert_eq!(hermes.model.requests().len(), before + 1);
     lead.rpc.turn(&lead.session, "any news?");
     assert_eq!(hermes.model.last("lead").times_told("run number 1"), 1);

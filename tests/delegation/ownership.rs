@@ -4,13 +4,14 @@ use super::TWO_LEVELS;
 use crate::support::*;
 
 fn silent_children(request: &Request) -> Reply {
-    if request.is("lead") { obey(request) } else { Reply::silence() }
+    if request.is("lead") { scripted_calls(request) } else { Reply::silence() }
 }
 
 #[test]
 fn to_another_session_a_subagent_is_as_unknown_as_a_made_up_id() {
     let hermes = Hermes::new(silent_children);
-    let (mut owner, mut other) = (Lead::new(&hermes), Lead::new(&hermes));
+    let (mut owner, mut other) =
+        (ScriptedAgent::named(&hermes, "lead"), ScriptedAgent::named(&hermes, "lead"));
     let id = owner.dispatch(&["private"]).remove(0);
     assert_eq!(other.delegate(json!({"action": "list"}))["subagents"], json!([]));
     for action in ["steer", "stop"] {
@@ -35,7 +36,7 @@ fn an_orchestrator_controls_its_descendants_and_not_its_siblings() {
             }
             _ => silent_children(request),
         });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let sibling = lead.dispatch(&["sibling"]).remove(0);
     lead.delegate(json!({"goal": format!("envy {sibling}"), "role": "orchestrator"}));
     let results =
@@ -53,7 +54,8 @@ fn an_orchestrator_controls_its_descendants_and_not_its_siblings() {
 #[test]
 fn a_person_owns_the_profile_unless_they_name_a_session() {
     let hermes = Hermes::new(silent_children);
-    let (mut owner, other) = (Lead::new(&hermes), Lead::new(&hermes));
+    let (mut owner, other) =
+        (ScriptedAgent::named(&hermes, "lead"), ScriptedAgent::named(&hermes, "lead"));
     let id = owner.dispatch(&["private"]).remove(0);
     assert_eq!(hermes.json(&["list", "--session", &other.session])["subagents"], json!([]));
     hermes.run(&["steer", &id, "hi", "--session", &other.session]).exits(1);

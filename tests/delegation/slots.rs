@@ -62,7 +62,7 @@ fn every_kind_of_ending_frees_its_slot() {
 fn max_iterations_is_the_default_and_the_ceiling_for_the_model() {
     let hermes = Hermes::with_config("delegation:\n  max_iterations: 4", |request| {
         if request.is("lead") {
-            obey(request)
+            scripted_calls(request)
         } else {
             Reply::shell(format!("echo {}", request.step()))
         }
@@ -70,7 +70,8 @@ fn max_iterations_is_the_default_and_the_ceiling_for_the_model() {
     let tasks = json!([
         {"goal": "plain"}, {"goal": "greedy", "max_iterations": 99}, {"goal": "modest", "max_iterations": 2},
     ]);
-    let reply = Lead::new(&hermes).delegate(json!({"tasks": tasks, "background": false}));
+    let reply = ScriptedAgent::named(&hermes, "lead")
+        .delegate(json!({"tasks": tasks, "background": false}));
     assert_eq!(reply["results"].column("status"), ["max_iterations"; 3]);
     assert_eq!(reply["results"].column("api_calls"), [4, 4, 2]);
     assert_eq!(hermes.model.requests_of("greedy").len(), 4);
@@ -93,7 +94,7 @@ fn the_cap_on_spawns_spares_list_steer_and_stop_and_ends_with_the_turn() {
                     json!({"action": "steer", "subagent_id": first(), "message": "hi"}),
                 )
                 .and_call("delegate_task", json!({"action": "stop", "subagent_id": first()})),
-            ("boss", _) => obey(request),
+            ("boss", _) => scripted_calls(request),
             _ => Reply::silence(),
         }
     });
@@ -106,20 +107,21 @@ fn the_cap_on_spawns_spares_list_steer_and_stop_and_ends_with_the_turn() {
     assert!(results[2..].iter().all(|result| result.get("error").is_none()), "{results:?}");
     assert_eq!(rpc.seen(json!({"type": "subagent_spawned"})).len(), 2);
 
-    Lead { rpc, session }.dispatch(&["next turn"]);
+    ScriptedAgent::from_session(&hermes, rpc, session, "boss").dispatch(&["next turn"]);
 }
 
 #[test]
 fn a_hung_child_times_out_and_its_siblings_results_survive() {
     let hermes = Hermes::with_config("delegation:\n  child_timeout_seconds: 5", |request| {
         match request.goal() {
-            "lead" => obey(request),
+            "lead" => scripted_calls(request),
             "hung" => Reply::silence(),
             goal => Reply::text(format!("did {goal}")),
         }
     });
     let tasks = json!([{"goal": "first"}, {"goal": "hung"}, {"goal": "third"}]);
-    let reply = Lead::new(&hermes).delegate(json!({"tasks": tasks, "background": false}));
+    let reply = ScriptedAgent::named(&hermes, "lead")
+        .delegate(json!({"tasks": tasks, "background": false}));
     assert_eq!(reply["results"].column("status"), ["completed", "timeout", "completed"]);
     assert_eq!(reply["results"].column("success"), [true, false, true]);
     assert_eq!(reply["results"][2]["summary"], "did third");

@@ -11,9 +11,9 @@ fn a_steer_is_a_user_message_after_all_results_of_its_step() {
     let hermes = Hermes::new(move |request| match (request.goal(), request.step()) {
         ("backend", 0) => Reply::shell(&command).and_shell("echo second"),
         ("backend", 1) => Reply::shell("true"),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let id = lead.dispatch(&["backend"]).remove(0);
     latch.wait_reached(1);
     let wordless = lead.delegate(json!({"action": "steer", "subagent_id": id}));
@@ -37,9 +37,9 @@ fn steers_during_the_final_reply_are_missed_and_one_after_the_end_is_refused() {
     let held = gate.clone();
     let hermes = Hermes::new(move |request| match request.goal() {
         "hasty" => Reply::text("all done").held_midway(&held),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let id = lead.dispatch(&["hasty"]).remove(0);
     gate.wait_reached(1);
     lead.rpc.steer(&id, "first thought");
@@ -50,7 +50,7 @@ fn steers_during_the_final_reply_are_missed_and_one_after_the_end_is_refused() {
     assert_eq!(entry["status"], "completed");
     assert_contains(entry["missed_steer"].text(), "first thought");
     assert_contains(entry["missed_steer"].text(), "second thought");
-    lead.settle();
+    lead.wait_idle();
     assert_eq!(hermes.model.requests_of("hasty").len(), 1);
     assert_eq!(hermes.model.last("lead").times_told("second thought"), 1);
 
@@ -130,12 +130,14 @@ fn a_steer_makes_a_blocking_delegation_return_early_and_go_on_in_the_background(
 #[test]
 fn a_prompt_reaches_a_root_that_is_blocked_on_its_children() {
     let hermes =
-        Hermes::new(|request| if request.is("lead") { obey(request) } else { Reply::silence() });
-    let mut lead = Lead::new(&hermes);
-    let order = lead.order(json!({"goal": "endless", "background": false}));
+        Hermes::new(
+            |request| if request.is("lead") { scripted_calls(request) } else { Reply::silence() },
+        );
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
+    lead.begin(("delegate_task", json!({"goal": "endless", "background": false})));
     let id = lead.rpc.id_of("endless");
     lead.rpc.prompt(&lead.session, "one question");
-    assert_eq!(lead.result(order)["status"], "dispatched");
+    assert_eq!(lead.finish_turn()["status"], "dispatched");
     assert_eq!(hermes.model.last("lead").last_text(), "one question");
     assert_eq!(lead.rpc.subagent(&id)["status"], "running");
 }

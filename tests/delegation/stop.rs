@@ -12,9 +12,9 @@ fn a_stop_cancels_the_stream_and_returns_partial_work_while_siblings_go_on() {
             .and_call("write_file", json!({"path": "half.txt", "content": "half"})),
         ("astray", _) => Reply::text("never finished").held_midway(&gates.0),
         ("sibling", _) => Reply::text("fine").after(&gates.1),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let ids = lead.dispatch(&["astray", "sibling"]);
     stream.wait_reached(1);
     lead.rpc.steer(&ids[0], "come back");
@@ -93,9 +93,9 @@ fn stopping_a_session_wakes_nobody_even_after_a_restart() {
         "errand" => Reply::text("errand summary").after(&gates.0),
         "endless" => Reply::silence(),
         _ if request.last_text() == "think" => Reply::text("thinking").held_midway(&gates.1),
-        _ => obey(request),
+        _ => scripted_calls(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let (errand, endless) = (lead.dispatch(&["errand"]), lead.dispatch(&["endless"]));
     lead.rpc.prompt(&lead.session, "think");
     parent.wait_reached(1);

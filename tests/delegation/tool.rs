@@ -4,7 +4,7 @@ use crate::support::*;
 
 fn echoing(request: &Request) -> Reply {
     match request.goal() {
-        "lead" => obey(request),
+        "lead" => scripted_calls(request),
         goal => Reply::text(format!("did {goal}")),
     }
 }
@@ -12,7 +12,7 @@ fn echoing(request: &Request) -> Reply {
 #[test]
 fn one_tool_takes_every_action() {
     let hermes = Hermes::new(echoing);
-    Lead::new(&hermes);
+    ScriptedAgent::named(&hermes, "lead");
     let request = hermes.model.last("lead");
     let mut tools = request.body["tools"].items().iter().map(|tool| &tool["function"]);
     let tool = tools.find(|tool| tool["name"] == "delegate_task").unwrap();
@@ -38,14 +38,16 @@ fn a_blocking_call_returns_entries_in_task_order() {
         }
         _ => echoing(request),
     });
-    let mut lead = Lead::new(&hermes);
-    let order =
-        lead.order(json!({"tasks": [{"goal": "slow"}, {"goal": "fast"}], "background": false}));
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
+    lead.begin((
+        "delegate_task",
+        json!({"tasks": [{"goal": "slow"}, {"goal": "fast"}], "background": false}),
+    ));
     let (slow, fast) = (lead.rpc.id_of("slow"), lead.rpc.id_of("fast"));
     lead.rpc.wait_ended(&fast);
     gate.open();
 
-    let result = lead.result(order);
+    let result = lead.finish_turn();
     assert_eq!(result.get("error"), None);
     assert_eq!(result["results"].column("summary"), ["did slow", "did fast"]);
     assert_eq!(result["results"].column("task_index"), [0, 1]);
@@ -58,14 +60,14 @@ fn a_blocking_call_returns_entries_in_task_order() {
         "files_changed": [hermes.project.join("a.txt")],
     });
     assert_eq!(entry, expected);
-    lead.settle();
+    lead.wait_idle();
     assert_eq!(hermes.model.last("lead").times_told("did slow"), 0, "the result came twice");
 }
 
 #[test]
 fn fields_at_top_level_are_defaults_for_the_tasks() {
     let hermes = Hermes::new(echoing);
-    Lead::new(&hermes).delegate(json!({
+    ScriptedAgent::named(&hermes, "lead").delegate(json!({
         "context": "shared background", "toolsets": ["file"], "background": false,
         "tasks": [{"goal": "plain"}, {"goal": "special", "context": "its own", "toolsets": ["terminal"]}],
     }));
@@ -80,8 +82,10 @@ fn fields_at_top_level_are_defaults_for_the_tasks() {
 #[test]
 fn a_root_in_chat_delegates_in_the_background() {
     let hermes =
-        Hermes::new(|request| if request.is("lead") { obey(request) } else { Reply::silence() });
-    let mut lead = Lead::new(&hermes);
+        Hermes::new(
+            |request| if request.is("lead") { scripted_calls(request) } else { Reply::silence() },
+        );
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let handle = lead.delegate(json!({"goal": "endless"}));
     assert_eq!(handle["status"], "dispatched");
     assert_eq!(handle.get("error"), None);
@@ -114,7 +118,7 @@ fn list_shows_live_subagents_and_what_they_do() {
         "busy" => Reply::shell(&command),
         _ => echoing(request),
     });
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     let ids = lead.dispatch(&["over", "busy", "later"]);
     latch.wait_reached(1);
 
@@ -136,7 +140,7 @@ fn list_shows_live_subagents_and_what_they_do() {
 #[test]
 fn a_bad_call_is_a_result_that_names_the_cause_and_spawns_nothing() {
     let hermes = Hermes::new(echoing);
-    let mut lead = Lead::new(&hermes);
+    let mut lead = ScriptedAgent::named(&hermes, "lead");
     for (arguments, cause) in [
         (json!({}), "goal"),
         (json!({"goal": "  "}), "goal"),

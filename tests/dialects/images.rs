@@ -61,7 +61,7 @@ fn old_images_make_room_for_new_ones() {
 
 #[test]
 fn what_is_no_image_or_too_large_is_refused_before_anything_is_sent() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write("text.png", "words");
     hermes.write("huge.png", [PNG, &vec![0; 4 << 20]].concat());
     for (file, cause) in [
@@ -72,7 +72,9 @@ fn what_is_no_image_or_too_large_is_refused_before_anything_is_sent() {
     ] {
         assert_contains(&hermes.run(&["-z", "look", "--image", file]).fails(1), cause);
     }
-    let mut agent = Hands::new(&hermes);
+    assert!(hermes.model.requests().is_empty());
+    let mut agent = ScriptedAgent::new(&hermes);
+    hermes.model.take_requests();
     for (images, cause) in [
         (json!([{"data": "?"}]), "base64"),
         (json!(vec![json!({"data": PNG_BASE64}); 11]), "10 images"),

@@ -137,10 +137,10 @@ fn a_failed_turn_is_told_in_the_chat() {
 
 #[test]
 fn send_message_reaches_the_home_channel_and_reports_what_became_of_it() {
-    let bots = Bots::new(perform);
-    let mut hands = Hands::with(&bots, json!({"toolsets": ["messaging"]}));
+    let bots = Bots::new(scripted_calls);
+    let mut agent = ScriptedAgent::with(&bots, json!({"toolsets": ["messaging"]}));
     let mut send =
-        |target: &str| hands.call("send_message", json!({"target": target, "message": "**ping**"}));
+        |target: &str| agent.call("send_message", json!({"target": target, "message": "**ping**"}));
     assert_contains(send("telegram:7")["error"].text(), "gateway start");
     bots.start();
     assert_contains(send("telegram")["error"].text(), "/sethome");
@@ -153,7 +153,7 @@ fn send_message_reaches_the_home_channel_and_reports_what_became_of_it() {
     bots.telegram.fail("sendMessage", 400, "Bad Request: chat not found");
     assert_contains(send("telegram:404")["error"].text(), "chat not found");
     assert_eq!(
-        hands.call("send_message", json!({"action": "list"}))["targets"].column("target"),
+        agent.call("send_message", json!({"action": "list"}))["targets"].column("target"),
         ["telegram:7"]
     );
 }

@@ -130,12 +130,12 @@ fn shell_call(command: &str) -> (&'static str, Value) {
 
 #[test]
 fn an_edit_of_a_file_with_secrets_keeps_the_real_values() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     let key = format!("{BEGIN}\n{}\n{}\n{END}\n", "Ab1".repeat(20), "Cd2".repeat(5));
     let real = |port: u32| format!("API_TOKEN=abc-0123456789\r\nDB=pg://app:hunter2@db:{port}\r\n");
     hermes.write(".env", real(1));
     hermes.write("key.txt", &key);
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let mut shown = |path: &str| {
         let page = agent.call("read_file", json!({"path": path}))["content"].take();
         String::from_iter(page.text().lines().flat_map(|line| [&line[2..], "\n"]))
@@ -180,9 +180,10 @@ fn a_secret_is_known_from_the_step_after_it_is_saved_and_after_its_file_is_gone(
 
 #[test]
 fn a_password_that_is_only_the_name_of_the_database_garbles_nothing() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.write(".env", "DB_NAME=shop_backend\nDB_PASSWORD=shop_backend\n");
-    let said = Hands::new(&hermes).call("terminal", json!({"command": "echo import shop_backend"}));
+    let said = ScriptedAgent::new(&hermes)
+        .call("terminal", json!({"command": "echo import shop_backend"}));
     assert_eq!(said["output"], "import shop_backend");
 }
 
@@ -301,8 +302,8 @@ fn a_report_is_private_even_where_an_open_file_was() {
 
 #[test]
 fn a_secret_is_masked_in_the_very_command_that_exports_it() {
-    let hermes = Hermes::new(follow_orders);
-    let goal = orders(&[shell(
+    let hermes = Hermes::new(scripted_calls);
+    let goal = calls_prompt(&[shell(
         "export LATE_TOKEN=purple-elephant-$((6*7)); echo $LATE_TOKEN; seq 50000; echo $LATE_TOKEN",
     )]);
     hermes.run(&["-z", &goal, "--yolo"]).ok();
@@ -315,10 +316,10 @@ fn a_secret_is_masked_in_the_very_command_that_exports_it() {
 fn logins_and_the_arguments_of_servers_are_secrets() {
     let config =
         "mcp_servers:\n  db: {enabled: false, command: db, args: [--api-key, 0ption-value-4711]}\n";
-    let hermes = Hermes::with_config(config, follow_orders);
+    let hermes = Hermes::with_config(config, scripted_calls);
     let logins = "echo machine h password n3trc-value-4711 >~/.netrc; echo h:1:d:u:pgp4ss-value-4711 >~/.pgpass";
     hermes.program("sh").args(["-c", logins]).run().ok();
-    let goal = orders(&[shell("cat ~/.netrc ~/.pgpass ~/.hermes/config.yaml")]);
+    let goal = calls_prompt(&[shell("cat ~/.netrc ~/.pgpass ~/.hermes/config.yaml")]);
     hermes.run(&["-z", &goal, "--yolo"]).ok();
     let output = hermes.model.last(&goal).last_result()["output"].take();
     assert_contains(output.text(), "[--api-key, [redacted:api_key]]");
@@ -350,11 +351,11 @@ fn a_secret_that_was_only_in_a_shell_stays_masked_after_a_crash_and_in_an_export
 
 #[test]
 fn files_with_secrets_are_known_wherever_a_call_names_them() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     let line = "Ab1".repeat(20);
     hermes.write("certs/server.key", format!("{BEGIN}\n{line}\n{END}\n"));
     hermes.write(".env", "PG='host=db password=amber-falcon-77 user=app'\n");
-    let mut agent = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let mut output =
         |command: &str| agent.call("terminal", json!({"command": command}))["output"].take();
     assert_eq!(output("tail -n 2 certs/* | head -n 1"), "[redacted:private-key]");
@@ -368,13 +369,13 @@ fn files_with_secrets_are_known_wherever_a_call_names_them() {
 
 #[test]
 fn a_script_that_writes_back_what_it_read_keeps_the_secrets() {
-    let hermes = Hermes::with_config("approvals: {mode: off}", perform);
+    let hermes = Hermes::with_config("approvals: {mode: off}", scripted_calls);
     hermes.write(".env", "API_TOKEN=abc-0123456789\n");
     let code = "from hermes_tools import read_file\n\
                 text = read_file('.env')['content'].split('|', 1)[1]\n\
                 open('.env', 'w').write('# ours\\n' + text.strip())\n\
                 print(text)";
-    let result = Hands::new(&hermes).call("execute_code", json!({"code": code}));
+    let result = ScriptedAgent::new(&hermes).call("execute_code", json!({"code": code}));
     assert_eq!(result["output"], "API_TOKEN=[redacted:API_TOKEN]");
     assert_eq!(hermes.read(".env"), "# ours\nAPI_TOKEN=abc-0123456789");
 }

@@ -56,10 +56,10 @@ fn json_too_deep_for_the_journal_is_no_output() {
 
 #[test]
 fn a_pattern_or_an_ignore_rule_that_is_nested_without_end_is_survived() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     let nested = |open: &str, close: &str| open.repeat(100_000) + "a" + &close.repeat(100_000);
     hermes.write("a.txt", "needle");
-    let mut hands = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     let pid = hermes.daemon_pid();
     for arguments in [
         json!({"pattern": nested("(", ")")}),
@@ -67,10 +67,10 @@ fn a_pattern_or_an_ignore_rule_that_is_nested_without_end_is_survived() {
         json!({"pattern": nested("{b,", "}"), "target": "files"}),
         json!({"pattern": "needle", "file_glob": nested("{", "}")}),
     ] {
-        assert!(hands.call("search_files", arguments)["error"].is_string());
+        assert!(agent.call("search_files", arguments)["error"].is_string());
     }
     hermes.write(".gitignore", nested("{b,", "}"));
-    assert_contains(&hands.call("search_files", json!({"pattern": "needle"})).to_string(), "a.txt");
+    assert_contains(&agent.call("search_files", json!({"pattern": "needle"})).to_string(), "a.txt");
     assert_eq!(hermes.daemon_pid(), pid);
 }
 

@@ -17,16 +17,18 @@ fn answer(hermes: &Hermes, verb: &str, approval: &Value, more: &[&str]) {
 
 #[test]
 fn scheduling_asks_and_so_does_all_that_touches_a_persons_job() {
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     hermes.run(&["cron", "create", "0 9 * * *", "the backup", "--name", "backup"]).ok();
     let before = hermes.json(&["cron", "list"]);
-    let mut hands = Hands::new(&hermes);
+    let mut agent = ScriptedAgent::new(&hermes);
     for action in ["update", "pause", "resume", "run", "remove"] {
-        let asked =
-            hands.ask("cronjob", json!({"action": action, "job_id": "backup", "prompt": "x"}));
+        let asked = agent.call_for_approval(
+            "cronjob",
+            json!({"action": action, "job_id": "backup", "prompt": "x"}),
+        );
         assert_eq!(asked["rules"], json!(["change-job"]));
         answer(&hermes, "deny", &asked, &[]);
-        let result = hands.result();
+        let result = agent.finish();
         assert_eq!(
             (result["status"].text(), result.get("job_id")),
             ("blocked", Some(&Value::Null))
@@ -34,23 +36,27 @@ fn scheduling_asks_and_so_does_all_that_touches_a_persons_job() {
     }
     assert_eq!(hermes.json(&["cron", "list"]), before);
 
-    let asked = hands
-        .ask("cronjob", json!({"action": "create", "schedule": "every 1h", "prompt": "watch"}));
+    let asked = agent.call_for_approval(
+        "cronjob",
+        json!({"action": "create", "schedule": "every 1h", "prompt": "watch"}),
+    );
     assert_eq!(asked["rules"], json!(["schedule-job"]));
     assert_contains(asked["command"].text(), "every 1h");
     answer(&hermes, "approve", &asked, &[]);
-    let id = hands.result()["job_id"].take();
-    let asked =
-        hands.ask("cronjob", json!({"action": "update", "job_id": id, "schedule": "every 1m"}));
+    let id = agent.finish()["job_id"].take();
+    let asked = agent.call_for_approval(
+        "cronjob",
+        json!({"action": "update", "job_id": id, "schedule": "every 1m"}),
+    );
     answer(&hermes, "deny", &asked, &[]);
-    hands.result();
-    assert_eq!(hands.call("cronjob", json!({"action": "remove", "job_id": id}))["success"], true);
+    agent.finish();
+    assert_eq!(agent.call("cronjob", json!({"action": "remove", "job_id": id}))["success"], true);
 }
 
 /// Each request of a run is billed 10,000 tokens, and the run never ends by itself.
 fn costly_runs(request: &Request) -> Reply {
     if !request.is("scheduled run") {
-        return perform(request);
+        return scripted_calls(request);
     }
     let step = request.step();
     let function = json!({"name": "read_file", "arguments": format!(r#"{{"path": "{step}"}}"#)});
@@ -63,10 +69,11 @@ fn costly_runs(request: &Request) -> Reply {
 }
 
 fn schedule_under(hermes: &Hermes, budget: Value) -> (String, String) {
-    let mut hands = Hands::with(hermes, json!({"approval_policy": "allow", "budget": budget}));
-    let job = hands
+    let mut agent =
+        ScriptedAgent::with(hermes, json!({"approval_policy": "allow", "budget": budget}));
+    let job = agent
         .call("cronjob", json!({"action": "create", "schedule": "every 1h", "prompt": "watch"}));
-    (hands.session, job["job_id"].text().to_owned())
+    (agent.session, job["job_id"].text().to_owned())
 }
 
 #[test]
@@ -102,7 +109,7 @@ fn a_run_that_a_crash_cuts_off_is_charged_to_the_session_and_frees_its_reservati
     let held = gate.clone();
     let hermes = Hermes::new(move |request| match request.is("scheduled run") {
         true => Reply::text("fine").after(&held),
-        false => perform(request),
+        false => scripted_calls(request),
     });
     let (session, job) = schedule_under(&hermes, json!({"tokens": 100_000}));
     hermes.run(&["cron", "run", &job]).ok();
@@ -137,7 +144,7 @@ fn a_script_with_no_news_calls_no_model() {
 #[test]
 fn an_mcp_tool_that_is_marked_destructive_asks_and_can_be_allowed_like_a_command() {
     const DROP: &str = "mcp__db__echo";
-    let hermes = Hermes::new(perform);
+    let hermes = Hermes::new(scripted_calls);
     let stub = hermes.scratch("stub.py");
     hermes.write(&stub, include_str!("../mcp/stub.py").replace("readOnlyHint", "destructiveHint"));
     let args = json!([stub, hermes.scratch("starts")]);
@@ -145,17 +152,18 @@ fn an_mcp_tool_that_is_marked_destructive_asks_and_can_be_allowed_like_a_command
     hermes.configure(&server);
     hermes.run(&["mcp", "test", "db"]).ok();
     let table = || json!({"table": "users"});
-    let under =
-        |policy| Hands::with(&hermes, json!({"approval_policy": policy})).call(DROP, table());
+    let under = |policy| {
+        ScriptedAgent::with(&hermes, json!({"approval_policy": policy})).call(DROP, table())
+    };
     assert_eq!(under("deny")["status"], "blocked");
     assert_contains(under("allow")["result"].text(), "users");
 
-    let mut hands = Hands::new(&hermes);
-    assert!(hands.call("mcp__db__get_env", json!({}))["result"].is_string());
-    let asked = hands.ask(DROP, table());
+    let mut agent = ScriptedAgent::new(&hermes);
+    assert!(agent.call("mcp__db__get_env", json!({}))["result"].is_string());
+    let asked = agent.call_for_approval(DROP, table());
     assert_contains(asked["command"].text(), "users");
     answer(&hermes, "approve", &asked, &["--always"]);
-    assert_contains(hands.result()["result"].text(), "users");
+    assert_contains(agent.finish()["result"].text(), "users");
     assert_contains(under("deny")["result"].text(), "users");
     hermes.configure(&format!("{server}\ncommand_allowlist: ['mcp__db__*']"));
     assert_contains(under("deny")["result"].text(), "users");

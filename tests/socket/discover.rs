@@ -20,7 +20,7 @@ fn checker(document: &Value, schema: &Value) -> impl Fn(&Value) -> Result<(), St
 
 #[test]
 fn the_document_is_the_one_in_the_docs() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let served = format!("{:#}\n", hermes.rpc().call("rpc.discover", json!({})));
     if std::env::var_os("HERMES_UPDATE_SNAPSHOT").is_some() {
         std::fs::write(SNAPSHOT, &served).unwrap();
@@ -40,7 +40,7 @@ fn the_document_is_the_one_in_the_docs() {
 
 #[test]
 fn every_method_in_it_is_served_and_takes_no_other_parameters() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut rpc = hermes.rpc();
     let document = rpc.call("rpc.discover", json!({}));
     for method in document["methods"].items() {
@@ -64,13 +64,13 @@ fn every_method_in_it_is_served_and_takes_no_other_parameters() {
 
 #[test]
 fn results_events_and_errors_fit_their_schemas() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     let mut rpc = hermes.rpc();
     let document = rpc.call("rpc.discover", json!({}));
     let session = rpc.session();
     let subscription = rpc.subscribe(&session, 0);
-    let delegate = json!({"goal": orders(&[shell("rm -r build")]), "background": false});
-    let seq = rpc.prompt(&session, &orders(&[("delegate_task", delegate)]));
+    let delegate = json!({"goal": calls_prompt(&[shell("rm -r build")]), "background": false});
+    let seq = rpc.prompt(&session, &calls_prompt(&[("delegate_task", delegate)]));
     let asked = rpc.wait_for(json!({"type": "approval_requested"}))["approval"].clone();
     let own = json!({ "session_id": session });
     for (name, params) in [

@@ -23,7 +23,7 @@ fn fits(shown: &Value, real: &Value) -> bool {
 
 #[test]
 fn the_one_line_lists_subagents() {
-    let hermes = Hermes::new(follow_orders);
+    let hermes = Hermes::new(scripted_calls);
     hermes.start_daemon();
     let output = hermes.program("sh").args(["-ec", blocks("sh")[0]]).run().exits(0);
     assert_eq!(output.json()["result"]["subagents"], json!([]));

@@ -16,44 +16,38 @@
 //! | run the programs in a temporary home | [`Hermes`] |
 //! | script the model, and see what it was sent | [`Reply`], [`Request`], [`Model`] |
 //! | speak on the socket, and wait for events | [`Rpc`] |
-//! | make a root call `delegate_task` | [`Lead`] |
-//! | make an agent call any one tool | [`Hands`] |
+//! | make a root or a subagent call tools, and read the results | [`ScriptedAgent`] |
 //! | type at a screen, and read it | [`Pty`] |
 //! | write to a bot, and read its messages | [`Telegram`], [`Discord`] |
 //! | give the user a stand-in for systemd | [`Managed`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
 //! | have the daemon wake from a sleep | [`Laptop`] |
-//! | choose an agent's tool calls one by one | [`Puppet`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
+mod agent;
 mod chats;
 pub mod cloud;
 mod fixture;
-mod hands;
 mod hold;
-mod lead;
 mod managed;
 mod model;
 mod process;
 mod pty;
-mod puppet;
 mod rpc;
 mod suspend;
 mod wait;
 
 pub use serde_json::{Value, json};
 
+pub use self::agent::{ScriptedAgent, call_prompt, calls_prompt, scripted_calls, shell};
 pub use self::chats::{Discord, Screen, Sent, Telegram};
 pub use self::fixture::{Hermes, KEY};
-pub use self::hands::{Hands, order, perform};
 pub use self::hold::{Gate, Latch};
-pub use self::lead::{Lead, obey};
 pub use self::managed::Managed;
 pub use self::model::{Dialect, Message, Model, Reply, Request, Role};
-pub use self::process::{Output, Run, Running, is_alive, send_signal, wait_gone};
+pub use self::process::{Output, Run, Running, Sleeper, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;
-pub use self::puppet::{Puppet, Sleeper, follow_orders, orders, shell};
 pub use self::rpc::{Rpc, RpcError};
 pub use self::suspend::Laptop;
 pub use self::wait::{deadline, eventually};

@@ -190,3 +190,45 @@ pub fn is_alive(pid: u32) -> bool {
 pub fn wait_gone(pid: u32) {
     eventually(&format!("process {pid} to end"), || !is_alive(pid));
 }
+
+/// A `sleep` of its own length. It is found by that in a container or a pod too, where its pid
+/// would mean nothing.
+pub struct Sleeper(String);
+
+impl Default for Sleeper {
+    fn default() -> Self {
+        Self(fastrand::u32(100_000_000..1_000_000_000).to_string())
+    }
+}
+
+impl Sleeper {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn is_running(&self) -> bool {
+        let line = format!("sleep\0{}\0", self.0);
+        let pids = fs::read_dir("/proc").unwrap().flatten();
+        pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).any(|pid: u32| {
+            let found = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            found.ends_with(line.as_bytes()) && is_alive(pid)
+        })
+    }
+
+    #[track_caller]
+    pub fn wait_running(&self) {
+        eventually(&format!("`{self}` to start"), || self.is_running());
+    }
+
+    #[track_caller]
+    pub fn wait_gone(&self) {
+        eventually(&format!("`{self}` to end"), || !self.is_running());
+    }
+}
+
+/// As a shell command.
+impl std::fmt::Display for Sleeper {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "sleep {}", self.0)
+    }
+}

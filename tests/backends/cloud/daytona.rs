@@ -33,12 +33,12 @@ fn a_broken_connection_loses_and_repeats_nothing() {
 #[test]
 fn an_expired_token_is_replaced_and_an_image_is_pulled_once() {
     let bench = Bench::new(daytona, "container_cpu: 2\ncontainer_disk: 0");
-    let (cloud, mut agent) = (cloud(&bench), bench.puppet());
+    let (cloud, mut agent) = (cloud(&bench), bench.agent());
     agent.output("true");
     cloud.once("POST /processes", |_, _| refuse(401, "expired"));
     assert_eq!(agent.output("echo again"), "again");
     assert_eq!(cloud.asked("POST /access-token").len(), 2);
-    bench.puppet().output("true");
+    bench.agent().output("true");
     assert_eq!(cloud.asked("POST /images").len(), 1);
     let order = &cloud.asked("POST /sandboxes")[0].body;
     assert_eq!((&order["cpu"], &order["disk_mib"]), (&json!(2.0), &Value::Null));
@@ -48,7 +48,7 @@ fn an_expired_token_is_replaced_and_an_image_is_pulled_once() {
 #[test]
 fn an_image_that_cannot_be_pulled_is_named() {
     let bench = Bench::new(daytona, "daytona_image: no-such-image");
-    let result = bench.puppet().shell("true");
+    let result = bench.agent().shell("true");
     assert_contains(result["error"].text(), "terminal.daytona_image");
     assert_contains(result["error"].text(), "manifest unknown");
 }

@@ -40,7 +40,7 @@ fn modal_mode_chooses_it() {
     let modal = |hermes: &Hermes| behind_gateway(hermes, "modal");
     for mode in ["auto", "managed"] {
         let bench = Bench::new(modal, &format!("modal_mode: {mode}\nmodal_python: no-python"));
-        let refused = bench.puppet().call("terminal", json!({"command": "true", "pty": true}));
+        let refused = bench.agent().call("terminal", json!({"command": "true", "pty": true}));
         assert_contains(refused["error"].text(), "the managed_modal backend lacks");
     }
     let bench = Bench::new(modal, "modal_mode: direct\nmodal_python: no-python");

@@ -42,7 +42,7 @@ fn a_bad_key_is_named() {
 #[ignore = "needs Modal's SDK: packaging/components/cloud-sdks.sh"]
 fn a_child_process_that_dies_is_replaced_and_finds_the_same_sandbox() {
     let bench = Bench::new(modal, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.puppet());
+    let (hermes, mut agent) = (&bench.hermes, bench.agent());
     agent.output("echo kept >file");
     let line = |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/cmdline"));
     let mut children = hermes.processes();

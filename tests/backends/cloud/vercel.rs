@@ -40,7 +40,7 @@ fn a_broken_connection_loses_and_repeats_nothing() {
 #[test]
 fn a_session_is_resumed_once_it_has_stopped_and_is_extended_near_its_end() {
     let bench = Bench::new(vercel, "");
-    let (cloud, mut agent) = (cloud(&bench), bench.puppet());
+    let (cloud, mut agent) = (cloud(&bench), bench.agent());
     agent.output("echo kept >file");
     assert!(cloud.asked("POST /extend-timeout").is_empty());
     let name = cloud.yard.list("running").remove(0);
