@@ -1,5 +1,5 @@
 //! Calls that wait for a person. Every command here is harmless even if the guard fails: it aims at
-//! the test's own folder, or runs a stand-in.
+//! the test's own folder, or runs a fake.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -149,7 +149,7 @@ fn stray_words_after_the_id_of_a_command_allow_nothing() {
 }
 
 #[test]
-fn an_answer_reaches_as_far_as_it_says() {
+fn an_approval_lasts_once_for_the_session_or_always() {
     let hermes = project("# my comment");
     let delete = || shell("rm -rf build");
     let approve = |agent: &mut ScriptedAgent, flags: &[&str]| {
@@ -197,8 +197,8 @@ fn the_policy_the_mode_and_the_allowlist_decide_without_a_person() {
 fn the_worst_commands_are_refused_under_every_policy() {
     let hermes = project("approvals: {mode: off}");
     hermes.write("stand-ins/mkfs.example", "#!/bin/sh\ntouch ran\n");
-    let stand_in = hermes.project.join("stand-ins/mkfs.example");
-    fs::set_permissions(stand_in, Permissions::from_mode(0o755)).unwrap();
+    let fake = hermes.project.join("stand-ins/mkfs.example");
+    fs::set_permissions(fake, Permissions::from_mode(0o755)).unwrap();
     for policy in ["ask", "deny", "allow"] {
         let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": policy}));
         let result = agent.call("terminal", shell("PATH=stand-ins:$PATH mkfs.example image"));

@@ -1,7 +1,8 @@
 //! One suite that every backend passes, and a file for what is special to each.
 //!
-//! A backend joins with a function that makes a [`Target`], and `conformance!(that_function)`.
-//! Its commands must run on this machine, in whatever container, since the suite watches them.
+//! A backend joins with a function that makes a [`BackendTarget`], and
+//! `conformance!(that_function)`. Its commands must run on this machine, in whatever container,
+//! since the suite watches them.
 
 /// Makes a test of each case in `conformance.rs`. Attributes, such as `#[ignore]`, go on all.
 macro_rules! conformance {
@@ -50,51 +51,53 @@ mod cloud;
 mod conformance;
 mod cost;
 mod docker;
+mod fake_docker;
 mod kubernetes;
 mod sandbox;
 mod singularity;
 mod spare;
 mod ssh;
-mod stand_in;
 
 use crate::support::*;
 
 /// How to use one backend, and how to look at it from outside.
 #[derive(Default)]
-pub struct Target {
+pub struct BackendTarget {
     /// Lines of the config's `terminal:` block, without their indentation.
     pub config: String,
     /// What the user's shell has besides the fixture's variables.
     pub env: Vec<(&'static str, String)>,
-    /// Any of `streaming`, `upload` and `input`.
+    /// The abilities that the backend lacks: any of `streaming`, `upload` and `input`.
     pub lacks: &'static [&'static str],
     /// Its files are this machine's, as with an sshd on loopback or a fake of a cloud.
     pub sees_the_host: bool,
-    /// None for a backend that makes no machines.
+    /// The backend's containers or sandboxes, if it creates any.
     pub machines: Option<Box<dyn Machines>>,
-    /// Whatever must live as long as the test.
+    /// Keeps a server alive for as long as the test runs.
     pub _server: Option<Box<dyn std::any::Any>>,
 }
 
+/// The containers, pods or sandboxes that a backend creates, seen from outside.
 pub trait Machines {
-    /// How many of this fixture's exist.
+    /// Counts the machines that belong to this fixture.
     fn count(&self) -> usize;
 
-    /// Destroys them all, behind the daemon's back.
+    /// Destroys them all, without telling the daemon.
     fn destroy(&self);
 }
 
-pub type Setup = fn(&Hermes) -> Target;
+/// Prepares a backend for a fixture.
+pub type TargetSetup = fn(&Hermes) -> BackendTarget;
 
 /// A fixture that uses a backend.
-pub struct Bench {
+pub struct BackendFixture {
     pub hermes: Hermes,
-    pub target: Target,
+    pub target: BackendTarget,
 }
 
-impl Bench {
+impl BackendFixture {
     /// `more` adds lines to the `terminal:` block.
-    pub fn new(setup: Setup, more: &str) -> Self {
+    pub fn new(setup: TargetSetup, more: &str) -> Self {
         let hermes = Hermes::unconfigured(scripted_calls);
         let target = setup(&hermes);
         let lines = target.config.lines().chain(more.lines());
@@ -124,7 +127,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for BackendFixture {
     fn drop(&mut self) {
         if self.hermes.try_rpc().is_some() {
             self.hermes.run(&["daemon", "stop"]);
@@ -157,7 +160,7 @@ pub fn path_with(hermes: &Hermes, folder: &std::path::Path) -> (&'static str, St
 pub fn install(hermes: &Hermes, name: &str, script: &str) -> (&'static str, String) {
     let folder = hermes.scratch("bin");
     std::fs::create_dir_all(&folder).unwrap();
-    // Written by another process: a descriptor of ours could be inherited, and keep it busy.
+    // Another process writes it, since an inherited descriptor of ours could keep the file busy.
     let write = r#"cat >"$0" && chmod +x "$0""#;
     let mut writer = hermes.program("sh");
     writer
@@ -171,8 +174,12 @@ pub fn install(hermes: &Hermes, name: &str, script: &str) -> (&'static str, Stri
 mod local {
     use super::*;
 
-    fn local(_: &Hermes) -> Target {
-        Target { config: "backend: local".into(), sees_the_host: true, ..Target::default() }
+    fn local(_: &Hermes) -> BackendTarget {
+        BackendTarget {
+            config: "backend: local".into(),
+            sees_the_host: true,
+            ..BackendTarget::default()
+        }
     }
 
     conformance!(local);
@@ -180,34 +187,39 @@ mod local {
 
 #[test]
 fn an_unknown_or_unconfigured_backend_is_an_error_that_names_the_fix() {
-    let bench = Bench::new(|_| Target::default(), "backend: dokcer");
-    assert_contains(&bench.refusal(), "`dokcer` is not a backend; set terminal.backend to one of");
-    let bench = Bench::new(|_| Target::default(), "backend: ssh");
-    assert_contains(&bench.refusal(), "hermes config set terminal.ssh_host");
-    let nothing_installed =
-        |_: &Hermes| Target { env: vec![("PATH", "/nowhere".into())], ..Target::default() };
+    let fixture = BackendFixture::new(|_| BackendTarget::default(), "backend: dokcer");
+    assert_contains(
+        &fixture.refusal(),
+        "`dokcer` is not a backend; set terminal.backend to one of",
+    );
+    let fixture = BackendFixture::new(|_| BackendTarget::default(), "backend: ssh");
+    assert_contains(&fixture.refusal(), "hermes config set terminal.ssh_host");
+    let nothing_installed = |_: &Hermes| BackendTarget {
+        env: vec![("PATH", "/nowhere".into())],
+        ..BackendTarget::default()
+    };
     for (backend, program) in [
         ("docker", "docker"),
         ("sandbox", "bwrap"),
         ("singularity", "apptainer"),
         ("kubernetes", "kubectl"),
     ] {
-        let bench = Bench::new(nothing_installed, &format!("backend: {backend}"));
-        assert_contains(&bench.refusal(), &format!("the {backend} backend needs `{program}`"));
+        let fixture = BackendFixture::new(nothing_installed, &format!("backend: {backend}"));
+        assert_contains(&fixture.refusal(), &format!("the {backend} backend needs `{program}`"));
     }
 }
 
 #[test]
 fn config_check_and_set_know_the_same_backends_as_the_daemon() {
-    let bench = Bench::new(|_| Target::default(), "backend: dokcer");
-    let hermes = &bench.hermes;
+    let fixture = BackendFixture::new(|_| BackendTarget::default(), "backend: dokcer");
+    let hermes = &fixture.hermes;
     let report = hermes.run(&["config", "check", "--json"]).exits(1).json();
     assert_eq!(report["findings"].column("key"), ["terminal.backend"]);
     let message = report["findings"][0]["message"].text();
-    assert_contains(&bench.refusal(), message);
+    assert_contains(&fixture.refusal(), message);
     let said = hermes.run(&["config", "set", "terminal.backend", "sandbx"]).fails(1);
     assert_contains(&said, "`sandbx` is not a backend");
-    for name in bench.refusal().trim_end().rsplit_once("one of ").unwrap().1.split(", ") {
+    for name in fixture.refusal().trim_end().rsplit_once("one of ").unwrap().1.split(", ") {
         hermes.run(&["config", "set", "terminal.backend", name]).ok();
         hermes.run(&["config", "check"]).ok();
     }
@@ -215,8 +227,10 @@ fn config_check_and_set_know_the_same_backends_as_the_daemon() {
 
 #[test]
 fn the_config_wins_over_a_stale_variable() {
-    let stale =
-        |_: &Hermes| Target { env: vec![("TERMINAL_ENV", "ssh".into())], ..Target::default() };
-    assert_eq!(Bench::new(stale, "backend: local").agent().output("echo here"), "here");
-    assert_contains(&Bench::new(stale, "").refusal(), "the ssh backend has no host");
+    let stale = |_: &Hermes| BackendTarget {
+        env: vec![("TERMINAL_ENV", "ssh".into())],
+        ..BackendTarget::default()
+    };
+    assert_eq!(BackendFixture::new(stale, "backend: local").agent().output("echo here"), "here");
+    assert_contains(&BackendFixture::new(stale, "").refusal(), "the ssh backend has no host");
 }

@@ -3,10 +3,10 @@
 mod authors;
 mod checks;
 mod interleaving;
-mod keeping;
-mod landing;
+mod merge;
 mod model;
 mod repositories;
+mod retention;
 mod sandbox;
 mod undo;
 mod upgrade;
@@ -57,7 +57,7 @@ fn write(path: impl AsRef<Path>, content: &str) -> (&'static str, Value) {
 }
 
 /// A task that runs one command in a worktree.
-fn apart(command: &str) -> Value {
+fn worktree_task(command: &str) -> Value {
     json!({"goal": calls_prompt(&[shell(command)]), "worktree": true})
 }
 
@@ -69,7 +69,7 @@ fn run_tasks(hermes: &Hermes, tasks: Value) -> Value {
     hermes.run(&["spawn", "--wait", "--json", "--tasks", file.to_str().unwrap()]).json()
 }
 
-/// The same, for tasks that must succeed. Gives the delegation's id.
+/// The same, for tasks that must succeed. Returns the delegation's id.
 #[track_caller]
 fn delegate(hermes: &Hermes, tasks: Value) -> String {
     let done = run_tasks(hermes, tasks);

@@ -263,7 +263,7 @@ fn secrets_go_to_a_private_dotenv_and_show_masks_them() {
 }
 
 #[test]
-fn edits_from_many_shells_at_once_all_land() {
+fn edits_from_many_shells_at_once_are_all_saved() {
     let hermes = user_with("# Mine\n", "");
     let keys: Vec<_> = (0..8).flat_map(|n| [format!("display.k{n}"), format!("K{n}")]).collect();
     let shells: Vec<_> =

@@ -15,7 +15,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use nix::sys::signal::Signal;
 
-use self::check::Tally;
+use self::check::Coverage;
 use self::person::Person;
 use crate::support::*;
 
@@ -24,7 +24,8 @@ const KILLS_A_ROUND: u64 = 20;
 const CONFIG: &str = "agent:\n  max_turns: 1000\ndelegation:\n  max_spawn_depth: 3\n  \
     max_concurrent_children: 2\n  max_spawns_per_turn: 1000";
 
-/// The killer's clock. Counting requests, not time, keeps the load the same on a slow machine.
+/// Kills are timed by a count of requests. Unlike time, that keeps the load the same on a slow
+/// machine.
 static REQUESTS: AtomicU64 = AtomicU64::new(0);
 
 #[test]
@@ -35,19 +36,19 @@ fn nothing_is_lost_or_repeated_when_the_daemon_is_killed_at_random() {
         script::reply(seed, request)
     });
     let mut rng = Rng::with_seed(seed);
-    let mut tally = Tally::default();
+    let mut coverage = Coverage::default();
     for done in (0..kills).step_by(KILLS_A_ROUND as usize) {
-        round(&hermes, &mut rng, done, KILLS_A_ROUND.min(kills - done), &mut tally);
+        round(&hermes, &mut rng, done, KILLS_A_ROUND.min(kills - done), &mut coverage);
     }
     let journal = rusqlite::Connection::open(hermes.home.join("sessions/journal.db")).unwrap();
     let integrity: String =
         journal.query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
     assert_eq!(integrity, "ok");
-    println!("seed {seed}, {kills} kills: {tally:#?}");
+    println!("seed {seed}, {kills} kills: {coverage:#?}");
 }
 
 /// New sessions live through some kills, run to their end, and are checked.
-fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, tally: &mut Tally) {
+fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, coverage: &mut Coverage) {
     hermes.write("ledger", "");
     let over = AtomicBool::new(false);
     let (people, daemon) = thread::scope(|scope| {
@@ -56,7 +57,7 @@ fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, tally: &mut Ta
             scope.spawn(move || Person::work(hermes, format!("r{number}s{index}"), rng, over))
         };
         let people: Vec<_> = (0..PEOPLE).map(work).collect();
-        let end_of_round = Raise(&over);
+        let end_of_round = SetOnDrop(&over);
         (0..kills).for_each(|_| run_and_kill(hermes, rng));
         drop(end_of_round);
         let daemon = hermes.program("hermesd").start();
@@ -65,7 +66,7 @@ fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, tally: &mut Ta
     eventually("leftover processes to end", || hermes.processes() == [daemon.pid()]);
     let (requests, ledger) = (hermes.model.take_requests(), hermes.read("ledger"));
     for person in &people {
-        check::session(hermes, person, &requests, &ledger, tally);
+        check::session(hermes, person, &requests, &ledger, coverage);
     }
     daemon.signal(Signal::SIGTERM);
     assert_lacks(&daemon.finish().exits(0).stderr, "panic");
@@ -74,7 +75,7 @@ fn round(hermes: &Hermes, rng: &mut Rng, number: u64, kills: u64, tally: &mut Ta
 
 fn run_and_kill(hermes: &Hermes, rng: &mut Rng) {
     let daemon = hermes.program("hermesd").start();
-    // One kill in five comes blind, and so may land in start-up or recovery.
+    // One kill in five does not wait for requests, and so may hit start-up or recovery.
     if rng.u8(..5) > 0 {
         let target = REQUESTS.load(Relaxed) + rng.u64(1..16);
         eventually("work to go on", || REQUESTS.load(Relaxed) >= target || !is_alive(daemon.pid()));
@@ -84,10 +85,10 @@ fn run_and_kill(hermes: &Hermes, rng: &mut Rng) {
     daemon.finish().exits(128 + Signal::SIGKILL as i32);
 }
 
-/// Raises a flag on drop, so that a failure too lets the other threads end.
-struct Raise<'a>(&'a AtomicBool);
+/// Sets a flag on drop, so that a failure too lets the other threads end.
+struct SetOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Raise<'_> {
+impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }

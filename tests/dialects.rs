@@ -207,7 +207,7 @@ fn an_overflow_is_compacted_in_every_dialect() {
 }
 
 #[test]
-fn reasoning_that_its_maker_refuses_is_left_out_from_then_on() {
+fn reasoning_that_its_provider_refuses_is_left_out_from_then_on() {
     let hermes = speaking(Dialect::Messages, |request| match request.step() {
         1 if !request.signatures.is_empty() => {
             Reply::error(400, "Invalid `signature` in `thinking` block")

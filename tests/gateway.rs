@@ -15,7 +15,7 @@ use std::ops::Deref;
 
 use crate::support::*;
 
-/// The user who is allowed, and another.
+/// `ME` is the user on the allowlist, and `OTHER` is not on it.
 const ME: i64 = 7;
 const OTHER: i64 = 8;
 
@@ -42,7 +42,7 @@ impl Bots {
         bots
     }
 
-    /// Both have a token and allow everyone.
+    /// Both platforms have a token and allow everyone.
     fn both(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let bots = Self::new(script);
         bots.variables(&format!("DISCORD_BOT_TOKEN={}\nGATEWAY_ALLOWED_USERS=*", Discord::TOKEN));
@@ -86,7 +86,7 @@ impl Bots {
         found.unwrap()
     }
 
-    /// So that a kill falls outside the window in which a message can be sent twice.
+    /// Waits until all is sent, since a kill during a send can repeat the message.
     fn wait_sent(&self) {
         let mut rpc = self.rpc();
         eventually("an empty outbox", || rpc.call("gateway.status", json!({}))["unsent"] == 0);

@@ -67,7 +67,7 @@ fn history(hermes: &Hermes, id: &str) -> Vec<Value> {
 }
 
 #[test]
-fn a_session_full_of_debris_is_continued_with_a_valid_history() {
+fn a_session_full_of_malformed_messages_is_continued_with_a_valid_history() {
     let hermes = quiet();
     let old = OldHome::of(&hermes);
     old.say(OLD, "user", "compacted away").with("active", 0);

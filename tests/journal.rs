@@ -154,7 +154,7 @@ fn a_disk_that_is_really_full_is_survived() {
 }
 
 #[test]
-fn the_log_is_folded_into_the_journal_while_the_daemon_runs() {
+fn the_wal_is_checkpointed_into_the_journal_while_the_daemon_runs() {
     const STEPS: usize = 200;
     let hermes = Hermes::with_config("agent:\n  max_turns: 1000", |request| match request.step() {
         STEPS => Reply::text("done"),

@@ -11,7 +11,7 @@ fn with_logind(config: &str, grants: &str) -> (Hermes, Gate) {
     (hermes, gate)
 }
 
-/// Its pid, and what it inhibits.
+/// Returns the inhibitor's pid, and what it inhibits.
 fn inhibitor(hermes: &Hermes) -> (u32, String) {
     let file = hermes.user_home.join("inhibitor");
     eventually("an inhibitor", || {
@@ -64,7 +64,7 @@ fn work_goes_on_where_logind_offers_nothing() {
 fn a_sleep_replaces_the_connection_and_counts_against_no_limit() {
     let (hermes, gate) =
         with_logind("agent: {api_max_retries: 0}\ndelegation: {child_timeout_seconds: 600}", "");
-    let laptop = Laptop::start(&hermes);
+    let laptop = SuspendableDaemon::start(&hermes);
     let mut rpc = hermes.rpc();
     let session = rpc.session();
     let tasks = json!([{"goal": "work", "budget": {"seconds": 600}}]);

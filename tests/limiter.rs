@@ -1,4 +1,4 @@
-//! The one limiter of a provider and key.
+//! The rate limiter that all users of a provider and key share.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -8,15 +8,19 @@ use crate::support::*;
 const WIDE: &str = "delegation: {max_concurrent_children: 100}";
 
 #[derive(Default)]
-struct Traffic {
+struct ProviderStats {
     serving: usize,
     /// When each refusal's wait was over, by goal.
     refusals: Vec<(String, Instant)>,
 }
 
 /// A provider that serves `at_once` requests, each for `latency`, and refuses the rest.
-fn crowded(at_once: usize, latency: Duration, wait: Duration) -> (Hermes, Arc<Mutex<Traffic>>) {
-    let traffic = Arc::new(Mutex::new(Traffic::default()));
+fn limited_provider(
+    at_once: usize,
+    latency: Duration,
+    wait: Duration,
+) -> (Hermes, Arc<Mutex<ProviderStats>>) {
+    let traffic = Arc::new(Mutex::new(ProviderStats::default()));
     let shared = traffic.clone();
     let hermes = Hermes::with_config(WIDE, move |request| {
         let mut traffic = shared.lock().unwrap();
@@ -51,7 +55,7 @@ fn complete(rpc: &mut Rpc, children: usize) {
 
 #[test]
 fn five_children_behind_a_server_that_allows_one_finish_with_no_early_retry_and_no_storm() {
-    let (hermes, traffic) = crowded(1, Duration::from_millis(300), Duration::from_secs(1));
+    let (hermes, traffic) = limited_provider(1, Duration::from_millis(300), Duration::from_secs(1));
     complete(&mut hermes.rpc(), 5);
     // Without a limiter, each round refuses all that are left: 4 + 3 + 2 + 1.
     let refusals = traffic.lock().unwrap().refusals.len();
@@ -78,7 +82,7 @@ fn a_wait_holds_for_other_sessions_and_then_the_limit_lifts_by_itself() {
 }
 
 #[test]
-fn a_long_wait_is_told_to_all_without_a_request_and_holds_no_other_key_or_fallback() {
+fn a_long_wait_is_reported_to_all_without_a_request_and_holds_no_other_key_or_fallback() {
     let hermes = Hermes::new(|request| match request.body["model"].text() {
         "test-model" if request.key() == Some(KEY) => limited(600.0),
         _ => Reply::text("served"),
@@ -106,7 +110,7 @@ fn a_long_wait_is_told_to_all_without_a_request_and_holds_no_other_key_or_fallba
 
 #[test]
 fn the_configured_limit_is_never_passed_and_a_person_is_served_first() {
-    let (hermes, traffic) = crowded(1, Duration::from_millis(100), Duration::from_secs(1));
+    let (hermes, traffic) = limited_provider(1, Duration::from_millis(100), Duration::from_secs(1));
     hermes.configure(&format!("providers: {{custom: {{max_concurrent_requests: 1}}}}\n{WIDE}"));
     let mut rpc = hermes.rpc();
     let (crowd, own) = (rpc.session(), rpc.session());
@@ -167,7 +171,7 @@ fn requests_per_minute_spaces_the_requests() {
 #[ignore = "a measurement, which needs a quiet machine; run it with --nocapture"]
 fn a_hundred_children_behind_a_server_that_allows_five_take_little_more_than_the_ideal() {
     let latency = Duration::from_millis(setting("HERMES_TEST_LATENCY_MS", 500));
-    let (hermes, traffic) = crowded(5, latency, Duration::from_secs(1));
+    let (hermes, traffic) = limited_provider(5, latency, Duration::from_secs(1));
     let mut rpc = hermes.rpc();
     let began = Instant::now();
     complete(&mut rpc, 100);

@@ -26,7 +26,7 @@ fn one_call_with_one_result_is_pointed_out_and_then_paused_until_a_person_speaks
 }
 
 #[test]
-fn going_round_in_two_steps_is_a_loop_too() {
+fn alternating_between_two_calls_is_a_loop_too() {
     let hermes = Hermes::new(|request| Reply::shell(["echo sleep", "echo b"][request.step() % 2]));
     assert_contains(&hermes.run(&["-z", "stuck"]).fails(1), "same result");
     assert_eq!(hermes.model.requests().len(), 12);

@@ -12,7 +12,7 @@ const ME: i64 = 7;
 const GROUP: i64 = -100;
 
 struct OldUser {
-    user: Managed,
+    user: FakeSystemd,
     telegram: Telegram,
 }
 
@@ -29,7 +29,7 @@ auxiliary: {{title_generation: {{enabled: false}}}}",
             telegram.url()
         );
         let echo = |request: &Request| Reply::text(format!("re: {:.40}", request.last_text()));
-        let user = Managed::new(Hermes::with_config(&config, echo));
+        let user = FakeSystemd::new(Hermes::with_config(&config, echo));
         let variables = format!(
             "TELEGRAM_BOT_TOKEN={}\nTELEGRAM_ALLOWED_USERS={ME}\nTELEGRAM_HOME_CHANNEL={ME}\n\
              HERMES_TELEGRAM_DISABLE_FALLBACK_IPS=1\nAWS_EC2_METADATA_DISABLED=true\n",
@@ -39,7 +39,8 @@ auxiliary: {{title_generation: {{enabled: false}}}}",
         Self { user, telegram }
     }
 
-    /// With a running gateway service, two chats, a job that is due, and a profile with an alias.
+    /// A Python home with a running gateway service, two chats, a due job and a profile with an
+    /// alias.
     fn new() -> Self {
         let old = Self::configured();
         let user = &old.user;
@@ -105,7 +106,7 @@ auxiliary: {{title_generation: {{enabled: false}}}}",
         self.user.user_home.join(".local/bin").join(name).display().to_string()
     }
 
-    /// Leaves it the jobs, and no gateway.
+    /// Removes the Python program's gateway, and keeps its jobs.
     fn without_gateway() -> Self {
         let old = Self::new();
         old.user.systemctl(&["disable", "--now", OLD_UNIT]);
@@ -323,7 +324,7 @@ fn a_warning_of_the_gateway_is_shown_once() {
 
 #[test]
 fn a_new_user_has_nothing_to_migrate() {
-    let user = Managed::new(Hermes::unconfigured(|_| Reply::text("done")));
+    let user = FakeSystemd::new(Hermes::unconfigured(|_| Reply::text("done")));
     assert_contains(&user.run(&["migrate"]).ok(), "Found nothing");
     assert!(!user.home.exists());
     assert_contains(&user.run(&["-p", "work", "migrate"]).fails(2), "all profiles");
@@ -377,7 +378,7 @@ fn python_hermes_hands_over_a_live_home_and_takes_it_back() {
     telegram.wait_called("getUpdates", telegram.count("getUpdates") + 1);
     assert_eq!(converse("three"), "one, three");
     assert_contains(&python(&["cron", "list"]), "plants");
-    // It speaks a dialect of Markdown, and calls methods, that the stand-in does not know.
+    // It speaks a dialect of Markdown, and calls methods, that the fake does not know.
     user.systemctl(&["stop", OLD_UNIT]);
     telegram.take_faults();
 }

@@ -14,7 +14,7 @@ struct Neovim<'a> {
 impl<'a> Neovim<'a> {
     fn start(hermes: &'a Hermes) -> Self {
         let program = std::env::var("TEST_NVIM").expect("TEST_NVIM");
-        // A copy, since making the help tags writes into it.
+        // The plugin is copied, since making the help tags writes into it.
         let (plugin, address) = (hermes.scratch("plugin"), hermes.scratch("nvim.sock"));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/nvim");
         hermes.program("cp").args(["-r", source]).arg(&plugin).run().ok();
@@ -37,7 +37,7 @@ impl<'a> Neovim<'a> {
         self.remote("--remote-send", keys);
     }
 
-    /// Waits until the expression's value holds `text`, and gives that value.
+    /// Waits until the expression's value holds `text`, and returns that value.
     #[track_caller]
     fn wait(&self, expression: &str, text: &str) -> String {
         let end = std::time::Instant::now() + deadline();
@@ -53,7 +53,7 @@ impl<'a> Neovim<'a> {
         }
     }
 
-    /// In the current buffer.
+    /// Waits until the current buffer shows the text.
     #[track_caller]
     fn shows(&self, text: &str) -> String {
         self.wait(r#"join(getline(1, '$'), "\n")"#, text)

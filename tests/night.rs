@@ -9,7 +9,7 @@ const ME: i64 = 7;
 const STEER: &str = "keep the old name as an alias";
 
 /// Each reply costs a cent. Module 3 needs an approval, and module 5 waits at `gate` and then takes long.
-fn porter(gate: Gate) -> impl Fn(&Request) -> Reply {
+fn porting_script(gate: Gate) -> impl Fn(&Request) -> Reply {
     move |request| {
         let module = request.goal().trim_start_matches("Port module ");
         let port = format!("echo new >module-{module}");
@@ -28,9 +28,9 @@ fn porter(gate: Gate) -> impl Fn(&Request) -> Reply {
 
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn twelve_subagents_get_through_a_night_and_their_work_lands_and_is_taken_back() {
+fn twelve_subagents_get_through_a_night_and_their_work_is_merged_and_undone() {
     let (gate, telegram) = (Gate::new(), Telegram::start());
-    let user = Managed::new(Hermes::new(porter(gate.clone())));
+    let user = FakeSystemd::new(Hermes::new(porting_script(gate.clone())));
     commit(&user, "for n in $(seq 12); do echo old >module-$n; done");
     user.write("notes.txt", "not committed\n");
     let evening = files(&user.project);

@@ -97,7 +97,7 @@ fn pages_add_up_and_a_cut_or_binary_view_never_does() {
 }
 
 #[test]
-fn a_file_never_read_is_kept_aside_or_refused_if_it_changed_during_the_turn() {
+fn a_file_never_read_is_backed_up_or_refused_if_it_changed_during_the_turn() {
     let gate = Gate::new();
     let hermes = Hermes::new({
         let gate = gate.clone();
@@ -186,7 +186,7 @@ fn numbered_output_is_refused_and_a_table_with_a_counting_column_is_not() {
 }
 
 #[test]
-fn a_file_that_is_not_utf8_is_said_to_be_so_and_keeps_its_bytes() {
+fn a_file_that_is_not_utf8_is_reported_as_such_and_keeps_its_bytes() {
     let hermes = Hermes::new(scripted_calls);
     hermes.write("de", b"door=T\xfcr\r\nn=1\n");
     let mut agent = ScriptedAgent::new(&hermes);
@@ -229,7 +229,7 @@ fn a_byte_order_mark_names_the_encoding_and_stays() {
 }
 
 #[test]
-fn extended_attributes_stay_and_a_split_hard_link_is_said() {
+fn extended_attributes_stay_and_a_split_hard_link_is_reported() {
     let hermes = Hermes::new(scripted_calls);
     hermes.write("a", "one\n");
     let python = |code: &str| hermes.program("python3").args(["-c", code]).run().ok();

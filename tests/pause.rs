@@ -1,4 +1,4 @@
-//! `pause` and `resume`.
+//! Pausing and resuming agents.
 
 use crate::support::Role::{Assistant, Tool, User};
 use crate::support::*;

@@ -75,8 +75,8 @@ fn what_openrouter_says_that_a_reply_cost_outranks_all_but_the_config() {
     }
 }
 
-/// A server with a list of prices. Gives its base URL, and how often it was asked for the list.
-fn shop(models: Value) -> (String, Arc<AtomicUsize>) {
+/// A server with a list of prices. Returns its base URL, and how often it was asked for the list.
+fn price_server(models: Value) -> (String, Arc<AtomicUsize>) {
     let asked = Arc::new(AtomicUsize::new(0));
     let count = asked.clone();
     let list = async move || {
@@ -93,7 +93,7 @@ fn shop(models: Value) -> (String, Arc<AtomicUsize>) {
 #[test]
 fn a_providers_list_is_asked_for_once_and_only_for_a_budget() {
     let dearer = json!([{"min_prompt_tokens": 20_000, "prompt": "0.000002"}]);
-    let (url, asked) = shop(json!([
+    let (url, asked) = price_server(json!([
         {"id": "flat", "pricing": {"prompt": "0.000001", "completion": "0.00001"}},
         {"id": "tiered", "pricing": {"prompt": "0.000001", "completion": "0.00001", "overrides": dearer}},
         {"id": "router", "pricing": {"prompt": "-1", "completion": "-1"}},
@@ -113,7 +113,7 @@ fn a_providers_list_is_asked_for_once_and_only_for_a_budget() {
 #[test]
 fn a_listed_window_decides_when_to_compact_unless_the_config_has_one() {
     for (rest, compacts) in [("", true), ("context_length: 500000", false)] {
-        let (url, _) = shop(json!([{"id": "small", "context_length": 32_000}]));
+        let (url, _) = price_server(json!([{"id": "small", "context_length": 32_000}]));
         let hermes = Hermes::unconfigured(as_told);
         use_provider(&hermes, "custom", &url, rest);
         let mut rpc = hermes.rpc();

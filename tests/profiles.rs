@@ -295,7 +295,7 @@ fn a_profile_inherits_nothing_from_the_one_whose_agent_starts_it() {
     hermes.command(&["-z", "outer"]).env("FROM_SHELL", "1").run().ok();
 
     for goal in ["inner1", "inner2", "inner3"] {
-        // Reversed, so that masking cannot hide a leak.
+        // The value is printed reversed, so that masking cannot hide a leak.
         let seen: String =
             hermes.model.last(goal).last_result()["output"].text().chars().rev().collect();
         assert_contains(&seen, "FROM_SHELL=1");

@@ -151,7 +151,7 @@ fn a_refused_first_connection_fails_and_names_the_server() {
 }
 
 #[test]
-fn once_a_session_has_had_a_reply_lost_connections_are_ridden_out() {
+fn once_a_session_has_had_a_reply_lost_connections_are_retried() {
     let lost = Reply::hang_up();
     let replies = [Reply::text("one"), lost.clone(), lost, Reply::text("two")];
     let hermes = Hermes::with_config("agent:\n  api_max_retries: 0", in_turn(replies));

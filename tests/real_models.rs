@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Gives the events of a run against the server whose URL is in `variable`.
+/// Returns the events of a run against the server whose URL is in `variable`.
 fn run(variable: &str, dialect: Dialect, toolset: &str, prompt: &str) -> (Value, Vec<Value>) {
     let url = std::env::var(variable).expect("run this through packaging/components");
     let hermes = Hermes::unconfigured(|_| Reply::hang_up());

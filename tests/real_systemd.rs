@@ -9,9 +9,9 @@ use crate::service::{keeps_a_secret, wait_draining};
 use crate::support::*;
 
 /// The fixture's home, in an odd folder, for the user whom the manager serves.
-struct Login(Hermes);
+struct SystemdLogin(Hermes);
 
-impl Login {
+impl SystemdLogin {
     fn new(mut hermes: Hermes) -> Self {
         assert_eq!(std::env::var("HERMES_TEST_MANAGER").as_deref(), Ok("disposable"));
         let odd = hermes.scratch("50% of $HOME");
@@ -56,7 +56,7 @@ impl Login {
     }
 }
 
-impl Drop for Login {
+impl Drop for SystemdLogin {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{}", self.program("journalctl", &["--user", "-n40"]).run().stdout);
@@ -72,7 +72,7 @@ impl Drop for Login {
 #[test]
 #[ignore = "needs a user manager: run packaging/components/systemd.sh"]
 fn two_profiles_are_activated_side_by_side_and_report_to_systemd() {
-    let login = Login::new(Hermes::new(|_| Reply::silence()));
+    let login = SystemdLogin::new(Hermes::new(|_| Reply::silence()));
     login.json(&["profile", "create", "work", "--clone", "--no-alias"]);
     let odd_path = format!("{}:/opt/my 100% \"tools\"/$x", login.0.env()[2].1);
     login.hermes(&["daemon", "install"]).env("PATH", &odd_path).run().ok();
@@ -111,7 +111,7 @@ fn a_tree_finishes_with_no_client_after_sigkill_and_after_a_reboot() {
     for reboot in [false, true] {
         let latch = Latch::new();
         let held = format!("echo once >> ledger; {}", latch.command());
-        let login = Login::new(Hermes::new(move |request| match request.step() {
+        let login = SystemdLogin::new(Hermes::new(move |request| match request.step() {
             0 if request.is("lead") => {
                 Reply::delegate(json!({"tasks": [{"goal": "a"}, {"goal": "b"}]}))
             }
@@ -143,7 +143,7 @@ fn a_tree_finishes_with_no_client_after_sigkill_and_after_a_reboot() {
 fn every_handover_lets_commands_finish_and_keeps_the_secrets() {
     for way in ["install", "restart", "systemctl", "uninstall"] {
         let latch = Latch::new();
-        let login = Login::new(keeps_a_secret(&latch));
+        let login = SystemdLogin::new(keeps_a_secret(&latch));
         let unit = if way == "install" { String::new() } else { login.install("default") };
         login.hermes(&["spawn", "work"]).env("DEPLOY_TOKEN", "hush").run().ok();
         latch.wait_reached(1);
@@ -167,7 +167,7 @@ fn every_handover_lets_commands_finish_and_keeps_the_secrets() {
 #[ignore = "needs a user manager: run packaging/components/systemd.sh"]
 fn a_restart_from_a_tool_call_happens_once_and_leftovers_do_not_delay_it() {
     let config = "agent: {restart_drain_timeout: 0.5}\napprovals: {mode: 'off'}";
-    let login = Login::new(Hermes::with_config(config, |request| match request.step() {
+    let login = SystemdLogin::new(Hermes::with_config(config, |request| match request.step() {
         0 => Reply::shell(format!(
             "(trap '' TERM; setsid -f env -i sh -c 'echo $$ > stray; exec sleep 999' &>/dev/null)
              until [ -s stray ]; do sleep 0.1; done
@@ -190,7 +190,7 @@ fn a_restart_from_a_tool_call_happens_once_and_leftovers_do_not_delay_it() {
 #[ignore = "needs a user manager: run packaging/components/systemd.sh"]
 fn a_home_in_which_systemd_cannot_listen_has_a_service_all_the_same() {
     for name in [&"deep".repeat(40), "José's \"disk\" \\"] {
-        let mut login = Login::new(Hermes::new(|_| Reply::text("done")));
+        let mut login = SystemdLogin::new(Hermes::new(|_| Reply::text("done")));
         login.0.home = login.0.scratch(name);
         login.0.configure("");
         let installed = login.json(&["daemon", "install"]);
@@ -206,7 +206,7 @@ fn a_home_in_which_systemd_cannot_listen_has_a_service_all_the_same() {
 #[test]
 #[ignore = "needs a user manager: run packaging/components/systemd.sh"]
 fn doctor_warns_of_a_logout_and_another_home_gets_no_units() {
-    let login = Login::new(Hermes::new(|_| Reply::text("done")));
+    let login = SystemdLogin::new(Hermes::new(|_| Reply::text("done")));
     let report = login.hermes(&["doctor"]).run().stdout;
     assert_contains(&report, "a logout would end the daemon: logind has KillUserProcesses on");
 

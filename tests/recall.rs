@@ -1,4 +1,4 @@
-//! `todo` and `session_search`.
+//! The `todo` and `session_search` tools.
 
 use crate::support::*;
 

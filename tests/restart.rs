@@ -75,7 +75,7 @@ fn a_command_that_outlasts_the_grace_is_cut_off() {
 }
 
 #[test]
-fn after_a_stop_a_look_leaves_work_paused_until_start_or_resume() {
+fn after_a_stop_a_query_leaves_work_paused_until_start_or_resume() {
     for by_resume in [false, true] {
         let gate = Gate::new();
         let held = gate.clone();

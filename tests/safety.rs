@@ -1,4 +1,4 @@
-//! Under default settings all work ends, commands tell the truth, and the daemon stays up.
+//! Under default settings all work ends, commands report accurately, and the daemon stays up.
 
 mod clock;
 mod daemon;
@@ -6,4 +6,4 @@ mod ending;
 mod files;
 mod jobs;
 mod last_calls;
-mod truth;
+mod status_output;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Room for 114 model calls and 12 tool calls.
+/// This limit leaves room for 114 model calls and 12 tool calls.
 const LIMIT: &str = "--nofile=64:256";
 const WIDE: &str = "delegation:\n  max_concurrent_children: 1000";
 
@@ -22,7 +22,7 @@ fn agents_past_the_descriptor_limit_queue_and_none_fails() {
     let mut rpc = hermes.rpc();
     let session = rpc.session();
     let ids = rpc.spawn(&session, &["worker"; 300]);
-    // More than the soft limit that it was started with.
+    // A hundred connections exceed the soft limit that the daemon was started with.
     gate.wait_reached(100);
     gate.open();
     latch.wait_reached(10);

@@ -1,4 +1,4 @@
-//! The systemd user service, against a stand-in for `systemctl`.
+//! The systemd user service, against a fake of `systemctl`.
 
 use std::fs;
 use std::os::fd::OwnedFd;
@@ -10,8 +10,8 @@ use crate::support::*;
 
 const UNIT: &str = "hermesd.service";
 
-fn quiet() -> Managed {
-    Managed::new(Hermes::new(|_| Reply::text("done")))
+fn quiet() -> FakeSystemd {
+    FakeSystemd::new(Hermes::new(|_| Reply::text("done")))
 }
 
 /// Runs a held command, and then one that saves the secret that it sees.
@@ -34,7 +34,7 @@ pub fn wait_draining(rpc: &mut Rpc) {
 fn install_and_uninstall_take_over_running_work_and_its_secrets() {
     for action in ["install", "uninstall"] {
         let latch = Latch::new();
-        let user = Managed::new(keeps_a_secret(&latch));
+        let user = FakeSystemd::new(keeps_a_secret(&latch));
         if action == "uninstall" {
             user.run(&["gateway", "install"]).ok();
         }
@@ -80,7 +80,7 @@ fn each_home_has_its_own_units_whichever_profile_is_active() {
 
 #[test]
 fn a_tool_in_an_odd_folder_is_found_with_only_the_units_environment() {
-    let user = Managed::new(Hermes::new(|request| match request.step() {
+    let user = FakeSystemd::new(Hermes::new(|request| match request.step() {
         0 => Reply::shell("odd-tool"),
         _ => Reply::text("done"),
     }));
@@ -101,7 +101,7 @@ fn a_tool_in_an_odd_folder_is_found_with_only_the_units_environment() {
 
 #[test]
 fn start_stop_and_restart_go_through_systemd_and_a_stop_holds_the_work() {
-    let user = Managed::new(Hermes::new(|_| Reply::silence()));
+    let user = FakeSystemd::new(Hermes::new(|_| Reply::silence()));
     assert_contains(&user.run(&["daemon", "install"]).ok().to_lowercase(), "lingering");
     let first = user.daemon_pid();
     assert_eq!(user.json(&["daemon", "install"])["pid"], first);
@@ -126,7 +126,7 @@ fn a_service_that_meets_a_draining_daemon_waits_for_it() {
     let (old, mut rpc) = (hermes.daemon_pid(), hermes.rpc());
     send_signal(old, Signal::SIGTERM);
     wait_draining(&mut rpc);
-    let notices = Notices::of(&hermes);
+    let notices = NotifySocket::of(&hermes);
     let mut service = hermes.program("hermesd");
     let service = service.arg("--service").env("NOTIFY_SOCKET", hermes.scratch("notify")).start();
     notices.wait_for(&format!("Waiting for the daemon with pid {old}"));
@@ -139,7 +139,7 @@ fn a_service_that_meets_a_draining_daemon_waits_for_it() {
 #[test]
 fn a_restart_from_a_tool_call_is_asked_for_once_and_not_replayed() {
     let config = "agent: {restart_drain_timeout: 0.2}\napprovals: {mode: 'off'}";
-    let user = Managed::new(Hermes::with_config(config, |request| match request.step() {
+    let user = FakeSystemd::new(Hermes::with_config(config, |request| match request.step() {
         0 => Reply::shell("hermes daemon restart"),
         1 => Reply::shell("systemctl --user restart hermesd.service"),
         _ => Reply::text("done"),
@@ -156,7 +156,7 @@ fn a_restart_from_a_tool_call_is_asked_for_once_and_not_replayed() {
 
 #[test]
 fn without_a_user_manager_nothing_is_installed_and_an_old_service_can_be_removed() {
-    let user = Managed::new(Hermes::unconfigured(|_| Reply::text("done")));
+    let user = FakeSystemd::new(Hermes::unconfigured(|_| Reply::text("done")));
     user.lose_manager();
     assert_contains(&user.run(&["daemon", "install"]).fails(1), "no systemd user manager");
     assert_eq!(fs::read_dir(&user.user_home).unwrap().count(), 0);
@@ -275,7 +275,8 @@ fn the_daemon_serves_a_socket_that_it_is_passed_and_reports_its_state() {
     let held = gate.clone();
     let hermes = Hermes::new(move |_| Reply::text("done").after(&held));
     fs::create_dir(hermes.home.join("run")).unwrap();
-    let (listener, notices) = (UnixListener::bind(hermes.socket()).unwrap(), Notices::of(&hermes));
+    let (listener, notices) =
+        (UnixListener::bind(hermes.socket()).unwrap(), NotifySocket::of(&hermes));
     let mut early = hermes.try_rpc().unwrap();
     let mut command = hermes.program("sh");
     command.args(["-c", "LISTEN_PID=$$ LISTEN_FDS=1 exec hermesd --service 3<&0 </dev/null"]);
@@ -307,9 +308,9 @@ fn every_command_has_a_manual_page() {
     }
 }
 
-struct Notices(UnixDatagram);
+struct NotifySocket(UnixDatagram);
 
-impl Notices {
+impl NotifySocket {
     fn of(hermes: &Hermes) -> Self {
         let socket = UnixDatagram::bind(hermes.scratch("notify")).unwrap();
         socket.set_read_timeout(Some(deadline())).unwrap();

@@ -1,4 +1,4 @@
-//! `hermes setup`, against the scripted model and stand-ins for local servers.
+//! `hermes setup`, against the scripted model and fakes of local servers.
 
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ fn capable(request: &Request) -> Reply {
     }
 }
 
-/// A server with one model that calls tools, and one route of its own. Gives its base URL.
+/// A server with one model that calls tools, and one route of its own. Returns its base URL.
 fn local_server(route: &'static str, own: impl Fn() -> Value + Send + Sync + 'static) -> String {
     let call = json!({"id": "a", "function": {"name": "check_in", "arguments": "{}"}});
     let choice = json!({"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"});
@@ -34,7 +34,7 @@ fn local_server(route: &'static str, own: impl Fn() -> Value + Send + Sync + 'st
     serve(router)
 }
 
-/// Gives the server's base URL.
+/// Returns the server's base URL.
 pub fn serve(router: Router) -> String {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());

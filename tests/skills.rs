@@ -106,7 +106,7 @@ fn a_skill_is_viewed_with_its_files_and_nothing_outside_them() {
 }
 
 #[test]
-fn an_agent_creates_mends_and_deletes_a_skill() {
+fn an_agent_creates_edits_and_deletes_a_skill() {
     let hermes = calling("");
     let manage = |action: &str, mut arguments: Value| {
         (arguments["action"], arguments["name"]) = (action.into(), "ship".into());

@@ -11,19 +11,20 @@ fn no_quota() -> Reply {
 }
 
 /// The provider answers with `trouble` until the flag is set.
-fn troubled(yaml: &str, trouble: Reply) -> (Hermes, Arc<AtomicBool>) {
-    let mended = Arc::new(AtomicBool::new(false));
-    let flag = mended.clone();
+fn failing_provider(yaml: &str, failure: Reply) -> (Hermes, Arc<AtomicBool>) {
+    let recovered = Arc::new(AtomicBool::new(false));
+    let flag = recovered.clone();
     let hermes = Hermes::with_config(yaml, move |_| match flag.load(Ordering::SeqCst) {
         true => Reply::text("done"),
-        false => trouble.clone(),
+        false => failure.clone(),
     });
-    (hermes, mended)
+    (hermes, recovered)
 }
 
 #[test]
 fn an_empty_account_pauses_all_without_asking_for_each_and_resume_goes_on() {
-    let (hermes, mended) = troubled("delegation: {max_concurrent_children: 1}", no_quota());
+    let (hermes, recovered) =
+        failing_provider("delegation: {max_concurrent_children: 1}", no_quota());
     let mut rpc = hermes.rpc();
     let session = rpc.session();
     let ids = rpc.spawn(&session, &["one", "two", "three"]);
@@ -35,7 +36,7 @@ fn an_empty_account_pauses_all_without_asking_for_each_and_resume_goes_on() {
     hermes.rpc().wait_status(&ids[0], "paused");
     assert_eq!(hermes.model.requests().len(), 1);
 
-    mended.store(true, Ordering::SeqCst);
+    recovered.store(true, Ordering::SeqCst);
     hermes.run(&["resume", "--all"]).ok();
     ids.iter().for_each(|id| assert_eq!(hermes.wait(id)["status"], "completed"));
 }
@@ -70,7 +71,7 @@ fn one_probe_serves_all_sessions_and_its_success_sets_them_all_going() {
 #[test]
 fn a_long_outage_pauses_and_probes_find_its_end_also_after_a_crash() {
     let yaml = "agent: {outage_patience_seconds: 0.3, probe_interval_seconds: 0.2}";
-    let (hermes, mended) = troubled(yaml, Reply::error(503, "Down for repairs"));
+    let (hermes, recovered) = failing_provider(yaml, Reply::error(503, "Down for repairs"));
     let mut rpc = hermes.rpc();
     let session = rpc.session();
     let ids = rpc.spawn(&session, &["one", "two"]);
@@ -83,7 +84,7 @@ fn a_long_outage_pauses_and_probes_find_its_end_also_after_a_crash() {
     hermes.model.take_requests();
     eventually("three probes", || hermes.model.requests().len() >= 3);
 
-    mended.store(true, Ordering::SeqCst);
+    recovered.store(true, Ordering::SeqCst);
     ids.iter().for_each(|id| assert_eq!(hermes.wait(id)["status"], "completed"));
     let events =
         hermes.rpc().call("session.events", json!({"session_id": session}))["events"].take();
@@ -92,17 +93,17 @@ fn a_long_outage_pauses_and_probes_find_its_end_also_after_a_crash() {
 
 #[test]
 fn a_one_shot_says_why_exits_1_and_can_be_continued() {
-    let (hermes, mended) = troubled("", no_quota());
+    let (hermes, recovered) = failing_provider("", no_quota());
     let error = hermes.run(&["-z", "question"]).fails(1);
     assert_contains(&error, "out of credit");
     assert_contains(&error, "nothing is lost");
-    mended.store(true, Ordering::SeqCst);
+    recovered.store(true, Ordering::SeqCst);
     assert_eq!(hermes.run(&["-c", "-z", "go on"]).ok().trim(), "done");
     assert_eq!(hermes.model.last("question").texts(Role::User), ["question", "go on"]);
 }
 
 #[test]
-fn a_probe_that_meets_a_passing_error_is_retried() {
+fn a_probe_that_meets_a_transient_error_is_retried() {
     let replies =
         [no_quota().header("retry-after", "0.1"), Reply::error(500, "Oops"), Reply::text("done")];
     let replies = std::sync::Mutex::new(replies.into_iter());
@@ -112,18 +113,18 @@ fn a_probe_that_meets_a_passing_error_is_retried() {
 
 #[test]
 fn resume_tries_at_once_however_long_the_provider_asked_to_wait() {
-    let (hermes, mended) =
-        troubled("", Reply::error(429, "Slow down").header("retry-after", "7200"));
+    let (hermes, recovered) =
+        failing_provider("", Reply::error(429, "Slow down").header("retry-after", "7200"));
     let id = hermes.spawn("one");
     hermes.rpc().wait_status(&id, "paused");
-    mended.store(true, Ordering::SeqCst);
+    recovered.store(true, Ordering::SeqCst);
     hermes.run(&["resume", "--all"]).ok();
     assert_eq!(hermes.wait(&id)["status"], "completed");
 }
 
 #[test]
 fn a_stalled_agent_can_be_stopped() {
-    let (hermes, _) = troubled("agent: {probe_interval_seconds: 0.1}", no_quota());
+    let (hermes, _) = failing_provider("agent: {probe_interval_seconds: 0.1}", no_quota());
     let id = hermes.spawn("one");
     eventually("a probe", || hermes.model.requests().len() > 1);
     hermes.run(&["stop", &id]).ok();

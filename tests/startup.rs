@@ -71,7 +71,7 @@ fn twenty_clients_race_past_a_stale_socket_in_a_deep_home_to_one_daemon() {
 }
 
 #[test]
-fn a_leftover_lock_that_names_a_stranger_blocks_nothing_and_harms_nobody() {
+fn a_leftover_lock_that_names_an_unrelated_process_blocks_nothing_and_harms_nobody() {
     let hermes = Hermes::new(done);
     let stranger = hermes.program("sleep").arg("600").start();
     hermes.write(hermes.home.join("run/hermesd.lock"), json!({"pid": stranger.pid()}).to_string());
@@ -82,7 +82,7 @@ fn a_leftover_lock_that_names_a_stranger_blocks_nothing_and_harms_nobody() {
     assert!(is_alive(stranger.pid()));
 }
 
-/// Stands in front of the daemon, to which clients then seem to speak protocol 99.
+/// Puts a proxy in front of the daemon, so that clients seem to speak protocol 99.
 fn skew_the_protocol(hermes: &Hermes) {
     let real = hermes.scratch("real.sock");
     fs::rename(hermes.socket(), &real).unwrap();

@@ -1,8 +1,8 @@
 //! Replies as servers really send them: glued, cut, silent or malformed.
 
-mod bill;
+mod billing;
 mod caches;
-mod cures;
+mod downgrades;
 mod poor_replies;
 
 use crate::providers::in_turn;

@@ -167,7 +167,7 @@ fn a_process_that_cleared_its_environment_still_ends_with_its_agent() {
 }
 
 #[test]
-fn recovery_ends_background_processes_and_no_strangers() {
+fn recovery_ends_background_processes_and_no_unrelated_ones() {
     let (hermes, neighbour) = (fixture(""), fixture(""));
     let [job, cleared, neighbours, users] = [(); 4].map(|()| Sleeper::new());
     ScriptedAgent::new(&neighbour).background(neighbours.to_string());

@@ -10,7 +10,7 @@ const PRIVATE: &str = "security:\n  allow_private_urls: true";
 
 struct Site {
     url: String,
-    /// Each whole, as text.
+    /// The full text of each request.
     requests: Arc<Mutex<Vec<String>>>,
 }
 

@@ -23,7 +23,7 @@ fn a_line_that_is_no_request_gets_its_error_and_the_next_is_served() {
         (b"\xef\xbb\xbf{\"jsonrpc\":\"2.0\",\"id\":\"a\",\"method\":\"_zed/x\"}\r", -32601),
     ] {
         editor.forget();
-        // Nothing answers these.
+        // These messages get no response.
         editor.send(r#"{"jsonrpc":"2.0","method":"_unknown"}"#);
         editor.send(r#"{"jsonrpc":"2.0","method":"session/cancel","params":7}"#);
         editor.send(r#"{"jsonrpc":"2.0","id":"stray","result":{}}"#);

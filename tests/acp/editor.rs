@@ -1,4 +1,4 @@
-//! A stand-in for an editor. Every line that it reads must be JSON-RPC, and where `TEST_ACP_SCHEMA`
+//! A fake editor. Every line that it reads must be JSON-RPC, and where `TEST_ACP_SCHEMA`
 //! names the protocol's schema, valid by that.
 
 use std::collections::HashMap;
@@ -9,16 +9,17 @@ use std::sync::{LazyLock, mpsc};
 
 use crate::support::*;
 
+/// A running `hermes acp`, and the editor's end of its pipes.
 pub struct Editor {
-    /// The one that was last made or loaded.
+    /// The session that was last created or loaded.
     pub session: String,
     cwd: PathBuf,
     child: Child,
     input: Option<ChildStdin>,
     lines: mpsc::Receiver<String>,
-    /// All that has been read.
+    /// Every message that has been read.
     seen: Vec<Value>,
-    /// Of each request, by its id.
+    /// The method of each request, by the request's id.
     methods: Vec<String>,
 }
 
@@ -65,7 +66,7 @@ impl Editor {
         self.input.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
     }
 
-    /// Gives the request's id.
+    /// Returns the request's id.
     pub fn request(&mut self, method: &str, params: Value) -> usize {
         let id = self.methods.len();
         self.methods.push(method.into());
@@ -99,7 +100,7 @@ impl Editor {
         self.request("session/prompt", json!({"sessionId": self.session, "prompt": prompt}))
     }
 
-    /// Gives the stop reason.
+    /// Returns the stop reason.
     #[track_caller]
     pub fn prompt(&mut self, text: &str) -> String {
         let id = self.begin(text);
@@ -152,7 +153,7 @@ impl Editor {
         self.seen.clear();
     }
 
-    /// Those read so far.
+    /// The updates that have been read so far.
     pub fn updates(&self, kind: &str) -> Vec<&Value> {
         let updates = self.seen.iter().map(|message| &message["params"]["update"]);
         updates.filter(|update| update["sessionUpdate"] == kind).collect()
@@ -211,9 +212,10 @@ impl Drop for Editor {
 pub static SCHEMA: LazyLock<Option<Schema>> =
     LazyLock::new(|| std::env::var("TEST_ACP_SCHEMA").ok().map(|path| Schema::load(&path)));
 
+/// The protocol's JSON Schema, compiled.
 pub struct Schema {
     compiled: boon::Schemas,
-    /// By method, and whether it is the response. The schema's root would take any message at all.
+    /// Each request and response has its own part, since the schema's root accepts anything.
     parts: HashMap<(String, bool), boon::SchemaIndex>,
 }
 

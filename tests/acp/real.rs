@@ -1,4 +1,4 @@
-//! Against what others wrote: the `acpx` client, and the protocol's own schema.
+//! ACP against third-party code: the `acpx` client, and the protocol's own schema.
 
 use super::editor::SCHEMA;
 use crate::support::*;

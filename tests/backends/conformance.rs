@@ -1,6 +1,6 @@
 //! What holds on every backend. Commands keep to POSIX `sh` and BusyBox's tools.
 
-use super::{Bench, Setup};
+use super::{BackendFixture, TargetSetup};
 use crate::support::*;
 
 const ODD: &str = "-it's a \"name\" $HOME `x` \\ é\nand more";
@@ -15,9 +15,9 @@ fn add_to_dotenv(hermes: &Hermes, lines: &str) {
     hermes.write(&path, std::fs::read_to_string(&path).unwrap_or_default() + lines);
 }
 
-pub fn a_command_gives_its_output_and_exit_code(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_command_gives_its_output_and_exit_code(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let result = agent.shell("echo out; echo err >&2; printf 'no end'; exit 3");
     assert_eq!(result, json!({"output": "out\nerr\nno end", "exit_code": 3, "error": null}));
     assert_eq!(agent.output("cat; echo no input"), "no input");
@@ -27,9 +27,9 @@ pub fn a_command_gives_its_output_and_exit_code(setup: Setup) {
     assert_eq!(agent.output(long).trim(), "300001");
 }
 
-pub fn each_agent_keeps_its_own_directory_and_exports(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn each_agent_keeps_its_own_directory_and_exports(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let start = agent.output("pwd");
     agent.shell("mkdir -p a/b && cd a && export KEPT=1 DROPPED=2; PLAIN=3; exit 4");
     agent.output("unset DROPPED");
@@ -41,9 +41,9 @@ pub fn each_agent_keeps_its_own_directory_and_exports(setup: Setup) {
     assert_eq!(agent.output(show), format!("{start}/a:1::"));
 }
 
-pub fn odd_names_and_values_arrive_unchanged(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn odd_names_and_values_arrive_unchanged(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let odd = quoted(ODD);
     agent.output(format!("mkdir ./{odd} && cd ./{odd} && export ODD={odd}"));
     assert_eq!(agent.output(r#"printf '%s|%s' "$ODD" "${PWD##*/}""#), format!("{ODD}|{ODD}"));
@@ -53,9 +53,9 @@ pub fn odd_names_and_values_arrive_unchanged(setup: Setup) {
     assert_contains(agent.call("read_file", json!({"path": ODD}))["content"].text(), "and more");
 }
 
-pub fn a_command_is_not_run_once_its_directory_is_gone(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_command_is_not_run_once_its_directory_is_gone(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let start = agent.output("pwd");
     let removed = agent.shell("mkdir own && cd own && rmdir ../own");
     assert_contains(removed["note"].text(), &format!("the shell is now in {start}"));
@@ -67,9 +67,9 @@ pub fn a_command_is_not_run_once_its_directory_is_gone(setup: Setup) {
     assert_contains(nowhere["error"].text(), "is not a directory");
 }
 
-pub fn a_child_that_holds_the_output_does_not_hold_the_call(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_child_that_holds_the_output_does_not_hold_the_call(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let (plain, detached, talker) = (Sleeper::new(), Sleeper::new(), Sleeper::new());
     assert_eq!(agent.output(format!("{plain} & echo ok")), "ok");
     assert_eq!(agent.output(format!("setsid {detached} & echo ok")), "ok");
@@ -82,9 +82,9 @@ pub fn a_child_that_holds_the_output_does_not_hold_the_call(setup: Setup) {
     [plain, detached, talker].iter().for_each(Sleeper::wait_gone);
 }
 
-pub fn a_timeout_ends_the_command_where_it_runs(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_timeout_ends_the_command_where_it_runs(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let [earlier, stray, deaf] = [(); 3].map(|()| Sleeper::new());
     agent.output(format!("{earlier} >/dev/null 2>&1 &"));
     let command = format!("echo begun; trap '' TERM; setsid {stray} & env -i {deaf}");
@@ -99,9 +99,9 @@ pub fn a_timeout_ends_the_command_where_it_runs(setup: Setup) {
     assert_eq!(agent.output("echo usable"), "usable");
 }
 
-pub fn a_stop_ends_a_subagents_processes_and_no_siblings(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_stop_ends_a_subagents_processes_and_no_siblings(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let [stray, running, sibling, finished] = [(); 4].map(|()| Sleeper::new());
     let stopped = agent.spawn(&[shell(format!("setsid {stray} &")), shell(running.to_string())]);
     agent.spawn(&[shell(sibling.to_string())]);
@@ -115,14 +115,14 @@ pub fn a_stop_ends_a_subagents_processes_and_no_siblings(setup: Setup) {
     assert!(sibling.is_running());
 }
 
-pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let (stray, running) = (Sleeper::new(), Sleeper::new());
     agent.output(format!("mkdir kept && cd kept && export KEPT=yes; setsid {stray} &"));
     agent.begin(shell(format!("echo ran >>count; {running}")));
     running.wait_running();
-    bench.hermes.crash_and_restart();
+    fixture.hermes.crash_and_restart();
     agent.reconnect();
     assert_contains(&agent.finish().to_string(), "unknown");
     stray.wait_gone();
@@ -130,10 +130,10 @@ pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: Setup) {
     assert_eq!(agent.output("cat count; echo $KEPT"), "ran\nyes");
 }
 
-pub fn a_background_process_takes_input_and_is_controlled(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
-    if bench.lacks("streaming") {
+pub fn a_background_process_takes_input_and_is_controlled(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
+    if fixture.lacks("streaming") {
         let refused = agent.call("terminal", json!({"command": "true", "background": true}));
         return assert_contains(refused["error"].text(), "lacks streaming");
     }
@@ -146,7 +146,7 @@ pub fn a_background_process_takes_input_and_is_controlled(setup: Setup) {
     let reader = agent.background("tr a-z A-Z; exit 5");
     let written =
         agent.call("process", json!({"action": "write", "session_id": reader, "data": "it's "}));
-    if bench.lacks("input") {
+    if fixture.lacks("input") {
         return assert_contains(written["error"].text(), "lacks input");
     }
     agent.call("process", json!({"action": "submit", "session_id": reader, "data": "sent"}));
@@ -159,9 +159,9 @@ pub fn a_background_process_takes_input_and_is_controlled(setup: Setup) {
     );
 }
 
-pub fn file_tools_and_commands_see_the_same_files(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn file_tools_and_commands_see_the_same_files(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     agent.output(
         r"printf 'echo old\r\n' >run.sh; chmod 750 run.sh; ln -s run.sh link; echo x >gone",
     );
@@ -191,9 +191,9 @@ pub fn file_tools_and_commands_see_the_same_files(setup: Setup) {
     }
 }
 
-pub fn searches_mean_the_same_everywhere(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn searches_mean_the_same_everywhere(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     agent.output(
         r"mkdir -p tree/src tree/.hidden; cd tree; printf 'one\nItem 42\n' >'src/a b.rs'
         echo 'item 7' | tee -- -z.txt .hidden/h.rs; printf 'item 1\000' >binary",
@@ -210,29 +210,30 @@ pub fn searches_mean_the_same_everywhere(setup: Setup) {
     assert!(found["files"][0].text().ends_with("src/a b.rs"), "{found}");
 }
 
-pub fn long_output_is_saved_where_file_tools_can_read_it(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn long_output_is_saved_where_file_tools_can_read_it(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let result = agent.shell("seq 100000");
     let output = result["output"].text();
     assert!(output.starts_with("1\n2\n") && output.ends_with("\n100000") && output.len() < 50_000);
     let path = &result["full_output_path"];
     let read = agent.call("read_file", json!({"path": path, "offset": 50_000, "limit": 1}));
     assert_contains(read["content"].text(), "50000|50000");
-    if !bench.target.sees_the_host {
-        assert!(bench.agent().call("read_file", json!({"path": path}))["error"].is_string());
+    if !fixture.target.sees_the_host {
+        assert!(fixture.agent().call("read_file", json!({"path": path}))["error"].is_string());
         let config = format!("{}/../../config.yaml", path.text().rsplit_once('/').unwrap().0);
         assert!(agent.call("read_file", json!({"path": config}))["error"].is_string());
     }
 }
 
-pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: Setup) {
-    let bench = Bench::new(setup, "env_passthrough: [LISTED_TOKEN, OPENAI_API_KEY]");
+pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "env_passthrough: [LISTED_TOKEN, OPENAI_API_KEY]");
     let dotenv =
         "LISTED_TOKEN=listed-value\nOTHER_TOKEN=other-value\nOPENAI_API_KEY=sk-provider-key\n";
-    add_to_dotenv(&bench.hermes, dotenv);
-    let mut agent = bench.agent();
-    let other = if bench.target.config == "backend: local" { "[redacted:OTHER_TOKEN]" } else { "" };
+    add_to_dotenv(&fixture.hermes, dotenv);
+    let mut agent = fixture.agent();
+    let other =
+        if fixture.target.config == "backend: local" { "[redacted:OTHER_TOKEN]" } else { "" };
     assert_eq!(
         agent.output("echo $LISTED_TOKEN:$OTHER_TOKEN:$OPENAI_API_KEY"),
         format!("[redacted:LISTED_TOKEN]:{other}:")
@@ -247,12 +248,12 @@ pub fn only_listed_secrets_reach_a_command_and_keys_never_do(setup: Setup) {
     agent.rpc.call("session.stop", json!({"session_id": agent.session}));
 }
 
-pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
-    let bench = Bench::new(setup, "credential_files: [tokens/always.json, absent.json]");
-    let (hermes, home) = (&bench.hermes, &bench.hermes.home);
+pub fn skills_and_credential_files_appear_under_hermes_home(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "credential_files: [tokens/always.json, absent.json]");
+    let (hermes, home) = (&fixture.hermes, &fixture.hermes.home);
     hermes.write(home.join("tokens/always.json"), "always");
-    if bench.lacks("upload") {
-        return assert_contains(&bench.refusal(), "lacks upload");
+    if fixture.lacks("upload") {
+        return assert_contains(&fixture.refusal(), "lacks upload");
     }
     hermes.write(home.join("mail.json"), "mail");
     add_to_dotenv(hermes, "PRIVATE=1");
@@ -265,7 +266,7 @@ pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
     );
     hermes.write(home.join("skills/mail/SKILL.md"), skill);
 
-    let mut agent = bench.agent();
+    let mut agent = fixture.agent();
     let first =
         agent.shell(r#"cd "$HERMES_HOME" && cat tokens/always.json cache/documents/upload.txt"#);
     assert_eq!(first["output"], "alwaysupload", "{first}");
@@ -276,30 +277,30 @@ pub fn skills_and_credential_files_appear_under_hermes_home(setup: Setup) {
     assert_eq!(agent.output("cat mail.json"), "mail");
     hermes.write(home.join("mail.json"), "refreshed");
     assert_eq!(agent.output("cat mail.json"), "refreshed");
-    if bench.target.config != "backend: local" {
+    if fixture.target.config != "backend: local" {
         assert_contains(first["backend_note"].text(), "absent.json");
         assert_eq!(agent.output("ls -A"), "cache\nmail.json\nskills\ntokens");
-        assert_eq!(bench.agent().output(r#"ls -A "$HERMES_HOME""#), "cache\nskills\ntokens");
+        assert_eq!(fixture.agent().output(r#"ls -A "$HERMES_HOME""#), "cache\nskills\ntokens");
     }
 }
 
-pub fn the_host_is_out_of_reach(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+pub fn the_host_is_out_of_reach(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     let (private, new) = (hermes.user_home.join("private.txt"), hermes.user_home.join("new.txt"));
     hermes.write(&private, "for the user alone");
     let read = agent.call("read_file", json!({"path": private})).to_string();
     let shown = agent.shell(format!("cat {}", private.display())).to_string();
     agent.call("write_file", json!({"path": new, "content": "x"}));
     let reached = [read.contains("alone"), shown.contains("alone"), new.exists()];
-    assert_eq!(reached, [bench.target.sees_the_host; 3]);
+    assert_eq!(reached, [fixture.target.sees_the_host; 3]);
 }
 
-pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     assert!(agent.shell("export KEPT=yes")["backend_note"].is_null());
-    let Some(machines) = &bench.target.machines else { return };
+    let Some(machines) = &fixture.target.machines else { return };
     machines.destroy();
     let result = agent.shell("echo $KEPT");
     assert_eq!(result["output"], "yes", "{result}");
@@ -317,30 +318,30 @@ pub fn a_lost_machine_is_replaced_and_the_model_is_told(setup: Setup) {
     assert_eq!(machines.count(), 1);
 }
 
-pub fn an_idle_machine_is_removed(setup: Setup) {
-    let bench = Bench::new(setup, "lifetime_seconds: 1");
-    let mut agent = bench.agent();
+pub fn an_idle_machine_is_removed(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "lifetime_seconds: 1");
+    let mut agent = fixture.agent();
     assert_eq!(agent.output("sleep 2; echo busy is not idle"), "busy is not idle");
-    let Some(machines) = &bench.target.machines else { return };
+    let Some(machines) = &fixture.target.machines else { return };
     eventually("the idle machine to go", || machines.count() == 0);
     assert_contains(agent.shell("true")["backend_note"].text(), "a new one took its place");
 }
 
-pub fn a_machine_that_a_crash_left_is_removed(setup: Setup) {
-    let bench = Bench::new(setup, "lifetime_seconds: 1");
-    let (mut agent, sleeper) = (bench.agent(), Sleeper::new());
+pub fn a_machine_that_a_crash_left_is_removed(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "lifetime_seconds: 1");
+    let (mut agent, sleeper) = (fixture.agent(), Sleeper::new());
     agent.begin(shell(sleeper.to_string()));
     sleeper.wait_running();
-    bench.hermes.crash_and_restart();
+    fixture.hermes.crash_and_restart();
     sleeper.wait_gone();
-    if let Some(machines) = &bench.target.machines {
+    if let Some(machines) = &fixture.target.machines {
         eventually("the machine to go", || machines.count() == 0);
     }
 }
 
-pub fn a_write_destroys_nothing_unseen(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn a_write_destroys_nothing_unseen(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     let write = json!({"path": "plan", "content": "mine\n"});
     agent.output("echo one >plan");
     agent.call("read_file", json!({"path": "plan"}));

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Bench, Setup};
+use super::{BackendFixture, TargetSetup};
 use crate::support::*;
 
 const STEPS: usize = 21;
 
 type CallAtStep = fn(usize) -> (&'static str, Value);
 
-pub fn measure(setup: Setup) {
-    let bench = Bench::new(setup, "");
-    let mut agent = bench.agent();
+pub fn measure(setup: TargetSetup) {
+    let fixture = BackendFixture::new(setup, "");
+    let mut agent = fixture.agent();
     agent.output(format!("for n in $(seq 0 {STEPS}); do mkdir $n; echo hello >$n/file; done"));
     // No two calls are alike, or the agent would be paused for going round in a loop.
     let calls: [CallAtStep; 4] = [
@@ -21,9 +21,9 @@ pub fn measure(setup: Setup) {
         |step| ("search_files", json!({"pattern": "hello", "path": step.to_string()})),
     ];
     for call in calls {
-        bench.hermes.model.take_requests();
+        fixture.hermes.model.take_requests();
         agent.rpc.turn(&agent.session, &calls_prompt(&Vec::from_iter((0..STEPS).map(call))));
-        let requests = bench.hermes.model.requests();
+        let requests = fixture.hermes.model.requests();
         let step = |pair: &[std::sync::Arc<Request>]| {
             assert_contains(&pair[1].last_text(), "hello");
             pair[1].arrived.unwrap() - pair[0].arrived.unwrap()

@@ -2,21 +2,21 @@
 
 use std::process::Command;
 
-use super::{Bench, Machines, Target, component};
+use super::{BackendFixture, BackendTarget, Machines, component};
 use crate::support::*;
 
 /// The script runs one test at a time, so every container is this test's.
 struct Engine;
 
-fn docker(_: &Hermes) -> Target {
-    Target {
+fn docker(_: &Hermes) -> BackendTarget {
+    BackendTarget {
         config: format!(
             "backend: docker\ndocker_image: {}\ndocker_network: false",
             component("TEST_IMAGE")
         ),
         env: vec![("DOCKER_HOST", component("TEST_DOCKER_HOST"))],
         machines: Some(Box::new(Engine)),
-        ..Target::default()
+        ..BackendTarget::default()
     }
 }
 
@@ -52,23 +52,26 @@ conformance!(
 #[test]
 #[ignore = "needs a Docker engine: packaging/components/docker.sh"]
 fn the_home_persists_and_privileges_are_dropped() {
-    let bench = Bench::new(docker, "");
-    let status =
-        bench.agent().output("echo kept >file; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status");
+    let fixture = BackendFixture::new(docker, "");
+    let status = fixture
+        .agent()
+        .output("echo kept >file; pwd; grep -E 'CapEff|NoNewPrivs' /proc/self/status");
     assert_eq!(status, "/root\nCapEff:\t00000000000000cb\nNoNewPrivs:\t1");
-    assert_eq!(bench.agent().output("cat file"), "kept");
-    let bench = Bench::new(docker, "container_persistent: false");
-    bench.agent().output("echo lost >file");
-    bench.agent().output("! test -e file");
+    assert_eq!(fixture.agent().output("cat file"), "kept");
+    let fixture = BackendFixture::new(docker, "container_persistent: false");
+    fixture.agent().output("echo lost >file");
+    fixture.agent().output("! test -e file");
     Engine.destroy();
 }
 
 #[test]
 #[ignore = "needs a Docker engine: packaging/components/docker.sh"]
 fn the_workspace_is_mounted_on_request() {
-    let bench =
-        Bench::new(docker, "docker_mount_cwd_to_workspace: true\ndocker_run_as_host_user: true");
-    bench.hermes.write("in", "from the host");
-    assert_eq!(bench.agent().output("pwd; cp in out"), "/workspace");
-    assert_eq!(bench.hermes.read("out"), "from the host");
+    let fixture = BackendFixture::new(
+        docker,
+        "docker_mount_cwd_to_workspace: true\ndocker_run_as_host_user: true",
+    );
+    fixture.hermes.write("in", "from the host");
+    assert_eq!(fixture.agent().output("pwd; cp in out"), "/workspace");
+    assert_eq!(fixture.hermes.read("out"), "from the host");
 }

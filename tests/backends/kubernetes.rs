@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Bench, Machines, Target, component, path_with};
+use super::{BackendFixture, BackendTarget, Machines, component, path_with};
 use crate::support::*;
 
 const OURS: &str = "--selector=app.kubernetes.io/managed-by=hermes";
@@ -12,9 +12,9 @@ const OURS: &str = "--selector=app.kubernetes.io/managed-by=hermes";
 /// The script runs one test at a time, so every pod is this test's.
 struct Cluster;
 
-fn kubernetes(hermes: &Hermes) -> Target {
+fn kubernetes(hermes: &Hermes) -> BackendTarget {
     let image = component("TEST_IMAGE");
-    Target {
+    BackendTarget {
         config: format!(
             "backend: kubernetes\nkubernetes_image: {image}\ncontainer_cpu: 0.05\ncontainer_memory: 128"
         ),
@@ -23,7 +23,7 @@ fn kubernetes(hermes: &Hermes) -> Target {
             ("KUBECONFIG", component("TEST_KUBECONFIG")),
         ],
         machines: Some(Box::new(Cluster)),
-        ..Target::default()
+        ..BackendTarget::default()
     }
 }
 
@@ -56,8 +56,8 @@ conformance!(
 #[test]
 #[ignore = "needs a cluster: packaging/components/kubernetes.sh"]
 fn the_workspace_goes_in_and_changes_come_back() {
-    let bench = Bench::new(kubernetes, "kubernetes_sync_workspace: true");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(kubernetes, "kubernetes_sync_workspace: true");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     for (path, text) in [
         ("src/old", "old"),
         ("doomed", ""),
@@ -89,18 +89,21 @@ fn the_workspace_goes_in_and_changes_come_back() {
 #[test]
 #[ignore = "needs a cluster: packaging/components/kubernetes.sh"]
 fn an_image_that_cannot_be_had_is_an_error_that_names_the_key() {
-    let bench = Bench::new(
-        |hermes| Target { config: "backend: kubernetes".into(), ..kubernetes(hermes) },
+    let fixture = BackendFixture::new(
+        |hermes| BackendTarget { config: "backend: kubernetes".into(), ..kubernetes(hermes) },
         "kubernetes_image: Not/An:Image\ncontainer_cpu: 0\ncontainer_memory: 0",
     );
-    assert_contains(bench.agent().shell("true")["error"].text(), "check terminal.kubernetes_image");
+    assert_contains(
+        fixture.agent().shell("true")["error"].text(),
+        "check terminal.kubernetes_image",
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster: packaging/components/kubernetes.sh"]
 fn twelve_subagents_over_two_nodes_survive_a_steer_a_stop_a_lost_pod_and_a_crash() {
-    let bench = Bench::new(kubernetes, "kubernetes_sync_workspace: true");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(kubernetes, "kubernetes_sync_workspace: true");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     let sleepers = [(); 12].map(|()| Sleeper::new());
     let calls = |index: usize| {
         [shell(sleepers[index].to_string()), shell(format!("echo {index} >>result-{index}"))]

@@ -4,11 +4,11 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use super::{Bench, Target, install, path_with};
+use super::{BackendFixture, BackendTarget, install, path_with};
 use crate::support::*;
 
-pub fn sandbox(_: &Hermes) -> Target {
-    Target { config: "backend: sandbox".into(), ..Target::default() }
+pub fn sandbox(_: &Hermes) -> BackendTarget {
+    BackendTarget { config: "backend: sandbox".into(), ..BackendTarget::default() }
 }
 
 conformance!(
@@ -19,8 +19,8 @@ conformance!(
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn keys_are_hidden_from_commands_and_file_tools_by_any_path() {
-    let bench = Bench::new(sandbox, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(sandbox, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     let hidden = [
         hermes.home.join("profiles/work/.env"),
         hermes.user_home.join(".ssh/id"),
@@ -64,10 +64,10 @@ fn the_daemons_socket_and_abstract_sockets_cannot_be_reached() {
         ("backend: sandbox", "closed"),
         ("backend: sandbox\nsandbox_network: false", "closed"),
     ] {
-        let bench = Bench::new(|_| Target::default(), config);
-        let mut agent = bench.agent();
+        let fixture = BackendFixture::new(|_| BackendTarget::default(), config);
+        let mut agent = fixture.agent();
         assert_eq!(
-            agent.output(connect(&bench.hermes.socket().to_string_lossy())),
+            agent.output(connect(&fixture.hermes.socket().to_string_lossy())),
             expected,
             "{config}"
         );
@@ -80,11 +80,11 @@ fn the_daemons_socket_and_abstract_sockets_cannot_be_reached() {
 fn the_network_and_extra_paths_follow_the_config() {
     let paths = "sandbox_read_paths: ['~/notes']\nsandbox_write_paths: ['~/out']";
     for network in [true, false] {
-        let bench = Bench::new(sandbox, &format!("{paths}\nsandbox_network: {network}"));
-        let hermes = &bench.hermes;
+        let fixture = BackendFixture::new(sandbox, &format!("{paths}\nsandbox_network: {network}"));
+        let hermes = &fixture.hermes;
         hermes.write(hermes.user_home.join("notes/a"), "note");
         hermes.write(hermes.user_home.join("out/b"), "");
-        let mut agent = bench.agent();
+        let mut agent = fixture.agent();
         agent.output("cp ~/notes/a ~/out/b; echo kept >/tmp/t; echo kept >~/h; ! test -w ~/notes/a; ! test -w /usr");
         assert_eq!(agent.output("cat /tmp/t ~/h"), "kept\nkept");
         assert_eq!(hermes.read(hermes.user_home.join("out/b")), "note");
@@ -105,17 +105,17 @@ fn the_users_toolchains_work_but_not_their_logins() {
         std::fs::rename(hermes.scratch("bin"), &bin).unwrap();
         // A folder of the workspace on `PATH`, which a command can point elsewhere.
         let (name, path) = path_with(hermes, &bin);
-        Target {
+        BackendTarget {
             env: vec![(name, format!("{}/bin:{path}", hermes.project.display()))],
             ..sandbox(hermes)
         }
     };
-    let bench = Bench::new(with_tools, "");
-    bench.hermes.write(bench.hermes.user_home.join("letters/one"), "private");
-    let mut agent = bench.agent();
+    let fixture = BackendFixture::new(with_tools, "");
+    fixture.hermes.write(fixture.hermes.user_home.join("letters/one"), "private");
+    let mut agent = fixture.agent();
     assert_eq!(agent.output("tool; ls ~/.cargo; ln -s ~/letters bin"), "tool ran\nbin");
     assert_ne!(agent.shell("cat bin/one")["exit_code"], 0);
-    // Were it bubblewrap's own, its complaint would come first.
+    // If this file were given to bubblewrap itself, its error would come first.
     agent.output("export LD_PRELOAD=/absent.so");
     assert_eq!(agent.output(":").matches("/absent.so").count(), 1);
 }
@@ -133,12 +133,12 @@ fn a_home_that_is_a_link_shows_no_more_than_a_real_one() {
         symlink(&hermes.user_home, hermes.scratch("link")).unwrap();
         let home = hermes.scratch("link").display().to_string();
         let path = format!("{home}/.local/bin:{home}:/usr/bin:/bin:/usr/local/bin");
-        Target { env: vec![("HOME", home), ("PATH", path)], ..sandbox(hermes) }
+        BackendTarget { env: vec![("HOME", home), ("PATH", path)], ..sandbox(hermes) }
     };
-    let bench = Bench::new(linked, "");
-    let mut agent = bench.agent();
+    let fixture = BackendFixture::new(linked, "");
+    let mut agent = fixture.agent();
     assert_eq!(agent.output("tool"), "tool ran");
-    for home in [bench.hermes.scratch("link"), bench.hermes.user_home.clone()] {
+    for home in [fixture.hermes.scratch("link"), fixture.hermes.user_home.clone()] {
         for path in [".local/share/keyring", "letter"].map(|name| home.join(name)) {
             assert_lacks(&agent.shell(format!("cat {}", path.display())).to_string(), "private");
             assert_lacks(&agent.call("read_file", json!({"path": path})).to_string(), "private");
@@ -149,8 +149,8 @@ fn a_home_that_is_a_link_shows_no_more_than_a_real_one() {
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn file_tools_have_the_view_and_the_rights_of_a_command() {
-    let bench = Bench::new(sandbox, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(sandbox, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     let outside = hermes.scratch("outside");
     hermes.write(outside.join("file"), "private");
     symlink(&outside, hermes.project.join("folder")).unwrap();
@@ -171,8 +171,8 @@ fn file_tools_have_the_view_and_the_rights_of_a_command() {
 
 #[test]
 fn a_workspace_or_path_that_holds_a_home_is_refused() {
-    let bench = Bench::new(sandbox, "");
-    let hermes = &bench.hermes;
+    let fixture = BackendFixture::new(sandbox, "");
+    let hermes = &fixture.hermes;
     hermes.start_daemon();
     for folder in
         [hermes.user_home.clone(), hermes.scratch(""), hermes.home.clone(), hermes.home.join("run")]
@@ -180,8 +180,8 @@ fn a_workspace_or_path_that_holds_a_home_is_refused() {
         let said = hermes.command(&["-z", "hello"]).current_dir(folder).run().exits(1).stderr;
         assert_contains(&said, "the sandbox backend refuses this workspace");
     }
-    let bench = Bench::new(sandbox, "sandbox_read_paths: ['~']");
-    assert_contains(&bench.refusal(), "terminal.sandbox_read_paths cannot hold");
+    let fixture = BackendFixture::new(sandbox, "sandbox_read_paths: ['~']");
+    assert_contains(&fixture.refusal(), "terminal.sandbox_read_paths cannot hold");
 }
 
 #[test]

@@ -3,22 +3,22 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Machines, Target, component, path_with};
+use super::{BackendTarget, Machines, component, path_with};
 use crate::support::*;
 
 /// The script runs one test at a time, so every instance is this test's.
 struct Apptainer(Vec<(&'static str, String)>);
 
-fn singularity(hermes: &Hermes) -> Target {
+fn singularity(hermes: &Hermes) -> BackendTarget {
     let env = vec![
         path_with(hermes, &PathBuf::from(component("TEST_APPTAINER_BIN"))),
         ("APPTAINER_CONFIGDIR", hermes.scratch("apptainer").display().to_string()),
     ];
-    Target {
+    BackendTarget {
         config: format!("backend: singularity\nsingularity_image: {}", component("TEST_IMAGE")),
         machines: Some(Box::new(Apptainer(env.clone()))),
         env,
-        ..Target::default()
+        ..BackendTarget::default()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::sandbox::sandbox;
-use super::{Bench, Target};
+use super::{BackendFixture, BackendTarget};
 use crate::support::*;
 
 macro_rules! on_both {
@@ -32,7 +32,7 @@ on_both! {
 
 /// An agent that has run one command, and whose model is held before it asks for a second.
 struct Thinking {
-    bench: Bench,
+    fixture: BackendFixture,
     rpc: Rpc,
     session: String,
     seq: u64,
@@ -61,14 +61,21 @@ impl Thinking {
             found.len() == 1
         });
         let spare = found[0];
-        Self { bench: Bench { hermes, target: Target::default() }, rpc, session, seq, gate, spare }
+        Self {
+            fixture: BackendFixture { hermes, target: BackendTarget::default() },
+            rpc,
+            session,
+            seq,
+            gate,
+            spare,
+        }
     }
 
     /// The result of the second command.
     fn finish(&mut self) -> Value {
         self.gate.open();
         self.rpc.wait_quiet(&self.session, self.seq);
-        self.bench.hermes.model.last("work").last_result()
+        self.fixture.hermes.model.last("work").last_result()
     }
 }
 
@@ -91,7 +98,7 @@ fn the_next_command_runs_in_it_with_the_shells_state_and_an_idle_agent_has_none(
     let marker = variables.split('\0').find(|one| one.starts_with("HERMES_AGENT_MARKER"));
     let output = format!("{}\nsub kept é\\", marker.unwrap());
     assert_eq!(agent.finish(), json!({"output": output, "exit_code": 3, "error": null}));
-    let hermes = &agent.bench.hermes;
+    let hermes = &agent.fixture.hermes;
     let quiet = std::time::Instant::now();
     eventually("the daemon alone", || hermes.processes() == [hermes.daemon_pid()]);
     assert!(quiet.elapsed().as_secs() < 25, "the spare was left to expire");
@@ -103,7 +110,7 @@ fn a_credential_file_that_is_replaced_or_removed_meanwhile_takes_effect() {
     for replaced in [true, false] {
         let read = "cat $HERMES_HOME/token.json 2>/dev/null || echo gone";
         let mut agent = Thinking::between("sandbox\n  credential_files: [token.json]", read, read);
-        let hermes = &agent.bench.hermes;
+        let hermes = &agent.fixture.hermes;
         fs::remove_file(hermes.home.join("token.json")).unwrap();
         if replaced {
             hermes.write(hermes.home.join("token.json"), "new");
@@ -115,7 +122,7 @@ fn a_credential_file_that_is_replaced_or_removed_meanwhile_takes_effect() {
 fn a_directory_that_is_replaced_or_removed_meanwhile_is_noticed(backend: &str) {
     for replaced in [true, false] {
         let mut agent = Thinking::between(backend, "mkdir sub; cd sub", "cat file");
-        let hermes = &agent.bench.hermes;
+        let hermes = &agent.fixture.hermes;
         fs::remove_dir(hermes.project.join("sub")).unwrap();
         if replaced {
             hermes.write("sub/file", "new");
@@ -144,7 +151,7 @@ fn one_that_has_died_or_cannot_take_the_command_is_passed_over(backend: &str) {
 
 fn it_ends_with_the_daemon(backend: &str) {
     let agent = Thinking::between(backend, "true", "touch ran");
-    let hermes = &agent.bench.hermes;
+    let hermes = &agent.fixture.hermes;
     hermes.kill_daemon();
     eventually("no process", || hermes.processes().is_empty());
     assert!(!hermes.project.join("ran").exists());
@@ -153,11 +160,11 @@ fn it_ends_with_the_daemon(backend: &str) {
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn a_read_only_agent_gets_a_read_only_one() {
-    let bench = Bench::new(sandbox, "");
-    let mut agent = bench.agent();
+    let fixture = BackendFixture::new(sandbox, "");
+    let mut agent = fixture.agent();
     agent.output("true");
     agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
     agent.rpc.turn(&agent.session, &calls_prompt(&[shell("touch one"), shell("touch two")]));
-    assert_eq!(fs::read_dir(&bench.hermes.project).unwrap().count(), 0);
-    assert_contains(&bench.hermes.model.last(&agent.name).last_text(), "Read-only file system");
+    assert_eq!(fs::read_dir(&fixture.hermes.project).unwrap().count(), 0);
+    assert_contains(&fixture.hermes.model.last(&agent.name).last_text(), "Read-only file system");
 }

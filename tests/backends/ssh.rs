@@ -5,14 +5,14 @@ use std::net::{TcpListener, TcpStream};
 
 use nix::sys::signal::Signal;
 
-use super::{Bench, Target, component, install};
+use super::{BackendFixture, BackendTarget, component, install};
 use crate::support::*;
 
 fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-fn ssh(hermes: &Hermes) -> Target {
+fn ssh(hermes: &Hermes) -> BackendTarget {
     let (folder, port) = (hermes.scratch("ssh"), free_port());
     fs::create_dir_all(folder.join("home")).unwrap();
     for key in ["host", "user"] {
@@ -40,12 +40,12 @@ fn ssh(hermes: &Hermes) -> Target {
     eventually("sshd to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     // The real user's config and known hosts are left out of it.
     let wrapper = format!("exec /usr/bin/ssh -F /dev/null -oUserKnownHostsFile={at}/known \"$@\"");
-    Target {
+    BackendTarget {
         config: format!("backend: ssh\nssh_host: 127.0.0.1\nssh_port: {port}\nssh_key: {at}/user"),
         env: vec![install(hermes, "ssh", &wrapper)],
         sees_the_host: true,
         _server: Some(Box::new(sshd)),
-        ..Target::default()
+        ..BackendTarget::default()
     }
 }
 
@@ -57,8 +57,8 @@ conformance!(
 #[test]
 #[ignore = "needs sshd: packaging/components/ssh.sh"]
 fn one_connection_is_shared_and_made_again_after_a_loss() {
-    let bench = Bench::new(ssh, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(ssh, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     let logins =
         || hermes.read(hermes.scratch("ssh/config.log")).matches("Accepted publickey").count();
     // The session's sshd, whose child the script's shell is.
@@ -74,8 +74,8 @@ fn one_connection_is_shared_and_made_again_after_a_loss() {
 #[test]
 #[ignore = "needs sshd: packaging/components/ssh.sh"]
 fn a_command_can_have_a_terminal_and_the_profiles_own_home() {
-    let bench = Bench::new(ssh, "home_mode: profile");
-    let result = bench
+    let fixture = BackendFixture::new(ssh, "home_mode: profile");
+    let result = fixture
         .agent()
         .call("terminal", json!({"command": "test -t 0 && echo $HOME; exit 3", "pty": true}));
     assert!(result["output"].text().ends_with("/.hermes-homes/default"), "{result}");
@@ -85,12 +85,12 @@ fn a_command_can_have_a_terminal_and_the_profiles_own_home() {
 #[test]
 #[ignore = "needs ssh: packaging/components/ssh.sh"]
 fn a_host_that_refuses_is_an_error_that_names_it() {
-    let closed = |hermes: &Hermes| Target {
+    let closed = |hermes: &Hermes| BackendTarget {
         config: format!("backend: ssh\nssh_host: 127.0.0.1\nssh_port: {}", free_port()),
         env: vec![install(hermes, "ssh", "exec /usr/bin/ssh -F /dev/null \"$@\"")],
-        ..Target::default()
+        ..BackendTarget::default()
     };
-    let refusal = Bench::new(closed, "").refusal();
+    let refusal = BackendFixture::new(closed, "").refusal();
     assert_contains(&refusal, "cannot log in to 127.0.0.1");
     assert_contains(&refusal, "Connection refused");
 }

@@ -95,7 +95,7 @@ fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
 #[test]
 fn a_merge_beside_a_running_command_is_not_that_commands_change() {
     let (hermes, latch) = (repository(""), Latch::new());
-    let delegation = delegate(&hermes, json!([apart("echo merged >a")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo merged >a")]));
     let id = hermes.spawn(&calls_prompt(&[shell(format!("echo own >b; {}", latch.command()))]));
     latch.wait_reached(1);
     hermes.run(&["merge", &delegation]).ok();
@@ -112,7 +112,7 @@ fn the_report_names_what_commands_changed_in_place_and_in_worktrees() {
         "python3 -c 'open(\"c\", \"w\"); open(\"c.o\", \"w\")'; mkdir many; touch many/{1..1100}";
     let done = run_tasks(
         &hermes,
-        json!([{"goal": calls_prompt(&[shell(unnamed)])}, apart("sed -i s/old/new/ a; rm b")]),
+        json!([{"goal": calls_prompt(&[shell(unnamed)])}, worktree_task("sed -i s/old/new/ a; rm b")]),
     );
     let own = Path::new(done["results"][1]["worktree"].text());
     assert_eq!(
@@ -170,7 +170,8 @@ fn siblings_that_took_turns_in_a_file_are_shown_and_undone_one_by_one() {
 #[test]
 fn one_subagent_of_a_merge_is_undone_alone_unless_it_shares_a_file() {
     let hermes = repository("seq 9 >shared");
-    let tasks = ["echo a >a", "sed -i s/1/one/ shared", "sed -i s/9/nine/ shared"].map(apart);
+    let tasks =
+        ["echo a >a", "sed -i s/1/one/ shared", "sed -i s/9/nine/ shared"].map(worktree_task);
     let done = run_tasks(&hermes, json!(tasks));
     let (delegation, ids) = (done["delegation_id"].text(), &done["subagent_ids"]);
     let merge = hermes.json(&["merge", delegation])["change_id"].text().to_owned();

@@ -4,7 +4,7 @@ use super::*;
 
 const TEST: &str = "python3 -B -c 'import shop; assert shop.VALUE == 1'";
 
-/// A project with an editable install in an environment at `venv`. Gives that environment's path.
+/// A project with an editable install in an environment at `venv`. Returns that environment's path.
 fn python_project(venv: &str) -> (Hermes, PathBuf) {
     let hermes = repository(
         "mkdir src; echo 'VALUE = 1' >src/shop.py; echo .venv >.gitignore; touch pyproject.toml",
@@ -84,7 +84,7 @@ fn a_path_into_the_project_leads_to_the_same_place_in_the_worktree() {
 #[test]
 fn a_merges_check_cannot_read_the_users_tree_either() {
     let (hermes, venv) = python_project("../elsewhere");
-    let delegation = delegate(&hermes, json!([apart("echo 'VALUE = 2' >src/shop.py")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo 'VALUE = 2' >src/shop.py")]));
     let merge = hermes.run(&[
         "merge",
         &delegation,
@@ -153,7 +153,7 @@ fn a_worktree_that_is_made_anew_is_set_up_anew() {
 #[test]
 fn a_merge_names_the_files_that_changed_while_its_check_ran() {
     let (hermes, latch) = (repository("echo old >a; echo old >b"), Latch::new());
-    let delegation = delegate(&hermes, json!([apart("echo new >a")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo new >a")]));
     let merge = hermes.start(&["merge", &delegation, "--json", "--check", &latch.command()]);
     latch.wait_reached(1);
     hermes.write("b", "mine");
@@ -176,7 +176,9 @@ fn without_namespaces_landlock_keeps_a_check_from_the_users_tree() {
 #[test]
 fn a_later_check_that_holds_a_secret_is_refused() {
     let hermes = repository("");
-    let id = run_tasks(&hermes, json!([apart("echo a >a")]))["subagent_ids"][0].text().to_owned();
+    let id = run_tasks(&hermes, json!([worktree_task("echo a >a")]))["subagent_ids"][0]
+        .text()
+        .to_owned();
     let check = format!("test -n ghp_{}", "a1B2".repeat(9));
     for (command, option) in [("resume", "--check"), ("resume", "--setup"), ("merge", "--check")] {
         let refused = hermes.run(&[command, &id, option, &check]);
@@ -188,7 +190,7 @@ fn a_later_check_that_holds_a_secret_is_refused() {
 #[test]
 fn a_merge_names_the_files_that_its_check_rewrote() {
     let hermes = repository("echo old >b");
-    let delegation = delegate(&hermes, json!([apart("echo bad >a")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo bad >a")]));
     let merged =
         hermes.json(&["merge", &delegation, "--check", "echo good >a; touch new; grep good a"]);
     assert_eq!(merged["notes"].to_string().rsplit(": ").next(), Some("a.\"]"));

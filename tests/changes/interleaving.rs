@@ -9,7 +9,7 @@ use super::*;
 
 const FILES: [&str; 4] = ["a.txt", "src/b.txt", "untracked.txt", ".env"];
 
-struct World {
+struct Simulation {
     hermes: Hermes,
     random: fastrand::Rng,
     profile: String,
@@ -21,7 +21,7 @@ struct World {
     count: usize,
 }
 
-impl World {
+impl Simulation {
     fn run(&self, args: &[&str]) -> Output {
         self.hermes.run(&[&["-p", &self.profile], args].concat())
     }
@@ -105,7 +105,7 @@ fn nothing_saved_is_lost(seed: u64) {
     let hermes = repository("mkdir src; echo line | tee a.txt >src/b.txt; echo .env >.gitignore");
     sh(&hermes, "echo line | tee untracked.txt >.env; hermes profile create first --clone");
     let (saved, subagents, named) = Default::default();
-    let mut world = World {
+    let mut world = Simulation {
         hermes,
         random: fastrand::Rng::with_seed(seed),
         profile: "first".into(),

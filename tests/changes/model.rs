@@ -6,7 +6,7 @@ use super::*;
 fn a_parent_diffs_merges_and_discards_its_own_subagents_work() {
     let hermes = repository("");
     let (mut parent, mut stranger) = (ScriptedAgent::new(&hermes), ScriptedAgent::new(&hermes));
-    let spawn = json!({"tasks": [apart("echo a >a"), apart("echo b >b")], "background": false});
+    let spawn = json!({"tasks": [worktree_task("echo a >a"), worktree_task("echo b >b")], "background": false});
     let ids = parent.call("delegate_task", spawn)["results"].column("subagent_id");
     let act = |agent: &mut ScriptedAgent, action: &str, index: usize, check: &str| {
         agent.call(
@@ -39,7 +39,7 @@ fn a_parent_has_a_conflict_reconciled_and_merges_again() {
     });
     commit(&hermes, "echo old >a");
     let mut parent = ScriptedAgent::new(&hermes);
-    let spawn = json!({"tasks": [apart("echo 1 >a"), apart("echo 2 >a")], "background": false});
+    let spawn = json!({"tasks": [worktree_task("echo 1 >a"), worktree_task("echo 2 >a")], "background": false});
     let ids = parent.call("delegate_task", spawn)["results"].column("subagent_id");
     let both = format!("{} {}", ids[0].text(), ids[1].text());
     let mut merge = json!({"action": "merge", "subagent_id": both, "background": false});
@@ -56,7 +56,7 @@ fn descendants_work_in_their_ancestors_worktree_and_theirs_are_merged_into_it() 
         Hermes::with_config("delegation:\n  max_spawn_depth: 2", |request| match request.step() {
             _ if !request.is("lead them") => scripted_calls(request),
             0 => Reply::delegate(json!({"goal": calls_prompt(&[write("shared", "1")])})),
-            1 => Reply::delegate(apart("cp shared nested")),
+            1 => Reply::delegate(worktree_task("cp shared nested")),
             2 => {
                 let id = &request.last_result()["results"][0]["subagent_id"];
                 Reply::delegate(json!({"action": "merge", "subagent_id": id}))

@@ -4,7 +4,7 @@ use super::*;
 
 /// `make` runs in the empty project and leaves it clean, with a committed file `FILE` of nine
 /// numbered lines. `probe` must print the same there and in a worktree.
-struct Kind {
+struct RepoKind {
     name: &'static str,
     make: &'static str,
     file: &'static str,
@@ -13,7 +13,7 @@ struct Kind {
     on_branch: &'static str,
 }
 
-const PLAIN: Kind = Kind {
+const PLAIN: RepoKind = RepoKind {
     name: "",
     make: "",
     file: "a",
@@ -25,19 +25,19 @@ const PRELUDE: &str = "git config --global user.name Me; git config --global use
     save() { git add -A; git commit -qm \"${1:-first}\"; }
     origin() { git init -q \"$@\" ../origin; (cd ../origin; mkdir far; echo f >far/f; seq 9 >a; save zero; echo b >b; save); }";
 
-const KINDS: [Kind; 16] = [
-    Kind {
+const KINDS: [RepoKind; 16] = [
+    RepoKind {
         name: "branches, tags and remotes",
         make: "origin; git clone -q ../origin .; git remote set-url origin ../origin; git tag -am v1 v1.6.0; git branch hermes",
         probe: "git describe; git diff --stat main origin; git rev-parse hermes main@{upstream}; git ls-remote origin main",
         ..PLAIN
     },
-    Kind { name: "linked worktree", make: "origin; git -C ../origin worktree add -q ../project", ..PLAIN },
-    Kind { name: "shallow", make: "origin; git clone -q --depth 1 file://$PWD/../origin .", ..PLAIN },
-    Kind { name: "sha256", make: "origin --object-format=sha256; git clone -q ../origin .", ..PLAIN },
-    Kind { name: "split index", make: "origin; git clone -q ../origin .; git update-index --split-index", ..PLAIN },
-    Kind { name: "separate git folder", make: "git init -q --separate-git-dir ../git; seq 9 >a; save", ..PLAIN },
-    Kind {
+    RepoKind { name: "linked worktree", make: "origin; git -C ../origin worktree add -q ../project", ..PLAIN },
+    RepoKind { name: "shallow", make: "origin; git clone -q --depth 1 file://$PWD/../origin .", ..PLAIN },
+    RepoKind { name: "sha256", make: "origin --object-format=sha256; git clone -q ../origin .", ..PLAIN },
+    RepoKind { name: "split index", make: "origin; git clone -q ../origin .; git update-index --split-index", ..PLAIN },
+    RepoKind { name: "separate git folder", make: "git init -q --separate-git-dir ../git; seq 9 >a; save", ..PLAIN },
+    RepoKind {
         name: "sparse and partial",
         make: "origin; git -C ../origin config uploadpack.allowFilter true
                git clone -q --filter=blob:none --sparse file://$PWD/../origin .",
@@ -45,14 +45,14 @@ const KINDS: [Kind; 16] = [
         on_branch: "git show work:a | grep -q two; test \"$(git rev-parse work:far)\" = \"$(git rev-parse main:far)\"",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "sparse index",
         make: "origin; git clone -q ../origin .; git sparse-checkout set --sparse-index near",
         probe: "ls; git ls-files -t 2>&-",
         on_branch: "git show work:a | grep -q two; git show work:far/f",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "submodules",
         make: "origin; git init -q; git submodule -q add ../origin lib; git submodule -q add ../origin unused; seq 9 >a; save
                git submodule -q deinit unused",
@@ -60,39 +60,39 @@ const KINDS: [Kind; 16] = [
         on_branch: "git show work:a | grep -q two; test \"$(git rev-parse work:lib)\" = \"$(git rev-parse main:lib)\"",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "ignore rules",
         make: "git init -q; mkdir -p ~/.config/git; echo '*.global' >~/.config/git/ignore; echo '*.local' >.git/info/exclude; seq 9 >a; save",
         probe: "git check-ignore x.global x.local",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "an excludes file",
         make: "git init -q; echo '*.mine' >~/rules; git config --global core.excludesFile '~/rules'; seq 9 >a; save",
         probe: "git check-ignore x.mine",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "CRLF by attribute",
         make: "git init -q; echo 'a text eol=crlf' >.gitattributes; seq 9 | sed 's/$/\\r/' >a; save 2>/dev/null",
         probe: "git ls-files --eol a",
         on_branch: "git show work:a | grep -qx two",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "autocrlf",
         make: "origin; git config --global core.autocrlf true; git clone -q ../origin .",
         probe: "git ls-files --eol a",
         on_branch: "git show work:a | grep -qx two",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "committed with CRLF",
         make: "git init -q; seq 9 | sed 's/$/\\r/' >a; save; echo '* text=auto' >.gitattributes; save rules",
         on_branch: "git show work:a | grep -q $'two\\r'",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "a filter that keeps the size",
         make: "git init -q; echo 'tr 0-9a-z 1-90b-za' >hide; git config filter.shift.clean 'sh hide'
                git config filter.shift.smudge 'tr 1-90b-za 0-9a-z'; git config filter.shift.required true
@@ -101,7 +101,7 @@ const KINDS: [Kind; 16] = [
         on_branch: "git cat-file -p work:a | grep -qx uxp",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "a locally changed file that git is told to skip",
         make: "git init -q; seq 9 >a; echo shared >settings; save; git update-index --skip-worktree settings; echo mine >settings",
         probe: "cat settings",
@@ -110,8 +110,8 @@ const KINDS: [Kind; 16] = [
     },
 ];
 
-const WITH_PROGRAMS: [Kind; 2] = [
-    Kind {
+const WITH_PROGRAMS: [RepoKind; 2] = [
+    RepoKind {
         name: "Git LFS",
         make: "git init -q; git lfs install >/dev/null; git lfs track a '*.big' >/dev/null; echo old >a; save zero
                seq 9 >a; head -c 70000000 /dev/zero >model.big; save",
@@ -119,7 +119,7 @@ const WITH_PROGRAMS: [Kind; 2] = [
         on_branch: "git cat-file -p work:a | grep -q '^oid sha256:'; git cat-file --filters work:a | grep -q two; git lfs fsck work >/dev/null",
         ..PLAIN
     },
-    Kind {
+    RepoKind {
         name: "git-crypt",
         make: "git init -q; git-crypt init >/dev/null 2>&1; echo 'a filter=git-crypt diff=git-crypt' >.gitattributes; seq 9 >a; save",
         probe: "cat a; git-crypt status",
@@ -128,8 +128,8 @@ const WITH_PROGRAMS: [Kind; 2] = [
     },
 ];
 
-fn goes_through_it_all(kind: &Kind, config: &str) {
-    let Kind { name, make, file, probe, on_branch } = kind;
+fn check_merge_branch_and_undo(kind: &RepoKind, config: &str) {
+    let RepoKind { name, make, file, probe, on_branch } = kind;
     println!("{name}");
     let hermes = Hermes::with_config(config, scripted_calls);
     sh(&hermes, &format!("{PRELUDE}\n{make}"));
@@ -143,7 +143,7 @@ fn goes_through_it_all(kind: &Kind, config: &str) {
         shell(&probe),
         shell(format!("sed -i s/2/two/ {file}; git commit -qam 'Say two'")),
     ]);
-    let tasks = json!([{"goal": first, "worktree": true}, apart("echo new >new")]);
+    let tasks = json!([{"goal": first, "worktree": true}, worktree_task("echo new >new")]);
     let delegation = delegate(&hermes, tasks);
     assert_eq!(hermes.model.last(&first).results()[0]["output"], expected.trim_end());
     assert_eq!(files(&hermes.project), before);
@@ -198,7 +198,7 @@ fn goes_through_it_all(kind: &Kind, config: &str) {
 fn each_kind_of_repository_has_worktrees_merges_branches_and_undos() {
     std::thread::scope(|scope| {
         for kinds in KINDS.chunks(8) {
-            scope.spawn(|| kinds.iter().for_each(|kind| goes_through_it_all(kind, "")));
+            scope.spawn(|| kinds.iter().for_each(|kind| check_merge_branch_and_undo(kind, "")));
         }
     });
 }
@@ -207,7 +207,7 @@ fn each_kind_of_repository_has_worktrees_merges_branches_and_undos() {
 #[ignore = "needs git-lfs, git-crypt and bubblewrap: packaging/components/git-filters.sh"]
 fn git_lfs_and_git_crypt_work_on_both_backends() {
     for config in ["", "terminal:\n  backend: sandbox"] {
-        WITH_PROGRAMS.iter().for_each(|kind| goes_through_it_all(kind, config));
+        WITH_PROGRAMS.iter().for_each(|kind| check_merge_branch_and_undo(kind, config));
     }
 }
 
@@ -222,7 +222,7 @@ fn merge_attributes_and_drivers_are_honoured_in_the_files_and_on_a_branch() {
             "echo 2 >>NEWS; echo 15 >sum",
             "sed -i s/9/nine/ whole",
         ];
-        let done = run_tasks(&hermes, json!(tasks.map(apart)));
+        let done = run_tasks(&hermes, json!(tasks.map(worktree_task)));
         let [one, two, three] = [0, 1, 2].map(|index| done["subagent_ids"][index].text());
         let merge = |ids: &[&str]| {
             hermes.run(
@@ -242,13 +242,13 @@ fn merge_attributes_and_drivers_are_honoured_in_the_files_and_on_a_branch() {
 }
 
 #[test]
-fn a_file_written_with_the_wrong_line_ends_lands_with_the_right_ones() {
+fn a_file_written_with_the_wrong_line_ends_is_merged_with_the_right_ones() {
     let hermes = repository(
         "echo '*.bat text eol=crlf' >.gitattributes; printf '1\\r\\n2\\r\\n3\\r\\n4\\r\\n' >run.bat",
     );
     let delegation = delegate(
         &hermes,
-        json!([apart("printf 'one\\n2\\n3\\n4\\n' >run.bat; echo new >new.bat")]),
+        json!([worktree_task("printf 'one\\n2\\n3\\n4\\n' >run.bat; echo new >new.bat")]),
     );
     sh(&hermes, "sed -i s/4/four/ run.bat");
     hermes.run(&["merge", &delegation]).ok();
@@ -256,14 +256,14 @@ fn a_file_written_with_the_wrong_line_ends_lands_with_the_right_ones() {
 }
 
 #[test]
-fn edits_in_a_submodule_land_in_its_files_and_on_no_branch() {
+fn edits_in_a_submodule_are_merged_into_its_files_and_no_branch() {
     let hermes = Hermes::new(scripted_calls);
     sh(
         &hermes,
         &format!("{PRELUDE}\norigin; git init -q; git submodule -q add ../origin lib; save"),
     );
     let delegation =
-        delegate(&hermes, json!([apart("cd lib; echo more >>b; git commit -qam more")]));
+        delegate(&hermes, json!([worktree_task("cd lib; echo more >>b; git commit -qam more")]));
     assert_contains(
         &hermes.run(&["merge", &delegation, "--branch", "work"]).fails(1),
         "lib/b; merge without a branch",
@@ -285,7 +285,7 @@ fn changing_a_sparse_checkout_changes_no_file() {
         ),
     );
     let delegation =
-        delegate(&hermes, json!([apart("git sparse-checkout set far; echo more >>far/f")]));
+        delegate(&hermes, json!([worktree_task("git sparse-checkout set far; echo more >>far/f")]));
     assert_eq!(hermes.json(&["diff", &delegation])["parts"][0]["files"].column("path"), ["far/f"]);
     hermes.run(&["merge", &delegation, "--branch", "work"]).ok();
     assert_eq!(sh(&hermes, "git diff --name-status main work"), "M\tfar/f\n");
@@ -298,7 +298,7 @@ fn a_branch_keeps_each_tasks_commits_without_the_users_uncommitted_files() {
     let careless = "git status --short; sed -i s/1/one/ a; git add -A; git commit -qm 'Say one' -m 'With a body.'
         echo b >b; git add b; git commit -q --author 'Other <other@example.com>' -m 'Add b'; echo c >c";
     let goal = format!("{}\nAdd retries", calls_prompt(&[shell(careless)]));
-    let tasks = json!([{"goal": goal, "worktree": true}, apart("echo d >d")]);
+    let tasks = json!([{"goal": goal, "worktree": true}, worktree_task("echo d >d")]);
     let done = run_tasks(&hermes, tasks);
     assert_eq!(hermes.model.last(&goal).last_result()["output"], " M a\n?? notes\n?? staged");
     hermes.run(&["merge", done["delegation_id"].text(), "--branch", "work"]).ok();
@@ -316,9 +316,10 @@ fn a_branch_keeps_each_tasks_commits_without_the_users_uncommitted_files() {
 #[test]
 fn a_task_is_told_what_the_one_before_it_changed_and_can_see_that() {
     let hermes = repository("echo 1 >price.py");
-    let mut review = apart("git diff --stat main");
+    let mut review = worktree_task("git diff --stat main");
     review["after"] = json!([0]);
-    let done = run_tasks(&hermes, json!([apart("echo 2 >price.py; git commit -qam two"), review]));
+    let done =
+        run_tasks(&hermes, json!([worktree_task("echo 2 >price.py; git commit -qam two"), review]));
     let (request, commit) =
         (hermes.model.last(review["goal"].text()), sh(&hermes, "git rev-parse --short=12 main"));
     let told = format!(
@@ -353,7 +354,8 @@ fn a_branch_lacks_a_file_that_its_task_stopped_tracking() {
         ["git add .gitignore; git commit -qm untrack; echo new >keys", "echo new >keys", "true"]
     {
         let hermes = repository("echo old >keys");
-        let task = apart(&format!("git rm -q --cached keys; echo keys >.gitignore; {then}"));
+        let task =
+            worktree_task(&format!("git rm -q --cached keys; echo keys >.gitignore; {then}"));
         hermes.run(&["merge", &delegate(&hermes, json!([task])), "--branch", "work"]).ok();
         assert_eq!(
             sh(&hermes, "git log --format= --name-status main..work"),
@@ -367,6 +369,6 @@ fn a_piped_diff_says_which_files_a_filter_keeps_git_from_applying() {
     let hermes = repository(
         "git config filter.up.clean 'tr a-z A-Z'; echo 'a filter=up' >.gitattributes; echo old >a",
     );
-    let delegation = delegate(&hermes, json!([apart("echo new >a")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo new >a")]));
     assert_contains(&hermes.run(&["diff", &delegation]).exits(1).stderr, "`hermes merge` for: a");
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Runs a one-shot that makes these calls. Gives its session.
+/// Runs a one-shot that makes these calls. Returns its session.
 #[track_caller]
 fn turn(hermes: &Hermes, calls: &[(&str, Value)]) -> String {
     hermes.json(&["-z", &calls_prompt(calls)])["session_id"].text().into()
@@ -89,7 +89,7 @@ fn a_named_file_that_no_scan_covers_is_kept_or_else_the_command_asks() {
 }
 
 #[test]
-fn a_turn_that_no_snapshot_covers_is_said_to_be_so_and_never_passed_over() {
+fn a_turn_that_no_snapshot_covers_is_reported_as_such_and_never_passed_over() {
     let unnamed = "python3 -c 'open(\"large\", \"w\")'";
     for (folder, said) in
         [("../home", "it holds your whole home folder"), (".", "No snapshot had these files")]

@@ -3,7 +3,7 @@
 
 use super::*;
 
-/// Lays the sample out, and gives the ids in it.
+/// Lays the sample out, and returns the ids in it.
 fn home_of_format_1() -> (Hermes, Value) {
     let hermes = Hermes::new(scripted_calls);
     let path = hermes.env().into_iter().find(|(name, _)| *name == "PATH").unwrap().1;
@@ -45,7 +45,7 @@ fn its_turns_undos_merges_and_unfinished_delegations_are_undone() {
 }
 
 #[test]
-fn its_unmerged_worktree_goes_on_and_lands_also_after_its_home_was_moved() {
+fn its_unmerged_worktree_goes_on_and_is_merged_also_after_its_home_was_moved() {
     let (mut hermes, ids) = home_of_format_1();
     fs::rename(&hermes.home, hermes.scratch("moved")).unwrap();
     hermes.home = hermes.scratch("moved");

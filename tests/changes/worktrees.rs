@@ -35,9 +35,9 @@ fn children_with_worktrees_leave_the_parents_tree_clean_by_any_path() {
 }
 
 #[test]
-fn a_worktree_outside_git_or_on_a_far_backend_refuses_the_whole_spawn() {
+fn a_worktree_outside_git_or_on_a_remote_backend_refuses_the_whole_spawn() {
     let hermes = Hermes::new(scripted_calls);
-    let tasks = json!([{"goal": "plain"}, apart("true")]);
+    let tasks = json!([{"goal": "plain"}, worktree_task("true")]);
     hermes.write(hermes.scratch("tasks.json"), tasks.to_string());
     let spawn = hermes.run(&["spawn", "--tasks", "../tasks.json"]).fails(1);
     assert_contains(&spawn, "task 1: worktree: ");
@@ -78,7 +78,7 @@ fn a_worktree_starts_from_the_present_files_and_what_is_included_and_set_up() {
         "echo made >built",
         &goal,
     ]);
-    // As in a git hook.
+    // A git hook has such an environment.
     spawn.env("GIT_DIR", hermes.project.join(".git"));
     let entry =
         spawn.current_dir(hermes.project.join("app")).run().exits(0).json()["results"][0].clone();
@@ -114,7 +114,7 @@ fn deleting_in_its_own_worktree_needs_no_approval_and_elsewhere_it_does() {
 }
 
 #[test]
-fn no_detour_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
+fn no_indirect_command_lets_a_child_clean_or_commit_its_parents_tree_unasked() {
     let hermes = repository("mkdir src; echo old >src/a");
     hermes.write("src/draft", "mine");
     let (project, before) = (hermes.project.display(), files(&hermes.project));
@@ -161,7 +161,7 @@ fn no_hook_or_monitor_runs_and_a_filter_only_for_a_commit_and_on_the_backend() {
     start.env("GIT_INDEX_FILE", "/nonexistent/index").env("GIT_DIR", "/nonexistent").run().ok();
     let first = delegate(
         &hermes,
-        json!([apart(&format!("{arm}; echo new >a.txt")), apart("echo b >b.txt")]),
+        json!([worktree_task(&format!("{arm}; echo new >a.txt")), worktree_task("echo b >b.txt")]),
     );
     hermes.run(&["merge", &first]).ok();
     assert_eq!(hermes.read("a.txt"), "new\r\n");
@@ -177,7 +177,7 @@ fn no_hook_or_monitor_runs_and_a_filter_only_for_a_commit_and_on_the_backend() {
 #[test]
 fn unmerged_work_outlives_a_crash_and_goes_only_when_it_is_discarded() {
     let hermes = repository("");
-    let done = run_tasks(&hermes, json!([apart("echo work >a"), apart("true")]));
+    let done = run_tasks(&hermes, json!([worktree_task("echo work >a"), worktree_task("true")]));
     let (session, id) = (done["session_id"].text(), done["subagent_ids"][0].text());
     hermes.crash_and_restart();
     assert_contains(&hermes.run(&["sessions", "delete", "-y", session]).fails(1), "unmerged work");
@@ -195,7 +195,7 @@ fn unmerged_work_outlives_a_crash_and_goes_only_when_it_is_discarded() {
 #[test]
 fn a_subagent_that_is_resumed_after_a_merge_gets_a_new_worktree() {
     let hermes = repository("");
-    let done = run_tasks(&hermes, json!([apart("echo one >a")]));
+    let done = run_tasks(&hermes, json!([worktree_task("echo one >a")]));
     let id = done["subagent_ids"][0].text();
     hermes.run(&["merge", id]).ok();
     sh(&hermes, "echo mine >>a");

@@ -44,7 +44,7 @@ fn escape_sequences_in_goals_replies_and_tool_output_are_shown_and_not_obeyed() 
 }
 
 #[test]
-fn wide_characters_wrap_in_forty_columns_and_a_resize_leaves_no_debris() {
+fn wide_characters_wrap_in_forty_columns_and_a_resize_leaves_no_artifacts() {
     let words = "你好世界".repeat(12);
     let reply = format!("{words}\n\n| name | meaning |\n|-|-|\n| alpha | {} |", "word ".repeat(12));
     let hermes = Hermes::new(move |_| Reply::text(&reply));

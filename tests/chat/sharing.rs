@@ -7,7 +7,7 @@ use crate::support::*;
 fn two_terminals_see_one_conversation_once_across_a_crash() {
     let gate = Gate::new();
     let held = gate.clone();
-    // Long enough that the first half has scrolled out of reach when the daemon dies.
+    // The reply is long enough that the first half has scrolled out of reach when the daemon dies.
     let story: String = (0..60).map(|number| format!("Part {number:02}.\n\n")).collect();
     let hermes = Hermes::new(move |request| match request.step() {
         0 => Reply::text("first answer"),

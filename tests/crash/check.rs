@@ -1,16 +1,16 @@
-//! The invariants, checked against three witnesses: the events that a client got, the requests
+//! The invariants, checked against three sources: the events that a client got, the requests
 //! that the model got, and the lines that commands wrote.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::person::Notes;
+use super::person::Acknowledged;
 use super::script::tag;
 use crate::support::*;
 
 /// What a run covered.
 #[derive(Debug, Default)]
-pub struct Tally {
+pub struct Coverage {
     events: usize,
     prompts: usize,
     subagents: usize,
@@ -29,7 +29,7 @@ struct Agent<'a> {
     id: &'a str,
     goal: &'a str,
     events: Vec<&'a Value>,
-    /// Shortest first.
+    /// The requests are sorted, shortest first.
     requests: Vec<&'a Request>,
 }
 
@@ -38,7 +38,7 @@ impl<'a> Agent<'a> {
         self.events.iter().copied().filter(|event| event["type"] == kind).collect()
     }
 
-    /// Null for the root.
+    /// This is null for the root.
     fn entry(&self) -> &'a Value {
         self.events_of("subagent_ended").first().map_or(&Value::Null, |event| &event["entry"])
     }
@@ -50,10 +50,10 @@ impl<'a> Agent<'a> {
 
 pub fn session(
     hermes: &Hermes,
-    notes: &Notes,
+    notes: &Acknowledged,
     requests: &[Arc<Request>],
     ledger: &str,
-    tally: &mut Tally,
+    coverage: &mut Coverage,
 ) {
     stream_is_whole(hermes, notes);
     let agent = |id, goal| {
@@ -84,29 +84,29 @@ pub fn session(
         assert_eq!(agents[0].times_told(prompt), 1, "the prompt {prompt} in {}", notes.session);
     }
     for agent in &agents {
-        history_only_grew(agent, tally);
-        commands_ran_at_most_once(agent, ledger, tally);
+        history_only_grew(agent, coverage);
+        commands_ran_at_most_once(agent, ledger, coverage);
     }
     for (child, listing) in agents[1..].iter().zip(listings) {
         ended_once_and_rightly(child, notes);
-        result_arrived_once(child, by_id(listing["parent_id"].text()), tally);
-        tally.nested_subagents += usize::from(listing["depth"] != 1);
+        result_arrived_once(child, by_id(listing["parent_id"].text()), coverage);
+        coverage.nested_subagents += usize::from(listing["depth"] != 1);
     }
     for (id, message) in &notes.steers {
-        steer_was_seen_or_missed(by_id(id), message, tally);
+        steer_was_seen_or_missed(by_id(id), message, coverage);
     }
     for message in &notes.refused_steers {
         let queued = notes.events.iter().any(|event| event["text"] == *message);
         assert!(!queued, "{message} was refused, and queued all the same");
     }
-    tally.events += notes.events.len();
-    tally.prompts += notes.prompts.len();
-    tally.subagents += spawns.len();
-    tally.stopped += notes.stopped.len();
-    tally.steers_refused += notes.refused_steers.len();
+    coverage.events += notes.events.len();
+    coverage.prompts += notes.prompts.len();
+    coverage.subagents += spawns.len();
+    coverage.stopped += notes.stopped.len();
+    coverage.steers_refused += notes.refused_steers.len();
 }
 
-fn stream_is_whole(hermes: &Hermes, Notes { session, events, .. }: &Notes) {
+fn stream_is_whole(hermes: &Hermes, Acknowledged { session, events, .. }: &Acknowledged) {
     let mut replay = hermes.rpc();
     replay.subscribe(session, 0);
     replay.wait_for(json!({"seq": events.len()}));
@@ -116,7 +116,7 @@ fn stream_is_whole(hermes: &Hermes, Notes { session, events, .. }: &Notes) {
     }
 }
 
-fn history_only_grew(agent: &Agent, tally: &mut Tally) {
+fn history_only_grew(agent: &Agent, coverage: &mut Coverage) {
     for pair in agent.requests.windows(2) {
         let grew =
             pair[1].messages.starts_with(&pair[0].messages) && pair[1].system == pair[0].system;
@@ -125,11 +125,11 @@ fn history_only_grew(agent: &Agent, tally: &mut Tally) {
             "the history of {} changed:\n{:#?}\n{:#?}",
             agent.id, pair[0].messages, pair[1].messages
         );
-        tally.requests_sent_again += usize::from(pair[0].step() == pair[1].step());
+        coverage.requests_sent_again += usize::from(pair[0].step() == pair[1].step());
     }
 }
 
-fn commands_ran_at_most_once(agent: &Agent, ledger: &str, tally: &mut Tally) {
+fn commands_ran_at_most_once(agent: &Agent, ledger: &str, coverage: &mut Coverage) {
     let prefix = format!("{}/", agent.goal.trim_matches(['<', '>']));
     let mut unexplained: Vec<_> = ledger.lines().filter(|line| line.starts_with(&prefix)).collect();
     let replies = agent.events_of("assistant_message");
@@ -158,13 +158,13 @@ fn commands_ran_at_most_once(agent: &Agent, ledger: &str, tally: &mut Tally) {
             if succeeded { runs == 1 } else { cut_off || stopped },
             "{runs} runs of {finished}"
         );
-        tally.commands_run += runs;
-        tally.commands_cut_off += usize::from(cut_off);
+        coverage.commands_run += runs;
+        coverage.commands_cut_off += usize::from(cut_off);
     }
     assert!(unexplained.is_empty(), "no recorded call wrote {unexplained:?}");
 }
 
-fn ended_once_and_rightly(child: &Agent, notes: &Notes) {
+fn ended_once_and_rightly(child: &Agent, notes: &Acknowledged) {
     assert_eq!(child.events_of("subagent_ended").len(), 1, "endings of {}", child.id);
     assert_eq!(child.events.last().unwrap()["type"], "subagent_ended", "{} went on", child.id);
     let stopped = notes.stopped.iter().any(|id| id == child.id);
@@ -172,12 +172,12 @@ fn ended_once_and_rightly(child: &Agent, notes: &Notes) {
     assert_eq!(child.entry()["status"], expected, "{}", child.entry());
 }
 
-fn result_arrived_once(child: &Agent, parent: &Agent, tally: &mut Tally) {
+fn result_arrived_once(child: &Agent, parent: &Agent, coverage: &mut Coverage) {
     let told =
         |message: &&Message| message.role != Role::Assistant && message.text.contains(child.goal);
     let times =
         parent.requests.last().map_or(0, |request| request.messages.iter().filter(told).count());
-    // A stopped parent may not have got that far, and a person's spawn owes the model nothing.
+    // A stopped parent may not have got that far, and a person's spawn does not wake the model.
     let owed = parent.entry()["status"] != "interrupted" && !child.goal.ends_with(".spawn>");
     assert!(
         times == 1 || (times == 0 && !owed),
@@ -185,10 +185,10 @@ fn result_arrived_once(child: &Agent, parent: &Agent, tally: &mut Tally) {
         parent.id,
         child.id
     );
-    tally.results_delivered += times;
+    coverage.results_delivered += times;
 }
 
-fn steer_was_seen_or_missed(agent: &Agent, message: &str, tally: &mut Tally) {
+fn steer_was_seen_or_missed(agent: &Agent, message: &str, coverage: &mut Coverage) {
     let holds = |text: &Value| text.as_str().map_or(0, |text| text.matches(message).count());
     let mut after = agent
         .events
@@ -202,6 +202,6 @@ fn steer_was_seen_or_missed(agent: &Agent, message: &str, tally: &mut Tally) {
         "{message} in the history of {}",
         agent.id
     );
-    tally.steers_seen += seen;
-    tally.steers_missed += missed;
+    coverage.steers_seen += seen;
+    coverage.steers_missed += missed;
 }

@@ -12,11 +12,12 @@ use crate::support::*;
 /// With this many live subagents a person adds no work.
 const BUSY: usize = 6;
 
+/// The requests of one client that the daemon acknowledged, and the events that it sent.
 #[derive(Default)]
-pub struct Notes {
+pub struct Acknowledged {
     pub name: String,
     pub session: String,
-    /// As they came, over many connections.
+    /// The events in order of arrival, over many connections.
     pub events: Vec<Value>,
     pub prompts: Vec<String>,
     /// Goals, each with the id that it was given.
@@ -28,17 +29,18 @@ pub struct Notes {
     pub stopped: Vec<String>,
 }
 
+/// A simulated user of one session.
 pub struct Person<'a> {
     hermes: &'a Hermes,
     rpc: Option<Rpc>,
     requests: u64,
-    notes: Notes,
+    notes: Acknowledged,
 }
 
 impl<'a> Person<'a> {
     /// Works until the round is over, then waits for the session to be quiet.
-    pub fn work(hermes: &'a Hermes, name: String, mut rng: Rng, over: &AtomicBool) -> Notes {
-        let notes = Notes { name: name.clone(), ..Notes::default() };
+    pub fn work(hermes: &'a Hermes, name: String, mut rng: Rng, over: &AtomicBool) -> Acknowledged {
+        let notes = Acknowledged { name: name.clone(), ..Acknowledged::default() };
         let mut person = Self { hermes, rpc: None, requests: 0, notes };
         let env = Value::from_iter(hermes.env());
         let created = person.change("session.create", json!({"cwd": hermes.project, "env": env}));
@@ -50,7 +52,7 @@ impl<'a> Person<'a> {
             std::thread::sleep(Duration::from_millis(rng.u64(..40)));
         }
         person.wait_quiet();
-        // This draws into a request whatever was to reach the root without waking it.
+        // One more prompt delivers any message that was queued without waking the root.
         person.prompt(tag(&format!("{name}-goodbye")));
         person.wait_quiet();
         person.notes
@@ -111,7 +113,7 @@ impl<'a> Person<'a> {
         self.call(method, &params)
     }
 
-    /// Asks until a daemon answers. None if the subagent has ended.
+    /// Retries until a daemon answers. Returns `None` if the subagent has ended.
     fn call(&mut self, method: &str, params: &Value) -> Option<Value> {
         loop {
             let mut rpc = self.rpc.take().unwrap_or_else(|| self.connect());
@@ -134,7 +136,7 @@ impl<'a> Person<'a> {
             rpc = self.hermes.try_rpc();
             rpc.is_some()
         });
-        let (mut rpc, Notes { session, events, .. }) = (rpc.unwrap(), &self.notes);
+        let (mut rpc, Acknowledged { session, events, .. }) = (rpc.unwrap(), &self.notes);
         if !session.is_empty() {
             let after = events.last().map(|event| &event["seq"]);
             let params = json!({"session_id": session, "after_seq": after, "deltas": false});

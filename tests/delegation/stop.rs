@@ -118,7 +118,7 @@ fn stopping_a_session_wakes_nobody_even_after_a_restart() {
 #[test]
 fn a_stop_does_not_claim_a_subagent_that_had_completed() {
     let (latch, gate) = (Latch::new(), Gate::new());
-    // Its ending waits for this stray, which takes the whole grace to die.
+    // The subagent cannot end before this leftover process, which outlasts the grace period.
     let command = format!("(trap '' TERM; {}) > /dev/null 2>&1 &", latch.command());
     let held = gate.clone();
     let hermes = Hermes::new(move |request| match request.step() {

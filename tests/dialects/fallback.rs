@@ -12,7 +12,7 @@ fn fall_back_on(spare: &Model) -> String {
 }
 
 #[test]
-fn a_turn_goes_on_at_the_fallback_and_the_next_starts_at_home() {
+fn a_turn_goes_on_at_the_fallback_and_the_next_starts_at_the_primary() {
     let spare = Model::new(in_turn([Reply::shell("true"), Reply::text("from the spare")]));
     let replies = [Reply::shell("true"), Reply::error(402, "Pay up"), Reply::text("from home")];
     let hermes = Hermes::with_config(&fall_back_on(&spare), in_turn(replies));
@@ -29,7 +29,7 @@ fn a_turn_goes_on_at_the_fallback_and_the_next_starts_at_home() {
 }
 
 #[test]
-fn a_rate_limit_is_still_ridden_out_if_the_fallback_fails_for_good() {
+fn a_rate_limit_is_still_retried_if_the_fallback_fails_for_good() {
     let spare = Model::new(|_| Reply::error(401, "No"));
     let mut replies = vec![Reply::error(429, "Slow down").header("retry-after", "0.01"); 8];
     replies.push(Reply::text("hello"));

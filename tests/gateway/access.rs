@@ -42,7 +42,7 @@ fn five_wrong_codes_lock_pairing() {
 }
 
 #[test]
-fn with_an_allowlist_strangers_get_nothing_and_a_change_holds_at_once() {
+fn with_an_allowlist_unknown_users_get_nothing_and_a_change_holds_at_once() {
     let bots = Bots::new(echo);
     bots.variables("TELEGRAM_ALLOWED_USERS=7\nGATEWAY_ALLOW_ALL_USERS=true");
     bots.start();

@@ -105,11 +105,11 @@ fn an_owner_is_told_of_what_no_client_sees_and_can_answer() {
     let bots = owned(run_or_echo);
     bots.write("build/out", "");
     bots.run(&["-z", "seen at the desk"]).ok();
-    let mut desk = bots.rpc();
-    let session = desk.session();
-    desk.prompt(&session, "run rm -r build");
-    desk.wait_for(json!({"type": "approval_requested"}));
-    drop(desk);
+    let mut client = bots.rpc();
+    let session = client.session();
+    client.prompt(&session, "run rm -r build");
+    client.wait_for(json!({"type": "approval_requested"}));
+    drop(client);
     bots.discord.wait_for(OTHER, "needs approval");
     bots.telegram.press(ME, &bots.telegram.wait_for(ME, "needs approval"), "Allow once");
     assert_contains(&bots.telegram.wait_for(ME, "Finished").text, "exit 0");
@@ -117,7 +117,7 @@ fn an_owner_is_told_of_what_no_client_sees_and_can_answer() {
 }
 
 #[test]
-fn an_owner_follows_and_steers_a_run_that_began_at_the_desk() {
+fn an_owner_follows_and_steers_a_run_that_began_in_a_terminal() {
     let latch = Latch::new();
     let bots = owned(delegating(&latch));
     let spawned = bots.json(&["spawn", "dig"]);

@@ -1,4 +1,4 @@
-//! No message is lost or answered twice, and a bot that cannot hear says so.
+//! No message is lost or answered twice, and a bot that cannot receive reports it.
 
 use super::*;
 
@@ -115,7 +115,7 @@ fn a_webhook_and_an_undecodable_update_are_got_out_of_the_way() {
 }
 
 #[test]
-fn a_passing_failure_is_tried_again_and_a_refusal_holds_up_nothing() {
+fn a_transient_failure_is_tried_again_and_a_refusal_holds_up_nothing() {
     let bots = Bots::started(echo);
     bots.telegram.fail("sendMessage", 403, "Forbidden: bot was blocked by the user");
     bots.telegram.fail("sendMessage", 429, "Too Many Requests");

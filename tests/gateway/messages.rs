@@ -53,7 +53,7 @@ fn markup_arrives_once_and_intact() {
 }
 
 #[test]
-fn a_file_that_is_sent_in_lands_in_the_upload_cache() {
+fn a_file_that_is_sent_in_is_saved_in_the_upload_cache() {
     let bots = Bots::both(|_| Reply::text("got it"));
     bots.start();
     bots.wait_state("discord", "connected");
@@ -92,7 +92,7 @@ fn a_reply_attaches_files_of_the_workspace_and_no_others() {
 }
 
 #[test]
-fn a_reply_from_a_far_backend_attaches_no_file_of_this_machines_workspace() {
+fn a_reply_from_a_remote_backend_attaches_no_file_of_this_machines_workspace() {
     let bots = Bots::new(|request| Reply::text(format!("Here.\nMEDIA:{}", request.last_text())));
     bots.configure("terminal:\n  backend: docker");
     let report = bots.in_workspace("report.txt");
@@ -129,7 +129,7 @@ fn a_turn_shows_typing_and_its_progress_in_one_message() {
 }
 
 #[test]
-fn a_failed_turn_is_told_in_the_chat() {
+fn a_failed_turn_is_reported_in_the_chat() {
     let bots = Bots::started(|_| Reply::error(400, "that model is <gone>"));
     bots.telegram.say(ME, "hello");
     bots.telegram.wait_for(ME, "that model is <gone>");

@@ -25,7 +25,7 @@ fn the_report_and_the_status_show_outcomes_and_cost_as_plain_text() {
 #[test]
 fn both_platforms_connect_afresh_after_a_sleep() {
     let bots = Bots::both(echo);
-    let laptop = Laptop::start(&bots);
+    let laptop = SuspendableDaemon::start(&bots);
     bots.start();
     bots.wait_state("discord", "connected");
     bots.discord.say(ME, "evening");

@@ -1,4 +1,4 @@
-//! What an owner's chat hears of a job that began at the desk, and what it can ask.
+//! What an owner's chat hears of a job that began in a terminal, and what it can ask.
 
 use nix::sys::signal::Signal;
 
@@ -21,15 +21,15 @@ fn times_told(bots: &Bots, text: &str) -> usize {
 }
 
 #[test]
-fn a_pause_that_a_terminal_leaves_behind_is_told_once_and_the_chat_knows_the_job() {
+fn a_pause_that_a_terminal_leaves_behind_is_reported_once_and_the_chat_knows_the_job() {
     let bots = job("");
     let terminal = bots.hermes.start(&["spawn", "dig", "--budget", "seconds=0", "--wait"]);
     terminal.wait_for("is paused");
     terminal.signal(Signal::SIGHUP);
-    let letter = bots.telegram.wait_for(ME, "Paused").text;
+    let message = bots.telegram.wait_for(ME, "Paused").text;
     let session = bots.json(&["list"])["subagents"][0]["session_id"].text().to_owned();
     let attach = format!("/attach {session}");
-    assert_contains(&letter, &format!("{attach} and then /budget seconds=N"));
+    assert_contains(&message, &format!("{attach} and then /budget seconds=N"));
 
     for command in ["agents", "status", "report", "resume", "budget"] {
         bots.telegram
@@ -42,7 +42,8 @@ fn a_pause_that_a_terminal_leaves_behind_is_told_once_and_the_chat_knows_the_job
     }
     assert_eq!(times_told(&bots, "No subagents"), 0);
 
-    // Another client leaves, and the letter of its approval comes after any repeat of the pause.
+    // Another client leaves, and the message about its approval comes after any repeat of the
+    // pause.
     let other = bots.hermes.start(&["spawn", "ask", "--wait"]);
     other.wait_for("needs approval");
     other.signal(Signal::SIGHUP);
@@ -58,19 +59,19 @@ fn a_pause_that_a_terminal_leaves_behind_is_told_once_and_the_chat_knows_the_job
 }
 
 #[test]
-fn what_a_client_that_still_follows_leaves_unanswered_is_told() {
+fn what_a_client_that_still_follows_leaves_unanswered_is_reported() {
     let bots = job(", unanswered_seconds: 1");
     let _asking = bots.hermes.start(&["spawn", "first", "ask for leave", "--wait"]);
-    let letter = bots.telegram.wait_for(ME, "needs approval").text;
-    assert_contains(&letter, "first (and 1 more)");
-    assert_contains(&letter, "Task: ask for leave");
+    let message = bots.telegram.wait_for(ME, "needs approval").text;
+    assert_contains(&message, "first (and 1 more)");
+    assert_contains(&message, "Task: ask for leave");
     let _paused = bots.hermes.start(&["spawn", "dig", "--budget", "seconds=0", "--wait"]);
     bots.telegram.wait_for(ME, "Paused");
     assert_eq!(times_told(&bots, "needs approval"), 1);
 }
 
 #[test]
-fn stopping_an_idle_session_is_no_news() {
+fn stopping_an_idle_session_sends_no_notification() {
     let bots = job("");
     bots.run(&["-z", "brief"]).ok();
     bots.run(&["stop", "--all"]).ok();

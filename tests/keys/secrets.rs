@@ -113,7 +113,8 @@ fn secrets_planted_in_every_source_stay_out_of_a_mixed_load() {
             }
             assert_eq!(files_that_hold(&export, part), [""; 0], "secret {index}");
             let mut held = files_that_hold(&hermes.home, part);
-            // Where they were planted, and the private snapshots from which undo restores a project.
+            // Secrets may be only where they were planted, and in the private snapshots that undo
+            // uses.
             held.retain(|file| {
                 !["/.hermes/.env", "/profiles/work/", "/sessions/changes/"]
                     .iter()
@@ -220,7 +221,7 @@ fn an_export_masks_what_became_a_secret_later_and_holds_nothing_unseen() {
     let later = "zebra-quartz-0815";
     hermes.write("unread", "no model saw this");
     hermes.write(hermes.home.join("SOUL.md"), format!("You maintain customer-portal. {later}"));
-    // Long enough to cross the journal's pages, after a start that the title takes.
+    // The text is long enough to cross the journal's pages, after a start that the title takes.
     hermes.run(&["-z", &("note ".repeat(50) + &format!("{later} ").repeat(2000))]).ok();
     hermes.run(&["sessions", "search", "zebra"]).ok();
     hermes.write(
@@ -242,7 +243,7 @@ fn an_export_masks_what_became_a_secret_later_and_holds_nothing_unseen() {
 }
 
 #[test]
-fn a_deleted_session_is_gone_from_the_disk_and_its_room_is_given_back() {
+fn a_deleted_session_is_gone_from_the_disk_and_its_space_is_reclaimed() {
     let hermes = Hermes::new(|request| {
         Reply::text(match request.is("stays") {
             true => "fine".into(),

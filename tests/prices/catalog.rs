@@ -8,13 +8,13 @@ use super::*;
 
 /// The two public catalogues, as a test changes them.
 #[derive(Clone)]
-struct Sources {
+struct CatalogServer {
     url: String,
     prices: Arc<Mutex<String>>,
     asked: Arc<AtomicUsize>,
 }
 
-impl Sources {
+impl CatalogServer {
     fn new() -> Self {
         let abilities = json!({"gpt-90": {
             "litellm_provider": "openai", "mode": "chat", "supports_function_calling": true,
@@ -63,7 +63,7 @@ fn prices(now: f64) -> String {
 
 #[test]
 fn an_update_brings_prices_and_abilities_to_a_running_daemon() {
-    let hermes = Sources::new().user("prices", "");
+    let hermes = CatalogServer::new().user("prices", "");
     let under_cap = ["-z", "1000", "-m", "gpt-90", "--budget", "usd=5"];
     let error = hermes.run(&under_cap).fails(1);
     assert_contains(&error, "`hermes update`");
@@ -80,7 +80,7 @@ fn an_update_brings_prices_and_abilities_to_a_running_daemon() {
 
 #[test]
 fn a_bad_download_is_an_error_and_changes_nothing() {
-    let sources = Sources::new();
+    let sources = CatalogServer::new();
     let hermes = sources.user("prices", "");
     hermes.run(&["update"]).ok();
     let file = hermes.home.join("cache/models/catalog.json");
@@ -107,7 +107,7 @@ fn a_bad_download_is_an_error_and_changes_nothing() {
 #[test]
 fn the_daemon_refreshes_it_weekly_under_a_cap_in_dollars_and_no_request_waits() {
     let capped = ["-z", "1000", "-m", "gpt-4o", "--budget", "usd=5"];
-    let sources = Sources::new();
+    let sources = CatalogServer::new();
     sources.user("prices", "  auto_refresh: false").run(&capped).ok();
     let hermes = sources.user("prices", "");
     hermes.run(&capped[..4]).ok();

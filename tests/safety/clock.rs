@@ -4,21 +4,21 @@ use crate::support::*;
 
 const HOUR: i64 = 3600;
 
-fn held_task(config: &str, args: &[&str]) -> (Hermes, Laptop, Latch, String) {
+fn held_task(config: &str, args: &[&str]) -> (Hermes, SuspendableDaemon, Latch, String) {
     let latch = Latch::new();
     let command = latch.command();
     let hermes = Hermes::with_config(config, move |request| match request.step() {
         0 => Reply::shell(&command),
         _ => Reply::text("done"),
     });
-    let laptop = Laptop::start(&hermes);
+    let laptop = SuspendableDaemon::start(&hermes);
     let id = hermes.json(&[&["spawn", "job"], args].concat())["subagent_ids"][0].text().to_owned();
     hermes.model.wait_for(|_| true);
     (hermes, laptop, latch, id)
 }
 
 #[test]
-fn a_step_back_gives_no_more_time() {
+fn setting_the_clock_back_gives_no_more_time() {
     for (config, args, status) in [
         ("", &["--task-budget", "3s"][..], "budget_exhausted"),
         ("delegation:\n  child_timeout_seconds: 3", &[], "timeout"),
@@ -30,7 +30,7 @@ fn a_step_back_gives_no_more_time() {
 }
 
 #[test]
-fn a_step_forward_takes_no_time_away() {
+fn setting_the_clock_forward_takes_no_time_away() {
     let args = ["--task-budget", "10min", "--budget", "10min"];
     let (hermes, laptop, latch, id) = held_task("", &args);
     laptop.set_clock(HOUR);
@@ -43,7 +43,7 @@ fn a_step_forward_takes_no_time_away() {
 #[test]
 fn delays_keep_their_length_and_no_job_is_missed_or_left_behind() {
     let hermes = Hermes::with_config("timezone: UTC", |_| Reply::text("done"));
-    let laptop = Laptop::start(&hermes);
+    let laptop = SuspendableDaemon::start(&hermes);
     let date = |words: &str, format: &str| {
         hermes.program("date").args(["-u", "-d", words, format]).run().ok().trim().to_owned()
     };

@@ -31,7 +31,7 @@ fn reasoning_that_streams_in_pieces_goes_back_in_blocks() {
 }
 
 #[test]
-fn a_conversation_has_one_name_where_that_keeps_it_on_one_cache() {
+fn a_conversation_has_one_cache_key_where_that_keeps_it_on_one_cache() {
     for provider in ["openrouter", "xai"] {
         let hermes = user_of(provider, "  default: m", two_steps);
         hermes.run(&["-z", "one"]).ok();

@@ -19,35 +19,35 @@ use super::wait::Watched;
 
 /// A message of the bot's, as it stands after any edits.
 #[derive(Clone, Debug, Default)]
-pub struct Sent {
+pub struct SentMessage {
     pub id: u64,
     pub chat: i64,
     pub thread: Option<i64>,
-    /// What a reader sees, and what was sent.
+    /// The text that a reader sees; `markup` is what the bot sent.
     pub text: String,
     pub markup: String,
-    /// Each a label and its data.
+    /// Each button's label and callback data.
     pub buttons: Vec<(String, String)>,
-    /// Its name and its content.
+    /// The attached file's name and content.
     pub file: Option<(String, String)>,
     pub edits: usize,
 }
 
 /// What the bot has done on a platform.
 #[derive(Clone, Default)]
-pub struct Screen(Watched<Seen>);
+pub struct ChatLog(Watched<ChatLogState>);
 
 #[derive(Default)]
-struct Seen {
-    sent: Vec<Sent>,
+struct ChatLogState {
+    sent: Vec<SentMessage>,
     calls: Vec<String>,
     faults: Vec<String>,
     recent: HashMap<String, Vec<Instant>>,
 }
 
-impl Screen {
-    /// Without the messages that show progress, since those depend on timing.
-    pub fn messages(&self, chat: i64) -> Vec<Sent> {
+impl ChatLog {
+    /// Leaves out the messages that show progress, since those depend on timing.
+    pub fn messages(&self, chat: i64) -> Vec<SentMessage> {
         let sent = self.0.get().sent.clone();
         sent.into_iter().filter(|sent| sent.chat == chat && !sent.text.starts_with('⚙')).collect()
     }
@@ -58,12 +58,12 @@ impl Screen {
 
     /// The first message in the chat, past or still to come, that contains `text`.
     #[track_caller]
-    pub fn wait_for(&self, chat: i64, text: &str) -> Sent {
+    pub fn wait_for(&self, chat: i64, text: &str) -> SentMessage {
         self.wait_until(text, |sent| sent.chat == chat && sent.text.contains(text))
     }
 
     #[track_caller]
-    pub fn wait_until(&self, what: &str, wanted: impl Fn(&Sent) -> bool) -> Sent {
+    pub fn wait_until(&self, what: &str, wanted: impl Fn(&SentMessage) -> bool) -> SentMessage {
         self.0.wait(what, |seen| seen.sent.iter().find(|sent| wanted(sent)).cloned())
     }
 
@@ -73,29 +73,30 @@ impl Screen {
 
     #[track_caller]
     pub fn wait_called(&self, call: &str, times: usize) {
-        let made =
-            |seen: &Seen| seen.calls.iter().filter(|made| *made == call).nth(times - 1).map(drop);
+        let made = |seen: &ChatLogState| {
+            seen.calls.iter().filter(|made| *made == call).nth(times - 1).map(drop)
+        };
         self.0.wait(call, made);
     }
 
-    /// For a test that breaks the rules on purpose.
+    /// Returns and clears the recorded faults, for a test that breaks the rules on purpose.
     pub fn take_faults(&self) -> Vec<String> {
         std::mem::take(&mut self.0.get().faults)
     }
 
-    fn note(&self, call: &str) {
+    fn record_call(&self, call: &str) {
         self.0.change(|seen| seen.calls.push(call.into()));
     }
 
-    fn object(&self, fault: &str) {
+    fn record_fault(&self, fault: &str) {
         self.0.change(|seen| seen.faults.push(fault.into()));
     }
 
-    fn add(&self, sent: Sent) {
+    fn add(&self, sent: SentMessage) {
         self.0.change(|seen| seen.sent.push(sent));
     }
 
-    fn edit(&self, id: u64, edit: impl FnOnce(&mut Sent)) -> Option<Sent> {
+    fn edit(&self, id: u64, edit: impl FnOnce(&mut SentMessage)) -> Option<SentMessage> {
         let mut edited = None;
         self.0.change(|seen| {
             if let Some(sent) = seen.sent.iter_mut().find(|sent| sent.id == id) {
@@ -107,8 +108,8 @@ impl Screen {
         edited
     }
 
-    /// Counts a request against a limit of `most` a second. Gives how many are left, if it fits.
-    fn spend(&self, bucket: &str, most: usize) -> Option<usize> {
+    /// Counts a request against a limit of `most` a second. Returns how many are left, if it fits.
+    fn take_rate_limit(&self, bucket: &str, most: usize) -> Option<usize> {
         let mut seen = self.0.get();
         let recent = seen.recent.entry(bucket.into()).or_default();
         recent.retain(|at| at.elapsed() < Duration::from_secs(1));
@@ -117,7 +118,7 @@ impl Screen {
         Some(left)
     }
 
-    fn conclude(&self) {
+    fn assert_no_faults(&self) {
         let seen = self.0.get();
         if !std::thread::panicking() {
             return assert!(seen.faults.is_empty(), "the platform objected: {:#?}", seen.faults);
@@ -129,7 +130,7 @@ impl Screen {
     }
 }
 
-struct Call {
+struct ApiCall {
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -138,7 +139,7 @@ struct Call {
     file: Option<(String, String)>,
 }
 
-impl Call {
+impl ApiCall {
     fn read(method: Method, uri: Uri, headers: HeaderMap, bytes: &[u8]) -> Self {
         let body = serde_json::from_slice(bytes).unwrap_or_default();
         let mut call = Self { method, uri, headers, body, file: None };
@@ -175,7 +176,7 @@ impl Call {
     }
 }
 
-/// Dropping it ends the server.
+/// The runtime of a fake platform. Dropping it ends the server.
 struct Server {
     runtime: Option<tokio::runtime::Runtime>,
 }
@@ -200,10 +201,10 @@ impl Server {
     fn serve<F: Future<Output = Response> + Send + 'static>(
         &self,
         listener: tokio::net::TcpListener,
-        answer: impl Fn(Call) -> F + Clone + Send + Sync + 'static,
+        answer: impl Fn(ApiCall) -> F + Clone + Send + Sync + 'static,
     ) {
         let handler = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
-            answer(Call::read(method, uri, headers, &body))
+            answer(ApiCall::read(method, uri, headers, &body))
         };
         let router = axum::Router::new().fallback(handler);
         self.spawn(async { axum::serve(listener, router).await.unwrap() });

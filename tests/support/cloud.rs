@@ -18,66 +18,69 @@ use std::sync::{Arc, MutexGuard};
 
 use nix::sys::signal::Signal;
 
-pub use self::http::{Answer, Ask};
+pub use self::http::{HttpRequest, HttpResponse};
 use super::wait::Watched;
 use super::{Hermes, Value, json, send_signal};
 
 /// The one key that every fake accepts.
 pub const CLOUD_KEY: &str = "cloud-key-5f0c2a7e91";
 
-type Routes = fn(&Cloud, &Ask) -> Answer;
-type Mishap = Box<dyn FnMut(&Ask, &dyn Fn() -> Answer) -> Answer + Send>;
+type Routes = fn(&Cloud, &HttpRequest) -> HttpResponse;
+type Interceptor = Box<dyn FnMut(&HttpRequest, &dyn Fn() -> HttpResponse) -> HttpResponse + Send>;
 
-/// A clone is the same service.
+/// A fake sandbox service. Clones share its state.
 #[derive(Clone)]
 pub struct Cloud {
     pub url: String,
-    pub yard: Yard,
-    state: Watched<State>,
+    pub store: SandboxStore,
+    state: Watched<CloudState>,
 }
 
 #[derive(Default)]
-struct State {
-    asked: Vec<Arc<Ask>>,
-    /// Whatever a fake keeps, by any name.
+struct CloudState {
+    requests: Vec<Arc<HttpRequest>>,
+    /// Each fake stores its own records here, under names of its choice.
     records: HashMap<String, Value>,
-    jobs: HashMap<String, Job>,
-    mishaps: Vec<(&'static str, Mishap)>,
+    jobs: HashMap<String, CloudCommand>,
+    interceptors: Vec<(&'static str, Interceptor)>,
 }
 
 impl Cloud {
     pub fn start(hermes: &Hermes, routes: Routes) -> Self {
         let (url, listener) = http::listen();
-        let cloud = Self { url, yard: Yard::new(hermes), state: Watched::default() };
+        let cloud = Self { url, store: SandboxStore::new(hermes), state: Watched::default() };
         let served = cloud.clone();
-        http::serve(listener, move |ask| {
-            let ask = Arc::new(ask);
-            let mishap = {
+        http::serve(listener, move |request| {
+            let request = Arc::new(request);
+            let interceptor = {
                 let mut state = served.state.get();
-                state.asked.push(ask.clone());
-                let found = state.mishaps.iter().position(|(route, _)| ask.is(route));
-                found.map(|index| state.mishaps.remove(index).1)
+                state.requests.push(request.clone());
+                let found = state.interceptors.iter().position(|(route, _)| request.is(route));
+                found.map(|index| state.interceptors.remove(index).1)
             };
-            let usual = || routes(&served, &ask);
-            mishap.map_or_else(usual, |mut mishap| mishap(&ask, &usual))
+            let usual = || routes(&served, &request);
+            interceptor.map_or_else(usual, |mut interceptor| interceptor(&request, &usual))
         });
         cloud
     }
 
-    /// Lets the test answer the next request of a route (see [`Ask::is`]), given the usual way to.
+    /// Lets the test answer the next request of a route (see [`HttpRequest::is`]), and passes it
+    /// the normal handler.
     pub fn once(
         &self,
         route: &'static str,
-        mishap: impl FnMut(&Ask, &dyn Fn() -> Answer) -> Answer + Send + 'static,
+        interceptor: impl FnMut(&HttpRequest, &dyn Fn() -> HttpResponse) -> HttpResponse
+        + Send
+        + 'static,
     ) {
-        self.state.get().mishaps.push((route, Box::new(mishap)));
+        self.state.get().interceptors.push((route, Box::new(interceptor)));
     }
 
-    pub fn asked(&self, route: &str) -> Vec<Arc<Ask>> {
-        self.state.get().asked.iter().filter(|ask| ask.is(route)).cloned().collect()
+    pub fn requests(&self, route: &str) -> Vec<Arc<HttpRequest>> {
+        self.state.get().requests.iter().filter(|request| request.is(route)).cloned().collect()
     }
 
-    /// Null if there is none.
+    /// Returns null if there is no such record.
     fn record(&self, name: &str) -> Value {
         self.state.get().records.get(name).cloned().unwrap_or_default()
     }
@@ -86,13 +89,20 @@ impl Cloud {
         self.state.get().records.insert(name.into(), record);
     }
 
-    fn job(&self, id: &str) -> Option<Job> {
+    fn job(&self, id: &str) -> Option<CloudCommand> {
         self.state.get().jobs.get(id).cloned()
     }
 
     /// `argv` is a list of strings, and `env` a map of them or null.
-    fn run(&self, sandbox: &str, id: &str, argv: &[Value], env: &Value, input: &str) -> Job {
-        let home = self.yard.running(sandbox);
+    fn run(
+        &self,
+        sandbox: &str,
+        id: &str,
+        argv: &[Value],
+        env: &Value,
+        input: &str,
+    ) -> CloudCommand {
+        let home = self.store.running(sandbox);
         let env = env.as_object().into_iter().flatten();
         let mut child = Command::new(argv[0].as_str().unwrap())
             .args(argv[1..].iter().map(|word| word.as_str().unwrap()))
@@ -106,7 +116,7 @@ impl Cloud {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let job = Job { pid: child.id(), progress: Watched::default() };
+        let job = CloudCommand { pid: child.id(), progress: Watched::default() };
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
         std::thread::spawn(move || stdin.write_all(input.as_bytes()));
         let progress = job.progress.clone();
@@ -131,19 +141,19 @@ impl Cloud {
 }
 
 #[derive(Clone)]
-struct Job {
+struct CloudCommand {
     pid: u32,
-    progress: Watched<Progress>,
+    progress: Watched<CommandOutput>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct CommandOutput {
     frames: Vec<String>,
     code: Option<i32>,
 }
 
-impl Job {
-    fn progress(&self) -> MutexGuard<'_, Progress> {
+impl CloudCommand {
+    fn progress(&self) -> MutexGuard<'_, CommandOutput> {
         self.progress.get()
     }
 
@@ -151,7 +161,7 @@ impl Job {
     fn frames(&self, first: usize) -> impl Iterator<Item = (usize, String)> + Send + use<> {
         let progress = self.progress.clone();
         (first..).map_while(move |number| {
-            let found = |progress: &Progress| match progress.frames.get(number) {
+            let found = |progress: &CommandOutput| match progress.frames.get(number) {
                 Some(frame) => Some(Some((number, frame.clone()))),
                 None => progress.code.map(|_| None),
             };
@@ -160,16 +170,16 @@ impl Job {
     }
 }
 
-/// Where a fake's sandboxes stand.
+/// The folder that holds a fake's sandboxes.
 #[derive(Clone)]
-pub struct Yard(pub PathBuf);
+pub struct SandboxStore(pub PathBuf);
 
-impl Yard {
+impl SandboxStore {
     pub fn new(hermes: &Hermes) -> Self {
-        let yard = Self(hermes.scratch("cloud"));
-        fs::create_dir_all(yard.running("")).unwrap();
-        fs::create_dir_all(yard.saved("")).unwrap();
-        yard
+        let store = Self(hermes.scratch("cloud"));
+        fs::create_dir_all(store.running("")).unwrap();
+        fs::create_dir_all(store.saved("")).unwrap();
+        store
     }
 
     pub fn running(&self, id: &str) -> PathBuf {
@@ -186,7 +196,7 @@ impl Yard {
         folders.map(|folder| folder.file_name().into_string().unwrap()).collect()
     }
 
-    /// With the files saved under `from`, if there are any.
+    /// Starts a sandbox, with the files saved under `from` if there are any.
     fn boot(&self, id: &str, from: &str) {
         let _ = fs::rename(self.saved(from), self.running(id));
         fs::create_dir_all(self.running(id)).unwrap();
@@ -219,13 +229,13 @@ fn new_id(prefix: &str) -> String {
 }
 
 /// An error in the forms of all three services at once.
-pub fn refuse(status: u16, message: &str) -> Answer {
+pub fn refuse(status: u16, message: &str) -> HttpResponse {
     let error = json!({"code": "refused", "message": message});
-    Answer::Json(status, json!({"code": "REFUSED", "message": message, "error": error}))
+    HttpResponse::Json(status, json!({"code": "REFUSED", "message": message, "error": error}))
 }
 
-/// It repeats a wrong key, as some services do.
-fn check_key(ask: &Ask, key: &str) -> Option<Answer> {
-    let given = ask.header("authorization");
+/// The refusal repeats a wrong key, as some services do.
+fn check_key(request: &HttpRequest, key: &str) -> Option<HttpResponse> {
+    let given = request.header("authorization");
     (given != format!("Bearer {key}")).then(|| refuse(401, &format!("{given} is not valid")))
 }

@@ -28,6 +28,8 @@ fn binaries() -> PathBuf {
 
 const FAKES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/bin");
 
+/// A test user with a temporary home, a project and a scripted model.
+///
 /// Dropping it kills every process that has its `HOME`, daemons of any profile included. If the
 /// test has failed, it prints the daemon's log and the last requests to the model.
 pub struct Hermes {
@@ -83,14 +85,14 @@ impl Hermes {
         self.project.with_file_name(name)
     }
 
-    /// Makes the folders on the way. A relative path starts at the project.
+    /// Writes a file and creates its parent folders. A relative path starts at the project.
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
 
-    /// A relative path starts at the project.
+    /// Reads a file. A relative path starts at the project.
     #[track_caller]
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.project.join(path);
@@ -106,12 +108,12 @@ impl Hermes {
             ("HOME", self.user_home.display().to_string()),
             ("HERMES_HOME", self.home.display().to_string()),
             ("PATH", format!("{}:{FAKES}:/usr/local/bin:/usr/bin:/bin", binaries().display())),
-            // Also a test with a `PATH` of its own must not reach this machine's logind.
+            // Even a test with a `PATH` of its own must not reach this machine's logind.
             ("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={}", self.bus().display())),
             ("LANG", "C.UTF-8".into()),
             // `setup` must not find a real server on this machine.
             ("HERMES_LOCAL_SERVERS", "none".into()),
-            // Nor may a refresh reach the public catalogues.
+            // A refresh must not reach the public catalogues.
             ("HERMES_CATALOG_PRICES_URL", format!("{}/no-prices", self.model.url())),
             ("HERMES_CATALOG_ABILITIES_URL", format!("{}/no-abilities", self.model.url())),
         ]
@@ -158,13 +160,13 @@ impl Hermes {
         self.command(args).arg("--json").run().exits(0).json()
     }
 
-    /// `hermes spawn GOAL`; gives the subagent's id.
+    /// Runs `hermes spawn GOAL`, and returns the subagent's id.
     #[track_caller]
     pub fn spawn(&self, goal: &str) -> String {
         self.json(&["spawn", goal])["subagent_ids"][0].text().to_owned()
     }
 
-    /// `hermes wait ID`; gives the subagent's entry, whether or not it succeeded.
+    /// Runs `hermes wait ID`, and returns the subagent's entry, whether or not it succeeded.
     #[track_caller]
     pub fn wait(&self, id: &str) -> Value {
         self.run(&["wait", id, "--json"]).json()["results"][0].clone()
@@ -205,7 +207,7 @@ impl Hermes {
         status["pid"].as_u64().expect("no daemon runs") as u32
     }
 
-    /// SIGKILL; returns once the daemon is gone.
+    /// Sends SIGKILL, and returns once the daemon is gone.
     #[track_caller]
     pub fn kill_daemon(&self) {
         let pid = self.daemon_pid();

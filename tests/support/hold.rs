@@ -11,10 +11,10 @@ use super::wait::{Watched, eventually};
 /// Holds replies: see [`Reply::after`](super::Reply::after). Once open it stays open.
 /// Clones are the same gate, so give the script one.
 #[derive(Clone, Default)]
-pub struct Gate(Watched<Traffic>);
+pub struct Gate(Watched<GateState>);
 
 #[derive(Default)]
-struct Traffic {
+struct GateState {
     open: bool,
     arrived: usize,
     abandoned: usize,
@@ -26,30 +26,30 @@ impl Gate {
     }
 
     pub fn open(&self) {
-        self.0.change(|traffic| traffic.open = true);
+        self.0.change(|state| state.open = true);
     }
 
     /// Waits until `count` replies in all have come to the gate.
     #[track_caller]
     pub fn wait_reached(&self, count: usize) {
         let what = format!("{count} replies to reach a gate");
-        self.0.wait(&what, |traffic| (traffic.arrived >= count).then_some(()));
+        self.0.wait(&what, |state| (state.arrived >= count).then_some(()));
     }
 
     /// Waits until the daemon has hung up on `count` held replies.
     #[track_caller]
     pub fn wait_abandoned(&self, count: usize) {
         let what = format!("{count} held requests to be cancelled");
-        self.0.wait(&what, |traffic| (traffic.abandoned >= count).then_some(()));
+        self.0.wait(&what, |state| (state.abandoned >= count).then_some(()));
     }
 
-    /// False if the other side hung up first.
+    /// Blocks until the gate is open. Returns false if the client hung up first.
     pub(super) fn pass(&self, hung_up: impl Fn() -> bool) -> bool {
-        self.0.change(|traffic| traffic.arrived += 1);
-        let open = |traffic: &Traffic| traffic.open.then_some(());
+        self.0.change(|state| state.arrived += 1);
+        let open = |state: &GateState| state.open.then_some(());
         while self.0.wait_at_most(Duration::from_millis(25), open).is_none() {
             if hung_up() {
-                self.0.change(|traffic| traffic.abandoned += 1);
+                self.0.change(|state| state.abandoned += 1);
                 return false;
             }
         }
@@ -93,7 +93,7 @@ impl Latch {
         text.lines().map(|line| line.parse().unwrap()).collect()
     }
 
-    /// Waits until `count` commands in all have come to the latch, and gives their pids.
+    /// Waits until `count` commands in all have come to the latch, and returns their pids.
     #[track_caller]
     pub fn wait_reached(&self, count: usize) -> Vec<u32> {
         let what = format!("{count} commands to reach a latch");

@@ -1,4 +1,4 @@
-//! What every integration test stands on. A whole test reads:
+//! The fixtures that the integration tests share. A whole test reads:
 //!
 //! ```ignore
 //! use crate::support::*;
@@ -19,9 +19,9 @@
 //! | make a root or a subagent call tools, and read the results | [`ScriptedAgent`] |
 //! | type at a screen, and read it | [`Pty`] |
 //! | write to a bot, and read its messages | [`Telegram`], [`Discord`] |
-//! | give the user a stand-in for systemd | [`Managed`] |
+//! | give the user a fake systemd | [`FakeSystemd`] |
 //! | hold a reply; hold a command | [`Gate`]; [`Latch`] |
-//! | have the daemon wake from a sleep | [`Laptop`] |
+//! | have the daemon wake from a sleep | [`SuspendableDaemon`] |
 //!
 //! Nothing waits for time to pass. Every wait is for an event, and fails the test at a deadline.
 
@@ -30,29 +30,29 @@ mod chats;
 pub mod cloud;
 mod fixture;
 mod hold;
-mod managed;
 mod model;
 mod process;
 mod pty;
 mod rpc;
 mod suspend;
+mod systemd;
 mod wait;
 
 pub use serde_json::{Value, json};
 
 pub use self::agent::{ScriptedAgent, call_prompt, calls_prompt, scripted_calls, shell};
-pub use self::chats::{Discord, Screen, Sent, Telegram};
+pub use self::chats::{ChatLog, Discord, SentMessage, Telegram};
 pub use self::fixture::{Hermes, KEY};
 pub use self::hold::{Gate, Latch};
-pub use self::managed::Managed;
 pub use self::model::{Dialect, Message, Model, Reply, Request, Role};
 pub use self::process::{Output, Run, Running, Sleeper, is_alive, send_signal, wait_gone};
 pub use self::pty::Pty;
 pub use self::rpc::{Rpc, RpcError};
-pub use self::suspend::Laptop;
+pub use self::suspend::SuspendableDaemon;
+pub use self::systemd::FakeSystemd;
 pub use self::wait::{deadline, eventually};
 
-/// A number from the environment, such as a seed.
+/// Reads a number from the environment, such as a seed.
 pub fn setting(variable: &str, default: u64) -> u64 {
     let parse =
         |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} is not a number"));

@@ -25,13 +25,14 @@ use super::wait::Watched;
 
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
 
+/// The scripted model's server. Dropping it fails the test if any request was malformed.
 pub struct Model {
     address: SocketAddr,
-    record: Watched<Record>,
+    record: Watched<ModelLog>,
 }
 
 #[derive(Default)]
-struct Record {
+struct ModelLog {
     requests: Vec<Arc<Request>>,
     faults: Vec<String>,
     closed: bool,
@@ -52,7 +53,7 @@ impl Model {
         model
     }
 
-    /// For `base_url`.
+    /// The URL to configure as `base_url`.
     pub fn url(&self) -> String {
         format!("http://{}/v1", self.address)
     }
@@ -78,11 +79,11 @@ impl Model {
     #[track_caller]
     pub fn wait_for(&self, wanted: impl Fn(&Request) -> bool) -> Arc<Request> {
         let find =
-            |record: &Record| record.requests.iter().find(|request| wanted(request)).cloned();
+            |record: &ModelLog| record.requests.iter().find(|request| wanted(request)).cloned();
         self.record.wait("a request to the model", find)
     }
 
-    /// Gives the requests so far and forgets them, so that a long test stays small.
+    /// Returns the requests so far and forgets them, so that a long test stays small.
     pub fn take_requests(&self) -> Vec<Arc<Request>> {
         std::mem::take(&mut self.record.get().requests)
     }
@@ -105,7 +106,7 @@ impl Drop for Model {
     }
 }
 
-fn serve(stream: TcpStream, script: &Script, record: &Watched<Record>) {
+fn serve(stream: TcpStream, script: &Script, record: &Watched<ModelLog>) {
     let mut connection = http::Connection::new(stream);
     while let Some(mut request) = connection.read() {
         let reply = if let Some(dialect) = Dialect::of(&request.path) {
@@ -132,7 +133,7 @@ fn answer(
     dialect: Dialect,
     request: &mut Request,
     script: &Script,
-    record: &Watched<Record>,
+    record: &Watched<ModelLog>,
 ) -> Reply {
     let checked = dialect.read(request).and_then(|()| request.check());
     record.change(|record| record.requests.push(Arc::new(request.clone())));

@@ -50,7 +50,7 @@ impl Run for Command {
 /// How a program ended.
 #[derive(Debug)]
 pub struct Output {
-    /// As a shell gives it: 128 and the signal's number for a program that a signal ended.
+    /// The exit code as a shell reports it: 128 plus the signal's number if a signal ended it.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -66,13 +66,13 @@ impl Output {
         self
     }
 
-    /// Asserts success, and gives stdout.
+    /// Asserts success, and returns stdout.
     #[track_caller]
     pub fn ok(self) -> String {
         self.exits(0).stdout
     }
 
-    /// Asserts the exit code, and gives stderr.
+    /// Asserts the exit code, and returns stderr.
     #[track_caller]
     pub fn fails(self, code: i32) -> String {
         self.exits(code).stderr
@@ -191,8 +191,8 @@ pub fn wait_gone(pid: u32) {
     eventually(&format!("process {pid} to end"), || !is_alive(pid));
 }
 
-/// A `sleep` of its own length. It is found by that in a container or a pod too, where its pid
-/// would mean nothing.
+/// A `sleep` command with a unique duration. That identifies its process even in a container or a
+/// pod, where a pid would mean nothing.
 pub struct Sleeper(String);
 
 impl Default for Sleeper {
@@ -226,7 +226,7 @@ impl Sleeper {
     }
 }
 
-/// As a shell command.
+/// Displays the shell command.
 impl std::fmt::Display for Sleeper {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "sleep {}", self.0)

@@ -17,6 +17,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use super::wait::{Watched, deadline, eventually};
 use super::{Hermes, send_signal};
 
+/// A program that runs in a pseudo-terminal. Dropping this kills it.
 pub struct Pty {
     child: Child,
     master: File,
@@ -45,7 +46,8 @@ impl Pty {
 
     /// `TERM` is `xterm-256color` unless the command sets it.
     pub fn start(mut command: Command, columns: u16, rows: u16) -> Self {
-        // Not `openpty`: its descriptors would leak into the programs that other tests start.
+        // `openpty` is not used, since its descriptors would leak into the programs that other
+        // tests start.
         let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let mut options = File::options();
@@ -105,7 +107,7 @@ impl Pty {
         send_signal(self.child.id(), signal);
     }
 
-    /// Waits until the window shows `text`, and gives the window.
+    /// Waits until the window shows `text`, and returns the window.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> String {
         self.wait_until(text, |window| window.contains(text))
@@ -141,7 +143,7 @@ impl Pty {
         lines.join("\n").trim_end().to_owned()
     }
 
-    /// For colours, the cursor and modes.
+    /// The emulator's screen, for checks of colours, the cursor and modes.
     pub fn screen(&self) -> vt100::Screen {
         self.output.get().parser.screen().clone()
     }

@@ -1,4 +1,4 @@
-//! A raw JSON-RPC client: it shares no code with the product, as a plugin would not.
+//! A raw JSON-RPC client: it shares no code with the product, just like a plugin.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -23,6 +23,7 @@ pub struct Rpc {
     env: BTreeMap<&'static str, String>,
 }
 
+/// The error of a failed call.
 #[derive(Debug)]
 pub struct RpcError {
     pub code: i64,
@@ -37,7 +38,8 @@ impl Rpc {
         cwd: PathBuf,
         env: BTreeMap<&'static str, String>,
     ) -> io::Result<Self> {
-        // By way of the folder's descriptor, since the path may be too long for an address.
+        // This connects through the folder's descriptor, since the path may be too long for an
+        // address.
         let folder = File::open(socket.parent().unwrap())?;
         let short = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string());
         let stream = UnixStream::connect(short.join(socket.file_name().unwrap()))?;
@@ -86,7 +88,7 @@ impl Rpc {
         }
     }
 
-    /// A new session in the project, which this connection is subscribed to. Gives its id.
+    /// A new session in the project, which this connection is subscribed to. Returns its id.
     #[track_caller]
     pub fn session(&mut self) -> String {
         self.session_with(json!({}))
@@ -103,27 +105,27 @@ impl Rpc {
         session
     }
 
-    /// Gives the subscription's id.
+    /// Returns the subscription's id.
     #[track_caller]
     pub fn subscribe(&mut self, session: &str, after_seq: u64) -> Value {
         self.call("session.subscribe", json!({"session_id": session, "after_seq": after_seq}))
     }
 
-    /// Gives the `seq` of the prompt.
+    /// Returns the `seq` of the prompt.
     #[track_caller]
     pub fn prompt(&mut self, session: &str, text: &str) -> u64 {
         let prompted = self.call("session.prompt", json!({"session_id": session, "text": text}));
         prompted["seq"].as_u64().expect("a prompt without a seq")
     }
 
-    /// Prompts a subscribed session and waits until it is quiet. Gives the outcome.
+    /// Prompts a subscribed session and waits until it is quiet. Returns the outcome.
     #[track_caller]
     pub fn turn(&mut self, session: &str, text: &str) -> Value {
         let seq = self.prompt(session, text);
         self.wait_quiet(session, seq)
     }
 
-    /// Waits for the first `session_quiet` after `seq`. Gives the outcome.
+    /// Waits for the first `session_quiet` after `seq`. Returns the outcome.
     #[track_caller]
     pub fn wait_quiet(&mut self, session: &str, seq: u64) -> Value {
         let quiet = self.wait_until("the session to be quiet", |event| {
@@ -134,7 +136,7 @@ impl Rpc {
         quiet["outcome"].clone()
     }
 
-    /// One subagent a goal. Gives their ids.
+    /// Spawns one subagent per goal. Returns their ids.
     #[track_caller]
     pub fn spawn(&mut self, session: &str, goals: &[&str]) -> Vec<String> {
         let tasks: Vec<_> = goals.iter().map(|goal| json!({"goal": goal})).collect();
@@ -142,7 +144,7 @@ impl Rpc {
         spawned["subagent_ids"].items().iter().map(|id| id.text().to_owned()).collect()
     }
 
-    /// `subagent.get`.
+    /// Calls `subagent.get`.
     #[track_caller]
     pub fn subagent(&mut self, subagent: &str) -> Value {
         self.call("subagent.get", json!({"subagent_id": subagent}))
@@ -161,13 +163,13 @@ impl Rpc {
         assert_eq!(self.call("subagent.steer", steer)["status"], "queued");
     }
 
-    /// Gives the ids that were stopped.
+    /// Returns the ids of the subagents that were stopped.
     #[track_caller]
     pub fn stop(&mut self, subagent: &str) -> Value {
         self.call("subagent.stop", json!({"subagent_id": subagent}))["stopped"].take()
     }
 
-    /// Waits until a subagent has this status, and gives its listing.
+    /// Waits until a subagent has this status, and returns its listing.
     #[track_caller]
     pub fn wait_status(&mut self, subagent: &str, status: &str) -> Value {
         let what = format!("{subagent} to be {status}");
@@ -175,7 +177,7 @@ impl Rpc {
         self.subagent(subagent)
     }
 
-    /// Waits for the first end of a subagent of a subscribed session. Gives its entry.
+    /// Waits for the first end of a subagent of a subscribed session. Returns its entry.
     #[track_caller]
     pub fn wait_ended(&mut self, subagent: &str) -> Value {
         let pattern = json!({"type": "subagent_ended", "entry": {"subagent_id": subagent}});
@@ -223,7 +225,7 @@ impl Rpc {
         self.stream.get_ref().shutdown(Shutdown::Write).unwrap();
     }
 
-    /// False at the end of the stream.
+    /// Reads one message. Returns false at the end of the stream.
     #[track_caller]
     fn read(&mut self, what: &str) -> bool {
         let mut line = Vec::new();

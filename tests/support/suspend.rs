@@ -1,5 +1,5 @@
-//! A daemon on a machine that can be put to sleep, or have its clock set. A test cannot suspend the real one, so
-//! `suspend.c` stands in for the kernel.
+//! A daemon on a machine that can be put to sleep, or have its clock set. A test cannot suspend
+//! the real machine, so `suspend.c` fakes the kernel's clocks.
 
 use std::fs::File;
 use std::io::Write;
@@ -10,14 +10,15 @@ use nix::sys::stat::Mode;
 
 use super::{Hermes, Run, Running, eventually};
 
-pub struct Laptop {
+/// A daemon whose clocks the test controls.
+pub struct SuspendableDaemon {
     slept: File,
     woken: File,
     stepped: PathBuf,
     _daemon: Running,
 }
 
-impl Laptop {
+impl SuspendableDaemon {
     /// Starts the daemon.
     pub fn start(hermes: &Hermes) -> Self {
         let [library, slept, woken, stepped] =
@@ -36,7 +37,7 @@ impl Laptop {
         laptop
     }
 
-    /// To this many seconds from the real time.
+    /// Sets the wall clock this many seconds away from the real time.
     pub fn set_clock(&self, offset: i64) {
         let draft = self.stepped.with_extension("new");
         std::os::unix::fs::symlink(offset.to_string(), &draft).unwrap();

@@ -3,12 +3,12 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Ninety seconds, or `HERMES_TEST_DEADLINE` of them.
+/// The timeout of every wait: 90 seconds, unless `HERMES_TEST_DEADLINE` gives another number.
 pub fn deadline() -> Duration {
     Duration::from_secs(super::setting("HERMES_TEST_DEADLINE", 90))
 }
 
-/// For what gives no notice, such as a file that appears.
+/// Polls for a condition that has no event, such as a file that appears.
 #[track_caller]
 pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
     let end = Instant::now() + deadline();

@@ -3,11 +3,11 @@
 use super::*;
 use crate::support::cloud::{daytona, refuse};
 
-fn daytona(hermes: &Hermes) -> Target {
+fn daytona(hermes: &Hermes) -> BackendTarget {
     let cloud = Cloud::start(hermes, daytona::routes);
     let env =
         vec![("DAYTONA_V2_API_URL", cloud.url.clone()), ("DAYTONA_API_KEY", CLOUD_KEY.into())];
-    let target = target(hermes, "daytona", cloud.yard.clone(), env);
+    let target = target(hermes, "daytona", cloud.store.clone(), env);
     serving(cloud, target)
 }
 
@@ -27,28 +27,28 @@ fn a_bad_key_or_address_is_named() {
 #[test]
 fn a_broken_connection_loses_and_repeats_nothing() {
     a_lost_answer_makes_nothing_twice(daytona, "POST /sandboxes", "POST /processes");
-    broken_output_is_taken_up_again(daytona, "GET /logs", 2);
+    broken_output_is_resumed(daytona, "GET /logs", 2);
 }
 
 #[test]
 fn an_expired_token_is_replaced_and_an_image_is_pulled_once() {
-    let bench = Bench::new(daytona, "container_cpu: 2\ncontainer_disk: 0");
-    let (cloud, mut agent) = (cloud(&bench), bench.agent());
+    let fixture = BackendFixture::new(daytona, "container_cpu: 2\ncontainer_disk: 0");
+    let (cloud, mut agent) = (cloud(&fixture), fixture.agent());
     agent.output("true");
     cloud.once("POST /processes", |_, _| refuse(401, "expired"));
     assert_eq!(agent.output("echo again"), "again");
-    assert_eq!(cloud.asked("POST /access-token").len(), 2);
-    bench.agent().output("true");
-    assert_eq!(cloud.asked("POST /images").len(), 1);
-    let order = &cloud.asked("POST /sandboxes")[0].body;
+    assert_eq!(cloud.requests("POST /access-token").len(), 2);
+    fixture.agent().output("true");
+    assert_eq!(cloud.requests("POST /images").len(), 1);
+    let order = &cloud.requests("POST /sandboxes")[0].body;
     assert_eq!((&order["cpu"], &order["disk_mib"]), (&json!(2.0), &Value::Null));
     assert_eq!(order["lifecycle_policy"]["idle_expiry_seconds"], 600);
 }
 
 #[test]
 fn an_image_that_cannot_be_pulled_is_named() {
-    let bench = Bench::new(daytona, "daytona_image: no-such-image");
-    let result = bench.agent().shell("true");
+    let fixture = BackendFixture::new(daytona, "daytona_image: no-such-image");
+    let result = fixture.agent().shell("true");
     assert_contains(result["error"].text(), "terminal.daytona_image");
     assert_contains(result["error"].text(), "manifest unknown");
 }
@@ -56,10 +56,10 @@ fn an_image_that_cannot_be_pulled_is_named() {
 #[test]
 #[ignore = "needs Daytona's SDK: packaging/components/cloud-sdks.sh"]
 fn the_vendors_sdk_accepts_the_fake() {
-    let bench = Bench::new(daytona, "");
-    let mut python = bench.hermes.program(format!("{}/bin/python", sdks()));
-    python.arg(support_file("daytona_sdk.py")).arg(bench.hermes.scratch("upload"));
-    python.envs(bench.target.env.clone()).env("DAYTONA_API_KEY", CLOUD_KEY);
-    python.env("DAYTONA_API_URL", &cloud(&bench).url).env("DAYTONA_SANDBOX_EVENTS", "0");
+    let fixture = BackendFixture::new(daytona, "");
+    let mut python = fixture.hermes.program(format!("{}/bin/python", sdks()));
+    python.arg(support_file("daytona_sdk.py")).arg(fixture.hermes.scratch("upload"));
+    python.envs(fixture.target.env.clone()).env("DAYTONA_API_KEY", CLOUD_KEY);
+    python.env("DAYTONA_API_URL", &cloud(&fixture).url).env("DAYTONA_SANDBOX_EVENTS", "0");
     assert_eq!(python.run().exits(0).stdout, "uploaded é\n");
 }

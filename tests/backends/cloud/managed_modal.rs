@@ -3,17 +3,17 @@
 use super::*;
 use crate::support::cloud::gateway;
 
-fn behind_gateway(hermes: &Hermes, backend: &str) -> Target {
+fn behind_gateway(hermes: &Hermes, backend: &str) -> BackendTarget {
     let cloud = Cloud::start(hermes, gateway::routes);
     let env = vec![
         ("MODAL_GATEWAY_URL", cloud.url.clone()),
         ("TOOL_GATEWAY_USER_TOKEN", CLOUD_KEY.into()),
     ];
-    let target = target(hermes, backend, cloud.yard.clone(), env);
-    serving(cloud, Target { lacks: &["streaming", "upload", "input"], ..target })
+    let target = target(hermes, backend, cloud.store.clone(), env);
+    serving(cloud, BackendTarget { lacks: &["streaming", "upload", "input"], ..target })
 }
 
-fn managed(hermes: &Hermes) -> Target {
+fn managed(hermes: &Hermes) -> BackendTarget {
     behind_gateway(hermes, "managed_modal")
 }
 
@@ -39,12 +39,13 @@ fn a_broken_connection_repeats_nothing() {
 fn modal_mode_chooses_it() {
     let modal = |hermes: &Hermes| behind_gateway(hermes, "modal");
     for mode in ["auto", "managed"] {
-        let bench = Bench::new(modal, &format!("modal_mode: {mode}\nmodal_python: no-python"));
-        let refused = bench.agent().call("terminal", json!({"command": "true", "pty": true}));
+        let fixture =
+            BackendFixture::new(modal, &format!("modal_mode: {mode}\nmodal_python: no-python"));
+        let refused = fixture.agent().call("terminal", json!({"command": "true", "pty": true}));
         assert_contains(refused["error"].text(), "the managed_modal backend lacks");
     }
-    let bench = Bench::new(modal, "modal_mode: direct\nmodal_python: no-python");
-    assert_contains(&bench.refusal(), "the modal backend needs `no-python`");
-    let bench = Bench::new(modal, "modal_mode: manged\nmodal_python: no-python");
-    assert_contains(&bench.refusal(), "set it to auto, direct or managed");
+    let fixture = BackendFixture::new(modal, "modal_mode: direct\nmodal_python: no-python");
+    assert_contains(&fixture.refusal(), "the modal backend needs `no-python`");
+    let fixture = BackendFixture::new(modal, "modal_mode: manged\nmodal_python: no-python");
+    assert_contains(&fixture.refusal(), "set it to auto, direct or managed");
 }

@@ -4,10 +4,10 @@ use nix::sys::signal::Signal;
 
 use super::*;
 
-fn modal(hermes: &Hermes) -> Target {
-    let (python, yard) = (format!("{}/bin/python", sdks()), Yard::new(hermes));
+fn modal(hermes: &Hermes) -> BackendTarget {
+    let (python, store) = (format!("{}/bin/python", sdks()), SandboxStore::new(hermes));
     let mut fake = hermes.program(&python);
-    let fake = fake.arg(support_file("fake_modal.py")).arg(&yard.0);
+    let fake = fake.arg(support_file("fake_modal.py")).arg(&store.0);
     let fake = fake.env("FAKE_KEY", CLOUD_KEY).start();
     fake.wait_for("\n");
     let url = fake.printed().trim().to_owned();
@@ -17,8 +17,8 @@ fn modal(hermes: &Hermes) -> Target {
         ("MODAL_TOKEN_ID", CLOUD_KEY.into()),
         ("MODAL_TOKEN_SECRET", CLOUD_KEY.into()),
     ];
-    let target = target(hermes, &format!("modal\nmodal_python: {python}"), yard, env);
-    Target { _server: Some(Box::new(fake)), ..target }
+    let target = target(hermes, &format!("modal\nmodal_python: {python}"), store, env);
+    BackendTarget { _server: Some(Box::new(fake)), ..target }
 }
 
 conformance!(
@@ -41,8 +41,8 @@ fn a_bad_key_is_named() {
 #[test]
 #[ignore = "needs Modal's SDK: packaging/components/cloud-sdks.sh"]
 fn a_child_process_that_dies_is_replaced_and_finds_the_same_sandbox() {
-    let bench = Bench::new(modal, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(modal, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     agent.output("echo kept >file");
     let line = |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/cmdline"));
     let mut children = hermes.processes();
@@ -62,7 +62,10 @@ fn a_python_without_the_sdk_is_told_how_to_get_it() {
     let bare = |hermes: &Hermes| {
         let script = format!("exec {}/bin/python -S \"$@\"", sdks());
         let env = vec![crate::backends::install(hermes, "python3", &script)];
-        Target { config: "backend: modal".into(), env, ..Target::default() }
+        BackendTarget { config: "backend: modal".into(), env, ..BackendTarget::default() }
     };
-    assert_contains(&Bench::new(bare, "").refusal(), "Modal's SDK is not installed; run `");
+    assert_contains(
+        &BackendFixture::new(bare, "").refusal(),
+        "Modal's SDK is not installed; run `",
+    );
 }

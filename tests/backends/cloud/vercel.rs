@@ -1,9 +1,9 @@
 //! The `vercel_sandbox` backend.
 
 use super::*;
-use crate::support::cloud::{Answer, refuse, vercel};
+use crate::support::cloud::{HttpResponse, refuse, vercel};
 
-fn vercel(hermes: &Hermes) -> Target {
+fn vercel(hermes: &Hermes) -> BackendTarget {
     let cloud = Cloud::start(hermes, vercel::routes);
     let env = vec![
         ("VERCEL_SANDBOX_API_URL", cloud.url.clone()),
@@ -11,7 +11,7 @@ fn vercel(hermes: &Hermes) -> Target {
         ("VERCEL_TEAM_ID", vercel::TEAM.into()),
         ("VERCEL_PROJECT_ID", vercel::PROJECT.into()),
     ];
-    let target = target(hermes, "vercel_sandbox", cloud.yard.clone(), env);
+    let target = target(hermes, "vercel_sandbox", cloud.store.clone(), env);
     serving(cloud, target)
 }
 
@@ -26,47 +26,47 @@ fn files_outlast_idleness_only_if_persistent() {
 fn a_bad_key_or_address_is_named() {
     a_bad_key_is_named_and_never_shown(vercel, "VERCEL_TOKEN");
     an_unreachable_service_is_an_error(vercel, "VERCEL_SANDBOX_API_URL");
-    let mut bench = Bench::new(vercel, "");
-    bench.target.env.retain(|(name, _)| *name != "VERCEL_TEAM_ID");
-    assert_contains(&bench.refusal(), "VERCEL_TEAM_ID is not set");
+    let mut fixture = BackendFixture::new(vercel, "");
+    fixture.target.env.retain(|(name, _)| *name != "VERCEL_TEAM_ID");
+    assert_contains(&fixture.refusal(), "VERCEL_TEAM_ID is not set");
 }
 
 #[test]
 fn a_broken_connection_loses_and_repeats_nothing() {
     a_lost_answer_makes_nothing_twice(vercel, "POST /sandboxes", "POST /cmd");
-    broken_output_is_taken_up_again(vercel, "POST /cmd", 3);
+    broken_output_is_resumed(vercel, "POST /cmd", 3);
 }
 
 #[test]
 fn a_session_is_resumed_once_it_has_stopped_and_is_extended_near_its_end() {
-    let bench = Bench::new(vercel, "");
-    let (cloud, mut agent) = (cloud(&bench), bench.agent());
+    let fixture = BackendFixture::new(vercel, "");
+    let (cloud, mut agent) = (cloud(&fixture), fixture.agent());
     agent.output("echo kept >file");
-    assert!(cloud.asked("POST /extend-timeout").is_empty());
-    let name = cloud.yard.list("running").remove(0);
-    cloud.yard.halt(&name, Some(&name));
+    assert!(cloud.requests("POST /extend-timeout").is_empty());
+    let name = cloud.store.list("running").remove(0);
+    cloud.store.halt(&name, Some(&name));
     let route = format!("GET /{name}").leak();
     // The first two find it stopped, and the next two ask for it to be resumed.
     (0..2).for_each(|_| cloud.once(route, |_, usual| usual()));
     cloud.once(route, |_, _| refuse(422, "it is snapshotting"));
     cloud.once(route, |_, usual| {
-        let Answer::Json(status, mut body) = usual() else { unreachable!() };
+        let HttpResponse::Json(status, mut body) = usual() else { unreachable!() };
         body["session"]["timeout"] = 100_000.into();
-        Answer::Json(status, body)
+        HttpResponse::Json(status, body)
     });
     assert_eq!(agent.output("cat file"), "kept");
-    assert!(cloud.asked("POST /extend-timeout")[0].body["duration"].as_u64() >= Some(500_000));
-    assert_eq!(cloud.asked("POST /sandboxes").len(), 1);
+    assert!(cloud.requests("POST /extend-timeout")[0].body["duration"].as_u64() >= Some(500_000));
+    assert_eq!(cloud.requests("POST /sandboxes").len(), 1);
 }
 
 #[test]
 #[ignore = "needs Vercel's SDK: packaging/components/cloud-sdks.sh"]
 fn the_vendors_sdk_accepts_the_fake() {
-    let bench = Bench::new(vercel, "");
-    let mut node = bench.hermes.program(component("CLOUD_NODE"));
-    node.arg(support_file("vercel_sdk.mjs")).arg(bench.hermes.scratch("upload"));
-    node.envs(bench.target.env.clone()).env("VERCEL_TOKEN", CLOUD_KEY).env("SDKS", sdks());
+    let fixture = BackendFixture::new(vercel, "");
+    let mut node = fixture.hermes.program(component("CLOUD_NODE"));
+    node.arg(support_file("vercel_sdk.mjs")).arg(fixture.hermes.scratch("upload"));
+    node.envs(fixture.target.env.clone()).env("VERCEL_TOKEN", CLOUD_KEY).env("SDKS", sdks());
     // The SDK then has to fetch the rest of the output, as the daemon would.
-    cloud(&bench).once("POST /cmd", |_, usual| usual().cut(2));
+    cloud(&fixture).once("POST /cmd", |_, usual| usual().cut(2));
     assert_eq!(node.run().exits(0).stdout, "uploaded é\n");
 }

@@ -9,26 +9,29 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::discord_socket::{self, Session};
-use super::{Call, Screen, Sent, Server, respond, width};
+use super::discord_socket::{self, SocketSession};
+use super::{ApiCall, ChatLog, SentMessage, Server, respond, width};
 
+/// A fake Discord. Dropping it fails the test if the bot broke a documented limit.
 pub struct Discord {
-    shared: Arc<Shared>,
+    shared: Arc<DiscordShared>,
     _server: Server,
 }
 
 #[derive(Default)]
-pub(super) struct Shared {
-    pub screen: Screen,
-    pub state: Mutex<State>,
+/// What the REST handler and the gateway socket share.
+pub(super) struct DiscordShared {
+    pub log: ChatLog,
+    pub state: Mutex<DiscordState>,
     pub changed: Notify,
     pub socket_url: String,
     address: String,
 }
 
+/// The fake's mutable state, with the failures that a test has asked for.
 #[derive(Default)]
-pub(super) struct State {
-    pub session: Option<Session>,
+pub(super) struct DiscordState {
+    pub session: Option<SocketSession>,
     /// Closes the socket, or the next to identify, with this code.
     pub close: Option<u16>,
     /// The open socket sends nothing more.
@@ -51,15 +54,18 @@ impl Discord {
     pub fn start() -> Self {
         let server = Server::new();
         let ((rest, address), (sockets, socket)) = (server.listen(), server.listen());
-        let shared =
-            Arc::new(Shared { address, socket_url: format!("ws://{socket}"), ..Shared::default() });
+        let shared = Arc::new(DiscordShared {
+            address,
+            socket_url: format!("ws://{socket}"),
+            ..DiscordShared::default()
+        });
         server.spawn(discord_socket::accept(sockets, shared.clone()));
         let own = shared.clone();
         server.serve(rest, move |call| std::future::ready(own.answer(&call)));
         Self { shared, _server: server }
     }
 
-    /// Without the version.
+    /// The API's base URL, without the version.
     pub fn url(&self) -> String {
         format!("http://{}/api", self.shared.address)
     }
@@ -68,12 +74,12 @@ impl Discord {
         self.post(user, user, json!({"content": text}))
     }
 
-    /// A message with these fields, which it gives back whole.
+    /// Posts a user's message with these fields, and returns the whole message.
     pub fn post(&self, channel: i64, user: i64, fields: Value) -> Value {
         self.shared.create(channel, person(&user.to_string()), fields)
     }
 
-    /// The file's content is its name.
+    /// Sends the bot a file whose content is its name.
     pub fn send_file(&self, user: i64, name: &str) {
         let url = format!("http://{}/attachments/{name}", self.shared.address);
         self.post(
@@ -84,7 +90,7 @@ impl Discord {
     }
 
     #[track_caller]
-    pub fn press(&self, user: i64, on: &Sent, label: &str) {
+    pub fn press(&self, user: i64, on: &SentMessage, label: &str) {
         let (_, data) = on.buttons.iter().find(|button| button.0 == label).expect(label);
         let id = self.shared.next_id().to_string();
         let history = self.shared.state.lock().unwrap().history.clone();
@@ -115,7 +121,7 @@ impl Discord {
         self.shared.change(|state| state.silent = true);
     }
 
-    /// As when the bot has been away for long: it cannot resume, and nothing is replayed.
+    /// Expires the session as a long absence does: the bot cannot resume, and nothing is replayed.
     pub fn forget_session(&self) {
         self.shared.change(|state| state.session = None);
     }
@@ -126,21 +132,21 @@ impl Discord {
 }
 
 impl Deref for Discord {
-    type Target = Screen;
+    type Target = ChatLog;
 
-    fn deref(&self) -> &Screen {
-        &self.shared.screen
+    fn deref(&self) -> &ChatLog {
+        &self.shared.log
     }
 }
 
 impl Drop for Discord {
     fn drop(&mut self) {
-        self.conclude();
+        self.assert_no_faults();
     }
 }
 
-impl Shared {
-    pub fn change(&self, change: impl FnOnce(&mut State)) {
+impl DiscordShared {
+    pub fn change(&self, change: impl FnOnce(&mut DiscordState)) {
         change(&mut self.state.lock().unwrap());
         self.changed.notify_waiters();
     }
@@ -186,23 +192,24 @@ impl Shared {
         channel
     }
 
-    fn answer(&self, call: &Call) -> Response {
+    fn answer(&self, call: &ApiCall) -> Response {
         if let Some(name) = call.uri.path().strip_prefix("/attachments/") {
             if !call.header("authorization").is_empty() {
-                self.screen.object("the token was sent along for a file");
+                self.log.record_fault("the token was sent along for a file");
             }
             return Response::new(name.to_owned().into());
         }
         let path = Vec::from_iter(call.uri.path().trim_start_matches("/api/v10/").split('/'));
         let is_callback = path[0] == "interactions";
-        self.screen.note(if is_callback { "callback" } else { path[path.len() - 1] });
+        self.log.record_call(if is_callback { "callback" } else { path[path.len() - 1] });
         if !is_callback && call.header("authorization") != format!("Bot {}", Discord::TOKEN) {
             return respond(401, &json!({"message": "401: Unauthorized", "code": 0}));
         }
         let bucket = format!("{} {}", call.method, path[..path.len().min(3)].join("/"));
-        let Some(left) = self.screen.spend("", 50).and_then(|_| self.screen.spend(&bucket, 3))
+        let Some(left) =
+            self.log.take_rate_limit("", 50).and_then(|_| self.log.take_rate_limit(&bucket, 3))
         else {
-            self.screen.note("429");
+            self.log.record_call("429");
             let mut response = respond(
                 429,
                 &json!({"message": "You are being rate limited.", "retry_after": 1.0, "global": false}),
@@ -210,13 +217,13 @@ impl Shared {
             response.headers_mut().insert("retry-after", 1.into());
             return response;
         };
-        let mut response = match self.carry_out(call, &path) {
+        let mut response = match self.execute(call, &path) {
             Ok(Value::Null) => respond(404, &json!({"message": "Unknown Channel", "code": 10003})),
             Ok(Value::Bool(false)) => respond(502, &json!({})),
             Ok(Value::Bool(true)) => Response::builder().status(204).body("".into()).unwrap(),
             Ok(result) => respond(200, &result),
             Err(fault) => {
-                self.screen.object(fault);
+                self.log.record_fault(fault);
                 respond(400, &json!({"message": fault, "code": 50035}))
             }
         };
@@ -230,7 +237,7 @@ impl Shared {
         response
     }
 
-    fn carry_out(&self, call: &Call, path: &[&str]) -> Result<Value, &'static str> {
+    fn execute(&self, call: &ApiCall, path: &[&str]) -> Result<Value, &'static str> {
         if !call.header("user-agent").starts_with("DiscordBot (") {
             return Err("the User-Agent is not a bot's");
         }
@@ -256,7 +263,7 @@ impl Shared {
             ("POST", ["channels", id, "messages"]) => self.send(number(id)?, call)?,
             ("PATCH", ["channels", channel, "messages", id]) => {
                 let (text, buttons) = (check(&call.body)?, buttons(&call.body)?);
-                let edited = self.screen.edit(number(id)? as u64, |sent| {
+                let edited = self.log.edit(number(id)? as u64, |sent| {
                     sent.text = text.map_or(sent.text.clone(), Into::into);
                     sent.buttons = buttons;
                 });
@@ -271,7 +278,7 @@ impl Shared {
         })
     }
 
-    fn send(&self, chat: i64, Call { body, file, .. }: &Call) -> Result<Value, &'static str> {
+    fn send(&self, chat: i64, ApiCall { body, file, .. }: &ApiCall) -> Result<Value, &'static str> {
         let (text, buttons) = (check(body)?.unwrap_or_default(), buttons(body)?);
         let nonce = body["nonce"].as_str().filter(|_| body["enforce_nonce"] == true);
         if text.trim().is_empty() && file.is_none() {
@@ -288,7 +295,15 @@ impl Shared {
         let message = self.create(chat, person(Discord::BOT), json!({"content": text}));
         let id = message["id"].as_str().unwrap().parse().unwrap();
         let (text, markup, file) = (text.into(), text.into(), file.clone());
-        self.screen.add(Sent { id, chat, text, markup, buttons, file, ..Sent::default() });
+        self.log.add(SentMessage {
+            id,
+            chat,
+            text,
+            markup,
+            buttons,
+            file,
+            ..SentMessage::default()
+        });
         let mut state = self.state.lock().unwrap();
         state.nonces.extend(nonce.map(|nonce| (nonce.to_owned(), message.clone())));
         Ok(if std::mem::take(&mut state.lose_answer) { false.into() } else { message })

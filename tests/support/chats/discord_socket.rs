@@ -8,35 +8,36 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 
-use super::discord::{Discord, Shared, person};
+use super::discord::{Discord, DiscordShared, person};
 
 const HEARTBEAT_MILLIS: u64 = 2000;
 const MESSAGE_INTENTS: u64 = 1 << 9 | 1 << 12 | 1 << 15;
 
-pub struct Session {
+/// A gateway session, with the events that a resume replays.
+pub struct SocketSession {
     id: String,
     events: Vec<Value>,
 }
 
-impl Session {
+impl SocketSession {
     pub fn add(&mut self, name: &str, data: &Value) {
         self.events.push(json!({"op": 0, "s": self.events.len() + 1, "t": name, "d": data}));
     }
 }
 
-pub async fn accept(listener: TcpListener, shared: Arc<Shared>) {
+pub async fn accept(listener: TcpListener, shared: Arc<DiscordShared>) {
     while let Ok((stream, _)) = listener.accept().await {
         let refusals = shared.state.lock().unwrap().refusals;
         shared.change(|state| (state.silent, state.refusals) = (false, refusals.saturating_sub(1)));
         if refusals > 0 {
-            shared.screen.note("refused");
+            shared.log.record_call("refused");
             continue;
         }
-        tokio::spawn(converse(stream, shared.clone()));
+        tokio::spawn(serve_socket(stream, shared.clone()));
     }
 }
 
-async fn converse(stream: TcpStream, shared: Arc<Shared>) -> Option<()> {
+async fn serve_socket(stream: TcpStream, shared: Arc<DiscordShared>) -> Option<()> {
     let mut socket = tokio_tungstenite::accept_async(stream).await.ok()?;
     let mut outgoing = vec![json!({"op": 10, "d": {"heartbeat_interval": HEARTBEAT_MILLIS}})];
     // How many of the session's events this socket has had, once it has a session.
@@ -85,8 +86,9 @@ async fn converse(stream: TcpStream, shared: Arc<Shared>) -> Option<()> {
                     .as_u64()
                     .is_some_and(|n| n & MESSAGE_INTENTS == MESSAGE_INTENTS) =>
             {
-                shared.screen.note("identify");
-                let mut session = Session { id: fastrand::u64(..).to_string(), events: Vec::new() };
+                shared.log.record_call("identify");
+                let mut session =
+                    SocketSession { id: fastrand::u64(..).to_string(), events: Vec::new() };
                 session.add("READY", &json!({
                     "v": 10, "user": person(Discord::BOT), "guilds": [], "session_id": session.id,
                     "resume_gateway_url": shared.socket_url, "application": {"id": Discord::BOT, "flags": 0},
@@ -96,14 +98,14 @@ async fn converse(stream: TcpStream, shared: Arc<Shared>) -> Option<()> {
             Some(6) => {
                 match state.session.as_mut().filter(|session| data["session_id"] == session.id) {
                     Some(session) => {
-                        shared.screen.note("resume");
+                        shared.log.record_call("resume");
                         session.add("RESUMED", &json!({}));
                         had = data["seq"].as_u64().map(|seq| seq as usize);
                     }
                     None => outgoing.push(json!({"op": 9, "d": false})),
                 }
             }
-            _ => shared.screen.object(&format!("a bad frame, with op {}", frame["op"])),
+            _ => shared.log.record_fault(&format!("a bad frame, with op {}", frame["op"])),
         }
     }
 }

@@ -9,30 +9,31 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::{Call, Screen, Sent, Server, respond, width};
+use super::{ApiCall, ChatLog, SentMessage, Server, respond, width};
 
 type Refusal = (u16, String);
 
+/// A fake Telegram. Dropping it fails the test if the bot broke a documented limit.
 pub struct Telegram {
-    shared: Arc<Shared>,
+    shared: Arc<TelegramShared>,
     address: String,
     _server: Server,
 }
 
 #[derive(Default)]
-struct Shared {
-    screen: Screen,
-    state: Mutex<State>,
+struct TelegramShared {
+    log: ChatLog,
+    state: Mutex<TelegramState>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct TelegramState {
     last_id: u64,
     unconfirmed: Vec<Value>,
     polls: u64,
-    /// By method. Status 0 is no answer at all.
-    mishaps: Vec<(String, Refusal)>,
+    /// Each names the method that is to fail. Status 0 means no answer at all.
+    injected_failures: Vec<(String, Refusal)>,
     files: HashMap<String, String>,
 }
 
@@ -40,7 +41,7 @@ impl Telegram {
     pub const TOKEN: &str = "123456:FAKE-token-for-tests";
 
     pub fn start() -> Self {
-        let (server, shared) = (Server::new(), Arc::<Shared>::default());
+        let (server, shared) = (Server::new(), Arc::<TelegramShared>::default());
         let ((listener, address), own) = (server.listen(), shared.clone());
         server.serve(listener, move |call| own.clone().answer(call));
         Self { shared, address, _server: server }
@@ -54,7 +55,7 @@ impl Telegram {
         self.post(user, user, json!({"text": text}))
     }
 
-    /// A message with these fields. Gives the update.
+    /// Posts a user's message with these fields. Returns the update.
     pub fn post(&self, chat: i64, user: i64, mut message: Value) -> Value {
         let id = self.shared.next_id();
         (message["message_id"], message["date"]) = (id.into(), 1.into());
@@ -70,14 +71,14 @@ impl Telegram {
     }
 
     #[track_caller]
-    pub fn press(&self, user: i64, on: &Sent, label: &str) {
+    pub fn press(&self, user: i64, on: &SentMessage, label: &str) {
         let (_, data) = on.buttons.iter().find(|button| button.0 == label).expect(label);
         let (id, message) = (self.shared.next_id(), message_of(on));
         let query = json!({"id": id.to_string(), "from": person(user), "message": message, "chat_instance": "1", "data": data});
         self.deliver(json!({"update_id": id, "callback_query": query}));
     }
 
-    /// Any update, also one that has been delivered before. One without an id gets the next.
+    /// Delivers any update, even a repeated one. An update without an id gets the next id.
     pub fn deliver(&self, mut update: Value) -> Value {
         if update["update_id"].is_null() {
             update["update_id"] = self.shared.next_id().into();
@@ -98,42 +99,42 @@ impl Telegram {
             .state
             .lock()
             .unwrap()
-            .mishaps
+            .injected_failures
             .push((method.into(), (status, description.into())));
         self.shared.changed.notify_waiters();
     }
 }
 
 impl Deref for Telegram {
-    type Target = Screen;
+    type Target = ChatLog;
 
-    fn deref(&self) -> &Screen {
-        &self.shared.screen
+    fn deref(&self) -> &ChatLog {
+        &self.shared.log
     }
 }
 
 impl Drop for Telegram {
     fn drop(&mut self) {
-        self.conclude();
+        self.assert_no_faults();
     }
 }
 
-impl Shared {
+impl TelegramShared {
     fn next_id(&self) -> u64 {
         let mut state = self.state.lock().unwrap();
         state.last_id += 1;
         state.last_id
     }
 
-    async fn answer(self: Arc<Self>, call: Call) -> Response {
+    async fn answer(self: Arc<Self>, call: ApiCall) -> Response {
         let (path, token) = (call.uri.path(), Telegram::TOKEN);
         if let Some(id) = path.strip_prefix(&format!("/file/bot{token}/documents/")) {
             return Response::new(self.state.lock().unwrap().files[id].clone().into());
         }
         let method = path.rsplit('/').next().unwrap_or_default();
-        self.screen.note(method);
+        self.log.record_call(method);
         let result = match path == format!("/bot{token}/{method}") {
-            true => self.carry_out(method, &call).await,
+            true => self.execute(method, &call).await,
             false => Err((401, "Unauthorized".into())),
         };
         match result {
@@ -147,18 +148,21 @@ impl Shared {
         }
     }
 
-    fn mishap(&self, method: &str) -> Result<(), Refusal> {
-        let mishaps = &mut self.state.lock().unwrap().mishaps;
-        let found = mishaps.iter().position(|mishap| mishap.0 == method);
-        found.map_or(Ok(()), |at| Err(mishaps.remove(at).1))
+    fn injected_failure(&self, method: &str) -> Result<(), Refusal> {
+        let injected_failures = &mut self.state.lock().unwrap().injected_failures;
+        let found =
+            injected_failures.iter().position(|injected_failure| injected_failure.0 == method);
+        found.map_or(Ok(()), |at| Err(injected_failures.remove(at).1))
     }
 
-    async fn carry_out(&self, method: &str, call: &Call) -> Result<Value, Refusal> {
-        self.mishap(method)?;
+    async fn execute(&self, method: &str, call: &ApiCall) -> Result<Value, Refusal> {
+        self.injected_failure(method)?;
         let body = &call.body;
         if method.starts_with("send") || method.starts_with("edit") {
-            let fits =
-                self.screen.spend("", 30).and(self.screen.spend(&body["chat_id"].to_string(), 5));
+            let fits = self
+                .log
+                .take_rate_limit("", 30)
+                .and(self.log.take_rate_limit(&body["chat_id"].to_string(), 5));
             fits.ok_or((429, "Too Many Requests: retry after 1".to_owned()))?;
         }
         let result = match method {
@@ -180,7 +184,7 @@ impl Shared {
             _ => Err(format!("no method {method}")),
         };
         result
-            .inspect_err(|fault| self.screen.object(fault))
+            .inspect_err(|fault| self.log.record_fault(fault))
             .map_err(|fault| (400, format!("Bad Request: {fault}")))
     }
 
@@ -206,15 +210,15 @@ impl Shared {
             if latest != poll {
                 return Err((409, "Conflict: terminated by other getUpdates request".into()));
             }
-            self.mishap("getUpdates")?;
+            self.injected_failure("getUpdates")?;
             if !batch.is_empty() || tokio::time::timeout_at(end, changed).await.is_err() {
                 return Ok(batch.into());
             }
         }
     }
 
-    fn send(&self, Call { body, file, .. }: &Call) -> Result<Value, String> {
-        let sent = Sent {
+    fn send(&self, ApiCall { body, file, .. }: &ApiCall) -> Result<Value, String> {
+        let sent = SentMessage {
             id: self.next_id(),
             chat: body["chat_id"].as_i64().ok_or("chat not found")?,
             thread: body["message_thread_id"].as_i64(),
@@ -224,13 +228,13 @@ impl Shared {
             file: file.clone(),
             edits: 0,
         };
-        self.screen.add(sent.clone());
+        self.log.add(sent.clone());
         Ok(message_of(&sent))
     }
 
     fn edit(&self, body: &Value) -> Result<Value, String> {
         let (text, buttons) = (body.get("text").map(|_| shown(body)).transpose()?, buttons(body)?);
-        let edited = self.screen.edit(body["message_id"].as_u64().unwrap_or(0), |sent| {
+        let edited = self.log.edit(body["message_id"].as_u64().unwrap_or(0), |sent| {
             sent.text = text.unwrap_or(sent.text.clone());
             sent.buttons = buttons;
         });
@@ -246,7 +250,7 @@ fn chat_of(id: i64) -> Value {
     json!({"id": id, "type": if id > 0 { "private" } else { "supergroup" }})
 }
 
-fn message_of(sent: &Sent) -> Value {
+fn message_of(sent: &SentMessage) -> Value {
     json!({"message_id": sent.id, "date": 1, "chat": chat_of(sent.chat), "text": sent.text})
 }
 

@@ -1,9 +1,9 @@
 """Modal's control plane and command router on loopback, built on the SDK's own messages.
 
-Usage: FAKE_KEY=KEY fake_modal.py YARD
+Usage: FAKE_KEY=KEY fake_modal.py STORE
 
-It prints its URL. A running sandbox is a folder in YARD/running,
-and a snapshot is one in YARD/saved. Each request to make a sandbox is added to YARD/orders.
+It prints its URL. A running sandbox is a folder in STORE/running,
+and a snapshot is one in STORE/saved. Each request to make a sandbox is added to STORE/orders.
 """
 
 import asyncio
@@ -27,8 +27,8 @@ from grpclib.server import Server
 from modal_proto import api_pb2 as api
 from modal_proto import task_command_router_pb2 as router
 
-YARD, KEY = Path(sys.argv[1]), os.environ["FAKE_KEY"]
-RUNNING, SAVED = YARD / "running", YARD / "saved"
+STORE, KEY = Path(sys.argv[1]), os.environ["FAKE_KEY"]
+RUNNING, SAVED = STORE / "running", STORE / "saved"
 
 
 def token() -> str:
@@ -101,7 +101,7 @@ class Modal:
         name, image = request.definition.name, SAVED / request.definition.image_id
         if (RUNNING / self.names.get(name, "none")).exists():
             raise GRPCError(Status.ALREADY_EXISTS, "the name is in use")
-        with (YARD / "orders").open("a") as orders:
+        with (STORE / "orders").open("a") as orders:
             print(json.dumps(MessageToDict(request.definition)), file=orders)
         sandbox = self.names[name] = f"sb-{uuid.uuid4().hex}"
         if image.exists():

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+/// A request that a fake service received.
 #[derive(Default)]
-pub struct Ask {
+pub struct HttpRequest {
     pub method: String,
     pub path: String,
     pub query: HashMap<String, String>,
@@ -18,14 +19,15 @@ pub struct Ask {
     pub body: Value,
 }
 
-pub enum Answer {
+/// What a fake service sends back.
+pub enum HttpResponse {
     Json(u16, Value),
     /// A content type, and pieces that are sent as they come.
     Stream(&'static str, Box<dyn Iterator<Item = String> + Send>),
     HangUp,
 }
 
-impl Ask {
+impl HttpRequest {
     /// `route` is a method and the end of a path, such as `POST /cmd`.
     pub fn is(&self, route: &str) -> bool {
         let (method, end) = route.split_once(' ').unwrap();
@@ -45,7 +47,7 @@ impl Ask {
     }
 }
 
-impl Answer {
+impl HttpResponse {
     pub(super) fn ok(body: Value) -> Self {
         Self::Json(200, body)
     }
@@ -62,50 +64,54 @@ pub fn listen() -> (String, TcpListener) {
     (format!("http://{}", listener.local_addr().unwrap()), listener)
 }
 
-pub fn serve(listener: TcpListener, answer: impl Fn(Ask) -> Answer + Send + Sync + 'static) {
+pub fn serve(
+    listener: TcpListener,
+    answer: impl Fn(HttpRequest) -> HttpResponse + Send + Sync + 'static,
+) {
     let answer = Arc::new(answer);
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             let _ = stream.set_nodelay(true);
             let (answer, mut stream) = (answer.clone(), BufReader::new(stream));
             std::thread::spawn(move || {
-                while let Some(ask) = read(&mut stream)
-                    && write(stream.get_mut(), answer(ask)).is_some()
+                while let Some(request) = read(&mut stream)
+                    && write(stream.get_mut(), answer(request)).is_some()
                 {}
             });
         }
     });
 }
 
-fn read(stream: &mut BufReader<TcpStream>) -> Option<Ask> {
+fn read(stream: &mut BufReader<TcpStream>) -> Option<HttpRequest> {
     let mut lines = stream.by_ref().lines();
     let first = lines.next()?.ok()?;
     let (method, target) = first.rsplit_once(' ')?.0.split_once(' ')?;
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
-    let mut ask = Ask { method: method.into(), path: path.into(), ..Ask::default() };
+    let mut request =
+        HttpRequest { method: method.into(), path: path.into(), ..HttpRequest::default() };
     let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-    ask.query = pairs.map(|(name, value)| (name.into(), value.replace("%2F", "/"))).collect();
+    request.query = pairs.map(|(name, value)| (name.into(), value.replace("%2F", "/"))).collect();
     while let Some((name, value)) = lines.next()?.ok()?.split_once(':') {
-        ask.headers.insert(name.to_ascii_lowercase(), value.trim().into());
+        request.headers.insert(name.to_ascii_lowercase(), value.trim().into());
     }
-    ask.bytes = vec![0; ask.header("content-length").parse().unwrap_or(0)];
-    stream.read_exact(&mut ask.bytes).ok()?;
-    ask.body = serde_json::from_slice(&ask.bytes).unwrap_or_default();
-    Some(ask)
+    request.bytes = vec![0; request.header("content-length").parse().unwrap_or(0)];
+    stream.read_exact(&mut request.bytes).ok()?;
+    request.body = serde_json::from_slice(&request.bytes).unwrap_or_default();
+    Some(request)
 }
 
-fn write(stream: &mut TcpStream, answer: Answer) -> Option<()> {
+fn write(stream: &mut TcpStream, answer: HttpResponse) -> Option<()> {
     let mut send = |text: String| stream.write_all(text.as_bytes()).ok();
     match answer {
-        Answer::HangUp => None,
-        Answer::Json(status, body) => {
+        HttpResponse::HangUp => None,
+        HttpResponse::Json(status, body) => {
             let (body, kind) = (body.to_string(), "content-type: application/json");
             let length = body.len();
             send(format!(
                 "HTTP/1.1 {status} Fake\r\n{kind}\r\ncontent-length: {length}\r\n\r\n{body}"
             ))
         }
-        Answer::Stream(kind, mut pieces) => {
+        HttpResponse::Stream(kind, mut pieces) => {
             let chunked = "transfer-encoding: chunked";
             send(format!("HTTP/1.1 200 Fake\r\ncontent-type: {kind}\r\n{chunked}\r\n\r\n"))?;
             pieces.try_for_each(|piece| send(format!("{:x}\r\n{piece}\r\n", piece.len())))?;

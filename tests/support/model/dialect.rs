@@ -9,6 +9,7 @@ use super::http::Body;
 use super::reply::Content;
 use super::{Request, chat, gemini, messages, responses};
 
+/// A provider's wire format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     #[default]
@@ -21,7 +22,7 @@ pub enum Dialect {
 impl Dialect {
     pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Messages, Self::Gemini];
 
-    /// For `api_mode`.
+    /// The dialect's name as a value of `api_mode`.
     pub fn mode(self) -> &'static str {
         ["chat_completions", "responses", "anthropic_messages", "gemini"][self as usize]
     }

@@ -20,7 +20,7 @@ pub fn read(request: &mut Request) -> Result<(), String> {
             request.tools.push(name(&tool["name"], "tool name")?);
         }
     }
-    // Responses are matched to calls by position and name, so these stand for ids.
+    // Responses are matched to calls by position and name, so these serve as ids.
     let id = |at: usize, call: &Value| {
         name(&call["name"], "tool name").map(|name| format!("{at} {name}"))
     };

@@ -10,13 +10,14 @@ use nix::sys::socket::{MsgFlags, recv};
 use super::{Reply, Request};
 use crate::support::Gate;
 
+/// A response body, in the chunks in which it is written.
 pub struct Body {
     pub chunks: Vec<Vec<u8>>,
-    /// What a cut stream lacks.
+    /// The closing frames, which a cut stream omits.
     pub finish: Vec<u8>,
 }
 
-/// Its methods give `None` when the connection is over.
+/// One client connection. Its methods return `None` once it is closed.
 pub struct Connection(BufReader<TcpStream>);
 
 impl Connection {

@@ -1,4 +1,4 @@
-//! Anthropic's Messages dialect. Every reply thinks, and signs that with all that came before.
+//! Anthropic's Messages dialect. Every reply has a thinking block, signed over the prior history.
 
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ fn id(value: &Value) -> Result<String, String> {
     if fits { Ok(id) } else { Err(format!("the id {id:?} does not match [a-zA-Z0-9_-]+")) }
 }
 
-/// Of the reply that follows the first `count` messages.
+/// The signature of the reply that follows the first `count` messages.
 fn sign(body: &Value, count: usize) -> String {
     let before = &body["messages"].as_array().unwrap()[..count];
     let prefix = json!([body["model"], body["system"], body["tools"], before]).to_string();

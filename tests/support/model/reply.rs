@@ -1,9 +1,10 @@
-//! What a script answers, and how that answer travels.
+//! What a script answers, and how that answer is sent.
 
 use serde_json::{Value, json};
 
 use crate::support::Gate;
 
+/// A script's answer to one request: a message, an error or raw bytes.
 #[derive(Clone)]
 pub struct Reply {
     pub(super) content: Content,
@@ -14,6 +15,7 @@ pub struct Reply {
     pub(super) cut: bool,
 }
 
+/// The body of a [`Reply`], before it is written in a dialect.
 #[derive(Clone)]
 pub(super) enum Content {
     /// Each call is a name and the text of its arguments.
@@ -29,7 +31,7 @@ impl Reply {
     /// Every message reports this many tokens.
     pub const INPUT_TOKENS: u64 = 100;
     pub const OUTPUT_TOKENS: u64 = 10;
-    /// Of the input, in every dialect but Chat Completions.
+    /// This many input tokens are reported as cached, in every dialect but Chat Completions.
     pub const CACHED_TOKENS: u64 = 60;
 
     /// Streams in two halves. With `""` it is an empty reply.
@@ -65,12 +67,12 @@ impl Reply {
             .header("content-type", "application/json")
     }
 
-    /// These very bytes, each item in a write of its own.
+    /// Sends exactly these bytes, each item in a write of its own.
     pub fn raw(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
         Self::of(Content::Raw(chunks.into_iter().map(Into::into).collect()))
     }
 
-    /// Each value as a `data:` event, then `[DONE]`.
+    /// Sends each value as a `data:` event, then `[DONE]`.
     pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
         let events = events.into_iter().map(|event| format!("data: {event}\n\n"));
         Self::raw(events.chain(["data: [DONE]\n\n".into()]))

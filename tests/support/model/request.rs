@@ -6,14 +6,15 @@ use serde_json::Value;
 
 use super::Dialect;
 
+/// One request to the scripted model, in a form that is the same for every dialect.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub arrived: Option<std::time::Instant>,
     pub path: String,
     pub dialect: Dialect,
-    /// By lower-case name.
+    /// Header names are in lower case.
     pub headers: BTreeMap<String, String>,
-    /// As on the wire.
+    /// The body as it was sent.
     pub body: Value,
     pub model: String,
     pub system: String,
@@ -21,12 +22,13 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The names of the tools on offer.
     pub tools: Vec<String>,
-    /// In base64.
+    /// The attached images, in base64.
     pub images: Vec<String>,
-    /// The scripted model's own, which came back intact.
+    /// The signatures that the scripted model issued and that came back intact.
     pub signatures: Vec<String>,
 }
 
+/// One message of a request's history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub role: Role,
@@ -35,6 +37,7 @@ pub struct Message {
     pub call_ids: Vec<String>,
 }
 
+/// The author of a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     User,
@@ -43,7 +46,7 @@ pub enum Role {
 }
 
 impl Request {
-    /// As it stands in the text of a body.
+    /// Anthropic's cache breakpoint, as it appears in a serialised body.
     pub const CACHE_MARKER: &str = r#","cache_control":{"type":"ephemeral"}"#;
 
     /// The first user message: a subagent's goal, or a session's first prompt.
@@ -70,7 +73,7 @@ impl Request {
         self.messages.iter().map(|message| message.role).collect()
     }
 
-    /// Of the last message, whatever its role.
+    /// The text of the last message, whatever its role.
     pub fn last_text(&self) -> String {
         self.messages.last().map(|message| message.text.clone()).unwrap_or_default()
     }
@@ -95,7 +98,7 @@ impl Request {
         self.tools.iter().any(|name| name == tool)
     }
 
-    /// From where the dialect has it.
+    /// The API key, from the header that the dialect uses.
     pub fn key(&self) -> Option<&str> {
         match self.dialect {
             Dialect::Messages => self.headers.get("x-api-key").map(String::as_str),

@@ -1,4 +1,4 @@
-//! `diff` and `merge`.
+//! Showing and merging a worktree's changes with `diff` and `merge`.
 
 use nix::sys::signal::Signal;
 
@@ -14,12 +14,12 @@ fn an_api_change_and_three_migrations_are_merged_through_a_crash_and_undone_to_t
     sh(&hermes, "echo '# not committed' >>a.sh; echo draft >notes");
     let (before, git_files) = (files(&hermes.project), files(&hermes.project.join(".git")));
     // Enough files that the daemon can be caught between the first and the last.
-    let mut tasks = vec![apart(
+    let mut tasks = vec![worktree_task(
         "sed -i s/greet/welcome/ api.sh; mkdir docs; for n in {100..499}; do echo $n >docs/$n; done",
     )];
     tasks[0]["check"] = ". ./api.sh; welcome".into();
     for caller in CALLERS {
-        let mut task = apart(&format!("sed -i s/greet/welcome/ {caller}.sh"));
+        let mut task = worktree_task(&format!("sed -i s/greet/welcome/ {caller}.sh"));
         (task["after"], task["check"]) = (json!([0]), format!("bash -e {caller}.sh").into());
         tasks.push(task);
     }
@@ -66,7 +66,7 @@ fn odd_files_survive_a_merge_and_its_undo_with_or_without_a_commit() {
         let hermes = Hermes::new(scripted_calls);
         sh(&hermes, &format!("git init -q; {ODD_FILES}; {start}"));
         let before = files(&hermes.project);
-        let done = run_tasks(&hermes, json!([apart(&format!("umask 022; {ODD_CHANGES}"))]));
+        let done = run_tasks(&hermes, json!([worktree_task(&format!("umask 022; {ODD_CHANGES}"))]));
         let (id, result) =
             (done["subagent_ids"][0].text(), files(done["results"][0]["worktree"].text().as_ref()));
         assert_ne!(result, before);
@@ -91,7 +91,7 @@ fn git_applies_what_diff_prints() {
         "printf 'one\\r\\ntwo' >'a b'; echo x >gone; echo y >old; echo z >tool; echo f >l",
     );
     let change = "printf 'one\\r\\n2' >'a b'; rm gone l; mv old new; chmod +x tool; ln -s tool l; echo n >$'t\\tab'";
-    let done = run_tasks(&hermes, json!([apart(change)]));
+    let done = run_tasks(&hermes, json!([worktree_task(change)]));
     sh(&hermes, &format!("hermes diff {} | git apply 2>&1", done["delegation_id"].text()));
     assert_eq!(files(&hermes.project), files(done["results"][0]["worktree"].text().as_ref()));
 }
@@ -101,9 +101,9 @@ fn a_piped_diff_is_whole_and_applies_with_binary_files_and_neighbouring_edits() 
     let hermes = repository(&format!("{ODD_FILES}; seq 9 >n; printf 'T\\xfcr\\n' >latin"));
     let large = "seq 400000 >large; head -c 3000 /dev/urandom >random; printf 'T\\xfcren\\n' >latin; sed -i s/3/three/ n";
     let tasks = json!([
-        apart(&format!("umask 022; {ODD_CHANGES}; rm new-secret")),
-        apart(large),
-        apart("sed -i s/5/five/ n")
+        worktree_task(&format!("umask 022; {ODD_CHANGES}; rm new-secret")),
+        worktree_task(large),
+        worktree_task("sed -i s/5/five/ n")
     ]);
     let delegation = delegate(&hermes, tasks);
     sh(
@@ -116,7 +116,7 @@ fn a_piped_diff_is_whole_and_applies_with_binary_files_and_neighbouring_edits() 
     hermes.run(&["merge", &delegation]).ok();
     assert!(files(&hermes.scratch("copy")) == files(&hermes.project));
 
-    let clash = delegate(&hermes, json!([apart("echo 1 >n"), apart("echo 2 >n")]));
+    let clash = delegate(&hermes, json!([worktree_task("echo 1 >n"), worktree_task("echo 2 >n")]));
     assert_contains(&hermes.run(&["diff", &clash]).fails(1), "since they conflict in: n.");
 }
 
@@ -131,7 +131,7 @@ fn a_conflict_a_failed_check_or_a_file_in_the_way_leaves_the_tree_as_it_was() {
         "echo theirs >local; git add -f local; echo 2 >c",
         "git init -q inner; echo x >inner/x",
     ];
-    let done = run_tasks(&hermes, json!(tasks.map(apart)));
+    let done = run_tasks(&hermes, json!(tasks.map(worktree_task)));
     let [one, two, ignored, nested] = [0, 1, 2, 3].map(|index| done["subagent_ids"][index].text());
     let conflict = hermes.run(&["merge", one, two, "--json"]).exits(1).json();
     assert_eq!((conflict["status"].text(), &conflict["conflicts"]), ("conflict", &json!(["a"])));
@@ -151,9 +151,9 @@ fn a_conflict_a_failed_check_or_a_file_in_the_way_leaves_the_tree_as_it_was() {
 }
 
 #[test]
-fn a_merge_that_cannot_be_finished_is_taken_back() {
+fn a_merge_that_cannot_be_finished_is_rolled_back() {
     let hermes = repository("echo old >a; echo 'z/*' >.gitignore");
-    let delegation = delegate(&hermes, json!([apart("echo new >a; echo file >z")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo new >a; echo file >z")]));
     sh(&hermes, "mkdir z; echo ignored >z/kept");
     let before = files(&hermes.project);
     assert_contains(&hermes.run(&["merge", &delegation]).fails(1), "nothing was changed");
@@ -163,9 +163,9 @@ fn a_merge_that_cannot_be_finished_is_taken_back() {
 #[test]
 fn a_delegation_is_merged_without_what_failed_and_not_while_it_runs() {
     let (hermes, latch) = (repository(""), Latch::new());
-    let mut failing = apart("echo bad >bad");
+    let mut failing = worktree_task("echo bad >bad");
     (failing["check"], failing["check_retries"]) = ("false".into(), 0.into());
-    let tasks = json!([apart(&format!("echo good >good; {}", latch.command())), failing]);
+    let tasks = json!([worktree_task(&format!("echo good >good; {}", latch.command())), failing]);
     let mut rpc = hermes.rpc();
     let session = rpc.session();
     let spawned = rpc.call("subagent.spawn", json!({"session_id": session, "tasks": tasks}));
@@ -190,7 +190,7 @@ fn a_branch_gets_the_work_and_none_of_the_users_edits() {
     let hermes = repository("echo old >a; echo old >b");
     sh(&hermes, "echo mine >b; echo draft >c");
     let (before, delegation) =
-        (files(&hermes.project), delegate(&hermes, json!([apart("echo new >a")])));
+        (files(&hermes.project), delegate(&hermes, json!([worktree_task("echo new >a")])));
     for (name, cause) in
         [("main", "exists already"), ("main/x", "exists already"), ("../x", "not a name")]
     {
@@ -210,9 +210,9 @@ fn a_branch_gets_the_work_and_none_of_the_users_edits() {
 fn a_repeated_merge_request_gives_the_first_result_even_after_a_crash() {
     for (branch, notices) in [(None, 1), (Some("work"), 0)] {
         let hermes = repository("");
-        let mut failing = apart("echo two >b");
+        let mut failing = worktree_task("echo two >b");
         failing["check"] = "false".into();
-        let done = run_tasks(&hermes, json!([apart("echo one >a"), failing]));
+        let done = run_tasks(&hermes, json!([worktree_task("echo one >a"), failing]));
         let params = json!({"ids": [done["delegation_id"]], "branch": branch, "request_id": "r"});
         let first = hermes.rpc().call("changes.merge", params.clone());
         assert_eq!(first["status"], "merged");
@@ -233,7 +233,8 @@ fn a_repeated_merge_request_gives_the_first_result_even_after_a_crash() {
 #[test]
 fn a_merge_and_an_undo_may_have_the_same_request_id() {
     let hermes = repository("");
-    let (delegation, mut rpc) = (delegate(&hermes, json!([apart("echo one >a")])), hermes.rpc());
+    let (delegation, mut rpc) =
+        (delegate(&hermes, json!([worktree_task("echo one >a")])), hermes.rpc());
     rpc.call("changes.merge", json!({"ids": [delegation], "request_id": "1"}));
     rpc.call("changes.undo", json!({"id": delegation, "request_id": "1"}));
     assert_eq!(files(&hermes.project).len(), 0);
@@ -244,9 +245,9 @@ fn a_merge_and_an_undo_may_have_the_same_request_id() {
 }
 
 #[test]
-fn of_several_merges_to_one_branch_at_once_one_lands_and_the_others_keep_their_work() {
+fn of_several_merges_to_one_branch_at_once_one_succeeds_and_the_others_keep_their_work() {
     let hermes = repository("");
-    let tasks = ["a", "b", "c", "d"].map(|name| apart(&format!("touch {name}")));
+    let tasks = ["a", "b", "c", "d"].map(|name| worktree_task(&format!("touch {name}")));
     let done = run_tasks(&hermes, json!(tasks));
     let merge = |id: &Value| hermes.start(&["merge", id.text(), "--branch", "work"]);
     let merges = Vec::from_iter(done["subagent_ids"].items().iter().map(merge));
@@ -260,7 +261,7 @@ fn of_several_merges_to_one_branch_at_once_one_lands_and_the_others_keep_their_w
 fn a_merge_to_a_branch_that_was_cut_off_is_done_if_the_branch_is_there() {
     for has_branch in [true, false] {
         let hermes = repository("");
-        let delegation = delegate(&hermes, json!([apart("echo one >a")]));
+        let delegation = delegate(&hermes, json!([worktree_task("echo one >a")]));
         let home = format!("cd {}", hermes.home.display());
         sh(&hermes, &format!("{home}; tar -cf before.tar worktrees sessions/changes/worktrees"));
         let params = json!({"ids": [delegation], "branch": "work", "request_id": "r"});
@@ -283,9 +284,9 @@ fn a_merge_to_a_branch_that_was_cut_off_is_done_if_the_branch_is_there() {
 }
 
 #[test]
-fn a_merge_to_a_branch_whose_receipt_cannot_be_kept_leaves_the_next_start_nothing_to_do() {
+fn a_merge_to_a_branch_whose_result_cannot_be_kept_leaves_the_next_start_nothing_to_do() {
     let hermes = repository("");
-    let delegation = delegate(&hermes, json!([apart("echo one >a")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo one >a")]));
     hermes.write(hermes.home.join("sessions/changes/receipts"), "in the way");
     hermes.run(&["merge", &delegation, "--branch", "work"]).fails(1);
     assert_eq!(sh(&hermes, "git show work:a"), "one\n");
@@ -303,7 +304,7 @@ fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
     });
     commit(&hermes, "echo old >a");
     let tasks = ["one", "two"].map(|word| {
-        let mut task = apart(&format!("echo {word} >a; touch {word}"));
+        let mut task = worktree_task(&format!("echo {word} >a; touch {word}"));
         task["check"] = format!("grep {word} a").into();
         task
     });
@@ -334,9 +335,9 @@ fn a_reconciler_gets_both_sides_and_goals_and_must_pass_their_checks() {
 }
 
 #[test]
-fn a_merge_whose_files_are_all_written_is_never_taken_back() {
+fn a_merge_whose_files_are_all_written_is_never_rolled_back() {
     let hermes = repository("echo old >a; echo old >b");
-    let delegation = delegate(&hermes, json!([apart("echo new >a; echo new >b")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo new >a; echo new >b")]));
     // Stops the merge at its last step, where it puts the worktree away.
     let obstacle = hermes.home.join("trash");
     hermes.write(&obstacle, "");
@@ -356,7 +357,7 @@ fn a_file_that_the_child_only_untracked_stays() {
     );
     let untrack = "echo settings.local >>.gitignore; rm gone
         git ls-files | git update-index --force-remove --stdin; git add . && git commit -qm untrack";
-    let merged = hermes.json(&["merge", &delegate(&hermes, json!([apart(untrack)]))]);
+    let merged = hermes.json(&["merge", &delegate(&hermes, json!([worktree_task(untrack)]))]);
     assert_eq!(merged["files"].column("path"), [".gitignore", "gone"]);
     assert_eq!(sh(&hermes, "cat settings.local a.lock"), "mine\nmine\n");
 }
@@ -367,7 +368,8 @@ fn nothing_is_merged_into_the_home_and_no_hook_there_runs() {
     commit(&hermes, "");
     hermes.home = hermes.project.join("state");
     hermes.configure("");
-    let delegation = delegate(&hermes, json!([apart("mkdir state; echo x >state/planted")]));
+    let delegation =
+        delegate(&hermes, json!([worktree_task("mkdir state; echo x >state/planted")]));
     assert_contains(&hermes.run(&["merge", &delegation]).fails(1), "home: state/planted");
     assert!(!hermes.home.join("planted").exists());
 
@@ -384,7 +386,7 @@ fn nothing_is_merged_into_the_home_and_no_hook_there_runs() {
 #[test]
 fn each_run_of_a_subagent_is_unmerged_again_by_the_undo_of_its_merge() {
     let hermes = repository("");
-    let done = run_tasks(&hermes, json!([apart("echo one >a")]));
+    let done = run_tasks(&hermes, json!([worktree_task("echo one >a")]));
     let id = done["subagent_ids"][0].text();
     hermes.run(&["merge", id]).ok();
     hermes.run(&["resume", id, &calls_prompt(&[shell("echo two >b")])]).ok();
@@ -407,10 +409,11 @@ fn each_run_of_a_subagent_is_unmerged_again_by_the_undo_of_its_merge() {
 }
 
 #[test]
-fn a_session_stands_for_a_grandchild_whose_parent_has_been_merged() {
+fn a_session_id_selects_a_grandchild_whose_parent_has_been_merged() {
     let hermes = Hermes::with_config("delegation:\n  max_spawn_depth: 2", scripted_calls);
     commit(&hermes, "");
-    let goal = calls_prompt(&[write("outer", "1"), ("delegate_task", apart("echo 2 >inner"))]);
+    let goal =
+        calls_prompt(&[write("outer", "1"), ("delegate_task", worktree_task("echo 2 >inner"))]);
     let done =
         run_tasks(&hermes, json!([{"goal": goal, "role": "orchestrator", "worktree": true}]));
     let session = done["session_id"].text();
@@ -425,7 +428,7 @@ fn a_conflict_names_its_subagents_and_the_rest_can_be_merged() {
     let hermes = repository("seq 20 >a");
     let commands =
         ["sed -i 1s/.*/one/ a", "sed -i 20s/.*/far/ a", "sed -i 1s/.*/two/ a", "touch b"];
-    let mut tasks = commands.map(apart);
+    let mut tasks = commands.map(worktree_task);
     tasks[3]["after"] = json!([2]);
     let done = run_tasks(&hermes, json!(tasks));
     let [one, far, two] = [0, 1, 2].map(|index| done["subagent_ids"][index].text());
@@ -444,7 +447,7 @@ fn no_hint_names_a_command_that_would_do_nothing() {
     let failed = hermes.run(&spawn).exits(1).stderr;
     assert_contains(&failed, "Running in session se-");
     assert_lacks(&failed, "lands it");
-    let empty = delegate(&hermes, json!([apart("true")]));
+    let empty = delegate(&hermes, json!([worktree_task("true")]));
     assert_eq!(
         (hermes.run(&["merge", &empty]).ok(), worktrees(&hermes)),
         ("Nothing to merge.\n".into(), 0)

@@ -1,4 +1,4 @@
-//! Nothing but `discard` deletes work: the trash, homes that move, and commands that meet.
+//! Nothing but `discard` deletes work: the trash, homes that move, and concurrent commands.
 
 use nix::sys::signal::Signal;
 
@@ -11,7 +11,7 @@ fn place_in_trash(merged: &Value) -> PathBuf {
 }
 
 #[test]
-fn a_merge_names_what_did_not_land_and_keeps_it_in_the_trash() {
+fn a_merge_names_what_was_not_merged_and_keeps_it_in_the_trash() {
     let side = "echo aside >x; git add x; git commit -qm try";
     for (aside, named, shown) in [
         ("mkdir out; echo aside >out/results.csv".into(), "the ignored out", "cat out/results.csv"),
@@ -34,7 +34,7 @@ fn a_merge_names_what_did_not_land_and_keeps_it_in_the_trash() {
         hermes.write(".env", "A=1\n");
         let done = run_tasks(
             &hermes,
-            json!([apart(&format!("{aside}; mkdir __pycache__; touch __pycache__/x"))]),
+            json!([worktree_task(&format!("{aside}; mkdir __pycache__; touch __pycache__/x"))]),
         );
         let session = done["session_id"].text();
         assert_contains(
@@ -58,13 +58,13 @@ fn a_merge_names_what_did_not_land_and_keeps_it_in_the_trash() {
 }
 
 #[test]
-fn the_trash_gives_up_whole_merges_then_caches_and_then_what_is_old() {
+fn the_trash_evicts_whole_merges_then_caches_and_then_what_is_old() {
     let hermes = repository("printf 'out\\nnode_modules\\n' >.gitignore");
     hermes.configure("undo:\n  trash_max_size_mb: 1");
     let large = "mkdir node_modules; head -c 2000000 /dev/zero >node_modules/x";
     let tasks = [format!("{large}; echo 1 >a; echo result >out"), format!("{large}; echo 2 >b")];
     let place = place_in_trash(
-        &hermes.json(&["merge", &delegate(&hermes, json!(tasks.map(|task| apart(&task))))]),
+        &hermes.json(&["merge", &delegate(&hermes, json!(tasks.map(|task| worktree_task(&task))))]),
     );
     let count = || fs::read_dir(hermes.home.join("trash")).unwrap().count();
     eventually("the trash to shrink", || count() == 1 && !place.join("node_modules").exists());
@@ -153,7 +153,7 @@ fn a_project_that_moves_together_with_the_home_keeps_its_worktrees() {
     sh(&hermes, "mkdir ../before; mv ../home/.hermes ../before/state; cp -a . ../before/project");
     (hermes.home, hermes.project) =
         (hermes.scratch("before/state"), hermes.scratch("before/project"));
-    let delegation = delegate(&hermes, json!([apart("echo new >a; git commit -qam new")]));
+    let delegation = delegate(&hermes, json!([worktree_task("echo new >a; git commit -qam new")]));
     hermes.run(&["daemon", "stop"]).ok();
     let after = hermes.project.parent().unwrap().with_file_name("after");
     fs::rename(hermes.project.parent().unwrap(), &after).unwrap();
@@ -170,7 +170,7 @@ fn an_export_has_the_work_of_a_worktree_and_no_other_file_of_the_project() {
     let work = format!(
         "umask 022; echo c >committed; git add -A; git commit -qm mine; {ODD_CHANGES}; echo result >out; echo t >kept.tmp"
     );
-    let done = run_tasks(&hermes, json!([apart(&work)]));
+    let done = run_tasks(&hermes, json!([worktree_task(&work)]));
     let (id, original) =
         (done["subagent_ids"][0].text(), PathBuf::from(done["results"][0]["worktree"].text()));
     let result = files(&original);
@@ -202,7 +202,8 @@ fn an_export_has_the_work_of_a_worktree_and_no_other_file_of_the_project() {
 #[test]
 fn a_resume_and_a_discard_wait_for_a_merge() {
     let (hermes, latch) = (repository(""), Latch::new());
-    let done = run_tasks(&hermes, json!([apart("echo one >a"), apart("echo other >c")]));
+    let done =
+        run_tasks(&hermes, json!([worktree_task("echo one >a"), worktree_task("echo other >c")]));
     let [id, other] = [0, 1].map(|index| done["subagent_ids"][index].text());
     let merge = hermes.start(&["merge", id, other, "--check", &latch.command()]);
     latch.wait_reached(1);
@@ -219,7 +220,7 @@ fn a_resume_and_a_discard_wait_for_a_merge() {
 #[test]
 fn each_kind_of_stop_ends_a_merge_and_its_check() {
     let (hermes, latch) = (repository(""), Latch::new());
-    let done = run_tasks(&hermes, json!([apart("touch a")]));
+    let done = run_tasks(&hermes, json!([worktree_task("touch a")]));
     let id = done["subagent_ids"][0].text();
     for (round, target) in [id, done["delegation_id"].text(), done["session_id"].text(), "--all"]
         .into_iter()
@@ -237,7 +238,8 @@ fn each_kind_of_stop_ends_a_merge_and_its_check() {
 #[test]
 fn an_edit_in_a_worktree_whose_merge_was_cut_off_stays_to_be_merged() {
     let hermes = repository("");
-    let done = run_tasks(&hermes, json!([apart("for n in {100..499}; do echo $n >$n; done")]));
+    let done =
+        run_tasks(&hermes, json!([worktree_task("for n in {100..499}; do echo $n >$n; done")]));
     let (id, daemon) = (done["subagent_ids"][0].text(), hermes.daemon_pid());
     let merge = hermes.start(&["merge", id]);
     interrupt_when(&hermes.project.join("100"), daemon);
@@ -291,8 +293,10 @@ fn a_subagent_that_has_git_clean_its_worktree_removes_nothing_of_the_persons() {
     {
         let hermes = repository("seq 9 | tee a b >c; echo old >gone");
         sh(&hermes, "sed -i s/9/mine/ a b; echo mine >notes; chmod 600 notes");
-        let delegation =
-            delegate(&hermes, json!([apart(&format!("{clean}; sed -i s/1/one/ a c; rm gone"))]));
+        let delegation = delegate(
+            &hermes,
+            json!([worktree_task(&format!("{clean}; sed -i s/1/one/ a c; rm gone"))]),
+        );
         let merged = hermes.json(&["merge", &delegation]);
         assert_eq!(merged["files"].column("path"), ["a", "c", "gone"]);
         assert_contains(&merged["notes"].to_string(), "uncommitted in a, b, notes");
@@ -312,7 +316,7 @@ fn a_worktree_with_nothing_to_merge_goes_to_the_trash_if_git_or_a_cache_holds_so
         "mkdir node_modules; echo fix >node_modules/fix.js",
         "true",
     ];
-    let done = run_tasks(&hermes, json!(commands.map(apart)));
+    let done = run_tasks(&hermes, json!(commands.map(worktree_task)));
     let trashed =
         |index: usize| hermes.home.join("trash").join(done["subagent_ids"][index].text()).exists();
     assert_eq!(([0, 1, 2, 3].map(trashed), worktrees(&hermes)), ([true, true, true, false], 0));

@@ -1,4 +1,4 @@
-//! A user whose `systemctl` is a stand-in, so that no test reaches the machine's own systemd.
+//! A user whose `systemctl` is a fake, so that no test reaches the machine's own systemd.
 
 use std::fs::{self, Permissions};
 use std::ops::Deref;
@@ -10,19 +10,21 @@ use serde_json::Value;
 
 use super::{Hermes, Output, Run};
 
-pub struct Managed {
+/// A [`Hermes`] fixture whose commands find the fake `systemctl` on their `PATH`.
+pub struct FakeSystemd {
     pub hermes: Hermes,
 }
 
-impl Managed {
+impl FakeSystemd {
     pub fn new(hermes: Hermes) -> Self {
-        let managed = Self { hermes };
-        managed.script(managed.state("systemctl"), include_str!("systemctl.py"));
-        managed
+        let systemd = Self { hermes };
+        systemd.script(systemd.state("systemctl"), include_str!("systemctl.py"));
+        systemd
     }
 
     pub fn script(&self, path: impl AsRef<Path>, text: &str) {
-        // By a child, since a file that this process has had open for writing may be busy.
+        // A child process writes it, since a file that this process has had open for writing may be
+        // busy.
         fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
         self.hermes.program("tee").arg(path.as_ref()).run_with_input(text).ok();
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
@@ -60,7 +62,7 @@ impl Managed {
         self.program(self.state("systemctl")).arg("--user").args(args).run().ok().trim().into()
     }
 
-    /// 0 if the service does not run.
+    /// Returns 0 if the service does not run.
     #[track_caller]
     pub fn main_pid(&self, unit: &str) -> u32 {
         self.systemctl(&["show", "--property=MainPID", unit]).parse().unwrap()
@@ -89,7 +91,7 @@ impl Managed {
     }
 }
 
-impl Deref for Managed {
+impl Deref for FakeSystemd {
     type Target = Hermes;
 
     fn deref(&self) -> &Hermes {

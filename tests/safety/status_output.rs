@@ -1,4 +1,4 @@
-//! `resume`, `steer` and `report` say what is so.
+//! `resume`, `steer` and `report` report the real state.
 
 use crate::support::*;
 

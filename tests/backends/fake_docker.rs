@@ -1,11 +1,11 @@
-//! The remote backends' shared code against a stand-in `docker`, which needs nothing installed.
+//! The remote backends' shared code against a fake `docker`, which needs nothing installed.
 
 use std::fs;
 use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 
-use super::{Bench, Machines, Target, install};
+use super::{BackendFixture, BackendTarget, Machines, install};
 use crate::support::*;
 
 /// A container is a folder that serves as `HOME`. As with the real thing, a command outlives the
@@ -29,15 +29,15 @@ esac
 
 struct Engine(PathBuf);
 
-fn stand_in(hermes: &Hermes) -> Target {
+fn fake_docker(hermes: &Hermes) -> BackendTarget {
     let boxes = hermes.scratch("engine/boxes");
     fs::create_dir_all(&boxes).unwrap();
-    Target {
+    BackendTarget {
         config: "backend: docker\ncwd: '~'".into(),
         env: vec![install(hermes, "docker", DOCKER)],
         sees_the_host: true,
         machines: Some(Box::new(Engine(boxes))),
-        ..Target::default()
+        ..BackendTarget::default()
     }
 }
 
@@ -62,12 +62,12 @@ impl Machines for Engine {
     }
 }
 
-conformance!(stand_in);
+conformance!(fake_docker);
 
 #[test]
 fn an_engine_that_fails_never_means_the_host() {
-    let bench = Bench::new(stand_in, "");
-    let (hermes, mut agent) = (&bench.hermes, bench.agent());
+    let fixture = BackendFixture::new(fake_docker, "");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
     agent.output("true");
     hermes.write(hermes.scratch("engine/down"), "");
     let path = hermes.project.join("on-the-host");
@@ -79,24 +79,27 @@ fn an_engine_that_fails_never_means_the_host() {
     }
     assert!(!path.exists());
     hermes.model.take_requests();
-    assert_contains(&bench.refusal(), "start the Docker engine");
+    assert_contains(&fixture.refusal(), "start the Docker engine");
     fs::remove_file(hermes.scratch("engine/down")).unwrap();
     assert_eq!(agent.output("echo back"), "back");
 }
 
 #[test]
 fn a_read_only_agent_gets_no_command_where_nothing_would_hold_it() {
-    let bench = Bench::new(stand_in, "");
-    let mut agent = bench.agent();
+    let fixture = BackendFixture::new(fake_docker, "");
+    let mut agent = fixture.agent();
     agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
     assert_contains(agent.shell("true")["error"].text(), "`docker` backend could not run");
 }
 
 #[test]
 fn a_container_is_hardened_and_does_not_mount_the_workspace() {
-    let bench = Bench::new(stand_in, "docker_network: false\ndocker_env: {GREETING: hello there}");
-    assert_eq!(bench.agent().output("echo $GREETING"), "hello there");
-    let log = bench.hermes.read(bench.hermes.scratch("engine/log"));
+    let fixture = BackendFixture::new(
+        fake_docker,
+        "docker_network: false\ndocker_env: {GREETING: hello there}",
+    );
+    assert_eq!(fixture.agent().output("echo $GREETING"), "hello there");
+    let log = fixture.hermes.read(fixture.hermes.scratch("engine/log"));
     for option in [
         "--cap-drop=ALL",
         "no-new-privileges",
@@ -106,48 +109,48 @@ fn a_container_is_hardened_and_does_not_mount_the_workspace() {
     ] {
         assert_contains(&log, option);
     }
-    assert_lacks(&log, &bench.hermes.project.to_string_lossy());
+    assert_lacks(&log, &fixture.hermes.project.to_string_lossy());
     assert_lacks(&log, "hello there");
 }
 
 #[test]
-fn a_program_that_the_far_side_could_have_written_is_not_run_here() {
+fn a_program_that_the_remote_side_could_have_written_is_not_run_here() {
     let planted = |hermes: &Hermes| {
         install(hermes, "docker", &format!("touch {}", hermes.scratch("ran").display()));
         fs::rename(hermes.scratch("bin"), hermes.project.join("bin")).unwrap();
         std::os::unix::fs::symlink(hermes.project.join("bin"), hermes.scratch("link")).unwrap();
-        let mut target = stand_in(hermes);
+        let mut target = fake_docker(hermes);
         for folder in [hermes.project.join("bin"), hermes.scratch("link")] {
             target.env[0].1.insert_str(0, &format!("{}:", folder.display()));
         }
         target
     };
-    let bench = Bench::new(planted, "docker_mount_cwd_to_workspace: true");
-    assert_eq!(bench.agent().output("echo there"), "there");
-    assert!(!bench.hermes.scratch("ran").exists());
+    let fixture = BackendFixture::new(planted, "docker_mount_cwd_to_workspace: true");
+    assert_eq!(fixture.agent().output("echo there"), "there");
+    assert!(!fixture.hermes.scratch("ran").exists());
 }
 
 #[test]
 fn the_record_of_a_machine_holds_no_copy_of_a_key() {
     let with_copy = |hermes: &Hermes| {
-        let mut target = stand_in(hermes);
+        let mut target = fake_docker(hermes);
         target.env.extend([("HEADER", format!("Bearer {KEY}")), ("COLOUR", "teal".into())]);
         target
     };
-    let bench = Bench::new(with_copy, "");
-    bench.agent().output("true");
-    let record = fs::read_dir(bench.hermes.home.join("run/machines")).unwrap().next().unwrap();
-    let record = bench.hermes.read(record.unwrap().path());
+    let fixture = BackendFixture::new(with_copy, "");
+    fixture.agent().output("true");
+    let record = fs::read_dir(fixture.hermes.home.join("run/machines")).unwrap().next().unwrap();
+    let record = fixture.hermes.read(record.unwrap().path());
     assert_contains(&record, "teal");
     assert_lacks(&record, KEY);
 }
 
 #[test]
 fn a_restart_keeps_the_container_and_its_files() {
-    let bench = Bench::new(stand_in, "");
-    let mut agent = bench.agent();
+    let fixture = BackendFixture::new(fake_docker, "");
+    let mut agent = fixture.agent();
     agent.output("echo kept >file");
-    bench.hermes.run(&["daemon", "restart"]).ok();
+    fixture.hermes.run(&["daemon", "restart"]).ok();
     agent.reconnect();
     assert_eq!(agent.shell("cat file"), json!({"output": "kept", "exit_code": 0, "error": null}));
 }
@@ -156,11 +159,11 @@ fn a_restart_keeps_the_container_and_its_files() {
 fn a_credential_file_that_is_not_the_homes_to_give_is_refused() {
     for name in ["/etc/hostname", "../outside", ".env", "auth.json", "profiles/work/x.json", "link"]
     {
-        let bench = Bench::new(stand_in, &format!("credential_files: ['{name}']"));
-        bench.hermes.write(bench.hermes.home.join(".env"), "");
-        std::os::unix::fs::symlink(".env", bench.hermes.home.join("link")).unwrap();
+        let fixture = BackendFixture::new(fake_docker, &format!("credential_files: ['{name}']"));
+        fixture.hermes.write(fixture.hermes.home.join(".env"), "");
+        std::os::unix::fs::symlink(".env", fixture.hermes.home.join("link")).unwrap();
         assert_contains(
-            &bench.refusal(),
+            &fixture.refusal(),
             &format!("terminal.credential_files is not valid: {name:?}"),
         );
     }
@@ -168,12 +171,12 @@ fn a_credential_file_that_is_not_the_homes_to_give_is_refused() {
 
 #[test]
 fn a_link_in_the_workspace_brings_nothing_from_outside_into_the_prompt() {
-    let bench = Bench::new(stand_in, "");
-    let (hermes, memory) = (&bench.hermes, bench.hermes.home.join("profiles/work/MEMORY.md"));
+    let fixture = BackendFixture::new(fake_docker, "");
+    let (hermes, memory) = (&fixture.hermes, fixture.hermes.home.join("profiles/work/MEMORY.md"));
     hermes.write(&memory, "of another profile");
     hermes.write("CLAUDE.md", "of this project");
     std::os::unix::fs::symlink(memory, hermes.project.join("AGENTS.md")).unwrap();
-    let prompt = hermes.model.last(&bench.agent().name).system.clone();
+    let prompt = hermes.model.last(&fixture.agent().name).system.clone();
     assert_contains(&prompt, "of this project");
     assert_contains(&prompt, "run on the docker backend");
     assert_lacks(&prompt, "of another profile");
@@ -181,14 +184,14 @@ fn a_link_in_the_workspace_brings_nothing_from_outside_into_the_prompt() {
 
 #[test]
 fn doctor_says_whether_the_backend_can_be_reached() {
-    let bench = Bench::new(stand_in, "");
+    let fixture = BackendFixture::new(fake_docker, "");
     let status = || {
-        let mut doctor = bench.hermes.command(&["doctor", "--json"]);
-        let report = doctor.envs(bench.target.env.clone()).run().json();
+        let mut doctor = fixture.hermes.command(&["doctor", "--json"]);
+        let report = doctor.envs(fixture.target.env.clone()).run().json();
         let found = report["findings"].items().iter().find(|finding| finding["check"] == "backend");
         format!("{}: {}", found.unwrap()["status"].text(), found.unwrap()["message"].text())
     };
     assert_contains(&status(), "ok: docker");
-    bench.hermes.write(bench.hermes.scratch("engine/down"), "");
+    fixture.hermes.write(fixture.hermes.scratch("engine/down"), "");
     assert_contains(&status(), "error: the docker backend cannot be used: start the Docker engine");
 }

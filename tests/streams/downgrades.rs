@@ -1,4 +1,4 @@
-//! A refused request is changed in the way that cures it.
+//! A refused request is changed so that the provider accepts it.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -51,7 +51,7 @@ fn long_job(refuses: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Herme
 }
 
 #[test]
-fn an_unexplained_refusal_of_the_largest_request_is_tried_once_with_room_made() {
+fn an_unexplained_refusal_of_the_largest_request_is_tried_once_after_compaction() {
     let hermes = long_job(|request| request.body.to_string().len() > 60_000);
     assert_eq!(hermes.run(&["-z", "go"]).ok(), "done\n");
 
