@@ -55,7 +55,6 @@ mod fake_docker;
 mod kubernetes;
 mod sandbox;
 mod singularity;
-mod spare;
 mod ssh;
 
 use crate::support::*;

@@ -4,6 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+/// A file's identity, which is the same under each of its names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     device: u64,
@@ -19,7 +20,7 @@ impl FileId {
         Self { device: file.dev(), inode: file.ino() }
     }
 
-    /// Follows links. None if nothing can be found there.
+    /// Follows links. Returns `None` if nothing can be found there.
     pub fn at(path: impl AsRef<Path>) -> Option<Self> {
         path.as_ref().metadata().ok().as_ref().map(Self::of)
     }

@@ -1,4 +1,4 @@
-//! Keeping glibc's allocator from holding on to memory. Other C libraries need no telling.
+//! Keeping glibc's allocator from holding on to memory. With other C libraries this does nothing.
 
 /// By default each of up to eight threads a core gets an arena, whose free memory no other can use.
 /// Call this before any thread starts.

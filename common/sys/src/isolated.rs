@@ -13,18 +13,18 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::sync::Semaphore;
 
-const MEMORY: u64 = 512 << 20;
-/// Between attempts to start the process at a limit on processes.
+const MAX_MEMORY_BYTES: u64 = 512 << 20;
+/// How long to wait before another attempt to start, when the limit on processes is reached.
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const ATTEMPTS: u32 = 120;
 
-static TURNS: Semaphore = Semaphore::const_new(4);
+static PERMITS: Semaphore = Semaphore::const_new(4);
 
-/// Has `hermesd --isolated TASK` work on `input`. None if that passed a cap. Dropping the future
-/// ends the process.
+/// Has `hermesd --isolated TASK` work on `input`. Returns `None` if that exceeded a cap.
+/// Dropping the future ends the process.
 pub async fn run<O: DeserializeOwned>(task: &str, input: &impl Serialize) -> Result<Option<O>> {
     let input = serde_json::to_vec(input)?;
-    let _turn = TURNS.acquire().await?;
+    let _permit = PERMITS.acquire().await?;
     let mut child = start(task).await.context("cannot start a helper process")?;
     if let Some(mut stdin) = child.stdin.take() {
         // If it has died, the lack of output says so.
@@ -34,7 +34,7 @@ pub async fn run<O: DeserializeOwned>(task: &str, input: &impl Serialize) -> Res
 }
 
 async fn start(task: &str) -> std::io::Result<Child> {
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(crate::process::own_program());
     command.arg0("hermesd").args(["--isolated", task]).env_clear().kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     for _ in 1..ATTEMPTS {
@@ -48,15 +48,17 @@ async fn start(task: &str) -> std::io::Result<Child> {
     command.spawn()
 }
 
-/// The side of that process.
+/// Runs in the helper process: applies the caps, reads the input and prints the result.
 pub fn serve<I: DeserializeOwned, O: Serialize>(
     cpu_seconds: u64,
     work: impl FnOnce(I) -> Result<O>,
 ) -> Result<()> {
     use Resource::{RLIMIT_CORE, RLIMIT_CPU, RLIMIT_DATA};
-    for (resource, most) in [(RLIMIT_CORE, 0), (RLIMIT_CPU, cpu_seconds), (RLIMIT_DATA, MEMORY)] {
+    for (resource, limit) in
+        [(RLIMIT_CORE, 0), (RLIMIT_CPU, cpu_seconds), (RLIMIT_DATA, MAX_MEMORY_BYTES)]
+    {
         // This fails only where the limit is lower already.
-        let _ = setrlimit(resource, most, most);
+        let _ = setrlimit(resource, limit, limit);
     }
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input)?;

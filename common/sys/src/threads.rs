@@ -8,22 +8,24 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
 /// Threads never retire, so this is also the most that a burst of work leaves behind.
-const MOST: usize = 64;
-const AT_START: usize = 2;
-/// One for each reader of the journal, and one for scanning processes.
-const MOST_RESERVED: usize = 4;
-const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+const MAX_THREADS: usize = 64;
+const INITIAL_THREADS: usize = 2;
+/// There is one reserved thread for each reader of the journal, and one for scanning processes.
+const MAX_RESERVED_THREADS: usize = 4;
+const KEEP_ALIVE: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// Only its pool of blocking threads is used.
 static RESERVED: OnceLock<Runtime> = OnceLock::new();
 
+/// Builds the main runtime and the reserved pool, each with some blocking threads started.
 pub fn runtime(workers: usize) -> std::io::Result<Runtime> {
-    let reserved = with_pool(&mut Builder::new_current_thread(), MOST_RESERVED)?;
+    let reserved = with_pool(&mut Builder::new_current_thread(), MAX_RESERVED_THREADS)?;
     RESERVED.get_or_init(|| reserved);
-    with_pool(Builder::new_multi_thread().worker_threads(workers).enable_all(), MOST)
+    with_pool(Builder::new_multi_thread().worker_threads(workers).enable_all(), MAX_THREADS)
 }
 
-/// For what `list` and `stop` need, which must not queue behind the file tools of agents.
+/// Runs the blocking work of `list` and `stop`, which must not queue behind the file tools of
+/// agents.
 pub fn spawn_reserved<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> JoinHandle<T> {
@@ -33,11 +35,11 @@ pub fn spawn_reserved<T: Send + 'static>(
     }
 }
 
-fn with_pool(builder: &mut Builder, most: usize) -> std::io::Result<Runtime> {
-    let runtime = builder.max_blocking_threads(most).thread_keep_alive(FOR_EVER).build()?;
+fn with_pool(builder: &mut Builder, limit: usize) -> std::io::Result<Runtime> {
+    let runtime = builder.max_blocking_threads(limit).thread_keep_alive(KEEP_ALIVE).build()?;
     // Each waits for the others, so that none of them can take two of the tasks.
-    let together = Arc::new(Barrier::new(AT_START));
-    for together in std::iter::repeat_n(together, AT_START) {
+    let together = Arc::new(Barrier::new(INITIAL_THREADS));
+    for together in std::iter::repeat_n(together, INITIAL_THREADS) {
         runtime.spawn_blocking(move || together.wait());
     }
     Ok(runtime)

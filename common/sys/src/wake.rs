@@ -13,7 +13,7 @@ use nix::time::{ClockId, clock_gettime};
 use tokio::io::Interest;
 use tokio::sync::watch;
 
-/// Less than this is the time between reading two clocks.
+/// A shorter gap is only the delay between reading two clocks.
 const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
 
 static WAKES: LazyLock<watch::Sender<u64>> = LazyLock::new(Default::default);
@@ -35,7 +35,7 @@ impl Default for StepDetector {
 }
 
 impl StepDetector {
-    /// In seconds, since the last one that it gave.
+    /// Returns by how many seconds the clock was set since the last step that this reported.
     pub fn step(&mut self) -> Option<f64> {
         let step = wall_clock_offset() - self.offset;
         (step.abs() >= SMALLEST_STEP).then(|| {
@@ -45,7 +45,7 @@ impl StepDetector {
     }
 }
 
-/// The wall clock's time of the boot.
+/// Returns the time of the boot on the wall clock.
 fn wall_clock_offset() -> f64 {
     let read = |clock| clock_gettime(clock).map_or(0.0, |time| Duration::from(time).as_secs_f64());
     loop {
@@ -68,7 +68,7 @@ pub fn count() -> u64 {
     *WAKES.borrow()
 }
 
-/// Gives up the work, with none, if the machine sleeps before it is done.
+/// Abandons the work and returns `None` if the machine sleeps before it is done.
 pub async fn unless_slept<T>(work: impl Future<Output = T>) -> Option<T> {
     let mut wakes = WAKES.subscribe();
     tokio::select! {
@@ -90,7 +90,7 @@ pub async fn watch(on_wake: impl Fn(Duration)) -> io::Result<()> {
             TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET;
         timer.set(Expiration::OneShot(next_year), flags)?;
         let jump = crate::fd::watch(timer.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
-        // Only now, so that no sleep falls between two timers.
+        // This is read after the timer is set, so that no sleep falls between two timers.
         let slept = time_asleep()?.saturating_sub(known);
         if slept >= SHORTEST_SLEEP {
             known += slept;
@@ -102,7 +102,7 @@ pub async fn watch(on_wake: impl Fn(Duration)) -> io::Result<()> {
     }
 }
 
-/// Since the boot. Setting the wall clock does not change it.
+/// Returns the time spent asleep since the boot. Setting the wall clock does not change it.
 fn time_asleep() -> io::Result<Duration> {
     let read = |clock| clock_gettime(clock).map(Duration::from);
     // A delay between the two readings must not pass for a sleep, so it counts against one.

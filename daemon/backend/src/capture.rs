@@ -11,7 +11,7 @@ use hermes_home::create_private_dir;
 use hermes_home::secrets::Masker;
 use hermes_proto::text;
 
-use super::scrub::Scrubber;
+use super::sanitize::OutputSanitizer;
 
 const FILE_LIMIT: usize = 64 * 1024 * 1024;
 
@@ -22,38 +22,41 @@ const FILE_PREFIX: &str = "output-";
 /// Room for the line that stands between head and tail.
 const GAP: usize = 64;
 
+/// Collects a command's output as it comes.
 pub struct Capture {
     masker: Masker,
-    scrubber: Scrubber,
+    sanitizer: OutputSanitizer,
     /// The most bytes that the text may take in a JSON string.
     budget: usize,
     folder: PathBuf,
     head: String,
     /// What came after the head, less what has been dropped between them.
     tail: String,
-    /// The last bytes since the file filled up. They are scrubbed only at the end, which makes
+    /// The last bytes since the file filled up. They are sanitized only at the end, which makes
     /// endless output cheap.
     overflow: Vec<u8>,
     overflow_cut: bool,
     file: Option<Result<(PathBuf, File)>>,
-    scrubbed: usize,
+    sanitized: usize,
     total: u64,
 }
 
+/// A command's output as the model gets it.
 pub struct Captured {
     pub text: String,
     pub cut: Option<Cut>,
 }
 
+/// Describes output that was too long for the model, and where more of it is saved.
 pub struct Cut {
     pub total_bytes: u64,
     pub file: Result<PathBuf>,
-    /// The file, too, lacks the end.
+    /// Whether the output was too long even for the file, which then lacks its end.
     pub file_is_partial: bool,
 }
 
 impl Captured {
-    /// For secrets that became known only as the command ended.
+    /// Masks the secrets that became known only as the command ended.
     pub fn mask_again(&mut self, masker: &Masker) {
         self.text = masker.mask(&self.text).into_owned();
         if let Some(Cut { file, .. }) = &mut self.cut
@@ -71,7 +74,7 @@ impl Capture {
     pub fn new(masker: &Masker, budget: usize, folder: PathBuf) -> Self {
         Self {
             masker: masker.clone(),
-            scrubber: Scrubber::new(masker.clone()),
+            sanitizer: OutputSanitizer::new(masker.clone()),
             budget,
             folder,
             head: String::new(),
@@ -79,15 +82,15 @@ impl Capture {
             overflow: Vec::new(),
             overflow_cut: false,
             file: None,
-            scrubbed: 0,
+            sanitized: 0,
             total: 0,
         }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
-        if self.scrubbed < FILE_LIMIT {
-            let text = self.scrubber.push(bytes);
+        if self.sanitized < FILE_LIMIT {
+            let text = self.sanitizer.push(bytes);
             return self.keep(&text);
         }
         self.overflow.extend_from_slice(bytes);
@@ -102,10 +105,11 @@ impl Capture {
         let mut damaged = 0;
         if self.overflow_cut {
             // What is left may begin in the middle of a key.
-            (self.scrubber, damaged) = (Scrubber::new(self.masker.clone()), self.masker.longest());
+            (self.sanitizer, damaged) =
+                (OutputSanitizer::new(self.masker.clone()), self.masker.longest());
             self.tail.clear();
         }
-        let last = self.scrubber.push(&self.overflow) + &self.scrubber.finish();
+        let last = self.sanitizer.push(&self.overflow) + &self.sanitizer.finish();
         self.keep(text::tail(&last, last.len().saturating_sub(damaged)));
         if self.file.is_none() && json_length(&self.head) <= self.budget {
             return Captured { text: self.head, cut: None };
@@ -121,14 +125,14 @@ impl Capture {
             cut: Some(Cut {
                 total_bytes: self.total,
                 file: file.map(|(path, _)| path),
-                file_is_partial: self.scrubbed > FILE_LIMIT,
+                file_is_partial: self.sanitized > FILE_LIMIT,
             }),
         }
     }
 
     fn keep(&mut self, text: &str) {
-        let room = FILE_LIMIT.saturating_sub(self.scrubbed);
-        self.scrubbed += text.len();
+        let room = FILE_LIMIT.saturating_sub(self.sanitized);
+        self.sanitized += text.len();
         let Some(file) = &mut self.file else {
             self.head.push_str(text);
             if self.head.len() > self.budget {
@@ -159,6 +163,7 @@ fn create(folder: &Path, start: &str) -> Result<(PathBuf, File)> {
     Ok((path, file))
 }
 
+/// Creates or empties a file that only the user can read, and makes its folder if need be.
 pub fn create_private(path: &Path) -> Result<File> {
     path.parent().map(create_private_dir).transpose()?;
     let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path);

@@ -1,7 +1,7 @@
 //! Files as tools see them, wherever the backend keeps them.
 
 mod local;
-pub(super) mod off_limits;
+pub(super) mod protected_files;
 pub(super) mod search;
 pub(super) mod walk;
 
@@ -16,8 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::local::LocalFiles;
 
-/// Every method blocks, so that a tool does all of its work in one trip to the blocking pool.
-/// Paths are absolute.
+/// The file operations of one backend.
 pub trait Files: Send + Sync {
     /// Where a path leads and what is there. A missing file is no error.
     fn inspect(&self, path: &Path) -> io::Result<Entry>;
@@ -37,9 +36,10 @@ pub trait Files: Send + Sync {
     ) -> anyhow::Result<Coverage>;
 }
 
+/// What is at a path.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// With every symbolic link followed, a dangling one too.
+    /// The path with every symbolic link followed, even a dangling one.
     pub path: PathBuf,
     pub kind: Kind,
     pub size: u64,
@@ -68,6 +68,7 @@ impl Entry {
     }
 }
 
+/// The type of what is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Missing,
@@ -77,6 +78,7 @@ pub enum Kind {
     Special,
 }
 
+/// One write or removal of a file.
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Makes missing folders. The file keeps its mode, owner and extended attributes, or takes
@@ -94,10 +96,11 @@ pub enum Expected {
     Content(ContentHash),
 }
 
+/// The reason given when a file is not as [`Expected`].
 pub const CHANGED_MEANWHILE: &str = "someone else changed it just now; read it again";
 
 impl Change {
-    /// Whatever is there.
+    /// Makes a write that replaces whatever is there.
     pub fn overwrite(path: PathBuf, content: Vec<u8>) -> Self {
         Self::Write { path, content, like: None, expected: Expected::Anything }
     }
@@ -113,17 +116,18 @@ impl Change {
     }
 }
 
+/// A search for files by name, or for lines within them.
 #[derive(Clone, Debug)]
 pub struct Search {
     /// A folder, or one file.
     pub root: PathBuf,
-    /// Which files, in the syntax of `.gitignore`.
+    /// Selects files, in the syntax of `.gitignore`.
     pub glob: Option<String>,
     /// Whether to enter hidden files and folders, other than `.git`.
     pub hidden: bool,
     /// A regular expression for lines. Without one, the files themselves are reported.
     pub pattern: Option<String>,
-    /// Of files without a byte order mark, if it is not UTF-8.
+    /// The encoding of files without a byte order mark, if it is not UTF-8.
     pub encoding: Option<&'static encoding_rs::Encoding>,
     /// How many lines around each match to report.
     pub context: usize,
@@ -131,11 +135,13 @@ pub struct Search {
     pub deadline: std::time::Instant,
 }
 
+/// One result of a search: a file, or a line in it.
 pub struct Found<'a> {
     pub path: &'a Path,
     pub line: Option<Line<'a>>,
 }
 
+/// A line that matches a search, or one next to it.
 pub struct Line<'a> {
     pub number: u64,
     pub text: &'a [u8],

@@ -1,4 +1,4 @@
-//! The output of a background process: the newest of it, in two files that take turns.
+//! The output of a background process: the newest of it, in a current and an older file.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -12,12 +12,13 @@ use super::capture::create_private;
 const FILE_LIMIT: usize = 8 * 1024 * 1024;
 const RECENT: usize = 4096;
 
+/// The log of one background process, which is rotated at a fixed size.
 pub struct JobLog {
     pub path: PathBuf,
-    /// `None` once the process has ended, or the disk has refused a write.
+    /// This is `None` once the process has ended, or the disk has refused a write.
     file: Option<File>,
     size: usize,
-    /// Line ends in the current file, in the older one, and in those that are gone.
+    /// The counts of lines in the current file, in the older one, and in those that are gone.
     lines: [usize; 3],
     recent: String,
 }
@@ -49,7 +50,7 @@ impl JobLog {
         &self.recent
     }
 
-    /// All that is kept, and the number of lines before it. This blocks.
+    /// Returns all that is kept, and the number of lines before it. This blocks.
     pub fn read(&self) -> (String, usize) {
         let mut bytes = fs::read(self.older()).unwrap_or_default();
         bytes.extend(fs::read(&self.path).unwrap_or_default());

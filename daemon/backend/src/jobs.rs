@@ -12,22 +12,24 @@ use hermes_proto::text;
 use tokio_util::sync::CancellationToken;
 
 use super::job_log::JobLog;
-use super::scrub::Scrubber;
+use super::sanitize::OutputSanitizer;
 use super::watch::Watch;
 use super::{Input, Process, lock};
 
-/// For each agent.
-const MOST_RUNNING: usize = 64;
-const MOST_ENDED: usize = 32;
+/// Both limits apply to each agent.
+const MAX_RUNNING: usize = 64;
+const MAX_ENDED: usize = 32;
 
-const INPUT_PATIENCE: Duration = Duration::from_secs(5);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The background processes of all agents.
 #[derive(Default)]
 pub struct Jobs(Mutex<HashMap<AgentId, Vec<Arc<Job>>>>);
 
+/// One background process, running or ended.
 pub struct Job {
     pub id: String,
-    /// On one line, and cut short.
+    /// The command for display: masked, on one line and cut short.
     pub command: String,
     pub pid: Option<i32>,
     started: Instant,
@@ -40,6 +42,7 @@ pub struct Job {
     waiters: Arc<()>,
 }
 
+/// How a background process ended.
 #[derive(Clone, Copy)]
 pub struct Ending {
     pub code: i32,
@@ -47,19 +50,19 @@ pub struct Ending {
     after: Duration,
 }
 
-/// What the agent wants to hear of.
+/// Which events of a background process its agent is told of, and how.
 pub struct Interest {
     pub on_complete: bool,
     pub watch: Watch,
     pub notify: Box<dyn Fn(String) + Send + Sync>,
-    /// Dropped as soon as the process has ended.
+    /// This is dropped as soon as the process has ended.
     pub guard: Box<dyn Send>,
 }
 
 impl Jobs {
     pub fn check_room(&self, agent: &AgentId) -> Result<()> {
         let running = self.of(agent).iter().filter(|job| job.ending().is_none()).count();
-        ensure!(running < MOST_RUNNING, "{running} background processes run already; kill one");
+        ensure!(running < MAX_RUNNING, "{running} background processes run already; kill one");
         Ok(())
     }
 
@@ -88,14 +91,14 @@ impl Jobs {
         let mut all = lock(&self.0);
         let jobs = all.entry(agent.clone()).or_default();
         let ended = |job: &Arc<Job>| job.ending().is_some();
-        let surplus = jobs.iter().filter(|job| ended(job)).count().saturating_sub(MOST_ENDED);
+        let surplus = jobs.iter().filter(|job| ended(job)).count().saturating_sub(MAX_ENDED);
         jobs.extract_if(.., |job| ended(job)).take(surplus).for_each(|job| job.log().remove());
         jobs.push(job.clone());
-        tokio::spawn(job.clone().run(process, Scrubber::new(masker.clone()), interest));
+        tokio::spawn(job.clone().run(process, OutputSanitizer::new(masker.clone()), interest));
         Ok(job)
     }
 
-    /// Oldest first.
+    /// Returns the agent's background processes, oldest first.
     pub fn of(&self, agent: &AgentId) -> Vec<Arc<Job>> {
         lock(&self.0).get(agent).cloned().unwrap_or_default()
     }
@@ -141,41 +144,46 @@ impl Job {
     pub async fn write(&self, data: &[u8]) -> Result<()> {
         let mut input = self.input.lock().await;
         let input = input.as_mut().context("the process takes no more input")?;
-        let written = tokio::time::timeout(INPUT_PATIENCE, input.write(data)).await;
+        let written = tokio::time::timeout(INPUT_TIMEOUT, input.write(data)).await;
         let written = written.ok().context("the process is not reading; it got only a part")?;
         written.context("the process takes no more input")
     }
 
     pub async fn close_input(&self) -> Result<()> {
         let Some(mut input) = self.input.lock().await.take() else { return Ok(()) };
-        tokio::time::timeout(INPUT_PATIENCE, input.close()).await.unwrap_or(Ok(()))
+        tokio::time::timeout(INPUT_TIMEOUT, input.close()).await.unwrap_or(Ok(()))
     }
 
-    async fn run(self: Arc<Self>, process: Box<dyn Process>, mut scrub: Scrubber, wish: Interest) {
+    async fn run(
+        self: Arc<Self>,
+        process: Box<dyn Process>,
+        mut sanitizer: OutputSanitizer,
+        interest: Interest,
+    ) {
         let done = self.done.clone().drop_guard();
-        let Interest { on_complete, mut watch, notify, guard } = wish;
-        let tell = |news: String| {
+        let Interest { on_complete, mut watch, notify, guard } = interest;
+        let tell = |event: String| {
             if !self.stop.is_cancelled() {
-                notify(format!("[Background process {} ({}) {news}]", self.id, self.command));
+                notify(format!("[Background process {} ({}) {event}]", self.id, self.command));
             }
         };
         let mut record = |text: String| {
             self.log().append(&text);
-            watch.see(&text).map(tell);
+            watch.feed(&text).map(tell);
         };
-        let exit = process.run(&mut |bytes| record(scrub.push(bytes)), &self.stop).await;
+        let exit = process.run(&mut |bytes| record(sanitizer.push(bytes)), &self.stop).await;
         drop(guard);
-        record(scrub.finish());
+        record(sanitizer.finish());
         let (code, killed) = match exit {
             Ok(exit) => (exit.code, exit.stopped),
             Err(error) => {
-                record(scrub.push(format!("\n{error:#}\n").as_bytes()));
+                record(sanitizer.push(format!("\n{error:#}\n").as_bytes()));
                 (-1, false)
             }
         };
         self.log().close();
         let _ = self.ending.set(Ending { code, killed, after: self.started.elapsed() });
-        if (on_complete || watch.passed_over()) && Arc::strong_count(&self.waiters) == 1 {
+        if (on_complete || watch.has_unreported_match()) && Arc::strong_count(&self.waiters) == 1 {
             let output = text::tail(self.log().recent().trim(), 2000).to_owned();
             tell(format!("exited with code {code}. Its last output:\n{output}"));
         }

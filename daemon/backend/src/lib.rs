@@ -2,27 +2,23 @@
 //! It must not know of the journal, models, tools or sessions.
 
 pub mod capture;
-mod child;
 pub mod files;
 mod helper;
 pub mod isolation;
 mod job_log;
 pub mod jobs;
-mod landlock;
+mod kill;
 mod local;
-mod procfs;
 mod program;
+mod protected_folders;
 pub mod provisions;
-mod read_only;
 mod remote;
 mod runner;
 mod sandbox;
+mod sanitize;
 mod script;
-mod scrub;
 mod shell;
-mod spare;
 mod stream;
-mod sweep;
 mod tracker;
 pub mod watch;
 
@@ -44,9 +40,9 @@ use self::files::Files;
 pub use self::helper::{Helper, Helpers};
 use self::jobs::Jobs;
 use self::local::Local;
-use self::remote::{Fleet, Remote};
+use self::remote::{MachinePool, Remote};
 use self::sandbox::Sandbox;
-use self::tracker::Tracker;
+use self::tracker::ProcessTracker;
 
 /// One agent's backend, for the length of one tool call.
 #[async_trait]
@@ -58,7 +54,7 @@ pub trait Backend: Send + Sync {
     /// Sets a command up without letting it run.
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>>;
 
-    /// The same, for a command that the kernel keeps from changing any but temporary files.
+    /// Like `prepare`, for a command that the kernel keeps from changing any but temporary files.
     /// `scratch` is a place for those on this machine.
     async fn prepare_read_only(&self, _: Command<'_>, _scratch: &Path) -> Result<Box<dyn Process>> {
         bail!("only `local` and `sandbox` can; the file tools still read and search")
@@ -102,13 +98,14 @@ pub struct BackendContext<'a> {
     pub agent: &'a AgentId,
     /// The session's directory.
     pub workspace: &'a Path,
-    /// With the keys, which a backend may need itself and never hands to a command.
+    /// The settings include the keys, which a backend may need itself and never hands to a command.
     pub settings: &'a Settings,
     pub cancel: &'a CancellationToken,
-    /// In a worktree, its commands cannot even read the user's own tree. For a check.
+    /// This is set for a check, whose commands in a worktree cannot even read the user's own tree.
     pub isolated: bool,
 }
 
+/// A shell command, with the directory and environment that it runs in.
 pub struct Command<'a> {
     pub agent: &'a AgentId,
     pub text: &'a str,
@@ -154,6 +151,7 @@ impl dyn Process {
     }
 }
 
+/// The standard input of a running command.
 #[async_trait]
 pub trait Input: Send {
     async fn write(&mut self, data: &[u8]) -> Result<()>;
@@ -165,11 +163,12 @@ pub trait Input: Send {
 /// Takes standard output and standard error, mixed, as they come.
 pub type Sink<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
 
+/// How a command ended.
 #[derive(Debug, Default)]
 pub struct Exit {
-    /// After a signal, 128 and its number.
+    /// After a signal, this is 128 plus the signal's number.
     pub code: i32,
-    /// `stop` ended it.
+    /// Whether `stop` ended the command.
     pub stopped: bool,
     /// The shell's state afterwards, if it changed.
     pub shell: Option<ShellState>,
@@ -189,6 +188,7 @@ impl Exit {
     "the directory {} no longer exists, so the command was not run; the shell is now in {}",
     gone.display(), now.display()
 )]
+/// The error for a command whose directory has been removed.
 pub struct DirectoryGone {
     gone: PathBuf,
     pub now: PathBuf,
@@ -200,31 +200,33 @@ pub struct Backends {
     shared: Arc<Shared>,
 }
 
+/// The state that all backends of one daemon share.
 struct Shared {
     home: Home,
-    tracker: Tracker,
+    tracker: ProcessTracker,
     jobs: Jobs,
-    fleet: Fleet,
+    pool: MachinePool,
 }
 
 impl Backends {
     pub fn new(home: &Home) -> Self {
-        let (tracker, jobs, fleet) = (Tracker::new(home), Jobs::default(), Fleet::default());
-        Self { shared: Arc::new(Shared { home: home.clone(), tracker, jobs, fleet }) }
+        let (tracker, jobs, pool) =
+            (ProcessTracker::new(home), Jobs::default(), MachinePool::default());
+        Self { shared: Arc::new(Shared { home: home.clone(), tracker, jobs, pool }) }
     }
 
-    /// Checks the settings, and reaches nothing yet.
-    pub fn open(&self, seat: &BackendContext<'_>) -> Result<Arc<dyn Backend>> {
-        let Settings { config, env } = seat.settings;
+    /// Checks the settings and returns the backend, without connecting to anything yet.
+    pub fn open(&self, context: &BackendContext<'_>) -> Result<Arc<dyn Backend>> {
+        let Settings { config, env } = context.settings;
         let (name, mode) = (config.terminal.backend.as_str(), &config.terminal.home_mode);
         ensure!(
             ["auto", "real", "profile"].contains(&mode.as_str()),
             "terminal.home_mode is `{mode}`; set it to auto, real or profile"
         );
         Ok(match (name, remote::kind_of(&config.terminal, env)) {
-            (_, Some(kind)) => Arc::new(Remote::new(kind, &self.shared, seat)?),
-            ("local", _) => Arc::new(Local::new(&self.shared, seat)?),
-            ("sandbox", _) => Arc::new(Sandbox::new(&self.shared, seat)?),
+            (_, Some(kind)) => Arc::new(Remote::new(kind, &self.shared, context)?),
+            ("local", _) => Arc::new(Local::new(&self.shared, context)?),
+            ("sandbox", _) => Arc::new(Sandbox::new(&self.shared, context)?),
             _ => bail!(
                 "`{name}` is not a backend; set terminal.backend to one of local, sandbox, {}",
                 Vec::from_iter(remote::KINDS.iter().map(|kind| kind.name)).join(", ")
@@ -232,7 +234,8 @@ impl Backends {
         })
     }
 
-    /// Opens it for no agent, to learn whether the settings suit a session in this directory.
+    /// Opens a backend for no particular agent, to learn whether the settings suit a session in
+    /// this directory.
     pub fn open_for_session(
         &self,
         settings: &Settings,
@@ -254,34 +257,33 @@ impl Backends {
         self.open_for_session(settings, workspace)?.check().await
     }
 
-    /// The agents that may have background processes or strays.
+    /// The agents that may have background or leftover processes.
     pub fn agents(&self) -> Vec<AgentId> {
         [self.shared.jobs.agents(), self.shared.tracker.agents()].concat()
     }
 
-    /// Ends the agent's background processes and strays, and returns when they are gone.
+    /// Ends the agent's background and leftover processes, and returns when they are gone.
     pub async fn end_agent(&self, agent: &AgentId) {
-        let Shared { jobs, tracker, fleet, .. } = &*self.shared;
-        spare::discard(agent);
+        let Shared { jobs, tracker, pool, .. } = &*self.shared;
         tokio::join!(jobs.end_agent(agent), tracker.end_agent(agent));
-        fleet.end_agent(agent).await;
+        pool.end_agent(agent).await;
     }
 
     /// Ends what earlier daemons of this home left running.
     pub async fn recover(&self, started: Vec<ProcessIdentity>) {
         self.shared.tracker.recover(started).await;
-        self.shared.fleet.recover(&self.shared).await;
+        self.shared.pool.recover(&self.shared).await;
         let home = self.shared.home.clone();
         tokio::task::spawn_blocking(move || sandbox::remove_stale(&home));
     }
 
     pub async fn shutdown(&self) {
-        let Shared { home, jobs, tracker, fleet } = &*self.shared;
+        let Shared { home, jobs, tracker, pool } = &*self.shared;
         let agents = tracker.agents();
-        let strays =
+        let leftovers =
             futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent)));
-        tokio::join!(jobs.end_all(), strays);
-        if fleet.shutdown(home.stop_marker().exists()).await {
+        tokio::join!(jobs.end_all(), leftovers);
+        if pool.shutdown(home.stop_marker().exists()).await {
             tracker.end_helpers().await;
         }
     }

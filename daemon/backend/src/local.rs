@@ -1,93 +1,73 @@
 //! The `local` backend: this machine, with all the rights of the user.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use hermes_home::create_private_dir;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::Env;
-use hermes_sys::file_id::FileId;
+use hermes_sys::confine;
 
 use super::files::{Files, LocalFiles};
 use super::jobs::Jobs;
-use super::runner::{Launch, Shell};
-use super::shell::Start;
-use super::spare::{Ground, Holder, Launcher};
+use super::runner::{ShellProcess, ShellSpec};
+use super::shell::ShellStart;
 use super::{Backend, BackendContext, Command, DirectoryGone, Process, Shared, grace};
 
-static IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
-    ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists())
-});
-
+/// The backend that runs commands and reaches files directly on this machine.
 pub struct Local {
-    bash: Bash,
-    holder: Holder,
+    shared: Arc<Shared>,
+    grace: Duration,
+    /// The program and arguments that hide the project from a check. Otherwise it is empty.
+    prefix: Vec<OsString>,
     files: LocalFiles,
     /// `HOME`, if it is not the user's.
     own_home: Option<PathBuf>,
 }
 
-#[derive(Clone)]
-struct Bash {
-    shared: Arc<Shared>,
-    grace: Duration,
-    prefix: Vec<std::ffi::OsString>,
-}
-
-impl Launcher for Bash {
-    /// With more agents at work than this, the cores are busy and a head start gains nothing.
-    const MOST_SPARES: usize = 4;
-
-    fn launch(&self, command: &Command<'_>, base: Env) -> Result<Shell> {
-        let start = Start {
-            base,
-            workspace: command.workspace.to_owned(),
-            shell: command.shell.clone(),
-            visiting: command.workdir.is_some(),
-        };
-        let cwd = start.directory(command.workdir);
-        if !cwd.is_dir() {
-            ensure!(!start.visiting, "workdir {} is not a directory", cwd.display());
-            return Err(DirectoryGone { gone: cwd, now: refuge(command.workspace) }.into());
-        }
-        let (prefix, grace) = (&self.prefix, self.grace);
-        Shell::prepare(&self.shared, Launch { command, start, wrapper: None, prefix, grace })
-    }
-
-    fn ground(&self, command: &Command<'_>) -> Option<Ground> {
-        let directory = FileId::at(command.shell.cwd.as_deref().unwrap_or(command.workspace))?;
-        Some(Ground {
-            wrapper: self.prefix.clone(),
-            grace: self.grace,
-            identities: vec![Some(directory)],
-        })
-    }
-}
-
 impl Local {
-    pub fn new(shared: &Arc<Shared>, seat: &BackendContext<'_>) -> Result<Self> {
-        let terminal = &seat.settings.config.terminal;
+    pub fn new(shared: &Arc<Shared>, context: &BackendContext<'_>) -> Result<Self> {
+        let terminal = &context.settings.config.terminal;
         let own_home = Some(shared.home.join("home")).filter(|home| match &*terminal.home_mode {
-            "auto" => *IN_CONTAINER && home.is_dir(),
+            "auto" => confine::in_container() && home.is_dir(),
             mode => mode == "profile",
         });
-        let bounds = if seat.isolated {
-            hermes_home::worktree::WorktreeBounds::around(&shared.home, seat.workspace)?
+        let bounds = if context.isolated {
+            hermes_home::worktree::WorktreeBounds::around(&shared.home, context.workspace)?
         } else {
             None
         };
         let prefix = bounds.as_ref().map(super::isolation::command_prefix).unwrap_or_default();
-        let bash = Bash { shared: shared.clone(), grace: grace(terminal), prefix };
-        Ok(Self { bash, holder: Holder::new(seat), files: LocalFiles::new(&shared.home), own_home })
+        let files = LocalFiles::new(&shared.home);
+        Ok(Self { shared: shared.clone(), grace: grace(terminal), prefix, files, own_home })
+    }
+
+    fn launch(&self, command: &Command<'_>, base: Env) -> Result<ShellProcess> {
+        let start = ShellStart {
+            base,
+            workspace: command.workspace.to_owned(),
+            shell: command.shell.clone(),
+            has_workdir: command.workdir.is_some(),
+        };
+        let cwd = start.directory(command.workdir);
+        if !cwd.is_dir() {
+            ensure!(!start.has_workdir, "workdir {} is not a directory", cwd.display());
+            let now = nearest_existing_folder(command.workspace);
+            return Err(DirectoryGone { gone: cwd, now }.into());
+        }
+        let (prefix, grace) = (&self.prefix, self.grace);
+        let spec = ShellSpec { command, start, wrapper: None, prefix, grace };
+        ShellProcess::prepare(&self.shared, spec)
     }
 
     fn base_env(&self, command: &Command<'_>) -> Result<Env> {
         let mut env = command.env.clone();
         env.retain(|name, value| sensitivity(name, value) != Sensitivity::Credential);
-        env.insert("HERMES_HOME".into(), self.bash.shared.home.path().to_string_lossy().into());
+        env.insert("HERMES_HOME".into(), self.shared.home.path().to_string_lossy().into());
         if let Some(home) = &self.own_home {
             create_private_dir(home)?;
             if let Some(real) = env.insert("HOME".into(), home.to_string_lossy().into()) {
@@ -109,7 +89,7 @@ impl Backend for Local {
     }
 
     fn jobs(&self) -> &Jobs {
-        &self.bash.shared.jobs
+        &self.shared.jobs
     }
 
     fn is_host(&self) -> bool {
@@ -121,7 +101,7 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.holder.prepare(self.bash.clone(), &command, self.base_env(&command)?)
+        Ok(Box::new(self.launch(&command, self.base_env(&command)?)?))
     }
 
     async fn prepare_read_only(
@@ -132,11 +112,17 @@ impl Backend for Local {
         let mut base = self.base_env(&command)?;
         create_private_dir(scratch)?;
         base.insert("TMPDIR".into(), scratch.to_string_lossy().into());
-        Ok(Box::new(super::read_only::confined(scratch, || self.bash.launch(&command, base))?))
+        match confine::read_only(scratch, || self.launch(&command, base)) {
+            Ok(shell) => Ok(Box::new(shell)),
+            Err(error) if error.is::<confine::Unsupported>() => {
+                Err(anyhow!("{error}; the `sandbox` backend does without it"))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
 /// Where a shell goes when its directory has been removed.
-fn refuge(workspace: &Path) -> PathBuf {
+fn nearest_existing_folder(workspace: &Path) -> PathBuf {
     workspace.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/")).to_owned()
 }

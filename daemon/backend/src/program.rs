@@ -11,7 +11,7 @@ use hermes_proto::env::Env;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
-use super::script::{Output, complaint};
+use super::script::{Output, error_summary};
 
 /// A program with the arguments that every use of it starts with.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ impl Program {
         self
     }
 
-    /// Runs it to its end, and gives its output. If it fails, the error holds its own words.
+    /// Runs it to its end, and gives its output. If it fails, the error holds its stderr.
     pub async fn run(
         &self,
         args: &[impl AsRef<OsStr>],
@@ -78,7 +78,7 @@ impl Program {
 }
 
 /// Gathers the end of standard error in `said` meanwhile.
-async fn next_chunk(child: &mut Child, said: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
+async fn next_chunk(child: &mut Child, printed: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
     const KEPT: usize = 4096;
     loop {
         tokio::select! {
@@ -87,8 +87,8 @@ async fn next_chunk(child: &mut Child, said: &mut Vec<u8>) -> Result<Option<Vec<
                 None => break,
             },
             more = read(&mut child.stderr, KEPT), if child.stderr.is_some() => {
-                said.drain(..said.len().saturating_sub(KEPT));
-                said.extend(more.unwrap_or_default());
+                printed.drain(..printed.len().saturating_sub(KEPT));
+                printed.extend(more.unwrap_or_default());
             }
         }
     }
@@ -97,13 +97,13 @@ async fn next_chunk(child: &mut Child, said: &mut Vec<u8>) -> Result<Option<Vec<
     if !succeeded {
         let last =
             tokio::time::timeout(Duration::from_millis(50), read(&mut child.stderr, 16 * KEPT));
-        said.extend(last.await.ok().flatten().unwrap_or_default());
+        printed.extend(last.await.ok().flatten().unwrap_or_default());
     }
-    ensure!(succeeded, complaint(said));
+    ensure!(succeeded, error_summary(printed));
     Ok(None)
 }
 
-/// Closes the pipe at its end.
+/// Reads one chunk. At the end of the stream, it closes the pipe and returns `None`.
 async fn read(pipe: &mut Option<impl AsyncRead + Unpin>, size: usize) -> Option<Vec<u8>> {
     let mut chunk = Vec::with_capacity(size);
     let length = pipe.as_mut()?.read_buf(&mut chunk).await.unwrap_or(0);

@@ -9,12 +9,13 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::Terminal;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
-use hermes_home::{Home, create_private_dir, user_home};
+use hermes_home::{Home, create_private_dir, expand_tilde};
 use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 
 use super::lock;
 
+/// The folders of a home that every backend may read.
 pub const SHARED_FOLDERS: &[&str] = &[
     "skills",
     "cache/documents",
@@ -26,20 +27,21 @@ pub const SHARED_FOLDERS: &[&str] = &[
 
 /// Parts of a home that hold keys, conversations, sockets or other profiles. An agent can write a
 /// skill, so what a skill may ask for must stop short of these.
-const PRIVATE: &[&str] =
+pub(crate) const PRIVATE_PARTS: &[&str] =
     &["backups", "config.yaml", "logs", "profiles", "run", "sandboxes", "sessions", "state.db"];
 
 /// The credential files that a session's skills have asked for, as a JSON list.
 const REGISTRY: &str = "credential-files.json";
 
+/// The credential files that a session's backend is to be given.
 #[derive(Default)]
-pub struct Credentials {
-    /// Each by its name within the home, with the file that the name leads to.
+pub struct CredentialFiles {
+    /// Each file's name within the home, and the real path that the name leads to.
     pub files: Vec<(PathBuf, PathBuf)>,
     pub missing: Vec<String>,
 }
 
-impl Credentials {
+impl CredentialFiles {
     pub fn of(home: &Home, session: &SessionId, terminal: &Terminal) -> Result<Self> {
         let mut all = Self::default();
         let asked = registered(&home.session_files(session));
@@ -64,7 +66,9 @@ pub fn credential_file(home: &Home, name: &str) -> Result<Option<PathBuf>> {
     let refused = |relative: &Path| {
         let first = relative.iter().find(|part| *part != ".").unwrap_or_default().to_string_lossy();
         let last = relative.file_name().unwrap_or_default().to_string_lossy();
-        PRIVATE.iter().any(|part| first == *part || (part.contains('.') && first.starts_with(part)))
+        PRIVATE_PARTS
+            .iter()
+            .any(|part| first == *part || (part.contains('.') && first.starts_with(part)))
             || [".env", "auth.json"].iter().any(|store| last.starts_with(store))
     };
     let within = |part| matches!(part, Component::Normal(_) | Component::CurDir);
@@ -106,73 +110,13 @@ fn registered(folder: &Path) -> BTreeSet<String> {
 }
 
 /// The variables of a session that these names let through. Provider keys never pass.
-pub fn passed<'a>(env: &Env, names: impl IntoIterator<Item = &'a String>) -> Env {
+pub fn passthrough_env<'a>(env: &Env, names: impl IntoIterator<Item = &'a String>) -> Env {
     let found = names.into_iter().filter_map(|name| env.get_key_value(name));
     found.filter(|(name, value)| sensitivity(name, value) != Sensitivity::Credential).collect()
-}
-
-/// What stays on this side of every boundary: the user's home, and the roots of all profiles.
-pub struct Guarded {
-    pub user_homes: Vec<PathBuf>,
-    pub hermes_roots: Vec<PathBuf>,
-    own: PathBuf,
-}
-
-impl Guarded {
-    pub fn of(home: &Home, env: &Env) -> Self {
-        let real = |paths: Vec<PathBuf>| {
-            let paths: BTreeSet<_> = paths.iter().flat_map(fs::canonicalize).collect();
-            Vec::from_iter(paths)
-        };
-        let user_homes =
-            real(env.value("HOME").map(PathBuf::from).into_iter().chain(user_home()).collect());
-        let usual = user_homes.iter().map(|user| user.join(".hermes"));
-        let hermes_roots =
-            real(usual.chain([home.own_root().path().into(), home.path().into()]).collect());
-        Self { user_homes, hermes_roots, own: home.path().canonicalize().unwrap_or_default() }
-    }
-
-    /// Fails unless a folder, given with its links resolved, can be shown whole.
-    pub fn check(&self, folder: &Path) -> Result<()> {
-        let shown = folder.display();
-        if let Some(home) = self.user_homes.iter().find(|home| home.starts_with(folder)) {
-            bail!("{shown} contains your home folder, {}", home.display());
-        }
-        if let Some(root) = self.hermes_roots.iter().find(|root| root.starts_with(folder)) {
-            bail!("{shown} contains the Hermes home {}", root.display());
-        }
-        let open_part = folder.strip_prefix(&self.own).is_ok_and(|relative| {
-            !PRIVATE.iter().chain(&["home"]).any(|part| relative.starts_with(part))
-        });
-        let inside = self.hermes_roots.iter().any(|root| folder.starts_with(root));
-        ensure!(open_part || !inside, "{shown} is a private part of a Hermes home");
-        ensure!(!folder.join("sessions/journal.db").exists(), "{shown} is a Hermes home");
-        Ok(())
-    }
-
-    /// The workspace with its links resolved, if a backend may be given it.
-    pub fn workspace(&self, workspace: &Path, backend: &str) -> Result<PathBuf> {
-        let real = workspace.canonicalize();
-        let real =
-            real.with_context(|| format!("cannot find the workspace {}", workspace.display()))?;
-        self.check(&real).map_err(|cause| {
-            anyhow::anyhow!(
-                "the {backend} backend refuses this workspace: {cause}; start Hermes in a project's folder"
-            )
-        })?;
-        Ok(real)
-    }
 }
 
 /// Where backends keep what outlives a machine.
 pub fn storage(home: &Home, terminal: &Terminal, backend: &str) -> PathBuf {
     let folder = terminal.sandbox_dir.as_deref().unwrap_or("sandboxes");
-    home.join(expand_home(folder)).join(backend)
-}
-
-pub fn expand_home(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), user_home()) {
-        (Ok(rest), Ok(home)) => home.join(rest),
-        _ => path.into(),
-    }
+    home.join(expand_tilde(folder, None)).join(backend)
 }

@@ -1,21 +1,21 @@
 //! Backends whose commands run on another machine: a container, a host, a pod, a cloud sandbox.
 //!
-//! To add one, write a file with a [`Kind`] and a [`Machine`], add the kind to [`KINDS`] and its
-//! keys to `Terminal` in proto's `config/keys.rs`, and give it a line in `tests/backends.rs`. A
-//! machine only has to exist and run shell scripts; `docker.rs` is a short example. The rest is
-//! shared: shell state, timeouts, stops, background processes and their input (`command.rs`), file
-//! tools (`script/`), credential files (`mirror.rs`), and loss, idle clean-up and recovery
-//! (`fleet.rs`). The far side needs Linux, `sh` and the common tools that BusyBox has.
+//! To add one, write a file with a [`BackendKind`] and a [`Machine`], add the kind to [`KINDS`] and
+//! its keys to `Terminal` in the config of `hermes-home`, and give it a line in
+//! `tests/backends.rs`. A machine only has to exist and run shell scripts; `docker.rs` is a short
+//! example. The rest is shared: shell state, timeouts, stops, background processes and their input
+//! (`command.rs`), file tools (`script/`), credential files (`mirror.rs`), and loss, idle clean-up
+//! and recovery (`pool.rs`). The machine needs Linux, `sh` and the common tools that BusyBox has.
 
 mod cloud;
 mod command;
+mod connection;
 mod docker;
-mod fleet;
 mod handle;
 mod kubernetes;
-mod ledger;
-mod link;
 mod mirror;
+mod pool;
+mod records;
 mod singularity;
 mod ssh;
 
@@ -31,13 +31,14 @@ use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::ids::{AgentId, SessionId};
 
-pub use self::fleet::Fleet;
 pub use self::handle::Remote;
+pub use self::pool::MachinePool;
 use super::program::Program;
 use super::runner::find_program;
 use super::script::{Output, quote};
 
-pub const KINDS: &[&Kind] = &[
+/// Every remote backend.
+pub const KINDS: &[&BackendKind] = &[
     &docker::KIND,
     &ssh::KIND,
     &singularity::KIND,
@@ -49,35 +50,37 @@ pub const KINDS: &[&Kind] = &[
 ];
 
 /// The kind that the config chooses, if it is one of these.
-pub fn kind_of(terminal: &Terminal, env: &Env) -> Option<&'static Kind> {
+pub fn kind_of(terminal: &Terminal, env: &Env) -> Option<&'static BackendKind> {
     if cloud::managed_modal::is_chosen_by_mode(terminal, env) {
         return Some(&cloud::managed_modal::KIND);
     }
     KINDS.iter().copied().find(|kind| kind.name == terminal.backend)
 }
 
-pub struct Kind {
+/// Describes one remote backend: its name, what it supports, and how its machine is reached.
+pub struct BackendKind {
     /// The value of `terminal.backend`, and the prefix of its keys.
     pub name: &'static str,
-    pub scope: Scope,
-    pub lacks: &'static [Ability],
-    /// Where commands start when `terminal.cwd` does not say. `~` is the home on the far side.
+    pub scope: MachineScope,
+    pub lacks: &'static [Capability],
+    /// Where commands start when `terminal.cwd` does not say. `~` is the home on the remote
+    /// machine.
     pub start_dir: fn(&Terminal) -> &'static str,
     /// Checks the settings, and names the fix if they fall short. It is called for every tool call,
     /// so it is cheap and reaches nothing.
-    pub machine: fn(&Site) -> Result<Box<dyn Machine>>,
+    pub machine: fn(&MachineSpec) -> Result<Box<dyn Machine>>,
 }
 
 /// Who shares a machine.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum MachineScope {
     Session,
     Agent,
 }
 
-/// A request for one that a backend lacks is refused by name.
+/// A feature that a backend may lack. A request that needs it is then refused, with its name.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Ability {
+pub enum Capability {
     /// Output arrives while a script runs. Background processes need this.
     Streaming,
     /// It may be sent credential files and skills.
@@ -86,15 +89,15 @@ pub enum Ability {
     Input,
 }
 
-/// The one machine that [`Site::name`] stands for. It may have been made by an earlier daemon, so
-/// `find` and `remove` work from the name alone.
+/// The one machine that [`MachineSpec::name`] stands for. It may have been made by an earlier
+/// daemon, so `find` and `remove` work from the name alone.
 #[async_trait]
 pub trait Machine: Send + Sync {
     /// Whether it exists and can run scripts. An error, within seconds, if that cannot be learned.
     /// It is asked before the first use, and whenever a script's output breaks off.
     async fn find(&self) -> Result<bool>;
 
-    /// Makes or resumes it, in place of any remains, and returns once it can run scripts.
+    /// Makes or resumes it, replacing a broken one, and returns once it can run scripts.
     async fn create(&self) -> Result<()>;
 
     /// Starts `sh` on a script of at most 48 KiB, and never starts it twice. The script may hold
@@ -121,18 +124,19 @@ pub trait Machine: Send + Sync {
     /// already is no error.
     async fn remove(&self) -> Result<()>;
 
-    fn traits(&self) -> Traits {
-        Traits::default()
+    fn properties(&self) -> MachineProperties {
+        MachineProperties::default()
     }
 }
 
+/// The ways in which a machine differs from the default.
 #[derive(Default)]
-pub struct Traits {
+pub struct MachineProperties {
     /// It is left for the next daemon when this one restarts.
     pub outlives_daemon: bool,
     /// `$HERMES_HOME` there, if it is not `~/.hermes`.
     pub hermes_home: Option<String>,
-    /// It sees to `terminal.home_mode` itself.
+    /// The backend applies `terminal.home_mode` itself.
     pub places_home: bool,
     /// Variables for every command, and the names of more to pass from the session.
     pub env: Env,
@@ -143,8 +147,8 @@ pub struct Traits {
 
 /// All that a backend is told about the machine to be.
 #[derive(Clone)]
-pub struct Site {
-    /// `hermes-` and hex digits: the same for the same home, owner and settings.
+pub struct MachineSpec {
+    /// This is `hermes-` and hex digits, and is the same for the same home, owner and settings.
     pub name: String,
     pub home: Home,
     /// Hex digits that stand for the home, for labels.
@@ -156,7 +160,7 @@ pub struct Site {
     /// The session's variables with `.env`, keys included. After a crash, the secret ones that came
     /// only from a client are missing.
     pub env: Env,
-    /// Those of them that the next daemon is left.
+    /// The part of `env` that may be saved on disk for the next daemon.
     pub savable: SavableEnv,
     /// The session's directory on this machine.
     pub workspace: PathBuf,
@@ -164,11 +168,11 @@ pub struct Site {
     pub marker: String,
 }
 
-impl Site {
+impl MachineSpec {
     /// A program on the session's `PATH`, to be run with its variables less the provider keys.
     pub fn program(&self, name: &str) -> Result<Program> {
         let mut env = self.env.clone();
-        // What the far side can write, such as a `.venv/bin`, must not be run here.
+        // What the remote machine can write, such as a `.venv/bin`, must not be run here.
         if self.terminal.docker_mount_cwd_to_workspace || self.terminal.kubernetes_sync_workspace {
             let workspace =
                 self.workspace.canonicalize().unwrap_or_else(|_| self.workspace.clone());
@@ -192,7 +196,7 @@ impl Site {
 }
 
 /// A command that writes this text from its input to a new private file.
-fn receiver(path: &str, text: &str) -> [String; 3] {
+fn upload_command(path: &str, text: &str) -> [String; 3] {
     // The check also keeps the shell, and with it standard output: containerd ends a command's
     // input as soon as its output closes.
     let (path, size) = (quote(path), text.len());

@@ -16,29 +16,30 @@ use async_trait::async_trait;
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::ids::AgentId;
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use hermes_sys::fs::{bounded_memory_file, memory_file};
+use hermes_sys::process::{self, Child, ProcessKey, SpawnOptions};
+use hermes_sys::pty;
 use tokio_util::sync::CancellationToken;
 
-use super::child::{Child, Spawn};
-use super::procfs::Stat;
-use super::script::complaint;
-use super::shell::{Report, Start};
-use super::stream::{Reader, Writer, open_terminal};
+use super::script::error_summary;
+use super::shell::{ShellReport, ShellStart};
+use super::stream::{InputWriter, OutputReader};
 use super::{Command, DirectoryGone, Exit, Input, Process, Shared, Sink};
 
-const GATE: RawFd = 3;
-const WRAPPER_OPTIONS: RawFd = 4;
+/// The shell runs its command only after it has read a line from this descriptor.
+const START_FD: RawFd = 3;
+const WRAPPER_OPTIONS_FD: RawFd = 4;
 
-/// Far from the numbers that scripts pick for themselves, such as 9 and 200.
-const EXCHANGE: RawFd = 217;
+/// The file that carries the command in and the report out. Its number is far from those that
+/// scripts pick for themselves, such as 9 and 200.
+const EXCHANGE_FD: RawFd = 217;
 
-const FIRST_WORDS: usize = 256;
-const LONGEST_REPORT: u64 = 8 * 1024 * 1024;
-/// A command that is given later takes its room from the report.
-const LONGEST_ASSIGNED: usize = 64 * 1024;
+const FIRST_OUTPUT_BYTES: usize = 256;
+const MAX_REPORT_BYTES: u64 = 8 * 1024 * 1024;
+const TERMINAL_ROWS: u16 = 40;
+const TERMINAL_COLUMNS: u16 = 120;
 
-/// Waits at the gate, reads the command from the exchange file, and appends its report there.
+/// Waits for a line, reads the command from the exchange file, and appends its report there.
 ///
 /// It is one line, so that errors give the command's own line numbers. The report is made by
 /// whichever comes first: the command's end, `exit` (for a command with its own EXIT trap), or our
@@ -55,42 +56,44 @@ const SCRIPT: &str = concat!(
     "eval -- \"$__hermes_command\"; { __hermes_report \"$?\" && :; } 2>/dev/null",
 );
 
-pub struct Launch<'a> {
+/// All that is needed to start the shell for one command.
+pub struct ShellSpec<'a> {
     pub command: &'a Command<'a>,
-    pub start: Start,
-    pub wrapper: Option<Wrapper<'a>>,
+    pub start: ShellStart,
+    pub wrapper: Option<ShellWrapper<'a>>,
     /// A program with its arguments, which prepares the process and then becomes the shell.
     pub prefix: &'a [OsString],
     pub grace: Duration,
 }
 
-/// Bubblewrap, to run the shell behind.
-pub struct Wrapper<'a> {
+/// The bubblewrap program that a shell runs behind, with its options.
+pub struct ShellWrapper<'a> {
     pub program: &'a Path,
     pub options: Vec<OsString>,
     /// What to say if the shell never starts.
-    pub advice: &'static str,
+    pub start_failure: &'static str,
 }
 
-pub struct Shell {
+/// A shell that has started, and waits to be told to run its command.
+pub struct ShellProcess {
     shared: Arc<Shared>,
     agent: AgentId,
     marker: String,
     grace: Duration,
-    start: Start,
+    start: ShellStart,
     cwd: PathBuf,
-    advice: Option<&'static str>,
+    start_failure: Option<&'static str>,
     child: Child,
-    gate: std::io::PipeWriter,
+    start_signal: std::io::PipeWriter,
     exchange: File,
     report_at: u64,
-    output: Reader,
-    input: Option<Writer>,
+    output: OutputReader,
+    input: Option<InputWriter>,
 }
 
-impl Shell {
-    pub fn prepare(shared: &Arc<Shared>, launch: Launch<'_>) -> Result<Self> {
-        let Launch { command, start, wrapper, prefix, grace } = launch;
+impl ShellProcess {
+    pub fn prepare(shared: &Arc<Shared>, spec: ShellSpec<'_>) -> Result<Self> {
+        let ShellSpec { command, start, wrapper, prefix, grace } = spec;
         let marker = shared.tracker.next_marker(command.agent, grace);
         let (cwd, mut env) = (start.directory(command.workdir), start.env());
         // By this, bash keeps the name under which the directory was entered.
@@ -108,20 +111,26 @@ impl Shell {
         argv.extend(prefix.iter().map(OsString::as_os_str).chain([bash.as_os_str()]));
         argv.extend(["--norc", "-c", SCRIPT, "bash"].map(OsStr::new));
 
-        let (gate_exit, gate) = std::io::pipe()?;
+        let (start_receiver, start_signal) = std::io::pipe()?;
         let exchange = exchange_file(command.text)?;
-        let ends = Ends::open(command)?;
-        let mut descriptors = vec![(GATE, gate_exit.as_fd()), (EXCHANGE, exchange.as_fd())];
-        descriptors.extend(options.iter().map(|file| (WRAPPER_OPTIONS, file.as_fd())));
-        if let Some((input, output)) = &ends.pipes {
+        let streams = CommandIo::open(command)?;
+        let mut descriptors =
+            vec![(START_FD, start_receiver.as_fd()), (EXCHANGE_FD, exchange.as_fd())];
+        descriptors.extend(options.iter().map(|file| (WRAPPER_OPTIONS_FD, file.as_fd())));
+        if let Some((input, output)) = &streams.pipes {
             descriptors.extend([(0, input.as_fd()), (1, output.as_fd()), (2, output.as_fd())]);
         }
-        let terminal = ends.terminal.as_deref();
-        let spawn =
-            Spawn { argv: &argv, env: &env, cwd: spawn_in, terminal, descriptors: &descriptors };
+        let terminal = streams.terminal.as_deref();
+        let spawn = SpawnOptions {
+            argv: &argv,
+            env: &env,
+            cwd: spawn_in,
+            terminal,
+            descriptors: &descriptors,
+        };
         let child = Child::spawn(&spawn)
             .with_context(|| format!("cannot start {} in {}", argv[0].display(), cwd.display()))?;
-        shared.tracker.started(command.agent, child.stat.key());
+        shared.tracker.started(command.agent, child.info.key());
         Ok(Self {
             shared: shared.clone(),
             agent: command.agent.clone(),
@@ -129,34 +138,22 @@ impl Shell {
             grace,
             start,
             cwd,
-            advice: wrapper.map(|wrapper| wrapper.advice),
+            start_failure: wrapper.map(|wrapper| wrapper.start_failure),
             child,
-            gate,
+            start_signal,
             exchange,
             report_at: command.text.len() as u64 + 1,
-            output: ends.output,
-            input: ends.input,
+            output: streams.output,
+            input: streams.input,
         })
-    }
-
-    /// Gives a command to one that was prepared with none. False if it cannot take it.
-    pub fn assign(&mut self, command: &str) -> bool {
-        self.report_at = command.len() as u64 + 1;
-        command.len() <= LONGEST_ASSIGNED
-            && Stat::of(self.child.stat.pid).is_some_and(|stat| !stat.is_dead())
-            && self.exchange.write_all_at(command.as_bytes(), 0).is_ok()
-    }
-
-    /// Ends one that has run nothing.
-    pub fn discard(self) {
-        self.shared.tracker.forget(&self.agent, self.child.stat.key());
     }
 }
 
 #[async_trait]
-impl Process for Shell {
+impl Process for ShellProcess {
     fn identity(&self) -> Option<ProcessIdentity> {
-        Some(self.child.stat.identity())
+        let ProcessKey { pid, start_time } = self.child.info.key();
+        Some(ProcessIdentity { pid, start_time, boot_id: process::boot_id().to_owned() })
     }
 
     fn take_input(&mut self) -> Option<Box<dyn Input>> {
@@ -169,10 +166,10 @@ impl Process for Shell {
         }
         if !stop.is_cancelled() {
             // If the shell has died already, its output says why.
-            let _ = self.gate.write_all(b"\n");
+            let _ = self.start_signal.write_all(b"\n");
         }
-        drop(self.gate);
-        let (tracker, shell) = (&self.shared.tracker, self.child.stat.key());
+        drop(self.start_signal);
+        let (tracker, shell) = (&self.shared.tracker, self.child.info.key());
         let ending = async {
             let stopped = stop.run_until_cancelled(self.child.exited()).await.is_none();
             if stopped {
@@ -180,23 +177,23 @@ impl Process for Shell {
             }
             stopped
         };
-        let mut first_words = Vec::new();
+        let mut first_output = Vec::new();
         let sink = &mut |bytes: &[u8]| {
-            first_words.extend(bytes.iter().take(FIRST_WORDS - first_words.len()));
+            first_output.extend(bytes.iter().take(FIRST_OUTPUT_BYTES - first_output.len()));
             sink(bytes);
         };
         let stopped = self.output.copy_until(sink, ending).await;
         let code = self.child.reap().unwrap_or(-1);
-        let finished = tracker.finished(&self.agent, shell, self.advice.is_some());
+        let finished = tracker.finished(&self.agent, shell, self.start_failure.is_some());
         tokio::join!(finished, self.output.finish(sink));
 
-        // The shell and the daemon share their place in the file.
+        // The shell and the daemon share one offset in the file.
         let reached = self.exchange.stream_position()?;
         if reached == 0 && !stopped {
-            if !complaint(&first_words).contains("Can't chdir") {
-                bail!(self.advice.unwrap_or("bash ended before it ran the command"));
+            if !error_summary(&first_output).contains("Can't chdir") {
+                bail!(self.start_failure.unwrap_or("bash ended before it ran the command"));
             }
-            ensure!(!self.start.visiting, "workdir {} is not a directory", self.cwd.display());
+            ensure!(!self.start.has_workdir, "workdir {} is not a directory", self.cwd.display());
             return Err(DirectoryGone { gone: self.cwd, now: self.start.workspace }.into());
         }
         let mut exit = Exit { code, stopped, ..Exit::default() };
@@ -207,59 +204,57 @@ impl Process for Shell {
 }
 
 /// Both ends of a command's input and output.
-struct Ends {
-    output: Reader,
-    input: Option<Writer>,
+struct CommandIo {
+    output: OutputReader,
+    input: Option<InputWriter>,
     terminal: Option<PathBuf>,
     /// The command's input and output, when it has no terminal.
     pipes: Option<(OwnedFd, OwnedFd)>,
 }
 
-impl Ends {
+impl CommandIo {
     fn open(command: &Command<'_>) -> Result<Self> {
         if command.pty {
-            let (ours, path) = open_terminal().context("cannot open a terminal")?;
-            let input = Some(Writer::new(ours.try_clone()?, true)?);
+            let (ours, path) =
+                pty::open(TERMINAL_ROWS, TERMINAL_COLUMNS).context("cannot open a terminal")?;
+            let input = Some(InputWriter::new(ours.try_clone()?, true)?);
             return Ok(Self {
-                output: Reader::new(ours)?,
+                output: OutputReader::new(ours)?,
                 input,
                 terminal: Some(path),
                 pipes: None,
             });
         }
-        let (output, its_output) = std::io::pipe()?;
-        let (its_input, input) = if command.input {
-            let (its_input, input) = std::io::pipe()?;
-            (its_input.into(), Some(Writer::new(input.into(), false)?))
+        let (output, child_output) = std::io::pipe()?;
+        let (child_input, input) = if command.input {
+            let (child_input, input) = std::io::pipe()?;
+            (child_input.into(), Some(InputWriter::new(input.into(), false)?))
         } else {
             (File::open("/dev/null")?.into(), None)
         };
-        let pipes = Some((its_input, its_output.into()));
-        Ok(Self { output: Reader::new(output.into())?, input, terminal: None, pipes })
+        let pipes = Some((child_input, child_output.into()));
+        Ok(Self { output: OutputReader::new(output.into())?, input, terminal: None, pipes })
     }
 }
 
 /// In a file, a command may be of any length and shows in no list of processes, so that its own
 /// `pkill -f` does not match it. Nobody has to read while the report is written, either.
 fn exchange_file(command: &str) -> Result<File> {
-    let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-    let file = File::from(memfd_create(c"hermes-shell", flags)?);
+    // The zeros that follow the command mark its end.
+    let file = bounded_memory_file(c"hermes-shell", command.len() as u64 + MAX_REPORT_BYTES)?;
     file.write_all_at(command.as_bytes(), 0)?;
-    // The zeros that this adds end the command, and take no memory.
-    file.set_len(command.len() as u64 + LONGEST_REPORT)?;
-    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_GROW))?;
     Ok(file)
 }
 
-fn read_report(exchange: &File, place: Range<u64>) -> Option<Report> {
-    let length = place.end.checked_sub(place.start)?.min(LONGEST_REPORT);
+fn read_report(exchange: &File, place: Range<u64>) -> Option<ShellReport> {
+    let length = place.end.checked_sub(place.start)?.min(MAX_REPORT_BYTES);
     let mut report = vec![0; usize::try_from(length).ok()?];
     exchange.read_exact_at(&mut report, place.start).ok()?;
-    Report::parse(&report)
+    ShellReport::parse(&report)
 }
 
-/// In a file, the values of variables are in no command line.
-fn options_file(wrapper: &Wrapper<'_>, env: &Env, cwd: &Path) -> Result<File> {
+/// Passing options in a file keeps the values of variables out of any command line.
+fn options_file(wrapper: &ShellWrapper<'_>, env: &Env, cwd: &Path) -> Result<File> {
     let settable = |(name, value): &(&String, &String)| {
         !name.is_empty()
             && !name.contains(['=', '\0'])
@@ -276,7 +271,7 @@ fn options_file(wrapper: &Wrapper<'_>, env: &Env, cwd: &Path) -> Result<File> {
         ensure!(!word.contains(&0), "a path holds a NUL");
         text.extend([word, b"\0"].concat());
     }
-    let file = File::from(memfd_create(c"hermes-options", MFdFlags::MFD_CLOEXEC)?);
+    let file = memory_file(c"hermes-options")?;
     file.write_all_at(&text, 0)?;
     Ok(file)
 }

@@ -5,7 +5,6 @@
 mod direct;
 mod view;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -15,24 +14,23 @@ use async_trait::async_trait;
 use hermes_home::Home;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::{AGENT_MARKER, Env};
-use hermes_sys::file_id::FileId;
+use hermes_sys::confine;
 
-use self::view::View;
+use self::view::SandboxView;
 use super::files::Files;
 use super::jobs::Jobs;
 use super::program::Program;
-use super::provisions::passed;
-use super::runner::{Launch, Shell, Wrapper, find_program};
-use super::script::{Call, Framed, ScriptFiles, Scripts, Shortcut};
-use super::shell::Start;
-use super::spare::{Ground, Holder, Launcher};
+use super::provisions::passthrough_env;
+use super::runner::{ShellProcess, ShellSpec, ShellWrapper, find_program};
+use super::script::{DirectAccess, FramedScript, ScriptCall, ScriptFiles, ScriptRunner};
+use super::shell::ShellStart;
 use super::{Backend, BackendContext, Command, Process, Shared, grace};
 
-const ISOLATION: &[&str] =
+const ISOLATION_OPTIONS: &[&str] =
     &["--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"];
 
-/// These point at what is not there.
-const OUTSIDE: &[&str] = &[
+/// These variables name sockets and folders that do not exist inside a sandbox.
+const HOST_ONLY_VARIABLES: &[&str] = &[
     "DBUS_SESSION_BUS_ADDRESS",
     "DISPLAY",
     "SSH_AUTH_SOCK",
@@ -42,36 +40,33 @@ const OUTSIDE: &[&str] = &[
     "XDG_RUNTIME_DIR",
 ];
 
-const ADVICE: &str = "the sandbox backend cannot start bubblewrap, which needs user namespaces";
+const START_FAILURE: &str =
+    "the sandbox backend cannot start bubblewrap, which needs user namespaces";
 
 /// A session's `/tmp` that has not been used for so long is removed.
-const STALE: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_TMP_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// The backend that runs each command in a bubblewrap sandbox of its own.
 pub struct Sandbox {
     files: ScriptFiles<Arc<Bubblewrap>>,
-    holder: Holder,
     passthrough: Vec<String>,
 }
 
+/// The bubblewrap program, with the settings of every sandbox that it starts.
 struct Bubblewrap {
     shared: Arc<Shared>,
     program: PathBuf,
-    view: View,
+    view: SandboxView,
     network: bool,
     grace: Duration,
 }
 
-struct Confinement {
-    bubblewrap: Arc<Bubblewrap>,
-    read_only: bool,
-}
-
 impl Sandbox {
-    pub fn new(shared: &Arc<Shared>, seat: &BackendContext<'_>) -> Result<Self> {
-        let terminal = &seat.settings.config.terminal;
-        let view = View::new(&shared.home, seat)?;
+    pub fn new(shared: &Arc<Shared>, context: &BackendContext<'_>) -> Result<Self> {
+        let terminal = &context.settings.config.terminal;
+        let view = SandboxView::new(&shared.home, context)?;
         // An agent must not get to supply the program that confines it.
-        let mut env = seat.settings.env.clone();
+        let mut env = context.settings.env.clone();
         let folders = std::env::split_paths(env.value("PATH").unwrap_or("/usr/bin"));
         let folders = std::env::join_paths(folders.filter(|folder| !view.is_writable(folder)))?;
         env.insert("PATH".into(), folders.to_string_lossy().into());
@@ -86,62 +81,37 @@ impl Sandbox {
             grace: grace(terminal),
         });
         Ok(Self {
-            files: ScriptFiles::new(bubblewrap, shared, seat),
-            holder: Holder::new(seat),
+            files: ScriptFiles::new(bubblewrap, shared, context),
             passthrough: terminal.env_passthrough.clone(),
         })
     }
 
     fn shell(&self, command: &Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
-        let confinement = Confinement { bubblewrap: self.files.scripts.clone(), read_only };
-        self.holder.prepare(confinement, command, self.base_env(command))
+        let Bubblewrap { shared, program, view, network, grace } = &*self.files.scripts;
+        let start = ShellStart {
+            base: self.base_env(command),
+            workspace: view.start_dir.clone(),
+            shell: command.shell.clone(),
+            has_workdir: command.workdir.is_some(),
+        };
+        let options = view.options(*network, read_only)?;
+        let wrapper = ShellWrapper { program, options, start_failure: START_FAILURE };
+        let spec = ShellSpec { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
+        let spawn = || ShellProcess::prepare(shared, spec);
+        Ok(Box::new(if *network { confine::without_abstract_sockets(spawn) } else { spawn() }?))
     }
 
     fn base_env(&self, command: &Command<'_>) -> Env {
         let Bubblewrap { shared, view, .. } = &*self.files.scripts;
         let mut env = command.env.clone();
         env.retain(|name, value| {
-            sensitivity(name, value) == Sensitivity::Plain && !OUTSIDE.contains(&name.as_str())
+            sensitivity(name, value) == Sensitivity::Plain
+                && !HOST_ONLY_VARIABLES.contains(&name.as_str())
         });
-        env.extend(passed(command.env, &self.passthrough).0);
+        env.extend(passthrough_env(command.env, &self.passthrough).0);
         let paths = [("HOME", &*view.home), ("HERMES_HOME", shared.home.path())];
         env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
         env
-    }
-}
-
-impl Confinement {
-    fn options(&self) -> Result<Vec<OsString>> {
-        self.bubblewrap.view.options(self.bubblewrap.network, self.read_only)
-    }
-}
-
-impl Launcher for Confinement {
-    const MOST_SPARES: usize = usize::MAX;
-
-    fn launch(&self, command: &Command<'_>, base: Env) -> Result<Shell> {
-        let Bubblewrap { shared, program, view, network, grace } = &*self.bubblewrap;
-        let start = Start {
-            base,
-            workspace: view.start_dir.clone(),
-            shell: command.shell.clone(),
-            visiting: command.workdir.is_some(),
-        };
-        let wrapper = Wrapper { program, options: self.options()?, advice: ADVICE };
-        let launch = Launch { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
-        let spawn = || Shell::prepare(shared, launch);
-        if *network { super::landlock::without_abstract_sockets(spawn) } else { spawn() }
-    }
-
-    fn ground(&self, command: &Command<'_>) -> Option<Ground> {
-        let Bubblewrap { program, view, grace, .. } = &*self.bubblewrap;
-        let directory = view.on_host(command.shell.cwd.as_ref().unwrap_or(&view.start_dir))?;
-        let directory = direct::handle(&directory).ok()?.metadata().ok()?;
-        Some(Ground {
-            wrapper: [vec![program.into()], self.options().ok()?].concat(),
-            grace: *grace,
-            identities: [view.identities(), vec![Some(FileId::of(&directory))]].concat(),
-        })
     }
 }
 
@@ -168,7 +138,7 @@ impl Backend for Sandbox {
     }
 
     fn take_notes(&self) -> Vec<String> {
-        self.files.scripts.view.missing_news().into_iter().collect()
+        self.files.scripts.view.take_missing_files_note().into_iter().collect()
     }
 
     async fn check(&self) -> Result<()> {
@@ -177,8 +147,8 @@ impl Backend for Sandbox {
 }
 
 #[async_trait]
-impl Scripts for Arc<Bubblewrap> {
-    async fn call(&self, script: &str) -> Result<Call> {
+impl ScriptRunner for Arc<Bubblewrap> {
+    async fn call(&self, script: &str) -> Result<ScriptCall> {
         let env = [
             ("PATH", "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"),
             ("HOME", &self.view.home.to_string_lossy()),
@@ -186,24 +156,25 @@ impl Scripts for Arc<Bubblewrap> {
         ];
         let program = Program::new(self.program.clone(), env.into_iter().collect(), "/".into());
         let program = program.with(self.view.options(false, false)?);
-        let framed = Framed::new(script);
-        let mut call = framed.answered_by(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
-        call.started_in_time().await.context(ADVICE)?;
+        let framed = FramedScript::new(script);
+        let mut call = framed.read_from(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
+        call.wait_for_start().await.context(START_FAILURE)?;
         Ok(call)
     }
 
-    fn shortcut(&self) -> Option<&dyn Shortcut> {
+    fn direct_access(&self) -> Option<&dyn DirectAccess> {
         Some(&**self)
     }
 }
 
 /// Removes the `/tmp` of sessions that have long been unused. This blocks.
 pub fn remove_stale(home: &Home) {
-    let folders = std::fs::read_dir(view::temporaries(home)).into_iter().flatten().flatten();
+    let folders = std::fs::read_dir(view::sessions_folder(home)).into_iter().flatten().flatten();
     let age = |folder: &Path| {
         SystemTime::now().duration_since(folder.metadata().ok()?.modified().ok()?).ok()
     };
-    for folder in folders.map(|entry| entry.path()).filter(|folder| age(folder) > Some(STALE)) {
+    for folder in folders.map(|entry| entry.path()).filter(|folder| age(folder) > Some(MAX_TMP_AGE))
+    {
         let _ = std::fs::remove_dir_all(folder);
     }
 }

@@ -21,42 +21,43 @@ use hermes_proto::text;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::files::{ScriptFiles, Shortcut};
+pub use self::files::{DirectAccess, ScriptFiles};
 pub use self::search::archive_script;
 
-/// How long a script of our own may say nothing.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a script of our own may go without output.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The most output of a script of our own that is gathered whole.
-const LONGEST_ANSWER: usize = 128 << 20;
-const LONGEST_DATA: usize = 12 << 20;
+const MAX_ANSWER_BYTES: usize = 128 << 20;
+const MAX_DATA_BYTES: usize = 12 << 20;
 
 /// A script's standard output. An error says why the transport broke.
 pub type Output = BoxStream<'static, Result<Vec<u8>>>;
 
 /// A place where scripts run.
 #[async_trait]
-pub trait Scripts: Send + Sync {
+pub trait ScriptRunner: Send + Sync {
     /// Returns once the script has started.
-    async fn call(&self, script: &str) -> Result<Call>;
+    async fn call(&self, script: &str) -> Result<ScriptCall>;
 
-    /// Files have been changed there.
+    /// Is called after file tools have changed files there.
     async fn changed(&self) {}
 
-    fn shortcut(&self) -> Option<&dyn Shortcut> {
+    fn direct_access(&self) -> Option<&dyn DirectAccess> {
         None
     }
 }
 
-pub struct Framed {
+/// A script with the lines added that mark its start, its data and its exit code.
+pub struct FramedScript {
     pub script: String,
     mark: String,
 }
 
-impl Framed {
+impl FramedScript {
     /// Within `body`, `echo "${_hm}BASE64"` sends data.
     pub fn new(body: &str) -> Self {
-        // In two parts, so that the mark is not in the script, which `ps` may show.
+        // The mark is written in two parts, so that it is not in the script, which `ps` may show.
         let random = format!("{:016x}", fastrand::u64(..));
         // The braces keep a script that arrives in part from running at all. The last `cat` spares
         // a child that outlives the transport a SIGPIPE.
@@ -67,14 +68,21 @@ impl Framed {
         Self { script, mark: format!("~hermes-{random}") }
     }
 
-    pub fn answered_by(&self, output: Output) -> Call {
+    pub fn read_from(&self, output: Output) -> ScriptCall {
         let mark = self.mark.clone();
-        Call { output, mark, unread: Vec::new(), started: false, code: None, data: Vec::new() }
+        ScriptCall {
+            output,
+            mark,
+            unread: Vec::new(),
+            started: false,
+            code: None,
+            data: Vec::new(),
+        }
     }
 }
 
 /// A script under way.
-pub struct Call {
+pub struct ScriptCall {
     output: Output,
     mark: String,
     unread: Vec<u8>,
@@ -83,9 +91,9 @@ pub struct Call {
     data: Vec<u8>,
 }
 
-impl Call {
-    pub async fn started_in_time(&mut self) -> Result<()> {
-        let started = tokio::time::timeout(PATIENCE, self.started()).await;
+impl ScriptCall {
+    pub async fn wait_for_start(&mut self) -> Result<()> {
+        let started = tokio::time::timeout(SILENCE_TIMEOUT, self.started()).await;
         started.ok().context("it does not answer")?
     }
 
@@ -97,14 +105,14 @@ impl Call {
                 Some(_) => {}
                 None => self.receive().await.map_err(|error| match banner.trim_ascii() {
                     [] => error,
-                    said => error.context(complaint(said)),
+                    printed => error.context(error_summary(printed)),
                 })?,
             }
         }
         Ok(())
     }
 
-    /// More output, until the script has exited. Dropping this future loses none.
+    /// Returns more output, until the script has exited. Dropping this future loses none.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         self.started().await?;
         while self.code.is_none() {
@@ -117,20 +125,20 @@ impl Call {
         Ok(None)
     }
 
-    /// All the output of a script that must succeed.
+    /// Returns all the output, or an error if the script fails.
     pub async fn answer(mut self) -> Result<Vec<u8>> {
         self.succeed().await
     }
 
     pub async fn succeed(&mut self) -> Result<Vec<u8>> {
         let mut answer = Vec::new();
-        while let Some(more) = self.next_in_time().await? {
+        while let Some(more) = self.next_with_timeout().await? {
             answer.extend(more);
-            if answer.len() > LONGEST_ANSWER {
+            if answer.len() > MAX_ANSWER_BYTES {
                 bail!("the backend's answer is too long");
             }
         }
-        if self.code == Some(0) { Ok(answer) } else { Err(anyhow!(complaint(&answer))) }
+        if self.code == Some(0) { Ok(answer) } else { Err(anyhow!(error_summary(&answer))) }
     }
 
     /// What the script sent beside its output.
@@ -138,14 +146,20 @@ impl Call {
         BASE64_STANDARD.decode(&self.data).unwrap_or_default()
     }
 
-    /// For a script that prints base64, and for a thread that may block.
-    pub fn into_decoded(self, cancel: &CancellationToken) -> Decoded {
+    /// Reads a script that prints base64. The reader may be used only on a thread that can block.
+    pub fn into_base64_reader(self, cancel: &CancellationToken) -> Base64Reader {
         let (runtime, cancel) = (Handle::current(), cancel.clone());
-        Decoded { call: self, runtime, cancel, encoded: Vec::new(), ready: io::Cursor::default() }
+        Base64Reader {
+            call: self,
+            runtime,
+            cancel,
+            encoded: Vec::new(),
+            ready: io::Cursor::default(),
+        }
     }
 
-    async fn next_in_time(&mut self) -> Result<Option<Vec<u8>>> {
-        let next = tokio::time::timeout(PATIENCE, self.next()).await;
+    async fn next_with_timeout(&mut self) -> Result<Option<Vec<u8>>> {
+        let next = tokio::time::timeout(SILENCE_TIMEOUT, self.next()).await;
         next.ok().context("the backend has stopped answering")?
     }
 
@@ -175,7 +189,7 @@ impl Call {
             [b':', code @ ..] => {
                 self.code = Some(String::from_utf8_lossy(code).parse().unwrap_or(-1))
             }
-            data if self.data.len() < LONGEST_DATA => self.data.extend(data),
+            data if self.data.len() < MAX_DATA_BYTES => self.data.extend(data),
             _ => {}
         }
         self.unread.drain(..=end);
@@ -183,18 +197,20 @@ impl Call {
     }
 }
 
-pub struct Decoded {
-    call: Call,
+/// A blocking reader that decodes a script's base64 output.
+pub struct Base64Reader {
+    call: ScriptCall,
     runtime: Handle,
     cancel: CancellationToken,
     encoded: Vec<u8>,
     ready: io::Cursor<Vec<u8>>,
 }
 
-impl Decoded {
-    /// `false` at the end.
+impl Base64Reader {
+    /// Returns `false` at the end of the output.
     fn refill(&mut self) -> Result<bool> {
-        let next = self.runtime.block_on(self.cancel.run_until_cancelled(self.call.next_in_time()));
+        let next =
+            self.runtime.block_on(self.cancel.run_until_cancelled(self.call.next_with_timeout()));
         let Some(more) = next.context("stopped")?? else {
             if self.call.code != Some(0) || !self.encoded.is_empty() {
                 bail!("the backend could not read it to the end");
@@ -204,13 +220,13 @@ impl Decoded {
         more.split(|&byte| byte == b'\n').for_each(|line| self.encoded.extend(line));
         let whole = self.encoded.len() / 4 * 4;
         let decoded = BASE64_STANDARD.decode(&self.encoded[..whole]);
-        self.ready = io::Cursor::new(decoded.map_err(|_| anyhow!(complaint(&more)))?);
+        self.ready = io::Cursor::new(decoded.map_err(|_| anyhow!(error_summary(&more)))?);
         self.encoded.drain(..whole);
         Ok(true)
     }
 }
 
-impl Read for Decoded {
+impl Read for Base64Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.ready.fill_buf()?.is_empty() && self.refill().map_err(io_error)? {}
         self.ready.read(buffer)
@@ -222,7 +238,7 @@ pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Like [`quote`], but a leading `~` is the home on the far side.
+/// Like [`quote`], but a leading `~` is the home on the remote machine.
 pub fn quote_path(path: &Path) -> String {
     match path.strip_prefix("~") {
         Ok(rest) => format!("\"$HOME\"/{}", quote(&rest.to_string_lossy())),
@@ -235,11 +251,11 @@ pub fn print_bytes(bytes: &[u8]) -> String {
     format!("printf %s '{}' | base64 -d", BASE64_STANDARD.encode(bytes))
 }
 
-/// The end of what a failed program said.
-pub fn complaint(said: &[u8]) -> String {
-    let said = String::from_utf8_lossy(said);
-    let said = text::one_line(text::tail(said.trim(), 1500), 1500);
-    if said.is_empty() { "it failed without a word".into() } else { said }
+/// Returns the end of a failed program's output as one line, for an error.
+pub fn error_summary(printed: &[u8]) -> String {
+    let printed = String::from_utf8_lossy(printed);
+    let printed = text::one_line(text::tail(printed.trim(), 1500), 1500);
+    if printed.is_empty() { "it failed without a word".into() } else { printed }
 }
 
 fn io_error(error: anyhow::Error) -> io::Error {
@@ -252,11 +268,11 @@ mod tests {
 
     #[tokio::test]
     async fn output_data_and_code_are_told_apart_under_any_chunking() {
-        let framed = Framed::new("");
+        let framed = FramedScript::new("");
         let sent = "banner\nM\na~herMaGk=\nmes~\nbM:7\nleft over".replace('M', &framed.mark);
         for size in 1..sent.len() {
             let chunks: Vec<_> = sent.as_bytes().chunks(size).map(|c| Ok(c.to_vec())).collect();
-            let mut call = framed.answered_by(futures_util::stream::iter(chunks).boxed());
+            let mut call = framed.read_from(futures_util::stream::iter(chunks).boxed());
             let mut output = Vec::new();
             while let Some(more) = call.next().await.unwrap() {
                 output.extend(more);

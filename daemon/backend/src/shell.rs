@@ -7,8 +7,8 @@ use hermes_core::shell_state::ShellState;
 use hermes_proto::env::{AGENT_MARKER, Env};
 
 /// Linux starts no program with a longer variable, so keeping one would break every later command.
-const LONGEST_VARIABLE: usize = 127 * 1024;
-const ALL_EXPORTS: usize = 512 * 1024;
+const MAX_VARIABLE_BYTES: usize = 127 * 1024;
+const MAX_EXPORTS_BYTES: usize = 512 * 1024;
 
 /// These would make the shell read a file or change its options as it starts.
 const START_UP: &[&str] = &["BASHOPTS", "BASH_ENV", "BASH_XTRACEFD", "SHELLOPTS"];
@@ -18,17 +18,17 @@ const SHELL_OWNED: &[&str] =
     &[AGENT_MARKER, "IFS", "OPTERR", "OPTIND", "PS1", "PS2", "PS4", "PWD", "SHLVL", "_"];
 
 /// How a command's shell starts, against which its end is compared.
-pub struct Start {
+pub struct ShellStart {
     /// The environment of an agent that has exported nothing.
     pub base: Env,
     /// The directory of an agent that has not left it.
     pub workspace: PathBuf,
     pub shell: ShellState,
     /// The command runs in a directory of its own, so where it ends up is not kept.
-    pub visiting: bool,
+    pub has_workdir: bool,
 }
 
-impl Start {
+impl ShellStart {
     pub fn directory(&self, workdir: Option<&str>) -> PathBuf {
         let current = self.shell.cwd.as_ref().unwrap_or(&self.workspace);
         let Some(workdir) = workdir.map(Path::new) else { return current.clone() };
@@ -47,17 +47,17 @@ impl Start {
     }
 
     /// The state that a report describes, if it differs from that at the start.
-    pub fn after(&self, report: Report, notes: &mut Vec<String>) -> Option<ShellState> {
+    pub fn after(&self, report: ShellReport, notes: &mut Vec<String>) -> Option<ShellState> {
         let mut state = ShellState { cwd: self.shell.cwd.clone(), ..ShellState::default() };
         match report.cwd {
-            _ if self.visiting => {}
+            _ if self.has_workdir => {}
             Directory::At(cwd) => state.cwd = (cwd != self.workspace).then_some(cwd),
             Directory::Gone => {
                 state.cwd = None;
                 let start = self.workspace.display();
                 notes.push(format!("The directory is gone; the shell is now in {start}."));
             }
-            Directory::Unnameable => {
+            Directory::NotUtf8 => {
                 notes.push("The new directory was not kept: its name is not UTF-8.".into());
             }
         }
@@ -65,7 +65,7 @@ impl Start {
         state.unset = self.base.keys().filter(gone).cloned().collect();
         // The shell drops an inherited one that is no directory.
         state.unset.remove("OLDPWD");
-        let mut room = ALL_EXPORTS;
+        let mut room = MAX_EXPORTS_BYTES;
         for (name, value) in report.exports {
             if !is_carried(&name)
                 || self.base.get(&name).is_some_and(|base| base.as_bytes() == value)
@@ -74,7 +74,7 @@ impl Start {
             }
             let size = name.len() + value.len();
             match String::from_utf8(value) {
-                Ok(value) if size <= LONGEST_VARIABLE.min(room) => {
+                Ok(value) if size <= MAX_VARIABLE_BYTES.min(room) => {
                     room -= size;
                     state.exported.insert(name, value);
                 }
@@ -95,8 +95,8 @@ pub fn is_name(name: &str) -> bool {
     name.bytes().all(plain) && name.starts_with(|c: char| !c.is_ascii_digit())
 }
 
-/// What a shell said of itself as it ended.
-pub struct Report {
+/// The directory and the exported variables that a shell reported as it ended.
+pub struct ShellReport {
     cwd: Directory,
     exports: BTreeMap<String, Vec<u8>>,
 }
@@ -104,10 +104,10 @@ pub struct Report {
 enum Directory {
     At(PathBuf),
     Gone,
-    Unnameable,
+    NotUtf8,
 }
 
-impl Report {
+impl ShellReport {
     /// Reads the output of `pwd` and of `export -p`, each ended by a NUL, from any POSIX shell.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let mut ends = memchr::memchr_iter(0, text);
@@ -116,7 +116,7 @@ impl Report {
         let cwd = match str::from_utf8(pwd.strip_suffix(b"\n").unwrap_or(pwd)) {
             Ok(cwd) if cwd.starts_with('/') => Directory::At(cwd.into()),
             Ok(_) => Directory::Gone,
-            Err(_) => Directory::Unnameable,
+            Err(_) => Directory::NotUtf8,
         };
         let mut report = Self { cwd, exports: BTreeMap::new() };
         while !exports.is_empty() {
@@ -140,7 +140,7 @@ impl Report {
     }
 }
 
-/// The words of the next line, with the shell's quoting undone.
+/// Takes the words of the next line, with the shell's quoting undone.
 fn take_line(text: &mut &[u8]) -> Vec<Vec<u8>> {
     let mut words = Vec::new();
     let mut word = Vec::new();
@@ -173,7 +173,7 @@ fn take_quoted(
     }
 }
 
-/// What follows a backslash within `$'…'`.
+/// Decodes what follows a backslash within `$'…'`.
 fn take_escape(text: &mut &[u8]) -> Option<u8> {
     Some(match take(text)? {
         b'a' => 0x07,

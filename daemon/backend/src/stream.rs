@@ -2,15 +2,12 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
-use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
-use nix::{libc, unistd};
+use nix::unistd;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -18,18 +15,19 @@ use super::{Input, Sink};
 
 const CHUNK: usize = 64 * 1024;
 
-/// What a pipe can be made to hold, so what may be unread when its writer exits.
-const MOST_BUFFERED: usize = 1024 * 1024;
+/// A pipe can be made to hold this much, so this much may be unread when its writer exits.
+const MAX_PIPE_BYTES: usize = 1024 * 1024;
 
 /// How long the last output of a process substitution, as in `> >(tee log)`, is waited for.
-const LAST_WORDS: Duration = Duration::from_millis(30);
+const LATE_OUTPUT_TIMEOUT: Duration = Duration::from_millis(30);
 
-pub struct Reader {
+/// Reads a command's output from a pipe or a terminal.
+pub struct OutputReader {
     fd: AsyncFd<OwnedFd>,
     ended: bool,
 }
 
-impl Reader {
+impl OutputReader {
     pub fn new(fd: OwnedFd) -> io::Result<Self> {
         Ok(Self { fd: watch(fd, Interest::READABLE)?, ended: false })
     }
@@ -50,7 +48,7 @@ impl Reader {
     /// other end, that is kept open, so that the child's next write does not kill it.
     pub async fn finish(mut self, sink: Sink<'_>) {
         let mut copied = 0;
-        while copied < MOST_BUFFERED {
+        while copied < MAX_PIPE_BYTES {
             match read(self.fd.get_ref(), sink) {
                 Some(0) => return,
                 Some(length) => copied += length,
@@ -62,7 +60,7 @@ impl Reader {
                 self.copy_some(sink).await;
             }
         };
-        if tokio::time::timeout(LAST_WORDS, rest).await.is_err() {
+        if tokio::time::timeout(LATE_OUTPUT_TIMEOUT, rest).await.is_err() {
             tokio::spawn(async move {
                 while !self.ended {
                     self.copy_some(&mut |_| {}).await;
@@ -84,7 +82,8 @@ impl Reader {
     }
 }
 
-/// `None` if there is nothing yet. The buffer is on the stack, so a waiting command holds none.
+/// Returns `None` if there is nothing yet. The buffer is on the stack, so that a waiting command
+/// holds none.
 fn read(fd: &OwnedFd, sink: Sink<'_>) -> Option<usize> {
     let mut buffer = [0; CHUNK];
     match unistd::read(fd, &mut buffer) {
@@ -98,20 +97,20 @@ fn read(fd: &OwnedFd, sink: Sink<'_>) -> Option<usize> {
     }
 }
 
-/// Writes to a command's input. Closing a terminal's types Ctrl-D.
-pub struct Writer {
+/// Writes to a command's input. On a terminal, closing it types Ctrl-D.
+pub struct InputWriter {
     fd: AsyncFd<OwnedFd>,
     terminal: bool,
 }
 
-impl Writer {
+impl InputWriter {
     pub fn new(fd: OwnedFd, terminal: bool) -> io::Result<Self> {
         Ok(Self { fd: watch(fd, Interest::WRITABLE)?, terminal })
     }
 }
 
 #[async_trait]
-impl Input for Writer {
+impl Input for InputWriter {
     async fn write(&mut self, mut data: &[u8]) -> anyhow::Result<()> {
         while !data.is_empty() {
             let mut ready = self.fd.writable().await?;
@@ -127,22 +126,6 @@ impl Input for Writer {
         // After a line with no end, the first Ctrl-D only sends that line.
         if self.terminal { self.write(b"\x04\x04").await } else { Ok(()) }
     }
-}
-
-/// A new terminal: our end, and the path of the command's.
-pub fn open_terminal() -> io::Result<(OwnedFd, PathBuf)> {
-    let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)?;
-    grantpt(&master)?;
-    unlockpt(&master)?;
-    let mut settings = tcgetattr(&master)?;
-    settings.output_flags.remove(OutputFlags::ONLCR);
-    tcsetattr(&master, SetArg::TCSANOW, &settings)?;
-    let size = libc::winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
-    let fd = std::os::fd::AsRawFd::as_raw_fd(&master);
-    // SAFETY: this request reads one `winsize`.
-    Errno::result(unsafe { libc::ioctl(fd, libc::TIOCSWINSZ, &raw const size) })?;
-    let path = ptsname_r(&master)?.into();
-    Ok((master.into(), path))
 }
 
 fn watch(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {

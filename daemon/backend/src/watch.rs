@@ -4,19 +4,20 @@ use std::time::{Duration, Instant};
 
 use hermes_proto::text;
 
-const QUIET: Duration = Duration::from_secs(15);
-const MOST_REPORTS: usize = 8;
+const REPORT_INTERVAL: Duration = Duration::from_secs(15);
+const MAX_REPORTS: usize = 8;
 
 /// How much of an unfinished line is kept to be matched with what follows.
-const LONGEST_LINE: usize = 4096;
+const MAX_LINE_BYTES: usize = 4096;
 
+/// Matches patterns against the output of one background process, and limits the reports.
 #[derive(Default)]
 pub struct Watch {
     patterns: Vec<String>,
     line: String,
     reports: usize,
     last_report: Option<Instant>,
-    passed_over: bool,
+    has_unreported_match: bool,
 }
 
 impl Watch {
@@ -26,12 +27,12 @@ impl Watch {
     }
 
     /// Whether a match went unreported, so that the process's end is worth a message.
-    pub fn passed_over(&self) -> bool {
-        self.passed_over
+    pub fn has_unreported_match(&self) -> bool {
+        self.has_unreported_match
     }
 
     /// What to tell the agent about this output. A prompt, whose line has no end yet, matches too.
-    pub fn see(&mut self, output: &str) -> Option<String> {
+    pub fn feed(&mut self, output: &str) -> Option<String> {
         if self.patterns.is_empty() {
             return None;
         }
@@ -39,19 +40,20 @@ impl Watch {
         let found = self.patterns.iter().filter_map(|pattern| Some((text.find(pattern)?, pattern)));
         let Some((at, pattern)) = found.min() else {
             let unfinished = text.rsplit('\n').next().unwrap_or_default();
-            self.line = text::tail(unfinished, LONGEST_LINE).to_owned();
+            self.line = text::tail(unfinished, MAX_LINE_BYTES).to_owned();
             return None;
         };
-        if self.reports == MOST_REPORTS || self.last_report.is_some_and(|at| at.elapsed() < QUIET) {
-            self.passed_over = true;
+        if self.reports == MAX_REPORTS
+            || self.last_report.is_some_and(|at| at.elapsed() < REPORT_INTERVAL)
+        {
+            self.has_unreported_match = true;
             return None;
         }
         (self.reports, self.last_report) = (self.reports + 1, Some(Instant::now()));
         let before = text[..at].rsplit('\n').next().unwrap_or_default();
         let rest = text[at..].lines().next().unwrap_or_default();
         let (before, rest) = (text::tail(before, 200), text::head(rest, 400));
-        let last =
-            if self.reports == MOST_REPORTS { "\nNo more matches will be sent." } else { "" };
+        let last = if self.reports == MAX_REPORTS { "\nNo more matches will be sent." } else { "" };
         Some(format!("matched {pattern:?}:\n{before}{rest}{last}"))
     }
 }

@@ -3,26 +3,25 @@
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::ops::ControlFlow;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
 use hermes_core::file_view::ContentHash;
 use hermes_home::Home;
+use hermes_sys::fs::{PathHandle, copy_extended_attributes, exchange};
 use nix::errno::Errno;
-use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH};
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 use nix::unistd::{AccessFlags, access};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 use sha2::{Digest, Sha256};
 use tempfile::TempPath;
 use tokio_util::sync::CancellationToken;
-use xattr::FileExt;
 
-use super::off_limits::OffLimits;
+use super::protected_files::ProtectedFiles;
 use super::{CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Search};
 
-const MOST_LINKS: usize = 40;
+const MAX_SYMLINKS: usize = 40;
 
+/// The file operations of this machine, which refuse the journal and the key files.
 pub struct LocalFiles {
     home: Home,
 }
@@ -41,14 +40,15 @@ impl Files for LocalFiles {
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
-        Ok(Box::new(open(path, &OffLimits::of(&self.home))?))
+        Ok(Box::new(open(path, &ProtectedFiles::of(&self.home))?))
     }
 
     fn apply(&self, changes: &[Change]) -> io::Result<()> {
-        let off_limits = OffLimits::of(&self.home);
+        let protected_files = ProtectedFiles::of(&self.home);
         let mut folders = Vec::new();
         let staged = changes.iter().map(|change| {
-            stage(change, &off_limits, &mut folders).map_err(|error| naming(change.path(), &error))
+            stage(change, &protected_files, &mut folders)
+                .map_err(|error| with_path(change.path(), &error))
         });
         let result = staged.collect::<io::Result<Vec<_>>>().and_then(commit);
         if result.is_err() {
@@ -65,22 +65,19 @@ impl Files for LocalFiles {
         cancel: &CancellationToken,
         found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
     ) -> anyhow::Result<Coverage> {
-        super::search::run(search, &OffLimits::of(&self.home), cancel, found)
+        super::search::run(search, &ProtectedFiles::of(&self.home), cancel, found)
     }
 }
 
-/// Looks before it opens. An `O_PATH` descriptor wakes no pipe or device and drops no lock when it
-/// is closed, and reopening it gives the very file that was checked.
-pub(super) fn open(path: &Path, off_limits: &OffLimits) -> io::Result<File> {
-    let handle = OpenOptions::new().read(true).custom_flags(O_PATH).open(path)?;
+/// Checks a file before it is opened for reading, and then opens the very file that was checked.
+pub(super) fn open(path: &Path, protected_files: &ProtectedFiles) -> io::Result<File> {
+    let handle = PathHandle::open(path)?;
     let file = handle.metadata()?;
-    off_limits.check_read(path, &file)?;
+    protected_files.check_read(path, &file)?;
     if !file.is_file() {
         return Err(not_a_file());
     }
-    // Some regular files, such as /proc/kmsg, wait for more.
-    let same_file = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    OpenOptions::new().read(true).custom_flags(O_NONBLOCK).open(same_file)
+    handle.open_for_reading()
 }
 
 /// Like `canonicalize`, for a path whose end need not exist.
@@ -100,7 +97,7 @@ fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> 
                 real.push(name);
                 if let Ok(target) = fs::read_link(&*real) {
                     *links += 1;
-                    if *links > MOST_LINKS {
+                    if *links > MAX_SYMLINKS {
                         return Err(Errno::ELOOP.into());
                     }
                     real.pop();
@@ -112,23 +109,23 @@ fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> 
     Ok(())
 }
 
-/// A change that only a rename is left of.
-struct Staged<'a> {
+/// A change that is fully prepared, so that only a rename remains.
+struct StagedChange<'a> {
     path: &'a Path,
     existed: bool,
     expected: &'a Expected,
-    /// None to remove the file.
+    /// The new file, or `None` if the file is to be removed.
     replacement: Option<TempPath>,
 }
 
 fn stage<'a>(
     change: &'a Change,
-    off_limits: &OffLimits,
+    protected_files: &ProtectedFiles,
     folders: &mut Vec<PathBuf>,
-) -> io::Result<Staged<'a>> {
+) -> io::Result<StagedChange<'a>> {
     let path = change.path();
     let old = existing(path)?;
-    off_limits.check_write(path, old.as_ref())?;
+    protected_files.check_write(path, old.as_ref())?;
     if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_symlink()) {
         return Err(not_a_file());
     }
@@ -136,7 +133,7 @@ fn stage<'a>(
     // As a rule this finds an edit before any file is touched; `swap` looks again.
     verify(path, expected)?;
     let Change::Write { content, like, .. } = change else {
-        return Ok(Staged { path, existed, expected, replacement: None });
+        return Ok(StagedChange { path, existed, expected, replacement: None });
     };
     // A rename would get past the file's own permissions.
     if existed {
@@ -147,22 +144,22 @@ fn stage<'a>(
     if let Some(innermost) = missing.first() {
         fs::create_dir_all(innermost)?;
     }
-    let model = like.as_ref().map(fs::metadata).transpose()?.or(old.filter(Metadata::is_file));
-    let mode = Permissions::from_mode(if model.is_some() { 0o600 } else { 0o666 });
+    let template = like.as_ref().map(fs::metadata).transpose()?.or(old.filter(Metadata::is_file));
+    let mode = Permissions::from_mode(if template.is_some() { 0o600 } else { 0o666 });
     let mut new = temporary().permissions(mode).tempfile_in(folder_of(path))?;
     new.write_all(content)?;
-    if let Some(model) = model {
+    if let Some(template) = template {
         // Only root may give a file away; anyone may keep a group that they are in.
-        let _ = fchown(&new, Some(model.uid()), Some(model.gid()))
-            .or_else(|_| fchown(&new, None, Some(model.gid())));
+        let _ = fchown(&new, Some(template.uid()), Some(template.gid()))
+            .or_else(|_| fchown(&new, None, Some(template.gid())));
         copy_extended_attributes(like.as_deref().unwrap_or(path), new.as_file())?;
-        new.as_file().set_permissions(model.permissions())?;
+        new.as_file().set_permissions(template.permissions())?;
     }
     new.as_file().sync_all()?;
-    Ok(Staged { path, existed, expected, replacement: Some(new.into_temp_path()) })
+    Ok(StagedChange { path, existed, expected, replacement: Some(new.into_temp_path()) })
 }
 
-fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
+fn commit(changes: Vec<StagedChange<'_>>) -> io::Result<()> {
     let mut done = Vec::new();
     for change in changes {
         let path = change.path;
@@ -175,7 +172,7 @@ fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
                         None => fs::remove_file(path),
                     };
                 }
-                return Err(naming(path, &error));
+                return Err(with_path(path, &error));
             }
         }
     }
@@ -184,8 +181,8 @@ fn commit(changes: Vec<Staged<'_>>) -> io::Result<()> {
 
 /// Returns the old file under another name, in case a later change fails. The old file is compared
 /// after it has left its place, so that nobody can save to it between the check and the change.
-fn swap(change: Staged<'_>) -> io::Result<Option<TempPath>> {
-    let Staged { path, existed, expected, replacement } = change;
+fn swap(change: StagedChange<'_>) -> io::Result<Option<TempPath>> {
+    let StagedChange { path, existed, expected, replacement } = change;
     let old = match replacement {
         Some(new) if *expected == Expected::Nothing => {
             return match new.persist_noclobber(path) {
@@ -194,15 +191,14 @@ fn swap(change: Staged<'_>) -> io::Result<Option<TempPath>> {
             };
         }
         Some(new) if !existed => return Ok(new.persist(path).map(|()| None)?),
-        Some(new) => match renameat_with(CWD, &*new, CWD, path, RenameFlags::EXCHANGE) {
+        Some(new) => match exchange(&new, path) {
             Ok(()) => new,
-            // Some file systems, such as NFS, cannot exchange two files.
-            Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS) => {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
                 let old = second_name(path)?;
                 new.persist(path)?;
                 old
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error),
         },
         None => {
             let old = temporary().tempfile_in(folder_of(path))?.into_temp_path();
@@ -241,26 +237,6 @@ fn changed() -> io::Error {
     io::Error::other(CHANGED_MEANWHILE)
 }
 
-/// Access control lists are among them.
-fn copy_extended_attributes(from: &Path, to: &File) -> io::Result<()> {
-    // The kernel drops these at any write, since they vouch for the old content.
-    const OF_THE_CONTENT: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
-    for name in xattr::list(from).into_iter().flatten() {
-        if OF_THE_CONTENT.iter().any(|dropped| name == *dropped) {
-            continue;
-        }
-        let copied = xattr::get(from, &name)
-            .and_then(|value| value.map_or(Ok(()), |value| to.set_xattr(&name, &value)));
-        // A security module labels the new file itself, and may forbid another label.
-        let is_label = name.as_encoded_bytes().starts_with(b"security.");
-        match copied {
-            Err(error) if !is_label && error.kind() != ErrorKind::Unsupported => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
 fn temporary() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".hermes-").suffix(".tmp").rand_bytes(12);
@@ -282,7 +258,7 @@ fn not_a_file() -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")
 }
 
-fn naming(path: &Path, error: &io::Error) -> io::Error {
+fn with_path(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot change {}: {error}", path.display()))
 }
 
@@ -299,7 +275,8 @@ mod tests {
             let new = temporary().tempfile_in(&folder).unwrap().into_temp_path();
             let replacement = (!removes).then_some(new);
             fs::write(&path, "by hand").unwrap();
-            let staged = Staged { path: &path, existed: *expected == seen, expected, replacement };
+            let staged =
+                StagedChange { path: &path, existed: *expected == seen, expected, replacement };
             assert!(commit(vec![staged]).unwrap_err().to_string().contains(CHANGED_MEANWHILE));
             assert_eq!(fs::read(&path).unwrap(), b"by hand");
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);

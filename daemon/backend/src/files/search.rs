@@ -14,25 +14,25 @@ use ignore::overrides::{Override, OverrideBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::local::{open, resolve};
-use super::off_limits::OffLimits;
+use super::protected_files::ProtectedFiles;
 use super::walk::Walk;
 use super::{Coverage, Found, Line, Search};
 
 /// A file with a longer line is searched up to it.
-const LONGEST_LINE: usize = 16 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
 
 pub fn run(
     search: &Search,
-    off_limits: &OffLimits,
+    protected_files: &ProtectedFiles,
     cancel: &CancellationToken,
     found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
 ) -> Result<Coverage> {
-    let (globs, mut scanner) = (globs(search)?, Scanner::new(search)?);
+    let (globs, mut scanner) = (globs(search)?, LineScanner::new(search)?);
     let interrupted = || cancel.is_cancelled() || Instant::now() > search.deadline;
     let mut search_file = |path: &Path| -> io::Result<ControlFlow<()>> {
         let Some(scanner) = &mut scanner else { return Ok(found(Found { path, line: None })) };
         let real = if path.is_symlink() { &resolve(path)? } else { path };
-        let file = Interruptible { file: open(real, off_limits)?, interrupted: &interrupted };
+        let file = Interruptible { file: open(real, protected_files)?, interrupted: &interrupted };
         scanner.scan(path, file, found)
     };
 
@@ -49,7 +49,7 @@ pub fn run(
         };
         let hidden = search.hidden;
         let mut walk = Walk {
-            reach: off_limits,
+            source: protected_files,
             hidden,
             interrupted: &interrupted,
             visit: &mut visit,
@@ -73,21 +73,21 @@ pub fn globs(search: &Search) -> Result<Override> {
 }
 
 /// Finds the matching lines in a file's content, wherever that comes from.
-pub struct Scanner<'a> {
+pub struct LineScanner<'a> {
     search: &'a Search,
     matcher: RegexMatcher,
     searcher: Searcher,
 }
 
-impl<'a> Scanner<'a> {
-    /// None for a search by name.
+impl<'a> LineScanner<'a> {
+    /// Returns `None` for a search by name.
     pub fn new(search: &'a Search) -> Result<Option<Self>> {
         let Some(pattern) = &search.pattern else { return Ok(None) };
         let encoding = search.encoding.map(|named| grep_searcher::Encoding::new(named.name()));
         let searcher = SearcherBuilder::new()
             .encoding(encoding.transpose()?)
             .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(LONGEST_LINE))
+            .heap_limit(Some(MAX_LINE_BYTES))
             .before_context(search.context)
             .after_context(search.context)
             .build();
@@ -101,7 +101,7 @@ impl<'a> Scanner<'a> {
         found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
     ) -> io::Result<ControlFlow<()>> {
         let Self { search, matcher, searcher } = self;
-        let mut lines = Lines { search, path, matcher, found, flow: ControlFlow::Continue(()) };
+        let mut lines = LineSink { search, path, matcher, found, flow: ControlFlow::Continue(()) };
         searcher.search_reader(&*matcher, content, &mut lines).map_err(|error| {
             // The searcher has no kind of error for this.
             match error.to_string().contains("allocation limit") {
@@ -127,7 +127,7 @@ fn matcher(pattern: &str) -> Result<RegexMatcher> {
              or use target=files for a glob")
 }
 
-/// Ends early, so that one huge file holds up no stop.
+/// A file that ends early once interrupted, so that a huge one cannot delay a stop.
 struct Interruptible<'a> {
     file: File,
     interrupted: &'a dyn Fn() -> bool,
@@ -139,7 +139,7 @@ impl Read for Interruptible<'_> {
     }
 }
 
-struct Lines<'a> {
+struct LineSink<'a> {
     search: &'a Search,
     path: &'a Path,
     matcher: &'a RegexMatcher,
@@ -147,7 +147,7 @@ struct Lines<'a> {
     flow: ControlFlow<()>,
 }
 
-impl Lines<'_> {
+impl LineSink<'_> {
     fn report(&mut self, number: Option<u64>, text: &[u8], match_at: Option<usize>) -> bool {
         let line = Line { number: number.unwrap_or_default(), text, match_at };
         self.flow = (self.found)(Found { path: self.path, line: Some(line) });
@@ -155,7 +155,7 @@ impl Lines<'_> {
     }
 }
 
-impl Sink for Lines<'_> {
+impl Sink for LineSink<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {

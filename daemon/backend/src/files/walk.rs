@@ -11,17 +11,17 @@ use std::path::Path;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::local::open;
-use super::off_limits::OffLimits;
+use super::protected_files::ProtectedFiles;
 
 /// A later one overrides an earlier one.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
-const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 /// Compiling a rule recurses once for each level of its braces, and could overflow the stack.
-const LONGEST_RULE: usize = 1024;
-const DEEPEST: usize = 256;
+const MAX_RULE_BYTES: usize = 1024;
+const MAX_DEPTH: usize = 256;
 
 /// How a walk reaches files.
-pub trait Reach {
+pub trait FileSource {
     fn list(&self, folder: &Path) -> Option<ReadDir>;
 
     fn open(&self, file: &Path) -> Option<Box<dyn Read + Send>>;
@@ -29,7 +29,7 @@ pub trait Reach {
     fn leads_to_file(&self, link: &Path) -> bool;
 }
 
-impl Reach for OffLimits {
+impl FileSource for ProtectedFiles {
     fn list(&self, folder: &Path) -> Option<ReadDir> {
         fs::read_dir(folder).ok()
     }
@@ -43,8 +43,9 @@ impl Reach for OffLimits {
     }
 }
 
+/// One walk of a folder, which calls `visit` for each file that is not ignored.
 pub struct Walk<'a> {
-    pub reach: &'a dyn Reach,
+    pub source: &'a dyn FileSource,
     /// Whether to enter hidden files and folders, other than `.git`.
     pub hidden: bool,
     pub interrupted: &'a dyn Fn() -> bool,
@@ -66,7 +67,7 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> ControlFlow<()> {
-        let Some(listing) = self.reach.list(folder).filter(|_| rules.len() < DEEPEST) else {
+        let Some(listing) = self.source.list(folder).filter(|_| rules.len() < MAX_DEPTH) else {
             self.unreadable += 1;
             return ControlFlow::Continue(());
         };
@@ -90,7 +91,7 @@ impl Walk<'_> {
             }
             if kind.is_dir() {
                 self.enter(&path, rules)?;
-            } else if kind.is_file() || (kind.is_symlink() && self.reach.leads_to_file(&path)) {
+            } else if kind.is_file() || (kind.is_symlink() && self.source.leads_to_file(&path)) {
                 (self.visit)(&path)?;
             }
         }
@@ -100,12 +101,12 @@ impl Walk<'_> {
 
     fn rules_in(&self, folder: &Path) -> Gitignore {
         let mut builder = GitignoreBuilder::new(folder);
-        for file in IGNORE_FILES.iter().flat_map(|name| self.reach.open(&folder.join(name))) {
+        for file in IGNORE_FILES.iter().flat_map(|name| self.source.open(&folder.join(name))) {
             let mut bytes = Vec::new();
-            let _ = file.take(LARGEST_IGNORE_FILE).read_to_end(&mut bytes);
+            let _ = file.take(MAX_IGNORE_FILE_BYTES).read_to_end(&mut bytes);
             for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
                 // Git skips a line that it cannot read, too.
-                if line.len() <= LONGEST_RULE {
+                if line.len() <= MAX_RULE_BYTES {
                     let _ = builder.add_line(None, line);
                 }
             }

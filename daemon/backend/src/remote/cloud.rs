@@ -7,8 +7,8 @@
 mod api;
 pub mod daytona;
 pub mod managed_modal;
-mod memo;
 pub mod modal;
+mod saved_id;
 pub mod vercel;
 
 use std::time::Duration;
@@ -17,39 +17,40 @@ use anyhow::{Result, ensure};
 use hermes_home::config::Terminal;
 use tokio::time::Instant;
 
-use super::{Machine, link};
+use super::{Machine, connection};
 
-/// Long enough to pull an image.
-const SLOW: Duration = Duration::from_secs(900);
+/// This is long enough to pull an image.
+const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// How long the service lets a sandbox sit unused. Our own clean-up comes well before.
-fn backstop(terminal: &Terminal) -> Duration {
+fn service_idle_timeout(terminal: &Terminal) -> Duration {
     Duration::from_secs(terminal.lifetime_seconds.saturating_add(300).min(86_400))
 }
 
 /// Keeps credential files out of a disk that the service is about to save. They are copied in
 /// again with the next use.
-async fn take_back_provisions(machine: &dyn Machine) {
-    let removal = async { link::call(machine, r#"rm -rf "$HOME/.hermes""#).await?.answer().await };
+async fn remove_hermes_home(machine: &dyn Machine) {
+    let removal =
+        async { connection::call(machine, r#"rm -rf "$HOME/.hermes""#).await?.answer().await };
     if !matches!(tokio::time::timeout(Duration::from_secs(10), removal).await, Ok(Ok(_))) {
         tracing::warn!("a sandbox's saved disk may hold its credential files");
     }
 }
 
-/// Spaces out the questions to a service that gives no notice of a change.
-struct Pace {
+/// Spaces out the polling of a service that gives no notice of a change.
+struct PollBackoff {
     pause: Duration,
     longest: Duration,
     end: Instant,
 }
 
-impl Pace {
-    fn new(longest: Duration, patience: Duration) -> Self {
-        Self { pause: Duration::from_millis(10), longest, end: Instant::now() + patience }
+impl PollBackoff {
+    fn new(longest: Duration, timeout: Duration) -> Self {
+        Self { pause: Duration::from_millis(10), longest, end: Instant::now() + timeout }
     }
 
     fn slow() -> Self {
-        Self::new(Duration::from_secs(2), SLOW)
+        Self::new(Duration::from_secs(2), LONG_TIMEOUT)
     }
 
     async fn wait_for(&mut self, what: &str) -> Result<()> {

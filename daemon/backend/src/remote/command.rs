@@ -11,92 +11,93 @@ use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use tokio_util::sync::CancellationToken;
 
-use super::Ability;
-use super::fleet::Lease;
-use super::handle::Reach;
-use super::link::{self, FORGET_CONNECTION, Link};
-use crate::provisions::passed;
-use crate::script::{Call, print_bytes, quote, quote_path};
-use crate::shell::{Report, Start, is_name};
+use super::Capability;
+use super::connection::{self, Connection, UNSET_CONNECTION_VARIABLES};
+use super::handle::RemoteContext;
+use super::pool::Lease;
+use crate::provisions::passthrough_env;
+use crate::script::{ScriptCall, print_bytes, quote, quote_path};
+use crate::shell::{ShellReport, ShellStart, is_name};
 use crate::{Command, DirectoryGone, Exit, Input, Process, Sink, grace};
 
 /// What the report holds when the command's directory could not be entered.
 const NO_DIRECTORY: &[u8] = b"no directory";
 
-/// Of a backend without streaming, this much output is fetched from each end.
-const FETCHED: usize = 4 << 20;
+/// On a backend without streaming, this much is fetched from each end of the output.
+const FETCHED_BYTES: usize = 4 << 20;
 
-pub struct Far {
-    reach: Arc<Reach>,
+/// A command that is ready to run on a remote machine.
+pub struct RemoteProcess {
+    remote: Arc<RemoteContext>,
     lease: Arc<Lease>,
     text: String,
     workdir: Option<String>,
     shell: ShellState,
-    passed: Env,
+    passthrough_env: Env,
     input: bool,
     pty: bool,
     marker: String,
-    /// The command's own folder on the far side.
+    /// The command's own folder on the remote machine.
     folder: String,
     /// Fires once there is something to send input to, or never will be.
     listening: CancellationToken,
 }
 
-impl Far {
-    pub async fn prepare(reach: Arc<Reach>, command: &Command<'_>) -> Result<Self> {
+impl RemoteProcess {
+    pub async fn prepare(remote: Arc<RemoteContext>, command: &Command<'_>) -> Result<Self> {
         if command.input {
-            reach.needs(Ability::Streaming, "a background process")?;
+            remote.needs(Capability::Streaming, "a background process")?;
         }
         if command.pty {
-            reach.needs(Ability::Input, "`pty`")?;
+            remote.needs(Capability::Input, "`pty`")?;
         }
-        let lease = reach.lease().await?;
+        let lease = remote.lease().await?;
         ensure!(
-            !command.pty || lease.link.has_script,
+            !command.pty || lease.connection.has_script,
             "`pty` needs util-linux's `script` on the {} backend's machine",
-            reach.kind.name
+            remote.kind.name
         );
-        let names = reach.site.terminal.env_passthrough.iter().chain(&reach.traits.forwarded);
+        let names = remote.spec.terminal.env_passthrough.iter().chain(&remote.properties.forwarded);
         Ok(Self {
             text: command.text.to_owned(),
             workdir: command.workdir.map(str::to_owned),
             shell: command.shell.clone(),
-            passed: passed(command.env, names),
-            input: command.input && reach.has(Ability::Input),
+            passthrough_env: passthrough_env(command.env, names),
+            input: command.input && remote.has(Capability::Input),
             pty: command.pty,
-            marker: reach.slot().next_marker(command.agent),
-            folder: format!("{}/.hermes-{:016x}", lease.link.scratch, fastrand::u64(..)),
+            marker: remote.slot().next_marker(command.agent),
+            folder: format!("{}/.hermes-{:016x}", lease.connection.scratch, fastrand::u64(..)),
             listening: CancellationToken::new(),
-            reach,
+            remote,
             lease,
         })
     }
 
-    fn start(&self) -> Start {
-        let link = &self.lease.link;
-        let mut base = link.env.clone();
-        let paths = [("HOME", &link.home), ("HERMES_HOME", &link.hermes_home)];
+    fn start(&self) -> ShellStart {
+        let connection = &self.lease.connection;
+        let mut base = connection.env.clone();
+        let paths = [("HOME", &connection.home), ("HERMES_HOME", &connection.hermes_home)];
         base.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
-        base.extend(self.reach.traits.env.0.clone());
-        base.extend(self.passed.0.clone());
+        base.extend(self.remote.properties.env.0.clone());
+        base.extend(self.passthrough_env.0.clone());
         if self.pty {
             base.extend(["PAGER", "GIT_PAGER"].map(|name| (name.into(), "cat".into())));
         }
-        let (workspace, shell) = (link.start_dir.clone(), self.shell.clone());
-        Start { base, workspace, shell, visiting: self.workdir.is_some() }
+        let (workspace, shell) = (connection.start_dir.clone(), self.shell.clone());
+        ShellStart { base, workspace, shell, has_workdir: self.workdir.is_some() }
     }
 
-    fn directory(&self, start: &Start) -> PathBuf {
+    fn directory(&self, start: &ShellStart) -> PathBuf {
         let directory = start.directory(self.workdir.as_deref());
         // A shell that was moved to a start directory such as `~/project` has it under that name.
         directory
             .strip_prefix("~")
-            .map_or(directory.clone(), |rest| self.lease.link.home.join(rest))
+            .map_or(directory.clone(), |rest| self.lease.connection.home.join(rest))
     }
 
     /// What the command's shell reads first. It is a file, which keeps values out of `ps`.
-    fn preamble(&self, start: &Start) -> String {
-        let (link, report) = (&self.lease.link, format!("{}/report", self.folder));
+    fn preamble(&self, start: &ShellStart) -> String {
+        let (connection, report) = (&self.lease.connection, format!("{}/report", self.folder));
         let directory = quote_path(&self.directory(start));
         let mut text = format!(
             "cd {directory} 2>/dev/null || {{ printf 'no directory' >{report}; exit; }}; unset OLDPWD\n"
@@ -104,10 +105,13 @@ impl Far {
         let env = start.env();
         let settable =
             |name: &str| is_name(name) && !["PWD", "SHLVL", "_", AGENT_MARKER].contains(&name);
-        for name in link.env.keys().filter(|name| settable(name) && !env.contains_key(*name)) {
+        for name in connection.env.keys().filter(|name| settable(name) && !env.contains_key(*name))
+        {
             let _ = writeln!(text, "unset {name}");
         }
-        for (name, value) in env.iter().filter(|(name, value)| link.env.get(*name) != Some(value)) {
+        for (name, value) in
+            env.iter().filter(|(name, value)| connection.env.get(*name) != Some(value))
+        {
             if settable(name) {
                 let _ = writeln!(text, "export {name}={}", quote(value));
             }
@@ -120,7 +124,7 @@ impl Far {
              trap '{call}' EXIT\n__hermes_command={}",
             quote(&self.text)
         );
-        if link.has_bash {
+        if connection.has_bash {
             let _ = writeln!(
                 text,
                 "[[ -o posix ]] || function exit {{ {call}; builtin exit \"$@\"; }}"
@@ -129,9 +133,10 @@ impl Far {
         text
     }
 
-    fn script(&self, start: &Start) -> String {
-        let (link, folder) = (&self.lease.link, &self.folder);
-        let (shell, name) = if link.has_bash { ("bash --norc", "bash") } else { ("sh", "sh") };
+    fn script(&self, start: &ShellStart) -> String {
+        let (connection, folder) = (&self.lease.connection, &self.folder);
+        let (shell, name) =
+            if connection.has_bash { ("bash --norc", "bash") } else { ("sh", "sh") };
         let inner = format!(
             ". {folder}/preamble; eval \" $__hermes_command\"; {{ __hermes_report \"$?\" && :; }} 2>/dev/null"
         );
@@ -140,9 +145,9 @@ impl Far {
             run = format!("script -qec {} /dev/null", quote(&format!("stty -onlcr; exec {run}")));
         }
         let marked = format!("{AGENT_MARKER}={}", quote(&self.marker));
-        let setsid = if link.has_setsid { "setsid" } else { "" };
+        let setsid = if connection.has_setsid { "setsid" } else { "" };
         let mut script = format!(
-            "{FORGET_CONNECTION} BASH_ENV\n(umask 077; mkdir {folder} && printf %s {} >{folder}/preamble) || exit 125\n",
+            "{UNSET_CONNECTION_VARIABLES} BASH_ENV\n(umask 077; mkdir {folder} && printf %s {} >{folder}/preamble) || exit 125\n",
             quote(&self.preamble(start))
         );
         let mut redirections = String::new();
@@ -155,11 +160,12 @@ impl Far {
             );
             redirections += &format!(" <{folder}/pipe");
         }
-        let streams = self.reach.has(Ability::Streaming);
+        let streams = self.remote.has(Capability::Streaming);
         if !streams {
             redirections += " >/tmp/.hermes-output-$$";
         }
-        // Away from the command's own errors, the shell's word on a killed child is dropped.
+        // The outer redirection drops the shell's notice of a killed child, but not the command's
+        // own errors.
         let _ = writeln!(
             script,
             "{{ ({marked} exec {setsid} {run}{redirections} 2>&1); _hc=$?; }} 2>/dev/null"
@@ -170,9 +176,9 @@ impl Far {
         if !streams {
             let _ = writeln!(
                 script,
-                "_ho=/tmp/.hermes-output-$$; head -c {FETCHED} $_ho\n\
-                 tail -c +{} $_ho | tail -c {FETCHED}; rm -f $_ho",
-                FETCHED + 1
+                "_ho=/tmp/.hermes-output-$$; head -c {FETCHED_BYTES} $_ho\n\
+                 tail -c +{} $_ho | tail -c {FETCHED_BYTES}; rm -f $_ho",
+                FETCHED_BYTES + 1
             );
         }
         let _ = write!(
@@ -184,10 +190,16 @@ impl Far {
     }
 
     /// Passes on all of the output. `started` tells whether the script is known to have begun.
-    async fn attend(&self, start: &Start, sink: Sink<'_>, started: &mut bool) -> Result<Call> {
-        let mut call = link::call(&*self.lease.link.machine, &self.script(start)).await?;
-        if self.reach.has(Ability::Streaming) {
-            call.started_in_time().await?;
+    async fn stream_output(
+        &self,
+        start: &ShellStart,
+        sink: Sink<'_>,
+        started: &mut bool,
+    ) -> Result<ScriptCall> {
+        let mut call =
+            connection::call(&*self.lease.connection.machine, &self.script(start)).await?;
+        if self.remote.has(Capability::Streaming) {
+            call.wait_for_start().await?;
         }
         *started = true;
         self.listening.cancel();
@@ -200,79 +212,84 @@ impl Far {
 
     /// Ends the command over there. Another round catches one that had not started at the first.
     async fn end(&self, rounds: usize) {
-        let grace = grace(&self.reach.site.terminal);
+        let grace = grace(&self.remote.spec.terminal);
         for _ in 0..rounds {
             if let Err(error) =
-                link::end_marked(&*self.lease.link.machine, &self.marker, grace).await
+                connection::end_marked(&*self.lease.connection.machine, &self.marker, grace).await
             {
                 return tracing::warn!(
                     "cannot end a command on {}: {error:#}",
-                    self.reach.site.name
+                    self.remote.spec.name
                 );
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
-    fn exit(&self, start: &Start, call: &Call, stopped: bool) -> Result<Exit> {
+    fn exit(&self, start: &ShellStart, call: &ScriptCall, stopped: bool) -> Result<Exit> {
         let data = call.data();
         if data == NO_DIRECTORY {
             let gone = self.directory(start);
-            ensure!(!start.visiting, "workdir {} is not a directory", gone.display());
+            ensure!(!start.has_workdir, "workdir {} is not a directory", gone.display());
             let now = if gone == start.workspace { "/".into() } else { start.workspace.clone() };
             return Err(DirectoryGone { gone, now }.into());
         }
         let mut exit = Exit { code: call.code.unwrap_or(-1), stopped, ..Exit::default() };
-        exit.shell = Report::parse(&data).and_then(|report| start.after(report, &mut exit.notes));
+        exit.shell =
+            ShellReport::parse(&data).and_then(|report| start.after(report, &mut exit.notes));
         Ok(exit)
     }
 }
 
 #[async_trait]
-impl Process for Far {
+impl Process for RemoteProcess {
     fn identity(&self) -> Option<ProcessIdentity> {
         None
     }
 
     fn take_input(&mut self) -> Option<Box<dyn Input>> {
-        let (reach, folder) = (self.reach.clone(), self.folder.clone());
-        Some(Box::new(Pipe { reach, folder, listening: self.listening.clone() }))
+        let (remote, folder) = (self.remote.clone(), self.folder.clone());
+        Some(Box::new(RemoteInput { remote, folder, listening: self.listening.clone() }))
     }
 
     async fn run(mut self: Box<Self>, sink: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let _listening = self.listening.clone().drop_guard();
         let halted = || Exit { code: -1, stopped: true, ..Exit::default() };
-        let backend = self.reach.kind.name;
+        let backend = self.remote.kind.name;
         for last_try in [false, true] {
             let (start, mut started) = (self.start(), false);
             let ending = async {
                 stop.cancelled().await;
                 self.end(3).await;
             };
-            let attended = tokio::select! {
+            let streamed = tokio::select! {
                 biased;
                 () = std::future::ready(()), if stop.is_cancelled() => return Ok(halted()),
-                attended = self.attend(&start, sink, &mut started) => attended,
+                streamed = self.stream_output(&start, sink, &mut started) => streamed,
                 () = ending => {
                     let doubt = "The backend did not confirm its end, so it may still be running.";
                     return Ok(Exit { notes: vec![doubt.into()], ..halted() });
                 }
             };
-            let error = match attended {
+            let error = match streamed {
                 Ok(call) => {
                     let stopped = stop.is_cancelled();
                     if stopped {
                         // The shell has gone, but one of its children may ignore TERM.
-                        let grace = grace(&self.reach.site.terminal);
-                        let _ =
-                            link::end_marked(&*self.lease.link.machine, &self.marker, grace).await;
+                        let grace = grace(&self.remote.spec.terminal);
+                        let _ = connection::end_marked(
+                            &*self.lease.connection.machine,
+                            &self.marker,
+                            grace,
+                        )
+                        .await;
                     }
-                    self.reach.collect(&self.lease.link).await;
+                    self.remote.collect(&self.lease.connection).await;
                     return self.exit(&start, &call, stopped);
                 }
                 Err(error) => error,
             };
-            if !self.reach.is_lost(&self.lease).await {
+            if !self.remote.is_lost(&self.lease).await {
                 self.end(1).await;
                 let outcome = if started { "; what the command did is unknown" } else { "" };
                 bail!("the {backend} backend failed: {error:#}{outcome}");
@@ -280,11 +297,11 @@ impl Process for Far {
             if started || last_try {
                 break;
             }
-            let Some(lease) = stop.run_until_cancelled(self.reach.lease()).await else {
+            let Some(lease) = stop.run_until_cancelled(self.remote.lease()).await else {
                 return Ok(halted());
             };
             self.lease = lease?;
-            self.marker = self.reach.slot().next_marker(&self.reach.agent);
+            self.marker = self.remote.slot().next_marker(&self.remote.agent);
         }
         Err(anyhow!(
             "the {backend} backend's machine was lost during the command, so what the command did \
@@ -293,28 +310,32 @@ impl Process for Far {
     }
 }
 
-/// Input goes by scripts of its own, into a named pipe.
-struct Pipe {
-    reach: Arc<Reach>,
+/// A remote command's input, which separate scripts write into a named pipe.
+struct RemoteInput {
+    remote: Arc<RemoteContext>,
     folder: String,
     listening: CancellationToken,
 }
 
-impl Pipe {
+impl RemoteInput {
     async fn run(&self, action: &str) -> Result<()> {
-        self.reach.needs(Ability::Input, "this action")?;
+        self.remote.needs(Capability::Input, "this action")?;
         self.listening.cancelled().await;
         let folder = &self.folder;
         let script =
             format!("[ -s {folder}/holder ] || sleep 0.3; [ -s {folder}/holder ] && {action}");
-        let link: Arc<Link> = self.reach.lease().await?.link.clone();
-        link::call(&*link.machine, &script).await?.answer().await.context("its input is closed")?;
+        let connection: Arc<Connection> = self.remote.lease().await?.connection.clone();
+        connection::call(&*connection.machine, &script)
+            .await?
+            .answer()
+            .await
+            .context("its input is closed")?;
         Ok(())
     }
 }
 
 #[async_trait]
-impl Input for Pipe {
+impl Input for RemoteInput {
     async fn write(&mut self, data: &[u8]) -> Result<()> {
         self.run(&format!("{} >{}/pipe", print_bytes(data), self.folder)).await
     }

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use hermes_home::create_private_dir;
+use hermes_home::{create_private_dir, expand_tilde};
 use nix::unistd::{getgid, getuid};
 
-use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
 use crate::program::Program;
-use crate::provisions::{Guarded, expand_home, storage};
+use crate::protected_folders::ProtectedFolders;
+use crate::provisions::storage;
 use crate::script::Output;
 
-const QUICK: Duration = Duration::from_secs(10);
-/// Long enough to pull an image.
-const SLOW: Duration = Duration::from_secs(900);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
+/// This is long enough to pull an image.
+const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 
 const HARDENING: &[&str] = &[
     "--init",
@@ -32,44 +33,48 @@ const HARDENING: &[&str] = &[
     "--tmpfs=/root/.hermes:rw,exec,nosuid,size=256m,mode=1777",
 ];
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "docker",
-    scope: Scope::Session,
+    scope: MachineScope::Session,
     lacks: &[],
     start_dir: |terminal| {
         if terminal.docker_mount_cwd_to_workspace { "/workspace" } else { "/root" }
     },
-    machine: |site| {
-        if site.terminal.docker_mount_cwd_to_workspace {
-            Guarded::of(&site.home, &site.env).workspace(&site.workspace, "docker")?;
+    machine: |spec| {
+        if spec.terminal.docker_mount_cwd_to_workspace {
+            ProtectedFolders::of(&spec.home, &spec.env).workspace(&spec.workspace, "docker")?;
         }
-        Ok(Box::new(Container { docker: site.program("docker")?, site: site.clone() }))
+        Ok(Box::new(Container { docker: spec.program("docker")?, spec: spec.clone() }))
     },
 };
 
 struct Container {
     docker: Program,
-    site: Site,
+    spec: MachineSpec,
 }
 
 #[async_trait]
 impl Machine for Container {
     async fn find(&self) -> Result<bool> {
-        let filter = format!("--filter=name=^/?{}$", self.site.name);
+        let filter = format!("--filter=name=^/?{}$", self.spec.name);
         let found = self
             .docker
-            .run(&["ps", "--quiet", "--filter=status=running", &filter], "", QUICK)
+            .run(&["ps", "--quiet", "--filter=status=running", &filter], "", SHORT_TIMEOUT)
             .await;
         Ok(!found.context("start the Docker engine, or set DOCKER_HOST")?.is_empty())
     }
 
     async fn create(&self) -> Result<()> {
         self.remove().await?;
-        let (terminal, options) = (&self.site.terminal, self.options()?);
+        let (terminal, options) = (&self.spec.terminal, self.options()?);
         let run = async |quota: Option<String>| {
             let docker = self.docker.clone().with(["run", "--detach"]).with(quota).with(&options);
             docker
-                .run(&["--entrypoint=sleep", "--", &terminal.docker_image, "2147483647"], "", SLOW)
+                .run(
+                    &["--entrypoint=sleep", "--", &terminal.docker_image, "2147483647"],
+                    "",
+                    LONG_TIMEOUT,
+                )
                 .await
         };
         let quota = Some(terminal.container_disk).filter(|&size| size > 0);
@@ -82,37 +87,40 @@ impl Machine for Container {
     }
 
     async fn exec(&self, script: &str) -> Result<Output> {
-        self.docker.stream(&["exec", "--interactive", &self.site.name, "sh"], script)
+        self.docker.stream(&["exec", "--interactive", &self.spec.name, "sh"], script)
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        let exec = self.docker.clone().with(["exec", "--interactive", &self.site.name]);
-        exec.run(&receiver(path, text), text, SLOW).await.map(drop)
+        let exec = self.docker.clone().with(["exec", "--interactive", &self.spec.name]);
+        exec.run(&upload_command(path, text), text, LONG_TIMEOUT).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {
-        match self.docker.run(&["rm", "--force", "--volumes", &self.site.name], "", 6 * QUICK).await
+        match self
+            .docker
+            .run(&["rm", "--force", "--volumes", &self.spec.name], "", 6 * SHORT_TIMEOUT)
+            .await
         {
             Err(error) if error.to_string().to_lowercase().contains("no such container") => Ok(()),
             other => other.map(drop),
         }
     }
 
-    fn traits(&self) -> Traits {
-        let terminal = &self.site.terminal;
-        Traits {
+    fn properties(&self) -> MachineProperties {
+        let terminal = &self.spec.terminal;
+        MachineProperties {
             outlives_daemon: terminal.docker_persist_across_processes,
             places_home: true,
             env: terminal.docker_env.iter().collect(),
             forwarded: terminal.docker_forward_env.clone(),
-            ..Traits::default()
+            ..MachineProperties::default()
         }
     }
 }
 
 impl Container {
     fn options(&self) -> Result<Vec<String>> {
-        let Site { name, home, home_id, session, terminal, workspace, .. } = &self.site;
+        let MachineSpec { name, home, home_id, session, terminal, workspace, .. } = &self.spec;
         let mut options = vec![
             format!("--name={name}"),
             "--env=HOME=/root".into(),
@@ -154,7 +162,9 @@ impl Container {
             }
         }
         let volumes = terminal.docker_volumes.iter();
-        options.extend(volumes.map(|volume| format!("--volume={}", expand_home(volume).display())));
+        options.extend(
+            volumes.map(|volume| format!("--volume={}", expand_tilde(volume, None).display())),
+        );
         options.extend(terminal.docker_extra_args.iter().cloned());
         Ok(options)
     }

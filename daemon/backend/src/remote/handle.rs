@@ -1,4 +1,4 @@
-//! One tool call's hold on a remote backend.
+//! A remote backend as one tool call uses it: naming its machine, leasing it, and syncing files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,25 +12,26 @@ use hermes_home::secrets::{SavableEnv, credentials};
 use hermes_proto::ids::AgentId;
 use sha2::{Digest, Sha256};
 
-use super::command::Far;
-use super::fleet::{Lease, Slot};
-use super::link::{self, Link};
-use super::{Ability, Kind, Scope, Site, Traits, mirror};
+use super::command::RemoteProcess;
+use super::connection::{self, Connection};
+use super::pool::{Lease, MachineSlot};
+use super::{BackendKind, Capability, MachineProperties, MachineScope, MachineSpec, mirror};
 use crate::files::{Files, LocalFiles};
 use crate::jobs::Jobs;
-use crate::provisions::Credentials;
-use crate::script::{Call, ScriptFiles, Scripts};
+use crate::provisions::CredentialFiles;
+use crate::script::{ScriptCall, ScriptFiles, ScriptRunner};
 use crate::{Backend, BackendContext, Command, Process, Shared, lock};
 
+/// The backend for any remote machine.
 pub struct Remote {
-    files: ScriptFiles<Arc<Reach>>,
+    files: ScriptFiles<Arc<RemoteContext>>,
 }
 
-/// An agent's way to its machine.
-pub struct Reach {
-    pub kind: &'static Kind,
-    pub site: Site,
-    pub traits: Traits,
+/// What one agent's tool call needs to reach its machine, with the lease once it has one.
+pub struct RemoteContext {
+    pub kind: &'static BackendKind,
+    pub spec: MachineSpec,
+    pub properties: MachineProperties,
     pub agent: AgentId,
     shared: Arc<Shared>,
     lease: tokio::sync::Mutex<Option<Arc<Lease>>>,
@@ -39,45 +40,48 @@ pub struct Reach {
 
 impl Remote {
     pub fn new(
-        kind: &'static Kind,
+        kind: &'static BackendKind,
         shared: &Arc<Shared>,
-        seat: &BackendContext<'_>,
+        context: &BackendContext<'_>,
     ) -> Result<Self> {
-        let terminal = &seat.settings.config.terminal;
-        let owner =
-            if kind.scope == Scope::Agent { seat.agent.clone() } else { seat.session.root() };
+        let terminal = &context.settings.config.terminal;
+        let owner = if kind.scope == MachineScope::Agent {
+            context.agent.clone()
+        } else {
+            context.session.root()
+        };
         let home_id = shared.tracker.home_id.clone();
-        let Settings { config, env } = seat.settings;
-        let (savable, _) = SavableEnv::split(env, config, &credentials(env, &[seat.settings]));
-        let site = Site {
+        let Settings { config, env } = context.settings;
+        let (savable, _) = SavableEnv::split(env, config, &credentials(env, &[context.settings]));
+        let spec = MachineSpec {
             name: machine_name(kind, &home_id, &owner, terminal),
             home: shared.home.clone(),
             home_id,
-            session: seat.session.clone(),
+            session: context.session.clone(),
             owner,
             terminal: terminal.clone(),
             env: env.clone(),
             savable,
-            workspace: seat.workspace.to_owned(),
+            workspace: context.workspace.to_owned(),
             marker: shared.tracker.helper_marker(),
         };
-        let reach = Reach {
+        let remote = RemoteContext {
             kind,
-            traits: (kind.machine)(&site)?.traits(),
-            site,
-            agent: seat.agent.clone(),
+            properties: (kind.machine)(&spec)?.properties(),
+            spec,
+            agent: context.agent.clone(),
             shared: shared.clone(),
             lease: Default::default(),
             notes: Mutex::default(),
         };
-        reach.credentials()?;
-        Ok(Self { files: ScriptFiles::new(Arc::new(reach), shared, seat) })
+        remote.credentials()?;
+        Ok(Self { files: ScriptFiles::new(Arc::new(remote), shared, context) })
     }
 }
 
 /// A change to a setting that shapes the machine calls for another machine. Saved disks are found
 /// by this name, so defaults and the order of keys, which a release may change, play no part.
-fn machine_name(kind: &Kind, home_id: &str, owner: &AgentId, terminal: &Terminal) -> String {
+fn machine_name(kind: &BackendKind, home_id: &str, owner: &AgentId, terminal: &Terminal) -> String {
     let family = kind.name.split('_').find(|word| *word != "managed").unwrap_or_default();
     let shapes = |key: &str| {
         [family, "container_", "cwd", "home_mode"].iter().any(|start| key.starts_with(start))
@@ -103,21 +107,21 @@ impl Backend for Remote {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        Ok(Box::new(Far::prepare(self.files.scripts.clone(), &command).await?))
+        Ok(Box::new(RemoteProcess::prepare(self.files.scripts.clone(), &command).await?))
     }
 
     fn start_dir(&self) -> Option<PathBuf> {
-        let reach = &self.files.scripts;
-        Some(link::start_dir(reach.kind, &reach.site))
+        let remote = &self.files.scripts;
+        Some(connection::start_dir(remote.kind, &remote.spec))
     }
 
     fn home(&self) -> Option<PathBuf> {
-        let Reach { site, traits, .. } = &*self.files.scripts;
-        Some(Path::new("~").join(link::own_home(site, traits).unwrap_or_default()))
+        let RemoteContext { spec, properties, .. } = &*self.files.scripts;
+        Some(Path::new("~").join(connection::own_home(spec, properties).unwrap_or_default()))
     }
 
     fn hermes_home(&self) -> Option<PathBuf> {
-        let folder = self.files.scripts.traits.hermes_home.as_deref();
+        let folder = self.files.scripts.properties.hermes_home.as_deref();
         Some(Path::new("~").join(folder.unwrap_or(".hermes")))
     }
 
@@ -126,48 +130,48 @@ impl Backend for Remote {
     }
 
     async fn check(&self) -> Result<()> {
-        let Reach { kind, site, .. } = &*self.files.scripts;
-        let found = (kind.machine)(site)?.find().await;
+        let RemoteContext { kind, spec, .. } = &*self.files.scripts;
+        let found = (kind.machine)(spec)?.find().await;
         found.map(drop).with_context(|| format!("the {} backend cannot be used", kind.name))
     }
 }
 
-impl Reach {
-    pub fn needs(&self, ability: Ability, request: &str) -> Result<()> {
-        let name = match ability {
-            Ability::Streaming => "streaming",
-            Ability::Upload => "upload",
-            Ability::Input => "input",
+impl RemoteContext {
+    pub fn needs(&self, capability: Capability, request: &str) -> Result<()> {
+        let name = match capability {
+            Capability::Streaming => "streaming",
+            Capability::Upload => "upload",
+            Capability::Input => "input",
         };
         let backend = self.kind.name;
-        ensure!(self.has(ability), "the {backend} backend lacks {name}, which {request} needs");
+        ensure!(self.has(capability), "the {backend} backend lacks {name}, which {request} needs");
         Ok(())
     }
 
-    pub fn has(&self, ability: Ability) -> bool {
-        !self.kind.lacks.contains(&ability)
+    pub fn has(&self, capability: Capability) -> bool {
+        !self.kind.lacks.contains(&capability)
     }
 
-    pub fn slot(&self) -> Arc<Slot> {
-        self.shared.fleet.slot(self.kind, &self.site, &self.shared)
+    pub fn slot(&self) -> Arc<MachineSlot> {
+        self.shared.pool.slot(self.kind, &self.spec, &self.shared)
     }
 
-    /// The machine, with what it is to be given up to date.
+    /// Leases the machine, and brings its credential files, skills and workspace up to date.
     pub async fn lease(&self) -> Result<Arc<Lease>> {
         let mut held = self.lease.lock().await;
         if let Some(lease) = &*held {
             return Ok(lease.clone());
         }
         let slot = self.slot();
-        let mut lease = slot.lease(&self.site, &self.agent).await?;
-        if let Err(error) = self.supply(&lease.link).await {
+        let mut lease = slot.lease(&self.spec, &self.agent).await?;
+        if let Err(error) = self.push_files(&lease.connection).await {
             if !lease.is_lost().await {
                 return Err(error);
             }
-            lease = slot.lease(&self.site, &self.agent).await?;
-            self.supply(&lease.link).await?;
+            lease = slot.lease(&self.spec, &self.agent).await?;
+            self.push_files(&lease.connection).await?;
         }
-        if slot.take_news(&self.agent) {
+        if slot.take_replacement_notice(&self.agent) {
             self.note(format!(
                 "The {} backend's machine was lost or removed, and a new one took its place. \
                  Its processes are gone, and files may be: check before you rely on them.",
@@ -187,41 +191,42 @@ impl Reach {
     }
 
     /// Brings changed files back to a mirrored workspace.
-    pub async fn collect(&self, link: &Link) {
-        let Some(workspace) = &self.traits.mirrored else { return };
-        let host = LocalFiles::new(&self.site.home);
-        match link.workspace.lock().await.pull(&*link.machine, host, workspace).await {
+    pub async fn collect(&self, connection: &Connection) {
+        let Some(workspace) = &self.properties.mirrored else { return };
+        let host = LocalFiles::new(&self.spec.home);
+        match connection.workspace.lock().await.pull(&*connection.machine, host, workspace).await {
             Ok(conflicts) => lock(&self.notes).extend(conflicts),
             Err(error) => self.note(format!("Changed files were not copied back: {error:#}.")),
         }
     }
 
-    async fn supply(&self, link: &Link) -> Result<()> {
-        let (home, credentials) = (self.site.home.clone(), self.credentials()?);
-        let mut provisions = link.provisions.lock().await;
-        if provisions.is_news(credentials.report()) {
+    async fn push_files(&self, connection: &Connection) -> Result<()> {
+        let (home, credentials) = (self.spec.home.clone(), self.credentials()?);
+        let mut provisions = connection.provisions.lock().await;
+        if provisions.is_new_note(credentials.report()) {
             lock(&self.notes).extend(credentials.report());
         }
-        if self.has(Ability::Upload) {
+        if self.has(Capability::Upload) {
             let list = move |_: &LocalFiles| Ok(mirror::provisions(&home, credentials.files));
             let pushed =
-                provisions.push(&*link.machine, LocalFiles::new(&self.site.home), list).await;
+                provisions.push(&*connection.machine, LocalFiles::new(&self.spec.home), list).await;
             pushed.context("cannot copy skills and credential files in")?;
         }
-        if let Some(workspace) = self.traits.mirrored.clone() {
+        if let Some(workspace) = self.properties.mirrored.clone() {
             let list = move |host: &LocalFiles| mirror::workspace(host, &workspace);
-            let mut mirror = link.workspace.lock().await;
-            let pushed = mirror.push(&*link.machine, LocalFiles::new(&self.site.home), list).await;
+            let mut mirror = connection.workspace.lock().await;
+            let pushed =
+                mirror.push(&*connection.machine, LocalFiles::new(&self.spec.home), list).await;
             pushed.context("cannot copy the workspace in")?;
         }
         Ok(())
     }
 
-    fn credentials(&self) -> Result<Credentials> {
+    fn credentials(&self) -> Result<CredentialFiles> {
         let credentials =
-            Credentials::of(&self.site.home, &self.site.session, &self.site.terminal)?;
+            CredentialFiles::of(&self.spec.home, &self.spec.session, &self.spec.terminal)?;
         if !credentials.files.is_empty() {
-            self.needs(Ability::Upload, "a credential file")?;
+            self.needs(Capability::Upload, "a credential file")?;
         }
         Ok(credentials)
     }
@@ -232,11 +237,11 @@ impl Reach {
 }
 
 #[async_trait]
-impl Scripts for Arc<Reach> {
-    async fn call(&self, script: &str) -> Result<Call> {
+impl ScriptRunner for Arc<RemoteContext> {
+    async fn call(&self, script: &str) -> Result<ScriptCall> {
         let attempt = async |lease: &Lease| {
-            let mut call = link::call(&*lease.link.machine, script).await?;
-            call.started_in_time().await.map(|()| call)
+            let mut call = connection::call(&*lease.connection.machine, script).await?;
+            call.wait_for_start().await.map(|()| call)
         };
         let lease = self.lease().await?;
         let call = match attempt(&lease).await {
@@ -248,7 +253,7 @@ impl Scripts for Arc<Reach> {
 
     async fn changed(&self) {
         if let Ok(lease) = self.lease().await {
-            self.collect(&lease.link).await;
+            self.collect(&lease.connection).await;
         }
     }
 }

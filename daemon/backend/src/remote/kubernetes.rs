@@ -7,20 +7,21 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
 use crate::program::Program;
-use crate::provisions::Guarded;
+use crate::protected_folders::ProtectedFolders;
 use crate::script::Output;
 
-const QUICK: Duration = Duration::from_secs(30);
-const SLOW: Duration = Duration::from_secs(900);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(30);
+const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A container that waits for one of these reasons will not start by itself.
-const HOPELESS: &[&str] = &["ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContainer"];
+const FATAL_WAIT_REASONS: &[&str] =
+    &["ErrImage", "ImagePullBackOff", "InvalidImageName", "CreateContainer"];
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "kubernetes",
-    scope: Scope::Agent,
+    scope: MachineScope::Agent,
     lacks: &[],
     start_dir: |_| "/workspace",
     machine: pod,
@@ -28,18 +29,19 @@ pub const KIND: Kind = Kind {
 
 struct Pod {
     kubectl: Program,
-    site: Site,
+    spec: MachineSpec,
     mirrored: Option<PathBuf>,
 }
 
-fn pod(site: &Site) -> Result<Box<dyn Machine>> {
-    let terminal = &site.terminal;
-    let kubectl = (site.program("kubectl")?)
+fn pod(spec: &MachineSpec) -> Result<Box<dyn Machine>> {
+    let terminal = &spec.terminal;
+    let kubectl = (spec.program("kubectl")?)
         .with(terminal.kubernetes_context.iter().map(|name| format!("--context={name}")))
         .with(terminal.kubernetes_namespace.iter().map(|name| format!("--namespace={name}")));
-    let mirrored = (terminal.kubernetes_sync_workspace)
-        .then(|| Guarded::of(&site.home, &site.env).workspace(&site.workspace, "kubernetes"));
-    Ok(Box::new(Pod { kubectl, site: site.clone(), mirrored: mirrored.transpose()? }))
+    let mirrored = (terminal.kubernetes_sync_workspace).then(|| {
+        ProtectedFolders::of(&spec.home, &spec.env).workspace(&spec.workspace, "kubernetes")
+    });
+    Ok(Box::new(Pod { kubectl, spec: spec.clone(), mirrored: mirrored.transpose()? }))
 }
 
 #[async_trait]
@@ -49,9 +51,9 @@ impl Machine for Pod {
     }
 
     async fn create(&self) -> Result<()> {
-        let name = &self.site.name;
+        let name = &self.spec.name;
         let mut pod = self.get().await?;
-        if !pod.is_null() && (is_leaving(&pod) || is_over(&pod)) {
+        if !pod.is_null() && (is_terminating(&pod) || has_finished(&pod)) {
             self.delete(&["--force", "--grace-period=0"]).await?;
             pod = Value::Null;
         }
@@ -59,17 +61,17 @@ impl Machine for Pod {
             let manifest = self.manifest().to_string();
             let created = self
                 .kubectl
-                .run(&["create", "--validate=false", "--filename=-"], &manifest, QUICK)
+                .run(&["create", "--validate=false", "--filename=-"], &manifest, SHORT_TIMEOUT)
                 .await;
             created.context(
                 "cannot create a pod; check terminal.kubernetes_namespace and your rights in it",
             )?;
         }
-        let patience = Duration::from_secs(self.site.terminal.kubernetes_start_timeout);
+        let timeout = Duration::from_secs(self.spec.terminal.kubernetes_start_timeout);
         let began = Instant::now();
         loop {
             let wait = ["wait", "--for=condition=Ready", "--timeout=4s", "pod", name];
-            if self.kubectl.run(&wait, "", QUICK).await.is_ok() {
+            if self.kubectl.run(&wait, "", SHORT_TIMEOUT).await.is_ok() {
                 return Ok(());
             }
             let pod = self.get().await?;
@@ -77,16 +79,20 @@ impl Machine for Pod {
                 return Ok(());
             }
             ensure!(
-                !pod.is_null() && !is_leaving(&pod),
+                !pod.is_null() && !is_terminating(&pod),
                 "the pod {name} was deleted as it started"
             );
-            let obstacle = obstacle(&pod);
-            if is_over(&pod) || HOPELESS.iter().any(|reason| obstacle.starts_with(reason)) {
-                bail!("the pod {name} cannot start ({obstacle}); check terminal.kubernetes_image");
+            let wait_reason = wait_reason(&pod);
+            if has_finished(&pod)
+                || FATAL_WAIT_REASONS.iter().any(|reason| wait_reason.starts_with(reason))
+            {
+                bail!(
+                    "the pod {name} cannot start ({wait_reason}); check terminal.kubernetes_image"
+                );
             }
             ensure!(
-                began.elapsed() < patience,
-                "the pod {name} has not started ({obstacle}); check terminal.container_cpu and container_memory"
+                began.elapsed() < timeout,
+                "the pod {name} has not started ({wait_reason}); check terminal.container_cpu and container_memory"
             );
             // `wait` fails at once for one who may not watch pods.
             tokio::time::sleep(Duration::from_millis(250)).await;
@@ -98,27 +104,31 @@ impl Machine for Pod {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        self.inside().run(&receiver(path, text), text, SLOW).await.map(drop)
+        self.inside().run(&upload_command(path, text), text, LONG_TIMEOUT).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {
         self.delete(&["--wait=false"]).await
     }
 
-    fn traits(&self) -> Traits {
-        Traits { outlives_daemon: true, mirrored: self.mirrored.clone(), ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties {
+            outlives_daemon: true,
+            mirrored: self.mirrored.clone(),
+            ..MachineProperties::default()
+        }
     }
 }
 
 impl Pod {
     fn inside(&self) -> Program {
-        self.kubectl.clone().with(["exec", "--stdin", "--container=shell", &self.site.name, "--"])
+        self.kubectl.clone().with(["exec", "--stdin", "--container=shell", &self.spec.name, "--"])
     }
 
-    /// Null if there is none.
+    /// Returns the pod, or null if there is none.
     async fn get(&self) -> Result<Value> {
-        let get = ["get", "pod", &self.site.name, "--ignore-not-found", "--output=json"];
-        let pod = self.kubectl.run(&get, "", QUICK / 2).await;
+        let get = ["get", "pod", &self.spec.name, "--ignore-not-found", "--output=json"];
+        let pod = self.kubectl.run(&get, "", SHORT_TIMEOUT / 2).await;
         let pod = pod.context(
             "cannot reach the cluster; check KUBECONFIG and terminal.kubernetes_context",
         )?;
@@ -127,12 +137,12 @@ impl Pod {
 
     async fn delete(&self, options: &[&str]) -> Result<()> {
         let delete =
-            self.kubectl.clone().with(["delete", "pod", &self.site.name, "--ignore-not-found"]);
-        delete.run(options, "", QUICK).await.map(drop)
+            self.kubectl.clone().with(["delete", "pod", &self.spec.name, "--ignore-not-found"]);
+        delete.run(options, "", SHORT_TIMEOUT).await.map(drop)
     }
 
     fn manifest(&self) -> Value {
-        let Site { name, home, home_id, session, owner, terminal, .. } = &self.site;
+        let MachineSpec { name, home, home_id, session, owner, terminal, .. } = &self.spec;
         let mut resources = json!({"requests": {}, "limits": {}});
         if terminal.container_cpu > 0.0 {
             resources["requests"]["cpu"] =
@@ -145,7 +155,7 @@ impl Pod {
         if terminal.container_disk > 0 {
             resources["limits"]["ephemeral-storage"] =
                 format!("{}Mi", terminal.container_disk).into();
-            // Or else the limit would be requested too.
+            // Without this, the limit would be requested too.
             resources["requests"]["ephemeral-storage"] = "0".into();
         }
         let profile = hermes_proto::text::head(home.name(), 63).trim_end_matches(['-', '_']);
@@ -195,30 +205,30 @@ impl Pod {
 }
 
 fn is_usable(pod: &Value) -> bool {
-    !is_leaving(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object()
+    !is_terminating(pod) && pod["status"]["containerStatuses"][0]["state"]["running"].is_object()
 }
 
-fn is_leaving(pod: &Value) -> bool {
+fn is_terminating(pod: &Value) -> bool {
     !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn is_over(pod: &Value) -> bool {
+fn has_finished(pod: &Value) -> bool {
     matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded"))
 }
 
-/// The cluster's own words on why a pod does not run.
-fn obstacle(pod: &Value) -> String {
+/// Returns the cluster's explanation of why a pod does not run.
+fn wait_reason(pod: &Value) -> String {
     let status = &pod["status"];
     let container = &status["containerStatuses"][0]["state"];
     let conditions = status["conditions"].as_array().into_iter().flatten();
     let mut causes =
         [&container["waiting"], &container["terminated"], status].into_iter().chain(conditions);
-    let words = causes.find_map(|cause| {
+    let message = causes.find_map(|cause| {
         Some(format!(
             "{} {}",
             cause["reason"].as_str()?,
             cause["message"].as_str().unwrap_or_default()
         ))
     });
-    words.as_deref().unwrap_or("no reason given").trim().to_owned()
+    message.as_deref().unwrap_or("no reason given").trim().to_owned()
 }

@@ -18,46 +18,49 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Machine;
-use super::link::call;
+use super::connection::call;
 use crate::files::{Files, LocalFiles, Search};
 use crate::provisions::SHARED_FOLDERS;
 use crate::script::{print_bytes, quote, quote_path};
 
 /// A larger file stays where it is.
-const LARGEST_FILE: u64 = 32 << 20;
-const LARGEST_WORKSPACE: u64 = 1 << 30;
-/// Of skills and uploads, the newest that fit are sent.
-const LARGEST_PROVISIONS: u64 = 192 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
+const MAX_WORKSPACE_BYTES: u64 = 1 << 30;
+/// The newest skills and uploads that fit within this size are sent.
+const MAX_PROVISIONS_BYTES: u64 = 192 << 20;
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_FILES: usize = 400;
 
-/// Each file by its name within the far folder, with its path here.
+/// Each file by its name within the remote folder, with its path here.
 pub type Listing = BTreeMap<PathBuf, (PathBuf, Metadata)>;
 
+/// One remote folder that is kept in step with local files.
 pub struct Mirror {
     folder: PathBuf,
     /// The files as they were when both sides last had the same.
-    known: BTreeMap<PathBuf, Known>,
+    known: BTreeMap<PathBuf, SyncedFile>,
     /// Folders over there that git would ignore, and that are not looked into.
     ignored: BTreeSet<PathBuf>,
     /// Times there have only whole seconds, so a file as new as this may have changed unseen.
     checked_at: i64,
-    told: Option<String>,
+    last_note: Option<String>,
 }
 
+/// A file as it was when both sides last had the same content.
 #[derive(Clone)]
-struct Known {
-    here: Stamp,
+struct SyncedFile {
+    here: LocalStamp,
     /// A link has none: links are sent, and never fetched.
-    there: Option<Signature>,
+    there: Option<RemoteStamp>,
     digest: Vec<u8>,
 }
 
 /// The inode, the size and the time of the last change.
-type Stamp = (u64, u64, i64, i64);
+type LocalStamp = (u64, u64, i64, i64);
 
+/// What a listing of the remote folder shows of a file, by which a change is noticed.
 #[derive(Clone, Copy, PartialEq)]
-struct Signature {
+struct RemoteStamp {
     modified: i64,
     size: u64,
     executable: bool,
@@ -67,12 +70,12 @@ impl Mirror {
     pub fn new(folder: &Path) -> Self {
         let (known, ignored) = Default::default();
         let checked_at = jiff::Timestamp::now().as_second();
-        Self { folder: folder.to_owned(), known, ignored, checked_at, told: None }
+        Self { folder: folder.to_owned(), known, ignored, checked_at, last_note: None }
     }
 
     /// Whether this differs from what was last told about the mirror.
-    pub fn is_news(&mut self, report: Option<String>) -> bool {
-        std::mem::replace(&mut self.told, report) != self.told
+    pub fn is_new_note(&mut self, report: Option<String>) -> bool {
+        std::mem::replace(&mut self.last_note, report) != self.last_note
     }
 
     /// Sends what has changed here. With no change, the machine is not reached.
@@ -134,7 +137,7 @@ pub fn provisions(home: &Home, credentials: Vec<(PathBuf, PathBuf)>) -> Listing 
     let mut total = 0;
     let fitting = shared.into_iter().take_while(|(_, (_, file))| {
         total += file.len();
-        total <= LARGEST_PROVISIONS
+        total <= MAX_PROVISIONS_BYTES
     });
     fitting.chain(credentials.into_iter().filter_map(described)).collect()
 }
@@ -161,17 +164,20 @@ pub fn workspace(host: &LocalFiles, root: &Path) -> Result<Listing> {
         ControlFlow::Continue(())
     })?;
     let total: u64 = listing.values().map(|(_, file)| file.len()).sum();
-    let fits = !coverage.out_of_time && total <= LARGEST_WORKSPACE;
+    let fits = !coverage.out_of_time && total <= MAX_WORKSPACE_BYTES;
     ensure!(fits, "it is too large (the limit is 1 GiB); have git ignore more of it");
     Ok(listing)
 }
 
 fn can_send(name: &Path, file: &Metadata) -> bool {
-    file.len() <= LARGEST_FILE && name.to_str().is_some_and(|name| !name.contains('\n'))
+    file.len() <= MAX_FILE_BYTES && name.to_str().is_some_and(|name| !name.contains('\n'))
 }
 
 /// Moves a batch of files from the listing into an archive.
-fn pack(host: &LocalFiles, listing: &mut Listing) -> Result<(Vec<u8>, BTreeMap<PathBuf, Known>)> {
+fn pack(
+    host: &LocalFiles,
+    listing: &mut Listing,
+) -> Result<(Vec<u8>, BTreeMap<PathBuf, SyncedFile>)> {
     let mut archive = tar::Builder::new(Vec::new());
     let mut packed = BTreeMap::new();
     while archive.get_ref().len() < BATCH_BYTES
@@ -190,25 +196,26 @@ fn pack(host: &LocalFiles, listing: &mut Listing) -> Result<(Vec<u8>, BTreeMap<P
             header.set_size(0);
             archive.append_link(&mut header, &name, target)?;
         } else {
-            let read =
-                host.open(&path).and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut content));
+            let read = host
+                .open(&path)
+                .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut content));
             let Ok(size) = read.map(|size| size as u64) else { continue };
             header.set_size(size);
             archive.append_data(&mut header, &name, &content[..])?;
-            there = Some(Signature::new(file.mtime().max(0), size, file.mode()));
+            there = Some(RemoteStamp::new(file.mtime().max(0), size, file.mode()));
         }
-        packed.insert(name, Known { here: stamp(&file), there, digest: digest(&content) });
+        packed.insert(name, SyncedFile { here: stamp(&file), there, digest: digest(&content) });
     }
     Ok((archive.into_inner()?, packed))
 }
 
-impl Signature {
+impl RemoteStamp {
     fn new(modified: i64, size: u64, mode: u32) -> Self {
         Self { modified, size, executable: mode & 0o100 != 0 }
     }
 }
 
-fn stamp(file: &Metadata) -> Stamp {
+fn stamp(file: &Metadata) -> LocalStamp {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
 

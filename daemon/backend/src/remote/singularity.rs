@@ -6,48 +6,50 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use hermes_home::create_private_dir;
+use hermes_home::{create_private_dir, expand_tilde};
 use hermes_proto::env::AGENT_MARKER;
 use serde_json::Value;
 
-use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
 use crate::program::Program;
-use crate::provisions::{expand_home, storage};
+use crate::provisions::storage;
 use crate::script::Output;
 
-const QUICK: Duration = Duration::from_secs(20);
-/// Long enough to pull and convert an image.
-const SLOW: Duration = Duration::from_secs(1800);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
+/// This is long enough to pull and convert an image.
+const LONG_TIMEOUT: Duration = Duration::from_secs(1800);
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "singularity",
-    scope: Scope::Session,
+    scope: MachineScope::Session,
     lacks: &[],
     start_dir: |_| "/root",
-    machine: |site| {
-        let program = site.program("singularity");
-        let program = site.program("apptainer").or_else(|error| program.map_err(|_| error))?;
-        Ok(Box::new(Instance { program, site: site.clone() }))
+    machine: |spec| {
+        let program = spec.program("singularity");
+        let program = spec.program("apptainer").or_else(|error| program.map_err(|_| error))?;
+        Ok(Box::new(Instance { program, spec: spec.clone() }))
     },
 };
 
 struct Instance {
     program: Program,
-    site: Site,
+    spec: MachineSpec,
 }
 
 #[async_trait]
 impl Machine for Instance {
     async fn find(&self) -> Result<bool> {
-        let listed =
-            self.program.run(&["instance", "list", "--json", &self.site.name], "", QUICK).await?;
+        let listed = self
+            .program
+            .run(&["instance", "list", "--json", &self.spec.name], "", SHORT_TIMEOUT)
+            .await?;
         let listed: Value =
             serde_json::from_str(&listed).context("its list of instances is not JSON")?;
         Ok(listed["instances"].as_array().is_some_and(|instances| !instances.is_empty()))
     }
 
     async fn create(&self) -> Result<()> {
-        let Site { name, home, terminal, .. } = &self.site;
+        let MachineSpec { name, home, terminal, .. } = &self.spec;
         let own = self.own_folder();
         let kept =
             if terminal.container_persistent { own.with_file_name("default") } else { own.clone() };
@@ -70,10 +72,11 @@ impl Machine for Instance {
             start =
                 start.with([format!("--mount=type=bind,\"source={source}\",destination={target}")]);
         }
-        // The next daemon takes the instance over, and must not end it as a stray.
+        // The next daemon takes the instance over, and must not end it as a leftover process.
         start.env.remove(AGENT_MARKER);
-        let image = expand_home(&terminal.singularity_image);
-        let started = start.with(["--"]).run(&[image.as_os_str(), name.as_ref()], "", SLOW).await;
+        let image = expand_tilde(&terminal.singularity_image, None);
+        let started =
+            start.with(["--"]).run(&[image.as_os_str(), name.as_ref()], "", LONG_TIMEOUT).await;
         started.map(drop).context("cannot start an instance; check terminal.singularity_image")
     }
 
@@ -82,30 +85,32 @@ impl Machine for Instance {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        self.inside().run(&receiver(path, text), text, SLOW).await.map(drop)
+        self.inside().run(&upload_command(path, text), text, LONG_TIMEOUT).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {
         if self.find().await? {
-            self.program.run(&["instance", "stop", "--force", &self.site.name], "", QUICK).await?;
+            self.program
+                .run(&["instance", "stop", "--force", &self.spec.name], "", SHORT_TIMEOUT)
+                .await?;
         }
         let own = self.own_folder();
         let _ = tokio::task::spawn_blocking(move || fs::remove_dir_all(own)).await;
         Ok(())
     }
 
-    fn traits(&self) -> Traits {
-        Traits { places_home: true, ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties { places_home: true, ..MachineProperties::default() }
     }
 }
 
 impl Instance {
     fn inside(&self) -> Program {
-        let instance = format!("instance://{}", self.site.name);
+        let instance = format!("instance://{}", self.spec.name);
         self.program.clone().with(["exec", "--cleanenv", "--pwd=/", &instance])
     }
 
     fn own_folder(&self) -> PathBuf {
-        storage(&self.site.home, &self.site.terminal, "singularity").join(&self.site.name)
+        storage(&self.spec.home, &self.spec.terminal, "singularity").join(&self.spec.name)
     }
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use hermes_home::expand_tilde;
 use hermes_proto::hint::HERMES;
 use sha2::{Digest, Sha256};
 
-use super::{Kind, Machine, Scope, Site, Traits, receiver};
+use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
 use crate::program::Program;
-use crate::provisions::expand_home;
 use crate::script::{Output, quote};
 
-const QUICK: Duration = Duration::from_secs(20);
-const SLOW: Duration = Duration::from_secs(900);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
+const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 
 const OPTIONS: &[&str] = &[
     "-T",
@@ -31,8 +31,13 @@ const OPTIONS: &[&str] = &[
     "-oRemoteCommand=none",
 ];
 
-pub const KIND: Kind =
-    Kind { name: "ssh", scope: Scope::Session, lacks: &[], start_dir: |_| "~", machine: host };
+pub const KIND: BackendKind = BackendKind {
+    name: "ssh",
+    scope: MachineScope::Session,
+    lacks: &[],
+    start_dir: |_| "~",
+    machine: host,
+};
 
 struct Host {
     ssh: Program,
@@ -41,30 +46,31 @@ struct Host {
     folder: String,
 }
 
-fn host(site: &Site) -> Result<Box<dyn Machine>> {
-    let terminal = &site.terminal;
+fn host(spec: &MachineSpec) -> Result<Box<dyn Machine>> {
+    let terminal = &spec.terminal;
     let address = terminal.ssh_host.clone();
     let address = address.context(format!(
         "the ssh backend has no host; run `{HERMES} config set terminal.ssh_host HOST`"
     ))?;
-    let mut ssh = site.program("ssh")?.with(OPTIONS);
+    let mut ssh = spec.program("ssh")?.with(OPTIONS);
     ssh = ssh.with(terminal.ssh_user.iter().flat_map(|user| ["-l", user]));
     // The usual port is left to the user's own config.
     ssh = ssh.with((terminal.ssh_port != 22).then(|| format!("-p{}", terminal.ssh_port)));
     if let Some(key) = &terminal.ssh_key {
-        ssh =
-            ssh.with(["-oIdentitiesOnly=yes", "-i"]).with([site.workspace.join(expand_home(key))]);
+        ssh = ssh
+            .with(["-oIdentitiesOnly=yes", "-i"])
+            .with([spec.workspace.join(expand_tilde(key, None))]);
     }
-    // Relative to the home's `run`, so that it fits a socket's address however deep that is.
+    // The path is relative to the home's `run`, so that it fits a socket's address in any home.
     let digest = Sha256::digest(format!("{address} {:?}", ssh.args));
     let ssh = ssh.with([&format!("-oControlPath=ssh-{digest:.12x}"), "--", &address]);
-    Ok(Box::new(Host { ssh, address, folder: format!(".cache/hermes/{}", site.name) }))
+    Ok(Box::new(Host { ssh, address, folder: format!(".cache/hermes/{}", spec.name) }))
 }
 
 #[async_trait]
 impl Machine for Host {
     async fn find(&self) -> Result<bool> {
-        self.ssh.run(&["true"], "", QUICK).await.map(|_| true).with_context(|| {
+        self.ssh.run(&["true"], "", SHORT_TIMEOUT).await.map(|_| true).with_context(|| {
             let address = &self.address;
             format!("cannot log in to {address} without a password; check terminal.ssh_host, ssh_user, ssh_port and ssh_key")
         })
@@ -79,15 +85,18 @@ impl Machine for Host {
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        let [shell, option, script] = receiver(path, text);
-        self.ssh.run(&[shell, option, quote(&script)], text, SLOW).await.map(drop)
+        let [shell, option, script] = upload_command(path, text);
+        self.ssh.run(&[shell, option, quote(&script)], text, LONG_TIMEOUT).await.map(drop)
     }
 
     async fn remove(&self) -> Result<()> {
-        self.ssh.run(&["sh"], &format!("rm -rf \"$HOME\"/{}\n", self.folder), QUICK).await.map(drop)
+        self.ssh
+            .run(&["sh"], &format!("rm -rf \"$HOME\"/{}\n", self.folder), SHORT_TIMEOUT)
+            .await
+            .map(drop)
     }
 
-    fn traits(&self) -> Traits {
-        Traits { hermes_home: Some(self.folder.clone()), ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties { hermes_home: Some(self.folder.clone()), ..MachineProperties::default() }
     }
 }

@@ -9,12 +9,12 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hermes_home::{Home, create_private_dir};
-use hermes_sys::file_id::FileId;
+use hermes_home::{Home, create_private_dir, expand_tilde};
 
-use super::ISOLATION;
+use super::ISOLATION_OPTIONS;
 use crate::BackendContext;
-use crate::provisions::{Credentials, Guarded, SHARED_FOLDERS, expand_home, storage};
+use crate::protected_folders::ProtectedFolders;
+use crate::provisions::{CredentialFiles, SHARED_FOLDERS, storage};
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -44,7 +44,8 @@ const ROOT_ONLY: &[&str] = &[
     "/etc/kubernetes",
 ];
 
-/// Within the user's home. What holds a login, such as `.cargo` as a whole, is left out.
+/// These folders within the user's home are shown. What holds a login, such as `.cargo` as a whole,
+/// is left out.
 const TOOLCHAINS: &[&str] = &[
     ".asdf",
     ".bun",
@@ -71,54 +72,47 @@ const TOOLCHAINS: &[&str] = &[
 /// A folder on `PATH` whose parent holds one of these needs that parent too.
 const INSTALLATIONS: &[&str] = &["pyvenv.cfg", "conda-meta", "lib/node_modules", "pkg/tool"];
 
-pub struct View {
+/// The mounts of a sandbox, and the mapping between its paths and those of the host.
+pub struct SandboxView {
     /// The user's home has its usual path, and other contents.
     pub home: PathBuf,
     pub start_dir: PathBuf,
-    /// By the path inside, which puts a folder before what is in it.
+    /// The key is the path inside the sandbox, whose order puts a folder before what is in it.
     mounts: BTreeMap<PathBuf, Mount>,
     /// For a worktree, the folder that the parent's sandbox can write.
-    parents: Option<PathBuf>,
+    parent_workspace: Option<PathBuf>,
     missing: Option<String>,
-    /// Holds what the session was last told of missing credential files.
-    told: PathBuf,
+    /// The file that holds what the session was last told of missing credential files.
+    last_note: PathBuf,
 }
 
+/// What a sandbox has at one path.
 enum Mount {
     ReadOnly(PathBuf),
     Writable(PathBuf),
-    /// Writable, and the sandbox's own, so it is made when first needed.
+    /// A writable folder that belongs to the sandbox, and is made when first needed.
     Private(PathBuf),
     Link(PathBuf),
     Empty,
 }
 
-impl Mount {
-    fn source(&self) -> Option<&Path> {
-        match self {
-            Self::ReadOnly(source) | Self::Writable(source) | Self::Private(source) => Some(source),
-            Self::Link(_) | Self::Empty => None,
-        }
-    }
-}
-
-impl View {
-    pub fn new(hermes: &Home, seat: &BackendContext<'_>) -> Result<Self> {
-        let (terminal, env) = (&seat.settings.config.terminal, &seat.settings.env);
-        let guarded = Guarded::of(hermes, env);
-        let workspace = guarded.workspace(seat.workspace, "sandbox")?;
-        let home = env.value("HOME").map_or_else(|| expand_home("~"), PathBuf::from);
-        let credentials = Credentials::of(hermes, seat.session, terminal)?;
-        let session = temporaries(hermes).join(seat.session.as_str());
+impl SandboxView {
+    pub fn new(hermes: &Home, context: &BackendContext<'_>) -> Result<Self> {
+        let (terminal, env) = (&context.settings.config.terminal, &context.settings.env);
+        let protected = ProtectedFolders::of(hermes, env);
+        let workspace = protected.workspace(context.workspace, "sandbox")?;
+        let home = env.value("HOME").map_or_else(|| expand_tilde("~", None), PathBuf::from);
+        let credentials = CredentialFiles::of(hermes, context.session, terminal)?;
+        let session = sessions_folder(hermes).join(context.session.as_str());
         let mut view = Self {
             home,
             start_dir: workspace.clone(),
             mounts: BTreeMap::new(),
-            parents: None,
+            parent_workspace: None,
             missing: credentials.report(),
-            told: session.join("told"),
+            last_note: session.join("told"),
         };
-        view.show_system(&guarded);
+        view.show_system(&protected);
         let own_home = match terminal.home_mode.as_str() {
             "profile" => hermes.join("home"),
             _ => storage(hermes, terminal, "sandbox").join("home"),
@@ -133,19 +127,17 @@ impl View {
         }
 
         view.mounts.insert(workspace.clone(), Mount::Writable(workspace));
-        if let Some(bounds) = hermes_home::worktree::WorktreeBounds::around(hermes, seat.workspace)?
+        if let Some(bounds) =
+            hermes_home::worktree::WorktreeBounds::around(hermes, context.workspace)?
         {
-            view.show_worktree(bounds, seat.isolated);
+            view.show_worktree(bounds, context.isolated);
         }
         let configured = |key: &str, path: &str| {
-            let path = match Path::new(path).strip_prefix("~") {
-                Ok(rest) => view.home.join(rest),
-                Err(_) => path.into(),
-            };
+            let path = expand_tilde(path, Some(&view.home));
             let real = || match path.canonicalize() {
                 _ if !path.is_absolute() => bail!("it must start with / or ~"),
                 real => {
-                    guarded.check(real.as_ref().ok().context("it does not exist")?).and(Ok(real?))
+                    protected.check(real.as_ref().ok().context("it does not exist")?).and(Ok(real?))
                 }
             };
             let real =
@@ -161,7 +153,7 @@ impl View {
         for (path, real) in writable {
             view.show(path, Mount::Writable(real));
         }
-        for (path, real) in readable.into_iter().chain(view.toolchains(seat, &guarded)) {
+        for (path, real) in readable.into_iter().chain(view.toolchains(context, &protected)) {
             view.show(path, Mount::ReadOnly(real));
         }
         Ok(view)
@@ -171,7 +163,7 @@ impl View {
     pub fn is_writable(&self, path: &Path) -> bool {
         let real = path.canonicalize().unwrap_or_default();
         let is_parents = |folder: &PathBuf| path.starts_with(folder) || real.starts_with(folder);
-        self.parents.iter().any(is_parents)
+        self.parent_workspace.iter().any(is_parents)
             || self.mounts.iter().any(|(inside, mount)| match mount {
                 Mount::Writable(source) => path.starts_with(inside) || real.starts_with(source),
                 Mount::Private(source) => real.starts_with(source),
@@ -196,26 +188,13 @@ impl View {
         self.mounts.keys().any(|inside| inside.starts_with(path))
     }
 
-    /// What is mounted, and what each mount covers. A sandbox that has
-    /// started keeps a file that is replaced, and loses a mount whose mount point is.
-    pub fn identities(&self) -> Vec<Option<FileId>> {
-        let covered = |inside: &Path| {
-            let (folder, above) = self.mount_above(inside)?;
-            FileId::at(above.source()?.join(inside.strip_prefix(folder).ok()?))
-        };
-        let both = |(inside, mount): (&PathBuf, &Mount)| {
-            [mount.source().and_then(FileId::at), covered(inside)]
-        };
-        self.mounts.iter().flat_map(both).collect()
-    }
-
-    /// Bubblewrap's options. This makes the folders that they name.
+    /// Returns bubblewrap's options, and makes the folders that they name.
     pub fn options(&self, network: bool, read_only: bool) -> Result<Vec<OsString>> {
-        let mut options: Vec<OsString> = ISOLATION.iter().map(Into::into).collect();
+        let mut options: Vec<OsString> = ISOLATION_OPTIONS.iter().map(Into::into).collect();
         options.extend((!network).then(|| "--unshare-net".into()));
         options.extend(["--proc", "/proc", "--dev", "/dev"].map(Into::into));
         for (inside, mount) in &self.mounts {
-            self.clear_way(inside);
+            self.remove_links_at_mount_point(inside);
             let (option, source) = match mount {
                 Mount::ReadOnly(source) => ("--ro-bind", Some(source)),
                 Mount::Writable(source) if read_only => ("--ro-bind", Some(source)),
@@ -229,29 +208,29 @@ impl View {
             options.push(option.into());
             options.extend(source.into_iter().chain([inside]).map(Into::into));
         }
-        // A write that would vanish with the sandbox had better fail.
+        // A write to these would be lost with the sandbox, so it must fail.
         let empty = self.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::Empty));
         for path in empty.map(|(path, _)| path.as_path()).chain([Path::new("/")]) {
             options.extend(["--remount-ro".into(), path.into()]);
         }
-        if let Some(session) = self.told.parent() {
+        if let Some(session) = self.last_note.parent() {
             let _ = fs::File::open(session)
                 .and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
         }
         Ok(options)
     }
 
-    /// Which credential files are missing, once for each change.
-    pub fn missing_news(&self) -> Option<String> {
-        let is_news =
-            |report: &String| fs::read(&self.told).ok().as_deref() != Some(report.as_bytes());
-        self.missing.clone().filter(is_news).inspect(|report| {
-            let _ = self.told.parent().map(create_private_dir);
-            let _ = fs::write(&self.told, report);
+    /// Returns a note on missing credential files, unless the session has had the same note.
+    pub fn take_missing_files_note(&self) -> Option<String> {
+        let is_new =
+            |report: &String| fs::read(&self.last_note).ok().as_deref() != Some(report.as_bytes());
+        self.missing.clone().filter(is_new).inspect(|report| {
+            let _ = self.last_note.parent().map(create_private_dir);
+            let _ = fs::write(&self.last_note, report);
         })
     }
 
-    fn show_system(&mut self, guarded: &Guarded) {
+    fn show_system(&mut self, protected: &ProtectedFolders) {
         for path in SYSTEM.iter().map(Path::new) {
             let mount = match fs::read_link(path) {
                 Ok(target) => Mount::Link(target),
@@ -265,7 +244,7 @@ impl View {
         }
         let root_only =
             ROOT_ONLY.iter().filter(|_| nix::unistd::geteuid().is_root()).map(PathBuf::from);
-        let homes = guarded.user_homes.iter().chain(&guarded.hermes_roots).cloned();
+        let homes = protected.user_homes.iter().chain(&protected.hermes_roots).cloned();
         for path in root_only.chain(homes).filter(|path| is_system(path) && path.exists()) {
             let cover =
                 if path.is_dir() { Mount::Empty } else { Mount::ReadOnly("/dev/null".into()) };
@@ -274,8 +253,12 @@ impl View {
     }
 
     /// Where the user's own programs are, each by its usual path and its real one.
-    fn toolchains(&self, seat: &BackendContext<'_>, guarded: &Guarded) -> Vec<(PathBuf, PathBuf)> {
-        let env = &seat.settings.env;
+    fn toolchains(
+        &self,
+        context: &BackendContext<'_>,
+        protected: &ProtectedFolders,
+    ) -> Vec<(PathBuf, PathBuf)> {
+        let env = &context.settings.env;
         let on_path =
             std::env::split_paths(env.value("PATH").unwrap_or_default()).flat_map(|folder| {
                 let parent = folder
@@ -296,7 +279,7 @@ impl View {
             .filter(|folder| folder.is_absolute() && !is_system(folder) && folder.is_dir())
             .filter_map(|folder| folder.canonicalize().ok().map(|real| (folder, real)))
             .filter(|(_, real)| {
-                !too_wide(real) && real != Path::new("/tmp") && guarded.check(real).is_ok()
+                !too_wide(real) && real != Path::new("/tmp") && protected.check(real).is_ok()
             })
             .collect();
         found.sort();
@@ -321,7 +304,7 @@ impl View {
     }
 
     /// Removes a link that a command has put where a mount point goes, in a folder of its own.
-    fn clear_way(&self, inside: &Path) {
+    fn remove_links_at_mount_point(&self, inside: &Path) {
         let Some((folder, Mount::Private(source))) = self.mount_above(inside) else { return };
         let mut path = source.clone();
         for part in inside.strip_prefix(folder).unwrap_or(inside) {
@@ -333,8 +316,8 @@ impl View {
     }
 }
 
-/// Holds a folder for each session.
-pub fn temporaries(home: &Home) -> PathBuf {
+/// Returns the folder that holds each session's `/tmp`.
+pub fn sessions_folder(home: &Home) -> PathBuf {
     home.join("sandboxes/sandbox/sessions")
 }
 

@@ -13,14 +13,14 @@ use base64::prelude::BASE64_STANDARD;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::{Call, Scripts, io_error, print_bytes, quote, quote_path};
+use super::{ScriptCall, ScriptRunner, io_error, print_bytes, quote, quote_path};
 use crate::files::{
     CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Kind, LocalFiles, Search,
 };
 use crate::{BackendContext, Shared, lock};
 
-/// Prints the kind, size, link count and age of `$p`, the resolved part of it that exists, the rest, and a small
-/// file's content, which saves the trip that would follow.
+/// Prints the kind, size, link count and age of `$p`, the resolved part of it that exists, the
+/// rest, and a small file's content, which saves the round trip that would follow.
 const INSPECT: &str = r#"rest= links=0 kind=missing size=0 names=0 age=0
 while [ ! -e "$p" ]; do
   if [ -L "$p" ]; then
@@ -36,9 +36,9 @@ else kind=special; fi
 printf '%s %s %s %s ' $kind "$size" "$names" "$age"; readlink -f "$p" || exit; printf '//%s\n//' "$rest"
 if [ $kind = file ] && [ "$size" -gt 0 ] && [ "$size" -le 262144 ]; then base64 <"$p" || echo '!'; fi 2>/dev/null"#;
 
-/// Does without a script what it can be sure of. `None` means that nothing was done, and leaves the
-/// answer, or the error, to a script.
-pub trait Shortcut {
+/// File operations that skip the script where the result is sure to be the same. `None` means that
+/// nothing was done, and leaves the answer, or the error, to a script.
+pub trait DirectAccess {
     fn inspect(&self, path: &Path) -> Option<Entry>;
 
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>>;
@@ -49,35 +49,35 @@ pub trait Shortcut {
     fn apply(&self, changes: &[Change]) -> Option<()>;
 }
 
-/// Serves one tool call.
+/// File operations that are done by scripts, for the length of one tool call.
 pub struct ScriptFiles<S> {
     pub scripts: S,
     cancel: CancellationToken,
     /// The one part of the host that is read: the session's saved outputs.
     saved: PathBuf,
     host: LocalFiles,
-    seen: Mutex<Seen>,
+    cache: Mutex<InspectionCache>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct InspectionCache {
     entries: HashMap<PathBuf, Entry>,
-    /// Good only for the very next operation.
+    /// The content that came with the last inspection, which only the next operation may use.
     content: Option<(PathBuf, Vec<u8>)>,
 }
 
-impl<S: Scripts> ScriptFiles<S> {
-    pub fn new(scripts: S, shared: &Shared, seat: &BackendContext<'_>) -> Self {
+impl<S: ScriptRunner> ScriptFiles<S> {
+    pub fn new(scripts: S, shared: &Shared, context: &BackendContext<'_>) -> Self {
         Self {
             scripts,
-            cancel: seat.cancel.clone(),
-            saved: shared.home.session_files(seat.session),
+            cancel: context.cancel.clone(),
+            saved: shared.home.session_files(context.session),
             host: LocalFiles::new(&shared.home),
-            seen: Mutex::default(),
+            cache: Mutex::default(),
         }
     }
 
-    pub(super) fn call(&self, script: &str) -> Result<Call> {
+    pub(super) fn call(&self, script: &str) -> Result<ScriptCall> {
         self.wait(self.scripts.call(script))
     }
 
@@ -96,24 +96,26 @@ impl<S: Scripts> ScriptFiles<S> {
     }
 }
 
-impl<S: Scripts> Files for ScriptFiles<S> {
+impl<S: ScriptRunner> Files for ScriptFiles<S> {
     fn inspect(&self, path: &Path) -> io::Result<Entry> {
         if self.is_saved_output(path) {
             return Ok(Entry { path: path.to_owned(), ..self.host.inspect(path)? });
         }
-        let mut seen = lock(&self.seen);
-        seen.content = None;
-        if let Some(entry) = seen.entries.get(path) {
+        let mut cache = lock(&self.cache);
+        cache.content = None;
+        if let Some(entry) = cache.entries.get(path) {
             return Ok(entry.clone());
         }
-        if let Some(entry) = self.scripts.shortcut().and_then(|shortcut| shortcut.inspect(path)) {
+        if let Some(entry) =
+            self.scripts.direct_access().and_then(|direct_access| direct_access.inspect(path))
+        {
             return Ok(entry);
         }
         let answer = self.ask(&format!("p={}\n{INSPECT}", quote_path(path))).map_err(io_error)?;
         let (entry, content) = read_inspection(&String::from_utf8_lossy(&answer))
             .ok_or_else(|| io::Error::other("the backend's answer makes no sense"))?;
-        seen.content = content.map(|content| (entry.path.clone(), content));
-        seen.entries.extend([path, &entry.path].map(|name| (name.to_owned(), entry.clone())));
+        cache.content = content.map(|content| (entry.path.clone(), content));
+        cache.entries.extend([path, &entry.path].map(|name| (name.to_owned(), entry.clone())));
         Ok(entry)
     }
 
@@ -121,22 +123,29 @@ impl<S: Scripts> Files for ScriptFiles<S> {
         if self.is_saved_output(path) {
             return self.host.open(path);
         }
-        if let Some((_, content)) = lock(&self.seen).content.take().filter(|(of, _)| of == path) {
+        if let Some((_, content)) = lock(&self.cache).content.take().filter(|(of, _)| of == path) {
             return Ok(Box::new(Cursor::new(content)));
         }
-        if let Some(file) = self.scripts.shortcut().and_then(|shortcut| shortcut.open(path)) {
+        if let Some(file) =
+            self.scripts.direct_access().and_then(|direct_access| direct_access.open(path))
+        {
             return Ok(file);
         }
         let script = format!(
             "p={}; [ -f \"$p\" ] || {{ echo 'error: it is not a regular file'; exit 1; }}; base64 <\"$p\"",
             quote_path(path)
         );
-        Ok(Box::new(self.call(&script).map_err(io_error)?.into_decoded(&self.cancel)))
+        Ok(Box::new(self.call(&script).map_err(io_error)?.into_base64_reader(&self.cancel)))
     }
 
     fn apply(&self, changes: &[Change]) -> io::Result<()> {
-        *lock(&self.seen) = Seen::default();
-        if self.scripts.shortcut().and_then(|shortcut| shortcut.apply(changes)).is_some() {
+        *lock(&self.cache) = InspectionCache::default();
+        if self
+            .scripts
+            .direct_access()
+            .and_then(|direct_access| direct_access.apply(changes))
+            .is_some()
+        {
             return Ok(());
         }
         Handle::current().block_on(async {
@@ -184,7 +193,7 @@ fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
         _ => Kind::Missing,
     };
     let content = BASE64_STANDARD.decode(content.replace('\n', "")).ok();
-    // An age does not depend on the far side's clock. It is in whole seconds, so it is rounded up.
+    // An age does not depend on the remote clock. It is in whole seconds, so it is rounded up.
     let modified = Some(hermes_proto::now() - age.parse::<f64>().ok()? - 2.0);
     let (size, links) = (size.parse().ok()?, links.parse().ok()?);
     Some((Entry { path, kind, size, links, modified }, content.filter(|c| !c.is_empty())))
@@ -215,13 +224,13 @@ fn change_script(changes: &[Change]) -> String {
             Change::Write { content, like, .. } => {
                 let new =
                     quote_path(&parent.join(format!(".hermes-{:012x}.tmp", fastrand::u64(..))));
-                let model = like.as_deref().map_or(path.clone(), quote_path);
+                let template = like.as_deref().map_or(path.clone(), quote_path);
                 let _ = writeln!(
                     stage,
                     "[ ! -e \"$p\" ] || [ -f \"$p\" ] || refuse 'it is not a regular file'\n\
                      [ ! -e \"$p\" ] || [ -w \"$p\" ] || refuse 'it is read-only'\n\
                      [ -d {folder} ] || mkdir -p {folder}\n\
-                     [ ! -f {model} ] || cp -a {model} {new}\n\
+                     [ ! -f {template} ] || cp -a {template} {new}\n\
                      {} >{new}",
                     print_bytes(content)
                 );

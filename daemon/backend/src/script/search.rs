@@ -1,4 +1,4 @@
-//! Searching files behind a boundary. The far side lists them and rules out what it can; the
+//! Searching files behind a boundary. A script lists them and rules out what it can; the
 //! matching is done here, so that a pattern means the same on every backend.
 
 use std::io;
@@ -10,23 +10,23 @@ use anyhow::Result;
 use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use tokio_util::sync::CancellationToken;
 
-use super::{ScriptFiles, Scripts, quote, quote_path};
+use super::{ScriptFiles, ScriptRunner, quote, quote_path};
 use crate::files::{Coverage, Files, Found, Kind, Search, search};
 
-/// Files in one archive: few enough for a command line.
+/// One archive holds at most this many files, so that their names fit a command line.
 const BATCH: usize = 400;
 
 /// A larger file comes by a script, which a stop can interrupt.
-const QUICKLY_READ: u64 = 16 << 20;
+const MAX_DIRECT_READ_BYTES: u64 = 16 << 20;
 
-pub fn run<S: Scripts>(
+pub fn run<S: ScriptRunner>(
     files: &ScriptFiles<S>,
     search: &Search,
     cancel: &CancellationToken,
     found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
 ) -> Result<Coverage> {
     let globs = search::globs(search)?;
-    let mut scanner = search::Scanner::new(search)?;
+    let mut scanner = search::LineScanner::new(search)?;
     let out_of_time = || Instant::now() > search.deadline;
     if files.inspect(&search.root)?.kind != Kind::Directory {
         let _ = match &mut scanner {
@@ -37,7 +37,10 @@ pub fn run<S: Scripts>(
     }
 
     let enter = format!("cd {} || exit", quote_path(&search.root));
-    let listing = match files.scripts.shortcut().and_then(|shortcut| shortcut.list(search, cancel))
+    let listing = match files
+        .scripts
+        .direct_access()
+        .and_then(|direct_access| direct_access.list(search, cancel))
     {
         Some(listing) => listing,
         None => read_listing(&files.ask(&format!("{enter}\n{}", listing_script(search)))?, search),
@@ -54,13 +57,14 @@ pub fn run<S: Scripts>(
         return Ok(Coverage { unreadable: 0, out_of_time: out_of_time() });
     };
 
-    let is_at_hand = |path: &Path| {
-        let entry = files.scripts.shortcut().and_then(|shortcut| shortcut.inspect(path));
-        entry.is_some_and(|entry| entry.kind == Kind::File && entry.size <= QUICKLY_READ)
+    let is_directly_readable = |path: &Path| {
+        let entry =
+            files.scripts.direct_access().and_then(|direct_access| direct_access.inspect(path));
+        entry.is_some_and(|entry| entry.kind == Kind::File && entry.size <= MAX_DIRECT_READ_BYTES)
     };
     let mut unreadable = 0;
     for batch in names.chunks(BATCH).take_while(|_| !out_of_time()) {
-        if batch.iter().all(|name| is_at_hand(&search.root.join(name))) {
+        if batch.iter().all(|name| is_directly_readable(&search.root.join(name))) {
             for name in batch.iter().take_while(|_| !out_of_time() && !cancel.is_cancelled()) {
                 let path = search.root.join(name);
                 match files.open(&path).and_then(|file| scanner.scan(&path, file, found)) {
@@ -74,7 +78,7 @@ pub fn run<S: Scripts>(
             continue;
         }
         let archive = files.call(&format!("{enter}\n{}", archive_script(batch)))?;
-        let mut archive = tar::Archive::new(archive.into_decoded(cancel));
+        let mut archive = tar::Archive::new(archive.into_base64_reader(cancel));
         let mut read = 0;
         for entry in archive.entries()?.take_while(|_| !out_of_time()) {
             let entry = entry?;

@@ -10,55 +10,65 @@ use hermes_http as http;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
 use hermes_proto::text;
+use reqwest::multipart::{Form, Part};
 use reqwest::{Client, Method, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
-const QUICK: Duration = Duration::from_secs(10);
-const SLOW: Duration = Duration::from_secs(120);
-const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
-const LONGEST_BODY: usize = 192 << 20;
+const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+const MAX_BODY_BYTES: usize = 192 << 20;
 
-pub struct Service {
+/// A cloud service, with the variables that hold its URL and its key.
+pub struct CloudService {
     pub name: &'static str,
     pub url: &'static str,
     pub url_variable: &'static str,
     pub key_variable: &'static str,
 }
 
+/// A client of one service's HTTP API.
 #[derive(Clone)]
-pub struct Api {
-    service: &'static Service,
+pub struct CloudApi {
+    service: &'static CloudService,
     base: Url,
     key: Option<String>,
-    /// For its proxy and certificates.
+    /// These variables choose the proxy and the certificates.
     env: Arc<Env>,
     client: Arc<OnceLock<Client>>,
 }
 
-pub struct Request<'a> {
-    api: &'a Api,
+/// A request that is being built.
+pub struct ApiRequest<'a> {
+    api: &'a CloudApi,
     method: Method,
     url: Url,
     headers: Vec<(&'static str, String)>,
-    body: Bytes,
+    body: RequestBody,
     repeatable: bool,
     limit: Duration,
+}
+
+/// What a request sends, kept in a form from which each attempt can build its own body.
+enum RequestBody {
+    Plain(Bytes),
+    FormFile { field: &'static str, file_name: &'static str, content: Bytes },
 }
 
 /// An answer other than success.
 #[derive(Debug, thiserror::Error)]
 #[error("{text}")]
-struct Refusal {
+struct StatusError {
     status: u16,
     text: String,
 }
 
 pub fn status_of<T>(result: &Result<T>) -> Option<u16> {
-    Some(result.as_ref().err()?.downcast_ref::<Refusal>()?.status)
+    Some(result.as_ref().err()?.downcast_ref::<StatusError>()?.status)
 }
 
-/// `None` if the service says that there is no such thing, or no longer.
+/// Gives `None` if the service says that there is no such thing, or no longer.
 pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     if matches!(status_of(&result), Some(404 | 410)) { Ok(None) } else { result.map(Some) }
 }
@@ -67,8 +77,8 @@ pub fn unset(variable: &str) -> String {
     format!("{variable} is not set; run `{HERMES} config set {variable} VALUE`")
 }
 
-impl Api {
-    pub fn new(service: &'static Service, env: &Env) -> Result<Self> {
+impl CloudApi {
+    pub fn new(service: &'static CloudService, env: &Env) -> Result<Self> {
         let url = env.value(service.url_variable).unwrap_or(service.url);
         Ok(Self {
             service,
@@ -80,32 +90,40 @@ impl Api {
     }
 
     /// Another server of the same service, which takes a key of its own.
-    pub fn branch(&self, url: &str, key: &str) -> Result<Self> {
+    pub fn with_server(&self, url: &str, key: &str) -> Result<Self> {
         let base = safe_url(url).with_context(|| format!("{} gave it", self.service.name))?;
         Ok(Self { base, key: Some(key.into()), client: Arc::default(), ..self.clone() })
     }
 
-    pub fn get(&self, path: &[&str]) -> Request<'_> {
+    pub fn get(&self, path: &[&str]) -> ApiRequest<'_> {
         self.request(Method::GET, path).repeatable()
     }
 
-    pub fn post(&self, path: &[&str], body: &Value) -> Request<'_> {
+    pub fn post(&self, path: &[&str], body: &Value) -> ApiRequest<'_> {
         self.request(Method::POST, path).json(body)
     }
 
-    pub fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
+    pub fn request(&self, method: Method, path: &[&str]) -> ApiRequest<'_> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        let (headers, body) = Default::default();
-        Request { api: self, method, url, headers, body, repeatable: false, limit: QUICK }
+        let (headers, body) = (Vec::new(), RequestBody::Plain(Bytes::new()));
+        ApiRequest {
+            api: self,
+            method,
+            url,
+            headers,
+            body,
+            repeatable: false,
+            limit: SHORT_TIMEOUT,
+        }
     }
 
-    /// The service's own words, made fit for an error.
-    pub fn quote(&self, words: &str) -> String {
-        let words = self.key.as_ref().map_or(words.into(), |key| words.replace(key, "***"));
-        text::one_line(&words, 500)
+    /// Makes the service's text fit for an error: one short line, without the key.
+    pub fn quote(&self, message: &str) -> String {
+        let message = self.key.as_ref().map_or(message.into(), |key| message.replace(key, "***"));
+        text::one_line(&message, 500)
     }
 
     fn key(&self) -> Result<&str> {
@@ -128,27 +146,27 @@ impl Api {
     }
 
     fn unreachable(&self, cause: &str) -> anyhow::Error {
-        let Service { name, url_variable, .. } = self.service;
+        let CloudService { name, url_variable, .. } = self.service;
         let origin = self.base.origin().ascii_serialization();
         anyhow!("cannot reach {name} at {origin} ({cause}); check the network and {url_variable}")
     }
 
-    async fn refusal(&self, response: Response) -> anyhow::Error {
+    async fn status_error(&self, response: Response) -> anyhow::Error {
         let status = response.status().as_u16();
-        let body = timeout(QUICK, whole(response)).await.ok().and_then(Result::ok);
+        let body = timeout(SHORT_TIMEOUT, read_body(response)).await.ok().and_then(Result::ok);
         let body = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
         let json: Value = serde_json::from_str(&body).unwrap_or_default();
         let places = [&json["error"]["message"], &json["message"], &json["error"]];
-        let words = self.quote(places.into_iter().find_map(Value::as_str).unwrap_or(&body));
-        let mut text = format!("{} answered {status}: {words}", self.service.name);
+        let message = self.quote(places.into_iter().find_map(Value::as_str).unwrap_or(&body));
+        let mut text = format!("{} answered {status}: {message}", self.service.name);
         if matches!(status, 401 | 403) {
             text += &format!("; check {}", self.service.key_variable);
         }
-        Refusal { status, text }.into()
+        StatusError { status, text }.into()
     }
 }
 
-impl Request<'_> {
+impl ApiRequest<'_> {
     pub fn query(mut self, name: &str, value: &str) -> Self {
         self.url.query_pairs_mut().append_pair(name, value);
         self
@@ -164,40 +182,54 @@ impl Request<'_> {
     }
 
     pub fn body(self, kind: &str, body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), ..self }.header("content-type", kind)
+        Self { body: RequestBody::Plain(body.into()), ..self }.header("content-type", kind)
     }
 
-    /// Doing it twice does no harm. Without this, only what surely had no effect is sent again.
+    /// Sends a multipart form whose only field is a file.
+    pub fn form_file(self, field: &'static str, file_name: &'static str, content: Bytes) -> Self {
+        Self { body: RequestBody::FormFile { field, file_name, content }, ..self }
+    }
+
+    /// Marks the request as harmless to repeat. Any other is sent again only if it surely had no
+    /// effect.
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
     }
 
     pub fn slow(self) -> Self {
-        Self { limit: SLOW, ..self }
+        Self { limit: LONG_TIMEOUT, ..self }
     }
 
     /// The answer's JSON, or null if it has no body.
     pub async fn value(self) -> Result<Value> {
         let api = self.api;
-        let body = timeout(SLOW, whole(self.send().await?)).await;
+        let body = timeout(LONG_TIMEOUT, read_body(self.send().await?)).await;
         let body = body.map_err(|_| api.unreachable("its answer stalled"))??;
         if body.is_empty() {
             return Ok(Value::Null);
         }
-        let Service { name, url_variable, .. } = api.service;
+        let CloudService { name, url_variable, .. } = api.service;
         let value = serde_json::from_slice(&body).ok();
         value.with_context(|| format!("the answer of {name} is not JSON; check {url_variable}"))
     }
 
-    pub async fn lines(self) -> Result<Lines> {
-        Ok(Lines { response: self.send().await?, unread: Vec::new() })
+    pub async fn lines(self) -> Result<ResponseLines> {
+        Ok(ResponseLines { response: self.send().await?, unread: Vec::new() })
     }
 
     async fn send(self) -> Result<Response> {
-        let (api, mut pauses) = (self.api, PAUSES.into_iter());
+        let (api, mut pauses) = (self.api, RETRY_DELAYS.into_iter());
         loop {
             let request = api.client()?.request(self.method.clone(), self.url.clone());
-            let mut request = request.bearer_auth(api.key()?).body(self.body.clone());
+            let request = request.bearer_auth(api.key()?);
+            let mut request = match &self.body {
+                RequestBody::Plain(body) => request.body(body.clone()),
+                RequestBody::FormFile { field, file_name, content } => {
+                    let part = Part::stream_with_length(content.clone(), content.len() as u64);
+                    let part = part.file_name(*file_name).mime_str("application/octet-stream")?;
+                    request.multipart(Form::new().part(*field, part))
+                }
+            };
             for (name, value) in &self.headers {
                 request = request.header(*name, value);
             }
@@ -206,8 +238,8 @@ impl Request<'_> {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) => {
                     let status = response.status().as_u16();
-                    let passing = self.repeatable && matches!(status, 500 | 502..=504);
-                    (status == 429 || passing, api.refusal(response).await)
+                    let transient = self.repeatable && matches!(status, 500 | 502..=504);
+                    (status == 429 || transient, api.status_error(response).await)
                 }
                 Err(error) => {
                     (self.repeatable || error.is_connect(), api.unreachable(&cause(error)))
@@ -219,13 +251,13 @@ impl Request<'_> {
 }
 
 /// An answer that is read as it comes.
-pub struct Lines {
+pub struct ResponseLines {
     response: Response,
     unread: Vec<u8>,
 }
 
-impl Lines {
-    /// `None` when the answer has ended or broken off; what it holds tells which.
+impl ResponseLines {
+    /// Returns `None` when the answer has ended or broken off; what it holds tells which.
     pub async fn next(&mut self) -> Option<String> {
         let mut searched = 0;
         loop {
@@ -233,18 +265,18 @@ impl Lines {
                 let line: Vec<u8> = self.unread.drain(..=searched + end).collect();
                 return Some(String::from_utf8_lossy(line.trim_ascii_end()).into_owned());
             }
-            searched = Some(self.unread.len()).filter(|&length| length < LONGEST_BODY)?;
+            searched = Some(self.unread.len()).filter(|&length| length < MAX_BODY_BYTES)?;
             self.unread.extend_from_slice(&self.response.chunk().await.ok()??);
         }
     }
 }
 
-async fn whole(mut response: Response) -> Result<Vec<u8>> {
+async fn read_body(mut response: Response) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     let broke = |error| anyhow!("the answer broke off ({})", cause(error));
     while let Some(chunk) = response.chunk().await.map_err(broke)? {
         body.extend_from_slice(&chunk);
-        ensure!(body.len() <= LONGEST_BODY, "the answer is too long");
+        ensure!(body.len() <= MAX_BODY_BYTES, "the answer is too long");
     }
     Ok(body)
 }
@@ -253,7 +285,7 @@ fn cause(error: reqwest::Error) -> String {
     anyhow::Error::from(error.without_url()).root_cause().to_string()
 }
 
-/// A key crosses no network in the clear.
+/// Refuses a URL by which the key would cross a network unencrypted.
 fn safe_url(text: &str) -> Result<Url> {
     let is_safe = |url: &Url| {
         let here = url.host_str() == Some("localhost")

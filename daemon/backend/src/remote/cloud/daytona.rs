@@ -1,4 +1,5 @@
-//! The `daytona` backend, on version 2 of its API. Names are not unique there, so ids are remembered.
+//! The `daytona` backend, on version 2 of its API. Names are not unique there, so ids are
+//! remembered.
 
 mod toolbox;
 
@@ -11,66 +12,66 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::toolbox::Toolbox;
-use super::api::{Api, Service, if_found};
-use super::memo::{Counter, Memo};
-use super::{Pace, backstop, take_back_provisions};
+use super::api::{CloudApi, CloudService, if_found};
+use super::saved_id::{CreateRoute, SavedId};
+use super::{PollBackoff, remove_hermes_home, service_idle_timeout};
 use crate::lock;
-use crate::remote::{Kind, Machine, Scope, Site, Traits};
+use crate::remote::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec};
 use crate::script::Output;
 
-const DAYTONA: Service = Service {
+const DAYTONA: CloudService = CloudService {
     name: "Daytona",
     url: "https://api.daytona.com",
     url_variable: "DAYTONA_V2_API_URL",
     key_variable: "DAYTONA_API_KEY",
 };
-const COUNTER: Counter = Counter { path: &["sandboxes"], header: "idempotency-key" };
+const CREATE_ROUTE: CreateRoute = CreateRoute { path: &["sandboxes"], header: "idempotency-key" };
 
 /// Each session has a sandbox, so stopped ones would pile up if they were kept for good.
 const KEPT_SECONDS: u64 = 30 * 86_400;
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "daytona",
-    scope: Scope::Session,
+    scope: MachineScope::Session,
     lacks: &[],
     start_dir: |_| "~",
-    machine: |site| {
-        Ok(Box::new(Sandbox {
-            api: Api::new(&DAYTONA, &site.env)?,
-            memo: Memo::new(site, "daytona", &site.name),
-            site: site.clone(),
+    machine: |spec| {
+        Ok(Box::new(DaytonaSandbox {
+            api: CloudApi::new(&DAYTONA, &spec.env)?,
+            saved_id: SavedId::new(spec, "daytona", &spec.name),
+            spec: spec.clone(),
             toolbox: Mutex::default(),
         }))
     },
 };
 
-struct Sandbox {
-    api: Api,
-    memo: Memo,
-    site: Site,
+struct DaytonaSandbox {
+    api: CloudApi,
+    saved_id: SavedId,
+    spec: MachineSpec,
     toolbox: Mutex<Option<Arc<Toolbox>>>,
 }
 
 #[async_trait]
-impl Machine for Sandbox {
+impl Machine for DaytonaSandbox {
     async fn find(&self) -> Result<bool> {
-        let Some(id) = self.memo.settle(&self.api, &COUNTER).await? else {
+        let Some(id) = self.saved_id.resolve(&self.api, &CREATE_ROUTE).await? else {
             let search = self.api.get(&["sandboxes", "search"]).query("limit", "1");
             return if_found(search.value().await).map(|_| false);
         };
-        Ok(self.look(&id).await?["status"] == "running")
+        Ok(self.refresh(&id).await?["status"] == "running")
     }
 
     async fn create(&self) -> Result<()> {
-        if let Some(id) = self.memo.settle(&self.api, &COUNTER).await? {
-            let mut sandbox = self.once_steady(&id).await?;
+        if let Some(id) = self.saved_id.resolve(&self.api, &CREATE_ROUTE).await? {
+            let mut sandbox = self.wait_until_stable(&id).await?;
             if let Some(status @ ("stopped" | "paused")) = sandbox["status"].as_str() {
                 self.act(&id, if status == "stopped" { "start" } else { "resume" }).await?;
-                self.keep_longer(&id).await;
-                let (mut pace, before) = (Pace::slow(), sandbox["status"].clone());
+                self.extend_expiry(&id).await;
+                let (mut backoff, before) = (PollBackoff::slow(), sandbox["status"].clone());
                 while sandbox["status"] == before {
-                    pace.wait_for("the sandbox to start again").await?;
-                    sandbox = self.once_steady(&id).await?;
+                    backoff.wait_for("the sandbox to start again").await?;
+                    sandbox = self.wait_until_stable(&id).await?;
                 }
             }
             if sandbox["status"] == "running" {
@@ -79,10 +80,10 @@ impl Machine for Sandbox {
             self.delete(&id).await?;
         }
         let image = self.image().await.context("check terminal.daytona_image")?;
-        let id = self.memo.order(&self.api, &COUNTER, self.order(&image)).await.context(
+        let id = self.saved_id.create(&self.api, &CREATE_ROUTE, self.creation_body(&image)).await.context(
             "cannot make a sandbox; check terminal.container_cpu, container_memory and container_disk",
         )?;
-        let sandbox = self.once_steady(&id).await?;
+        let sandbox = self.wait_until_stable(&id).await?;
         if sandbox["status"] != "running" {
             self.delete(&id).await?;
             bail!("the new sandbox did not start: {}", self.reason(&sandbox));
@@ -99,28 +100,30 @@ impl Machine for Sandbox {
     }
 
     async fn remove(&self) -> Result<()> {
-        let Some(id) = self.memo.settle(&self.api, &COUNTER).await? else { return Ok(()) };
-        if !self.site.terminal.container_persistent {
+        let Some(id) = self.saved_id.resolve(&self.api, &CREATE_ROUTE).await? else {
+            return Ok(());
+        };
+        if !self.spec.terminal.container_persistent {
             return self.delete(&id).await;
         }
-        match self.once_steady(&id).await?["status"].as_str() {
+        match self.wait_until_stable(&id).await?["status"].as_str() {
             Some("stopped" | "paused") => Ok(()),
             Some("running") => {
-                take_back_provisions(self).await;
+                remove_hermes_home(self).await;
                 self.act(&id, "stop").await
             }
             _ => self.delete(&id).await,
         }
     }
 
-    fn traits(&self) -> Traits {
-        Traits { outlives_daemon: true, ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties { outlives_daemon: true, ..MachineProperties::default() }
     }
 }
 
-impl Sandbox {
-    /// Null if it is gone. One that runs becomes the one in use.
-    async fn look(&self, id: &str) -> Result<Value> {
+impl DaytonaSandbox {
+    /// Returns the sandbox, or null if it is gone. If it runs, its toolbox is used from now on.
+    async fn refresh(&self, id: &str) -> Result<Value> {
         let sandbox = if_found(self.api.get(&["sandboxes", id]).value().await)?.unwrap_or_default();
         if sandbox["status"] == "running" {
             let url =
@@ -130,14 +133,16 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    async fn once_steady(&self, id: &str) -> Result<Value> {
+    async fn wait_until_stable(&self, id: &str) -> Result<Value> {
         // A status that is new to us must not pass for a failure, which would cost the disk.
-        const STEADY: &[&str] = &["running", "stopped", "paused", "failed", "lost", "deleted"];
-        let mut pace = Pace::slow();
+        const STABLE: &[&str] = &["running", "stopped", "paused", "failed", "lost", "deleted"];
+        let mut backoff = PollBackoff::slow();
         loop {
-            let sandbox = self.look(id).await?;
-            match sandbox["status"].as_str().filter(|status| !STEADY.contains(status)) {
-                Some(status) => pace.wait_for(&format!("the sandbox, which is {status}")).await?,
+            let sandbox = self.refresh(id).await?;
+            match sandbox["status"].as_str().filter(|status| !STABLE.contains(status)) {
+                Some(status) => {
+                    backoff.wait_for(&format!("the sandbox, which is {status}")).await?
+                }
                 None => return Ok(sandbox),
             }
         }
@@ -145,10 +150,10 @@ impl Sandbox {
 
     /// The id of Daytona's copy of the image. It has no name, so it expires when unused.
     async fn image(&self) -> Result<String> {
-        let reference = &self.site.terminal.daytona_image;
+        let reference = &self.spec.terminal.daytona_image;
         let digest = format!("{:x}", Sha256::digest(reference));
-        let memo = Memo::new(&self.site, "daytona", &format!("image-{}", &digest[..16]));
-        let (mut known, mut pulled, mut pace) = (memo.id(), false, Pace::slow());
+        let saved_id = SavedId::new(&self.spec, "daytona", &format!("image-{}", &digest[..16]));
+        let (mut known, mut pulled, mut backoff) = (saved_id.id(), false, PollBackoff::slow());
         loop {
             if let Some(id) = &known {
                 let image = self.api.get(&["images", id]).value().await;
@@ -156,7 +161,7 @@ impl Sandbox {
                 match image["status"].as_str() {
                     Some("ready") => return Ok(id.clone()),
                     Some("pending" | "building") => {
-                        pace.wait_for("Daytona to pull the image").await?;
+                        backoff.wait_for("Daytona to pull the image").await?;
                         continue;
                     }
                     _ if pulled => bail!("cannot pull {reference}: {}", self.reason(&image)),
@@ -166,20 +171,20 @@ impl Sandbox {
             let source = json!({"source": {"type": "registry", "ref": reference}});
             let image = self.api.post(&["images"], &source).slow().value().await?;
             let id = image["id"].as_str().context("the new image has no id")?;
-            memo.remember(id)?;
+            saved_id.remember(id)?;
             (known, pulled) = (Some(id.into()), true);
         }
     }
 
-    fn order(&self, image: &str) -> Value {
-        let Site { name, terminal, home_id, session, .. } = &self.site;
-        let mut order = json!({
+    fn creation_body(&self, image: &str) -> Value {
+        let MachineSpec { name, terminal, home_id, session, .. } = &self.spec;
+        let mut creation_body = json!({
             "name": name,
             "image": image,
             "labels": {"hermes-home": home_id, "hermes-session": session},
             "persistent": terminal.container_persistent,
             "lifecycle_policy": {
-                "idle_expiry_seconds": backstop(terminal).as_secs(),
+                "idle_expiry_seconds": service_idle_timeout(terminal).as_secs(),
                 "on_idle_timeout": if terminal.container_persistent { "stop" } else { "delete" },
                 "timeout_seconds": KEPT_SECONDS,
                 "on_timeout": "delete",
@@ -191,16 +196,16 @@ impl Sandbox {
             ("disk_mib", json!(terminal.container_disk)),
         ];
         for (key, size) in sizes.into_iter().filter(|(_, size)| size.as_f64() > Some(0.0)) {
-            order[key] = size;
+            creation_body[key] = size;
         }
-        order
+        creation_body
     }
 
-    async fn keep_longer(&self, id: &str) {
+    async fn extend_expiry(&self, id: &str) {
         let request = self.api.request(Method::PATCH, &["sandboxes", id, "lifecycle-policy"]);
         let request = request.json(&json!({"timeout_seconds": KEPT_SECONDS})).repeatable();
         if let Err(error) = request.value().await {
-            tracing::warn!("cannot put off the expiry of {}: {error:#}", self.site.name);
+            tracing::warn!("cannot put off the expiry of {}: {error:#}", self.spec.name);
         }
     }
 
@@ -212,10 +217,10 @@ impl Sandbox {
     async fn delete(&self, id: &str) -> Result<()> {
         let request = self.api.request(Method::DELETE, &["sandboxes", id]);
         if let Err(error) = if_found(request.repeatable().slow().value().await) {
-            let status = self.look(id).await?["status"].take();
+            let status = self.refresh(id).await?["status"].take();
             ensure!(status == "deleting" || status == "deleted", error);
         }
-        self.memo.forget();
+        self.saved_id.forget();
         Ok(())
     }
 

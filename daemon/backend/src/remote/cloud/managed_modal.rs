@@ -10,30 +10,33 @@ use hermes_proto::env::Env;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::{Api, Service, if_found, status_of};
-use super::memo::{Counter, Memo};
-use super::{Pace, backstop};
-use crate::remote::{Ability, Kind, Machine, Scope, Site, Traits};
+use super::api::{CloudApi, CloudService, if_found, status_of};
+use super::saved_id::{CreateRoute, SavedId};
+use super::{PollBackoff, service_idle_timeout};
+use crate::remote::{
+    BackendKind, Capability, Machine, MachineProperties, MachineScope, MachineSpec,
+};
 use crate::script::{Output, quote};
 
-const GATEWAY: Service = Service {
+const GATEWAY: CloudService = CloudService {
     name: "the Modal gateway",
     url: "https://modal-gateway.nousresearch.com",
     url_variable: "MODAL_GATEWAY_URL",
     key_variable: "TOOL_GATEWAY_USER_TOKEN",
 };
-const COUNTER: Counter = Counter { path: &["v1", "sandboxes"], header: "x-idempotency-key" };
+const CREATE_ROUTE: CreateRoute =
+    CreateRoute { path: &["v1", "sandboxes"], header: "x-idempotency-key" };
 const LIFETIME: Duration = Duration::from_secs(3600);
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "managed_modal",
-    scope: Scope::Session,
-    lacks: &[Ability::Streaming, Ability::Upload, Ability::Input],
+    scope: MachineScope::Session,
+    lacks: &[Capability::Streaming, Capability::Upload, Capability::Input],
     start_dir: |_| "/root",
-    machine: |site| {
-        let (api, memo) =
-            (Api::new(&GATEWAY, &site.env)?, Memo::new(site, "managed_modal", &site.name));
-        Ok(Box::new(Managed { api, memo, site: site.clone() }))
+    machine: |spec| {
+        let (api, saved_id) =
+            (CloudApi::new(&GATEWAY, &spec.env)?, SavedId::new(spec, "managed_modal", &spec.name));
+        Ok(Box::new(GatewaySandbox { api, saved_id, spec: spec.clone() }))
     },
 };
 
@@ -43,19 +46,19 @@ pub fn is_chosen_by_mode(terminal: &Terminal, env: &Env) -> bool {
     terminal.backend == "modal" && (mode == "managed" || (mode == "auto" && has_token))
 }
 
-struct Managed {
-    api: Api,
-    memo: Memo,
-    site: Site,
+struct GatewaySandbox {
+    api: CloudApi,
+    saved_id: SavedId,
+    spec: MachineSpec,
 }
 
 #[async_trait]
-impl Machine for Managed {
+impl Machine for GatewaySandbox {
     /// No route describes a sandbox, so this asks for something that does not exist to learn
     /// whether the gateway answers, and runs a command to learn whether the sandbox does.
     async fn find(&self) -> Result<bool> {
-        if self.memo.settle(&self.api, &COUNTER).await?.is_none() {
-            let nothing = self.api.get(&["v1", "sandboxes", &self.site.name, "execs", "none"]);
+        if self.saved_id.resolve(&self.api, &CREATE_ROUTE).await?.is_none() {
+            let nothing = self.api.get(&["v1", "sandboxes", &self.spec.name, "execs", "none"]);
             let answer = nothing.value().await;
             return if status_of(&answer) == Some(400) {
                 Ok(false)
@@ -74,21 +77,21 @@ impl Machine for Managed {
 
     async fn create(&self) -> Result<()> {
         self.remove().await?;
-        let Site { name, terminal, .. } = &self.site;
-        let mut order = json!({
+        let MachineSpec { name, terminal, .. } = &self.spec;
+        let mut body = json!({
             "image": terminal.modal_image,
             "cwd": "/root",
             "cpu": if terminal.container_cpu > 0.0 { terminal.container_cpu } else { 1.0 },
             "memoryMiB": if terminal.container_memory > 0 { terminal.container_memory } else { 5120 },
             "timeoutMs": LIFETIME.as_secs() * 1000,
-            "idleTimeoutMs": backstop(terminal).min(LIFETIME).as_secs() * 1000,
+            "idleTimeoutMs": service_idle_timeout(terminal).min(LIFETIME).as_secs() * 1000,
             "persistentFilesystem": terminal.container_persistent,
             "logicalKey": name,
         });
         if terminal.container_disk > 0 {
-            order["diskMiB"] = terminal.container_disk.into();
+            body["diskMiB"] = terminal.container_disk.into();
         }
-        let made = self.memo.order(&self.api, &COUNTER, order).await;
+        let made = self.saved_id.create(&self.api, &CREATE_ROUTE, body).await;
         made.map(drop).context("cannot make a sandbox; check terminal.modal_image")
     }
 
@@ -108,33 +111,33 @@ impl Machine for Managed {
             (piece, rest) = rest.split_at(rest.floor_char_boundary(512 * 1024));
             let append = format!("umask 077; cat >>{}", quote(path));
             let result = self.start(&append, piece).await?.finish().await?;
-            let said = self.api.quote(result["output"].as_str().unwrap_or_default());
-            ensure!(result["returncode"] == 0, "cannot write in /tmp: {said}");
+            let printed = self.api.quote(result["output"].as_str().unwrap_or_default());
+            ensure!(result["returncode"] == 0, "cannot write in /tmp: {printed}");
         }
         Ok(())
     }
 
     async fn remove(&self) -> Result<()> {
-        if let Some(id) = self.memo.settle(&self.api, &COUNTER).await? {
-            let body = json!({"snapshotBeforeTerminate": self.site.terminal.container_persistent});
+        if let Some(id) = self.saved_id.resolve(&self.api, &CREATE_ROUTE).await? {
+            let body = json!({"snapshotBeforeTerminate": self.spec.terminal.container_persistent});
             let request = self.api.post(&["v1", "sandboxes", &id, "terminate"], &body);
             let ended = request.repeatable().slow().value().await;
             if status_of(&ended) != Some(409) {
                 if_found(ended)?;
             }
-            self.memo.forget();
+            self.saved_id.forget();
         }
         Ok(())
     }
 
-    fn traits(&self) -> Traits {
-        Traits { outlives_daemon: true, ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties { outlives_daemon: true, ..MachineProperties::default() }
     }
 }
 
-impl Managed {
+impl GatewaySandbox {
     async fn start(&self, command: &str, input: &str) -> Result<Exec> {
-        let sandbox = self.memo.id().context("the sandbox has been removed")?;
+        let sandbox = self.saved_id.id().context("the sandbox has been removed")?;
         let id = uuid();
         let mut body = json!({
             "execId": id, "command": command, "cwd": "/", "timeoutMs": LIFETIME.as_secs() * 1000,
@@ -149,9 +152,9 @@ impl Managed {
     }
 }
 
-/// Dropping one that has not finished cancels it.
+/// A command at the gateway. Dropping one that has not finished cancels it.
 struct Exec {
-    api: Api,
+    api: CloudApi,
     sandbox: String,
     id: String,
     state: Value,
@@ -159,16 +162,16 @@ struct Exec {
 
 impl Exec {
     async fn finish(mut self) -> Result<Value> {
-        let mut pace = Pace::new(Duration::from_millis(250), LIFETIME);
-        while !self.is_over() {
-            pace.wait_for("the command").await?;
+        let mut backoff = PollBackoff::new(Duration::from_millis(250), LIFETIME);
+        while !self.has_finished() {
+            backoff.wait_for("the command").await?;
             let path = ["v1", "sandboxes", &self.sandbox, "execs", &self.id];
             self.state = self.api.get(&path).value().await?;
         }
         Ok(self.state.clone())
     }
 
-    fn is_over(&self) -> bool {
+    fn has_finished(&self) -> bool {
         let status = self.state["status"].as_str();
         matches!(status, Some("completed" | "failed" | "cancelled" | "timeout"))
     }
@@ -177,7 +180,7 @@ impl Exec {
 impl Drop for Exec {
     fn drop(&mut self) {
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
-        if !self.is_over() {
+        if !self.has_finished() {
             let (api, sandbox, id) = (self.api.clone(), self.sandbox.clone(), self.id.clone());
             runtime.spawn(async move {
                 let path = ["v1", "sandboxes", &sandbox, "execs", &id, "cancel"];

@@ -12,14 +12,14 @@ use flate2::write::GzEncoder;
 use reqwest::Method;
 use serde_json::json;
 
-use self::logs::Logs;
-use super::api::{Api, Request, Service, if_found, status_of, unset};
-use super::{Pace, backstop, take_back_provisions};
+use self::logs::VercelLogs;
+use super::api::{ApiRequest, CloudApi, CloudService, if_found, status_of, unset};
+use super::{PollBackoff, remove_hermes_home, service_idle_timeout};
 use crate::lock;
-use crate::remote::{Kind, Machine, Scope, Site, Traits};
+use crate::remote::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec};
 use crate::script::Output;
 
-const VERCEL: Service = Service {
+const VERCEL: CloudService = CloudService {
     name: "Vercel",
     url: "https://vercel.com/api",
     url_variable: "VERCEL_SANDBOX_API_URL",
@@ -27,41 +27,41 @@ const VERCEL: Service = Service {
 };
 
 /// The longest session that every plan allows.
-const LONGEST_SESSION: Duration = Duration::from_secs(45 * 60);
+const MAX_SESSION_LENGTH: Duration = Duration::from_secs(45 * 60);
 const MEGABYTES_A_CPU: u64 = 2048;
 /// How often a session in use has its end put off.
 const RENEWAL: Duration = Duration::from_secs(60);
 
-pub const KIND: Kind = Kind {
+pub const KIND: BackendKind = BackendKind {
     name: "vercel_sandbox",
-    scope: Scope::Session,
+    scope: MachineScope::Session,
     lacks: &[],
     start_dir: |_| "/vercel/sandbox",
-    machine: |site| {
+    machine: |spec| {
         let needed = |name| {
-            let value = site.env.value(name).map(String::from).with_context(|| unset(name));
+            let value = spec.env.value(name).map(String::from).with_context(|| unset(name));
             value.context("the vercel_sandbox backend cannot be used")
         };
-        Ok(Box::new(Sandbox {
-            api: Api::new(&VERCEL, &site.env)?,
+        Ok(Box::new(VercelSandbox {
+            api: CloudApi::new(&VERCEL, &spec.env)?,
             team: needed("VERCEL_TEAM_ID")?,
             project: needed("VERCEL_PROJECT_ID")?,
-            site: site.clone(),
+            spec: spec.clone(),
             session: Mutex::default(),
         }))
     },
 };
 
-struct Sandbox {
-    api: Api,
+struct VercelSandbox {
+    api: CloudApi,
     team: String,
     project: String,
-    site: Site,
-    session: Mutex<Option<Arc<Session>>>,
+    spec: MachineSpec,
+    session: Mutex<Option<Arc<VercelSession>>>,
 }
 
-struct Session {
-    api: Api,
+struct VercelSession {
+    api: CloudApi,
     team: String,
     id: String,
     /// How far ahead its end is kept.
@@ -70,35 +70,35 @@ struct Session {
 }
 
 #[async_trait]
-impl Machine for Sandbox {
+impl Machine for VercelSandbox {
     async fn find(&self) -> Result<bool> {
-        Ok(self.look(false).await?.as_deref() == Some("running"))
+        Ok(self.refresh(false).await?.as_deref() == Some("running"))
     }
 
     async fn create(&self) -> Result<()> {
-        if !self.site.terminal.container_persistent {
+        if !self.spec.terminal.container_persistent {
             self.delete().await?;
         }
-        let (mut pace, mut ordered) = (Pace::slow(), false);
+        let (mut backoff, mut requested) = (PollBackoff::slow(), false);
         loop {
-            let status = self.look(!ordered).await;
+            let status = self.refresh(!requested).await;
             // These mean that the last session is still stopping, and that its disk has expired.
-            match (status_of(&status), ordered) {
+            match (status_of(&status), requested) {
                 (Some(422), _) => {}
                 (Some(410), false) => self.delete().await?,
                 _ => match status?.as_deref() {
                     Some("running") => return Ok(()),
                     Some("pending" | "stopping" | "snapshotting") => {}
                     Some(status) => bail!("the sandbox did not start: it is {status}"),
-                    None if ordered => bail!("the new sandbox has gone"),
+                    None if requested => bail!("the new sandbox has gone"),
                     None => {
-                        self.order().await?;
-                        ordered = true;
+                        self.request_creation().await?;
+                        requested = true;
                         continue;
                     }
                 },
             }
-            pace.wait_for("the sandbox to start").await?;
+            backoff.wait_for("the sandbox to start").await?;
         }
     }
 
@@ -112,7 +112,7 @@ impl Machine for Sandbox {
             "command": "sh", "args": [path], "env": {}, "sudo": false, "wait": true, "logs": true,
         });
         let lines = session.request(Method::POST, &["cmd"]).json(&command).slow().lines().await?;
-        Ok(Logs::follow(session, lines))
+        Ok(VercelLogs::follow(session, lines))
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
@@ -127,10 +127,10 @@ impl Machine for Sandbox {
     }
 
     async fn remove(&self) -> Result<()> {
-        let Some(status) = self.look(false).await? else { return Ok(()) };
-        let keep = self.site.terminal.container_persistent;
+        let Some(status) = self.refresh(false).await? else { return Ok(()) };
+        let keep = self.spec.terminal.container_persistent;
         if keep && status == "running" {
-            take_back_provisions(self).await;
+            remove_hermes_home(self).await;
         }
         if matches!(status.as_str(), "running" | "pending") {
             let session = self.session()?;
@@ -139,14 +139,14 @@ impl Machine for Sandbox {
         if keep { Ok(()) } else { self.delete().await }
     }
 
-    fn traits(&self) -> Traits {
-        Traits { outlives_daemon: true, ..Traits::default() }
+    fn properties(&self) -> MachineProperties {
+        MachineProperties { outlives_daemon: true, ..MachineProperties::default() }
     }
 }
 
-impl Sandbox {
+impl VercelSandbox {
     /// The status of its latest session, which becomes the one in use.
-    async fn look(&self, resume: bool) -> Result<Option<String>> {
+    async fn refresh(&self, resume: bool) -> Result<Option<String>> {
         let request = self.request(Method::GET).query("resume", &resume.to_string());
         let answer = if resume { request.slow() } else { request }.value().await;
         if status_of(&answer) == Some(404) {
@@ -162,7 +162,7 @@ impl Sandbox {
         let time = |name| session[name].as_u64();
         let start = time("startedAt").or(time("requestedAt")).unwrap_or(0);
         let end = start.saturating_add(time("timeout").unwrap_or(0));
-        *lock(&self.session) = Some(Arc::new(Session {
+        *lock(&self.session) = Some(Arc::new(VercelSession {
             api: self.api.clone(),
             team: self.team.clone(),
             id,
@@ -172,11 +172,11 @@ impl Sandbox {
         Ok(Some(status))
     }
 
-    async fn order(&self) -> Result<()> {
-        let Site { name, terminal, home_id, session, .. } = &self.site;
+    async fn request_creation(&self) -> Result<()> {
+        let MachineSpec { name, terminal, home_id, session, .. } = &self.spec;
         let for_memory = terminal.container_memory.div_ceil(MEGABYTES_A_CPU);
         let cpus = (terminal.container_cpu.ceil() as u64).max(for_memory).min(1024);
-        let order = json!({
+        let body = json!({
             "projectId": self.project,
             "name": name,
             "runtime": terminal.vercel_runtime,
@@ -185,7 +185,7 @@ impl Sandbox {
             "persistent": terminal.container_persistent,
             "tags": {"hermes-home": home_id, "hermes-session": session},
         });
-        let request = self.api.post(&["v2", "sandboxes"], &order).query("teamId", &self.team);
+        let request = self.api.post(&["v2", "sandboxes"], &body).query("teamId", &self.team);
         request.slow().value().await.map(drop).context(
             "cannot make a sandbox; check VERCEL_PROJECT_ID, terminal.vercel_runtime, \
              container_cpu and container_memory",
@@ -197,22 +197,22 @@ impl Sandbox {
         if_found(request.slow().value().await).map(drop)
     }
 
-    fn request(&self, method: Method) -> Request<'_> {
-        let request = self.api.request(method, &["v2", "sandboxes", &self.site.name]);
+    fn request(&self, method: Method) -> ApiRequest<'_> {
+        let request = self.api.request(method, &["v2", "sandboxes", &self.spec.name]);
         request.query("teamId", &self.team).query("projectId", &self.project).repeatable()
     }
 
-    fn session(&self) -> Result<Arc<Session>> {
+    fn session(&self) -> Result<Arc<VercelSession>> {
         lock(&self.session).clone().context("the sandbox is not running")
     }
 
     fn margin(&self) -> Duration {
-        backstop(&self.site.terminal).min(LONGEST_SESSION)
+        service_idle_timeout(&self.spec.terminal).min(MAX_SESSION_LENGTH)
     }
 }
 
-impl Session {
-    fn request(&self, method: Method, path: &[&str]) -> Request<'_> {
+impl VercelSession {
+    fn request(&self, method: Method, path: &[&str]) -> ApiRequest<'_> {
         let path = [&["v2", "sandboxes", "sessions", &self.id], path].concat();
         self.api.request(method, &path).query("teamId", &self.team)
     }

@@ -1,4 +1,4 @@
-//! Bringing changed files back from another machine, whose word is not trusted: only regular files
+//! Bringing changed files back from another machine, which is not trusted: only regular files
 //! within the workspace are written, never through a link, into `.git`, or over another's change.
 
 use std::collections::BTreeMap;
@@ -13,14 +13,14 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::{BATCH_FILES, Known, LARGEST_FILE, Mirror, Signature, digest, stamp};
+use super::{BATCH_FILES, MAX_FILE_BYTES, Mirror, RemoteStamp, SyncedFile, digest, stamp};
 use crate::files::{Change, Expected, Files, LocalFiles};
 use crate::lock;
 use crate::remote::Machine;
-use crate::remote::link::call;
+use crate::remote::connection::call;
 use crate::script::{archive_script, quote, quote_path};
 
-/// Held from the look at a file to its change, since agents share a workspace.
+/// This is held from the check of a file to its change, since agents share a workspace.
 static CHANGING: Mutex<()> = Mutex::new(());
 
 struct Workspace {
@@ -30,7 +30,7 @@ struct Workspace {
 }
 
 impl Mirror {
-    /// Returns a word on each file that has changed here as well.
+    /// Returns a note on each file that has changed here as well.
     pub async fn pull(
         &mut self,
         machine: &dyn Machine,
@@ -47,8 +47,9 @@ impl Mirror {
         }
         let (now, there) = self.list(machine, &enter).await?;
 
-        let gone =
-            |name: &PathBuf, known: &mut Known| known.there.is_some() && !there.contains_key(name);
+        let gone = |name: &PathBuf, known: &mut SyncedFile| {
+            known.there.is_some() && !there.contains_key(name)
+        };
         let gone: Vec<_> = self.known.extract_if(.., gone).collect();
         let workspace = here.clone();
         spawn_blocking(move || {
@@ -66,7 +67,7 @@ impl Mirror {
                 }
                 None => !self.is_ignored(&here, &mut rules, name, false),
             };
-            if changed && signature.size <= LARGEST_FILE {
+            if changed && signature.size <= MAX_FILE_BYTES {
                 wanted.push(name.as_path());
             }
         }
@@ -74,20 +75,21 @@ impl Mirror {
             let archive = call(machine, &format!("{enter}\n{}", archive_script(batch))).await?;
             let before = batch.iter().map(|&name| (name.to_owned(), self.known.get(name).cloned()));
             let (before, workspace) = (before.collect(), here.clone());
-            let unpack =
-                move || workspace.unpack(archive.into_decoded(&CancellationToken::new()), before);
+            let unpack = move || {
+                workspace.unpack(archive.into_base64_reader(&CancellationToken::new()), before)
+            };
             self.known.extend(spawn_blocking(unpack).await??);
         }
         self.checked_at = now;
         Ok(std::mem::take(&mut lock(&here.conflicts)))
     }
 
-    /// The time there, and the files.
+    /// Returns the remote machine's time, and its files.
     async fn list(
         &self,
         machine: &dyn Machine,
         enter: &str,
-    ) -> Result<(i64, BTreeMap<PathBuf, Signature>)> {
+    ) -> Result<(i64, BTreeMap<PathBuf, RemoteStamp>)> {
         let pruned =
             |folder: &PathBuf| format!(" -o -path {}", quote(&format!("./{}", folder.display())));
         let script = format!(
@@ -104,13 +106,13 @@ impl Mirror {
             let mode = u32::from_str_radix(fields.next()?, 8).ok()?;
             let name = PathBuf::from(fields.next()?.strip_prefix("./")?);
             let plain = |part| matches!(part, Component::Normal(part) if !part.eq_ignore_ascii_case(".git"));
-            name.components().all(plain).then_some((name, Signature::new(modified, size, mode)))
+            name.components().all(plain).then_some((name, RemoteStamp::new(modified, size, mode)))
         };
         Ok((now, lines.filter_map(file).collect()))
     }
 
-    /// By the `.gitignore` files on this side, which `rules` keeps by folder. An ignored folder on
-    /// the way is left out of later listings, unless it holds a known file.
+    /// Decides by the local `.gitignore` files, which `rules` caches by folder. An ignored folder
+    /// on the way is left out of later listings, unless it holds a known file.
     fn is_ignored(
         &mut self,
         here: &Workspace,
@@ -149,8 +151,8 @@ impl Workspace {
     fn unpack(
         &self,
         archive: impl Read,
-        mut before: BTreeMap<PathBuf, Option<Known>>,
-    ) -> Result<Vec<(PathBuf, Known)>> {
+        mut before: BTreeMap<PathBuf, Option<SyncedFile>>,
+    ) -> Result<Vec<(PathBuf, SyncedFile)>> {
         let mut after = Vec::new();
         for entry in tar::Archive::new(archive).entries()? {
             let entry = entry?;
@@ -160,9 +162,10 @@ impl Workspace {
             let Some(known) = before.remove(&name).filter(|_| header.entry_type().is_file()) else {
                 continue;
             };
-            let there = Signature::new(header.mtime()?.cast_signed(), entry.size(), header.mode()?);
+            let there =
+                RemoteStamp::new(header.mtime()?.cast_signed(), entry.size(), header.mode()?);
             let mut content = Vec::new();
-            entry.take(LARGEST_FILE).read_to_end(&mut content)?;
+            entry.take(MAX_FILE_BYTES).read_to_end(&mut content)?;
             let known = self.write(&name, content, there, known)?;
             after.extend(known.map(|known| (name, known)));
         }
@@ -173,15 +176,15 @@ impl Workspace {
         &self,
         name: &Path,
         content: Vec<u8>,
-        there: Signature,
-        known: Option<Known>,
-    ) -> Result<Option<Known>> {
+        there: RemoteStamp,
+        known: Option<SyncedFile>,
+    ) -> Result<Option<SyncedFile>> {
         let new = digest(&content);
         if let Some(known) = &known
             && known.digest == new
             && known.there.is_some_and(|old| old.executable == there.executable)
         {
-            return Ok(Some(Known { there: Some(there), ..known.clone() }));
+            return Ok(Some(SyncedFile { there: Some(there), ..known.clone() }));
         }
         let _changing = lock(&CHANGING);
         let Some(path) = self.path_without_links(name) else {
@@ -210,10 +213,10 @@ impl Workspace {
             let mode = if there.executable { mode | (mode & 0o444) >> 2 } else { mode & 0o666 };
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
         }
-        Ok(Some(Known { here: stamp(&path.metadata()?), there: Some(there), digest: new }))
+        Ok(Some(SyncedFile { here: stamp(&path.metadata()?), there: Some(there), digest: new }))
     }
 
-    fn remove(&self, name: &Path, known: &Known) -> Result<()> {
+    fn remove(&self, name: &Path, known: &SyncedFile) -> Result<()> {
         let _changing = lock(&CHANGING);
         let unchanged = |path: &PathBuf| self.digest_of(path).as_ref() == Some(&known.digest);
         if let Some(path) = self.path_without_links(name).filter(unchanged) {
@@ -233,7 +236,7 @@ impl Workspace {
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
         let mut content = Vec::new();
-        self.files.open(path).ok()?.take(LARGEST_FILE + 1).read_to_end(&mut content).ok()?;
+        self.files.open(path).ok()?.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
         Some(content)
     }
 

@@ -3,9 +3,9 @@
 
 use hermes_home::worktree::WorktreeBounds;
 
-use super::{Mount, View};
+use super::{Mount, SandboxView};
 
-impl View {
+impl SandboxView {
     pub(super) fn show_worktree(&mut self, bounds: WorktreeBounds, isolated: bool) {
         let (own, workspace) = (bounds.own.clone(), bounds.workspace.clone());
         // A session in a subfolder may write only there, and so may its worktrees.
@@ -21,6 +21,6 @@ impl View {
         if !isolated {
             self.mounts.insert(workspace.clone(), Mount::ReadOnly(workspace.clone()));
         }
-        self.parents = Some(workspace);
+        self.parent_workspace = Some(workspace);
     }
 }

@@ -9,21 +9,22 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::remote::cloud::Reconnection;
-use crate::remote::cloud::api::{Api, Lines, status_of};
+use crate::remote::cloud::api::{CloudApi, ResponseLines, status_of};
 use crate::script::Output;
 
 /// A variable carries the script, since arguments show in `ps` and in the process's record.
 const RUN: &str = r#"_hs=$HERMES_SCRIPT; unset HERMES_SCRIPT; eval "$_hs""#;
 
+/// A client of the server within one sandbox.
 pub struct Toolbox {
-    control: Api,
+    control: CloudApi,
     sandbox: String,
     url: String,
-    api: Mutex<Option<Api>>,
+    api: Mutex<Option<CloudApi>>,
 }
 
 impl Toolbox {
-    pub fn new(control: &Api, sandbox: &str, template: &str) -> Self {
+    pub fn new(control: &CloudApi, sandbox: &str, template: &str) -> Self {
         let mut url = template.replace("{sandbox_id}", sandbox).replace("{sandboxId}", sandbox);
         if url == template {
             url = format!("{}/{sandbox}", template.trim_end_matches('/'));
@@ -32,34 +33,31 @@ impl Toolbox {
     }
 
     pub async fn exec(self: Arc<Self>, script: &str) -> Result<Output> {
-        let order = &json!({
+        let body = &json!({
             "argv": ["sh", "-c", RUN], "env": {"HERMES_SCRIPT": script}, "keepLogs": "on_exit_ttl",
         });
-        let start = |api: Api| async move { api.post(&["processes"], order).slow().value().await };
+        let start =
+            |api: CloudApi| async move { api.post(&["processes"], body).slow().value().await };
         let process = self.with_token(start).await?;
         let process = process["id"].as_str().context("the new process has no id")?.to_owned();
         let (lines, cursor, reconnection) = Default::default();
-        let logs = Logs { toolbox: self, process, lines, cursor, reconnection };
-        let next = |mut logs: Logs| async move { Ok(logs.next().await?.map(|data| (data, logs))) };
+        let logs = DaytonaLogs { toolbox: self, process, lines, cursor, reconnection };
+        let next =
+            |mut logs: DaytonaLogs| async move { Ok(logs.next().await?.map(|data| (data, logs))) };
         Ok(stream::try_unfold(logs, next).boxed())
     }
 
     pub async fn upload(&self, path: &str, text: &str) -> Result<()> {
-        let boundary = format!("{:032x}", fastrand::u128(..));
-        let kind = &format!("multipart/form-data; boundary={boundary}");
-        let body = &bytes::Bytes::from(format!(
-            "--{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"script\"\r\n\
-             Content-Type: application/octet-stream\r\n\r\n{text}\r\n--{boundary}--\r\n"
-        ));
-        let upload = |api: Api| async move {
+        let content = &bytes::Bytes::copy_from_slice(text.as_bytes());
+        let upload = |api: CloudApi| async move {
             let request = api.request(Method::POST, &["files", "upload"]).query("path", path);
-            request.body(kind, body.clone()).repeatable().slow().value().await
+            request.form_file("file", "script", content.clone()).repeatable().slow().value().await
         };
         self.with_token(upload).await.map(drop)
     }
 
     /// A request that is refused for its token did nothing, so it is sent again with a new one.
-    async fn with_token<T, F>(&self, request: impl Fn(Api) -> F) -> Result<T>
+    async fn with_token<T, F>(&self, request: impl Fn(CloudApi) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -67,7 +65,7 @@ impl Toolbox {
         if status_of(&answer) == Some(401) { request(self.api(true).await?).await } else { answer }
     }
 
-    async fn api(&self, renew: bool) -> Result<Api> {
+    async fn api(&self, renew: bool) -> Result<CloudApi> {
         let mut api = self.api.lock().await;
         if let Some(api) = api.as_ref().filter(|_| !renew) {
             return Ok(api.clone());
@@ -75,20 +73,20 @@ impl Toolbox {
         let mint = self.control.post(&["sandboxes", &self.sandbox, "access-token"], &json!({}));
         let minted = mint.repeatable().value().await?;
         let token = minted["access_token"].as_str().context("Daytona gave no access token")?;
-        Ok(api.insert(self.control.branch(&self.url, token)?).clone())
+        Ok(api.insert(self.control.with_server(&self.url, token)?).clone())
     }
 }
 
 /// A process's output as server-sent events, taken up again after the last one seen.
-struct Logs {
+struct DaytonaLogs {
     toolbox: Arc<Toolbox>,
     process: String,
-    lines: Option<Lines>,
+    lines: Option<ResponseLines>,
     cursor: Option<String>,
     reconnection: Reconnection,
 }
 
-impl Logs {
+impl DaytonaLogs {
     async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         loop {
             let lines = match &mut self.lines {
@@ -98,17 +96,18 @@ impl Logs {
                     self.lines.insert(lines)
                 }
             };
-            let Some(event) = Event::read(lines).await else {
+            let Some(event) = LogEvent::read(lines).await else {
                 self.lines = None;
                 self.reconnection.pause().await?;
                 continue;
             };
             let data: Value = serde_json::from_str(&event.data).unwrap_or_default();
-            let words = || self.toolbox.control.quote(data["message"].as_str().unwrap_or_default());
+            let message =
+                || self.toolbox.control.quote(data["message"].as_str().unwrap_or_default());
             let output = match event.name.as_str() {
                 "eof" => return Ok(None),
-                "error" => bail!("Daytona broke off the output: {}", words()),
-                "warning" => Some(format!("\n[Daytona: {}]\n", words())),
+                "error" => bail!("Daytona broke off the output: {}", message()),
+                "warning" => Some(format!("\n[Daytona: {}]\n", message())),
                 "log" if data["channel"] == "stdout" => data["data"].as_str().map(String::from),
                 _ => None,
             };
@@ -121,8 +120,8 @@ impl Logs {
         }
     }
 
-    async fn open(&self) -> Result<Lines> {
-        let follow = |api: Api| async move {
+    async fn open(&self) -> Result<ResponseLines> {
+        let follow = |api: CloudApi| async move {
             let mut request = (api.get(&["processes", &self.process, "logs"]))
                 .query("encoding", "text")
                 .query("follow", "true")
@@ -137,14 +136,14 @@ impl Logs {
 }
 
 #[derive(Default)]
-struct Event {
+struct LogEvent {
     name: String,
     id: Option<String>,
     data: String,
 }
 
-impl Event {
-    async fn read(lines: &mut Lines) -> Option<Self> {
+impl LogEvent {
+    async fn read(lines: &mut ResponseLines) -> Option<Self> {
         let mut event = Self::default();
         loop {
             let line = lines.next().await?;

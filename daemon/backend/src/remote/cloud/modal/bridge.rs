@@ -4,33 +4,34 @@ use std::collections::HashMap;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow};
+use hermes_home::expand_tilde;
 use hermes_proto::text;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::provisions::expand_home;
-use crate::remote::Site;
+use crate::remote::MachineSpec;
 
 const SOURCE: &str = include_str!("bridge.py");
 const KEYS: [&str; 2] = ["MODAL_TOKEN_ID", "MODAL_TOKEN_SECRET"];
 
 type Answer = oneshot::Sender<Result<Value, String>>;
 
-/// The process ends when this is dropped, or the daemon dies.
+/// The connection to the Python process that runs Modal's SDK.
 pub struct Bridge {
     requests: mpsc::UnboundedSender<(Value, Option<Answer>)>,
     keys: Vec<String>,
 }
 
 impl Bridge {
-    pub fn start(site: &Site) -> Result<Self> {
-        let python = site.program(&expand_home(&site.terminal.modal_python).to_string_lossy());
+    pub fn start(spec: &MachineSpec) -> Result<Self> {
+        let python =
+            spec.program(&expand_tilde(&spec.terminal.modal_python, None).to_string_lossy());
         let python = python.context("check terminal.modal_python")?;
-        let keys = Vec::from_iter(KEYS.iter().filter_map(|&key| Some((key, site.env.value(key)?))));
+        let keys = Vec::from_iter(KEYS.iter().filter_map(|&key| Some((key, spec.env.value(key)?))));
         let child = Command::new(&python.path)
-            .args(["-c", "import os; exec(os.environ.pop('HERMES_MODAL_BRIDGE'))", &site.name])
+            .args(["-c", "import os; exec(os.environ.pop('HERMES_MODAL_BRIDGE'))", &spec.name])
             .env_clear()
             .envs(python.env.iter())
             .envs(keys.iter().copied())
@@ -44,7 +45,7 @@ impl Bridge {
             .spawn()
             .with_context(|| format!("cannot start {}", python.path.display()))?;
         let (requests, queue) = mpsc::unbounded_channel();
-        tokio::spawn(converse(child, queue));
+        tokio::spawn(relay_requests(child, queue));
         Ok(Self { requests, keys: keys.into_iter().map(|(_, key)| key.into()).collect() })
     }
 
@@ -59,9 +60,10 @@ impl Bridge {
             "the process for Modal's SDK has ended; check that terminal.modal_python is Python 3.11 \
              or later",
         )?;
-        answer.map_err(|words| {
-            let words = self.keys.iter().fold(words, |words, key| words.replace(key, "***"));
-            anyhow!(text::one_line(&words, 1000))
+        answer.map_err(|message| {
+            let message =
+                self.keys.iter().fold(message, |message, key| message.replace(key, "***"));
+            anyhow!(text::one_line(&message, 1000))
         })
     }
 
@@ -70,7 +72,7 @@ impl Bridge {
     }
 }
 
-async fn converse(
+async fn relay_requests(
     mut child: Child,
     mut queue: mpsc::UnboundedReceiver<(Value, Option<Answer>)>,
 ) -> Option<()> {

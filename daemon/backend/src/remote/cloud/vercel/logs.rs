@@ -7,14 +7,15 @@ use futures_util::{StreamExt, stream};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{RENEWAL, Session};
+use super::{RENEWAL, VercelSession};
 use crate::remote::cloud::Reconnection;
-use crate::remote::cloud::api::Lines;
+use crate::remote::cloud::api::ResponseLines;
 use crate::script::Output;
 
-pub struct Logs {
-    session: Arc<Session>,
-    lines: Lines,
+/// The stream of one command's output.
+pub struct VercelLogs {
+    session: Arc<VercelSession>,
+    lines: ResponseLines,
     command: Option<String>,
     /// Bytes passed on, and bytes that this connection has given. Each starts from the beginning.
     delivered: usize,
@@ -24,8 +25,8 @@ pub struct Logs {
     reconnection: Reconnection,
 }
 
-impl Logs {
-    pub fn follow(session: Arc<Session>, lines: Lines) -> Output {
+impl VercelLogs {
+    pub fn follow(session: Arc<VercelSession>, lines: ResponseLines) -> Output {
         let (command, delivered, received, exited, reconnection) = Default::default();
         let logs = Self { session, lines, command, delivered, received, exited, reconnection };
         let next = |mut logs: Self| async move { Ok(logs.next().await?.map(|data| (data, logs))) };

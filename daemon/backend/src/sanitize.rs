@@ -3,12 +3,12 @@
 use hermes_home::secrets::{MaskStream, Masker};
 
 /// An escape sequence that goes on for longer is binary junk, and must not swallow the rest.
-const LONGEST_ESCAPE: usize = 512;
+const MAX_ESCAPE_BYTES: usize = 512;
 
 /// Drops terminal escapes, makes other control characters and invalid UTF-8 visible, masks secrets.
-pub struct Scrubber {
+pub struct OutputSanitizer {
     masks: MaskStream,
-    /// The start of a character.
+    /// The first bytes of a character whose rest has not arrived.
     partial: Vec<u8>,
     escape: Option<(Escape, usize)>,
 }
@@ -24,7 +24,7 @@ enum Escape {
     Designation,
 }
 
-impl Scrubber {
+impl OutputSanitizer {
     pub fn new(masker: Masker) -> Self {
         Self { masks: MaskStream::new(masker), partial: Vec::new(), escape: None }
     }
@@ -80,12 +80,12 @@ impl Scrubber {
             (Escape::Begun, ..0x30) => Some(Escape::Designation),
             _ => None,
         };
-        self.escape = next.filter(|_| length < LONGEST_ESCAPE).map(|next| (next, length + 1));
+        self.escape = next.filter(|_| length < MAX_ESCAPE_BYTES).map(|next| (next, length + 1));
         true
     }
 }
 
-/// The length without a last character that later bytes may complete.
+/// Returns the length without a last character that later bytes may complete.
 fn whole_characters(bytes: &[u8]) -> usize {
     let unfinished = |&start: &usize| {
         str::from_utf8(&bytes[start..])
@@ -103,16 +103,16 @@ mod tests {
 
     const KEY: &str = "sk-0123456789";
 
-    fn scrub(bytes: &[u8], chunk: usize) -> String {
-        let mut scrubber = Scrubber::new(Masker::new([KEY]));
-        let text: String = bytes.chunks(chunk).map(|chunk| scrubber.push(chunk)).collect();
-        text + &scrubber.finish()
+    fn sanitize(bytes: &[u8], chunk: usize) -> String {
+        let mut sanitizer = OutputSanitizer::new(Masker::new([KEY]));
+        let text: String = bytes.chunks(chunk).map(|chunk| sanitizer.push(chunk)).collect();
+        text + &sanitizer.finish()
     }
 
     #[test]
     fn colours_go_and_do_not_hide_a_key() {
         let bytes = b"\x1b]0;title\x07a\0\xff \x1b[1;31msk-01\x1b(B\x1b[m23456789 sk-0";
-        assert_eq!(scrub(bytes, 1), "a␀\u{fffd} [redacted:API_KEY] sk-0");
+        assert_eq!(sanitize(bytes, 1), "a␀\u{fffd} [redacted:API_KEY] sk-0");
     }
 
     proptest! {
@@ -128,8 +128,8 @@ mod tests {
             ], 0..20),
             chunk in 1..9_usize,
         ) {
-            let text = scrub(&pieces.concat(), chunk);
-            prop_assert_eq!(&text, &scrub(&pieces.concat(), usize::MAX));
+            let text = sanitize(&pieces.concat(), chunk);
+            prop_assert_eq!(&text, &sanitize(&pieces.concat(), usize::MAX));
             prop_assert!(!text.contains(KEY) && !text.contains(['\0', '\x1b']));
         }
     }

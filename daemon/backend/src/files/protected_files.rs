@@ -13,14 +13,14 @@ use hermes_sys::file_id::FileId;
 const JOURNAL_SUFFIXES: [&str; 4] = ["", "-wal", "-shm", "-journal"];
 const KEY_FILES: [&str; 2] = [".env", "auth.json"];
 
-/// A snapshot, good for one operation.
-pub struct OffLimits {
+/// The identities of the protected files at one moment, which are good for one operation.
+pub struct ProtectedFiles {
     journal: Vec<FileId>,
     keys: Vec<FileId>,
     home: Home,
 }
 
-impl OffLimits {
+impl ProtectedFiles {
     pub fn of(home: &Home) -> Self {
         Self {
             journal: journal_files(&home.journal()).filter_map(FileId::at).collect(),

@@ -3,6 +3,7 @@
 //! `std::process` can begin a session or pass a descriptor only through `pre_exec`, which makes it
 //! copy the whole daemon with `fork`. `posix_spawn` does both without.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::io;
 use std::mem::MaybeUninit;
@@ -10,65 +11,62 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hermes_proto::env::Env;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
-use nix::sys::signal::{SigSet, Signal, killpg};
-use nix::unistd::Pid;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use nix::sys::signal::SigSet;
 
-use super::procfs::Stat;
+use super::{ProcessHandle, ProcessInfo, Signal, signal_group};
 
-pub struct Spawn<'a> {
-    /// The first is the program's absolute path.
+/// What to start, where, and with which descriptors.
+pub struct SpawnOptions<'a> {
+    /// The first argument is the program's absolute path.
     pub argv: &'a [&'a OsStr],
-    pub env: &'a Env,
+    pub env: &'a BTreeMap<String, String>,
     pub cwd: &'a Path,
-    /// Opened as the controlling terminal, and as descriptors 0 to 2.
+    /// A terminal to open as the controlling one, and as descriptors 0 to 2.
     pub terminal: Option<&'a Path>,
     /// The child's descriptors, and what each is a copy of.
     pub descriptors: &'a [(RawFd, BorrowedFd<'a>)],
 }
 
-/// Dropping one that has not been waited for kills its process group.
+/// A process that leads a session of its own. Dropping it before it is reaped kills its group.
 pub struct Child {
-    pub stat: Stat,
-    handle: Option<PidFd>,
+    pub info: ProcessInfo,
+    handle: Option<ProcessHandle>,
 }
 
 impl Child {
-    pub fn spawn(spawn: &Spawn<'_>) -> io::Result<Self> {
+    pub fn spawn(spawn: &SpawnOptions<'_>) -> io::Result<Self> {
         let pid = posix_spawn(spawn)?;
-        let watched = PidFd::open(pid).and_then(|handle| {
-            let stat = Stat::of(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
-            Ok(Self { stat, handle: Some(handle) })
+        let watched = ProcessHandle::open(pid).and_then(|handle| {
+            let info = ProcessInfo::of(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
+            Ok(Self { info, handle: Some(handle) })
         });
         watched.inspect_err(|_| {
-            let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
+            signal_group(pid, Signal::Kill);
             reap(pid, 0);
         })
     }
 
-    /// Leaves it a zombie, so that its pid stays ours.
+    /// Waits for the exit but leaves the process a zombie, so that its pid stays ours.
     pub async fn exited(&self) {
         if let Some(handle) = &self.handle {
             handle.exited().await;
         }
     }
 
-    /// The exit code as a shell reports it, unless it still runs.
+    /// Returns the exit code as a shell reports it, or `None` if the process still runs.
     pub fn reap(&mut self) -> Option<i32> {
         self.handle.as_ref()?;
-        reap(self.stat.pid, libc::WNOHANG).inspect(|_| self.handle = None)
+        reap(self.info.pid, libc::WNOHANG).inspect(|_| self.handle = None)
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         let Some(handle) = self.handle.take() else { return };
-        let pid = self.stat.pid;
-        let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
+        let pid = self.info.pid;
+        signal_group(pid, Signal::Kill);
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
                 handle.exited().await;
@@ -78,33 +76,7 @@ impl Drop for Child {
     }
 }
 
-/// Refers to one process, even after its pid has passed to another.
-pub struct PidFd(AsyncFd<OwnedFd>);
-
-impl PidFd {
-    pub fn open(pid: i32) -> io::Result<Self> {
-        // SAFETY: the call takes two integers.
-        let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, pid, 0) };
-        if fd < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        let fd = unsafe { OwnedFd::from_raw_fd(fd as RawFd) };
-        hermes_sys::fd::watch(fd, Interest::READABLE).map(Self)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        let (fd, no_info) = (self.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
-        // SAFETY: the descriptor is open, and the pointer is allowed to be null.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, signal as i32, no_info, 0) };
-    }
-
-    pub async fn exited(&self) {
-        let _ = self.0.readable().await;
-    }
-}
-
-/// Not nix's `waitpid`, which fails on a death by a real-time signal.
+/// Calls libc itself, because nix's `waitpid` fails on a death by a real-time signal.
 fn reap(pid: i32, flags: i32) -> Option<i32> {
     let mut status = 0;
     // SAFETY: `status` is a valid place to write to.
@@ -115,7 +87,7 @@ fn reap(pid: i32, flags: i32) -> Option<i32> {
     })
 }
 
-fn posix_spawn(spawn: &Spawn<'_>) -> io::Result<i32> {
+fn posix_spawn(spawn: &SpawnOptions<'_>) -> io::Result<i32> {
     let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
     let argv = spawn.argv.iter().map(|word| CString::new(word.as_bytes()));
     let argv = argv.collect::<Result<Vec<_>, _>>()?;
@@ -163,7 +135,7 @@ fn launch(
     unsafe {
         libc::posix_spawn_file_actions_init(actions);
         libc::posix_spawnattr_init(attributes);
-        // Not `sigfillset`, which leaves out the two that glibc would then set to be ignored.
+        // `sigfillset` leaves out two signals of glibc's own, which the child would then ignore.
         every_signal.as_mut_ptr().write_bytes(0xff, 1);
         let spawned = (|| {
             check(libc::posix_spawnattr_setflags(attributes, flags as libc::c_short))?;

@@ -9,17 +9,18 @@ use hermes_proto::env::{AGENT_MARKER, Env};
 use tokio::sync::Mutex;
 
 use super::mirror::Mirror;
-use super::{Kind, Machine, Site, Traits};
-use crate::script::{Call, Framed, quote, quote_path};
-use crate::shell::Report;
+use super::{BackendKind, Machine, MachineProperties, MachineSpec};
+use crate::script::{FramedScript, ScriptCall, quote, quote_path};
+use crate::shell::ShellReport;
 
-const LONGEST_SCRIPT: usize = 48 * 1024;
+const MAX_SCRIPT_BYTES: usize = 48 * 1024;
 
 /// These differ with each connection, and the first makes bash read `.bashrc`.
-pub const FORGET_CONNECTION: &str = "unset SSH_CLIENT SSH_CONNECTION SSH_AUTH_SOCK XDG_SESSION_ID";
+pub const UNSET_CONNECTION_VARIABLES: &str =
+    "unset SSH_CLIENT SSH_CONNECTION SSH_AUTH_SOCK XDG_SESSION_ID";
 
-/// Sends the facts, then the shell's own report of its directory and variables.
-const SURVEY: &str = r#"for tool in base64 tar grep head find xargs stat readlink wc; do
+/// Reports which programs the machine has, then the shell's directory and variables.
+const PROBE_SCRIPT: &str = r#"for tool in base64 tar grep head find xargs stat readlink wc; do
   command -v $tool >/dev/null || { echo "it lacks the program $tool"; exit 1; }
 done
 { command -v bash >/dev/null && printf 'bash '
@@ -29,15 +30,17 @@ done
   printf '\0'; pwd; printf '\0'; export -p; printf '\0'
 } | base64 | while read -r line; do echo "$_hm$line"; done"#;
 
-pub struct Link {
+/// A machine that is up, with what was learned about it when it was first reached.
+pub struct Connection {
     pub machine: Arc<dyn Machine>,
     pub has_bash: bool,
     pub has_setsid: bool,
     /// util-linux's `script`, which gives a command a terminal.
     pub has_script: bool,
-    /// For a command's few small files. In memory if possible, where a full disk does not matter.
+    /// The folder for a command's few small files. It is in memory if possible, where a full disk
+    /// does not matter.
     pub scratch: &'static str,
-    /// What a script starts with.
+    /// The variables that a script starts with.
     pub env: Env,
     pub start_dir: PathBuf,
     pub home: PathBuf,
@@ -46,26 +49,31 @@ pub struct Link {
     pub workspace: Mutex<Mirror>,
 }
 
-impl Link {
-    pub async fn establish(kind: &Kind, site: &Site, machine: Arc<dyn Machine>) -> Result<Self> {
-        let start = quote_path(&start_dir(kind, site));
-        let enter =
-            format!("{FORGET_CONNECTION}; mkdir -p {start} && cd {start} && unset OLDPWD || exit");
-        let mut call = call(&*machine, &format!("{enter}\n{SURVEY}")).await?;
+impl Connection {
+    pub async fn establish(
+        kind: &BackendKind,
+        spec: &MachineSpec,
+        machine: Arc<dyn Machine>,
+    ) -> Result<Self> {
+        let start = quote_path(&start_dir(kind, spec));
+        let enter = format!(
+            "{UNSET_CONNECTION_VARIABLES}; mkdir -p {start} && cd {start} && unset OLDPWD || exit"
+        );
+        let mut call = call(&*machine, &format!("{enter}\n{PROBE_SCRIPT}")).await?;
         call.succeed().await?;
         let data = call.data();
         let facts = data.split(|&byte| byte == 0).next().unwrap_or_default();
         let has =
             |fact: &str| facts.split(|&byte| byte == b' ').any(|word| word == fact.as_bytes());
-        let report = data.get(facts.len() + 1..).and_then(Report::parse);
+        let report = data.get(facts.len() + 1..).and_then(ShellReport::parse);
         let (start_dir, env) =
-            report.and_then(Report::into_parts).context("it has no POSIX shell")?;
+            report.and_then(ShellReport::into_parts).context("it has no POSIX shell")?;
 
         let real_home = Path::new(env.value("HOME").unwrap_or("/"));
-        let traits = machine.traits();
-        let hermes_home = real_home.join(traits.hermes_home.as_deref().unwrap_or(".hermes"));
+        let properties = machine.properties();
+        let hermes_home = real_home.join(properties.hermes_home.as_deref().unwrap_or(".hermes"));
         let mut home = real_home.to_owned();
-        if let Some(own) = own_home(site, &traits) {
+        if let Some(own) = own_home(spec, &properties) {
             home.push(own);
             self::call(&*machine, &format!("mkdir -p {}", quote_path(&home)))
                 .await?
@@ -89,12 +97,12 @@ impl Link {
 }
 
 /// Where commands start. It may begin with `~`.
-pub fn start_dir(kind: &Kind, site: &Site) -> PathBuf {
-    let usual = Path::new((kind.start_dir)(&site.terminal));
-    let chosen = site.terminal.cwd.as_deref().filter(|cwd| ![".", "auto", "cwd"].contains(cwd));
+pub fn start_dir(kind: &BackendKind, spec: &MachineSpec) -> PathBuf {
+    let usual = Path::new((kind.start_dir)(&spec.terminal));
+    let chosen = spec.terminal.cwd.as_deref().filter(|cwd| ![".", "auto", "cwd"].contains(cwd));
     match chosen.map(Path::new) {
         // It names the folder on this machine that is mounted or copied there.
-        Some(cwd) if usual == "/workspace" && cwd == site.workspace => usual.to_owned(),
+        Some(cwd) if usual == "/workspace" && cwd == spec.workspace => usual.to_owned(),
         Some(cwd) if cwd.starts_with("~") => cwd.to_owned(),
         Some(cwd) => usual.join(cwd),
         None => usual.to_owned(),
@@ -102,20 +110,20 @@ pub fn start_dir(kind: &Kind, site: &Site) -> PathBuf {
 }
 
 /// The profile's own `HOME`, within the real one, if it is to have one.
-pub fn own_home(site: &Site, traits: &Traits) -> Option<PathBuf> {
-    let wanted = site.terminal.home_mode == "profile" && !traits.places_home;
-    wanted.then(|| Path::new(".hermes-homes").join(site.home.name()))
+pub fn own_home(spec: &MachineSpec, properties: &MachineProperties) -> Option<PathBuf> {
+    let wanted = spec.terminal.home_mode == "profile" && !properties.places_home;
+    wanted.then(|| Path::new(".hermes-homes").join(spec.home.name()))
 }
 
 /// Starts a script of any length.
-pub async fn call(machine: &dyn Machine, script: &str) -> Result<Call> {
-    let framed = Framed::new(script);
-    if framed.script.len() <= LONGEST_SCRIPT {
-        return Ok(framed.answered_by(machine.exec(&framed.script).await?));
+pub async fn call(machine: &dyn Machine, script: &str) -> Result<ScriptCall> {
+    let framed = FramedScript::new(script);
+    if framed.script.len() <= MAX_SCRIPT_BYTES {
+        return Ok(framed.read_from(machine.exec(&framed.script).await?));
     }
     let path = format!("/tmp/.hermes-{:016x}", fastrand::u64(..));
     machine.upload(&path, &format!("rm -f {path}\n{}", framed.script)).await?;
-    Ok(framed.answered_by(machine.exec(&format!("exec sh {path} </dev/null\n")).await?))
+    Ok(framed.read_from(machine.exec(&format!("exec sh {path} </dev/null\n")).await?))
 }
 
 /// Ends the processes whose marker starts so, with the groups that they lead: TERM, then KILL.

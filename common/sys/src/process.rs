@@ -1,0 +1,144 @@
+//! The processes of this machine: finding, starting, signalling and waiting for them.
+
+mod handle;
+mod spawn;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+pub use self::handle::{ProcessHandle, Signal, group_exists, signal_group};
+pub use self::spawn::{Child, SpawnOptions};
+
+/// What the system says about one process at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct ProcessInfo {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// When it started, in clock ticks since the boot.
+    pub start_time: u64,
+    state: u8,
+    has_memory: bool,
+}
+
+/// Identifies one process within one boot, which a pid alone does not, since pids are reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ProcessKey {
+    pub pid: i32,
+    pub start_time: u64,
+}
+
+impl ProcessInfo {
+    /// Returns `None` if there is no such process. A zombie still counts as one.
+    pub fn of(pid: i32) -> Option<Self> {
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+        Self::parse(pid, &line[..length])
+    }
+
+    fn parse(pid: i32, line: &[u8]) -> Option<Self> {
+        // The program's name comes first, in brackets, and may hold anything.
+        let name_end = memchr::memrchr(b')', line)?;
+        let mut fields = str::from_utf8(&line[name_end + 1..]).ok()?.split_ascii_whitespace();
+        Some(Self {
+            pid,
+            state: fields.next()?.as_bytes()[0],
+            parent: fields.next()?.parse().ok()?,
+            group: fields.next()?.parse().ok()?,
+            session: fields.next()?.parse().ok()?,
+            start_time: fields.nth(15)?.parse().ok()?,
+            has_memory: fields.next()? != "0",
+        })
+    }
+
+    pub fn key(&self) -> ProcessKey {
+        ProcessKey { pid: self.pid, start_time: self.start_time }
+    }
+
+    /// Whether it has exited and only waits to be reaped.
+    pub fn is_dead(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+
+    /// Reads a variable from the environment that the process was started with. This may block for
+    /// a few milliseconds.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        const ATTEMPTS: usize = 20;
+        let mut info = *self;
+        for attempt in 0..ATTEMPTS {
+            if !info.has_memory {
+                break;
+            }
+            let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+            if !environment.is_empty() {
+                return find_variable(&environment, name);
+            }
+            // In the middle of an `exec`, the environment reads as empty.
+            info = Self::of(self.pid)?;
+            match info.state {
+                b'R' | b'D' => std::thread::sleep(Duration::from_micros(200)),
+                _ if attempt > 0 => break,
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+/// Lists every process that this one can see.
+pub fn list() -> impl Iterator<Item = ProcessInfo> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| ProcessInfo::of(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// Returns a text that differs with each boot, or an empty one if the system does not say.
+pub fn boot_id() -> &'static str {
+    static BOOT_ID: LazyLock<String> = LazyLock::new(|| {
+        fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
+    });
+    &BOOT_ID
+}
+
+pub fn own_pid() -> i32 {
+    std::process::id().cast_signed()
+}
+
+pub fn own_group() -> i32 {
+    nix::unistd::getpgrp().as_raw()
+}
+
+/// Returns a path that starts the running program, even after an upgrade has replaced its file.
+pub fn own_program() -> &'static Path {
+    Path::new("/proc/self/exe")
+}
+
+fn find_variable(environment: &[u8], name: &str) -> Option<String> {
+    let mut starts = memchr::memmem::find_iter(environment, name);
+    starts.find_map(|start| {
+        let value = environment[start + name.len()..].strip_prefix(b"=")?;
+        let value = value.split(|&byte| byte == 0).next()?;
+        (start == 0 || environment[start - 1] == 0).then(|| String::from_utf8_lossy(value).into())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_name_cannot_pass_for_other_fields() {
+        let line = b"7 (a) Z 9 \xff) S 1 2 3 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 456 4096 1\n";
+        let info = ProcessInfo::parse(7, line).unwrap();
+        assert_eq!((info.parent, info.group, info.session, info.start_time), (1, 2, 3, 456));
+        assert!(!info.is_dead());
+    }
+
+    #[test]
+    fn a_variable_is_found_by_its_whole_name() {
+        assert_eq!(find_variable(b"XA=1\0AB=2\0B=A=3\0A=4\0", "A").as_deref(), Some("4"));
+    }
+}
