@@ -2,26 +2,21 @@
 
 use agent_client_protocol_schema::v1 as acp;
 use anyhow::Result;
+use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::ids::SessionId;
 
-use crate::chat::slash::{self, subagents};
+use crate::chat::slash::subagents;
 use crate::daemon::Daemon;
 use crate::view::format;
 use crate::view::markdown::fenced;
 
-/// Name, arguments and purpose.
-const COMMANDS: &[(&str, Option<&str>, &str)] = &[
-    ("agents", None, "Show this session's subagents"),
-    ("steer", Some("ID MESSAGE"), "Correct a subagent"),
-    ("stop", Some("[ID…]"), "Stop subagents, or all the work here"),
-];
-
 const TREE_WIDTH: usize = 110;
 
 pub fn available() -> acp::SessionUpdate {
-    let commands = COMMANDS.iter().map(|&(name, hint, purpose)| {
+    let commands = FrontDoor::Acp.menu().map(|spec| {
+        let hint = Some(spec.argument_hint).filter(|hint| !hint.is_empty());
         let input = hint.map(acp::UnstructuredCommandInput::new);
-        acp::AvailableCommand::new(name, purpose)
+        acp::AvailableCommand::new(spec.name, spec.description)
             .input(input.map(acp::AvailableCommandInput::Unstructured))
     });
     acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(
@@ -31,11 +26,12 @@ pub fn available() -> acp::SessionUpdate {
 
 /// What to tell the person, or none if the text is no command.
 pub async fn run(daemon: &Daemon, session: &SessionId, text: &str) -> Option<String> {
-    let (name, arguments) = slash::parse(text)?;
-    let said = match name {
-        "agents" => agents(daemon, session).await,
-        "steer" => subagents::steer(daemon, session, arguments).await,
-        "stop" => Ok(stop(daemon, session, arguments).await),
+    let invocation = FrontDoor::Acp.parse(text)?;
+    let (name, arguments) = (&invocation.name, &invocation.arguments);
+    let said = match invocation.command()? {
+        SlashCommand::Agents => agents(daemon, session).await,
+        SlashCommand::Steer => subagents::steer(daemon, session, arguments).await,
+        SlashCommand::Stop => Ok(stop(daemon, session, arguments).await),
         _ => return None,
     };
     Some(said.unwrap_or_else(|error| format!("/{name} failed: {error:#}")))

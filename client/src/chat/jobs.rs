@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
+use hermes_home::slash::FrontDoor;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Interrupt, Prompt, Respond};
 
@@ -49,8 +50,8 @@ impl Chat {
                 Box::pin(async move { daemon.call(respond).await.map(|_| Done::Nothing) })
             }
             Input::Interrupt => Box::pin(interrupt(daemon, session_id)),
-            Input::Line(line) => match slash::parse(&line) {
-                Some((name, arguments)) => slash::run(self, name, arguments)
+            Input::Line(line) => match FrontDoor::Chat.parse(&line) {
+                Some(invocation) => slash::run(self, &invocation)
                     .unwrap_or_else(|error| Box::pin(async { Err(error) })),
                 None => {
                     message = Some(line.clone());

@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hermes_home::config::Settings;
+use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
@@ -113,7 +114,9 @@ impl Chat {
 
     /// Takes a line that the person has entered.
     fn submit(&mut self, line: String) {
-        if !matches!(slash::parse(&line), Some(("quit" | "exit" | "help", _))) {
+        let command = FrontDoor::Chat.parse(&line).and_then(|invocation| invocation.command());
+        // These two work without a daemon, and must not start one.
+        if !matches!(command, Some(SlashCommand::Quit | SlashCommand::Help)) {
             self.inputs.push_back(Input::Reconnect);
         }
         self.inputs.push_back(Input::Line(line));
@@ -121,7 +124,7 @@ impl Chat {
 
     /// Takes the line if it answers the request that the person has been shown.
     fn answer(&mut self, asked: Option<&Approval>, line: &str) -> bool {
-        let asked = asked.filter(|_| slash::parse(line).is_none());
+        let asked = asked.filter(|_| FrontDoor::Chat.parse(line).is_none());
         let Some(respond) = asked.and_then(|asked| approval::answer(asked, line)) else {
             return false;
         };

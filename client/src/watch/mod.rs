@@ -203,7 +203,8 @@ impl Watch {
             bail!(StoppedOnPurpose::new(self.daemon.home()));
         }
         let mut text = format!("{agent} is paused: {}", pause.reason);
-        if !pause.reason.contains("hermes ") {
+        // The reason for each known cause already says what ends the pause.
+        if pause.cause == PauseCause::Other && pause.hint().is_none() {
             text += &format!("; `{}` sets it going", self.daemon.hint(format!("resume {agent}")));
         }
         self.progress.note(&text);

@@ -3,32 +3,11 @@
 use std::sync::Arc;
 
 use hermes_home::skills::{self, Catalog};
+use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::text::one_line;
 
-use super::parse;
 use crate::chat::{Chat, width};
 use crate::view::text::{self, ACCENT, Line, PLAIN, span};
-
-/// Name, arguments and purpose.
-const COMMANDS: &[(&str, &str, &str)] = &[
-    ("help", "", "list the commands and keys"),
-    ("new", "", "start a new session"),
-    ("agents", "", "show this session's subagents"),
-    ("steer", "ID MESSAGE", "correct a subagent"),
-    ("stop", "[ID…]", "stop subagents, or all the work here"),
-    ("undo", "[CHANGE]", "take back the latest change to files; again, the one before"),
-    ("compress", "", "sum up older messages to make room"),
-    ("model", "[NAME] [PROVIDER]", "show or change the model"),
-    ("image", "[FILE]", "attach a picture to the next prompt, or drop those attached"),
-    ("budget", "[LIMITS]", "show or set the most that this session may spend"),
-    ("usage", "", "show the tokens used, and their cost"),
-    ("report", "", "show what happened here, and what waits for you"),
-    ("title", "[TEXT]", "show or change the session's title"),
-    ("resume", "[SESSION]", "set paused work going, or switch sessions"),
-    ("plan", "", "turn read-only mode on or off"),
-    ("yolo", "", "turn approvals off or on"),
-    ("quit", "", "leave; the work goes on"),
-];
 
 const KEYS: &[(&str, &str)] = &[
     ("Enter", "send; during a turn, steer it"),
@@ -48,31 +27,39 @@ pub struct Completion {
 }
 
 pub(in crate::chat) fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
-    let Some((typed, _)) = parse(line) else { return Vec::new() };
+    let Some(typed) = FrontDoor::Chat.parse(line) else { return Vec::new() };
     if let Some((command, id)) = line.split_once(' ') {
-        let live = chat.conversation.tree.live().filter(|_| matches!(command, "/steer" | "/stop"));
+        let is_stop = typed.command() == Some(SlashCommand::Stop);
+        let takes_id = is_stop || typed.command() == Some(SlashCommand::Steer);
+        // After a newline, the first space is no longer the one that follows the name.
+        let takes_id = takes_id && !command.contains(char::is_whitespace);
+        let live = chat.conversation.tree.live().filter(|_| takes_id);
         let matching = live.filter(|subagent| subagent.subagent_id.as_str().starts_with(id));
         return matching
             .map(|subagent| Completion {
                 line: format!("{command} {} ", subagent.subagent_id),
                 label: subagent.subagent_id.to_string(),
                 purpose: one_line(&subagent.goal, 200),
-                is_complete: command == "/stop" && !id.is_empty(),
+                is_complete: is_stop && !id.is_empty(),
             })
             .collect();
     }
+    let commands = FrontDoor::Chat.menu().filter(|spec| spec.name.starts_with(&typed.name));
+    let commands = commands.map(|spec| Completion {
+        line: format!("/{} ", spec.name),
+        label: spec.synopsis(),
+        purpose: spec.description.into(),
+        is_complete: !spec.requires_arguments(),
+    });
     let catalog = catalog(chat);
-    let skills =
-        catalog.skills.iter().map(|skill| (&*skill.about.name, "", &*skill.about.description));
-    (COMMANDS.iter().copied().chain(skills))
-        .filter(|(name, ..)| name.starts_with(typed))
-        .map(|(name, arguments, purpose)| Completion {
-            line: format!("/{name} "),
-            label: format!("/{name} {arguments}"),
-            purpose: one_line(purpose, 200),
-            is_complete: !arguments.starts_with("ID"),
-        })
-        .collect()
+    let skills = catalog.skills.iter().filter(|skill| skill.about.name.starts_with(&typed.name));
+    let skills = skills.map(|skill| Completion {
+        line: format!("/{} ", skill.about.name),
+        label: format!("/{} ", skill.about.name),
+        purpose: one_line(&skill.about.description, 200),
+        is_complete: true,
+    });
+    commands.chain(skills).collect()
 }
 
 pub(super) fn catalog(chat: &Chat) -> Arc<Catalog> {
@@ -86,9 +73,7 @@ pub(super) fn help() -> Vec<Line> {
     let row = |label: &str, purpose| {
         text::marked(span(format!("{label:<18} "), ACCENT), purpose, PLAIN, width())
     };
-    let commands = COMMANDS
-        .iter()
-        .map(|(name, arguments, purpose)| row(&format!("/{name} {arguments}"), purpose));
+    let commands = FrontDoor::Chat.menu().map(|spec| row(&spec.synopsis(), spec.description));
     let skills = [row("/SKILL [TASK]", "have the agent follow a skill"), vec![Line::default()]];
     commands
         .chain(skills)

@@ -5,6 +5,7 @@ pub mod subagents;
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::schema::parse_flag;
+use hermes_home::slash::{Invocation, SlashCommand};
 use hermes_proto::image::Image;
 use hermes_proto::methods::{Compact, ListSessions, ListSubagents, Undo, UpdateSession};
 use hermes_proto::session::ApprovalPolicy;
@@ -17,14 +18,9 @@ use crate::view::text::{self, ACCENT, DIM, PLAIN, span};
 use crate::view::{changes, format};
 use crate::{opening, report};
 
-/// The name and the arguments. A line that starts with a path, such as `/etc/hosts`, is no command.
-pub fn parse(line: &str) -> Option<(&str, &str)> {
-    let command = line.strip_prefix('/')?;
-    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    (!name.contains('/')).then(|| (name, arguments.trim()))
-}
-
-pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
+/// Starts the command. A name that is no built-in command is taken for a skill's.
+pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Job> {
+    let arguments = invocation.arguments.as_str();
     let (daemon, session) = (chat.daemon.clone(), chat.conversation.session.clone());
     let (session_id, given) = (session.session_id.clone(), arguments.to_owned());
     let unchanged = UpdateSession { session_id: session_id.clone(), ..Default::default() };
@@ -33,30 +29,30 @@ pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
         let daemon = daemon.clone();
         Box::pin(async move { daemon.call(update).await.map(|_| Done::Say(said)) })
     };
-    Ok(match (name, arguments) {
-        ("help" | "", _) => now(Done::Show(menu::help())),
-        ("quit" | "exit", _) => {
+    Ok(match (invocation.command(), arguments) {
+        (Some(SlashCommand::Help), _) => now(Done::Show(menu::help())),
+        (Some(SlashCommand::Quit), _) => {
             chat.quitting = true;
             now(Done::Nothing)
         }
-        ("new" | "reset", _) => {
+        (Some(SlashCommand::New), _) => {
             let options = chat.options.clone();
             Box::pin(async move { Ok(Done::Joined(Joined::new(&daemon, &options).await?.into())) })
         }
-        ("agents" | "tasks", _) => Box::pin(async move {
+        (Some(SlashCommand::Agents), _) => Box::pin(async move {
             let rows = subagents::tree(&daemon, &session_id, width()).await?;
             Ok(if rows.is_empty() { Done::Say(subagents::NONE.into()) } else { Done::Show(rows) })
         }),
-        ("steer", _) => Box::pin(async move {
+        (Some(SlashCommand::Steer), _) => Box::pin(async move {
             let said = subagents::steer(&daemon, &session_id, &given).await?;
             Ok(Done::Say(said))
         }),
-        ("stop", _) => stop(chat, arguments),
-        ("undo", _) => undo(chat, arguments)?,
-        ("model", "") => {
+        (Some(SlashCommand::Stop), _) => stop(chat, arguments),
+        (Some(SlashCommand::Undo), _) => undo(chat, arguments)?,
+        (Some(SlashCommand::Model), "") => {
             now(Done::Say(format!("The model is {}; /model NAME changes it.", session.model)))
         }
-        ("model", _) => {
+        (Some(SlashCommand::Model), _) => {
             let (model, provider) = match Vec::from_iter(arguments.split_whitespace())[..] {
                 [model] => (model, None),
                 [model, provider]
@@ -69,21 +65,21 @@ pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             let (model, env) = (Some(model.into()), Some(daemon.env()));
             update(UpdateSession { model, provider, env, ..unchanged }, said)
         }
-        ("compress" | "compact", _) => {
+        (Some(SlashCommand::Compress), _) => {
             let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));
             let compact = Compact { session_id, agent_id, env };
             Box::pin(async move { daemon.call(compact).await.map(|_| Done::Nothing) })
         }
-        ("image", _) => now(Done::Say(attach_image(chat, arguments)?)),
-        ("title", "") => Box::pin(async move {
+        (Some(SlashCommand::Image), _) => now(Done::Say(attach_image(chat, arguments)?)),
+        (Some(SlashCommand::Title), "") => Box::pin(async move {
             let title = opening::named(&daemon, session_id.as_str()).await?.title;
             Ok(Done::Say(format!("The title is “{title}”; /title TEXT changes it.")))
         }),
-        ("title", _) => {
+        (Some(SlashCommand::Title), _) => {
             let said = format!("The title is now “{given}”.");
             update(UpdateSession { title: Some(given), ..unchanged }, said)
         }
-        ("usage", _) => {
+        (Some(SlashCommand::Usage), _) => {
             let (tokens, about) = (session.tokens, session.tokens.about());
             let [input, output, context] =
                 [tokens.input, tokens.output, session.context_tokens].map(format::amount);
@@ -96,20 +92,20 @@ pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             said.extend(tokens.caveats().map(|caveat| format!("\n{caveat}")));
             now(Done::Say(said))
         }
-        ("budget", "") => now(Done::Say(match session.budget {
+        (Some(SlashCommand::Budget), "") => now(Done::Say(match session.budget {
             Some(budget) => format!("The budget is {budget}; /budget usd=10 sets a new total."),
             None => "This session has no budget; /budget usd=10 sets one.".into(),
         })),
-        ("budget", _) => {
+        (Some(SlashCommand::Budget), _) => {
             let budget = arguments.parse()?;
             let (said, env) = (format!("The budget is now {budget}."), Some(daemon.env()));
             update(UpdateSession { budget: Some(budget), env, ..unchanged }, said)
         }
-        ("report", _) => Box::pin(async move {
+        (Some(SlashCommand::Report), _) => Box::pin(async move {
             let report = report::fetch(&daemon, session_id).await?;
             Ok(Done::Show(report::lines(&report, daemon.home(), width())))
         }),
-        ("plan", _) => {
+        (Some(SlashCommand::Plan), _) => {
             let read_only = match arguments {
                 "" => !session.read_only,
                 given => parse_flag(given)
@@ -121,7 +117,7 @@ pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             };
             update(UpdateSession { read_only: Some(read_only), ..unchanged }, said.into())
         }
-        ("yolo", _) => {
+        (Some(SlashCommand::Yolo), _) => {
             let allow = match arguments {
                 "" => session.approval_policy != ApprovalPolicy::Allow,
                 given => parse_flag(given).context("type /yolo, /yolo on or /yolo off")?,
@@ -132,13 +128,13 @@ pub(super) fn run(chat: &mut Chat, name: &str, arguments: &str) -> Result<Job> {
             };
             update(UpdateSession { approval_policy: Some(policy), ..unchanged }, said.into())
         }
-        ("resume", "") => resume_or_list(chat),
-        ("resume", _) => Box::pin(async move {
+        (Some(SlashCommand::Resume), "") => resume_or_list(chat),
+        (Some(SlashCommand::Resume), _) => Box::pin(async move {
             let id = opening::named(&daemon, &given).await?.session_id;
             Ok(Done::Joined(Joined::existing(&daemon, id.clone(), id.root()).await?.into()))
         }),
         _ => {
-            let prompt = invoke_skill(chat, name, arguments)?;
+            let prompt = invoke_skill(chat, &invocation.name, arguments)?;
             chat.send(prompt)
         }
     })
