@@ -24,32 +24,33 @@ pub fn available() -> acp::SessionUpdate {
     ))
 }
 
-/// What to tell the person, or none if the text is no command.
+/// Runs the command and returns its output. Returns `None` if the text is no command that ACP
+/// offers.
 pub async fn run(daemon: &Daemon, session: &SessionId, text: &str) -> Option<String> {
     let invocation = FrontDoor::Acp.parse(text)?;
     let (name, arguments) = (&invocation.name, &invocation.arguments);
-    let said = match invocation.command()? {
+    let output = match invocation.command()? {
         SlashCommand::Agents => agents(daemon, session).await,
         SlashCommand::Steer => subagents::steer(daemon, session, arguments).await,
         SlashCommand::Stop => Ok(stop(daemon, session, arguments).await),
         _ => return None,
     };
-    Some(said.unwrap_or_else(|error| format!("/{name} failed: {error:#}")))
+    Some(output.unwrap_or_else(|error| format!("/{name} failed: {error:#}")))
 }
 
 async fn agents(daemon: &Daemon, session: &SessionId) -> Result<String> {
     let rows = subagents::tree(daemon, session, TREE_WIDTH).await?;
     let rows = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
-    Ok(if rows.is_empty() { subagents::NONE.into() } else { fenced(&rows) })
+    Ok(if rows.is_empty() { subagents::NO_SUBAGENTS.into() } else { fenced(&rows) })
 }
 
 async fn stop(daemon: &Daemon, session: &SessionId, ids: &str) -> String {
     let (stopped, errors) = subagents::stop(daemon, session, ids).await;
-    let mut said = Vec::from_iter(errors.iter().map(|error| format!("/stop failed: {error:#}")));
+    let mut output = Vec::from_iter(errors.iter().map(|error| format!("/stop failed: {error:#}")));
     if !stopped.is_empty() {
-        said.push(format!("Stopped {}.", format::some_of(&stopped)));
-    } else if said.is_empty() {
-        said.push("Stopped; no subagent was running.".into());
+        output.push(format!("Stopped {}.", format::some_of(&stopped)));
+    } else if output.is_empty() {
+        output.push("Stopped; no subagent was running.".into());
     }
-    said.join("\n\n")
+    output.join("\n\n")
 }

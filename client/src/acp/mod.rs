@@ -1,16 +1,16 @@
 //! `hermes acp`: the Agent Client Protocol, version 1, on stdio. It turns an editor's requests into
 //! calls on the socket and events into updates, and keeps nothing that the daemon does not.
 
-mod calls;
 mod commands;
-mod held;
+mod mcp_servers;
 mod modes;
-mod narrator;
+mod pending_prompts;
 mod permission;
 mod prompt;
-mod servers;
+mod session;
 mod subagents;
-mod thread;
+mod tool_calls;
+mod updates;
 mod wire;
 
 use std::collections::HashMap;
@@ -30,17 +30,18 @@ use serde_json::Value;
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::task::TaskTracker;
 
-use self::servers::Servers;
-use self::thread::{Order, Thread};
-use self::wire::{Incoming, Request};
+use self::mcp_servers::EditorMcpServers;
+use self::session::{EditorSession, SessionMessage};
+use self::wire::{EditorMessage, EditorRequest};
 use crate::app::App;
 use crate::daemon::{Daemon, request_id};
 use crate::{opening, output};
 
-/// For handing over what the editor sent just before it left.
-const LEAVING_PATIENCE: Duration = Duration::from_secs(30);
-const SESSIONS_A_PAGE: usize = 100;
+/// How long to wait, once the editor has left, for its last requests to reach the daemon.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+const PAGE_SIZE: usize = 100;
 
+/// The arguments of `hermes acp`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The model of new sessions, instead of the configured one
@@ -59,12 +60,14 @@ pub struct Args {
     policy: opening::Policy,
 }
 
-struct Bridge {
+/// The state of one `hermes acp` process: its daemon, and the sessions that the editor has open.
+struct AcpServer {
     args: Args,
     home: Home,
-    /// Opened by the first request that needs it, which can then say why it does not start.
+    /// The first request that needs the daemon opens it, so that a failure can be that request's
+    /// error.
     daemon: OnceCell<Daemon>,
-    threads: HashMap<acp::SessionId, mpsc::UnboundedSender<Order>>,
+    open_sessions: HashMap<acp::SessionId, mpsc::UnboundedSender<SessionMessage>>,
     tasks: TaskTracker,
 }
 
@@ -72,40 +75,41 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
         note!("This is for an editor to run: it speaks the Agent Client Protocol. Ctrl-D leaves.");
     }
-    let (daemon, threads, tasks) = Default::default();
-    let mut bridge = Bridge { args, home: app.home()?, daemon, threads, tasks };
+    let (daemon, open_sessions, tasks) = Default::default();
+    let mut server = AcpServer { args, home: app.home()?, daemon, open_sessions, tasks };
     let mut lines = Lines::new(tokio::io::stdin(), MAX_MESSAGE);
     while !output::is_closed()
         && let Some(line) = lines.next().await.context("cannot read the editor's messages")?
     {
         match wire::read(line) {
-            Some(Incoming::Request(request, method, params)) => {
-                if let Err(error) = bridge.serve(&request, &method, params).await {
+            Some(EditorMessage::Request(request, method, params)) => {
+                if let Err(error) = server.serve(&request, &method, params).await {
                     request.fail(&error);
                 }
             }
-            Some(Incoming::Notification(method, params)) if method == "session/cancel" => {
+            Some(EditorMessage::Notification(method, params)) if method == "session/cancel" => {
                 let cancel = wire::params::<acp::CancelNotification>(params);
                 // A notification gets no answer, not even an error.
-                _ = cancel.and_then(|cancel| bridge.order(&cancel.session_id, Order::Cancel));
+                _ = cancel
+                    .and_then(|cancel| server.send_to(&cancel.session_id, SessionMessage::Cancel));
             }
-            Some(Incoming::Response(id, result)) => {
-                for thread in bridge.threads.values() {
-                    _ = thread.send(Order::Answer(id.clone(), result.clone()));
+            Some(EditorMessage::Response(id, result)) => {
+                for session in server.open_sessions.values() {
+                    _ = session.send(SessionMessage::Response(id.clone(), result.clone()));
                 }
             }
-            Some(Incoming::Notification(..)) | None => {}
+            Some(EditorMessage::Notification(..)) | None => {}
         }
     }
-    bridge.threads.clear();
-    bridge.tasks.close();
-    _ = tokio::time::timeout(LEAVING_PATIENCE, bridge.tasks.wait()).await;
+    server.open_sessions.clear();
+    server.tasks.close();
+    _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, server.tasks.wait()).await;
     Ok(())
 }
 
-impl Bridge {
-    /// Unless this fails, the request has been answered or handed to its session's thread.
-    async fn serve(&mut self, request: &Request, method: &str, params: Value) -> Result<()> {
+impl AcpServer {
+    /// Answers the request, or passes it to its session's task. On an error, the caller answers it.
+    async fn serve(&mut self, request: &EditorRequest, method: &str, params: Value) -> Result<()> {
         match method {
             "initialize" => request.answer(initialize(wire::params(params)?)),
             "session/new" => self.create(request, params).await?,
@@ -113,11 +117,14 @@ impl Bridge {
             "session/list" => request.answer(self.list(wire::params(params)?).await?),
             "session/prompt" => {
                 let acp::PromptRequest { session_id, prompt, .. } = wire::params(params)?;
-                self.order(&session_id, Order::Prompt(request.clone(), prompt::read(prompt)?))?;
+                self.send_to(
+                    &session_id,
+                    SessionMessage::Prompt(request.clone(), prompt::read(prompt)?),
+                )?;
             }
             "session/set_mode" => {
                 let acp::SetSessionModeRequest { session_id, mode_id, .. } = wire::params(params)?;
-                self.order(&session_id, Order::SetMode(request.clone(), mode_id))?;
+                self.send_to(&session_id, SessionMessage::SetMode(request.clone(), mode_id))?;
             }
             _ => {
                 let message = format!("hermes has no method `{}`", one_line(method, 80));
@@ -127,8 +134,8 @@ impl Bridge {
         Ok(())
     }
 
-    async fn create(&mut self, request: &Request, mut params: Value) -> Result<()> {
-        let servers = Servers::take_from(&mut params);
+    async fn create(&mut self, request: &EditorRequest, mut params: Value) -> Result<()> {
+        let servers = EditorMcpServers::take_from(&mut params);
         let params: acp::NewSessionRequest = wire::params(params)?;
         let (daemon, args) = (self.daemon().await?, &self.args);
         let mut env = daemon.env();
@@ -148,23 +155,25 @@ impl Bridge {
         let created = daemon.call(create).await?;
         created.notice.iter().chain(&created.warnings).for_each(|warning| note!("{warning}"));
         let id = acp::SessionId::new(created.session_id.as_str());
-        let thread = Thread::open(daemon, id.clone(), servers).await?;
-        request.answer(acp::NewSessionResponse::new(id.clone()).modes(thread.modes()));
-        self.keep(id, thread);
+        let session = EditorSession::open(daemon, id.clone(), servers).await?;
+        request.answer(acp::NewSessionResponse::new(id.clone()).modes(session.modes()));
+        self.spawn_session(id, session);
         Ok(())
     }
 
-    async fn load(&mut self, request: &Request, mut params: Value) -> Result<()> {
-        let servers = Servers::take_from(&mut params);
+    async fn load(&mut self, request: &EditorRequest, mut params: Value) -> Result<()> {
+        let servers = EditorMcpServers::take_from(&mut params);
         let params: acp::LoadSessionRequest = wire::params(params)?;
-        // Loaded twice, it would say everything twice.
-        if let Some(earlier) = self.threads.remove(&params.session_id) {
-            _ = earlier.send(Order::Leave);
+        // A session that is open already is closed first, or the editor would get each update
+        // twice.
+        if let Some(earlier) = self.open_sessions.remove(&params.session_id) {
+            _ = earlier.send(SessionMessage::Close);
             earlier.closed().await;
         }
-        let thread = Thread::open(self.daemon().await?, params.session_id.clone(), servers).await?;
-        request.answer(acp::LoadSessionResponse::new().modes(thread.modes()));
-        self.keep(params.session_id, thread);
+        let session =
+            EditorSession::open(self.daemon().await?, params.session_id.clone(), servers).await?;
+        request.answer(acp::LoadSessionResponse::new().modes(session.modes()));
+        self.spawn_session(params.session_id, session);
         Ok(())
     }
 
@@ -175,17 +184,18 @@ impl Bridge {
         let daemon = self.daemon().await?;
         let wanted = |session: &Session| {
             // Editors make a session for each tab, and most of those stay empty.
-            let is_open = || self.threads.contains_key(&session.session_id.to_string().into());
+            let is_open =
+                || self.open_sessions.contains_key(&session.session_id.to_string().into());
             params.cwd.as_ref().is_none_or(|cwd| *cwd == session.cwd)
                 && (!session.title.is_empty() || is_open())
         };
         let mut sessions = Vec::new();
         loop {
-            let query = ListSessions { limit: Some(SESSIONS_A_PAGE), cursor, ..Default::default() };
+            let query = ListSessions { limit: Some(PAGE_SIZE), cursor, ..Default::default() };
             let page = daemon.call(query).await?;
             sessions.extend(page.sessions.into_iter().filter(wanted).map(describe));
             cursor = page.next_cursor;
-            if cursor.is_none() || sessions.len() >= SESSIONS_A_PAGE {
+            if cursor.is_none() || sessions.len() >= PAGE_SIZE {
                 let cursor = cursor.map(|cursor| cursor.to_string());
                 return Ok(acp::ListSessionsResponse::new(sessions).next_cursor(cursor));
             }
@@ -200,14 +210,14 @@ impl Bridge {
         self.daemon.get_or_try_init(open).await.cloned()
     }
 
-    fn keep(&mut self, id: acp::SessionId, thread: Thread) {
-        let (sender, orders) = mpsc::unbounded_channel();
-        self.tasks.spawn(thread.run(orders));
-        self.threads.insert(id, sender);
+    fn spawn_session(&mut self, id: acp::SessionId, session: EditorSession) {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        self.tasks.spawn(session.run(inbox));
+        self.open_sessions.insert(id, sender);
     }
 
-    fn order(&self, id: &acp::SessionId, order: Order) -> Result<()> {
-        self.threads.get(id).and_then(|thread| thread.send(order).ok()).ok_or_else(|| {
+    fn send_to(&self, id: &acp::SessionId, message: SessionMessage) -> Result<()> {
+        self.open_sessions.get(id).and_then(|session| session.send(message).ok()).ok_or_else(|| {
             let id = one_line(&id.0, 80);
             let message = format!("session `{id}` is not open here; send session/load first");
             Error::new(Kind::NotFound, message).into()
@@ -215,15 +225,16 @@ impl Bridge {
     }
 }
 
-/// The rest says what the editor can do for an agent, and Hermes asks for none of that.
+/// The one parameter of `initialize` that is checked. The others list the editor's capabilities,
+/// and Hermes uses none.
 #[derive(Deserialize)]
-struct Initialize {
+struct InitializeParams {
     #[serde(rename = "protocolVersion")]
     _version: ProtocolVersion,
 }
 
 /// Whichever version was asked for, the answer names the one that is spoken here.
-fn initialize(_: Initialize) -> acp::InitializeResponse {
+fn initialize(_: InitializeParams) -> acp::InitializeResponse {
     let sessions = acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new());
     let capabilities = acp::AgentCapabilities::new()
         .load_session(true)

@@ -6,7 +6,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::UpdateSession;
 use hermes_proto::session::{ApprovalPolicy, Session};
 
-/// Id, name and description.
+/// The id, name and description of each mode.
 const MODES: &[(&str, &str, &str)] = &[
     ("ask", "Ask", "Destructive commands ask first"),
     ("allow", "Allow", "Destructive commands run without asking"),

@@ -1,4 +1,4 @@
-//! What waits for a person in a session. A command becomes a permission request; a question is
+//! The approvals of a session. A command becomes a permission request; a question is
 //! answered by the next prompt, since a permission request takes no text.
 
 use agent_client_protocol_schema::v1 as acp;
@@ -9,33 +9,39 @@ use hermes_proto::session::{Approval, ApprovalKind, Decision};
 use hermes_proto::text::one_line;
 use serde_json::{Value, json};
 
-use super::narrator::Narrator;
-use super::{calls, wire};
+use super::updates::UpdateSender;
+use super::{tool_calls, wire};
 use crate::daemon::request_id;
 use crate::inert;
 use crate::view::markdown::fenced;
 
+/// The unresolved approvals of one session.
 #[derive(Default)]
-pub struct Permissions(Vec<Open>);
+pub struct PendingApprovals(Vec<PendingApproval>);
 
-struct Open {
+/// An unresolved approval, and how the editor has been shown it.
+struct PendingApproval {
     approval: Approval,
-    /// The tool call that it is shown in, once it has been.
+    /// The tool call in which the editor shows it, once it has been sent.
     call: Option<acp::ToolCallId>,
-    /// The request that the editor has yet to answer.
+    /// The id of the permission request that the editor has yet to answer.
     request: Option<String>,
 }
 
-impl Permissions {
-    pub fn apply(&mut self, event: &Event, narrator: &mut Narrator) {
+impl PendingApprovals {
+    pub fn apply(&mut self, event: &Event, updates: &mut UpdateSender) {
         match &event.body {
             Body::ApprovalRequested { approval } => {
-                self.0.push(Open { approval: (**approval).clone(), call: None, request: None });
+                self.0.push(PendingApproval {
+                    approval: (**approval).clone(),
+                    call: None,
+                    request: None,
+                });
             }
             Body::ApprovalResolved { approval_id, decision, .. } => {
                 for open in self.0.extract_if(.., |open| open.approval.approval_id == *approval_id)
                 {
-                    open.close(*decision, narrator);
+                    open.close(*decision, updates);
                 }
             }
             _ => {}
@@ -43,11 +49,11 @@ impl Permissions {
     }
 
     /// Asks for each command that has not been shown yet, or with `again` was left unanswered.
-    pub fn ask(&mut self, narrator: &mut Narrator, again: bool) {
+    pub fn ask(&mut self, updates: &mut UpdateSender, again: bool) {
         for open in &mut self.0 {
             let is_due = open.request.is_none() && (again || open.call.is_none());
             if is_due && open.approval.kind == ApprovalKind::Command {
-                open.ask(narrator);
+                open.ask(updates);
             }
         }
     }
@@ -56,8 +62,8 @@ impl Permissions {
         self.0.iter().map(|open| &open.approval).find(|it| it.kind == ApprovalKind::Question)
     }
 
-    /// None if the request is not one of these. An error, with the approval that still waits, if
-    /// the editor chose no option: only a person's choice allows or denies.
+    /// Returns `None` if the request is not this session's. Returns an error, with the approval
+    /// that still waits, if the editor chose no option: only a person's choice allows or denies.
     pub fn answered(
         &mut self,
         request: &str,
@@ -74,28 +80,29 @@ impl Permissions {
         })
     }
 
-    /// For a thread that ends while the editor stays.
+    /// Cancels the unanswered requests, for a session that closes while the editor stays.
     pub fn withdraw_all(&self) {
         self.0.iter().filter_map(|open| open.request.as_deref()).for_each(wire::withdraw);
     }
 }
 
-impl Open {
-    fn ask(&mut self, narrator: &mut Narrator) {
+impl PendingApproval {
+    fn ask(&mut self, updates: &mut UpdateSender) {
         let Approval { approval_id, agent_id, session_id, command, reason, .. } = &self.approval;
         let (command, is_root) = (inert::exact(command), *agent_id == session_id.root());
-        let running = narrator.running_call().filter(|_| is_root);
-        let mut content = Vec::from_iter(running.and_then(|it| it.proposed(&narrator.session.cwd)));
+        let running = updates.running_call().filter(|_| is_root);
+        let mut content = Vec::from_iter(running.and_then(|it| it.proposed(&updates.session.cwd)));
         let text = format!("Needs approval: {}\n\n{}", inert::line(reason), fenced(&command));
         content.push(text.into());
         let mut title = one_line(&command, 200);
-        // A subagent's has a call of its own: editors take a denial for the end of the call.
+        // A subagent's approval gets a tool call of its own, since editors take a denial for the
+        // end of the call.
         let id = running.map_or_else(|| approval_id.to_string().into(), |call| call.id.clone());
         if running.is_none() {
             title = format!("{agent_id}: {title}");
             if self.call.is_none() {
                 let call = acp::ToolCall::new(id.clone(), &title).kind(acp::ToolKind::Execute);
-                narrator.send(acp::SessionUpdate::ToolCall(call));
+                updates.send(acp::SessionUpdate::ToolCall(call));
             }
         }
         let fields = acp::ToolCallUpdateFields::new()
@@ -103,7 +110,7 @@ impl Open {
             .status(acp::ToolCallStatus::Pending)
             .content(content);
         let call = acp::ToolCallUpdate::new(id.clone(), fields);
-        let request = acp::RequestPermissionRequest::new(narrator.id.clone(), call, self.options());
+        let request = acp::RequestPermissionRequest::new(updates.id.clone(), call, self.options());
         (self.call, self.request) = (Some(id), Some(wire::ask_permission(request)));
     }
 
@@ -125,14 +132,14 @@ impl Open {
         options
     }
 
-    fn close(self, decision: Option<Decision>, narrator: &mut Narrator) {
+    fn close(self, decision: Option<Decision>, updates: &mut UpdateSender) {
         self.request.as_deref().into_iter().for_each(wire::withdraw);
         let Some(call) = self.call else { return };
         let allowed = decision.is_some_and(|decision| decision != Decision::Deny);
         let status = match *call.0 == *self.approval.approval_id.as_str() {
-            true => calls::ending(allowed),
+            true => tool_calls::final_status(allowed),
             false => acp::ToolCallStatus::InProgress,
         };
-        narrator.send(calls::update(call, acp::ToolCallUpdateFields::new().status(status)));
+        updates.send(tool_calls::update(call, acp::ToolCallUpdateFields::new().status(status)));
     }
 }

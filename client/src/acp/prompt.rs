@@ -7,15 +7,16 @@ use hermes_proto::image::Image;
 
 use crate::view::markdown::fenced;
 
+/// An editor's prompt in the form that the daemon takes.
 #[derive(Default)]
-pub struct Input {
+pub struct PromptInput {
     pub text: String,
     pub images: Vec<Image>,
 }
 
-pub fn read(blocks: Vec<acp::ContentBlock>) -> Result<Input> {
+pub fn read(blocks: Vec<acp::ContentBlock>) -> Result<PromptInput> {
     use acp::EmbeddedResourceResource::{BlobResourceContents, TextResourceContents};
-    let (mut input, mut attached, mut after_text) = (Input::default(), String::new(), false);
+    let (mut input, mut attached, mut after_text) = (PromptInput::default(), String::new(), false);
     let image = |data: String| Image { name: "".into(), media_type: "".into(), data: data.into() };
     for block in blocks {
         let is_text = matches!(block, acp::ContentBlock::Text(_));
@@ -43,7 +44,7 @@ pub fn read(blocks: Vec<acp::ContentBlock>) -> Result<Input> {
             },
             _ => bail!(Error::invalid("a prompt may hold text, links, files and images only")),
         };
-        // A mention stands within its sentence, but never runs into a word.
+        // A file's name stays within its sentence, but is kept apart from the words around it.
         let is_word = |c: char| !c.is_whitespace();
         if input.text.ends_with(is_word) && words.starts_with(is_word) {
             input.text.push(if is_text && after_text { '\n' } else { ' ' });
@@ -58,17 +59,18 @@ pub fn read(blocks: Vec<acp::ContentBlock>) -> Result<Input> {
     Ok(input)
 }
 
-/// A local file goes by the path that the file tools take; a range of lines stays behind it.
+/// Names a local file by the path that the file tools take, followed by its range of lines if it
+/// has one.
 fn mention(uri: &str) -> String {
     let local =
         uri.strip_prefix("file://").map(|rest| rest.strip_prefix("localhost").unwrap_or(rest));
     let Some(local) = local.filter(|path| path.starts_with('/')) else { return uri.to_owned() };
     let (path, place) = local.split_once('#').unwrap_or((local, ""));
-    let path = decoded(path.split('?').next().unwrap_or(path));
+    let path = percent_decode(path.split('?').next().unwrap_or(path));
     if place.is_empty() { format!("`{path}`") } else { format!("`{path}` ({place})") }
 }
 
-fn decoded(text: &str) -> String {
+fn percent_decode(text: &str) -> String {
     let mut parts = text.split('%');
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {

@@ -9,7 +9,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
 
-use super::calls::{ending, update};
+use super::tool_calls::{final_status, update};
 use crate::inert;
 use crate::view::markdown::fenced;
 use crate::view::tree::{self, Tree};
@@ -17,21 +17,24 @@ use crate::view::{format, log};
 
 const STEPS_SHOWN: usize = 6;
 
+/// The tool calls that stand for a session's subagents in the editor.
 #[derive(Default)]
-pub struct Subagents {
+pub struct SubagentCalls {
     tree: Tree,
-    runs: HashMap<AgentId, Run>,
+    runs: HashMap<AgentId, SubagentRun>,
 }
 
-struct Run {
+/// The tool call that stands for one run of a subagent.
+struct SubagentRun {
     id: acp::ToolCallId,
     steps: VecDeque<String>,
-    /// What the editor was last sent.
+    /// The progress text that the editor was last sent.
     shown: String,
 }
 
-impl Subagents {
-    /// Without `live` only starts and ends are told, and [`Subagents::present`] makes up for it.
+impl SubagentCalls {
+    /// A replayed event (not `live`) yields only starts and ends. [`SubagentCalls::current_progress`]
+    /// sends the progress after the replay.
     pub fn apply(&mut self, event: &Event, cwd: &Path, live: bool) -> Option<acp::SessionUpdate> {
         self.tree.apply(event);
         let agent = tree::subject(event);
@@ -53,15 +56,16 @@ impl Subagents {
                 return if live { self.progress(agent) } else { None };
             }
         };
-        let run = Run { id: id.clone().into(), steps: VecDeque::new(), shown: String::new() };
+        let run =
+            SubagentRun { id: id.clone().into(), steps: VecDeque::new(), shown: String::new() };
         self.runs.insert(agent.clone(), run);
         let title = format!("Subagent {agent}: {}", inert::line(&one_line(goal, 200)));
         let call = acp::ToolCall::new(id, title).raw_input(serde_json::json!({ "goal": goal }));
         Some(acp::SessionUpdate::ToolCall(call.status(status(self.tree.get(agent)?.status))))
     }
 
-    /// Where each live one stands.
-    pub fn present(&mut self) -> Vec<acp::SessionUpdate> {
+    /// Returns an update with the progress of each live subagent.
+    pub fn current_progress(&mut self) -> Vec<acp::SessionUpdate> {
         let live = Vec::from_iter(self.tree.live().map(|subagent| subagent.subagent_id.clone()));
         live.iter().filter_map(|agent| self.progress(agent)).collect()
     }
@@ -96,7 +100,7 @@ fn result(entry: &Entry, cwd: &Path) -> acp::ToolCallUpdateFields {
     let text = format!("{}\n\n{}", fenced(&inert::text(&text)), entry.summary);
     let files = entry.files_changed.iter().map(|path| acp::ToolCallLocation::new(cwd.join(path)));
     acp::ToolCallUpdateFields::new()
-        .status(ending(entry.success))
+        .status(final_status(entry.success))
         .content(vec![text.trim_end().into()])
         .locations(Vec::from_iter(files))
 }

@@ -9,21 +9,22 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub enum Incoming {
-    Request(Request, String, Value),
+/// A JSON-RPC message from the editor.
+pub enum EditorMessage {
+    Request(EditorRequest, String, Value),
     Notification(String, Value),
-    /// To a request of ours, by its id. The result is null if the editor sent an error.
+    /// The response to our request with this id. The result is null if the editor sent an error.
     Response(String, Value),
 }
 
 /// A request of the editor's that is still to be answered.
 #[derive(Clone)]
-pub struct Request(Value);
+pub struct EditorRequest(Value);
 
-/// None for a line that is no message; that has been answered with an error.
-pub fn read(line: Line) -> Option<Incoming> {
+/// Parses a line. If it is no valid message, sends the editor an error and returns `None`.
+pub fn read(line: Line) -> Option<EditorMessage> {
     let refuse = |id, kind, message: &str| {
-        Request(id).fail(&Error::new(kind, message).into());
+        EditorRequest(id).fail(&Error::new(kind, message).into());
         None
     };
     let Line::Message(bytes) = line else {
@@ -46,12 +47,12 @@ pub fn read(line: Line) -> Option<Incoming> {
     let params = message.remove("params").filter(|params| !params.is_null()).unwrap_or(json!({}));
     match (message.remove("method"), id) {
         (Some(Value::String(method)), Some(id)) => {
-            Some(Incoming::Request(Request(id), method, params))
+            Some(EditorMessage::Request(EditorRequest(id), method, params))
         }
-        (Some(Value::String(method)), None) => Some(Incoming::Notification(method, params)),
+        (Some(Value::String(method)), None) => Some(EditorMessage::Notification(method, params)),
         (None, Some(id)) if message.contains_key("result") || message.contains_key("error") => {
             let result = message.remove("result").unwrap_or_default();
-            Some(Incoming::Response(id.as_str().unwrap_or_default().to_owned(), result))
+            Some(EditorMessage::Response(id.as_str().unwrap_or_default().to_owned(), result))
         }
         (_, id) => {
             refuse(id.unwrap_or_default(), Kind::InvalidRequest, "`method` must be a string")
@@ -68,7 +69,7 @@ pub fn params<T: DeserializeOwned>(params: Value) -> Result<T> {
     })
 }
 
-impl Request {
+impl EditorRequest {
     pub fn answer(&self, result: impl Serialize) {
         send(json!({"jsonrpc": "2.0", "id": self.0, "result": result}));
     }
@@ -97,7 +98,7 @@ pub fn update(session: &acp::SessionId, update: acp::SessionUpdate) {
     send(json!({"jsonrpc": "2.0", "method": "session/update", "params": params}));
 }
 
-/// Gives the id that the answer will have.
+/// Sends the request, and returns the id that its response will have.
 pub fn ask_permission(params: acp::RequestPermissionRequest) -> String {
     let id = crate::daemon::request_id().unwrap_or_default();
     send(

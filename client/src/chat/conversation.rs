@@ -10,40 +10,42 @@ use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
 use hermes_proto::subagent::{Pause, Status, Subagent};
 use hermes_proto::text::one_line;
 
-use super::reply::Reply;
+use super::reply::StreamingReply;
 use crate::daemon::Daemon;
 use crate::inert;
 use crate::view::text::{self, DIM, GOOD, Line, WARN, span};
-use crate::view::transcript::{self, Part, Transcript};
+use crate::view::transcript::{self, SectionKind, Transcript};
 use crate::view::tree::Tree;
 use crate::view::{approval, format};
 
 /// How many past events are shown on joining.
-const RECENT: usize = 150;
+const RECENT_EVENTS: usize = 150;
 
+/// The state of the agent that the chat is attached to, and of its session.
 pub struct Conversation {
     pub session: Session,
     /// The root, or the subagent that this terminal is attached to.
     pub agent: AgentId,
     pub tree: Tree,
-    /// Of the whole session, oldest first.
+    /// The unresolved approvals of the whole session, oldest first.
     pub approvals: Vec<Approval>,
-    pub reply: Reply,
+    pub reply: StreamingReply,
     /// The running tool, or why the request is being sent again.
     pub activity: Option<String>,
     pub busy_since: f64,
-    /// What came during a reply, and is printed after it.
-    pub held: Vec<(Part, Vec<Line>)>,
+    /// Lines that came during a reply, and are printed after it.
+    pub deferred: Vec<(SectionKind, Vec<Line>)>,
     /// The ids of the requests by which this terminal sent input.
     pub sent: HashSet<String>,
-    /// False where the terminal has already shown that input as it was typed.
+    /// Whether to print that input. It is false where the terminal has shown it as it was typed.
     pub echo: bool,
-    /// Nothing at or below the agent has work. Statuses alone have gaps, as between a prompt and its turn.
+    /// Whether neither the agent nor any descendant has work. Statuses alone miss gaps, such as
+    /// between a prompt and its turn.
     pub quiet: bool,
 }
 
 impl Conversation {
-    /// Also gives the recent past, and whether there is more before it.
+    /// Loads the state. Also returns the recent events, and whether there are earlier ones.
     pub async fn join(
         daemon: &Daemon,
         session_id: SessionId,
@@ -51,9 +53,10 @@ impl Conversation {
     ) -> Result<(Self, Vec<Event>, bool)> {
         let detail = daemon.call(GetSession { session_id: session_id.clone() }).await?;
         let session = detail.session;
-        // The agent's own tail too: busy subagents crowd it out of the session's.
+        // The agent's own latest events are read too, since busy subagents crowd them out of the
+        // session's.
         let tail = |agent_id| {
-            let (session_id, limit) = (session_id.clone(), Some(RECENT));
+            let (session_id, limit) = (session_id.clone(), Some(RECENT_EVENTS));
             daemon.call(GetEvents {
                 session_id,
                 agent_id,
@@ -65,9 +68,9 @@ impl Conversation {
         let query = ListSubagents { session_id: Some(session_id.clone()), ..Default::default() };
         let (all, own, live) =
             tokio::try_join!(tail(None), tail(Some(agent.clone())), daemon.subagents(query))?;
-        let cut = own.events.len() >= RECENT;
+        let cut = own.events.len() >= RECENT_EVENTS;
         let first = own.events.first().and_then(|event| event.seq);
-        let past: BTreeMap<_, _> = (all.events.into_iter().chain(own.events))
+        let recent_events: BTreeMap<_, _> = (all.events.into_iter().chain(own.events))
             .filter(|event| (first..=Some(session.last_seq)).contains(&event.seq))
             .map(|event| (event.seq, event))
             .collect();
@@ -84,21 +87,21 @@ impl Conversation {
             agent,
             tree,
             approvals: detail.approvals,
-            reply: Reply::default(),
+            reply: StreamingReply::default(),
             activity: None,
             busy_since: hermes_proto::now(),
-            held: Vec::new(),
+            deferred: Vec::new(),
             sent: HashSet::new(),
             echo: true,
             quiet: true,
         };
-        past.values().for_each(|event| conversation.track_activity(event));
+        recent_events.values().for_each(|event| conversation.track_activity(event));
         conversation.quiet =
             !conversation.status().is_live() && conversation.descendants().next().is_none();
         if conversation.status() == Status::Running && conversation.activity.is_none() {
-            conversation.reply = Reply::joined_late();
+            conversation.reply = StreamingReply::joined_late();
         }
-        Ok((conversation, past.into_values().collect(), cut))
+        Ok((conversation, recent_events.into_values().collect(), cut))
     }
 
     pub fn subscription(&self) -> Subscribe {
@@ -107,7 +110,7 @@ impl Conversation {
         Subscribe { session_id, after_seq, agent_id: None, deltas: None }
     }
 
-    /// None for the root.
+    /// The subagent that the chat is attached to, or `None` for the root.
     pub fn subagent(&self) -> Option<&Subagent> {
         self.tree.get(&self.agent)
     }
@@ -120,14 +123,14 @@ impl Conversation {
         self.subagent().map_or(&self.session.pause, |subagent| &subagent.pause).as_ref()
     }
 
-    pub fn is_above(&self, subagent: &Subagent) -> bool {
+    pub fn is_ancestor_of(&self, subagent: &Subagent) -> bool {
         self.subagent().is_none()
             || self.tree.lineage(&subagent.parent_id).any(|id| *id == self.agent)
     }
 
-    /// The live ones.
+    /// The live subagents below the agent.
     pub fn descendants(&self) -> impl Iterator<Item = &Subagent> {
-        self.tree.live().filter(|subagent| self.is_above(subagent))
+        self.tree.live().filter(|subagent| self.is_ancestor_of(subagent))
     }
 
     pub fn apply(&mut self, event: &Event, transcript: &mut Transcript, width: usize) {
@@ -137,18 +140,19 @@ impl Conversation {
         let own = event.agent_id == self.agent;
         match &event.body {
             Body::TextDelta { text } if own => self.reply.push(text, transcript),
-            Body::Lagged => self.reply.lose_track(),
-            Body::ModelRetry { .. } if own => self.reply.void(),
+            Body::Lagged => self.reply.note_gap(),
+            Body::ModelRetry { .. } if own => self.reply.restart(),
             Body::AssistantMessage { text, tool_calls, .. } if own => {
                 self.end_reply(Some(text), transcript, width);
-                transcript.expect(tool_calls);
+                transcript.remember_writes(tool_calls);
             }
             Body::MessageQueued { text, from, request_id, .. } if own => {
                 let mine = request_id.as_ref().is_some_and(|id| self.sent.remove(id));
                 let from =
                     from.as_ref().map(AgentId::as_str).or((!mine).then_some("another client"));
                 if self.echo || !mine {
-                    self.held.push((Part::Words, transcript::input(text, from, width)));
+                    self.deferred
+                        .push((SectionKind::Message, transcript::input(text, from, width)));
                 }
             }
             Body::ApprovalRequested { approval } => self.approvals.push((**approval).clone()),
@@ -157,14 +161,15 @@ impl Conversation {
                     self.approvals.iter().position(|open| open.approval_id == *approval_id)
                 {
                     let line = resolution(&self.approvals.remove(at), *decision, text.as_deref());
-                    self.add(Part::Step, vec![text::fit(line, width)], transcript);
+                    self.add(SectionKind::Step, vec![text::fit(line, width)], transcript);
                 }
             }
             Body::SubagentEnded { entry } if !own => {
-                if self.tree.get(&entry.subagent_id).is_some_and(|ended| self.is_above(ended)) {
+                if self.tree.get(&entry.subagent_id).is_some_and(|ended| self.is_ancestor_of(ended))
+                {
                     let mut ending = Transcript::default();
                     ending.record(event, &self.agent, width);
-                    self.add(Part::Step, ending.lines, transcript);
+                    self.add(SectionKind::Step, ending.lines, transcript);
                 }
             }
             Body::TurnEnded { .. } | Body::SubagentEnded { .. } if own => {
@@ -174,31 +179,31 @@ impl Conversation {
             Body::MessageDelivered { .. } => {
                 let mut notice = Transcript::default();
                 notice.record(event, &self.agent, width);
-                self.add(Part::Note, notice.lines, transcript);
+                self.add(SectionKind::Note, notice.lines, transcript);
             }
             _ => transcript.record(event, &self.agent, width),
         }
         if self.reply.is_empty() {
-            self.release(transcript);
+            self.flush_deferred(transcript);
         }
     }
 
-    /// See [`Reply::finish`].
+    /// See [`StreamingReply::finish`].
     pub fn end_reply(&mut self, whole: Option<&str>, transcript: &mut Transcript, width: usize) {
         self.reply.finish(whole, transcript, width);
-        self.release(transcript);
+        self.flush_deferred(transcript);
     }
 
-    fn release(&mut self, transcript: &mut Transcript) {
-        self.held.drain(..).for_each(|(part, lines)| transcript.add(part, lines));
+    fn flush_deferred(&mut self, transcript: &mut Transcript) {
+        self.deferred.drain(..).for_each(|(kind, lines)| transcript.add(kind, lines));
     }
 
-    /// A reply whose start is printed must not have other lines in its middle.
-    pub fn add(&mut self, part: Part, lines: Vec<Line>, transcript: &mut Transcript) {
+    /// Adds lines to the transcript, or defers them if they would land in the middle of a reply.
+    pub fn add(&mut self, kind: SectionKind, lines: Vec<Line>, transcript: &mut Transcript) {
         if self.reply.is_partly_printed() && !lines.is_empty() {
-            self.held.push((part, lines))
+            self.deferred.push((kind, lines))
         } else {
-            transcript.add(part, lines)
+            transcript.add(kind, lines)
         }
     }
 

@@ -8,15 +8,17 @@ use unicode_width::UnicodeWidthStr;
 use crate::view::live::Position;
 use crate::view::text::{PLAIN, span};
 
+/// A text buffer with a cursor and Emacs-style editing.
 #[derive(Default)]
-pub struct Editor {
+pub struct LineEditor {
     text: String,
-    /// In bytes, between graphemes.
+    /// A byte offset, always on a grapheme boundary.
     cursor: usize,
-    /// What Ctrl-Y puts back.
+    /// The last deleted text, which Ctrl-Y puts back.
     killed: String,
 }
 
+/// A place, relative to the cursor, to move or delete to.
 #[derive(Clone, Copy)]
 pub enum Motion {
     Left,
@@ -27,7 +29,7 @@ pub enum Motion {
     LineEnd,
 }
 
-impl Editor {
+impl LineEditor {
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -41,7 +43,7 @@ impl Editor {
         std::mem::take(&mut self.text)
     }
 
-    /// Keeps the text for Ctrl-Y.
+    /// Empties the editor, and keeps the text for Ctrl-Y.
     pub fn clear(&mut self) {
         self.killed = self.take();
     }
@@ -55,7 +57,7 @@ impl Editor {
         self.insert(&self.killed.clone());
     }
 
-    pub fn go(&mut self, motion: Motion) {
+    pub fn move_cursor(&mut self, motion: Motion) {
         self.cursor = self.target(motion);
     }
 
@@ -69,8 +71,8 @@ impl Editor {
         }
     }
 
-    /// Moves a row up (-1) or down (1) in rows of `width`. False if there is no such row.
-    pub fn go_vertically(&mut self, step: isize, width: usize) -> bool {
+    /// Moves a row up (-1) or down (1) in rows of `width`. Returns false if there is no such row.
+    pub fn move_vertically(&mut self, step: isize, width: usize) -> bool {
         let (rows, cursor) = self.rows(width);
         let Some(row) = cursor.row.checked_add_signed(step).and_then(|at| rows.get(at)) else {
             return false;
@@ -133,7 +135,8 @@ impl Editor {
     }
 }
 
-/// As it is shown, with tabs widened and controls revealed.
+/// The width of the text on the screen, where tabs are expanded and control characters are made
+/// visible.
 fn cells(text: &str) -> usize {
     if text.contains(crate::inert::acts) { span(text, PLAIN).width() } else { text.width() }
 }
@@ -144,18 +147,18 @@ mod tests {
 
     #[test]
     fn the_cursor_moves_by_whole_characters_and_follows_wrapping() {
-        let mut editor = Editor::default();
+        let mut editor = LineEditor::default();
         editor.insert("one 你好 three\ne\u{301}👩‍💻");
         editor.delete(Motion::Left);
-        editor.go(Motion::Left);
+        editor.move_cursor(Motion::Left);
         let (rows, cursor) = editor.rows(9);
         let rows: Vec<_> = rows.into_iter().map(|row| &editor.text[row]).collect();
         assert_eq!(rows, ["one 你好 ", "three", "e\u{301}"]);
         assert_eq!((cursor.row, cursor.column), (2, 0));
 
-        assert!(editor.go_vertically(-1, 9));
+        assert!(editor.move_vertically(-1, 9));
         editor.delete(Motion::WordLeft);
         assert_eq!(editor.text(), "one three\ne\u{301}");
-        assert!(!editor.go_vertically(-1, 9));
+        assert!(!editor.move_vertically(-1, 9));
     }
 }

@@ -11,16 +11,17 @@ use hermes_proto::session::Session;
 
 /// How much of the file's end is read, and the longest entry that is saved.
 const RECALLED_BYTES: u64 = 256 << 10;
-const LONGEST_ENTRY: usize = 16 << 10;
+const MAX_ENTRY_BYTES: usize = 16 << 10;
 
-pub struct History {
+/// The lines that were entered in this and earlier chats, and the position of a recall among them.
+pub struct InputHistory {
     home: Home,
     entries: Vec<String>,
-    /// Which entry is in the editor, and what was there before the first.
+    /// The index of the entry in the editor, and the text that was typed before the recall began.
     recalled: Option<(usize, String)>,
 }
 
-impl History {
+impl InputHistory {
     /// A history that cannot be read or written is no reason to refuse a chat.
     pub fn open(home: &Home) -> Self {
         let text = read_end(&input_history::path(home)).unwrap_or_default();
@@ -37,7 +38,7 @@ impl History {
             return;
         }
         self.entries.push(entry.to_owned());
-        if !entry.starts_with(' ') && entry.len() <= LONGEST_ENTRY {
+        if !entry.starts_with(' ') && entry.len() <= MAX_ENTRY_BYTES {
             let now = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S");
             let masker =
                 Masker::load(&self.home, &Env::of_this_process(), Some(&session.cwd), Vec::new());

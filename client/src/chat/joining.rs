@@ -1,4 +1,4 @@
-//! Coming into a session and leaving it, and what is said at each.
+//! Joining a session and leaving it, and what is printed each time.
 
 use anyhow::Result;
 use hermes_proto::event::Event;
@@ -6,30 +6,32 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::GetSession;
 use hermes_proto::session::Source;
 
+use super::actions::ActionOutcome;
 use super::conversation::Conversation;
-use super::jobs::Done;
 use super::{Chat, width};
 use crate::daemon::{Daemon, Feed};
 use crate::opening::{self, SessionOptions};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BOLD, DIM, Line, span};
-use crate::view::transcript::{Part, Transcript};
+use crate::view::transcript::{SectionKind, Transcript};
 
-pub struct Joined {
+/// A session that the chat has just subscribed to, with its recent events.
+pub struct JoinedSession {
     pub conversation: Conversation,
     pub feed: Feed,
-    pub past: Vec<Event>,
-    pub past_is_cut: bool,
-    /// Of a session that this terminal made.
+    pub recent_events: Vec<Event>,
+    pub has_earlier_events: bool,
+    /// The warnings from creating the session. This is `None` if it existed already.
     pub warnings: Option<Vec<String>>,
 }
 
-impl Joined {
+impl JoinedSession {
     pub async fn existing(daemon: &Daemon, session: SessionId, agent: AgentId) -> Result<Self> {
         daemon.return_to(&session).await?;
-        let (conversation, past, past_is_cut) = Conversation::join(daemon, session, agent).await?;
+        let (conversation, recent_events, has_earlier_events) =
+            Conversation::join(daemon, session, agent).await?;
         let feed = daemon.follow(conversation.subscription()).await?;
-        Ok(Self { conversation, feed, past, past_is_cut, warnings: None })
+        Ok(Self { conversation, feed, recent_events, has_earlier_events, warnings: None })
     }
 
     pub async fn new(daemon: &Daemon, options: &SessionOptions) -> Result<Self> {
@@ -40,33 +42,33 @@ impl Joined {
     }
 }
 
-/// The heading of a session, and its recent past.
-pub fn introduce(joined: &Joined, daemon: &Daemon, transcript: &mut Transcript) {
+/// Prints the heading of a session, and its recent events.
+pub fn print_heading(joined: &JoinedSession, daemon: &Daemon, transcript: &mut Transcript) {
     let (Conversation { session, agent, .. }, width) = (&joined.conversation, width());
     let profile = Some(daemon.home()).filter(|home| home.is_named());
     let profile = profile.map_or(String::new(), |home| format!(" ({})", home.name()));
     let place = span(format!(" · {agent} · {}", format::path(&session.cwd)), DIM);
     let heading = Line::from(vec![span(format!("Hermes{profile}"), ACCENT.patch(BOLD)), place]);
     let mut lines = text::wrap(&heading, width, &Line::default(), &Line::default());
-    if joined.past_is_cut {
+    if joined.has_earlier_events {
         let earlier = format!("Earlier: {}", daemon.hint(format!("logs {agent}")));
         lines.push(text::line(earlier, DIM));
     }
-    transcript.add(Part::Words, lines);
+    transcript.add(SectionKind::Message, lines);
     let conversation = &joined.conversation;
-    for event in &joined.past {
+    for event in &joined.recent_events {
         if conversation.subagent().is_none() || event.agent_id == *agent {
             transcript.record(event, agent, width);
         }
     }
     for warning in joined.warnings.iter().flatten() {
-        transcript.add(Part::Note, text::marked(span("· ", DIM), warning, DIM, width));
+        transcript.add(SectionKind::Note, text::marked(span("· ", DIM), warning, DIM, width));
     }
 }
 
 impl Chat {
     /// Says what keeps running, and how to return.
-    pub(super) fn part(&mut self) {
+    pub(super) fn print_exit_summary(&mut self) {
         let conversation = &mut self.conversation;
         conversation.end_reply(None, &mut self.transcript, width());
         let agent = &conversation.agent;
@@ -101,10 +103,13 @@ impl Chat {
     }
 }
 
-/// A session gets its title from its first prompt or goal.
-pub(super) async fn discard_unused(daemon: &Daemon, session_id: SessionId) -> Result<Done> {
+/// Deletes the session if it was never used. Its first prompt or goal would have given it a title.
+pub(super) async fn discard_unused(
+    daemon: &Daemon,
+    session_id: SessionId,
+) -> Result<ActionOutcome> {
     if daemon.call(GetSession { session_id: session_id.clone() }).await?.session.title.is_empty() {
         opening::discard(daemon, &session_id).await;
     }
-    Ok(Done::Nothing)
+    Ok(ActionOutcome::Nothing)
 }

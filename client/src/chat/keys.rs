@@ -4,29 +4,30 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use hermes_proto::ids::ApprovalId;
 use hermes_proto::session::{Approval, ApprovalKind};
 
-use super::editor::{Editor, Motion};
-use super::history::History;
-use super::jobs::Input;
+use super::actions::QueuedInput;
+use super::editor::{LineEditor, Motion};
+use super::history::InputHistory;
 use super::slash::menu::{self, Completion};
 use super::{Chat, layout};
 use crate::view::{approval, format};
 
+/// The input area: the editor, its history, and the menu of completions or answers.
 pub struct Composer {
-    pub editor: Editor,
-    history: History,
+    pub editor: LineEditor,
+    history: InputHistory,
     pub completions: Vec<Completion>,
-    /// Among the completions, or with none, among the answers to `asked`. No answer is chosen at
-    /// first, so that a stray Enter allows nothing.
+    /// The selected completion, or if there are none, the selected answer to `asked`. No answer is
+    /// selected at first, so that a stray Enter allows nothing.
     pub chosen: Option<usize>,
     /// The approval that is on the screen.
     asked: Option<Approval>,
-    /// Shown in place of the status until the next key.
+    /// A message that replaces the status line until the next key.
     pub hint: Option<String>,
     warned_of_exit: bool,
 }
 
 impl Composer {
-    pub fn new(history: History) -> Self {
+    pub fn new(history: InputHistory) -> Self {
         let (editor, completions) = Default::default();
         Self {
             editor,
@@ -44,7 +45,7 @@ impl Composer {
         self.refresh(chat);
     }
 
-    /// Notes which approval the frame shows. True if it is new.
+    /// Records which approval the frame shows. Returns true if it is a new one.
     pub fn show(&mut self, open: Option<&Approval>) -> bool {
         fn id(approval: Option<&Approval>) -> Option<&ApprovalId> {
             approval.map(|approval| &approval.approval_id)
@@ -91,12 +92,12 @@ impl Composer {
                 Some(entry) => editor.set(entry),
                 None => self.hint = Some("No earlier input holds that text.".into()),
             },
-            (Left, CTRL | ALT) | (Char('b'), ALT) => editor.go(Motion::WordLeft),
-            (Right, CTRL | ALT) | (Char('f'), ALT) => editor.go(Motion::WordRight),
-            (Left, _) | (Char('b'), CTRL) => editor.go(Motion::Left),
-            (Right, _) | (Char('f'), CTRL) => editor.go(Motion::Right),
-            (Home, _) | (Char('a'), CTRL) => editor.go(Motion::LineStart),
-            (End, _) | (Char('e'), CTRL) => editor.go(Motion::LineEnd),
+            (Left, CTRL | ALT) | (Char('b'), ALT) => editor.move_cursor(Motion::WordLeft),
+            (Right, CTRL | ALT) | (Char('f'), ALT) => editor.move_cursor(Motion::WordRight),
+            (Left, _) | (Char('b'), CTRL) => editor.move_cursor(Motion::Left),
+            (Right, _) | (Char('f'), CTRL) => editor.move_cursor(Motion::Right),
+            (Home, _) | (Char('a'), CTRL) => editor.move_cursor(Motion::LineStart),
+            (End, _) | (Char('e'), CTRL) => editor.move_cursor(Motion::LineEnd),
             (Backspace, CTRL | ALT) | (Char('w'), CTRL) => editor.delete(Motion::WordLeft),
             (Char('d'), ALT) => editor.delete(Motion::WordRight),
             (Backspace, _) | (Char('h'), CTRL) => editor.delete(Motion::Left),
@@ -104,7 +105,7 @@ impl Composer {
             (Char('u'), CTRL) => editor.delete(Motion::LineStart),
             (Char('k'), CTRL) => editor.delete(Motion::LineEnd),
             (Char('y'), CTRL) => editor.yank(),
-            (Char(c), held) if !held.intersects(CTRL | ALT) => {
+            (Char(c), modifiers) if !modifiers.intersects(CTRL | ALT) => {
                 editor.insert(c.encode_utf8(&mut [0; 4]))
             }
             _ => {}
@@ -160,7 +161,7 @@ impl Composer {
             return self.chosen =
                 Some(self.chosen.map_or(if step > 0 { 0 } else { choices - 1 }, next));
         }
-        if !self.editor.go_vertically(step, layout::editor_width()) {
+        if !self.editor.move_vertically(step, layout::editor_width()) {
             let current = self.editor.text();
             let entry = if step < 0 {
                 self.history.earlier(current, false)
@@ -184,9 +185,9 @@ impl Composer {
 }
 
 impl Chat {
-    /// Once earlier input has been sent; asked twice, at once.
+    /// Quits once earlier input has been sent, or at once if asked twice.
     fn quit(&mut self) {
-        self.quitting = matches!(self.inputs.back(), Some(Input::Quit));
-        self.inputs.push_back(Input::Quit);
+        self.quitting = matches!(self.inputs.back(), Some(QueuedInput::Quit));
+        self.inputs.push_back(QueuedInput::Quit);
     }
 }

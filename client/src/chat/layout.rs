@@ -9,7 +9,7 @@ use super::keys::Composer;
 use super::{Chat, width};
 use crate::view::live::{self, Position};
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
-use crate::view::transcript::Part;
+use crate::view::transcript::SectionKind;
 use crate::view::{approval, format};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -20,7 +20,7 @@ pub fn editor_width() -> usize {
     width().saturating_sub(2).max(2)
 }
 
-/// Also prints what the reply has outgrown, and a request that is too long for the region.
+/// Lays out the region. Reply rows and an approval that do not fit in it go to the transcript.
 pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<Line>, Position) {
     let (width, height) = (width(), live::size().1);
     let (input, mut cursor) = editor(chat, composer, (height / 3).max(1));
@@ -33,20 +33,20 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
 
     let mut request = Vec::new();
     if let Some(open) = chat.conversation.approvals.first().cloned() {
-        request = panel(chat, &open, composer, room, newly_asked);
+        request = approval_panel(chat, &open, composer, room, newly_asked);
         room = room.saturating_sub(request.len());
     }
     let conversation = &mut chat.conversation;
     let mut work = Vec::from_iter(activity(conversation, chat.feed.is_some()));
     let untitled = work.is_empty() && conversation.descendants().next().is_some();
     work.extend(conversation.tree.panel(
-        |subagent| conversation.is_above(subagent),
+        |subagent| conversation.is_ancestor_of(subagent),
         width,
         (room / 3).min(10),
     ));
     work.extend(
         conversation
-            .held
+            .deferred
             .iter()
             .rev()
             .take(2)
@@ -61,7 +61,7 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
     }
     let room = room.saturating_sub(work.len() + 1).clamp(4, REPLY_ROWS);
 
-    let mut rows = conversation.reply.settle(&mut chat.transcript, width, room);
+    let mut rows = conversation.reply.print_overflow(&mut chat.transcript, width, room);
     rows.extend(work.into_iter().chain(request).chain([Line::default()]));
     cursor.row += rows.len();
     rows.extend(input.into_iter().chain(footer));
@@ -76,11 +76,11 @@ fn activity(conversation: &Conversation, connected: bool) -> Option<Line> {
         return note("‖ ", "Not connected; /resume starts the daemon".into());
     }
     if let Some(pause) = conversation.pause() {
-        let remedy = match (pause.cause, pause.resume_at) {
+        let advice = match (pause.cause, pause.resume_at) {
             (PauseCause::Budget, None) => "/budget raises the cap",
             _ => "/resume goes on",
         };
-        return note("‖ ", format!("Paused; {remedy} ({})", pause.reason));
+        return note("‖ ", format!("Paused; {advice} ({})", pause.reason));
     }
     let asks = conversation.approvals.iter().any(|open| open.agent_id == conversation.agent);
     let doing = match conversation.status() {
@@ -103,7 +103,7 @@ fn activity(conversation: &Conversation, connected: bool) -> Option<Line> {
     Some(line)
 }
 
-fn panel(
+fn approval_panel(
     chat: &mut Chat,
     open: &Approval,
     composer: &Composer,
@@ -126,7 +126,7 @@ fn panel(
     let room = room.saturating_sub(options.len() + 3).clamp(3, 14);
     if request.len() > room {
         if new {
-            chat.transcript.add(Part::Words, request.clone());
+            chat.transcript.add(SectionKind::Message, request.clone());
         }
         let hidden = request.split_off(room - 1).len();
         request
@@ -148,12 +148,12 @@ fn editor(chat: &Chat, composer: &Composer, height: usize) -> (Vec<Line>, Positi
     let mut lines: Vec<Line> =
         rows.into_iter().enumerate().skip(first).take(height).map(row).collect();
     if composer.editor.text().is_empty() {
-        lines[0].push_span(span(invitation(&chat.conversation), DIM));
+        lines[0].push_span(span(placeholder(&chat.conversation), DIM));
     }
     (lines, Position { row: cursor.row - first, column: cursor.column + 2 })
 }
 
-fn invitation(conversation: &Conversation) -> &'static str {
+fn placeholder(conversation: &Conversation) -> &'static str {
     let asked = conversation.approvals.first().map(|open| open.kind);
     match (asked, conversation.status().is_live(), conversation.subagent()) {
         (Some(ApprovalKind::Command), ..) => "Type y, s, a or n, then Enter",
@@ -185,7 +185,7 @@ fn status(chat: &Chat, composer: &Composer) -> Line {
     let (model, tokens) = conversation
         .subagent()
         .map_or((&session.model, session.tokens), |own| (&own.model, own.tokens));
-    // Each part has a rank, by which the least needed leave a narrow window.
+    // In a narrow window, the parts with the highest rank are dropped first.
     let mut parts = vec![(2, span(model, DIM))];
     if conversation.subagent().is_none() {
         let limit =

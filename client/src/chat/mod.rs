@@ -1,12 +1,13 @@
 //! The interactive screen of `chat` and `attach`. All that it shows comes from events and all that
 //! it does is a call, so any number of terminals can share a session.
 //!
-//! This file is the part that knows no terminal. `screen` draws it; `plain` serves one that cannot.
+//! This file holds the state and does no terminal I/O. `screen` draws it, and `plain` prints it
+//! line by line.
 
+mod actions;
 mod conversation;
 pub mod editor;
 mod history;
-mod jobs;
 mod joining;
 mod keys;
 mod layout;
@@ -29,13 +30,13 @@ use hermes_proto::session::Approval;
 use ratatui::style::Style;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use self::actions::{Action, QueuedInput};
 use self::conversation::Conversation;
-use self::jobs::{Input, Job};
-use self::joining::{Joined, discard_unused, introduce};
+use self::joining::{JoinedSession, discard_unused, print_heading};
 use crate::daemon::{Daemon, Feed, StoppedOnPurpose, launch};
 use crate::opening::SessionOptions;
 use crate::view::text::{self, BAD, WARN, span};
-use crate::view::transcript::{Part, Transcript};
+use crate::view::transcript::{SectionKind, Transcript};
 use crate::view::{approval, live};
 
 /// Talks to the agent: the root of a session, or one of its subagents.
@@ -45,22 +46,22 @@ pub async fn attach(
     agent: AgentId,
     options: SessionOptions,
 ) -> Result<()> {
-    let joined = Joined::existing(&daemon, session, agent).await?;
+    let joined = JoinedSession::existing(&daemon, session, agent).await?;
     run(daemon, joined, options).await
 }
 
 pub async fn start(daemon: Daemon, options: SessionOptions) -> Result<()> {
-    let joined = Joined::new(&daemon, &options).await?;
+    let joined = JoinedSession::new(&daemon, &options).await?;
     run(daemon, joined, options).await
 }
 
-async fn run(daemon: Daemon, joined: Joined, options: SessionOptions) -> Result<()> {
+async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> Result<()> {
     let mut chat = Chat::new(daemon, joined, options);
     chat.images = chat.options.images()?;
     let drawable =
         std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && text::is_capable();
     let ended = if drawable { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
-    if chat.made_here && chat.feed.is_some() {
+    if chat.created_session && chat.feed.is_some() {
         let session = chat.conversation.session.session_id.clone();
         _ = tokio::time::timeout(Duration::from_secs(2), discard_unused(&chat.daemon, session))
             .await;
@@ -68,23 +69,25 @@ async fn run(daemon: Daemon, joined: Joined, options: SessionOptions) -> Result<
     ended
 }
 
+/// The state of an interactive chat, whichever way it is displayed.
 struct Chat {
-    /// They go with the next prompt.
+    /// The images that will be sent with the next prompt.
     images: Vec<Image>,
     daemon: Daemon,
     conversation: Conversation,
     transcript: Transcript,
-    /// None while the daemon is stopped.
+    /// This is `None` while the daemon is stopped.
     feed: Option<Feed>,
     notices: UnboundedReceiver<String>,
-    /// For `/new`.
+    /// The options with which `/new` creates a session.
     options: SessionOptions,
     settings: Option<Settings>,
-    made_here: bool,
-    /// Carried out one at a time, so that a prompt typed after `/new` goes to the new session.
-    inputs: VecDeque<Input>,
-    /// With the message that it sends, if it sends one.
-    job: Option<(Job, Option<String>)>,
+    created_session: bool,
+    /// Inputs are carried out one at a time, so that a prompt typed after `/new` goes to the new
+    /// session.
+    inputs: VecDeque<QueuedInput>,
+    /// The action in progress, and the message that it sends if it sends one.
+    action: Option<(Action, Option<String>)>,
     /// A message that was refused, to be put back in the editor. A command that fails is left to
     /// the history, as in a shell.
     unsent: Option<String>,
@@ -92,9 +95,9 @@ struct Chat {
 }
 
 impl Chat {
-    fn new(daemon: Daemon, joined: Joined, options: SessionOptions) -> Self {
+    fn new(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> Self {
         let mut transcript = Transcript::default();
-        introduce(&joined, &daemon, &mut transcript);
+        print_heading(&joined, &daemon, &mut transcript);
         Self {
             notices: daemon.divert_notices(),
             settings: Settings::load(daemon.home(), &Env::of_this_process()).ok(),
@@ -103,9 +106,9 @@ impl Chat {
             transcript,
             feed: Some(joined.feed),
             options,
-            made_here: joined.warnings.is_some(),
+            created_session: joined.warnings.is_some(),
             inputs: VecDeque::new(),
-            job: None,
+            action: None,
             unsent: None,
             images: Vec::new(),
             quitting: false,
@@ -117,18 +120,19 @@ impl Chat {
         let command = FrontDoor::Chat.parse(&line).and_then(|invocation| invocation.command());
         // These two work without a daemon, and must not start one.
         if !matches!(command, Some(SlashCommand::Quit | SlashCommand::Help)) {
-            self.inputs.push_back(Input::Reconnect);
+            self.inputs.push_back(QueuedInput::Reconnect);
         }
-        self.inputs.push_back(Input::Line(line));
+        self.inputs.push_back(QueuedInput::Line(line));
     }
 
-    /// Takes the line if it answers the request that the person has been shown.
+    /// Queues the line as the answer to the approval on the screen. Returns false if it is no
+    /// answer.
     fn answer(&mut self, asked: Option<&Approval>, line: &str) -> bool {
         let asked = asked.filter(|_| FrontDoor::Chat.parse(line).is_none());
         let Some(respond) = asked.and_then(|asked| approval::answer(asked, line)) else {
             return false;
         };
-        self.inputs.extend([Input::Reconnect, Input::Answer(respond)]);
+        self.inputs.extend([QueuedInput::Reconnect, QueuedInput::Answer(respond)]);
         true
     }
 
@@ -137,39 +141,42 @@ impl Chat {
         let conversation = &self.conversation;
         let in_turn = conversation.status().is_live() || !conversation.sent.is_empty();
         let stoppable = in_turn && conversation.subagent().is_none() && self.feed.is_some();
-        // A second press, with the first still unanswered, is on its way to leaving.
-        let waiting = self.inputs.iter().any(|input| matches!(input, Input::Interrupt));
+        // While one interrupt is still queued, a second press counts towards quitting instead.
+        let waiting = self.inputs.iter().any(|input| matches!(input, QueuedInput::Interrupt));
         if stoppable && !waiting {
-            self.inputs.push_back(Input::Interrupt);
+            self.inputs.push_back(QueuedInput::Interrupt);
         }
         stoppable && !waiting
     }
 
     fn is_working(&self) -> bool {
-        self.job.is_some() || !self.inputs.is_empty()
+        self.action.is_some() || !self.inputs.is_empty()
     }
 
-    /// Waits for one thing to happen, and takes it in. Safe to cancel.
+    /// Waits for the next notice, result or event, and applies it. It is safe to cancel.
     async fn step(&mut self) {
-        if let Some(input) = self.job.is_none().then(|| self.inputs.pop_front()).flatten() {
+        if let Some(input) = self.action.is_none().then(|| self.inputs.pop_front()).flatten() {
             return self.begin(input);
         }
-        let stopped = self.feed.is_none() && self.job.is_none();
+        let stopped = self.feed.is_none() && self.action.is_none();
         tokio::select! {
             biased;
             Some(notice) = self.notices.recv() => self.say(&notice, WARN),
-            Some(done) = async { Some((&mut self.job.as_mut()?.0).await) } => self.finish(done),
+            Some(outcome) = async { Some((&mut self.action.as_mut()?.0).await) } => {
+                self.finish(outcome)
+            }
             Some(event) = async { Some(self.feed.as_mut()?.next().await) } => match event {
                 Ok(event) => self.conversation.apply(&event, &mut self.transcript, width()),
                 Err(error) => {
                     self.feed = None;
-                    self.conversation.reply.lose_track();
+                    self.conversation.reply.note_gap();
                     self.say(&format!("{error:#}"), if error.is::<StoppedOnPurpose>() { WARN } else { BAD });
                 }
             },
-            // Someone else may start the daemon again; this terminal does so only when typed at.
+            // Another client may start the daemon again. This one does so only when the person
+            // types.
             () = launch::by_another(self.daemon.home().clone()), if stopped => {
-                self.inputs.push_back(Input::Reconnect);
+                self.inputs.push_back(QueuedInput::Reconnect);
             }
         }
     }
@@ -177,14 +184,14 @@ impl Chat {
     fn say(&mut self, text: &str, style: Style) {
         let mark = span(if style == BAD { "✗ " } else { "· " }, style);
         self.conversation.add(
-            Part::Note,
+            SectionKind::Note,
             text::marked(mark, text, style, width()),
             &mut self.transcript,
         );
     }
 }
 
-/// One column short of the window, where terminals disagree on when to wrap.
+/// The width to draw in. It leaves out the last column, where terminals disagree on when to wrap.
 fn width() -> usize {
     if std::io::stdout().is_terminal() { live::size().0.saturating_sub(1) } else { 1000 }
 }

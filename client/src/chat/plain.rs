@@ -11,22 +11,22 @@ use crate::exit::Exit;
 use crate::output;
 use crate::view::approval;
 use crate::view::text::WARN;
-use crate::view::transcript::Part;
+use crate::view::transcript::SectionKind;
 
 pub async fn run(chat: &mut Chat) -> Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (mut lines, attended) = (read_lines(), std::io::stdin().is_terminal());
+    let (mut lines, interactive) = (read_lines(), std::io::stdin().is_terminal());
     let (mut asked, mut paused, mut prompted, mut at_end, mut signalled) =
         (None, None, false, false, false);
     let mut answered = false;
-    chat.conversation.echo = !(attended && std::io::stdout().is_terminal());
+    chat.conversation.echo = !(interactive && std::io::stdout().is_terminal());
     while !chat.quitting && !signalled && !output::is_closed() {
         if chat.conversation.approvals.first() != asked.as_ref() {
             (asked, answered) = (chat.conversation.approvals.first().cloned(), false);
             if let Some(open) = &asked {
                 let lines = [approval::request(open, width()), approval::option_lines(open)];
-                chat.transcript.add(Part::Words, lines.concat());
+                chat.transcript.add(SectionKind::Message, lines.concat());
             }
         }
         if chat.conversation.pause() != paused.as_ref() {
@@ -39,21 +39,23 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         let background = chat.conversation.descendants().next().is_some();
         let between_turns =
             chat.conversation.quiet || background && !chat.conversation.status().is_live();
-        // A person who ends the input leaves; a pipe that ends waits for what it set going.
-        if at_end && settled && (attended || chat.conversation.quiet || chat.feed.is_none()) {
+        // At the end of input a terminal quits at once, while a pipe waits for the work that it
+        // started.
+        if at_end && settled && (interactive || chat.conversation.quiet || chat.feed.is_none()) {
             break;
         }
-        if attended && !prompted && settled && (asked.is_some() && !answered || between_turns) {
+        if interactive && !prompted && settled && (asked.is_some() && !answered || between_turns) {
             output::raw("> ");
             prompted = true;
         }
         tokio::select! {
-            _ = interrupt.recv() => signalled = !(attended && chat.interrupt()),
+            _ = interrupt.recv() => signalled = !(interactive && chat.interrupt()),
             _ = terminate.recv() => signalled = true,
             line = lines.recv(), if !at_end => {
                 (at_end, prompted) = (line.is_none(), prompted && line.is_none());
-                // A pipe's lines were written before any request could be read.
-                let shown = asked.as_ref().filter(|_| attended);
+                // A pipe's lines were written before any approval was shown, so they never answer
+                // one.
+                let shown = asked.as_ref().filter(|_| interactive);
                 match line.filter(|line| !line.trim().is_empty()) {
                     Some(line) if chat.answer(shown, &line) => answered = true,
                     Some(line) => chat.submit(line),
@@ -63,7 +65,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
             () = chat.step() => {}
         }
     }
-    chat.part();
+    chat.print_exit_summary();
     print(chat, &mut prompted);
     if signalled {
         bail!(Exit::Interrupted("Interrupted.".into()));

@@ -8,30 +8,30 @@ use futures_util::StreamExt;
 use hermes_proto::subagent::Status;
 use tokio::time::Instant;
 
-use super::history::History;
+use super::history::InputHistory;
 use super::keys::Composer;
 use super::{Chat, layout};
 use crate::exit::Exit;
 use crate::output;
-use crate::view::live::Live;
+use crate::view::live::LiveRegion;
 use crate::view::raw_mode::{self, RawMode, lines_typed_ahead};
 use crate::watch::Interrupts;
 
-const FRAME: Duration = Duration::from_millis(16);
-const SPINNER_STEP: Duration = Duration::from_millis(100);
+const FRAME_INTERVAL: Duration = Duration::from_millis(16);
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn run(chat: &mut Chat) -> Result<()> {
     let mut interrupts = Interrupts::catch_all()?;
     let typed_ahead = lines_typed_ahead();
     let mut keys = raw_mode::keys();
     let raw_mode = RawMode::enter()?;
-    let mut composer = Composer::new(History::open(chat.daemon.home()));
-    // No request has been shown yet, so none of these answers one.
+    let mut composer = Composer::new(InputHistory::open(chat.daemon.home()));
+    // No approval has been shown yet, so none of these lines can answer one.
     for line in typed_ahead {
         composer.paste(&line, chat);
         composer.press(KeyCode::Enter.into(), chat);
     }
-    let mut live = Live::default();
+    let mut live = LiveRegion::default();
     // Changes are gathered into frames. With nothing going on, no frame is due and no timer runs.
     let (mut due, mut earliest) = (Some(Instant::now()), Instant::now());
 
@@ -41,8 +41,8 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
             let began = Instant::now();
             draw(chat, &mut composer, &mut live);
             // A slow terminal or a huge reply gets fewer frames, and keys are still read.
-            earliest = Instant::now() + FRAME.max(began.elapsed() * 3);
-            due = pace(chat).map(|step| earliest.max(began + step));
+            earliest = Instant::now() + FRAME_INTERVAL.max(began.elapsed() * 3);
+            due = animation_interval(chat).map(|step| earliest.max(began + step));
         }
         tokio::select! {
             biased;
@@ -67,7 +67,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         }
         due = Some(earliest);
     }
-    chat.part();
+    chat.print_exit_summary();
     output::raw(live.close(&std::mem::take(&mut chat.transcript.lines)));
     if signalled {
         bail!(Exit::Interrupted("Interrupted.".into()));
@@ -75,7 +75,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
     Ok(())
 }
 
-fn draw(chat: &mut Chat, composer: &mut Composer, live: &mut Live) {
+fn draw(chat: &mut Chat, composer: &mut Composer, live: &mut LiveRegion) {
     if let Some(line) = chat.unsent.take().filter(|_| composer.editor.text().is_empty()) {
         composer.editor.set(line);
     }
@@ -85,13 +85,13 @@ fn draw(chat: &mut Chat, composer: &mut Composer, live: &mut Live) {
     output::raw(frame + if newly_asked { "\x07" } else { "" });
 }
 
-/// How soon the screen changes by the clock alone.
-fn pace(chat: &Chat) -> Option<Duration> {
+/// How soon a spinner or a timer needs a new frame, if any is shown.
+fn animation_interval(chat: &Chat) -> Option<Duration> {
     let conversation = &chat.conversation;
     chat.feed.as_ref()?;
     match conversation.status() {
-        Status::Running | Status::Queued => Some(SPINNER_STEP),
-        Status::Waiting if conversation.approvals.is_empty() => Some(SPINNER_STEP),
+        Status::Running | Status::Queued => Some(SPINNER_INTERVAL),
+        Status::Waiting if conversation.approvals.is_empty() => Some(SPINNER_INTERVAL),
         _ => {
             let running =
                 conversation.descendants().any(|subagent| subagent.status == Status::Running);

@@ -1,5 +1,5 @@
 //! What each key does. A mode holds the agent or request that it was opened for, so that nothing
-//! which happens meanwhile can turn an answer or a stop on another.
+//! which happens meanwhile can redirect an answer or a stop to another.
 
 use anyhow::{Result, anyhow};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -7,22 +7,24 @@ use hermes_proto::methods::{PauseSession, PauseSubagent, Prompt, StopSession, St
 use hermes_proto::session::{Approval, ApprovalKind, Decision};
 use hermes_proto::subagent::{Status, Subagent};
 
-use super::{Leave, Link, Top};
+use super::{ConnectionState, ScreenExit, Top};
 use crate::chat::editor::Motion;
 use crate::daemon::{Daemon, request_id};
 use crate::view::{approval, format};
 
-pub enum Mode {
+/// What the keys act on at the moment.
+pub enum InputMode {
     Browse,
     Help,
     Find,
     Steer(Subagent),
     Stop(Subagent),
-    Answer(Review),
+    Answer(ApprovalReview),
 }
 
+/// An approval that is being read before it is answered, and how far the person has scrolled.
 #[derive(Default)]
-pub struct Review {
+pub struct ApprovalReview {
     pub approval: Approval,
     pub width: usize,
     pub first_row: usize,
@@ -32,22 +34,22 @@ pub struct Review {
 }
 
 impl Top {
-    pub(super) fn press(&mut self, key: KeyEvent) -> Option<Leave> {
+    pub(super) fn press(&mut self, key: KeyEvent) -> Option<ScreenExit> {
         self.notice = None;
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let cancels = key.code == KeyCode::Esc || (control && key.code == KeyCode::Char('c'));
-        match std::mem::replace(&mut self.mode, Mode::Browse) {
-            Mode::Browse if control => {
-                return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(Leave::Quit);
+        match std::mem::replace(&mut self.mode, InputMode::Browse) {
+            InputMode::Browse if control => {
+                return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(ScreenExit::Quit);
             }
-            Mode::Browse => return self.browse(key.code),
-            Mode::Stop(agent) if key.code == KeyCode::Char('y') => self.stop(agent),
-            Mode::Help | Mode::Stop(_) => {}
-            Mode::Find if cancels => self.filter.text.clear(),
+            InputMode::Browse => return self.browse(key.code),
+            InputMode::Stop(agent) if key.code == KeyCode::Char('y') => self.stop(agent),
+            InputMode::Help | InputMode::Stop(_) => {}
+            InputMode::Find if cancels => self.filter.text.clear(),
             _ if cancels => {}
-            Mode::Find if key.code == KeyCode::Enter => {}
-            Mode::Steer(agent) if key.code == KeyCode::Enter => self.steer(agent),
-            Mode::Answer(review) if key.code == KeyCode::Enter => self.answer(review),
+            InputMode::Find if key.code == KeyCode::Enter => {}
+            InputMode::Steer(agent) if key.code == KeyCode::Enter => self.steer(agent),
+            InputMode::Answer(review) if key.code == KeyCode::Enter => self.answer(review),
             mode => {
                 self.mode = mode;
                 self.edit(key.code, control);
@@ -56,60 +58,60 @@ impl Top {
         None
     }
 
-    /// Only into a line that is being typed: pasted text is never taken for keys.
+    /// Pastes only into a line that is being typed, so that pasted text is never taken for keys.
     pub(super) fn paste(&mut self, text: &str) {
-        if matches!(self.mode, Mode::Find | Mode::Steer(_) | Mode::Answer(_)) {
+        if matches!(self.mode, InputMode::Find | InputMode::Steer(_) | InputMode::Answer(_)) {
             self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
             self.edit(KeyCode::Null, false);
         }
     }
 
-    fn browse(&mut self, key: KeyCode) -> Option<Leave> {
+    fn browse(&mut self, key: KeyCode) -> Option<ScreenExit> {
         use KeyCode::*;
         let page = self.page as isize;
-        let agent = self.selected.as_ref().and_then(|id| self.board.agent(id)).cloned();
+        let agent = self.selected.as_ref().and_then(|id| self.profile.agent(id)).cloned();
         match (key, agent) {
-            (Char('q'), _) => return Some(Leave::Quit),
-            (Up | Char('k'), _) => self.go(-1),
-            (Down | Char('j'), _) => self.go(1),
-            (PageUp, _) => self.go(-page),
-            (PageDown | Char(' '), _) => self.go(page),
-            (Home | Char('g'), _) => self.go(-isize::MAX),
-            (End | Char('G'), _) => self.go(isize::MAX),
+            (Char('q'), _) => return Some(ScreenExit::Quit),
+            (Up | Char('k'), _) => self.move_selection(-1),
+            (Down | Char('j'), _) => self.move_selection(1),
+            (PageUp, _) => self.move_selection(-page),
+            (PageDown | Char(' '), _) => self.move_selection(page),
+            (Home | Char('g'), _) => self.move_selection(-isize::MAX),
+            (End | Char('G'), _) => self.move_selection(isize::MAX),
             (Tab | Char('t'), _) => (self.zoomed, self.pane.scrolled) = (!self.zoomed, 0),
             (Esc, _) if self.zoomed => (self.zoomed, self.pane.scrolled) = (false, 0),
             (Esc, _) => self.filter.text.clear(),
             (Char('e'), _) => self.filter.hide_ended ^= true,
-            (Char('?' | 'h') | F(1), _) => self.mode = Mode::Help,
+            (Char('?' | 'h') | F(1), _) => self.mode = InputMode::Help,
             (Char('/'), _) => {
                 self.filter.text.clear();
-                self.open(Mode::Find);
+                self.open(InputMode::Find);
             }
             (Char('a'), _) => self.review(),
             (Enter, Some(agent)) if self.is_reachable() => {
-                return Some(Leave::Attach(agent.session_id, agent.subagent_id));
+                return Some(ScreenExit::Attach(agent.session_id, agent.subagent_id));
             }
-            (Char('s'), Some(agent)) => self.open(Mode::Steer(agent)),
-            (Char('x'), Some(agent)) => self.mode = Mode::Stop(agent),
+            (Char('s'), Some(agent)) => self.open(InputMode::Steer(agent)),
+            (Char('x'), Some(agent)) => self.mode = InputMode::Stop(agent),
             (Char('p'), Some(agent)) => self.pause_or_resume(agent),
             _ => {}
         }
         None
     }
 
-    fn go(&mut self, step: isize) {
+    fn move_selection(&mut self, step: isize) {
         if self.zoomed {
             self.pane.scrolled = self.pane.scrolled.saturating_add_signed(-step);
             return;
         }
-        let rows = self.board.rows(&self.filter);
+        let rows = self.profile.rows(&self.filter);
         let at =
             rows.iter().position(|row| Some(&row.subagent.subagent_id) == self.selected.as_ref());
         let to = at.unwrap_or(0).saturating_add_signed(step);
         self.selected = rows.get(to).or(rows.last()).map(|row| row.subagent.subagent_id.clone());
     }
 
-    fn open(&mut self, mode: Mode) {
+    fn open(&mut self, mode: InputMode) {
         self.editor.take();
         self.mode = mode;
     }
@@ -123,10 +125,14 @@ impl Top {
             (Delete, _) => self.editor.delete(Motion::Right),
             (Char('w'), true) => self.editor.delete(Motion::WordLeft),
             (Char('u'), true) => self.editor.clear(),
-            (Left, _) => self.editor.go(if control { Motion::WordLeft } else { Motion::Left }),
-            (Right, _) => self.editor.go(if control { Motion::WordRight } else { Motion::Right }),
-            (Home, _) | (Char('a'), true) => self.editor.go(Motion::LineStart),
-            (End, _) | (Char('e'), true) => self.editor.go(Motion::LineEnd),
+            (Left, _) => {
+                self.editor.move_cursor(if control { Motion::WordLeft } else { Motion::Left })
+            }
+            (Right, _) => {
+                self.editor.move_cursor(if control { Motion::WordRight } else { Motion::Right })
+            }
+            (Home, _) | (Char('a'), true) => self.editor.move_cursor(Motion::LineStart),
+            (End, _) | (Char('e'), true) => self.editor.move_cursor(Motion::LineEnd),
             (Up, _) => scroll = -1,
             (Down, _) => scroll = 1,
             (PageUp, _) => scroll = -(self.page as isize),
@@ -134,9 +140,10 @@ impl Top {
             _ => {}
         }
         match &mut self.mode {
-            Mode::Find => self.filter.text = self.editor.text().trim().to_lowercase(),
-            Mode::Answer(review) => {
-                // Keys that outrun the frames must not carry rows past unseen.
+            InputMode::Find => self.filter.text = self.editor.text().trim().to_lowercase(),
+            InputMode::Answer(review) => {
+                // Keys that come faster than frames must not scroll past rows that were never
+                // drawn.
                 review.first_row =
                     review.first_row.saturating_add_signed(scroll).min(review.seen_rows);
             }
@@ -144,19 +151,19 @@ impl Top {
         }
     }
 
-    /// The selected agent's request, or else the oldest.
+    /// Opens the selected agent's approval, or else the oldest one.
     fn review(&mut self) {
-        let own = self.selected.as_ref().and_then(|agent| self.board.approval_of(agent));
-        let Some(approval) = own.or(self.board.approvals.first()).cloned() else {
+        let own = self.selected.as_ref().and_then(|agent| self.profile.approval_of(agent));
+        let Some(approval) = own.or(self.profile.approvals.first()).cloned() else {
             return self.report(Ok("Nothing waits for approval.".into()));
         };
         self.selected = Some(approval.agent_id.clone());
-        self.open(Mode::Answer(Review { approval, ..Review::default() }));
+        self.open(InputMode::Answer(ApprovalReview { approval, ..ApprovalReview::default() }));
     }
 
-    fn answer(&mut self, review: Review) {
+    fn answer(&mut self, review: ApprovalReview) {
         let is_command = review.approval.kind == ApprovalKind::Command;
-        let objection = match approval::answer(&review.approval, self.editor.text()) {
+        let error = match approval::answer(&review.approval, self.editor.text()) {
             None if is_command => "Type y, s, a or n, and then Enter.",
             None => "Type an answer, and then Enter.",
             Some(respond)
@@ -172,8 +179,8 @@ impl Top {
                 });
             }
         };
-        self.report(Err(anyhow!(objection)));
-        self.mode = Mode::Answer(review);
+        self.report(Err(anyhow!(error)));
+        self.mode = InputMode::Answer(review);
     }
 
     fn steer(&mut self, agent: Subagent) {
@@ -226,15 +233,15 @@ impl Top {
 
     /// A root between turns counts as paused when all the work below it is.
     pub(super) fn is_paused(&self, agent: &Subagent) -> bool {
-        let group = self.board.group(&agent.session_id).filter(|_| agent.status == Status::Idle);
-        let held = |agent: &Subagent| agent.status == Status::Paused || agent.pause.is_some();
-        held(agent)
-            || group.is_some_and(|group| group.is_live() && group.live_subagents().all(held))
+        let group = self.profile.group(&agent.session_id).filter(|_| agent.status == Status::Idle);
+        let paused = |agent: &Subagent| agent.status == Status::Paused || agent.pause.is_some();
+        paused(agent)
+            || group.is_some_and(|group| group.is_live() && group.live_subagents().all(paused))
     }
 
-    /// A call would start a daemon that someone has stopped.
+    /// While this is false no call is made, since it would start a daemon that someone has stopped.
     fn is_reachable(&self) -> bool {
-        !matches!(self.link, Link::Down(..))
+        !matches!(self.connection, ConnectionState::Down(..))
     }
 
     fn act(&mut self, action: impl AsyncFnOnce(Daemon) -> Result<String> + 'static) {

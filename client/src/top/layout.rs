@@ -4,16 +4,16 @@ use hermes_proto::session::ApprovalKind;
 use hermes_proto::subagent::Subagent;
 use ratatui::style::Modifier;
 
-use super::board::Board;
-use super::keys::{Mode, Review};
+use super::keys::{ApprovalReview, InputMode};
+use super::profile_state::ProfileState;
 use super::table::{self, Columns, NEEDS_YOU, padded};
-use super::{Link, Top};
+use super::{ConnectionState, Top};
 use crate::view::live::Position;
 use crate::view::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, WARN, span};
 use crate::view::{approval, format, tree};
 
 /// From this many rows on, blank lines set off the summary and the keys.
-const ROOMY_HEIGHT: usize = 24;
+const MIN_HEIGHT_FOR_MARGINS: usize = 24;
 
 const HELP: [(&str, &str); 13] = [
     ("↑ ↓  j k", "select; also PgUp, PgDn, Home, End"),
@@ -34,18 +34,18 @@ const HELP: [(&str, &str); 13] = [
 /// Exactly `height` lines, and where the cursor stands if a line is being typed.
 pub fn compose(top: &mut Top, width: usize, height: usize) -> (Vec<Line>, Option<Position>) {
     let (footer, cursor) = footer(top, width, height);
-    let margin = usize::from(height >= ROOMY_HEIGHT);
+    let margin = usize::from(height >= MIN_HEIGHT_FOR_MARGINS);
     let room = height.saturating_sub(footer.len() + 1 + 2 * margin);
     let mut body = match &mut top.mode {
-        Mode::Help => help(width),
-        Mode::Answer(review) => {
+        InputMode::Help => help(width),
+        InputMode::Answer(review) => {
             top.page = room.saturating_sub(2).max(1);
-            request(review, &top.board, width, room)
+            request(review, &top.profile, width, room)
         }
         _ => overview(top, width, room),
     };
     body.resize(room + margin, Line::default());
-    let mut lines = vec![table::summary(&top.board, top.daemon.home(), width)];
+    let mut lines = vec![table::summary(&top.profile, top.daemon.home(), width)];
     lines.resize(1 + margin, Line::default());
     lines.extend(body);
     let cursor = cursor.map(|at| Position { row: at.row + lines.len(), ..at });
@@ -55,7 +55,7 @@ pub fn compose(top: &mut Top, width: usize, height: usize) -> (Vec<Line>, Option
 }
 
 fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
-    let rows = top.board.rows(&top.filter);
+    let rows = top.profile.rows(&top.filter);
     let at = rows.iter().position(|row| Some(&row.subagent.subagent_id) == top.selected.as_ref());
     let at = at.unwrap_or(0);
     let agent = rows.get(at).map(|row| row.subagent);
@@ -70,10 +70,10 @@ fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
         top.page = rows.len().min(share).max(1);
         top.first_row = top.first_row.clamp((at + 1).saturating_sub(top.page), at);
         top.first_row = top.first_row.min(rows.len() - top.page);
-        let columns = Columns::within(width, &top.board);
+        let columns = Columns::within(width, &top.profile);
         lines.push(columns.heading());
         for (number, row) in rows.iter().enumerate().skip(top.first_row).take(top.page) {
-            let line = columns.line(row, &top.board);
+            let line = columns.line(row, &top.profile);
             lines.push(if number == at { highlighted(line) } else { line });
         }
         if rows.len() > top.page {
@@ -85,7 +85,7 @@ fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
         top.page = room.max(1);
     }
     let inner = width.saturating_sub(2);
-    let tail = present(top, agent, inner, room);
+    let tail = current_activity(top, agent, inner, room);
     let transcript = top.pane.view(top.daemon.home(), tail, inner, room);
     if top.pane.scrolled > 0 {
         place = format!("{} below", format::count(top.pane.scrolled, "line"));
@@ -104,11 +104,11 @@ fn indented(line: Line) -> Line {
 }
 
 fn title(top: &Top, agent: &Subagent) -> Line {
-    let about = match top.board.group(&agent.session_id).filter(|_| agent.depth == 0) {
+    let about = match top.profile.group(&agent.session_id).filter(|_| agent.depth == 0) {
         Some(group) => format!("{} · {}", group.session.model, format::path(&group.session.cwd)),
         None => format!("{} · {}", agent.model, format::count(agent.api_calls as usize, "step")),
     };
-    let about = format!(" · {about} · {}", table::goal(agent, &top.board));
+    let about = format!(" · {about} · {}", table::goal(agent, &top.profile));
     vec![span(agent.subagent_id.as_str(), BOLD), span(about, DIM)].into()
 }
 
@@ -122,17 +122,21 @@ fn rule(title: Line, note: &str, width: usize) -> Line {
 }
 
 /// What follows the transcript: the request that waits, or what the agent is doing.
-fn present(top: &Top, agent: &Subagent, width: usize, height: usize) -> Vec<Line> {
+fn current_activity(top: &Top, agent: &Subagent, width: usize, height: usize) -> Vec<Line> {
     let mut lines = vec![Line::default()];
-    if let Some(open) = top.board.approval_of(&agent.subagent_id).filter(|_| height > 5) {
+    if let Some(open) = top.profile.approval_of(&agent.subagent_id).filter(|_| height > 5) {
         lines.extend(text::abridge(approval::request(open, width), height.saturating_sub(2)));
         lines.push(indented(hints(&[("a", "read it and answer")], width)));
     } else if agent.status.is_live() {
         let (mark, style) = tree::mark(agent.status);
-        let doing = table::doing(agent, &top.board);
-        let doing = if doing.width() > 0 { doing } else { text::line(agent.status.as_str(), DIM) };
+        let activity_line = table::activity_line(agent, &top.profile);
+        let activity_line = if activity_line.width() > 0 {
+            activity_line
+        } else {
+            text::line(agent.status.as_str(), DIM)
+        };
         let (first, rest) = (text::line(format!("{mark} "), style), text::line("  ", PLAIN));
-        lines.extend(text::wrap(&doing, width, &first, &rest));
+        lines.extend(text::wrap(&activity_line, width, &first, &rest));
     } else {
         lines.clear();
     }
@@ -140,7 +144,7 @@ fn present(top: &Top, agent: &Subagent, width: usize, height: usize) -> Vec<Line
 }
 
 fn nothing_to_show(top: &Top, width: usize) -> Vec<Line> {
-    let words = if top.board.listed_at.is_none() {
+    let words = if top.profile.listed_at.is_none() {
         "Loading…".into()
     } else if !top.filter.text.is_empty() {
         format!("Nothing matches “{}”. Esc shows everything.", top.filter.text)
@@ -151,11 +155,18 @@ fn nothing_to_show(top: &Top, width: usize) -> Vec<Line> {
     [vec![Line::default()], text::marked(span(" ", PLAIN), &words, PLAIN, width)].concat()
 }
 
-/// Notes how much of the request has been shown, since a command is allowed only once read.
-fn request(review: &mut Review, board: &Board, width: usize, height: usize) -> Vec<Line> {
+/// Draws the approval and records how much of it was shown, since a command can be allowed only
+/// once it is read.
+fn request(
+    review: &mut ApprovalReview,
+    profile: &ProfileState,
+    width: usize,
+    height: usize,
+) -> Vec<Line> {
     let (open, inner) = (&review.approval, width.saturating_sub(2));
-    let goal = board.agent(&open.agent_id).map(|agent| ("goal     ", table::goal(agent, board)));
-    let folder = board.group(&open.session_id).map(|group| format::path(&group.session.cwd));
+    let goal =
+        profile.agent(&open.agent_id).map(|agent| ("goal     ", table::goal(agent, profile)));
+    let folder = profile.group(&open.session_id).map(|group| format::path(&group.session.cwd));
     let context = goal.into_iter().chain(folder.map(|folder| ("project  ", folder)));
     let entry =
         |(label, words)| text::fit(vec![span(label, DIM), span(words, PLAIN)].into(), inner);
@@ -195,32 +206,32 @@ fn footer(top: &Top, width: usize, height: usize) -> (Vec<Line>, Option<Position
     let margin = text::line(" ", PLAIN);
     let wrapped = |line: &Line| text::wrap(line, width, &margin, &margin).into_iter().take(3);
     let mut lines = Vec::new();
-    if let Link::Down(why, _) = &top.link {
+    if let ConnectionState::Down(why, _) = &top.connection {
         lines.extend(wrapped(&text::line(format!("Not connected: {why}"), WARN)));
     }
     lines.extend(top.notice.iter().flat_map(wrapped));
     let (prompt, keys): (String, &[_]) = match &top.mode {
-        Mode::Browse => {
+        InputMode::Browse => {
             lines.push(hints(&browsing_keys(top), width));
             return (lines, None);
         }
-        Mode::Help => {
+        InputMode::Help => {
             lines.push(hints(&[("any key", "back")], width));
             return (lines, None);
         }
-        Mode::Stop(agent) => {
-            let goal = hermes_proto::text::one_line(&table::goal(agent, &top.board), 40);
+        InputMode::Stop(agent) => {
+            let goal = hermes_proto::text::one_line(&table::goal(agent, &top.profile), 40);
             let question = format!("Stop “{goal}” and all below it?");
             lines.extend(wrapped(&text::line(question, NEEDS_YOU)));
             lines.push(hints(&[("y", "stop"), ("any other key", "leave it")], width));
             return (lines, None);
         }
-        Mode::Find => ("find".into(), &[("Enter", "keep"), ("Esc", "clear")]),
-        Mode::Steer(agent) => {
+        InputMode::Find => ("find".into(), &[("Enter", "keep"), ("Esc", "clear")]),
+        InputMode::Steer(agent) => {
             let verb = if agent.depth == 0 || agent.status.is_live() { "steer" } else { "resume" };
             (verb.into(), &[("Enter", "send"), ("Esc", "cancel")])
         }
-        Mode::Answer(Review { approval, .. }) => {
+        InputMode::Answer(ApprovalReview { approval, .. }) => {
             let option = |(key, meaning): (String, String)| {
                 text::marked(span(format!(" {key}  "), ACCENT.patch(BOLD)), &meaning, PLAIN, width)
             };
@@ -245,13 +256,13 @@ fn footer(top: &Top, width: usize, height: usize) -> (Vec<Line>, Option<Position
     (lines, Some(cursor))
 }
 
-/// The most needed first.
+/// The keys for the footer, with the most important first.
 fn browsing_keys(top: &Top) -> Vec<(&'static str, &'static str)> {
     let mut keys = vec![("?", "help"), ("q", "quit")];
-    keys.extend((!top.board.approvals.is_empty()).then_some(("a", "answer")));
+    keys.extend((!top.profile.approvals.is_empty()).then_some(("a", "answer")));
     keys.extend((!top.filter.text.is_empty()).then_some(("Esc", "clear find")));
     keys.extend(top.filter.hide_ended.then_some(("e", "show ended")));
-    if let Some(agent) = top.selected.as_ref().and_then(|id| top.board.agent(id)) {
+    if let Some(agent) = top.selected.as_ref().and_then(|id| top.profile.agent(id)) {
         keys.push(("↑↓", if top.zoomed { "scroll" } else { "select" }));
         keys.push(("Enter", "attach"));
         if agent.depth == 0 || agent.status.is_live() {
@@ -265,7 +276,7 @@ fn browsing_keys(top: &Top) -> Vec<(&'static str, &'static str)> {
     keys
 }
 
-/// As many as fit.
+/// Lists as many of the keys as fit in `width`.
 fn hints(keys: &[(&str, &str)], width: usize) -> Line {
     let mut line = Line::default();
     for (key, meaning) in keys {

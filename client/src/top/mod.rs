@@ -1,14 +1,14 @@
 //! `hermes top`: every session of the profile and its subagents, live, with keys to control them.
 //!
-//! This file keeps the board in step with the daemon. `keys` acts on it and `layout` draws it.
+//! This file keeps the state in step with the daemon. `keys` acts on it and `layout` draws it.
 
-mod board;
 mod keys;
 mod layout;
 mod pane;
-mod pulse;
+mod profile_state;
 mod screen;
 mod table;
+mod token_rate;
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -22,11 +22,11 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, SubscribeAll};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use self::board::{Board, Filter, Snapshot};
-use self::keys::Mode;
-use self::pane::Pane;
+use self::keys::InputMode;
+use self::pane::TranscriptPane;
+use self::profile_state::{ProfileSnapshot, ProfileState, RowFilter};
 use crate::app::App;
-use crate::chat::editor::Editor;
+use crate::chat::editor::LineEditor;
 use crate::daemon::{Daemon, Feed, launch};
 use crate::exit::Exit;
 use crate::opening::SessionOptions;
@@ -34,6 +34,7 @@ use crate::view::text::{self, BAD, GOOD, Line, WARN};
 use crate::view::{approval, live};
 use crate::{chat, output};
 
+/// The arguments of `hermes top`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the screen once and exit, as happens in a pipe
@@ -43,15 +44,16 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
-    let attended = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    if args.once || app.json || !attended || !text::is_capable() {
+    let interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+    if args.once || app.json || !interactive || !text::is_capable() {
         return print_once(&daemon, app).await;
     }
     let mut top = Top::new(daemon);
-    while let Leave::Attach(session, agent) = screen::run(&mut top).await? {
-        top.link = Link::open(&top.daemon);
+    while let ScreenExit::Attach(session, agent) = screen::run(&mut top).await? {
+        top.connection = ConnectionState::open(&top.daemon);
         let attached = async {
-            // A handle of its own, since a chat adopts its session and takes the notices.
+            // The chat gets a handle of its own, since it adopts its session and takes over the
+            // notices.
             let daemon = Daemon::open(top.daemon.home().clone()).await?;
             chat::attach(daemon, session, agent, SessionOptions::default()).await
         };
@@ -65,62 +67,65 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 }
 
 async fn print_once(daemon: &Daemon, app: &App) -> Result<()> {
-    let snapshot = Snapshot::take(daemon).await?;
+    let snapshot = ProfileSnapshot::take(daemon).await?;
     if app.json {
         return output::json(&snapshot);
     }
-    let mut board = Board::default();
-    board.replace(snapshot);
+    let mut profile = ProfileState::default();
+    profile.replace(snapshot);
     let width = if std::io::stdout().is_terminal() { live::size().0 } else { 160 };
-    let (columns, rows) = (table::Columns::within(width, &board), board.rows(&Filter::default()));
-    let head = [table::summary(&board, daemon.home(), width), columns.heading()];
-    for line in head.into_iter().chain(rows.iter().map(|row| columns.line(row, &board))) {
+    let (columns, rows) =
+        (table::Columns::within(width, &profile), profile.rows(&RowFilter::default()));
+    let head = [table::summary(&profile, daemon.home(), width), columns.heading()];
+    for line in head.into_iter().chain(rows.iter().map(|row| columns.line(row, &profile))) {
         outln!("{}", line.to_string().trim_end());
     }
-    for open in &board.approvals {
+    for open in &profile.approvals {
         outln!("\n{}", approval::with_commands(open, daemon.home()));
     }
     Ok(())
 }
 
+/// The state of the `top` screen.
 struct Top {
     daemon: Daemon,
-    link: Link,
-    board: Board,
-    filter: Filter,
-    /// By id, so that a key still acts on the same agent when rows come and go.
+    connection: ConnectionState,
+    profile: ProfileState,
+    filter: RowFilter,
+    /// The selection is an id, so that a key still acts on the same agent when rows come and go.
     selected: Option<AgentId>,
     /// The first row in view, and how many rows a page key moves.
     first_row: usize,
     page: usize,
-    pane: Pane,
-    /// The transcript has the whole window.
+    pane: TranscriptPane,
+    /// Whether the transcript fills the whole window.
     zoomed: bool,
-    mode: Mode,
-    editor: Editor,
-    /// Stays until the next key.
+    mode: InputMode,
+    editor: LineEditor,
+    /// A message that is shown until the next key.
     notice: Option<Line>,
     notices: UnboundedReceiver<String>,
-    reading: Option<Job<(AgentId, Result<EventPage>)>>,
-    actions: FuturesUnordered<Job<Result<String>>>,
+    pane_fetch: Option<LocalBoxFuture<'static, (AgentId, Result<EventPage>)>>,
+    actions: FuturesUnordered<LocalBoxFuture<'static, Result<String>>>,
 }
 
-type Job<T> = LocalBoxFuture<'static, T>;
-
-enum Link {
-    Opening(Job<Result<(Feed, Snapshot)>>),
+/// The state of the subscription to the daemon's events.
+enum ConnectionState {
+    Opening(LocalBoxFuture<'static, Result<(Feed, ProfileSnapshot)>>),
     Live(Feed),
-    /// Why, and the wait for someone else to start a daemon.
-    Down(String, Job<()>),
+    /// Holds the error, and a future that ends when another client starts a daemon.
+    Down(String, LocalBoxFuture<'static, ()>),
 }
 
-enum Leave {
+/// Why the screen's loop has ended.
+enum ScreenExit {
     Quit,
     Attach(SessionId, AgentId),
 }
 
-enum News {
-    Opened(Feed, Snapshot),
+/// Something that has happened on the connection to the daemon.
+enum ConnectionEvent {
+    Opened(Feed, ProfileSnapshot),
     Event(Box<Event>),
     DaemonIsBack,
 }
@@ -128,63 +133,67 @@ enum News {
 impl Top {
     fn new(daemon: Daemon) -> Self {
         Self {
-            link: Link::open(&daemon),
+            connection: ConnectionState::open(&daemon),
             notices: daemon.divert_notices(),
             daemon,
-            board: Board::default(),
-            filter: Filter::default(),
+            profile: ProfileState::default(),
+            filter: RowFilter::default(),
             selected: None,
             first_row: 0,
             page: 1,
-            pane: Pane::default(),
+            pane: TranscriptPane::default(),
             zoomed: false,
-            mode: Mode::Browse,
-            editor: Editor::default(),
+            mode: InputMode::Browse,
+            editor: LineEditor::default(),
             notice: None,
-            reading: None,
+            pane_fetch: None,
             actions: FuturesUnordered::new(),
         }
     }
 
-    /// Waits for one thing to happen, and takes it in. Safe to cancel.
+    /// Waits for the next notice, result or event, and applies it. It is safe to cancel.
     async fn step(&mut self) {
-        if self.reading.is_none() && matches!(self.link, Link::Live(_)) {
-            self.reading = self.pane.fetch(&self.daemon);
+        if self.pane_fetch.is_none() && matches!(self.connection, ConnectionState::Live(_)) {
+            self.pane_fetch = self.pane.fetch(&self.daemon);
         }
         tokio::select! {
             biased;
             Some(notice) = self.notices.recv() => self.notice = Some(text::line(notice, WARN)),
             Some(outcome) = self.actions.next() => self.report(outcome),
-            Some((agent, page)) = async { Some(self.reading.as_mut()?.await) } => {
-                self.reading = None;
+            Some((agent, page)) = async { Some(self.pane_fetch.as_mut()?.await) } => {
+                self.pane_fetch = None;
                 self.pane.fill(&agent, page);
             }
-            news = self.link.next() => self.learn(news),
+            event = self.connection.next() => self.handle_connection_event(event),
         }
     }
 
-    fn learn(&mut self, news: Result<News>) {
-        match news {
-            Ok(News::Event(event)) if self.board.apply(&event) => self.pane.add(*event),
-            Ok(News::Event(_) | News::DaemonIsBack) => self.link = Link::open(&self.daemon),
-            Ok(News::Opened(feed, snapshot)) => {
-                self.link = Link::Live(feed);
-                self.board.replace(snapshot);
+    fn handle_connection_event(&mut self, event: Result<ConnectionEvent>) {
+        match event {
+            Ok(ConnectionEvent::Event(event)) if self.profile.apply(&event) => {
+                self.pane.add(*event)
+            }
+            Ok(ConnectionEvent::Event(_) | ConnectionEvent::DaemonIsBack) => {
+                self.connection = ConnectionState::open(&self.daemon)
+            }
+            Ok(ConnectionEvent::Opened(feed, snapshot)) => {
+                self.connection = ConnectionState::Live(feed);
+                self.profile.replace(snapshot);
                 self.pane.refresh();
-                self.reading = None;
-                // Word of the reconnection is out of date now.
+                self.pane_fetch = None;
+                // A warning about reconnecting is out of date now.
                 self.notice.take_if(|notice| notice.spans.iter().all(|span| span.style == WARN));
             }
             Err(error) => {
                 let wait = launch::by_another(self.daemon.home().clone());
-                self.link = Link::Down(format!("{error:#}"), wait.boxed_local());
-                (self.reading, self.notice) = (None, None);
+                self.connection = ConnectionState::Down(format!("{error:#}"), wait.boxed_local());
+                (self.pane_fetch, self.notice) = (None, None);
             }
         }
-        if let Mode::Answer(review) = &self.mode
-            && !self.board.approvals.contains(&review.approval)
+        if let InputMode::Answer(review) = &self.mode
+            && !self.profile.approvals.contains(&review.approval)
         {
-            self.mode = Mode::Browse;
+            self.mode = InputMode::Browse;
             self.report(Ok("That request no longer waits.".into()));
         }
     }
@@ -204,20 +213,22 @@ impl Top {
     }
 }
 
-impl Link {
+impl ConnectionState {
     /// Subscribes before it lists, so that nothing falls between the two.
     fn open(daemon: &Daemon) -> Self {
         let daemon = daemon.clone();
         Self::Opening(Box::pin(async move {
-            Ok((daemon.follow(SubscribeAll {}).await?, Snapshot::take(&daemon).await?))
+            Ok((daemon.follow(SubscribeAll {}).await?, ProfileSnapshot::take(&daemon).await?))
         }))
     }
 
-    async fn next(&mut self) -> Result<News> {
+    async fn next(&mut self) -> Result<ConnectionEvent> {
         match self {
-            Self::Opening(job) => job.await.map(|(feed, snapshot)| News::Opened(feed, snapshot)),
-            Self::Live(feed) => Ok(News::Event(Box::new(feed.next().await?))),
-            Self::Down(_, wait) => Ok(wait.map(|()| News::DaemonIsBack).await),
+            Self::Opening(future) => {
+                future.await.map(|(feed, snapshot)| ConnectionEvent::Opened(feed, snapshot))
+            }
+            Self::Live(feed) => Ok(ConnectionEvent::Event(Box::new(feed.next().await?))),
+            Self::Down(_, wait) => Ok(wait.map(|()| ConnectionEvent::DaemonIsBack).await),
         }
     }
 }

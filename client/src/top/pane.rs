@@ -1,36 +1,37 @@
 //! The transcript of the selected agent: its latest events, and the lines that they make.
 
 use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
 use hermes_home::Home;
 use hermes_proto::event::Event;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, GetEvents};
 use hermes_proto::subagent::Subagent;
 
-use super::Job;
 use crate::app::hint;
 use crate::daemon::Daemon;
 use crate::view::text::{self, BAD, DIM, Line, span};
-use crate::view::transcript::{Part, Transcript};
+use crate::view::transcript::{SectionKind, Transcript};
 
 const KEPT_EVENTS: usize = 300;
 
+/// The part of the screen that shows the selected agent's transcript.
 #[derive(Default)]
-pub struct Pane {
+pub struct TranscriptPane {
     target: Option<(SessionId, AgentId)>,
     events: Vec<Event>,
-    /// Until the past has been read, `events` holds only what came live.
+    /// Whether the earlier events have been fetched. Until then, `events` holds only live ones.
     filled: bool,
-    is_cut: bool,
+    has_earlier_events: bool,
     problem: Option<String>,
     transcript: Transcript,
     /// The width of `transcript`, and how many events it holds.
     rendered: Option<(usize, usize)>,
-    /// Rows between the bottom of the view and the end.
+    /// How many rows the view is scrolled up from the end.
     pub scrolled: usize,
 }
 
-impl Pane {
+impl TranscriptPane {
     pub fn show(&mut self, agent: Option<&Subagent>) {
         let target = agent.map(|agent| (agent.session_id.clone(), agent.subagent_id.clone()));
         if target != self.target {
@@ -42,13 +43,16 @@ impl Pane {
         self.filled = false;
     }
 
-    /// Whether the past has come and is yet to be drawn.
-    pub fn is_unseen(&self) -> bool {
+    /// Whether the earlier events have been fetched and are yet to be drawn.
+    pub fn needs_first_draw(&self) -> bool {
         self.filled && self.rendered.is_none()
     }
 
-    /// The read that is due, if any.
-    pub fn fetch(&self, daemon: &Daemon) -> Option<Job<(AgentId, Result<EventPage>)>> {
+    /// Starts fetching the agent's earlier events, unless the pane has them.
+    pub fn fetch(
+        &self,
+        daemon: &Daemon,
+    ) -> Option<LocalBoxFuture<'static, (AgentId, Result<EventPage>)>> {
         let (session_id, agent) = self.target.clone().filter(|_| !self.filled)?;
         let (agent_id, limit, tail) = (Some(agent.clone()), Some(KEPT_EVENTS), Some(true));
         let query = GetEvents { session_id, agent_id, after_seq: None, limit, tail };
@@ -63,7 +67,7 @@ impl Pane {
         (self.filled, self.rendered) = (true, None);
         self.problem = page.as_ref().err().map(|error| format!("{error:#}"));
         if let Ok(page) = page {
-            self.is_cut = page.events.len() >= KEPT_EVENTS;
+            self.has_earlier_events = page.events.len() >= KEPT_EVENTS;
             let live = std::mem::replace(&mut self.events, page.events);
             live.into_iter().for_each(|event| self.add(event));
         }
@@ -76,7 +80,7 @@ impl Pane {
         }
         if self.events.len() > 2 * KEPT_EVENTS {
             self.events.drain(..KEPT_EVENTS);
-            (self.is_cut, self.rendered) = (true, None);
+            (self.has_earlier_events, self.rendered) = (true, None);
         }
     }
 
@@ -95,16 +99,16 @@ impl Pane {
         if done.is_none() {
             self.transcript = Transcript::default();
             let cut = format!("… `{}` has the earlier part", hint(home, format!("logs {agent}")));
-            let mut head = Vec::from_iter(self.is_cut.then(|| text::line(cut, DIM)));
+            let mut head = Vec::from_iter(self.has_earlier_events.then(|| text::line(cut, DIM)));
             let failed = |why| text::marked(span("✗ ", BAD), why, BAD, width);
             head.extend(self.problem.as_deref().into_iter().flat_map(failed));
-            self.transcript.add(Part::Note, head);
+            self.transcript.add(SectionKind::Note, head);
         }
         let before = self.transcript.lines.len();
         for event in &self.events[done.unwrap_or(0)..] {
             self.transcript.record(event, agent, width);
         }
-        // What is being read stays in place while more arrives.
+        // A view that is scrolled up stays on the same text while more arrives.
         if done.is_some() && self.scrolled > 0 {
             self.scrolled = self.scrolled.saturating_add(self.transcript.lines.len() - before);
         }

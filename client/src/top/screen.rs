@@ -8,32 +8,33 @@ use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 use futures_util::StreamExt;
 use tokio::time::Instant;
 
-use super::{Leave, Link, Top, layout};
+use super::{ConnectionState, ScreenExit, Top, layout};
 use crate::exit::Exit;
 use crate::output;
 use crate::view::raw_mode::{self, RawMode};
 use crate::view::{live, text};
 use crate::watch::Interrupts;
 
-/// The least time between frames: after a key, and after news from the daemon.
-const KEY_FRAME: Duration = Duration::from_millis(8);
-const NEWS_FRAME: Duration = Duration::from_millis(80);
+/// The least time between frames: after a key, and after an event from the daemon.
+const KEY_FRAME_INTERVAL: Duration = Duration::from_millis(8);
+const EVENT_FRAME_INTERVAL: Duration = Duration::from_millis(80);
 const TICK: Duration = Duration::from_secs(1);
 
-pub async fn run(top: &mut Top) -> Result<Leave> {
+pub async fn run(top: &mut Top) -> Result<ScreenExit> {
     let mut interrupts = Interrupts::catch_all()?;
     let mut keys = raw_mode::keys();
     let raw_mode = RawMode::full_screen()?;
-    let mut window = Window::default();
+    let mut drawn = DrawnFrame::default();
     let (mut due, mut drawn_at, mut cost) = (Some(Instant::now()), Instant::now(), Duration::ZERO);
 
     while !output::is_closed() {
         if due.is_some_and(|due| due <= Instant::now()) {
             drawn_at = Instant::now();
-            output::raw(window.frame(top));
+            output::raw(drawn.frame(top));
             cost = drawn_at.elapsed();
-            let moving = !matches!(top.link, Link::Down(..)) && top.board.is_moving();
-            due = moving.then(|| drawn_at + TICK);
+            let animated =
+                !matches!(top.connection, ConnectionState::Down(..)) && top.profile.is_animated();
+            due = animated.then(|| drawn_at + TICK);
         }
         let gap = tokio::select! {
             biased;
@@ -42,25 +43,29 @@ pub async fn run(top: &mut Top) -> Result<Leave> {
                 match event {
                     Some(Ok(Event::Key(key))) if key.kind != KeyEventKind::Release => {
                         match (key.code, key.modifiers) {
-                            (KeyCode::Char('l'), KeyModifiers::CONTROL) => window = Window::default(),
+                            (KeyCode::Char('l'), KeyModifiers::CONTROL) => {
+                                drawn = DrawnFrame::default()
+                            }
                             (KeyCode::Char('z'), KeyModifiers::CONTROL) => {
                                 raw_mode.suspend()?;
-                                window = Window::default();
+                                drawn = DrawnFrame::default();
                             }
-                            _ => if let Some(leave) = top.press(key) {
+                            _ => if let Some(exit) = top.press(key) {
                                 top.finish_actions().await;
-                                return Ok(leave);
+                                return Ok(exit);
                             },
                         }
                     }
                     Some(Ok(Event::Paste(text))) => top.paste(&text),
-                    Some(Ok(Event::Resize(..))) => window = Window::default(),
+                    Some(Ok(Event::Resize(..))) => drawn = DrawnFrame::default(),
                     Some(Ok(_)) => {}
                     Some(Err(_)) | None => break,
                 }
-                KEY_FRAME
+                KEY_FRAME_INTERVAL
             }
-            () = top.step() => if top.pane.is_unseen() { KEY_FRAME } else { NEWS_FRAME },
+            () = top.step() => {
+                if top.pane.needs_first_draw() { KEY_FRAME_INTERVAL } else { EVENT_FRAME_INTERVAL }
+            }
             Some(()) = async { tokio::time::sleep_until(due?).await; Some(()) } => continue,
         };
         // A slow terminal or a huge tree gets fewer frames, and keys are still read.
@@ -72,12 +77,12 @@ pub async fn run(top: &mut Top) -> Result<Leave> {
 
 /// What the terminal shows, so that a frame holds only the rows that changed.
 #[derive(Default)]
-struct Window {
+struct DrawnFrame {
     rows: Vec<String>,
     cursor: String,
 }
 
-impl Window {
+impl DrawnFrame {
     fn frame(&mut self, top: &mut Top) -> String {
         let ((width, height), color) = (live::size(), text::wants_color());
         let (lines, cursor) = layout::compose(top, width, height);

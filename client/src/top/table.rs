@@ -6,7 +6,7 @@ use hermes_proto::subagent::{Status, Subagent};
 use hermes_proto::text::one_line;
 use ratatui::style::{Modifier, Style};
 
-use super::board::Board;
+use super::profile_state::ProfileState;
 use crate::inert;
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
@@ -19,10 +19,10 @@ const SPARK_CELLS: usize = 10;
 pub struct Columns([usize; 8]);
 
 impl Columns {
-    pub fn within(width: usize, board: &Board) -> Self {
+    pub fn within(width: usize, profile: &ProfileState) -> Self {
         let from = |least, cells| if width >= least { cells } else { 0 };
         // Where only one fits, the cost says more than the tokens.
-        let (tokens, cost) = match board.tokens().usd {
+        let (tokens, cost) = match profile.tokens().usd {
             Some(_) => (from(100, 7), from(60, 9)),
             None => (from(60, 7), 0),
         };
@@ -39,13 +39,13 @@ impl Columns {
         self.join(titles.map(|title| text::line(title, DIM)))
     }
 
-    pub fn line(&self, row: &Row, board: &Board) -> Line {
+    pub fn line(&self, row: &Row, profile: &ProfileState) -> Line {
         let (agent, now) = (row.subagent, hermes_proto::now());
         let (mut mark, mut style) = tree::mark(agent.status);
-        let (mut state, goal) = (label(agent.status), goal(agent, board));
+        let (mut state, goal) = (label(agent.status), goal(agent, profile));
         let (mut seconds, mut tokens) = (row.running_seconds, agent.tokens);
         let mut weight = if agent.status.is_live() { PLAIN } else { DIM };
-        if let Some(group) = board.group(&agent.session_id).filter(|_| agent.depth == 0) {
+        if let Some(group) = profile.group(&agent.session_id).filter(|_| agent.depth == 0) {
             let until = if group.is_running() { now } else { group.session.updated_at };
             (seconds, tokens) = (until - group.session.created_at, group.session.tokens);
             (mark, weight) = ("◆", if group.is_live() { BOLD } else { DIM });
@@ -53,14 +53,14 @@ impl Columns {
                 (state, style) = ("active", ACCENT);
             }
         }
-        if board.approval_of(&agent.subagent_id).is_some() {
+        if profile.approval_of(&agent.subagent_id).is_some() {
             (mark, state, style) = ("?", "needs you", NEEDS_YOU);
         }
         let has_run = agent.status != Status::Queued || tokens.total() > 0;
         let figure = |text: String, width: usize| {
             if has_run { format!("{text:>width$}") } else { String::new() }
         };
-        let pulse = board.pulses.get(&agent.subagent_id);
+        let token_rate = profile.token_rates.get(&agent.subagent_id);
         self.join([
             vec![span(&row.branch, DIM), span(format!("{mark} "), style), span(goal, weight)]
                 .into(),
@@ -69,8 +69,8 @@ impl Columns {
             text::line(figure(format::duration(seconds), 6), weight),
             text::line(figure(format::tokens(tokens), 7), weight),
             text::line(figure(tokens.cost().unwrap_or_default(), 9), weight),
-            text::line(pulse.map_or(String::new(), |p| p.sparkline(SPARK_CELLS, now)), ACCENT),
-            doing(agent, board),
+            text::line(token_rate.map_or(String::new(), |p| p.sparkline(SPARK_CELLS, now)), ACCENT),
+            activity_line(agent, profile),
         ])
     }
 
@@ -85,28 +85,28 @@ impl Columns {
     }
 }
 
-/// Exactly `width` columns wide.
+/// Cuts or pads the line to exactly `width` columns.
 pub fn padded(line: Line, width: usize) -> Line {
     let mut line = text::fit(line, width);
     line.push_span(span(" ".repeat(width.saturating_sub(line.width())), PLAIN));
     line
 }
 
-/// For a root, its session's title.
-pub fn goal(agent: &Subagent, board: &Board) -> String {
-    let root = board.group(&agent.session_id).filter(|_| agent.depth == 0);
+/// The agent's goal, or for a root its session's title.
+pub fn goal(agent: &Subagent, profile: &ProfileState) -> String {
+    let root = profile.group(&agent.session_id).filter(|_| agent.depth == 0);
     one_line(root.map_or(&agent.goal, |group| &group.session.title), 200)
 }
 
-pub fn doing(agent: &Subagent, board: &Board) -> Line {
-    if let Some(open) = board.approval_of(&agent.subagent_id) {
+pub fn activity_line(agent: &Subagent, profile: &ProfileState) -> Line {
+    if let Some(open) = profile.approval_of(&agent.subagent_id) {
         let start = hermes_proto::text::head(&open.command, 400);
         return match open.kind {
             ApprovalKind::Command => text::line(inert::exact(start), WARN),
             ApprovalKind::Question => text::line(one_line(start, 200), WARN),
         };
     }
-    let group = board.group(&agent.session_id);
+    let group = profile.group(&agent.session_id);
     let (words, style) = match (agent.status, &agent.activity, &agent.pause, &agent.result) {
         (Status::Paused, _, Some(pause), _) => (pause.reason.as_str(), WARN),
         (Status::Running, Some(activity), ..) if activity != "thinking" => {
@@ -140,15 +140,15 @@ fn label(status: Status) -> &'static str {
 }
 
 /// How many agents are in each state, and the tokens and cost of all that is shown.
-pub fn summary(board: &Board, home: &Home, width: usize) -> Line {
+pub fn summary(profile: &ProfileState, home: &Home, width: usize) -> Line {
     use Status::*;
     let mut counts =
         [Running, Waiting, Queued, Paused, Completed, Interrupted, Failed].map(|s| (s, 0));
-    for agent in board.agents() {
+    for agent in profile.agents() {
         let at = counts.iter().position(|(status, _)| *status == agent.status);
         counts[at.unwrap_or(counts.len() - 1)].1 += 1;
     }
-    let asking = board.approvals.len();
+    let asking = profile.approvals.len();
     counts[1].1 -= asking.min(counts[1].1);
     let states = counts.map(|(status, count)| (tree::mark(status), count, label(status)));
     let verb = if asking == 1 { "needs you" } else { "need you" };
@@ -165,8 +165,8 @@ pub fn summary(board: &Board, home: &Home, width: usize) -> Line {
         line
     };
     let left = Some(left(true)).filter(|line| line.width() <= width).unwrap_or_else(|| left(false));
-    let total = span(format!(" {} ", format::spent(board.tokens())), PLAIN);
-    let spark = span(board.pulse.sparkline(20, hermes_proto::now()), ACCENT);
+    let total = span(format!(" {} ", format::spent(profile.tokens())), PLAIN);
+    let spark = span(profile.token_rate.sparkline(20, hermes_proto::now()), ACCENT);
     let right = [Line::from(vec![spark, total.clone()]), total.into()];
     let right = right.into_iter().find(|right| left.width() + right.width() < width);
     let right = right.unwrap_or_default();

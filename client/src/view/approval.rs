@@ -63,7 +63,8 @@ pub fn with_commands(approval: &Approval, home: &Home) -> String {
     lines.iter().map(|line| format!("{line}\n")).collect::<String>() + "  " + &commands
 }
 
-/// None if the text is no answer. Only a whole word allows a command: "yes, but…" does not.
+/// Returns `None` if the text is no answer. Only a whole word allows a command: "yes, but…" does
+/// not.
 pub fn answer(approval: &Approval, typed: &str) -> Option<Respond> {
     let typed = typed.trim();
     let (word, rest) = typed.split_once([' ', ',', ':', '\n']).unwrap_or((typed, ""));

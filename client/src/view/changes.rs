@@ -4,7 +4,7 @@ use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, LeftBecause, Lef
 
 use crate::inert;
 
-/// The lines that tell of an undo. `command` is how the reader would undo a change.
+/// Describes an undo. `command` gives the command with which the reader would undo a change.
 pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
     let mut lines = Vec::from_iter(undone.files.iter().map(row));
     let refused = undone.refused.iter().map(|path| inert::line(path));

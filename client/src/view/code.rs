@@ -61,7 +61,8 @@ pub fn diff_line(line: &str) -> Line {
     text::line(line, style)
 }
 
-/// With its quotes; the whole of `text` if the string does not close.
+/// The length of the string literal at the start of `text`, quotes included, or of all of `text` if
+/// it does not close.
 fn string_length(text: &str, quote: char) -> usize {
     let mut escaped = false;
     let close = text.char_indices().skip(1).find(|&(_, c)| {

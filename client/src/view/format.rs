@@ -40,7 +40,7 @@ fn local(at: f64, pattern: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(pattern).to_string()
 }
 
-/// As `950`, `12.3k` or `1.2M`.
+/// Formats a number as `950`, `12.3k` or `1.2M`.
 pub fn amount(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -49,12 +49,12 @@ pub fn amount(number: u64) -> String {
     }
 }
 
-/// With `~` before an estimate.
+/// Formats the total, with `~` before an estimate.
 pub fn tokens(tokens: Tokens) -> String {
     format!("{}{}", tokens.about(), amount(tokens.total()))
 }
 
-/// As `12.3k tokens, $0.42`, or without the cost if no price is known.
+/// Formats usage as `12.3k tokens, $0.42`, or without the cost if no price is known.
 pub fn spent(spent: Tokens) -> String {
     let cost = String::from_iter(spent.cost().map(|cost| format!(", {cost}")));
     format!("{} tokens{cost}", tokens(spent))
@@ -69,7 +69,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first few, and how many more there are.
+/// Lists the first five items, and says how many more there are.
 pub fn some_of(items: &[impl ToString]) -> String {
     let named = items.iter().take(5).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match items.len().saturating_sub(5) {

@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use super::text::{self, Line};
 
-pub struct Live {
+/// The region as it was last drawn, from which the next frame is computed.
+pub struct LiveRegion {
     color: bool,
     /// Each row on the screen, encoded, with its width.
     drawn: Vec<(String, usize)>,
@@ -13,13 +14,14 @@ pub struct Live {
     columns: usize,
 }
 
+/// A cell on the screen, counted from zero.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Position {
     pub row: usize,
     pub column: usize,
 }
 
-/// Columns and rows.
+/// The terminal's columns and rows, or 80 by 24 if they are unknown.
 pub fn size() -> (usize, usize) {
     match crossterm::terminal::window_size() {
         Ok(size) if size.columns > 0 && size.rows > 0 => (size.columns.into(), size.rows.into()),
@@ -27,14 +29,14 @@ pub fn size() -> (usize, usize) {
     }
 }
 
-impl Default for Live {
+impl Default for LiveRegion {
     fn default() -> Self {
         let (drawn, cursor, columns) = Default::default();
         Self { color: text::wants_color(), drawn, cursor, columns }
     }
 }
 
-impl Live {
+impl LiveRegion {
     /// What to write so that `printed` follows earlier output, and `region` stands below it with
     /// the cursor in it. The region must not be taller than the window.
     pub fn frame(&mut self, printed: &[Line], region: Vec<Line>, cursor: Position) -> String {
@@ -55,7 +57,8 @@ impl Live {
         let mut frame = String::from("\x1b[?2026h\x1b[?25l\r");
         move_up(&mut frame, self.rows_above_cursor(columns));
         if afresh {
-            // From the second column, since tmux files the screen away when all of it is cleared.
+            // Clearing starts at the second column, since tmux copies the screen to its history
+            // when all of it is cleared.
             frame.push_str(" \x1b[J\r");
             self.drawn.clear();
         }

@@ -18,7 +18,7 @@ pub fn entry(event: &Event, named: bool) -> Option<String> {
     Some(format!("{} {agent}{}", format::clock(event.at), text.trim_end().replace('\n', "\n    ")))
 }
 
-/// Nothing for an event that only repeats what others say.
+/// Describes an event. Returns `None` for one that only repeats what others say.
 pub fn describe(event: &Event) -> Option<String> {
     Some(match &event.body {
         Body::SessionCreated { session } => format!("created in {}", session.cwd.display()),
@@ -32,7 +32,7 @@ pub fn describe(event: &Event) -> Option<String> {
         Body::AssistantMessage { text, .. } if !text.trim().is_empty() => format!("says: {text}"),
         Body::ToolStarted { tool, preview, .. } => format!("{tool}: {preview}"),
         Body::ToolFinished { tool, result, failed, .. } => {
-            let result = ToolResult::read(result, *failed);
+            let result = ToolResultSummary::read(result, *failed);
             let mut lines: Vec<_> = result.text.lines().map(|line| cut(line, 400)).collect();
             if lines.len() > RESULT_LINES {
                 let hidden = lines.split_off(RESULT_LINES).len();
@@ -74,22 +74,22 @@ pub fn describe(event: &Event) -> Option<String> {
     })
 }
 
-/// As `completed in 12s, 3.4k tokens`, with the error if there is one.
+/// Describes a result as `completed after 12s, 3.4k tokens`, with the error if there is one.
 pub fn ending(entry: &Entry) -> String {
     let (time, tokens) = (format::duration(entry.duration_seconds), format::spent(entry.tokens));
     let error = entry.error.as_ref().map_or(String::new(), |error| format!(": {error}"));
     format!("{} after {time}, {tokens}{error}", entry.status)
 }
 
-/// What a person wants to know of the JSON that a tool gave its model.
-pub struct ToolResult {
+/// The parts of a tool's JSON result that a person is shown.
+pub struct ToolResultSummary {
     pub problem: Option<String>,
     /// The output, diff or content.
     pub text: String,
     pub is_diff: bool,
 }
 
-impl ToolResult {
+impl ToolResultSummary {
     pub fn read(result: &str, failed: bool) -> Self {
         let fields: Value = serde_json::from_str(result).unwrap_or_default();
         let text = |name: &str| fields[name].as_str().filter(|text| !text.is_empty());

@@ -10,24 +10,24 @@ use super::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, span};
 const MAX_INDENTS: usize = 8;
 
 /// A paragraph, list, table or the like at the top level.
-pub struct Block {
+pub struct MarkdownBlock {
     /// Where its first line starts in the text.
     pub start: usize,
     pub lines: Vec<Line>,
-    /// A later row may change the width of every earlier one.
+    /// Whether it holds a table, in which a later row may change the width of every earlier one.
     pub has_table: bool,
 }
 
-/// With a blank line between blocks.
+/// Renders all the blocks, with a blank line between them.
 pub fn render(markdown: &str, width: usize) -> Vec<Line> {
-    let spaced = |block: Block| std::iter::once(Line::default()).chain(block.lines);
+    let spaced = |block: MarkdownBlock| std::iter::once(Line::default()).chain(block.lines);
     blocks(markdown, width).into_iter().flat_map(spaced).skip(1).collect()
 }
 
-pub fn blocks(markdown: &str, width: usize) -> Vec<Block> {
+pub fn blocks(markdown: &str, width: usize) -> Vec<MarkdownBlock> {
     let options =
         Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let mut writer = Writer { width, ..Writer::default() };
+    let mut renderer = Renderer { width, ..Renderer::default() };
     let (mut blocks, mut depth) = (Vec::new(), 0usize);
     for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
         match event {
@@ -35,12 +35,12 @@ pub fn blocks(markdown: &str, width: usize) -> Vec<Block> {
             Event::End(_) => depth -= 1,
             _ => {}
         }
-        writer.write(event);
+        renderer.write(event);
         if depth == 0 {
             let start = markdown[..range.start].rfind('\n').map_or(0, |at| at + 1);
-            let (lines, has_table) = (std::mem::take(&mut writer.lines), writer.has_table);
-            blocks.push(Block { start, lines, has_table });
-            writer.has_table = false;
+            let (lines, has_table) = (std::mem::take(&mut renderer.lines), renderer.has_table);
+            blocks.push(MarkdownBlock { start, lines, has_table });
+            renderer.has_table = false;
         }
     }
     blocks
@@ -53,8 +53,9 @@ pub fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
+/// Builds styled lines from the events of the Markdown parser.
 #[derive(Default)]
-struct Writer {
+struct Renderer {
     width: usize,
     lines: Vec<Line>,
     /// The inline text since the last line ended.
@@ -72,7 +73,7 @@ struct Writer {
     has_table: bool,
 }
 
-impl Writer {
+impl Renderer {
     fn write(&mut self, event: Event<'_>) {
         match event {
             Event::Start(tag) => self.open(tag),
@@ -87,7 +88,7 @@ impl Writer {
                 self.push(text.trim_end_matches(['\r', '\n']), PLAIN);
                 self.end_line();
             }
-            // Models break lines where they mean to.
+            // A soft break is kept as a break, since models break lines only on purpose.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::Rule => {
                 self.push(&"─".repeat(self.width.min(40) / 2), DIM);

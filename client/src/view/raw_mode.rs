@@ -20,6 +20,7 @@ use crate::output;
 static ACTIVE: AtomicBool = AtomicBool::new(false);
 static FULL_SCREEN: AtomicBool = AtomicBool::new(false);
 
+/// A guard that keeps the terminal in raw mode until it is dropped.
 pub struct RawMode(());
 
 impl RawMode {
@@ -27,7 +28,7 @@ impl RawMode {
         Self::begin(false)
     }
 
-    /// On the alternate screen, which leaves the scrollback as it was.
+    /// Also switches to the alternate screen, which leaves the scrollback as it was.
     pub fn full_screen() -> Result<Self> {
         Self::begin(true)
     }
@@ -35,7 +36,7 @@ impl RawMode {
     fn begin(full_screen: bool) -> Result<Self> {
         FULL_SCREEN.store(full_screen, Ordering::Relaxed);
         static HOOK: Once = Once::new();
-        // Before the panic's message, which raw mode would garble.
+        // The terminal is restored before a panic's message, which raw mode would garble.
         HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
@@ -44,7 +45,7 @@ impl RawMode {
             }));
             std::thread::spawn(exit_after_hang_up);
         });
-        take_over()?;
+        enable()?;
         Ok(Self(()))
     }
 
@@ -52,7 +53,7 @@ impl RawMode {
     pub fn suspend(&self) -> Result<()> {
         restore();
         nix::sys::signal::killpg(nix::unistd::getpgrp(), nix::sys::signal::SIGTSTP)?;
-        take_over()
+        enable()
     }
 }
 
@@ -62,7 +63,7 @@ impl Drop for RawMode {
     }
 }
 
-/// The keys from now on. Call it before entering raw mode.
+/// Opens the stream of key events. Call it before entering raw mode.
 pub fn keys() -> EventStream {
     let keys = EventStream::new();
     // An earlier stream leaves a wake-up behind, and crossterm overlooks a key that it finds
@@ -76,7 +77,7 @@ pub fn keys() -> EventStream {
 pub fn lines_typed_ahead() -> Vec<String> {
     let mut typed = Vec::new();
     let terminal = File::options().read(true).custom_flags(O_NONBLOCK).open("/dev/tty");
-    // It fails once there is no more to read, and keeps what it has.
+    // The read fails once there is no more input, but keeps what it has read.
     _ = terminal.and_then(|terminal| terminal.take(1 << 20).read_to_end(&mut typed));
     String::from_utf8_lossy(&typed).lines().map(str::to_owned).collect()
 }
@@ -93,13 +94,14 @@ fn exit_after_hang_up() {
     }
 }
 
-fn take_over() -> Result<()> {
+fn enable() -> Result<()> {
     enable_raw_mode().context("cannot take over the terminal")?;
     ACTIVE.store(true, Ordering::Relaxed);
     if FULL_SCREEN.load(Ordering::Relaxed) {
         output::raw("\x1b[?1049h");
     }
-    // The second asks for Shift-Enter as a key of its own; terminals without it ignore it.
+    // The first sequence turns on bracketed paste. The second asks for Shift-Enter as a key of its
+    // own, where that is supported.
     output::raw("\x1b[?2004h\x1b[>1u");
     Ok(())
 }
@@ -146,7 +148,7 @@ mod tests {
 
         drop(pty.slave);
         let mut shown = Vec::new();
-        // A terminal ends with an error.
+        // Reading a closed pseudo-terminal ends with an error.
         _ = File::from(pty.master).read_to_end(&mut shown);
         let shown = String::from_utf8_lossy(&shown);
         let (modes, _) = shown.split_once("first\r\nsecond").expect(&shown);

@@ -9,9 +9,10 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::inert;
 
+/// One row of styled text.
 pub type Line = ratatui::text::Line<'static>;
 
-// The terminal's own colours, so that light and dark themes both work.
+// The palette uses the terminal's own colours, so that light and dark themes both work.
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().add_modifier(Modifier::DIM);
 pub const BOLD: Style = Style::new().add_modifier(Modifier::BOLD);
@@ -20,7 +21,8 @@ pub const GOOD: Style = Style::new().fg(Color::Green);
 pub const WARN: Style = Style::new().fg(Color::Yellow);
 pub const BAD: Style = Style::new().fg(Color::Red);
 
-/// Inert, and on one line.
+/// Makes a span in which tabs are expanded, and line breaks and control characters are made
+/// visible.
 pub fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
     Span::styled(inert::line(&text.as_ref().replace('\t', "    ")).into_owned(), style)
 }
@@ -121,7 +123,7 @@ pub fn append(line: &mut Line, text: &str, style: Style) {
     }
 }
 
-/// The line as a terminal takes it. Without `color` it keeps only bold, dim and the like.
+/// Encodes the line with escape sequences. Without `color` it keeps only bold, dim and the like.
 pub fn encode(line: &Line, color: bool) -> String {
     const MODIFIERS: [(Modifier, u8); 6] = [
         (Modifier::BOLD, 1),

@@ -10,78 +10,94 @@ use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::{head, one_line};
 use serde_json::Value;
 
-use super::log::{self, ToolResult};
+use super::log::{self, ToolResultSummary};
 use super::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use super::{code, markdown, tree};
 
 const INPUT_ROWS: usize = 20;
 const DIFF_ROWS: usize = 40;
 const NEW_FILE_ROWS: usize = 10;
+/// Tells the model that a notice is not the user's. The transcript has a mark of its own for that.
+const NOTICE_TAG: &str = "[Hermes]";
+/// Opens the instructions in a prompt that `/<skill>` has sent.
+const SKILL_TAG: &str = "\n\n<skill>\n";
 
+/// The rendered lines of one agent's conversation.
 #[derive(Default)]
 pub struct Transcript {
     /// The caller takes these as it prints them.
     pub lines: Vec<Line>,
-    last: Option<Part>,
-    /// What the calls of the last reply write, by their ids: the results have no diff.
+    last: Option<SectionKind>,
+    /// The content of the last reply's `write_file` calls, by call id, since their results have no
+    /// diff.
     writes: HashMap<String, String>,
 }
 
-/// A blank line parts one from the next, except within a run of steps or of notes.
+/// The kind of a section of the transcript. A blank line separates sections, except within a run of
+/// steps or of notes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    Words,
+pub enum SectionKind {
+    Message,
     Step,
     Note,
 }
 
 impl Transcript {
-    pub fn add(&mut self, part: Part, lines: Vec<Line>) {
+    pub fn add(&mut self, kind: SectionKind, lines: Vec<Line>) {
         if lines.is_empty() {
             return;
         }
-        if self.last.is_some_and(|last| last != part || part == Part::Words) {
+        if self.last.is_some_and(|last| last != kind || kind == SectionKind::Message) {
             self.lines.push(Line::default());
         }
         self.lines.extend(lines);
-        self.last = Some(part);
+        self.last = Some(kind);
     }
 
     /// Adds what the event means to the conversation of `agent`.
     pub fn record(&mut self, event: &Event, agent: &AgentId, width: usize) {
         let own = tree::subject(event) == agent;
         match &event.body {
-            Body::SubagentEnded { entry } => self.add(Part::Step, ending(entry, own, width)),
+            Body::SubagentEnded { entry } => self.add(SectionKind::Step, ending(entry, own, width)),
             _ if !own => {}
             Body::SubagentSpawned { subagent } => {
-                self.add(Part::Words, input(&subagent.goal, None, width))
+                self.add(SectionKind::Message, input(&subagent.goal, None, width))
             }
             Body::MessageQueued {
                 kind: UserKind::Prompt | UserKind::Steer, text, from, ..
             } => {
-                self.add(Part::Words, input(text, from.as_ref().map(AgentId::as_str), width));
+                self.add(
+                    SectionKind::Message,
+                    input(text, from.as_ref().map(AgentId::as_str), width),
+                );
             }
             Body::MessageDelivered { kind: UserKind::Notice, text } => {
-                let notice = one_line(text.trim_start_matches("[Hermes]"), 200);
-                self.add(Part::Note, text::marked(span("· ", DIM), &notice, DIM, width));
+                let notice = one_line(text.trim_start_matches(NOTICE_TAG), 200);
+                self.add(SectionKind::Note, text::marked(span("· ", DIM), &notice, DIM, width));
             }
             Body::Compacted { .. } => {
-                let said = super::log::describe(event).unwrap_or_default();
-                self.add(Part::Note, vec![text::fit(text::line(format!("· {said}"), DIM), width)]);
+                let description = super::log::describe(event).unwrap_or_default();
+                self.add(
+                    SectionKind::Note,
+                    vec![text::fit(text::line(format!("· {description}"), DIM), width)],
+                );
             }
             Body::AssistantMessage { text, tool_calls, .. } => {
-                self.add(Part::Words, markdown::render(text, width));
-                self.expect(tool_calls);
+                self.add(SectionKind::Message, markdown::render(text, width));
+                self.remember_writes(tool_calls);
             }
             Body::ToolFinished { call_id, tool, preview, result, failed, .. } => {
                 let written = self.writes.remove(call_id);
                 self.add(
-                    Part::Step,
-                    step(tool, preview, &ToolResult::read(result, *failed), written, width),
+                    SectionKind::Step,
+                    step(tool, preview, &ToolResultSummary::read(result, *failed), written, width),
                 );
             }
             Body::Warning { text } => {
-                self.add(Part::Note, text::marked(span("! ", text::WARN), text, text::WARN, width));
+                self.add(
+                    SectionKind::Note,
+                    text::marked(span("! ", text::WARN), text, text::WARN, width),
+                );
             }
             Body::TurnEnded { status, error, .. } if *status != Status::Completed => {
                 let (mark, style) = tree::mark(*status);
@@ -91,7 +107,7 @@ impl Transcript {
                     (_, None) => format!("The turn ended as {status}."),
                 };
                 self.add(
-                    Part::Note,
+                    SectionKind::Note,
                     text::marked(span(format!("{mark} "), style), &why, style, width),
                 );
             }
@@ -99,8 +115,8 @@ impl Transcript {
         }
     }
 
-    /// For a reply whose text the caller has added itself.
-    pub fn expect(&mut self, calls: &[ToolCall]) {
+    /// Remembers what these calls write, to show it when they finish.
+    pub fn remember_writes(&mut self, calls: &[ToolCall]) {
         let content = |call: &ToolCall| {
             let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
             Some((call.id.clone(), arguments["content"].as_str()?.to_owned()))
@@ -112,7 +128,7 @@ impl Transcript {
 
 pub fn input(text: &str, from: Option<&str>, width: usize) -> Vec<Line> {
     // The instructions that `/<skill>` sends along are for the model.
-    let typed = text.split_once("\n\n<skill>\n").map_or(text, |(typed, _)| typed);
+    let typed = text.split_once(SKILL_TAG).map_or(text, |(typed, _)| typed);
     let mut rows = text::marked(span("› ", ACCENT.patch(BOLD)), head(typed, 1 << 20), BOLD, width);
     rows = text::abridge(rows, INPUT_ROWS);
     rows.extend(from.map(|from| text::line(format!("  from {from}"), DIM)));
@@ -122,7 +138,7 @@ pub fn input(text: &str, from: Option<&str>, width: usize) -> Vec<Line> {
 fn step(
     tool: &str,
     preview: &str,
-    result: &ToolResult,
+    result: &ToolResultSummary,
     written: Option<String>,
     width: usize,
 ) -> Vec<Line> {
@@ -148,7 +164,8 @@ fn step(
     rows.into_iter().map(|row| text::fit(row, width)).collect()
 }
 
-/// The agent's own summary is its last reply, which is shown already.
+/// Shows a subagent's result. The summary is left out if it is the agent's `own`, whose last reply
+/// is shown already.
 fn ending(entry: &Entry, own: bool, width: usize) -> Vec<Line> {
     let (mark, style) = tree::mark(entry.status);
     let (id, goal) = (&entry.subagent_id, one_line(&entry.goal, 200));

@@ -11,19 +11,21 @@ use ratatui::style::Style;
 use super::format;
 use super::text::{self, ACCENT, BAD, DIM, GOOD, Line, PLAIN, WARN, span};
 
+/// A set of subagents, linked by their parents' ids.
 #[derive(Default)]
 pub struct Tree {
-    /// In the order of spawning.
+    /// The nodes are in the order in which they were spawned.
     nodes: Vec<Node>,
     index: HashMap<AgentId, usize>,
 }
 
 struct Node {
     subagent: Subagent,
-    /// When `running_seconds` was last right.
+    /// The time at which `running_seconds` was last brought up to date.
     as_of: f64,
 }
 
+/// One subagent's row in a drawing of the tree.
 pub struct Row<'a> {
     /// The lines that lead to it, such as `│  └─ `.
     pub branch: String,
@@ -92,7 +94,8 @@ impl Tree {
         std::iter::successors(Some(id), |id| self.get(id).map(|subagent| &subagent.parent_id))
     }
 
-    /// Depth first. One whose parent is not `shown` stands at the top level.
+    /// Lists the `shown` subagents depth first. One whose parent is not shown stands at the top
+    /// level.
     pub fn rows(&self, shown: impl Fn(&Subagent) -> bool) -> Vec<Row<'_>> {
         let shown: Vec<bool> = self.nodes.iter().map(|node| shown(&node.subagent)).collect();
         let mut children: BTreeMap<Option<usize>, Vec<usize>> = BTreeMap::new();
@@ -100,23 +103,26 @@ impl Tree {
             let parent = self.index.get(&node.subagent.parent_id).copied();
             children.entry(parent.filter(|&parent| shown[parent])).or_default().push(at);
         }
-        let below = |parent, stem: String| {
+        let below = |parent, prefix: String| {
             let siblings = children.get(&parent).into_iter().flatten().rev().enumerate();
-            siblings.map(move |(from_end, &at)| (at, stem.clone(), from_end == 0))
+            siblings.map(move |(from_end, &at)| (at, prefix.clone(), from_end == 0))
         };
         let (mut rows, now) = (Vec::new(), hermes_proto::now());
         let mut pending: Vec<_> = below(None, String::new()).collect();
-        while let Some((at, stem, last)) = pending.pop() {
-            let (twig, trunk) = if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        while let Some((at, prefix, last)) = pending.pop() {
+            let (connector, continuation) =
+                if last { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             let node = &self.nodes[at];
-            let (branch, running_seconds) = (format!("{stem}{twig}"), node.running_seconds(now));
+            let (branch, running_seconds) =
+                (format!("{prefix}{connector}"), node.running_seconds(now));
             rows.push(Row { branch, subagent: &node.subagent, running_seconds });
-            pending.extend(below(Some(at), stem + trunk));
+            pending.extend(below(Some(at), prefix + continuation));
         }
         rows
     }
 
-    /// The live subagents that are `shown`, in at most `height` rows; queued ones give way first.
+    /// Draws the live subagents that are `shown` in at most `height` rows. Queued ones are left out
+    /// first.
     pub fn panel(
         &self,
         shown: impl Fn(&Subagent) -> bool,
@@ -124,14 +130,14 @@ impl Tree {
         height: usize,
     ) -> Vec<Line> {
         let total = self.live().filter(|subagent| shown(subagent)).count();
-        let crowded = total > height;
+        let overflows = total > height;
         let rows = self.rows(|subagent| {
-            let gives_way = crowded && subagent.status == Status::Queued;
-            subagent.status.is_live() && !gives_way && shown(subagent)
+            let is_left_out = overflows && subagent.status == Status::Queued;
+            subagent.status.is_live() && !is_left_out && shown(subagent)
         });
-        let room = if crowded { height.saturating_sub(1) } else { height };
+        let room = if overflows { height.saturating_sub(1) } else { height };
         let mut lines: Vec<_> = rows.iter().take(room).map(|row| row.line(width)).collect();
-        if crowded && height > 0 {
+        if overflows && height > 0 {
             lines.push(text::line(format!("   … {} more", total - lines.len()), DIM));
         }
         lines
@@ -157,7 +163,7 @@ impl Row<'_> {
     pub fn line(&self, width: usize) -> Line {
         let Subagent { subagent_id, goal, status, activity, pause, tokens, .. } = self.subagent;
         let (mark, style) = mark(*status);
-        let doing = match (status, activity) {
+        let activity_text = match (status, activity) {
             (Status::Running | Status::Waiting, Some(activity)) => one_line(activity, 200),
             (Status::Running, None) => "thinking".into(),
             (Status::Paused, _) if let Some(pause) = pause => {
@@ -175,7 +181,7 @@ impl Row<'_> {
             line.push_span(span(format!(" · {}", format::duration(self.running_seconds)), DIM));
             line.extend(tokens.cost().map(|cost| span(format!(" · {cost}"), DIM)));
         }
-        line.push_span(span(format!(" · {doing}"), DIM));
+        line.push_span(span(format!(" · {activity_text}"), DIM));
         text::fit(line, width)
     }
 }
@@ -191,7 +197,7 @@ pub fn subject(event: &Event) -> &AgentId {
     }
 }
 
-/// A sign for each status that reads without its colour.
+/// The symbol and style of a status. The symbols can be told apart without colour.
 pub fn mark(status: Status) -> (&'static str, Style) {
     match status {
         Status::Running => ("●", ACCENT),

@@ -5,22 +5,22 @@ use std::task::Poll;
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// From the moment this is made, its signals no longer end the process.
+/// A handler for termination signals. Once one is made, its signals no longer end the process.
 pub struct Interrupts(Vec<Signal>);
 
 impl Interrupts {
-    /// Ctrl-C and SIGTERM.
+    /// Catches Ctrl-C and SIGTERM.
     pub fn catch() -> Result<Self> {
         Self::of(&[SignalKind::interrupt(), SignalKind::terminate()])
     }
 
-    /// Also a hang-up and SIGQUIT, for a command that must undo something however it ends.
+    /// Also catches SIGHUP and SIGQUIT, for a command that must clean up however it ends.
     pub fn catch_all() -> Result<Self> {
         use SignalKind as Kind;
         Self::of(&[Kind::interrupt(), Kind::terminate(), Kind::hangup(), Kind::quit()])
     }
 
-    /// Safe to cancel.
+    /// Waits for the next signal. It is safe to cancel.
     pub async fn next(&mut self) {
         std::future::poll_fn(|context| {
             let caught = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());

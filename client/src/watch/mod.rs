@@ -21,12 +21,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::interrupts::Interrupts;
 pub use self::progress::Detail;
-use self::progress::Progress;
+use self::progress::ProgressPrinter;
 pub use self::terminal::Terminal;
 use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose};
 use crate::view::tree::{self, Tree};
 use crate::view::{approval, log};
 
+/// Follows the events of some agents, and reports their progress, pauses and approvals on stderr.
 pub struct Watch {
     daemon: Daemon,
     feeds: Vec<Feed>,
@@ -34,15 +35,17 @@ pub struct Watch {
     /// These agents and their descendants are what the person waits for.
     watched: HashSet<AgentId>,
     tree: Tree,
-    progress: Progress,
-    /// Where approvals are asked, the first in the queue being on the screen.
+    progress: ProgressPrinter,
+    /// The terminal on which the first of `approvals` is asked, if a person is there.
     terminal: Option<Terminal>,
     approvals: VecDeque<Approval>,
-    /// A whole tree is paused for one reason, which is told once.
-    told_pause: Option<Pause>,
-    /// The daemon is asked for a pause, so it may be told ahead of the events that led to it.
-    told_at: f64,
-    /// The tree has only subagents.
+    /// The pause that was last reported. A whole tree is paused for one reason, which is reported
+    /// once.
+    reported_pause: Option<Pause>,
+    /// When that pause was reported. It comes from a query, so it may be ahead of the events that
+    /// led to it.
+    reported_at: f64,
+    /// The statuses of root agents, since `tree` holds only subagents.
     roots: HashMap<AgentId, Status>,
 }
 
@@ -54,11 +57,11 @@ impl Watch {
             notices: daemon.divert_notices(),
             watched: HashSet::new(),
             tree: Tree::default(),
-            progress: Progress::new(detail),
+            progress: ProgressPrinter::new(detail),
             terminal,
             approvals: VecDeque::new(),
-            told_pause: None,
-            told_at: 0.0,
+            reported_pause: None,
+            reported_at: 0.0,
             roots: HashMap::new(),
         }
     }
@@ -91,7 +94,7 @@ impl Watch {
         Ok(())
     }
 
-    /// For work that began before it was followed: learns its tree, pauses and approvals.
+    /// Loads the tree, pauses and approvals of work that began before it was followed.
     pub async fn catch_up(&mut self, session: &SessionId) -> Result<()> {
         self.daemon.return_to(session).await?;
         let session_id = Some(session.clone());
@@ -100,8 +103,8 @@ impl Watch {
         let paused = self.tree.live().filter(|subagent| subagent.pause.is_some());
         let paused = paused.map(|subagent| (subagent.subagent_id.clone(), subagent.pause.clone()));
         for (agent, pause) in paused.chain([(session.root(), None)]).collect::<Vec<_>>() {
-            if self.covers(&agent) && (pause.is_none() || pause != self.told_pause) {
-                self.tell_pause(session, &agent).await?;
+            if self.covers(&agent) && (pause.is_none() || pause != self.reported_pause) {
+                self.report_pause(session, &agent).await?;
             }
         }
         // An agent's command is refused this list, and could not answer anyway.
@@ -148,7 +151,7 @@ impl Watch {
         statuses.contains(&Status::Paused) && !statuses.contains(&Status::Running)
     }
 
-    /// Those of the session's subagents.
+    /// The pauses of the session's live subagents.
     pub fn pauses(&self) -> impl Iterator<Item = &Pause> {
         self.tree.live().filter_map(|subagent| subagent.pause.as_ref())
     }
@@ -165,11 +168,11 @@ impl Watch {
             self.roots.insert(event.agent_id.clone(), status);
         }
         match &event.body {
-            Body::StatusChanged { pause: pause @ Some(_), .. } if *pause != self.told_pause => {
-                self.tell_pause(&event.session_id, &event.agent_id).await?;
+            Body::StatusChanged { pause: pause @ Some(_), .. } if *pause != self.reported_pause => {
+                self.report_pause(&event.session_id, &event.agent_id).await?;
             }
-            Body::StatusChanged { status: Status::Running, .. } if event.at > self.told_at => {
-                self.told_pause = None
+            Body::StatusChanged { status: Status::Running, .. } if event.at > self.reported_at => {
+                self.reported_pause = None
             }
             Body::ApprovalRequested { approval } => self.add_approval((**approval).clone()),
             Body::ApprovalResolved { approval_id, .. } => {
@@ -186,8 +189,9 @@ impl Watch {
         Ok(())
     }
 
-    /// Asks the daemon first: by reconnecting, this client may have brought the missing key.
-    async fn tell_pause(&mut self, session: &SessionId, agent: &AgentId) -> Result<()> {
+    /// Reports the agent's pause if it still holds. By reconnecting, this client may have supplied
+    /// the missing key.
+    async fn report_pause(&mut self, session: &SessionId, agent: &AgentId) -> Result<()> {
         let pause = if *agent == session.root() {
             let found = self.daemon.call(GetSession { session_id: session.clone() }).await?.session;
             self.roots.insert(agent.clone(), found.status);
@@ -208,7 +212,7 @@ impl Watch {
             text += &format!("; `{}` sets it going", self.daemon.hint(format!("resume {agent}")));
         }
         self.progress.note(&text);
-        (self.told_pause, self.told_at) = (Some(pause), hermes_proto::now());
+        (self.reported_pause, self.reported_at) = (Some(pause), hermes_proto::now());
         Ok(())
     }
 
@@ -236,7 +240,7 @@ impl Watch {
     async fn answer(&mut self, typed: Option<String>) {
         let Some(open) = self.approvals.front() else { return };
         let Some(typed) = typed else {
-            // Ctrl-D: the person will answer from elsewhere.
+            // After Ctrl-D, the person will answer from another terminal.
             self.terminal = None;
             for approval in &self.approvals {
                 self.progress.note(&approval::with_commands(approval, self.daemon.home()));
@@ -278,7 +282,7 @@ pub async fn last_seq(daemon: &Daemon, session: &SessionId, agent: &AgentId) -> 
     }
 }
 
-/// Never, without a limit.
+/// Sleeps for `limit`, or for ever if there is none.
 pub async fn expiry(limit: Option<Duration>) {
     match limit {
         Some(limit) => tokio::time::sleep(limit).await,

@@ -10,37 +10,45 @@ use tokio::time::Instant;
 
 use crate::output;
 use crate::view::approval;
-use crate::view::live::{self, Live, Position};
-use crate::view::log::{self, ToolResult};
+use crate::view::live::{self, LiveRegion, Position};
+use crate::view::log::{self, ToolResultSummary};
 use crate::view::text::{self, BAD, DIM, Line, PLAIN, WARN, span};
 use crate::view::tree::{self, Tree};
 
-const FRAME: Duration = Duration::from_millis(50);
+const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 
+/// How much progress is reported on stderr.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     /// The caller prints the events itself.
     Silent,
-    /// Only what holds the work up.
+    /// Only what holds the work up is reported.
     Quiet,
+    /// Every tool call and subagent is reported.
     Steps,
 }
 
-pub struct Progress {
+/// Prints progress on stderr, and redraws the tree below it on a terminal.
+pub struct ProgressPrinter {
     detail: Detail,
-    live: Option<Live>,
+    live: Option<LiveRegion>,
     unprinted: Vec<Line>,
     redraw_at: Option<Instant>,
 }
 
-impl Progress {
+impl ProgressPrinter {
     pub fn new(detail: Detail) -> Self {
         let live = detail == Detail::Steps && std::io::stderr().is_terminal() && text::is_capable();
-        Self { detail, live: live.then(Live::default), unprinted: Vec::new(), redraw_at: None }
+        Self {
+            detail,
+            live: live.then(LiveRegion::default),
+            unprinted: Vec::new(),
+            redraw_at: None,
+        }
     }
 
     pub fn show(&mut self, event: &Event) {
-        let soon = Instant::now() + FRAME;
+        let soon = Instant::now() + FRAME_INTERVAL;
         self.redraw_at = self.live.as_ref().map(|_| self.redraw_at.map_or(soon, |at| at.min(soon)));
         let (text, style) = match &event.body {
             _ if self.detail == Detail::Silent => return,
@@ -51,7 +59,7 @@ impl Progress {
             }
             Body::SubagentEnded { entry } => (log::describe(event), tree::mark(entry.status).1),
             Body::ToolFinished { tool, result, failed, .. } => {
-                let problem = ToolResult::read(result, *failed).problem;
+                let problem = ToolResultSummary::read(result, *failed).problem;
                 (problem.map(|problem| format!("{tool} failed: {problem}")), BAD)
             }
             _ => return,
@@ -87,7 +95,7 @@ impl Progress {
         let Some(screen) = &mut self.live else { return };
         let (width, height) = live::size();
         let panel = tree.panel(|_| true, width.saturating_sub(1), height / 2);
-        // The tree shows seconds.
+        // The tree shows elapsed seconds, so it is redrawn every second.
         self.redraw_at = (!panel.is_empty()).then(|| Instant::now() + Duration::from_secs(1));
         let below = Position { row: panel.len(), column: 0 };
         output::raw_stderr(screen.frame(&std::mem::take(&mut self.unprinted), panel, below));
@@ -102,7 +110,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressPrinter {
     fn drop(&mut self) {
         self.clear();
     }

@@ -1,4 +1,4 @@
-//! The list of slash commands, for `/help` and for completion.
+//! The text of `/help`, and the completion of slash commands, skills and subagent ids.
 
 use std::sync::Arc;
 
@@ -17,12 +17,13 @@ const KEYS: &[(&str, &str)] = &[
     ("Ctrl-D", "leave; the work goes on"),
 ];
 
+/// An entry in the menu below the editor.
 pub struct Completion {
-    /// The whole line once it is taken.
+    /// The whole input line once this entry is accepted.
     pub line: String,
     pub label: String,
     pub purpose: String,
-    /// Whether it can run as it stands.
+    /// Whether the line can run without further arguments.
     pub is_complete: bool,
 }
 

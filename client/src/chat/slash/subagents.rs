@@ -9,7 +9,7 @@ use crate::exit;
 use crate::view::text::Line;
 use crate::view::tree::Tree;
 
-pub const NONE: &str = "This session has no subagents.";
+pub const NO_SUBAGENTS: &str = "This session has no subagents.";
 
 pub async fn tree(daemon: &Daemon, session: &SessionId, width: usize) -> Result<Vec<Line>> {
     let mut tree = Tree::default();
@@ -17,7 +17,7 @@ pub async fn tree(daemon: &Daemon, session: &SessionId, width: usize) -> Result<
     Ok(tree.rows(|_| true).iter().map(|row| row.line(width)).collect())
 }
 
-/// Gives what to tell the person.
+/// Queues the steer, and returns the confirmation to show.
 pub async fn steer(daemon: &Daemon, session: &SessionId, arguments: &str) -> Result<String> {
     let (id, message) =
         arguments.split_once(char::is_whitespace).context("type /steer ID MESSAGE")?;
@@ -30,7 +30,8 @@ pub async fn steer(daemon: &Daemon, session: &SessionId, arguments: &str) -> Res
     Ok(format!("Queued for {}.", daemon.call(steer).await?.subagent_id))
 }
 
-/// Without `ids`, the whole session. Gives the subagents that it ended, and why others go on.
+/// Stops these subagents, or the whole session if `ids` is empty. Returns those that were stopped,
+/// and the errors for the rest.
 pub async fn stop(
     daemon: &Daemon,
     session: &SessionId,
@@ -41,6 +42,6 @@ pub async fn stop(
         true => vec![daemon.call(StopSession { session_id: session.clone() }).await],
         false => daemon::stop::each(daemon, &ids, &Some(session.clone())).await,
     };
-    let (done, errors) = exit::partition(outcomes);
-    (done.into_iter().flat_map(|done| done.stopped).collect(), errors)
+    let (outcome, errors) = exit::partition(outcomes);
+    (outcome.into_iter().flat_map(|outcome| outcome.stopped).collect(), errors)
 }

@@ -1,4 +1,5 @@
-//! A session's events as the updates that an editor shows. The past and the present go the same way.
+//! Turns a session's events into `session/update` notifications, for replayed and live events
+//! alike.
 
 use std::collections::HashMap;
 
@@ -9,28 +10,30 @@ use hermes_proto::session::{ApprovalKind, Session};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
-use super::calls::Call;
-use super::subagents::Subagents;
+use super::subagents::SubagentCalls;
+use super::tool_calls::PendingToolCall;
 use super::{modes, wire};
 use crate::view::{approval, log, tree};
 
-/// A shorter wait before a request is sent again is not worth a word.
+/// A retry after a shorter wait than this is not reported.
 const LONG_WAIT_SECONDS: f64 = 5.0;
 
-pub struct Narrator {
+/// Sends one session's updates to the editor, and remembers what the editor has been sent.
+pub struct UpdateSender {
     pub id: acp::SessionId,
-    /// As it was when the editor opened it, but for the title.
+    /// The session as it was when the editor opened it. Only the title is kept current.
     pub session: Session,
     pub mode: &'static str,
-    /// Of the last event told.
+    /// The `seq` of the last event that was applied.
     pub seq: u64,
-    subagents: Subagents,
+    subagents: SubagentCalls,
     /// The unfinished calls of the root's last reply, by the model's ids.
-    calls: HashMap<String, Call>,
-    /// What the editor has of the reply that is streaming.
+    calls: HashMap<String, PendingToolCall>,
+    /// The text of the streaming reply that has been sent so far.
     streamed: String,
-    /// Some deltas of that reply may be missing, so the rest waits for the whole text.
-    lost_track: bool,
+    /// Whether deltas of that reply may be missing. If so, nothing more is sent until the whole
+    /// text has come.
+    missed_deltas: bool,
     /// Editors join neighbouring chunks, so the next message of this speaker needs a gap.
     last_speaker: Option<Speaker>,
 }
@@ -41,44 +44,45 @@ enum Speaker {
     Agent,
 }
 
-impl Narrator {
+impl UpdateSender {
     pub fn new(id: acp::SessionId, session: Session) -> Self {
         Self {
             id,
             mode: modes::of(&session),
             session,
             seq: 0,
-            subagents: Subagents::default(),
+            subagents: SubagentCalls::default(),
             calls: HashMap::new(),
             streamed: String::new(),
-            lost_track: false,
+            missed_deltas: false,
             last_speaker: None,
         }
     }
 
-    /// `known` says that the editor has this by other means: its own prompt, or that prompt's error.
+    /// `known` says that the editor has this event already, as its own prompt or as that prompt's
+    /// error.
     pub fn apply(&mut self, event: &Event, known: bool) {
         self.seq = event.seq.unwrap_or(self.seq);
         let live = event.seq.is_none_or(|seq| seq > self.session.last_seq);
         if event.body == Body::Lagged {
-            self.lost_track = true;
+            self.missed_deltas = true;
         } else if *tree::subject(event) == event.session_id.root() {
-            self.of_root(event, known, live);
+            self.apply_to_root(event, known, live);
         } else if let Some(update) = self.subagents.apply(event, &self.session.cwd, live) {
             self.send(update);
         }
         if event.seq == Some(self.session.last_seq) {
-            self.lost_track = self.session.status == Status::Running && self.calls.is_empty();
-            self.subagents.present().into_iter().for_each(|update| self.send(update));
+            self.missed_deltas = self.session.status == Status::Running && self.calls.is_empty();
+            self.subagents.current_progress().into_iter().for_each(|update| self.send(update));
         }
     }
 
-    fn of_root(&mut self, event: &Event, known: bool, live: bool) {
+    fn apply_to_root(&mut self, event: &Event, known: bool, live: bool) {
         match &event.body {
             Body::MessageQueued { kind: UserKind::Prompt, text, .. } if !known => {
                 self.begin(Speaker::Person, text);
             }
-            Body::TextDelta { text } if !self.lost_track => self.stream(text),
+            Body::TextDelta { text } if !self.missed_deltas => self.stream(text),
             Body::AssistantMessage { text, tool_calls, .. } => {
                 match text.strip_prefix(&self.streamed) {
                     Some(rest) => self.stream(rest),
@@ -86,8 +90,9 @@ impl Narrator {
                     None => self.say(text),
                 }
                 self.end_reply();
-                let calls =
-                    tool_calls.iter().map(|call| (call.id.clone(), Call::new(self.seq, call)));
+                let calls = tool_calls
+                    .iter()
+                    .map(|call| (call.id.clone(), PendingToolCall::new(self.seq, call)));
                 self.calls = calls.collect();
             }
             Body::ModelRetry { wait_seconds, error, .. } => {
@@ -121,13 +126,13 @@ impl Narrator {
             Body::ApprovalResolved { text: Some(text), .. } if !known => {
                 self.begin(Speaker::Person, text);
             }
-            Body::SessionUpdated { session } if live => self.retitle(session),
+            Body::SessionUpdated { session } if live => self.sync_title_and_mode(session),
             _ => {}
         }
     }
 
-    /// Tells of a new title or mode.
-    pub fn retitle(&mut self, session: &Session) {
+    /// Sends the session's title and mode if they have changed.
+    pub fn sync_title_and_mode(&mut self, session: &Session) {
         if session.title != self.session.title {
             self.session.title.clone_from(&session.title);
             let info = acp::SessionInfoUpdate::new().title(session.title.clone());
@@ -141,17 +146,18 @@ impl Narrator {
         }
     }
 
-    /// The root's calls run in turn whenever one of them can ask.
-    pub fn running_call(&self) -> Option<&Call> {
+    /// The root's running call. Calls that can ask for approval run one at a time, so this is the
+    /// one that asks.
+    pub fn running_call(&self) -> Option<&PendingToolCall> {
         self.calls.values().find(|call| call.started)
     }
 
-    /// The editor has shown a prompt of its own.
-    pub fn prompted(&mut self) {
+    /// Records that the editor has displayed a prompt that the person typed.
+    pub fn note_user_prompt(&mut self) {
         self.last_speaker = Some(Speaker::Person);
     }
 
-    /// A message of its own.
+    /// Sends the text as a separate message from the agent.
     pub fn say(&mut self, text: &str) {
         self.begin(Speaker::Agent, text);
     }
@@ -186,7 +192,7 @@ impl Narrator {
     }
 
     fn end_reply(&mut self) {
-        (self.streamed, self.lost_track) = (String::new(), false);
+        (self.streamed, self.missed_deltas) = (String::new(), false);
     }
 
     fn begin(&mut self, speaker: Speaker, text: &str) {

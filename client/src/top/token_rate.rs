@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 const WINDOW_SECONDS: u64 = 60;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-/// Each second that had tokens, with their number.
+/// The tokens used in the last minute, as pairs of a second and its count.
 #[derive(Default)]
-pub struct Pulse(VecDeque<(u64, u64)>);
+pub struct TokenRate(VecDeque<(u64, u64)>);
 
-impl Pulse {
+impl TokenRate {
     pub fn add(&mut self, at: f64, tokens: u64) {
         let second = at as u64;
         match self.0.back_mut() {
@@ -19,11 +19,12 @@ impl Pulse {
         self.0.retain(|(then, _)| then + WINDOW_SECONDS > second);
     }
 
-    pub fn is_flat(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.0.back().is_none_or(|(last, _)| last + WINDOW_SECONDS < hermes_proto::now() as u64)
     }
 
-    /// Scaled to its own peak, with the present on the right. `cells` divides the minute.
+    /// Draws the minute in `cells` bars, scaled to its peak, with the present on the right. `cells`
+    /// must divide 60.
     pub fn sparkline(&self, cells: usize, now: f64) -> String {
         let step = WINDOW_SECONDS / cells as u64;
         let mut sums = vec![0_u64; cells];
@@ -48,12 +49,12 @@ mod tests {
 
     #[test]
     fn bars_scale_to_the_peak_and_leave_after_a_minute() {
-        let mut pulse = Pulse::default();
+        let mut token_rate = TokenRate::default();
         for (at, tokens) in [(600.0, 1), (620.0, 400), (625.0, 400), (650.0, 400)] {
-            pulse.add(at, tokens);
+            token_rate.add(at, tokens);
         }
-        assert_eq!(pulse.sparkline(6, 655.0), "▁ █  ▄");
-        assert_eq!(pulse.sparkline(6, 700.0), "█     ");
-        assert_eq!(pulse.sparkline(6, 710.0), "      ");
+        assert_eq!(token_rate.sparkline(6, 655.0), "▁ █  ▄");
+        assert_eq!(token_rate.sparkline(6, 700.0), "█     ");
+        assert_eq!(token_rate.sparkline(6, 710.0), "      ");
     }
 }

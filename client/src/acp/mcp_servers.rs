@@ -7,17 +7,19 @@ use hermes_proto::methods::SuppliedServer;
 use hermes_proto::text::one_line;
 use serde_json::Value;
 
+/// The MCP servers that the editor listed when it opened a session.
 #[derive(Default)]
-pub struct Servers {
+pub struct EditorMcpServers {
     pub usable: Vec<SuppliedServer>,
-    /// Why the others are left out. One of those must not cost the person their session.
+    /// Why any other servers were left out. A bad entry must not keep the session from opening.
     pub warnings: Vec<String>,
     /// The folder that the editor named.
     cwd: PathBuf,
 }
 
-impl Servers {
-    /// Empties the list in the parameters of `session/new` or `session/load`.
+impl EditorMcpServers {
+    /// Takes the servers out of the parameters of `session/new` or `session/load`, so that a bad
+    /// one does not fail the parsing of the rest.
     pub fn take_from(params: &mut Value) -> Self {
         let mut servers =
             Self { cwd: params["cwd"].as_str().unwrap_or_default().into(), ..Self::default() };
@@ -40,7 +42,8 @@ impl Servers {
         servers
     }
 
-    /// They run where the session's tools do, whatever the editor named.
+    /// Makes local servers run in the session's folder, as its tools do, whichever folder the
+    /// editor named.
     pub fn move_to(&mut self, folder: &Path) {
         if folder != self.cwd {
             let folder = folder.display();

@@ -14,48 +14,53 @@ use hermes_proto::subagent::{Status, Subagent, Tokens};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
-use super::pulse::Pulse;
+use super::token_rate::TokenRate;
 use crate::daemon::{self, Daemon};
 use crate::view::tree::{Row, Tree};
 
-/// Besides those with work, this many sessions are shown, if they were used within `RECENT_SECONDS`.
+/// Besides those with work, this many sessions are shown, if they were used within
+/// `RECENT_SECONDS`.
 const RECENT_SESSIONS: usize = 20;
 const RECENT_SECONDS: f64 = 24.0 * 3600.0;
 
+/// The sessions, agents and approvals of the profile, as `top` shows them.
 #[derive(Default)]
-pub struct Board {
-    groups: HashMap<SessionId, Group>,
-    /// Oldest first.
+pub struct ProfileState {
+    groups: HashMap<SessionId, SessionGroup>,
+    /// The unresolved approvals, oldest first.
     pub approvals: Vec<Approval>,
-    /// A root's counts its whole tree.
-    pub pulses: HashMap<AgentId, Pulse>,
-    pub pulse: Pulse,
-    /// When the last listing began; none before the first.
+    /// The token rate of each agent. A root's rate includes its whole tree.
+    pub token_rates: HashMap<AgentId, TokenRate>,
+    /// The token rate of the whole profile.
+    pub token_rate: TokenRate,
+    /// When the last snapshot began, or `None` before the first.
     pub listed_at: Option<f64>,
 }
 
 /// A session, and a tree whose top is its root agent.
-pub struct Group {
+pub struct SessionGroup {
     pub session: Session,
     tree: Tree,
 }
 
+/// Which agents the table shows.
 #[derive(Default)]
-pub struct Filter {
+pub struct RowFilter {
     pub hide_ended: bool,
-    /// In lower case.
+    /// The text to search for, in lower case.
     pub text: String,
 }
 
+/// One listing of the profile's live and recent work. `top --json` prints it.
 #[derive(Serialize)]
-pub struct Snapshot {
+pub struct ProfileSnapshot {
     at: f64,
     sessions: Vec<Session>,
     subagents: Vec<Subagent>,
     approvals: Vec<Approval>,
 }
 
-impl Snapshot {
+impl ProfileSnapshot {
     pub async fn take(daemon: &Daemon) -> Result<Self> {
         let at = hermes_proto::now();
         let mut sessions = daemon.live_sessions().await?;
@@ -76,9 +81,13 @@ impl Snapshot {
     }
 }
 
-impl Board {
-    pub fn replace(&mut self, Snapshot { at, sessions, subagents, approvals }: Snapshot) {
-        self.groups = sessions.into_iter().map(|s| (s.session_id.clone(), Group::new(s))).collect();
+impl ProfileState {
+    pub fn replace(
+        &mut self,
+        ProfileSnapshot { at, sessions, subagents, approvals }: ProfileSnapshot,
+    ) {
+        self.groups =
+            sessions.into_iter().map(|s| (s.session_id.clone(), SessionGroup::new(s))).collect();
         for subagent in subagents {
             if let Some(group) = self.groups.get_mut(&subagent.session_id) {
                 group.tree.extend([subagent]);
@@ -87,13 +96,14 @@ impl Board {
         (self.approvals, self.listed_at) = (approvals, Some(at));
     }
 
-    /// False if the board has missed something, and must be listed again.
+    /// Applies an event. Returns false if something was missed, and a new snapshot is needed.
     pub fn apply(&mut self, event: &Event) -> bool {
         match &event.body {
             Body::Lagged => return false,
             Body::SessionCreated { session } if !self.groups.contains_key(&event.session_id) => {
                 self.forget_oldest();
-                self.groups.insert(event.session_id.clone(), Group::new((**session).clone()));
+                self.groups
+                    .insert(event.session_id.clone(), SessionGroup::new((**session).clone()));
             }
             _ => {}
         }
@@ -105,9 +115,9 @@ impl Board {
         group.apply(event);
         match &event.body {
             Body::AssistantMessage { tokens, .. } => {
-                self.pulse.add(event.at, tokens.total());
+                self.token_rate.add(event.at, tokens.total());
                 for agent in HashSet::from([event.agent_id.clone(), event.session_id.root()]) {
-                    self.pulses.entry(agent).or_default().add(event.at, tokens.total());
+                    self.token_rates.entry(agent).or_default().add(event.at, tokens.total());
                 }
             }
             Body::ApprovalRequested { approval } if !self.approvals.contains(approval) => {
@@ -122,18 +132,21 @@ impl Board {
     }
 
     /// Sessions with work first, and the newest first among equals; each is followed by its tree.
-    pub fn rows(&self, filter: &Filter) -> Vec<Row<'_>> {
+    pub fn rows(&self, filter: &RowFilter) -> Vec<Row<'_>> {
         let used = self.groups.values().filter(|group| !group.session.title.is_empty());
         let mut groups: Vec<_> = used.map(|group| (group.is_live(), group)).collect();
         groups.retain(|(live, _)| *live || !filter.hide_ended);
-        groups.sort_by(|(a_live, Group { session: a, .. }), (b_live, Group { session: b, .. })| {
-            let by_age = b.created_at.total_cmp(&a.created_at);
-            b_live.cmp(a_live).then(by_age).then(a.session_id.cmp(&b.session_id))
-        });
+        groups.sort_by(
+            |(a_live, SessionGroup { session: a, .. }),
+             (b_live, SessionGroup { session: b, .. })| {
+                let by_age = b.created_at.total_cmp(&a.created_at);
+                b_live.cmp(a_live).then(by_age).then(a.session_id.cmp(&b.session_id))
+            },
+        );
         groups.into_iter().flat_map(|(_, group)| group.rows(filter)).collect()
     }
 
-    pub fn group(&self, session: &SessionId) -> Option<&Group> {
+    pub fn group(&self, session: &SessionId) -> Option<&SessionGroup> {
         self.groups.get(session)
     }
 
@@ -157,13 +170,13 @@ impl Board {
         total
     }
 
-    /// Whether the clock alone changes what is shown.
-    pub fn is_moving(&mut self) -> bool {
-        self.pulses.retain(|_, pulse| !pulse.is_flat());
-        !self.pulse.is_flat() || self.groups.values().any(Group::is_running)
+    /// Whether the screen changes as time passes, even without events.
+    pub fn is_animated(&mut self) -> bool {
+        self.token_rates.retain(|_, token_rate| !token_rate.is_idle());
+        !self.token_rate.is_idle() || self.groups.values().any(SessionGroup::is_running)
     }
 
-    /// Keeps a `top` that runs for weeks small.
+    /// Drops the oldest idle session, so that a `top` that runs for weeks stays small.
     fn forget_oldest(&mut self) {
         let ended = || self.groups.values().filter(|group| !group.is_live()).map(|g| &g.session);
         if ended().count() > RECENT_SESSIONS
@@ -174,7 +187,7 @@ impl Board {
     }
 }
 
-impl Group {
+impl SessionGroup {
     fn new(session: Session) -> Self {
         let mut tree = Tree::default();
         tree.extend([Subagent {
@@ -217,7 +230,7 @@ impl Group {
         }
     }
 
-    fn rows(&self, filter: &Filter) -> Vec<Row<'_>> {
+    fn rows(&self, filter: &RowFilter) -> Vec<Row<'_>> {
         let has_text = |text: &str| text.to_lowercase().contains(&filter.text);
         let wanted = |agent: &&Subagent| {
             let goal = if agent.depth == 0 { &self.session.title } else { &agent.goal };

@@ -8,19 +8,21 @@ use hermes_proto::history::ToolCall;
 use serde_json::Value;
 
 use crate::inert;
-use crate::view::log::ToolResult;
+use crate::view::log::ToolResultSummary;
 use crate::view::markdown::fenced;
 
-pub struct Call {
-    /// The model's own id is unique only within its reply.
+/// A tool call of the root agent, kept from the reply that made it until it finishes.
+pub struct PendingToolCall {
+    /// The id that the editor sees. It includes the `seq`, since the model's id is unique only
+    /// within one reply.
     pub id: acp::ToolCallId,
     pub started: bool,
     tool: String,
     arguments: Value,
 }
 
-impl Call {
-    /// `seq` is that of the reply which made it.
+impl PendingToolCall {
+    /// `seq` is that of the reply which made the call.
     pub fn new(seq: u64, call: &ToolCall) -> Self {
         Self {
             id: format!("{seq}-{}", call.id).into(),
@@ -45,14 +47,14 @@ impl Call {
         acp::SessionUpdate::ToolCall(call)
     }
 
-    /// The change that it is about to make, where its arguments say that.
+    /// The diff that the call is about to make, if its arguments are enough to tell.
     pub fn proposed(&self, cwd: &Path) -> Option<acp::ToolCallContent> {
         if self.tool != "write_file" {
             return self.replacement(cwd);
         }
         let path = absolute(self.arguments["path"].as_str()?, cwd);
         // Without its old text, an editor would show the file as a new one.
-        let old = if path.exists() { Some(text_of(&path)?) } else { None };
+        let old = if path.exists() { Some(read_small_text(&path)?) } else { None };
         Some(acp::Diff::new(path, self.arguments["content"].as_str()?).old_text(old).into())
     }
 
@@ -64,7 +66,7 @@ impl Call {
         cwd: &Path,
     ) -> Vec<acp::SessionUpdate> {
         let result: Value = serde_json::from_str(text).unwrap_or_default();
-        let shown = ToolResult::read(text, failed);
+        let shown = ToolResultSummary::read(text, failed);
         let path = result["resolved_path"].as_str().or(self.arguments["path"].as_str());
         let mut locations = Vec::from_iter(self.location(path, cwd));
         let mut content = Vec::new();
@@ -73,7 +75,7 @@ impl Call {
         }
         for FileEdit { path, line, old_text, new_text, backup, .. } in edits {
             let kept = backup.as_deref().map(|copy| {
-                text_of(copy).unwrap_or_else(|| format!("[kept in {}]\n", copy.display()))
+                read_small_text(copy).unwrap_or_else(|| format!("[kept in {}]\n", copy.display()))
             });
             locations.push(acp::ToolCallLocation::new(path).line(u32::try_from(*line).ok()));
             content.push(acp::Diff::new(path, new_text).old_text(old_text.clone().or(kept)).into());
@@ -88,7 +90,7 @@ impl Call {
             content.extend(output.map(|output| fenced(&inert::text(output)).into()));
         }
         let fields = acp::ToolCallUpdateFields::new()
-            .status(ending(shown.problem.is_none()))
+            .status(final_status(shown.problem.is_none()))
             .content(content)
             .locations(locations);
         let plan = result["todos"].as_array().filter(|_| self.tool == "todo").map(|it| plan(it));
@@ -109,10 +111,10 @@ impl Call {
     }
 }
 
-/// None for what is no small text file.
-fn text_of(path: &Path) -> Option<String> {
-    const LARGEST: u64 = 1 << 20;
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST)?;
+/// Returns `None` unless the path is a text file of at most 1 MiB.
+fn read_small_text(path: &Path) -> Option<String> {
+    const MAX_BYTES: u64 = 1 << 20;
+    path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
     Some(std::fs::read_to_string(path).ok()?.replace("\r\n", "\n"))
 }
 
@@ -120,7 +122,7 @@ pub fn update(id: acp::ToolCallId, fields: acp::ToolCallUpdateFields) -> acp::Se
     acp::SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(id, fields))
 }
 
-pub fn ending(success: bool) -> acp::ToolCallStatus {
+pub fn final_status(success: bool) -> acp::ToolCallStatus {
     if success { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed }
 }
 

@@ -1,4 +1,5 @@
-//! Carrying out what the person has entered, as calls that run while events keep coming.
+//! Carries out what the person has entered, as calls to the daemon that run while events keep
+//! coming.
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
@@ -7,14 +8,15 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Interrupt, Prompt, Respond};
 
 use super::conversation::Conversation;
-use super::joining::{Joined, discard_unused, introduce};
+use super::joining::{JoinedSession, discard_unused, print_heading};
 use super::{Chat, slash};
 use crate::daemon::{self, Daemon, Feed, request_id};
 use crate::view::format;
 use crate::view::text::{BAD, DIM, Line};
-use crate::view::transcript::Part;
+use crate::view::transcript::SectionKind;
 
-pub enum Input {
+/// Something that the person has asked for, which waits for its turn.
+pub enum QueuedInput {
     Line(String),
     Answer(Respond),
     Interrupt,
@@ -22,35 +24,39 @@ pub enum Input {
     Quit,
 }
 
-pub type Job = LocalBoxFuture<'static, Result<Done>>;
+/// The work that one input has started.
+pub type Action = LocalBoxFuture<'static, Result<ActionOutcome>>;
 
-pub enum Done {
+/// What the chat has to do once an action has succeeded.
+pub enum ActionOutcome {
     Nothing,
-    /// The images have gone with it. After a failure they stay for the next try.
+    /// The prompt was sent with the attached images. After a failure they stay for the next try.
     Prompted,
     Say(String),
     Show(Vec<Line>),
-    Joined(Box<Joined>),
+    Joined(Box<JoinedSession>),
     Reconnected(Feed),
 }
 
 impl Chat {
-    pub(super) fn begin(&mut self, input: Input) {
+    pub(super) fn begin(&mut self, input: QueuedInput) {
         let (daemon, session_id) =
             (self.daemon.clone(), self.conversation.session.session_id.clone());
         let mut message = None;
-        let job: Job = match input {
-            Input::Quit => return self.quitting = true,
-            Input::Reconnect if self.feed.is_some() => return,
-            Input::Reconnect => {
+        let action: Action = match input {
+            QueuedInput::Quit => return self.quitting = true,
+            QueuedInput::Reconnect if self.feed.is_some() => return,
+            QueuedInput::Reconnect => {
                 let subscription = self.conversation.subscription();
-                Box::pin(async move { daemon.follow(subscription).await.map(Done::Reconnected) })
+                Box::pin(async move {
+                    daemon.follow(subscription).await.map(ActionOutcome::Reconnected)
+                })
             }
-            Input::Answer(respond) => {
-                Box::pin(async move { daemon.call(respond).await.map(|_| Done::Nothing) })
+            QueuedInput::Answer(respond) => {
+                Box::pin(async move { daemon.call(respond).await.map(|_| ActionOutcome::Nothing) })
             }
-            Input::Interrupt => Box::pin(interrupt(daemon, session_id)),
-            Input::Line(line) => match FrontDoor::Chat.parse(&line) {
+            QueuedInput::Interrupt => Box::pin(interrupt(daemon, session_id)),
+            QueuedInput::Line(line) => match FrontDoor::Chat.parse(&line) {
                 Some(invocation) => slash::run(self, &invocation)
                     .unwrap_or_else(|error| Box::pin(async { Err(error) })),
                 None => {
@@ -59,17 +65,17 @@ impl Chat {
                 }
             },
         };
-        self.job = Some((job, message));
+        self.action = Some((action, message));
     }
 
     /// Prompts the root; steers a subagent, or resumes it if it has ended.
-    pub(super) fn send(&mut self, text: String) -> Job {
+    pub(super) fn send(&mut self, text: String) -> Action {
         let (daemon, request_id) = (self.daemon.clone(), request_id());
         self.conversation.sent.extend(request_id.clone());
         if let Some(subagent) = self.conversation.subagent() {
             let id = subagent.subagent_id.clone();
             return Box::pin(async move {
-                daemon.steer_or_resume(id, text, request_id).await.map(|_| Done::Nothing)
+                daemon.steer_or_resume(id, text, request_id).await.map(|_| ActionOutcome::Nothing)
             });
         }
         let prompt = Prompt {
@@ -80,30 +86,30 @@ impl Chat {
             env: Some(daemon.env()),
             request_id,
         };
-        Box::pin(async move { daemon.call(prompt).await.map(|_| Done::Prompted) })
+        Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })
     }
 
-    pub(super) fn finish(&mut self, done: Result<Done>) {
-        let message = self.job.take().and_then(|(_, message)| message);
-        match done {
-            Ok(Done::Nothing) => {}
-            Ok(Done::Prompted) => self.images.clear(),
-            Ok(Done::Say(text)) => self.say(&text, DIM),
-            Ok(Done::Show(lines)) => self.transcript.add(Part::Words, lines),
-            Ok(Done::Reconnected(feed)) => self.feed = Some(feed),
-            Ok(Done::Joined(joined)) => {
-                self.part();
-                introduce(&joined, &self.daemon, &mut self.transcript);
-                if self.made_here
+    pub(super) fn finish(&mut self, outcome: Result<ActionOutcome>) {
+        let message = self.action.take().and_then(|(_, message)| message);
+        match outcome {
+            Ok(ActionOutcome::Nothing) => {}
+            Ok(ActionOutcome::Prompted) => self.images.clear(),
+            Ok(ActionOutcome::Say(text)) => self.say(&text, DIM),
+            Ok(ActionOutcome::Show(lines)) => self.transcript.add(SectionKind::Message, lines),
+            Ok(ActionOutcome::Reconnected(feed)) => self.feed = Some(feed),
+            Ok(ActionOutcome::Joined(joined)) => {
+                self.print_exit_summary();
+                print_heading(&joined, &self.daemon, &mut self.transcript);
+                if self.created_session
                     && joined.conversation.session.session_id
                         != self.conversation.session.session_id
                 {
                     let (daemon, left) =
                         (self.daemon.clone(), self.conversation.session.session_id.clone());
-                    self.job =
+                    self.action =
                         Some((Box::pin(async move { discard_unused(&daemon, left).await }), None));
                 }
-                (self.made_here, self.feed) = (joined.warnings.is_some(), Some(joined.feed));
+                (self.created_session, self.feed) = (joined.warnings.is_some(), Some(joined.feed));
                 self.conversation =
                     Conversation { echo: self.conversation.echo, ..joined.conversation };
             }
@@ -121,10 +127,13 @@ impl Chat {
     }
 }
 
-async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<Done> {
+async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<ActionOutcome> {
     let running = daemon.call(Interrupt { session_id }).await?.running;
     if running.is_empty() {
-        return Ok(Done::Nothing);
+        return Ok(ActionOutcome::Nothing);
     }
-    Ok(Done::Say(format!("Still running: {}. /stop ends them too.", format::some_of(&running))))
+    Ok(ActionOutcome::Say(format!(
+        "Still running: {}. /stop ends them too.",
+        format::some_of(&running)
+    )))
 }
