@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::options::Options;
-use super::places::{is_disk, normal};
+use super::protected_paths::{is_disk, normal};
 use super::rules::Rule;
 use super::script::Walker;
 use super::targets::Effect;

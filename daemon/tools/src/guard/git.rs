@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::options::Options;
-use super::reading::GIT_READERS;
+use super::read_only::GIT_READERS;
 use super::rules::Rule;
 use super::script::{Stream, Walker};
 use super::word::{Word, among};

@@ -8,10 +8,10 @@ mod files;
 mod git;
 mod options;
 mod pattern;
-mod places;
 mod programs;
+mod protected_paths;
 mod publishing;
-mod reading;
+mod read_only;
 mod redirects;
 mod rules;
 mod script;
@@ -27,17 +27,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_changes::{Targets, listed, room};
+use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
 use hermes_proto::event::BlockedBy;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
 
-use self::places::Places;
-pub use self::reading::only_reads;
+use self::protected_paths::Places;
+pub use self::read_only::only_reads;
 use self::rules::Rule;
 use self::script::{Scene, Stream};
-use super::file_access::{absolute, shell_home};
-use super::{Arguments, Context, Outcome, Output, Question, recording};
+use crate::call::recording;
+use crate::files::access::{absolute, shell_home};
+use crate::{Arguments, Context, Outcome};
 
 /// A longer command is examined on a blocking thread.
 const QUICK_COMMAND: usize = 2048;
@@ -100,8 +102,10 @@ pub fn file_changes(
     description: impl FnOnce() -> String,
 ) -> Option<Outcome> {
     if let Some(bounds) = cx.bounds
-        && let Some(path) =
-            paths.iter().map(|path| places::normal(path)).find(|path| bounds.keeps_from(path))
+        && let Some(path) = paths
+            .iter()
+            .map(|path| protected_paths::normal(path))
+            .find(|path| bounds.keeps_from(path))
     {
         let (own, path) = (bounds.counterpart(&path), path.display());
         let cause =

@@ -9,7 +9,7 @@ use hermes_proto::env::Env;
 use tree_sitter::Node;
 
 use super::Report;
-use super::places::Places;
+use super::protected_paths::Places;
 use super::rules::Rule;
 use super::syntax::{self, Document, children};
 use super::word::{Variables, Word};

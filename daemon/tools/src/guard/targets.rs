@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hermes_changes::{Reach, Targets, is_cache};
 
-use super::places::Places;
+use super::protected_paths::Places;
 
 /// What a wildcard or a copied folder stands for is looked at up to this many files.
 const MOST_FILES: usize = 20_000;

@@ -14,7 +14,7 @@ use hermes_proto::text::one_line;
 use serde_json::json;
 
 use super::job::Ours;
-use super::when::When;
+use super::timing::When;
 use super::{Job, Schedule, stamp};
 
 /// Who makes or changes a job.

@@ -3,7 +3,7 @@
 mod edit;
 mod file;
 mod job;
-mod when;
+mod timing;
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ use jiff::{Timestamp, ZonedDateTime};
 pub use self::edit::{Author, Change};
 pub use self::file::FILE;
 pub use self::job::Job;
-pub use self::when::stamp;
+pub use self::timing::stamp;
 
 #[derive(Clone)]
 pub struct Schedule {

@@ -1,0 +1,324 @@
+//! `search_files`: lines by regular expression or files by name, a page at a time.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use hermes_backend::files::{Coverage, Files, Found, Kind, Line, Search};
+use hermes_core::tool::Output;
+use hermes_home::secrets::{MASK_START, Masker};
+use hermes_proto::text::head;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::call::result;
+use crate::files::access::{absolute, expect_file, inspect, look};
+use crate::files::{encoding, search_cost};
+use crate::{Arguments, Context, Outcome, Tool};
+
+const DEFAULT_LIMIT: usize = 50;
+const MOST_CONTEXT: usize = 20;
+const TIME_LIMIT: Duration = Duration::from_secs(20);
+/// How many results past the page are counted before the search ends.
+const COUNTED: usize = 1000;
+/// How many bytes of a long line are shown, around its match.
+const EXCERPT: usize = 400;
+/// For the fields around the results.
+const ENVELOPE: usize = 500;
+
+pub struct SearchFiles;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    pattern: String,
+    target: String,
+    path: String,
+    file_glob: String,
+    limit: Option<usize>,
+    offset: usize,
+    output_mode: String,
+    context: usize,
+    encoding: String,
+}
+
+#[async_trait]
+impl Tool for SearchFiles {
+    fn name(&self) -> &'static str {
+        "search_files"
+    }
+
+    fn description(&self) -> &'static str {
+        "Search file contents by regex ((?i) ignores case), or find files by glob (target=files; * \
+         lists all). Skips git-ignored files, and hidden ones unless named."
+    }
+
+    fn parameters(&self) -> Value {
+        json!({"type": "object", "required": ["pattern"], "properties": {
+            "pattern": {"type": "string"},
+            "target": {"type": "string", "enum": ["content", "files"]},
+            "path": {"type": "string"},
+            "file_glob": {"type": "string", "description": "Such as *.py"},
+            "limit": {"type": "integer", "minimum": 1, "description": "Default 50"},
+            "offset": {"type": "integer", "minimum": 0},
+            "output_mode": {"type": "string", "enum": ["content", "files_only", "count"]},
+            "context": {"type": "integer", "minimum": 0, "description": "Lines"},
+            "encoding": {"type": "string", "unlisted": true},
+        }})
+    }
+
+    fn preview(&self, arguments: &Arguments) -> String {
+        match arguments.text("path") {
+            "" | "." => arguments.text("pattern").to_owned(),
+            path => format!("{} in {path}", arguments.text("pattern")),
+        }
+    }
+
+    fn read_only(&self) -> bool {
+        true
+    }
+
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+        let request: Request = arguments.parse()?;
+        let root = absolute(cx, if request.path.is_empty() { "." } else { &request.path })?;
+        let by_name = request.target == "files";
+        let mode = match request.output_mode.as_str() {
+            _ if by_name => Mode::Files,
+            "files_only" => Mode::Files,
+            "count" => Mode::Counts,
+            _ => Mode::Lines,
+        };
+        let glob = match request.pattern.trim() {
+            name if by_name && !matches!(name, "" | "*" | "." | ".*") => name,
+            ".*" if by_name && request.file_glob.is_empty() => ".*",
+            _ => request.file_glob.trim(),
+        };
+        let glob = glob.trim_start_matches("./");
+        let part_of_a_name = by_name && !glob.contains(['*', '?', '[', '{']);
+        let mut search = Search {
+            root,
+            hidden: glob.split('/').any(|part| part.starts_with('.')),
+            glob: (!glob.is_empty())
+                .then(|| if part_of_a_name { format!("**/*{glob}*") } else { glob.to_owned() }),
+            pattern: (!by_name).then(|| request.pattern.clone()),
+            context: if mode == Mode::Lines { request.context.min(MOST_CONTEXT) } else { 0 },
+            encoding: encoding::named(&request.encoding)?,
+            first_match_only: mode == Mode::Files,
+            deadline: Instant::now() + TIME_LIMIT,
+        };
+        search_cost::check(search.pattern.as_deref(), search.glob.as_deref())?;
+        let mut page = Page {
+            mode,
+            offset: request.offset,
+            limit: request.limit.unwrap_or(DEFAULT_LIMIT),
+            context: search.context,
+            room: result::limit(cx.config) - ENVELOPE,
+            cwd: cx.cwd(),
+            masker: cx.masker.clone(),
+            ..Page::default()
+        };
+        let cancel = cx.cancel.clone();
+        let result = look(cx, move |files| {
+            let root = inspect(files, &search.root)?;
+            match root.kind {
+                Kind::Directory => {}
+                Kind::Missing => bail!("{} does not exist; check `path`", root.path.display()),
+                _ => expect_file(&root)?,
+            }
+            search.root = root.path;
+            let coverage = files.search(&search, &cancel, &mut |found| page.take(found))?;
+            page.mask_private_keys(files);
+            Ok(page.finish(coverage))
+        });
+        Ok(Output::json(&result.await?).into())
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Mode {
+    #[default]
+    Lines,
+    Files,
+    Counts,
+}
+
+/// Keeps the results asked for, as far as they fit, and counts the others.
+#[derive(Default)]
+struct Page {
+    mode: Mode,
+    offset: usize,
+    limit: usize,
+    context: usize,
+    room: usize,
+    cwd: PathBuf,
+    masker: Masker,
+
+    rows: Vec<Value>,
+    /// Results met, and those of them in `rows`. In `Counts` a result is a file.
+    seen: usize,
+    shown: usize,
+    full: bool,
+    matching_lines: usize,
+    file: PathBuf,
+    /// Whether the last result was shown.
+    showing: bool,
+    last_match: u64,
+    /// Lines of context that wait to see whether their match is shown.
+    before: VecDeque<Value>,
+}
+
+impl Page {
+    fn take(&mut self, found: Found<'_>) -> ControlFlow<()> {
+        let new_file = found.path != self.file;
+        if new_file {
+            found.path.clone_into(&mut self.file);
+            self.before.clear();
+            self.showing = false;
+        }
+        match (self.mode, &found.line) {
+            (Mode::Lines, Some(line)) if line.match_at.is_none() => self.add_context(line),
+            (Mode::Lines, Some(line)) => {
+                self.last_match = line.number;
+                self.add_result(|page| page.line(line));
+            }
+            (Mode::Counts, _) => {
+                if new_file {
+                    self.add_result(|page| json!([page.path(), 0]));
+                }
+                self.matching_lines += 1;
+                if let Some(row) = self.rows.last_mut().filter(|_| self.showing) {
+                    row[1] = (row[1].as_u64().unwrap_or_default() + 1).into();
+                }
+            }
+            _ => self.add_result(|page| page.path().into()),
+        }
+        if self.counted_enough() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn add_result(&mut self, row: impl FnOnce(&Self) -> Value) {
+        self.seen += 1;
+        self.showing = false;
+        let before = std::mem::take(&mut self.before);
+        if self.seen <= self.offset || self.full {
+            return;
+        }
+        let row = row(self);
+        self.showing = self.reserve(&row) || self.shown == 0;
+        if self.showing {
+            let before: Vec<_> = before.into_iter().filter(|line| self.reserve(line)).collect();
+            self.rows.extend(before.into_iter().chain([row]));
+            self.shown += 1;
+        }
+        self.full = !self.showing || self.shown == self.limit;
+    }
+
+    fn add_context(&mut self, line: &Line<'_>) {
+        let after = self.showing && line.number <= self.last_match + self.context as u64;
+        if after {
+            let row = self.line(line);
+            if self.reserve(&row) {
+                self.rows.push(row);
+            }
+        } else if !self.full && self.seen >= self.offset {
+            self.before.push_back(self.line(line));
+            if self.before.len() > self.context {
+                self.before.pop_front();
+            }
+        }
+    }
+
+    fn reserve(&mut self, row: &Value) -> bool {
+        // A count's digits are not known yet.
+        let size = row.to_string().len() + if self.mode == Mode::Counts { 10 } else { 1 };
+        self.room.checked_sub(size).map(|left| self.room = left).is_some()
+    }
+
+    fn counted_enough(&self) -> bool {
+        self.mode != Mode::Counts && self.seen > self.offset.saturating_add(self.shown + COUNTED)
+    }
+
+    fn path(&self) -> String {
+        let path: &Path = self.file.strip_prefix(&self.cwd).unwrap_or(&self.file);
+        path.to_string_lossy().into_owned()
+    }
+
+    fn line(&self, line: &Line<'_>) -> Value {
+        let text = String::from_utf8_lossy(line.text);
+        let masked = self.masker.mask(text.trim_end_matches(['\r', '\n']));
+        let start = line.match_at.unwrap_or(0).saturating_sub(EXCERPT / 4);
+        let start = masked.floor_char_boundary(start.min(masked.len().saturating_sub(EXCERPT)));
+        let excerpt = head(&masked[start..], EXCERPT + 3);
+        let dots = |cut| if cut { "…" } else { "" };
+        let (before, after) = (dots(start > 0), dots(start + excerpt.len() < masked.len()));
+        let content = format!("{before}{excerpt}{after}");
+        let mut row = json!({"path": self.path(), "line": line.number, "content": content});
+        if line.match_at.is_none() {
+            row["context"] = true.into();
+        }
+        row
+    }
+
+    /// A line of a private key is known only by the lines before it.
+    fn mask_private_keys(&mut self, files: &dyn Files) {
+        const LARGEST: u64 = 1 << 20;
+        const SHORTEST_RUN: usize = 20;
+        let mut masked: HashMap<String, Vec<String>> = HashMap::new();
+        for row in &mut self.rows {
+            let (Some(path), Some(content)) = (row["path"].as_str(), row["content"].as_str())
+            else {
+                continue;
+            };
+            let mut runs =
+                content.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
+            if !runs
+                .any(|run| run.len() >= SHORTEST_RUN && run.contains(|c: char| c.is_ascii_digit()))
+            {
+                continue;
+            }
+            let lines = masked.entry(path.to_owned()).or_insert_with(|| {
+                let mut bytes = Vec::new();
+                let file = files.open(&self.cwd.join(path));
+                let _ = file.and_then(|file| file.take(LARGEST).read_to_end(&mut bytes));
+                let text = String::from_utf8_lossy(&bytes);
+                let text = if text.contains("PRIVATE KEY") { &text } else { "" };
+                self.masker.mask(text).lines().map(String::from).collect()
+            });
+            let line = row["line"].as_u64().and_then(|number| lines.get(number as usize - 1));
+            if let Some(line) = line.filter(|line| line.contains(MASK_START)) {
+                row["content"] = head(line, EXCERPT).into();
+            }
+        }
+    }
+
+    fn finish(self, coverage: Coverage) -> Value {
+        let next = self.offset.saturating_add(self.shown);
+        let hints = [
+            (self.seen > next).then(|| format!("Read on with offset={next}.")),
+            self.counted_enough().then(|| "There are more than total_count.".into()),
+            coverage.out_of_time.then(|| "The search ran out of time; narrow `path`.".into()),
+            (coverage.unreadable > 0)
+                .then(|| format!("Unreadable files or folders: {}.", coverage.unreadable)),
+        ];
+        let mut result = match self.mode {
+            Mode::Lines => json!({"total_count": self.seen, "matches": self.rows}),
+            Mode::Files => json!({"total_count": self.seen, "files": self.rows}),
+            Mode::Counts => {
+                let pair = |row: &Value| Some((row[0].as_str()?.to_owned(), row[1].clone()));
+                let counts: Map<_, _> = self.rows.iter().filter_map(pair).collect();
+                json!({"total_count": self.matching_lines, "counts": counts})
+            }
+        };
+        if self.seen > next || coverage.out_of_time {
+            result["truncated"] = true.into();
+        }
+        let hints: Vec<String> = hints.into_iter().flatten().collect();
+        if !hints.is_empty() {
+            result["hint"] = hints.join(" ").into();
+        }
+        result
+    }
+}

@@ -1,0 +1,87 @@
+//! Lines of the form `MEDIA:path`, by which a model attaches files to a message.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hermes_backend::files::Files;
+use hermes_home::{Home, create_private_dir};
+use hermes_journal::OutboundMessage;
+use hermes_proto::gateway::{Platform, Target};
+
+use crate::files::access;
+
+const MOST_FILES: usize = 10;
+
+pub struct Reach<'a> {
+    pub files: &'a dyn Files,
+    pub home: &'a Home,
+    /// Only files below it are sent: a reply needs no tool, so it must not read the whole disk.
+    pub workspace: PathBuf,
+    /// Where relative paths start.
+    pub cwd: PathBuf,
+}
+
+pub fn is_named_in(text: &str) -> bool {
+    text.lines().any(|line| named(line).is_some())
+}
+
+/// The letter has copies of the files, since it may leave much later. This blocks.
+pub fn compose(to: Target, text: &str, reach: &Reach) -> Result<OutboundMessage> {
+    let paths = Vec::from_iter(text.lines().filter_map(named));
+    ensure!(paths.len() <= MOST_FILES, "a message takes at most {MOST_FILES} files");
+    let rest = text.split_inclusive('\n').filter(|line| named(line).is_none());
+    let mut letter = OutboundMessage::new(to, String::from_iter(rest));
+    for path in paths {
+        match copy(Path::new(path), letter.to.platform, reach) {
+            Ok(copy) => letter.files.push(copy),
+            Err(error) => {
+                discard(&letter);
+                return Err(error.context(format!("cannot attach {path}")));
+            }
+        }
+    }
+    Ok(letter)
+}
+
+/// Removes a letter's copies.
+pub fn discard(letter: &OutboundMessage) {
+    for copy in &letter.files {
+        let _ = fs::remove_file(copy);
+        let _ = copy.parent().map(fs::remove_dir);
+    }
+}
+
+fn named(line: &str) -> Option<&str> {
+    let path = line.trim().trim_matches(['`', '*']).strip_prefix("MEDIA:")?;
+    Some(path.trim().trim_matches(['`', '"', '\''])).filter(|path| !path.is_empty())
+}
+
+fn copy(path: &Path, platform: Platform, reach: &Reach) -> Result<PathBuf> {
+    let entry = access::inspect(reach.files, &reach.cwd.join(path))?;
+    let holds = |folder: &PathBuf| {
+        reach.files.inspect(folder).is_ok_and(|folder| entry.path.starts_with(folder.path))
+    };
+    let allowed = [reach.workspace.clone(), reach.home.join("cache")];
+    ensure!(allowed.iter().any(holds), "only files in {} are sent", reach.workspace.display());
+    // A session's directory may hold the home, whose config and histories hold secrets.
+    let shared = ["workspace", "cache"].map(|folder| reach.home.join(folder));
+    let is_private = holds(&reach.home.own_root().path().into()) && !shared.iter().any(holds);
+    ensure!(!is_private, "it is one of Hermes's own files");
+    access::expect_file(&entry)?;
+    let megabytes = match platform {
+        Platform::Telegram => 50,
+        Platform::Discord => 10,
+    };
+    let most = megabytes << 20;
+    ensure!(entry.size <= most, "{platform} takes files of up to {megabytes} MiB");
+    let mut source = reach.files.open(&entry.path)?.take(most);
+    let folder = reach.home.join(format!("sessions/outbox/{:016x}", fastrand::u64(..)));
+    create_private_dir(&folder)?;
+    let copy = folder.join(entry.path.file_name().context("it has no name")?);
+    let mut file = File::create(&copy)?;
+    std::io::copy(&mut source, &mut file)?;
+    file.sync_all()?;
+    Ok(copy)
+}

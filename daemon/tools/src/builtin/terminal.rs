@@ -1,0 +1,245 @@
+//! `terminal`: runs a shell command, to its end or in the background.
+
+use anyhow::{Context as _, Result, ensure};
+use async_trait::async_trait;
+use hermes_backend::capture::{Capture, Cut};
+use hermes_backend::jobs::Interest;
+use hermes_backend::watch::Watch;
+use hermes_backend::{Command, DirectoryGone, Process};
+use hermes_changes::Recording;
+use hermes_core::shell_state::ShellState;
+use hermes_core::tool::{CommandResult, Output, ToolResult};
+use hermes_home::secrets::Secret;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::call::{recording, result};
+use crate::{Arguments, Context, Outcome, Tool, guard};
+
+const TIMED_OUT: i32 = 124;
+const INTERRUPTED: i32 = 130;
+
+/// Room in a result for all but the output.
+const ENVELOPE: usize = 700;
+
+pub struct Terminal;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    command: String,
+    background: bool,
+    timeout: Option<u64>,
+    workdir: Option<String>,
+    pty: bool,
+    notify_on_complete: bool,
+    watch_patterns: Vec<String>,
+}
+
+#[async_trait]
+impl Tool for Terminal {
+    fn name(&self) -> &'static str {
+        "terminal"
+    }
+
+    fn description(&self) -> &'static str {
+        "Run a bash command, non-interactively. `cd` and `export` persist. Start servers and long \
+         jobs with `background`, not `&`, and manage them with `process`."
+    }
+
+    fn parameters(&self) -> Value {
+        json!({"type": "object", "required": ["command"], "properties": {
+            "command": {"type": "string"},
+            "background": {"type": "boolean"},
+            "timeout": {"type": "integer", "minimum": 1, "description": "Seconds"},
+            "workdir": {"type": "string", "description": "For this command only"},
+            "pty": {"type": "boolean"},
+            "notify_on_complete": {"type": "boolean", "description": "Background only"},
+            "watch_patterns": {
+                "type": "array",
+                "items": {"type": "string"},
+                "description": "Background: notify when it prints one",
+            },
+        }})
+    }
+
+    fn preview(&self, arguments: &Arguments) -> String {
+        arguments.text("command").to_owned()
+    }
+
+    fn suits_read_only_agent(&self) -> bool {
+        true
+    }
+
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+        let request: Request = arguments.parse()?;
+        request.check(cx)?;
+        let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
+        let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
+            Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
+            Err(held) => return Ok(held),
+        };
+        let command = Command {
+            agent: cx.agent,
+            text: &request.command,
+            workspace: cx.workspace,
+            env: cx.env,
+            shell: cx.shell,
+            workdir,
+            input: request.background,
+            pty: request.pty,
+        };
+        let begun = async {
+            let process = prepare(cx, command).await?;
+            let recording =
+                recording::begin_command(cx, process.identity(), targets, request.background)
+                    .await?;
+            anyhow::Ok((process, recording))
+        };
+        let output = match begun.await {
+            Err(error) => Err(error),
+            Ok((process, recording)) if request.background => {
+                background(cx, process, request, recording)
+            }
+            Ok((process, recording)) => {
+                let output = foreground(cx, process, request.timeout).await;
+                Ok(recording::finish(
+                    cx,
+                    recording,
+                    output.unwrap_or_else(|error| failure(cx, &error)),
+                )
+                .await)
+            }
+        };
+        Ok(output.unwrap_or_else(|error| failure(cx, &error)).into())
+    }
+}
+
+impl Request {
+    fn check(&self, cx: &Context<'_>) -> Result<()> {
+        ensure!(!self.command.trim().is_empty(), "`command` is empty");
+        ensure!(!self.command.contains('\0'), "`command` holds a NUL; print one with printf '\\0'");
+        if let Some(mask) = cx.masker.first_mask_in(&self.command) {
+            anyhow::bail!(
+                "not run: {mask} stands for a secret, and the command would get the mask itself. Let \
+                 it take the value from its variable or file; patch and write_file keep a file's secrets"
+            );
+        }
+        if self.background {
+            return cx.backend.jobs().check_room(cx.agent);
+        }
+        let longest = cx.config.terminal.longest_timeout();
+        ensure!(
+            self.timeout.is_none_or(|seconds| seconds <= longest),
+            "`timeout` is at most {longest} seconds; run a longer command with `background`"
+        );
+        Ok(())
+    }
+}
+
+/// The one way to a process for an agent, so that a read-only one gets no other kind.
+pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Box<dyn Process>> {
+    let preparing = async {
+        if !cx.read_only {
+            return cx.backend.prepare(command).await;
+        }
+        let scratch = cx.home.session_files(cx.session).join("scratch");
+        cx.backend.prepare_read_only(command, &scratch).await.with_context(|| {
+            let backend = &cx.config.terminal.backend;
+            format!("the `{backend}` backend could not run the command read-only")
+        })
+    };
+    let prepared = cx.cancel.run_until_cancelled(preparing).await;
+    prepared.context("the command was not run: the agent was stopped")?
+}
+
+async fn foreground(
+    cx: &Context<'_>,
+    process: Box<dyn Process>,
+    timeout: Option<u64>,
+) -> Result<Output> {
+    let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
+    let folder = cx.home.session_files(cx.session);
+    let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
+    let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
+    let mut captured = capture.finish();
+    let (exit, error) = match ran {
+        Ok(exit) if !exit.stopped => (exit, None),
+        Ok(exit) if cx.cancel.is_cancelled() => {
+            (exit.with_code(INTERRUPTED), Some("the command was stopped".to_owned()))
+        }
+        Ok(exit) => {
+            let cause = format!("the command timed out after {seconds} seconds, and was ended");
+            (exit.with_code(TIMED_OUT), Some(cause))
+        }
+        Err(error) if captured.text.is_empty() || error.is::<DirectoryGone>() => return Err(error),
+        Err(error) => (hermes_backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
+    };
+    let exported = exit.shell.iter().flat_map(|shell| Secret::of_variables(&shell.exported));
+    let masker = cx.masker.with(exported);
+    if masker.secrets().count() > cx.masker.secrets().count() {
+        captured.mask_again(&masker);
+    }
+    // Leading spaces stay: in `git status --short`, they mean something.
+    let output = captured.text.trim_start_matches(['\n', '\r']).trim_end();
+    let (output, exit_code) = (output.to_owned(), exit.code);
+    let mut result = CommandResult { output, exit_code, error, ..CommandResult::default() };
+    let mut notes = exit.notes;
+    if let Some(cut) = captured.cut {
+        notes.push(describe(&cut));
+        result.truncated = true;
+        result.full_output_path = cut.file.ok().map(|path| path.to_string_lossy().into());
+    }
+    result.note = (!notes.is_empty()).then(|| notes.join(" "));
+    Ok(Output { shell: exit.shell, ..ToolResult::Command(result).into() })
+}
+
+fn background(
+    cx: &Context<'_>,
+    process: Box<dyn Process>,
+    ask: Request,
+    recording: Recording,
+) -> Result<Output> {
+    let (host, warnings) = (cx.host.clone(), recording.warnings.clone());
+    let interest = Interest {
+        on_complete: ask.notify_on_complete,
+        watch: Watch::new(ask.watch_patterns),
+        notify: Box::new(move |text| host.notify(text)),
+        guard: Box::new(recording),
+    };
+    let folder = cx.home.session_files(cx.session);
+    let job =
+        cx.backend.jobs().start(cx.agent, &ask.command, process, &folder, cx.masker, interest)?;
+    let output = Output::json(&json!({
+        "output": "Background process started",
+        "session_id": job.id,
+        "pid": job.pid,
+        "exit_code": 0,
+        "error": null,
+    }));
+    Ok(recording::with_warnings(output, &warnings))
+}
+
+fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {
+    let shell = error.downcast_ref().map(|DirectoryGone { now, .. }| ShellState {
+        cwd: (now != cx.workspace).then(|| now.clone()),
+        ..cx.shell.clone()
+    });
+    let error = Some(format!("{error:#}"));
+    let result = CommandResult { exit_code: -1, error, ..CommandResult::default() };
+    Output { shell, ..ToolResult::Command(result).into() }
+}
+
+fn describe(cut: &Cut) -> String {
+    let saved = match &cut.file {
+        Ok(_) if cut.file_is_partial => "the file holds the first 64 MiB".to_owned(),
+        Ok(_) => "read_file and search_files can read the file".to_owned(),
+        Err(error) => format!("the rest could not be saved: {error:#}"),
+    };
+    format!("The output was {} bytes; {saved}.", cut.total_bytes)
+}
+
+/// The most bytes that output may take within the JSON of a result.
+pub(super) fn output_budget(cx: &Context<'_>) -> usize {
+    result::limit(cx.config) - ENVELOPE
+}

@@ -1,0 +1,141 @@
+//! What the agent loop gives a tool, and what it gets back.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use hermes_backend::Backend;
+use hermes_changes::Changes;
+use hermes_core::file_view::FileAccess;
+use hermes_core::scope::Scope;
+use hermes_core::shell_state::{ProcessIdentity, ShellState};
+use hermes_core::todo::Todo;
+use hermes_core::tool::{Delegate, Output, Question};
+use hermes_core::toolsets::Rights;
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_home::secrets::Masker;
+use hermes_home::worktree::WorktreeBounds;
+use hermes_journal::Journal;
+use hermes_proto::env::Env;
+use hermes_proto::ids::{AgentId, SessionId};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::mcp::client::Servers;
+use crate::{Arguments, Review};
+
+/// A built-in tool: what a model is told of it, and how a call of it runs.
+#[async_trait]
+pub trait Tool: Sync {
+    fn name(&self) -> &'static str;
+
+    fn description(&self) -> &'static str;
+
+    /// A JSON Schema. Arguments are checked against its `type`, `required`, `enum` and `minimum`,
+    /// and converted to fit, before `run` sees them.
+    /// A property marked `unlisted` is taken, but costs no room in what a model is told.
+    fn parameters(&self) -> Value;
+
+    /// What a model is told in place of `parameters`, where the config bears on them.
+    fn parameters_under(&self, _config: &Config) -> Option<Value> {
+        None
+    }
+
+    /// The arguments that tell a person what a call does, such as its command or path.
+    fn preview(&self, arguments: &Arguments) -> String;
+
+    /// Whether a call changes nothing, and so may run beside others of its kind.
+    fn read_only(&self) -> bool {
+        false
+    }
+
+    /// Whether an agent that may change no file has it. If it can change one, it must heed
+    /// `Context::read_only`.
+    fn suits_read_only_agent(&self) -> bool {
+        self.read_only()
+    }
+
+    /// Whether the config leaves this tool on.
+    fn enabled(&self, _config: &Config) -> bool {
+        true
+    }
+
+    /// An error becomes a failed result, which the model reads.
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome>;
+}
+
+/// All that one call of one tool may use.
+pub struct Context<'a> {
+    pub home: &'a Home,
+    pub journal: &'a Journal,
+    pub session: &'a SessionId,
+    pub agent: &'a AgentId,
+    pub rights: &'a Rights,
+    pub config: &'a Config,
+    /// The agent may change no file.
+    pub read_only: bool,
+    pub mcp: &'a Servers,
+    pub todos: &'a [Todo],
+    pub backend: &'a Arc<dyn Backend>,
+    /// The session's directory, or its counterpart in the agent's worktree.
+    pub workspace: &'a Path,
+    pub bounds: Option<&'a WorktreeBounds>,
+    pub changes: &'a Arc<Changes>,
+    /// The session's environment, without provider keys and bot tokens.
+    pub env: &'a Env,
+    pub shell: &'a ShellState,
+    pub masker: &'a Masker,
+    /// Fires when the agent is stopped: end the work and return what there is.
+    pub cancel: &'a CancellationToken,
+    pub host: &'a Arc<dyn Host>,
+    /// A person has allowed this very call, which asked before.
+    pub approved: bool,
+    /// For a call of an `execute_code` script: what its earlier calls have read and written.
+    pub script_accesses: Option<&'a [FileAccess]>,
+}
+
+impl Context<'_> {
+    /// Where relative paths start.
+    pub fn cwd(&self) -> PathBuf {
+        let cwd = self.shell.cwd.clone().or_else(|| self.backend.start_dir());
+        cwd.unwrap_or_else(|| self.workspace.to_owned())
+    }
+}
+
+/// A tool's line to its agent.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Commits that the call has started, after which no recovery runs it again. A tool calls this
+    /// before its first side effect and before each process, and does nothing if it fails.
+    /// Gives the scopes that its changes to files belong to.
+    async fn begin(&self, process: Option<ProcessIdentity>) -> Result<Vec<Scope>>;
+
+    async fn review(&self, review: Review, cancel: &CancellationToken) -> Result<Outcome>;
+
+    /// Waits for a person's leave within a call that has begun, and so cannot be run again with it.
+    /// Gives the result of a refusal, or none. `unguarded`: the config has approvals turned off.
+    async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
+
+    /// Tells the person. It does not wait for the commit.
+    fn warn(&self, text: String);
+
+    /// Sends the agent a message that wakes it. This may be called after the call has ended.
+    fn notify(&self, text: String);
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
+pub enum Outcome {
+    Done(Output),
+    /// The session carries this out, and commits it together with the call's result.
+    Delegate(Delegate),
+    /// The call waits for a person. If they allow it, it is run again with `approved`.
+    Ask(Question),
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        Self::Done(output)
+    }
+}

@@ -1,0 +1,60 @@
+//! The one way to call a tool: check the agent's rights and the arguments, run it, and finish its result.
+
+pub mod arguments;
+pub mod contract;
+pub mod recording;
+pub mod result;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use hermes_core::tool::Output;
+use hermes_core::toolsets::Rights;
+use hermes_proto::history::ToolCall;
+use hermes_proto::text::one_line;
+
+use crate::registry::granted;
+use crate::{Arguments, Context, Outcome, mcp};
+
+pub const READ_ONLY: &str = "was not run: you are read-only, so describe the change instead";
+
+/// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
+pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome {
+    match attempt(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
+        Outcome::Done(mut output) => {
+            let notes = cx.backend.take_notes();
+            output.backend_note = (!notes.is_empty()).then(|| notes.join(" "));
+            result::finish(&mut output, cx.masker, result::limit(cx.config));
+            Outcome::Done(output)
+        }
+        Outcome::Ask(mut question) => {
+            question.command = cx.masker.mask(&question.command).into_owned();
+            question.reason = cx.masker.mask(&question.reason).into_owned();
+            Outcome::Ask(question)
+        }
+        delegation @ Outcome::Delegate(_) => delegation,
+    }
+}
+
+async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<Outcome> {
+    if let Some(defect) = &call.defect {
+        bail!("{defect}");
+    }
+    let Some(entry) = granted(rights, cx.config).find(|entry| entry.spec.name == call.name) else {
+        let offers = mcp::offered(cx).await;
+        if let Some(tool) = offers.iter().find(|tool| tool.spec.name == call.name) {
+            ensure!(tool.read_only || !cx.read_only, "{} {READ_ONLY}", call.name);
+            if let Some(question) = mcp::ask(cx, tool, &call.arguments) {
+                return Ok(question);
+            }
+            return Ok(mcp::run(cx, tool, &call.arguments).await?.into());
+        }
+        let names = granted(rights, cx.config).map(|entry| entry.tool.name());
+        let names: Vec<_> = names.chain(offers.iter().map(|tool| &*tool.spec.name)).collect();
+        let yours = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+        let name = one_line(&call.name, 80);
+        bail!("the tool `{name}` is not available to you; your tools: {yours}");
+    };
+    ensure!(entry.tool.suits_read_only_agent() || !cx.read_only, "{} {READ_ONLY}", call.name);
+    let arguments = Arguments::read(&call.arguments, &entry.schema)
+        .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
+    entry.tool.run(cx, arguments).await
+}

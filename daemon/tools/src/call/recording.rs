@@ -1,0 +1,79 @@
+//! Having what a call changes in files recorded, for an undo and for `files_changed`.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use hermes_changes::{Author, Reach, Recorded, Recording, Targets};
+use hermes_core::file_list::{MOST_FILES, shortened};
+use hermes_core::shell_state::ProcessIdentity;
+use hermes_core::tool::Output;
+
+use crate::Context;
+
+/// A stopped agent waits no longer for its last scan, which then ends by itself.
+const WAIT_AFTER_STOP: Duration = Duration::from_secs(2);
+
+/// None where nothing is recorded. Work in a worktree is discarded, not undone.
+pub fn reach(cx: &Context<'_>) -> Option<Reach> {
+    Reach::under(cx.config).filter(|_| cx.bounds.is_none() && !cx.read_only)
+}
+
+/// `Host::begin`, for a call that may change files.
+pub async fn begin_change(
+    cx: &Context<'_>,
+    process: Option<ProcessIdentity>,
+) -> Result<Option<Author>> {
+    let scopes = cx.host.begin(process).await?;
+    Ok(reach(cx).map(|reach| Author::new(cx.agent, scopes, cx.workspace, reach, cx.config)))
+}
+
+/// The same, for a program whose changes a scan has to find. `targets` is none if it can make none.
+pub async fn begin_command(
+    cx: &Context<'_>,
+    process: Option<ProcessIdentity>,
+    targets: Option<Targets>,
+    background: bool,
+) -> Result<Recording> {
+    if let Some(bounds) = cx.bounds.filter(|_| targets.as_ref().is_some_and(|it| it.discards)) {
+        bounds.note_discard().context("not run: cannot write to the worktree's folder")?;
+    }
+    let Some((author, targets)) = begin_change(cx, process).await?.zip(targets) else {
+        return Ok(Recording::default());
+    };
+    let recorder = cx.changes.undo.recorder.clone();
+    let beginning =
+        tokio::task::spawn_blocking(move || recorder.begin_command(author, &targets, background));
+    let recording = cx
+        .cancel
+        .run_until_cancelled(beginning)
+        .await
+        .context("not run: the agent was stopped")??;
+    recording.warnings.iter().for_each(|warning| cx.host.warn(warning.clone()));
+    Ok(recording)
+}
+
+/// Adds to a call's output what it changed, and what no undo will cover.
+pub async fn finish(cx: &Context<'_>, mut recording: Recording, mut output: Output) -> Output {
+    let mut warnings = std::mem::take(&mut recording.warnings);
+    if recording.is_open() {
+        let given_up = async {
+            cx.cancel.cancelled().await;
+            tokio::time::sleep(WAIT_AFTER_STOP).await;
+        };
+        let Recorded { files, warnings: more } = tokio::select! {
+            recorded = tokio::task::spawn_blocking(|| recording.finish()) => recorded.unwrap_or_default(),
+            () = given_up => Recorded::default(),
+        };
+        output.files_changed.extend(shortened(files, MOST_FILES));
+        more.iter().for_each(|warning| cx.host.warn(warning.clone()));
+        warnings.extend(more);
+    }
+    with_warnings(output, &warnings)
+}
+
+pub fn with_warnings(mut output: Output, warnings: &[String]) -> Output {
+    if !warnings.is_empty() {
+        output.warning = Some(warnings.join(" "));
+    }
+    output
+}

@@ -1,0 +1,98 @@
+//! What the file tools share: reading a model's paths, and a thread on which to block.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use hermes_backend::files::{Change, Entry, Files, Kind};
+use hermes_home::user_home;
+use tokio::task::JoinHandle;
+
+use crate::Context;
+use crate::call::recording;
+
+const LONGEST_PATH: usize = 4096;
+
+/// The path as the agent's shell would take it: from its directory, with `~` for its home.
+pub fn absolute(cx: &Context<'_>, path: &str) -> Result<PathBuf> {
+    ensure!(!path.trim().is_empty(), "the path is empty");
+    ensure!(path.len() <= LONGEST_PATH, "the path is longer than {LONGEST_PATH} bytes");
+    let path = match Path::new(path).strip_prefix("~") {
+        Ok(rest) => shell_home(cx)?.join(rest),
+        Err(_) => cx.cwd().join(path),
+    };
+    Ok(path.components().collect())
+}
+
+pub fn shell_home(cx: &Context<'_>) -> Result<PathBuf> {
+    let exported = cx.shell.exported.value("HOME").map(PathBuf::from);
+    let home =
+        exported.or_else(|| cx.backend.home()).or_else(|| cx.env.value("HOME").map(Into::into));
+    home.map_or_else(user_home, Ok)
+}
+
+pub fn inspect(files: &dyn Files, path: &Path) -> Result<Entry> {
+    files.inspect(path).with_context(|| format!("cannot reach {}", path.display()))
+}
+
+pub fn expect_file(entry: &Entry) -> Result<()> {
+    let path = entry.path.display();
+    match entry.kind {
+        Kind::File => Ok(()),
+        Kind::Missing => bail!("{path} does not exist; search_files finds files by name"),
+        Kind::Directory => bail!("{path} is a folder; search_files lists its files"),
+        Kind::Special => bail!("{path} is a pipe, socket or device; file tools take regular files"),
+    }
+}
+
+/// Runs work that changes nothing. A stop does not wait for it, since a dead mount can hold it.
+pub async fn look<T: Send + 'static>(
+    cx: &Context<'_>,
+    work: impl FnOnce(&dyn Files) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let finished = cx.cancel.run_until_cancelled(finish(start(cx, work))).await;
+    finished.unwrap_or_else(|| Err(anyhow!("stopped before it was done")))
+}
+
+/// Runs work to its end, so that what it changed is always reported.
+pub async fn alter<T: Send + 'static>(
+    cx: &Context<'_>,
+    work: impl FnOnce(&dyn Files) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
+    cx.host.begin(None).await?;
+    finish(start(cx, work)).await
+}
+
+/// The same, for work that edits files, which it does through the function that it is given,
+/// so that an undo can take that back.
+pub async fn change<T: Send + 'static>(
+    cx: &Context<'_>,
+    work: impl FnOnce(&dyn Files, &dyn Fn(&[Change]) -> Result<()>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
+    let (author, recorder) =
+        (recording::begin_change(cx, None).await?, cx.changes.undo.recorder.clone());
+    let recorded = move |files: &dyn Files| {
+        work(files, &|changes| match author.clone() {
+            Some(author) => {
+                recorder.edit(author, &Vec::from_iter(changes.iter().map(Change::path)), || {
+                    Ok(files.apply(changes)?)
+                })
+            }
+            None => Ok(files.apply(changes)?),
+        })
+    };
+    finish(start(cx, recorded)).await
+}
+
+fn start<T: Send + 'static>(
+    cx: &Context<'_>,
+    work: impl FnOnce(&dyn Files) -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let backend = cx.backend.clone();
+    tokio::task::spawn_blocking(move || work(backend.files()))
+}
+
+async fn finish<T>(work: JoinHandle<Result<T>>) -> Result<T> {
+    work.await.context("the tool broke down, which is a bug in Hermes")?
+}
