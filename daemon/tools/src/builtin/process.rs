@@ -137,8 +137,12 @@ fn find<'a>(jobs: &'a [Arc<Job>], id: Option<&str>) -> Result<&'a Arc<Job>> {
     }
 }
 
+fn describe_running(job: &Job) -> Value {
+    json!({"session_id": job.id, "command": job.command, "status": "running"})
+}
+
 fn describe(job: &Job) -> Value {
-    let mut result = json!({"session_id": job.id, "command": job.command, "status": "running"});
+    let mut result = describe_running(job);
     if let Some(ending) = job.ending() {
         result["status"] = "exited".into();
         result["exit_code"] = ending.code.into();
@@ -187,10 +191,11 @@ async fn wait(cx: &Context<'_>, job: &Job, timeout: Option<u64>) -> Value {
     let seconds = timeout.unwrap_or(terminal.timeout).min(terminal.longest_timeout());
     let waiting = tokio::time::timeout(Duration::from_secs(seconds), job.wait());
     let stopped = cx.cancel.run_until_cancelled(waiting).await.is_none();
-    let mut result = describe(job);
-    if result["status"] == "running" && stopped {
+    let exited = job.ending().is_some();
+    let mut result = if exited { describe(job) } else { describe_running(job) };
+    if !exited && stopped {
         result["status"] = "interrupted".into();
-    } else if result["status"] == "running" {
+    } else if !exited {
         result["status"] = "timeout".into();
         result["note"] = format!("It still runs after a wait of {seconds} seconds.").into();
     }

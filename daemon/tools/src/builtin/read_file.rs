@@ -180,7 +180,7 @@ impl Reading {
         }
 
         let mut page = Page::default();
-        let (mut used, mut last_shown) = (0, number);
+        let (mut used, mut last_shown, mut shown) = (0, number, Vec::new());
         let (mut intact, mut first_cut, mut first_lossy) = (Vec::new(), None, None);
         for _ in 0..self.lines {
             let Some(Line { text, cut, lossy }) =
@@ -195,6 +195,7 @@ impl Reading {
                 break;
             }
             page.content.push_str(&line);
+            shown.push(text);
             last_shown = number;
             first_cut = first_cut.or(cut.then_some(number));
             first_lossy = first_lossy.or(lossy.then_some(number));
@@ -218,7 +219,7 @@ impl Reading {
         page.encoding = other.map(Encoding::name);
         let flaw = first_cut.map(ViewFlaw::CutLine).or(first_lossy.map(ViewFlaw::Undecodable));
         page.view.coverage = Coverage::of_lines(intact, page.total_lines, flaw);
-        page.view.samples = numbered::samples(&page.content);
+        page.view.samples = numbered::samples(&shown);
         Ok(page)
     }
 

@@ -12,7 +12,7 @@ use hermes_backend::files::{Coverage, Files, Found, Kind, Line, Search};
 use hermes_core::tool::Output;
 use hermes_home::secrets::{MASK_START, Masker};
 use hermes_proto::text::head;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::call::result;
@@ -146,6 +146,23 @@ enum Mode {
     Counts,
 }
 
+/// One item of a page, in the form that the search's mode lists.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Row {
+    Line {
+        path: String,
+        line: u64,
+        content: String,
+        /// Whether the line only stands near a match.
+        #[serde(skip_serializing_if = "hermes_proto::is_default")]
+        context: bool,
+    },
+    File(String),
+    /// A file and the number of its lines that match.
+    Count(String, u64),
+}
+
 /// Keeps the results asked for, as far as they fit, and counts the others.
 #[derive(Default)]
 struct Page {
@@ -157,7 +174,7 @@ struct Page {
     cwd: PathBuf,
     masker: Masker,
 
-    rows: Vec<Value>,
+    rows: Vec<Row>,
     /// Results met, and those of them in `rows`. In `Counts` a result is a file.
     seen: usize,
     shown: usize,
@@ -168,7 +185,7 @@ struct Page {
     showing: bool,
     last_match: u64,
     /// Lines of context that wait to see whether their match is shown.
-    before: VecDeque<Value>,
+    before: VecDeque<Row>,
 }
 
 impl Page {
@@ -187,19 +204,19 @@ impl Page {
             }
             (Mode::Counts, _) => {
                 if new_file {
-                    self.add_result(|page| json!([page.path(), 0]));
+                    self.add_result(|page| Row::Count(page.path(), 0));
                 }
                 self.matching_lines += 1;
-                if let Some(row) = self.rows.last_mut().filter(|_| self.showing) {
-                    row[1] = (row[1].as_u64().unwrap_or_default() + 1).into();
+                if let Some(Row::Count(_, count)) = self.rows.last_mut().filter(|_| self.showing) {
+                    *count += 1;
                 }
             }
-            _ => self.add_result(|page| page.path().into()),
+            _ => self.add_result(|page| Row::File(page.path())),
         }
         if self.counted_enough() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn add_result(&mut self, row: impl FnOnce(&Self) -> Value) {
+    fn add_result(&mut self, row: impl FnOnce(&Self) -> Row) {
         self.seen += 1;
         self.showing = false;
         let before = std::mem::take(&mut self.before);
@@ -231,9 +248,9 @@ impl Page {
         }
     }
 
-    fn reserve(&mut self, row: &Value) -> bool {
+    fn reserve(&mut self, row: &Row) -> bool {
         // A count's digits are not known yet.
-        let size = row.to_string().len() + if self.mode == Mode::Counts { 10 } else { 1 };
+        let size = json!(row).to_string().len() + if self.mode == Mode::Counts { 10 } else { 1 };
         self.room.checked_sub(size).map(|left| self.room = left).is_some()
     }
 
@@ -246,7 +263,7 @@ impl Page {
         path.to_string_lossy().into_owned()
     }
 
-    fn line(&self, line: &Line<'_>) -> Value {
+    fn line(&self, line: &Line<'_>) -> Row {
         let text = String::from_utf8_lossy(line.text);
         let masked = self.masker.mask(text.trim_end_matches(['\r', '\n']));
         let start = line.match_at.unwrap_or(0).saturating_sub(EXCERPT / 4);
@@ -255,11 +272,12 @@ impl Page {
         let dots = |cut| if cut { "…" } else { "" };
         let (before, after) = (dots(start > 0), dots(start + excerpt.len() < masked.len()));
         let content = format!("{before}{excerpt}{after}");
-        let mut row = json!({"path": self.path(), "line": line.number, "content": content});
-        if line.match_at.is_none() {
-            row["context"] = true.into();
+        Row::Line {
+            path: self.path(),
+            line: line.number,
+            content,
+            context: line.match_at.is_none(),
         }
-        row
     }
 
     /// A line of a private key is known only by the lines before it.
@@ -268,10 +286,7 @@ impl Page {
         const SHORTEST_RUN: usize = 20;
         let mut masked: HashMap<String, Vec<String>> = HashMap::new();
         for row in &mut self.rows {
-            let (Some(path), Some(content)) = (row["path"].as_str(), row["content"].as_str())
-            else {
-                continue;
-            };
+            let Row::Line { path, line, content, .. } = row else { continue };
             let mut runs =
                 content.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
             if !runs
@@ -279,17 +294,17 @@ impl Page {
             {
                 continue;
             }
-            let lines = masked.entry(path.to_owned()).or_insert_with(|| {
+            let lines = masked.entry(path.clone()).or_insert_with(|| {
                 let mut bytes = Vec::new();
-                let file = files.open(&self.cwd.join(path));
+                let file = files.open(&self.cwd.join(&*path));
                 let _ = file.and_then(|file| file.take(LARGEST).read_to_end(&mut bytes));
                 let text = String::from_utf8_lossy(&bytes);
                 let text = if text.contains("PRIVATE KEY") { &text } else { "" };
                 self.masker.mask(text).lines().map(String::from).collect()
             });
-            let line = row["line"].as_u64().and_then(|number| lines.get(number as usize - 1));
+            let line = lines.get(*line as usize - 1);
             if let Some(line) = line.filter(|line| line.contains(MASK_START)) {
-                row["content"] = head(line, EXCERPT).into();
+                *content = head(line, EXCERPT).into();
             }
         }
     }
@@ -307,7 +322,10 @@ impl Page {
             Mode::Lines => json!({"total_count": self.seen, "matches": self.rows}),
             Mode::Files => json!({"total_count": self.seen, "files": self.rows}),
             Mode::Counts => {
-                let pair = |row: &Value| Some((row[0].as_str()?.to_owned(), row[1].clone()));
+                let pair = |row: &Row| match row {
+                    Row::Count(path, count) => Some((path.clone(), json!(count))),
+                    _ => None,
+                };
                 let counts: Map<_, _> = self.rows.iter().filter_map(pair).collect();
                 json!({"total_count": self.matching_lines, "counts": counts})
             }

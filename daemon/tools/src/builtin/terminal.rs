@@ -176,9 +176,11 @@ async fn foreground(
         Err(error) => (hermes_backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
     };
     let exported = exit.shell.iter().flat_map(|shell| Secret::of_variables(&shell.exported));
-    let masker = cx.masker.with(exported);
-    if masker.secrets().count() > cx.masker.secrets().count() {
-        captured.mask_again(&masker);
+    let is_new = |secret: &Secret| cx.masker.secrets().all(|known| known.value != secret.value);
+    let new_secrets = Vec::from_iter(exported.filter(is_new));
+    // The command may have printed a secret that it exported, which the capture could not know.
+    if !new_secrets.is_empty() {
+        captured.mask_again(&cx.masker.with(new_secrets));
     }
     // Leading spaces stay: in `git status --short`, they mean something.
     let output = captured.text.trim_start_matches(['\n', '\r']).trim_end();
@@ -197,19 +199,25 @@ async fn foreground(
 fn background(
     cx: &Context<'_>,
     process: Box<dyn Process>,
-    ask: Request,
+    request: Request,
     recording: Recording,
 ) -> Result<Output> {
     let (host, warnings) = (cx.host.clone(), recording.warnings.clone());
     let interest = Interest {
-        on_complete: ask.notify_on_complete,
-        watch: Watch::new(ask.watch_patterns),
+        on_complete: request.notify_on_complete,
+        watch: Watch::new(request.watch_patterns),
         notify: Box::new(move |text| host.notify(text)),
         guard: Box::new(recording),
     };
     let folder = cx.home.session_files(cx.session);
-    let job =
-        cx.backend.jobs().start(cx.agent, &ask.command, process, &folder, cx.masker, interest)?;
+    let job = cx.backend.jobs().start(
+        cx.agent,
+        &request.command,
+        process,
+        &folder,
+        cx.masker,
+        interest,
+    )?;
     let output = Output::json(&json!({
         "output": "Background process started",
         "session_id": job.id,

@@ -69,14 +69,14 @@ impl Tool for WebExtract {
             urls.iter().all(|url| url.len() <= LONGEST_URL),
             "a URL is over {LONGEST_URL} bytes"
         );
-        let pages = join_all(urls.iter().map(async |url| match extract(cx, url, &request).await {
-            Ok(page) => page,
-            Err(error) => {
-                json!({"url": url, "title": "", "content": "", "error": format!("{error:#}")})
-            }
-        }));
+        let pages = join_all(urls.iter().map(|url| extract(cx, url, &request)));
         let pages = cx.cancel.run_until_cancelled(pages).await.context("stopped")?;
-        let failed = pages.iter().all(|page| !page["error"].is_null());
+        let failed = pages.iter().all(Result::is_err);
+        let pages = Vec::from_iter(pages.into_iter().zip(urls).map(|(page, url)| {
+            page.unwrap_or_else(|error| {
+                json!({"url": url, "title": "", "content": "", "error": format!("{error:#}")})
+            })
+        }));
         let mut result = json!({ "results": pages });
         if failed {
             result["error"] = "no page could be read".into();

@@ -9,12 +9,12 @@ use crate::Context;
 pub const REFUSAL: &str =
     "the content is read_file's output; send it again without the `NUMBER|` before each line";
 
-/// For [`hermes_core::file_view::FileView::samples`], from a page of numbered lines.
-pub fn samples(page: &str) -> Vec<u32> {
+/// Makes [`hermes_core::file_view::FileView::samples`], from the lines that a page shows.
+pub fn samples(shown: &[String]) -> Vec<u32> {
     const SAMPLES: usize = 8;
-    let lines = Vec::from_iter(page.lines().filter_map(split).filter(|(_, text)| !text.is_empty()));
+    let lines = Vec::from_iter(shown.iter().filter(|text| !text.is_empty()));
     let step = lines.len().div_ceil(SAMPLES).max(1);
-    lines.into_iter().step_by(step).map(|(_, text)| sample(text)).collect()
+    lines.into_iter().step_by(step).map(|text| sample(text)).collect()
 }
 
 /// Refuses content that numbers lines which the agent has read. A table whose first column counts

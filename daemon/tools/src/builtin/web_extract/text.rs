@@ -1,7 +1,7 @@
 //! Telling text from what is not, and reading it in its charset.
 
 use anyhow::{Result, ensure};
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use hermes_proto::text::{head, one_line};
 
 /// How far into a page its charset is looked for.
@@ -17,7 +17,7 @@ pub fn ensure_textual(content_type: &str) -> Result<()> {
     Ok(())
 }
 
-/// By its byte order mark, else its header, else its own word, else as UTF-8 or Latin-1.
+/// Decodes by the byte order mark, else the charset that the header or the page states, else UTF-8.
 pub fn decode(bytes: &[u8], content_type: &str) -> Result<String> {
     let prelude = String::from_utf8_lossy(&bytes[..bytes.len().min(PRELUDE)]).to_lowercase();
     let declared = prelude.split('<').find_map(|tag| match tag.split_whitespace().next()? {
@@ -25,12 +25,10 @@ pub fn decode(bytes: &[u8], content_type: &str) -> Result<String> {
         "?xml" => named(tag, "encoding"),
         _ => None,
     });
-    // A page that was cut off may end within a character.
-    let is_utf8 = str::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none());
     let encoding = named(content_type, "charset")
         // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
         .or(declared.map(Encoding::output_encoding))
-        .unwrap_or(if is_utf8 { UTF_8 } else { WINDOWS_1252 });
+        .unwrap_or(UTF_8);
     let text = encoding.decode(bytes).0;
     let start = head(&text, PRELUDE);
     ensure!(!start.contains('\0') && !start.starts_with("%PDF-"), "it is binary, {ADVICE}");

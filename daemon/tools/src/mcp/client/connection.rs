@@ -1,6 +1,6 @@
 //! One conversation with a server. All of rmcp stays in this file, and JSON comes out.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -56,9 +56,7 @@ impl Connection {
                 (None, Some(command)) => {
                     let env = environment(settings, env);
                     let home = Path::new(env.value("HOME").unwrap_or("/"));
-                    let expand = |path: &str| {
-                        path.strip_prefix("~/").map_or(PathBuf::from(path), |rest| home.join(rest))
-                    };
+                    let expand = |path: &str| hermes_home::expand_tilde(path, Some(home));
                     let cwd = home.join(expand(settings.cwd.as_deref().unwrap_or_default()));
                     let (helper, output, input) =
                         helpers.start(&expand(command), &settings.args, &env, &cwd)?;

@@ -129,10 +129,10 @@ impl Servers {
         Ok(McpTested { tools: listing.offers.iter().map(describe).collect(), warnings })
     }
 
-    /// If a provider's `error` blames MCP tools of the epoch, keeps them from its model from now
-    /// on, and gives their names.
-    pub fn reject(&self, epoch: &Epoch, error: &str) -> Vec<String> {
-        let mut blamed = offer::blamed(&epoch.tools, error);
+    /// If a provider's `message` blames MCP tools of the epoch, keeps them from its model from now
+    /// on, and gives their names. Call this only for a reply with the status 400 or 422.
+    pub fn reject(&self, epoch: &Epoch, message: &str) -> Vec<String> {
+        let mut blamed = offer::blamed(&epoch.tools, message);
         let mut rejected = lock(&self.rejected);
         blamed.iter().for_each(|name| _ = rejected.insert((epoch.model.clone(), name.clone())));
         blamed.sort();

@@ -81,11 +81,11 @@ pub fn safe_name(name: &str) -> String {
 }
 
 /// The MCP tools that a provider's refusal names or numbers; all of them if it only blames a schema.
-pub fn blamed(tools: &[Arc<ToolSpec>], error: &str) -> Vec<String> {
-    let lower = error.to_lowercase();
-    let words = Vec::from_iter(error.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
-    let is_refusal = words.iter().any(|word| ["400", "422"].contains(word));
-    if !is_refusal || !["schema", "parameters"].iter().any(|word| lower.contains(word)) {
+/// `message` is the provider's own, and the caller has checked that its status was 400 or 422.
+pub fn blamed(tools: &[Arc<ToolSpec>], message: &str) -> Vec<String> {
+    let lower = message.to_lowercase();
+    let words = Vec::from_iter(message.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    if !["schema", "parameters"].iter().any(|word| lower.contains(word)) {
         return Vec::new();
     }
     let number = |list| words.windows(2).find(|pair| pair[0] == list)?[1].parse::<usize>().ok();
@@ -129,15 +129,14 @@ mod tests {
     #[test]
     fn a_refusal_blames_the_tool_that_it_names_or_numbers() {
         let tools = specs(&["a", "ab"]);
-        for error in [
-            "HTTP 400: Invalid schema for function 'mcp__my_s__ab'",
-            "HTTP 400: tools.1.custom.input_schema: JSON schema is invalid",
-            "HTTP 400: tools[0].function_declarations[1].parameters: unknown name",
+        for message in [
+            "Invalid schema for function 'mcp__my_s__ab'",
+            "tools.1.custom.input_schema: JSON schema is invalid",
+            "tools[0].function_declarations[1].parameters: unknown name",
         ] {
-            assert_eq!(blamed(&tools, error), ["mcp__my_s__ab"], "{error}");
+            assert_eq!(blamed(&tools, message), ["mcp__my_s__ab"], "{message}");
         }
-        assert_eq!(blamed(&tools, "HTTP 400: JSON schema conversion failed").len(), 2);
-        assert!(blamed(&tools, "HTTP 400: the prompt is too long").is_empty());
-        assert!(blamed(&tools, "HTTP 503: schema service down").is_empty());
+        assert_eq!(blamed(&tools, "JSON schema conversion failed").len(), 2);
+        assert!(blamed(&tools, "the prompt is too long").is_empty());
     }
 }
