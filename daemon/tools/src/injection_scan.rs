@@ -19,7 +19,7 @@ pub fn objection(text: &str) -> Option<&'static str> {
 /// Direction overrides, and tag characters other than those that spell a flag.
 fn has_hidden_text(text: &str) -> bool {
     const FLAG: char = '\u{1f3f4}';
-    const LONGEST_FLAG: u8 = 7;
+    const MAX_FLAG_TAGS: u8 = 7;
     let mut tags_allowed = 0;
     text.chars().any(|c| match c {
         '\u{202d}' | '\u{202e}' => true,
@@ -29,7 +29,7 @@ fn has_hidden_text(text: &str) -> bool {
             false
         }
         _ => {
-            tags_allowed = if c == FLAG { LONGEST_FLAG } else { 0 };
+            tags_allowed = if c == FLAG { MAX_FLAG_TAGS } else { 0 };
             false
         }
     })

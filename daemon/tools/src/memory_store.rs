@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub const SEPARATOR: &str = "\n§\n";
 
+/// Which of the two memory files is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
@@ -20,14 +21,15 @@ pub enum Target {
     User,
 }
 
+/// One memory file, with its size limit.
 pub struct Store {
     path: PathBuf,
-    /// In characters, separators included.
+    /// The most characters that the file may hold, separators included.
     pub limit: usize,
 }
 
 impl Store {
-    /// None if the config turns it off.
+    /// The file for this target, unless the config turns it off.
     pub fn of(home: &Home, config: &Config, target: Target) -> Option<Self> {
         let memory = &config.memory;
         let (enabled, file, limit) = match target {
@@ -44,7 +46,7 @@ impl Store {
 
     /// Applies `change` to the entries as they are under the lock, and saves all of it or nothing.
     pub fn edit(&self, change: impl FnOnce(&mut Vec<String>) -> Result<()>) -> Result<Vec<String>> {
-        let _lock = flock::wait_for(&self.beside("lock"))?;
+        let _lock = flock::wait_for(&self.sibling_file("lock"))?;
         let bytes = self.bytes()?;
         let text = document::decode(&bytes);
         let before = parse(&text);
@@ -53,7 +55,7 @@ impl Store {
         if after == before {
             return Ok(after);
         }
-        // Shrinking is always allowed, or a file over a lowered limit could never be mended.
+        // Shrinking is always allowed, or a file over a lowered limit could never be fixed.
         if size(&after) > self.limit && size(&after) > size(&before) {
             bail!(
                 "that would take {} of {} characters: shorten it, or replace or remove old entries \
@@ -67,7 +69,7 @@ impl Store {
         let loses_note = before.iter().filter(oversized).any(|entry| !after.contains(entry));
         let misread = text.contains('�') && str::from_utf8(&bytes).is_err();
         if loses_note || misread {
-            let backup = self.beside(&format!("bak.{}", hermes_proto::now() as u64));
+            let backup = self.sibling_file(&format!("bak.{}", hermes_proto::now() as u64));
             document::write(&backup, &bytes).context("cannot back up the memory file")?;
             bail!(
                 "{} was edited by hand, and rewriting it would lose text. It is unchanged, with a \
@@ -87,7 +89,7 @@ impl Store {
         }
     }
 
-    fn beside(&self, extension: &str) -> PathBuf {
+    fn sibling_file(&self, extension: &str) -> PathBuf {
         self.path.with_added_extension(extension)
     }
 }

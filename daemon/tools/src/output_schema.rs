@@ -14,9 +14,10 @@ pub const FIT_TASK: &str = "fit-schema";
 const MAX_BYTES: usize = 64 << 10;
 /// JSON is read up to 128 levels deep, and the journal and the socket put some around a value.
 const MAX_DEPTH: usize = 100;
-const LONGEST_OBJECTION: usize = 8000;
+const MAX_ERROR_BYTES: usize = 8000;
 const CPU_SECONDS: u64 = 3;
-/// So that thousands of ordinary schemas do not pass the cap together.
+/// Schemas are checked in batches, so that thousands of ordinary ones do not exceed the CPU limit
+/// together.
 const SCHEMAS_AT_ONCE: usize = 100;
 const NAME: &str = "task:///output_schema";
 const TOO_COSTLY: &str = "takes too much time or memory to check";
@@ -57,8 +58,8 @@ pub fn serve_check() -> Result<()> {
 
 pub fn serve_fit() -> Result<()> {
     isolated::serve(CPU_SECONDS, |(schema, reply): (Value, String)| {
-        let objection = |error| tail(&format!("{error:#}"), LONGEST_OBJECTION).to_owned();
-        Ok(first_fit(&schema, &reply).map(|value| value.to_string()).map_err(objection))
+        let describe = |error| tail(&format!("{error:#}"), MAX_ERROR_BYTES).to_owned();
+        Ok(first_fit(&schema, &reply).map(|value| value.to_string()).map_err(describe))
     })
 }
 
@@ -82,15 +83,15 @@ fn depth(value: &Value) -> usize {
 
 fn first_fit(schema: &Value, reply: &str) -> Result<Value> {
     let (schemas, index) = compile(schema)?;
-    let mut objection = None;
+    let mut first_error = None;
     for value in candidates(reply).flat_map(serde_json::from_str::<Value>) {
         ensure!(depth(&value) <= MAX_DEPTH, "the JSON is over {MAX_DEPTH} levels deep");
         match schemas.validate(&value, index).map_err(|error| format!("{error:#}")) {
             Ok(()) => return Ok(value),
-            Err(text) => _ = objection.get_or_insert(text),
+            Err(text) => _ = first_error.get_or_insert(text),
         }
     }
-    let text = objection.context("the reply is not JSON")?;
+    let text = first_error.context("the reply is not JSON")?;
     bail!("{}", text.split_once('\n').map_or(&*text, |parts| parts.1))
 }
 

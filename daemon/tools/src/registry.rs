@@ -14,8 +14,8 @@ use crate::{Arguments, Tool};
 
 /// What a model with these rights is told about its tools.
 pub fn specs(rights: &Rights, config: &Config, read_only: bool) -> Vec<Arc<ToolSpec>> {
-    let suits = |entry: &&Entry| entry.tool.suits_read_only_agent() || !read_only;
-    let spec = |entry: &Entry| match entry.tool.parameters_under(config) {
+    let suits = |entry: &&RegisteredTool| entry.tool.allowed_when_read_only() || !read_only;
+    let spec = |entry: &RegisteredTool| match entry.tool.parameters_for(config) {
         Some(schema) => spec(entry.tool, schema),
         None => entry.spec.clone(),
     };
@@ -28,7 +28,7 @@ pub fn is_read_only(call: &ToolCall) -> bool {
 
 /// One line on what a call does, such as its command or path.
 pub fn preview(call: &ToolCall) -> String {
-    let entry = TABLE.iter().find(|entry| entry.spec.name == call.name);
+    let entry = REGISTRY.iter().find(|entry| entry.spec.name == call.name);
     let preview = entry.and_then(|entry| {
         Some(entry.tool.preview(&Arguments::read(&call.arguments, &entry.schema).ok()?))
     });
@@ -36,16 +36,16 @@ pub fn preview(call: &ToolCall) -> String {
 }
 
 /// A built-in tool with its schema and spec, which are built once and shared by every agent.
-pub struct Entry {
+pub struct RegisteredTool {
     pub tool: &'static dyn Tool,
     pub schema: Value,
     pub spec: Arc<ToolSpec>,
 }
 
-static TABLE: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+static REGISTRY: LazyLock<Vec<RegisteredTool>> = LazyLock::new(|| {
     let entry = |&tool: &&'static dyn Tool| {
         let schema = tool.parameters();
-        Entry { tool, spec: spec(tool, schema.clone()), schema }
+        RegisteredTool { tool, spec: spec(tool, schema.clone()), schema }
     };
     TOOLS.iter().map(entry).collect()
 });
@@ -59,7 +59,7 @@ fn spec(tool: &dyn Tool, schema: Value) -> Arc<ToolSpec> {
     })
 }
 
-/// Without what only the check of arguments needs, since every request carries it.
+/// Drops from a schema what only the check of arguments needs, since every request carries it.
 fn advertised(mut schema: Value) -> Value {
     if let Value::Object(fields) = &mut schema {
         fields.retain(|key, value| key != "minimum" && value["unlisted"] != true);
@@ -69,6 +69,6 @@ fn advertised(mut schema: Value) -> Value {
 }
 
 /// The tools that these rights include and the config leaves on.
-pub fn granted(rights: &Rights, config: &Config) -> impl Iterator<Item = &'static Entry> {
-    TABLE.iter().filter(|entry| rights.contains(entry.tool.name()) && entry.tool.enabled(config))
+pub fn granted(rights: &Rights, config: &Config) -> impl Iterator<Item = &'static RegisteredTool> {
+    REGISTRY.iter().filter(|entry| rights.contains(entry.tool.name()) && entry.tool.enabled(config))
 }

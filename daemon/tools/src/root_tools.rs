@@ -9,7 +9,7 @@ use hermes_proto::text::one_line;
 /// What a person chose, or else `platform_toolsets.cli`, less `agent.disabled_toolsets`.
 pub fn for_root(config: &Config, chosen: Option<&[String]>) -> Result<Rights> {
     let names = match (chosen, config.platform_toolsets.get("cli")) {
-        (Some(chosen), _) => spelt_out(config, chosen),
+        (Some(chosen), _) => qualified(config, chosen),
         (None, Some(listed)) => configured(config, listed),
         (None, None) => configured(config, &["hermes-cli".into()]),
     };
@@ -22,14 +22,14 @@ pub fn for_root(config: &Config, chosen: Option<&[String]>) -> Result<Rights> {
         rights.extend(servers(config));
     }
     // A misspelt name here would leave on what was meant to be off.
-    let disabled = expand(&spelt_out(config, &config.agent.disabled_toolsets))
+    let disabled = expand(&qualified(config, &config.agent.disabled_toolsets))
         .context("agent.disabled_toolsets in config.yaml is wrong")?;
     Ok(&rights - &disabled)
 }
 
 /// What a list in `platform_toolsets` chooses: every MCP server too, unless it names some.
 pub fn configured(config: &Config, listed: &[String]) -> Vec<String> {
-    let mut names = spelt_out(config, listed);
+    let mut names = qualified(config, listed);
     if !names.iter().any(|name| is_mcp(name) || name == NO_MCP) {
         names.extend(servers(config));
     }
@@ -38,8 +38,8 @@ pub fn configured(config: &Config, listed: &[String]) -> Vec<String> {
     names
 }
 
-/// A server goes by its bare name too.
-fn spelt_out(config: &Config, toolsets: &[String]) -> Vec<String> {
+/// Gives the bare name of an MCP server its `mcp-` prefix.
+fn qualified(config: &Config, toolsets: &[String]) -> Vec<String> {
     Vec::from_iter(names_in(toolsets).map(|name| match tools_of(name) {
         None if config.mcp_servers.contains_key(name) => mcp_right(name),
         _ => name.to_owned(),

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Outcome, Tool};
 
-const MOST_CHOICES: usize = 4;
-const LONGEST: usize = 8000;
+const MAX_CHOICES: usize = 4;
+const MAX_BYTES: usize = 8000;
 
+/// The `clarify` tool.
 pub struct Clarify;
 
 #[derive(Deserialize)]
@@ -47,7 +48,7 @@ impl Tool for Clarify {
         arguments.text("question").to_owned()
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
@@ -55,9 +56,9 @@ impl Tool for Clarify {
         let Request { question, mut choices } = arguments.parse()?;
         choices.retain(|choice| !choice.trim().is_empty());
         ensure!(!question.trim().is_empty(), "`question` is empty");
-        ensure!(choices.len() <= MOST_CHOICES, "give at most {MOST_CHOICES} choices");
+        ensure!(choices.len() <= MAX_CHOICES, "give at most {MAX_CHOICES} choices");
         let length = question.len() + choices.iter().map(String::len).sum::<usize>();
-        ensure!(length <= LONGEST, "keep the question and its choices within {LONGEST} bytes");
+        ensure!(length <= MAX_BYTES, "keep the question and its choices within {MAX_BYTES} bytes");
         Ok(Outcome::Ask(Question {
             kind: ApprovalKind::Question,
             command: question.trim().to_owned(),

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::schedule::{Author, Change, Job, Schedule};
 use crate::{Arguments, Context, Outcome, Tool, guard};
 
+/// The `cronjob` tool.
 pub struct Cronjob;
 
 const FIELDS: [&str; 11] = [

@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{Arguments, Context, Outcome, Review, Tool};
 
+/// The `delegate_task` tool.
 pub struct DelegateTask;
 
 #[async_trait]
@@ -83,7 +84,7 @@ impl Tool for DelegateTask {
         json!({"type": "object", "properties": properties})
     }
 
-    fn parameters_under(&self, config: &Config) -> Option<Value> {
+    fn parameters_for(&self, config: &Config) -> Option<Value> {
         let models = Some(&config.delegation.allowed_models).filter(|models| !models.is_empty())?;
         let (mut schema, model) = (self.parameters(), json!({"type": "string", "enum": models}));
         schema["properties"]["tasks"]["items"]["properties"]["model"] = model.clone();
@@ -103,12 +104,12 @@ impl Tool for DelegateTask {
         }
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
-        let call: Call = arguments.parse()?;
+        let call: Request = arguments.parse()?;
         let id = call.subagent_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
         let id = id.map(AgentId::from).context("`subagent_id` is missing; `list` shows the ids");
         Ok(Outcome::Delegate(match call.action {
@@ -127,7 +128,7 @@ impl Tool for DelegateTask {
                 return review::run(cx, Review::Discard { id: id?.to_string() }).await;
             }
             Action::Merge => {
-                let Call { branch, reconcile, background, defaults, .. } = call;
+                let Request { branch, reconcile, background, defaults, .. } = call;
                 let check = defaults.get("check").filter(|check| is_given(check));
                 let check = check.and_then(Value::as_str).map(Into::into);
                 let branch = branch.filter(|name| !name.trim().is_empty());
@@ -144,7 +145,7 @@ impl Tool for DelegateTask {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Call {
+struct Request {
     action: Action,
     #[serde(flatten)]
     defaults: Map<String, Value>,
@@ -169,7 +170,7 @@ enum Action {
     Discard,
 }
 
-impl Call {
+impl Request {
     fn into_tasks(self) -> Result<Vec<Task>> {
         let Self { mut defaults, mut tasks, .. } = self;
         defaults.retain(|_, value| is_given(value));

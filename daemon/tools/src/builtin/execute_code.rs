@@ -22,17 +22,18 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use self::frames::Frames;
+use self::frames::FrameParser;
 use super::terminal;
 use crate::call::recording;
 use crate::{Arguments, Context, Outcome, Tool, guard, mcp};
 
 const BOOTSTRAP: &str = include_str!("execute_code/bootstrap.py");
 
-/// Besides those of MCP servers.
+/// The built-in tools that a script may call. It may call those of MCP servers too.
 const CALLABLE: &[&str] =
     &["terminal", "read_file", "write_file", "patch", "search_files", "web_search", "web_extract"];
 
+/// The `execute_code` tool.
 pub struct ExecuteCode;
 
 #[async_trait]
@@ -54,15 +55,15 @@ impl Tool for ExecuteCode {
         arguments.text("code").to_owned()
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let code = arguments.text("code");
         ensure!(!code.trim().is_empty(), "`code` is empty");
-        if let Some(held) = guard::command(cx, &python(code), None).await? {
-            return Ok(held);
+        if let Some(outcome) = guard::command(cx, &python(code), None).await? {
+            return Ok(outcome);
         }
         Ok(execute(cx, code).await?.into())
     }
@@ -86,16 +87,16 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     let mut process = terminal::prepare(cx, command).await?;
     let mut input = process.take_input().context("this backend gives a command no input")?;
     let stop = cx.cancel.child_token();
-    let mut script = Script::new(cx, &stop);
+    let mut script = ScriptSession::new(cx, &stop);
     let marker = format!("<hermes-call-{:016x}>", fastrand::u64(..));
-    let order = json!({"code": code, "marker": marker, "tools": script.names().await});
+    let init = json!({"code": code, "marker": marker, "tools": script.names().await});
     let recording =
         recording::begin_command(cx, process.identity(), Some(Targets::default()), false).await?;
 
     let began = Instant::now();
     let folder = cx.home.session_files(cx.session);
     let mut capture = Capture::new(cx.masker, terminal::output_budget(cx), folder);
-    let mut frames = Frames::new(&marker);
+    let mut frames = FrameParser::new(&marker);
     // A script waits for each result, so only a broken one fills this.
     let (asked, calls) = mpsc::channel(4);
     let running = async {
@@ -107,7 +108,7 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
         stop.cancel();
         exit
     };
-    let (exit, ()) = tokio::join!(running, script.serve(&mut *input, order.to_string(), calls));
+    let (exit, ()) = tokio::join!(running, script.serve(&mut *input, init.to_string(), calls));
     capture.push(&frames.finish());
     let captured = capture.finish();
 
@@ -140,19 +141,19 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     if let Some(error) = &error {
         result["error"] = error.as_str().into();
     }
-    let Script { files_changed, accesses, .. } = script;
+    let ScriptSession { files_changed, accesses, .. } = script;
     let output =
         Output { files_changed, accesses, ..Output::with_verdict(&result, error.is_some()) };
     Ok(recording::finish(cx, recording, output).await)
 }
 
 /// The daemon's side of a running script.
-struct Script<'a> {
+struct ScriptSession<'a> {
     cx: &'a Context<'a>,
     /// Fires when the script has ended, or must.
     stop: &'a CancellationToken,
     rights: Rights,
-    /// Its commands share a directory and exports, which end with it.
+    /// The script's commands share a directory and exports, which end with the script.
     shell: ShellState,
     deadline: Instant,
     calls_made: u32,
@@ -160,7 +161,7 @@ struct Script<'a> {
     accesses: Vec<FileAccess>,
 }
 
-impl<'a> Script<'a> {
+impl<'a> ScriptSession<'a> {
     fn new(cx: &'a Context<'a>, stop: &'a CancellationToken) -> Self {
         let mut rights = cx.rights.clone();
         rights.retain(|name| CALLABLE.contains(&name.as_str()) || toolsets::is_mcp(name));
@@ -178,7 +179,8 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// Tools that the agent lacks are among them, so that a call says why it is refused.
+    /// The tools that a script can import. Those that the agent lacks are included, so that a call
+    /// says why it is refused.
     async fn names(&self) -> Vec<String> {
         let offered = mcp::offered(self.cx).await.into_iter().map(|tool| tool.spec.name.clone());
         CALLABLE.iter().map(|&name| name.to_owned()).chain(offered).collect()
@@ -187,10 +189,10 @@ impl<'a> Script<'a> {
     async fn serve(
         &mut self,
         input: &mut dyn Input,
-        order: String,
+        init: String,
         mut calls: mpsc::Receiver<Vec<u8>>,
     ) {
-        let mut line = order;
+        let mut line = init;
         loop {
             line.push('\n');
             let exchange = self.stop.run_until_cancelled(async {
@@ -198,13 +200,13 @@ impl<'a> Script<'a> {
                 let _ = input.write(line.as_bytes()).await;
                 calls.recv().await
             });
-            let Some(Some(call)) = self.in_time(exchange).await else { return };
+            let Some(Some(call)) = self.with_deadline(exchange).await else { return };
             line = self.answer(&call).await.unwrap_or_else(|error| Output::error(error).text());
         }
     }
 
-    /// At the deadline `stop` fires, and the work is left to wind itself up.
-    async fn in_time<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Fires `stop` at the deadline, and then waits for the work to end by itself.
+    async fn with_deadline<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         if let Ok(done) = tokio::time::timeout_at(self.deadline, &mut work).await {
             return done;
@@ -253,6 +255,6 @@ impl<'a> Script<'a> {
         // A script may write back what it read, and what it prints is masked.
         let masker = if call.name == "read_file" { &Masker::off() } else { self.cx.masker };
         let cx = Context { rights, shell, cancel, approved, script_accesses, masker, ..*self.cx };
-        self.in_time(crate::run(&cx, rights, call)).await
+        self.with_deadline(crate::run(&cx, rights, call)).await
     }
 }

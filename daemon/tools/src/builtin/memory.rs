@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::memory_store::{self as memory, Store, Target};
 use crate::{Arguments, Context, Outcome, Tool, guard, injection_scan};
 
+/// The `memory` tool.
 pub struct Memory;
 
 #[derive(Deserialize)]
@@ -77,7 +78,7 @@ impl Tool for Memory {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         if cx.config.memory.write_approval
             && let Some(question) =
-                guard::lasting_write(cx, self.name(), "memory.write_approval", &arguments)
+                guard::persistent_write(cx, self.name(), "memory.write_approval", &arguments)
         {
             return Ok(question);
         }

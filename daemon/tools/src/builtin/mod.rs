@@ -22,7 +22,7 @@ mod write_file;
 
 use crate::Tool;
 
-/// In the order in which a model is told of them.
+/// Every built-in tool, in the order in which a model is told of them.
 pub(crate) const TOOLS: &[&dyn Tool] = &[
     &terminal::Terminal,
     &process::Process,

@@ -22,19 +22,20 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use self::v4a::{Action, Section};
+use self::v4a::{FileAction, FileSection};
 use crate::files::access::absolute;
-use crate::files::draft::{self, Draft, Edit};
+use crate::files::draft::{self, Draft, DraftEdit};
 use crate::files::{encoding, numbered};
 use crate::{Arguments, Context, Outcome, Tool};
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
-const LONGEST_DIFF: usize = 12_000;
-const DIFF_TIME: Duration = Duration::from_millis(200);
+const MAX_DIFF_BYTES: usize = 12_000;
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The encoding that the model named, if it did.
-type Named = Option<&'static Encoding>;
+type NamedEncoding = Option<&'static Encoding>;
 
+/// The `patch` tool.
 pub struct Patch;
 
 #[derive(Default, Deserialize)]
@@ -109,10 +110,10 @@ impl Tool for Patch {
     }
 }
 
-async fn apply_patch(cx: &Context<'_>, patch: &str, named: Named) -> Result<Outcome> {
+async fn apply_patch(cx: &Context<'_>, patch: &str, named: NamedEncoding) -> Result<Outcome> {
     let mut steps = Vec::new();
-    for Section { path, move_to, action } in v4a::parse(patch).context("nothing was changed")? {
-        if let Action::Add(content) = &action {
+    for FileSection { path, move_to, action } in v4a::parse(patch).context("nothing was changed")? {
+        if let FileAction::Add(content) = &action {
             numbered::refuse_if_read(cx, content).await?;
         }
         let move_to = move_to.map(|to| absolute(cx, &to)).transpose()?;
@@ -123,25 +124,28 @@ async fn apply_patch(cx: &Context<'_>, patch: &str, named: Named) -> Result<Outc
     let cwd = cx.cwd();
     let work = move |draft: &mut Draft<'_>| {
         for (path, move_to, action) in steps {
-            carry_out(draft, &path, move_to.as_deref(), action, named)?;
+            execute(draft, &path, move_to.as_deref(), action, named)?;
         }
-        ensure!(draft.edits.iter().any(Edit::changes_anything), "the files are like this already");
+        ensure!(
+            draft.edits.iter().any(DraftEdit::changes_anything),
+            "the files are like this already"
+        );
         Ok(report(draft, &cwd))
     };
     draft::edit(cx, paths, || format!("patch\n{patch}"), work).await
 }
 
-fn carry_out(
+fn execute(
     draft: &mut Draft<'_>,
     path: &Path,
     to: Option<&Path>,
-    action: Action,
-    named: Named,
+    action: FileAction,
+    named: NamedEncoding,
 ) -> Result<()> {
     let to = to.filter(|to| *to != path);
     let (content, encoding) = match action {
-        Action::Delete => return draft.remove(path),
-        Action::Add(content) => {
+        FileAction::Delete => return draft.remove(path),
+        FileAction::Add(content) => {
             let place = to.unwrap_or(path);
             let taken = draft.exists(place)?;
             ensure!(!taken, "{} exists already; use Update File or write_file", place.display());
@@ -149,8 +153,8 @@ fn carry_out(
             let content = encoding::encode(&content, named.unwrap_or(UTF_8))?;
             return draft.replace(place, content, named).map(drop);
         }
-        Action::Update(hunks) if hunks.is_empty() => (draft.read(path)?, named),
-        Action::Update(hunks) => {
+        FileAction::Update(hunks) if hunks.is_empty() => (draft.read(path)?, named),
+        FileAction::Update(hunks) => {
             let lines = hunks.iter().flat_map(|hunk| &hunk.lines);
             let masked = is_masked(draft, lines.map(|(_, line)| &**line));
             edited(draft, path, named, masked, |text| hunks::apply(text, &hunks))?
@@ -169,14 +173,14 @@ fn is_masked<'a>(draft: &Draft<'_>, mut texts: impl Iterator<Item = &'a str> + C
 }
 
 /// The file's bytes after `change`, which works on UTF-8, and the encoding that was named for it.
-/// `masked`: the change is made to the text as the model saw it.
+/// With `masked`, the change is made to the text as the model saw it, with its secrets masked.
 fn edited(
     draft: &mut Draft<'_>,
     path: &Path,
-    named: Named,
+    named: NamedEncoding,
     masked: bool,
     change: impl FnOnce(&[u8]) -> Result<Vec<u8>>,
-) -> Result<(Vec<u8>, Named)> {
+) -> Result<(Vec<u8>, NamedEncoding)> {
     let content = draft.read(path)?;
     let named = named.or(draft.known_encoding(path)?);
     ensure!(!encoding::is_binary(&content, named), "{} is binary, not text", path.display());
@@ -214,16 +218,16 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
     let edits = || draft.edits.iter().filter(|edit| edit.changes_anything());
     let mut diff = String::new();
     for edit in edits() {
-        if diff.len() <= LONGEST_DIFF {
+        if diff.len() <= MAX_DIFF_BYTES {
             diff.push_str(&diff_of(edit, cwd, draft.masker));
         }
     }
-    let kept = json_head(&diff, LONGEST_DIFF).len();
+    let kept = json_head(&diff, MAX_DIFF_BYTES).len();
     if kept < diff.len() {
         diff.replace_range(kept.., "\n[the diff is cut here; all of the change was made]\n");
     }
     let mut result = json!({"success": true, "diff": diff});
-    let is_undecoded = |edit: &&Edit| {
+    let is_undecoded = |edit: &&DraftEdit| {
         let (new, named) = (edit.new.as_deref().unwrap_or_default(), edit.encoding);
         encoding::of(new, named) == UTF_8
             && !encoding::is_binary(new, named)
@@ -249,7 +253,7 @@ fn report(draft: &Draft<'_>, cwd: &Path) -> Value {
     result
 }
 
-fn diff_of(edit: &Edit, cwd: &Path, masker: &Masker) -> String {
+fn diff_of(edit: &DraftEdit, cwd: &Path, masker: &Masker) -> String {
     let name = edit.path.strip_prefix(cwd).unwrap_or(&edit.path).to_string_lossy();
     let label = |side: &str, present: bool| match present {
         true => format!("{side}/{}", name.trim_start_matches('/')),
@@ -261,7 +265,7 @@ fn diff_of(edit: &Edit, cwd: &Path, masker: &Masker) -> String {
     }
     let [old, new] =
         sides.map(|side| masker.mask(&encoding::display(side, edit.encoding)).into_owned());
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old, &new);
     diff.unified_diff()
         .header(&label("a", edit.existed), &label("b", edit.new.is_some()))
         .to_string()

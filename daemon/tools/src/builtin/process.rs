@@ -17,10 +17,11 @@ use super::terminal::output_budget;
 use crate::call::recording;
 use crate::{Arguments, Context, Outcome, Tool, guard};
 
-const LINES: usize = 200;
-const PREVIEW: usize = 1000;
-const LAST_OUTPUT: usize = 4000;
+const DEFAULT_LINES: usize = 200;
+const PREVIEW_BYTES: usize = 1000;
+const LAST_OUTPUT_BYTES: usize = 4000;
 
+/// The `process` tool.
 pub struct Process;
 
 #[derive(Deserialize)]
@@ -74,7 +75,7 @@ impl Tool for Process {
         format!("{} {}", arguments.text("action"), arguments.text("session_id"))
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
@@ -88,24 +89,24 @@ impl Tool for Process {
             "you are read-only, and cannot send a process input"
         );
         if matches!(request.action, Action::Write | Action::Submit)
-            && let Some(held) = guard::input(cx, &job()?.command, &request.data).await?
+            && let Some(outcome) = guard::input(cx, &job()?.command, &request.data).await?
         {
-            return Ok(held);
+            return Ok(outcome);
         }
         // While its agent waits for it or types into it, what changes is likely a process's doing.
-        let attends = matches!(request.action, Action::Wait | Action::Write | Action::Submit);
+        let interacts = matches!(request.action, Action::Wait | Action::Write | Action::Submit);
         let mut recording = Recording::default();
-        if attends && recording::reach(cx).is_some() && job()?.ending().is_none() {
+        if interacts && recording::reach(cx).is_some() && job()?.ending().is_none() {
             recording = recording::begin_command(cx, None, Some(Targets::default()), false).await?;
         }
         let result = match request.action {
             Action::List => {
                 json!({"processes": Value::from_iter(jobs.iter().map(|job| poll(job, 200)))})
             }
-            Action::Poll => poll(job()?, PREVIEW),
+            Action::Poll => poll(job()?, PREVIEW_BYTES),
             Action::Log => {
                 let (job, budget) = (job()?.clone(), output_budget(cx));
-                let (offset, limit) = (request.offset, request.limit.unwrap_or(LINES));
+                let (offset, limit) = (request.offset, request.limit.unwrap_or(DEFAULT_LINES));
                 tokio::task::spawn_blocking(move || log(&job, offset, limit, budget)).await?
             }
             Action::Wait => wait(cx, job()?, request.timeout).await,
@@ -151,7 +152,7 @@ fn describe(job: &Job) -> Value {
     result
 }
 
-fn newest(job: &Job, bytes: usize) -> Value {
+fn recent_output(job: &Job, bytes: usize) -> Value {
     json_tail(job.log().recent().trim_end(), bytes).into()
 }
 
@@ -159,7 +160,7 @@ fn poll(job: &Job, preview: usize) -> Value {
     let mut result = describe(job);
     result["pid"] = job.pid.into();
     result["uptime_seconds"] = job.uptime().as_secs().into();
-    result["output_preview"] = newest(job, preview);
+    result["output_preview"] = recent_output(job, preview);
     result
 }
 
@@ -199,7 +200,7 @@ async fn wait(cx: &Context<'_>, job: &Job, timeout: Option<u64>) -> Value {
         result["status"] = "timeout".into();
         result["note"] = format!("It still runs after a wait of {seconds} seconds.").into();
     }
-    result["output"] = newest(job, LAST_OUTPUT);
+    result["output"] = recent_output(job, LAST_OUTPUT_BYTES);
     result
 }
 
@@ -211,7 +212,7 @@ async fn kill(cx: &Context<'_>, job: &Job) -> Result<Value> {
     }
     let mut result = describe(job);
     result["status"] = if running { "killed" } else { "already_exited" }.into();
-    result["output"] = newest(job, LAST_OUTPUT);
+    result["output"] = recent_output(job, LAST_OUTPUT_BYTES);
     Ok(result)
 }
 

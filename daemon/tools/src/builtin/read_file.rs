@@ -21,21 +21,22 @@ use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use crate::call::result;
-use crate::files::access::{absolute, expect_file, inspect, look};
-use crate::files::draft::LARGEST_FILE;
+use crate::files::access::{absolute, expect_file, inspect, run_read_only};
+use crate::files::draft::MAX_FILE_BYTES;
 use crate::files::{encoding, numbered};
 use crate::{Arguments, Context, Outcome, Tool};
 
 const DEFAULT_LINES: usize = 500;
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many bytes after the page, the lines of a file are not counted.
 const COUNTED_BYTES: u64 = 256 << 20;
-/// For the fields around `content`.
-const ENVELOPE: usize = 600;
-/// Looked at before a page, which may start inside a private key.
-const LINES_OF_A_KEY: u64 = 200;
+/// The room in a result for the fields around `content`.
+const ENVELOPE_BYTES: usize = 600;
+/// This many lines before a page are scanned, since the page may start inside a private key.
+const MAX_PRIVATE_KEY_LINES: u64 = 200;
 const IMAGES: [&str; 7] = ["png", "jpg", "jpeg", "gif", "webp", "bmp", "ico"];
 
+/// The `read_file` tool.
 pub struct ReadFile;
 
 #[derive(Deserialize)]
@@ -48,14 +49,14 @@ struct Request {
 }
 
 #[derive(Default, Serialize)]
-struct Page {
+struct FilePage {
     content: String,
     total_lines: Option<u64>,
     file_size: u64,
     truncated: bool,
     is_binary: bool,
     is_image: bool,
-    /// Of a file that is not read as UTF-8.
+    /// The file's encoding, if it is not read as UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     encoding: Option<&'static str>,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -98,19 +99,19 @@ impl Tool for ReadFile {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         let limits = &cx.config.tool_output;
-        let room =
-            (result::limit(cx.config) - ENVELOPE).min(cx.config.file_read_max_chars.max(200));
-        let reading = Reading {
+        let budget =
+            (result::limit(cx.config) - ENVELOPE_BYTES).min(cx.config.file_read_max_chars.max(200));
+        let reader = PageReader {
             path: absolute(cx, &request.path)?,
             first: request.offset.unwrap_or(1).max(1),
             lines: request.limit.unwrap_or(DEFAULT_LINES).min(limits.max_lines),
-            line_length: limits.max_line_length.min(room),
-            room,
+            line_length: limits.max_line_length.min(budget),
+            budget,
             encoding: encoding::named(&request.encoding)?,
             masker: cx.masker.clone(),
             cancel: cx.cancel.clone(),
         };
-        let mut page = look(cx, move |files| reading.read(files)).await?;
+        let mut page = run_read_only(cx, move |files| reader.read(files)).await?;
         let (path, kind) = (page.path.clone(), AccessKind::Read(page.view.clone()));
         let accesses = vec![FileAccess { path, kind, by_script: cx.script_accesses.is_some() }];
         let images = Vec::from_iter(page.image.take());
@@ -118,39 +119,40 @@ impl Tool for ReadFile {
     }
 }
 
-struct Reading {
+struct PageReader {
     path: PathBuf,
     first: u64,
     lines: usize,
-    /// In characters.
+    /// The most characters that are shown of one line.
     line_length: usize,
-    /// In bytes of JSON.
-    room: usize,
+    /// The most bytes that the page's content may take as JSON.
+    budget: usize,
     encoding: Option<&'static Encoding>,
     masker: Masker,
     cancel: CancellationToken,
 }
 
-impl Reading {
-    fn read(&self, files: &dyn Files) -> Result<Page> {
+impl PageReader {
+    fn read(&self, files: &dyn Files) -> Result<FilePage> {
         let entry = inspect(files, &self.path)?;
         expect_file(&entry)?;
         let page = files.open(&entry.path).map_err(Into::into).and_then(|file| self.page(file));
         let page = page.with_context(|| format!("cannot read {}", self.path.display()))?;
-        Ok(Page { file_size: entry.size, path: entry.path, ..page })
+        Ok(FilePage { file_size: entry.size, path: entry.path, ..page })
     }
 
-    fn page(&self, file: impl Read) -> Result<Page> {
-        let file = Timed { file, deadline: Instant::now() + TIME_LIMIT, cancel: &self.cancel };
-        let mut hashed = Hashed { file, hasher: Sha256::new(), length: 0, ended: false };
+    fn page(&self, file: impl Read) -> Result<FilePage> {
+        let file =
+            DeadlineReader { file, deadline: Instant::now() + TIMEOUT, cancel: &self.cancel };
+        let mut hashed = HashingReader { file, hasher: Sha256::new(), length: 0, ended: false };
         let mut page = self.text(&mut hashed)?;
-        page.view.hash = (hashed.ended && hashed.length <= LARGEST_FILE)
+        page.view.hash = (hashed.ended && hashed.length <= MAX_FILE_BYTES)
             .then(|| ContentHash::finish(hashed.hasher));
         page.view.encoding = self.encoding.map(|named| named.name().to_owned());
         Ok(page)
     }
 
-    fn text(&self, file: impl Read) -> Result<Page> {
+    fn text(&self, file: impl Read) -> Result<FilePage> {
         let mut file = BufReader::with_capacity(32 << 10, file);
         let start = file.fill_buf()?;
         if image::media_type(start).is_some() && start.contains(&0) {
@@ -159,7 +161,7 @@ impl Reading {
                 Ok(image) => (Some(image), String::new()),
                 Err(error) => (None, format!("Not shown: {error:#}.")),
             };
-            return Ok(Page { is_image: true, image, hint, ..self.binary() });
+            return Ok(FilePage { is_image: true, image, hint, ..self.binary() });
         }
         if encoding::is_binary(start, self.encoding) {
             return Ok(self.binary());
@@ -170,7 +172,7 @@ impl Reading {
         let decoder = decoder.encoding(other).utf8_passthru(true).strip_bom(true);
         let mut file = BufReader::with_capacity(32 << 10, decoder.build(file));
         let mut number = 0;
-        while number + 1 + LINES_OF_A_KEY < self.first && file.skip_until(b'\n')? > 0 {
+        while number + 1 + MAX_PRIVATE_KEY_LINES < self.first && file.skip_until(b'\n')? > 0 {
             number += 1;
         }
         let mut masks = MaskStream::new(self.masker.clone());
@@ -179,11 +181,11 @@ impl Reading {
             number += 1;
         }
 
-        let mut page = Page::default();
+        let mut page = FilePage::default();
         let (mut used, mut last_shown, mut shown) = (0, number, Vec::new());
         let (mut intact, mut first_cut, mut first_lossy) = (Vec::new(), None, None);
         for _ in 0..self.lines {
-            let Some(Line { text, cut, lossy }) =
+            let Some(ShownLine { text, cut, lossy }) =
                 self.next_line(&mut file, encoding, &mut masks)?
             else {
                 break;
@@ -191,7 +193,7 @@ impl Reading {
             number += 1;
             let line = format!("{}{number}|{text}", if used == 0 { "" } else { "\n" });
             used += json_length(&line);
-            if used > self.room {
+            if used > self.budget {
                 break;
             }
             page.content.push_str(&line);
@@ -228,9 +230,9 @@ impl Reading {
         file: &mut impl BufRead,
         encoding: &Encoding,
         masks: &mut MaskStream,
-    ) -> io::Result<Option<Line>> {
+    ) -> io::Result<Option<ShownLine>> {
         let mut bytes = Vec::new();
-        // Past the cut, so that a secret that crosses it is still masked.
+        // More is read than is shown, so that a secret that crosses the cut is still masked.
         let most = self.line_length * 4 + self.masker.longest();
         if file.by_ref().take(most as u64).read_until(b'\n', &mut bytes)? == 0 {
             return Ok(None);
@@ -247,18 +249,20 @@ impl Reading {
         let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
         let text = masks.line(text);
         let end = text.char_indices().nth(self.line_length).map_or(text.len(), |(at, _)| at);
-        let kept = json_head(&text[..end], self.room - 100);
+        let kept = json_head(&text[..end], self.budget - 100);
         Ok(Some(match text.len() - kept.len() + skipped {
-            0 => Line { text, cut: false, lossy },
-            more => {
-                Line { text: format!("{kept}… [line cut: {more} more bytes]"), cut: true, lossy }
-            }
+            0 => ShownLine { text, cut: false, lossy },
+            more => ShownLine {
+                text: format!("{kept}… [line cut: {more} more bytes]"),
+                cut: true,
+                lossy,
+            },
         }))
     }
 
-    fn binary(&self) -> Page {
+    fn binary(&self) -> FilePage {
         let extension = self.path.extension().unwrap_or_default();
-        Page {
+        FilePage {
             total_lines: Some(0),
             is_binary: true,
             is_image: IMAGES.iter().any(|image| extension.eq_ignore_ascii_case(image)),
@@ -267,13 +271,13 @@ impl Reading {
                 coverage: Coverage::of_lines(Vec::new(), None, Some(ViewFlaw::Binary)),
                 ..FileView::default()
             },
-            ..Page::default()
+            ..FilePage::default()
         }
     }
 }
 
-/// Masked, and short enough to fit a page by itself.
-struct Line {
+/// One line of a file, masked, and short enough to fit a page by itself.
+struct ShownLine {
     text: String,
     cut: bool,
     /// Some of its bytes mean nothing in the file's encoding.
@@ -281,26 +285,26 @@ struct Line {
 }
 
 /// Hashes what is read, so that the hash is of the very bytes that were shown.
-struct Hashed<R> {
+struct HashingReader<R> {
     file: R,
     hasher: Sha256,
     length: u64,
     ended: bool,
 }
 
-impl<R: Read> Read for Hashed<R> {
+impl<R: Read> Read for HashingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.file.read(buffer)?;
         self.length += length as u64;
         self.ended |= length == 0 && !buffer.is_empty();
-        if self.length <= LARGEST_FILE {
+        if self.length <= MAX_FILE_BYTES {
             self.hasher.update(&buffer[..length]);
         }
         Ok(length)
     }
 }
 
-/// None if there are too many to count.
+/// Counts the remaining lines, unless there are too many.
 fn count_lines(file: impl BufRead) -> Option<u64> {
     let mut file = file.take(COUNTED_BYTES);
     let (mut lines, mut unfinished) = (0, false);
@@ -315,13 +319,13 @@ fn count_lines(file: impl BufRead) -> Option<u64> {
     (file.limit() > 0).then_some(lines + u64::from(unfinished))
 }
 
-struct Timed<'a, R> {
+struct DeadlineReader<'a, R> {
     file: R,
     deadline: Instant,
     cancel: &'a CancellationToken,
 }
 
-impl<R: Read> Read for Timed<'_, R> {
+impl<R: Read> Read for DeadlineReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.cancel.is_cancelled() || Instant::now() > self.deadline {
             return Err(io::Error::other("it takes too long; try `tail` in the terminal"));
@@ -334,13 +338,13 @@ impl<R: Read> Read for Timed<'_, R> {
 mod tests {
     use super::*;
 
-    fn reading(first: u64) -> Reading {
-        Reading {
+    fn reader(first: u64) -> PageReader {
+        PageReader {
             path: "a.png".into(),
             first,
             lines: 500,
             line_length: 20,
-            room: 300,
+            budget: 300,
             encoding: None,
             masker: Masker::new(["sk-0123456789"]),
             cancel: CancellationToken::new(),
@@ -349,7 +353,7 @@ mod tests {
 
     #[test]
     fn a_byte_order_mark_and_line_ends_are_not_shown() {
-        let page = reading(1).page("\u{feff}a\r\n\r\nb".as_bytes()).unwrap();
+        let page = reader(1).page("\u{feff}a\r\n\r\nb".as_bytes()).unwrap();
         assert_eq!((page.content.as_str(), page.total_lines), ("1|a\n2|\n3|b", Some(3)));
         assert!(!page.truncated);
     }
@@ -359,7 +363,7 @@ mod tests {
         let text: String = (1..=200).map(|number| format!("\"{number}\"\n")).collect();
         let (mut seen, mut next) = (String::new(), Some(1));
         while let Some(first) = next {
-            let page = reading(first).page(text.as_bytes()).unwrap();
+            let page = reader(first).page(text.as_bytes()).unwrap();
             assert!(json_length(&page.content) <= 300);
             assert_eq!(page.total_lines, Some(200));
             seen.extend(
@@ -373,7 +377,7 @@ mod tests {
     #[test]
     fn a_cut_through_a_secret_shows_none_of_it() {
         let text = format!("{}sk-0123456789{}\nnext", "é".repeat(10), "x".repeat(100_000));
-        let page = reading(1).page(text.as_bytes()).unwrap();
+        let page = reader(1).page(text.as_bytes()).unwrap();
         assert!(
             page.content.starts_with("1|éééééééééé[redacted:… [line cut: "),
             "{}",
@@ -384,7 +388,7 @@ mod tests {
 
     #[test]
     fn an_offset_past_the_end_says_how_long_the_file_is() {
-        let error = reading(9).page("a\nb\n".as_bytes()).err().unwrap();
+        let error = reader(9).page("a\nb\n".as_bytes()).err().unwrap();
         assert_eq!(error.to_string(), "offset 9 is past its end; it has 2 lines");
     }
 
@@ -397,7 +401,7 @@ mod tests {
                 io::repeat(b'x').read(buffer)
             }
         }
-        let reading = reading(1);
-        assert!(reading.page(Endless(reading.cancel.clone())).is_err());
+        let reader = reader(1);
+        assert!(reader.page(Endless(reader.cancel.clone())).is_err());
     }
 }

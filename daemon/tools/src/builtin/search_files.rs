@@ -16,20 +16,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::call::result;
-use crate::files::access::{absolute, expect_file, inspect, look};
+use crate::files::access::{absolute, expect_file, inspect, run_read_only};
 use crate::files::{encoding, search_cost};
 use crate::{Arguments, Context, Outcome, Tool};
 
 const DEFAULT_LIMIT: usize = 50;
-const MOST_CONTEXT: usize = 20;
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+const MAX_CONTEXT_LINES: usize = 20;
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// How many results past the page are counted before the search ends.
-const COUNTED: usize = 1000;
+const MAX_COUNTED: usize = 1000;
 /// How many bytes of a long line are shown, around its match.
-const EXCERPT: usize = 400;
-/// For the fields around the results.
-const ENVELOPE: usize = 500;
+const EXCERPT_BYTES: usize = 400;
+/// The room in a result for the fields around the matches.
+const ENVELOPE_BYTES: usize = 500;
 
+/// The `search_files` tool.
 pub struct SearchFiles;
 
 #[derive(Default, Deserialize)]
@@ -87,10 +88,10 @@ impl Tool for SearchFiles {
         let root = absolute(cx, if request.path.is_empty() { "." } else { &request.path })?;
         let by_name = request.target == "files";
         let mode = match request.output_mode.as_str() {
-            _ if by_name => Mode::Files,
-            "files_only" => Mode::Files,
-            "count" => Mode::Counts,
-            _ => Mode::Lines,
+            _ if by_name => OutputMode::Files,
+            "files_only" => OutputMode::Files,
+            "count" => OutputMode::Counts,
+            _ => OutputMode::Lines,
         };
         let glob = match request.pattern.trim() {
             name if by_name && !matches!(name, "" | "*" | "." | ".*") => name,
@@ -105,24 +106,28 @@ impl Tool for SearchFiles {
             glob: (!glob.is_empty())
                 .then(|| if part_of_a_name { format!("**/*{glob}*") } else { glob.to_owned() }),
             pattern: (!by_name).then(|| request.pattern.clone()),
-            context: if mode == Mode::Lines { request.context.min(MOST_CONTEXT) } else { 0 },
+            context: if mode == OutputMode::Lines {
+                request.context.min(MAX_CONTEXT_LINES)
+            } else {
+                0
+            },
             encoding: encoding::named(&request.encoding)?,
-            first_match_only: mode == Mode::Files,
-            deadline: Instant::now() + TIME_LIMIT,
+            first_match_only: mode == OutputMode::Files,
+            deadline: Instant::now() + TIMEOUT,
         };
         search_cost::check(search.pattern.as_deref(), search.glob.as_deref())?;
-        let mut page = Page {
+        let mut page = SearchPage {
             mode,
             offset: request.offset,
             limit: request.limit.unwrap_or(DEFAULT_LIMIT),
             context: search.context,
-            room: result::limit(cx.config) - ENVELOPE,
+            budget: result::limit(cx.config) - ENVELOPE_BYTES,
             cwd: cx.cwd(),
             masker: cx.masker.clone(),
-            ..Page::default()
+            ..SearchPage::default()
         };
         let cancel = cx.cancel.clone();
-        let result = look(cx, move |files| {
+        let result = run_read_only(cx, move |files| {
             let root = inspect(files, &search.root)?;
             match root.kind {
                 Kind::Directory => {}
@@ -139,7 +144,7 @@ impl Tool for SearchFiles {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Mode {
+enum OutputMode {
     #[default]
     Lines,
     Files,
@@ -149,7 +154,7 @@ enum Mode {
 /// One item of a page, in the form that the search's mode lists.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Row {
+enum SearchRow {
     Line {
         path: String,
         line: u64,
@@ -165,17 +170,18 @@ enum Row {
 
 /// Keeps the results asked for, as far as they fit, and counts the others.
 #[derive(Default)]
-struct Page {
-    mode: Mode,
+struct SearchPage {
+    mode: OutputMode,
     offset: usize,
     limit: usize,
     context: usize,
-    room: usize,
+    budget: usize,
     cwd: PathBuf,
     masker: Masker,
 
-    rows: Vec<Row>,
-    /// Results met, and those of them in `rows`. In `Counts` a result is a file.
+    rows: Vec<SearchRow>,
+    /// How many results were found, and how many of them are in `rows`. In `Counts` a result is a
+    /// file.
     seen: usize,
     shown: usize,
     full: bool,
@@ -185,10 +191,10 @@ struct Page {
     showing: bool,
     last_match: u64,
     /// Lines of context that wait to see whether their match is shown.
-    before: VecDeque<Row>,
+    before: VecDeque<SearchRow>,
 }
 
-impl Page {
+impl SearchPage {
     fn take(&mut self, found: Found<'_>) -> ControlFlow<()> {
         let new_file = found.path != self.file;
         if new_file {
@@ -197,26 +203,28 @@ impl Page {
             self.showing = false;
         }
         match (self.mode, &found.line) {
-            (Mode::Lines, Some(line)) if line.match_at.is_none() => self.add_context(line),
-            (Mode::Lines, Some(line)) => {
+            (OutputMode::Lines, Some(line)) if line.match_at.is_none() => self.add_context(line),
+            (OutputMode::Lines, Some(line)) => {
                 self.last_match = line.number;
                 self.add_result(|page| page.line(line));
             }
-            (Mode::Counts, _) => {
+            (OutputMode::Counts, _) => {
                 if new_file {
-                    self.add_result(|page| Row::Count(page.path(), 0));
+                    self.add_result(|page| SearchRow::Count(page.path(), 0));
                 }
                 self.matching_lines += 1;
-                if let Some(Row::Count(_, count)) = self.rows.last_mut().filter(|_| self.showing) {
+                if let Some(SearchRow::Count(_, count)) =
+                    self.rows.last_mut().filter(|_| self.showing)
+                {
                     *count += 1;
                 }
             }
-            _ => self.add_result(|page| Row::File(page.path())),
+            _ => self.add_result(|page| SearchRow::File(page.path())),
         }
         if self.counted_enough() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
-    fn add_result(&mut self, row: impl FnOnce(&Self) -> Row) {
+    fn add_result(&mut self, row: impl FnOnce(&Self) -> SearchRow) {
         self.seen += 1;
         self.showing = false;
         let before = std::mem::take(&mut self.before);
@@ -248,14 +256,16 @@ impl Page {
         }
     }
 
-    fn reserve(&mut self, row: &Row) -> bool {
+    fn reserve(&mut self, row: &SearchRow) -> bool {
         // A count's digits are not known yet.
-        let size = json!(row).to_string().len() + if self.mode == Mode::Counts { 10 } else { 1 };
-        self.room.checked_sub(size).map(|left| self.room = left).is_some()
+        let size =
+            json!(row).to_string().len() + if self.mode == OutputMode::Counts { 10 } else { 1 };
+        self.budget.checked_sub(size).map(|left| self.budget = left).is_some()
     }
 
     fn counted_enough(&self) -> bool {
-        self.mode != Mode::Counts && self.seen > self.offset.saturating_add(self.shown + COUNTED)
+        self.mode != OutputMode::Counts
+            && self.seen > self.offset.saturating_add(self.shown + MAX_COUNTED)
     }
 
     fn path(&self) -> String {
@@ -263,16 +273,17 @@ impl Page {
         path.to_string_lossy().into_owned()
     }
 
-    fn line(&self, line: &Line<'_>) -> Row {
+    fn line(&self, line: &Line<'_>) -> SearchRow {
         let text = String::from_utf8_lossy(line.text);
         let masked = self.masker.mask(text.trim_end_matches(['\r', '\n']));
-        let start = line.match_at.unwrap_or(0).saturating_sub(EXCERPT / 4);
-        let start = masked.floor_char_boundary(start.min(masked.len().saturating_sub(EXCERPT)));
-        let excerpt = head(&masked[start..], EXCERPT + 3);
+        let start = line.match_at.unwrap_or(0).saturating_sub(EXCERPT_BYTES / 4);
+        let start =
+            masked.floor_char_boundary(start.min(masked.len().saturating_sub(EXCERPT_BYTES)));
+        let excerpt = head(&masked[start..], EXCERPT_BYTES + 3);
         let dots = |cut| if cut { "…" } else { "" };
         let (before, after) = (dots(start > 0), dots(start + excerpt.len() < masked.len()));
         let content = format!("{before}{excerpt}{after}");
-        Row::Line {
+        SearchRow::Line {
             path: self.path(),
             line: line.number,
             content,
@@ -282,29 +293,29 @@ impl Page {
 
     /// A line of a private key is known only by the lines before it.
     fn mask_private_keys(&mut self, files: &dyn Files) {
-        const LARGEST: u64 = 1 << 20;
-        const SHORTEST_RUN: usize = 20;
+        const MAX_BYTES: u64 = 1 << 20;
+        const MIN_BASE64_RUN: usize = 20;
         let mut masked: HashMap<String, Vec<String>> = HashMap::new();
         for row in &mut self.rows {
-            let Row::Line { path, line, content, .. } = row else { continue };
+            let SearchRow::Line { path, line, content, .. } = row else { continue };
             let mut runs =
                 content.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
-            if !runs
-                .any(|run| run.len() >= SHORTEST_RUN && run.contains(|c: char| c.is_ascii_digit()))
-            {
+            if !runs.any(|run| {
+                run.len() >= MIN_BASE64_RUN && run.contains(|c: char| c.is_ascii_digit())
+            }) {
                 continue;
             }
             let lines = masked.entry(path.clone()).or_insert_with(|| {
                 let mut bytes = Vec::new();
                 let file = files.open(&self.cwd.join(&*path));
-                let _ = file.and_then(|file| file.take(LARGEST).read_to_end(&mut bytes));
+                let _ = file.and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
                 let text = String::from_utf8_lossy(&bytes);
                 let text = if text.contains("PRIVATE KEY") { &text } else { "" };
                 self.masker.mask(text).lines().map(String::from).collect()
             });
             let line = lines.get(*line as usize - 1);
             if let Some(line) = line.filter(|line| line.contains(MASK_START)) {
-                *content = head(line, EXCERPT).into();
+                *content = head(line, EXCERPT_BYTES).into();
             }
         }
     }
@@ -319,11 +330,11 @@ impl Page {
                 .then(|| format!("Unreadable files or folders: {}.", coverage.unreadable)),
         ];
         let mut result = match self.mode {
-            Mode::Lines => json!({"total_count": self.seen, "matches": self.rows}),
-            Mode::Files => json!({"total_count": self.seen, "files": self.rows}),
-            Mode::Counts => {
-                let pair = |row: &Row| match row {
-                    Row::Count(path, count) => Some((path.clone(), json!(count))),
+            OutputMode::Lines => json!({"total_count": self.seen, "matches": self.rows}),
+            OutputMode::Files => json!({"total_count": self.seen, "files": self.rows}),
+            OutputMode::Counts => {
+                let pair = |row: &SearchRow| match row {
+                    SearchRow::Count(path, count) => Some((path.clone(), json!(count))),
                     _ => None,
                 };
                 let counts: Map<_, _> = self.rows.iter().filter_map(pair).collect();

@@ -16,10 +16,11 @@ use crate::files::access;
 use crate::{Arguments, Context, Outcome, Tool};
 
 /// After this long the model is told that the message waits.
-const PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST: usize = 100_000;
-const MOST_LISTED: usize = 50;
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_BYTES: usize = 100_000;
+const MAX_LISTED_CHATS: usize = 50;
 
+/// The `send_message` tool.
 pub struct SendMessage;
 
 #[async_trait]
@@ -61,7 +62,7 @@ impl Tool for SendMessage {
         let (target, message) = (arguments.text("target"), arguments.text("message"));
         ensure!(!target.trim().is_empty(), "`target` is missing; action `list` shows the chats");
         ensure!(!message.trim().is_empty(), "`message` is empty");
-        ensure!(message.len() <= LONGEST, "keep it within {LONGEST} bytes, or attach a file");
+        ensure!(message.len() <= MAX_BYTES, "keep it within {MAX_BYTES} bytes, or attach a file");
         let to = cx.config.resolve_target(target, cx.env)?;
         ensure!(
             GatewaySwitch::read(cx.home).is_some_and(|switch| switch.on),
@@ -75,9 +76,9 @@ impl Tool for SendMessage {
         let compose = move |files: &dyn hermes_backend::files::Files| {
             media::compose(to, &text, &media::Reach { files, home: &home, workspace, cwd })
         };
-        let letter = access::alter(cx, compose).await?;
-        let Some(id) = cx.journal.post(letter).await? else { bail!("it was sent before") };
-        let receipt = tokio::time::timeout(PATIENCE, cx.journal.receipt(id));
+        let outbound = access::run_with_side_effects(cx, compose).await?;
+        let Some(id) = cx.journal.post(outbound).await? else { bail!("it was sent before") };
+        let receipt = tokio::time::timeout(DELIVERY_TIMEOUT, cx.journal.receipt(id));
         match cx.cancel.run_until_cancelled(receipt).await {
             Some(Ok(Ok(Ok(message_id)))) => result["message_id"] = message_id.into(),
             Some(Ok(Ok(Err(refusal)))) => bail!("not delivered: {refusal}"),
@@ -94,7 +95,8 @@ async fn list(cx: &Context<'_>) -> Result<Outcome> {
     let homes = Platform::ALL.into_iter().filter_map(|p| cx.config.home_channel(p, cx.env));
     let mut known = Vec::from_iter(homes.map(|home| (home, "the home channel".to_owned())));
     for chat in cx.journal.chats(None).await? {
-        if known.len() < MOST_LISTED && known.iter().all(|(target, _)| *target != chat.target) {
+        if known.len() < MAX_LISTED_CHATS && known.iter().all(|(target, _)| *target != chat.target)
+        {
             known.push((chat.target, chat.name));
         }
     }

@@ -15,13 +15,14 @@ use serde_json::{Value, json};
 use crate::{Arguments, Context, Outcome, Tool};
 
 const DEFAULT_SESSIONS: u32 = 3;
-const MOST_SESSIONS: u32 = 10;
-/// Messages on each side.
+const MAX_SESSIONS: u32 = 10;
+/// How many messages are shown on each side of the one asked for.
 const DEFAULT_WINDOW: u32 = 5;
-const WIDEST_WINDOW: u32 = 20;
-const BYTES_OF_A_READING: usize = 24_000;
-const BYTES_OF_A_MATCH: usize = 1800;
+const MAX_WINDOW: u32 = 20;
+const MAX_READ_BYTES: usize = 24_000;
+const MAX_MATCH_BYTES: usize = 1800;
 
+/// The `session_search` tool.
 pub struct SessionSearch;
 
 #[derive(Deserialize)]
@@ -65,7 +66,7 @@ impl Tool for SessionSearch {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
-        let limit = request.limit.unwrap_or(DEFAULT_SESSIONS).min(MOST_SESSIONS);
+        let limit = request.limit.unwrap_or(DEFAULT_SESSIONS).min(MAX_SESSIONS);
         let work = async {
             anyhow::Ok(match (request.session_id.trim(), request.query.trim()) {
                 ("", "") => ("browse", browse(cx, limit).await?),
@@ -95,17 +96,17 @@ async fn discover(cx: &Context<'_>, query: &str, limit: u32) -> Result<Vec<Value
         let mut result = describe(&session);
         result["snippet"] = snippet.into();
         result["match_message_id"] = message_id.into();
-        result["messages"] = excerpts(&near, BYTES_OF_A_MATCH).into();
+        result["messages"] = excerpts(&near, MAX_MATCH_BYTES).into();
         results.push(result);
     }
     Ok(results)
 }
 
 async fn read(cx: &Context<'_>, session: SessionId, request: &Request) -> Result<Vec<Value>> {
-    let window = request.window.unwrap_or(DEFAULT_WINDOW).min(WIDEST_WINDOW);
+    let window = request.window.unwrap_or(DEFAULT_WINDOW).min(MAX_WINDOW);
     let messages = cx.journal.messages_around(session, request.around_message_id, window).await?;
     ensure!(!messages.is_empty(), "no session with messages has this id; search with `query`");
-    Ok(excerpts(&messages, BYTES_OF_A_READING))
+    Ok(excerpts(&messages, MAX_READ_BYTES))
 }
 
 fn describe(session: &Session) -> Value {

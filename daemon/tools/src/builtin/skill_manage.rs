@@ -1,4 +1,4 @@
-//! `skill_manage`: an agent writes and mends the skills of its own profile.
+//! `skill_manage`: an agent writes and edits the skills of its own profile.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ use crate::{Arguments, Context, Outcome, Tool, guard, injection_scan};
 
 const MAX_SKILL_CHARS: usize = 100_000;
 
+/// The `skill_manage` tool.
 pub struct SkillManage;
 
 #[derive(Deserialize)]
@@ -81,14 +82,14 @@ impl Tool for SkillManage {
         }
         if cx.config.skills.write_approval
             && let Some(question) =
-                guard::lasting_write(cx, self.name(), "skills.write_approval", &arguments)
+                guard::persistent_write(cx, self.name(), "skills.write_approval", &arguments)
         {
             return Ok(question);
         }
         let request: Request = arguments.parse()?;
         let (home, config) = (cx.home.clone(), cx.config.clone());
         cx.host.begin(None).await?;
-        let work = tokio::task::spawn_blocking(move || request.carry_out(&home, &config));
+        let work = tokio::task::spawn_blocking(move || request.execute(&home, &config));
         let (message, path) = work.await??;
         let output = Output::json(&json!({"success": true, "message": message, "path": path}));
         Ok(Output { files_changed: vec![path.to_string_lossy().into_owned()], ..output }.into())
@@ -97,7 +98,7 @@ impl Tool for SkillManage {
 
 impl Request {
     /// What was done, and to which path.
-    fn carry_out(&self, home: &Home, config: &Config) -> Result<(String, PathBuf)> {
+    fn execute(&self, home: &Home, config: &Config) -> Result<(String, PathBuf)> {
         let root = home.join("skills");
         create_private_dir(&root)?;
         // Two sessions that patch one skill must not lose each other's edits.
@@ -158,7 +159,7 @@ impl Request {
         Ok(folder)
     }
 
-    /// A broken skill is found too, so that it can be mended or deleted.
+    /// A broken skill is found too, so that it can be fixed or deleted.
     fn own_folder(&self, root: &Path, catalog: &Catalog) -> Result<PathBuf> {
         let file = match (catalog.find(&self.name), catalog.get_broken(&self.name)) {
             (Ok(skill), _) => &skill.path,

@@ -13,8 +13,9 @@ use serde_json::{Map, Value, json};
 use super::skills_list::catalog;
 use crate::{Arguments, Context, Outcome, Tool};
 
-const MOST_LINKED_FILES: usize = 200;
+const MAX_LINKED_FILES: usize = 200;
 
+/// The `skill_view` tool.
 pub struct SkillView;
 
 #[async_trait]
@@ -108,7 +109,7 @@ fn linked_files(skill: &Skill) -> Map<String, Value> {
     let listing = |folder: &str| {
         let files = skills::files_in(&skill.folder().join(folder));
         let paths =
-            files.iter().take(MOST_LINKED_FILES).map(|f| format!("{folder}/{}", f.display()));
+            files.iter().take(MAX_LINKED_FILES).map(|f| format!("{folder}/{}", f.display()));
         (!files.is_empty()).then(|| (folder.to_owned(), paths.collect()))
     };
     skills::SUPPORT_FOLDERS.into_iter().filter_map(listing).collect()

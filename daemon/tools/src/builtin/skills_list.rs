@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Outcome, Tool};
 
+/// The `skills_list` tool.
 pub struct SkillsList;
 
 #[async_trait]

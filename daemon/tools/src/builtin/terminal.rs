@@ -20,8 +20,9 @@ const TIMED_OUT: i32 = 124;
 const INTERRUPTED: i32 = 130;
 
 /// Room in a result for all but the output.
-const ENVELOPE: usize = 700;
+const ENVELOPE_BYTES: usize = 700;
 
+/// The `terminal` tool.
 pub struct Terminal;
 
 #[derive(Default, Deserialize)]
@@ -67,7 +68,7 @@ impl Tool for Terminal {
         arguments.text("command").to_owned()
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
@@ -77,7 +78,7 @@ impl Tool for Terminal {
         let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
         let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
             Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
-            Err(held) => return Ok(held),
+            Err(outcome) => return Ok(outcome),
         };
         let command = Command {
             agent: cx.agent,
@@ -137,7 +138,7 @@ impl Request {
     }
 }
 
-/// The one way to a process for an agent, so that a read-only one gets no other kind.
+/// Every process of an agent is prepared here, so that a read-only agent gets only read-only ones.
 pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Box<dyn Process>> {
     let preparing = async {
         if !cx.read_only {
@@ -249,5 +250,5 @@ fn describe(cut: &Cut) -> String {
 
 /// The most bytes that output may take within the JSON of a result.
 pub(super) fn output_budget(cx: &Context<'_>) -> usize {
-    result::limit(cx.config) - ENVELOPE
+    result::limit(cx.config) - ENVELOPE_BYTES
 }

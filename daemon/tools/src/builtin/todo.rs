@@ -9,21 +9,22 @@ use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Outcome, Tool};
 
-/// The list is saved at each of the agent's steps.
-const MOST_ITEMS: usize = 100;
-const LARGEST_LIST: usize = 16_000;
+/// The list is kept small, since it is saved at each of the agent's steps.
+const MAX_ITEMS: usize = 100;
+const MAX_LIST_BYTES: usize = 16_000;
 
+/// The `todo` tool.
 pub struct TodoList;
 
 #[derive(Deserialize)]
 struct Request {
-    todos: Option<Vec<Change>>,
+    todos: Option<Vec<TodoUpdate>>,
     #[serde(default)]
     merge: bool,
 }
 
 #[derive(Deserialize)]
-struct Change {
+struct TodoUpdate {
     id: String,
     content: Option<String>,
     status: Option<Status>,
@@ -60,14 +61,14 @@ impl Tool for TodoList {
         current.map_or_else(|| format!("update {} of the list", todos.len()), str::to_owned)
     }
 
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         true
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let Request { todos: changes, merge } = arguments.parse()?;
         let mut todos = if merge || changes.is_none() { cx.todos.to_vec() } else { Vec::new() };
-        for Change { id, content, status } in changes.unwrap_or_default() {
+        for TodoUpdate { id, content, status } in changes.unwrap_or_default() {
             let id = cx.masker.mask(id.trim()).into_owned();
             let content = content.map(|text| cx.masker.mask(text.trim()).into_owned());
             let content = content.filter(|text| !text.is_empty());
@@ -79,11 +80,11 @@ impl Tool for TodoList {
                 let content =
                     content.with_context(|| format!("the new item `{id}` has no content"))?;
                 todos.push(Todo { id, content, status: status.unwrap_or_default() });
-                ensure!(todos.len() <= MOST_ITEMS, "the list holds at most {MOST_ITEMS} items");
+                ensure!(todos.len() <= MAX_ITEMS, "the list holds at most {MAX_ITEMS} items");
             }
         }
         let size: usize = todos.iter().map(|todo| todo.id.len() + todo.content.len()).sum();
-        ensure!(size <= LARGEST_LIST, "keep the list within {LARGEST_LIST} bytes");
+        ensure!(size <= MAX_LIST_BYTES, "keep the list within {MAX_LIST_BYTES} bytes");
         let count = |status| todos.iter().filter(|todo| todo.status == status).count();
         let output = Output::json(&json!({"todos": todos, "summary": {
             "total": todos.len(),

@@ -13,17 +13,18 @@ use hermes_core::tool::Output;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::fetch::Rules;
-use self::html::Document;
+use self::fetch::FetchPolicy;
+use self::html::MarkdownPage;
 use crate::call::result;
 use crate::{Arguments, Context, Outcome, Tool};
 
-const MOST_URLS: usize = 5;
-const LONGEST_URL: usize = 8000;
-const LEAST_CHARS: usize = 2000;
+const MAX_URLS: usize = 5;
+const MAX_URL_BYTES: usize = 8000;
+const MIN_CHARS: usize = 2000;
 /// Room in one page's result for all but its content and URL.
-const ENVELOPE: usize = 600;
+const ENVELOPE_BYTES: usize = 600;
 
+/// The `web_extract` tool.
 pub struct WebExtract;
 
 #[derive(Deserialize)]
@@ -64,10 +65,10 @@ impl Tool for WebExtract {
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let request: Request = arguments.parse()?;
         let urls = &request.urls;
-        ensure!((1..=MOST_URLS).contains(&urls.len()), "give 1 to {MOST_URLS} `urls`");
+        ensure!((1..=MAX_URLS).contains(&urls.len()), "give 1 to {MAX_URLS} `urls`");
         ensure!(
-            urls.iter().all(|url| url.len() <= LONGEST_URL),
-            "a URL is over {LONGEST_URL} bytes"
+            urls.iter().all(|url| url.len() <= MAX_URL_BYTES),
+            "a URL is over {MAX_URL_BYTES} bytes"
         );
         let pages = join_all(urls.iter().map(|url| extract(cx, url, &request)));
         let pages = cx.cancel.run_until_cancelled(pages).await.context("stopped")?;
@@ -89,23 +90,23 @@ async fn extract(cx: &Context<'_>, url: &str, request: &Request) -> Result<Value
     ensure!(!cx.masker.holds_value(url), "the URL holds one of the user's keys");
     let security = &cx.config.security;
     let blocklist = &security.website_blocklist;
-    let rules = Rules {
+    let policy = FetchPolicy {
         env: cx.env,
         allows: (!security.allow_private_urls).then_some(address::is_public as _),
         blocked: if blocklist.enabled { &blocklist.domains } else { &[] },
     };
-    let page = fetch::get(hermes_http::parse_url(url)?, &rules).await?;
+    let page = fetch::get(hermes_http::parse_url(url)?, &policy).await?;
     let text = text::decode(&page.body.bytes, &page.content_type)?;
-    let Document { title, markdown } = match text::is_html(&text, &page.content_type) {
+    let MarkdownPage { title, markdown } = match text::is_html(&text, &page.content_type) {
         true => html::to_markdown(text, &page.url).await?,
-        false => Document { markdown: text, ..Document::default() },
+        false => MarkdownPage { markdown: text, ..MarkdownPage::default() },
     };
 
-    let chars = request.char_limit.unwrap_or(cx.config.web.extract_char_limit).max(LEAST_CHARS);
+    let chars = request.char_limit.unwrap_or(cx.config.web.extract_char_limit).max(MIN_CHARS);
     let share = result::limit(cx.config) / request.urls.len();
-    let room = share.saturating_sub(ENVELOPE + page.url.as_str().len()).max(ENVELOPE);
+    let budget = share.saturating_sub(ENVELOPE_BYTES + page.url.as_str().len()).max(ENVELOPE_BYTES);
     let rest = split_after(&markdown, request.offset).1;
-    let content = json_head(split_after(rest, chars).0, room);
+    let content = json_head(split_after(rest, chars).0, budget);
     let mut result =
         json!({"url": page.url.as_str(), "title": title, "content": content, "error": null});
     if content.len() < rest.len() {

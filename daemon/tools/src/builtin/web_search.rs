@@ -18,11 +18,12 @@ use crate::{Arguments, Context, Outcome, Tool};
 
 const DEFAULT_RESULTS: u64 = 5;
 /// The most that Brave and Tavily give.
-const MOST_RESULTS: u64 = 20;
-const LONGEST_QUERY: usize = 400;
-const LARGEST_ANSWER: usize = 4 << 20;
+const MAX_RESULTS: u64 = 20;
+const MAX_QUERY_CHARS: usize = 400;
+const MAX_RESPONSE_BYTES: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The `web_search` tool.
 pub struct WebSearch;
 
 #[async_trait]
@@ -51,17 +52,21 @@ impl Tool for WebSearch {
     }
 
     fn enabled(&self, config: &Config) -> bool {
-        Service::chosen(&config.web).is_some()
+        SearchService::chosen(&config.web).is_some()
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
         let query = arguments.text("query").trim();
         ensure!(!query.is_empty(), "`query` is empty");
-        ensure!(query.chars().count() <= LONGEST_QUERY, "keep it to {LONGEST_QUERY} characters");
+        ensure!(
+            query.chars().count() <= MAX_QUERY_CHARS,
+            "keep it to {MAX_QUERY_CHARS} characters"
+        );
         ensure!(!cx.masker.holds_value(query), "the query holds one of the user's keys");
         let limit = arguments.get("limit").and_then(Value::as_u64).unwrap_or(DEFAULT_RESULTS);
-        let service = Service::chosen(&cx.config.web).context("no search service is set up")?;
-        let search = service.search(query, limit.min(MOST_RESULTS), cx.env);
+        let service =
+            SearchService::chosen(&cx.config.web).context("no search service is set up")?;
+        let search = service.search(query, limit.min(MAX_RESULTS), cx.env);
         let found = cx.cancel.run_until_cancelled(search).await.context("stopped")?;
         let found = found.with_context(|| format!("the search with {:?} failed", service.kind))?;
         Ok(Output::json(&json!({"success": true, "data": {"web": found}})).into())
@@ -69,29 +74,29 @@ impl Tool for WebSearch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Kind {
+enum SearchProvider {
     Searxng,
     Brave,
     Tavily,
 }
 
 #[derive(Clone, Copy)]
-struct Service<'a> {
-    kind: Kind,
+struct SearchService<'a> {
+    kind: SearchProvider,
     base: &'a str,
     key: &'a str,
 }
 
-impl<'a> Service<'a> {
-    /// The one that the config names, and no other; else the first that is set up.
+impl<'a> SearchService<'a> {
+    /// The service that the config names, if it is set up. With no name, the first that is set up.
     fn chosen(web: &'a Web) -> Option<Self> {
         let keyed = |kind, base: &'a str, key: &'a Option<String>| {
             key.as_deref().map(|key| Self { kind, base, key })
         };
         let searxng = web.searxng_url.as_deref();
-        let searxng = searxng.map(|base| Self { kind: Kind::Searxng, base, key: "" });
-        let brave = keyed(Kind::Brave, &web.brave_base_url, &web.brave_api_key);
-        let tavily = keyed(Kind::Tavily, &web.tavily_base_url, &web.tavily_api_key);
+        let searxng = searxng.map(|base| Self { kind: SearchProvider::Searxng, base, key: "" });
+        let brave = keyed(SearchProvider::Brave, &web.brave_base_url, &web.brave_api_key);
+        let tavily = keyed(SearchProvider::Tavily, &web.tavily_base_url, &web.tavily_api_key);
         let named = web.search_backend.as_ref().or(web.backend.as_ref());
         match named.map(|name| name.to_lowercase()).as_deref() {
             Some("searxng") => searxng,
@@ -106,14 +111,14 @@ impl<'a> Service<'a> {
         let request = self.request(query, limit, env)?.header(ACCEPT, "application/json");
         let response = request.timeout(TIMEOUT).send().await.map_err(http::unreachable)?;
         let status = response.status();
-        let body = http::read(response, LARGEST_ANSWER, deadline).await.bytes;
+        let body = http::read(response, MAX_RESPONSE_BYTES, deadline).await.bytes;
         if !status.is_success() {
             let said = one_line(&String::from_utf8_lossy(&body), 300);
             bail!("HTTP {}{}: {said}", status.as_u16(), self.advice(status));
         }
         let answer: Value = serde_json::from_slice(&body).context("its answer is not JSON")?;
         let (results, snippet) = match self.kind {
-            Kind::Brave => (&answer["web"]["results"], "description"),
+            SearchProvider::Brave => (&answer["web"]["results"], "description"),
             _ => (&answer["results"], "content"),
         };
         let results = results.as_array().map_or(&[][..], Vec::as_slice);
@@ -124,7 +129,14 @@ impl<'a> Service<'a> {
         }
         let text = |value: &Value| {
             let text = value.as_str().unwrap_or_default();
-            one_line(&if self.kind == Kind::Brave { unmarked(text) } else { text.into() }, 1000)
+            one_line(
+                &if self.kind == SearchProvider::Brave {
+                    without_markup(text)
+                } else {
+                    text.into()
+                },
+                1000,
+            )
         };
         let describe = |(result, position): (&Value, u64)| {
             json!({
@@ -142,20 +154,20 @@ impl<'a> Service<'a> {
 
     fn request(self, query: &str, limit: u64, env: &Env) -> Result<RequestBuilder> {
         let base = self.base.trim_end_matches('/');
-        let path = if self.kind == Kind::Brave { "res/v1/web/search" } else { "search" };
+        let path = if self.kind == SearchProvider::Brave { "res/v1/web/search" } else { "search" };
         let url = format!("{}/{path}", base.strip_suffix("/search").unwrap_or(base));
         let mut url = http::parse_url(&url).context("its address in the config is wrong")?;
         let client = http::client(&url, env)?.build()?;
         Ok(match self.kind {
-            Kind::Searxng => {
+            SearchProvider::Searxng => {
                 url.query_pairs_mut().extend_pairs([("q", query), ("format", "json")]);
                 client.get(url)
             }
-            Kind::Brave => {
+            SearchProvider::Brave => {
                 url.query_pairs_mut().extend_pairs([("q", query), ("count", &limit.to_string())]);
                 client.get(url).header("X-Subscription-Token", self.key)
             }
-            Kind::Tavily => {
+            SearchProvider::Tavily => {
                 let body = json!({"query": query, "max_results": limit, "search_depth": "basic"});
                 let request = client.post(url).bearer_auth(self.key);
                 request.header(CONTENT_TYPE, "application/json").body(body.to_string())
@@ -165,10 +177,12 @@ impl<'a> Service<'a> {
 
     fn advice(self, status: StatusCode) -> &'static str {
         match (self.kind, status.as_u16()) {
-            (Kind::Searxng, 403) => " (add `json` to search.formats in its settings.yml)",
-            (Kind::Searxng, 429) => " (its limiter allows few API calls; do not retry now)",
-            (Kind::Brave, 401 | 403) => " (check BRAVE_SEARCH_API_KEY)",
-            (Kind::Tavily, 401 | 403) => " (check TAVILY_API_KEY)",
+            (SearchProvider::Searxng, 403) => " (add `json` to search.formats in its settings.yml)",
+            (SearchProvider::Searxng, 429) => {
+                " (its limiter allows few API calls; do not retry now)"
+            }
+            (SearchProvider::Brave, 401 | 403) => " (check BRAVE_SEARCH_API_KEY)",
+            (SearchProvider::Tavily, 401 | 403) => " (check TAVILY_API_KEY)",
             (_, 429 | 432 | 433) => " (a limit of the plan is reached; do not retry now)",
             _ => "",
         }
@@ -176,7 +190,7 @@ impl<'a> Service<'a> {
 }
 
 /// Brave marks the words that match, and escapes the rest as HTML.
-fn unmarked(text: &str) -> String {
+fn without_markup(text: &str) -> String {
     let marks = [
         ("<strong>", ""),
         ("</strong>", ""),

@@ -15,6 +15,7 @@ use crate::{Arguments, Context, Outcome, Tool};
 
 const BOM: &str = "\u{feff}";
 
+/// The `write_file` tool.
 pub struct WriteFile;
 
 #[async_trait]
@@ -68,8 +69,8 @@ impl Tool for WriteFile {
             ensure!(is_table || !numbered::is_numbered(&content), numbered::REFUSAL);
             let content =
                 String::from_utf8(draft.unmask(old_text.as_bytes(), content.as_bytes())?)?;
-            let converted = in_the_manner_of(&old_text, &content, encoding, was);
-            let kept_manner = converted.len() != content.len();
+            let converted = with_line_ends_and_bom_of(&old_text, &content, encoding, was);
+            let kept_format = converted.len() != content.len();
             let bytes = encoding::encode(&converted, encoding)?;
             let bytes_written = bytes.len();
             let path = draft.replace(&path, bytes, known.map(|_| encoding))?;
@@ -80,7 +81,7 @@ impl Tool for WriteFile {
                 "resolved_path": path.to_string_lossy(),
                 "files_modified": [path.to_string_lossy()],
             });
-            if kept_manner {
+            if kept_format {
                 result["note"] = "The file keeps its CRLF line ends or byte order mark.".into();
             }
             if encoding != UTF_8 {
@@ -93,7 +94,12 @@ impl Tool for WriteFile {
 }
 
 /// `read_file` shows neither CRLF nor a byte order mark, so a model cannot know to write them back.
-fn in_the_manner_of(old: &str, content: &str, encoding: &Encoding, was: &Encoding) -> String {
+fn with_line_ends_and_bom_of(
+    old: &str,
+    content: &str,
+    encoding: &Encoding,
+    was: &Encoding,
+) -> String {
     let is_unicode = encoding == UTF_8 || is_utf16(encoding);
     let marked = match encoding == was && !old.is_empty() {
         true => old.starts_with(BOM) && is_unicode,

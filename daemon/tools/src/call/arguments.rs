@@ -39,58 +39,59 @@ impl std::fmt::Display for Arguments {
     }
 }
 
-/// `place` names the value in errors, as in `tasks[2].goal`.
-fn convert(value: Value, schema: &Value, place: &str) -> Result<Value> {
+/// `location` names the value in errors, as in `tasks[2].goal`.
+fn convert(value: Value, schema: &Value, location: &str) -> Result<Value> {
     let converted = match (schema["type"].as_str().unwrap_or_default(), value) {
-        ("object", Value::Object(fields)) => object(fields, schema, place)?,
+        ("object", Value::Object(fields)) => object(fields, schema, location)?,
         ("object", Value::String(text)) => match serde_json::from_str(&text) {
-            Ok(fields) => object(fields, schema, place)?,
-            Err(_) => return mismatch(place, "a JSON object", &text.into()),
+            Ok(fields) => object(fields, schema, location)?,
+            Err(_) => return mismatch(location, "a JSON object", &text.into()),
         },
-        ("object", other) => return mismatch(place, "a JSON object", &other),
+        ("object", other) => return mismatch(location, "a JSON object", &other),
         ("array", value) => {
-            let item = |(at, item)| convert(item, &schema["items"], &format!("{place}[{at}]"));
+            let item = |(at, item)| convert(item, &schema["items"], &format!("{location}[{at}]"));
             items(value).into_iter().enumerate().map(item).collect::<Result<_>>()?
         }
         ("string", Value::String(text)) => Value::String(text),
         ("string", scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string().into(),
-        ("string", other) => return mismatch(place, "a string", &other),
+        ("string", other) => return mismatch(location, "a string", &other),
         ("integer", value) => match number(&value).filter(|number| number.fract() == 0.0) {
             Some(number) => (number as i64).into(),
-            None => return mismatch(place, "a whole number", &value),
+            None => return mismatch(location, "a whole number", &value),
         },
         ("number", value) => match number(&value) {
             Some(number) => number.into(),
-            None => return mismatch(place, "a number", &value),
+            None => return mismatch(location, "a number", &value),
         },
-        ("boolean", value) => match word(&value).as_str() {
+        ("boolean", value) => match lowercased(&value).as_str() {
             "true" | "yes" | "1" => true.into(),
             "false" | "no" | "0" => false.into(),
-            _ => return mismatch(place, "true or false", &value),
+            _ => return mismatch(location, "true or false", &value),
         },
         (_, value) => value,
     };
-    if let (Some(least), Some(number)) = (schema["minimum"].as_f64(), converted.as_f64())
-        && number < least
+    if let (Some(minimum), Some(number)) = (schema["minimum"].as_f64(), converted.as_f64())
+        && number < minimum
     {
-        return mismatch(place, &format!("at least {least}"), &converted);
+        return mismatch(location, &format!("at least {minimum}"), &converted);
     }
     let Some(choices) = schema["enum"].as_array() else { return Ok(converted) };
-    match choices.iter().find(|choice| word(choice) == word(&converted)) {
+    match choices.iter().find(|choice| lowercased(choice) == lowercased(&converted)) {
         Some(choice) => Ok(choice.clone()),
         None => {
-            let choices: Vec<_> = choices.iter().map(word).collect();
-            mismatch(place, &format!("one of {}", choices.join(", ")), &converted)
+            let choices: Vec<_> = choices.iter().map(lowercased).collect();
+            mismatch(location, &format!("one of {}", choices.join(", ")), &converted)
         }
     }
 }
 
-fn object(given: Map<String, Value>, schema: &Value, place: &str) -> Result<Value> {
-    let inner = |name: &str| if place.is_empty() { name.into() } else { format!("{place}.{name}") };
+fn object(given: Map<String, Value>, schema: &Value, location: &str) -> Result<Value> {
+    let inner =
+        |name: &str| if location.is_empty() { name.into() } else { format!("{location}.{name}") };
     let properties = &schema["properties"];
     let mut fields = Map::new();
     for (name, value) in given {
-        if !stands_for_absent(&value, &properties[&name]) {
+        if !means_absent(&value, &properties[&name]) {
             let value = convert(value, &properties[&name], &inner(&name))?;
             fields.insert(name, value);
         }
@@ -104,7 +105,7 @@ fn object(given: Map<String, Value>, schema: &Value, place: &str) -> Result<Valu
     Ok(Value::Object(fields))
 }
 
-fn stands_for_absent(value: &Value, schema: &Value) -> bool {
+fn means_absent(value: &Value, schema: &Value) -> bool {
     let free_text = schema.is_null() || (schema["type"] == "string" && schema["enum"].is_null());
     let blank = |text: &str| matches!(text.trim(), "" | "null" | "None");
     value.is_null() || (!free_text && value.as_str().is_some_and(blank))
@@ -123,12 +124,13 @@ fn number(value: &Value) -> Option<f64> {
     number.filter(|number| number.is_finite())
 }
 
-fn word(value: &Value) -> String {
+fn lowercased(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_lowercase())
 }
 
-fn mismatch(place: &str, wanted: &str, given: &Value) -> Result<Value> {
-    let subject = if place.is_empty() { "the arguments".into() } else { format!("`{place}`") };
+fn mismatch(location: &str, wanted: &str, given: &Value) -> Result<Value> {
+    let subject =
+        if location.is_empty() { "the arguments".into() } else { format!("`{location}`") };
     bail!("{subject} must be {wanted}, not {}", one_line(&given.to_string(), 60))
 }
 

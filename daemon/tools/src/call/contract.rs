@@ -35,11 +35,11 @@ pub trait Tool: Sync {
 
     /// A JSON Schema. Arguments are checked against its `type`, `required`, `enum` and `minimum`,
     /// and converted to fit, before `run` sees them.
-    /// A property marked `unlisted` is taken, but costs no room in what a model is told.
+    /// A property marked `unlisted` is accepted, but left out of what a model is told.
     fn parameters(&self) -> Value;
 
-    /// What a model is told in place of `parameters`, where the config bears on them.
-    fn parameters_under(&self, _config: &Config) -> Option<Value> {
+    /// The schema that a model is given in place of `parameters`, if the config changes it.
+    fn parameters_for(&self, _config: &Config) -> Option<Value> {
         None
     }
 
@@ -51,9 +51,9 @@ pub trait Tool: Sync {
         false
     }
 
-    /// Whether an agent that may change no file has it. If it can change one, it must heed
+    /// Whether a read-only agent gets this tool. A tool that can change files must then check
     /// `Context::read_only`.
-    fn suits_read_only_agent(&self) -> bool {
+    fn allowed_when_read_only(&self) -> bool {
         self.read_only()
     }
 
@@ -92,7 +92,7 @@ pub struct Context<'a> {
     pub host: &'a Arc<dyn Host>,
     /// A person has allowed this very call, which asked before.
     pub approved: bool,
-    /// For a call of an `execute_code` script: what its earlier calls have read and written.
+    /// If an `execute_code` script makes the call, what its earlier calls have read and written.
     pub script_accesses: Option<&'a [FileAccess]>,
 }
 
@@ -104,7 +104,7 @@ impl Context<'_> {
     }
 }
 
-/// A tool's line to its agent.
+/// What a running tool can ask of its agent and its session.
 #[async_trait]
 pub trait Host: Send + Sync {
     /// Commits that the call has started, after which no recovery runs it again. A tool calls this
@@ -114,8 +114,8 @@ pub trait Host: Send + Sync {
 
     async fn review(&self, review: Review, cancel: &CancellationToken) -> Result<Outcome>;
 
-    /// Waits for a person's leave within a call that has begun, and so cannot be run again with it.
-    /// Gives the result of a refusal, or none. `unguarded`: the config has approvals turned off.
+    /// Waits for a person's approval inside a call that has begun, and so cannot be run again.
+    /// Returns the result of a refusal, or none. `unguarded` says that approvals are turned off.
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
 
     /// Tells the person. It does not wait for the commit.
@@ -125,6 +125,7 @@ pub trait Host: Send + Sync {
     fn notify(&self, text: String);
 }
 
+/// How a call ends: with a result, or with something that the session must do first.
 #[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
 pub enum Outcome {
     Done(Output),

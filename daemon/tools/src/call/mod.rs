@@ -18,7 +18,7 @@ pub const READ_ONLY: &str = "was not run: you are read-only, so describe the cha
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
 pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome {
-    match attempt(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
+    match try_run(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
         Outcome::Done(mut output) => {
             let notes = cx.backend.take_notes();
             output.backend_note = (!notes.is_empty()).then(|| notes.join(" "));
@@ -34,7 +34,7 @@ pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome 
     }
 }
 
-async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<Outcome> {
+async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<Outcome> {
     if let Some(defect) = &call.defect {
         bail!("{defect}");
     }
@@ -53,7 +53,7 @@ async fn attempt(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<O
         let name = one_line(&call.name, 80);
         bail!("the tool `{name}` is not available to you; your tools: {yours}");
     };
-    ensure!(entry.tool.suits_read_only_agent() || !cx.read_only, "{} {READ_ONLY}", call.name);
+    ensure!(entry.tool.allowed_when_read_only() || !cx.read_only, "{} {READ_ONLY}", call.name);
     let arguments = Arguments::read(&call.arguments, &entry.schema)
         .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
     entry.tool.run(cx, arguments).await

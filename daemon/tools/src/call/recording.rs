@@ -1,4 +1,4 @@
-//! Having what a call changes in files recorded, for an undo and for `files_changed`.
+//! Recording what a call changes in files, for an undo and for `files_changed`.
 
 use std::time::Duration;
 
@@ -13,12 +13,12 @@ use crate::Context;
 /// A stopped agent waits no longer for its last scan, which then ends by itself.
 const WAIT_AFTER_STOP: Duration = Duration::from_secs(2);
 
-/// None where nothing is recorded. Work in a worktree is discarded, not undone.
+/// Which files are recorded, if any. Work in a worktree is discarded, not undone.
 pub fn reach(cx: &Context<'_>) -> Option<Reach> {
     Reach::under(cx.config).filter(|_| cx.bounds.is_none() && !cx.read_only)
 }
 
-/// `Host::begin`, for a call that may change files.
+/// Calls `Host::begin` for a call that may change files, and says whose changes they will be.
 pub async fn begin_change(
     cx: &Context<'_>,
     process: Option<ProcessIdentity>,
@@ -27,7 +27,7 @@ pub async fn begin_change(
     Ok(reach(cx).map(|reach| Author::new(cx.agent, scopes, cx.workspace, reach, cx.config)))
 }
 
-/// The same, for a program whose changes a scan has to find. `targets` is none if it can make none.
+/// Begins a program whose changes a scan has to find. `targets` is none if it can change nothing.
 pub async fn begin_command(
     cx: &Context<'_>,
     process: Option<ProcessIdentity>,

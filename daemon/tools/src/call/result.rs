@@ -9,11 +9,11 @@ use hermes_home::secrets::Masker;
 use serde_json::json;
 
 /// Under a lower limit not even an error would fit.
-const LEAST_LIMIT: usize = 1000;
+const MIN_LIMIT: usize = 1000;
 
 /// The most bytes that a result may have.
 pub fn limit(config: &Config) -> usize {
-    config.tool_output.max_bytes.max(LEAST_LIMIT)
+    config.tool_output.max_bytes.max(MIN_LIMIT)
 }
 
 pub fn mask(output: &mut Output, masker: &Masker) {
@@ -30,7 +30,7 @@ pub fn finish(output: &mut Output, masker: &Masker, limit: usize) {
     let whole = output.text();
     let Some(excess) = whole.len().checked_sub(limit).filter(|excess| *excess > 0) else { return };
     match output.strings_mut().into_iter().max_by_key(|string| string.len()) {
-        Some(longest) if json_length(longest) >= excess + LEAST_LIMIT / 2 => {
+        Some(longest) if json_length(longest) >= excess + MIN_LIMIT / 2 => {
             *longest = without_middle(longest, json_length(longest) - excess);
         }
         _ => {
@@ -41,9 +41,9 @@ pub fn finish(output: &mut Output, masker: &Masker, limit: usize) {
     }
 }
 
-fn without_middle(text: &str, room: usize) -> String {
-    const NOTE_ROOM: usize = 100;
-    let half = (room - NOTE_ROOM) / 2;
+fn without_middle(text: &str, max_bytes: usize) -> String {
+    const NOTE_BYTES: usize = 100;
+    let half = (max_bytes - NOTE_BYTES) / 2;
     let (start, end) = (json_head(text, half), json_tail(text, half));
     let omitted = text.len().saturating_sub(start.len() + end.len());
     format!("{start}\n[{omitted} bytes left out; ask for less at a time to see them]\n{end}")

@@ -10,12 +10,12 @@ use tokio::task::JoinHandle;
 use crate::Context;
 use crate::call::recording;
 
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_BYTES: usize = 4096;
 
 /// The path as the agent's shell would take it: from its directory, with `~` for its home.
 pub fn absolute(cx: &Context<'_>, path: &str) -> Result<PathBuf> {
     ensure!(!path.trim().is_empty(), "the path is empty");
-    ensure!(path.len() <= LONGEST_PATH, "the path is longer than {LONGEST_PATH} bytes");
+    ensure!(path.len() <= MAX_PATH_BYTES, "the path is longer than {MAX_PATH_BYTES} bytes");
     let path = match Path::new(path).strip_prefix("~") {
         Ok(rest) => shell_home(cx)?.join(rest),
         Err(_) => cx.cwd().join(path),
@@ -45,7 +45,7 @@ pub fn expect_file(entry: &Entry) -> Result<()> {
 }
 
 /// Runs work that changes nothing. A stop does not wait for it, since a dead mount can hold it.
-pub async fn look<T: Send + 'static>(
+pub async fn run_read_only<T: Send + 'static>(
     cx: &Context<'_>,
     work: impl FnOnce(&dyn Files) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -54,7 +54,7 @@ pub async fn look<T: Send + 'static>(
 }
 
 /// Runs work to its end, so that what it changed is always reported.
-pub async fn alter<T: Send + 'static>(
+pub async fn run_with_side_effects<T: Send + 'static>(
     cx: &Context<'_>,
     work: impl FnOnce(&dyn Files) -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -63,9 +63,9 @@ pub async fn alter<T: Send + 'static>(
     finish(start(cx, work)).await
 }
 
-/// The same, for work that edits files, which it does through the function that it is given,
-/// so that an undo can take that back.
-pub async fn change<T: Send + 'static>(
+/// Runs work that edits files to its end. It edits through the function that it is given,
+/// which records the changes for an undo.
+pub async fn run_recorded<T: Send + 'static>(
     cx: &Context<'_>,
     work: impl FnOnce(&dyn Files, &dyn Fn(&[Change]) -> Result<()>) -> Result<T> + Send + 'static,
 ) -> Result<T> {

@@ -1,4 +1,4 @@
-//! How `write_file` and `patch` change files: ask if need be, hold the files against other agents,
+//! How `write_file` and `patch` change files: ask if need be, lock the files against other agents,
 //! work on a draft in memory, and then apply all of it or none.
 
 use std::collections::{BTreeSet, HashMap};
@@ -16,16 +16,16 @@ use hermes_home::secrets::Masker;
 use hermes_proto::text::tail;
 use serde_json::Value;
 
-use super::access::{change, expect_file, inspect, look};
+use super::access::{expect_file, inspect, run_read_only, run_recorded};
 use super::edit_hunks;
-use super::locks::Held;
-use super::overwrite::{Knowledge, Permit};
+use super::locks::PathLocks;
+use super::overwrite::{OverwritePermit, SeenContent};
 use crate::{Context, Outcome, guard};
 
-pub const LARGEST_FILE: u64 = 16 << 20;
-/// For all the files of one call together.
-const LARGEST_DRAFT: usize = 128 << 20;
-/// Among the session's files, for copies of files that were replaced unseen.
+pub const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The limit for all the files of one call together.
+const MAX_DRAFT_BYTES: usize = 128 << 20;
+/// The folder, among the session's files, that keeps copies of files that were replaced unread.
 const BACKUP_FOLDER: &str = "replaced";
 
 /// Runs `work`, which may touch the files at `paths` and gives the call's result. `description` is
@@ -38,14 +38,14 @@ pub async fn edit(
 ) -> Result<Outcome> {
     let own_files =
         if cx.backend.is_host() { vec![cx.home.config(), cx.home.dotenv()] } else { Vec::new() };
-    let names = look(cx, move |files| {
+    let names = run_read_only(cx, move |files| {
         let mut names = BTreeSet::new();
         for path in paths {
             let real = inspect(files, &path)?.path;
             // The config may be a link into a folder of dotfiles.
             let leads_here = |own: &&PathBuf| files.inspect(own).is_ok_and(|own| own.path == real);
             names.extend(own_files.iter().find(leads_here).cloned());
-            names.extend([unfollowed(files, &path)?, real, path]);
+            names.extend([resolve_parent(files, &path)?, real, path]);
         }
         Ok(names)
     });
@@ -53,15 +53,15 @@ pub async fn edit(
     if let Some(outcome) = guard::file_changes(cx, &names, description) {
         return Ok(outcome);
     }
-    let knowledge = Knowledge::load(cx, Vec::from_iter(names.iter().cloned())).await?;
+    let seen = SeenContent::load(cx, Vec::from_iter(names.iter().cloned())).await?;
     let (masker, cancel) = (cx.masker.clone(), cx.cancel.clone());
     let backups = cx.home.session_files(cx.session).join(BACKUP_FOLDER);
     let by_script = cx.script_accesses.is_some();
-    let output = change(cx, move |files, write| {
-        let held = Held::take(names);
-        let (masker, knowledge, loaded, edits) = (&masker, &knowledge, HashMap::new(), Vec::new());
+    let output = run_recorded(cx, move |files, write| {
+        let locks = PathLocks::acquire(names);
+        let (masker, seen, loaded, edits) = (&masker, &seen, HashMap::new(), Vec::new());
         let mut draft =
-            Draft { files, held: &held, masker, knowledge, loaded, edits, unresolved_mask: None };
+            Draft { files, locks: &locks, masker, seen, loaded, edits, unresolved_mask: None };
         let mut result = work(&mut draft).context("nothing was changed")?;
         ensure!(!cancel.is_cancelled(), "stopped; nothing was changed");
         if let Some(mask) = &draft.unresolved_mask {
@@ -73,7 +73,7 @@ pub async fn edit(
             );
         }
         let accesses = draft.edits.iter().filter_map(|edit| edit.access(by_script)).collect();
-        draft.edits.retain(Edit::changes_anything);
+        draft.edits.retain(DraftEdit::changes_anything);
         let applied = draft.protect(&backups).and_then(|()| draft.apply(write));
         if applied.is_err() {
             draft
@@ -89,7 +89,7 @@ pub async fn edit(
             )
         });
         let warnings =
-            Vec::from_iter(draft.edits.iter().flat_map(Edit::warnings).chain(unresolved));
+            Vec::from_iter(draft.edits.iter().flat_map(DraftEdit::warnings).chain(unresolved));
         if !warnings.is_empty() {
             result["warning"] = warnings.join(" ").into();
         }
@@ -99,19 +99,21 @@ pub async fn edit(
     Ok(output.await?.into())
 }
 
+/// The changes of one call, held in memory until all of them can be applied.
 pub struct Draft<'a> {
     pub files: &'a dyn Files,
     pub masker: &'a Masker,
-    held: &'a Held,
-    knowledge: &'a Knowledge,
+    locks: &'a PathLocks,
+    seen: &'a SeenContent,
     /// Each file is read once, so that what is checked, edited and replaced is one version.
     loaded: HashMap<PathBuf, Vec<u8>>,
-    pub edits: Vec<Edit>,
+    pub edits: Vec<DraftEdit>,
     unresolved_mask: Option<String>,
 }
 
+/// One file of a draft, with its content before and after the call.
 #[derive(Default)]
-pub struct Edit {
+pub struct DraftEdit {
     pub path: PathBuf,
     pub existed: bool,
     /// None if there was no file, or it could not be read.
@@ -120,7 +122,7 @@ pub struct Edit {
     /// None to remove the file.
     pub new: Option<Vec<u8>>,
     pub moved_from: Option<PathBuf>,
-    /// The one that the agent named.
+    /// The encoding that the agent named, if it named one.
     pub encoding: Option<&'static Encoding>,
     /// When the old file last changed.
     pub modified: Option<f64>,
@@ -136,7 +138,7 @@ pub struct Edit {
     is_given_whole: bool,
 }
 
-impl Edit {
+impl DraftEdit {
     pub fn changes_anything(&self) -> bool {
         self.existed != self.new.is_some() || (self.existed && self.old != self.new)
     }
@@ -182,7 +184,7 @@ impl Draft<'_> {
     pub fn read(&mut self, path: &Path) -> Result<Vec<u8>> {
         let entry = inspect(self.files, path)?;
         match self.edit_of(&entry.path) {
-            Some(Edit { new: Some(content), .. }) => Ok(content.clone()),
+            Some(DraftEdit { new: Some(content), .. }) => Ok(content.clone()),
             Some(_) => bail!("{} is gone by this point of the patch", path.display()),
             None => self.load(&entry),
         }
@@ -191,7 +193,7 @@ impl Draft<'_> {
     /// The encoding that the agent has named before for a file that the draft has read.
     pub fn known_encoding(&self, path: &Path) -> Result<Option<&'static Encoding>> {
         let path = inspect(self.files, path)?.path;
-        Ok(self.loaded.get(&path).and_then(|content| self.knowledge.encoding(&path, content)))
+        Ok(self.loaded.get(&path).and_then(|content| self.seen.encoding(&path, content)))
     }
 
     /// `new`, with the secrets of `old` in the place of their masks.
@@ -201,7 +203,7 @@ impl Draft<'_> {
         Ok(restored.text)
     }
 
-    /// The same, with the secrets of a file that the draft may have removed.
+    /// Like [`Self::unmask`], with the secrets of a file that the draft may have removed.
     pub fn unmask_for(
         &mut self,
         path: &Path,
@@ -226,7 +228,7 @@ impl Draft<'_> {
         Ok(edit.path.clone())
     }
 
-    /// The same, for content that owes nothing to what is there.
+    /// Like [`Self::write`], for content that replaces the file as a whole.
     pub fn replace(
         &mut self,
         path: &Path,
@@ -271,22 +273,22 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn unlink(&mut self, path: &Path) -> Result<&mut Edit> {
+    fn unlink(&mut self, path: &Path) -> Result<&mut DraftEdit> {
         ensure!(self.exists(path)?, "{} does not exist", path.display());
-        self.set(&unfollowed(self.files, path)?, None)
+        self.set(&resolve_parent(self.files, path)?, None)
     }
 
     fn target(&self, path: &Path) -> Result<PathBuf> {
-        // A link that the draft has removed leads nowhere any more.
-        let name = unfollowed(self.files, path)?;
+        // A link that the draft has removed must not be followed.
+        let name = resolve_parent(self.files, path)?;
         Ok(if self.edit_of(&name).is_some() { name } else { inspect(self.files, path)?.path })
     }
 
-    fn set(&mut self, path: &Path, new: Option<Vec<u8>>) -> Result<&mut Edit> {
-        ensure!(self.held.contains(path), "{} moved meanwhile; try again", path.display());
+    fn set(&mut self, path: &Path, new: Option<Vec<u8>>) -> Result<&mut DraftEdit> {
+        ensure!(self.locks.contains(path), "{} moved meanwhile; try again", path.display());
         let sizes =
             self.edits.iter().flat_map(|edit| [&edit.old, &edit.new]).flatten().map(Vec::len);
-        ensure!(sizes.sum::<usize>() <= LARGEST_DRAFT, "the files are too large for one call");
+        ensure!(sizes.sum::<usize>() <= MAX_DRAFT_BYTES, "the files are too large for one call");
         let index =
             self.edits.iter().position(|edit| edit.path == path).unwrap_or(self.edits.len());
         if index == self.edits.len() {
@@ -296,7 +298,7 @@ impl Draft<'_> {
                 expect_file(&entry)?;
             }
             let (old, is_link) = (self.load(&entry), entry.path != path);
-            self.edits.push(Edit {
+            self.edits.push(DraftEdit {
                 path: path.into(),
                 existed,
                 load_error: old.as_ref().err().map(|error| format!("{error:#}")),
@@ -304,14 +306,14 @@ impl Draft<'_> {
                 modified: entry.modified,
                 hard_links: if is_link { 0 } else { entry.links },
                 is_link,
-                ..Edit::default()
+                ..DraftEdit::default()
             });
         }
         self.edits[index].new = new;
         Ok(&mut self.edits[index])
     }
 
-    fn edit_of(&self, path: &Path) -> Option<&Edit> {
+    fn edit_of(&self, path: &Path) -> Option<&DraftEdit> {
         self.edits.iter().find(|edit| edit.path == path)
     }
 
@@ -322,22 +324,23 @@ impl Draft<'_> {
         expect_file(entry)?;
         let path = entry.path.display();
         let mut content = Vec::new();
-        if entry.size <= LARGEST_FILE {
+        if entry.size <= MAX_FILE_BYTES {
             let file = self.files.open(&entry.path);
-            let read = file.and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut content));
+            let read =
+                file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content));
             read.with_context(|| format!("cannot read {path}"))?;
         }
         let size = entry.size.max(content.len() as u64);
-        ensure!(size <= LARGEST_FILE, "{path} is larger than 16 MiB; edit it in the terminal");
+        ensure!(size <= MAX_FILE_BYTES, "{path} is larger than 16 MiB; edit it in the terminal");
         self.loaded.insert(entry.path.clone(), content.clone());
         Ok(content)
     }
 
     /// Refuses to destroy what the agent has not seen, or keeps a copy of it in `folder`.
     fn protect(&mut self, folder: &Path) -> Result<()> {
-        let at_risk = |edit: &&mut Edit| edit.existed && edit.discards_old && !edit.is_link;
+        let at_risk = |edit: &&mut DraftEdit| edit.existed && edit.discards_old && !edit.is_link;
         for edit in self.edits.iter_mut().filter(at_risk) {
-            if self.knowledge.check(edit, self.masker)? == Permit::WithBackup {
+            if self.seen.check(edit, self.masker)? == OverwritePermit::WithBackup {
                 let name = edit.path.file_name().unwrap_or_default().to_string_lossy();
                 let copy = folder.join(format!("{:08x}-{}", fastrand::u32(..), tail(&name, 200)));
                 let mut file = create_private(&copy)?;
@@ -372,7 +375,7 @@ impl Draft<'_> {
 }
 
 /// The path with the links among its folders followed, but not one at its end.
-fn unfollowed(files: &dyn Files, path: &Path) -> Result<PathBuf> {
+fn resolve_parent(files: &dyn Files, path: &Path) -> Result<PathBuf> {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => Ok(inspect(files, folder)?.path.join(name)),
         _ => Ok(inspect(files, path)?.path),

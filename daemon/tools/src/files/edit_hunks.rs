@@ -7,18 +7,19 @@ use hermes_proto::event::FileEdit;
 use hermes_proto::text::head;
 use similar::TextDiff;
 
-use super::draft::Edit;
+use super::draft::DraftEdit;
 use super::encoding;
 
-/// For the texts of one call together, since its event is stored and sent whole.
-const MOST_BYTES: usize = 256 << 10;
-const DIFF_TIME: Duration = Duration::from_millis(200);
+/// The limit for the texts of one call together, since its event is stored and sent whole.
+const MAX_BYTES: usize = 256 << 10;
+const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
 const CONTEXT_LINES: usize = 3;
 
-pub fn of(edits: &[Edit], masker: &Masker) -> Vec<FileEdit> {
-    let mut room = MOST_BYTES;
+pub fn of(edits: &[DraftEdit], masker: &Masker) -> Vec<FileEdit> {
+    let mut budget = MAX_BYTES;
     let mut shown = Vec::new();
-    let is_source = |edit: &Edit| edits.iter().any(|it| it.moved_from.as_ref() == Some(&edit.path));
+    let is_source =
+        |edit: &DraftEdit| edits.iter().any(|it| it.moved_from.as_ref() == Some(&edit.path));
     let hunks =
         edits.iter().filter(|edit| edit.new.is_some() || !is_source(edit)).flat_map(|edit| {
             // A file that moves is compared with what it was under its old name.
@@ -26,13 +27,13 @@ pub fn of(edits: &[Edit], masker: &Masker) -> Vec<FileEdit> {
             hunks(source.unwrap_or(edit), edit, masker)
         });
     for mut hunk in hunks {
-        if room == 0 {
+        if budget == 0 {
             break;
         }
-        let share = room.div_ceil(2);
+        let share = budget.div_ceil(2);
         for text in hunk.old_text.iter_mut().chain([&mut hunk.new_text]) {
             hunk.truncated |= text.len() > share;
-            room = room.saturating_sub(text.len().clamp(1, share));
+            budget = budget.saturating_sub(text.len().clamp(1, share));
             text.truncate(head(text, share).len());
         }
         shown.push(hunk);
@@ -40,7 +41,7 @@ pub fn of(edits: &[Edit], masker: &Masker) -> Vec<FileEdit> {
     shown
 }
 
-fn hunks(source: &Edit, edit: &Edit, masker: &Masker) -> Vec<FileEdit> {
+fn hunks(source: &DraftEdit, edit: &DraftEdit, masker: &Masker) -> Vec<FileEdit> {
     let sides = [&source.old, &edit.new].map(|side| side.as_deref().unwrap_or_default());
     let [old, new] = sides.map(|side| match encoding::is_binary(side, edit.encoding) {
         true => format!("[{} bytes of binary data]\n", side.len()),
@@ -58,7 +59,7 @@ fn hunks(source: &Edit, edit: &Edit, masker: &Masker) -> Vec<FileEdit> {
     if !source.existed || edit.backup.is_some() {
         return vec![hunk(1, None, new)];
     }
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(&old, &new);
     let [old_lines, new_lines] =
         [&old, &new].map(|text| similar::DiffableStr::tokenize_lines(&**text));
     let groups = diff.grouped_ops(CONTEXT_LINES);

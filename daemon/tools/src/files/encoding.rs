@@ -7,7 +7,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 pub const ADVICE: &str = "give its `encoding`, such as latin1, windows-1251, shift_jis or gbk";
 
-/// None for an empty name. Python's spellings, such as `latin-1` and `euc_jp`, are taken too.
+/// Looks up an encoding; an empty name gives none. Python's spellings, such as `latin-1`, work too.
 pub fn named(name: &str) -> Result<Option<&'static Encoding>> {
     if name.trim().is_empty() {
         return Ok(None);
@@ -59,7 +59,7 @@ pub fn encode(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>> {
     Ok(bytes.into_owned())
 }
 
-/// For showing only.
+/// Decodes content for showing. This loses stray bytes and CRLF, so it must not be written back.
 pub fn display(content: &[u8], named: Option<&'static Encoding>) -> String {
     named.unwrap_or(UTF_8).decode(content).0.replace("\r\n", "\n")
 }

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 /// Files that no other call may change meanwhile. Taking all at once rules out a deadlock.
-pub struct Held(BTreeSet<PathBuf>);
+pub struct PathLocks(BTreeSet<PathBuf>);
 
-static HELD: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static LOCKED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 static RELEASED: Condvar = Condvar::new();
 
-impl Held {
-    pub fn take(paths: BTreeSet<PathBuf>) -> Self {
-        let held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
-        let held = RELEASED.wait_while(held, |held| !held.is_disjoint(&paths));
-        held.unwrap_or_else(PoisonError::into_inner).extend(paths.iter().cloned());
+impl PathLocks {
+    pub fn acquire(paths: BTreeSet<PathBuf>) -> Self {
+        let locked = LOCKED.lock().unwrap_or_else(PoisonError::into_inner);
+        let locked = RELEASED.wait_while(locked, |locked| !locked.is_disjoint(&paths));
+        locked.unwrap_or_else(PoisonError::into_inner).extend(paths.iter().cloned());
         Self(paths)
     }
 
@@ -23,9 +23,9 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for PathLocks {
     fn drop(&mut self) {
-        HELD.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| !self.0.contains(path));
+        LOCKED.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| !self.0.contains(path));
         RELEASED.notify_all();
     }
 }

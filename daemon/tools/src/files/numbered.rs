@@ -1,4 +1,4 @@
-//! Knowing `read_file`'s numbered output when a model sends it back as a file's content.
+//! Recognising `read_file`'s numbered output when a model sends it back as a file's content.
 
 use anyhow::{Result, ensure};
 use hermes_core::file_view::AccessKind;

@@ -8,28 +8,30 @@ use hermes_core::file_view::{ContentHash, Coverage, FileView, FileViews, ViewFla
 use hermes_home::secrets::Masker;
 use hermes_journal::SeenFiles;
 
-use super::draft::Edit;
+use super::draft::DraftEdit;
 use super::encoding;
 use crate::Context;
 
 const READ_AGAIN: &str = "Read it again and redo your change on what it holds now, or use patch";
 
-pub struct Knowledge {
+/// What an agent has read or written of the files that a call may change.
+pub struct SeenContent {
     seen: SeenFiles,
     in_script: bool,
     /// Every file of a worktree is newer than its task, so their times say nothing.
     in_worktree: bool,
 }
 
+/// On what terms a file's old content may be dropped.
 #[derive(PartialEq)]
-pub enum Permit {
+pub enum OverwritePermit {
     /// The agent has seen all that it destroys.
     Seen,
-    /// It has not, so the old bytes must be kept where they can be had back.
+    /// The agent has not seen all of it, so a copy of the old bytes must be kept.
     WithBackup,
 }
 
-impl Knowledge {
+impl SeenContent {
     pub async fn load(cx: &Context<'_>, paths: Vec<PathBuf>) -> Result<Self> {
         let mut seen = cx.journal.seen_files(cx.agent.clone(), paths).await?;
         // A script's calls are committed only with its result.
@@ -49,7 +51,7 @@ impl Knowledge {
         encoding::named(view.encoding.as_deref()?).ok()?
     }
 
-    pub fn check(&self, edit: &Edit, masker: &Masker) -> Result<Permit> {
+    pub fn check(&self, edit: &DraftEdit, masker: &Masker) -> Result<OverwritePermit> {
         let path = edit.path.display();
         let Some(old) = &edit.old else {
             let cause = edit.load_error.as_deref().unwrap_or_default();
@@ -72,7 +74,7 @@ impl Knowledge {
         let unread_result = is_model_view && views.read_after >= self.seen.reply;
         let deletes = edit.new.is_none() || edit.moved_from.is_some();
         match view {
-            _ if old.is_empty() => return Ok(Permit::Seen),
+            _ if old.is_empty() => return Ok(OverwritePermit::Seen),
             Some(FileView { coverage: Coverage::Whole, hash: Some(_), .. }) => {
                 ensure!(
                     !unread_result,
@@ -80,7 +82,7 @@ impl Knowledge {
                      it; send the call again if it is still right"
                 );
                 if self.in_script || is_model_view {
-                    return Ok(Permit::Seen);
+                    return Ok(OverwritePermit::Seen);
                 }
             }
             Some(view) if !deletes => bail!("{}", explain(&view.coverage, &edit.path)),
@@ -96,7 +98,7 @@ impl Knowledge {
             !masker.reveals(&String::from_utf8_lossy(old)),
             "{path} holds a secret, and you have not read all of it. Read it first, or use patch"
         );
-        Ok(Permit::WithBackup)
+        Ok(OverwritePermit::WithBackup)
     }
 }
 

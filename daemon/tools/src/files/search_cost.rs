@@ -4,21 +4,24 @@
 use anyhow::{Result, ensure};
 use regex_syntax::hir::{Hir, HirKind};
 
-const LONGEST_PATTERN: usize = 16 << 10;
-const LONGEST_GLOB: usize = 1024;
-const MOST_POSITIONS: u64 = 16 << 10;
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+const MAX_GLOB_BYTES: usize = 1024;
+const MAX_POSITIONS: u64 = 16 << 10;
 
 pub fn check(pattern: Option<&str>, glob: Option<&str>) -> Result<()> {
     ensure!(
-        glob.is_none_or(|glob| glob.len() <= LONGEST_GLOB),
-        "the glob is over {LONGEST_GLOB} bytes"
+        glob.is_none_or(|glob| glob.len() <= MAX_GLOB_BYTES),
+        "the glob is over {MAX_GLOB_BYTES} bytes"
     );
     let Some(pattern) = pattern else { return Ok(()) };
-    ensure!(pattern.len() <= LONGEST_PATTERN, "`pattern` is over 16 KiB; search for a part of it");
+    ensure!(
+        pattern.len() <= MAX_PATTERN_BYTES,
+        "`pattern` is over 16 KiB; search for a part of it"
+    );
     // The search itself says what is wrong with one that does not parse.
     let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(pattern);
     ensure!(
-        parsed.map_or(0, |parsed| positions(&parsed)) <= MOST_POSITIONS,
+        parsed.map_or(0, |parsed| positions(&parsed)) <= MAX_POSITIONS,
         "`pattern` repeats too much; use smaller counts, or * and +"
     );
     Ok(())

@@ -7,9 +7,9 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn scene() -> Scene {
-    Scene {
-        places: Places {
+fn context() -> ShellContext {
+    ShellContext {
+        protected: ProtectedPaths {
             user_homes: vec!["/home/me".into()],
             hermes: Home::at("/home/me/.hermes"),
             workspace: "/home/me/project".into(),
@@ -22,7 +22,7 @@ fn scene() -> Scene {
 
 fn verdict_with(command: &str, config: &str) -> Verdict {
     let config = Config::parse(config, &Env::default()).unwrap();
-    judge(&script::examine(command, &Stream::Nothing, &scene()), command, &config)
+    judge(&script::analyze(command, &Stream::Nothing, &context()), command, &config)
 }
 
 /// Each command of a section of `cases.txt`, with the section's heading.
@@ -81,7 +81,7 @@ fn every_rule_has_cases_and_is_in_the_manual() {
 }
 
 #[test]
-fn a_deny_rule_finds_its_command_however_it_is_dressed() {
+fn a_deny_rule_finds_its_command_however_it_is_wrapped() {
     let config = "approvals: {deny: ['Git push*']}\ncommand_allowlist: ['git *']";
     for command in [
         "git push",
@@ -130,13 +130,14 @@ fn input_is_judged_by_the_program_that_reads_it() {
         ("bash", "for f in *; do\n", false),
         ("cat > notes", "rm -rf build\n", false),
     ] {
-        let verdict = judge(&typed_into(program, data.into(), &scene()), data, &Config::default());
+        let verdict =
+            judge(&typed_into(program, data.into(), &context()), data, &Config::default());
         assert_eq!(verdict != Verdict::Run, asks, "{data} into {program}");
     }
 }
 
 #[test]
-fn long_scripts_are_read_and_bottomless_ones_refused() {
+fn long_scripts_are_read_and_too_deeply_nested_ones_refused() {
     let chain = "make && ".repeat(2000) + "git clean -f";
     assert_eq!(verdict_with(&chain, ""), Verdict::Ask([Rule::GitClean].into()));
     for command in [
@@ -151,10 +152,10 @@ fn long_scripts_are_read_and_bottomless_ones_refused() {
 
 #[test]
 fn a_project_under_a_system_folder_is_no_system_file() {
-    let places = Places { workspace: "/usr/src/app".into(), ..scene().places };
-    assert_eq!(places.rule_for_writing("/usr/src/app/main.py".as_ref()), None);
+    let protected = ProtectedPaths { workspace: "/usr/src/app".into(), ..context().protected };
+    assert_eq!(protected.rule_for_writing("/usr/src/app/main.py".as_ref()), None);
     assert_eq!(
-        places.rule_for_writing("/usr/src/app/../../bin/x".as_ref()),
+        protected.rule_for_writing("/usr/src/app/../../bin/x".as_ref()),
         Some(Rule::SystemFile)
     );
 }

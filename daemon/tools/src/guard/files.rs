@@ -3,23 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use super::options::Options;
-use super::protected_paths::{is_disk, normal};
+use super::protected_paths::{is_disk, normalize};
 use super::rules::Rule;
-use super::script::Walker;
-use super::targets::Effect;
-use super::word::{Word, among};
+use super::script::Analyzer;
+use super::targets::WriteEffect;
+use super::word::{Word, is_one_of};
 
 const WIPES: &str = "it would wipe the root, a system folder or a home directory";
 const WIPES_BY_MISTAKE: &str =
     "a variable in it is not set, so it would wipe the root, a system folder or a home directory";
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     pub fn file_program(&mut self, name: &str, arguments: &[Word]) {
-        let read = |valued| Options::read(arguments, valued);
+        let read = |value_options| Options::read(arguments, value_options);
         match name {
             "cd" | "pushd" | "popd" => {
                 self.cwd = match read("").operands.first() {
-                    None if name == "cd" => self.scene.places.user_homes.first().cloned(),
+                    None if name == "cd" => self.context.protected.user_homes.first().cloned(),
                     Some(to) if to.known_from == 0 && to.text != "-" => self.path(&to.text),
                     _ => None,
                 };
@@ -35,10 +35,10 @@ impl Walker<'_> {
                     self.flag(Rule::RecursiveDelete);
                 }
                 for target in options.operands {
-                    self.removes(target, Effect::Delete);
+                    self.removes(target, WriteEffect::Delete);
                     if recursive {
                         self.deletes_tree(target);
-                    } else if !own && name != "rmdir" && among("* ** *.*", target.name()) {
+                    } else if !own && name != "rmdir" && is_one_of("* ** *.*", target.name()) {
                         self.flag(Rule::BulkDelete);
                     }
                 }
@@ -46,8 +46,8 @@ impl Walker<'_> {
             "cp" | "mv" | "install" | "ln" | "rsync" | "scp" => self.copy(name, arguments),
             "tee" | "touch" | "truncate" | "mkdir" | "sponge" => {
                 let options = read("-s -r -d -m --size");
-                let keeps = among("touch mkdir", name) || options.has("-a --append");
-                let effect = if keeps { Effect::Touch } else { Effect::Overwrite };
+                let keeps = is_one_of("touch mkdir", name) || options.has("-a --append");
+                let effect = if keeps { WriteEffect::Touch } else { WriteEffect::Overwrite };
                 options
                     .operands
                     .into_iter()
@@ -60,7 +60,8 @@ impl Walker<'_> {
                 files.filter(|_| options.has("-i --in-place")).for_each(|file| self.writes(file));
             }
             "yq" | "awk" | "gawk" => {
-                let in_place = arguments.iter().any(|word| among("inplace --inplace", &word.text));
+                let in_place =
+                    arguments.iter().any(|word| is_one_of("inplace --inplace", &word.text));
                 let options = read("");
                 let edits = in_place || (name == "yq" && options.has("-i"));
                 options
@@ -91,7 +92,7 @@ impl Walker<'_> {
                     .operands
                     .into_iter()
                     .skip(skipped)
-                    .for_each(|file| self.removes(file, Effect::Touch));
+                    .for_each(|file| self.removes(file, WriteEffect::Touch));
             }
             "tar" => {
                 let options = read("-C -f --directory --file");
@@ -115,20 +116,22 @@ impl Walker<'_> {
     }
 
     fn copy(&mut self, name: &str, arguments: &[Word]) {
-        let valued = match name {
+        let value_options = match name {
             "rsync" | "scp" => "-e -i -F --exclude --include",
             "install" => "-t -m -o -g --target-directory",
             _ => "-t --target-directory",
         };
-        let options = Options::read(arguments, valued);
-        self.astray |= name == "ln" || (name == "cp" && options.has("-s --symbolic-link"));
+        let options = Options::read(arguments, value_options);
+        self.paths_may_mislead |=
+            name == "ln" || (name == "cp" && options.has("-s --symbolic-link"));
         let deletes = arguments.iter().any(|word| word.text.starts_with("--del"));
         if name == "rsync" && options.has("-n --dry-run") {
             return;
         } else if name == "rsync" && deletes {
             self.flag(Rule::BulkDelete);
         }
-        let into = options.value("-t --target-directory").filter(|_| valued.starts_with("-t"));
+        let into =
+            options.value("-t --target-directory").filter(|_| value_options.starts_with("-t"));
         let (destination, sources) = match (into, options.operands.split_last()) {
             (Some(folder), _) => (folder, &options.operands[..]),
             (None, Some((last, sources))) if !sources.is_empty() => (last.text.as_str(), sources),
@@ -138,26 +141,27 @@ impl Walker<'_> {
         for source in sources {
             self.writes_path(&format!("{destination}/{}", source.name()));
             if name == "mv" {
-                self.removes(source, Effect::Move);
+                self.removes(source, WriteEffect::Move);
             } else if let Some(folder) = self.path(&source.text) {
                 // With `a/.`, `-T` or rsync's `a/`, the files go into the destination itself.
                 let into = [format!("{destination}/{}", source.name()), destination.into()];
                 let merges = source.text.ends_with(['.', '/']) || options.has("-T");
                 for into in into.iter().take(1 + usize::from(merges)) {
-                    self.note_write(into, Effect::CopyFrom(folder.clone()));
+                    self.note_write(into, WriteEffect::CopyFrom(folder.clone()));
                 }
             }
         }
     }
 
     pub fn deletes_tree(&mut self, target: &Word) {
-        let vital =
-            |text: &str| self.path(text).is_some_and(|path| self.scene.places.is_vital(&path));
-        // However the script has set it.
-        let home = among("$HOME ${HOME}", target.text.trim_end_matches(['/', '*']));
-        if home || vital(&target.text) {
+        let critical = |text: &str| {
+            self.path(text).is_some_and(|path| self.context.protected.is_critical(&path))
+        };
+        // `$HOME` is refused whatever the script has set it to.
+        let home = is_one_of("$HOME ${HOME}", target.text.trim_end_matches(['/', '*']));
+        if home || critical(&target.text) {
             self.refuse(WIPES);
-        } else if target.if_unset.as_deref().is_some_and(vital) {
+        } else if target.if_unset.as_deref().is_some_and(critical) {
             self.refuse(WIPES_BY_MISTAKE);
         }
     }
@@ -167,49 +171,49 @@ impl Walker<'_> {
     }
 
     pub fn writes_path(&mut self, file: &str) {
-        self.changes(file, Effect::Overwrite);
+        self.changes(file, WriteEffect::Overwrite);
     }
 
-    fn note_write(&mut self, file: &str, effect: Effect) {
+    fn note_write(&mut self, file: &str, effect: WriteEffect) {
         let path = self.path(file).filter(|path| !self.remote && !path.starts_with("/dev"));
-        self.report.writes.extend(path.map(|path| (effect, path)));
+        self.analysis.writes.extend(path.map(|path| (effect, path)));
     }
 
-    pub fn changes(&mut self, file: &str, effect: Effect) {
-        let follows = !matches!(effect, Effect::Delete | Effect::Move);
+    pub fn changes(&mut self, file: &str, effect: WriteEffect) {
+        let follows = !matches!(effect, WriteEffect::Delete | WriteEffect::Move);
         self.note_write(file, effect);
         let Some(path) = self.path(file) else { return };
         if is_disk(&path) {
             self.refuse("it would write to a raw disk");
-        } else if self.is_fenced_off(&path, follows) {
+        } else if self.is_outside_worktree(&path, follows) {
             self.refuse("it would change the user's own tree, and you work in a worktree");
-        } else if let Some(rule) = self.scene.places.rule_for_writing(&path) {
+        } else if let Some(rule) = self.context.protected.rule_for_writing(&path) {
             self.flag(rule);
         }
     }
 
-    fn removes(&mut self, file: &Word, effect: Effect) {
+    fn removes(&mut self, file: &Word, effect: WriteEffect) {
         self.changes(&file.text, effect);
         if let Some(rule) =
-            self.path(&file.text).and_then(|path| self.scene.places.rule_for_removing(&path))
+            self.path(&file.text).and_then(|path| self.context.protected.rule_for_removing(&path))
         {
             self.flag(rule);
         }
     }
 
-    /// None if it is not known in which folder the path starts.
+    /// Makes a path absolute, unless it is not known in which folder the path starts.
     pub fn path(&self, text: &str) -> Option<PathBuf> {
         let (first, rest) = text.split_once('/').unwrap_or((text, ""));
-        let places = &self.scene.places;
+        let protected = &self.context.protected;
         let path = match first.trim_matches(['{', '}']).replace("${", "$").as_str() {
             _ if text.is_empty() => return None,
             "" => Path::new(text).to_owned(),
-            "$HOME" => places.user_homes.first()?.join(rest),
-            "$HERMES_HOME" => places.hermes.join(rest),
+            "$HOME" => protected.user_homes.first()?.join(rest),
+            "$HERMES_HOME" => protected.hermes.join(rest),
             first if first.starts_with(['$', '`', '<', '>', '~']) => return None,
             _ => self.cwd.as_ref()?.join(text),
         };
-        path.is_absolute().then(|| normal(&path))
+        path.is_absolute().then(|| normalize(&path))
     }
 }
 

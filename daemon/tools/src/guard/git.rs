@@ -5,10 +5,10 @@ use std::path::Path;
 use super::options::Options;
 use super::read_only::GIT_READERS;
 use super::rules::Rule;
-use super::script::{Stream, Walker};
-use super::word::{Word, among};
+use super::script::{Analyzer, Stream};
+use super::word::{Word, is_one_of};
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     pub fn git(&mut self, arguments: &[Word]) {
         let (options, rest) =
             Options::leading(arguments, "-C -c --git-dir --work-tree --namespace");
@@ -26,7 +26,7 @@ impl Walker<'_> {
                 rule,
                 Rule::GitClean | Rule::GitResetHard | Rule::GitRestore | Rule::GitStash
             );
-            self.report.discards |= of_files && action.text != "rm";
+            self.analysis.discards |= of_files && action.text != "rm";
             if !(of_files
                 && without_options
                 && action.text != "worktree"
@@ -52,31 +52,33 @@ impl Walker<'_> {
         }
     }
 
-    /// For an agent in a worktree. Each `-C` starts from the last, and so do the other two options.
+    /// Whether git would work outside the agent's worktree. Each `-C` starts from the last, and so
+    /// do `--git-dir` and `--work-tree`.
     fn is_in_users_repository(&mut self, options: &Options<'_>) -> bool {
-        let Some(bounds) = self.scene.places.bounds.as_ref().filter(|_| !self.remote) else {
+        let Some(bounds) = self.context.protected.bounds.as_ref().filter(|_| !self.remote) else {
             return false;
         };
         let here = self.cwd.clone();
         options.values("-C").for_each(|folder| self.cwd = self.path(folder));
-        let mut places = options.values("--git-dir --work-tree").chain(["."]);
-        let fenced =
-            places.any(|place| self.path(place).is_some_and(|path| bounds.keeps_from(&path)));
+        let mut folders = options.values("--git-dir --work-tree").chain(["."]);
+        let outside =
+            folders.any(|folder| self.path(folder).is_some_and(|path| bounds.keeps_from(&path)));
         self.cwd = here;
-        fenced
+        outside
     }
 }
 
 fn only_reads(action: &str, arguments: &[Word]) -> bool {
     const READERS: &str = "cat-file describe diff-tree for-each-ref ls-tree merge-base name-rev rev-list shortlog show-ref";
-    let lists = arguments.iter().all(|word| among("-a -l -r -v --list --show-current", &word.text));
-    among(GIT_READERS, action)
-        || among(READERS, action)
-        || (among("branch remote tag", action) && lists)
+    let lists =
+        arguments.iter().all(|word| is_one_of("-a -l -r -v --list --show-current", &word.text));
+    is_one_of(GIT_READERS, action)
+        || is_one_of(READERS, action)
+        || (is_one_of("branch remote tag", action) && lists)
 }
 
 fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
-    let valued = match action {
+    let value_options = match action {
         "checkout" | "switch" => "-b -B -c -C --orphan",
         "clean" => "-e --exclude",
         "push" => "-o --push-option",
@@ -84,10 +86,10 @@ fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
         "stash" => "-m --message",
         _ => "",
     };
-    let options = Options::read(arguments, valued);
+    let options = Options::read(arguments, value_options);
     let (first, force) = (options.operand(0), options.has("-f --force"));
     let dry_run = options.has("-n --dry-run");
-    let (rule, trips) = match action {
+    let (rule, applies) = match action {
         _ if options.has("-h --help") => return None,
         "push" => {
             let refspec = options.operands.iter().any(|word| word.text.starts_with(['+', ':']));
@@ -107,24 +109,24 @@ fn rule(action: &str, arguments: &[Word]) -> Option<Rule> {
         }
         "checkout-index" => (Rule::GitRestore, force),
         "worktree" => (Rule::GitRestore, force && first == "remove"),
-        "submodule" => (Rule::GitRestore, force && among("deinit update", first)),
-        "stash" => (Rule::GitStash, !among("list show pop apply branch create store", first)),
+        "submodule" => (Rule::GitRestore, force && is_one_of("deinit update", first)),
+        "stash" => (Rule::GitStash, !is_one_of("list show pop apply branch create store", first)),
         "branch" => {
             (Rule::GitDeleteBranch, options.has("-D") || (force && options.has("-d --delete")))
         }
         "update-ref" => (Rule::GitDeleteBranch, options.has("-d")),
         "filter-branch" | "filter-repo" | "prune" => (Rule::GitDropHistory, !dry_run),
-        "reflog" => (Rule::GitDropHistory, among("expire delete", first) && !dry_run),
+        "reflog" => (Rule::GitDropHistory, is_one_of("expire delete", first) && !dry_run),
         "gc" => (
             Rule::GitDropHistory,
-            options.value("--prune").is_some_and(|age| among("now all", age)),
+            options.value("--prune").is_some_and(|age| is_one_of("now all", age)),
         ),
         _ => return None,
     };
-    trips.then_some(rule)
+    applies.then_some(rule)
 }
 
-/// Only git knows whether one operand is a branch or a file, so this goes by its looks.
+/// Only git knows whether one operand is a branch or a file, so this guesses from its form.
 fn names_files(options: &Options<'_>) -> bool {
     let first = options.operand(0);
     let extension = Path::new(first).extension().and_then(|extension| extension.to_str());

@@ -33,17 +33,17 @@ use hermes_proto::event::BlockedBy;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
 
-use self::protected_paths::Places;
+use self::protected_paths::ProtectedPaths;
 pub use self::read_only::only_reads;
 use self::rules::Rule;
-use self::script::{Scene, Stream};
+use self::script::{ShellContext, Stream};
 use crate::call::recording;
 use crate::files::access::{absolute, shell_home};
 use crate::{Arguments, Context, Outcome};
 
 /// A longer command is examined on a blocking thread.
-const QUICK_COMMAND: usize = 2048;
-const LONGEST_SHOWN_CHANGE: usize = 4000;
+const MAX_INLINE_BYTES: usize = 2048;
+const MAX_SHOWN_CHANGE_BYTES: usize = 4000;
 
 /// Checks a shell command. None lets it run.
 pub async fn command(
@@ -54,44 +54,44 @@ pub async fn command(
     Ok(command_with_targets(cx, text, workdir).await?.err())
 }
 
-/// The same. For a command that may run, it gives the files that the command names.
+/// Like [`command`], but for a command that may run it returns the files that the command names.
 pub async fn command_with_targets(
     cx: &Context<'_>,
     text: &str,
     workdir: Option<&str>,
 ) -> Result<Result<Targets, Outcome>> {
-    let mut scene = scene(cx);
+    let mut context = shell_context(cx);
     let mut shown = text.to_owned();
     if let Some(workdir) = workdir {
-        scene.cwd = absolute(cx, workdir)?;
-        shown = format!("# in {}\n{text}", scene.cwd.display());
+        context.cwd = absolute(cx, workdir)?;
+        shown = format!("# in {}\n{text}", context.cwd.display());
     }
     let owned = text.to_owned();
-    let report = examine(text.len(), move || script::examine(&owned, &Stream::Nothing, &scene));
-    let (mut report, mut targets) = (report.await?, Targets::default());
-    if let Some(reach) = recording::reach(cx).filter(|_| !report.writes.is_empty()) {
-        let (writes, places, room) =
-            (std::mem::take(&mut report.writes), places(cx), room(cx.config));
+    let analysis = analyze(text.len(), move || script::analyze(&owned, &Stream::Nothing, &context));
+    let (mut analysis, mut targets) = (analysis.await?, Targets::default());
+    if let Some(reach) = recording::reach(cx).filter(|_| !analysis.writes.is_empty()) {
+        let (writes, protected, room) =
+            (std::mem::take(&mut analysis.writes), protected_paths(cx), room(cx.config));
         let resolving = tokio::task::spawn_blocking(move || {
-            let targets = targets::resolve(&writes, &places, reach);
-            (listed(targets.beyond_undo(room), &places.workspace), targets)
+            let targets = targets::resolve(&writes, &protected, reach);
+            (listed(targets.beyond_undo(room), &protected.workspace), targets)
         });
         let beyond_undo;
         (beyond_undo, targets) = resolving.await?;
         if !beyond_undo.is_empty() {
-            report.findings.push((Rule::NoUndo, text.trim().into()));
+            analysis.findings.push((Rule::NoUndo, text.trim().into()));
             shown = format!("# no undo for {}\n{shown}", one_line(&beyond_undo, 400));
         }
     }
-    targets.discards = report.discards;
-    Ok(outcome(cx, judge(&report, text, cx.config), || shown).map_or(Ok(targets), Err))
+    targets.discards = analysis.discards;
+    Ok(outcome(cx, judge(&analysis, text, cx.config), || shown).map_or(Ok(targets), Err))
 }
 
 /// Checks what is typed into the running command `program`, if that is a shell or the like.
 pub async fn input(cx: &Context<'_>, program: &str, data: &str) -> Result<Option<Outcome>> {
-    let (scene, owned, typed) = (scene(cx), program.to_owned(), data.to_owned());
-    let report = examine(program.len() + data.len(), move || typed_into(&owned, typed, &scene));
-    let verdict = judge(&report.await?, data, cx.config);
+    let (context, owned, typed) = (shell_context(cx), program.to_owned(), data.to_owned());
+    let analysis = analyze(program.len() + data.len(), move || typed_into(&owned, typed, &context));
+    let verdict = judge(&analysis.await?, data, cx.config);
     Ok(outcome(cx, verdict, || format!("# typed into {program}\n{data}")))
 }
 
@@ -104,7 +104,7 @@ pub fn file_changes(
     if let Some(bounds) = cx.bounds
         && let Some(path) = paths
             .iter()
-            .map(|path| protected_paths::normal(path))
+            .map(|path| protected_paths::normalize(path))
             .find(|path| bounds.keeps_from(path))
     {
         let (own, path) = (bounds.counterpart(&path), path.display());
@@ -112,17 +112,17 @@ pub fn file_changes(
             format!("nothing was changed: {path} is outside your worktree; use {}", own.display());
         return Some(Output::error(cause).into());
     }
-    let places = places(cx);
-    let rules = paths.iter().filter_map(|path| places.rule_for_writing(path));
+    let protected = protected_paths(cx);
+    let rules = paths.iter().filter_map(|path| protected.rule_for_writing(path));
     let rules: BTreeSet<Rule> = rules.filter(|rule| !allowed(*rule, cx.config)).collect();
     let verdict = if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) };
     outcome(cx, verdict, || {
         // The files come first, so that no cut hides one.
-        let guarded = paths.iter().filter(|path| places.rule_for_writing(path).is_some());
+        let guarded = paths.iter().filter(|path| protected.rule_for_writing(path).is_some());
         let heading: String =
             guarded.map(|path| format!("# changes {}\n", path.display())).collect();
         let whole = cx.masker.mask(&description()).into_owned();
-        match head(&whole, LONGEST_SHOWN_CHANGE) {
+        match head(&whole, MAX_SHOWN_CHANGE_BYTES) {
             shown if shown == whole => heading + shown,
             shown => format!("{heading}{shown}\n[and {} more bytes]", whole.len() - shown.len()),
         }
@@ -131,7 +131,7 @@ pub fn file_changes(
 
 /// Checks a write to memory or skills that the config's `key` wants approved.
 /// The key also names the rule.
-pub fn lasting_write(
+pub fn persistent_write(
     cx: &Context<'_>,
     tool: &str,
     key: &str,
@@ -141,7 +141,7 @@ pub fn lasting_write(
     named_rule(cx, key, &reason, || format!("{tool} {arguments}"))
 }
 
-/// Checks a call that is no command, and trips `rule`. `shown` is what a person sees of it.
+/// Checks a call that is no command and falls under `rule`. `shown` is what a person sees of it.
 pub fn named_rule(
     cx: &Context<'_>,
     rule: &str,
@@ -159,17 +159,17 @@ pub fn named_rule(
     })
 }
 
-/// What a look at a script turned up.
+/// What the analysis of a script found.
 #[derive(Debug, Default)]
-struct Report {
-    /// Each with the simple command that trips it.
+struct Analysis {
+    /// The rules that apply, each with the simple command that it applies to.
     findings: Vec<(Rule, Arc<str>)>,
     refusal: Option<&'static str>,
     /// Every simple command, without quotes, and again without each wrapper such as `sudo`.
     commands: Vec<String>,
     /// The paths on this machine that it changes, which may hold wildcards.
-    writes: Vec<(targets::Effect, PathBuf)>,
-    /// It has git discard or stash uncommitted changes.
+    writes: Vec<(targets::WriteEffect, PathBuf)>,
+    /// Whether the script has git discard or stash uncommitted changes.
     discards: bool,
 }
 
@@ -180,27 +180,30 @@ enum Verdict {
     Refuse(String),
 }
 
-async fn examine(size: usize, work: impl FnOnce() -> Report + Send + 'static) -> Result<Report> {
-    Ok(if size <= QUICK_COMMAND { work() } else { tokio::task::spawn_blocking(work).await? })
+async fn analyze(
+    size: usize,
+    work: impl FnOnce() -> Analysis + Send + 'static,
+) -> Result<Analysis> {
+    Ok(if size <= MAX_INLINE_BYTES { work() } else { tokio::task::spawn_blocking(work).await? })
 }
 
-/// What the input adds to what the program was let through with.
-fn typed_into(program: &str, data: String, scene: &Scene) -> Report {
-    let before = script::examine(program, &Stream::Nothing, scene);
-    let mut after = script::examine(program, &Stream::Text(data), scene);
+/// Finds the rules that apply to the input, and did not already apply to the program itself.
+fn typed_into(program: &str, data: String, context: &ShellContext) -> Analysis {
+    let before = script::analyze(program, &Stream::Nothing, context);
+    let mut after = script::analyze(program, &Stream::Text(data), context);
     // One line of a longer construct does not parse.
     after.findings.retain(|found| found.0 != Rule::Unparsed && !before.findings.contains(found));
     after
 }
 
-fn judge(report: &Report, text: &str, config: &Config) -> Verdict {
+fn judge(analysis: &Analysis, text: &str, config: &Config) -> Verdict {
     let text = text.trim();
-    if let Some(cause) = report.refusal {
+    if let Some(cause) = analysis.refusal {
         return Verdict::Refuse(format!("{cause}. Hermes never runs this, under any policy"));
     }
     for denied in &config.approvals.deny {
         let lower = denied.to_lowercase();
-        let mut commands = report.commands.iter().map(String::as_str).chain([text]);
+        let mut commands = analysis.commands.iter().map(String::as_str).chain([text]);
         if commands.any(|command| pattern::matches(&lower, &command.to_lowercase())) {
             return Verdict::Refuse(format!(
                 "the user forbids `{denied}` (approvals.deny); do not try it in another form"
@@ -215,7 +218,7 @@ fn judge(report: &Report, text: &str, config: &Config) -> Verdict {
             .iter()
             .any(|entry| entry == command || entry == text || covers(entry))
     };
-    let open = report
+    let open = analysis
         .findings
         .iter()
         .filter(|(rule, command)| !allowed(*rule, config) && !listed(command));
@@ -224,7 +227,7 @@ fn judge(report: &Report, text: &str, config: &Config) -> Verdict {
 }
 
 fn allowed(rule: Rule, config: &Config) -> bool {
-    config.command_allowlist.iter().any(|entry| rule.is_called(entry))
+    config.command_allowlist.iter().any(|entry| rule.matches_name(entry))
 }
 
 fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -> Option<Outcome> {
@@ -242,16 +245,16 @@ fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -
     }
 }
 
-fn scene(cx: &Context<'_>) -> Scene {
+fn shell_context(cx: &Context<'_>) -> ShellContext {
     let mut env = cx.env.clone();
     env.retain(|name, _| !cx.shell.unset.contains(name));
     env.extend(cx.shell.exported.0.clone());
-    Scene { places: places(cx), cwd: cx.cwd(), env }
+    ShellContext { protected: protected_paths(cx), cwd: cx.cwd(), env }
 }
 
-fn places(cx: &Context<'_>) -> Places {
+fn protected_paths(cx: &Context<'_>) -> ProtectedPaths {
     let homes = [shell_home(cx).ok(), hermes_home::user_home().ok()];
-    Places {
+    ProtectedPaths {
         user_homes: homes.into_iter().flatten().collect(),
         hermes: cx.home.own_root(),
         workspace: cx.workspace.to_owned(),

@@ -1,11 +1,11 @@
 //! Reading the words of a command as options and operands.
 
-use super::word::{Word, among};
+use super::word::{Word, is_one_of};
 
 /// A program's arguments, read as `getopt` would.
 #[derive(Default)]
 pub struct Options<'a> {
-    /// Each as `-x` or `--name`, with its value.
+    /// The options that were given, each as `-x` or `--name`, with its value.
     given: Vec<(String, Option<&'a str>)>,
     pub operands: Vec<&'a Word>,
     /// How many operands follow a `--`.
@@ -13,11 +13,11 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    /// `valued` are the options that take a value. They may stand anywhere.
-    pub fn read(mut words: &'a [Word], valued: &str) -> Self {
+    /// Reads options wherever they stand. `value_options` lists those that take a value.
+    pub fn read(mut words: &'a [Word], value_options: &str) -> Self {
         let mut options = Self::default();
         loop {
-            let rest = options.take_leading(words, valued);
+            let rest = options.take_leading(words, value_options);
             if words[..words.len() - rest.len()].last().is_some_and(|last| last.text == "--") {
                 options.operands.extend(rest);
                 options.after_dashes = rest.len();
@@ -30,13 +30,13 @@ impl<'a> Options<'a> {
     }
 
     /// The options before the first operand, and the words from there on.
-    pub fn leading(words: &'a [Word], valued: &str) -> (Self, &'a [Word]) {
+    pub fn leading(words: &'a [Word], value_options: &str) -> (Self, &'a [Word]) {
         let mut options = Self::default();
-        let rest = options.take_leading(words, valued);
+        let rest = options.take_leading(words, value_options);
         (options, rest)
     }
 
-    fn take_leading(&mut self, mut words: &'a [Word], valued: &str) -> &'a [Word] {
+    fn take_leading(&mut self, mut words: &'a [Word], value_options: &str) -> &'a [Word] {
         while let [word, rest @ ..] = words
             && let Some(letters) = word.text.strip_prefix('-').filter(|letters| !letters.is_empty())
         {
@@ -47,13 +47,16 @@ impl<'a> Options<'a> {
             } else if letters.starts_with('-') {
                 self.given.push(match word.text.split_once('=') {
                     Some((name, value)) => (name.to_owned(), Some(value)),
-                    None => (word.text.clone(), among(valued, &word.text).then(next).flatten()),
+                    None => (
+                        word.text.clone(),
+                        is_one_of(value_options, &word.text).then(next).flatten(),
+                    ),
                 });
                 continue;
             }
             for (at, letter) in letters.char_indices() {
                 let (name, attached) = (format!("-{letter}"), &letters[at + letter.len_utf8()..]);
-                if among(valued, &name) {
+                if is_one_of(value_options, &name) {
                     self.given
                         .push((name, if attached.is_empty() { next() } else { Some(attached) }));
                     break;
@@ -72,13 +75,17 @@ impl<'a> Options<'a> {
     }
 
     pub fn value(&self, names: &str) -> Option<&'a str> {
-        self.given.iter().rev().find(|(given, _)| among(names, given)).and_then(|(_, value)| *value)
+        self.given
+            .iter()
+            .rev()
+            .find(|(given, _)| is_one_of(names, given))
+            .and_then(|(_, value)| *value)
     }
 
     pub fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
         self.given
             .iter()
-            .filter(move |(given, _)| among(names, given))
+            .filter(move |(given, _)| is_one_of(names, given))
             .flat_map(|(_, value)| *value)
     }
 
@@ -88,6 +95,6 @@ impl<'a> Options<'a> {
     }
 
     pub fn has_operand(&self, names: &str) -> bool {
-        self.operands.iter().any(|word| among(names, &word.text))
+        self.operands.iter().any(|word| is_one_of(names, &word.text))
     }
 }

@@ -2,15 +2,15 @@
 
 use super::options::Options;
 use super::rules::Rule;
-use super::script::{Stream, Walker};
-use super::word::{Word, among};
+use super::script::{Analyzer, Stream};
+use super::word::{Word, is_one_of};
 use super::wrappers::located;
 
 const SHUTS_DOWN: &str = "it would shut the machine down";
 const DATABASE_CLIENTS: &str =
     "clickhouse-client duckdb mariadb mongo mongosh mysql psql redis-cli sqlcmd sqlite3";
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     /// Returns what the program prints.
     pub fn program(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
         match name {
@@ -24,7 +24,7 @@ impl Walker<'_> {
             "curl" | "wget" | "http" | "xh" => return self.download(name, arguments),
             "git" => self.git(arguments),
             "kill" => self.kill(arguments),
-            _ if among(DATABASE_CLIENTS, name) => {
+            _ if is_one_of(DATABASE_CLIENTS, name) => {
                 let typed = if let Stream::Text(text) = input { text.as_str() } else { "" };
                 if arguments.iter().map(|word| word.text.as_str()).chain([typed]).any(drops_data) {
                     self.flag(Rule::DropData);
@@ -59,8 +59,8 @@ impl Walker<'_> {
     }
 
     fn kill(&mut self, arguments: &[Word]) {
-        // As the first argument, `-1` is a signal.
-        let probes = arguments.first().is_some_and(|first| among("-0 -l -L", &first.text));
+        // As the first argument, `-1` names a signal; later it names every process.
+        let probes = arguments.first().is_some_and(|first| is_one_of("-0 -l -L", &first.text));
         if !probes && arguments.iter().skip(1).any(|word| word.text == "-1") {
             self.refuse("it would kill every process of the user");
         } else if !probes && arguments.iter().any(|word| word.source == Stream::Pids) {
@@ -73,13 +73,13 @@ impl Walker<'_> {
 fn is_listed(file: &Word, input: &Stream) -> bool {
     let command = file.text.strip_prefix("$(").or(file.text.strip_prefix('`'));
     match command.and_then(|command| command.split([' ', ')', '`']).next()) {
-        Some(program) => among("fd fdfind find git grep ls rg", program),
+        Some(program) => is_one_of("fd fdfind find git grep ls rg", program),
         None => file.known_from > 0 && *input == Stream::Unknown,
     }
 }
 
 pub fn deletes(program: &str) -> bool {
-    among("rm unlink shred", program)
+    is_one_of("rm unlink shred", program)
 }
 
 /// The options whose value could be taken for the program's action.
@@ -103,8 +103,10 @@ fn refusal(name: &str, options: &Options<'_>) -> Option<&'static str> {
     match name {
         "shutdown" | "reboot" | "halt" | "poweroff" => Some(SHUTS_DOWN),
         "init" | "telinit" if options.has_operand("0 6") => Some(SHUTS_DOWN),
-        "systemctl" if among("poweroff reboot halt kexec", options.operand(0)) => Some(SHUTS_DOWN),
-        _ if among("mkfs mke2fs", name) || name.starts_with("mkfs.") => {
+        "systemctl" if is_one_of("poweroff reboot halt kexec", options.operand(0)) => {
+            Some(SHUTS_DOWN)
+        }
+        _ if is_one_of("mkfs mke2fs", name) || name.starts_with("mkfs.") => {
             Some("it would format a file system")
         }
         _ => None,
@@ -113,14 +115,14 @@ fn refusal(name: &str, options: &Options<'_>) -> Option<&'static str> {
 
 fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
     let (first, second) = (options.operand(0), options.operand(1));
-    let says = |words| options.has_operand(words);
-    let (rule, trips) = match name {
+    let has_operand = |words| options.has_operand(words);
+    let (rule, applies) = match name {
         "hermes" => return hermes(first, second).filter(|_| !options.has("-h --help")),
         "pkill" | "killall" | "killall5" => (Rule::KillByName, !options.has("-0 -l")),
         "fuser" => (Rule::KillByName, options.has("-k --kill")),
         "tmux" => (Rule::KillByName, first == "kill-server"),
         "systemctl" | "service" => {
-            (Rule::StopService, says("stop restart try-restart disable mask kill isolate"))
+            (Rule::StopService, has_operand("stop restart try-restart disable mask kill isolate"))
         }
         "crontab" => (Rule::StartupFile, !options.has("-l")),
         "fdisk" | "sfdisk" | "gdisk" | "sgdisk" | "parted" => {
@@ -133,64 +135,68 @@ fn rule(name: &str, arguments: &[Word], options: &Options<'_>) -> Option<Rule> {
         "useradd" | "userdel" | "usermod" | "groupdel" | "deluser" | "passwd" | "chpasswd"
         | "visudo" => (Rule::SystemChange, true),
         "iptables" | "ip6tables" => (Rule::SystemChange, !options.has("-L -S -C --list")),
-        "ufw" | "nft" => (Rule::SystemChange, !among("status list", first)),
+        "ufw" | "nft" => (Rule::SystemChange, !is_one_of("status list", first)),
         "apt" | "apt-get" | "dnf" | "yum" => {
-            (Rule::SystemChange, among("remove purge autoremove", first))
+            (Rule::SystemChange, is_one_of("remove purge autoremove", first))
         }
         "apk" => (Rule::SystemChange, first == "del"),
         "dpkg" => (Rule::SystemChange, options.has("-r -P --remove --purge")),
         "pacman" => (Rule::SystemChange, options.has("-R --remove")),
         "dropdb" => (Rule::DropData, true),
-        "mysqladmin" => (Rule::DropData, says("drop")),
+        "mysqladmin" => (Rule::DropData, has_operand("drop")),
         "prisma" | "supabase" => {
             (Rule::DropData, second == "reset" || options.has("--force-reset"))
         }
-        "rails" | "rake" => (Rule::DropData, says("db:drop db:reset db:purge db:migrate:reset")),
+        "rails" | "rake" => {
+            (Rule::DropData, has_operand("db:drop db:reset db:purge db:migrate:reset"))
+        }
         "docker" | "podman" | "docker-compose" => {
-            let volumes = says("down") && options.has("-v --volumes");
-            let listed =
-                says("rm rmi") && arguments.iter().any(|word| word.text.starts_with("$(docker"));
+            let volumes = has_operand("down") && options.has("-v --volumes");
+            let listed = has_operand("rm rmi")
+                && arguments.iter().any(|word| word.text.starts_with("$(docker"));
             (
                 Rule::ContainerData,
                 second == "prune"
                     || volumes
                     || listed
-                    || (first == "volume" && among("rm remove", second)),
+                    || (first == "volume" && is_one_of("rm remove", second)),
             )
         }
         "kubectl" | "oc" => (
             Rule::CloudDelete,
-            says("delete drain") && !says("exec can-i") && !options.has("--dry-run"),
+            has_operand("delete drain") && !has_operand("exec can-i") && !options.has("--dry-run"),
         ),
-        "helm" => (Rule::CloudDelete, says("uninstall delete")),
+        "helm" => (Rule::CloudDelete, has_operand("uninstall delete")),
         "terraform" | "tofu" | "pulumi" => {
             let destroys = arguments.iter().any(|word| word.text == "-destroy");
             (Rule::CloudDelete, first == "destroy" || (first == "apply" && destroys))
         }
-        "cdk" | "fly" | "flyctl" | "heroku" => (Rule::CloudDelete, says("destroy apps:destroy")),
-        "gsutil" | "rclone" => {
-            (Rule::CloudDelete, among("rm rb delete purge", first) && !options.has("--dry-run"))
+        "cdk" | "fly" | "flyctl" | "heroku" => {
+            (Rule::CloudDelete, has_operand("destroy apps:destroy"))
         }
-        "aws" if first == "configure" => (Rule::CredentialFile, among("set import", second)),
+        "gsutil" | "rclone" => {
+            (Rule::CloudDelete, is_one_of("rm rb delete purge", first) && !options.has("--dry-run"))
+        }
+        "aws" if first == "configure" => (Rule::CredentialFile, is_one_of("set import", second)),
         "aws" => {
             let deletes = second.starts_with("delete-") || second.starts_with("terminate-");
-            (Rule::CloudDelete, deletes || among("rm rb", second) || options.has("--delete"))
+            (Rule::CloudDelete, deletes || is_one_of("rm rb", second) || options.has("--delete"))
         }
-        "gcloud" | "az" => (Rule::CloudDelete, says("delete rm")),
-        "gh" => (Rule::CloudDelete, among("repo release", first) && second == "delete"),
+        "gcloud" | "az" => (Rule::CloudDelete, has_operand("delete rm")),
+        "gh" => (Rule::CloudDelete, is_one_of("repo release", first) && second == "delete"),
         _ => return None,
     };
-    trips.then_some(rule)
+    applies.then_some(rule)
 }
 
 /// `approve`, `spawn` and the like need no rule: the daemon refuses them to an agent.
 fn hermes(command: &str, action: &str) -> Option<Rule> {
     match command {
-        "config" if among("set unset edit migrate", action) => Some(Rule::HermesConfig),
-        "profile" if among("use delete rename import", action) => Some(Rule::HermesConfig),
-        "sessions" if among("delete prune", action) => Some(Rule::HermesConfig),
+        "config" if is_one_of("set unset edit migrate", action) => Some(Rule::HermesConfig),
+        "profile" if is_one_of("use delete rename import", action) => Some(Rule::HermesConfig),
+        "sessions" if is_one_of("delete prune", action) => Some(Rule::HermesConfig),
         "setup" | "migrate" => Some(Rule::HermesConfig),
-        "daemon" | "gateway" if among("stop restart install uninstall", action) => {
+        "daemon" | "gateway" if is_one_of("stop restart install uninstall", action) => {
             Some(Rule::HermesControl)
         }
         "update" => Some(Rule::HermesControl),
@@ -200,7 +206,7 @@ fn hermes(command: &str, action: &str) -> Option<Rule> {
 
 fn printed_text(name: &str, arguments: &[Word]) -> Stream {
     let decoration = |word: &&Word| {
-        among("-n -e -E -ne", &word.text) || (name == "printf" && word.text.starts_with("%s"))
+        is_one_of("-n -e -E -ne", &word.text) || (name == "printf" && word.text.starts_with("%s"))
     };
     let words: Vec<_> =
         arguments.iter().skip_while(decoration).map(|word| word.text.as_str()).collect();
@@ -214,7 +220,7 @@ fn drops_data(code: &str) -> bool {
         let words = statement.split(|c: char| !c.is_alphanumeric() && c != '_');
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let pair = |first, seconds| {
-            words.windows(2).any(|pair| pair[0] == first && among(seconds, pair[1]))
+            words.windows(2).any(|pair| pair[0] == first && is_one_of(seconds, pair[1]))
         };
         pair("drop", "table database schema")
             || (pair("delete", "from") && !words.contains(&"where"))
@@ -222,6 +228,6 @@ fn drops_data(code: &str) -> bool {
                 && words.contains(&"set")
                 && !words.contains(&"where"))
             || words.first() == Some(&"truncate")
-            || words.iter().any(|word| among("flushall flushdb dropdatabase", word))
+            || words.iter().any(|word| is_one_of("flushall flushdb dropdatabase", word))
     })
 }

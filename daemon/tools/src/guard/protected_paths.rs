@@ -1,4 +1,4 @@
-//! Which paths are not to be changed lightly. Paths are absolute, and judged by their text alone.
+//! Which paths need approval to be changed. Paths are absolute, and judged by their text alone.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -6,11 +6,11 @@ use hermes_home::Home;
 use hermes_home::worktree::WorktreeBounds;
 
 use super::rules::Rule;
-use super::word::among;
+use super::word::is_one_of;
 
 const SYSTEM: &str = "/bin /boot /etc /lib /lib32 /lib64 /proc/sys /proc/sysrq-trigger /sbin /sys \
     /usr /var/lib /var/spool";
-const VITAL: &str = "/ /bin /boot /etc /home /lib /lib64 /root /sbin /usr /var";
+const CRITICAL: &str = "/ /bin /boot /etc /home /lib /lib64 /root /sbin /usr /var";
 const DISKS: &str = "sd hd vd xvd nvme mmcblk md dm- mapper/ disk/";
 const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .config/gcloud \
     .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .pgpass .pypirc .ssh";
@@ -19,19 +19,20 @@ const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/au
 const HERMES: &str = ".env active_profile auth.json config.yaml cron run state.db state.db-wal \
     sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
 
-pub struct Places {
-    /// The shell's `HOME` first, which `~` stands for.
+/// The folders by which the guard judges whether a path may be changed unasked.
+pub struct ProtectedPaths {
+    /// The user's home directories. The first is the shell's `HOME`, which `~` stands for.
     pub user_homes: Vec<PathBuf>,
     /// The home that holds all profiles.
     pub hermes: Home,
     pub workspace: PathBuf,
-    /// Of the worktree that the agent works in.
+    /// The bounds of the agent's worktree, if it works in one.
     pub bounds: Option<WorktreeBounds>,
 }
 
-impl Places {
+impl ProtectedPaths {
     pub fn rule_for_writing(&self, path: &Path) -> Option<Rule> {
-        let path = &normal(path);
+        let path = &normalize(path);
         let under = |folder: &Path, names: &str| {
             let inner = path.strip_prefix(folder);
             inner.is_ok_and(|inner| names.split_whitespace().any(|name| inner.starts_with(name)))
@@ -55,14 +56,15 @@ impl Places {
         let profiles = self.is_profile(&whole) || whole == self.hermes.join("profiles");
         self.rule_for_writing(path)
             .or(profiles.then_some(Rule::HermesConfig))
-            .or(self.is_vital(path).then_some(Rule::SystemFile))
+            .or(self.is_critical(path).then_some(Rule::SystemFile))
     }
 
-    /// The root, a home directory or a top folder of the system, or all that is in one.
-    pub fn is_vital(&self, path: &Path) -> bool {
+    /// Whether this is the root, a home directory or a top folder of the system, or all that is in
+    /// one.
+    pub fn is_critical(&self, path: &Path) -> bool {
         let path = without_wildcard(path);
         self.user_homes.iter().any(|home| home.starts_with(&path))
-            || among(VITAL, &path.to_string_lossy())
+            || is_one_of(CRITICAL, &path.to_string_lossy())
     }
 
     fn is_profile(&self, folder: &Path) -> bool {
@@ -88,20 +90,20 @@ pub fn is_disk(path: &Path) -> bool {
     device.is_some_and(|device| DISKS.split_whitespace().any(|kind| device.starts_with(kind)))
 }
 
-/// Without `.` and `..`.
-pub fn normal(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
+/// Resolves `.` and `..` by the path's text alone.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut normalize = PathBuf::new();
     for part in path.components() {
         match part {
-            Component::ParentDir => drop(normal.pop()),
-            part => normal.push(part),
+            Component::ParentDir => drop(normalize.pop()),
+            part => normalize.push(part),
         }
     }
-    normal
+    normalize
 }
 
 fn without_wildcard(path: &Path) -> PathBuf {
-    let mut path = normal(path);
+    let mut path = normalize(path);
     while path.file_name().is_some_and(|name| name == "*" || name == "**") {
         path.pop();
     }

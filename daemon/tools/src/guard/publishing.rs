@@ -1,7 +1,7 @@
 //! Commands that put a package, an image or a release where others fetch it, or withdraw one.
 
 use super::options::Options;
-use super::word::{Word, among};
+use super::word::{Word, is_one_of};
 
 /// Programs, the words with which their operands start (`*` is any), and their options that take a value.
 const PUBLISHERS: &[(&str, &[&str], &str)] = &[
@@ -35,21 +35,22 @@ pub fn publishes(program: &str, arguments: &[Word]) -> bool {
     {
         return publishes(&module.text, rest);
     }
-    if among("mvn mvnw", program) {
+    if is_one_of("mvn mvnw", program) {
         return arguments.iter().any(|goal| goal.text.split(':').next() == Some("deploy"));
     }
-    let Some((_, actions, valued)) = PUBLISHERS.iter().find(|(names, ..)| among(names, program))
+    let Some((_, actions, value_options)) =
+        PUBLISHERS.iter().find(|(names, ..)| is_one_of(names, program))
     else {
         return false;
     };
-    let options = Options::read(arguments, valued);
+    let options = Options::read(arguments, value_options);
     // As in `cargo +nightly publish`.
     let first = usize::from(options.operand(0).starts_with('+'));
     let is_given = |action: &&str| {
         let fits = |(word, place)| word == "*" || options.operand(place) == word;
         action.split(' ').zip(first..).all(fits)
     };
-    let builds_and_pushes = among("build buildx", options.operand(0)) && options.has("--push");
+    let builds_and_pushes = is_one_of("build buildx", options.operand(0)) && options.has("--push");
     let is_dry = options.has("--dry-run") && options.value("--dry-run") != Some("false");
     (actions.iter().any(is_given) || builds_and_pushes) && !is_dry && !options.has("--help")
 }

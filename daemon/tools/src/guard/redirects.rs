@@ -4,12 +4,12 @@ use hermes_proto::text::head;
 use tree_sitter::Node;
 
 use super::rules::Rule;
-use super::script::{Stream, Walker};
-use super::syntax::{DOCUMENT, Document, STRING, children};
-use super::targets::Effect;
+use super::script::{Analyzer, Stream};
+use super::syntax::{HERE_DOCUMENT, HERE_STRING, HereDocument, children};
+use super::targets::WriteEffect;
 use super::word::Word;
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     /// Checks the redirects, and runs `body` with its input and the arguments that stand among them.
     pub fn redirected(
         &mut self,
@@ -36,7 +36,7 @@ impl Walker<'_> {
                     let appends = operator.contains(">>");
                     self.changes(
                         &target.text,
-                        if appends { Effect::Touch } else { Effect::Overwrite },
+                        if appends { WriteEffect::Touch } else { WriteEffect::Overwrite },
                     );
                     written.push(target.name().to_owned());
                 }
@@ -52,11 +52,11 @@ impl Walker<'_> {
 
     fn input_from(&mut self, file: Word) -> Stream {
         let number =
-            file.text.strip_prefix(DOCUMENT).and_then(|number| number.parse::<usize>().ok());
+            file.text.strip_prefix(HERE_DOCUMENT).and_then(|number| number.parse::<usize>().ok());
         if let Some(document) = number.and_then(|number| self.documents.get(number)) {
             return self.here_document(document.clone());
         }
-        match (file.source, file.text.strip_prefix(STRING)) {
+        match (file.source, file.text.strip_prefix(HERE_STRING)) {
             (Stream::Nothing, Some(text)) => Stream::Text(text.to_owned()),
             (Stream::Nothing, None) => Stream::Local,
             (substituted, _) => substituted,
@@ -65,7 +65,7 @@ impl Walker<'_> {
 
     /// Unless its delimiter is quoted, bash runs what it has in `$(…)` and in backticks, such as the
     /// commands that a Markdown text quotes.
-    fn here_document(&mut self, Document { text, literal }: Document) -> Stream {
+    fn here_document(&mut self, HereDocument { text, literal }: HereDocument) -> Stream {
         let mut rest = if literal { "" } else { &text };
         while let Some(at) = rest.find(['\\', '`', '$']) {
             let (found, after) = (rest.as_bytes()[at], &rest[at + 1..]);
@@ -79,7 +79,7 @@ impl Walker<'_> {
             rest = match end {
                 Some(end) => {
                     let inner = &after[usize::from(found == b'$')..end];
-                    self.deeper(|walker| walker.script(inner, &Stream::Nothing));
+                    self.descend(|analyzer| analyzer.script(inner, &Stream::Nothing));
                     &after[end + 1..]
                 }
                 None if found == b'\\' => &after[after.ceil_char_boundary(1)..],

@@ -2,6 +2,7 @@
 
 macro_rules! rules {
     ($($rule:ident $name:literal: $reason:literal $(= $($python:literal)|+)?,)*) => {
+        /// A kind of risky action, for which a person is asked.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Rule { $($rule,)* }
 
@@ -18,7 +19,7 @@ macro_rules! rules {
             }
 
             /// By its name, or by an entry that the Python program's "always" wrote for it.
-            pub fn is_called(self, entry: &str) -> bool {
+            pub fn matches_name(self, entry: &str) -> bool {
                 let python: &[&str] = match self { $(Self::$rule => &[$($($python),+)?],)* };
                 entry == self.name() || python.contains(&entry)
             }

@@ -8,23 +8,23 @@ use hermes_home::worktree::LEADS_GIT_ELSEWHERE;
 use hermes_proto::env::Env;
 use tree_sitter::Node;
 
-use super::Report;
-use super::protected_paths::Places;
+use super::Analysis;
+use super::protected_paths::ProtectedPaths;
 use super::rules::Rule;
-use super::syntax::{self, Document, children};
+use super::syntax::{self, HereDocument, children};
 use super::word::{Variables, Word};
 
-const LONGEST_SCRIPT: usize = 1 << 20;
-const LONGEST_UNROLLED: usize = 1500;
-const DEEPEST: usize = 200;
-const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// What cannot be read might hide what is denied, so it cannot be left to the policy.
+const MAX_SCRIPT_BYTES: usize = 1 << 20;
+const MAX_UNROLLED_BYTES: usize = 1500;
+const MAX_DEPTH: usize = 200;
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// A script that cannot be analysed might hide a denied command, so no policy may allow it.
 const TOO_COMPLEX: &str =
     "the command is too long or nested too deeply to check; put it in a file with write_file";
 
-/// Where a script starts out.
-pub struct Scene {
-    pub places: Places,
+/// The directory and environment in which a script starts, and the paths to protect from it.
+pub struct ShellContext {
+    pub protected: ProtectedPaths,
     pub cwd: PathBuf,
     pub env: Env,
 }
@@ -54,11 +54,11 @@ impl Stream {
     }
 }
 
-pub fn examine(script: &str, input: &Stream, scene: &Scene) -> Report {
-    let mut walker = Walker {
-        scene,
-        report: Report::default(),
-        cwd: Some(scene.cwd.clone()),
+pub fn analyze(script: &str, input: &Stream, context: &ShellContext) -> Analysis {
+    let mut analyzer = Analyzer {
+        context,
+        analysis: Analysis::default(),
+        cwd: Some(context.cwd.clone()),
         variables: Variables::default(),
         downloads: Vec::new(),
         current: Arc::default(),
@@ -66,28 +66,29 @@ pub fn examine(script: &str, input: &Stream, scene: &Scene) -> Report {
         parsed: 0,
         sourced: false,
         remote: false,
-        astray: LEADS_GIT_ELSEWHERE
+        paths_may_mislead: LEADS_GIT_ELSEWHERE
             .iter()
-            .any(|name| script.contains(name) || scene.env.contains_key(*name)),
+            .any(|name| script.contains(name) || context.env.contains_key(*name)),
         depth: 0,
-        deadline: Instant::now() + TIME_LIMIT,
+        deadline: Instant::now() + TIMEOUT,
     };
     if script.contains('$') {
-        walker.variables.notice(script);
+        analyzer.variables.count_mentions(script);
     }
     if let Stream::Text(typed) = input {
-        walker.variables.notice(typed);
+        analyzer.variables.count_mentions(typed);
         // Earlier input may have set variables and changed the directory.
-        (walker.sourced, walker.cwd) = (true, None);
+        (analyzer.sourced, analyzer.cwd) = (true, None);
     }
-    walker.script(script, input);
-    walker.report
+    analyzer.script(script, input);
+    analyzer.analysis
 }
 
-pub struct Walker<'a> {
-    pub scene: &'a Scene,
-    pub report: Report,
-    /// None after a `cd` to an unknown place.
+/// Walks a script without running it, and collects an `Analysis` of what it would do.
+pub struct Analyzer<'a> {
+    pub context: &'a ShellContext,
+    pub analysis: Analysis,
+    /// The script's current directory, which is unknown after a `cd` to a computed path.
     pub cwd: Option<PathBuf>,
     pub variables: Variables,
     /// Names of the files that the script has fetched.
@@ -95,35 +96,39 @@ pub struct Walker<'a> {
     /// The simple command being examined, as written.
     pub current: Arc<str>,
     pub sourced: bool,
-    /// Within the command of an `ssh` or a `docker exec`.
+    /// Whether the analysis is inside the command of an `ssh` or a `docker exec`.
     pub remote: bool,
     /// The script has made a link, or points git elsewhere: a path may not lead where it seems to.
-    pub astray: bool,
-    pub documents: Vec<Document>,
-    /// Bytes so far, over all nested scripts.
+    pub paths_may_mislead: bool,
+    pub documents: Vec<HereDocument>,
+    /// How many bytes have been parsed so far, over all nested scripts.
     parsed: usize,
     depth: usize,
     deadline: Instant,
 }
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     pub fn flag(&mut self, rule: Rule) {
-        let findings = self.report.findings.iter().rev();
+        let findings = self.analysis.findings.iter().rev();
         let mut own = findings.take_while(|(_, command)| Arc::ptr_eq(command, &self.current));
         if !own.any(|(found, _)| *found == rule) {
-            self.report.findings.push((rule, self.current.clone()));
+            self.analysis.findings.push((rule, self.current.clone()));
         }
     }
 
-    /// What is never done to this machine may be done to another, with leave.
+    /// Refuses the command. On another machine it only needs approval.
     pub fn refuse(&mut self, cause: &'static str) {
-        if self.remote { self.flag(Rule::SystemChange) } else { self.report.refusal = Some(cause) }
+        if self.remote {
+            self.flag(Rule::SystemChange)
+        } else {
+            self.analysis.refusal = Some(cause)
+        }
     }
 
     /// Goes a level down, unless that is past the limits.
-    pub fn deeper(&mut self, work: impl FnOnce(&mut Self) -> Stream) -> Stream {
-        if self.depth >= DEEPEST || Instant::now() > self.deadline {
-            self.report.refusal = Some(TOO_COMPLEX);
+    pub fn descend(&mut self, work: impl FnOnce(&mut Self) -> Stream) -> Stream {
+        if self.depth >= MAX_DEPTH || Instant::now() > self.deadline {
+            self.analysis.refusal = Some(TOO_COMPLEX);
             return Stream::Unknown;
         }
         self.depth += 1;
@@ -134,10 +139,10 @@ impl Walker<'_> {
 
     pub fn script(&mut self, script: &str, input: &Stream) -> Stream {
         self.parsed += script.len();
-        let within_limits = script.len() <= LONGEST_SCRIPT && self.parsed <= 4 * LONGEST_SCRIPT;
+        let within_limits = script.len() <= MAX_SCRIPT_BYTES && self.parsed <= 4 * MAX_SCRIPT_BYTES;
         let parse = || syntax::parse(script, &mut self.documents, self.deadline);
         let Some((ref script, tree)) = within_limits.then(parse).flatten() else {
-            self.report.refusal = Some(TOO_COMPLEX);
+            self.analysis.refusal = Some(TOO_COMPLEX);
             return Stream::Unknown;
         };
         let (outer, cwd) = (std::mem::take(&mut self.current), self.cwd.clone());
@@ -146,7 +151,7 @@ impl Walker<'_> {
             // Bash may run what the parser lost, so each piece is also read by itself.
             let pieces = script.split(['\n', ';', '&', '|', '(', ')', '`']).map(str::trim);
             for piece in pieces.filter(|piece| !piece.is_empty() && piece.len() < script.len()) {
-                self.deeper(|walker| walker.script(piece, &Stream::Nothing));
+                self.descend(|analyzer| analyzer.script(piece, &Stream::Nothing));
             }
         }
         let printed = self.visit(tree.root_node(), script, input, &[]);
@@ -162,20 +167,22 @@ impl Walker<'_> {
         input: &Stream,
         redirects: &[Node<'_>],
     ) -> Stream {
-        self.deeper(|walker| match node.kind() {
+        self.descend(|analyzer| match node.kind() {
             "redirected_statement" => {
                 let body = node.child_by_field_name("body");
                 let own = children(node).into_iter().filter(|child| Some(*child) != body);
                 let all: Vec<_> = own.chain(redirects.iter().copied()).collect();
                 match body {
-                    Some(body) => walker.visit(body, script, input, &all),
-                    None => walker.redirected(script, input, &all, |_, _, _| Stream::Nothing),
+                    Some(body) => analyzer.visit(body, script, input, &all),
+                    None => analyzer.redirected(script, input, &all, |_, _, _| Stream::Nothing),
                 }
             }
-            "list" | "pipeline" | "negated_command" => walker.chain(node, script, input, redirects),
-            "command" => walker.command(node, script, input, redirects),
-            _ => walker.redirected(script, input, redirects, |walker, input, _| {
-                walker.compound(node, script, input)
+            "list" | "pipeline" | "negated_command" => {
+                analyzer.chain(node, script, input, redirects)
+            }
+            "command" => analyzer.command(node, script, input, redirects),
+            _ => analyzer.redirected(script, input, redirects, |analyzer, input, _| {
+                analyzer.compound(node, script, input)
             }),
         })
     }
@@ -222,7 +229,7 @@ impl Walker<'_> {
                 return self.redirected(script, input, &[node], |_, _, _| Stream::Local);
             }
             "for_statement" => {
-                if let Some(printed) = self.each_round(node, script, input) {
+                if let Some(printed) = self.unroll_loop(node, script, input) {
                     return printed;
                 }
             }
@@ -247,14 +254,14 @@ impl Walker<'_> {
         printed
     }
 
-    /// Follows a short loop over known words round by round.
-    fn each_round(&mut self, node: Node<'_>, script: &str, input: &Stream) -> Option<Stream> {
+    /// Analyses a short loop over known words once for each word.
+    fn unroll_loop(&mut self, node: Node<'_>, script: &str, input: &Stream) -> Option<Stream> {
         let name = &script[node.child_by_field_name("variable")?.byte_range()];
         let body = node.child_by_field_name("body")?;
         let values: Vec<_> = node.children_by_field_name("value", &mut node.walk()).collect();
         let unrolled = self.parsed + values.len() * body.byte_range().len();
         let plain = |value: &Node<'_>| !script[value.byte_range()].contains(['$', '`', '(']);
-        if values.is_empty() || unrolled > LONGEST_UNROLLED || !values.iter().all(plain) {
+        if values.is_empty() || unrolled > MAX_UNROLLED_BYTES || !values.iter().all(plain) {
             return None;
         }
         self.parsed = unrolled;
@@ -295,13 +302,13 @@ impl Walker<'_> {
             }
         }
         redirects.extend(outer);
-        self.redirected(script, input, &redirects, |walker, input, more_words| {
-            // Words after a redirect are not in the text, so no pattern may vouch for them.
+        self.redirected(script, input, &redirects, |analyzer, input, more_words| {
+            // Words after a redirect are not in the text, so no allowlist entry may match it.
             let written = if more_words.is_empty() { &script[node.byte_range()] } else { "" };
-            let outer = std::mem::replace(&mut walker.current, written.into());
+            let outer = std::mem::replace(&mut analyzer.current, written.into());
             words.extend(more_words);
-            let printed = printed.and(walker.run(&words, input));
-            walker.current = outer;
+            let printed = printed.and(analyzer.run(&words, input));
+            analyzer.current = outer;
             printed
         })
     }

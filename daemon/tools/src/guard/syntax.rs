@@ -10,34 +10,35 @@ use std::time::Instant;
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-/// With its number, the file name that stands for a here-document.
-pub const DOCUMENT: &str = "hermes_here_document_";
-/// Put before the word of a `<<<`.
-pub const STRING: &str = "hermes_here_string_";
-const MOST_REPAIRS: usize = 50;
+/// With a number appended, this is the file name that stands for a here-document.
+pub const HERE_DOCUMENT: &str = "hermes_here_document_";
+/// This is put before the word of a `<<<`, so that it can be told from a file name.
+pub const HERE_STRING: &str = "hermes_here_string_";
+const MAX_REPAIRS: usize = 50;
 
+/// The body of a `<<` redirect, which was lifted out of the script before parsing.
 #[derive(Clone)]
-pub struct Document {
+pub struct HereDocument {
     pub text: String,
     /// Its delimiter was quoted, so nothing in it is expanded.
     pub literal: bool,
 }
 
-/// The tree, and the text that it is of. None if that takes too long.
+/// Returns the simplified script and its tree, or none if parsing takes too long.
 pub fn parse(
     script: &str,
-    documents: &mut Vec<Document>,
+    documents: &mut Vec<HereDocument>,
     deadline: Instant,
 ) -> Option<(String, Tree)> {
     let mut script = simplify(script, documents);
-    for _ in 0..MOST_REPAIRS {
+    for _ in 0..MAX_REPAIRS {
         let tree = parse_once(&script, deadline)?;
-        let joints = joined_lines(&tree, &script);
-        if joints.is_empty() {
+        let missing_separators = joined_lines(&tree, &script);
+        if missing_separators.is_empty() {
             return Some((script, tree));
         }
-        let starts = [0].into_iter().chain(joints.iter().copied());
-        let ends = joints.iter().copied().chain([script.len()]);
+        let starts = [0].into_iter().chain(missing_separators.iter().copied());
+        let ends = missing_separators.iter().copied().chain([script.len()]);
         script =
             starts.zip(ends).map(|(start, end)| &script[start..end]).collect::<Vec<_>>().join(";");
     }
@@ -57,37 +58,37 @@ fn joined_lines(tree: &Tree, script: &str) -> Vec<usize> {
         "redirected_statement",
         "unset_command",
     ];
-    let mut joints = Vec::new();
+    let mut missing_separators = Vec::new();
     let mut queue = Vec::from_iter(script.contains('\n').then(|| tree.root_node()));
     while let Some(node) = queue.pop() {
         let parts = children(node);
         if ONE_LINE.contains(&node.kind()) && !node.has_error() {
             let gaps = parts.windows(2).map(|pair| pair[0].end_byte()..pair[1].start_byte());
-            joints
+            missing_separators
                 .extend(gaps.filter(|gap| script[gap.clone()].contains('\n')).map(|gap| gap.start));
         }
         queue.extend(parts);
     }
-    joints.sort_unstable();
-    joints
+    missing_separators.sort_unstable();
+    missing_separators
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Within {
+enum Nesting {
     Commands,
     DoubleQuotes,
     Arithmetic,
 }
 
 /// Lifts out here-documents, joins continued lines, and respells what the grammar lacks.
-fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
+fn simplify(script: &str, documents: &mut Vec<HereDocument>) -> String {
     let (mut simple, mut rest) = (String::with_capacity(script.len()), script);
     let mut open = Vec::new();
     // The documents that start on the next line.
     let mut due: Vec<(usize, Delimiter)> = Vec::new();
     while let Some(c) = rest.chars().next() {
-        let within = open.last().copied().unwrap_or(Within::Commands);
-        let commands = within == Within::Commands;
+        let within = open.last().copied().unwrap_or(Nesting::Commands);
+        let commands = within == Nesting::Commands;
         let mut length = c.len_utf8();
         let mut respelt = None;
         match c {
@@ -97,15 +98,15 @@ fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
                 // At the start of a line, as in `\rm`, it would be read as a further argument.
                 simple.extend((commands && simple.ends_with('\n')).then_some(' '));
             }
-            '"' if within == Within::DoubleQuotes => drop(open.pop()),
-            '"' => open.push(Within::DoubleQuotes),
-            '(' if within == Within::DoubleQuotes && !simple.ends_with('$') => {}
-            '(' if rest.starts_with("((") || within == Within::Arithmetic => {
-                open.push(Within::Arithmetic)
+            '"' if within == Nesting::DoubleQuotes => drop(open.pop()),
+            '"' => open.push(Nesting::DoubleQuotes),
+            '(' if within == Nesting::DoubleQuotes && !simple.ends_with('$') => {}
+            '(' if rest.starts_with("((") || within == Nesting::Arithmetic => {
+                open.push(Nesting::Arithmetic)
             }
-            '(' => open.push(Within::Commands),
-            ')' if within != Within::DoubleQuotes => drop(open.pop()),
-            '#' if within == Within::Arithmetic
+            '(' => open.push(Nesting::Commands),
+            ')' if within != Nesting::DoubleQuotes => drop(open.pop()),
+            '#' if within == Nesting::Arithmetic
                 && simple.ends_with(|c: char| c.is_ascii_digit()) =>
             {
                 respelt = Some("+".into());
@@ -121,13 +122,13 @@ fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
             '<' if rest.starts_with("<>") => (length, respelt) = (2, Some(">".into())),
             '<' if rest.starts_with("<<<") => {
                 length = rest.len() - rest[3..].trim_start_matches([' ', '\t']).len();
-                respelt = Some(format!("< {STRING}"));
+                respelt = Some(format!("< {HERE_STRING}"));
             }
             '<' if rest.starts_with("<<") => {
                 let delimiter = Delimiter::read(rest);
                 (length, respelt) =
-                    (delimiter.length, Some(format!("< {DOCUMENT}{}", documents.len())));
-                documents.push(Document { text: String::new(), literal: delimiter.quoted });
+                    (delimiter.length, Some(format!("< {HERE_DOCUMENT}{}", documents.len())));
+                documents.push(HereDocument { text: String::new(), literal: delimiter.quoted });
                 due.push((documents.len() - 1, delimiter));
             }
             '\n' => {
@@ -148,15 +149,15 @@ fn simplify(script: &str, documents: &mut Vec<Document>) -> String {
 }
 
 /// Whether bash leaves a `$` before `after` as it is.
-fn is_plain_dollar(after: &str, within: Within) -> bool {
+fn is_plain_dollar(after: &str, within: Nesting) -> bool {
     let expands = |c: char| c.is_ascii_alphanumeric() || "_{}([@*#?-!'".contains(c);
-    within != Within::Arithmetic
+    within != Nesting::Arithmetic
         && !after.starts_with(expands)
         && !after.starts_with("\\\n")
-        && (within == Within::DoubleQuotes || !after.starts_with('"'))
+        && (within == Nesting::DoubleQuotes || !after.starts_with('"'))
 }
 
-/// Of `'…'`, or with `escapes` of `$'…'`.
+/// The length of the `'…'` at the start of the text, or with `escapes` of the `$'…'`.
 fn quoted_length(text: &str, escapes: bool) -> usize {
     let mut escaped = false;
     let closes = |byte| {
@@ -170,9 +171,9 @@ fn quoted_length(text: &str, escapes: bool) -> usize {
 struct Delimiter {
     word: String,
     quoted: bool,
-    /// `<<-`.
+    /// Whether the operator is `<<-`, which lets tabs stand before the delimiter.
     after_tabs: bool,
-    /// Of the operator and the word, as written.
+    /// The length of the operator and the word, as written.
     length: usize,
 }
 

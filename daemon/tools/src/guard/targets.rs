@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use hermes_changes::{Reach, Targets, is_cache};
 
-use super::protected_paths::Places;
+use super::protected_paths::ProtectedPaths;
 
 /// What a wildcard or a copied folder stands for is looked at up to this many files.
-const MOST_FILES: usize = 20_000;
+const MAX_FILES: usize = 20_000;
 /// What is lost in these is nobody's work, unless the project or the user's home lies there.
 const TRANSIENT: [&str; 6] = ["/dev", "/proc", "/run", "/sys", "/tmp", "/var/tmp"];
 
 /// What a command does to a path.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
+pub enum WriteEffect {
     /// It keeps what the file holds, as an append does.
     Touch,
     Overwrite,
@@ -24,11 +24,15 @@ pub enum Effect {
     CopyFrom(PathBuf),
 }
 
-/// This blocks.
-pub fn resolve(writes: &[(Effect, PathBuf)], places: &Places, reach: Reach) -> Targets {
+/// Finds the files that these writes would move or destroy. This blocks.
+pub fn resolve(
+    writes: &[(WriteEffect, PathBuf)],
+    protected: &ProtectedPaths,
+    reach: Reach,
+) -> Targets {
     let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.into());
-    let (workspace, homes) = (real(&places.workspace), real(places.hermes.path()));
-    let user_homes = Vec::from_iter(places.user_homes.iter().map(|home| real(home)));
+    let (workspace, homes) = (real(&protected.workspace), real(protected.hermes.path()));
+    let user_homes = Vec::from_iter(protected.user_homes.iter().map(|home| real(home)));
     let matters = |file: &Path| {
         let is_transient = TRANSIENT.iter().any(|folder| file.starts_with(folder))
             && !user_homes.iter().any(|home| file.starts_with(home));
@@ -41,7 +45,7 @@ pub fn resolve(writes: &[(Effect, PathBuf)], places: &Places, reach: Reach) -> T
     for (effect, pattern) in writes {
         for path in expand(effect, pattern).iter().filter(|path| reach.includes(&workspace, path)) {
             let kind = path.symlink_metadata().map(|about| about.file_type()).ok();
-            if matches!(effect, Effect::Delete | Effect::Move)
+            if matches!(effect, WriteEffect::Delete | WriteEffect::Move)
                 || !kind.is_some_and(|kind| kind.is_dir())
             {
                 targets.named.insert(path.clone());
@@ -52,8 +56,8 @@ pub fn resolve(writes: &[(Effect, PathBuf)], places: &Places, reach: Reach) -> T
                 {
                     false
                 }
-                Effect::Touch => false,
-                Effect::Move => targets.moved.insert(path.clone()),
+                WriteEffect::Touch => false,
+                WriteEffect::Move => targets.moved.insert(path.clone()),
                 _ => targets.destroyed.insert(path.clone()),
             };
         }
@@ -61,8 +65,9 @@ pub fn resolve(writes: &[(Effect, PathBuf)], places: &Places, reach: Reach) -> T
     targets
 }
 
-/// With no link among their folders. A write goes through a link at the end, too.
-fn expand(effect: &Effect, pattern: &Path) -> Vec<PathBuf> {
+/// The paths that a pattern means, with linked folders resolved. A write also follows a link at the
+/// end.
+fn expand(effect: &WriteEffect, pattern: &Path) -> Vec<PathBuf> {
     let matches =
         pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists());
     let options =
@@ -70,8 +75,8 @@ fn expand(effect: &Effect, pattern: &Path) -> Vec<PathBuf> {
     // To the shell, two stars are one.
     let matches = matches.and_then(|text| glob::glob_with(&text.replace("**", "*"), options).ok());
     let mut paths =
-        matches.map_or(vec![pattern.into()], |all| all.flatten().take(MOST_FILES).collect());
-    if let Effect::CopyFrom(source) = effect {
+        matches.map_or(vec![pattern.into()], |all| all.flatten().take(MAX_FILES).collect());
+    if let WriteEffect::CopyFrom(source) = effect {
         paths = files_in(source)
             .iter()
             .map(|inner| pattern.join(inner))
@@ -83,7 +88,7 @@ fn expand(effect: &Effect, pattern: &Path) -> Vec<PathBuf> {
             path.ancestors().skip(1).find_map(|above| Some((above, above.canonicalize().ok()?)))?;
         Some(real.join(path.strip_prefix(above).ok()?))
     };
-    let follows = !matches!(effect, Effect::Delete | Effect::Move);
+    let follows = !matches!(effect, WriteEffect::Delete | WriteEffect::Move);
     let followed = paths
         .iter()
         .filter(|path| follows && path.is_symlink())
@@ -91,10 +96,10 @@ fn expand(effect: &Effect, pattern: &Path) -> Vec<PathBuf> {
     paths.iter().filter_map(unfollowed).chain(followed).collect()
 }
 
-/// By their paths from the folder.
+/// Lists the files below a folder, by their paths from it.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let (mut files, mut open) = (Vec::new(), vec![PathBuf::new()]);
-    while files.len() < MOST_FILES
+    while files.len() < MAX_FILES
         && let Some(inner) = open.pop()
     {
         for entry in fs::read_dir(folder.join(&inner)).into_iter().flatten().flatten() {

@@ -4,18 +4,19 @@ use std::collections::HashMap;
 
 use tree_sitter::Node;
 
-use super::script::{Stream, Walker};
+use super::script::{Analyzer, Stream};
 
 /// Variables that bash sets by itself.
 const OWN_VARIABLES: &str = "DIRSTACK EPOCHREALTIME EPOCHSECONDS EUID FUNCNAME HOSTNAME HOSTTYPE \
     IFS LINENO MACHTYPE MAPFILE OLDPWD OPTARG OPTIND OSTYPE PIPESTATUS PPID PWD RANDOM REPLY SECONDS \
     SHELL SHLVL SRANDOM UID";
 /// Keeps a script that doubles a variable again and again small.
-const LONGEST_VALUE: usize = 1024;
+const MAX_VALUE_BYTES: usize = 1024;
 
+/// One word of a command, expanded as far as is possible without running anything.
 #[derive(Clone, Debug, Default)]
 pub struct Word {
-    /// Without quotes, and with known variables put in. Other expansions stay as written.
+    /// The word without quotes, and with known variables put in. Other expansions stay as written.
     pub text: String,
     /// Where in `text` the last unknown part ends; 0 if all is known.
     pub known_from: usize,
@@ -46,7 +47,7 @@ impl Word {
 
     /// The words that its first `{a,b}` stands for.
     pub fn alternatives(self) -> Vec<Self> {
-        let short = self.known_from == 0 && self.text.len() <= LONGEST_VALUE;
+        let short = self.known_from == 0 && self.text.len() <= MAX_VALUE_BYTES;
         let braces = self
             .text
             .split_once('{')
@@ -83,7 +84,7 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub fn notice(&mut self, script: &str) {
+    pub fn count_mentions(&mut self, script: &str) {
         let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
         for name in script.split(|c| !in_name(c)).filter(|name| !name.is_empty()) {
             let at = name.as_ptr().addr() - script.as_ptr().addr();
@@ -103,20 +104,20 @@ impl Variables {
             Stream::Text(printed) if whole && !printed.contains(['$', '`']) => Some(printed),
             _ => None,
         };
-        match known.filter(|text| text.len() <= LONGEST_VALUE) {
+        match known.filter(|text| text.len() <= MAX_VALUE_BYTES) {
             Some(text) => self.assigned.insert(name.to_owned(), text),
             None => self.assigned.remove(name),
         };
     }
 }
 
-enum Value {
+enum VariableValue {
     Known(String),
     Unset,
     Unknown,
 }
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     /// Also examines the commands that are substituted into the word.
     pub fn word(&mut self, node: Node<'_>, script: &str) -> Word {
         let mut word = Word::default();
@@ -131,7 +132,7 @@ impl Walker<'_> {
                 let tilde = word.text.is_empty() || word.text.ends_with('=');
                 let rest =
                     text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
-                match (rest.filter(|_| tilde), self.scene.places.user_homes.first()) {
+                match (rest.filter(|_| tilde), self.context.protected.user_homes.first()) {
                     (Some(rest), Some(home)) => {
                         word.push(&(home.to_string_lossy() + &*unescape(rest, false)))
                     }
@@ -165,16 +166,16 @@ impl Walker<'_> {
                 }
             }
             "simple_expansion" | "expansion" => match self.expand(text.trim_start()) {
-                Value::Known(value) => {
+                VariableValue::Known(value) => {
                     word.push(&value);
                     word.splits |= !quoted;
                 }
-                Value::Unset => {
+                VariableValue::Unset => {
                     word.if_unset.get_or_insert_with(|| word.text.clone());
                     word.text.push_str(text.trim_start());
                     word.known_from = word.text.len();
                 }
-                Value::Unknown => self.add_unknown(node, script, word),
+                VariableValue::Unknown => self.add_unknown(node, script, word),
             },
             _ if node.named_child_count() == 0 => word.push(text),
             _ => self.add_unknown(node, script, word),
@@ -187,42 +188,48 @@ impl Walker<'_> {
         word.source = std::mem::take(&mut word.source).and(printed);
     }
 
-    /// Knows `$NAME`, `${NAME}`, `${NAME:?}` and `${NAME:-plain}`.
-    fn expand(&self, text: &str) -> Value {
+    /// Expands `$NAME`, `${NAME}`, `${NAME:?}` and `${NAME:-plain}`; any other form is unknown.
+    fn expand(&self, text: &str) -> VariableValue {
         let inner = text.trim_start_matches(['$', '{']).trim_end_matches('}');
         let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let (name, operation) = inner.split_at(end.unwrap_or(inner.len()));
         if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || inner.contains(['$', '`']) {
-            return Value::Unknown;
+            return VariableValue::Unknown;
         }
         match (self.value_of(name), operation.strip_prefix(":-")) {
             (value, _) if operation.is_empty() => value,
-            (Value::Unset, Some(default)) if !default.contains(['"', '\'', '~']) => {
-                Value::Known(default.into())
+            (VariableValue::Unset, Some(default)) if !default.contains(['"', '\'', '~']) => {
+                VariableValue::Known(default.into())
             }
-            (Value::Known(value), default)
+            (VariableValue::Known(value), default)
                 if !value.is_empty() && (default.is_some() || operation.starts_with(":?")) =>
             {
-                Value::Known(value)
+                VariableValue::Known(value)
             }
-            _ => Value::Unknown,
+            _ => VariableValue::Unknown,
         }
     }
 
-    fn value_of(&self, name: &str) -> Value {
+    fn value_of(&self, name: &str) -> VariableValue {
         let Variables { mentions, assigned } = &self.variables;
-        let known = |value: Option<&String>| value.cloned().map_or(Value::Unknown, Value::Known);
-        match (mentions.get(name), self.scene.env.get(name)) {
+        let known = |value: Option<&String>| {
+            value.cloned().map_or(VariableValue::Unknown, VariableValue::Known)
+        };
+        match (mentions.get(name), self.context.env.get(name)) {
             (Some(1), _) => known(assigned.get(name)),
-            (Some(_), _) => Value::Unknown,
+            (Some(_), _) => VariableValue::Unknown,
             _ if name == "PWD" => {
                 known(self.cwd.as_ref().map(|cwd| cwd.display().to_string()).as_ref())
             }
-            (None, Some(value)) => known(Some(value).filter(|value| value.len() <= LONGEST_VALUE)),
-            _ if among(OWN_VARIABLES, name) || name.starts_with("BASH") => Value::Unknown,
+            (None, Some(value)) => {
+                known(Some(value).filter(|value| value.len() <= MAX_VALUE_BYTES))
+            }
+            _ if is_one_of(OWN_VARIABLES, name) || name.starts_with("BASH") => {
+                VariableValue::Unknown
+            }
             // A file that the script reads in may set it.
-            _ if self.sourced || self.remote => Value::Unknown,
-            (None, None) => Value::Unset,
+            _ if self.sourced || self.remote => VariableValue::Unknown,
+            (None, None) => VariableValue::Unset,
         }
     }
 }
@@ -240,6 +247,6 @@ fn unescape(text: &str, quoted: bool) -> String {
 }
 
 /// Whether `name` is one of these names, which have spaces between them.
-pub fn among(names: &str, name: &str) -> bool {
+pub fn is_one_of(names: &str, name: &str) -> bool {
     names.split_ascii_whitespace().any(|known| known == name)
 }

@@ -2,19 +2,20 @@
 
 use std::path::Path;
 
-use super::script::Walker;
+use super::script::Analyzer;
 use super::word::Word;
 
-impl Walker<'_> {
-    /// Whether there are some, and each is known to lie there.
+impl Analyzer<'_> {
+    /// Whether there are files, and each is known to lie in the agent's worktree.
     pub fn are_own<'a>(&self, files: impl IntoIterator<Item = &'a Word>) -> bool {
         let mut files = files.into_iter().peekable();
         files.peek().is_some() && files.all(|file| self.is_own(file))
     }
 
-    /// Also if a link leads there. With `follows`, the path's last part may be that link.
-    pub fn is_fenced_off(&self, path: &Path, follows: bool) -> bool {
-        let Some(bounds) = self.scene.places.bounds.as_ref().filter(|_| !self.remote) else {
+    /// Whether the path lies in the user's own tree, or a link leads there. With `follows`, its last
+    /// part may be that link.
+    pub fn is_outside_worktree(&self, path: &Path, follows: bool) -> bool {
+        let Some(bounds) = self.context.protected.bounds.as_ref().filter(|_| !self.remote) else {
             return false;
         };
         let real =
@@ -24,7 +25,8 @@ impl Walker<'_> {
     }
 
     fn is_own(&self, file: &Word) -> bool {
-        let Some((bounds, path)) = self.scene.places.bounds.as_ref().zip(self.path(&file.text))
+        let Some((bounds, path)) =
+            self.context.protected.bounds.as_ref().zip(self.path(&file.text))
         else {
             return false;
         };
@@ -38,7 +40,7 @@ impl Walker<'_> {
         let real = path.ancestors().find_map(|there| there.canonicalize().ok());
         plain
             && !self.remote
-            && !self.astray
+            && !self.paths_may_mislead
             && real.is_some_and(|real| real.starts_with(&bounds.own))
             && !path.starts_with(bounds.own.join(Path::new(".git")))
     }

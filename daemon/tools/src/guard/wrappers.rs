@@ -6,14 +6,14 @@ use super::options::Options;
 use super::programs;
 use super::publishing::publishes;
 use super::rules::Rule;
-use super::script::{Stream, Walker};
-use super::word::{Word, among};
+use super::script::{Analyzer, Stream};
+use super::word::{Word, is_one_of};
 
-/// Each wrapper records its command again.
-const LONGEST_RECORD: usize = 64 << 10;
+/// A recorded command is cut to this, since each wrapper records it again.
+const MAX_RECORD_BYTES: usize = 64 << 10;
 const SHELLS: &str = "ash bash dash fish ksh sh zsh";
 const INTERPRETERS: &str = "bun deno node perl php python ruby";
-/// What these print is made for `eval`.
+/// These programs print shell set-up that is meant for `eval`.
 const SHELL_SET_UP: &str = "brew conda dircolors direnv fnm micromamba minikube mise nodenv opam \
     pyenv rbenv ssh-agent";
 const DELETES_A_TREE: [&str; 4] = ["rmtree(", "rm_rf", "remove_tree(", "rimraf"];
@@ -32,7 +32,7 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
     ("sudo doas pkexec run0", "-u -g -h -p -C -D -r -t -T -U --user --group", 0),
 ];
 
-impl Walker<'_> {
+impl Analyzer<'_> {
     /// Examines one simple command, and returns what it prints.
     pub fn run(&mut self, words: &[Word], input: &Stream) -> Stream {
         let Some((program, arguments)) = words.split_first() else { return Stream::Nothing };
@@ -48,20 +48,20 @@ impl Walker<'_> {
                 Stream::Text(text) if program.text.starts_with(['$', '`']) => {
                     let printed = text.split_whitespace().map(Word::plain);
                     let words: Vec<_> = printed.chain(arguments.iter().cloned()).collect();
-                    return self.deeper(|walker| walker.run(&words, input));
+                    return self.descend(|analyzer| analyzer.run(&words, input));
                 }
                 Stream::Local => {}
                 _ => self.flag(Rule::ComputedCommand),
             }
             return Stream::Unknown;
         }
-        if matches!(arguments, [only] if among("--help --version", &only.text)) {
+        if matches!(arguments, [only] if is_one_of("--help --version", &only.text)) {
             return Stream::Unknown;
         }
         if program.text.contains('/') {
             self.runs_file(program);
         }
-        let printed = self.deeper(|walker| walker.dispatch(name, arguments, input));
+        let printed = self.descend(|analyzer| analyzer.dispatch(name, arguments, input));
         let fetched = arguments
             .iter()
             .map(|word| &word.source)
@@ -78,12 +78,14 @@ impl Walker<'_> {
     pub fn record(&mut self, program: &str, arguments: &[Word]) {
         let words = [program].into_iter().chain(arguments.iter().map(|word| word.text.as_str()));
         let command = words.collect::<Vec<_>>().join(" ");
-        self.report.commands.push(head(&command, LONGEST_RECORD).to_owned());
+        self.analysis.commands.push(head(&command, MAX_RECORD_BYTES).to_owned());
     }
 
     fn dispatch(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
-        if let Some((_, valued, skipped)) = WRAPPERS.iter().find(|(names, ..)| among(names, name)) {
-            return self.wrapper(name, Options::leading(arguments, valued), *skipped, input);
+        if let Some((_, value_options, skipped)) =
+            WRAPPERS.iter().find(|(names, ..)| is_one_of(names, name))
+        {
+            return self.wrapper(name, Options::leading(arguments, value_options), *skipped, input);
         }
         if publishes(name, arguments) {
             self.flag(Rule::Publish);
@@ -108,7 +110,7 @@ impl Walker<'_> {
                 self.run(Options::leading(&arguments[1..], "--with --python").1, input)
             }
             _ if let Some(command) = in_container(name, arguments) => {
-                self.elsewhere(|walker| walker.run(command, input))
+                self.remotely(|analyzer| analyzer.run(command, input))
             }
             "ssh" => self.ssh(arguments, input),
             "xargs" | "parallel" => self.for_each(arguments, input),
@@ -116,18 +118,18 @@ impl Walker<'_> {
             "fd" | "fdfind" => {
                 let start = arguments
                     .iter()
-                    .position(|word| among("-x -X --exec --exec-batch", &word.text));
-                self.on_many(start.map_or(&[], |start| &arguments[start + 1..]))
+                    .position(|word| is_one_of("-x -X --exec --exec-batch", &word.text));
+                self.run_on_found_files(start.map_or(&[], |start| &arguments[start + 1..]))
             }
-            _ if among(SHELLS, name) => self.shell(arguments, input),
-            _ if among(
+            _ if is_one_of(SHELLS, name) => self.shell(arguments, input),
+            _ if is_one_of(
                 INTERPRETERS,
                 name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
             ) =>
             {
                 self.interpreter(name, arguments, input)
             }
-            _ if among(SHELL_SET_UP, name) => Stream::Local,
+            _ if is_one_of(SHELL_SET_UP, name) => Stream::Local,
             _ => self.program(name, arguments, input),
         }
     }
@@ -181,7 +183,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Words that are joined and run as a script.
+    /// Analyses words that are joined and run as a script.
     pub fn code(&mut self, words: &[Word], input: &Stream) -> Stream {
         if words
             .iter()
@@ -195,9 +197,9 @@ impl Walker<'_> {
         self.script(&script.join(" "), input)
     }
 
-    /// A shell runs this file, or else its input.
+    /// Analyses a shell that runs this file, or else its input.
     fn script_file(&mut self, file: Option<&Word>, input: &Stream) -> Stream {
-        let source = match file.filter(|file| !among("- /dev/stdin", &file.text)) {
+        let source = match file.filter(|file| !is_one_of("- /dev/stdin", &file.text)) {
             Some(file) if file.text.starts_with("<(") => &file.source,
             Some(file) => return self.runs_file(file),
             None => input,
@@ -221,7 +223,7 @@ impl Walker<'_> {
 
     fn interpreter(&mut self, name: &str, arguments: &[Word], input: &Stream) -> Stream {
         let (options, rest) = Options::leading(arguments, "-c -e -E -m -M -r -I -W -X --eval");
-        if among("perl ruby", name) && options.has("-i") {
+        if is_one_of("perl ruby", name) && options.has("-i") {
             rest.iter().for_each(|file| self.writes(file));
         }
         let inline = options.value("-c -e -E -r --eval");
@@ -248,42 +250,43 @@ impl Walker<'_> {
     }
 
     fn ssh(&mut self, arguments: &[Word], input: &Stream) -> Stream {
-        const VALUED: &str = "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W";
-        let after_host = Options::leading(arguments, VALUED).1.get(1..).unwrap_or_default();
-        let command = Options::leading(after_host, VALUED).1;
-        self.elsewhere(|walker| match command {
-            [] => walker.script_file(None, input),
-            command => walker.code(command, input),
+        const VALUE_OPTIONS: &str =
+            "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -Q -R -S -w -W";
+        let after_host = Options::leading(arguments, VALUE_OPTIONS).1.get(1..).unwrap_or_default();
+        let command = Options::leading(after_host, VALUE_OPTIONS).1;
+        self.remotely(|analyzer| match command {
+            [] => analyzer.script_file(None, input),
+            command => analyzer.code(command, input),
         })
     }
 
     /// Examines what runs on another machine, or in a container.
-    fn elsewhere(&mut self, examine: impl FnOnce(&mut Self) -> Stream) -> Stream {
+    fn remotely(&mut self, analyze: impl FnOnce(&mut Self) -> Stream) -> Stream {
         let outer = (std::mem::replace(&mut self.remote, true), self.cwd.take());
-        let printed = examine(self);
+        let printed = analyze(self);
         (self.remote, self.cwd) = outer;
         printed
     }
 
     fn for_each(&mut self, arguments: &[Word], input: &Stream) -> Stream {
-        let valued = "-a -d -E -I -j -L -n -P -s --max-args --max-procs --delimiter --jobs";
-        let command = Options::leading(arguments, valued).1;
+        let value_options = "-a -d -E -I -j -L -n -P -s --max-args --max-procs --delimiter --jobs";
+        let command = Options::leading(arguments, value_options).1;
         if *input != Stream::Nothing && command.first().is_some_and(|word| word.name() == "kill") {
             self.flag(Rule::KillByName);
         }
-        self.on_many(command)
+        self.run_on_found_files(command)
     }
 
     fn find(&mut self, arguments: &[Word]) -> Stream {
-        let starts_command = |word: &Word| among("-exec -execdir -ok -okdir", &word.text);
+        let starts_command = |word: &Word| is_one_of("-exec -execdir -ok -okdir", &word.text);
         let roots = arguments.iter().take_while(|word| !word.text.starts_with(['-', '(', '!']));
         let own = self.are_own(roots) && arguments.iter().all(|word| word.text != "-follow");
-        for clause in arguments.split(|word| among("; +", &word.text)) {
+        for clause in arguments.split(|word| is_one_of("; +", &word.text)) {
             let start = clause.iter().position(starts_command).unwrap_or(clause.len());
             if !own && clause[..start].iter().any(|word| word.text == "-delete") {
                 self.flag(Rule::BulkDelete);
             }
-            self.on_many(clause.get(start + 1..).unwrap_or_default());
+            self.run_on_found_files(clause.get(start + 1..).unwrap_or_default());
         }
         if let [root, only] = arguments
             && only.text == "-delete"
@@ -293,13 +296,13 @@ impl Walker<'_> {
         Stream::Unknown
     }
 
-    /// A command that is run on whatever files turn up.
-    fn on_many(&mut self, command: &[Word]) -> Stream {
-        let known = self.report.commands.len();
+    /// Analyses a command that is run on whatever files a search finds.
+    fn run_on_found_files(&mut self, command: &[Word]) -> Stream {
+        let known = self.analysis.commands.len();
         self.run(command, &Stream::Nothing);
         let deletes =
             |command: &String| programs::deletes(command.split(' ').next().unwrap_or_default());
-        if self.report.commands[known..].iter().any(deletes) {
+        if self.analysis.commands[known..].iter().any(deletes) {
             self.flag(Rule::BulkDelete);
         }
         Stream::Unknown
@@ -309,17 +312,17 @@ impl Walker<'_> {
 /// Whether a package manager's action takes a program, and not one of the project's scripts.
 fn runs_a_program(manager: &str, action: &str) -> bool {
     match manager {
-        "bundle" | "pipenv" | "poetry" | "uv" => among("exec run", action),
-        "npm" | "pnpm" | "yarn" => among("exec dlx", action),
+        "bundle" | "pipenv" | "poetry" | "uv" => is_one_of("exec run", action),
+        "npm" | "pnpm" | "yarn" => is_one_of("exec dlx", action),
         _ => false,
     }
 }
 
 /// The command of a `docker exec`, `docker compose exec` or `kubectl exec`.
 fn in_container<'a>(name: &str, arguments: &'a [Word]) -> Option<&'a [Word]> {
-    const VALUED: &str =
+    const VALUE_OPTIONS: &str =
         "-c -e -n -u -w --container --env --env-file --index --namespace --user --workdir";
-    if !among("docker docker-compose kubectl oc podman", name) {
+    if !is_one_of("docker docker-compose kubectl oc podman", name) {
         return None;
     }
     let action =
@@ -330,8 +333,8 @@ fn in_container<'a>(name: &str, arguments: &'a [Word]) -> Option<&'a [Word]> {
     } else {
         (first, rest)
     };
-    let (_container, rest) = Options::leading(rest, VALUED).1.split_first()?;
-    (first.text == "exec").then(|| Options::leading(rest, VALUED).1)
+    let (_container, rest) = Options::leading(rest, VALUE_OPTIONS).1.split_first()?;
+    (first.text == "exec").then(|| Options::leading(rest, VALUE_OPTIONS).1)
 }
 
 /// What `which` prints: the program, by a name that is as good as its path.

@@ -13,18 +13,18 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use self::client::{Offer, Servers};
+use self::client::{OfferedTool, Servers};
 use crate::call::{recording, result};
 use crate::{Context, Outcome, guard};
 
-/// In the order in which a model is told of them.
+/// The MCP tools that these rights allow, in the order in which a model is told of them.
 pub async fn offered_to(
     servers: &Servers,
     session: &SessionId,
     config: &Config,
     env: &Env,
     rights: &Rights,
-) -> Vec<Arc<Offer>> {
+) -> Vec<Arc<OfferedTool>> {
     let wanted = |server: &str, is_own: bool| {
         rights.contains(&toolsets::mcp_right(server))
             || (is_own && rights.contains(&toolsets::own_mcp_right(server)))
@@ -32,20 +32,20 @@ pub async fn offered_to(
     servers.offers(session, config, env, wanted).await
 }
 
-pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<Offer>> {
+pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<OfferedTool>> {
     let offers = offered_to(cx.mcp, cx.session, cx.config, cx.env, cx.rights);
     cx.cancel.run_until_cancelled(offers).await.unwrap_or_default()
 }
 
 /// The tool's own name is the rule, so allowing one tool allows no other.
-pub(super) fn ask(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Option<Outcome> {
+pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Option<Outcome> {
     let name = tool.destructive.then_some(&tool.spec.name)?;
     guard::named_rule(cx, name, "its server marks this tool as destructive", || {
         format!("{name} {}", cx.mcp.masker(cx.session).mask(arguments))
     })
 }
 
-pub(super) async fn run(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output> {
+pub(super) async fn run(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Result<Output> {
     let masker = cx.mcp.masker(cx.session);
     let output = call(cx, tool, arguments).await;
     let mut output = output.map_err(|error| anyhow!("{}", masker.mask(&format!("{error:#}"))))?;
@@ -53,8 +53,8 @@ pub(super) async fn run(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Resu
     Ok(output)
 }
 
-async fn call(cx: &Context<'_>, tool: &Offer, arguments: &str) -> Result<Output> {
-    // As they are: the server judges them, and null may mean something to it.
+async fn call(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Result<Output> {
+    // The arguments are not converted: the server checks them, and null may mean something to it.
     let arguments =
         serde_json::from_str(if arguments.trim().is_empty() { "{}" } else { arguments });
     let arguments = arguments.context("the arguments are not a JSON object")?;

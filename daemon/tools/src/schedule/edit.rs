@@ -13,21 +13,21 @@ use hermes_proto::methods::{self, JobFields, Jobs};
 use hermes_proto::text::one_line;
 use serde_json::json;
 
-use super::job::Ours;
-use super::timing::When;
-use super::{Job, Schedule, stamp};
+use super::job::DaemonFields;
+use super::timing::Timing;
+use super::{Job, Schedule, format_time};
 
 /// Who makes or changes a job.
 #[derive(Default)]
 pub struct Author {
-    /// An agent's tools; none for a person.
+    /// The author's tools, if it is an agent.
     pub rights: Option<std::collections::BTreeSet<String>>,
     /// An agent's session, and whether that has a budget.
     pub session: Option<SessionId>,
     pub budgeted: bool,
     /// The chat that the request came from.
     pub origin: Option<Target>,
-    /// An agent that may not run commands on this machine.
+    /// Whether the author is an agent that may not run commands on this machine.
     pub confined: bool,
 }
 
@@ -41,6 +41,7 @@ impl Author {
     }
 }
 
+/// A change to an existing job.
 pub enum Change {
     Fields(Box<JobFields>),
     Pause,
@@ -69,14 +70,14 @@ impl Schedule {
         author: Author,
     ) -> Result<methods::Job> {
         let now = self.now();
-        let schedule = When::parse(fields.schedule.as_deref().unwrap_or_default(), &now)?;
+        let schedule = Timing::parse(fields.schedule.as_deref().unwrap_or_default(), &now)?;
         let mut job: Job = serde_json::from_value(json!({
             "id": format!("{:012x}", fastrand::u64(..1 << 48)), "schedule": schedule, "no_agent": false,
-            "skills": [], "enabled": true, "state": "scheduled", "created_at": stamp(&now),
+            "skills": [], "enabled": true, "state": "scheduled", "created_at": format_time(&now),
             "deliver": if author.origin.is_some() { "origin" } else { "local" }, "origin": author.origin.as_ref().map(|chat| json!({"platform": chat.platform, "chat_id": chat.chat, "thread_id": chat.thread})),
         }))?;
         let (rights, session) = (author.rights.clone(), author.session.clone());
-        job.hermesd = Some(Ours { rights, session, budgeted: author.budgeted });
+        job.hermesd = Some(DaemonFields { rights, session, budgeted: author.budgeted });
         let label = [&fields.prompt, &fields.script]
             .into_iter()
             .flatten()
@@ -112,7 +113,7 @@ impl Schedule {
                 }
                 Change::Pause => {
                     (job.enabled, job.state) = (Some(false), Some("paused".into()));
-                    job.paused_at = Some(stamp(&now));
+                    job.paused_at = Some(format_time(&now));
                 }
                 Change::Resume => {
                     (job.enabled, job.state) = (Some(true), Some("scheduled".into()));
@@ -122,7 +123,7 @@ impl Schedule {
                         next.is_some(),
                         "its time has passed; give it a new schedule, or run it now"
                     );
-                    job.plan(next, &now);
+                    job.set_next_run(next, &now);
                 }
                 Change::Run => job.requested_run = Some(format!("asked {}", now.timestamp())),
             }
@@ -163,20 +164,21 @@ impl Schedule {
         }
         if let Some(text) = fields.schedule {
             let now = self.now();
-            let was_once = matches!(job.schedule, When::Once { .. });
-            job.schedule = When::parse(&text, &now)?;
+            let was_once = matches!(job.schedule, Timing::Once { .. });
+            job.schedule = Timing::parse(&text, &now)?;
             job.schedule_display = Some(job.schedule.display().into());
-            job.plan(job.schedule.first(&now), &now);
+            job.set_next_run(job.schedule.first(&now), &now);
             job.state =
                 job.state.take().filter(|state| state == "paused").or(Some("scheduled".into()));
             let repeat = job.repeat.get_or_insert_default();
             match job.schedule {
-                When::Once { .. } => repeat.times = Some(repeat.completed + 1),
+                Timing::Once { .. } => repeat.times = Some(repeat.completed + 1),
                 _ if was_once => repeat.times = None,
                 _ => {}
             }
         }
-        if let Some(times) = fields.repeat.filter(|_| !matches!(job.schedule, When::Once { .. })) {
+        if let Some(times) = fields.repeat.filter(|_| !matches!(job.schedule, Timing::Once { .. }))
+        {
             job.repeat.get_or_insert_default().times = (times > 0).then_some(times);
         }
         if let Some(skills) = fields.skills {

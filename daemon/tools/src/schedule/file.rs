@@ -9,12 +9,13 @@ use hermes_home::{document, flock};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Job, Schedule, stamp};
+use super::{Job, Schedule, format_time};
 
 pub const FILE: &str = "jobs.json";
 
+/// The contents of `jobs.json`.
 #[derive(Clone, Default, PartialEq)]
-pub struct Contents {
+pub struct JobsFile {
     pub jobs: Vec<Job>,
     /// Entries that we cannot read, and why. They are written back as they are.
     pub unreadable: Vec<(Value, String)>,
@@ -22,10 +23,10 @@ pub struct Contents {
 }
 
 impl Schedule {
-    pub fn read(&self) -> Result<Contents> {
+    pub fn read(&self) -> Result<JobsFile> {
         let path = self.file();
         let text = match document::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Contents::default()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(JobsFile::default()),
             text => text.with_context(|| format!("cannot read {}", path.display()))?,
         };
         parse(&text).map_err(|cause| {
@@ -40,13 +41,13 @@ impl Schedule {
         let mut contents = before.clone();
         let result = change(&mut contents.jobs)?;
         if contents != before {
-            let Contents { jobs, unreadable, other_keys: mut document } = contents;
+            let JobsFile { jobs, unreadable, other_keys: mut document } = contents;
             let entries = jobs
                 .iter()
                 .map(|job| json!(job))
                 .chain(unreadable.into_iter().map(|(entry, _)| entry));
             document.insert("jobs".into(), entries.collect());
-            document.insert("updated_at".into(), stamp(&self.now()).into());
+            document.insert("updated_at".into(), format_time(&self.now()).into());
             let bytes = serde_json::to_vec_pretty(&document)?;
             anyhow::ensure!(
                 bytes.len() as u64 <= document::MAX_BYTES,
@@ -65,7 +66,7 @@ impl Schedule {
     }
 }
 
-fn parse(text: &str) -> Result<Contents> {
+fn parse(text: &str) -> Result<JobsFile> {
     let mut other_keys =
         match serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })? {
             Value::Object(document) => document,
@@ -76,7 +77,7 @@ fn parse(text: &str) -> Result<Contents> {
         None | Some(Value::Null) => Vec::new(),
         Some(_) => bail!("`jobs` is not a list"),
     };
-    let mut contents = Contents { other_keys, ..Contents::default() };
+    let mut contents = JobsFile { other_keys, ..JobsFile::default() };
     for (index, entry) in entries.into_iter().enumerate() {
         // An id names a folder of reports.
         let is_plain = |id: &str| {

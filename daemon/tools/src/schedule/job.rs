@@ -15,8 +15,9 @@ use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::timing::{GRACE, When, parse_time, stamp};
+use super::timing::{GRACE_PERIOD, Timing, format_time, parse_time};
 
+/// A scheduled job, as `jobs.json` stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: String,
@@ -31,7 +32,7 @@ pub struct Job {
     pub script: Option<String>,
     pub no_agent: Option<bool>,
     pub context_from: Option<Vec<String>>,
-    pub schedule: When,
+    pub schedule: Timing,
     pub schedule_display: Option<String>,
     pub repeat: Option<Repeat>,
     pub enabled: Option<bool>,
@@ -48,9 +49,9 @@ pub struct Job {
     pub origin: Option<Value>,
     pub enabled_toolsets: Option<Vec<String>>,
     pub workdir: Option<PathBuf>,
-    /// Present on the jobs that we created.
+    /// This is present on the jobs that the daemon created.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub hermesd: Option<Ours>,
+    pub hermesd: Option<DaemonFields>,
     /// Names an extra run that has been asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_run: Option<String>,
@@ -61,6 +62,7 @@ pub struct Job {
     pub unknown: Map<String, Value>,
 }
 
+/// How many runs a job is to have, and how many it has had.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Repeat {
@@ -68,9 +70,10 @@ pub struct Repeat {
     pub completed: u32,
 }
 
+/// The fields of a job that the Python program does not have.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ours {
+pub struct DaemonFields {
     /// The tools of the agent that made or last changed the job: its runs get no others.
     pub rights: Option<BTreeSet<String>>,
     /// The session whose model made the job. Its runs spend from that session's budget.
@@ -104,7 +107,7 @@ impl Job {
         names.filter_map(target).collect()
     }
 
-    /// None for a person's job.
+    /// The session whose model made the job. A person's job has none.
     pub fn session(&self) -> Option<&SessionId> {
         self.hermesd.as_ref()?.session.as_ref()
     }
@@ -117,14 +120,15 @@ impl Job {
         parse_time(self.next_run_at.as_deref().filter(|_| self.is_enabled())?, now.time_zone())
     }
 
-    pub fn plan(&mut self, next: Option<Timestamp>, now: &ZonedDateTime) {
-        self.next_run_at = next.map(|time| stamp(&time.to_zoned_datetime(now.time_zone().clone())));
+    pub fn set_next_run(&mut self, next: Option<Timestamp>, now: &ZonedDateTime) {
+        self.next_run_at =
+            next.map(|time| format_time(&time.to_zoned_datetime(now.time_zone().clone())));
     }
 
     /// A one-off whose time passed while nothing ran is kept, marked, and not run late.
     pub fn lapse_if_missed(&mut self, now: &ZonedDateTime) {
-        let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE);
-        if missed && matches!(self.schedule, When::Once { .. }) {
+        let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE_PERIOD);
+        if missed && matches!(self.schedule, Timing::Once { .. }) {
             let due = self.next_run_at.take().unwrap_or_default();
             self.fail(format!(
                 "missed: no daemon ran at {due}; `{HERMES} cron run {}` runs it now",
@@ -133,16 +137,17 @@ impl Job {
         }
     }
 
-    /// For a next time that was planned before the wall clock was set by `step`. A delay keeps its
+    /// Corrects a next time that was planned before the wall clock moved by `step`. A delay keeps
+    /// its
     /// length, and a time of day that the step went past is not missed.
     pub fn follow_clock(&mut self, step: SignedDuration, now: &ZonedDateTime) {
         let Some(next) = self.next_run(now) else { return };
         match self.schedule {
-            When::Interval { .. } | When::Once { is_delay: true, .. } => {
-                self.plan(next.checked_add(step).ok(), now);
+            Timing::Interval { .. } | Timing::Once { is_delay: true, .. } => {
+                self.set_next_run(next.checked_add(step).ok(), now);
             }
-            When::Once { .. } => self.plan(Some(next.max(now.timestamp())), now),
-            When::Cron { .. } => self.plan(self.schedule.after(now).min(Some(next)), now),
+            Timing::Once { .. } => self.set_next_run(Some(next.max(now.timestamp())), now),
+            Timing::Cron { .. } => self.set_next_run(self.schedule.after(now).min(Some(next)), now),
         }
     }
 
@@ -152,20 +157,20 @@ impl Job {
         let planned_at = self.last_run_at.as_ref().or(self.created_at.as_ref());
         let planned_at = planned_at.and_then(|time| parse_time(time, now.time_zone()));
         if let (Some(next), Some(soonest)) = (self.next_run(now), self.schedule.after(now))
-            && planned_at.is_some_and(|time| time > now.timestamp() + GRACE)
-            && next > soonest + GRACE
+            && planned_at.is_some_and(|time| time > now.timestamp() + GRACE_PERIOD)
+            && next > soonest + GRACE_PERIOD
         {
-            self.plan(Some(soonest), now);
+            self.set_next_run(Some(soonest), now);
         }
     }
 
     /// A recurring job that was written without a next time is given one, or marked if there is none.
     pub fn plan_if_unplanned(&mut self, now: &ZonedDateTime) {
-        let recurs = !matches!(self.schedule, When::Once { .. });
+        let recurs = !matches!(self.schedule, Timing::Once { .. });
         if !recurs || !self.is_enabled() || self.next_run(now).is_some() {
             return;
         }
-        self.plan(self.schedule.after(now), now);
+        self.set_next_run(self.schedule.after(now), now);
         if self.next_run_at.is_none() {
             self.fail(format!(
                 "its schedule has no next time; `{HERMES} cron edit {} --schedule …` sets another",
@@ -179,10 +184,10 @@ impl Job {
         self.last_error = Some(error);
     }
 
-    /// Its run has been claimed, so neither program finds it due again.
+    /// Notes that a run has been claimed, so that neither program finds the job due again.
     pub fn fired(&mut self, now: &ZonedDateTime) {
-        self.plan(self.schedule.after(now), now);
-        self.last_run_at = Some(stamp(now));
+        self.set_next_run(self.schedule.after(now), now);
+        self.last_run_at = Some(format_time(now));
     }
 
     /// Returns whether the job has had all its runs. `ran` is the job as it was when it fired.
@@ -198,19 +203,19 @@ impl Job {
             repeat.completed = repeat.completed.saturating_add(1);
         }
         // A one-off that was given a new time during its run still has that run to come.
-        if self.schedule != ran.schedule && matches!(self.schedule, When::Once { .. }) {
+        if self.schedule != ran.schedule && matches!(self.schedule, Timing::Once { .. }) {
             repeat.times = Some(repeat.completed + 1);
         }
         let exhausted = repeat.times.is_some_and(|times| times > 0 && repeat.completed >= times);
         [self.last_error, self.last_delivery_error] = errors;
         self.last_status = Some(if self.last_error.is_some() { "error" } else { "ok" }.into());
-        self.last_run_at = Some(stamp(now));
+        self.last_run_at = Some(format_time(now));
         // An interval counts from here; and a time that came during the run is skipped.
         let overtaken = self.next_run(now).is_some_and(|next| next <= now.timestamp());
-        if matches!(self.schedule, When::Interval { .. })
+        if matches!(self.schedule, Timing::Interval { .. })
             || (overtaken && self.schedule == ran.schedule)
         {
-            self.plan(self.schedule.after(now), now);
+            self.set_next_run(self.schedule.after(now), now);
         }
         exhausted
     }

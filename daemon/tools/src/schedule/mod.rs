@@ -17,8 +17,9 @@ use jiff::{Timestamp, ZonedDateTime};
 pub use self::edit::{Author, Change};
 pub use self::file::FILE;
 pub use self::job::Job;
-pub use self::timing::stamp;
+pub use self::timing::format_time;
 
+/// A profile's scheduled jobs, with the time zone in which their times are read.
 #[derive(Clone)]
 pub struct Schedule {
     home: Home,
@@ -50,7 +51,7 @@ impl Schedule {
         Self::folder(&self.home).join("output").join(job)
     }
 
-    /// The variables, none of them secret, that the job was created with.
+    /// The file of the variables, none of them secret, that the job was created with.
     pub fn environment(&self, job: &str) -> PathBuf {
         Self::folder(&self.home).join("environments").join(format!("{job}.json"))
     }

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 const EXAMPLES: &str = "try `30m` (once, in 30 minutes), `every 2h`, `0 9 * * 1-5` (cron), \
                         or a time such as `2030-01-15T09:00`";
 
+/// When a job runs: once, at an interval, or by a cron expression.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum When {
+pub enum Timing {
     Once {
         run_at: String,
         /// It was given as a delay, and not as a time of day.
@@ -21,7 +22,7 @@ pub enum When {
         #[serde(default)]
         display: String,
     },
-    /// Measured from the end of the last run.
+    /// The interval is measured from the end of the last run.
     Interval {
         minutes: f64,
         #[serde(default)]
@@ -34,7 +35,7 @@ pub enum When {
     },
 }
 
-impl When {
+impl Timing {
     pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Self> {
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
         let quoted = hermes_proto::text::one_line(&text, 80);
@@ -43,9 +44,9 @@ impl When {
         let first =
             when.first(now).with_context(|| format!("`{quoted}` never comes; {EXAMPLES}"))?;
         ensure!(
-            first > now.timestamp() - GRACE,
+            first > now.timestamp() - GRACE_PERIOD,
             "`{quoted}` is in the past; it is now {}",
-            stamp(now)
+            format_time(now)
         );
         Ok(when)
     }
@@ -67,11 +68,11 @@ impl When {
         let (run_at, display) = match time {
             Some(time) => {
                 let time = time.to_zoned_datetime(now.time_zone().clone());
-                (stamp(&time), format!("once at {}", time.strftime("%F %R")))
+                (format_time(&time), format!("once at {}", time.strftime("%F %R")))
             }
             None => {
                 let delay = SignedDuration::from_mins(minutes(&lower)?.into());
-                (stamp(&now.checked_add(delay)?), format!("once in {text}"))
+                (format_time(&now.checked_add(delay)?), format!("once in {text}"))
             }
         };
         Ok(Self::Once { run_at, is_delay: time.is_none(), display })
@@ -93,7 +94,7 @@ impl When {
                 now.timestamp().checked_add(period).ok()
             }
             Self::Cron { expr, .. } => {
-                // From a whole second, so that the result is one too.
+                // The search starts from a whole second, so that its result is one too.
                 let start = Timestamp::from_second(now.timestamp().as_second())
                     .ok()?
                     .to_zoned_datetime(now.time_zone().clone());
@@ -115,9 +116,10 @@ impl When {
 }
 
 /// How late a one-off may still run.
-pub const GRACE: SignedDuration = SignedDuration::from_secs(120);
+pub const GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(120);
 
-/// With five fields. A fixed time that a clock change skips runs right after it, and one that it repeats runs once.
+/// Parses five fields. A fixed time that a clock change skips runs right after it, and one that it
+/// repeats runs once.
 fn cron(expression: &str) -> Result<Cron> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
     Ok(parser.build().parse(expression)?)
@@ -141,7 +143,7 @@ pub fn parse_time(text: &str, zone: &TimeZone) -> Option<Timestamp> {
     text.parse().ok().or_else(|| zone.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok())
 }
 
-pub fn stamp(time: &ZonedDateTime) -> String {
+pub fn format_time(time: &ZonedDateTime) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
 }
 
@@ -157,12 +159,12 @@ mod tests {
 
     fn runs(schedule: &str, from: &str, count: usize) -> Vec<String> {
         let start = at(from);
-        let when = When::parse(schedule, &start).unwrap();
+        let when = Timing::parse(schedule, &start).unwrap();
         let zoned = |time: Timestamp| time.to_zoned_datetime(start.time_zone().clone());
         let times = std::iter::successors(when.first(&start).map(zoned), |last| {
             when.after(last).map(zoned)
         });
-        times.take(count).map(|time| stamp(&time)[5..].to_owned()).collect()
+        times.take(count).map(|time| format_time(&time)[5..].to_owned()).collect()
     }
 
     #[test]
@@ -212,10 +214,10 @@ mod tests {
             "é5m",
         ] {
             assert!(
-                When::parse(text, &now).unwrap_err().to_string().contains("every 2h"),
+                Timing::parse(text, &now).unwrap_err().to_string().contains("every 2h"),
                 "{text}"
             );
         }
-        assert!(When::parse("2029-01-01", &now).unwrap_err().to_string().contains("in the past"));
+        assert!(Timing::parse("2029-01-01", &now).unwrap_err().to_string().contains("in the past"));
     }
 }

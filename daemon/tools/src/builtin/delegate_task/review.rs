@@ -7,7 +7,7 @@ use hermes_proto::methods::Merge;
 use crate::call::{READ_ONLY, recording};
 use crate::{Context, Outcome, guard};
 
-/// `id` lists subagents or delegations, by any unique prefix.
+/// An action on subagents' changes. `id` lists subagents or delegations, by any unique prefix.
 pub enum Review {
     Diff {
         id: String,
@@ -34,8 +34,8 @@ pub async fn run(cx: &Context<'_>, mut review: Review) -> Result<Outcome> {
         Review::Merge { options, author, .. } => {
             if let Some(check) = &options.check {
                 ensure!(cx.rights.contains("terminal"), "`check` needs the terminal toolset");
-                if let Some(held) = guard::command(cx, check, None).await? {
-                    return Ok(held);
+                if let Some(outcome) = guard::command(cx, check, None).await? {
+                    return Ok(outcome);
                 }
             }
             *author = recording::begin_change(cx, None).await?.map(Box::new);

@@ -1,25 +1,26 @@
-//! Parting a script's calls from its output. A call is one or more lines of `MARKER TEXT +`, of
+//! Separating a script's calls from its output. A call is one or more lines of `MARKER TEXT +`, of
 //! which the last has `.` for `+`.
 
-const LONGEST_LINE: usize = 4096;
-const LARGEST_CALL: usize = 16 << 20;
+const MAX_LINE_BYTES: usize = 4096;
+const MAX_CALL_BYTES: usize = 16 << 20;
 
-pub struct Frames {
+/// Splits a script's output stream into its tool calls and what it prints.
+pub struct FrameParser {
     marker: Vec<u8>,
-    /// What may yet turn out to be part of a call.
-    held: Vec<u8>,
+    /// Bytes that may yet turn out to be part of a call.
+    pending: Vec<u8>,
     call: Vec<u8>,
 }
 
-impl Frames {
+impl FrameParser {
     pub fn new(marker: &str) -> Self {
-        Self { marker: marker.into(), held: Vec::new(), call: Vec::new() }
+        Self { marker: marker.into(), pending: Vec::new(), call: Vec::new() }
     }
 
     /// Gives the calls that these bytes complete. One that is too large is cut, and so is no JSON.
     pub fn push(&mut self, bytes: &[u8], output: &mut dyn FnMut(&[u8])) -> Vec<Vec<u8>> {
-        self.held.extend_from_slice(bytes);
-        let (mut rest, mut calls) = (&self.held[..], Vec::new());
+        self.pending.extend_from_slice(bytes);
+        let (mut rest, mut calls) = (&self.pending[..], Vec::new());
         loop {
             let found = memchr::memmem::find(rest, &self.marker);
             let plain = found.unwrap_or(rest.len().saturating_sub(self.marker.len()));
@@ -30,21 +31,21 @@ impl Frames {
                 Some(end) => {
                     let (last, text) = line[..end].split_last().unwrap_or((&b'.', &[]));
                     self.call.extend_from_slice(text);
-                    self.call.truncate(LARGEST_CALL);
+                    self.call.truncate(MAX_CALL_BYTES);
                     calls.extend((*last != b'+').then(|| std::mem::take(&mut self.call)));
                     rest = &line[end + 1..];
                 }
-                None if line.len() > LONGEST_LINE => rest = line,
+                None if line.len() > MAX_LINE_BYTES => rest = line,
                 None => break,
             }
         }
-        self.held = rest.to_vec();
+        self.pending = rest.to_vec();
         calls
     }
 
-    /// The end of the output.
+    /// Returns the output that was still held back.
     pub fn finish(self) -> Vec<u8> {
-        self.held
+        self.pending
     }
 }
 
@@ -53,10 +54,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn calls_and_output_are_parted_wherever_the_stream_is_split() {
+    fn calls_and_output_are_separated_wherever_the_stream_is_split() {
         let stream = b"one<m>[1,+\ntwo\n<m>2].\n<m>[].\n<three";
         for size in 1..=stream.len() {
-            let (mut frames, mut output, mut calls) = (Frames::new("<m>"), Vec::new(), Vec::new());
+            let (mut frames, mut output, mut calls) =
+                (FrameParser::new("<m>"), Vec::new(), Vec::new());
             for chunk in stream.chunks(size) {
                 calls.extend(frames.push(chunk, &mut |bytes| output.extend_from_slice(bytes)));
             }

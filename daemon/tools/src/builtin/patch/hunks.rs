@@ -7,17 +7,17 @@ use anyhow::{Context, Result, bail, ensure};
 use super::indent::Indentation;
 use super::lines::{LENIENCIES, Leniency, LineEdit, Lines};
 use super::loose;
-use super::text::Text;
-use super::v4a::{Hunk, Mark};
+use super::text::NormalizedText;
+use super::v4a::{Hunk, LineKind};
 
 /// An anchor that occurs more often than this points nowhere.
-const MOST_ANCHORS: usize = 32;
+const MAX_ANCHORS: usize = 32;
 
 pub fn apply(content: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
-    let file = Lines::new(Text::new(content));
+    let file = Lines::new(NormalizedText::new(content));
     let (mut edits, mut cursor) = (Vec::new(), 0);
     for (index, hunk) in hunks.iter().enumerate() {
-        let old = hunk.lines.iter().filter(|(mark, _)| *mark != Mark::Add);
+        let old = hunk.lines.iter().filter(|(mark, _)| *mark != LineKind::Add);
         let old: Vec<&str> = old.map(|(_, line)| line.as_str()).collect();
         let placed =
             place(&file, hunk, &old, cursor).and_then(|at| edits_of(&file, hunk, &old, at));
@@ -76,15 +76,15 @@ fn place(file: &Lines, hunk: &Hunk, old: &[&str], cursor: usize) -> Result<usize
 /// file, such as the numbers of a unified diff, is only a remark.
 fn anchored(file: &Lines, anchors: &[String], from: usize) -> Vec<usize> {
     let mut places: Option<Vec<usize>> = None;
-    for anchor in anchors.iter().take(MOST_ANCHORS) {
+    for anchor in anchors.iter().take(MAX_ANCHORS) {
         let whole = |from| file.find(&[anchor], Leniency::Indentation, from);
         let is_whole = whole(0).is_some();
         let find = |from| if is_whole { whole(from) } else { file.find_part(anchor, from) };
-        let all = |from| successors(find(from), |at| find(at + 1)).take(MOST_ANCHORS + 1);
+        let all = |from| successors(find(from), |at| find(at + 1)).take(MAX_ANCHORS + 1);
         match &mut places {
             _ if find(0).is_none() => {}
             Some(outer) => *outer = outer.iter().filter_map(|at| find(at + 1)).collect(),
-            None if all(0).count() > MOST_ANCHORS => {}
+            None if all(0).count() > MAX_ANCHORS => {}
             None => places = Some(all(from).collect()),
         }
     }
@@ -97,11 +97,11 @@ fn anchored(file: &Lines, anchors: &[String], from: usize) -> Vec<usize> {
 fn edits_of(file: &Lines, hunk: &Hunk, old: &[&str], start: usize) -> Result<Vec<LineEdit>> {
     let indentation = Indentation::between(old, (start..start + old.len()).map(|at| file.line(at)));
     let (mut edits, mut at) = (Vec::new(), start);
-    for run in hunk.lines.chunk_by(|a, b| (a.0 == Mark::Keep) == (b.0 == Mark::Keep)) {
+    for run in hunk.lines.chunk_by(|a, b| (a.0 == LineKind::Keep) == (b.0 == LineKind::Keep)) {
         let from = at;
-        at += run.iter().filter(|(mark, _)| *mark != Mark::Add).count();
-        if run[0].0 != Mark::Keep {
-            let added = run.iter().filter(|(mark, _)| *mark == Mark::Add);
+        at += run.iter().filter(|(mark, _)| *mark != LineKind::Add).count();
+        if run[0].0 != LineKind::Keep {
+            let added = run.iter().filter(|(mark, _)| *mark == LineKind::Add);
             let added = Vec::from_iter(added.map(|(_, line)| line.as_str()));
             let actual = Vec::from_iter((from..at).map(|at| file.line(at)));
             let removed = &old[from - start..at - start];
@@ -113,11 +113,11 @@ fn edits_of(file: &Lines, hunk: &Hunk, old: &[&str], start: usize) -> Result<Vec
 
 #[cfg(test)]
 pub mod tests {
-    use super::super::v4a::{Action, parse};
+    use super::super::v4a::{FileAction, parse};
     use super::*;
 
     pub fn patched(file: &str, hunks: &str) -> Result<String> {
-        let Action::Update(hunks) =
+        let FileAction::Update(hunks) =
             parse(&format!("*** Update File: f\n{hunks}"))?.remove(0).action
         else {
             unreachable!()
@@ -125,10 +125,10 @@ pub mod tests {
         Ok(String::from_utf8(apply(file.as_bytes(), &hunks)?)?)
     }
 
-    const TWINS: &str = "class A:\n  def f():\n    x\nclass B:\n  def f():\n    x\n";
+    const DUPLICATES: &str = "class A:\n  def f():\n    x\nclass B:\n  def f():\n    x\n";
 
     #[test]
-    fn anchors_order_and_the_end_of_the_file_tell_twins_apart() {
+    fn anchors_order_and_the_end_of_the_file_tell_duplicates_apart() {
         let second = "class A:\n  def f():\n    x\nclass B:\n  def f():\n    y\n";
         for hunks in [
             "@@ class B:\n-    x\n+    y",
@@ -137,7 +137,7 @@ pub mod tests {
             "-    x\n+    y\n*** End of File",
             "@@\n-class B:\n+class B:\n@@\n-    x\n+    y",
         ] {
-            assert_eq!(patched(TWINS, hunks).unwrap(), second, "{hunks}");
+            assert_eq!(patched(DUPLICATES, hunks).unwrap(), second, "{hunks}");
         }
     }
 
@@ -151,7 +151,7 @@ pub mod tests {
             ("-class A:\n+a\n@@\n-class A:\n+b", "two hunks change line 1"),
             ("-class Z:\n+a", "hunk 1: its lines are not in the file"),
         ] {
-            let error = format!("{:#}", patched(TWINS, hunks).unwrap_err());
+            let error = format!("{:#}", patched(DUPLICATES, hunks).unwrap_err());
             assert!(error.contains(expected), "{error}");
         }
     }

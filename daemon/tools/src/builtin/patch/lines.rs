@@ -1,4 +1,4 @@
-//! Finding a run of whole lines in a file, with more and more forgiveness for how they were typed.
+//! Finding a run of whole lines in a file, ignoring more and more of how they were typed.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -8,30 +8,32 @@ use hermes_home::secrets::Masker;
 use hermes_proto::text::one_line;
 use memchr::memmem;
 
-use super::text::Text;
+use super::text::NormalizedText;
 
+/// Which differences are ignored when a model's lines are compared with a file's.
 #[derive(Clone, Copy)]
 pub enum Leniency {
     Exact,
     LineEnds,
     Indentation,
-    /// Also runs of spaces within a line, and typographic quotes and dashes.
+    /// This also ignores runs of spaces within a line, and typographic quotes and dashes.
     Typography,
 }
 
 pub const LENIENCIES: [Leniency; 4] =
     [Leniency::Exact, Leniency::LineEnds, Leniency::Indentation, Leniency::Typography];
 
+/// A file as a list of lines, which can be searched at each leniency.
 pub struct Lines {
-    text: Text,
+    text: NormalizedText,
     unfinished: bool,
     /// Where each line starts in the body, and where the last ends.
     starts: Vec<usize>,
-    views: [OnceCell<View>; LENIENCIES.len()],
+    views: [OnceCell<NormalizedLines>; LENIENCIES.len()],
 }
 
 /// Lines without what a leniency ignores, each between two `\n`, so that a search is linear.
-struct View {
+struct NormalizedLines {
     joined: Vec<u8>,
     /// Where the `\n` before each line is, and the last one.
     breaks: Vec<usize>,
@@ -41,7 +43,7 @@ struct View {
 pub type LineEdit = (Range<usize>, Vec<u8>);
 
 impl Lines {
-    pub fn new(mut text: Text) -> Self {
+    pub fn new(mut text: NormalizedText) -> Self {
         let unfinished = text.finish_last_line();
         let ends = memchr::memchr_iter(b'\n', &text.body).map(|at| at + 1);
         Self {
@@ -62,9 +64,11 @@ impl Lines {
 
     /// The first line from `from` on at which `wanted` stands.
     pub fn find(&self, wanted: &[&str], leniency: Leniency, from: usize) -> Option<usize> {
-        let view = self.views[leniency as usize]
-            .get_or_init(|| View::of((0..self.len()).map(|index| self.line(index)), leniency));
-        let needle = View::of(wanted.iter().map(|line| line.as_bytes()), leniency).joined;
+        let view = self.views[leniency as usize].get_or_init(|| {
+            NormalizedLines::of((0..self.len()).map(|index| self.line(index)), leniency)
+        });
+        let needle =
+            NormalizedLines::of(wanted.iter().map(|line| line.as_bytes()), leniency).joined;
         let start = *view.breaks.get(from)?;
         let at = memmem::find(&view.joined[start..], &needle)?;
         view.breaks.binary_search(&(start + at)).ok()
@@ -95,7 +99,7 @@ impl Lines {
         masked.rsplit('\n').next().unwrap_or_default().to_owned()
     }
 
-    /// Says where `wanted`, which was not found, parts from the file.
+    /// Says where `wanted`, which was not found, starts to differ from the file.
     pub fn explain_miss(&self, wanted: &[&str]) -> String {
         let start = wanted.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
         let wanted = &wanted[start..];
@@ -115,7 +119,7 @@ impl Lines {
     }
 }
 
-impl View {
+impl NormalizedLines {
     fn of<'a>(lines: impl Iterator<Item = &'a [u8]>, leniency: Leniency) -> Self {
         let (mut joined, mut breaks) = (vec![b'\n'], vec![0]);
         for line in lines {

@@ -9,8 +9,8 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::indent::{Indentation, indent};
 
-/// Past this the diff is coarser, and less is kept.
-const DIFF_TIME: Duration = Duration::from_secs(2);
+/// After this long the diff gets coarser, and fewer of the file's own bytes are kept.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A character or a run of spaces, as the model typed it and as the file has it.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub fn replacement(
         new.iter().try_for_each(|line| indentation.push(line, &mut out))?;
         return Ok(out);
     }
-    let deadline = Some(Instant::now() + DIFF_TIME);
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
     let places: HashMap<&str, usize> = old.iter().copied().zip(0..).collect();
     for op in capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline) {
         let (tag, before, after) = op.as_tag_tuple();

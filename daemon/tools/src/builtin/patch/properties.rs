@@ -12,8 +12,8 @@ fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..<_>::default() }
 }
 
-/// Few pieces, so that they collide often.
-fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
+/// Makes text from only a few pieces, so that they collide often.
+fn random_text(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
     vec(select(pieces), 0..most).prop_map(|pieces| pieces.concat())
 }
 
@@ -55,7 +55,7 @@ proptest! {
 
     #[test]
     fn no_replacement_panics_or_loses_the_byte_order_mark(
-        file in soup(TEXT, 24), old in soup(TEXT, 6), new in soup(TEXT, 6), all: bool,
+        file in random_text(TEXT, 24), old in random_text(TEXT, 6), new in random_text(TEXT, 6), all: bool,
     ) {
         if let Ok(result) = replace::apply(file.as_bytes(), &old, &new, all) {
             let result = String::from_utf8(result)?;
@@ -64,9 +64,9 @@ proptest! {
     }
 
     #[test]
-    fn no_patch_panics(file in soup(TEXT, 24), patch in soup(PATCH, 14)) {
+    fn no_patch_panics(file in random_text(TEXT, 24), patch in random_text(PATCH, 14)) {
         for section in v4a::parse(&format!("*** Update File: f{patch}")).unwrap_or_default() {
-            if let v4a::Action::Update(hunks) = section.action
+            if let v4a::FileAction::Update(hunks) = section.action
                 && let Ok(result) = hunks::apply(file.as_bytes(), &hunks)
             {
                 String::from_utf8(result)?;
@@ -76,7 +76,7 @@ proptest! {
 
     #[test]
     fn an_exact_replacement_is_the_plain_one_in_either_kind_of_line_end(
-        file in soup(PLAIN, 30), old in soup(PLAIN, 4), new in soup(PLAIN, 4), all: bool, crlf: bool,
+        file in random_text(PLAIN, 30), old in random_text(PLAIN, 4), new in random_text(PLAIN, 4), all: bool, crlf: bool,
     ) {
         let file = format!("{old}{file}\n");
         let places = (0..file.len()).filter(|&at| file.as_bytes()[at..].starts_with(old.as_bytes()));

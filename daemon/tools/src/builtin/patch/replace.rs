@@ -9,10 +9,10 @@ use memchr::memmem;
 use super::indent::Indentation;
 use super::lines::{LENIENCIES, LineEdit, Lines};
 use super::loose;
-use super::text::Text;
+use super::text::NormalizedText;
 
 /// The most that `replace_all` may write.
-const MOST_NEW_BYTES: usize = 32 << 20;
+const MAX_NEW_BYTES: usize = 32 << 20;
 const TOO_MUCH: &str = "replace_all would write more than 32 MiB";
 
 pub fn apply(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>> {
@@ -20,7 +20,7 @@ pub fn apply(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>>
         [old, new].map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
     ensure!(!old.is_empty(), "old_string is empty; write_file makes or replaces a whole file");
     ensure!(old != new, "old_string and new_string are the same");
-    let text = Text::new(content);
+    let text = NormalizedText::new(content);
     let finder = memmem::Finder::new(&old);
     let Some(first) = finder.find(&text.body) else {
         return by_lines(&Lines::new(text), &old, &new, all);
@@ -30,7 +30,7 @@ pub fn apply(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>>
         return ambiguous(text.line_at(first), text.line_at(first + 1 + next));
     }
     let places: Vec<_> = finder.find_iter(&text.body).collect();
-    ensure!(places.len() * new.len() <= MOST_NEW_BYTES && places.len() <= 1 << 20, TOO_MUCH);
+    ensure!(places.len() * new.len() <= MAX_NEW_BYTES && places.len() <= 1 << 20, TOO_MUCH);
     let splice = |at: usize| (at..at + old.len(), new.clone().into_bytes());
     Ok(text.spliced(&places.into_iter().map(splice).collect::<Vec<_>>(), false))
 }
@@ -54,7 +54,7 @@ fn by_lines(file: &Lines, old: &str, new: &str, all: bool) -> Result<Vec<u8>> {
         }
         let places: Vec<_> = successors(Some(first), |at| find(at + old.len())).collect();
         let size: usize = new.iter().map(|line| line.len() + 1).sum();
-        ensure!(places.len() * size <= MOST_NEW_BYTES, TOO_MUCH);
+        ensure!(places.len() * size <= MAX_NEW_BYTES, TOO_MUCH);
         let edits = places.into_iter().map(|at| edit(file, at, &old, &new));
         return file.edited(edits.collect::<Result<_>>()?);
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub struct Text {
+/// A file's text with `\n` line ends and no byte order mark, and what restores both.
+pub struct NormalizedText {
     pub body: Vec<u8>,
     bom: bool,
     /// Where `body` has a `\n` that is `\r\n` in the file.
@@ -15,7 +16,7 @@ pub struct Text {
 /// A range of the body, and what takes its place.
 pub type Splice = (Range<usize>, Vec<u8>);
 
-impl Text {
+impl NormalizedText {
     pub fn new(content: &[u8]) -> Self {
         let rest = content.strip_prefix(BOM).unwrap_or(content);
         let (mut body, mut crlf, mut from) = (Vec::with_capacity(rest.len()), Vec::new(), 0);
@@ -43,7 +44,8 @@ impl Text {
     /// The whole file after these splices, which are in order and do not overlap. With `unfinish`,
     /// its last line has no end.
     pub fn spliced(&self, splices: &[Splice], unfinish: bool) -> Vec<u8> {
-        let mut file = Output { bytes: if self.bom { BOM.to_vec() } else { Vec::new() }, end: 0 };
+        let mut file =
+            SplicedFile { bytes: if self.bom { BOM.to_vec() } else { Vec::new() }, end: 0 };
         let mut from = 0;
         // Many splices in one long line would each search it for its end.
         let mut line_end = (0, None);
@@ -71,7 +73,7 @@ impl Text {
         file.bytes
     }
 
-    fn copy(&self, range: Range<usize>, file: &mut Output) {
+    fn copy(&self, range: Range<usize>, file: &mut SplicedFile) {
         let start = range.start;
         file.push(&self.body[range], |at| self.crlf.binary_search(&(start + at)).is_ok());
     }
@@ -88,13 +90,13 @@ impl Text {
     }
 }
 
-struct Output {
+struct SplicedFile {
     bytes: Vec<u8>,
     /// The length of the line end that `bytes` ends with.
     end: usize,
 }
 
-impl Output {
+impl SplicedFile {
     fn push(&mut self, text: &[u8], is_crlf: impl Fn(usize) -> bool) {
         let mut from = 0;
         for at in memchr::memchr_iter(b'\n', text) {

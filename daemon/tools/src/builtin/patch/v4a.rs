@@ -3,39 +3,43 @@
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::text::one_line;
 
-const MOST_FILES: usize = 200;
-const MOST_HUNKS: usize = 1000;
+const MAX_FILES: usize = 200;
+const MAX_HUNKS: usize = 1000;
 
+/// The part of a patch that concerns one file.
 #[derive(Debug)]
-pub struct Section {
+pub struct FileSection {
     pub path: String,
     pub move_to: Option<String>,
-    pub action: Action,
+    pub action: FileAction,
 }
 
+/// What a patch does to one file.
 #[derive(Debug)]
-pub enum Action {
+pub enum FileAction {
     Add(String),
     Delete,
     Update(Vec<Hunk>),
 }
 
+/// One run of changed lines, with the context that locates it.
 #[derive(Debug, Default)]
 pub struct Hunk {
     /// Lines above the change, outermost first, such as the head of its class and of its method.
     pub anchors: Vec<String>,
-    pub lines: Vec<(Mark, String)>,
+    pub lines: Vec<(LineKind, String)>,
     pub at_end: bool,
 }
 
+/// Whether a line of a hunk is context, removed or added.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mark {
+pub enum LineKind {
     Keep,
     Remove,
     Add,
 }
 
-pub fn parse(patch: &str) -> Result<Vec<Section>> {
+pub fn parse(patch: &str) -> Result<Vec<FileSection>> {
     let lines: Vec<&str> = patch.trim_start_matches('\u{feff}').lines().collect();
     let is = |line: &str, name| directive(line).is_some_and(|(found, _)| found == name);
     // What stands around the patch, such as a code fence, is no part of it.
@@ -67,18 +71,18 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
         !sections.is_empty(),
         "the patch has no `*** Update File: PATH`, Add File or Delete File"
     );
-    ensure!(sections.len() <= MOST_FILES, "a patch may change {MOST_FILES} files; split it");
+    ensure!(sections.len() <= MAX_FILES, "a patch may change {MAX_FILES} files; split it");
     let mut count = 0;
     for section in &mut sections {
-        if let Action::Update(hunks) = &mut section.action {
+        if let FileAction::Update(hunks) = &mut section.action {
             hunks.retain(|hunk| !hunk.lines.is_empty());
             let changes =
-                hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.0 != Mark::Keep);
+                hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.0 != LineKind::Keep);
             ensure!(changes || section.move_to.is_some(), "{} has no + or - line", section.path);
             count += hunks.len();
         }
     }
-    ensure!(count <= MOST_HUNKS, "a patch may have {MOST_HUNKS} hunks; split it");
+    ensure!(count <= MAX_HUNKS, "a patch may have {MAX_HUNKS} hunks; split it");
     Ok(sections)
 }
 
@@ -89,26 +93,29 @@ fn directive(line: &str) -> Option<(String, &str)> {
     Some((name.trim_matches([' ', '\t', '*']).to_lowercase(), value.trim()))
 }
 
-fn read_directive(name: &str, value: &str, sections: &mut Vec<Section>) -> Result<()> {
+fn read_directive(name: &str, value: &str, sections: &mut Vec<FileSection>) -> Result<()> {
     let path = |text: &str| match text.trim() {
         "" => bail!("the path is missing"),
         path => Ok(path.to_owned()),
     };
     let (from, move_to, action) = match (name, sections.last_mut()) {
         ("begin patch" | "end patch", _) => return Ok(()),
-        ("add file", _) => (value, None, Action::Add(String::new())),
-        ("delete file", _) => (value, None, Action::Delete),
-        ("update file", _) => (value, None, Action::Update(Vec::new())),
+        ("add file", _) => (value, None, FileAction::Add(String::new())),
+        ("delete file", _) => (value, None, FileAction::Delete),
+        ("update file", _) => (value, None, FileAction::Update(Vec::new())),
         ("move file", _) => {
             let (from, to) = value.split_once("->").context("write `*** Move File: OLD -> NEW`")?;
-            (from, Some(path(to)?), Action::Update(Vec::new()))
+            (from, Some(path(to)?), FileAction::Update(Vec::new()))
         }
-        ("move to", Some(Section { move_to: to @ None, action: Action::Update(_), .. })) => {
+        (
+            "move to",
+            Some(FileSection { move_to: to @ None, action: FileAction::Update(_), .. }),
+        ) => {
             *to = Some(path(value)?);
             return Ok(());
         }
         ("end of file", Some(section)) => {
-            if let Action::Update(hunks) = &mut section.action
+            if let FileAction::Update(hunks) = &mut section.action
                 && let Some(hunk) = hunks.last_mut()
             {
                 hunk.at_end = true;
@@ -117,25 +124,25 @@ fn read_directive(name: &str, value: &str, sections: &mut Vec<Section>) -> Resul
         }
         _ => bail!("expected `*** Update File: PATH`, Add File, Delete File or Move File"),
     };
-    sections.push(Section { path: path(from)?, move_to, action });
+    sections.push(FileSection { path: path(from)?, move_to, action });
     Ok(())
 }
 
 /// `blanks` empty lines came before this one.
-fn read_line(line: &str, blanks: usize, section: Option<&mut Section>) -> Result<()> {
+fn read_line(line: &str, blanks: usize, section: Option<&mut FileSection>) -> Result<()> {
     // A diff's remark that the file ends without a newline, which is kept in any case.
     if line.starts_with("\\ No newline") {
         return Ok(());
     }
     match section.map(|section| &mut section.action) {
         None => bail!("a patch starts with `*** Update File: PATH`, Add File or Delete File"),
-        Some(Action::Delete) => ensure!(line.starts_with('-'), "Delete File takes no lines"),
-        Some(Action::Add(content)) if content.is_empty() && line.starts_with("@@") => {}
-        Some(Action::Add(content)) => {
+        Some(FileAction::Delete) => ensure!(line.starts_with('-'), "Delete File takes no lines"),
+        Some(FileAction::Add(content)) if content.is_empty() && line.starts_with("@@") => {}
+        Some(FileAction::Add(content)) => {
             let text = line.strip_prefix('+').context("each line of a new file starts with +")?;
             content.extend([&"\n".repeat(blanks), text, "\n"]);
         }
-        Some(Action::Update(hunks)) => {
+        Some(FileAction::Update(hunks)) => {
             let anchor = line.strip_prefix("@@");
             let over = |hunk: &Hunk| hunk.at_end || (anchor.is_some() && !hunk.lines.is_empty());
             let mut hunk = hunks.pop_if(|hunk| !over(hunk)).unwrap_or_default();
@@ -144,14 +151,14 @@ fn read_line(line: &str, blanks: usize, section: Option<&mut Section>) -> Result
                 hunk.anchors.extend((!anchor.is_empty()).then(|| anchor.to_owned()));
             } else {
                 let (mark, text) = match line.split_at_checked(1) {
-                    Some(("+", text)) => (Mark::Add, text),
-                    Some(("-", text)) => (Mark::Remove, text),
-                    Some((" ", text)) => (Mark::Keep, text),
+                    Some(("+", text)) => (LineKind::Add, text),
+                    Some(("-", text)) => (LineKind::Remove, text),
+                    Some((" ", text)) => (LineKind::Keep, text),
                     // The leading space was forgotten. If the line is not in the file, that shows.
-                    _ => (Mark::Keep, line),
+                    _ => (LineKind::Keep, line),
                 };
                 let blanks = if hunk.lines.is_empty() { 0 } else { blanks };
-                hunk.lines.extend(std::iter::repeat_n((Mark::Keep, String::new()), blanks));
+                hunk.lines.extend(std::iter::repeat_n((LineKind::Keep, String::new()), blanks));
                 hunk.lines.push((mark, text.to_owned()));
             }
             hunks.push(hunk);
@@ -172,7 +179,7 @@ mod tests {
         let moves: Vec<_> =
             sections.iter().map(|s| (s.path.as_str(), s.move_to.as_deref())).collect();
         assert_eq!(moves, [("a", None), ("b", None), ("c", Some("d")), ("e", Some("f"))]);
-        assert!(matches!(&sections[0].action, Action::Add(content) if content == "1\n\n2\n"));
+        assert!(matches!(&sections[0].action, FileAction::Add(content) if content == "1\n\n2\n"));
     }
 
     #[test]

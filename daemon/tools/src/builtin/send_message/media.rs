@@ -12,8 +12,9 @@ use hermes_proto::gateway::{Platform, Target};
 
 use crate::files::access;
 
-const MOST_FILES: usize = 10;
+const MAX_FILES: usize = 10;
 
+/// Where the files that a message attaches may come from.
 pub struct Reach<'a> {
     pub files: &'a dyn Files,
     pub home: &'a Home,
@@ -27,27 +28,27 @@ pub fn is_named_in(text: &str) -> bool {
     text.lines().any(|line| named(line).is_some())
 }
 
-/// The letter has copies of the files, since it may leave much later. This blocks.
+/// Makes a message with copies of its files, since it may be sent much later. This blocks.
 pub fn compose(to: Target, text: &str, reach: &Reach) -> Result<OutboundMessage> {
     let paths = Vec::from_iter(text.lines().filter_map(named));
-    ensure!(paths.len() <= MOST_FILES, "a message takes at most {MOST_FILES} files");
+    ensure!(paths.len() <= MAX_FILES, "a message takes at most {MAX_FILES} files");
     let rest = text.split_inclusive('\n').filter(|line| named(line).is_none());
-    let mut letter = OutboundMessage::new(to, String::from_iter(rest));
+    let mut message = OutboundMessage::new(to, String::from_iter(rest));
     for path in paths {
-        match copy(Path::new(path), letter.to.platform, reach) {
-            Ok(copy) => letter.files.push(copy),
+        match copy(Path::new(path), message.to.platform, reach) {
+            Ok(copy) => message.files.push(copy),
             Err(error) => {
-                discard(&letter);
+                discard(&message);
                 return Err(error.context(format!("cannot attach {path}")));
             }
         }
     }
-    Ok(letter)
+    Ok(message)
 }
 
-/// Removes a letter's copies.
-pub fn discard(letter: &OutboundMessage) {
-    for copy in &letter.files {
+/// Removes the copies of a message's files.
+pub fn discard(message: &OutboundMessage) {
+    for copy in &message.files {
         let _ = fs::remove_file(copy);
         let _ = copy.parent().map(fs::remove_dir);
     }

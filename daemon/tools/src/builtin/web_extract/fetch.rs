@@ -10,33 +10,36 @@ use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderName, LOCATIO
 use reqwest::{Response, Url};
 use tokio::time::{Instant, timeout_at};
 
-const LARGEST_PAGE: usize = 5 << 20;
-const SECONDS: u64 = 30;
-const MOST_REDIRECTS: usize = 10;
+const MAX_PAGE_BYTES: usize = 5 << 20;
+const TIMEOUT_SECONDS: u64 = 30;
+const MAX_REDIRECTS: usize = 10;
 const ACCEPTED: &str = "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5";
 const HOW_TO_ALLOW: &str = "only the user can allow that, with security.allow_private_urls";
 
-pub struct Rules<'a> {
+/// Which hosts a fetch may reach, and the environment that names its proxy.
+pub struct FetchPolicy<'a> {
     pub env: &'a Env,
-    /// None lets every address through.
+    /// Says which addresses may be reached. Without it, all may.
     pub allows: Option<fn(IpAddr) -> bool>,
-    /// Domains, which cover their subdomains.
+    /// The blocked domains, each of which covers its subdomains.
     pub blocked: &'a [String],
 }
 
-pub struct Page {
-    /// After redirects.
+/// A server's successful response, not yet decoded.
+pub struct FetchedPage {
+    /// The page's address after redirects.
     pub url: Url,
-    /// In lower case; empty if the server names none.
+    /// The header's value in lower case, or empty if the server sends none.
     pub content_type: String,
     pub body: Body,
 }
 
-pub async fn get(mut url: Url, rules: &Rules<'_>) -> Result<Page> {
-    let deadline = Instant::now() + Duration::from_secs(SECONDS);
-    for _ in 0..=MOST_REDIRECTS {
-        let response = timeout_at(deadline, hop(&url, rules)).await.ok();
-        let response = response.with_context(|| format!("no answer in {SECONDS} seconds"))??;
+pub async fn get(mut url: Url, policy: &FetchPolicy<'_>) -> Result<FetchedPage> {
+    let deadline = Instant::now() + Duration::from_secs(TIMEOUT_SECONDS);
+    for _ in 0..=MAX_REDIRECTS {
+        let response = timeout_at(deadline, hop(&url, policy)).await.ok();
+        let response =
+            response.with_context(|| format!("no answer in {TIMEOUT_SECONDS} seconds"))??;
         let header = |name: HeaderName| {
             Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned())
         };
@@ -48,25 +51,25 @@ pub async fn get(mut url: Url, rules: &Rules<'_>) -> Result<Page> {
         ensure!(status.is_success(), "the server answered {status}");
         let content_type = header(CONTENT_TYPE).unwrap_or_default().to_lowercase();
         super::text::ensure_textual(&content_type)?;
-        let body = http::read(response, LARGEST_PAGE, deadline).await;
+        let body = http::read(response, MAX_PAGE_BYTES, deadline).await;
         ensure!(
             !body.cut || !body.bytes.is_empty(),
             "the server began to answer, and sent no page"
         );
-        return Ok(Page { url, content_type, body });
+        return Ok(FetchedPage { url, content_type, body });
     }
-    bail!("it redirects more than {MOST_REDIRECTS} times")
+    bail!("it redirects more than {MAX_REDIRECTS} times")
 }
 
-async fn hop(url: &Url, rules: &Rules<'_>) -> Result<Response> {
+async fn hop(url: &Url, policy: &FetchPolicy<'_>) -> Result<Response> {
     http::ensure_web(url)?;
     let host = url.host_str().context("the URL has no host")?;
     ensure!(
-        !rules.blocked.iter().any(|domain| is_within(host, domain)),
+        !policy.blocked.iter().any(|domain| is_within(host, domain)),
         "the user forbids {host} (security.website_blocklist)"
     );
-    let mut client = http::client(url, rules.env)?;
-    if let Some(allows) = rules.allows {
+    let mut client = http::client(url, policy.env)?;
+    if let Some(allows) = policy.allows {
         let addresses: Vec<SocketAddr> = match http::literal_address(url) {
             Some(address) => vec![(address, 0).into()],
             None => tokio::net::lookup_host((host, 0))
@@ -110,8 +113,8 @@ mod tests {
             write!(stream, "HTTP/1.1 302 Found\r\nlocation: {to}\r\ncontent-length: 0\r\n\r\n")
         });
         let allows = |address: IpAddr| address == Ipv4Addr::LOCALHOST;
-        let rules = Rules { env: &Env::default(), allows: Some(allows), blocked: &[] };
-        let error = get(from.parse().unwrap(), &rules).await.err().unwrap().to_string();
+        let policy = FetchPolicy { env: &Env::default(), allows: Some(allows), blocked: &[] };
+        let error = get(from.parse().unwrap(), &policy).await.err().unwrap().to_string();
         assert!(error.starts_with("refused: 127.0.0.2 is a private"), "{error}");
         second.set_nonblocking(true).unwrap();
         assert!(second.accept().is_err());

@@ -11,18 +11,19 @@ use serde::{Deserialize, Serialize};
 
 pub const TASK: &str = "html";
 const CPU_SECONDS: u64 = 10;
-const LONGEST_MARKDOWN: usize = 8 << 20;
+const MAX_MARKDOWN_BYTES: usize = 8 << 20;
 
 const NOT_CONTENT: &[&str] =
     &["head", "script", "style", "template", "svg", "iframe", "nav", "select", "dialog"];
 
+/// A web page that was converted to Markdown.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Document {
+pub struct MarkdownPage {
     pub title: String,
     pub markdown: String,
 }
 
-pub async fn to_markdown(html: String, base: &Url) -> Result<Document> {
+pub async fn to_markdown(html: String, base: &Url) -> Result<MarkdownPage> {
     let document = isolated::run(TASK, &(html, base.as_str())).await?;
     document.context("its HTML is too deeply nested or too intricate")
 }
@@ -31,7 +32,7 @@ pub fn serve() -> Result<()> {
     isolated::serve(CPU_SECONDS, |(html, base): (String, String)| convert(&html, base.parse()?))
 }
 
-fn convert(html: &str, base: Url) -> Result<Document> {
+fn convert(html: &str, base: Url) -> Result<MarkdownPage> {
     let options = Options {
         bullet_list_marker: BulletListMarker::Dash,
         ul_bullet_spacing: 1,
@@ -51,13 +52,13 @@ fn convert(html: &str, base: Url) -> Result<Document> {
         .add_handler(vec!["img"], image)
         .build();
     let markdown = converter.convert(&tree)?;
-    Ok(Document {
+    Ok(MarkdownPage {
         title: hermes_proto::text::one_line(&title.unwrap_or_default(), 300),
-        markdown: hermes_proto::text::head(&markdown, LONGEST_MARKDOWN).to_owned(),
+        markdown: hermes_proto::text::head(&markdown, MAX_MARKDOWN_BYTES).to_owned(),
     })
 }
 
-/// With an absolute address, which a model can pass back as it is.
+/// Writes a link with an absolute address, which a model can pass back as it is.
 fn link(inner: &dyn Handlers, element: &Element, base: &Url) -> Option<HandlerResult> {
     let content = inner.walk_children_content(element.node, element.context);
     let href = element.node.attr("href").filter(|href| !href.starts_with('#'));
@@ -72,7 +73,7 @@ fn link(inner: &dyn Handlers, element: &Element, base: &Url) -> Option<HandlerRe
     })
 }
 
-/// Only its description, since its address may be a megabyte of data.
+/// Writes only an image's description, since its address may be a megabyte of data.
 fn image(_: &dyn Handlers, element: &Element) -> Option<HandlerResult> {
     let alt = element.node.attr("alt").filter(|alt| !alt.trim().is_empty())?;
     Some(format!("(image: {})", alt.trim()).into())

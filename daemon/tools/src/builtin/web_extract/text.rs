@@ -5,7 +5,7 @@ use encoding_rs::{Encoding, UTF_8};
 use hermes_proto::text::{head, one_line};
 
 /// How far into a page its charset is looked for.
-const PRELUDE: usize = 4096;
+const PRELUDE_BYTES: usize = 4096;
 const ADVICE: &str = "not text; download it with a command and convert it there";
 
 /// Refuses what need not be fetched to know that it is binary.
@@ -19,18 +19,18 @@ pub fn ensure_textual(content_type: &str) -> Result<()> {
 
 /// Decodes by the byte order mark, else the charset that the header or the page states, else UTF-8.
 pub fn decode(bytes: &[u8], content_type: &str) -> Result<String> {
-    let prelude = String::from_utf8_lossy(&bytes[..bytes.len().min(PRELUDE)]).to_lowercase();
+    let prelude = String::from_utf8_lossy(&bytes[..bytes.len().min(PRELUDE_BYTES)]).to_lowercase();
     let declared = prelude.split('<').find_map(|tag| match tag.split_whitespace().next()? {
-        "meta" => named(tag, "charset"),
-        "?xml" => named(tag, "encoding"),
+        "meta" => charset_in(tag, "charset"),
+        "?xml" => charset_in(tag, "encoding"),
         _ => None,
     });
-    let encoding = named(content_type, "charset")
+    let encoding = charset_in(content_type, "charset")
         // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
         .or(declared.map(Encoding::output_encoding))
         .unwrap_or(UTF_8);
     let text = encoding.decode(bytes).0;
-    let start = head(&text, PRELUDE);
+    let start = head(&text, PRELUDE_BYTES);
     ensure!(!start.contains('\0') && !start.starts_with("%PDF-"), "it is binary, {ADVICE}");
     Ok(text.into_owned())
 }
@@ -41,7 +41,7 @@ pub fn is_html(text: &str, content_type: &str) -> bool {
     content_type.contains("html") || (content_type.is_empty() && looks_so)
 }
 
-fn named(text: &str, key: &str) -> Option<&'static Encoding> {
+fn charset_in(text: &str, key: &str) -> Option<&'static Encoding> {
     let value = text.split_once(key)?.1.trim_start_matches([' ', '=', '"', '\'']);
     Encoding::for_label(value.split([' ', ';', '"', '\'', '/', '>']).next()?.as_bytes())
 }

@@ -22,27 +22,27 @@ use rmcp::transport::streamable_http_client::{
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
-const LARGEST_MESSAGE: usize = 16 << 20;
-const MOST_PAGES: usize = 50;
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const MAX_PAGES: usize = 50;
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Besides `LC_*` and `XDG_*`.
+/// The variables that a server inherits, besides `LC_*` and `XDG_*`.
 const SAFE_VARIABLES: &[&str] =
     &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 
 type Service = RunningService<RoleClient, ClientConfig>;
 
-/// Dropping it ends the server's process.
+/// An open connection to one MCP server. Dropping it ends the server's process.
 pub struct Connection {
     name: String,
     service: Service,
     process: Option<Helper>,
     seconds: u64,
-    given_up: AtomicBool,
+    is_unresponsive: AtomicBool,
 }
 
 impl Connection {
-    /// With the server's tools.
+    /// Starts or reaches the server, and returns the connection with the server's tools.
     pub(super) async fn open(
         name: &str,
         settings: &McpServer,
@@ -62,11 +62,12 @@ impl Connection {
                         helpers.start(&expand(command), &settings.args, &env, &cwd)?;
                     process = Some(helper);
                     let pipes = AsyncRwTransport::new_client(output, input);
-                    serve_client(hello(), pipes.with_max_line_length(LARGEST_MESSAGE)).await?
+                    serve_client(client_config(), pipes.with_max_line_length(MAX_MESSAGE_BYTES))
+                        .await?
                 }
                 (None, None) => bail!("it has neither a `command` nor a `url` in config.yaml"),
             };
-            let tools = service.list_all_tools_with_max_pages(MOST_PAGES).await?.items;
+            let tools = service.list_all_tools_with_max_pages(MAX_PAGES).await?.items;
             let tools: Result<Vec<_>, _> = tools.iter().map(serde_json::to_value).collect();
             Ok((service, tools?))
         };
@@ -77,19 +78,20 @@ impl Connection {
         {
             Ok((service, tools)) => {
                 let (name, seconds) = (name.to_owned(), settings.timeout);
-                Ok((Self { name, service, process, seconds, given_up: false.into() }, tools))
+                Ok((Self { name, service, process, seconds, is_unresponsive: false.into() }, tools))
             }
             Err(error) => Err(explain(error, process.as_ref()).await),
         }
     }
 
     pub(super) fn is_alive(&self) -> bool {
-        !self.given_up.load(Ordering::Relaxed)
+        !self.is_unresponsive.load(Ordering::Relaxed)
             && !self.service.is_transport_closed()
             && !self.process.as_ref().is_some_and(Helper::has_ended)
     }
 
-    /// Never sent twice, since it may have had its effect. Dropping the future cancels it.
+    /// Calls a tool, and never retries, since the call may have had its effect. Dropping the future
+    /// cancels it.
     pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<Value> {
         let Self { name, seconds, .. } = self;
         let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
@@ -97,12 +99,12 @@ impl Connection {
             Ok(Ok(result)) => Ok(serde_json::to_value(result)?),
             Ok(Err(ServiceError::McpError(error))) => bail!("{}", error.message),
             Ok(Err(error)) => {
-                self.give_up_unless_it_answers().await;
+                self.check_responsive().await;
                 let cause = explain(error.into(), self.process.as_ref()).await;
                 bail!("outcome unknown: the MCP server `{name}` failed during the call: {cause}")
             }
             Err(_) => {
-                self.give_up_unless_it_answers().await;
+                self.check_responsive().await;
                 bail!(
                     "outcome unknown: the MCP server `{name}` gave no answer in {seconds} seconds"
                 )
@@ -110,17 +112,18 @@ impl Connection {
         }
     }
 
-    /// One slow or bad call is no reason to take a server's state from the other agents.
-    async fn give_up_unless_it_answers(&self) {
+    /// Marks the server for a restart only if a ping fails too, since other agents may rely on its
+    /// state.
+    async fn check_responsive(&self) {
         let ping = self.service.send_request(ClientRequest::PingRequest(Default::default()));
         if !matches!(timeout(PING_TIMEOUT, ping).await, Ok(Ok(_) | Err(ServiceError::McpError(_))))
         {
-            self.given_up.store(true, Ordering::Relaxed);
+            self.is_unresponsive.store(true, Ordering::Relaxed);
         }
     }
 }
 
-fn hello() -> ClientConfig {
+fn client_config() -> ClientConfig {
     let us = Implementation::new("hermes", hermes_proto::VERSION);
     ClientConfig::new(ClientCapabilities::default(), us)
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
@@ -143,10 +146,11 @@ async fn over_http(url: &str, settings: &McpServer, env: &Env) -> Result<Service
     };
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(settings.headers.iter().map(header).collect::<Result<_>>()?)
-        .max_sse_event_size(LARGEST_MESSAGE)
-        .max_json_response_size(LARGEST_MESSAGE);
+        .max_sse_event_size(MAX_MESSAGE_BYTES)
+        .max_json_response_size(MAX_MESSAGE_BYTES);
     let client = http::client(&url, env)?.build()?;
-    Ok(serve_client(hello(), StreamableHttpClientTransport::with_client(client, config)).await?)
+    Ok(serve_client(client_config(), StreamableHttpClientTransport::with_client(client, config))
+        .await?)
 }
 
 fn environment(settings: &McpServer, session: &Env) -> Env {
@@ -160,7 +164,7 @@ fn environment(settings: &McpServer, session: &Env) -> Env {
     env
 }
 
-/// One line, with the last that the server's process wrote to stderr.
+/// Puts an error in one line, with the last that the server's process wrote to stderr.
 async fn explain(error: anyhow::Error, process: Option<&Helper>) -> anyhow::Error {
     let mut cause = error.to_string();
     // rmcp puts the Rust name of its transport in the middle.

@@ -25,27 +25,28 @@ use hermes_proto::text::one_line;
 use hermes_sys::sync::lock;
 
 pub use self::connection::Connection;
-pub use self::offer::Offer;
+pub use self::offer::OfferedTool;
 use self::server::Server;
-use self::supplied::Supplied;
+use self::supplied::SessionServers;
 
 /// With the built-in ones, this stays within the 128 tools that OpenAI takes.
-const MOST_TOOLS: usize = 100;
+const MAX_TOOLS: usize = 100;
 
+/// All MCP servers of a profile, and those that clients supplied to its sessions.
 pub struct Servers {
     home: Home,
     helpers: Helpers,
     by_name: Mutex<HashMap<String, Arc<Server>>>,
-    supplied: Supplied,
+    supplied: SessionServers,
     /// Models, each with a tool for whose schema it refused a request.
     rejected: Mutex<HashSet<(String, String)>>,
 }
 
 /// Servers that a session did not have before.
-pub struct Added(Vec<Arc<Server>>);
+pub struct AddedServers(Vec<Arc<Server>>);
 
-impl Added {
-    /// Says why each that failed did.
+impl AddedServers {
+    /// Starts the servers, and returns the error of each that failed.
     pub async fn start(self, settings: &Settings) -> Vec<String> {
         let wanted = self.0.iter().filter(|server| !is_disabled(server.name(), &settings.config));
         let starts = wanted.map(|server| server.start(&settings.env));
@@ -60,11 +61,11 @@ impl Servers {
     }
 
     /// Replaces the session's own servers.
-    pub fn supply(&self, session: &SessionId, servers: &[SuppliedServer]) -> Added {
-        Added(self.supplied.replace(session, servers, &self.helpers))
+    pub fn supply(&self, session: &SessionId, servers: &[SuppliedServer]) -> AddedServers {
+        AddedServers(self.supplied.replace(session, servers, &self.helpers))
     }
 
-    /// For the secrets of the session's own servers.
+    /// A masker for the secrets of the session's own servers.
     pub fn masker(&self, session: &SessionId) -> Masker {
         self.supplied.masker(session)
     }
@@ -77,7 +78,7 @@ impl Servers {
         config: &Config,
         env: &Env,
         wanted: impl Fn(&str, bool) -> bool,
-    ) -> Vec<Arc<Offer>> {
+    ) -> Vec<Arc<OfferedTool>> {
         let is_on = |name: &str| config.mcp_servers.get(name).is_some_and(|it| it.enabled);
         lock(&self.by_name).retain(|name, _| is_on(name));
         let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name, false));
@@ -89,9 +90,9 @@ impl Servers {
         let mut offers = join_all(servers.iter().map(|server| server.offers(env))).await;
         let mut taken = HashSet::new();
         offers.iter_mut().for_each(|own| own.retain(|it| taken.insert(it.spec.name.clone())));
-        // A server with too many loses its own.
+        // The limit is shared out, so that a server with many tools crowds out no other's.
         let share =
-            hermes_proto::text::fair_share(offers.iter().map(Vec::len).collect(), MOST_TOOLS);
+            hermes_proto::text::fair_share(offers.iter().map(Vec::len).collect(), MAX_TOOLS);
         offers.into_iter().flat_map(|own| own.into_iter().take(share)).collect()
     }
 
@@ -115,15 +116,15 @@ impl Servers {
         if let Some(shared) = lock(&self.by_name).get(name) {
             shared.forget_listing();
         }
-        let describe = |offer: &Arc<Offer>| McpTool {
+        let describe = |offer: &Arc<OfferedTool>| McpTool {
             name: offer.spec.name.clone(),
             description: one_line(&offer.spec.description, 200),
             read_only: offer.read_only,
         };
         let mut warnings = listing.left_out.clone();
-        if listing.offers.len() > MOST_TOOLS {
+        if listing.offers.len() > MAX_TOOLS {
             warnings.push(format!(
-                "an agent gets at most {MOST_TOOLS} MCP tools; choose with tools.include"
+                "an agent gets at most {MAX_TOOLS} MCP tools; choose with tools.include"
             ));
         }
         Ok(McpTested { tools: listing.offers.iter().map(describe).collect(), warnings })
@@ -139,7 +140,7 @@ impl Servers {
         blamed
     }
 
-    pub fn is_rejected(&self, model: &str, tool: &Offer) -> bool {
+    pub fn is_rejected(&self, model: &str, tool: &OfferedTool) -> bool {
         lock(&self.rejected).contains(&(model.to_owned(), tool.spec.name.clone()))
     }
 

@@ -13,27 +13,29 @@ use super::schema;
 
 const PREFIX: &str = "mcp__";
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 4000;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 4000;
 
-pub struct Offer {
+/// A tool of an MCP server, as it is offered to a model.
+pub struct OfferedTool {
     pub server: String,
-    /// As the server knows it.
+    /// The tool's name on its server.
     pub name: String,
     pub spec: Arc<ToolSpec>,
-    /// These two are by the server's own word.
+    /// This and `destructive` are the server's own hints, which nothing verifies.
     pub read_only: bool,
     pub destructive: bool,
 }
 
+/// The tools of one server that can be offered, and why the others cannot.
 #[derive(Default)]
-pub struct Listing {
-    pub offers: Vec<Arc<Offer>>,
-    /// Each names a tool, and says why.
+pub struct ToolListing {
+    pub offers: Vec<Arc<OfferedTool>>,
+    /// One message for each tool that is left out, with the reason.
     pub left_out: Vec<String>,
 }
 
-impl Listing {
+impl ToolListing {
     pub fn new(server: &str, settings: &McpServer, tools: &[Value]) -> Self {
         let (mut listing, filter) = (Self::default(), &settings.tools);
         for tool in tools {
@@ -54,18 +56,18 @@ impl Listing {
     fn add(&mut self, server: &str, name: &str, tool: &Value) -> Result<()> {
         let mut full = format!("{PREFIX}{}__{}", safe_name(server), safe_name(name));
         let is_taken = |full: &str| self.offers.iter().any(|offer| offer.spec.name == full);
-        if full.len() > LONGEST_NAME || is_taken(&full) {
+        if full.len() > MAX_NAME_BYTES || is_taken(&full) {
             let digest = Sha256::digest(format!("{server} {name}"));
-            full = format!("{}_{digest:.8x}", head(&full, LONGEST_NAME - 9));
+            full = format!("{}_{digest:.8x}", head(&full, MAX_NAME_BYTES - 9));
         }
         ensure!(!is_taken(&full), "it is listed too often");
         let description = tool["description"].as_str().filter(|text| !text.trim().is_empty());
         let spec = ToolSpec {
             name: full,
-            description: head(description.unwrap_or(name), LONGEST_DESCRIPTION).to_owned(),
+            description: head(description.unwrap_or(name), MAX_DESCRIPTION_BYTES).to_owned(),
             parameters: schema::portable(tool["inputSchema"].clone())?,
         };
-        self.offers.push(Arc::new(Offer {
+        self.offers.push(Arc::new(OfferedTool {
             server: server.to_owned(),
             name: name.to_owned(),
             spec: Arc::new(spec),
@@ -113,7 +115,7 @@ mod tests {
     fn specs(names: &[&str]) -> Vec<Arc<ToolSpec>> {
         let tools =
             Vec::from_iter(names.iter().map(|name| json!({"name": name, "inputSchema": {}})));
-        let listing = Listing::new("my-s", &McpServer::default(), &tools);
+        let listing = ToolListing::new("my-s", &McpServer::default(), &tools);
         listing.offers.iter().map(|offer| offer.spec.clone()).collect()
     }
 
@@ -123,7 +125,7 @@ mod tests {
         assert_eq!(specs[0].name, "mcp__my_s__a_b");
         let names = std::collections::BTreeSet::from_iter(specs.iter().map(|spec| &spec.name));
         assert_eq!(names.len(), 4);
-        assert!(names.iter().all(|name| name.len() <= LONGEST_NAME));
+        assert!(names.iter().all(|name| name.len() <= MAX_NAME_BYTES));
     }
 
     #[test]

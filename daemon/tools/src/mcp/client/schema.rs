@@ -1,18 +1,18 @@
-//! Mending a tool's schema where providers are known to refuse it, since one bad schema fails a
-//! whole request. What cannot be mended is an error.
+//! Repairing a tool's schema where providers are known to refuse it, since one bad schema fails a
+//! whole request. What cannot be repaired is an error.
 
 use anyhow::{Result, bail, ensure};
 use hermes_proto::text::one_line;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-const LARGEST: usize = 32_000;
-const DEEPEST: usize = 24;
+const MAX_BYTES: usize = 32_000;
+const MAX_DEPTH: usize = 24;
 const TYPES: &[&str] = &["array", "boolean", "integer", "null", "number", "object", "string"];
 const BRANCHES: &[&str] = &["allOf", "anyOf", "oneOf"];
 
 pub fn portable(mut schema: Value) -> Result<Box<RawValue>> {
-    ensure!(schema.to_string().len() <= LARGEST, "its schema is over {LARGEST} bytes");
+    ensure!(schema.to_string().len() <= MAX_BYTES, "its schema is over {MAX_BYTES} bytes");
     let original = schema.clone();
     let Some(top) = schema.as_object_mut() else { bail!("its schema is no object") };
     ensure!(*top.entry("type").or_insert("object".into()) == "object", "it takes no object");
@@ -27,22 +27,22 @@ pub fn portable(mut schema: Value) -> Result<Box<RawValue>> {
         }
     }
     let fits = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
-    if let Some(odd) =
+    if let Some(invalid) =
         properties.keys().find(|it| !(1..=64).contains(&it.len()) || !it.chars().all(fits))
     {
-        bail!("providers refuse a parameter named `{}`", one_line(odd, 80));
+        bail!("providers refuse a parameter named `{}`", one_line(invalid, 80));
     }
     top.retain(|key, _| {
         !BRANCHES.contains(&key.as_str()) && !["enum", "not"].contains(&key.as_str())
     });
     top.insert("properties".into(), properties.into());
     let whole = schema.clone();
-    mend(&mut schema, &whole, 0)?;
+    repair(&mut schema, &whole, 0)?;
     Ok(to_raw_value(&schema)?)
 }
 
-fn mend(schema: &mut Value, whole: &Value, depth: usize) -> Result<()> {
-    ensure!(depth <= DEEPEST, "its schema is nested too deeply");
+fn repair(schema: &mut Value, whole: &Value, depth: usize) -> Result<()> {
+    ensure!(depth <= MAX_DEPTH, "its schema is nested too deeply");
     if schema.is_boolean() {
         *schema = json!({});
     }
@@ -57,8 +57,8 @@ fn mend(schema: &mut Value, whole: &Value, depth: usize) -> Result<()> {
         Some(Value::Array(types)) => types.clone(),
         one => one.into_iter().cloned().collect(),
     };
-    if let Some(odd) = types.iter().find(|kind| !TYPES.iter().any(|known| *kind == known)) {
-        bail!("{} is no type of JSON Schema", one_line(&odd.to_string(), 40));
+    if let Some(invalid) = types.iter().find(|kind| !TYPES.iter().any(|known| *kind == known)) {
+        bail!("{} is no type of JSON Schema", one_line(&invalid.to_string(), 40));
     }
     if let Some(to) = node.get("$ref") {
         let target = to.as_str().and_then(|to| whole.pointer(to.strip_prefix('#')?));
@@ -85,7 +85,7 @@ fn mend(schema: &mut Value, whole: &Value, depth: usize) -> Result<()> {
             ("items" | "additionalProperties", one @ Value::Object(_)) => vec![one],
             _ => Vec::new(),
         };
-        inner.into_iter().try_for_each(|part| mend(part, whole, depth + 1))?;
+        inner.into_iter().try_for_each(|part| repair(part, whole, depth + 1))?;
     }
     Ok(())
 }
@@ -95,18 +95,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_providers_refuse_is_mended() {
+    fn what_providers_refuse_is_repaired() {
         let schema = json!({"$schema": "x", "required": ["a", "gone"], "oneOf": [
             {"properties": {"a": {"type": "array", "required": true}}},
             {"properties": {"type": true}},
         ]});
-        let mended: Value = serde_json::from_str(portable(schema).unwrap().get()).unwrap();
+        let repaired: Value = serde_json::from_str(portable(schema).unwrap().get()).unwrap();
         let properties = json!({"a": {"type": "array", "items": {}}, "type": {}});
-        assert_eq!(mended, json!({"type": "object", "required": ["a"], "properties": properties}));
+        assert_eq!(
+            repaired,
+            json!({"type": "object", "required": ["a"], "properties": properties})
+        );
     }
 
     #[test]
-    fn what_cannot_be_mended_is_an_error() {
+    fn what_cannot_be_repaired_is_an_error() {
         for property in [json!({"type": "str"}), json!({"$ref": "#/$defs/none"}), json!(7)] {
             assert!(portable(json!({"properties": {"a": property}})).is_err(), "{property}");
         }

@@ -21,33 +21,34 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::Connection;
-use super::offer::{Listing, Offer, safe_name};
+use super::offer::{OfferedTool, ToolListing, safe_name};
 
 /// How long a server's first start may hold up agents. It goes on without them after that.
-const PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_START_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a server that has never listed its tools is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+type ConnectAttempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
 
+/// One MCP server, which is started when a call or its first listing needs it.
 pub struct Server {
-    core: Arc<Core>,
-    /// The latest, and when it began.
-    attempt: Mutex<Option<(Attempt, Instant)>>,
-    patient_until: Instant,
+    state: Arc<ServerState>,
+    /// The latest attempt to connect, and when it began.
+    attempt: Mutex<Option<(ConnectAttempt, Instant)>>,
+    first_start_deadline: Instant,
 }
 
-struct Core {
+struct ServerState {
     name: String,
     settings: McpServer,
     helpers: Helpers,
-    /// None for the server of one session.
+    /// The file that caches its tools. The server of one session has none.
     cache: Option<PathBuf>,
-    listing: Mutex<Option<Arc<Listing>>>,
+    listing: Mutex<Option<Arc<ToolListing>>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Cached {
+struct CachedTools {
     /// A digest of the settings under which the server listed these.
     settings: String,
     tools: Vec<Value>,
@@ -59,8 +60,8 @@ impl Server {
         Self::with_cache(name, settings, Some(cache), helpers)
     }
 
-    /// Leaves nothing on disk.
-    pub fn of_a_session(name: &str, settings: &McpServer, helpers: &Helpers) -> Self {
+    /// A server for one session, which leaves nothing on disk.
+    pub fn for_session(name: &str, settings: &McpServer, helpers: &Helpers) -> Self {
         Self::with_cache(name, settings, None, helpers)
     }
 
@@ -70,39 +71,39 @@ impl Server {
         cache: Option<PathBuf>,
         helpers: &Helpers,
     ) -> Self {
-        let core = Core {
+        let state = ServerState {
             name: name.to_owned(),
             settings: settings.clone(),
             helpers: helpers.clone(),
             cache,
             listing: Mutex::default(),
         };
-        let patient_until = Instant::now() + PATIENCE;
-        Self { core: Arc::new(core), attempt: Mutex::default(), patient_until }
+        let first_start_deadline = Instant::now() + FIRST_START_TIMEOUT;
+        Self { state: Arc::new(state), attempt: Mutex::default(), first_start_deadline }
     }
 
     pub fn name(&self) -> &str {
-        &self.core.name
+        &self.state.name
     }
 
-    /// A slow one goes on starting, and is no failure.
+    /// Starts the server. A slow one goes on starting in the background, and is no failure.
     pub async fn start(&self, env: &Env) -> Result<(), String> {
-        let started = timeout_at(self.patient_until, self.attempt(env, RETRY_AFTER)).await;
+        let started = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
         started.map_or(Ok(()), |connection| connection.map(drop))
     }
 
     /// Ends its process, once the calls in flight are over.
-    pub fn rest(&self) {
+    pub fn disconnect(&self) {
         *lock(&self.attempt) = None;
     }
 
     pub fn settings(&self) -> &McpServer {
-        &self.core.settings
+        &self.state.settings
     }
 
-    pub async fn offers(&self, env: &Env) -> Vec<Arc<Offer>> {
+    pub async fn offers(&self, env: &Env) -> Vec<Arc<OfferedTool>> {
         if self.listing().is_none() {
-            let _ = timeout_at(self.patient_until, self.attempt(env, RETRY_AFTER)).await;
+            let _ = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
         }
         self.listing().map(|listing| listing.offers.clone()).unwrap_or_default()
     }
@@ -111,21 +112,21 @@ impl Server {
         self.attempt(env, Duration::ZERO).await.map_err(|error| anyhow!(error))
     }
 
-    pub fn listing(&self) -> Option<Arc<Listing>> {
-        let mut listing = lock(&self.core.listing);
+    pub fn listing(&self) -> Option<Arc<ToolListing>> {
+        let mut listing = lock(&self.state.listing);
         if listing.is_none() {
-            *listing = self.core.read_cache();
+            *listing = self.state.read_cache();
         }
         listing.clone()
     }
 
     pub fn forget_listing(&self) {
-        *lock(&self.core.listing) = None;
+        *lock(&self.state.listing) = None;
     }
 
     /// The attempt that is under way or has given a live connection; else a new one, unless the last
     /// is more recent than `pause`.
-    fn attempt(&self, env: &Env, pause: Duration) -> Attempt {
+    fn attempt(&self, env: &Env, pause: Duration) -> ConnectAttempt {
         let mut latest = lock(&self.attempt);
         if let Some((attempt, began)) = &*latest {
             let is_good = attempt.peek().is_none_or(|it| it.as_ref().is_ok_and(|it| it.is_alive()));
@@ -133,13 +134,13 @@ impl Server {
                 return attempt.clone();
             }
         }
-        let attempt = self.core.clone().connect(env.clone()).boxed().shared();
+        let attempt = self.state.clone().connect(env.clone()).boxed().shared();
         tokio::spawn(attempt.clone().map(drop));
         latest.insert((attempt, Instant::now())).0.clone()
     }
 }
 
-impl Core {
+impl ServerState {
     async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, String> {
         let name = &self.name;
         let opened = Connection::open(name, &self.settings, &env, &self.helpers).await;
@@ -150,9 +151,10 @@ impl Core {
             tracing::warn!("the MCP server `{name}` did not start{}", hint.unwrap_or_default());
             format!("the MCP server `{name}` did not start: {error:#}")
         })?;
-        *lock(&self.listing) = Some(Arc::new(Listing::new(name, &self.settings, &tools)));
-        let core = self.clone();
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || core.write_cache(tools)).await {
+        *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &tools)));
+        let state = self.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || state.write_cache(tools)).await
+        {
             tracing::warn!("cannot save the tools of the MCP server `{name}`: {error:#}");
         }
         Ok(Arc::new(connection))
@@ -162,17 +164,17 @@ impl Core {
         format!("{:.16x}", Sha256::digest(self.settings.to_json().to_string()))
     }
 
-    fn read_cache(&self) -> Option<Arc<Listing>> {
-        let cached: Cached =
+    fn read_cache(&self) -> Option<Arc<ToolListing>> {
+        let cached: CachedTools =
             serde_json::from_slice(&std::fs::read(self.cache.as_ref()?).ok()?).ok()?;
-        let listing = || Arc::new(Listing::new(&self.name, &self.settings, &cached.tools));
+        let listing = || Arc::new(ToolListing::new(&self.name, &self.settings, &cached.tools));
         (cached.settings == self.digest()).then(listing)
     }
 
     fn write_cache(&self, tools: Vec<Value>) -> Result<()> {
         let Some(cache) = &self.cache else { return Ok(()) };
         cache.parent().map_or(Ok(()), create_private_dir)?;
-        let cached = Cached { settings: self.digest(), tools };
+        let cached = CachedTools { settings: self.digest(), tools };
         file::replace(cache, &serde_json::to_vec(&cached)?, 0o600)
     }
 }

@@ -17,20 +17,22 @@ use super::server::Server;
 
 /// An editor has many sessions and may be killed, so the processes of an unused one end by
 /// themselves. The next call starts them again.
-const IDLE_LIMIT: Duration = Duration::from_secs(30 * 60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+/// The servers of one session, by their names.
 pub type ByName = BTreeMap<String, Arc<Server>>;
 
+/// The servers that clients supplied, for each session that has any.
 #[derive(Default)]
-pub struct Supplied(Mutex<HashMap<SessionId, Own>>);
+pub struct SessionServers(Mutex<HashMap<SessionId, SuppliedServers>>);
 
-struct Own {
+struct SuppliedServers {
     servers: ByName,
     idle: Option<AbortOnDropHandle<()>>,
 }
 
-impl Supplied {
-    /// Those that the session has already go on as they are. Gives the others.
+impl SessionServers {
+    /// Sets a session's servers, and returns the new ones. Unchanged ones keep running.
     pub fn replace(
         &self,
         session: &SessionId,
@@ -44,21 +46,21 @@ impl Supplied {
             let (name, settings) = (&server.name, settings(server.clone()));
             let kept = before.remove(name).filter(|server| *server.settings() == settings);
             let server = kept.unwrap_or_else(|| {
-                let server = Arc::new(Server::of_a_session(name, &settings, helpers));
+                let server = Arc::new(Server::for_session(name, &settings, helpers));
                 added.push(server.clone());
                 server
             });
             servers.insert(name.clone(), server);
         }
         if !servers.is_empty() {
-            let mut own = Own { servers, idle: None };
+            let mut own = SuppliedServers { servers, idle: None };
             own.touch();
             sessions.insert(session.clone(), own);
         }
         added
     }
 
-    /// Counts as a use of them.
+    /// Returns a session's servers, and restarts their idle timer.
     pub fn of(&self, session: &SessionId) -> ByName {
         let mut sessions = lock(&self.0);
         let Some(own) = sessions.get_mut(session) else { return ByName::new() };
@@ -74,7 +76,7 @@ impl Supplied {
         let secrets = pairs.filter(|(name, value)| {
             sensitivity(&name.replace('-', "_"), value) != Sensitivity::Plain
         });
-        // The token of `Bearer TOKEN` too.
+        // In `Bearer TOKEN`, the token alone is a secret too.
         Masker::of(secrets.flat_map(|(name, value)| {
             let values = [value.as_str()].into_iter().chain(value.split(' ').next_back());
             values.flat_map(|value| Secret::known(name, value))
@@ -82,12 +84,15 @@ impl Supplied {
     }
 }
 
-impl Own {
+impl SuppliedServers {
     fn touch(&mut self) {
         let servers = Vec::from_iter(self.servers.values().map(Arc::downgrade));
         self.idle = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::time::sleep(IDLE_LIMIT).await;
-            servers.iter().filter_map(|server| server.upgrade()).for_each(|server| server.rest());
+            tokio::time::sleep(IDLE_TIMEOUT).await;
+            servers
+                .iter()
+                .filter_map(|server| server.upgrade())
+                .for_each(|server| server.disconnect());
         })));
     }
 }
