@@ -105,6 +105,7 @@ methods! {
     "subagent.stop": StopSubagent => Stopped,
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
+    "delegation.stop": StopDelegation => Stopped,
     "usage.get": GetUsage => Usage,
     "changes.diff": GetDiff => Diff,
     "changes.merge": Merge => Merged,

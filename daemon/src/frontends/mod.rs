@@ -1,4 +1,4 @@
-//! The front doors, which turn the outside into calls of the API, and events back.
+//! The frontends, which turn the outside into calls of the API, and events back.
 
 pub mod cron;
 pub mod gateway;

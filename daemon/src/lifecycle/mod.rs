@@ -27,6 +27,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use crate::agent::Services;
+use crate::api::Api;
 use crate::frontends::gateway::{self, Gateway};
 use crate::frontends::rpc::{self, Successor};
 use crate::session::{Sessions, Start, Vault};
@@ -230,14 +231,15 @@ async fn serve(
     if flags.detached {
         nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
     }
-    let gateway = Gateway::recover(sessions.clone()).await;
+    let api = Api::new(sessions.clone());
+    let gateway = Gateway::recover(api.clone()).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
     let server = tokio::spawn(rpc::serve(
         listener,
-        rpc::Server { sessions: sessions.clone(), gateway: gateway.clone(), holder, shutdown },
+        rpc::Server { api: api.clone(), gateway: gateway.clone(), holder, shutdown },
     ));
 
-    tokio::spawn(crate::frontends::cron::serve(sessions.clone()));
+    tokio::spawn(crate::frontends::cron::serve(api));
     systemd::ready(&sessions);
 
     let mut signalled =
@@ -265,7 +267,7 @@ async fn serve(
     }
     // Before a successor can read the record.
     drop(running);
-    let vault = &sessions.vault;
+    let vault = &sessions.environments.vault;
     match successor {
         Some(Successor::Awaited) => succession::offer(&home, lock, vault).await?,
         None | Some(Successor::Program(_)) if flags.service => {

@@ -1,24 +1,19 @@
-//! All sessions at once: recovering them, handing them secrets, and draining them.
+//! All sessions at once: recovering them at the start, and draining them.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use hermes_core::records::SessionRecord;
 use hermes_core::tree::Tree;
-use hermes_home::sensitivity::{Sensitivity, sensitivity};
-use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Resumed;
-use hermes_proto::subagent::PauseCause;
 use hermes_sys::sync::lock;
 
 use super::owner::{self, Unsaved};
-use super::setup::{fingerprint, lost_keys};
-use super::{Sessions, Vault};
+use super::setup::lost_keys;
+use super::{Environments, Sessions, Vault};
 use crate::agent::Services;
 
 /// Long enough for a run of short sessions to share one trim.
@@ -41,9 +36,13 @@ impl Sessions {
         let leftovers = services.journal.processes().await?;
         let any_recorded = !leftovers.is_empty();
         services.backends.recover(leftovers).await;
+        for (session, servers) in vault.mcp_servers() {
+            services.mcp.supply(&session, &servers);
+        }
+        let services = Arc::new(services);
         let sessions = Arc::new(Self {
-            services: Arc::new(services),
-            vault,
+            environments: Environments { services: services.clone(), vault },
+            services,
             hub: Default::default(),
             owners: Default::default(),
             runners: Default::default(),
@@ -54,11 +53,13 @@ impl Sessions {
             commits: Default::default(),
             askers: Default::default(),
             buyers: Default::default(),
-            may_hold_work: true.into(),
             started: std::time::Instant::now(),
         });
-        sessions.restore_mcp_servers();
-        tokio::spawn(super::power::keep_awake(sessions.clone()));
+
+        tokio::spawn(super::power::keep_awake(
+            sessions.services.home.clone(),
+            sessions.activity.clone(),
+        ));
         tokio::spawn(super::power::follow_sleep(sessions.clone()));
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.
@@ -67,8 +68,9 @@ impl Sessions {
         let mut recoveries = Vec::new();
         for record in sessions.journal().active_sessions().await? {
             let id = record.id();
-            let lacking = lost_keys(&record.setup, &sessions.vault.variables(id)).is_some();
-            sessions.vault.set_lacking_keys(id, lacking);
+            let lacking =
+                lost_keys(&record.setup, &sessions.environments.vault.variables(id)).is_some();
+            sessions.environments.vault.set_lacking_keys(id, lacking);
             let begin = || owner::start(&sessions, id, start);
             lock(&sessions.owners).entry(id.clone()).or_insert_with(begin);
             recoveries.push(sessions.call(id, Unsaved::InsistAndWarn, move |tree| {
@@ -96,60 +98,8 @@ impl Sessions {
         }
     }
 
-    pub async fn release(self: &Arc<Self>) -> Result<Resumed, Error> {
-        self.check_not_draining()?;
-        let active = self.journal().active_sessions().await?;
-        self.in_each(active.iter().map(SessionRecord::id), Tree::release_all).await
-    }
-
-    /// How many agents are paused because the daemon was stopped.
-    pub async fn held(&self) -> Result<usize> {
-        if !self.may_hold_work.load(Ordering::Relaxed) {
-            return Ok(0);
-        }
-        let held = self.journal().paused(Some(PauseCause::DaemonStopped)).await?;
-        self.may_hold_work.store(held > 0, Ordering::Relaxed);
-        Ok(held)
-    }
-
-    pub async fn supply(
-        self: &Arc<Self>,
-        env: Env,
-        named: Option<SessionId>,
-    ) -> Result<Resumed, Error> {
-        let mut supplied = Vec::new();
-        for record in self.journal().active_sessions().await? {
-            let (id, setup) = (record.id(), &record.setup);
-            let same_key = |name: &String| {
-                env.value(name)
-                    .is_some_and(|key| setup.client_keys.get(name) == Some(&fingerprint(key)))
-            };
-            if named.as_ref() != Some(id) && !setup.client_keys.keys().any(same_key) {
-                continue;
-            }
-            let held = self.vault.variables(id);
-            let mut secrets = (*held).clone();
-            for (name, value) in env.iter().filter(|(name, _)| setup.withheld.contains(*name)) {
-                let is_key = setup.client_keys.contains_key(name)
-                    || sensitivity(name, value) == Sensitivity::Credential;
-                if !is_key || same_key(name) {
-                    secrets.entry(name.clone()).or_insert_with(|| value.clone());
-                }
-            }
-            if secrets != *held {
-                self.vault.set_lacking_keys(id, lost_keys(setup, &secrets).is_some());
-                self.save_fingerprints(id, &secrets);
-                self.vault.set_variables(id, secrets);
-                if let Some(cache) = self.cache_of(id) {
-                    cache.refresh(self, id).await;
-                }
-                supplied.push(id.clone());
-            }
-        }
-        self.in_each(supplied.iter(), Tree::unblock).await
-    }
-
-    async fn in_each(
+    /// Runs a command that resumes agents in each of these sessions.
+    pub async fn in_each(
         self: &Arc<Self>,
         ids: impl Iterator<Item = &SessionId>,
         command: fn(&mut Tree) -> Resumed,

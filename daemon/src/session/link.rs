@@ -24,9 +24,9 @@ use hermes_tools::contract::Host;
 use hermes_tools::{Outcome, Review};
 use tokio_util::sync::CancellationToken;
 
-use super::Sessions;
+use super::context_cache::ContextCache;
 use super::owner::Unsaved;
-use super::setup::ContextCache;
+use super::{ChangeReview, Sessions, worktrees};
 use crate::agent::{Link, SessionContext};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
@@ -53,7 +53,7 @@ impl AgentLink {
 
     /// Puts the exports that were kept out of the journal back into the brief.
     pub fn with_exports(self, init: &mut RunnerInit) -> Self {
-        let kept = self.sessions.vault.exports(&self.session, &self.agent);
+        let kept = self.sessions.environments.vault.exports(&self.session, &self.agent);
         let lost = init.withheld_exports.iter().filter(|name| !kept.contains_key(*name));
         *lock(&self.lost_exports) = lost.cloned().collect();
         init.shell.exported.extend(kept.0);
@@ -79,7 +79,7 @@ impl AgentLink {
 
     /// Moves secret exports from the state to the vault, and returns the names of all that are withheld.
     fn withhold_exports(&self, shell: &mut ShellState) -> BTreeSet<String> {
-        let variables = self.sessions.vault.variables(&self.session);
+        let variables = self.sessions.environments.vault.variables(&self.session);
         let known = Masker::new(variables.values().map(String::as_str));
         let secret = |name: &String, value: &mut String| {
             let copied = known.reveals(value) || self.mask(value) != *value;
@@ -89,8 +89,8 @@ impl AgentLink {
         let mut lost = lock(&self.lost_exports);
         lost.retain(|name| !secrets.contains_key(name));
         let names = secrets.keys().chain(lost.iter()).cloned().collect();
-        self.sessions.save_fingerprints(&self.session, &secrets);
-        self.sessions.vault.set_exports(&self.session, &self.agent, secrets);
+        self.sessions.environments.save_fingerprints(&self.session, &secrets);
+        self.sessions.environments.vault.set_exports(&self.session, &self.agent, secrets);
         names
     }
 }
@@ -125,13 +125,12 @@ impl Link for AgentLink {
         quote: CostEstimate,
         waiting: &mut (dyn FnMut() + Send),
     ) -> Option<u64> {
-        let (buyer, mut answer) = tokio::sync::oneshot::channel();
-        lock(&self.sessions.buyers).insert(self.agent.clone(), buyer);
+        let mut answer = self.sessions.buyers.register(&self.agent);
         let asked = quote.clone();
         let accepted =
             self.tell(move |tree, agent| tree.reserve(agent, asked.clone()).then(|| tree.payer()));
         let Some(payer) = accepted.await.flatten() else {
-            lock(&self.sessions.buyers).remove(&self.agent);
+            self.sessions.buyers.cancel(&self.agent);
             return None;
         };
         let output = match answer.try_recv() {
@@ -181,7 +180,7 @@ impl Link for AgentLink {
     }
 
     async fn context(&self) -> Result<Arc<SessionContext>, Pause> {
-        let get = || self.context.get(&self.sessions, &self.session);
+        let get = || self.context.get(&self.sessions.environments, &self.session);
         let found = get().await?;
         let patience = SUPPLY_PATIENCE.saturating_sub(self.sessions.started.elapsed());
         if found.missing.is_empty() || patience.is_zero() {
@@ -196,7 +195,8 @@ impl Link for AgentLink {
         owner: &AgentId,
         around: &SessionContext,
     ) -> anyhow::Result<(PathBuf, bool)> {
-        let entered = self.sessions.enter(&self.session, owner, around).await?;
+        let entered =
+            worktrees::enter(&self.sessions.services, &self.session, owner, around).await?;
         let (owner, folder) = (owner.clone(), entered.folder.clone());
         let gives_way = self.tell(move |tree, _| tree.note_worktree(&owner, &entered)).await;
         Ok((folder, gives_way == Some(true)))
@@ -231,12 +231,12 @@ impl Host for CallHost {
     async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome> {
         let AgentLink { sessions, session, agent, .. } = &self.link;
         let around = self.link.context().await.map_err(|pause| anyhow!(pause.reason))?;
-        sessions.review((session, agent), review, &around, cancel).await
+        ChangeReview(&sessions.services).review((session, agent), review, &around, cancel).await
     }
 
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String> {
-        let (call, (asker, answer)) = (self.call.clone(), tokio::sync::oneshot::channel());
-        lock(&self.link.sessions.askers).insert(self.link.agent.clone(), asker);
+        let (call, answer) =
+            (self.call.clone(), self.link.sessions.askers.register(&self.link.agent));
         let asked = self
             .link
             .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));

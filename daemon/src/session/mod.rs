@@ -1,52 +1,56 @@
-//! Sessions: one owner task for each that has work, and the commands that every front door uses.
+//! Sessions: one owner task for each that has work, the runners that it starts, and what they need.
 
-mod changes;
-mod commands;
+mod context_cache;
+mod environments;
 mod hub;
-mod import;
 mod lifecycle;
 mod link;
-mod mcp;
-mod models;
-mod outcome;
 mod owner;
 mod payer;
 mod power;
-mod report;
+mod review;
 mod runners;
 mod setup;
-mod stops;
 mod unattended;
 mod vault;
+mod waiters;
 mod work;
+mod worktrees;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hermes_core::tree::Tree;
-pub use hermes_core::tree::{NewCommands, unknown_subagent};
 use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::hub::{Hub, LiveEvents};
+use self::context_cache::ContextCache;
+pub use self::environments::{Environments, default_environment};
+pub use self::hub::{Hub, Listener, LiveEvents};
 pub use self::lifecycle::Start;
-use self::owner::{Job, Unsaved};
-use self::setup::ContextCache;
+use self::owner::Job;
+pub use self::owner::{Unsaved, not_saved};
+pub use self::review::ChangeReview;
+pub use self::setup::Prepared;
 pub use self::vault::Vault;
-pub use self::work::default_environment;
+use self::waiters::Waiters;
+pub use self::work::{Work, check_directory};
 use crate::agent::Services;
 
+/// How long a stop waits for the processes to be gone. They get KILL long before.
+const HALT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The owner tasks of all sessions that have work, and the way to run a command in one.
 pub struct Sessions {
     pub services: Arc<Services>,
     pub hub: Hub,
-    pub vault: Vault,
+    pub environments: Environments,
     owners: Mutex<HashMap<SessionId, Handle>>,
     runners: TaskTracker,
     activity: power::Activity,
@@ -59,11 +63,10 @@ pub struct Sessions {
     /// Told whenever an owner has committed a change.
     commits: Notify,
     /// The running calls that wait for a person's leave, each for `Effect::Answer`.
-    askers: Mutex<HashMap<AgentId, oneshot::Sender<Option<String>>>>,
+    askers: Waiters<Option<String>>,
     /// The requests that wait for a reservation, each for `Effect::Granted`.
-    buyers: Mutex<HashMap<AgentId, oneshot::Sender<Option<u64>>>>,
-    /// False once it is known that `daemon stop` holds no agent.
-    may_hold_work: AtomicBool,
+    buyers: Waiters<Option<u64>>,
+
     started: std::time::Instant,
 }
 
@@ -81,7 +84,7 @@ impl Sessions {
     /// Runs a command on a session's tree, and resolves once what it changed is committed. It is
     /// queued at once, so commands run in the order of the calls. It may be run again after a failed
     /// commit, on a tree that has no trace of the first time.
-    fn call<T, F>(
+    pub fn call<T, F>(
         self: &Arc<Self>,
         id: &SessionId,
         unsaved: Unsaved,
@@ -108,11 +111,6 @@ impl Sessions {
         }
     }
 
-    /// The machine has been asleep for this long.
-    pub fn slept(self: &Arc<Self>, seconds: f64) {
-        self.tell_all(move |tree| tree.slept(seconds));
-    }
-
     /// Starts the session's owner if it has none. An owner leaves only under this lock, with its
     /// mailbox empty, so nothing sent here is lost.
     fn with_owner<T>(self: &Arc<Self>, id: &SessionId, then: impl FnOnce(&Handle) -> T) -> T {
@@ -124,21 +122,46 @@ impl Sessions {
         lock(&self.owners).get(session).map(|handle| handle.context.clone())
     }
 
-    pub fn check_not_draining(&self) -> Result<(), Error> {
-        if self.services.draining.is_cancelled() {
-            return Err(Error::new(
-                Kind::ShuttingDown,
-                "the daemon is stopping; try again in a moment",
-            ));
+    /// Makes a session's runners see secrets that the vault has just gained.
+    pub async fn refresh_context(&self, session: &SessionId) {
+        if let Some(cache) = self.cache_of(session) {
+            cache.refresh(&self.environments, session).await;
         }
-        Ok(())
+    }
+
+    /// Resolves once these agents, which have been stopped, have no processes left.
+    pub async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {
+        let agents = Arc::new(agents);
+        let wait = async {
+            loop {
+                let (halt, agents) = (self.halts.notified(), agents.clone());
+                let closing =
+                    move |tree: &mut Tree| Ok(agents.iter().any(|id| tree.is_closing(id)));
+                match self.call(session, Unsaved::Refuse, closing).await {
+                    Ok(true) => halt.await,
+                    _ => return,
+                }
+            }
+        };
+        let _ = tokio::time::timeout(HALT_TIMEOUT, wait).await;
+    }
+
+    pub fn check_not_draining(&self) -> Result<(), Error> {
+        check_not_draining(&self.services)
     }
 }
 
+fn check_not_draining(services: &Services) -> Result<(), Error> {
+    if services.draining.is_cancelled() {
+        return Err(Error::new(
+            Kind::ShuttingDown,
+            "the daemon is stopping; try again in a moment",
+        ));
+    }
+    Ok(())
+}
+
 pub fn unknown_session(id: &str) -> Error {
-    let id = hermes_proto::text::one_line(id, 80);
-    Error::new(
-        Kind::NotFound,
-        format!("unknown session `{id}`; `{HERMES} sessions list` shows them"),
-    )
+    let cause = format!("unknown session `{}`", hermes_proto::text::one_line(id, 80));
+    Error::new(Kind::NotFound, cause).with_hint("sessions list", "shows them")
 }

@@ -18,8 +18,8 @@ use hermes_sys::wake::StepDetector;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::context_cache::ContextCache;
 use super::runners::Runners;
-use super::setup::ContextCache;
 use super::{Handle, Sessions, Start, unknown_session};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);

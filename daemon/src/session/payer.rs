@@ -2,40 +2,14 @@
 
 use std::sync::Arc;
 
-use hermes_core::records::Payer;
 use hermes_core::spend::{Amount, CostEstimate};
 use hermes_core::tree::JobGrant;
-use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, SessionId};
 
 use super::Sessions;
-use super::owner::Unsaved::{Insist, Refuse};
+use super::owner::Unsaved::Insist;
 
 impl Sessions {
-    /// None if the session has been deleted.
-    pub async fn payer(self: &Arc<Self>, id: &SessionId) -> Result<Option<Payer>, Error> {
-        match self.call(id, Refuse, |tree| Ok(tree.as_payer())).await {
-            Err(error) if error.kind == Kind::NotFound => Ok(None),
-            found => found.map(Some),
-        }
-    }
-
-    /// For a run that has ended. Its time is charged once, however often this is called.
-    pub async fn charge_run_time(self: &Arc<Self>, run: &SessionId) -> Result<(), Error> {
-        let read = self.call(run, Refuse, |tree| Ok((tree.payer(), tree.worked_seconds())));
-        let (Some(payer), seconds) = read.await? else { return Ok(()) };
-        let run = run.clone();
-        let charged = self.call(&payer, Insist, move |tree| {
-            tree.once("job run", Some(run.as_str()), |tree| {
-                tree.charge_job_seconds(seconds);
-                Ok(())
-            })
-        });
-        charged
-            .await
-            .or_else(|error| if error.kind == Kind::NotFound { Ok(()) } else { Err(error) })
-    }
-
     /// Gives the output that the payer's budget allows, or why it allows no request.
     pub(super) async fn reserve_with_payer(
         self: &Arc<Self>,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
+use hermes_home::Home;
 use hermes_home::config::{KeepAwake, Settings};
 use hermes_proto::text::one_line;
 use tokio::process::Command;
@@ -19,7 +20,7 @@ use super::Sessions;
 const STEADY: Duration = Duration::from_secs(1);
 
 /// How many agents have a step to do.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity(watch::Sender<usize>);
 
 pub struct Active(watch::Sender<usize>);
@@ -52,7 +53,7 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
     let on_wake = |slept: Duration| {
         tracing::info!("the machine slept for {} s", slept.as_secs());
         sessions.services.models.slept(slept);
-        sessions.slept(slept.as_secs_f64());
+        sessions.tell_all(move |tree| tree.slept(slept.as_secs_f64()));
     };
     // An owner looks at the clock whenever it has a job, so an empty one is enough.
     let tell_owners = async {
@@ -69,11 +70,11 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
     }
 }
 
-pub async fn keep_awake(sessions: Arc<Sessions>) {
-    let (activity, home, mut told) = (&sessions.activity, &sessions.services.home, Vec::new());
+pub async fn keep_awake(home: Home, activity: Activity) {
+    let mut told = Vec::new();
     loop {
         activity.steadily(true).await;
-        let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
+        let config = Settings::load(&home, &Default::default()).unwrap_or_default().config;
         // logind grants `idle` to anyone, and the others as its policy says.
         let wishes: &[&str] = match config.power.keep_awake {
             KeepAwake::Off => &[],

@@ -12,10 +12,10 @@ use hermes_proto::ids::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Sessions;
+use super::context_cache::ContextCache;
 use super::link::AgentLink;
-use super::setup::ContextCache;
-use crate::agent::{self};
+use super::{Sessions, worktrees};
+use crate::agent;
 
 pub struct Runners {
     sessions: Arc<Sessions>,
@@ -59,7 +59,7 @@ impl Runners {
                 let (sessions, session, link) =
                     (self.sessions.clone(), self.session.clone(), self.link(&agent));
                 self.sessions.runners.spawn(async move {
-                    let files = sessions.finish_worktree(&session, &agent).await;
+                    let files = worktrees::finish(&sessions.services, &session, &agent).await;
                     link.tell(move |tree, agent| tree.worktree_finished(agent, files.clone()))
                         .await;
                     sessions.halts.notify_waiters();
@@ -67,16 +67,8 @@ impl Runners {
             }
             Effect::Rest => self.sessions.services.changes.rest(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
-            Effect::Answer { agent, refusal } => {
-                if let Some(asker) = hermes_sys::sync::lock(&self.sessions.askers).remove(&agent) {
-                    let _ = asker.send(refusal);
-                }
-            }
-            Effect::Granted { agent, output } => {
-                if let Some(buyer) = hermes_sys::sync::lock(&self.sessions.buyers).remove(&agent) {
-                    let _ = buyer.send(output);
-                }
-            }
+            Effect::Answer { agent, refusal } => self.sessions.askers.answer(&agent, refusal),
+            Effect::Granted { agent, output } => self.sessions.buyers.answer(&agent, output),
             Effect::SettleWithPayer { payer, agent, charged } => {
                 self.sessions.settle_with_payer(&payer, agent, charged);
             }

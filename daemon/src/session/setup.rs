@@ -2,28 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hermes_core::records::{Limits, Setup};
 use hermes_core::step::ModelChoice;
 use hermes_home::Home;
 use hermes_home::config::{Config, Settings, Stamp};
 use hermes_home::secrets::{Fingerprint, Masker, SavableEnv, Secret, credentials, is_credential};
-use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
-use hermes_proto::subagent::{Pause, PauseCause};
-use hermes_sys::sync::lock;
 use sha2::{Digest, Sha256};
 
-use super::Sessions;
 use crate::agent::SessionContext;
 
-/// A session's surroundings, worked out afresh because a person is giving it work.
+/// A session's setup and context, worked out afresh because a person is giving it work.
 pub struct Prepared {
     pub setup: Setup,
     pub context: Arc<SessionContext>,
@@ -80,38 +76,6 @@ impl Prepared {
     }
 }
 
-impl Sessions {
-    /// What a session with this environment would be given.
-    pub fn context_of(&self, env: &Env) -> Result<SessionContext> {
-        surround(&self.services.home, env, None, &Setup::default(), None)
-    }
-
-    /// A session's, from its saved environment, its secrets and the files as they are now.
-    pub(super) async fn read_context(
-        &self,
-        id: &SessionId,
-        routing: Option<Arc<Settings>>,
-    ) -> Result<(SessionContext, Setup)> {
-        let found = self.journal().environment(id.clone()).await?;
-        let (record, saved) = found.context("the session is gone")?;
-        let mut env = saved.unwrap_or_default();
-        env.extend(self.vault.variables(id).0.clone());
-        let (home, session) = (&self.services.home, Some((id, record.cwd().as_path())));
-        Ok((surround(home, &env, session, &record.setup, routing)?, record.setup))
-    }
-
-    /// Lets the session mask these variables even after a crash has taken their values. Provider keys
-    /// are left out, since no command gets them.
-    pub(super) fn save_fingerprints(&self, id: &SessionId, variables: &Env) {
-        let usable =
-            variables.iter().filter(|it| sensitivity(it.0, it.1) != Sensitivity::Credential);
-        let secrets = usable.flat_map(|(name, value)| Secret::of_variable(name, value));
-        if let Err(error) = Fingerprint::save(&self.services.home, id, secrets) {
-            tracing::warn!("cannot save the fingerprints of session {id}: {error:#}");
-        }
-    }
-}
-
 fn endpoints(settings: &Settings, choice: &ModelChoice) -> [Result<Endpoint>; 2] {
     [Endpoint::for_root(settings, choice), Endpoint::for_child(settings, choice, None)]
 }
@@ -163,7 +127,7 @@ fn limits(config: &Config) -> Limits {
     }
 }
 
-fn surround(
+pub fn surround(
     home: &Home,
     env: &Env,
     session: Option<(&SessionId, &Path)>,
@@ -199,86 +163,4 @@ pub fn lost_keys_reason(names: &str) -> String {
         "its key ({names}) came only from a shell's environment and went with the last daemon; run \
          any `hermes` command from a shell that has it, or put it in .env and run `{HERMES} resume --all`"
     )
-}
-
-type Cached = Option<(Stamp, Arc<SessionContext>)>;
-
-/// The surroundings that a session's runners share.
-#[derive(Default)]
-pub struct ContextCache {
-    current: Mutex<Cached>,
-    loading: tokio::sync::Mutex<()>,
-}
-
-impl ContextCache {
-    pub async fn get(
-        &self,
-        sessions: &Sessions,
-        id: &SessionId,
-    ) -> Result<Arc<SessionContext>, Pause> {
-        let _loading = self.loading.lock().await;
-        let stamp = Stamp::of(&sessions.services.home);
-        let before = lock(&self.current).clone();
-        let context = match before.clone() {
-            Some((seen, same)) if seen == stamp && !same.masker.is_stale() => return Ok(same),
-            // While a file is broken, the rules that were last read still hold.
-            Some((_, old)) => load(sessions, id, Some(&old)).await.unwrap_or(old),
-            None => load(sessions, id, None).await?,
-        };
-        Ok(self.replace(before, stamp, context))
-    }
-
-    pub fn set(&self, stamp: Stamp, context: Arc<SessionContext>) {
-        *lock(&self.current) = Some((stamp, context));
-    }
-
-    /// For when the vault has more than it had.
-    pub async fn refresh(&self, sessions: &Sessions, id: &SessionId) {
-        let _loading = self.loading.lock().await;
-        let before = lock(&self.current).clone();
-        let stamp = Stamp::of(&sessions.services.home);
-        if let Ok(context) = load(sessions, id, before.as_ref().map(|(_, old)| &**old)).await {
-            self.replace(before, stamp, context);
-        }
-    }
-
-    /// What `set` put there while a load was under way is newer, and stays.
-    fn replace(
-        &self,
-        before: Cached,
-        stamp: Stamp,
-        loaded: Arc<SessionContext>,
-    ) -> Arc<SessionContext> {
-        let mut current = lock(&self.current);
-        let address = |cached: &Cached| cached.as_ref().map(|(_, around)| Arc::as_ptr(around));
-        if address(&current) == address(&before) {
-            *current = None;
-        }
-        current.get_or_insert((stamp, loaded)).1.clone()
-    }
-
-    pub fn mask(&self, text: &str) -> String {
-        let current = lock(&self.current).clone();
-        current.map_or_else(|| text.to_owned(), |(_, around)| around.masker.mask(text).into_owned())
-    }
-}
-
-async fn load(
-    sessions: &Sessions,
-    id: &SessionId,
-    old: Option<&SessionContext>,
-) -> Result<Arc<SessionContext>, Pause> {
-    let routing = old.map(|old| old.routing.clone());
-    let (mut context, setup) = sessions.read_context(id, routing).await.map_err(|error| {
-        Pause::new(
-            PauseCause::Config,
-            format!("{error:#}; once that is mended, run `{HERMES} resume {id}`"),
-        )
-    })?;
-    // A secret that has left its file may still be in a copy, or in a running command.
-    context.masker = context.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
-    match lost_keys(&setup, &context.routing.env) {
-        Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
-        None => Ok(Arc::new(context)),
-    }
 }

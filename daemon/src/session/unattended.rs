@@ -1,4 +1,4 @@
-//! The surroundings of sessions that no client makes: those of chats and scheduled jobs.
+//! The environment of sessions that no client makes: those of chats and scheduled jobs.
 
 use std::path::{Path, PathBuf};
 
@@ -10,13 +10,12 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::CreateSession;
 
-use super::Sessions;
-use super::work::default_environment;
+use super::{Environments, default_environment};
 
 /// Where the vault keeps the keys that were only in the shell, so that a restart hands them over.
 const VAULT_ENTRY: &str = "unattended";
 
-impl Sessions {
+impl Environments {
     /// Saves the environment of the person who sets such work up. Provider keys and bot tokens stay
     /// in memory, and other secrets are left out.
     pub fn keep_environment(&self, env: &Env) -> Result<()> {

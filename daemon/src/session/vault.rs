@@ -9,7 +9,7 @@ use hermes_proto::methods::SuppliedServer;
 use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
-/// Its JSON passes from a daemon to its successor, which may be of another version.
+/// The secrets of every session. Its JSON passes from a daemon to its successor, which may be of another version.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Vault(Mutex<Contents>);
@@ -36,7 +36,7 @@ impl Vault {
         lock(&self.0).variables.get(session).cloned().unwrap_or_default()
     }
 
-    pub(super) fn set_variables(&self, session: &SessionId, secrets: Env) {
+    pub fn set_variables(&self, session: &SessionId, secrets: Env) {
         let mut contents = lock(&self.0);
         if secrets.is_empty() {
             contents.variables.remove(session);
@@ -72,7 +72,7 @@ impl Vault {
         lock(&self.0).mcp_servers.clone()
     }
 
-    pub(super) fn set_mcp_servers(&self, session: &SessionId, servers: Vec<SuppliedServer>) {
+    pub fn set_mcp_servers(&self, session: &SessionId, servers: Vec<SuppliedServer>) {
         let all = &mut lock(&self.0).mcp_servers;
         _ = if servers.is_empty() {
             all.remove(session)
@@ -90,7 +90,7 @@ impl Vault {
         !lock(&self.0).lacking_keys.is_empty()
     }
 
-    pub(super) fn forget(&self, session: &SessionId) {
+    pub fn forget(&self, session: &SessionId) {
         let mut contents = lock(&self.0);
         contents.variables.remove(session);
         contents.exports.remove(session);

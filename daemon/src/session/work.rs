@@ -1,6 +1,6 @@
 //! Giving a session more work: its config is read again first, and its client's secrets taken.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hermes_core::step::ModelChoice;
@@ -13,10 +13,9 @@ use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::Source;
 
-use super::commands::check_directory;
 use super::owner::{self, Unsaved};
 use super::setup::{Prepared, lost_keys, lost_keys_reason};
-use super::{Sessions, unknown_session};
+use super::{Sessions, default_environment, unknown_session};
 
 /// A session that has been found fit for more work. Nothing has been changed yet.
 pub struct Work {
@@ -60,7 +59,7 @@ impl Work {
 
 impl Sessions {
     /// The parts that `chosen` has replace the session's choice of model.
-    pub(super) async fn prepare(
+    pub async fn prepare(
         &self,
         id: &SessionId,
         offered: Option<Env>,
@@ -78,7 +77,7 @@ impl Sessions {
         let env = match saved {
             None => offered.unwrap_or_else(default_environment),
             Some(mut env) => {
-                env.extend(self.vault.variables(id).0.clone());
+                env.extend(self.environments.vault.variables(id).0.clone());
                 env.extend(offered.unwrap_or_default().0.into_iter().filter(|(name, value)| {
                     sensitivity(name, value) != Sensitivity::Plain
                         || record.setup.withheld.contains(name)
@@ -124,15 +123,15 @@ impl Sessions {
 
     /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle
     /// or paused has none loaded; while the config is broken, those last read are masked.
-    pub(super) async fn mask(&self, id: &SessionId, text: String) -> String {
+    pub async fn mask(&self, id: &SessionId, text: String) -> String {
         let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
-        match self.read_context(id, None).await {
+        match self.environments.read_context(id, None).await {
             Ok((context, _)) => context.masker.mask(&text).into_owned(),
             Err(_) => text,
         }
     }
 
-    pub(super) async fn give<T: Send + 'static>(
+    pub async fn give<T: Send + 'static>(
         self: &Arc<Self>,
         work: Work,
         command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
@@ -141,7 +140,7 @@ impl Sessions {
     }
 
     /// If `check` fails, the session does not even take the model that `work` was prepared for.
-    pub(super) async fn give_if<T: Send + 'static>(
+    pub async fn give_if<T: Send + 'static>(
         self: &Arc<Self>,
         work: Work,
         check: impl Fn(&Tree) -> Result<(), Error> + Send + 'static,
@@ -149,9 +148,9 @@ impl Sessions {
     ) -> Result<T, Error> {
         let Work { id, prepared, takes_environment, moves_to, .. } = work;
         let Prepared { setup, context, stamp, plain, secrets, .. } = prepared;
-        self.save_fingerprints(&id, &secrets);
-        self.vault.set_variables(&id, secrets);
-        self.vault.set_lacking_keys(&id, false);
+        self.environments.save_fingerprints(&id, &secrets);
+        self.environments.vault.set_variables(&id, secrets);
+        self.environments.vault.set_lacking_keys(&id, false);
         self.services.stalls.doubt();
         let command = move |tree: &mut Tree| {
             check(tree)?;
@@ -175,11 +174,13 @@ impl Sessions {
     }
 }
 
-/// For a client that sends none.
-pub fn default_environment() -> Env {
-    let home = std::env::var("HOME").ok().map(|home| ("HOME", home));
-    // A service's PATH was chosen for it; any other daemon's is that of whoever started it.
-    let chosen = std::env::var_os("INVOCATION_ID").and_then(|_| std::env::var("PATH").ok());
-    let path = chosen.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".to_owned());
-    home.into_iter().chain([("PATH", path)]).collect()
+pub fn check_directory(path: &Path) -> Result<(), Error> {
+    let problem = match path.metadata() {
+        _ if path.is_relative() => "is not an absolute path".into(),
+        Ok(found) if found.is_dir() => return Ok(()),
+        Ok(_) => "is not a directory".into(),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".into(),
+        Err(error) => format!("cannot be used: {error}"),
+    };
+    Err(Error::invalid(format!("the session's directory {} {problem}", path.display())))
 }

@@ -1,4 +1,4 @@
-//! `subagent.*`. Giving `session_id` confines a method to that session's subagents.
+//! `subagent.*` and `delegation.*`. Giving `session_id` confines a method to that session's subagents.
 
 use super::{params, results};
 use crate::budget::Budget;
@@ -44,6 +44,14 @@ params! {
     /// Ends a subagent and its descendants, and returns once their processes are gone.
     pub struct StopSubagent {
         pub subagent_id: AgentId,
+        pub session_id: Option<SessionId>,
+        pub request_id: Option<String>,
+    }
+
+    /// Ends every subagent of a delegation in one commit, so that no queued one starts in the slot
+    /// of another, and returns once their processes are gone.
+    pub struct StopDelegation {
+        pub delegation_id: DelegationId,
         pub session_id: Option<SessionId>,
         pub request_id: Option<String>,
     }

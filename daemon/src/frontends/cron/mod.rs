@@ -1,19 +1,16 @@
-//! The scheduler: a front door that turns due jobs into sessions, and their answers into reports.
+//! The scheduler: a frontend that turns due jobs into sessions, and their answers into reports.
 
 mod alarm;
 mod clock;
 mod prompt;
 mod report;
 mod run;
-mod script;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use hermes_home::config::Settings;
-use hermes_home::{Home, flock};
-use hermes_journal::CronRun;
+use hermes_home::flock;
 use hermes_proto::methods::Run;
 use hermes_sys::sync::lock;
 use hermes_tools::schedule::{FILE, Job, Schedule};
@@ -22,22 +19,22 @@ use tokio::task::JoinSet;
 
 use self::alarm::Alarm;
 use self::clock::Plans;
-use crate::session::Sessions;
+use crate::api::{Api, CronRun};
 
 /// After a failure that may pass, such as a full disk, or while the Python program is firing jobs.
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
 /// Sleeps until a job is due or a file changes.
-pub async fn serve(sessions: Arc<Sessions>) {
-    let mut alarm = match Alarm::new(&sessions.services.home) {
+pub async fn serve(api: Api) {
+    let mut alarm = match Alarm::new(api.home()) {
         Ok(alarm) => alarm,
         Err(error) => return tracing::error!("no scheduled job will run: {error:#}"),
     };
     let (tasks, running, plans) = Default::default();
-    let mut scheduler = Scheduler { sessions: sessions.clone(), tasks, running, plans };
+    let mut scheduler = Scheduler { api: api.clone(), tasks, running, plans };
     let mut jumps = hermes_sys::wake::jumps();
     let mut last_complaint = String::new();
-    while !sessions.services.draining.is_cancelled() {
+    while !api.draining().is_cancelled() {
         alarm.watch();
         let next = scheduler.tick().await.unwrap_or_else(|error| {
             let complaint = format!("{error:#}");
@@ -59,21 +56,8 @@ pub async fn serve(sessions: Arc<Sessions>) {
     scheduler.tasks.detach_all();
 }
 
-/// Runs `work` on the stored jobs, off the async threads.
-pub async fn with_schedule<T: Send + 'static>(
-    home: &Home,
-    work: impl FnOnce(&Schedule, &Settings) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let home = home.clone();
-    tokio::task::spawn_blocking(move || {
-        let settings = Settings::load(&home, &Default::default())?;
-        work(&Schedule::new(&home, &settings.config)?, &settings)
-    })
-    .await?
-}
-
 struct Scheduler {
-    sessions: Arc<Sessions>,
+    api: Api,
     tasks: JoinSet<()>,
     /// The job of each task. A job has one run at a time.
     running: HashMap<tokio::task::Id, String>,
@@ -83,24 +67,25 @@ struct Scheduler {
 impl Scheduler {
     /// Claims what is due, starts what is claimed, and says when to look again.
     async fn tick(&mut self) -> Result<Option<Timestamp>> {
-        let (home, journal) = (&self.sessions.services.home.clone(), self.sessions.clone());
-        let journal = journal.journal();
+        let api = self.api.clone();
+        let home = api.home();
         if !Schedule::folder(home).join(FILE).exists() {
             lock(&self.plans).note(&[]);
         }
         if !Schedule::folder(home).exists() {
             return Ok(None);
         }
-        self.start(journal.open_runs().await?);
+        self.start(api.cron_runs().unfinished().await?);
         if !Schedule::folder(home).join(FILE).exists() {
             return Ok(None);
         }
         let busy = Vec::from_iter(self.running.values().cloned());
-        let Survey { due, next, .. } = with_schedule(home, {
-            let (busy, plans) = (busy.clone(), self.plans.clone());
-            move |schedule, _| survey(schedule, &busy, &plans)
-        })
-        .await?;
+        let Survey { due, next, .. } = api
+            .with_schedule({
+                let (busy, plans) = (busy.clone(), self.plans.clone());
+                move |schedule, _| survey(schedule, &busy, &plans)
+            })
+            .await?;
         if due.is_empty() {
             return Ok(next);
         }
@@ -110,7 +95,7 @@ impl Scheduler {
         // Again under the lock: the Python program may just have fired them.
         let plans = self.plans.clone();
         let Survey { due, .. } =
-            with_schedule(home, move |schedule, _| survey(schedule, &busy, &plans)).await?;
+            api.with_schedule(move |schedule, _| survey(schedule, &busy, &plans)).await?;
         for (key, job) in &due {
             let (job_id, name) = (job.id.clone(), job.name().to_owned());
             let view = Run {
@@ -126,9 +111,9 @@ impl Scheduler {
                 job: serde_json::to_value(job)?,
                 ..CronRun::default()
             };
-            journal.claim_run(run).await?;
+            api.cron_runs().claim(run).await?;
         }
-        with_schedule(home, move |schedule, _| {
+        api.with_schedule(move |schedule, _| {
             let now = schedule.now();
             schedule.update(|jobs| {
                 for job in jobs {
@@ -152,7 +137,7 @@ impl Scheduler {
             if !self.running.values().any(|job| *job == run.view.job_id) {
                 let job = run.view.job_id.clone();
                 self.running
-                    .insert(self.tasks.spawn(run::carry_on(self.sessions.clone(), run)).id(), job);
+                    .insert(self.tasks.spawn(run::carry_on(self.api.clone(), run)).id(), job);
             }
         }
     }

@@ -1,12 +1,9 @@
 //! One claimed run, from wherever the last daemon left it to its report. Every step can be repeated
 //! without effect, but for the script, which is cut off like any command.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
 use hermes_core::records::Payer;
 use hermes_home::config::CronMode;
-use hermes_journal::{CronRun, OutboundMessage};
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::hint::HERMES;
@@ -14,24 +11,25 @@ use hermes_proto::methods::{CreateSession, Prompt};
 use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
 use hermes_proto::subagent::Status;
 use hermes_tools::schedule::Job;
+use serde_json::Value;
 
-use super::{RETRY_AFTER, prompt, report, script, with_schedule};
-use crate::session::Sessions;
+use super::{RETRY_AFTER, prompt, report};
+use crate::api::{Api, CronRun, OutboundMessage};
 
 /// Nobody is there to ask, and a run neither schedules others nor shapes what later sessions remember.
 const NEVER_IN_A_RUN: [&str; 3] = ["clarify", "cronjob", "memory"];
 
-pub async fn carry_on(sessions: Arc<Sessions>, mut run: CronRun) {
-    let result = work(&sessions, &mut run).await;
+pub async fn carry_on(api: Api, mut run: CronRun) {
+    let result = work(&api, &mut run).await;
     let passing = |error: &anyhow::Error| {
         error.downcast_ref::<Error>().is_some_and(|error| error.kind == Kind::NotSaved)
     };
-    if sessions.services.draining.is_cancelled() && result.is_err() {
+    if api.draining().is_cancelled() && result.is_err() {
         return;
     }
     let finished = match result {
         Err(error) if passing(&error) => Err(error),
-        result => finish(&sessions, run, result).await,
+        result => finish(&api, run, result).await,
     };
     // The run is still open, so the scheduler takes it up again.
     if let Err(error) = finished {
@@ -41,20 +39,20 @@ pub async fn carry_on(sessions: Arc<Sessions>, mut run: CronRun) {
 }
 
 /// Returns the answer.
-async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
-    let (home, journal) = (&sessions.services.home, sessions.journal());
+async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
+    let (home, runs) = (api.home(), api.cron_runs());
     let job: Job = serde_json::from_value(run.job.clone())?;
     ensure!(
         job.base_url.is_none(),
         "a job's own base_url is not supported; name the server under `providers`, and that provider in the job"
     );
-    let (schedule, config) =
-        with_schedule(home, |schedule, settings| Ok((schedule.clone(), settings.config.clone())))
-            .await?;
+    let (schedule, config) = api
+        .with_schedule(|schedule, settings| Ok((schedule.clone(), settings.config.clone())))
+        .await?;
     let saved = std::fs::read(schedule.environment(&job.id))
         .ok()
         .and_then(|bytes| serde_json::from_slice::<Env>(&bytes).ok());
-    let usual = sessions.unattended_session("cron")?;
+    let usual = api.unattended_session("cron")?;
     let mut env = usual.env.unwrap_or_default();
     env.extend(saved.unwrap_or_default().0);
     let cwd = job.workdir.clone().unwrap_or(usual.cwd);
@@ -66,20 +64,20 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
             !run.script_started,
             "the daemon stopped while the script ran, so its outcome is unknown"
         );
-        let (path, around) = (schedule.script(name)?, sessions.context_of(&env)?);
+        let script = api.job_script(schedule.script(name)?, &env)?;
         run.script_started = true;
-        journal.save_run(run.clone()).await?;
-        run.script_output = Some(script::run(&sessions.services, &around, &path, &cwd).await?);
-        journal.save_run(run.clone()).await?;
+        runs.save(run.clone()).await?;
+        run.script_output = Some(script.run(&cwd).await?);
+        runs.save(run.clone()).await?;
     }
-    if run.script_output.as_deref().is_some_and(script::has_no_news) {
+    if run.script_output.as_deref().is_some_and(has_no_news) {
         return Ok(String::new());
     }
     if job.no_agent == Some(true) {
         return run.script_output.clone().context("a job without an agent needs a script");
     }
 
-    let payer = payer_of(sessions, &job).await?;
+    let payer = payer_of(api, &job).await?;
     let request_id = Some(format!("cron {}", run.key));
     let text = prompt::compose(home, &config, &schedule, &job, run.script_output.as_deref())?;
     let create = CreateSession {
@@ -102,28 +100,19 @@ async fn work(sessions: &Arc<Sessions>, run: &mut CronRun) -> Result<String> {
     let allowed = |tool: &str| {
         !NEVER_IN_A_RUN.contains(&tool) && granted.as_ref().is_none_or(|tools| tools.contains(tool))
     };
-    let session_id = sessions.create_within(create, &allowed, payer).await?.session_id;
+    let session_id = runs.create_session(create, &allowed, payer).await?;
     run.view.session_id = Some(session_id.clone());
-    journal.save_run(run.clone()).await?;
-    let prompt = Prompt {
-        session_id: session_id.clone(),
-        text,
-        oneshot: Some(true),
-        request_id,
-        ..Prompt::default()
-    };
-    let seq = sessions.prompt(prompt).await?.seq;
-    let outcome = sessions.outcome_after(&session_id, seq).await?;
-    sessions.charge_run_time(&session_id).await?;
-    match outcome {
+    runs.save(run.clone()).await?;
+    let prompt = Prompt { session_id, text, oneshot: Some(true), request_id, ..Prompt::default() };
+    match runs.prompt_and_wait(prompt).await? {
         Outcome { status: Status::Completed, answer, .. } => Ok(answer),
         Outcome { status, error, .. } => bail!("{}", error.unwrap_or_else(|| status.to_string())),
     }
 }
 
-async fn payer_of(sessions: &Arc<Sessions>, job: &Job) -> Result<Option<Payer>> {
+async fn payer_of(api: &Api, job: &Job) -> Result<Option<Payer>> {
     let Some(session) = job.session() else { return Ok(None) };
-    let payer = sessions.payer(session).await?;
+    let payer = api.cron_runs().payer(session).await?;
     ensure!(
         payer.is_some() || !job.hermesd.as_ref().is_some_and(|ours| ours.budgeted),
         "its runs spend from the budget of session {session}, which has been deleted; \
@@ -132,7 +121,7 @@ async fn payer_of(sessions: &Arc<Sessions>, job: &Job) -> Result<Option<Payer>> 
     Ok(payer)
 }
 
-async fn finish(sessions: &Sessions, mut run: CronRun, result: Result<String>) -> Result<()> {
+async fn finish(api: &Api, mut run: CronRun, result: Result<String>) -> Result<()> {
     run.view.error = result.as_ref().err().map(|error| format!("{error:#}"));
     run.view.status = if result.is_ok() { "ok" } else { "error" }.into();
     let answer = result.unwrap_or_default();
@@ -145,10 +134,10 @@ async fn finish(sessions: &Sessions, mut run: CronRun, result: Result<String>) -
     let mut undelivered = None;
     if let Some(text) = message {
         undelivered =
-            deliver(sessions, &job, &run.key, text).await.err().map(|error| format!("{error:#}"));
+            deliver(api, &job, &run.key, text).await.err().map(|error| format!("{error:#}"));
     }
     let (key, view) = (run.key.clone(), run.view.clone());
-    let recorded = with_schedule(&sessions.services.home, move |schedule, settings| {
+    let recorded = api.with_schedule(move |schedule, settings| {
         let path = report::write(schedule, &view, &answer, settings.config.cron.output_retention)?;
         let errors = [view.error, undelivered];
         schedule.update(|jobs| {
@@ -159,19 +148,23 @@ async fn finish(sessions: &Sessions, mut run: CronRun, result: Result<String>) -
         })
     });
     (run.view.report, run.script_output) = (Some(recorded.await?), None);
-    sessions.journal().save_run(run).await.map(drop)
+    api.cron_runs().save(run).await
 }
 
 /// The outbox takes each key once, so a crash cannot send a report twice.
-async fn deliver(sessions: &Sessions, job: &Job, key: &str, text: String) -> Result<()> {
-    let settings = sessions.unattended_settings()?;
+async fn deliver(api: &Api, job: &Job, key: &str, text: String) -> Result<()> {
+    let settings = api.unattended_settings()?;
     let targets = job.targets(&settings.config, &settings.env);
     for target in targets.iter().flatten() {
         let key = format!("cron {key} {target}");
-        sessions
-            .journal()
-            .post(OutboundMessage::new(target.clone(), text.clone()).once(key))
-            .await?;
+        api.outbox().enqueue(OutboundMessage::new(target.clone(), text.clone()).once(key)).await?;
     }
     targets.into_iter().try_for_each(|target| target.map(drop))
+}
+
+/// Whether a script has printed nothing, or `{"wakeAgent": false}` as its last line or as all.
+fn has_no_news(output: &str) -> bool {
+    let declines =
+        |text| serde_json::from_str::<Value>(text).is_ok_and(|it| it["wakeAgent"] == false);
+    output.lines().last().is_none_or(declines) || declines(output)
 }

@@ -8,12 +8,12 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use hermes_home::config::{PlatformExtra, Settings};
 use hermes_http::ca_bundle::CaBundle;
-use hermes_journal::Button;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
 use serde::{Deserialize, Serialize};
 
 use super::desk::Desk;
+use crate::api::Button;
 
 #[async_trait]
 pub trait Bot: Send + Sync {

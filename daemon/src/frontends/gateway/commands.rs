@@ -2,12 +2,14 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::edit;
-use hermes_journal::{IdSpace, SubagentQuery};
 use hermes_proto::budget::Budget;
-use hermes_proto::ids::{AgentId, ApprovalId, SessionId};
-use hermes_proto::methods::{ResumeSession, SessionDetail, Steer, StopSubagent};
+use hermes_proto::error::Kind;
+use hermes_proto::ids::{AgentId, ApprovalId};
+use hermes_proto::methods::{
+    GetSession, Interrupt, ListSessions, ListSubagents, ResumeSession, SessionDetail, Steer,
+    StopSubagent,
+};
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
-use hermes_proto::subagent::Subagent;
 use hermes_proto::text::one_line;
 
 use super::markup::literal;
@@ -57,9 +59,7 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
         "resume" => resume(turn, None).await?,
         "status" => wording::status(&current(turn).await?),
         "usage" => wording::usage(&current(turn).await?.session),
-        "report" => {
-            report::of(&turn.desk.sessions, current(turn).await?.session.session_id).await?
-        }
+        "report" => report::of(&turn.caller(), current(turn).await?.session.session_id).await?,
         "approve" | "deny" => decide(turn, name == "approve", rest).await?,
         "sethome" => set_home(turn).await?,
         "sessions" | "attach" | "budget" if !turn.is_owner() => {
@@ -85,7 +85,7 @@ pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
 
 /// The profile's sessions with unfinished work, but for the chat's present one.
 async fn other_work(turn: &Turn<'_>) -> Result<String> {
-    let mut live = turn.desk.journal().sessions(true, MOST_LISTED, 0).await?.sessions;
+    let mut live = list_sessions(turn, true, MOST_LISTED).await?;
     live.retain(|session| Some(&session.session_id) != turn.chat.session.as_ref());
     let line =
         |each: &Session| format!("\n{} (`/attach {}`)", wording::session(each), each.session_id);
@@ -106,11 +106,11 @@ fn help(turn: &Turn) -> String {
 }
 
 async fn new(turn: &mut Turn<'_>) -> Result<String> {
-    let (journal, left) = (turn.desk.journal(), turn.chat.session.take());
-    journal.save_chat(turn.chat.clone(), None).await?;
-    let (own, mut running) = (turn.sessions().await?, 0);
+    let left = turn.chat.session.take();
+    turn.desk.api.chats().save(turn.chat.clone(), None).await?;
+    let (own, mut running) = (turn.caller().chat_sessions().await?, 0);
     if let Some(left) = left.filter(|left| own.contains(left)) {
-        running = turn.desk.sessions.interrupt(&left).await?.running.len();
+        running = turn.caller().call(Interrupt { session_id: left }).await?.running.len();
     }
     Ok(match running {
         0 => "Your next message starts a new conversation.".into(),
@@ -121,7 +121,7 @@ async fn new(turn: &mut Turn<'_>) -> Result<String> {
 }
 
 async fn agents(turn: &Turn<'_>) -> Result<String> {
-    let live = live_subagents(turn).await?;
+    let live = turn.caller().all_subagents(ListSubagents::default()).await?;
     let mut lines = Vec::from_iter(live.iter().take(MOST_LISTED).map(wording::subagent));
     match live.len() {
         0 => lines.push("No subagents are at work.".into()),
@@ -138,46 +138,37 @@ async fn steer(turn: &mut Turn<'_>, rest: &str) -> Result<String> {
         turn.message(rest.to_owned()).await?;
         return Ok("The agent gets that at its next step.".into());
     }
-    let Subagent { subagent_id, session_id, .. } = subagent(turn, id).await?;
+    let subagent_id = turn.caller().live_subagent(id).await?;
     let (message, request_id) = (message.to_owned(), turn.request_id());
     let params = Steer { subagent_id, message, session_id: None, request_id };
-    let steered = turn.desk.sessions.steer(&session_id, params, None).await?;
+    let steered = turn.caller().call(params).await?;
     Ok(format!("`{}` gets that at its next step.", steered.subagent_id))
 }
 
 async fn stop(turn: &Turn<'_>, id: &str) -> Result<String> {
-    let sessions = &turn.desk.sessions;
     if !id.is_empty() {
-        let Subagent { subagent_id, session_id, .. } = subagent(turn, id).await?;
+        let subagent_id = turn.caller().live_subagent(id).await?;
         let done = format!("Stopped `{subagent_id}`.");
         let params = StopSubagent { subagent_id, session_id: None, request_id: turn.request_id() };
-        sessions.stop_subagent(&session_id, params, None).await?;
+        turn.caller().call(params).await?;
         return Ok(done);
     }
-    let (own, mut active) = (turn.sessions().await?, sessions.journal().active_sessions().await?);
-    active.retain(|record| own.contains(record.id()));
-    // An idle session may still have a process in the background.
-    let mut ids = Vec::from_iter(active.iter().map(|record| record.id()).chain(&turn.chat.session));
-    ids.sort();
-    ids.dedup();
-    for id in ids {
-        sessions.stop(id).await?;
-    }
-    Ok(if active.is_empty() { "Nothing was at work." } else { "Stopped." }.into())
+    let was_at_work = turn.caller().stop_chat_sessions(turn.chat.session.clone()).await?;
+    Ok(if was_at_work { "Stopped." } else { "Nothing was at work." }.into())
 }
 
 async fn resume(turn: &Turn<'_>, budget: Option<Budget>) -> Result<String> {
     let session_id = current(turn).await?.session.session_id;
-    let (root, env) = (session_id.root(), turn.environment_for(&session_id).await?);
+    let env = turn.caller().chat_environment(&session_id).await?;
     let params =
         ResumeSession { session_id, message: None, budget, env, request_id: turn.request_id() };
-    let resumed = turn.desk.sessions.resume(root, params).await?.resumed;
+    let resumed = turn.caller().call(params).await?.resumed;
     let set = budget.map(|budget| format!("The budget is now {budget}. ")).unwrap_or_default();
     Ok(set + if resumed.is_empty() { "Nothing was paused." } else { "Going on." })
 }
 
 async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> {
-    let (mut waiting, own) = (turn.approvals().await?, turn.sessions().await?);
+    let (mut waiting, own) = (turn.approvals(None).await?, turn.caller().chat_sessions().await?);
     let (id, mut text) = first_word(rest);
     if id.starts_with(ApprovalId::PREFIX) {
         waiting.retain(|approval| approval.approval_id.as_str().starts_with(id));
@@ -229,9 +220,8 @@ async fn set_home(turn: &Turn<'_>) -> Result<String> {
 }
 
 async fn sessions(turn: &Turn<'_>) -> Result<String> {
-    let journal = turn.desk.journal();
-    let mut listed = journal.sessions(true, MOST_LISTED, 0).await?.sessions;
-    for recent in journal.sessions(false, 10, 0).await?.sessions {
+    let mut listed = list_sessions(turn, true, MOST_LISTED).await?;
+    for recent in list_sessions(turn, false, 10).await? {
         if listed.iter().all(|live| live.session_id != recent.session_id) {
             listed.push(recent);
         }
@@ -244,12 +234,14 @@ async fn sessions(turn: &Turn<'_>) -> Result<String> {
 
 async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
     ensure!(!id.is_empty(), "say which: /attach ID; /sessions lists them");
-    let journal = turn.desk.journal();
-    let prefixed = format!("{}{id}", SessionId::PREFIX);
-    let mut found = journal.ids_starting(IdSpace::Sessions, id.into(), None, None).await?;
-    found.extend(journal.ids_starting(IdSpace::Sessions, prefixed, None, None).await?);
-    let (_, session) = only(found, id, "session")?;
-    let detail = journal.session(session.clone()).await?.context("the session is gone")?;
+    let detail = match turn.caller().call(GetSession { session_id: id.into() }).await {
+        // The API's hint names a command line, which is of no use in a chat.
+        Err(error) if error.kind == Kind::NotFound => {
+            bail!("there is no session {}", one_line(id, 60))
+        }
+        found => found?,
+    };
+    let session = detail.session.session_id.clone();
     turn.join(session.clone(), detail.session.last_seq, Some(turn.incoming.user())).await?;
     // It may have gone on since it was read.
     super::relay::wake(turn.desk, session);
@@ -258,7 +250,7 @@ async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
         wording::status(&detail)
     ));
     for waiting in &detail.approvals {
-        let goal = turn.desk.goal_behind(waiting).await?;
+        let goal = turn.desk.api.goal_of_requester(waiting).await?;
         turn.answers.push(wording::ask(&turn.chat.target, waiting, goal.as_deref(), ""));
     }
     Ok(())
@@ -266,34 +258,12 @@ async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
 
 async fn current(turn: &Turn<'_>) -> Result<SessionDetail> {
     let session = turn.chat.session.clone().context("there is no conversation yet; write to me")?;
-    turn.desk.journal().session(session).await?.context("the session is gone")
+    Ok(turn.caller().call(GetSession { session_id: session }).await?)
 }
 
-async fn live_subagents(turn: &Turn<'_>) -> Result<Vec<Subagent>> {
-    let whole_profile = turn.is_owner();
-    let (own, mut live, mut cursor) = (turn.sessions().await?, Vec::new(), Some(0));
-    while let Some(from) = cursor {
-        let query = SubagentQuery { cursor: from, ..SubagentQuery::default() };
-        let page = turn.desk.journal().subagents(query).await?;
-        let visible = |subagent: &Subagent| whole_profile || own.contains(&subagent.session_id);
-        live.extend(page.subagents.into_iter().filter(visible));
-        cursor = page.next_cursor;
-    }
-    Ok(live)
-}
-
-/// Another chat's subagent is as unknown as one that never was.
-async fn subagent(turn: &Turn<'_>, id: &str) -> Result<Subagent> {
-    let mut live = live_subagents(turn).await?;
-    let start = format!("{}{}", AgentId::PREFIX, id.trim_start_matches(AgentId::PREFIX));
-    live.retain(|subagent| subagent.subagent_id.as_str().starts_with(&start));
-    only(live, id, "live subagent")
-}
-
-fn only<T>(mut found: Vec<T>, id: &str, noun: &str) -> Result<T> {
-    let id = one_line(id, 60);
-    ensure!(found.len() < 2, "{id} fits more than one {noun}; type more of the id");
-    found.pop().with_context(|| format!("there is no {noun} {id}"))
+async fn list_sessions(turn: &Turn<'_>, live: bool, limit: usize) -> Result<Vec<Session>> {
+    let params = ListSessions { live: Some(live), limit: Some(limit), cursor: None };
+    Ok(turn.caller().call(params).await?.sessions)
 }
 
 fn first_word(text: &str) -> (&str, &str) {

@@ -5,7 +5,6 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hermes_journal::{OutboundMessage, Queued, Receipt};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::methods::LinkState;
 use hermes_sys::sync::lock;
@@ -18,6 +17,7 @@ use super::desk::{Desk, insist};
 use super::lanes::Lanes;
 use super::markup::literal;
 use super::pace::{Backoff, Pace};
+use crate::api::{OutboundMessage, Queued, Receipt};
 
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
 /// Steps that are over by then get no message.
@@ -49,9 +49,9 @@ struct Show {
 }
 
 pub async fn run(desk: Arc<Desk>) {
-    let mut changes = desk.journal().watch_outbox();
+    let mut changes = desk.api.outbox().watch();
     loop {
-        for (to, _) in insist(|| desk.journal().addressees()).await {
+        for (to, _) in insist(|| desk.api.outbox().recipients()).await {
             wake(&desk, &to);
         }
         if changes.changed().await.is_err() {
@@ -96,9 +96,9 @@ struct Worker {
 
 impl Worker {
     async fn run(self, bell: Arc<Notify>) {
-        let (journal, to) = (self.desk.journal(), &self.to);
+        let (outbox, to) = (self.desk.api.outbox(), &self.to);
         while self.desk.bot(to.platform).is_some() {
-            if let Some(queued) = insist(|| journal.next_letter(to.clone())).await {
+            if let Some(queued) = insist(|| outbox.next_for(to.clone())).await {
                 self.deliver(queued).await;
                 continue;
             }
@@ -119,7 +119,7 @@ impl Worker {
     }
 
     async fn deliver(&self, Queued { id, letter, parts_sent, queued_at }: Queued) {
-        let (journal, bot, text) = (self.desk.journal(), self.bot.clone(), letter.text.clone());
+        let (outbox, bot, text) = (self.desk.api.outbox(), self.bot.clone(), letter.text.clone());
         // A reply may be megabytes of Markdown.
         let texts = tokio::task::spawn_blocking(move || bot.render(&text)).await;
         let texts = texts.unwrap_or_else(|_| self.bot.render(&literal(&letter.text)));
@@ -137,7 +137,7 @@ impl Worker {
                 }
                 Ok(_) => {
                     next += 1;
-                    insist(|| journal.note_parts_sent(id, next)).await;
+                    insist(|| outbox.record_parts_sent(id, next)).await;
                 }
                 // The letter waits for a token that works.
                 Err(Fault::Fatal(cause)) => {
@@ -148,7 +148,7 @@ impl Worker {
                     if matches!(part, Part::File(_)) {
                         let text =
                             format!("⚠️ A file was not sent: {}", literal(&fault.to_string()));
-                        let _ = journal.post(OutboundMessage::new(self.to.clone(), text)).await;
+                        let _ = outbox.enqueue(OutboundMessage::new(self.to.clone(), text)).await;
                     }
                     return self.close(id, &letter, Err(fault.to_string())).await;
                 }
@@ -163,7 +163,7 @@ impl Worker {
     }
 
     async fn close(&self, id: i64, letter: &OutboundMessage, receipt: Receipt) {
-        insist(|| self.desk.journal().close_letter(id, receipt.clone())).await;
+        insist(|| self.desk.api.outbox().finish(id, receipt.clone())).await;
         media::discard(letter);
     }
 

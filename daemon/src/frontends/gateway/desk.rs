@@ -6,11 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use hermes_home::Home;
 use hermes_home::config::{Settings, Stamp};
-use hermes_journal::Journal;
 use hermes_proto::gateway::Platform;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{LinkState, PlatformStatus};
-use hermes_proto::session::Approval;
 use hermes_sys::sync::lock;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -20,13 +18,13 @@ use super::courier::{self, Courier};
 use super::lanes::Lanes;
 use super::pace::Backoff;
 use super::{access, intake, owners, relay};
-use crate::session::Sessions;
+use crate::api::Api;
 
 /// For a message in flight to be noted as sent, so that the next start does not send it again.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Desk {
-    pub sessions: Arc<Sessions>,
+    pub api: Api,
     /// As a person last started the gateway with.
     pub owners: Vec<String>,
     pub opened_at: f64,
@@ -49,7 +47,7 @@ struct Link {
 
 impl Desk {
     pub fn open(
-        sessions: Arc<Sessions>,
+        api: Api,
         settings: Settings,
         owners: Vec<String>,
         bots: Vec<Arc<dyn Bot>>,
@@ -65,7 +63,7 @@ impl Desk {
             Link { bot, status: Mutex::new(status), given_up: CancellationToken::new() }
         };
         let desk = Arc::new(Self {
-            sessions,
+            api,
             owners,
             opened_at: hermes_proto::now(),
             intake: Lanes::default(),
@@ -115,12 +113,8 @@ impl Desk {
         self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 
-    pub fn journal(&self) -> &Journal {
-        self.sessions.journal()
-    }
-
     pub fn home(&self) -> &Home {
-        &self.sessions.services.home
+        self.api.home()
     }
 
     /// They follow the files, so that a change to an allowlist holds at once. While a file is
@@ -128,7 +122,7 @@ impl Desk {
     pub fn settings(&self) -> Arc<Settings> {
         let (stamp, mut current) = (Stamp::of(self.home()), lock(&self.settings));
         if std::mem::replace(&mut current.0, stamp) != stamp
-            && let Ok(settings) = self.sessions.unattended_settings()
+            && let Ok(settings) = self.api.unattended_settings()
         {
             current.1 = Arc::new(settings);
         }
@@ -139,14 +133,6 @@ impl Desk {
     pub fn is_owner(&self, user: &str) -> bool {
         let has = |owners: &[String]| owners.iter().any(|owner| owner == user);
         has(&self.owners) && access::owners(&self.settings().config).is_ok_and(|now| has(&now))
-    }
-
-    /// That of the subagent that asks; none for a root.
-    pub async fn goal_behind(&self, approval: &Approval) -> Result<Option<String>> {
-        if approval.agent_id == approval.session_id.root() {
-            return Ok(None);
-        }
-        Ok(self.journal().subagent(approval.agent_id.clone()).await?.map(|asker| asker.goal))
     }
 
     /// None if the platform is not set up, or has been given up.

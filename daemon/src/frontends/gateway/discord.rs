@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use hermes_journal::Button;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::text::one_line;
 use hermes_sys::sync::lock;
@@ -23,6 +22,7 @@ use self::rest::Rest;
 use super::bot::{Account, Attachment, Bot, Fault, Incoming, Part};
 use super::desk::Desk;
 use super::{http, markup};
+use crate::api::Button;
 
 const PLATFORM: Platform = Platform::Discord;
 const LONGEST_MESSAGE: usize = 2000;

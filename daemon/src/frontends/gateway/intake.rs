@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::FutureExt;
 use hermes_home::gateway::pairing::Pairing;
-use hermes_journal::{OutboundMessage, Update};
 use hermes_proto::error::{Error, Kind};
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -17,6 +16,7 @@ use super::desk::{Desk, insist};
 use super::markup::literal;
 use super::pace::Backoff;
 use super::turn::Turn;
+use crate::api::{OutboundMessage, Update};
 
 /// Returns once they are on disk, so that the platform may be told. `note` commits with them.
 pub async fn receive(desk: &Arc<Desk>, heard: Vec<Incoming>, note: Option<(String, Value)>) {
@@ -24,8 +24,8 @@ pub async fn receive(desk: &Arc<Desk>, heard: Vec<Incoming>, note: Option<(Strin
     for incoming in heard {
         let lane = access::chat_key(&settings.config, &incoming);
         let is_for_us = |known| access::is_for_the_bot(&settings, &incoming, known);
-        let known = || insist(|| desk.journal().chats(Some(lane.clone())));
-        if is_for_us(false) || (is_for_us(true) && !known().await.is_empty()) {
+        let known = || insist(|| desk.api.chats().find(lane.clone()));
+        if is_for_us(false) || (is_for_us(true) && known().await.is_some()) {
             kept.push((lane, incoming));
         }
     }
@@ -38,13 +38,13 @@ pub async fn receive(desk: &Arc<Desk>, heard: Vec<Incoming>, note: Option<(Strin
         received_at: hermes_proto::now(),
         body: serde_json::to_value(incoming).unwrap_or_default(),
     };
-    insist(|| desk.journal().hear(kept.iter().map(update).collect(), note.clone())).await;
+    insist(|| desk.api.chats().save_updates(kept.iter().map(update).collect(), note.clone())).await;
     kept.into_iter().for_each(|(lane, _)| wake(desk, lane));
 }
 
 /// Takes up what an earlier run heard and did not handle.
 pub async fn resume(desk: Arc<Desk>) {
-    for lane in insist(|| desk.journal().lanes_with_updates()).await {
+    for lane in insist(|| desk.api.chats().with_pending_updates()).await {
         wake(&desk, lane);
     }
 }
@@ -57,7 +57,8 @@ fn wake(desk: &Arc<Desk>, lane: String) {
 
 async fn work(desk: Arc<Desk>, lane: String, bell: Arc<Notify>) {
     loop {
-        let Some(update) = insist(|| desk.journal().updates(lane.clone(), 1)).await.pop() else {
+        let Some(update) = insist(|| desk.api.chats().pending_updates(lane.clone(), 1)).await.pop()
+        else {
             if desk.intake.leave(&lane) {
                 return;
             }
@@ -66,7 +67,7 @@ async fn work(desk: Arc<Desk>, lane: String, bell: Arc<Notify>) {
         // One that cannot be handled must not hold up its chat for good.
         let answers = AssertUnwindSafe(answer(&desk, &update, &bell)).catch_unwind().await;
         let answers = answers.unwrap_or_default();
-        insist(|| desk.journal().close_update(update.key.clone(), answers.clone())).await;
+        insist(|| desk.api.chats().finish_update(update.key.clone(), answers.clone())).await;
     }
 }
 
@@ -77,7 +78,7 @@ async fn answer(desk: &Arc<Desk>, update: &Update, bell: &Notify) -> Vec<Outboun
     };
     // After a crash, `/approve` must not allow the next command, nor an answer become a prompt.
     if update.received_at < desk.opened_at
-        && insist(|| desk.journal().was_requested(update.key.clone())).await
+        && insist(|| desk.api.chats().was_applied(update.key.clone())).await
     {
         return Vec::new();
     }

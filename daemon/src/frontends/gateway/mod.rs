@@ -39,13 +39,14 @@ use hermes_sys::sync::lock;
 use self::bot::{Account, Bot};
 use self::desk::Desk;
 use self::holder::Holder;
-use crate::session::Sessions;
+use crate::api::Api;
 
 /// A service manager signals the holder and the daemon together, which is no wish to turn it off.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
+/// Starts and stops the connections to the chat platforms.
 pub struct Gateway {
-    sessions: Arc<Sessions>,
+    api: Api,
     running: tokio::sync::Mutex<Option<Running>>,
     /// Why it did not start with the daemon.
     failure: Mutex<Option<String>>,
@@ -60,14 +61,13 @@ struct Running {
 
 impl Gateway {
     /// Connects if a person has left the gateway on.
-    pub async fn recover(sessions: Arc<Sessions>) -> Arc<Self> {
+    pub async fn recover(api: Api) -> Arc<Self> {
         let (running, failure) = Default::default();
-        let gateway = Arc::new(Self { sessions, running, failure });
+        let gateway = Arc::new(Self { api, running, failure });
         if let Some(switch) = GatewaySwitch::read(gateway.home()).filter(|switch| switch.on) {
             let mut running = gateway.running.lock().await;
-            let opened = async {
-                gateway.open(gateway.sessions.unattended_settings()?, switch.owners).await
-            };
+            let opened =
+                async { gateway.open(gateway.api.unattended_settings()?, switch.owners).await };
             match opened.await {
                 Ok(opened) => *running = Some(opened),
                 Err(error) => {
@@ -81,11 +81,11 @@ impl Gateway {
 
     pub async fn start(self: &Arc<Self>, params: StartGateway) -> Result<GatewayStatus, Error> {
         let mut running = self.running.lock().await;
-        self.sessions.check_not_draining()?;
+        self.api.check_not_draining()?;
         if let Some(env) = &params.env {
-            self.sessions.keep_environment(env).map_err(Error::of_config)?;
+            self.api.save_unattended_environment(env).map_err(Error::of_config)?;
         }
-        let settings = self.sessions.unattended_settings().map_err(Error::of_config)?;
+        let settings = self.api.unattended_settings().map_err(Error::of_config)?;
         let owners = access::owners(&settings.config).map_err(Error::of_config)?;
         let accounts = Account::all(&settings).map_err(Error::of_config)?;
         let warnings = self.warnings(&settings, &accounts);
@@ -118,7 +118,7 @@ impl Gateway {
     }
 
     pub async fn status(&self) -> Result<GatewayStatus, Error> {
-        let waiting = self.sessions.journal().addressees().await?;
+        let waiting = self.api.outbox().recipients().await?;
         let running = self.running.lock().await;
         let enabled = GatewaySwitch::read(self.home()).is_some_and(|switch| switch.on);
         let links = running.iter().flat_map(|running| running.desk.statuses());
@@ -158,7 +158,7 @@ impl Gateway {
             GatewaySwitch { on: true, owners: chosen, pid, start_time }.write(&home).map(|()| locks)
         });
         let locks = locks.await??;
-        let desk = Desk::open(self.sessions.clone(), settings, owners, bots);
+        let desk = Desk::open(self.api.clone(), settings, owners, bots);
         let (gateway, ended) = (self.clone(), holder.ended.clone());
         tokio::spawn(async move {
             ended.cancelled().await;
@@ -172,7 +172,7 @@ impl Gateway {
         let mut running = self.running.lock().await;
         let Some(orphaned) = running.take_if(|running| running.holder.pid == pid) else { return };
         close(Some(orphaned)).await;
-        let draining = self.sessions.services.draining.cancelled();
+        let draining = self.api.draining().cancelled();
         if tokio::time::timeout(SHUTDOWN_GRACE, draining).await.is_err() {
             tracing::warn!("hermes-gateway (pid {pid}) was ended, so the gateway is off");
             if let Err(error) = GatewaySwitch::turn_off(self.home()) {
@@ -211,7 +211,7 @@ impl Gateway {
     }
 
     fn home(&self) -> &Home {
-        &self.sessions.services.home
+        self.api.home()
     }
 }
 

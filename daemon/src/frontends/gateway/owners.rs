@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hermes_journal::{OutboundMessage, StoredEvent, SubagentQuery};
 use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::ids::SessionId;
@@ -16,6 +15,7 @@ use super::desk::{Desk, insist};
 use super::markup::literal;
 use super::relay::Head;
 use super::wording;
+use crate::api::{OutboundMessage, StoredEvent};
 
 const MOST_RESULTS: usize = 5;
 
@@ -23,9 +23,9 @@ pub async fn run(desk: Arc<Desk>) {
     if desk.owners.is_empty() {
         return;
     }
-    let hub = &desk.sessions.hub;
-    let (mut unseen, mut departures) = (hub.listen_to_unseen(), hub.departures());
-    let mut all = hub.listen(None);
+    let log = desk.api.events();
+    let (mut unseen, mut departures) = (log.listen_to_unwatched(), log.listener_departures());
+    let mut all = log.listen(None);
     loop {
         let mut due = insist(|| tell_of_what_waits(&desk)).await;
         loop {
@@ -85,14 +85,14 @@ async fn tell_of(desk: &Desk, event: &Event) -> Result<()> {
             tell_of_pause(desk, id, pause, event.at).await
         }
         Body::SessionQuiet { outcome } => {
-            let Some(detail) = desk.journal().session(id.clone()).await? else { return Ok(()) };
+            let Some(detail) = desk.api.session_detail(id.clone()).await? else { return Ok(()) };
             // Jobs and chats have a delivery of their own, and a stop is no news.
             let is_delivered = matches!(detail.session.source, Source::Cron | Source::Gateway);
             if is_delivered || outcome.status == Status::Interrupted {
                 return Ok(());
             }
             // An idle session is quiet anew once a stop has ended its background processes.
-            if !desk.journal().ended_work(id.clone(), event.seq.unwrap_or_default()).await? {
+            if !desk.api.quiet_follows_work(id.clone(), event.seq.unwrap_or_default()).await? {
                 return Ok(());
             }
             let result = result(desk, &detail.session, outcome).await?;
@@ -113,10 +113,7 @@ async fn result(desk: &Desk, session: &Session, outcome: &Outcome) -> Result<Str
     if !outcome.answer.trim().is_empty() {
         return Ok(format!("Finished.\n\n{}", wording::cut(&outcome.answer)));
     }
-    let session = Some(session.session_id.clone());
-    let query =
-        SubagentQuery { session, ended_too: true, with_results: true, ..Default::default() };
-    let ended = desk.journal().subagents(query).await?.subagents;
+    let ended = desk.api.subagents_with_results(session.session_id.clone()).await?;
     let entries = Vec::from_iter(ended.iter().filter(|s| s.depth == 1).flat_map(|s| &s.result));
     if entries.is_empty() {
         return Ok("Finished, with an empty answer.".into());
@@ -132,16 +129,16 @@ async fn result(desk: &Desk, session: &Session, outcome: &Outcome) -> Result<Str
 async fn tell_of_what_waits(desk: &Desk) -> Result<Option<f64>> {
     let (now, patience, mut next) = (hermes_proto::now(), patience(desk), None);
     let mut is_due = |session: &SessionId, since: f64| {
-        let left_to_client = desk.sessions.hub.is_watched(session) && now < since + patience;
+        let left_to_client = desk.api.events().is_watched(session) && now < since + patience;
         next = earlier(next, left_to_client.then_some(since + patience));
         !left_to_client
     };
-    for approval in desk.journal().approvals(None).await? {
+    for approval in desk.api.pending_approvals().await? {
         if is_due(&approval.session_id, approval.requested_at) {
             tell_of_approval(desk, &approval).await?;
         }
     }
-    for (id, pause, since) in desk.journal().standing_pauses().await? {
+    for (id, pause, since) in desk.api.pending_pauses().await? {
         if pause.cause != PauseCause::Person && is_due(&id, since) {
             tell_of_pause(desk, &id, &pause, since).await?;
         }
@@ -150,7 +147,7 @@ async fn tell_of_what_waits(desk: &Desk) -> Result<Option<f64>> {
 }
 
 async fn tell_of_approval(desk: &Desk, approval: &Approval) -> Result<()> {
-    let goal = desk.goal_behind(approval).await?;
+    let goal = desk.api.goal_of_requester(approval).await?;
     tell(desk, &approval.session_id, |to, preface| {
         let key = format!("{to} {}", approval.approval_id);
         wording::ask(to, approval, goal.as_deref(), preface).once(key)
@@ -167,9 +164,9 @@ async fn tell(
     id: &SessionId,
     write: impl Fn(&Target, &str) -> OutboundMessage,
 ) -> Result<()> {
-    let journal = desk.journal();
-    let Some(detail) = journal.session(id.clone()).await? else { return Ok(()) };
-    if !journal.follows_of_session(id.clone()).await?.is_empty() {
+    let api = &desk.api;
+    let Some(detail) = api.session_detail(id.clone()).await? else { return Ok(()) };
+    if !api.chats().followers(id.clone()).await?.is_empty() {
         return Ok(());
     }
     let preface = format!("**{}** (`/attach {id}`)\n", literal(detail.session.title.trim()));
@@ -179,7 +176,7 @@ async fn tell(
             to.chat.insert(0, '@');
         }
         if desk.bot(to.platform).is_some() {
-            journal.post(write(&to, &preface)).await?;
+            api.outbox().enqueue(write(&to, &preface)).await?;
         }
     }
     Ok(())

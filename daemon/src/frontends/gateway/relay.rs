@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_backend::files::LocalFiles;
-use hermes_journal::{EventQuery, Follow, OutboundMessage, StoredEvent};
 use hermes_proto::event::{Body, Event};
 use hermes_proto::gateway::Target;
 use hermes_proto::ids::SessionId;
@@ -19,13 +18,14 @@ use super::courier::{self, Activity};
 use super::desk::{Desk, insist};
 use super::markup::literal;
 use super::wording;
+use crate::api::{EventQuery, Follow, OutboundMessage, StoredEvent};
 
 const PAGE: usize = 200;
 
 pub async fn run(desk: Arc<Desk>) {
-    let mut listener = desk.sessions.hub.listen(None);
+    let mut listener = desk.api.events().listen(None);
     loop {
-        for follow in insist(|| desk.journal().follows_behind()).await {
+        for follow in insist(|| desk.api.chats().lagging_follows()).await {
             wake(&desk, follow.session);
         }
         // It ends when it has missed some.
@@ -66,14 +66,14 @@ pub fn wake(desk: &Arc<Desk>, session: SessionId) {
 }
 
 async fn catch_up(desk: &Arc<Desk>, id: &SessionId) -> Result<()> {
-    let journal = desk.journal();
-    for mut follow in journal.follows_of_session(id.clone()).await? {
-        let Some(detail) = journal.session(id.clone()).await? else { return Ok(()) };
+    let api = &desk.api;
+    for mut follow in api.chats().followers(id.clone()).await? {
+        let Some(detail) = api.session_detail(id.clone()).await? else { return Ok(()) };
         let is_entitled = follow.owner.as_ref().is_none_or(|owner| desk.is_owner(owner));
         loop {
             let (session, after_seq) = (id.clone(), follow.seq);
             let query = EventQuery { session, agent: None, after_seq, limit: PAGE, tail: false };
-            let range = journal.events(query).await?.filter(|range| !range.events.is_empty());
+            let range = api.events().read(query).await?.filter(|range| !range.events.is_empty());
             let Some(range) = range else { break };
             let events = range.events.iter().filter(|_| is_entitled);
             let mut letters = Vec::new();
@@ -84,7 +84,7 @@ async fn catch_up(desk: &Arc<Desk>, id: &SessionId) -> Result<()> {
                 letters.extend(letter(desk, &follow, &detail.session, event).await?);
             }
             follow.seq = range.last_seq;
-            journal.advance(follow.clone(), letters).await?;
+            api.chats().advance_follow(follow.clone(), letters).await?;
         }
     }
     Ok(())
@@ -107,9 +107,12 @@ async fn letter(
         }
         Body::TurnEnded { status: Status::Completed | Status::Interrupted, .. } => None,
         Body::TurnEnded { status, error, .. } => say(wording::failed(*status, error.as_deref())),
-        Body::ApprovalRequested { approval } => {
-            Some(wording::ask(to, approval, desk.goal_behind(approval).await?.as_deref(), ""))
-        }
+        Body::ApprovalRequested { approval } => Some(wording::ask(
+            to,
+            approval,
+            desk.api.goal_of_requester(approval).await?.as_deref(),
+            "",
+        )),
         Body::StatusChanged { pause: Some(pause), .. } => {
             Some(wording::pause_letter(to, &event.session_id, pause, event.at, ""))
         }

@@ -8,19 +8,14 @@ use hermes_proto::text::one_line;
 
 use super::markup::literal;
 use super::wording::{self, short};
-use crate::session::Sessions;
+use crate::api::Caller;
 
 const MOST_SUBAGENTS: usize = 20;
 const MOST_STEERS: usize = 3;
 
-pub async fn of(sessions: &Sessions, id: SessionId) -> Result<String> {
-    let mut report = sessions.report(&id, 0).await?;
-    while let Some(cursor) = report.next_cursor {
-        let more = sessions.report(&id, cursor).await?;
-        report.subagents.extend(more.subagents);
-        report.next_cursor = more.next_cursor;
-    }
-    Ok(paragraphs(&report, &sessions.services.home.program()).join("\n\n"))
+pub async fn of(caller: &Caller, id: SessionId) -> Result<String> {
+    let report = caller.whole_report(id).await?;
+    Ok(paragraphs(&report, &caller.api.home().program()).join("\n\n"))
 }
 
 fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {

@@ -128,8 +128,7 @@ impl Telegram {
         let mut body = address(to);
         if let Part::Text(text, buttons) = part {
             add_text(&mut body, text);
-            let row =
-                |b: &hermes_journal::Button| json!([{"text": b.label, "callback_data": b.data}]);
+            let row = |b: &crate::api::Button| json!([{"text": b.label, "callback_data": b.data}]);
             if !buttons.is_empty() {
                 body["reply_markup"] =
                     json!({"inline_keyboard": Value::from_iter(buttons.iter().map(row))});

@@ -4,11 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hermes_journal::{Chat, EventQuery, Follow, OutboundMessage, Update};
-use hermes_proto::env::Env;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{CreateSession, Prompt, Respond};
+use hermes_proto::methods::{CreateSession, ListApprovals, Prompt, Respond};
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Source};
 use hermes_proto::text::one_line;
 use tokio::sync::Notify;
@@ -18,6 +16,7 @@ use super::desk::{Desk, insist};
 use super::pace::try_a_few_times;
 use super::wording::{self, Press};
 use super::{access, commands, uploads};
+use crate::api::{Caller, Chat, EventQuery, Follow, OutboundMessage, StoredEvent, Update};
 
 /// How long a message waits for the reply to the one before it.
 const REPLY_PATIENCE: Duration = Duration::from_secs(120);
@@ -46,7 +45,7 @@ impl<'a> Turn<'a> {
         {
             // The channel is remembered too, for what it is sent while we are down.
             let channel = chat_of(desk, &incoming).await;
-            insist(|| desk.journal().save_chat(channel.clone(), None)).await;
+            insist(|| desk.api.chats().save(channel.clone(), None)).await;
             incoming.place = thread;
         }
         let chat = chat_of(desk, &incoming).await;
@@ -55,11 +54,11 @@ impl<'a> Turn<'a> {
 
     pub async fn run(&mut self) -> Result<()> {
         if let Some(session) = &self.chat.session
-            && !self.sessions().await?.contains(session)
+            && !self.caller().chat_sessions().await?.contains(session)
         {
             self.chat.session = None;
         }
-        self.desk.journal().save_chat(self.chat.clone(), None).await?;
+        self.desk.api.chats().save(self.chat.clone(), None).await?;
         if let Some(data) = self.incoming.press.clone() {
             return self.press(&data).await;
         }
@@ -83,25 +82,14 @@ impl<'a> Turn<'a> {
         self.incoming.direct && self.desk.is_owner(&self.incoming.user())
     }
 
-    /// Those that the chat made, and the one that it has attached.
-    pub async fn sessions(&self) -> Result<Vec<SessionId>> {
-        let mut follows = self.desk.journal().follows_of_chat(self.chat.key.clone()).await?;
-        follows.retain(|follow| follow.owner.is_none() || self.is_owner());
-        Ok(follows.into_iter().map(|follow| follow.session).collect())
+    /// The API, with the rights that the sender has in this chat.
+    pub fn caller(&self) -> Caller {
+        self.desk.api.chat_caller(&self.chat.key, self.is_owner())
     }
 
-    /// The keys to bring back to a session. One that began at the desk keeps its own.
-    pub async fn environment_for(&self, session: &SessionId) -> Result<Option<Env>> {
-        let found = self.desk.journal().session(session.clone()).await?;
-        let is_ours = found.is_some_and(|found| found.session.source == Source::Gateway);
-        Ok(self.desk.sessions.kept_environment().filter(|_| is_ours))
-    }
-
-    /// What waits for a person in the sessions that the chat may control, oldest first.
-    pub async fn approvals(&self) -> Result<Vec<Approval>> {
-        let (mut all, own) = (self.desk.journal().approvals(None).await?, self.sessions().await?);
-        all.retain(|approval| own.contains(&approval.session_id) || self.is_owner());
-        Ok(all)
+    /// What waits for a person in one session or in all that the chat may control, oldest first.
+    pub async fn approvals(&self, session_id: Option<SessionId>) -> Result<Vec<Approval>> {
+        Ok(self.caller().call(ListApprovals { session_id }).await?.approvals)
     }
 
     pub async fn respond(&mut self, to: &Approval, decision: Decision, text: &str) -> Result<()> {
@@ -111,7 +99,7 @@ impl<'a> Turn<'a> {
             text: Some(text.to_owned()),
             request_id: self.request_id(),
         };
-        self.desk.sessions.respond(&to.session_id, params).await?;
+        self.caller().call(params).await?;
         Ok(())
     }
 
@@ -125,7 +113,7 @@ impl<'a> Turn<'a> {
         self.chat.session = Some(session.clone());
         let (chat, target) = (self.chat.key.clone(), self.chat.target.clone());
         let follow = Follow { chat, session, target, seq, owner };
-        self.desk.journal().save_chat(self.chat.clone(), Some(follow)).await
+        self.desk.api.chats().save(self.chat.clone(), Some(follow)).await
     }
 
     pub async fn message(&mut self, text: String) -> Result<()> {
@@ -139,7 +127,7 @@ impl<'a> Turn<'a> {
             None => self.new_session().await?,
         };
         let _ = tokio::time::timeout(REPLY_PATIENCE, self.wait_for_reply(&session_id)).await;
-        let waiting = self.desk.journal().approvals(Some(session_id.clone())).await?;
+        let waiting = self.approvals(Some(session_id.clone())).await?;
         // What was written before the question was put is no answer to it.
         let asked = |a: &&Approval| {
             a.kind == ApprovalKind::Question && a.requested_at <= self.update.received_at
@@ -153,18 +141,18 @@ impl<'a> Turn<'a> {
         {
             self.say("I will read that once the command that waits has had /approve or /deny.");
         }
-        let (env, request_id) = (self.environment_for(&session_id).await?, self.request_id());
+        let (env, request_id) =
+            (self.caller().chat_environment(&session_id).await?, self.request_id());
         let prompt =
             Prompt { session_id, text, images: None, oneshot: Some(false), env, request_id };
-        self.desk.sessions.prompt(prompt).await?;
+        self.caller().call(prompt).await?;
         Ok(())
     }
 
     async fn new_session(&mut self) -> Result<SessionId> {
-        let sessions = &self.desk.sessions;
-        let usual = sessions.unattended_session(self.chat.target.platform.as_str())?;
+        let usual = self.desk.api.unattended_session(self.chat.target.platform.as_str())?;
         let (source, request_id) = (Some(Source::Gateway), self.request_id());
-        let session = sessions.create(CreateSession { source, request_id, ..usual }).await?;
+        let session = self.caller().call(CreateSession { source, request_id, ..usual }).await?;
         self.join(session.session_id.clone(), 0, None).await?;
         Ok(session.session_id)
     }
@@ -197,12 +185,12 @@ impl<'a> Turn<'a> {
     /// A model call in flight cannot take the message anyway, and this way each of several messages
     /// gets a reply of its own. A command behind it, such as `/stop`, ends the wait.
     async fn wait_for_reply(&self, session: &SessionId) -> Result<()> {
-        let journal = self.desk.journal();
-        let mut listener = self.desk.sessions.hub.listen(Some(session.clone()));
+        let api = &self.desk.api;
+        let mut listener = api.events().listen(Some(session.clone()));
         loop {
             let (session, agent) = (session.clone(), Some(session.root()));
             let query = EventQuery { session, agent, after_seq: 0, limit: 8, tail: true };
-            let recent = journal.events(query).await?.context("the session is gone")?.events;
+            let recent = api.events().read(query).await?.context("the session is gone")?.events;
             let in_flight = recent.iter().rev().find_map(|event| {
                 match serde_json::from_str::<Event>(event.json.get()).ok()?.body {
                     Body::MessageDelivered { .. } => Some(true),
@@ -211,14 +199,15 @@ impl<'a> Turn<'a> {
                     _ => None,
                 }
             });
-            let waiting = journal.updates(self.update.lane.clone(), 100).await?.into_iter();
+            let waiting =
+                api.chats().pending_updates(self.update.lane.clone(), 100).await?.into_iter();
             let mut waiting = waiting.flat_map(|u| serde_json::from_value::<Incoming>(u.body));
             if in_flight != Some(true)
                 || waiting.any(|u| u.press.is_some() || u.command().is_some())
             {
                 return Ok(());
             }
-            let is_delta = |events: Arc<[hermes_journal::StoredEvent]>| events[0].seq.is_none();
+            let is_delta = |events: Arc<[StoredEvent]>| events[0].seq.is_none();
             tokio::select! {
                 () = self.bell.notified() => {}
                 () = async { while listener.events.recv().await.is_ok_and(is_delta) {} } => {}
@@ -229,7 +218,7 @@ impl<'a> Turn<'a> {
     async fn press(&mut self, data: &str) -> Result<()> {
         let press = Press::read(data).context("that button no longer works")?;
         let is_it = |approval: &Approval| approval.approval_id == press.approval;
-        let Some(approval) = self.approvals().await?.into_iter().find(is_it) else {
+        let Some(approval) = self.approvals(None).await?.into_iter().find(is_it) else {
             self.say("That is no longer waiting, or is not this chat's to answer.");
             return Ok(());
         };
@@ -249,7 +238,7 @@ impl<'a> Turn<'a> {
 
 async fn chat_of(desk: &Desk, incoming: &Incoming) -> Chat {
     let key = access::chat_key(&desk.settings().config, incoming);
-    let known = insist(|| desk.journal().chats(Some(key.clone()))).await.pop();
+    let known = insist(|| desk.api.chats().find(key.clone())).await;
     let (session, before) = known.map(|chat| (chat.session, chat.last_message)).unwrap_or_default();
     let is_new = incoming.press.is_none() || before.is_empty();
     Chat {

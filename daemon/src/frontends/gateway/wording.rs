@@ -1,6 +1,5 @@
 //! What Hermes itself says in a chat, as Markdown. Text from others stays text in it.
 
-use hermes_journal::{Button, OutboundMessage};
 use hermes_proto::gateway::Target;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{ApprovalId, SessionId};
@@ -10,6 +9,7 @@ use hermes_proto::subagent::{Entry, Pause, Status, Subagent, Tokens};
 use hermes_proto::text::{self, one_line};
 
 use super::markup::{fenced, literal};
+use crate::api::{Button, OutboundMessage};
 
 const DECISIONS: [(&str, &str, Decision); 4] = [
     ("once", "Allow once", Decision::Once),

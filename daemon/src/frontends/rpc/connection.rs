@@ -22,7 +22,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::{Caller, Server};
+use super::{Peer, Server};
 
 /// Calls run in the order sent, but one that takes longer than this holds up no other.
 const ORDER_PATIENCE: Duration = Duration::from_millis(250);
@@ -34,7 +34,7 @@ const OUTBOX: usize = 32;
 struct Connection {
     number: ConnectionId,
     methods: Methods,
-    caller: Caller,
+    peer: Peer,
     sink: MethodSink,
     subscriptions: BoundedSubscriptions,
 }
@@ -47,13 +47,13 @@ pub async fn serve(mut stream: UnixStream, number: usize, methods: Methods, serv
         let _ = stream.write_all(format!("{}\n", refusal.as_json()).as_bytes()).await;
         return;
     };
-    let agent = peer.pid().and_then(|pid| server.sessions.services.backends.agent_of(pid));
+    let caller = server.api.process_caller(peer.pid());
     let (read, write) = stream.into_split();
     let (outbox, outgoing) = mpsc::channel(OUTBOX);
     let connection = Arc::new(Connection {
         number: number.into(),
         methods,
-        caller: Caller { server, agent },
+        peer: Peer { server, caller },
         sink: MethodSink::new(outbox),
         subscriptions: BoundedSubscriptions::new(MAX_SUBSCRIPTIONS),
     });
@@ -178,7 +178,7 @@ impl Connection {
         may_subscribe: bool,
     ) -> MethodResponse {
         let mut extensions = Extensions::new();
-        extensions.insert(self.caller.clone());
+        extensions.insert(self.peer.clone());
         // Results are paged, but one row can be as large as a message, and JSON adds to that.
         let limit = 4 * MAX_MESSAGE;
         match self.methods.method(method) {

@@ -1,6 +1,5 @@
 //! Subscriptions. A reader that falls behind catches up from the journal, so no agent waits for it.
 
-use hermes_journal::{EventQuery, StoredEvent};
 use hermes_proto::error::Error;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
@@ -10,8 +9,8 @@ use jsonrpsee::core::server::{Extensions, PendingSubscriptionSink, SubscriptionS
 use jsonrpsee::types::Params;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Caller, Table, parse};
-use crate::session::unknown_session;
+use super::{Peer, Table, parse};
+use crate::api::{Access, Caller, EventQuery, LiveEvents, StoredEvent, unknown_session};
 
 const CATCH_UP_PAGE: usize = 500;
 
@@ -36,7 +35,7 @@ async fn one_session(
     pending: PendingSubscriptionSink,
     extensions: Extensions,
 ) -> Ended {
-    let caller = Caller::of(&extensions)?;
+    let caller = Peer::of(&extensions)?.caller;
     let checked = async {
         let params: Subscribe = parse(Subscribe::NAME, &params)?;
         let (session, agent) =
@@ -55,7 +54,7 @@ async fn one_session(
             return Ok(());
         }
     };
-    let mut listener = caller.sessions().hub.listen(Some(session.clone()));
+    let mut listener = caller.api.events().listen(Some(session.clone()));
     let sink = pending.accept().await?;
     let mut feed = Feed { caller: &caller, sink: &sink, session, agent, after_seq, deltas };
     tokio::select! {
@@ -74,7 +73,7 @@ struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    async fn run(&mut self, live: &mut crate::session::LiveEvents) -> Ended {
+    async fn run(&mut self, live: &mut LiveEvents) -> Ended {
         loop {
             self.catch_up().await?;
             // While the live events are behind what the journal gave, a delta may belong to a
@@ -119,7 +118,7 @@ impl Feed<'_> {
                 limit: CATCH_UP_PAGE,
                 tail: false,
             };
-            let range = self.caller.journal().events(query).await?;
+            let range = self.caller.api.events().read(query).await?;
             let range = range.ok_or_else(|| unknown_session(self.session.as_str()))?;
             for event in range.events {
                 self.sink.send(event.json).await?;
@@ -137,13 +136,13 @@ async fn all_sessions(
     pending: PendingSubscriptionSink,
     extensions: Extensions,
 ) -> Ended {
-    let caller = Caller::of(&extensions)?;
+    let caller = Peer::of(&extensions)?.caller;
     let checked = parse::<SubscribeAll>(SubscribeAll::NAME, &params);
-    if let Err(error) = checked.and(caller.check_person(SubscribeAll::NAME)) {
+    if let Err(error) = checked.and(caller.check_access(SubscribeAll::NAME, Access::Person)) {
         pending.reject(error).await;
         return Ok(());
     }
-    let mut listener = caller.sessions().hub.listen(None);
+    let mut listener = caller.api.events().listen(None);
     let sink = pending.accept().await?;
     loop {
         let events = tokio::select! {

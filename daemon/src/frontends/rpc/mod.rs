@@ -1,19 +1,8 @@
-//! The socket: a front door that turns JSON-RPC into session commands, and events back.
+//! The socket: a frontend that turns JSON-RPC into calls of the API, and events back.
 
-mod archive;
-mod backend;
-mod caller;
-mod changes;
 mod connection;
-mod cron;
 mod daemon;
 mod events;
-mod gateway;
-mod mcp;
-mod model;
-mod report;
-mod session;
-mod subagent;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,18 +11,18 @@ use std::time::Duration;
 use hermes_home::lock::Holder;
 use hermes_proto::error::Error;
 use hermes_proto::methods::Method;
-use jsonrpsee::core::server::{Methods, RpcModule};
+use jsonrpsee::core::server::{Extensions, Methods, RpcModule};
 use jsonrpsee::types::Params;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 
-use self::caller::Caller;
+use crate::api::{self, Access, Api, ApiMethod, Caller, MethodRegistry};
 use crate::frontends::gateway::Gateway;
-use crate::session::Sessions;
 
+/// What all connections share.
 pub struct Server {
-    pub sessions: Arc<Sessions>,
+    pub api: Api,
     pub gateway: Arc<Gateway>,
     pub holder: Holder,
     /// Asks the daemon to stop.
@@ -50,18 +39,9 @@ pub enum Successor {
 pub async fn serve(listener: UnixListener, server: Server) {
     let server = Arc::new(server);
     let mut table = Table(RpcModule::new(()));
-    cron::register(&mut table);
+    api::register_methods(&mut table);
     daemon::register(&mut table);
-    session::register(&mut table);
-    archive::register(&mut table);
-    report::register(&mut table);
-    subagent::register(&mut table);
-    changes::register(&mut table);
-    model::register(&mut table);
-    backend::register(&mut table);
-    gateway::register(&mut table);
     events::register(&mut table);
-    mcp::register(&mut table);
     let methods = Methods::from(table.0);
     for number in 0.. {
         match listener.accept().await {
@@ -77,35 +57,55 @@ pub async fn serve(listener: UnixListener, server: Server) {
     }
 }
 
+/// The other end of one connection.
+#[derive(Clone)]
+struct Peer {
+    server: Arc<Server>,
+    caller: Caller,
+}
+
+impl Peer {
+    fn of(extensions: &Extensions) -> Result<Self, Error> {
+        extensions.get().cloned().ok_or_else(|| Error::internal("the call has no caller"))
+    }
+}
+
+/// The handlers of the socket, by method name.
 struct Table(RpcModule<()>);
 
+impl MethodRegistry for Table {
+    fn register<M: ApiMethod>(&mut self) {
+        self.add_unchecked(|peer, params: M| async move { peer.caller.call(params).await });
+    }
+}
+
 impl Table {
-    /// A method that only a person may call.
-    fn method<M: Method, F>(
+    /// Adds a method that the API does not answer.
+    fn add<M: Method, F>(
         &mut self,
-        handler: impl Fn(Caller, M) -> F + Copy + Send + Sync + 'static,
+        access: Access,
+        handler: impl Fn(Peer, M) -> F + Copy + Send + Sync + 'static,
     ) where
         F: Future<Output = Result<M::Result, Error>> + Send,
     {
-        self.open_method(move |caller: Caller, params: M| async move {
-            caller.check_person(M::NAME)?;
-            handler(caller, params).await
+        self.add_unchecked(move |peer: Peer, params: M| async move {
+            peer.caller.check_access(M::NAME, access)?;
+            handler(peer, params).await
         });
     }
 
-    /// A method that an agent's command may call too. Its handler keeps to that agent's descendants.
-    fn open_method<M: Method, F>(
+    fn add_unchecked<M: Method, F>(
         &mut self,
-        handler: impl Fn(Caller, M) -> F + Copy + Send + Sync + 'static,
+        handler: impl Fn(Peer, M) -> F + Copy + Send + Sync + 'static,
     ) where
         F: Future<Output = Result<M::Result, Error>> + Send,
     {
         let registered =
             self.0.register_async_method(M::NAME, move |params, _, extensions| async move {
                 let params = parse(M::NAME, &params)?;
-                let caller = Caller::of(&extensions)?;
-                caller.sessions().services.home.use_in_hints();
-                handler(caller, params).await.map_err(jsonrpsee::types::ErrorObjectOwned::from)
+                let peer = Peer::of(&extensions)?;
+                peer.server.api.home().use_in_hints();
+                handler(peer, params).await.map_err(jsonrpsee::types::ErrorObjectOwned::from)
             });
         registered.expect("each method is registered once");
     }

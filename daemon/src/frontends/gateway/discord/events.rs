@@ -74,7 +74,7 @@ async fn hear(discord: &Discord, data: &Value, me: &str, is_direct: bool) -> Opt
 async fn catch_up(discord: &Discord, desk: &Arc<Desk>, me: &str) {
     let oldest = discord_id_at(hermes_proto::now() - LOOK_BACK_SECONDS);
     let mut marks = HashMap::new();
-    for chat in insist(|| desk.journal().chats(None)).await {
+    for chat in insist(|| desk.api.chats().all()).await {
         if chat.target.platform == PLATFORM && marks.len() < MOST_CHANNELS {
             let mark =
                 marks.entry(chat.target.thread.unwrap_or(chat.target.chat)).or_insert(oldest);

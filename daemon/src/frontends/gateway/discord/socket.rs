@@ -73,7 +73,7 @@ pub async fn keep_open(
     desk: &Desk,
     dispatches: UnboundedSender<Dispatch>,
 ) -> String {
-    let note = insist(|| desk.journal().chat_note(discord.note_key())).await;
+    let note = insist(|| desk.api.chats().stream_position(discord.note_key())).await;
     let place = note.and_then(|note| serde_json::from_value(note).ok());
     let mut link = Link { discord, desk, dispatches, place, failures: 0 };
     let mut backoff = Backoff::default();

@@ -10,10 +10,10 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::session::Source;
 use hermes_proto::subagent::Task;
 
-use super::Sessions;
-use super::work::Work;
+use super::Caller;
+use crate::session::Work;
 
-impl Sessions {
+impl Caller {
     pub(super) async fn check_models(&self, work: &Work, tasks: &[Task]) -> Result<(), Error> {
         let in_dollars =
             work.budget.needs_price() || work.settings().config.budget.day.usd.is_some();
@@ -53,7 +53,7 @@ impl Sessions {
     }
 
     pub(super) async fn check_priced(&self, endpoint: &Endpoint) -> Result<(), Error> {
-        let price = self.services.models.price(endpoint, true).await;
+        let price = self.services().models.price(endpoint, true).await;
         price.map(drop).ok_or_else(|| Error::config(hermes_core::spend::no_price(endpoint.model())))
     }
 }

@@ -1,0 +1,109 @@
+//! A person's commands on what agents have changed: diff, merge, discard and undo.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hermes_changes::{Family, MergeOutcome};
+use hermes_proto::error::Error;
+use hermes_proto::ids::{ChangeId, SessionId};
+use hermes_proto::methods::*;
+use hermes_sys::sync::lock;
+
+use super::Caller;
+use crate::session::ChangeReview;
+use crate::session::Unsaved::Refuse;
+
+/// A merge that takes longer answers `running`, well within the time that a client waits.
+const ANSWER_WITHIN: Duration = Duration::from_secs(60);
+
+impl Caller {
+    pub(super) async fn diff(&self, GetDiff { id, as_file }: GetDiff) -> Result<Diff, Error> {
+        let (id, session) = self.change_or_work(id).await?;
+        ChangeReview(self.services()).diff(&session, &id, as_file == Some(true)).await
+    }
+
+    pub(super) async fn merge(&self, params: Merge) -> Result<Merged, Error> {
+        let (ids, session) = self.of_one_session(&params.ids).await?;
+        let params = Merge { ids, ..params };
+        let Some(request) = params.request_id.clone() else {
+            return self.clone().merge_for_person(session, params).await;
+        };
+        let start = || {
+            let task = tokio::spawn(self.clone().merge_for_person(session, params));
+            task.map(|merged| merged.map_err(Error::internal)?).boxed().shared()
+        };
+        let merge = lock(&self.services().changes.merges.requests)
+            .entry(request.clone())
+            .or_insert_with(start)
+            .clone();
+        let Ok(merged) = tokio::time::timeout(ANSWER_WITHIN, merge).await else {
+            return Ok(Merged { status: MergeStatus::Running, ..Merged::default() });
+        };
+        lock(&self.services().changes.merges.requests).remove(&request);
+        merged
+    }
+
+    async fn merge_for_person(self, session: SessionId, params: Merge) -> Result<Merged, Error> {
+        let work = self.sessions().prepare(&session, params.env.clone(), None).await?;
+        work.refuse_secret_in("check", params.check.as_deref().unwrap_or_default())?;
+        let target = (&*work.folder, work.context());
+        let merging = ChangeReview(self.services())
+            .merge(&session, params.clone(), target, self.api.draining(), None)
+            .await;
+        // After `shutting_down`, the client sends the request again to the next daemon.
+        let MergeOutcome { mut merged, reconciler, .. } = merging
+            .map_err(|error| self.api.check_not_draining().err().unwrap_or_else(|| error.into()))?;
+        if let Some(task) = reconciler {
+            let Merge { env, request_id, .. } = params;
+            let spawned =
+                self.spawn(Spawn { session_id: session, tasks: vec![task], env, request_id });
+            merged.reconciler_id = spawned.await?.subagent_ids.pop();
+            merged.status = MergeStatus::Reconciling;
+        } else if let Some(change) = &merged.change_id {
+            self.tell_root(&session, change, "merged the work of subagents", &merged.files).await;
+        }
+        Ok(merged)
+    }
+
+    pub(super) async fn discard(&self, Discard { ids }: Discard) -> Result<Discarded, Error> {
+        let (ids, session) = self.of_one_session(&ids).await?;
+        ChangeReview(self.services()).discard(&session, &ids, &self.actor).await
+    }
+
+    pub(super) async fn undo(&self, params: Undo) -> Result<Undone, Error> {
+        let (id, session) = self.change_or_work(params.id.clone()).await?;
+        let (session, params) = (&session, Undo { id, ..params });
+        self.api.check_not_draining()?;
+        let family = Family::of(self.journal(), session).await?;
+        let undone =
+            self.services().changes.run(move |changes| changes.undo(&family, &params)).await?;
+        self.services().changes.tidy_later();
+        if let Some(change) = &undone.change_id {
+            self.tell_root(session, change, "undone earlier changes", &undone.files).await;
+        }
+        Ok(undone)
+    }
+
+    /// Tells the root which files have changed, so that it does not rely on what it read earlier.
+    async fn tell_root(
+        &self,
+        session: &SessionId,
+        change: &ChangeId,
+        action: &str,
+        files: &[FileChange],
+    ) {
+        let paths = Vec::from_iter(files.iter().map(|file| &*file.path));
+        let paths = hermes_proto::text::one_line(&serde_json::json!(paths).to_string(), 2000);
+        let text = format!(
+            "[Hermes] The user has {action}. Read these files again before you rely on them: {paths}"
+        );
+        let change = change.clone();
+        let told = self.sessions().call(session, Refuse, move |tree| {
+            tree.once("tell", Some(change.as_str()), |tree| {
+                tree.tell_root(text.clone());
+                Ok(())
+            })
+        });
+        let _ = told.await;
+    }
+}

@@ -1,0 +1,82 @@
+//! Testing an MCP server, and giving one session servers of its own.
+
+use std::collections::BTreeSet;
+
+use hermes_core::toolsets::{self, Rights};
+use hermes_core::tree::Update;
+use hermes_home::config::Settings;
+use hermes_home::secrets::Masker;
+use hermes_proto::error::{Error, Kind};
+use hermes_proto::methods::{McpSupplied, McpTested, SuppliedServer, SupplyMcp, TestMcp};
+use hermes_proto::text::one_line;
+
+use super::Caller;
+use crate::session::{Unsaved, default_environment};
+
+const MOST_SERVERS: usize = 100;
+
+impl Caller {
+    pub(super) async fn test_mcp(
+        &self,
+        TestMcp { name, env }: TestMcp,
+    ) -> Result<McpTested, Error> {
+        let services = self.services();
+        let env = env.unwrap_or_else(default_environment);
+        let Settings { config, env } =
+            Settings::load(&services.home, &env).map_err(Error::of_config)?;
+        let tested = services.mcp.test(&name, &config, &env).await;
+        let masker = Masker::new(config.inline_keys());
+        tested.map_err(|error| Error::config(masker.mask(&format!("{error:#}"))))
+    }
+
+    /// Only the servers' names are saved, as rights of the session's root.
+    pub(super) async fn supply_mcp(&self, params: SupplyMcp) -> Result<McpSupplied, Error> {
+        let SupplyMcp { session_id, servers } = params;
+        let session_id = self.session(&session_id).await?;
+        self.api.check_not_draining()?;
+        check(&servers)?;
+        if servers.is_empty() {
+            self.services().mcp.supply(&session_id, &[]);
+            self.environments().vault.set_mcp_servers(&session_id, servers);
+            return Ok(McpSupplied::default());
+        }
+        let work = self.sessions().prepare(&session_id, None, None).await?;
+        let granted: Rights = servers.iter().map(|it| toolsets::own_mcp_right(&it.name)).collect();
+        let added = self.services().mcp.supply(&session_id, &servers);
+        self.environments().vault.set_mcp_servers(&session_id, servers);
+        self.sessions()
+            .call(&session_id, Unsaved::Refuse, move |tree| {
+                if !granted.is_subset(tree.root_rights()) {
+                    let rights = Some(&granted | tree.root_rights());
+                    tree.update(Update { rights, ..Update::default() })?;
+                }
+                Ok(())
+            })
+            .await?;
+        let problems = added.start(work.settings()).await;
+        let masker = self.services().mcp.masker(&session_id);
+        let warnings = problems.iter().map(|problem| work.mask(&masker.mask(problem))).collect();
+        Ok(McpSupplied { warnings })
+    }
+}
+
+fn check(servers: &[SuppliedServer]) -> Result<(), Error> {
+    if servers.len() > MOST_SERVERS {
+        let message = format!("a session may have {MOST_SERVERS} MCP servers of its own");
+        return Err(Error::new(Kind::TooLarge, message));
+    }
+    let mut names = BTreeSet::new();
+    for SuppliedServer { name, command, url, .. } in servers {
+        let problem = if name.trim().is_empty() || name.len() > 200 {
+            "needs a name of 1 to 200 bytes"
+        } else if !names.insert(name) {
+            "is given twice; rename one"
+        } else if command.is_some() == url.is_some() {
+            "needs either a `command` or a `url`"
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("the MCP server `{}` {problem}", one_line(name, 80))));
+    }
+    Ok(())
+}

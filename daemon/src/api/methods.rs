@@ -1,0 +1,94 @@
+//! The table of requests: who may make each, and which method of [`Caller`] answers it.
+
+use hermes_proto::error::Error;
+use hermes_proto::methods::*;
+
+use super::{Access, Caller};
+
+/// The parameters of a request that the API answers.
+pub trait ApiMethod: Method {
+    /// Checks the caller's rights, and then answers.
+    fn run(self, caller: &Caller) -> impl Future<Output = Result<Self::Result, Error>> + Send;
+}
+
+/// A frontend that offers every request of the table under its name.
+pub trait MethodRegistry {
+    fn register<M: ApiMethod>(&mut self);
+}
+
+macro_rules! methods {
+    ($($access:ident: $params:ty => $handler:ident,)*) => {
+        $(impl ApiMethod for $params {
+            async fn run(self, caller: &Caller) -> Result<Self::Result, Error> {
+                caller.check_access(Self::NAME, Access::$access)?;
+                caller.$handler(self).await
+            }
+        })*
+
+        pub fn register_methods(registry: &mut impl MethodRegistry) {
+            $(registry.register::<$params>();)*
+        }
+    };
+}
+
+methods! {
+    Anyone: Discover => discover,
+    Anyone: Hello => hello,
+    Anyone: Resolve => resolve,
+    Anyone: Supply => supply_secrets,
+    Person: Release => release,
+    Person: StopAll => stop_all,
+
+    NotAgents: CreateSession => create_session,
+    NotAgents: Prompt => prompt,
+    Owners: ListSessions => list_sessions,
+    NotAgents: GetSession => get_session,
+    Anyone: GetHistory => history,
+    Anyone: GetEvents => event_page,
+    Person: UpdateSession => update_session,
+    Person: Compact => compact,
+    NotAgents: Interrupt => interrupt,
+    NotAgents: StopSession => stop_session,
+    Person: PauseSession => pause_session,
+    NotAgents: ResumeSession => resume_session,
+    Person: DeleteSession => delete_session,
+    Person: SearchSessions => search,
+    Person: ImportSessions => import,
+    NotAgents: GetReport => report,
+    Person: GetUsage => usage,
+
+    Person: Spawn => spawn,
+    Anyone: ListSubagents => list_subagents,
+    Anyone: GetSubagent => get_subagent,
+    Anyone: Steer => steer,
+    Anyone: StopSubagent => stop_subagent,
+    Person: PauseSubagent => pause_subagent,
+    Person: ResumeSubagent => resume_subagent,
+    Anyone: StopDelegation => stop_delegation,
+
+    NotAgents: ListApprovals => list_approvals,
+    NotAgents: Respond => respond,
+
+    Person: GetDiff => diff,
+    Person: Merge => merge,
+    Person: Discard => discard,
+    Person: Undo => undo,
+
+    Person: CheckBackend => check_backend,
+    Person: ListProviders => list_providers,
+    Person: DiscoverServers => discover_servers,
+    Person: GetRoute => route,
+    Person: ListModels => list_models,
+    Person: TestModel => test_model,
+    Person: TestMcp => test_mcp,
+    Person: SupplyMcp => supply_mcp,
+
+    Person: ListJobs => list_jobs,
+    Person: CreateJob => create_job,
+    Person: UpdateJob => update_job,
+    Person: PauseJob => pause_job,
+    Person: ResumeJob => resume_job,
+    Person: RunJob => run_job,
+    Person: RemoveJob => remove_job,
+    Person: ListRuns => list_runs,
+}

@@ -1,0 +1,47 @@
+//! The stored queue of messages to chats.
+
+use anyhow::Result;
+use hermes_journal::Journal;
+use hermes_proto::gateway::Target;
+use tokio::sync::watch;
+
+use super::{Api, OutboundMessage, Queued, Receipt};
+
+/// The messages that wait to be sent to chats, in order for each recipient.
+#[derive(Clone, Copy)]
+pub struct Outbox<'a>(&'a Journal);
+
+impl Api {
+    pub fn outbox(&self) -> Outbox<'_> {
+        Outbox(self.journal())
+    }
+}
+
+impl Outbox<'_> {
+    /// Changes whenever a message is queued.
+    pub fn watch(self) -> watch::Receiver<()> {
+        self.0.watch_outbox()
+    }
+
+    pub async fn enqueue(self, message: OutboundMessage) -> Result<()> {
+        self.0.post(message).await.map(drop)
+    }
+
+    /// The recipients that messages wait for, each with their number.
+    pub async fn recipients(self) -> Result<Vec<(Target, u32)>> {
+        self.0.addressees().await
+    }
+
+    pub async fn next_for(self, to: Target) -> Result<Option<Queued>> {
+        self.0.next_letter(to).await
+    }
+
+    pub async fn record_parts_sent(self, id: i64, parts: usize) -> Result<()> {
+        self.0.note_parts_sent(id, parts).await
+    }
+
+    /// Takes a message out of the queue, as sent or as failed.
+    pub async fn finish(self, id: i64, receipt: Receipt) -> Result<()> {
+        self.0.close_letter(id, receipt).await
+    }
+}

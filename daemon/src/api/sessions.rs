@@ -1,0 +1,249 @@
+//! Creating, prompting, changing, reading and deleting sessions.
+
+use futures_util::future::OptionFuture;
+use hermes_core::records::{Payer, SessionRecord, Setup};
+use hermes_core::step::ModelChoice;
+use hermes_core::tree::{NewCommands, Tree, Update};
+use hermes_model::Endpoint;
+use hermes_proto::error::Error;
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::image::Image;
+use hermes_proto::methods::*;
+use hermes_proto::session::{Session, Source};
+
+use super::{Caller, DEFAULT_PAGE, invalid, unknown_session};
+use crate::session::Unsaved::Refuse;
+use crate::session::{Prepared, check_directory, default_environment, not_saved};
+
+impl Caller {
+    pub(super) async fn create_session(&self, params: CreateSession) -> Result<Created, Error> {
+        self.create_restricted(params, &|_| true, None).await
+    }
+
+    /// Of the tools that its toolsets name, the session gets only those that are `allowed`.
+    pub(super) async fn create_restricted(
+        &self,
+        params: CreateSession,
+        allowed: &(dyn Fn(&str) -> bool + Sync),
+        payer: Option<Payer>,
+    ) -> Result<Created, Error> {
+        self.api.check_not_draining()?;
+        check_directory(&params.cwd)?;
+        let chosen_budget = params.budget.unwrap_or_default();
+        chosen_budget.check().map_err(invalid)?;
+        let (home, id) = (&self.services().home, SessionId::random());
+        let choice = ModelChoice { model: params.model, provider: params.provider };
+        let env = params.env.unwrap_or_else(default_environment);
+        let prepared = Prepared::new(home, &id, env, &params.cwd, &choice, &Setup::default())
+            .map_err(Error::of_config)?;
+        let config = &prepared.context.settings.config;
+        let mut rights = hermes_tools::root_tools::for_root(config, params.toolsets.as_deref())
+            .map_err(invalid)?;
+        rights.retain(|tool| allowed(tool));
+        let backend = self.services().backends.check(&prepared.context.settings, &params.cwd);
+        backend.await.map_err(Error::of_config)?;
+        if chosen_budget.needs_price() {
+            let settings = &prepared.context.settings;
+            let root = Endpoint::for_root(settings, &choice).ok();
+            // The root of a spawn's session may never be asked anything.
+            if let Some(root) = root.filter(|_| params.source != Some(Source::Spawn)) {
+                self.check_priced(&root).await?;
+            }
+        }
+        let record = SessionRecord {
+            view: Session {
+                session_id: id.clone(),
+                title: prepared.context.masker.mask(&params.title.unwrap_or_default()).into(),
+                source: params.source.unwrap_or_default(),
+                cwd: params.cwd,
+                created_at: hermes_proto::now(),
+                approval_policy: params.approval_policy.unwrap_or_default(),
+                read_only: params.read_only.unwrap_or_default(),
+                ..Session::default()
+            },
+            chosen_model: choice.model,
+            chosen_provider: choice.provider,
+            chosen_budget,
+            payer,
+            setup: prepared.setup.clone(),
+            ..SessionRecord::default()
+        };
+        let warnings = prepared.warnings(home);
+        let batch = Tree::first_batch(record, rights, prepared.plain);
+        let saved = self.journal().create(batch, params.request_id).await;
+        let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
+            Ok(events) => {
+                self.environments().save_fingerprints(&id, &prepared.secrets);
+                self.environments().vault.set_variables(&id, prepared.secrets);
+                self.sessions().hub.publish(&id, events);
+                id
+            }
+            Err(earlier) => earlier,
+        };
+        let notice = prepared.notice;
+        Ok(Created { session_id, warnings, notice })
+    }
+
+    pub(super) async fn prompt(&self, params: Prompt) -> Result<Prompted, Error> {
+        let Prompt { session_id, text, images, oneshot, env, request_id } = params;
+        let session_id = self.session(&session_id).await?;
+        let images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
+        let work = self.sessions().prepare(&session_id, env, None).await?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+        let text = work.mask(&text);
+        self.sessions()
+            .give(work, move |tree| {
+                let id = request_id.as_deref();
+                tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, &images, oneshot, id))
+            })
+            .await
+    }
+
+    pub(super) async fn resume_session(&self, params: ResumeSession) -> Result<Resumed, Error> {
+        let session_id = self.session(&params.session_id).await?;
+        self.resume_agent(
+            session_id.root(),
+            ResumeSession { session_id, ..params },
+            NewCommands::default(),
+        )
+        .await
+    }
+
+    /// `agent` is a subagent of the session, or its root. Both ids are whole.
+    pub(super) async fn resume_agent(
+        &self,
+        agent: AgentId,
+        params: ResumeSession,
+        commands: NewCommands,
+    ) -> Result<Resumed, Error> {
+        let ResumeSession { session_id, message, budget, env, request_id } = params;
+        let work = self.sessions().prepare(&session_id, env, None).await?;
+        self.check_dollars(&work, Some(&agent).filter(|&id| *id != session_id.root()), budget)
+            .await?;
+        let message = message.map(|text| work.mask(&text));
+        for (what, command) in [("check", &commands.check), ("setup", &commands.setup)] {
+            work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
+        }
+        self.services().models.doubt_long_waits();
+        self.sessions()
+            .give(work, move |tree| {
+                let (message, id) = (message.as_deref(), request_id.as_deref());
+                tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {
+                    true => tree.resume_session(message, budget, id),
+                    false => {
+                        tree.check_new_commands(&agent, &commands)?;
+                        let resumed = tree.resume_subagent(&agent, message, budget, id)?;
+                        tree.replace_commands(&agent, commands.clone());
+                        Ok(resumed)
+                    }
+                })
+            })
+            .await
+    }
+
+    pub(super) async fn update_session(&self, params: UpdateSession) -> Result<Session, Error> {
+        let UpdateSession {
+            session_id,
+            title,
+            model,
+            provider,
+            toolsets,
+            approval_policy,
+            read_only,
+            budget,
+            env,
+        } = params;
+        let session_id = self.session(&session_id).await?;
+        let title =
+            OptionFuture::from(title.map(|title| self.sessions().mask(&session_id, title))).await;
+        let mut update = Update { title, approval_policy, read_only, budget, ..Update::default() };
+        let rerouted = model.is_some() || provider.is_some();
+        if !rerouted && toolsets.is_none() && budget.is_none() {
+            return self
+                .sessions()
+                .call(&session_id, Refuse, move |tree| tree.update(update.clone()))
+                .await;
+        }
+        let work = self
+            .sessions()
+            .prepare(&session_id, env, Some(ModelChoice { model, provider }))
+            .await?;
+        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+        self.check_dollars(&work, None, budget).await?;
+        let rights = |chosen: Vec<_>| {
+            hermes_tools::root_tools::for_root(&work.settings().config, Some(&chosen))
+        };
+        update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
+        update.choice = rerouted.then(|| work.choice.clone());
+        let check = move |tree: &Tree| tree.check_budget(budget);
+        self.sessions().give_if(work, check, move |tree| tree.update(update.clone())).await
+    }
+
+    pub(super) async fn compact(
+        &self,
+        Compact { session_id, agent_id, env }: Compact,
+    ) -> Result<Empty, Error> {
+        let (session_id, agent_id) = self.readable(Compact::NAME, session_id, agent_id).await?;
+        let work = self.sessions().prepare(&session_id, env, None).await?;
+        let agent = agent_id.unwrap_or_else(|| session_id.root());
+        self.sessions().give(work, move |tree| tree.compact(&agent)).await.map(|()| Empty {})
+    }
+
+    pub(super) async fn pause_session(&self, params: PauseSession) -> Result<Paused, Error> {
+        let session = self.session(&params.session_id).await?;
+        let root = session.root();
+        self.sessions().call(&session, Refuse, move |tree| tree.pause(&root)).await
+    }
+
+    pub(super) async fn delete_session(&self, params: DeleteSession) -> Result<Empty, Error> {
+        let session = &self.session(&params.session_id).await?;
+        hermes_home::disk_reserve::make_room(&self.services().home);
+        // A session that is at work is refused by its tree, with a better reason.
+        if !self.sessions().call(session, Refuse, |tree| Ok(tree.is_active())).await? {
+            let id = session.clone();
+            self.services()
+                .changes
+                .run(move |changes| changes.worktrees.check_all_merged(&id))
+                .await?;
+        }
+        self.sessions().call(session, Refuse, Tree::delete).await?;
+        self.services().changes.forget(session).await;
+        self.services().backends.end_agent(&session.root()).await;
+        self.environments().vault.forget(session);
+        self.services().mcp.supply(session, &[]);
+        self.sessions().hub.close(session);
+        // Most sessions have no files.
+        let home = &self.services().home;
+        let files = match tokio::fs::remove_dir_all(home.session_files(session)).await {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
+            _ => hermes_home::input_history::forget(home, session),
+        };
+        self.journal().purge().await.and(files).map(|()| Empty {}).map_err(|error| {
+            anyhow::anyhow!("{session} is deleted, but some of it is still on the disk: {error:#}")
+                .into()
+        })
+    }
+
+    pub(super) async fn list_sessions(
+        &self,
+        ListSessions { live, limit, cursor }: ListSessions,
+    ) -> Result<SessionPage, Error> {
+        let limit = limit.unwrap_or(DEFAULT_PAGE);
+        Ok(self.journal().sessions(live == Some(true), limit, cursor.unwrap_or(0)).await?)
+    }
+
+    pub(super) async fn get_session(
+        &self,
+        GetSession { session_id }: GetSession,
+    ) -> Result<SessionDetail, Error> {
+        let found = self.journal().session(self.session(&session_id).await?).await?;
+        found.ok_or_else(|| unknown_session(session_id.as_str()))
+    }
+
+    pub(super) async fn history(&self, params: GetHistory) -> Result<HistoryPage, Error> {
+        let (session, agent) =
+            self.readable(GetHistory::NAME, params.session_id, params.agent_id).await?;
+        let (limit, cursor) = (params.limit.unwrap_or(DEFAULT_PAGE), params.cursor.unwrap_or(0));
+        Ok(self.journal().history(agent.unwrap_or_else(|| session.root()), limit, cursor).await?)
+    }
+}

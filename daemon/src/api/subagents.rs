@@ -1,0 +1,108 @@
+//! Spawning, listing, steering, pausing and resuming subagents.
+
+use hermes_core::tree::{NewCommands, Tree, unknown_subagent};
+use hermes_journal::SubagentQuery;
+use hermes_proto::error::Error;
+use hermes_proto::methods::*;
+use hermes_proto::subagent::Subagent;
+
+use super::{Caller, invalid};
+use crate::session::Unsaved::Refuse;
+
+impl Caller {
+    pub(super) async fn spawn(&self, params: Spawn) -> Result<Spawned, Error> {
+        let Spawn { session_id, mut tasks, env, request_id } = params;
+        let session_id = self.session(&session_id).await?;
+        let work = self.sessions().prepare(&session_id, env, None).await?;
+        self.check_models(&work, &tasks).await?;
+        let (env, config) = (&work.context().tool_env, &work.settings().config);
+        let advice =
+            self.services().changes.worktrees.check_tasks(&tasks, &work.folder, env, config)?;
+        hermes_tools::output_schema::check(&tasks).await.map_err(invalid)?;
+        for task in &mut tasks {
+            task.goal = work.mask(&task.goal);
+            task.context = task.context.as_deref().map(|text| work.mask(text));
+            for (what, command) in [("check", &task.check), ("setup", &task.setup)] {
+                work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
+            }
+        }
+        self.sessions()
+            .give(work, move |tree| {
+                tree.once(Spawn::NAME, request_id.as_deref(), |tree| {
+                    let mut spawned = tree.spawn_for_person(&tasks)?;
+                    spawned.notes.extend(advice.clone());
+                    Ok(spawned)
+                })
+            })
+            .await
+    }
+
+    pub(super) async fn list_subagents(
+        &self,
+        params: ListSubagents,
+    ) -> Result<SubagentPage, Error> {
+        let session = self.scope(params.session_id).await?;
+        let mut delegation = None;
+        if let Some(prefix) = params.delegation_id {
+            delegation = Some(self.delegation(&prefix, session.clone()).await?.0);
+        }
+        let query = SubagentQuery {
+            session,
+            delegation,
+            below: self.actor.agent().cloned(),
+            ended_too: params.all == Some(true),
+            with_results: params.results == Some(true),
+            cursor: params.cursor.unwrap_or(0),
+        };
+        let mut page = self.journal().subagents(query).await?;
+        self.retain_visible(&mut page.subagents, |subagent| &subagent.session_id).await?;
+        Ok(page)
+    }
+
+    /// Every page of `subagent.list`.
+    pub async fn all_subagents(&self, mut params: ListSubagents) -> Result<Vec<Subagent>, Error> {
+        let mut all = Vec::new();
+        loop {
+            let page = self.list_subagents(params.clone()).await?;
+            all.extend(page.subagents);
+            params.cursor = page.next_cursor;
+            if params.cursor.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub(super) async fn get_subagent(&self, params: GetSubagent) -> Result<Subagent, Error> {
+        let (id, _) = self.subagent(&params.subagent_id, params.session_id).await?;
+        self.journal()
+            .subagent(id)
+            .await?
+            .ok_or_else(|| unknown_subagent(params.subagent_id.as_str()))
+    }
+
+    pub(super) async fn steer(&self, params: Steer) -> Result<Steered, Error> {
+        let Steer { subagent_id, message, session_id, request_id } = params;
+        let (subagent_id, session) = self.subagent(&subagent_id, session_id).await?;
+        let by = self.actor.clone();
+        let message = self.sessions().mask(&session, message).await;
+        self.sessions()
+            .call(&session, Refuse, move |tree| {
+                let id = request_id.as_deref();
+                let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, &by, id);
+                tree.once(&format!("steer {subagent_id}"), id, steer)
+            })
+            .await
+    }
+
+    pub(super) async fn pause_subagent(&self, params: PauseSubagent) -> Result<Paused, Error> {
+        let (id, session) = self.subagent(&params.subagent_id, params.session_id).await?;
+        self.sessions().call(&session, Refuse, move |tree| tree.pause(&id)).await
+    }
+
+    pub(super) async fn resume_subagent(&self, params: ResumeSubagent) -> Result<Resumed, Error> {
+        let (id, session_id) = self.subagent(&params.subagent_id, params.session_id).await?;
+        let ResumeSubagent { message, budget, check, setup, env, request_id, .. } = params;
+        let params = ResumeSession { session_id, message, budget, env, request_id };
+        self.resume_agent(id, params, NewCommands { check, setup }).await
+    }
+}

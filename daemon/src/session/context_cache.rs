@@ -1,0 +1,95 @@
+//! Keeps a session's context loaded while it has an owner, and follows changes to the profile's files.
+
+use std::sync::{Arc, Mutex};
+
+use hermes_home::config::Stamp;
+use hermes_proto::hint::HERMES;
+use hermes_proto::ids::SessionId;
+use hermes_proto::subagent::{Pause, PauseCause};
+use hermes_sys::sync::lock;
+
+use super::Environments;
+use super::setup::{lost_keys, lost_keys_reason};
+use crate::agent::SessionContext;
+
+type Cached = Option<(Stamp, Arc<SessionContext>)>;
+
+/// The context that a session's runners share.
+#[derive(Default)]
+pub struct ContextCache {
+    current: Mutex<Cached>,
+    loading: tokio::sync::Mutex<()>,
+}
+
+impl ContextCache {
+    pub async fn get(
+        &self,
+        environments: &Environments,
+        id: &SessionId,
+    ) -> Result<Arc<SessionContext>, Pause> {
+        let _loading = self.loading.lock().await;
+        let stamp = Stamp::of(&environments.services.home);
+        let before = lock(&self.current).clone();
+        let context = match before.clone() {
+            Some((seen, same)) if seen == stamp && !same.masker.is_stale() => return Ok(same),
+            // While a file is broken, the rules that were last read still hold.
+            Some((_, old)) => load(environments, id, Some(&old)).await.unwrap_or(old),
+            None => load(environments, id, None).await?,
+        };
+        Ok(self.replace(before, stamp, context))
+    }
+
+    pub fn set(&self, stamp: Stamp, context: Arc<SessionContext>) {
+        *lock(&self.current) = Some((stamp, context));
+    }
+
+    /// Loads it again after the vault has gained a secret.
+    pub async fn refresh(&self, environments: &Environments, id: &SessionId) {
+        let _loading = self.loading.lock().await;
+        let before = lock(&self.current).clone();
+        let stamp = Stamp::of(&environments.services.home);
+        if let Ok(context) = load(environments, id, before.as_ref().map(|(_, old)| &**old)).await {
+            self.replace(before, stamp, context);
+        }
+    }
+
+    /// What `set` put there while a load was under way is newer, and stays.
+    fn replace(
+        &self,
+        before: Cached,
+        stamp: Stamp,
+        loaded: Arc<SessionContext>,
+    ) -> Arc<SessionContext> {
+        let mut current = lock(&self.current);
+        let address = |cached: &Cached| cached.as_ref().map(|(_, around)| Arc::as_ptr(around));
+        if address(&current) == address(&before) {
+            *current = None;
+        }
+        current.get_or_insert((stamp, loaded)).1.clone()
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        let current = lock(&self.current).clone();
+        current.map_or_else(|| text.to_owned(), |(_, around)| around.masker.mask(text).into_owned())
+    }
+}
+
+async fn load(
+    environments: &Environments,
+    id: &SessionId,
+    old: Option<&SessionContext>,
+) -> Result<Arc<SessionContext>, Pause> {
+    let routing = old.map(|old| old.routing.clone());
+    let (mut context, setup) = environments.read_context(id, routing).await.map_err(|error| {
+        Pause::new(
+            PauseCause::Config,
+            format!("{error:#}; once that is mended, run `{HERMES} resume {id}`"),
+        )
+    })?;
+    // A secret that has left its file may still be in a copy, or in a running command.
+    context.masker = context.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
+    match lost_keys(&setup, &context.routing.env) {
+        Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
+        None => Ok(Arc::new(context)),
+    }
+}
