@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use hermes_home::config::{PlatformExtra, Settings};
+use hermes_home::slash::{FrontDoor, Invocation};
 use hermes_http::ca_bundle::CaBundle;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
@@ -114,12 +115,9 @@ pub struct Attachment {
 }
 
 impl Incoming {
-    /// The name and the arguments of a slash command. A path such as `/etc/hosts` is none.
-    pub fn command(&self) -> Option<(String, &str)> {
-        let line = self.text.trim().strip_prefix('/')?;
-        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let is_name = name.chars().all(|c| c.is_ascii_alphabetic() || c == '_' || c == '-');
-        (is_name && !name.is_empty()).then(|| (name.to_ascii_lowercase(), rest.trim()))
+    /// The slash command that the text is, if it is one.
+    pub fn command(&self) -> Option<Invocation> {
+        FrontDoor::Gateway.parse(&self.text)
     }
 
     /// As `gateway.owners` names a user.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::edit;
+use hermes_home::slash::{CommandSpec, FrontDoor, Invocation, SlashCommand};
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, ApprovalId};
@@ -16,66 +17,49 @@ use super::markup::literal;
 use super::turn::Turn;
 use super::{report, wording};
 
-/// Each with its arguments and what it does.
-pub const MENU: &[(&str, &str, &str)] = &[
-    ("new", "", "start a fresh conversation"),
-    ("agents", "", "list the subagents at work"),
-    ("steer", " [ID] TEXT", "correct a subagent, or the agent itself"),
-    ("stop", " [ID]", "stop a subagent, or all that this chat set going"),
-    ("resume", "", "set paused work going"),
-    ("status", "", "show the session and what it is doing"),
-    ("usage", "", "show the tokens used, and their cost"),
-    ("report", "", "show what happened while you were away"),
-    ("approve", " [ID] [session|always]", "allow the command that waits"),
-    ("deny", " [ID] [REASON]", "refuse it"),
-    ("sethome", "", "deliver scheduled results here"),
-    ("help", "", "list the commands"),
-];
-const FOR_OWNERS: &[(&str, &str, &str)] = &[
-    ("sessions", "", "list the profile's sessions"),
-    ("attach", " ID", "follow and steer one of them; /new leaves it"),
-    (
-        "budget",
-        " [LIMITS]",
-        "show the session's budget, or set its total, such as usd=10, and go on",
-    ),
-];
 const MOST_LISTED: usize = 30;
 
-pub async fn run(turn: &mut Turn<'_>, name: &str, rest: &str) -> Result<()> {
-    let mut answer = match name {
+/// The commands that a platform's menu offers to everybody.
+pub fn public_menu() -> impl Iterator<Item = &'static CommandSpec> {
+    FrontDoor::Gateway.menu().filter(|spec| !spec.owners_only)
+}
+
+pub async fn run(turn: &mut Turn<'_>, invocation: &Invocation) -> Result<()> {
+    use SlashCommand::*;
+    let (name, rest, command) = (&invocation.name, &*invocation.arguments, invocation.command());
+    if invocation.spec.is_some_and(|spec| spec.owners_only) && !turn.is_owner() {
+        bail!("/{name} works only in the direct chat of a user in gateway.owners");
+    }
+    let mut answer = match command {
         // Which session is meant is never guessed, least of all for a budget.
-        "status" | "usage" | "report" | "resume" | "budget"
+        Some(Status | Usage | Report | Resume | Budget)
             if turn.is_owner() && turn.chat.session.is_none() =>
         {
             format!(
                 "This chat is in no session. Attach one (/sessions lists all), then send /{name} again."
             )
         }
-        "new" | "reset" => new(turn).await?,
-        "agents" | "tasks" => agents(turn).await?,
-        "steer" => steer(turn, rest).await?,
-        "stop" => stop(turn, rest).await?,
-        "resume" => resume(turn, None).await?,
-        "status" => wording::status(&current(turn).await?),
-        "usage" => wording::usage(&current(turn).await?.session),
-        "report" => report::of(&turn.caller(), current(turn).await?.session.session_id).await?,
-        "approve" | "deny" => decide(turn, name == "approve", rest).await?,
-        "sethome" => set_home(turn).await?,
-        "sessions" | "attach" | "budget" if !turn.is_owner() => {
-            bail!("/{name} works only in the direct chat of a user in gateway.owners")
-        }
-        "budget" if rest.is_empty() => wording::budget(&current(turn).await?.session),
-        "budget" => resume(turn, Some(rest.parse()?)).await?,
-        "sessions" => sessions(turn).await?,
-        "attach" => return attach(turn, rest).await,
-        "start" | "help" | "commands" => help(turn),
-        // In a group it may be another bot's.
+        Some(New) => new(turn).await?,
+        Some(Agents) => agents(turn).await?,
+        Some(Steer) => steer(turn, rest).await?,
+        Some(Stop) => stop(turn, rest).await?,
+        Some(Resume) => resume(turn, None).await?,
+        Some(Status) => wording::status(&current(turn).await?),
+        Some(Usage) => wording::usage(&current(turn).await?.session),
+        Some(Report) => report::of(&turn.caller(), current(turn).await?.session.session_id).await?,
+        Some(Approve) => decide(turn, true, rest).await?,
+        Some(Deny) => decide(turn, false, rest).await?,
+        Some(SetHome) => set_home(turn).await?,
+        Some(Budget) if rest.is_empty() => wording::budget(&current(turn).await?.session),
+        Some(Budget) => resume(turn, Some(rest.parse()?)).await?,
+        Some(Sessions) => sessions(turn).await?,
+        Some(Attach) => return attach(turn, rest).await,
+        Some(Help) => help(turn),
+        // In a group the command may be another bot's.
         _ if !turn.incoming.direct && !turn.incoming.addressed => return Ok(()),
         _ => bail!("there is no command /{}; /help lists them", one_line(name, 40)),
     };
-    let is_about_work =
-        matches!(name, "agents" | "tasks" | "status" | "usage" | "report" | "resume" | "budget");
+    let is_about_work = matches!(command, Some(Agents | Status | Usage | Report | Resume | Budget));
     if is_about_work && turn.is_owner() {
         answer += &other_work(turn).await?;
     }
@@ -96,8 +80,15 @@ async fn other_work(turn: &Turn<'_>) -> Result<String> {
 }
 
 fn help(turn: &Turn) -> String {
-    let commands = MENU.iter().chain(FOR_OWNERS.iter().filter(|_| turn.is_owner()));
-    let lines = commands.map(|(name, rest, does)| format!("\n/{name}{}: {does}", literal(rest)));
+    let commands = FrontDoor::Gateway.menu().filter(|spec| !spec.owners_only || turn.is_owner());
+    let lines = commands.map(|spec| {
+        let hint = if spec.argument_hint.is_empty() {
+            String::new()
+        } else {
+            format!(" {}", spec.argument_hint)
+        };
+        format!("\n/{}{}: {}", spec.name, literal(&hint), spec.description)
+    });
     format!(
         "Write to me, or send a file. You are `{}`.\n{}",
         turn.incoming.user(),

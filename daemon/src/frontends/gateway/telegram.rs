@@ -75,9 +75,9 @@ impl Telegram {
             None => {
                 let me = serde_json::from_value(self.call("getMe", &json!({})).await?);
                 let me = me.map_err(|_| Fault::Passing("getMe did not name a bot".into()))?;
-                let menu = commands::MENU.iter();
+                let menu = commands::public_menu();
                 let menu =
-                    menu.map(|(name, _, does)| json!({"command": name, "description": does}));
+                    menu.map(|it| json!({"command": it.name, "description": it.description}));
                 self.mention(desk, "setMyCommands", json!({"commands": Vec::from_iter(menu)}));
                 poll.me.insert(me)
             }

@@ -62,8 +62,8 @@ impl<'a> Turn<'a> {
         if let Some(data) = self.incoming.press.clone() {
             return self.press(&data).await;
         }
-        match self.incoming.command().map(|(name, rest)| (name, rest.to_owned())) {
-            Some((name, rest)) => commands::run(self, &name, &rest).await,
+        match self.incoming.command() {
+            Some(invocation) => commands::run(self, &invocation).await,
             None => self.message(self.incoming.text.clone()).await,
         }
     }

@@ -119,7 +119,7 @@ fn of_message(id: String, message: Message, me: &Me) -> Option<Incoming> {
     let replied = message.reply_to_message.filter(|m| m.text.is_some() || m.caption.is_some());
     let to_us = replied.iter().flat_map(|replied| &replied.from).any(|user| user.id == me.id);
     let is_ours =
-        |name| crate::frontends::gateway::commands::MENU.iter().any(|known| known.0 == name);
+        |name| crate::frontends::gateway::commands::public_menu().any(|known| known.name == name);
     incoming.addressed = mentioned || to_us || command.is_some_and(is_ours);
     incoming.quoted = replied.and_then(|replied| replied.text.or(replied.caption));
     incoming.text = text;
