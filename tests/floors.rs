@@ -1,15 +1,14 @@
-//! The shape of the code: each floor of the daemon imports only from those below it.
+//! The rules on the shape of the code that the compiler does not check by itself.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// From the top down. Modules on one floor know nothing of each other. Those that are not listed are
-/// the small shared parts at the very bottom, which may import only each other.
-const FLOORS: &[&[&str]] =
-    &[&["lib"], &["lifecycle"], &["frontends"], &["api"], &["session"], &["agent"]];
+/// The modules of `daemon/src` from the top down. Each may import only from those below it.
+const FLOORS: [&str; 6] = ["lib", "lifecycle", "frontends", "api", "session", "agent"];
 
-fn floor(module: &str) -> usize {
-    FLOORS.iter().position(|floor| floor.contains(&module)).unwrap_or(FLOORS.len())
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
@@ -33,13 +32,39 @@ fn imports(source: &str, depth: usize) -> Vec<&str> {
         .collect()
 }
 
+/// A frontend may import only from the floor right below it, the API.
 fn may_import(from: &str, to: &str) -> bool {
-    from == to || floor(to) > floor(from) || floor(to) == FLOORS.len()
+    let floor = |module| FLOORS.iter().position(|floor| *floor == module);
+    let from_floor = floor(from).unwrap_or_else(|| panic!("daemon/src/{from} is on no floor"));
+    floor(to).is_none_or(|to_floor| match from {
+        "frontends" => to == from || to == "api",
+        _ => to_floor >= from_floor,
+    })
+}
+
+/// What the crate in `folder` depends on, directly or through other crates of this workspace.
+fn dependencies(folder: &str) -> BTreeSet<String> {
+    let workspace = fs::read_to_string(root().join("Cargo.toml")).unwrap();
+    let manifest = fs::read_to_string(root().join(folder).join("Cargo.toml")).unwrap();
+    let section = manifest.split("\n[dependencies]\n").nth(1).unwrap().split("\n[").next().unwrap();
+    let mut all = BTreeSet::new();
+    for line in section.lines().filter(|line| !line.contains("optional = true")) {
+        let name = line.split(['.', ' ']).next().unwrap();
+        if name.starts_with("hermes-") {
+            let entry = workspace.lines().find(|it| it.starts_with(&format!("{name} = ")));
+            let path = entry.unwrap().split("path = \"").nth(1).unwrap().split('"').next().unwrap();
+            all.extend(dependencies(path));
+        }
+        // The transport of `hermes-proto` is what needs its optional tokio.
+        all.extend(line.contains("\"transport\"").then(|| "tokio".to_owned()));
+        all.insert(name.to_owned());
+    }
+    all
 }
 
 #[test]
-fn no_floor_imports_from_above_or_beside_it() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("daemon/src");
+fn no_floor_imports_from_above_it_and_frontends_only_from_the_api() {
+    let root = root().join("daemon/src");
     let (mut offences, mut seen) = (Vec::new(), 0);
     for path in sources(&root) {
         let module = path.strip_prefix(&root).unwrap().with_extension("");
@@ -58,20 +83,40 @@ fn no_floor_imports_from_above_or_beside_it() {
 }
 
 #[test]
-fn an_import_from_above_is_found_however_it_is_written() {
+fn a_forbidden_import_is_found_however_it_is_written() {
     for source in
-        ["use crate::session::Tree;", "use crate::{sync, session};", "super::super::session::f()"]
+        ["use crate::session::Tree;", "use crate::{api, session};", "super::super::session::f()"]
     {
-        assert!(imports(source, 2).iter().any(|import| !may_import("model", import)), "{source}");
+        for from in ["agent", "frontends"] {
+            assert!(imports(source, 2).iter().any(|import| !may_import(from, import)), "{source}");
+        }
     }
-    assert!(!may_import("model", "journal") && !may_import("sync", "model"));
 }
 
 #[test]
-fn the_client_has_no_sql_and_no_model() {
-    let manifest = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/client/Cargo.toml"));
-    let manifest = manifest.unwrap();
-    for name in ["rusqlite", "reqwest", "hermes-daemon"] {
-        assert!(!manifest.contains(name), "the client depends on {name}");
+fn no_frontend_names_the_journal() {
+    for path in sources(&root().join("daemon/src/frontends")) {
+        let source = fs::read_to_string(&path).unwrap();
+        for name in ["hermes_journal", "Journal", ".journal"] {
+            assert!(!source.contains(name), "{} names {name}; call the API", path.display());
+        }
+    }
+}
+
+#[test]
+fn no_crate_depends_on_what_it_must_not_know() {
+    let rules: [(&str, &[&str]); 5] = [
+        ("daemon/core", &["tokio", "rusqlite"]),
+        ("client", &["rusqlite", "reqwest", "hermes-model", "hermes-daemon"]),
+        ("daemon/model", &["hermes-backend", "hermes-journal"]),
+        ("daemon/backend", &["hermes-model", "hermes-journal"]),
+        ("daemon/journal", &["hermes-model", "hermes-backend"]),
+    ];
+    for (folder, forbidden) in rules {
+        let found = dependencies(folder);
+        assert!(found.contains("hermes-proto"), "the dependencies of {folder} were not found");
+        for name in forbidden {
+            assert!(!found.contains(*name), "{folder} depends on {name}");
+        }
     }
 }
