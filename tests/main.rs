@@ -61,6 +61,7 @@ mod skills;
 mod socket;
 mod stalls;
 mod startup;
+mod stop_delegation;
 mod streams;
 mod subagent_commands;
 mod terminal;
