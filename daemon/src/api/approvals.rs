@@ -8,7 +8,7 @@ use hermes_proto::methods::{Approvals, ListApprovals, Respond, Responded};
 use hermes_proto::session::Decision;
 
 use super::Caller;
-use crate::session::Unsaved::Refuse;
+use crate::session::OnSaveFailure::Refuse;
 
 impl Caller {
     pub(super) async fn list_approvals(&self, params: ListApprovals) -> Result<Approvals, Error> {

@@ -37,8 +37,8 @@ impl Caller {
     pub(super) async fn import(&self, params: ImportSessions) -> Result<Imported, Error> {
         self.api.check_not_draining()?;
         let (home, env) = (&self.services().home, params.env.unwrap_or_default());
-        let around = self.environments().context_of(&env).map_err(Error::of_config)?;
-        let config = &around.settings.config;
+        let context = self.environments().context_of(&env).map_err(Error::of_config)?;
+        let config = &context.settings.config;
         let root_rights =
             hermes_tools::root_tools::for_root(config, None).map_err(Error::of_config)?;
         let mut chats = HashMap::new();
@@ -54,7 +54,7 @@ impl Caller {
             root_rights,
             chats,
             max_iterations: config.delegation.max_iterations,
-            masker: around.masker,
+            masker: context.masker,
             preview: hermes_tools::preview,
         };
         let step = self.journal().plan_import(import, params.cursor.unwrap_or(0)).await?;

@@ -11,7 +11,7 @@ use hermes_sys::sync::lock;
 
 use super::Caller;
 use crate::session::ChangeReview;
-use crate::session::Unsaved::Refuse;
+use crate::session::OnSaveFailure::Refuse;
 
 /// A merge that takes longer answers `running`, well within the time that a client waits.
 const ANSWER_WITHIN: Duration = Duration::from_secs(60);

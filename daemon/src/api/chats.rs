@@ -91,6 +91,6 @@ impl Caller {
     pub async fn chat_environment(&self, session: &SessionId) -> Result<Option<Env>, Error> {
         let found = self.journal().session(session.clone()).await?;
         let began_in_chat = found.is_some_and(|found| found.session.source == Source::Gateway);
-        Ok(self.environments().kept_environment().filter(|_| began_in_chat))
+        Ok(self.environments().saved_unattended_environment().filter(|_| began_in_chat))
     }
 }

@@ -23,8 +23,8 @@ impl Caller {
     ) -> Result<Job, Error> {
         self.check_job(&job).await?;
         let env = env.unwrap_or_else(default_environment);
-        let around = self.environments().context_of(&env).map_err(Error::of_config)?;
-        let (env, _) = SavableEnv::split(&env, &around.settings.config, &around.masker);
+        let context = self.environments().context_of(&env).map_err(Error::of_config)?;
+        let (env, _) = SavableEnv::split(&env, &context.settings.config, &context.masker);
         if job.no_agent != Some(true) {
             let choice = ModelChoice { model: job.model.clone(), provider: job.provider.clone() };
             let settings = self.environments().unattended_settings().map_err(Error::of_config)?;
@@ -36,7 +36,7 @@ impl Caller {
         }
         self.with_jobs(move |schedule, _| {
             let project = job.workdir.iter().flat_map(|folder| Masker::of_project(folder.as_ref()));
-            let masker = around.masker.with(project);
+            let masker = context.masker.with(project);
             job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
             schedule.create(job, env, Author::default())
         })
@@ -47,8 +47,8 @@ impl Caller {
         let UpdateJob { job_id, mut job, env } = params;
         self.check_job(&job).await?;
         for env in env.into_iter().chain([self.environments().unattended_environment()]) {
-            let around = self.environments().context_of(&env).map_err(Error::of_config)?;
-            job.prompt = job.prompt.map(|text| around.masker.mask(&text).into_owned());
+            let context = self.environments().context_of(&env).map_err(Error::of_config)?;
+            job.prompt = job.prompt.map(|text| context.masker.mask(&text).into_owned());
         }
         self.with_jobs(move |schedule, _| {
             let folders = [schedule.find(&job_id)?.workdir, job.workdir.clone()];

@@ -8,7 +8,7 @@ use hermes_proto::methods::{CreateSession, Prompt};
 use hermes_proto::session::Outcome;
 
 use super::{Api, CronRun};
-use crate::session::Unsaved::{Insist, Refuse};
+use crate::session::OnSaveFailure::{Refuse, Retry};
 
 /// What the scheduler needs to carry out a run and to continue it after a crash.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl CronRuns<'_> {
             self.0.sessions.call(run, Refuse, |tree| Ok((tree.payer(), tree.worked_seconds())));
         let (Some(payer), seconds) = read.await? else { return Ok(()) };
         let run = run.clone();
-        let charged = self.0.sessions.call(&payer, Insist, move |tree| {
+        let charged = self.0.sessions.call(&payer, Retry, move |tree| {
             tree.once("job run", Some(run.as_str()), |tree| {
                 tree.charge_job_seconds(seconds);
                 Ok(())

@@ -16,7 +16,8 @@ use super::Api;
 use crate::agent::{Services, SessionContext};
 
 const TIMEOUT: Duration = Duration::from_secs(3600);
-/// Held of each end of the output: far more than is kept, so no key is cut before it is masked.
+/// This much of each end of the output is read. It is far more than is kept, so that no key is cut
+/// before it is masked.
 const END_BYTES: usize = 1 << 19;
 const KEPT_BYTES: usize = 50_000;
 
@@ -38,16 +39,16 @@ impl JobScript<'_> {
     /// Returns what it printed, masked and shortened.
     pub async fn run(self, folder: &Path) -> Result<String> {
         let Self { services, context, path: script } = self;
-        let mut settings = (*around.settings).clone();
+        let mut settings = (*context.settings).clone();
         settings.config.terminal.backend = "local".into();
         let is_shell = script.extension().is_some_and(|ending| ending == "sh" || ending == "bash");
-        // Warnings are no news, so they go to a file, which has no name by the time it is written.
+        // Warnings must not count as output, so they go to a file, which has no name by the time it is written.
         let errors = NamedTempFile::new_in(services.home.run())?;
         let text = format!(
             r#"{{ rm -f -- "$HERMES_CRON_ERRORS"; {} "$HERMES_CRON_SCRIPT"; }} 2>>"$HERMES_CRON_ERRORS""#,
             if is_shell { "bash" } else { "python3" }
         );
-        let mut env: Env = around.tool_env.clone();
+        let mut env: Env = context.tool_env.clone();
         env.insert("HERMES_CRON_SCRIPT".into(), script.to_string_lossy().into_owned());
         env.insert("HERMES_CRON_ERRORS".into(), errors.path().to_string_lossy().into_owned());
         // An id of its own marks its processes, for the clean-up here or after a crash.
@@ -81,7 +82,7 @@ impl JobScript<'_> {
             errors.take(END_BYTES as u64).read_to_end(&mut output)?;
         }
         let output = ends(
-            around.masker.mask(&String::from_utf8_lossy(&output)).trim(),
+            context.masker.mask(&String::from_utf8_lossy(&output)).trim(),
             KEPT_BYTES,
             "shortened",
         );

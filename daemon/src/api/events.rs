@@ -43,7 +43,7 @@ impl<'a> EventLog<'a> {
 
     /// Follows the events of sessions that have no listener of their own.
     pub fn listen_to_unwatched(self) -> LiveEvents {
-        self.0.hub.listen_to_unseen()
+        self.0.hub.listen_to_unwatched()
     }
 
     pub fn is_watched(self, session: &SessionId) -> bool {

@@ -11,9 +11,9 @@ use hermes_proto::methods::{McpSupplied, McpTested, SuppliedServer, SupplyMcp, T
 use hermes_proto::text::one_line;
 
 use super::Caller;
-use crate::session::{Unsaved, default_environment};
+use crate::session::{OnSaveFailure, default_environment};
 
-const MOST_SERVERS: usize = 100;
+const MAX_SERVERS: usize = 100;
 
 impl Caller {
     pub(super) async fn test_mcp(
@@ -45,7 +45,7 @@ impl Caller {
         let added = self.services().mcp.supply(&session_id, &servers);
         self.environments().vault.set_mcp_servers(&session_id, servers);
         self.sessions()
-            .call(&session_id, Unsaved::Refuse, move |tree| {
+            .call(&session_id, OnSaveFailure::Refuse, move |tree| {
                 if !granted.is_subset(tree.root_rights()) {
                     let rights = Some(&granted | tree.root_rights());
                     tree.update(Update { rights, ..Update::default() })?;
@@ -61,8 +61,8 @@ impl Caller {
 }
 
 fn check(servers: &[SuppliedServer]) -> Result<(), Error> {
-    if servers.len() > MOST_SERVERS {
-        let message = format!("a session may have {MOST_SERVERS} MCP servers of its own");
+    if servers.len() > MAX_SERVERS {
+        let message = format!("a session may have {MAX_SERVERS} MCP servers of its own");
         return Err(Error::new(Kind::TooLarge, message));
     }
     let mut names = BTreeSet::new();

@@ -88,7 +88,7 @@ impl Api {
 
     /// Makes `env` the environment of chats and scheduled jobs.
     pub fn save_unattended_environment(&self, env: &Env) -> Result<()> {
-        self.sessions.environments.keep_environment(env)
+        self.sessions.environments.save_unattended_environment(env)
     }
 
     fn journal(&self) -> &Journal {

@@ -11,10 +11,14 @@ use hermes_proto::session::Source;
 use hermes_proto::subagent::Task;
 
 use super::Caller;
-use crate::session::Work;
+use crate::session::PreparedWork;
 
 impl Caller {
-    pub(super) async fn check_models(&self, work: &Work, tasks: &[Task]) -> Result<(), Error> {
+    pub(super) async fn check_models(
+        &self,
+        work: &PreparedWork,
+        tasks: &[Task],
+    ) -> Result<(), Error> {
         let in_dollars =
             work.budget.needs_price() || work.settings().config.budget.day.usd.is_some();
         let mut seen = BTreeSet::new();
@@ -35,7 +39,7 @@ impl Caller {
     /// A limit in dollars that is set on a model with no price would fail every request from then on.
     pub(super) async fn check_dollars(
         &self,
-        work: &Work,
+        work: &PreparedWork,
         subagent: Option<&AgentId>,
         budget: Option<Budget>,
     ) -> Result<(), Error> {

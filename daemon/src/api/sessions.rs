@@ -12,8 +12,8 @@ use hermes_proto::methods::*;
 use hermes_proto::session::{Session, Source};
 
 use super::{Caller, DEFAULT_PAGE, invalid, unknown_session};
-use crate::session::Unsaved::Refuse;
-use crate::session::{Prepared, check_directory, default_environment, not_saved};
+use crate::session::OnSaveFailure::Refuse;
+use crate::session::{PreparedSetup, check_directory, default_environment, not_saved};
 
 impl Caller {
     pub(super) async fn create_session(&self, params: CreateSession) -> Result<Created, Error> {
@@ -34,7 +34,7 @@ impl Caller {
         let (home, id) = (&self.services().home, SessionId::random());
         let choice = ModelChoice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
-        let prepared = Prepared::new(home, &id, env, &params.cwd, &choice, &Setup::default())
+        let prepared = PreparedSetup::new(home, &id, env, &params.cwd, &choice, &Setup::default())
             .map_err(Error::of_config)?;
         let config = &prepared.context.settings.config;
         let mut rights = hermes_tools::root_tools::for_root(config, params.toolsets.as_deref())
@@ -92,7 +92,7 @@ impl Caller {
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         let text = work.mask(&text);
         self.sessions()
-            .give(work, move |tree| {
+            .submit_work(work, move |tree| {
                 let id = request_id.as_deref();
                 tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, &images, oneshot, id))
             })
@@ -126,7 +126,7 @@ impl Caller {
         }
         self.services().models.doubt_long_waits();
         self.sessions()
-            .give(work, move |tree| {
+            .submit_work(work, move |tree| {
                 let (message, id) = (message.as_deref(), request_id.as_deref());
                 tree.once(&format!("resume {agent}"), id, |tree| match agent == session_id.root() {
                     true => tree.resume_session(message, budget, id),
@@ -176,7 +176,7 @@ impl Caller {
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
         let check = move |tree: &Tree| tree.check_budget(budget);
-        self.sessions().give_if(work, check, move |tree| tree.update(update.clone())).await
+        self.sessions().submit_work_if(work, check, move |tree| tree.update(update.clone())).await
     }
 
     pub(super) async fn compact(
@@ -186,7 +186,7 @@ impl Caller {
         let (session_id, agent_id) = self.readable(Compact::NAME, session_id, agent_id).await?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
         let agent = agent_id.unwrap_or_else(|| session_id.root());
-        self.sessions().give(work, move |tree| tree.compact(&agent)).await.map(|()| Empty {})
+        self.sessions().submit_work(work, move |tree| tree.compact(&agent)).await.map(|()| Empty {})
     }
 
     pub(super) async fn pause_session(&self, params: PauseSession) -> Result<Paused, Error> {

@@ -11,7 +11,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::*;
 
 use super::Caller;
-use crate::session::Unsaved::InsistAndWarn;
+use crate::session::OnSaveFailure::RetryAndWarn;
 
 impl Caller {
     pub(super) async fn stop_subagent(&self, params: StopSubagent) -> Result<Stopped, Error> {
@@ -49,7 +49,7 @@ impl Caller {
         stop: impl FnMut(&mut Tree) -> Result<Stopped, Error> + Send + 'static,
     ) -> Result<Stopped, Error> {
         disk_reserve::make_room(self.api.home());
-        let stopped = self.sessions().call(session, InsistAndWarn, stop);
+        let stopped = self.sessions().call(session, RetryAndWarn, stop);
         // An agent may not end a person's merge, and its own merge ends with its tool call.
         let ends_merges = self.actor.agent().is_none();
         let merges =
@@ -88,7 +88,7 @@ impl Caller {
         let stop = |tree: &mut Tree| Ok((tree.stop_session(), tree.root_and_live_subagents()));
         let merges = self.services().changes.merges.stop(|own, _| own == session);
         let (called, merges) =
-            tokio::join!(self.sessions().call(session, InsistAndWarn, stop), merges);
+            tokio::join!(self.sessions().call(session, RetryAndWarn, stop), merges);
         let (stopped, agents) = called?;
         self.sessions().wait_for_halts(session, agents).await;
         Ok(Stopped { merges, ..stopped })
@@ -97,7 +97,7 @@ impl Caller {
     pub(super) async fn interrupt(&self, params: Interrupt) -> Result<Interrupted, Error> {
         let session = &self.session(&params.session_id).await?;
         let interrupted =
-            self.sessions().call(session, InsistAndWarn, |tree| Ok(tree.interrupt())).await?;
+            self.sessions().call(session, RetryAndWarn, |tree| Ok(tree.interrupt())).await?;
         self.sessions().wait_for_halts(session, vec![session.root()]).await;
         Ok(interrupted)
     }

@@ -7,7 +7,7 @@ use hermes_proto::methods::*;
 use hermes_proto::subagent::Subagent;
 
 use super::{Caller, invalid};
-use crate::session::Unsaved::Refuse;
+use crate::session::OnSaveFailure::Refuse;
 
 impl Caller {
     pub(super) async fn spawn(&self, params: Spawn) -> Result<Spawned, Error> {
@@ -27,7 +27,7 @@ impl Caller {
             }
         }
         self.sessions()
-            .give(work, move |tree| {
+            .submit_work(work, move |tree| {
                 tree.once(Spawn::NAME, request_id.as_deref(), |tree| {
                     let mut spawned = tree.spawn_for_person(&tasks)?;
                     spawned.notes.extend(advice.clone());

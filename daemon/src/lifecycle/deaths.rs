@@ -1,4 +1,4 @@
-//! Leaving word of how this daemon ends, and logging how the last one did.
+//! Recording how this daemon ends, and logging how the last one did.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -14,11 +14,11 @@ static RECORD: OnceLock<File> = OnceLock::new();
 const FATAL: [Signal; 5] =
     [Signal::SIGABRT, Signal::SIGBUS, Signal::SIGFPE, Signal::SIGILL, Signal::SIGSEGV];
 
-/// Dropping it, other than in a panic, records an orderly end.
-pub struct Running(());
+/// Marks this daemon as running. Dropping it, other than in a panic, records an orderly end.
+pub struct RunMarker(());
 
 /// Call it with the lock held.
-pub fn record_start(home: &Home) -> Running {
+pub fn record_start(home: &Home) -> RunMarker {
     let death = Death::of_last_daemon(home);
     if let Some(death @ Death { pid, in_a_row, cause }) = &death {
         tracing::warn!("the last daemon (pid {pid}) died: {cause}");
@@ -37,10 +37,10 @@ pub fn record_start(home: &Home) -> Running {
         // SAFETY: `die` makes only system calls that are safe in a handler.
         let _ = unsafe { sigaction(fatal, &action) };
     }
-    Running(())
+    RunMarker(())
 }
 
-impl Drop for Running {
+impl Drop for RunMarker {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             mark(Mark::Stopped);

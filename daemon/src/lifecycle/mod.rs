@@ -30,7 +30,7 @@ use crate::agent::Services;
 use crate::api::Api;
 use crate::frontends::gateway::{self, Gateway};
 use crate::frontends::rpc::{self, Successor};
-use crate::session::{Sessions, Start, Vault};
+use crate::session::{Sessions, StartMode, Vault};
 
 const MAX_WORKERS: usize = 4;
 
@@ -84,7 +84,7 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = gateway::holder::serve().or_else(hermes_backend::isolation::serve) {
+    if let Some(code) = gateway::lock_holder::serve().or_else(hermes_backend::isolation::serve) {
         return code;
     }
     run(&Flags::parse()).unwrap_or_else(|error| {
@@ -211,9 +211,9 @@ async fn serve(
     };
     let hold = flags.hold || (flags.service && home.stop_marker().exists());
     let start = match (hold, flags.detached || flags.service) {
-        (true, _) => Start::Hold,
-        (false, true) => Start::Continue,
-        (false, false) => Start::Release,
+        (true, _) => StartMode::Hold,
+        (false, true) => StartMode::Continue,
+        (false, false) => StartMode::Release,
     };
     let sessions = Sessions::start(services, vault, start).await?;
     let _ = std::fs::remove_file(home.stop_marker());
@@ -252,8 +252,8 @@ async fn serve(
     tracing::info!("stopping");
     let grace = lock::drain_timeout(&home);
     systemd::stopping(grace);
-    let patience = tokio::time::timeout(grace, signalled());
-    sessions.drain(async { _ = patience.await }).await;
+    let timeout = tokio::time::timeout(grace, signalled());
+    sessions.drain(async { _ = timeout.await }).await;
     gateway.suspend().await;
     server.abort();
     // For an awaited successor, systemd may be listening there already.

@@ -17,14 +17,14 @@ use crate::session::Vault;
 const FILE: &str = "handover.sock";
 
 /// How long the old daemon waits for the new, and the new for the old beyond its drain.
-const PATIENCE: Duration = Duration::from_secs(20);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The lock is held until the secrets have passed, so that no client starts a third daemon.
 pub async fn offer(home: &Home, lock: File, vault: &Vault) -> Result<()> {
     let path = home.run().join(FILE);
     let _ = fs::remove_file(&path);
     let listener = socket::with_address(home, FILE, |address| UnixListener::bind(address))?;
-    let given = tokio::time::timeout(PATIENCE, async {
+    let given = tokio::time::timeout(HANDOVER_TIMEOUT, async {
         let (mut successor, _) = listener.accept().await?;
         anyhow::ensure!(successor.peer_cred()?.uid() == geteuid().as_raw(), "another user came");
         successor.write_all(&serde_json::to_vec(vault)?).await?;
@@ -39,13 +39,13 @@ pub async fn offer(home: &Home, lock: File, vault: &Vault) -> Result<()> {
 
 /// Waits for the lock, with the secrets if its holder offers them. None if the holder stays.
 pub fn claim(home: &Home, drain: Duration) -> Result<Option<(File, Option<Vault>)>> {
-    let (began, patience) = (Instant::now(), drain.saturating_add(PATIENCE));
+    let (began, timeout) = (Instant::now(), drain.saturating_add(HANDOVER_TIMEOUT));
     let (mut vault, mut told) = (None, false);
-    while began.elapsed() < patience {
+    while began.elapsed() < timeout {
         let connect = |address: &std::path::Path| std::os::unix::net::UnixStream::connect(address);
         if let Ok(mut predecessor) = socket::with_address(home, FILE, connect) {
             let mut bytes = Vec::new();
-            predecessor.set_read_timeout(Some(PATIENCE))?;
+            predecessor.set_read_timeout(Some(HANDOVER_TIMEOUT))?;
             let _ = predecessor.read_to_end(&mut bytes);
             vault = serde_json::from_slice(&bytes).ok();
         }
@@ -53,7 +53,7 @@ pub fn claim(home: &Home, drain: Duration) -> Result<Option<(File, Option<Vault>
             return Ok(Some((lock, vault)));
         }
         if !std::mem::replace(&mut told, true) {
-            systemd::waiting_for(lock::holder(home).unwrap_or_default().pid, patience);
+            systemd::waiting_for(lock::holder(home).unwrap_or_default().pid, timeout);
         }
         std::thread::sleep(Duration::from_millis(10));
     }

@@ -65,10 +65,10 @@ pub fn deposit(vault: &Vault) -> Result<()> {
     Ok(())
 }
 
-pub fn waiting_for(pid: u32, patience: Duration) {
+pub fn waiting_for(pid: u32, timeout: Duration) {
     notify(&[
         Status(&format!("Waiting for the daemon with pid {pid}")),
-        Custom(&extension(patience)),
+        Custom(&extension(timeout)),
     ]);
 }
 
@@ -82,8 +82,8 @@ pub fn ready(sessions: &Arc<Sessions>) {
 }
 
 /// Asks for the time that the drain may take, so that the unit need not know the config.
-pub fn stopping(patience: Duration) {
-    notify(&[Stopping, Status("Letting running commands finish"), Custom(&extension(patience))]);
+pub fn stopping(timeout: Duration) {
+    notify(&[Stopping, Status("Letting running commands finish"), Custom(&extension(timeout))]);
 }
 
 async fn report(sessions: Arc<Sessions>) {

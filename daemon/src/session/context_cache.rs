@@ -61,7 +61,7 @@ impl ContextCache {
         loaded: Arc<SessionContext>,
     ) -> Arc<SessionContext> {
         let mut current = lock(&self.current);
-        let address = |cached: &Cached| cached.as_ref().map(|(_, around)| Arc::as_ptr(around));
+        let address = |cached: &Cached| cached.as_ref().map(|(_, context)| Arc::as_ptr(context));
         if address(&current) == address(&before) {
             *current = None;
         }
@@ -70,7 +70,8 @@ impl ContextCache {
 
     pub fn mask(&self, text: &str) -> String {
         let current = lock(&self.current).clone();
-        current.map_or_else(|| text.to_owned(), |(_, around)| around.masker.mask(text).into_owned())
+        current
+            .map_or_else(|| text.to_owned(), |(_, context)| context.masker.mask(text).into_owned())
     }
 }
 

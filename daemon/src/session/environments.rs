@@ -11,7 +11,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 
 use super::Vault;
-use super::setup::{fingerprint, lost_keys, surround};
+use super::setup::{build_context, fingerprint, lost_keys};
 use crate::agent::{Services, SessionContext};
 
 /// Puts a session's environment together from its saved variables, its secrets in memory and the
@@ -24,7 +24,7 @@ pub struct Environments {
 impl Environments {
     /// What a session with this environment would be given.
     pub fn context_of(&self, env: &Env) -> Result<SessionContext> {
-        surround(&self.services.home, env, None, &Setup::default(), None)
+        build_context(&self.services.home, env, None, &Setup::default(), None)
     }
 
     /// A session's context, from its saved environment, its secrets and the files as they are now.
@@ -38,7 +38,7 @@ impl Environments {
         let mut env = saved.unwrap_or_default();
         env.extend(self.vault.variables(id).0.clone());
         let (home, session) = (&self.services.home, Some((id, record.cwd().as_path())));
-        Ok((surround(home, &env, session, &record.setup, routing)?, record.setup))
+        Ok((build_context(home, &env, session, &record.setup, routing)?, record.setup))
     }
 
     /// Lets the session mask these variables even after a crash has taken their values. Provider keys

@@ -10,20 +10,23 @@ use hermes_sys::sync::lock;
 use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::sync::watch;
 
-/// In commits, each with any number of events.
+/// A listener may fall this many commits behind, each with any number of events.
 const BACKLOG: usize = 256;
 
 type Events = Arc<[StoredEvent]>;
+/// Receives events as they happen, a commit at a time.
 pub type LiveEvents = Receiver<Events>;
 
+/// Broadcasts each commit's events to the listeners of its session and to those of all sessions.
 #[derive(Default)]
 pub struct Hub {
-    /// By session; the listeners to all sessions are under none.
+    /// One channel for each session that has listeners. The key `None` is for all sessions.
     channels: Mutex<HashMap<Option<SessionId>, Sender<Events>>>,
-    unseen: OnceLock<Sender<Events>>,
+    unwatched: OnceLock<Sender<Events>>,
     departures: watch::Sender<()>,
 }
 
+/// A subscription to the hub, which ends when it is dropped.
 pub struct Listener<'a> {
     pub events: LiveEvents,
     hub: &'a Hub,
@@ -39,8 +42,8 @@ impl Hub {
     }
 
     /// The events of sessions that had no listener of their own at the time.
-    pub fn listen_to_unseen(&self) -> LiveEvents {
-        self.unseen.get_or_init(|| broadcast::channel(BACKLOG).0).subscribe()
+    pub fn listen_to_unwatched(&self) -> LiveEvents {
+        self.unwatched.get_or_init(|| broadcast::channel(BACKLOG).0).subscribe()
     }
 
     pub fn is_watched(&self, session: &SessionId) -> bool {
@@ -60,10 +63,10 @@ impl Hub {
         for channel in [Some(session.clone()), None].iter().filter_map(|key| channels.get(key)) {
             let _ = channel.send(events.clone());
         }
-        if let Some(unseen) = self.unseen.get()
+        if let Some(unwatched) = self.unwatched.get()
             && !channels.contains_key(&Some(session.clone()))
         {
-            let _ = unseen.send(events);
+            let _ = unwatched.send(events);
         }
     }
 

@@ -11,17 +11,17 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Resumed;
 use hermes_sys::sync::lock;
 
-use super::owner::{self, Unsaved};
+use super::owner::{self, OnSaveFailure};
 use super::setup::lost_keys;
 use super::{Environments, Sessions, Vault};
 use crate::agent::Services;
 
-/// Long enough for a run of short sessions to share one trim.
+/// This is long enough for a run of short sessions to share one trim.
 const TRIM_AFTER: Duration = Duration::from_secs(5);
 
 /// What a start does with unfinished work.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Start {
+pub enum StartMode {
     /// Pauses it: the last daemon was stopped on purpose, and this one is only being looked at.
     Hold,
     /// Carries it on, but for what an earlier start held.
@@ -31,8 +31,8 @@ pub enum Start {
 }
 
 impl Sessions {
-    /// Recovery is the normal start.
-    pub async fn start(services: Services, vault: Vault, start: Start) -> Result<Arc<Self>> {
+    /// Recovers unfinished work. A start after a crash is no different from any other.
+    pub async fn start(services: Services, vault: Vault, start: StartMode) -> Result<Arc<Self>> {
         let leftovers = services.journal.processes().await?;
         let any_recorded = !leftovers.is_empty();
         services.backends.recover(leftovers).await;
@@ -51,8 +51,8 @@ impl Sessions {
             departures: Default::default(),
             halts: Default::default(),
             commits: Default::default(),
-            askers: Default::default(),
-            buyers: Default::default(),
+            approval_waiters: Default::default(),
+            reservation_waiters: Default::default(),
             started: std::time::Instant::now(),
         });
 
@@ -73,23 +73,23 @@ impl Sessions {
             sessions.environments.vault.set_lacking_keys(id, lacking);
             let begin = || owner::start(&sessions, id, start);
             lock(&sessions.owners).entry(id.clone()).or_insert_with(begin);
-            recoveries.push(sessions.call(id, Unsaved::InsistAndWarn, move |tree| {
+            recoveries.push(sessions.call(id, OnSaveFailure::RetryAndWarn, move |tree| {
                 match start {
-                    Start::Hold => {}
-                    Start::Continue => _ = tree.unblock(),
-                    Start::Release => _ = tree.release_all(),
+                    StartMode::Hold => {}
+                    StartMode::Continue => _ = tree.unblock(),
+                    StartMode::Release => _ = tree.release_all(),
                 }
                 Ok(())
             }));
         }
-        // So that the first client is not shown the last daemon's statuses.
+        // The first client must not be shown the last daemon's statuses.
         join_all(recoveries).await;
-        tokio::spawn(sessions.clone().give_back_memory());
+        tokio::spawn(sessions.clone().trim_memory_when_idle());
         Ok(sessions)
     }
 
     /// Without this, a daemon would stay as large as its widest session made it.
-    async fn give_back_memory(self: Arc<Self>) {
+    async fn trim_memory_when_idle(self: Arc<Self>) {
         loop {
             self.departures.notified().await;
             tokio::time::sleep(TRIM_AFTER).await;
@@ -104,8 +104,9 @@ impl Sessions {
         ids: impl Iterator<Item = &SessionId>,
         command: fn(&mut Tree) -> Resumed,
     ) -> Result<Resumed, Error> {
-        let calls =
-            Vec::from_iter(ids.map(|id| self.call(id, Unsaved::Refuse, move |t| Ok(command(t)))));
+        let calls = Vec::from_iter(
+            ids.map(|id| self.call(id, OnSaveFailure::Refuse, move |t| Ok(command(t)))),
+        );
         let mut resumed = Vec::new();
         for result in join_all(calls).await {
             resumed.extend(result?.resumed);
@@ -113,13 +114,13 @@ impl Sessions {
         Ok(Resumed { resumed })
     }
 
-    /// Lets running commands finish until `patience` resolves, then leaves the rest to recovery.
-    pub async fn drain(&self, patience: impl Future<Output = ()>) {
+    /// Lets running commands finish until `timeout` resolves, then leaves the rest to recovery.
+    pub async fn drain(&self, timeout: impl Future<Output = ()>) {
         self.services.draining.cancel();
         self.runners.close();
         tokio::select! {
             () = self.runners.wait() => {}
-            () = patience => tracing::info!("cutting off the commands that still run"),
+            () = timeout => tracing::info!("cutting off the commands that still run"),
         }
         self.cut_off.cancel();
         self.services.backends.shutdown().await;

@@ -25,19 +25,20 @@ use hermes_tools::{Outcome, Review};
 use tokio_util::sync::CancellationToken;
 
 use super::context_cache::ContextCache;
-use super::owner::Unsaved;
+use super::owner::OnSaveFailure;
 use super::{ChangeReview, Sessions, worktrees};
 use crate::agent::{Link, SessionContext};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
-const SUPPLY_PATIENCE: Duration = Duration::from_millis(500);
+const SUPPLY_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// Connects one agent's runner to the owner of its session.
 pub struct AgentLink {
     sessions: Arc<Sessions>,
     session: SessionId,
     agent: AgentId,
     context: Arc<ContextCache>,
-    /// Secret exports of the agent's own that a crash took.
+    /// The names of the agent's own secret exports whose values a crash took.
     lost_exports: Mutex<BTreeSet<String>>,
 }
 
@@ -51,7 +52,7 @@ impl AgentLink {
         Self { sessions, session, agent, context, lost_exports: Mutex::default() }
     }
 
-    /// Puts the exports that were kept out of the journal back into the brief.
+    /// Puts the exports that were kept out of the journal back into `init`.
     pub fn with_exports(self, init: &mut RunnerInit) -> Self {
         let kept = self.sessions.environments.vault.exports(&self.session, &self.agent);
         let lost = init.withheld_exports.iter().filter(|name| !kept.contains_key(*name));
@@ -69,7 +70,7 @@ impl AgentLink {
         let agent = self.agent.clone();
         let call = self
             .sessions
-            .call(&self.session, Unsaved::Insist, move |tree| Ok(change(tree, &agent)));
+            .call(&self.session, OnSaveFailure::Retry, move |tree| Ok(change(tree, &agent)));
         async { call.await.ok() }
     }
 
@@ -122,15 +123,15 @@ impl Link for AgentLink {
 
     async fn reserve(
         &self,
-        quote: CostEstimate,
+        estimate: CostEstimate,
         waiting: &mut (dyn FnMut() + Send),
     ) -> Option<u64> {
-        let mut answer = self.sessions.buyers.register(&self.agent);
-        let asked = quote.clone();
+        let mut answer = self.sessions.reservation_waiters.register(&self.agent);
+        let asked = estimate.clone();
         let accepted =
             self.tell(move |tree, agent| tree.reserve(agent, asked.clone()).then(|| tree.payer()));
         let Some(payer) = accepted.await.flatten() else {
-            self.sessions.buyers.cancel(&self.agent);
+            self.sessions.reservation_waiters.cancel(&self.agent);
             return None;
         };
         let output = match answer.try_recv() {
@@ -141,8 +142,8 @@ impl Link for AgentLink {
             }
         };
         let Some(payer) = payer else { return Some(output) };
-        let quote = CostEstimate { output, ..quote };
-        match self.sessions.reserve_with_payer(&payer, &self.agent, quote, waiting).await {
+        let estimate = CostEstimate { output, ..estimate };
+        match self.sessions.reserve_with_payer(&payer, &self.agent, estimate, waiting).await {
             Ok(output) => Some(output),
             Err(error) => {
                 self.tell(move |tree, agent| tree.refused_by_payer(agent, &error)).await;
@@ -166,7 +167,7 @@ impl Link for AgentLink {
 
     fn route_is_back(&self, route: &str) {
         let route = route.to_owned();
-        self.sessions.tell_all(move |tree| tree.end_stall(&route));
+        self.sessions.apply_to_all(move |tree| tree.end_stall(&route));
     }
 
     fn stream(&self, text: &str) {
@@ -182,21 +183,21 @@ impl Link for AgentLink {
     async fn context(&self) -> Result<Arc<SessionContext>, Pause> {
         let get = || self.context.get(&self.sessions.environments, &self.session);
         let found = get().await?;
-        let patience = SUPPLY_PATIENCE.saturating_sub(self.sessions.started.elapsed());
-        if found.missing.is_empty() || patience.is_zero() {
+        let timeout = SUPPLY_TIMEOUT.saturating_sub(self.sessions.started.elapsed());
+        if found.missing.is_empty() || timeout.is_zero() {
             return Ok(found);
         }
-        tokio::time::sleep(patience).await;
+        tokio::time::sleep(timeout).await;
         get().await
     }
 
     async fn enter(
         &self,
         owner: &AgentId,
-        around: &SessionContext,
+        context: &SessionContext,
     ) -> anyhow::Result<(PathBuf, bool)> {
         let entered =
-            worktrees::enter(&self.sessions.services, &self.session, owner, around).await?;
+            worktrees::enter(&self.sessions.services, &self.session, owner, context).await?;
         let (owner, folder) = (owner.clone(), entered.folder.clone());
         let gives_way = self.tell(move |tree, _| tree.note_worktree(&owner, &entered)).await;
         Ok((folder, gives_way == Some(true)))
@@ -213,6 +214,7 @@ impl Link for AgentLink {
     }
 }
 
+/// What one tool call may ask of its session.
 struct CallHost {
     link: AgentLink,
     call: String,
@@ -230,13 +232,13 @@ impl Host for CallHost {
 
     async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome> {
         let AgentLink { sessions, session, agent, .. } = &self.link;
-        let around = self.link.context().await.map_err(|pause| anyhow!(pause.reason))?;
-        ChangeReview(&sessions.services).review((session, agent), review, &around, cancel).await
+        let context = self.link.context().await.map_err(|pause| anyhow!(pause.reason))?;
+        ChangeReview(&sessions.services).review((session, agent), review, &context, cancel).await
     }
 
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String> {
         let (call, answer) =
-            (self.call.clone(), self.link.sessions.askers.register(&self.link.agent));
+            (self.call.clone(), self.link.sessions.approval_waiters.register(&self.link.agent));
         let asked = self
             .link
             .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));

@@ -33,14 +33,14 @@ use tokio_util::task::TaskTracker;
 use self::context_cache::ContextCache;
 pub use self::environments::{Environments, default_environment};
 pub use self::hub::{Hub, Listener, LiveEvents};
-pub use self::lifecycle::Start;
-use self::owner::Job;
-pub use self::owner::{Unsaved, not_saved};
+pub use self::lifecycle::StartMode;
+use self::owner::OwnerCommand;
+pub use self::owner::{OnSaveFailure, not_saved};
 pub use self::review::ChangeReview;
-pub use self::setup::Prepared;
+pub use self::setup::PreparedSetup;
 pub use self::vault::Vault;
 use self::waiters::Waiters;
-pub use self::work::{Work, check_directory};
+pub use self::work::{PreparedWork, check_directory};
 use crate::agent::Services;
 
 /// How long a stop waits for the processes to be gone. They get KILL long before.
@@ -51,28 +51,28 @@ pub struct Sessions {
     pub services: Arc<Services>,
     pub hub: Hub,
     pub environments: Environments,
-    owners: Mutex<HashMap<SessionId, Handle>>,
+    owners: Mutex<HashMap<SessionId, OwnerHandle>>,
     runners: TaskTracker,
-    activity: power::Activity,
-    /// Fires when a shutdown's patience ends: runners are dropped where they stand.
+    activity: power::ActiveRunners,
+    /// Fires when a shutdown's grace period ends, and drops the runners that are left.
     cut_off: CancellationToken,
-    /// Told whenever an owner has left.
+    /// Notified whenever an owner has left.
     departures: Notify,
-    /// Told whenever an agent has been halted.
+    /// Notified whenever an agent has been halted.
     halts: Notify,
-    /// Told whenever an owner has committed a change.
+    /// Notified whenever an owner has committed a change.
     commits: Notify,
-    /// The running calls that wait for a person's leave, each for `Effect::Answer`.
-    askers: Waiters<Option<String>>,
+    /// The running calls that wait for a person's approval, each for `Effect::Answer`.
+    approval_waiters: Waiters<Option<String>>,
     /// The requests that wait for a reservation, each for `Effect::Granted`.
-    buyers: Waiters<Option<u64>>,
+    reservation_waiters: Waiters<Option<u64>>,
 
     started: std::time::Instant,
 }
 
 #[derive(Clone)]
-struct Handle {
-    mailbox: mpsc::UnboundedSender<Box<dyn Job>>,
+struct OwnerHandle {
+    mailbox: mpsc::UnboundedSender<Box<dyn OwnerCommand>>,
     context: Arc<ContextCache>,
 }
 
@@ -87,24 +87,24 @@ impl Sessions {
     pub fn call<T, F>(
         self: &Arc<Self>,
         id: &SessionId,
-        unsaved: Unsaved,
+        on_save_failure: OnSaveFailure,
         command: F,
     ) -> impl Future<Output = Result<T, Error>> + use<T, F>
     where
         T: Send + 'static,
         F: FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     {
-        let (job, answer) = owner::job(command, unsaved);
-        self.with_owner(id, |handle| _ = handle.mailbox.send(job));
+        let (queued, answer) = owner::new_command(command, on_save_failure);
+        self.with_owner(id, |handle| _ = handle.mailbox.send(queued));
         answer
     }
 
-    /// For every session that has work. Nobody waits for it.
-    fn tell_all(self: &Arc<Self>, change: impl Fn(&mut Tree) + Clone + Send + 'static) {
+    /// Queues a change for every session that has an owner, and does not wait for it.
+    fn apply_to_all(self: &Arc<Self>, change: impl Fn(&mut Tree) + Clone + Send + 'static) {
         let ids = Vec::from_iter(lock(&self.owners).keys().cloned());
         for id in ids {
             let change = change.clone();
-            drop(self.call(&id, Unsaved::Insist, move |tree| {
+            drop(self.call(&id, OnSaveFailure::Retry, move |tree| {
                 change(tree);
                 Ok(())
             }));
@@ -113,9 +113,11 @@ impl Sessions {
 
     /// Starts the session's owner if it has none. An owner leaves only under this lock, with its
     /// mailbox empty, so nothing sent here is lost.
-    fn with_owner<T>(self: &Arc<Self>, id: &SessionId, then: impl FnOnce(&Handle) -> T) -> T {
+    fn with_owner<T>(self: &Arc<Self>, id: &SessionId, then: impl FnOnce(&OwnerHandle) -> T) -> T {
         let mut owners = lock(&self.owners);
-        then(owners.entry(id.clone()).or_insert_with(|| owner::start(self, id, Start::Continue)))
+        then(
+            owners.entry(id.clone()).or_insert_with(|| owner::start(self, id, StartMode::Continue)),
+        )
     }
 
     fn cache_of(&self, session: &SessionId) -> Option<Arc<ContextCache>> {
@@ -137,7 +139,7 @@ impl Sessions {
                 let (halt, agents) = (self.halts.notified(), agents.clone());
                 let closing =
                     move |tree: &mut Tree| Ok(agents.iter().any(|id| tree.is_closing(id)));
-                match self.call(session, Unsaved::Refuse, closing).await {
+                match self.call(session, OnSaveFailure::Refuse, closing).await {
                     Ok(true) => halt.await,
                     _ => return,
                 }

@@ -20,56 +20,57 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context_cache::ContextCache;
 use super::runners::Runners;
-use super::{Handle, Sessions, Start, unknown_session};
+use super::{OwnerHandle, Sessions, StartMode, unknown_session};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 /// What becomes of a command whose commit fails.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Unsaved {
-    /// It is undone, and its caller told. For new work.
+pub enum OnSaveFailure {
+    /// It is undone, and its caller is told. New work uses this.
     Refuse,
-    /// It is tried until it is saved, and its caller waits. For what an agent has already done.
-    Insist,
-    /// It is tried until it is saved, and its caller told at once. For stops.
-    InsistAndWarn,
+    /// It is tried until it is saved, and its caller waits. This is for what an agent has already done.
+    Retry,
+    /// It is tried until it is saved, and its caller is told at once. Stops use this.
+    RetryAndWarn,
 }
 
-pub trait Job: Send {
+/// A command in an owner's mailbox, with the means to answer its caller.
+pub trait OwnerCommand: Send {
     fn apply(&mut self, tree: &mut Tree);
     fn committed(self: Box<Self>);
     fn refuse(&mut self, error: Error);
-    fn unsaved(&self) -> Unsaved;
+    fn on_save_failure(&self) -> OnSaveFailure;
 }
 
-type Mailbox = mpsc::UnboundedReceiver<Box<dyn Job>>;
+type Mailbox = mpsc::UnboundedReceiver<Box<dyn OwnerCommand>>;
 
 struct Owner {
     sessions: Arc<Sessions>,
     id: SessionId,
     tree: Tree,
     runners: Runners,
-    /// Applied to the tree, and in no commit yet.
-    applied: Vec<Box<dyn Job>>,
-    in_flight: Option<Commit>,
+    /// The commands that have been applied to the tree and are in no commit yet.
+    applied: Vec<Box<dyn OwnerCommand>>,
+    in_flight: Option<PendingCommit>,
     /// After a failed commit, when to try the next.
     retry_at: Option<Instant>,
     clock: StepDetector,
 }
 
-struct Commit {
+struct PendingCommit {
     saved: BoxFuture<'static, anyhow::Result<Vec<StoredEvent>>>,
-    jobs: Vec<Box<dyn Job>>,
+    commands: Vec<Box<dyn OwnerCommand>>,
     effects: Vec<Effect>,
 }
 
 /// The caller puts the handle among the owners, and holds their lock until then.
-pub(super) fn start(sessions: &Arc<Sessions>, id: &SessionId, start: Start) -> Handle {
-    let (mailbox, jobs) = mpsc::unbounded_channel();
+pub(super) fn start(sessions: &Arc<Sessions>, id: &SessionId, start: StartMode) -> OwnerHandle {
+    let (mailbox, commands) = mpsc::unbounded_channel();
     let context = Arc::<ContextCache>::default();
-    let hold = start == Start::Hold;
-    tokio::spawn(run(sessions.clone(), id.clone(), jobs, context.clone(), hold));
-    Handle { mailbox, context }
+    let hold = start == StartMode::Hold;
+    tokio::spawn(run(sessions.clone(), id.clone(), commands, context.clone(), hold));
+    OwnerHandle { mailbox, context }
 }
 
 async fn run(
@@ -83,8 +84,8 @@ async fn run(
         Ok(tree) => tree,
         Err(error) => {
             lock(&sessions.owners).remove(&id);
-            while let Ok(mut job) = mailbox.try_recv() {
-                job.refuse(error.clone());
+            while let Ok(mut command) = mailbox.try_recv() {
+                command.refuse(error.clone());
             }
             return;
         }
@@ -96,7 +97,7 @@ async fn run(
         tree.recover(hold);
         Ok(())
     };
-    owner.accept(job(recover, Unsaved::Insist).0).await;
+    owner.accept(new_command(recover, OnSaveFailure::Retry).0).await;
     owner.serve(&mut mailbox).await;
     owner.sessions.departures.notify_one();
 }
@@ -115,8 +116,8 @@ async fn load(sessions: &Sessions, id: &SessionId) -> Result<Tree, Error> {
 impl Owner {
     async fn serve(&mut self, mailbox: &mut Mailbox) {
         loop {
-            while let Ok(job) = mailbox.try_recv() {
-                self.accept(job).await;
+            while let Ok(command) = mailbox.try_recv() {
+                self.accept(command).await;
             }
             if self.in_flight.is_none() && self.retry_at.is_none() {
                 self.begin_commit();
@@ -129,7 +130,7 @@ impl Owner {
             tokio::select! {
                 biased;
                 Some(result) = saved => self.end_commit(result).await,
-                Some(job) = mailbox.recv() => self.accept(job).await,
+                Some(command) = mailbox.recv() => self.accept(command).await,
                 Some(()) = OptionFuture::from(self.retry_at.map(sleep_until)) => self.retry_at = None,
                 else => return,
             }
@@ -141,22 +142,22 @@ impl Owner {
         mailbox.is_empty() && owners.remove(&self.id).is_some()
     }
 
-    async fn accept(&mut self, job: Box<dyn Job>) {
+    async fn accept(&mut self, command: Box<dyn OwnerCommand>) {
         // Somebody waits for an answer, so the journal is tried again now.
-        if job.unsaved() != Unsaved::Insist {
+        if command.on_save_failure() != OnSaveFailure::Retry {
             self.retry_at = None;
         }
         self.follow_clock();
-        if !self.apply(job) {
+        if !self.apply(command) {
             if let Some(commit) = &mut self.in_flight {
                 let result = (&mut commit.saved).await;
                 self.end_commit(result).await;
             }
-            self.start_over().await;
+            self.reload_and_replay().await;
         }
     }
 
-    /// Before each job, so that none takes a step of the wall clock for time that has passed.
+    /// Runs before each command, so that none takes a step of the wall clock for time that has passed.
     fn follow_clock(&mut self) {
         let Some(seconds) = self.clock.step() else { return };
         self.sessions.services.stalls.doubt();
@@ -164,89 +165,91 @@ impl Owner {
             tree.clock_stepped(seconds);
             Ok(())
         };
-        self.apply(job(shift, Unsaved::Insist).0);
+        self.apply(new_command(shift, OnSaveFailure::Retry).0);
     }
 
-    /// False if the job panicked: it is dropped, and the tree is not to be trusted.
-    fn apply(&mut self, mut job: Box<dyn Job>) -> bool {
+    /// Returns false if the command panicked: it is dropped, and the tree is not to be trusted.
+    fn apply(&mut self, mut command: Box<dyn OwnerCommand>) -> bool {
         if self.tree.is_deleted() {
-            job.refuse(unknown_session(self.id.as_str()));
+            command.refuse(unknown_session(self.id.as_str()));
             return true;
         }
         if self.sessions.services.draining.is_cancelled() {
             self.tree.drain();
         }
-        let command = || self.tree.run(hermes_proto::now(), |tree| job.apply(tree));
-        let sound = catch_unwind(AssertUnwindSafe(command)).is_ok();
-        if sound {
+        let run = || self.tree.run(hermes_proto::now(), |tree| command.apply(tree));
+        let intact = catch_unwind(AssertUnwindSafe(run)).is_ok();
+        if intact {
             self.tree.take_cancels().iter().for_each(|agent| self.runners.cancel(agent));
-            self.applied.push(job);
+            self.applied.push(command);
         }
-        sound
+        intact
     }
 
     fn begin_commit(&mut self) {
-        let jobs = std::mem::take(&mut self.applied);
+        let commands = std::mem::take(&mut self.applied);
         match self.tree.take_changes() {
             (Some(batch), effects) => {
                 let saved = self.sessions.journal().commit(batch).boxed();
-                self.in_flight = Some(Commit { saved, jobs, effects });
+                self.in_flight = Some(PendingCommit { saved, commands, effects });
             }
-            (None, effects) => self.act(jobs, effects),
+            (None, effects) => self.act(commands, effects),
         }
     }
 
     async fn end_commit(&mut self, result: anyhow::Result<Vec<StoredEvent>>) {
-        let Some(Commit { mut jobs, effects, .. }) = self.in_flight.take() else { return };
+        let Some(PendingCommit { mut commands, effects, .. }) = self.in_flight.take() else {
+            return;
+        };
         let error = match result {
             Ok(events) => {
                 self.sessions.hub.publish(&self.id, events);
                 self.sessions.commits.notify_waiters();
-                return self.act(jobs, effects);
+                return self.act(commands, effects);
             }
             Err(error) => error,
         };
         tracing::warn!(session = %self.id, "cannot write the journal: {error:#}");
         self.runners.halt_unsaved(&effects);
-        jobs.append(&mut self.applied);
-        jobs.retain_mut(|job| {
-            let consequence = match job.unsaved() {
-                Unsaved::Insist => return true,
-                Unsaved::Refuse => "nothing was done",
-                Unsaved::InsistAndWarn => {
+        commands.append(&mut self.applied);
+        commands.retain_mut(|command| {
+            let consequence = match command.on_save_failure() {
+                OnSaveFailure::Retry => return true,
+                OnSaveFailure::Refuse => "nothing was done",
+                OnSaveFailure::RetryAndWarn => {
                     "the stop has taken effect, but would not survive a restart yet"
                 }
             };
-            job.refuse(not_saved(&error, consequence));
-            job.unsaved() != Unsaved::Refuse
+            command.refuse(not_saved(&error, consequence));
+            command.on_save_failure() != OnSaveFailure::Refuse
         });
-        self.applied = jobs;
-        self.start_over().await;
+        self.applied = commands;
+        self.reload_and_replay().await;
         self.retry_at = Some(Instant::now() + RETRY_AFTER);
     }
 
-    fn act(&mut self, jobs: Vec<Box<dyn Job>>, effects: Vec<Effect>) {
+    fn act(&mut self, commands: Vec<Box<dyn OwnerCommand>>, effects: Vec<Effect>) {
         for effect in effects {
             // A stop that came during this commit makes a new runner pointless.
             if !matches!(&effect, Effect::Launch(init) if self.tree.is_closing(&init.spec.id)) {
-                self.runners.carry_out(effect);
+                self.runners.execute(effect);
             }
         }
-        jobs.into_iter().for_each(Job::committed);
+        commands.into_iter().for_each(OwnerCommand::committed);
     }
 
-    /// Goes back to what the journal has, and applies the uncommitted jobs to that.
-    async fn start_over(&mut self) {
-        let mut sound = false;
-        while !sound {
+    /// Goes back to what the journal has, and applies the uncommitted commands to that.
+    async fn reload_and_replay(&mut self) {
+        let mut intact = false;
+        while !intact {
             let Ok(tree) = load(&self.sessions, &self.id).await else {
                 sleep(RETRY_AFTER).await;
                 continue;
             };
             self.tree = tree;
-            let mut jobs = std::mem::take(&mut self.applied).into_iter();
-            sound = jobs.all(|job| self.apply(job));
-            self.applied.extend(jobs);
+            let mut commands = std::mem::take(&mut self.applied).into_iter();
+            intact = commands.all(|command| self.apply(command));
+            self.applied.extend(commands);
         }
     }
 }
@@ -261,10 +264,10 @@ pub fn not_saved(cause: &anyhow::Error, consequence: &str) -> Error {
 
 type Answer<T> = Result<T, Error>;
 
-pub fn job<T, F>(
+pub fn new_command<T, F>(
     command: F,
-    unsaved: Unsaved,
-) -> (Box<dyn Job>, impl Future<Output = Answer<T>> + use<T, F>)
+    on_save_failure: OnSaveFailure,
+) -> (Box<dyn OwnerCommand>, impl Future<Output = Answer<T>> + use<T, F>)
 where
     T: Send + 'static,
     F: FnMut(&mut Tree) -> Answer<T> + Send + 'static,
@@ -272,17 +275,17 @@ where
     let (reply, answer) = oneshot::channel();
     let panicked = |_| Err(Error::internal("an internal error; see logs/hermesd.log"));
     let answer = answer.map(move |answer| answer.unwrap_or_else(panicked));
-    (Box::new(Call { command, unsaved, result: None, reply: Some(reply) }), answer)
+    (Box::new(TreeCall { command, on_save_failure, result: None, reply: Some(reply) }), answer)
 }
 
-struct Call<T, F> {
+struct TreeCall<T, F> {
     command: F,
-    unsaved: Unsaved,
+    on_save_failure: OnSaveFailure,
     result: Option<Answer<T>>,
     reply: Option<oneshot::Sender<Answer<T>>>,
 }
 
-impl<T: Send, F: FnMut(&mut Tree) -> Answer<T> + Send> Job for Call<T, F> {
+impl<T: Send, F: FnMut(&mut Tree) -> Answer<T> + Send> OwnerCommand for TreeCall<T, F> {
     fn apply(&mut self, tree: &mut Tree) {
         self.result = Some((self.command)(tree));
     }
@@ -299,7 +302,7 @@ impl<T: Send, F: FnMut(&mut Tree) -> Answer<T> + Send> Job for Call<T, F> {
         }
     }
 
-    fn unsaved(&self) -> Unsaved {
-        self.unsaved
+    fn on_save_failure(&self) -> OnSaveFailure {
+        self.on_save_failure
     }
 }

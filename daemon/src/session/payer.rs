@@ -7,7 +7,7 @@ use hermes_core::tree::JobGrant;
 use hermes_proto::ids::{AgentId, SessionId};
 
 use super::Sessions;
-use super::owner::Unsaved::Insist;
+use super::owner::OnSaveFailure::Retry;
 
 impl Sessions {
     /// Gives the output that the payer's budget allows, or why it allows no request.
@@ -15,13 +15,14 @@ impl Sessions {
         self: &Arc<Self>,
         payer: &SessionId,
         agent: &AgentId,
-        quote: CostEstimate,
+        estimate: CostEstimate,
         waiting: &mut (dyn FnMut() + Send),
     ) -> Result<u64, String> {
         loop {
-            let (commit, agent, quote) = (self.commits.notified(), agent.clone(), quote.clone());
+            let (commit, agent, estimate) =
+                (self.commits.notified(), agent.clone(), estimate.clone());
             let asked =
-                self.call(payer, Insist, move |tree| Ok(tree.reserve_for_job(&agent, &quote)));
+                self.call(payer, Retry, move |tree| Ok(tree.reserve_for_job(&agent, &estimate)));
             match asked.await {
                 Ok(JobGrant::Granted(output)) => return Ok(output),
                 Ok(JobGrant::Refused(error)) => return Err(error),
@@ -38,7 +39,7 @@ impl Sessions {
         agent: AgentId,
         charged: Amount,
     ) {
-        drop(self.call(payer, Insist, move |tree| {
+        drop(self.call(payer, Retry, move |tree| {
             tree.settle_for_job(&agent, charged);
             Ok(())
         }));

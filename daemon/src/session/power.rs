@@ -17,33 +17,34 @@ use tokio::time::timeout;
 use super::Sessions;
 
 /// Shorter work takes no inhibitor, and a shorter gap in the work gives none up.
-const STEADY: Duration = Duration::from_secs(1);
+const DEBOUNCE: Duration = Duration::from_secs(1);
 
-/// How many agents have a step to do.
+/// Counts the agents that have a step to do.
 #[derive(Clone, Default)]
-pub struct Activity(watch::Sender<usize>);
+pub struct ActiveRunners(watch::Sender<usize>);
 
-pub struct Active(watch::Sender<usize>);
+/// Counts as one active runner until it is dropped.
+pub struct ActiveGuard(watch::Sender<usize>);
 
-impl Activity {
-    pub fn begin(&self) -> Active {
+impl ActiveRunners {
+    pub fn begin(&self) -> ActiveGuard {
         self.0.send_if_modified(|count| std::mem::replace(count, *count + 1) == 0);
-        Active(self.0.clone())
+        ActiveGuard(self.0.clone())
     }
 
     /// Resolves once there has been work, or none, for a while.
-    async fn steadily(&self, busy: bool) {
+    async fn debounced(&self, busy: bool) {
         let mut counts = self.0.subscribe();
         loop {
             let _ = counts.wait_for(|count| (*count > 0) == busy).await;
-            if timeout(STEADY, counts.wait_for(|count| (*count > 0) != busy)).await.is_err() {
+            if timeout(DEBOUNCE, counts.wait_for(|count| (*count > 0) != busy)).await.is_err() {
                 return;
             }
         }
     }
 }
 
-impl Drop for Active {
+impl Drop for ActiveGuard {
     fn drop(&mut self) {
         self.0.send_if_modified(|count| std::mem::replace(count, *count - 1) == 1);
     }
@@ -53,13 +54,13 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
     let on_wake = |slept: Duration| {
         tracing::info!("the machine slept for {} s", slept.as_secs());
         sessions.services.models.slept(slept);
-        sessions.tell_all(move |tree| tree.slept(slept.as_secs_f64()));
+        sessions.apply_to_all(move |tree| tree.slept(slept.as_secs_f64()));
     };
-    // An owner looks at the clock whenever it has a job, so an empty one is enough.
+    // An owner looks at the clock whenever it has a command, so an empty one is enough.
     let tell_owners = async {
         let mut jumps = hermes_sys::wake::jumps();
         while jumps.changed().await.is_ok() {
-            sessions.tell_all(|_| ());
+            sessions.apply_to_all(|_| ());
         }
     };
     tokio::select! {
@@ -70,24 +71,24 @@ pub async fn follow_sleep(sessions: Arc<Sessions>) {
     }
 }
 
-pub async fn keep_awake(home: Home, activity: Activity) {
-    let mut told = Vec::new();
+pub async fn keep_awake(home: Home, activity: ActiveRunners) {
+    let mut logged = Vec::new();
     loop {
-        activity.steadily(true).await;
+        activity.debounced(true).await;
         let config = Settings::load(&home, &Default::default()).unwrap_or_default().config;
         // logind grants `idle` to anyone, and the others as its policy says.
-        let wishes: &[&str] = match config.power.keep_awake {
+        let inhibitors: &[&str] = match config.power.keep_awake {
             KeepAwake::Off => &[],
             KeepAwake::Idle => &["idle"],
             KeepAwake::Lid => &["idle:handle-lid-switch", "idle"],
             KeepAwake::Always => &["idle:sleep:handle-lid-switch", "idle:sleep", "idle"],
         };
-        let mut rest = std::pin::pin!(activity.steadily(false).fuse());
-        for what in wishes {
+        let mut rest = std::pin::pin!(activity.debounced(false).fuse());
+        for what in inhibitors {
             let Err(error) = inhibit(what, home.name(), rest.as_mut()).await else { break };
-            if !told.contains(what) {
+            if !logged.contains(what) {
                 tracing::info!("cannot keep the machine awake ({what}): {error:#}");
-                told.push(what);
+                logged.push(what);
             }
         }
         if !rest.is_terminated() {
@@ -108,7 +109,7 @@ async fn inhibit(what: &str, profile: &str, until: impl Future<Output = ()>) -> 
         .envs(needed.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn().context("cannot start systemd-inhibit")?;
-    let _lifeline = child.stdin.take();
+    let _stdin = child.stdin.take();
     // A task of its own, so that the process is reaped also after this has returned.
     let ended = tokio::spawn(child.wait_with_output());
     tokio::select! {

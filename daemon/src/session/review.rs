@@ -26,7 +26,7 @@ impl ChangeReview<'_> {
         &self,
         session: &SessionId,
         params: Merge,
-        (workspace, around): (&std::path::Path, &SessionContext),
+        (workspace, context): (&std::path::Path, &SessionContext),
         cancel: &CancellationToken,
         author: Option<Author>,
     ) -> anyhow::Result<MergeOutcome> {
@@ -34,9 +34,9 @@ impl ChangeReview<'_> {
             session: session.clone(),
             workspace: workspace.into(),
             backends: self.0.backends.clone(),
-            settings: around.routing.clone(),
-            env: around.tool_env.clone(),
-            masker: around.masker.clone(),
+            settings: context.routing.clone(),
+            env: context.tool_env.clone(),
+            masker: context.masker.clone(),
             cancel: cancel.clone(),
         };
         let changes = &self.0.changes;
@@ -79,7 +79,7 @@ impl ChangeReview<'_> {
         &self,
         (session, agent): (&SessionId, &AgentId),
         review: Review,
-        around: &SessionContext,
+        context: &SessionContext,
         cancel: &CancellationToken,
     ) -> anyhow::Result<Outcome> {
         let family = Family::of(&self.0.journal, session).await?;
@@ -107,7 +107,7 @@ impl ChangeReview<'_> {
                     .merge(
                         session,
                         params,
-                        (family.session.cwd(), around),
+                        (family.session.cwd(), context),
                         cancel,
                         author.map(|it| *it),
                     )

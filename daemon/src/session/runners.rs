@@ -17,25 +17,26 @@ use super::link::AgentLink;
 use super::{Sessions, worktrees};
 use crate::agent;
 
+/// The tasks and timers of one session's agents.
 pub struct Runners {
     sessions: Arc<Sessions>,
     session: SessionId,
     context: Arc<ContextCache>,
-    /// The latest of each agent, which may have exited.
-    runners: HashMap<AgentId, Runner>,
+    /// Each agent's latest runner, which may have exited.
+    runners: HashMap<AgentId, RunnerHandle>,
     deadlines: HashMap<AgentId, AbortOnDropHandle<()>>,
-    alarm: Option<Alarm>,
+    wake_timer: Option<WakeTimer>,
 }
 
-/// For the next `Tree::wake`.
-struct Alarm {
+/// The timer for the next `Tree::wake`.
+struct WakeTimer {
     time: f64,
-    rang: CancellationToken,
+    fired: CancellationToken,
     _timer: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Default)]
-struct Runner {
+struct RunnerHandle {
     cancel: CancellationToken,
     exited: CancellationToken,
 }
@@ -48,11 +49,11 @@ impl Runners {
             context,
             runners: HashMap::new(),
             deadlines: HashMap::new(),
-            alarm: None,
+            wake_timer: None,
         }
     }
 
-    pub fn carry_out(&mut self, effect: Effect) {
+    pub fn execute(&mut self, effect: Effect) {
         match effect {
             Effect::Launch(init) => self.launch(*init),
             Effect::FinishWorktree(agent) => {
@@ -67,12 +68,16 @@ impl Runners {
             }
             Effect::Rest => self.sessions.services.changes.rest(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
-            Effect::Answer { agent, refusal } => self.sessions.askers.answer(&agent, refusal),
-            Effect::Granted { agent, output } => self.sessions.buyers.answer(&agent, output),
+            Effect::Answer { agent, refusal } => {
+                self.sessions.approval_waiters.answer(&agent, refusal)
+            }
+            Effect::Granted { agent, output } => {
+                self.sessions.reservation_waiters.answer(&agent, output)
+            }
             Effect::SettleWithPayer { payer, agent, charged } => {
                 self.sessions.settle_with_payer(&payer, agent, charged);
             }
-            Effect::Wake { time } => self.set_alarm(time),
+            Effect::Wake { time } => self.set_wake_timer(time),
             Effect::Deadline { agent, seconds } => {
                 let link = self.link(&agent);
                 let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
@@ -101,19 +106,20 @@ impl Runners {
         }
     }
 
-    fn set_alarm(&mut self, time: f64) {
+    fn set_wake_timer(&mut self, time: f64) {
         // Set anew even if it is the earlier, since a timer stands still while the machine sleeps.
-        let pending = self.alarm.as_ref().filter(|alarm| !alarm.rang.is_cancelled());
-        let time = pending.map_or(time, |alarm| alarm.time.min(time));
-        let (link, rang) = (self.link(&self.session.root()), CancellationToken::new());
-        let ring = rang.clone();
+        let pending =
+            self.wake_timer.as_ref().filter(|wake_timer| !wake_timer.fired.is_cancelled());
+        let time = pending.map_or(time, |wake_timer| wake_timer.time.min(time));
+        let (link, fired) = (self.link(&self.session.root()), CancellationToken::new());
+        let fire = fired.clone();
         let timer = tokio::spawn(async move {
             let seconds = (time - hermes_proto::now()).max(0.0);
             tokio::time::sleep(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).await;
-            ring.cancel();
+            fire.cancel();
             link.tell(|tree, _| tree.wake()).await;
         });
-        self.alarm = Some(Alarm { time, rang, _timer: AbortOnDropHandle::new(timer) });
+        self.wake_timer = Some(WakeTimer { time, fired, _timer: AbortOnDropHandle::new(timer) });
     }
 
     fn link(&self, agent: &AgentId) -> AgentLink {
@@ -122,8 +128,8 @@ impl Runners {
     }
 
     fn launch(&mut self, mut init: RunnerInit) {
-        let (runner, agent) = (Runner::default(), init.spec.id.clone());
-        // The one before is parked, and may still be keeping the agent's cache.
+        let (runner, agent) = (RunnerHandle::default(), init.spec.id.clone());
+        // The previous runner is parked, and may still be keeping the agent's cache.
         if let Some(parked) = self.runners.insert(agent.clone(), runner.clone()) {
             parked.cancel.cancel();
         }

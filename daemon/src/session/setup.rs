@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 use crate::agent::SessionContext;
 
 /// A session's setup and context, worked out afresh because a person is giving it work.
-pub struct Prepared {
+pub struct PreparedSetup {
     pub setup: Setup,
     pub context: Arc<SessionContext>,
     pub stamp: Stamp,
@@ -31,7 +31,7 @@ pub struct Prepared {
     pub notice: Option<String>,
 }
 
-impl Prepared {
+impl PreparedSetup {
     /// Fails if the config is broken, or if neither the root nor its children would have a model.
     pub fn new(
         home: &Home,
@@ -42,7 +42,7 @@ impl Prepared {
         before: &Setup,
     ) -> Result<Self> {
         let stamp = Stamp::of(home);
-        let context = surround(home, &env, Some((id, folder)), before, None)?;
+        let context = build_context(home, &env, Some((id, folder)), before, None)?;
         let settings = &context.settings;
         let (plain, secrets) = SavableEnv::split(&env, &settings.config, &context.masker);
         let plain = plain.into_env();
@@ -100,7 +100,7 @@ fn client_keys(
     holders.into_iter().map(|(name, value)| (name.clone(), fingerprint(value))).collect()
 }
 
-/// Enough to know a key again, and too little to be of use against it.
+/// A hash that is long enough to recognise a key, and too short to help in guessing it.
 pub fn fingerprint(key: &str) -> String {
     format!("{:.12x}", Sha256::digest(key.trim()))
 }
@@ -127,7 +127,7 @@ fn limits(config: &Config) -> Limits {
     }
 }
 
-pub fn surround(
+pub fn build_context(
     home: &Home,
     env: &Env,
     session: Option<(&SessionId, &Path)>,

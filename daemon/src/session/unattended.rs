@@ -18,10 +18,10 @@ const VAULT_ENTRY: &str = "unattended";
 impl Environments {
     /// Saves the environment of the person who sets such work up. Provider keys and bot tokens stay
     /// in memory, and other secrets are left out.
-    pub fn keep_environment(&self, env: &Env) -> Result<()> {
-        let around = self.context_of(env)?;
-        let config = &around.settings.config;
-        let (plain, mut credentials) = SavableEnv::split(env, config, &around.masker);
+    pub fn save_unattended_environment(&self, env: &Env) -> Result<()> {
+        let context = self.context_of(env)?;
+        let config = &context.settings.config;
+        let (plain, mut credentials) = SavableEnv::split(env, config, &context.masker);
         credentials.retain(|name, value| is_credential(config, name, value));
         file::replace(&self.environment_file(), &serde_json::to_vec(&plain.into_env())?, 0o600)?;
         self.vault.set_variables(&SessionId::from(VAULT_ENTRY), credentials);
@@ -29,7 +29,7 @@ impl Environments {
     }
 
     /// What was last saved, if anything was.
-    pub fn kept_environment(&self) -> Option<Env> {
+    pub fn saved_unattended_environment(&self) -> Option<Env> {
         let text = file::read(&self.environment_file()).ok()?.text;
         let mut env: Env = serde_json::from_str(&text).ok()?;
         env.extend(self.vault.variables(&SessionId::from(VAULT_ENTRY)).0.clone());
@@ -37,7 +37,7 @@ impl Environments {
     }
 
     pub fn unattended_environment(&self) -> Env {
-        self.kept_environment().unwrap_or_else(default_environment)
+        self.saved_unattended_environment().unwrap_or_else(default_environment)
     }
 
     pub fn unattended_settings(&self) -> Result<Settings> {

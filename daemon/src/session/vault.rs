@@ -17,7 +17,7 @@ pub struct Vault(Mutex<Contents>);
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Contents {
-    /// From each session's client.
+    /// The secret variables from each session's client.
     variables: HashMap<SessionId, Arc<Env>>,
     /// What agents exported themselves.
     exports: HashMap<SessionId, HashMap<AgentId, Env>>,

@@ -13,27 +13,27 @@ use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::session::Source;
 
-use super::owner::{self, Unsaved};
-use super::setup::{Prepared, lost_keys, lost_keys_reason};
+use super::owner::{self, OnSaveFailure};
+use super::setup::{PreparedSetup, lost_keys, lost_keys_reason};
 use super::{Sessions, default_environment, unknown_session};
 
 /// A session that has been found fit for more work. Nothing has been changed yet.
-pub struct Work {
+pub struct PreparedWork {
     id: SessionId,
     pub choice: ModelChoice,
     /// The session's directory, from now on.
     pub folder: PathBuf,
-    /// The session's.
+    /// The session's budget, as chosen or else as configured.
     pub budget: Budget,
     pub source: Source,
-    prepared: Prepared,
-    /// It had no environment, as an imported session does not.
+    prepared: PreparedSetup,
+    /// Whether the session has no environment yet, as after an import.
     takes_environment: bool,
     /// The client's folder, for an imported session whose own is gone or was never recorded.
     moves_to: Option<PathBuf>,
 }
 
-impl Work {
+impl PreparedWork {
     pub fn settings(&self) -> &Settings {
         &self.prepared.context.settings
     }
@@ -42,7 +42,7 @@ impl Work {
         &self.prepared.context
     }
 
-    /// For a command, which a mask would break.
+    /// Refuses a command that holds a secret, since masking it would break the command.
     pub fn refuse_secret_in(&self, what: &str, command: &str) -> Result<(), Error> {
         self.prepared.context.masker.first_in(command).map_or(Ok(()), |name| {
             Err(Error::invalid(format!(
@@ -64,7 +64,7 @@ impl Sessions {
         id: &SessionId,
         offered: Option<Env>,
         chosen: Option<ModelChoice>,
-    ) -> Result<Work, Error> {
+    ) -> Result<PreparedWork, Error> {
         self.check_not_draining()?;
         let found = self.journal().environment(id.clone()).await?;
         let (record, saved) = found.ok_or_else(|| unknown_session(id.as_str()))?;
@@ -102,14 +102,14 @@ impl Sessions {
                 lost_keys_reason(&names)
             )));
         }
-        let prepared = Prepared::new(home, id, env, &folder, &choice, &record.setup)
+        let prepared = PreparedSetup::new(home, id, env, &folder, &choice, &record.setup)
             .map_err(Error::of_config)?;
         self.services
             .backends
             .open_for_session(&prepared.context.settings, &record.view.cwd)
             .map_err(Error::of_config)?;
         let budget = record.chosen_budget.or(prepared.setup.limits.session_budget);
-        Ok(Work {
+        Ok(PreparedWork {
             id: id.clone(),
             choice,
             budget,
@@ -121,7 +121,7 @@ impl Sessions {
         })
     }
 
-    /// For a person's words that need no [`Work`]. The keys are read afresh, as a session that is idle
+    /// Masks a person's words that need no [`PreparedWork`]. The keys are read afresh, as a session that is idle
     /// or paused has none loaded; while the config is broken, those last read are masked.
     pub async fn mask(&self, id: &SessionId, text: String) -> String {
         let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
@@ -131,23 +131,23 @@ impl Sessions {
         }
     }
 
-    pub async fn give<T: Send + 'static>(
+    pub async fn submit_work<T: Send + 'static>(
         self: &Arc<Self>,
-        work: Work,
+        work: PreparedWork,
         command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        self.give_if(work, |_| Ok(()), command).await
+        self.submit_work_if(work, |_| Ok(()), command).await
     }
 
     /// If `check` fails, the session does not even take the model that `work` was prepared for.
-    pub async fn give_if<T: Send + 'static>(
+    pub async fn submit_work_if<T: Send + 'static>(
         self: &Arc<Self>,
-        work: Work,
+        work: PreparedWork,
         check: impl Fn(&Tree) -> Result<(), Error> + Send + 'static,
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let Work { id, prepared, takes_environment, moves_to, .. } = work;
-        let Prepared { setup, context, stamp, plain, secrets, .. } = prepared;
+        let PreparedWork { id, prepared, takes_environment, moves_to, .. } = work;
+        let PreparedSetup { setup, context, stamp, plain, secrets, .. } = prepared;
         self.environments.save_fingerprints(&id, &secrets);
         self.environments.vault.set_variables(&id, secrets);
         self.environments.vault.set_lacking_keys(&id, false);
@@ -165,10 +165,10 @@ impl Sessions {
             tree.unblock();
             result
         };
-        let (job, answer) = owner::job(command, Unsaved::Refuse);
+        let (queued, answer) = owner::new_command(command, OnSaveFailure::Refuse);
         self.with_owner(&id, |handle| {
             handle.context.set(stamp, context);
-            let _ = handle.mailbox.send(job);
+            let _ = handle.mailbox.send(queued);
         });
         answer.await
     }

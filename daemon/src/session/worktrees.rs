@@ -17,9 +17,9 @@ pub async fn enter(
     services: &Services,
     session: &SessionId,
     owner: &AgentId,
-    around: &SessionContext,
+    context: &SessionContext,
 ) -> anyhow::Result<EnteredWorktree> {
-    let (changes, config) = (&services.changes, &around.routing.config);
+    let (changes, config) = (&services.changes, &context.routing.config);
     let backend = &config.terminal.backend;
     ensure!(config.terminal.works_in_host_folder(), "the `{backend}` backend has no worktrees");
     let locked = changes.worktrees.locks.acquire([owner.clone()]).await;
@@ -35,7 +35,7 @@ pub async fn enter(
     let spec = WorktreeSpec {
         id: owner.clone(),
         session: session.clone(),
-        user: GitUser::of(&around.tool_env, config),
+        user: GitUser::of(&context.tool_env, config),
         workspace: family.session.cwd().clone(),
         within: family.within(spec),
         sources: if reconciles {

@@ -15,13 +15,14 @@ use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFl
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// Only where the system has no inotify instance to spare.
+/// The files are polled only where the system has no inotify instance to spare.
 const POLL_SECONDS: i64 = 30;
 const SHORTEST_WAIT: jiff::SignedDuration = jiff::SignedDuration::from_micros(1);
 
+/// Wakes the scheduler at a given time, or when a file that it reads changes.
 pub struct Alarm {
     timer: TimerFd,
-    rung: AsyncFd<OwnedFd>,
+    expired: AsyncFd<OwnedFd>,
     files: Option<(Inotify, AsyncFd<OwnedFd>)>,
     folders: [PathBuf; 3],
 }
@@ -37,7 +38,7 @@ impl Alarm {
         let timer = timer.context("cannot make a timer")?;
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok();
         Ok(Self {
-            rung: readable(&timer)?,
+            expired: readable(&timer)?,
             timer,
             files: inotify
                 .and_then(|inotify| readable(&inotify).ok().map(|changed| (inotify, changed))),
@@ -70,7 +71,7 @@ impl Alarm {
             None => self.timer.unset(),
         };
         tokio::select! {
-            _ = self.rung.async_io(Interest::READABLE, |timer| Ok(nix::unistd::read(timer, &mut [0; 8])?)) => {}
+            _ = self.expired.async_io(Interest::READABLE, |timer| Ok(nix::unistd::read(timer, &mut [0; 8])?)) => {}
             () = self.changed() => {}
         }
     }

@@ -7,35 +7,36 @@ use hermes_tools::schedule::{Job, Schedule};
 use jiff::SignedDuration;
 
 /// A job's id and its next time.
-type Plan = (String, Option<String>);
+type NextRun = (String, Option<String>);
 
+/// Remembers when each job was due next, in order to move those times when the clock is set.
 #[derive(Default)]
-pub struct Plans {
+pub struct NextRunTimes {
     clock: StepDetector,
-    /// Those from before this daemon's start. A step may be the correction of a clock that was wrong
+    /// The times from before this daemon's start. A step may be the correction of a clock that was wrong
     /// only since the boot, so they are left alone.
-    inherited: Option<HashSet<Plan>>,
-    /// Those at the last look, which were made by the clock as it was then.
-    known: HashSet<Plan>,
+    inherited: Option<HashSet<NextRun>>,
+    /// The times at the last tick, which were computed by the clock as it was then.
+    known: HashSet<NextRun>,
 }
 
-impl Plans {
+impl NextRunTimes {
     pub fn follow_clock(&mut self, jobs: &mut [Job], schedule: &Schedule) {
         let (Some(step), Some(inherited)) = (self.clock.step(), &self.inherited) else { return };
         let (step, now) = (SignedDuration::from_secs_f64(step), schedule.now());
         for job in jobs.iter_mut().filter(|job| schedule.is_ours(job)) {
-            if self.known.contains(&plan(job)) && !inherited.contains(&plan(job)) {
+            if self.known.contains(&next_run(job)) && !inherited.contains(&next_run(job)) {
                 job.follow_clock(step, &now);
             }
         }
     }
 
     pub fn note(&mut self, jobs: &[Job]) {
-        self.known = jobs.iter().map(plan).collect();
+        self.known = jobs.iter().map(next_run).collect();
         self.inherited.get_or_insert_with(|| self.known.clone());
     }
 }
 
-fn plan(job: &Job) -> Plan {
+fn next_run(job: &Job) -> NextRun {
     (job.id.clone(), job.next_run_at.clone())
 }

@@ -18,10 +18,10 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
 use self::alarm::Alarm;
-use self::clock::Plans;
+use self::clock::NextRunTimes;
 use crate::api::{Api, CronRun};
 
-/// After a failure that may pass, such as a full disk, or while the Python program is firing jobs.
+/// The wait after a transient failure, such as a full disk, or while the Python program fires jobs.
 const RETRY_AFTER: SignedDuration = SignedDuration::from_secs(10);
 
 /// Sleeps until a job is due or a file changes.
@@ -30,16 +30,16 @@ pub async fn serve(api: Api) {
         Ok(alarm) => alarm,
         Err(error) => return tracing::error!("no scheduled job will run: {error:#}"),
     };
-    let (tasks, running, plans) = Default::default();
-    let mut scheduler = Scheduler { api: api.clone(), tasks, running, plans };
+    let (tasks, running, next_runs) = Default::default();
+    let mut scheduler = Scheduler { api: api.clone(), tasks, running, next_runs };
     let mut jumps = hermes_sys::wake::jumps();
-    let mut last_complaint = String::new();
+    let mut last_warning = String::new();
     while !api.draining().is_cancelled() {
         alarm.watch();
         let next = scheduler.tick().await.unwrap_or_else(|error| {
-            let complaint = format!("{error:#}");
-            if complaint != std::mem::replace(&mut last_complaint, complaint.clone()) {
-                tracing::warn!("scheduled jobs: {complaint}");
+            let warning = format!("{error:#}");
+            if warning != std::mem::replace(&mut last_warning, warning.clone()) {
+                tracing::warn!("scheduled jobs: {warning}");
             }
             Some(Timestamp::now() + RETRY_AFTER)
         });
@@ -61,7 +61,7 @@ struct Scheduler {
     tasks: JoinSet<()>,
     /// The job of each task. A job has one run at a time.
     running: HashMap<tokio::task::Id, String>,
-    plans: Arc<Mutex<Plans>>,
+    next_runs: Arc<Mutex<NextRunTimes>>,
 }
 
 impl Scheduler {
@@ -70,7 +70,7 @@ impl Scheduler {
         let api = self.api.clone();
         let home = api.home();
         if !Schedule::folder(home).join(FILE).exists() {
-            lock(&self.plans).note(&[]);
+            lock(&self.next_runs).note(&[]);
         }
         if !Schedule::folder(home).exists() {
             return Ok(None);
@@ -80,10 +80,10 @@ impl Scheduler {
             return Ok(None);
         }
         let busy = Vec::from_iter(self.running.values().cloned());
-        let Survey { due, next, .. } = api
+        let DueJobs { due, next, .. } = api
             .with_schedule({
-                let (busy, plans) = (busy.clone(), self.plans.clone());
-                move |schedule, _| survey(schedule, &busy, &plans)
+                let (busy, next_runs) = (busy.clone(), self.next_runs.clone());
+                move |schedule, _| find_due(schedule, &busy, &next_runs)
             })
             .await?;
         if due.is_empty() {
@@ -92,10 +92,10 @@ impl Scheduler {
         let Some(_tick) = flock::try_take(&Schedule::folder(home).join(".tick.lock"))? else {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
-        // Again under the lock: the Python program may just have fired them.
-        let plans = self.plans.clone();
-        let Survey { due, .. } =
-            api.with_schedule(move |schedule, _| survey(schedule, &busy, &plans)).await?;
+        // They are read again under the lock, since the Python program may just have fired them.
+        let next_runs = self.next_runs.clone();
+        let DueJobs { due, .. } =
+            api.with_schedule(move |schedule, _| find_due(schedule, &busy, &next_runs)).await?;
         for (key, job) in &due {
             let (job_id, name) = (job.id.clone(), job.name().to_owned());
             let view = Run {
@@ -137,23 +137,27 @@ impl Scheduler {
             if !self.running.values().any(|job| *job == run.view.job_id) {
                 let job = run.view.job_id.clone();
                 self.running
-                    .insert(self.tasks.spawn(run::carry_on(self.api.clone(), run)).id(), job);
+                    .insert(self.tasks.spawn(run::execute(self.api.clone(), run)).id(), job);
             }
         }
     }
 }
 
 #[derive(Default)]
-struct Survey {
-    /// Each with the key of its run.
+struct DueJobs {
+    /// The jobs that are due, each with the key of its run.
     due: Vec<(String, Job)>,
     next: Option<Timestamp>,
 }
 
-fn survey(schedule: &Schedule, busy: &[String], plans: &Mutex<Plans>) -> Result<Survey> {
+fn find_due(
+    schedule: &Schedule,
+    busy: &[String],
+    next_runs: &Mutex<NextRunTimes>,
+) -> Result<DueJobs> {
     schedule.update(|jobs| {
-        let (mut survey, mut plans) = (Survey::default(), lock(plans));
-        plans.follow_clock(jobs, schedule);
+        let (mut found, mut next_runs) = (DueJobs::default(), lock(next_runs));
+        next_runs.follow_clock(jobs, schedule);
         let now = schedule.now();
         for job in jobs.iter_mut().filter(|job| !busy.contains(&job.id)) {
             let is_ours = schedule.is_ours(job);
@@ -164,18 +168,18 @@ fn survey(schedule: &Schedule, busy: &[String], plans: &Mutex<Plans>) -> Result<
             }
             match (&job.requested_run, job.next_run(&now).filter(|_| is_ours)) {
                 (Some(request), _) => {
-                    survey.due.push((format!("{} {request}", job.id), job.clone()))
+                    found.due.push((format!("{} {request}", job.id), job.clone()))
                 }
                 (None, Some(time)) if time <= now.timestamp() => {
-                    survey.due.push((format!("{} {time}", job.id), job.clone()))
+                    found.due.push((format!("{} {time}", job.id), job.clone()))
                 }
                 (None, Some(time)) => {
-                    survey.next = Some(survey.next.map_or(time, |next| next.min(time)))
+                    found.next = Some(found.next.map_or(time, |next| next.min(time)))
                 }
                 (None, None) => {}
             }
         }
-        plans.note(jobs);
-        Ok(survey)
+        next_runs.note(jobs);
+        Ok(found)
     })
 }

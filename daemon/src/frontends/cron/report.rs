@@ -9,7 +9,7 @@ use hermes_proto::methods::Run;
 use hermes_tools::schedule::Schedule;
 use jiff::Timestamp;
 
-/// Named after the run's start, so that writing it again after a crash makes no second file.
+/// The file is named after the run's start, so that writing it again after a crash makes no second file.
 pub fn write(schedule: &Schedule, run: &Run, answer: &str, keep: usize) -> Result<PathBuf> {
     let started = Timestamp::from_second(run.started_at as i64)?
         .to_zoned_datetime(schedule.now().time_zone().clone());
@@ -27,7 +27,7 @@ pub fn write(schedule: &Schedule, run: &Run, answer: &str, keep: usize) -> Resul
     Ok(path)
 }
 
-/// Oldest first.
+/// Lists a job's reports, oldest first.
 pub fn all(schedule: &Schedule, job: &str) -> Vec<PathBuf> {
     let files = std::fs::read_dir(schedule.reports(job))
         .into_iter()

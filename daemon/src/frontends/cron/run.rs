@@ -17,18 +17,18 @@ use super::{RETRY_AFTER, prompt, report};
 use crate::api::{Api, CronRun, OutboundMessage};
 
 /// Nobody is there to ask, and a run neither schedules others nor shapes what later sessions remember.
-const NEVER_IN_A_RUN: [&str; 3] = ["clarify", "cronjob", "memory"];
+const EXCLUDED_TOOLS: [&str; 3] = ["clarify", "cronjob", "memory"];
 
-pub async fn carry_on(api: Api, mut run: CronRun) {
+pub async fn execute(api: Api, mut run: CronRun) {
     let result = work(&api, &mut run).await;
-    let passing = |error: &anyhow::Error| {
+    let is_transient = |error: &anyhow::Error| {
         error.downcast_ref::<Error>().is_some_and(|error| error.kind == Kind::NotSaved)
     };
     if api.draining().is_cancelled() && result.is_err() {
         return;
     }
     let finished = match result {
-        Err(error) if passing(&error) => Err(error),
+        Err(error) if is_transient(&error) => Err(error),
         result => finish(&api, run, result).await,
     };
     // The run is still open, so the scheduler takes it up again.
@@ -52,10 +52,10 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     let saved = std::fs::read(schedule.environment(&job.id))
         .ok()
         .and_then(|bytes| serde_json::from_slice::<Env>(&bytes).ok());
-    let usual = api.unattended_session("cron")?;
-    let mut env = usual.env.unwrap_or_default();
+    let defaults = api.unattended_session("cron")?;
+    let mut env = defaults.env.unwrap_or_default();
     env.extend(saved.unwrap_or_default().0);
-    let cwd = job.workdir.clone().unwrap_or(usual.cwd);
+    let cwd = job.workdir.clone().unwrap_or(defaults.cwd);
 
     if let Some(name) =
         job.script.as_deref().filter(|name| !name.is_empty() && run.script_output.is_none())
@@ -70,7 +70,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
         run.script_output = Some(script.run(&cwd).await?);
         runs.save(run.clone()).await?;
     }
-    if run.script_output.as_deref().is_some_and(has_no_news) {
+    if run.script_output.as_deref().is_some_and(has_nothing_to_report) {
         return Ok(String::new());
     }
     if job.no_agent == Some(true) {
@@ -84,7 +84,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
         cwd,
         env: Some(env),
         title: Some(format!("cron: {}", job.name())),
-        toolsets: job.enabled_toolsets.or(usual.toolsets),
+        toolsets: job.enabled_toolsets.or(defaults.toolsets),
         model: job.model,
         provider: job.provider,
         read_only: None,
@@ -98,7 +98,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     };
     let granted = job.hermesd.and_then(|ours| ours.rights);
     let allowed = |tool: &str| {
-        !NEVER_IN_A_RUN.contains(&tool) && granted.as_ref().is_none_or(|tools| tools.contains(tool))
+        !EXCLUDED_TOOLS.contains(&tool) && granted.as_ref().is_none_or(|tools| tools.contains(tool))
     };
     let session_id = runs.create_session(create, &allowed, payer).await?;
     run.view.session_id = Some(session_id.clone());
@@ -163,7 +163,7 @@ async fn deliver(api: &Api, job: &Job, key: &str, text: String) -> Result<()> {
 }
 
 /// Whether a script has printed nothing, or `{"wakeAgent": false}` as its last line or as all.
-fn has_no_news(output: &str) -> bool {
+fn has_nothing_to_report(output: &str) -> bool {
     let declines =
         |text| serde_json::from_str::<Value>(text).is_ok_and(|it| it["wakeAgent"] == false);
     output.lines().last().is_none_or(declines) || declines(output)

@@ -8,10 +8,10 @@ use hermes_proto::env::Env;
 use hermes_proto::gateway::{Platform, Target};
 
 use super::bot::Incoming;
-use super::desk::Desk;
+use super::state::GatewayState;
 
-pub fn is_allowed(desk: &Desk, incoming: &Incoming) -> bool {
-    let (Incoming { place, sender, direct, .. }, settings) = (incoming, desk.settings());
+pub fn is_allowed(gateway: &GatewayState, incoming: &Incoming) -> bool {
+    let (Incoming { place, sender, direct, .. }, settings) = (incoming, gateway.settings());
     let (platform, env) = (place.platform, &settings.env);
     let listed = |name: &str, id: &str| names(&list(env, &platform.variable(name)), id);
     let in_telegram_group = platform == Platform::Telegram && !direct;
@@ -25,10 +25,10 @@ pub fn is_allowed(desk: &Desk, incoming: &Incoming) -> bool {
             _ => false,
         };
     }
-    let is_paired = || match Pairing::of(desk.home(), platform).approved() {
+    let is_paired = || match Pairing::of(gateway.home(), platform).approved() {
         Ok(approved) => approved.iter().any(|person| person.user_id == sender.id),
         Err(error) => {
-            desk.report(platform, None, &format!("{error:#}"));
+            gateway.report(platform, None, &format!("{error:#}"));
             false
         }
     };
@@ -40,7 +40,7 @@ pub fn is_allowed(desk: &Desk, incoming: &Incoming) -> bool {
             || listed("ALLOWED_USERS", &sender.id)
             || names(&list(env, "GATEWAY_ALLOWED_USERS"), &sender.id)
             || (in_telegram_group && listed("GROUP_ALLOWED_USERS", &sender.id))
-            || desk.is_owner(&incoming.user())
+            || gateway.is_owner(&incoming.user())
             || is_paired())
 }
 

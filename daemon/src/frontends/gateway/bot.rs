@@ -1,4 +1,4 @@
-//! What a platform gives the rest of the gateway, and what it hears.
+//! What a platform gives the rest of the gateway, and what it receives.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,30 +13,36 @@ use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
 use serde::{Deserialize, Serialize};
 
-use super::desk::Desk;
+use super::state::GatewayState;
 use crate::api::Button;
 
+/// A connection to one chat platform.
 #[async_trait]
 pub trait Bot: Send + Sync {
     fn platform(&self) -> Platform;
 
-    /// Hands updates to the desk, reconnecting as needed. Returns why it has given up.
-    async fn listen(self: Arc<Self>, desk: Arc<Desk>) -> String;
+    /// Hands updates to the gateway, reconnecting as needed. Returns why it has given up.
+    async fn listen(self: Arc<Self>, gateway: Arc<GatewayState>) -> String;
 
     /// Markdown as messages that each fit the platform.
     fn render(&self, markdown: &str) -> Vec<String>;
 
     /// Gives the message's id. `nonce` is the same for each attempt to send it.
-    async fn send(&self, to: &Target, part: &Part<'_>, nonce: &str) -> Result<String, Fault>;
+    async fn send(
+        &self,
+        to: &Target,
+        part: &MessagePart<'_>,
+        nonce: &str,
+    ) -> Result<String, PlatformError>;
 
-    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), Fault>;
+    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), PlatformError>;
 
-    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), Fault>;
+    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), PlatformError>;
 
     /// Shows for some seconds that the bot is typing.
-    async fn typing(&self, to: &Target) -> Result<(), Fault>;
+    async fn typing(&self, to: &Target) -> Result<(), PlatformError>;
 
-    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault>;
+    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, PlatformError>;
 
     /// A thread of its own for the answer to this message, on platforms where that is the custom.
     async fn open_thread(&self, _message: &Incoming) -> Option<Target> {
@@ -44,14 +50,15 @@ pub trait Bot: Send + Sync {
     }
 }
 
-pub enum Part<'a> {
+/// What one request sends: a piece of text with its buttons, or a file.
+pub enum MessagePart<'a> {
     Text(&'a str, &'a [Button]),
     File(&'a Path),
 }
 
-/// None of them holds the token.
+/// Why a request to a platform failed. No message holds the bot's token.
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum PlatformError {
     /// Nothing will work until a person mends it.
     #[error("{0}")]
     Fatal(String),
@@ -59,14 +66,14 @@ pub enum Fault {
     #[error("{0}")]
     Refused(String),
     #[error("the platform asks to wait for {0:.1?}")]
-    Limited(Duration),
+    RateLimited(Duration),
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
 }
 
-impl Fault {
-    pub fn limited(seconds: Option<f64>) -> Self {
-        Self::Limited(Duration::from_secs_f64(seconds.unwrap_or(1.0).clamp(0.05, 86_400.0)))
+impl PlatformError {
+    pub fn rate_limited(seconds: Option<f64>) -> Self {
+        Self::RateLimited(Duration::from_secs_f64(seconds.unwrap_or(1.0).clamp(0.05, 86_400.0)))
     }
 
     pub fn token_refused(platform: Platform) -> Self {
@@ -98,6 +105,7 @@ pub struct Incoming {
     pub press: Option<String>,
 }
 
+/// The author of an incoming message.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sender {
     /// Empty for one who writes in the name of a group or channel.
@@ -107,10 +115,11 @@ pub struct Sender {
     pub roles: Vec<String>,
 }
 
+/// A file of an incoming message, which has not been downloaded yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attachment {
     pub name: String,
-    /// Whatever the platform finds it by.
+    /// The id or URL by which the platform finds it.
     pub source: String,
 }
 
@@ -126,7 +135,7 @@ impl Incoming {
     }
 }
 
-/// All that a connection rests on: when it changes, the gateway connects afresh.
+/// A bot's token and connection settings. When they change, the gateway connects afresh.
 #[derive(Clone, PartialEq)]
 pub struct Account {
     pub platform: Platform,

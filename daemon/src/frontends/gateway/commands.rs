@@ -14,63 +14,65 @@ use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
 use hermes_proto::text::one_line;
 
 use super::markup::literal;
-use super::turn::Turn;
+use super::update::UpdateHandler;
 use super::{report, wording};
 
-const MOST_LISTED: usize = 30;
+const MAX_LISTED: usize = 30;
 
 /// The commands that a platform's menu offers to everybody.
 pub fn public_menu() -> impl Iterator<Item = &'static CommandSpec> {
     FrontDoor::Gateway.menu().filter(|spec| !spec.owners_only)
 }
 
-pub async fn run(turn: &mut Turn<'_>, invocation: &Invocation) -> Result<()> {
+pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Result<()> {
     use SlashCommand::*;
     let (name, rest, command) = (&invocation.name, &*invocation.arguments, invocation.command());
-    if invocation.spec.is_some_and(|spec| spec.owners_only) && !turn.is_owner() {
+    if invocation.spec.is_some_and(|spec| spec.owners_only) && !handler.is_owner() {
         bail!("/{name} works only in the direct chat of a user in gateway.owners");
     }
     let mut answer = match command {
         // Which session is meant is never guessed, least of all for a budget.
         Some(Status | Usage | Report | Resume | Budget)
-            if turn.is_owner() && turn.chat.session.is_none() =>
+            if handler.is_owner() && handler.chat.session.is_none() =>
         {
             format!(
                 "This chat is in no session. Attach one (/sessions lists all), then send /{name} again."
             )
         }
-        Some(New) => new(turn).await?,
-        Some(Agents) => agents(turn).await?,
-        Some(Steer) => steer(turn, rest).await?,
-        Some(Stop) => stop(turn, rest).await?,
-        Some(Resume) => resume(turn, None).await?,
-        Some(Status) => wording::status(&current(turn).await?),
-        Some(Usage) => wording::usage(&current(turn).await?.session),
-        Some(Report) => report::of(&turn.caller(), current(turn).await?.session.session_id).await?,
-        Some(Approve) => decide(turn, true, rest).await?,
-        Some(Deny) => decide(turn, false, rest).await?,
-        Some(SetHome) => set_home(turn).await?,
-        Some(Budget) if rest.is_empty() => wording::budget(&current(turn).await?.session),
-        Some(Budget) => resume(turn, Some(rest.parse()?)).await?,
-        Some(Sessions) => sessions(turn).await?,
-        Some(Attach) => return attach(turn, rest).await,
-        Some(Help) => help(turn),
+        Some(New) => new(handler).await?,
+        Some(Agents) => agents(handler).await?,
+        Some(Steer) => steer(handler, rest).await?,
+        Some(Stop) => stop(handler, rest).await?,
+        Some(Resume) => resume(handler, None).await?,
+        Some(Status) => wording::status(&current(handler).await?),
+        Some(Usage) => wording::usage(&current(handler).await?.session),
+        Some(Report) => {
+            report::of(&handler.caller(), current(handler).await?.session.session_id).await?
+        }
+        Some(Approve) => decide(handler, true, rest).await?,
+        Some(Deny) => decide(handler, false, rest).await?,
+        Some(SetHome) => set_home(handler).await?,
+        Some(Budget) if rest.is_empty() => wording::budget(&current(handler).await?.session),
+        Some(Budget) => resume(handler, Some(rest.parse()?)).await?,
+        Some(Sessions) => sessions(handler).await?,
+        Some(Attach) => return attach(handler, rest).await,
+        Some(Help) => help(handler),
         // In a group the command may be another bot's.
-        _ if !turn.incoming.direct && !turn.incoming.addressed => return Ok(()),
+        _ if !handler.incoming.direct && !handler.incoming.addressed => return Ok(()),
         _ => bail!("there is no command /{}; /help lists them", one_line(name, 40)),
     };
     let is_about_work = matches!(command, Some(Agents | Status | Usage | Report | Resume | Budget));
-    if is_about_work && turn.is_owner() {
-        answer += &other_work(turn).await?;
+    if is_about_work && handler.is_owner() {
+        answer += &other_work(handler).await?;
     }
-    turn.say(answer);
+    handler.say(answer);
     Ok(())
 }
 
 /// The profile's sessions with unfinished work, but for the chat's present one.
-async fn other_work(turn: &Turn<'_>) -> Result<String> {
-    let mut live = list_sessions(turn, true, MOST_LISTED).await?;
-    live.retain(|session| Some(&session.session_id) != turn.chat.session.as_ref());
+async fn other_work(handler: &UpdateHandler<'_>) -> Result<String> {
+    let mut live = list_sessions(handler, true, MAX_LISTED).await?;
+    live.retain(|session| Some(&session.session_id) != handler.chat.session.as_ref());
     let line =
         |each: &Session| format!("\n{} (`/attach {}`)", wording::session(each), each.session_id);
     Ok(match String::from_iter(live.iter().map(line)) {
@@ -79,8 +81,8 @@ async fn other_work(turn: &Turn<'_>) -> Result<String> {
     })
 }
 
-fn help(turn: &Turn) -> String {
-    let commands = FrontDoor::Gateway.menu().filter(|spec| !spec.owners_only || turn.is_owner());
+fn help(handler: &UpdateHandler) -> String {
+    let commands = FrontDoor::Gateway.menu().filter(|spec| !spec.owners_only || handler.is_owner());
     let lines = commands.map(|spec| {
         let hint = if spec.argument_hint.is_empty() {
             String::new()
@@ -91,17 +93,17 @@ fn help(turn: &Turn) -> String {
     });
     format!(
         "Write to me, or send a file. You are `{}`.\n{}",
-        turn.incoming.user(),
+        handler.incoming.user(),
         String::from_iter(lines)
     )
 }
 
-async fn new(turn: &mut Turn<'_>) -> Result<String> {
-    let left = turn.chat.session.take();
-    turn.desk.api.chats().save(turn.chat.clone(), None).await?;
-    let (own, mut running) = (turn.caller().chat_sessions().await?, 0);
+async fn new(handler: &mut UpdateHandler<'_>) -> Result<String> {
+    let left = handler.chat.session.take();
+    handler.gateway.api.chats().save(handler.chat.clone(), None).await?;
+    let (own, mut running) = (handler.caller().chat_sessions().await?, 0);
     if let Some(left) = left.filter(|left| own.contains(left)) {
-        running = turn.caller().call(Interrupt { session_id: left }).await?.running.len();
+        running = handler.caller().call(Interrupt { session_id: left }).await?.running.len();
     }
     Ok(match running {
         0 => "Your next message starts a new conversation.".into(),
@@ -111,55 +113,57 @@ async fn new(turn: &mut Turn<'_>) -> Result<String> {
     })
 }
 
-async fn agents(turn: &Turn<'_>) -> Result<String> {
-    let live = turn.caller().all_subagents(ListSubagents::default()).await?;
-    let mut lines = Vec::from_iter(live.iter().take(MOST_LISTED).map(wording::subagent));
+async fn agents(handler: &UpdateHandler<'_>) -> Result<String> {
+    let live = handler.caller().all_subagents(ListSubagents::default()).await?;
+    let mut lines = Vec::from_iter(live.iter().take(MAX_LISTED).map(wording::subagent));
     match live.len() {
         0 => lines.push("No subagents are at work.".into()),
-        count if count > MOST_LISTED => lines.push(format!("… and {} more", count - MOST_LISTED)),
+        count if count > MAX_LISTED => lines.push(format!("… and {} more", count - MAX_LISTED)),
         _ => {}
     }
     Ok(lines.join("\n"))
 }
 
-async fn steer(turn: &mut Turn<'_>, rest: &str) -> Result<String> {
+async fn steer(handler: &mut UpdateHandler<'_>, rest: &str) -> Result<String> {
     ensure!(!rest.is_empty(), "say what to do: /steer [ID] TEXT");
     let (id, message) = first_word(rest);
     if !id.starts_with(AgentId::PREFIX) {
-        turn.message(rest.to_owned()).await?;
+        handler.message(rest.to_owned()).await?;
         return Ok("The agent gets that at its next step.".into());
     }
-    let subagent_id = turn.caller().live_subagent(id).await?;
-    let (message, request_id) = (message.to_owned(), turn.request_id());
+    let subagent_id = handler.caller().live_subagent(id).await?;
+    let (message, request_id) = (message.to_owned(), handler.request_id());
     let params = Steer { subagent_id, message, session_id: None, request_id };
-    let steered = turn.caller().call(params).await?;
+    let steered = handler.caller().call(params).await?;
     Ok(format!("`{}` gets that at its next step.", steered.subagent_id))
 }
 
-async fn stop(turn: &Turn<'_>, id: &str) -> Result<String> {
+async fn stop(handler: &UpdateHandler<'_>, id: &str) -> Result<String> {
     if !id.is_empty() {
-        let subagent_id = turn.caller().live_subagent(id).await?;
+        let subagent_id = handler.caller().live_subagent(id).await?;
         let done = format!("Stopped `{subagent_id}`.");
-        let params = StopSubagent { subagent_id, session_id: None, request_id: turn.request_id() };
-        turn.caller().call(params).await?;
+        let params =
+            StopSubagent { subagent_id, session_id: None, request_id: handler.request_id() };
+        handler.caller().call(params).await?;
         return Ok(done);
     }
-    let was_at_work = turn.caller().stop_chat_sessions(turn.chat.session.clone()).await?;
+    let was_at_work = handler.caller().stop_chat_sessions(handler.chat.session.clone()).await?;
     Ok(if was_at_work { "Stopped." } else { "Nothing was at work." }.into())
 }
 
-async fn resume(turn: &Turn<'_>, budget: Option<Budget>) -> Result<String> {
-    let session_id = current(turn).await?.session.session_id;
-    let env = turn.caller().chat_environment(&session_id).await?;
+async fn resume(handler: &UpdateHandler<'_>, budget: Option<Budget>) -> Result<String> {
+    let session_id = current(handler).await?.session.session_id;
+    let env = handler.caller().chat_environment(&session_id).await?;
     let params =
-        ResumeSession { session_id, message: None, budget, env, request_id: turn.request_id() };
-    let resumed = turn.caller().call(params).await?.resumed;
+        ResumeSession { session_id, message: None, budget, env, request_id: handler.request_id() };
+    let resumed = handler.caller().call(params).await?.resumed;
     let set = budget.map(|budget| format!("The budget is now {budget}. ")).unwrap_or_default();
     Ok(set + if resumed.is_empty() { "Nothing was paused." } else { "Going on." })
 }
 
-async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> {
-    let (mut waiting, own) = (turn.approvals(None).await?, turn.caller().chat_sessions().await?);
+async fn decide(handler: &mut UpdateHandler<'_>, allow: bool, rest: &str) -> Result<String> {
+    let (mut waiting, own) =
+        (handler.approvals(None).await?, handler.caller().chat_sessions().await?);
     let (id, mut text) = first_word(rest);
     if id.starts_with(ApprovalId::PREFIX) {
         waiting.retain(|approval| approval.approval_id.as_str().starts_with(id));
@@ -176,7 +180,7 @@ async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> 
         several => {
             let line =
                 |a: &Approval| format!("\n`{}` {}", a.approval_id, wording::short(&a.command));
-            let lines = String::from_iter(several.iter().take(MOST_LISTED).map(line));
+            let lines = String::from_iter(several.iter().take(MAX_LISTED).map(line));
             return Ok(format!("Several wait, so give the id or press a button:{lines}"));
         }
     };
@@ -188,16 +192,16 @@ async fn decide(turn: &mut Turn<'_>, allow: bool, rest: &str) -> Result<String> 
         (.., "always") => (Decision::Always, ""),
         _ => bail!("write /approve, /approve session or /approve always"),
     };
-    turn.respond(approval, decision, text).await?;
+    handler.respond(approval, decision, text).await?;
     Ok(wording::decided(approval, decision, text))
 }
 
-async fn set_home(turn: &Turn<'_>) -> Result<String> {
+async fn set_home(handler: &UpdateHandler<'_>) -> Result<String> {
     ensure!(
-        turn.desk.owners.is_empty() || turn.desk.is_owner(&turn.incoming.user()),
+        handler.gateway.owners.is_empty() || handler.gateway.is_owner(&handler.incoming.user()),
         "only a user in gateway.owners may move the home channel"
     );
-    let (home, here) = (turn.desk.home().clone(), turn.chat.target.clone());
+    let (home, here) = (handler.gateway.home().clone(), handler.chat.target.clone());
     tokio::task::spawn_blocking(move || {
         let thread = here.platform.variable("HOME_CHANNEL_THREAD_ID");
         match &here.thread {
@@ -210,9 +214,9 @@ async fn set_home(turn: &Turn<'_>) -> Result<String> {
     .await?
 }
 
-async fn sessions(turn: &Turn<'_>) -> Result<String> {
-    let mut listed = list_sessions(turn, true, MOST_LISTED).await?;
-    for recent in list_sessions(turn, false, 10).await? {
+async fn sessions(handler: &UpdateHandler<'_>) -> Result<String> {
+    let mut listed = list_sessions(handler, true, MAX_LISTED).await?;
+    for recent in list_sessions(handler, false, 10).await? {
         if listed.iter().all(|live| live.session_id != recent.session_id) {
             listed.push(recent);
         }
@@ -223,9 +227,9 @@ async fn sessions(turn: &Turn<'_>) -> Result<String> {
     Ok(Vec::from_iter(listed.iter().map(wording::session)).join("\n"))
 }
 
-async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
+async fn attach(handler: &mut UpdateHandler<'_>, id: &str) -> Result<()> {
     ensure!(!id.is_empty(), "say which: /attach ID; /sessions lists them");
-    let detail = match turn.caller().call(GetSession { session_id: id.into() }).await {
+    let detail = match handler.caller().call(GetSession { session_id: id.into() }).await {
         // The API's hint names a command line, which is of no use in a chat.
         Err(error) if error.kind == Kind::NotFound => {
             bail!("there is no session {}", one_line(id, 60))
@@ -233,28 +237,33 @@ async fn attach(turn: &mut Turn<'_>, id: &str) -> Result<()> {
         found => found?,
     };
     let session = detail.session.session_id.clone();
-    turn.join(session.clone(), detail.session.last_seq, Some(turn.incoming.user())).await?;
+    handler.join(session.clone(), detail.session.last_seq, Some(handler.incoming.user())).await?;
     // It may have gone on since it was read.
-    super::relay::wake(turn.desk, session);
-    turn.say(format!(
+    super::relay::wake(handler.gateway, session);
+    handler.say(format!(
         "{}\n\nYour messages go to it now; /new leaves it.",
         wording::status(&detail)
     ));
     for waiting in &detail.approvals {
-        let goal = turn.desk.api.goal_of_requester(waiting).await?;
-        turn.answers.push(wording::ask(&turn.chat.target, waiting, goal.as_deref(), ""));
+        let goal = handler.gateway.api.goal_of_requester(waiting).await?;
+        handler.answers.push(wording::ask(&handler.chat.target, waiting, goal.as_deref(), ""));
     }
     Ok(())
 }
 
-async fn current(turn: &Turn<'_>) -> Result<SessionDetail> {
-    let session = turn.chat.session.clone().context("there is no conversation yet; write to me")?;
-    Ok(turn.caller().call(GetSession { session_id: session }).await?)
+async fn current(handler: &UpdateHandler<'_>) -> Result<SessionDetail> {
+    let session =
+        handler.chat.session.clone().context("there is no conversation yet; write to me")?;
+    Ok(handler.caller().call(GetSession { session_id: session }).await?)
 }
 
-async fn list_sessions(turn: &Turn<'_>, live: bool, limit: usize) -> Result<Vec<Session>> {
+async fn list_sessions(
+    handler: &UpdateHandler<'_>,
+    live: bool,
+    limit: usize,
+) -> Result<Vec<Session>> {
     let params = ListSessions { live: Some(live), limit: Some(limit), cursor: None };
-    Ok(turn.caller().call(params).await?.sessions)
+    Ok(handler.caller().call(params).await?.sessions)
 }
 
 fn first_word(text: &str) -> (&str, &str) {

@@ -19,17 +19,18 @@ use sha2::{Digest, Sha256};
 
 use self::decode::Channel;
 use self::rest::Rest;
-use super::bot::{Account, Attachment, Bot, Fault, Incoming, Part};
-use super::desk::Desk;
+use super::bot::{Account, Attachment, Bot, Incoming, MessagePart, PlatformError};
+use super::state::GatewayState;
 use super::{http, markup};
 use crate::api::Button;
 
 const PLATFORM: Platform = Platform::Discord;
-const LONGEST_MESSAGE: usize = 2000;
-const MOST_CHANNELS_KEPT: usize = 1000;
+const MAX_MESSAGE_LENGTH: usize = 2000;
+const MAX_CACHED_CHANNELS: usize = 1000;
 /// For a preview Discord would fetch a URL that a model chose, with whatever it put there.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
+/// A Discord bot.
 pub struct Discord {
     rest: Rest,
     token: String,
@@ -50,26 +51,26 @@ impl Discord {
         })
     }
 
-    /// Under which the journal keeps this bot's place in its stream of events.
-    fn note_key(&self) -> String {
+    /// The key under which the journal keeps this bot's position in its stream of events.
+    fn position_key(&self) -> String {
         format!("discord {:.16x}", Sha256::digest(&self.token))
     }
 
-    async fn channel(&self, id: &str) -> Result<Channel, Fault> {
+    async fn channel(&self, id: &str) -> Result<Channel, PlatformError> {
         if let Some(known) = lock(&self.channels).get(id) {
             return Ok(known.clone());
         }
         let found = self.rest.call(Method::GET, &format!("/channels/{id}"), None).await?;
         let channel: Channel = serde_json::from_value(found).unwrap_or_default();
         let mut channels = lock(&self.channels);
-        if channels.len() >= MOST_CHANNELS_KEPT {
+        if channels.len() >= MAX_CACHED_CHANNELS {
             channels.clear();
         }
         channels.insert(id.into(), channel.clone());
         Ok(channel)
     }
 
-    async fn path(&self, to: &Target, rest: &str) -> Result<String, Fault> {
+    async fn path(&self, to: &Target, rest: &str) -> Result<String, PlatformError> {
         let id = to.thread.as_ref().unwrap_or(&to.chat);
         let Some(user) = id.strip_prefix('@') else { return Ok(format!("/channels/{id}/{rest}")) };
         let known = lock(&self.direct_chats).get(user).cloned();
@@ -84,7 +85,12 @@ impl Discord {
         Ok(format!("/channels/{id}/{rest}"))
     }
 
-    async fn change(&self, to: &Target, message: &str, mut body: Value) -> Result<(), Fault> {
+    async fn change(
+        &self,
+        to: &Target,
+        message: &str,
+        mut body: Value,
+    ) -> Result<(), PlatformError> {
         // An edit does not inherit this.
         body["allowed_mentions"] = json!({"parse": []});
         let path = self.path(to, &format!("messages/{message}")).await?;
@@ -98,34 +104,39 @@ impl Bot for Discord {
         PLATFORM
     }
 
-    async fn listen(self: Arc<Self>, desk: Arc<Desk>) -> String {
+    async fn listen(self: Arc<Self>, gateway: Arc<GatewayState>) -> String {
         // Apart, so that no slow commit or look-up holds up a heartbeat.
         let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
         tokio::select! {
-            cause = socket::keep_open(&self, &desk, sender) => cause,
-            () = events::handle(&self, &desk, receiver) => "the socket's reader has ended".into(),
+            cause = socket::keep_open(&self, &gateway, sender) => cause,
+            () = events::handle(&self, &gateway, receiver) => "the socket's reader has ended".into(),
         }
     }
 
     fn render(&self, markdown: &str) -> Vec<String> {
-        markup::split(markdown, LONGEST_MESSAGE)
+        markup::split(markdown, MAX_MESSAGE_LENGTH)
     }
 
-    async fn send(&self, to: &Target, part: &Part<'_>, nonce: &str) -> Result<String, Fault> {
+    async fn send(
+        &self,
+        to: &Target,
+        part: &MessagePart<'_>,
+        nonce: &str,
+    ) -> Result<String, PlatformError> {
         let path = self.path(to, "messages").await?;
         let mut body = json!({
             "allowed_mentions": {"parse": []}, "flags": SUPPRESS_EMBEDS,
             "nonce": nonce, "enforce_nonce": true,
         });
         let sent = match part {
-            Part::Text(text, buttons) => {
+            MessagePart::Text(text, buttons) => {
                 body["content"] = (*text).into();
                 let button = |Button { label, data }: &Button| json!({"type": 2, "style": 2, "label": label, "custom_id": data});
                 let row = |row: &[Button]| json!({"type": 1, "components": Value::from_iter(row.iter().map(button))});
                 body["components"] = buttons.chunks(5).map(row).collect();
                 self.rest.call(Method::POST, &path, Some(&body)).await?
             }
-            Part::File(file) => {
+            MessagePart::File(file) => {
                 let (request, fields) =
                     (self.rest.request(Method::POST, &path), [("payload_json", body.to_string())]);
                 let request = http::with_file(request, &fields, ("files[0]", file)).await?;
@@ -135,16 +146,16 @@ impl Bot for Discord {
         Ok(id_of(&sent))
     }
 
-    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), Fault> {
+    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), PlatformError> {
         self.change(to, message, json!({"content": text})).await
     }
 
-    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), Fault> {
+    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), PlatformError> {
         self.change(to, message, json!({"components": []})).await
     }
 
-    async fn typing(&self, to: &Target) -> Result<(), Fault> {
-        if self.rest.pace.is_busy() {
+    async fn typing(&self, to: &Target) -> Result<(), PlatformError> {
+        if self.rest.limiter.is_busy() {
             return Ok(());
         }
         let path = self.path(to, "typing").await?;
@@ -152,7 +163,7 @@ impl Bot for Discord {
     }
 
     /// The URL is signed, so the token stays here.
-    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault> {
+    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, PlatformError> {
         let http = &self.rest.http;
         http.send(http.client().get(&file.source).timeout(http::FILE_TIMEOUT)).await
     }

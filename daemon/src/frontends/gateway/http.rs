@@ -12,15 +12,16 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, Url};
 use serde_json::Value;
 
-use super::bot::{Account, Fault};
+use super::bot::{Account, PlatformError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
-const LARGEST_REPLY: usize = 16 << 20;
+const MAX_REPLY_BYTES: usize = 16 << 20;
 
+/// The HTTP client of one bot, which keeps the bot's token out of its errors.
 pub struct Http {
-    /// With the count of wakes at which it was made.
+    /// The client, with the number of times that the machine had woken when it was made.
     client: Mutex<(u64, Client)>,
     account: Account,
 }
@@ -35,7 +36,7 @@ impl Http {
         Ok(Self { client, account: account.clone() })
     }
 
-    /// A new one after each sleep, which the connections in the old one's pool did not survive.
+    /// Makes a new client after each sleep, since pooled connections do not survive one.
     pub fn client(&self) -> Client {
         let (mut current, wakes) = (lock(&self.client), hermes_sys::wake::count());
         if current.0 != wakes
@@ -69,19 +70,19 @@ impl Http {
         Ok(trust(builder, account.authority.as_ref())?.build()?)
     }
 
-    pub async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
-        request.send().await.map_err(|error| Fault::Passing(self.explain(error)))
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, PlatformError> {
+        request.send().await.map_err(|error| PlatformError::Transient(self.explain(error)))
     }
 
     /// Null if the body is not JSON.
-    pub async fn json(&self, mut response: Response) -> Result<Value, Fault> {
+    pub async fn json(&self, mut response: Response) -> Result<Value, PlatformError> {
         let mut body = Vec::new();
         while let Some(chunk) =
-            response.chunk().await.map_err(|e| Fault::Passing(self.explain(e)))?
+            response.chunk().await.map_err(|e| PlatformError::Transient(self.explain(e)))?
         {
             body.extend_from_slice(&chunk);
-            if body.len() > LARGEST_REPLY {
-                return Err(Fault::Passing("the platform's reply is over 16 MiB".into()));
+            if body.len() > MAX_REPLY_BYTES {
+                return Err(PlatformError::Transient("the platform's reply is over 16 MiB".into()));
             }
         }
         Ok(parse(&body))
@@ -120,9 +121,10 @@ pub async fn with_file(
     request: RequestBuilder,
     fields: &[(&str, String)],
     (field, path): (&str, &Path),
-) -> Result<RequestBuilder, Fault> {
+) -> Result<RequestBuilder, PlatformError> {
     let content = tokio::fs::read(path).await;
-    let content = content.map_err(|error| Fault::Refused(format!("its file is gone: {error}")))?;
+    let content =
+        content.map_err(|error| PlatformError::Refused(format!("its file is gone: {error}")))?;
     let boundary = format!("hermes-{:032x}", fastrand::u128(..));
     let open = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
     let mut head =

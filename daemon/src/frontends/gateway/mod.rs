@@ -1,27 +1,27 @@
-//! The chat platforms: a front door that turns their updates into session commands, and events back.
+//! The chat platforms: a frontend that turns their updates into calls of the API, and events back.
 //!
 //! In: a platform's listener journals each update, and `intake` handles those of a chat in order.
-//! Out: `relay` and `owners` turn events into letters in the outbox, and `courier` sends them.
+//! Out: `relay` and `notifications` turn events into messages in the outbox, and `sender` sends them.
 
 mod access;
 mod bot;
 mod commands;
-mod courier;
-mod desk;
 mod discord;
-pub mod holder;
 mod http;
 mod intake;
-mod lanes;
+pub mod lock_holder;
 mod markup;
-mod owners;
-mod pace;
+mod notifications;
+mod rate_limit;
 mod relay;
 mod report;
+mod sender;
+mod state;
 mod telegram;
-mod turn;
+mod update;
 mod uploads;
 mod wording;
+mod workers;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -37,26 +37,26 @@ use hermes_proto::methods::{GatewayStatus, LinkState, StartGateway};
 use hermes_sys::sync::lock;
 
 use self::bot::{Account, Bot};
-use self::desk::Desk;
-use self::holder::Holder;
+use self::lock_holder::LockHolder;
+use self::state::GatewayState;
 use crate::api::Api;
 
-/// A service manager signals the holder and the daemon together, which is no wish to turn it off.
+/// A service manager signals the holder and the daemon together, which does not mean "turn it off".
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 
 /// Starts and stops the connections to the chat platforms.
 pub struct Gateway {
     api: Api,
-    running: tokio::sync::Mutex<Option<Running>>,
+    running: tokio::sync::Mutex<Option<RunningGateway>>,
     /// Why it did not start with the daemon.
     failure: Mutex<Option<String>>,
 }
 
-struct Running {
-    desk: Arc<Desk>,
+struct RunningGateway {
+    state: Arc<GatewayState>,
     accounts: Vec<Account>,
     locks: Vec<locks::Held>,
-    holder: Holder,
+    holder: LockHolder,
 }
 
 impl Gateway {
@@ -90,8 +90,9 @@ impl Gateway {
         let accounts = Account::all(&settings).map_err(Error::of_config)?;
         let warnings = self.warnings(&settings, &accounts);
         let is_current = running.as_ref().is_some_and(|now| {
-            let gave_up = now.desk.statuses().iter().any(|link| link.state == LinkState::Fatal);
-            now.accounts == accounts && now.desk.owners == owners && !gave_up
+            let gave_up =
+                now.state.statuses().iter().any(|connection| connection.state == LinkState::Fatal);
+            now.accounts == accounts && now.state.owners == owners && !gave_up
         });
         if !is_current || params.restart == Some(true) {
             close(running.take()).await;
@@ -112,7 +113,7 @@ impl Gateway {
         self.status().await
     }
 
-    /// For the end of the daemon: the switch stays as it is.
+    /// Disconnects because the daemon is ending, and leaves the gateway switched on.
     pub async fn suspend(&self) {
         close(self.running.lock().await.take()).await;
     }
@@ -121,19 +122,23 @@ impl Gateway {
         let waiting = self.api.outbox().recipients().await?;
         let running = self.running.lock().await;
         let enabled = GatewaySwitch::read(self.home()).is_some_and(|switch| switch.on);
-        let links = running.iter().flat_map(|running| running.desk.statuses());
+        let connections = running.iter().flat_map(|running| running.state.statuses());
         Ok(GatewayStatus {
             running: running.is_some(),
             enabled,
             pid: running.as_ref().map(|running| running.holder.pid),
             error: lock(&self.failure).clone().filter(|_| enabled && running.is_none()),
-            platforms: links.collect(),
+            platforms: connections.collect(),
             unsent: waiting.iter().map(|(_, count)| count).sum(),
             warnings: Vec::new(),
         })
     }
 
-    async fn open(self: &Arc<Self>, settings: Settings, owners: Vec<String>) -> Result<Running> {
+    async fn open(
+        self: &Arc<Self>,
+        settings: Settings,
+        owners: Vec<String>,
+    ) -> Result<RunningGateway> {
         let accounts = Account::all(&settings)?;
         let connect = |account: &Account| {
             Ok(match account.platform {
@@ -142,7 +147,7 @@ impl Gateway {
             })
         };
         let bots = accounts.iter().map(connect).collect::<Result<Vec<_>>>()?;
-        let holder = Holder::start(self.home())?;
+        let holder = LockHolder::start(self.home())?;
         let (home, pid, folder) = (self.home().clone(), holder.pid, locks::folder(&settings.env)?);
         let (wanted, chosen) = (accounts.clone(), owners.clone());
         let locks = tokio::task::spawn_blocking(move || {
@@ -158,13 +163,13 @@ impl Gateway {
             GatewaySwitch { on: true, owners: chosen, pid, start_time }.write(&home).map(|()| locks)
         });
         let locks = locks.await??;
-        let desk = Desk::open(self.api.clone(), settings, owners, bots);
+        let state = GatewayState::open(self.api.clone(), settings, owners, bots);
         let (gateway, ended) = (self.clone(), holder.ended.clone());
         tokio::spawn(async move {
             ended.cancelled().await;
             gateway.holder_ended(pid).await;
         });
-        Ok(Running { desk, accounts, locks, holder })
+        Ok(RunningGateway { state, accounts, locks, holder })
     }
 
     /// The locks are void now, and ending their holder is how the Python program stops a gateway.
@@ -216,9 +221,9 @@ impl Gateway {
 }
 
 /// The locks go only once nothing speaks for the bots any more.
-async fn close(running: Option<Running>) {
-    if let Some(Running { desk, locks, holder, .. }) = running {
-        desk.close().await;
+async fn close(running: Option<RunningGateway>) {
+    if let Some(RunningGateway { state, locks, holder, .. }) = running {
+        state.close().await;
         drop(locks);
         holder.end().await;
     }

@@ -10,8 +10,8 @@ use super::markup::literal;
 use super::wording::{self, short};
 use crate::api::Caller;
 
-const MOST_SUBAGENTS: usize = 20;
-const MOST_STEERS: usize = 3;
+const MAX_SUBAGENTS: usize = 20;
+const MAX_STEERS: usize = 3;
 
 pub async fn of(caller: &Caller, id: SessionId) -> Result<String> {
     let report = caller.whole_report(id).await?;
@@ -26,12 +26,12 @@ fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
     }
     // If some must be left out, it is those that went well.
     let mut subagents = Vec::from_iter(&report.subagents);
-    if subagents.len() > MOST_SUBAGENTS {
+    if subagents.len() > MAX_SUBAGENTS {
         subagents
             .sort_by_key(|each| matches!(each.subagent.status, Status::Completed | Status::Queued));
     }
-    text.extend(subagents.iter().take(MOST_SUBAGENTS).map(|each| subagent(report, each)));
-    if let more @ 1.. = subagents.len().saturating_sub(MOST_SUBAGENTS) {
+    text.extend(subagents.iter().take(MAX_SUBAGENTS).map(|each| subagent(report, each)));
+    if let more @ 1.. = subagents.len().saturating_sub(MAX_SUBAGENTS) {
         text.push(format!("… and {more} more; `{hermes} report {id}` shows them all."));
     }
     text.extend(report.last_turn.iter().map(|turn| match turn.status {
@@ -60,7 +60,7 @@ fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
             format!("\nWorktrees not merged{whose}: {count} (`{hermes} {verb} {id}`)")
         });
     text.push(
-        match String::from_iter(approvals.chain(pauses).chain(unmerged).take(MOST_SUBAGENTS)) {
+        match String::from_iter(approvals.chain(pauses).chain(unmerged).take(MAX_SUBAGENTS)) {
             // The other sessions may be other people's, so a chat is told nothing of them.
             waiting if waiting.is_empty() && !report.waiting_elsewhere.is_empty() => {
                 "This session needs no answer from you.".into()
@@ -82,7 +82,7 @@ fn subagent(report: &Report, each: &SubagentReport) -> String {
         lines
             .push(format!("Edited: {}", line(&report.short_paths(&work.files_changed).join(", "))));
     }
-    let steers = work.steers.iter().rev().take(MOST_STEERS).rev();
+    let steers = work.steers.iter().rev().take(MAX_STEERS).rev();
     lines.extend(
         steers.map(|each| format!("Steer, {}: {}", each.status.as_str(), short(&each.text))),
     );

@@ -14,26 +14,27 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use self::decode::Me;
-use super::bot::{Account, Attachment, Bot, Fault, Part};
-use super::desk::Desk;
+use super::bot::{Account, Attachment, Bot, MessagePart, PlatformError};
 use super::http::{self, Http};
 use super::markup::html;
-use super::pace::{Backoff, Pace};
+use super::rate_limit::{Backoff, RateLimiter};
+use super::state::GatewayState;
 use super::{commands, intake};
 
 const PLATFORM: Platform = Platform::Telegram;
-const LONGEST_MESSAGE: usize = 4096;
-const LONGEST_POLL: u64 = 50;
+const MAX_MESSAGE_LENGTH: usize = 4096;
+const MAX_POLL_SECONDS: u64 = 50;
 /// For a server that answers at once, with nothing, instead of waiting.
-const SHORTEST_POLL: Duration = Duration::from_millis(500);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A Telegram bot.
 pub struct Telegram {
     http: Http,
     /// These two end in the token.
     api: String,
     files: String,
     poll_seconds: u64,
-    pace: Pace,
+    limiter: RateLimiter,
 }
 
 /// How far polling has come.
@@ -64,21 +65,26 @@ impl Telegram {
             http: Http::new(account, base)?,
             api: format!("{base}{token}"),
             files: format!("{files}{token}"),
-            poll_seconds: extra.poll_timeout.min(LONGEST_POLL),
-            pace: Pace::new(Duration::from_millis(42), 4),
+            poll_seconds: extra.poll_timeout.min(MAX_POLL_SECONDS),
+            limiter: RateLimiter::new(Duration::from_millis(42), 4),
         })
     }
 
-    async fn poll(self: &Arc<Self>, desk: &Arc<Desk>, poll: &mut Poll) -> Result<(), Fault> {
+    async fn poll(
+        self: &Arc<Self>,
+        gateway: &Arc<GatewayState>,
+        poll: &mut Poll,
+    ) -> Result<(), PlatformError> {
         let me = match &poll.me {
             Some(me) => me,
             None => {
                 let me = serde_json::from_value(self.call("getMe", &json!({})).await?);
-                let me = me.map_err(|_| Fault::Passing("getMe did not name a bot".into()))?;
+                let me =
+                    me.map_err(|_| PlatformError::Transient("getMe did not name a bot".into()))?;
                 let menu = commands::public_menu();
                 let menu =
                     menu.map(|it| json!({"command": it.name, "description": it.description}));
-                self.mention(desk, "setMyCommands", json!({"commands": Vec::from_iter(menu)}));
+                self.mention(gateway, "setMyCommands", json!({"commands": Vec::from_iter(menu)}));
                 poll.me.insert(me)
             }
         };
@@ -89,21 +95,21 @@ impl Telegram {
         if let Some(offset) = poll.offset {
             body["offset"] = offset.into();
         }
-        let patience = Duration::from_secs(self.poll_seconds + 5 + self.poll_seconds / 3);
-        let request = http::with_json(self.post("getUpdates"), &body).timeout(patience);
+        let timeout = Duration::from_secs(self.poll_seconds + 5 + self.poll_seconds / 3);
+        let request = http::with_json(self.post("getUpdates"), &body).timeout(timeout);
         let Value::Array(updates) = self.result(request).await? else {
-            return Err(Fault::Passing("getUpdates did not give a list".into()));
+            return Err(PlatformError::Transient("getUpdates did not give a list".into()));
         };
-        desk.connected(PLATFORM, &format!("@{}", me.username));
+        gateway.connected(PLATFORM, &format!("@{}", me.username));
         let heard = updates.iter().filter_map(|update| {
             decode::incoming(update, me).unwrap_or_else(|error| {
                 tracing::warn!("telegram: skipping update {}: {error}", update["update_id"]);
                 None
             })
         });
-        intake::receive(desk, heard.collect(), None).await;
+        intake::receive(gateway, heard.collect(), None).await;
         for id in updates.iter().filter_map(|update| update["callback_query"].get("id")) {
-            self.mention(desk, "answerCallbackQuery", json!({"callback_query_id": id}));
+            self.mention(gateway, "answerCallbackQuery", json!({"callback_query_id": id}));
         }
         let last = updates.iter().filter_map(|update| update["update_id"].as_i64()).max();
         poll.offset = last.map(|id| id.saturating_add(1));
@@ -111,22 +117,22 @@ impl Telegram {
         if std::mem::replace(&mut poll.is_proven, true) {
             poll.backoff = Backoff::default();
             if last.is_none() {
-                tokio::time::sleep_until(began + SHORTEST_POLL).await;
+                tokio::time::sleep_until(began + MIN_POLL_INTERVAL).await;
             }
         }
         Ok(())
     }
 
     /// A call whose failure is of no consequence.
-    fn mention(self: &Arc<Self>, desk: &Desk, method: &'static str, body: Value) {
+    fn mention(self: &Arc<Self>, gateway: &GatewayState, method: &'static str, body: Value) {
         let own = self.clone();
-        desk.spawn(async move { _ = own.call(method, &body).await });
+        gateway.spawn(async move { _ = own.call(method, &body).await });
     }
 
     /// Sends to a chat, and mends what Telegram's refusal says how to mend.
-    async fn send_to(&self, to: &Target, part: &Part<'_>) -> Result<Value, Fault> {
+    async fn send_to(&self, to: &Target, part: &MessagePart<'_>) -> Result<Value, PlatformError> {
         let mut body = address(to);
-        if let Part::Text(text, buttons) = part {
+        if let MessagePart::Text(text, buttons) = part {
             add_text(&mut body, text);
             let row = |b: &crate::api::Button| json!([{"text": b.label, "callback_data": b.data}]);
             if !buttons.is_empty() {
@@ -136,7 +142,7 @@ impl Telegram {
         }
         let mut mended = 0;
         loop {
-            self.pace.turn().await;
+            self.limiter.acquire().await;
             let reply = self.exchange(self.request_for(part, &body).await?).await?;
             let cause = reply["description"].as_str().unwrap_or_default();
             let (moved, before) = (&reply["parameters"]["migrate_to_chat_id"], body.clone());
@@ -144,7 +150,7 @@ impl Telegram {
                 body["chat_id"] = moved.clone();
             } else if cause.contains("thread not found") {
                 body.as_object_mut().map(|body| body.remove("message_thread_id"));
-            } else if let (true, Part::Text(text, _)) =
+            } else if let (true, MessagePart::Text(text, _)) =
                 (cause.to_lowercase().contains("entit"), part)
             {
                 body["text"] = html::plain(text).into();
@@ -157,8 +163,12 @@ impl Telegram {
         }
     }
 
-    async fn request_for(&self, part: &Part<'_>, body: &Value) -> Result<RequestBuilder, Fault> {
-        let Part::File(path) = part else {
+    async fn request_for(
+        &self,
+        part: &MessagePart<'_>,
+        body: &Value,
+    ) -> Result<RequestBuilder, PlatformError> {
+        let MessagePart::File(path) = part else {
             return Ok(http::with_json(self.post("sendMessage"), body));
         };
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -167,16 +177,21 @@ impl Telegram {
         http::with_file(self.post("sendDocument"), &fields, ("document", path)).await
     }
 
-    async fn change(&self, method: &str, message: &str, mut body: Value) -> Result<(), Fault> {
+    async fn change(
+        &self,
+        method: &str,
+        message: &str,
+        mut body: Value,
+    ) -> Result<(), PlatformError> {
         body["message_id"] = number_or_text(message);
-        self.pace.turn().await;
+        self.limiter.acquire().await;
         match self.call(method, &body).await {
-            Err(Fault::Refused(cause)) if cause.contains("not modified") => Ok(()),
+            Err(PlatformError::Refused(cause)) if cause.contains("not modified") => Ok(()),
             other => other.map(drop),
         }
     }
 
-    async fn call(&self, method: &str, body: &Value) -> Result<Value, Fault> {
+    async fn call(&self, method: &str, body: &Value) -> Result<Value, PlatformError> {
         self.result(http::with_json(self.post(method), body)).await
     }
 
@@ -184,36 +199,36 @@ impl Telegram {
         self.http.client().post(format!("{}/{method}", self.api))
     }
 
-    async fn result(&self, request: RequestBuilder) -> Result<Value, Fault> {
+    async fn result(&self, request: RequestBuilder) -> Result<Value, PlatformError> {
         self.judge(self.exchange(request).await?)
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Value, Fault> {
+    async fn exchange(&self, request: RequestBuilder) -> Result<Value, PlatformError> {
         let response = self.http.send(request).await?;
         let status = response.status();
         match self.http.json(response).await? {
             reply if reply["ok"].is_boolean() => Ok(reply),
-            _ if status == 413 => Err(Fault::Refused("it is too large".into())),
-            _ => Err(Fault::Passing(format!(
+            _ if status == 413 => Err(PlatformError::Refused("it is too large".into())),
+            _ => Err(PlatformError::Transient(format!(
                 "the server answered {status}, and not as Telegram does"
             ))),
         }
     }
 
-    fn judge(&self, mut reply: Value) -> Result<Value, Fault> {
+    fn judge(&self, mut reply: Value) -> Result<Value, PlatformError> {
         if reply["ok"] == true {
             return Ok(reply["result"].take());
         }
         let cause = self.http.quote(reply["description"].as_str().unwrap_or("no reason given"));
         Err(match reply["error_code"].as_u64() {
             // A token of the wrong form gets 404.
-            Some(401 | 404) => Fault::token_refused(PLATFORM),
-            Some(429) => Fault::limited(reply["parameters"]["retry_after"].as_f64()),
-            Some(409) if !cause.contains("webhook") => {
-                Fault::Passing(format!("another program is polling with this bot token ({cause})"))
-            }
-            Some(400..500) => Fault::Refused(cause),
-            _ => Fault::Passing(cause),
+            Some(401 | 404) => PlatformError::token_refused(PLATFORM),
+            Some(429) => PlatformError::rate_limited(reply["parameters"]["retry_after"].as_f64()),
+            Some(409) if !cause.contains("webhook") => PlatformError::Transient(format!(
+                "another program is polling with this bot token ({cause})"
+            )),
+            Some(400..500) => PlatformError::Refused(cause),
+            _ => PlatformError::Transient(cause),
         })
     }
 }
@@ -224,54 +239,59 @@ impl Bot for Telegram {
         PLATFORM
     }
 
-    async fn listen(self: Arc<Self>, desk: Arc<Desk>) -> String {
+    async fn listen(self: Arc<Self>, gateway: Arc<GatewayState>) -> String {
         let mut poll = Poll::default();
         loop {
-            let fault = match self.poll(&desk, &mut poll).await {
+            let error = match self.poll(&gateway, &mut poll).await {
                 Ok(()) => continue,
-                Err(Fault::Fatal(cause)) => return cause,
-                Err(fault) => fault,
+                Err(PlatformError::Fatal(cause)) => return cause,
+                Err(error) => error,
             };
-            desk.report(PLATFORM, Some(LinkState::Retrying), &fault.to_string());
-            if matches!(&fault, Fault::Refused(cause) if cause.contains("webhook")) {
+            gateway.report(PLATFORM, Some(LinkState::Retrying), &error.to_string());
+            if matches!(&error, PlatformError::Refused(cause) if cause.contains("webhook")) {
                 let _ = self.call("deleteWebhook", &json!({})).await;
             }
             poll.is_proven = false;
-            poll.backoff.after(&fault).await;
+            poll.backoff.after(&error).await;
         }
     }
 
     fn render(&self, markdown: &str) -> Vec<String> {
-        html::render(markdown, LONGEST_MESSAGE)
+        html::render(markdown, MAX_MESSAGE_LENGTH)
     }
 
-    async fn send(&self, to: &Target, part: &Part<'_>, _nonce: &str) -> Result<String, Fault> {
+    async fn send(
+        &self,
+        to: &Target,
+        part: &MessagePart<'_>,
+        _nonce: &str,
+    ) -> Result<String, PlatformError> {
         Ok(self.send_to(to, part).await?["message_id"].to_string())
     }
 
-    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), Fault> {
+    async fn edit(&self, to: &Target, message: &str, text: &str) -> Result<(), PlatformError> {
         let mut body = json!({"chat_id": number_or_text(&to.chat)});
         add_text(&mut body, text);
         self.change("editMessageText", message, body).await
     }
 
-    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), Fault> {
+    async fn remove_buttons(&self, to: &Target, message: &str) -> Result<(), PlatformError> {
         let body =
             json!({"chat_id": number_or_text(&to.chat), "reply_markup": {"inline_keyboard": []}});
         self.change("editMessageReplyMarkup", message, body).await
     }
 
-    async fn typing(&self, to: &Target) -> Result<(), Fault> {
-        if self.pace.is_busy() {
+    async fn typing(&self, to: &Target) -> Result<(), PlatformError> {
+        if self.limiter.is_busy() {
             return Ok(());
         }
-        self.pace.turn().await;
+        self.limiter.acquire().await;
         let mut body = address(to);
         body["action"] = "typing".into();
         self.call("sendChatAction", &body).await.map(drop)
     }
 
-    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, Fault> {
+    async fn download(&self, file: &Attachment) -> Result<reqwest::Response, PlatformError> {
         let found = self.call("getFile", &json!({"file_id": file.source})).await?;
         let url = format!("{}/{}", self.files, found["file_path"].as_str().unwrap_or_default());
         self.http.send(self.http.client().get(url).timeout(http::FILE_TIMEOUT)).await

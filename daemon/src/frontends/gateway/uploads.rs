@@ -9,25 +9,25 @@ use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
 use super::bot::Incoming;
-use super::desk::Desk;
-use super::pace::try_a_few_times;
+use super::rate_limit::with_retries;
+use super::state::GatewayState;
 
-const LARGEST: usize = 50 << 20;
+const MAX_UPLOAD_BYTES: usize = 50 << 20;
 
 /// The same file of the same update always gets the same path.
-pub async fn save(desk: &Desk, incoming: &Incoming, index: usize) -> Result<PathBuf> {
-    let bot = desk.bot(incoming.place.platform).context("the platform is not connected")?;
+pub async fn save(gateway: &GatewayState, incoming: &Incoming, index: usize) -> Result<PathBuf> {
+    let bot = gateway.bot(incoming.place.platform).context("the platform is not connected")?;
     let file = &incoming.files[index];
-    let mut response = try_a_few_times(|| bot.download(file)).await?;
+    let mut response = with_retries(|| bot.download(file)).await?;
     ensure!(response.status().is_success(), "the platform answered {}", response.status());
     let name = plain_name(&file.name);
-    let folder = desk.home().join("cache").join(kind(&name));
+    let folder = gateway.home().join("cache").join(kind(&name));
     create_private_dir(&folder)?;
     let (draft, draft_path) = tempfile::NamedTempFile::new_in(&folder)?.into_parts();
     let (mut draft, mut size) = (tokio::fs::File::from_std(draft), 0);
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         size += chunk.len();
-        ensure!(size <= LARGEST, "it is over 50 MiB");
+        ensure!(size <= MAX_UPLOAD_BYTES, "it is over 50 MiB");
         draft.write_all(&chunk).await?;
     }
     draft.flush().await?;

@@ -17,17 +17,17 @@ const DECISIONS: [(&str, &str, Decision); 4] = [
     ("always", "Always allow", Decision::Always),
     ("deny", "Deny", Decision::Deny),
 ];
-const LONGEST_RESULT: usize = 3000;
+const MAX_RESULT_BYTES: usize = 3000;
 
 /// What a button stands for.
-pub struct Press {
+pub struct ButtonPress {
     pub approval: ApprovalId,
     pub decision: Decision,
     /// Among the answers that a question suggests.
     pub choice: Option<usize>,
 }
 
-impl Press {
+impl ButtonPress {
     pub fn read(data: &str) -> Option<Self> {
         let (approval, word) = data.split_once(':')?;
         let (decision, choice) = match DECISIONS.iter().find(|known| known.0 == word) {
@@ -140,7 +140,7 @@ pub fn failed(status: Status, error: Option<&str>) -> String {
 }
 
 /// A whole tree pauses at once, and that is told once.
-pub fn pause_letter(
+pub fn pause_message(
     to: &Target,
     id: &SessionId,
     pause: &Pause,
@@ -169,7 +169,7 @@ pub fn budget(session: &Session) -> String {
 }
 
 pub fn cut(result: &str) -> String {
-    text::ends(result, LONGEST_RESULT, &format!("`{HERMES} logs` has the rest"))
+    text::ends(result, MAX_RESULT_BYTES, &format!("`{HERMES} logs` has the rest"))
 }
 
 pub fn short(text: &str) -> String {

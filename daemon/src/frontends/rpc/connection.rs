@@ -25,11 +25,11 @@ use tokio::sync::{Semaphore, mpsc};
 use super::{Peer, Server};
 
 /// Calls run in the order sent, but one that takes longer than this holds up no other.
-const ORDER_PATIENCE: Duration = Duration::from_millis(250);
+const ORDERING_TIMEOUT: Duration = Duration::from_millis(250);
 const MAX_SLOW_CALLS: usize = 64;
 const MAX_SUBSCRIPTIONS: u32 = 1024;
 const MAX_BATCH: usize = 10_000;
-const OUTBOX: usize = 32;
+const OUTGOING_CAPACITY: usize = 32;
 
 struct Connection {
     number: ConnectionId,
@@ -49,7 +49,7 @@ pub async fn serve(mut stream: UnixStream, number: usize, methods: Methods, serv
     };
     let caller = server.api.process_caller(peer.pid());
     let (read, write) = stream.into_split();
-    let (outbox, outgoing) = mpsc::channel(OUTBOX);
+    let (outbox, outgoing) = mpsc::channel(OUTGOING_CAPACITY);
     let connection = Arc::new(Connection {
         number: number.into(),
         methods,
@@ -100,18 +100,18 @@ async fn hang_up(socket: OwnedFd) -> std::io::Result<()> {
 impl Connection {
     async fn read_lines(self: Arc<Self>, mut socket: OwnedReadHalf) -> OwnedReadHalf {
         let mut lines = Lines::new(&mut socket, MAX_MESSAGE);
-        let turns = Arc::new(Semaphore::new(MAX_SLOW_CALLS));
+        let permits = Arc::new(Semaphore::new(MAX_SLOW_CALLS));
         while let Ok(Some(line)) = lines.next().await
-            && let Ok(turn) = turns.clone().acquire_owned().await
+            && let Ok(permit) = permits.clone().acquire_owned().await
         {
             let connection = self.clone();
             let call = tokio::spawn(async move {
                 if let Some(response) = connection.answer(line).await {
                     let _ = connection.sink.send(response.into_json()).await;
                 }
-                drop(turn);
+                drop(permit);
             });
-            let _ = tokio::time::timeout(ORDER_PATIENCE, call).await;
+            let _ = tokio::time::timeout(ORDERING_TIMEOUT, call).await;
         }
         socket
     }

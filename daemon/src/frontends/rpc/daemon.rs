@@ -3,10 +3,10 @@
 use hermes_proto::error::Error;
 use hermes_proto::methods::*;
 
-use super::{Peer, Successor, Table};
+use super::{MethodTable, Peer, Successor};
 use crate::api::Access::{Anyone, Person};
 
-pub fn register(table: &mut Table) {
+pub fn register(table: &mut MethodTable) {
     table.add(
         Anyone,
         |peer, GetStatus {}| async move { peer.caller.status(&peer.server.holder).await },

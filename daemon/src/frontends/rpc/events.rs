@@ -9,20 +9,20 @@ use jsonrpsee::core::server::{Extensions, PendingSubscriptionSink, SubscriptionS
 use jsonrpsee::types::Params;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Peer, Table, parse};
+use super::{MethodTable, Peer, parse};
 use crate::api::{Access, Caller, EventQuery, LiveEvents, StoredEvent, unknown_session};
 
 const CATCH_UP_PAGE: usize = 500;
 
-type Ended = Result<(), SubscriptionError>;
+type SubscriptionResult = Result<(), SubscriptionError>;
 
-pub fn register(table: &mut Table) {
+pub fn register(table: &mut MethodTable) {
     subscription::<Subscribe, _>(table, one_session);
     subscription::<SubscribeAll, _>(table, all_sessions);
 }
 
-fn subscription<S: Subscription, F: Future<Output = Ended> + Send + 'static>(
-    table: &mut Table,
+fn subscription<S: Subscription, F: Future<Output = SubscriptionResult> + Send + 'static>(
+    table: &mut MethodTable,
     run: fn(Params<'static>, PendingSubscriptionSink, Extensions) -> F,
 ) {
     let run = move |params, pending, _, extensions| run(params, pending, extensions);
@@ -34,7 +34,7 @@ async fn one_session(
     params: Params<'static>,
     pending: PendingSubscriptionSink,
     extensions: Extensions,
-) -> Ended {
+) -> SubscriptionResult {
     let caller = Peer::of(&extensions)?.caller;
     let checked = async {
         let params: Subscribe = parse(Subscribe::NAME, &params)?;
@@ -56,14 +56,14 @@ async fn one_session(
     };
     let mut listener = caller.api.events().listen(Some(session.clone()));
     let sink = pending.accept().await?;
-    let mut feed = Feed { caller: &caller, sink: &sink, session, agent, after_seq, deltas };
+    let mut feed = SessionFeed { caller: &caller, sink: &sink, session, agent, after_seq, deltas };
     tokio::select! {
         () = sink.closed() => Ok(()),
         ended = feed.run(&mut listener.events) => ended,
     }
 }
 
-struct Feed<'a> {
+struct SessionFeed<'a> {
     caller: &'a Caller,
     sink: &'a SubscriptionSink,
     session: SessionId,
@@ -72,8 +72,8 @@ struct Feed<'a> {
     deltas: bool,
 }
 
-impl Feed<'_> {
-    async fn run(&mut self, live: &mut LiveEvents) -> Ended {
+impl SessionFeed<'_> {
+    async fn run(&mut self, live: &mut LiveEvents) -> SubscriptionResult {
         loop {
             self.catch_up().await?;
             // While the live events are behind what the journal gave, a delta may belong to a
@@ -108,7 +108,7 @@ impl Feed<'_> {
         }
     }
 
-    async fn catch_up(&mut self) -> Ended {
+    async fn catch_up(&mut self) -> SubscriptionResult {
         loop {
             let (session, agent) = (self.session.clone(), self.agent.clone());
             let query = EventQuery {
@@ -135,7 +135,7 @@ async fn all_sessions(
     params: Params<'static>,
     pending: PendingSubscriptionSink,
     extensions: Extensions,
-) -> Ended {
+) -> SubscriptionResult {
     let caller = Peer::of(&extensions)?.caller;
     let checked = parse::<SubscribeAll>(SubscribeAll::NAME, &params);
     if let Err(error) = checked.and(caller.check_access(SubscribeAll::NAME, Access::Person)) {

@@ -38,7 +38,7 @@ pub enum Successor {
 
 pub async fn serve(listener: UnixListener, server: Server) {
     let server = Arc::new(server);
-    let mut table = Table(RpcModule::new(()));
+    let mut table = MethodTable(RpcModule::new(()));
     api::register_methods(&mut table);
     daemon::register(&mut table);
     events::register(&mut table);
@@ -71,15 +71,15 @@ impl Peer {
 }
 
 /// The handlers of the socket, by method name.
-struct Table(RpcModule<()>);
+struct MethodTable(RpcModule<()>);
 
-impl MethodRegistry for Table {
+impl MethodRegistry for MethodTable {
     fn register<M: ApiMethod>(&mut self) {
         self.add_unchecked(|peer, params: M| async move { peer.caller.call(params).await });
     }
 }
 
-impl Table {
+impl MethodTable {
     /// Adds a method that the API does not answer.
     fn add<M: Method, F>(
         &mut self,

@@ -13,6 +13,7 @@ const REPLY: u8 = 19;
 const SLASH_COMMAND: u8 = 2;
 const BUTTON_PRESS: u8 = 3;
 
+/// What the gateway needs to know of a Discord channel or thread.
 #[derive(Clone, Default, Deserialize)]
 pub struct Channel {
     #[serde(rename = "type")]

@@ -12,33 +12,37 @@ use super::decode::{self, Channel};
 use super::socket::Dispatch;
 use super::{Discord, PLATFORM};
 use crate::frontends::gateway::bot::Incoming;
-use crate::frontends::gateway::desk::{Desk, insist};
 use crate::frontends::gateway::intake;
-use crate::frontends::gateway::pace::try_a_few_times;
+use crate::frontends::gateway::rate_limit::with_retries;
+use crate::frontends::gateway::state::{GatewayState, retry_until_ok};
 
 /// As long as Telegram keeps a message for a bot.
 const LOOK_BACK_SECONDS: f64 = 86_400.0;
-const MOST_CHANNELS: usize = 200;
-const MOST_PAGES: usize = 10;
+const MAX_CHANNELS: usize = 200;
+const MAX_PAGES: usize = 10;
 const PAGE: usize = 100;
 
 pub async fn handle(
     discord: &Arc<Discord>,
-    desk: &Arc<Desk>,
+    gateway: &Arc<GatewayState>,
     mut events: UnboundedReceiver<Dispatch>,
 ) {
-    while let Some(Dispatch { name, data, place }) = events.recv().await {
-        let note = serde_json::to_value(&place).ok().map(|place| (discord.note_key(), place));
+    while let Some(Dispatch { name, data, resume_point }) = events.recv().await {
+        let position =
+            serde_json::to_value(&resume_point).ok().map(|it| (discord.position_key(), it));
         if name == "READY" {
-            catch_up(discord, desk, &place.bot_id).await;
-            intake::receive(desk, Vec::new(), note).await;
+            catch_up(discord, gateway, &resume_point.bot_id).await;
+            intake::receive(gateway, Vec::new(), position).await;
             continue;
         }
-        let heard = hear(discord, &data, &place.bot_id, data.get("guild_id").is_none()).await;
+        let incoming =
+            decode_event(discord, &data, &resume_point.bot_id, data.get("guild_id").is_none())
+                .await;
         // Chatter is not worth a commit. After a restart it is replayed, and passed over again.
-        let note = note.filter(|_| heard.as_ref().is_some_and(|it| it.direct || it.addressed));
-        let echo = heard.as_ref().map(|heard| heard.text.clone());
-        intake::receive(desk, heard.into_iter().collect(), note).await;
+        let position =
+            position.filter(|_| incoming.as_ref().is_some_and(|it| it.direct || it.addressed));
+        let echo = incoming.as_ref().map(|incoming| incoming.text.clone());
+        intake::receive(gateway, incoming.into_iter().collect(), position).await;
         if let (Some(id), Some(token)) = (data["id"].as_str(), data["token"].as_str()) {
             // A press is only acknowledged. A slash command must be answered, and is shown again.
             let body = match echo.filter(|text| !text.is_empty()) {
@@ -49,19 +53,24 @@ pub async fn handle(
                 }}),
             };
             let (discord, path) = (discord.clone(), format!("/interactions/{id}/{token}/callback"));
-            desk.spawn(
+            gateway.spawn(
                 async move { _ = discord.rest.call(Method::POST, &path, Some(&body)).await },
             );
         }
     }
 }
 
-async fn hear(discord: &Discord, data: &Value, me: &str, is_direct: bool) -> Option<Incoming> {
+async fn decode_event(
+    discord: &Discord,
+    data: &Value,
+    me: &str,
+    is_direct: bool,
+) -> Option<Incoming> {
     if data["author"]["id"] == me {
         return None;
     }
     let channel = match data["channel_id"].as_str().filter(|_| !is_direct) {
-        Some(id) => try_a_few_times(|| discord.channel(id)).await.unwrap_or_default(),
+        Some(id) => with_retries(|| discord.channel(id)).await.unwrap_or_default(),
         None => Channel::direct(),
     };
     decode::incoming(data, &channel, me).unwrap_or_else(|error| {
@@ -71,26 +80,26 @@ async fn hear(discord: &Discord, data: &Value, me: &str, is_direct: bool) -> Opt
 }
 
 /// A new session replays nothing, so the channels that we know are read from where we left them.
-async fn catch_up(discord: &Discord, desk: &Arc<Desk>, me: &str) {
+async fn catch_up(discord: &Discord, gateway: &Arc<GatewayState>, me: &str) {
     let oldest = discord_id_at(hermes_proto::now() - LOOK_BACK_SECONDS);
-    let mut marks = HashMap::new();
-    for chat in insist(|| desk.api.chats().all()).await {
-        if chat.target.platform == PLATFORM && marks.len() < MOST_CHANNELS {
-            let mark =
-                marks.entry(chat.target.thread.unwrap_or(chat.target.chat)).or_insert(oldest);
-            *mark = chat.last_message.parse().unwrap_or(0).max(*mark);
+    let mut last_seen = HashMap::new();
+    for chat in retry_until_ok(|| gateway.api.chats().all()).await {
+        if chat.target.platform == PLATFORM && last_seen.len() < MAX_CHANNELS {
+            let last =
+                last_seen.entry(chat.target.thread.unwrap_or(chat.target.chat)).or_insert(oldest);
+            *last = chat.last_message.parse().unwrap_or(0).max(*last);
         }
     }
-    for (channel, mut after) in marks {
-        for _ in 0..MOST_PAGES {
+    for (channel, mut after) in last_seen {
+        for _ in 0..MAX_PAGES {
             let path = format!("/channels/{channel}/messages?limit={PAGE}&after={after}");
-            let page = try_a_few_times(|| discord.rest.call(Method::GET, &path, None)).await;
+            let page = with_retries(|| discord.rest.call(Method::GET, &path, None)).await;
             let Ok(Value::Array(mut page)) = page else { break };
             let id = |message: &Value| super::id_of(message).parse::<u64>().unwrap_or(0);
             page.sort_by_key(id);
             for message in &page {
-                let heard = hear(discord, message, me, false).await;
-                intake::receive(desk, heard.into_iter().collect(), None).await;
+                let incoming = decode_event(discord, message, me, false).await;
+                intake::receive(gateway, incoming.into_iter().collect(), None).await;
                 after = id(message);
             }
             if page.len() < PAGE {

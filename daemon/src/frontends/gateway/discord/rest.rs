@@ -11,15 +11,16 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::frontends::gateway::bot::{Account, Fault};
+use crate::frontends::gateway::bot::{Account, PlatformError};
 use crate::frontends::gateway::http::{self, Http};
-use crate::frontends::gateway::pace::Pace;
+use crate::frontends::gateway::rate_limit::RateLimiter;
 
 const EVERY_ROUTE: &str = "";
 
+/// A client of Discord's REST API.
 pub struct Rest {
     pub http: Http,
-    pub pace: Pace,
+    pub limiter: RateLimiter,
     base: String,
     authorization: String,
     /// The routes that have no requests left, and until when.
@@ -31,7 +32,7 @@ impl Rest {
         let base = account.extra.base_url.as_deref().unwrap_or("https://discord.com/api/v10");
         Ok(Self {
             http: Http::new(account, base)?,
-            pace: Pace::new(Duration::from_millis(25), 5),
+            limiter: RateLimiter::new(Duration::from_millis(25), 5),
             base: base.trim_end_matches('/').into(),
             authorization: format!("Bot {}", account.token),
             spent: Mutex::default(),
@@ -43,7 +44,7 @@ impl Rest {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, PlatformError> {
         let request = self.request(method.clone(), path);
         let request = match body {
             Some(body) => http::with_json(request, body),
@@ -62,19 +63,19 @@ impl Rest {
         method: &Method,
         path: &str,
         request: RequestBuilder,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, PlatformError> {
         // A limit is for one kind of request in one channel, whichever message it is about.
         let route = String::from_iter(path.split(['/', '?']).take(4).flat_map(|part| [part, " "]));
         let route = format!("{method}{route}");
         while let Some(until) = self.blocked_until(&route) {
             tokio::time::sleep_until(until).await;
         }
-        self.pace.turn().await;
+        self.limiter.acquire().await;
         let response = self.http.send(request).await?;
         let number = |name| response.headers().get(name)?.to_str().ok()?.parse::<f64>().ok();
         let (status, retry_after) = (response.status(), number("retry-after"));
         if number("x-ratelimit-remaining") == Some(0.0) {
-            self.block(&route, &Fault::limited(number("x-ratelimit-reset-after")));
+            self.block(&route, &PlatformError::rate_limited(number("x-ratelimit-reset-after")));
         }
         let body = self.http.json(response).await?;
         let cause = || {
@@ -83,14 +84,15 @@ impl Rest {
         };
         Err(match status.as_u16() {
             200..300 => return Ok(body),
-            401 => Fault::token_refused(super::PLATFORM),
+            401 => PlatformError::token_refused(super::PLATFORM),
             429 => {
-                let fault = Fault::limited(body["retry_after"].as_f64().or(retry_after));
-                self.block(if body["global"] == true { EVERY_ROUTE } else { &route }, &fault);
-                fault
+                let error =
+                    PlatformError::rate_limited(body["retry_after"].as_f64().or(retry_after));
+                self.block(if body["global"] == true { EVERY_ROUTE } else { &route }, &error);
+                error
             }
-            400..500 => Fault::Refused(cause()),
-            _ => Fault::Passing(cause()),
+            400..500 => PlatformError::Refused(cause()),
+            _ => PlatformError::Transient(cause()),
         })
     }
 
@@ -100,8 +102,8 @@ impl Rest {
         [route, EVERY_ROUTE].iter().filter_map(|route| spent.get(*route).copied()).max()
     }
 
-    fn block(&self, route: &str, fault: &Fault) {
-        if let Fault::Limited(wait) = fault {
+    fn block(&self, route: &str, error: &PlatformError) {
+        if let PlatformError::RateLimited(wait) = error {
             lock(&self.spent).insert(route.into(), Instant::now() + *wait);
         }
     }

@@ -17,23 +17,23 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::{Discord, PLATFORM};
-use crate::frontends::gateway::bot::Fault;
-use crate::frontends::gateway::desk::{Desk, insist};
+use crate::frontends::gateway::bot::PlatformError;
 use crate::frontends::gateway::http::{self, CALL_TIMEOUT};
-use crate::frontends::gateway::pace::Backoff;
+use crate::frontends::gateway::rate_limit::Backoff;
+use crate::frontends::gateway::state::{GatewayState, retry_until_ok};
 
 /// Guilds, their messages, direct messages, and the content of messages.
 const INTENTS: u32 = 1 | 1 << 9 | 1 << 12 | 1 << 15;
 /// Discord resets the token of a bot that uses up its day's identifies.
 const SPARE_IDENTIFIES: u64 = 20;
 /// A connection that has lasted this long was a good one.
-const STEADY: Duration = Duration::from_secs(30);
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 type Socket = WebSocketStream<Upgraded>;
 
 /// All that is needed to resume, also in the next daemon.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Place {
+pub struct ResumePoint {
     session_id: String,
     url: String,
     seq: u64,
@@ -41,11 +41,12 @@ pub struct Place {
     bot_name: String,
 }
 
+/// One event from Discord's socket.
 pub struct Dispatch {
     pub name: String,
     pub data: Value,
-    /// Just after this event.
-    pub place: Place,
+    /// Where to resume once this event has been handled.
+    pub resume_point: ResumePoint,
 }
 
 #[derive(Deserialize)]
@@ -58,11 +59,11 @@ struct Frame<'a> {
     d: Option<&'a RawValue>,
 }
 
-struct Link<'a> {
+struct SocketClient<'a> {
     discord: &'a Discord,
-    desk: &'a Desk,
+    gateway: &'a GatewayState,
     dispatches: UnboundedSender<Dispatch>,
-    place: Option<Place>,
+    resume_point: Option<ResumePoint>,
     /// Connections in a row that never got as far as events.
     failures: u32,
 }
@@ -70,45 +71,47 @@ struct Link<'a> {
 /// Returns why it has given up.
 pub async fn keep_open(
     discord: &Discord,
-    desk: &Desk,
+    gateway: &GatewayState,
     dispatches: UnboundedSender<Dispatch>,
 ) -> String {
-    let note = insist(|| desk.api.chats().stream_position(discord.note_key())).await;
-    let place = note.and_then(|note| serde_json::from_value(note).ok());
-    let mut link = Link { discord, desk, dispatches, place, failures: 0 };
+    let saved =
+        retry_until_ok(|| gateway.api.chats().stream_position(discord.position_key())).await;
+    let resume_point = saved.and_then(|saved| serde_json::from_value(saved).ok());
+    let mut client = SocketClient { discord, gateway, dispatches, resume_point, failures: 0 };
     let mut backoff = Backoff::default();
     loop {
         let began = Instant::now();
-        link.failures += 1;
-        let Err(fault) = link.converse().await;
-        if let Fault::Fatal(cause) = fault {
+        client.failures += 1;
+        let Err(error) = client.run_connection().await;
+        if let PlatformError::Fatal(cause) = error {
             return cause;
         }
-        desk.report(PLATFORM, Some(LinkState::Retrying), &fault.to_string());
-        if link.failures == 0 && began.elapsed() > STEADY {
+        gateway.report(PLATFORM, Some(LinkState::Retrying), &error.to_string());
+        if client.failures == 0 && began.elapsed() > STABLE_AFTER {
             backoff = Backoff::default();
         }
         // The host to resume at may be gone for good. The session is kept: it may be we who are offline.
-        if link.failures >= 3
-            && link.place.is_some()
-            && let Ok(url) = link.first_url().await
-            && let Some(place) = &mut link.place
+        if client.failures >= 3
+            && client.resume_point.is_some()
+            && let Ok(url) = client.first_url().await
+            && let Some(resume_point) = &mut client.resume_point
         {
-            place.url = url;
+            resume_point.url = url;
         }
-        backoff.after(&fault).await;
+        backoff.after(&error).await;
     }
 }
 
-impl Link<'_> {
+impl SocketClient<'_> {
     /// The socket is dropped without a closing frame, which leaves the session open to resume.
-    async fn converse(&mut self) -> Result<std::convert::Infallible, Fault> {
-        let url = match &self.place {
-            Some(place) => place.url.clone(),
+    async fn run_connection(&mut self) -> Result<std::convert::Infallible, PlatformError> {
+        let url = match &self.resume_point {
+            Some(resume_point) => resume_point.url.clone(),
             None => self.first_url().await?,
         };
         let socket = timeout(CALL_TIMEOUT, self.connect(&url)).await;
-        let mut socket = socket.map_err(|_| passing("Discord's socket did not open in time"))??;
+        let mut socket =
+            socket.map_err(|_| transient("Discord's socket did not open in time"))??;
         let (mut interval, mut answered) = (None, true);
         let mut next_beat = Instant::now() + CALL_TIMEOUT;
         loop {
@@ -117,7 +120,7 @@ impl Link<'_> {
                 message = socket.next() => message,
                 () = tokio::time::sleep_until(next_beat) => {
                     let interval = interval.filter(|_| answered);
-                    let silent = || passing("Discord stopped answering heartbeats");
+                    let silent = || transient("Discord stopped answering heartbeats");
                     (next_beat, answered) = (Instant::now() + interval.ok_or_else(silent)?, false);
                     self.beat(&mut socket).await?;
                     continue;
@@ -129,7 +132,7 @@ impl Link<'_> {
                     return Err(self.closed(frame.map_or(1005, |frame| frame.code.into())));
                 }
                 Some(Ok(_)) => continue,
-                Some(Err(_)) | None => return Err(passing("the connection to Discord was lost")),
+                Some(Err(_)) | None => return Err(transient("the connection to Discord was lost")),
             };
             let Ok(frame) = serde_json::from_str::<Frame>(&text) else {
                 tracing::warn!("discord: skipping a frame that cannot be read");
@@ -139,10 +142,10 @@ impl Link<'_> {
             match frame.op {
                 0 => self.dispatch(frame.t.as_deref().unwrap_or_default(), frame.s, data, &url),
                 1 => self.beat(&mut socket).await?,
-                7 => return Err(passing("Discord asked for a new connection")),
+                7 => return Err(transient("Discord asked for a new connection")),
                 9 => {
-                    self.place.take_if(|_| data() != true);
-                    return Err(passing("Discord ended the session"));
+                    self.resume_point.take_if(|_| data() != true);
+                    return Err(transient("Discord ended the session"));
                 }
                 10 => {
                     let millis = data()["heartbeat_interval"].as_u64().unwrap_or(41_250);
@@ -160,7 +163,7 @@ impl Link<'_> {
         if name == "READY" {
             let ready = data();
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-            self.place = Some(Place {
+            self.resume_point = Some(ResumePoint {
                 session_id: text(&ready["session_id"]),
                 url: ready["resume_gateway_url"].as_str().unwrap_or(url).into(),
                 seq: 0,
@@ -168,25 +171,25 @@ impl Link<'_> {
                 bot_name: text(&ready["user"]["username"]),
             });
         }
-        let Some(place) = &mut self.place else { return };
-        place.seq = seq.unwrap_or(place.seq);
+        let Some(resume_point) = &mut self.resume_point else { return };
+        resume_point.seq = seq.unwrap_or(resume_point.seq);
         if matches!(name, "READY" | "RESUMED") {
             self.failures = 0;
-            self.desk.connected(PLATFORM, &place.bot_name);
+            self.gateway.connected(PLATFORM, &resume_point.bot_name);
         }
         if matches!(name, "READY" | "MESSAGE_CREATE" | "INTERACTION_CREATE") {
             let _ = self.dispatches.send(Dispatch {
                 name: name.into(),
                 data: data(),
-                place: place.clone(),
+                resume_point: resume_point.clone(),
             });
         }
     }
 
     fn greeting(&self) -> Value {
         let token = &self.discord.token;
-        match &self.place {
-            Some(Place { session_id, seq, .. }) => {
+        match &self.resume_point {
+            Some(ResumePoint { session_id, seq, .. }) => {
                 json!({"op": 6, "d": {"token": token, "session_id": session_id, "seq": seq}})
             }
             None => {
@@ -196,40 +199,44 @@ impl Link<'_> {
         }
     }
 
-    async fn beat(&self, socket: &mut Socket) -> Result<(), Fault> {
-        send(socket, json!({"op": 1, "d": self.place.as_ref().map(|place| place.seq)})).await
+    async fn beat(&self, socket: &mut Socket) -> Result<(), PlatformError> {
+        send(
+            socket,
+            json!({"op": 1, "d": self.resume_point.as_ref().map(|resume_point| resume_point.seq)}),
+        )
+        .await
     }
 
-    fn closed(&mut self, code: u16) -> Fault {
-        self.place.take_if(|_| matches!(code, 1000 | 1001 | 4003 | 4007 | 4009));
+    fn closed(&mut self, code: u16) -> PlatformError {
+        self.resume_point.take_if(|_| matches!(code, 1000 | 1001 | 4003 | 4007 | 4009));
         match code {
-            4004 => Fault::token_refused(PLATFORM),
-            4014 => Fault::Fatal(format!(
+            4004 => PlatformError::token_refused(PLATFORM),
+            4014 => PlatformError::Fatal(format!(
                 "the bot lacks the Message Content intent; turn it on under Bot in Discord's \
                  developer portal, and run `{HERMES} gateway restart`"
             )),
-            4010..=4013 => Fault::Fatal(format!(
+            4010..=4013 => PlatformError::Fatal(format!(
                 "Discord refused the connection for good (code {code}: sharding, version or intents)"
             )),
-            _ => Fault::Passing(format!("Discord closed the connection (code {code})")),
+            _ => PlatformError::Transient(format!("Discord closed the connection (code {code})")),
         }
     }
 
-    async fn first_url(&self) -> Result<String, Fault> {
+    async fn first_url(&self) -> Result<String, PlatformError> {
         let offer = self.discord.rest.call(Method::GET, "/gateway/bot", None).await?;
         let limit = &offer["session_start_limit"];
         if limit["remaining"].as_u64().is_some_and(|left| left < SPARE_IDENTIFIES) {
-            return Err(Fault::limited(
+            return Err(PlatformError::rate_limited(
                 limit["reset_after"].as_f64().map(|millis| millis / 1000.0),
             ));
         }
         let url = self.discord.gateway_url.as_deref().or(offer["url"].as_str());
-        url.map(str::to_owned).ok_or_else(|| passing("Discord named no socket to connect to"))
+        url.map(str::to_owned).ok_or_else(|| transient("Discord named no socket to connect to"))
     }
 
     /// The HTTP client opens it, so that it has the same proxy and the same trust in certificates.
-    async fn connect(&self, url: &str) -> Result<Socket, Fault> {
-        let wrong = |_| passing("the URL of Discord's socket is not a ws:// or wss:// URL");
+    async fn connect(&self, url: &str) -> Result<Socket, PlatformError> {
+        let wrong = |_| transient("the URL of Discord's socket is not a ws:// or wss:// URL");
         let mut url = reqwest::Url::parse(&url.replacen("ws", "http", 1)).map_err(wrong)?;
         url.set_query(Some("v=10&encoding=json"));
         let http = &self.discord.rest.http;
@@ -237,22 +244,25 @@ impl Link<'_> {
         let request = request.header("upgrade", "websocket").header("sec-websocket-version", "13");
         let response = http.send(request.header("sec-websocket-key", generate_key())).await?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Fault::Passing(format!("Discord's socket answered {}", response.status())));
+            return Err(PlatformError::Transient(format!(
+                "Discord's socket answered {}",
+                response.status()
+            )));
         }
         let stream =
-            response.upgrade().await.map_err(|_| passing("Discord's socket did not open"))?;
+            response.upgrade().await.map_err(|_| transient("Discord's socket did not open"))?;
         let config = WebSocketConfig::default().read_buffer_size(16 << 10);
         Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
     }
 }
 
-async fn send(socket: &mut Socket, frame: Value) -> Result<(), Fault> {
+async fn send(socket: &mut Socket, frame: Value) -> Result<(), PlatformError> {
     match timeout(CALL_TIMEOUT, socket.send(Message::text(frame.to_string()))).await {
         Ok(Ok(())) => Ok(()),
-        _ => Err(passing("the connection to Discord was lost")),
+        _ => Err(transient("the connection to Discord was lost")),
     }
 }
 
-fn passing(cause: &str) -> Fault {
-    Fault::Passing(cause.into())
+fn transient(cause: &str) -> PlatformError {
+    PlatformError::Transient(cause.into())
 }

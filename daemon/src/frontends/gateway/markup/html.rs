@@ -138,7 +138,7 @@ impl Styled {
         styled
     }
 
-    fn open(&mut self, tag: &Tag, written: &str, before: &str, around: &[Ending]) -> Ending {
+    fn open(&mut self, tag: &Tag, written: &str, before: &str, enclosing: &[Ending]) -> Ending {
         let (open, close) = match tag {
             // As in `__init__` and `2*3*4`, where no style was meant.
             Tag::Strong | Tag::Emphasis
@@ -180,7 +180,7 @@ impl Styled {
         // Telegram refuses a quote in a quote.
         let is_same =
             |e: &Ending| matches!(e, Ending::Style(at) if self.styles[*at].close == close);
-        if around.iter().rev().take(64).any(is_same) || around.len() > 64 {
+        if enclosing.iter().rev().take(64).any(is_same) || enclosing.len() > 64 {
             return Ending::Nothing;
         }
         self.styles.push(Style { range: self.text.len()..self.text.len(), open, close });

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::frontends::gateway::bot::{Attachment, Incoming, Sender};
 
+/// The bot's own account, as `getMe` gives it.
 #[derive(Deserialize)]
 pub struct Me {
     id: i64,

@@ -11,14 +11,14 @@ use hermes_home::gateway::locks::HOLDER_NAME;
 use tokio::process::Command;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-/// Dropping it ends the process.
-pub struct Holder {
+/// The child process whose pid is in the lock files. Dropping this ends it.
+pub struct LockHolder {
     pub pid: u32,
     pub ended: CancellationToken,
-    dismissal: DropGuard,
+    stop_guard: DropGuard,
 }
 
-impl Holder {
+impl LockHolder {
     pub fn start(home: &Home) -> Result<Self> {
         // This path works also after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
@@ -26,21 +26,21 @@ impl Holder {
         command.env("HERMES_HOME", home.path());
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.spawn().context("cannot start hermes-gateway")?;
-        let (pid, lifeline) = (child.id().context("hermes-gateway has ended")?, child.stdin.take());
-        let (ended, dismissed) = (CancellationToken::new(), CancellationToken::new());
-        let holder = Self { pid, ended: ended.clone(), dismissal: dismissed.clone().drop_guard() };
+        let (pid, stdin) = (child.id().context("hermes-gateway has ended")?, child.stdin.take());
+        let (ended, stop) = (CancellationToken::new(), CancellationToken::new());
+        let holder = Self { pid, ended: ended.clone(), stop_guard: stop.clone().drop_guard() };
         tokio::spawn(async move {
-            if dismissed.run_until_cancelled(child.wait()).await.is_none() {
+            if stop.run_until_cancelled(child.wait()).await.is_none() {
                 let _ = child.kill().await;
             }
-            drop(lifeline);
+            drop(stdin);
             ended.cancel();
         });
         Ok(holder)
     }
 
     pub async fn end(self) {
-        drop(self.dismissal);
+        drop(self.stop_guard);
         self.ended.cancelled().await;
     }
 }

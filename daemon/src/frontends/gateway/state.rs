@@ -14,45 +14,46 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::bot::Bot;
-use super::courier::{self, Courier};
-use super::lanes::Lanes;
-use super::pace::Backoff;
-use super::{access, intake, owners, relay};
+use super::rate_limit::Backoff;
+use super::sender::{self, OutboxSender};
+use super::workers::KeyedWorkers;
+use super::{access, intake, notifications, relay};
 use crate::api::Api;
 
-/// For a message in flight to be noted as sent, so that the next start does not send it again.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(5);
+/// A message in flight gets this long to be recorded as sent, or the next start would send it again.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Desk {
+/// The bots, settings and tasks of a running gateway.
+pub struct GatewayState {
     pub api: Api,
-    /// As a person last started the gateway with.
+    /// The owners as they were when a person last started the gateway.
     pub owners: Vec<String>,
     pub opened_at: f64,
-    pub intake: Lanes<String>,
-    pub relay: Lanes<SessionId>,
-    pub courier: Courier,
-    /// Held for reading while a message is in flight.
+    pub intake: KeyedWorkers<String>,
+    pub relay: KeyedWorkers<SessionId>,
+    pub sender: OutboxSender,
+    /// This is held for reading while a message is in flight.
     pub sending: tokio::sync::RwLock<()>,
-    links: Vec<Link>,
+    connections: Vec<BotConnection>,
     settings: Mutex<(Stamp, Arc<Settings>)>,
     tasks: TaskTracker,
     closed: CancellationToken,
 }
 
-struct Link {
+struct BotConnection {
     bot: Arc<dyn Bot>,
     status: Mutex<PlatformStatus>,
     given_up: CancellationToken,
 }
 
-impl Desk {
+impl GatewayState {
     pub fn open(
         api: Api,
         settings: Settings,
         owners: Vec<String>,
         bots: Vec<Arc<dyn Bot>>,
     ) -> Arc<Self> {
-        let link = |bot: Arc<dyn Bot>| {
+        let connection = |bot: Arc<dyn Bot>| {
             let status = PlatformStatus {
                 platform: bot.platform(),
                 state: LinkState::Connecting,
@@ -60,35 +61,35 @@ impl Desk {
                 last_error: None,
                 last_error_at: None,
             };
-            Link { bot, status: Mutex::new(status), given_up: CancellationToken::new() }
+            BotConnection { bot, status: Mutex::new(status), given_up: CancellationToken::new() }
         };
-        let desk = Arc::new(Self {
+        let gateway = Arc::new(Self {
             api,
             owners,
             opened_at: hermes_proto::now(),
-            intake: Lanes::default(),
-            relay: Lanes::default(),
-            courier: Courier::default(),
+            intake: KeyedWorkers::default(),
+            relay: KeyedWorkers::default(),
+            sender: OutboxSender::default(),
             sending: Default::default(),
-            links: bots.into_iter().map(link).collect(),
+            connections: bots.into_iter().map(connection).collect(),
             settings: Mutex::new((Stamp::default(), Arc::new(settings))),
             tasks: TaskTracker::new(),
             closed: CancellationToken::new(),
         });
-        for Link { bot, given_up, .. } in &desk.links {
-            let (own, bot, given_up) = (desk.clone(), bot.clone(), given_up.clone());
-            desk.spawn(async move {
+        for BotConnection { bot, given_up, .. } in &gateway.connections {
+            let (own, bot, given_up) = (gateway.clone(), bot.clone(), given_up.clone());
+            gateway.spawn(async move {
                 let (platform, listening) = (bot.platform(), own.listen(bot));
                 if let Some(cause) = given_up.run_until_cancelled(listening).await {
                     own.report(platform, Some(LinkState::Fatal), &cause);
                 }
             });
         }
-        desk.spawn(intake::resume(desk.clone()));
-        desk.spawn(relay::run(desk.clone()));
-        desk.spawn(owners::run(desk.clone()));
-        desk.spawn(courier::run(desk.clone()));
-        desk
+        gateway.spawn(intake::resume(gateway.clone()));
+        gateway.spawn(relay::run(gateway.clone()));
+        gateway.spawn(notifications::run(gateway.clone()));
+        gateway.spawn(sender::run(gateway.clone()));
+        gateway
     }
 
     /// Starts afresh after a sleep, rather than wait for a dead connection to time out.
@@ -102,7 +103,7 @@ impl Desk {
     }
 
     pub async fn close(&self) {
-        let _none_in_flight = tokio::time::timeout(CLOSING_PATIENCE, self.sending.write()).await;
+        let _none_in_flight = tokio::time::timeout(CLOSE_TIMEOUT, self.sending.write()).await;
         self.closed.cancel();
         self.tasks.close();
         self.tasks.wait().await;
@@ -117,7 +118,7 @@ impl Desk {
         self.api.home()
     }
 
-    /// They follow the files, so that a change to an allowlist holds at once. While a file is
+    /// The settings follow the files, so that a change to an allowlist holds at once. While a file is
     /// broken, what was last read still holds.
     pub fn settings(&self) -> Arc<Settings> {
         let (stamp, mut current) = (Stamp::of(self.home()), lock(&self.settings));
@@ -137,16 +138,20 @@ impl Desk {
 
     /// None if the platform is not set up, or has been given up.
     pub fn bot(&self, platform: Platform) -> Option<Arc<dyn Bot>> {
-        let link = self.link(platform).filter(|link| !link.given_up.is_cancelled());
-        link.map(|link| link.bot.clone())
+        let connection =
+            self.connection(platform).filter(|connection| !connection.given_up.is_cancelled());
+        connection.map(|connection| connection.bot.clone())
     }
 
     pub fn statuses(&self) -> Vec<PlatformStatus> {
-        self.links.iter().map(|link| lock(&link.status).clone()).collect()
+        self.connections.iter().map(|connection| lock(&connection.status).clone()).collect()
     }
 
     pub fn connected(&self, platform: Platform, name: &str) {
-        let Some(mut status) = self.link(platform).map(|link| lock(&link.status)) else { return };
+        let Some(mut status) = self.connection(platform).map(|connection| lock(&connection.status))
+        else {
+            return;
+        };
         if matches!(status.state, LinkState::Connecting | LinkState::Retrying) {
             tracing::info!("{platform}: connected as {name}");
             (status.state, status.bot) = (LinkState::Connected, Some(name.to_owned()));
@@ -155,8 +160,8 @@ impl Desk {
 
     /// Notes an error, and the state that it leaves the platform in if that is another.
     pub fn report(&self, platform: Platform, state: Option<LinkState>, error: &str) {
-        let Some(link) = self.link(platform) else { return };
-        let mut status = lock(&link.status);
+        let Some(connection) = self.connection(platform) else { return };
+        let mut status = lock(&connection.status);
         if status.state == LinkState::Fatal {
             return;
         }
@@ -167,17 +172,17 @@ impl Desk {
         status.state = state;
         (status.last_error, status.last_error_at) = (Some(error.into()), Some(hermes_proto::now()));
         if state == LinkState::Fatal {
-            link.given_up.cancel();
+            connection.given_up.cancel();
         }
     }
 
-    fn link(&self, platform: Platform) -> Option<&Link> {
-        self.links.iter().find(|link| link.bot.platform() == platform)
+    fn connection(&self, platform: Platform) -> Option<&BotConnection> {
+        self.connections.iter().find(|connection| connection.bot.platform() == platform)
     }
 }
 
 /// Tries until the journal takes it, as it will once a full disk has room again.
-pub async fn insist<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> T {
+pub async fn retry_until_ok<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> T {
     let mut backoff = Backoff::default();
     loop {
         match attempt().await {

@@ -1,4 +1,4 @@
-//! One update of an allowed sender, as session commands.
+//! One update of an allowed sender, as calls of the API.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,44 +12,45 @@ use hermes_proto::text::one_line;
 use tokio::sync::Notify;
 
 use super::bot::Incoming;
-use super::desk::{Desk, insist};
-use super::pace::try_a_few_times;
-use super::wording::{self, Press};
+use super::rate_limit::with_retries;
+use super::state::{GatewayState, retry_until_ok};
+use super::wording::{self, ButtonPress};
 use super::{access, commands, uploads};
 use crate::api::{Caller, Chat, EventQuery, Follow, OutboundMessage, StoredEvent, Update};
 
 /// How long a message waits for the reply to the one before it.
-const REPLY_PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Turn<'a> {
-    pub desk: &'a Arc<Desk>,
+/// Handles one update, and collects the answers to it.
+pub struct UpdateHandler<'a> {
+    pub gateway: &'a Arc<GatewayState>,
     pub incoming: Incoming,
     pub chat: Chat,
     pub answers: Vec<OutboundMessage>,
     update: &'a Update,
-    /// Rings when another update joins the lane.
-    bell: &'a Notify,
+    /// This is notified when another update arrives in the chat.
+    wakeup: &'a Notify,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> UpdateHandler<'a> {
     pub async fn begin(
-        desk: &'a Arc<Desk>,
+        gateway: &'a Arc<GatewayState>,
         mut incoming: Incoming,
         update: &'a Update,
-        bell: &'a Notify,
+        wakeup: &'a Notify,
     ) -> Self {
-        let settings = desk.settings();
+        let settings = gateway.settings();
         if access::wants_thread(&settings, &incoming)
-            && let Some(bot) = desk.bot(incoming.place.platform)
+            && let Some(bot) = gateway.bot(incoming.place.platform)
             && let Some(thread) = bot.open_thread(&incoming).await
         {
             // The channel is remembered too, for what it is sent while we are down.
-            let channel = chat_of(desk, &incoming).await;
-            insist(|| desk.api.chats().save(channel.clone(), None)).await;
+            let channel = chat_of(gateway, &incoming).await;
+            retry_until_ok(|| gateway.api.chats().save(channel.clone(), None)).await;
             incoming.place = thread;
         }
-        let chat = chat_of(desk, &incoming).await;
-        Self { desk, incoming, chat, answers: Vec::new(), update, bell }
+        let chat = chat_of(gateway, &incoming).await;
+        Self { gateway, incoming, chat, answers: Vec::new(), update, wakeup }
     }
 
     pub async fn run(&mut self) -> Result<()> {
@@ -58,7 +59,7 @@ impl<'a> Turn<'a> {
         {
             self.chat.session = None;
         }
-        self.desk.api.chats().save(self.chat.clone(), None).await?;
+        self.gateway.api.chats().save(self.chat.clone(), None).await?;
         if let Some(data) = self.incoming.press.clone() {
             return self.press(&data).await;
         }
@@ -79,12 +80,12 @@ impl<'a> Turn<'a> {
 
     /// Whether this is an owner's direct chat, which reaches the whole profile.
     pub fn is_owner(&self) -> bool {
-        self.incoming.direct && self.desk.is_owner(&self.incoming.user())
+        self.incoming.direct && self.gateway.is_owner(&self.incoming.user())
     }
 
     /// The API, with the rights that the sender has in this chat.
     pub fn caller(&self) -> Caller {
-        self.desk.api.chat_caller(&self.chat.key, self.is_owner())
+        self.gateway.api.chat_caller(&self.chat.key, self.is_owner())
     }
 
     /// What waits for a person in one session or in all that the chat may control, oldest first.
@@ -113,7 +114,7 @@ impl<'a> Turn<'a> {
         self.chat.session = Some(session.clone());
         let (chat, target) = (self.chat.key.clone(), self.chat.target.clone());
         let follow = Follow { chat, session, target, seq, owner };
-        self.desk.api.chats().save(self.chat.clone(), Some(follow)).await
+        self.gateway.api.chats().save(self.chat.clone(), Some(follow)).await
     }
 
     pub async fn message(&mut self, text: String) -> Result<()> {
@@ -126,7 +127,7 @@ impl<'a> Turn<'a> {
             Some(session) => session,
             None => self.new_session().await?,
         };
-        let _ = tokio::time::timeout(REPLY_PATIENCE, self.wait_for_reply(&session_id)).await;
+        let _ = tokio::time::timeout(REPLY_TIMEOUT, self.wait_for_reply(&session_id)).await;
         let waiting = self.approvals(Some(session_id.clone())).await?;
         // What was written before the question was put is no answer to it.
         let asked = |a: &&Approval| {
@@ -150,7 +151,7 @@ impl<'a> Turn<'a> {
     }
 
     async fn new_session(&mut self) -> Result<SessionId> {
-        let usual = self.desk.api.unattended_session(self.chat.target.platform.as_str())?;
+        let usual = self.gateway.api.unattended_session(self.chat.target.platform.as_str())?;
         let (source, request_id) = (Some(Source::Gateway), self.request_id());
         let session = self.caller().call(CreateSession { source, request_id, ..usual }).await?;
         self.join(session.session_id.clone(), 0, None).await?;
@@ -161,7 +162,7 @@ impl<'a> Turn<'a> {
     async fn describe(&self, mut text: String) -> String {
         let incoming = &self.incoming;
         for (index, file) in incoming.files.iter().enumerate() {
-            let saved = uploads::save(self.desk, incoming, index).await;
+            let saved = uploads::save(self.gateway, incoming, index).await;
             text += &match saved {
                 Ok(path) => format!("\n[The user sent a file, saved as {}]", path.display()),
                 Err(error) => {
@@ -173,7 +174,7 @@ impl<'a> Turn<'a> {
         if let Some(quoted) = &incoming.quoted {
             text += &format!("\n[In reply to: {}]", one_line(quoted, 500));
         }
-        let is_shared = access::is_shared(&self.desk.settings().config, incoming);
+        let is_shared = access::is_shared(&self.gateway.settings().config, incoming);
         match text.trim() {
             text if is_shared && !text.is_empty() => {
                 format!("[{}] {text}", one_line(&incoming.sender.name, 60))
@@ -185,7 +186,7 @@ impl<'a> Turn<'a> {
     /// A model call in flight cannot take the message anyway, and this way each of several messages
     /// gets a reply of its own. A command behind it, such as `/stop`, ends the wait.
     async fn wait_for_reply(&self, session: &SessionId) -> Result<()> {
-        let api = &self.desk.api;
+        let api = &self.gateway.api;
         let mut listener = api.events().listen(Some(session.clone()));
         loop {
             let (session, agent) = (session.clone(), Some(session.root()));
@@ -209,14 +210,14 @@ impl<'a> Turn<'a> {
             }
             let is_delta = |events: Arc<[StoredEvent]>| events[0].seq.is_none();
             tokio::select! {
-                () = self.bell.notified() => {}
+                () = self.wakeup.notified() => {}
                 () = async { while listener.events.recv().await.is_ok_and(is_delta) {} } => {}
             }
         }
     }
 
     async fn press(&mut self, data: &str) -> Result<()> {
-        let press = Press::read(data).context("that button no longer works")?;
+        let press = ButtonPress::read(data).context("that button no longer works")?;
         let is_it = |approval: &Approval| approval.approval_id == press.approval;
         let Some(approval) = self.approvals(None).await?.into_iter().find(is_it) else {
             self.say("That is no longer waiting, or is not this chat's to answer.");
@@ -225,20 +226,19 @@ impl<'a> Turn<'a> {
         let choice = press.choice.and_then(|index| approval.choices.get(index));
         let choice = choice.map_or("", String::as_str);
         self.respond(&approval, press.decision, choice).await?;
-        if let Some(bot) = self.desk.bot(self.chat.target.platform) {
+        if let Some(bot) = self.gateway.bot(self.chat.target.platform) {
             let (to, message) = (self.chat.target.clone(), self.incoming.message.clone());
-            self.desk.spawn(async move {
-                _ = try_a_few_times(|| bot.remove_buttons(&to, &message)).await
-            });
+            self.gateway
+                .spawn(async move { _ = with_retries(|| bot.remove_buttons(&to, &message)).await });
         }
         self.say(wording::decided(&approval, press.decision, choice));
         Ok(())
     }
 }
 
-async fn chat_of(desk: &Desk, incoming: &Incoming) -> Chat {
-    let key = access::chat_key(&desk.settings().config, incoming);
-    let known = insist(|| desk.api.chats().find(key.clone())).await;
+async fn chat_of(gateway: &GatewayState, incoming: &Incoming) -> Chat {
+    let key = access::chat_key(&gateway.settings().config, incoming);
+    let known = retry_until_ok(|| gateway.api.chats().find(key.clone())).await;
     let (session, before) = known.map(|chat| (chat.session, chat.last_message)).unwrap_or_default();
     let is_new = incoming.press.is_none() || before.is_empty();
     Chat {
