@@ -139,6 +139,7 @@ subscriptions! {
     "daemon": SubscribeAll,
 }
 
+/// The result of a method that has nothing to return.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Empty {}
 

@@ -14,7 +14,7 @@ params! {
     }
 }
 
-/// The first answer wins; a second fails with `ended`.
+/// Answers an approval. The first answer wins; a second fails with `ended`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Respond {
@@ -26,11 +26,13 @@ pub struct Respond {
 }
 
 results! {
+    /// The commands and questions that wait for a person.
     pub struct Approvals {
         pub approvals: Vec<Approval>,
     }
 }
 
+/// The answer that an approval was given.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Responded {
     pub approval_id: ApprovalId,

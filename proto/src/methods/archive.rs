@@ -25,6 +25,7 @@ params! {
 }
 
 results! {
+    /// The sessions that a search found.
     pub struct Matches {
         /// Newest activity first.
         pub sessions: Vec<Match>,
@@ -32,6 +33,7 @@ results! {
         pub unindexed: u64,
     }
 
+    /// One session that a search found, with its first matching message.
     pub struct Match {
         #[serde(flatten)]
         pub session: Session,
@@ -46,7 +48,7 @@ results! {
         pub hits: u32,
     }
 
-    /// The first five count what this step did.
+    /// The progress of an import. The first five fields count what this step did.
     pub struct Imported {
         pub sessions: u64,
         pub subagents: u64,

@@ -14,6 +14,7 @@ params! {
 }
 
 results! {
+    /// The terminal backend that was found to work.
     pub struct CheckedBackend {
         pub backend: String,
     }

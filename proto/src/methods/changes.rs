@@ -49,6 +49,7 @@ params! {
 }
 
 results! {
+    /// The changes that an id stands for, as patches.
     pub struct Diff {
         pub parts: Vec<DiffPart>,
         /// The patches of some files were left out for their size.
@@ -71,6 +72,7 @@ results! {
         pub patch: String,
     }
 
+    /// One changed file, with its counts of lines.
     pub struct FileChange {
         /// From the top of the repository, or else from the session's directory.
         pub path: String,
@@ -84,6 +86,7 @@ results! {
         pub binary: bool,
     }
 
+    /// What a change did to a file.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum FileStatus {
@@ -94,6 +97,7 @@ results! {
         Renamed,
     }
 
+    /// The outcome of a merge.
     pub struct Merged {
         pub status: MergeStatus,
         /// Those whose work was merged, or would have been.
@@ -122,6 +126,7 @@ results! {
         pub notes: Vec<String>,
     }
 
+    /// Whether a merge has landed, and if not, why.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum MergeStatus {
@@ -137,10 +142,12 @@ results! {
         Running,
     }
 
+    /// The subagents whose worktrees were deleted.
     pub struct Discarded {
         pub discarded: Vec<AgentId>,
     }
 
+    /// What an undo took back, or would take back.
     pub struct Undone {
         /// The change that was taken back, and its kind.
         pub undone_id: ChangeId,
@@ -159,11 +166,13 @@ results! {
         pub notes: Vec<String>,
     }
 
+    /// A file that an undo leaves as it is.
     pub struct LeftFile {
         pub path: String,
         pub cause: LeftBecause,
     }
 
+    /// Why an undo leaves a file as it is.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum LeftBecause {
@@ -176,6 +185,7 @@ results! {
         NotCovered,
     }
 
+    /// What made a recorded change.
     #[derive(Copy, PartialEq, Eq, Hash)]
     #[serde(rename_all = "snake_case")]
     pub enum ChangeKind {

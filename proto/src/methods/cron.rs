@@ -25,7 +25,8 @@ params! {
         pub env: Option<Env>,
     }
 
-    /// In an update, what is absent stays and what is empty is cleared.
+    /// The settings of a scheduled job. In an update, what is absent stays and what is empty is
+    /// cleared.
     pub struct JobFields {
         pub schedule: Option<String>,
         pub prompt: Option<String>,
@@ -66,7 +67,7 @@ params! {
         pub job_id: String,
     }
 
-    /// Newest first.
+    /// The runs of one job or of all, newest first.
     pub struct ListRuns {
         pub job_id: Option<String>,
         pub limit: Option<u32>,
@@ -74,6 +75,7 @@ params! {
 }
 
 results! {
+    /// The scheduled jobs of the profile.
     pub struct Jobs {
         pub jobs: Vec<Job>,
         pub timezone: String,
@@ -81,7 +83,7 @@ results! {
         pub problems: Vec<String>,
     }
 
-    /// Its times are as in `jobs.json`: ISO 8601 with an offset.
+    /// A scheduled job. Its times are as in `jobs.json`: ISO 8601 with an offset.
     pub struct Job {
         pub job_id: String,
         pub name: String,
@@ -101,10 +103,12 @@ results! {
         pub last_delivery_error: Option<String>,
     }
 
+    /// Runs of scheduled jobs, newest first.
     pub struct Runs {
         pub runs: Vec<Run>,
     }
 
+    /// One run of a scheduled job.
     #[serde(default)]
     pub struct Run {
         pub job_id: String,

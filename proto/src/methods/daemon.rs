@@ -10,7 +10,8 @@ params! {
     /// This API as an OpenRPC document.
     pub struct Discover {}
 
-    /// Optional. Fails with `version_mismatch` when the two sides cannot work together.
+    /// An optional handshake. It fails with `version_mismatch` when the two sides cannot work
+    /// together.
     pub struct Hello {
         pub protocol: u32,
         pub version: Option<String>,
@@ -51,6 +52,7 @@ params! {
 }
 
 results! {
+    /// The daemon's version, and what a client that connects should know.
     pub struct Greeting {
         pub version: String,
         pub protocol: u32,
@@ -63,6 +65,7 @@ results! {
         pub disk_full: Option<String>,
     }
 
+    /// The daemon's process, and how much work it has.
     #[serde(default)]
     pub struct DaemonStatus {
         pub running: bool,
@@ -81,12 +84,14 @@ results! {
         pub disk_full: Option<String>,
     }
 
+    /// The whole id that a prefix stands for.
     pub struct Resolved {
         pub kind: IdKind,
         pub id: String,
         pub session_id: SessionId,
     }
 
+    /// What an id names.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum IdKind {

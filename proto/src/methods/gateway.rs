@@ -24,6 +24,7 @@ params! {
 }
 
 results! {
+    /// The state of the gateway and of each of its bots.
     #[serde(default)]
     pub struct GatewayStatus {
         pub running: bool,
@@ -40,6 +41,7 @@ results! {
     }
 }
 
+/// The state of the bot on one chat platform.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlatformStatus {
     pub platform: Platform,
@@ -51,6 +53,7 @@ pub struct PlatformStatus {
     pub last_error_at: Option<f64>,
 }
 
+/// The state of a bot's connection to its platform.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkState {

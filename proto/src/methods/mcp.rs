@@ -31,17 +31,20 @@ params! {
 }
 
 results! {
+    /// The outcome of giving a session its own MCP servers.
     pub struct McpSupplied {
         /// Why a server did not start.
         pub warnings: Vec<String>,
     }
 
+    /// The tools that an MCP server offered when it was tested.
     pub struct McpTested {
         pub tools: Vec<McpTool>,
         /// Such as that a tool is left out, and why.
         pub warnings: Vec<String>,
     }
 
+    /// One tool of an MCP server.
     pub struct McpTool {
         /// As a model is given it.
         pub name: String,

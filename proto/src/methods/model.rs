@@ -42,10 +42,12 @@ params! {
 }
 
 results! {
+    /// The model providers that can be chosen.
     pub struct Providers {
         pub providers: Vec<ProviderInfo>,
     }
 
+    /// A model provider, with its defaults and where its key comes from.
     pub struct ProviderInfo {
         pub id: String,
         pub key_variable: Option<String>,
@@ -55,16 +57,19 @@ results! {
         pub default_model: Option<String>,
     }
 
+    /// The model servers that were found on this machine.
     pub struct LocalServers {
         pub servers: Vec<LocalServer>,
     }
 
+    /// One local model server, with its models.
     pub struct LocalServer {
         pub kind: ServerKind,
         pub base_url: String,
         pub models: Vec<String>,
     }
 
+    /// The program that a model server runs.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum ServerKind {
@@ -76,6 +81,7 @@ results! {
         Other,
     }
 
+    /// The provider, address and model that requests go to.
     pub struct Route {
         pub provider: String,
         /// Without its user, password and query.
@@ -88,10 +94,12 @@ results! {
         pub fallback_problems: Vec<String>,
     }
 
+    /// The names of a provider's models.
     pub struct ModelList {
         pub models: Vec<String>,
     }
 
+    /// The outcome of a successful test of a model.
     pub struct Tested {
         #[serde(flatten)]
         pub route: Route,

@@ -21,6 +21,7 @@ params! {
 }
 
 results! {
+    /// What a session has done, what it cost, and what in it waits for a person.
     pub struct Report {
         /// When it was made.
         pub at: f64,
@@ -49,12 +50,14 @@ results! {
         pub next_cursor: Option<u64>,
     }
 
+    /// How the latest turn of a session's root ended.
     pub struct LastTurn {
         pub status: Status,
         pub answer: String,
         pub error: Option<String>,
     }
 
+    /// One subagent in a report, with its work.
     pub struct SubagentReport {
         #[serde(flatten)]
         pub subagent: Subagent,
@@ -72,6 +75,7 @@ results! {
         pub spans: Vec<Span>,
     }
 
+    /// One steer that an agent was sent, and what became of it.
     pub struct SteerReport {
         pub at: f64,
         pub text: String,
@@ -80,6 +84,7 @@ results! {
         pub status: SteerStatus,
     }
 
+    /// Whether a steer has reached the model.
     #[derive(Copy, PartialEq, Eq)]
     #[serde(rename_all = "snake_case")]
     pub enum SteerStatus {
@@ -91,18 +96,21 @@ results! {
         Missed,
     }
 
+    /// A period for which an agent had one status.
     pub struct Span {
         pub status: Status,
         pub from: f64,
         pub to: f64,
     }
 
+    /// What a session had spent in all at one time.
     pub struct SpendPoint {
         pub at: f64,
         pub tokens: u64,
         pub usd: Option<f64>,
     }
 
+    /// Tokens and cost, in total and by day, session and model.
     pub struct Usage {
         /// The first day that counts, if `days` was given.
         pub since: Option<String>,
@@ -115,11 +123,13 @@ results! {
         pub models: Vec<ModelUsage>,
     }
 
+    /// A number of model requests, with their tokens and cost.
     pub struct Spent {
         pub requests: u64,
         pub tokens: Tokens,
     }
 
+    /// What was spent on one day.
     pub struct DayUsage {
         /// As `2026-12-31`, in the profile's time zone.
         pub day: String,
@@ -127,6 +137,7 @@ results! {
         pub spent: Spent,
     }
 
+    /// What one session has spent.
     pub struct SessionUsage {
         pub session_id: SessionId,
         /// None once the session is deleted.
@@ -135,6 +146,7 @@ results! {
         pub spent: Spent,
     }
 
+    /// What was spent on one model.
     pub struct ModelUsage {
         pub model: String,
         #[serde(flatten)]

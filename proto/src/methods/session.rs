@@ -143,6 +143,7 @@ params! {
 }
 
 results! {
+    /// The session that was made.
     pub struct Created {
         pub session_id: SessionId,
         /// For the person: such as that the key would not survive a crash.
@@ -152,30 +153,35 @@ results! {
         pub notice: Option<String>,
     }
 
+    /// Where a prompt stands among its session's events.
     pub struct Prompted {
         pub session_id: SessionId,
         /// Of the prompt's `message_queued` event.
         pub seq: u64,
     }
 
+    /// One page of sessions.
     pub struct SessionPage {
         pub sessions: Vec<Session>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_cursor: Option<u64>,
     }
 
+    /// A session, with the approvals that wait in it.
     pub struct SessionDetail {
         #[serde(flatten)]
         pub session: Session,
         pub approvals: Vec<Approval>,
     }
 
+    /// One page of an agent's messages.
     pub struct HistoryPage {
         pub messages: Vec<Message>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_cursor: Option<u64>,
     }
 
+    /// One page of a session's events.
     pub struct EventPage {
         pub events: Vec<Event>,
         /// The `after_seq` that continues from here, for this method or `session.subscribe`.
@@ -183,6 +189,7 @@ results! {
         pub more: bool,
     }
 
+    /// What an interrupt ended, and what goes on.
     pub struct Interrupted {
         /// Whether there was a turn to end.
         pub interrupted: bool,

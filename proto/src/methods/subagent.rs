@@ -16,7 +16,7 @@ params! {
         pub request_id: Option<String>,
     }
 
-    /// In the order of spawning, so a parent comes before its children.
+    /// Lists subagents in the order of spawning, so a parent comes before its children.
     pub struct ListSubagents {
         pub session_id: Option<SessionId>,
         pub delegation_id: Option<DelegationId>,
@@ -79,6 +79,7 @@ params! {
 }
 
 results! {
+    /// The delegation that was started, and its subagents.
     pub struct Spawned {
         pub session_id: SessionId,
         pub delegation_id: DelegationId,
@@ -88,18 +89,21 @@ results! {
         pub notes: Vec<String>,
     }
 
+    /// One page of subagents.
     pub struct SubagentPage {
         pub subagents: Vec<Subagent>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_cursor: Option<u64>,
     }
 
+    /// Confirms that a steer is queued.
     pub struct Steered {
         pub subagent_id: AgentId,
         /// Always `queued`.
         pub status: String,
     }
 
+    /// What a stop ended.
     pub struct Stopped {
         /// The subagents that this call ended, descendants included.
         pub stopped: Vec<AgentId>,
@@ -108,10 +112,12 @@ results! {
         pub merges: Vec<AgentId>,
     }
 
+    /// The agents that were paused.
     pub struct Paused {
         pub paused: Vec<AgentId>,
     }
 
+    /// The agents that were set going.
     pub struct Resumed {
         pub resumed: Vec<AgentId>,
     }
