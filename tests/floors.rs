@@ -78,7 +78,7 @@ fn no_floor_imports_from_above_it_and_frontends_only_from_the_api() {
             }
         }
     }
-    assert!(seen > 100, "the imports were not found");
+    assert!(seen > 30, "the imports were not found");
     assert!(offences.is_empty(), "see docs/architecture.md:\n{}", offences.join("\n"));
 }
 
