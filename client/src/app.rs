@@ -5,6 +5,7 @@ use hermes_home::Home;
 use serde::Serialize;
 
 use crate::daemon::Daemon;
+pub use crate::hint::hint;
 use crate::output;
 
 pub struct App {
@@ -32,9 +33,4 @@ impl App {
         for_people(data);
         Ok(())
     }
-}
-
-/// A command for the person to type, which reaches `home` whichever profile is active.
-pub fn hint(home: &Home, arguments: impl std::fmt::Display) -> String {
-    format!("{} {arguments}", home.program())
 }

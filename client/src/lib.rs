@@ -1,4 +1,15 @@
 //! `hermes`, the client: it turns a command line into calls on the daemon, and events into text.
+//! It knows nothing of SQL or of models.
+//!
+//! Imports go one way, from the top of this list to the bottom:
+//!
+//! - `commands`: the command line, with one file or folder for each command.
+//! - `acp`, `top`, `chat`: the interactive front ends.
+//! - `watch`, `report`, `opening`, `profiles`, `view`, `app`: what several commands share.
+//! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
+//! - `service`: the systemd user service.
+//! - `hermesd`: the daemon's process and one connection to it.
+//! - The remaining files: output, prompts, exit codes, hints, the environment and bundled skills.
 // `println!` panics on a closed pipe and passes escape sequences on: use `outln!` and `note!`.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
@@ -8,29 +19,24 @@ mod output;
 mod acp;
 mod app;
 mod ask;
+mod bundled_skills;
 mod chat;
-mod cli;
 mod commands;
 mod daemon;
-mod demo;
-mod doctor;
 mod environment;
 mod exit;
+mod files;
+mod hermesd;
+mod hint;
 mod inert;
-mod migrate;
-mod oneshot;
 mod opening;
-mod piped;
 mod profiles;
 mod report;
 mod service;
-mod setup;
-mod skills;
-mod task_file;
 mod top;
 mod view;
 mod watch;
 
 pub fn main() -> std::process::ExitCode {
-    exit::report(commands::run(cli::parse()))
+    exit::report(commands::run(commands::cli::parse()))
 }

@@ -7,13 +7,11 @@ pub mod pack;
 pub mod staging;
 pub mod unpack;
 
-use std::fs;
-use std::io::ErrorKind;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use hermes_home::config::{file, splice, yaml};
 use hermes_home::{DEFAULT_PROFILE, Home, is_profile_name};
+
+use crate::files::remove_if_present;
 
 const RESERVED: &[&str] = &["hermes", "default", "test", "tmp", "root", "sudo"];
 
@@ -64,11 +62,4 @@ pub fn describe(home: &Home, description: &str) -> Result<()> {
         splice::set(&text, &["description_auto"], &false.into())
     })
     .map(drop)
-}
-
-pub fn remove_if_present(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
-    }
 }

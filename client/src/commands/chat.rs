@@ -1,16 +1,20 @@
 //! `hermes`, `hermes chat` and `hermes -z`
 
+pub mod oneshot;
+mod piped_input;
+
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
 use hermes_proto::session::{ApprovalPolicy, Source};
 
+use self::oneshot::{Oneshot, Voice};
+use super::setup;
 use crate::app::App;
-use crate::oneshot::{self, Oneshot, Voice};
 use crate::opening::SessionOptions;
 use crate::view::format;
-use crate::{chat, exit, setup};
+use crate::{chat, exit};
 
 // The options that work both with and without the word `chat`. As a doc comment, clap would take
 // this for the help of `chat`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 
-use crate::cli::Cli;
+use super::cli::Cli;
 use crate::output;
 
 #[derive(clap::Args)]

@@ -9,7 +9,8 @@ use hermes_proto::gateway::Platform;
 use hermes_proto::methods::*;
 use hermes_proto::text::one_line;
 
-use crate::app::{App, hint};
+use crate::app::App;
+use crate::hint::hint;
 use crate::service::{Service, logout};
 use crate::view::format;
 use crate::{environment, output};

@@ -9,9 +9,11 @@ use hermes_proto::methods::{DaemonStatus, GetStatus, Release};
 use serde_json::json;
 
 use super::{block_on, install};
-use crate::app::{App, hint};
-use crate::daemon::shutdown::{ask, halt, replace};
+use crate::app::App;
+use crate::daemon::shutdown::{halt, replace};
 use crate::daemon::{Daemon, launch};
+use crate::hermesd::call_once;
+use crate::hint::hint;
 use crate::service::Service;
 use crate::view::format;
 
@@ -103,7 +105,7 @@ async fn status(home: &Home, app: &App) -> Result<()> {
         let stopped = json!({"running": false, "pid": null, "version": null});
         return print(stopped, &|| outln!("The daemon is not running."));
     };
-    let Ok(status) = ask(home, &GetStatus {}).await else {
+    let Ok(status) = call_once(home, &GetStatus {}).await else {
         let Holder { pid, version, protocol, started_at } = holder;
         let known = json!({
             "running": true, "pid": pid, "version": version, "protocol": protocol,

@@ -9,8 +9,9 @@ use hermes_proto::methods::{
     GatewayStatus, GetGateway, LinkState, PlatformStatus, StartGateway, StopGateway,
 };
 
-use crate::app::{App, hint};
+use crate::app::App;
 use crate::daemon::Daemon;
+use crate::hint::hint;
 use crate::profiles::gateway::python_pid;
 use crate::view::format;
 use crate::watch::Interrupts;

@@ -9,7 +9,8 @@ use hermes_proto::methods::TestMcp;
 use hermes_proto::text::one_line;
 use serde_json::{Map, Value, json};
 
-use crate::app::{App, hint};
+use crate::app::App;
+use crate::hint::hint;
 use crate::output;
 
 #[derive(clap::Args)]

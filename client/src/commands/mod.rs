@@ -3,23 +3,28 @@
 mod approvals;
 mod attach;
 mod changes;
-pub mod chat;
+mod chat;
+pub mod cli;
 mod completion;
-pub mod config;
+mod config;
 mod cron;
 mod daemon;
-pub mod gateway;
-pub mod install;
+mod demo;
+mod doctor;
+mod gateway;
+mod install;
 mod list;
 mod logs;
 mod mcp;
+mod migrate;
 mod model;
 mod pairing;
 mod pause;
 mod profile;
 mod report;
 mod resume;
-pub mod sessions;
+mod sessions;
+mod setup;
 mod skills;
 mod spawn;
 mod steer;
@@ -30,8 +35,8 @@ mod wait;
 
 use anyhow::{Context, Result};
 
+use self::cli::Cli;
 use crate::app::App;
-use crate::cli::Cli;
 
 // Deferred, because building every command's arguments takes a third of a short run.
 #[derive(clap::Subcommand)]
@@ -89,7 +94,7 @@ pub enum Command {
     /// List the provider's models, and pick one
     Model(model::Args),
     /// Check the installation and the profile, and say how to fix what is wrong
-    Doctor(crate::doctor::Args),
+    Doctor(doctor::Args),
     /// Print the completion script for a shell
     Completion(completion::Args),
     /// Connect Telegram and Discord bots
@@ -109,9 +114,9 @@ pub enum Command {
     /// Sync the bundled skills into every profile, and restart outdated daemons
     Update(update::Args),
     /// Move every profile over from the Python program, or back
-    Migrate(crate::migrate::Args),
+    Migrate(migrate::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
-    Demo(crate::demo::Args),
+    Demo(demo::Args),
 }
 
 pub fn run(cli: Cli) -> Result<()> {
@@ -144,9 +149,9 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Sessions(args) => block_on(sessions::run(args, app)),
         Command::Cron(args) => block_on(cron::run(args, app)),
         Command::Daemon(args) => daemon::run(args, app),
-        Command::Setup => block_on(crate::setup::run(app)),
+        Command::Setup => block_on(setup::run(app)),
         Command::Model(args) => block_on(model::run(args, app)),
-        Command::Doctor(args) => block_on(crate::doctor::run(args, app)),
+        Command::Doctor(args) => block_on(doctor::run(args, app)),
         Command::Completion(args) => completion::run(args),
         Command::Gateway(args) => block_on(gateway::run(args, app)),
         Command::Pairing(args) => pairing::run(args, app),
@@ -156,13 +161,13 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Mcp(args) => mcp::run(args, app),
         Command::Acp(args) => block_on(crate::acp::run(args, app)),
         Command::Update(args) => block_on(update::run(args, app)),
-        Command::Migrate(args) => block_on(crate::migrate::run(args, app)),
-        Command::Demo(args) => block_on(crate::demo::run(args)),
+        Command::Migrate(args) => block_on(migrate::run(args, app)),
+        Command::Demo(args) => block_on(demo::run(args)),
     }
 }
 
 /// Only commands that talk to the daemon pay for a runtime.
-pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
     let result = runtime.block_on(command);

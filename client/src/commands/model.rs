@@ -7,10 +7,10 @@ use hermes_home::config::file;
 use hermes_proto::methods::{Candidate, GetRoute, ListModels, Route};
 use serde_json::{Value, json};
 
+use super::setup::{questions, save};
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::inert;
-use crate::setup::{questions, save};
 
 #[derive(clap::Args)]
 pub struct Args {

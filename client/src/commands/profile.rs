@@ -7,10 +7,10 @@ mod describe;
 mod export;
 mod import;
 mod list;
-mod quiet;
 mod rename;
 mod select;
 mod show;
+mod stop;
 
 use anyhow::Result;
 use hermes_home::Home;

@@ -7,7 +7,8 @@ use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
 use serde_json::json;
 
-use crate::app::{App, hint};
+use crate::app::App;
+use crate::hint::hint;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -28,7 +29,7 @@ enum Action {
 pub fn run(args: Args, app: &App) -> Result<()> {
     let home = app.home()?;
     let config = Settings::load(&home, &Env::of_this_process())?.config;
-    crate::skills::seed(&home);
+    crate::bundled_skills::seed(&home);
     let catalog = skills::discover(&home, &config);
     match args.action.unwrap_or(Action::List) {
         Action::List => app.print(&*catalog, |Catalog { skills, broken }| {

@@ -1,5 +1,7 @@
 //! `hermes spawn`
 
+mod task_file;
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -15,8 +17,8 @@ use super::wait::{self, Results};
 use crate::app::App;
 use crate::daemon::request_id;
 use crate::opening::{self, Policy, SessionOptions};
+use crate::view;
 use crate::watch::{self, Detail};
-use crate::{task_file, view};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \

@@ -11,9 +11,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::app::App;
-use crate::daemon::{Daemon, launch, shutdown, task};
+use crate::bundled_skills::{self, OPT_OUT_MARKER, Synced};
+use crate::daemon::{Daemon, shutdown};
 use crate::exit::Exit;
-use crate::skills::{self, OPT_OUT_MARKER, Synced};
+use crate::hermesd::{self, task};
 
 const UPGRADE: &str = "To upgrade the programs, install the new package or run `git pull && cargo \
 install --locked --path .` in your checkout of Hermes, and then `hermes update` again.";
@@ -47,7 +48,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     // One profile's trouble does not hold up the others.
     for home in Home::root()?.profiles() {
         let mut this = Updated { name: home.name().to_owned(), ..Updated::default() };
-        match skills::sync(&home) {
+        match bundled_skills::sync(&home) {
             Ok(synced) => this.skills = synced,
             Err(error) => this.errors.push(format!("{error:#}")),
         }
@@ -73,7 +74,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 
 async fn restart_if_old(home: &Home) -> Result<bool> {
     let Some(holder) = lock::holder(home) else { return Ok(false) };
-    let program = launch::program()?;
+    let program = hermesd::program()?;
     // An installer may keep a file's time of modification, but not its time of change.
     let file = program.metadata()?;
     if !is_older(&holder, file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9) {

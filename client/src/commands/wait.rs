@@ -12,10 +12,10 @@ use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
+use super::chat::oneshot::Answer;
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
-use crate::oneshot::Answer;
 use crate::view::{format, log, tree};
 use crate::watch::{self, Detail, Interrupts, Watch};
 

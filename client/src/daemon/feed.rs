@@ -10,7 +10,8 @@ use jsonrpsee::core::client::{self, SubscriptionCloseReason};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ATTEMPTS, Connection, Daemon, Failure};
+use super::{ATTEMPTS, Daemon};
+use crate::hermesd::{Connection, Failure};
 
 /// After each break comes one [`Body::Lagged`]: a session's feed may have missed token deltas, and
 /// the profile's feed any event.

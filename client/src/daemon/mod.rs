@@ -1,14 +1,12 @@
 //! The client's handle on a profile's daemon. It starts the daemon on demand and outlives its
 //! crashes and restarts: a call whose connection is lost is sent again.
 
-mod connection;
 mod feed;
 pub mod launch;
 mod pages;
 mod resume;
 pub mod shutdown;
 pub mod stop;
-pub mod task;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -23,9 +21,9 @@ use hermes_proto::methods::{Greeting, Hello, Method, Supply};
 use hermes_proto::{PROTOCOL, VERSION};
 use tokio::sync::mpsc;
 
-pub use self::connection::{Connection, Failure};
 pub use self::feed::Feed;
-use crate::app::hint;
+use crate::hermesd::{Connection, Failure, spawn};
+use crate::hint::hint;
 
 /// Connections that one call may lose before it gives up on a daemon that keeps dying.
 const ATTEMPTS: usize = 8;
@@ -199,7 +197,8 @@ impl Daemon {
             Failure::Refused(error) if error.kind == Kind::ShuttingDown => {
                 self.notify("The daemon is shutting down; waiting for the next one.".into());
                 let closed =
-                    tokio::time::timeout(launch::patience(self.home()), connection.closed()).await;
+                    tokio::time::timeout(spawn::exit_timeout(self.home()), connection.closed())
+                        .await;
                 closed.map_err(|_| self.explain(Failure::Silent))?;
                 self.forget(connection).await;
             }

@@ -1,31 +1,22 @@
-//! Ending a daemon. It rests on the lock, so it works whatever state or version the daemon is in.
+//! Stopping or replacing a profile's daemon, whether or not it runs as a systemd service.
 
 use std::fs;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use hermes_home::Home;
-use hermes_home::lock::{self, Holder};
-use hermes_proto::error::Kind;
-use hermes_proto::methods::{GetStatus, Method, Shutdown};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use anyhow::Result;
+use hermes_home::{Home, lock};
+use hermes_proto::methods::{GetStatus, Shutdown};
 
-use super::{Connection, Failure, launch};
+use crate::hermesd::terminate::{WAITING_NOTICE, terminate};
+use crate::hermesd::{self, QUICK_CALL_TIMEOUT, call_once};
 use crate::service::Service;
-
-/// How long a daemon may take over a call that it answers from memory.
-const ANSWER: Duration = Duration::from_secs(3);
-
-const WAITING: &str = "Waiting for running commands to finish.";
 
 /// Ends the daemon so that its work goes on in the next, which may not have started yet.
 pub async fn replace(home: &Home) -> Result<()> {
     match (Service::installed(home), lock::holder(home)) {
-        (Some(service), Some(_)) => telling(service.restart()).await,
+        (Some(service), Some(_)) => with_waiting_notice(service.restart()).await,
         (None, Some(holder)) => {
-            let shutdown = Shutdown { successor: Some(launch::program()?), ..Shutdown::default() };
-            end(home, holder, shutdown).await.map(drop)
+            let shutdown = Shutdown { successor: Some(hermesd::program()?), ..Shutdown::default() };
+            terminate(home, holder, shutdown).await.map(drop)
         }
         (_, None) => Ok(()),
     }
@@ -35,14 +26,14 @@ pub async fn replace(home: &Home) -> Result<()> {
 pub async fn halt(home: &Home) -> Result<Option<usize>> {
     if let Some(service) = Service::installed(home) {
         if service.runs_the_daemon().await {
-            let unfinished = ask(home, &GetStatus {}).await.map_or(0, |s| s.active_sessions);
-            return telling(service.stop()).await.map(|()| Some(unfinished));
+            let unfinished = call_once(home, &GetStatus {}).await.map_or(0, |s| s.active_sessions);
+            return with_waiting_notice(service.stop()).await.map(|()| Some(unfinished));
         }
         // It may be between a crash and its restart.
         service.stop().await?;
     }
     if let Some(holder) = lock::holder(home) {
-        return end(home, holder, Shutdown::default()).await.map(Some);
+        return terminate(home, holder, Shutdown::default()).await.map(Some);
     }
     if home.journal().exists() {
         // A crash may have left work, which the next look must not set going.
@@ -53,111 +44,13 @@ pub async fn halt(home: &Home) -> Result<Option<usize>> {
 }
 
 /// Says why systemd takes its time, if it does.
-async fn telling(job: impl Future<Output = Result<()>>) -> Result<()> {
+async fn with_waiting_notice(job: impl Future<Output = Result<()>>) -> Result<()> {
     let mut job = std::pin::pin!(job);
-    match tokio::time::timeout(ANSWER, &mut job).await {
+    match tokio::time::timeout(QUICK_CALL_TIMEOUT, &mut job).await {
         Ok(result) => result,
         Err(_) => {
-            note!("{WAITING}");
+            note!("{WAITING_NOTICE}");
             job.await
         }
-    }
-}
-
-pub async fn is_serving(home: &Home) -> bool {
-    ask(home, &GetStatus {}).await.is_ok_and(|status| !status.stopping)
-}
-
-/// One short call, which starts no daemon.
-pub async fn ask<M: Method>(home: &Home, params: &M) -> Result<M::Result, Failure> {
-    Connection::open(home).map_err(|_| Failure::Lost)?.call_within(ANSWER, params).await
-}
-
-/// Asks, then signals, then kills. Returns once the daemon is gone, with how many sessions had work.
-pub async fn end(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usize> {
-    let status = ask(home, &GetStatus {}).await;
-    // A daemon that has only just started may not have signed the lock when it was first read.
-    let holder = lock::holder(home).unwrap_or(holder);
-    let unfinished = status.as_ref().map_or(0, |status| status.active_sessions);
-    let asked = match status {
-        Err(Failure::Silent) => Err(Failure::Silent),
-        _ => ask(home, &shutdown).await,
-    };
-    let patience = if let Err(Failure::Silent) = asked { ANSWER } else { launch::patience(home) };
-    match asked {
-        Ok(_) => {}
-        Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
-        // A daemon that is already on its way out looks the same, until its successor signs the lock.
-        Err(_) if !is_daemon(home, holder.pid) => {
-            if !leaves(home, &holder, ANSWER * 3).await {
-                let (run, pid) = (home.run(), holder.pid);
-                bail!(
-                    "the lock in {} names pid {pid}, which is not the daemon here; stop it where it runs",
-                    run.display()
-                );
-            }
-        }
-        Err(_) => {
-            if shutdown.successor.is_none() && shutdown.await_successor.is_none() {
-                // On a full disk, stopping matters more than remembering that it was meant.
-                _ = fs::write(home.stop_marker(), "");
-            }
-            signal(home, &holder, Signal::SIGTERM)?;
-            signal(home, &holder, Signal::SIGCONT)?;
-        }
-    }
-    if !leaves(home, &holder, patience).await {
-        note!("The daemon (pid {}) does not exit; killing it.", holder.pid);
-        signal(home, &holder, Signal::SIGKILL)?;
-        if !leaves(home, &holder, launch::PATIENCE).await {
-            bail!("the daemon (pid {}) outlives SIGKILL; is its disk hung?", holder.pid);
-        }
-    }
-    Ok(unfinished)
-}
-
-async fn leaves(home: &Home, holder: &Holder, patience: Duration) -> bool {
-    let (began, mut told) = (Instant::now(), false);
-    while began.elapsed() < patience {
-        let gone = match lock::holder(home) {
-            Some(now) => (now.pid, now.started_at) != (holder.pid, holder.started_at),
-            // The lock goes a moment before the process does.
-            None => !is_alive(holder.pid) || began.elapsed() > ANSWER,
-        };
-        if gone {
-            return true;
-        }
-        if !told && began.elapsed() > Duration::from_secs(1) && patience > ANSWER {
-            note!("{WAITING}");
-            told = true;
-        }
-        tokio::time::sleep((began.elapsed() / 8).min(Duration::from_millis(100))).await;
-    }
-    false
-}
-
-fn is_alive(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
-}
-
-/// The number in the lock may be from another PID namespace, where it names a stranger here.
-fn is_daemon(home: &Home, pid: u32) -> bool {
-    let Ok(run) = home.run().canonicalize() else { return false };
-    let in_run =
-        |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|to| to.starts_with(&run));
-    match fs::read_dir(format!("/proc/{pid}/fd")) {
-        Ok(files) => files.flatten().any(in_run),
-        Err(_) => fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"hermesd\n"),
-    }
-}
-
-fn signal(home: &Home, &Holder { pid, .. }: &Holder, signal: Signal) -> Result<()> {
-    if lock::holder(home).is_none_or(|now| now.pid != pid) || !is_daemon(home, pid) {
-        return Ok(());
-    }
-    match kill(Pid::from_raw(pid.try_into()?), signal) {
-        Err(nix::errno::Errno::ESRCH) => Ok(()),
-        sent => sent.with_context(|| format!("cannot signal the daemon (pid {pid})")),
     }
 }

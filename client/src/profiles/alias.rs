@@ -6,10 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::CommandFactory;
+
 use hermes_home::{Home, is_profile_name, user_home};
 
 use crate::environment::{lasting_path, on_path};
+use crate::files::remove_if_present;
 
 /// Besides our own commands: those of the Python program, and names that a shell would not look up.
 const REFUSED: &str = "hermes hermesd acp config cron doctor dump gateway honcho insights login \
@@ -40,9 +41,9 @@ pub fn of(home: &Home) -> Vec<Alias> {
 }
 
 /// Replaces nothing but a wrapper of the same profile.
-pub fn create(name: &str, home: &Home) -> Result<PathBuf> {
+pub fn create(name: &str, home: &Home, cli: &clap::Command) -> Result<PathBuf> {
     let path = path_of(name)?;
-    let is_command = crate::cli::Cli::command().find_subcommand(name).is_some();
+    let is_command = cli.find_subcommand(name).is_some();
     ensure!(!is_command && !REFUSED.split(' ').any(|n| n == name), "`{name}` is a command's name");
     let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
     if !is_own {
@@ -57,7 +58,7 @@ pub fn remove(name: &str, home: &Home) -> Result<PathBuf> {
     let path = path_of(name)?;
     let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
     ensure!(is_own, "{} is not an alias of the profile `{}`", path.display(), home.name());
-    super::remove_if_present(&path).map(|()| path)
+    remove_if_present(&path).map(|()| path)
 }
 
 impl Alias {

@@ -12,6 +12,8 @@ use hermes_proto::env::Env;
 use hermes_sys::file_id::FileId;
 use serde_json::Value;
 
+use crate::files::remove_if_present;
+
 pub const IDENTITY: &[&str] =
     &["config.yaml", ".env", "SOUL.md", "memories/MEMORY.md", "memories/USER.md"];
 /// These would make a copy believe that the source's processes are its own.
@@ -92,7 +94,7 @@ fn own_copy(source: &Home, clone: &Home, name: &str) -> Result<()> {
         fs::remove_file(folder)?;
     }
     if !from.is_file() {
-        return super::remove_if_present(&to);
+        return remove_if_present(&to);
     }
     let bytes = fs::read(&from).with_context(|| format!("cannot read {}", from.display()))?;
     create_private_dir(folder)?;

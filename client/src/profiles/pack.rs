@@ -16,7 +16,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 
 use super::copy::{IDENTITY, RUNTIME, is_litter};
-use crate::daemon::launch::run_once;
+use crate::hermesd::task;
 
 /// The root also holds the other profiles and the Python program itself, so only these are taken.
 const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
@@ -72,7 +72,7 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Omissions> {
     packer.add_folder(Path::new(""))?;
     if home.join(WORKTREES).exists() {
         let work = scratch.path().canonicalize()?.join(WORKTREES);
-        run_once(home, ["--export-worktrees".as_ref(), work.as_os_str()])?;
+        task::output(home, ["--export-worktrees".as_ref(), work.as_os_str()])?;
         if work.exists() {
             packer.add_work(&work, Path::new(WORKTREES))?;
         }
@@ -211,7 +211,7 @@ impl Packer<'_> {
             return Ok(Box::new(File::open(path)?));
         };
         let copy = self.scratch.join(relative.replace('/', "-"));
-        run_once(self.home, [option.as_ref(), copy.as_os_str()])?;
+        task::output(self.home, [option.as_ref(), copy.as_os_str()])?;
         Ok(Box::new(File::open(copy)?))
     }
 

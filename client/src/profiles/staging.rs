@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use hermes_home::{Home, create_private_dir};
 
+use crate::files::remove_if_present;
+
 const FOLDERS: &[&str] =
     &["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
 
@@ -50,7 +52,7 @@ pub fn move_into_place(from: &Home, to: &Home) -> Result<()> {
     let profiles = to.own_root().join("profiles");
     _ = File::open(&profiles).and_then(|folder| folder.sync_all());
     // The Python program's mark on a deleted name would hide the new profile.
-    super::remove_if_present(&profiles.join(".deleted").join(to.name()))
+    remove_if_present(&profiles.join(".deleted").join(to.name()))
 }
 
 /// Of a profile that is a link, only the link goes.

@@ -15,8 +15,8 @@ use hermes_proto::subagent::{Entry, Status};
 
 pub use self::lines::lines;
 pub use self::page::page;
-use crate::app::hint;
 use crate::daemon::Daemon;
+use crate::hint::hint;
 use crate::inert;
 use crate::view::format;
 use crate::view::tree::Tree;

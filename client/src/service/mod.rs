@@ -18,9 +18,10 @@ use hermes_proto::methods::Shutdown;
 
 use self::systemctl::systemctl;
 use self::unit_file::UnitFile;
-use crate::app::hint;
-use crate::daemon::{Failure, launch, shutdown};
-use crate::profiles::remove_if_present;
+use crate::files::remove_if_present;
+use crate::hermesd::terminate::terminate;
+use crate::hermesd::{self, Failure, spawn};
+use crate::hint::hint;
 
 pub struct Service {
     home: Home,
@@ -57,8 +58,8 @@ impl Service {
         match set_up.await {
             Err(error) if is_new => {
                 service.remove().await?;
-                if was_running && !shutdown::is_serving(home).await {
-                    launch::succeed(home).await?;
+                if was_running && !hermesd::is_serving(home).await {
+                    spawn::successor(home).await?;
                 }
                 Err(error.context("the service was not installed"))
             }
@@ -78,7 +79,7 @@ impl Service {
             && self.runs_the_daemon().await
         {
             ask_to_hand_over(&self.home, holder).await?;
-            launch::succeed(&self.home).await?;
+            spawn::successor(&self.home).await?;
         }
         self.remove().await
     }
@@ -163,7 +164,7 @@ impl Service {
     async fn plan(&self) -> Result<(PathBuf, Vec<(PathBuf, String)>)> {
         let folder = systemctl::unit_folder().await.context("nothing was installed")?;
         let mut changed = Vec::new();
-        for (name, text) in units::render(&self.home, &self.name, &launch::program()?)? {
+        for (name, text) in units::render(&self.home, &self.name, &hermesd::program()?)? {
             let path = folder.join(name);
             match units::home_of(&path) {
                 Some(other) => ensure!(
@@ -191,7 +192,7 @@ impl Service {
 
     async fn bring_up(&self, verb: &str) -> Result<()> {
         self.home.prepare()?;
-        crate::skills::seed(&self.home);
+        crate::bundled_skills::seed(&self.home);
         // Else a service that has failed too often is refused, though the cause may be gone.
         _ = self.on_units("reset-failed").await;
         let Err(error) = systemctl(&[verb, &self.unit()]).await else { return Ok(()) };
@@ -247,9 +248,9 @@ pub fn check_person() -> Result<()> {
 /// The daemon drains, and then waits for its successor. One that does not answer is ended.
 async fn ask_to_hand_over(home: &Home, holder: Holder) -> Result<()> {
     let request = Shutdown { successor: None, await_successor: Some(true) };
-    match shutdown::ask(home, &request).await {
+    match hermesd::call_once(home, &request).await {
         Ok(_) => Ok(()),
         Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
-        Err(_) => shutdown::end(home, holder, request).await.map(drop),
+        Err(_) => terminate(home, holder, request).await.map(drop),
     }
 }

@@ -13,9 +13,9 @@ use serde_json::json;
 
 use super::names::{self, Standing};
 use crate::app::App;
-use crate::daemon::task;
 use crate::environment;
 use crate::exit::Exit;
+use crate::hermesd::task;
 
 #[derive(Serialize)]
 pub struct Finding {

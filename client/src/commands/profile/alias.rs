@@ -1,9 +1,11 @@
 //! `hermes profile alias`
 
 use anyhow::{Context, Result};
+use clap::CommandFactory;
 use serde_json::json;
 
 use crate::app::App;
+use crate::commands::cli::Cli;
 use crate::profiles::{self, alias};
 
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let (path, told) = if args.remove {
         (alias::remove(name, &home)?, format!("Removed the alias `{name}`."))
     } else {
-        let path = alias::create(name, &home).context("no alias was made")?;
+        let path = alias::create(name, &home, &Cli::command()).context("no alias was made")?;
         alias::path_warning().iter().for_each(|warning| note!("warning: {warning}"));
         (path, format!("`{name} …` now means `hermes -p {} …`.", home.name()))
     };

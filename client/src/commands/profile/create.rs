@@ -1,11 +1,13 @@
 //! `hermes profile create`
 
 use anyhow::{Result, ensure};
+use clap::CommandFactory;
 use hermes_home::Home;
 use hermes_home::config::file;
 
 use super::list::Summary;
 use crate::app::App;
+use crate::commands::cli::Cli;
 use crate::profiles::staging::Staging;
 use crate::profiles::{self, alias, copy};
 
@@ -51,10 +53,10 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         file::replace(&staging.home.dotenv(), comment.as_bytes(), 0o600)?;
     }
     if args.no_skills {
-        file::replace(&staging.home.join(crate::skills::OPT_OUT_MARKER), b"", 0o600)?;
+        file::replace(&staging.home.join(crate::bundled_skills::OPT_OUT_MARKER), b"", 0o600)?;
     }
     if !args.clone_all {
-        crate::skills::sync(&staging.home)?;
+        crate::bundled_skills::sync(&staging.home)?;
     }
     if let Some(description) = &args.description {
         profiles::describe(&staging.home, description)?;
@@ -91,7 +93,7 @@ pub fn finish(staging: Staging, home: &Home, with_alias: bool, app: &App) -> Res
 /// A profile is as good without an alias, so a failure is only a warning.
 pub fn add_alias(home: &Home) -> bool {
     let name = home.name();
-    let created = alias::create(name, home);
+    let created = alias::create(name, home, &Cli::command());
     let warning = match &created {
         Ok(_) => alias::path_warning(),
         Err(error) => Some(format!(

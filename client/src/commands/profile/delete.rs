@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::quiet;
+use super::stop;
 use crate::app::App;
 use crate::ask;
-use crate::daemon::launch;
+use crate::files::remove_if_present;
+use crate::hermesd::task;
 use crate::profiles::{self, alias, staging};
 
 #[derive(clap::Args)]
@@ -25,14 +26,14 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     // Of a profile that is a link, only the link goes.
     let ids = match home.path().is_symlink() {
         true => String::new(),
-        false => launch::run_once(&home, ["--unmerged-worktrees"])?.trim_end().replace('\n', " "),
+        false => task::output(&home, ["--unmerged-worktrees"])?.trim_end().replace('\n', " "),
     };
     ensure!(
         ids.is_empty(),
         "nothing was deleted, since `{name}` has unmerged worktrees: {ids}; `hermes -p {name} merge ID` \
          lands one, and `hermes -p {name} discard ID` drops it"
     );
-    let work = quiet::live_work(&home)?;
+    let work = stop::live_work(&home)?;
     if !args.yes {
         note!("This removes {path}, with its keys, memory and history.");
         work.iter().for_each(|work| note!("{work}, which ends."));
@@ -40,11 +41,11 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         ensure!(answer == name, "nothing was deleted; type `{name}`, or give --yes");
     }
     let aliases = alias::of(&home);
-    let _lock = quiet::stop(&home)?;
+    let _lock = stop::stop_and_lock(&home)?;
     if home.active_profile().as_deref() == Some(name) {
         profiles::activate(&home.own_root())?;
     }
-    aliases.iter().try_for_each(|alias| profiles::remove_if_present(&alias.path))?;
+    aliases.iter().try_for_each(|alias| remove_if_present(&alias.path))?;
     staging::discard(&home)?;
     app.print(&json!({"deleted": name}), |_| outln!("Deleted the profile `{name}`."))
 }

@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 
 use super::list::Summary;
-use super::{create, quiet};
+use super::{create, stop};
 use crate::app::App;
 use crate::ask;
 use crate::commands::block_on;
+use crate::files::remove_if_present;
 use crate::profiles::{self, alias, staging};
 use crate::service::Service;
 
@@ -25,14 +26,14 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let old = profiles::existing(&args.old)?;
     ensure!(old.is_named(), "the default profile cannot be renamed; clone it instead");
     let new = profiles::vacant(&args.new)?;
-    let work = quiet::live_work(&old)?;
+    let work = stop::live_work(&old)?;
     if let Some(work) = work.as_ref().filter(|_| !args.yes) {
         let answer = ask::line(&format!("{work}. Stop its daemon? [y/N]"))?;
         ensure!(answer.starts_with(['y', 'Y']), "nothing was renamed; wait, or give --yes");
     }
     let aliases = alias::of(&old);
     let had_service = Service::installed(&old).is_some();
-    let lock = quiet::stop(&old)?;
+    let lock = stop::stop_and_lock(&old)?;
     staging::move_into_place(&old, &new)?;
     if old.active_profile().as_deref() == Some(old.name()) {
         profiles::activate(&new)?;
@@ -40,7 +41,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let (namesake, others): (Vec<_>, Vec<_>) = aliases.iter().partition(|a| a.name == old.name());
     others.iter().try_for_each(|alias| alias.redirect(&new))?;
     for alias in namesake {
-        profiles::remove_if_present(&alias.path)?;
+        remove_if_present(&alias.path)?;
         create::add_alias(&new);
     }
     drop(lock);

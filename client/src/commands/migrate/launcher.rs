@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use hermes_home::user_home;
 
-use crate::doctor::is_python_hermes;
+use crate::commands::doctor::is_python_hermes;
 
 pub const MOVED_NAME: &str = "hermes-python";
 

@@ -11,7 +11,7 @@ use hermes_proto::VERSION;
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::{Finding, Patient};
-use crate::daemon::launch;
+use crate::hermesd;
 use crate::view::format;
 
 const PYTHON: &str = "the Python Hermes Agent";
@@ -39,7 +39,7 @@ pub fn programs(_: &Patient) -> Vec<Finding> {
             (false, _) => Finding::ok(format!("{path}, {what}, comes later on PATH")),
         });
     }
-    if launch::program().is_err() {
+    if hermesd::program().is_err() {
         let fix = "install `hermes` and `hermesd` together, in one folder";
         findings.push(Finding::error("`hermesd` is neither beside `hermes` nor on PATH", fix));
     }

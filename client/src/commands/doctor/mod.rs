@@ -16,9 +16,10 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::machine::is_python_hermes;
-use crate::app::{App, hint};
+use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
+use crate::hint::hint;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use crate::view::{format, live};
 use crate::{environment, output};

@@ -13,11 +13,11 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
+use super::piped_input;
 use crate::app::App;
 use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
 use crate::exit::Exit;
 use crate::opening::{self, SessionOptions};
-use crate::piped;
 use crate::view::format;
 use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
 
@@ -245,7 +245,7 @@ impl Oneshot {
     async fn text(&self) -> Result<String> {
         let prompt = if self.prompt == "-" { "" } else { &self.prompt };
         let needed = self.prompt == "-";
-        let input = tokio::task::spawn_blocking(move || piped::read(needed)).await??;
+        let input = tokio::task::spawn_blocking(move || piped_input::read(needed)).await??;
         let parts: Vec<&str> =
             [prompt, &input].into_iter().filter(|part| !part.trim().is_empty()).collect();
         ensure!(!parts.is_empty(), "the prompt is empty; say what to do, or pipe it in");

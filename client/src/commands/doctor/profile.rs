@@ -6,7 +6,7 @@ use hermes_proto::methods::{GetRoute, ListSessions, TestModel};
 
 use super::{Finding, Patient, machine};
 use crate::commands::config::check;
-use crate::setup::window;
+use crate::commands::setup::window;
 use crate::view::format;
 
 pub fn config(patient: &Patient) -> Vec<Finding> {

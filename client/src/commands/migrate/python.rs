@@ -16,7 +16,7 @@ use nix::unistd::{Pid, User};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::daemon::launch;
+use crate::hermesd::spawn;
 use crate::service::systemctl::{self, systemctl};
 use crate::service::unit_file::{self, UnitFile};
 
@@ -151,7 +151,7 @@ impl Unit {
 }
 
 pub async fn end_process(home: &Home, pid: u64) -> Result<()> {
-    let (began, patience) = (Instant::now(), launch::patience(home));
+    let (began, patience) = (Instant::now(), spawn::exit_timeout(home));
     match kill(Pid::from_raw(pid.try_into()?), Signal::SIGTERM) {
         Err(nix::errno::Errno::ESRCH) => {}
         sent => sent.with_context(|| format!("cannot signal the Python gateway (pid {pid})"))?,

@@ -9,11 +9,11 @@ use hermes_proto::methods::{Imported, LinkState};
 
 use super::record::Record;
 use super::{Report, aliases, checks, launcher, python};
-use crate::app::hint;
+use crate::commands::doctor::is_python_hermes;
 use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
-use crate::doctor::is_python_hermes;
 use crate::environment;
+use crate::hint::hint;
 use crate::profiles::gateway::python_pid;
 use crate::service::Service;
 use crate::view::format::{self, count};

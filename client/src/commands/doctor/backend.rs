@@ -9,7 +9,7 @@ pub async fn backend(patient: &Patient) -> Vec<Finding> {
     let Some(daemon) = patient.daemon() else { return vec![Finding::skipped("the daemon")] };
     let name = &settings.config.terminal.backend;
     let checked = daemon.call(CheckBackend { env: Some(daemon.env()), backend: None }).await;
-    vec![match (checked, crate::setup::sandbox_advice(daemon).await) {
+    vec![match (checked, crate::commands::setup::sandbox_advice(daemon).await) {
         (Err(error), _) => {
             let fix = format!("mend that, or {} to choose another", patient.run("config edit"));
             Finding::error(format!("{error:#}"), fix)

@@ -7,8 +7,8 @@ use hermes_proto::methods::GetRoute;
 use super::{Report, python};
 use crate::daemon::{Daemon, shutdown};
 use crate::environment;
+use crate::files::remove_if_present;
 use crate::profiles::gateway::python_pid;
-use crate::profiles::remove_if_present;
 
 const STAYS: &str = "it stays with the Python program, as";
 

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use hermes_home::Home;
 use serde::Deserialize;
 
+use super::{error_message, program};
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct TaskResult {
@@ -16,11 +18,24 @@ pub struct TaskResult {
 }
 
 pub fn run(home: &Home, flag: &str) -> Result<TaskResult> {
-    let mut command = Command::new(super::launch::program()?);
+    let mut command = Command::new(program()?);
     command.env_clear().envs(crate::environment::for_daemon_of(home).iter());
     command.arg("--home").arg(home.path()).arg(flag).stdin(Stdio::null());
     let done = command.output().context("cannot run hermesd")?;
-    let complaint = String::from_utf8_lossy(&done.stderr);
-    ensure!(done.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+
+    ensure!(done.status.success(), "{}", error_message(&done.stderr));
     serde_json::from_slice(&done.stdout).context("cannot read what hermesd printed")
+}
+
+/// For an option with which `hermesd` does one thing and exits. Gives what it printed.
+pub fn output(
+    home: &Home,
+    arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
+) -> Result<String> {
+    let mut command = Command::new(program()?);
+    command.arg("--home").arg(home.path()).args(arguments);
+    let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
+
+    ensure!(done.status.success(), "{}", error_message(&done.stderr));
+    Ok(String::from_utf8_lossy(&done.stdout).into())
 }

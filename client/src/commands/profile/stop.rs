@@ -8,6 +8,7 @@ use hermes_proto::methods::GetStatus;
 
 use crate::commands::block_on;
 use crate::daemon::shutdown;
+use crate::hermesd;
 use crate::profiles::gateway;
 use crate::service::Service;
 
@@ -20,7 +21,7 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
     if lock::holder(home).is_none() {
         return Ok(None);
     }
-    let status = block_on(async { Ok(shutdown::ask(home, &GetStatus {}).await?) });
+    let status = block_on(async { Ok(hermesd::call_once(home, &GetStatus {}).await?) });
     Ok(match status.map(|status| (status.active_sessions, status.live_subagents)) {
         Ok((0, 0)) => None,
         Ok((sessions, subagents)) => {
@@ -31,7 +32,7 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
 }
 
 /// Stops the daemon and removes its service. No other can start while the result lives.
-pub fn stop(home: &Home) -> Result<File> {
+pub fn stop_and_lock(home: &Home) -> Result<File> {
     if lock::holder(home).is_some() {
         block_on(shutdown::halt(home))?;
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::Parser;
 use hermes_home::is_profile_name;
 
-use crate::commands::{Command, chat};
+use super::{Command, chat};
 
 #[derive(Parser)]
 #[command(

@@ -5,7 +5,7 @@ use std::fs;
 use hermes_home::lock;
 
 use super::{Finding, Patient};
-use crate::daemon::launch;
+use crate::hermesd;
 use crate::service::{Service, logout};
 use crate::view::format;
 
@@ -21,7 +21,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
     };
     let (unit, mut findings) = (service.unit(), Vec::new());
     let running = pid.and_then(|pid| fs::canonicalize(format!("/proc/{pid}/exe")).ok());
-    let ours = launch::program().ok().and_then(|program| program.canonicalize().ok());
+    let ours = hermesd::program().ok().and_then(|program| program.canonicalize().ok());
     if let Some(missing) = service.program().filter(|program| !program.is_file()) {
         let message = format!("{unit} cannot start: {} is gone", format::path(&missing));
         findings.push(Finding::error(message, install.clone()));

@@ -7,9 +7,10 @@ use hermes_home::{Home, lock};
 
 use super::record::Record;
 use super::{Report, aliases, launcher};
-use crate::app::hint;
 use crate::daemon::shutdown;
-use crate::profiles::{alias, remove_if_present};
+use crate::files::remove_if_present;
+use crate::hint::hint;
+use crate::profiles::alias;
 use crate::service::Service;
 use crate::view::format;
 
