@@ -1,10 +1,12 @@
 //! `hermes attach`
 
 use anyhow::{Context, Result};
+use hermes_proto::hint::HERMES;
 use hermes_proto::methods::{IdKind, ListSessions, Resolve};
 
 use crate::app::App;
 use crate::daemon::Daemon;
+use crate::hint::hint;
 use crate::opening::SessionOptions;
 use crate::{chat, exit};
 
@@ -16,9 +18,8 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     if app.json {
-        return Err(exit::usage(
-            "attach has no --json; `hermes logs ID -f --json` prints the events",
-        ));
+        let logs = hint(&app.home()?, "logs ID -f --json");
+        return Err(exit::usage(format!("attach has no --json; `{logs}` prints the events")));
     }
     let daemon = app.daemon().await?;
     let id = match args.id {
@@ -35,5 +36,7 @@ async fn latest(daemon: &Daemon) -> Result<String> {
     let first = |live| daemon.sessions(ListSessions { live, limit: Some(1), cursor: None });
     let (live, any) = tokio::try_join!(first(Some(true)), first(None))?;
     let session = live.into_iter().chain(any).next();
-    Ok(session.context("there is no session to join; `hermes` starts one")?.session_id.to_string())
+    let session =
+        session.with_context(|| format!("there is no session to join; `{HERMES}` starts one"))?;
+    Ok(session.session_id.to_string())
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal};
 
 use anyhow::{Context, Result, bail};
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{Diff, DiffPart, Discard, GetDiff, Merge, MergeStatus, Merged, Undo};
 use hermes_proto::text::one_line;
@@ -134,7 +135,7 @@ async fn attempt(daemon: &Daemon, merge: &Merge) -> Result<Merged> {
         if merged.status != MergeStatus::Running {
             return Ok(merged);
         }
-        note!("Still at it. The merge goes on if you leave, and `stop` ends it.");
+        note!("Still at it. The merge goes on if you leave, and `{HERMES} stop ID` ends it.");
     }
 }
 

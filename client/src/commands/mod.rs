@@ -162,7 +162,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Acp(args) => block_on(crate::acp::run(args, app)),
         Command::Update(args) => block_on(update::run(args, app)),
         Command::Migrate(args) => block_on(migrate::run(args, app)),
-        Command::Demo(args) => block_on(demo::run(args)),
+        Command::Demo(args) => block_on(demo::run(args, app)),
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
 use hermes_home::config::file;
+use hermes_proto::hint::HERMES;
 use hermes_proto::methods::{Candidate, GetRoute, ListModels, Route};
 use serde_json::{Value, json};
 
@@ -45,7 +46,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
             _ => return list(app, &listed?.models, in_use),
         },
     };
-    ensure!(!name.is_empty(), "the model's name is empty; `hermes model --list` shows the names");
+    ensure!(!name.is_empty(), "the model's name is empty; `{HERMES} model --list` shows the names");
 
     let candidate = candidate.map(|candidate| Candidate { model: Some(name.clone()), ..candidate });
     if candidate.is_some() {

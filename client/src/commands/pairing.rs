@@ -6,6 +6,7 @@ use hermes_home::config::Settings;
 use hermes_home::gateway::pairing::{Pairing, Person};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::gateway::Platform;
+use hermes_proto::hint::HERMES;
 use serde_json::json;
 
 use crate::app::App;
@@ -65,7 +66,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
             }
             ensure!(
                 was_paired,
-                "{platform} has no paired user {user_id}; `pairing list` shows them"
+                "{platform} has no paired user {user_id}; `{HERMES} pairing list` shows them"
             );
             app.print(&json!({"revoked": user_id}), |_| outln!("{user_id} is no longer paired."))
         }

@@ -64,5 +64,10 @@ pub fn run(args: Args, app: &App) -> Result<()> {
 }
 
 fn named_or_selected(name: Option<&str>, app: &App) -> Result<Home> {
-    name.map_or_else(|| app.home(), profiles::existing)
+    name.map_or_else(|| app.home(), named)
+}
+
+/// The profile that a command acts on. Suggested commands reach it, and not the selected one.
+fn named(name: &str) -> Result<Home> {
+    profiles::existing(name).inspect(Home::use_in_hints)
 }

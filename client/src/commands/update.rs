@@ -47,6 +47,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let mut updated = Vec::new();
     // One profile's trouble does not hold up the others.
     for home in Home::root()?.profiles() {
+        home.use_in_hints();
         let mut this = Updated { name: home.name().to_owned(), ..Updated::default() };
         match bundled_skills::sync(&home) {
             Ok(synced) => this.skills = synced,

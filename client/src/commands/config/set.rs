@@ -7,6 +7,7 @@ use hermes_home::config::yaml::{self, Node};
 use hermes_home::config::{self, dotenv, edit};
 use hermes_home::sensitivity::CONFIG_SECRET_PREFIX;
 use hermes_proto::env::Env;
+use hermes_proto::hint::HERMES;
 use serde_json::{Value, json};
 
 use super::{names, variable_named};
@@ -34,7 +35,7 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
         Some(text) => text,
         None => Some(block_on(ask_unseen(format!("Value for {key}:")))?)
             .filter(|text| !text.is_empty())
-            .ok_or_else(|| usage(format!("give a value: hermes config set {key} VALUE")))?,
+            .ok_or_else(|| usage(format!("give a value: {HERMES} config set {key} VALUE")))?,
     };
     let (key, path) = match variable_named(&key) {
         Some(name) => {

@@ -12,6 +12,7 @@ use anyhow::Result;
 
 use self::model::Model;
 use self::stage::Stage;
+use crate::app::App;
 use crate::exit::Exit;
 use crate::watch::Interrupts;
 
@@ -22,7 +23,7 @@ pub struct Args {
     no_steer: bool,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub async fn run(args: Args, app: &App) -> Result<()> {
     // Listening starts first, so that no signal can come between starting a daemon and stopping it.
     let mut interrupts = Interrupts::catch_all()?;
     let watched = std::io::stdout().is_terminal();
@@ -39,8 +40,10 @@ pub async fn run(args: Args) -> Result<()> {
     let played = played.await;
     let cleared = stage.clear().await;
     played.and(cleared)?;
+    // The demo itself needs no profile, so one that cannot be selected is no error here.
+    let hermes = app.home().map_or("hermes".into(), |home| home.program());
     outln!("\nThe demo's daemon is stopped and its files are gone. To work with a real model:");
-    outln!("  hermes config set OPENROUTER_API_KEY sk-or-...    (or OPENAI_API_KEY)");
-    outln!("  hermes");
+    outln!("  {hermes} config set OPENROUTER_API_KEY sk-or-...    (or OPENAI_API_KEY)");
+    outln!("  {hermes}");
     Ok(())
 }

@@ -61,6 +61,7 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     }
     // One profile's trouble does not hold up the others.
     for home in &homes {
+        home.use_in_hints();
         let name = home.name().to_owned();
         let mut report = Report { name, dry_run, quiet: app.json, ..Report::default() };
         let result = match undo {
@@ -72,6 +73,8 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
         }
         reports.push(report);
     }
+    // The launcher belongs to the default profile, which comes first.
+    homes[0].use_in_hints();
     if !undo && let Err(error) = forward::swap_launcher(&homes, &mut reports) {
         reports[0].fail(&error);
     }

@@ -49,7 +49,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         None => {}
     }
     if !staging.home.dotenv().exists() {
-        let comment = "# This profile's keys and tokens. Add one with `hermes config set NAME`.\n";
+        let comment =
+            "# This profile's keys and tokens. Add one with `hermes -p PROFILE config set NAME`.\n";
         file::replace(&staging.home.dotenv(), comment.as_bytes(), 0o600)?;
     }
     if args.no_skills {

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, app: &App) -> Result<()> {
-    let home = profiles::existing(&args.name)?;
+    let home = super::named(&args.name)?;
     let (name, path) = (home.name(), home.path().display());
     ensure!(home.is_named(), "the default profile cannot be deleted: it holds all the others");
     // Of a profile that is a link, only the link goes.

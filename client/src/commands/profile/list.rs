@@ -32,6 +32,8 @@ pub struct Summary {
 impl Summary {
     pub fn new(home: &Home, active: Option<&Home>, aliases: &[Alias], shell: &Env) -> Self {
         let state = |running| if running { "running" } else { "stopped" };
+        // The error is shown beside those of other profiles, and may suggest a command.
+        home.use_in_hints();
         let settings = Settings::load(home, shell);
         let model = settings.as_ref().map(|s| s.config.model.clone()).unwrap_or_default();
         Self {

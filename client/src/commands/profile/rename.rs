@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, app: &App) -> Result<()> {
-    let old = profiles::existing(&args.old)?;
+    let old = super::named(&args.old)?;
     ensure!(old.is_named(), "the default profile cannot be renamed; clone it instead");
     let new = profiles::vacant(&args.new)?;
     let work = stop::live_work(&old)?;
@@ -45,6 +45,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         create::add_alias(&new);
     }
     drop(lock);
+    new.use_in_hints();
     if had_service && let Err(error) = block_on(Service::install(&new)) {
         note!("warning: {error:#}; run `hermes -p {} daemon install`", new.name());
     }

@@ -16,6 +16,7 @@ use self::questions::{line, pick, secret};
 use crate::app::App;
 use crate::daemon::{self, Daemon};
 use crate::exit::{self, Exit};
+use crate::hint::hint;
 use crate::view::format;
 use crate::watch::Interrupts;
 
@@ -31,7 +32,8 @@ struct Draft {
 
 pub async fn run(app: &App) -> Result<()> {
     if app.json {
-        return Err(exit::usage("setup has no --json; scripts can use `hermes config set`"));
+        let set = hint(&app.home()?, "config set");
+        return Err(exit::usage(format!("setup has no --json; scripts can use `{set}`")));
     }
     let daemon = app.daemon().await?;
     guide(&daemon).await?;
