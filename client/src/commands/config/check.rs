@@ -19,18 +19,40 @@ use crate::hermesd::task;
 
 #[derive(Serialize)]
 pub struct Finding {
-    pub kind: &'static str,
+    pub kind: FindingKind,
     key: Option<String>,
     pub line: Option<usize>,
     pub message: String,
 }
 
+/// The class of a [`Finding`]. Only `Error` fails the check.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FindingKind {
+    /// The config does not load, or no session would start with it.
+    Error,
+    /// The config loads, but a model that it names cannot be used.
+    UnusableModel,
+    /// Other users can read `.env`.
+    Permissions,
+    /// Neither this program nor the Python one knows the key.
+    Unknown,
+    /// Only the Python program acts on the key.
+    NotActedOn,
+    /// The value is none of the key's choices.
+    BadValue,
+    /// The value refers to a variable that is not set.
+    UnsetVariable,
+    /// The key overrides a variable of `.env` that has another value.
+    Overridden,
+}
+
 impl Finding {
-    fn new(kind: &'static str, key: &str, line: usize, message: String) -> Self {
+    fn new(kind: FindingKind, key: &str, line: usize, message: String) -> Self {
         Self { kind, key: Some(key.into()), line: Some(line), message }
     }
 
-    fn general(kind: &'static str, message: String) -> Self {
+    fn general(kind: FindingKind, message: String) -> Self {
         Self { kind, key: None, line: None, message }
     }
 }
@@ -42,15 +64,17 @@ pub fn run(app: &App) -> Result<()> {
     if settings.is_ok() {
         let checked = task::run(&home, "--check-model")?;
         let finding = |kind, message: &String| Finding::general(kind, message.clone());
-        findings.extend(checked.errors.iter().map(|error| finding("error", error)));
-        findings.extend(checked.warnings.iter().map(|warning| finding("unusable_model", warning)));
+        findings.extend(checked.errors.iter().map(|error| finding(FindingKind::Error, error)));
+        findings.extend(
+            checked.warnings.iter().map(|warning| finding(FindingKind::UnusableModel, warning)),
+        );
     }
-    let ok = findings.iter().all(|finding| finding.kind != "error");
+    let ok = findings.iter().all(|finding| finding.kind != FindingKind::Error);
     app.print(&json!({"ok": ok, "findings": findings}), |_| {
         for Finding { kind, line, message, .. } in &findings {
             match line {
                 Some(line) => outln!("config.yaml, line {line}: {message}"),
-                None if *kind == "error" => outln!("error: {message}"),
+                None if *kind == FindingKind::Error => outln!("error: {message}"),
                 None => outln!("{message}"),
             }
         }
@@ -64,7 +88,7 @@ pub fn run(app: &App) -> Result<()> {
 pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     if let Err(error) = settings {
-        findings.push(Finding::general("error", format!("{error:#}")));
+        findings.push(Finding::general(FindingKind::Error, format!("{error:#}")));
     }
     if let Ok(mut document) = config::document(home) {
         if let Ok(settings) = settings {
@@ -77,7 +101,7 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>
     if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         let message =
             format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
-        findings.push(Finding::general("permissions", message));
+        findings.push(Finding::general(FindingKind::Permissions, message));
     }
     findings.sort_by_key(|finding| finding.line);
     Ok(findings)
@@ -87,8 +111,8 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>
 fn check_backend(document: &Node, terminal: &Terminal) -> Option<Finding> {
     let problem = Terminal::problem_with_backend(&terminal.backend)?;
     Some(match config::written(document, "terminal.backend") {
-        Some((key, node)) => Finding::new("error", key, node.line, problem),
-        None => Finding::general("error", format!("TERMINAL_ENV: {problem}")),
+        Some((key, node)) => Finding::new(FindingKind::Error, key, node.line, problem),
+        None => Finding::general(FindingKind::Error, format!("TERMINAL_ENV: {problem}")),
     })
 }
 
@@ -106,19 +130,19 @@ fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
         let word = entry.value.as_text().filter(|_| !entry.value.is_blank());
         if entry.key.contains('.') && above.is_empty() {
             report(
-                "unknown",
+                FindingKind::Unknown,
                 format!("`{key}` has no effect: indent each part under the one before"),
             );
         } else if let Some(remark) = names::remark(&key) {
             let is_pythons = names::standing(&key) == Standing::PythonOnly;
-            report(if is_pythons { "not_acted_on" } else { "unknown" }, remark);
+            report(if is_pythons { FindingKind::NotActedOn } else { FindingKind::Unknown }, remark);
         } else if config::parts(&key).last() != Some(&&*entry.key) {
             // A misspelt field of a price reads as the end of the model's name.
-            report("unknown", format!("`{key}` is not a known key"));
+            report(FindingKind::Unknown, format!("`{key}` is not a known key"));
         } else if let Some(shape @ Shape::Choice(_)) = config::shape_of(&key) {
             if let Some(choices) = word.and_then(|word| shape.choices_lacking(word)) {
                 report(
-                    "bad_value",
+                    FindingKind::BadValue,
                     format!("`{key}` should be {choices}; the first holds for now"),
                 );
             }
@@ -134,7 +158,7 @@ fn check_variables(home: &Home, document: &Node, findings: &mut Vec<Finding>) {
         let names = references.filter_map(|rest| Some(rest.split_once('}')?.0));
         for name in names.filter(|name| config::is_variable(name)) {
             let message = format!("`{key}` uses ${{{name}}}, which is not set");
-            findings.push(Finding::new("unset_variable", key, node.line, message));
+            findings.push(Finding::new(FindingKind::UnsetVariable, key, node.line, message));
         }
     }
     let variables = dotenv::load(home, &Env::default()).unwrap_or_default();
@@ -144,7 +168,7 @@ fn check_variables(home: &Home, document: &Node, findings: &mut Vec<Finding>) {
             && !written.eq_ignore_ascii_case(other)
         {
             let message = format!("`{key}` wins over {variable} in .env, which differs");
-            findings.push(Finding::new("overridden", &key, node.line, message));
+            findings.push(Finding::new(FindingKind::Overridden, &key, node.line, message));
         }
     }
 }

@@ -14,8 +14,6 @@ use super::{Finding, Patient};
 use crate::hermesd;
 use crate::view::format;
 
-const PYTHON: &str = "the Python Hermes Agent";
-
 const MIB: u64 = 1 << 20;
 const LOW_DISK: u64 = 1024 * MIB;
 const FULL_DISK: u64 = 50 * MIB;
@@ -31,7 +29,7 @@ pub fn programs(_: &Patient) -> Vec<Finding> {
     }
     for (at, path) in found.iter().enumerate() {
         let is_this = fs::canonicalize(path).is_ok_and(|path| path == this);
-        let (what, path) = (describe(path), format::path(path));
+        let (what, path) = (identify(path).description(), format::path(path));
         findings.push(match (is_this, at) {
             (true, 0) => Finding::ok(format!("{path} is this program, version {VERSION}")),
             (true, _) => Finding::ok(format!("{path} is this program, but comes later on PATH")),
@@ -47,17 +45,35 @@ pub fn programs(_: &Patient) -> Vec<Finding> {
 }
 
 pub fn is_python_hermes(program: &Path) -> bool {
-    describe(program) == PYTHON
+    identify(program) == OtherProgram::PythonHermes
 }
 
-fn describe(program: &Path) -> &'static str {
+/// What a `hermes` on `PATH` is, if it is not this program.
+#[derive(Clone, Copy, PartialEq)]
+enum OtherProgram {
+    PythonHermes,
+    Script,
+    Binary,
+}
+
+impl OtherProgram {
+    fn description(self) -> &'static str {
+        match self {
+            Self::PythonHermes => "the Python Hermes Agent",
+            Self::Script => "a script",
+            Self::Binary => "another program or version",
+        }
+    }
+}
+
+fn identify(program: &Path) -> OtherProgram {
     let mut start = Vec::new();
     _ = fs::File::open(program).and_then(|file| file.take(1024).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);
     match start.starts_with("#!") {
-        true if start.contains("python") || start.contains("venv") => PYTHON,
-        true => "a script",
-        false => "another program or version",
+        true if start.contains("python") || start.contains("venv") => OtherProgram::PythonHermes,
+        true => OtherProgram::Script,
+        false => OtherProgram::Binary,
     }
 }
 

@@ -5,7 +5,7 @@ use hermes_proto::VERSION;
 use hermes_proto::methods::{GetRoute, ListSessions, TestModel};
 
 use super::{Finding, Patient, machine};
-use crate::commands::config::check;
+use crate::commands::config::check::{self, FindingKind};
 use crate::commands::setup::window;
 use crate::view::format;
 
@@ -16,10 +16,12 @@ pub fn config(patient: &Patient) -> Vec<Finding> {
         Err(error) => return vec![Finding::error(format!("{error:#}"), edit)],
     };
     let (ignored, found): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|f| f.kind == "not_acted_on");
+        found.into_iter().partition(|f| f.kind == FindingKind::NotActedOn);
     let judge = |found: check::Finding| match (found.kind, found.line) {
-        ("permissions", _) => None,
-        ("error", _) => Some(Finding::error(found.message, "correct the file at that place")),
+        (FindingKind::Permissions, _) => None,
+        (FindingKind::Error, _) => {
+            Some(Finding::error(found.message, "correct the file at that place"))
+        }
         (_, Some(line)) => Some(Finding::warning(format!("line {line}: {}", found.message), &edit)),
         (_, None) => Some(Finding::warning(found.message, &edit)),
     };

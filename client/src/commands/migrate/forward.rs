@@ -8,7 +8,7 @@ use hermes_home::{Home, user_home};
 use hermes_proto::methods::{Imported, LinkState};
 
 use super::record::Record;
-use super::{Report, aliases, checks, launcher, python};
+use super::{Report, StepKind, aliases, checks, launcher, python};
 use crate::commands::doctor::is_python_hermes;
 use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
@@ -59,29 +59,29 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         }
     }
     for unit in &units {
-        if report.step("python_gateway", format!("stop and disable {}", unit.name)) {
+        if report.step(StepKind::PythonGateway, format!("stop and disable {}", unit.name)) {
             unit.turn_off().await?;
         }
     }
     let by_hand = if report.dry_run { pid.filter(|_| units.is_empty()) } else { python_pid(home) };
     if let Some(pid) = by_hand
-        && report.step("python_gateway", format!("stop the Python gateway (pid {pid})"))
+        && report.step(StepKind::PythonGateway, format!("stop the Python gateway (pid {pid})"))
     {
         python::end_process(home, pid).await?;
     }
     if has_history {
         import(home, imported, report).await?;
     }
-    if installs && report.step("service", "install the systemd service") {
+    if installs && report.step(StepKind::Service, "install the systemd service") {
         install(home, &mut record).await?;
     }
-    if swaps && report.step("gateway", "start our gateway") {
+    if swaps && report.step(StepKind::Gateway, "start our gateway") {
         start_gateway(home, report).await?;
         record.swapped = true;
         record.write(home)?;
     }
     if jobs > 0
-        && report.step("cron", format!("take over {}", count(jobs, "scheduled job")))
+        && report.step(StepKind::Cron, format!("take over {}", count(jobs, "scheduled job")))
         && GatewaySwitch::read(home).is_none()
     {
         // A switch in either position says that the Python program's gateway runs them no more.
@@ -92,7 +92,9 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         report.warn(format!("jobs fire only while the daemon runs; `{install}` keeps it running"));
     }
     for alias in aliases {
-        if report.step("alias", format!("point {} at this program", format::path(&alias.path))) {
+        if report
+            .step(StepKind::Alias, format!("point {} at this program", format::path(&alias.path)))
+        {
             alias.redirect(home)?;
         }
     }
@@ -112,7 +114,7 @@ pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
     let (path, name) = (format::path(&launcher::path()?), launcher::MOVED_NAME);
     let replaces = report.error.is_none() && replaces_launcher(root)?;
     let moving = format!("point {path} at this program, and keep the other as `{name}`");
-    if replaces && report.step("launcher", moving) {
+    if replaces && report.step(StepKind::Launcher, moving) {
         launcher::replace()?;
     }
     let was_moved = matches!(Record::read(root), Ok(Some(record)) if record.moved_launcher);
@@ -121,7 +123,9 @@ pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
     }
     for (home, report) in homes.iter().zip(reports).filter(|(_, report)| report.error.is_some()) {
         for alias in aliases::through_launcher(home)? {
-            if report.step("alias", format!("point {} at `{name}`", format::path(&alias.path))) {
+            if report
+                .step(StepKind::Alias, format!("point {} at `{name}`", format::path(&alias.path)))
+            {
                 alias.park()?;
             }
         }
@@ -145,14 +149,17 @@ async fn install(home: &Home, record: &mut Record) -> Result<()> {
 /// `earlier` is what came in before its gateway stopped; this adds what was said meanwhile.
 async fn import(home: &Home, earlier: Imported, report: &mut Report) -> Result<()> {
     if report.dry_run {
-        report.step("sessions", "import the sessions, and the chats that they belong to");
+        report.step(StepKind::Sessions, "import the sessions, and the chats that they belong to");
         return Ok(());
     }
     let last = sessions::import::all(&Daemon::open(home.clone()).await?).await?;
     let number = |number: u64, noun| count(number as usize, noun);
     let messages = number(earlier.messages + last.messages, "new message");
     let (sessions, chats) = (number(last.total, "session"), number(last.chats, "chat"));
-    report.step("sessions", format!("import {messages} of {sessions}, and the place of {chats}"));
+    report.step(
+        StepKind::Sessions,
+        format!("import {messages} of {sessions}, and the place of {chats}"),
+    );
     Ok(())
 }
 

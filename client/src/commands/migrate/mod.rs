@@ -44,8 +44,22 @@ struct Report {
 
 #[derive(Serialize)]
 struct Step {
-    kind: &'static str,
+    kind: StepKind,
     message: String,
+}
+
+/// What a [`Step`] changes.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum StepKind {
+    Alias,
+    Cron,
+    Daemon,
+    Gateway,
+    Launcher,
+    PythonGateway,
+    Service,
+    Sessions,
 }
 
 pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
@@ -102,7 +116,7 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
 
 impl Report {
     /// Announces a step, and says whether to carry it out.
-    fn step(&mut self, kind: &'static str, message: impl Into<String>) -> bool {
+    fn step(&mut self, kind: StepKind, message: impl Into<String>) -> bool {
         let message = message.into();
         if !self.quiet {
             outln!("{}: {message}", self.name);

@@ -6,7 +6,7 @@ use hermes_home::gateway::GatewaySwitch;
 use hermes_home::{Home, lock};
 
 use super::record::Record;
-use super::{Report, aliases, launcher};
+use super::{Report, StepKind, aliases, launcher};
 use crate::daemon::shutdown;
 use crate::files::remove_if_present;
 use crate::hint::hint;
@@ -18,32 +18,33 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     let Some(record) = Record::read(home)? else { return Ok(()) };
     // Ours goes first, so that the two never hold a token or fire a job together.
     if lock::holder(home).is_some()
-        && report.step("daemon", "stop our daemon")
+        && report.step(StepKind::Daemon, "stop our daemon")
         && shutdown::halt(home).await?.is_some_and(|unfinished| unfinished > 0)
     {
         report.warn(format!("unfinished work is paused until `{}`", hint(home, "daemon start")));
     }
     if let Some(service) = Service::installed(home).filter(|_| record.installed_service)
-        && report.step("service", format!("remove {}", service.unit()))
+        && report.step(StepKind::Service, format!("remove {}", service.unit()))
     {
         service.remove().await?;
     }
     let had_gateway = record.ran_by_hand || !record.units.is_empty();
     if GatewaySwitch::read(home).is_some()
         && (had_gateway || !record.had_switch)
-        && report.step("gateway", "leave the chats and its scheduled jobs to the Python program")
+        && report
+            .step(StepKind::Gateway, "leave the chats and its scheduled jobs to the Python program")
     {
         remove_if_present(&GatewaySwitch::path(home))?;
     }
     if record.moved_launcher
         && launcher::is_moved()
-        && report.step("launcher", format!("restore {}", format::path(&launcher::path()?)))
+        && report.step(StepKind::Launcher, format!("restore {}", format::path(&launcher::path()?)))
     {
         launcher::restore()?;
     }
     if record.moved_launcher {
         for script in aliases::parked()? {
-            if report.step("alias", format!("restore {}", format::path(&script.path))) {
+            if report.step(StepKind::Alias, format!("restore {}", format::path(&script.path))) {
                 script.restore()?;
             }
         }
@@ -51,13 +52,13 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     // One that has since been removed, or rewritten by hand, stays so.
     for alias in alias::of(home) {
         if let Some(script) = record.aliases.get(&alias.path)
-            && report.step("alias", format!("restore {}", format::path(&alias.path)))
+            && report.step(StepKind::Alias, format!("restore {}", format::path(&alias.path)))
         {
             file::replace(&alias.path, script.as_bytes(), 0o755)?;
         }
     }
     for unit in &record.units {
-        if report.step("python_gateway", format!("turn {} on again", unit.name)) {
+        if report.step(StepKind::PythonGateway, format!("turn {} on again", unit.name)) {
             unit.restore().await?;
         }
     }
