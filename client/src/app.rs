@@ -8,12 +8,14 @@ use crate::daemon::Daemon;
 pub use crate::hint::hint;
 use crate::output;
 
+/// The global options, and a command's way to its profile, its daemon and its output.
 pub struct App {
     pub profile: Option<String>,
     pub json: bool,
 }
 
 impl App {
+    /// Selects the profile, and makes suggested commands carry its `-p`.
     pub fn home(&self) -> Result<Home> {
         Home::select(self.profile.as_deref()).inspect(Home::use_in_hints)
     }
@@ -25,12 +27,12 @@ impl App {
         Ok(daemon)
     }
 
-    /// Prints `data` under `--json`, and otherwise leaves it to `for_people`.
-    pub fn print<T: Serialize>(&self, data: &T, for_people: impl FnOnce(&T)) -> Result<()> {
+    /// Prints `data` as JSON under `--json`, and otherwise calls `print_text`.
+    pub fn print<T: Serialize>(&self, data: &T, print_text: impl FnOnce(&T)) -> Result<()> {
         if self.json {
             return output::json(data);
         }
-        for_people(data);
+        print_text(data);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Asking the person for one line.
+//! Prompts that read one line from the user.
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
@@ -9,7 +9,7 @@ use crossterm::terminal;
 use crate::exit::Exit;
 use crate::{inert, output};
 
-/// The answer, trimmed. It is empty if the input has ended.
+/// Returns the trimmed answer, which is empty if the input has ended.
 pub fn line(question: &str) -> Result<String> {
     output::raw_stderr(format!("{} ", inert::text(question)));
     let answer = read_line();
@@ -19,7 +19,7 @@ pub fn line(question: &str) -> Result<String> {
     answer
 }
 
-/// Fails unless the answer is yes. For commands that take `--yes`.
+/// Fails unless the answer is yes. The error names `--yes`, so the command must take it.
 pub fn confirm(question: &str) -> Result<()> {
     let answer = line(&format!("{question} [y/N]"))?.to_lowercase();
     anyhow::ensure!(answer == "y" || answer == "yes", "nothing was done; --yes skips the question");

@@ -24,19 +24,19 @@ const MANIFEST: &str = ".bundled_manifest";
 
 /// What a sync did, by the names of the skills.
 #[derive(Debug, Default, Serialize)]
-pub struct Synced {
+pub struct SyncResult {
     /// The home has the marker that asks for no bundled skills.
     pub skipped: bool,
     pub added: Vec<&'static str>,
     pub updated: Vec<&'static str>,
-    /// The home has its own version.
+    /// The skills that were left alone because the home has its own version.
     pub kept: Vec<&'static str>,
 }
 
 /// Adds new bundled skills and updates unchanged ones. What a person edited or deleted stays so.
-pub fn sync(home: &Home) -> Result<Synced> {
+pub fn sync(home: &Home) -> Result<SyncResult> {
     if home.join(OPT_OUT_MARKER).exists() {
-        return Ok(Synced { skipped: true, ..Synced::default() });
+        return Ok(SyncResult { skipped: true, ..SyncResult::default() });
     }
     let root = home.join("skills");
     create_private_dir(&root)?;
@@ -52,7 +52,7 @@ pub fn seed(home: &Home) {
     }
 }
 
-fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
+fn sync_into(home: &Home, root: &Path) -> Result<SyncResult> {
     let lock = File::open(root)?;
     lock.lock()?;
     let before = match document::read(&root.join(MANIFEST)) {
@@ -61,7 +61,7 @@ fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
     };
     let mut lines: Vec<String> = before.lines().map(str::to_owned).collect();
     let catalog = skills::discover(home, &Config::default());
-    let mut synced = Synced::default();
+    let mut synced = SyncResult::default();
     for (name, text) in BUNDLED {
         let line = lines.iter().position(|line| entry(line).0 == name);
         let recorded = line.map(|line| entry(&lines[line]).1);
@@ -76,7 +76,8 @@ fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
                 fs::rename(staging.path(), &folder)?;
                 synced.added.push(name);
             }
-            // Also where the Python program has dropped our line, as one that it does not bundle.
+            // This also restores our manifest line if the Python program has dropped it, as it does
+            // for skills that it does not bundle.
             (_, Some(local)) if local == bundled => {}
             (Some(recorded), Some(local)) if recorded == local => {
                 document::write(&folder.join(skills::FILE), text.as_bytes())?;
@@ -94,7 +95,7 @@ fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
     }
     let after = lines.join("\n") + "\n";
     if before.is_empty() {
-        // The first start of a home need not wait for the disk: lost lines are taken up again above.
+        // This is not synced, to keep a home's first start fast. The next sync restores lost lines.
         fs::write(root.join(MANIFEST), after)?;
     } else if !before.lines().eq(&lines) {
         document::write(&root.join(MANIFEST), after.as_bytes())?;
@@ -102,7 +103,7 @@ fn sync_into(home: &Home, root: &Path) -> Result<Synced> {
     Ok(synced)
 }
 
-/// A name and a hash; an old manifest has names only.
+/// Splits a manifest line into a name and a hash. An old manifest has names only.
 fn entry(line: &str) -> (&str, &str) {
     let (name, hash) = line.split_once(':').unwrap_or((line, ""));
     (name.trim(), hash.trim())
@@ -113,7 +114,7 @@ fn hash_folder(folder: &Path) -> Result<String> {
     Ok(hash(skills::files_in(folder).into_iter().map(read).collect::<Result<Vec<_>>>()?))
 }
 
-/// Each relative path and then its bytes, in order of path.
+/// Hashes each relative path and then its bytes, in order of path.
 fn hash(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>) -> String {
     let mut digest = Md5::new();
     for (path, bytes) in files {

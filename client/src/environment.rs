@@ -17,7 +17,7 @@ pub fn for_daemon_of(home: &Home) -> Env {
     let launcher = Home::from_variable().ok().flatten().filter(|launcher| !launcher.is(home));
     if let Some(launcher) = &launcher {
         remove_variables_of(launcher, &mut env);
-        // Its `.env` may have changed or broken since the agent's session read it.
+        // The launcher's `.env` may have changed or broken since the agent's session read it.
         env.retain(|name, value| !by_agent || sensitivity(name, value) == Sensitivity::Plain);
     }
     if by_agent {
@@ -41,9 +41,9 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
-/// The link on `PATH` that leads to `program`, if there is one: it outlives an upgrade that moves
-/// its target.
-pub fn lasting_path(name: &str, program: &Path) -> PathBuf {
+/// Returns the link on `PATH` that leads to `program`, or else `program`. A link outlives an
+/// upgrade that moves its target.
+pub fn stable_path(name: &str, program: &Path) -> PathBuf {
     let link = on_path(name).filter(|link| link.canonicalize().is_ok_and(|to| to == program));
     link.unwrap_or_else(|| program.to_owned())
 }

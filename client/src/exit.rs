@@ -7,7 +7,7 @@ use crate::output;
 /// An error with an exit code of its own. Any other error is printed, and exits 1.
 #[derive(Debug, thiserror::Error)]
 pub enum Exit {
-    /// Exits 1 without a word: the output has already said why.
+    /// Exits 1 with no message, because the output has already said why.
     #[error("failed")]
     Failed,
     #[error("{0}")]
@@ -22,6 +22,7 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
     Exit::Usage(message.into()).into()
 }
 
+/// Prints the error, if there is one, and returns the exit code.
 pub fn report(result: anyhow::Result<()>) -> ExitCode {
     let Err(error) = result.and_then(|()| output::finish()) else {
         return ExitCode::SUCCESS;
@@ -43,7 +44,7 @@ pub fn partition<T>(outcomes: Vec<anyhow::Result<T>>) -> (Vec<T>, Vec<anyhow::Er
     (done.collect(), errors)
 }
 
-/// For a command that went on past its failures: reports each, and fails if there was one.
+/// Reports each error of a command that went on past them, and fails if there was one.
 pub fn all_of(mut errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
     let last = errors.pop();
     errors.iter().for_each(|error| note!("error: {error:#}"));

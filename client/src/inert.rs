@@ -1,36 +1,37 @@
-//! Makes text from outside harmless to a terminal: whatever could act is shown instead.
+//! Makes untrusted text safe for a terminal, by replacing control characters with visible ones.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
 use unicode_width::UnicodeWidthChar;
 
-/// Keeps line ends and tabs.
+/// Sanitises text, keeping its line ends and tabs.
 pub fn text(text: &str) -> Cow<'_, str> {
     let unwanted = |c| acts(c) && c != '\n' && c != '\t';
     if text.contains("\r\n") {
-        return reveal(&text.replace("\r\n", "\n"), unwanted).into_owned().into();
+        return make_visible(&text.replace("\r\n", "\n"), unwanted).into_owned().into();
     }
-    reveal(text, unwanted)
+    make_visible(text, unwanted)
 }
 
-/// Stays on one line.
+/// Sanitises text so that it stays on one line.
 pub fn line(text: &str) -> Cow<'_, str> {
-    reveal(text, acts)
+    make_visible(text, acts)
 }
 
-/// For a command that awaits approval: also shows what has no width, or only looks like a space.
+/// Sanitises a command that awaits approval. It also shows characters that have no width or only
+/// look like a space.
 pub fn exact(text: &str) -> Cow<'_, str> {
     let blank = |c: char| c.is_whitespace() || c.width() == Some(0) || c == '\u{2800}';
-    reveal(text, |c| !matches!(c, '\n' | ' ') && (acts(c) || blank(c)))
+    make_visible(text, |c| !matches!(c, '\n' | ' ') && (acts(c) || blank(c)))
 }
 
-/// Controls, line separators, and the marks that reorder text.
+/// Whether `c` is a control character, a line separator or a mark that reorders text.
 pub fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn reveal(text: &str, unwanted: impl Fn(char) -> bool) -> Cow<'_, str> {
+fn make_visible(text: &str, unwanted: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&unwanted) {
         return text.into();
     }

@@ -1,4 +1,4 @@
-//! Making a session, or finding an earlier one, as the command line asks.
+//! The command-line options of a session, and creating, finding or updating one from them.
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ use hermes_proto::session::{ApprovalPolicy, Session, Source};
 use crate::daemon::{self, Daemon, request_id};
 use crate::view::format;
 
+// The options that choose or configure a session. clap would show a doc comment as help.
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct SessionOptions {
     /// Continue the latest conversation in this project, or the one with this title
@@ -45,6 +46,7 @@ pub struct SessionOptions {
     pub policy: Policy,
 }
 
+// The options that set a session's approval policy. clap would show a doc comment as help.
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct Policy {
     /// What becomes of a destructive command: ask, deny or allow
@@ -70,7 +72,7 @@ fn policy(text: &str) -> Result<ApprovalPolicy, &'static str> {
 }
 
 impl SessionOptions {
-    /// In this client's folder and with its environment.
+    /// Creates a session in this client's folder and with its environment.
     pub async fn create(&self, daemon: &Daemon, source: Source) -> Result<Created> {
         let cwd =
             std::env::current_dir().context("the current directory is gone; `cd` to another")?;
@@ -99,7 +101,8 @@ impl SessionOptions {
         Image::check_amount(&images).map(|()| images)
     }
 
-    /// The session that `-c` or `-r` names, if either was given. `source` is what goes on with it.
+    /// The session that `-c` or `-r` names, if either was given. `source` is the kind of client
+    /// that continues it.
     pub async fn earlier(&self, daemon: &Daemon, source: Source) -> Result<Option<Session>> {
         match (&self.resume, &self.latest) {
             (Some(name), _) => named(daemon, name).await.map(Some),
@@ -149,7 +152,7 @@ impl SessionOptions {
     }
 }
 
-/// By its id, or else by its title.
+/// Finds a session by its id, or else by its title.
 pub async fn named(daemon: &Daemon, name: &str) -> Result<Session> {
     match daemon.call(GetSession { session_id: name.into() }).await {
         Err(error)
@@ -165,7 +168,7 @@ pub async fn named(daemon: &Daemon, name: &str) -> Result<Session> {
     }
 }
 
-/// Never one that works in another project's folder.
+/// Finds the latest session of this project, never one that works in another project's folder.
 async fn latest(daemon: &Daemon, title: Option<&str>, source: Source) -> Result<Session> {
     let here = std::env::current_dir().context("the current directory is gone; `cd` to another")?;
     let wanted = title.map(|title| title.trim().to_lowercase());

@@ -1,4 +1,4 @@
-//! Writing to stdout and stderr. Text is made inert, and a reader that has left is no failure.
+//! Writing to stdout and stderr. Text is sanitised, and a closed pipe is no failure.
 
 use std::io::{self, Write};
 use std::sync::OnceLock;
@@ -9,13 +9,13 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::inert;
 
-/// A line of data on stdout.
+/// Prints a line of data on stdout.
 macro_rules! outln {
     () => { $crate::output::raw("\n") };
     ($($format:tt)*) => { $crate::output::line(&format!($($format)*)) };
 }
 
-/// A line for the person on stderr.
+/// Prints a line for the user on stderr.
 macro_rules! note {
     ($($format:tt)*) => { $crate::output::note(&format!($($format)*)) };
 }
@@ -30,7 +30,7 @@ pub fn note(text: &str) {
     raw_stderr(format!("{}\n", inert::text(text)));
 }
 
-/// Writes to stdout as is: for bytes that are ours, or already inert.
+/// Writes to stdout as is, so the bytes must be our own or already sanitised.
 pub fn raw(bytes: impl AsRef<[u8]>) {
     if !is_closed() {
         let mut stdout = io::stdout().lock();
@@ -44,13 +44,13 @@ pub fn raw_stderr(bytes: impl AsRef<[u8]>) {
     _ = io::stderr().write_all(bytes.as_ref());
 }
 
-/// One line of JSON.
+/// Prints one line of JSON.
 pub fn json(data: &impl Serialize) -> Result<()> {
     raw(json_text(data)? + "\n");
     Ok(())
 }
 
-/// What JSON allows bare but a terminal would act on is escaped too.
+/// Serialises `data`, also escaping the characters that JSON allows but a terminal would act on.
 pub fn json_text(data: &impl Serialize) -> Result<String> {
     let mut line = String::new();
     for c in serde_json::to_string(data)?.chars() {
@@ -63,7 +63,7 @@ pub fn json_text(data: &impl Serialize) -> Result<String> {
     Ok(line)
 }
 
-/// Columns as wide as their widest cell.
+/// Prints a table whose columns are as wide as their widest cell.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows = rows.into_iter().map(|row| row.map(|cell| inert::line(&cell).into_owned()));
     let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
@@ -86,7 +86,7 @@ pub fn is_closed() -> bool {
     STDOUT_ERROR.get().is_some()
 }
 
-/// Fails if output was lost for any reason but a reader that left.
+/// Fails if output was lost for any reason but a closed pipe.
 pub fn finish() -> Result<()> {
     match STDOUT_ERROR.get() {
         Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {

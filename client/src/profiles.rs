@@ -15,13 +15,13 @@ use crate::files::remove_if_present;
 
 const RESERVED: &[&str] = &["hermes", "default", "test", "tmp", "root", "sudo"];
 
-/// The profile that a person names, in any case.
+/// Finds the profile that a user names, ignoring case.
 pub fn existing(name: &str) -> Result<Home> {
     Home::root()?.existing_profile(&name.trim().to_lowercase())
 }
 
 /// The home that a new profile would have.
-pub fn vacant(name: &str) -> Result<Home> {
+pub fn unused_home(name: &str) -> Result<Home> {
     let name = name.trim().to_lowercase();
     ensure!(
         is_profile_name(&name),
@@ -58,7 +58,7 @@ pub fn describe(home: &Home, description: &str) -> Result<()> {
     file::update(&path, |text| {
         yaml::parse(text).map_err(|problem| problem.in_file(&path))?;
         let text = splice::set(text, &["description"], &description.trim().into())?;
-        // Otherwise the Python program may write its own over it.
+        // Otherwise the Python program may replace the description with a generated one.
         splice::set(&text, &["description_auto"], &false.into())
     })
     .map(drop)

@@ -42,7 +42,7 @@ pub struct MergeArgs {
     /// Merge only if this succeeds on the combined files
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// Have a neutral subagent mend a conflict or a failed check
+    /// Have a neutral subagent fix a conflict or a failed check
     #[arg(long)]
     reconcile: bool,
 }
@@ -75,7 +75,7 @@ pub struct UndoArgs {
 }
 
 pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
-    // For `git apply`, which needs all of it and the very bytes.
+    // A piped diff is for `git apply`, which needs it complete and byte for byte.
     let as_file = !args.stat && !app.json && !std::io::stdout().is_terminal();
     let diff = app.daemon().await?.call(GetDiff { id: args.id, as_file: Some(as_file) }).await?;
     if let Some(path) = &diff.patch_file {
@@ -153,7 +153,7 @@ async fn reconciled(daemon: &Daemon, id: &AgentId) -> Result<()> {
 fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
     merged.files.iter().for_each(|file| outln!("{}", row(file)));
     let who = format::some_of(&merged.subagent_ids);
-    let advice = if reconciled { "" } else { "; --reconcile has a subagent mend that" };
+    let advice = if reconciled { "" } else { "; --reconcile has a subagent fix that" };
     match (merged.status, &merged.change_id, &merged.branch) {
         (MergeStatus::Merged, _, None) if merged.files.is_empty() => {
             outln!("The work of {who} changes no file, so there is nothing to land or to undo.");

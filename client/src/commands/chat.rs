@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use hermes_proto::session::{ApprovalPolicy, Source};
 
-use self::oneshot::{Oneshot, Voice};
+use self::oneshot::{Oneshot, Verbosity};
 use super::setup;
 use crate::app::App;
 use crate::opening::SessionOptions;
@@ -19,7 +19,7 @@ use crate::{chat, exit};
 // The options that work both with and without the word `chat`. As a doc comment, clap would take
 // this for the help of `chat`.
 #[derive(clap::Args, Default, PartialEq)]
-pub struct Shared {
+pub struct SharedArgs {
     /// Answer one prompt and exit, printing only the answer; piped input is added to it
     #[arg(short = 'z', long, value_name = "PROMPT", allow_hyphen_values = true)]
     oneshot: Option<String>,
@@ -45,27 +45,29 @@ pub struct Args {
     #[arg(short = 'Q', long)]
     quiet: bool,
     #[command(flatten)]
-    shared: Shared,
+    shared: SharedArgs,
 }
 
 /// `before` holds the options that stood before the word `chat`.
-pub async fn run(args: Args, before: Shared, app: &App) -> Result<()> {
+pub async fn run(args: Args, before: SharedArgs, app: &App) -> Result<()> {
     let options = args.shared.options.or(before.options);
     let timeout = args.shared.timeout.or(before.timeout);
-    let (prompt, voice) = match (args.query, args.shared.oneshot.or(before.oneshot)) {
-        (Some(query), _) => (query, if args.quiet { Voice::SessionId } else { Voice::Progress }),
-        (None, Some(prompt)) => (prompt, Voice::Nothing),
-        (None, None) if !std::io::stdin().is_terminal() => ("-".into(), Voice::Nothing),
+    let (prompt, verbosity) = match (args.query, args.shared.oneshot.or(before.oneshot)) {
+        (Some(query), _) => {
+            (query, if args.quiet { Verbosity::SessionId } else { Verbosity::Progress })
+        }
+        (None, Some(prompt)) => (prompt, Verbosity::Nothing),
+        (None, None) if !std::io::stdin().is_terminal() => ("-".into(), Verbosity::Nothing),
         (None, None) if timeout.is_some() || app.json => {
             return Err(exit::usage("--timeout and --json need a prompt: add `-z PROMPT`"));
         }
-        (None, None) => return converse(options, app).await,
+        (None, None) => return run_interactive(options, app).await,
     };
-    oneshot::run(Oneshot { prompt, voice, timeout, options }, app).await
+    oneshot::run(Oneshot { prompt, verbosity, timeout, options }, app).await
 }
 
-async fn converse(options: SessionOptions, app: &App) -> Result<()> {
-    // Before a session is made for them.
+async fn run_interactive(options: SessionOptions, app: &App) -> Result<()> {
+    // A bad image fails here, before a session is created for it.
     options.images()?;
     let daemon = app.daemon().await?;
     let Some(session) = options.earlier(&daemon, Source::Chat).await? else {

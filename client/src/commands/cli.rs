@@ -1,4 +1,4 @@
-//! The top of the command line.
+//! The top level of the command line, and its parsing.
 
 use std::ffi::OsString;
 
@@ -16,6 +16,7 @@ use super::{Command, chat};
     after_help = "With no command, hermes opens a chat. Any unique prefix serves as an id.\n\
         Exit codes: 0 done, 1 failed, 2 usage, 124 timed out, 130 interrupted."
 )]
+// The whole command line. clap would show a doc comment as help.
 pub struct Cli {
     /// Use this profile instead of the active one
     #[arg(short, long, global = true, value_name = "NAME", value_parser = profile_name)]
@@ -27,13 +28,13 @@ pub struct Cli {
     pub json: bool,
 
     #[command(flatten)]
-    pub chat: chat::Shared,
+    pub chat: chat::SharedArgs,
 
     #[command(subcommand)]
     pub command: Option<Command>,
 }
 
-/// Exits after help, the version or a usage error.
+/// Parses the command line. It exits after help, the version or a usage error.
 pub fn parse() -> Cli {
     Cli::parse_from(keep_first_profile(std::env::args_os()))
 }

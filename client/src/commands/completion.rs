@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Result<()> {
         Shell::Zsh => clap_complete::Shell::Zsh,
         Shell::Fish => clap_complete::Shell::Fish,
     };
-    // Into memory, since the generator panics on a closed pipe.
+    // The script is built in memory, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "hermes", &mut script);
     output::raw(script);

@@ -41,7 +41,7 @@ enum Action {
         /// What each run is to do; it sees nothing else
         prompt: Option<String>,
         #[command(flatten)]
-        fields: Fields,
+        fields: JobArgs,
     },
     /// Change a job; an empty value clears a field
     Edit {
@@ -54,7 +54,7 @@ enum Action {
         #[arg(long, conflicts_with = "no_agent")]
         agent: bool,
         #[command(flatten)]
-        fields: Fields,
+        fields: JobArgs,
     },
     /// Keep a job from firing
     Pause { job: String },
@@ -79,7 +79,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Fields {
+struct JobArgs {
     #[arg(long)]
     name: Option<String>,
     /// `local` (a file only), `telegram` or `discord` (the home channel), or PLATFORM:CHAT[:THREAD]
@@ -108,7 +108,7 @@ struct Fields {
     toolsets: Option<Vec<String>>,
 }
 
-impl Fields {
+impl JobArgs {
     fn with(self, schedule: Option<String>, prompt: Option<String>, agent: bool) -> JobFields {
         let Self {
             name,
@@ -196,7 +196,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     })
 }
 
-/// No error, since the bot and its home channel may be set up before the first run.
+/// Only warns, since the bot and its home channel may be set up before the first run.
 fn warn_of_delivery(home: &hermes_home::Home, job: &Job) {
     let Ok(Settings { config, env }) = Settings::load(home, &environment::for_daemon_of(home))
     else {
@@ -225,7 +225,7 @@ fn warn_of_downtime(home: &hermes_home::Home) {
         let install = hint(home, "daemon install");
         note!("Jobs fire only while the daemon runs; `{install}` has it start after a reboot.");
     } else if !logout::lingers() {
-        let linger = logout::enable_linger();
+        let linger = logout::enable_linger_command();
         note!("Jobs fire only while you are logged in, until you run `{linger}`.");
     }
 }
@@ -253,7 +253,7 @@ fn list(jobs: &Jobs, home: &hermes_home::Home) {
             jobs.jobs.iter().map(row),
         ),
     }
-    remarks(jobs, home);
+    print_problems(jobs, home);
 }
 
 fn status(jobs: &Jobs, home: &hermes_home::Home) {
@@ -269,10 +269,10 @@ fn status(jobs: &Jobs, home: &hermes_home::Home) {
         outln!("Next: {} ({}) at {}.", job.job_id, one_line(&job.name, 50), minute(time));
     }
     warn_of_downtime(home);
-    remarks(jobs, home);
+    print_problems(jobs, home);
 }
 
-fn remarks(jobs: &Jobs, home: &hermes_home::Home) {
+fn print_problems(jobs: &Jobs, home: &hermes_home::Home) {
     for job in &jobs.jobs {
         for error in job.last_error.iter().chain(&job.last_delivery_error) {
             note!("{}: {}", job.job_id, one_line(error, 300));
@@ -309,7 +309,7 @@ fn runs(runs: &Runs) {
     output::table(["JOB", "STARTED", "STATUS", "SESSION", "RESULT"], runs.runs.iter().map(row));
 }
 
-/// As the daemon's zone has it.
+/// Cuts a timestamp to the minute, keeping the daemon's time zone.
 fn minute(time: &str) -> String {
     hermes_proto::text::head(time, 16).replace('T', " ")
 }

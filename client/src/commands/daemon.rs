@@ -1,5 +1,5 @@
-//! `hermes daemon`. Looking and stopping rest on the lock, so they work whatever state or version
-//! the daemon is in, and never start one.
+//! `hermes daemon`. `status` and `stop` rely on the lock file, so they work whatever state or
+//! version the daemon is in, and never start one.
 
 use anyhow::Result;
 use hermes_home::lock::{self, Holder};
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{block_on, install};
 use crate::app::App;
-use crate::daemon::shutdown::{halt, replace};
+use crate::daemon::shutdown::{replace, stop_daemon};
 use crate::daemon::{Daemon, launch};
 use crate::hermesd::call_once;
 use crate::hint::hint;
@@ -77,7 +77,7 @@ async fn start(home: &Home, app: &App) -> Result<()> {
 }
 
 async fn stop(home: &Home, app: &App) -> Result<()> {
-    let Some(unfinished) = halt(home).await? else {
+    let Some(unfinished) = stop_daemon(home).await? else {
         return app.print(&json!({"running": false}), |_| outln!("The daemon is not running."));
     };
     app.print(&json!({"running": false}), |_| {
@@ -92,12 +92,12 @@ async fn stop(home: &Home, app: &App) -> Result<()> {
 
 async fn status(home: &Home, app: &App) -> Result<()> {
     let service = Service::installed(home).map(|service| service.unit());
-    let print = |mut data: serde_json::Value, for_people: &dyn Fn()| {
+    let print = |mut data: serde_json::Value, print_text: &dyn Fn()| {
         if let Some(unit) = &service {
             data["service"] = unit.as_str().into();
         }
         app.print(&data, |_| {
-            for_people();
+            print_text();
             service.iter().for_each(|unit| outln!("Unit:   {unit}"));
         })
     };

@@ -1,4 +1,4 @@
-//! `hermes gateway`. Looking and stopping never start a daemon.
+//! `hermes gateway`. `status` and `stop` never start a daemon.
 
 use std::time::{Duration, Instant};
 
@@ -17,7 +17,7 @@ use crate::view::format;
 use crate::watch::Interrupts;
 
 /// How long `start` waits for the platforms' first answers, so that it can show a refused token.
-const FIRST_ANSWER: Duration = Duration::from_secs(3);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +75,7 @@ pub async fn connect(daemon: &Daemon, restart: bool) -> Result<GatewayStatus> {
     let mut status = daemon.call(params).await?;
     let (warnings, began) = (std::mem::take(&mut status.warnings), Instant::now());
     let undecided = |link: &PlatformStatus| link.state == LinkState::Connecting;
-    while status.platforms.iter().any(undecided) && began.elapsed() < FIRST_ANSWER {
+    while status.platforms.iter().any(undecided) && began.elapsed() < CONNECT_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(30)).await;
         status = daemon.call(GetGateway {}).await?;
     }

@@ -43,6 +43,6 @@ pub fn explain_lingering() -> String {
     format!(
         "The service stops at your last logout, and work waits until you log in again.\n\
          To have it start at boot and keep running, turn lingering on: {}",
-        logout::enable_linger()
+        logout::enable_linger_command()
     )
 }

@@ -14,7 +14,7 @@ use crate::output;
 use crate::view::tree::{Row, Tree};
 use crate::view::{format, live};
 
-/// What the columns before the goal take.
+/// The width of the columns before the goal.
 const FIXED_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     Ok(())
 }
 
-/// One tree a session.
+/// Prints one tree for each session.
 pub fn print_trees(subagents: Vec<Subagent>) {
     let (mut order, mut trees) = (Vec::new(), HashMap::<SessionId, Tree>::new());
     for subagent in subagents {
@@ -67,7 +67,7 @@ pub fn print_trees(subagents: Vec<Subagent>) {
         std::iter::once(heading).chain(rows)
     });
     output::table(["ID", "STATUS", "TIME", "TOKENS", "COST", "GOAL"], rows);
-    // In the table a reason is cut, and its end says what to do.
+    // Reasons are repeated in full, because the table cuts off their end, which says what to do.
     let pauses = order.iter().flat_map(|session| trees[session].all()).flat_map(|each| &each.pause);
     let reasons = BTreeSet::from_iter(pauses.map(|pause| &pause.reason));
     reasons.iter().for_each(|reason| outln!("Paused: {}", one_line(reason, 1000)));

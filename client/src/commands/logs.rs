@@ -39,7 +39,8 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Ok(())
     };
 
-    // Read before the past, so that an ending is either in the past or still to be followed.
+    // The live agents are read before the history, so that each ending is either in the history or
+    // still to come.
     let live = if args.follow { daemon.live_agents_of(&target).await? } else { Vec::new() };
     let mut pending: HashSet<AgentId> = live.into_iter().collect();
     let mut query = GetEvents {
@@ -77,7 +78,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Keeps `ended` to the agents whose latest run is over; for a root, whose session is quiet.
+/// Updates `ended`, the agents whose latest run is over. A root counts once its session is quiet.
 fn track(ended: &mut HashSet<AgentId>, event: &Event) {
     if is_ending(event) {
         ended.insert(tree::subject(event).clone());

@@ -115,7 +115,7 @@ fn add(server: Add, app: &App) -> Result<()> {
         "there is a server `{name}` already; `{}` takes it out",
         hint(&home, format!("mcp remove {name}"))
     );
-    let mut secrets = Secrets { server: name, kept: Vec::new() };
+    let mut secrets = ExtractedSecrets { server: name, kept: Vec::new() };
     let mut entry = Map::new();
     if let Some(url) = &server.url {
         let is_url = ["http://", "https://", "${"].iter().any(|start| url.starts_with(start));
@@ -124,7 +124,7 @@ fn add(server: Add, app: &App) -> Result<()> {
     }
     let mut words = server.command.iter().chain(&server.args).chain(&server.line);
     if let Some(program) = words.next() {
-        // The server does not start in this folder.
+        // The path is made absolute, since the server does not start in this folder.
         let is_relative = program.contains('/') && !program.starts_with(['/', '~', '$']);
         let program = if is_relative { std::path::absolute(program)? } else { program.into() };
         entry.insert("command".into(), program.to_string_lossy().into());
@@ -151,12 +151,12 @@ fn add(server: Add, app: &App) -> Result<()> {
 }
 
 /// The values that go to `.env`, by their variables.
-struct Secrets<'a> {
+struct ExtractedSecrets<'a> {
     server: &'a str,
     kept: Vec<(String, String)>,
 }
 
-impl Secrets<'_> {
+impl ExtractedSecrets<'_> {
     /// What `config.yaml` is to hold for this value.
     fn hide(&mut self, name: &str, value: &str) -> Value {
         if value.contains("${") || !config::is_secret(name, value) {

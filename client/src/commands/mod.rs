@@ -38,7 +38,8 @@ use anyhow::{Context, Result};
 use self::cli::Cli;
 use crate::app::App;
 
-// Deferred, because building every command's arguments takes a third of a short run.
+// Every subcommand. Its arguments are built only when it is used, because building all of them
+// takes a third of a short run.
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -122,7 +123,7 @@ pub enum Command {
 pub fn run(cli: Cli) -> Result<()> {
     let app = &App { profile: cli.profile, json: cli.json };
     let command = cli.command.unwrap_or_else(|| Command::Chat(chat::Args::default()));
-    if !matches!(command, Command::Chat(_)) && cli.chat != chat::Shared::default() {
+    if !matches!(command, Command::Chat(_)) && cli.chat != chat::SharedArgs::default() {
         return Err(crate::exit::usage("the options of a command go after its name"));
     }
     match command {
@@ -166,7 +167,7 @@ pub fn run(cli: Cli) -> Result<()> {
     }
 }
 
-/// Only commands that talk to the daemon pay for a runtime.
+/// Runs an async command. Only commands that talk to the daemon pay for a runtime.
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;

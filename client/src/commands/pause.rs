@@ -50,7 +50,7 @@ async fn pause(daemon: &Daemon, id: String) -> Result<Vec<Result<Paused>>> {
         IdKind::Subagent => vec![target.id.into()],
         IdKind::Delegation => daemon.live_agents_of(&target).await?,
     };
-    // Last first: a queued subagent would otherwise start in the slot of one just paused.
+    // The last is paused first, or a queued subagent would start in the slot of one just paused.
     let pause = |subagent_id| daemon.call(PauseSubagent { subagent_id, session_id: None });
     Ok(join_all(agents.into_iter().rev().map(pause)).await.into_iter().rev().collect())
 }

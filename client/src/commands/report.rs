@@ -73,7 +73,8 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
     Ok(())
 }
 
-/// An earlier file is closed to others before it gets the new text. A device keeps its mode.
+/// Writes a file that only its owner can read. An existing file is restricted before it gets the
+/// text, and a device keeps its mode.
 fn write_private(path: &Path, text: &str) -> std::io::Result<()> {
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
@@ -104,7 +105,7 @@ async fn named(daemon: &Daemon, name: String) -> Result<SessionId> {
 async fn latest(daemon: &Daemon) -> Result<(SessionId, Vec<SessionId>)> {
     let mut sessions =
         daemon.sessions(ListSessions { limit: Some(50), ..Default::default() }).await?;
-    // One without a title has not been given any work.
+    // A session without a title has not been given any work.
     sessions.retain(|session| !session.title.is_empty());
     let latest = sessions.first().context("no session has done anything yet")?.session_id.clone();
     sessions.retain(|session| hermes_proto::now() - session.updated_at < RECENT_SECONDS);

@@ -36,14 +36,14 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Done {
+struct ResumeOutcome {
     resumed: Vec<AgentId>,
     /// The agents that were sent the message.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     messaged: Vec<AgentId>,
 }
 
-impl Done {
+impl ResumeOutcome {
     fn new(Resumed { resumed }: Resumed, agent: AgentId, message: &Option<String>) -> Self {
         Self { resumed, messaged: Vec::from_iter(message.is_some().then_some(agent)) }
     }
@@ -65,14 +65,14 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let (each, mut errors) = exit::partition(outcomes);
     // Among all sessions, one with nothing paused is no mistake.
     errors.retain(|error| !args.all || daemon::kind(error) != Some(Kind::WrongState));
-    let mut done = Done::default();
-    for Done { resumed, messaged } in each {
+    let mut done = ResumeOutcome::default();
+    for ResumeOutcome { resumed, messaged } in each {
         done.resumed.extend(resumed);
         done.messaged.extend(messaged);
     }
     let did_nothing = done.resumed.is_empty() && done.messaged.is_empty();
     if !did_nothing || errors.is_empty() {
-        app.print(&done, |Done { resumed, messaged }| {
+        app.print(&done, |ResumeOutcome { resumed, messaged }| {
             match (resumed.is_empty(), args.budget) {
                 (false, _) => outln!("Resumed {}.", format::some_of(resumed)),
                 (true, Some(_)) => outln!("The budget is set; nothing was paused."),
@@ -94,7 +94,7 @@ async fn resume(
     id: String,
     message: Option<String>,
     budget: Option<Budget>,
-) -> Result<Vec<Result<Done>>> {
+) -> Result<Vec<Result<ResumeOutcome>>> {
     let target = daemon.call(Resolve { id }).await?;
     if target.kind == IdKind::Session {
         return Ok(vec![session(daemon, target.session_id, message, budget).await]);
@@ -126,10 +126,10 @@ async fn session(
     session_id: SessionId,
     message: Option<String>,
     budget: Option<Budget>,
-) -> Result<Done> {
+) -> Result<ResumeOutcome> {
     let (root, env, request_id) = (session_id.root(), Some(daemon.env()), request_id());
     let resume = ResumeSession { session_id, message: message.clone(), budget, env, request_id };
-    Ok(Done::new(daemon.call(resume).await?, root, &message))
+    Ok(ResumeOutcome::new(daemon.call(resume).await?, root, &message))
 }
 
 async fn subagent(
@@ -137,7 +137,7 @@ async fn subagent(
     subagent_id: AgentId,
     message: &Option<String>,
     budget: Option<Budget>,
-) -> Result<Done> {
+) -> Result<ResumeOutcome> {
     let resume = ResumeSubagent {
         subagent_id: subagent_id.clone(),
         message: message.clone(),
@@ -146,7 +146,7 @@ async fn subagent(
         request_id: request_id(),
         ..ResumeSubagent::default()
     };
-    Ok(Done::new(daemon.call(resume).await?, subagent_id, message))
+    Ok(ResumeOutcome::new(daemon.call(resume).await?, subagent_id, message))
 }
 
 async fn with_commands(
@@ -154,13 +154,13 @@ async fn with_commands(
     id: &str,
     message: Option<String>,
     args: &Args,
-) -> Result<Vec<Result<Done>>> {
+) -> Result<Vec<Result<ResumeOutcome>>> {
     let target = daemon.call(Resolve { id: id.into() }).await?;
     if target.kind == IdKind::Session {
         bail!("--check and --setup belong to a task; name a subagent or a delegation");
     }
     let (mut members, mut outcomes) = (daemon.members(&target, false).await?, Vec::new());
-    // One that was skipped has not tried its own yet, and follows its predecessor.
+    // A skipped task has not tried its own check or setup yet, and is resumed with its predecessor.
     members.retain(|member| {
         target.kind == IdKind::Subagent
             || !matches!(member.status, Status::Completed | Status::Skipped)
@@ -177,7 +177,10 @@ async fn with_commands(
             request_id: request_id(),
         };
         outcomes.push(
-            daemon.call(resume).await.map(|resumed| Done::new(resumed, subagent_id, &message)),
+            daemon
+                .call(resume)
+                .await
+                .map(|resumed| ResumeOutcome::new(resumed, subagent_id, &message)),
         );
     }
     Ok(outcomes)
@@ -190,7 +193,7 @@ async fn raise(
     mut members: Vec<Subagent>,
     message: Option<String>,
     budget: Option<Budget>,
-) -> Result<Vec<Result<Done>>> {
+) -> Result<Vec<Result<ResumeOutcome>>> {
     let has_own = |member: &Subagent| {
         let cause = member.pause.as_ref().map(|pause| pause.cause);
         member.budget.is_some() && cause != Some(PauseCause::Budget)
@@ -210,7 +213,7 @@ async fn raise(
         }
         outcomes.push(Ok(session(daemon, target.session_id, None, budget).await?));
     }
-    // Those that were only paused have just been set going.
+    // Members that were only paused have just been resumed with the session.
     members.retain(|member| has_own(member) || message.is_some() || !member.status.is_live());
     for member in members {
         let budget = budget.filter(|_| has_own(&member));

@@ -98,7 +98,7 @@ async fn list(limit: Option<u32>, live: bool, app: &App) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Shown {
+struct SessionView {
     #[serde(flatten)]
     detail: SessionDetail,
     messages: Vec<Message>,
@@ -120,7 +120,7 @@ async fn show(session_id: SessionId, app: &App) -> Result<()> {
         }
     }
     let shown =
-        Shown { detail, messages, subagents: daemon.subagents_of(&session_id, false).await? };
+        SessionView { detail, messages, subagents: daemon.subagents_of(&session_id, false).await? };
     if app.json {
         return output::json(&shown);
     }

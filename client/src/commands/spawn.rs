@@ -13,7 +13,7 @@ use hermes_proto::subagent::{Role, Task};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
-use super::wait::{self, Results};
+use super::wait::{self, WaitResults};
 use crate::app::App;
 use crate::daemon::request_id;
 use crate::opening::{self, Policy, SessionOptions};
@@ -84,11 +84,11 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Finished {
+struct SpawnResults {
     #[serde(flatten)]
     spawned: Spawned,
     #[serde(flatten)]
-    results: Results,
+    results: WaitResults,
 }
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
@@ -131,7 +131,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 
     note!("Running in session {session_id}; if you leave, `{again}` gives the results.");
     let results = wait::wait(&daemon, &[id], Detail::Steps, Some(since), args.timeout).await?;
-    let finished = Finished { spawned, results };
+    let finished = SpawnResults { spawned, results };
     app.print(&finished, |finished| finished.results.print())?;
     if finished.results.has_work_to_merge() && !app.json {
         let [diff, merge] = ["diff", "merge"]

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::app::App;
-use crate::bundled_skills::{self, OPT_OUT_MARKER, Synced};
+use crate::bundled_skills::{self, OPT_OUT_MARKER, SyncResult};
 use crate::daemon::{Daemon, shutdown};
 use crate::exit::Exit;
 use crate::hermesd::{self, task};
@@ -30,11 +30,11 @@ pub struct Args {
 }
 
 #[derive(Default, Serialize)]
-struct Updated {
+struct ProfileUpdate {
     name: String,
-    skills: Synced,
+    skills: SyncResult,
     restarted: bool,
-    /// The rows of its catalogue of models, if that was refreshed.
+    /// How many models the profile's catalogue has, if that was refreshed.
     #[serde(skip_serializing_if = "Option::is_none")]
     catalog_models: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -45,10 +45,10 @@ struct Updated {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let mut updated = Vec::new();
-    // One profile's trouble does not hold up the others.
+    // An error in one profile does not hold up the others.
     for home in Home::root()?.profiles() {
         home.use_in_hints();
-        let mut this = Updated { name: home.name().to_owned(), ..Updated::default() };
+        let mut this = ProfileUpdate { name: home.name().to_owned(), ..ProfileUpdate::default() };
         match bundled_skills::sync(&home) {
             Ok(synced) => this.skills = synced,
             Err(error) => this.errors.push(format!("{error:#}")),
@@ -90,12 +90,12 @@ fn is_older(daemon: &Holder, installed_at: f64) -> bool {
     let numbers = |version: &str| -> Vec<u64> {
         version.split(['.', '-', '+']).map_while(|number| number.parse().ok()).collect()
     };
-    // A daemon that has not signed its lock yet has only just started.
+    // A daemon that has not written its pid in the lock yet has only just started.
     daemon.pid != 0
         && (numbers(&daemon.version), daemon.started_at) < (numbers(VERSION), installed_at)
 }
 
-impl Updated {
+impl ProfileUpdate {
     fn refresh_catalog(&mut self, home: &Home) {
         match task::run(home, "--refresh-catalog") {
             Ok(done) => {
@@ -108,7 +108,7 @@ impl Updated {
     }
 
     fn print(&self) {
-        let Synced { skipped, added, updated, kept } = &self.skills;
+        let SyncResult { skipped, added, updated, kept } = &self.skills;
         let lists = [("added", added), ("updated", updated), ("kept your own", kept)];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
         let mut news: Vec<_> =

@@ -9,8 +9,8 @@ use crate::app::App;
 use crate::output;
 use crate::view::format;
 
-const USUAL_DAYS: u32 = 30;
-/// In the view of all three tables.
+const DEFAULT_DAYS: u32 = 30;
+/// How many sessions are listed when all three tables are shown.
 const SESSIONS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ enum Table {
 }
 
 pub async fn run(Args { days, all, session, by }: Args, app: &App) -> Result<()> {
-    let days = days.or((!all && session.is_none()).then_some(USUAL_DAYS));
+    let days = days.or((!all && session.is_none()).then_some(DEFAULT_DAYS));
     let usage = app.daemon().await?.call(GetUsage { days, session_id: session }).await?;
     app.print(&usage, |usage| print(usage, by))
 }
@@ -63,7 +63,7 @@ fn print(Usage { since, total, days, sessions, models }: &Usage, by: Option<Tabl
         });
         table("SESSION", "TITLE", rows);
         if sessions.len() > shown {
-            outln!("These are the {shown} dearest; --by session shows more.");
+            outln!("These are the {shown} most expensive; --by session shows more.");
         }
     }
     for (at, caveat) in total.tokens.caveats().enumerate() {

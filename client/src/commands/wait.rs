@@ -12,7 +12,7 @@ use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 
-use super::chat::oneshot::Answer;
+use super::chat::oneshot::SessionOutcome;
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
@@ -29,53 +29,55 @@ pub struct Args {
     timeout: Option<Duration>,
 }
 
+/// The results of everything that was waited for.
 #[derive(Default, Serialize)]
-pub struct Results {
+pub struct WaitResults {
     results: Vec<Entry>,
     /// How the last turn of each session that was waited for ended.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    sessions: Vec<Answer>,
+    sessions: Vec<SessionOutcome>,
 }
 
 /// The least time that the daemon gets to say how things stand, so that `--timeout 0` still gives
 /// the results of work that has ended.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
+const MIN_RESPONSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn run(Args { ids, timeout }: Args, app: &App) -> Result<()> {
     let began = Instant::now();
-    let daemon = answered(app.daemon(), timeout).await?;
+    let daemon = with_response_timeout(app.daemon(), timeout).await?;
     let left = timeout.map(|limit| limit.saturating_sub(began.elapsed()));
     let results = wait(&daemon, &ids, Detail::Quiet, None, left).await?;
-    app.print(&results, Results::print)?;
+    app.print(&results, WaitResults::print)?;
     results.verdict()
 }
 
-async fn answered<T>(
+async fn with_response_timeout<T>(
     calls: impl Future<Output = Result<T>>,
     timeout: Option<Duration>,
 ) -> Result<T> {
     tokio::select! {
         biased;
         answer = calls => answer,
-        () = watch::expiry(timeout.map(|limit| limit.max(TIME_TO_ANSWER))) => {
+        () = watch::expiry(timeout.map(|limit| limit.max(MIN_RESPONSE_TIMEOUT))) => {
             bail!(Exit::TimedOut("Timed out before the daemon answered.".into()))
         }
     }
 }
 
-/// Progress is shown from `since`, a `seq` of the ids' one session, or else from now.
+/// Waits for the ids to end. Progress is shown from `since`, a `seq` of their one session, or else
+/// from now.
 pub async fn wait(
     daemon: &Daemon,
     ids: &[String],
     detail: Detail,
     since: Option<u64>,
     timeout: Option<Duration>,
-) -> Result<Results> {
+) -> Result<WaitResults> {
     let (mut interrupts, began) = (Interrupts::catch()?, Instant::now());
     let left = || timeout.map(|limit| limit.saturating_sub(began.elapsed()));
     let [again, stop] =
         ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {}", ids.join(" "))));
-    let parting = |watch: &Watch| {
+    let exit_message = |watch: &Watch| {
         let state = if watch.is_paused() { "is paused" } else { "goes on" };
         format!("The work {state}.\nWait again: {again}\nStop it:    {stop}")
     };
@@ -89,8 +91,8 @@ pub async fn wait(
     };
     let mut pending = tokio::select! {
         biased;
-        () = interrupts.next() => bail!(Exit::Interrupted(parting(&watch))),
-        pending = answered(followed, timeout) => pending?,
+        () = interrupts.next() => bail!(Exit::Interrupted(exit_message(&watch))),
+        pending = with_response_timeout(followed, timeout) => pending?,
     };
     let mut entries = HashMap::new();
     let ended = async {
@@ -107,9 +109,9 @@ pub async fn wait(
     };
     tokio::select! {
         biased;
-        () = interrupts.next() => bail!(Exit::Interrupted(parting(&watch))),
+        () = interrupts.next() => bail!(Exit::Interrupted(exit_message(&watch))),
         ended = ended => ended?,
-        () = watch::expiry(left()) => bail!(Exit::TimedOut(format!("Timed out. {}", parting(&watch)))),
+        () = watch::expiry(left()) => bail!(Exit::TimedOut(format!("Timed out. {}", exit_message(&watch)))),
     }
     drop(watch);
     tokio::select! {
@@ -148,13 +150,14 @@ async fn follow(
     Ok(sessions.into_values().flat_map(|(_, agents)| agents).collect())
 }
 
-/// `seen` has the endings that were watched: one of those may have been resumed since.
+/// Fetches the results. `seen` has the endings that were watched, since one of those subagents may
+/// have been resumed by now.
 async fn collect(
     daemon: &Daemon,
     targets: &[Resolved],
     mut seen: HashMap<AgentId, Entry>,
-) -> Result<Results> {
-    let (mut results, mut listed) = (Results::default(), HashSet::new());
+) -> Result<WaitResults> {
+    let (mut results, mut listed) = (WaitResults::default(), HashSet::new());
     for target in targets {
         for member in daemon.members(target, true).await? {
             if listed.insert(member.subagent_id.clone()) {
@@ -168,7 +171,7 @@ async fn collect(
             let mut events = daemon.call(query).await?.events.into_iter().rev();
             results.sessions.extend(events.find_map(|event| match event.body {
                 Body::SessionQuiet { outcome } => {
-                    Some(Answer { session_id: event.session_id, outcome })
+                    Some(SessionOutcome { session_id: event.session_id, outcome })
                 }
                 _ => None,
             }));
@@ -177,10 +180,11 @@ async fn collect(
     Ok(results)
 }
 
-impl Results {
+impl WaitResults {
     pub fn print(&self) {
         let mut blocks: Vec<String> = self.results.iter().map(describe).collect();
-        for Answer { session_id, outcome: Outcome { status, answer, error, .. } } in &self.sessions
+        for SessionOutcome { session_id, outcome: Outcome { status, answer, error, .. } } in
+            &self.sessions
         {
             if !answer.is_empty() || *status != Status::Completed || blocks.is_empty() {
                 let text = error.as_ref().unwrap_or(answer);
@@ -214,12 +218,12 @@ fn describe(entry: &Entry) -> String {
     let (mark, goal) = (tree::mark(entry.status).0, one_line(&entry.goal, 70));
     let mut lines = vec![format!("{mark} {} {goal}", entry.subagent_id)];
     lines.push(format!("  {}", log::ending(entry)));
-    // One that holds nothing is gone.
+    // A worktree without changes has been removed already.
     if let Some(folder) = entry.worktree.as_ref().filter(|folder| folder.exists()) {
         let (folder, id) = (format::path(folder), &entry.subagent_id);
         lines.push(format!("  worktree {folder}; `diff`, `merge` and `discard` take {id}"));
     }
-    // A partial result lists them itself.
+    // A partial result lists the changed files in its own summary.
     if entry.success && !entry.files_changed.is_empty() {
         lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));
     }

@@ -60,12 +60,12 @@ pub async fn connect(home: &Home) -> Result<Connection> {
 /// Waits before restarting a daemon that keeps dying, unless someone else starts it first. A service
 /// does that waiting itself.
 pub async fn back_off(home: &Home, notify: impl Fn(String)) {
-    const LOOK_EVERY: Duration = Duration::from_millis(50);
+    const POLL_INTERVAL: Duration = Duration::from_millis(50);
     let death = Death::of_last_daemon(home).filter(|death| !death.delay().is_zero());
     let Some(death) = death.filter(|_| Service::installed(home).is_none()) else { return };
     let until = Instant::now() + death.delay();
     // A daemon that is dying may hold its lock a moment longer than its connections.
-    tokio::time::sleep(LOOK_EVERY).await;
+    tokio::time::sleep(POLL_INTERVAL).await;
     if lock::holder(home).is_none() {
         let (times, seconds) = (death.in_a_row, death.delay().as_secs_f64());
         notify(format!(
@@ -74,7 +74,7 @@ pub async fn back_off(home: &Home, notify: impl Fn(String)) {
         ));
     }
     while lock::holder(home).is_none() && Instant::now() < until {
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 

@@ -22,28 +22,32 @@ use hermes_proto::{PROTOCOL, VERSION};
 use tokio::sync::mpsc;
 
 pub use self::feed::Feed;
-use crate::hermesd::{Connection, Failure, spawn};
+use crate::hermesd::{CallError, Connection, spawn};
 use crate::hint::hint;
 
 /// Connections that one call may lose before it gives up on a daemon that keeps dying.
-const ATTEMPTS: usize = 8;
-const GREETING_PATIENCE: Duration = Duration::from_secs(20);
+const MAX_ATTEMPTS: usize = 8;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A shared handle on a profile's daemon, which reconnects and retries calls.
 #[derive(Clone)]
-pub struct Daemon(Arc<Shared>);
+pub struct Daemon(Arc<DaemonInner>);
 
-struct Shared {
+struct DaemonInner {
     home: Home,
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
-    state: Mutex<State>,
+    state: Mutex<HandleState>,
 }
 
 #[derive(Default)]
-struct State {
+struct HandleState {
+    /// How many agents were paused by `daemon stop`, as of the last handshake.
     held: usize,
     disk_full: Option<String>,
-    /// It has had a connection, so a further start of the daemon is a restart that nobody asked for.
+    /// Set by the first connection, after which a start of the daemon is a restart that nobody
+    /// asked for.
     has_connected: bool,
+    /// The sessions that are sent this client's secrets on each new connection.
     sessions: BTreeSet<SessionId>,
     notices: Option<mpsc::UnboundedSender<String>>,
 }
@@ -63,21 +67,22 @@ impl StoppedOnPurpose {
 impl Daemon {
     pub async fn open(home: Home) -> Result<Self> {
         let (connection, state) = Default::default();
-        let daemon = Self(Arc::new(Shared { home, connection, state }));
+        let daemon = Self(Arc::new(DaemonInner { home, connection, state }));
         daemon.connection().await?;
         Ok(daemon)
     }
 
-    /// The daemon's refusal is a `hermes_proto::error::Error`; see [`kind`].
+    /// Calls a method. If the daemon refuses, the error is a `hermes_proto::error::Error`; see
+    /// [`kind`].
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result> {
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             let connection = self.connection().await?;
             match connection.call(&params).await {
                 Ok(result) => return Ok(result),
                 Err(failure) => self.recover(&connection, failure).await?,
             }
         }
-        Err(self.keeps_dying())
+        Err(self.crash_loop_error())
     }
 
     pub fn home(&self) -> &Home {
@@ -93,12 +98,13 @@ impl Daemon {
         hint(self.home(), arguments)
     }
 
-    /// Names a session that gets this client's secrets back after a crash.
+    /// Registers a session to be sent this client's secrets again after a crash.
     pub fn adopt(&self, session: &SessionId) {
         self.state().sessions.insert(session.clone());
     }
 
-    /// Adopts a session that began earlier, and gives it the secrets that it may have lost by now.
+    /// Registers a session that began earlier, and sends it the secrets that it may have lost by
+    /// now.
     pub async fn return_to(&self, session: &SessionId) -> Result<()> {
         self.adopt(session);
         match self.call(Supply { env: self.env(), session_id: Some(session.clone()) }).await {
@@ -108,8 +114,8 @@ impl Daemon {
         }
     }
 
-    /// For a command that owns the screen: word of reconnections comes here, and not to stderr,
-    /// for as long as the receiver lives.
+    /// Sends notices, such as those of reconnections, to the receiver instead of stderr for as long
+    /// as it lives. A full-screen command needs this.
     pub fn divert_notices(&self) -> mpsc::UnboundedReceiver<String> {
         let (sender, receiver) = mpsc::unbounded_channel();
         self.state().notices = Some(sender);
@@ -121,6 +127,7 @@ impl Daemon {
         self.state().disk_full.clone()
     }
 
+    /// Tells the user of agents that `daemon stop` left paused.
     pub fn mention_held_work(&self) {
         let held = self.state().held;
         let (agents, them) = if held == 1 { ("agent is", "it") } else { ("agents are", "them") };
@@ -137,37 +144,38 @@ impl Daemon {
         if let Some(connection) = &*current {
             return Ok(connection.clone());
         }
-        for _ in 0..ATTEMPTS {
+        for _ in 0..MAX_ATTEMPTS {
             if std::mem::replace(&mut self.state().has_connected, true) {
                 launch::back_off(self.home(), |notice| self.notify(notice)).await;
             }
             let connection = launch::connect(self.home()).await?;
-            match self.greet(&connection).await {
+            match self.handshake(&connection).await {
                 Ok(greeting) => {
                     self.check_version(&greeting)?;
                     self.state().held = greeting.held;
                     self.state().disk_full = greeting.disk_full;
                     return Ok(current.insert(Arc::new(connection)).clone());
                 }
-                Err(Failure::Lost) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(failure) => return Err(self.explain(failure)),
+                Err(CallError::Disconnected) => tokio::time::sleep(Duration::from_millis(20)).await,
+                Err(failure) => return Err(self.to_user_error(failure)),
             }
         }
-        Err(self.keeps_dying())
+        Err(self.crash_loop_error())
     }
 
-    async fn greet(&self, connection: &Connection) -> Result<Greeting, Failure> {
+    async fn handshake(&self, connection: &Connection) -> Result<Greeting, CallError> {
         let hello = Hello { protocol: PROTOCOL, version: Some(VERSION.into()) };
-        let greeting = connection.call_within(GREETING_PATIENCE, &hello).await?;
+        let greeting = connection.call_with_timeout(HANDSHAKE_TIMEOUT, &hello).await?;
         let mut sessions = Vec::from_iter(self.state().sessions.iter().cloned().map(Some));
         if greeting.wants_keys && sessions.is_empty() {
             sessions.push(None);
         }
         for session_id in sessions {
-            // A refusal, as of an agent's command, leaves the work paused with its own reason.
+            // If the daemon refuses, as it does for an agent's command, the work stays paused and
+            // says why.
             let supply = Supply { env: self.env(), session_id };
-            if let Err(Failure::Lost) = connection.call(&supply).await {
-                return Err(Failure::Lost);
+            if let Err(CallError::Disconnected) = connection.call(&supply).await {
+                return Err(CallError::Disconnected);
             }
         }
         Ok(greeting)
@@ -192,18 +200,18 @@ impl Daemon {
     }
 
     /// Succeeds if the request should be sent again, on the next connection.
-    async fn recover(&self, connection: &Arc<Connection>, failure: Failure) -> Result<()> {
+    async fn recover(&self, connection: &Arc<Connection>, failure: CallError) -> Result<()> {
         match failure {
-            Failure::Refused(error) if error.kind == Kind::ShuttingDown => {
+            CallError::Refused(error) if error.kind == Kind::ShuttingDown => {
                 self.notify("The daemon is shutting down; waiting for the next one.".into());
                 let closed =
                     tokio::time::timeout(spawn::exit_timeout(self.home()), connection.closed())
                         .await;
-                closed.map_err(|_| self.explain(Failure::Silent))?;
-                self.forget(connection).await;
+                closed.map_err(|_| self.to_user_error(CallError::TimedOut))?;
+                self.drop_connection(connection).await;
             }
-            Failure::Lost => {
-                let first_to_notice = self.forget(connection).await;
+            CallError::Disconnected => {
+                let first_to_notice = self.drop_connection(connection).await;
                 if self.home().stop_marker().exists() {
                     bail!(StoppedOnPurpose::new(self.home()));
                 }
@@ -211,24 +219,24 @@ impl Daemon {
                     self.notify("Lost the connection to the daemon; reconnecting.".into());
                 }
             }
-            failure => return Err(self.explain(failure)),
+            failure => return Err(self.to_user_error(failure)),
         }
         Ok(())
     }
 
-    async fn forget(&self, connection: &Arc<Connection>) -> bool {
+    async fn drop_connection(&self, connection: &Arc<Connection>) -> bool {
         let mut current = self.0.connection.lock().await;
         current.take_if(|current| Arc::ptr_eq(current, connection)).is_some()
     }
 
-    fn explain(&self, failure: Failure) -> anyhow::Error {
+    fn to_user_error(&self, failure: CallError) -> anyhow::Error {
         match failure {
-            Failure::Refused(error) => error.into(),
+            CallError::Refused(error) => error.into(),
             failure => anyhow!("{failure}; `{}` replaces it", self.hint("daemon restart")),
         }
     }
 
-    fn keeps_dying(&self) -> anyhow::Error {
+    fn crash_loop_error(&self) -> anyhow::Error {
         anyhow!("the daemon keeps closing the connection; see {}", self.home().log().display())
     }
 
@@ -239,7 +247,7 @@ impl Daemon {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, HandleState> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -249,7 +257,7 @@ pub fn kind(error: &anyhow::Error) -> Option<Kind> {
     error.downcast_ref::<Error>().map(|error| error.kind)
 }
 
-/// Makes a request safe to send twice.
+/// A fresh idempotency key, which makes a request safe to send twice.
 pub fn request_id() -> Option<String> {
     Some(format!("{:016x}{:08x}", fastrand::u64(..), std::process::id()))
 }

@@ -23,13 +23,13 @@ impl Daemon {
         }
     }
 
-    /// Ended ones too, and with `results` their entries.
+    /// Lists a session's subagents, ended ones too. With `results`, each has its result.
     pub async fn subagents_of(&self, session: &SessionId, results: bool) -> Result<Vec<Subagent>> {
         let (session_id, all, results) = (Some(session.clone()), Some(true), Some(results));
         self.subagents(ListSubagents { session_id, all, results, ..Default::default() }).await
     }
 
-    /// `query.limit` counts for the whole list.
+    /// Lists sessions. `query.limit` applies to the whole list, not to a page.
     pub async fn sessions(&self, mut query: ListSessions) -> Result<Vec<Session>> {
         let mut sessions = Vec::new();
         loop {

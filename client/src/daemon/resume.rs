@@ -1,4 +1,4 @@
-//! Setting work going again, with the secrets that this client has for it.
+//! Resuming work, with the secrets that this client has for it.
 
 use anyhow::Result;
 use hermes_proto::error::Kind;
@@ -38,7 +38,8 @@ impl Daemon {
         .await
     }
 
-    /// A subagent may end while its message is being typed. True if it had, and was resumed.
+    /// Steers a subagent, or resumes it if it ended while the message was typed. Returns whether it
+    /// was resumed.
     pub async fn steer_or_resume(
         &self,
         subagent_id: AgentId,

@@ -22,28 +22,28 @@ pub async fn replace(home: &Home) -> Result<()> {
     }
 }
 
-/// Stops the daemon on purpose. Gives how many sessions had work, or none if no daemon ran.
-pub async fn halt(home: &Home) -> Result<Option<usize>> {
+/// Stops the daemon on purpose. Returns how many sessions had work, or `None` if no daemon ran.
+pub async fn stop_daemon(home: &Home) -> Result<Option<usize>> {
     if let Some(service) = Service::installed(home) {
         if service.runs_the_daemon().await {
             let unfinished = call_once(home, &GetStatus {}).await.map_or(0, |s| s.active_sessions);
             return with_waiting_notice(service.stop()).await.map(|()| Some(unfinished));
         }
-        // It may be between a crash and its restart.
+        // The service may be between a crash and its restart.
         service.stop().await?;
     }
     if let Some(holder) = lock::holder(home) {
         return terminate(home, holder, Shutdown::default()).await.map(Some);
     }
     if home.journal().exists() {
-        // A crash may have left work, which the next look must not set going.
+        // A crash may have left work, which the next command that starts a daemon must not resume.
         _ = home.prepare();
         _ = fs::write(home.stop_marker(), "");
     }
     Ok(None)
 }
 
-/// Says why systemd takes its time, if it does.
+/// Awaits a systemd job, and tells the user why if it takes long.
 async fn with_waiting_notice(job: impl Future<Output = Result<()>>) -> Result<()> {
     let mut job = std::pin::pin!(job);
     match tokio::time::timeout(QUICK_CALL_TIMEOUT, &mut job).await {

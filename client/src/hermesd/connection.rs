@@ -17,20 +17,22 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// Room for the method's name and the id around the parameters.
-const ENVELOPE: usize = 128;
+const ENVELOPE_BYTES: usize = 128;
 
+/// A JSON-RPC client on the daemon's socket.
 pub struct Connection(Client);
 
+/// Why a call on a [`Connection`] gave no result.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CallError {
     #[error(transparent)]
     Refused(Error),
     #[error("the daemon closed the connection")]
-    Lost,
+    Disconnected,
     #[error("the daemon does not answer")]
-    Silent,
+    TimedOut,
     #[error("cannot understand the daemon's answer ({0})")]
-    Garbled(serde_json::Error),
+    BadResponse(serde_json::Error),
 }
 
 impl Connection {
@@ -41,25 +43,25 @@ impl Connection {
         let builder = ClientBuilder::new()
             .request_timeout(Duration::from_secs(120))
             .max_buffer_capacity_per_subscription(1 << 16);
-        Ok(Self(builder.build_with_tokio(sender, Paced { receiver, read: 0 })))
+        Ok(Self(builder.build_with_tokio(sender, YieldingReceiver { receiver, read: 0 })))
     }
 
-    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Result, Failure> {
+    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Result, CallError> {
         Ok(self.0.request(M::NAME, Params::new(params)?).await?)
     }
 
-    pub async fn call_within<M: Method>(
+    pub async fn call_with_timeout<M: Method>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         params: &M,
-    ) -> Result<M::Result, Failure> {
-        tokio::time::timeout(patience, self.call(params)).await.unwrap_or(Err(Failure::Silent))
+    ) -> Result<M::Result, CallError> {
+        tokio::time::timeout(timeout, self.call(params)).await.unwrap_or(Err(CallError::TimedOut))
     }
 
     pub async fn subscribe<S: Subscription>(
         &self,
         params: &S,
-    ) -> Result<client::Subscription<Event>, Failure> {
+    ) -> Result<client::Subscription<Event>, CallError> {
         Ok(self.0.subscribe(S::NAME, Params::new(params)?, S::UNSUBSCRIBE).await?)
     }
 
@@ -68,13 +70,13 @@ impl Connection {
     }
 }
 
-impl From<client::Error> for Failure {
+impl From<client::Error> for CallError {
     fn from(error: client::Error) -> Self {
         match error {
             client::Error::Call(error) => Self::Refused(error.into()),
-            client::Error::RequestTimeout => Self::Silent,
-            client::Error::ParseError(error) => Self::Garbled(error),
-            _ => Self::Lost,
+            client::Error::RequestTimeout => Self::TimedOut,
+            client::Error::ParseError(error) => Self::BadResponse(error),
+            _ => Self::Disconnected,
         }
     }
 }
@@ -82,17 +84,17 @@ impl From<client::Error> for Failure {
 struct Params(Box<RawValue>);
 
 impl Params {
-    fn new(params: &impl Serialize) -> Result<Self, Failure> {
+    fn new(params: &impl Serialize) -> Result<Self, CallError> {
         let invalid =
-            |error| Failure::Refused(Error::invalid(format!("cannot send that: {error}")));
+            |error| CallError::Refused(Error::invalid(format!("cannot send that: {error}")));
         let mut value = serde_json::to_value(params).map_err(invalid)?;
         drop_nulls(&mut value);
         let raw = serde_json::value::to_raw_value(&value).map_err(invalid)?;
         // The daemon would refuse it with `id: null`, which ends jsonrpsee's client.
-        if raw.get().len() + ENVELOPE > MAX_MESSAGE {
+        if raw.get().len() + ENVELOPE_BYTES > MAX_MESSAGE {
             let message =
                 "the request is over the limit of 16 MiB; name a file instead of sending it";
-            return Err(Failure::Refused(Error::new(Kind::TooLarge, message)));
+            return Err(CallError::Refused(Error::new(Kind::TooLarge, message)));
         }
         Ok(Self(raw))
     }
@@ -118,14 +120,14 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// jsonrpsee reads as fast as the daemon writes and drops events that find its buffer full. Giving
-/// way now and then lets their reader, on the same thread, keep up.
-struct Paced {
+/// A receiver that yields now and then, so that the reader of events on the same thread keeps up.
+/// jsonrpsee reads as fast as the daemon writes, and drops events that find its buffer full.
+struct YieldingReceiver {
     receiver: transport::Receiver,
     read: u64,
 }
 
-impl TransportReceiverT for Paced {
+impl TransportReceiverT for YieldingReceiver {
     type Error = io::Error;
 
     async fn receive(&mut self) -> io::Result<ReceivedMessage> {

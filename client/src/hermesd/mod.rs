@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_proto::methods::{GetStatus, Method};
 
-pub use self::connection::{Connection, Failure};
+pub use self::connection::{CallError, Connection};
 use crate::environment::on_path;
 
 /// How long a daemon may take over a call that it answers from memory.
@@ -26,13 +26,17 @@ pub fn program() -> Result<PathBuf> {
     found.context("cannot find `hermesd` beside `hermes` or on PATH; install the two together")
 }
 
+/// Whether a daemon answers and is not shutting down.
 pub async fn is_serving(home: &Home) -> bool {
     call_once(home, &GetStatus {}).await.is_ok_and(|status| !status.stopping)
 }
 
-/// One short call, which starts no daemon.
-pub async fn call_once<M: Method>(home: &Home, params: &M) -> Result<M::Result, Failure> {
-    Connection::open(home).map_err(|_| Failure::Lost)?.call_within(QUICK_CALL_TIMEOUT, params).await
+/// Makes one quick call on a connection of its own. It starts no daemon.
+pub async fn call_once<M: Method>(home: &Home, params: &M) -> Result<M::Result, CallError> {
+    Connection::open(home)
+        .map_err(|_| CallError::Disconnected)?
+        .call_with_timeout(QUICK_CALL_TIMEOUT, params)
+        .await
 }
 
 /// What a failed `hermesd` printed, without the label that the client adds itself.

@@ -8,15 +8,17 @@ use serde::Deserialize;
 
 use super::{error_message, program};
 
+/// The JSON that `hermesd` prints at the end of a task.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct TaskResult {
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
-    /// The rows of a refreshed catalogue.
+    /// How many models the catalogue has, if the task refreshed it.
     pub models: Option<usize>,
 }
 
+/// Runs the task that `flag` names, in the environment that the profile's daemon would be sent.
 pub fn run(home: &Home, flag: &str) -> Result<TaskResult> {
     let mut command = Command::new(program()?);
     command.env_clear().envs(crate::environment::for_daemon_of(home).iter());
@@ -27,7 +29,7 @@ pub fn run(home: &Home, flag: &str) -> Result<TaskResult> {
     serde_json::from_slice(&done.stdout).context("cannot read what hermesd printed")
 }
 
-/// For an option with which `hermesd` does one thing and exits. Gives what it printed.
+/// Runs `hermesd` with an option that makes it do one thing and exit, and returns its stdout.
 pub fn output(
     home: &Home,
     arguments: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,

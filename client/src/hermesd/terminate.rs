@@ -1,4 +1,5 @@
-//! Ending a daemon. It rests on the lock, so it works whatever state or version the daemon is in.
+//! Ending a daemon's process. It relies on the lock file, so it works whatever state or version the
+//! daemon is in.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -11,29 +12,32 @@ use hermes_proto::methods::{GetStatus, Shutdown};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{Failure, QUICK_CALL_TIMEOUT, call_once, spawn};
+use super::{CallError, QUICK_CALL_TIMEOUT, call_once, spawn};
 
 pub const WAITING_NOTICE: &str = "Waiting for running commands to finish.";
 
-/// Asks, then signals, then kills. Returns once the daemon is gone, with how many sessions had work.
+/// Asks the daemon to exit, then signals it, then kills it. Returns once it is gone, with how many
+/// sessions had work.
 pub async fn terminate(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usize> {
     let status = call_once(home, &GetStatus {}).await;
-    // A daemon that has only just started may not have signed the lock when it was first read.
+    // A daemon that has only just started may not have written its pid when the lock was first
+    // read.
     let holder = lock::holder(home).unwrap_or(holder);
     let unfinished = status.as_ref().map_or(0, |status| status.active_sessions);
     let asked = match status {
-        Err(Failure::Silent) => Err(Failure::Silent),
+        Err(CallError::TimedOut) => Err(CallError::TimedOut),
         _ => call_once(home, &shutdown).await,
     };
-    let timeout = if let Err(Failure::Silent) = asked {
+    let timeout = if let Err(CallError::TimedOut) = asked {
         QUICK_CALL_TIMEOUT
     } else {
         spawn::exit_timeout(home)
     };
     match asked {
         Ok(_) => {}
-        Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
-        // A daemon that is already on its way out looks the same, until its successor signs the lock.
+        Err(CallError::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
+        // A daemon that is already exiting looks the same, until its successor writes its pid in
+        // the lock.
         Err(_) if !is_daemon(home, holder.pid) => {
             if !wait_for_exit(home, &holder, QUICK_CALL_TIMEOUT * 3).await {
                 let (run, pid) = (home.run(), holder.pid);
@@ -45,7 +49,7 @@ pub async fn terminate(home: &Home, holder: Holder, shutdown: Shutdown) -> Resul
         }
         Err(_) => {
             if shutdown.successor.is_none() && shutdown.await_successor.is_none() {
-                // On a full disk, stopping matters more than remembering that it was meant.
+                // The write may fail on a full disk, which must not prevent the stop.
                 _ = fs::write(home.stop_marker(), "");
             }
             signal(home, &holder, Signal::SIGTERM)?;
@@ -67,7 +71,7 @@ async fn wait_for_exit(home: &Home, holder: &Holder, timeout: Duration) -> bool 
     while began.elapsed() < timeout {
         let gone = match lock::holder(home) {
             Some(now) => (now.pid, now.started_at) != (holder.pid, holder.started_at),
-            // The lock goes a moment before the process does.
+            // The lock is released a moment before the process exits.
             None => !is_alive(holder.pid) || began.elapsed() > QUICK_CALL_TIMEOUT,
         };
         if gone {
@@ -87,7 +91,8 @@ fn is_alive(pid: u32) -> bool {
     stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
 }
 
-/// The number in the lock may be from another PID namespace, where it names a stranger here.
+/// Whether `pid` is this home's daemon. The pid in the lock may be from another PID namespace, and
+/// name an unrelated process here.
 fn is_daemon(home: &Home, pid: u32) -> bool {
     let Ok(run) = home.run().canonicalize() else { return false };
     let in_run =

@@ -9,21 +9,23 @@ use anyhow::{Context, Result, ensure};
 
 use hermes_home::{Home, is_profile_name, user_home};
 
-use crate::environment::{lasting_path, on_path};
+use crate::environment::{on_path, stable_path};
 use crate::files::remove_if_present;
 
-/// Besides our own commands: those of the Python program, and names that a shell would not look up.
+/// Names that no alias may have, besides our commands: those of the Python program's commands, and
+/// those that a shell would not look up.
 const REFUSED: &str = "hermes hermesd acp config cron doctor dump gateway honcho insights login \
     logout mcp model pairing plugins setup status tools uninstall version whatsapp alias cd do done \
     eval exec exit export for help history if jobs read set source then time type while";
-const LONGEST_SCRIPT: u64 = 8192;
+const MAX_SCRIPT_BYTES: u64 = 8192;
 
+/// A wrapper script that runs `hermes` with one profile.
 pub struct Alias {
     pub name: String,
     pub path: PathBuf,
     home: Home,
-    /// Ours set `HERMES_HOME`, and the Python program's do not.
-    names_root: bool,
+    /// Whether the script sets `HERMES_HOME`. Ours do, and the Python program's do not.
+    sets_home: bool,
 }
 
 /// Every wrapper that we or the Python program wrote, by name.
@@ -37,15 +39,16 @@ pub fn all() -> Vec<Alias> {
 }
 
 pub fn of(home: &Home) -> Vec<Alias> {
-    all().into_iter().filter(|alias| alias.leads_to(home)).collect()
+    all().into_iter().filter(|alias| alias.points_to(home)).collect()
 }
 
-/// Replaces nothing but a wrapper of the same profile.
+/// Writes an alias, unless `cli` has a command of that name. It replaces nothing but a wrapper of
+/// the same profile.
 pub fn create(name: &str, home: &Home, cli: &clap::Command) -> Result<PathBuf> {
     let path = path_of(name)?;
     let is_command = cli.find_subcommand(name).is_some();
     ensure!(!is_command && !REFUSED.split(' ').any(|n| n == name), "`{name}` is a command's name");
-    let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
+    let is_own = read(&path).is_some_and(|alias| alias.points_to(home));
     if !is_own {
         let taken = path.symlink_metadata().is_ok().then(|| path.clone()).or_else(|| on_path(name));
         ensure!(taken.is_none(), "the name is taken by {}", taken.unwrap_or_default().display());
@@ -56,18 +59,18 @@ pub fn create(name: &str, home: &Home, cli: &clap::Command) -> Result<PathBuf> {
 
 pub fn remove(name: &str, home: &Home) -> Result<PathBuf> {
     let path = path_of(name)?;
-    let is_own = read(&path).is_some_and(|alias| alias.leads_to(home));
+    let is_own = read(&path).is_some_and(|alias| alias.points_to(home));
     ensure!(is_own, "{} is not an alias of the profile `{}`", path.display(), home.name());
     remove_if_present(&path).map(|()| path)
 }
 
 impl Alias {
-    pub fn leads_to(&self, home: &Home) -> bool {
+    pub fn points_to(&self, home: &Home) -> bool {
         self.home.name() == home.name() && self.home.is(home)
     }
 
-    pub fn names_python(&self) -> bool {
-        !self.names_root
+    pub fn runs_python(&self) -> bool {
+        !self.sets_home
     }
 
     pub fn redirect(&self, home: &Home) -> Result<()> {
@@ -96,7 +99,7 @@ fn write(path: &Path, home: &Home, replace: bool) -> Result<()> {
     let script = format!(
         "#!/bin/sh\nHERMES_HOME={} exec {} -p {} \"$@\"\n",
         quote(home.own_root().path())?,
-        quote(&lasting_path("hermes", &program))?,
+        quote(&stable_path("hermes", &program))?,
         home.name()
     );
     let folder = folder()?;
@@ -111,7 +114,8 @@ fn write(path: &Path, home: &Home, replace: bool) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Escapes sign by sign, since the Python program knows a wrapper by the words `hermes -p `.
+/// Escapes each character instead of using quotes, since the Python program recognises a wrapper by
+/// the words `hermes -p `.
 fn quote(path: &Path) -> Result<String> {
     let text = path.to_str().filter(|text| !text.contains(char::is_control));
     let text = text.with_context(|| format!("a script cannot name the path {path:?}"))?;
@@ -119,10 +123,10 @@ fn quote(path: &Path) -> Result<String> {
     Ok(text.chars().flat_map(|c| (!is_plain(c)).then_some('\\').into_iter().chain([c])).collect())
 }
 
-/// Takes only the exact form, so that a person's own script is never changed or removed.
+/// Accepts only the exact form, so that a user's own script is never changed or removed.
 fn read(path: &Path) -> Option<Alias> {
     let name = path.file_name()?.to_str().filter(|name| is_profile_name(name))?;
-    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= LONGEST_SCRIPT)?;
+    path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_SCRIPT_BYTES)?;
     let script = fs::read_to_string(path).ok()?;
     let line = script.strip_prefix("#!/bin/sh\n")?.trim_end().strip_suffix(" \"$@\"")?;
     let (start, profile) = line.rsplit_once(" -p ").filter(|_| !line.contains('\n'))?;
@@ -135,8 +139,8 @@ fn read(path: &Path) -> Option<Alias> {
         None => user_home().ok().filter(|_| variable.is_empty())?.join(".hermes"),
     };
     let is_wrapper = program.trim_end_matches('\'').ends_with("hermes") && is_profile_name(profile);
-    let (home, names_root) = (Home::at(root).profile(profile), !variable.is_empty());
-    is_wrapper.then(|| Alias { name: name.into(), path: path.into(), home, names_root })
+    let (home, sets_home) = (Home::at(root).profile(profile), !variable.is_empty());
+    is_wrapper.then(|| Alias { name: name.into(), path: path.into(), home, sets_home })
 }
 
 fn unquote(text: &str) -> String {

@@ -34,7 +34,7 @@ const HISTORY: &[&str] = &[
 const JOBS: &str = "cron/jobs.json";
 
 pub fn identity(source: &Home, clone: &Home) -> Result<()> {
-    IDENTITY.iter().try_for_each(|name| own_copy(source, clone, name))
+    IDENTITY.iter().try_for_each(|name| copy_contents(source, clone, name))
 }
 
 pub fn everything(source: &Home, clone: &Home) -> Result<()> {
@@ -46,11 +46,11 @@ pub fn everything(source: &Home, clone: &Home) -> Result<()> {
         copy_folder(source.path(), clone.path(), &skipped, FileId::of(&profiles))?;
     }
     identity(source, clone)?;
-    own_copy(source, clone, JOBS)
+    copy_contents(source, clone, JOBS)
 }
 
-/// Caches and leftovers, which no copy needs at any depth.
-pub fn is_litter(name: &str) -> bool {
+/// Whether a name is that of a cache or a temporary file, which no copy needs at any depth.
+pub fn is_temporary(name: &str) -> bool {
     name == "__pycache__" || [".pyc", ".pyo", ".sock", ".tmp"].iter().any(|end| name.ends_with(end))
 }
 
@@ -60,7 +60,7 @@ fn copy_folder(from: &Path, to: &Path, skipped: &[&str], avoided: FileId) -> Res
         let entry = entry?;
         let name = entry.file_name();
         let (from, to, name) = (entry.path(), to.join(&name), name.to_string_lossy());
-        if skipped.contains(&&*name) || is_litter(&name) {
+        if skipped.contains(&&*name) || is_temporary(&name) {
             continue;
         }
         let copied = entry.metadata().and_then(|found| {
@@ -86,8 +86,9 @@ fn copy_folder(from: &Path, to: &Path, skipped: &[&str], avoided: FileId) -> Res
     Ok(())
 }
 
-/// Copies through links: were the clone to share this file, it would change its source's.
-fn own_copy(source: &Home, clone: &Home, name: &str) -> Result<()> {
+/// Copies a file's contents even if it is a link, so that editing the clone never changes the
+/// source.
+fn copy_contents(source: &Home, clone: &Home, name: &str) -> Result<()> {
     let (from, to) = (source.join(name), clone.join(name));
     let folder = to.parent().context("a file has a folder")?;
     if folder.is_symlink() {

@@ -15,26 +15,26 @@ use hermes_home::secrets::{FINGERPRINTS, Fingerprint, Masker, Secret, is_dotenv}
 use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 
-use super::copy::{IDENTITY, RUNTIME, is_litter};
+use super::copy::{IDENTITY, RUNTIME, is_temporary};
 use crate::hermesd::task;
 
 /// The root also holds the other profiles and the Python program itself, so only these are taken.
-const OF_THE_ROOT: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
+const ROOT_ALLOWLIST: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
     AGENTS.md CLAUDE.md .cursorrules skills cron scripts sessions plugins memories knowledge \
     preferences workspace profile.yaml .no-bundled-skills state.db";
-/// At the top of a home: logins, and copies of files that hold keys.
-const WITH_LOGINS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
+/// The entries at the top of a home that hold logins, or copies of files with keys.
+const CREDENTIAL_PATHS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
     google_token.json backups state-snapshots";
 /// Copies of projects' files, most of which no model has seen. `*` stands for any session.
-const OF_PROJECTS: &str =
+const PROJECT_COPIES: &str =
     "sessions/changes sessions/outbox sessions/*/replaced trash checkpoints sandboxes";
-/// Of these, `hermesd` gathers the work alone.
+/// The folder of worktrees, from which `hermesd` exports only the unmerged work.
 const WORKTREES: &str = "worktrees";
 /// Each database, and the option by which `hermesd` makes a consistent copy of it.
 const DATABASES: &[(&str, &str)] =
     &[("sessions/journal.db", "--backup-journal"), ("state.db", "--backup-state")];
 /// A larger file is not held in memory, and is treated like a binary one.
-const LARGEST_TEXT: u64 = 80 << 20;
+const MAX_TEXT_BYTES: u64 = 80 << 20;
 
 /// What an archive lacks, by paths within the home.
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub fn pack(home: &Home, archive: &Path) -> Result<Omissions> {
         archive.display(),
         home.name()
     );
-    // Should it lie inside the profile, the suffix keeps the walk out of it.
+    // If the scratch folder lies inside the profile, its suffix keeps it out of the archive.
     let scratch =
         tempfile::Builder::new().suffix(".tmp").tempdir_in(folder).with_context(failed)?;
     let output = tempfile::NamedTempFile::new_in(&scratch).with_context(failed)?;
@@ -145,7 +145,8 @@ impl Packer<'_> {
         names.iter().try_for_each(|name| self.add(&relative.join(name), &name.to_string_lossy()))
     }
 
-    /// What `hermesd` has gathered of the unmerged worktrees, where no name means litter.
+    /// Adds what `hermesd` exported of the unmerged worktrees. Names of temporary files are not
+    /// skipped here, since they may be work.
     fn add_work(&mut self, path: &Path, relative: &Path) -> Result<()> {
         let found = path.symlink_metadata()?;
         if found.is_dir() {
@@ -173,11 +174,11 @@ impl Packer<'_> {
             list.split(' ').any(|item| item == text || (is_in_session && item == in_any_session))
         };
         let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
-        let is_foreign = text == name && !self.home.is_named() && !listed(OF_THE_ROOT);
+        let is_foreign = text == name && !self.home.is_named() && !listed(ROOT_ALLOWLIST);
         let is_runtime = RUNTIME.contains(&&*text)
             || text == "gateway.lock"
             || (is_in_session && name == FINGERPRINTS);
-        if is_litter(name) || is_side_file || is_runtime || text == WORKTREES {
+        if is_temporary(name) || is_side_file || is_runtime || text == WORKTREES {
             return Ok(());
         }
         let holds_identity = IDENTITY.iter().any(|file| Path::new(file).starts_with(relative));
@@ -186,7 +187,7 @@ impl Packer<'_> {
             found => found.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let is_old_config = text.starts_with("config.") && text != "config.yaml";
-        let is_private = listed(WITH_LOGINS) || listed(OF_PROJECTS) || holds_keys(name);
+        let is_private = listed(CREDENTIAL_PATHS) || listed(PROJECT_COPIES) || holds_keys(name);
         if is_private || is_foreign || is_old_config || found.is_symlink() {
             let is_empty = fs::read_dir(&path).is_ok_and(|mut entries| entries.next().is_none());
             self.omissions.left_out.extend((!is_empty).then(|| relative.to_owned()));
@@ -225,8 +226,8 @@ impl Packer<'_> {
         let mut start = Vec::new();
         contents.by_ref().take(32 << 10).read_to_end(&mut start)?;
         let mut any_masked = false;
-        if start.contains(&0) || found.len() > LARGEST_TEXT {
-            // As many stars keep a database's pages in place.
+        if start.contains(&0) || found.len() > MAX_TEXT_BYTES {
+            // The mask has the secret's length, which keeps a database's pages in place.
             let contents = start.chain(contents);
             self.values.try_stream_replace_all_with(contents, &mut masked, |_, secret, out| {
                 any_masked = true;

@@ -13,7 +13,8 @@ use crate::files::remove_if_present;
 const FOLDERS: &[&str] =
     &["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
 
-/// A hidden folder beside the profiles. Dropping it removes it.
+/// A profile under construction, in a hidden folder beside the others. Dropping it removes the
+/// folder.
 pub struct Staging {
     pub home: Home,
     target: Home,
@@ -21,7 +22,7 @@ pub struct Staging {
 
 impl Staging {
     pub fn begin(target: &Home) -> Result<Self> {
-        let path = hidden(target)?;
+        let path = staging_path(target)?;
         create_private_dir(&path)?;
         Ok(Self { home: Home::at(path), target: target.clone() })
     }
@@ -55,16 +56,17 @@ pub fn move_into_place(from: &Home, to: &Home) -> Result<()> {
     remove_if_present(&profiles.join(".deleted").join(to.name()))
 }
 
-/// Of a profile that is a link, only the link goes.
+/// Deletes a profile's folder. If that is a symlink, only the link is removed.
 pub fn discard(home: &Home) -> Result<()> {
-    let path = hidden(home)?;
+    let path = staging_path(home)?;
     fs::rename(home.path(), &path)
         .with_context(|| format!("cannot remove {}", home.path().display()))?;
     remove_tree(&path).with_context(|| format!("cannot remove all of {}", path.display()))
 }
 
-/// A name for this process to work under. Clears away what killed commands left under theirs.
-fn hidden(home: &Home) -> Result<PathBuf> {
+/// A hidden path for this process to work in. It also removes those that killed commands left
+/// behind.
+fn staging_path(home: &Home) -> Result<PathBuf> {
     let profiles = home.own_root().join("profiles");
     create_private_dir(&profiles)?;
     let own = std::process::id();

@@ -22,13 +22,15 @@ pub fn unpack(archive: &Path, name: Option<&str>) -> Result<(Home, Staging)> {
     let mut begun: Option<(OsString, Home, Staging)> = None;
     for entry in archive.entries().context(NOT_AN_ARCHIVE)? {
         let mut entry = entry.context(NOT_AN_ARCHIVE)?;
-        let Some((top, relative)) = place(&entry)? else { continue };
+        let Some((top, relative)) = split_top_folder(&entry)? else { continue };
         let (first, _, staging) = match &mut begun {
             Some(begun) => begun,
             None => {
                 let home = match name {
-                    Some(name) => super::vacant(name)?,
-                    None => super::vacant(&top.to_string_lossy()).context("give --name NAME")?,
+                    Some(name) => super::unused_home(name)?,
+                    None => {
+                        super::unused_home(&top.to_string_lossy()).context("give --name NAME")?
+                    }
                 };
                 let staging = Staging::begin(&home)?;
                 begun.insert((top.clone(), home, staging))
@@ -40,13 +42,13 @@ pub fn unpack(archive: &Path, name: Option<&str>) -> Result<(Home, Staging)> {
             written.with_context(|| format!("cannot unpack {}", relative.display()))?;
         }
     }
-    // The checksum comes last.
+    // Reading to the end verifies the gzip checksum.
     io::copy(&mut archive.into_inner(), &mut io::sink()).context(NOT_AN_ARCHIVE)?;
     begun.map(|(_, home, staging)| (home, staging)).context("it holds no profile")
 }
 
 /// A member's top folder and its path below that. None for a member that is only padding.
-fn place(entry: &Entry<impl Read>) -> Result<Option<(OsString, PathBuf)>> {
+fn split_top_folder(entry: &Entry<impl Read>) -> Result<Option<(OsString, PathBuf)>> {
     let (path, kind) = (entry.path()?, entry.header().entry_type());
     match kind {
         EntryType::XGlobalHeader => return Ok(None),

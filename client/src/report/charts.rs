@@ -6,19 +6,19 @@ use hermes_proto::methods::{Report, SpendPoint, SubagentReport, Work};
 use hermes_proto::subagent::{Status, Tokens};
 use hermes_proto::text::one_line;
 
-use super::page::Text;
-use super::{period, word};
+use super::page::Escaped;
+use super::{period, status_label};
 use crate::view::format;
 use crate::view::tree::mark;
 
 const TICKS: u8 = 4;
 
-struct Axis {
+struct TimeAxis {
     from: f64,
     seconds: f64,
 }
 
-impl Axis {
+impl TimeAxis {
     fn of(report: &Report) -> Self {
         let (from, to) = period(report);
         Self { from, seconds: (to - from).max(0.001) }
@@ -44,7 +44,7 @@ impl Axis {
 }
 
 pub fn timeline(out: &mut impl Write, report: &Report, tree: &[&SubagentReport]) -> fmt::Result {
-    let axis = Axis::of(report);
+    let axis = TimeAxis::of(report);
     write!(out, r#"<h2>Timeline</h2><p class="legend dim">"#)?;
     for status in [Status::Running, Status::Waiting, Status::Queued, Status::Paused] {
         write!(out, r#"<i class="bar {status}"></i>{status} "#)?;
@@ -54,12 +54,12 @@ pub fn timeline(out: &mut impl Write, report: &Report, tree: &[&SubagentReport])
         row(out, &axis, "<span>◆ The conversation</span>", &report.root)?;
     }
     for SubagentReport { subagent, work } in tree.iter().copied() {
-        let (status, goal) = (subagent.status, Text(one_line(&subagent.goal, 200)));
+        let (status, goal) = (subagent.status, Escaped(one_line(&subagent.goal, 200)));
         let label = format!(
             r##"<a href="#{}" class="{status}" style="padding-left:{}px" title="{}: {goal}"><span class="sign">{}</span> {goal}</a>"##,
-            Text(subagent.subagent_id.as_str()),
+            Escaped(subagent.subagent_id.as_str()),
             (subagent.depth - u32::from(report.root.spans.is_empty()).min(subagent.depth)) * 16,
-            word(status),
+            status_label(status),
             mark(status).0,
         );
         row(out, &axis, &label, work)?;
@@ -67,7 +67,7 @@ pub fn timeline(out: &mut impl Write, report: &Report, tree: &[&SubagentReport])
     axis.write(out)
 }
 
-fn row(out: &mut impl Write, axis: &Axis, label: &str, work: &Work) -> fmt::Result {
+fn row(out: &mut impl Write, axis: &TimeAxis, label: &str, work: &Work) -> fmt::Result {
     write!(out, r#"<div class="row">{label}<div class="track">"#)?;
     for span in &work.spans {
         let (status, left) = (span.status, axis.percent(span.from));
@@ -80,13 +80,13 @@ fn row(out: &mut impl Write, axis: &Axis, label: &str, work: &Work) -> fmt::Resu
         )?;
     }
     for steer in &work.steers {
-        let (left, words) = (axis.percent(steer.at), Text(one_line(&steer.text, 200)));
+        let (left, words) = (axis.percent(steer.at), Escaped(one_line(&steer.text, 200)));
         write!(out, r#"<i class="steer" style="left:{left:.2}%" title="{words}"></i>"#)?;
     }
     writeln!(
         out,
         r#"</div><span class="figure dim">{}</span></div>"#,
-        Text(figure(work.tokens).unwrap_or_default())
+        Escaped(figure(work.tokens).unwrap_or_default())
     )
 }
 
@@ -95,10 +95,10 @@ fn figure(tokens: Tokens) -> Option<String> {
     tokens.cost().or_else(counted)
 }
 
-/// In dollars if any are known, and else in tokens.
+/// Plots the spend, in dollars if any price is known and otherwise in tokens.
 pub fn spend(out: &mut impl Write, report: &Report) -> fmt::Result {
     let Some(last) = report.spend.last() else { return Ok(()) };
-    let (axis, priced) = (Axis::of(report), last.usd.is_some_and(|usd| usd > 0.0));
+    let (axis, priced) = (TimeAxis::of(report), last.usd.is_some_and(|usd| usd > 0.0));
     let value = |point: &SpendPoint| match priced {
         true => point.usd.unwrap_or(0.0),
         false => point.tokens as f64,
@@ -113,7 +113,7 @@ pub fn spend(out: &mut impl Write, report: &Report) -> fmt::Result {
     for point in &report.spend {
         write!(steps, "H{:.2}V{:.2}", axis.percent(point.at), 100.0 - value(point) / top * 100.0)?;
     }
-    let [high, middle, low] = [top, top / 2.0, 0.0].map(|value| Text(label(value)));
+    let [high, middle, low] = [top, top / 2.0, 0.0].map(|value| Escaped(label(value)));
     writeln!(
         out,
         r#"<h2>Spend so far, in {unit}</h2>

@@ -1,4 +1,4 @@
-//! The report on a terminal. What waits comes last, where the eye is once it has scrolled by.
+//! The report on a terminal. What waits for the user comes last, so that it stays on the screen.
 
 use hermes_home::Home;
 use hermes_proto::methods::{Report, SteerStatus, SubagentReport};
@@ -6,7 +6,7 @@ use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 use ratatui::style::Style;
 
-use super::{check, figures, in_tree_order, waiting, when, word};
+use super::{check, in_tree_order, period_label, stats_line, status_label, waiting};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use crate::view::tree::mark;
@@ -16,10 +16,15 @@ const SUMMARY_ROWS: usize = 5;
 const ANSWER_ROWS: usize = 12;
 
 pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
-    let (session, mut out) = (&report.session, Lines { lines: Vec::new(), width });
+    let (session, mut out) = (&report.session, LineWriter { lines: Vec::new(), width });
     out.add(&format!("{} ", session.session_id), &one_line(&session.title, 200), BOLD, GOAL_ROWS);
-    let (status, folder) = (word(report.status()), format::path(&session.cwd));
-    out.add("", &format!("{status} · {} · {} · {folder}", when(report), session.model), DIM, 3);
+    let (status, folder) = (status_label(report.status()), format::path(&session.cwd));
+    out.add(
+        "",
+        &format!("{status} · {} · {} · {folder}", period_label(report), session.model),
+        DIM,
+        3,
+    );
 
     if !report.subagents.is_empty() {
         out.heading(&format!("Subagents: {}", report.tally()), BOLD);
@@ -28,7 +33,7 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     if let Some(turn) = &report.last_turn {
         match turn.status {
             Status::Completed => out.heading("Last answer", BOLD),
-            status => out.heading(&format!("Last turn: {}", word(status)), BOLD),
+            status => out.heading(&format!("Last turn: {}", status_label(status)), BOLD),
         }
         turn.error.iter().for_each(|error| out.add("  ", error, BAD, SUMMARY_ROWS));
         out.add("  ", turn.answer.trim(), PLAIN, ANSWER_ROWS);
@@ -50,7 +55,8 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     }
     for item in waiting {
         out.add("? ", &item.what, WARN, 3);
-        // Whole, and with every space: nobody should allow what they cannot read.
+        // A command is shown whole and with every space, since nobody should allow what they cannot
+        // read.
         let indent = text::line("    ", PLAIN);
         let rows = item.detail.lines().map(|row| text::line(row, PLAIN));
         out.lines.extend(rows.flat_map(|row| text::fold(&row, width, &indent, &indent)));
@@ -59,12 +65,12 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     out.lines
 }
 
-struct Lines {
+struct LineWriter {
     lines: Vec<Line>,
     width: usize,
 }
 
-impl Lines {
+impl LineWriter {
     fn heading(&mut self, words: &str, style: Style) {
         self.lines.push(Line::default());
         self.add("", words, style, 3);
@@ -91,7 +97,7 @@ impl Lines {
         ]);
         let (goal, indent) = (text::line(one_line(&subagent.goal, 400), BOLD), margin + "    ");
         self.lines.push(text::fit(first.into_iter().chain(goal).collect(), self.width));
-        self.add(&indent, &figures(each), DIM, 2);
+        self.add(&indent, &stats_line(each), DIM, 2);
         let mut add = |label: &str, words: &str, style| {
             self.add(&format!("{indent}{label}"), words.trim(), style, SUMMARY_ROWS);
         };

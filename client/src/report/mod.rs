@@ -36,7 +36,7 @@ pub async fn fetch(daemon: &Daemon, session_id: SessionId) -> Result<Report> {
 struct Waiting {
     what: String,
     detail: String,
-    /// What to type.
+    /// The commands that deal with it.
     commands: Vec<String>,
 }
 
@@ -88,7 +88,7 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
     approvals.chain(pauses).chain(succeeded).chain(failed).chain(elsewhere).map(item).collect()
 }
 
-/// Each below its parent.
+/// The subagents, each after its parent.
 fn in_tree_order(report: &Report) -> Vec<&SubagentReport> {
     let by_id: HashMap<_, _> =
         report.subagents.iter().map(|each| (&each.subagent.subagent_id, each)).collect();
@@ -106,27 +106,27 @@ fn period(report: &Report) -> (f64, f64) {
     whole.unwrap_or((report.session.created_at, report.session.updated_at))
 }
 
-fn when(report: &Report) -> String {
+fn period_label(report: &Report) -> String {
     let (from, to) = period(report);
     let day = Some(format::day(to)).filter(|day| *day != format::day(from));
     let day = day.map_or(String::new(), |day| day + " ");
     format!("{} {} to {day}{}", format::day(from), format::clock(from), format::clock(to))
 }
 
-/// Its status, time and spending.
-fn figures(SubagentReport { subagent, work }: &SubagentReport) -> String {
+/// A subagent's status, time and spending, on one line.
+fn stats_line(SubagentReport { subagent, work }: &SubagentReport) -> String {
     if work.tokens.total() == 0 {
-        return word(subagent.status);
+        return status_label(subagent.status);
     }
     let time = format::duration(subagent.running_seconds);
-    format!("{} · {time} · {}", word(subagent.status), format::spent(work.tokens))
+    format!("{} · {time} · {}", status_label(subagent.status), format::spent(work.tokens))
 }
 
-fn word(status: Status) -> String {
+fn status_label(status: Status) -> String {
     status.as_str().replace('_', " ")
 }
 
-/// Whether its check passed, and words for that.
+/// Whether a subagent's check passed, and a description of it.
 fn check(entry: &Entry) -> Option<(bool, String)> {
     let check = entry.check.as_ref()?;
     let verdict = if check.passed { "passed" } else { "failed" };

@@ -7,7 +7,9 @@ use hermes_proto::methods::{Report, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
-use super::{charts, check, figures, in_tree_order, period, waiting, when, word};
+use super::{
+    charts, check, in_tree_order, period, period_label, stats_line, status_label, waiting,
+};
 use crate::inert;
 use crate::view::format;
 use crate::view::tree::mark;
@@ -15,10 +17,10 @@ use crate::view::tree::mark;
 const STYLE: &str = include_str!("page.css");
 const GOAL_CHARS: usize = 140;
 
-/// Text from outside, fit for an element or a quoted attribute.
-pub struct Text<T>(pub T);
+/// Untrusted text, which displays escaped for an HTML element or a quoted attribute.
+pub struct Escaped<T>(pub T);
 
-impl<T: AsRef<str>> Display for Text<T> {
+impl<T: AsRef<str>> Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         inert::text(self.0.as_ref()).chars().try_for_each(|c| match c {
             '&' => f.write_str("&amp;"),
@@ -37,7 +39,7 @@ pub fn page(report: &Report, home: &Home) -> String {
 
 fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result {
     let (session, subagents) = (&report.session, in_tree_order(report));
-    let title = Text(one_line(&session.title, 200));
+    let title = Escaped(one_line(&session.title, 200));
     writeln!(
         out,
         r#"<!doctype html>
@@ -50,11 +52,11 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
 <main>
 <h1>{title}</h1>
 <p class="dim">{} · {} · {} · {} · {}</p>"#,
-        Text(session.session_id.as_str()),
-        word(report.status()),
-        when(report),
-        Text(&session.model),
-        Text(format::path(&session.cwd)),
+        Escaped(session.session_id.as_str()),
+        status_label(report.status()),
+        period_label(report),
+        Escaped(&session.model),
+        Escaped(format::path(&session.cwd)),
     )?;
     totals(out, report)?;
 
@@ -63,9 +65,9 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
         writeln!(out, "<h2>Waiting for you</h2>")?;
     }
     for item in waiting {
-        let (what, detail) = (Text(item.what), Text(item.detail));
+        let (what, detail) = (Escaped(item.what), Escaped(item.detail));
         let commands =
-            item.commands.iter().map(|command| format!("<code>{}</code>", Text(command)));
+            item.commands.iter().map(|command| format!("<code>{}</code>", Escaped(command)));
         let commands = Vec::from_iter(commands).join(" or ");
         writeln!(
             out,
@@ -78,7 +80,7 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
     if let Some(turn) = &report.last_turn {
         match turn.status {
             Status::Completed => writeln!(out, "<h2>Last answer</h2>")?,
-            status => writeln!(out, "<h2>Last turn: {}</h2>", word(status))?,
+            status => writeln!(out, "<h2>Last turn: {}</h2>", status_label(status))?,
         }
         write!(out, r#"<div class="card {}">"#, turn.status)?;
         outcome(out, turn.error.as_deref(), &turn.answer)?;
@@ -111,30 +113,30 @@ fn totals(out: &mut impl Write, report: &Report) -> fmt::Result {
     ];
     write!(out, r#"<div class="tiles">"#)?;
     for (figure, label) in tiles {
-        write!(out, r#"<div><b>{}</b><span class="dim">{label}</span></div>"#, Text(figure))?;
+        write!(out, r#"<div><b>{}</b><span class="dim">{label}</span></div>"#, Escaped(figure))?;
     }
     writeln!(out, "</div>")?;
     report
         .caveats()
         .iter()
-        .try_for_each(|caveat| writeln!(out, r#"<p class="dim">{}</p>"#, Text(caveat)))
+        .try_for_each(|caveat| writeln!(out, r#"<p class="dim">{}</p>"#, Escaped(caveat)))
 }
 
 fn subagent(out: &mut impl Write, report: &Report, each: &SubagentReport) -> fmt::Result {
     let SubagentReport { subagent, work } = each;
-    let (id, status) = (Text(subagent.subagent_id.as_str()), subagent.status);
+    let (id, status) = (Escaped(subagent.subagent_id.as_str()), subagent.status);
     let (goal, margin) =
         (one_line(&subagent.goal, GOAL_CHARS), subagent.depth.saturating_sub(1) * 24);
     write!(
         out,
         r#"<div class="card {status}" id="{id}" style="margin-left:{margin}px"><h3><span class="sign">{}</span> {}</h3><p class="dim">{id} · {} · {}</p>"#,
         mark(status).0,
-        Text(&goal),
-        Text(figures(each)),
-        Text(&subagent.model),
+        Escaped(&goal),
+        Escaped(stats_line(each)),
+        Escaped(&subagent.model),
     )?;
     if goal != subagent.goal.trim() {
-        let whole = Text(&subagent.goal);
+        let whole = Escaped(&subagent.goal);
         write!(
             out,
             r#"<details><summary>The whole goal</summary><p class="text">{whole}</p></details>"#
@@ -146,16 +148,16 @@ fn subagent(out: &mut impl Write, report: &Report, each: &SubagentReport) -> fmt
     }
     write!(out, "<dl>")?;
     if let Some((_, words)) = subagent.result.as_ref().and_then(check) {
-        write!(out, "<dt>Check<dd>{}", Text(words))?;
+        write!(out, "<dt>Check<dd>{}", Escaped(words))?;
     }
     if !work.files_changed.is_empty() {
         write!(out, "<dt>Edited<dd>{}", files(report, &work.files_changed))?;
     }
     for steer in &work.steers {
         let (time, status, words) =
-            (format::clock(steer.at), steer.status.as_str(), Text(&steer.text));
+            (format::clock(steer.at), steer.status.as_str(), Escaped(&steer.text));
         let from = String::from_iter(steer.from.iter().map(|agent| format!(", from {agent}")));
-        let from = Text(from);
+        let from = Escaped(from);
         write!(
             out,
             r#"<dt>Steer<dd class="text">{words} <span class="dim">({time}{from}; {status})</span>"#
@@ -167,16 +169,16 @@ fn subagent(out: &mut impl Write, report: &Report, each: &SubagentReport) -> fmt
 fn outcome(out: &mut impl Write, error: Option<&str>, words: &str) -> fmt::Result {
     error
         .iter()
-        .try_for_each(|error| write!(out, r#"<p class="text sign">{}</p>"#, Text(error)))?;
+        .try_for_each(|error| write!(out, r#"<p class="text sign">{}</p>"#, Escaped(error)))?;
     match words.trim() {
         "" => Ok(()),
-        words => write!(out, r#"<p class="text">{}</p>"#, Text(words)),
+        words => write!(out, r#"<p class="text">{}</p>"#, Escaped(words)),
     }
 }
 
 fn files(report: &Report, paths: &[String]) -> String {
     Vec::from_iter(
-        report.short_paths(paths).iter().map(|path| format!("<code>{}</code>", Text(path))),
+        report.short_paths(paths).iter().map(|path| format!("<code>{}</code>", Escaped(path))),
     )
     .join(" ")
 }

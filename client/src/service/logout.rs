@@ -11,16 +11,17 @@ pub fn lingers() -> bool {
     Path::new("/var/lib/systemd/linger").join(user()).is_file()
 }
 
-pub fn enable_linger() -> String {
+/// The command that turns lingering on for this user.
+pub fn enable_linger_command() -> String {
     format!("loginctl enable-linger {}", user())
 }
 
 /// Why a logout would end this process, which is no service, if it would.
-pub fn threat_to(pid: u32) -> Option<&'static str> {
-    threat(&fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?, &logind_config(), &user())
+pub fn kill_reason_for(pid: u32) -> Option<&'static str> {
+    kill_reason(&fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?, &logind_config(), &user())
 }
 
-fn threat(cgroups: &str, config: &str, user: &str) -> Option<&'static str> {
+fn kill_reason(cgroups: &str, config: &str, user: &str) -> Option<&'static str> {
     let is_in = |unit: &str| cgroups.contains(unit);
     if is_in("/user@") && cgroups.lines().any(|line| line.ends_with(".scope")) {
         Some("it counts as part of the desktop program that started it")
@@ -46,7 +47,7 @@ fn kills_processes_of(config: &str, user: &str) -> bool {
         }
 }
 
-/// All its files as one text, in which a later line wins.
+/// All of logind's config files as one text, in which a later line wins.
 fn logind_config() -> String {
     let folders = ["/usr/lib/systemd", "/run/systemd", "/etc/systemd"].map(PathBuf::from);
     let drop_ins = folders.iter().flat_map(|folder| fs::read_dir(folder.join("logind.conf.d")));

@@ -20,27 +20,30 @@ use self::systemctl::systemctl;
 use self::unit_file::UnitFile;
 use crate::files::remove_if_present;
 use crate::hermesd::terminate::terminate;
-use crate::hermesd::{self, Failure, spawn};
+use crate::hermesd::{self, CallError, spawn};
 use crate::hint::hint;
 
+/// The systemd user units of one profile: a service and, where possible, a socket.
 pub struct Service {
     home: Home,
-    /// Of both units, without the ending.
+    /// The name that both units share, without `.service` or `.socket`.
     name: String,
 }
 
 impl Service {
-    /// It looks only at files: ours, or the link that enables one of the package's templates.
+    /// Returns the service if it is installed. It looks only at files: our units, or the link that
+    /// enables one of the package's templates.
     pub fn installed(home: &Home) -> Option<Self> {
         let service = Self::named_for(home);
         (!service.files().is_empty()).then_some(service)
     }
 
-    /// Leaves the daemon running under the service. One that ran before has handed over to it.
+    /// Installs the service and leaves the daemon running under it. A daemon that ran before hands
+    /// over to it.
     pub async fn install(home: &Home) -> Result<Self> {
-        check_person()?;
+        refuse_agent()?;
         let (service, is_new) = (Self::named_for(home), Self::installed(home).is_none());
-        let (folder, changed) = service.plan().await?;
+        let (folder, changed) = service.pending_writes().await?;
         let was_running = lock::holder(home).is_some();
         let set_up = async {
             home.prepare()?;
@@ -69,12 +72,13 @@ impl Service {
 
     /// Fails where `install` would refuse, and changes nothing.
     pub async fn check_install(home: &Home) -> Result<()> {
-        Self::named_for(home).plan().await.map(drop)
+        Self::named_for(home).pending_writes().await.map(drop)
     }
 
-    /// A daemon that runs hands over to an ordinary one, so that its work goes on.
+    /// Removes the service. A running daemon hands over to an ordinary one, so that its work goes
+    /// on.
     pub async fn uninstall(self) -> Result<()> {
-        check_person()?;
+        refuse_agent()?;
         if let Some(holder) = lock::holder(&self.home)
             && self.runs_the_daemon().await
         {
@@ -86,7 +90,7 @@ impl Service {
 
     /// Stops the units and removes them; without a user manager, it only removes them.
     pub async fn remove(&self) -> Result<()> {
-        check_person()?;
+        refuse_agent()?;
         let is_managed = systemctl::unit_folder().await.is_ok();
         if is_managed {
             // This fails for units that never loaded, which is no reason to keep their files.
@@ -103,27 +107,27 @@ impl Service {
 
     /// Returns once the daemon is ready.
     pub async fn start(&self) -> Result<()> {
-        self.bring_up("start").await
+        self.start_unit("start").await
     }
 
-    /// A daemon that runs outside the service hands over to it.
+    /// Restarts the service. A daemon that runs outside it hands over to it.
     pub async fn restart(&self) -> Result<()> {
-        check_person()?;
+        refuse_agent()?;
         self.check_manager().await?;
         if let Some(holder) = lock::holder(&self.home)
             && !self.runs_the_daemon().await
         {
             ask_to_hand_over(&self.home, holder).await?;
         }
-        self.bring_up("restart").await
+        self.start_unit("restart").await
     }
 
-    /// The socket goes too, so that an editor that reconnects does not undo the stop.
+    /// Stops the service and its socket, so that an editor that reconnects does not undo the stop.
     pub async fn stop(&self) -> Result<()> {
-        check_person()?;
-        // On a full disk, stopping matters more than remembering that it was meant.
+        refuse_agent()?;
+        // The write may fail on a full disk, which must not prevent the stop.
         _ = fs::write(self.home.stop_marker(), "");
-        // Without a manager there is nothing of its to stop.
+        // Without a user manager, no unit can be running.
         match systemctl::unit_folder().await {
             Ok(_) => self.on_units("stop").await,
             Err(_) => Ok(()),
@@ -151,7 +155,7 @@ impl Service {
         self.files().iter().any(|file| file.ends_with(&link))
     }
 
-    /// What the unit that we wrote runs.
+    /// The program that our unit runs.
     pub fn program(&self) -> Option<PathBuf> {
         let is_unit = |file: &PathBuf| file.ends_with(format!("user/{}", self.unit()));
         let unit = UnitFile::read(&self.files().into_iter().find(is_unit)?);
@@ -161,7 +165,7 @@ impl Service {
     }
 
     /// The folder for the units, and the path and text of each that has to be written.
-    async fn plan(&self) -> Result<(PathBuf, Vec<(PathBuf, String)>)> {
+    async fn pending_writes(&self) -> Result<(PathBuf, Vec<(PathBuf, String)>)> {
         let folder = systemctl::unit_folder().await.context("nothing was installed")?;
         let mut changed = Vec::new();
         for (name, text) in units::render(&self.home, &self.name, &hermesd::program()?)? {
@@ -190,10 +194,11 @@ impl Service {
         Self { home: home.clone(), name: units::name(home) }
     }
 
-    async fn bring_up(&self, verb: &str) -> Result<()> {
+    async fn start_unit(&self, verb: &str) -> Result<()> {
         self.home.prepare()?;
         crate::bundled_skills::seed(&self.home);
-        // Else a service that has failed too often is refused, though the cause may be gone.
+        // Otherwise systemd refuses a service that has failed too often, though the cause may be
+        // gone.
         _ = self.on_units("reset-failed").await;
         let Err(error) = systemctl(&[verb, &self.unit()]).await else { return Ok(()) };
         self.check_manager().await?;
@@ -238,19 +243,20 @@ impl Service {
     }
 }
 
-/// systemd cannot tell an agent from a person as the daemon does, so the client stands in.
-pub fn check_person() -> Result<()> {
+/// Refuses an agent's command. The daemon makes this check for its own methods, but systemd cannot.
+pub fn refuse_agent() -> Result<()> {
     let by_agent = std::env::var_os(AGENT_MARKER).is_some();
     ensure!(!by_agent, "only a person may do this, and the call comes from an agent's command");
     Ok(())
 }
 
-/// The daemon drains, and then waits for its successor. One that does not answer is ended.
+/// Asks the daemon to drain and then wait for its successor. One that does not answer is
+/// terminated.
 async fn ask_to_hand_over(home: &Home, holder: Holder) -> Result<()> {
     let request = Shutdown { successor: None, await_successor: Some(true) };
     match hermesd::call_once(home, &request).await {
         Ok(_) => Ok(()),
-        Err(Failure::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
+        Err(CallError::Refused(error)) if error.kind == Kind::Forbidden => bail!(error),
         Err(_) => terminate(home, holder, request).await.map(drop),
     }
 }

@@ -1,4 +1,4 @@
-//! Speaking to the user's systemd manager.
+//! Calls to the user's systemd manager.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -21,8 +21,8 @@ pub async fn systemctl(arguments: &[&str]) -> Result<String> {
         command.env("XDG_RUNTIME_DIR", runtime);
     }
     let output = command.output().await.context("cannot run `systemctl`")?;
-    let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 400);
-    ensure!(output.status.success(), "`systemctl --user {}` failed: {complaint}", arguments[0]);
+    let error_output = one_line(&String::from_utf8_lossy(&output.stderr), 400);
+    ensure!(output.status.success(), "`systemctl --user {}` failed: {error_output}", arguments[0]);
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
@@ -42,7 +42,8 @@ pub async fn unit_folder() -> Result<PathBuf> {
     )
 }
 
-/// The manager need not have the `XDG_CONFIG_HOME` of this shell.
+/// The folders that may hold user units. The manager need not have the `XDG_CONFIG_HOME` of this
+/// shell.
 pub fn possible_folders() -> Vec<PathBuf> {
     let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
     let chosen = chosen.filter(|folder| belongs_to_this_home(folder));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Its text, followed by that of the drop-ins beside it.
+/// The text of a systemd unit, followed by that of its drop-ins.
 pub struct UnitFile(String);
 
 impl UnitFile {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use hermes_home::{Home, socket, user_home};
 use md5::{Digest, Md5};
 
-use crate::environment::lasting_path;
+use crate::environment::stable_path;
 
 const HEADER: &str = "# Written by `hermes daemon install`";
 
@@ -28,7 +28,7 @@ pub fn name(home: &Home) -> String {
     if home.is_named() { format!("{name}@{}", home.name()) } else { name }
 }
 
-/// Without links, and the same before and after the folder is made.
+/// Resolves symlinks, with the same result before and after the folder is created.
 pub fn resolved(path: &Path) -> PathBuf {
     match (path.canonicalize(), path.parent().zip(path.file_name())) {
         (Ok(real), _) => real,
@@ -54,7 +54,7 @@ pub fn has_socket(home: &Home) -> bool {
 
 /// The name and the text of each file.
 pub fn render(home: &Home, name: &str, program: &Path) -> Result<Vec<(String, String)>> {
-    let (program, folder) = (text_of(&lasting_path("hermesd", program))?, text_of(home.path())?);
+    let (program, folder) = (text_of(&stable_path("hermesd", program))?, text_of(home.path())?);
     let mut start = format!("ExecStart={} --service --home {}", command(&program), word(&folder));
     for variable in VARIABLES {
         if let Ok(value) = std::env::var(variable) {
@@ -86,7 +86,8 @@ fn text_of(path: &Path) -> Result<String> {
     text.map(Into::into).with_context(|| format!("a systemd unit cannot name the path {path:?}"))
 }
 
-/// systemd allows these signs in an argument, and not in the name of a program.
+/// systemd allows quotes, `\` and `$` in an argument but not in a program's name, so such a program
+/// is run through `env`.
 fn command(program: &str) -> String {
     let is_odd = program.contains(['\'', '"', '\\', '$']);
     format!("{}{}", if is_odd { "/usr/bin/env " } else { "" }, word(program))

@@ -22,19 +22,20 @@ use crate::view::format;
 use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
 
 /// How long a run that is cut short waits to hear that its session has stopped.
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A prompt to answer without a chat, and how to run it.
 pub struct Oneshot {
-    /// `-` stands for stdin.
+    /// The prompt, where `-` stands for stdin.
     pub prompt: String,
-    pub voice: Voice,
+    pub verbosity: Verbosity,
     pub timeout: Option<Duration>,
     pub options: SessionOptions,
 }
 
 /// What goes to stderr besides warnings.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Voice {
+pub enum Verbosity {
     Nothing,
     SessionId,
     Progress,
@@ -42,17 +43,18 @@ pub enum Voice {
 
 /// How far the run has come, for whatever ends it early.
 #[derive(Default)]
-struct Begun {
+struct RunState {
     session: Option<(Daemon, SessionId)>,
-    /// What an earlier session had before this run set its own.
+    /// The policy to restore, if this run changed that of an earlier session.
     policy: Option<ApprovalPolicy>,
-    /// Sent and not yet answered. A stop could overtake it, and leave it to run.
+    /// The prompt's call while it is in flight. A stop must wait for it, or the prompt could arrive
+    /// later and run.
     prompt: Option<JoinHandle<Result<Prompted>>>,
 }
 
 /// What `--json` prints of a session that has become quiet.
 #[derive(Serialize)]
-pub struct Answer {
+pub struct SessionOutcome {
     pub session_id: SessionId,
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -60,9 +62,9 @@ pub struct Answer {
 
 pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
-    let mut begun = Begun::default();
+    let mut state = RunState::default();
     let ended = tokio::select! {
-        outcome = oneshot.converse(app, &mut begun) => Ok(outcome),
+        outcome = oneshot.run_to_outcome(app, &mut state) => Ok(outcome),
         () = interrupts.next() => Err(Status::Interrupted),
         () = watch::expiry(oneshot.timeout) => Err(Status::Timeout),
     };
@@ -70,7 +72,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         Status::Timeout => Exit::TimedOut(format!("Timed out{what}.")),
         _ => Exit::Interrupted(format!("Interrupted{what}.")),
     };
-    let Some((daemon, session_id)) = &begun.session else {
+    let Some((daemon, session_id)) = &state.session else {
         return ended.map_err(|status| cut_short(status, ""))?.map(drop);
     };
     let cut = ended.as_ref().err().copied();
@@ -78,9 +80,9 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         Ok(outcome) => outcome,
         Err(status) => {
             let stopped = tokio::select! {
-                outcome = stop(daemon, session_id, begun.prompt.take()) => Some(outcome),
+                outcome = stop(daemon, session_id, state.prompt.take()) => Some(outcome),
                 () = interrupts.next() => None,
-                () = tokio::time::sleep(STOP_PATIENCE) => None,
+                () = tokio::time::sleep(STOP_TIMEOUT) => None,
             };
             let Some(outcome) = stopped else {
                 let stop = daemon.hint(format!("stop {session_id}"));
@@ -90,24 +92,24 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
             outcome.map(|outcome| Outcome { status, ..outcome })
         }
     };
-    if begun.policy.is_some()
+    if state.policy.is_some()
         && !outcome.as_ref().is_err_and(|error| error.is::<StoppedOnPurpose>())
     {
-        let (session_id, approval_policy) = (session_id.clone(), begun.policy);
+        let (session_id, approval_policy) = (session_id.clone(), state.policy);
         _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
     }
 
-    let answer = Answer { session_id: session_id.clone(), outcome: outcome? };
-    app.print(&answer, |Answer { outcome, .. }| {
+    let answer = SessionOutcome { session_id: session_id.clone(), outcome: outcome? };
+    app.print(&answer, |SessionOutcome { outcome, .. }| {
         if !outcome.answer.trim().is_empty() {
             outln!("{}", outcome.answer.trim_end());
         }
     })?;
     let outcome = answer.outcome;
-    match oneshot.voice {
-        Voice::Nothing => {}
-        Voice::SessionId => note!("session_id: {session_id}"),
-        Voice::Progress => {
+    match oneshot.verbosity {
+        Verbosity::Nothing => {}
+        Verbosity::SessionId => note!("session_id: {session_id}"),
+        Verbosity::Progress => {
             let (tokens, resume) =
                 (format::spent(outcome.tokens), daemon.hint(format!("-r {session_id}")));
             note!("\n{tokens}; `{resume}` continues this session.");
@@ -131,28 +133,30 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
 }
 
 impl Oneshot {
-    async fn converse(&self, app: &App, begun: &mut Begun) -> Result<Outcome> {
+    async fn run_to_outcome(&self, app: &App, state: &mut RunState) -> Result<Outcome> {
         let images = self.options.images()?;
         let text = self.text().await?;
         let daemon = app.daemon().await?;
         let terminal = Terminal::open();
         // A config that turns approvals off has nothing to ask, and so nothing to deny.
-        let unguarded = || {
+        let approvals_off = || {
             let settings = Settings::load(daemon.home(), &daemon.env());
             settings.is_ok_and(|settings| settings.config.approvals.mode == ApprovalMode::Off)
         };
-        let unasked = if terminal.is_some() || unguarded() {
+        let default_policy = if terminal.is_some() || approvals_off() {
             ApprovalPolicy::Ask
         } else {
             ApprovalPolicy::Deny
         };
-        let options =
-            SessionOptions { policy: self.options.policy.or(unasked), ..self.options.clone() };
+        let options = SessionOptions {
+            policy: self.options.policy.or(default_policy),
+            ..self.options.clone()
+        };
         let earlier = options.earlier(&daemon, Source::Oneshot).await?;
         let session_id = match &earlier {
             Some(session) => {
                 options.update(&daemon, &session.session_id).await?;
-                begun.policy = Some(session.approval_policy)
+                state.policy = Some(session.approval_policy)
                     .filter(|old| Some(*old) != options.policy.chosen());
                 if session.read_only && options.read_only.is_none() {
                     note!("This session is read-only; --read-only=false lifts that.");
@@ -162,11 +166,12 @@ impl Oneshot {
                 }
                 session.session_id.clone()
             }
-            // Its warnings are of work left unattended, and this client stays to supply its keys.
+            // The warnings of a new session are about unattended work. They are dropped, since this
+            // client stays to supply its keys.
             None => options.create(&daemon, Source::Oneshot).await?.session_id,
         };
         daemon.adopt(&session_id);
-        begun.session = Some((daemon.clone(), session_id.clone()));
+        state.session = Some((daemon.clone(), session_id.clone()));
 
         let (env, request_id) = (Some(daemon.env()), request_id());
         let prompt = Prompt {
@@ -179,24 +184,27 @@ impl Oneshot {
         };
         let sender = daemon.clone();
         let sending = tokio::spawn(async move { sender.call(prompt).await });
-        let prompted = begun.prompt.insert(sending).await?;
-        begun.prompt = None;
+        let prompted = state.prompt.insert(sending).await?;
+        state.prompt = None;
         if prompted.is_err() && earlier.is_none() {
             opening::discard(&daemon, &session_id).await;
         }
-        let detail = if self.voice == Voice::Progress { Detail::Steps } else { Detail::Quiet };
+        let detail =
+            if self.verbosity == Verbosity::Progress { Detail::Steps } else { Detail::Quiet };
         let mut watch = Watch::new(&daemon, detail, terminal);
-        let (mut seq, mut caught_up, mut said) = (prompted?.seq, u64::MAX, String::new());
+        let (mut seq, mut caught_up, mut last_answer) = (prompted?.seq, u64::MAX, String::new());
         watch.follow(&session_id, &[session_id.root()], seq).await?;
         if earlier.is_some() {
             watch.catch_up(&session_id).await?;
             caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
         }
-        let mut explain = self.options.policy.chosen().is_none() && unasked == ApprovalPolicy::Deny;
+        let mut explain =
+            self.options.policy.chosen().is_none() && default_policy == ApprovalPolicy::Deny;
         // An agent that waits for an answer will run again.
         let mut askers = HashSet::new();
         loop {
-            // A prompt lifts the other pauses. This one sends no new event, and the root may yet end it.
+            // A prompt lifts every pause but that for a loop. An earlier one sends no new event, so
+            // it is looked for here, once no agent is left that could end it.
             let loops = |pause: &&Pause| pause.cause == PauseCause::Loop;
             let looping = (seq >= caught_up).then(|| watch.pauses().find(loops).cloned());
             if let Some(pause) =
@@ -206,7 +214,7 @@ impl Oneshot {
                 caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
                 if seq >= caught_up {
                     let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
-                    return Ok(Outcome { answer: said, ..outcome });
+                    return Ok(Outcome { answer: last_answer, ..outcome });
                 }
             }
             let event = watch.next().await?;
@@ -220,11 +228,9 @@ impl Oneshot {
                 _ => {}
             }
             match event.body {
-                Body::TurnEnded { answer, .. } => said = answer,
+                Body::TurnEnded { answer, .. } => last_answer = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
-                Body::StatusChanged { pause: Some(pause), .. }
-                    if needs_more_than_a_moment(&pause) =>
-                {
+                Body::StatusChanged { pause: Some(pause), .. } if is_lasting(&pause) => {
                     return paused(&daemon, &session_id, earlier.as_ref(), pause).await;
                 }
                 Body::ToolFinished { preview, blocked_by: Some(BlockedBy::Policy), .. }
@@ -253,8 +259,9 @@ impl Oneshot {
     }
 }
 
-/// A script must not hang on these. The other pauses are a person's doing, or this client mends them.
-fn needs_more_than_a_moment(pause: &Pause) -> bool {
+/// Whether a one-shot should end at this pause, so that a script does not hang. The other pauses
+/// are a user's doing, or this client lifts them.
+fn is_lasting(pause: &Pause) -> bool {
     use PauseCause::*;
     matches!(pause.cause, Budget | Loop | Limit | OutOfCredit | Outage)
 }
@@ -275,7 +282,7 @@ async fn paused(
     Ok(Outcome { status: Status::Paused, error: Some(pause.reason), tokens, ..Outcome::default() })
 }
 
-/// Gives what the session had done by then.
+/// Stops the session, and returns what it had done by then.
 async fn stop(
     daemon: &Daemon,
     session: &SessionId,

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use hermes_proto::transport::MAX_MESSAGE;
 use nix::poll::{PollFd, PollFlags, poll};
 
-const PATIENCE_MS: u16 = 1000;
+const POLL_TIMEOUT_MS: u16 = 1000;
 
-/// `needed` waits for input without limit. Blocks.
+/// Reads stdin, and blocks. With `needed`, it waits for input without limit.
 pub fn read(needed: bool) -> Result<String> {
     if !needed && stdin().is_terminal() {
         return Ok(String::new());
@@ -43,7 +43,7 @@ pub fn read(needed: bool) -> Result<String> {
 
 fn is_ready() -> bool {
     let stdin = stdin();
-    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PATIENCE_MS) != Ok(0)
+    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], POLL_TIMEOUT_MS) != Ok(0)
 }
 
 /// The name of the process that our own parent started with its stdout on our stdin.

@@ -11,21 +11,22 @@ use hermes_proto::env::Env;
 use serde::Serialize;
 use serde_json::json;
 
-use super::names::{self, Standing};
+use super::names::{self, KeySupport};
 use crate::app::App;
 use crate::environment;
 use crate::exit::Exit;
 use crate::hermesd::task;
 
+/// One problem in `config.yaml` or `.env`.
 #[derive(Serialize)]
-pub struct Finding {
+pub struct ConfigFinding {
     pub kind: FindingKind,
     key: Option<String>,
     pub line: Option<usize>,
     pub message: String,
 }
 
-/// The class of a [`Finding`]. Only `Error` fails the check.
+/// The class of a [`ConfigFinding`]. Only `Error` fails the check.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
@@ -47,7 +48,7 @@ pub enum FindingKind {
     Overridden,
 }
 
-impl Finding {
+impl ConfigFinding {
     fn new(kind: FindingKind, key: &str, line: usize, message: String) -> Self {
         Self { kind, key: Some(key.into()), line: Some(line), message }
     }
@@ -63,7 +64,7 @@ pub fn run(app: &App) -> Result<()> {
     let mut findings = findings(&home, &settings)?;
     if settings.is_ok() {
         let checked = task::run(&home, "--check-model")?;
-        let finding = |kind, message: &String| Finding::general(kind, message.clone());
+        let finding = |kind, message: &String| ConfigFinding::general(kind, message.clone());
         findings.extend(checked.errors.iter().map(|error| finding(FindingKind::Error, error)));
         findings.extend(
             checked.warnings.iter().map(|warning| finding(FindingKind::UnusableModel, warning)),
@@ -71,7 +72,7 @@ pub fn run(app: &App) -> Result<()> {
     }
     let ok = findings.iter().all(|finding| finding.kind != FindingKind::Error);
     app.print(&json!({"ok": ok, "findings": findings}), |_| {
-        for Finding { kind, line, message, .. } in &findings {
+        for ConfigFinding { kind, line, message, .. } in &findings {
             match line {
                 Some(line) => outln!("config.yaml, line {line}: {message}"),
                 None if *kind == FindingKind::Error => outln!("error: {message}"),
@@ -85,10 +86,10 @@ pub fn run(app: &App) -> Result<()> {
     if ok { Ok(()) } else { Err(Exit::Failed.into()) }
 }
 
-pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>> {
+pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<ConfigFinding>> {
     let mut findings = Vec::new();
     if let Err(error) = settings {
-        findings.push(Finding::general(FindingKind::Error, format!("{error:#}")));
+        findings.push(ConfigFinding::general(FindingKind::Error, format!("{error:#}")));
     }
     if let Ok(mut document) = config::document(home) {
         if let Ok(settings) = settings {
@@ -101,22 +102,22 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<Finding>
     if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         let message =
             format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());
-        findings.push(Finding::general(FindingKind::Permissions, message));
+        findings.push(ConfigFinding::general(FindingKind::Permissions, message));
     }
     findings.sort_by_key(|finding| finding.line);
     Ok(findings)
 }
 
-/// The config loads with any name, but no session would start.
-fn check_backend(document: &Node, terminal: &Terminal) -> Option<Finding> {
+/// Checks the backend's name. The config loads with an unknown one, but no session would start.
+fn check_backend(document: &Node, terminal: &Terminal) -> Option<ConfigFinding> {
     let problem = Terminal::problem_with_backend(&terminal.backend)?;
     Some(match config::written(document, "terminal.backend") {
-        Some((key, node)) => Finding::new(FindingKind::Error, key, node.line, problem),
-        None => Finding::general(FindingKind::Error, format!("TERMINAL_ENV: {problem}")),
+        Some((key, node)) => ConfigFinding::new(FindingKind::Error, key, node.line, problem),
+        None => ConfigFinding::general(FindingKind::Error, format!("TERMINAL_ENV: {problem}")),
     })
 }
 
-fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
+fn check_keys(above: &str, section: &Node, findings: &mut Vec<ConfigFinding>) {
     for entry in section.entries() {
         let mut key = format!("{above}{}", entry.key);
         if entry.key.contains('.')
@@ -126,16 +127,19 @@ fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
             key = format!("{above}\"{}\"", entry.key);
         }
         let mut report =
-            |kind, message| findings.push(Finding::new(kind, &key, entry.line, message));
+            |kind, message| findings.push(ConfigFinding::new(kind, &key, entry.line, message));
         let word = entry.value.as_text().filter(|_| !entry.value.is_blank());
         if entry.key.contains('.') && above.is_empty() {
             report(
                 FindingKind::Unknown,
                 format!("`{key}` has no effect: indent each part under the one before"),
             );
-        } else if let Some(remark) = names::remark(&key) {
-            let is_pythons = names::standing(&key) == Standing::PythonOnly;
-            report(if is_pythons { FindingKind::NotActedOn } else { FindingKind::Unknown }, remark);
+        } else if let Some(why_ignored) = names::why_ignored(&key) {
+            let is_pythons = names::support(&key) == KeySupport::PythonOnly;
+            report(
+                if is_pythons { FindingKind::NotActedOn } else { FindingKind::Unknown },
+                why_ignored,
+            );
         } else if config::parts(&key).last() != Some(&&*entry.key) {
             // A misspelt field of a price reads as the end of the model's name.
             report(FindingKind::Unknown, format!("`{key}` is not a known key"));
@@ -152,13 +156,13 @@ fn check_keys(above: &str, section: &Node, findings: &mut Vec<Finding>) {
     }
 }
 
-fn check_variables(home: &Home, document: &Node, findings: &mut Vec<Finding>) {
+fn check_variables(home: &Home, document: &Node, findings: &mut Vec<ConfigFinding>) {
     for (key, node) in document.texts() {
         let references = node.as_text().unwrap_or_default().split("${").skip(1);
         let names = references.filter_map(|rest| Some(rest.split_once('}')?.0));
         for name in names.filter(|name| config::is_variable(name)) {
             let message = format!("`{key}` uses ${{{name}}}, which is not set");
-            findings.push(Finding::new(FindingKind::UnsetVariable, key, node.line, message));
+            findings.push(ConfigFinding::new(FindingKind::UnsetVariable, key, node.line, message));
         }
     }
     let variables = dotenv::load(home, &Env::default()).unwrap_or_default();
@@ -168,7 +172,7 @@ fn check_variables(home: &Home, document: &Node, findings: &mut Vec<Finding>) {
             && !written.eq_ignore_ascii_case(other)
         {
             let message = format!("`{key}` wins over {variable} in .env, which differs");
-            findings.push(Finding::new(FindingKind::Overridden, &key, node.line, message));
+            findings.push(ConfigFinding::new(FindingKind::Overridden, &key, node.line, message));
         }
     }
 }

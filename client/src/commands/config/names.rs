@@ -1,4 +1,4 @@
-//! Telling our keys from the Python program's, and both from slips of the finger.
+//! Classifying config keys as ours, the Python program's or misspelt.
 
 use hermes_home::config::schema::{Setting, Shape};
 use hermes_home::config::{self, Config, OLDER_NAMES};
@@ -66,14 +66,15 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
     ),
 ];
 
+/// Which program acts on a config key.
 #[derive(PartialEq, Eq)]
-pub enum Standing {
+pub enum KeySupport {
     Ours,
     PythonOnly,
     Unknown,
 }
 
-pub fn standing(key: &str) -> Standing {
+pub fn support(key: &str) -> KeySupport {
     let is_older = OLDER_NAMES.iter().any(|(old, _)| *old == key);
     let is_item = |(list, _)| matches!(config::shape_of(list), Some(Shape::List));
     let is_ours = config::shape_of(key).is_some() || key.rsplit_once('.').is_some_and(is_item);
@@ -81,28 +82,28 @@ pub fn standing(key: &str) -> Standing {
         key.strip_prefix(&name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     };
     if is_ours || is_older || config::is_variable(key) || key == "_config_version" {
-        Standing::Ours
+        KeySupport::Ours
     } else if python_keys().any(holds_key) {
-        Standing::PythonOnly
+        KeySupport::PythonOnly
     } else {
-        Standing::Unknown
+        KeySupport::Unknown
     }
 }
 
 /// Why a key has no effect, if it has none.
-pub fn remark(key: &str) -> Option<String> {
-    match standing(key) {
-        Standing::Ours => None,
-        Standing::PythonOnly => {
+pub fn why_ignored(key: &str) -> Option<String> {
+    match support(key) {
+        KeySupport::Ours => None,
+        KeySupport::PythonOnly => {
             Some(format!("`{key}` is a key of the Python program that is not acted on"))
         }
-        Standing::Unknown => Some(format!("`{key}` is not a known key{}", suggestion(key))),
+        KeySupport::Unknown => Some(format!("`{key}` is not a known key{}", suggestion(key))),
     }
 }
 
 /// The end of a sentence about a key that may be misspelt, or in the wrong section.
 pub fn suggestion(key: &str) -> String {
-    if standing(key) != Standing::Unknown {
+    if support(key) != KeySupport::Unknown {
         return String::new();
     }
     let mut known = Vec::new();

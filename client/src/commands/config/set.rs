@@ -33,7 +33,7 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
     let home = app.home()?;
     let text = match value {
         Some(text) => text,
-        None => Some(block_on(ask_unseen(format!("Value for {key}:")))?)
+        None => Some(block_on(ask_secret(format!("Value for {key}:")))?)
             .filter(|text| !text.is_empty())
             .ok_or_else(|| usage(format!("give a value: {HERMES} config set {key} VALUE")))?,
     };
@@ -46,8 +46,8 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
             let is_section = key == "model" && text.starts_with('{');
             let key = if is_section { &key } else { edit::current_name(&key) };
             let in_dotenv = set_key(&home, key, &text, force)?;
-            if let Some(remark) = names::remark(key) {
-                note!("warning: {remark}");
+            if let Some(why_ignored) = names::why_ignored(key) {
+                note!("warning: {why_ignored}");
             }
             (key.to_owned(), if in_dotenv { home.dotenv() } else { home.config() })
         }
@@ -56,8 +56,8 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
     app.print(&done, |_| outln!("Set {key} in {}.", path.display()))
 }
 
-/// A signal must not leave the terminal without its echo.
-async fn ask_unseen(question: String) -> Result<String> {
+/// Asks for a secret, and catches signals so that none leaves the terminal without its echo.
+async fn ask_secret(question: String) -> Result<String> {
     let mut interrupts = Interrupts::catch()?;
     tokio::select! {
         answer = tokio::task::spawn_blocking(move || ask::secret(&question)) => answer?,
@@ -68,7 +68,7 @@ async fn ask_unseen(question: String) -> Result<String> {
     }
 }
 
-/// Says whether the value went to `.env`.
+/// Sets a key of the config, and returns whether the value went to `.env`.
 fn set_key(home: &Home, key: &str, text: &str, force: bool) -> Result<bool> {
     let name = edit::path(key)?.pop().unwrap_or_default();
     let value = typed(key, text)?;
@@ -82,23 +82,24 @@ fn set_key(home: &Home, key: &str, text: &str, force: bool) -> Result<bool> {
     );
     let is_secret = value.is_string() && config::is_secret(name, "any") && !text.trim().is_empty();
     if is_secret && !text.contains("${") {
-        let variable = variable_behind(key);
+        let variable = secret_variable_for(key);
         edit::set_variable(home, &variable, text)?;
         return edit::set(home, key, &format!("${{{variable}}}").into()).map(|()| true);
     }
     edit::set(home, key, &value)?;
     // The Python program lets a stale TERMINAL_ENV win, and would run a command on the host.
     let variables = dotenv::load(home, &Env::default()).unwrap_or_default();
-    if let Some((_, twin)) = config::fallback_variables().find(|(of, _)| of == key)
-        && variables.contains_key(&twin)
+    if let Some((_, fallback)) = config::fallback_variables().find(|(of, _)| of == key)
+        && variables.contains_key(&fallback)
     {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        edit::set_variable(home, &twin, &text)?;
+        edit::set_variable(home, &fallback, &text)?;
     }
     Ok(false)
 }
 
-/// What does not fit the key's type stays text, for the edit to refuse with its reason.
+/// Converts text to the key's type. What does not fit stays text, so that the edit refuses it with
+/// its reason.
 fn typed(key: &str, text: &str) -> Result<Value> {
     let as_text = || Value::from(text);
     let parsed = || yaml::parse_value(text).map_or_else(|_| as_text(), |node| node.to_json());
@@ -122,7 +123,7 @@ fn typed(key: &str, text: &str) -> Result<Value> {
 }
 
 /// The variable that holds the secret of a key such as `model.api_key`.
-pub fn variable_behind(key: &str) -> String {
+pub fn secret_variable_for(key: &str) -> String {
     let name = key.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     format!("{CONFIG_SECRET_PREFIX}{name}")
 }

@@ -16,7 +16,7 @@ pub fn run(app: &App) -> Result<()> {
     let home = app.home()?;
     let shell = environment::for_daemon_of(&home);
     let settings = Settings::load(&home, &shell)?;
-    // Any of them may be a secret under a name that does not say so.
+    // All values are masked, since any may be a secret under a name that does not say so.
     let variables = dotenv::load(&home, &shell)?.0.into_iter();
     let variables = variables.map(|(name, value)| (name, if value.is_empty() { "" } else { MASK }));
     let shown = json!({

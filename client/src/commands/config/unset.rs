@@ -26,8 +26,9 @@ pub fn run(Args { key }: Args, app: &App) -> Result<()> {
         edit::unset_variable(&home, unused)?;
     }
     // Left in `.env`, a key's variable would take the place of its default.
-    let twin = config::fallback_variables().find(|(of, _)| of == name).map(|(_, twin)| twin);
-    for variable in [variable_named(&key), twin].iter().flatten() {
+    let fallback =
+        config::fallback_variables().find(|(of, _)| of == name).map(|(_, fallback)| fallback);
+    for variable in [variable_named(&key), fallback].iter().flatten() {
         removed |= edit::unset_variable(&home, variable)?;
     }
     let is_known = config::shape_of(name).is_some();

@@ -1,17 +1,17 @@
 //! `hermes demo`: three subagents are listed, steered and stopped. All is real but the model.
 
+mod env;
 mod model;
 mod project;
+mod scenario;
 mod script;
-mod stage;
-mod story;
 
 use std::io::IsTerminal;
 
 use anyhow::Result;
 
-use self::model::Model;
-use self::stage::Stage;
+use self::env::DemoEnv;
+use self::model::ScriptedModel;
 use crate::app::App;
 use crate::exit::Exit;
 use crate::watch::Interrupts;
@@ -24,22 +24,22 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
-    // Listening starts first, so that no signal can come between starting a daemon and stopping it.
+    // Signals are caught first, so that none can end the demo with its daemon still running.
     let mut interrupts = Interrupts::catch_all()?;
-    let watched = std::io::stdout().is_terminal();
-    let model = Model::start(watched).await?;
-    let stage = Stage::set(model.url(), watched)?;
-    let played = async {
-        stage.start_daemon().await?;
+    let interactive = std::io::stdout().is_terminal();
+    let model = ScriptedModel::start(interactive).await?;
+    let demo = DemoEnv::create(model.url(), interactive)?;
+    let result = async {
+        demo.start_daemon().await?;
         tokio::select! {
             biased;
             () = interrupts.next() => Err(Exit::Interrupted("\nThe demo was interrupted.".into()).into()),
-            result = story::play(&stage, &model, !args.no_steer) => result,
+            result = scenario::run(&demo, &model, !args.no_steer) => result,
         }
     };
-    let played = played.await;
-    let cleared = stage.clear().await;
-    played.and(cleared)?;
+    let result = result.await;
+    let cleaned_up = demo.clean_up().await;
+    result.and(cleaned_up)?;
     // The demo itself needs no profile, so one that cannot be selected is no error here.
     let hermes = app.home().map_or("hermes".into(), |home| home.program());
     outln!("\nThe demo's daemon is stopped and its files are gone. To work with a real model:");

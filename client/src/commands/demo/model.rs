@@ -16,66 +16,70 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use super::script::{self, Cue, Message};
+use super::script::{self, ChatMessage, SyncPoint};
 
 /// Lets someone who is watching see the steps come one by one.
 const THINKING_MILLIS: std::ops::Range<u64> = 300..550;
 
-pub struct Model {
+/// An HTTP server that answers as the demo's model.
+pub struct ScriptedModel {
     address: SocketAddr,
-    cues: Arc<Cues>,
+    sync_points: Arc<SyncState>,
 }
 
-struct Cues {
-    watched: bool,
-    reached: watch::Sender<BTreeSet<Cue>>,
-    released: watch::Sender<BTreeSet<Cue>>,
+struct SyncState {
+    interactive: bool,
+    reached: watch::Sender<BTreeSet<SyncPoint>>,
+    released: watch::Sender<BTreeSet<SyncPoint>>,
 }
 
 #[derive(Deserialize)]
 struct Request {
-    messages: Vec<Message>,
+    messages: Vec<ChatMessage>,
 }
 
-impl Model {
-    pub async fn start(watched: bool) -> Result<Self> {
+impl ScriptedModel {
+    pub async fn start(interactive: bool) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
         let listener = listener.context("cannot listen on 127.0.0.1 for the scripted model")?;
         let (reached, released) = Default::default();
-        let cues = Arc::new(Cues { watched, reached, released });
+        let sync_points = Arc::new(SyncState { interactive, reached, released });
         let address = listener.local_addr()?;
         let routes = Router::new().route("/v1/chat/completions", post(answer));
-        tokio::spawn(axum::serve(listener, routes.with_state(cues.clone())).into_future());
-        Ok(Self { address, cues })
+        tokio::spawn(axum::serve(listener, routes.with_state(sync_points.clone())).into_future());
+        Ok(Self { address, sync_points })
     }
 
     pub fn url(&self) -> String {
         format!("http://{}/v1", self.address)
     }
 
-    pub async fn reaches(&self, cue: Cue) {
-        until_it_has(&self.cues.reached, cue).await;
+    pub async fn wait_until_reached(&self, sync_point: SyncPoint) {
+        wait_for_point(&self.sync_points.reached, sync_point).await;
     }
 
-    pub fn release(&self, cue: Cue) {
-        self.cues.released.send_modify(|cues| _ = cues.insert(cue));
+    pub fn release(&self, sync_point: SyncPoint) {
+        self.sync_points.released.send_modify(|sync_points| _ = sync_points.insert(sync_point));
     }
 }
 
-async fn answer(State(cues): State<Arc<Cues>>, Json(request): Json<Request>) -> impl IntoResponse {
-    let line = script::next_line(&request.messages);
-    match line.cue {
-        Some(cue) => {
-            cues.reached.send_modify(|cues| _ = cues.insert(cue));
-            until_it_has(&cues.released, cue).await;
+async fn answer(
+    State(sync_points): State<Arc<SyncState>>,
+    Json(request): Json<Request>,
+) -> impl IntoResponse {
+    let reply = script::next_reply(&request.messages);
+    match reply.sync_point {
+        Some(sync_point) => {
+            sync_points.reached.send_modify(|sync_points| _ = sync_points.insert(sync_point));
+            wait_for_point(&sync_points.released, sync_point).await;
         }
-        None if cues.watched => {
+        None if sync_points.interactive => {
             tokio::time::sleep(Duration::from_millis(fastrand::u64(THINKING_MILLIS))).await;
         }
         None => {}
     }
-    let mut delta = json!({"role": "assistant", "content": line.text});
-    if let Some((name, arguments)) = &line.call {
+    let mut delta = json!({"role": "assistant", "content": reply.text});
+    if let Some((name, arguments)) = &reply.call {
         delta["tool_calls"] = json!([{
             "index": 0,
             "id": format!("call_{}", request.messages.len()),
@@ -83,11 +87,11 @@ async fn answer(State(cues): State<Arc<Cues>>, Json(request): Json<Request>) -> 
             "function": {"name": name, "arguments": arguments.to_string()},
         }]);
     }
-    let finish_reason = if line.call.is_some() { "tool_calls" } else { "stop" };
+    let finish_reason = if reply.call.is_some() { "tool_calls" } else { "stop" };
     let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]});
     ([(CONTENT_TYPE, "text/event-stream")], format!("data: {chunk}\n\ndata: [DONE]\n\n"))
 }
 
-async fn until_it_has(cues: &watch::Sender<BTreeSet<Cue>>, cue: Cue) {
-    _ = cues.subscribe().wait_for(|cues| cues.contains(&cue)).await;
+async fn wait_for_point(sync_points: &watch::Sender<BTreeSet<SyncPoint>>, sync_point: SyncPoint) {
+    _ = sync_points.subscribe().wait_for(|sync_points| sync_points.contains(&sync_point)).await;
 }

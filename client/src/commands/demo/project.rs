@@ -31,16 +31,17 @@ def test_finds_a_user():
     assert get_user("42")["name"] == "Ada"
 "#;
 
+/// A version of the project's users API.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Api<'a> {
+pub struct UsersApi<'a> {
     pub endpoint: &'a str,
     pub field: &'a str,
 }
 
-pub const OLD_API: Api = Api { endpoint: "/v1/users", field: "id" };
-pub const NEW_API: Api = Api { endpoint: "/v2/users", field: "userId" };
+pub const OLD_API: UsersApi = UsersApi { endpoint: "/v1/users", field: "id" };
+pub const NEW_API: UsersApi = UsersApi { endpoint: "/v2/users", field: "userId" };
 
-pub fn backend_code(Api { endpoint, field }: Api) -> String {
+pub fn backend_code(UsersApi { endpoint, field }: UsersApi) -> String {
     format!(
         r#"from .client import api
 

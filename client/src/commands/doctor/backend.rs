@@ -2,16 +2,17 @@
 
 use hermes_proto::methods::CheckBackend;
 
-use super::{Finding, Patient};
+use super::{DoctorContext, Finding};
 
-pub async fn backend(patient: &Patient) -> Vec<Finding> {
-    let Ok(settings) = &patient.settings else { return vec![Finding::skipped("a valid config")] };
-    let Some(daemon) = patient.daemon() else { return vec![Finding::skipped("the daemon")] };
+pub async fn backend(context: &DoctorContext) -> Vec<Finding> {
+    let Ok(settings) = &context.settings else { return vec![Finding::skipped("a valid config")] };
+    let Some(daemon) = context.daemon() else { return vec![Finding::skipped("the daemon")] };
     let name = &settings.config.terminal.backend;
     let checked = daemon.call(CheckBackend { env: Some(daemon.env()), backend: None }).await;
     vec![match (checked, crate::commands::setup::sandbox_advice(daemon).await) {
         (Err(error), _) => {
-            let fix = format!("mend that, or {} to choose another", patient.run("config edit"));
+            let fix =
+                format!("fix that, or {} to choose another", context.fix_command("config edit"));
             Finding::error(format!("{error:#}"), fix)
         }
         (Ok(_), Some(advice)) => Finding::ok(format!("local. {advice}")),

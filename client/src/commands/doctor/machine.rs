@@ -10,7 +10,7 @@ use std::time::Duration;
 use hermes_proto::VERSION;
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::{Finding, Patient};
+use super::{DoctorContext, Finding};
 use crate::hermesd;
 use crate::view::format;
 
@@ -19,7 +19,7 @@ const LOW_DISK: u64 = 1024 * MIB;
 const FULL_DISK: u64 = 50 * MIB;
 
 /// Lists every `hermes` on `PATH`, and runs none of them.
-pub fn programs(_: &Patient) -> Vec<Finding> {
+pub fn programs(_: &DoctorContext) -> Vec<Finding> {
     let this = std::env::current_exe().and_then(fs::canonicalize).unwrap_or_default();
     let add_folder = format!("put {} first on PATH", format::path(this.parent().unwrap_or(&this)));
     let found = on_path("hermes");
@@ -88,13 +88,13 @@ fn is_program(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 
-pub fn permissions(Patient { home, settings, .. }: &Patient) -> Vec<Finding> {
+pub fn permissions(DoctorContext { home, settings, .. }: &DoctorContext) -> Vec<Finding> {
     let written = hermes_home::config::file::read(&home.config()).map(|file| file.text);
     let holds_keys = settings.as_ref().is_ok_and(|settings| {
         let is_written = |key: &&str| written.as_ref().is_ok_and(|text| text.contains(*key));
         settings.config.inline_keys().iter().any(is_written)
     });
-    // Each with what others may not do to it.
+    // Each path is listed with the mode bits that it must not have.
     let (anything, write) = (0o077, 0o002);
     let places = [
         (home.path().to_owned(), write),
@@ -127,7 +127,7 @@ pub fn permissions(Patient { home, settings, .. }: &Patient) -> Vec<Finding> {
     }
 }
 
-/// The one that the daemon would choose.
+/// Checks the bash that the daemon would choose.
 pub async fn bash() -> Vec<Finding> {
     let usual = Some(PathBuf::from("/bin/bash")).filter(|path| is_program(path));
     let Some(bash) = usual.or_else(|| on_path("bash").into_iter().next()) else {
@@ -154,14 +154,15 @@ pub fn git() -> Vec<Finding> {
     }]
 }
 
-pub fn disk(patient: &Patient) -> Vec<Finding> {
-    let mut folders = patient.home.path().ancestors();
+pub fn disk(context: &DoctorContext) -> Vec<Finding> {
+    let mut folders = context.home.path().ancestors();
     let Some(disk) = folders.find_map(|folder| nix::sys::statvfs::statvfs(folder).ok()) else {
         return vec![Finding::skipped("a disk that tells its size")];
     };
     let free = (disk.blocks_available() as f64 * disk.fragment_size() as f64) as u64;
-    let message = format!("{} free for {}", size(free), format::path(patient.home.path()));
-    let fix = format!("free some space; to drop old sessions, {}", patient.run("sessions prune"));
+    let message = format!("{} free for {}", size(free), format::path(context.home.path()));
+    let fix =
+        format!("free some space; to drop old sessions, {}", context.fix_command("sessions prune"));
     vec![match free {
         ..FULL_DISK => Finding::error(format!("only {message}"), fix),
         FULL_DISK..LOW_DISK => Finding::warning(format!("only {message}"), fix),

@@ -24,25 +24,26 @@ use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, s
 use crate::view::{format, live};
 use crate::{environment, output};
 
-type Check = for<'a> fn(&'a Patient) -> futures_util::future::LocalBoxFuture<'a, Vec<Finding>>;
+type Check =
+    for<'a> fn(&'a DoctorContext) -> futures_util::future::LocalBoxFuture<'a, Vec<Finding>>;
 
-/// A feature adds its row here.
+/// Every check, by name, in the order of the report.
 const CHECKS: &[(&str, Check)] = &[
-    ("programs", |patient| Box::pin(async { machine::programs(patient) })),
-    ("config", |patient| Box::pin(async { profile::config(patient) })),
-    ("model", |patient| Box::pin(profile::model(patient))),
-    ("daemon", |patient| Box::pin(async { profile::daemon(patient) })),
-    ("service", |patient| Box::pin(service::check(patient))),
-    ("journal", |patient| Box::pin(profile::journal(patient))),
-    ("gateway", |patient| Box::pin(gateway::check(patient))),
-    ("permissions", |patient| Box::pin(async { machine::permissions(patient) })),
+    ("programs", |context| Box::pin(async { machine::programs(context) })),
+    ("config", |context| Box::pin(async { profile::config(context) })),
+    ("model", |context| Box::pin(profile::model(context))),
+    ("daemon", |context| Box::pin(async { profile::daemon(context) })),
+    ("service", |context| Box::pin(service::check(context))),
+    ("journal", |context| Box::pin(profile::journal(context))),
+    ("gateway", |context| Box::pin(gateway::check(context))),
+    ("permissions", |context| Box::pin(async { machine::permissions(context) })),
     ("bash", |_| Box::pin(machine::bash())),
     ("git", |_| Box::pin(async { machine::git() })),
-    ("backend", |patient| Box::pin(backend::backend(patient))),
-    ("disk", |patient| Box::pin(async { machine::disk(patient) })),
-    ("skills", |patient| Box::pin(async { profile::skills(patient) })),
-    ("web search", |patient| Box::pin(async { tools::search(patient) })),
-    ("mcp", |patient| Box::pin(tools::mcp(patient))),
+    ("backend", |context| Box::pin(backend::backend(context))),
+    ("disk", |context| Box::pin(async { machine::disk(context) })),
+    ("skills", |context| Box::pin(async { profile::skills(context) })),
+    ("web search", |context| Box::pin(async { tools::search(context) })),
+    ("mcp", |context| Box::pin(tools::mcp(context))),
 ];
 
 #[derive(clap::Args)]
@@ -53,10 +54,10 @@ pub struct Args {
 }
 
 /// What the checks look at.
-struct Patient {
+struct DoctorContext {
     home: Home,
     settings: Result<Settings>,
-    /// None if someone has stopped it, which a check must not undo.
+    /// The daemon, or `None` if someone has stopped it, which a check must not undo.
     daemon: Option<Result<Daemon>>,
     online: bool,
 }
@@ -64,14 +65,14 @@ struct Patient {
 #[derive(Serialize)]
 struct Finding {
     check: &'static str,
-    status: Status,
+    status: CheckStatus,
     message: String,
     fix: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+enum CheckStatus {
     Ok,
     Skipped,
     Warning,
@@ -83,15 +84,15 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let settings = Settings::load(&home, &environment::for_daemon_of(&home));
     let stopped = home.stop_marker().exists();
     let daemon = if stopped { None } else { Some(Daemon::open(home.clone()).await) };
-    let patient = Patient { home, settings, daemon, online: args.online };
+    let context = DoctorContext { home, settings, daemon, online: args.online };
 
     let mut findings = Vec::new();
     for (name, check) in CHECKS {
-        let found = check(&patient).await.into_iter();
+        let found = check(&context).await.into_iter();
         findings.extend(found.map(|finding| Finding { check: name, ..finding }));
     }
     let count = |status| findings.iter().filter(|finding| finding.status == status).count();
-    let (errors, warnings) = (count(Status::Error), count(Status::Warning));
+    let (errors, warnings) = (count(CheckStatus::Error), count(CheckStatus::Warning));
     app.print(&json!({"ok": errors == 0, "findings": findings}), |_| {
         findings.iter().for_each(Finding::print);
         match (errors, warnings) {
@@ -106,42 +107,42 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if errors == 0 { Ok(()) } else { Err(Exit::Failed.into()) }
 }
 
-impl Patient {
+impl DoctorContext {
     fn daemon(&self) -> Option<&Daemon> {
         self.daemon.as_ref()?.as_ref().ok()
     }
 
-    /// A fix that is one command of ours.
-    fn run(&self, arguments: &str) -> String {
+    /// The text of a fix that is one `hermes` command.
+    fn fix_command(&self, arguments: &str) -> String {
         format!("run `{}`", hint(&self.home, arguments))
     }
 }
 
 impl Finding {
     fn ok(message: impl Into<String>) -> Self {
-        Self { check: "", status: Status::Ok, message: message.into(), fix: None }
+        Self { check: "", status: CheckStatus::Ok, message: message.into(), fix: None }
     }
 
     fn skipped(needs: &str) -> Self {
-        Self { status: Status::Skipped, ..Self::ok(format!("not checked: it needs {needs}")) }
+        Self { status: CheckStatus::Skipped, ..Self::ok(format!("not checked: it needs {needs}")) }
     }
 
     fn warning(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: Status::Warning, fix: Some(fix.into()), ..Self::ok(message) }
+        Self { status: CheckStatus::Warning, fix: Some(fix.into()), ..Self::ok(message) }
     }
 
     fn error(message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: Status::Error, ..Self::warning(message, fix) }
+        Self { status: CheckStatus::Error, ..Self::warning(message, fix) }
     }
 
     fn print(&self) {
         let on_terminal = std::io::stdout().is_terminal() && text::is_capable();
         let width = if on_terminal { live::size().0 } else { usize::MAX };
         let (mark, style) = match self.status {
-            Status::Ok => ("✓", GOOD),
-            Status::Skipped => ("-", DIM),
-            Status::Warning => ("!", WARN),
-            Status::Error => ("✗", BAD),
+            CheckStatus::Ok => ("✓", GOOD),
+            CheckStatus::Skipped => ("-", DIM),
+            CheckStatus::Warning => ("!", WARN),
+            CheckStatus::Error => ("✗", BAD),
         };
         let label = span(format!("{mark} {:<12}", self.check), style.patch(BOLD));
         let mut lines: Vec<Line> = text::marked(label, &self.message, PLAIN, width);

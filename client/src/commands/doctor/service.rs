@@ -4,17 +4,17 @@ use std::fs;
 
 use hermes_home::lock;
 
-use super::{Finding, Patient};
+use super::{DoctorContext, Finding};
 use crate::hermesd;
 use crate::service::{Service, logout};
 use crate::view::format;
 
-pub async fn check(patient: &Patient) -> Vec<Finding> {
+pub async fn check(context: &DoctorContext) -> Vec<Finding> {
     let (install, pid) =
-        (patient.run("daemon install"), lock::holder(&patient.home).map(|h| h.pid));
-    let Some(service) = Service::installed(&patient.home) else {
+        (context.fix_command("daemon install"), lock::holder(&context.home).map(|h| h.pid));
+    let Some(service) = Service::installed(&context.home) else {
         // Without a daemon, this process is where the next would start.
-        return vec![match logout::threat_to(pid.unwrap_or(std::process::id())) {
+        return vec![match logout::kill_reason_for(pid.unwrap_or(std::process::id())) {
             Some(why) => Finding::warning(format!("a logout would end the daemon: {why}"), install),
             None => Finding::ok("none, so after a crash or a reboot work waits for a command"),
         }];
@@ -27,7 +27,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
         findings.push(Finding::error(message, install.clone()));
     } else if pid.is_some() && !service.runs_the_daemon().await {
         let message = format!("the daemon runs outside {unit}");
-        findings.push(Finding::warning(message, patient.run("daemon restart")));
+        findings.push(Finding::warning(message, context.fix_command("daemon restart")));
     } else if let Some(other) = running.filter(|running| Some(running) != ours.as_ref()) {
         let message = format!("{unit} runs another installation's {}", format::path(&other));
         findings.push(Finding::warning(message, install.clone()));
@@ -39,7 +39,7 @@ pub async fn check(patient: &Patient) -> Vec<Finding> {
         true => Finding::ok(format!("{unit} starts at boot, and outlives a logout")),
         false => Finding::warning(
             format!("{unit} runs only while you are logged in"),
-            format!("run `{}`", logout::enable_linger()),
+            format!("run `{}`", logout::enable_linger_command()),
         ),
     });
     findings

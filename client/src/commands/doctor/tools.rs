@@ -4,10 +4,10 @@ use futures_util::future::join_all;
 use hermes_home::config::McpServer;
 use hermes_proto::methods::TestMcp;
 
-use super::{Finding, Patient};
+use super::{DoctorContext, Finding};
 
-pub fn search(patient: &Patient) -> Vec<Finding> {
-    let Ok(settings) = &patient.settings else { return Vec::new() };
+pub fn search(context: &DoctorContext) -> Vec<Finding> {
+    let Ok(settings) = &context.settings else { return Vec::new() };
     let web = &settings.config.web;
     let Some(named) = web.search_backend.as_ref().or(web.backend.as_ref()) else {
         return Vec::new();
@@ -25,20 +25,20 @@ pub fn search(patient: &Patient) -> Vec<Finding> {
         Some(_) => Finding::ok(format!("through {named}")),
         None => Finding::warning(
             format!("web_search is hidden: {named} is chosen, but not set up"),
-            patient.run(&format!("config set {variable} VALUE")),
+            context.fix_command(&format!("config set {variable} VALUE")),
         ),
     }]
 }
 
-/// Only `--online` starts them, since that may download and run a program.
-pub async fn mcp(patient: &Patient) -> Vec<Finding> {
-    let Ok(settings) = &patient.settings else { return Vec::new() };
+/// Checks the MCP servers. Only `--online` starts them, since that may download and run a program.
+pub async fn mcp(context: &DoctorContext) -> Vec<Finding> {
+    let Ok(settings) = &context.settings else { return Vec::new() };
     let check = async |(name, server): (&String, &McpServer)| {
-        let fix = format!("mend mcp_servers.{name} in config.yaml");
+        let fix = format!("fix mcp_servers.{name} in config.yaml");
         if server.command.is_none() && server.url.is_none() {
             return Finding::warning(format!("`{name}` has neither a `command` nor a `url`"), fix);
         }
-        let (true, Some(Ok(daemon))) = (patient.online, &patient.daemon) else {
+        let (true, Some(Ok(daemon))) = (context.online, &context.daemon) else {
             return Finding::skipped(&format!("--online and a daemon to start `{name}`"));
         };
         match daemon.call(TestMcp { name: name.clone(), env: Some(daemon.env()) }).await {

@@ -1,5 +1,6 @@
-//! The Python program's aliases. Those that name the launcher would run us once that is ours, so in a
-//! profile that stays behind they are parked: they name `hermes-python` until it moves too.
+//! The Python program's aliases. Those that name the launcher would run this program once the
+//! launcher is replaced. In a profile that is not migrated they are therefore diverted to
+//! `hermes-python`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,44 +13,46 @@ use super::launcher::{self, MOVED_NAME};
 use crate::environment::on_path;
 use crate::profiles::alias::{self, Alias};
 
-const LONGEST_SCRIPT: u64 = 8192;
+const MAX_SCRIPT_BYTES: u64 = 8192;
 
-pub struct Script {
+/// An alias script of the Python program.
+pub struct AliasScript {
     pub path: PathBuf,
-    /// As the Python program wrote it.
+    /// The script's text as the Python program wrote it.
     pub text: String,
 }
 
-/// A profile's, parked or not.
-pub fn of(home: &Home) -> Result<Vec<Script>> {
-    let mut scripts = unparked(home)?;
+/// A profile's aliases, diverted or not.
+pub fn of(home: &Home) -> Result<Vec<AliasScript>> {
+    let mut scripts = undiverted(home)?;
     if home.own_root().is(&Home::at(user_home()?.join(".hermes"))) {
         let ending = format!(" -p {} \"$@\"", home.name());
-        scripts.extend(parked()?.into_iter().filter(|it| it.text.trim_end().ends_with(&ending)));
+        scripts.extend(diverted()?.into_iter().filter(|it| it.text.trim_end().ends_with(&ending)));
     }
     Ok(scripts)
 }
 
-/// Those of a profile that run whatever the launcher is.
-pub fn through_launcher(home: &Home) -> Result<Vec<Script>> {
-    let runs_launcher = |script: &Script| renamed(&script.text, "hermes", MOVED_NAME).is_some();
-    Ok(unparked(home)?.into_iter().filter(runs_launcher).collect())
+/// A profile's aliases that run whatever the launcher is.
+pub fn through_launcher(home: &Home) -> Result<Vec<AliasScript>> {
+    let runs_launcher =
+        |script: &AliasScript| renamed(&script.text, "hermes", MOVED_NAME).is_some();
+    Ok(undiverted(home)?.into_iter().filter(runs_launcher).collect())
 }
 
-pub fn parked() -> Result<Vec<Script>> {
+pub fn diverted() -> Result<Vec<AliasScript>> {
     let files = fs::read_dir(launcher::path()?.with_file_name("")).into_iter().flatten().flatten();
     let is_script = |file: &fs::DirEntry| {
-        file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LONGEST_SCRIPT)
+        file.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SCRIPT_BYTES)
     };
     let read = |file: fs::DirEntry| {
         let text = renamed(&fs::read_to_string(file.path()).ok()?, MOVED_NAME, "hermes")?;
-        Some(Script { path: file.path(), text })
+        Some(AliasScript { path: file.path(), text })
     };
     Ok(files.filter(is_script).filter_map(read).collect())
 }
 
-impl Script {
-    pub fn park(&self) -> Result<()> {
+impl AliasScript {
+    pub fn divert(&self) -> Result<()> {
         let text = renamed(&self.text, "hermes", MOVED_NAME);
         text.map_or(Ok(()), |text| file::replace(&self.path, text.as_bytes(), 0o755))
     }
@@ -58,18 +61,18 @@ impl Script {
         file::replace(&self.path, self.text.as_bytes(), 0o755)
     }
 
-    /// Points it at this program.
+    /// Points the alias at this program.
     pub fn redirect(&self, home: &Home) -> Result<()> {
-        // A parked one is no alias to the rest of this program.
+        // It is restored first, since `profiles::alias` does not recognise a diverted script.
         self.restore()?;
         let alias = alias::of(home).into_iter().find(|alias| alias.path == self.path);
         alias.map_or(Ok(()), |alias| alias.redirect(home))
     }
 }
 
-fn unparked(home: &Home) -> Result<Vec<Script>> {
-    let read = |Alias { path, .. }| Ok(Script { text: fs::read_to_string(&path)?, path });
-    alias::of(home).into_iter().filter(Alias::names_python).map(read).collect()
+fn undiverted(home: &Home) -> Result<Vec<AliasScript>> {
+    let read = |Alias { path, .. }| Ok(AliasScript { text: fs::read_to_string(&path)?, path });
+    alias::of(home).into_iter().filter(Alias::runs_python).map(read).collect()
 }
 
 /// The script with `to` as its program, if that is now `from` in the launcher's folder.

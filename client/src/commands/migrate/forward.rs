@@ -7,8 +7,8 @@ use hermes_home::gateway::GatewaySwitch;
 use hermes_home::{Home, user_home};
 use hermes_proto::methods::{Imported, LinkState};
 
-use super::record::Record;
-use super::{Report, StepKind, aliases, checks, launcher, python};
+use super::record::MigrationRecord;
+use super::{ProfileReport, StepKind, aliases, checks, launcher, python};
 use crate::commands::doctor::is_python_hermes;
 use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
@@ -18,13 +18,13 @@ use crate::profiles::gateway::python_pid;
 use crate::service::Service;
 use crate::view::format::{self, count};
 
-pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
+pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
     let (units, pid) = (python::units_in_use(home).await?, python_pid(home));
     let (aliases, replaces_launcher) = (aliases::of(home)?, replaces_launcher(home)?);
     let has_history = home.join("state.db").exists();
     let jobs = if GatewaySwitch::read(home).is_none() { python::jobs(home) } else { 0 };
 
-    let mut record = Record::read(home)?.unwrap_or_else(|| Record::new(home));
+    let mut record = MigrationRecord::read(home)?.unwrap_or_else(|| MigrationRecord::new(home));
     if !units.is_empty() || pid.is_some() {
         record.swapped = false;
         record.ran_by_hand |= units.is_empty();
@@ -84,7 +84,8 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         && report.step(StepKind::Cron, format!("take over {}", count(jobs, "scheduled job")))
         && GatewaySwitch::read(home).is_none()
     {
-        // A switch in either position says that the Python program's gateway runs them no more.
+        // A gateway switch file, whether on or off, says that the Python program no longer runs the
+        // jobs.
         GatewaySwitch::default().write(home)?;
     }
     if jobs > 0 && record.units.is_empty() && Service::installed(home).is_none() {
@@ -108,8 +109,9 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-/// Comes after all the profiles, since the aliases of those that stay behind may run the launcher.
-pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
+/// Replaces the launcher. This runs after all the profiles, since the aliases of those that failed
+/// to migrate may run it.
+pub fn swap_launcher(homes: &[Home], reports: &mut [ProfileReport]) -> Result<()> {
     let (Some(root), Some(report)) = (homes.first(), reports.first_mut()) else { return Ok(()) };
     let (path, name) = (format::path(&launcher::path()?), launcher::MOVED_NAME);
     let replaces = report.error.is_none() && replaces_launcher(root)?;
@@ -117,7 +119,8 @@ pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
     if replaces && report.step(StepKind::Launcher, moving) {
         launcher::replace()?;
     }
-    let was_moved = matches!(Record::read(root), Ok(Some(record)) if record.moved_launcher);
+    let was_moved =
+        matches!(MigrationRecord::read(root), Ok(Some(record)) if record.moved_launcher);
     if !(replaces || was_moved && launcher::is_moved()) {
         return Ok(());
     }
@@ -126,7 +129,7 @@ pub fn swap_launcher(homes: &[Home], reports: &mut [Report]) -> Result<()> {
             if report
                 .step(StepKind::Alias, format!("point {} at `{name}`", format::path(&alias.path)))
             {
-                alias.park()?;
+                alias.divert()?;
             }
         }
     }
@@ -137,8 +140,8 @@ fn replaces_launcher(home: &Home) -> Result<bool> {
     Ok(home.is(&Home::at(user_home()?.join(".hermes"))) && launcher::can_replace())
 }
 
-/// It is noted beforehand, so that an install that is cut off can be undone.
-async fn install(home: &Home, record: &mut Record) -> Result<()> {
+/// Installs the service. That is recorded beforehand, so that an interrupted install can be undone.
+async fn install(home: &Home, record: &mut MigrationRecord) -> Result<()> {
     record.installed_service |= Service::installed(home).is_none();
     record.write(home)?;
     let installed = Service::install(home).await;
@@ -146,8 +149,8 @@ async fn install(home: &Home, record: &mut Record) -> Result<()> {
     installed.map(drop).and(record.write(home))
 }
 
-/// `earlier` is what came in before its gateway stopped; this adds what was said meanwhile.
-async fn import(home: &Home, earlier: Imported, report: &mut Report) -> Result<()> {
+/// Imports what was said since `earlier`, the import made before the Python gateway stopped.
+async fn import(home: &Home, earlier: Imported, report: &mut ProfileReport) -> Result<()> {
     if report.dry_run {
         report.step(StepKind::Sessions, "import the sessions, and the chats that they belong to");
         return Ok(());
@@ -163,7 +166,7 @@ async fn import(home: &Home, earlier: Imported, report: &mut Report) -> Result<(
     Ok(())
 }
 
-async fn start_gateway(home: &Home, report: &mut Report) -> Result<()> {
+async fn start_gateway(home: &Home, report: &mut ProfileReport) -> Result<()> {
     let status = gateway::connect(&Daemon::open(home.clone()).await?, false).await?;
     status.warnings.into_iter().for_each(|warning| report.warn(warning));
     for link in status.platforms.into_iter().filter(|link| link.state != LinkState::Connected) {

@@ -14,7 +14,7 @@ pub fn path() -> Result<PathBuf> {
     Ok(user_home()?.join(".local/bin/hermes"))
 }
 
-/// Whether it is the Python program, with room beside it to keep that.
+/// Whether the launcher is the Python program, and the name to keep it under is free.
 pub fn can_replace() -> bool {
     let is_free = |path: &PathBuf| path.with_file_name(MOVED_NAME).symlink_metadata().is_err();
     path().is_ok_and(|path| is_python_hermes(&path) && is_free(&path))

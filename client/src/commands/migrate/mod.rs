@@ -30,7 +30,7 @@ pub struct Args {
 
 /// What was done to one profile, or would be.
 #[derive(Default, Serialize)]
-struct Report {
+struct ProfileReport {
     name: String,
     steps: Vec<Step>,
     warnings: Vec<String>,
@@ -64,7 +64,7 @@ enum StepKind {
 
 pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     if !dry_run {
-        service::check_person()?;
+        service::refuse_agent()?;
     }
     if app.profile.is_some() {
         return Err(crate::exit::usage("`migrate` moves all profiles together; leave out -p"));
@@ -73,11 +73,12 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     if !undo {
         checks::no_shared_gateway(&homes).await?;
     }
-    // One profile's trouble does not hold up the others.
+    // An error in one profile does not hold up the others.
     for home in &homes {
         home.use_in_hints();
         let name = home.name().to_owned();
-        let mut report = Report { name, dry_run, quiet: app.json, ..Report::default() };
+        let mut report =
+            ProfileReport { name, dry_run, quiet: app.json, ..ProfileReport::default() };
         let result = match undo {
             true => undo::run(home, &mut report).await,
             false => forward::run(home, &mut report).await,
@@ -98,8 +99,8 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
         match (failed, any_steps, dry_run, undo) {
             (_, true, true, _) => outln!("\nThis was a dry run: nothing was changed."),
             (true, _, true, _) => {}
-            (true, _, _, true) => outln!("\nMend that, and run `hermes migrate --undo` again."),
-            (true, ..) => outln!("\nMend that and run `hermes migrate` again, or add --undo."),
+            (true, _, _, true) => outln!("\nFix that, and run `hermes migrate --undo` again."),
+            (true, ..) => outln!("\nFix that and run `hermes migrate` again, or add --undo."),
             (_, false, _, true) => outln!("There is no migration to undo."),
             (_, false, ..) => outln!("Found nothing of the Python program's to move over."),
             (.., true) => outln!("\nThe Python program is in charge again."),
@@ -114,7 +115,7 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     if failed { Err(Exit::Failed.into()) } else { Ok(()) }
 }
 
-impl Report {
+impl ProfileReport {
     /// Announces a step, and says whether to carry it out.
     fn step(&mut self, kind: StepKind, message: impl Into<String>) -> bool {
         let message = message.into();

@@ -25,13 +25,13 @@ const SYSTEM_UNITS: &str = "/etc/systemd/system";
 
 /// A user unit that runs the gateway now, or would at the next login.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Unit {
+pub struct PythonUnit {
     pub name: String,
     enabled: bool,
     active: bool,
 }
 
-pub async fn units_in_use(home: &Home) -> Result<Vec<Unit>> {
+pub async fn units_in_use(home: &Home) -> Result<Vec<PythonUnit>> {
     let system = Path::new(SYSTEM_UNITS);
     let is_enabled = |name: &String| system.join("multi-user.target.wants").join(name).exists();
     if let Some(name) = units_in(system, home).into_iter().find(is_enabled) {
@@ -42,7 +42,7 @@ pub async fn units_in_use(home: &Home) -> Result<Vec<Unit>> {
             profile = home.name()
         );
     }
-    let mut in_use: Vec<Unit> = Vec::new();
+    let mut in_use: Vec<PythonUnit> = Vec::new();
     for folder in systemctl::possible_folders() {
         for name in units_in(&folder, home) {
             let enabled = folder.join("default.target.wants").join(&name).exists();
@@ -54,29 +54,31 @@ pub async fn units_in_use(home: &Home) -> Result<Vec<Unit>> {
             };
             let active = matches!(&*state, "active" | "activating" | "reloading");
             if (enabled || active) && !in_use.iter().any(|unit| unit.name == name) {
-                in_use.push(Unit { name, enabled, active });
+                in_use.push(PythonUnit { name, enabled, active });
             }
         }
     }
     Ok(in_use)
 }
 
-/// By their text, since the name says nothing of the root that a unit serves.
+/// Finds the units of a home by their text, since a unit's name says nothing of the root that it
+/// serves.
 fn units_in(folder: &Path, home: &Home) -> Vec<String> {
-    let serves_it = |name: &String| Gateway::read(folder, name).is_some_and(|it| it.home.is(home));
+    let serves_it =
+        |name: &String| GatewayUnitSettings::read(folder, name).is_some_and(|it| it.home.is(home));
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let names = files.filter_map(|file| file.file_name().into_string().ok());
     let names = names.filter(|name| name.starts_with("hermes") && name.ends_with(".service"));
     names.filter(serves_it).collect()
 }
 
-/// What a unit that runs the gateway gives it.
-struct Gateway {
+/// The home and the environment that a unit gives the Python gateway.
+struct GatewayUnitSettings {
     home: Home,
     env: Env,
 }
 
-impl Gateway {
+impl GatewayUnitSettings {
     fn read(folder: &Path, name: &str) -> Option<Self> {
         let unit = UnitFile::read(&folder.join(name));
         let user_home = match folder == Path::new(SYSTEM_UNITS) {
@@ -115,7 +117,11 @@ pub fn multiplexes(home: &Home) -> bool {
     let mut env = Env::default();
     for folder in systemctl::possible_folders() {
         let gateways = units_in(&folder, home).into_iter();
-        env.extend(gateways.flat_map(|name| Gateway::read(&folder, &name)).flat_map(|it| it.env.0));
+        env.extend(
+            gateways
+                .flat_map(|name| GatewayUnitSettings::read(&folder, &name))
+                .flat_map(|it| it.env.0),
+        );
     }
     let own = dotenv::load(home, &env).unwrap_or_default();
     env.extend(own.0);
@@ -131,8 +137,8 @@ pub fn multiplexes(home: &Home) -> bool {
     in_variable.or_else(in_config).or_else(in_older_file).unwrap_or(false)
 }
 
-impl Unit {
-    /// Its file stays, for going back.
+impl PythonUnit {
+    /// Stops and disables the unit. Its file stays, for `--undo`.
     pub async fn turn_off(&self) -> Result<()> {
         systemctl(&["disable", "--now", &self.name]).await?;
         // The Python program exits 1 on a SIGTERM that it was not told of.
@@ -151,26 +157,26 @@ impl Unit {
 }
 
 pub async fn end_process(home: &Home, pid: u64) -> Result<()> {
-    let (began, patience) = (Instant::now(), spawn::exit_timeout(home));
+    let (began, timeout) = (Instant::now(), spawn::exit_timeout(home));
     match kill(Pid::from_raw(pid.try_into()?), Signal::SIGTERM) {
         Err(nix::errno::Errno::ESRCH) => {}
         sent => sent.with_context(|| format!("cannot signal the Python gateway (pid {pid})"))?,
     }
     while locks::looks_like_a_gateway(pid) {
-        ensure!(began.elapsed() < patience, "the Python gateway (pid {pid}) does not exit; end it");
+        ensure!(began.elapsed() < timeout, "the Python gateway (pid {pid}) does not exit; end it");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Ok(())
 }
 
-/// Those that its gateway last served and we cannot.
+/// The platforms that the Python gateway last served and ours cannot.
 pub fn other_platforms(home: &Home) -> Vec<String> {
     let state = locks::record(&home.join("gateway_state.json")).unwrap_or_default();
     let names = state["platforms"].as_object().into_iter().flat_map(|platforms| platforms.keys());
     names.filter(|name| name.parse::<Platform>().is_err()).cloned().collect()
 }
 
-/// How many of the scheduled jobs it wrote.
+/// How many of the scheduled jobs the Python program wrote.
 pub fn jobs(home: &Home) -> usize {
     let text = hermes_home::config::file::read(&home.join("cron/jobs.json")).unwrap_or_default();
     let file: Value = serde_json::from_str(&text.text).unwrap_or_default();

@@ -5,8 +5,8 @@ use hermes_home::config::file;
 use hermes_home::gateway::GatewaySwitch;
 use hermes_home::{Home, lock};
 
-use super::record::Record;
-use super::{Report, StepKind, aliases, launcher};
+use super::record::MigrationRecord;
+use super::{ProfileReport, StepKind, aliases, launcher};
 use crate::daemon::shutdown;
 use crate::files::remove_if_present;
 use crate::hint::hint;
@@ -14,12 +14,13 @@ use crate::profiles::alias;
 use crate::service::Service;
 use crate::view::format;
 
-pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
-    let Some(record) = Record::read(home)? else { return Ok(()) };
-    // Ours goes first, so that the two never hold a token or fire a job together.
+pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
+    let Some(record) = MigrationRecord::read(home)? else { return Ok(()) };
+    // Our daemon is stopped first, so that the two programs never hold a token or fire a job
+    // together.
     if lock::holder(home).is_some()
         && report.step(StepKind::Daemon, "stop our daemon")
-        && shutdown::halt(home).await?.is_some_and(|unfinished| unfinished > 0)
+        && shutdown::stop_daemon(home).await?.is_some_and(|unfinished| unfinished > 0)
     {
         report.warn(format!("unfinished work is paused until `{}`", hint(home, "daemon start")));
     }
@@ -43,13 +44,13 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
         launcher::restore()?;
     }
     if record.moved_launcher {
-        for script in aliases::parked()? {
+        for script in aliases::diverted()? {
             if report.step(StepKind::Alias, format!("restore {}", format::path(&script.path))) {
                 script.restore()?;
             }
         }
     }
-    // One that has since been removed, or rewritten by hand, stays so.
+    // An alias that has since been removed, or rewritten by hand, stays so.
     for alias in alias::of(home) {
         if let Some(script) = record.aliases.get(&alias.path)
             && report.step(StepKind::Alias, format!("restore {}", format::path(&alias.path)))
@@ -65,5 +66,5 @@ pub async fn run(home: &Home, report: &mut Report) -> Result<()> {
     if record.ran_by_hand && record.units.is_empty() {
         report.warn("its gateway was no service; start it with the Python `gateway run`".into());
     }
-    if report.dry_run { Ok(()) } else { remove_if_present(&Record::path(home)) }
+    if report.dry_run { Ok(()) } else { remove_if_present(&MigrationRecord::path(home)) }
 }

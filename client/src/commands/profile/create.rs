@@ -5,7 +5,7 @@ use clap::CommandFactory;
 use hermes_home::Home;
 use hermes_home::config::file;
 
-use super::list::Summary;
+use super::list::ProfileSummary;
 use crate::app::App;
 use crate::commands::cli::Cli;
 use crate::profiles::staging::Staging;
@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, app: &App) -> Result<()> {
-    let home = profiles::vacant(&args.name)?;
+    let home = profiles::unused_home(&args.name)?;
     let clones = args.clone || args.clone_all || args.clone_from.is_some();
     ensure!(!(clones && args.no_skills), "--no-skills is for an empty profile, not for a clone");
     let source = clones.then(|| super::named_or_selected(args.clone_from.as_deref(), app));
@@ -83,7 +83,7 @@ pub fn finish(staging: Staging, home: &Home, with_alias: bool, app: &App) -> Res
     if paused > 0 {
         note!("{paused} scheduled {} paused.", if paused == 1 { "job is" } else { "jobs are" });
     }
-    app.print(&Summary::of(home, app), |_| {
+    app.print(&ProfileSummary::of(home, app), |_| {
         outln!("Created the profile `{name}` in {}.", home.path().display());
         if alias {
             outln!("`{name} …` now means `hermes -p {name} …`.");

@@ -23,7 +23,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let home = super::named(&args.name)?;
     let (name, path) = (home.name(), home.path().display());
     ensure!(home.is_named(), "the default profile cannot be deleted: it holds all the others");
-    // Of a profile that is a link, only the link goes.
+    // If the profile is a symlink, only the link is removed, so no worktree is lost.
     let ids = match home.path().is_symlink() {
         true => String::new(),
         false => task::output(&home, ["--unmerged-worktrees"])?.trim_end().replace('\n', " "),

@@ -14,8 +14,9 @@ use crate::profiles::gateway;
 
 pub const EMPTY: &str = "—";
 
+/// A profile as `profile list` shows it.
 #[derive(Serialize)]
-pub struct Summary {
+pub struct ProfileSummary {
     pub name: String,
     pub path: String,
     pub active: bool,
@@ -29,7 +30,7 @@ pub struct Summary {
     pub error: Option<String>,
 }
 
-impl Summary {
+impl ProfileSummary {
     pub fn new(home: &Home, active: Option<&Home>, aliases: &[Alias], shell: &Env) -> Self {
         let state = |running| if running { "running" } else { "stopped" };
         // The error is shown beside those of other profiles, and may suggest a command.
@@ -44,7 +45,7 @@ impl Summary {
             provider: model.provider,
             gateway: state(gateway::is_running(home)),
             daemon: state(lock::holder(home).is_some()),
-            alias: aliases.iter().find(|alias| alias.leads_to(home)).map(|a| a.name.clone()),
+            alias: aliases.iter().find(|alias| alias.points_to(home)).map(|a| a.name.clone()),
             error: settings.err().map(|error| format!("{error:#}")),
         }
     }
@@ -64,9 +65,9 @@ pub fn run(app: &App) -> Result<()> {
         selected => Some(selected?),
     };
     let (aliases, shell) = (alias::all(), Env::of_this_process());
-    let summary = |home| Summary::new(home, active.as_ref(), &aliases, &shell);
+    let summary = |home| ProfileSummary::new(home, active.as_ref(), &aliases, &shell);
     let homes = Home::root()?.profiles();
-    let profiles: Vec<Summary> = homes.iter().map(summary).collect();
+    let profiles: Vec<ProfileSummary> = homes.iter().map(summary).collect();
     app.print(&json!({"profiles": profiles}), |_| {
         let rows = profiles.iter().map(|profile| {
             let cell = |text: &Option<String>| text.as_deref().unwrap_or(EMPTY).to_owned();

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::list::Summary;
+use super::list::ProfileSummary;
 use super::{create, stop};
 use crate::app::App;
 use crate::ask;
@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args, app: &App) -> Result<()> {
     let old = super::named(&args.old)?;
     ensure!(old.is_named(), "the default profile cannot be renamed; clone it instead");
-    let new = profiles::vacant(&args.new)?;
+    let new = profiles::unused_home(&args.new)?;
     let work = stop::live_work(&old)?;
     if let Some(work) = work.as_ref().filter(|_| !args.yes) {
         let answer = ask::line(&format!("{work}. Stop its daemon? [y/N]"))?;
@@ -52,5 +52,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     if work.is_some() {
         note!("Its work is paused; `hermes -p {} daemon start` sets it going.", new.name());
     }
-    app.print(&Summary::of(&new, app), |_| outln!("Renamed `{}` to `{}`.", old.name(), new.name()))
+    app.print(&ProfileSummary::of(&new, app), |_| {
+        outln!("Renamed `{}` to `{}`.", old.name(), new.name())
+    })
 }

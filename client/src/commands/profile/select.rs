@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hermes_home::Home;
 
-use super::list::Summary;
+use super::list::ProfileSummary;
 use crate::app::App;
 use crate::profiles;
 
@@ -20,5 +20,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     if selected.name() != home.name() {
         note!("warning: in this shell HERMES_HOME still selects `{}`", selected.name());
     }
-    app.print(&Summary::of(&home, app), |_| outln!("The active profile is `{}`.", home.name()))
+    app.print(&ProfileSummary::of(&home, app), |_| {
+        outln!("The active profile is `{}`.", home.name())
+    })
 }

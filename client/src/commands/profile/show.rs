@@ -5,7 +5,7 @@ use hermes_home::config::Settings;
 use hermes_proto::env::Env;
 use serde::Serialize;
 
-use super::list::{EMPTY, Summary};
+use super::list::{EMPTY, ProfileSummary};
 use crate::app::App;
 use crate::{inert, profiles};
 
@@ -16,9 +16,9 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Details {
+struct ProfileDetails {
     #[serde(flatten)]
-    summary: Summary,
+    summary: ProfileSummary,
     description: Option<String>,
     skills: usize,
     has_env: bool,
@@ -28,8 +28,8 @@ struct Details {
 pub fn run(args: Args, app: &App) -> Result<()> {
     let home = super::named_or_selected(args.name.as_deref(), app)?;
     let config = Settings::load(&home, &Env::of_this_process()).unwrap_or_default().config;
-    let details = Details {
-        summary: Summary::of(&home, app),
+    let details = ProfileDetails {
+        summary: ProfileSummary::of(&home, app),
         description: profiles::description(&home).unwrap_or_else(|error| {
             note!("warning: {error:#}");
             None
@@ -38,7 +38,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
         has_env: home.dotenv().exists(),
         has_soul: home.join("SOUL.md").exists(),
     };
-    app.print(&details, |Details { summary, description, skills, has_env, has_soul }| {
+    app.print(&details, |ProfileDetails { summary, description, skills, has_env, has_soul }| {
         let presence = |present: &bool| if *present { "present" } else { EMPTY };
         let active = if summary.active { " (active)" } else { "" };
         let provider = summary.provider.as_ref().map(|name| format!(" ({name})"));

@@ -1,4 +1,4 @@
-//! Bringing a profile to rest before its folder is moved or removed.
+//! Stopping a profile's daemon before its folder is moved or removed.
 
 use std::fs::File;
 
@@ -31,10 +31,10 @@ pub fn live_work(home: &Home) -> Result<Option<String>> {
     })
 }
 
-/// Stops the daemon and removes its service. No other can start while the result lives.
+/// Stops the daemon and removes its service. No other can start while the returned lock is held.
 pub fn stop_and_lock(home: &Home) -> Result<File> {
     if lock::holder(home).is_some() {
-        block_on(shutdown::halt(home))?;
+        block_on(shutdown::stop_daemon(home))?;
     }
     if let Some(service) = Service::installed(home) {
         block_on(service.remove())?;

@@ -105,7 +105,8 @@ impl Exporter<'_> {
         Ok(self.out.flush()?)
     }
 
-    /// One line: the session's fields, `messages`, and `subagents`, each with its own `messages`.
+    /// Writes one line with the session's fields, `messages`, and `subagents`, each with its own
+    /// `messages`.
     async fn jsonl(&mut self, session: &Session, subagents: &[Subagent]) -> Result<()> {
         let open = |fields: String| format!("{},\"messages\":[", &fields[..fields.len() - 1]);
         let id = &session.session_id;
@@ -166,7 +167,7 @@ fn comma(place: usize) -> &'static str {
     if place == 0 { "" } else { "," }
 }
 
-/// Standard output, by way of the client's own rules for a reader that leaves.
+/// Standard output through [`output::raw`], so that a closed pipe is no failure.
 struct Stdout;
 
 impl Write for Stdout {

@@ -24,7 +24,7 @@ pub async fn run(app: &App) -> Result<()> {
         }
         if *repairs > 0 {
             outln!(
-                "Mended, added or dropped {} to keep the histories valid.",
+                "Repaired, added or dropped {} to keep the histories valid.",
                 count(repairs, "message")
             );
         }

@@ -1,4 +1,4 @@
-//! A message as Markdown in which its text stays text.
+//! Rendering a message as Markdown, so that its text cannot act as markup of the export.
 
 use hermes_proto::history::{Message, UserKind};
 use pulldown_cmark::{Event, Parser, Tag};
@@ -36,13 +36,13 @@ fn quoted(text: &str) -> String {
     let code = Parser::new(&quote).into_offset_iter();
     let code =
         code.filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
-    let defuse = |prose: &str| prose.replace('<', "&lt;").replace("![", "!\\[");
+    let escape = |prose: &str| prose.replace('<', "&lt;").replace("![", "!\\[");
     let (mut safe, mut done) = (String::new(), 0);
     for (_, range) in code {
-        safe += &(defuse(&quote[done..range.start]) + &quote[range.clone()]);
+        safe += &(escape(&quote[done..range.start]) + &quote[range.clone()]);
         done = range.end;
     }
-    if text.trim().is_empty() { String::new() } else { safe + &defuse(&quote[done..]) + "\n" }
+    if text.trim().is_empty() { String::new() } else { safe + &escape(&quote[done..]) + "\n" }
 }
 
 fn fenced(text: &str) -> String {

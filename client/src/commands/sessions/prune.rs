@@ -13,8 +13,8 @@ use crate::daemon::{self, Daemon};
 use crate::view::format;
 use crate::{ask, output};
 
-/// Deletions that are under way together share a commit, which agents at work must wait for.
-const AT_ONCE: usize = 4;
+/// Concurrent deletions share a commit, which running agents must wait for, so they are kept few.
+const MAX_CONCURRENT_DELETES: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,13 +44,13 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if !args.yes && !old.is_empty() {
         let (count, day) = (format::count(old.len(), "session"), format::day(cutoff));
         ask::confirm(&format!("Delete {count}, last used on or before {day}, for good?"))?;
-        // One of them may have been taken up while the question stood.
+        // One of them may have been used while the question was open.
         let still = unused_since(&daemon, cutoff).await?;
         let still: std::collections::HashSet<_> = still.into_iter().map(|s| s.session_id).collect();
         old.retain(|session| still.contains(&session.session_id));
     }
     let deletions = stream::iter(old).map(|session| delete(&daemon, session.session_id));
-    let deleted: Vec<_> = deletions.buffered(AT_ONCE).try_collect().await?;
+    let deleted: Vec<_> = deletions.buffered(MAX_CONCURRENT_DELETES).try_collect().await?;
     let deleted: Vec<_> = deleted.into_iter().flatten().collect();
     app.print(&json!({"deleted": deleted}), |_| {
         outln!("Deleted {}.", format::count(deleted.len(), "session"))
@@ -63,7 +63,8 @@ async fn unused_since(daemon: &Daemon, cutoff: f64) -> Result<Vec<Session>> {
     Ok(sessions)
 }
 
-/// None if it has unmerged work, or has gone or been given work since it was listed.
+/// Deletes a session. Returns `None` if it has unmerged work, or has gone or been given work since
+/// it was listed.
 async fn delete(daemon: &Daemon, id: SessionId) -> Result<Option<SessionId>> {
     match daemon.call(DeleteSession { session_id: id.clone() }).await {
         Err(error) if matches!(daemon::kind(&error), Some(Kind::WrongState | Kind::NotFound)) => {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::questions::line;
 use crate::daemon::Daemon;
 
-const LEAST_TOKENS: u64 = 10_000;
+const MIN_TOKENS: u64 = 10_000;
 
 pub async fn offer(daemon: &Daemon, tested: Option<&Tested>) -> Result<()> {
     let priced = tested.is_some_and(|tested| tested.priced);
@@ -38,14 +38,15 @@ pub async fn offer(daemon: &Daemon, tested: Option<&Tested>) -> Result<()> {
     }
     let mut cap = Budget::default();
     loop {
-        // The model is saved already, so here the end of the input is no abandonment.
+        // The model is saved already, so here the end of the input means no cap and cancels
+        // nothing.
         let answer = line(&format!("Daily cap in {example} [none]:")).await.unwrap_or_default();
         if matches!(&*answer.to_lowercase(), "" | "n" | "no" | "none") {
             note!("No cap; `{}` sets one.", daemon.hint(format!("config set budget.day.{unit} N")));
             return Ok(());
         }
         match cap.set(unit, &answer) {
-            Ok(()) if cap.tokens.is_some_and(|tokens| (1..LEAST_TOKENS).contains(&tokens)) => {
+            Ok(()) if cap.tokens.is_some_and(|tokens| (1..MIN_TOKENS).contains(&tokens)) => {
                 note!("That is in tokens, and one request takes thousands. 5M is five million.");
             }
             Ok(()) if cap.usd != Some(0.0) && cap.tokens != Some(0) => break,

@@ -21,10 +21,10 @@ use crate::view::format;
 use crate::watch::Interrupts;
 
 const CUSTOM: &str = "custom";
-const ABANDONED: &str = "Setup was left; nothing was changed.";
+const CANCELLED: &str = "Setup was left; nothing was changed.";
 
 /// What the person has chosen so far.
-struct Draft {
+struct ModelChoice {
     candidate: Candidate,
     provider: ProviderInfo,
     models: Vec<String>,
@@ -36,12 +36,13 @@ pub async fn run(app: &App) -> Result<()> {
         return Err(exit::usage(format!("setup has no --json; scripts can use `{set}`")));
     }
     let daemon = app.daemon().await?;
-    guide(&daemon).await?;
+    run_wizard(&daemon).await?;
     note!("Run `{}` to start.", daemon.hint("chat"));
     Ok(())
 }
 
-/// For a chat that failed with `error`. True if no model was set up, and now one is.
+/// Offers setup to a chat that failed with `error`. Returns true if no model was set up, and now
+/// one is.
 pub async fn offer(daemon: &Daemon, error: &anyhow::Error) -> Result<bool> {
     if !daemon::lacks_model(error) {
         return Ok(false);
@@ -49,23 +50,23 @@ pub async fn offer(daemon: &Daemon, error: &anyhow::Error) -> Result<bool> {
     let answer = line("Hermes has no model yet. Set one up now? [Y/n]").await?;
     let accepted = matches!(&*answer.to_lowercase(), "" | "y" | "yes");
     if accepted {
-        guide(daemon).await?;
+        run_wizard(daemon).await?;
     }
     Ok(accepted)
 }
 
-async fn guide(daemon: &Daemon) -> Result<()> {
+async fn run_wizard(daemon: &Daemon) -> Result<()> {
     let mut interrupts = Interrupts::catch()?;
-    let (draft, tested) = tokio::select! {
-        settled = settle(daemon) => settled?,
+    let (choice, tested) = tokio::select! {
+        chosen = choose_and_test(daemon) => chosen?,
         () = interrupts.next() => {
             // The question for the key may have the echo off.
             _ = crossterm::terminal::disable_raw_mode();
-            bail!(Exit::Interrupted(format!("\n{ABANDONED}")));
+            bail!(Exit::Interrupted(format!("\n{CANCELLED}")));
         }
     };
-    // Signals are still caught here, so none comes between the two files.
-    save::save(daemon, &draft, tested.as_ref())?;
+    // Signals are still caught here, so none comes between the writes of `.env` and `config.yaml`.
+    save::save(daemon, &choice, tested.as_ref())?;
     tokio::select! {
         offered = cap::offer(daemon, tested.as_ref()) => offered?,
         () = interrupts.next() => bail!(Exit::Interrupted("\nThe model is saved, with no daily cap.".into())),
@@ -92,38 +93,38 @@ pub async fn sandbox_advice(daemon: &Daemon) -> Option<String> {
 }
 
 /// Asks until the person has a model that they want saved.
-async fn settle(daemon: &Daemon) -> Result<(Draft, Option<Tested>)> {
+async fn choose_and_test(daemon: &Daemon) -> Result<(ModelChoice, Option<Tested>)> {
     if let Ok(route) = daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
         note!("Hermes now uses {} at {}.", route.model, route.base_url);
     }
-    let mut draft = choose_server(daemon).await?;
+    let mut choice = choose_server(daemon).await?;
     loop {
-        if draft.candidate.model.is_none() {
-            let usual = draft.provider.default_model.as_deref();
-            draft.candidate.model = Some(questions::model(&draft.models, usual).await?);
+        if choice.candidate.model.is_none() {
+            let default_choice = choice.provider.default_model.as_deref();
+            choice.candidate.model = Some(questions::model(&choice.models, default_choice).await?);
         }
         note!("\nTesting with one tool call…");
-        let test = TestModel { env: Some(daemon.env()), candidate: Some(draft.candidate.clone()) };
+        let test = TestModel { env: Some(daemon.env()), candidate: Some(choice.candidate.clone()) };
         let tested = daemon.call(test).await.inspect_err(|error| note!("✗ {error:#}")).ok();
         if let Some(tested) = &tested {
             note!("✓ {}", window::verdict(tested));
-            match window::trouble(tested) {
+            match window::problem(tested) {
                 Some((problem, fix)) => note!("! {problem}.\n  {fix}."),
-                None => return Ok((draft, Some(tested.clone()))),
+                None => return Ok((choice, Some(tested.clone()))),
             }
         }
         let choices = ["Test again", "Another model", "Start over", "Save it anyway", "Quit"];
         match pick("What now?", &choices, 0).await? {
             0 => {}
-            1 => draft.candidate.model = None,
-            2 => draft = choose_server(daemon).await?,
-            3 => return Ok((draft, tested)),
-            _ => bail!(ABANDONED),
+            1 => choice.candidate.model = None,
+            2 => choice = choose_server(daemon).await?,
+            3 => return Ok((choice, tested)),
+            _ => bail!(CANCELLED),
         }
     }
 }
 
-async fn choose_server(daemon: &Daemon) -> Result<Draft> {
+async fn choose_server(daemon: &Daemon) -> Result<ModelChoice> {
     let env = Some(daemon.env());
     let (providers, local) = tokio::try_join!(
         daemon.call(ListProviders { env: env.clone() }),
@@ -141,10 +142,10 @@ async fn choose_server(daemon: &Daemon) -> Result<Draft> {
     });
     let choices: Vec<_> = found.chain(named).collect();
     let keyed = providers.iter().position(|provider| provider.key_source.is_some());
-    let usual = keyed.map_or(0, |at| local.len() + at);
+    let default_choice = keyed.map_or(0, |at| local.len() + at);
 
     loop {
-        let chosen = pick("Where does your model run?", &choices, usual).await?;
+        let chosen = pick("Where does your model run?", &choices, default_choice).await?;
         if let Some(server) = local.get(chosen) {
             if server.models.is_empty() {
                 note!("It has no model yet. Add one that can call tools, and give its name here.");
@@ -153,17 +154,17 @@ async fn choose_server(daemon: &Daemon) -> Result<Draft> {
             let provider = provider.context("the daemon has no `custom` provider")?;
             let base_url = Some(server.base_url.clone());
             let candidate = Candidate { provider: CUSTOM.into(), base_url, ..Default::default() };
-            return Ok(Draft { candidate, provider, models: server.models.clone() });
+            return Ok(ModelChoice { candidate, provider, models: server.models.clone() });
         }
         let provider = providers[chosen - local.len()].clone();
         let candidate = credentials(daemon, &provider).await?;
         let list = ListModels { env: env.clone(), candidate: Some(candidate.clone()) };
         match daemon.call(list).await {
-            Ok(list) => return Ok(Draft { candidate, provider, models: list.models }),
+            Ok(list) => return Ok(ModelChoice { candidate, provider, models: list.models }),
             Err(error) => note!("✗ {error:#}"),
         }
         if pick("What now?", &["Start over", "Go on, and type the model's name"], 0).await? == 1 {
-            return Ok(Draft { candidate, provider, models: Vec::new() });
+            return Ok(ModelChoice { candidate, provider, models: Vec::new() });
         }
     }
 }

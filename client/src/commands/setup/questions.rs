@@ -5,13 +5,13 @@ use std::io::{BufRead, IsTerminal, Read};
 use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::ABANDONED;
+use super::CANCELLED;
 use crate::exit::Exit;
 use crate::{ask, inert, output};
 
 const LISTED_MODELS: usize = 20;
 
-/// The end of the input abandons the setup: it must never pass for a default.
+/// Reads an answer. The end of the input cancels the setup, since it must never pass for a default.
 pub async fn line(question: &str) -> Result<String> {
     output::raw_stderr(format!("{} ", inert::line(question)));
     let read = spawn_blocking(|| {
@@ -22,25 +22,29 @@ pub async fn line(question: &str) -> Result<String> {
     if answer.is_empty() || !std::io::stdin().is_terminal() {
         output::raw_stderr("\n");
     }
-    ensure!(!answer.is_empty(), ABANDONED);
+    ensure!(!answer.is_empty(), CANCELLED);
     Ok(answer.trim().to_owned())
 }
 
 pub async fn secret(question: String) -> Result<String> {
     match spawn_blocking(move || ask::secret(&question)).await? {
-        Err(error) if error.is::<Exit>() => Err(Exit::Interrupted(ABANDONED.into()).into()),
+        Err(error) if error.is::<Exit>() => Err(Exit::Interrupted(CANCELLED.into()).into()),
         key => Ok(key?.trim_matches(['"', '\'']).to_owned()),
     }
 }
 
 /// The index of a choice, given by its number or by the start of its name.
-pub async fn pick(question: &str, choices: &[impl AsRef<str>], usual: usize) -> Result<usize> {
+pub async fn pick(
+    question: &str,
+    choices: &[impl AsRef<str>],
+    default_choice: usize,
+) -> Result<usize> {
     note!("\n{question}");
     list(choices);
     loop {
-        let answer = line(&format!("Choice [{}]:", usual + 1)).await?.to_lowercase();
+        let answer = line(&format!("Choice [{}]:", default_choice + 1)).await?.to_lowercase();
         if answer.is_empty() {
-            return Ok(usual);
+            return Ok(default_choice);
         }
         let named = |at: &usize| choices[*at].as_ref().to_lowercase().starts_with(&answer);
         let named: Vec<_> = (0..choices.len()).filter(named).collect();
@@ -51,11 +55,14 @@ pub async fn pick(question: &str, choices: &[impl AsRef<str>], usual: usize) -> 
     }
 }
 
-/// A number picks, a part of a name narrows the list, and any other name is taken as it is.
-pub async fn model(models: &[String], usual: Option<&str>) -> Result<String> {
-    let usual = usual.filter(|usual| models.is_empty() || models.iter().any(|name| name == usual));
+/// Asks for a model. A number picks one, a part of a name narrows the list, and any other name is
+/// taken as it is.
+pub async fn model(models: &[String], default_choice: Option<&str>) -> Result<String> {
+    let default_choice = default_choice.filter(|default_choice| {
+        models.is_empty() || models.iter().any(|name| name == default_choice)
+    });
     let mut matching: Vec<&str> = models.iter().map(String::as_str).collect();
-    matching.sort_by_key(|name| (Some(*name) != usual, name.contains("embed")));
+    matching.sort_by_key(|name| (Some(*name) != default_choice, name.contains("embed")));
     let all = matching.clone();
     note!("\nWhich model?");
     loop {
@@ -67,8 +74,9 @@ pub async fn model(models: &[String], usual: Option<&str>) -> Result<String> {
                 matching.len() - shown.len()
             );
         }
-        let usual = shown.first().copied().or(usual);
-        let question = usual.map_or("Model:".into(), |usual| format!("Model [{usual}]:"));
+        let default_choice = shown.first().copied().or(default_choice);
+        let question = default_choice
+            .map_or("Model:".into(), |default_choice| format!("Model [{default_choice}]:"));
         let answer = line(&question).await?;
         if let Some(at) = numbered(&answer, shown.len()) {
             return Ok(shown[at].into());
@@ -76,8 +84,8 @@ pub async fn model(models: &[String], usual: Option<&str>) -> Result<String> {
         let part = answer.to_lowercase();
         let found: Vec<_> =
             all.iter().copied().filter(|n| n.to_lowercase().contains(&part)).collect();
-        match (&*answer, usual) {
-            ("", Some(usual)) => return Ok(usual.into()),
+        match (&*answer, default_choice) {
+            ("", Some(default_choice)) => return Ok(default_choice.into()),
             ("", None) => {}
             (name, _) if all.contains(&name) => return Ok(answer),
             _ if !found.is_empty() => matching = found,

@@ -7,21 +7,21 @@ use hermes_proto::env::Env;
 use hermes_proto::methods::{Candidate, Tested};
 use serde_json::Value;
 
-use super::Draft;
-use crate::commands::config::set::variable_behind;
+use super::ModelChoice;
+use crate::commands::config::set::secret_variable_for;
 use crate::daemon::Daemon;
 use crate::view::format;
 
-type Change = (&'static str, Option<Value>);
+type ConfigChange = (&'static str, Option<Value>);
 
-pub(super) fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> Result<()> {
+pub(super) fn save(daemon: &Daemon, choice: &ModelChoice, tested: Option<&Tested>) -> Result<()> {
     let home = daemon.home();
-    let Candidate { provider, base_url, api_key, model } = &draft.candidate;
-    let own_variable = draft.provider.key_variable.clone();
-    let variable = own_variable.clone().unwrap_or_else(|| variable_behind("model.api_key"));
+    let Candidate { provider, base_url, api_key, model } = &choice.candidate;
+    let own_variable = choice.provider.key_variable.clone();
+    let variable = own_variable.clone().unwrap_or_else(|| secret_variable_for("model.api_key"));
     let reference =
         (api_key.is_some() && own_variable.is_none()).then(|| format!("${{{variable}}}"));
-    let mut changes: Vec<Change> = vec![
+    let mut changes: Vec<ConfigChange> = vec![
         ("model.default", model.clone().map(Value::from)),
         ("model.provider", Some(provider.as_str().into())),
         ("model.base_url", base_url.clone().map(Value::from)),
@@ -59,7 +59,7 @@ pub(super) fn save(daemon: &Daemon, draft: &Draft, tested: Option<&Tested>) -> R
 }
 
 /// Edits a copy, key by key, so that no reader meets the new model with the old server.
-pub fn edited(home: &Home, text: &str, changes: &[Change]) -> Result<String> {
+pub fn edited(home: &Home, text: &str, changes: &[ConfigChange]) -> Result<String> {
     let folder = tempfile::tempdir_in(home.run())?;
     let copy = Home::at(folder.path());
     std::fs::write(copy.config(), text)?;

@@ -3,7 +3,7 @@
 use hermes_proto::methods::{ServerKind, Tested};
 
 /// Below this, the prompt, the tools and one long output leave no room for work.
-const LEAST_TOKENS: u64 = 32_000;
+const MIN_TOKENS: u64 = 32_000;
 
 pub fn verdict(Tested { route, seconds, context_length, .. }: &Tested) -> String {
     let window = context_length.map(|tokens| format!("; its context window is {tokens} tokens"));
@@ -12,11 +12,11 @@ pub fn verdict(Tested { route, seconds, context_length, .. }: &Tested) -> String
 }
 
 /// The problem and its fix, if the window is too small or may be.
-pub fn trouble(tested: &Tested) -> Option<(String, &'static str)> {
+pub fn problem(tested: &Tested) -> Option<(String, &'static str)> {
     let is_ollama = tested.server == ServerKind::Ollama;
     let mut problem = match tested.context_length {
-        Some(tokens) if tokens < LEAST_TOKENS => {
-            format!("A window of {tokens} tokens is too small: Hermes needs {LEAST_TOKENS} or more")
+        Some(tokens) if tokens < MIN_TOKENS => {
+            format!("A window of {tokens} tokens is too small: Hermes needs {MIN_TOKENS} or more")
         }
         None if is_ollama => "This Ollama does not tell its window, which may be only 4096".into(),
         _ => return None,

@@ -36,7 +36,7 @@ fn document(path: &Path, is_schema: bool) -> Result<Value> {
     source.take(MAX_MESSAGE as u64 + 1).read_to_end(&mut bytes).with_context(unreadable)?;
     ensure!(bytes.len() <= MAX_MESSAGE, "{} is over the limit of 16 MiB", path.display());
     let text = file::decode(&bytes).map_err(|problem| problem.in_file(path))?.text;
-    // JSON first: YAML forbids some of its tabs and escapes.
+    // JSON is tried first, since YAML forbids some of its tabs and escapes.
     Ok(match serde_json::from_str(&text) {
         Ok(document) => document,
         Err(error) => {

@@ -18,18 +18,19 @@ use crate::output;
 /// No key, proxy or profile of the person's reaches the demo.
 const INHERITED: &[&str] = &["COLORTERM", "COLUMNS", "LANG", "LC_ALL", "NO_COLOR", "PATH", "TERM"];
 const READING_TIME: Duration = Duration::from_millis(700);
-const CLEARING_PATIENCE: Duration = Duration::from_secs(15);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub struct Stage {
+/// The demo's temporary home and project.
+pub struct DemoEnv {
     root: TempDir,
     home: Home,
     project: PathBuf,
     hermes: PathBuf,
-    watched: bool,
+    interactive: bool,
 }
 
-impl Stage {
-    pub fn set(model_url: String, watched: bool) -> Result<Self> {
+impl DemoEnv {
+    pub fn create(model_url: String, interactive: bool) -> Result<Self> {
         let root =
             TempDir::with_prefix("hermes-demo-").context("cannot make a temporary folder")?;
         let path = root.path().canonicalize()?;
@@ -42,18 +43,18 @@ impl Stage {
                 .with_context(|| format!("cannot write {}", file.display()))?;
         }
         let hermes = std::env::current_exe().context("cannot find this program's own path")?;
-        Ok(Self { root, home, project, hermes, watched })
+        Ok(Self { root, home, project, hermes, interactive })
     }
 
     pub async fn start_daemon(&self) -> Result<()> {
-        self.offstage(&["daemon", "start"]).await.map(drop)
+        self.run_hidden(&["daemon", "start"]).await.map(drop)
     }
 
-    /// Ends the daemon, whatever state the story left it in, and removes all files.
-    pub async fn clear(self) -> Result<()> {
+    /// Ends the daemon, whatever state the demo left it in, and removes all files.
+    pub async fn clean_up(self) -> Result<()> {
         if lock::holder(&self.home).is_some() {
             for arguments in [["stop", "--all"], ["daemon", "stop"]] {
-                _ = tokio::time::timeout(CLEARING_PATIENCE, self.offstage(&arguments)).await;
+                _ = tokio::time::timeout(CLEANUP_TIMEOUT, self.run_hidden(&arguments)).await;
             }
         }
         if let Some(holder) = lock::holder(&self.home).filter(|holder| holder.pid > 1) {
@@ -74,7 +75,7 @@ impl Stage {
     }
 
     pub async fn pause(&self) {
-        if self.watched {
+        if self.interactive {
             tokio::time::sleep(READING_TIME).await;
         }
     }
@@ -106,10 +107,15 @@ impl Stage {
     }
 
     /// Runs `hermes ARGUMENTS` unseen and out of the reach of Ctrl-C, and returns its output.
-    pub async fn offstage(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+    pub async fn run_hidden(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let output = self.command(arguments).process_group(0).output().await?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "`hermes {}`: {}", arguments.join(" "), complaint.trim());
+        let error_output = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "`hermes {}`: {}",
+            arguments.join(" "),
+            error_output.trim()
+        );
         Ok(output.stdout)
     }
 
@@ -124,13 +130,13 @@ impl Stage {
 
     async fn prompt(&self, command: &str) {
         self.print(format!("$ {command}").bold());
-        if self.watched {
+        if self.interactive {
             tokio::time::sleep(READING_TIME / 2).await;
         }
     }
 
     fn print(&self, line: StyledContent<impl std::fmt::Display>) {
-        if self.watched && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
+        if self.interactive && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
             output::raw(format!("{line}\n"));
         } else {
             outln!("{}", line.content());
