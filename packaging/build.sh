@@ -26,8 +26,8 @@ type dpkg-deb dpkg-shlibdeps strip >/dev/null || fail "install binutils and dpkg
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 out=${out:-$target/packages}
 if [[ -z $binaries ]]; then
-    cargo build --locked --release --target-dir "$target"
-    binaries=$target/release
+    cargo build --locked --profile dist --target-dir "$target"
+    binaries=$target/dist
 fi
 [[ -x $binaries/hermes && -x $binaries/hermesd ]] || fail "$binaries lacks hermes or hermesd"
 version=$("$binaries/hermes" --version | cut -d' ' -f2)

@@ -192,7 +192,10 @@ pub fn expand_tilde(path: impl AsRef<Path>, home: Option<&Path>) -> PathBuf {
     let path = path.as_ref();
     let Ok(rest) = path.strip_prefix("~") else { return path.to_owned() };
     let home = home.map(Path::to_owned).or_else(|| user_home().ok());
-    home.map_or_else(|| path.to_owned(), |home| home.components().chain(rest.components()).collect())
+    home.map_or_else(
+        || path.to_owned(),
+        |home| home.components().chain(rest.components()).collect(),
+    )
 }
 
 pub fn is_profile_name(name: &str) -> bool {

@@ -9,7 +9,7 @@ use hermes_proto::subagent::Tokens;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Runner;
-use super::metered::Order;
+use super::metered::ModelRequest;
 
 /// The reply is thrown away.
 const OUTPUT_CAP: u64 = 16;
@@ -26,7 +26,7 @@ pub struct LastRequest {
 
 impl Runner {
     /// For a runner that is parked. Returns once there is nothing more to gain.
-    pub(super) async fn keep_cache(&mut self) -> Option<()> {
+    pub(super) async fn refresh_cache(&mut self) -> Option<()> {
         let (last, endpoint) = (self.last_request?, self.endpoint.clone()?);
         let LastRequest { mut sent_at, tokens, .. } = last;
         if tokens.cached + tokens.cache_written == 0
@@ -55,12 +55,13 @@ impl Runner {
             sent_at = Instant::now();
             let history = self.history.messages.get(..last.messages).unwrap_or_default();
             let (input, on_text) = (tokens.input, &|_: &str| ());
-            let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text };
-            let refresh = timeout(REFRESH_TIMEOUT, self.metered.buy(&context, order));
+            let request =
+                ModelRequest { endpoint: &endpoint, epoch: &epoch, history, input, on_text };
+            let refresh = timeout(REFRESH_TIMEOUT, self.metered.send(&context, request));
             let outcome = draining.run_until_cancelled(refresh).await;
             self.metered.permit = None;
             self.link.report(StepReport::Yielded, self.metered.bill.take()).await;
-            self.metered.turn = None;
+            self.metered.descriptor = None;
             if !matches!(outcome, Some(Ok(Ok(Ok(reply)))) if reply.tokens.cached > 0) {
                 return None;
             }

@@ -17,68 +17,68 @@ use hermes_tools::{self as tools, Context, Outcome};
 use serde_json::{Map, Value, json};
 
 use super::{Runner, SessionContext};
-use crate::agent::descriptors::{self, Turn};
+use crate::agent::descriptors::{self, DescriptorPermit};
 
 impl Runner {
     pub(super) async fn call(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         id: String,
         approved: bool,
     ) -> Result<StepReport> {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
                 self.history.calls_from(&self.services.journal, &self.init.spec, &id).await?;
-            let Some(_turn) = self.wait_for_turn(&calls[0]).await else {
+            let Some(_turn) = self.acquire_descriptors(&calls[0]).await else {
                 return Ok(StepReport::Yielded);
             };
             let (rights, shell) = (&self.init.spec.rights, &self.init.shell);
             let running = calls.iter().map(|call| {
-                self.run_tool(around, call, approved && call.id == id, rights, shell, false)
+                self.run_tool(context, call, approved && call.id == id, rights, shell, false)
             });
             let outcomes = join_all(running).await;
             self.outcomes = calls.into_iter().map(|call| call.id).zip(outcomes).collect();
         }
         let outcome = self.outcomes.remove(&id).context("the call has no outcome")?;
-        Ok(self.report_outcome(around, id, outcome))
+        Ok(self.report_outcome(context, id, outcome))
     }
 
     /// In a fresh shell, so that neither the agent's `cd` nor its exports bear on a check.
     pub(super) async fn run_task_command(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         id: String,
         approved: bool,
         task_command: TaskCommand,
     ) -> StepReport {
-        let timeout = around.settings.config.terminal.longest_timeout();
+        let timeout = context.settings.config.terminal.longest_timeout();
         let arguments =
             json!({"command": self.init.spec.command(task_command), "timeout": timeout})
                 .to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
-        let Some(_turn) = self.wait_for_turn(&call).await else { return StepReport::Yielded };
+        let Some(_turn) = self.acquire_descriptors(&call).await else { return StepReport::Yielded };
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
         let isolated = task_command == TaskCommand::Check && self.bounds.is_some();
         if isolated
-            && around.routing.config.terminal.backend == "local"
+            && context.routing.config.terminal.backend == "local"
             && !isolation::is_available()
         {
             self.link.host(&call.id).warn(isolation::UNAVAILABLE.into());
         }
-        let mut outcome = self.run_tool(around, &call, approved, &rights, &shell, isolated).await;
+        let mut outcome = self.run_tool(context, &call, approved, &rights, &shell, isolated).await;
         if let Outcome::Done(output) = &mut outcome {
             output.shell = None;
             let lacks_setup = isolated && self.init.spec.setup.is_none();
             let bounds = self.bounds.as_ref().filter(|_| lacks_setup);
             output.advice =
-                bounds.and_then(|it| setup_advice(&it.project, &it.workspace, &around.tool_env));
+                bounds.and_then(|it| setup_advice(&it.project, &it.workspace, &context.tool_env));
         }
-        self.report_outcome(around, call.id, outcome)
+        self.report_outcome(context, call.id, outcome)
     }
 
     /// None if the agent or the daemon is stopped meanwhile.
-    async fn wait_for_turn(&self, call: &ToolCall) -> Option<Turn> {
+    async fn acquire_descriptors(&self, call: &ToolCall) -> Option<DescriptorPermit> {
         // It opens nothing, and a stop must not queue behind the commands that it would end.
         if call.name == DELEGATE_TASK {
             return Some(Default::default());
@@ -93,7 +93,7 @@ impl Runner {
 
     fn report_outcome(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         id: String,
         outcome: Outcome,
     ) -> StepReport {
@@ -109,7 +109,7 @@ impl Runner {
             }
             Outcome::Delegate(request) => StepReport::CallDelegates { id, request },
             Outcome::Ask(question) => {
-                let unguarded = around.settings.config.approvals.mode == ApprovalMode::Off;
+                let unguarded = context.settings.config.approvals.mode == ApprovalMode::Off;
                 StepReport::CallAsks { id, question, unguarded }
             }
         }
@@ -117,7 +117,7 @@ impl Runner {
 
     async fn run_tool(
         &self,
-        around: &SessionContext,
+        context: &SessionContext,
         call: &ToolCall,
         approved: bool,
         rights: &Rights,
@@ -129,29 +129,29 @@ impl Runner {
             session: &spec.session_id,
             agent: &spec.id,
             workspace: &self.init.workspace,
-            settings: &around.routing,
+            settings: &context.routing,
             cancel: &self.cancel,
             isolated,
         };
         let backend = match services.backends.open(&seat) {
             Ok(backend) => backend,
             Err(error) => {
-                return Output::error(around.masker.mask(&format!("{error:#}"))).into();
+                return Output::error(context.masker.mask(&format!("{error:#}"))).into();
             }
         };
-        let apart = self.bounds.as_ref().map(|bounds| bounds.environment(&around.tool_env));
+        let apart = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
         let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
         let named = Masker::of_named_files(&texts_of(call), cwd);
         let exported = Secret::of_variables(&shell.exported);
         let masker =
-            around.masker.with(exported.chain(services.models.command_keys()).chain(named));
+            context.masker.with(exported.chain(services.models.command_keys()).chain(named));
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
             session: &spec.session_id,
             agent: &spec.id,
             rights,
-            config: &around.settings.config,
+            config: &context.settings.config,
             read_only: self.init.read_only,
             mcp: &services.mcp,
             todos: &self.init.todos,
@@ -159,7 +159,7 @@ impl Runner {
             workspace: &self.init.workspace,
             bounds: self.bounds.as_ref(),
             changes: &services.changes,
-            env: apart.as_ref().unwrap_or(&around.tool_env),
+            env: apart.as_ref().unwrap_or(&context.tool_env),
             shell,
             masker: &masker,
             cancel: &self.cancel,

@@ -18,7 +18,7 @@ use jiff::ZonedDateTime;
 use tokio::sync::{MutexGuard, Notify};
 
 pub struct Days {
-    accounts: Mutex<HashMap<String, Account>>,
+    accounts: Mutex<HashMap<String, DayTotals>>,
     /// Of subagents, and of people's own conversations, which go before them. Each is first come,
     /// first served, so that small requests cannot starve a large one.
     queues: [tokio::sync::Mutex<()>; 2],
@@ -26,13 +26,13 @@ pub struct Days {
 }
 
 #[derive(Default)]
-struct Account {
+struct DayTotals {
     spent: Amount,
     held: Amount,
 }
 
 /// A request's share of its day. Dropping it settles it.
-pub struct Hold<'a> {
+pub struct DayReservation<'a> {
     days: &'a Days,
     day: String,
     held: Amount,
@@ -75,24 +75,25 @@ impl Today {
 impl Days {
     pub async fn load(journal: &Journal) -> Result<Self> {
         let days = journal.recent_spending().await?.into_iter();
-        let accounts = days.map(|(day, spent)| (day, Account { spent, held: Amount::default() }));
+        let accounts = days.map(|(day, spent)| (day, DayTotals { spent, held: Amount::default() }));
         let (queues, released) = Default::default();
         Ok(Self { accounts: Mutex::new(accounts.collect()), queues, released })
     }
 
     /// Caps the quote's output to what is left. `waiting` is called before any wait for others'
     /// requests. The error is the pause to take when the day has too little left.
-    pub async fn hold(
+    pub async fn reserve(
         &self,
-        quote: &mut CostEstimate,
+        estimate: &mut CostEstimate,
         today: &Today,
         urgent: bool,
         waiting: &mut (dyn FnMut() + Send),
-    ) -> Result<Hold<'_>, Pause> {
-        let (day, budget) = (quote.day.clone(), &today.budget);
-        let hold = |held| Hold { days: self, day: day.clone(), held, owed: Amount::default() };
+    ) -> Result<DayReservation<'_>, Pause> {
+        let (day, budget) = (estimate.day.clone(), &today.budget);
+        let day_reservation =
+            |held| DayReservation { days: self, day: day.clone(), held, owed: Amount::default() };
         if !budget.limits_requests() {
-            return Ok(hold(Amount::default()));
+            return Ok(day_reservation(Amount::default()));
         }
         let _first = self.turn(urgent, waiting).await;
         loop {
@@ -104,10 +105,10 @@ impl Days {
                 let mut accounts = lock(&self.accounts);
                 let account = accounts.entry(day.clone()).or_default();
                 let left = account.spent.left_of(budget);
-                *quote = quote.within(left).ok_or_else(|| today.pause(account.spent))?;
-                if (left - account.held).covers(quote.amount()) {
-                    account.held += quote.amount();
-                    return Ok(hold(quote.amount()));
+                *estimate = estimate.within(left).ok_or_else(|| today.pause(account.spent))?;
+                if (left - account.held).covers(estimate.amount()) {
+                    account.held += estimate.amount();
+                    return Ok(day_reservation(estimate.amount()));
                 }
             }
             waiting();
@@ -125,7 +126,7 @@ impl Days {
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for DayReservation<'_> {
     fn drop(&mut self) {
         let mut accounts = lock(&self.days.accounts);
         let account = accounts.entry(std::mem::take(&mut self.day)).or_default();

@@ -13,20 +13,23 @@ const EACH_TOOL_CALL: usize = 4;
 
 /// Apart, so that long commands hold up no model call. What the two leave over is for clients,
 /// background processes, and the moment in which a command starts.
-struct Shares {
+struct DescriptorPools {
     model_calls: Semaphore,
     tool_calls: Semaphore,
 }
 
-static SHARES: LazyLock<Shares> = LazyLock::new(|| {
+static SHARES: LazyLock<DescriptorPools> = LazyLock::new(|| {
     let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(WANTED, |(soft, _)| soft);
     let free = (limit.min(u32::MAX.into()) as usize).saturating_sub(FIXED);
     let share = |turns: usize| Semaphore::new(turns.clamp(1, Semaphore::MAX_PERMITS));
-    Shares { model_calls: share(free / 5 * 3), tool_calls: share(free / 4 / EACH_TOOL_CALL) }
+    DescriptorPools {
+        model_calls: share(free / 5 * 3),
+        tool_calls: share(free / 4 / EACH_TOOL_CALL),
+    }
 });
 
 /// Held while the descriptors are in use. Turns come in the order in which they were asked for.
-pub type Turn = Option<SemaphorePermit<'static>>;
+pub type DescriptorPermit = Option<SemaphorePermit<'static>>;
 
 pub fn raise_limit() {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -34,10 +37,10 @@ pub fn raise_limit() {
     }
 }
 
-pub async fn for_model_call() -> Turn {
+pub async fn for_model_call() -> DescriptorPermit {
     SHARES.model_calls.acquire().await.ok()
 }
 
-pub async fn for_tool_call() -> Turn {
+pub async fn for_tool_call() -> DescriptorPermit {
     SHARES.tool_calls.acquire().await.ok()
 }

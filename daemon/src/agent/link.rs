@@ -22,8 +22,11 @@ pub trait Link: Send + Sync {
 
     /// Commits a reservation, and gives the output that it allows; none if the request must not be
     /// sent. `waiting` is called if others' requests must end first.
-    async fn reserve(&self, quote: CostEstimate, waiting: &mut (dyn FnMut() + Send))
-    -> Option<u64>;
+    async fn reserve(
+        &self,
+        estimate: CostEstimate,
+        waiting: &mut (dyn FnMut() + Send),
+    ) -> Option<u64>;
 
     /// For a request that is not its step's last.
     async fn pay(&self, bill: Bill);
@@ -48,7 +51,7 @@ pub trait Link: Send + Sync {
     async fn enter(
         &self,
         owner: &AgentId,
-        around: &SessionContext,
+        context: &SessionContext,
     ) -> anyhow::Result<(PathBuf, bool)>;
 
     /// Secret variables that the agent's commands had before a crash and lack now.

@@ -11,9 +11,9 @@ use hermes_proto::budget::Budget;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
-use super::day::{Days, Hold, Today};
+use super::day::{DayReservation, Days, Today};
 use super::{Link, Services, SessionContext};
-use crate::agent::descriptors::{self, Turn};
+use crate::agent::descriptors::{self, DescriptorPermit};
 
 /// After this long in the limiter, an agent asks for news before it sends.
 const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -30,14 +30,14 @@ pub struct MeteredClient {
     /// Of the last attempt. It commits with the next report.
     pub bill: Option<Bill>,
     /// Kept until then too: by then its connection is back in the pool, for whoever is next.
-    pub turn: Turn,
+    pub descriptor: DescriptorPermit,
     /// How often a reply was cut at a cap of our own, which then grows.
     pub cap_raises: u32,
     /// In tokens, reasoning included.
     pub longest_reply: u64,
 }
 
-pub struct Order<'a> {
+pub struct ModelRequest<'a> {
     pub endpoint: &'a Endpoint,
     pub epoch: &'a Epoch,
     pub history: &'a [Message],
@@ -56,26 +56,26 @@ impl MeteredClient {
         began.elapsed() > LONG_WAIT
     }
 
-    pub fn needs_price(&self, around: &SessionContext) -> bool {
-        self.budget.usd.is_some() || around.settings.config.budget.day.usd.is_some()
+    pub fn needs_price(&self, context: &SessionContext) -> bool {
+        self.budget.usd.is_some() || context.settings.config.budget.day.usd.is_some()
     }
 
     /// The outer error is what to report in place of a reply, when a budget stands in the way.
-    pub async fn buy(
+    pub async fn send(
         &mut self,
-        around: &SessionContext,
-        order: Order<'_>,
+        context: &SessionContext,
+        request: ModelRequest<'_>,
     ) -> Result<Result<Reply, Failure>, StepReport> {
         if let Some(bill) = self.bill.take() {
             self.link.pay(bill).await;
         }
-        self.turn = None;
-        let Order { endpoint, epoch, history, input, on_text } = order;
-        let (services, config) = (self.services.clone(), &around.settings.config);
+        self.descriptor = None;
+        let ModelRequest { endpoint, epoch, history, input, on_text } = request;
+        let (services, config) = (self.services.clone(), &context.settings.config);
         let failed = |error| StepReport::Failed { error, partial_text: None };
-        let price = services.models.price(endpoint, self.needs_price(around)).await;
-        if self.needs_price(around) {
-            services.models.keep_prices_fresh(endpoint, &around.settings);
+        let price = services.models.price(endpoint, self.needs_price(context)).await;
+        if self.needs_price(context) {
+            services.models.keep_prices_fresh(endpoint, &context.settings);
         }
         self.queue(endpoint).await;
         let mut permit = self.permit.take();
@@ -84,24 +84,25 @@ impl MeteredClient {
         let (model, wanted) = (epoch.model.clone(), endpoint.max_output(input, self.cap_raises));
         let rates = price.map(|price| price.at_most(input));
         let reasoning = endpoint.uncapped_reasoning(self.longest_reply);
-        let mut quote =
+        let mut estimate =
             CostEstimate { day: today.date(), model, input, output: wanted, reasoning, rates };
-        if let Some(error) = quote.objection(&today.budget) {
+        if let Some(error) = estimate.objection(&today.budget) {
             return Err(failed(error));
         }
-        let mut hold = self.reserve(&services.days, &today, &mut quote, &mut permit).await?;
+        let mut day_reservation =
+            self.reserve(&services.days, &today, &mut estimate, &mut permit).await?;
         let permit = self.admit(endpoint, permit).await;
 
         let reserves = self.reserves(&today);
         self.bill = None;
-        hold.owed = self.reservation(&today, &quote).amount();
+        day_reservation.owed = self.reservation(&today, &estimate).amount();
         let can_grow = reserves && endpoint.max_output(input, self.cap_raises + 1) > wanted;
-        let capped = reserves.then(|| endpoint.capped(quote.output));
+        let capped = reserves.then(|| endpoint.capped(estimate.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);
         let mut result = services.models.complete(permit, endpoint, epoch, history, on_text).await;
         let tokens = match &mut result {
             Ok(reply) if reserves && reply.lost_usage => {
-                reply.tokens = quote.in_full().tokens;
+                reply.tokens = estimate.in_full().tokens;
                 reply.tokens
             }
             Ok(reply) => {
@@ -110,19 +111,21 @@ impl MeteredClient {
                 reply.tokens
             }
             Err(failure) => match failure.spent() {
-                Some(_) if reserves && failure.is_unfinished() => quote.in_full().tokens,
+                Some(_) if reserves && failure.is_unfinished() => estimate.in_full().tokens,
                 Some(tokens) => Price::apply(price, tokens),
                 None => Tokens::default(),
             },
         };
-        hold.owed = Amount::of(tokens);
-        self.bill = Some(Bill { day: quote.day, model: quote.model, tokens });
+        day_reservation.owed = Amount::of(tokens);
+        self.bill = Some(Bill { day: estimate.day, model: estimate.model, tokens });
         match result {
             // Asked again, the budget says that it is spent, which is the real cause.
-            Ok(reply) if reply.reached_cap && reply.flaw.is_some() && quote.output < wanted => Err(
-                StepReport::Capped(Some(reply.message.text).filter(|text| !text.trim().is_empty())),
-            ),
-            Ok(reply) if reply.reached_cap && can_grow && quote.output == wanted => {
+            Ok(reply) if reply.reached_cap && reply.flaw.is_some() && estimate.output < wanted => {
+                Err(StepReport::Capped(
+                    Some(reply.message.text).filter(|text| !text.trim().is_empty()),
+                ))
+            }
+            Ok(reply) if reply.reached_cap && can_grow && estimate.output == wanted => {
                 self.cap_raises += 1;
                 let error = format!("the reply was cut at {wanted} tokens; asking again with more");
                 Err(StepReport::Retrying { attempt: self.cap_raises, wait_seconds: 0.0, error })
@@ -136,10 +139,10 @@ impl MeteredClient {
     }
 
     /// Without a budget only the input is reserved, so that a request that is cut off still counts.
-    fn reservation(&self, today: &Today, quote: &CostEstimate) -> CostEstimate {
+    fn reservation(&self, today: &Today, estimate: &CostEstimate) -> CostEstimate {
         match self.reserves(today) {
-            true => quote.clone(),
-            false => CostEstimate { output: 0, reasoning: 0, ..quote.clone() },
+            true => estimate.clone(),
+            false => CostEstimate { output: 0, reasoning: 0, ..estimate.clone() },
         }
     }
 
@@ -149,24 +152,26 @@ impl MeteredClient {
         &mut self,
         days: &'a Days,
         today: &Today,
-        quote: &mut CostEstimate,
+        estimate: &mut CostEstimate,
         permit: &mut Option<Permit>,
-    ) -> Result<Hold<'a>, StepReport> {
-        let hold = days.hold(quote, today, self.urgent, &mut || *permit = None).await;
-        let mut hold = Some(hold.map_err(StepReport::Blocked)?);
+    ) -> Result<DayReservation<'a>, StepReport> {
+        let day_reservation =
+            days.reserve(estimate, today, self.urgent, &mut || *permit = None).await;
+        let mut day_reservation = Some(day_reservation.map_err(StepReport::Blocked)?);
         // Until the request is sent, giving it up costs nothing.
         self.bill = Some(Bill::default());
-        let mut waiting = || (*permit, hold) = (None, None);
-        let granted = self.link.reserve(self.reservation(today, quote), &mut waiting).await;
+        let mut waiting = || (*permit, day_reservation) = (None, None);
+        let granted = self.link.reserve(self.reservation(today, estimate), &mut waiting).await;
         let output = granted.ok_or(StepReport::Yielded)?;
         if self.reserves(today) {
-            quote.output = output;
+            estimate.output = output;
         }
-        match hold {
-            Some(hold) => Ok(hold),
-            None => {
-                days.hold(quote, today, self.urgent, &mut || ()).await.map_err(StepReport::Blocked)
-            }
+        match day_reservation {
+            Some(day_reservation) => Ok(day_reservation),
+            None => days
+                .reserve(estimate, today, self.urgent, &mut || ())
+                .await
+                .map_err(StepReport::Blocked),
         }
     }
 
@@ -180,7 +185,7 @@ impl MeteredClient {
             };
             let turn = descriptors::for_model_call().await;
             if !admitted.is_stale() {
-                self.turn = turn;
+                self.descriptor = turn;
                 return admitted;
             }
         }

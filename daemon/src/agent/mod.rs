@@ -31,12 +31,12 @@ use hermes_tools::{Outcome, output_schema};
 use tokio_util::sync::CancellationToken;
 
 use self::cache_refresh::LastRequest;
-use self::compaction::Gauge;
+use self::compaction::ContextUsage;
 pub use self::day::Days;
 use self::history::History;
 pub use self::link::{Link, SessionContext};
 use self::metered::MeteredClient;
-use self::stalls::{Stalls, Trouble};
+use self::stalls::{StallCause, Stalls};
 
 /// What all agents of a daemon share.
 pub struct Services {
@@ -63,17 +63,17 @@ struct Runner {
     history: History,
     endpoint: Option<Arc<Endpoint>>,
     /// Takes the place of the configured endpoint from the next request on.
-    stand_in: Option<Endpoint>,
+    next_endpoint: Option<Endpoint>,
     /// Since the last reply.
     fallbacks: Option<Fallbacks>,
-    gauge: Gauge,
+    context_usage: ContextUsage,
     /// Of calls that ran beside an earlier one.
     outcomes: HashMap<String, Outcome>,
     retries: Option<request::Retries>,
     /// The route that the present request began on, once it has been found worth trying.
     route: Option<String>,
     /// The first failure of the present request that would be reason to pause.
-    trouble: Option<Trouble>,
+    stall_cause: Option<StallCause>,
     metered: MeteredClient,
     /// The last that was answered, in the present epoch.
     last_request: Option<LastRequest>,
@@ -94,13 +94,13 @@ pub async fn run(
         history: History::default(),
         bounds: None,
         endpoint: None,
-        stand_in: None,
+        next_endpoint: None,
         fallbacks: None,
-        gauge: Gauge::starting_at(init.context_tokens),
+        context_usage: ContextUsage::starting_at(init.context_tokens),
         outcomes: HashMap::new(),
         retries: None,
         route: None,
-        trouble: None,
+        stall_cause: None,
         last_request: None,
         metered: MeteredClient {
             services: services.clone(),
@@ -109,7 +109,7 @@ pub async fn run(
             permit: None,
             urgent: init.spec.parent_id.is_none() && init.source != Source::Cron,
             bill: None,
-            turn: None,
+            descriptor: None,
             cap_raises: 0,
             longest_reply: 0,
         },
@@ -124,10 +124,10 @@ pub async fn run(
             partial_text: None,
         });
         step = runner.link.report(report, runner.metered.bill.take()).await;
-        runner.metered.turn = None;
+        runner.metered.descriptor = None;
     }
     drop(at_work);
-    cancel.run_until_cancelled(runner.keep_cache().boxed()).await;
+    cancel.run_until_cancelled(runner.refresh_cache().boxed()).await;
 }
 
 impl Runner {
@@ -142,7 +142,7 @@ impl Runner {
             let Some((folder, gives_way)) = entered.transpose()? else {
                 return Ok(StepReport::Yielded);
             };
-            self.bounds = WorktreeBounds::around(&self.services.home, &folder)?;
+            self.bounds = WorktreeBounds::context(&self.services.home, &folder)?;
             self.init.workspace = folder;
             if gives_way {
                 return Ok(StepReport::Yielded);

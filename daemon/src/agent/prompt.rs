@@ -12,7 +12,7 @@ use hermes_home::config::Config;
 use hermes_tools::injection_scan;
 use hermes_tools::memory_store::{self as memory, Store, Target};
 
-pub struct Setting<'a> {
+pub struct PromptInputs<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
     pub workspace: &'a Path,
@@ -50,19 +50,19 @@ pub const READ_ONLY: &str = "# Read-only
 You and your subagents cannot change files: commands may write only temporary ones, under $TMPDIR \
 or else in a sandbox's /tmp. Investigate, and answer with your findings or a plan.";
 
-pub fn for_root(setting: &Setting) -> Vec<String> {
+pub fn for_root(inputs: &PromptInputs) -> Vec<String> {
     let soul =
-        project::read_capped(&setting.home.join("SOUL.md"), project::allowance(setting.config));
+        project::read_capped(&inputs.home.join("SOUL.md"), project::allowance(inputs.config));
     let sections = [
         Some(soul.unwrap_or_else(|| IDENTITY.to_owned())),
         Some(WORKING.to_owned()),
-        delegating(setting),
-        skills::index(setting),
-        remembered(setting, Target::Memory, "Your notes from earlier sessions"),
-        remembered(setting, Target::User, "What you know about the user"),
-        Some(workspace(setting)),
-        setting.read_only.then(|| READ_ONLY.to_owned()),
-        project::instructions(setting),
+        delegating(inputs),
+        skills::index(inputs),
+        remembered(inputs, Target::Memory, "Your notes from earlier sessions"),
+        remembered(inputs, Target::User, "What you know about the user"),
+        Some(workspace(inputs)),
+        inputs.read_only.then(|| READ_ONLY.to_owned()),
+        project::instructions(inputs),
     ];
     sections.into_iter().flatten().collect()
 }
@@ -76,7 +76,7 @@ own in your reply.";
     Vec::from_iter((source == hermes_proto::session::Source::Gateway).then(|| CHAT.to_owned()))
 }
 
-pub fn for_child(setting: &Setting, spec: &AgentSpec) -> Vec<String> {
+pub fn for_child(inputs: &PromptInputs, spec: &AgentSpec) -> Vec<String> {
     let goal = &spec.goal;
     let task = match spec.context.as_deref().map(str::trim).filter(|context| !context.is_empty()) {
         Some(context) => format!("# Context\n{context}\n\n# Your task\n{goal}"),
@@ -84,11 +84,11 @@ pub fn for_child(setting: &Setting, spec: &AgentSpec) -> Vec<String> {
     };
     let sections = [
         Some(format!("{SUBAGENT}\n\n{WORKING}")),
-        Some(workspace(setting)),
-        setting.read_only.then(|| READ_ONLY.to_owned()),
-        project::instructions(setting),
-        skills::index(setting),
-        delegating(setting),
+        Some(workspace(inputs)),
+        inputs.read_only.then(|| READ_ONLY.to_owned()),
+        project::instructions(inputs),
+        skills::index(inputs),
+        delegating(inputs),
         spec.check.as_ref().map(|command| {
             format!("# Check\nWhen you report, this is run in your workspace and must succeed:\n{command}")
         }),
@@ -100,12 +100,12 @@ pub fn for_child(setting: &Setting, spec: &AgentSpec) -> Vec<String> {
     sections.into_iter().flatten().collect()
 }
 
-fn delegating(setting: &Setting) -> Option<String> {
-    setting.rights.contains("delegate_task").then(|| DELEGATING.to_owned())
+fn delegating(inputs: &PromptInputs) -> Option<String> {
+    inputs.rights.contains("delegate_task").then(|| DELEGATING.to_owned())
 }
 
-fn remembered(setting: &Setting, target: Target, heading: &str) -> Option<String> {
-    let store = Store::of(setting.home, setting.config, target)?;
+fn remembered(inputs: &PromptInputs, target: Target, heading: &str) -> Option<String> {
+    let store = Store::of(inputs.home, inputs.config, target)?;
     let entries = store.entries().inspect_err(|error| tracing::warn!("{error:#}"));
     let mut entries = entries.ok().filter(|entries| !entries.is_empty())?;
     let used = memory::size(&entries);
@@ -114,17 +114,17 @@ fn remembered(setting: &Setting, target: Target, heading: &str) -> Option<String
             *entry = format!("[An entry was left out: {objection}.]");
         }
     }
-    let allowance = project::allowance(setting.config).max(store.limit);
+    let allowance = project::allowance(inputs.config).max(store.limit);
     let text = project::shorten(entries.join(memory::SEPARATOR), allowance);
     Some(format!("# {heading} ({used}/{} characters)\n{text}", store.limit))
 }
 
-fn workspace(setting: &Setting) -> String {
+fn workspace(inputs: &PromptInputs) -> String {
     let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
-    let folder = setting.workspace.display();
-    let place = hermes_backend::describe(&setting.config.terminal, setting.workspace);
+    let folder = inputs.workspace.display();
+    let place = hermes_backend::describe(&inputs.config.terminal, inputs.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    let bounds = hermes_home::worktree::WorktreeBounds::around(setting.home, setting.workspace)
+    let bounds = hermes_home::worktree::WorktreeBounds::context(inputs.home, inputs.workspace)
         .ok()
         .flatten();
     let apart = bounds.map(|bounds| bounds.description()).unwrap_or_default();

@@ -10,9 +10,9 @@ use hermes_proto::subagent::Pause;
 use hermes_tools as tools;
 
 use super::cache_refresh::LastRequest;
-use super::compaction::Cause;
-use super::metered::Order;
-use super::{Runner, SessionContext, Trouble};
+use super::compaction::CompactionCause;
+use super::metered::ModelRequest;
+use super::{Runner, SessionContext, StallCause};
 
 /// The failed attempts at one request.
 pub struct Retries {
@@ -24,7 +24,7 @@ pub struct Retries {
 impl Runner {
     pub(super) async fn request(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         had_reply: bool,
         probe: Option<Box<Pause>>,
     ) -> Result<StepReport> {
@@ -35,24 +35,24 @@ impl Runner {
             // The agent may have been paused or steered meanwhile.
             return Ok(StepReport::Yielded);
         }
-        let missing = self.link.missing_secrets(around);
+        let missing = self.link.missing_secrets(context);
         if missing != self.init.told_missing {
             self.init.told_missing.clone_from(&missing);
             return Ok(StepReport::SecretsMissing(missing));
         }
-        let endpoint = match self.get_ready(around).await? {
+        let endpoint = match self.prepare_request(context).await? {
             Ok(endpoint) => endpoint,
             Err(first) => return Ok(first),
         };
         if self.route.is_none() {
             let (route, interval) =
-                (endpoint.fingerprint(), around.settings.config.agent.probe_interval());
+                (endpoint.fingerprint(), context.settings.config.agent.probe_interval());
             if let Some(pause) = self.services.stalls.check(&route, probe.as_deref(), interval) {
                 return Ok(StepReport::Stalled { route, pause });
             }
             self.route = Some(route);
         }
-        if let Some(report) = self.compact(around, &endpoint, Cause::Filling).await? {
+        if let Some(report) = self.compact(context, &endpoint, CompactionCause::Filling).await? {
             return Ok(report);
         }
         if self.metered.queue(&endpoint).await {
@@ -62,20 +62,21 @@ impl Runner {
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
         let on_text = |text: &str| self.link.stream(text);
         let history = &self.history.messages;
-        let input = self.gauge.high_estimate(&epoch, history);
-        let order = Order { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
+        let input = self.context_usage.high_estimate(&epoch, history);
+        let request =
+            ModelRequest { endpoint: &endpoint, epoch: &epoch, history, input, on_text: &on_text };
         let (sent_at, messages) = (tokio::time::Instant::now(), history.len());
-        let failure = match self.metered.buy(around, order).await {
+        let failure = match self.metered.send(context, request).await {
             Err(report) => return Ok(report),
             Ok(Ok(Reply { message, tokens, flaw, .. })) => {
-                (self.retries, self.fallbacks, self.trouble) = (None, None, None);
+                (self.retries, self.fallbacks, self.stall_cause) = (None, None, None);
                 if let Some(route) =
                     self.route.take().filter(|route| self.services.stalls.end(route))
                 {
                     self.link.route_is_back(&route);
                 }
                 self.last_request = Some(LastRequest { sent_at, messages, tokens });
-                self.gauge.replied(tokens, self.history.messages.len());
+                self.context_usage.replied(tokens, self.history.messages.len());
                 if let Some(flaw) = flaw {
                     let follows_work = self.history.ends_in_work();
                     return Ok(StepReport::Flawed { message, flaw, follows_work, tokens });
@@ -87,61 +88,67 @@ impl Runner {
             }
             Ok(Err(failure)) => failure,
         };
-        if let Some(report) = self.drop_rejected_tools(around, &failure.to_string()) {
+        if let Some(report) = self.drop_rejected_tools(context, &failure.to_string()) {
             return Ok(report);
         }
-        let cause = if failure.is_overflow() { Cause::Overflow } else { Cause::Unexplained };
+        let cause = if failure.is_overflow() {
+            CompactionCause::Overflow
+        } else {
+            CompactionCause::Unexplained
+        };
         if (failure.is_overflow() || failure.may_be_too_long())
-            && let Some(report) = self.compact(around, &endpoint, cause).await?
+            && let Some(report) = self.compact(context, &endpoint, cause).await?
         {
             return Ok(report);
         }
-        Ok(self.retry_or_fail(around, &endpoint, &failure, had_reply, probe.is_some()).await)
+        Ok(self.retry_or_fail(context, &endpoint, &failure, had_reply, probe.is_some()).await)
     }
 
     /// Brings the history up to date. The error is a report that must be committed before any request.
-    pub(super) async fn get_ready(
+    pub(super) async fn prepare_request(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
     ) -> Result<Result<Arc<Endpoint>, StepReport>> {
         self.history.catch_up(&self.services.journal, &self.init.spec).await?;
         if let Some(endpoint) = &self.endpoint {
             return Ok(Ok(endpoint.clone()));
         }
-        let endpoint = self.stand_in.take().map_or_else(|| self.find_endpoint(around), Ok)?;
+        let endpoint = self.next_endpoint.take().map_or_else(|| self.find_endpoint(context), Ok)?;
         let endpoint = endpoint.in_conversation(&self.init.spec.session_id.to_string());
         let endpoint = Arc::new(self.services.models.inform(endpoint));
         (self.endpoint, self.last_request) = (Some(endpoint.clone()), None);
-        let Some(epoch) = self.new_epoch(around, &endpoint).await? else { return Ok(Ok(endpoint)) };
+        let Some(epoch) = self.new_epoch(context, &endpoint).await? else {
+            return Ok(Ok(endpoint));
+        };
         Ok(Err(StepReport::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
     }
 
     async fn retry_or_fail(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         endpoint: &Endpoint,
         failure: &Failure,
         had_reply: bool,
         is_probe: bool,
     ) -> StepReport {
-        let error = around.masker.mask(&failure.to_string()).into_owned();
+        let error = context.masker.mask(&failure.to_string()).into_owned();
         let mut retries = self.retries.take().unwrap_or_else(|| Retries {
-            backoff: Backoff::new(&around.settings, had_reply || is_probe),
+            backoff: Backoff::new(&context.settings, had_reply || is_probe),
             attempts: 0,
             wait: Duration::ZERO,
         });
-        let trouble = retries.backoff.stall(failure);
+        let stall_cause = retries.backoff.stall(failure);
         // Any other failure of a probe says nothing of the stall, and gets the usual retries.
-        let wait = retries.backoff.next(failure).filter(|_| !is_probe || trouble.is_none());
-        let trouble =
-            trouble.map(|(cause, advised)| Trouble { cause, advised, error: error.clone() });
+        let wait = retries.backoff.next(failure).filter(|_| !is_probe || stall_cause.is_none());
+        let stall_cause =
+            stall_cause.map(|(cause, advised)| StallCause { cause, advised, error: error.clone() });
         if self.fallbacks.is_none() {
             let (first, is_child) =
-                (self.find_endpoint(around), self.init.spec.parent_id.is_some());
+                (self.find_endpoint(context), self.init.spec.parent_id.is_some());
             self.fallbacks =
-                first.ok().map(|first| Fallbacks::new(&around.routing, first, endpoint, is_child));
+                first.ok().map(|first| Fallbacks::new(&context.routing, first, endpoint, is_child));
             if let Some(fallbacks) =
-                self.fallbacks.as_mut().filter(|_| self.metered.needs_price(around))
+                self.fallbacks.as_mut().filter(|_| self.metered.needs_price(context))
             {
                 fallbacks.drop_unpriced(&self.services.models).await;
             }
@@ -149,10 +156,10 @@ impl Runner {
         if let Some(fallbacks) = &mut self.fallbacks
             && let Some(next) = fallbacks.next(endpoint, failure, wait, retries.attempts)
         {
-            self.trouble = self.trouble.take().or(trouble);
+            self.stall_cause = self.stall_cause.take().or(stall_cause);
             let error = format!("{error}. Trying {} instead", next.model());
-            (self.endpoint, self.stand_in) = (None, Some(next));
-            self.gauge.forget_window();
+            (self.endpoint, self.next_endpoint) = (None, Some(next));
+            self.context_usage.forget_window();
             return StepReport::Retrying {
                 attempt: retries.attempts + 1,
                 wait_seconds: 0.0,
@@ -160,14 +167,15 @@ impl Runner {
             };
         }
         let Some(wait) = wait else {
-            let earlier = self.trouble.take().filter(|_| !failure.is_about_conversation());
+            let earlier = self.stall_cause.take().filter(|_| !failure.is_about_conversation());
             let route = self.route.take().unwrap_or_default();
-            let both = |first: Trouble| Trouble {
+            let both = |first: StallCause| StallCause {
                 error: format!("{}. Then {error}", first.error),
                 ..first
             };
-            if let Some(trouble) = earlier.map(both).or(trouble) {
-                let pause = trouble.pause(is_probe, around.settings.config.agent.probe_interval());
+            if let Some(stall_cause) = earlier.map(both).or(stall_cause) {
+                let pause =
+                    stall_cause.pause(is_probe, context.settings.config.agent.probe_interval());
                 self.services.stalls.begin(&route, &pause);
                 self.fallbacks = None;
                 return StepReport::Stalled { route, pause };

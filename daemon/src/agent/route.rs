@@ -8,34 +8,34 @@ use hermes_model::Endpoint;
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
-use super::prompt::{self, Setting};
+use super::prompt::{self, PromptInputs};
 use super::{Runner, SessionContext};
 
 /// A wide spawn would otherwise start a thread for each child's prompt.
 static PROMPT_BUILDERS: Semaphore = Semaphore::const_new(2);
 
 impl Runner {
-    pub(super) fn find_endpoint(&self, around: &SessionContext) -> Result<Endpoint> {
+    pub(super) fn find_endpoint(&self, context: &SessionContext) -> Result<Endpoint> {
         let (spec, choice) = (&self.init.spec, self.init.choice());
         match spec.parent_id {
-            None => Endpoint::for_root(&around.routing, &choice),
-            Some(_) => Endpoint::for_child(&around.routing, &choice, spec.chosen_model.as_deref()),
+            None => Endpoint::for_root(&context.routing, &choice),
+            Some(_) => Endpoint::for_child(&context.routing, &choice, spec.chosen_model.as_deref()),
         }
     }
 
-    async fn tools(&self, around: &SessionContext, model: &str) -> Vec<Arc<ToolSpec>> {
+    async fn tools(&self, context: &SessionContext, model: &str) -> Vec<Arc<ToolSpec>> {
         let (rights, read_only) = (&self.init.spec.rights, self.init.read_only);
-        let (servers, config) = (&self.services.mcp, &around.settings.config);
+        let (servers, config) = (&self.services.mcp, &context.settings.config);
         let mut offers = tools::mcp::offered_to(
             servers,
             &self.init.spec.session_id,
             config,
-            &around.tool_env,
+            &context.tool_env,
             rights,
         )
         .await;
         offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
-        let mut specs = tools::specs(rights, &around.routing.config, read_only);
+        let mut specs = tools::specs(rights, &context.routing.config, read_only);
         specs.extend(offers.iter().map(|tool| tool.spec.clone()));
         specs
     }
@@ -43,7 +43,7 @@ impl Runner {
     /// Goes on without the MCP tools whose schemas the provider has refused, if that is its complaint.
     pub(super) fn drop_rejected_tools(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         error: &str,
     ) -> Option<super::StepReport> {
         let dropped = self.services.mcp.reject(self.history.epoch.as_ref()?, error).join(", ");
@@ -51,8 +51,8 @@ impl Runner {
             return None;
         }
         // The next request makes a new epoch, at the same endpoint, which may be a fallback.
-        self.stand_in = self.endpoint.take().map(Arc::unwrap_or_clone);
-        let error = format!("{}; going on without {dropped}", around.masker.mask(error));
+        self.next_endpoint = self.endpoint.take().map(Arc::unwrap_or_clone);
+        let error = format!("{}; going on without {dropped}", context.masker.mask(error));
         tracing::warn!("{error}");
         Some(super::StepReport::Retrying { attempt: 1, wait_seconds: 0.0, error })
     }
@@ -60,11 +60,11 @@ impl Runner {
     /// None while the agent's epoch has this model and these tools.
     pub(super) async fn new_epoch(
         &self,
-        around: &SessionContext,
+        context: &SessionContext,
         endpoint: &Endpoint,
     ) -> Result<Option<Epoch>> {
         let spec = self.init.spec.clone();
-        let (tools, read_only) = (self.tools(around, endpoint.model()).await, self.init.read_only);
+        let (tools, read_only) = (self.tools(context, endpoint.model()).await, self.init.read_only);
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
@@ -74,15 +74,15 @@ impl Runner {
         }) {
             return Ok(None);
         }
-        let (services, settings) = (self.services.clone(), around.routing.clone());
+        let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
         let _turn = PROMPT_BUILDERS.acquire().await?;
         let system = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
-            let setting = Setting { home, config, workspace: &workspace, rights, read_only };
+            let inputs = PromptInputs { home, config, workspace: &workspace, rights, read_only };
             match spec.parent_id {
-                None => [prompt::for_root(&setting), prompt::for_source(source)].concat(),
-                Some(_) => prompt::for_child(&setting, &spec),
+                None => [prompt::for_root(&inputs), prompt::for_source(source)].concat(),
+                Some(_) => prompt::for_child(&inputs, &spec),
             }
         });
         Ok(Some(Epoch {
@@ -90,7 +90,7 @@ impl Runner {
             system: system
                 .await?
                 .iter()
-                .map(|section| around.masker.mask(section).into())
+                .map(|section| context.masker.mask(section).into())
                 .collect(),
             tools,
             preface: before.map(|epoch| Arc::clone(&epoch.preface)).unwrap_or_default(),

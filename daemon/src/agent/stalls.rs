@@ -15,7 +15,7 @@ pub struct Stalls(Mutex<HashMap<String, Stall>>);
 struct Stall {
     pause: Pause,
     /// A person has given work since, and may have mended the cause.
-    doubted: bool,
+    may_be_fixed: bool,
 }
 
 impl Stalls {
@@ -23,17 +23,17 @@ impl Stalls {
     /// no other does for `interval` seconds.
     pub fn check(&self, route: &str, probe: Option<&Pause>, interval: f64) -> Option<Pause> {
         let (mut stalls, now) = (lock(&self.0), hermes_proto::now());
-        let holds = |stall: &&Stall| !stall.doubted && stall.pause.resume_at > Some(now);
+        let holds = |stall: &&Stall| !stall.may_be_fixed && stall.pause.resume_at > Some(now);
         if let Some(stall) = stalls.get(route).filter(holds) {
             return Some(stall.pause.clone());
         }
         let pause = Pause { resume_at: Some(now + interval), ..probe?.clone() };
-        stalls.insert(route.to_owned(), Stall { pause, doubted: false });
+        stalls.insert(route.to_owned(), Stall { pause, may_be_fixed: false });
         None
     }
 
     pub fn begin(&self, route: &str, pause: &Pause) {
-        lock(&self.0).insert(route.to_owned(), Stall { pause: pause.clone(), doubted: false });
+        lock(&self.0).insert(route.to_owned(), Stall { pause: pause.clone(), may_be_fixed: false });
     }
 
     /// Whether the route was stalled.
@@ -42,18 +42,18 @@ impl Stalls {
     }
 
     pub fn doubt(&self) {
-        lock(&self.0).values_mut().for_each(|stall| stall.doubted = true);
+        lock(&self.0).values_mut().for_each(|stall| stall.may_be_fixed = true);
     }
 }
 
 /// Why a request cannot succeed for now.
-pub struct Trouble {
+pub struct StallCause {
     pub cause: PauseCause,
     pub advised: Option<Duration>,
     pub error: String,
 }
 
-impl Trouble {
+impl StallCause {
     pub fn pause(self, was_probe: bool, interval: f64) -> Pause {
         let wait = match (self.advised.map(|wait| wait.as_secs_f64()), self.cause) {
             // Credit can be added at any time, and some servers advise seconds for a spent day.

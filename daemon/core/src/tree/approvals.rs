@@ -6,7 +6,7 @@ use hermes_proto::ids::{AgentId, ApprovalId};
 use hermes_proto::session::{Approval, ApprovalKind, ApprovalPolicy, Decision};
 use serde_json::json;
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::CallStage;
 use crate::tool::{Output, Question};
@@ -66,7 +66,7 @@ impl Tree {
         true
     }
 
-    pub(super) fn ask(&mut self, at: At, call: &str, question: Question, unguarded: bool) {
+    pub(super) fn ask(&mut self, at: AgentIndex, call: &str, question: Question, unguarded: bool) {
         let Question { kind, command, reason, rules, choices } = question;
         let approval = Box::new(Approval {
             approval_id: ApprovalId::random(),
@@ -122,11 +122,11 @@ impl Tree {
         }
     }
 
-    pub(super) fn withdraw_approval(&mut self, at: At) {
+    pub(super) fn withdraw_approval(&mut self, at: AgentIndex) {
         self.resolve(at, None, None, Some(Output::error("not run: the agent was stopped")));
     }
 
-    fn asking_tool(&self, at: At) -> &str {
+    fn asking_tool(&self, at: AgentIndex) -> &str {
         let mut calls = self[at].state.calls.iter();
         calls
             .find(|call| matches!(call.stage, CallStage::AwaitingPerson(_)))
@@ -141,7 +141,7 @@ impl Tree {
             && (allowed || self.session.view.approval_policy == ApprovalPolicy::Allow)
     }
 
-    fn waiting(&self) -> Vec<(At, Approval)> {
+    fn waiting(&self) -> Vec<(AgentIndex, Approval)> {
         let live = self.subtree(ROOT).into_iter();
         live.filter_map(|at| Some((at, self[at].state.approval()?.clone()))).collect()
     }
@@ -150,7 +150,7 @@ impl Tree {
     /// the call run.
     fn resolve(
         &mut self,
-        at: At,
+        at: AgentIndex,
         decision: Option<Decision>,
         text: Option<&str>,
         output: Option<Output>,
@@ -173,7 +173,7 @@ impl Tree {
     }
 
     /// Without `output` the call may run. One that asked in place goes on either way.
-    fn decide(&mut self, at: At, id: &str, output: Option<Output>) {
+    fn decide(&mut self, at: AgentIndex, id: &str, output: Option<Output>) {
         let Some(call) = self.call_mut(at, id) else { return };
         if call.asks_in_place {
             call.stage = CallStage::Started(None);

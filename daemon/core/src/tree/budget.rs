@@ -6,25 +6,27 @@ use hermes_proto::hint::Hint;
 use hermes_proto::session::Source;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::spend::Amount;
 
 impl Tree {
     /// The agent cannot go on under `account`'s budget, of which `how` is true. A session pauses, but
     /// a scheduled run ends: paused, it would hold up its job and tell nobody.
-    pub(super) fn run_out(&mut self, at: At, account: At, how: &str) {
+    pub(super) fn exhaust_budget(&mut self, at: AgentIndex, account: AgentIndex, how: &str) {
         if account == ROOT && self.session.view.source != Source::Cron {
             let (why, raise) = (
                 format!("the session's budget {how}"),
                 self.how_to_raise(ROOT, &self.budget(ROOT)),
             );
-            return drop(self.hold_below(ROOT, &Pause::with_hint(PauseCause::Budget, why, raise)));
+            return drop(
+                self.pause_subtree(ROOT, &Pause::with_hint(PauseCause::Budget, why, raise)),
+            );
         }
         let error = self.budget_error(at, account, how);
         self.conclude(at, Status::BudgetExhausted, Some(error));
     }
 
-    fn budget_error(&self, at: At, account: At, how: &str) -> String {
+    fn budget_error(&self, at: AgentIndex, account: AgentIndex, how: &str) -> String {
         let id = &self[account].spec.id;
         let raise = self.how_to_raise(account, &self.budget(account));
         match account {
@@ -39,7 +41,7 @@ impl Tree {
     }
 
     /// Names the limits of `budget` that stand in the way.
-    pub(super) fn how_to_raise(&self, account: At, budget: &Budget) -> Hint {
+    pub(super) fn how_to_raise(&self, account: AgentIndex, budget: &Budget) -> Hint {
         let limits = match (budget.usd, budget.tokens) {
             _ if self.is_out_of_time(account, budget) => "seconds=N",
             (Some(_), Some(_)) => "usd=N,tokens=N",
@@ -50,7 +52,11 @@ impl Tree {
     }
 
     /// Refuses to resume an agent that its session's budget, with `raise`, would pause again at once.
-    pub(super) fn check_resumable(&self, at: At, raise: Option<Budget>) -> Result<(), Error> {
+    pub(super) fn check_resumable(
+        &self,
+        at: AgentIndex,
+        raise: Option<Budget>,
+    ) -> Result<(), Error> {
         let pause = self[at].state.pause();
         let Some(pause) = pause.filter(|pause| pause.cause == PauseCause::Budget) else {
             return Ok(());
@@ -62,7 +68,7 @@ impl Tree {
         let budget = raise.unwrap_or_default().or(self.budget(ROOT)).in_force();
         let (left, wanted) = (self.spent(ROOT).left_of(&budget), &self.session.unaffordable);
         if self.is_out_of_time(ROOT, &budget)
-            || wanted.as_ref().is_some_and(|quote| quote.within(left).is_none())
+            || wanted.as_ref().is_some_and(|estimate| estimate.within(left).is_none())
         {
             let raise = self.how_to_raise(ROOT, &budget);
             return Err(Error::invalid(format!(
@@ -73,7 +79,7 @@ impl Tree {
     }
 
     /// A total that is spent already is most likely meant as an addition, and would do nothing.
-    pub(super) fn check_raise(&self, at: At, budget: &Budget) -> Result<(), Error> {
+    pub(super) fn check_raise(&self, at: AgentIndex, budget: &Budget) -> Result<(), Error> {
         budget.check().map_err(|error| Error::invalid(error.to_string()))?;
         let budget = &budget.in_force();
         let (spent, seconds) = (self.spent(at), self.seconds_spent(at, self.now));
@@ -93,7 +99,7 @@ impl Tree {
     }
 
     /// Sets or lifts the limits that `budget` names, and leaves the others.
-    pub(super) fn set_budget(&mut self, at: At, budget: Budget) {
+    pub(super) fn set_budget(&mut self, at: AgentIndex, budget: Budget) {
         if at == ROOT {
             let session = self.edit_session();
             session.chosen_budget = budget.or(session.chosen_budget);
@@ -112,7 +118,7 @@ impl Tree {
         }
     }
 
-    fn budget_was_set(&mut self, at: At) {
+    fn budget_was_set(&mut self, at: AgentIndex) {
         self.budgets_changed = true;
         self.arm_deadline(at);
         for below in self.subtree(at) {
@@ -120,7 +126,7 @@ impl Tree {
         }
     }
 
-    pub(super) fn nearest_limits(&self, at: At) -> Budget {
+    pub(super) fn nearest_limits(&self, at: AgentIndex) -> Budget {
         self.lineage(at)
             .into_iter()
             .map(|account| self.budget(account))
@@ -129,13 +135,13 @@ impl Tree {
     }
 
     /// The root's is the session's.
-    pub(super) fn budget(&self, at: At) -> Budget {
+    pub(super) fn budget(&self, at: AgentIndex) -> Budget {
         let budget =
             if at == ROOT { self.session.view.budget } else { self[at].state.budget_state.budget };
         budget.unwrap_or_default()
     }
 
-    pub(super) fn spent(&self, at: At) -> Amount {
+    pub(super) fn spent(&self, at: AgentIndex) -> Amount {
         match at {
             ROOT => Amount::of(self.session.view.tokens) + self.session.jobs.spent,
             _ => self[at].state.budget_state.spent,

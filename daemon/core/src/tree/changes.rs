@@ -7,7 +7,7 @@ use hermes_proto::event::Body;
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::AgentId;
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::{AgentSpec, CallStage, Lifecycle};
 use crate::scope::{EnteredWorktree, Scope, scopes};
@@ -33,7 +33,7 @@ pub struct NewCommands {
 
 impl Tree {
     /// The agent, or its nearest ancestor, that has a worktree.
-    pub(super) fn worktree_owner(&self, at: At) -> Option<AgentId> {
+    pub(super) fn worktree_owner(&self, at: AgentIndex) -> Option<AgentId> {
         let owner = self.lineage(at).into_iter().find(|&at| self[at].spec.worktree);
         owner.map(|at| self[at].spec.id.clone())
     }
@@ -67,7 +67,7 @@ impl Tree {
     }
 
     /// For a halted subagent whose descendants are gone. False until its worktree has been looked at.
-    pub(super) fn has_left_worktree(&mut self, at: At) -> bool {
+    pub(super) fn has_left_worktree(&mut self, at: AgentIndex) -> bool {
         if !self[at].spec.worktree || self[at].state.worktree.is_none() {
             return true;
         }
@@ -110,7 +110,7 @@ impl Tree {
         };
         let in_turn = topmost.is_none_or(is_awaited);
         line.retain(|&at| at != ROOT || in_turn);
-        let has_siblings = |at: At| {
+        let has_siblings = |at: AgentIndex| {
             let delegation =
                 self[at].spec.delegation_id.as_ref().and_then(|id| self.delegations.get(id));
             delegation.is_some_and(|delegation| delegation.members.len() > 1)

@@ -6,16 +6,16 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::session::Source;
 use hermes_proto::subagent::{PauseCause, Status};
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 
 /// A timer may fire this much early.
-const SLACK: f64 = 0.005;
+const TIMER_TOLERANCE: f64 = 0.005;
 
 impl Tree {
     pub fn check_deadline(&mut self, agent: &AgentId) {
         let Ok(at) = self.find(agent) else { return };
         match self.seconds_left(at) {
-            Some(left) if left > SLACK => self.arm_deadline(at),
+            Some(left) if left > TIMER_TOLERANCE => self.arm_deadline(at),
             Some(_) if self.is_out_of_time(at, &self.budget(at)) => self.run_out_of_time(at),
             Some(_) => {
                 let limit = self.session.setup.limits.child_timeout_seconds;
@@ -63,7 +63,7 @@ impl Tree {
         self.wake();
     }
 
-    pub(super) fn arm_deadline(&mut self, at: At) {
+    pub(super) fn arm_deadline(&mut self, at: AgentIndex) {
         if let Some(seconds) = self.seconds_left(at) {
             let agent = self[at].spec.id.clone();
             self.pending.effects.push(Effect::Deadline { agent, seconds });
@@ -89,15 +89,16 @@ impl Tree {
     }
 
     /// Stops an agent that was set going with no time left, before a timer could.
-    pub(super) fn stop_if_out_of_time(&mut self, at: At) -> bool {
+    pub(super) fn stop_if_out_of_time(&mut self, at: AgentIndex) -> bool {
         // At time 0, a clock that runs now adds nothing.
-        let is_spent = |&at: &At| self.seconds_left_of(&self.budget(at), at, 0.0) <= SLACK;
+        let is_spent =
+            |&at: &AgentIndex| self.seconds_left_of(&self.budget(at), at, 0.0) <= TIMER_TOLERANCE;
         let spent = [at, ROOT].into_iter().find(is_spent);
         spent.inspect(|&account| self.run_out_of_time(account)).is_some()
     }
 
     /// Over all its runs.
-    pub(super) fn seconds_spent(&self, at: At, time: f64) -> f64 {
+    pub(super) fn seconds_spent(&self, at: AgentIndex, time: f64) -> f64 {
         if at != ROOT {
             return self[at].state.budget_state.earlier_seconds
                 + self[at].state.running_seconds(time);
@@ -106,13 +107,13 @@ impl Tree {
         self.session.worked_seconds + self.session.jobs.seconds + running
     }
 
-    pub(super) fn is_out_of_time(&self, at: At, budget: &Budget) -> bool {
-        self.seconds_left_of(budget, at, self.now) <= SLACK
+    pub(super) fn is_out_of_time(&self, at: AgentIndex, budget: &Budget) -> bool {
+        self.seconds_left_of(budget, at, self.now) <= TIMER_TOLERANCE
     }
 
-    fn run_out_of_time(&mut self, account: At) {
+    fn run_out_of_time(&mut self, account: AgentIndex) {
         let how = format!("of {} s is spent", self.budget(account).seconds.unwrap_or_default());
-        self.run_out(account, account, &how);
+        self.exhaust_budget(account, account, &how);
         // A root's subagents outlive its turn, but not a scheduled run's time.
         if account == ROOT && self.session.view.source == Source::Cron {
             self.mute_inbox(ROOT);
@@ -120,12 +121,12 @@ impl Tree {
         }
     }
 
-    fn seconds_left_of(&self, budget: &Budget, at: At, time: f64) -> f64 {
+    fn seconds_left_of(&self, budget: &Budget, at: AgentIndex, time: f64) -> f64 {
         budget.seconds.map_or(f64::INFINITY, |limit| limit - self.seconds_spent(at, time))
     }
 
     /// None unless the agent's clock is running against a limit.
-    fn seconds_left(&self, at: At) -> Option<f64> {
+    fn seconds_left(&self, at: AgentIndex) -> Option<f64> {
         let (state, timeout) = (&self[at].state, self.session.setup.limits.child_timeout_seconds);
         let mut left = self.seconds_left_of(&self.budget(at), at, self.now);
         if at != ROOT && timeout > 0.0 {

@@ -17,7 +17,7 @@ use hermes_proto::subagent::{PauseCause, Status};
 use hermes_proto::text::one_line;
 
 use super::budget::limits_of;
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::actor::Actor;
 use crate::batch::{Batch, Write};
 use crate::records::{AgentSpec, Lifecycle, SessionRecord, Setup};
@@ -104,7 +104,7 @@ impl Tree {
         }
         self.apply_session_budget();
         // The number of slots or the time limit may be another now.
-        for at in (0..self.agents.len()).map(At) {
+        for at in (0..self.agents.len()).map(AgentIndex) {
             self.fill_slots(at);
             self.arm_deadline(at);
         }
@@ -195,7 +195,7 @@ impl Tree {
         Ok(())
     }
 
-    pub(super) fn check_open(&self, at: At) -> Result<(), Error> {
+    pub(super) fn check_open(&self, at: AgentIndex) -> Result<(), Error> {
         self.check_live(at)?;
         let Lifecycle::Closing(ending) = &self[at].state.lifecycle else { return Ok(()) };
         let (id, status) = (&self[at].spec.id, ending.status);

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::budget::limits_of;
 use super::pipeline::check_order;
-use super::{At, ROOT, Tree, unknown_subagent};
+use super::{AgentIndex, ROOT, Tree, unknown_subagent};
 use crate::actor::Actor;
 use crate::batch::Write;
 use crate::records::{AgentSpec, AgentState, CallStage, Lifecycle, describe};
@@ -39,7 +39,12 @@ impl Tree {
     }
 
     /// Starts every task or none.
-    fn spawn(&mut self, parent: At, tasks: &[Task], by_person: bool) -> Result<Spawned, Error> {
+    fn spawn(
+        &mut self,
+        parent: AgentIndex,
+        tasks: &[Task],
+        by_person: bool,
+    ) -> Result<Spawned, Error> {
         if tasks.is_empty() {
             return Err(Error::invalid("there is nothing to spawn; give at least one goal"));
         }
@@ -66,7 +71,7 @@ impl Tree {
         Ok(Spawned { session_id: self.session.id().clone(), delegation_id, subagent_ids, notes })
     }
 
-    fn add_child(&mut self, parent: At, spec: AgentSpec, budget: Option<Budget>) {
+    fn add_child(&mut self, parent: AgentIndex, spec: AgentSpec, budget: Option<Budget>) {
         let spec = Arc::new(spec);
         let mut state = AgentState {
             lifecycle: Lifecycle::open(false),
@@ -89,13 +94,13 @@ impl Tree {
     }
 
     /// Carries out a `delegate_task` call, in the same commit as its result.
-    pub(super) fn delegate(&mut self, caller: At, call: &str, request: Delegate) {
+    pub(super) fn delegate(&mut self, caller: AgentIndex, call: &str, request: Delegate) {
         let result = match request {
             Delegate::Spawn { tasks, .. } if self.spawns_too_many(caller, &tasks) => {
                 let error = "nothing was spawned: one message of a person may not set so many \
                              subagents going; if a person resumes you, you may ask again";
                 self.finish_call(caller, call, Output::error(error));
-                return self.hold_at_spawn_limit(caller);
+                return self.pause_at_spawn_limit(caller);
             }
             Delegate::Spawn { tasks, background } => {
                 match self.spawn_for_model(caller, call, &tasks, background).transpose() {
@@ -128,7 +133,7 @@ impl Tree {
     }
 
     /// A call that is too large for its own turn is only refused, and the model may ask for fewer.
-    fn spawns_too_many(&self, caller: At, tasks: &[Task]) -> bool {
+    fn spawns_too_many(&self, caller: AgentIndex, tasks: &[Task]) -> bool {
         let in_turn = self[caller].state.run.spawns.saturating_add(count_of(tasks));
         in_turn <= self.session.setup.limits.max_spawns_per_turn
             && self.passes_spawn_limit(caller, count_of(tasks))
@@ -137,7 +142,7 @@ impl Tree {
     /// None while the call waits for the children.
     fn spawn_for_model(
         &mut self,
-        caller: At,
+        caller: AgentIndex,
         call: &str,
         tasks: &[Task],
         background: Option<bool>,
@@ -161,7 +166,7 @@ impl Tree {
         if let Some(open) = self.call_mut(caller, call).filter(|_| !background) {
             (open.stage, open.note) = (CallStage::AwaitingChildren(delegation_id), note);
             // A steer that came while the model was writing this call must not wait for it.
-            if self[caller].has_unread_words() {
+            if self[caller].has_unread_instructions() {
                 self.stop_blocking(caller);
             }
             return Ok(None);
@@ -170,7 +175,7 @@ impl Tree {
     }
 
     /// Lets an agent's blocking delegations return early and go on in the background.
-    pub(super) fn stop_blocking(&mut self, at: At) {
+    pub(super) fn stop_blocking(&mut self, at: AgentIndex) {
         if !self[at].state.is_open() {
             return;
         }
@@ -190,7 +195,7 @@ impl Tree {
         })
     }
 
-    fn list_for_model(&self, caller: At) -> Value {
+    fn list_for_model(&self, caller: AgentIndex) -> Value {
         let live = self.live_below(caller);
         let listed = live.iter().take(LISTED).map(|&at| {
             let mut subagent = describe(&self[at].spec, &self[at].state, self.now);
@@ -203,7 +208,7 @@ impl Tree {
     }
 
     /// The descendant of `caller` that an id or a unique prefix stands for.
-    fn own(&self, caller: At, prefix: &AgentId) -> Result<AgentId, Error> {
+    fn own(&self, caller: AgentIndex, prefix: &AgentId) -> Result<AgentId, Error> {
         let mut matches = self.by_id.iter().filter(|&(id, &at)| {
             id.as_str().starts_with(prefix.as_str()) && self.ancestors(at).any(|up| up == caller)
         });

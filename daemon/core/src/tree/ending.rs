@@ -7,7 +7,7 @@ use hermes_proto::ids::{AgentId, DelegationId};
 use hermes_proto::methods::{Interrupted, Stopped};
 use hermes_proto::subagent::Status;
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::actor::Actor;
 use crate::batch::Write;
 use crate::records::{CallStage, Ending, Lifecycle, RunnerState};
@@ -62,7 +62,7 @@ impl Tree {
     }
 
     /// Leaves out agents that have come to an end of their own and are only being cleaned up.
-    fn stoppable(&self, agents: impl IntoIterator<Item = At>) -> Vec<AgentId> {
+    fn stoppable(&self, agents: impl IntoIterator<Item = AgentIndex>) -> Vec<AgentId> {
         self.ids(agents.into_iter().filter(|&at| match &self[at].state.lifecycle {
             Lifecycle::Closing(ending) => ending.status == Status::Interrupted,
             _ => true,
@@ -92,14 +92,14 @@ impl Tree {
         {
             ending.halted = true;
             self.edit(at).runner = RunnerState::Parked;
-            self.settle_up(at, None, true);
+            self.settle_reservation(at, None, true);
             if processes {
                 self.write(Write::ProcessesEnded(agent.clone()));
             }
         }
     }
 
-    pub(super) fn check_live(&self, at: At) -> Result<(), Error> {
+    pub(super) fn check_live(&self, at: AgentIndex) -> Result<(), Error> {
         let Some(entry) = self[at].state.entry() else { return Ok(()) };
         let (id, status) = (&entry.subagent_id, entry.status);
         let message = format!(
@@ -109,7 +109,7 @@ impl Tree {
     }
 
     /// Decides an open agent's ending. A root's subagents outlive its turn; a subagent's do not.
-    pub(super) fn conclude(&mut self, at: At, status: Status, error: Option<String>) {
+    pub(super) fn conclude(&mut self, at: AgentIndex, status: Status, error: Option<String>) {
         if !self[at].state.is_open() {
             return;
         }
@@ -123,7 +123,7 @@ impl Tree {
         self.close(at, Ending { status, error, ..Ending::default() });
     }
 
-    pub(super) fn stop_descendants(&mut self, at: At, error: &str) {
+    pub(super) fn stop_descendants(&mut self, at: AgentIndex, error: &str) {
         for below in self.live_below(at) {
             match &mut self.edit(below).lifecycle {
                 Lifecycle::Closing(ending) => ending.quiet = true,
@@ -132,7 +132,7 @@ impl Tree {
         }
     }
 
-    fn close(&mut self, at: At, ending: Ending) {
+    fn close(&mut self, at: AgentIndex, ending: Ending) {
         let processes = !ending.keeps_processes;
         let state = self.edit(at);
         state.lifecycle = Lifecycle::Closing(ending);
@@ -144,7 +144,7 @@ impl Tree {
     }
 
     /// Ends a halted agent once nothing is left that it should report on.
-    pub(super) fn end_when_alone(&mut self, at: At) {
+    pub(super) fn finish_closing(&mut self, at: AgentIndex) {
         let agent = &self[at];
         let Lifecycle::Closing(ending) = agent.state.lifecycle.clone() else { return };
         let blocked =
@@ -161,7 +161,7 @@ impl Tree {
     }
 
     /// Keeps the history valid: every call gets a result.
-    fn abandon_calls(&mut self, at: At, cause: &str) {
+    fn abandon_calls(&mut self, at: AgentIndex, cause: &str) {
         for call in self[at].state.calls.clone() {
             let error = match call.stage {
                 CallStage::Started(_) => format!("cut off, outcome unknown: {cause}"),
@@ -183,7 +183,7 @@ impl Tree {
         self.emit(ROOT, Body::TurnEnded { status, answer, error });
     }
 
-    fn end_subagent(&mut self, at: At, ending: Ending) {
+    fn end_subagent(&mut self, at: AgentIndex, ending: Ending) {
         let quiet = ending.quiet;
         let entry = Box::new(self.make_entry(at, ending));
         let state = self.edit(at);
@@ -194,7 +194,7 @@ impl Tree {
         state.run.last_steps.clear();
         self.emit(at, Body::SubagentEnded { entry });
         self.count_live(at, -1);
-        self.unsettled.extend(self.ancestors(at).collect::<Vec<_>>());
+        self.needs_advance.extend(self.ancestors(at).collect::<Vec<_>>());
         self.report_to_parent(at, quiet);
         self.tell_successors(at);
     }

@@ -4,7 +4,7 @@ use hermes_proto::event::Body;
 use hermes_proto::history::{AssistantMessage, Message, UserKind, UserMessage};
 use hermes_proto::subagent::{Status, Tokens};
 
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::records::AgentRun;
 use crate::step::ReplyFlaw;
 
@@ -14,7 +14,7 @@ const MAX_FLAWED_REPLIES: u32 = 4;
 impl Tree {
     pub(super) fn take_flawed_reply(
         &mut self,
-        at: At,
+        at: AgentIndex,
         reply: AssistantMessage,
         flaw: ReplyFlaw,
         follows_work: bool,
@@ -68,7 +68,7 @@ impl Tree {
     }
 
     /// The model has done its work, and has been asked for a report in vain.
-    fn accept_silence(&mut self, at: At) {
+    fn accept_silence(&mut self, at: AgentIndex) {
         let unread_results = self[at].has_unread_results();
         let state = self.edit(at);
         state.lifecycle.set_needs_request(unread_results);
@@ -80,7 +80,7 @@ impl Tree {
             run.last_steps.iter().for_each(|step| run.last_text += &format!("\n- {step}"));
         }
         if at == ROOT || (self[at].live_below == 0 && !unread_results) {
-            self.claim_done(at);
+            self.verify_completion(at);
         }
     }
 }

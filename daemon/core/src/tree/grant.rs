@@ -5,7 +5,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Role, Task};
 use hermes_proto::text::one_line;
 
-use super::{At, Tree};
+use super::{AgentIndex, Tree};
 use crate::records::AgentSpec;
 use crate::tool::DELEGATE_TASK;
 use crate::toolsets;
@@ -14,7 +14,7 @@ impl Tree {
     /// `notes` gets what was asked for and not granted.
     pub(super) fn grant(
         &self,
-        parent: At,
+        parent: AgentIndex,
         task: &Task,
         by_person: bool,
         notes: &mut Vec<String>,
@@ -59,7 +59,7 @@ impl Tree {
         Ok(spec)
     }
 
-    fn grant_role(&self, parent: At, queued: Role, notes: &mut Vec<String>) -> Role {
+    fn grant_role(&self, parent: AgentIndex, queued: Role, notes: &mut Vec<String>) -> Role {
         let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
         let cause = if queued == Role::Leaf {
             return queued;
@@ -79,7 +79,7 @@ impl Tree {
         Role::Leaf
     }
 
-    fn check_rights_of_model(&self, parent: At, spec: &AgentSpec) -> Result<()> {
+    fn check_rights_of_model(&self, parent: AgentIndex, spec: &AgentSpec) -> Result<()> {
         for (field, command) in [("check", &spec.check), ("setup", &spec.setup)] {
             let may_run = command.is_none() || self[parent].spec.rights.contains("terminal");
             ensure!(may_run, "`{field}` runs a command, and you lack the `terminal` tool");
@@ -100,7 +100,7 @@ impl Tree {
         }
     }
 
-    pub(super) fn is_read_only(&self, at: At) -> bool {
+    pub(super) fn is_read_only(&self, at: AgentIndex) -> bool {
         self[at].spec.read_only || self.session.view.read_only
     }
 }

@@ -3,29 +3,29 @@
 use hermes_proto::event::Body;
 use hermes_proto::history::{Message, UserKind, UserMessage};
 
-use super::{Agent, At, Tree};
+use super::{Agent, AgentIndex, Tree};
 use crate::batch::Write;
 use crate::records::InboxItem;
 
 impl Tree {
-    pub(super) fn enqueue(&mut self, at: At, kind: UserKind, text: String, wakes: bool) {
+    pub(super) fn enqueue(&mut self, at: AgentIndex, kind: UserKind, text: String, wakes: bool) {
         self.enqueue_message(at, UserMessage::new(kind, text), wakes);
     }
 
-    fn enqueue_message(&mut self, at: At, message: UserMessage, wakes: bool) {
+    fn enqueue_message(&mut self, at: AgentIndex, message: UserMessage, wakes: bool) {
         let item = InboxItem { message, wakes };
         self.write(Write::Enqueue(self[at].spec.id.clone(), item.clone()));
         self[at].inbox.push(item);
-        self.unsettled.insert(at);
+        self.needs_advance.insert(at);
     }
 
     /// A prompt or steer, from another agent or (`from` is none) a person. Returns its event's `seq`.
     pub(super) fn send(
         &mut self,
-        at: At,
+        at: AgentIndex,
         kind: UserKind,
         text: &str,
-        from: Option<At>,
+        from: Option<AgentIndex>,
         request_id: Option<&str>,
     ) -> u64 {
         self.send_message(at, UserMessage::new(kind, text), from, request_id)
@@ -33,9 +33,9 @@ impl Tree {
 
     pub(super) fn send_message(
         &mut self,
-        at: At,
+        at: AgentIndex,
         message: UserMessage,
-        from: Option<At>,
+        from: Option<AgentIndex>,
         request_id: Option<&str>,
     ) -> u64 {
         let (kind, text) = (message.kind, message.text.clone());
@@ -50,13 +50,13 @@ impl Tree {
         seq
     }
 
-    pub(super) fn deliver_inbox(&mut self, at: At) {
+    pub(super) fn deliver_inbox(&mut self, at: AgentIndex) {
         for item in self.take_inbox(at) {
             self.deliver(at, item.message);
         }
     }
 
-    pub(super) fn deliver(&mut self, at: At, message: UserMessage) {
+    pub(super) fn deliver(&mut self, at: AgentIndex, message: UserMessage) {
         let state = self.edit(at);
         state.lifecycle.set_needs_request(true);
         if matches!(message.kind, UserKind::Prompt | UserKind::Steer) {
@@ -69,12 +69,12 @@ impl Tree {
         self.append(at, Message::User(message));
     }
 
-    pub(super) fn append(&mut self, at: At, message: Message) {
+    pub(super) fn append(&mut self, at: AgentIndex, message: Message) {
         self.write(Write::Append(self[at].spec.id.clone(), message));
     }
 
     /// Takes out the steers that no answered request held. The rest stays, for a resume.
-    pub(super) fn take_missed_steers(&mut self, at: At) -> Option<String> {
+    pub(super) fn take_missed_steers(&mut self, at: AgentIndex) -> Option<String> {
         let mut missed = std::mem::take(&mut self.edit(at).run.unseen_steers);
         for InboxItem { message, .. } in self.take_inbox(at) {
             match message.kind {
@@ -87,7 +87,7 @@ impl Tree {
 
     /// For an agent that is resumed. A missed steer may have entered its history, and must not reach
     /// the model now that its sender has been told that it did not.
-    pub(super) fn withdraw_missed_steers(&mut self, at: At) {
+    pub(super) fn withdraw_missed_steers(&mut self, at: AgentIndex) {
         if self[at].state.entry().is_some_and(|entry| entry.missed_steer.is_some()) {
             let text = "[Hermes] Steers since the last reply were missed, and are withdrawn.";
             self.append(at, Message::User(UserMessage::new(UserKind::Withdrawal, text)));
@@ -95,15 +95,15 @@ impl Tree {
     }
 
     /// What is in the inbox stays there, to be read when something else wakes the agent.
-    pub(super) fn mute_inbox(&mut self, at: At) {
-        if self[at].has_waking_mail() {
+    pub(super) fn mute_inbox(&mut self, at: AgentIndex) {
+        if self[at].has_waking_message() {
             self[at].inbox.iter_mut().for_each(|item| item.wakes = false);
             self.write(Write::MuteInbox(self[at].spec.id.clone()));
-            self.unsettled.insert(at);
+            self.needs_advance.insert(at);
         }
     }
 
-    fn take_inbox(&mut self, at: At) -> Vec<InboxItem> {
+    fn take_inbox(&mut self, at: AgentIndex) -> Vec<InboxItem> {
         if !self[at].inbox.is_empty() {
             self.write(Write::ClearInbox(self[at].spec.id.clone()));
         }
@@ -112,12 +112,12 @@ impl Tree {
 }
 
 impl Agent {
-    pub(super) fn has_waking_mail(&self) -> bool {
+    pub(super) fn has_waking_message(&self) -> bool {
         self.inbox.iter().any(|item| item.wakes)
     }
 
     /// A prompt or a steer.
-    pub(super) fn has_unread_words(&self) -> bool {
+    pub(super) fn has_unread_instructions(&self) -> bool {
         self.inbox
             .iter()
             .any(|item| matches!(item.message.kind, UserKind::Prompt | UserKind::Steer))

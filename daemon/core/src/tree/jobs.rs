@@ -26,13 +26,13 @@ impl Tree {
         Payer { session: self.session.id().clone(), budget }
     }
 
-    pub fn reserve_for_job(&mut self, agent: &AgentId, quote: &CostEstimate) -> JobGrant {
+    pub fn reserve_for_job(&mut self, agent: &AgentId, estimate: &CostEstimate) -> JobGrant {
         let (budget, spent) = (self.budget(ROOT), self.spent(ROOT));
-        if let Some(error) = quote.objection(&budget) {
+        if let Some(error) = estimate.objection(&budget) {
             return JobGrant::Refused(error);
         }
         let left = spent.left_of(&budget);
-        let Some(quote) = quote.within(left) else {
+        let Some(estimate) = estimate.within(left) else {
             return JobGrant::Refused(format!(
                 "the budget of session {}, which scheduled the job, has too little left for another \
                  request ({} spent); {}",
@@ -41,12 +41,12 @@ impl Tree {
                 self.how_to_raise(ROOT, &budget)
             ));
         };
-        if !(left - self[ROOT].held).covers(quote.amount()) {
+        if !(left - self[ROOT].held).covers(estimate.amount()) {
             return JobGrant::Wait;
         }
-        self[ROOT].held += quote.amount();
-        *self.edit_session().jobs.reserved.entry(agent.clone()).or_default() += quote.amount();
-        JobGrant::Granted(quote.output)
+        self[ROOT].held += estimate.amount();
+        *self.edit_session().jobs.reserved.entry(agent.clone()).or_default() += estimate.amount();
+        JobGrant::Granted(estimate.output)
     }
 
     /// Does nothing without a reservation, since recovery has then charged it whole.

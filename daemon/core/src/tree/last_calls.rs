@@ -4,7 +4,7 @@ use hermes_proto::history::{UserKind, UserMessage};
 use hermes_proto::session::Source;
 use hermes_proto::subagent::Status;
 
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::records::{AgentRun, RequestCost};
 
 /// The warning comes with this many calls left, or with half of a smaller limit.
@@ -13,7 +13,7 @@ const ADVICE: &str = "Finish what matters most, and leave the work in a usable s
 
 impl Tree {
     /// Ends an agent that has had all its calls.
-    pub(super) fn end_at_call_limit(&mut self, at: At) -> bool {
+    pub(super) fn end_at_call_limit(&mut self, at: AgentIndex) -> bool {
         let reached = self.call_limit(at).filter(|&limit| self[at].state.run.api_calls >= limit);
         if let Some(limit) = reached {
             let setting = if at == ROOT { "agent.max_turns" } else { "max_iterations" };
@@ -24,7 +24,7 @@ impl Tree {
     }
 
     /// Before a request. The same request may be handed out again, and each notice is given once.
-    pub(super) fn warn_of_last_calls(&mut self, at: At) {
+    pub(super) fn warn_of_last_calls(&mut self, at: AgentIndex) {
         let AgentRun { api_calls: made, warned, asked_for_report, .. } = self[at].state.run;
         // An answer to the first call is an ordinary one, whatever the limit.
         if made == 0 || asked_for_report {
@@ -55,11 +55,11 @@ impl Tree {
     }
 
     /// Ends an agent whose last reply is the report that it was told to give. That is no success.
-    pub(super) fn end_with_report(&mut self, at: At) -> bool {
+    pub(super) fn end_with_report(&mut self, at: AgentIndex) -> bool {
         self[at].state.run.asked_for_report && self.end_at_call_limit(at)
     }
 
-    fn call_limit(&self, at: At) -> Option<u32> {
+    fn call_limit(&self, at: AgentIndex) -> Option<u32> {
         let spec = &self[at].spec;
         match at {
             ROOT => Some(self.session.setup.limits.max_turns),
@@ -70,13 +70,13 @@ impl Tree {
 
     /// An estimate from the agent's last request. A session's budget only pauses, so it counts only in
     /// a scheduled run.
-    fn affordable_calls(&self, at: At) -> Option<u32> {
+    fn affordable_calls(&self, at: AgentIndex) -> Option<u32> {
         let RequestCost { needed, charged } = self[at].state.budget_state.last_request?;
-        let ends = |&account: &At| {
+        let ends = |&account: &AgentIndex| {
             (account != ROOT || self.session.view.source == Source::Cron)
                 && self.budget(account).limits_requests()
         };
-        let calls = |account: At| {
+        let calls = |account: AgentIndex| {
             let spare = self.spent(account).left_of(&self.budget(account)) - needed;
             // Each request is larger than the one before.
             let times = |spare: u64, cost: u64| spare.checked_div(cost.saturating_add(cost / 2));

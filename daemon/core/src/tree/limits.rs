@@ -6,39 +6,39 @@ use hermes_proto::hint::Hint;
 use hermes_proto::session::Source;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 
 impl Tree {
     /// A person has written to this agent, or resumed it.
-    pub(super) fn restart_count(&mut self, at: At) {
+    pub(super) fn restart_count(&mut self, at: AgentIndex) {
         let origin = self.origin(at);
         self.edit(origin).since_message = Default::default();
     }
 
     /// Holds a root whose turns since the last message have together made the calls of one turn.
-    pub(super) fn hold_at_call_limit(&mut self, at: At) -> bool {
+    pub(super) fn pause_at_call_limit(&mut self, at: AgentIndex) -> bool {
         let limit = self.session.setup.limits.max_turns;
         let holds =
             at == ROOT && self[ROOT].state.since_message.api_calls >= limit && !self.is_bounded(at);
         if holds {
-            self.hold_at_limit(at, &format!("{limit} model calls"), "agent.max_turns");
+            self.pause_at_limit(at, &format!("{limit} model calls"), "agent.max_turns");
         }
         holds
     }
 
     /// Whether `count` more would be too many for one message.
-    pub(super) fn passes_spawn_limit(&self, at: At, count: u32) -> bool {
+    pub(super) fn passes_spawn_limit(&self, at: AgentIndex, count: u32) -> bool {
         let limit = self.session.setup.limits.max_spawns_per_turn;
         let spawns = self[self.origin(at)].state.since_message.spawns;
         limit > 0 && spawns.saturating_add(count) > limit && !self.is_bounded(self.origin(at))
     }
 
-    pub(super) fn hold_at_spawn_limit(&mut self, at: At) {
+    pub(super) fn pause_at_spawn_limit(&mut self, at: AgentIndex) {
         let what = format!("{} subagents", self.session.setup.limits.max_spawns_per_turn);
-        self.hold_at_limit(at, &what, "delegation.max_spawns_per_turn");
+        self.pause_at_limit(at, &what, "delegation.max_spawns_per_turn");
     }
 
-    pub(super) fn count_spawns(&mut self, at: At, count: u32) {
+    pub(super) fn count_spawns(&mut self, at: AgentIndex, count: u32) {
         let origin = self.origin(at);
         let spawns = &mut self.edit(origin).since_message.spawns;
         *spawns = spawns.saturating_add(count);
@@ -46,24 +46,24 @@ impl Tree {
 
     /// Whether the agent would in the end use up a budget of tokens or dollars above it. The day's
     /// does not count, since it comes back at midnight.
-    pub(super) fn has_spending_budget(&self, at: At) -> bool {
+    pub(super) fn has_spending_budget(&self, at: AgentIndex) -> bool {
         let (budget, spent) = (self.nearest_limits(at), self.spent(at));
         let is_free = spent.tokens > 0 && spent.nanos == 0;
         budget.tokens.is_some() || (budget.usd.is_some() && !is_free)
     }
 
-    fn is_bounded(&self, at: At) -> bool {
+    fn is_bounded(&self, at: AgentIndex) -> bool {
         let Budget { seconds, .. } = self.nearest_limits(at);
         seconds.is_some() || self.has_spending_budget(at)
     }
 
     /// The agent that got its work from a person: the root, or a task that a person spawned.
-    fn origin(&self, at: At) -> At {
+    fn origin(&self, at: AgentIndex) -> AgentIndex {
         self.lineage(at).into_iter().find(|&at| self[at].spec.spawned_by_person).unwrap_or(ROOT)
     }
 
     /// A scheduled run ends instead, since a pause would hold up its job and tell nobody.
-    fn hold_at_limit(&mut self, at: At, what: &str, setting: &str) {
+    fn pause_at_limit(&mut self, at: AgentIndex, what: &str, setting: &str) {
         if self.session.view.source == Source::Cron {
             let error = format!("the run has reached its limit of {what} ({setting})");
             self.conclude(at, Status::MaxIterations, Some(error.clone()));
@@ -77,6 +77,6 @@ impl Tree {
             "without a budget, one message may set going {what} ({setting}), and it wants more"
         );
         let hint = Hint::new(format!("resume {}", self[at].spec.id), "allows as many again");
-        self.hold(at, &Pause::with_hint(PauseCause::Limit, reason, hint));
+        self.pause_agent(at, &Pause::with_hint(PauseCause::Limit, reason, hint));
     }
 }

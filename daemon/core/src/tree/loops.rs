@@ -7,13 +7,13 @@ use hermes_proto::history::{ToolCall, UserKind};
 use hermes_proto::subagent::{Entry, Pause, PauseCause};
 use serde_json::Value;
 
-use super::{At, Tree};
+use super::{AgentIndex, Tree};
 use crate::records::{LoopDetector, OpenCall};
 use crate::tool::ToolResult;
 
 impl Tree {
     /// What subagents last came back with stands for the result of a call that spawns more.
-    pub(super) fn note_outcomes(&mut self, at: At, entries: &[Entry]) {
+    pub(super) fn note_outcomes(&mut self, at: AgentIndex, entries: &[Entry]) {
         let outcomes = entries.iter().map(|entry| (entry.status.as_str(), &entry.summary));
         self.edit(at).run.loop_detector.outcomes = digest(Vec::from_iter(outcomes));
     }
@@ -21,7 +21,7 @@ impl Tree {
     /// For a call that has just left the agent's open ones.
     pub(super) fn watch_for_loop(
         &mut self,
-        at: At,
+        at: AgentIndex,
         call: &OpenCall,
         result: &ToolResult,
         text: &str,
@@ -55,7 +55,7 @@ impl Tree {
             let reason =
                 format!("it made the same call {times} times with the same result ({what})");
             let hint = Hint::new(format!("resume {id} MESSAGE"), "tells it what to do instead");
-            self.hold(at, &Pause::with_hint(PauseCause::Loop, reason, hint));
+            self.pause_agent(at, &Pause::with_hint(PauseCause::Loop, reason, hint));
             self.edit(at).run.loop_detector = LoopDetector::default();
         }
     }

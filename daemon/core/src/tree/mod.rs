@@ -5,9 +5,9 @@ mod approvals;
 mod budget;
 mod cache_refresh;
 mod changes;
-mod claims;
 mod clock;
 mod commands;
+mod completion;
 mod delegation;
 mod ending;
 mod flaws;
@@ -52,7 +52,7 @@ pub struct Tree {
     session: SessionRecord,
     /// In the order of spawning.
     agents: Vec<Agent>,
-    by_id: HashMap<AgentId, At>,
+    by_id: HashMap<AgentId, AgentIndex>,
     delegations: HashMap<DelegationId, Delegation>,
     requests: HashMap<String, String>,
     /// Where long summaries go.
@@ -62,21 +62,21 @@ pub struct Tree {
     draining: bool,
     deleted: bool,
     /// Agents that changed and have not been looked at since.
-    unsettled: BTreeSet<At>,
+    needs_advance: BTreeSet<AgentIndex>,
     /// Agents whose requests wait for a reservation, by ticket.
-    budget_queue: BTreeSet<(u64, At)>,
+    budget_queue: BTreeSet<(u64, AgentIndex)>,
     /// That queue is worth going through again.
     budgets_changed: bool,
     /// The agent whose runner waits for an answer to its report, and that answer.
-    reporter: Option<(At, Step)>,
+    reporter: Option<(AgentIndex, Step)>,
     pending: Pending,
 }
 
 /// A place in `Tree::agents`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct At(usize);
+struct AgentIndex(usize);
 
-const ROOT: At = At(0);
+const ROOT: AgentIndex = AgentIndex(0);
 
 #[derive(Default)]
 struct Agent {
@@ -84,24 +84,24 @@ struct Agent {
     state: AgentState,
     inbox: Vec<InboxItem>,
     // The rest is derived when the tree is loaded.
-    parent: Option<At>,
-    children: Vec<At>,
+    parent: Option<AgentIndex>,
+    children: Vec<AgentIndex>,
     live_below: usize,
     slots_taken: u32,
     /// Children that wait for a slot, by ticket.
-    queue: BTreeSet<(u64, At)>,
+    queue: BTreeSet<(u64, AgentIndex)>,
     /// Siblings that come `after` it.
-    successors: Vec<At>,
+    successors: Vec<AgentIndex>,
     /// Reserved for the requests of it and its descendants.
     held: Amount,
     /// Of its pause, as last announced.
-    told_cause: Option<PauseCause>,
+    announced_cause: Option<PauseCause>,
     worktree_ending: changes::WorktreeEnding,
 }
 
 #[derive(Default)]
 struct Delegation {
-    members: Vec<At>,
+    members: Vec<AgentIndex>,
     /// How many are still in their first run.
     open: usize,
 }
@@ -109,7 +109,7 @@ struct Delegation {
 #[derive(Default)]
 struct Pending {
     session_changed: bool,
-    changed: BTreeSet<At>,
+    changed: BTreeSet<AgentIndex>,
     writes: Vec<Write>,
     events: Vec<Event>,
     effects: Vec<Effect>,
@@ -167,7 +167,7 @@ impl Tree {
             folder,
             draining: false,
             deleted: false,
-            unsettled: BTreeSet::new(),
+            needs_advance: BTreeSet::new(),
             budget_queue: BTreeSet::new(),
             budgets_changed: false,
             reporter: None,
@@ -184,7 +184,7 @@ impl Tree {
                 budget_state.queued.as_ref().map(|queued| queued.0),
                 budget_state.reserved.as_ref(),
             );
-            if let Some(held) = held.map(|quote| quote.amount()) {
+            if let Some(held) = held.map(|estimate| estimate.amount()) {
                 tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
             }
             tree.budget_queue.extend(start_seq.map(|start_seq| (start_seq, at)));
@@ -192,7 +192,7 @@ impl Tree {
         for held in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
             tree[ROOT].held += held;
         }
-        (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(At(index)));
+        (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(AgentIndex(index)));
         tree
     }
 
@@ -201,7 +201,7 @@ impl Tree {
     pub fn run<T>(&mut self, now: f64, command: impl FnOnce(&mut Self) -> T) -> T {
         self.now = now;
         let result = command(self);
-        self.settle();
+        self.advance_all();
         result
     }
 
@@ -249,7 +249,10 @@ impl Tree {
     /// Whether there is unfinished work.
     pub fn is_active(&self) -> bool {
         let root = &self[ROOT];
-        root.state.is_live() || root.live_below > 0 || root.is_wanted() || root.state.is_busy()
+        root.state.is_live()
+            || root.live_below > 0
+            || root.has_pending_turn()
+            || root.state.is_busy()
     }
 
     pub fn is_closing(&self, id: &AgentId) -> bool {
@@ -258,8 +261,13 @@ impl Tree {
             .is_some_and(|&at| matches!(self[at].state.lifecycle, Lifecycle::Closing(_)))
     }
 
-    fn insert(&mut self, spec: Arc<AgentSpec>, state: AgentState, inbox: Vec<InboxItem>) -> At {
-        let at = At(self.agents.len());
+    fn insert(
+        &mut self,
+        spec: Arc<AgentSpec>,
+        state: AgentState,
+        inbox: Vec<InboxItem>,
+    ) -> AgentIndex {
+        let at = AgentIndex(self.agents.len());
         let parent = spec.parent_id.as_ref().and_then(|id| self.by_id.get(id)).copied();
         let (live, has_slot) = (state.is_live(), state.slot_since.is_some());
         if let Some(id) = &spec.delegation_id {
@@ -268,8 +276,8 @@ impl Tree {
             delegation.open += usize::from(live && state.run.number == 1);
         }
         self.by_id.insert(spec.id.clone(), at);
-        let told_cause = state.pause().map(|pause| pause.cause);
-        self.agents.push(Agent { spec, state, inbox, parent, told_cause, ..Agent::default() });
+        let announced_cause = state.pause().map(|pause| pause.cause);
+        self.agents.push(Agent { spec, state, inbox, parent, announced_cause, ..Agent::default() });
         if let Some(parent) = parent {
             self[parent].children.push(at);
             self[parent].slots_taken += u32::from(has_slot);
@@ -280,33 +288,33 @@ impl Tree {
         at
     }
 
-    fn count_live(&mut self, at: At, change: isize) {
+    fn count_live(&mut self, at: AgentIndex, change: isize) {
         for ancestor in self.ancestors(at).collect::<Vec<_>>() {
             self[ancestor].live_below = self[ancestor].live_below.saturating_add_signed(change);
         }
     }
 
-    fn find(&self, id: &AgentId) -> Result<At, Error> {
+    fn find(&self, id: &AgentId) -> Result<AgentIndex, Error> {
         self.by_id.get(id).copied().ok_or_else(|| unknown_subagent(id.as_str()))
     }
 
     /// None for one that is ending, has ended or is between turns.
-    fn find_open(&self, id: &AgentId) -> Option<At> {
+    fn find_open(&self, id: &AgentId) -> Option<AgentIndex> {
         self.by_id.get(id).copied().filter(|&at| self[at].state.is_open())
     }
 
     /// The nearest first.
-    fn ancestors(&self, at: At) -> impl Iterator<Item = At> {
+    fn ancestors(&self, at: AgentIndex) -> impl Iterator<Item = AgentIndex> {
         std::iter::successors(self[at].parent, |&at| self[at].parent)
     }
 
     /// The agent and its ancestors, the nearest first.
-    fn lineage(&self, at: At) -> Vec<At> {
+    fn lineage(&self, at: AgentIndex) -> Vec<AgentIndex> {
         std::iter::once(at).chain(self.ancestors(at)).collect()
     }
 
     /// The agent, live or not, and the live agents under it, each before its own children.
-    fn subtree(&self, at: At) -> Vec<At> {
+    fn subtree(&self, at: AgentIndex) -> Vec<AgentIndex> {
         let (mut found, mut unvisited) = (Vec::new(), vec![at]);
         while let Some(next) = unvisited.pop() {
             if next == at || self[next].state.is_live() {
@@ -319,18 +327,18 @@ impl Tree {
         found
     }
 
-    fn live_below(&self, at: At) -> Vec<At> {
+    fn live_below(&self, at: AgentIndex) -> Vec<AgentIndex> {
         self.subtree(at).split_off(1)
     }
 
-    fn ids(&self, agents: impl IntoIterator<Item = At>) -> Vec<AgentId> {
+    fn ids(&self, agents: impl IntoIterator<Item = AgentIndex>) -> Vec<AgentId> {
         agents.into_iter().map(|at| self[at].spec.id.clone()).collect()
     }
 
     /// The only way to change an agent's state, so that no change goes unsaved or unsettled.
-    fn edit(&mut self, at: At) -> &mut AgentState {
+    fn edit(&mut self, at: AgentIndex) -> &mut AgentState {
         self.pending.changed.insert(at);
-        self.unsettled.insert(at);
+        self.needs_advance.insert(at);
         &mut self[at].state
     }
 
@@ -343,7 +351,7 @@ impl Tree {
         self.pending.writes.push(write);
     }
 
-    fn emit(&mut self, at: At, body: Body) -> u64 {
+    fn emit(&mut self, at: AgentIndex, body: Body) -> u64 {
         let view = &mut self.session.view;
         view.last_seq += 1;
         view.updated_at = self.now;
@@ -366,16 +374,16 @@ pub fn unknown_subagent(id: &str) -> Error {
     Error::new(Kind::NotFound, format!("unknown subagent `{id}`; `list` shows the live ones"))
 }
 
-impl Index<At> for Tree {
+impl Index<AgentIndex> for Tree {
     type Output = Agent;
 
-    fn index(&self, at: At) -> &Agent {
+    fn index(&self, at: AgentIndex) -> &Agent {
         &self.agents[at.0]
     }
 }
 
-impl IndexMut<At> for Tree {
-    fn index_mut(&mut self, at: At) -> &mut Agent {
+impl IndexMut<AgentIndex> for Tree {
+    fn index_mut(&mut self, at: AgentIndex) -> &mut Agent {
         &mut self.agents[at.0]
     }
 }

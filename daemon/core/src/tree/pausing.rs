@@ -10,7 +10,7 @@ use hermes_proto::methods::{Paused, Resumed};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::commands::check_message;
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::records::{Lifecycle, ResultDelivery, describe};
 
 impl Tree {
@@ -24,7 +24,7 @@ impl Tree {
         }
         let hint = Hint::new(format!("resume {id}"), "carries on");
         let pause = Pause::with_hint(PauseCause::Person, "paused by a person", hint);
-        Ok(Paused { paused: self.hold_below(at, &pause) })
+        Ok(Paused { paused: self.pause_subtree(at, &pause) })
     }
 
     pub fn resume_session(
@@ -104,15 +104,15 @@ impl Tree {
         self.release(held);
     }
 
-    pub(super) fn hold_below(&mut self, at: At, pause: &Pause) -> Vec<AgentId> {
+    pub(super) fn pause_subtree(&mut self, at: AgentIndex, pause: &Pause) -> Vec<AgentId> {
         let mut held = self.subtree(at);
-        held.retain(|&at| self.hold(at, pause));
+        held.retain(|&at| self.pause_agent(at, pause));
         self.pending.effects.extend(pause.resume_at.map(|time| Effect::Wake { time }));
         self.ids(held)
     }
 
     /// A person's pause replaces any other. The rest replace only one that would end by itself.
-    pub(super) fn hold(&mut self, at: At, pause: &Pause) -> bool {
+    pub(super) fn pause_agent(&mut self, at: AgentIndex, pause: &Pause) -> bool {
         let state = &self[at].state;
         let yields = |old: &Pause| old.resume_at.is_some() || pause.cause == PauseCause::Person;
         let replaces = state.pause().is_none_or(yields);
@@ -123,12 +123,16 @@ impl Tree {
         holds
     }
 
-    pub(super) fn paused_below(&self, at: At, wanted: impl Fn(PauseCause) -> bool) -> Vec<At> {
-        let paused = |&at: &At| self[at].state.pause().is_some_and(|p| wanted(p.cause));
+    pub(super) fn paused_below(
+        &self,
+        at: AgentIndex,
+        wanted: impl Fn(PauseCause) -> bool,
+    ) -> Vec<AgentIndex> {
+        let paused = |&at: &AgentIndex| self[at].state.pause().is_some_and(|p| wanted(p.cause));
         self.subtree(at).into_iter().filter(paused).collect()
     }
 
-    pub(super) fn release(&mut self, agents: Vec<At>) -> Resumed {
+    pub(super) fn release(&mut self, agents: Vec<AgentIndex>) -> Resumed {
         for &at in &agents {
             if self[at].state.pause().is_some_and(|pause| pause.cause == PauseCause::Limit) {
                 self.restart_count(at);
@@ -138,11 +142,11 @@ impl Tree {
         Resumed { resumed: self.ids(agents) }
     }
 
-    fn is_being_stopped(&self, at: At) -> bool {
+    fn is_being_stopped(&self, at: AgentIndex) -> bool {
         matches!(&self[at].state.lifecycle, Lifecycle::Closing(ending) if !ending.keeps_processes)
     }
 
-    pub(super) fn start_new_run(&mut self, at: At, needs_a_word: bool) {
+    pub(super) fn start_new_run(&mut self, at: AgentIndex, needs_notice: bool) {
         self.withdraw_missed_steers(at);
         self.restart_count(at);
         let run = self.new_run(at);
@@ -160,7 +164,7 @@ impl Tree {
         self.emit(at, Body::SubagentResumed { subagent });
         let never_started = self[at].state.awaits_tasks;
         self.start_if_ready(at);
-        if needs_a_word && !never_started {
+        if needs_notice && !never_started {
             let text = "[Hermes] Your run ended early and a person has resumed it. Carry on with the task.";
             self.enqueue(at, UserKind::Notice, text.into(), true);
         }

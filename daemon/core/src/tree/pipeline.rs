@@ -3,18 +3,18 @@
 use anyhow::{Result, bail, ensure};
 use hermes_proto::subagent::{Status, Task};
 
-use super::{At, Tree};
+use super::{AgentIndex, Tree};
 
 impl Tree {
     /// Once all of a spawn are in the tree, since a task may name a later one.
-    pub(super) fn link_to_predecessors(&mut self, at: At) {
+    pub(super) fn link_to_predecessors(&mut self, at: AgentIndex) {
         for before in self.predecessors(at).collect::<Vec<_>>() {
             self[before].successors.push(at);
         }
     }
 
     /// For an agent that has just ended.
-    pub(super) fn tell_successors(&mut self, at: At) {
+    pub(super) fn tell_successors(&mut self, at: AgentIndex) {
         let (id, index) = (self[at].spec.id.clone(), self[at].spec.task_index);
         let status = self[at].state.status;
         for next in self[at].successors.clone() {
@@ -28,7 +28,7 @@ impl Tree {
     }
 
     /// One that a person resumes after it was skipped waits only for predecessors that are live.
-    pub(super) fn start_if_ready(&mut self, at: At) {
+    pub(super) fn start_if_ready(&mut self, at: AgentIndex) {
         let state = &self[at].state;
         let waits = state.awaits_tasks && state.is_open();
         if !waits || self.predecessors(at).rev().any(|before| self[before].state.is_live()) {
@@ -42,13 +42,14 @@ impl Tree {
     }
 
     /// For an agent that has been resumed: what was skipped because of it waits for it again.
-    pub(super) fn reopen_successors(&mut self, at: At) -> Vec<At> {
+    pub(super) fn reopen_successors(&mut self, at: AgentIndex) -> Vec<AgentIndex> {
         let (mut reopened, mut unvisited) = (Vec::new(), self[at].successors.clone());
         while let Some(next) = unvisited.pop() {
             let skipped =
                 self[next].state.entry().is_some_and(|entry| entry.status == Status::Skipped);
-            let hopeful = |before: At| self[before].state.entry().is_none_or(|entry| entry.success);
-            if skipped && self.predecessors(next).all(hopeful) {
+            let may_succeed =
+                |before: AgentIndex| self[before].state.entry().is_none_or(|entry| entry.success);
+            if skipped && self.predecessors(next).all(may_succeed) {
                 self.start_new_run(next, false);
                 reopened.push(next);
                 unvisited.extend(&self[next].successors);
@@ -57,7 +58,7 @@ impl Tree {
         reopened
     }
 
-    fn predecessors(&self, at: At) -> impl DoubleEndedIterator<Item = At> {
+    fn predecessors(&self, at: AgentIndex) -> impl DoubleEndedIterator<Item = AgentIndex> {
         self[at].spec.after.iter().filter_map(|id| self.by_id.get(id).copied())
     }
 }

@@ -4,7 +4,7 @@ use hermes_proto::hint::HERMES;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::records::{CallStage, Lifecycle, RunnerState};
 use crate::tool::Output;
 
@@ -12,14 +12,14 @@ use crate::tool::Output;
 const MAX_PANICS: u32 = 3;
 
 impl Tree {
-    /// The first command of every owner. With `hold`, unfinished work is paused instead.
-    pub fn recover(&mut self, hold: bool) {
+    /// The first command of every owner. With `pauses`, unfinished work is paused instead.
+    pub fn recover(&mut self, pauses: bool) {
         self.charge_cut_off_jobs();
         if !self.is_active() {
             return;
         }
         let (last_seen, now) = (self.session.view.updated_at, self.now);
-        self.unsettled.insert(ROOT);
+        self.needs_advance.insert(ROOT);
         self.stop_session_clock(last_seen);
         for at in self.subtree(ROOT) {
             self.drop_runner(at, "the daemon stopped");
@@ -35,9 +35,9 @@ impl Tree {
                 self.pending.effects.push(Effect::Halt { agent, processes });
             }
         }
-        if hold {
+        if pauses {
             let reason = format!("the daemon was stopped; `{HERMES} daemon start` carries on");
-            self.hold_below(ROOT, &Pause::new(PauseCause::DaemonStopped, reason));
+            self.pause_subtree(ROOT, &Pause::new(PauseCause::DaemonStopped, reason));
         }
         self.arm_wake();
     }
@@ -63,9 +63,9 @@ impl Tree {
     }
 
     /// A call that had started is cut off, never run again; anything else is simply done anew.
-    fn drop_runner(&mut self, at: At, cause: &str) {
+    fn drop_runner(&mut self, at: AgentIndex, cause: &str) {
         self.edit(at).runner = RunnerState::Parked;
-        self.settle_up(at, None, true);
+        self.settle_reservation(at, None, true);
         if self[at].state.calls.iter().any(|call| call.asks_in_place) {
             self.withdraw_approval(at);
         }

@@ -8,7 +8,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
 use super::loops::{digest, sleeps};
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::{CallStage, OpenCall, RunnerState};
 use crate::shell_state::ProcessIdentity;
@@ -32,7 +32,7 @@ impl Tree {
                 report,
                 StepReport::Replied { .. } | StepReport::Flawed { .. } | StepReport::Compacted(_)
             );
-        self.settle_up(at, bill, !shows_cost);
+        self.settle_reservation(at, bill, !shows_cost);
         if matches!(
             report,
             StepReport::Replied { .. } | StepReport::Flawed { .. } | StepReport::Failed { .. }
@@ -73,13 +73,13 @@ impl Tree {
             StepReport::CallAsks { id, question, unguarded } => {
                 self.ask(at, &id, question, unguarded)
             }
-            StepReport::Blocked(pause) => _ = self.hold_below(ROOT, &pause),
+            StepReport::Blocked(pause) => _ = self.pause_subtree(ROOT, &pause),
             StepReport::Stalled { route, pause } => self.stall(at, route, pause),
             StepReport::Capped(Some(text)) => self.edit(at).run.last_text = text,
             StepReport::Capped(None) | StepReport::Yielded => {}
         }
         self.reporter = Some((at, Step::Park));
-        self.settle();
+        self.advance_all();
         self.reporter.take().map_or(Step::Park, |(_, step)| step)
     }
 
@@ -116,7 +116,7 @@ impl Tree {
         }
     }
 
-    pub(super) fn count_request(&mut self, at: At, tokens: Tokens) {
+    pub(super) fn count_request(&mut self, at: AgentIndex, tokens: Tokens) {
         let state = self.edit(at);
         state.run.api_calls += 1;
         state.since_message.api_calls += u32::from(at == ROOT);
@@ -124,14 +124,14 @@ impl Tree {
         self.note_context(at, tokens.total());
     }
 
-    fn note_context(&mut self, at: At, tokens: u64) {
+    fn note_context(&mut self, at: AgentIndex, tokens: u64) {
         self.edit(at).context_tokens = tokens;
         if at == ROOT {
             self.edit_session().view.context_tokens = tokens;
         }
     }
 
-    fn take_compaction(&mut self, at: At, compaction: Compaction) {
+    fn take_compaction(&mut self, at: AgentIndex, compaction: Compaction) {
         let Compaction { epoch, clipped, tokens_before, tokens_after, spent, summary_error } =
             compaction;
         self.edit(at).needs_compaction = false;
@@ -147,7 +147,7 @@ impl Tree {
 
     fn take_reply(
         &mut self,
-        at: At,
+        at: AgentIndex,
         reply: AssistantMessage,
         previews: Vec<String>,
         tokens: Tokens,
@@ -173,16 +173,16 @@ impl Tree {
         self.emit(at, Body::AssistantMessage { text, tool_calls, tokens });
         self.append(at, Message::Assistant(reply));
         if !calls_tools && (at == ROOT || (self[at].live_below == 0 && !unread_results)) {
-            self.claim_done(at);
+            self.verify_completion(at);
         }
     }
 
-    pub(super) fn call_mut(&mut self, at: At, id: &str) -> Option<&mut OpenCall> {
+    pub(super) fn call_mut(&mut self, at: AgentIndex, id: &str) -> Option<&mut OpenCall> {
         self.edit(at).calls.iter_mut().find(|call| call.id == id)
     }
 
     /// Gives a call its one result.
-    pub(super) fn finish_call(&mut self, at: At, id: &str, mut output: Output) {
+    pub(super) fn finish_call(&mut self, at: AgentIndex, id: &str, mut output: Output) {
         let Some(index) = self[at].state.calls.iter().position(|call| call.id == id) else {
             return;
         };
@@ -227,7 +227,7 @@ impl Tree {
     /// Takes a call off the open ones, and announces its result.
     pub(super) fn close_call(
         &mut self,
-        at: At,
+        at: AgentIndex,
         index: usize,
         output: &mut Output,
         result: String,
@@ -246,7 +246,7 @@ impl Tree {
         call
     }
 
-    fn tell_missing(&mut self, at: At, names: BTreeSet<String>) {
+    fn tell_missing(&mut self, at: AgentIndex, names: BTreeSet<String>) {
         let text = if names.is_empty() {
             "[Hermes] The secret variables that were missing are set again.".to_owned()
         } else {

@@ -10,7 +10,7 @@ use hermes_proto::text;
 use serde_json::json;
 
 use super::delegation::with_note;
-use super::{At, ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
 use crate::file_list::{MOST_FILES, shortened};
 use crate::records::{AgentRun, CallStage, Ending, ResultDelivery};
@@ -23,7 +23,7 @@ const SMALLEST_SHARE: usize = 200;
 const FILES_FOR_MODEL: usize = 60;
 
 impl Tree {
-    pub(super) fn make_entry(&mut self, at: At, ending: Ending) -> Entry {
+    pub(super) fn make_entry(&mut self, at: AgentIndex, ending: Ending) -> Entry {
         let missed_steer = self.take_missed_steers(at);
         let (spec, state) = (&self[at].spec, &self[at].state);
         let success = ending.status == Status::Completed;
@@ -54,7 +54,7 @@ impl Tree {
         }
     }
 
-    pub(super) fn report_to_parent(&mut self, at: At, quiet: bool) {
+    pub(super) fn report_to_parent(&mut self, at: AgentIndex, quiet: bool) {
         let agent = &self[at];
         let (Some(parent), Some(id), Some(entry)) =
             (agent.parent, agent.spec.delegation_id.clone(), agent.state.entry().cloned())
@@ -92,17 +92,23 @@ impl Tree {
     }
 
     /// For a delegation that has just stopped blocking: failures are not held back any longer.
-    pub(super) fn post_failures(&mut self, parent: At, id: &DelegationId) {
+    pub(super) fn post_failures(&mut self, parent: AgentIndex, id: &DelegationId) {
         let mut failed = self.members(id);
         failed.retain(|&at| self.unreported_entry(at).is_some_and(|entry| !entry.success));
         self.post_entries(parent, id, failed, true);
     }
 
-    pub(super) fn members(&self, id: &DelegationId) -> Vec<At> {
+    pub(super) fn members(&self, id: &DelegationId) -> Vec<AgentIndex> {
         self.delegations.get(id).map(|delegation| delegation.members.clone()).unwrap_or_default()
     }
 
-    fn post_entries(&mut self, parent: At, id: &DelegationId, members: Vec<At>, wakes: bool) {
+    fn post_entries(
+        &mut self,
+        parent: AgentIndex,
+        id: &DelegationId,
+        members: Vec<AgentIndex>,
+        wakes: bool,
+    ) {
         let by_person = members.iter().any(|&at| self[at].spec.spawned_by_person);
         let entries = self.take_entries(members);
         if entries.is_empty() {
@@ -118,7 +124,13 @@ impl Tree {
         self.post_results(parent, &heading, entries, wakes && !by_person);
     }
 
-    pub(super) fn post_results(&mut self, to: At, heading: &str, entries: Vec<Entry>, wakes: bool) {
+    pub(super) fn post_results(
+        &mut self,
+        to: AgentIndex,
+        heading: &str,
+        entries: Vec<Entry>,
+        wakes: bool,
+    ) {
         self.note_outcomes(to, &entries);
         let results = json!({ "results": self.fit(entries) });
         let text = format!(
@@ -128,7 +140,7 @@ impl Tree {
     }
 
     /// The entry of a first run that has ended, if the parent has not had it.
-    fn unreported_entry(&self, at: At) -> Option<&Entry> {
+    fn unreported_entry(&self, at: AgentIndex) -> Option<&Entry> {
         let state = &self[at].state;
         match &state.first_result {
             ResultDelivery::Pending => state.entry(),
@@ -137,7 +149,7 @@ impl Tree {
         }
     }
 
-    fn take_entries(&mut self, members: Vec<At>) -> Vec<Entry> {
+    fn take_entries(&mut self, members: Vec<AgentIndex>) -> Vec<Entry> {
         let take = |at| {
             let entry = self.unreported_entry(at)?.clone();
             self.edit(at).first_result = ResultDelivery::Delivered;

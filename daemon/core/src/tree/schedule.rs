@@ -4,17 +4,17 @@ use hermes_proto::event::Body;
 use hermes_proto::session::Outcome;
 use hermes_proto::subagent::Status;
 
-use super::{Agent, At, Effect, ROOT, Tree};
+use super::{Agent, AgentIndex, Effect, ROOT, Tree};
 use crate::records::{AgentRun, CallStage, Lifecycle, RunnerState, TaskCommand};
 use crate::step::{RunnerInit, Step};
 use crate::tool::DELEGATE_TASK;
 
 impl Tree {
     /// Moves every changed agent as far on as it can go.
-    pub(super) fn settle(&mut self) {
+    pub(super) fn advance_all(&mut self) {
         let mut moved = std::collections::BTreeSet::new();
         loop {
-            if let Some(at) = self.unsettled.pop_first() {
+            if let Some(at) = self.needs_advance.pop_first() {
                 self.advance(at);
                 moved.insert(at);
             } else if std::mem::take(&mut self.budgets_changed) {
@@ -35,14 +35,14 @@ impl Tree {
         for at in moved {
             self.announce_status(at);
         }
-        self.unsettled.clear();
+        self.needs_advance.clear();
         self.session.view.live_subagents = self[ROOT].live_below;
         if std::mem::replace(&mut self.session.active, !quiet) && quiet {
             self.announce_quiet();
         }
     }
 
-    fn advance(&mut self, at: At) {
+    fn advance(&mut self, at: AgentIndex) {
         self.update_slot(at);
         if !self[at].may_run()
             && !self[at].state.is_probing()
@@ -56,13 +56,13 @@ impl Tree {
             Lifecycle::Open { .. }
                 if agent.state.is_probing() && !agent.state.is_busy() && !self.draining =>
             {
-                self.hand_out_request(at);
+                self.dispatch_request(at);
             }
-            Lifecycle::Idle { .. } if !held && agent.is_wanted() => self.start_turn(),
+            Lifecycle::Idle { .. } if !held && agent.has_pending_turn() => self.start_turn(),
             Lifecycle::Open { .. } if !held && !agent.state.is_busy() && agent.may_run() => {
                 self.choose_step(at)
             }
-            Lifecycle::Closing(ending) if ending.halted => self.end_when_alone(at),
+            Lifecycle::Closing(ending) if ending.halted => self.finish_closing(at),
             _ => {}
         }
     }
@@ -82,7 +82,7 @@ impl Tree {
         self.emit(ROOT, Body::TurnStarted);
     }
 
-    pub(super) fn new_run(&self, at: At) -> AgentRun {
+    pub(super) fn new_run(&self, at: AgentIndex) -> AgentRun {
         let number = self[at].state.run.number + 1;
         AgentRun {
             number,
@@ -92,29 +92,29 @@ impl Tree {
         }
     }
 
-    fn choose_step(&mut self, at: At) {
+    fn choose_step(&mut self, at: AgentIndex) {
         if self.stop_if_out_of_time(at) {
             return;
         }
         let agent = &self[at];
         if !agent.state.calls.is_empty() {
             if let Some(index) = agent.runnable_call() {
-                self.hand_out_call(at, index);
+                self.dispatch_call(at, index);
             }
         } else if agent.state.needs_setup {
             self.begin_task_command(at, TaskCommand::Setup);
         } else if agent.state.run.needs_validation {
-            self.hand_out(at, Step::Validate { reply: agent.state.run.last_text.clone() });
+            self.dispatch(at, Step::Validate { reply: agent.state.run.last_text.clone() });
         } else if agent.state.needs_compaction {
-            self.hand_out(at, Step::Compact);
-        } else if agent.state.needs_request() || agent.has_waking_mail() {
-            self.hand_out_request(at);
+            self.dispatch(at, Step::Compact);
+        } else if agent.state.needs_request() || agent.has_waking_message() {
+            self.dispatch_request(at);
         } else if at == ROOT || agent.live_below == 0 {
-            self.claim_done(at);
+            self.verify_completion(at);
         }
     }
 
-    fn hand_out_call(&mut self, at: At, index: usize) {
+    fn dispatch_call(&mut self, at: AgentIndex, index: usize) {
         let call = &mut self.edit(at).calls[index];
         let step = Step::Call {
             id: call.id.clone(),
@@ -122,10 +122,10 @@ impl Tree {
             task_command: call.task_command,
         };
         self.announce_call(at, index);
-        self.hand_out(at, step);
+        self.dispatch(at, step);
     }
 
-    pub(super) fn announce_call(&mut self, at: At, index: usize) {
+    pub(super) fn announce_call(&mut self, at: AgentIndex, index: usize) {
         let call = &mut self.edit(at).calls[index];
         if !std::mem::replace(&mut call.announced, true) {
             let (call_id, tool, preview) =
@@ -134,18 +134,18 @@ impl Tree {
         }
     }
 
-    fn hand_out_request(&mut self, at: At) {
-        if self.end_at_call_limit(at) || self.hold_at_call_limit(at) {
+    fn dispatch_request(&mut self, at: AgentIndex) {
+        if self.end_at_call_limit(at) || self.pause_at_call_limit(at) {
             return;
         }
         self.deliver_inbox(at);
         self.warn_of_last_calls(at);
         let probe = self[at].state.pause().cloned().map(Box::new);
-        self.hand_out(at, Step::Request { session_had_reply: self.session.had_reply, probe });
+        self.dispatch(at, Step::Request { session_had_reply: self.session.had_reply, probe });
     }
 
     /// To the runner that has just reported, or else to a new one.
-    fn hand_out(&mut self, at: At, step: Step) {
+    fn dispatch(&mut self, at: AgentIndex, step: Step) {
         let state = self.edit(at);
         state.runner = RunnerState::Working;
         let outdated = std::mem::take(&mut state.needs_new_runner);
@@ -175,7 +175,7 @@ impl Tree {
     }
 
     /// A closing agent keeps its slot until it has ended, so that its commands count.
-    pub(super) fn update_slot(&mut self, at: At) {
+    pub(super) fn update_slot(&mut self, at: AgentIndex) {
         let Some(parent) = self[at].parent else { return };
         let has_slot = self[at].state.slot_since.is_some();
         let closing = matches!(self[at].state.lifecycle, Lifecycle::Closing(_));
@@ -191,14 +191,14 @@ impl Tree {
         self.fill_slots(parent);
     }
 
-    pub(super) fn join_queue(&mut self, at: At) {
+    pub(super) fn join_queue(&mut self, at: AgentIndex) {
         let start_seq = self[at].state.run.start_seq;
         if let Some(parent) = self[at].parent {
             self[parent].queue.insert((start_seq, at));
         }
     }
 
-    fn release_slot(&mut self, at: At) {
+    fn release_slot(&mut self, at: AgentIndex) {
         let seconds = self[at].state.running_seconds(self.now);
         let state = self.edit(at);
         state.run.seconds = seconds;
@@ -208,7 +208,7 @@ impl Tree {
         }
     }
 
-    pub(super) fn fill_slots(&mut self, parent: At) {
+    pub(super) fn fill_slots(&mut self, parent: AgentIndex) {
         let slots = self.session.setup.limits.max_concurrent_children;
         while self[parent].slots_taken < slots
             && let Some((_, child)) = self[parent].queue.pop_first()
@@ -222,14 +222,14 @@ impl Tree {
         }
     }
 
-    fn announce_status(&mut self, at: At) {
+    fn announce_status(&mut self, at: AgentIndex) {
         let (status, pause) = (self[at].status(), self[at].state.pause().cloned());
         if at == ROOT {
             self.session.view.status = status;
             self.session.view.pause = pause.clone();
         }
         let cause = pause.as_ref().map(|pause| pause.cause).filter(|_| status == Status::Paused);
-        let before = std::mem::replace(&mut self[at].told_cause, cause);
+        let before = std::mem::replace(&mut self[at].announced_cause, cause);
         if status != self[at].state.status || before.zip(cause).is_some_and(|(a, b)| a != b) {
             self.edit(at).status = status;
             self.emit(at, Body::StatusChanged { status, pause });
@@ -257,8 +257,8 @@ impl Agent {
     }
 
     /// Whether a root between turns has reason to start one.
-    pub(super) fn is_wanted(&self) -> bool {
-        self.has_waking_mail() || self.state.needs_compaction
+    pub(super) fn has_pending_turn(&self) -> bool {
+        self.has_waking_message() || self.state.needs_compaction
     }
 
     pub(super) fn may_run(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use hermes_proto::subagent::Pause;
 
-use super::{At, Effect, ROOT, Tree};
+use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::records::{PauseState, Stall};
 
 impl Tree {
@@ -32,7 +32,7 @@ impl Tree {
         self.release(self.stalled_on(route));
     }
 
-    pub(super) fn stall(&mut self, at: At, route: String, pause: Pause) {
+    pub(super) fn stall(&mut self, at: AgentIndex, route: String, pause: Pause) {
         let mut stalled = vec![at];
         match self[at].state.lifecycle.paused() {
             Some(PauseState { stall: None, .. }) => return,
@@ -52,12 +52,12 @@ impl Tree {
         self.pending.effects.extend(first.map(|time| Effect::Wake { time }));
     }
 
-    fn timed_pauses(&self) -> impl Iterator<Item = (At, f64)> {
+    fn timed_pauses(&self) -> impl Iterator<Item = (AgentIndex, f64)> {
         let live = self.subtree(ROOT).into_iter();
         live.filter_map(|at| Some((at, self[at].state.pause()?.resume_at?)))
     }
 
-    fn stalled_on(&self, route: &str) -> Vec<At> {
+    fn stalled_on(&self, route: &str) -> Vec<AgentIndex> {
         let live = self.subtree(ROOT).into_iter();
         live.filter(|&at| self[at].state.stall().is_some_and(|stall| stall.route == route))
             .collect()

@@ -13,7 +13,7 @@ use hermes_model::Endpoint;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
-use self::plan::{Budget, Plan, size};
+use self::plan::{CompactionPlan, SizeLimits, size};
 use super::{Runner, SessionContext};
 
 const BYTES_PER_TOKEN: u64 = 4;
@@ -22,13 +22,13 @@ const BYTES_PER_DENSE_TOKEN: u64 = 3;
 /// Below this many tokens a window is used to three quarters at least, as each compaction loses detail.
 const LARGE_WINDOW: u64 = 512_000;
 /// A history of fewer bytes is not taken for the cause of an unexplained refusal.
-const SMALLEST_SUSPECT: usize = 4096;
+const MIN_HISTORY_TO_BLAME: usize = 4096;
 const MAX_OVERFLOWS: u32 = 6;
 /// Whatever the prompt and the tools take, the history gets this many bytes.
 const SMALLEST_HISTORY: usize = 1500;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cause {
+pub enum CompactionCause {
     /// Only if the window is nearly full.
     Filling,
     /// The provider has refused the request as too long.
@@ -40,7 +40,7 @@ pub enum Cause {
 
 /// What a runner knows of how full the window is.
 #[derive(Default)]
-pub struct Gauge {
+pub struct ContextUsage {
     /// The provider's count for the last request and its reply, and the messages in that request.
     counted: u64,
     counted_messages: Option<usize>,
@@ -50,7 +50,7 @@ pub struct Gauge {
     compactions: u32,
 }
 
-impl Gauge {
+impl ContextUsage {
     pub fn starting_at(counted: u64) -> Self {
         Self { counted, ..Self::default() }
     }
@@ -87,12 +87,13 @@ impl Gauge {
 impl Runner {
     pub(super) async fn compact_on_request(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
     ) -> Result<StepReport> {
-        match self.get_ready(around).await? {
-            Ok(endpoint) => {
-                self.compact(around, &endpoint, Cause::Person).await?.context("nothing to compact")
-            }
+        match self.prepare_request(context).await? {
+            Ok(endpoint) => self
+                .compact(context, &endpoint, CompactionCause::Person)
+                .await?
+                .context("nothing to compact"),
             Err(first) => Ok(first),
         }
     }
@@ -100,44 +101,52 @@ impl Runner {
     /// None if there is no need, or no room to be had.
     pub(super) async fn compact(
         &mut self,
-        around: &SessionContext,
+        context: &SessionContext,
         endpoint: &Endpoint,
-        cause: Cause,
+        cause: CompactionCause,
     ) -> Result<Option<StepReport>> {
-        let config = &around.settings.config.compression;
+        let config = &context.settings.config.compression;
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;
-        let (messages, gauge) = (&self.history.messages, &mut self.gauge);
+        let (messages, context_usage) = (&self.history.messages, &mut self.context_usage);
         let (fixed, history) = (epoch.size(), size(messages));
-        let tokens_before = gauge.estimate(messages, fixed + history, BYTES_PER_TOKEN);
-        let mut window = gauge.window.unwrap_or_else(|| endpoint.context_length());
+        let tokens_before = context_usage.estimate(messages, fixed + history, BYTES_PER_TOKEN);
+        let mut window = context_usage.window.unwrap_or_else(|| endpoint.context_length());
         let threshold =
             config.threshold.clamp(if window < LARGE_WINDOW { 0.75 } else { 0.1 }, 0.95);
         match cause {
-            Cause::Person => {}
-            _ if !config.enabled || gauge.compactions >= MAX_OVERFLOWS => return Ok(None),
-            Cause::Overflow => window = *gauge.window.insert(window.min(tokens_before * 3 / 4)),
-            Cause::Unexplained if gauge.compactions == 0 && history >= SMALLEST_SUSPECT => {
+            CompactionCause::Person => {}
+            _ if !config.enabled || context_usage.compactions >= MAX_OVERFLOWS => return Ok(None),
+            CompactionCause::Overflow => {
+                window = *context_usage.window.insert(window.min(tokens_before * 3 / 4))
+            }
+            CompactionCause::Unexplained
+                if context_usage.compactions == 0 && history >= MIN_HISTORY_TO_BLAME =>
+            {
                 window = window.min(tokens_before * 3 / 4);
             }
-            Cause::Filling
-                if gauge.compactions == 0 && tokens_before as f64 > window as f64 * threshold => {}
-            Cause::Filling | Cause::Unexplained => return Ok(None),
+            CompactionCause::Filling
+                if context_usage.compactions == 0
+                    && tokens_before as f64 > window as f64 * threshold => {}
+            CompactionCause::Filling | CompactionCause::Unexplained => return Ok(None),
         }
         // In bytes, at the rate that this conversation has shown.
         let usable = window as f64 * threshold * (fixed + history) as f64 / tokens_before as f64;
         let total = ((usable * 2.0 / 3.0) as usize).saturating_sub(fixed).max(SMALLEST_HISTORY);
         let tail = ((usable * config.target_ratio) as usize).min(total / 2).min(history / 4);
-        let budget =
-            Budget { total, tail, clips_words: cause == Cause::Overflow && gauge.compactions > 0 };
-        let plan = Plan::new(messages, budget);
-        if (cause != Cause::Person && history <= total)
-            || (cause == Cause::Filling && plan.gains_little())
+        let budget = SizeLimits {
+            total,
+            tail,
+            clips_instructions: cause == CompactionCause::Overflow && context_usage.compactions > 0,
+        };
+        let plan = CompactionPlan::new(messages, budget);
+        if (cause != CompactionCause::Person && history <= total)
+            || (cause == CompactionCause::Filling && plan.gains_little())
         {
             return Ok(None);
         }
         let summary = summary::write(
             &mut self.metered,
-            around,
+            context,
             endpoint,
             plan.older,
             usable as usize / 2,
@@ -146,25 +155,26 @@ impl Runner {
         .await;
         let summary = match summary {
             // The request itself will find the account empty, and pause with its history whole.
-            Ok(summary) if summary.out_of_credit && cause == Cause::Filling => return Ok(None),
+            Ok(summary) if summary.out_of_credit && cause == CompactionCause::Filling => {
+                return Ok(None);
+            }
             Ok(summary) => summary,
             Err(report) => return Ok(Some(report)),
         };
-        self.gauge.compactions += 1;
+        self.context_usage.compactions += 1;
         let folder = self.services.home.session_files(&self.init.spec.session_id);
         let covers = self.history.last();
         let (preface, clipped) = plan.finish(
             summary.text.map(|text| text + &hermes_core::todo::reminder(&self.init.todos)),
-            &folder.join(format!("shortened-{covers}-{}", self.gauge.compactions)),
+            &folder.join(format!("shortened-{covers}-{}", self.context_usage.compactions)),
         );
-        if cause != Cause::Person && size(&preface) >= history {
+        if cause != CompactionCause::Person && size(&preface) >= history {
             // Only words that must stay whole are left; the next refusal, if it comes, cuts those too.
-            return Ok(
-                (cause == Cause::Overflow && !budget.clips_words).then_some(StepReport::Yielded)
-            );
+            return Ok((cause == CompactionCause::Overflow && !budget.clips_instructions)
+                .then_some(StepReport::Yielded));
         }
-        if cause == Cause::Unexplained {
-            self.gauge.window = Some(window);
+        if cause == CompactionCause::Unexplained {
+            self.context_usage.window = Some(window);
         }
         let tokens_after =
             tokens_before * (fixed + size(&preface)) as u64 / (fixed + history) as u64;
@@ -175,7 +185,7 @@ impl Runner {
         });
         self.history.restart(epoch.clone());
         self.last_request = None;
-        (self.gauge.counted, self.gauge.counted_messages) = (0, None);
+        (self.context_usage.counted, self.context_usage.counted_messages) = (0, None);
         Ok(Some(StepReport::Compacted(Box::new(Compaction {
             epoch,
             clipped,

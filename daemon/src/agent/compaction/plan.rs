@@ -12,24 +12,24 @@ const SMALLEST_SHARE: usize = 200;
 
 /// In bytes.
 #[derive(Clone, Copy)]
-pub struct Budget {
+pub struct SizeLimits {
     pub total: usize,
     /// For recent messages beyond those that the model has not seen yet.
     pub tail: usize,
     /// Even the task and the steers may be shortened: the provider has refused them whole.
-    pub clips_words: bool,
+    pub clips_instructions: bool,
 }
 
-pub struct Plan<'a> {
+pub struct CompactionPlan<'a> {
     /// What the summary stands for.
     pub older: &'a [Message],
     tail: &'a [Message],
-    budget: Budget,
+    budget: SizeLimits,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> CompactionPlan<'a> {
     /// Keeps all that the model has not seen, and never parts a call from its result.
-    pub fn new(messages: &'a [Message], budget: Budget) -> Self {
+    pub fn new(messages: &'a [Message], budget: SizeLimits) -> Self {
         let mut cut = messages
             .iter()
             .enumerate()
@@ -54,7 +54,7 @@ impl<'a> Plan<'a> {
 
     /// Whether nearly all of the history is words that stay whole anyway.
     pub fn gains_little(&self) -> bool {
-        let in_tail = self.tail.chunks(1).filter(|one| is_words(&one[0])).map(size);
+        let in_tail = self.tail.chunks(1).filter(|one| is_instruction(&one[0])).map(size);
         let whole = size(&self.words()) + in_tail.sum::<usize>();
         size(self.older) + size(self.tail) - whole <= self.budget.total / 3
     }
@@ -69,7 +69,7 @@ impl<'a> Plan<'a> {
         messages
             .extend(summary.map(|text| Message::User(UserMessage::new(UserKind::Notice, text))));
         messages.extend_from_slice(self.tail);
-        let whole = |message: &Message| is_words(message) && !self.budget.clips_words;
+        let whole = |message: &Message| is_instruction(message) && !self.budget.clips_instructions;
         let (fixed, flexible): (Vec<_>, Vec<_>) =
             messages.chunks(1).partition(|one| whole(&one[0]));
         let allowance = self.budget.total.saturating_sub(fixed.into_iter().map(size).sum());
@@ -123,7 +123,7 @@ impl<'a> Plan<'a> {
     /// The original task, the prompt being worked on and every steer; and of the other prompts, the
     /// latest that fit.
     fn words(&self) -> Vec<Message> {
-        let words = Vec::from_iter(self.older.iter().filter(|message| is_words(message)));
+        let words = Vec::from_iter(self.older.iter().filter(|message| is_instruction(message)));
         let mut room = self.budget.total / 4;
         let current = words.iter().rposition(|message| is_prompt(message));
         let current = current.filter(|_| !self.tail.iter().any(is_prompt));
@@ -147,7 +147,7 @@ fn is_prompt(message: &Message) -> bool {
 }
 
 /// What a person or a parent said.
-pub fn is_words(message: &Message) -> bool {
+pub fn is_instruction(message: &Message) -> bool {
     let Message::User(user) = message else { return false };
     matches!(user.kind, UserKind::Prompt | UserKind::Goal | UserKind::Steer)
 }
@@ -194,11 +194,15 @@ mod tests {
     #[test]
     fn at_every_cut_calls_keep_their_results_and_words_stay_whole() {
         let messages = conversation();
-        let words =
-            |messages: &[Message]| Vec::from_iter(messages.iter().filter(|m| is_words(m)).cloned());
+        let words = |messages: &[Message]| {
+            Vec::from_iter(messages.iter().filter(|m| is_instruction(m)).cloned())
+        };
         let mut cuts = std::collections::BTreeSet::new();
         for tail in (0..size(&messages) + 50).step_by(25) {
-            let plan = Plan::new(&messages, Budget { total: 2 * tail, tail, clips_words: false });
+            let plan = CompactionPlan::new(
+                &messages,
+                SizeLimits { total: 2 * tail, tail, clips_instructions: false },
+            );
             cuts.insert(plan.older.len());
             let (preface, _) = plan.finish(Some("summary".into()), Path::new("/stem"));
             assert_eq!(words(&preface), words(&messages));

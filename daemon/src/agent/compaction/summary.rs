@@ -8,10 +8,10 @@ use hermes_proto::subagent::{PauseCause, Tokens};
 use hermes_proto::text::{ends, fair_share, one_line};
 use hermes_tools as tools;
 
-use super::Gauge;
-use super::plan::is_words;
+use super::ContextUsage;
+use super::plan::is_instruction;
 use crate::agent::SessionContext;
-use crate::agent::metered::{MeteredClient, Order};
+use crate::agent::metered::{MeteredClient, ModelRequest};
 
 const HEADING: &str = "[Hermes] Your earlier steps were replaced by this summary to make room. \
                        It is a record, not a new request.";
@@ -35,26 +35,27 @@ pub struct Summary {
 /// The error is what to report when a budget stands in the way.
 pub async fn write(
     metered: &mut MeteredClient,
-    around: &SessionContext,
+    context: &SessionContext,
     endpoint: &Endpoint,
     older: &[Message],
     input: usize,
     output: usize,
 ) -> Result<Summary, StepReport> {
-    if older.iter().all(is_words) {
+    if older.iter().all(is_instruction) {
         return Ok(Summary::default());
     }
     let words = (output / 8).clamp(50, 1500);
     let system = vec![format!("{INSTRUCTIONS} Use at most {words} words.")];
     let epoch = Epoch { model: endpoint.model().to_owned(), system, ..Epoch::default() };
     let request = [Message::User(UserMessage::new(UserKind::Prompt, transcript(older, input)))];
-    let mut backoff = Backoff::new(&around.settings, true);
-    let input = Gauge::default().high_estimate(&epoch, &request);
+    let mut backoff = Backoff::new(&context.settings, true);
+    let input = ContextUsage::default().high_estimate(&epoch, &request);
     let (mut attempts, mut out_of_credit) = (0, false);
     let (body, tokens, error) = loop {
         attempts += 1;
-        let order = Order { endpoint, epoch: &epoch, history: &request, input, on_text: &|_| () };
-        let failure = match metered.buy(around, order).await? {
+        let request =
+            ModelRequest { endpoint, epoch: &epoch, history: &request, input, on_text: &|_| () };
+        let failure = match metered.send(context, request).await? {
             Ok(reply) if reply.flaw.is_none() && !reply.message.text.trim().is_empty() => {
                 break (reply.message.text, reply.tokens, None);
             }
@@ -72,7 +73,7 @@ pub async fn write(
             None => {
                 out_of_credit =
                     matches!(backoff.stall(&failure), Some((PauseCause::OutOfCredit, _)));
-                let error = around.masker.mask(&failure.to_string()).into_owned();
+                let error = context.masker.mask(&failure.to_string()).into_owned();
                 break (steps(older, output), Tokens::default(), Some(error));
             }
         }
@@ -99,7 +100,7 @@ fn steps(messages: &[Message], bytes: usize) -> String {
     let mut lines = Vec::new();
     for message in messages {
         match message {
-            Message::User(user) if !is_words(message) => {
+            Message::User(user) if !is_instruction(message) => {
                 lines.push(user.text.trim_start_matches(HEADING).trim().to_owned());
             }
             Message::Assistant(reply) => {

@@ -9,19 +9,19 @@ use hermes_home::config::Config;
 use hermes_home::document;
 use hermes_tools::injection_scan;
 
-use super::Setting;
+use super::PromptInputs;
 
 /// These may lie anywhere from the workspace up to the root of its repository.
 const OWN_NAMES: [&str; 2] = [".hermes.md", "HERMES.md"];
 const SHARED_NAMES: [&str; 4] = ["AGENTS.md", "agents.md", "CLAUDE.md", "claude.md"];
 
 /// The first kind of file that is found wins.
-pub fn instructions(setting: &Setting) -> Option<String> {
-    let (workspace, allowance) = (setting.workspace, allowance(setting.config));
+pub fn instructions(inputs: &PromptInputs) -> Option<String> {
+    let (workspace, allowance) = (inputs.workspace, allowance(inputs.config));
     let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
     let project = workspace.ancestors().nth(depth.unwrap_or(0)).unwrap_or(workspace);
     // An agent behind a boundary can make a link, and this reads it from outside.
-    let confined = setting.config.terminal.backend != "local";
+    let confined = inputs.config.terminal.backend != "local";
     let left_out = OnceCell::new();
     let section = |path: PathBuf| {
         // A cloned repository could otherwise have any file of the user's sent to the model.

@@ -5,19 +5,19 @@ use hermes_core::toolsets::Rights;
 use hermes_home::skills::{FrontMatter, Skill, discover};
 use hermes_proto::text::one_line;
 
-use super::Setting;
+use super::PromptInputs;
 
 const MAX_BYTES: usize = 10_000;
 
 /// The more skills there are, the less is said of each.
 const DESCRIPTION_LENGTHS: [usize; 3] = [160, 60, 0];
 
-pub fn index(setting: &Setting) -> Option<String> {
-    if !setting.rights.contains("skill_view") {
+pub fn index(inputs: &PromptInputs) -> Option<String> {
+    if !inputs.rights.contains("skill_view") {
         return None;
     }
-    let catalog = discover(setting.home, setting.config);
-    let useful = |skill: &&Skill| is_useful(&skill.about, setting.rights);
+    let catalog = discover(inputs.home, inputs.config);
+    let useful = |skill: &&Skill| is_useful(&skill.about, inputs.rights);
     let skills: Vec<&Skill> = catalog.skills.iter().filter(useful).collect();
     if skills.is_empty() {
         return None;

@@ -1,6 +1,6 @@
 //! A tree with a pretend journal, runners and people around it.
 
-mod market;
+mod budgets;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::session::Decision;
 use hermes_proto::subagent::{Entry, Role, Status, Task};
 
-use self::market::{Market, Request};
+use self::budgets::{BudgetSimulation, Request};
 use crate::actor::Actor;
 use crate::batch::{Batch, Snapshot, Write};
 use crate::records::{Lifecycle, Limits, SessionRecord};
@@ -20,11 +20,11 @@ use crate::tree::{Effect, ROOT, Tree};
 
 const SLOTS: u32 = 2;
 
-pub struct World {
+pub struct Simulation {
     pub tree: Tree,
     pub runners: BTreeMap<AgentId, Step>,
     pub histories: HashMap<AgentId, Vec<Message>>,
-    pub market: Market,
+    pub budgets: BudgetSimulation,
     rng: fastrand::Rng,
     now: f64,
     saved: Snapshot,
@@ -38,7 +38,7 @@ pub struct World {
     names: usize,
 }
 
-impl World {
+impl Simulation {
     pub fn new(seed: u64) -> Self {
         // Ids come from this generator too.
         fastrand::seed(seed);
@@ -58,11 +58,11 @@ impl World {
         };
         let rights = ["delegate_task", "terminal"].map(String::from).into();
         let first = Tree::first_batch(session, rights, Default::default());
-        let mut world = Self {
+        let mut simulation = Self {
             tree: Tree::load(Snapshot::default(), "/".into()),
             runners: BTreeMap::new(),
             histories: HashMap::new(),
-            market: Market::default(),
+            budgets: BudgetSimulation::default(),
             rng: fastrand::Rng::with_seed(seed),
             now: 0.0,
             saved: Snapshot::default(),
@@ -74,9 +74,9 @@ impl World {
             seen: HashSet::new(),
             names: 0,
         };
-        world.save(first);
-        world.reload();
-        world
+        simulation.save(first);
+        simulation.reload();
+        simulation
     }
 
     pub fn take_random_step(&mut self) {
@@ -144,11 +144,11 @@ impl World {
 
     pub fn crash(&mut self) {
         self.runners.clear();
-        self.market.requests.clear();
+        self.budgets.requests.clear();
         self.halts.clear();
         self.reload();
-        let hold = self.rng.u32(..4) == 0;
-        self.command(|tree| tree.recover(hold));
+        let pause_agent = self.rng.u32(..4) == 0;
+        self.command(|tree| tree.recover(pause_agent));
     }
 
     pub fn entry(&self, agent: &AgentId) -> &Entry {
@@ -161,11 +161,11 @@ impl World {
         let result = self.tree.run(self.now, command);
         let (batch, effects) = self.tree.take_changes();
         batch.into_iter().for_each(|batch| self.save(batch));
-        self.market.just_refused =
+        self.budgets.just_refused =
             effects.iter().any(|effect| matches!(effect, Effect::Granted { output: None, .. }));
         for effect in effects {
             match effect {
-                Effect::Launch(init) => self.hand_out(&init.spec.id, init.first_step),
+                Effect::Launch(init) => self.dispatch(&init.spec.id, init.first_step),
                 Effect::Halt { agent, processes } => self.halts.push((agent, processes)),
                 Effect::Granted { agent, output } => {
                     if output.is_none() {
@@ -181,7 +181,7 @@ impl World {
         result
     }
 
-    fn hand_out(&mut self, agent: &AgentId, step: Step) {
+    fn dispatch(&mut self, agent: &AgentId, step: Step) {
         match &step {
             Step::Park => return,
             Step::Compact | Step::Validate { .. } => {}
@@ -193,7 +193,7 @@ impl World {
         let at = self.tree.find(agent).unwrap();
         // A refusal may pause or end others, also one that the same command gave a step.
         assert!(
-            self.tree[at].may_run() || self.market.just_refused,
+            self.tree[at].may_run() || self.budgets.just_refused,
             "{agent} got a step while it was held or ending"
         );
         assert!(self.runners.insert(agent.clone(), step).is_none(), "{agent} has two runners");
@@ -207,7 +207,7 @@ impl World {
             let (agent, processes) = self.halts.remove(index - self.runners.len());
             if self.tree.is_closing(&agent) {
                 self.runners.remove(&agent);
-                self.market.requests.remove(&agent);
+                self.budgets.requests.remove(&agent);
             }
             return self.command(|tree| tree.halted(&agent, processes));
         };
@@ -235,7 +235,7 @@ impl World {
                 }));
                 StepReport::CallDone { id, output }
             }
-            _ if matches!(self.market.requests.get(&agent), Some(Request::Asked(_))) => return,
+            _ if matches!(self.budgets.requests.get(&agent), Some(Request::Asked(_))) => return,
             _ => {
                 let Some((report, paid)) = self.trade(&agent, wild) else { return };
                 bill = paid;
@@ -244,7 +244,7 @@ impl World {
         };
         self.runners.remove(&agent);
         let step = self.command(|tree| tree.report(&agent, report, bill));
-        self.hand_out(&agent, step);
+        self.dispatch(&agent, step);
     }
 
     fn any_reply(&mut self, wild: bool) -> StepReport {
@@ -316,8 +316,8 @@ impl World {
                     inboxes.entry(id).or_default().iter_mut().for_each(|item| item.wakes = false);
                 }
                 Write::ClearInbox(id) => _ = inboxes.remove(&id),
-                Write::Reserve(quote) => self.market.held += quote.amount(),
-                Write::Release(quote) => self.market.held -= quote.amount(),
+                Write::Reserve(estimate) => self.budgets.held += estimate.amount(),
+                Write::Release(estimate) => self.budgets.held -= estimate.amount(),
                 Write::Append(id, message) => self.append(id, message),
                 _ => {}
             }

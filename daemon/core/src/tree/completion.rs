@@ -6,17 +6,17 @@ use hermes_proto::history::UserKind;
 use hermes_proto::subagent::{Status, Verdict};
 use hermes_proto::text::{one_line, tail};
 
-use super::{At, Tree};
+use super::{AgentIndex, Tree};
 use crate::records::{OpenCall, TaskCommand};
 use crate::tool::{CommandResult, NOT_FOUND, ToolResult};
 
 /// Of what a failed command printed, the bytes for the subagent, and those for its entry.
-const TOLD: usize = 8000;
-const KEPT: usize = 1000;
+const OUTPUT_FOR_MODEL: usize = 8000;
+const OUTPUT_KEPT: usize = 1000;
 
 impl Tree {
     /// The agent has replied with no call, and has nothing left to wait for.
-    pub(super) fn claim_done(&mut self, at: At) {
+    pub(super) fn verify_completion(&mut self, at: AgentIndex) {
         let (has_schema, has_check) =
             (self[at].spec.output_schema.is_some(), self[at].spec.check.is_some());
         // Only a check can show that an agent which ran out of calls was done all the same.
@@ -28,28 +28,33 @@ impl Tree {
         } else if has_check {
             self.begin_task_command(at, TaskCommand::Check);
         } else if has_schema {
-            self.accept_claim(at, "");
+            self.accept_completion(at, "");
         } else {
             self.conclude(at, Status::Completed, None);
         }
     }
 
     /// The answer to `Step::Validate`.
-    pub(super) fn take_validation(&mut self, at: At, output: Result<String, String>) {
+    pub(super) fn take_validation(&mut self, at: AgentIndex, output: Result<String, String>) {
         self.edit(at).run.needs_validation = false;
         match output {
             Ok(json) => {
                 self.edit(at).run.output = Some(json);
-                self.claim_done(at);
+                self.verify_completion(at);
             }
             Err(error) => {
                 let how = "the result does not fit its `output_schema`";
-                self.reject_claim(at, how, &error, Some("Reply again with nothing but the JSON."));
+                self.reject_completion(
+                    at,
+                    how,
+                    &error,
+                    Some("Reply again with nothing but the JSON."),
+                );
             }
         }
     }
 
-    pub(super) fn begin_task_command(&mut self, at: At, task_command: TaskCommand) {
+    pub(super) fn begin_task_command(&mut self, at: AgentIndex, task_command: TaskCommand) {
         let tool = task_command.name().to_owned();
         let id = format!("{tool}-{}-{}", self[at].spec.id, self.session.view.last_seq);
         let preview = one_line(self[at].spec.command(task_command), 200);
@@ -64,7 +69,7 @@ impl Tree {
 
     pub(super) fn finish_task_command(
         &mut self,
-        at: At,
+        at: AgentIndex,
         task_command: TaskCommand,
         result: ToolResult,
         setup_advice: Option<String>,
@@ -95,12 +100,12 @@ impl Tree {
         match (task_command, ran.error.is_none() && ran.exit_code == 0) {
             (TaskCommand::Setup, true) => self.edit(at).needs_setup = false,
             (TaskCommand::Setup, false) => {
-                let error = format!("{how}\n{}", tail(&ran.output, KEPT));
+                let error = format!("{how}\n{}", tail(&ran.output, OUTPUT_KEPT));
                 self.conclude(at, Status::Failed, Some(error.trim_end().into()));
             }
             // A journal of format 1 has no output for a check that was under way.
-            (TaskCommand::Check, true) if lacks_output => self.claim_done(at),
-            (TaskCommand::Check, true) => self.accept_claim(at, &ran.output),
+            (TaskCommand::Check, true) if lacks_output => self.verify_completion(at),
+            (TaskCommand::Check, true) => self.accept_completion(at, &ran.output),
             (TaskCommand::Check, false) => {
                 let output = [Some(ran.output), setup_advice]
                     .into_iter()
@@ -113,17 +118,17 @@ impl Tree {
                         "{how}, since it names a program that is not there; `{HERMES} resume {id} --check COMMAND` \
                          replaces it, and `--setup COMMAND` installs what it needs"
                     );
-                    return self.reject_claim(at, &how, &output, None);
+                    return self.reject_completion(at, &how, &output, None);
                 }
                 let advice =
                     "Mend the cause, not the check, and then give your whole report again.";
-                self.reject_claim(at, &how, &output, (!blocked).then_some(advice));
+                self.reject_completion(at, &how, &output, (!blocked).then_some(advice));
             }
         }
     }
 
     /// A check is made to be run many times, so it is simply run again. A setup may not be.
-    pub(super) fn cut_off_task_command(&mut self, at: At, task_command: TaskCommand) {
+    pub(super) fn cut_off_task_command(&mut self, at: AgentIndex, task_command: TaskCommand) {
         if task_command == TaskCommand::Setup {
             self.edit(at).needs_setup = false;
             let text = format!(
@@ -135,13 +140,13 @@ impl Tree {
         }
     }
 
-    fn accept_claim(&mut self, at: At, output: &str) {
+    fn accept_completion(&mut self, at: AgentIndex, output: &str) {
         self.record_verdict(at, true, output);
         self.conclude(at, Status::Completed, None);
     }
 
     /// Without `advice`, there is nothing that the subagent could do about it.
-    fn reject_claim(&mut self, at: At, how: &str, output: &str, advice: Option<&str>) {
+    fn reject_completion(&mut self, at: AgentIndex, how: &str, output: &str, advice: Option<&str>) {
         let attempts = self.record_verdict(at, false, output);
         if self.end_with_report(at) {
             return;
@@ -149,13 +154,15 @@ impl Tree {
         let Some(advice) = advice.filter(|_| attempts <= self[at].spec.check_retries) else {
             return self.conclude(at, Status::Failed, Some(how.into()));
         };
-        let text =
-            format!("[Hermes] Your task is not done: {how}. {advice}\n{}", tail(output, TOLD));
+        let text = format!(
+            "[Hermes] Your task is not done: {how}. {advice}\n{}",
+            tail(output, OUTPUT_FOR_MODEL)
+        );
         self.enqueue(at, UserKind::Notice, text.trim_end().into(), true);
     }
 
-    fn record_verdict(&mut self, at: At, passed: bool, output: &str) -> u32 {
-        let (command, output) = (self[at].spec.check.clone(), tail(output, KEPT).to_owned());
+    fn record_verdict(&mut self, at: AgentIndex, passed: bool, output: &str) -> u32 {
+        let (command, output) = (self[at].spec.check.clone(), tail(output, OUTPUT_KEPT).to_owned());
         let verdict = &mut self.edit(at).run.verdict;
         let attempts = verdict.as_ref().map_or(0, |verdict| verdict.attempts) + 1;
         *verdict = Some(Box::new(Verdict { command, passed, attempts, output }));

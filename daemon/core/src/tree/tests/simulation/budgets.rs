@@ -6,15 +6,15 @@ use hermes_proto::budget::Budget;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Task, Tokens};
 
-use super::World;
+use super::Simulation;
 use crate::spend::{Amount, Bill, CostEstimate, Rates};
 use crate::step::StepReport;
-use crate::tree::{At, ROOT};
+use crate::tree::{AgentIndex, ROOT};
 
 const RATES: Rates = Rates { input: 1000, output: 5000 };
 
 #[derive(Default)]
-pub struct Market {
+pub struct BudgetSimulation {
     /// By how many tokens a request's input may be more than its estimate.
     pub surprise: u64,
     pub just_refused: bool,
@@ -34,7 +34,7 @@ pub enum Request {
     Sent(CostEstimate, u64),
 }
 
-impl World {
+impl Simulation {
     pub fn any_budget(&mut self) -> Budget {
         let size = self.rng.u64(0..30_000);
         match self.rng.u32(..4) {
@@ -53,21 +53,21 @@ impl World {
     pub fn raise_session_budget(&mut self, by: u64) {
         let spent = Amount::of(self.tree.session.view.tokens) + self.tree[ROOT].held;
         let budget = self.tree.budget(ROOT);
-        let tokens = budget.tokens.unwrap_or(spent.tokens) + by + self.market.surprise * 100;
+        let tokens = budget.tokens.unwrap_or(spent.tokens) + by + self.budgets.surprise * 100;
         let budget = Budget { tokens: Some(tokens), ..Budget::default() };
         let _ = self.command(|tree| tree.resume_session(None, Some(budget), None));
     }
 
     /// Takes a request one stage on. Gives the report, once there is one.
     pub fn trade(&mut self, agent: &AgentId, wild: bool) -> Option<(StepReport, Option<Bill>)> {
-        match self.market.requests.remove(agent) {
+        match self.budgets.requests.remove(agent) {
             None => {
                 let (input, output) = (self.rng.u64(100..3000), self.rng.u64(300..4000));
-                let quote =
+                let estimate =
                     CostEstimate { input, output, rates: Some(RATES), ..CostEstimate::default() };
-                self.market.requests.insert(agent.clone(), Request::Asked(quote.clone()));
-                if !self.command(|tree| tree.reserve(agent, quote)) {
-                    self.market.requests.insert(agent.clone(), Request::Refused);
+                self.budgets.requests.insert(agent.clone(), Request::Asked(estimate.clone()));
+                if !self.command(|tree| tree.reserve(agent, estimate)) {
+                    self.budgets.requests.insert(agent.clone(), Request::Refused);
                 }
                 None
             }
@@ -76,13 +76,14 @@ impl World {
             Some(Request::Sent(..)) if wild && self.rng.u32(..20) == 0 => {
                 Some((StepReport::Yielded, None))
             }
-            Some(Request::Sent(quote, surprise)) => {
-                let real = CostEstimate { output: self.rng.u64(..=quote.output), ..quote.clone() };
+            Some(Request::Sent(estimate, surprise)) => {
+                let real =
+                    CostEstimate { output: self.rng.u64(..=estimate.output), ..estimate.clone() };
                 let unforeseen =
-                    CostEstimate { input: surprise, output: 0, ..quote.clone() }.amount();
+                    CostEstimate { input: surprise, output: 0, ..estimate.clone() }.amount();
                 for id in self.lineage_of(agent) {
-                    *self.market.billed.get_mut(&id).unwrap() -= quote.amount() - real.amount();
-                    *self.market.unforeseen.get_mut(&id).unwrap() -= unforeseen;
+                    *self.budgets.billed.get_mut(&id).unwrap() -= estimate.amount() - real.amount();
+                    *self.budgets.unforeseen.get_mut(&id).unwrap() -= unforeseen;
                 }
                 let tokens = Tokens { estimated: false, ..real.in_full().tokens };
                 let report = match wild && self.rng.u32(..12) == 0 {
@@ -95,55 +96,55 @@ impl World {
     }
 
     pub fn take_grant(&mut self, agent: &AgentId, output: Option<u64>) {
-        let Some(Request::Asked(quote)) = self.market.requests.remove(agent) else {
+        let Some(Request::Asked(estimate)) = self.budgets.requests.remove(agent) else {
             panic!("{agent} was answered twice, or without asking")
         };
         let Some(output) = output else {
-            return drop(self.market.requests.insert(agent.clone(), Request::Refused));
+            return drop(self.budgets.requests.insert(agent.clone(), Request::Refused));
         };
-        let surprise = self.rng.u64(..=self.market.surprise);
-        let sent = CostEstimate { input: quote.input + surprise, output, ..quote.clone() };
+        let surprise = self.rng.u64(..=self.budgets.surprise);
+        let sent = CostEstimate { input: estimate.input + surprise, output, ..estimate.clone() };
         for id in self.lineage_of(agent) {
             let budget = self.tree.budget(self.tree.find(&id).unwrap());
-            let billed = self.market.billed.entry(id.clone()).or_default();
-            let unforeseen = self.market.unforeseen.entry(id.clone()).or_default();
+            let billed = self.budgets.billed.entry(id.clone()).or_default();
+            let unforeseen = self.budgets.unforeseen.entry(id.clone()).or_default();
             *billed += sent.amount();
-            *unforeseen += CostEstimate { input: surprise, output: 0, ..quote.clone() }.amount();
+            *unforeseen += CostEstimate { input: surprise, output: 0, ..estimate.clone() }.amount();
             // The documented bound. Only a grant adds to the bill, so it holds at all times.
             assert!(
                 Amount::default().left_of(&budget).covers(*billed - *unforeseen),
                 "{id} is billed {billed:?} under {budget:?}, of which {unforeseen:?} was unforeseen"
             );
         }
-        self.market.requests.insert(agent.clone(), Request::Sent(sent, surprise));
+        self.budgets.requests.insert(agent.clone(), Request::Sent(sent, surprise));
     }
 
     /// For a request that was refused by the command that has just run.
     pub fn check_refusal(&self, agent: &AgentId) {
         let at = self.tree.find(agent).unwrap();
-        let Some(Request::Asked(quote)) = self.market.requests.get(agent) else { return };
+        let Some(Request::Asked(estimate)) = self.budgets.requests.get(agent) else { return };
         let exhausted = matches!(&self.tree[at].state.lifecycle,
             super::Lifecycle::Closing(ending) if ending.status == Status::BudgetExhausted);
         let affordable = self.tree.lineage(at).into_iter().all(|above| {
-            quote.within(self.tree.spent(above).left_of(&self.tree.budget(above))).is_some()
+            estimate.within(self.tree.spent(above).left_of(&self.tree.budget(above))).is_some()
         });
         assert!(!(exhausted && affordable), "{agent} was ended with budget left");
     }
 
     pub fn check_market(&self) {
-        assert_eq!(self.market.held, self.tree[ROOT].held);
+        assert_eq!(self.budgets.held, self.tree[ROOT].held);
         for &(_, at) in &self.tree.budget_queue {
-            let holds = |&above: &At| self.tree[above].held != Amount::default();
+            let holds = |&above: &AgentIndex| self.tree[above].held != Amount::default();
             assert!(self.tree.lineage(at).iter().any(holds), "a request waits for nothing");
         }
     }
 
     /// Once all is quiet, the tree's books are the provider's but for what it could not know.
     pub fn check_books(&self) {
-        assert_eq!(self.market.held, Amount::default());
-        for (id, billed) in &self.market.billed {
+        assert_eq!(self.budgets.held, Amount::default());
+        for (id, billed) in &self.budgets.billed {
             let spent = self.tree.spent(self.tree.find(id).unwrap());
-            assert_eq!(spent, *billed - self.market.unforeseen[id], "the books of {id}");
+            assert_eq!(spent, *billed - self.budgets.unforeseen[id], "the books of {id}");
         }
     }
 
