@@ -17,8 +17,9 @@ const LARGEST: f64 = 4e9;
 const LIMITS: [&str; 3] = ["tokens", "usd", "seconds"];
 const EXAMPLES: &str = "write it like usd=5, tokens=200k, seconds=90 or 2h, with commas between";
 
-/// Work stops at the first limit that it would pass. One that is absent does not limit. A request
-/// may give `"none"`, which lifts a limit that would otherwise stay or come from the config.
+/// Limits on spending. Work stops at the first that it would pass, and an absent one does not
+/// apply. A request may give `"none"` to lift a limit that would otherwise stay or come from the
+/// config.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Budget {
@@ -29,7 +30,7 @@ pub struct Budget {
     #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
     #[schemars(with = "Option<limit::Written<f64>>")]
     pub usd: Option<f64>,
-    /// Of work: time spent queued, paused, asleep or waiting for a person is left out.
+    /// Seconds of work. Time spent queued, paused, asleep or waiting for a person is left out.
     #[serde(skip_serializing_if = "Option::is_none", with = "limit")]
     #[schemars(with = "Option<limit::Written<f64>>")]
     pub seconds: Option<f64>,
@@ -162,7 +163,7 @@ impl fmt::Display for Budget {
     }
 }
 
-/// In cents, with two more places for a small amount.
+/// Formats dollars to the cent, with two more places for a small amount.
 pub fn dollars(usd: f64) -> String {
     let exact = format!("${usd:.4}");
     if usd >= 1.0 || exact.ends_with("00") { format!("${usd:.2}") } else { exact }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// agent's call to the socket from a person's.
 pub const AGENT_MARKER: &str = "HERMES_AGENT_MARKER";
 
+/// Environment variables, by name.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Env(pub BTreeMap<String, String>);

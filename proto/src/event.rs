@@ -10,6 +10,7 @@ use crate::ids::{AgentId, ApprovalId, SessionId};
 use crate::session::{Approval, Decision, Outcome, Session};
 use crate::subagent::{Entry, Pause, Status, Subagent, Tokens};
 
+/// Something that happened to an agent of a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// Counts from 1 in each session, with no gaps. Events that skip the journal have none.
@@ -22,6 +23,7 @@ pub struct Event {
     pub body: Body,
 }
 
+/// The type of an event, with the fields of that type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
@@ -70,7 +72,8 @@ pub enum Body {
         tool_calls: Vec<ToolCall>,
         tokens: Tokens,
     },
-    /// What a request cost that gave no reply. One cut off under a budget is charged as reserved.
+    /// The cost of a request that gave no reply. One that is cut off under a budget is charged as
+    /// reserved.
     UsageCharged {
         tokens: Tokens,
     },
@@ -115,7 +118,7 @@ pub enum Body {
     SubagentEnded {
         entry: Box<Entry>,
     },
-    /// To a live status, or for a root to `idle`; or a pause of another cause took the place of one.
+    /// The agent has a new live status, a root became `idle`, or a pause has a new cause.
     StatusChanged {
         status: Status,
         pause: Option<Pause>,
@@ -129,7 +132,7 @@ pub enum Body {
         decision: Option<Decision>,
         text: Option<String>,
     },
-    /// On `daemon.subscribe` only, without `seq`: events were dropped, so list again.
+    /// Events were dropped, so list again. It is sent only on `daemon.subscribe`, and has no `seq`.
     Lagged,
     #[serde(other)]
     #[schemars(skip)]
@@ -149,7 +152,7 @@ pub struct FileEdit {
     /// A copy of the whole old file, if the agent replaced or deleted it without having read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<PathBuf>,
-    /// The texts lack their ends.
+    /// The texts were cut short.
     #[serde(default, skip_serializing_if = "crate::is_default")]
     pub truncated: bool,
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::one_line;
 
+/// A chat service that the gateway connects to.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
@@ -54,7 +55,7 @@ impl fmt::Display for Platform {
 /// A chat, or a thread in one. It is written `platform:chat[:thread]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
-    // The outbox finds waiting letters by this as JSON text, so a new field must be left out of it
+    // The outbox finds waiting messages by this as JSON text, so a new field must be left out of it
     // when absent.
     pub platform: Platform,
     /// An id. After `@` it is the name of a Telegram channel, or the id of a Discord user.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::image::Image;
 
+/// One message of an agent's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "role", rename_all = "snake_case")]
 pub enum Message {
@@ -13,6 +14,7 @@ pub enum Message {
     Tool(ToolMessage),
 }
 
+/// A message to the model from a person, another agent or Hermes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct UserMessage {
     pub kind: UserKind,
@@ -27,6 +29,7 @@ impl UserMessage {
     }
 }
 
+/// What a message to the model is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UserKind {
@@ -35,13 +38,14 @@ pub enum UserKind {
     Steer,
     /// Entries of subagents that have ended.
     Results,
-    /// A mark that the steers since the last reply were reported as missed. No model is sent it, or them.
+    /// Marks the steers since the last reply as missed. Neither it nor they are sent to a model.
     Withdrawal,
-    /// Word from Hermes itself, such as the exit of a background process.
+    /// A notice from Hermes itself, such as the exit of a background process.
     #[serde(other)]
     Notice,
 }
 
+/// A reply of the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AssistantMessage {
     pub text: String,
@@ -58,6 +62,7 @@ pub struct ProviderData {
     pub data: serde_json::Value,
 }
 
+/// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCall {
     /// Not empty, and unique within its message.
@@ -70,6 +75,7 @@ pub struct ToolCall {
     pub defect: Option<String>,
 }
 
+/// The result of a tool call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolMessage {
     pub call_id: String,

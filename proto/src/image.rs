@@ -19,15 +19,16 @@ const MAX_IN_PROMPT: usize = 10;
 /// Leaves room for a prompt's text in one RPC message.
 const MAX_PROMPT_BYTES: usize = 2 * MAX_BYTES;
 
+/// A PNG, JPEG, GIF or WebP image in a message.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
-    /// Stands for it where it cannot be shown.
+    /// The name that is shown where the image cannot be.
     #[serde(default)]
     pub name: String,
-    /// Told from the bytes, whatever a client says.
+    /// The media type, which the daemon detects from the bytes whatever a client says.
     #[serde(default)]
     pub media_type: String,
-    /// Base64.
+    /// The bytes, in base64.
     pub data: Arc<str>,
 }
 
@@ -77,7 +78,7 @@ impl Image {
     }
 }
 
-/// By the first bytes of a file.
+/// Detects an image's type from its first bytes.
 pub fn media_type(start: &[u8]) -> Option<&'static str> {
     match start {
         [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),

@@ -1,4 +1,4 @@
-//! What every front door says of cost, and of a report.
+//! The wording of costs and reports that all clients share.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -111,13 +111,13 @@ impl Report {
         }
     }
 
-    /// With those in the session's folder given from there.
+    /// Makes the paths inside the session's folder relative to it.
     pub fn short_paths<'a>(&self, paths: &'a [String]) -> Vec<&'a str> {
         let short = |path: &'a str| Path::new(path).strip_prefix(&self.session.cwd).ok()?.to_str();
         paths.iter().map(|path| short(path).unwrap_or(path)).collect()
     }
 
-    /// Each reason for a pause, with the agents that it holds.
+    /// Each reason for a pause, with the agents that are paused for it.
     pub fn pauses(&self) -> Vec<(&Pause, Vec<AgentId>)> {
         let subagents = self.subagents.iter().map(|each| &each.subagent);
         let subagents = subagents.map(|each| (each.subagent_id.clone(), &each.pause));

@@ -9,22 +9,23 @@ use crate::budget::Budget;
 use crate::ids::{AgentId, ApprovalId, SessionId};
 use crate::subagent::{Pause, Status, Tokens};
 
+/// A conversation with a root agent, together with its subagents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub session_id: SessionId,
-    /// As set by a person, or else the start of the first prompt or goal.
+    /// The title that a person set, or else the start of the first prompt or goal.
     pub title: String,
     pub source: Source,
     pub cwd: PathBuf,
     pub model: String,
-    /// The root's: `idle`, `running`, `waiting` or `paused`.
+    /// The root's status: `idle`, `running`, `waiting` or `paused`.
     pub status: Status,
     pub live_subagents: usize,
     pub created_at: f64,
     pub updated_at: f64,
-    /// Of the whole tree, over the session's life.
+    /// The usage of all its agents since the session was created.
     pub tokens: Tokens,
-    /// For the whole tree, over the session's life.
+    /// The limits on what all its agents may spend in total.
     #[serde(
         default,
         skip_serializing_if = "Option::is_none",
@@ -42,7 +43,7 @@ pub struct Session {
     pub pause: Option<Pause>,
 }
 
-/// The front door that a session came in by.
+/// How a session was started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -68,7 +69,7 @@ pub enum ApprovalPolicy {
     Allow,
 }
 
-/// A command that needs leave to run, or a question from `clarify`.
+/// A command that needs approval to run, or a question from `clarify`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub approval_id: ApprovalId,
@@ -77,7 +78,7 @@ pub struct Approval {
     pub kind: ApprovalKind,
     /// The command or file change; for a question, its text.
     pub command: String,
-    /// Why it asks.
+    /// Why approval is needed.
     pub reason: String,
     /// What `session` and `always` would allow from then on.
     pub rules: Vec<String>,
@@ -86,6 +87,7 @@ pub struct Approval {
     pub requested_at: f64,
 }
 
+/// Whether an approval is for a command or is a question.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalKind {
@@ -94,6 +96,7 @@ pub enum ApprovalKind {
     Question,
 }
 
+/// A person's answer to an approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {

@@ -13,6 +13,7 @@ use crate::is_default;
 
 pub const MAX_TASKS: usize = 10_000;
 
+/// The work to give a new subagent, and its limits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
@@ -22,15 +23,16 @@ pub struct Task {
     pub role: Option<Role>,
     pub model: Option<String>,
     pub max_iterations: Option<u32>,
-    /// Neither it nor its descendants may change a file. False lifts nothing.
+    /// Neither the subagent nor its descendants may change a file. False does not lift an inherited
+    /// restriction.
     pub read_only: Option<bool>,
-    /// For it and its descendants together.
+    /// The limits for the subagent and its descendants together.
     pub budget: Option<Budget>,
-    /// A command that must succeed when it says that it is done.
+    /// A command that must succeed when the subagent says that it is done.
     pub check: Option<String>,
     /// A JSON Schema that its last reply must fit.
     pub output_schema: Option<Value>,
-    /// How often a failed `check` or `output_schema` goes back to it.
+    /// How many times the subagent may try again after a failed `check` or `output_schema`.
     pub check_retries: Option<u32>,
     /// Indexes, from 0, of the tasks of the same spawn that must succeed before it starts.
     pub after: Option<Vec<usize>>,
@@ -43,6 +45,7 @@ pub struct Task {
     pub reconciles: Vec<AgentId>,
 }
 
+/// Whether a subagent may spawn subagents of its own, as an `orchestrator` may.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -51,6 +54,7 @@ pub enum Role {
     Orchestrator,
 }
 
+/// What an agent is doing, or how it ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -59,7 +63,7 @@ pub enum Status {
     Idle,
     Queued,
     Running,
-    /// For its subagents, or for a person's answer.
+    /// The agent waits for its subagents, or for a person's answer.
     Waiting,
     Paused,
     Completed,
@@ -100,10 +104,11 @@ impl std::fmt::Display for Status {
     }
 }
 
+/// Why an agent is paused, and how the pause ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Pause {
     pub cause: PauseCause,
-    /// Why, and what sets the agent going again.
+    /// Why the agent is paused, and what resumes it.
     pub reason: String,
     /// The two parts of `reason`, where it ends in a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -141,6 +146,7 @@ impl Pause {
     }
 }
 
+/// The class of a pause, which programs branch on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PauseCause {
@@ -148,9 +154,9 @@ pub enum PauseCause {
     DaemonStopped,
     KeyMissing,
     Config,
-    /// The session's or the day's is spent.
+    /// The session's budget or the daily budget is spent.
     Budget,
-    /// It kept making one call with one result.
+    /// The agent kept making the same call with the same result.
     Loop,
     /// With no budget, it reached the limit on model calls or spawns for one message of a person.
     Limit,
@@ -161,12 +167,13 @@ pub enum PauseCause {
     Other,
 }
 
+/// The token usage and cost of one or more model requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tokens {
     /// The whole prompt, cached or not.
     pub input: u64,
-    /// Reasoning included.
+    /// The output, reasoning included.
     pub output: u64,
     /// The part of `input` that was read from a cache.
     #[serde(skip_serializing_if = "is_default")]
@@ -177,10 +184,10 @@ pub struct Tokens {
     /// Some of this is counted from bytes, or charged as reserved, because no usage was reported.
     #[serde(skip_serializing_if = "is_default")]
     pub estimated: bool,
-    /// What they cost; absent if no price is known for any.
+    /// The cost in dollars; absent if no price is known for any of the tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usd: Option<f64>,
-    /// `usd` leaves out some, for which no price is known.
+    /// `usd` leaves out tokens for which no price is known.
     #[serde(skip_serializing_if = "is_default")]
     pub unpriced: bool,
 }
@@ -202,12 +209,13 @@ impl AddAssign for Tokens {
         self.estimated |= other.estimated;
         self.unpriced |= other.unpriced || mixed;
         if let Some(usd) = other.usd {
-            // To the billionth, or sums would end in noise.
+            // Rounding to the billionth keeps floating-point noise out of sums.
             self.usd = Some(((self.usd.unwrap_or_default() + usd) * 1e9).round() / 1e9);
         }
     }
 }
 
+/// A subagent's identity and current state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Subagent {
     pub subagent_id: AgentId,
@@ -230,7 +238,7 @@ pub struct Subagent {
     pub activity: Option<String>,
     pub api_calls: u32,
     pub tokens: Tokens,
-    /// Its task's, as last raised.
+    /// Its task's budget, as last raised.
     #[serde(
         default,
         skip_serializing_if = "Option::is_none",
@@ -239,7 +247,8 @@ pub struct Subagent {
     pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
-    /// Of an ended subagent: always from `subagent.get`, and on request from `subagent.list`.
+    /// The result of an ended subagent. `subagent.get` always gives it, and `subagent.list` on
+    /// request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Entry>,
 }
@@ -264,15 +273,16 @@ pub struct Entry {
     pub duration_seconds: f64,
     pub model: String,
     pub tokens: Tokens,
-    /// Past 1,000, a folder with a slash at its end stands for the files in it.
+    /// The changed files. Past 1,000, a folder with a slash at its end stands for the files in it.
     pub files_changed: Vec<String>,
-    /// The first of its `warning` events.
+    /// The texts of its first few `warning` events.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// Where it worked, if it had a worktree. Its changes are there until they are merged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<std::path::PathBuf>,
-    /// Absent if it has no `check` or `output_schema`, or never said that it was done.
+    /// The result of verification. It is absent if the task has no `check` or `output_schema`, or
+    /// if the subagent never said that it was done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Verdict>,
     /// The JSON that fitted its `output_schema`.
@@ -280,7 +290,7 @@ pub struct Entry {
     pub output: Option<Value>,
 }
 
-/// What came of a subagent's last claim to be done.
+/// The result of the last verification of a subagent's work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Verdict {
@@ -288,7 +298,7 @@ pub struct Verdict {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     pub passed: bool,
-    /// How many claims were checked in this run.
+    /// How many times the work was verified in this run.
     pub attempts: u32,
     /// The end of what the check printed, or why the result did not fit.
     pub output: String,

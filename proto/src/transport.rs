@@ -1,4 +1,4 @@
-//! One JSON-RPC message a line.
+//! The socket's framing: one JSON-RPC message on each line.
 
 use std::io;
 
@@ -9,6 +9,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 
+/// One line that was read from the socket.
 #[derive(Debug, PartialEq)]
 pub enum Line {
     Message(Vec<u8>),
@@ -16,6 +17,7 @@ pub enum Line {
     TooLong,
 }
 
+/// A reader of lines up to a size limit.
 pub struct Lines<R> {
     reader: BufReader<R>,
     limit: usize,
@@ -65,6 +67,7 @@ pub fn client_halves(stream: UnixStream) -> (Sender, Receiver) {
     (Sender(write), Receiver(Lines::new(read, usize::MAX / 2)))
 }
 
+/// The writing half of a client's connection.
 pub struct Sender(OwnedWriteHalf);
 
 impl TransportSenderT for Sender {
@@ -76,6 +79,7 @@ impl TransportSenderT for Sender {
     }
 }
 
+/// The reading half of a client's connection.
 pub struct Receiver(Lines<OwnedReadHalf>);
 
 impl TransportReceiverT for Receiver {

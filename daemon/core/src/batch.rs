@@ -32,10 +32,11 @@ pub struct Batch {
     pub session: SessionRecord,
     pub writes: Vec<Write>,
     pub events: Vec<Event>,
-    /// The session goes, with all that belongs to it.
+    /// The session is deleted, with all that belongs to it.
     pub deletes: bool,
 }
 
+/// One change to a session's rows or files.
 #[derive(Debug)]
 pub enum Write {
     Environment(Env),

@@ -7,6 +7,7 @@ use hermes_proto::history::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+/// The model, prompt, tools and compacted history that an agent's requests start with.
 #[derive(Clone, Debug, Default)]
 pub struct Epoch {
     pub model: String,
@@ -37,6 +38,7 @@ impl Epoch {
     }
 }
 
+/// A tool as it is described to a model.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,

@@ -29,6 +29,7 @@ pub struct FileAccess {
     pub by_script: bool,
 }
 
+/// What a call did to a file.
 #[derive(Clone, Debug)]
 pub enum AccessKind {
     Read(FileView),
@@ -41,18 +42,20 @@ pub enum AccessKind {
     Removed,
 }
 
+/// Which version of a file an agent has seen, and how much of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FileView {
     /// None if the file was not read to its end, being binary or very large.
     pub hash: Option<ContentHash>,
     pub coverage: Coverage,
-    /// The one that the agent named.
+    /// The encoding that the agent asked for, if any.
     pub encoding: Option<String>,
     /// Hashes of a few lines as `read_file` numbered them, to know that output again.
     pub samples: Vec<u32>,
 }
 
+/// How much of a file was shown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Coverage {

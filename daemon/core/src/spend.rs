@@ -11,7 +11,8 @@ const NANOS_PER_USD: f64 = 1e9;
 /// A reply capped below this would be cut off, and paid for in vain.
 const LEAST_OUTPUT: u64 = 256;
 
-/// Whole numbers, so that what is reserved and then released comes to nothing.
+/// Tokens and billionths of a dollar. They are integers, so that a release cancels its reservation
+/// exactly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Amount {
@@ -94,7 +95,7 @@ pub struct CostEstimate {
     pub model: String,
     pub input: u64,
     pub output: u64,
-    /// Output beyond the cap, where that leaves out reasoning.
+    /// The reasoning tokens to allow for, if the provider's output cap does not count them.
     #[serde(skip_serializing_if = "hermes_proto::is_default")]
     pub reasoning: u64,
     /// None if no price is known.
@@ -124,7 +125,7 @@ impl CostEstimate {
         Self { output: LEAST_OUTPUT.min(self.output), ..self.clone() }.amount()
     }
 
-    /// With its output capped to what `left` pays for; none if that is too little for a reply.
+    /// Caps the output to what `left` pays for. Returns `None` if that is too little for a reply.
     pub fn within(&self, left: Amount) -> Option<Self> {
         let input = Self { output: 0, ..self.clone() }.amount();
         let (rest, rate) = (left - input, self.rates.unwrap_or_default().output);
@@ -133,12 +134,12 @@ impl CostEstimate {
         enough.then(|| Self { output: self.output.min(affordable), ..self.clone() })
     }
 
-    /// Why it cannot be held against `budget`: an unknown price is never taken for zero.
+    /// Why it cannot be checked against `budget`: an unknown price is never taken for zero.
     pub fn objection(&self, budget: &Budget) -> Option<String> {
         (budget.usd.is_some() && self.rates.is_none()).then(|| no_price(&self.model))
     }
 
-    /// For a request whose real usage will never be known.
+    /// Charges the whole estimate, for a request whose real usage will never be known.
     pub fn in_full(&self) -> Bill {
         let tokens = Tokens {
             input: self.input,

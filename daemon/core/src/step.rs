@@ -16,6 +16,7 @@ use crate::shell_state::ShellState;
 use crate::todo::Todo;
 use crate::tool::{Delegate, Output, Question};
 
+/// The next thing that a session tells a runner to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// Send the history to the model.
@@ -38,6 +39,7 @@ pub enum Step {
     Park,
 }
 
+/// What a runner tells its session after a step.
 #[derive(Clone, Debug)]
 pub enum StepReport {
     NewEpoch(Arc<Epoch>),
@@ -48,7 +50,7 @@ pub enum StepReport {
         wait_seconds: f64,
         error: String,
     },
-    /// With one preview for each tool call.
+    /// The model answered. There is one preview for each tool call.
     Replied {
         message: AssistantMessage,
         previews: Vec<String>,
@@ -75,13 +77,14 @@ pub enum StepReport {
         id: String,
         request: Delegate,
     },
-    /// `unguarded`: the config has approvals turned off.
+    /// The call needs a person's answer. `unguarded` means that the config has approvals turned
+    /// off.
     CallAsks {
         id: String,
         question: Question,
         unguarded: bool,
     },
-    /// The step cannot be done until a person mends something.
+    /// The step cannot be done until a person fixes something.
     Blocked(Pause),
     /// The provider is out of credit, or down.
     Stalled {
@@ -106,7 +109,7 @@ pub struct RunnerInit {
     pub chosen_provider: Option<String>,
     pub shell: ShellState,
     pub todos: Vec<Todo>,
-    /// By its own task or by its session.
+    /// Its own task or its session forbids changes to files.
     pub read_only: bool,
     /// The nearest limit of each kind above it.
     pub budget: hermes_proto::budget::Budget,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// One item on an agent's todo list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Todo {
     pub id: String,
@@ -9,6 +10,7 @@ pub struct Todo {
     pub status: Status,
 }
 
+/// How far a todo item has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {

@@ -33,7 +33,7 @@ pub struct Output {
     pub accesses: Vec<FileAccess>,
     /// What changed in files, for programs that show it.
     pub edits: Vec<FileEdit>,
-    /// For a check: what its worktree may lack, should it fail.
+    /// What the worktree may lack, which is shown if this call is a check that fails.
     pub advice: Option<String>,
     /// The shell's new state, if the call changed it.
     pub shell: Option<ShellState>,
@@ -170,7 +170,7 @@ pub struct Question {
     pub kind: ApprovalKind,
     pub command: String,
     pub reason: String,
-    /// Names of the rules that the call trips. It runs unasked once all of them are allowed.
+    /// Names of the rules that the call matches. It needs no approval once all of them are allowed.
     pub rules: Vec<String>,
     pub choices: Vec<String>,
 }

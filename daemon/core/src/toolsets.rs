@@ -26,7 +26,7 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("messaging", &["send_message"]),
 ];
 
-/// Each with the toolsets that it holds.
+/// Each composite toolset, with the toolsets that it includes.
 const COMPOSITES: &[(&str, &str)] = &[
     ("debugging", "terminal web file"),
     ("safe", "web"),
@@ -60,7 +60,7 @@ pub fn inherited_mcp(parent: &Rights, chosen: Option<&[String]>) -> Rights {
     parent.iter().filter(|right| is_mcp(right) && !chooses).cloned().collect()
 }
 
-/// For a session's own server. It gives no right to the profile's of that name, once that one is gone.
+/// The right to a session's own MCP server. It never grants the profile's server of the same name.
 pub fn own_mcp_right(server: &str) -> String {
     mcp_right(&format!("session:{server}"))
 }

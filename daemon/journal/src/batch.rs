@@ -49,7 +49,8 @@ impl Journal {
         .await
     }
 
-    /// For the start of a daemon, once it has ended the processes of the last.
+    /// Clears the recorded processes, once a starting daemon has ended those that the last one
+    /// left.
     pub fn forget_processes(&self) -> impl Future<Output = Result<usize>> + use<> {
         self.write(|db| execute(db, "DELETE FROM processes", []))
     }
@@ -162,7 +163,7 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
     }
 }
 
-/// As a rule the agent is as live and as paused as it was, and those indexes are left alone.
+/// Leaves the live and paused indexes alone unless they change, which is rare.
 fn save_state(db: &Connection, agent: &AgentId, state: &AgentState) -> Result<usize> {
     let text = serde_json::to_string(state)?;
     let row = params![agent.as_str(), state.is_live(), state.pause().is_some(), text];

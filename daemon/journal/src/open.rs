@@ -37,7 +37,7 @@ fn prepare(path: &Path) -> Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     check(&db)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    // Later it takes a rewrite, which `purge` does for an older journal.
+    // Changing this later takes a rewrite of the file, which `purge` does for an older journal.
     if db.query_row("PRAGMA page_count", [], |row| row.get::<_, u32>(0))? == 0 {
         db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
@@ -109,7 +109,8 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 /// Writes a consistent copy without secrets, whether or not a daemon is using the journal.
 pub fn back_up(journal: &Path, copy: &Path) -> Result<()> {
     copy_and_then(journal, copy, |db| {
-        // They are the original's, and a daemon started on the copy would end them as its leftovers.
+        // The processes belong to the original, and a daemon started on the copy would end them as
+        // leftovers.
         db.execute_batch("DELETE FROM processes")?;
         let home = journal.ancestors().nth(2).context("the journal is in no home")?;
         super::export::mask(db, &Home::at(home))
@@ -121,7 +122,7 @@ pub fn copy_database(original: &Path, copy: &Path) -> Result<()> {
     copy_and_then(original, copy, |_| Ok(()))
 }
 
-/// An earlier copy is replaced only by a whole one.
+/// An earlier copy is replaced only once the new one is complete.
 fn copy_and_then(
     original: &Path,
     copy: &Path,

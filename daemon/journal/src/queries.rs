@@ -1,4 +1,4 @@
-//! What clients ask. The answers come from committed rows, and load no session into memory.
+//! Queries for clients. The answers come from committed rows, and load no session into memory.
 
 use anyhow::Result;
 use hermes_core::records::{AgentSpec, AgentState, SessionRecord, describe};
@@ -31,6 +31,7 @@ pub enum IdSpace {
     Approvals,
 }
 
+/// The filters and the page of a list of subagents.
 #[derive(Clone, Default)]
 pub struct SubagentQuery {
     pub session: Option<SessionId>,
@@ -42,6 +43,7 @@ pub struct SubagentQuery {
     pub cursor: u64,
 }
 
+/// Which of a session's events to read.
 #[derive(Clone)]
 pub struct EventQuery {
     pub session: SessionId,
@@ -51,6 +53,7 @@ pub struct EventQuery {
     pub tail: bool,
 }
 
+/// One page of a session's events.
 pub struct EventRange {
     pub events: Vec<StoredEvent>,
     /// Where the next range starts.

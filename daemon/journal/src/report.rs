@@ -1,4 +1,4 @@
-//! What rows and events add up to: a session's report, and what is news in a session.
+//! A session's report and notifications, computed from its rows and events.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -33,7 +33,7 @@ impl Journal {
             let mut report = Report { at, session, ..Report::default() };
             let worktrees = Worktrees::of(db, &report.session)?;
             if cursor == 0 {
-                let root = Digest::of(db, &id, &id.root(), at)?;
+                let root = EventSummary::of(db, &id, &id.root(), at)?;
                 report.files_changed = worktrees.in_project(files_changed(db, &id)?);
                 report.cut_off = cut_off(db, &id)?;
                 (report.root, report.last_turn) = (root.work, root.last_turn);
@@ -45,7 +45,7 @@ impl Journal {
         .await
     }
 
-    /// Each pause in force, with the time of its event. One that holds several agents is given once.
+    /// Each pause in force, with the time of its event. A pause of several agents is listed once.
     pub async fn standing_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
         let sql = "SELECT session_id, pause, (
                        SELECT event ->> 'at' FROM events
@@ -62,7 +62,7 @@ impl Journal {
         self.read(move |db| select(db, sql, [], read)).await
     }
 
-    /// Those in which a subagent was ever given one.
+    /// The sessions in which a subagent was ever given a worktree.
     pub async fn sessions_with_worktrees(&self) -> Result<Vec<SessionId>> {
         let sql = "SELECT DISTINCT session_id FROM agents WHERE spec ->> 'worktree'";
         self.read(move |db| select(db, sql, [], |row| Ok(row.get::<_, String>(0)?.into()))).await
@@ -82,10 +82,10 @@ impl Journal {
     }
 }
 
-/// Where a session's subagents worked. Those folders go with a merge, so no report names them.
+/// Maps paths in subagents' worktrees to the project, since a merge removes the worktrees.
 struct Worktrees {
     cwd: PathBuf,
-    /// By subagent, what stood for `cwd`.
+    /// Each subagent's counterpart of `cwd` in its worktree.
     folders: HashMap<String, String>,
 }
 
@@ -136,7 +136,7 @@ fn add_subagents(
                 describe_reconcilers_check(entry);
             }
         }
-        let mut digest = Digest::of(db, session, &spec.id, report.at)?;
+        let mut digest = EventSummary::of(db, session, &spec.id, report.at)?;
         digest.files.extend(state.run.files_changed.iter().cloned());
         let subagent = SubagentReport {
             subagent: Subagent { goal, result, ..describe(&spec, &state, report.at) },
@@ -152,7 +152,8 @@ fn add_subagents(
     Ok(())
 }
 
-/// It is a script that Hermes wrote, and would tell a person nothing.
+/// Replaces a reconciler's check with a description, since the generated script would tell a person
+/// nothing.
 fn describe_reconcilers_check(entry: &mut Entry) {
     const WORDS: &str = "for conflict markers, and the checks of the reconciled work";
     let Some(command) = entry.check.as_mut().and_then(|check| check.command.as_mut()) else {
@@ -170,7 +171,7 @@ fn cut_off(db: &Connection, session: &SessionId) -> Result<Tokens> {
     Ok(total)
 }
 
-/// Those of work that has gone quiet, and of the runs since.
+/// The files changed up to the last `session_quiet` event, and by the runs since.
 fn files_changed(db: &Connection, session: &SessionId) -> Result<Vec<String>> {
     let sql = "SELECT file.value FROM events, json_each(event, '$.outcome.files_changed') file
                WHERE agent_id = ?1 AND session_id = ?1
@@ -200,7 +201,7 @@ fn spend(db: &Connection, session: &SessionId) -> Result<Vec<SpendPoint>> {
 }
 
 #[derive(Default)]
-struct Digest {
+struct EventSummary {
     work: Work,
     files: BTreeSet<String>,
     last_turn: Option<LastTurn>,
@@ -210,7 +211,7 @@ struct Digest {
     delivered: usize,
 }
 
-impl Digest {
+impl EventSummary {
     fn of(db: &Connection, session: &SessionId, agent: &AgentId, now: f64) -> Result<Self> {
         let sql = "SELECT event FROM events WHERE agent_id = ? AND session_id = ?
                    AND event ->> 'type' NOT IN ('tool_started', 'tool_finished') ORDER BY seq";

@@ -1,4 +1,4 @@
-//! Reading back what a session's owner and an agent's runner carry on from.
+//! Reading back the state from which a session and its agents' runners continue.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::Runner;
 use super::metered::ModelRequest;
 
-/// The reply is thrown away.
+/// The cap is small because the reply is thrown away.
 const OUTPUT_CAP: u64 = 16;
 /// The agent's next step waits for a refresh that is under way.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The last request that was answered, which a refresh sends again.
 #[derive(Clone, Copy)]
 pub struct LastRequest {
     pub sent_at: Instant,
@@ -25,7 +26,7 @@ pub struct LastRequest {
 }
 
 impl Runner {
-    /// For a runner that is parked. Returns once there is nothing more to gain.
+    /// Refreshes the cache of a parked runner, until another refresh would not pay off.
     pub(super) async fn refresh_cache(&mut self) -> Option<()> {
         let (last, endpoint) = (self.last_request?, self.endpoint.clone()?);
         let LastRequest { mut sent_at, tokens, .. } = last;

@@ -1,5 +1,5 @@
-//! The step that runs one tool call. Reads that stand side by side run together, and the later
-//! steps find their results waiting.
+//! The step that runs one tool call. Consecutive read-only calls run together, and the later steps
+//! find their results waiting.
 
 use anyhow::{Context as _, Result};
 use futures_util::future::join_all;
@@ -29,7 +29,7 @@ impl Runner {
         if approved || !self.outcomes.contains_key(&id) {
             let calls =
                 self.history.calls_from(&self.services.journal, &self.init.spec, &id).await?;
-            let Some(_turn) = self.acquire_descriptors(&calls[0]).await else {
+            let Some(_permit) = self.acquire_descriptors(&calls[0]).await else {
                 return Ok(StepReport::Yielded);
             };
             let (rights, shell) = (&self.init.spec.rights, &self.init.shell);
@@ -43,7 +43,8 @@ impl Runner {
         Ok(self.report_outcome(context, id, outcome))
     }
 
-    /// In a fresh shell, so that neither the agent's `cd` nor its exports bear on a check.
+    /// Runs a setup or check in a fresh shell, so that the agent's `cd` and exports cannot affect
+    /// it.
     pub(super) async fn run_task_command(
         &mut self,
         context: &SessionContext,
@@ -56,7 +57,9 @@ impl Runner {
             json!({"command": self.init.spec.command(task_command), "timeout": timeout})
                 .to_string();
         let call = ToolCall { id, name: "terminal".into(), arguments, defect: None };
-        let Some(_turn) = self.acquire_descriptors(&call).await else { return StepReport::Yielded };
+        let Some(_permit) = self.acquire_descriptors(&call).await else {
+            return StepReport::Yielded;
+        };
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
         let isolated = task_command == TaskCommand::Check && self.bounds.is_some();
@@ -79,13 +82,14 @@ impl Runner {
 
     /// None if the agent or the daemon is stopped meanwhile.
     async fn acquire_descriptors(&self, call: &ToolCall) -> Option<DescriptorPermit> {
-        // It opens nothing, and a stop must not queue behind the commands that it would end.
+        // A delegation opens no file, and a stop must not queue behind the commands that it would
+        // end.
         if call.name == DELEGATE_TASK {
             return Some(Default::default());
         }
         tokio::select! {
             biased;
-            turn = descriptors::for_tool_call() => Some(turn),
+            permit = descriptors::for_tool_call() => Some(permit),
             () = self.cancel.cancelled() => None,
             () = self.services.draining.cancelled() => None,
         }
@@ -125,7 +129,7 @@ impl Runner {
         isolated: bool,
     ) -> Outcome {
         let (services, spec) = (&self.services, &self.init.spec);
-        let seat = BackendContext {
+        let backend_context = BackendContext {
             session: &spec.session_id,
             agent: &spec.id,
             workspace: &self.init.workspace,
@@ -133,13 +137,13 @@ impl Runner {
             cancel: &self.cancel,
             isolated,
         };
-        let backend = match services.backends.open(&seat) {
+        let backend = match services.backends.open(&backend_context) {
             Ok(backend) => backend,
             Err(error) => {
                 return Output::error(context.masker.mask(&format!("{error:#}"))).into();
             }
         };
-        let apart = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
+        let worktree_env = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
         let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
         let named = Masker::of_named_files(&texts_of(call), cwd);
         let exported = Secret::of_variables(&shell.exported);
@@ -159,7 +163,7 @@ impl Runner {
             workspace: &self.init.workspace,
             bounds: self.bounds.as_ref(),
             changes: &services.changes,
-            env: apart.as_ref().unwrap_or(&context.tool_env),
+            env: worktree_env.as_ref().unwrap_or(&context.tool_env),
             shell,
             masker: &masker,
             cancel: &self.cancel,

@@ -17,10 +17,11 @@ use hermes_tools::schedule::Schedule;
 use jiff::ZonedDateTime;
 use tokio::sync::{MutexGuard, Notify};
 
+/// What all sessions have spent and reserved on each day.
 pub struct Days {
     accounts: Mutex<HashMap<String, DayTotals>>,
-    /// Of subagents, and of people's own conversations, which go before them. Each is first come,
-    /// first served, so that small requests cannot starve a large one.
+    /// One queue for subagents, and one with priority for people's own conversations. Each is first
+    /// come, first served, so that small requests cannot starve a large one.
     queues: [tokio::sync::Mutex<()>; 2],
     released: Notify,
 }
@@ -28,15 +29,15 @@ pub struct Days {
 #[derive(Default)]
 struct DayTotals {
     spent: Amount,
-    held: Amount,
+    reserved: Amount,
 }
 
 /// A request's share of its day. Dropping it settles it.
 pub struct DayReservation<'a> {
     days: &'a Days,
     day: String,
-    held: Amount,
-    pub owed: Amount,
+    reserved: Amount,
+    pub charged: Amount,
 }
 
 /// The day that a request is made on, in the profile's time zone, and its limits.
@@ -75,12 +76,13 @@ impl Today {
 impl Days {
     pub async fn load(journal: &Journal) -> Result<Self> {
         let days = journal.recent_spending().await?.into_iter();
-        let accounts = days.map(|(day, spent)| (day, DayTotals { spent, held: Amount::default() }));
+        let accounts =
+            days.map(|(day, spent)| (day, DayTotals { spent, reserved: Amount::default() }));
         let (queues, released) = Default::default();
         Ok(Self { accounts: Mutex::new(accounts.collect()), queues, released })
     }
 
-    /// Caps the quote's output to what is left. `waiting` is called before any wait for others'
+    /// Caps the estimate's output to what is left. `waiting` is called before any wait for other
     /// requests. The error is the pause to take when the day has too little left.
     pub async fn reserve(
         &self,
@@ -90,8 +92,12 @@ impl Days {
         waiting: &mut (dyn FnMut() + Send),
     ) -> Result<DayReservation<'_>, Pause> {
         let (day, budget) = (estimate.day.clone(), &today.budget);
-        let day_reservation =
-            |held| DayReservation { days: self, day: day.clone(), held, owed: Amount::default() };
+        let day_reservation = |reserved| DayReservation {
+            days: self,
+            day: day.clone(),
+            reserved,
+            charged: Amount::default(),
+        };
         if !budget.limits_requests() {
             return Ok(day_reservation(Amount::default()));
         }
@@ -106,8 +112,8 @@ impl Days {
                 let account = accounts.entry(day.clone()).or_default();
                 let left = account.spent.left_of(budget);
                 *estimate = estimate.within(left).ok_or_else(|| today.pause(account.spent))?;
-                if (left - account.held).covers(estimate.amount()) {
-                    account.held += estimate.amount();
+                if (left - account.reserved).covers(estimate.amount()) {
+                    account.reserved += estimate.amount();
                     return Ok(day_reservation(estimate.amount()));
                 }
             }
@@ -130,8 +136,8 @@ impl Drop for DayReservation<'_> {
     fn drop(&mut self) {
         let mut accounts = lock(&self.days.accounts);
         let account = accounts.entry(std::mem::take(&mut self.day)).or_default();
-        account.held -= self.held;
-        account.spent += self.owed;
+        account.reserved -= self.reserved;
+        account.spent += self.charged;
         self.days.released.notify_waiters();
     }
 }

@@ -6,29 +6,29 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const WANTED: u64 = 65_536;
-/// For the journal, the log and the like.
+/// These are set aside for the journal, the log and the like.
 const FIXED: usize = 64;
 /// A command has its gate, its output, its exchange file and its pidfd.
 const EACH_TOOL_CALL: usize = 4;
 
-/// Apart, so that long commands hold up no model call. What the two leave over is for clients,
-/// background processes, and the moment in which a command starts.
+/// The pools are separate, so that long commands delay no model call. What they leave over is for
+/// clients, background processes, and commands that are starting.
 struct DescriptorPools {
     model_calls: Semaphore,
     tool_calls: Semaphore,
 }
 
-static SHARES: LazyLock<DescriptorPools> = LazyLock::new(|| {
+static POOLS: LazyLock<DescriptorPools> = LazyLock::new(|| {
     let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(WANTED, |(soft, _)| soft);
     let free = (limit.min(u32::MAX.into()) as usize).saturating_sub(FIXED);
-    let share = |turns: usize| Semaphore::new(turns.clamp(1, Semaphore::MAX_PERMITS));
+    let share = |permits: usize| Semaphore::new(permits.clamp(1, Semaphore::MAX_PERMITS));
     DescriptorPools {
         model_calls: share(free / 5 * 3),
         tool_calls: share(free / 4 / EACH_TOOL_CALL),
     }
 });
 
-/// Held while the descriptors are in use. Turns come in the order in which they were asked for.
+/// A permit to use descriptors. Permits are granted in the order in which they were requested.
 pub type DescriptorPermit = Option<SemaphorePermit<'static>>;
 
 pub fn raise_limit() {
@@ -38,9 +38,9 @@ pub fn raise_limit() {
 }
 
 pub async fn for_model_call() -> DescriptorPermit {
-    SHARES.model_calls.acquire().await.ok()
+    POOLS.model_calls.acquire().await.ok()
 }
 
 pub async fn for_tool_call() -> DescriptorPermit {
-    SHARES.tool_calls.acquire().await.ok()
+    POOLS.tool_calls.acquire().await.ok()
 }

@@ -8,6 +8,7 @@ use hermes_core::records::AgentSpec;
 use hermes_journal::Journal;
 use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
 
+/// An agent's current epoch and the messages that follow it.
 #[derive(Default)]
 pub struct History {
     /// None until the agent's first request.
@@ -62,7 +63,8 @@ impl History {
         self.epoch = Some(epoch);
     }
 
-    /// Whether it ends, but for notices, with work that was done and did not fail.
+    /// Whether the last message, ignoring notices, is a successful tool result or subagents'
+    /// results.
     pub fn ends_in_work(&self) -> bool {
         let verdict = self.messages.iter().rev().find_map(|message| match message {
             Message::User(user) if user.kind == UserKind::Notice => None,

@@ -14,6 +14,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::Pause;
 use hermes_tools::contract::Host;
 
+/// A runner's connection to its session.
 #[async_trait]
 pub trait Link: Send + Sync {
     /// Returns once the report is committed, however long the journal takes to accept it. `bill` is
@@ -28,17 +29,17 @@ pub trait Link: Send + Sync {
         waiting: &mut (dyn FnMut() + Send),
     ) -> Option<u64>;
 
-    /// For a request that is not its step's last.
+    /// Charges for a request that is not the last of its step.
     async fn pay(&self, bill: Bill);
 
     /// Whether the agent has nothing to do until children that are at work have ended.
     async fn awaits_children(&self) -> bool;
 
-    /// Takes a step of its own accord, which ends with a report. False if the agent no longer
-    /// waits, or its last request and reply did not have these tokens.
+    /// Begins a cache refresh, which must end with a report. Returns false if the agent no longer
+    /// waits, or if its context is no longer `context_tokens` long.
     async fn begin_cache_refresh(&self, context_tokens: u64) -> bool;
 
-    /// Sets going the agents of all sessions that were paused for it.
+    /// Resumes the agents of all sessions that were paused for this route.
     fn route_is_back(&self, route: &str);
 
     /// Shows a part of a reply that is still streaming.
@@ -57,7 +58,7 @@ pub trait Link: Send + Sync {
     /// Secret variables that the agent's commands had before a crash and lack now.
     fn missing_secrets(&self, context: &SessionContext) -> BTreeSet<String>;
 
-    /// The line for the tool that runs this call.
+    /// The interface through which the tool that runs this call reaches the session.
     fn host(&self, call: &str) -> Arc<dyn Host>;
 }
 
@@ -68,7 +69,7 @@ pub struct SessionContext {
     /// As they were when a person last gave the session work, so that an edit made for another
     /// purpose does not move running work to another model.
     pub routing: Arc<Settings>,
-    /// What commands get.
+    /// The environment that commands run in.
     pub tool_env: Env,
     pub masker: Masker,
     /// Withheld variables that no client has supplied since a crash.

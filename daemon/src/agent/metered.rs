@@ -1,4 +1,5 @@
-//! The one way from an agent to a model: each attempt is admitted, reserved for, and billed.
+//! Every model request goes through here, so that each attempt is rate limited, reserved for and
+//! billed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,9 +16,10 @@ use super::day::{DayReservation, Days, Today};
 use super::{Link, Services, SessionContext};
 use crate::agent::descriptors::{self, DescriptorPermit};
 
-/// After this long in the limiter, an agent asks for news before it sends.
+/// After this long in the rate limiter, an agent checks for a pause or a steer before it sends.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
+/// Sends one agent's model requests within its budgets.
 pub struct MeteredClient {
     pub services: Arc<Services>,
     pub link: Arc<dyn Link>,
@@ -25,23 +27,25 @@ pub struct MeteredClient {
     pub budget: Budget,
     /// A person waits for its replies.
     pub urgent: bool,
-    /// For the next attempt.
+    /// The rate limiter's permit for the next attempt.
     pub permit: Option<Permit>,
-    /// Of the last attempt. It commits with the next report.
+    /// The cost of the last attempt, which commits with the next report.
     pub bill: Option<Bill>,
-    /// Kept until then too: by then its connection is back in the pool, for whoever is next.
+    /// Held until the report commits, so that the connection is back in the pool for the next
+    /// caller.
     pub descriptor: DescriptorPermit,
     /// How often a reply was cut at a cap of our own, which then grows.
     pub cap_raises: u32,
-    /// In tokens, reasoning included.
+    /// The longest reply so far, in tokens, reasoning included.
     pub longest_reply: u64,
 }
 
+/// One request to a model.
 pub struct ModelRequest<'a> {
     pub endpoint: &'a Endpoint,
     pub epoch: &'a Epoch,
     pub history: &'a [Message],
-    /// In tokens, rather too high than too low.
+    /// A high estimate of the input, in tokens.
     pub input: u64,
     pub on_text: &'a (dyn Fn(&str) + Send + Sync),
 }
@@ -95,7 +99,7 @@ impl MeteredClient {
 
         let reserves = self.reserves(&today);
         self.bill = None;
-        day_reservation.owed = self.reservation(&today, &estimate).amount();
+        day_reservation.charged = self.reservation(&today, &estimate).amount();
         let can_grow = reserves && endpoint.max_output(input, self.cap_raises + 1) > wanted;
         let capped = reserves.then(|| endpoint.capped(estimate.output));
         let endpoint = capped.as_ref().unwrap_or(endpoint);
@@ -116,10 +120,10 @@ impl MeteredClient {
                 None => Tokens::default(),
             },
         };
-        day_reservation.owed = Amount::of(tokens);
+        day_reservation.charged = Amount::of(tokens);
         self.bill = Some(Bill { day: estimate.day, model: estimate.model, tokens });
         match result {
-            // Asked again, the budget says that it is spent, which is the real cause.
+            // The next attempt will find the budget spent, and report that as the real cause.
             Ok(reply) if reply.reached_cap && reply.flaw.is_some() && estimate.output < wanted => {
                 Err(StepReport::Capped(
                     Some(reply.message.text).filter(|text| !text.trim().is_empty()),
@@ -146,8 +150,8 @@ impl MeteredClient {
         }
     }
 
-    /// Takes a share of the day's budget and a reservation in the tree, and caps the quote to both.
-    /// One that must wait gives up what it has, so as to keep nobody from the provider or the day's.
+    /// Reserves against the daily budget and the tree's, and caps the estimate to both. A request
+    /// that must wait releases its permit and daily reservation, so that it blocks nobody.
     async fn reserve<'a>(
         &mut self,
         days: &'a Days,
@@ -175,17 +179,17 @@ impl MeteredClient {
         }
     }
 
-    /// Takes a descriptor, with a permit that is still good. Nobody waits in the limiter with a
-    /// descriptor, which those whom it has admitted may need.
+    /// Takes a descriptor and a permit that is still valid. No descriptor is held while waiting in
+    /// the rate limiter, since the requests that it has admitted may need one.
     async fn admit(&mut self, endpoint: &Endpoint, mut permit: Option<Permit>) -> Permit {
         loop {
             let admitted = match permit.take() {
                 Some(permit) => permit,
                 None => self.services.models.admit(endpoint, self.urgent).await,
             };
-            let turn = descriptors::for_model_call().await;
+            let descriptor = descriptors::for_model_call().await;
             if !admitted.is_stale() {
-                self.descriptor = turn;
+                self.descriptor = descriptor;
                 return admitted;
             }
         }

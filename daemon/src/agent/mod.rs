@@ -58,16 +58,16 @@ struct Runner {
     link: Arc<dyn Link>,
     cancel: CancellationToken,
     init: RunnerInit,
-    /// Of its worktree, once it has entered that.
+    /// The bounds of its worktree, once it has entered one.
     bounds: Option<WorktreeBounds>,
     history: History,
     endpoint: Option<Arc<Endpoint>>,
     /// Takes the place of the configured endpoint from the next request on.
     next_endpoint: Option<Endpoint>,
-    /// Since the last reply.
+    /// The fallback endpoints tried since the last reply.
     fallbacks: Option<Fallbacks>,
     context_usage: ContextUsage,
-    /// Of calls that ran beside an earlier one.
+    /// The outcomes of calls that ran together with an earlier one.
     outcomes: HashMap<String, Outcome>,
     retries: Option<request::Retries>,
     /// The route that the present request began on, once it has been found worth trying.
@@ -75,7 +75,7 @@ struct Runner {
     /// The first failure of the present request that would be reason to pause.
     stall_cause: Option<StallCause>,
     metered: MeteredClient,
-    /// The last that was answered, in the present epoch.
+    /// The last request that was answered in the current epoch.
     last_request: Option<LastRequest>,
 }
 
@@ -142,7 +142,7 @@ impl Runner {
             let Some((folder, gives_way)) = entered.transpose()? else {
                 return Ok(StepReport::Yielded);
             };
-            self.bounds = WorktreeBounds::context(&self.services.home, &folder)?;
+            self.bounds = WorktreeBounds::around(&self.services.home, &folder)?;
             self.init.workspace = folder;
             if gives_way {
                 return Ok(StepReport::Yielded);

@@ -12,6 +12,7 @@ use hermes_home::config::Config;
 use hermes_tools::injection_scan;
 use hermes_tools::memory_store::{self as memory, Store, Target};
 
+/// What a system prompt is built from.
 pub struct PromptInputs<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
@@ -67,7 +68,7 @@ pub fn for_root(inputs: &PromptInputs) -> Vec<String> {
     sections.into_iter().flatten().collect()
 }
 
-/// What a root must know about the front door that it is behind.
+/// The extra sections for a root whose session came from `source`.
 pub fn for_source(source: hermes_proto::session::Source) -> Vec<String> {
     const CHAT: &str = "# Chat
 The user writes from a chat app, often on a phone, and sees only your messages: keep them short, and \
@@ -124,9 +125,8 @@ fn workspace(inputs: &PromptInputs) -> String {
     let folder = inputs.workspace.display();
     let place = hermes_backend::describe(&inputs.config.terminal, inputs.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    let bounds = hermes_home::worktree::WorktreeBounds::context(inputs.home, inputs.workspace)
-        .ok()
-        .flatten();
+    let bounds =
+        hermes_home::worktree::WorktreeBounds::around(inputs.home, inputs.workspace).ok().flatten();
     let apart = bounds.map(|bounds| bounds.description()).unwrap_or_default();
     format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

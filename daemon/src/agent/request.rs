@@ -56,7 +56,7 @@ impl Runner {
             return Ok(report);
         }
         if self.metered.queue(&endpoint).await {
-            // As after a retry's wait.
+            // The agent may have been paused or steered during the wait.
             return Ok(StepReport::Yielded);
         }
         let epoch = self.history.epoch.clone().context("the agent has no epoch")?;

@@ -76,7 +76,7 @@ impl Runner {
         }
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
-        let _turn = PROMPT_BUILDERS.acquire().await?;
+        let _permit = PROMPT_BUILDERS.acquire().await?;
         let system = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
             let inputs = PromptInputs { home, config, workspace: &workspace, rights, read_only };

@@ -9,22 +9,23 @@ use hermes_proto::hint::Hint;
 use hermes_proto::subagent::{Pause, PauseCause};
 use hermes_sys::sync::lock;
 
+/// The stalled routes of a profile, by fingerprint.
 #[derive(Default)]
 pub struct Stalls(Mutex<HashMap<String, Stall>>);
 
 struct Stall {
     pause: Pause,
-    /// A person has given work since, and may have mended the cause.
+    /// A person has given work since, and may have fixed the cause.
     may_be_fixed: bool,
 }
 
 impl Stalls {
-    /// The pause to take in place of sending a request. A probe brings its own, and if it may go,
-    /// no other does for `interval` seconds.
+    /// Returns the pause to take instead of sending a request. A probe passes its current pause;
+    /// once one is let through, no other is for `interval` seconds.
     pub fn check(&self, route: &str, probe: Option<&Pause>, interval: f64) -> Option<Pause> {
         let (mut stalls, now) = (lock(&self.0), hermes_proto::now());
-        let holds = |stall: &&Stall| !stall.may_be_fixed && stall.pause.resume_at > Some(now);
-        if let Some(stall) = stalls.get(route).filter(holds) {
+        let is_in_force = |stall: &&Stall| !stall.may_be_fixed && stall.pause.resume_at > Some(now);
+        if let Some(stall) = stalls.get(route).filter(is_in_force) {
             return Some(stall.pause.clone());
         }
         let pause = Pause { resume_at: Some(now + interval), ..probe?.clone() };
@@ -36,7 +37,7 @@ impl Stalls {
         lock(&self.0).insert(route.to_owned(), Stall { pause: pause.clone(), may_be_fixed: false });
     }
 
-    /// Whether the route was stalled.
+    /// Clears the route's stall, and returns whether it had one.
     pub fn end(&self, route: &str) -> bool {
         lock(&self.0).remove(route).is_some()
     }

@@ -10,8 +10,10 @@ use serde_json::Value;
 
 pub const NONE: &str = "none";
 
+/// A number that can be a limit of a budget.
 pub trait Limit: Copy + PartialEq + Serialize + DeserializeOwned {
-    /// Nothing reaches it, and unlike an absent limit it takes the place of another.
+    /// The value of a lifted limit. It is never reached, and unlike an absent limit it overrides
+    /// another.
     const LIFTED: Self;
 }
 

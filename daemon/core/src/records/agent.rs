@@ -16,7 +16,7 @@ use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Amount, CostEstimate};
 use crate::todo::Todo;
 
-/// What an agent was given. Only a root's changes, when a person picks other tools.
+/// An agent's task and permissions. Only a root's changes, when a person picks other tools.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentSpec {
@@ -32,7 +32,7 @@ pub struct AgentSpec {
     pub context: Option<String>,
     /// Names of the tools that it may call.
     pub rights: BTreeSet<String>,
-    /// For good, whatever becomes of its session's setting.
+    /// The agent stays read-only even if its session's setting changes.
     pub read_only: bool,
     pub chosen_model: Option<String>,
     pub max_iterations: u32,
@@ -52,14 +52,14 @@ pub struct AgentSpec {
     pub setup: Option<String>,
 }
 
-/// Where an agent stands.
+/// The part of an agent that changes as it works.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentState {
     pub lifecycle: Lifecycle,
     /// As last announced; it follows from the other fields.
     pub status: Status,
-    /// It has not started, because of its `after`.
+    /// It has not started, because the tasks in its `after` have not ended.
     #[serde(skip_serializing_if = "is_default")]
     pub awaits_tasks: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -68,11 +68,11 @@ pub struct AgentState {
     #[serde(skip_serializing_if = "is_default")]
     pub worktree: Option<PathBuf>,
     pub budget_state: BudgetState,
-    /// Kept for a root and for each task that a person spawned.
+    /// These counts are kept only for a root and for each task that a person spawned.
     #[serde(skip_serializing_if = "is_default")]
     pub since_message: SinceMessage,
     pub runner: RunnerState,
-    /// Its runner was briefed before a change of model or tools.
+    /// Its runner was started before a change of model, tools or budget.
     pub needs_new_runner: bool,
     /// Since when it has held one of its parent's slots.
     pub slot_since: Option<f64>,
@@ -93,25 +93,25 @@ pub struct AgentState {
     pub first_result: ResultDelivery,
 }
 
-/// What has been set going since a person last wrote to an agent.
+/// The model calls and spawns since a person last wrote to an agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SinceMessage {
-    /// Its own, over all its turns.
+    /// The agent's own model calls, over all its turns.
     pub api_calls: u32,
-    /// By it and its descendants.
+    /// The spawns by the agent and its descendants.
     pub spawns: u32,
 }
 
-/// An agent's standing with the budgets, over all its runs. A root's budget and spending are its session's.
+/// An agent's budget and spending over all its runs. A root uses its session's instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BudgetState {
     #[serde(skip_serializing_if = "is_default")]
     pub budget: Option<Budget>,
-    /// By it and its descendants.
+    /// What the agent and its descendants have spent.
     pub spent: Amount,
-    /// Of its runs before this one.
+    /// The running time of its earlier runs.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier_seconds: f64,
     /// A request that waits for others' reservations to be settled, with its place in the queue.
@@ -124,6 +124,7 @@ pub struct BudgetState {
     pub last_request: Option<RequestCost>,
 }
 
+/// What a request needed and cost, from which the calls that a budget has left are estimated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RequestCost {
@@ -180,21 +181,22 @@ pub struct AgentRun {
     pub loop_detector: LoopDetector,
 }
 
-/// Digests of a run's last steps, each of its calls and their results, to tell when they repeat.
+/// Digests of a run's last steps (their calls and results), to detect when they repeat.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LoopDetector {
-    /// Of the step that is under way.
+    /// The digest of the step that is under way.
     pub step: u32,
-    /// Of the last results of its subagents.
+    /// The digest of its subagents' last results.
     #[serde(skip_serializing_if = "is_default")]
     pub outcomes: u32,
-    /// The latest first.
+    /// The digests of the last three steps, the latest first.
     pub last: [u32; 3],
     /// How many steps in a row were the same as the one 1, 2 and 3 steps before.
     pub streaks: [u32; 3],
 }
 
+/// A tool call that has no result yet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OpenCall {
@@ -205,11 +207,11 @@ pub struct OpenCall {
     /// Its `tool_started` event has been written.
     pub announced: bool,
     pub approved: bool,
-    /// It has asked a person after it started, so it waits in its runner and never runs anew.
+    /// It asked for approval after it started, so it waits in its runner and is never restarted.
     pub asks_in_place: bool,
     /// For the result of a blocking delegation: what was asked for and not granted.
     pub note: Option<String>,
-    /// Of its tool and arguments.
+    /// The digest of its tool and arguments.
     pub digest: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub sleeps: bool,
@@ -221,6 +223,7 @@ pub struct OpenCall {
     pub task_command: Option<TaskCommand>,
 }
 
+/// A command that a task has Hermes run before or after the subagent's own work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskCommand {
@@ -228,6 +231,7 @@ pub enum TaskCommand {
     Check,
 }
 
+/// How far an open call has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallStage {
@@ -239,6 +243,7 @@ pub enum CallStage {
     Started(Option<ProcessIdentity>),
 }
 
+/// A message that waits to enter an agent's history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InboxItem {
     pub message: UserMessage,

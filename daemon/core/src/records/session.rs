@@ -11,19 +11,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::spend::{Amount, CostEstimate};
 
+/// The stored state of a session, apart from its agents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SessionRecord {
     /// What clients are shown.
     pub view: Session,
-    /// What a person chose over the config.
+    /// The model that a person chose in place of the config's.
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
     pub chosen_budget: Budget,
     /// The request that its budget last had too little for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unaffordable: Option<CostEstimate>,
-    /// For a run of a job that a model scheduled.
+    /// The session whose budget also applies, if this is a run of a job that a model scheduled.
     #[serde(skip_serializing_if = "is_default")]
     pub payer: Option<Payer>,
     #[serde(skip_serializing_if = "is_default")]
@@ -35,11 +36,11 @@ pub struct SessionRecord {
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
     pub allowed_rules: BTreeSet<String>,
-    /// The provider has answered before, so an outage is worth riding out.
+    /// The provider has answered before, so an outage is worth waiting out.
     pub had_reply: bool,
     /// It has unfinished work.
     pub active: bool,
-    /// The last `session_quiet` event, and what has been done since.
+    /// The `seq` of the last `session_quiet` event. `outcome` is what has been done since.
     pub quiet_seq: u64,
     pub outcome: Outcome,
 }
@@ -59,7 +60,7 @@ pub struct Payer {
 pub struct JobSpending {
     pub spent: Amount,
     pub seconds: f64,
-    /// For each request in flight.
+    /// The reservation of each request in flight.
     pub reserved: BTreeMap<AgentId, Amount>,
 }
 
@@ -76,6 +77,7 @@ pub struct Setup {
     pub client_keys: BTreeMap<String, String>,
 }
 
+/// The config's limits on a session's agents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Limits {
@@ -94,7 +96,7 @@ pub struct Limits {
     pub session_budget: Budget,
     pub cron_run_budget: Budget,
     pub probe_interval_seconds: f64,
-    /// For these two, zero is never.
+    /// Zero turns the loop warning off, and likewise the pause in `loop_pause_after`.
     pub loop_warn_after: u32,
     pub loop_pause_after: u32,
 }
@@ -108,7 +110,7 @@ impl SessionRecord {
         &self.view.cwd
     }
 
-    /// What a person chose, and else what the config said.
+    /// The limits that a person chose, with the config's where they chose none.
     pub fn budget(&self) -> Option<Budget> {
         let limits = &self.setup.limits;
         let run = if self.view.source == Source::Cron {

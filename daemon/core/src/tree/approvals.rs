@@ -1,4 +1,4 @@
-//! Calls that wait for a person: leave for a destructive command, or the answer to a question.
+//! Calls that wait for a person to approve a destructive command or to answer a question.
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{BlockedBy, Body};
@@ -12,7 +12,8 @@ use crate::records::CallStage;
 use crate::tool::{Output, Question};
 
 impl Tree {
-    /// The first answer wins. Returns it, with the rules that the call tripped.
+    /// Answers an approval; the first answer wins. Returns it, with the rules that the call
+    /// matched.
     pub fn respond(
         &mut self,
         id: &ApprovalId,
@@ -49,7 +50,7 @@ impl Tree {
         Ok((decision, approval.rules))
     }
 
-    /// For a part of a call that has started. If true, an `Effect::Answer` follows.
+    /// Asks on behalf of a call that has already started. If true, an `Effect::Answer` follows.
     pub fn ask_in_place(
         &mut self,
         agent: &AgentId,
@@ -113,7 +114,7 @@ impl Tree {
         }
     }
 
-    /// Lets go the waiting commands that the policy or the allowed rules have come to cover.
+    /// Approves the waiting commands that the policy or the allowed rules now cover.
     pub(super) fn allow_covered_calls(&mut self) {
         for (at, approval) in self.waiting() {
             if self.covers(&approval) {

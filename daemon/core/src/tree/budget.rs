@@ -10,8 +10,9 @@ use super::{AgentIndex, ROOT, Tree};
 use crate::spend::Amount;
 
 impl Tree {
-    /// The agent cannot go on under `account`'s budget, of which `how` is true. A session pauses, but
-    /// a scheduled run ends: paused, it would hold up its job and tell nobody.
+    /// Stops an agent that `account`'s budget cannot pay for; `how` ends the sentence "the budget
+    /// ...". A session pauses, but a scheduled run ends, since a pause would block its job
+    /// unnoticed.
     pub(super) fn exhaust_budget(&mut self, at: AgentIndex, account: AgentIndex, how: &str) {
         if account == ROOT && self.session.view.source != Source::Cron {
             let (why, raise) = (
@@ -40,7 +41,7 @@ impl Tree {
         }
     }
 
-    /// Names the limits of `budget` that stand in the way.
+    /// The command that raises those limits of `budget` that are in the way.
     pub(super) fn how_to_raise(&self, account: AgentIndex, budget: &Budget) -> Hint {
         let limits = match (budget.usd, budget.tokens) {
             _ if self.is_out_of_time(account, budget) => "seconds=N",
@@ -71,14 +72,13 @@ impl Tree {
             || wanted.as_ref().is_some_and(|estimate| estimate.within(left).is_none())
         {
             let raise = self.how_to_raise(ROOT, &budget);
-            return Err(Error::invalid(format!(
-                "a budget of {budget} leaves the session too little to go on; {raise}"
-            )));
+            let cause = format!("a budget of {budget} leaves the session too little to go on");
+            return Err(Error::invalid(cause).with_hint(raise.arguments.join(" "), raise.effect));
         }
         Ok(())
     }
 
-    /// A total that is spent already is most likely meant as an addition, and would do nothing.
+    /// Refuses a budget that is already spent, since it was most likely meant as an addition.
     pub(super) fn check_raise(&self, at: AgentIndex, budget: &Budget) -> Result<(), Error> {
         budget.check().map_err(|error| Error::invalid(error.to_string()))?;
         let budget = &budget.in_force();
@@ -134,7 +134,7 @@ impl Tree {
             .fold(Budget::default(), Budget::or)
     }
 
-    /// The root's is the session's.
+    /// The agent's own budget, which for the root is the session's.
     pub(super) fn budget(&self, at: AgentIndex) -> Budget {
         let budget =
             if at == ROOT { self.session.view.budget } else { self[at].state.budget_state.budget };
@@ -151,6 +151,6 @@ impl Tree {
 
 /// What the tree keeps of a budget that was asked for. Only a session's choice remembers a lifted
 /// limit, so that the config's does not come back.
-pub(super) fn limits_of(queued: Option<Budget>) -> Option<Budget> {
-    queued?.in_force().if_any()
+pub(super) fn limits_of(requested: Option<Budget>) -> Option<Budget> {
+    requested?.in_force().if_any()
 }

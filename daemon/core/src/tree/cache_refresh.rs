@@ -11,7 +11,7 @@ impl Tree {
         let Ok(at) = self.find(agent) else { return false };
         let (state, is_at_work) = (&self[at].state, self[at].slots_taken > 0);
         let waits = self[at].may_run() || (at == ROOT && state.is_idle());
-        // A job's refusal by the session that pays for it would end its run.
+        // A scheduled run skips the refresh, because a refusal by its payer would end the run.
         let pays_itself = self.payer().is_none();
         is_at_work
             && waits

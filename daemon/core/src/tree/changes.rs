@@ -15,7 +15,7 @@ use crate::scope::{EnteredWorktree, Scope, scopes};
 /// An entry keeps this many warnings. The events have them all.
 const WARNINGS_KEPT: usize = 10;
 
-/// How far the last look at an ending subagent's worktree has come. After a crash it starts anew.
+/// The progress of the final scan of an ending subagent's worktree. After a crash it starts again.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum WorktreeEnding {
     #[default]
@@ -38,7 +38,8 @@ impl Tree {
         owner.map(|at| self[at].spec.id.clone())
     }
 
-    /// True if the owner must now do something else than the step that it was given.
+    /// Records the owner's worktree. Returns true if its setup must run before the step that it was
+    /// given.
     pub fn note_worktree(&mut self, owner: &AgentId, entered: &EnteredWorktree) -> bool {
         let Ok(at) = self.find(owner) else { return false };
         let had_one = self[at].state.worktree.is_some();
@@ -66,7 +67,8 @@ impl Tree {
         lacks_setup
     }
 
-    /// For a halted subagent whose descendants are gone. False until its worktree has been looked at.
+    /// Starts the final scan of a halted subagent's worktree, and returns whether that has
+    /// finished.
     pub(super) fn has_left_worktree(&mut self, at: AgentIndex) -> bool {
         if !self[at].spec.worktree || self[at].state.worktree.is_none() {
             return true;
@@ -144,7 +146,7 @@ impl Tree {
         Ok(())
     }
 
-    /// For a subagent that has just been resumed.
+    /// Replaces the check or setup of a subagent that has just been resumed.
     pub fn replace_commands(&mut self, agent: &AgentId, new: NewCommands) {
         let Some(at) = self.find(agent).ok().filter(|_| new.check.is_some() || new.setup.is_some())
         else {
@@ -167,7 +169,7 @@ impl Tree {
         self.edit(at).needs_new_runner = true;
     }
 
-    /// Word that can wait for the root's next turn.
+    /// Queues a notice for the root's next turn, without waking it.
     pub fn tell_root(&mut self, text: String) {
         self.enqueue(ROOT, UserKind::Notice, text, false);
     }

@@ -41,8 +41,8 @@ impl Tree {
         self.wake();
     }
 
-    /// The wall clock has been set, by this much. What was timed from a moment moves with it; the
-    /// pause for a day's budget ends at midnight, and stays.
+    /// Shifts stored times after the wall clock has jumped by `seconds`. A pause for the daily
+    /// budget still ends at midnight.
     pub fn clock_stepped(&mut self, seconds: f64) {
         if !self.is_active() {
             return;
@@ -88,16 +88,16 @@ impl Tree {
         (session.worked_seconds, session.working_since) = (seconds, None);
     }
 
-    /// Stops an agent that was set going with no time left, before a timer could.
+    /// Stops an agent that was started with no time left, without waiting for a timer.
     pub(super) fn stop_if_out_of_time(&mut self, at: AgentIndex) -> bool {
-        // At time 0, a clock that runs now adds nothing.
+        // Passing time 0 leaves out the interval that is running now.
         let is_spent =
             |&at: &AgentIndex| self.seconds_left_of(&self.budget(at), at, 0.0) <= TIMER_TOLERANCE;
         let spent = [at, ROOT].into_iter().find(is_spent);
         spent.inspect(|&account| self.run_out_of_time(account)).is_some()
     }
 
-    /// Over all its runs.
+    /// The agent's working time over all its runs.
     pub(super) fn seconds_spent(&self, at: AgentIndex, time: f64) -> f64 {
         if at != ROOT {
             return self[at].state.budget_state.earlier_seconds

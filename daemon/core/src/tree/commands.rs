@@ -7,7 +7,6 @@ use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::hint::HERMES;
 use hermes_proto::history::{UserKind, UserMessage};
 use hermes_proto::ids::AgentId;
 use hermes_proto::image::Image;
@@ -27,6 +26,7 @@ use crate::toolsets::Rights;
 const TITLE_CHARS: usize = 200;
 const DERIVED_TITLE_CHARS: usize = 60;
 
+/// The changes that a person asks for in a session. An absent field stays as it is.
 #[derive(Clone, Default)]
 pub struct Update {
     pub title: Option<String>,
@@ -38,7 +38,7 @@ pub struct Update {
 }
 
 impl Tree {
-    /// What makes a new session.
+    /// The batch that creates a session.
     pub fn first_batch(mut session: SessionRecord, rights: Rights, env: Env) -> Batch {
         session.outcome.status = Status::Completed;
         session.view.title = one_line(&session.view.title, TITLE_CHARS);
@@ -64,9 +64,8 @@ impl Tree {
     pub fn delete(&mut self) -> Result<(), Error> {
         if self.is_active() {
             let id = self.session.id();
-            let message =
-                format!("session {id} has unfinished work; `{HERMES} stop --session {id}` ends it");
-            return Err(Error::new(Kind::WrongState, message));
+            let error = Error::new(Kind::WrongState, format!("session {id} has unfinished work"));
+            return Err(error.with_hint(format!("stop --session {id}"), "ends it"));
         }
         self.edit_session();
         self.deleted = true;
@@ -103,7 +102,7 @@ impl Tree {
             self.announce_update();
         }
         self.apply_session_budget();
-        // The number of slots or the time limit may be another now.
+        // The number of slots or the time limit may have changed.
         for at in (0..self.agents.len()).map(AgentIndex) {
             self.fill_slots(at);
             self.arm_deadline(at);
@@ -203,7 +202,7 @@ impl Tree {
         Err(Error::new(Kind::Ended, message))
     }
 
-    /// Gives a session that has no title one from its first words, and how many `more` tasks follow.
+    /// Titles an untitled session from the start of `text`, noting how many `more` tasks follow.
     pub(super) fn name_after(&mut self, text: &str, more: usize) {
         if self.session.view.title.is_empty() {
             let more = if more > 0 { format!(" (and {more} more)") } else { String::new() };

@@ -15,7 +15,8 @@ const OUTPUT_FOR_MODEL: usize = 8000;
 const OUTPUT_KEPT: usize = 1000;
 
 impl Tree {
-    /// The agent has replied with no call, and has nothing left to wait for.
+    /// Verifies the work of an agent that has replied with no call and has nothing left to wait
+    /// for.
     pub(super) fn verify_completion(&mut self, at: AgentIndex) {
         let (has_schema, has_check) =
             (self[at].spec.output_schema.is_some(), self[at].spec.check.is_some());
@@ -127,7 +128,8 @@ impl Tree {
         }
     }
 
-    /// A check is made to be run many times, so it is simply run again. A setup may not be.
+    /// Handles a command that a crash cut off. A check is simply run again, but a setup may not be
+    /// safe to repeat.
     pub(super) fn cut_off_task_command(&mut self, at: AgentIndex, task_command: TaskCommand) {
         if task_command == TaskCommand::Setup {
             self.edit(at).needs_setup = false;
@@ -145,7 +147,7 @@ impl Tree {
         self.conclude(at, Status::Completed, None);
     }
 
-    /// Without `advice`, there is nothing that the subagent could do about it.
+    /// Sends the failure back with `advice`. Without advice the subagent cannot fix it, and fails.
     fn reject_completion(&mut self, at: AgentIndex, how: &str, output: &str, advice: Option<&str>) {
         let attempts = self.record_verdict(at, false, output);
         if self.end_with_report(at) {

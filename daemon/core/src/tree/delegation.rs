@@ -86,7 +86,7 @@ impl Tree {
         let subagent = Box::new(describe(&spec, &state, self.now));
         self.write(Write::AgentSpec(spec.clone()));
         let at = self.insert(spec.clone(), state, Vec::new());
-        // A spawn that was under way when its caller was paused is held with it.
+        // Children of a spawn that was under way when its caller was paused start paused too.
         let pause = self[parent].state.pause().cloned().filter(|_| !spec.spawned_by_person);
         self.edit(at).lifecycle.set_paused(pause.map(Into::into));
         self.enqueue(at, UserKind::Goal, spec.goal.clone(), true);
@@ -139,7 +139,7 @@ impl Tree {
             && self.passes_spawn_limit(caller, count_of(tasks))
     }
 
-    /// None while the call waits for the children.
+    /// Returns `None` if the call blocks until the children have ended.
     fn spawn_for_model(
         &mut self,
         caller: AgentIndex,

@@ -2,7 +2,6 @@
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
-use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, DelegationId};
 use hermes_proto::methods::{Interrupted, Stopped};
 use hermes_proto::subagent::Status;
@@ -52,7 +51,8 @@ impl Tree {
         }
         self.mute_inbox(ROOT);
         self.stop_descendants(ROOT, error);
-        // Also between turns, and over an interrupt, for the sake of its background processes.
+        // The root is closed even between turns or during an interrupt, to end its background
+        // processes.
         let was_idle = match &self[ROOT].state.lifecycle {
             Lifecycle::Closing(ending) if !ending.keeps_processes => return stopped,
             lifecycle => matches!(lifecycle, Lifecycle::Idle { .. }),
@@ -102,10 +102,8 @@ impl Tree {
     pub(super) fn check_live(&self, at: AgentIndex) -> Result<(), Error> {
         let Some(entry) = self[at].state.entry() else { return Ok(()) };
         let (id, status) = (&entry.subagent_id, entry.status);
-        let message = format!(
-            "subagent {id} has already ended ({status}); `{HERMES} resume {id} MESSAGE` carries it on"
-        );
-        Err(Error::new(Kind::Ended, message))
+        let error = Error::new(Kind::Ended, format!("subagent {id} has already ended ({status})"));
+        Err(error.with_hint(format!("resume {id} MESSAGE"), "carries it on"))
     }
 
     /// Decides an open agent's ending. A root's subagents outlive its turn; a subagent's do not.
@@ -175,7 +173,7 @@ impl Tree {
         let state = self.edit(ROOT);
         let paused = state.lifecycle.paused().filter(|paused| paused.stall.is_none()).cloned();
         state.lifecycle = Lifecycle::Idle { paused };
-        // One that was asked for during the turn still follows, unless it is what failed.
+        // A compaction that was requested during the turn still follows, unless it is what failed.
         state.needs_compaction &= status == Status::Completed;
         let answer = std::mem::take(&mut state.run.last_text);
         let outcome = &mut self.session.outcome;
@@ -189,7 +187,7 @@ impl Tree {
         let state = self.edit(at);
         state.status = entry.status;
         state.lifecycle = Lifecycle::Ended(entry.clone());
-        // The entry has them now.
+        // The entry now has the last text and steps.
         state.run.last_text = String::new();
         state.run.last_steps.clear();
         self.emit(at, Body::SubagentEnded { entry });

@@ -67,7 +67,8 @@ impl Tree {
         self.deliver(at, UserMessage::new(UserKind::Notice, format!("[Hermes] {advice}")));
     }
 
-    /// The model has done its work, and has been asked for a report in vain.
+    /// Accepts an empty reply as the end, when the model has done its work and ignored a request
+    /// for a report.
     fn accept_silence(&mut self, at: AgentIndex) {
         let unread_results = self[at].has_unread_results();
         let state = self.edit(at);
@@ -86,7 +87,7 @@ impl Tree {
 }
 
 impl AgentRun {
-    /// For the text of each reply.
+    /// Records a reply's text, appending it if the reply before was cut off.
     pub(super) fn note_text(&mut self, text: &str) {
         self.output = None;
         if std::mem::take(&mut self.text_is_cut) {
@@ -97,7 +98,7 @@ impl AgentRun {
     }
 }
 
-/// For a person, and for the model.
+/// Describes the flaw to a person, and advises the model.
 fn wording(flaw: ReplyFlaw, has_text: bool) -> (&'static str, &'static str) {
     match flaw {
         ReplyFlaw::Empty => (

@@ -11,7 +11,8 @@ use crate::tool::DELEGATE_TASK;
 use crate::toolsets;
 
 impl Tree {
-    /// `notes` gets what was asked for and not granted.
+    /// Builds a child's spec from its task. Whatever was requested and not granted is added to
+    /// `notes`.
     pub(super) fn grant(
         &self,
         parent: AgentIndex,
@@ -59,10 +60,10 @@ impl Tree {
         Ok(spec)
     }
 
-    fn grant_role(&self, parent: AgentIndex, queued: Role, notes: &mut Vec<String>) -> Role {
+    fn grant_role(&self, parent: AgentIndex, requested: Role, notes: &mut Vec<String>) -> Role {
         let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
-        let cause = if queued == Role::Leaf {
-            return queued;
+        let cause = if requested == Role::Leaf {
+            return requested;
         } else if !limits.orchestrator_enabled {
             "delegation.orchestrator_enabled is false".into()
         } else if above.depth + 1 >= limits.max_spawn_depth {
@@ -70,7 +71,7 @@ impl Tree {
         } else if !above.rights.contains(DELEGATE_TASK) {
             "its parent lacks the `delegation` toolset".into()
         } else {
-            return queued;
+            return requested;
         };
         let note = format!("an orchestrator was asked for but runs as a leaf, because {cause}");
         if !notes.contains(&note) {

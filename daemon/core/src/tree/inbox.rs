@@ -1,4 +1,4 @@
-//! The one inbox, and its one way into the history.
+//! An agent's inbox, through which every prompt, steer and result enters its history.
 
 use hermes_proto::event::Body;
 use hermes_proto::history::{Message, UserKind, UserMessage};
@@ -85,8 +85,8 @@ impl Tree {
         (!missed.is_empty()).then(|| missed.join("\n"))
     }
 
-    /// For an agent that is resumed. A missed steer may have entered its history, and must not reach
-    /// the model now that its sender has been told that it did not.
+    /// Withdraws a resumed agent's missed steers. One may have entered its history, and must not
+    /// reach the model now that its sender has been told that it was missed.
     pub(super) fn withdraw_missed_steers(&mut self, at: AgentIndex) {
         if self[at].state.entry().is_some_and(|entry| entry.missed_steer.is_some()) {
             let text = "[Hermes] Steers since the last reply were missed, and are withdrawn.";
@@ -116,7 +116,7 @@ impl Agent {
         self.inbox.iter().any(|item| item.wakes)
     }
 
-    /// A prompt or a steer.
+    /// Whether a prompt or a steer is waiting.
     pub(super) fn has_unread_instructions(&self) -> bool {
         self.inbox
             .iter()

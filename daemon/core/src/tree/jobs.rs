@@ -11,7 +11,7 @@ use crate::spend::{Amount, CostEstimate};
 
 /// What a payer's budget says to a request of a run.
 pub enum JobGrant {
-    /// With the most that the reply may have.
+    /// The request may be sent, with at most this many output tokens.
     Granted(u64),
     /// It fits once other reservations are settled.
     Wait,
@@ -41,10 +41,10 @@ impl Tree {
                 self.how_to_raise(ROOT, &budget)
             ));
         };
-        if !(left - self[ROOT].held).covers(estimate.amount()) {
+        if !(left - self[ROOT].reserved).covers(estimate.amount()) {
             return JobGrant::Wait;
         }
-        self[ROOT].held += estimate.amount();
+        self[ROOT].reserved += estimate.amount();
         *self.edit_session().jobs.reserved.entry(agent.clone()).or_default() += estimate.amount();
         JobGrant::Granted(estimate.output)
     }
@@ -52,7 +52,7 @@ impl Tree {
     /// Does nothing without a reservation, since recovery has then charged it whole.
     pub fn settle_for_job(&mut self, agent: &AgentId, charged: Amount) {
         let Some(&reserved) = self.session.jobs.reserved.get(agent) else { return };
-        self[ROOT].held -= reserved;
+        self[ROOT].reserved -= reserved;
         let jobs = &mut self.edit_session().jobs;
         jobs.reserved.remove(agent);
         jobs.spent += charged;
@@ -64,7 +64,8 @@ impl Tree {
         self.arm_deadline(ROOT);
     }
 
-    /// While it has any its owner stays, so those that a new owner finds were cut off by a crash.
+    /// The session stays loaded while it has any, so those found on loading were cut off by a
+    /// crash.
     pub fn has_job_reservations(&self) -> bool {
         !self.session.jobs.reserved.is_empty()
     }
@@ -75,7 +76,7 @@ impl Tree {
         }
     }
 
-    /// Of a run.
+    /// The session that pays for this one, if this is a scheduled run.
     pub fn payer(&self) -> Option<SessionId> {
         self.session.payer.as_ref().map(|payer| payer.session.clone())
     }
@@ -84,7 +85,7 @@ impl Tree {
         self.seconds_spent(ROOT, self.now)
     }
 
-    /// In a run, for a request that its payer has refused.
+    /// Ends an agent of a scheduled run whose request the payer has refused.
     pub fn refused_by_payer(&mut self, agent: &AgentId, error: &str) {
         if let Some(at) = self.find_open(agent) {
             self.conclude(at, Status::BudgetExhausted, Some(error.into()));

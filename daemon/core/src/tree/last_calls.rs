@@ -23,7 +23,8 @@ impl Tree {
         reached.is_some()
     }
 
-    /// Before a request. The same request may be handed out again, and each notice is given once.
+    /// Warns before a request that few calls are left. Each notice is given once, even if the
+    /// request is retried.
     pub(super) fn warn_of_last_calls(&mut self, at: AgentIndex) {
         let AgentRun { api_calls: made, warned, asked_for_report, .. } = self[at].state.run;
         // An answer to the first call is an ordinary one, whatever the limit.
@@ -68,8 +69,8 @@ impl Tree {
         }
     }
 
-    /// An estimate from the agent's last request. A session's budget only pauses, so it counts only in
-    /// a scheduled run.
+    /// Estimates the calls that the budgets have left, from the agent's last request. A session's
+    /// budget only pauses, so it counts only in a scheduled run.
     fn affordable_calls(&self, at: AgentIndex) -> Option<u32> {
         let RequestCost { needed, charged } = self[at].state.budget_state.last_request?;
         let ends = |&account: &AgentIndex| {

@@ -1,5 +1,5 @@
-//! What one message of a person sets going is finite. Where no budget sees to that, model calls and
-//! spawns are counted from that message, however many turns the results of subagents begin.
+//! Limits on the work that one message from a person can cause. Without a budget, model calls and
+//! spawns are counted from that message, across all the turns that subagents' results start.
 
 use hermes_proto::budget::Budget;
 use hermes_proto::hint::Hint;
@@ -9,24 +9,25 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 use super::{AgentIndex, ROOT, Tree};
 
 impl Tree {
-    /// A person has written to this agent, or resumed it.
+    /// Resets the counts, because a person has written to this agent or resumed it.
     pub(super) fn restart_count(&mut self, at: AgentIndex) {
         let origin = self.origin(at);
         self.edit(origin).since_message = Default::default();
     }
 
-    /// Holds a root whose turns since the last message have together made the calls of one turn.
+    /// Pauses a root whose turns since the last message have together reached one turn's call
+    /// limit.
     pub(super) fn pause_at_call_limit(&mut self, at: AgentIndex) -> bool {
         let limit = self.session.setup.limits.max_turns;
-        let holds =
+        let pauses =
             at == ROOT && self[ROOT].state.since_message.api_calls >= limit && !self.is_bounded(at);
-        if holds {
+        if pauses {
             self.pause_at_limit(at, &format!("{limit} model calls"), "agent.max_turns");
         }
-        holds
+        pauses
     }
 
-    /// Whether `count` more would be too many for one message.
+    /// Whether `count` more spawns would be too many for one message.
     pub(super) fn passes_spawn_limit(&self, at: AgentIndex, count: u32) -> bool {
         let limit = self.session.setup.limits.max_spawns_per_turn;
         let spawns = self[self.origin(at)].state.since_message.spawns;
@@ -44,8 +45,8 @@ impl Tree {
         *spawns = spawns.saturating_add(count);
     }
 
-    /// Whether the agent would in the end use up a budget of tokens or dollars above it. The day's
-    /// does not count, since it comes back at midnight.
+    /// Whether the agent would eventually exhaust a token or dollar budget above it. The daily
+    /// budget does not count, since it resets at midnight.
     pub(super) fn has_spending_budget(&self, at: AgentIndex) -> bool {
         let (budget, spent) = (self.nearest_limits(at), self.spent(at));
         let is_free = spent.tokens > 0 && spent.nanos == 0;

@@ -12,13 +12,14 @@ use crate::records::{LoopDetector, OpenCall};
 use crate::tool::ToolResult;
 
 impl Tree {
-    /// What subagents last came back with stands for the result of a call that spawns more.
+    /// Records subagents' outcomes, which count as the result of a spawning call, since its ids
+    /// always differ.
     pub(super) fn note_outcomes(&mut self, at: AgentIndex, entries: &[Entry]) {
         let outcomes = entries.iter().map(|entry| (entry.status.as_str(), &entry.summary));
         self.edit(at).run.loop_detector.outcomes = digest(Vec::from_iter(outcomes));
     }
 
-    /// For a call that has just left the agent's open ones.
+    /// Adds a finished call to the loop detector, and warns or pauses an agent that repeats itself.
     pub(super) fn watch_for_loop(
         &mut self,
         at: AgentIndex,
@@ -48,7 +49,8 @@ impl Tree {
             "[Hermes] You have made the same call ({what}) {times} times, with the same result each \
              time. Repeating it gets you paused. Try another way, or say what is in your way."
         );
-        // It goes with the request that is owed anyway. If it woke, it would undo `agent.max_turns`.
+        // The notice joins the next request. Waking the agent for it would bypass
+        // `agent.max_turns`.
         self.enqueue(at, UserKind::Notice, text, false);
         if pauses {
             let id = &self[at].spec.id;
@@ -62,7 +64,7 @@ impl Tree {
 }
 
 impl LoopDetector {
-    /// How often the latest steps have come round.
+    /// How many times the latest steps have repeated.
     fn times(&self) -> u32 {
         let rounds = self.streaks.iter().zip(1..).map(|(streak, length)| streak / length);
         1 + rounds.max().unwrap_or_default()

@@ -48,9 +48,10 @@ use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord}
 use crate::spend::Amount;
 use crate::step::{RunnerInit, Step};
 
+/// A session and all its agents, in memory.
 pub struct Tree {
     session: SessionRecord,
-    /// In the order of spawning.
+    /// The agents, in the order of spawning.
     agents: Vec<Agent>,
     by_id: HashMap<AgentId, AgentIndex>,
     delegations: HashMap<DelegationId, Delegation>,
@@ -63,9 +64,9 @@ pub struct Tree {
     deleted: bool,
     /// Agents that changed and have not been looked at since.
     needs_advance: BTreeSet<AgentIndex>,
-    /// Agents whose requests wait for a reservation, by ticket.
+    /// Agents whose requests wait for a reservation, in the order in which they asked.
     budget_queue: BTreeSet<(u64, AgentIndex)>,
-    /// That queue is worth going through again.
+    /// A budget or a reservation has changed, so `budget_queue` must be checked again.
     budgets_changed: bool,
     /// The agent whose runner waits for an answer to its report, and that answer.
     reporter: Option<(AgentIndex, Step)>,
@@ -88,13 +89,13 @@ struct Agent {
     children: Vec<AgentIndex>,
     live_below: usize,
     slots_taken: u32,
-    /// Children that wait for a slot, by ticket.
+    /// Children that wait for a slot, ordered by `start_seq`.
     queue: BTreeSet<(u64, AgentIndex)>,
     /// Siblings that come `after` it.
     successors: Vec<AgentIndex>,
-    /// Reserved for the requests of it and its descendants.
-    held: Amount,
-    /// Of its pause, as last announced.
+    /// What is reserved for the requests of this agent and its descendants.
+    reserved: Amount,
+    /// The cause of its pause, as last announced.
     announced_cause: Option<PauseCause>,
     worktree_ending: changes::WorktreeEnding,
 }
@@ -116,9 +117,11 @@ struct Pending {
     cancels: Vec<AgentId>,
 }
 
+/// Something that the session's task must do once the tree's changes are committed.
 #[derive(Debug)]
 pub enum Effect {
-    /// For a call that asked in place: none lets it go on, and a refusal is the result that it gets.
+    /// Answers a call that asked after it started. Without a refusal it goes on; a refusal is its
+    /// result.
     Answer {
         agent: AgentId,
         refusal: Option<String>,
@@ -180,17 +183,17 @@ impl Tree {
                 tree.join_queue(at);
             }
             let budget_state = &tree[at].state.budget_state;
-            let (start_seq, held) = (
+            let (position, reserved) = (
                 budget_state.queued.as_ref().map(|queued| queued.0),
                 budget_state.reserved.as_ref(),
             );
-            if let Some(held) = held.map(|estimate| estimate.amount()) {
-                tree.lineage(at).into_iter().for_each(|above| tree[above].held += held);
+            if let Some(reserved) = reserved.map(|estimate| estimate.amount()) {
+                tree.lineage(at).into_iter().for_each(|above| tree[above].reserved += reserved);
             }
-            tree.budget_queue.extend(start_seq.map(|start_seq| (start_seq, at)));
+            tree.budget_queue.extend(position.map(|position| (position, at)));
         }
-        for held in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
-            tree[ROOT].held += held;
+        for reserved in Vec::from_iter(tree.session.jobs.reserved.values().copied()) {
+            tree[ROOT].reserved += reserved;
         }
         (0..tree.agents.len()).for_each(|index| tree.link_to_predecessors(AgentIndex(index)));
         tree
@@ -298,12 +301,12 @@ impl Tree {
         self.by_id.get(id).copied().ok_or_else(|| unknown_subagent(id.as_str()))
     }
 
-    /// None for one that is ending, has ended or is between turns.
+    /// Returns `None` for an agent that is ending, has ended or is between turns.
     fn find_open(&self, id: &AgentId) -> Option<AgentIndex> {
         self.by_id.get(id).copied().filter(|&at| self[at].state.is_open())
     }
 
-    /// The nearest first.
+    /// The agent's ancestors, the nearest first.
     fn ancestors(&self, at: AgentIndex) -> impl Iterator<Item = AgentIndex> {
         std::iter::successors(self[at].parent, |&at| self[at].parent)
     }
@@ -335,7 +338,7 @@ impl Tree {
         agents.into_iter().map(|at| self[at].spec.id.clone()).collect()
     }
 
-    /// The only way to change an agent's state, so that no change goes unsaved or unsettled.
+    /// The only way to change an agent's state, so that every change is saved and acted on.
     fn edit(&mut self, at: AgentIndex) -> &mut AgentState {
         self.pending.changed.insert(at);
         self.needs_advance.insert(at);
@@ -368,7 +371,7 @@ impl Tree {
     }
 }
 
-/// A foreign id gets this error too, so that nobody learns what runs elsewhere.
+/// Another session's id gets this error too, so that nobody learns what runs elsewhere.
 pub fn unknown_subagent(id: &str) -> Error {
     let id = hermes_proto::text::one_line(id, 80);
     Error::new(Kind::NotFound, format!("unknown subagent `{id}`; `list` shows the live ones"))

@@ -1,4 +1,4 @@
-//! Holding agents, setting them going again, and carrying on one that has ended.
+//! Pausing and resuming agents, including those that have ended.
 
 use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
@@ -14,7 +14,7 @@ use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::records::{Lifecycle, ResultDelivery, describe};
 
 impl Tree {
-    /// Holds an agent and its descendants. A step that is under way finishes first.
+    /// Pauses an agent and its descendants. A step that is under way finishes first.
     pub fn pause(&mut self, id: &AgentId) -> Result<Paused, Error> {
         let at = self.find(id)?;
         if at != ROOT {
@@ -35,7 +35,7 @@ impl Tree {
     ) -> Result<Resumed, Error> {
         budget.map(|budget| self.check_raise(ROOT, &budget)).transpose()?;
         self.check_resumable(ROOT, budget)?;
-        let held = self.paused_below(ROOT, |_| true);
+        let paused = self.paused_below(ROOT, |_| true);
         match message {
             Some(text) => _ = self.prompt(text, &[], None, request_id)?,
             None if !self.is_active() && budget.is_none() => {
@@ -46,7 +46,7 @@ impl Tree {
             None => {}
         }
         budget.into_iter().for_each(|budget| self.set_budget(ROOT, budget));
-        Ok(self.release(held))
+        Ok(self.release(paused))
     }
 
     pub fn resume_subagent(
@@ -65,21 +65,21 @@ impl Tree {
                 format!("subagent {id} or an agent above it is ending; try again in a moment");
             return Err(Error::new(Kind::WrongState, message));
         }
-        let mut held = self.paused_below(at, |_| true);
+        let mut paused = self.paused_below(at, |_| true);
         if let Some(entry) = self[at].state.entry() {
             if entry.success && message.is_none() {
                 let message = format!("subagent {id} has completed; give it a message to work on");
                 return Err(Error::invalid(message));
             }
             self.start_new_run(at, message.is_none());
-            held.insert(0, at);
-            held.extend(self.reopen_successors(at));
+            paused.insert(0, at);
+            paused.extend(self.reopen_successors(at));
         }
         budget.into_iter().for_each(|budget| self.set_budget(at, budget));
         if let Some(text) = message {
             self.send(at, UserKind::Steer, text, None, request_id);
         }
-        Ok(self.release(held))
+        Ok(self.release(paused))
     }
 
     /// Lifts the pauses for a missing key or a broken config. They return if it is still so.
@@ -88,27 +88,27 @@ impl Tree {
         self.release(self.paused_below(ROOT, blocked))
     }
 
-    /// Lifts the pauses that a start of the daemon may have mended.
+    /// Lifts the pauses that a start of the daemon may have fixed.
     pub fn release_all(&mut self) -> Resumed {
-        let mended = |cause| {
+        let may_be_fixed = |cause| {
             matches!(cause, PauseCause::DaemonStopped | PauseCause::KeyMissing | PauseCause::Config)
         };
-        self.release(self.paused_below(ROOT, mended))
+        self.release(self.paused_below(ROOT, may_be_fixed))
     }
 
-    /// All is tried again, but for what a person paused and subagents that went round in circles.
+    /// Lifts every pause, except those set by a person and those of subagents that were looping.
     pub(super) fn release_for_prompt(&mut self) {
-        let mut held = self.paused_below(ROOT, |cause| cause != PauseCause::Person);
+        let mut paused = self.paused_below(ROOT, |cause| cause != PauseCause::Person);
         let loops = |pause: &Pause| pause.cause == PauseCause::Loop;
-        held.retain(|&at| at == ROOT || !self[at].state.pause().is_some_and(loops));
-        self.release(held);
+        paused.retain(|&at| at == ROOT || !self[at].state.pause().is_some_and(loops));
+        self.release(paused);
     }
 
     pub(super) fn pause_subtree(&mut self, at: AgentIndex, pause: &Pause) -> Vec<AgentId> {
-        let mut held = self.subtree(at);
-        held.retain(|&at| self.pause_agent(at, pause));
+        let mut paused = self.subtree(at);
+        paused.retain(|&at| self.pause_agent(at, pause));
         self.pending.effects.extend(pause.resume_at.map(|time| Effect::Wake { time }));
-        self.ids(held)
+        self.ids(paused)
     }
 
     /// A person's pause replaces any other. The rest replace only one that would end by itself.
@@ -116,11 +116,11 @@ impl Tree {
         let state = &self[at].state;
         let yields = |old: &Pause| old.resume_at.is_some() || pause.cause == PauseCause::Person;
         let replaces = state.pause().is_none_or(yields);
-        let holds = (state.is_open() || state.is_idle()) && replaces;
-        if holds {
+        let pauses = (state.is_open() || state.is_idle()) && replaces;
+        if pauses {
             self.edit(at).lifecycle.set_paused(Some(pause.clone().into()));
         }
-        holds
+        pauses
     }
 
     pub(super) fn paused_below(

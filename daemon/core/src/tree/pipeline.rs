@@ -6,14 +6,14 @@ use hermes_proto::subagent::{Status, Task};
 use super::{AgentIndex, Tree};
 
 impl Tree {
-    /// Once all of a spawn are in the tree, since a task may name a later one.
+    /// Must be called once the whole spawn is in the tree, since a task may name a later one.
     pub(super) fn link_to_predecessors(&mut self, at: AgentIndex) {
         for before in self.predecessors(at).collect::<Vec<_>>() {
             self[before].successors.push(at);
         }
     }
 
-    /// For an agent that has just ended.
+    /// Starts or skips the tasks that come after an agent that has just ended.
     pub(super) fn tell_successors(&mut self, at: AgentIndex) {
         let (id, index) = (self[at].spec.id.clone(), self[at].spec.task_index);
         let status = self[at].state.status;
@@ -27,7 +27,8 @@ impl Tree {
         }
     }
 
-    /// One that a person resumes after it was skipped waits only for predecessors that are live.
+    /// Starts a task once no predecessor is live. A skipped task that is resumed ignores failed
+    /// ones.
     pub(super) fn start_if_ready(&mut self, at: AgentIndex) {
         let state = &self[at].state;
         let waits = state.awaits_tasks && state.is_open();
@@ -41,7 +42,8 @@ impl Tree {
         self.post_results(at, "The tasks that yours comes after have ended", entries, true);
     }
 
-    /// For an agent that has been resumed: what was skipped because of it waits for it again.
+    /// Reopens the tasks that were skipped because of a resumed agent, so that they wait for it
+    /// again.
     pub(super) fn reopen_successors(&mut self, at: AgentIndex) -> Vec<AgentIndex> {
         let (mut reopened, mut unvisited) = (Vec::new(), self[at].successors.clone());
         while let Some(next) = unvisited.pop() {

@@ -1,4 +1,4 @@
-//! Carrying on without the runners that were: after a crash, a shutdown or a panic.
+//! Recovering from the loss of runners in a crash, a shutdown or a panic.
 
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::AgentId;
@@ -8,11 +8,12 @@ use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::records::{CallStage, Lifecycle, RunnerState};
 use crate::tool::Output;
 
-/// An agent that panics this often in one run is set aside. A kill from outside never counts.
+/// An agent that panics this often in one run fails. A kill from outside never counts.
 const MAX_PANICS: u32 = 3;
 
 impl Tree {
-    /// The first command of every owner. With `pauses`, unfinished work is paused instead.
+    /// The first command on a tree that has just been loaded. With `pauses`, unfinished work is
+    /// paused.
     pub fn recover(&mut self, pauses: bool) {
         self.charge_cut_off_jobs();
         if !self.is_active() {

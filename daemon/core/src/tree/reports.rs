@@ -101,7 +101,7 @@ impl Tree {
         true
     }
 
-    /// Word from a background process.
+    /// Wakes an agent with a notice from one of its background processes.
     pub fn notify(&mut self, agent: &AgentId, text: String) {
         if let Ok(at) = self.find(agent)
             && (self[at].state.is_open() || self[at].state.is_idle())

@@ -20,20 +20,20 @@ enum ReservationDecision {
 }
 
 impl Tree {
-    /// If true, an `Effect::Granted` follows.
+    /// Queues a request for a reservation. If true, an `Effect::Granted` follows.
     pub fn reserve(&mut self, agent: &AgentId, estimate: CostEstimate) -> bool {
         let refreshes = |&at: &AgentIndex| self[at].state.runner == RunnerState::RefreshingCache;
         let Some(at) = self.find_open(agent).or(self.find(agent).ok().filter(refreshes)) else {
             return false;
         };
-        let start_seq = self.session.view.last_seq;
-        self.edit(at).budget_state.queued = Some((start_seq, estimate));
-        self.budget_queue.insert((start_seq, at));
+        let position = self.session.view.last_seq;
+        self.edit(at).budget_state.queued = Some((position, estimate));
+        self.budget_queue.insert((position, at));
         self.budgets_changed = true;
         true
     }
 
-    /// For an attempt whose cost no report will carry.
+    /// Charges for an attempt whose cost no report will carry.
     pub fn pay(&mut self, agent: &AgentId, bill: Bill) {
         if let Ok(at) = self.find(agent) {
             self.settle_reservation(at, Some(bill), true);
@@ -50,7 +50,9 @@ impl Tree {
         self.leave_budget_queue(at);
         let reserved = self.edit(at).budget_state.reserved.take();
         if let Some(estimate) = &reserved {
-            self.lineage(at).into_iter().for_each(|above| self[above].held -= estimate.amount());
+            self.lineage(at)
+                .into_iter()
+                .for_each(|above| self[above].reserved -= estimate.amount());
             self.write(Write::Release(estimate.clone()));
             self.budgets_changed = true;
         }
@@ -124,7 +126,7 @@ impl Tree {
             if let Some(error) = estimate.objection(&self.budget(account)) {
                 return ReservationDecision::Unpriced(error);
             }
-            // Others' reservations never shorten a reply: most of them comes back.
+            // Other reservations never shorten a reply, since most of each is released again.
             let Some(capped) = estimate.within(left(account)) else {
                 return ReservationDecision::Spent(account);
             };
@@ -132,7 +134,7 @@ impl Tree {
         }
         let is_full = |account: &AgentIndex| {
             blocked.contains(account)
-                || !(left(*account) - self[*account].held).covers(estimate.amount())
+                || !(left(*account) - self[*account].reserved).covers(estimate.amount())
         };
         accounts
             .into_iter()
@@ -142,7 +144,7 @@ impl Tree {
 
     fn grant_request(&mut self, at: AgentIndex, estimate: CostEstimate) {
         self.leave_budget_queue(at);
-        self.lineage(at).into_iter().for_each(|above| self[above].held += estimate.amount());
+        self.lineage(at).into_iter().for_each(|above| self[above].reserved += estimate.amount());
         self.write(Write::Reserve(estimate.clone()));
         let (agent, output) = (self[at].spec.id.clone(), Some(estimate.output));
         self.edit(at).budget_state.reserved = Some(estimate);
@@ -157,9 +159,9 @@ impl Tree {
     }
 
     fn leave_budget_queue(&mut self, at: AgentIndex) -> bool {
-        let Some((start_seq, _)) = self[at].state.budget_state.queued else { return false };
+        let Some((position, _)) = self[at].state.budget_state.queued else { return false };
         self.edit(at).budget_state.queued = None;
-        self.budget_queue.remove(&(start_seq, at));
+        self.budget_queue.remove(&(position, at));
         self.budgets_changed = true;
         true
     }

@@ -1,4 +1,4 @@
-//! A subagent's entry, and its one way to the parent.
+//! Building a subagent's result entry, and delivering it to the parent exactly once.
 
 use std::fmt::Write as _;
 use std::path::Path;
@@ -18,7 +18,7 @@ use crate::tool::Output;
 
 /// The bytes that the summaries of one message share.
 const SUMMARY_ALLOWANCE: usize = 40_000;
-/// However many they are, each keeps this much.
+/// Each summary keeps at least this many bytes, however many there are.
 const SMALLEST_SHARE: usize = 200;
 const FILES_FOR_MODEL: usize = 60;
 
@@ -91,7 +91,7 @@ impl Tree {
         }
     }
 
-    /// For a delegation that has just stopped blocking: failures are not held back any longer.
+    /// Delivers the failures that were held back while a delegation was blocking.
     pub(super) fn post_failures(&mut self, parent: AgentIndex, id: &DelegationId) {
         let mut failed = self.members(id);
         failed.retain(|&at| self.unreported_entry(at).is_some_and(|entry| !entry.success));
@@ -186,7 +186,8 @@ impl Tree {
     }
 }
 
-/// Files in its worktree are named from there, as they are in the project.
+/// Summarises an unfinished run. Paths are relative to its worktree, so that they match the
+/// project's.
 fn partial_summary(run: &AgentRun, worktree: Option<&Path>) -> String {
     let mut summary = String::from(run.last_text.trim());
     if run.steps > 0 {

@@ -51,15 +51,15 @@ impl Tree {
             self.refuse_request(at);
         }
         let agent = &self[at];
-        let held = agent.state.pause().is_some() || self.draining;
+        let suspended = agent.state.pause().is_some() || self.draining;
         match &agent.state.lifecycle {
             Lifecycle::Open { .. }
                 if agent.state.is_probing() && !agent.state.is_busy() && !self.draining =>
             {
                 self.dispatch_request(at);
             }
-            Lifecycle::Idle { .. } if !held && agent.has_pending_turn() => self.start_turn(),
-            Lifecycle::Open { .. } if !held && !agent.state.is_busy() && agent.may_run() => {
+            Lifecycle::Idle { .. } if !suspended && agent.has_pending_turn() => self.start_turn(),
+            Lifecycle::Open { .. } if !suspended && !agent.state.is_busy() && agent.may_run() => {
                 self.choose_step(at)
             }
             Lifecycle::Closing(ending) if ending.halted => self.finish_closing(at),
@@ -72,7 +72,7 @@ impl Tree {
         let state = self.edit(ROOT);
         // A root's list is reported, and emptied, when the whole session is quiet.
         let files_changed = std::mem::take(&mut state.run.files_changed);
-        // A loop may span turns. Only a person's words end the count.
+        // A loop may span turns, so only a person's message resets the detector.
         state.run = AgentRun {
             files_changed,
             loop_detector: std::mem::take(&mut state.run.loop_detector),
@@ -144,7 +144,7 @@ impl Tree {
         self.dispatch(at, Step::Request { session_had_reply: self.session.had_reply, probe });
     }
 
-    /// To the runner that has just reported, or else to a new one.
+    /// Gives the step to the runner that has just reported, or else to a new one.
     fn dispatch(&mut self, at: AgentIndex, step: Step) {
         let state = self.edit(at);
         state.runner = RunnerState::Working;
@@ -265,7 +265,7 @@ impl Agent {
         self.wants_slot() && (self.parent.is_none() || self.state.slot_since.is_some())
     }
 
-    /// Calls run in order, but delegations that stand side by side wait for their children together.
+    /// Calls run in order, but consecutive delegations wait for their children together.
     fn runnable_call(&self) -> Option<usize> {
         let calls = &self.state.calls;
         let index =

@@ -30,7 +30,7 @@ proptest! {
         assert!(!simulation.tree.is_active(), "the session never became quiet");
         simulation.check_every_steer_was_seen_or_missed();
         simulation.check_every_result_arrived_once();
-        simulation.check_books();
+        simulation.check_totals();
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writes an old conversation down as if it had run here: its records, its history and its events.
+//! Converts an imported conversation to the records, history and events it would have had here.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,12 +16,13 @@ use super::Import;
 use super::repair::Repaired;
 use super::source::OldSession;
 
+/// The batch that is being built for one imported session.
 pub struct Draft {
     pub batch: Batch,
     /// The session's `last_seq` before this draft; none if it is new.
     pub based_on: Option<u64>,
     in_turn: bool,
-    /// Of the calls whose results are still to come, in order.
+    /// The previews of the calls whose results are still to come, in order.
     previews: VecDeque<String>,
 }
 
@@ -87,7 +88,7 @@ impl Draft {
         }
     }
 
-    /// Ends a turn that never had its answer. Nothing takes it up again by itself.
+    /// Ends a turn that was never answered, so that it does not resume by itself.
     pub fn cut_off_turn(&mut self) {
         if std::mem::take(&mut self.in_turn) {
             let (root, at) = (self.batch.session.id().root(), self.batch.session.view.updated_at);
@@ -96,7 +97,7 @@ impl Draft {
         }
     }
 
-    /// It arrives ended: `completed` if its last message is an answer, else `interrupted`.
+    /// Adds an ended subagent: `completed` if its last message is an answer, else `interrupted`.
     pub fn add_subagent(
         &mut self,
         old: &OldSession,

@@ -17,7 +17,7 @@ use self::plan::{CompactionPlan, SizeLimits, size};
 use super::{Runner, SessionContext};
 
 const BYTES_PER_TOKEN: u64 = 4;
-/// For a reservation, which should rather be too large.
+/// Used for reservations, where an overestimate is the safer error.
 const BYTES_PER_DENSE_TOKEN: u64 = 3;
 /// Below this many tokens a window is used to three quarters at least, as each compaction loses detail.
 const LARGE_WINDOW: u64 = 512_000;
@@ -27,9 +27,10 @@ const MAX_OVERFLOWS: u32 = 6;
 /// Whatever the prompt and the tools take, the history gets this many bytes.
 const SMALLEST_HISTORY: usize = 1500;
 
+/// Why a compaction is being considered.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CompactionCause {
-    /// Only if the window is nearly full.
+    /// A request is about to be sent, and needs one only if the window is nearly full.
     Filling,
     /// The provider has refused the request as too long.
     Overflow,
@@ -46,7 +47,7 @@ pub struct ContextUsage {
     counted_messages: Option<usize>,
     /// A smaller window than the configured one, learnt from a refusal.
     window: Option<u64>,
-    /// Since the last reply.
+    /// The number of compactions since the last reply.
     compactions: u32,
 }
 
@@ -73,7 +74,7 @@ impl ContextUsage {
         self.estimate(messages, epoch.size() + size(messages), BYTES_PER_DENSE_TOKEN)
     }
 
-    /// In tokens, for a request of `bytes`.
+    /// Estimates the tokens of a request of `bytes`.
     fn estimate(&self, messages: &[Message], bytes: usize, bytes_per_token: u64) -> u64 {
         let last_reply =
             || messages.iter().rposition(|message| matches!(message, Message::Assistant(_)));
@@ -98,7 +99,7 @@ impl Runner {
         }
     }
 
-    /// None if there is no need, or no room to be had.
+    /// Returns `None` if no compaction is needed, or if none would make room.
     pub(super) async fn compact(
         &mut self,
         context: &SessionContext,
@@ -129,7 +130,7 @@ impl Runner {
                     && tokens_before as f64 > window as f64 * threshold => {}
             CompactionCause::Filling | CompactionCause::Unexplained => return Ok(None),
         }
-        // In bytes, at the rate that this conversation has shown.
+        // The limits are in bytes, at the bytes per token that this conversation has shown.
         let usable = window as f64 * threshold * (fixed + history) as f64 / tokens_before as f64;
         let total = ((usable * 2.0 / 3.0) as usize).saturating_sub(fixed).max(SMALLEST_HISTORY);
         let tail = ((usable * config.target_ratio) as usize).min(total / 2).min(history / 4);
@@ -169,7 +170,8 @@ impl Runner {
             &folder.join(format!("shortened-{covers}-{}", self.context_usage.compactions)),
         );
         if cause != CompactionCause::Person && size(&preface) >= history {
-            // Only words that must stay whole are left; the next refusal, if it comes, cuts those too.
+            // Only the instructions are left. If the provider refuses again, they are shortened
+            // too.
             return Ok((cause == CompactionCause::Overflow && !budget.clips_instructions)
                 .then_some(StepReport::Yielded));
         }

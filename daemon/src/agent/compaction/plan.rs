@@ -10,18 +10,19 @@ use hermes_proto::text::{ends, fair_share};
 const FRAME_BYTES: usize = 32;
 const SMALLEST_SHARE: usize = 200;
 
-/// In bytes.
+/// The sizes, in bytes, that a compacted history must fit in.
 #[derive(Clone, Copy)]
 pub struct SizeLimits {
     pub total: usize,
-    /// For recent messages beyond those that the model has not seen yet.
+    /// The room for recent messages, beyond those that the model has not seen yet.
     pub tail: usize,
     /// Even the task and the steers may be shortened: the provider has refused them whole.
     pub clips_instructions: bool,
 }
 
+/// A history, split into the messages to summarise and the recent ones to keep.
 pub struct CompactionPlan<'a> {
-    /// What the summary stands for.
+    /// The messages that the summary replaces.
     pub older: &'a [Message],
     tail: &'a [Message],
     budget: SizeLimits,
@@ -52,10 +53,10 @@ impl<'a> CompactionPlan<'a> {
         Self { older: &messages[..cut], tail: &messages[cut..], budget }
     }
 
-    /// Whether nearly all of the history is words that stay whole anyway.
+    /// Whether nearly all of the history is instructions, which stay whole anyway.
     pub fn gains_little(&self) -> bool {
         let in_tail = self.tail.chunks(1).filter(|one| is_instruction(&one[0])).map(size);
-        let whole = size(&self.words()) + in_tail.sum::<usize>();
+        let whole = size(&self.instructions()) + in_tail.sum::<usize>();
         size(self.older) + size(self.tail) - whole <= self.budget.total / 3
     }
 
@@ -65,7 +66,7 @@ impl<'a> CompactionPlan<'a> {
         summary: Option<String>,
         stem: &Path,
     ) -> (Vec<Message>, Vec<(PathBuf, String)>) {
-        let mut messages = self.words();
+        let mut messages = self.instructions();
         messages
             .extend(summary.map(|text| Message::User(UserMessage::new(UserKind::Notice, text))));
         messages.extend_from_slice(self.tail);
@@ -110,7 +111,8 @@ impl<'a> CompactionPlan<'a> {
                         call.arguments =
                             serde_json::json!({ "shortened_to_make_room": start }).to_string();
                     }
-                    // It would bring back the long form, or sign a text that is no longer there.
+                    // The provider's data would bring back the long form, or sign a text that is no
+                    // longer there.
                     if (reply.text.len(), &reply.tool_calls) != (before.0, &before.1) {
                         reply.provider_data = None;
                     }
@@ -122,13 +124,14 @@ impl<'a> CompactionPlan<'a> {
 
     /// The original task, the prompt being worked on and every steer; and of the other prompts, the
     /// latest that fit.
-    fn words(&self) -> Vec<Message> {
-        let words = Vec::from_iter(self.older.iter().filter(|message| is_instruction(message)));
+    fn instructions(&self) -> Vec<Message> {
+        let instructions =
+            Vec::from_iter(self.older.iter().filter(|message| is_instruction(message)));
         let mut room = self.budget.total / 4;
-        let current = words.iter().rposition(|message| is_prompt(message));
+        let current = instructions.iter().rposition(|message| is_prompt(message));
         let current = current.filter(|_| !self.tail.iter().any(is_prompt));
         let mut kept = Vec::new();
-        for (at, &message) in words.iter().enumerate().rev() {
+        for (at, &message) in instructions.iter().enumerate().rev() {
             if is_prompt(message) && at > 0 && Some(at) != current {
                 let Some(left) = room.checked_sub(size(std::slice::from_ref(message))) else {
                     continue;
@@ -146,7 +149,7 @@ fn is_prompt(message: &Message) -> bool {
     matches!(message, Message::User(user) if user.kind == UserKind::Prompt)
 }
 
-/// What a person or a parent said.
+/// Whether the message is a prompt, a goal or a steer.
 pub fn is_instruction(message: &Message) -> bool {
     let Message::User(user) = message else { return false };
     matches!(user.kind, UserKind::Prompt | UserKind::Goal | UserKind::Steer)
@@ -194,7 +197,7 @@ mod tests {
     #[test]
     fn at_every_cut_calls_keep_their_results_and_words_stay_whole() {
         let messages = conversation();
-        let words = |messages: &[Message]| {
+        let instructions = |messages: &[Message]| {
             Vec::from_iter(messages.iter().filter(|m| is_instruction(m)).cloned())
         };
         let mut cuts = std::collections::BTreeSet::new();
@@ -205,7 +208,7 @@ mod tests {
             );
             cuts.insert(plan.older.len());
             let (preface, _) = plan.finish(Some("summary".into()), Path::new("/stem"));
-            assert_eq!(words(&preface), words(&messages));
+            assert_eq!(instructions(&preface), instructions(&messages));
             assert!(size(&preface) <= (2 * tail).max(1800) + 300, "{} for {tail}", size(&preface));
             let mut open = Vec::new();
             for message in &preface {

@@ -22,6 +22,7 @@ and why; decisions and their reasons; ids of subagents and processes that may st
 remains, the next step first. Keep names, numbers and error texts exact. Leave out what no longer matters.";
 const ATTEMPTS: usize = 3;
 
+/// A summary of older messages, with what it cost and why the model wrote none, if so.
 #[derive(Default)]
 pub struct Summary {
     /// None if there was nothing to sum up.

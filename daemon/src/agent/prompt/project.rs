@@ -1,4 +1,4 @@
-//! A project's own instructions for agents: `AGENTS.md` and its kin.
+//! A project's own instructions for agents: `AGENTS.md` and similar files.
 
 use std::cell::OnceCell;
 use std::fs;
@@ -20,7 +20,7 @@ pub fn instructions(inputs: &PromptInputs) -> Option<String> {
     let (workspace, allowance) = (inputs.workspace, allowance(inputs.config));
     let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
     let project = workspace.ancestors().nth(depth.unwrap_or(0)).unwrap_or(workspace);
-    // An agent behind a boundary can make a link, and this reads it from outside.
+    // A sandboxed agent can create a symlink, which this code would follow outside the sandbox.
     let confined = inputs.config.terminal.backend != "local";
     let left_out = OnceCell::new();
     let section = |path: PathBuf| {
@@ -107,7 +107,7 @@ pub fn read_capped(path: &Path, allowance: usize) -> Option<String> {
         .map(|text| shorten(text.to_owned(), allowance))
 }
 
-/// Of a text over its allowance, the first 70% and the last 20% of that allowance.
+/// Cuts a text that is over its allowance to a head of 70% and a tail of 20% of that allowance.
 pub fn shorten(text: String, allowance: usize) -> String {
     let length = text.chars().count();
     if length <= allowance {

@@ -20,6 +20,7 @@ use crate::tree::{Effect, ROOT, Tree};
 
 const SLOTS: u32 = 2;
 
+/// A tree, with a model of everything around it to check it against.
 pub struct Simulation {
     pub tree: Tree,
     pub runners: BTreeMap<AgentId, Step>,
@@ -147,8 +148,8 @@ impl Simulation {
         self.budgets.requests.clear();
         self.halts.clear();
         self.reload();
-        let pause_agent = self.rng.u32(..4) == 0;
-        self.command(|tree| tree.recover(pause_agent));
+        let pauses = self.rng.u32(..4) == 0;
+        self.command(|tree| tree.recover(pauses));
     }
 
     pub fn entry(&self, agent: &AgentId) -> &Entry {
@@ -177,7 +178,7 @@ impl Simulation {
             }
         }
         self.check_tree();
-        self.check_market();
+        self.check_budgets();
         result
     }
 
@@ -194,13 +195,13 @@ impl Simulation {
         // A refusal may pause or end others, also one that the same command gave a step.
         assert!(
             self.tree[at].may_run() || self.budgets.just_refused,
-            "{agent} got a step while it was held or ending"
+            "{agent} got a step while it was paused or ending"
         );
         assert!(self.runners.insert(agent.clone(), step).is_none(), "{agent} has two runners");
     }
 
-    /// One runner does its step, or one halt completes. A tame model only ever answers.
-    fn advance_something(&mut self, wild: bool) {
+    /// One runner does its step, or one halt completes. Unless `adversarial`, the model only ever answers.
+    fn advance_something(&mut self, adversarial: bool) {
         let count = self.runners.len() + self.halts.len();
         let Some(index) = (count > 0).then(|| self.rng.usize(..count)) else { return };
         let Some(agent) = self.runners.keys().nth(index).cloned() else {
@@ -237,7 +238,9 @@ impl Simulation {
             }
             _ if matches!(self.budgets.requests.get(&agent), Some(Request::Asked(_))) => return,
             _ => {
-                let Some((report, paid)) = self.trade(&agent, wild) else { return };
+                let Some((report, paid)) = self.advance_request(&agent, adversarial) else {
+                    return;
+                };
                 bill = paid;
                 report
             }
@@ -247,8 +250,8 @@ impl Simulation {
         self.dispatch(&agent, step);
     }
 
-    fn any_reply(&mut self, wild: bool) -> StepReport {
-        let count = if wild { self.rng.usize(..4) } else { 0 };
+    fn any_reply(&mut self, adversarial: bool) -> StepReport {
+        let count = if adversarial { self.rng.usize(..4) } else { 0 };
         let tool_calls = Vec::from_iter((0..count).map(|_| {
             let name = if self.rng.bool() { "delegate_task" } else { "terminal" };
             ToolCall {
@@ -316,8 +319,8 @@ impl Simulation {
                     inboxes.entry(id).or_default().iter_mut().for_each(|item| item.wakes = false);
                 }
                 Write::ClearInbox(id) => _ = inboxes.remove(&id),
-                Write::Reserve(estimate) => self.budgets.held += estimate.amount(),
-                Write::Release(estimate) => self.budgets.held -= estimate.amount(),
+                Write::Reserve(estimate) => self.budgets.reserved += estimate.amount(),
+                Write::Release(estimate) => self.budgets.reserved -= estimate.amount(),
                 Write::Append(id, message) => self.append(id, message),
                 _ => {}
             }
@@ -354,7 +357,7 @@ impl Simulation {
                 (live.live_below, live.slots_taken, &live.queue),
                 (saved.live_below, saved.slots_taken, &saved.queue)
             );
-            assert_eq!((live.held, &live.successors), (saved.held, &saved.successors));
+            assert_eq!((live.reserved, &live.successors), (saved.reserved, &saved.successors));
             assert!(live.slots_taken <= SLOTS);
             assert!(live.queue.is_empty() || live.slots_taken == SLOTS, "a slot goes unused");
             assert!(live.state.status != Status::Running || live.state.is_live());

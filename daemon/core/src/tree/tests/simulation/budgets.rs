@@ -1,4 +1,4 @@
-//! The world's provider. It keeps its own books, and bills a request that is cut off for all it could.
+//! The simulated provider. It keeps its own totals, and bills a request that is cut off in full.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,7 @@ use crate::tree::{AgentIndex, ROOT};
 
 const RATES: Rates = Rates { input: 1000, output: 5000 };
 
+/// The requests in flight, and what the provider has billed.
 #[derive(Default)]
 pub struct BudgetSimulation {
     /// By how many tokens a request's input may be more than its estimate.
@@ -20,13 +21,14 @@ pub struct BudgetSimulation {
     pub just_refused: bool,
     pub requests: HashMap<AgentId, Request>,
     /// The reservations in the journal's table of spending.
-    pub held: Amount,
+    pub reserved: Amount,
     /// For each agent and its descendants: all that was billed, and the part that no estimate foresaw
     /// and the tree has not been told of.
     billed: HashMap<AgentId, Amount>,
     unforeseen: HashMap<AgentId, Amount>,
 }
 
+/// How far a simulated request has come.
 pub enum Request {
     Asked(CostEstimate),
     Refused,
@@ -51,7 +53,7 @@ impl Simulation {
     }
 
     pub fn raise_session_budget(&mut self, by: u64) {
-        let spent = Amount::of(self.tree.session.view.tokens) + self.tree[ROOT].held;
+        let spent = Amount::of(self.tree.session.view.tokens) + self.tree[ROOT].reserved;
         let budget = self.tree.budget(ROOT);
         let tokens = budget.tokens.unwrap_or(spent.tokens) + by + self.budgets.surprise * 100;
         let budget = Budget { tokens: Some(tokens), ..Budget::default() };
@@ -59,7 +61,11 @@ impl Simulation {
     }
 
     /// Takes a request one stage on. Gives the report, once there is one.
-    pub fn trade(&mut self, agent: &AgentId, wild: bool) -> Option<(StepReport, Option<Bill>)> {
+    pub fn advance_request(
+        &mut self,
+        agent: &AgentId,
+        adversarial: bool,
+    ) -> Option<(StepReport, Option<Bill>)> {
         match self.budgets.requests.remove(agent) {
             None => {
                 let (input, output) = (self.rng.u64(100..3000), self.rng.u64(300..4000));
@@ -73,7 +79,7 @@ impl Simulation {
             }
             Some(Request::Asked(_)) => unreachable!("it waits for its grant"),
             Some(Request::Refused) => Some((StepReport::Yielded, None)),
-            Some(Request::Sent(..)) if wild && self.rng.u32(..20) == 0 => {
+            Some(Request::Sent(..)) if adversarial && self.rng.u32(..20) == 0 => {
                 Some((StepReport::Yielded, None))
             }
             Some(Request::Sent(estimate, surprise)) => {
@@ -86,9 +92,9 @@ impl Simulation {
                     *self.budgets.unforeseen.get_mut(&id).unwrap() -= unforeseen;
                 }
                 let tokens = Tokens { estimated: false, ..real.in_full().tokens };
-                let report = match wild && self.rng.u32(..12) == 0 {
+                let report = match adversarial && self.rng.u32(..12) == 0 {
                     true => StepReport::Failed { error: "404".into(), partial_text: None },
-                    false => self.any_reply(wild),
+                    false => self.any_reply(adversarial),
                 };
                 Some((report, Some(Bill { tokens, ..Bill::default() })))
             }
@@ -119,7 +125,7 @@ impl Simulation {
         self.budgets.requests.insert(agent.clone(), Request::Sent(sent, surprise));
     }
 
-    /// For a request that was refused by the command that has just run.
+    /// Checks that the command that has just run had reason to refuse the agent's request.
     pub fn check_refusal(&self, agent: &AgentId) {
         let at = self.tree.find(agent).unwrap();
         let Some(Request::Asked(estimate)) = self.budgets.requests.get(agent) else { return };
@@ -131,17 +137,18 @@ impl Simulation {
         assert!(!(exhausted && affordable), "{agent} was ended with budget left");
     }
 
-    pub fn check_market(&self) {
-        assert_eq!(self.budgets.held, self.tree[ROOT].held);
+    pub fn check_budgets(&self) {
+        assert_eq!(self.budgets.reserved, self.tree[ROOT].reserved);
         for &(_, at) in &self.tree.budget_queue {
-            let holds = |&above: &AgentIndex| self.tree[above].held != Amount::default();
+            let holds = |&above: &AgentIndex| self.tree[above].reserved != Amount::default();
             assert!(self.tree.lineage(at).iter().any(holds), "a request waits for nothing");
         }
     }
 
-    /// Once all is quiet, the tree's books are the provider's but for what it could not know.
-    pub fn check_books(&self) {
-        assert_eq!(self.budgets.held, Amount::default());
+    /// Once the session is quiet, the tree's totals match the provider's, apart from what it could
+    /// not know.
+    pub fn check_totals(&self) {
+        assert_eq!(self.budgets.reserved, Amount::default());
         for (id, billed) in &self.budgets.billed {
             let spent = self.tree.spent(self.tree.find(id).unwrap());
             assert_eq!(spent, *billed - self.budgets.unforeseen[id], "the books of {id}");
