@@ -27,6 +27,7 @@ pub use self::safety::PYTHON_SAFETY_KEYS;
 use self::schema::{Setting, Shape};
 use self::yaml::Node;
 use crate::Home;
+use crate::parameters::url_parameters;
 use crate::sensitivity::{Sensitivity, sensitivity};
 
 /// The most that `${VAR}` and YAML aliases may add to one file.
@@ -203,11 +204,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     let name = name.replace('-', "_").to_ascii_lowercase();
     let names_one = name.ends_with("_env") || NOT_SECRET.contains(&name.as_str());
     let name = if names_one { "" } else { &name };
-    // As in `https://host/mcp?api_key=…` and `--token=…`.
-    let mut parameters = value.split(['?', '&']).filter_map(|part| part.split_once('='));
-    let in_parameter = parameters.any(|(name, _)| {
-        dotenv::is_name(name) && sensitivity(&name.replace('-', "_"), "") != Sensitivity::Plain
-    });
+    let in_parameter = url_parameters(value)
+        .any(|(name, _)| sensitivity(&name.replace('-', "_"), "") != Sensitivity::Plain);
     !value.trim().is_empty() && (in_parameter || sensitivity(name, value) != Sensitivity::Plain)
 }
 

@@ -53,16 +53,12 @@ pub fn open(path: &Path) -> io::Result<(File, u64)> {
 
 /// Text with LF line ends, without a byte-order mark or NULs. Bytes that fit no character become `�`.
 pub fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    if text.contains(['\r', '\0']) { text.replace("\r\n", "\n").replace('\0', "") } else { text }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains(['\r', '\0']) {
+        text.replace("\r\n", "\n").replace('\0', "")
+    } else {
+        text.into_owned()
+    }
 }
 
 /// Replaces a file at once. It keeps its mode, and a symbolic link to it stays one.

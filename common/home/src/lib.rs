@@ -9,6 +9,7 @@ pub mod gateway;
 pub mod git;
 pub mod input_history;
 pub mod lock;
+mod parameters;
 mod paths;
 pub mod restarts;
 pub mod secrets;

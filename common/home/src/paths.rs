@@ -4,10 +4,11 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::hint::HERMES;
 
 pub const DEFAULT_PROFILE: &str = "default";
+const NO_USER_HOME: &str = "cannot find your home folder; set HOME";
 
 /// The folder of one profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,10 +53,9 @@ impl Home {
         let Some(value) = std::env::var_os("HERMES_HOME").filter(|value| !value.is_empty()) else {
             return Ok(None);
         };
-        let path = match Path::new(&value).strip_prefix("~") {
-            Ok(rest) => user_home()?.join(rest),
-            Err(_) => std::path::absolute(&value).context("cannot resolve HERMES_HOME")?,
-        };
+        let path = expand_tilde(&value, None);
+        ensure!(!path.starts_with("~"), NO_USER_HOME);
+        let path = std::path::absolute(path).context("cannot resolve HERMES_HOME")?;
         Ok(Some(Self(path.components().collect())))
     }
 
@@ -182,7 +182,7 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 }
 
 pub fn user_home() -> Result<PathBuf> {
-    let dirs = directories::BaseDirs::new().context("cannot find your home folder; set HOME")?;
+    let dirs = directories::BaseDirs::new().context(NO_USER_HOME)?;
     Ok(dirs.home_dir().to_owned())
 }
 
@@ -203,4 +203,16 @@ pub fn is_profile_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(plain)
         && name.chars().all(|c| plain(c) || c == '-' || c == '_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_leading_tilde_component_is_expanded() {
+        for (path, expected) in [("~", "/h"), ("~/a", "/h/a"), ("~a/b", "~a/b"), ("a/~", "a/~")] {
+            assert_eq!(expand_tilde(path, Some(Path::new("/h"))).as_os_str(), expected);
+        }
+    }
 }

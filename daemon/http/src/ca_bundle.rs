@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
+use hermes_home::expand_tilde;
 use hermes_proto::env::Env;
 use reqwest::{Certificate, ClientBuilder};
 
@@ -27,8 +28,8 @@ impl CaBundle {
     }
 
     pub fn at(source: &'static str, path: &str, env: &Env) -> Result<Self> {
-        let (start, rest) = path.strip_prefix("~/").map_or(("PWD", path), |rest| ("HOME", rest));
-        let path = Path::new(env.value(start).unwrap_or("/")).join(rest);
+        let path = expand_tilde(path, env.value("HOME").map(Path::new));
+        let path = Path::new(env.value("PWD").unwrap_or("/")).join(path);
         let file = path.metadata().ok().filter(|file| file.is_file());
         let file =
             file.with_context(|| format!("{source} names {}, which is no file", path.display()))?;
@@ -36,8 +37,8 @@ impl CaBundle {
     }
 }
 
-pub fn trust(builder: ClientBuilder, authority: Option<&CaBundle>) -> Result<ClientBuilder> {
-    let Some(CaBundle { source, path, .. }) = authority else { return Ok(builder) };
+pub fn trust(builder: ClientBuilder, bundle: Option<&CaBundle>) -> Result<ClientBuilder> {
+    let Some(CaBundle { source, path, .. }) = bundle else { return Ok(builder) };
     let place = format!("{}, which {source} names,", path.display());
     let pem = std::fs::read(path).map_err(|error| anyhow!("{place} cannot be read: {error}"))?;
     let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());

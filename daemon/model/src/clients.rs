@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use hermes_http::ca_bundle::{CaBundle, trust};
+use hermes_http::{Transport, root_cause};
+use reqwest::Client;
 use reqwest::redirect::{Attempt, Policy};
-use reqwest::{Client, NoProxy};
 
-use super::endpoint::{Endpoint, Proxy};
-use super::failure::{Failure, Kind, root_cause};
+use super::endpoint::Endpoint;
+use super::failure::{Failure, Kind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// After a wide spawn over HTTP/1, thousands would otherwise keep their buffers for minutes.
@@ -17,58 +17,39 @@ const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 3;
 
 #[derive(Default)]
-pub struct Clients(Mutex<HashMap<Needs, Client>>);
+pub struct Clients(Mutex<HashMap<ClientKey, Client>>);
 
 #[derive(PartialEq, Eq, Hash)]
-struct Needs {
+struct ClientKey {
     /// The connections of a client from before a sleep are dead.
     wakes: u64,
-    tls: bool,
-    proxy: Option<Proxy>,
-    authority: Option<CaBundle>,
+    transport: Transport,
 }
 
 impl Clients {
     pub fn get(&self, endpoint: &Endpoint) -> Result<Client, Failure> {
-        let proxy = endpoint.proxy.clone();
-        let tls_proxy = proxy.as_ref().is_some_and(Proxy::is_https);
-        let needs = Needs {
-            wakes: hermes_sys::wake::count(),
-            tls: endpoint.url.is_https() || tls_proxy,
-            proxy,
-            authority: endpoint.authority.clone(),
-        };
+        let key =
+            ClientKey { wakes: hermes_sys::wake::count(), transport: endpoint.transport.clone() };
         let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients.get(&needs) {
+        if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let client = build(&needs).map_err(|problem| Failure::new(Kind::Final, problem))?;
-        clients.retain(|older, _| older.wakes >= needs.wakes);
-        clients.insert(needs, client.clone());
+        let client = build(&key.transport).map_err(|problem| Failure::new(Kind::Final, problem))?;
+        clients.retain(|older, _| older.wakes >= key.wakes);
+        clients.insert(key, client.clone());
         Ok(client)
     }
 }
 
-fn build(needs: &Needs) -> Result<Client, String> {
-    hermes_http::install_tls();
-    let mut builder = Client::builder()
-        .user_agent(format!("hermes/{}", hermes_proto::VERSION))
+fn build(transport: &Transport) -> Result<Client, String> {
+    let builder = transport
+        .builder()
+        .map_err(|error| error.to_string())?
         .tcp_nodelay(true)
         .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         .connect_timeout(CONNECT_TIMEOUT)
         .redirect(Policy::custom(follow_within_origin))
-        .referer(false)
-        .no_proxy();
-    if !needs.tls {
-        // Reading the system's roots costs time and memory that plain HTTP has no use for.
-        builder = builder.tls_certs_only([]);
-    }
-    builder = trust(builder, needs.authority.as_ref()).map_err(|error| error.to_string())?;
-    if let Some(Proxy { variable, url, exceptions }) = &needs.proxy {
-        let proxy = reqwest::Proxy::all(url)
-            .map_err(|_| format!("{variable} is not a proxy URL such as http://host:3128"))?;
-        builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
-    }
+        .referer(false);
     builder.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(error)))
 }
 

@@ -5,8 +5,9 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use super::assemble::Reader;
+use super::base_url::BaseUrl;
 use super::catalog::Facts;
-use super::endpoint::{BaseUrl, Endpoint};
+use super::endpoint::Endpoint;
 use super::failure::{Failure, Kind};
 use super::family::{Effort, Family};
 use super::providers::{

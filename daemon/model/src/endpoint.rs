@@ -1,18 +1,14 @@
 //! One server, with the key that may go to it and the way to reach it.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use hermes_http::ca_bundle::CaBundle;
-use hermes_proto::env::Env;
+use hermes_http::Transport;
 use hermes_proto::hint::HERMES;
-use reqwest::Url;
 use reqwest::header::HeaderMap;
 use sha2::{Digest, Sha256};
 
+use super::base_url::BaseUrl;
 use super::catalog::{self, Facts, Thinking};
 use super::dialect::Dialect;
 use super::family::{Effort, Family};
@@ -55,8 +51,7 @@ pub struct Endpoint {
     /// Claude is asked to, in place of five minutes.
     pub(super) caches_for_an_hour: bool,
     pub(super) idle_timeout: Duration,
-    pub(super) proxy: Option<Proxy>,
-    pub(super) authority: Option<CaBundle>,
+    pub(super) transport: Transport,
     pub(super) effort: Option<Effort>,
     pub(super) extra_headers: HeaderMap,
     pub(super) extra_body: Vec<(String, serde_json::Value)>,
@@ -231,122 +226,4 @@ pub(super) fn bedrock_name(model: &str) -> &str {
     };
     let name = &model[start..];
     catalog::undated(name.rsplit_once("-v").map_or(name, |(name, _)| name))
-}
-
-/// Shown without its user, password and query, any of which may be secret.
-#[derive(Clone, PartialEq)]
-pub struct BaseUrl(Url);
-
-impl BaseUrl {
-    pub fn parse(source: &str, text: &str) -> Result<Self> {
-        let url = Url::parse(text.trim()).ok();
-        let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
-            bail!("{source} is not an http or https URL; write it like http://localhost:8080/v1");
-        };
-        let path = url.path().trim_end_matches('/');
-        let path = ["/chat/completions", "/messages", "/responses"]
-            .iter()
-            .find_map(|route| path.strip_suffix(route))
-            .unwrap_or(path)
-            .to_owned();
-        url.set_path(&path);
-        Ok(Self(url))
-    }
-
-    pub fn join(&self, path: &str) -> Url {
-        let mut url = self.0.clone();
-        url.set_path(&format!("{}/{path}", self.path()));
-        url
-    }
-
-    /// Whether this is the provider's own service, rather than a stand-in for it.
-    pub fn is_service_of(&self, provider: &Provider) -> bool {
-        // Every provider is asked at every step, and parsing is slow.
-        let host = self.0.host_str().unwrap_or_default();
-        let service = provider.default_url.filter(|url| url.contains(host));
-        let service = service.and_then(|url| Url::parse(url).ok());
-        service.is_some_and(|service| service.origin() == self.0.origin())
-    }
-
-    pub fn ends_in(&self, segment: &str) -> bool {
-        self.path().rsplit('/').next() == Some(segment)
-    }
-
-    pub fn is_https(&self) -> bool {
-        self.0.scheme() == "https"
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost"
-            || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
-    }
-
-    /// By the form of its path, so that it also holds behind a proxy.
-    pub fn is_vertex(&self) -> bool {
-        self.path().contains("/projects/") && self.path().contains("/locations/")
-    }
-
-    pub fn host(&self) -> &str {
-        self.0.host_str().unwrap_or_default()
-    }
-
-    pub fn with_path(&self, path: &str) -> Self {
-        let mut url = self.0.clone();
-        url.set_path(path);
-        Self(url)
-    }
-
-    pub fn path(&self) -> &str {
-        self.0.path().trim_end_matches('/')
-    }
-}
-
-impl fmt::Display for BaseUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.path())
-    }
-}
-
-impl fmt::Debug for BaseUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Proxy {
-    pub variable: &'static str,
-    pub url: String,
-    pub exceptions: String,
-}
-
-impl Proxy {
-    pub fn is_https(&self) -> bool {
-        self.url.starts_with("https:")
-    }
-
-    /// A server on this machine is always reached directly: to a proxy, `localhost` is itself.
-    pub fn for_url(url: &BaseUrl, env: &Env) -> Option<Self> {
-        let [lower, upper] = match url.is_https() {
-            true => ["https_proxy", "HTTPS_PROXY"],
-            false => ["http_proxy", "HTTP_PROXY"],
-        };
-        let (variable, proxy) = [lower, upper, "all_proxy", "ALL_PROXY"]
-            .into_iter()
-            .find_map(|name| Some((name, env.value(name)?)))?;
-        let exceptions = env.value("no_proxy").or(env.value("NO_PROXY")).unwrap_or_default();
-        (!url.is_loopback() && exceptions != "*").then(|| Self {
-            variable,
-            url: proxy.to_owned(),
-            exceptions: exceptions.to_owned(),
-        })
-    }
-}
-
-impl fmt::Debug for Proxy {
-    /// The URL may hold a password.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.variable)
-    }
 }

@@ -1,9 +1,9 @@
 //! Why an attempt gave no reply, in words that name the cause and the fix.
 
-use std::error::Error;
 use std::time::Duration;
 
 use hermes_home::secrets::Masker;
+use hermes_http::{is_certificate_error, root_cause};
 use hermes_proto::hint::HERMES;
 use hermes_proto::subagent::Tokens;
 use hermes_proto::text::one_line;
@@ -24,8 +24,20 @@ pub struct Failure {
     /// The server ended the reply itself, so the model wrote no more than is known.
     was_ended: bool,
     pub(super) spent: Option<Box<Tokens>>,
+    /// The connection failed because the server's certificate is not trusted.
+    is_certificate_error: bool,
+    server_error: Option<Box<ServerError>>,
+    /// The text for a person. No decision may depend on it.
     message: String,
     partial_text: Option<String>,
+}
+
+/// An error as the server gave it, with none of our words added.
+#[derive(Debug, PartialEq)]
+struct ServerError {
+    /// The status of the response, or the one that an error within a stream states.
+    status: Option<u16>,
+    message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +92,23 @@ impl Failure {
         self.kind == Kind::ContextOverflow
     }
 
+    /// The server's own message, if it rejected the request with status 400 or 422. The provider's
+    /// key is masked in it, but a session's other secrets are not.
+    pub fn rejected_request(&self) -> Option<&str> {
+        let error = self.server_error.as_deref()?;
+        matches!(error.status, Some(400 | 422)).then_some(&error.message)
+    }
+
+    /// The server's own message, or an empty text if the failure did not come from the server.
+    pub(super) fn server_message(&self) -> &str {
+        self.server_error.as_deref().map_or("", |error| &error.message)
+    }
+
+    pub(super) fn with_server_error(self, status: Option<u16>, message: &str) -> Self {
+        let error = ServerError { status, message: message.into() };
+        Self { server_error: Some(Box::new(error)), ..self }
+    }
+
     pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -88,6 +117,8 @@ impl Failure {
             may_be_too_long: false,
             was_ended: false,
             spent: None,
+            is_certificate_error: false,
+            server_error: None,
             message: message.into(),
             partial_text: None,
         }
@@ -114,7 +145,7 @@ impl Failure {
 
     pub(super) fn gave_up(reason: &str) -> Self {
         let message = format!("the server gave up (`{reason}`)");
-        Self { was_ended: true, ..Self::new(Kind::Broken, message) }
+        Self { was_ended: true, ..Self::new(Kind::Broken, message) }.with_server_error(None, reason)
     }
 
     pub(super) fn too_large() -> Self {
@@ -140,13 +171,23 @@ impl Failure {
     pub(super) fn unreachable(error: reqwest::Error) -> Self {
         let kind = if error.is_timeout() { Kind::ConnectTimeout } else { Kind::Unreachable };
         let what = if error.is_connect() { "cannot connect" } else { "the connection was lost" };
-        Self::new(kind, format!("{what}: {}", root_cause(error)))
+        let cause = root_cause(error);
+        Self {
+            is_certificate_error: is_certificate_error(&cause),
+            ..Self::new(kind, format!("{what}: {cause}"))
+        }
     }
 
     /// Adds where it happened and what to do. Servers echo keys, so the key is masked here.
     pub(super) fn explained(mut self, endpoint: &Endpoint, model: &str) -> Self {
-        let cause = Masker::new(endpoint.key()).mask(&self.message).replace(char::is_control, " ");
-        let cause = one_line(&cause, MAX_CAUSE_CHARS);
+        let masker = Masker::new(endpoint.key());
+        let sanitize = |text: &str| {
+            one_line(&masker.mask(text).replace(char::is_control, " "), MAX_CAUSE_CHARS)
+        };
+        if let Some(error) = &mut self.server_error {
+            error.message = sanitize(&error.message);
+        }
+        let cause = sanitize(&self.message);
         let mut message = format!("{model} at {}: {}", endpoint.url, cause.trim_end_matches('.'));
         if let Some(fix) = self.fix(endpoint) {
             message = format!("{message}. {fix}");
@@ -159,14 +200,14 @@ impl Failure {
         let Endpoint { section, provider, .. } = endpoint;
         let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
         Some(match self.kind {
-            Kind::Unreachable if self.message.contains("peer certificate") => {
+            Kind::Unreachable if self.is_certificate_error => {
                 format!(
                     "If a private authority signed it, run \
                  `{HERMES} config set HERMES_CA_BUNDLE /path/to/ca.pem`"
                 )
             }
-            Kind::Unreachable | Kind::ConnectTimeout => match &endpoint.proxy {
-                Some(proxy) => format!("Check the proxy in {}, and {url_keys}", proxy.variable),
+            Kind::Unreachable | Kind::ConnectTimeout => match endpoint.transport.proxy_variable() {
+                Some(variable) => format!("Check the proxy in {variable}, and {url_keys}"),
                 None => format!("Check that the server is running, and check {url_keys}"),
             },
             Kind::KeyCommand => command_fix(),
@@ -219,13 +260,6 @@ impl Failure {
             }
         })
     }
-}
-
-/// The innermost error says what happened; the outer ones add only a URL, which may be secret.
-pub fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
 }
 
 fn command_fix() -> String {

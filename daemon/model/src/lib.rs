@@ -6,6 +6,7 @@
 
 mod assemble;
 mod backoff;
+mod base_url;
 mod body;
 mod calls;
 pub mod catalog;
@@ -262,7 +263,7 @@ async fn receive(
             Ok(Ok(None)) => return assembler.end_of_stream(on_text),
             _ if assembler.is_whole() => return Ok(()),
             Ok(Err(error)) => {
-                let cause = failure::root_cause(error);
+                let cause = hermes_http::root_cause(error);
                 return Err(Failure::new(Kind::Broken, format!("the reply broke off: {cause}")));
             }
             Err(_) => return Err(Failure::silence(grew_at.elapsed())),

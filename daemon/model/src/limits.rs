@@ -44,7 +44,7 @@ pub struct LowerCap {
 
 /// The output cap to try next, if a lower one may cure the refusal of a request of `input` tokens.
 pub fn lower_cap(failure: &Failure, sent: Option<u64>, input: u64) -> Option<LowerCap> {
-    let said = failure.to_string().to_lowercase();
+    let said = failure.server_message().to_lowercase();
     let below = |cap: &u64| *cap >= LEAST_CAP && sent.is_none_or(|sent| *cap < sent);
     let (tokens, lasts) = match failure.kind {
         Kind::OutOfCredit => (numbers(said.split_once("can only afford")?.1).next()?, false),

@@ -79,7 +79,8 @@ pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fail
         None if report.message.is_empty() => {}
         None => message += &format!(": {}", report.message),
     }
-    let mut failure = Failure::new(kind, message);
+    let mut failure =
+        Failure::new(kind, message).with_server_error(Some(status.as_u16()), &report.message);
     failure.is_about_request = is_about_request(kind, Some(status.as_u16()));
     failure.may_be_too_long =
         kind == Kind::Final && failure.is_about_request && !report.names_cause;
@@ -92,7 +93,8 @@ pub fn in_reply(json: &str) -> Failure {
     let report = Report::read(json);
     let status = report.status.map(|status| format!(" {status}")).unwrap_or_default();
     let message = format!("error{status} in the reply: {}", report.message);
-    let mut failure = Failure::new(report.kind(report.status), message);
+    let mut failure = Failure::new(report.kind(report.status), message)
+        .with_server_error(report.status, &report.message);
     failure.is_about_request = is_about_request(failure.kind, report.status);
     failure.may_be_too_long = failure.is_about_request && !report.names_cause;
     failure.retry_after = report.retry_delay;
@@ -257,6 +259,21 @@ mod tests {
             let wait = advised_wait(&map.collect(), now);
             assert_eq!(wait.map(|wait| wait.as_secs_f64()), expected, "{headers}");
         }
+    }
+
+    #[test]
+    fn only_400_and_422_are_rejections_and_they_carry_the_servers_words() {
+        let body = br#"{"error": {"message": "bad schema at line 400"}}"#;
+        for (status, is_rejection) in [(400, true), (422, true), (413, false), (503, false)] {
+            let failure =
+                of_response(StatusCode::from_u16(status).unwrap(), &HeaderMap::new(), body);
+            assert_eq!(
+                failure.rejected_request(),
+                is_rejection.then_some("bad schema at line 400")
+            );
+        }
+        let streamed = in_reply(r#"{"error": {"code": 400, "message": "bad schema"}}"#);
+        assert_eq!(streamed.rejected_request(), Some("bad schema"));
     }
 
     #[test]

@@ -12,7 +12,8 @@ use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
 
 pub(super) use self::target::Target;
-use super::endpoint::{BaseUrl, Endpoint};
+use super::base_url::BaseUrl;
+use super::endpoint::Endpoint;
 use super::key::Key;
 use super::providers::{CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
 

@@ -122,7 +122,7 @@ impl<'a> View<'a> {
 
     /// What to leave out of the next try, if the refusal may be about that.
     pub fn concession(&self, failure: &Failure, made: &[Concession]) -> Option<Concession> {
-        let said = failure.to_string().to_lowercase();
+        let said = failure.server_message().to_lowercase();
         if failure.is_about_request && self.endpoint.dialect == Dialect::Chat {
             if said.contains("max_completion_tokens")
                 && !self.has_newer_cap_name

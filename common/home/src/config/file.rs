@@ -6,6 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE};
 
 use super::Problem;
 
@@ -14,17 +15,8 @@ const MAX_BYTES: u64 = 1 << 20;
 #[derive(Default)]
 pub struct Contents {
     pub text: String,
-    encoding: Encoding,
-}
-
-#[derive(Clone, Copy, Default)]
-enum Encoding {
-    #[default]
-    Utf8,
-    Utf8WithMark,
-    Utf16 {
-        big_endian: bool,
-    },
+    /// The encoding that the file's byte order mark names. A file without a mark is UTF-8.
+    marked_encoding: Option<&'static Encoding>,
 }
 
 /// A missing file is empty.
@@ -46,41 +38,29 @@ pub fn read(path: &Path) -> Result<Contents> {
     decode(&bytes).map_err(|problem| problem.in_file(path))
 }
 
+/// Refuses malformed bytes, since an edit would otherwise write replacement characters over them.
 pub fn decode(bytes: &[u8]) -> Result<Contents, Problem> {
-    let (encoding, body) = match bytes {
-        [0xef, 0xbb, 0xbf, body @ ..] => (Encoding::Utf8WithMark, body),
-        [0xff, 0xfe, body @ ..] => (Encoding::Utf16 { big_endian: false }, body),
-        [0xfe, 0xff, body @ ..] => (Encoding::Utf16 { big_endian: true }, body),
-        [1..=255, 0, _, 0, ..] => (Encoding::Utf16 { big_endian: false }, bytes),
-        [0, 1..=255, 0, _, ..] => (Encoding::Utf16 { big_endian: true }, bytes),
-        _ => (Encoding::Utf8, bytes),
-    };
-    let mut text = String::new();
-    let whole = if let Encoding::Utf16 { big_endian } = encoding {
-        let (pairs, odd) = body.as_chunks();
-        let unit = if big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
-        let mut chars = char::decode_utf16(pairs.iter().copied().map(unit));
-        chars.all(|c| c.map(|c| text.push(c)).is_ok()) && odd.is_empty()
-    } else {
-        text.extend(body.utf8_chunks().next().map(|chunk| chunk.valid()));
-        text.len() == body.len()
-    };
-    if !whole {
+    let mut decoder = UTF_8.new_decoder();
+    let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+    let mut text = String::with_capacity(capacity.unwrap_or_default());
+    let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+    if result != DecoderResult::InputEmpty {
         return Err(Problem::at(line_at(&text, text.len()), "not valid text; save it as UTF-8"));
     }
-    Ok(Contents { text, encoding })
+    let marked_encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+    Ok(Contents { text, marked_encoding })
 }
 
 impl Contents {
+    /// Gives the text in the encoding that it was read in. `encoding_rs` does not write UTF-16.
     fn encode(&self) -> Vec<u8> {
-        match self.encoding {
-            Encoding::Utf8 => self.text.clone().into_bytes(),
-            Encoding::Utf8WithMark => format!("\u{feff}{}", self.text).into_bytes(),
-            Encoding::Utf16 { big_endian } => {
-                let bytes = if big_endian { u16::to_be_bytes } else { u16::to_le_bytes };
-                [0xfeff].into_iter().chain(self.text.encode_utf16()).flat_map(bytes).collect()
-            }
+        let Some(encoding) = self.marked_encoding else { return self.text.clone().into_bytes() };
+        let text = format!("\u{feff}{}", self.text);
+        if encoding == UTF_8 {
+            return text.into_bytes();
         }
+        let bytes = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
+        text.encode_utf16().flat_map(bytes).collect()
     }
 }
 
@@ -128,4 +108,28 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
         File::open(folder)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_written_back_with_the_bytes_that_it_had() {
+        let (text, marked) = ("a: é🙂\r\n", "\u{feff}a: é🙂\r\n");
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+        let files: [Vec<u8>; 4] =
+            [text.into(), marked.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
+        for bytes in files {
+            let contents = decode(&bytes).unwrap();
+            assert_eq!((&*contents.text, contents.encode()), (text, bytes));
+        }
+    }
+
+    #[test]
+    fn malformed_bytes_are_refused_with_their_line() {
+        for bytes in [&b"a\ncaf\xe9\n"[..], b"\xff\xfea\0\n\0b"] {
+            assert_eq!(decode(bytes).err().and_then(|problem| problem.line), Some(2));
+        }
+    }
 }

@@ -13,7 +13,8 @@ use serde_json::Value;
 use super::values::is_words;
 use super::{Masker, Secret, private_key};
 use crate::config::{dotenv, yaml};
-use crate::{Home, document, user_home};
+use crate::parameters::url_parameters;
+use crate::{Home, document, expand_tilde, user_home};
 
 /// How many names are looked at in search of a project's `.env` files, the nearest first.
 const MOST_NAMES: usize = 10_000;
@@ -70,9 +71,9 @@ impl Masker {
     pub fn of_named_files(text: &str, cwd: &Path) -> Vec<Secret> {
         let is_apart = |c: char| c.is_whitespace() || "\"'`;&|<>()=,".contains(c);
         let words = || text.split(is_apart).filter(|word| !word.is_empty());
-        let path = |word: &str| match word.strip_prefix("~/").or(word.strip_prefix("$HOME/")) {
-            Some(rest) => user_home().unwrap_or_default().join(rest),
-            None => PathBuf::from(word),
+        let path = |word: &str| match word.strip_prefix("$HOME/") {
+            Some(rest) => expand_tilde(format!("~/{rest}"), None),
+            None => expand_tilde(word, None),
         };
         let names = words().filter(|word| holds_secrets(word.rsplit('/').next().unwrap_or(word)));
         let names = Vec::from_iter(names.take(MOST_WORDS).map(path));
@@ -161,9 +162,7 @@ fn of_config(path: &Path) -> Vec<Secret> {
 
 /// A value may also hold secrets as parameters, as in `https://host/mcp?api_key=…` and `--token=…`.
 fn of_setting(name: &str, value: &str) -> Vec<Secret> {
-    let parameters = value.split(['?', '&']).filter_map(|part| part.split_once('='));
-    let parameters = parameters.filter(|(name, _)| dotenv::is_name(name));
-    let pairs = [(name, value)].into_iter().chain(parameters);
+    let pairs = [(name, value)].into_iter().chain(url_parameters(value));
     pairs
         .flat_map(|(name, value)| Secret::of_variable(name.trim_start_matches('-'), value))
         .collect()

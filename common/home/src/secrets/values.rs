@@ -8,6 +8,7 @@ use hermes_proto::env::Env;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::shapes;
+use crate::parameters::parameters;
 use crate::sensitivity::{Sensitivity, sensitivity};
 
 const SHORTEST: usize = 8;
@@ -66,9 +67,9 @@ impl Secret {
             value.split_once(' ').filter(|(scheme, _)| listed("Bearer Basic Token", scheme));
         let whole = is_secret.then(|| token.map_or(value, |(_, token)| token));
         // As in `Server=db;Password=…`, `https://host/?user=me&password=…` and `host=db password=…`.
-        let parts = value.split([';', '?', '&']).chain(value.split(' ').skip(1));
-        let parameters = parts.filter_map(|part| part.split_once('='));
-        let inner = parameters.filter(|(name, value)| {
+        let after_first_word = value.split_once(' ').map_or("", |(_, rest)| rest);
+        let pairs = parameters(value, &[';', '?', '&']).chain(parameters(after_first_word, &[' ']));
+        let inner = pairs.filter(|(name, value)| {
             let name = name.trim().to_ascii_uppercase().replace('-', "_");
             !is_path(value) && (is_sure_name(&name) || listed("PWD ACCOUNTKEY", &name))
         });

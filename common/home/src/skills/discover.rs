@@ -11,7 +11,7 @@ use hermes_sys::file_id::FileId;
 
 use super::{Broken, Catalog, FILE, FrontMatter, Skill};
 use crate::config::Config;
-use crate::{Home, document, user_home};
+use crate::{Home, document, expand_tilde};
 
 const SKIPPED_FOLDERS: [&str; 4] = ["venv", "node_modules", "site-packages", "__pycache__"];
 const MAX_DEPTH: usize = 8;
@@ -36,11 +36,8 @@ pub fn discover(home: &Home, config: &Config) -> Arc<Catalog> {
 /// The home's own `skills` folder, then `skills.external_dirs`.
 pub fn roots(home: &Home, config: &Config) -> Vec<PathBuf> {
     let external = config.skills.external_dirs.iter().filter(|dir| !dir.trim().is_empty());
-    let resolve = |dir: &String| match Path::new(dir).strip_prefix("~") {
-        Ok(rest) => user_home().ok().map(|user| user.join(rest)),
-        Err(_) => Some(home.join(dir)),
-    };
-    [home.join("skills")].into_iter().chain(external.filter_map(resolve)).collect()
+    let resolve = |dir: &String| home.join(expand_tilde(dir, None));
+    [home.join("skills")].into_iter().chain(external.map(resolve)).collect()
 }
 
 struct Scan {

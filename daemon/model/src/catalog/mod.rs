@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::refresh::{RefreshError, Refresher, refresh};
+use super::base_url::BaseUrl;
 use super::dialect::Dialect;
-use super::endpoint::BaseUrl;
 use super::family::{Effort, Family};
 use super::price::{Price, Rates};
 use super::providers::{CUSTOM, PROVIDERS, Provider};

@@ -5,7 +5,7 @@ use hermes_home::config::Settings;
 use hermes_proto::hint::HERMES;
 
 use super::Route;
-use crate::endpoint::BaseUrl;
+use crate::base_url::BaseUrl;
 use crate::key::Key;
 use crate::providers::{AZURE, BEDROCK, KIMI, Provider, VERTEX};
 

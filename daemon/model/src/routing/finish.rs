@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::{CacheTtl, ProviderOptions, Settings};
-use hermes_http::ca_bundle::CaBundle;
+use hermes_http::Transport;
 use hermes_proto::hint::HERMES;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::Route;
 use crate::catalog;
 use crate::dialect::Dialect;
-use crate::endpoint::{Endpoint, Proxy, bedrock_name};
+use crate::endpoint::{Endpoint, bedrock_name};
 use crate::family::{Effort, Family};
 use crate::limiter::Allowance;
 use crate::providers::{ANTHROPIC, BEDROCK};
@@ -52,7 +52,6 @@ impl<'a> Route<'a> {
             format!("no model is named for {url}; run `{HERMES} config set model.default MODEL`")
         })?;
         let dialect = self.api_mode.map(Dialect::named).transpose()?;
-        let proxy = Proxy::for_url(url, &settings.env);
         let bodies =
             self.entries.iter().map(|entry| &entry.extra_body).filter(|body| !body.is_null());
         let bodies: Option<Vec<_>> = bodies.map(|body| body.as_object().cloned()).collect();
@@ -85,7 +84,7 @@ impl<'a> Route<'a> {
             allowance: self.allowance(settings)?,
             price: crate::Price::configured(&settings.config, model),
             idle_timeout: self.idle_timeout(settings)?,
-            authority: self.authority(settings, proxy.as_ref())?,
+            transport: self.transport(settings)?,
             extra_headers: self.extra_headers()?,
             extra_body: bodies.into_iter().flatten().collect(),
             conversation: None,
@@ -94,7 +93,6 @@ impl<'a> Route<'a> {
             name: self.name.to_owned(),
             max_tokens: self.max_tokens,
             provider,
-            proxy,
             url: self.url,
             key: self.key,
             section: self.section,
@@ -157,14 +155,9 @@ impl<'a> Route<'a> {
         Ok(headers)
     }
 
-    fn authority(&self, settings: &Settings, proxy: Option<&Proxy>) -> Result<Option<CaBundle>> {
-        let env = &settings.env;
-        let written = self.option(|entry| Some(("ssl_ca_cert", entry.ssl_ca_cert.as_deref()?)));
-        match written {
-            _ if !self.url.is_https() && !proxy.is_some_and(Proxy::is_https) => Ok(None),
-            Some((source, path)) => CaBundle::at(source, path, env).map(Some),
-            None => CaBundle::of(env),
-        }
+    fn transport(&self, settings: &Settings) -> Result<Transport> {
+        let ca_file = self.option(|entry| Some(("ssl_ca_cert", entry.ssl_ca_cert.as_deref()?)));
+        Transport::for_url(self.url.as_url(), &settings.env, ca_file)
     }
 
     fn idle_timeout(&self, settings: &Settings) -> Result<Duration> {

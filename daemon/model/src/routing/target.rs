@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use hermes_home::config::{Config, ProviderOptions, Settings};
 use hermes_proto::hint::HERMES;
 
-use crate::endpoint::BaseUrl;
+use crate::base_url::BaseUrl;
 use crate::providers::{
     CUSTOM, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider, WITHOUT_KEYS,
 };
