@@ -33,6 +33,7 @@ use crate::sensitivity::{Sensitivity, sensitivity};
 /// The most that `${VAR}` and YAML aliases may add to one file.
 const MAX_EXPANSION: usize = 4 << 20;
 
+/// A profile's config together with the variables that apply to it.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub config: Config,
@@ -73,21 +74,21 @@ pub fn is_variable(name: &str) -> bool {
 }
 
 impl Config {
-    pub fn parse(text: &str, env: &Env) -> Result<Self, Problem> {
+    pub fn parse(text: &str, env: &Env) -> Result<Self, ConfigError> {
         let mut document = yaml::parse(text)?;
         document.expand(env)?;
         Self::from_document(document, env)
     }
 
     /// Each key comes from its own name, else an older name, else the environment, else its default.
-    fn from_document(mut document: Node, env: &Env) -> Result<Self, Problem> {
-        providers::respell(&mut document);
+    fn from_document(mut document: Node, env: &Env) -> Result<Self, ConfigError> {
+        providers::normalize_keys(&mut document);
         let mut config = Self::default();
         for (key, variable) in fallback_variables() {
             if let Some(value) = env.value(&variable)
                 && written(&document, &key).is_none()
             {
-                config.read_key(&key, &Node::text(value)).map_err(|problem| Problem {
+                config.read_key(&key, &Node::text(value)).map_err(|problem| ConfigError {
                     line: None,
                     message: format!("the variable {variable} {}", problem.message),
                     key: String::new(),
@@ -97,7 +98,7 @@ impl Config {
         for (old, key) in OLDER_NAMES {
             if let Some((name, node)) = written(&document, key).filter(|(name, _)| name == old) {
                 let read = config.read_key(key, node);
-                read.map_err(|problem| Problem { key: name.to_owned(), ..problem })?;
+                read.map_err(|problem| ConfigError { key: name.to_owned(), ..problem })?;
             }
         }
         safety::check(&document)?;
@@ -119,7 +120,7 @@ impl Config {
         self.inline_keys.iter().map(String::as_str).collect()
     }
 
-    fn read_key(&mut self, key: &str, value: &Node) -> Result<(), Problem> {
+    fn read_key(&mut self, key: &str, value: &Node) -> Result<(), ConfigError> {
         self.read(&parts(key).into_iter().rfold(value.clone(), Node::under))
     }
 }
@@ -175,7 +176,7 @@ fn without_bare_model(mut document: Node) -> Node {
     document
 }
 
-/// Each key that a variable stands in for, with that variable.
+/// Each key that falls back to a variable, with that variable.
 pub fn fallback_variables() -> impl Iterator<Item = (String, String)> {
     let twins = Terminal::shape().fields().iter().filter_map(|(name, _)| {
         let variable = match *name {
@@ -194,7 +195,7 @@ pub fn shape_of(key: &str) -> Option<Shape> {
     if let [section, _, name, ..] = &mut names[..]
         && section == "providers"
     {
-        *name = providers::usual_name(name);
+        *name = providers::canonical_name(name);
     }
     names.iter().try_fold(Config::shape(), |shape, name| shape.field(name))
 }
@@ -209,15 +210,15 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     !value.trim().is_empty() && (in_parameter || sensitivity(name, value) != Sensitivity::Plain)
 }
 
-/// These look like the names of secrets, but hold a path, a command, a mode or a keystroke.
+/// These keys look like the names of secrets, but hold a path, a command, a mode or a keystroke.
 const NOT_SECRET: &[&str] = &["auth", "key_command", "record_key", "session_key", "ssh_key"];
 
-fn secrets_in(document: &Node) -> Result<Vec<String>, Problem> {
+fn secrets_in(document: &Node) -> Result<Vec<String>, ConfigError> {
     let mut secrets = Vec::new();
     for (name, node) in document.secrets() {
         let value = node.as_text().unwrap_or_default().trim();
         if name == "api_key" && !fits_a_header(value) {
-            return Err(Problem::at(node.line, format!("`api_key` {NOT_ASCII}")));
+            return Err(ConfigError::at(node.line, format!("`api_key` {NOT_ASCII}")));
         }
         secrets.extend(value.strip_prefix("Bearer ").map(str::to_owned));
         secrets.push(value.to_owned());
@@ -234,14 +235,14 @@ fn fits_a_header(key: &str) -> bool {
 
 /// What is wrong in a file. It never quotes a value, which might be secret.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct ConfigError {
     pub line: Option<usize>,
     /// The dotted key that the message is about, if any.
     pub key: String,
     pub message: String,
 }
 
-impl Problem {
+impl ConfigError {
     fn at(line: usize, message: impl Into<String>) -> Self {
         Self { line: Some(line), key: String::new(), message: message.into() }
     }
@@ -259,7 +260,7 @@ impl Problem {
     }
 }
 
-impl std::fmt::Display for Problem {
+impl std::fmt::Display for ConfigError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if !self.key.is_empty() {
             write!(f, "`{}` ", self.key.escape_debug())?;
@@ -268,9 +269,10 @@ impl std::fmt::Display for Problem {
     }
 }
 
-impl std::error::Error for Problem {}
+impl std::error::Error for ConfigError {}
 
-/// Differs from an earlier one once either file has changed.
+/// The versions of `config.yaml` and `.env` on disk. It differs from an earlier value once either
+/// file has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stamp([Option<(u64, u64, i64, i64)>; 2]);
 

@@ -1,5 +1,5 @@
-//! A full disk. Freeing room takes a little room itself, to record a stop or a deletion, so a reserve
-//! file keeps some back.
+//! The reserve file for a full disk. Freeing space takes a little space itself, to record a stop or
+//! a deletion, so this file keeps some back.
 
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,12 +12,13 @@ use crate::Home;
 
 const FILE: &str = "reserve";
 const RESERVE: u64 = 8 << 20;
-/// Given up at a time, since a command that is still writing takes at once whatever is free.
-const PIECE: u64 = 2 << 20;
+/// The reserve is released in steps, since a command that is still writing takes at once whatever
+/// is free.
+const RELEASE_STEP: u64 = 2 << 20;
 /// With less than this free, the disk counts as full.
-const LEAST: u64 = 1 << 20;
+const MIN_FREE: u64 = 1 << 20;
 
-/// Makes the reserve whole, if the disk can spare it.
+/// Refills the reserve, if the disk can spare it.
 pub fn keep_reserve(home: &Home) {
     if reserved(home) < RESERVE
         && available(home) > 2 * RESERVE
@@ -28,18 +29,18 @@ pub fn keep_reserve(home: &Home) {
     }
 }
 
-/// Call it before a command that frees room. It does nothing unless the disk is full.
+/// Releases a part of the reserve if the disk is full. Call it before a command that frees space.
 pub fn make_room(home: &Home) {
-    if available(home) < LEAST
+    if available(home) < MIN_FREE
         && let Ok(file) = open(home)
     {
-        let _ = file.set_len(reserved(home).saturating_sub(PIECE));
+        let _ = file.set_len(reserved(home).saturating_sub(RELEASE_STEP));
     }
 }
 
 /// What to tell a person, if the disk is full. Room that came from the reserve does not count as free.
 pub fn problem(home: &Home) -> Option<String> {
-    (available(home).saturating_add(reserved(home)) < RESERVE + LEAST).then(|| {
+    (available(home).saturating_add(reserved(home)) < RESERVE + MIN_FREE).then(|| {
         format!(
             "the disk that holds {} is full, and agents wait whenever their work cannot be saved; \
              `{HERMES} stop`, `{HERMES} discard` and `{HERMES} sessions prune` free room",

@@ -13,8 +13,8 @@ pub const MAX_BYTES: u64 = 1 << 20;
 
 static NEVER_OPENED: OnceLock<Vec<FileId>> = OnceLock::new();
 
-/// For the daemon's journal, which a link could pass off as a document: closing any descriptor of
-/// it would drop SQLite's locks.
+/// Makes [`open`] refuse these files. A link could pass the daemon's journal off as a document, and
+/// closing any descriptor of it would drop SQLite's locks.
 pub fn never_open(files: impl Iterator<Item = std::path::PathBuf>) {
     NEVER_OPENED.get_or_init(|| files.filter_map(FileId::at).collect());
 }
@@ -51,7 +51,8 @@ pub fn open(path: &Path) -> io::Result<(File, u64)> {
     Ok((file, metadata.len()))
 }
 
-/// Text with LF line ends, without a byte-order mark or NULs. Bytes that fit no character become `�`.
+/// Decodes by the byte order mark, or else as UTF-8. The text has LF line ends and no NULs, and
+/// malformed bytes become `�`.
 pub fn decode(bytes: &[u8]) -> String {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if text.contains(['\r', '\0']) {
@@ -61,7 +62,7 @@ pub fn decode(bytes: &[u8]) -> String {
     }
 }
 
-/// Replaces a file at once. It keeps its mode, and a symbolic link to it stays one.
+/// Replaces a file atomically. It keeps its mode, and a symbolic link to it stays one.
 pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let mode = fs::metadata(&path).map_or(0o600, |old| old.mode());

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 
 use crate::create_private_dir;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Held until the file is dropped. None while another holds it.
+/// Takes the lock until the file is dropped. Gives `None` while another process holds it.
 pub fn try_take(path: &Path) -> Result<Option<File>> {
     path.parent().map_or(Ok(()), create_private_dir)?;
     let failed = || format!("cannot lock {}", path.display());
@@ -27,7 +27,7 @@ pub fn try_take(path: &Path) -> Result<Option<File>> {
 /// Blocks, but gives up in time, so that a stuck holder cannot hang an agent.
 pub fn wait_for(path: &Path) -> Result<File> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < LOCK_TIMEOUT {
         if let Some(lock) = try_take(path)? {
             return Ok(lock);
         }

@@ -72,7 +72,7 @@ pub struct GatewaySwitch {
     pub on: bool,
     /// `gateway.owners` as it was then, so that an agent's edit of the config makes nobody an owner.
     pub owners: Vec<String>,
-    /// The process that last stood for the gateway in its locks.
+    /// The process that the gateway's token locks last named as their holder.
     pub pid: u32,
     pub start_time: u64,
 }
@@ -90,7 +90,7 @@ impl GatewaySwitch {
         Self::read(home).map_or(Ok(()), |switch| Self { on: false, ..switch }.write(home))
     }
 
-    /// In `run/`, which no clone or export takes along.
+    /// The file is in `run/`, so that no clone or export takes it along.
     pub fn path(home: &Home) -> PathBuf {
         home.run().join("gateway.json")
     }

@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-/// Not the session's `PATH`, a part of which an agent may be able to write.
+/// Git is looked for here and not on the session's `PATH`, a part of which an agent may be able to
+/// write.
 const FOLDERS: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
-/// The first with `merge-tree --write-tree`.
+/// This is the first version with `merge-tree --write-tree`.
 const OLDEST: [u32; 2] = [2, 38];
 
 pub fn program() -> Result<PathBuf> {

@@ -1,5 +1,5 @@
-//! The lock in `run/` that makes one daemon a profile. The kernel drops it with its holder, so it is
-//! never stale; and it can be tested without being taken, so a look never keeps a daemon out.
+//! The lock in `run/` that limits a profile to one daemon. The kernel drops it with its holder, so
+//! it is never stale. It can be tested without being taken, so a test never keeps a daemon out.
 
 use std::fs::{File, OpenOptions};
 use std::io::Read;

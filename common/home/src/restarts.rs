@@ -12,14 +12,15 @@ use crate::Home;
 
 const FILE: &str = "restarts";
 
-/// A death counts with the ones before if the daemon started less than this long ago.
+/// A crash counts with the ones before if the daemon started less than this long ago.
 const RECENT: Duration = Duration::from_secs(300);
-/// This many deaths in a row cost no wait. The next costs `FIRST_DELAY`, which then doubles.
-const FREE_DEATHS: u32 = 2;
+/// This many crashes in a row cost no wait. The next costs `FIRST_DELAY`, which then doubles.
+const CRASHES_WITHOUT_DELAY: u32 = 2;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const MAX_DELAY: Duration = Duration::from_secs(60);
 
-/// The file's first byte, so that a signal handler can set it with one write.
+/// Whether a daemon runs, or how it ended. It is the file's first byte, so that a signal handler
+/// can set it with one write.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Mark {
@@ -30,26 +31,27 @@ pub enum Mark {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Start {
+struct StartRecord {
     pid: u32,
     deaths_before: u32,
-    /// Since the boot, which no step of the wall clock changes.
+    /// The time since boot, which no step of the wall clock changes.
     at: Duration,
 }
 
+/// A daemon's abnormal end.
 pub struct Death {
     pub pid: u32,
-    /// With this one.
+    /// The number of crashes in a row, this one included.
     pub in_a_row: u32,
     pub cause: &'static str,
 }
 
 impl Death {
-    /// None if the last daemon stopped as it should. Call it only while no other runs.
+    /// Gives `None` if the last daemon stopped cleanly. Call it only while no other runs.
     pub fn of_last_daemon(home: &Home) -> Option<Self> {
         let bytes = std::fs::read(home.run().join(FILE)).ok()?;
         let (&mark, start) = bytes.split_first()?;
-        let Start { pid, deaths_before, at } = serde_json::from_slice(start).ok()?;
+        let StartRecord { pid, deaths_before, at } = serde_json::from_slice(start).ok()?;
         let cause = match mark {
             mark if mark == Mark::Stopped as u8 => return None,
             mark if mark == Mark::Aborted as u8 => "it aborted (SIGABRT), as when memory runs out",
@@ -69,12 +71,12 @@ impl Death {
         })
     }
 
-    /// Before a start that no person has asked for.
+    /// How long to wait before a start that no person has asked for.
     pub fn delay(&self) -> Duration {
-        let Some(doublings) = self.in_a_row.checked_sub(FREE_DEATHS + 1) else {
+        let Some(doublings) = self.in_a_row.checked_sub(CRASHES_WITHOUT_DELAY + 1) else {
             return Duration::ZERO;
         };
-        FIRST_DELAY.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_DELAY)
+        FIRST_DELAY.saturating_mul(2_u32.saturating_pow(doublings)).min(MAX_DELAY)
     }
 }
 
@@ -82,7 +84,7 @@ impl Death {
 pub fn record_start(home: &Home, deaths_before: u32) -> anyhow::Result<File> {
     let mut options = OpenOptions::new();
     let file = options.write(true).create(true).mode(0o600).open(home.run().join(FILE))?;
-    let start = Start { pid: std::process::id(), deaths_before, at: since_boot() };
+    let start = StartRecord { pid: std::process::id(), deaths_before, at: since_boot() };
     // A fixed length, written in place, needs no new space on a full disk.
     let text = format!("{}{:<126}\n", Mark::Running as u8 as char, serde_json::to_string(&start)?);
     file.write_all_at(text.as_bytes(), 0)?;

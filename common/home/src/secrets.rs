@@ -21,7 +21,7 @@ use aho_corasick::AhoCorasick;
 pub use self::fingerprint::{FINGERPRINTS, Fingerprint};
 use self::private_key::KeyState;
 pub use self::restore::Restored;
-use self::sources::Watched;
+use self::sources::WatchedFile;
 pub use self::sources::is_dotenv;
 pub use self::stream::MaskStream;
 pub use self::values::Secret;
@@ -31,46 +31,47 @@ pub use self::variables::{SavableEnv, credentials, is_credential};
 pub const MASK_START: &str = "[redacted:";
 
 /// How much text may have to be looked at to know a secret by its shape.
-const LONGEST_SHAPE: usize = 4096;
+const MAX_SHAPE_LEN: usize = 4096;
 
-/// Cheap to clone. The default one knows shapes only.
+/// Replaces secrets in text by masks. It is cheap to clone, and the default one knows only the
+/// shapes of secrets.
 #[derive(Clone, Default)]
-pub struct Masker(Arc<Known>);
+pub struct Masker(Arc<KnownSecrets>);
 
 #[derive(Default)]
-struct Known {
+struct KnownSecrets {
     secrets: Vec<Secret>,
-    watched: Vec<Watched>,
-    /// Of secrets whose values are not known, in order.
+    watched: Vec<WatchedFile>,
+    /// The sorted fingerprints of secrets whose values are not known.
     fingerprints: Vec<Fingerprint>,
     is_off: bool,
-    /// Built at the first use, since many maskers never see a long text.
+    /// The automaton is built at its first use, since many maskers never see a long text.
     finder: OnceLock<Option<AhoCorasick>>,
 }
 
 #[derive(Debug)]
-struct Span<'a> {
+struct SecretSpan<'a> {
     range: Range<usize>,
     name: &'a str,
 }
 
-/// What a look at a text turned up.
+/// The secrets that were found in a text.
 #[derive(Default)]
-struct Scan<'a> {
-    /// In order, and apart.
-    spans: Vec<Span<'a>>,
+struct SecretScan<'a> {
+    /// The spans are sorted and do not overlap.
+    spans: Vec<SecretSpan<'a>>,
     /// Where something starts that runs to the end of the text, and may prove a secret with more.
     open: Option<usize>,
 }
 
-impl Scan<'_> {
+impl SecretScan<'_> {
     fn open_at(&mut self, start: usize) {
         self.open = Some(self.open.map_or(start, |open| open.min(start)));
     }
 }
 
 impl Masker {
-    /// For keys that have no name of their own.
+    /// Masks keys that have no name of their own.
     pub fn new<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
         Self::of(keys.into_iter().flat_map(|key| Secret::known("API_KEY", key)))
     }
@@ -80,13 +81,17 @@ impl Masker {
         Self::watching(secrets, Vec::new())
     }
 
-    fn watching(secrets: impl IntoIterator<Item = Secret>, watched: Vec<Watched>) -> Self {
-        Self(Arc::new(Known { secrets: distinct(secrets), watched, ..Known::default() }))
+    fn watching(secrets: impl IntoIterator<Item = Secret>, watched: Vec<WatchedFile>) -> Self {
+        Self(Arc::new(KnownSecrets {
+            secrets: distinct(secrets),
+            watched,
+            ..KnownSecrets::default()
+        }))
     }
 
     /// Masks nothing. It is for text that goes to a program which could read its source itself.
     pub fn off() -> Self {
-        Self(Arc::new(Known { is_off: true, ..Known::default() }))
+        Self(Arc::new(KnownSecrets { is_off: true, ..KnownSecrets::default() }))
     }
 
     /// This masker, with these secrets too.
@@ -96,7 +101,7 @@ impl Masker {
         if more.is_empty() {
             return self.clone();
         }
-        self.knowing(distinct(self.secrets().chain(more)), self.0.fingerprints.clone())
+        self.with_known(distinct(self.secrets().chain(more)), self.0.fingerprints.clone())
     }
 
     /// This masker, with the secrets of these fingerprints too.
@@ -113,12 +118,18 @@ impl Masker {
         more.extend(self.0.fingerprints.iter().cloned());
         more.sort();
         more.dedup();
-        self.knowing(self.0.secrets.clone(), more)
+        self.with_known(self.0.secrets.clone(), more)
     }
 
-    fn knowing(&self, secrets: Vec<Secret>, fingerprints: Vec<Fingerprint>) -> Self {
+    fn with_known(&self, secrets: Vec<Secret>, fingerprints: Vec<Fingerprint>) -> Self {
         let (watched, is_off) = (self.0.watched.clone(), self.0.is_off);
-        Self(Arc::new(Known { secrets, watched, fingerprints, is_off, finder: OnceLock::new() }))
+        Self(Arc::new(KnownSecrets {
+            secrets,
+            watched,
+            fingerprints,
+            is_off,
+            finder: OnceLock::new(),
+        }))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = Secret> {
@@ -133,7 +144,7 @@ impl Masker {
         String::from_utf8_lossy(&masked(text.as_bytes(), 0, &spans)).into_owned().into()
     }
 
-    /// Keeps the bytes that are not UTF-8.
+    /// Masks like [`Self::mask`], and keeps bytes that are not UTF-8.
     pub fn mask_bytes(&self, text: &[u8]) -> Vec<u8> {
         masked(text, 0, &self.scan(text, &mut KeyState::default()).spans)
     }
@@ -157,20 +168,23 @@ impl Masker {
     pub fn longest(&self) -> usize {
         let known = self.0.secrets.iter().map(|secret| secret.value.len());
         let lengths = known.chain(self.0.fingerprints.iter().map(Fingerprint::length));
-        lengths.fold(LONGEST_SHAPE, usize::max)
+        lengths.fold(MAX_SHAPE_LEN, usize::max)
     }
 
     /// Leaves `state` as it is at the start of the text's unfinished last line.
-    fn scan<'a>(&'a self, text: &'a [u8], state: &mut KeyState) -> Scan<'a> {
-        let mut scan = Scan::default();
-        let Known { secrets, fingerprints, finder, is_off: false, .. } = &*self.0 else {
+    fn scan<'a>(&'a self, text: &'a [u8], state: &mut KeyState) -> SecretScan<'a> {
+        let mut scan = SecretScan::default();
+        let KnownSecrets { secrets, fingerprints, finder, is_off: false, .. } = &*self.0 else {
             return scan;
         };
         let build = || {
-            AhoCorasick::builder().kind(Some(SMALL)).build(secrets.iter().map(|it| &it.value)).ok()
+            AhoCorasick::builder()
+                .kind(Some(AUTOMATON_KIND))
+                .build(secrets.iter().map(|it| &it.value))
+                .ok()
         };
         if let Some(finder) = finder.get_or_init(build).as_ref().filter(|_| !secrets.is_empty()) {
-            scan.spans.extend(finder.find_overlapping_iter(text).map(|found| Span {
+            scan.spans.extend(finder.find_overlapping_iter(text).map(|found| SecretSpan {
                 range: found.range(),
                 name: &secrets[found.pattern().as_usize()].name,
             }));
@@ -191,8 +205,8 @@ impl Masker {
     }
 }
 
-/// Each session at work has a finder, and a DFA would take far more memory and time to build.
-const SMALL: aho_corasick::AhoCorasickKind = aho_corasick::AhoCorasickKind::ContiguousNFA;
+/// Each active session has an automaton, and a DFA would take far more memory and time to build.
+const AUTOMATON_KIND: aho_corasick::AhoCorasickKind = aho_corasick::AhoCorasickKind::ContiguousNFA;
 
 fn distinct(secrets: impl IntoIterator<Item = Secret>) -> Vec<Secret> {
     let mut values = std::collections::HashSet::new();
@@ -203,8 +217,8 @@ fn mask_of(name: &str) -> String {
     format!("{MASK_START}{name}]")
 }
 
-/// The text from `from` on.
-fn masked(text: &[u8], mut from: usize, spans: &[Span]) -> Vec<u8> {
+/// Gives the text from `from` on, with a mask in place of each span.
+fn masked(text: &[u8], mut from: usize, spans: &[SecretSpan]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len() - from);
     for span in spans {
         if span.range.end > from && span.range.start < text.len() {

@@ -3,10 +3,11 @@
 /// Starts the name of a variable in which `config set` keeps a secret of `config.yaml`.
 pub const CONFIG_SECRET_PREFIX: &str = "HERMES_CONFIG_";
 
+/// How far a variable's value may be passed on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sensitivity {
     Plain,
-    /// Reaches commands, but stays out of the journal.
+    /// The value reaches commands, but stays out of the journal.
     Secret,
     /// A provider key or bot token: only the daemon uses it.
     Credential,
@@ -78,7 +79,7 @@ const SECRET_WORDS: &[&str] =
     &["AUTH", "AUTHORIZATION", "COOKIE", "DSN", "PASS", "PASSPHRASE", "PAT", "WEBHOOK"];
 const SECRET_ENDINGS: &[&str] =
     &["CREDENTIAL", "CREDENTIALS", "KEY", "KEYS", "PASSWD", "PASSWORD", "SECRET", "TOKEN"];
-/// These name where a secret is, and are none themselves.
+/// A name with one of these endings holds the location of a secret, and not the secret.
 const LOCATION_ENDINGS: &[&str] = &["_DIR", "_FILE", "_FILES", "_PATH", "_SOCK"];
 
 pub fn sensitivity(name: &str, value: &str) -> Sensitivity {
@@ -96,7 +97,7 @@ pub fn sensitivity(name: &str, value: &str) -> Sensitivity {
     }
 }
 
-/// As in `postgres://user:password@host/db`.
+/// Whether the value is a URL with a password, as in `postgres://user:password@host/db`.
 fn has_password(value: &str) -> bool {
     let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
     authority.and_then(|text| text.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))

@@ -19,22 +19,25 @@ pub const FILE: &str = "SKILL.md";
 /// The folders of a skill that hold its other files.
 pub const SUPPORT_FOLDERS: [&str; 4] = ["references", "templates", "scripts", "assets"];
 
+/// The skills that a profile can use, and those that could not be read.
 #[derive(Debug, Default, Serialize)]
 pub struct Catalog {
-    /// By category, then name. Of two with one name, the home's own wins.
+    /// The skills by category, then name. Of two with one name, the home's own wins.
     pub skills: Vec<Skill>,
     pub broken: Vec<Broken>,
 }
 
+/// A skill that was found on disk.
 #[derive(Clone, Debug, Serialize)]
 pub struct Skill {
     #[serde(flatten)]
     pub about: FrontMatter,
     pub category: Option<String>,
-    /// Of its `SKILL.md`.
+    /// The path of its `SKILL.md`.
     pub path: PathBuf,
 }
 
+/// A skill that could not be read, and why.
 #[derive(Clone, Debug, Serialize)]
 pub struct Broken {
     pub path: PathBuf,
@@ -42,7 +45,7 @@ pub struct Broken {
 }
 
 impl Catalog {
-    /// By its name, its folder's name, or either after `category/`.
+    /// Finds a skill by its name, its folder's name, or either after `category/`.
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let name = name.trim();
         let named = |skill: &&Skill| skill.about.name.eq_ignore_ascii_case(name);

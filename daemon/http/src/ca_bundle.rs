@@ -11,17 +11,18 @@ use reqwest::{Certificate, ClientBuilder};
 const VARIABLES: [&str; 4] =
     ["HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
+/// A PEM file of extra certificate authorities, and the setting that names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CaBundle {
     /// The variable or config key that names it.
     pub source: &'static str,
     pub path: PathBuf,
-    /// So that a file that was replaced is read again.
+    /// The time is part of the value, so that a replaced file gets a new client.
     modified: Option<SystemTime>,
 }
 
 impl CaBundle {
-    /// The one that a variable names, if any does.
+    /// The bundle that an environment variable names, if any does.
     pub fn of(env: &Env) -> Result<Option<Self>> {
         let named = VARIABLES.iter().find_map(|&name| Some((name, env.value(name)?)));
         named.map(|(source, path)| Self::at(source, path, env)).transpose()

@@ -49,9 +49,10 @@ pub fn client(url: &Url, env: &Env) -> Result<ClientBuilder> {
     Transport::for_url(url, env, None)?.builder()
 }
 
+/// A response body, as far as it could be read.
 pub struct Body {
     pub bytes: Vec<u8>,
-    /// It was too long, too slow, or broke off.
+    /// The body is incomplete: it was too long, too slow, or broke off.
     pub cut: bool,
 }
 

@@ -9,66 +9,76 @@ use hermes_proto::history::{AssistantMessage, Message, ProviderData, UserKind};
 use hermes_proto::subagent::Tokens;
 use serde_json::Value;
 
-use super::calls::{Repairer, check_count};
-use super::failure::{Failure, Kind};
-use super::json::Pieces;
-use super::sse::Payloads;
+use super::calls::{CallRepairer, check_count};
+use super::failure::{Failure, FailureKind};
+use super::json::StreamedString;
+use super::sse::PayloadSplitter;
 use super::{BYTES_PER_TOKEN, MAX_REPLY_BYTES, Reply, text_call, thinking};
 
-/// Reads one dialect's events into a draft, and keeps what its provider wants back.
-pub trait Reader: Send {
-    fn read(&mut self, payload: &str, draft: &mut Draft, on_text: OnText) -> Result<(), Failure>;
+/// Reads one dialect's events into a [`PartialReply`], and keeps the data that its provider needs
+/// in later requests.
+pub trait DialectReader: Send {
+    fn read(
+        &mut self,
+        payload: &str,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure>;
 
-    /// An object, or null for nothing. `ids` are the final ones of the draft's calls; a call that
-    /// was dropped has none.
+    /// The data to store with the reply: an object, or null for none. `ids` are the final ids of
+    /// the reply's calls; a call that was dropped has none.
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value;
 }
 
+/// Receives the reply's visible text as it streams in.
 pub type OnText<'a> = &'a dyn Fn(&str);
 
+/// A reply as far as it has been read.
 #[derive(Default)]
-pub struct Draft {
-    pub text: Pieces,
-    pub calls: Vec<Call>,
+pub struct PartialReply {
+    pub text: StreamedString,
+    pub calls: Vec<PartialCall>,
     pub tokens: Tokens,
-    /// As stated, in a unit that is known only for some providers.
+    /// The cost that the server stated. Its unit is known only for some providers.
     pub cost: Option<f64>,
     /// The model's own words, where it declines in a field apart from its text.
-    pub refusal: Pieces,
+    pub refusal: StreamedString,
     /// The model has finished; usage may still follow.
-    pub ending: Option<Ending>,
-    /// Nothing more will follow.
+    pub finish_reason: Option<FinishReason>,
+    /// The stream has no more events.
     pub done: bool,
     /// Its dialect reports usage after the finish reason, and that part has not come yet.
     pub awaits_usage: bool,
-    /// Of what is kept, without the framing, which can be a hundred times as large.
+    /// The size of the kept content. It leaves out the framing, which can be a hundred times as
+    /// large.
     pub bytes: usize,
 }
 
+/// A tool call as far as it has been read, before it is repaired.
 #[derive(Default)]
-pub struct Call {
+pub struct PartialCall {
     pub id: String,
     pub name: String,
-    pub arguments: Pieces,
+    pub arguments: StreamedString,
 }
 
-/// Those that give no answer hold the provider's reason.
-pub enum Ending {
-    Whole,
+/// Why the model stopped. The variants that give no answer hold the provider's reason.
+pub enum FinishReason {
+    Complete,
     AtLimit,
     Refused(String),
     /// The server gave up, or gave a reason that is not known to mean success.
     Broken(String),
 }
 
-impl Ending {
+impl FinishReason {
     /// Servers borrow each other's finish reasons, so all dialects share one list.
     pub fn named(reason: &str) -> Result<Option<Self>, Failure> {
         Ok(Some(match reason.to_ascii_lowercase().as_str() {
             "" | "null" | "finish_reason_unspecified" => return Ok(None),
             "stop" | "stop_sequence" | "end_turn" | "end" | "eos" | "eos_token" | "complete"
             | "completed" | "tool_calls" | "tool_call" | "tool_use" | "function_call" => {
-                Self::Whole
+                Self::Complete
             }
             "length" | "max_tokens" | "max_output_tokens" | "model_length" | "continuation"
             | "pause_turn" => Self::AtLimit,
@@ -90,7 +100,10 @@ impl Ending {
             | "pup_limited_disabled"
             | "guardrail_intervened" => Self::Refused(format!("`{reason}`")),
             "model_context_window_exceeded" => {
-                return Err(Failure::new(Kind::ContextOverflow, "the context window is full"));
+                return Err(Failure::new(
+                    FailureKind::ContextOverflow,
+                    "the context window is full",
+                ));
             }
             _ => Self::Broken(reason.into()),
         }))
@@ -104,7 +117,7 @@ impl Ending {
     }
 }
 
-impl Draft {
+impl PartialReply {
     pub fn say(&mut self, text: &str, on_text: OnText) {
         if !text.is_empty() {
             self.text.push_text(text);
@@ -113,10 +126,10 @@ impl Draft {
         }
     }
 
-    /// Returns its place in `calls`.
+    /// Adds a call, and returns its index in `calls`.
     pub fn open_call(&mut self, id: &str, name: &str, arguments: &str) -> Result<usize, Failure> {
         check_count(self.calls.len())?;
-        let mut call = Call { id: id.into(), name: name.into(), ..Call::default() };
+        let mut call = PartialCall { id: id.into(), name: name.into(), ..PartialCall::default() };
         call.arguments.push_text(arguments);
         self.bytes += id.len() + name.len() + arguments.len();
         self.calls.push(call);
@@ -124,60 +137,62 @@ impl Draft {
     }
 }
 
+/// Turns the bytes of one response into a [`Reply`].
 pub struct Assembler {
-    payloads: Payloads,
-    reader: Box<dyn Reader>,
-    draft: Draft,
+    payloads: PayloadSplitter,
+    reader: Box<dyn DialectReader>,
+    partial: PartialReply,
     origin: String,
-    shown: RefCell<thinking::Filter>,
-    /// For a server that reports no usage.
+    shown: RefCell<thinking::ReasoningFilter>,
+    /// The input tokens to assume if the server reports no usage.
     input_estimate: u64,
 }
 
 impl Assembler {
-    pub fn new(reader: Box<dyn Reader>, origin: String, input_estimate: u64) -> Self {
-        let (payloads, draft, shown) = Default::default();
-        Self { payloads, reader, draft, origin, shown, input_estimate }
+    pub fn new(reader: Box<dyn DialectReader>, origin: String, input_estimate: u64) -> Self {
+        let (payloads, partial, shown) = Default::default();
+        Self { payloads, reader, partial, origin, shown, input_estimate }
     }
 
     pub fn feed(&mut self, bytes: &[u8], on_text: OnText) -> Result<(), Failure> {
-        let Self { payloads, reader, draft, shown, .. } = self;
+        let Self { payloads, reader, partial, shown, .. } = self;
         let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
-        let result = payloads.feed(bytes, &mut |payload| read(reader, payload, draft, on_text));
-        self.unless_whole(result)
+        let result = payloads.feed(bytes, &mut |payload| read(reader, payload, partial, on_text));
+        self.unless_complete(result)
     }
 
     pub fn end_of_stream(&mut self, on_text: OnText) -> Result<(), Failure> {
-        let Self { payloads, reader, draft, shown, .. } = self;
+        let Self { payloads, reader, partial, shown, .. } = self;
         let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
-        let result = payloads.finish(&mut |payload| read(reader, payload, draft, on_text));
-        self.unless_whole(result)
+        let result = payloads.finish(&mut |payload| read(reader, payload, partial, on_text));
+        self.unless_complete(result)
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.draft.ending.is_some()
+    pub fn is_complete(&self) -> bool {
+        self.partial.finish_reason.is_some()
     }
 
     pub fn is_done(&self) -> bool {
-        self.draft.done
+        self.partial.done
     }
 
-    /// Reaches new heights only while the reply itself grows.
+    /// A measure that exceeds its earlier values only while the reply grows, and not for
+    /// keep-alives.
     pub fn progress(&self) -> usize {
-        self.draft.bytes + self.payloads.buffered()
+        self.partial.bytes + self.payloads.buffered()
     }
 
     /// Whether the model has done work that is paid for.
     pub fn has_begun(&self) -> bool {
-        self.draft.bytes > 0 || self.draft.tokens.total() > 0 || self.is_whole()
+        self.partial.bytes > 0 || self.partial.tokens.total() > 0 || self.is_complete()
     }
 
-    /// So far: as reported, or else by estimate.
+    /// The usage so far, as reported by the server or else estimated.
     pub fn tokens(&self) -> Tokens {
-        let mut tokens = self.draft.tokens;
-        let output_estimate = self.draft.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        let mut tokens = self.partial.tokens;
+        let output_estimate = self.partial.bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         // A count from the start of a reply says nothing of what was written before it failed.
-        if !self.is_whole() && !self.is_done() && tokens.output < output_estimate {
+        if !self.is_complete() && !self.is_done() && tokens.output < output_estimate {
             tokens.output = 0;
         }
         for (count, estimate) in
@@ -191,30 +206,34 @@ impl Assembler {
     }
 
     pub fn stated_cost(&self) -> Option<f64> {
-        self.draft.cost
+        self.partial.cost
     }
 
     pub fn finish(self, history: &[Message], tools: &[Arc<ToolSpec>]) -> Result<Reply, Failure> {
         let tokens = self.tokens();
-        let Self { mut reader, draft, origin, .. } = self;
-        let is_call = |c: &Call| !(c.id.is_empty() && c.name.is_empty() && c.arguments.is_empty());
-        let last_call = draft.calls.iter().rposition(is_call);
-        let written = draft.text.into_string();
+        let Self { mut reader, partial, origin, .. } = self;
+        let is_call =
+            |c: &PartialCall| !(c.id.is_empty() && c.name.is_empty() && c.arguments.is_empty());
+        let last_call = partial.calls.iter().rposition(is_call);
+        let written = partial.text.into_string();
         let (reasoning, text) = thinking::split(&written);
         let text = if is_control_token(text.trim()) { "" } else { text };
         let is_empty = text.trim().is_empty() && last_call.is_none();
-        let refusal = draft.refusal.into_string();
-        let is_cut = match draft.ending {
+        let refusal = partial.refusal.into_string();
+        let is_cut = match partial.finish_reason {
             _ if !refusal.trim().is_empty() => return Err(Failure::refused(&refusal, text)),
-            Some(Ending::Refused(reason)) => return Err(Failure::refused(&reason, text)),
-            Some(Ending::Broken(reason)) => return Err(Failure::gave_up(&reason)),
-            Some(Ending::AtLimit) => true,
-            Some(Ending::Whole) => false,
-            None if draft.done && !is_empty => false,
-            None if draft.bytes == 0 => {
-                return Err(Failure::new(Kind::Broken, "the stream ended with no reply in it"));
+            Some(FinishReason::Refused(reason)) => return Err(Failure::refused(&reason, text)),
+            Some(FinishReason::Broken(reason)) => return Err(Failure::gave_up(&reason)),
+            Some(FinishReason::AtLimit) => true,
+            Some(FinishReason::Complete) => false,
+            None if partial.done && !is_empty => false,
+            None if partial.bytes == 0 => {
+                return Err(Failure::new(
+                    FailureKind::Broken,
+                    "the stream ended with no reply in it",
+                ));
             }
-            None => return Err(Failure::new(Kind::Broken, "the stream ended in mid-reply")),
+            None => return Err(Failure::new(FailureKind::Broken, "the stream ended in mid-reply")),
         };
         let said = || if is_empty { reasoning.into() } else { cut_text(history) + text };
         let flaw = match last_call {
@@ -224,9 +243,9 @@ impl Assembler {
             None => is_empty.then_some(ReplyFlaw::Empty),
         };
 
-        let mut repairer = Repairer::new(if last_call.is_none() { &[] } else { history });
-        let mut ids = vec![None; draft.calls.len()];
-        for (at, call) in draft.calls.into_iter().enumerate().filter(|(_, call)| is_call(call)) {
+        let mut repairer = CallRepairer::new(if last_call.is_none() { &[] } else { history });
+        let mut ids = vec![None; partial.calls.len()];
+        for (at, call) in partial.calls.into_iter().enumerate().filter(|(_, call)| is_call(call)) {
             let cut_off = is_cut && Some(at) == last_call;
             let id = repairer.add(&call.id, &call.name, &call.arguments.into_string(), cut_off)?;
             ids[at] = Some(id.to_owned());
@@ -244,15 +263,15 @@ impl Assembler {
             tool_calls: repairer.into_calls(),
             provider_data,
         };
-        let lost_usage = draft.awaits_usage && draft.tokens.output == 0;
+        let lost_usage = partial.awaits_usage && partial.tokens.output == 0;
         Ok(Reply { message, tokens, flaw, reached_cap: is_cut, lost_usage })
     }
 
-    /// A garbled tail is no reason to pay for a finished reply twice.
-    fn unless_whole(&mut self, result: Result<(), Failure>) -> Result<(), Failure> {
+    /// Ignores garbage after a finished reply, since a retry would pay for the reply twice.
+    fn unless_complete(&mut self, result: Result<(), Failure>) -> Result<(), Failure> {
         match result {
-            Err(failure) if failure.kind == Kind::Broken && self.is_whole() => {
-                self.draft.done = true;
+            Err(failure) if failure.kind == FailureKind::Broken && self.is_complete() => {
+                self.partial.done = true;
                 Ok(())
             }
             result => result,
@@ -283,17 +302,17 @@ fn is_control_token(text: &str) -> bool {
 }
 
 fn read(
-    reader: &mut Box<dyn Reader>,
+    reader: &mut Box<dyn DialectReader>,
     payload: &str,
-    draft: &mut Draft,
+    partial: &mut PartialReply,
     on_text: OnText,
 ) -> Result<(), Failure> {
     if payload == "[DONE]" {
-        (draft.done, draft.awaits_usage) = (true, false);
+        (partial.done, partial.awaits_usage) = (true, false);
     }
-    if draft.done || !payload.starts_with(['{', '[']) {
+    if partial.done || !payload.starts_with(['{', '[']) {
         return Ok(());
     }
-    reader.read(payload, draft, on_text)?;
-    if draft.bytes > MAX_REPLY_BYTES { Err(Failure::too_large()) } else { Ok(()) }
+    reader.read(payload, partial, on_text)?;
+    if partial.bytes > MAX_REPLY_BYTES { Err(Failure::too_large()) } else { Ok(()) }
 }

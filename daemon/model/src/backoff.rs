@@ -5,21 +5,21 @@ use std::time::Duration;
 use hermes_home::config::Settings;
 use hermes_proto::subagent::PauseCause;
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
 const FIRST_WAIT: Duration = Duration::from_millis(250);
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
-const LONGEST_JITTER: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(8);
+const MAX_JITTER: Duration = Duration::from_secs(5);
 
-const BROKEN_REPLY_PATIENCE: Duration = Duration::from_secs(30 * 60);
-const SERVER_ERROR_PATIENCE: Duration = Duration::from_secs(90);
+const BROKEN_REPLY_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const SERVER_ERROR_TIMEOUT: Duration = Duration::from_secs(90);
 
-/// The retries of one request.
+/// The retry state of one request.
 pub struct Backoff {
     /// Until it has answered once, a server that cannot be reached is most likely a wrong URL.
     server_has_answered: bool,
     counted_retries_left: u32,
-    outage_patience: Duration,
+    outage_timeout: Duration,
     retries: u32,
     waited: Duration,
 }
@@ -29,54 +29,56 @@ impl Backoff {
         Self {
             server_has_answered: session_has_had_a_reply,
             counted_retries_left: settings.config.agent.api_max_retries,
-            outage_patience: Duration::from_secs_f64(settings.config.agent.outage_patience_seconds),
+            outage_timeout: Duration::from_secs_f64(settings.config.agent.outage_patience_seconds),
             retries: 0,
             waited: Duration::ZERO,
         }
     }
 
-    /// None means give up.
+    /// The wait before the next attempt, or `None` to give up.
     pub fn next(&mut self, failure: &Failure) -> Option<Duration> {
         let wait = self.wait(failure.retry_after);
-        let patience = match failure.kind {
-            Kind::RateLimited => self.outage_patience * 3,
-            Kind::Outage => self.outage_patience,
-            Kind::Slept => Duration::MAX,
-            Kind::ServerError => SERVER_ERROR_PATIENCE,
-            Kind::Unreachable | Kind::ConnectTimeout if self.server_has_answered => {
-                self.outage_patience
+        let timeout = match failure.kind {
+            FailureKind::RateLimited => self.outage_timeout * 3,
+            FailureKind::Outage => self.outage_timeout,
+            FailureKind::Slept => Duration::MAX,
+            FailureKind::ServerError => SERVER_ERROR_TIMEOUT,
+            FailureKind::Unreachable | FailureKind::ConnectTimeout if self.server_has_answered => {
+                self.outage_timeout
             }
             // Each attempt at a broken reply may be paid for, so these are counted, not timed.
-            Kind::Unreachable | Kind::Broken | Kind::Silent => {
+            FailureKind::Unreachable | FailureKind::Broken | FailureKind::Silent => {
                 self.counted_retries_left = self.counted_retries_left.checked_sub(1)?;
-                BROKEN_REPLY_PATIENCE
+                BROKEN_REPLY_TIMEOUT
             }
-            Kind::ConnectTimeout
-            | Kind::KeyRefused
-            | Kind::KeyCommand
-            | Kind::NotFound
-            | Kind::Redirected
-            | Kind::OutOfCredit
-            | Kind::ContextOverflow
-            | Kind::Refused
-            | Kind::Final => return None,
+            FailureKind::ConnectTimeout
+            | FailureKind::KeyRefused
+            | FailureKind::KeyCommand
+            | FailureKind::NotFound
+            | FailureKind::Redirected
+            | FailureKind::OutOfCredit
+            | FailureKind::ContextOverflow
+            | FailureKind::Refused
+            | FailureKind::Final => return None,
         };
         // After a sleep the network takes a while to come back.
-        self.server_has_answered |=
-            matches!(failure.kind, Kind::RateLimited | Kind::Outage | Kind::Slept);
+        self.server_has_answered |= matches!(
+            failure.kind,
+            FailureKind::RateLimited | FailureKind::Outage | FailureKind::Slept
+        );
         self.retries += 1;
         self.waited += wait;
-        (self.waited <= patience).then_some(wait)
+        (self.waited <= timeout).then_some(wait)
     }
 
-    /// For a failure that is the provider's and may pass: why to pause rather than fail, and the
-    /// wait that the server advised.
+    /// If the failure is the provider's and may pass, gives the reason to pause the agent instead
+    /// of failing it, and the wait that the server advised.
     pub fn stall(&self, failure: &Failure) -> Option<(PauseCause, Option<Duration>)> {
         let cause = match failure.kind {
-            Kind::OutOfCredit => PauseCause::OutOfCredit,
-            Kind::RateLimited | Kind::Outage => PauseCause::Outage,
-            // A login that has lapsed overnight is mended by a person, and then a probe passes.
-            Kind::Unreachable | Kind::ConnectTimeout | Kind::KeyCommand
+            FailureKind::OutOfCredit => PauseCause::OutOfCredit,
+            FailureKind::RateLimited | FailureKind::Outage => PauseCause::Outage,
+            // A person can renew an expired login, and the next probe then succeeds.
+            FailureKind::Unreachable | FailureKind::ConnectTimeout | FailureKind::KeyCommand
                 if self.server_has_answered =>
             {
                 PauseCause::Outage
@@ -92,10 +94,10 @@ impl Backoff {
         match advised {
             Some(advised) => {
                 let spread = advised / 5 + Duration::from_millis(20) * (self.retries + 1);
-                advised + spread.min(LONGEST_JITTER).mul_f64(fastrand::f64())
+                advised + spread.min(MAX_JITTER).mul_f64(fastrand::f64())
             }
             None => {
-                let wait = (FIRST_WAIT * (1 << self.retries.min(8))).min(LONGEST_WAIT);
+                let wait = (FIRST_WAIT * (1 << self.retries.min(8))).min(MAX_WAIT);
                 wait.mul_f64(0.5 + fastrand::f64() / 2.0)
             }
         }
@@ -106,7 +108,7 @@ impl Backoff {
 mod tests {
     use super::*;
 
-    fn waits(kind: Kind, advised: Option<u64>, had_a_reply: bool) -> Vec<Duration> {
+    fn waits(kind: FailureKind, advised: Option<u64>, had_a_reply: bool) -> Vec<Duration> {
         let mut failure = Failure::new(kind, "");
         failure.retry_after = advised.map(Duration::from_secs);
         let mut backoff = Backoff::new(&Settings::default(), had_a_reply);
@@ -119,20 +121,20 @@ mod tests {
 
     #[test]
     fn outages_are_ridden_out_but_a_wrong_url_fails_quickly() {
-        assert!(seconds(waits(Kind::Outage, None, false)) > 500);
-        assert!(seconds(waits(Kind::ServerError, None, false)) > 60);
-        assert!(seconds(waits(Kind::Unreachable, None, true)) > 500);
-        assert!(seconds(waits(Kind::Unreachable, None, false)) < 2);
-        assert_eq!(waits(Kind::Broken, None, true).len(), 3);
-        assert_eq!(waits(Kind::OutOfCredit, Some(1), true), []);
+        assert!(seconds(waits(FailureKind::Outage, None, false)) > 500);
+        assert!(seconds(waits(FailureKind::ServerError, None, false)) > 60);
+        assert!(seconds(waits(FailureKind::Unreachable, None, true)) > 500);
+        assert!(seconds(waits(FailureKind::Unreachable, None, false)) < 2);
+        assert_eq!(waits(FailureKind::Broken, None, true).len(), 3);
+        assert_eq!(waits(FailureKind::OutOfCredit, Some(1), true), []);
     }
 
     #[test]
     fn an_advised_wait_is_never_cut_short_and_never_in_step() {
-        let advised = waits(Kind::RateLimited, Some(120), false);
+        let advised = waits(FailureKind::RateLimited, Some(120), false);
         assert!(advised.len() >= 10 && advised.iter().all(|wait| wait.as_secs() >= 120));
         assert_ne!(advised[0], advised[1]);
-        assert!(waits(Kind::RateLimited, Some(0), false).len() < 1000);
-        assert_eq!(waits(Kind::RateLimited, Some(86_400), false), []);
+        assert!(waits(FailureKind::RateLimited, Some(0), false).len() < 1000);
+        assert_eq!(waits(FailureKind::RateLimited, Some(86_400), false), []);
     }
 }

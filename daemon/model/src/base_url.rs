@@ -7,7 +7,8 @@ use reqwest::Url;
 
 use super::providers::Provider;
 
-/// Shown without its user, password and query, any of which may be secret.
+/// The URL to which a dialect appends its routes. It is displayed without its user, password and
+/// query, any of which may be secret.
 #[derive(Clone, PartialEq)]
 pub struct BaseUrl(Url);
 
@@ -33,9 +34,10 @@ impl BaseUrl {
         url
     }
 
-    /// Whether this is the provider's own service, rather than a stand-in for it.
+    /// Whether this is the provider's own service, and not a compatible server.
     pub fn is_service_of(&self, provider: &Provider) -> bool {
-        // Every provider is asked at every step, and parsing is slow.
+        // This runs for every provider at every step, so a substring test comes before the slow
+        // parse.
         let host = self.0.host_str().unwrap_or_default();
         let service = provider.default_url.filter(|url| url.contains(host));
         let service = service.and_then(|url| Url::parse(url).ok());
@@ -55,7 +57,7 @@ impl BaseUrl {
         hermes_http::is_loopback(&self.0)
     }
 
-    /// By the form of its path, so that it also holds behind a proxy.
+    /// Recognises Vertex AI by the path, so that it also works behind a proxy.
     pub fn is_vertex(&self) -> bool {
         self.path().contains("/projects/") && self.path().contains("/locations/")
     }

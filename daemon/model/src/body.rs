@@ -6,9 +6,10 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+/// A JSON value whose strings may be borrowed.
 pub enum Json<'a> {
     Text(Cow<'a, str>),
-    /// Written as it is.
+    /// JSON text that is written unchanged.
     Raw(&'a RawValue),
     Value(Cow<'a, Value>),
     List(Vec<Json<'a>>),
@@ -47,7 +48,8 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// Objects are merged, null removes a field, and anything else replaces it.
+    /// Lays a value over a field: objects are merged, null removes the field, and anything else
+    /// replaces it.
     pub fn overlay(&mut self, name: &'a str, value: &'a Value) {
         let Self::Object(fields) = self else { return };
         match (fields.iter_mut().find(|field| field.0 == name), value) {
@@ -56,7 +58,7 @@ impl<'a> Json<'a> {
                 theirs.iter().for_each(|(name, value)| ours.overlay(name, value));
             }
             (Some((_, ours)), _) => *ours = value.into(),
-            // In front, so that the history stays the end of the request.
+            // A new field goes in front, so that the history stays at the end of the request.
             (None, _) => fields.insert(0, (name, value.into())),
         }
     }

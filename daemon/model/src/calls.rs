@@ -8,7 +8,7 @@ use hermes_proto::text::{head, one_line};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::json;
 
 const MAX_CALLS: usize = 1024;
@@ -17,13 +17,14 @@ const NO_ARGUMENTS: &str = "{}";
 const CUT_OFF: &str = "This call was not run: the reply reached its output limit and the arguments \
                        were cut off. Send it again in smaller parts.";
 
-pub struct Repairer<'a> {
-    /// Includes the history's: some servers number the calls of every reply from zero.
+/// Collects the tool calls of one reply, giving each a valid name, a unique id and valid arguments.
+pub struct CallRepairer<'a> {
+    /// The ids that the history uses. Some servers number the calls of every reply from zero.
     ids: HashSet<&'a str>,
     calls: Vec<ToolCall>,
 }
 
-impl<'a> Repairer<'a> {
+impl<'a> CallRepairer<'a> {
     pub fn new(history: &'a [Message]) -> Self {
         let ids = history.iter().filter_map(|message| match message {
             Message::Tool(result) => Some(result.call_id.as_str()),
@@ -70,7 +71,7 @@ impl<'a> Repairer<'a> {
     }
 }
 
-/// The call ids that a server takes. A history may hold those of any other.
+/// The form of call id that a server accepts. A history may hold ids from any other server.
 #[derive(Clone, Copy)]
 pub enum IdRule {
     Any,
@@ -81,7 +82,7 @@ pub enum IdRule {
 }
 
 impl IdRule {
-    /// The id itself, or else one that always stands for it.
+    /// Gives the id if it has this form, or else a stable hash of it.
     pub fn apply(self, id: &str) -> Cow<'_, str> {
         let made_of =
             |more: &str| id.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
@@ -99,18 +100,19 @@ pub fn check_count(calls: usize) -> Result<(), Failure> {
     if calls < MAX_CALLS {
         return Ok(());
     }
-    Err(Failure::new(Kind::Final, format!("the reply has more than {MAX_CALLS} tool calls")))
+    Err(Failure::new(FailureKind::Final, format!("the reply has more than {MAX_CALLS} tool calls")))
 }
 
-/// Without what a chat template puts around it, as in `functions.todo:0` and `todo<|channel|>json`.
+/// Strips what a chat template puts around a name, as in `functions.todo:0` and
+/// `todo<|channel|>json`.
 fn bare_name(given: &str) -> &str {
     let name = given.split("<|").next().unwrap_or(given).trim();
     let Some(name) = name.strip_prefix("functions.") else { return name };
     name.split_once(':').filter(|(_, count)| count.parse::<u32>().is_ok()).map_or(name, |n| n.0)
 }
 
-/// Mends what can mean only one thing: an object sent as a string of its JSON, a raw line end or
-/// tab in a string, and a comma before a closing bracket.
+/// Repairs the unambiguous mistakes: an object sent as a string of its JSON, a raw line end or tab
+/// in a string, and a comma before a closing bracket.
 fn strict_json(text: &str) -> Cow<'_, str> {
     match serde_json::from_str::<&RawValue>(text) {
         Ok(raw) if raw.get().starts_with("\"{") => {
@@ -151,7 +153,7 @@ fn valid_name(given: &str) -> (String, Option<String>) {
     (name, defect)
 }
 
-/// The JSON objects in the text, or the defect of each; never none.
+/// Gives each JSON object in the text, or its defect. The list is never empty.
 fn objects(text: &str, cut_off: bool) -> Vec<Result<&str, String>> {
     if matches!(text.trim(), "" | "null") {
         return vec![if cut_off { Err(CUT_OFF.into()) } else { Ok(NO_ARGUMENTS) }];

@@ -9,19 +9,21 @@ use reqwest::Client;
 use reqwest::redirect::{Attempt, Policy};
 
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
-/// After a wide spawn over HTTP/1, thousands would otherwise keep their buffers for minutes.
+/// After many subagents have run over HTTP/1, thousands of idle connections would otherwise keep
+/// their buffers for minutes.
 const MAX_IDLE_CONNECTIONS: usize = 256;
 const MAX_REDIRECTS: usize = 3;
 
+/// The cache of HTTP clients, one for each transport.
 #[derive(Default)]
 pub struct Clients(Mutex<HashMap<ClientKey, Client>>);
 
 #[derive(PartialEq, Eq, Hash)]
 struct ClientKey {
-    /// The connections of a client from before a sleep are dead.
+    /// The number of times that the machine has woken. Connections do not survive a sleep.
     wakes: u64,
     transport: Transport,
 }
@@ -34,7 +36,8 @@ impl Clients {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let client = build(&key.transport).map_err(|problem| Failure::new(Kind::Final, problem))?;
+        let client =
+            build(&key.transport).map_err(|problem| Failure::new(FailureKind::Final, problem))?;
         clients.retain(|older, _| older.wakes >= key.wakes);
         clients.insert(key, client.clone());
         Ok(client)

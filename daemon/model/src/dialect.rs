@@ -4,20 +4,21 @@ use anyhow::{Result, bail};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::assemble::Reader;
+use super::assemble::DialectReader;
 use super::base_url::BaseUrl;
-use super::catalog::Facts;
+use super::catalog::CatalogEntry;
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::family::{Effort, Family};
 use super::providers::{
     ANTHROPIC, AZURE, BEDROCK, GEMINI, KIMI, OPENAI, PROVIDERS, Provider, VERTEX,
 };
-use super::view::View;
+use super::view::RequestView;
 use super::{chat, gemini, messages, responses};
 
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+/// The wire format that a model server speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Dialect {
@@ -41,8 +42,8 @@ impl Dialect {
         })
     }
 
-    /// What a server speaks when no `api_mode` says.
-    pub fn usual(provider: &Provider, url: &BaseUrl, model: &str, facts: &Facts) -> Self {
+    /// The dialect to use when no `api_mode` is configured.
+    pub fn usual(provider: &Provider, url: &BaseUrl, model: &str, facts: &CatalogEntry) -> Self {
         let family = Family::of(model);
         let always_reasons = match &facts.efforts {
             Some(efforts) => !efforts.contains(&Effort::None),
@@ -73,13 +74,13 @@ impl Dialect {
             _ if *provider == VERTEX && url.is_vertex() => Self::Gemini,
             _ if *provider == KIMI && url.ends_in("coding") => Self::Messages,
             Some(service) => service.dialect,
-            // Most servers that stand in for OpenAI know only the older API.
+            // Most OpenAI-compatible servers know only Chat Completions.
             None if *provider == OPENAI => Self::Chat,
             None => provider.dialect,
         }
     }
 
-    pub fn render(self, view: &View) -> Result<Vec<u8>, Failure> {
+    pub fn render(self, view: &RequestView) -> Result<Vec<u8>, Failure> {
         let mut body = match self {
             Self::Chat => chat::render(view),
             Self::Responses => responses::render(view),
@@ -88,11 +89,11 @@ impl Dialect {
         };
         view.endpoint.extra_body.iter().for_each(|(name, value)| body.overlay(name, value));
         serde_json::to_vec(&body).map_err(|error| {
-            Failure::new(Kind::Final, format!("cannot write the request: {error}"))
+            Failure::new(FailureKind::Final, format!("cannot write the request: {error}"))
         })
     }
 
-    pub fn reader(self) -> Box<dyn Reader> {
+    pub fn reader(self) -> Box<dyn DialectReader> {
         match self {
             Self::Chat => Box::<chat::ChatReader>::default(),
             Self::Responses => Box::<responses::ResponsesReader>::default(),
@@ -132,9 +133,10 @@ impl Endpoint {
     /// The SDKs of Anthropic and Google take a base URL without a version, so people write both.
     pub(super) fn api_url(&self, route: &str) -> Url {
         let versioned = ["v1", "v1beta", "v1alpha"].iter().any(|last| self.url.ends_in(last));
-        let is_whole = ["google", "anthropic", "openapi"].iter().any(|last| self.url.ends_in(last));
+        let has_full_path =
+            ["google", "anthropic", "openapi"].iter().any(|last| self.url.ends_in(last));
         let between = match self.dialect {
-            _ if self.is_vertex() && is_whole => "",
+            _ if self.is_vertex() && has_full_path => "",
             Dialect::Gemini if self.is_vertex() => "publishers/google/",
             Dialect::Messages if self.is_vertex() => "publishers/anthropic/",
             Dialect::Chat if self.is_vertex() => "endpoints/openapi/",
@@ -146,7 +148,8 @@ impl Endpoint {
         self.url.join(&format!("{between}{route}"))
     }
 
-    /// With the key where the dialect wants it, and `extra_headers` over everything.
+    /// The request's headers, with the key where the dialect expects it. `extra_headers` override
+    /// all others.
     pub(super) fn headers(&self) -> reqwest::header::HeaderMap {
         let mut headers = reqwest::header::HeaderMap::new();
         let mut set = |name: &'static str, value: &str| {

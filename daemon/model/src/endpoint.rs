@@ -9,17 +9,18 @@ use reqwest::header::HeaderMap;
 use sha2::{Digest, Sha256};
 
 use super::base_url::BaseUrl;
-use super::catalog::{self, Facts, Thinking};
+use super::catalog::{self, CatalogEntry, Thinking};
 use super::dialect::Dialect;
 use super::family::{Effort, Family};
 use super::key::Key;
-use super::limiter::Allowance;
+use super::limiter::RateLimits;
 use super::price::Price;
 use super::providers::{ANTHROPIC, BEDROCK, GEMINI, OPENAI, PROVIDERS, Provider};
 
 /// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
 const BUDGETED_OUTPUT: u64 = 16_384;
-/// The most that it grows to for a model whose limit is not known, and for any model.
+/// The most that the reservation grows to: for a model whose output limit is unknown, and for one
+/// whose limit is known.
 const RAISED_OUTPUT: [u64; 2] = [32_768, 131_072];
 /// What is reserved for reasoning that no cap bounds, until a longer reply has been seen.
 const UNCAPPED_REASONING: u64 = 8192;
@@ -27,10 +28,11 @@ const UNCAPPED_REASONING: u64 = 8192;
 pub(super) const CAP_FIELDS: [&str; 4] =
     ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
 
+/// A model at a server, with the key, limits and options that requests to it use.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     pub(super) provider: &'static Provider,
-    /// The provider's, or that of its entry in the config.
+    /// The provider's id, or the name of its entry in the config.
     pub(super) name: String,
     pub(super) dialect: Dialect,
     pub(super) url: BaseUrl,
@@ -38,17 +40,17 @@ pub struct Endpoint {
     /// The config section that routes to it, for naming keys in errors.
     pub(super) section: String,
     pub(super) model: String,
-    /// Nobody named the model.
+    /// The model is the provider's default, since none was configured.
     pub(super) is_default: bool,
     pub(super) max_tokens: Option<u64>,
-    /// As configured, or as the server has listed it.
+    /// The context window as configured, or as the server has listed it.
     pub(super) context_length: Option<u64>,
     pub(super) guessed_context_length: Option<u64>,
-    pub(super) allowance: Allowance,
-    /// As configured.
+    pub(super) rate_limits: RateLimits,
+    /// The price from the config, which outranks all others.
     pub(super) price: Option<Price>,
-    pub(super) facts: Facts,
-    /// Claude is asked to, in place of five minutes.
+    pub(super) facts: CatalogEntry,
+    /// Claude is asked to keep its prompt cache for an hour instead of five minutes.
     pub(super) caches_for_an_hour: bool,
     pub(super) idle_timeout: Duration,
     pub(super) transport: Transport,
@@ -64,7 +66,8 @@ impl Endpoint {
         &self.model
     }
 
-    /// In tokens. A guess that is too high is corrected by the provider's first refusal.
+    /// The context window in tokens. A guess that is too high is corrected by the provider's first
+    /// refusal.
     pub fn context_length(&self) -> u64 {
         self.context_length.or(self.facts.window).or(self.guessed_context_length).unwrap_or(256_000)
     }
@@ -80,7 +83,7 @@ impl Endpoint {
         extra.find_map(|field| field.1.as_u64()).or(self.max_tokens).unwrap_or(usual.min(room))
     }
 
-    /// The tokens to reserve beside the cap, where that leaves out reasoning.
+    /// The extra tokens to reserve at providers whose output cap does not cover reasoning.
     pub fn uncapped_reasoning(&self, longest_reply: u64) -> u64 {
         let is_uncapped = Family::of(&self.model).is("grok") || self.is_any(&["xai", "alibaba"]);
         if is_uncapped { longest_reply.max(UNCAPPED_REASONING) } else { 0 }
@@ -94,7 +97,7 @@ impl Endpoint {
         })
     }
 
-    /// A cap above what the model can write is refused, not lowered.
+    /// Lowers a cap to the model's limit, since servers refuse a higher one.
     fn within_output_limit(&self, cap: u64) -> u64 {
         self.output_limit().map_or(cap, |limit| limit.min(cap))
     }
@@ -103,7 +106,7 @@ impl Endpoint {
     pub(super) fn output_cap(&self) -> Option<u64> {
         let family = Family::of(&self.model);
         let usual = match self.dialect {
-            // The field is required.
+            // This dialect requires `max_tokens`.
             Dialect::Messages if family.claude_version() >= Some((4, 6)) => Some(64_000),
             Dialect::Messages => Some(32_000),
             // Without a cap, replies are cut far below what these models can write.
@@ -117,7 +120,7 @@ impl Endpoint {
         self.max_tokens.or(usual.map(|cap| self.within_output_limit(cap)))
     }
 
-    /// How it thinks in the Messages dialect.
+    /// How the model is asked to think in the Messages dialect.
     pub(super) fn thinking(&self) -> Thinking {
         let family = Family::of(&self.model);
         let is_recent = family.is("claude") && family.claude_version().is_none_or(|v| v >= (4, 6));
@@ -151,7 +154,7 @@ impl Endpoint {
         capped
     }
 
-    /// Stands for the server, the key and the model, and may be stored.
+    /// A hash of the server, the key and the model, which is safe to store.
     pub fn fingerprint(&self) -> String {
         let parts = format!("{} {} {}", self.url, self.model, self.key_identity());
         format!("{:.12x}", Sha256::digest(parts))
@@ -161,7 +164,7 @@ impl Endpoint {
         self.key.as_ref()?.secret()
     }
 
-    /// The same before and after a command has given the key.
+    /// Identifies the key in a way that does not change when its command runs.
     pub(super) fn key_identity(&self) -> &str {
         self.key.as_ref().map_or("", Key::identity)
     }
@@ -213,7 +216,8 @@ impl Endpoint {
         }
     }
 
-    /// Tags provider data. It includes the model, since one server can stand before many vendors.
+    /// The tag of this endpoint's provider data. It includes the model, since one server can front
+    /// many vendors.
     pub(super) fn origin(&self, model: &str) -> String {
         format!("{} {model}", self.url)
     }

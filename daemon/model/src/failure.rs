@@ -12,14 +12,16 @@ use super::endpoint::Endpoint;
 
 const MAX_CAUSE_CHARS: usize = 600;
 
+/// A failed attempt at a model request: its kind, its usage, and a message for a person.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
-    pub(super) kind: Kind,
+    pub(super) kind: FailureKind,
     pub(super) retry_after: Option<Duration>,
     /// The server found fault with what the request holds.
     pub(super) is_about_request: bool,
-    /// The server did not say which, and the request was larger than any that the model has taken.
+    /// The server did not say what was wrong, and the request was larger than any that the model
+    /// has accepted.
     pub(super) may_be_too_long: bool,
     /// The server ended the reply itself, so the model wrote no more than is known.
     was_ended: bool,
@@ -40,15 +42,16 @@ struct ServerError {
     message: String,
 }
 
+/// The class of a failure, which decides whether and how the request is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FailureKind {
     /// The connection was refused, or lost before any response.
     Unreachable,
     ConnectTimeout,
     RateLimited,
     /// The server says that it is down or overloaded.
     Outage,
-    /// A 500: it may pass, or this very request may be its cause.
+    /// The server answered 500, which may pass or may be caused by this request.
     ServerError,
     /// The reply was cut or garbled.
     Broken,
@@ -79,9 +82,10 @@ impl Failure {
         self.spent.as_deref().copied()
     }
 
-    /// The model may have gone on writing, unseen.
+    /// Whether the model may have gone on writing, and billing, after the connection failed.
     pub fn is_unfinished(&self) -> bool {
-        matches!(self.kind, Kind::Broken | Kind::Silent | Kind::Slept) && !self.was_ended
+        matches!(self.kind, FailureKind::Broken | FailureKind::Silent | FailureKind::Slept)
+            && !self.was_ended
     }
 
     pub fn may_be_too_long(&self) -> bool {
@@ -89,7 +93,7 @@ impl Failure {
     }
 
     pub fn is_overflow(&self) -> bool {
-        self.kind == Kind::ContextOverflow
+        self.kind == FailureKind::ContextOverflow
     }
 
     /// The server's own message, if it rejected the request with status 400 or 422. The provider's
@@ -109,7 +113,7 @@ impl Failure {
         Self { server_error: Some(Box::new(error)), ..self }
     }
 
-    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+    pub(super) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
             kind,
             retry_after: None,
@@ -127,12 +131,12 @@ impl Failure {
     pub(super) fn refused(reason: &str, text: &str) -> Self {
         let partial_text = Some(text.to_owned()).filter(|text| !text.trim().is_empty());
         let message = format!("the reply was refused, by the model or a content filter ({reason})");
-        Self { partial_text, ..Self::new(Kind::Refused, message) }
+        Self { partial_text, ..Self::new(FailureKind::Refused, message) }
     }
 
-    /// The conversation caused it, so another provider is not asked.
+    /// Whether the conversation itself caused the failure, so that a fallback would not help.
     pub fn is_about_conversation(&self) -> bool {
-        matches!(self.kind, Kind::Refused | Kind::ContextOverflow)
+        matches!(self.kind, FailureKind::Refused | FailureKind::ContextOverflow)
     }
 
     pub(super) fn about_request(self) -> Self {
@@ -140,36 +144,39 @@ impl Failure {
     }
 
     pub(super) fn garbled(error: serde_json::Error) -> Self {
-        Self::new(Kind::Broken, format!("the reply is cut or garbled ({error})"))
+        Self::new(FailureKind::Broken, format!("the reply is cut or garbled ({error})"))
     }
 
     pub(super) fn gave_up(reason: &str) -> Self {
         let message = format!("the server gave up (`{reason}`)");
-        Self { was_ended: true, ..Self::new(Kind::Broken, message) }.with_server_error(None, reason)
+        Self { was_ended: true, ..Self::new(FailureKind::Broken, message) }
+            .with_server_error(None, reason)
     }
 
     pub(super) fn too_large() -> Self {
         let limit = super::MAX_REPLY_BYTES >> 20;
-        Self::new(Kind::Final, format!("the reply is larger than the limit of {limit} MiB"))
+        Self::new(FailureKind::Final, format!("the reply is larger than the limit of {limit} MiB"))
     }
 
     pub(super) fn silence(waited: Duration) -> Self {
         let seconds = (waited.as_secs_f64() * 10.0).round() / 10.0;
-        Self::new(Kind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
+        Self::new(FailureKind::Silent, format!("timed out: the model sent nothing for {seconds} s"))
     }
 
     pub(super) fn slept() -> Self {
-        Self::new(Kind::Slept, "the machine slept, so the connection is replaced")
+        Self::new(FailureKind::Slept, "the machine slept, so the connection is replaced")
     }
 
-    /// For a request that was not sent, because the server has told another agent to wait.
-    pub(super) fn held_back(kind: Kind, wait: Duration) -> Self {
-        let cause = if kind == Kind::Outage { "an outage" } else { "a rate limit" };
+    /// The failure of a request that was not sent, because the server has told another agent to
+    /// wait.
+    pub(super) fn throttled(kind: FailureKind, wait: Duration) -> Self {
+        let cause = if kind == FailureKind::Outage { "an outage" } else { "a rate limit" };
         Self { retry_after: Some(wait), ..Self::new(kind, format!("not sent, because of {cause}")) }
     }
 
     pub(super) fn unreachable(error: reqwest::Error) -> Self {
-        let kind = if error.is_timeout() { Kind::ConnectTimeout } else { Kind::Unreachable };
+        let kind =
+            if error.is_timeout() { FailureKind::ConnectTimeout } else { FailureKind::Unreachable };
         let what = if error.is_connect() { "cannot connect" } else { "the connection was lost" };
         let cause = root_cause(error);
         Self {
@@ -200,18 +207,20 @@ impl Failure {
         let Endpoint { section, provider, .. } = endpoint;
         let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
         Some(match self.kind {
-            Kind::Unreachable if self.is_certificate_error => {
+            FailureKind::Unreachable if self.is_certificate_error => {
                 format!(
                     "If a private authority signed it, run \
                  `{HERMES} config set HERMES_CA_BUNDLE /path/to/ca.pem`"
                 )
             }
-            Kind::Unreachable | Kind::ConnectTimeout => match endpoint.transport.proxy_variable() {
-                Some(variable) => format!("Check the proxy in {variable}, and {url_keys}"),
-                None => format!("Check that the server is running, and check {url_keys}"),
-            },
-            Kind::KeyCommand => command_fix(),
-            Kind::KeyRefused => match &endpoint.key {
+            FailureKind::Unreachable | FailureKind::ConnectTimeout => {
+                match endpoint.transport.proxy_variable() {
+                    Some(variable) => format!("Check the proxy in {variable}, and {url_keys}"),
+                    None => format!("Check that the server is running, and check {url_keys}"),
+                }
+            }
+            FailureKind::KeyCommand => command_fix(),
+            FailureKind::KeyRefused => match &endpoint.key {
                 Some(key) if key.has_command() => {
                     format!("The key from `{}` was refused. {}", key.source, command_fix())
                 }
@@ -225,37 +234,42 @@ impl Failure {
                     "No key was given for this server; run `{HERMES} config set {section}.api_key KEY`"
                 ),
             },
-            Kind::NotFound => {
+            FailureKind::NotFound => {
                 format!("Check the model's name, and {url_keys}, which usually ends in /v1")
             }
-            Kind::Redirected => {
+            FailureKind::Redirected => {
                 format!("The redirect was not followed; if you trust it, put it in {url_keys}")
             }
-            Kind::Silent => format!(
+            FailureKind::Silent => format!(
                 "If the model is just slow, raise `providers.{}.stale_timeout_seconds`",
                 endpoint.name
             ),
-            Kind::OutOfCredit if endpoint.url.to_string() == "https://api.z.ai/api/paas/v4" => {
+            FailureKind::OutOfCredit
+                if endpoint.url.to_string() == "https://api.z.ai/api/paas/v4" =>
+            {
                 format!(
                     "The account is out of credit or quota; add some. A coding plan's key works after \
                  `{HERMES} config set GLM_BASE_URL https://api.z.ai/api/coding/paas/v4`"
                 )
             }
-            Kind::OutOfCredit => {
+            FailureKind::OutOfCredit => {
                 "The account is out of credit or quota; add some, or use another key".into()
             }
-            Kind::ContextOverflow => {
+            FailureKind::ContextOverflow => {
                 "The conversation is too long for this model; start a new one, or pick a model \
                  with a larger context window"
                     .into()
             }
-            Kind::RateLimited | Kind::Outage => {
+            FailureKind::RateLimited | FailureKind::Outage => {
                 format!("The server asks for a wait of {:.1} s", self.retry_after?.as_secs_f64())
             }
-            Kind::Refused => {
+            FailureKind::Refused => {
                 "It is not sent again; reword the request, or start a new session".into()
             }
-            Kind::ServerError | Kind::Broken | Kind::Slept | Kind::Final => {
+            FailureKind::ServerError
+            | FailureKind::Broken
+            | FailureKind::Slept
+            | FailureKind::Final => {
                 return None;
             }
         })

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use hermes_home::config::Settings;
 
-use super::failure::Kind;
+use super::failure::FailureKind;
 use super::{Endpoint, Failure, Models};
 
-/// While there is another endpoint to try, one gets no more than this.
+/// An endpoint gets at most this many retries while there is another to try.
 const RETRIES_EACH: u32 = 2;
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 
-/// The endpoints of one request. Each gets a short try; then the first that may yet recover gets
-/// all the patience that a lone one would.
+/// The endpoints that one request may use. Each gets a few retries; then the first that may still
+/// recover gets the full backoff.
 pub struct Fallbacks {
     untried: VecDeque<Endpoint>,
     recovering: Option<Endpoint>,
@@ -42,7 +42,7 @@ impl Fallbacks {
         Self { untried, recovering: None }
     }
 
-    /// Under a budget in dollars, a request to one of those would fail for good.
+    /// Drops the endpoints without a known price, which a budget in dollars would refuse.
     pub async fn drop_unpriced(&mut self, models: &Models) {
         for endpoint in std::mem::take(&mut self.untried) {
             let price = models.price(&endpoint, true).await;
@@ -50,7 +50,8 @@ impl Fallbacks {
         }
     }
 
-    /// None to stay with `failing`. `wait` is what its backoff advises, after `retries` so far.
+    /// The endpoint to switch to, or `None` to stay with `failing`. `wait` is what its backoff
+    /// advises, after `retries` so far.
     pub fn next(
         &mut self,
         failing: &Endpoint,
@@ -58,10 +59,10 @@ impl Fallbacks {
         wait: Option<Duration>,
         retries: u32,
     ) -> Option<Endpoint> {
-        if failure.is_about_conversation() || failure.kind == Kind::Slept {
+        if failure.is_about_conversation() || failure.kind == FailureKind::Slept {
             return None;
         }
-        if wait.is_some_and(|wait| wait <= LONGEST_WAIT && retries < RETRIES_EACH) {
+        if wait.is_some_and(|wait| wait <= MAX_WAIT && retries < RETRIES_EACH) {
             return None;
         }
         let Some(next) = self.untried.pop_front() else { return self.recovering.take() };

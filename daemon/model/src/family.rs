@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A part of a name, and the context window. The first that matches holds.
+/// Each row is a part of a model's name and its context window. The first match applies.
 const WINDOWS: &[(&str, u64)] = &[
     ("claude", 200_000),
-    // These take more in all, but not as input.
+    // These models have a larger window, but accept only this much input.
     ("gpt-5", 272_000),
     ("gpt-6", 272_000),
     ("gpt-4.1", 1_000_000),
@@ -28,6 +28,7 @@ const TEXT_ONLY: &[&str] =
     &["codestral", "deepseek-chat", "deepseek-r", "gpt-3.5", "gpt-oss", "o1-mini", "o3-mini"];
 const MISTRAL: &[&str] = &["codestral", "devstral", "magistral", "ministral", "mistral", "mixtral"];
 
+/// A model's name in lower case, for tests of which family it belongs to.
 pub struct Family(String);
 
 impl Family {
@@ -47,7 +48,7 @@ impl Family {
         self.is_any(MISTRAL)
     }
 
-    /// Other models are tried, and may refuse.
+    /// Whether the model is known to take no images. Any other is sent them, and may refuse.
     pub fn is_text_only(&self) -> bool {
         self.is_any(TEXT_ONLY)
     }
@@ -79,12 +80,12 @@ impl Family {
             || self.is_any(&["grok-4.5", "grok-4.6", "grok-4.7", "kimi-k3", "gemini-flash-latest"])
     }
 
-    /// Over Chat Completions it refuses tools unless reasoning is switched off.
+    /// Whether the model refuses tools over Chat Completions unless reasoning is switched off.
     pub fn has_no_tools_while_reasoning(&self) -> bool {
         self.gpt_version() >= Some((5, 6))
     }
 
-    /// (6, 2) for `gpt-6.2-sol`. `gpt-oss` has none.
+    /// Gives (6, 2) for `gpt-6.2-sol`, and `None` for `gpt-oss`.
     pub fn gpt_version(&self) -> Option<(u8, u8)> {
         let version = self.0.split_once("gpt-")?.1.split('-').next()?.trim_end_matches('o');
         let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
@@ -92,7 +93,7 @@ impl Family {
         Some((major.parse().ok().filter(|major| *major != 35)?, minor.parse().ok()?))
     }
 
-    /// (4, 6) for `claude-opus-4-6` and `anthropic/claude-opus-4.6`. An alias has none.
+    /// Gives (4, 6) for `claude-opus-4-6` and `anthropic/claude-opus-4.6`, and `None` for an alias.
     pub fn claude_version(&self) -> Option<(u8, u8)> {
         let words = self.0.split_once("claude")?.1.split(|c: char| !c.is_ascii_alphanumeric());
         // A date is too large to be taken for a part of the version.
@@ -126,7 +127,7 @@ impl Effort {
         Self::Max,
     ];
 
-    /// Of those that a model takes, the lowest that is no less, or else the highest.
+    /// The lowest of the accepted efforts that is at least this one, or else the highest.
     pub fn nearest(self, taken: &[Self]) -> Self {
         taken.iter().find(|effort| **effort >= self).or(taken.last()).copied().unwrap_or(self)
     }
@@ -150,7 +151,7 @@ impl Effort {
         ["none", "minimal", "low", "medium", "high", "xhigh", "max"][self as usize]
     }
 
-    /// For models that take a number of tokens instead of a word.
+    /// The effort as a thinking budget in tokens, for models that take no named level.
     pub fn budget(self) -> u64 {
         [0, 1024, 4096, 8192, 16_384, 24_576, 24_576][self as usize]
     }

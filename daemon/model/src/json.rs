@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
 const ESCAPE_LEN: usize = r"\ud83d".len();
 /// Far enough below serde_json's own limit that a value still parses inside a stored message.
@@ -13,13 +13,13 @@ const MAX_DEPTH: usize = 32;
 
 /// A string that arrives in pieces, which may be cut between the halves of a pair.
 #[derive(Default)]
-pub struct Pieces {
+pub struct StreamedString {
     text: String,
-    /// The escape of a first half.
+    /// The escape of a high surrogate, held until the next piece brings its low surrogate.
     held: String,
 }
 
-impl Pieces {
+impl StreamedString {
     /// Adds a JSON string, and returns the text that it added. Any other value adds nothing.
     pub fn push(&mut self, piece: &RawValue) -> &str {
         let start = self.text.len();
@@ -28,7 +28,7 @@ impl Pieces {
             Some(plain) if self.held.is_empty() && !plain.contains('\\') => self.text += plain,
             Some(escaped) => {
                 let mut json = format!("\"{}{escaped}", std::mem::take(&mut self.held));
-                if let Some(&at) = lone_halves(&json).last()
+                if let Some(&at) = lone_surrogates(&json).last()
                     && at + ESCAPE_LEN == json.len()
                     && matches!(code_unit(&json, at), Some(0xD800..0xDC00))
                 {
@@ -57,10 +57,10 @@ impl Pieces {
     }
 }
 
-/// The same JSON, with U+FFFD for each half of a pair that stands alone.
+/// Replaces each escape of a lone surrogate by U+FFFD.
 pub fn mend(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
-    for at in lone_halves(json) {
+    for at in lone_surrogates(json) {
         mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
     }
     mended
@@ -85,20 +85,20 @@ pub fn event(payload: &str) -> Result<Value, Failure> {
 }
 
 /// A copy that is safe to store and read back. Its size is added to `bytes`.
-pub fn kept(value: &Value, bytes: &mut usize) -> Result<Value, Failure> {
+pub fn storable_copy(value: &Value, bytes: &mut usize) -> Result<Value, Failure> {
     if depth(value) > MAX_DEPTH {
-        return Err(Failure::new(Kind::Broken, "the reply is nested too deeply"));
+        return Err(Failure::new(FailureKind::Broken, "the reply is nested too deeply"));
     }
     *bytes += value.to_string().len();
     Ok(value.clone())
 }
 
-/// Empty for anything but a string.
+/// The value as a string; empty if it is not one.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Empty for anything but a list.
+/// The value's items; empty if it is not a list.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -124,7 +124,7 @@ fn depth(value: &Value) -> usize {
     inner.map_or(0, |depth| depth + 1)
 }
 
-fn lone_halves(json: &str) -> Vec<usize> {
+fn lone_surrogates(json: &str) -> Vec<usize> {
     let mut found = Vec::new();
     let mut next = 0;
     for at in memchr::memchr_iter(b'\\', json.as_bytes()) {

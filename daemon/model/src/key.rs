@@ -19,20 +19,22 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Models;
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
-/// Long enough for a person to unlock a password manager.
+/// This leaves a person time to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long output is read after the command has ended. An agent that it started may keep the pipes.
-const OUTPUT_WAIT: Duration = Duration::from_millis(200);
+/// How long output is read after the command has ended. A helper that it started, such as
+/// `gpg-agent`, may keep the pipes open.
+const OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 const MASKED_KEYS: usize = 64;
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 /// These differ between two shells of one person, and have no bearing on a key.
-const PASSING_VARIABLES: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
+const VOLATILE_VARIABLES: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
 
+/// An API key and where it came from.
 #[derive(Clone, Debug)]
 pub struct Key {
-    /// None until its command has run.
+    /// This is `None` until the key's command has run.
     secret: Option<SecretString>,
     command: Option<Arc<KeyCommand>>,
     /// The variable or config key that it came from.
@@ -77,7 +79,7 @@ impl Key {
 
     pub fn of_command(section: &str, text: &str, env: &Env) -> Self {
         let mut env = env.clone();
-        env.retain(|name, _| !PASSING_VARIABLES.contains(&name.as_str()));
+        env.retain(|name, _| !VOLATILE_VARIABLES.contains(&name.as_str()));
         let command = Some(Arc::new(KeyCommand { text: text.into(), env }));
         Self { secret: None, command, source: format!("{section}.key_command") }
     }
@@ -102,12 +104,13 @@ impl Key {
 /// The last outcome of each command, in memory only.
 #[derive(Default)]
 pub struct KeyCache {
-    outcomes: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<Outcome>>>>>,
-    /// The newest last. A key that was replaced may still be valid.
+    outcomes: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<CommandOutcome>>>>>,
+    /// The keys that commands have given, newest last. A replaced key may still be valid, so it is
+    /// still masked.
     given: Mutex<VecDeque<SecretString>>,
 }
 
-enum Outcome {
+enum CommandOutcome {
     Key(SecretString),
     Failed { at: Instant, error: String },
 }
@@ -128,13 +131,16 @@ impl KeyCache {
         let (mut name, asked_at) = (DefaultHasher::new(), Instant::now());
         command.hash(&mut name);
         let slot = lock(&self.outcomes).entry(name.finish()).or_default().clone();
-        // Held while the command runs, so that a hundred agents ask a password manager once.
+        // The lock is held while the command runs, so that a hundred agents ask a password manager
+        // once.
         let mut last = slot.lock().await;
         let outcome = match last.take() {
-            Some(Outcome::Key(secret)) if Some(secret.expose_secret()) != key.secret() => {
-                Outcome::Key(secret)
+            Some(CommandOutcome::Key(secret)) if Some(secret.expose_secret()) != key.secret() => {
+                CommandOutcome::Key(secret)
             }
-            Some(Outcome::Failed { at, error }) if at > asked_at => Outcome::Failed { at, error },
+            Some(CommandOutcome::Failed { at, error }) if at > asked_at => {
+                CommandOutcome::Failed { at, error }
+            }
             _ => match command.run().await {
                 Ok(secret) => {
                     let mut given = lock(&self.given);
@@ -143,18 +149,20 @@ impl KeyCache {
                     if given.len() > MASKED_KEYS {
                         given.pop_front();
                     }
-                    Outcome::Key(secret)
+                    CommandOutcome::Key(secret)
                 }
-                Err(error) => Outcome::Failed { at: Instant::now(), error: format!("{error:#}") },
+                Err(error) => {
+                    CommandOutcome::Failed { at: Instant::now(), error: format!("{error:#}") }
+                }
             },
         };
         match last.insert(outcome) {
-            Outcome::Key(secret) => {
+            CommandOutcome::Key(secret) => {
                 let key = Some(Key { secret: Some(secret.clone()), ..key.clone() });
                 Ok(Some(Endpoint { key, ..endpoint.clone() }))
             }
-            Outcome::Failed { error, .. } => {
-                Err(Failure::new(Kind::KeyCommand, format!("`{}` {error}", key.source)))
+            CommandOutcome::Failed { error, .. } => {
+                Err(Failure::new(FailureKind::KeyCommand, format!("`{}` {error}", key.source)))
             }
         }
     }
@@ -176,7 +184,7 @@ impl KeyCommand {
             .args(["-c", &self.text])
             .env_clear()
             .envs(self.env.iter())
-            // Not the project's folder, whose files an agent can write.
+            // It must not run in the project's folder, whose files an agent can write.
             .current_dir("/")
             .process_group(0)
             .stdin(Stdio::null())
@@ -185,18 +193,18 @@ impl KeyCommand {
             .spawn()
             .context("cannot be started")?;
         let mut group = ProcessGroup(child.id().map(|pid| Pid::from_raw(pid as i32)));
-        let (mut printed, mut complaint) = (Vec::new(), Vec::new());
+        let (mut printed, mut stderr_bytes) = (Vec::new(), Vec::new());
         let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
         let ended = {
             let mut reading = std::pin::pin!(futures_util::future::maybe_done(async {
-                tokio::join!(read(stdout, &mut printed), read(stderr, &mut complaint))
+                tokio::join!(read(stdout, &mut printed), read(stderr, &mut stderr_bytes))
             }));
             let mut waiting = std::pin::pin!(tokio::time::timeout(COMMAND_TIMEOUT, child.wait()));
             let ended = tokio::select! {
                 ended = &mut waiting => ended,
                 () = &mut reading => waiting.await,
             };
-            let _ = tokio::time::timeout(OUTPUT_WAIT, reading).await;
+            let _ = tokio::time::timeout(OUTPUT_TIMEOUT, reading).await;
             ended
         };
         let Ok(status) = ended else {
@@ -213,7 +221,7 @@ impl KeyCommand {
         let key = printed.trim_start().lines().next().unwrap_or_default().trim();
         if !status.success() {
             let said = Masker::new([key]);
-            let said = said.mask(String::from_utf8_lossy(&complaint).trim()).into_owned();
+            let said = said.mask(String::from_utf8_lossy(&stderr_bytes).trim()).into_owned();
             let said = if said.is_empty() { "it said nothing" } else { tail(&said, 300) };
             bail!("failed ({status}): {}", one_line(said, 300));
         }

@@ -1,7 +1,7 @@
 //! Talking to models: where a request goes, what it costs, one attempt at it, and whether to try again.
 //! It must not know of the journal, backends, tools or sessions.
 //!
-//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`) is pure: it renders a `View` of the
+//! A dialect (`chat/`, `responses/`, `messages/`, `gemini/`) is pure: it renders a `RequestView` of the
 //! history, and reads the events of a reply.
 
 mod assemble;
@@ -14,6 +14,7 @@ mod chat;
 mod clients;
 mod dialect;
 mod endpoint;
+mod error_response;
 mod failure;
 mod fallback;
 mod family;
@@ -21,14 +22,13 @@ mod gemini;
 mod json;
 mod key;
 mod layout;
+mod learned_limits;
 mod limiter;
-mod limits;
 mod listing;
 mod messages;
 mod price;
 mod probe;
 mod providers;
-mod refusal;
 mod responses;
 mod routing;
 mod sse;
@@ -54,22 +54,22 @@ pub use self::backoff::Backoff;
 use self::clients::Clients;
 pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
-use self::failure::Kind;
+use self::failure::FailureKind;
 pub use self::fallback::Fallbacks;
 pub use self::json::mend;
 use self::key::KeyCache;
+use self::learned_limits::LearnedLimits;
 use self::limiter::Limiter;
 pub use self::limiter::Permit;
-use self::limits::KnownLimits;
 use self::listing::Listings;
 pub use self::price::Price;
 pub use self::probe::providers;
-use self::view::{CONCEDED, View};
+use self::view::{DOWNGRADES_FIELD, RequestView};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long to wait for what is only nice to have: usage, an error's text, a reusable connection.
-const TAIL_WAIT: Duration = Duration::from_secs(2);
+const TAIL_TIMEOUT: Duration = Duration::from_secs(2);
 /// A stream that sends only keep-alives gets this many times as long as a silent one.
 const KEEP_ALIVE_FACTOR: u32 = 6;
 const MAX_CAP_CHANGES: u32 = 6;
@@ -77,22 +77,25 @@ const BYTES_PER_TOKEN: usize = 4;
 /// What an image costs, in bytes of text.
 pub const IMAGE_WEIGHT: usize = 1500 * BYTES_PER_TOKEN;
 
+/// The daemon's client for all model servers, with the connections, rate limits and caches that
+/// agents share.
 pub struct Models {
     clients: Clients,
     limiter: Limiter,
     listings: Listings,
-    limits: KnownLimits,
+    limits: LearnedLimits,
     keys: KeyCache,
     refresher: catalog::Refresher,
 }
 
+/// A model's answer to one request.
 #[derive(Debug, PartialEq)]
 pub struct Reply {
-    /// Safe to store and to send back, unless it has a flaw and no text.
+    /// The message is safe to store and to send back, unless it has a flaw and no text.
     pub message: AssistantMessage,
     pub tokens: Tokens,
     pub flaw: Option<ReplyFlaw>,
-    /// It was cut at the cap that the caller set, so a higher one may let it finish.
+    /// The reply was cut at the cap that the caller set, so a higher one may let it finish.
     pub reached_cap: bool,
     /// The stream ended before its usage, so `tokens` leaves out any hidden reasoning.
     pub lost_usage: bool,
@@ -105,20 +108,21 @@ impl Models {
             clients: Clients::default(),
             limiter: Limiter::default(),
             listings: Listings::new(home),
-            limits: KnownLimits::default(),
+            limits: LearnedLimits::default(),
             keys: KeyCache::default(),
             refresher: catalog::Refresher::new(home),
         }
     }
 
-    /// `urgent`: a person waits for this very reply.
+    /// Waits until the rate limiter admits a request. It is `urgent` if a person waits for this
+    /// very reply.
     pub async fn admit(&self, endpoint: &Endpoint, urgent: bool) -> Permit {
         self.limiter.admit(endpoint, urgent).await
     }
 
-    /// For a person's `resume`.
+    /// Lets one request through each wait that would last for hours, as when a person resumes.
     pub fn doubt_long_waits(&self) {
-        self.limiter.doubt();
+        self.limiter.retry_long_waits();
     }
 
     pub fn slept(&self, time: Duration) {
@@ -145,25 +149,26 @@ impl Models {
             endpoint = Cow::Owned(endpoint.capped(cap));
         }
         let mut may_renew_key = true;
-        let (mut conceded, mut cap_changes, mut learnt_cap) = (Vec::new(), 0, None);
+        let (mut downgrades, mut cap_changes, mut learned_cap) = (Vec::new(), 0, None);
         let mut reply = loop {
-            let view = View::new(&endpoint, epoch, history, &conceded);
+            let view = RequestView::new(&endpoint, epoch, history, &downgrades);
             let body = endpoint.dialect.render(&view)?;
             let size = estimate(&view, &body);
             let mut failure = match self.exchange(&view, body, size, history, on_text).await {
                 Ok(reply) => {
-                    self.limits.accepted(&endpoint, size, learnt_cap);
+                    self.limits.accepted(&endpoint, size, learned_cap);
                     break reply;
                 }
                 Err(failure) => failure,
             };
-            let lower = limits::lower_cap(&failure, endpoint.output_cap(), size);
+            let lower = learned_limits::lower_cap(&failure, endpoint.output_cap(), size);
             if let Some(lower) = lower.filter(|_| cap_changes < MAX_CAP_CHANGES) {
-                (cap_changes, learnt_cap) = (cap_changes + 1, lower.lasts.then_some(lower.tokens));
+                (cap_changes, learned_cap) =
+                    (cap_changes + 1, lower.is_permanent.then_some(lower.tokens));
                 endpoint = Cow::Owned(endpoint.capped(lower.tokens));
-            } else if let Some(concession) = view.concession(&failure, &conceded) {
-                conceded.push(concession);
-            } else if failure.kind == Kind::KeyRefused
+            } else if let Some(downgrade) = view.downgrade(&failure, &downgrades) {
+                downgrades.push(downgrade);
+            } else if failure.kind == FailureKind::KeyRefused
                 && std::mem::take(&mut may_renew_key)
                 && let Some(renewed) = self.keys.resolve(&endpoint).await.map_err(explain)?
             {
@@ -176,18 +181,18 @@ impl Models {
         };
         permit.end(None);
         reply.reached_cap &= endpoint.output_cap() == asked_cap;
-        if !conceded.is_empty() {
+        if !downgrades.is_empty() {
             let empty =
                 ProviderData { origin: endpoint.origin(&epoch.model), data: Default::default() };
-            reply.message.provider_data.get_or_insert(empty).data[CONCEDED] =
-                serde_json::json!(conceded);
+            reply.message.provider_data.get_or_insert(empty).data[DOWNGRADES_FIELD] =
+                serde_json::json!(downgrades);
         }
         Ok(reply)
     }
 
     async fn exchange(
         &self,
-        view: &View<'_>,
+        view: &RequestView<'_>,
         body: Vec<u8>,
         input_estimate: u64,
         history: &[Message],
@@ -201,10 +206,12 @@ impl Models {
             receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
         };
         let received = hermes_sys::wake::unless_slept(attempt).await;
-        let received = received
-            .unwrap_or_else(|| if assembler.is_whole() { Ok(()) } else { Err(Failure::slept()) });
+        let received = received.unwrap_or_else(|| {
+            if assembler.is_complete() { Ok(()) } else { Err(Failure::slept()) }
+        });
         let (mut tokens, begun) = (assembler.tokens(), assembler.has_begun());
-        // Others may mean another unit by `cost`, and the config outranks the provider.
+        // Other providers may mean another unit by `cost`, and a configured price outranks the
+        // provider's.
         let cost =
             assembler.stated_cost().filter(|_| endpoint.is_any(&["openrouter", "deepinfra"]));
         tokens.usd = tokens.usd.or(cost).filter(|_| endpoint.price.is_none());
@@ -237,12 +244,12 @@ impl Models {
             return Ok(response);
         }
         let body = read_tail(&mut response).await;
-        Err(refusal::of_response(response.status(), response.headers(), &body))
+        Err(error_response::of_response(response.status(), response.headers(), &body))
     }
 }
 
 /// The tokens of a request, by its size.
-fn estimate(view: &View, body: &[u8]) -> u64 {
+fn estimate(view: &RequestView, body: &[u8]) -> u64 {
     let weight = view
         .images()
         .fold(body.len(), |bytes, image| bytes.saturating_sub(image.data.len()) + IMAGE_WEIGHT);
@@ -261,10 +268,13 @@ async fn receive(
         match timeout_at(deadline, response.chunk()).await {
             Ok(Ok(Some(bytes))) => assembler.feed(&bytes, on_text)?,
             Ok(Ok(None)) => return assembler.end_of_stream(on_text),
-            _ if assembler.is_whole() => return Ok(()),
+            _ if assembler.is_complete() => return Ok(()),
             Ok(Err(error)) => {
                 let cause = hermes_http::root_cause(error);
-                return Err(Failure::new(Kind::Broken, format!("the reply broke off: {cause}")));
+                return Err(Failure::new(
+                    FailureKind::Broken,
+                    format!("the reply broke off: {cause}"),
+                ));
             }
             Err(_) => return Err(Failure::silence(grew_at.elapsed())),
         }
@@ -274,8 +284,8 @@ async fn receive(
         // A model that hides its thinking sends only keep-alives, but so does a gateway with a dead
         // model behind it.
         deadline = (Instant::now() + idle_timeout).min(grew_at + idle_timeout * KEEP_ALIVE_FACTOR);
-        if assembler.is_whole() {
-            deadline = deadline.min(Instant::now() + TAIL_WAIT);
+        if assembler.is_complete() {
+            deadline = deadline.min(Instant::now() + TAIL_TIMEOUT);
         }
     }
     // A connection is used again only if its body was read to the end.
@@ -284,7 +294,7 @@ async fn receive(
 }
 
 async fn read_tail(response: &mut Response) -> Vec<u8> {
-    let deadline = Instant::now() + TAIL_WAIT;
+    let deadline = Instant::now() + TAIL_TIMEOUT;
     let mut body = Vec::new();
     while body.len() < MAX_ERROR_BYTES
         && let Ok(Ok(Some(bytes))) = timeout_at(deadline, response.chunk()).await

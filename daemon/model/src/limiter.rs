@@ -15,86 +15,88 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::Endpoint;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
-/// Where the server advises none; it doubles with each refusal in a row.
+/// The wait after a 429 that advises none. It doubles with each one in a row.
 const FIRST_WAIT: Duration = Duration::from_millis(250);
-/// A longer wait is the agent's to take: it tells the person, and may fall back or pause.
-const LONGEST_SILENT_WAIT: Duration = Duration::from_secs(10);
-const LONGEST_WAIT_FOR_A_PERSON: Duration = Duration::from_secs(30 * 60);
+/// A longer wait is left to the agent, which tells the person and may fall back or pause.
+const MAX_SILENT_WAIT: Duration = Duration::from_secs(10);
+const MAX_URGENT_WAIT: Duration = Duration::from_secs(30 * 60);
 /// A learned limit is kept for this many times the wait that it cost, within the bounds below.
-const CALM_FACTOR: u32 = 30;
-const SHORTEST_CALM: Duration = Duration::from_secs(5);
-const LONGEST_CALM: Duration = Duration::from_secs(120);
-/// After that it doubles at this pace, until it is none.
-const DOUBLING: Duration = Duration::from_secs(1);
+const COOLDOWN_FACTOR: u32 = 30;
+const MIN_COOLDOWN: Duration = Duration::from_secs(5);
+const MAX_COOLDOWN: Duration = Duration::from_secs(120);
+/// After the cooldown a learned limit doubles at this interval, until it is lifted.
+const DOUBLING_INTERVAL: Duration = Duration::from_secs(1);
 const DOUBLINGS: u32 = 12;
 
-/// What the config allows.
+/// The rate limits that the config sets for a provider.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Allowance {
-    pub at_once: Option<usize>,
-    /// Between the starts of two requests.
+pub struct RateLimits {
+    pub max_concurrent: Option<usize>,
+    /// The least time between the starts of two requests.
     pub interval: Option<Duration>,
 }
 
+/// The request queues of all providers, by a hash of the server and the key.
 #[derive(Default)]
-pub struct Limiter(Mutex<HashMap<[u8; 32], Arc<Lane>>>);
+pub struct Limiter(Mutex<HashMap<[u8; 32], Arc<ProviderQueue>>>);
 
 #[derive(Default)]
-struct Lane {
-    state: watch::Sender<State>,
-    /// The queues of subagents and of people's own conversations. Only the first of each looks at
-    /// the state.
+struct ProviderQueue {
+    state: watch::Sender<QueueState>,
+    /// One queue is for subagents, and one for urgent requests. Only the first request in each
+    /// looks at the state.
     queues: [tokio::sync::Mutex<()>; 2],
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     admitted: usize,
-    /// Those of them that are with the server.
+    /// How many of the admitted requests have been sent.
     sent: usize,
     /// How many replies have come in all.
     served: usize,
     urgent_waiting: usize,
     next_start: Option<Instant>,
-    /// Rises with each refusal of a request that was sent in the knowledge of all earlier ones.
+    /// Counts the throttling responses to requests that were admitted after the previous one.
     round: u64,
-    /// Rounds since the last reply.
-    strikes: u32,
-    refusal: Option<Refusal>,
+    /// The number of rounds since the last successful reply.
+    consecutive_rounds: u32,
+    throttle: Option<Throttle>,
 }
 
-struct Refusal {
-    kind: Kind,
+struct Throttle {
+    kind: FailureKind,
     hold_until: Instant,
-    calm: Duration,
-    /// The requests that the server had at the time, less those that it then refused too.
+    cooldown: Duration,
+    /// How many requests the server was serving at the time, less those that it then throttled too.
     accepted: usize,
-    /// The count of replies when the last of the refused was sent. Earlier ones were in nobody's way.
+    /// The count of replies when the last throttled request was sent. Earlier replies did not
+    /// compete with it.
     served_before: usize,
 }
 
-/// Leave to send one request. Dropping it passes the place on.
+/// Permission to send one request. Dropping it frees its slot.
 pub struct Permit {
-    lane: Arc<Lane>,
-    allowance: Allowance,
+    provider: Arc<ProviderQueue>,
+    rate_limits: RateLimits,
     urgent: bool,
-    stage: Stage,
+    stage: PermitState,
 }
 
 #[derive(Clone, Copy)]
-enum Stage {
-    Outside,
+enum PermitState {
+    NotAdmitted,
     Admitted { round: u64 },
     Sent { round: u64, served_before: usize },
 }
 
-enum Verdict {
-    Go,
-    /// Until this time, or until the state changes.
+enum Admission {
+    Admit,
+    /// Wait until this time, or until the state changes.
     Wait(Option<Instant>),
-    TurnAway(Kind, Duration),
+    Reject(FailureKind, Duration),
 }
 
 impl Limiter {
@@ -102,33 +104,37 @@ impl Limiter {
         // Providers count each model apart, and a fallback is of use only if it is not held too.
         let model = if endpoint.is_fallback() { endpoint.model() } else { "" };
         let name = format!("{} {model} {}", endpoint.url, endpoint.key_identity());
-        let lane = lock(&self.0).entry(Sha256::digest(name).into()).or_default().clone();
-        let mut permit =
-            Permit { lane, allowance: endpoint.allowance, urgent, stage: Stage::Outside };
-        // One that is turned away is told so when it is used.
+        let provider = lock(&self.0).entry(Sha256::digest(name).into()).or_default().clone();
+        let mut permit = Permit {
+            provider,
+            rate_limits: endpoint.rate_limits,
+            urgent,
+            stage: PermitState::NotAdmitted,
+        };
+        // A rejected request gets its failure from `begin`, which queues again.
         let _ = permit.queue().await;
         permit
     }
 
-    /// A person may have raised their quota, so one request may try a wait that would last for hours.
-    pub fn doubt(&self) {
+    /// Lets one request through each wait that would last for hours, since a person may have raised
+    /// their quota.
+    pub fn retry_long_waits(&self) {
         let now = Instant::now();
-        for lane in lock(&self.0).values() {
-            lane.state.send_modify(|state| {
-                let is_long =
-                    |last: &&mut Refusal| last.hold_until > now + LONGEST_WAIT_FOR_A_PERSON;
-                if let Some(last) = state.refusal.as_mut().filter(is_long) {
+        for provider in lock(&self.0).values() {
+            provider.state.send_modify(|state| {
+                let is_long = |last: &&mut Throttle| last.hold_until > now + MAX_URGENT_WAIT;
+                if let Some(last) = state.throttle.as_mut().filter(is_long) {
                     (last.hold_until, last.accepted) = (now, 0);
                 }
             });
         }
     }
 
-    /// The server's clock ran on while ours stood still.
+    /// Shortens every wait by the time that the machine slept, during which our clock stood still.
     pub fn slept(&self, time: Duration) {
-        for lane in lock(&self.0).values() {
-            lane.state.send_modify(|state| {
-                if let Some(Refusal { hold_until, .. }) = &mut state.refusal {
+        for provider in lock(&self.0).values() {
+            provider.state.send_modify(|state| {
+                if let Some(Throttle { hold_until, .. }) = &mut state.throttle {
                     *hold_until = hold_until.checked_sub(time).unwrap_or_else(Instant::now);
                 }
             });
@@ -137,70 +143,72 @@ impl Limiter {
 }
 
 impl Permit {
-    /// A refusal has come since it was admitted.
+    /// Whether the server has throttled a request since this one was admitted.
     pub fn is_stale(&self) -> bool {
-        matches!(self.stage, Stage::Admitted { round } if round != self.lane.state.borrow().round)
+        matches!(self.stage, PermitState::Admitted { round } if round != self.provider.state.borrow().round)
     }
 
-    /// Just before sending. A refusal may have come since it was admitted, and then it queues again.
+    /// Marks the request as sent. If the server has throttled one since it was admitted, it queues
+    /// again first.
     pub(super) async fn begin(&mut self) -> Result<(), Failure> {
         loop {
-            self.lane.state.send_if_modified(|state| {
-                if matches!(self.stage, Stage::Admitted { round } if round == state.round) {
+            self.provider.state.send_if_modified(|state| {
+                if matches!(self.stage, PermitState::Admitted { round } if round == state.round) {
                     state.sent += 1;
-                    self.stage = Stage::Sent { round: state.round, served_before: state.served };
+                    self.stage =
+                        PermitState::Sent { round: state.round, served_before: state.served };
                 }
                 false
             });
-            if matches!(self.stage, Stage::Sent { .. }) {
+            if matches!(self.stage, PermitState::Sent { .. }) {
                 return Ok(());
             }
-            self.leave(|_| ());
+            self.release(|_| ());
             self.queue().await?;
         }
     }
 
     /// Learns from how the request ended.
     pub(super) fn end(mut self, failure: Option<&Failure>) {
-        let Stage::Sent { round, served_before } = self.stage else { return };
-        self.leave(|state| match failure {
+        let PermitState::Sent { round, served_before } = self.stage else { return };
+        self.release(|state| match failure {
             None => {
-                (state.served, state.strikes) = (state.served + 1, 0);
-                // It went through a wait that turns out to be over.
+                (state.served, state.consecutive_rounds) = (state.served + 1, 0);
+                // A request that succeeded during a wait shows that the wait is over.
                 state
-                    .refusal
+                    .throttle
                     .take_if(|last| round == state.round && last.hold_until > Instant::now());
             }
-            Some(Failure { kind: Kind::RateLimited, retry_after, .. }) => {
-                state.refused(Kind::RateLimited, *retry_after, round, served_before);
+            Some(Failure { kind: FailureKind::RateLimited, retry_after, .. }) => {
+                state.refused(FailureKind::RateLimited, *retry_after, round, served_before);
             }
-            Some(Failure { kind: Kind::Outage, retry_after: wait @ Some(_), .. }) => {
-                state.refused(Kind::Outage, *wait, round, served_before);
+            Some(Failure { kind: FailureKind::Outage, retry_after: wait @ Some(_), .. }) => {
+                state.refused(FailureKind::Outage, *wait, round, served_before);
             }
             Some(_) => {}
         });
     }
 
     async fn queue(&mut self) -> Result<(), Failure> {
-        let lane = self.lane.clone();
-        let _ahead = self.urgent.then(|| Precedence::take(&lane));
-        let _first = lane.queues[usize::from(self.urgent)].lock().await;
-        let mut changes = lane.state.subscribe();
+        let provider = self.provider.clone();
+        let _ahead = self.urgent.then(|| PriorityGuard::take(&provider));
+        let _first = provider.queues[usize::from(self.urgent)].lock().await;
+        let mut changes = provider.state.subscribe();
         loop {
-            let (now, mut verdict) = (Instant::now(), Verdict::Go);
-            lane.state.send_if_modified(|state| {
-                verdict = state.judge(self.allowance, self.urgent, now);
-                if matches!(verdict, Verdict::Go) {
+            let (now, mut admission) = (Instant::now(), Admission::Admit);
+            provider.state.send_if_modified(|state| {
+                admission = state.admission(self.rate_limits, self.urgent, now);
+                if matches!(admission, Admission::Admit) {
                     state.admitted += 1;
-                    state.next_start = self.allowance.interval.map(|interval| now + interval);
-                    self.stage = Stage::Admitted { round: state.round };
+                    state.next_start = self.rate_limits.interval.map(|interval| now + interval);
+                    self.stage = PermitState::Admitted { round: state.round };
                 }
                 false
             });
-            match verdict {
-                Verdict::Go => return Ok(()),
-                Verdict::TurnAway(kind, wait) => return Err(Failure::held_back(kind, wait)),
-                Verdict::Wait(until) => tokio::select! {
+            match admission {
+                Admission::Admit => return Ok(()),
+                Admission::Reject(kind, wait) => return Err(Failure::throttled(kind, wait)),
+                Admission::Wait(until) => tokio::select! {
                     _ = changes.changed() => {}
                     Some(()) = OptionFuture::from(until.map(sleep_until)) => {}
                 },
@@ -208,13 +216,14 @@ impl Permit {
         }
     }
 
-    /// Gives up its place in one step with `learn`, so that nobody takes it in between.
-    fn leave(&mut self, learn: impl FnOnce(&mut State)) {
-        let stage = std::mem::replace(&mut self.stage, Stage::Outside);
-        if !matches!(stage, Stage::Outside) {
-            self.lane.state.send_modify(|state| {
+    /// Frees the slot and applies `learn` in one step, so that no other request takes the slot in
+    /// between.
+    fn release(&mut self, learn: impl FnOnce(&mut QueueState)) {
+        let stage = std::mem::replace(&mut self.stage, PermitState::NotAdmitted);
+        if !matches!(stage, PermitState::NotAdmitted) {
+            self.provider.state.send_modify(|state| {
                 state.admitted -= 1;
-                state.sent -= usize::from(matches!(stage, Stage::Sent { .. }));
+                state.sent -= usize::from(matches!(stage, PermitState::Sent { .. }));
                 learn(state);
             });
         }
@@ -223,38 +232,45 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.leave(|_| ());
+        self.release(|_| ());
     }
 }
 
-impl State {
-    fn judge(&self, allowance: Allowance, urgent: bool, now: Instant) -> Verdict {
+impl QueueState {
+    fn admission(&self, rate_limits: RateLimits, urgent: bool, now: Instant) -> Admission {
         let (mut limit, mut rises_at) = (usize::MAX, None);
-        if let Some(refusal) = &self.refusal {
-            match refusal.hold_until.saturating_duration_since(now) {
-                Duration::ZERO => (limit, rises_at) = refusal.limit(now),
+        if let Some(throttle) = &self.throttle {
+            match throttle.hold_until.saturating_duration_since(now) {
+                Duration::ZERO => (limit, rises_at) = throttle.limit(now),
                 // A person may have raised their quota since, and must not be shut out for hours.
-                wait if urgent && wait > LONGEST_WAIT_FOR_A_PERSON => {}
-                wait if wait > LONGEST_SILENT_WAIT => return Verdict::TurnAway(refusal.kind, wait),
-                _ => return Verdict::Wait(Some(refusal.hold_until)),
+                wait if urgent && wait > MAX_URGENT_WAIT => {}
+                wait if wait > MAX_SILENT_WAIT => return Admission::Reject(throttle.kind, wait),
+                _ => return Admission::Wait(Some(throttle.hold_until)),
             }
         }
-        let is_full = self.admitted >= limit.min(allowance.at_once.unwrap_or(usize::MAX));
+        let is_full = self.admitted >= limit.min(rate_limits.max_concurrent.unwrap_or(usize::MAX));
         if is_full || (!urgent && self.urgent_waiting > 0) {
-            return Verdict::Wait(rises_at);
+            return Admission::Wait(rises_at);
         }
         self.next_start
             .filter(|start| *start > now)
-            .map_or(Verdict::Go, |start| Verdict::Wait(Some(start)))
+            .map_or(Admission::Admit, |start| Admission::Wait(Some(start)))
     }
 
-    fn refused(&mut self, kind: Kind, advised: Option<Duration>, round: u64, served_before: usize) {
-        let (now, is_news) = (Instant::now(), round == self.round);
-        self.strikes += u32::from(is_news);
-        let wait = advised.unwrap_or(FIRST_WAIT * (1 << self.strikes.saturating_sub(1).min(5)));
-        let calm = wait.saturating_mul(CALM_FACTOR).clamp(SHORTEST_CALM, LONGEST_CALM);
-        let last = self.refusal.as_mut();
-        if let Some(last) = last.filter(|_| !is_news) {
+    fn refused(
+        &mut self,
+        kind: FailureKind,
+        advised: Option<Duration>,
+        round: u64,
+        served_before: usize,
+    ) {
+        let (now, is_new_round) = (Instant::now(), round == self.round);
+        self.consecutive_rounds += u32::from(is_new_round);
+        let wait =
+            advised.unwrap_or(FIRST_WAIT * (1 << self.consecutive_rounds.saturating_sub(1).min(5)));
+        let cooldown = wait.saturating_mul(COOLDOWN_FACTOR).clamp(MIN_COOLDOWN, MAX_COOLDOWN);
+        let last = self.throttle.as_mut();
+        if let Some(last) = last.filter(|_| !is_new_round) {
             if round + 1 == self.round {
                 let gone = served_before.saturating_sub(last.served_before);
                 last.accepted = last.accepted.saturating_sub(1 + gone);
@@ -263,43 +279,48 @@ impl State {
             last.hold_until = last.hold_until.max(now + wait);
             return;
         }
-        // Those that ended while this one was on its way may have been what was in its way.
-        let beside = self.sent + (self.served - served_before);
-        let limit = self.refusal.as_ref().map_or(usize::MAX, |last| last.limit(now).0);
-        // The others on their way come off this as they are refused.
-        let accepted = beside.min(limit - 1);
-        self.refusal =
-            Some(Refusal { kind, hold_until: now + wait, calm, accepted, served_before });
+        // Requests that ended while this one was in flight may have caused its throttling, so they
+        // count.
+        let concurrent = self.sent + (self.served - served_before);
+        let limit = self.throttle.as_ref().map_or(usize::MAX, |last| last.limit(now).0);
+        // Other requests in flight are subtracted from this as they are throttled too.
+        let accepted = concurrent.min(limit - 1);
+        self.throttle =
+            Some(Throttle { kind, hold_until: now + wait, cooldown, accepted, served_before });
         self.round += 1;
     }
 }
 
-impl Refusal {
+impl Throttle {
     /// How many may be under way at once after the hold, and when that next rises.
     fn limit(&self, now: Instant) -> (usize, Option<Instant>) {
-        // If it served none, it was not their number that it minded.
-        let calm =
-            if self.accepted == 0 || self.kind == Kind::Outage { DOUBLING } else { self.calm };
-        let (least, calm_until) = (self.accepted.max(1), self.hold_until + calm);
-        let past = now.checked_duration_since(calm_until);
-        match past.map_or(0, |past| past.div_duration_f64(DOUBLING).min(1e6) as u32 + 1) {
+        // If the server accepted no request, concurrency was not the cause, so the limit rises
+        // soon.
+        let cooldown = if self.accepted == 0 || self.kind == FailureKind::Outage {
+            DOUBLING_INTERVAL
+        } else {
+            self.cooldown
+        };
+        let (least, cooldown_until) = (self.accepted.max(1), self.hold_until + cooldown);
+        let past = now.checked_duration_since(cooldown_until);
+        match past.map_or(0, |past| past.div_duration_f64(DOUBLING_INTERVAL).min(1e6) as u32 + 1) {
             DOUBLINGS.. => (usize::MAX, None),
-            doublings => (least << doublings, Some(calm_until + DOUBLING * doublings)),
+            doublings => (least << doublings, Some(cooldown_until + DOUBLING_INTERVAL * doublings)),
         }
     }
 }
 
-/// While it is held, no subagent is admitted.
-struct Precedence<'a>(&'a Lane);
+/// Keeps subagents from being admitted while an urgent request waits.
+struct PriorityGuard<'a>(&'a ProviderQueue);
 
-impl<'a> Precedence<'a> {
-    fn take(lane: &'a Lane) -> Self {
-        lane.state.send_modify(|state| state.urgent_waiting += 1);
-        Self(lane)
+impl<'a> PriorityGuard<'a> {
+    fn take(provider: &'a ProviderQueue) -> Self {
+        provider.state.send_modify(|state| state.urgent_waiting += 1);
+        Self(provider)
     }
 }
 
-impl Drop for Precedence<'_> {
+impl Drop for PriorityGuard<'_> {
     fn drop(&mut self) {
         self.0.state.send_modify(|state| state.urgent_waiting -= 1);
     }

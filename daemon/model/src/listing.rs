@@ -23,27 +23,30 @@ const WINDOW_FIELDS: [&str; 4] =
 /// OpenRouter's names for the rates of a `Price`, each a string of dollars for one token.
 const RATE_FIELDS: [&str; 4] = ["prompt", "completion", "input_cache_read", "input_cache_write"];
 
+/// The cached model list of each server.
 pub struct Listings {
     folder: PathBuf,
-    /// By base URL.
-    servers: Mutex<HashMap<String, Arc<Server>>>,
+    /// The lists that have been loaded, by base URL.
+    servers: Mutex<HashMap<String, Arc<ServerListing>>>,
 }
 
 #[derive(Default)]
-struct Server {
+struct ServerListing {
     listing: Mutex<Listing>,
-    /// When it was last asked. Held while it is asked, so that a wide spawn asks once.
+    /// When the server was last asked. The lock is held during the request, so that many subagents
+    /// ask once.
     asked_at: tokio::sync::Mutex<f64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct Listing {
     at: f64,
-    models: BTreeMap<String, Facts>,
+    models: BTreeMap<String, ListedModel>,
 }
 
+/// What a server's list says of one model.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Facts {
+pub struct ListedModel {
     pub price: Option<Price>,
     pub window: Option<u64>,
 }
@@ -53,14 +56,15 @@ impl Listings {
         Self { folder: home.join("cache/models"), servers: Mutex::default() }
     }
 
-    /// As last listed, however long ago.
-    pub fn facts(&self, endpoint: &Endpoint) -> Facts {
+    /// What the server last listed for the model, however long ago.
+    pub fn facts(&self, endpoint: &Endpoint) -> ListedModel {
         let server = self.server(endpoint);
         let listing = lock(&server.listing);
         listing.models.get(&*endpoint.wire_name(&endpoint.model)).copied().unwrap_or_default()
     }
 
-    /// Awaits `ask`, which is to `keep` a new list, unless the one here will do.
+    /// Awaits `ask`, which should `store` a new list, unless the cached one is fresh or was just
+    /// asked for.
     pub async fn refresh(&self, endpoint: &Endpoint, ask: impl Future) {
         let server = self.server(endpoint);
         let (mut asked_at, now) = (server.asked_at.lock().await, hermes_proto::now());
@@ -75,7 +79,7 @@ impl Listings {
         }
     }
 
-    pub fn keep(&self, endpoint: &Endpoint, answer: &Value) {
+    pub fn store(&self, endpoint: &Endpoint, answer: &Value) {
         let read = |entry| Some((model_name(entry)?.to_owned(), facts(entry)));
         let listing =
             Listing { at: hermes_proto::now(), models: entries(answer).filter_map(read).collect() };
@@ -88,13 +92,13 @@ impl Listings {
         *lock(&self.server(endpoint).listing) = listing;
     }
 
-    fn server(&self, endpoint: &Endpoint) -> Arc<Server> {
+    fn server(&self, endpoint: &Endpoint) -> Arc<ServerListing> {
         let load = || {
             let saved = std::fs::read(self.file(endpoint)).ok();
             let listing = saved.and_then(|bytes| serde_json::from_slice(&bytes).ok());
-            Arc::new(Server {
+            Arc::new(ServerListing {
                 listing: Mutex::new(listing.unwrap_or_default()),
-                ..Server::default()
+                ..ServerListing::default()
             })
         };
         lock(&self.servers).entry(endpoint.url.to_string()).or_insert_with(load).clone()
@@ -113,12 +117,12 @@ impl Listings {
     }
 }
 
-fn facts(entry: &Value) -> Facts {
+fn facts(entry: &Value) -> ListedModel {
     let window = WINDOW_FIELDS.iter().find_map(|field| entry[field].as_u64());
-    Facts { price: price(&entry["pricing"]), window: window.filter(|tokens| *tokens > 0) }
+    ListedModel { price: price(&entry["pricing"]), window: window.filter(|tokens| *tokens > 0) }
 }
 
-/// Where rates vary with the hour, or in more than two tiers, the dearest are taken.
+/// Where rates vary with the hour, or in more than two tiers, the highest are taken.
 fn price(pricing: &Value) -> Option<Price> {
     // A router that picks the model later says -1, and other services use these names for other units.
     let rate = |rates: &Value, field: &str| {

@@ -12,7 +12,7 @@ use super::{Endpoint, Models};
 /// Dollars for a million tokens: input, output, read from a cache, written to one.
 pub type Rates = [f64; 4];
 
-/// Dollars for a million tokens.
+/// A model's rates, in dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Price {
     pub input: f64,
@@ -31,10 +31,13 @@ impl Price {
 
     /// Claude bills a write that is kept for an hour at twice the rate of input.
     fn with_hour_cache(self) -> Self {
-        let dearer =
+        let with_hour_rate =
             |[input, output, read, write]: Rates| [input, output, read, write.max(2.0 * input)];
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
-        Self::new(dearer(rates), self.long.map(|(above, rates)| (above, dearer(rates))))
+        Self::new(
+            with_hour_rate(rates),
+            self.long.map(|(above, rates)| (above, with_hour_rate(rates))),
+        )
     }
 
     fn for_input(self, tokens: u64) -> Self {
@@ -50,7 +53,8 @@ impl Price {
         Some(Self::new([input, output, cache_read, cache_write], None))
     }
 
-    /// For a reservation, which cannot know what the cache will do.
+    /// The highest rates that may apply. A reservation uses them, since it cannot know what the
+    /// cache will do.
     pub fn at_most(self, input: u64) -> spend::Rates {
         let price = self.for_input(input);
         let nanos = |rate: f64| (rate * 1000.0 - 1e-6).ceil() as u64;
@@ -85,8 +89,8 @@ impl Price {
 }
 
 impl Models {
-    /// From the config, the server's list of models, or the catalogue. Only if a budget in dollars
-    /// depends on it is it `needed` enough to wait for a fresh list.
+    /// The price from the config, the server's list of models, or the catalogue. It waits for a
+    /// fresh list only if the price is `needed`, as by a budget in dollars.
     pub async fn price(&self, endpoint: &Endpoint, needed: bool) -> Option<Price> {
         if endpoint.price.is_some() {
             return endpoint.price;
@@ -98,14 +102,14 @@ impl Models {
         Some(if endpoint.caches_for_an_hour { price.with_hour_cache() } else { price })
     }
 
-    /// For a request under a budget in dollars. It never waits.
+    /// Starts a refresh of the catalogue if the endpoint's price depends on it. It never waits.
     pub fn keep_prices_fresh(&self, endpoint: &Endpoint, settings: &Arc<Settings>) {
         if endpoint.price.is_none() && self.listings.facts(endpoint).price.is_none() {
             self.refresher.start_if_due(settings);
         }
     }
 
-    /// Gives it the window that its server has listed, unless one is configured.
+    /// Gives the endpoint the context window that its server has listed, unless one is configured.
     pub fn inform(&self, endpoint: Endpoint) -> Endpoint {
         let listed = || self.listings.facts(&endpoint).window;
         Endpoint { context_length: endpoint.context_length.or_else(listed), ..endpoint }

@@ -19,18 +19,18 @@ use tokio::time::timeout;
 use super::dialect::Dialect;
 use super::failure::Failure;
 use super::providers::{CUSTOM, PROVIDERS, Provider};
-use super::routing::Target;
-use super::{Endpoint, MAX_REPLY_BYTES, ModelChoice, Models, read_tail, refusal};
+use super::routing::ProviderChoice;
+use super::{Endpoint, MAX_REPLY_BYTES, ModelChoice, Models, error_response, read_tail};
 
-/// Base URLs with commas between, or `none`, in place of the usual ones.
+/// This variable replaces the default servers by base URLs separated by commas, or by `none`.
 const SERVERS_VARIABLE: &str = "HERMES_LOCAL_SERVERS";
-/// Those of Ollama, LM Studio and llama.cpp.
-const USUAL_SERVERS: &str =
+/// The default addresses of Ollama, LM Studio and llama.cpp.
+const DEFAULT_SERVERS: &str =
     "http://127.0.0.1:11434/v1,http://127.0.0.1:1234/v1,http://127.0.0.1:8080/v1";
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const LIST_TIMEOUT: Duration = Duration::from_secs(20);
-/// Long enough for a local server to load a model, and within what a client waits for a call.
+/// This lets a local server load a model, and is shorter than a client waits for a call.
 const TEST_TIMEOUT: Duration = Duration::from_secs(100);
 const TEST_TOOL: &str = "check_in";
 
@@ -50,8 +50,9 @@ impl Endpoint {
     pub fn for_candidate(mut settings: Settings, candidate: Candidate) -> Result<Self> {
         let Candidate { provider, base_url, mut api_key, model } = candidate;
         let has_key = api_key.is_some();
-        let row =
-            Target::named(&settings.config, Some(&provider), None)?.context("name a provider")?.row;
+        let row = ProviderChoice::named(&settings.config, Some(&provider), None)?
+            .context("name a provider")?
+            .row;
         if let Some(&variable) = row.key_variables.first() {
             settings.env.extend(api_key.take().map(|key| (variable.to_owned(), key)));
         }
@@ -87,9 +88,10 @@ impl Endpoint {
 }
 
 impl Models {
-    /// Sends no key: nobody has said yet that these servers may have one.
+    /// Looks for model servers on this machine. It sends no key, since nobody has trusted them with
+    /// one.
     pub async fn discover(&self, env: &Env) -> Result<Vec<LocalServer>> {
-        let urls = env.value(SERVERS_VARIABLE).unwrap_or(USUAL_SERVERS).split(',').map(str::trim);
+        let urls = env.value(SERVERS_VARIABLE).unwrap_or(DEFAULT_SERVERS).split(',').map(str::trim);
         let endpoint = |url: &str| {
             let (base_url, model) = (Some(url.into()), Some("models".into()));
             let candidate =
@@ -117,7 +119,7 @@ impl Models {
         let is_list =
             listing.is_array() || ["data", "models"].iter().any(|list| listing.get(list).is_some());
         ensure!(is_list, "{} did not answer with a list of models", endpoint.url);
-        self.listings.keep(endpoint, &listing);
+        self.listings.store(endpoint, &listing);
         let names = entries(&listing).filter_map(model_name);
         let mut names: Vec<_> = names.map(String::from).collect();
         names.sort();
@@ -148,7 +150,8 @@ impl Models {
         };
         called?;
         let seconds = began.elapsed().as_secs_f64();
-        // Only now: a local server knows the window once it has loaded the model.
+        // A local server knows the window only once it has loaded the model, so this comes after
+        // the test.
         let (server, mut context_length) = self.identify(endpoint).await;
         if server == ServerKind::Other {
             let _ = timeout(PROBE_TIMEOUT, self.list(endpoint)).await;
@@ -158,7 +161,7 @@ impl Models {
         Ok(Tested { route: endpoint.route(), seconds, server, context_length, priced })
     }
 
-    /// Both halves, since some servers make a call and then refuse its result.
+    /// Tests a call and its result, since some servers make a call and then refuse its result.
     async fn call_a_tool(&self, endpoint: &Endpoint) -> Result<()> {
         let schema = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
         let tool = ToolSpec {
@@ -201,7 +204,8 @@ impl Models {
         Ok(())
     }
 
-    /// Which program serves the endpoint, by the routes of its own, and the window that it serves.
+    /// Tells which program serves the endpoint, by routes that only it has, and the window that it
+    /// serves.
     async fn identify(&self, endpoint: &Endpoint) -> (ServerKind, Option<u64>) {
         if endpoint.url.is_service_of(endpoint.provider) && !endpoint.url.is_loopback() {
             return (ServerKind::Other, None);
@@ -231,7 +235,7 @@ impl Models {
         }
     }
 
-    /// Null for an answer that is not JSON.
+    /// Gives null for an answer that is not JSON.
     async fn get(&self, endpoint: &Endpoint, url: Url, limit: Duration) -> Result<Value, Failure> {
         let with_key = self.keys.resolve(endpoint).await?;
         let endpoint = with_key.as_ref().unwrap_or(endpoint);
@@ -240,7 +244,7 @@ impl Models {
         let mut response = request.send().await.map_err(Failure::unreachable)?;
         if !response.status().is_success() {
             let body = read_tail(&mut response).await;
-            return Err(refusal::of_response(response.status(), response.headers(), &body));
+            return Err(error_response::of_response(response.status(), response.headers(), &body));
         }
         let mut body = Vec::new();
         while let Some(bytes) = response.chunk().await.map_err(Failure::unreachable)? {
@@ -253,7 +257,7 @@ impl Models {
     }
 }
 
-/// None for one of Google's that cannot converse.
+/// The name in an entry of a list, or `None` for a Google model that cannot chat.
 pub(super) fn model_name(entry: &Value) -> Option<&str> {
     let methods = entry["supportedGenerationMethods"].as_array();
     let converses = methods.is_none_or(|methods| methods.iter().any(|m| m == "generateContent"));

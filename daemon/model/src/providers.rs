@@ -7,22 +7,24 @@ use hermes_proto::env::Env;
 pub use self::table::*;
 use super::dialect::Dialect;
 
+/// A built-in provider: its names, its variables and its defaults.
 #[derive(Debug)]
 pub struct Provider {
     pub id: &'static str,
     pub aliases: &'static [&'static str],
-    /// The first that is set is used.
+    /// The variables that may hold its key. The first that is set is used.
     pub key_variables: &'static [&'static str],
     pub url_variable: &'static str,
     pub default_url: Option<&'static str>,
-    /// It must take function tools in the provider's dialect.
+    /// The default model must accept function tools in the provider's dialect.
     pub default_model: Option<&'static str>,
-    /// Unless the end of the URL says otherwise.
+    /// The dialect, unless the end of the URL implies another.
     pub dialect: Dialect,
-    /// It makes its default model, so a name of that family is taken to mean this provider.
+    /// The provider makes its default model, so a model name of that family implies this provider.
     pub is_maker: bool,
-    /// Shells may have its key for other purposes, so that does not outrank a server that was set up.
-    pub is_ambient: bool,
+    /// A shell may hold its key for other purposes, so the key does not outrank a configured
+    /// server.
+    pub has_general_purpose_key: bool,
 }
 
 impl PartialEq for Provider {
@@ -70,7 +72,7 @@ impl Provider {
 pub const OPENROUTER_KEY_PREFIX: &str = "sk-or-";
 
 /// Providers that sign in through a browser or as another program, and what to use in their place.
-pub const WITHOUT_KEYS: &[(&str, &str)] = &[
+pub const OAUTH_ONLY: &[(&str, &str)] = &[
     ("codex", "openai"),
     ("copilot", "openrouter"),
     ("copilot-acp", "openrouter"),

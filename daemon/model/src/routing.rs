@@ -1,7 +1,8 @@
-//! From settings to an endpoint. The rule throughout: a key goes only where it was given for.
+//! Resolves settings to an endpoint. Throughout, a key is sent only to the server that it was given
+//! for.
 
+mod build_endpoint;
 mod cloud;
-mod finish;
 mod target;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +12,7 @@ use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
 
-pub(super) use self::target::Target;
+pub(super) use self::target::ProviderChoice;
 use super::base_url::BaseUrl;
 use super::endpoint::Endpoint;
 use super::key::Key;
@@ -33,9 +34,9 @@ To see Hermes work without a model, run `{HERMES} demo`."
 }
 
 /// An endpoint whose model and key may still be missing.
-struct Route<'a> {
+struct PartialEndpoint<'a> {
     provider: &'static Provider,
-    /// The provider's, or that of an entry with a URL of its own.
+    /// The provider's id, or the name of a config entry with a URL of its own.
     name: &'a str,
     url: BaseUrl,
     key: Option<Key>,
@@ -45,14 +46,14 @@ struct Route<'a> {
     max_tokens: Option<u64>,
     /// The `model` section describes this route.
     is_configured: bool,
-    /// Of the config; a later one outranks an earlier.
+    /// The config entries that apply. A later one outranks an earlier one.
     entries: Vec<&'a ProviderOptions>,
 }
 
 impl Endpoint {
     pub fn for_root(settings: &Settings, choice: &ModelChoice) -> Result<Self> {
         let effort = settings.config.agent.reasoning_effort.as_deref();
-        Route::of_choice(settings, choice)?.into_endpoint(settings, effort)
+        PartialEndpoint::of_choice(settings, choice)?.into_endpoint(settings, effort)
     }
 
     pub fn for_child(
@@ -61,19 +62,19 @@ impl Endpoint {
         task_model: Option<&str>,
     ) -> Result<Self> {
         let delegation = &settings.config.delegation;
-        let target = Target::named(
+        let target = ProviderChoice::named(
             &settings.config,
             delegation.provider.as_deref(),
             Some("delegation.provider"),
         )?;
-        let parent = Route::of_choice(settings, root);
+        let parent = PartialEndpoint::of_choice(settings, root);
         let mut route = match (&delegation.base_url, target) {
             (Some(url), _) => {
                 let url = BaseUrl::parse("delegation.base_url", url)?;
                 match parent {
                     Ok(parent) if parent.url == url => parent,
                     parent => {
-                        let mut route = Route::to(url, "delegation", settings, target)?;
+                        let mut route = PartialEndpoint::to(url, "delegation", settings, target)?;
                         route.model = route.model.or(parent.ok().and_then(|parent| parent.model));
                         if let Some(target) = target.filter(|_| *route.provider == CUSTOM) {
                             route.provider = target.row;
@@ -84,41 +85,41 @@ impl Endpoint {
             }
             (None, Some(target)) => match parent {
                 Ok(parent) if parent.name == target.name() => parent,
-                _ => Route::of_model_section(settings, Some(target), None)?,
+                _ => PartialEndpoint::of_model_section(settings, Some(target), None)?,
             },
             (None, None) => parent?,
         };
         let (key, command) = (delegation.api_key.as_deref(), delegation.key_command.as_deref());
         route.key = Key::of_section("delegation", key, command, &settings.env)?.or(route.key);
-        route.model = filled(task_model).or(delegation.model.as_deref()).or(route.model);
+        route.model = non_blank(task_model).or(delegation.model.as_deref()).or(route.model);
         route.api_mode = delegation.api_mode.as_deref().or(route.api_mode);
         let effort = delegation.reasoning_effort.as_ref();
         let effort = effort.or(settings.config.agent.reasoning_effort.as_ref());
         route.into_endpoint(settings, effort.map(String::as_str))
     }
 
-    /// One for each entry of `fallback_providers` and `fallback_model`.
+    /// The endpoint of each entry of `fallback_providers` and `fallback_model`.
     pub fn fallbacks(settings: &Settings) -> impl Iterator<Item = Result<Self>> {
         settings.config.fallbacks().zip(1..).map(move |(entry, number)| {
             let effort = settings.config.agent.reasoning_effort.as_deref();
-            Route::of_fallback(settings, entry, number - 1)
+            PartialEndpoint::of_fallback(settings, entry, number - 1)
                 .and_then(|route| route.into_endpoint(settings, effort))
                 .with_context(|| format!("fallback provider {number} cannot be used"))
         })
     }
 }
 
-impl<'a> Route<'a> {
+impl<'a> PartialEndpoint<'a> {
     fn of_choice(settings: &'a Settings, choice: &'a ModelChoice) -> Result<Self> {
-        let model = filled(choice.model.as_deref());
-        let chosen = Target::named(&settings.config, choice.provider.as_deref(), None)?;
+        let model = non_blank(choice.model.as_deref());
+        let chosen = ProviderChoice::named(&settings.config, choice.provider.as_deref(), None)?;
         let route = Self::of_model_section(settings, chosen, model)?;
         Ok(Self { model: model.or(route.model), ..route })
     }
 
     fn of_model_section(
         settings: &'a Settings,
-        chosen: Option<Target<'a>>,
+        chosen: Option<ProviderChoice<'a>>,
         model: Option<&str>,
     ) -> Result<Self> {
         let (config, env) = (&settings.config.model, &settings.env);
@@ -127,7 +128,7 @@ impl<'a> Route<'a> {
             written_url.map(|url| BaseUrl::parse("model.base_url", url)).transpose()?;
         let model = model.or(config.default.as_deref());
         let (target, section_applies) =
-            match (chosen, Target::configured(settings, written_url.as_ref(), model)) {
+            match (chosen, ProviderChoice::configured(settings, written_url.as_ref(), model)) {
                 (Some(chosen), Ok(Some(configured))) => {
                     (chosen, chosen.name() == configured.name())
                 }
@@ -140,14 +141,14 @@ impl<'a> Route<'a> {
             Some((name, url)) => BaseUrl::parse(&format!("the base_url of {name}"), url)?,
             None => match url_in_variable(target.row, env)?.or(written_url.clone()) {
                 Some(url) => url,
-                None => usual_url(target.row, settings)?,
+                None => default_url_for(target.row, settings)?,
             },
         };
-        // A variable that names the provider knows nothing of the file's URL.
+        // A provider that a variable names does not get its key sent to a URL from the config file.
         let is_named_for_url =
             env.value("HERMES_INFERENCE_PROVIDER").is_none() || written_url.as_ref() != Some(&url);
         let mut route = Self::to(url, "model", settings, Some(target))?;
-        route.claim(target, is_named_for_url, env)?;
+        route.apply_provider(target, is_named_for_url, env)?;
         if section_applies && written_url.is_none_or(|written| written == route.url) {
             let (key, command) = (config.api_key.as_deref(), config.key_command.as_deref());
             route.key = Key::of_section("model", key, command, env)?.or(route.key);
@@ -166,30 +167,31 @@ impl<'a> Route<'a> {
 
     fn of_fallback(settings: &'a Settings, entry: &'a ProviderOptions, at: usize) -> Result<Self> {
         let section = format!("fallback_providers.{at}");
-        let target = Target::named(&settings.config, entry.provider.as_deref(), None)?;
+        let target = ProviderChoice::named(&settings.config, entry.provider.as_deref(), None)?;
         let mut route = match (&entry.base_url, target) {
             (Some(url), target) => {
                 let url = BaseUrl::parse("its base_url", url)?;
                 let mut route = Self::to(url, &section, settings, target)?;
                 if let Some(target) = target {
                     let is_elsewhere = target.own_url().is_some();
-                    route.claim(target, !is_elsewhere, &settings.env)?;
+                    route.apply_provider(target, !is_elsewhere, &settings.env)?;
                 }
                 route
             }
             (None, Some(target)) => Self::of_model_section(settings, Some(target), None)?,
             (None, None) => bail!("it names neither a `provider` nor a `base_url`"),
         };
-        route.adopt(section, entry, &settings.env)?;
+        route.apply_entry(section, entry, &settings.env)?;
         Ok(route)
     }
 
-    /// Has a key only if the URL is where a provider's own variables, or its entry, point.
+    /// Starts a route to `url`. It has a key only if a provider's own variables, or its entry,
+    /// point to that URL.
     fn to(
         url: BaseUrl,
         section: &str,
         settings: &'a Settings,
-        meant: Option<Target<'a>>,
+        meant: Option<ProviderChoice<'a>>,
     ) -> Result<Self> {
         let env = &settings.env;
         let owners = PROVIDERS.iter().copied().filter(|row| match url_in_variable(row, env) {
@@ -225,13 +227,18 @@ impl<'a> Route<'a> {
         };
         if let Some((name, entry)) = entry {
             route.name = name;
-            route.adopt(format!("providers.{name}"), entry, env)?;
+            route.apply_entry(format!("providers.{name}"), entry, env)?;
         }
         Ok(route)
     }
 
-    /// Naming a provider beside a URL that is nobody else's gives its key and options for that URL.
-    fn claim(&mut self, target: Target<'a>, gives_key: bool, env: &Env) -> Result<()> {
+    /// Applies a named provider's key and options to a URL that belongs to no other provider.
+    fn apply_provider(
+        &mut self,
+        target: ProviderChoice<'a>,
+        gives_key: bool,
+        env: &Env,
+    ) -> Result<()> {
         if *self.provider == CUSTOM || *target.row == CUSTOM {
             self.provider = target.row;
             if self.entries.is_empty() {
@@ -246,7 +253,7 @@ impl<'a> Route<'a> {
                 if entry.base_url.is_none() && gives_key && self.provider == target.row =>
             {
                 let section = self.section.clone();
-                self.adopt(format!("providers.{name}"), entry, env)?;
+                self.apply_entry(format!("providers.{name}"), entry, env)?;
                 self.section = section;
                 Ok(())
             }
@@ -254,7 +261,12 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn adopt(&mut self, section: String, entry: &'a ProviderOptions, env: &Env) -> Result<()> {
+    fn apply_entry(
+        &mut self,
+        section: String,
+        entry: &'a ProviderOptions,
+        env: &Env,
+    ) -> Result<()> {
         let variable = entry.key_env.as_deref();
         let (key, command) = (entry.api_key.as_deref(), entry.key_command.as_deref());
         let in_variable = variable.and_then(|name| Some((name, env.value(name)?)));
@@ -263,7 +275,8 @@ impl<'a> Route<'a> {
             (Some((name, key)), ..) => self.key = Some(Key::new(name, key)?),
             (None, Some(key), _) => self.key = Some(key?),
             (None, None, Some(name)) => {
-                // What is no variable's name may be the key itself, and must not be shown.
+                // A value that is not a variable's name may be the key itself, and must not be
+                // shown.
                 let is_name = hermes_home::config::is_variable(name);
                 ensure!(
                     is_name,
@@ -287,9 +300,9 @@ fn url_in_variable(provider: &Provider, env: &Env) -> Result<Option<BaseUrl>> {
     env.value(name).map(|url| BaseUrl::parse(name, url)).transpose()
 }
 
-fn usual_url(provider: &Provider, settings: &Settings) -> Result<BaseUrl> {
+fn default_url_for(provider: &Provider, settings: &Settings) -> Result<BaseUrl> {
     let env = &settings.env;
-    if let Some(url) = cloud::usual_url(provider, settings)? {
+    if let Some(url) = cloud::default_url_for(provider, settings)? {
         return Ok(url);
     }
     match provider.default_url {
@@ -304,7 +317,7 @@ fn usual_url(provider: &Provider, settings: &Settings) -> Result<BaseUrl> {
     }
 }
 
-fn filled(text: Option<&str>) -> Option<&str> {
+fn non_blank(text: Option<&str>) -> Option<&str> {
     text.map(str::trim).filter(|text| !text.is_empty())
 }
 

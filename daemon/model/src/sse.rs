@@ -1,45 +1,49 @@
 //! Splits a response body into JSON payloads: the events of a stream, or one plain document.
+//! It is written by hand because it must be more lenient than the SSE standard: servers omit the
+//! blank line between events, or answer with plain JSON.
 
 use super::MAX_REPLY_BYTES;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
+/// Buffers the chunks of a body, and emits each payload once it is complete.
 #[derive(Default)]
-pub struct Payloads {
-    /// Told from the first byte, as servers that ignore `stream` also get the content type wrong.
-    form: Option<Form>,
+pub struct PayloadSplitter {
+    /// The first byte decides the format, since servers that ignore `stream` also get the content
+    /// type wrong.
+    format: Option<BodyFormat>,
     line: Vec<u8>,
     data: Vec<u8>,
     after_cr: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum BodyFormat {
     Stream,
     Document,
 }
 
-impl Payloads {
+impl PayloadSplitter {
     pub fn feed(
         &mut self,
         mut bytes: &[u8],
         emit: &mut impl FnMut(&str) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        if self.form.is_none() {
+        if self.format.is_none() {
             let padding = |byte: &&u8| byte.is_ascii_whitespace() || BOM.contains(byte);
             bytes = &bytes[bytes.iter().take_while(padding).count()..];
-            self.form = match bytes.first() {
+            self.format = match bytes.first() {
                 None => return Ok(()),
-                Some(b'{' | b'[') => Some(Form::Document),
+                Some(b'{' | b'[') => Some(BodyFormat::Document),
                 Some(b'<') => {
                     let message = "the server sent a web page, not a reply; check the base URL";
-                    return Err(Failure::new(Kind::Broken, message));
+                    return Err(Failure::new(FailureKind::Broken, message));
                 }
-                Some(_) => Some(Form::Stream),
+                Some(_) => Some(BodyFormat::Stream),
             };
         }
-        while self.form == Some(Form::Stream)
+        while self.format == Some(BodyFormat::Stream)
             && let Some(end) = memchr::memchr2(b'\n', b'\r', bytes)
         {
             let ends_crlf = self.after_cr && end == 0 && self.line.is_empty() && bytes[0] == b'\n';
@@ -59,8 +63,8 @@ impl Payloads {
         &mut self,
         emit: &mut impl FnMut(&str) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        match self.form {
-            Some(Form::Document) => self.data = std::mem::take(&mut self.line),
+        match self.format {
+            Some(BodyFormat::Document) => self.data = std::mem::take(&mut self.line),
             _ => self.end_line(emit)?,
         }
         self.end_event(emit)

@@ -25,7 +25,7 @@ fn endpoint(yaml: &str) -> Endpoint {
 fn rendered(endpoint: &Endpoint, history: &[Message]) -> Value {
     let system = vec!["shared".into(), "own".into()];
     let epoch = Epoch { model: endpoint.model.clone(), system, tools: tools(), ..Epoch::default() };
-    let body = endpoint.dialect.render(&View::new(endpoint, &epoch, history, &[]));
+    let body = endpoint.dialect.render(&RequestView::new(endpoint, &epoch, history, &[]));
     serde_json::from_slice(&body.unwrap()).unwrap()
 }
 
@@ -145,7 +145,11 @@ fn chunking_changes_nothing_a_cut_is_retried_and_damage_is_safe_to_replay() {
             assert_eq!(read(dialect, stream.chunks(size)).unwrap(), whole);
         }
         for cut in 0..stream.len() - 2 {
-            assert_eq!(read(dialect, [&stream[..cut]]).unwrap_err().kind, Kind::Broken, "{cut}");
+            assert_eq!(
+                read(dialect, [&stream[..cut]]).unwrap_err().kind,
+                FailureKind::Broken,
+                "{cut}"
+            );
         }
         for _ in 0..rounds(1000) {
             let mut damaged = stream.clone();
@@ -170,20 +174,32 @@ fn failures_inside_a_stream_are_classed() {
     let error = json!({"code": "context_length_exceeded", "message": "no"});
     let incomplete = json!({"incomplete_details": {"reason": "upstream_lost"}});
     for (dialect, event, kind) in [
-        (Messages, json!({"type": "error", "error": {"type": "overloaded_error"}}), Kind::Outage),
-        (Messages, stop("model_context_window_exceeded"), Kind::ContextOverflow),
-        (Messages, stop("refusal"), Kind::Refused),
-        (Messages, stop("never_heard_of"), Kind::Broken),
+        (
+            Messages,
+            json!({"type": "error", "error": {"type": "overloaded_error"}}),
+            FailureKind::Outage,
+        ),
+        (Messages, stop("model_context_window_exceeded"), FailureKind::ContextOverflow),
+        (Messages, stop("refusal"), FailureKind::Refused),
+        (Messages, stop("never_heard_of"), FailureKind::Broken),
         (
             Responses,
             json!({"type": "response.failed", "response": {"error": error}}),
-            Kind::ContextOverflow,
+            FailureKind::ContextOverflow,
         ),
-        (Responses, json!({"type": "error", "code": "rate_limit_exceeded"}), Kind::RateLimited),
-        (Responses, json!({"type": "response.incomplete", "response": incomplete}), Kind::Broken),
-        (Gemini, json!({"error": {"code": 503}}), Kind::Outage),
-        (Gemini, json!({"promptFeedback": {"blockReason": "SAFETY"}}), Kind::Refused),
-        (Gemini, finish("MALFORMED_FUNCTION_CALL"), Kind::Broken),
+        (
+            Responses,
+            json!({"type": "error", "code": "rate_limit_exceeded"}),
+            FailureKind::RateLimited,
+        ),
+        (
+            Responses,
+            json!({"type": "response.incomplete", "response": incomplete}),
+            FailureKind::Broken,
+        ),
+        (Gemini, json!({"error": {"code": 503}}), FailureKind::Outage),
+        (Gemini, json!({"promptFeedback": {"blockReason": "SAFETY"}}), FailureKind::Refused),
+        (Gemini, finish("MALFORMED_FUNCTION_CALL"), FailureKind::Broken),
     ] {
         let failure = read(dialect, [sse(&json!([event])).as_bytes()]).unwrap_err();
         assert_eq!(failure.kind, kind, "{event}");
@@ -224,7 +240,7 @@ fn another_models_calls_get_ids_and_signatures_that_pass() {
     let layer =
         rendered(&endpoint("model: {provider: gemini, api_mode: chat_completions}"), &history);
     let extra = &layer["messages"][2]["tool_calls"][0]["extra_content"];
-    assert_eq!(extra["google"]["thought_signature"], gemini::UNSIGNED);
+    assert_eq!(extra["google"]["thought_signature"], gemini::PLACEHOLDER_SIGNATURE);
 }
 
 #[test]

@@ -58,13 +58,13 @@ fn has_markup(prose: &str) -> bool {
     })
 }
 
-/// A line starts with a tag that is named after a tool.
+/// Whether a line starts with a tag that is named after a tool.
 fn has_tag(prose: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
     let tags = prose.lines().filter_map(|line| line.trim_start().strip_prefix('<'));
     tags.filter_map(|tag| tag.split_once(['>', ' '])).any(|(name, _)| is_tool(name))
 }
 
-/// The form of ReAct prompts.
+/// Whether the text has a call in the form of ReAct prompts.
 fn has_action(prose: &str, is_tool: &dyn Fn(&str) -> bool) -> bool {
     let mut actions = prose.lines().filter_map(|line| line.trim().strip_prefix("Action:"));
     prose.contains("Action Input:") && actions.any(|name| is_tool(name.trim()))

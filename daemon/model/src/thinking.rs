@@ -37,13 +37,13 @@ fn after_lone_closing_tag(text: &str) -> Option<&str> {
 
 /// Keeps that reasoning out of the text that is shown while a reply streams.
 #[derive(Default)]
-pub struct Filter {
+pub struct ReasoningFilter {
     held: String,
-    stage: Stage,
+    state: FilterState,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Stage {
+enum FilterState {
     #[default]
     Start,
     Thinking {
@@ -53,33 +53,33 @@ enum Stage {
     Answer,
 }
 
-impl Filter {
+impl ReasoningFilter {
     pub fn pass(&mut self, piece: &str, show: &dyn Fn(&str)) {
-        if matches!(self.stage, Stage::Answer) {
+        if matches!(self.state, FilterState::Answer) {
             return show(piece);
         }
         self.held += piece;
         loop {
-            if let Stage::Thinking { close } = self.stage {
+            if let FilterState::Thinking { close } = self.state {
                 let Some(at) = self.held.find(close) else {
                     let kept = self.held.len().saturating_sub(close.len());
                     self.held.drain(..self.held.floor_char_boundary(kept));
                     return;
                 };
                 self.held.drain(..at + close.len());
-                self.stage = Stage::AfterThinking;
+                self.state = FilterState::AfterThinking;
             }
             let start = self.held.trim_start();
             match opening(start) {
-                Some((_, close)) => self.stage = Stage::Thinking { close },
+                Some((_, close)) => self.state = FilterState::Thinking { close },
                 None if TAGS.iter().any(|(open, _)| open.starts_with(start))
                     && self.held.len() < MAX_HELD =>
                 {
                     return;
                 }
                 None => {
-                    show(if matches!(self.stage, Stage::Start) { &self.held } else { start });
-                    self.stage = Stage::Answer;
+                    show(if matches!(self.state, FilterState::Start) { &self.held } else { start });
+                    self.state = FilterState::Answer;
                     return;
                 }
             }
@@ -110,7 +110,7 @@ mod tests {
         ] {
             assert_eq!(split(text).1, answer);
             for size in 1..12 {
-                let (mut filter, shown) = (Filter::default(), RefCell::new(String::new()));
+                let (mut filter, shown) = (ReasoningFilter::default(), RefCell::new(String::new()));
                 for piece in Vec::from_iter(text.chars()).chunks(size) {
                     filter.pass(&String::from_iter(piece), &|text| *shown.borrow_mut() += text);
                 }

@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::assemble::Draft;
+use super::assemble::PartialReply;
 use super::json;
 
-/// xAI counts in these.
+/// xAI states costs in ticks.
 const TICKS_PER_USD: f64 = 1e10;
 
 /// `input` and `output` are the dialect's words for the two sides.
-pub fn read(usage: &Value, [input, output]: [&str; 2], draft: &mut Draft) {
-    let (tokens, details) = (&mut draft.tokens, &usage[format!("{input}_tokens_details")]);
+pub fn read(usage: &Value, [input, output]: [&str; 2], partial: &mut PartialReply) {
+    let (tokens, details) = (&mut partial.tokens, &usage[format!("{input}_tokens_details")]);
     json::count(&mut tokens.input, &usage[format!("{input}_tokens")]);
     json::count(&mut tokens.output, &usage[format!("{output}_tokens")]);
     for cached in [&usage["prompt_cache_hit_tokens"], &usage["cached_tokens"]] {
@@ -28,16 +28,16 @@ pub fn read(usage: &Value, [input, output]: [&str; 2], draft: &mut Draft) {
     } else if reasoning > tokens.output {
         tokens.output += reasoning;
     }
-    read_cost(usage, draft);
+    read_cost(usage, partial);
 }
 
-pub fn read_cost(usage: &Value, draft: &mut Draft) {
+pub fn read_cost(usage: &Value, partial: &mut PartialReply) {
     let is_sane = |usd: &f64| (0.0..1e6).contains(usd);
     let ticks = usage["cost_in_usd_ticks"].as_f64().map(|ticks| ticks / TICKS_PER_USD);
-    draft.tokens.usd = ticks.filter(is_sane).or(draft.tokens.usd);
+    partial.tokens.usd = ticks.filter(is_sane).or(partial.tokens.usd);
     // With the user's own key upstream, `cost` is only OpenRouter's fee.
     let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
     let upstream = upstream.filter(|_| usage["is_byok"] == true).unwrap_or_default();
     let cost = usage["cost"].as_f64().or(usage["estimated_cost"].as_f64());
-    draft.cost = cost.map(|cost| cost + upstream).filter(is_sane).or(draft.cost);
+    partial.cost = cost.map(|cost| cost + upstream).filter(is_sane).or(partial.cost);
 }

@@ -1,7 +1,7 @@
 //! A history as one endpoint may be sent it: only its own provider data, and only images it takes.
 //!
 //! What a message becomes does not depend on those after it, so each request extends the last. The
-//! exceptions are a concession, and the point at which old images make room for new ones.
+//! exceptions are a downgrade, and the point at which old images make room for new ones.
 
 use std::borrow::Cow;
 
@@ -13,29 +13,31 @@ use serde_json::Value;
 
 use super::dialect::Dialect;
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::family::Family;
 use super::providers::{OPENAI, OPENROUTER};
 
-/// The field of provider data that lists what was given up to get that reply.
-pub const CONCEDED: &str = "conceded";
+/// The field of provider data that lists the downgrades that were needed to get that reply.
+pub const DOWNGRADES_FIELD: &str = "conceded";
 
 /// Past either limit some provider refuses a request.
 const MAX_IMAGES: usize = 20;
 const MAX_IMAGE_BYTES: usize = 16 << 20;
 
 const REFUSED: &str = "this model did not accept it";
-const CROWDED_OUT: &str = "it has made room for newer images";
+const EVICTED: &str = "it has made room for newer images";
 const ABOUT_REASONING: &[&str] = &["encrypted", "signature", "thinking` block", "thinking block"];
 
-/// What is left out after a server has refused a request. The reply records it, so that later
-/// requests leave out the same, also after a restart.
+/// A change to a request that makes a server accept it. The reply records it, so that later
+/// requests make the same change, also after a restart. The variants' names are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Concession {
-    /// Those since the last reply.
+pub enum Downgrade {
+    /// Leave out the images since the last reply.
     NewImages,
+    /// Leave out all images so far.
     AllImages,
+    /// Leave out the provider data, such as signed reasoning, of all replies so far.
     Reasoning,
     /// The server wants `max_completion_tokens`, and not `max_tokens`.
     OlderCapName,
@@ -43,37 +45,40 @@ pub enum Concession {
     Padding,
 }
 
-pub struct View<'a> {
+/// What a dialect renders: the history and tools as one endpoint accepts them.
+pub struct RequestView<'a> {
     pub endpoint: &'a Endpoint,
     pub epoch: &'a Epoch,
-    /// As the server calls it.
+    /// The model's name as the server knows it.
     pub model: Cow<'a, str>,
     pub family: Family,
     pub has_newer_cap_name: bool,
     pub refuses_padding: bool,
     /// Results are in the order of their calls, since some servers match them by position.
-    pub turns: Vec<Turn<'a>>,
+    pub turns: Vec<ViewMessage<'a>>,
 }
 
-pub enum Turn<'a> {
-    User(Content<'a>),
-    /// With its provider data, or null.
+/// One message of a [`RequestView`].
+pub enum ViewMessage<'a> {
+    User(MessageContent<'a>),
+    /// A reply with its provider data, or with null.
     Assistant(&'a AssistantMessage, &'a Value),
-    Result(&'a ToolMessage, Content<'a>),
+    Result(&'a ToolMessage, MessageContent<'a>),
 }
 
-pub struct Content<'a> {
-    /// With a note for each image that is left out.
+/// The text and images of a user message or a tool result.
+pub struct MessageContent<'a> {
+    /// The text, with a note for each image that is left out.
     pub text: Cow<'a, str>,
     pub images: &'a [Image],
 }
 
-impl<'a> View<'a> {
+impl<'a> RequestView<'a> {
     pub fn new(
         endpoint: &'a Endpoint,
         epoch: &'a Epoch,
         history: &'a [Message],
-        conceded: &[Concession],
+        downgrades: &[Downgrade],
     ) -> Self {
         let (family, origin) = (Family::of(&epoch.model), endpoint.origin(&epoch.model));
         let own = |message: &'a AssistantMessage| {
@@ -81,85 +86,90 @@ impl<'a> View<'a> {
             data.map_or(&Value::Null, |data| &data.data)
         };
         // Claude signs its thinking together with everything before it.
-        let is_bound = family.is("claude")
+        let signs_prefix = family.is("claude")
             || (endpoint.dialect == Dialect::Messages
                 && !family.is_any(&["deepseek", "glm", "kimi", "minimax"]));
-        let mut cuts = Cuts::new(history, &family, is_bound, epoch.inherited);
+        let mut omissions = Omissions::new(history, &family, signs_prefix, epoch.inherited);
         for (at, message) in history.iter().enumerate() {
             match message {
                 Message::Assistant(reply) => {
-                    let conceded = own(reply).get(CONCEDED).map(Vec::<Concession>::deserialize);
-                    cuts.reply(at, &conceded.and_then(Result::ok).unwrap_or_default());
+                    let downgrades =
+                        own(reply).get(DOWNGRADES_FIELD).map(Vec::<Downgrade>::deserialize);
+                    omissions.reply(at, &downgrades.and_then(Result::ok).unwrap_or_default());
                 }
-                _ => cuts.count_images(at),
+                _ => omissions.count_images(at),
             }
         }
-        cuts.reply(history.len(), conceded);
+        omissions.reply(history.len(), downgrades);
 
         let turn = |(at, message): (usize, &'a Message)| match message {
-            Message::User(user) => Turn::User(cuts.content(at, &user.text)),
-            Message::Tool(result) => Turn::Result(result, cuts.content(at, &result.text)),
-            Message::Assistant(reply) if at < cuts.data_from => {
-                Turn::Assistant(reply, &Value::Null)
+            Message::User(user) => ViewMessage::User(omissions.content(at, &user.text)),
+            Message::Tool(result) => {
+                ViewMessage::Result(result, omissions.content(at, &result.text))
             }
-            Message::Assistant(reply) => Turn::Assistant(reply, own(reply)),
+            Message::Assistant(reply) if at < omissions.data_from => {
+                ViewMessage::Assistant(reply, &Value::Null)
+            }
+            Message::Assistant(reply) => ViewMessage::Assistant(reply, own(reply)),
         };
         let mut turns: Vec<_> = history.iter().enumerate().map(turn).collect();
         order_results(&mut turns);
         let is_gateway = endpoint.is(&OPENROUTER);
-        let has_newer_cap_name = cuts.made.contains(&Concession::OlderCapName)
+        let has_newer_cap_name = omissions.applied.contains(&Downgrade::OlderCapName)
             || endpoint.is(&OPENAI)
             || (!is_gateway
                 && endpoint.facts.reasons.unwrap_or(family.gpt_version() >= Some((5, 0))));
-        let refuses_padding = cuts.made.contains(&Concession::Padding);
+        let refuses_padding = omissions.applied.contains(&Downgrade::Padding);
         let model = endpoint.wire_name(&epoch.model);
         Self { endpoint, epoch, model, family, has_newer_cap_name, refuses_padding, turns }
     }
 
     pub fn images(&self) -> impl Iterator<Item = &'a Image> {
-        self.turns.iter().flat_map(Turn::images)
+        self.turns.iter().flat_map(ViewMessage::images)
     }
 
-    /// What to leave out of the next try, if the refusal may be about that.
-    pub fn concession(&self, failure: &Failure, made: &[Concession]) -> Option<Concession> {
-        let said = failure.server_message().to_lowercase();
+    /// The downgrade to try next, if one may cure the failure.
+    pub fn downgrade(&self, failure: &Failure, applied: &[Downgrade]) -> Option<Downgrade> {
+        let message = failure.server_message().to_lowercase();
         if failure.is_about_request && self.endpoint.dialect == Dialect::Chat {
-            if said.contains("max_completion_tokens")
+            if message.contains("max_completion_tokens")
                 && !self.has_newer_cap_name
                 && self.endpoint.max_tokens.is_some()
             {
-                return Some(Concession::OlderCapName);
+                return Some(Downgrade::OlderCapName);
             }
             let is_unknown = ["unsupported", "not permitted", "unknown", "unrecognized"];
-            if said.contains("reasoning_content")
-                && is_unknown.iter().any(|words| said.contains(words))
+            if message.contains("reasoning_content")
+                && is_unknown.iter().any(|words| message.contains(words))
                 && !self.refuses_padding
             {
-                return Some(Concession::Padding);
+                return Some(Downgrade::Padding);
             }
         }
-        let has_data = |turn: &Turn| matches!(turn, Turn::Assistant(_, data) if !data.is_null());
+        let has_data =
+            |turn: &ViewMessage| matches!(turn, ViewMessage::Assistant(_, data) if !data.is_null());
         if failure.is_about_request
-            && ABOUT_REASONING.iter().any(|phrase| said.contains(phrase))
+            && ABOUT_REASONING.iter().any(|phrase| message.contains(phrase))
             && self.turns.iter().any(has_data)
         {
-            return Some(Concession::Reasoning);
+            return Some(Downgrade::Reasoning);
         }
         // llama.cpp answers 500 and OpenRouter 404, but both say why.
-        let names_images = matches!(failure.kind, Kind::ServerError | Kind::NotFound)
-            && ["image", "multimodal", "vision"].iter().any(|word| said.contains(word));
-        let unanswered = self.turns.iter().rev().take_while(|t| !matches!(t, Turn::Assistant(..)));
+        let names_images = matches!(failure.kind, FailureKind::ServerError | FailureKind::NotFound)
+            && ["image", "multimodal", "vision"].iter().any(|word| message.contains(word));
+        let unanswered =
+            self.turns.iter().rev().take_while(|t| !matches!(t, ViewMessage::Assistant(..)));
         if !(failure.is_about_request || names_images) || self.images().next().is_none() {
             None
-        } else if unanswered.flat_map(Turn::images).next().is_some() {
-            Some(Concession::NewImages)
+        } else if unanswered.flat_map(ViewMessage::images).next().is_some() {
+            Some(Downgrade::NewImages)
         } else {
-            Some(Concession::AllImages).filter(|all| !made.contains(all))
+            Some(Downgrade::AllImages).filter(|all| !applied.contains(all))
         }
     }
 }
 
-impl<'a> Turn<'a> {
+impl<'a> ViewMessage<'a> {
     pub fn images(&self) -> &'a [Image] {
         match self {
             Self::User(content) | Self::Result(_, content) => content.images,
@@ -176,18 +186,18 @@ pub fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.data)
 }
 
-/// Heads an image that cannot stand in the result that it belongs to.
+/// The caption of an image that a dialect cannot put inside its tool result.
 pub fn caption(image: &Image) -> String {
     format!("[Hermes] The image {:?}, from the tool result above:", image.name)
 }
 
-fn order_results(turns: &mut [Turn]) {
+fn order_results(turns: &mut [ViewMessage]) {
     for step in turns.chunk_by_mut(|_, next| next.is_result()) {
-        if let [Turn::Assistant(reply, _), results @ ..] = step
+        if let [ViewMessage::Assistant(reply, _), results @ ..] = step
             && results.len() > 1
         {
             results.sort_by_cached_key(|turn| match turn {
-                Turn::Result(result, _) => {
+                ViewMessage::Result(result, _) => {
                     reply.tool_calls.iter().position(|call| call.id == result.call_id)
                 }
                 _ => None,
@@ -197,7 +207,7 @@ fn order_results(turns: &mut [Turn]) {
 }
 
 /// What is left out, worked out from the first message to the last.
-struct Cuts<'a> {
+struct Omissions<'a> {
     history: &'a [Message],
     /// For each message, why its images are not sent.
     unsent: Vec<Option<&'static str>>,
@@ -205,18 +215,18 @@ struct Cuts<'a> {
     shown: Vec<usize>,
     /// Provider data is sent from this message on.
     data_from: usize,
-    is_bound: bool,
+    signs_prefix: bool,
     after_reply: usize,
-    made: Vec<Concession>,
+    applied: Vec<Downgrade>,
 }
 
-impl<'a> Cuts<'a> {
-    fn new(history: &'a [Message], family: &Family, is_bound: bool, inherited: usize) -> Self {
+impl<'a> Omissions<'a> {
+    fn new(history: &'a [Message], family: &Family, signs_prefix: bool, inherited: usize) -> Self {
         let unsent =
             vec![family.is_text_only().then_some("this model reads only text"); history.len()];
-        let data_from = if is_bound { inherited } else { 0 };
-        let (shown, made) = Default::default();
-        Self { history, unsent, shown, data_from, is_bound, after_reply: 0, made }
+        let data_from = if signs_prefix { inherited } else { 0 };
+        let (shown, applied) = Default::default();
+        Self { history, unsent, shown, data_from, signs_prefix, after_reply: 0, applied }
     }
 
     fn images(&self, at: usize) -> &'a [Image] {
@@ -232,30 +242,30 @@ impl<'a> Cuts<'a> {
             return;
         }
         self.shown.push(at);
-        let exceeds = |cuts: &Self, share: usize| {
-            let images = cuts.shown.iter().flat_map(|&at| cuts.images(at));
+        let exceeds = |omissions: &Self, share: usize| {
+            let images = omissions.shown.iter().flat_map(|&at| omissions.images(at));
             images.clone().count() > MAX_IMAGES / share
                 || images.map(|image| image.data.len()).sum::<usize>() > MAX_IMAGE_BYTES / share
         };
         if exceeds(self, 1) {
-            // Half at a time, since each cut costs the prompt cache.
+            // Half of the images go at once, since each removal invalidates the prompt cache.
             while self.shown.len() > 1 && exceeds(self, 2) {
-                self.unsent[self.shown.remove(0)] = Some(CROWDED_OUT);
+                self.unsent[self.shown.remove(0)] = Some(EVICTED);
             }
             self.change_prefix(at);
         }
     }
 
-    fn reply(&mut self, at: usize, conceded: &[Concession]) {
-        for concession in conceded {
-            match concession {
-                Concession::NewImages => self.refuse_images(self.after_reply),
-                Concession::AllImages => {
+    fn reply(&mut self, at: usize, downgrades: &[Downgrade]) {
+        for downgrade in downgrades {
+            match downgrade {
+                Downgrade::NewImages => self.refuse_images(self.after_reply),
+                Downgrade::AllImages => {
                     self.refuse_images(0);
                     self.change_prefix(at);
                 }
-                Concession::Reasoning => self.data_from = self.data_from.max(at),
-                Concession::OlderCapName | Concession::Padding => self.made.push(*concession),
+                Downgrade::Reasoning => self.data_from = self.data_from.max(at),
+                Downgrade::OlderCapName | Downgrade::Padding => self.applied.push(*downgrade),
             }
         }
         self.after_reply = at + 1;
@@ -268,13 +278,13 @@ impl<'a> Cuts<'a> {
     }
 
     fn change_prefix(&mut self, at: usize) {
-        if self.is_bound {
+        if self.signs_prefix {
             self.data_from = self.data_from.max(at);
         }
     }
 
-    fn content(&self, at: usize, text: &'a str) -> Content<'a> {
-        let mut content = Content { text: text.into(), images: self.images(at) };
+    fn content(&self, at: usize, text: &'a str) -> MessageContent<'a> {
+        let mut content = MessageContent { text: text.into(), images: self.images(at) };
         if let Some(why) = self.unsent[at] {
             for image in std::mem::take(&mut content.images) {
                 let note = format!("\n[Hermes] The image {:?} is not shown: {why}.", image.name);

@@ -1,23 +1,25 @@
 //! `.env`, by the rules of python-dotenv, except that a line that it would skip is an error.
+//! The reader is written by hand because it keeps the byte ranges that edits need, and crates
+//! differ from python-dotenv.
 
 use std::ops::Range;
 
 use anyhow::Result;
 use hermes_proto::env::Env;
 
-use super::{MAX_EXPANSION, NOT_ASCII, Problem, file, fits_a_header};
+use super::{ConfigError, MAX_EXPANSION, NOT_ASCII, file, fits_a_header};
 use crate::Home;
 use crate::sensitivity::{Sensitivity, sensitivity};
 
-/// One `NAME=value`.
+/// One `NAME=value` assignment in the file.
 pub struct Binding {
     pub name: String,
-    /// Before `${VAR}` is replaced.
+    /// The value before `${VAR}` is replaced.
     pub value: String,
     pub line: usize,
-    /// The value as written, quotes included.
+    /// The byte range of the value as written, quotes included.
     pub(super) value_span: Range<usize>,
-    /// Its whole lines.
+    /// The byte range of the assignment's whole lines.
     pub(super) span: Range<usize>,
 }
 
@@ -28,53 +30,56 @@ pub fn load(home: &Home, outer: &Env) -> Result<Env> {
     bindings.and_then(|bindings| resolve(&bindings, outer)).map_err(|p| p.in_file(&path))
 }
 
-pub fn resolve(bindings: &[Binding], outer: &Env) -> Result<Env, Problem> {
-    let (mut env, mut room) = (Env::default(), MAX_EXPANSION);
+pub fn resolve(bindings: &[Binding], outer: &Env) -> Result<Env, ConfigError> {
+    let (mut env, mut remaining) = (Env::default(), MAX_EXPANSION);
     for Binding { name, value, line, .. } in bindings {
-        let value = substitute(value, &mut room, *line, |inside| {
+        let value = substitute(value, &mut remaining, *line, |inside| {
             let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
             let value = env.get(name).or_else(|| outer.get(name));
             (!name.contains(':')).then(|| value.map_or(default, String::as_str))
         })?;
-        check_value(name, &value).map_err(|problem| Problem { line: Some(*line), ..problem })?;
+        check_value(name, &value)
+            .map_err(|problem| ConfigError { line: Some(*line), ..problem })?;
         env.insert(name.clone(), value);
     }
     Ok(env)
 }
 
-pub(super) fn check_value(name: &str, value: &str) -> Result<(), Problem> {
+pub(super) fn check_value(name: &str, value: &str) -> Result<(), ConfigError> {
     let is_key = sensitivity(name, "") == Sensitivity::Credential && !name.ends_with("PASSWORD");
     if is_key && !fits_a_header(value) {
-        return Err(Problem { line: None, key: name.into(), message: NOT_ASCII.into() });
+        return Err(ConfigError { line: None, key: name.into(), message: NOT_ASCII.into() });
     }
     Ok(())
 }
 
-/// Replaces each `${…}` for which `lookup` has a value, and takes what it adds out of `room`.
+/// Replaces each `${…}` for which `lookup` has a value, and subtracts the added bytes from
+/// `remaining`.
 pub(super) fn substitute<'a>(
     text: &'a str,
-    room: &mut usize,
+    remaining: &mut usize,
     line: usize,
     lookup: impl Fn(&'a str) -> Option<&'a str>,
-) -> Result<String, Problem> {
+) -> Result<String, ConfigError> {
     let (mut out, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once("${")
         && let Some((inside, after)) = after.split_once('}')
     {
         let value = lookup(inside).unwrap_or(&rest[before.len()..rest.len() - after.len()]);
-        let left = room.checked_sub(value.len());
-        *room = left.ok_or_else(|| Problem::at(line, "variables expand to more than 4 MiB"))?;
+        let left = remaining.checked_sub(value.len());
+        *remaining =
+            left.ok_or_else(|| ConfigError::at(line, "variables expand to more than 4 MiB"))?;
         out.extend([before, value]);
         rest = after;
     }
     Ok(out + rest)
 }
 
-pub fn parse(text: &str) -> Result<Vec<Binding>, Problem> {
+pub fn parse(text: &str) -> Result<Vec<Binding>, ConfigError> {
     let (mut bindings, mut start, mut line) = (Vec::new(), 0, 1);
     while start < text.len() {
         let mut cursor = Cursor { text, at: start };
-        let binding = cursor.binding().map_err(|message| Problem::at(line, message))?;
+        let binding = cursor.binding().map_err(|message| ConfigError::at(line, message))?;
         let span = start..cursor.at;
         start = span.end;
         let lines = file::line_at(&text[span.clone()], span.len()) - 1;

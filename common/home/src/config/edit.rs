@@ -89,7 +89,7 @@ pub fn without_secrets(text: &str) -> Result<String> {
     };
     let mut found: Vec<&Node> = document.secrets().into_iter().map(|(_, node)| node).collect();
     found.retain(|node| !node.as_text().is_some_and(is_reference));
-    let aliased = found.iter().filter(|node| node.form == yaml::Form::Alias);
+    let aliased = found.iter().filter(|node| node.style == yaml::NodeStyle::Alias);
     let aliased: Vec<_> = aliased.map(|node| node.as_text()).collect();
     let all = document.texts().into_iter().map(|(_, node)| node);
     found.extend(all.filter(|node| aliased.contains(&node.as_text())));
@@ -97,13 +97,13 @@ pub fn without_secrets(text: &str) -> Result<String> {
     found.dedup_by_key(|node| node.span.start);
     let mut text = text.to_owned();
     for node in found {
-        let blank = if node.form == yaml::Form::Block { "" } else { "\"\"" };
+        let blank = if node.style == yaml::NodeStyle::Block { "" } else { "\"\"" };
         text.replace_range(node.span.clone(), blank);
     }
     Ok(text.split_inclusive('\n').map(without_commented_secret).collect())
 }
 
-/// People keep their other key as `# api_key: …`.
+/// People keep a spare key in a comment, as in `# api_key: …`.
 fn without_commented_secret(line: &str) -> String {
     let comment = line.trim_start().strip_prefix('#').and_then(|rest| rest.split_once([':', '=']));
     match comment.map(|(name, value)| (name.trim_matches(['#', ' ', '-']), value)) {
@@ -140,7 +140,7 @@ pub fn set_variable(home: &Home, name: &str, value: &str) -> Result<()> {
     update_variable(home, name, Some(value)).map(drop)
 }
 
-/// Says whether it was there.
+/// Removes a variable from `.env`, and says whether it was there.
 pub fn unset_variable(home: &Home, name: &str) -> Result<bool> {
     update_variable(home, name, None)
 }

@@ -8,25 +8,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE};
 
-use super::Problem;
+use super::ConfigError;
 
 const MAX_BYTES: u64 = 1 << 20;
 
+/// The decoded text of a settings file, with what is needed to write it back in the same encoding.
 #[derive(Default)]
-pub struct Contents {
+pub struct SettingsText {
     pub text: String,
     /// The encoding that the file's byte order mark names. A file without a mark is UTF-8.
     marked_encoding: Option<&'static Encoding>,
 }
 
-/// A missing file is empty.
-pub fn read(path: &Path) -> Result<Contents> {
+/// Reads a settings file. A missing one counts as empty.
+pub fn read(path: &Path) -> Result<SettingsText> {
     let failed = || format!("cannot read {}", path.display());
     // Without O_NONBLOCK, opening a pipe would wait for a writer.
     let file = match OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             ensure!(!path.is_symlink(), "{} is a link to a missing file", path.display());
-            return Ok(Contents::default());
+            return Ok(SettingsText::default());
         }
         opened => opened.with_context(failed)?,
     };
@@ -39,19 +40,22 @@ pub fn read(path: &Path) -> Result<Contents> {
 }
 
 /// Refuses malformed bytes, since an edit would otherwise write replacement characters over them.
-pub fn decode(bytes: &[u8]) -> Result<Contents, Problem> {
+pub fn decode(bytes: &[u8]) -> Result<SettingsText, ConfigError> {
     let mut decoder = UTF_8.new_decoder();
     let capacity = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
     let mut text = String::with_capacity(capacity.unwrap_or_default());
     let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
     if result != DecoderResult::InputEmpty {
-        return Err(Problem::at(line_at(&text, text.len()), "not valid text; save it as UTF-8"));
+        return Err(ConfigError::at(
+            line_at(&text, text.len()),
+            "not valid text; save it as UTF-8",
+        ));
     }
     let marked_encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-    Ok(Contents { text, marked_encoding })
+    Ok(SettingsText { text, marked_encoding })
 }
 
-impl Contents {
+impl SettingsText {
     /// Gives the text in the encoding that it was read in. `encoding_rs` does not write UTF-16.
     fn encode(&self) -> Vec<u8> {
         let Some(encoding) = self.marked_encoding else { return self.text.clone().into_bytes() };

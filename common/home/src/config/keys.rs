@@ -61,9 +61,9 @@ sections! {
     }
 
     ProviderOptions {
-        /// In `custom_providers`.
+        /// Only entries of `custom_providers` have a name.
         name: Option<String>,
-        /// In a fallback.
+        /// Only fallbacks name a provider.
         provider: Option<String>,
         base_url: Option<String>,
         api_key: Option<String>,
@@ -77,7 +77,7 @@ sections! {
         extra_body: serde_json::Value,
         ssl_ca_cert: Option<String>,
         stale_timeout_seconds: Option<f64>,
-        /// For these two, 0 is no limit.
+        /// For this key and the next, 0 means no limit.
         max_concurrent_requests: Option<usize>,
         requests_per_minute: Option<f64>,
     }
@@ -89,7 +89,7 @@ sections! {
         restart_drain_timeout: f64 = 10.0,
         outage_patience_seconds: f64 = 600.0,
         probe_interval_seconds: f64 = 180.0,
-        /// For these two, 0 is never.
+        /// For this key and the next, 0 means never.
         loop_warn_after: u32 = 3,
         loop_pause_after: u32 = 6,
         disabled_toolsets: Vec<String>,
@@ -127,7 +127,7 @@ sections! {
 
     PromptCaching {
         cache_ttl: CacheTtl,
-        /// 0 is never.
+        /// The value 0 turns the refresh off.
         refresh_seconds: f64 = 270.0,
     }
 
@@ -160,7 +160,7 @@ sections! {
         max_spawns_per_turn: u32 = 50,
         orchestrator_enabled: bool = true,
         inherit_mcp_toolsets: bool = true,
-        /// 0 is no limit.
+        /// The value 0 means no limit.
         child_timeout_seconds: f64,
         max_summary_chars: usize = 24_000,
         check_retries: u32 = 2,
@@ -183,7 +183,7 @@ sections! {
         sandbox_read_paths: Vec<String>,
         sandbox_write_paths: Vec<String>,
         container_cpu: f64 = 1.0,
-        /// In megabytes, like the next. For these three, 0 sets no limit.
+        /// Memory and disk are in megabytes. For them and for the CPU, 0 means no limit.
         container_memory: u64 = 5120,
         container_disk: u64 = 51_200,
         container_persistent: bool = true,
@@ -254,7 +254,7 @@ sections! {
         cwd: Option<String>,
         url: Option<String>,
         headers: BTreeMap<String, String>,
-        /// These two are read only to refuse what is not supported.
+        /// `transport` and `auth` are read only to refuse what is not supported.
         transport: Option<String>,
         auth: Option<String>,
         enabled: bool = true,
@@ -284,7 +284,7 @@ sections! {
     }
 
     Gateway {
-        /// Each is `platform:user id`.
+        /// Each owner is written as `platform:user id`.
         owners: Vec<String>,
         /// After this long, owners are told of what waits even though a client follows it.
         unanswered_seconds: u32 = 120,
@@ -370,8 +370,8 @@ pub const OLDER_NAMES: &[(&str, &str)] = &[
     ("terminal.env_type", "terminal.backend"),
 ];
 
-/// A key and the variable that stands in for it. Keys of `terminal` need no row: theirs is
-/// `TERMINAL_<KEY>`.
+/// Each row is a key and the variable that it falls back to. Keys of `terminal` need no row: theirs
+/// is `TERMINAL_<KEY>`.
 pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("model.default", "HERMES_INFERENCE_MODEL"),
     ("model.provider", "HERMES_INFERENCE_PROVIDER"),

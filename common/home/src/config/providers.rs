@@ -5,12 +5,12 @@ use serde_json::Value;
 
 use super::schema::{Setting, Shape};
 use super::yaml::{Kind, Node};
-use super::{Config, Problem, ProviderOptions};
+use super::{Config, ConfigError, ProviderOptions};
 
 const LISTS: [&str; 3] = ["custom_providers", "fallback_providers", "fallback_model"];
 
 impl Config {
-    /// Those of `providers`, then those of `custom_providers`, each with its name.
+    /// The entries of `providers`, then those of `custom_providers`, each with its name.
     pub fn named_providers(&self) -> impl Iterator<Item = (&str, &ProviderOptions)> {
         let listed = self.custom_providers.iter();
         let listed = listed.filter_map(|entry| Some((entry.name.as_deref()?, entry)));
@@ -30,7 +30,7 @@ impl Config {
 }
 
 /// The name under which we know a key of an entry.
-pub(super) fn usual_name(key: &str) -> String {
+pub(super) fn canonical_name(key: &str) -> String {
     let mut name = String::new();
     for letter in key.chars() {
         name.extend(letter.is_ascii_uppercase().then_some('_'));
@@ -45,28 +45,28 @@ pub(super) fn usual_name(key: &str) -> String {
     }
 }
 
-/// Gives the keys of every entry their usual names, unless an entry has that name too.
-pub(super) fn respell(document: &mut Node) {
+/// Renames the keys of every entry to their canonical names, unless the entry has that name too.
+pub(super) fn normalize_keys(document: &mut Node) {
     let Kind::Map(sections) = &mut document.kind else { return };
     for section in sections {
         let is_list = LISTS.contains(&section.key.as_str());
         match &mut section.value.kind {
             Kind::Map(named) if section.key == "providers" => {
-                named.iter_mut().for_each(|entry| respell_entry(&mut entry.value));
+                named.iter_mut().for_each(|entry| normalize_entry(&mut entry.value));
             }
-            Kind::List(items) if is_list => items.iter_mut().for_each(respell_entry),
-            _ if is_list => respell_entry(&mut section.value),
+            Kind::List(items) if is_list => items.iter_mut().for_each(normalize_entry),
+            _ if is_list => normalize_entry(&mut section.value),
             _ => {}
         }
     }
 }
 
-fn respell_entry(node: &mut Node) {
+fn normalize_entry(node: &mut Node) {
     let Kind::Map(entries) = &mut node.kind else { return };
     let written: std::collections::HashSet<_> =
         entries.iter().filter(|e| !e.value.is_blank()).map(|e| e.key.clone()).collect();
     for entry in entries {
-        let usual = usual_name(&entry.key);
+        let usual = canonical_name(&entry.key);
         if !written.contains(&usual) {
             entry.key = usual;
         }
@@ -79,7 +79,7 @@ impl Setting for Vec<ProviderOptions> {
     }
 
     /// Also takes one entry without a list around it.
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         let items = match &node.kind {
             Kind::List(items) => items.as_slice(),
             _ => std::slice::from_ref(node),
@@ -103,7 +103,7 @@ impl Setting for Value {
         Shape::Free
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         *self = node.to_json();
         Ok(())
     }

@@ -2,15 +2,15 @@
 //! passed over; one of these that is misspelt or misplaced would mean the host, with no cap.
 
 use super::schema::{Setting, Shape, is_empty};
-use super::yaml::{Entry, Node};
-use super::{Config, Problem, Terminal};
+use super::yaml::{MapEntry, Node};
+use super::{Config, ConfigError, Terminal};
 
-/// Every key in these is known.
-const CLOSED: [&str; 3] = ["approvals", "budget", "security"];
+/// An unknown key in one of these sections is an error.
+const STRICT_SECTIONS: [&str; 3] = ["approvals", "budget", "security"];
 const SECTIONS: [&str; 4] = ["approvals", "budget", "security", "terminal"];
 const BACKEND: [&str; 2] = ["backend", "env_type"];
 
-/// The Python program's keys in the closed sections, which are not acted on.
+/// The Python program's keys in the strict sections, which are accepted and ignored.
 pub const PYTHON_SAFETY_KEYS: [&str; 12] = [
     "approvals.destructive_slash_confirm",
     "approvals.discord_prompt_timeout",
@@ -28,7 +28,7 @@ pub const PYTHON_SAFETY_KEYS: [&str; 12] = [
 
 /// Keys that are left at the top when their indentation is lost, each with its place. The first
 /// five mean nothing else in any section of ours.
-const STRAYS: [(&str, &str); 14] = [
+const MISPLACED_KEYS: [(&str, &str); 14] = [
     ("deny", "approvals.deny"),
     ("cron_mode", "approvals.cron_mode"),
     ("cron_run", "budget.cron_run"),
@@ -45,20 +45,20 @@ const STRAYS: [(&str, &str); 14] = [
     ("domains", "security.website_blocklist.domains"),
 ];
 
-pub fn check(document: &Node) -> Result<(), Problem> {
+pub fn check(document: &Node) -> Result<(), ConfigError> {
     check_section("", document, Some(Config::shape()))
 }
 
-/// `shape` is none in a section that is not ours.
-fn check_section(path: &str, section: &Node, shape: Option<Shape>) -> Result<(), Problem> {
+/// `shape` is `None` in a section that we do not know.
+fn check_section(path: &str, section: &Node, shape: Option<Shape>) -> Result<(), ConfigError> {
     for entry in section.entries() {
         let key = if path.is_empty() { entry.key.clone() } else { format!("{path}.{}", entry.key) };
         let inner = shape.and_then(|shape| shape.field(&entry.key));
         if inner.is_none()
             && !PYTHON_SAFETY_KEYS.contains(&&*key)
-            && let Some(message) = objection(path, shape, entry)
+            && let Some(message) = unknown_key_error(path, shape, entry)
         {
-            return Err(Problem { line: Some(entry.line), key, message });
+            return Err(ConfigError { line: Some(entry.line), key, message });
         }
         if matches!(inner, None | Some(Shape::Section(_) | Shape::Map(_))) {
             check_section(&key, &entry.value, inner)?;
@@ -67,10 +67,10 @@ fn check_section(path: &str, section: &Node, shape: Option<Shape>) -> Result<(),
     Ok(())
 }
 
-/// For a key that its section does not have.
-fn objection(path: &str, shape: Option<Shape>, entry: &Entry) -> Option<String> {
+/// The error for a key that its section does not have, unless the key can be ignored.
+fn unknown_key_error(path: &str, shape: Option<Shape>, entry: &MapEntry) -> Option<String> {
     let top = path.split('.').next().unwrap_or_default();
-    if let Some(Shape::Section(fields)) = shape.filter(|_| CLOSED.contains(&top)) {
+    if let Some(Shape::Section(fields)) = shape.filter(|_| STRICT_SECTIONS.contains(&top)) {
         let known = Vec::from_iter(fields.iter().map(|field| field.0)).join(", ");
         return Some(format!("is not a key; there are {known}"));
     }
@@ -85,7 +85,9 @@ fn objection(path: &str, shape: Option<Shape>, entry: &Entry) -> Option<String> 
         return Some("has no effect; indent each part under the one before".into());
     }
     let meant = match path {
-        "" => misspelt_section(&name, &entry.value).or_else(|| stray(&name, &STRAYS)),
+        "" => {
+            misspelt_section(&name, &entry.value).or_else(|| intended_key(&name, &MISPLACED_KEYS))
+        }
         "terminal" if entry.key == "env_type" => None,
         "terminal" if is_backend_key(&name) || names_backend(entry) => Some("terminal.backend"),
         _ if (top == "terminal" || Terminal::BACKENDS.contains(&top))
@@ -94,7 +96,8 @@ fn objection(path: &str, shape: Option<Shape>, entry: &Entry) -> Option<String> 
         {
             Some("terminal.backend")
         }
-        _ => nested_section(&name, &entry.value).or_else(|| shape.and(stray_in_ours(&name, entry))),
+        _ => nested_section(&name, &entry.value)
+            .or_else(|| shape.and(intended_key_in_known_section(&name, entry))),
     };
     meant.map(|key| {
         format!("has no effect here; if you mean `{key}`, correct its spelling or indentation")
@@ -106,24 +109,24 @@ fn misspelt_section(name: &str, value: &Node) -> Option<&'static str> {
     resembles(name, &SECTIONS).filter(|&section| section != "terminal" || holds_backend)
 }
 
-/// One of the four sections, indented under another.
+/// Finds one of [`SECTIONS`] that is wrongly indented under another key.
 fn nested_section(name: &str, value: &Node) -> Option<&'static str> {
     let section = SECTIONS.into_iter().find(|&section| section == name)?;
     let belongs = |(key, place): &(&str, &str)| {
         place.starts_with(section) && value.entries().iter().any(|inner| inner.key == *key)
     };
-    STRAYS.iter().any(belongs).then_some(section)
+    MISPLACED_KEYS.iter().any(belongs).then_some(section)
 }
 
-fn stray_in_ours(name: &str, entry: &Entry) -> Option<&'static str> {
-    let is_limit = |inner: &Entry| matches!(&*inner.key, "tokens" | "usd" | "seconds");
+fn intended_key_in_known_section(name: &str, entry: &MapEntry) -> Option<&'static str> {
+    let is_limit = |inner: &MapEntry| matches!(&*inner.key, "tokens" | "usd" | "seconds");
     let is_cap = matches!(name, "day" | "session") && entry.value.entries().iter().any(is_limit);
     let is_backend = BACKEND.contains(&name) && names_backend(entry);
-    stray(name, if is_cap || is_backend { &STRAYS } else { &STRAYS[..5] })
+    intended_key(name, if is_cap || is_backend { &MISPLACED_KEYS } else { &MISPLACED_KEYS[..5] })
 }
 
-fn stray(name: &str, strays: &[(&str, &'static str)]) -> Option<&'static str> {
-    strays.iter().find(|(key, _)| *key == name).map(|(_, place)| *place)
+fn intended_key(name: &str, keys: &[(&str, &'static str)]) -> Option<&'static str> {
+    keys.iter().find(|(key, _)| *key == name).map(|(_, place)| *place)
 }
 
 fn is_backend_key(name: &str) -> bool {
@@ -131,7 +134,7 @@ fn is_backend_key(name: &str) -> bool {
 }
 
 /// Whether its value is a backend that confines.
-fn names_backend(entry: &Entry) -> bool {
+fn names_backend(entry: &MapEntry) -> bool {
     let value = entry.value.as_text().map(str::trim);
     value.is_some_and(|name| name != "local" && Terminal::BACKENDS.contains(&name))
 }

@@ -4,20 +4,23 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Problem;
+use super::ConfigError;
 use super::yaml::{self, Kind, Node};
 
+/// A type that a config key can have.
 pub trait Setting {
     fn shape() -> Shape;
 
     /// Lays a value that is not blank over this one.
-    fn read(&mut self, node: &Node) -> Result<(), Problem>;
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError>;
 
     fn to_json(&self) -> Value;
 }
 
+/// The keys of a section, each with its shape.
 pub type Fields = &'static [(&'static str, fn() -> Shape)];
 
+/// The kind of value that a config key takes.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
@@ -38,7 +41,7 @@ impl Shape {
         if let Self::Section(fields) = self { fields } else { &[] }
     }
 
-    /// For a choice that `word` is none of, the words to choose from.
+    /// If this is a choice and `word` is not one of its spellings, lists the words to choose from.
     pub fn choices_lacking(self, word: &str) -> Option<String> {
         let Self::Choice(choices) = self else { return None };
         let known = choices.concat().contains(&word.trim().to_lowercase().as_str());
@@ -61,6 +64,7 @@ macro_rules! sections {
         $($(#[$doc:meta])* $key:ident: $type:ty $([$least:literal..])? $(= $default:expr)?,)*
         $(; $extra:ident: $extra_type:ty)?
     })*) => {$(
+        #[doc = concat!("The `", stringify!($section), "` keys of `config.yaml`.")]
         #[derive(Clone, PartialEq)]
         pub struct $section {
             $($(#[$doc])* pub $key: $type,)*
@@ -76,7 +80,7 @@ macro_rules! sections {
             }
         }
 
-        /// No values: they may be secret.
+        /// Shows no values, since they may be secret.
         impl std::fmt::Debug for $section {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.debug_struct(stringify!($section)).finish_non_exhaustive()
@@ -88,7 +92,7 @@ macro_rules! sections {
                 super::schema::Shape::Section(&[$((stringify!($key), <$type>::shape)),*])
             }
 
-            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
+            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::ConfigError> {
                 super::schema::read_entries(node, |key, value| match key {
                     $(stringify!($key) if !super::schema::is_empty(<$type>::shape(), value) => {
                         self.$key.read(value)?;
@@ -115,6 +119,7 @@ macro_rules! choice {
         $first:ident: $first_word:literal $(| $first_other:literal)*
         $(, $variant:ident: $word:literal $(| $other:literal)*)*
     })*) => {$(
+        #[doc = concat!("A config value that is one of a few words; the default is `", $first_word, "`.")]
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
         pub enum $name {
             #[default]
@@ -138,7 +143,7 @@ macro_rules! choice {
                 ])
             }
 
-            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::Problem> {
+            fn read(&mut self, node: &super::yaml::Node) -> Result<(), super::ConfigError> {
                 let word = super::schema::scalar(node, "one word", |t| Some(t.to_lowercase()))?;
                 *self = match word.as_str() {
                     $($word $(| $other)* => Self::$variant,)*
@@ -157,7 +162,7 @@ macro_rules! choice {
 pub(super) use choice;
 pub(super) use sections;
 
-/// Also `{}` in place of one value, which the Python program writes for some that are not set.
+/// Whether a value is blank, or is the `{}` that the Python program writes for some unset scalars.
 pub(super) fn is_empty(shape: Shape, node: &Node) -> bool {
     let is_scalar = matches!(shape, Shape::Text | Shape::Choice(_) | Shape::Flag | Shape::Number);
     node.is_blank() || (is_scalar && matches!(&node.kind, Kind::Map(map) if map.is_empty()))
@@ -166,8 +171,8 @@ pub(super) fn is_empty(shape: Shape, node: &Node) -> bool {
 /// Skips blank values, so that an empty section or `null` leaves the default.
 pub(super) fn read_entries(
     node: &Node,
-    mut read: impl FnMut(&str, &Node) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    mut read: impl FnMut(&str, &Node) -> Result<(), ConfigError>,
+) -> Result<(), ConfigError> {
     match &node.kind {
         Kind::Map(entries) => {
             entries.iter().filter(|entry| !entry.value.is_blank()).try_for_each(|entry| {
@@ -175,7 +180,7 @@ pub(super) fn read_entries(
             })
         }
         Kind::List(items) if items.is_empty() => Ok(()),
-        _ => Err(Problem::at(node.line, "must be a section of indented `key: value` lines")),
+        _ => Err(ConfigError::at(node.line, "must be a section of indented `key: value` lines")),
     }
 }
 
@@ -183,17 +188,17 @@ pub(super) fn scalar<T>(
     node: &Node,
     expected: &str,
     parse: impl FnOnce(&str) -> Option<T>,
-) -> Result<T, Problem> {
+) -> Result<T, ConfigError> {
     no_curly_quotes(node)?;
     let value = node.as_text().and_then(|text| parse(text.trim()));
-    value.ok_or_else(|| Problem::at(node.line, format!("must be {expected}")))
+    value.ok_or_else(|| ConfigError::at(node.line, format!("must be {expected}")))
 }
 
-/// To YAML they are part of the value, so a deny rule between them would match nothing.
-fn no_curly_quotes(node: &Node) -> Result<(), Problem> {
+/// YAML takes curly quotes as part of the value, so a deny rule between them would match nothing.
+fn no_curly_quotes(node: &Node) -> Result<(), ConfigError> {
     match &node.kind {
         Kind::Text { text, quoted: false } if text.starts_with(['“', '‘', '„']) => {
-            Err(Problem::at(node.line, "has curly quotes; type straight ones"))
+            Err(ConfigError::at(node.line, "has curly quotes; type straight ones"))
         }
         Kind::List(items) => items.iter().try_for_each(no_curly_quotes),
         _ => Ok(()),
@@ -220,7 +225,7 @@ impl Setting for bool {
         Shape::Flag
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         scalar(node, "true or false", parse_flag).map(|flag| *self = flag)
     }
 
@@ -234,7 +239,7 @@ impl Setting for f64 {
         Shape::Number
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         scalar(node, "a number from 0 to 4000000000", parse_number).map(|number| *self = number)
     }
 
@@ -250,7 +255,7 @@ macro_rules! whole_numbers {
                 Shape::Number
             }
 
-            fn read(&mut self, node: &Node) -> Result<(), Problem> {
+            fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
                 let whole = |text: &str| parse_number(text).filter(|number| number.fract() == 0.0);
                 *self = scalar(node, "a whole number from 0 to 4000000000", whole)? as $type;
                 Ok(())
@@ -270,7 +275,7 @@ impl Setting for String {
         Shape::Text
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         scalar(node, "one value, not a list or a section", |text| Some(text.to_owned()))
             .map(|text| *self = text)
     }
@@ -285,7 +290,7 @@ impl<T: Setting + Default> Setting for Option<T> {
         T::shape()
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         self.get_or_insert_default().read(node)
     }
 
@@ -300,9 +305,10 @@ impl Setting for Vec<String> {
     }
 
     /// Also takes `a, b` and `"[a, b]"`; the Python program's `config set` stores the latter.
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         no_curly_quotes(node)?;
-        let not_a_list = |line| Problem::at(line, "must be a list; quote an item that holds `: `");
+        let not_a_list =
+            |line| ConfigError::at(line, "must be a list; quote an item that holds `: `");
         let quoted = node.as_text().and_then(|text| yaml::parse_value(text).ok());
         let quoted = quoted.filter(|parsed| matches!(parsed.kind, Kind::List(_)));
         let items: Vec<&str> = match &quoted.as_ref().unwrap_or(node).kind {
@@ -331,7 +337,7 @@ impl<T: Setting + Default> Setting for BTreeMap<String, T> {
         Shape::Map(T::shape)
     }
 
-    fn read(&mut self, node: &Node) -> Result<(), Problem> {
+    fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         read_entries(node, |key, value| match is_empty(T::shape(), value) {
             true => Ok(()),
             false => self.entry(key.to_owned()).or_default().read(value),

@@ -1,5 +1,6 @@
 //! Editing YAML by replacing only the bytes of one value. Each result is parsed again, and refused
 //! unless it differs from the original by exactly the change asked for.
+//! It is written by hand because a YAML serialiser would lose the comments and the layout.
 
 use std::ops::Range;
 
@@ -7,9 +8,9 @@ use anyhow::{Result, bail, ensure};
 use hermes_proto::hint::HERMES;
 use serde_json::Value;
 
-use super::yaml::{self, Entry, Form, Kind, Node};
+use super::yaml::{self, Kind, MapEntry, Node, NodeStyle};
 
-/// In a list, a name is an index, and the one past the end appends.
+/// Sets the value at `path`. In a list, a name is an index, and the one past the end appends.
 pub fn set(text: &str, path: &[&str], value: &Value) -> Result<String> {
     let document = yaml::parse(text)?;
     let mut wanted = document.to_json();
@@ -38,7 +39,7 @@ pub(super) fn remove(text: &str, path: &[&str]) -> Result<String> {
     let mut editor = Editor { text: text.to_owned(), newline: newline(text) };
     let own = parent.entry(name).and_then(|entry| Some((entry.key_span.clone()?, &entry.value)));
     match own {
-        Some((key, value)) if parent.form == Form::Block && editor.starts_line(key.start) => {
+        Some((key, value)) if parent.style == NodeStyle::Block && editor.starts_line(key.start) => {
             if !above.is_empty() && parent.entries().len() == 1 {
                 *rest = Value::Null;
             }
@@ -99,17 +100,20 @@ impl Editor {
             _ => (entry.map(|entry| &entry.value), &wanted[name]),
         };
         let Some(old) = old else { return self.append(parent, name, value) };
-        if old.as_text().is_none() && old.form != Form::Alias && !below.is_empty() {
+        if old.as_text().is_none() && old.style != NodeStyle::Alias && !below.is_empty() {
             return self.set(old, below, value);
         }
-        let stays_inline = old.form != Form::Block && !old.span.is_empty() && !is_block(value);
+        let stays_inline =
+            old.style != NodeStyle::Block && !old.span.is_empty() && !is_block(value);
         match entry {
-            Some(entry) if parent.form == Form::Block && !stays_inline => self.relay(entry, value),
+            Some(entry) if parent.style == NodeStyle::Block && !stays_inline => {
+                self.rewrite_entry(entry, value)
+            }
             Some(_) if old.span.is_empty() => {
                 let at = self.after_colon(old.span.end);
                 self.text.insert_str(at, &format!(" {}", inline(value)));
             }
-            _ if parent.form == Form::Block && !is_block(value) => {
+            _ if parent.style == NodeStyle::Block && !is_block(value) => {
                 self.text.replace_range(old.span.clone(), &scalar(value, false));
             }
             _ => self.text.replace_range(old.span.clone(), &inline(value)),
@@ -117,7 +121,7 @@ impl Editor {
     }
 
     /// Writes an entry's value anew, and keeps the comments beside its key and among its lines.
-    fn relay(&mut self, entry: &Entry, value: &Value) {
+    fn rewrite_entry(&mut self, entry: &MapEntry, value: &Value) {
         let Some(key) = &entry.key_span else { return };
         let (old, start) = (&entry.value, self.after_colon(key.end));
         let (first_end, end) = (self.line_end(start), self.line_end(old.span.end.max(start)));
@@ -137,7 +141,7 @@ impl Editor {
             Kind::List(items) => (None, items.last()),
             _ => (Some(scalar(&name.into(), true)), own.map(|entry| &entry.value).next_back()),
         };
-        if parent.form != Form::Block {
+        if parent.style != NodeStyle::Block {
             let key = item.map(|name| name + ": ").unwrap_or_default();
             let (at, comma) = match last {
                 Some(last) if last.span.is_empty() => (self.after_colon(last.span.end), " , "),

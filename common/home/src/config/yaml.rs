@@ -8,62 +8,72 @@ use hermes_proto::env::Env;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle};
 
-use super::{MAX_EXPANSION, Problem};
+use super::{ConfigError, MAX_EXPANSION};
 
 const MAX_DEPTH: usize = 64;
-/// Spaces that come with text from a web page or an input method, and are none to YAML.
-const UNSEEN: [char; 6] = ['\u{a0}', '\u{2003}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}'];
+/// Spaces that come with text from a web page or an input method, and that YAML does not treat as
+/// spaces.
+const INVISIBLE_SPACES: [char; 6] =
+    ['\u{a0}', '\u{2003}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}'];
 const RETYPE: &str = "a no-break or invisible space is on or just above this line; type it again";
 
+/// One value in a YAML document, with its position.
 #[derive(Clone)]
 pub struct Node {
     pub kind: Kind,
     pub line: usize,
-    /// In bytes. For an alias it is the alias itself, and the places inside are the anchor's.
+    /// The value's byte range. For an alias it covers the alias itself, and the ranges inside are
+    /// the anchor's.
     pub(super) span: Range<usize>,
-    pub(super) form: Form,
+    pub(super) style: NodeStyle,
 }
 
+/// The content of a [`Node`].
 #[derive(Clone)]
 pub enum Kind {
     Text { text: String, quoted: bool },
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    Map(Vec<MapEntry>),
 }
 
+/// How a value is written in the file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
+pub(super) enum NodeStyle {
     /// Laid out by indentation.
     Block,
     Inline,
     Alias,
 }
 
+/// One `key: value` pair of a map.
 #[derive(Clone)]
-pub struct Entry {
+pub struct MapEntry {
     pub key: String,
     pub line: usize,
-    /// None for an entry that came through `<<`.
+    /// The key's byte range, or `None` for an entry that was merged in by `<<`.
     pub(super) key_span: Option<Range<usize>>,
     pub value: Node,
 }
 
 /// A whole file: a map, which is empty if the file holds nothing but comments.
-pub fn parse(text: &str) -> Result<Node, Problem> {
+pub fn parse(text: &str) -> Result<Node, ConfigError> {
     let node = parse_value(text)?;
     match node.kind {
         Kind::Map(_) => Ok(node),
-        _ if node.is_blank() => Ok(Node { kind: Kind::Map(Vec::new()), form: Form::Block, ..node }),
-        _ => Err(Problem::at(node.line, "expected `key: value` lines, with a space after `:`")),
+        _ if node.is_blank() => {
+            Ok(Node { kind: Kind::Map(Vec::new()), style: NodeStyle::Block, ..node })
+        }
+        _ => Err(ConfigError::at(node.line, "expected `key: value` lines, with a space after `:`")),
     }
 }
 
-pub fn parse_value(text: &str) -> Result<Node, Problem> {
+pub fn parse_value(text: &str) -> Result<Node, ConfigError> {
     if let Some(at) = text.find('\0') {
-        return Err(Problem::at(super::file::line_at(text, at), "a NUL byte is not text"));
+        return Err(ConfigError::at(super::file::line_at(text, at), "a NUL byte is not text"));
     }
     let parser = Parser::new_from_str(text);
-    let mut reader = Reader { text, parser, anchors: HashMap::new(), room: MAX_EXPANSION };
+    let mut reader =
+        TreeBuilder { text, parser, anchors: HashMap::new(), remaining: MAX_EXPANSION };
     let mut document: Option<Node> = None;
     loop {
         match reader.next()? {
@@ -73,7 +83,7 @@ pub fn parse_value(text: &str) -> Result<Node, Problem> {
                 if document.as_ref().is_none_or(Node::is_blank) {
                     document = Some(node);
                 } else if !node.is_blank() {
-                    return Err(Problem::at(node.line, "a second document; remove the `---`"));
+                    return Err(ConfigError::at(node.line, "a second document; remove the `---`"));
                 }
             }
             _ => {}
@@ -81,16 +91,16 @@ pub fn parse_value(text: &str) -> Result<Node, Problem> {
     }
 }
 
-struct Reader<'a> {
+struct TreeBuilder<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     /// How many more bytes anchors and aliases may copy.
-    room: usize,
+    remaining: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Span), Problem> {
+impl<'a> TreeBuilder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), ConfigError> {
         loop {
             match self.parser.next() {
                 Some(Ok((Event::Comment { .. }, _))) => {}
@@ -98,15 +108,15 @@ impl<'a> Reader<'a> {
                 Some(Err(error)) => {
                     let line = error.marker().line();
                     let cause =
-                        usual_slip(self.text, line).map_or_else(|| error.info(), Into::into);
-                    return Err(Problem::at(line, format!("not valid YAML: {cause}")));
+                        common_mistake(self.text, line).map_or_else(|| error.info(), Into::into);
+                    return Err(ConfigError::at(line, format!("not valid YAML: {cause}")));
                 }
-                None => return Err(Problem::at(1, "not valid YAML: it ends too early")),
+                None => return Err(ConfigError::at(1, "not valid YAML: it ends too early")),
             }
         }
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, Problem> {
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Result<Node, ConfigError> {
         let (line, mut bytes) = (span.start.line(), span.byte_range().unwrap_or_default());
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
@@ -146,16 +156,22 @@ impl<'a> Reader<'a> {
             }
             Event::Alias { anchor_id, .. } => {
                 let node = self.anchors.get(&anchor_id);
-                let node = node.ok_or_else(|| Problem::at(line, "an alias refers to itself"))?;
-                node.charge(&mut self.room, depth, line)?;
-                return Ok(Node { kind: node.kind.clone(), line, span: bytes, form: Form::Alias });
+                let node =
+                    node.ok_or_else(|| ConfigError::at(line, "an alias refers to itself"))?;
+                node.charge(&mut self.remaining, depth, line)?;
+                return Ok(Node {
+                    kind: node.kind.clone(),
+                    line,
+                    span: bytes,
+                    style: NodeStyle::Alias,
+                });
             }
-            _ => return Err(Problem::at(line, "not valid YAML: expected a value")),
+            _ => return Err(ConfigError::at(line, "not valid YAML: expected a value")),
         };
-        let form = if block { Form::Block } else { Form::Inline };
-        let node = Node { kind, line, span: bytes, form };
+        let style = if block { NodeStyle::Block } else { NodeStyle::Inline };
+        let node = Node { kind, line, span: bytes, style };
         if let Some(anchor) = anchor {
-            node.charge(&mut self.room, depth, line)?;
+            node.charge(&mut self.remaining, depth, line)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -164,34 +180,34 @@ impl<'a> Reader<'a> {
 
 /// Pairs keys with values. A repeated key is an error: taking the last would drop the first in
 /// silence, deny rules and all.
-fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Problem> {
-    let (mut entries, mut merged, mut seen) = (Vec::<Entry>::new(), Vec::new(), HashSet::new());
+fn entries(items: Vec<Node>) -> Result<Vec<MapEntry>, ConfigError> {
+    let (mut entries, mut merged, mut seen) = (Vec::<MapEntry>::new(), Vec::new(), HashSet::new());
     let mut items = items.into_iter();
     while let (Some(name), Some(value)) = (items.next(), items.next()) {
         let line = name.line;
         let Kind::Text { text: key, quoted } = name.kind else {
-            return Err(Problem::at(
+            return Err(ConfigError::at(
                 line,
                 "a key must be text; quote a value that starts with `{`",
             ));
         };
-        if !quoted && key.contains(UNSEEN) {
+        if !quoted && key.contains(INVISIBLE_SPACES) {
             // As indentation it would move a key out of its section, in silence.
-            return Err(Problem::at(line, RETYPE));
+            return Err(ConfigError::at(line, RETYPE));
         }
         if key == "<<" && !quoted {
             let sources = if let Kind::List(list) = value.kind { list } else { vec![value] };
             for source in sources {
                 let Kind::Map(inherited) = source.kind else {
-                    return Err(Problem::at(line, "`<<` must name a section"));
+                    return Err(ConfigError::at(line, "`<<` must name a section"));
                 };
-                merged.extend(inherited.into_iter().map(|e| Entry { key_span: None, ..e }));
+                merged.extend(inherited.into_iter().map(|e| MapEntry { key_span: None, ..e }));
             }
         } else if seen.insert(key.clone()) {
-            entries.push(Entry { key, line, key_span: Some(name.span), value });
+            entries.push(MapEntry { key, line, key_span: Some(name.span), value });
         } else {
             let first = entries.iter().find(|entry| entry.key == key).map_or(line, |e| e.line);
-            return Err(Problem::at(
+            return Err(ConfigError::at(
                 line,
                 format!("repeats the key of line {first}; join the two"),
             ));
@@ -201,8 +217,8 @@ fn entries(items: Vec<Node>) -> Result<Vec<Entry>, Problem> {
     Ok(entries)
 }
 
-/// A plainer cause than the parser's. It often notices only on the line after the slip.
-fn usual_slip(text: &str, line: usize) -> Option<&'static str> {
+/// Gives a plainer cause than the parser's. The parser often reports the line after the mistake.
+fn common_mistake(text: &str, line: usize) -> Option<&'static str> {
     text.lines().skip(line.saturating_sub(2)).take(2).find_map(|line| {
         let line = line.split('#').next().unwrap_or_default();
         if line.trim_start_matches(' ').starts_with('\t') {
@@ -210,13 +226,13 @@ fn usual_slip(text: &str, line: usize) -> Option<&'static str> {
         } else if line.starts_with("```") {
             Some("remove the ``` lines that came with the pasted text")
         } else {
-            line.contains(UNSEEN).then_some(RETYPE)
+            line.contains(INVISIBLE_SPACES).then_some(RETYPE)
         }
     })
 }
 
-fn too_deep(line: usize) -> Problem {
-    Problem::at(line, format!("nested more than {MAX_DEPTH} levels deep"))
+fn too_deep(line: usize) -> ConfigError {
+    ConfigError::at(line, format!("nested more than {MAX_DEPTH} levels deep"))
 }
 
 impl Node {
@@ -225,15 +241,15 @@ impl Node {
     }
 
     fn new(kind: Kind) -> Self {
-        Self { kind, line: 1, span: 0..0, form: Form::Inline }
+        Self { kind, line: 1, span: 0..0, style: NodeStyle::Inline }
     }
 
-    /// A map that holds only this.
+    /// Wraps this value in a map with one key.
     pub(super) fn under(self, key: &str) -> Self {
         let (key, line) = (key.to_owned(), self.line);
         Self {
             line,
-            ..Self::new(Kind::Map(vec![Entry { key, line, key_span: None, value: self }]))
+            ..Self::new(Kind::Map(vec![MapEntry { key, line, key_span: None, value: self }]))
         }
     }
 
@@ -241,11 +257,11 @@ impl Node {
         if let Kind::Text { text, .. } = &self.kind { Some(text) } else { None }
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[MapEntry] {
         if let Kind::Map(entries) = &self.kind { entries } else { &[] }
     }
 
-    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+    pub(super) fn entry(&self, name: &str) -> Option<&MapEntry> {
         self.entries().iter().find(|entry| entry.key == name)
     }
 
@@ -266,7 +282,8 @@ impl Node {
         text.trim().is_empty() || (!quoted && matches!(&**text, "~" | "null" | "Null" | "NULL"))
     }
 
-    /// With the types that YAML 1.1 gives to bare words, for keys whose type we do not know.
+    /// Converts to JSON with the types that YAML 1.1 gives to bare words, for keys whose type we do
+    /// not know.
     pub fn to_json(&self) -> Value {
         match &self.kind {
             Kind::Text { text, quoted: true } => text.as_str().into(),
@@ -320,13 +337,13 @@ impl Node {
     }
 
     /// Replaces `${VAR}` in every value. A name that is not set stays as it is.
-    pub fn expand(&mut self, env: &Env) -> Result<(), Problem> {
-        let (mut room, mut pending) = (MAX_EXPANSION, vec![self]);
+    pub fn expand(&mut self, env: &Env) -> Result<(), ConfigError> {
+        let (mut remaining, mut pending) = (MAX_EXPANSION, vec![self]);
         while let Some(node) = pending.pop() {
             match &mut node.kind {
                 Kind::Text { text, .. } if text.contains("${") => {
                     let lookup = |name| env.get(name).map(String::as_str);
-                    *text = super::dotenv::substitute(text, &mut room, node.line, lookup)?;
+                    *text = super::dotenv::substitute(text, &mut remaining, node.line, lookup)?;
                 }
                 Kind::Text { .. } => {}
                 Kind::List(items) => pending.extend(items),
@@ -336,19 +353,24 @@ impl Node {
         Ok(())
     }
 
-    /// Takes the size of a copy of this out of `room`.
-    fn charge(&self, room: &mut usize, depth: usize, line: usize) -> Result<(), Problem> {
+    /// Subtracts the size of a copy of this node from `remaining`.
+    fn charge(&self, remaining: &mut usize, depth: usize, line: usize) -> Result<(), ConfigError> {
         if depth > MAX_DEPTH {
             return Err(too_deep(line));
         }
         let keys: usize = self.entries().iter().map(|entry| entry.key.len()).sum();
-        let size = size_of::<Entry>() + keys + self.as_text().map_or(0, str::len);
-        let left = room.checked_sub(size);
-        *room = left.ok_or_else(|| Problem::at(line, "aliases expand to more than 4 MiB"))?;
+        let size = size_of::<MapEntry>() + keys + self.as_text().map_or(0, str::len);
+        let left = remaining.checked_sub(size);
+        *remaining =
+            left.ok_or_else(|| ConfigError::at(line, "aliases expand to more than 4 MiB"))?;
         match &self.kind {
             Kind::Text { .. } => Ok(()),
-            Kind::List(items) => items.iter().try_for_each(|n| n.charge(room, depth + 1, line)),
-            Kind::Map(map) => map.iter().try_for_each(|e| e.value.charge(room, depth + 1, line)),
+            Kind::List(items) => {
+                items.iter().try_for_each(|n| n.charge(remaining, depth + 1, line))
+            }
+            Kind::Map(map) => {
+                map.iter().try_for_each(|e| e.value.charge(remaining, depth + 1, line))
+            }
         }
     }
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use super::Problem;
+use super::ConfigError;
 use super::file::line_at;
 use super::schema::parse_flag;
 
 const QUOTE_IT: &str = "put the whole text in single quotes";
 
-/// For a file whose values are free text. It must have parsed.
-pub fn refuse_lost_text(text: &str) -> Result<(), Problem> {
+/// Refuses a file of free text from which YAML would drop words. The file must have parsed.
+pub fn refuse_lost_text(text: &str) -> Result<(), ConfigError> {
     let (mut unused_anchors, mut last_end) = (BTreeMap::new(), 0);
     let mut parser = Parser::new_from_str(text);
     while let Some(Ok((event, span))) = parser.next() {
@@ -24,7 +24,7 @@ pub fn refuse_lost_text(text: &str) -> Result<(), Problem> {
                 if tag.is_some_and(|tag| !is_type(tag.suffix())) {
                     let message =
                         format!("YAML would drop the word with `!` at the start; {QUOTE_IT}");
-                    return Err(Problem::at(line, message));
+                    return Err(ConfigError::at(line, message));
                 }
                 unused_anchors.extend(anchor.map(|anchor| (anchor, line)));
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
@@ -50,7 +50,7 @@ pub fn refuse_lost_text(text: &str) -> Result<(), Problem> {
                         "YAML would drop all from `#` on as a comment; {QUOTE_IT}, or put two \
                          spaces before the `#` of a comment and one after it"
                     );
-                    return Err(Problem::at(line_at(text, text.len() - cut.len()), message));
+                    return Err(ConfigError::at(line_at(text, text.len() - cut.len()), message));
                 }
                 last_end = if is_absent { last_end } else { bytes.end };
             }
@@ -59,14 +59,14 @@ pub fn refuse_lost_text(text: &str) -> Result<(), Problem> {
         }
     }
     unused_anchors.values().next().map_or(Ok(()), |&line| {
-        Err(Problem::at(
+        Err(ConfigError::at(
             line,
             format!("YAML would drop the word with `&` at the start; {QUOTE_IT}"),
         ))
     })
 }
 
-/// As in `!!str`.
+/// Whether a tag names a standard type, as in `!!str`.
 fn is_type(suffix: &str) -> bool {
     matches!(suffix, "str" | "int" | "float" | "bool" | "null")
 }

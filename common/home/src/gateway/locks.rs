@@ -1,4 +1,5 @@
-//! One holder a bot token: lock files that all profiles share, also with the Python program.
+//! Lock files that give each bot token one holder. All profiles share them, also with the Python
+//! program.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -21,22 +22,25 @@ pub const HOLDER_NAME: &str = "hermes-gateway";
 /// The Python program creates a lock, and only then writes it.
 const UNWRITTEN_GRACE: Duration = Duration::from_millis(300);
 
+/// A request for the lock on a bot token.
 pub struct Claim<'a> {
     pub platform: Platform,
     pub token: &'a str,
     pub home: &'a Home,
     pub pid: u32,
-    /// In ISO 8601.
+    /// The current time in ISO 8601.
     pub now: String,
 }
 
-/// Dropping it removes the file, unless another has taken it since.
+/// A held lock on a bot token. Dropping it removes the file, unless another process has taken it
+/// since.
 pub struct Held {
     path: PathBuf,
     pid: u32,
 }
 
-/// The caller is the daemon of `claim.home`, and holds no lock on this token yet.
+/// Takes the lock. The caller must be the daemon of `claim.home`, and hold no lock on this token
+/// yet.
 pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
     let Claim { platform, token, home, pid, now } = claim;
     let (scope, hash) =
@@ -45,8 +49,8 @@ pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
     let failed = || format!("cannot take the lock {}", path.display());
     create_private_dir(folder)?;
     // Of two who find the same stale lock, the second must not remove the first one's new lock.
-    let turn = File::open(folder).with_context(failed)?;
-    turn.lock().with_context(failed)?;
+    let folder_lock = File::open(folder).with_context(failed)?;
+    folder_lock.lock().with_context(failed)?;
     let ours = json!({
         "pid": pid,
         "kind": HOLDER_NAME,
@@ -60,7 +64,8 @@ pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
         "profile": home.name(),
     });
     for _ in 0..3 {
-        // It appears whole, since the Python program deletes an empty lock at once.
+        // The file must appear with its content, since the Python program deletes an empty lock at
+        // once.
         let mut draft = tempfile::NamedTempFile::new_in(folder).with_context(failed)?;
         draft.write_all(ours.to_string().as_bytes()).with_context(failed)?;
         match draft.persist_noclobber(&path) {
@@ -104,7 +109,7 @@ pub fn folder(env: &Env) -> Result<PathBuf> {
     Ok(state.join("hermes/gateway-locks"))
 }
 
-/// A lock, or one of the Python program's files about its gateway.
+/// Reads a lock, or one of the Python program's files about its gateway.
 pub fn record(path: &Path) -> Option<Value> {
     let record: Value = serde_json::from_str(&file::read(path).ok()?.text).ok()?;
     Some(if record.is_u64() { json!({"pid": record}) } else { record })
@@ -122,7 +127,7 @@ pub fn holder(record: &Value) -> Option<u64> {
     (*recorded == started || (recorded.is_null() && looks_like_a_gateway(pid))).then_some(pid)
 }
 
-/// In clock ticks since boot; none for a process that has ended.
+/// When a process started, in clock ticks since boot, or `None` if it has ended.
 pub fn start_time(pid: u64) -> Option<u64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
@@ -130,7 +135,8 @@ pub fn start_time(pid: u64) -> Option<u64> {
     (!matches!(state, "Z" | "X")).then_some(started)
 }
 
-/// Its holder may outlive that daemon by a moment.
+/// Whether this profile's previous daemon took the lock. Its holder process may outlive that daemon
+/// by a moment.
 fn is_from_last_daemon(record: &Value, home: &Home) -> bool {
     record["metadata"]["program"] == "hermesd" && owner(record).is_some_and(|owner| owner.is(home))
 }

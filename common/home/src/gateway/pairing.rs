@@ -17,18 +17,20 @@ use crate::config::file;
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 const CODE_SECONDS: f64 = 3600.0;
 const SECONDS_BETWEEN_REQUESTS: f64 = 600.0;
-const MOST_PENDING: usize = 3;
-const MOST_FAILURES: u64 = 5;
+const MAX_PENDING: usize = 3;
+const MAX_FAILURES: u64 = 5;
 const LOCKOUT_SECONDS: f64 = 3600.0;
 const LIMITS: &str = "_rate_limits.json";
 
 type Table = Map<String, Value>;
 
+/// A profile's pairing files for one chat platform.
 pub struct Pairing {
     folder: PathBuf,
     platform: Platform,
 }
 
+/// A chat user who has asked to pair, or has been approved.
 #[derive(Serialize)]
 pub struct Person {
     pub platform: Platform,
@@ -57,14 +59,14 @@ impl Pairing {
 
     /// A new code, unless this user has just had one, too many wait, or approving is locked.
     pub fn request(&self, user_id: &str, user_name: &str) -> Result<Option<String>> {
-        let _turn = self.lock()?;
+        let _lock = self.lock()?;
         let (mut limits, mut pending, now) =
             (self.read(LIMITS)?, self.unexpired()?, hermes_proto::now());
         let user = format!("{}:{user_id}", self.platform);
         let asked_at = limits.get(&user).and_then(Value::as_f64).unwrap_or_default();
         pending.retain(|_, entry| text(&entry["user_id"]) != user_id);
         if now < asked_at + SECONDS_BETWEEN_REQUESTS
-            || pending.len() >= MOST_PENDING
+            || pending.len() >= MAX_PENDING
             || self.is_locked(&limits)
         {
             return Ok(None);
@@ -86,12 +88,12 @@ impl Pairing {
     }
 
     pub fn approve(&self, code: &str) -> Result<Person> {
-        let _turn = self.lock()?;
+        let _lock = self.lock()?;
         let (platform, now) = (self.platform, hermes_proto::now());
         let (mut limits, mut pending) = (self.read(LIMITS)?, self.unexpired()?);
         ensure!(
             !self.is_locked(&limits),
-            "after {MOST_FAILURES} wrong codes, pairing on {platform} is locked for an hour; {} \
+            "after {MAX_FAILURES} wrong codes, pairing on {platform} is locked for an hour; {} \
              lets a user in without a code",
             platform.variable("ALLOWED_USERS")
         );
@@ -103,7 +105,7 @@ impl Pairing {
         let counter = format!("_failures:{platform}");
         let failures = limits.remove(&counter).and_then(|count| count.as_u64()).unwrap_or(0) + 1;
         let Some(entry) = found else {
-            match failures < MOST_FAILURES {
+            match failures < MAX_FAILURES {
                 true => limits.insert(counter, failures.into()),
                 false => limits.insert(self.lockout(), (now + LOCKOUT_SECONDS).into()),
             };
@@ -121,7 +123,7 @@ impl Pairing {
 
     /// Says whether the user was approved.
     pub fn revoke(&self, user_id: &str) -> Result<bool> {
-        let _turn = self.lock()?;
+        let _lock = self.lock()?;
         let mut approved = self.read(&self.name("approved"))?;
         if approved.remove(user_id).is_none() {
             return Ok(false);
@@ -129,9 +131,9 @@ impl Pairing {
         self.write(&self.name("approved"), &approved).map(|()| true)
     }
 
-    /// Says how many there were.
+    /// Removes all pending requests, and says how many there were.
     pub fn clear_pending(&self) -> Result<usize> {
-        let _turn = self.lock()?;
+        let _lock = self.lock()?;
         let count = self.unexpired().map_or(0, |pending| pending.len());
         self.write(&self.name("pending"), &Table::new()).map(|()| count)
     }
@@ -171,7 +173,7 @@ impl Pairing {
         let path = self.folder.join(name);
         let text = file::read(&path)?.text;
         let parsed = serde_json::from_str(if text.trim().is_empty() { "{}" } else { &text });
-        parsed.with_context(|| format!("{} is broken; mend or delete it", path.display()))
+        parsed.with_context(|| format!("{} is broken; repair or delete it", path.display()))
     }
 
     fn write(&self, name: &str, table: &Table) -> Result<()> {

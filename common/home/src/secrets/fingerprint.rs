@@ -9,13 +9,13 @@ use hermes_proto::ids::SessionId;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Scan, Secret, Span};
+use super::{Secret, SecretScan, SecretSpan};
 use crate::config::file;
 use crate::{Home, create_private_dir};
 
 /// The name of the file in a session's folder.
 pub const FINGERPRINTS: &str = "fingerprints.json";
-/// No secret is shorter.
+/// The number of bytes in the prefix hash. No secret is shorter.
 const PREFIX: usize = 8;
 
 /// Hashes of a secret, from which its value cannot be read.
@@ -81,8 +81,8 @@ impl Fingerprint {
     }
 }
 
-/// `sorted` must be in order.
-pub(super) fn find<'a>(sorted: &'a [Fingerprint], text: &[u8], scan: &mut Scan<'a>) {
+/// Adds the secrets with these fingerprints to the scan. `sorted` must be in order.
+pub(super) fn find<'a>(sorted: &'a [Fingerprint], text: &[u8], scan: &mut SecretScan<'a>) {
     if sorted.is_empty() {
         return;
     }
@@ -93,7 +93,7 @@ pub(super) fn find<'a>(sorted: &'a [Fingerprint], text: &[u8], scan: &mut Scan<'
             let range = start..start + candidate.length;
             match text.get(range.clone()) {
                 Some(value) if digest(value) == candidate.digest => {
-                    scan.spans.push(Span { range, name: &candidate.name });
+                    scan.spans.push(SecretSpan { range, name: &candidate.name });
                 }
                 None if !text[start..].contains(&b'\n') => scan.open_at(start),
                 _ => {}

@@ -6,26 +6,27 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::{Scan, Span};
+use super::{SecretScan, SecretSpan};
 
 pub const NAME: &str = "private-key";
 
-/// Shorter than a full line of any key, and longer than names in code.
+/// This length is below that of a full line of any key, and above that of names in code.
 const FULL_LINE: usize = 40;
 const HEADERS: [&str; 4] = ["Proc-Type:", "DEK-Info:", "Version:", "Comment:"];
 
 static MARKER: LazyLock<Finder> = LazyLock::new(|| Finder::new("PRIVATE KEY"));
 
+/// Whether a scan is inside a private key at the start of a line.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum KeyState {
     #[default]
     Outside,
-    /// After a first marker with more on its line, as in code that looks for it.
+    /// A `BEGIN` marker had more text on its line, as in code that looks for it.
     Mentioned,
     Inside,
 }
 
-pub fn find(text: &[u8], state: &mut KeyState, scan: &mut Scan) {
+pub fn find(text: &[u8], state: &mut KeyState, scan: &mut SecretScan) {
     let mut start = 0;
     loop {
         if *state == KeyState::Outside {
@@ -35,7 +36,8 @@ pub fn find(text: &[u8], state: &mut KeyState, scan: &mut Scan) {
         let end = memchr::memchr(b'\n', &text[start..]).map(|at| start + at);
         let line = &text[start..end.unwrap_or(text.len())];
         let mut mask = |range: Range<usize>| {
-            scan.spans.push(Span { range: start + range.start..start + range.end, name: NAME });
+            scan.spans
+                .push(SecretSpan { range: start + range.start..start + range.end, name: NAME });
         };
         let (mut next, mut open) = (KeyState::Outside, (*state != KeyState::Outside).then_some(0));
         if *state != KeyState::Outside {

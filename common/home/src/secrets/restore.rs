@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::private_key::{self, KeyState};
 use super::{MASK_START, Masker, masked, shapes};
 
+/// An edited text with its masks replaced by the real values.
 pub struct Restored {
     pub text: Vec<u8>,
     /// A mask that stays as it is, since the old text has no such secret.
@@ -16,13 +17,13 @@ pub struct Restored {
 
 /// A mask, and the line around it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place<'a> {
+struct MaskContext<'a> {
     mask: &'a [u8],
     before: &'a [u8],
     after: &'a [u8],
 }
 
-impl Place<'_> {
+impl MaskContext<'_> {
     /// Whether they differ at most in a comment mark at the start.
     fn is_like(&self, other: &Self) -> bool {
         let bare = |before: &'_ [u8]| {
@@ -69,19 +70,20 @@ impl Masker {
 
         let (mut text, mut from, mut unresolved) = (Vec::new(), 0, None);
         for (index, (range, place)) in wanted.iter().enumerate() {
-            let fitting = |fits: &dyn Fn(&Place) -> bool| {
+            let fitting = |fits: &dyn Fn(&MaskContext) -> bool| {
                 let same = known.iter().filter(|(it, _)| it.mask == place.mask && fits(it));
                 Vec::from_iter(same.map(|(_, value)| *value))
             };
-            let twins =
-                |among: &[(Range<usize>, Place)]| among.iter().filter(|it| it.1 == *place).count();
+            let duplicates = |among: &[(Range<usize>, MaskContext)]| {
+                among.iter().filter(|it| it.1 == *place).count()
+            };
             let (named, same_line) = (fitting(&|_| true), fitting(&|it| it == place));
             let mask = String::from_utf8_lossy(place.mask);
             let value = if named.is_empty() {
                 unresolved = unresolved.or(self.first_mask_in(&mask));
                 place.mask
-            } else if same_line.len() == twins(&wanted) {
-                let value = same_line[twins(&wanted[..index])];
+            } else if same_line.len() == duplicates(&wanted) {
+                let value = same_line[duplicates(&wanted[..index])];
                 // Moving a comment mark from one such line to the next reads like swapping the lines.
                 let (old, new) = (
                     fitting(&|it| it.is_like(place)),
@@ -133,7 +135,7 @@ impl Masker {
     }
 }
 
-fn masks(text: &[u8]) -> Vec<(Range<usize>, Place<'_>)> {
+fn masks(text: &[u8]) -> Vec<(Range<usize>, MaskContext<'_>)> {
     /// How much of the line on each side tells two masks apart.
     const NEAR: usize = 200;
     let is_in_line = |c: &&u8| !matches!(c, b'\n' | b'\r');
@@ -146,7 +148,7 @@ fn masks(text: &[u8]) -> Vec<(Range<usize>, Place<'_>)> {
             let before = text[..start].iter().rev().take(NEAR).take_while(is_in_line).count();
             let after = text[end..].iter().take(NEAR).take_while(is_in_line).count();
             let (before, after) = (&text[start - before..start], &text[end..end + after]);
-            (start..end, Place { mask: &text[start..end], before, after })
+            (start..end, MaskContext { mask: &text[start..end], before, after })
         })
     });
     found.collect()

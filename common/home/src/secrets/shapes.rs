@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-use super::values::{has_random_run, is_stand_in, is_sure_name};
-use super::{Scan, Secret, Span};
+use super::values::{has_random_run, is_placeholder, is_secret_name};
+use super::{Secret, SecretScan, SecretSpan};
 
-struct Token {
+struct TokenPattern {
     name: &'static str,
-    /// Separated by `|`.
+    /// The token's possible prefixes, separated by `|`.
     prefixes: &'static str,
     /// What the rest may hold besides letters and digits, and its least length.
     marks: &'static str,
@@ -24,15 +24,15 @@ const fn token(
     prefixes: &'static str,
     marks: &'static str,
     shortest: usize,
-) -> Token {
-    Token { name, prefixes, marks, shortest, is_labelled: false }
+) -> TokenPattern {
+    TokenPattern { name, prefixes, marks, shortest, is_labelled: false }
 }
 
-const fn labelled(name: &'static str, labels: &'static str, marks: &'static str) -> Token {
-    Token { is_labelled: true, ..token(name, labels, marks, 20) }
+const fn labelled(name: &'static str, labels: &'static str, marks: &'static str) -> TokenPattern {
+    TokenPattern { is_labelled: true, ..token(name, labels, marks, 20) }
 }
 
-const TOKENS: &[Token] = &[
+const TOKENS: &[TokenPattern] = &[
     token("github-token", "ghp_|gho_|ghu_|ghs_|ghr_|github_pat_", "_", 20),
     token("gitlab-token", "glpat-|gldt-|glrt-", "_-", 20),
     token("api-key", "sk-|gsk_|xai-|pplx-|tvly-|nvapi-", "_-", 20),
@@ -59,20 +59,20 @@ const JWT: &str = "jwt";
 const TELEGRAM: &str = "telegram-token";
 const URL_PASSWORD: &str = "url-password";
 const AFTER_JSON_NAME: &str = "\": ";
-const LONGEST_RESEARCHED: usize = 256;
-const LONGEST_NAME: usize = 100;
+const MAX_RESCAN_LEN: usize = 256;
+const MAX_NAME_LEN: usize = 100;
 
 enum Trigger {
-    Token(&'static Token),
+    Token(&'static TokenPattern),
     Url,
-    /// With what stands between the name and the value.
+    /// An assignment, with the text that stands between the name and the value.
     Assignment(&'static str),
 }
 
 static TRIGGERS: LazyLock<Vec<(&str, Trigger)>> = LazyLock::new(|| {
     let tokens =
         TOKENS.iter().flat_map(|it| it.prefixes.split('|').map(move |at| (at, Trigger::Token(it))));
-    // The ends of the names that `is_sure_name` takes, since a bare `=` is everywhere.
+    // The ends of the names that `is_secret_name` takes, since a bare `=` is everywhere.
     let names = "KEY=|ION=|PASS=|PHRASE=|WD=|WORD=|PAT=|SALT=|SECRET=|TOKEN=".split('|');
     let in_yaml = "KEY: |PASS: |WORD: |SECRET: |TOKEN: ".split('|');
     // Other tokens in JSON are often for the next page of results.
@@ -94,11 +94,11 @@ static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
 
 pub fn is_name(name: &str) -> bool {
     name == URL_PASSWORD
-        || is_sure_name(&name.to_ascii_uppercase())
+        || is_secret_name(&name.to_ascii_uppercase())
         || TOKENS.iter().any(|token| token.name == name)
 }
 
-pub fn find<'a>(text: &'a [u8], scan: &mut Scan<'a>) {
+pub fn find<'a>(text: &'a [u8], scan: &mut SecretScan<'a>) {
     let mut from = 0;
     while let Some(found) = FINDER.find(Input::new(text).range(from..)) {
         let known = scan.spans.len();
@@ -108,7 +108,7 @@ pub fn find<'a>(text: &'a [u8], scan: &mut Scan<'a>) {
             Trigger::Assignment(sign) => find_assignment(text, sign, found.end(), scan),
         };
         // A long run that is no secret is not searched again from each prefix in it.
-        let is_done = scan.spans.len() > known || end - found.end() > LONGEST_RESEARCHED;
+        let is_done = scan.spans.len() > known || end - found.end() > MAX_RESCAN_LEN;
         from = if is_done { end } else { found.end() };
     }
 }
@@ -128,20 +128,20 @@ pub fn unfinished_prefix(text: &[u8]) -> Option<usize> {
 /// A token does not start inside a word, but may follow an escape such as `\n`.
 fn may_start(text: &[u8], at: usize) -> bool {
     match &text[..at] {
-        // Telegram's follows the number of the bot.
+        // A Telegram token follows the number of the bot.
         before if text[at] == b':' => before.last().is_some_and(u8::is_ascii_digit),
         [.., b'\\', b'n' | b'r' | b't'] | [] => true,
         [.., last] => !last.is_ascii_alphanumeric(),
     }
 }
 
-/// Like its two siblings, gives the end of what it has looked at.
+/// Like `find_password` and `find_assignment`, returns the end of the text that it has examined.
 fn find_token(
     text: &[u8],
     start: usize,
     body: usize,
-    token: &'static Token,
-    scan: &mut Scan,
+    token: &'static TokenPattern,
+    scan: &mut SecretScan,
 ) -> usize {
     if !may_start(text, start) {
         return body;
@@ -159,13 +159,13 @@ fn find_token(
         "aws-access-key" => rest.len() == 16 && !rest.contains(|c: char| c.is_ascii_lowercase()),
         _ => true,
     };
-    if fits && rest.len() >= token.shortest && has_random_run(rest) && !is_stand_in(rest) {
-        scan.spans.push(Span { range: start..body + rest.len(), name: token.name });
+    if fits && rest.len() >= token.shortest && has_random_run(rest) && !is_placeholder(rest) {
+        scan.spans.push(SecretSpan { range: start..body + rest.len(), name: token.name });
     }
     body + rest.len()
 }
 
-fn find_password(text: &[u8], start: usize, scan: &mut Scan) -> usize {
+fn find_password(text: &[u8], start: usize, scan: &mut SecretScan) -> usize {
     let authority = run(text, start, is_in_authority);
     if let Some(colon) = authority.find(':').filter(|_| start + authority.len() == text.len()) {
         scan.open_at(start + colon + 1);
@@ -174,14 +174,14 @@ fn find_password(text: &[u8], start: usize, scan: &mut Scan) -> usize {
     let is_template = password.starts_with(['$', '{'])
         || password.starts_with("%s")
         || password.starts_with("%(");
-    if !is_template && password != user && !is_stand_in(password) {
+    if !is_template && password != user && !is_placeholder(password) {
         let start = start + user.len() + 1;
-        scan.spans.push(Span { range: start..start + password.len(), name: URL_PASSWORD });
+        scan.spans.push(SecretSpan { range: start..start + password.len(), name: URL_PASSWORD });
     }
     start
 }
 
-/// As in `postgres://user:password@host/db`.
+/// The password in a URL such as `postgres://user:password@host/db`.
 pub fn url_password(value: &str) -> Option<&str> {
     let start = value.find("://")? + 3;
     let authority = run(value.as_bytes(), start, is_in_authority);
@@ -209,15 +209,15 @@ fn find_assignment<'a>(
     text: &'a [u8],
     sign: &str,
     after_sign: usize,
-    scan: &mut Scan<'a>,
+    scan: &mut SecretScan<'a>,
 ) -> usize {
     let (before, is_json) = (&text[..after_sign - sign.len()], sign == AFTER_JSON_NAME);
     let is_in_name = |c: &&u8| {
         matches!(c, b'A'..=b'Z' | b'0'..=b'9' | b'_') || (is_json && c.is_ascii_lowercase())
     };
-    let length = before.iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+    let length = before.iter().rev().take(MAX_NAME_LEN).take_while(is_in_name).count();
     let name = str::from_utf8(&before[before.len() - length..]).unwrap_or_default();
-    if !is_sure_name(&name.to_ascii_uppercase()) {
+    if !is_secret_name(&name.to_ascii_uppercase()) {
         return after_sign;
     }
     let start = after_sign + usize::from(matches!(text.get(after_sign), Some(b'"' | b'\'')));
@@ -236,7 +236,7 @@ fn find_assignment<'a>(
     let is_mixed =
         value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
     if is_literal && is_mixed && value.len() >= 12 && !Secret::of_variable(name, value).is_empty() {
-        scan.spans.push(Span { range: start..end, name });
+        scan.spans.push(SecretSpan { range: start..end, name });
     }
     end
 }

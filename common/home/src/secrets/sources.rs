@@ -17,24 +17,24 @@ use crate::parameters::url_parameters;
 use crate::{Home, document, expand_tilde, user_home};
 
 /// How many names are looked at in search of a project's `.env` files, the nearest first.
-const MOST_NAMES: usize = 10_000;
+const MAX_ENTRIES: usize = 10_000;
 /// How many words of a command are tried as paths.
-const MOST_WORDS: usize = 64;
-const NOT_ENTERED: [&str; 7] =
+const MAX_WORDS: usize = 64;
+const SKIPPED_FOLDERS: [&str; 7] =
     ["node_modules", "target", "vendor", "venv", "dist", "build", "__pycache__"];
-/// Looked for at every step, since a command may make one.
+/// These files are watched even while they are missing, since a command may make one.
 const USUAL_NAMES: [&str; 2] = [".env", ".env.local"];
 const NETRC: &str = ".netrc";
 const PGPASS: &str = ".pgpass";
 
 /// A file or folder, as it was when it was read.
 #[derive(Clone, PartialEq)]
-pub struct Watched {
+pub struct WatchedFile {
     path: PathBuf,
     stamp: Option<(u64, u64, i64, i64)>,
 }
 
-impl Watched {
+impl WatchedFile {
     fn now(path: PathBuf) -> Self {
         let stamp =
             fs::metadata(&path).ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()));
@@ -43,13 +43,13 @@ impl Watched {
 }
 
 impl Masker {
-    /// For `first`, the variables, every profile of the home's root, the user's SSH keys, and the
-    /// project around `folder`. This blocks.
+    /// Loads the secrets of `first`, the variables, every profile of the home's root, the user's
+    /// SSH keys, and the project around `folder`. This blocks.
     pub fn load(home: &Home, env: &Env, folder: Option<&Path>, first: Vec<Secret>) -> Self {
         let user = env.value("HOME").map(PathBuf::from).or_else(|| user_home().ok());
         let (mut watched, shared) = of_user(home, user);
         let mut secrets = Vec::from_iter(Secret::of_variables(env).chain(first).chain(shared));
-        for file in folder.map(secret_files).unwrap_or_default().into_iter().map(Watched::now) {
+        for file in folder.map(secret_files).unwrap_or_default().into_iter().map(WatchedFile::now) {
             secrets.extend(of_project_file(&file.path));
             watched.push(file);
         }
@@ -58,7 +58,7 @@ impl Masker {
 
     /// Whether a file that it was loaded from has changed.
     pub fn is_stale(&self) -> bool {
-        self.0.watched.iter().any(|file| Watched::now(file.path.clone()) != *file)
+        self.0.watched.iter().any(|file| WatchedFile::now(file.path.clone()) != *file)
     }
 
     /// The secrets of the `.env` and key files of the project around `folder`.
@@ -76,11 +76,11 @@ impl Masker {
             None => expand_tilde(word, None),
         };
         let names = words().filter(|word| holds_secrets(word.rsplit('/').next().unwrap_or(word)));
-        let names = Vec::from_iter(names.take(MOST_WORDS).map(path));
+        let names = Vec::from_iter(names.take(MAX_WORDS).map(path));
         if names.is_empty() {
             return Vec::new();
         }
-        let folders = words().take(MOST_WORDS).map(|word| cwd.join(path(word)));
+        let folders = words().take(MAX_WORDS).map(|word| cwd.join(path(word)));
         let folders = folders.filter(|folder| folder.is_dir()).chain([cwd.to_owned()]);
         let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
         BTreeSet::from_iter(files).iter().flat_map(|file| of_project_file(file)).collect()
@@ -99,13 +99,13 @@ fn holds_secrets(name: &str) -> bool {
 }
 
 /// Every session needs these, so they are read again only once they have changed.
-fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
-    static LAST: Mutex<(Vec<Watched>, Vec<Secret>)> = Mutex::new((Vec::new(), Vec::new()));
+fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<WatchedFile>, Vec<Secret>) {
+    static LAST: Mutex<(Vec<WatchedFile>, Vec<Secret>)> = Mutex::new((Vec::new(), Vec::new()));
     let homes =
         std::iter::once(home.clone()).chain(home.profiles().into_iter().filter(|it| it != home));
     let files = homes.flat_map(|home| [home.dotenv(), home.config(), home.join("auth.json")]);
     let logins = user.iter().flat_map(|user| [NETRC, PGPASS].map(|name| user.join(name)));
-    let files = Vec::from_iter(files.chain(logins).map(Watched::now));
+    let files = Vec::from_iter(files.chain(logins).map(WatchedFile::now));
     let ssh = user.map(|user| user.join(".ssh"));
     let mut keys =
         Vec::from_iter(ssh.iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path()));
@@ -115,10 +115,10 @@ fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<Watched>, Vec<Secret>) {
     });
     let folders = [Some(home.own_root().join("profiles")), ssh].into_iter().flatten();
     // A new key shows in its folder, and nobody edits one, so keys are not watched one by one.
-    let watched = Vec::from_iter(folders.map(Watched::now).chain(files.iter().cloned()));
+    let watched = Vec::from_iter(folders.map(WatchedFile::now).chain(files.iter().cloned()));
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     if last.0 != watched {
-        let of_file = |file: &Watched| match file.path.extension().and_then(|it| it.to_str()) {
+        let of_file = |file: &WatchedFile| match file.path.extension().and_then(|it| it.to_str()) {
             Some("yaml") => of_config(&file.path),
             Some("json") => of_logins(&file.path),
             _ if file.path.ends_with(NETRC) => of_netrc(&file.path),
@@ -198,7 +198,8 @@ fn of_pgpass(path: &Path) -> Vec<Secret> {
     passwords.flat_map(|value| Secret::known("pgpass", value)).collect()
 }
 
-/// By value too, since `tail` or `grep` prints lines of a key without its markers.
+/// Learns each line of a private key, since `tail` or `grep` prints lines without the key's
+/// markers.
 fn of_key(path: &Path) -> Vec<Secret> {
     let text = document::read(path).unwrap_or_default();
     // Certificates in the same file are public.
@@ -209,22 +210,23 @@ fn of_key(path: &Path) -> Vec<Secret> {
     keys.flat_map(|body| Secret::lines(private_key::NAME, body)).collect()
 }
 
-/// In the folder, in those above it up to the top of its repository, and below all of these.
+/// Finds `.env` and key files in the folder, in those above it up to the top of its repository, and
+/// below all of these.
 fn secret_files(folder: &Path) -> Vec<PathBuf> {
     let top = folder.ancestors().position(|folder| folder.join(".git").exists());
     let starts = Vec::from_iter(folder.ancestors().take(top.unwrap_or(0) + 1));
     let usual = starts.iter().flat_map(|folder| USUAL_NAMES.map(|name| folder.join(name)));
     let mut files = Vec::from_iter(usual);
     let mut pending = VecDeque::from_iter(starts.iter().map(|folder| folder.to_path_buf()));
-    let mut room = MOST_NAMES;
-    while let Some(folder) = pending.pop_front().filter(|_| room > 0) {
+    let mut remaining = MAX_ENTRIES;
+    while let Some(folder) = pending.pop_front().filter(|_| remaining > 0) {
         // One huge folder must not use up the search.
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MOST_NAMES / 5) {
-            room = room.saturating_sub(1);
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_ENTRIES / 5) {
+            remaining = remaining.saturating_sub(1);
             let name = entry.file_name();
             let name = name.to_string_lossy();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                let is_entered = !name.starts_with('.') && !NOT_ENTERED.contains(&&*name);
+                let is_entered = !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name);
                 pending.extend(
                     Some(entry.path()).filter(|path| is_entered && !starts.contains(&&**path)),
                 );
@@ -236,7 +238,8 @@ fn secret_files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Whether a file of this name holds variables that may be secret. A template holds stand-ins.
+/// Whether a file of this name holds variables that may be secret. A template holds only
+/// placeholders.
 pub fn is_dotenv(name: &str) -> bool {
     let is_template =
         [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));

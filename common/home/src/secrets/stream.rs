@@ -6,14 +6,15 @@ use super::{Masker, masked, shapes};
 /// How much of the current line is kept to judge what follows it, such as the name before a value.
 const CONTEXT: usize = 1024;
 /// Text that may still prove a secret is held back up to this length.
-const MOST_HELD: usize = 32 << 10;
+const MAX_HELD: usize = 32 << 10;
 
+/// Masks a stream, holding back text that may still turn out to be part of a secret.
 pub struct MaskStream {
     masker: Masker,
     /// The end of the current line that has been given out, and then what is held back.
     text: String,
     given: usize,
-    /// At the start of `text`.
+    /// The state of the private-key scan at the start of `text`.
     state: KeyState,
 }
 
@@ -28,7 +29,7 @@ impl MaskStream {
         let text = self.text.as_bytes();
         let scan = self.masker.scan(text, &mut self.state);
         let starts = [scan.open, shapes::unfinished_prefix(text), self.unfinished_value()];
-        let starts = starts.into_iter().flatten().filter(|start| text.len() - start <= MOST_HELD);
+        let starts = starts.into_iter().flatten().filter(|start| text.len() - start <= MAX_HELD);
         let mut safe = starts.min().unwrap_or(text.len());
         if let Some(span) = scan.spans.iter().find(|span| span.range.contains(&safe)) {
             safe = span.range.start;
@@ -48,7 +49,7 @@ impl MaskStream {
         String::from_utf8_lossy(&masked(text.as_bytes(), given, &spans)).into_owned()
     }
 
-    /// For a caller that has whole lines, without their ends, and pushes nothing else.
+    /// Masks one whole line, given without its end. Do not mix it with [`Self::push`].
     pub fn line(&mut self, line: &str) -> String {
         let line = format!("{line}\n");
         let spans = self.masker.scan(line.as_bytes(), &mut self.state).spans;

@@ -78,7 +78,7 @@ fn secrets_are_masked_by_name_and_other_text_is_not() {
 }
 
 #[test]
-fn stand_ins_and_ordinary_words_are_no_secrets() {
+fn placeholders_and_ordinary_words_are_not_secrets() {
     for (name, value, is_secret) in [
         ("OPENAI_API_KEY", "lm-studio", false),
         ("OPENAI_API_KEY", "placeholder", false),

@@ -1,5 +1,5 @@
-//! Which values are worth masking. A stand-in for a key, or an ordinary word, is no secret, and
-//! masking it would garble every text that happens to hold it.
+//! Which values are worth masking. A placeholder or an ordinary word is no secret, and masking it
+//! would garble every text that happens to hold it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,26 +11,29 @@ use super::shapes;
 use crate::parameters::parameters;
 use crate::sensitivity::{Sensitivity, sensitivity};
 
-const SHORTEST: usize = 8;
-/// For the value of a variable whose name does not settle it, and a line of a longer value.
-const SHORTEST_UNSURE: usize = 12;
+const MIN_LEN: usize = 8;
+/// The least length for a value whose variable's name is inconclusive, and for one line of a longer
+/// value.
+const MIN_UNCERTAIN_LEN: usize = 12;
 /// Few real words are longer.
-const LONGEST_WORD: usize = 14;
+const MAX_WORD_LEN: usize = 14;
 
-/// A value that is made of these words alone stands in for a key.
-const STAND_IN_WORDS: &str = "123 1234 12345 123456 a abc abc123 access admin any anything api app \
+/// A value that is made of these words alone is a placeholder.
+const PLACEHOLDER_WORDS: &str = "123 1234 12345 123456 a abc abc123 access admin any anything api app \
     auth bar be change changeit changeme cpp db default dev development dummy empty example fake \
     foo goes here in insert is key llama lm local me my na needed no none not null ollama pass \
     passwd password placeholder postgres pw pwd replace required root secret set sk some string \
     studio test the this to todo token unused used user value vllm";
 /// As the last word of a name, these say that the value is a secret.
-const SURE_ENDINGS: &str = "APIKEY AUTHORIZATION CREDS PASS PASSWD PAT SALT SECRET SECRETKEY TOKEN";
-/// So does `KEY` after one of these.
+const SECRET_ENDINGS: &str =
+    "APIKEY AUTHORIZATION CREDS PASS PASSWD PAT SALT SECRET SECRETKEY TOKEN";
+/// A name that ends in `KEY` after one of these words says that the value is a secret.
 const KEY_KINDS: &str = "ACCESS API APP AUTH ENCRYPTION LICENSE MASTER PRIVATE ROLE SECRET SIGNING";
 /// As the last word of a name, these say that the value is about a secret, or merely looks like one.
 const PLAIN_ENDINGS: &str = "ALGORITHM ARN AUDIENCE COMMIT DIGEST DOMAIN EMAIL ENDPOINT HASH HEADER \
     HOST ID ISSUER METHOD MODE NAME PROVIDER REF REGION REV SHA TYPE URI URL USER USERNAME VERSION";
 
+/// A text to mask, and the name that its mask shows.
 #[derive(Clone, PartialEq)]
 pub struct Secret {
     pub name: String,
@@ -49,29 +52,30 @@ impl Secret {
         }
     }
 
-    /// The same of any variable, going by its name.
+    /// The texts to mask of a variable's value, if its name or its content marks it as secret.
     pub fn of_variable(name: &str, value: &str) -> Vec<Self> {
         let (upper, value) = (name.to_ascii_uppercase().replace(['-', '.'], "_"), value.trim());
         let is_secret = match sensitivity(&upper, "") {
             Sensitivity::Credential => true,
             _ if shapes::url_password(value).is_some() => true,
             _ if is_path(value) || is_public(&upper) => false,
-            _ if is_sure_name(&upper) => true,
+            _ if is_secret_name(&upper) => true,
             Sensitivity::Plain => false,
             // Such an address is all that it takes to use the service.
             _ if upper.contains("WEBHOOK") || upper.contains("DSN") => has_random_run(value),
             _ if listed(PLAIN_ENDINGS, last_word(&upper)) => false,
-            _ => value.len() >= SHORTEST_UNSURE && !is_words(value),
+            _ => value.len() >= MIN_UNCERTAIN_LEN && !is_words(value),
         };
         let token =
             value.split_once(' ').filter(|(scheme, _)| listed("Bearer Basic Token", scheme));
         let whole = is_secret.then(|| token.map_or(value, |(_, token)| token));
-        // As in `Server=db;Password=…`, `https://host/?user=me&password=…` and `host=db password=…`.
+        // Secrets also appear as parameters, as in `Server=db;Password=…`,
+        // `https://host/?user=me&password=…` and `host=db password=…`.
         let after_first_word = value.split_once(' ').map_or("", |(_, rest)| rest);
         let pairs = parameters(value, &[';', '?', '&']).chain(parameters(after_first_word, &[' ']));
         let inner = pairs.filter(|(name, value)| {
             let name = name.trim().to_ascii_uppercase().replace('-', "_");
-            !is_path(value) && (is_sure_name(&name) || listed("PWD ACCOUNTKEY", &name))
+            !is_path(value) && (is_secret_name(&name) || listed("PWD ACCOUNTKEY", &name))
         });
         whole
             .into_iter()
@@ -99,11 +103,11 @@ impl Secret {
     /// A command may print any one line of a value, such as a private key.
     pub(super) fn lines(name: &str, value: &str) -> Vec<Self> {
         let lines = value.lines().map(str::trim).filter(|line| !line.starts_with("-----"));
-        let lines = lines.filter(|line| line.len() >= SHORTEST_UNSURE && !is_ordinary(line));
+        let lines = lines.filter(|line| line.len() >= MIN_UNCERTAIN_LEN && !is_ordinary(line));
         lines.flat_map(|line| Self::spellings(name, line)).collect()
     }
 
-    /// As it is, and as shells, JSON, Python and URLs quote it.
+    /// The value as it is, and as shells, JSON, Python and URLs quote it.
     fn spellings(name: &str, value: &str) -> Vec<Self> {
         const IN_URLS: &AsciiSet =
             &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -136,16 +140,16 @@ impl Secret {
 }
 
 /// Whether a name in capitals says beyond doubt that its value is a secret.
-pub(super) fn is_sure_name(name: &str) -> bool {
+pub(super) fn is_secret_name(name: &str) -> bool {
     let mut parts = name.rsplit('_');
     let (last, before) = (parts.next().unwrap_or_default(), parts.next());
-    listed(SURE_ENDINGS, last)
+    listed(SECRET_ENDINGS, last)
         || ["PASSWORD", "PASSPHRASE"].iter().any(|end| last.ends_with(end))
         || (last == "PWD" && before.is_some())
         || (last == "KEY" && before.is_some_and(|kind| listed(KEY_KINDS, kind)))
 }
 
-pub(super) fn is_stand_in(value: &str) -> bool {
+pub(super) fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     let is_filler = |word: &str| word.bytes().all(|c| c == b'x');
     let is_template = value.starts_with("${")
@@ -154,12 +158,12 @@ pub(super) fn is_stand_in(value: &str) -> bool {
     is_template
         || (lower.starts_with("your") && is_words(value))
         || value.bytes().all(|c| c == b'*')
-        || words(&lower).all(|word| listed(STAND_IN_WORDS, word) || is_filler(word))
+        || words(&lower).all(|word| listed(PLACEHOLDER_WORDS, word) || is_filler(word))
 }
 
 fn is_ordinary(value: &str) -> bool {
-    let is_counting = "01234567890".contains(value) && value.len() <= SHORTEST;
-    value.len() < SHORTEST || is_word(value) || is_counting || is_stand_in(value)
+    let is_counting = "01234567890".contains(value) && value.len() <= MIN_LEN;
+    value.len() < MIN_LEN || is_word(value) || is_counting || is_placeholder(value)
 }
 
 /// Whether it has a stretch that is neither a word nor a small number.
@@ -177,7 +181,7 @@ pub(super) fn is_words(value: &str) -> bool {
 fn is_word(text: &str) -> bool {
     let is_cased_as_one =
         text.chars().skip(1).all(char::is_lowercase) || text.chars().all(char::is_uppercase);
-    text.chars().count() <= LONGEST_WORD && text.chars().all(char::is_alphabetic) && is_cased_as_one
+    text.chars().count() <= MAX_WORD_LEN && text.chars().all(char::is_alphabetic) && is_cased_as_one
 }
 
 fn is_path(value: &str) -> bool {

@@ -6,7 +6,8 @@ use super::{Masker, Secret};
 use crate::config::{Config, Settings};
 use crate::sensitivity::{Sensitivity, sensitivity};
 
-/// A provider key or bot token, by its usual name or by one that the config gives.
+/// Whether a variable is a provider key or bot token, by its usual name or by one that the config
+/// gives.
 pub fn is_credential(config: &Config, name: &str, value: &str) -> bool {
     sensitivity(name, value) == Sensitivity::Credential || config.is_key_variable(name)
 }
@@ -16,7 +17,8 @@ pub fn is_credential(config: &Config, name: &str, value: &str) -> bool {
 pub struct SavableEnv(Env);
 
 impl SavableEnv {
-    /// Also gives the rest: those that look secret, hold a key, or have a key in their value.
+    /// Splits variables into the savable ones and the rest: those that look secret, hold a key, or
+    /// have a key in their value.
     pub fn split(env: &Env, config: &Config, keys: &Masker) -> (Self, Env) {
         let is_secret = |name: &String, value: &mut String| {
             sensitivity(name, value) != Sensitivity::Plain

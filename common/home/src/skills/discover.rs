@@ -21,14 +21,14 @@ const SETTLING_SECONDS: f64 = 0.05;
 
 /// The skills as they are now. While nothing has changed, this costs one `stat` a skill.
 pub fn discover(home: &Home, config: &Config) -> Arc<Catalog> {
-    static LAST: Mutex<Option<Arc<Scan>>> = Mutex::new(None);
+    static LAST: Mutex<Option<Arc<SkillScan>>> = Mutex::new(None);
     let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
     let (roots, disabled) = (roots(home, config), &config.skills.disabled);
     let known = last().clone().filter(|scan| scan.roots == roots && scan.disabled == *disabled);
     if let Some(scan) = known.filter(|scan| scan.is_current()) {
         return scan.catalog.clone();
     }
-    let scan = Arc::new(Scan::run(roots, disabled.clone()));
+    let scan = Arc::new(SkillScan::run(roots, disabled.clone()));
     *last() = Some(scan.clone());
     scan.catalog.clone()
 }
@@ -40,23 +40,23 @@ pub fn roots(home: &Home, config: &Config) -> Vec<PathBuf> {
     [home.join("skills")].into_iter().chain(external.map(resolve)).collect()
 }
 
-struct Scan {
+struct SkillScan {
     roots: Vec<PathBuf>,
     disabled: Vec<String>,
     catalog: Arc<Catalog>,
     /// Every `SKILL.md`, and every folder in which another could appear.
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
     settled: bool,
 }
 
-impl Scan {
+impl SkillScan {
     fn run(roots: Vec<PathBuf>, disabled: Vec<String>) -> Self {
         let settled_before = hermes_proto::now() - SETTLING_SECONDS;
-        let mut walk = Walk::default();
+        let mut walk = SkillWalker::default();
         for root in &roots {
             walk.folder(root, root, 0);
         }
-        let Walk { mut catalog, stamps, .. } = walk;
+        let SkillWalker { mut catalog, stamps, .. } = walk;
         let mut names = HashSet::new();
         catalog.skills.retain(|Skill { about, .. }| {
             about.suits_linux()
@@ -72,29 +72,29 @@ impl Scan {
     }
 
     fn is_current(&self) -> bool {
-        self.settled && self.stamps.iter().all(|(path, stamp)| Stamp::at(path) == *stamp)
+        self.settled && self.stamps.iter().all(|(path, stamp)| FileStamp::at(path) == *stamp)
     }
 }
 
 #[derive(Default)]
-struct Walk {
+struct SkillWalker {
     catalog: Catalog,
-    stamps: Vec<(PathBuf, Option<Stamp>)>,
-    /// Symbolic links may lead in circles.
+    stamps: Vec<(PathBuf, Option<FileStamp>)>,
+    /// The folders entered so far, since symbolic links may form a cycle.
     entered: HashSet<FileId>,
 }
 
-impl Walk {
+impl SkillWalker {
     fn folder(&mut self, root: &Path, folder: &Path, depth: usize) {
         let file = folder.join(FILE);
-        if let Some(stamp) = Stamp::at(&file) {
+        if let Some(stamp) = FileStamp::at(&file) {
             self.stamps.push((file.clone(), Some(stamp)));
             self.skill(root, folder, file);
             if depth > 0 {
                 return;
             }
         }
-        let stamp = Stamp::at(folder);
+        let stamp = FileStamp::at(folder);
         self.stamps.push((folder.to_owned(), stamp));
         if depth == MAX_DEPTH || !stamp.is_some_and(|stamp| self.entered.insert(stamp.identity)) {
             return;
@@ -137,13 +137,13 @@ impl Walk {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileStamp {
     identity: FileId,
     size: u64,
     changed_at: f64,
 }
 
-impl Stamp {
+impl FileStamp {
     fn at(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().map(|metadata: Metadata| Self {
             identity: FileId::of(&metadata),

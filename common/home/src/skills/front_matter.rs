@@ -9,6 +9,7 @@ use crate::config::yaml;
 
 const MAX_BYTES: usize = 64 << 10;
 
+/// The metadata at the top of a `SKILL.md`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct FrontMatter {
     pub name: String,
@@ -16,7 +17,7 @@ pub struct FrontMatter {
     pub tags: Vec<String>,
     pub related_skills: Vec<String>,
     pub required_environment_variables: Vec<String>,
-    /// Relative to the home.
+    /// These paths are relative to the home.
     pub required_credential_files: Vec<String>,
     #[serde(skip)]
     pub platforms: Vec<String>,
@@ -25,7 +26,7 @@ pub struct FrontMatter {
     pub requires_tools: Vec<String>,
     #[serde(skip)]
     pub requires_toolsets: Vec<String>,
-    /// The skill stands in for these, and is of no use with any of them.
+    /// The skill is a fallback for these, and is hidden when any of them is available.
     #[serde(skip)]
     pub fallback_for_tools: Vec<String>,
     #[serde(skip)]
@@ -33,7 +34,7 @@ pub struct FrontMatter {
 }
 
 impl FrontMatter {
-    /// What is written there and no more: `name` and `description` may be empty.
+    /// Reads only what is written, so `name` and `description` may be empty.
     pub fn parse(text: &str) -> Result<Self> {
         let fields = fields(split(text)?.0)?;
         let hermes = &fields["metadata"]["hermes"];
@@ -121,7 +122,7 @@ fn quote_description(yaml: &str) -> String {
     yaml.lines().map(quote).collect()
 }
 
-/// From a list of names or of maps, or from one text with commas.
+/// Reads names from a list of names or of maps, or from one text with commas.
 fn names(value: &Value) -> Vec<String> {
     let name = |item: &Value| scalar(item.get("path").or(item.get("name")).unwrap_or(item));
     let names: Vec<String> = match value {

@@ -7,18 +7,18 @@ use hermes_proto::env::Env;
 
 use super::WorktreeBounds;
 
-/// A git hook has these, and they would lead git back to the user's repository.
+/// A git hook runs with these variables, which would point git back at the user's repository.
 pub const LEADS_GIT_ELSEWHERE: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 /// With one of these, all worktrees would build into one folder, and run what another has built.
-const SHARES_A_BUILD: [&str; 3] =
+const SHARED_BUILD_VARIABLES: [&str; 3] =
     ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
 /// Each names an active Python environment, and is followed by the variables that go with it.
 const ENVIRONMENTS: [[&str; 3]; 2] = [
     ["VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "POETRY_ACTIVE"],
     ["CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_PROMPT_MODIFIER"],
 ];
-const LONGEST_POINTER: u64 = 1 << 20;
+const MAX_POINTER_BYTES: u64 = 1 << 20;
 
 impl WorktreeBounds {
     /// A path into the project, alone or in a list such as `PATH`, becomes the same path in the worktree.
@@ -26,7 +26,7 @@ impl WorktreeBounds {
         let (mut env, mut dropped) = (session.clone(), Vec::new());
         env.retain(|name, _| {
             !LEADS_GIT_ELSEWHERE.contains(&name.as_str())
-                && !SHARES_A_BUILD.contains(&name.as_str())
+                && !SHARED_BUILD_VARIABLES.contains(&name.as_str())
         });
         for names in ENVIRONMENTS {
             let Some(folder) = session.value(names[0]).map(Path::new) else { continue };
@@ -50,7 +50,8 @@ impl WorktreeBounds {
         env
     }
 
-    /// With its links resolved, if it lies in the project and not in the Hermes home there.
+    /// Gives the path, with links resolved if needed, if it lies in the project and not in the
+    /// Hermes home there.
     fn in_project(&self, path: &Path) -> Option<PathBuf> {
         let home = self.own.ancestors().nth(3)?;
         let is_inside = |path: &PathBuf| {
@@ -73,7 +74,7 @@ pub(super) fn installs_from(environment: &Path, project: &Path) -> bool {
             || name.ends_with(".egg-link")
             || name.starts_with("__editable__");
         is_pointer
-            && file.metadata().is_ok_and(|about| about.is_file() && about.len() < LONGEST_POINTER)
+            && file.metadata().is_ok_and(|about| about.is_file() && about.len() < MAX_POINTER_BYTES)
     });
     let names_project = |text: String| {
         let mut words =

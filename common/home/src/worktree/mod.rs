@@ -1,4 +1,5 @@
-//! Where a subagent's worktree is and what it is kept from, for the floors that enforce that.
+//! Where a subagent's worktree is and which paths it must not touch, for the crates that enforce
+//! that.
 
 mod environment;
 mod setup;
@@ -13,12 +14,13 @@ pub use self::environment::LEADS_GIT_ELSEWHERE;
 pub use self::setup::setup_advice;
 use crate::Home;
 
-/// The folder of a home that holds a folder for each worktree: its checkout, and its fence.
+/// The folder of a home that has a folder for each worktree, with its checkout and its bounds file.
 pub const WORKTREES: &str = "worktrees";
 pub const BOUNDS_FILE: &str = ".fence.json";
-/// Beside a checkout in which a git command has been asked to discard uncommitted changes.
+/// This file marks a checkout in which a git command has been asked to discard uncommitted changes.
 const DISCARDED: &str = ".discarded";
-/// Its paths have no links in them. A stored format: a new field needs a default.
+/// A worktree's location and the paths outside it that matter to it, with links resolved. It is
+/// stored, so a new field needs a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorktreeBounds {
@@ -43,14 +45,15 @@ pub struct WorktreeBounds {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Start {
-    /// None before the project's first commit.
+    /// The commit, or `None` if the project had none yet.
     pub commit: Option<String>,
     /// The tasks whose work it started with, each with a list of the files that it changed.
     pub inherited: Vec<(AgentId, String)>,
 }
 
 impl WorktreeBounds {
-    /// None if `workspace` is in no worktree, which costs no system call to find out.
+    /// The bounds of the worktree that holds `workspace`. If there is none, finding that out costs
+    /// no system call.
     pub fn around(home: &Home, workspace: &Path) -> Result<Option<Self>> {
         let holds_worktrees = |folder: &Path| {
             folder.ends_with(WORKTREES) && folder.parent().is_some_and(|up| home.is(&Home::at(up)))
@@ -65,7 +68,7 @@ impl WorktreeBounds {
         read().with_context(|| format!("the worktree in {} is damaged", folder.display()))
     }
 
-    /// The folder that holds the checkout and this fence.
+    /// The folder that holds the checkout and the bounds file.
     pub fn folder(&self) -> &Path {
         self.own.parent().unwrap_or(&self.own)
     }
@@ -101,14 +104,15 @@ impl WorktreeBounds {
         self.counterpart(&self.workspace)
     }
 
-    /// The same place in the worktree.
+    /// Maps a path in the project, or in a former location of the worktree, to the same path in the
+    /// worktree.
     pub fn counterpart(&self, path: &Path) -> PathBuf {
         let inner =
             self.former.iter().chain([&self.project]).find_map(|top| path.strip_prefix(top).ok());
         self.own.components().chain(inner.unwrap_or(Path::new("")).components()).collect()
     }
 
-    /// What its agents are told of it.
+    /// The text that tells the worktree's agents where they are.
     pub fn description(&self) -> String {
         let (project, own) = (self.project.display(), self.own.display());
         let mut text = format!(

@@ -6,7 +6,7 @@ use hermes_proto::env::Env;
 
 use super::environment::installs_from;
 
-/// The first file that the project has decides.
+/// Each row is a file and a setup command. The first file that the project has decides.
 const PYTHON: [(&str, &str); 5] = [
     ("uv.lock", "uv sync"),
     ("poetry.lock", "poetry install"),
@@ -21,7 +21,7 @@ const NODE: [(&str, &str); 4] = [
     ("package-lock.json", "npm ci"),
 ];
 
-/// None if nothing is known to be missing.
+/// Suggests a `--setup` command, or gives `None` if nothing is known to be missing.
 pub fn setup_advice(project: &Path, workspace: &Path, env: &Env) -> Option<String> {
     let has = |name: &str| [workspace, project].iter().any(|folder| folder.join(name).exists());
     let command = |known: &[(&str, &'static str)], otherwise| {

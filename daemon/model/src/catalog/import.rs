@@ -1,5 +1,5 @@
-//! From the two public catalogues to ours. Prices come from genai-prices, which dates them. Limits
-//! and abilities come from LiteLLM, and so do the prices that the first lacks.
+//! Converts the two public catalogues to ours. Prices come from genai-prices, which dates them.
+//! Limits and abilities come from LiteLLM, and so do the prices that genai-prices lacks.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{DatedPrice, Facts, Thinking, plain, today, undated};
+use super::{CatalogEntry, DatedPrice, Thinking, normalized_name, today, undated};
 use crate::dialect::Dialect;
 use crate::family::Effort;
 use crate::json::{items, text};
@@ -44,14 +44,15 @@ const PROVIDERS: &[[&str; 3]] = &[
     ["xiaomi", "", "xiaomi_mimo"],
     ["zai", "zai", "zai"],
 ];
-/// For a million tokens. A dearer rate is taken for a mistake in the unit.
-const DEAREST_RATE: f64 = 10_000.0;
+/// In dollars for a million tokens. A higher rate is taken for a mistake in the unit.
+const MAX_PLAUSIBLE_RATE: f64 = 10_000.0;
 
-pub type Rows = BTreeMap<String, Facts>;
+/// Catalogue entries by `provider/name`.
+pub type CatalogRows = BTreeMap<String, CatalogEntry>;
 
-pub fn genai_prices(document: &str) -> Result<Rows> {
+pub fn genai_prices(document: &str) -> Result<CatalogRows> {
     let document: Value = serde_json::from_str(document)?;
-    let (mut rows, mut aliases) = (Rows::new(), Rows::new());
+    let (mut rows, mut aliases) = (CatalogRows::new(), CatalogRows::new());
     for provider in items(document.get("providers").unwrap_or(&document)) {
         let Some(ours) = our_name(1, &provider["id"]) else { continue };
         for model in items(&provider["models"]) {
@@ -66,12 +67,17 @@ pub fn genai_prices(document: &str) -> Result<Rows> {
                 );
             }
             let Some(prices) = dated_prices(&model["prices"]) else { continue };
-            let facts =
-                Facts { prices, window: size(&model["context_window"]), ..Facts::default() };
+            let facts = CatalogEntry {
+                prices,
+                window: size(&model["context_window"]),
+                ..CatalogEntry::default()
+            };
             for name in names(&model["match"]) {
-                aliases.entry(format!("{ours}/{}", plain(name))).or_insert_with(|| facts.clone());
+                aliases
+                    .entry(format!("{ours}/{}", normalized_name(name)))
+                    .or_insert_with(|| facts.clone());
             }
-            rows.entry(format!("{ours}/{}", plain(text(&model["id"])))).or_insert(facts);
+            rows.entry(format!("{ours}/{}", normalized_name(text(&model["id"])))).or_insert(facts);
         }
     }
     aliases.retain(|name, _| !name.ends_with('-'));
@@ -80,19 +86,19 @@ pub fn genai_prices(document: &str) -> Result<Rows> {
     Ok(aliases)
 }
 
-pub fn litellm(document: &str) -> Result<Rows> {
+pub fn litellm(document: &str) -> Result<CatalogRows> {
     let entries: BTreeMap<String, &RawValue> = serde_json::from_str(document)?;
     let mut entries = Vec::from_iter(entries);
     // A longer name for the same model is that of a region.
     entries.sort_by_key(|(name, _)| name.len());
-    let mut rows = Rows::new();
+    let mut rows = CatalogRows::new();
     for (name, entry) in entries {
         let entry: Value = serde_json::from_str(entry.get())?;
         if let Some(ours) = our_name(2, &entry["litellm_provider"])
             && matches!(text(&entry["mode"]), "chat" | "responses")
             && entry["supports_function_calling"] == true
         {
-            rows.entry(format!("{ours}/{}", plain(&name)))
+            rows.entry(format!("{ours}/{}", normalized_name(&name)))
                 .or_insert_with(|| abilities(ours, &entry));
         }
     }
@@ -100,8 +106,8 @@ pub fn litellm(document: &str) -> Result<Rows> {
     Ok(rows)
 }
 
-/// The text of our catalogue, with a line for each row, and how many those are.
-pub fn join(prices: Rows, mut rows: Rows) -> Result<(String, usize)> {
+/// Gives the text of our catalogue, with a line for each row, and the number of rows.
+pub fn join(prices: CatalogRows, mut rows: CatalogRows) -> Result<(String, usize)> {
     for (name, mut priced) in prices {
         let row = rows.entry(name).or_default();
         // LiteLLM's window is what the input may take, and the other's includes the output.
@@ -134,7 +140,7 @@ fn names(rule: &Value) -> Vec<&str> {
     own.into_iter().flatten().chain(items(&rule["or"]).iter().flat_map(names)).collect()
 }
 
-/// Where a price depends on anything but the date, such as the hour, the dearest is taken.
+/// Where a price depends on anything but the date, such as the hour, the highest is taken.
 fn dated_prices(prices: &Value) -> Option<Vec<DatedPrice>> {
     let Some(list) = prices.as_array() else { return Some(vec![genai_price(prices)?]) };
     let (mut periods, today) = (Vec::<DatedPrice>::new(), today());
@@ -145,7 +151,7 @@ fn dated_prices(prices: &Value) -> Option<Vec<DatedPrice>> {
             None if !rule.is_null() && !periods.is_empty() => {
                 periods
                     .iter_mut()
-                    .for_each(|period| period.rates = dearer(period.rates, price.rates));
+                    .for_each(|period| period.rates = higher_rates(period.rates, price.rates));
             }
             _ => periods = vec![price],
         }
@@ -159,8 +165,8 @@ fn genai_price(prices: &Value) -> Option<DatedPrice> {
     let base = fields.map(|rate| rate.get("base").unwrap_or(rate).as_f64());
     let tiers = fields.map(|rate| items(&rate["tiers"]));
     // A tier that cannot be read would be billed at the lower rate.
-    let is_whole = |tier: &Value| size(&tier["start"]).is_some() && tier["price"].is_number();
-    if !tiers.iter().copied().flatten().all(is_whole) {
+    let is_readable = |tier: &Value| size(&tier["start"]).is_some() && tier["price"].is_number();
+    if !tiers.iter().copied().flatten().all(is_readable) {
         return None;
     }
     let above = tiers.iter().copied().flatten().filter_map(|tier| size(&tier["start"])).min();
@@ -191,25 +197,25 @@ fn litellm_price(entry: &Value) -> Option<DatedPrice> {
             suffix.strip_prefix("_above_")?.strip_suffix("k_tokens")?.parse().ok()?;
         Some((u64::from(thousands) * 1000, read(entry, suffix)?))
     });
-    let long = by_range.chain(by_name).reduce(|a, b| (a.0.min(b.0), dearer(a.1, b.1)));
+    let long = by_range.chain(by_name).reduce(|a, b| (a.0.min(b.0), higher_rates(a.1, b.1)));
     Some(DatedPrice { from: String::new(), rates: base, long })
 }
 
 /// Both sources write 0 for what they do not know, and a cap must never take that for free.
 fn rates(given: [Option<f64>; 4]) -> Option<Rates> {
     let [input, output, read, write] =
-        given.map(|rate| rate.filter(|rate| *rate > 0.0 && *rate < DEAREST_RATE));
+        given.map(|rate| rate.filter(|rate| *rate > 0.0 && *rate < MAX_PLAUSIBLE_RATE));
     Some([input?, output?, read.or(input)?, write.or(input)?])
 }
 
-fn dearer(a: Rates, b: Rates) -> Rates {
+fn higher_rates(a: Rates, b: Rates) -> Rates {
     std::array::from_fn(|at| a[at].max(b[at]))
 }
 
-fn abilities(provider: &str, entry: &Value) -> Facts {
+fn abilities(provider: &str, entry: &Value) -> CatalogEntry {
     let has = |ability: &str| entry[ability] == true;
     let routes = items(&entry["supported_endpoints"]);
-    Facts {
+    CatalogEntry {
         prices: Vec::from_iter(litellm_price(entry)),
         window: size(&entry["max_input_tokens"]),
         output_limit: size(&entry["max_output_tokens"]),
@@ -241,7 +247,7 @@ fn efforts(entry: &Value) -> Option<Vec<Effort>> {
         _ if !listed.is_empty() => listed.iter().any(|word| word == effort.word()),
         Effort::None | Effort::Minimal if entry["thinking_always_on"] == true => false,
         Effort::None => flag(Effort::None).or(flag(Effort::Minimal)).unwrap_or(true),
-        // These two are the exception, so a model has them only if it says so.
+        // Few models have these two levels, so an entry must list them.
         Effort::ExtraHigh | Effort::Max => flag(*effort).unwrap_or(false),
         _ => flag(*effort).unwrap_or(true),
     };

@@ -30,10 +30,11 @@ static SHIPPED: LazyLock<Catalog> = LazyLock::new(|| {
     serde_json::from_str(include_str!("data.json")).expect("a test reads the shipped catalogue")
 });
 
-/// A process serves one profile, and routing, which has no other state, needs the catalogue.
-static SAVED: Mutex<Option<Saved>> = Mutex::new(None);
+/// The profile's refreshed catalogue. It is global because a process serves one profile, and
+/// routing has no other state to hold it.
+static SAVED: Mutex<Option<SavedCatalog>> = Mutex::new(None);
 
-struct Saved {
+struct SavedCatalog {
     file: PathBuf,
     modified: Option<SystemTime>,
     catalog: Option<Arc<Catalog>>,
@@ -41,32 +42,34 @@ struct Saved {
 
 #[derive(Deserialize)]
 struct Catalog {
-    /// Like all dates here, in UTC and as `2027-01-31`, so that texts compare as dates do.
+    /// The day it was made. All dates here are in UTC and written as `2027-01-31`, so that they
+    /// compare as text.
     date: String,
-    /// By `provider/name`. A row is parsed only when it is asked for.
+    /// The rows by `provider/name`. A row is parsed only when it is asked for.
     models: BTreeMap<String, Box<RawValue>>,
 }
 
+/// What the catalogue says of one model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Facts {
-    /// The last that has begun holds.
+pub struct CatalogEntry {
+    /// The prices in order of date. The last one whose date has come applies.
     #[serde(skip_serializing_if = "is_default")]
     prices: Vec<DatedPrice>,
     #[serde(skip_serializing_if = "is_default")]
     pub window: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub output_limit: Option<u64>,
-    /// Those that it takes, lowest first.
+    /// The reasoning efforts that the model accepts, lowest first.
     #[serde(skip_serializing_if = "is_default")]
     pub efforts: Option<Vec<Effort>>,
-    /// The only one in which it is served.
+    /// Set if the model is served in only one dialect.
     #[serde(skip_serializing_if = "is_default")]
     pub dialect: Option<Dialect>,
-    /// For OpenAI's models. One that does takes an effort, and refuses `max_tokens`.
+    /// Whether an OpenAI model reasons. One that does accepts an effort, and refuses `max_tokens`.
     #[serde(skip_serializing_if = "is_default")]
     pub reasons: Option<bool>,
-    /// For Claude.
+    /// How a Claude model is asked to think.
     #[serde(skip_serializing_if = "is_default")]
     pub thinking: Option<Thinking>,
 }
@@ -81,16 +84,17 @@ struct DatedPrice {
     long: Option<(u64, Rates)>,
 }
 
+/// How a model's extended thinking is requested in the Messages dialect.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Thinking {
     Budgeted,
     Adaptive,
-    /// Adaptive, also if the request does not ask for it.
+    /// The model thinks adaptively even if the request does not ask for it.
     ByDefault,
 }
 
-impl Facts {
+impl CatalogEntry {
     pub fn price(&self) -> Option<Price> {
         self.price_on(&today())
     }
@@ -115,10 +119,10 @@ impl Facts {
 
 /// From now on, the copy in this profile is read too, and again whenever it changes.
 pub fn open(home: &Home) {
-    *lock(&SAVED) = Some(Saved { file: file(home), modified: None, catalog: None });
+    *lock(&SAVED) = Some(SavedCatalog { file: file(home), modified: None, catalog: None });
 }
 
-pub fn find(provider: &Provider, url: &BaseUrl, model: &str) -> Facts {
+pub fn find(provider: &Provider, url: &BaseUrl, model: &str) -> CatalogEntry {
     let saved = saved();
     let mut catalogs = Vec::from_iter(saved.as_deref().into_iter().chain([&*SHIPPED]));
     catalogs.sort_by(|a, b| b.date.cmp(&a.date));
@@ -128,9 +132,9 @@ pub fn find(provider: &Provider, url: &BaseUrl, model: &str) -> Facts {
             catalogs.iter().filter_map(move |catalog| catalog.models.get(&key))
         });
         rows.filter_map(|row| serde_json::from_str(row.get()).ok())
-            .fold(Facts::default(), Facts::or)
+            .fold(CatalogEntry::default(), CatalogEntry::or)
     };
-    let name = plain(model);
+    let name = normalized_name(model);
     let service = PROVIDERS.iter().find(|row| *provider == CUSTOM && url.is_service_of(row));
     let own = row(service.map_or(provider, |row| row).catalog_id(), &name);
     // Others may resell a closed model, but cannot run it, so its maker's row is the best guess.
@@ -138,7 +142,7 @@ pub fn find(provider: &Provider, url: &BaseUrl, model: &str) -> Facts {
     let makers = row(maker, &name);
     match *provider == CUSTOM && url.is_loopback() {
         // What a server on this machine calls `gpt-4o` may be any free model.
-        true => Facts { prices: Vec::new(), window: None, ..makers },
+        true => CatalogEntry { prices: Vec::new(), window: None, ..makers },
         false => own.or(makers),
     }
 }
@@ -167,11 +171,12 @@ fn today() -> String {
 }
 
 /// `anthropic/Claude-Opus-4.6` is `claude-opus-4-6`.
-fn plain(model: &str) -> String {
+fn normalized_name(model: &str) -> String {
     model.rsplit('/').next().unwrap_or(model).to_ascii_lowercase().replace(['.', '@'], "-")
 }
 
-/// Without `-20251001`, `-2025-10-01` or `-latest`. A new version never takes an old one's price.
+/// Strips `-20251001`, `-2025-10-01` or `-latest`. The version stays, so that a new version never
+/// takes an old one's price.
 pub fn undated(name: &str) -> &str {
     let is_date = |rest: &str| {
         rest.bytes().filter(u8::is_ascii_digit).count() == 6
@@ -188,7 +193,7 @@ mod tests {
     #[test]
     fn every_shipped_row_can_be_read_and_the_makers_defaults_have_prices() {
         for (name, row) in &SHIPPED.models {
-            assert!(serde_json::from_str::<Facts>(row.get()).is_ok(), "{name}");
+            assert!(serde_json::from_str::<CatalogEntry>(row.get()).is_ok(), "{name}");
         }
         for provider in PROVIDERS.iter().filter(|provider| provider.is_maker) {
             let url = BaseUrl::parse("", provider.default_url.unwrap()).unwrap();
@@ -200,7 +205,7 @@ mod tests {
     #[test]
     fn a_price_changes_on_its_date() {
         let row = r#"{"prices": [{"rates": [1, 1, 1, 1]}, {"from": "2031-02-01", "rates": [2, 2, 2, 2]}]}"#;
-        let facts: Facts = serde_json::from_str(row).unwrap();
+        let facts: CatalogEntry = serde_json::from_str(row).unwrap();
         let inputs = ["2031-01-31", "2031-02-01"].map(|date| facts.price_on(date).unwrap().input);
         assert_eq!(inputs, [1.0, 2.0]);
     }

@@ -13,23 +13,24 @@ use hermes_sys::sync::lock;
 use reqwest::redirect::Policy;
 use tokio::time::{Instant, timeout_at};
 
-use super::import::{self, Rows};
+use super::import::{self, CatalogRows};
 
 const MAX_BYTES: usize = 32 << 20;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 const REFRESH_INTERVAL: Duration = Duration::from_secs(7 * 86_400);
 const RETRY_INTERVAL: Duration = Duration::from_secs(86_400);
 
+/// Why the catalogue was not refreshed.
 #[derive(Debug, thiserror::Error)]
 pub enum RefreshError {
-    /// As on a machine without a network, which is no fault.
+    /// A download failed, which is normal on a machine without a network.
     #[error("the catalogue of models was not refreshed, so its prices may be old: {0:#}")]
     Unreachable(anyhow::Error),
     #[error("the catalogue of models is unchanged: {0:#}")]
     Failed(anyhow::Error),
 }
 
-/// The weekly refresh.
+/// Refreshes the catalogue in the background once a week.
 pub struct Refresher {
     home: Home,
     checked_at: Mutex<Option<SystemTime>>,
@@ -40,7 +41,7 @@ impl Refresher {
         Self { home: home.clone(), checked_at: Mutex::default() }
     }
 
-    /// Returns at once.
+    /// Starts a refresh in the background if one is due, and does not wait for it.
     pub fn start_if_due(&self, settings: &Arc<Settings>) {
         let is_within = |time: SystemTime, span| time.elapsed().is_ok_and(|age| age < span);
         let mut checked_at = lock(&self.checked_at);
@@ -63,7 +64,7 @@ impl Refresher {
     }
 }
 
-/// Gives the number of rows.
+/// Downloads and saves the catalogue, and returns its number of rows.
 pub async fn refresh(home: &Home, settings: &Settings) -> Result<usize, RefreshError> {
     let urls = &settings.config.catalog;
     let prices = read(settings, "prices_url", &urls.prices_url, import::genai_prices).await?;
@@ -90,8 +91,8 @@ async fn read(
     settings: &Settings,
     key: &str,
     url: &str,
-    import: fn(&str) -> Result<Rows>,
-) -> Result<Rows, RefreshError> {
+    import: fn(&str) -> Result<CatalogRows>,
+) -> Result<CatalogRows, RefreshError> {
     let usual = ModelCatalog::default();
     let fix = match url == usual.prices_url || url == usual.abilities_url {
         true => format!("run `{HERMES} update` again later"),

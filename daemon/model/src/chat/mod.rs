@@ -1,4 +1,6 @@
 //! The Chat Completions dialect, as OpenAI and the many compatible servers speak it.
+//! It is written by hand because client crates drop fields that must be sent back, such as Gemini's
+//! signatures.
 
 mod read;
 mod render;

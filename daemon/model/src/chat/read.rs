@@ -3,22 +3,23 @@
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::wire::{CallDelta, Chunk, Delta, Part};
+use super::wire::{CallDelta, Chunk, ContentPart, Delta};
 use super::{CALL_FIELDS, MESSAGE_FIELDS};
-use crate::assemble::{Call, Draft, Ending, OnText, Reader};
+use crate::assemble::{DialectReader, FinishReason, OnText, PartialCall, PartialReply};
 use crate::failure::Failure;
-use crate::json::{self, Pieces};
-use crate::{refusal, usage};
+use crate::json::{self, StreamedString};
+use crate::{error_response, usage};
 
-/// How far back a piece of reasoning looks for its block.
+/// How many of the latest reasoning blocks are searched for the one that a piece continues.
 const OPEN_DETAILS: usize = 64;
 
+/// The state of reading one Chat Completions reply.
 #[derive(Default)]
 pub struct ChatReader {
-    /// One for each of the draft's calls.
+    /// The provider's extra fields for each call of the reply, in the same order.
     calls: Vec<CallExtras>,
-    reasoning: Option<Pieces>,
-    reasoning_content: Option<Pieces>,
+    reasoning: Option<StreamedString>,
+    reasoning_content: Option<StreamedString>,
     reasoning_details: Vec<Value>,
     extra_content: Option<Value>,
 }
@@ -28,50 +29,55 @@ struct CallExtras {
     extra_content: Option<Value>,
 }
 
-impl Reader for ChatReader {
-    fn read(&mut self, payload: &str, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
+impl DialectReader for ChatReader {
+    fn read(
+        &mut self,
+        payload: &str,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure> {
         if payload.starts_with('[') {
-            return Err(refusal::in_reply(payload));
+            return Err(error_response::in_reply(payload));
         }
         let chunk: Chunk = serde_json::from_str(payload).map_err(Failure::garbled)?;
         let of_groq = || chunk.x_groq.and_then(json::value)?.get_mut("usage").map(Value::take);
         let of_choice = || json::value(chunk.choices.as_ref()?.first()?.usage?);
         if let Some(counts) = chunk.usage.and_then(json::value).or_else(of_groq).or_else(of_choice)
         {
-            usage::read(&counts, ["prompt", "completion"], draft);
+            usage::read(&counts, ["prompt", "completion"], partial);
         }
         if chunk.error.is_some() || (chunk.choices.is_none() && chunk.message.is_some()) {
-            return Err(refusal::in_reply(payload));
+            return Err(error_response::in_reply(payload));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(error) = choice.error {
-            return Err(refusal::in_reply(error.get()));
+            return Err(error_response::in_reply(error.get()));
         }
-        let mut ending = Ending::named(choice.finish_reason.as_deref().unwrap_or_default())?;
+        let mut ending = FinishReason::named(choice.finish_reason.as_deref().unwrap_or_default())?;
         match (choice.delta, choice.message) {
             (Some(delta), _) => {
-                draft.awaits_usage = true;
-                self.add(delta, draft, on_text)?;
+                partial.awaits_usage = true;
+                self.add(delta, partial, on_text)?;
             }
             (None, Some(mut whole)) => {
                 // After deltas, a whole message only repeats them.
-                if draft.bytes == 0 {
+                if partial.bytes == 0 {
                     let calls = whole.tool_calls.iter_mut().flatten();
                     calls.zip(0..).for_each(|(call, index)| call.index = Some(index));
-                    self.add(whole, draft, on_text)?;
+                    self.add(whole, partial, on_text)?;
                 }
-                ending.get_or_insert(Ending::Whole);
+                ending.get_or_insert(FinishReason::Complete);
             }
             (None, None) => {}
         }
-        draft.ending = draft.ending.take().or(ending);
+        partial.finish_reason = partial.finish_reason.take().or(ending);
         Ok(())
     }
 
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
-        let text = |pieces: Pieces| Value::from(pieces.into_string());
+        let text = |pieces: StreamedString| Value::from(pieces.into_string());
         let details = Some(std::mem::take(&mut self.reasoning_details)).filter(|d| !d.is_empty());
-        // Beside the details, the plain text is only a copy.
+        // When `reasoning_details` is present, `reasoning` only repeats it.
         let reasoning = self.reasoning.take().filter(|text| details.is_none() && !text.is_empty());
         let fields = [
             ("reasoning", reasoning.map(text)),
@@ -93,15 +99,20 @@ impl Reader for ChatReader {
 }
 
 impl ChatReader {
-    fn add(&mut self, delta: Delta, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
+    fn add(
+        &mut self,
+        delta: Delta,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure> {
         let list = delta.content.filter(|content| content.get().starts_with('['));
-        let parts: Vec<Part> =
+        let parts: Vec<ContentPart> =
             list.and_then(|list| serde_json::from_str(list.get()).ok()).unwrap_or_default();
         let texts = delta.content.into_iter().chain(parts.iter().filter_map(|part| part.text));
-        draft.bytes += delta.refusal.map_or(0, |piece| draft.refusal.push(piece).len());
+        partial.bytes += delta.refusal.map_or(0, |piece| partial.refusal.push(piece).len());
         for piece in texts {
-            let added = draft.text.push(piece);
-            draft.bytes += added.len();
+            let added = partial.text.push(piece);
+            partial.bytes += added.len();
             if !added.is_empty() {
                 on_text(added);
             }
@@ -110,15 +121,16 @@ impl ChatReader {
             (delta.reasoning, &mut self.reasoning),
             (delta.reasoning_content, &mut self.reasoning_content),
         ] {
-            draft.bytes += piece.map_or(0, |piece| kept.get_or_insert_default().push(piece).len());
+            partial.bytes +=
+                piece.map_or(0, |piece| kept.get_or_insert_default().push(piece).len());
         }
         let details = delta.reasoning_details.into_iter().flatten();
-        details.filter_map(|detail| opaque(Some(detail), draft)).for_each(|d| self.add_detail(d));
-        self.extra_content = opaque(delta.extra_content, draft).or(self.extra_content.take());
+        details.filter_map(|detail| opaque(Some(detail), partial)).for_each(|d| self.add_detail(d));
+        self.extra_content = opaque(delta.extra_content, partial).or(self.extra_content.take());
         let calls = delta.tool_calls.filter(|calls| !calls.is_empty());
         let function = delta.function_call.filter(|_| calls.is_none());
         let lone = function.map(|it| CallDelta { function: Some(it), ..CallDelta::default() });
-        calls.into_iter().flatten().chain(lone).try_for_each(|call| self.add_call(call, draft))
+        calls.into_iter().flatten().chain(lone).try_for_each(|call| self.add_call(call, partial))
     }
 
     /// A block of reasoning streams in pieces, and its signature is valid only for all its text.
@@ -147,38 +159,39 @@ impl ChatReader {
         }
     }
 
-    fn add_call(&mut self, delta: CallDelta, draft: &mut Draft) -> Result<(), Failure> {
+    fn add_call(&mut self, delta: CallDelta, partial: &mut PartialReply) -> Result<(), Failure> {
         let function = delta.function.unwrap_or_default();
         let (id, name) = (json::label(delta.id), json::label(function.name));
-        let extra_content = opaque(delta.extra_content, draft);
+        let extra_content = opaque(delta.extra_content, partial);
         // Servers reuse an index or leave it out, so a new id or a new name also starts a call.
         let at_index = |call: &CallExtras| delta.index.is_none() || call.index == delta.index;
-        let same_id = |call: &Call| id.is_empty() || call.id.is_empty() || call.id == id;
-        let renames = |call: &Call| !name.is_empty() && !call.name.is_empty() && call.name != name;
-        let mut calls = self.calls.iter().zip(&draft.calls);
+        let same_id = |call: &PartialCall| id.is_empty() || call.id.is_empty() || call.id == id;
+        let renames =
+            |call: &PartialCall| !name.is_empty() && !call.name.is_empty() && call.name != name;
+        let mut calls = self.calls.iter().zip(&partial.calls);
         let open = calls.rposition(|(extras, call)| at_index(extras) && same_id(call));
-        let at = match open.map(|at| (at, &draft.calls[at])) {
+        let at = match open.map(|at| (at, &partial.calls[at])) {
             Some((at, call)) if !renames(call) || (call.arguments.is_empty() && !id.is_empty()) => {
                 at
             }
             _ => {
                 self.calls.push(CallExtras { index: delta.index, extra_content: None });
-                draft.open_call("", "", "")?
+                partial.open_call("", "", "")?
             }
         };
-        let call = &mut draft.calls[at];
+        let call = &mut partial.calls[at];
         for (given, kept) in [(id, &mut call.id), (name, &mut call.name)] {
             if !given.is_empty() && given != *kept {
-                draft.bytes += given.len();
+                partial.bytes += given.len();
                 *kept = given;
             }
         }
         match function.arguments {
             Some(piece) if piece.get().starts_with('"') => {
-                draft.bytes += call.arguments.push(piece).len();
+                partial.bytes += call.arguments.push(piece).len();
             }
             Some(unquoted) => {
-                draft.bytes += unquoted.get().len();
+                partial.bytes += unquoted.get().len();
                 call.arguments.push_text(unquoted.get());
             }
             None => {}
@@ -189,7 +202,7 @@ impl ChatReader {
     }
 }
 
-fn opaque(raw: Option<&RawValue>, draft: &mut Draft) -> Option<Value> {
-    draft.bytes += raw?.get().len();
+fn opaque(raw: Option<&RawValue>, partial: &mut PartialReply) -> Option<Value> {
+    partial.bytes += raw?.get().len();
     json::value(raw?)
 }

@@ -9,18 +9,18 @@ use super::{CALL_FIELDS, MESSAGE_FIELDS};
 use crate::body::{Json, object};
 use crate::calls::IdRule;
 use crate::family::Effort;
-use crate::gemini::UNSIGNED;
+use crate::gemini::PLACEHOLDER_SIGNATURE;
 use crate::messages::{breakpoints, cache_marker, system_blocks};
 use crate::providers::{GEMINI, OPENAI, OPENROUTER};
 use crate::thinking::INLINE;
-use crate::view::{Content, Turn, View, caption, data_url};
+use crate::view::{MessageContent, RequestView, ViewMessage, caption, data_url};
 
-pub fn render<'a>(view: &'a View) -> Json<'a> {
+pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     let (endpoint, quirks) = (view.endpoint, Quirks::of(view));
     let effort = quirks.tools_exclude_reasoning.then_some(Effort::None).or(endpoint.effort);
     let effort = effort.map(Effort::word);
     let cap = if view.has_newer_cap_name { "max_completion_tokens" } else { "max_tokens" };
-    // These always report usage, and their APIs have no such field.
+    // These providers always report usage, and their APIs have no `stream_options`.
     let asks_for_usage = !endpoint.is_any(&["groq", "mistral", "together"]);
     let request = object! {"model": &*view.model, "stream": true}
         .with("stream_options", asks_for_usage.then(|| object! {"include_usage": true}));
@@ -46,16 +46,16 @@ struct Quirks {
     refuses_reasoning_content: bool,
     /// The server refuses a step whose first call has no signature.
     pads_signature: bool,
-    /// Nothing is cached unless the request says where.
+    /// The server caches nothing unless the request marks breakpoints.
     marks_cache: bool,
-    /// The server wants each call with its place in the message.
+    /// The server requires an `index` on each call.
     numbers_calls: bool,
     ids: IdRule,
 }
 
 impl Quirks {
-    fn of(view: &View) -> Self {
-        let View { endpoint, family, model, .. } = view;
+    fn of(view: &RequestView) -> Self {
+        let RequestView { endpoint, family, model, .. } = view;
         Self {
             tools_exclude_reasoning: (endpoint.is(&OPENAI) || !model.contains('/'))
                 && family.has_no_tools_while_reasoning()
@@ -82,7 +82,7 @@ fn tool(spec: &ToolSpec) -> Json<'_> {
     object! {"type": "function", "function": function}
 }
 
-fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
+fn messages<'a>(view: &'a RequestView, quirks: &Quirks) -> Vec<Json<'a>> {
     let mut messages = Vec::with_capacity(view.turns.len() + 1);
     if !view.epoch.system.is_empty() {
         let content: Json = match quirks.marks_cache {
@@ -101,19 +101,22 @@ fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
         messages.push(object! {"role": "user", "content": content});
     };
     for (at, turn) in view.turns.iter().enumerate() {
-        let content = |Content { text, .. }: &'a Content, images: &'a [Image]| -> Json<'a> {
-            if images.is_empty() && !quirks.marks_cache {
-                return (&**text).into();
-            }
-            let marker =
-                (quirks.marks_cache && marked.contains(&Some(at))).then(|| cache_marker(view));
-            let text = object! {"type": "text", "text": &**text}.with("cache_control", marker);
-            Vec::from_iter(images.iter().map(image).chain([text])).into()
-        };
+        let content =
+            |MessageContent { text, .. }: &'a MessageContent, images: &'a [Image]| -> Json<'a> {
+                if images.is_empty() && !quirks.marks_cache {
+                    return (&**text).into();
+                }
+                let marker =
+                    (quirks.marks_cache && marked.contains(&Some(at))).then(|| cache_marker(view));
+                let text = object! {"type": "text", "text": &**text}.with("cache_control", marker);
+                Vec::from_iter(images.iter().map(image).chain([text])).into()
+            };
         match turn {
-            Turn::User(said) => user(&mut messages, content(said, said.images), after_result),
-            Turn::Assistant(reply, data) => messages.push(assistant(reply, data, quirks)),
-            Turn::Result(result, said) => {
+            ViewMessage::User(said) => {
+                user(&mut messages, content(said, said.images), after_result)
+            }
+            ViewMessage::Assistant(reply, data) => messages.push(assistant(reply, data, quirks)),
+            ViewMessage::Result(result, said) => {
                 let id = quirks.ids.apply(&result.call_id);
                 messages.push(
                     object! {"role": "tool", "content": content(said, &[]), "tool_call_id": id},
@@ -123,8 +126,9 @@ fn messages<'a>(view: &'a View, quirks: &Quirks) -> Vec<Json<'a>> {
             }
         }
         after_result = turn.is_result();
-        // A result is text only, and nothing may come between two of them.
-        if !held_images.is_empty() && !view.turns.get(at + 1).is_some_and(Turn::is_result) {
+        // A tool result holds only text and nothing may come between two results, so images follow
+        // the last one.
+        if !held_images.is_empty() && !view.turns.get(at + 1).is_some_and(ViewMessage::is_result) {
             user(&mut messages, std::mem::take(&mut held_images).into(), true);
             after_result = false;
         }
@@ -141,7 +145,7 @@ fn assistant<'a>(reply: &'a AssistantMessage, data: &'a Value, quirks: &Quirks) 
         let function = object! {"name": &call.name, "arguments": &call.arguments};
         let fields = &data[CALL_FIELDS][&call.id];
         let unsigned = (quirks.pads_signature && at == 0 && data[CALL_FIELDS].is_null())
-            .then(|| object! {"google": object! {"thought_signature": UNSIGNED}});
+            .then(|| object! {"google": object! {"thought_signature": PLACEHOLDER_SIGNATURE}});
         object! {"id": quirks.ids.apply(&call.id), "type": "function", "function": function}
             .with_fields_of(fields)
             .with("extra_content", unsigned)

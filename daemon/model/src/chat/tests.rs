@@ -1,3 +1,5 @@
+//! Tests of reading and writing the Chat Completions dialect.
+
 use hermes_core::epoch::Epoch;
 use hermes_home::config::{Config, Settings};
 use hermes_proto::env::Env;
@@ -6,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::assemble::Assembler;
-use crate::failure::Kind;
+use crate::failure::FailureKind;
 use crate::tests::rounds;
-use crate::view::View;
+use crate::view::RequestView;
 use crate::{Endpoint, Failure, MAX_REPLY_BYTES, ModelChoice, Reply, ReplyFlaw};
 
 const ORIGIN: &str = "http://h/v1 m";
@@ -45,7 +47,7 @@ fn rendered(section: &str, history: &[Message]) -> Value {
     let endpoint = Endpoint::for_root(&Settings { config, env }, &ModelChoice::default()).unwrap();
     let epoch =
         Epoch { model: endpoint.model().into(), tools: crate::tests::tools(), ..Epoch::default() };
-    serde_json::to_value(render(&View::new(&endpoint, &epoch, history, &[]))).unwrap()
+    serde_json::to_value(render(&RequestView::new(&endpoint, &epoch, history, &[]))).unwrap()
 }
 
 fn result(id: &str) -> Message {
@@ -139,7 +141,7 @@ fn a_stream_cut_anywhere_is_retried_or_already_whole() {
         let cut = random.usize(..stream.len());
         match assemble([&stream.as_bytes()[..cut]]) {
             Ok((reply, _)) => assert_eq!(reply.message, of_body(&stream).unwrap().message),
-            Err(failure) => assert_eq!(failure.kind, Kind::Broken, "seed {seed}: {failure}"),
+            Err(failure) => assert_eq!(failure.kind, FailureKind::Broken, "seed {seed}: {failure}"),
         }
     }
 }
@@ -199,19 +201,22 @@ fn replies_without_an_answer_fail_each_in_its_own_way() {
     assert_eq!(flaw("half", "length"), Some(ReplyFlaw::Cut));
     assert_eq!(flaw(" ", "stop"), Some(ReplyFlaw::Empty));
     let filtered = of_deltas(&[json!({"content": "so"})], "content_filter").unwrap_err();
-    assert_eq!((filtered.kind, filtered.partial_text()), (Kind::Refused, Some("so")));
+    assert_eq!((filtered.kind, filtered.partial_text()), (FailureKind::Refused, Some("so")));
     for body in ["", "data: [DONE]\n\n", ": ping\n\n", "<html>", "{\"choices\":[{\"mess"] {
-        assert_eq!(of_body(body).unwrap_err().kind, Kind::Broken, "{body}");
+        assert_eq!(of_body(body).unwrap_err().kind, FailureKind::Broken, "{body}");
     }
 }
 
 #[test]
 fn an_error_inside_a_stream_is_classed_like_a_status() {
     for (event, kind) in [
-        (json!({"error": {"code": 502, "message": "boom"}, "choices": []}), Kind::Outage),
-        (json!({"error": {"type": "insufficient_quota", "message": "boom"}}), Kind::OutOfCredit),
-        (json!({"object": "error", "code": 400, "message": "boom"}), Kind::Final),
-        (json!({"error": "boom"}), Kind::Broken),
+        (json!({"error": {"code": 502, "message": "boom"}, "choices": []}), FailureKind::Outage),
+        (
+            json!({"error": {"type": "insufficient_quota", "message": "boom"}}),
+            FailureKind::OutOfCredit,
+        ),
+        (json!({"object": "error", "code": 400, "message": "boom"}), FailureKind::Final),
+        (json!({"error": "boom"}), FailureKind::Broken),
     ] {
         let failure = of_body(&format!("data: {event}\n\n")).unwrap_err();
         assert_eq!(failure.kind, kind, "{event}");

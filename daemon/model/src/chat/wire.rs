@@ -5,22 +5,24 @@ use serde_json::value::RawValue;
 
 type Raw<'a> = Option<&'a RawValue>;
 
+/// One event of a stream, or a whole response.
 #[derive(Deserialize)]
 pub struct Chunk<'a> {
     #[serde(borrow)]
     pub choices: Option<Vec<Choice<'a>>>,
     #[serde(borrow)]
     pub usage: Raw<'a>,
-    /// Holds Groq's `usage`.
+    /// Groq reports `usage` inside this field.
     #[serde(borrow)]
     pub x_groq: Raw<'a>,
     #[serde(borrow)]
     pub error: Raw<'a>,
-    /// At this level, the text of an error that is not wrapped in `error`.
+    /// This is the text of an error that is not wrapped in `error`.
     #[serde(borrow)]
     pub message: Raw<'a>,
 }
 
+/// One item of `choices`. Only the first is read.
 #[derive(Deserialize)]
 pub struct Choice<'a> {
     #[serde(borrow)]
@@ -29,13 +31,14 @@ pub struct Choice<'a> {
     #[serde(borrow)]
     pub message: Option<Delta<'a>>,
     pub finish_reason: Option<String>,
-    /// Some servers put it here, and not beside the choices.
+    /// Some servers report usage here, and not beside the choices.
     #[serde(borrow)]
     pub usage: Raw<'a>,
     #[serde(borrow)]
     pub error: Raw<'a>,
 }
 
+/// What a chunk adds to the assistant's message.
 #[derive(Deserialize)]
 pub struct Delta<'a> {
     #[serde(borrow)]
@@ -46,7 +49,7 @@ pub struct Delta<'a> {
     pub tool_calls: Option<Vec<CallDelta<'a>>>,
     /// The older form of a call, which some servers still send.
     #[serde(borrow)]
-    pub function_call: Option<Function<'a>>,
+    pub function_call: Option<FunctionDelta<'a>>,
     #[serde(borrow)]
     pub reasoning: Raw<'a>,
     #[serde(borrow)]
@@ -59,24 +62,26 @@ pub struct Delta<'a> {
 
 /// An item of a `content` that is a list.
 #[derive(Deserialize)]
-pub struct Part<'a> {
+pub struct ContentPart<'a> {
     #[serde(borrow)]
     pub text: Raw<'a>,
 }
 
+/// What a chunk adds to one tool call.
 #[derive(Default, Deserialize)]
 pub struct CallDelta<'a> {
     pub index: Option<i64>,
     #[serde(borrow)]
     pub id: Raw<'a>,
     #[serde(borrow)]
-    pub function: Option<Function<'a>>,
+    pub function: Option<FunctionDelta<'a>>,
     #[serde(borrow)]
     pub extra_content: Raw<'a>,
 }
 
+/// The name of a called function, and a piece of its arguments.
 #[derive(Default, Deserialize)]
-pub struct Function<'a> {
+pub struct FunctionDelta<'a> {
     #[serde(borrow)]
     pub name: Raw<'a>,
     #[serde(borrow)]

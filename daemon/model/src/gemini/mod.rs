@@ -1,4 +1,5 @@
 //! Gemini's native dialect, `generateContent`.
+//! It is written by hand because client crates drop the thought signatures that must be sent back.
 
 mod read;
 mod render;
@@ -6,8 +7,8 @@ mod render;
 pub use read::GeminiReader;
 pub use render::render;
 
-/// Stands for the signature of a call that another model made.
-pub const UNSIGNED: &str = "skip_thought_signature_validator";
+/// Google's placeholder for the signature of a call that another model made.
+pub const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
 /// The field of provider data that holds a reply's layout.
 const PARTS: &str = "parts";

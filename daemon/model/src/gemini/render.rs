@@ -6,13 +6,13 @@ use hermes_proto::history::AssistantMessage;
 use hermes_proto::image::Image;
 use serde_json::Value;
 
-use super::{PARTS, SIGNATURE, UNSIGNED};
+use super::{PARTS, PLACEHOLDER_SIGNATURE, SIGNATURE};
 use crate::body::{Json, object};
 use crate::family::Effort;
-use crate::layout::{Replayed, replay};
-use crate::view::{Turn, View, caption};
+use crate::layout::{ReplayedPart, replay};
+use crate::view::{RequestView, ViewMessage, caption};
 
-pub fn render<'a>(view: &'a View) -> Json<'a> {
+pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     let max_tokens = view.endpoint.output_cap();
     let config =
         object! {}.with("maxOutputTokens", max_tokens).with("thinkingConfig", thinking(view));
@@ -33,7 +33,7 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
         .with("contents", Some(contents(view)))
 }
 
-fn thinking<'a>(view: &View) -> Option<Json<'a>> {
+fn thinking<'a>(view: &RequestView) -> Option<Json<'a>> {
     let (effort, is_pro) = (view.endpoint.effort?, view.family.is("-pro"));
     // Pro models cannot stop thinking.
     Some(if view.family.is("gemini-2") {
@@ -44,8 +44,8 @@ fn thinking<'a>(view: &View) -> Option<Json<'a>> {
     })
 }
 
-/// The responses of a step share one content, and nothing else may stand in it.
-fn contents<'a>(view: &'a View) -> Vec<Json<'a>> {
+/// Gemini requires the tool results of a step to share one content that holds nothing else.
+fn contents<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
     let content = |role: &'static str, parts: Vec<Json<'a>>| object! {"role": role, "parts": parts};
     let mut contents = Vec::new();
     let mut given_ids = HashMap::new();
@@ -53,14 +53,14 @@ fn contents<'a>(view: &'a View) -> Vec<Json<'a>> {
         let (mut parts, mut role) = (Vec::new(), "user");
         for turn in run {
             match turn {
-                Turn::User(said) => {
+                ViewMessage::User(said) => {
                     parts.extend(said.images.iter().map(image));
                     parts.push(object! {"text": &*said.text});
                 }
-                Turn::Assistant(reply, data) => {
+                ViewMessage::Assistant(reply, data) => {
                     (parts, role) = (model_parts(reply, data, &mut given_ids), "model");
                 }
-                Turn::Result(result, said) => {
+                ViewMessage::Result(result, said) => {
                     let field = if result.failed { "error" } else { "output" };
                     let response = object! {}.with(field, Some(&*said.text));
                     let response = object! {"name": &result.tool, "response": response}
@@ -70,30 +70,33 @@ fn contents<'a>(view: &'a View) -> Vec<Json<'a>> {
             }
         }
         contents.extend((!parts.is_empty()).then(|| content(role, parts)));
-        let images = run.iter().filter(|turn| turn.is_result()).flat_map(Turn::images);
+        let images = run.iter().filter(|turn| turn.is_result()).flat_map(ViewMessage::images);
         let images = Vec::from_iter(images.flat_map(|i| [object! {"text": caption(i)}, image(i)]));
         contents.extend((!images.is_empty()).then(|| content("user", images)));
     }
     contents
 }
 
-/// An id is echoed only if Gemini gave it.
+/// A call's id is sent back only if Gemini gave it.
 fn model_parts<'a>(
     reply: &'a AssistantMessage,
     data: &'a Value,
     given_ids: &mut HashMap<&'a str, &'a Value>,
 ) -> Vec<Json<'a>> {
-    let mut needs_stand_in = data[PARTS].is_null();
+    let mut needs_placeholder = data[PARTS].is_null();
     let part = |part| match part {
-        Replayed::Verbatim(part) => Json::from(part),
-        Replayed::Text(text) => object! {"text": text},
-        Replayed::Call(call, fields) => {
+        ReplayedPart::Verbatim(part) => Json::from(part),
+        ReplayedPart::Text(text) => object! {"text": text},
+        ReplayedPart::Call(call, fields) => {
             let id = fields.get("id");
             given_ids.extend(id.map(|id| (call.id.as_str(), id)));
             let function = object! {"name": &call.name, "args": Json::arguments(&call.arguments)};
             object! {"functionCall": function.with("id", id)}
                 .with(SIGNATURE, fields.get(SIGNATURE))
-                .with(SIGNATURE, std::mem::take(&mut needs_stand_in).then_some(UNSIGNED))
+                .with(
+                    SIGNATURE,
+                    std::mem::take(&mut needs_placeholder).then_some(PLACEHOLDER_SIGNATURE),
+                )
         }
     };
     replay(reply, &data[PARTS]).into_iter().map(part).collect()

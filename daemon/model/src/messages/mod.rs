@@ -1,4 +1,6 @@
 //! Anthropic's Messages dialect.
+//! It is written by hand because signed thinking blocks must be sent back unchanged and in place,
+//! and client crates drop such provider data.
 
 mod read;
 mod render;

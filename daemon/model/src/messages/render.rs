@@ -7,13 +7,13 @@ use crate::body::{Json, object};
 use crate::calls::IdRule;
 use crate::catalog::Thinking;
 use crate::family::Effort;
-use crate::layout::{Replayed, replay};
+use crate::layout::{ReplayedPart, replay};
 use crate::providers::ANTHROPIC;
-use crate::view::{Content, Turn, View};
+use crate::view::{MessageContent, RequestView, ViewMessage};
 
-const LEAST_BUDGET: u64 = 1024;
+const MIN_THINKING_BUDGET: u64 = 1024;
 
-pub fn render<'a>(view: &'a View) -> Json<'a> {
+pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     let max_tokens = view.endpoint.output_cap().unwrap_or_default();
     // Without this Anthropic sends nothing of a call until its arguments are whole.
     let is_eager = view.endpoint.url.is_service_of(&ANTHROPIC).then_some(true);
@@ -32,7 +32,7 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
         .with("messages", Some(messages(view)))
 }
 
-fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a> {
+fn with_thinking<'a>(request: Json<'a>, view: &RequestView, max_tokens: u64) -> Json<'a> {
     let version = view.family.claude_version();
     // Later models hide their thinking unless asked, and then send only pings for minutes.
     let display = (version != Some((4, 6))).then_some("summarized");
@@ -44,21 +44,22 @@ fn with_thinking<'a>(request: Json<'a>, view: &View, max_tokens: u64) -> Json<'a
     if thinking == Thinking::Budgeted {
         let budget = effort.budget().min(max_tokens / 2);
         let thinking = object! {"type": "enabled", "budget_tokens": budget};
-        return request.with("thinking", (budget >= LEAST_BUDGET).then_some(thinking));
+        return request.with("thinking", (budget >= MIN_THINKING_BUDGET).then_some(thinking));
     }
     let level = effort.max(Effort::Low);
-    // Some models refuse `disabled`, so no thinking is asked for by not asking.
+    // Some models refuse `disabled`, so thinking is turned off by leaving out the field.
     request
         .with("thinking", (effort != Effort::None).then_some(adaptive))
         .with("output_config", Some(object! {"effort": level.word()}))
 }
 
-pub fn cache_marker<'a>(view: &View) -> Json<'a> {
+pub fn cache_marker<'a>(view: &RequestView) -> Json<'a> {
     object! {"type": "ephemeral"}.with("ttl", view.endpoint.caches_for_an_hour.then_some("1h"))
 }
 
-/// Two breakpoints: after the sections that sibling agents share, and after the last.
-pub fn system_blocks<'a>(view: &View) -> Vec<Json<'a>> {
+/// The system prompt with two cache breakpoints: after the sections that sibling agents share, and
+/// after the last.
+pub fn system_blocks<'a>(view: &RequestView) -> Vec<Json<'a>> {
     let Some((last, shared)) = view.epoch.system.split_last() else { return Vec::new() };
     let texts = [shared.iter().map(|section| format!("{section}\n\n")).collect(), last.clone()];
     let block =
@@ -68,22 +69,22 @@ pub fn system_blocks<'a>(view: &View) -> Vec<Json<'a>> {
 
 /// The turns that end this request and the one before. A breakpoint looks back only twenty blocks,
 /// so after a wide batch of calls the last alone would miss the cache.
-pub fn breakpoints(turns: &[Turn]) -> [Option<usize>; 2] {
-    let last_reply = turns.iter().rposition(|turn| matches!(turn, Turn::Assistant(..)));
+pub fn breakpoints(turns: &[ViewMessage]) -> [Option<usize>; 2] {
+    let last_reply = turns.iter().rposition(|turn| matches!(turn, ViewMessage::Assistant(..)));
     [last_reply.and_then(|at| at.checked_sub(1)), turns.len().checked_sub(1)]
 }
 
 /// Results and the steers after them share one user message.
-fn messages<'a>(view: &'a View) -> Vec<Json<'a>> {
+fn messages<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
     let marked = breakpoints(&view.turns);
     let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
     for (at, turn) in view.turns.iter().enumerate() {
         let (role, mut blocks) = match turn {
-            Turn::User(content) => ("user", blocks(content)),
-            Turn::Assistant(reply, data) => {
+            ViewMessage::User(content) => ("user", blocks(content)),
+            ViewMessage::Assistant(reply, data) => {
                 ("assistant", replay(reply, &data[BLOCKS]).into_iter().map(replayed).collect())
             }
-            Turn::Result(result, content) => {
+            ViewMessage::Result(result, content) => {
                 let id = IdRule::Plain.apply(&result.call_id);
                 let block = object! {"type": "tool_result", "tool_use_id": id}
                     .with_list("content", blocks(content))
@@ -105,7 +106,7 @@ fn messages<'a>(view: &'a View) -> Vec<Json<'a>> {
     messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect()
 }
 
-fn blocks<'a>(content: &'a Content) -> Vec<Json<'a>> {
+fn blocks<'a>(content: &'a MessageContent) -> Vec<Json<'a>> {
     let image = |image: &'a Image| {
         let source =
             object! {"type": "base64", "media_type": &image.media_type, "data": &*image.data};
@@ -116,11 +117,11 @@ fn blocks<'a>(content: &'a Content) -> Vec<Json<'a>> {
     content.images.iter().map(image).chain(text).collect()
 }
 
-fn replayed(part: Replayed) -> Json {
+fn replayed(part: ReplayedPart) -> Json {
     match part {
-        Replayed::Verbatim(block) => block.into(),
-        Replayed::Text(text) => object! {"type": "text", "text": text},
-        Replayed::Call(call, _) => object! {
+        ReplayedPart::Verbatim(block) => block.into(),
+        ReplayedPart::Text(text) => object! {"type": "text", "text": text},
+        ReplayedPart::Call(call, _) => object! {
             "type": "tool_use",
             "id": IdRule::Plain.apply(&call.id),
             "name": &call.name,

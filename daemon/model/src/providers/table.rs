@@ -3,7 +3,7 @@
 use super::Provider;
 use crate::dialect::Dialect;
 
-/// What a row has unless it says otherwise.
+/// The defaults of a row.
 const OTHER: Provider = Provider {
     id: "",
     aliases: &[],
@@ -13,7 +13,7 @@ const OTHER: Provider = Provider {
     default_model: None,
     dialect: Dialect::Chat,
     is_maker: false,
-    is_ambient: true,
+    has_general_purpose_key: true,
 };
 
 /// With no provider named, the first that has a key is used.
@@ -30,7 +30,7 @@ pub const PROVIDERS: &[&Provider] = &[
         default_url: Some("https://api.deepseek.com/v1"),
         default_model: Some("deepseek-v4-pro"),
         is_maker: true,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -41,7 +41,7 @@ pub const PROVIDERS: &[&Provider] = &[
         default_url: Some("https://api.x.ai/v1"),
         default_model: Some("grok-4.5"),
         is_maker: true,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -52,7 +52,7 @@ pub const PROVIDERS: &[&Provider] = &[
         default_url: Some("https://api.z.ai/api/paas/v4"),
         default_model: Some("glm-5.2"),
         is_maker: true,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &KIMI,
@@ -64,7 +64,7 @@ pub const PROVIDERS: &[&Provider] = &[
         default_url: Some("https://api.minimax.io/anthropic"),
         default_model: Some("MiniMax-M3"),
         is_maker: true,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -75,7 +75,7 @@ pub const PROVIDERS: &[&Provider] = &[
         default_url: Some("https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
         default_model: Some("qwen3.7-plus"),
         is_maker: true,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -85,7 +85,7 @@ pub const PROVIDERS: &[&Provider] = &[
         url_variable: "NVIDIA_BASE_URL",
         default_url: Some("https://integrate.api.nvidia.com/v1"),
         default_model: Some("nvidia/nemotron-3-super-120b-a12b"),
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -95,7 +95,7 @@ pub const PROVIDERS: &[&Provider] = &[
         url_variable: "DEEPINFRA_BASE_URL",
         default_url: Some("https://api.deepinfra.com/v1/openai"),
         default_model: Some("deepseek-ai/DeepSeek-V3.2"),
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -105,7 +105,7 @@ pub const PROVIDERS: &[&Provider] = &[
         url_variable: "NOVITA_BASE_URL",
         default_url: Some("https://api.novita.ai/openai/v1"),
         default_model: Some("moonshotai/kimi-k2.5"),
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -115,7 +115,7 @@ pub const PROVIDERS: &[&Provider] = &[
         url_variable: "OLLAMA_BASE_URL",
         default_url: Some("https://ollama.com/v1"),
         default_model: Some("gpt-oss:120b"),
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -134,7 +134,7 @@ pub const PROVIDERS: &[&Provider] = &[
         url_variable: "LM_BASE_URL",
         default_url: Some("http://127.0.0.1:1234/v1"),
         default_model: None,
-        is_ambient: false,
+        has_general_purpose_key: false,
         ..OTHER
     },
     &Provider {
@@ -312,7 +312,7 @@ pub const OPENROUTER: Provider = Provider {
     url_variable: "OPENROUTER_BASE_URL",
     default_url: Some("https://openrouter.ai/api/v1"),
     default_model: Some("~anthropic/claude-sonnet-latest"),
-    is_ambient: false,
+    has_general_purpose_key: false,
     ..OTHER
 };
 
@@ -325,7 +325,7 @@ pub const OPENAI: Provider = Provider {
     default_model: Some("gpt-6.2-sol"),
     dialect: Dialect::Responses,
     is_maker: true,
-    is_ambient: false,
+    has_general_purpose_key: false,
 };
 
 pub const ANTHROPIC: Provider = Provider {
@@ -337,7 +337,7 @@ pub const ANTHROPIC: Provider = Provider {
     default_model: Some("claude-sonnet-5-6"),
     dialect: Dialect::Messages,
     is_maker: true,
-    is_ambient: false,
+    has_general_purpose_key: false,
 };
 
 pub const GEMINI: Provider = Provider {
@@ -360,7 +360,7 @@ pub const KIMI: Provider = Provider {
     default_url: Some("https://api.moonshot.ai/v1"),
     default_model: Some("kimi-k3"),
     is_maker: true,
-    is_ambient: false,
+    has_general_purpose_key: false,
     ..OTHER
 };
 

@@ -1,4 +1,6 @@
 //! OpenAI's Responses dialect, used without state on the server.
+//! It is written by hand because encrypted reasoning must be sent back unchanged and in place, and
+//! client crates drop such provider data.
 
 mod read;
 mod render;

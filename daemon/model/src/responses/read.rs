@@ -3,46 +3,52 @@
 use serde_json::{Value, json};
 
 use super::ITEMS;
-use crate::assemble::{Draft, Ending, OnText, Reader};
+use crate::assemble::{DialectReader, FinishReason, OnText, PartialReply};
 use crate::failure::Failure;
 use crate::json::{self, text};
-use crate::layout::{Layout, Part};
-use crate::{refusal, usage};
+use crate::layout::{ReplyLayout, ReplyPart};
+use crate::{error_response, usage};
 
+/// The state of reading one Responses reply.
 #[derive(Default)]
 pub struct ResponsesReader {
-    layout: Layout,
+    layout: ReplyLayout,
     has_items: bool,
     /// The text that deltas have shown since the last message was done.
     streamed: String,
-    /// What other deltas have added to the draft's size since the last item was done.
+    /// What other deltas have added to the reply's size since the last item was done.
     pending_bytes: usize,
 }
 
-impl Reader for ResponsesReader {
-    fn read(&mut self, payload: &str, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
+impl DialectReader for ResponsesReader {
+    fn read(
+        &mut self,
+        payload: &str,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure> {
         let event = json::event(payload)?;
         let delta = text(&event["delta"]);
         match text(&event["type"]) {
             "response.output_text.delta" => {
-                draft.say(delta, on_text);
+                partial.say(delta, on_text);
                 self.streamed += delta;
             }
             "response.refusal.delta" => {
-                draft.bytes += delta.len();
-                draft.refusal.push_text(delta);
+                partial.bytes += delta.len();
+                partial.refusal.push_text(delta);
             }
-            "response.output_item.done" => self.item(&event["item"], draft, on_text)?,
+            "response.output_item.done" => self.item(&event["item"], partial, on_text)?,
             "response.completed" | "response.incomplete" | "response.failed" => {
-                self.end(&event["response"], draft, on_text)?;
+                self.end(&event["response"], partial, on_text)?;
             }
             kind if kind == "error" || !event["error"].is_null() => {
-                return Err(refusal::in_reply(payload));
+                return Err(error_response::in_reply(payload));
             }
-            // From a server that does not stream.
-            "" if event["output"].is_array() => self.end(&event, draft, on_text)?,
+            // A server that does not stream sends the whole response.
+            "" if event["output"].is_array() => self.end(&event, partial, on_text)?,
             _ => {
-                draft.bytes += delta.len();
+                partial.bytes += delta.len();
                 self.pending_bytes += delta.len();
             }
         }
@@ -52,10 +58,11 @@ impl Reader for ResponsesReader {
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
         let mut layout = std::mem::take(&mut self.layout);
         let is_reasoning =
-            |part: &Part| matches!(part, Part::Verbatim(i) if i["type"] == "reasoning");
+            |part: &ReplyPart| matches!(part, ReplyPart::Verbatim(i) if i["type"] == "reasoning");
         // Reasoning with nothing after it is refused when it comes back.
         while layout.0.pop_if(|part| is_reasoning(part)).is_some() {}
-        let has_phase = |part: &Part| matches!(part, Part::Verbatim(i) if i["phase"].is_string());
+        let has_phase =
+            |part: &ReplyPart| matches!(part, ReplyPart::Verbatim(i) if i["phase"].is_string());
         match layout.0.iter().any(|part| is_reasoning(part) || has_phase(part)) {
             true => layout.store(ITEMS, ids),
             false => Value::Null,
@@ -65,15 +72,20 @@ impl Reader for ResponsesReader {
 
 impl ResponsesReader {
     /// Items are kept without their ids, by which the server would look for what it never stored.
-    fn item(&mut self, item: &Value, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
+    fn item(
+        &mut self,
+        item: &Value,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure> {
         self.has_items = true;
         let counted = std::mem::take(&mut self.pending_bytes);
-        let before = draft.bytes;
+        let before = partial.bytes;
         match text(&item["type"]) {
             "function_call" => {
                 let (id, name) = (text(&item["call_id"]), text(&item["name"]));
-                let at = draft.open_call(id, name, text(&item["arguments"]))?;
-                self.layout.0.push(Part::Call(at, Value::Null));
+                let at = partial.open_call(id, name, text(&item["arguments"]))?;
+                self.layout.0.push(ReplyPart::Call(at, Value::Null));
             }
             "reasoning" if item["encrypted_content"].is_string() => {
                 let kept = json!({
@@ -81,22 +93,24 @@ impl ResponsesReader {
                     "summary": json::items(&item["summary"]),
                     "encrypted_content": item["encrypted_content"],
                 });
-                self.layout.0.push(Part::Verbatim(json::kept(&kept, &mut draft.bytes)?));
+                self.layout
+                    .0
+                    .push(ReplyPart::Verbatim(json::storable_copy(&kept, &mut partial.bytes)?));
             }
             "message" => {
                 let parts = json::items(&item["content"]).iter();
                 let said: String = parts.clone().map(|part| text(&part["text"])).collect();
-                if draft.refusal.is_empty() {
-                    parts.for_each(|part| draft.refusal.push_text(text(&part["refusal"])));
+                if partial.refusal.is_empty() {
+                    parts.for_each(|part| partial.refusal.push_text(text(&part["refusal"])));
                 }
-                draft.say(said.strip_prefix(&self.streamed).unwrap_or_default(), on_text);
+                partial.say(said.strip_prefix(&self.streamed).unwrap_or_default(), on_text);
                 let streamed = std::mem::take(&mut self.streamed);
                 self.keep_message(if said.is_empty() { &streamed } else { &said }, &item["phase"]);
             }
             _ => {}
         }
         // The item repeats its deltas, and must not count twice.
-        draft.bytes -= counted.min(draft.bytes - before);
+        partial.bytes -= counted.min(partial.bytes - before);
         Ok(())
     }
 
@@ -108,25 +122,30 @@ impl ResponsesReader {
         if phase.is_string() {
             message["phase"] = phase.clone();
         }
-        self.layout.0.push(Part::Verbatim(message));
+        self.layout.0.push(ReplyPart::Verbatim(message));
     }
 
-    fn end(&mut self, response: &Value, draft: &mut Draft, on_text: OnText) -> Result<(), Failure> {
-        usage::read(&response["usage"], ["input", "output"], draft);
+    fn end(
+        &mut self,
+        response: &Value,
+        partial: &mut PartialReply,
+        on_text: OnText,
+    ) -> Result<(), Failure> {
+        usage::read(&response["usage"], ["input", "output"], partial);
         if response["status"] == "failed" || !response["error"].is_null() {
-            return Err(refusal::in_reply(&json!({"error": response["error"]}).to_string()));
+            return Err(error_response::in_reply(&json!({"error": response["error"]}).to_string()));
         }
         if !self.has_items {
             for item in json::items(&response["output"]) {
-                self.item(item, draft, on_text)?;
+                self.item(item, partial, on_text)?;
             }
         }
         let unfinished = std::mem::take(&mut self.streamed);
         self.keep_message(&unfinished, &Value::Null);
         let reason = response["incomplete_details"]["reason"].as_str();
         let reason = reason.unwrap_or_else(|| text(&response["status"]));
-        draft.ending = Ending::named(reason)?.or(Some(Ending::Whole));
-        draft.done = true;
+        partial.finish_reason = FinishReason::named(reason)?.or(Some(FinishReason::Complete));
+        partial.done = true;
         Ok(())
     }
 }

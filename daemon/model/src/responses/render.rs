@@ -7,11 +7,11 @@ use sha2::{Digest, Sha256};
 use super::ITEMS;
 use crate::body::{Json, object};
 use crate::calls::IdRule;
-use crate::layout::{Replayed, replay};
+use crate::layout::{ReplayedPart, replay};
 use crate::providers::{OPENAI, OPENROUTER};
-use crate::view::{Content, Turn, View, data_url};
+use crate::view::{MessageContent, RequestView, ViewMessage, data_url};
 
-pub fn render<'a>(view: &'a View) -> Json<'a> {
+pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     let endpoint = view.endpoint;
     // Models that do not reason refuse both fields.
     let reasons = endpoint.facts.reasons.unwrap_or(!view.family.is_any(&["gpt-3", "gpt-4"]));
@@ -44,20 +44,20 @@ pub fn render<'a>(view: &'a View) -> Json<'a> {
         .with("input", Some(input(view, leading)))
 }
 
-fn input<'a>(view: &'a View, system: Option<String>) -> Vec<Json<'a>> {
+fn input<'a>(view: &'a RequestView, system: Option<String>) -> Vec<Json<'a>> {
     let mut items = Vec::with_capacity(view.turns.len() + 1);
     items.extend(
         system.map(|text| object! {"type": "message", "role": "developer", "content": text}),
     );
     for turn in &view.turns {
         match turn {
-            Turn::User(said) => {
+            ViewMessage::User(said) => {
                 items.push(object! {"type": "message", "role": "user", "content": parts(said)});
             }
-            Turn::Assistant(reply, data) => {
+            ViewMessage::Assistant(reply, data) => {
                 items.extend(replay(reply, &data[ITEMS]).into_iter().map(replayed));
             }
-            Turn::Result(result, said) => {
+            ViewMessage::Result(result, said) => {
                 let output: Json =
                     if said.images.is_empty() { (&*said.text).into() } else { parts(said).into() };
                 let id = IdRule::Plain.apply(&result.call_id);
@@ -70,18 +70,20 @@ fn input<'a>(view: &'a View, system: Option<String>) -> Vec<Json<'a>> {
     items
 }
 
-fn parts<'a>(content: &'a Content) -> Vec<Json<'a>> {
+fn parts<'a>(content: &'a MessageContent) -> Vec<Json<'a>> {
     let image =
         |i: &Image| object! {"type": "input_image", "detail": "auto", "image_url": data_url(i)};
     let text = object! {"type": "input_text", "text": &*content.text};
     content.images.iter().map(image).chain([text]).collect()
 }
 
-fn replayed(part: Replayed) -> Json {
+fn replayed(part: ReplayedPart) -> Json {
     match part {
-        Replayed::Verbatim(item) => item.into(),
-        Replayed::Text(text) => object! {"type": "message", "role": "assistant", "content": text},
-        Replayed::Call(call, _) => object! {
+        ReplayedPart::Verbatim(item) => item.into(),
+        ReplayedPart::Text(text) => {
+            object! {"type": "message", "role": "assistant", "content": text}
+        }
+        ReplayedPart::Call(call, _) => object! {
             "type": "function_call",
             "call_id": IdRule::Plain.apply(&call.id),
             "name": &call.name,

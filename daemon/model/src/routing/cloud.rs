@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use hermes_home::config::Settings;
 use hermes_proto::hint::HERMES;
 
-use super::Route;
+use super::PartialEndpoint;
 use crate::base_url::BaseUrl;
 use crate::key::Key;
 use crate::providers::{AZURE, BEDROCK, KIMI, Provider, VERTEX};
@@ -14,8 +14,8 @@ const KIMI_PLAN_KEY_PREFIX: &str = "sk-kimi-";
 const KIMI_PLAN_URL: &str = "https://api.kimi.com/coding";
 const CLOUD_HOSTS: [&str; 3] = [".api.aws", ".azure.com", "aiplatform.googleapis.com"];
 
-/// None for any other provider.
-pub fn usual_url(provider: &Provider, settings: &Settings) -> Result<Option<BaseUrl>> {
+/// Builds the URL of Bedrock, Vertex or Azure from the settings. Other providers give `None`.
+pub fn default_url_for(provider: &Provider, settings: &Settings) -> Result<Option<BaseUrl>> {
     let (config, env) = (&settings.config, &settings.env);
     let first = |names: &[&str]| names.iter().find_map(|name| env.value(name));
     let url = if *provider == BEDROCK {
@@ -61,13 +61,13 @@ fn bedrock_url(region: &str) -> String {
     format!("https://bedrock-mantle.{region}.api.aws/anthropic")
 }
 
-impl Route<'_> {
+impl PartialEndpoint<'_> {
     pub(super) fn is_at_cloud(&self) -> bool {
         CLOUD_HOSTS.iter().any(|host| self.url.host().ends_with(host))
     }
 
-    /// Moves to the place, within the same provider's service, that serves this model and key.
-    pub(super) fn settle_url(&mut self, settings: &Settings) -> Result<()> {
+    /// Changes the URL to the one within the provider's service that serves this model and key.
+    pub(super) fn resolve_url(&mut self, settings: &Settings) -> Result<()> {
         let (provider, model) = (self.provider, self.model.or(self.provider.default_model));
         let is_claude = model.is_some_and(|model| model.contains("claude"));
         if *provider == BEDROCK {
@@ -84,7 +84,7 @@ impl Route<'_> {
             self.url = self.url.with_path(if is_claude { "/anthropic" } else { "/openai/v1" });
         } else if *provider == VERTEX && self.is_at_cloud() {
             if !self.url.is_vertex() {
-                self.url = usual_url(provider, settings)?.context("vertex has no URL")?;
+                self.url = default_url_for(provider, settings)?.context("vertex has no URL")?;
             }
             let of_gcloud = || Key::of_command(&self.section, VERTEX_KEY_COMMAND, &settings.env);
             self.key = self.key.take().or_else(|| Some(of_gcloud()));

@@ -6,17 +6,19 @@ use hermes_proto::hint::HERMES;
 
 use crate::base_url::BaseUrl;
 use crate::providers::{
-    CUSTOM, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider, WITHOUT_KEYS,
+    CUSTOM, OAUTH_ONLY, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider,
 };
 
+/// A provider as the user named it: its built-in row, and its config entry if it has one.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct ProviderChoice<'a> {
     pub row: &'static Provider,
     pub entry: Option<(&'a str, &'a ProviderOptions)>,
 }
 
-impl<'a> Target<'a> {
-    /// None for no name, and for `auto`. `key` is where the config has the name, for an error's fix.
+impl<'a> ProviderChoice<'a> {
+    /// Gives `None` for no name and for `auto`. `key` is the config key that holds the name, which
+    /// errors mention.
     pub fn named(
         config: &'a Config,
         name: Option<&str>,
@@ -95,7 +97,9 @@ fn implied(
             // A URL in a variable is a choice of server, which a model's name does not undo.
             let maker = first(&|row| row.key(env).is_some() && model.is_some_and(|m| row.makes(m)))
                 .filter(|_| keyed.is_some_and(|row| env.value(row.url_variable).is_none()));
-            Ok(maker.or(keyed.filter(|row| with_url.is_none() || !row.is_ambient)).or(with_url))
+            Ok(maker
+                .or(keyed.filter(|row| with_url.is_none() || !row.has_general_purpose_key))
+                .or(with_url))
         }
         Some(key) if key.starts_with(OPENROUTER_KEY_PREFIX) => Ok(Some(&OPENROUTER)),
         Some(_) => with_url.map(Some).context(format!(
@@ -139,7 +143,7 @@ fn unknown_fix(config: &Config, name: &str, key: Option<&str>) -> String {
 
 fn check_takes_keys(name: &str, key: Option<&str>) -> Result<()> {
     let key = key.unwrap_or("model.provider");
-    let instead = WITHOUT_KEYS.iter().find(|(id, _)| *id == name).map(|(_, instead)| *instead);
+    let instead = OAUTH_ONLY.iter().find(|(id, _)| *id == name).map(|(_, instead)| *instead);
     match PROVIDERS.iter().find(|row| Some(row.id) == instead) {
         Some(Provider { id, key_variables: [variable, ..], .. }) => bail!(
             "the provider {name} signs in with OAuth, which Hermes does not do. \

@@ -1,3 +1,5 @@
+//! Tests of which URL, key, model and dialect the settings lead to.
+
 use hermes_home::config::Config;
 
 use super::*;

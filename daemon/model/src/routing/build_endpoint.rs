@@ -8,28 +8,28 @@ use hermes_http::Transport;
 use hermes_proto::hint::HERMES;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::Route;
+use super::PartialEndpoint;
 use crate::catalog;
 use crate::dialect::Dialect;
 use crate::endpoint::{Endpoint, bedrock_name};
 use crate::family::{Effort, Family};
-use crate::limiter::Allowance;
+use crate::limiter::RateLimits;
 use crate::providers::{ANTHROPIC, BEDROCK};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A model on this machine may read a long prompt for minutes before its first token.
 const LOOPBACK_IDLE_TIMEOUT: Duration = Duration::from_secs(900);
-const LONGEST_IDLE_SECONDS: f64 = 86_400.0;
+const MAX_IDLE_SECONDS: f64 = 86_400.0;
 
 const SUBSCRIPTION_TOKEN_PREFIX: &str = "sk-ant-oat";
 
-impl<'a> Route<'a> {
+impl<'a> PartialEndpoint<'a> {
     pub(super) fn into_endpoint(
         mut self,
         settings: &Settings,
         effort: Option<&str>,
     ) -> Result<Endpoint> {
-        self.settle_url(settings)?;
+        self.resolve_url(settings)?;
         let (provider, url) = (self.provider, &self.url);
         if let (None, [variable, ..]) = (&self.key, provider.key_variables)
             && (url.is_service_of(provider) || self.is_at_cloud())
@@ -81,7 +81,7 @@ impl<'a> Route<'a> {
             caches_for_an_hour,
             context_length,
             guessed_context_length,
-            allowance: self.allowance(settings)?,
+            rate_limits: self.rate_limits(settings)?,
             price: crate::Price::configured(&settings.config, model),
             idle_timeout: self.idle_timeout(settings)?,
             transport: self.transport(settings)?,
@@ -103,7 +103,8 @@ impl<'a> Route<'a> {
         self.entries.iter().rev().find_map(|entry| read(entry))
     }
 
-    /// Also from the provider's section of the config, whichever URL this route has.
+    /// Reads an option from the route's entries, or else from the provider's section of the config,
+    /// whichever URL the route has.
     fn provider_option<T>(
         &self,
         settings: &Settings,
@@ -114,24 +115,25 @@ impl<'a> Route<'a> {
         self.option(&read).or_else(|| sections.find_map(&read))
     }
 
-    fn allowance(&self, settings: &Settings) -> Result<Allowance> {
-        let at_once = self.provider_option(settings, |entry| entry.max_concurrent_requests);
+    fn rate_limits(&self, settings: &Settings) -> Result<RateLimits> {
+        let max_concurrent = self.provider_option(settings, |entry| entry.max_concurrent_requests);
         let rate = self.provider_option(settings, |entry| entry.requests_per_minute);
-        let interval = |rate: f64| Duration::from_secs_f64((60.0 / rate).min(LONGEST_IDLE_SECONDS));
+        let interval = |rate: f64| Duration::from_secs_f64((60.0 / rate).min(MAX_IDLE_SECONDS));
         ensure!(
             rate.is_none_or(|rate| rate >= 0.0),
             "requests_per_minute must be a number, 0 or more"
         );
-        Ok(Allowance {
-            at_once: at_once.filter(|most| *most > 0),
+        Ok(RateLimits {
+            max_concurrent: max_concurrent.filter(|most| *most > 0),
             interval: rate.filter(|rate| *rate > 0.0).map(interval),
         })
     }
 
-    /// The one that is configured, and a guess.
+    /// Gives the configured context window, and a guess.
     fn context_lengths(&self, settings: &Settings, model: &str) -> [Option<u64>; 2] {
         let (section, known) = (&settings.config.model, Family::of(model).context_length());
-        // It was written for one model, and is a better guess only than none.
+        // `model.context_length` describes the default model. For another it is only the last
+        // guess.
         let is_for_model = section.default.as_deref().is_none_or(|default| default == model);
         let written = section.context_length.filter(|_| self.is_configured);
         let own = self.option(|entry| entry.context_length);
@@ -170,6 +172,6 @@ impl<'a> Route<'a> {
             (None, None) => return Ok(IDLE_TIMEOUT),
         };
         ensure!(seconds > 0.0, "{source} must be a number of seconds above 0");
-        Ok(Duration::from_secs_f64(seconds.min(LONGEST_IDLE_SECONDS)))
+        Ok(Duration::from_secs_f64(seconds.min(MAX_IDLE_SECONDS)))
     }
 }

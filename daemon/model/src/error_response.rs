@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::failure::{Failure, Kind};
+use super::failure::{Failure, FailureKind};
 use super::json;
 
 const OUT_OF_CREDIT: &[&str] = &[
@@ -62,51 +62,54 @@ const OVERFLOW_PHRASES: &[&str] = &[
     "range of input length",
     "reduce the length of the messages",
 ];
-const LONGEST_WAIT_SECONDS: f64 = 365.0 * 86_400.0;
+const MAX_WAIT_SECONDS: f64 = 365.0 * 86_400.0;
 
 pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let report = Report::read(&String::from_utf8_lossy(body));
-    let kind = match (report.kind(Some(status.as_u16())), header("x-should-retry")) {
-        (Kind::RateLimited | Kind::Outage | Kind::ServerError, Some("false")) => Kind::Final,
-        (Kind::Final, Some("true")) => Kind::ServerError,
+    let parsed = ErrorBody::read(&String::from_utf8_lossy(body));
+    let kind = match (parsed.kind(Some(status.as_u16())), header("x-should-retry")) {
+        (
+            FailureKind::RateLimited | FailureKind::Outage | FailureKind::ServerError,
+            Some("false"),
+        ) => FailureKind::Final,
+        (FailureKind::Final, Some("true")) => FailureKind::ServerError,
         (kind, _) => kind,
     };
     let mut message = format!("HTTP {}", status.as_u16());
     message.extend(status.canonical_reason().map(|reason| format!(" {reason}")));
     match header("location").filter(|_| status.is_redirection()) {
         Some(target) => message += &format!(" to {}", target.split('?').next().unwrap_or(target)),
-        None if report.message.is_empty() => {}
-        None => message += &format!(": {}", report.message),
+        None if parsed.message.is_empty() => {}
+        None => message += &format!(": {}", parsed.message),
     }
     let mut failure =
-        Failure::new(kind, message).with_server_error(Some(status.as_u16()), &report.message);
+        Failure::new(kind, message).with_server_error(Some(status.as_u16()), &parsed.message);
     failure.is_about_request = is_about_request(kind, Some(status.as_u16()));
     failure.may_be_too_long =
-        kind == Kind::Final && failure.is_about_request && !report.names_cause;
-    failure.retry_after = advised_wait(headers, Timestamp::now()).or(report.retry_delay);
+        kind == FailureKind::Final && failure.is_about_request && !parsed.names_cause;
+    failure.retry_after = advised_wait(headers, Timestamp::now()).or(parsed.retry_delay);
     failure
 }
 
-/// An error inside a response whose status was 200.
+/// Reads an error inside a response whose status was 200.
 pub fn in_reply(json: &str) -> Failure {
-    let report = Report::read(json);
-    let status = report.status.map(|status| format!(" {status}")).unwrap_or_default();
-    let message = format!("error{status} in the reply: {}", report.message);
-    let mut failure = Failure::new(report.kind(report.status), message)
-        .with_server_error(report.status, &report.message);
-    failure.is_about_request = is_about_request(failure.kind, report.status);
-    failure.may_be_too_long = failure.is_about_request && !report.names_cause;
-    failure.retry_after = report.retry_delay;
+    let parsed = ErrorBody::read(json);
+    let status = parsed.status.map(|status| format!(" {status}")).unwrap_or_default();
+    let message = format!("error{status} in the reply: {}", parsed.message);
+    let mut failure = Failure::new(parsed.kind(parsed.status), message)
+        .with_server_error(parsed.status, &parsed.message);
+    failure.is_about_request = is_about_request(failure.kind, parsed.status);
+    failure.may_be_too_long = failure.is_about_request && !parsed.names_cause;
+    failure.retry_after = parsed.retry_delay;
     failure
 }
 
-fn is_about_request(kind: Kind, status: Option<u16>) -> bool {
+fn is_about_request(kind: FailureKind, status: Option<u16>) -> bool {
     // Images may be what makes a request too large.
-    status == Some(413) || (kind == Kind::Final && matches!(status, Some(400 | 415 | 422)))
+    status == Some(413) || (kind == FailureKind::Final && matches!(status, Some(400 | 415 | 422)))
 }
 
-struct Report {
+struct ErrorBody {
     message: String,
     /// Servers put the class of an error in any of several fields.
     labels: Vec<String>,
@@ -114,11 +117,11 @@ struct Report {
     retry_delay: Option<Duration>,
     /// A quota for the day is used up, or there is none: no delay that is advised will help.
     quota_is_spent: bool,
-    /// It blames the model's name, or a field other than the history.
+    /// The error blames the model's name, or a field other than the history.
     names_cause: bool,
 }
 
-impl Report {
+impl ErrorBody {
     fn read(body: &str) -> Self {
         let root: Value = serde_json::from_str(&json::mend(body)).unwrap_or_default();
         let root = root.get(0).unwrap_or(&root);
@@ -161,7 +164,7 @@ impl Report {
         }
     }
 
-    fn kind(&self, status: Option<u16>) -> Kind {
+    fn kind(&self, status: Option<u16>) -> FailureKind {
         let labelled = |set: &[&str]| self.labels.iter().any(|label| set.contains(&label.as_str()));
         let message = self.message.to_lowercase();
         let too_long = OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
@@ -169,39 +172,39 @@ impl Report {
         // Z.ai gives every cause a number of its own.
         let number = self.labels.first().and_then(|label| label.parse::<u16>().ok());
         match status {
-            _ if labelled(POLICY) || number == Some(1301) => Kind::Refused,
-            Some(403) if says("moderation") => Kind::Refused,
-            Some(400) if says("content exists risk") => Kind::Refused,
+            _ if labelled(POLICY) || number == Some(1301) => FailureKind::Refused,
+            Some(403) if says("moderation") => FailureKind::Refused,
+            Some(400) if says("content exists risk") => FailureKind::Refused,
             // Alibaba labels its limit by the minute as OpenAI labels an empty account.
-            Some(429) if says("allocated quota") && !says("free") => Kind::RateLimited,
-            _ if labelled(OUT_OF_CREDIT) || self.quota_is_spent => Kind::OutOfCredit,
-            _ if matches!(number, Some(1113 | 1308..=1321)) => Kind::OutOfCredit,
+            Some(429) if says("allocated quota") && !says("free") => FailureKind::RateLimited,
+            _ if labelled(OUT_OF_CREDIT) || self.quota_is_spent => FailureKind::OutOfCredit,
+            _ if matches!(number, Some(1113 | 1308..=1321)) => FailureKind::OutOfCredit,
             None | Some(400 | 403 | 429) if OUT_OF_CREDIT_PHRASES.iter().any(|p| says(p)) => {
-                Kind::OutOfCredit
+                FailureKind::OutOfCredit
             }
-            _ if labelled(OVERFLOW) || number == Some(1261) => Kind::ContextOverflow,
+            _ if labelled(OVERFLOW) || number == Some(1261) => FailureKind::ContextOverflow,
             // That number also stands for any other bad parameter.
-            _ if number == Some(1210) && says("tokens in request") => Kind::ContextOverflow,
+            _ if number == Some(1210) && says("tokens in request") => FailureKind::ContextOverflow,
             // No wait lets a request pass that is larger than a whole minute's allowance.
-            None | Some(429) if says("request too large") => Kind::ContextOverflow,
-            None | Some(400 | 422 | 500) if too_long => Kind::ContextOverflow,
-            Some(413) => Kind::ContextOverflow,
+            None | Some(429) if says("request too large") => FailureKind::ContextOverflow,
+            None | Some(400 | 422 | 500) if too_long => FailureKind::ContextOverflow,
+            Some(413) => FailureKind::ContextOverflow,
             // The model wrote a call that the server could not read, and may do better next time.
-            _ if labelled(&["tool_use_failed", "output_parse_failed"]) => Kind::Broken,
-            Some(300..400) => Kind::Redirected,
-            Some(401 | 403) => Kind::KeyRefused,
+            _ if labelled(&["tool_use_failed", "output_parse_failed"]) => FailureKind::Broken,
+            Some(300..400) => FailureKind::Redirected,
+            Some(401 | 403) => FailureKind::KeyRefused,
             // Some servers answer a bad key with 400.
-            Some(400) if message.contains("api key") => Kind::KeyRefused,
-            Some(402) => Kind::OutOfCredit,
-            Some(404 | 405) => Kind::NotFound,
-            Some(429) => Kind::RateLimited,
-            Some(409 | 500) => Kind::ServerError,
-            Some(501 | 505) => Kind::Final,
-            Some(408 | 502..) => Kind::Outage,
-            Some(_) => Kind::Final,
-            None if labelled(RATE_LIMITED) => Kind::RateLimited,
-            None if labelled(OVERLOADED) => Kind::Outage,
-            None => Kind::Broken,
+            Some(400) if message.contains("api key") => FailureKind::KeyRefused,
+            Some(402) => FailureKind::OutOfCredit,
+            Some(404 | 405) => FailureKind::NotFound,
+            Some(429) => FailureKind::RateLimited,
+            Some(409 | 500) => FailureKind::ServerError,
+            Some(501 | 505) => FailureKind::Final,
+            Some(408 | 502..) => FailureKind::Outage,
+            Some(_) => FailureKind::Final,
+            None if labelled(RATE_LIMITED) => FailureKind::RateLimited,
+            None if labelled(OVERLOADED) => FailureKind::Outage,
+            None => FailureKind::Broken,
         }
     }
 }
@@ -227,7 +230,7 @@ fn http_date(text: &str) -> Option<Timestamp> {
 }
 
 fn seconds(value: f64) -> Option<Duration> {
-    (value >= 0.0).then(|| Duration::from_secs_f64(value.min(LONGEST_WAIT_SECONDS)))
+    (value >= 0.0).then(|| Duration::from_secs_f64(value.min(MAX_WAIT_SECONDS)))
 }
 
 #[cfg(test)]
@@ -250,7 +253,7 @@ mod tests {
                 "retry-after=Sun, 06 Nov 1994 09:00:02 GMT;date=Sun, 06 Nov 1994 09:00:00 GMT",
                 Some(2.0),
             ),
-            ("retry-after=1e300", Some(LONGEST_WAIT_SECONDS)),
+            ("retry-after=1e300", Some(MAX_WAIT_SECONDS)),
             ("retry-after=-1", None),
             ("retry-after=NaN", None),
         ] {
@@ -279,54 +282,74 @@ mod tests {
     #[test]
     fn the_body_outranks_the_status() {
         for (status, body, expected) in [
-            (429, json!({"error": {"code": null, "message": "slow"}}), Kind::RateLimited),
-            (429, json!({"error": {"type": "insufficient_quota"}}), Kind::OutOfCredit),
-            (429, json!([{"error": {"code": "credit_balance_exhausted"}}]), Kind::OutOfCredit),
-            (500, json!({"error": {"type": "exceed_context_size_error"}}), Kind::ContextOverflow),
-            (400, json!({"message": "over the Context Length"}), Kind::ContextOverflow),
+            (429, json!({"error": {"code": null, "message": "slow"}}), FailureKind::RateLimited),
+            (429, json!({"error": {"type": "insufficient_quota"}}), FailureKind::OutOfCredit),
+            (
+                429,
+                json!([{"error": {"code": "credit_balance_exhausted"}}]),
+                FailureKind::OutOfCredit,
+            ),
+            (
+                500,
+                json!({"error": {"type": "exceed_context_size_error"}}),
+                FailureKind::ContextOverflow,
+            ),
+            (400, json!({"message": "over the Context Length"}), FailureKind::ContextOverflow),
             (
                 400,
                 json!({"error": {"message": "prompt is too long: 9 > 8"}}),
-                Kind::ContextOverflow,
+                FailureKind::ContextOverflow,
             ),
             (
                 400,
                 json!({"error": {"message": "The input token count (9) exceeds"}}),
-                Kind::ContextOverflow,
+                FailureKind::ContextOverflow,
             ),
             (
                 429,
                 json!({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}),
-                Kind::OutOfCredit,
+                FailureKind::OutOfCredit,
             ),
             (
                 429,
                 json!({"error": {"details": [{"violations": [{"quotaId": "RequestsPerDay"}]}]}}),
-                Kind::OutOfCredit,
+                FailureKind::OutOfCredit,
             ),
             (
                 429,
                 json!({"error": {"details": [{"violations": [{"quotaId": "PerMinute"}]}]}}),
-                Kind::RateLimited,
+                FailureKind::RateLimited,
             ),
-            (529, json!("overloaded"), Kind::Outage),
-            (403, json!({"error": "You are past your spending limit"}), Kind::OutOfCredit),
-            (403, json!({"error": {"message": "Key limit exceeded (daily)"}}), Kind::OutOfCredit),
-            (403, json!({"error": {"message": "flagged by moderation"}}), Kind::Refused),
-            (403, json!({"error": {"message": "forbidden"}}), Kind::KeyRefused),
-            (429, json!({"error": {"code": "1310"}}), Kind::OutOfCredit),
-            (429, json!({"error": {"code": "1302"}}), Kind::RateLimited),
-            (429, json!({"error": {"type": "exceeded_current_quota_error"}}), Kind::OutOfCredit),
+            (529, json!("overloaded"), FailureKind::Outage),
+            (403, json!({"error": "You are past your spending limit"}), FailureKind::OutOfCredit),
+            (
+                403,
+                json!({"error": {"message": "Key limit exceeded (daily)"}}),
+                FailureKind::OutOfCredit,
+            ),
+            (403, json!({"error": {"message": "flagged by moderation"}}), FailureKind::Refused),
+            (403, json!({"error": {"message": "forbidden"}}), FailureKind::KeyRefused),
+            (429, json!({"error": {"code": "1310"}}), FailureKind::OutOfCredit),
+            (429, json!({"error": {"code": "1302"}}), FailureKind::RateLimited),
+            (
+                429,
+                json!({"error": {"type": "exceeded_current_quota_error"}}),
+                FailureKind::OutOfCredit,
+            ),
             (
                 429,
                 json!({"error": {"code": "insufficient_quota", "message": "Allocated quota is used"}}),
-                Kind::RateLimited,
+                FailureKind::RateLimited,
             ),
-            (429, json!({"error": {"message": "Request too large for m"}}), Kind::ContextOverflow),
-            (400, json!({"error": {"code": "1261"}}), Kind::ContextOverflow),
-            (413, json!(""), Kind::ContextOverflow),
-            (500, json!({"error": {"code": "bio_policy"}}), Kind::Refused),
-            (400, json!({"error": {"message": "Content Exists Risk"}}), Kind::Refused),
+            (
+                429,
+                json!({"error": {"message": "Request too large for m"}}),
+                FailureKind::ContextOverflow,
+            ),
+            (400, json!({"error": {"code": "1261"}}), FailureKind::ContextOverflow),
+            (413, json!(""), FailureKind::ContextOverflow),
+            (500, json!({"error": {"code": "bio_policy"}}), FailureKind::Refused),
+            (400, json!({"error": {"message": "Content Exists Risk"}}), FailureKind::Refused),
         ] {
             let (status, body) = (StatusCode::from_u16(status).unwrap(), body.to_string());
             let failure = of_response(status, &HeaderMap::new(), body.as_bytes());
