@@ -5,7 +5,6 @@ use hermes_home::Home;
 use serde::Serialize;
 
 use crate::daemon::Daemon;
-pub use crate::hint::hint;
 use crate::output;
 
 /// The global options, and a command's way to its profile, its daemon and its output.
@@ -23,7 +22,7 @@ impl App {
     /// Connects to the profile's daemon, and starts it if none runs.
     pub async fn daemon(&self) -> Result<Daemon> {
         let daemon = Daemon::open(self.home()?).await?;
-        daemon.mention_held_work();
+        daemon.notify_of_paused_work();
         Ok(daemon)
     }
 

@@ -7,11 +7,11 @@ use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal;
 
 use crate::exit::Exit;
-use crate::{inert, output};
+use crate::{output, sanitize};
 
 /// Returns the trimmed answer, which is empty if the input has ended.
 pub fn line(question: &str) -> Result<String> {
-    output::raw_stderr(format!("{} ", inert::text(question)));
+    output::raw_stderr(format!("{} ", sanitize::text(question)));
     let answer = read_line();
     if !io::stdin().is_terminal() {
         output::raw_stderr("\n");
@@ -33,7 +33,7 @@ pub fn secret(question: &str) -> Result<String> {
     }
     // In raw mode Ctrl-C is a key, so it cannot leave the terminal without its echo.
     terminal::enable_raw_mode()?;
-    output::raw_stderr(format!("{} ", inert::text(question)));
+    output::raw_stderr(format!("{} ", sanitize::text(question)));
     let answer = read_keys();
     terminal::disable_raw_mode()?;
     output::raw_stderr("\n");

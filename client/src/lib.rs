@@ -5,7 +5,7 @@
 //!
 //! - `commands`: the command line, with one file or folder for each command.
 //! - `acp`, `top`, `chat`: the interactive front ends.
-//! - `watch`, `report`, `opening`, `profiles`, `view`, `app`: what several commands share.
+//! - `watch`, `report`, `session_options`, `profiles`, `view`, `app`: what several commands share.
 //! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
 //! - `service`: the systemd user service.
 //! - `hermesd`: the daemon's process and one connection to it.
@@ -28,11 +28,11 @@ mod exit;
 mod files;
 mod hermesd;
 mod hint;
-mod inert;
-mod opening;
 mod profiles;
 mod report;
+mod sanitize;
 mod service;
+mod session_options;
 mod top;
 mod view;
 mod watch;

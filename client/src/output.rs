@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use crate::inert;
+use crate::sanitize;
 
 /// Prints a line of data on stdout.
 macro_rules! outln {
@@ -23,11 +23,11 @@ macro_rules! note {
 static STDOUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 pub fn line(text: &str) {
-    raw(format!("{}\n", inert::text(text)));
+    raw(format!("{}\n", sanitize::text(text)));
 }
 
 pub fn note(text: &str) {
-    raw_stderr(format!("{}\n", inert::text(text)));
+    raw_stderr(format!("{}\n", sanitize::text(text)));
 }
 
 /// Writes to stdout as is, so the bytes must be our own or already sanitised.
@@ -54,7 +54,7 @@ pub fn json(data: &impl Serialize) -> Result<()> {
 pub fn json_text(data: &impl Serialize) -> Result<String> {
     let mut line = String::new();
     for c in serde_json::to_string(data)?.chars() {
-        if inert::acts(c) {
+        if sanitize::is_terminal_control(c) {
             line.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             line.push(c);
@@ -65,7 +65,7 @@ pub fn json_text(data: &impl Serialize) -> Result<String> {
 
 /// Prints a table whose columns are as wide as their widest cell.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows = rows.into_iter().map(|row| row.map(|cell| inert::line(&cell).into_owned()));
+    let rows = rows.into_iter().map(|row| row.map(|cell| sanitize::line(&cell).into_owned()));
     let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));

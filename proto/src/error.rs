@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::hint::Hint;
 
 /// Why a call failed. It displays as its cause, followed by its hint.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     pub kind: Kind,
     #[serde(default)]

@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::error::Kind;
+use crate::error::Error;
 use crate::event::Event;
 use crate::methods::{self, Method, Subscription};
 
@@ -21,7 +21,7 @@ pub fn document() -> Value {
     let mut catalog = Catalog { types: settings.into_generator(), methods: Vec::new() };
     methods::describe_methods(&mut catalog);
     methods::describe_subscriptions(&mut catalog);
-    let error_data = object(json!({ "kind": catalog.schema_of::<Kind>() }));
+    let error_data = catalog.schema_of::<Error>();
     let mut schemas = catalog.types.take_definitions(true);
     schemas.sort_keys();
     json!({

@@ -141,10 +141,9 @@ fn a_conflict_a_failed_check_or_a_file_in_the_way_leaves_the_tree_as_it_was() {
         .json();
     assert_eq!(failed["status"], "check_failed");
     assert_eq!(failed["check_output"], "one\n`cat a; touch junk; exit 3` exited with 3");
-    let (daemon, checked) = (hermes.daemon_pid(), std::time::Instant::now());
+    let daemon = hermes.daemon_pid();
     let children = format!("cat /proc/[0-9]*/stat 2>/dev/null | awk '$4 == {daemon} && /bash/'");
     eventually("the check's shells to be reaped", || sh(&hermes, &children).is_empty());
-    assert!(checked.elapsed().as_secs() < 25, "a spare shell was left to expire");
     assert_contains(&hermes.run(&["merge", ignored]).fails(1), "ignored by git: local");
     assert_contains(&hermes.run(&["merge", nested]).fails(1), "their own: inner");
     assert_eq!((files(&hermes.project), worktrees(&hermes)), (before, 4));

@@ -48,7 +48,7 @@ async fn stop(daemon: &Daemon, session: &SessionId, ids: &str) -> String {
     let (stopped, errors) = subagents::stop(daemon, session, ids).await;
     let mut output = Vec::from_iter(errors.iter().map(|error| format!("/stop failed: {error:#}")));
     if !stopped.is_empty() {
-        output.push(format!("Stopped {}.", format::some_of(&stopped)));
+        output.push(format!("Stopped {}.", format::short_list(&stopped)));
     } else if output.is_empty() {
         output.push("Stopped; no subagent was running.".into());
     }

@@ -35,7 +35,7 @@ use self::session::{EditorSession, SessionMessage};
 use self::wire::{EditorMessage, EditorRequest};
 use crate::app::App;
 use crate::daemon::{Daemon, request_id};
-use crate::{opening, output};
+use crate::{output, session_options};
 
 /// How long to wait, once the editor has left, for its last requests to reach the daemon.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
     budget: Option<Budget>,
     #[command(flatten)]
-    policy: opening::Policy,
+    policy: session_options::ApprovalArgs,
 }
 
 /// The state of one `hermes acp` process: its daemon, and the sessions that the editor has open.
@@ -145,7 +145,7 @@ impl AcpServer {
             env: Some(env),
             model: args.model.clone(),
             provider: args.provider.clone(),
-            toolsets: args.toolsets.as_deref().map(opening::names),
+            toolsets: args.toolsets.as_deref().map(session_options::names),
             approval_policy: args.policy.chosen(),
             budget: args.budget,
             source: Some(Source::Editor),
@@ -205,7 +205,7 @@ impl AcpServer {
     async fn daemon(&self) -> Result<Daemon> {
         let open = async || {
             let daemon = Daemon::open(self.home.clone()).await;
-            daemon.inspect(Daemon::mention_held_work)
+            daemon.inspect(Daemon::notify_of_paused_work)
         };
         self.daemon.get_or_try_init(open).await.cloned()
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::updates::UpdateSender;
 use super::{tool_calls, wire};
 use crate::daemon::request_id;
-use crate::inert;
+use crate::sanitize;
 use crate::view::markdown::fenced;
 
 /// The unresolved approvals of one session.
@@ -89,10 +89,10 @@ impl PendingApprovals {
 impl PendingApproval {
     fn ask(&mut self, updates: &mut UpdateSender) {
         let Approval { approval_id, agent_id, session_id, command, reason, .. } = &self.approval;
-        let (command, is_root) = (inert::exact(command), *agent_id == session_id.root());
+        let (command, is_root) = (sanitize::exact(command), *agent_id == session_id.root());
         let running = updates.running_call().filter(|_| is_root);
         let mut content = Vec::from_iter(running.and_then(|it| it.proposed(&updates.session.cwd)));
-        let text = format!("Needs approval: {}\n\n{}", inert::line(reason), fenced(&command));
+        let text = format!("Needs approval: {}\n\n{}", sanitize::line(reason), fenced(&command));
         content.push(text.into());
         let mut title = one_line(&command, 200);
         // A subagent's approval gets a tool call of its own, since editors take a denial for the
@@ -118,7 +118,7 @@ impl PendingApproval {
         use acp::PermissionOptionKind::{AllowAlways, AllowOnce, RejectOnce};
         let option = |decision: Decision, name: &str, kind| {
             let id = json!(decision).as_str().unwrap_or_default().to_owned();
-            acp::PermissionOption::new(id, inert::line(name), kind)
+            acp::PermissionOption::new(id, sanitize::line(name), kind)
         };
         let mut options = vec![option(Decision::Once, "Allow once", AllowOnce)];
         let rules = self.approval.rules.join(", ");

@@ -60,7 +60,7 @@ impl EditorSession {
         let session = daemon.call(GetSession { session_id: (*id.0).into() }).await?.session;
         let (session_id, last_seq) = (session.session_id.clone(), session.last_seq);
         servers.move_to(&session.cwd);
-        daemon.return_to(&session_id).await?;
+        daemon.rejoin_session(&session_id).await?;
         let mut opened = Self {
             daemon,
             session_id,

@@ -10,9 +10,9 @@ use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::one_line;
 
 use super::tool_calls::{final_status, update};
-use crate::inert;
+use crate::sanitize;
 use crate::view::markdown::fenced;
-use crate::view::tree::{self, Tree};
+use crate::view::tree::{self, SubagentTree};
 use crate::view::{format, log};
 
 const STEPS_SHOWN: usize = 6;
@@ -20,7 +20,7 @@ const STEPS_SHOWN: usize = 6;
 /// The tool calls that stand for a session's subagents in the editor.
 #[derive(Default)]
 pub struct SubagentCalls {
-    tree: Tree,
+    tree: SubagentTree,
     runs: HashMap<AgentId, SubagentRun>,
 }
 
@@ -59,7 +59,7 @@ impl SubagentCalls {
         let run =
             SubagentRun { id: id.clone().into(), steps: VecDeque::new(), shown: String::new() };
         self.runs.insert(agent.clone(), run);
-        let title = format!("Subagent {agent}: {}", inert::line(&one_line(goal, 200)));
+        let title = format!("Subagent {agent}: {}", sanitize::line(&one_line(goal, 200)));
         let call = acp::ToolCall::new(id, title).raw_input(serde_json::json!({ "goal": goal }));
         Some(acp::SessionUpdate::ToolCall(call.status(status(self.tree.get(agent)?.status))))
     }
@@ -81,7 +81,7 @@ impl SubagentCalls {
         }
         let fields = acp::ToolCallUpdateFields::new()
             .status(status(subagent.status))
-            .content(vec![fenced(&inert::text(&text)).into()]);
+            .content(vec![fenced(&sanitize::text(&text)).into()]);
         run.shown = text;
         Some(update(run.id.clone(), fields))
     }
@@ -97,7 +97,7 @@ fn status(live: Status) -> acp::ToolCallStatus {
 fn result(entry: &Entry, cwd: &Path) -> acp::ToolCallUpdateFields {
     let mut text = log::ending(entry);
     text.extend(entry.missed_steer.iter().map(|steer| format!("\nnever read the steer: {steer}")));
-    let text = format!("{}\n\n{}", fenced(&inert::text(&text)), entry.summary);
+    let text = format!("{}\n\n{}", fenced(&sanitize::text(&text)), entry.summary);
     let files = entry.files_changed.iter().map(|path| acp::ToolCallLocation::new(cwd.join(path)));
     acp::ToolCallUpdateFields::new()
         .status(final_status(entry.success))

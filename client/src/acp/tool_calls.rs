@@ -7,7 +7,7 @@ use hermes_proto::event::FileEdit;
 use hermes_proto::history::ToolCall;
 use serde_json::Value;
 
-use crate::inert;
+use crate::sanitize;
 use crate::view::log::ToolResultSummary;
 use crate::view::markdown::fenced;
 
@@ -38,7 +38,7 @@ impl PendingToolCall {
             "terminal" if !preview.is_empty() => preview.to_owned(),
             tool => format!("{tool}: {preview}"),
         };
-        let call = acp::ToolCall::new(self.id.clone(), inert::line(&title))
+        let call = acp::ToolCall::new(self.id.clone(), sanitize::line(&title))
             .kind(kind(&self.tool))
             .status(acp::ToolCallStatus::InProgress)
             .locations(Vec::from_iter(self.location(self.arguments["path"].as_str(), cwd)))
@@ -87,7 +87,7 @@ impl PendingToolCall {
             let parts = [shown.text.trim_end(), shown.problem.as_deref().unwrap_or_default()];
             let output = parts.join("\n");
             let output = Some(output.trim_matches('\n')).filter(|output| !output.is_empty());
-            content.extend(output.map(|output| fenced(&inert::text(output)).into()));
+            content.extend(output.map(|output| fenced(&sanitize::text(output)).into()));
         }
         let fields = acp::ToolCallUpdateFields::new()
             .status(final_status(shown.problem.is_none()))

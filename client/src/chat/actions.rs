@@ -134,6 +134,6 @@ async fn interrupt(daemon: Daemon, session_id: SessionId) -> Result<ActionOutcom
     }
     Ok(ActionOutcome::Say(format!(
         "Still running: {}. /stop ends them too.",
-        format::some_of(&running)
+        format::short_list(&running)
     )))
 }

@@ -12,10 +12,10 @@ use hermes_proto::text::one_line;
 
 use super::reply::StreamingReply;
 use crate::daemon::Daemon;
-use crate::inert;
+use crate::sanitize;
 use crate::view::text::{self, DIM, GOOD, Line, WARN, span};
 use crate::view::transcript::{self, SectionKind, Transcript};
-use crate::view::tree::Tree;
+use crate::view::tree::SubagentTree;
 use crate::view::{approval, format};
 
 /// How many past events are shown on joining.
@@ -26,7 +26,7 @@ pub struct Conversation {
     pub session: Session,
     /// The root, or the subagent that this terminal is attached to.
     pub agent: AgentId,
-    pub tree: Tree,
+    pub tree: SubagentTree,
     /// The unresolved approvals of the whole session, oldest first.
     pub approvals: Vec<Approval>,
     pub reply: StreamingReply,
@@ -75,7 +75,7 @@ impl Conversation {
             .map(|event| (event.seq, event))
             .collect();
 
-        let mut tree = Tree::default();
+        let mut tree = SubagentTree::default();
         tree.extend(live);
         if agent != session_id.root() {
             tree.extend([daemon
@@ -269,6 +269,6 @@ fn resolution(request: &Approval, decision: Option<Decision>, text: Option<&str>
         }
         _ => approval::verdict(decision).into(),
     };
-    let subject = inert::exact(hermes_proto::text::head(&request.command, 400));
+    let subject = sanitize::exact(hermes_proto::text::head(&request.command, 400));
     Line::from(vec![mark, span(format!("{verdict}: {subject}"), DIM)])
 }

@@ -138,7 +138,11 @@ impl LineEditor {
 /// The width of the text on the screen, where tabs are expanded and control characters are made
 /// visible.
 fn cells(text: &str) -> usize {
-    if text.contains(crate::inert::acts) { span(text, PLAIN).width() } else { text.width() }
+    if text.contains(crate::sanitize::is_terminal_control) {
+        span(text, PLAIN).width()
+    } else {
+        text.width()
+    }
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::actions::ActionOutcome;
 use super::conversation::Conversation;
 use super::{Chat, width};
 use crate::daemon::{Daemon, Feed};
-use crate::opening::{self, SessionOptions};
+use crate::session_options::{self, SessionOptions};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BOLD, DIM, Line, span};
 use crate::view::transcript::{SectionKind, Transcript};
@@ -27,7 +27,7 @@ pub struct JoinedSession {
 
 impl JoinedSession {
     pub async fn existing(daemon: &Daemon, session: SessionId, agent: AgentId) -> Result<Self> {
-        daemon.return_to(&session).await?;
+        daemon.rejoin_session(&session).await?;
         let (conversation, recent_events, has_earlier_events) =
             Conversation::join(daemon, session, agent).await?;
         let feed = daemon.follow(conversation.subscription()).await?;
@@ -80,7 +80,7 @@ impl Chat {
             going.push(format!(
                 "{} ({})",
                 format::count(running.len(), "subagent"),
-                format::some_of(&running)
+                format::short_list(&running)
             ));
         }
         let command = |verb| self.daemon.hint(format!("{verb} {agent}"));
@@ -109,7 +109,7 @@ pub(super) async fn discard_unused(
     session_id: SessionId,
 ) -> Result<ActionOutcome> {
     if daemon.call(GetSession { session_id: session_id.clone() }).await?.session.title.is_empty() {
-        opening::discard(daemon, &session_id).await;
+        session_options::discard(daemon, &session_id).await;
     }
     Ok(ActionOutcome::Nothing)
 }

@@ -34,7 +34,7 @@ use self::actions::{Action, QueuedInput};
 use self::conversation::Conversation;
 use self::joining::{JoinedSession, discard_unused, print_heading};
 use crate::daemon::{Daemon, Feed, StoppedOnPurpose, launch};
-use crate::opening::SessionOptions;
+use crate::session_options::SessionOptions;
 use crate::view::text::{self, BAD, WARN, span};
 use crate::view::transcript::{SectionKind, Transcript};
 use crate::view::{approval, live};
@@ -58,8 +58,9 @@ pub async fn start(daemon: Daemon, options: SessionOptions) -> Result<()> {
 async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> Result<()> {
     let mut chat = Chat::new(daemon, joined, options);
     chat.images = chat.options.images()?;
-    let drawable =
-        std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && text::is_capable();
+    let drawable = std::io::stdin().is_terminal()
+        && std::io::stdout().is_terminal()
+        && text::can_move_cursor();
     let ended = if drawable { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
     if chat.created_session && chat.feed.is_some() {
         let session = chat.conversation.session.session_id.clone();
@@ -175,7 +176,7 @@ impl Chat {
             },
             // Another client may start the daemon again. This one does so only when the person
             // types.
-            () = launch::by_another(self.daemon.home().clone()), if stopped => {
+            () = launch::wait_for_external_start(self.daemon.home().clone()), if stopped => {
                 self.inputs.push_back(QueuedInput::Reconnect);
             }
         }

@@ -7,7 +7,7 @@ use hermes_proto::methods::{IdKind, ListSessions, Resolve};
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::hint::hint;
-use crate::opening::SessionOptions;
+use crate::session_options::SessionOptions;
 use crate::{chat, exit};
 
 #[derive(clap::Args)]

@@ -13,10 +13,10 @@ use super::wait;
 use crate::app::App;
 use crate::daemon::{Daemon, request_id};
 use crate::exit::Exit;
-use crate::view::changes::{account, row};
+use crate::view::changes::{describe_undo, row};
 use crate::view::format;
-use crate::watch::Detail;
-use crate::{ask, inert, output};
+use crate::watch::ProgressDetail;
+use crate::{ask, output, sanitize};
 
 const WHICH_ID: &str = "`hermes report` shows the ids of the latest session and its subagents.";
 
@@ -97,7 +97,7 @@ pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
             }
             match args.stat {
                 true => part.files.iter().for_each(|file| outln!("{}", row(file))),
-                false => output::raw(coloured(&inert::text(&part.patch))),
+                false => output::raw(coloured(&sanitize::text(&part.patch))),
             }
         }
         if parts.iter().all(|part| part.files.is_empty()) {
@@ -143,7 +143,11 @@ async fn reconciled(daemon: &Daemon, id: &AgentId) -> Result<()> {
     note!(
         "The work does not fit together, so {id} reconciles it. If you leave, merge again later."
     );
-    if wait::wait(daemon, &[id.to_string()], Detail::Quiet, None, None).await?.verdict().is_err() {
+    if wait::wait(daemon, &[id.to_string()], ProgressDetail::Quiet, None, None)
+        .await?
+        .verdict()
+        .is_err()
+    {
         let logs = daemon.hint(format!("logs {id}"));
         bail!("{id} could not reconcile the work, and nothing was merged; see `{logs}`");
     }
@@ -152,7 +156,7 @@ async fn reconciled(daemon: &Daemon, id: &AgentId) -> Result<()> {
 
 fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
     merged.files.iter().for_each(|file| outln!("{}", row(file)));
-    let who = format::some_of(&merged.subagent_ids);
+    let who = format::short_list(&merged.subagent_ids);
     let advice = if reconciled { "" } else { "; --reconcile has a subagent fix that" };
     match (merged.status, &merged.change_id, &merged.branch) {
         (MergeStatus::Merged, _, None) if merged.files.is_empty() => {
@@ -167,7 +171,7 @@ fn print_merged(daemon: &Daemon, merged: &Merged, reconciled: bool) {
             let all = |ids: &[AgentId]| Vec::from_iter(ids.iter().map(AgentId::as_str)).join(" ");
             for path in &merged.conflicts {
                 let whose = merged.conflicting.get(path).map(|ids| format!(" ({})", all(ids)));
-                outln!("conflict  {}{}", inert::line(path), whose.unwrap_or_default());
+                outln!("conflict  {}{}", sanitize::line(path), whose.unwrap_or_default());
             }
             note!("Nothing was merged, because of conflicts{advice}.");
             if !merged.mergeable.is_empty() {
@@ -206,7 +210,7 @@ pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
     let done = daemon.call(Discard { ids: args.ids }).await?;
     app.print(&done, |done| match &done.discarded[..] {
         [] => outln!("Nothing to discard."),
-        ids => outln!("Discarded the work of {}.", format::some_of(ids)),
+        ids => outln!("Discarded the work of {}.", format::short_list(ids)),
     })
 }
 
@@ -217,7 +221,7 @@ pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
         .call(Undo { id: args.id, dry_run, partial, force, request_id: request_id() })
         .await?;
     app.print(&undone, |undone| {
-        account(undone, |id| daemon.hint(format!("undo {id}")))
+        describe_undo(undone, |id| daemon.hint(format!("undo {id}")))
             .iter()
             .for_each(|line| outln!("{line}"));
     })?;

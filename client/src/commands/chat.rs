@@ -12,7 +12,7 @@ use hermes_proto::session::{ApprovalPolicy, Source};
 use self::oneshot::{Oneshot, Verbosity};
 use super::setup;
 use crate::app::App;
-use crate::opening::SessionOptions;
+use crate::session_options::SessionOptions;
 use crate::view::format;
 use crate::{chat, exit};
 

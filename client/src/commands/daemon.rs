@@ -2,7 +2,7 @@
 //! version the daemon is in, and never start one.
 
 use anyhow::Result;
-use hermes_home::lock::{self, Holder};
+use hermes_home::lock::{self, DaemonLockHolder};
 use hermes_home::{Home, socket};
 use hermes_proto::VERSION;
 use hermes_proto::methods::{DaemonStatus, GetStatus, Release};
@@ -71,7 +71,7 @@ async fn start(home: &Home, app: &App) -> Result<()> {
     app.print(&daemon.call(GetStatus {}).await?, |status| {
         outln!("The daemon is running (pid {}, version {}).", status.pid, status.version);
         if !resumed.is_empty() {
-            outln!("Resumed {}.", format::some_of(&resumed));
+            outln!("Resumed {}.", format::short_list(&resumed));
         }
     })
 }
@@ -106,7 +106,7 @@ async fn status(home: &Home, app: &App) -> Result<()> {
         return print(stopped, &|| outln!("The daemon is not running."));
     };
     let Ok(status) = call_once(home, &GetStatus {}).await else {
-        let Holder { pid, version, protocol, started_at } = holder;
+        let DaemonLockHolder { pid, version, protocol, started_at } = holder;
         let known = json!({
             "running": true, "pid": pid, "version": version, "protocol": protocol,
             "started_at": started_at, "responding": false,

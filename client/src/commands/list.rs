@@ -11,7 +11,7 @@ use hermes_proto::text::one_line;
 
 use crate::app::App;
 use crate::output;
-use crate::view::tree::{Row, Tree};
+use crate::view::tree::{SubagentTree, TreeRow};
 use crate::view::{format, live};
 
 /// The width of the columns before the goal.
@@ -50,11 +50,11 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 
 /// Prints one tree for each session.
 pub fn print_trees(subagents: Vec<Subagent>) {
-    let (mut order, mut trees) = (Vec::new(), HashMap::<SessionId, Tree>::new());
+    let (mut order, mut trees) = (Vec::new(), HashMap::<SessionId, SubagentTree>::new());
     for subagent in subagents {
         let tree = trees.entry(subagent.session_id.clone()).or_insert_with(|| {
             order.push(subagent.session_id.clone());
-            Tree::default()
+            SubagentTree::default()
         });
         tree.extend([subagent]);
     }
@@ -73,7 +73,7 @@ pub fn print_trees(subagents: Vec<Subagent>) {
     reasons.iter().for_each(|reason| outln!("Paused: {}", one_line(reason, 1000)));
 }
 
-fn cells(Row { branch, subagent, running_seconds }: &Row, room: usize) -> [String; 6] {
+fn cells(TreeRow { branch, subagent, running_seconds }: &TreeRow, room: usize) -> [String; 6] {
     let reason = subagent.pause.as_ref().map(|pause| &pause.reason);
     let goal = match reason.or(subagent.activity.as_ref()) {
         Some(doing) => format!("{} · {doing}", one_line(&subagent.goal, room / 2)),

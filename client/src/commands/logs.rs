@@ -10,7 +10,7 @@ use hermes_proto::methods::{GetEvents, IdKind, Resolve};
 use crate::app::App;
 use crate::output;
 use crate::view::{log, tree};
-use crate::watch::{Detail, Watch};
+use crate::watch::{ProgressDetail, Watcher};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,7 +65,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         return Ok(());
     }
 
-    let mut watch = Watch::new(&daemon, Detail::Silent, None);
+    let mut watch = Watcher::new(&daemon, ProgressDetail::Silent, None);
     watch.follow(&target.session_id, &agents, seq).await?;
     watch.catch_up(&target.session_id).await?;
     while !pending.is_empty() && !output::is_closed() {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::setup::{questions, save};
 use crate::app::App;
 use crate::daemon::Daemon;
-use crate::inert;
+use crate::sanitize;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,7 +69,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
 fn list(app: &App, models: &[String], in_use: Option<&str>) -> Result<()> {
     app.print(&json!({"model": in_use, "models": models}), |_| {
         for model in models {
-            outln!("{} {}", if in_use == Some(model) { '*' } else { ' ' }, inert::line(model));
+            outln!("{} {}", if in_use == Some(model) { '*' } else { ' ' }, sanitize::line(model));
         }
     })
 }

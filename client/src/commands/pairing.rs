@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use hermes_home::Home;
 use hermes_home::config::Settings;
-use hermes_home::gateway::pairing::{Pairing, Person};
+use hermes_home::gateway::pairing::{Pairing, PairingUser};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::gateway::Platform;
 use hermes_proto::hint::HERMES;
@@ -78,7 +78,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     }
 }
 
-fn list(pending: &[Person], approved: &[Person]) {
+fn list(pending: &[PairingUser], approved: &[PairingUser]) {
     if pending.is_empty() && approved.is_empty() {
         return outln!(
             "Nobody is paired or waiting. By default, a stranger who writes to a bot gets a code \
@@ -87,7 +87,7 @@ fn list(pending: &[Person], approved: &[Person]) {
     }
     let people =
         pending.iter().map(|p| (p, "pending")).chain(approved.iter().map(|p| (p, "approved")));
-    let rows = people.map(|(Person { platform, user_id, user_name, since }, state)| {
+    let rows = people.map(|(PairingUser { platform, user_id, user_name, since }, state)| {
         [
             platform.to_string(),
             user_id.clone(),

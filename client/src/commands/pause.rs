@@ -35,7 +35,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if !paused.is_empty() || errors.is_empty() {
         app.print(&Paused { paused }, |Paused { paused }| match paused.len() {
             0 => outln!("Nothing to pause."),
-            _ => outln!("Pausing {} after the current step.", format::some_of(paused)),
+            _ => outln!("Pausing {} after the current step.", format::short_list(paused)),
         })?;
     }
     exit::all_of(errors)

@@ -12,7 +12,7 @@ use hermes_proto::methods::{ListSessions, Resolve};
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::view::{format, live, text};
-use crate::{exit, opening, output, report};
+use crate::{exit, output, report, session_options};
 
 /// Other sessions that were active since this many seconds ago are named.
 const RECENT_SECONDS: f64 = 24.0 * 3600.0;
@@ -57,7 +57,7 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
         return output::json(&report);
     }
     if html.is_none() {
-        let styled = std::io::stdout().is_terminal() && text::is_capable();
+        let styled = std::io::stdout().is_terminal() && text::can_move_cursor();
         let width = if styled { live::size().0 } else { 100 };
         for line in report::lines(&report, daemon.home(), width) {
             match styled {
@@ -67,7 +67,7 @@ pub async fn run(Args { mut session, mut html }: Args, app: &App) -> Result<()> 
         }
     }
     if !others.is_empty() {
-        let (others, hint) = (format::some_of(&others), daemon.hint("report SESSION"));
+        let (others, hint) = (format::short_list(&others), daemon.hint("report SESSION"));
         note!("\nAlso at work, or active in the last day: {others}. `{hint}` shows one.");
     }
     Ok(())
@@ -93,7 +93,7 @@ fn is_id(word: &Path) -> bool {
 }
 
 async fn named(daemon: &Daemon, name: String) -> Result<SessionId> {
-    match opening::named(daemon, &name).await {
+    match session_options::named(daemon, &name).await {
         Ok(session) => Ok(session.session_id),
         Err(unknown) => {
             Ok(daemon.call(Resolve { id: name }).await.map_err(|_| unknown)?.session_id)

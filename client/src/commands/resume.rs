@@ -74,14 +74,14 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     if !did_nothing || errors.is_empty() {
         app.print(&done, |ResumeOutcome { resumed, messaged }| {
             match (resumed.is_empty(), args.budget) {
-                (false, _) => outln!("Resumed {}.", format::some_of(resumed)),
+                (false, _) => outln!("Resumed {}.", format::short_list(resumed)),
                 (true, Some(_)) => outln!("The budget is set; nothing was paused."),
                 (true, None) if did_nothing => outln!("Nothing was paused."),
                 (true, None) => {}
             }
             if let Some(first) = messaged.first() {
                 let (all, follow) =
-                    (format::some_of(messaged), daemon.hint(format!("logs -f {first}")));
+                    (format::short_list(messaged), daemon.hint(format!("logs -f {first}")));
                 outln!("Sent the message to {all}; `{follow}` shows what comes of it.");
             }
         })?;

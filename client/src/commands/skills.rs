@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hermes_home::config::Settings;
-use hermes_home::skills::{self, Broken, Catalog, Skill};
+use hermes_home::skills::{self, BrokenSkill, Skill, SkillCatalog};
 use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
 use serde_json::json;
@@ -32,14 +32,14 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     crate::bundled_skills::seed(&home);
     let catalog = skills::discover(&home, &config);
     match args.action.unwrap_or(Action::List) {
-        Action::List => app.print(&*catalog, |Catalog { skills, broken }| {
+        Action::List => app.print(&*catalog, |SkillCatalog { skills, broken }| {
             if skills.is_empty() {
                 let (folder, update) = (home.join("skills"), hint(&home, "update"));
                 note!("No skills in {}. `{update}` adds the bundled ones.", folder.display());
             } else {
                 output::table(["NAME", "CATEGORY", "DESCRIPTION"], skills.iter().map(row));
             }
-            for Broken { path, error } in broken {
+            for BrokenSkill { path, error } in broken {
                 note!("warning: {} is not loaded: {error}", path.display());
             }
         }),

@@ -16,9 +16,9 @@ use serde::Serialize;
 use super::wait::{self, WaitResults};
 use crate::app::App;
 use crate::daemon::request_id;
-use crate::opening::{self, Policy, SessionOptions};
+use crate::session_options::{self, ApprovalArgs, SessionOptions};
 use crate::view;
-use crate::watch::{self, Detail};
+use crate::watch::{self, ProgressDetail};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -80,7 +80,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", requires = "wait", value_parser = view::format::parse_seconds)]
     timeout: Option<std::time::Duration>,
     #[command(flatten)]
-    policy: Policy,
+    policy: ApprovalArgs,
 }
 
 #[derive(Serialize)]
@@ -116,7 +116,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let spawned =
         daemon.call(Spawn { session_id: session_id.clone(), tasks, env, request_id }).await;
     if spawned.is_err() && args.session.is_none() {
-        opening::discard(&daemon, &session_id).await;
+        session_options::discard(&daemon, &session_id).await;
     }
     let spawned = spawned?;
     spawned.notes.iter().for_each(|note| note!("note: {note}"));
@@ -130,7 +130,8 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     }
 
     note!("Running in session {session_id}; if you leave, `{again}` gives the results.");
-    let results = wait::wait(&daemon, &[id], Detail::Steps, Some(since), args.timeout).await?;
+    let results =
+        wait::wait(&daemon, &[id], ProgressDetail::Steps, Some(since), args.timeout).await?;
     let finished = SpawnResults { spawned, results };
     app.print(&finished, |finished| finished.results.print())?;
     if finished.results.has_work_to_merge() && !app.json {
@@ -154,7 +155,9 @@ impl Args {
         }
         let with_defaults = |task: Task| Task {
             context: task.context.or_else(|| self.context.clone()),
-            toolsets: task.toolsets.or_else(|| self.toolsets.as_deref().map(opening::names)),
+            toolsets: task
+                .toolsets
+                .or_else(|| self.toolsets.as_deref().map(session_options::names)),
             role: task.role.or(self.role),
             model: task.model.or_else(|| self.model.clone()),
             max_iterations: task.max_iterations.or(self.max_iterations),

@@ -58,7 +58,7 @@ async fn steer_group(daemon: &Daemon, target: Resolved, text: String, app: &App)
     let live = Vec::from_iter(live.into_iter().map(|each| each.subagent_id));
     let by_id = match live.is_empty() {
         true => String::new(),
-        false => format!(" To steer {}, give its own id.", format::some_of(&live)),
+        false => format!(" To steer {}, give its own id.", format::short_list(&live)),
     };
     let resume = daemon.hint(format!("resume {id} MESSAGE"));
     if *kind == IdKind::Delegation {

@@ -39,10 +39,10 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
             match stopped.len() {
                 0 if merges.is_empty() => outln!("Stopped; no subagent was running."),
                 0 => {}
-                _ => outln!("Stopped {}.", format::some_of(stopped)),
+                _ => outln!("Stopped {}.", format::short_list(stopped)),
             }
             if !merges.is_empty() {
-                outln!("Stopped the merge of {}.", format::some_of(merges));
+                outln!("Stopped the merge of {}.", format::short_list(merges));
             }
         })?;
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::Result;
 use hermes_home::Home;
-use hermes_home::lock::{self, Holder};
+use hermes_home::lock::{self, DaemonLockHolder};
 use hermes_proto::VERSION;
 use serde::Serialize;
 use serde_json::json;
@@ -86,7 +86,7 @@ async fn restart_if_old(home: &Home) -> Result<bool> {
     Ok(true)
 }
 
-fn is_older(daemon: &Holder, installed_at: f64) -> bool {
+fn is_older(daemon: &DaemonLockHolder, installed_at: f64) -> bool {
     let numbers = |version: &str| -> Vec<u64> {
         version.split(['.', '-', '+']).map_while(|number| number.parse().ok()).collect()
     };

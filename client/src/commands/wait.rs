@@ -17,7 +17,7 @@ use crate::app::App;
 use crate::daemon::Daemon;
 use crate::exit::Exit;
 use crate::view::{format, log, tree};
-use crate::watch::{self, Detail, Interrupts, Watch};
+use crate::watch::{self, Interrupts, ProgressDetail, Watcher};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +46,7 @@ pub async fn run(Args { ids, timeout }: Args, app: &App) -> Result<()> {
     let began = Instant::now();
     let daemon = with_response_timeout(app.daemon(), timeout).await?;
     let left = timeout.map(|limit| limit.saturating_sub(began.elapsed()));
-    let results = wait(&daemon, &ids, Detail::Quiet, None, left).await?;
+    let results = wait(&daemon, &ids, ProgressDetail::Quiet, None, left).await?;
     app.print(&results, WaitResults::print)?;
     results.verdict()
 }
@@ -58,7 +58,7 @@ async fn with_response_timeout<T>(
     tokio::select! {
         biased;
         answer = calls => answer,
-        () = watch::expiry(timeout.map(|limit| limit.max(MIN_RESPONSE_TIMEOUT))) => {
+        () = watch::sleep_for_limit(timeout.map(|limit| limit.max(MIN_RESPONSE_TIMEOUT))) => {
             bail!(Exit::TimedOut("Timed out before the daemon answered.".into()))
         }
     }
@@ -69,7 +69,7 @@ async fn with_response_timeout<T>(
 pub async fn wait(
     daemon: &Daemon,
     ids: &[String],
-    detail: Detail,
+    detail: ProgressDetail,
     since: Option<u64>,
     timeout: Option<Duration>,
 ) -> Result<WaitResults> {
@@ -77,12 +77,12 @@ pub async fn wait(
     let left = || timeout.map(|limit| limit.saturating_sub(began.elapsed()));
     let [again, stop] =
         ["wait", "stop"].map(|verb| daemon.hint(format!("{verb} {}", ids.join(" "))));
-    let exit_message = |watch: &Watch| {
+    let exit_message = |watch: &Watcher| {
         let state = if watch.is_paused() { "is paused" } else { "goes on" };
         format!("The work {state}.\nWait again: {again}\nStop it:    {stop}")
     };
 
-    let (mut watch, mut targets) = (Watch::new(daemon, detail, None), Vec::new());
+    let (mut watch, mut targets) = (Watcher::new(daemon, detail, None), Vec::new());
     let followed = async {
         for id in ids {
             targets.push(daemon.call(Resolve { id: id.clone() }).await?);
@@ -111,7 +111,7 @@ pub async fn wait(
         biased;
         () = interrupts.next() => bail!(Exit::Interrupted(exit_message(&watch))),
         ended = ended => ended?,
-        () = watch::expiry(left()) => bail!(Exit::TimedOut(format!("Timed out. {}", exit_message(&watch)))),
+        () = watch::sleep_for_limit(left()) => bail!(Exit::TimedOut(format!("Timed out. {}", exit_message(&watch)))),
     }
     drop(watch);
     tokio::select! {
@@ -123,7 +123,7 @@ pub async fn wait(
 /// Follows the targets, and gives the agents among them whose end is still to come.
 async fn follow(
     daemon: &Daemon,
-    watch: &mut Watch,
+    watch: &mut Watcher,
     targets: &[Resolved],
     since: Option<u64>,
 ) -> Result<HashSet<AgentId>> {
@@ -225,7 +225,7 @@ fn describe(entry: &Entry) -> String {
     }
     // A partial result lists the changed files in its own summary.
     if entry.success && !entry.files_changed.is_empty() {
-        lines.push(format!("  changed {}", format::some_of(&entry.files_changed)));
+        lines.push(format!("  changed {}", format::short_list(&entry.files_changed)));
     }
     if let Some(verdict) = &entry.check {
         let what =

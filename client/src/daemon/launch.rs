@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use hermes_home::restarts::Death;
+use hermes_home::restarts::DaemonCrash;
 use hermes_home::{Home, lock};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use tokio::io::Interest;
@@ -61,7 +61,7 @@ pub async fn connect(home: &Home) -> Result<Connection> {
 /// does that waiting itself.
 pub async fn back_off(home: &Home, notify: impl Fn(String)) {
     const POLL_INTERVAL: Duration = Duration::from_millis(50);
-    let death = Death::of_last_daemon(home).filter(|death| !death.delay().is_zero());
+    let death = DaemonCrash::of_last_daemon(home).filter(|death| !death.delay().is_zero());
     let Some(death) = death.filter(|_| Service::installed(home).is_none()) else { return };
     let until = Instant::now() + death.delay();
     // A daemon that is dying may hold its lock a moment longer than its connections.
@@ -91,7 +91,7 @@ pub async fn start(home: &Home, hold: bool) -> Result<()> {
 
 /// Waits until someone else has started a daemon: a client that only watches must not undo a
 /// `daemon stop`.
-pub async fn by_another(home: Home) {
+pub async fn wait_for_external_start(home: Home) {
     let is_back = || !home.stop_marker().exists() && lock::holder(&home).is_some();
     let watch = async || -> Result<()> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;

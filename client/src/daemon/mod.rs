@@ -99,14 +99,14 @@ impl Daemon {
     }
 
     /// Registers a session to be sent this client's secrets again after a crash.
-    pub fn adopt(&self, session: &SessionId) {
+    pub fn register_session(&self, session: &SessionId) {
         self.state().sessions.insert(session.clone());
     }
 
     /// Registers a session that began earlier, and sends it the secrets that it may have lost by
     /// now.
-    pub async fn return_to(&self, session: &SessionId) -> Result<()> {
-        self.adopt(session);
+    pub async fn rejoin_session(&self, session: &SessionId) -> Result<()> {
+        self.register_session(session);
         match self.call(Supply { env: self.env(), session_id: Some(session.clone()) }).await {
             // After a refusal the work goes on without them, and its model is told.
             Err(error) if kind(&error).is_none() => Err(error),
@@ -128,7 +128,7 @@ impl Daemon {
     }
 
     /// Tells the user of agents that `daemon stop` left paused.
-    pub fn mention_held_work(&self) {
+    pub fn notify_of_paused_work(&self) {
         let held = self.state().held;
         let (agents, them) = if held == 1 { ("agent is", "it") } else { ("agents are", "them") };
         if held > 0 {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hermes_home::Home;
-use hermes_home::lock::{self, Holder};
+use hermes_home::lock::{self, DaemonLockHolder};
 use hermes_proto::error::Kind;
 use hermes_proto::methods::{GetStatus, Shutdown};
 use nix::sys::signal::{Signal, kill};
@@ -18,7 +18,7 @@ pub const WAITING_NOTICE: &str = "Waiting for running commands to finish.";
 
 /// Asks the daemon to exit, then signals it, then kills it. Returns once it is gone, with how many
 /// sessions had work.
-pub async fn terminate(home: &Home, holder: Holder, shutdown: Shutdown) -> Result<usize> {
+pub async fn terminate(home: &Home, holder: DaemonLockHolder, shutdown: Shutdown) -> Result<usize> {
     let status = call_once(home, &GetStatus {}).await;
     // A daemon that has only just started may not have written its pid when the lock was first
     // read.
@@ -66,7 +66,7 @@ pub async fn terminate(home: &Home, holder: Holder, shutdown: Shutdown) -> Resul
     Ok(unfinished)
 }
 
-async fn wait_for_exit(home: &Home, holder: &Holder, timeout: Duration) -> bool {
+async fn wait_for_exit(home: &Home, holder: &DaemonLockHolder, timeout: Duration) -> bool {
     let (began, mut told) = (Instant::now(), false);
     while began.elapsed() < timeout {
         let gone = match lock::holder(home) {
@@ -103,7 +103,11 @@ fn is_daemon(home: &Home, pid: u32) -> bool {
     }
 }
 
-fn signal(home: &Home, &Holder { pid, .. }: &Holder, signal: Signal) -> Result<()> {
+fn signal(
+    home: &Home,
+    &DaemonLockHolder { pid, .. }: &DaemonLockHolder,
+    signal: Signal,
+) -> Result<()> {
     if lock::holder(home).is_none_or(|now| now.pid != pid) || !is_daemon(home, pid) {
         return Ok(());
     }

@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-
 use hermes_home::{Home, is_profile_name, user_home};
 
 use crate::environment::{on_path, stable_path};

@@ -17,9 +17,9 @@ pub use self::lines::lines;
 pub use self::page::page;
 use crate::daemon::Daemon;
 use crate::hint::hint;
-use crate::inert;
+use crate::sanitize;
 use crate::view::format;
-use crate::view::tree::Tree;
+use crate::view::tree::SubagentTree;
 
 pub async fn fetch(daemon: &Daemon, session_id: SessionId) -> Result<Report> {
     let mut report = daemon.call(GetReport { session_id, cursor: None }).await?;
@@ -52,7 +52,7 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
                 (format!("{agent} asks"), vec![format!("approve {id} ANSWER")])
             }
         };
-        (what, inert::exact(&open.command).into_owned(), commands)
+        (what, sanitize::exact(&open.command).into_owned(), commands)
     });
     let session = &report.session.session_id;
     let pauses = report.pauses().into_iter().map(|(pause, agents)| {
@@ -60,7 +60,7 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
             [only] => ("is", only.as_str()),
             _ => ("are", session.as_str()),
         };
-        let what = format!("{} {verb} paused", format::some_of(&agents));
+        let what = format!("{} {verb} paused", format::short_list(&agents));
         let resume = pause.hint().map_or(format!("resume {id}"), |hint| hint.arguments.join(" "));
         (what, pause.why().to_owned(), vec![resume])
     });
@@ -68,16 +68,17 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
     let review =
         |id: &str| Vec::from(["diff", "merge", "discard"].map(|verb| format!("{verb} {id}")));
     let succeeded = (!succeeded.is_empty()).then(|| {
-        let what = format!("The work of {} is not merged", format::some_of(&succeeded));
+        let what = format!("The work of {} is not merged", format::short_list(&succeeded));
         (what, String::new(), review(session.as_str()))
     });
     let failed = failed.first().map(|first| {
-        let what = format!("{} did not succeed, but left changes", format::some_of(&failed));
+        let what = format!("{} did not succeed, but left changes", format::short_list(&failed));
         (what, "Such work is merged only by its own id.".into(), review(first.as_str()))
     });
     let others = &report.waiting_elsewhere;
     let elsewhere = others.first().map(|first| {
-        let what = format!("An approval, a pause or unmerged work in {}", format::some_of(others));
+        let what =
+            format!("An approval, a pause or unmerged work in {}", format::short_list(others));
         (what, String::new(), vec![format!("report {first}")])
     });
     let item = |(what, detail, commands): (_, _, Vec<String>)| Waiting {
@@ -92,7 +93,7 @@ fn waiting(report: &Report, home: &Home) -> Vec<Waiting> {
 fn in_tree_order(report: &Report) -> Vec<&SubagentReport> {
     let by_id: HashMap<_, _> =
         report.subagents.iter().map(|each| (&each.subagent.subagent_id, each)).collect();
-    let mut tree = Tree::default();
+    let mut tree = SubagentTree::default();
     tree.extend(report.subagents.iter().map(|each| each.subagent.clone()));
     tree.rows(|_| true).iter().map(|row| by_id[&row.subagent.subagent_id]).collect()
 }

@@ -10,7 +10,7 @@ use hermes_proto::text::one_line;
 use super::{
     charts, check, in_tree_order, period, period_label, stats_line, status_label, waiting,
 };
-use crate::inert;
+use crate::sanitize;
 use crate::view::format;
 use crate::view::tree::mark;
 
@@ -22,7 +22,7 @@ pub struct Escaped<T>(pub T);
 
 impl<T: AsRef<str>> Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        inert::text(self.0.as_ref()).chars().try_for_each(|c| match c {
+        sanitize::text(self.0.as_ref()).chars().try_for_each(|c| match c {
             '&' => f.write_str("&amp;"),
             '<' => f.write_str("&lt;"),
             '>' => f.write_str("&gt;"),

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::file;
-use hermes_home::lock::{self, Holder};
+use hermes_home::lock::{self, DaemonLockHolder};
 use hermes_home::{Home, create_private_dir, user_home};
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::error::Kind;
@@ -252,7 +252,7 @@ pub fn refuse_agent() -> Result<()> {
 
 /// Asks the daemon to drain and then wait for its successor. One that does not answer is
 /// terminated.
-async fn ask_to_hand_over(home: &Home, holder: Holder) -> Result<()> {
+async fn ask_to_hand_over(home: &Home, holder: DaemonLockHolder) -> Result<()> {
     let request = Shutdown { successor: None, await_successor: Some(true) };
     match hermesd::call_once(home, &request).await {
         Ok(_) => Ok(()),

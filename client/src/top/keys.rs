@@ -209,7 +209,7 @@ impl Top {
                 return Ok(format!("Stopped {subagent_id}."));
             }
             let stop = StopSubagent { subagent_id, session_id: None, request_id: request_id() };
-            Ok(format!("Stopped {}.", format::some_of(&daemon.call(stop).await?.stopped)))
+            Ok(format!("Stopped {}.", format::short_list(&daemon.call(stop).await?.stopped)))
         });
     }
 

@@ -29,7 +29,7 @@ use crate::app::App;
 use crate::chat::editor::LineEditor;
 use crate::daemon::{Daemon, Feed, launch};
 use crate::exit::Exit;
-use crate::opening::SessionOptions;
+use crate::session_options::SessionOptions;
 use crate::view::text::{self, BAD, GOOD, Line, WARN};
 use crate::view::{approval, live};
 use crate::{chat, output};
@@ -45,7 +45,7 @@ pub struct Args {
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    if args.once || app.json || !interactive || !text::is_capable() {
+    if args.once || app.json || !interactive || !text::can_move_cursor() {
         return print_once(&daemon, app).await;
     }
     let mut top = Top::new(daemon);
@@ -185,7 +185,7 @@ impl Top {
                 self.notice.take_if(|notice| notice.spans.iter().all(|span| span.style == WARN));
             }
             Err(error) => {
-                let wait = launch::by_another(self.daemon.home().clone());
+                let wait = launch::wait_for_external_start(self.daemon.home().clone());
                 self.connection = ConnectionState::Down(format!("{error:#}"), wait.boxed_local());
                 (self.pane_fetch, self.notice) = (None, None);
             }

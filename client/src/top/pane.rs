@@ -8,8 +8,8 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, GetEvents};
 use hermes_proto::subagent::Subagent;
 
-use crate::app::hint;
 use crate::daemon::Daemon;
+use crate::hint::hint;
 use crate::view::text::{self, BAD, DIM, Line, span};
 use crate::view::transcript::{SectionKind, Transcript};
 

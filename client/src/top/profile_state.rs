@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::token_rate::TokenRate;
 use crate::daemon::{self, Daemon};
-use crate::view::tree::{Row, Tree};
+use crate::view::tree::{SubagentTree, TreeRow};
 
 /// Besides those with work, this many sessions are shown, if they were used within
 /// `RECENT_SECONDS`.
@@ -40,7 +40,7 @@ pub struct ProfileState {
 /// A session, and a tree whose top is its root agent.
 pub struct SessionGroup {
     pub session: Session,
-    tree: Tree,
+    tree: SubagentTree,
 }
 
 /// Which agents the table shows.
@@ -132,7 +132,7 @@ impl ProfileState {
     }
 
     /// Sessions with work first, and the newest first among equals; each is followed by its tree.
-    pub fn rows(&self, filter: &RowFilter) -> Vec<Row<'_>> {
+    pub fn rows(&self, filter: &RowFilter) -> Vec<TreeRow<'_>> {
         let used = self.groups.values().filter(|group| !group.session.title.is_empty());
         let mut groups: Vec<_> = used.map(|group| (group.is_live(), group)).collect();
         groups.retain(|(live, _)| *live || !filter.hide_ended);
@@ -189,7 +189,7 @@ impl ProfileState {
 
 impl SessionGroup {
     fn new(session: Session) -> Self {
-        let mut tree = Tree::default();
+        let mut tree = SubagentTree::default();
         tree.extend([Subagent {
             subagent_id: session.session_id.root(),
             session_id: session.session_id.clone(),
@@ -230,7 +230,7 @@ impl SessionGroup {
         }
     }
 
-    fn rows(&self, filter: &RowFilter) -> Vec<Row<'_>> {
+    fn rows(&self, filter: &RowFilter) -> Vec<TreeRow<'_>> {
         let has_text = |text: &str| text.to_lowercase().contains(&filter.text);
         let wanted = |agent: &&Subagent| {
             let goal = if agent.depth == 0 { &self.session.title } else { &agent.goal };

@@ -7,10 +7,10 @@ use hermes_proto::text::one_line;
 use ratatui::style::{Modifier, Style};
 
 use super::profile_state::ProfileState;
-use crate::inert;
+use crate::sanitize;
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
-use crate::view::tree::{self, Row};
+use crate::view::tree::{self, TreeRow};
 
 pub const NEEDS_YOU: Style = WARN.add_modifier(Modifier::BOLD);
 const SPARK_CELLS: usize = 10;
@@ -39,7 +39,7 @@ impl Columns {
         self.join(titles.map(|title| text::line(title, DIM)))
     }
 
-    pub fn line(&self, row: &Row, profile: &ProfileState) -> Line {
+    pub fn line(&self, row: &TreeRow, profile: &ProfileState) -> Line {
         let (agent, now) = (row.subagent, hermes_proto::now());
         let (mut mark, mut style) = tree::mark(agent.status);
         let (mut state, goal) = (label(agent.status), goal(agent, profile));
@@ -102,7 +102,7 @@ pub fn activity_line(agent: &Subagent, profile: &ProfileState) -> Line {
     if let Some(open) = profile.approval_of(&agent.subagent_id) {
         let start = hermes_proto::text::head(&open.command, 400);
         return match open.kind {
-            ApprovalKind::Command => text::line(inert::exact(start), WARN),
+            ApprovalKind::Command => text::line(sanitize::exact(start), WARN),
             ApprovalKind::Question => text::line(one_line(start, 200), WARN),
         };
     }

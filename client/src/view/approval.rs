@@ -5,18 +5,18 @@ use hermes_proto::methods::Respond;
 use hermes_proto::session::{Approval, ApprovalKind, Decision};
 
 use super::text::{self, BOLD, Line, PLAIN, WARN, span};
-use crate::app::hint;
-use crate::inert;
+use crate::hint::hint;
+use crate::sanitize;
 
 /// Who asks and why, then the whole command behind a bar, so that no line of it can pass for ours.
 pub fn request(approval: &Approval, width: usize) -> Vec<Line> {
     let is_root = approval.agent_id == approval.session_id.root();
     let asker = if is_root { "Hermes" } else { approval.agent_id.as_str() };
     let (title, body) = match approval.kind {
-        ApprovalKind::Question => (format!("{asker} asks"), inert::text(&approval.command)),
+        ApprovalKind::Question => (format!("{asker} asks"), sanitize::text(&approval.command)),
         ApprovalKind::Command => {
-            let reason = inert::line(&approval.reason);
-            (format!("{asker} needs approval: {reason}"), inert::exact(&approval.command))
+            let reason = sanitize::line(&approval.reason);
+            (format!("{asker} needs approval: {reason}"), sanitize::exact(&approval.command))
         }
     };
     let mut lines = text::marked(span("? ", WARN), &title, BOLD, width);

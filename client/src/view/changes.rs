@@ -2,12 +2,12 @@
 
 use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, Undone};
 
-use crate::inert;
+use crate::sanitize;
 
 /// Describes an undo. `command` gives the command with which the reader would undo a change.
-pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
+pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
     let mut lines = Vec::from_iter(undone.files.iter().map(row));
-    let refused = undone.refused.iter().map(|path| inert::line(path));
+    let refused = undone.refused.iter().map(|path| sanitize::line(path));
     lines.extend(refused.map(|path| format!("refused   {path} (changed since)")));
     let cause = |file: &LeftFile| match file.cause {
         LeftBecause::Uncertain => "somebody else may have changed it",
@@ -18,7 +18,7 @@ pub fn account(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String>
         undone
             .left
             .iter()
-            .map(|file| format!("left      {} ({})", inert::line(&file.path), cause(file))),
+            .map(|file| format!("left      {} ({})", sanitize::line(&file.path), cause(file))),
     );
     let kind = match undone.kind {
         ChangeKind::Turn => "turn",
@@ -55,5 +55,5 @@ pub fn row(file: &FileChange) -> String {
         (_, 0, 0) => String::new(),
         (_, added, removed) => format!(" (+{added} -{removed})"),
     };
-    inert::line(&format!("{status:<10}{}{detail}", file.path)).into_owned()
+    sanitize::line(&format!("{status:<10}{}{detail}", file.path)).into_owned()
 }

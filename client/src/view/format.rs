@@ -70,7 +70,7 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// Lists the first five items, and says how many more there are.
-pub fn some_of(items: &[impl ToString]) -> String {
+pub fn short_list(items: &[impl ToString]) -> String {
     let named = items.iter().take(5).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     match items.len().saturating_sub(5) {
         0 => named,

@@ -64,7 +64,11 @@ pub fn describe(event: &Event) -> Option<String> {
         Body::StatusChanged { pause: Some(pause), .. } => format!("paused: {}", pause.reason),
         Body::ApprovalRequested { approval } => {
             let asks = if approval.kind == ApprovalKind::Question { "asks" } else { "asks to run" };
-            format!("{} {asks}: {}", approval.approval_id, crate::inert::exact(&approval.command))
+            format!(
+                "{} {asks}: {}",
+                approval.approval_id,
+                crate::sanitize::exact(&approval.command)
+            )
         }
         Body::ApprovalResolved { approval_id, decision, text } => {
             let text = text.as_ref().map_or(String::new(), |text| format!(": {text}"));

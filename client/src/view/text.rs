@@ -7,7 +7,7 @@ use ratatui::text::Span;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::inert;
+use crate::sanitize;
 
 /// One row of styled text.
 pub type Line = ratatui::text::Line<'static>;
@@ -24,7 +24,7 @@ pub const BAD: Style = Style::new().fg(Color::Red);
 /// Makes a span in which tabs are expanded, and line breaks and control characters are made
 /// visible.
 pub fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
-    Span::styled(inert::line(&text.as_ref().replace('\t', "    ")).into_owned(), style)
+    Span::styled(sanitize::line(&text.as_ref().replace('\t', "    ")).into_owned(), style)
 }
 
 pub fn line(text: impl AsRef<str>, style: Style) -> Line {
@@ -32,12 +32,12 @@ pub fn line(text: impl AsRef<str>, style: Style) -> Line {
 }
 
 /// Whether the terminal can move its cursor.
-pub fn is_capable() -> bool {
+pub fn can_move_cursor() -> bool {
     std::env::var_os("TERM").is_some_and(|term| !term.is_empty() && term != "dumb")
 }
 
 pub fn wants_color() -> bool {
-    is_capable() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    can_move_cursor() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Cuts a line to `width` columns, with `…` where it was cut.
@@ -141,7 +141,7 @@ pub fn encode(line: &Line, color: bool) -> String {
         let hue = COLORS.iter().zip(31..).find(|(hue, _)| color && style.fg == Some(**hue));
         let codes = modifiers.map(|(_, code)| *code).chain(hue.map(|(_, code)| code));
         let codes = codes.map(|code| code.to_string()).collect::<Vec<_>>().join(";");
-        match inert::line(content) {
+        match sanitize::line(content) {
             content if codes.is_empty() => encoded.push_str(&content),
             content => _ = write!(encoded, "\x1b[{codes}m{content}\x1b[0m"),
         }

@@ -13,7 +13,7 @@ use super::text::{self, ACCENT, BAD, DIM, GOOD, Line, PLAIN, WARN, span};
 
 /// A set of subagents, linked by their parents' ids.
 #[derive(Default)]
-pub struct Tree {
+pub struct SubagentTree {
     /// The nodes are in the order in which they were spawned.
     nodes: Vec<Node>,
     index: HashMap<AgentId, usize>,
@@ -26,14 +26,14 @@ struct Node {
 }
 
 /// One subagent's row in a drawing of the tree.
-pub struct Row<'a> {
+pub struct TreeRow<'a> {
     /// The lines that lead to it, such as `│  └─ `.
     pub branch: String,
     pub subagent: &'a Subagent,
     pub running_seconds: f64,
 }
 
-impl Tree {
+impl SubagentTree {
     pub fn extend(&mut self, subagents: impl IntoIterator<Item = Subagent>) {
         let now = hermes_proto::now();
         subagents.into_iter().for_each(|subagent| self.insert(subagent, now));
@@ -96,7 +96,7 @@ impl Tree {
 
     /// Lists the `shown` subagents depth first. One whose parent is not shown stands at the top
     /// level.
-    pub fn rows(&self, shown: impl Fn(&Subagent) -> bool) -> Vec<Row<'_>> {
+    pub fn rows(&self, shown: impl Fn(&Subagent) -> bool) -> Vec<TreeRow<'_>> {
         let shown: Vec<bool> = self.nodes.iter().map(|node| shown(&node.subagent)).collect();
         let mut children: BTreeMap<Option<usize>, Vec<usize>> = BTreeMap::new();
         for (at, node) in self.nodes.iter().enumerate().filter(|(at, _)| shown[*at]) {
@@ -115,7 +115,7 @@ impl Tree {
             let node = &self.nodes[at];
             let (branch, running_seconds) =
                 (format!("{prefix}{connector}"), node.running_seconds(now));
-            rows.push(Row { branch, subagent: &node.subagent, running_seconds });
+            rows.push(TreeRow { branch, subagent: &node.subagent, running_seconds });
             pending.extend(below(Some(at), prefix + continuation));
         }
         rows
@@ -159,7 +159,7 @@ impl Node {
     }
 }
 
-impl Row<'_> {
+impl TreeRow<'_> {
     pub fn line(&self, width: usize) -> Line {
         let Subagent { subagent_id, goal, status, activity, pause, tokens, .. } = self.subagent;
         let (mark, style) = mark(*status);

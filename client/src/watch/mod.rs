@@ -20,24 +20,24 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use self::interrupts::Interrupts;
-pub use self::progress::Detail;
+pub use self::progress::ProgressDetail;
 use self::progress::ProgressPrinter;
-pub use self::terminal::Terminal;
+pub use self::terminal::TerminalInput;
 use crate::daemon::{self, Daemon, Feed, StoppedOnPurpose};
-use crate::view::tree::{self, Tree};
+use crate::view::tree::{self, SubagentTree};
 use crate::view::{approval, log};
 
 /// Follows the events of some agents, and reports their progress, pauses and approvals on stderr.
-pub struct Watch {
+pub struct Watcher {
     daemon: Daemon,
     feeds: Vec<Feed>,
     notices: UnboundedReceiver<String>,
     /// These agents and their descendants are what the person waits for.
     watched: HashSet<AgentId>,
-    tree: Tree,
+    tree: SubagentTree,
     progress: ProgressPrinter,
     /// The terminal on which the first of `approvals` is asked, if a person is there.
-    terminal: Option<Terminal>,
+    terminal: Option<TerminalInput>,
     approvals: VecDeque<Approval>,
     /// The pause that was last reported. A whole tree is paused for one reason, which is reported
     /// once.
@@ -49,14 +49,14 @@ pub struct Watch {
     roots: HashMap<AgentId, Status>,
 }
 
-impl Watch {
-    pub fn new(daemon: &Daemon, detail: Detail, terminal: Option<Terminal>) -> Self {
+impl Watcher {
+    pub fn new(daemon: &Daemon, detail: ProgressDetail, terminal: Option<TerminalInput>) -> Self {
         Self {
             daemon: daemon.clone(),
             feeds: Vec::new(),
             notices: daemon.divert_notices(),
             watched: HashSet::new(),
-            tree: Tree::default(),
+            tree: SubagentTree::default(),
             progress: ProgressPrinter::new(detail),
             terminal,
             approvals: VecDeque::new(),
@@ -73,7 +73,7 @@ impl Watch {
         agents: &[AgentId],
         after_seq: u64,
     ) -> Result<()> {
-        self.daemon.adopt(session);
+        self.daemon.register_session(session);
         self.watched.extend(agents.iter().cloned());
         let subscribe = |agent_id| Subscribe {
             session_id: session.clone(),
@@ -96,7 +96,7 @@ impl Watch {
 
     /// Loads the tree, pauses and approvals of work that began before it was followed.
     pub async fn catch_up(&mut self, session: &SessionId) -> Result<()> {
-        self.daemon.return_to(session).await?;
+        self.daemon.rejoin_session(session).await?;
         let session_id = Some(session.clone());
         let query = ListSubagents { session_id: session_id.clone(), ..Default::default() };
         self.tree.extend(self.daemon.subagents(query).await?);
@@ -257,7 +257,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Watcher {
     fn drop(&mut self) {
         while let Ok(notice) = self.notices.try_recv() {
             self.progress.note(&notice);
@@ -283,7 +283,7 @@ pub async fn last_seq(daemon: &Daemon, session: &SessionId, agent: &AgentId) -> 
 }
 
 /// Sleeps for `limit`, or for ever if there is none.
-pub async fn expiry(limit: Option<Duration>) {
+pub async fn sleep_for_limit(limit: Option<Duration>) {
     match limit {
         Some(limit) => tokio::time::sleep(limit).await,
         None => std::future::pending().await,

@@ -13,13 +13,13 @@ use crate::view::approval;
 use crate::view::live::{self, LiveRegion, Position};
 use crate::view::log::{self, ToolResultSummary};
 use crate::view::text::{self, BAD, DIM, Line, PLAIN, WARN, span};
-use crate::view::tree::{self, Tree};
+use crate::view::tree::{self, SubagentTree};
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How much progress is reported on stderr.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Detail {
+pub enum ProgressDetail {
     /// The caller prints the events itself.
     Silent,
     /// Only what holds the work up is reported.
@@ -30,15 +30,17 @@ pub enum Detail {
 
 /// Prints progress on stderr, and redraws the tree below it on a terminal.
 pub struct ProgressPrinter {
-    detail: Detail,
+    detail: ProgressDetail,
     live: Option<LiveRegion>,
     unprinted: Vec<Line>,
     redraw_at: Option<Instant>,
 }
 
 impl ProgressPrinter {
-    pub fn new(detail: Detail) -> Self {
-        let live = detail == Detail::Steps && std::io::stderr().is_terminal() && text::is_capable();
+    pub fn new(detail: ProgressDetail) -> Self {
+        let live = detail == ProgressDetail::Steps
+            && std::io::stderr().is_terminal()
+            && text::can_move_cursor();
         Self {
             detail,
             live: live.then(LiveRegion::default),
@@ -51,9 +53,9 @@ impl ProgressPrinter {
         let soon = Instant::now() + FRAME_INTERVAL;
         self.redraw_at = self.live.as_ref().map(|_| self.redraw_at.map_or(soon, |at| at.min(soon)));
         let (text, style) = match &event.body {
-            _ if self.detail == Detail::Silent => return,
+            _ if self.detail == ProgressDetail::Silent => return,
             Body::ModelRetry { .. } | Body::Warning { .. } => (log::describe(event), WARN),
-            _ if self.detail == Detail::Quiet => return,
+            _ if self.detail == ProgressDetail::Quiet => return,
             Body::ToolStarted { .. } | Body::SubagentSpawned { .. } => {
                 (log::describe(event), PLAIN)
             }
@@ -91,7 +93,7 @@ impl ProgressPrinter {
         self.redraw_at
     }
 
-    pub fn redraw(&mut self, tree: &Tree) {
+    pub fn redraw(&mut self, tree: &SubagentTree) {
         let Some(screen) = &mut self.live else { return };
         let (width, height) = live::size();
         let panel = tree.panel(|_| true, width.saturating_sub(1), height / 2);

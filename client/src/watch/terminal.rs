@@ -11,9 +11,9 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// The controlling terminal, opened for reading lines.
-pub struct Terminal(AsyncFd<OwnedFd>);
+pub struct TerminalInput(AsyncFd<OwnedFd>);
 
-impl Terminal {
+impl TerminalInput {
     /// Returns `None` unless a person can both see a question and answer it, as they cannot in a
     /// background job.
     pub fn open() -> Option<Self> {

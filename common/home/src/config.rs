@@ -170,7 +170,7 @@ pub fn written<'a, 'k>(document: &'a Node, key: &'k str) -> Option<(&'k str, &'a
 
 /// `model: NAME` is an older name of `model.default`, and no section.
 fn without_bare_model(mut document: Node) -> Node {
-    if let yaml::Kind::Map(entries) = &mut document.kind {
+    if let yaml::NodeKind::Map(entries) = &mut document.kind {
         entries.retain(|entry| entry.key != "model" || entry.value.as_text().is_none());
     }
     document
@@ -274,9 +274,9 @@ impl std::error::Error for ConfigError {}
 /// The versions of `config.yaml` and `.env` on disk. It differs from an earlier value once either
 /// file has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Stamp([Option<(u64, u64, i64, i64)>; 2]);
+pub struct SettingsStamp([Option<(u64, u64, i64, i64)>; 2]);
 
-impl Stamp {
+impl SettingsStamp {
     pub fn of(home: &Home) -> Self {
         Self([home.config(), home.dotenv()].map(|path| {
             let file = std::fs::metadata(path).ok()?;

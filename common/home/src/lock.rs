@@ -23,7 +23,7 @@ const FILE: &str = "hermesd.lock";
 /// What the holder wrote about itself. For a moment after it starts, `pid` is 0 or an old one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Holder {
+pub struct DaemonLockHolder {
     pub pid: u32,
     pub version: String,
     pub protocol: u32,
@@ -31,7 +31,7 @@ pub struct Holder {
 }
 
 /// The daemon that holds the lock now, if any.
-pub fn holder(home: &Home) -> Option<Holder> {
+pub fn holder(home: &Home) -> Option<DaemonLockHolder> {
     let mut file = File::open(home.run().join(FILE)).ok()?;
     let mut range = whole_file();
     fcntl(&file, FcntlArg::F_OFD_GETLK(&mut range)).ok()?;
@@ -58,8 +58,8 @@ pub fn acquire(home: &Home) -> Result<Option<File>> {
 }
 
 /// Names this process as the holder.
-pub fn sign(lock: &File) -> Result<Holder> {
-    let holder = Holder {
+pub fn sign(lock: &File) -> Result<DaemonLockHolder> {
+    let holder = DaemonLockHolder {
         pid: std::process::id(),
         version: hermes_proto::VERSION.into(),
         protocol: hermes_proto::PROTOCOL,

@@ -23,7 +23,7 @@ const MAX_DELAY: Duration = Duration::from_secs(60);
 /// can set it with one write.
 #[derive(Clone, Copy)]
 #[repr(u8)]
-pub enum Mark {
+pub enum ExitMarker {
     Running = b'R',
     Stopped = b'S',
     Aborted = b'A',
@@ -39,23 +39,25 @@ struct StartRecord {
 }
 
 /// A daemon's abnormal end.
-pub struct Death {
+pub struct DaemonCrash {
     pub pid: u32,
     /// The number of crashes in a row, this one included.
     pub in_a_row: u32,
     pub cause: &'static str,
 }
 
-impl Death {
+impl DaemonCrash {
     /// Gives `None` if the last daemon stopped cleanly. Call it only while no other runs.
     pub fn of_last_daemon(home: &Home) -> Option<Self> {
         let bytes = std::fs::read(home.run().join(FILE)).ok()?;
         let (&mark, start) = bytes.split_first()?;
         let StartRecord { pid, deaths_before, at } = serde_json::from_slice(start).ok()?;
         let cause = match mark {
-            mark if mark == Mark::Stopped as u8 => return None,
-            mark if mark == Mark::Aborted as u8 => "it aborted (SIGABRT), as when memory runs out",
-            mark if mark == Mark::Faulted as u8 => {
+            mark if mark == ExitMarker::Stopped as u8 => return None,
+            mark if mark == ExitMarker::Aborted as u8 => {
+                "it aborted (SIGABRT), as when memory runs out"
+            }
+            mark if mark == ExitMarker::Faulted as u8 => {
                 "it hit a fault (SIGSEGV, SIGBUS, SIGILL or SIGFPE), such as a stack overflow"
             }
             _ => {
@@ -80,13 +82,14 @@ impl Death {
     }
 }
 
-/// Records that this process runs. Gives the file, for its later [`Mark`].
+/// Records that this process runs. Gives the file, for its later [`ExitMarker`].
 pub fn record_start(home: &Home, deaths_before: u32) -> anyhow::Result<File> {
     let mut options = OpenOptions::new();
     let file = options.write(true).create(true).mode(0o600).open(home.run().join(FILE))?;
     let start = StartRecord { pid: std::process::id(), deaths_before, at: since_boot() };
     // A fixed length, written in place, needs no new space on a full disk.
-    let text = format!("{}{:<126}\n", Mark::Running as u8 as char, serde_json::to_string(&start)?);
+    let text =
+        format!("{}{:<126}\n", ExitMarker::Running as u8 as char, serde_json::to_string(&start)?);
     file.write_all_at(text.as_bytes(), 0)?;
     Ok(file)
 }
@@ -101,7 +104,7 @@ mod tests {
 
     #[test]
     fn the_delay_doubles_from_the_third_death_up_to_a_minute() {
-        let delay = |in_a_row| Death { pid: 1, in_a_row, cause: "" }.delay().as_secs_f64();
+        let delay = |in_a_row| DaemonCrash { pid: 1, in_a_row, cause: "" }.delay().as_secs_f64();
         assert_eq!([1, 2, 3, 4, 5, 10, u32::MAX].map(delay), [0.0, 0.0, 0.5, 1.0, 2.0, 60.0, 60.0]);
     }
 }

@@ -21,10 +21,10 @@ pub const SUPPORT_FOLDERS: [&str; 4] = ["references", "templates", "scripts", "a
 
 /// The skills that a profile can use, and those that could not be read.
 #[derive(Debug, Default, Serialize)]
-pub struct Catalog {
+pub struct SkillCatalog {
     /// The skills by category, then name. Of two with one name, the home's own wins.
     pub skills: Vec<Skill>,
-    pub broken: Vec<Broken>,
+    pub broken: Vec<BrokenSkill>,
 }
 
 /// A skill that was found on disk.
@@ -39,12 +39,12 @@ pub struct Skill {
 
 /// A skill that could not be read, and why.
 #[derive(Clone, Debug, Serialize)]
-pub struct Broken {
+pub struct BrokenSkill {
     pub path: PathBuf,
     pub error: String,
 }
 
-impl Catalog {
+impl SkillCatalog {
     /// Finds a skill by its name, its folder's name, or either after `category/`.
     pub fn get(&self, name: &str) -> Option<&Skill> {
         let name = name.trim();
@@ -63,7 +63,7 @@ impl Catalog {
         if let Some(skill) = self.get(name) {
             return Ok(skill);
         }
-        if let Some(Broken { path, error }) = self.get_broken(name) {
+        if let Some(BrokenSkill { path, error }) = self.get_broken(name) {
             bail!("the skill in {} is broken: {error}", path.display());
         }
         if self.skills.is_empty() {
@@ -74,7 +74,7 @@ impl Catalog {
         bail!("there is no skill {name:?}; there are: {names}")
     }
 
-    pub fn get_broken(&self, name: &str) -> Option<&Broken> {
+    pub fn get_broken(&self, name: &str) -> Option<&BrokenSkill> {
         let folder_is = |path: &Path| path.parent().is_some_and(|folder| folder.ends_with(name));
         self.broken.iter().find(|broken| !name.is_empty() && folder_is(&broken.path))
     }

@@ -23,7 +23,7 @@ const FILE_PREFIX: &str = "output-";
 const GAP: usize = 64;
 
 /// Collects a command's output as it comes.
-pub struct Capture {
+pub struct OutputCapture {
     masker: Masker,
     sanitizer: OutputSanitizer,
     /// The most bytes that the text may take in a JSON string.
@@ -42,24 +42,24 @@ pub struct Capture {
 }
 
 /// A command's output as the model gets it.
-pub struct Captured {
+pub struct CapturedOutput {
     pub text: String,
-    pub cut: Option<Cut>,
+    pub cut: Option<Truncation>,
 }
 
 /// Describes output that was too long for the model, and where more of it is saved.
-pub struct Cut {
+pub struct Truncation {
     pub total_bytes: u64,
     pub file: Result<PathBuf>,
     /// Whether the output was too long even for the file, which then lacks its end.
     pub file_is_partial: bool,
 }
 
-impl Captured {
+impl CapturedOutput {
     /// Masks the secrets that became known only as the command ended.
     pub fn mask_again(&mut self, masker: &Masker) {
         self.text = masker.mask(&self.text).into_owned();
-        if let Some(Cut { file, .. }) = &mut self.cut
+        if let Some(Truncation { file, .. }) = &mut self.cut
             && let Ok(path) = &*file
             && let Err(error) =
                 fs::read(path).and_then(|all| fs::write(path, masker.mask_bytes(&all)))
@@ -70,7 +70,7 @@ impl Captured {
     }
 }
 
-impl Capture {
+impl OutputCapture {
     pub fn new(masker: &Masker, budget: usize, folder: PathBuf) -> Self {
         Self {
             masker: masker.clone(),
@@ -101,7 +101,7 @@ impl Capture {
         }
     }
 
-    pub fn finish(mut self) -> Captured {
+    pub fn finish(mut self) -> CapturedOutput {
         let mut damaged = 0;
         if self.overflow_cut {
             // What is left may begin in the middle of a key.
@@ -112,7 +112,7 @@ impl Capture {
         let last = self.sanitizer.push(&self.overflow) + &self.sanitizer.finish();
         self.keep(text::tail(&last, last.len().saturating_sub(damaged)));
         if self.file.is_none() && json_length(&self.head) <= self.budget {
-            return Captured { text: self.head, cut: None };
+            return CapturedOutput { text: self.head, cut: None };
         }
         let file = self.file.take().unwrap_or_else(|| create(&self.folder, &self.head));
         let room = self.budget.saturating_sub(GAP);
@@ -120,9 +120,9 @@ impl Capture {
         let tail = if self.tail.is_empty() { &self.head[head.len()..] } else { &self.tail };
         let tail = json_tail(tail, room - json_length(head));
         let omitted = self.total.saturating_sub((head.len() + tail.len()) as u64);
-        Captured {
+        CapturedOutput {
             text: format!("{head}\n[… about {omitted} bytes left out …]\n{tail}"),
-            cut: Some(Cut {
+            cut: Some(Truncation {
                 total_bytes: self.total,
                 file: file.map(|(path, _)| path),
                 file_is_partial: self.sanitized > FILE_LIMIT,

@@ -19,29 +19,29 @@ pub use self::local::LocalFiles;
 /// The file operations of one backend.
 pub trait Files: Send + Sync {
     /// Where a path leads and what is there. A missing file is no error.
-    fn inspect(&self, path: &Path) -> io::Result<Entry>;
+    fn inspect(&self, path: &Path) -> io::Result<FileEntry>;
 
     /// Opens a regular file, and nothing that could block or that tools may not see.
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>>;
 
     /// Makes all of the changes or none. A reader sees each file old or new, never in part.
-    fn apply(&self, changes: &[Change]) -> io::Result<()>;
+    fn apply(&self, changes: &[FileChange]) -> io::Result<()>;
 
     /// Reports what it finds in the order of paths, until `found` breaks or `cancel` fires.
     fn search(
         &self,
         search: &Search,
         cancel: &CancellationToken,
-        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
-    ) -> anyhow::Result<Coverage>;
+        found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+    ) -> anyhow::Result<SearchCoverage>;
 }
 
 /// What is at a path.
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct FileEntry {
     /// The path with every symbolic link followed, even a dangling one.
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: FileKind,
     pub size: u64,
     /// How many hard links a file has.
     pub links: u64,
@@ -49,13 +49,13 @@ pub struct Entry {
     pub modified: Option<f64>,
 }
 
-impl Entry {
+impl FileEntry {
     pub fn new(path: PathBuf, metadata: Option<&Metadata>) -> Self {
         let kind = match metadata {
-            None => Kind::Missing,
-            Some(file) if file.is_file() => Kind::File,
-            Some(file) if file.is_dir() => Kind::Directory,
-            Some(_) => Kind::Special,
+            None => FileKind::Missing,
+            Some(file) if file.is_file() => FileKind::File,
+            Some(file) if file.is_dir() => FileKind::Directory,
+            Some(_) => FileKind::Special,
         };
         let file = metadata.filter(|file| file.is_file());
         Self {
@@ -70,7 +70,7 @@ impl Entry {
 
 /// The type of what is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     Missing,
     File,
     Directory,
@@ -80,7 +80,7 @@ pub enum Kind {
 
 /// One write or removal of a file.
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum FileChange {
     /// Makes missing folders. The file keeps its mode, owner and extended attributes, or takes
     /// those of `like`.
     Write { path: PathBuf, content: Vec<u8>, like: Option<PathBuf>, expected: Expected },
@@ -99,7 +99,7 @@ pub enum Expected {
 /// The reason given when a file is not as [`Expected`].
 pub const CHANGED_MEANWHILE: &str = "someone else changed it just now; read it again";
 
-impl Change {
+impl FileChange {
     /// Makes a write that replaces whatever is there.
     pub fn overwrite(path: PathBuf, content: Vec<u8>) -> Self {
         Self::Write { path, content, like: None, expected: Expected::Anything }
@@ -136,13 +136,13 @@ pub struct Search {
 }
 
 /// One result of a search: a file, or a line in it.
-pub struct Found<'a> {
+pub struct SearchHit<'a> {
     pub path: &'a Path,
-    pub line: Option<Line<'a>>,
+    pub line: Option<MatchedLine<'a>>,
 }
 
 /// A line that matches a search, or one next to it.
-pub struct Line<'a> {
+pub struct MatchedLine<'a> {
     pub number: u64,
     pub text: &'a [u8],
     /// Where in `text` the match starts; none for a line of context.
@@ -151,7 +151,7 @@ pub struct Line<'a> {
 
 /// What a search left out.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Coverage {
+pub struct SearchCoverage {
     /// Files and folders that could not be read to the end.
     pub unreadable: usize,
     pub out_of_time: bool,

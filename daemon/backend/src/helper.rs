@@ -29,26 +29,26 @@ const STDERR_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Starts long-lived programs, such as MCP servers, on behalf of the daemon.
 #[derive(Clone)]
-pub struct Helpers {
+pub struct HelperLauncher {
     /// This lets a later daemon find processes that left the group, and tells the socket that a
     /// caller is not a person.
     marker: String,
 }
 
 /// A running long-lived program.
-pub struct Helper {
+pub struct HelperProcess {
     _watchdog_pipe: PipeWriter,
     stderr: Arc<Mutex<Vec<u8>>>,
     ended: CancellationToken,
 }
 
 impl Backends {
-    pub fn helpers(&self) -> Helpers {
-        Helpers { marker: format!("{}helper:", self.shared.tracker.daemon_prefix()) }
+    pub fn helpers(&self) -> HelperLauncher {
+        HelperLauncher { marker: format!("{}helper:", self.shared.tracker.daemon_prefix()) }
     }
 }
 
-impl Helpers {
+impl HelperLauncher {
     /// Returns the running program with its standard output and its standard input.
     pub fn start(
         &self,
@@ -56,7 +56,7 @@ impl Helpers {
         args: &[String],
         env: &Env,
         cwd: &Path,
-    ) -> Result<(Helper, Receiver, Sender)> {
+    ) -> Result<(HelperProcess, Receiver, Sender)> {
         let name = program.to_string_lossy();
         let path =
             if name.contains('/') { Some(cwd.join(program)) } else { find_program(&name, env) };
@@ -85,7 +85,7 @@ impl Helpers {
             descriptors,
         })
         .with_context(|| format!("cannot start `{name}` in {}", cwd.display()))?;
-        let helper = Helper {
+        let helper = HelperProcess {
             _watchdog_pipe: watchdog_pipe,
             stderr: Arc::default(),
             ended: Default::default(),
@@ -104,13 +104,13 @@ impl Helpers {
     }
 }
 
-impl Helper {
+impl HelperProcess {
     pub fn has_ended(&self) -> bool {
         self.ended.is_cancelled()
     }
 
     /// The end of its stderr, as one line.
-    pub async fn last_words(&self) -> String {
+    pub async fn stderr_tail(&self) -> String {
         let _ = tokio::time::timeout(STDERR_TIMEOUT, self.ended.cancelled()).await;
         one_line(&String::from_utf8_lossy(&lock(&self.stderr)), STDERR_TAIL_BYTES)
     }

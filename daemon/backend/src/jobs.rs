@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::job_log::JobLog;
 use super::sanitize::OutputSanitizer;
-use super::watch::Watch;
+use super::watch::PatternWatcher;
 use super::{Input, Process, lock};
 
 /// Both limits apply to each agent.
@@ -24,10 +24,10 @@ const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The background processes of all agents.
 #[derive(Default)]
-pub struct Jobs(Mutex<HashMap<AgentId, Vec<Arc<Job>>>>);
+pub struct BackgroundProcesses(Mutex<HashMap<AgentId, Vec<Arc<BackgroundProcess>>>>);
 
 /// One background process, running or ended.
-pub struct Job {
+pub struct BackgroundProcess {
     pub id: String,
     /// The command for display: masked, on one line and cut short.
     pub command: String,
@@ -37,29 +37,29 @@ pub struct Job {
     input: tokio::sync::Mutex<Option<Box<dyn Input>>>,
     stop: CancellationToken,
     done: CancellationToken,
-    ending: OnceLock<Ending>,
+    ending: OnceLock<BackgroundExit>,
     /// How many calls wait for its end, and so need no message about it.
     waiters: Arc<()>,
 }
 
 /// How a background process ended.
 #[derive(Clone, Copy)]
-pub struct Ending {
+pub struct BackgroundExit {
     pub code: i32,
     pub killed: bool,
     after: Duration,
 }
 
 /// Which events of a background process its agent is told of, and how.
-pub struct Interest {
+pub struct NotifyOptions {
     pub on_complete: bool,
-    pub watch: Watch,
+    pub watch: PatternWatcher,
     pub notify: Box<dyn Fn(String) + Send + Sync>,
     /// This is dropped as soon as the process has ended.
     pub guard: Box<dyn Send>,
 }
 
-impl Jobs {
+impl BackgroundProcesses {
     pub fn check_room(&self, agent: &AgentId) -> Result<()> {
         let running = self.of(agent).iter().filter(|job| job.ending().is_none()).count();
         ensure!(running < MAX_RUNNING, "{running} background processes run already; kill one");
@@ -73,10 +73,10 @@ impl Jobs {
         mut process: Box<dyn Process>,
         folder: &Path,
         masker: &Masker,
-        interest: Interest,
-    ) -> Result<Arc<Job>> {
+        interest: NotifyOptions,
+    ) -> Result<Arc<BackgroundProcess>> {
         let id = format!("proc_{:012x}", fastrand::u64(..1 << 48));
-        let job = Arc::new(Job {
+        let job = Arc::new(BackgroundProcess {
             log: Mutex::new(JobLog::create(folder.join(format!("{id}.log")))?),
             id,
             command: text::one_line(&masker.mask(command), 200),
@@ -90,7 +90,7 @@ impl Jobs {
         });
         let mut all = lock(&self.0);
         let jobs = all.entry(agent.clone()).or_default();
-        let ended = |job: &Arc<Job>| job.ending().is_some();
+        let ended = |job: &Arc<BackgroundProcess>| job.ending().is_some();
         let surplus = jobs.iter().filter(|job| ended(job)).count().saturating_sub(MAX_ENDED);
         jobs.extract_if(.., |job| ended(job)).take(surplus).for_each(|job| job.log().remove());
         jobs.push(job.clone());
@@ -99,7 +99,7 @@ impl Jobs {
     }
 
     /// Returns the agent's background processes, oldest first.
-    pub fn of(&self, agent: &AgentId) -> Vec<Arc<Job>> {
+    pub fn of(&self, agent: &AgentId) -> Vec<Arc<BackgroundProcess>> {
         lock(&self.0).get(agent).cloned().unwrap_or_default()
     }
 
@@ -118,8 +118,8 @@ impl Jobs {
     }
 }
 
-impl Job {
-    pub fn ending(&self) -> Option<Ending> {
+impl BackgroundProcess {
+    pub fn ending(&self) -> Option<BackgroundExit> {
         self.ending.get().copied()
     }
 
@@ -158,10 +158,10 @@ impl Job {
         self: Arc<Self>,
         process: Box<dyn Process>,
         mut sanitizer: OutputSanitizer,
-        interest: Interest,
+        interest: NotifyOptions,
     ) {
         let done = self.done.clone().drop_guard();
-        let Interest { on_complete, mut watch, notify, guard } = interest;
+        let NotifyOptions { on_complete, mut watch, notify, guard } = interest;
         let tell = |event: String| {
             if !self.stop.is_cancelled() {
                 notify(format!("[Background process {} ({}) {event}]", self.id, self.command));
@@ -182,7 +182,7 @@ impl Job {
             }
         };
         self.log().close();
-        let _ = self.ending.set(Ending { code, killed, after: self.started.elapsed() });
+        let _ = self.ending.set(BackgroundExit { code, killed, after: self.started.elapsed() });
         if (on_complete || watch.has_unreported_match()) && Arc::strong_count(&self.waiters) == 1 {
             let output = text::tail(self.log().recent().trim(), 2000).to_owned();
             tell(format!("exited with code {code}. Its last output:\n{output}"));
@@ -192,7 +192,7 @@ impl Job {
     }
 }
 
-async fn end(jobs: Vec<Arc<Job>>) {
+async fn end(jobs: Vec<Arc<BackgroundProcess>>) {
     jobs.iter().for_each(|job| job.stop.cancel());
     for job in jobs {
         job.done.cancelled().await;

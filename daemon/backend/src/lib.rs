@@ -37,8 +37,8 @@ use hermes_sys::sync::lock;
 use tokio_util::sync::CancellationToken;
 
 use self::files::Files;
-pub use self::helper::{Helper, Helpers};
-use self::jobs::Jobs;
+pub use self::helper::{HelperLauncher, HelperProcess};
+use self::jobs::BackgroundProcesses;
 use self::local::Local;
 use self::remote::{MachinePool, Remote};
 use self::sandbox::Sandbox;
@@ -49,7 +49,7 @@ use self::tracker::ProcessTracker;
 pub trait Backend: Send + Sync {
     fn files(&self) -> &dyn Files;
 
-    fn jobs(&self) -> &Jobs;
+    fn jobs(&self) -> &BackgroundProcesses;
 
     /// Sets a command up without letting it run.
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>>;
@@ -204,14 +204,14 @@ pub struct Backends {
 struct Shared {
     home: Home,
     tracker: ProcessTracker,
-    jobs: Jobs,
+    jobs: BackgroundProcesses,
     pool: MachinePool,
 }
 
 impl Backends {
     pub fn new(home: &Home) -> Self {
         let (tracker, jobs, pool) =
-            (ProcessTracker::new(home), Jobs::default(), MachinePool::default());
+            (ProcessTracker::new(home), BackgroundProcesses::default(), MachinePool::default());
         Self { shared: Arc::new(Shared { home: home.clone(), tracker, jobs, pool }) }
     }
 

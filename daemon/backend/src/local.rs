@@ -13,7 +13,7 @@ use hermes_proto::env::Env;
 use hermes_sys::confine;
 
 use super::files::{Files, LocalFiles};
-use super::jobs::Jobs;
+use super::jobs::BackgroundProcesses;
 use super::runner::{ShellProcess, ShellSpec};
 use super::shell::ShellStart;
 use super::{Backend, BackendContext, Command, DirectoryGone, Process, Shared, grace};
@@ -37,7 +37,7 @@ impl Local {
             mode => mode == "profile",
         });
         let bounds = if context.isolated {
-            hermes_home::worktree::WorktreeBounds::around(&shared.home, context.workspace)?
+            hermes_home::worktree::WorktreeBounds::containing(&shared.home, context.workspace)?
         } else {
             None
         };
@@ -88,7 +88,7 @@ impl Backend for Local {
         &self.files
     }
 
-    fn jobs(&self) -> &Jobs {
+    fn jobs(&self) -> &BackgroundProcesses {
         &self.shared.jobs
     }
 

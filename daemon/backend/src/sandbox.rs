@@ -18,7 +18,7 @@ use hermes_sys::confine;
 
 use self::view::SandboxView;
 use super::files::Files;
-use super::jobs::Jobs;
+use super::jobs::BackgroundProcesses;
 use super::program::Program;
 use super::provisions::passthrough_env;
 use super::runner::{ShellProcess, ShellSpec, ShellWrapper, find_program};
@@ -121,7 +121,7 @@ impl Backend for Sandbox {
         &self.files
     }
 
-    fn jobs(&self) -> &Jobs {
+    fn jobs(&self) -> &BackgroundProcesses {
         &self.files.scripts.shared.jobs
     }
 

@@ -12,7 +12,7 @@ const MAX_LINE_BYTES: usize = 4096;
 
 /// Matches patterns against the output of one background process, and limits the reports.
 #[derive(Default)]
-pub struct Watch {
+pub struct PatternWatcher {
     patterns: Vec<String>,
     line: String,
     reports: usize,
@@ -20,7 +20,7 @@ pub struct Watch {
     has_unreported_match: bool,
 }
 
-impl Watch {
+impl PatternWatcher {
     pub fn new(mut patterns: Vec<String>) -> Self {
         patterns.retain(|pattern| !pattern.is_empty());
         Self { patterns, ..Self::default() }

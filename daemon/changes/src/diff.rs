@@ -18,7 +18,7 @@ use super::patch::{BinaryFormat, pairs};
 use super::repository::{Repository, RepositoryTrust};
 use super::undo::ChangeSelector;
 use super::worktrees::{Converters, FileTree, GitSettings, Worktree};
-use super::{Changes, Family, listed, refusal};
+use super::{Changes, SessionAgents, list_paths, refusal};
 
 /// This bounds all patches of one answer together, since they must fit a message on the socket.
 const MAX_PATCH_BYTES: usize = 2 << 20;
@@ -36,7 +36,7 @@ struct EditGroup {
 impl Changes {
     /// Shows the work in worktrees, or else what was changed in place. `id` is a full id. With
     /// `as_file`, the patches go into one file that `git apply` takes. This blocks.
-    pub fn diff(&self, family: &Family, id: &str, as_file: bool) -> Result<Diff> {
+    pub fn diff(&self, family: &SessionAgents, id: &str, as_file: bool) -> Result<Diff> {
         let (session, members) = (family.session.id(), self.worktrees.members(family, id)?);
         let (mut isolated, mut diff) = (members.clone(), Diff::default());
         isolated.retain(|spec| spec.worktree);
@@ -157,7 +157,12 @@ impl Changes {
     }
 
     /// Returns the latest change that the id stands for.
-    fn in_place(&self, family: &Family, id: &str, diff: &mut Diff) -> Result<Option<EditGroup>> {
+    fn in_place(
+        &self,
+        family: &SessionAgents,
+        id: &str,
+        diff: &mut Diff,
+    ) -> Result<Option<EditGroup>> {
         self.undo.recorder.log_pending_edits();
         let selection = ChangeSelector::new(family, id);
         let fits = |change: &super::undo::Change| match change.details.kind {
@@ -188,7 +193,7 @@ impl Changes {
             unknown.iter().map(|edit| &edit.path),
             &top,
         );
-        let names = listed(&uncertain, &top);
+        let names = list_paths(&uncertain, &top);
         diff.notes
             .extend((!names.is_empty()).then(|| {
                 format!("Not shown, since somebody else may have changed them: {names}.")
@@ -201,7 +206,7 @@ impl Changes {
     }
 
     /// Writes one patch file, which the client deletes, or else the next start does.
-    fn write_patches(&self, parts: &[EditGroup], family: &Family) -> Result<PathBuf> {
+    fn write_patches(&self, parts: &[EditGroup], family: &SessionAgents) -> Result<PathBuf> {
         let repository =
             Repository::containing(&self.layout, family.session.cwd(), RepositoryTrust::Full)
                 .ok()
@@ -232,7 +237,7 @@ impl Changes {
     /// leaves out.
     fn as_merged<'a>(
         &self,
-        family: &'a Family,
+        family: &'a SessionAgents,
         id: &str,
         members: Vec<&'a AgentSpec>,
         notes: &mut Vec<String>,
@@ -284,7 +289,7 @@ fn note_omitted(
     paths: impl IntoIterator<Item = impl AsRef<Path>>,
     top: &Path,
 ) {
-    let names = listed(paths, top);
+    let names = list_paths(paths, top);
     diff.incomplete |= !names.is_empty();
     diff.notes.extend((!names.is_empty()).then(|| format!("{cause}: {names}.")));
 }

@@ -5,12 +5,12 @@ mod binary_patch;
 mod diff;
 mod disk;
 mod edit;
-mod family;
 mod git;
 mod layout;
 mod merging;
 mod patch;
 mod repository;
+mod session_agents;
 mod snapshots;
 mod undo;
 mod worktrees;
@@ -27,13 +27,13 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Undo, Undone};
 
 use self::edit::BlobFolder;
-pub use self::family::Family;
 use self::layout::StorageLayout;
 use self::merging::Merges;
 pub use self::merging::{CheckEnv, MergeOutcome};
+pub use self::session_agents::SessionAgents;
 pub use self::snapshots::is_cache;
-pub use self::undo::{Author, Reach, Recorded, Recording, Targets};
 use self::undo::{ChangeSelector, UndoLog};
+pub use self::undo::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording};
 pub use self::worktrees::{GitUser, WorktreeSpec};
 use self::worktrees::{TrashLimits, Worktrees};
 
@@ -92,20 +92,20 @@ impl Changes {
     }
 
     /// Reverts a change. The id in `params` is a full id.
-    pub fn undo(&self, family: &Family, params: &Undo) -> Result<Undone> {
+    pub fn undo(&self, family: &SessionAgents, params: &Undo) -> Result<Undone> {
         let scratch = BlobFolder(self.layout.temporary_folder()?);
         self.undo.undo(&ChangeSelector::new(family, &params.id), params, scratch)
     }
 
     /// Frees the memory held for a session that has become idle.
-    pub fn rest(&self, session: &SessionId) {
+    pub fn release_session(&self, session: &SessionId) {
         self.undo.recorder.release_session(session);
         self.worktrees.release_session(session);
     }
 
     /// Deletes the worktrees and snapshots of a session that has been deleted.
     pub async fn forget(self: &Arc<Self>, session: &SessionId) {
-        self.rest(session);
+        self.release_session(session);
         let session = session.clone();
         let forgotten = self.run(move |changes| {
             let had_worktrees = changes.worktrees.forget(&session)?;
@@ -123,7 +123,7 @@ impl Changes {
     }
 
     /// Brings the trash, the stores and the snapshots back within their limits.
-    pub fn tidy_later(self: &Arc<Self>) {
+    pub fn enforce_limits_later(self: &Arc<Self>) {
         let changes = self.clone();
         tokio::task::spawn_blocking(move || {
             changes
@@ -135,19 +135,21 @@ impl Changes {
     fn enforce_limits(&self) -> Result<()> {
         let config = Settings::load(&self.layout.home, &Default::default())?.config;
         self.worktrees.trash.enforce_limits(TrashLimits::of(&config))?;
-        let room = room(&config);
-        if self.worktrees.size_of_stores() > room / 4 {
-            self.shrink_stores(room / 4)?;
+        let size_limit = size_limit(&config);
+        if self.worktrees.size_of_stores() > size_limit / 4 {
+            self.shrink_stores(size_limit / 4)?;
         }
         if self.undo.snapshots.exist() {
-            self.undo.snapshots.free_space(room, self.worktrees.size_of_stores().min(room / 4))?;
+            self.undo
+                .snapshots
+                .free_space(size_limit, self.worktrees.size_of_stores().min(size_limit / 4))?;
         }
         Ok(())
     }
 
-    fn shrink_stores(&self, room: u64) -> Result<()> {
+    fn shrink_stores(&self, size_limit: u64) -> Result<()> {
         let Ok(_unused) = self.stores_in_use.try_write() else { return Ok(()) };
-        self.worktrees.shrink_stores(room)
+        self.worktrees.shrink_stores(size_limit)
     }
 
     async fn recover(self: &Arc<Self>, journal: &Journal) -> Result<()> {
@@ -181,14 +183,14 @@ impl Changes {
             for path in leftovers {
                 let _ = disk::remove(&path).and_then(|()| disk::remove_tree(&path));
             }
-            changes.tidy_later();
+            changes.enforce_limits_later();
         });
         recovered
     }
 }
 
 /// Returns the bytes that snapshots may take.
-pub fn room(config: &Config) -> u64 {
+pub fn size_limit(config: &Config) -> u64 {
     config.undo.max_size_mb.saturating_mul(1 << 20)
 }
 
@@ -208,7 +210,7 @@ fn display_path(path: &Path, top: &Path) -> String {
 }
 
 /// Lists the first few paths for a message, and says how many more there are.
-pub fn listed(paths: impl IntoIterator<Item = impl AsRef<Path>>, top: &Path) -> String {
+pub fn list_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>, top: &Path) -> String {
     const MAX_LISTED: usize = 20;
     let mut paths = paths.into_iter();
     let some = Vec::from_iter(

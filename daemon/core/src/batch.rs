@@ -14,7 +14,7 @@ use crate::epoch::Epoch;
 use crate::file_view::FileAccess;
 use crate::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
 use crate::shell_state::ProcessIdentity;
-use crate::spend::{Bill, CostEstimate};
+use crate::spend::{Charge, CostEstimate};
 
 /// A session without its histories and events.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -61,7 +61,7 @@ pub enum Write {
     ProcessesEnded(AgentId),
     Reserve(CostEstimate),
     Release(CostEstimate),
-    Charge(Bill),
+    Charge(Charge),
     /// A text that a message points to. It is on disk before that message is.
     File(PathBuf, String),
 }

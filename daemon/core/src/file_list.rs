@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The most files that an entry, an event or a report lists.
-pub const MOST_FILES: usize = 1000;
+pub const MAX_FILES: usize = 1000;
 
 /// At most `most` of the absolute paths. Past that, a folder with a slash at its end stands for all
 /// in it, the deepest and fullest folders first.

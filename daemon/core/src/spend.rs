@@ -135,12 +135,12 @@ impl CostEstimate {
     }
 
     /// Why it cannot be checked against `budget`: an unknown price is never taken for zero.
-    pub fn objection(&self, budget: &Budget) -> Option<String> {
+    pub fn price_error(&self, budget: &Budget) -> Option<String> {
         (budget.usd.is_some() && self.rates.is_none()).then(|| no_price(&self.model))
     }
 
     /// Charges the whole estimate, for a request whose real usage will never be known.
-    pub fn in_full(&self) -> Bill {
+    pub fn in_full(&self) -> Charge {
         let tokens = Tokens {
             input: self.input,
             output: self.output.saturating_add(self.reasoning),
@@ -148,7 +148,7 @@ impl CostEstimate {
             estimated: true,
             ..Tokens::default()
         };
-        Bill { day: self.day.clone(), model: self.model.clone(), tokens }
+        Charge { day: self.day.clone(), model: self.model.clone(), tokens }
     }
 }
 
@@ -162,7 +162,7 @@ pub fn no_price(model: &str) -> String {
 
 /// What one attempt at a request cost, which is nothing if the server refused it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Bill {
+pub struct Charge {
     pub day: String,
     pub model: String,
     pub tokens: Tokens,

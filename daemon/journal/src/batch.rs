@@ -148,8 +148,8 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
         Write::ProcessesEnded(agent) => {
             run("DELETE FROM processes WHERE agent_id = ?", params![agent.as_str()])
         }
-        Write::Reserve(quote) => spending::hold(db, session, quote, 1),
-        Write::Release(quote) => spending::hold(db, session, quote, -1),
+        Write::Reserve(quote) => spending::reserve(db, session, quote, 1),
+        Write::Release(quote) => spending::reserve(db, session, quote, -1),
         Write::Charge(bill) => spending::charge(db, session, bill),
         Write::File(path, text) => {
             let save = || -> Result<usize> {

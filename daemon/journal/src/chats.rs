@@ -12,7 +12,7 @@ use super::{Journal, Json, OutboundMessage, execute, json, outbox, select};
 const UPDATE_RETENTION_SECONDS: f64 = 3.0 * 86_400.0;
 
 /// Something that a chat platform has delivered, saved until it is handled.
-pub struct Update {
+pub struct ChatUpdate {
     /// The key is the same each time that the platform delivers the update.
     pub key: String,
     /// Updates of one lane are handled in order.
@@ -34,7 +34,7 @@ pub struct Chat {
 
 /// A session whose events reach a chat.
 #[derive(Clone, Debug)]
-pub struct Follow {
+pub struct ChatSubscription {
     pub chat: String,
     pub session: SessionId,
     pub target: Target,
@@ -46,11 +46,15 @@ pub struct Follow {
 
 impl Journal {
     /// Saves the updates that are new, together with the platform's cursor.
-    pub async fn hear(&self, updates: Vec<Update>, note: Option<(String, Value)>) -> Result<()> {
+    pub async fn save_updates(
+        &self,
+        updates: Vec<ChatUpdate>,
+        note: Option<(String, Value)>,
+    ) -> Result<()> {
         self.write(move |db| {
             let sql = "DELETE FROM chat_updates WHERE body IS NULL AND received_at < ?";
             execute(db, sql, [hermes_proto::now() - UPDATE_RETENTION_SECONDS])?;
-            for Update { key, lane, received_at, body } in &updates {
+            for ChatUpdate { key, lane, received_at, body } in &updates {
                 let sql = "INSERT OR IGNORE INTO chat_updates VALUES (NULL, ?, ?, ?, ?)";
                 execute(db, sql, params![key, lane, received_at, Json(body)])?;
             }
@@ -63,7 +67,7 @@ impl Journal {
         .await
     }
 
-    pub async fn chat_note(&self, key: String) -> Result<Option<Value>> {
+    pub async fn platform_cursor(&self, key: String) -> Result<Option<Value>> {
         let sql = "SELECT note FROM chat_notes WHERE key = ?";
         self.read(move |db| Ok(select(db, sql, [key], |row| json(row, 0))?.pop())).await
     }
@@ -74,12 +78,12 @@ impl Journal {
     }
 
     /// Returns a lane's updates that are not yet handled, oldest first.
-    pub async fn updates(&self, lane: String, limit: u32) -> Result<Vec<Update>> {
+    pub async fn updates(&self, lane: String, limit: u32) -> Result<Vec<ChatUpdate>> {
         let sql = "SELECT key, lane, received_at, body FROM chat_updates
                    WHERE lane = ? AND body IS NOT NULL ORDER BY id LIMIT ?";
         let read = |row: &Row| {
             let (key, lane, received_at) = (row.get(0)?, row.get(1)?, row.get(2)?);
-            Ok(Update { key, lane, received_at, body: json(row, 3)? })
+            Ok(ChatUpdate { key, lane, received_at, body: json(row, 3)? })
         };
         self.read(move |db| select(db, sql, params![lane, limit], read)).await
     }
@@ -119,7 +123,7 @@ impl Journal {
     }
 
     /// The chat goes on following the sessions that it made, but of attached ones only its current.
-    pub async fn save_chat(&self, chat: Chat, follow: Option<Follow>) -> Result<()> {
+    pub async fn save_chat(&self, chat: Chat, follow: Option<ChatSubscription>) -> Result<()> {
         self.write(move |db| {
             let Chat { key, target, name, session, last_message } = &chat;
             let session = session.as_ref().map(SessionId::as_str);
@@ -129,7 +133,7 @@ impl Journal {
             let sql = "DELETE FROM follows
                        WHERE chat = ? AND owner IS NOT NULL AND session_id IS NOT ?";
             execute(db, sql, params![key, session])?;
-            if let Some(Follow { chat, session, target, seq, owner }) = &follow {
+            if let Some(ChatSubscription { chat, session, target, seq, owner }) = &follow {
                 let row = params![chat, session.as_str(), Json(target), seq.cast_signed(), owner];
                 execute(db, "INSERT OR IGNORE INTO follows VALUES (?, ?, ?, ?, ?)", row)?;
             }
@@ -138,22 +142,26 @@ impl Journal {
         .await
     }
 
-    pub async fn follows_of_chat(&self, chat: String) -> Result<Vec<Follow>> {
+    pub async fn follows_of_chat(&self, chat: String) -> Result<Vec<ChatSubscription>> {
         self.read(move |db| follows(db, "chat = ?", [chat])).await
     }
 
-    pub async fn follows_of_session(&self, session: SessionId) -> Result<Vec<Follow>> {
+    pub async fn follows_of_session(&self, session: SessionId) -> Result<Vec<ChatSubscription>> {
         self.read(move |db| follows(db, "session_id = ?", [session.as_str()])).await
     }
 
     /// Returns the subscriptions whose session has events past their cursor.
-    pub async fn follows_behind(&self) -> Result<Vec<Follow>> {
+    pub async fn follows_behind(&self) -> Result<Vec<ChatSubscription>> {
         let behind = "seq < (SELECT max(seq) FROM events WHERE session_id = follows.session_id)";
         self.read(|db| follows(db, behind, [])).await
     }
 
     /// Moves the cursor and queues the messages for the events up to it, in one transaction.
-    pub async fn advance(&self, follow: Follow, messages: Vec<OutboundMessage>) -> Result<()> {
+    pub async fn advance(
+        &self,
+        follow: ChatSubscription,
+        messages: Vec<OutboundMessage>,
+    ) -> Result<()> {
         self.post_with(messages, move |db| {
             let sql = "UPDATE follows SET seq = max(seq, ?) WHERE chat = ? AND session_id = ?";
             execute(
@@ -181,10 +189,14 @@ impl Journal {
     }
 }
 
-fn follows(db: &Connection, which: &str, values: impl rusqlite::Params) -> Result<Vec<Follow>> {
+fn follows(
+    db: &Connection,
+    which: &str,
+    values: impl rusqlite::Params,
+) -> Result<Vec<ChatSubscription>> {
     let sql = format!("SELECT chat, session_id, target, seq, owner FROM follows WHERE {which}");
     select(db, &sql, values, |row| {
-        Ok(Follow {
+        Ok(ChatSubscription {
             chat: row.get(0)?,
             session: row.get::<_, String>(1)?.into(),
             target: json(row, 2)?,

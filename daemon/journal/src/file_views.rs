@@ -22,7 +22,7 @@ pub struct SeenFiles {
 
 impl Journal {
     pub async fn seen_files(&self, agent: AgentId, paths: Vec<PathBuf>) -> Result<SeenFiles> {
-        self.peek(move |db| {
+        self.read_inline(move |db| {
             let sql =
                 "SELECT id FROM messages WHERE agent_id = ? AND message ->> 'role' = 'assistant'
                        ORDER BY id DESC LIMIT 1";

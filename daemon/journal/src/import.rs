@@ -18,8 +18,8 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::Imported;
 use rusqlite::{Connection, params};
 
-use self::draft::Draft;
-use self::repair::{HistoryRepair, Repaired};
+use self::draft::ImportedSession;
+use self::repair::{HistoryRepair, RepairedMessage};
 use self::source::{OldDatabase, OldMessage, OldSession};
 use super::restore::session_record;
 use super::{Journal, StoredEvent, batch, execute, json, select};
@@ -29,7 +29,7 @@ const STEP_ROWS: usize = 500;
 const STEP_BYTES: usize = 1 << 20;
 
 /// The source and the settings of an import, which the caller supplies.
-pub struct Import {
+pub struct ImportOptions {
     pub database: PathBuf,
     pub masker: Masker,
     pub root_rights: BTreeSet<String>,
@@ -42,7 +42,7 @@ pub struct Import {
 
 impl Journal {
     /// Reads the next step, without writing.
-    pub async fn plan_import(&self, import: Import, cursor: u64) -> Result<ImportStep> {
+    pub async fn plan_import(&self, import: ImportOptions, cursor: u64) -> Result<ImportStep> {
         self.read(move |db| {
             let read = || ImportPlanner::new(db, &import)?.plan(i64::try_from(cursor)?);
             read().with_context(|| format!("cannot import {}", import.database.display()))
@@ -86,7 +86,7 @@ impl Journal {
 #[derive(Default)]
 pub struct ImportStep {
     from: u64,
-    drafts: HashMap<SessionId, Draft>,
+    drafts: HashMap<SessionId, ImportedSession>,
     /// The last old message that each agent's history covers.
     marks: Vec<(AgentId, i64)>,
     routes: Vec<routes::ChatRoute>,
@@ -98,7 +98,7 @@ type Additions = Vec<(SessionId, Vec<StoredEvent>)>;
 
 struct ImportPlanner<'a> {
     db: &'a Connection,
-    import: &'a Import,
+    import: &'a ImportOptions,
     source: OldDatabase,
     step: ImportStep,
     /// The agents that this step makes.
@@ -109,14 +109,14 @@ struct ImportPlanner<'a> {
 
 /// A part of one old session, after repair.
 struct SessionChunk {
-    messages: Vec<Repaired>,
+    messages: Vec<RepairedMessage>,
     last: i64,
     /// The role of the row that the next step starts with, if any is left.
     next_role: Option<String>,
 }
 
 impl<'a> ImportPlanner<'a> {
-    fn new(db: &'a Connection, import: &'a Import) -> Result<Self> {
+    fn new(db: &'a Connection, import: &'a ImportOptions) -> Result<Self> {
         let source = OldDatabase::open(&import.database)?;
         Ok(Self {
             db,
@@ -181,7 +181,7 @@ impl<'a> ImportPlanner<'a> {
             return Ok(true);
         }
         if mark == 0 {
-            let (draft, spec) = Draft::new(old, &messages, self.import);
+            let (draft, spec) = ImportedSession::new(old, &messages, self.import);
             self.step.drafts.insert(id.clone(), draft);
             self.specs.insert(id.root(), spec);
         }
@@ -232,12 +232,12 @@ impl<'a> ImportPlanner<'a> {
         Ok(chunk)
     }
 
-    fn draft(&mut self, id: &SessionId) -> Result<&mut Draft> {
+    fn draft(&mut self, id: &SessionId) -> Result<&mut ImportedSession> {
         Ok(match self.step.drafts.entry(id.clone()) {
             Entry::Occupied(draft) => draft.into_mut(),
             Entry::Vacant(place) => {
                 let record = session_record(self.db, id)?.context("a session has no record")?;
-                place.insert(Draft::extending(record))
+                place.insert(ImportedSession::extending(record))
             }
         })
     }

@@ -29,15 +29,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::StoredEvent;
-pub use self::chats::{Chat, Follow, Update};
+pub use self::chats::{Chat, ChatSubscription, ChatUpdate};
 pub use self::cron::CronRun;
 pub use self::file_views::SeenFiles;
-pub use self::import::Import;
+pub use self::import::ImportOptions;
 pub use self::open::{back_up, copy_database};
-pub use self::outbox::{Button, OutboundMessage, Queued, Receipt};
+pub use self::outbox::{Button, DeliveryResult, OutboundMessage, QueuedMessage};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
-pub use self::search::{Query, words_of};
+pub use self::search::{SearchQuery, words_of};
 use self::writer::Writer;
 
 /// The open database, with one writing thread and a pool of readers.
@@ -73,7 +73,7 @@ impl Journal {
 
     /// Reads at low priority, for what a runner starts with. Thousands may start at once, and no
     /// client must wait for them.
-    async fn load<T: Send + 'static>(
+    async fn read_low_priority<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -82,7 +82,7 @@ impl Journal {
 
     /// Reads without the two switches of thread, which take longer than a small read. This is only
     /// for a few rows that are found by an index and were most likely used a moment ago.
-    async fn peek<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    async fn read_inline<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.readers.run_inline(work).await
     }
 

@@ -43,22 +43,22 @@ impl OutboundMessage {
 }
 
 /// A message in the outbox, and how much of it has been sent.
-pub struct Queued {
+pub struct QueuedMessage {
     pub id: i64,
-    pub letter: OutboundMessage,
+    pub message: OutboundMessage,
     /// A message is sent in several parts if it is long or has files.
     pub parts_sent: usize,
     pub queued_at: f64,
 }
 
 /// The platform's id of a message's last part, or why it will never be sent.
-pub type Receipt = Result<String, String>;
+pub type DeliveryResult = Result<String, String>;
 
 impl Journal {
     /// Queues a message, which waits, also across restarts, until its platform is connected.
     /// Returns its id, or none if its key was used before.
-    pub async fn post(&self, letter: OutboundMessage) -> Result<Option<i64>> {
-        let id = self.write(move |db| insert(db, &letter)).await?;
+    pub async fn post(&self, message: OutboundMessage) -> Result<Option<i64>> {
+        let id = self.write(move |db| insert(db, &message)).await?;
         self.outbox_changes.send_replace(());
         Ok(id)
     }
@@ -69,7 +69,7 @@ impl Journal {
     }
 
     /// Resolves once the message has been sent or refused.
-    pub async fn receipt(&self, id: i64) -> Result<Receipt> {
+    pub async fn receipt(&self, id: i64) -> Result<DeliveryResult> {
         let mut changes = self.watch_outbox();
         loop {
             let sql = "SELECT receipt FROM outbox WHERE id = ? AND letter IS NULL";
@@ -82,18 +82,18 @@ impl Journal {
     }
 
     /// Returns the chats that have messages waiting, and how many.
-    pub async fn addressees(&self) -> Result<Vec<(Target, u32)>> {
+    pub async fn outbox_targets(&self) -> Result<Vec<(Target, u32)>> {
         let sql = "SELECT target, count(*) FROM outbox WHERE letter IS NOT NULL GROUP BY target";
         self.read(|db| select(db, sql, [], |row| Ok((json(row, 0)?, row.get(1)?)))).await
     }
 
-    pub async fn next_letter(&self, to: Target) -> Result<Option<Queued>> {
+    pub async fn next_outbound(&self, to: Target) -> Result<Option<QueuedMessage>> {
         let sql = "SELECT id, letter, parts_sent, queued_at FROM outbox
                    WHERE target = ? AND letter IS NOT NULL ORDER BY id LIMIT 1";
         let read = |row: &rusqlite::Row| {
-            Ok(Queued {
+            Ok(QueuedMessage {
                 id: row.get(0)?,
-                letter: json(row, 1)?,
+                message: json(row, 1)?,
                 parts_sent: row.get::<_, u32>(2)? as usize,
                 queued_at: row.get(3)?,
             })
@@ -106,7 +106,7 @@ impl Journal {
         self.write(move |db| execute(db, sql, [parts as i64, id]).map(drop)).await
     }
 
-    pub async fn close_letter(&self, id: i64, receipt: Receipt) -> Result<()> {
+    pub async fn finish_outbound(&self, id: i64, receipt: DeliveryResult) -> Result<()> {
         const WEEK: f64 = 7.0 * 86_400.0;
         self.write(move |db| {
             let sql = "DELETE FROM outbox WHERE letter IS NULL AND queued_at < ?";
@@ -120,8 +120,8 @@ impl Journal {
     }
 }
 
-pub(super) fn insert(db: &Connection, letter: &OutboundMessage) -> Result<Option<i64>> {
+pub(super) fn insert(db: &Connection, message: &OutboundMessage) -> Result<Option<i64>> {
     let sql = "INSERT OR IGNORE INTO outbox (key, target, letter, queued_at) VALUES (?, ?, ?, ?)";
-    let row = params![letter.key, Json(&letter.to), Json(letter), hermes_proto::now()];
+    let row = params![message.key, Json(&message.to), Json(message), hermes_proto::now()];
     Ok((execute(db, sql, row)? > 0).then(|| db.last_insert_rowid()))
 }

@@ -91,7 +91,7 @@ impl Journal {
                 params![below.map(AgentId::as_str), prefix, session.map(SessionId::as_str)];
             select(db, &sql, values, |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))
         };
-        if walks_tree { self.read(work).await } else { self.peek(work).await }
+        if walks_tree { self.read(work).await } else { self.read_inline(work).await }
     }
 
     pub async fn sessions(&self, live: bool, limit: usize, cursor: u64) -> Result<SessionPage> {

@@ -46,13 +46,13 @@ impl Journal {
     }
 
     /// Each pause in force, with the time of its event. A pause of several agents is listed once.
-    pub async fn standing_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
+    pub async fn current_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
         let sql = "SELECT session_id, pause, (
                        SELECT event ->> 'at' FROM events
                        WHERE agent_id = held.id AND session_id = held.session_id
                        AND event ->> 'type' = 'status_changed' AND event ->> 'status' = 'paused'
                        ORDER BY seq DESC LIMIT 1) AS since
-                   FROM (SELECT id, session_id, state -> 'pause' AS pause, min(ordinal)
+                   FROM (SELECT id, session_id, state -> '$.lifecycle.data.paused.pause' AS pause, min(ordinal)
                          FROM agent_states CROSS JOIN agents USING (ordinal)
                          WHERE paused AND state ->> 'status' = 'paused'
                          AND session_id IN (SELECT id FROM sessions WHERE active)

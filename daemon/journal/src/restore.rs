@@ -41,7 +41,7 @@ impl Journal {
 
     /// A session, and its saved environment if it has one.
     pub async fn environment(&self, id: SessionId) -> Result<Option<(SessionRecord, Option<Env>)>> {
-        self.peek(move |db| {
+        self.read_inline(move |db| {
             let sql = "SELECT variables FROM environments WHERE session_id = ?";
             let env = select(db, sql, [id.as_str()], |row| json(row, 0))?.pop();
             Ok(session_record(db, &id)?.map(|record| (record, env)))
@@ -65,11 +65,11 @@ impl Journal {
             select(db, sql, params![agent.as_str(), after], |row| Ok((row.get(0)?, json(row, 1)?)))
         };
         // A whole history may be long, and a runner that has one asks only for the last step's.
-        if after == 0 { self.load(work).await } else { self.peek(work).await }
+        if after == 0 { self.read_low_priority(work).await } else { self.read_inline(work).await }
     }
 
     pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
-        self.load(move |db| {
+        self.read_low_priority(move |db| {
             let sql =
                 "SELECT system, tools, model, preface, inherited FROM epochs WHERE agent_id = ?
                        ORDER BY id DESC LIMIT 1";

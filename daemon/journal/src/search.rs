@@ -9,7 +9,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Match;
 use rusqlite::{Connection, params};
 
-pub use self::words::{Query, of as words_of};
+pub use self::words::{SearchQuery, of as words_of};
 use super::{Journal, execute, json, select};
 
 /// One write indexes no more than this index, so that agents' commits never wait long behind it.
@@ -71,7 +71,7 @@ impl Journal {
     }
 
     /// Searches the messages that have been indexed. The sessions last used come first.
-    pub async fn search(&self, query: Query, limit: u32) -> Result<Vec<Match>> {
+    pub async fn search(&self, query: SearchQuery, limit: u32) -> Result<Vec<Match>> {
         self.read(move |db| {
             let values = params![query.expression(), query.as_typed(), limit];
             let read = |row: &rusqlite::Row| Ok((json(row, 0)?, row.get(1)?, row.get(2)?));

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use hermes_core::spend::{Amount, Bill, CostEstimate, nanos};
+use hermes_core::spend::{Amount, Charge, CostEstimate, nanos};
 use rusqlite::{Connection, params};
 
 use super::{Journal, execute, select};
@@ -24,7 +24,7 @@ impl Journal {
 }
 
 /// `sign` is 1 to reserve and -1 to release.
-pub(super) fn hold(
+pub(super) fn reserve(
     db: &Connection,
     session: &str,
     estimate: &CostEstimate,
@@ -39,14 +39,14 @@ pub(super) fn hold(
     execute(db, sql, row)
 }
 
-pub(super) fn charge(db: &Connection, session: &str, bill: &Bill) -> Result<usize> {
+pub(super) fn charge(db: &Connection, session: &str, bill: &Charge) -> Result<usize> {
     let sql = "INSERT INTO spending (day, session_id, model, requests, input, output, cached,
                                      cache_written, usd, unpriced, estimated)
                VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
                SET requests = requests + 1, input = input + ?4, output = output + ?5,
                    cached = cached + ?6, cache_written = cache_written + ?7,
                    usd = usd + ?8, unpriced = unpriced OR ?9, estimated = estimated OR ?10";
-    let Bill { day, model, tokens } = bill;
+    let Charge { day, model, tokens } = bill;
     let [input, output, cached, written] =
         [tokens.input, tokens.output, tokens.cached, tokens.cache_written].map(signed);
     let (usd, unpriced, estimated) =

@@ -43,7 +43,7 @@ impl<'a> CallRepairer<'a> {
     ) -> Result<&str, Failure> {
         let first = self.calls.len();
         let (name, name_defect) = valid_name(bare_name(name));
-        for arguments in objects(&json::mend(&strict_json(arguments)), cut_off) {
+        for arguments in objects(&json::replace_lone_surrogates(&strict_json(arguments)), cut_off) {
             check_count(self.calls.len())?;
             self.calls.push(ToolCall {
                 id: self.unique_id(id.trim()),

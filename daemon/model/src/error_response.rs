@@ -123,7 +123,8 @@ struct ErrorBody {
 
 impl ErrorBody {
     fn read(body: &str) -> Self {
-        let root: Value = serde_json::from_str(&json::mend(body)).unwrap_or_default();
+        let root: Value =
+            serde_json::from_str(&json::replace_lone_surrogates(body)).unwrap_or_default();
         let root = root.get(0).unwrap_or(&root);
         let error = root.get("error").filter(|error| error.is_object()).unwrap_or(root);
         let said = [error, &error["message"], &error["error"], &error["detail"]];

@@ -35,7 +35,8 @@ impl StreamedString {
                     self.held = json.split_off(at);
                 }
                 json.push('"');
-                self.text += &serde_json::from_str::<String>(&mend(&json)).unwrap_or_default();
+                self.text += &serde_json::from_str::<String>(&replace_lone_surrogates(&json))
+                    .unwrap_or_default();
             }
         }
         &self.text[start..]
@@ -58,7 +59,7 @@ impl StreamedString {
 }
 
 /// Replaces each escape of a lone surrogate by U+FFFD.
-pub fn mend(json: &str) -> Cow<'_, str> {
+pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
     for at in lone_surrogates(json) {
         mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
@@ -68,7 +69,9 @@ pub fn mend(json: &str) -> Cow<'_, str> {
 
 /// A value that is safe to store and read back.
 pub fn value(raw: &RawValue) -> Option<Value> {
-    serde_json::from_str(&mend(raw.get())).ok().filter(|value| depth(value) <= MAX_DEPTH)
+    serde_json::from_str(&replace_lone_surrogates(raw.get()))
+        .ok()
+        .filter(|value| depth(value) <= MAX_DEPTH)
 }
 
 /// A string or number as text; empty for anything else.
@@ -81,7 +84,7 @@ pub fn label(raw: Option<&RawValue>) -> String {
 }
 
 pub fn event(payload: &str) -> Result<Value, Failure> {
-    serde_json::from_str(&mend(payload)).map_err(Failure::garbled)
+    serde_json::from_str(&replace_lone_surrogates(payload)).map_err(Failure::garbled)
 }
 
 /// A copy that is safe to store and read back. Its size is added to `bytes`.

@@ -56,7 +56,7 @@ pub use self::endpoint::Endpoint;
 pub use self::failure::Failure;
 use self::failure::FailureKind;
 pub use self::fallback::Fallbacks;
-pub use self::json::mend;
+pub use self::json::replace_lone_surrogates;
 use self::key::KeyCache;
 use self::learned_limits::LearnedLimits;
 use self::limiter::Limiter;
@@ -121,7 +121,7 @@ impl Models {
     }
 
     /// Lets one request through each wait that would last for hours, as when a person resumes.
-    pub fn doubt_long_waits(&self) {
+    pub fn retry_long_waits(&self) {
         self.limiter.retry_long_waits();
     }
 

@@ -10,6 +10,8 @@ const MARKERS: &[&str] = &[
     "<tool_call>",
     "<tool_calls>",
     "<tool_use>",
+    // A small model may also make up the result of a call.
+    "<tool_response>",
     "<TOOLCALL>",
     "<function_call>",
     "<function_calls>",
@@ -123,6 +125,7 @@ mod tests {
             "Let me run it.\n```json\n{\"name\": \"tool\", \"arguments\": {}}\n```",
             "```xml\n<tool_call>{}</tool_call>\n```",
             "[tool(a=1)]",
+            "<tool_response>\n{\"output\": 1}",
             "```tool_code\nprint(default_api.tool(a=1))\n```\nDone.",
             "```json\n{\"name\": \"tool\", \"arguments\": {}}\n```\nI made the file.",
             "Thought: look.\nAction: tool\nAction Input: {}",

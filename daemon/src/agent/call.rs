@@ -13,7 +13,7 @@ use hermes_home::config::ApprovalMode;
 use hermes_home::secrets::{Masker, Secret};
 use hermes_home::worktree::setup_advice;
 use hermes_proto::history::ToolCall;
-use hermes_tools::{self as tools, Context, Outcome};
+use hermes_tools::{self as tools, Context, ToolOutcome};
 use serde_json::{Map, Value, json};
 
 use super::{Runner, SessionContext};
@@ -70,7 +70,7 @@ impl Runner {
             self.link.host(&call.id).warn(isolation::UNAVAILABLE.into());
         }
         let mut outcome = self.run_tool(context, &call, approved, &rights, &shell, isolated).await;
-        if let Outcome::Done(output) = &mut outcome {
+        if let ToolOutcome::Done(output) = &mut outcome {
             output.shell = None;
             let lacks_setup = isolated && self.init.spec.setup.is_none();
             let bounds = self.bounds.as_ref().filter(|_| lacks_setup);
@@ -99,10 +99,10 @@ impl Runner {
         &mut self,
         context: &SessionContext,
         id: String,
-        outcome: Outcome,
+        outcome: ToolOutcome,
     ) -> StepReport {
         match outcome {
-            Outcome::Done(output) => {
+            ToolOutcome::Done(output) => {
                 if let Some(shell) = &output.shell {
                     self.init.shell.clone_from(shell);
                 }
@@ -111,8 +111,8 @@ impl Runner {
                 }
                 StepReport::CallDone { id, output }
             }
-            Outcome::Delegate(request) => StepReport::CallDelegates { id, request },
-            Outcome::Ask(question) => {
+            ToolOutcome::Delegate(request) => StepReport::CallDelegates { id, request },
+            ToolOutcome::Ask(question) => {
                 let unguarded = context.settings.config.approvals.mode == ApprovalMode::Off;
                 StepReport::CallAsks { id, question, unguarded }
             }
@@ -127,7 +127,7 @@ impl Runner {
         rights: &Rights,
         shell: &ShellState,
         isolated: bool,
-    ) -> Outcome {
+    ) -> ToolOutcome {
         let (services, spec) = (&self.services, &self.init.spec);
         let backend_context = BackendContext {
             session: &spec.session_id,

@@ -18,7 +18,7 @@ use jiff::ZonedDateTime;
 use tokio::sync::{MutexGuard, Notify};
 
 /// What all sessions have spent and reserved on each day.
-pub struct Days {
+pub struct DailyBudgets {
     accounts: Mutex<HashMap<String, DayTotals>>,
     /// One queue for subagents, and one with priority for people's own conversations. Each is first
     /// come, first served, so that small requests cannot starve a large one.
@@ -34,7 +34,7 @@ struct DayTotals {
 
 /// A request's share of its day. Dropping it settles it.
 pub struct DayReservation<'a> {
-    days: &'a Days,
+    days: &'a DailyBudgets,
     day: String,
     reserved: Amount,
     pub charged: Amount,
@@ -73,7 +73,7 @@ impl Today {
     }
 }
 
-impl Days {
+impl DailyBudgets {
     pub async fn load(journal: &Journal) -> Result<Self> {
         let days = journal.recent_spending().await?.into_iter();
         let accounts =

@@ -5,21 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use hermes_core::spend::{Bill, CostEstimate};
+use hermes_core::spend::{Charge, CostEstimate};
 use hermes_core::step::{Step, StepReport};
 use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
 use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::Pause;
-use hermes_tools::contract::Host;
+use hermes_tools::ToolHost;
 
 /// A runner's connection to its session.
 #[async_trait]
-pub trait Link: Send + Sync {
+pub trait SessionLink: Send + Sync {
     /// Returns once the report is committed, however long the journal takes to accept it. `bill` is
     /// that of the step's last request; without one, a reservation is charged whole.
-    async fn report(&self, report: StepReport, bill: Option<Bill>) -> Step;
+    async fn report(&self, report: StepReport, bill: Option<Charge>) -> Step;
 
     /// Commits a reservation, and gives the output that it allows; none if the request must not be
     /// sent. `waiting` is called if others' requests must end first.
@@ -30,7 +30,7 @@ pub trait Link: Send + Sync {
     ) -> Option<u64>;
 
     /// Charges for a request that is not the last of its step.
-    async fn pay(&self, bill: Bill);
+    async fn pay(&self, bill: Charge);
 
     /// Whether the agent has nothing to do until children that are at work have ended.
     async fn awaits_children(&self) -> bool;
@@ -40,7 +40,7 @@ pub trait Link: Send + Sync {
     async fn begin_cache_refresh(&self, context_tokens: u64) -> bool;
 
     /// Resumes the agents of all sessions that were paused for this route.
-    fn route_is_back(&self, route: &str);
+    fn route_recovered(&self, route: &str);
 
     /// Shows a part of a reply that is still streaming.
     fn stream(&self, text: &str);
@@ -59,7 +59,7 @@ pub trait Link: Send + Sync {
     fn missing_secrets(&self, context: &SessionContext) -> BTreeSet<String>;
 
     /// The interface through which the tool that runs this call reaches the session.
-    fn host(&self, call: &str) -> Arc<dyn Host>;
+    fn host(&self, call: &str) -> Arc<dyn ToolHost>;
 }
 
 /// A session's config and environment.

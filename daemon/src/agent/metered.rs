@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hermes_core::epoch::Epoch;
-use hermes_core::spend::{Amount, Bill, CostEstimate};
+use hermes_core::spend::{Amount, Charge, CostEstimate};
 use hermes_core::step::StepReport;
 use hermes_model::{Endpoint, Failure, Permit, Price, Reply};
 use hermes_proto::budget::Budget;
 use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
-use super::day::{DayReservation, Days, Today};
-use super::{Link, Services, SessionContext};
+use super::day::{DailyBudgets, DayReservation, Today};
+use super::{Services, SessionContext, SessionLink};
 use crate::agent::descriptors::{self, DescriptorPermit};
 
 /// After this long in the rate limiter, an agent checks for a pause or a steer before it sends.
@@ -22,7 +22,7 @@ const LONG_WAIT: Duration = Duration::from_secs(1);
 /// Sends one agent's model requests within its budgets.
 pub struct MeteredClient {
     pub services: Arc<Services>,
-    pub link: Arc<dyn Link>,
+    pub link: Arc<dyn SessionLink>,
     /// The nearest limits, of a task above the agent or of its session.
     pub budget: Budget,
     /// A person waits for its replies.
@@ -30,7 +30,7 @@ pub struct MeteredClient {
     /// The rate limiter's permit for the next attempt.
     pub permit: Option<Permit>,
     /// The cost of the last attempt, which commits with the next report.
-    pub bill: Option<Bill>,
+    pub bill: Option<Charge>,
     /// Held until the report commits, so that the connection is back in the pool for the next
     /// caller.
     pub descriptor: DescriptorPermit,
@@ -90,7 +90,7 @@ impl MeteredClient {
         let reasoning = endpoint.uncapped_reasoning(self.longest_reply);
         let mut estimate =
             CostEstimate { day: today.date(), model, input, output: wanted, reasoning, rates };
-        if let Some(error) = estimate.objection(&today.budget) {
+        if let Some(error) = estimate.price_error(&today.budget) {
             return Err(failed(error));
         }
         let mut day_reservation =
@@ -121,7 +121,7 @@ impl MeteredClient {
             },
         };
         day_reservation.charged = Amount::of(tokens);
-        self.bill = Some(Bill { day: estimate.day, model: estimate.model, tokens });
+        self.bill = Some(Charge { day: estimate.day, model: estimate.model, tokens });
         match result {
             // The next attempt will find the budget spent, and report that as the real cause.
             Ok(reply) if reply.reached_cap && reply.flaw.is_some() && estimate.output < wanted => {
@@ -154,7 +154,7 @@ impl MeteredClient {
     /// that must wait releases its permit and daily reservation, so that it blocks nobody.
     async fn reserve<'a>(
         &mut self,
-        days: &'a Days,
+        days: &'a DailyBudgets,
         today: &Today,
         estimate: &mut CostEstimate,
         permit: &mut Option<Permit>,
@@ -163,7 +163,7 @@ impl MeteredClient {
             days.reserve(estimate, today, self.urgent, &mut || *permit = None).await;
         let mut day_reservation = Some(day_reservation.map_err(StepReport::Blocked)?);
         // Until the request is sent, giving it up costs nothing.
-        self.bill = Some(Bill::default());
+        self.bill = Some(Charge::default());
         let mut waiting = || (*permit, day_reservation) = (None, None);
         let granted = self.link.reserve(self.reservation(today, estimate), &mut waiting).await;
         let output = granted.ok_or(StepReport::Yielded)?;

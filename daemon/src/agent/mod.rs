@@ -27,27 +27,27 @@ use hermes_home::worktree::WorktreeBounds;
 use hermes_journal::Journal;
 use hermes_model::{Endpoint, Fallbacks, Models};
 use hermes_proto::session::Source;
-use hermes_tools::{Outcome, output_schema};
+use hermes_tools::{ToolOutcome, output_schema};
 use tokio_util::sync::CancellationToken;
 
 use self::cache_refresh::LastRequest;
 use self::compaction::ContextUsage;
-pub use self::day::Days;
+pub use self::day::DailyBudgets;
 use self::history::History;
-pub use self::link::{Link, SessionContext};
+pub use self::link::{SessionContext, SessionLink};
 use self::metered::MeteredClient;
-use self::stalls::{StallCause, Stalls};
+use self::stalls::{StallCause, StalledRoutes};
 
 /// What all agents of a daemon share.
 pub struct Services {
     pub home: Home,
     pub journal: Journal,
     pub models: Models,
-    pub days: Days,
-    pub stalls: Stalls,
+    pub days: DailyBudgets,
+    pub stalls: StalledRoutes,
     pub backends: Backends,
     pub changes: Arc<Changes>,
-    pub mcp: hermes_tools::mcp_client::Servers,
+    pub mcp: hermes_tools::mcp::client::McpServers,
     /// Fires when the daemon begins to stop: model calls are given up, and commands finish.
     pub draining: CancellationToken,
 }
@@ -55,7 +55,7 @@ pub struct Services {
 /// Lives while an agent has steps to do. All that it holds can be read again from the journal.
 struct Runner {
     services: Arc<Services>,
-    link: Arc<dyn Link>,
+    link: Arc<dyn SessionLink>,
     cancel: CancellationToken,
     init: RunnerInit,
     /// The bounds of its worktree, once it has entered one.
@@ -68,7 +68,7 @@ struct Runner {
     fallbacks: Option<Fallbacks>,
     context_usage: ContextUsage,
     /// The outcomes of calls that ran together with an earlier one.
-    outcomes: HashMap<String, Outcome>,
+    outcomes: HashMap<String, ToolOutcome>,
     retries: Option<request::Retries>,
     /// The route that the present request began on, once it has been found worth trying.
     route: Option<String>,
@@ -82,7 +82,7 @@ struct Runner {
 /// Returns when the agent is parked and has no cache to keep, or soon after `cancel` fires.
 pub async fn run(
     services: Arc<Services>,
-    link: Arc<dyn Link>,
+    link: Arc<dyn SessionLink>,
     init: RunnerInit,
     cancel: CancellationToken,
 ) {
@@ -142,7 +142,7 @@ impl Runner {
             let Some((folder, gives_way)) = entered.transpose()? else {
                 return Ok(StepReport::Yielded);
             };
-            self.bounds = WorktreeBounds::around(&self.services.home, &folder)?;
+            self.bounds = WorktreeBounds::containing(&self.services.home, &folder)?;
             self.init.workspace = folder;
             if gives_way {
                 return Ok(StepReport::Yielded);

@@ -10,7 +10,7 @@ use hermes_core::toolsets::Rights;
 use hermes_home::Home;
 use hermes_home::config::Config;
 use hermes_tools::injection_scan;
-use hermes_tools::memory_store::{self as memory, Store, Target};
+use hermes_tools::memory_store::{self as memory, MemoryFile, MemoryTarget};
 
 /// What a system prompt is built from.
 pub struct PromptInputs<'a> {
@@ -59,8 +59,8 @@ pub fn for_root(inputs: &PromptInputs) -> Vec<String> {
         Some(WORKING.to_owned()),
         delegating(inputs),
         skills::index(inputs),
-        remembered(inputs, Target::Memory, "Your notes from earlier sessions"),
-        remembered(inputs, Target::User, "What you know about the user"),
+        remembered(inputs, MemoryTarget::Memory, "Your notes from earlier sessions"),
+        remembered(inputs, MemoryTarget::User, "What you know about the user"),
         Some(workspace(inputs)),
         inputs.read_only.then(|| READ_ONLY.to_owned()),
         project::instructions(inputs),
@@ -105,14 +105,14 @@ fn delegating(inputs: &PromptInputs) -> Option<String> {
     inputs.rights.contains("delegate_task").then(|| DELEGATING.to_owned())
 }
 
-fn remembered(inputs: &PromptInputs, target: Target, heading: &str) -> Option<String> {
-    let store = Store::of(inputs.home, inputs.config, target)?;
+fn remembered(inputs: &PromptInputs, target: MemoryTarget, heading: &str) -> Option<String> {
+    let store = MemoryFile::of(inputs.home, inputs.config, target)?;
     let entries = store.entries().inspect_err(|error| tracing::warn!("{error:#}"));
     let mut entries = entries.ok().filter(|entries| !entries.is_empty())?;
     let used = memory::size(&entries);
     for entry in &mut entries {
-        if let Some(objection) = injection_scan::objection(entry) {
-            *entry = format!("[An entry was left out: {objection}.]");
+        if let Some(rejection_reason) = injection_scan::rejection_reason(entry) {
+            *entry = format!("[An entry was left out: {rejection_reason}.]");
         }
     }
     let allowance = project::allowance(inputs.config).max(store.limit);
@@ -125,8 +125,9 @@ fn workspace(inputs: &PromptInputs) -> String {
     let folder = inputs.workspace.display();
     let place = hermes_backend::describe(&inputs.config.terminal, inputs.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    let bounds =
-        hermes_home::worktree::WorktreeBounds::around(inputs.home, inputs.workspace).ok().flatten();
+    let bounds = hermes_home::worktree::WorktreeBounds::containing(inputs.home, inputs.workspace)
+        .ok()
+        .flatten();
     let apart = bounds.map(|bounds| bounds.description()).unwrap_or_default();
     format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

@@ -73,7 +73,7 @@ impl Runner {
                 if let Some(route) =
                     self.route.take().filter(|route| self.services.stalls.end(route))
                 {
-                    self.link.route_is_back(&route);
+                    self.link.route_recovered(&route);
                 }
                 self.last_request = Some(LastRequest { sent_at, messages, tokens });
                 self.context_usage.replied(tokens, self.history.messages.len());
@@ -88,7 +88,7 @@ impl Runner {
             }
             Ok(Err(failure)) => failure,
         };
-        if let Some(report) = self.drop_rejected_tools(context, &failure.to_string()) {
+        if let Some(report) = self.drop_rejected_tools(context, &failure) {
             return Ok(report);
         }
         let cause = if failure.is_overflow() {
@@ -115,7 +115,7 @@ impl Runner {
         }
         let endpoint = self.next_endpoint.take().map_or_else(|| self.find_endpoint(context), Ok)?;
         let endpoint = endpoint.in_conversation(&self.init.spec.session_id.to_string());
-        let endpoint = Arc::new(self.services.models.inform(endpoint));
+        let endpoint = Arc::new(self.services.models.with_listed_window(endpoint));
         (self.endpoint, self.last_request) = (Some(endpoint.clone()), None);
         let Some(epoch) = self.new_epoch(context, &endpoint).await? else {
             return Ok(Ok(endpoint));

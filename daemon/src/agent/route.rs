@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_core::epoch::{Epoch, ToolSpec};
-use hermes_model::Endpoint;
+use hermes_model::{Endpoint, Failure};
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
@@ -44,15 +44,20 @@ impl Runner {
     pub(super) fn drop_rejected_tools(
         &mut self,
         context: &SessionContext,
-        error: &str,
+        failure: &Failure,
     ) -> Option<super::StepReport> {
-        let dropped = self.services.mcp.reject(self.history.epoch.as_ref()?, error).join(", ");
+        let dropped = self
+            .services
+            .mcp
+            .reject(self.history.epoch.as_ref()?, failure.rejected_request()?)
+            .join(", ");
         if dropped.is_empty() {
             return None;
         }
         // The next request makes a new epoch, at the same endpoint, which may be a fallback.
         self.next_endpoint = self.endpoint.take().map(Arc::unwrap_or_clone);
-        let error = format!("{}; going on without {dropped}", context.masker.mask(error));
+        let error =
+            format!("{}; going on without {dropped}", context.masker.mask(&failure.to_string()));
         tracing::warn!("{error}");
         Some(super::StepReport::Retrying { attempt: 1, wait_seconds: 0.0, error })
     }

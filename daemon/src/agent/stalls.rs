@@ -11,7 +11,7 @@ use hermes_sys::sync::lock;
 
 /// The stalled routes of a profile, by fingerprint.
 #[derive(Default)]
-pub struct Stalls(Mutex<HashMap<String, Stall>>);
+pub struct StalledRoutes(Mutex<HashMap<String, Stall>>);
 
 struct Stall {
     pause: Pause,
@@ -19,7 +19,7 @@ struct Stall {
     may_be_fixed: bool,
 }
 
-impl Stalls {
+impl StalledRoutes {
     /// Returns the pause to take instead of sending a request. A probe passes its current pause;
     /// once one is let through, no other is for `interval` seconds.
     pub fn check(&self, route: &str, probe: Option<&Pause>, interval: f64) -> Option<Pause> {
@@ -42,7 +42,7 @@ impl Stalls {
         lock(&self.0).remove(route).is_some()
     }
 
-    pub fn doubt(&self) {
+    pub fn allow_retry(&self) {
         lock(&self.0).values_mut().for_each(|stall| stall.may_be_fixed = true);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use hermes_core::toolsets;
-use hermes_journal::{Import, Query};
+use hermes_journal::{ImportOptions, SearchQuery};
 use hermes_proto::error::Error;
 use hermes_proto::gateway::Platform;
 use hermes_proto::methods::{ImportSessions, Imported, Matches, SearchSessions};
@@ -20,7 +20,7 @@ const MAX_MATCHES: u32 = 1000;
 
 impl Caller {
     pub(super) async fn search(&self, params: SearchSessions) -> Result<Matches, Error> {
-        let (query, began) = (Query::parse(&params.query)?, Instant::now());
+        let (query, began) = (SearchQuery::parse(&params.query)?, Instant::now());
         let limit = params.limit.unwrap_or(DEFAULT_MATCHES);
         if limit > MAX_MATCHES {
             return Err(Error::invalid(format!("`limit` may be at most {MAX_MATCHES}")));
@@ -48,7 +48,7 @@ impl Caller {
             let rights = hermes_tools::root_tools::for_root(config, chat.toolsets.as_deref());
             chats.insert(platform, (chat.cwd, rights.map_err(Error::of_config)?));
         }
-        let import = Import {
+        let import = ImportOptions {
             database: home.join("state.db"),
             child_rights: toolsets::for_child(&root_rights, None, false)?,
             root_rights,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use hermes_changes::{Family, MergeOutcome};
+use hermes_changes::{MergeOutcome, SessionAgents};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::*;
@@ -74,10 +74,10 @@ impl Caller {
         let (id, session) = self.change_or_work(params.id.clone()).await?;
         let (session, params) = (&session, Undo { id, ..params });
         self.api.check_not_draining()?;
-        let family = Family::of(self.journal(), session).await?;
+        let family = SessionAgents::of(self.journal(), session).await?;
         let undone =
             self.services().changes.run(move |changes| changes.undo(&family, &params)).await?;
-        self.services().changes.tidy_later();
+        self.services().changes.enforce_limits_later();
         if let Some(change) = &undone.change_id {
             self.tell_root(session, change, "undone earlier changes", &undone.files).await;
         }

@@ -8,7 +8,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::session::Source;
 use serde_json::Value;
 
-use super::{Api, Caller, Chat, Follow, OutboundMessage, Update};
+use super::{Api, Caller, Chat, ChatSubscription, ChatUpdate, OutboundMessage};
 
 /// The records of chats and of their incoming updates.
 #[derive(Clone, Copy)]
@@ -30,23 +30,23 @@ impl ChatStore<'_> {
     }
 
     /// A new `follow` is saved in the same commit.
-    pub async fn save(self, chat: Chat, follow: Option<Follow>) -> Result<()> {
+    pub async fn save(self, chat: Chat, follow: Option<ChatSubscription>) -> Result<()> {
         self.0.save_chat(chat, follow).await
     }
 
-    pub async fn followers(self, session: SessionId) -> Result<Vec<Follow>> {
+    pub async fn followers(self, session: SessionId) -> Result<Vec<ChatSubscription>> {
         self.0.follows_of_session(session).await
     }
 
     /// The follows whose session has events that the chat has not been sent.
-    pub async fn lagging_follows(self) -> Result<Vec<Follow>> {
+    pub async fn lagging_follows(self) -> Result<Vec<ChatSubscription>> {
         self.0.follows_behind().await
     }
 
     /// Moves a follow's cursor, and queues the messages for the events passed, in one commit.
     pub async fn advance_follow(
         self,
-        follow: Follow,
+        follow: ChatSubscription,
         messages: Vec<OutboundMessage>,
     ) -> Result<()> {
         self.0.advance(follow, messages).await
@@ -55,15 +55,15 @@ impl ChatStore<'_> {
     /// Saves incoming updates, and with them a platform's position in its stream.
     pub async fn save_updates(
         self,
-        updates: Vec<Update>,
+        updates: Vec<ChatUpdate>,
         position: Option<(String, Value)>,
     ) -> Result<()> {
-        self.0.hear(updates, position).await
+        self.0.save_updates(updates, position).await
     }
 
     /// What [`Self::save_updates`] last saved under this key.
     pub async fn stream_position(self, key: String) -> Result<Option<Value>> {
-        self.0.chat_note(key).await
+        self.0.platform_cursor(key).await
     }
 
     /// The keys of the chats that have updates to handle.
@@ -71,7 +71,7 @@ impl ChatStore<'_> {
         self.0.lanes_with_updates().await
     }
 
-    pub async fn pending_updates(self, chat: String, limit: u32) -> Result<Vec<Update>> {
+    pub async fn pending_updates(self, chat: String, limit: u32) -> Result<Vec<ChatUpdate>> {
         self.0.updates(chat, limit).await
     }
 

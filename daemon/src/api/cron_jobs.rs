@@ -7,7 +7,7 @@ use hermes_home::secrets::{Masker, SavableEnv};
 use hermes_model::Endpoint;
 use hermes_proto::error::Error;
 use hermes_proto::methods::*;
-use hermes_tools::schedule::{Author, Change, Schedule};
+use hermes_tools::schedule::{JobAuthor, JobChange, Schedule};
 
 use super::{Api, Caller};
 use crate::session::default_environment;
@@ -38,7 +38,7 @@ impl Caller {
             let project = job.workdir.iter().flat_map(|folder| Masker::of_project(folder.as_ref()));
             let masker = context.masker.with(project);
             job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
-            schedule.create(job, env, Author::default())
+            schedule.create(job, env, JobAuthor::default())
         })
         .await
     }
@@ -54,25 +54,25 @@ impl Caller {
             let folders = [schedule.find(&job_id)?.workdir, job.workdir.clone()];
             let masker = Masker::of(folders.iter().flatten().flat_map(|it| Masker::of_project(it)));
             job.prompt = job.prompt.map(|text| masker.mask(&text).into_owned());
-            schedule.change(&job_id, Change::Fields(job.into()), Author::default())
+            schedule.change(&job_id, JobChange::Fields(job.into()), JobAuthor::default())
         })
         .await
     }
 
     pub(super) async fn pause_job(&self, params: PauseJob) -> Result<Job, Error> {
-        self.change_job(params.job_id, Change::Pause).await
+        self.change_job(params.job_id, JobChange::Pause).await
     }
 
     pub(super) async fn resume_job(&self, params: ResumeJob) -> Result<Job, Error> {
-        self.change_job(params.job_id, Change::Resume).await
+        self.change_job(params.job_id, JobChange::Resume).await
     }
 
     pub(super) async fn run_job(&self, params: RunJob) -> Result<Job, Error> {
-        self.change_job(params.job_id, Change::Run).await
+        self.change_job(params.job_id, JobChange::Run).await
     }
 
     pub(super) async fn remove_job(&self, params: RemoveJob) -> Result<Job, Error> {
-        self.change_job(params.job_id, Change::Remove).await
+        self.change_job(params.job_id, JobChange::Remove).await
     }
 
     pub(super) async fn list_runs(
@@ -83,8 +83,8 @@ impl Caller {
         Ok(Runs { runs: self.journal().runs(job.await?, limit.unwrap_or(20)).await? })
     }
 
-    async fn change_job(&self, id: String, change: Change) -> Result<Job, Error> {
-        self.with_jobs(move |schedule, _| schedule.change(&id, change, Author::default())).await
+    async fn change_job(&self, id: String, change: JobChange) -> Result<Job, Error> {
+        self.with_jobs(move |schedule, _| schedule.change(&id, change, JobAuthor::default())).await
     }
 
     /// Refuses what would otherwise fail only at the first run.

@@ -6,7 +6,7 @@ use hermes_core::actor::Actor;
 use hermes_core::records::SessionRecord;
 use hermes_core::tree::Tree;
 use hermes_home::disk_reserve;
-use hermes_home::lock::Holder;
+use hermes_home::lock::DaemonLockHolder;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::methods::*;
 use hermes_proto::subagent::PauseCause;
@@ -39,7 +39,7 @@ impl Caller {
     }
 
     /// `holder` is this daemon's entry in the profile's lock file.
-    pub async fn status(&self, holder: &Holder) -> Result<DaemonStatus, Error> {
+    pub async fn status(&self, holder: &DaemonLockHolder) -> Result<DaemonStatus, Error> {
         let services = self.services();
         let active = self.journal().active_sessions().await?;
         Ok(DaemonStatus {

@@ -148,7 +148,7 @@ impl Caller {
             let found = self.resolve(Resolve { id }).await?;
             return Ok((found.id, found.session_id));
         }
-        only_one(&id, self.services().changes.undo.starting(id.trim())?)?.ok_or_else(|| {
+        only_one(&id, self.services().changes.undo.find_by_prefix(id.trim())?)?.ok_or_else(|| {
             let id = one_line(&id, 80);
             let message =
                 format!("unknown change `{id}`; old ones make room, as undo.max_size_mb says");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use hermes_core::toolsets::{self, Rights};
-use hermes_core::tree::Update;
+use hermes_core::tree::SessionUpdate;
 use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
 use hermes_proto::error::{Error, Kind};
@@ -48,7 +48,7 @@ impl Caller {
             .call(&session_id, OnSaveFailure::Refuse, move |tree| {
                 if !granted.is_subset(tree.root_rights()) {
                     let rights = Some(&granted | tree.root_rights());
-                    tree.update(Update { rights, ..Update::default() })?;
+                    tree.update(SessionUpdate { rights, ..SessionUpdate::default() })?;
                 }
                 Ok(())
             })

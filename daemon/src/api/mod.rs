@@ -34,8 +34,8 @@ use hermes_home::Home;
 use hermes_home::config::Settings;
 use hermes_journal::Journal;
 pub use hermes_journal::{
-    Button, Chat, CronRun, EventQuery, Follow, OutboundMessage, Queued, Receipt, StoredEvent,
-    Update,
+    Button, Chat, ChatSubscription, ChatUpdate, CronRun, DeliveryResult, EventQuery,
+    OutboundMessage, QueuedMessage, StoredEvent,
 };
 use hermes_proto::env::Env;
 use hermes_proto::error::Error;

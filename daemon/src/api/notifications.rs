@@ -20,7 +20,7 @@ impl Api {
 
     /// Each pause that waits for a person, with its session and the time at which it began.
     pub async fn pending_pauses(&self) -> Result<Vec<(SessionId, Pause, f64)>> {
-        self.journal().standing_pauses().await
+        self.journal().current_pauses().await
     }
 
     /// Whether any work ended before the `session_quiet` event numbered `seq`, since the one before it.

@@ -5,7 +5,7 @@ use hermes_journal::Journal;
 use hermes_proto::gateway::Target;
 use tokio::sync::watch;
 
-use super::{Api, OutboundMessage, Queued, Receipt};
+use super::{Api, DeliveryResult, OutboundMessage, QueuedMessage};
 
 /// The messages that wait to be sent to chats, in order for each recipient.
 #[derive(Clone, Copy)]
@@ -29,11 +29,11 @@ impl Outbox<'_> {
 
     /// The recipients that messages wait for, each with their number.
     pub async fn recipients(self) -> Result<Vec<(Target, u32)>> {
-        self.0.addressees().await
+        self.0.outbox_targets().await
     }
 
-    pub async fn next_for(self, to: Target) -> Result<Option<Queued>> {
-        self.0.next_letter(to).await
+    pub async fn next_for(self, to: Target) -> Result<Option<QueuedMessage>> {
+        self.0.next_outbound(to).await
     }
 
     pub async fn record_parts_sent(self, id: i64, parts: usize) -> Result<()> {
@@ -41,7 +41,7 @@ impl Outbox<'_> {
     }
 
     /// Takes a message out of the queue, as sent or as failed.
-    pub async fn finish(self, id: i64, receipt: Receipt) -> Result<()> {
-        self.0.close_letter(id, receipt).await
+    pub async fn finish(self, id: i64, receipt: DeliveryResult) -> Result<()> {
+        self.0.finish_outbound(id, receipt).await
     }
 }

@@ -45,7 +45,7 @@ impl Caller {
 
     async fn waiting_besides(&self, id: &SessionId) -> Result<Vec<SessionId>, Error> {
         let asking = self.journal().approvals(None).await?.into_iter().map(|it| it.session_id);
-        let paused = self.journal().standing_pauses().await?.into_iter().map(|it| it.0);
+        let paused = self.journal().current_pauses().await?.into_iter().map(|it| it.0);
         let mut waiting = Vec::from_iter(BTreeSet::from_iter(asking.chain(paused)));
         waiting.retain(|other| other != id);
         for other in self.journal().sessions_with_worktrees().await? {

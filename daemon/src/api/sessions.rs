@@ -3,7 +3,7 @@
 use futures_util::future::OptionFuture;
 use hermes_core::records::{Payer, SessionRecord, Setup};
 use hermes_core::step::ModelChoice;
-use hermes_core::tree::{NewCommands, Tree, Update};
+use hermes_core::tree::{NewCommands, SessionUpdate, Tree};
 use hermes_model::Endpoint;
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, SessionId};
@@ -124,7 +124,7 @@ impl Caller {
         for (what, command) in [("check", &commands.check), ("setup", &commands.setup)] {
             work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
         }
-        self.services().models.doubt_long_waits();
+        self.services().models.retry_long_waits();
         self.sessions()
             .submit_work(work, move |tree| {
                 let (message, id) = (message.as_deref(), request_id.as_deref());
@@ -156,7 +156,8 @@ impl Caller {
         let session_id = self.session(&session_id).await?;
         let title =
             OptionFuture::from(title.map(|title| self.sessions().mask(&session_id, title))).await;
-        let mut update = Update { title, approval_policy, read_only, budget, ..Update::default() };
+        let mut update =
+            SessionUpdate { title, approval_policy, read_only, budget, ..SessionUpdate::default() };
         let rerouted = model.is_some() || provider.is_some();
         if !rerouted && toolsets.is_none() && budget.is_none() {
             return self

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 
 use hermes_home::Home;
-use hermes_home::restarts::{self, Death, Mark};
+use hermes_home::restarts::{self, DaemonCrash, ExitMarker};
 use nix::libc::{c_int, c_void, siginfo_t};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction, signal};
 
@@ -19,8 +19,8 @@ pub struct RunMarker(());
 
 /// Call it with the lock held.
 pub fn record_start(home: &Home) -> RunMarker {
-    let death = Death::of_last_daemon(home);
-    if let Some(death @ Death { pid, in_a_row, cause }) = &death {
+    let death = DaemonCrash::of_last_daemon(home);
+    if let Some(death @ DaemonCrash { pid, in_a_row, cause }) = &death {
         tracing::warn!("the last daemon (pid {pid}) died: {cause}");
         if !death.delay().is_zero() {
             let seconds = death.delay().as_secs_f64();
@@ -43,12 +43,12 @@ pub fn record_start(home: &Home) -> RunMarker {
 impl Drop for RunMarker {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            mark(Mark::Stopped);
+            mark(ExitMarker::Stopped);
         }
     }
 }
 
-fn mark(mark: Mark) {
+fn mark(mark: ExitMarker) {
     if let Some(file) = RECORD.get() {
         let _ = file.write_at(&[mark as u8], 0);
     }
@@ -56,7 +56,7 @@ fn mark(mark: Mark) {
 
 extern "C" fn die(number: c_int, _: *mut siginfo_t, _: *mut c_void) {
     let Ok(fatal) = Signal::try_from(number) else { return };
-    mark(if fatal == Signal::SIGABRT { Mark::Aborted } else { Mark::Faulted });
+    mark(if fatal == Signal::SIGABRT { ExitMarker::Aborted } else { ExitMarker::Faulted });
     // SAFETY: the default action runs no code of ours.
     let _ = unsafe { signal(fatal, SigHandler::SigDfl) };
     let _ = raise(fatal);

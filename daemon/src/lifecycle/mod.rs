@@ -16,13 +16,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use hermes_backend::Backends;
-use hermes_home::restarts::Death;
+use hermes_home::restarts::DaemonCrash;
 use hermes_home::{Home, lock, socket};
 use hermes_journal::{self as journal, Journal};
 use hermes_model::Models;
 use hermes_sys::file_id::FileId;
-use hermes_tools::output_schema;
-use hermes_tools::web_extract::html;
+use hermes_tools::{html, output_schema};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -133,7 +132,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     home.prepare()?;
     let inherited = systemd::inherit()?;
     if flags.service && lock::holder(&home).is_none() {
-        std::thread::sleep(Death::of_last_daemon(&home).map(|it| it.delay()).unwrap_or_default());
+        std::thread::sleep(
+            DaemonCrash::of_last_daemon(&home).map(|it| it.delay()).unwrap_or_default(),
+        );
     }
     let claimed = if flags.take_over {
         handover::receive().map(|(lock, vault)| Some((lock, Some(vault))))?
@@ -199,11 +200,11 @@ async fn serve(
     let journal = Journal::open(&home.journal())?;
     let changes = hermes_changes::Changes::start(&home, &journal).await?;
     let services = Services {
-        days: crate::agent::Days::load(&journal).await?,
+        days: crate::agent::DailyBudgets::load(&journal).await?,
         stalls: Default::default(),
         journal,
         models: Models::new(&home),
-        mcp: hermes_tools::mcp_client::Servers::new(&home, backends.helpers()),
+        mcp: hermes_tools::mcp::client::McpServers::new(&home, backends.helpers()),
         backends,
         changes,
         draining: Default::default(),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use hermes_home::config::Stamp;
+use hermes_home::config::SettingsStamp;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
 use hermes_proto::subagent::{Pause, PauseCause};
@@ -12,7 +12,7 @@ use super::Environments;
 use super::setup::{lost_keys, lost_keys_reason};
 use crate::agent::SessionContext;
 
-type Cached = Option<(Stamp, Arc<SessionContext>)>;
+type Cached = Option<(SettingsStamp, Arc<SessionContext>)>;
 
 /// The context that a session's runners share.
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl ContextCache {
         id: &SessionId,
     ) -> Result<Arc<SessionContext>, Pause> {
         let _loading = self.loading.lock().await;
-        let stamp = Stamp::of(&environments.services.home);
+        let stamp = SettingsStamp::of(&environments.services.home);
         let before = lock(&self.current).clone();
         let context = match before.clone() {
             Some((seen, same)) if seen == stamp && !same.masker.is_stale() => return Ok(same),
@@ -39,7 +39,7 @@ impl ContextCache {
         Ok(self.replace(before, stamp, context))
     }
 
-    pub fn set(&self, stamp: Stamp, context: Arc<SessionContext>) {
+    pub fn set(&self, stamp: SettingsStamp, context: Arc<SessionContext>) {
         *lock(&self.current) = Some((stamp, context));
     }
 
@@ -47,7 +47,7 @@ impl ContextCache {
     pub async fn refresh(&self, environments: &Environments, id: &SessionId) {
         let _loading = self.loading.lock().await;
         let before = lock(&self.current).clone();
-        let stamp = Stamp::of(&environments.services.home);
+        let stamp = SettingsStamp::of(&environments.services.home);
         if let Ok(context) = load(environments, id, before.as_ref().map(|(_, old)| &**old)).await {
             self.replace(before, stamp, context);
         }
@@ -57,7 +57,7 @@ impl ContextCache {
     fn replace(
         &self,
         before: Cached,
-        stamp: Stamp,
+        stamp: SettingsStamp,
         loaded: Arc<SessionContext>,
     ) -> Arc<SessionContext> {
         let mut current = lock(&self.current);

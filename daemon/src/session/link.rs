@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 use async_trait::async_trait;
 use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
-use hermes_core::spend::{Bill, CostEstimate};
+use hermes_core::spend::{Charge, CostEstimate};
 use hermes_core::step::{RunnerInit, Step, StepReport};
 use hermes_core::tool::{Output, Question};
 use hermes_core::tree::Tree;
@@ -20,14 +20,13 @@ use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::subagent::Pause;
 use hermes_sys::sync::lock;
-use hermes_tools::contract::Host;
-use hermes_tools::{Outcome, Review};
+use hermes_tools::{ReviewAction, ToolHost, ToolOutcome};
 use tokio_util::sync::CancellationToken;
 
 use super::context_cache::ContextCache;
 use super::owner::OnSaveFailure;
 use super::{ChangeReview, Sessions, worktrees};
-use crate::agent::{Link, SessionContext};
+use crate::agent::{SessionContext, SessionLink};
 
 /// The client that started this daemon may be about to hand back the secrets that a crash took.
 const SUPPLY_TIMEOUT: Duration = Duration::from_millis(500);
@@ -97,8 +96,8 @@ impl AgentLink {
 }
 
 #[async_trait]
-impl Link for AgentLink {
-    async fn report(&self, mut report: StepReport, bill: Option<Bill>) -> Step {
+impl SessionLink for AgentLink {
+    async fn report(&self, mut report: StepReport, bill: Option<Charge>) -> Step {
         let withheld = match &mut report {
             StepReport::CallDone { output, .. } => {
                 output.shell.as_mut().map(|s| self.withhold_exports(s))
@@ -152,7 +151,7 @@ impl Link for AgentLink {
         }
     }
 
-    async fn pay(&self, bill: Bill) {
+    async fn pay(&self, bill: Charge) {
         self.tell(move |tree, agent| tree.pay(agent, bill.clone())).await;
     }
 
@@ -165,7 +164,7 @@ impl Link for AgentLink {
         begun.await == Some(true)
     }
 
-    fn route_is_back(&self, route: &str) {
+    fn route_recovered(&self, route: &str) {
         let route = route.to_owned();
         self.sessions.apply_to_all(move |tree| tree.end_stall(&route));
     }
@@ -207,7 +206,7 @@ impl Link for AgentLink {
         context.missing.union(&lock(&self.lost_exports)).cloned().collect()
     }
 
-    fn host(&self, call: &str) -> Arc<dyn Host> {
+    fn host(&self, call: &str) -> Arc<dyn ToolHost> {
         let (sessions, context) = (self.sessions.clone(), self.context.clone());
         let link = Self::new(sessions, self.session.clone(), self.agent.clone(), context);
         Arc::new(CallHost { link, call: call.to_owned() })
@@ -221,7 +220,7 @@ struct CallHost {
 }
 
 #[async_trait]
-impl Host for CallHost {
+impl ToolHost for CallHost {
     async fn begin(&self, process: Option<ProcessIdentity>) -> anyhow::Result<Vec<Scope>> {
         let call = self.call.clone();
         let begun = self.link.tell(move |tree, agent| {
@@ -230,7 +229,11 @@ impl Host for CallHost {
         begun.await.flatten().context("not run: the agent was stopped")
     }
 
-    async fn review(&self, review: Review, cancel: &CancellationToken) -> anyhow::Result<Outcome> {
+    async fn review(
+        &self,
+        review: ReviewAction,
+        cancel: &CancellationToken,
+    ) -> anyhow::Result<ToolOutcome> {
         let AgentLink { sessions, session, agent, .. } = &self.link;
         let context = self.link.context().await.map_err(|pause| anyhow!(pause.reason))?;
         ChangeReview(&sessions.services).review((session, agent), review, &context, cancel).await

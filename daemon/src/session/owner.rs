@@ -160,7 +160,7 @@ impl Owner {
     /// Runs before each command, so that none takes a step of the wall clock for time that has passed.
     fn follow_clock(&mut self) {
         let Some(seconds) = self.clock.step() else { return };
-        self.sessions.services.stalls.doubt();
+        self.sessions.services.stalls.allow_retry();
         let shift = move |tree: &mut Tree| {
             tree.clock_stepped(seconds);
             Ok(())

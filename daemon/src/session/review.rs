@@ -1,13 +1,13 @@
 //! Showing, merging and discarding the work of subagents, for a person or for a parent agent.
 
-use hermes_changes::{Author, CheckEnv, Family, MergeOutcome, refusal};
+use hermes_changes::{CheckEnv, EditAuthor, MergeOutcome, SessionAgents, refusal};
 use hermes_core::actor::Actor;
-use hermes_core::file_list::{MOST_FILES, shortened};
+use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::tool::{Delegate, Output};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{Diff, Discarded, Merge, MergeStatus};
-use hermes_tools::{Outcome, Review};
+use hermes_tools::{ReviewAction, ToolOutcome};
 use tokio_util::sync::CancellationToken;
 
 use super::check_not_draining;
@@ -18,7 +18,7 @@ pub struct ChangeReview<'a>(pub &'a Services);
 
 impl ChangeReview<'_> {
     pub async fn diff(&self, session: &SessionId, id: &str, as_file: bool) -> Result<Diff, Error> {
-        let (family, id) = (Family::of(&self.0.journal, session).await?, id.to_owned());
+        let (family, id) = (SessionAgents::of(&self.0.journal, session).await?, id.to_owned());
         Ok(self.0.changes.run(move |changes| changes.diff(&family, &id, as_file)).await?)
     }
 
@@ -28,7 +28,7 @@ impl ChangeReview<'_> {
         params: Merge,
         (workspace, context): (&std::path::Path, &SessionContext),
         cancel: &CancellationToken,
-        author: Option<Author>,
+        author: Option<EditAuthor>,
     ) -> anyhow::Result<MergeOutcome> {
         let check_env = CheckEnv {
             session: session.clone(),
@@ -41,7 +41,7 @@ impl ChangeReview<'_> {
         };
         let changes = &self.0.changes;
         let job = changes.merges.begin(&self.0.journal, params, check_env, author).await?;
-        changes.run(|_| job.run()).await.inspect(|_| changes.tidy_later())
+        changes.run(|_| job.run()).await.inspect(|_| changes.enforce_limits_later())
     }
 
     /// Deletes worktrees with all that is in them.
@@ -54,10 +54,10 @@ impl ChangeReview<'_> {
         check_not_draining(self.0)?;
         hermes_home::disk_reserve::make_room(&self.0.home);
         let (changes, chosen) =
-            (&self.0.changes, Family::of(&self.0.journal, session).await?.worktrees(ids)?);
-        let locked = changes.worktrees.locks.acquire_briefly(chosen.clone()).await?;
+            (&self.0.changes, SessionAgents::of(&self.0.journal, session).await?.worktrees(ids)?);
+        let locked = changes.worktrees.locks.acquire_with_timeout(chosen.clone()).await?;
         // Read only now, since one of them may have been resumed meanwhile.
-        let family = Family::of(&self.0.journal, session).await?;
+        let family = SessionAgents::of(&self.0.journal, session).await?;
         for id in &chosen {
             family.check_ended(id)?;
             if by.agent().is_some() && family.spec(id)?.spawned_by_person {
@@ -78,17 +78,17 @@ impl ChangeReview<'_> {
     pub async fn review(
         &self,
         (session, agent): (&SessionId, &AgentId),
-        review: Review,
+        review: ReviewAction,
         context: &SessionContext,
         cancel: &CancellationToken,
-    ) -> anyhow::Result<Outcome> {
-        let family = Family::of(&self.0.journal, session).await?;
+    ) -> anyhow::Result<ToolOutcome> {
+        let family = SessionAgents::of(&self.0.journal, session).await?;
         let own = |ids: &str| {
             let each = ids.split([' ', ',']).filter(|id| !id.is_empty());
-            each.map(|id| family.below(agent, id)).collect::<anyhow::Result<Vec<_>>>()
+            each.map(|id| family.resolve_descendant(agent, id)).collect::<anyhow::Result<Vec<_>>>()
         };
         let output = match review {
-            Review::Diff { id } => {
+            ReviewAction::Diff { id } => {
                 let mut all = Diff::default();
                 for id in own(&id)? {
                     let diff = self.diff(session, &id, false).await?;
@@ -98,10 +98,10 @@ impl ChangeReview<'_> {
                 }
                 Output::json(&all)
             }
-            Review::Discard { id } => Output::json(
+            ReviewAction::Discard { id } => Output::json(
                 &self.discard(session, &own(&id)?, &Actor::Agent(agent.clone())).await?,
             ),
-            Review::Merge { id, options, background, author } => {
+            ReviewAction::Merge { id, options, background, author } => {
                 let params = Merge { ids: own(&id)?, ..options };
                 match self
                     .merge(
@@ -114,7 +114,7 @@ impl ChangeReview<'_> {
                     .await?
                 {
                     MergeOutcome { reconciler: Some(task), .. } => {
-                        return Ok(Outcome::Delegate(Delegate::Spawn {
+                        return Ok(ToolOutcome::Delegate(Delegate::Spawn {
                             tasks: vec![task],
                             background,
                         }));
@@ -130,7 +130,7 @@ impl ChangeReview<'_> {
                                 "nothing was merged; `reconcile` has a subagent mend that".into();
                         }
                         Output {
-                            files_changed: shortened(paths, MOST_FILES),
+                            files_changed: shortened(paths, MAX_FILES),
                             ..Output::with_verdict(&result, failed)
                         }
                     }

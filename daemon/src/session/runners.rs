@@ -66,7 +66,7 @@ impl Runners {
                     sessions.halts.notify_waiters();
                 });
             }
-            Effect::Rest => self.sessions.services.changes.rest(&self.session),
+            Effect::Quiet => self.sessions.services.changes.release_session(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
             Effect::Answer { agent, refusal } => {
                 self.sessions.approval_waiters.answer(&agent, refusal)

@@ -8,7 +8,7 @@ use anyhow::Result;
 use hermes_core::records::{Limits, Setup};
 use hermes_core::step::ModelChoice;
 use hermes_home::Home;
-use hermes_home::config::{Config, Settings, Stamp};
+use hermes_home::config::{Config, Settings, SettingsStamp};
 use hermes_home::secrets::{Fingerprint, Masker, SavableEnv, Secret, credentials, is_credential};
 use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
@@ -23,7 +23,7 @@ use crate::agent::SessionContext;
 pub struct PreparedSetup {
     pub setup: Setup,
     pub context: Arc<SessionContext>,
-    pub stamp: Stamp,
+    pub stamp: SettingsStamp,
     /// The client's variables that may be saved, and those that may not.
     pub plain: Env,
     pub secrets: Env,
@@ -41,7 +41,7 @@ impl PreparedSetup {
         choice: &ModelChoice,
         before: &Setup,
     ) -> Result<Self> {
-        let stamp = Stamp::of(home);
+        let stamp = SettingsStamp::of(home);
         let context = build_context(home, &env, Some((id, folder)), before, None)?;
         let settings = &context.settings;
         let (plain, secrets) = SavableEnv::split(&env, &settings.config, &context.masker);

@@ -151,7 +151,7 @@ impl Sessions {
         self.environments.save_fingerprints(&id, &secrets);
         self.environments.vault.set_variables(&id, secrets);
         self.environments.vault.set_lacking_keys(&id, false);
-        self.services.stalls.doubt();
+        self.services.stalls.allow_retry();
         let command = move |tree: &mut Tree| {
             check(tree)?;
             if takes_environment {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use hermes_changes::{Family, GitUser, WorktreeSpec, room};
-use hermes_core::file_list::{MOST_FILES, shortened};
+use hermes_changes::{GitUser, SessionAgents, WorktreeSpec, size_limit};
+use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::scope::EnteredWorktree;
 use hermes_proto::ids::{AgentId, SessionId};
 
@@ -29,7 +29,7 @@ pub async fn enter(
     {
         return Ok(entered);
     }
-    let family = Family::of(&services.journal, session).await?;
+    let family = SessionAgents::of(&services.journal, session).await?;
     let (spec, is_first_run) = (family.spec(owner)?, family.state(owner)?.run.number == 1);
     let reconciles = !spec.reconciles.is_empty();
     let spec = WorktreeSpec {
@@ -47,7 +47,7 @@ pub async fn enter(
         // Predecessors without a worktree have changed the parent's files since the first began.
         shared: is_first_run
             .then(|| format!("{session} {:?} {:?}", spec.delegation_id, spec.after)),
-        room: room(config) / 2,
+        size_limit: size_limit(config) / 2,
     };
     let created = changes.run(move |changes| {
         let _locked = locked;
@@ -67,5 +67,5 @@ pub async fn finish(services: &Services, session: &SessionId, id: &AgentId) -> O
         changes.worktrees.finish(&session, &id)
     });
     let files = finished.await.inspect_err(|error| tracing::warn!("{error:#}")).ok()?;
-    Some(shortened(files, MOST_FILES))
+    Some(shortened(files, MAX_FILES))
 }

@@ -15,16 +15,11 @@ mod registry;
 pub mod root_tools;
 pub mod schedule;
 
-pub use self::builtin::delegate_task::review::Review;
+pub use self::builtin::delegate_task::review::ReviewAction;
 pub use self::builtin::send_message::media;
 pub use self::builtin::web_extract::html;
 use self::call::arguments::Arguments;
 use self::call::contract::Tool;
-pub use self::call::contract::{Context, Host, Outcome};
+pub use self::call::contract::{Context, ToolHost, ToolOutcome};
 pub use self::call::run;
 pub use self::registry::{is_read_only, preview, specs};
-
-// The daemon imports by these paths.
-pub use self::{
-    builtin::send_message, builtin::web_extract, call::contract, mcp::client as mcp_client,
-};

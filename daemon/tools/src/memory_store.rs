@@ -13,7 +13,7 @@ pub const SEPARATOR: &str = "\n§\n";
 /// Which of the two memory files is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum MemoryTarget {
     /// The agent's own notes.
     #[default]
     Memory,
@@ -22,19 +22,19 @@ pub enum Target {
 }
 
 /// One memory file, with its size limit.
-pub struct Store {
+pub struct MemoryFile {
     path: PathBuf,
     /// The most characters that the file may hold, separators included.
     pub limit: usize,
 }
 
-impl Store {
+impl MemoryFile {
     /// The file for this target, unless the config turns it off.
-    pub fn of(home: &Home, config: &Config, target: Target) -> Option<Self> {
+    pub fn of(home: &Home, config: &Config, target: MemoryTarget) -> Option<Self> {
         let memory = &config.memory;
         let (enabled, file, limit) = match target {
-            Target::Memory => (memory.memory_enabled, "MEMORY.md", memory.memory_char_limit),
-            Target::User => (memory.user_profile_enabled, "USER.md", memory.user_char_limit),
+            MemoryTarget::Memory => (memory.memory_enabled, "MEMORY.md", memory.memory_char_limit),
+            MemoryTarget::User => (memory.user_profile_enabled, "USER.md", memory.user_char_limit),
         };
         enabled.then(|| Self { path: home.join("memories").join(file), limit })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hermes_home::skills::{self, Catalog};
+use hermes_home::skills::{self, SkillCatalog};
 use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::text::one_line;
 
@@ -63,7 +63,7 @@ pub(in crate::chat) fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
     commands.chain(skills).collect()
 }
 
-pub(super) fn catalog(chat: &Chat) -> Arc<Catalog> {
+pub(super) fn catalog(chat: &Chat) -> Arc<SkillCatalog> {
     let discover = |settings: &hermes_home::config::Settings| {
         skills::discover(chat.daemon.home(), &settings.config)
     };

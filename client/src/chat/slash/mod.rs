@@ -16,7 +16,7 @@ use super::{Chat, JoinedSession, width};
 use crate::daemon::request_id;
 use crate::view::text::{self, ACCENT, DIM, PLAIN, span};
 use crate::view::{changes, format};
-use crate::{opening, report};
+use crate::{report, session_options};
 
 /// Starts the command. A name that is no built-in command is taken for a skill's.
 pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
@@ -79,7 +79,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
         }
         (Some(SlashCommand::Image), _) => now(ActionOutcome::Say(attach_image(chat, arguments)?)),
         (Some(SlashCommand::Title), "") => Box::pin(async move {
-            let title = opening::named(&daemon, session_id.as_str()).await?.title;
+            let title = session_options::named(&daemon, session_id.as_str()).await?.title;
             Ok(ActionOutcome::Say(format!("The title is “{title}”; /title TEXT changes it.")))
         }),
         (Some(SlashCommand::Title), _) => {
@@ -137,7 +137,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
         }
         (Some(SlashCommand::Resume), "") => resume_or_list(chat),
         (Some(SlashCommand::Resume), _) => Box::pin(async move {
-            let id = opening::named(&daemon, &given).await?.session_id;
+            let id = session_options::named(&daemon, &given).await?.session_id;
             Ok(ActionOutcome::Joined(
                 JoinedSession::existing(&daemon, id.clone(), id.root()).await?.into(),
             ))
@@ -186,7 +186,9 @@ fn undo(chat: &Chat, arguments: &str) -> Result<Action> {
     Ok(Box::pin(async move {
         let undone =
             daemon.call(Undo { id, dry_run, partial, force, request_id: request_id() }).await?;
-        Ok(ActionOutcome::Say(changes::account(&undone, |id| format!("/undo {id}")).join("\n")))
+        Ok(ActionOutcome::Say(
+            changes::describe_undo(&undone, |id| format!("/undo {id}")).join("\n"),
+        ))
     }))
 }
 
@@ -219,7 +221,7 @@ fn resume_or_list(chat: &Chat) -> Action {
         let query = ListSubagents { session_id: Some(session_id.clone()), ..Default::default() };
         let paused =
             daemon.subagents(query).await?.iter().any(|live| live.status == Status::Paused);
-        if paused || opening::named(&daemon, session_id.as_str()).await?.pause.is_some() {
+        if paused || session_options::named(&daemon, session_id.as_str()).await?.pause.is_some() {
             match subagent {
                 Some(subagent) => daemon.resume_subagent(subagent, None, request_id()).await?,
                 None => daemon.resume_session(session_id, None).await?,

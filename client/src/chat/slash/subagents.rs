@@ -7,12 +7,12 @@ use hermes_proto::methods::{Steer, StopSession};
 use crate::daemon::{self, Daemon, request_id};
 use crate::exit;
 use crate::view::text::Line;
-use crate::view::tree::Tree;
+use crate::view::tree::SubagentTree;
 
 pub const NO_SUBAGENTS: &str = "This session has no subagents.";
 
 pub async fn tree(daemon: &Daemon, session: &SessionId, width: usize) -> Result<Vec<Line>> {
-    let mut tree = Tree::default();
+    let mut tree = SubagentTree::default();
     tree.extend(daemon.subagents_of(session, false).await?);
     Ok(tree.rows(|_| true).iter().map(|row| row.line(width)).collect())
 }

@@ -17,9 +17,9 @@ use super::piped_input;
 use crate::app::App;
 use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
 use crate::exit::Exit;
-use crate::opening::{self, SessionOptions};
+use crate::session_options::{self, SessionOptions};
 use crate::view::format;
-use crate::watch::{self, Detail, Interrupts, Terminal, Watch};
+use crate::watch::{self, Interrupts, ProgressDetail, TerminalInput, Watcher};
 
 /// How long a run that is cut short waits to hear that its session has stopped.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -66,7 +66,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
     let ended = tokio::select! {
         outcome = oneshot.run_to_outcome(app, &mut state) => Ok(outcome),
         () = interrupts.next() => Err(Status::Interrupted),
-        () = watch::expiry(oneshot.timeout) => Err(Status::Timeout),
+        () = watch::sleep_for_limit(oneshot.timeout) => Err(Status::Timeout),
     };
     let cut_short = |status, what: &str| match status {
         Status::Timeout => Exit::TimedOut(format!("Timed out{what}.")),
@@ -137,7 +137,7 @@ impl Oneshot {
         let images = self.options.images()?;
         let text = self.text().await?;
         let daemon = app.daemon().await?;
-        let terminal = Terminal::open();
+        let terminal = TerminalInput::open();
         // A config that turns approvals off has nothing to ask, and so nothing to deny.
         let approvals_off = || {
             let settings = Settings::load(daemon.home(), &daemon.env());
@@ -170,7 +170,7 @@ impl Oneshot {
             // client stays to supply its keys.
             None => options.create(&daemon, Source::Oneshot).await?.session_id,
         };
-        daemon.adopt(&session_id);
+        daemon.register_session(&session_id);
         state.session = Some((daemon.clone(), session_id.clone()));
 
         let (env, request_id) = (Some(daemon.env()), request_id());
@@ -187,11 +187,14 @@ impl Oneshot {
         let prompted = state.prompt.insert(sending).await?;
         state.prompt = None;
         if prompted.is_err() && earlier.is_none() {
-            opening::discard(&daemon, &session_id).await;
+            session_options::discard(&daemon, &session_id).await;
         }
-        let detail =
-            if self.verbosity == Verbosity::Progress { Detail::Steps } else { Detail::Quiet };
-        let mut watch = Watch::new(&daemon, detail, terminal);
+        let detail = if self.verbosity == Verbosity::Progress {
+            ProgressDetail::Steps
+        } else {
+            ProgressDetail::Quiet
+        };
+        let mut watch = Watcher::new(&daemon, detail, terminal);
         let (mut seq, mut caught_up, mut last_answer) = (prompted?.seq, u64::MAX, String::new());
         watch.follow(&session_id, &[session_id.root()], seq).await?;
         if earlier.is_some() {

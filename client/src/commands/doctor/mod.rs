@@ -136,7 +136,7 @@ impl Finding {
     }
 
     fn print(&self) {
-        let on_terminal = std::io::stdout().is_terminal() && text::is_capable();
+        let on_terminal = std::io::stdout().is_terminal() && text::can_move_cursor();
         let width = if on_terminal { live::size().0 } else { usize::MAX };
         let (mark, style) = match self.status {
             CheckStatus::Ok => ("✓", GOOD),

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::list::{EMPTY, ProfileSummary};
 use crate::app::App;
-use crate::{inert, profiles};
+use crate::{profiles, sanitize};
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -55,7 +55,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
             ("SOUL.md:", presence(has_soul)),
             ("Alias:", summary.alias.as_deref().unwrap_or(EMPTY)),
         ] {
-            outln!("{label:<13}{}", inert::line(value));
+            outln!("{label:<13}{}", sanitize::line(value));
         }
         summary.error.iter().for_each(|error| note!("warning: {error}"));
     })

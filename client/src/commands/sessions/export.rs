@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::daemon::Daemon;
 use crate::output::{self, json_text};
 use crate::view::format;
-use crate::{exit, inert};
+use crate::{exit, sanitize};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -159,7 +159,7 @@ impl Exporter<'_> {
     }
 
     fn put(&mut self, text: &str) -> Result<()> {
-        Ok(self.out.write_all(inert::text(text).as_bytes())?)
+        Ok(self.out.write_all(sanitize::text(text).as_bytes())?)
     }
 }
 

@@ -3,7 +3,7 @@
 use hermes_proto::history::{Message, UserKind};
 use pulldown_cmark::{Event, Parser, Tag};
 
-use crate::inert;
+use crate::sanitize;
 use crate::view::markdown;
 
 pub fn message(message: &Message) -> String {
@@ -32,7 +32,7 @@ pub fn message(message: &Message) -> String {
 /// and images are escaped, so that opening the export runs and fetches nothing.
 fn quoted(text: &str) -> String {
     let quote: String =
-        inert::text(text.trim_end()).lines().map(|line| format!("> {line}\n")).collect();
+        sanitize::text(text.trim_end()).lines().map(|line| format!("> {line}\n")).collect();
     let code = Parser::new(&quote).into_offset_iter();
     let code =
         code.filter(|(event, _)| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
@@ -51,5 +51,5 @@ fn fenced(text: &str) -> String {
 
 pub fn plain(text: &str) -> String {
     let escape = |c| "\\`*[<#".contains(c).then_some('\\').into_iter().chain([c]);
-    inert::line(text).chars().flat_map(escape).collect()
+    sanitize::line(text).chars().flat_map(escape).collect()
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use hermes_proto::methods::{Match, Matches, SearchSessions};
 
 use crate::app::App;
-use crate::inert;
+use crate::sanitize;
 use crate::view::{format, progress};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
             note!("No session matches.");
         }
         for Match { session, agent_id, snippet, .. } in sessions {
-            let title = inert::line(&session.title);
+            let title = sanitize::line(&session.title);
             outln!("{}  {}  {title}", session.session_id, format::day(session.updated_at));
             if *agent_id != session.session_id.root() {
                 outln!("    in {agent_id}: {snippet}");

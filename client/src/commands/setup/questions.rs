@@ -7,13 +7,13 @@ use tokio::task::spawn_blocking;
 
 use super::CANCELLED;
 use crate::exit::Exit;
-use crate::{ask, inert, output};
+use crate::{ask, output, sanitize};
 
 const LISTED_MODELS: usize = 20;
 
 /// Reads an answer. The end of the input cancels the setup, since it must never pass for a default.
 pub async fn line(question: &str) -> Result<String> {
-    output::raw_stderr(format!("{} ", inert::line(question)));
+    output::raw_stderr(format!("{} ", sanitize::line(question)));
     let read = spawn_blocking(|| {
         let mut answer = String::new();
         std::io::stdin().lock().take(1 << 16).read_line(&mut answer).map(|_| answer)
@@ -97,7 +97,7 @@ pub async fn model(models: &[String], default_choice: Option<&str>) -> Result<St
 
 fn list(choices: &[impl AsRef<str>]) {
     for (at, choice) in choices.iter().enumerate() {
-        note!("  {:>2}  {}", at + 1, inert::line(choice.as_ref()));
+        note!("  {:>2}  {}", at + 1, sanitize::line(choice.as_ref()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hermes_home::config::yaml::{self, Kind, Node};
+use hermes_home::config::yaml::{self, Node, NodeKind};
 use hermes_home::config::{file, yaml_text};
 use hermes_proto::subagent::{MAX_TASKS, Role, Task};
 use hermes_proto::transport::MAX_MESSAGE;
@@ -66,16 +66,16 @@ pub fn role(text: &str) -> Result<Role> {
 /// Only a schema, which has numbers and booleans, is read as JSON would be.
 fn plain(node: &Node, is_schema: bool) -> Value {
     match &node.kind {
-        Kind::Text { text, quoted: false }
+        NodeKind::Text { text, quoted: false }
             if is_schema && let Ok(value) = serde_json::from_str(text) =>
         {
             value
         }
-        Kind::Text { text, quoted: true } if is_schema => text.as_str().into(),
-        Kind::Text { .. } if node.is_blank() => Value::Null,
-        Kind::Text { text, .. } => text.as_str().into(),
-        Kind::List(items) => items.iter().map(|item| plain(item, is_schema)).collect(),
-        Kind::Map(entries) => entries
+        NodeKind::Text { text, quoted: true } if is_schema => text.as_str().into(),
+        NodeKind::Text { .. } if node.is_blank() => Value::Null,
+        NodeKind::Text { text, .. } => text.as_str().into(),
+        NodeKind::List(items) => items.iter().map(|item| plain(item, is_schema)).collect(),
+        NodeKind::Map(entries) => entries
             .iter()
             .map(|entry| {
                 (&*entry.key, plain(&entry.value, is_schema || entry.key == "output_schema"))
@@ -172,7 +172,7 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
         ("toolsets", Value::Array(names)) => {
             task.toolsets = Some(names.iter().map(text).collect::<Result<_>>()?);
         }
-        ("toolsets", _) => task.toolsets = Some(crate::opening::names(&[text(value)?])),
+        ("toolsets", _) => task.toolsets = Some(crate::session_options::names(&[text(value)?])),
         ("max_iterations", _) => task.max_iterations = Some(whole(value, 1)?),
         _ => bail!(
             "unknown field `{name}`: there are {FIELDS}; put quotes around a goal that holds `: `"

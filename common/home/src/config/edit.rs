@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::schema::Setting;
-use super::yaml::{self, Kind, Node};
+use super::yaml::{self, Node, NodeKind};
 use super::{Config, OLDER_NAMES, dotenv, file, parts, splice};
 use crate::Home;
 use crate::sensitivity::CONFIG_SECRET_PREFIX;
@@ -65,7 +65,7 @@ pub fn append_to_list(home: &Home, key: &str, values: &[String]) -> Result<()> {
             list.map_or(Ok(()), |list| items.read(list)).map_err(|problem| problem.under(key))?;
             if items.contains(value) {
                 Ok(text)
-            } else if let Some(Kind::List(written)) = list.map(|list| &list.kind) {
+            } else if let Some(NodeKind::List(written)) = list.map(|list| &list.kind) {
                 let index = written.len().to_string();
                 splice::set(&text, &[&path[..], &[&index]].concat(), &value.as_str().into())
             } else {

@@ -45,7 +45,7 @@ sections! {
         platforms: Platforms,
         group_sessions_per_user: bool = true,
         thread_sessions_per_user: bool,
-        unauthorized_dm_behavior: Option<Strangers>,
+        unauthorized_dm_behavior: Option<UnauthorizedDmBehavior>,
         ; inline_keys: Vec<String>
     }
 
@@ -305,7 +305,7 @@ sections! {
         auto_thread: bool = true,
         allowed_channels: Vec<String>,
         free_response_channels: Vec<String>,
-        unauthorized_dm_behavior: Option<Strangers>,
+        unauthorized_dm_behavior: Option<UnauthorizedDmBehavior>,
         extra: PlatformExtra,
     }
 
@@ -353,7 +353,7 @@ choice! {
     ApprovalMode { Manual: "manual" | "smart" | "on" | "true" | "yes", Off: "off" | "false" | "no" }
     KeepAwake { Idle: "idle" | "on" | "true" | "yes", Lid: "lid", Always: "always", Off: "off" | "false" | "no" }
     CacheTtl { Minutes: "5m", Hour: "1h" }
-    Strangers { Ignore: "ignore", Pair: "pair" }
+    UnauthorizedDmBehavior { Ignore: "ignore", Pair: "pair" }
     CronMode { Deny: "deny", Approve: "approve" | "allow" | "off" | "yes" }
 }
 

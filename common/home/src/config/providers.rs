@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::schema::{Setting, Shape};
-use super::yaml::{Kind, Node};
+use super::yaml::{Node, NodeKind};
 use super::{Config, ConfigError, ProviderOptions};
 
 const LISTS: [&str; 3] = ["custom_providers", "fallback_providers", "fallback_model"];
@@ -47,14 +47,14 @@ pub(super) fn canonical_name(key: &str) -> String {
 
 /// Renames the keys of every entry to their canonical names, unless the entry has that name too.
 pub(super) fn normalize_keys(document: &mut Node) {
-    let Kind::Map(sections) = &mut document.kind else { return };
+    let NodeKind::Map(sections) = &mut document.kind else { return };
     for section in sections {
         let is_list = LISTS.contains(&section.key.as_str());
         match &mut section.value.kind {
-            Kind::Map(named) if section.key == "providers" => {
+            NodeKind::Map(named) if section.key == "providers" => {
                 named.iter_mut().for_each(|entry| normalize_entry(&mut entry.value));
             }
-            Kind::List(items) if is_list => items.iter_mut().for_each(normalize_entry),
+            NodeKind::List(items) if is_list => items.iter_mut().for_each(normalize_entry),
             _ if is_list => normalize_entry(&mut section.value),
             _ => {}
         }
@@ -62,7 +62,7 @@ pub(super) fn normalize_keys(document: &mut Node) {
 }
 
 fn normalize_entry(node: &mut Node) {
-    let Kind::Map(entries) = &mut node.kind else { return };
+    let NodeKind::Map(entries) = &mut node.kind else { return };
     let written: std::collections::HashSet<_> =
         entries.iter().filter(|e| !e.value.is_blank()).map(|e| e.key.clone()).collect();
     for entry in entries {
@@ -81,7 +81,7 @@ impl Setting for Vec<ProviderOptions> {
     /// Also takes one entry without a list around it.
     fn read(&mut self, node: &Node) -> Result<(), ConfigError> {
         let items = match &node.kind {
-            Kind::List(items) => items.as_slice(),
+            NodeKind::List(items) => items.as_slice(),
             _ => std::slice::from_ref(node),
         };
         self.clear();

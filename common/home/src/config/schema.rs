@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::ConfigError;
-use super::yaml::{self, Kind, Node};
+use super::yaml::{self, Node, NodeKind};
 
 /// A type that a config key can have.
 pub trait Setting {
@@ -165,7 +165,7 @@ pub(super) use sections;
 /// Whether a value is blank, or is the `{}` that the Python program writes for some unset scalars.
 pub(super) fn is_empty(shape: Shape, node: &Node) -> bool {
     let is_scalar = matches!(shape, Shape::Text | Shape::Choice(_) | Shape::Flag | Shape::Number);
-    node.is_blank() || (is_scalar && matches!(&node.kind, Kind::Map(map) if map.is_empty()))
+    node.is_blank() || (is_scalar && matches!(&node.kind, NodeKind::Map(map) if map.is_empty()))
 }
 
 /// Skips blank values, so that an empty section or `null` leaves the default.
@@ -174,12 +174,12 @@ pub(super) fn read_entries(
     mut read: impl FnMut(&str, &Node) -> Result<(), ConfigError>,
 ) -> Result<(), ConfigError> {
     match &node.kind {
-        Kind::Map(entries) => {
+        NodeKind::Map(entries) => {
             entries.iter().filter(|entry| !entry.value.is_blank()).try_for_each(|entry| {
                 read(&entry.key, &entry.value).map_err(|problem| problem.under(&entry.key))
             })
         }
-        Kind::List(items) if items.is_empty() => Ok(()),
+        NodeKind::List(items) if items.is_empty() => Ok(()),
         _ => Err(ConfigError::at(node.line, "must be a section of indented `key: value` lines")),
     }
 }
@@ -197,10 +197,10 @@ pub(super) fn scalar<T>(
 /// YAML takes curly quotes as part of the value, so a deny rule between them would match nothing.
 fn no_curly_quotes(node: &Node) -> Result<(), ConfigError> {
     match &node.kind {
-        Kind::Text { text, quoted: false } if text.starts_with(['“', '‘', '„']) => {
+        NodeKind::Text { text, quoted: false } if text.starts_with(['“', '‘', '„']) => {
             Err(ConfigError::at(node.line, "has curly quotes; type straight ones"))
         }
-        Kind::List(items) => items.iter().try_for_each(no_curly_quotes),
+        NodeKind::List(items) => items.iter().try_for_each(no_curly_quotes),
         _ => Ok(()),
     }
 }
@@ -310,17 +310,17 @@ impl Setting for Vec<String> {
         let not_a_list =
             |line| ConfigError::at(line, "must be a list; quote an item that holds `: `");
         let quoted = node.as_text().and_then(|text| yaml::parse_value(text).ok());
-        let quoted = quoted.filter(|parsed| matches!(parsed.kind, Kind::List(_)));
+        let quoted = quoted.filter(|parsed| matches!(parsed.kind, NodeKind::List(_)));
         let items: Vec<&str> = match &quoted.as_ref().unwrap_or(node).kind {
-            Kind::List(items) => {
+            NodeKind::List(items) => {
                 let items = items.iter().filter(|item| !item.is_blank());
                 let line = |item: &Node| if quoted.is_some() { node.line } else { item.line };
                 let texts = items.map(|item| item.as_text().ok_or_else(|| not_a_list(line(item))));
                 texts.collect::<Result<_, _>>()?
             }
-            Kind::Text { text, .. } => text.split([',', '\n']).collect(),
-            Kind::Map(entries) if entries.is_empty() => Vec::new(),
-            Kind::Map(_) => return Err(not_a_list(node.line)),
+            NodeKind::Text { text, .. } => text.split([',', '\n']).collect(),
+            NodeKind::Map(entries) if entries.is_empty() => Vec::new(),
+            NodeKind::Map(_) => return Err(not_a_list(node.line)),
         };
         let items = items.into_iter().map(str::trim).filter(|item| !item.is_empty());
         *self = items.map(str::to_owned).collect();

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use hermes_proto::hint::HERMES;
 use serde_json::Value;
 
-use super::yaml::{self, Kind, MapEntry, Node, NodeStyle};
+use super::yaml::{self, MapEntry, Node, NodeKind, NodeStyle};
 
 /// Sets the value at `path`. In a list, a name is an index, and the one past the end appends.
 pub fn set(text: &str, path: &[&str], value: &Value) -> Result<String> {
@@ -96,7 +96,7 @@ impl Editor {
         let Some((name, below)) = path.split_first() else { return };
         let entry = parent.entry(name).filter(|entry| entry.key_span.is_some());
         let (old, value) = match (&parent.kind, name.parse::<usize>()) {
-            (Kind::List(items), Ok(index)) => (items.get(index), &wanted[index]),
+            (NodeKind::List(items), Ok(index)) => (items.get(index), &wanted[index]),
             _ => (entry.map(|entry| &entry.value), &wanted[name]),
         };
         let Some(old) = old else { return self.append(parent, name, value) };
@@ -138,7 +138,7 @@ impl Editor {
     fn append(&mut self, parent: &Node, name: &str, value: &Value) {
         let own = parent.entries().iter().filter(|entry| entry.key_span.is_some());
         let (item, last) = match &parent.kind {
-            Kind::List(items) => (None, items.last()),
+            NodeKind::List(items) => (None, items.last()),
             _ => (Some(scalar(&name.into(), true)), own.map(|entry| &entry.value).next_back()),
         };
         if parent.style != NodeStyle::Block {

@@ -20,7 +20,7 @@ const RETYPE: &str = "a no-break or invisible space is on or just above this lin
 /// One value in a YAML document, with its position.
 #[derive(Clone)]
 pub struct Node {
-    pub kind: Kind,
+    pub kind: NodeKind,
     pub line: usize,
     /// The value's byte range. For an alias it covers the alias itself, and the ranges inside are
     /// the anchor's.
@@ -30,7 +30,7 @@ pub struct Node {
 
 /// The content of a [`Node`].
 #[derive(Clone)]
-pub enum Kind {
+pub enum NodeKind {
     Text { text: String, quoted: bool },
     List(Vec<Node>),
     Map(Vec<MapEntry>),
@@ -59,9 +59,9 @@ pub struct MapEntry {
 pub fn parse(text: &str) -> Result<Node, ConfigError> {
     let node = parse_value(text)?;
     match node.kind {
-        Kind::Map(_) => Ok(node),
+        NodeKind::Map(_) => Ok(node),
         _ if node.is_blank() => {
-            Ok(Node { kind: Kind::Map(Vec::new()), style: NodeStyle::Block, ..node })
+            Ok(Node { kind: NodeKind::Map(Vec::new()), style: NodeStyle::Block, ..node })
         }
         _ => Err(ConfigError::at(node.line, "expected `key: value` lines, with a space after `:`")),
     }
@@ -130,7 +130,7 @@ impl<'a> TreeBuilder<'a> {
                     || tag.is_some_and(|t| t.suffix() == "str");
                 let block =
                     matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. });
-                (Kind::Text { text: value.into_owned(), quoted }, block)
+                (NodeKind::Text { text: value.into_owned(), quoted }, block)
             }
             Event::SequenceStart { style, .. } | Event::MappingStart { style, .. } => {
                 let block = style == StructureStyle::Block;
@@ -152,7 +152,10 @@ impl<'a> TreeBuilder<'a> {
                     items.push(item);
                 }
                 let is_list = matches!(event, Event::SequenceStart { .. });
-                (if is_list { Kind::List(items) } else { Kind::Map(entries(items)?) }, block)
+                (
+                    if is_list { NodeKind::List(items) } else { NodeKind::Map(entries(items)?) },
+                    block,
+                )
             }
             Event::Alias { anchor_id, .. } => {
                 let node = self.anchors.get(&anchor_id);
@@ -185,7 +188,7 @@ fn entries(items: Vec<Node>) -> Result<Vec<MapEntry>, ConfigError> {
     let mut items = items.into_iter();
     while let (Some(name), Some(value)) = (items.next(), items.next()) {
         let line = name.line;
-        let Kind::Text { text: key, quoted } = name.kind else {
+        let NodeKind::Text { text: key, quoted } = name.kind else {
             return Err(ConfigError::at(
                 line,
                 "a key must be text; quote a value that starts with `{`",
@@ -196,9 +199,9 @@ fn entries(items: Vec<Node>) -> Result<Vec<MapEntry>, ConfigError> {
             return Err(ConfigError::at(line, RETYPE));
         }
         if key == "<<" && !quoted {
-            let sources = if let Kind::List(list) = value.kind { list } else { vec![value] };
+            let sources = if let NodeKind::List(list) = value.kind { list } else { vec![value] };
             for source in sources {
-                let Kind::Map(inherited) = source.kind else {
+                let NodeKind::Map(inherited) = source.kind else {
                     return Err(ConfigError::at(line, "`<<` must name a section"));
                 };
                 merged.extend(inherited.into_iter().map(|e| MapEntry { key_span: None, ..e }));
@@ -237,10 +240,10 @@ fn too_deep(line: usize) -> ConfigError {
 
 impl Node {
     pub fn text(text: &str) -> Self {
-        Self::new(Kind::Text { text: text.into(), quoted: true })
+        Self::new(NodeKind::Text { text: text.into(), quoted: true })
     }
 
-    fn new(kind: Kind) -> Self {
+    fn new(kind: NodeKind) -> Self {
         Self { kind, line: 1, span: 0..0, style: NodeStyle::Inline }
     }
 
@@ -249,16 +252,16 @@ impl Node {
         let (key, line) = (key.to_owned(), self.line);
         Self {
             line,
-            ..Self::new(Kind::Map(vec![MapEntry { key, line, key_span: None, value: self }]))
+            ..Self::new(NodeKind::Map(vec![MapEntry { key, line, key_span: None, value: self }]))
         }
     }
 
     pub fn as_text(&self) -> Option<&str> {
-        if let Kind::Text { text, .. } = &self.kind { Some(text) } else { None }
+        if let NodeKind::Text { text, .. } = &self.kind { Some(text) } else { None }
     }
 
     pub fn entries(&self) -> &[MapEntry] {
-        if let Kind::Map(entries) = &self.kind { entries } else { &[] }
+        if let NodeKind::Map(entries) = &self.kind { entries } else { &[] }
     }
 
     pub(super) fn entry(&self, name: &str) -> Option<&MapEntry> {
@@ -272,13 +275,13 @@ impl Node {
 
     pub(super) fn child(&self, name: &str) -> Option<&Self> {
         match &self.kind {
-            Kind::List(items) => items.get(name.parse::<usize>().ok()?),
+            NodeKind::List(items) => items.get(name.parse::<usize>().ok()?),
             _ => Some(&self.entry(name)?.value),
         }
     }
 
     pub fn is_blank(&self) -> bool {
-        let Kind::Text { text, quoted } = &self.kind else { return false };
+        let NodeKind::Text { text, quoted } = &self.kind else { return false };
         text.trim().is_empty() || (!quoted && matches!(&**text, "~" | "null" | "Null" | "NULL"))
     }
 
@@ -286,15 +289,17 @@ impl Node {
     /// not know.
     pub fn to_json(&self) -> Value {
         match &self.kind {
-            Kind::Text { text, quoted: true } => text.as_str().into(),
-            Kind::Text { .. } if self.is_blank() => Value::Null,
-            Kind::Text { text, .. } => match text.to_ascii_lowercase().as_str() {
+            NodeKind::Text { text, quoted: true } => text.as_str().into(),
+            NodeKind::Text { .. } if self.is_blank() => Value::Null,
+            NodeKind::Text { text, .. } => match text.to_ascii_lowercase().as_str() {
                 "true" | "yes" | "on" => true.into(),
                 "false" | "no" | "off" => false.into(),
                 _ => text.parse().map_or_else(|_| text.as_str().into(), Value::Number),
             },
-            Kind::List(items) => items.iter().map(Self::to_json).collect(),
-            Kind::Map(entries) => entries.iter().map(|e| (&*e.key, e.value.to_json())).collect(),
+            NodeKind::List(items) => items.iter().map(Self::to_json).collect(),
+            NodeKind::Map(entries) => {
+                entries.iter().map(|e| (&*e.key, e.value.to_json())).collect()
+            }
         }
     }
 
@@ -304,8 +309,8 @@ impl Node {
         let (mut found, mut pending) = (Vec::new(), vec![("", self)]);
         while let Some((name, node)) = pending.pop() {
             match &node.kind {
-                Kind::Text { .. } => found.push((name, node)),
-                Kind::List(items) => {
+                NodeKind::Text { .. } => found.push((name, node)),
+                NodeKind::List(items) => {
                     let option = |index: usize| {
                         let option = items[..index].last()?.as_text()?.strip_prefix("--")?;
                         let takes_key = ["key", "token", "secret", "password"]
@@ -320,7 +325,7 @@ impl Node {
                     pending
                         .extend(items.map(|(index, item)| (option(index).unwrap_or(name), item)));
                 }
-                Kind::Map(map) => pending.extend(map.iter().rev().map(|e| (&*e.key, &e.value))),
+                NodeKind::Map(map) => pending.extend(map.iter().rev().map(|e| (&*e.key, &e.value))),
             }
         }
         found
@@ -341,13 +346,13 @@ impl Node {
         let (mut remaining, mut pending) = (MAX_EXPANSION, vec![self]);
         while let Some(node) = pending.pop() {
             match &mut node.kind {
-                Kind::Text { text, .. } if text.contains("${") => {
+                NodeKind::Text { text, .. } if text.contains("${") => {
                     let lookup = |name| env.get(name).map(String::as_str);
                     *text = super::dotenv::substitute(text, &mut remaining, node.line, lookup)?;
                 }
-                Kind::Text { .. } => {}
-                Kind::List(items) => pending.extend(items),
-                Kind::Map(entries) => pending.extend(entries.iter_mut().map(|e| &mut e.value)),
+                NodeKind::Text { .. } => {}
+                NodeKind::List(items) => pending.extend(items),
+                NodeKind::Map(entries) => pending.extend(entries.iter_mut().map(|e| &mut e.value)),
             }
         }
         Ok(())
@@ -364,11 +369,11 @@ impl Node {
         *remaining =
             left.ok_or_else(|| ConfigError::at(line, "aliases expand to more than 4 MiB"))?;
         match &self.kind {
-            Kind::Text { .. } => Ok(()),
-            Kind::List(items) => {
+            NodeKind::Text { .. } => Ok(()),
+            NodeKind::List(items) => {
                 items.iter().try_for_each(|n| n.charge(remaining, depth + 1, line))
             }
-            Kind::Map(map) => {
+            NodeKind::Map(map) => {
                 map.iter().try_for_each(|e| e.value.charge(remaining, depth + 1, line))
             }
         }

@@ -23,7 +23,7 @@ pub const HOLDER_NAME: &str = "hermes-gateway";
 const UNWRITTEN_GRACE: Duration = Duration::from_millis(300);
 
 /// A request for the lock on a bot token.
-pub struct Claim<'a> {
+pub struct TokenLockRequest<'a> {
     pub platform: Platform,
     pub token: &'a str,
     pub home: &'a Home,
@@ -34,15 +34,15 @@ pub struct Claim<'a> {
 
 /// A held lock on a bot token. Dropping it removes the file, unless another process has taken it
 /// since.
-pub struct Held {
+pub struct TokenLock {
     path: PathBuf,
     pid: u32,
 }
 
 /// Takes the lock. The caller must be the daemon of `claim.home`, and hold no lock on this token
 /// yet.
-pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
-    let Claim { platform, token, home, pid, now } = claim;
+pub fn take(folder: &Path, claim: &TokenLockRequest) -> Result<TokenLock> {
+    let TokenLockRequest { platform, token, home, pid, now } = claim;
     let (scope, hash) =
         (format!("{platform}-bot-token"), format!("{:.16x}", Sha256::digest(token)));
     let path = folder.join(format!("{scope}-{hash}.lock"));
@@ -69,7 +69,7 @@ pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
         let mut draft = tempfile::NamedTempFile::new_in(folder).with_context(failed)?;
         draft.write_all(ours.to_string().as_bytes()).with_context(failed)?;
         match draft.persist_noclobber(&path) {
-            Ok(_) => return Ok(Held { path, pid: *pid }),
+            Ok(_) => return Ok(TokenLock { path, pid: *pid }),
             Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {}
             Err(other) => return Err(other.error).with_context(failed),
         }
@@ -90,7 +90,7 @@ pub fn take(folder: &Path, claim: &Claim) -> Result<Held> {
     bail!("{}: another program keeps taking it", failed())
 }
 
-impl Drop for Held {
+impl Drop for TokenLock {
     fn drop(&mut self) {
         if record(&self.path).is_some_and(|record| record["pid"] == self.pid) {
             let _ = fs::remove_file(&self.path);

@@ -32,7 +32,7 @@ pub struct Pairing {
 
 /// A chat user who has asked to pair, or has been approved.
 #[derive(Serialize)]
-pub struct Person {
+pub struct PairingUser {
     pub platform: Platform,
     pub user_id: String,
     pub user_name: String,
@@ -47,12 +47,12 @@ impl Pairing {
         Self { folder: if in_use { older } else { home.join("platforms/pairing") }, platform }
     }
 
-    pub fn approved(&self) -> Result<Vec<Person>> {
+    pub fn approved(&self) -> Result<Vec<PairingUser>> {
         let table = self.read(&self.name("approved"))?;
         Ok(table.iter().map(|(id, entry)| self.person(id, entry, "approved_at")).collect())
     }
 
-    pub fn pending(&self) -> Result<Vec<Person>> {
+    pub fn pending(&self) -> Result<Vec<PairingUser>> {
         let person = |entry: &Value| self.person(&text(&entry["user_id"]), entry, "created_at");
         Ok(self.unexpired()?.values().map(person).collect())
     }
@@ -87,7 +87,7 @@ impl Pairing {
         self.write(LIMITS, &limits).map(|()| Some(code))
     }
 
-    pub fn approve(&self, code: &str) -> Result<Person> {
+    pub fn approve(&self, code: &str) -> Result<PairingUser> {
         let _lock = self.lock()?;
         let (platform, now) = (self.platform, hermes_proto::now());
         let (mut limits, mut pending) = (self.read(LIMITS)?, self.unexpired()?);
@@ -118,7 +118,7 @@ impl Pairing {
         approved.insert(person.user_id.clone(), entry);
         self.write(&self.name("approved"), &approved)?;
         self.write(&self.name("pending"), &pending)?;
-        self.write(LIMITS, &limits).map(|()| Person { since: now, ..person })
+        self.write(LIMITS, &limits).map(|()| PairingUser { since: now, ..person })
     }
 
     /// Says whether the user was approved.
@@ -145,9 +145,9 @@ impl Pairing {
         Ok(pending)
     }
 
-    fn person(&self, user_id: &str, entry: &Value, time: &str) -> Person {
+    fn person(&self, user_id: &str, entry: &Value, time: &str) -> PairingUser {
         let (user_name, since) = (text(&entry["user_name"]), entry[time].as_f64().unwrap_or(0.0));
-        Person { platform: self.platform, user_id: user_id.into(), user_name, since }
+        PairingUser { platform: self.platform, user_id: user_id.into(), user_name, since }
     }
 
     fn is_locked(&self, limits: &Table) -> bool {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use hermes_sys::file_id::FileId;
 
-use super::{Broken, Catalog, FILE, FrontMatter, Skill};
+use super::{BrokenSkill, FILE, FrontMatter, Skill, SkillCatalog};
 use crate::config::Config;
 use crate::{Home, document, expand_tilde};
 
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 8;
 const SETTLING_SECONDS: f64 = 0.05;
 
 /// The skills as they are now. While nothing has changed, this costs one `stat` a skill.
-pub fn discover(home: &Home, config: &Config) -> Arc<Catalog> {
+pub fn discover(home: &Home, config: &Config) -> Arc<SkillCatalog> {
     static LAST: Mutex<Option<Arc<SkillScan>>> = Mutex::new(None);
     let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
     let (roots, disabled) = (roots(home, config), &config.skills.disabled);
@@ -43,7 +43,7 @@ pub fn roots(home: &Home, config: &Config) -> Vec<PathBuf> {
 struct SkillScan {
     roots: Vec<PathBuf>,
     disabled: Vec<String>,
-    catalog: Arc<Catalog>,
+    catalog: Arc<SkillCatalog>,
     /// Every `SKILL.md`, and every folder in which another could appear.
     stamps: Vec<(PathBuf, Option<FileStamp>)>,
     settled: bool,
@@ -78,7 +78,7 @@ impl SkillScan {
 
 #[derive(Default)]
 struct SkillWalker {
-    catalog: Catalog,
+    catalog: SkillCatalog,
     stamps: Vec<(PathBuf, Option<FileStamp>)>,
     /// The folders entered so far, since symbolic links may form a cycle.
     entered: HashSet<FileId>,
@@ -132,7 +132,7 @@ impl SkillWalker {
     }
 
     fn report(&mut self, path: PathBuf, error: &anyhow::Error) {
-        self.catalog.broken.push(Broken { path, error: format!("{error:#}") });
+        self.catalog.broken.push(BrokenSkill { path, error: format!("{error:#}") });
     }
 }
 

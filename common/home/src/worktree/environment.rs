@@ -8,7 +8,7 @@ use hermes_proto::env::Env;
 use super::WorktreeBounds;
 
 /// A git hook runs with these variables, which would point git back at the user's repository.
-pub const LEADS_GIT_ELSEWHERE: [&str; 5] =
+pub const GIT_LOCATION_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 /// With one of these, all worktrees would build into one folder, and run what another has built.
 const SHARED_BUILD_VARIABLES: [&str; 3] =
@@ -25,7 +25,7 @@ impl WorktreeBounds {
     pub fn environment(&self, session: &Env) -> Env {
         let (mut env, mut dropped) = (session.clone(), Vec::new());
         env.retain(|name, _| {
-            !LEADS_GIT_ELSEWHERE.contains(&name.as_str())
+            !GIT_LOCATION_VARIABLES.contains(&name.as_str())
                 && !SHARED_BUILD_VARIABLES.contains(&name.as_str())
         });
         for names in ENVIRONMENTS {

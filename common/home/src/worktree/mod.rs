@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use hermes_proto::ids::AgentId;
 use serde::{Deserialize, Serialize};
 
-pub use self::environment::LEADS_GIT_ELSEWHERE;
+pub use self::environment::GIT_LOCATION_VARIABLES;
 pub use self::setup::setup_advice;
 use crate::Home;
 
@@ -34,7 +34,7 @@ pub struct WorktreeBounds {
     pub objects: PathBuf,
     /// Other folders that its git reads: submodules' objects, LFS files and keys of filters.
     pub borrowed: Vec<PathBuf>,
-    pub start: Start,
+    pub start: WorktreeOrigin,
     /// What `own` was before each move of the home, the latest last.
     pub former: Vec<PathBuf>,
     /// Its agents have not been told of the latest move.
@@ -44,7 +44,7 @@ pub struct WorktreeBounds {
 /// What a worktree started from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Start {
+pub struct WorktreeOrigin {
     /// The commit, or `None` if the project had none yet.
     pub commit: Option<String>,
     /// The tasks whose work it started with, each with a list of the files that it changed.
@@ -54,7 +54,7 @@ pub struct Start {
 impl WorktreeBounds {
     /// The bounds of the worktree that holds `workspace`. If there is none, finding that out costs
     /// no system call.
-    pub fn around(home: &Home, workspace: &Path) -> Result<Option<Self>> {
+    pub fn containing(home: &Home, workspace: &Path) -> Result<Option<Self>> {
         let holds_worktrees = |folder: &Path| {
             folder.ends_with(WORKTREES) && folder.parent().is_some_and(|up| home.is(&Home::at(up)))
         };
@@ -87,7 +87,7 @@ impl WorktreeBounds {
     }
 
     /// Whether a path is in the user's tree, in another worktree, or where this one used to be.
-    pub fn keeps_from(&self, path: &Path) -> bool {
+    pub fn is_off_limits(&self, path: &Path) -> bool {
         let all = self.own.ancestors().nth(2).unwrap_or(&self.own);
         let mut others = self.former.iter().map(PathBuf::as_path).chain([&*self.project, all]);
         !path.starts_with(&self.own) && others.any(|other| path.starts_with(other))

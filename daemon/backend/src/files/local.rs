@@ -17,7 +17,9 @@ use tempfile::TempPath;
 use tokio_util::sync::CancellationToken;
 
 use super::protected_files::ProtectedFiles;
-use super::{CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Search};
+use super::{
+    CHANGED_MEANWHILE, Expected, FileChange, FileEntry, Files, Search, SearchCoverage, SearchHit,
+};
 
 const MAX_SYMLINKS: usize = 40;
 
@@ -33,17 +35,17 @@ impl LocalFiles {
 }
 
 impl Files for LocalFiles {
-    fn inspect(&self, path: &Path) -> io::Result<Entry> {
+    fn inspect(&self, path: &Path) -> io::Result<FileEntry> {
         let path = resolve(path)?;
         let metadata = existing(&path)?;
-        Ok(Entry::new(path, metadata.as_ref()))
+        Ok(FileEntry::new(path, metadata.as_ref()))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(open(path, &ProtectedFiles::of(&self.home))?))
     }
 
-    fn apply(&self, changes: &[Change]) -> io::Result<()> {
+    fn apply(&self, changes: &[FileChange]) -> io::Result<()> {
         let protected_files = ProtectedFiles::of(&self.home);
         let mut folders = Vec::new();
         let staged = changes.iter().map(|change| {
@@ -63,8 +65,8 @@ impl Files for LocalFiles {
         &self,
         search: &Search,
         cancel: &CancellationToken,
-        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
-    ) -> anyhow::Result<Coverage> {
+        found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+    ) -> anyhow::Result<SearchCoverage> {
         super::search::run(search, &ProtectedFiles::of(&self.home), cancel, found)
     }
 }
@@ -119,7 +121,7 @@ struct StagedChange<'a> {
 }
 
 fn stage<'a>(
-    change: &'a Change,
+    change: &'a FileChange,
     protected_files: &ProtectedFiles,
     folders: &mut Vec<PathBuf>,
 ) -> io::Result<StagedChange<'a>> {
@@ -132,7 +134,7 @@ fn stage<'a>(
     let (existed, expected) = (old.is_some(), change.expected());
     // As a rule this finds an edit before any file is touched; `swap` looks again.
     verify(path, expected)?;
-    let Change::Write { content, like, .. } = change else {
+    let FileChange::Write { content, like, .. } = change else {
         return Ok(StagedChange { path, existed, expected, replacement: None });
     };
     // A rename would get past the file's own permissions.

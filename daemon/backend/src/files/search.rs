@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::local::{open, resolve};
 use super::protected_files::ProtectedFiles;
 use super::walk::Walk;
-use super::{Coverage, Found, Line, Search};
+use super::{MatchedLine, Search, SearchCoverage, SearchHit};
 
 /// A file with a longer line is searched up to it.
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -25,12 +25,12 @@ pub fn run(
     search: &Search,
     protected_files: &ProtectedFiles,
     cancel: &CancellationToken,
-    found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
-) -> Result<Coverage> {
+    found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+) -> Result<SearchCoverage> {
     let (globs, mut scanner) = (globs(search)?, LineScanner::new(search)?);
     let interrupted = || cancel.is_cancelled() || Instant::now() > search.deadline;
     let mut search_file = |path: &Path| -> io::Result<ControlFlow<()>> {
-        let Some(scanner) = &mut scanner else { return Ok(found(Found { path, line: None })) };
+        let Some(scanner) = &mut scanner else { return Ok(found(SearchHit { path, line: None })) };
         let real = if path.is_symlink() { &resolve(path)? } else { path };
         let file = Interruptible { file: open(real, protected_files)?, interrupted: &interrupted };
         scanner.scan(path, file, found)
@@ -61,7 +61,7 @@ pub fn run(
         let _ = search_file(&search.root)
             .with_context(|| format!("cannot search {}", search.root.display()))?;
     }
-    Ok(Coverage { unreadable, out_of_time: Instant::now() > search.deadline })
+    Ok(SearchCoverage { unreadable, out_of_time: Instant::now() > search.deadline })
 }
 
 pub fn globs(search: &Search) -> Result<Override> {
@@ -98,7 +98,7 @@ impl<'a> LineScanner<'a> {
         &mut self,
         path: &Path,
         content: impl Read,
-        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+        found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
     ) -> io::Result<ControlFlow<()>> {
         let Self { search, matcher, searcher } = self;
         let mut lines = LineSink { search, path, matcher, found, flow: ControlFlow::Continue(()) };
@@ -143,14 +143,14 @@ struct LineSink<'a> {
     search: &'a Search,
     path: &'a Path,
     matcher: &'a RegexMatcher,
-    found: &'a mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
+    found: &'a mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
     flow: ControlFlow<()>,
 }
 
 impl LineSink<'_> {
     fn report(&mut self, number: Option<u64>, text: &[u8], match_at: Option<usize>) -> bool {
-        let line = Line { number: number.unwrap_or_default(), text, match_at };
-        self.flow = (self.found)(Found { path: self.path, line: Some(line) });
+        let line = MatchedLine { number: number.unwrap_or_default(), text, match_at };
+        self.flow = (self.found)(SearchHit { path: self.path, line: Some(line) });
         self.flow.is_continue()
     }
 }

@@ -17,7 +17,7 @@ use super::connection::{self, Connection};
 use super::pool::{Lease, MachineSlot};
 use super::{BackendKind, Capability, MachineProperties, MachineScope, MachineSpec, mirror};
 use crate::files::{Files, LocalFiles};
-use crate::jobs::Jobs;
+use crate::jobs::BackgroundProcesses;
 use crate::provisions::CredentialFiles;
 use crate::script::{ScriptCall, ScriptFiles, ScriptRunner};
 use crate::{Backend, BackendContext, Command, Process, Shared, lock};
@@ -102,7 +102,7 @@ impl Backend for Remote {
         &self.files
     }
 
-    fn jobs(&self) -> &Jobs {
+    fn jobs(&self) -> &BackgroundProcesses {
         &self.files.scripts.shared.jobs
     }
 

@@ -17,11 +17,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Bubblewrap;
 use crate::files::walk::{FileSource, Walk};
-use crate::files::{Change, Entry, Files, LocalFiles, Search};
+use crate::files::{FileChange, FileEntry, Files, LocalFiles, Search};
 use crate::script::DirectAccess;
 
 impl DirectAccess for Bubblewrap {
-    fn inspect(&self, path: &Path) -> Option<Entry> {
+    fn inspect(&self, path: &Path) -> Option<FileEntry> {
         let _unprivileged = Unprivileged::enter()?;
         let metadata = match PathHandle::open_without_links(&self.view.on_host(path)?) {
             Ok(handle) => Some(handle.metadata().ok()?),
@@ -32,7 +32,7 @@ impl DirectAccess for Bubblewrap {
             }
             Err(_) => return None,
         };
-        Some(Entry::new(path.components().collect(), metadata.as_ref()))
+        Some(FileEntry::new(path.components().collect(), metadata.as_ref()))
     }
 
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>> {
@@ -59,8 +59,10 @@ impl DirectAccess for Bubblewrap {
 
     /// This handles only a single write, because to undo one of several changes, `LocalFiles` may
     /// copy through a link.
-    fn apply(&self, changes: &[Change]) -> Option<()> {
-        let [Change::Write { path, content, like: None, expected }] = changes else { return None };
+    fn apply(&self, changes: &[FileChange]) -> Option<()> {
+        let [FileChange::Write { path, content, like: None, expected }] = changes else {
+            return None;
+        };
         let on_host = self.view.on_host(path).filter(|_| !self.view.leads_to_mount(path))?;
         let _unprivileged = Unprivileged::enter()?;
         let (folder, name) =
@@ -70,7 +72,7 @@ impl DirectAccess for Bubblewrap {
         }
         let path = folder.path().join(name);
         let (content, expected) = (content.clone(), expected.clone());
-        let change = Change::Write { path, content, like: None, expected };
+        let change = FileChange::Write { path, content, like: None, expected };
         LocalFiles::new(&self.shared.home).apply(&[change]).ok()
     }
 }

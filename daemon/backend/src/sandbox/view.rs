@@ -128,7 +128,7 @@ impl SandboxView {
 
         view.mounts.insert(workspace.clone(), Mount::Writable(workspace));
         if let Some(bounds) =
-            hermes_home::worktree::WorktreeBounds::around(hermes, context.workspace)?
+            hermes_home::worktree::WorktreeBounds::containing(hermes, context.workspace)?
         {
             view.show_worktree(bounds, context.isolated);
         }

@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ScriptCall, ScriptRunner, io_error, print_bytes, quote, quote_path};
 use crate::files::{
-    CHANGED_MEANWHILE, Change, Coverage, Entry, Expected, Files, Found, Kind, LocalFiles, Search,
+    CHANGED_MEANWHILE, Expected, FileChange, FileEntry, FileKind, Files, LocalFiles, Search,
+    SearchCoverage, SearchHit,
 };
 use crate::{BackendContext, Shared, lock};
 
@@ -39,14 +40,14 @@ if [ $kind = file ] && [ "$size" -gt 0 ] && [ "$size" -le 262144 ]; then base64 
 /// File operations that skip the script where the result is sure to be the same. `None` means that
 /// nothing was done, and leaves the answer, or the error, to a script.
 pub trait DirectAccess {
-    fn inspect(&self, path: &Path) -> Option<Entry>;
+    fn inspect(&self, path: &Path) -> Option<FileEntry>;
 
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>>;
 
     /// The files below the root of a search that are not ignored, by their relative paths.
     fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<Vec<PathBuf>>;
 
-    fn apply(&self, changes: &[Change]) -> Option<()>;
+    fn apply(&self, changes: &[FileChange]) -> Option<()>;
 }
 
 /// File operations that are done by scripts, for the length of one tool call.
@@ -61,7 +62,7 @@ pub struct ScriptFiles<S> {
 
 #[derive(Default)]
 struct InspectionCache {
-    entries: HashMap<PathBuf, Entry>,
+    entries: HashMap<PathBuf, FileEntry>,
     /// The content that came with the last inspection, which only the next operation may use.
     content: Option<(PathBuf, Vec<u8>)>,
 }
@@ -97,9 +98,9 @@ impl<S: ScriptRunner> ScriptFiles<S> {
 }
 
 impl<S: ScriptRunner> Files for ScriptFiles<S> {
-    fn inspect(&self, path: &Path) -> io::Result<Entry> {
+    fn inspect(&self, path: &Path) -> io::Result<FileEntry> {
         if self.is_saved_output(path) {
-            return Ok(Entry { path: path.to_owned(), ..self.host.inspect(path)? });
+            return Ok(FileEntry { path: path.to_owned(), ..self.host.inspect(path)? });
         }
         let mut cache = lock(&self.cache);
         cache.content = None;
@@ -138,7 +139,7 @@ impl<S: ScriptRunner> Files for ScriptFiles<S> {
         Ok(Box::new(self.call(&script).map_err(io_error)?.into_base64_reader(&self.cancel)))
     }
 
-    fn apply(&self, changes: &[Change]) -> io::Result<()> {
+    fn apply(&self, changes: &[FileChange]) -> io::Result<()> {
         *lock(&self.cache) = InspectionCache::default();
         if self
             .scripts
@@ -161,8 +162,8 @@ impl<S: ScriptRunner> Files for ScriptFiles<S> {
         &self,
         search: &Search,
         cancel: &CancellationToken,
-        found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
-    ) -> Result<Coverage> {
+        found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+    ) -> Result<SearchCoverage> {
         if self.is_saved_output(&search.root) {
             return self.host.search(search, cancel, found);
         }
@@ -170,7 +171,7 @@ impl<S: ScriptRunner> Files for ScriptFiles<S> {
     }
 }
 
-fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
+fn read_inspection(answer: &str) -> Option<(FileEntry, Option<Vec<u8>>)> {
     let (kind, answer) = answer.split_once(' ')?;
     let (size, answer) = answer.split_once(' ')?;
     let (links, answer) = answer.split_once(' ')?;
@@ -187,20 +188,20 @@ fn read_inspection(answer: &str) -> Option<(Entry, Option<Vec<u8>>)> {
         }
     }
     let kind = match kind {
-        "file" => Kind::File,
-        "folder" => Kind::Directory,
-        "special" => Kind::Special,
-        _ => Kind::Missing,
+        "file" => FileKind::File,
+        "folder" => FileKind::Directory,
+        "special" => FileKind::Special,
+        _ => FileKind::Missing,
     };
     let content = BASE64_STANDARD.decode(content.replace('\n', "")).ok();
     // An age does not depend on the remote clock. It is in whole seconds, so it is rounded up.
     let modified = Some(hermes_proto::now() - age.parse::<f64>().ok()? - 2.0);
     let (size, links) = (size.parse().ok()?, links.parse().ok()?);
-    Some((Entry { path, kind, size, links, modified }, content.filter(|c| !c.is_empty())))
+    Some((FileEntry { path, kind, size, links, modified }, content.filter(|c| !c.is_empty())))
 }
 
 /// Checks and writes everything beside its place first, so that only renames are left to fail.
-fn change_script(changes: &[Change]) -> String {
+fn change_script(changes: &[FileChange]) -> String {
     let (mut stage, mut commit, mut temporaries) = (String::new(), String::new(), String::new());
     let mut verify = String::new();
     for change in changes {
@@ -215,13 +216,13 @@ fn change_script(changes: &[Change]) -> String {
         };
         let _ = writeln!(verify, "p={path}; {test} || refuse {}", quote(CHANGED_MEANWHILE));
         match change {
-            Change::Remove { .. } => {
+            FileChange::Remove { .. } => {
                 let _ =
                     writeln!(stage, "[ -L \"$p\" ] || [ -f \"$p\" ] || refuse 'it is not a file'");
                 let _ = writeln!(stage, "[ -w {folder} ] || refuse 'its folder is read-only'");
                 let _ = writeln!(commit, "rm -f {path}");
             }
-            Change::Write { content, like, .. } => {
+            FileChange::Write { content, like, .. } => {
                 let new =
                     quote_path(&parent.join(format!(".hermes-{:012x}.tmp", fastrand::u64(..))));
                 let template = like.as_deref().map_or(path.clone(), quote_path);
@@ -262,8 +263,12 @@ mod tests {
         for (expected, left) in
             [(Expected::Nothing, "by hand"), (holds("old"), "by hand"), (holds("by hand"), "new")]
         {
-            let write =
-                Change::Write { path: path.clone(), content: "new".into(), like: None, expected };
+            let write = FileChange::Write {
+                path: path.clone(),
+                content: "new".into(),
+                like: None,
+                expected,
+            };
             let ran =
                 std::process::Command::new("sh").args(["-c", &change_script(&[write])]).output();
             assert_eq!(ran.unwrap().status.success(), left == "new");

@@ -11,7 +11,7 @@ use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use tokio_util::sync::CancellationToken;
 
 use super::{ScriptFiles, ScriptRunner, quote, quote_path};
-use crate::files::{Coverage, Files, Found, Kind, Search, search};
+use crate::files::{FileKind, Files, Search, SearchCoverage, SearchHit, search};
 
 /// One archive holds at most this many files, so that their names fit a command line.
 const BATCH: usize = 400;
@@ -23,17 +23,17 @@ pub fn run<S: ScriptRunner>(
     files: &ScriptFiles<S>,
     search: &Search,
     cancel: &CancellationToken,
-    found: &mut dyn FnMut(Found<'_>) -> ControlFlow<()>,
-) -> Result<Coverage> {
+    found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+) -> Result<SearchCoverage> {
     let globs = search::globs(search)?;
     let mut scanner = search::LineScanner::new(search)?;
     let out_of_time = || Instant::now() > search.deadline;
-    if files.inspect(&search.root)?.kind != Kind::Directory {
+    if files.inspect(&search.root)?.kind != FileKind::Directory {
         let _ = match &mut scanner {
             Some(scanner) => scanner.scan(&search.root, files.open(&search.root)?, found)?,
-            None => found(Found { path: &search.root, line: None }),
+            None => found(SearchHit { path: &search.root, line: None }),
         };
-        return Ok(Coverage::default());
+        return Ok(SearchCoverage::default());
     }
 
     let enter = format!("cd {} || exit", quote_path(&search.root));
@@ -53,14 +53,16 @@ pub fn run<S: ScriptRunner>(
     let Some(scanner) = &mut scanner else {
         let _ = names
             .iter()
-            .try_for_each(|name| found(Found { path: &search.root.join(name), line: None }));
-        return Ok(Coverage { unreadable: 0, out_of_time: out_of_time() });
+            .try_for_each(|name| found(SearchHit { path: &search.root.join(name), line: None }));
+        return Ok(SearchCoverage { unreadable: 0, out_of_time: out_of_time() });
     };
 
     let is_directly_readable = |path: &Path| {
         let entry =
             files.scripts.direct_access().and_then(|direct_access| direct_access.inspect(path));
-        entry.is_some_and(|entry| entry.kind == Kind::File && entry.size <= MAX_DIRECT_READ_BYTES)
+        entry.is_some_and(|entry| {
+            entry.kind == FileKind::File && entry.size <= MAX_DIRECT_READ_BYTES
+        })
     };
     let mut unreadable = 0;
     for batch in names.chunks(BATCH).take_while(|_| !out_of_time()) {
@@ -69,7 +71,7 @@ pub fn run<S: ScriptRunner>(
                 let path = search.root.join(name);
                 match files.open(&path).and_then(|file| scanner.scan(&path, file, found)) {
                     Ok(ControlFlow::Break(())) => {
-                        return Ok(Coverage { unreadable, out_of_time: false });
+                        return Ok(SearchCoverage { unreadable, out_of_time: false });
                     }
                     Ok(ControlFlow::Continue(())) => {}
                     Err(_) => unreadable += 1,
@@ -85,7 +87,7 @@ pub fn run<S: ScriptRunner>(
             let path: PathBuf = search.root.join(entry.path()?).components().collect();
             match scanner.scan(&path, entry, found) {
                 Ok(ControlFlow::Break(())) => {
-                    return Ok(Coverage { unreadable, out_of_time: false });
+                    return Ok(SearchCoverage { unreadable, out_of_time: false });
                 }
                 Ok(ControlFlow::Continue(())) => read += 1,
                 Err(error) if cancel.is_cancelled() => return Err(io::Error::into(error)),
@@ -94,7 +96,7 @@ pub fn run<S: ScriptRunner>(
         }
         unreadable += batch.len().saturating_sub(read);
     }
-    Ok(Coverage { unreadable, out_of_time: out_of_time() })
+    Ok(SearchCoverage { unreadable, out_of_time: out_of_time() })
 }
 
 fn read_listing(listing: &[u8], search: &Search) -> Vec<PathBuf> {

@@ -12,7 +12,7 @@ use hermes_proto::text::one_line;
 use crate::worktrees::{
     CombinedTree, Converters, FileTree, SUBMODULE, TreeEntries, TreeStore, Worktree, head_of,
 };
-use crate::{Family, listed};
+use crate::{SessionAgents, list_paths};
 
 /// The work of one worktree, in the form that a commit has: through its filters and line ends.
 pub struct CleanedWork {
@@ -98,7 +98,7 @@ fn clean(
         inner.is_empty(),
         "{} has changed files of a submodule, which no branch of this repository can hold: {}; merge without a branch",
         worktree.id,
-        listed(inner, Path::new(""))
+        list_paths(inner, Path::new(""))
     );
     let (excluded_paths, mut committed_by_it) =
         (worktree.working_tree().excluded_paths, Vec::new());
@@ -203,7 +203,7 @@ pub fn build(
     converters: &Converters<'_>,
     head: Option<&str>,
     all: &[CleanedWork],
-    family: &Family,
+    family: &SessionAgents,
     notes: &mut Vec<String>,
 ) -> Result<String> {
     let store = converters.store;
@@ -290,7 +290,7 @@ fn rewrite_commit(
 }
 
 /// Makes a commit message from a task's goal. A reconciler stands for the tasks that it reconciles.
-fn message(family: &Family, worktree: &Worktree) -> Result<String> {
+fn message(family: &SessionAgents, worktree: &Worktree) -> Result<String> {
     let (mut goals, mut open) = (Vec::new(), vec![family.spec(&worktree.id)?]);
     while let Some(spec) = open.pop() {
         goals.extend(spec.reconciles.is_empty().then_some(&*spec.goal));

@@ -8,12 +8,12 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::methods::Merged;
 
 use crate::worktrees::{CombinedTree, FileTree, TreeStore, Worktree};
-use crate::{Family, display_path};
+use crate::{SessionAgents, display_path};
 
 /// Combines the work once more, passing over each that does not fit and those that come `after` it.
 pub fn attribute(
     store: &TreeStore,
-    family: &Family,
+    family: &SessionAgents,
     (onto, worktrees): (&FileTree, &[Worktree]),
     combine: &dyn Fn(&FileTree, &[Worktree]) -> Result<CombinedTree>,
     outcome: &mut Merged,

@@ -16,7 +16,7 @@ use crate::undo::{Change, ChangeDetails};
 use crate::worktrees::{
     CombinedTree, Converters, FileTree, GitUser, TemporaryRepository, Worktree,
 };
-use crate::{display_path, listed, patch, refusal, room};
+use crate::{display_path, list_paths, patch, refusal, size_limit};
 
 /// The worktrees of a merge, as they are now.
 pub(super) struct MergeInputs {
@@ -83,7 +83,7 @@ impl MergeJob {
             worktrees,
             &taken,
             Some(GitUser::of(&self.context.env, config)),
-            room(config) / 2,
+            size_limit(config) / 2,
         )?;
         Ok(Some(MergeInputs { target, taken, replaced }))
     }
@@ -111,27 +111,27 @@ impl MergeJob {
             in_home.is_empty() || top.starts_with(profiles_root),
             "nothing was merged, since these would land in the Hermes home: {}; delete them in the \
              worktree first",
-            listed(in_home, top)
+            list_paths(in_home, top)
         );
         if let Some(commands) = self.check_commands(work) {
             let mut temporary = TemporaryWorktree::new(&self.context, &work.target, &files)?;
             if !self.passes(&mut temporary, work, &commands, outcome)? {
                 return Ok(());
             }
-            let altered = listed(temporary.altered(&work.target, &files)?, Path::new(""));
+            let altered = list_paths(temporary.altered(&work.target, &files)?, Path::new(""));
             outcome.merged.notes.extend((!altered.is_empty()).then(|| {
                 format!("The check or a setup changed these, and they land as they were before that: {altered}.")
             }));
             drop(temporary);
             let since = store.compare(
                 onto,
-                &store.capture(working, room(&self.context.settings.config) / 2)?,
+                &store.capture(working, size_limit(&self.context.settings.config) / 2)?,
                 top,
             )?;
             outcome.merged.notes.extend((!since.is_empty()).then(|| {
                 format!(
                     "These changed in your tree during the check, which did not test them so: {}.",
-                    listed(since.iter().map(|edit| &edit.path), top)
+                    list_paths(since.iter().map(|edit| &edit.path), top)
                 )
             }));
         }
@@ -240,7 +240,7 @@ impl MergeJob {
     ) -> Result<(Vec<FileEdit>, BlobFolder)> {
         let blobs = BlobFolder(self.merges.layout.temporary_folder()?);
         let (edits, lost): (_, Vec<PathBuf>) = work.target.store.fetch(edits, &blobs)?;
-        let lost = listed(lost, &work.target.working.top);
+        let lost = list_paths(lost, &work.target.working.top);
         ensure!(lost.is_empty(), "nothing was merged, since these are over 64 MiB or lost: {lost}");
         Ok((edits, blobs))
     }

@@ -31,7 +31,7 @@ use super::undo::UndoLog;
 use super::worktrees::{
     FileTree, GitSettings, GitUser, TreeStore, WorkingTree, Worktree, WorktreeLock, Worktrees,
 };
-use super::{Author, Family};
+use super::{EditAuthor, SessionAgents};
 
 type PendingMerge = Shared<BoxFuture<'static, Result<Merged, Error>>>;
 
@@ -59,11 +59,11 @@ struct RunningMerge {
 pub struct MergeJob {
     merges: Arc<Merges>,
     running: Arc<RunningMerge>,
-    family: Family,
+    family: SessionAgents,
     params: Merge,
     context: CheckEnv,
     /// The agent that asks for it, if its edits are recorded.
-    author: Option<Author>,
+    author: Option<EditAuthor>,
     chosen: Vec<AgentId>,
     outcome: Merged,
     lock: Option<WorktreeLock>,
@@ -111,10 +111,10 @@ impl Merges {
         journal: &Journal,
         params: Merge,
         mut context: CheckEnv,
-        author: Option<Author>,
+        author: Option<EditAuthor>,
     ) -> Result<MergeJob> {
         context.cancel = context.cancel.child_token();
-        let family = Family::of(journal, &context.session).await?;
+        let family = SessionAgents::of(journal, &context.session).await?;
         let running = Arc::new(RunningMerge {
             session: context.session.clone(),
             subagents: family.with_predecessors(&family.worktrees(&params.ids)?),
@@ -149,7 +149,7 @@ impl Merges {
                 job.context.cancel.run_until_cancelled(self.worktrees.locks.acquire(needed)).await;
             job.context.check_not_stopped()?;
             // One of them may have been resumed, merged or discarded meanwhile.
-            job.family = Family::of(journal, &job.context.session).await?;
+            job.family = SessionAgents::of(journal, &job.context.session).await?;
         }
     }
 

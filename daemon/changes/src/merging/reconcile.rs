@@ -8,10 +8,10 @@ use hermes_proto::methods::Merged;
 use hermes_proto::subagent::Task;
 use hermes_proto::text::one_line;
 
-use crate::Family;
+use crate::SessionAgents;
 use crate::worktrees::PRESENT;
 
-pub fn reconciler(family: &Family, failed: &Merged, check: Option<&str>) -> Result<Task> {
+pub fn reconciler(family: &SessionAgents, failed: &Merged, check: Option<&str>) -> Result<Task> {
     let ids = &failed.subagent_ids;
     let mut context = String::from(
         "These tasks were done apart, and your worktree has all their changes at once, uncommitted. \
@@ -52,7 +52,7 @@ pub fn reconciler(family: &Family, failed: &Merged, check: Option<&str>) -> Resu
 
 /// Returns the setup commands of the tasks that succeeded, since only their commands are known to
 /// have been allowed.
-pub fn setups<'a>(family: &'a Family, ids: &[AgentId]) -> Vec<&'a str> {
+pub fn setups<'a>(family: &'a SessionAgents, ids: &[AgentId]) -> Vec<&'a str> {
     let specs = ids.iter().filter(|id| family.has_succeeded(id)).flat_map(|id| family.spec(id));
     distinct(specs.filter_map(|spec| spec.setup.as_deref()))
 }

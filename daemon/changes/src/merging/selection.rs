@@ -7,14 +7,14 @@ use hermes_core::records::AgentSpec;
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::Merged;
 
-use crate::Family;
+use crate::SessionAgents;
 use crate::worktrees::Worktrees;
 
 /// A subagent that is named is taken however it ended; of a delegation, only what succeeded. Also
 /// gives all worktrees that the merge reads or changes.
 pub fn choose(
     worktrees: &Worktrees,
-    family: &Family,
+    family: &SessionAgents,
     ids: &[String],
     outcome: &mut Merged,
 ) -> Result<(Vec<AgentId>, BTreeSet<AgentId>)> {
@@ -69,7 +69,7 @@ pub fn choose(
 /// succeeded, or `also_live` is at work, in the place of those that it reconciles.
 pub fn resolve_reconcilers(
     worktrees: &Worktrees,
-    family: &Family,
+    family: &SessionAgents,
     chosen: &[AgentId],
     also_live: bool,
 ) -> Result<Vec<AgentId>> {

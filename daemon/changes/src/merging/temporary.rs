@@ -11,7 +11,7 @@ use hermes_core::tool::NOT_FOUND;
 use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
 use hermes_home::worktree::{
-    BOUNDS_FILE, LEADS_GIT_ELSEWHERE, Start, WorktreeBounds, setup_advice,
+    BOUNDS_FILE, GIT_LOCATION_VARIABLES, WorktreeBounds, WorktreeOrigin, setup_advice,
 };
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
@@ -89,7 +89,7 @@ impl<'a> TemporaryWorktree<'a> {
             workspace: &store.repository.top,
             parent: &target.working,
             files,
-            start: Start { commit: store.repository.head()?, inherited: Vec::new() },
+            start: WorktreeOrigin { commit: store.repository.head()?, inherited: Vec::new() },
         })?;
         store.forget_index(id.as_str());
         let objects = store.folder.join("objects");
@@ -198,7 +198,7 @@ impl TemporaryRepository for TemporaryWorktree<'_> {
     /// the `local` backend.
     fn git(&self, arguments: &[&str], input: &[u8]) -> Result<GitOutput> {
         let mut env = self.context.env.clone();
-        env.retain(|name, _| !LEADS_GIT_ELSEWHERE.contains(&name.as_str()));
+        env.retain(|name, _| !GIT_LOCATION_VARIABLES.contains(&name.as_str()));
         write_new(&self.top().join(".git/input"), input)?;
         let words = Vec::from_iter(
             arguments.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))),

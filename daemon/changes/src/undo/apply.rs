@@ -12,10 +12,10 @@ use hermes_proto::methods::ChangeKind;
 use hermes_sys::sync::lock;
 
 use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter};
-use super::{Author, UndoLog};
+use super::{EditAuthor, UndoLog};
 use crate::disk::{self, AnchoredPath, OpenFolder};
 use crate::edit::{Blobs, FileEdit, FileVersion};
-use crate::listed;
+use crate::list_paths;
 use crate::snapshots::{Durability, NewBlobs, version_of};
 
 type Side = fn(&FileEdit) -> &FileVersion;
@@ -30,7 +30,7 @@ impl UndoLog {
         session: &SessionId,
         details: ChangeDetails,
         (edits, source): (&[FileEdit], &dyn Blobs),
-        author: Option<&Author>,
+        author: Option<&EditAuthor>,
     ) -> Result<Change> {
         let _guard = lock(&self.applying);
         let _claim = self.recorder.claim(edits.iter().map(|edit| edit.path.clone()).collect());
@@ -42,7 +42,7 @@ impl UndoLog {
             unexpected.is_empty(),
             "nothing was changed, since these have just been edited, or are ignored by git: {}; \
              try again, after moving an ignored one away",
-            listed(unexpected, &details.top.0)
+            list_paths(unexpected, &details.top.0)
         );
         let mut plan = Change::new(session, ChangeStage::Planned, details);
         let saved = self.snapshots.commit(Durability::Disk, |database| {

@@ -15,13 +15,13 @@ use crate::repository::RepositoryTrust;
 
 /// The agent whose tool call changes files in place.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Author {
+pub struct EditAuthor {
     pub agent: AgentId,
     /// Its edits belong to each of these scopes.
     pub scopes: Vec<Scope>,
     /// The session's directory.
     pub workspace: StoredPath,
-    pub reach: Reach,
+    pub reach: HostAccess,
     /// The bytes that all snapshots may take.
     pub room: u64,
 }
@@ -29,7 +29,7 @@ pub struct Author {
 /// Which of the paths that an agent's tools use are paths of this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reach {
+pub enum HostAccess {
     Everywhere,
     Workspace,
     /// None of the paths are, but the workspace is mounted under another name.
@@ -38,7 +38,7 @@ pub enum Reach {
 
 /// The files that a command's text names.
 #[derive(Clone, Debug, Default)]
-pub struct Targets {
+pub struct CommandTargets {
     /// The command may change any of these. A folder stands for what is in it.
     pub named: BTreeSet<PathBuf>,
     /// Files that are there, and that it deletes or overwrites.
@@ -49,7 +49,7 @@ pub struct Targets {
     pub discards: bool,
 }
 
-impl Reach {
+impl HostAccess {
     /// Returns `None` if nothing is recorded under this config.
     pub fn under(config: &Config) -> Option<Self> {
         let terminal = &config.terminal;
@@ -71,12 +71,12 @@ impl Reach {
     }
 }
 
-impl Author {
+impl EditAuthor {
     pub fn new(
         agent: &AgentId,
         scopes: Vec<Scope>,
         workspace: &Path,
-        reach: Reach,
+        reach: HostAccess,
         config: &Config,
     ) -> Self {
         Self {
@@ -84,7 +84,7 @@ impl Author {
             scopes,
             workspace: StoredPath(workspace.into()),
             reach,
-            room: crate::room(config),
+            room: crate::size_limit(config),
         }
     }
 
@@ -103,9 +103,9 @@ impl Author {
     }
 }
 
-impl Targets {
+impl CommandTargets {
     /// Returns the destroyed files of which no copy can be kept within `size_limit`.
-    pub fn beyond_undo(&self, size_limit: u64) -> Vec<&Path> {
+    pub fn unrecoverable(&self, size_limit: u64) -> Vec<&Path> {
         let mut left = size_limit / 2;
         let is_beyond = |path: &&Path| {
             let Ok(metadata) = path.symlink_metadata() else { return false };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::author::Author;
+use super::author::EditAuthor;
 use super::log::{self, LogWriter};
 use super::recorder::{PathClaim, Recorder};
 use crate::disk::{self, StoredPath};
@@ -27,7 +27,7 @@ impl KnownEdits {
     /// The old versions are on the disk when this returns.
     pub fn begin(
         recorder: &Arc<Recorder>,
-        author: &Author,
+        author: &EditAuthor,
         top: &StoredPath,
         paths: BTreeSet<PathBuf>,
     ) -> Result<Self> {

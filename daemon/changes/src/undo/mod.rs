@@ -17,10 +17,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use hermes_proto::ids::SessionId;
 
-pub use self::author::{Author, Reach, Targets};
+pub use self::author::{CommandTargets, EditAuthor, HostAccess};
 use self::log::LoggedEdit;
 pub use self::log::{Change, ChangeDetails};
-pub use self::recorder::{Recorded, Recorder, Recording};
+pub use self::recorder::{RecordedChanges, Recorder, Recording};
 pub use self::revert::ChangeSelector;
 use super::edit::{BlobFolder, Blobs, FileEdit};
 use super::layout::StorageLayout;
@@ -45,7 +45,7 @@ impl UndoLog {
     }
 
     /// Returns the changes whose ids start with `prefix`, with their sessions.
-    pub fn starting(&self, prefix: &str) -> Result<Vec<(String, SessionId)>> {
+    pub fn find_by_prefix(&self, prefix: &str) -> Result<Vec<(String, SessionId)>> {
         let condition = "substr(id, 1, length(?1)) = ?1 AND stage = 'done' LIMIT 4";
         let found = self.read(|database| log::changes(database, condition, [prefix]))?;
         Ok(found.into_iter().map(|change| (change.id.to_string(), change.session)).collect())

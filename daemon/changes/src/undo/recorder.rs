@@ -13,12 +13,12 @@ use hermes_home::user_home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;
 
-use super::author::{Author, Reach, Targets};
+use super::author::{CommandTargets, EditAuthor, HostAccess};
 use super::known_edits::KnownEdits;
 use super::tracked_folder::{RecordedCommand, RunningCommand, TrackedFolder};
 use crate::disk::StoredPath;
 use crate::layout::StorageLayout;
-use crate::listed;
+use crate::list_paths;
 use crate::repository::Repository;
 use crate::snapshots::Snapshots;
 
@@ -40,12 +40,12 @@ pub struct Recorder {
 pub struct UnreportedChanges {
     pub changed: BTreeSet<PathBuf>,
     /// These are the changed files whose earlier contents are not kept.
-    pub beyond_undo: BTreeSet<PathBuf>,
+    pub unrecoverable: BTreeSet<PathBuf>,
 }
 
 /// The files that a command changed, and the warnings to show once it has ended.
 #[derive(Default)]
-pub struct Recorded {
+pub struct RecordedChanges {
     pub files: BTreeSet<PathBuf>,
     pub warnings: Vec<String>,
 }
@@ -81,8 +81,8 @@ impl Recorder {
     /// it from running.
     pub fn begin_command(
         self: &Arc<Self>,
-        author: Author,
-        targets: &Targets,
+        author: EditAuthor,
+        targets: &CommandTargets,
         background: bool,
     ) -> Recording {
         self.try_begin(author, targets, background).unwrap_or_else(|error| {
@@ -94,12 +94,12 @@ impl Recorder {
     /// Runs `write`, which changes the files at `paths` and no others. They have no links in them.
     pub fn edit<T>(
         self: &Arc<Self>,
-        mut author: Author,
+        mut author: EditAuthor,
         paths: &[&Path],
         write: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if author.reach == Reach::Mounted {
-            let recording = self.begin_command(author, &Targets::default(), false);
+        if author.reach == HostAccess::Mounted {
+            let recording = self.begin_command(author, &CommandTargets::default(), false);
             let written = write();
             recording.finish();
             return written;
@@ -163,8 +163,8 @@ impl Recorder {
 
     fn try_begin(
         self: &Arc<Self>,
-        mut author: Author,
-        targets: &Targets,
+        mut author: EditAuthor,
+        targets: &CommandTargets,
         background: bool,
     ) -> Result<Recording> {
         let place = self.locate(&mut author)?;
@@ -199,7 +199,7 @@ impl Recorder {
 
     /// Returns the folder that an author's snapshots are of, and its repository. Resolves the
     /// workspace's links.
-    fn locate(&self, author: &mut Author) -> Result<(PathBuf, Option<Repository>)> {
+    fn locate(&self, author: &mut EditAuthor) -> Result<(PathBuf, Option<Repository>)> {
         author.workspace.0 = author.workspace.0.canonicalize()?;
         let found = Repository::containing(&self.layout, &author.workspace.0, author.reach.trust());
         let repository = found.inspect_err(|error| tracing::debug!("{error:#}")).ok().flatten();
@@ -210,7 +210,7 @@ impl Recorder {
     fn folder(
         &self,
         (top, repository): (PathBuf, Option<Repository>),
-        author: &Author,
+        author: &EditAuthor,
     ) -> Arc<TrackedFolder> {
         let make = || {
             let user = user_home().and_then(|user| Ok(user.canonicalize()?)).unwrap_or_default();
@@ -225,7 +225,7 @@ impl Recorder {
 
 impl Recording {
     /// Blocks until the command's changes are logged.
-    pub fn finish(mut self) -> Recorded {
+    pub fn finish(mut self) -> RecordedChanges {
         let mut recorded = self.open.take().map(OpenRecording::finish).unwrap_or_default();
         recorded.warnings.splice(..0, std::mem::take(&mut self.warnings));
         recorded
@@ -247,19 +247,19 @@ impl Drop for Recording {
 }
 
 impl OpenRecording {
-    fn finish(self) -> Recorded {
+    fn finish(self) -> RecordedChanges {
         let (recorder, top) = (self.recorder.clone(), self.folder.top.0.clone());
         let agent = self.command.command.author.agent.clone();
         let mut warnings = Vec::from_iter(self.end());
-        let UnreportedChanges { changed, beyond_undo } =
+        let UnreportedChanges { changed, unrecoverable } =
             lock(&recorder.unreported).remove(&agent).unwrap_or_default();
-        if !beyond_undo.is_empty() {
-            let names = listed(&beyond_undo, &top);
+        if !unrecoverable.is_empty() {
+            let names = list_paths(&unrecoverable, &top);
             warnings.push(format!(
                 "No snapshot had these files, so no undo can take their change back: {names}."
             ));
         }
-        Recorded { files: changed, warnings }
+        RecordedChanges { files: changed, warnings }
     }
 
     /// Returns a warning if the last scan failed.

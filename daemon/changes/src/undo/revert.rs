@@ -14,8 +14,8 @@ use super::UndoLog;
 use super::log::{self, Change, ChangeDetails, LoggedEdit};
 use super::plan::UndoPlan;
 use crate::edit::BlobFolder;
-use crate::family::still_live;
-use crate::{Family, display_path, listed, patch, refusal, wrong_state};
+use crate::session_agents::still_live;
+use crate::{SessionAgents, display_path, list_paths, patch, refusal, wrong_state};
 
 /// Which changes an id stands for.
 pub struct ChangeSelector {
@@ -31,7 +31,7 @@ pub struct ChangeSelector {
 
 impl ChangeSelector {
     /// `id` is a full id.
-    pub fn new(family: &Family, id: &str) -> Self {
+    pub fn new(family: &SessionAgents, id: &str) -> Self {
         let members = family.members(id);
         let subject = match members[..] {
             [spec] if spec.id.as_str() == id => family.own_scope(spec).map(|scope| scope.subject),
@@ -71,7 +71,7 @@ impl ChangeSelector {
         members.retain(|member| owners(member).any(|id| self.members.contains(id)));
         let shared =
             members.iter().filter(|member| owners(member).any(|id| !self.members.contains(id)));
-        let shared = listed(shared.map(|member| &member.edit.path), &top.0);
+        let shared = list_paths(shared.map(|member| &member.edit.path), &top.0);
         if shared.is_empty() {
             return Ok(());
         }
@@ -184,7 +184,7 @@ impl UndoLog {
             return Err(refusal(format!(
                 "nothing was undone, since these files were changed after {}: {}{rest}; --force undoes those too",
                 target.id,
-                listed(&plan.refused, top)
+                list_paths(&plan.refused, top)
             )));
         }
         let reverted = members.iter().filter(|member| member.certain || force);
@@ -227,7 +227,7 @@ fn nothing_to_revert(target: &Change, plan: &UndoPlan, earlier: Option<&Change>)
     let those = |causes: &[LeftBecause]| {
         let paths =
             plan.left.iter().filter(|(_, cause)| causes.contains(cause)).map(|(path, _)| path);
-        Some(listed(paths, top)).filter(|names| !names.is_empty())
+        Some(list_paths(paths, top)).filter(|names| !names.is_empty())
     };
     let uncovered =
         those(&[LeftBecause::NotCovered]).map(|names| format!("no snapshot had {names}"));

@@ -13,7 +13,7 @@ use hermes_sys::sync::lock;
 use rusqlite::Transaction;
 use serde::{Deserialize, Serialize};
 
-use super::author::{Author, Targets};
+use super::author::{CommandTargets, EditAuthor};
 use super::log::{self, LogWriter};
 use super::recorder::{Recorder, without_snapshot};
 use crate::disk::StoredPath;
@@ -48,7 +48,7 @@ struct ScanState {
 /// A command whose edits are recorded. It is stored, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
 pub struct RecordedCommand {
-    pub author: Author,
+    pub author: EditAuthor,
     named: BTreeSet<StoredPath>,
     /// It runs for so long that a change meanwhile may well be the person's.
     background: bool,
@@ -65,7 +65,7 @@ pub struct RunningCommand {
 }
 
 impl RecordedCommand {
-    pub fn new(author: Author, targets: &Targets, background: bool) -> Self {
+    pub fn new(author: EditAuthor, targets: &CommandTargets, background: bool) -> Self {
         let named = targets.named.iter().cloned().map(StoredPath).collect();
         Self { author, named, background, began: None }
     }
@@ -113,7 +113,7 @@ impl TrackedFolder {
         }
     }
 
-    pub fn enter<'a>(self: &'a Arc<Self>, author: &Author) -> &'a Arc<Self> {
+    pub fn enter<'a>(self: &'a Arc<Self>, author: &EditAuthor) -> &'a Arc<Self> {
         lock(&self.sessions).extend(author.scopes.iter().map(|scope| scope.session.clone()));
         self.size_limit.store(author.room, Ordering::Relaxed);
         self
@@ -204,7 +204,7 @@ impl TrackedFolder {
     pub fn note_failure(
         &self,
         snapshots: &Snapshots,
-        author: &Author,
+        author: &EditAuthor,
         error: &anyhow::Error,
     ) -> Option<String> {
         let note = without_snapshot(error);
@@ -329,7 +329,7 @@ impl TrackedFolder {
             let unreported = unreported.entry(command.author.agent.clone()).or_default();
             unreported.changed.extend((!incidental).then(|| edit.path.clone()));
             if edit.old == FileVersion::Unknown && !appeared {
-                unreported.beyond_undo.insert(edit.path.clone());
+                unreported.unrecoverable.insert(edit.path.clone());
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use hermes_home::create_private_dir;
-use hermes_home::worktree::{BOUNDS_FILE, Start, WorktreeBounds};
+use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds, WorktreeOrigin};
 use hermes_proto::ids::AgentId;
 
 use super::git_settings::{GitSettings, GitUser};
@@ -47,7 +47,7 @@ pub struct CheckoutSpec<'a> {
     /// Where the files come from that are in no tree.
     pub parent: &'a WorkingTree,
     pub files: &'a FileTree,
-    pub start: Start,
+    pub start: WorktreeOrigin,
 }
 
 /// A checkout that is complete, and not yet in its place. Dropping it deletes it.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use hermes_core::scope::EnteredWorktree;
 use hermes_home::config::Config;
-use hermes_home::worktree::{BOUNDS_FILE, Start, WorktreeBounds, setup_advice};
+use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds, WorktreeOrigin, setup_advice};
 use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
@@ -17,7 +17,7 @@ use super::{
     CheckoutSpec, Converters, FileTree, GitSettings, GitUser, TreeStore, WorkingTree, Worktree,
     Worktrees,
 };
-use crate::{disk, listed};
+use crate::{disk, list_paths};
 
 /// What a worktree is to start from.
 #[derive(Clone, Default)]
@@ -35,7 +35,7 @@ pub struct WorktreeSpec {
     /// Worktrees with one key start from the same state of the parent's files.
     pub shared: Option<String>,
     /// The bytes of the parent's files that may be stored.
-    pub room: u64,
+    pub size_limit: u64,
 }
 
 impl Worktrees {
@@ -57,7 +57,7 @@ impl Worktrees {
                 terminal.works_in_host_folder(),
                 "the `{backend}` backend has no worktrees; use local or sandbox"
             );
-            let bounds = WorktreeBounds::around(&self.layout.home, workspace)?;
+            let bounds = WorktreeBounds::containing(&self.layout.home, workspace)?;
             let workspace = bounds.as_ref().map_or(workspace, |bounds| &bounds.workspace);
             hermes_home::git::check_version()?;
             let repository = self.repository(workspace, GitUser::of(env, config).trust)?;
@@ -106,7 +106,7 @@ impl Worktrees {
             .map_or_else(|| store.project(settings.excludes.clone()), Worktree::working_tree);
         let commit = repository.head()?;
         let key = spec.shared.filter(|_| earlier.is_none()).map(|key| format!("{key} {commit:?}"));
-        let present = self.parents_files(&store, &parent, key, spec.room)?;
+        let present = self.parents_files(&store, &parent, key, spec.size_limit)?;
 
         let converters = Converters::new(&store, &settings, false, None);
         let (mut base, mut inherited) = (present, Vec::new());
@@ -117,12 +117,12 @@ impl Worktrees {
                 conflicts.is_empty(),
                 "the work that it starts from conflicts in {}; land that with `{HERMES} merge \
                  --reconcile`, and resume this subagent",
-                listed(&conflicts, Path::new(""))
+                list_paths(&conflicts, Path::new(""))
             );
             for source in std::mem::take(&mut sources) {
                 inherited.push((
                     source.id.clone(),
-                    listed(self.changed_paths(&source)?, &source.bounds.own),
+                    list_paths(self.changed_paths(&source)?, &source.bounds.own),
                 ));
             }
         }
@@ -137,7 +137,7 @@ impl Worktrees {
             workspace: &spec.workspace,
             parent: &parent,
             files: &files,
-            start: Start { commit, inherited },
+            start: WorktreeOrigin { commit, inherited },
         })?;
         // A crash may have left one that was never entered, but only a look at it could tell.
         if self.layout.worktree(&spec.id).exists() {
@@ -187,14 +187,14 @@ impl Worktrees {
         store: &TreeStore,
         parent: &WorkingTree,
         key: Option<String>,
-        room: u64,
+        size_limit: u64,
     ) -> Result<FileTree> {
-        let Some(key) = key else { return store.capture(parent, room) };
+        let Some(key) = key else { return store.capture(parent, size_limit) };
         let cell = lock(&self.start_trees).entry(key).or_default().clone();
         let mut shared = lock(&cell);
         match &*shared {
             Some(files) => Ok(files.clone()),
-            None => Ok(shared.insert(store.capture(parent, room)?).clone()),
+            None => Ok(shared.insert(store.capture(parent, size_limit)?).clone()),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::state::{Fingerprint, Worktree};
 use super::store::TreeStore;
 use crate::disk::{self, OpenFolder, StoredPath};
 use crate::snapshots::is_cache;
-use crate::{git, listed};
+use crate::{git, list_paths};
 
 /// This file beside a checkout lists the references that it was made with.
 pub const REFERENCES: &str = ".references";
@@ -43,7 +43,7 @@ impl TreeStore {
         self.find_ignored(worktree, parent, &mut found)?;
         let mut add = |kind: &str, paths: Vec<&Path>| {
             found.kinds.extend(
-                (!paths.is_empty()).then(|| format!("{kind} {}", listed(paths, Path::new("")))),
+                (!paths.is_empty()).then(|| format!("{kind} {}", list_paths(paths, Path::new("")))),
             );
         };
         add("the ignored", found.ignored.iter().map(PathBuf::as_path).collect());

@@ -46,7 +46,7 @@ impl WorktreeLocks {
 
     /// Returns up after a timeout, since a client waits for the answer and a merge's check may run
     /// long.
-    pub async fn acquire_briefly(self: &Arc<Self>, ids: Vec<AgentId>) -> Result<WorktreeLock> {
+    pub async fn acquire_with_timeout(self: &Arc<Self>, ids: Vec<AgentId>) -> Result<WorktreeLock> {
         tokio::time::timeout(LOCK_TIMEOUT, self.acquire(ids.clone())).await.map_err(|_| {
             let held = lock(&self.held);
             let id = ids.iter().find(|id| held.contains(id)).cloned().unwrap_or_default();
@@ -56,12 +56,12 @@ impl WorktreeLocks {
         })
     }
 
-    /// Does what `acquire_briefly` does, on a thread that may block.
+    /// Does what `acquire_with_timeout` does, on a thread that may block.
     pub fn acquire_blocking(
         self: &Arc<Self>,
         ids: impl IntoIterator<Item = AgentId>,
     ) -> Result<WorktreeLock> {
-        tokio::runtime::Handle::current().block_on(self.acquire_briefly(Vec::from_iter(ids)))
+        tokio::runtime::Handle::current().block_on(self.acquire_with_timeout(Vec::from_iter(ids)))
     }
 }
 

@@ -46,7 +46,7 @@ pub use self::trees::{SUBMODULE, TreeEntries};
 use super::edit::{BlobFolder, FileEdit};
 use super::layout::StorageLayout;
 use super::repository::{Repository, RepositoryTrust};
-use super::{Family, disk};
+use super::{SessionAgents, disk};
 
 const STATES: &str = "worktrees";
 const STORES: &str = "stores";
@@ -111,9 +111,9 @@ impl Worktrees {
         nearest.map(|worktree| self.unpacked(worktree)).transpose()
     }
 
-    /// This extends `Family::members`. A session also stands for unmerged work whose enclosing
+    /// This extends `SessionAgents::members`. A session also stands for unmerged work whose enclosing
     /// worktree is gone.
-    pub fn members<'a>(&self, family: &'a Family, id: &str) -> Result<Vec<&'a AgentSpec>> {
+    pub fn members<'a>(&self, family: &'a SessionAgents, id: &str) -> Result<Vec<&'a AgentSpec>> {
         let (session, mut members) = (family.session.id(), family.members(id));
         for spec in family.nested().filter(|_| id == session.as_str()) {
             if let Some(worktree) = self.get(session, &spec.id)?.filter(|w| !w.merged)

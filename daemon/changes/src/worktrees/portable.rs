@@ -190,7 +190,7 @@ impl Worktrees {
             workspace: &worktree.bounds.workspace,
             parent: &parent,
             files: &result,
-            start: hermes_home::worktree::Start {
+            start: hermes_home::worktree::WorktreeOrigin {
                 commit: worktree.repository.head()?,
                 ..worktree.bounds.start.clone()
             },

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::git_settings::GitUser;
 use super::store::{FileTree, WorkingTree};
 use crate::disk::StoredPath;
-use crate::listed;
+use crate::list_paths;
 use crate::repository::Repository;
 
 /// This file beside a checkout holds the ignore rules that it was made with.
@@ -140,7 +140,7 @@ impl Worktree {
                 "{} has files that are too large, unreadable or in a repository of their own: {}; \
                  move them out of {} first",
                 self.id,
-                listed(lost, Path::new("")),
+                list_paths(lost, Path::new("")),
                 own.display()
             );
         }

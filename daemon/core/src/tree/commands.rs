@@ -28,7 +28,7 @@ const DERIVED_TITLE_CHARS: usize = 60;
 
 /// The changes that a person asks for in a session. An absent field stays as it is.
 #[derive(Clone, Default)]
-pub struct Update {
+pub struct SessionUpdate {
     pub title: Option<String>,
     pub choice: Option<ModelChoice>,
     pub rights: Option<Rights>,
@@ -113,7 +113,7 @@ impl Tree {
         budget.map_or(Ok(()), |budget| self.check_raise(ROOT, &budget))
     }
 
-    pub fn update(&mut self, update: Update) -> Result<Session, Error> {
+    pub fn update(&mut self, update: SessionUpdate) -> Result<Session, Error> {
         self.check_budget(update.budget)?;
         if let Some(budget) = update.budget {
             self.set_budget(ROOT, budget);

@@ -28,7 +28,7 @@ impl Tree {
 
     pub fn reserve_for_job(&mut self, agent: &AgentId, estimate: &CostEstimate) -> JobGrant {
         let (budget, spent) = (self.budget(ROOT), self.spent(ROOT));
-        if let Some(error) = estimate.objection(&budget) {
+        if let Some(error) = estimate.price_error(&budget) {
             return JobGrant::Refused(error);
         }
         let left = spent.left_of(&budget);

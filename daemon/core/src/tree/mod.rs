@@ -41,7 +41,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::changes::NewCommands;
-pub use self::commands::Update;
+pub use self::commands::SessionUpdate;
 pub use self::jobs::JobGrant;
 use crate::batch::{Batch, Snapshot, Write};
 use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord};
@@ -130,7 +130,7 @@ pub enum Effect {
     /// Look at what an ending subagent leaves in its worktree, then call `Tree::worktree_finished`.
     FinishWorktree(AgentId),
     /// The session has no work left.
-    Rest,
+    Quiet,
     /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.
     Halt {
         agent: AgentId,

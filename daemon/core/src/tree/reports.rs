@@ -12,7 +12,7 @@ use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::{CallStage, OpenCall, RunnerState};
 use crate::shell_state::ProcessIdentity;
-use crate::spend::Bill;
+use crate::spend::Charge;
 use crate::step::{Compaction, Step, StepReport};
 use crate::tool::{Output, ToolResult};
 
@@ -21,7 +21,7 @@ const STEPS_KEPT: usize = 12;
 
 impl Tree {
     /// Records a finished step and returns the runner's next.
-    pub fn report(&mut self, agent: &AgentId, report: StepReport, bill: Option<Bill>) -> Step {
+    pub fn report(&mut self, agent: &AgentId, report: StepReport, bill: Option<Charge>) -> Step {
         let Some(at) = self.find(agent).ok().filter(|&at| self[at].state.is_busy()) else {
             return Step::Park;
         };

@@ -8,7 +8,7 @@ use hermes_proto::subagent::Status;
 use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::{RequestCost, RunnerState};
-use crate::spend::{Amount, Bill, CostEstimate};
+use crate::spend::{Amount, Charge, CostEstimate};
 
 /// What the budgets above an agent say to its request.
 enum ReservationDecision {
@@ -34,7 +34,7 @@ impl Tree {
     }
 
     /// Charges for an attempt whose cost no report will carry.
-    pub fn pay(&mut self, agent: &AgentId, bill: Bill) {
+    pub fn pay(&mut self, agent: &AgentId, bill: Charge) {
         if let Ok(at) = self.find(agent) {
             self.settle_reservation(at, Some(bill), true);
         }
@@ -44,7 +44,7 @@ impl Tree {
     pub(super) fn settle_reservation(
         &mut self,
         at: AgentIndex,
-        bill: Option<Bill>,
+        bill: Option<Charge>,
         announce: bool,
     ) {
         self.leave_budget_queue(at);
@@ -123,7 +123,7 @@ impl Tree {
         accounts.retain(|&account| self.budget(account).limits_requests());
         let left = |account| self.spent(account).left_of(&self.budget(account));
         for &account in &accounts {
-            if let Some(error) = estimate.objection(&self.budget(account)) {
+            if let Some(error) = estimate.price_error(&self.budget(account)) {
                 return ReservationDecision::Unpriced(error);
             }
             // Other reservations never shorten a reply, since most of each is released again.

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::delegation::with_note;
 use super::{AgentIndex, ROOT, Tree};
 use crate::batch::Write;
-use crate::file_list::{MOST_FILES, shortened};
+use crate::file_list::{MAX_FILES, shortened};
 use crate::records::{AgentRun, CallStage, Ending, ResultDelivery};
 use crate::tool::Output;
 
@@ -47,7 +47,7 @@ impl Tree {
             model: state.model.clone(),
             tokens: state.run.tokens,
             worktree: state.worktree.clone(),
-            files_changed: shortened(&state.run.files_changed, MOST_FILES),
+            files_changed: shortened(&state.run.files_changed, MAX_FILES),
             warnings: state.run.warnings.clone(),
             check: state.run.verdict.as_deref().cloned(),
             output: output.and_then(|json| serde_json::from_str(json).ok()),

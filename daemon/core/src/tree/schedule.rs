@@ -237,7 +237,7 @@ impl Tree {
     }
 
     fn announce_quiet(&mut self) {
-        self.pending.effects.push(Effect::Rest);
+        self.pending.effects.push(Effect::Quiet);
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
         let recent = self.agents.iter().filter(|agent| agent.state.run.start_seq >= since);

@@ -12,12 +12,12 @@ use hermes_proto::session::{Session, Source};
 use hermes_proto::subagent::{Entry, Status, Subagent, Tokens};
 use hermes_proto::text::one_line;
 
-use super::Import;
-use super::repair::Repaired;
+use super::ImportOptions;
+use super::repair::RepairedMessage;
 use super::source::OldSession;
 
 /// The batch that is being built for one imported session.
-pub struct Draft {
+pub struct ImportedSession {
     pub batch: Batch,
     /// The session's `last_seq` before this draft; none if it is new.
     pub based_on: Option<u64>,
@@ -26,8 +26,12 @@ pub struct Draft {
     previews: VecDeque<String>,
 }
 
-impl Draft {
-    pub fn new(old: &OldSession, messages: &[Repaired], import: &Import) -> (Self, AgentSpec) {
+impl ImportedSession {
+    pub fn new(
+        old: &OldSession,
+        messages: &[RepairedMessage],
+        import: &ImportOptions,
+    ) -> (Self, AgentSpec) {
         let id = SessionId::from(old.id.as_str());
         let title = match one_line(&import.masker.mask(&old.title), 200) {
             title if title.is_empty() => one_line(first_words(messages), 60),
@@ -63,7 +67,7 @@ impl Draft {
         Self { batch, based_on, in_turn: false, previews: VecDeque::new() }
     }
 
-    pub fn add_turns(&mut self, messages: Vec<Repaired>, import: &Import) {
+    pub fn add_turns(&mut self, messages: Vec<RepairedMessage>, import: &ImportOptions) {
         let root = self.batch.session.id().root();
         for next in messages {
             let at = next.at;
@@ -102,8 +106,8 @@ impl Draft {
         &mut self,
         old: &OldSession,
         parent: &AgentSpec,
-        mut messages: Vec<Repaired>,
-        import: &Import,
+        mut messages: Vec<RepairedMessage>,
+        import: &ImportOptions,
     ) -> AgentSpec {
         let spec = AgentSpec {
             id: old.id.as_str().into(),
@@ -116,7 +120,7 @@ impl Draft {
             max_iterations: import.max_iterations,
             ..AgentSpec::default()
         };
-        if let Some(Repaired { message: Message::User(first), .. }) = messages.first_mut() {
+        if let Some(RepairedMessage { message: Message::User(first), .. }) = messages.first_mut() {
             first.kind = UserKind::Goal;
         }
         let entry = Box::new(entry(old, &spec, &messages));
@@ -153,8 +157,8 @@ impl Draft {
         self.batch.writes.push(Write::AgentState(spec.id.clone(), Box::new(state)));
     }
 
-    fn add_message(&mut self, agent: &AgentId, next: Repaired, import: &Import) {
-        let Repaired { message, typed, at } = next;
+    fn add_message(&mut self, agent: &AgentId, next: RepairedMessage, import: &ImportOptions) {
+        let RepairedMessage { message, typed, at } = next;
         let body = match message.clone() {
             Message::User(user) => {
                 Body::MessageDelivered { kind: user.kind, text: typed.unwrap_or(user.text) }
@@ -198,7 +202,7 @@ impl Draft {
     }
 }
 
-fn entry(old: &OldSession, spec: &AgentSpec, messages: &[Repaired]) -> Entry {
+fn entry(old: &OldSession, spec: &AgentSpec, messages: &[RepairedMessage]) -> Entry {
     let summary = messages.last().and_then(|last| answer(&last.message));
     let replies = messages.iter().filter(|one| matches!(one.message, Message::Assistant(_)));
     Entry {
@@ -224,9 +228,9 @@ fn answer(message: &Message) -> Option<&str> {
     }
 }
 
-fn first_words(messages: &[Repaired]) -> &str {
+fn first_words(messages: &[RepairedMessage]) -> &str {
     match messages.first() {
-        Some(Repaired { message: Message::User(user), typed, .. }) => {
+        Some(RepairedMessage { message: Message::User(user), typed, .. }) => {
             typed.as_ref().unwrap_or(&user.text)
         }
         _ => "",

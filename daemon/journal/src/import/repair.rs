@@ -17,7 +17,7 @@ const NO_START: &str = "The start of this conversation was not saved.";
 const MAX_TEXT_BYTES: usize = 2 << 20;
 
 /// A message of an imported history, after repair.
-pub struct Repaired {
+pub struct RepairedMessage {
     pub message: Message,
     /// For a user message, this is what the person typed, without what the program added for the
     /// model.
@@ -55,7 +55,7 @@ impl<'a> HistoryRepair<'a> {
         self.begun && next.role != "tool"
     }
 
-    pub fn push(&mut self, old: OldMessage, out: &mut Vec<Repaired>) {
+    pub fn push(&mut self, old: OldMessage, out: &mut Vec<RepairedMessage>) {
         self.at = self.at.max(old.at);
         let sent = if old.api_content.is_empty() { &old.content } else { &old.api_content };
         let text = self.clean(sent);
@@ -67,14 +67,14 @@ impl<'a> HistoryRepair<'a> {
                 self.begun = true;
                 let typed = (!old.api_content.is_empty()).then(|| self.clean(&old.content));
                 let message = Message::User(UserMessage::new(UserKind::Prompt, text));
-                out.push(Repaired { message, typed, at: self.at });
+                out.push(RepairedMessage { message, typed, at: self.at });
             }
             _ => self.repairs += 1,
         }
     }
 
     /// Ends the step in progress, giving a result to each call that lacks one.
-    pub fn close(&mut self, out: &mut Vec<Repaired>) {
+    pub fn close(&mut self, out: &mut Vec<RepairedMessage>) {
         for OpenCall { id, tool, result, .. } in std::mem::take(&mut self.open) {
             self.repairs += u64::from(result.is_none());
             let text = result.unwrap_or_else(|| NO_RESULT.to_owned());
@@ -86,7 +86,7 @@ impl<'a> HistoryRepair<'a> {
         }
     }
 
-    fn reply(&mut self, text: String, old: &OldMessage, out: &mut Vec<Repaired>) {
+    fn reply(&mut self, text: String, old: &OldMessage, out: &mut Vec<RepairedMessage>) {
         let calls: Vec<Value> = serde_json::from_str(&old.tool_calls).unwrap_or_default();
         if calls.is_empty() && text.trim().is_empty() {
             return self.repairs += 1;
@@ -146,8 +146,8 @@ impl<'a> HistoryRepair<'a> {
         }
     }
 
-    fn emit(&self, message: Message, out: &mut Vec<Repaired>) {
-        out.push(Repaired { message, typed: None, at: self.at });
+    fn emit(&self, message: Message, out: &mut Vec<RepairedMessage>) {
+        out.push(RepairedMessage { message, typed: None, at: self.at });
     }
 }
 
@@ -194,7 +194,7 @@ mod tests {
                 repair.close(&mut out);
 
                 let mut owed = Vec::new();
-                for (place, Repaired { message, .. }) in out.into_iter().enumerate() {
+                for (place, RepairedMessage { message, .. }) in out.into_iter().enumerate() {
                     prop_assert!(place > 0 || matches!(message, Message::User(_)));
                     prop_assert_eq!(owed.is_empty(), !matches!(message, Message::Tool(_)));
                     match message {

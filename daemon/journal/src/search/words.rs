@@ -10,13 +10,13 @@ const MAX_INDEXED_BYTES: usize = 1 << 20;
 const MAX_QUERY_CHARS: usize = 1000;
 
 /// Words that must all be in one message. Each may begin a longer word, unless it is in quotes.
-pub struct Query {
+pub struct SearchQuery {
     typed: String,
     /// Each term comes with whether it was in quotes.
     terms: Vec<(String, bool)>,
 }
 
-impl Query {
+impl SearchQuery {
     pub fn parse(typed: &str) -> Result<Self, Error> {
         if typed.chars().count() > MAX_QUERY_CHARS {
             return Err(Error::invalid("a search may have at most 1000 characters"));

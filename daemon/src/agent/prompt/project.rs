@@ -66,8 +66,8 @@ fn section(path: &Path, allowance: usize) -> Option<String> {
         return None;
     }
     let text = read_capped(path, allowance)?;
-    let text = match injection_scan::objection(&text) {
-        Some(objection) => format!("[Left out: {objection}. Tell the user.]"),
+    let text = match injection_scan::rejection_reason(&text) {
+        Some(rejection_reason) => format!("[Left out: {rejection_reason}. Tell the user.]"),
         None => text,
     };
     Some(format!("# Project instructions, from {}\n{text}", path.display()))

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_sys::fd;
-use hermes_tools::schedule::{FILE, Schedule};
+use hermes_tools::schedule::{JOBS_FILE, Schedule};
 use jiff::Timestamp;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::time::TimeSpec;
@@ -79,7 +79,9 @@ impl Alarm {
     async fn changed(&self) {
         let Some((inotify, changed)) = &self.files else { return std::future::pending().await };
         let matters = |name: &OsStr| {
-            [FILE, "cron", "config.yaml", ".env", "gateway.json"].iter().any(|file| name == *file)
+            [JOBS_FILE, "cron", "config.yaml", ".env", "gateway.json"]
+                .iter()
+                .any(|file| name == *file)
         };
         while let Ok(events) =
             changed.async_io(Interest::READABLE, |_| Ok(inotify.read_events()?)).await

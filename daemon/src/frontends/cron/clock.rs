@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hermes_sys::wake::StepDetector;
-use hermes_tools::schedule::{Job, Schedule};
+use hermes_tools::schedule::{Schedule, StoredJob};
 use jiff::SignedDuration;
 
 /// A job's id and its next time.
@@ -21,7 +21,7 @@ pub struct NextRunTimes {
 }
 
 impl NextRunTimes {
-    pub fn follow_clock(&mut self, jobs: &mut [Job], schedule: &Schedule) {
+    pub fn follow_clock(&mut self, jobs: &mut [StoredJob], schedule: &Schedule) {
         let (Some(step), Some(inherited)) = (self.clock.step(), &self.inherited) else { return };
         let (step, now) = (SignedDuration::from_secs_f64(step), schedule.now());
         for job in jobs.iter_mut().filter(|job| schedule.is_ours(job)) {
@@ -31,12 +31,12 @@ impl NextRunTimes {
         }
     }
 
-    pub fn note(&mut self, jobs: &[Job]) {
+    pub fn note(&mut self, jobs: &[StoredJob]) {
         self.known = jobs.iter().map(next_run).collect();
         self.inherited.get_or_insert_with(|| self.known.clone());
     }
 }
 
-fn next_run(job: &Job) -> NextRun {
+fn next_run(job: &StoredJob) -> NextRun {
     (job.id.clone(), job.next_run_at.clone())
 }

@@ -13,7 +13,7 @@ use anyhow::Result;
 use hermes_home::flock;
 use hermes_proto::methods::Run;
 use hermes_sys::sync::lock;
-use hermes_tools::schedule::{FILE, Job, Schedule};
+use hermes_tools::schedule::{JOBS_FILE, Schedule, StoredJob};
 use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
@@ -69,14 +69,14 @@ impl Scheduler {
     async fn tick(&mut self) -> Result<Option<Timestamp>> {
         let api = self.api.clone();
         let home = api.home();
-        if !Schedule::folder(home).join(FILE).exists() {
+        if !Schedule::folder(home).join(JOBS_FILE).exists() {
             lock(&self.next_runs).note(&[]);
         }
         if !Schedule::folder(home).exists() {
             return Ok(None);
         }
         self.start(api.cron_runs().unfinished().await?);
-        if !Schedule::folder(home).join(FILE).exists() {
+        if !Schedule::folder(home).join(JOBS_FILE).exists() {
             return Ok(None);
         }
         let busy = Vec::from_iter(self.running.values().cloned());
@@ -146,7 +146,7 @@ impl Scheduler {
 #[derive(Default)]
 struct DueJobs {
     /// The jobs that are due, each with the key of its run.
-    due: Vec<(String, Job)>,
+    due: Vec<(String, StoredJob)>,
     next: Option<Timestamp>,
 }
 
@@ -162,7 +162,7 @@ fn find_due(
         for job in jobs.iter_mut().filter(|job| !busy.contains(&job.id)) {
             let is_ours = schedule.is_ours(job);
             if is_ours {
-                job.lapse_if_missed(&now);
+                job.expire_if_missed(&now);
                 job.plan_if_unplanned(&now);
                 job.replan_if_ahead(&now);
             }

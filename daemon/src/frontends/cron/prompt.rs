@@ -6,7 +6,7 @@ use anyhow::Result;
 use hermes_home::config::Config;
 use hermes_home::{Home, document, skills};
 use hermes_proto::text::ends;
-use hermes_tools::schedule::{Job, Schedule};
+use hermes_tools::schedule::{Schedule, StoredJob};
 
 use super::report;
 
@@ -18,7 +18,7 @@ pub fn compose(
     home: &Home,
     config: &Config,
     schedule: &Schedule,
-    job: &Job,
+    job: &StoredJob,
     script_output: Option<&str>,
 ) -> Result<String> {
     let mut text = job.prompt.clone().unwrap_or_default();

@@ -10,7 +10,7 @@ use hermes_proto::hint::HERMES;
 use hermes_proto::methods::{CreateSession, Prompt};
 use hermes_proto::session::{ApprovalPolicy, Outcome, Source};
 use hermes_proto::subagent::Status;
-use hermes_tools::schedule::Job;
+use hermes_tools::schedule::StoredJob;
 use serde_json::Value;
 
 use super::{RETRY_AFTER, prompt, report};
@@ -41,7 +41,7 @@ pub async fn execute(api: Api, mut run: CronRun) {
 /// Returns the answer.
 async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     let (home, runs) = (api.home(), api.cron_runs());
-    let job: Job = serde_json::from_value(run.job.clone())?;
+    let job: StoredJob = serde_json::from_value(run.job.clone())?;
     ensure!(
         job.base_url.is_none(),
         "a job's own base_url is not supported; name the server under `providers`, and that provider in the job"
@@ -110,7 +110,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     }
 }
 
-async fn payer_of(api: &Api, job: &Job) -> Result<Option<Payer>> {
+async fn payer_of(api: &Api, job: &StoredJob) -> Result<Option<Payer>> {
     let Some(session) = job.session() else { return Ok(None) };
     let payer = api.cron_runs().payer(session).await?;
     ensure!(
@@ -125,7 +125,7 @@ async fn finish(api: &Api, mut run: CronRun, result: Result<String>) -> Result<(
     run.view.error = result.as_ref().err().map(|error| format!("{error:#}"));
     run.view.status = if result.is_ok() { "ok" } else { "error" }.into();
     let answer = result.unwrap_or_default();
-    let job = serde_json::from_value::<Job>(std::mem::take(&mut run.job))?;
+    let job = serde_json::from_value::<StoredJob>(std::mem::take(&mut run.job))?;
     let message = match &run.view.error {
         Some(error) => Some(format!("Scheduled job “{}” failed: {error}", job.name())),
         None if answer.trim().is_empty() || answer.trim_start().starts_with(prompt::SILENT) => None,
@@ -152,7 +152,7 @@ async fn finish(api: &Api, mut run: CronRun, result: Result<String>) -> Result<(
 }
 
 /// The outbox takes each key once, so a crash cannot send a report twice.
-async fn deliver(api: &Api, job: &Job, key: &str, text: String) -> Result<()> {
+async fn deliver(api: &Api, job: &StoredJob, key: &str, text: String) -> Result<()> {
     let settings = api.unattended_settings()?;
     let targets = job.targets(&settings.config, &settings.env);
     for target in targets.iter().flatten() {

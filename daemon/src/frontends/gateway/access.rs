@@ -1,7 +1,7 @@
 //! Who may talk to the bot, which messages in a group are meant for it, and whose session they join.
 
 use hermes_home::config::schema::parse_flag;
-use hermes_home::config::{Config, Settings, Strangers};
+use hermes_home::config::{Config, Settings, UnauthorizedDmBehavior};
 pub use hermes_home::gateway::owners;
 use hermes_home::gateway::pairing::Pairing;
 use hermes_proto::env::Env;
@@ -48,12 +48,15 @@ pub fn is_allowed(gateway: &GatewayState, incoming: &Incoming) -> bool {
 pub fn may_pair(Settings { config, env }: &Settings, incoming: &Incoming) -> bool {
     let platform = incoming.place.platform;
     let usual = match has_allowlist(env, platform) {
-        true => Some(Strangers::Ignore),
+        true => Some(UnauthorizedDmBehavior::Ignore),
         false => config.unauthorized_dm_behavior,
     };
     let chosen = config.platform(platform).unauthorized_dm_behavior.or(usual);
     let is_person = !incoming.sender.is_bot && !incoming.sender.id.is_empty();
-    incoming.direct && is_person && incoming.press.is_none() && chosen != Some(Strangers::Ignore)
+    incoming.direct
+        && is_person
+        && incoming.press.is_none()
+        && chosen != Some(UnauthorizedDmBehavior::Ignore)
 }
 
 /// `known`: the bot has been spoken to in this conversation before.

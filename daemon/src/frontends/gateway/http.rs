@@ -107,7 +107,7 @@ impl Http {
 /// would otherwise spoil all the updates that came with it.
 pub fn parse(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_else(|_| {
-        serde_json::from_str(&hermes_model::mend(&String::from_utf8_lossy(body)))
+        serde_json::from_str(&hermes_model::replace_lone_surrogates(&String::from_utf8_lossy(body)))
             .unwrap_or_default()
     })
 }

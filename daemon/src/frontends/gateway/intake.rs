@@ -16,7 +16,7 @@ use super::markup::literal;
 use super::rate_limit::Backoff;
 use super::state::{GatewayState, retry_until_ok};
 use super::update::UpdateHandler;
-use crate::api::{OutboundMessage, Update};
+use crate::api::{ChatUpdate, OutboundMessage};
 
 /// Returns once they are on disk, so that the platform may be told. `position` commits with them.
 pub async fn receive(
@@ -36,7 +36,7 @@ pub async fn receive(
     if kept.is_empty() && position.is_none() {
         return;
     }
-    let update = |(chat_key, incoming): &(String, Incoming)| Update {
+    let update = |(chat_key, incoming): &(String, Incoming)| ChatUpdate {
         key: format!("{}:{}", incoming.place.platform, incoming.id),
         lane: chat_key.clone(),
         received_at: hermes_proto::now(),
@@ -82,7 +82,7 @@ async fn work(gateway: Arc<GatewayState>, chat_key: String, wakeup: Arc<Notify>)
 
 async fn answer(
     gateway: &Arc<GatewayState>,
-    update: &Update,
+    update: &ChatUpdate,
     wakeup: &Notify,
 ) -> Vec<OutboundMessage> {
     let Ok(incoming) = serde_json::from_value::<Incoming>(update.body.clone()) else {

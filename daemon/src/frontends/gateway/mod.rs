@@ -55,7 +55,7 @@ pub struct Gateway {
 struct RunningGateway {
     state: Arc<GatewayState>,
     accounts: Vec<Account>,
-    locks: Vec<locks::Held>,
+    locks: Vec<locks::TokenLock>,
     holder: LockHolder,
 }
 
@@ -155,7 +155,7 @@ impl Gateway {
                 let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S+00:00").to_string();
                 locks::take(
                     &folder,
-                    &locks::Claim { platform: *platform, token, home: &home, pid, now },
+                    &locks::TokenLockRequest { platform: *platform, token, home: &home, pid, now },
                 )
             };
             let locks = wanted.iter().map(take).collect::<Result<Vec<_>>>()?;

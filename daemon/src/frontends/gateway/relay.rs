@@ -11,14 +11,14 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::session::{Session, Source};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
-use hermes_tools::send_message::media;
+use hermes_tools::media;
 use serde::Deserialize;
 
 use super::markup::literal;
 use super::sender::{self, AgentActivity};
 use super::state::{GatewayState, retry_until_ok};
 use super::wording;
-use crate::api::{EventQuery, Follow, OutboundMessage, StoredEvent};
+use crate::api::{ChatSubscription, EventQuery, OutboundMessage, StoredEvent};
 
 const PAGE: usize = 200;
 
@@ -93,7 +93,7 @@ async fn catch_up(gateway: &Arc<GatewayState>, id: &SessionId) -> Result<()> {
 
 async fn message_for(
     gateway: &GatewayState,
-    Follow { target: to, .. }: &Follow,
+    ChatSubscription { target: to, .. }: &ChatSubscription,
     session: &Session,
     event: Event,
 ) -> Result<Option<OutboundMessage>> {
@@ -140,8 +140,11 @@ async fn reply(
     let workspace = if shared { workspace } else { home.join("cache") };
     let compose = move || {
         let (files, cwd) = (&LocalFiles::new(&home), workspace.clone());
-        let composed =
-            media::compose(to.clone(), &text, &media::Reach { files, home: &home, workspace, cwd });
+        let composed = media::compose(
+            to.clone(),
+            &text,
+            &media::AttachmentSource { files, home: &home, workspace, cwd },
+        );
         composed.unwrap_or_else(|error| {
             OutboundMessage::new(to, format!("{text}\n\n⚠️ {}", literal(&format!("{error:#}"))))
         })

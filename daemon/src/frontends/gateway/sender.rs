@@ -8,7 +8,7 @@ use std::time::Duration;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::methods::LinkState;
 use hermes_sys::sync::lock;
-use hermes_tools::send_message::media;
+use hermes_tools::media;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -17,7 +17,7 @@ use super::markup::literal;
 use super::rate_limit::{Backoff, RateLimiter};
 use super::state::{GatewayState, retry_until_ok};
 use super::workers::KeyedWorkers;
-use crate::api::{OutboundMessage, Queued, Receipt};
+use crate::api::{DeliveryResult, OutboundMessage, QueuedMessage};
 
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
 /// Steps that are over by then get no message.
@@ -123,7 +123,10 @@ impl ChatWorker {
         }
     }
 
-    async fn deliver(&self, Queued { id, letter: outbound, parts_sent, queued_at }: Queued) {
+    async fn deliver(
+        &self,
+        QueuedMessage { id, message: outbound, parts_sent, queued_at }: QueuedMessage,
+    ) {
         let (outbox, bot, text) =
             (self.gateway.api.outbox(), self.bot.clone(), outbound.text.clone());
         // A reply may be megabytes of Markdown.
@@ -173,7 +176,7 @@ impl ChatWorker {
         self.close(id, &outbound, Err("the message is empty".into())).await;
     }
 
-    async fn close(&self, id: i64, outbound: &OutboundMessage, receipt: Receipt) {
+    async fn close(&self, id: i64, outbound: &OutboundMessage, receipt: DeliveryResult) {
         retry_until_ok(|| self.gateway.api.outbox().finish(id, receipt.clone())).await;
         media::discard(outbound);
     }

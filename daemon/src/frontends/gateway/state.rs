@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hermes_home::Home;
-use hermes_home::config::{Settings, Stamp};
+use hermes_home::config::{Settings, SettingsStamp};
 use hermes_proto::gateway::Platform;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{LinkState, PlatformStatus};
@@ -35,7 +35,7 @@ pub struct GatewayState {
     /// This is held for reading while a message is in flight.
     pub sending: tokio::sync::RwLock<()>,
     connections: Vec<BotConnection>,
-    settings: Mutex<(Stamp, Arc<Settings>)>,
+    settings: Mutex<(SettingsStamp, Arc<Settings>)>,
     tasks: TaskTracker,
     closed: CancellationToken,
 }
@@ -72,7 +72,7 @@ impl GatewayState {
             sender: OutboxSender::default(),
             sending: Default::default(),
             connections: bots.into_iter().map(connection).collect(),
-            settings: Mutex::new((Stamp::default(), Arc::new(settings))),
+            settings: Mutex::new((SettingsStamp::default(), Arc::new(settings))),
             tasks: TaskTracker::new(),
             closed: CancellationToken::new(),
         });
@@ -121,7 +121,7 @@ impl GatewayState {
     /// The settings follow the files, so that a change to an allowlist holds at once. While a file is
     /// broken, what was last read still holds.
     pub fn settings(&self) -> Arc<Settings> {
-        let (stamp, mut current) = (Stamp::of(self.home()), lock(&self.settings));
+        let (stamp, mut current) = (SettingsStamp::of(self.home()), lock(&self.settings));
         if std::mem::replace(&mut current.0, stamp) != stamp
             && let Ok(settings) = self.api.unattended_settings()
         {

@@ -16,7 +16,9 @@ use super::rate_limit::with_retries;
 use super::state::{GatewayState, retry_until_ok};
 use super::wording::{self, ButtonPress};
 use super::{access, commands, uploads};
-use crate::api::{Caller, Chat, EventQuery, Follow, OutboundMessage, StoredEvent, Update};
+use crate::api::{
+    Caller, Chat, ChatSubscription, ChatUpdate, EventQuery, OutboundMessage, StoredEvent,
+};
 
 /// How long a message waits for the reply to the one before it.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
@@ -27,7 +29,7 @@ pub struct UpdateHandler<'a> {
     pub incoming: Incoming,
     pub chat: Chat,
     pub answers: Vec<OutboundMessage>,
-    update: &'a Update,
+    update: &'a ChatUpdate,
     /// This is notified when another update arrives in the chat.
     wakeup: &'a Notify,
 }
@@ -36,7 +38,7 @@ impl<'a> UpdateHandler<'a> {
     pub async fn begin(
         gateway: &'a Arc<GatewayState>,
         mut incoming: Incoming,
-        update: &'a Update,
+        update: &'a ChatUpdate,
         wakeup: &'a Notify,
     ) -> Self {
         let settings = gateway.settings();
@@ -113,7 +115,7 @@ impl<'a> UpdateHandler<'a> {
     ) -> Result<()> {
         self.chat.session = Some(session.clone());
         let (chat, target) = (self.chat.key.clone(), self.chat.target.clone());
-        let follow = Follow { chat, session, target, seq, owner };
+        let follow = ChatSubscription { chat, session, target, seq, owner };
         self.gateway.api.chats().save(self.chat.clone(), Some(follow)).await
     }
 

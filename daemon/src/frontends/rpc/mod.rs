@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hermes_home::lock::Holder;
+use hermes_home::lock::DaemonLockHolder;
 use hermes_proto::error::Error;
 use hermes_proto::methods::Method;
 use jsonrpsee::core::server::{Extensions, Methods, RpcModule};
@@ -24,7 +24,7 @@ use crate::frontends::gateway::Gateway;
 pub struct Server {
     pub api: Api,
     pub gateway: Arc<Gateway>,
-    pub holder: Holder,
+    pub holder: DaemonLockHolder,
     /// Asks the daemon to stop.
     pub shutdown: mpsc::UnboundedSender<Successor>,
 }

@@ -7,7 +7,7 @@ use hermes_proto::session::ApprovalKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const MAX_CHOICES: usize = 4;
 const MAX_BYTES: usize = 8000;
@@ -52,14 +52,14 @@ impl Tool for Clarify {
         true
     }
 
-    async fn run(&self, _: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, _: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let Request { question, mut choices } = arguments.parse()?;
         choices.retain(|choice| !choice.trim().is_empty());
         ensure!(!question.trim().is_empty(), "`question` is empty");
         ensure!(choices.len() <= MAX_CHOICES, "give at most {MAX_CHOICES} choices");
         let length = question.len() + choices.iter().map(String::len).sum::<usize>();
         ensure!(length <= MAX_BYTES, "keep the question and its choices within {MAX_BYTES} bytes");
-        Ok(Outcome::Ask(Question {
+        Ok(ToolOutcome::Ask(Question {
             kind: ApprovalKind::Question,
             command: question.trim().to_owned(),
             choices,

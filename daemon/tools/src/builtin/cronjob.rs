@@ -9,8 +9,8 @@ use hermes_home::secrets::SavableEnv;
 use hermes_proto::methods::JobFields;
 use serde_json::{Value, json};
 
-use crate::schedule::{Author, Change, Job, Schedule};
-use crate::{Arguments, Context, Outcome, Tool, guard};
+use crate::schedule::{JobAuthor, JobChange, Schedule, StoredJob};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 /// The `cronjob` tool.
 pub struct Cronjob;
@@ -56,7 +56,7 @@ impl Tool for Cronjob {
         ["action", "job_id", "schedule", "prompt"].map(|name| arguments.text(name)).join(" ")
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let schedule = Schedule::new(cx.home, cx.config)?;
         let action = arguments.text("action").to_owned();
         if action == "list" {
@@ -83,7 +83,7 @@ impl Tool for Cronjob {
         let id = job.map(|job| job.id).unwrap_or_default();
         let session = cx.journal.session(cx.session.clone()).await?;
         let follows = cx.journal.follows_of_session(cx.session.clone()).await?;
-        let author = Author {
+        let author = JobAuthor {
             rights: Some(cx.rights.clone()),
             session: Some(cx.session.clone()),
             budgeted: session.is_some_and(|detail| detail.session.budget.is_some()),
@@ -97,11 +97,11 @@ impl Tool for Cronjob {
         cx.host.begin(None).await?;
         let work = move || match action.as_str() {
             "create" => schedule.create(fields, env, author),
-            "update" => schedule.change(&id, Change::Fields(fields.into()), author),
-            "pause" => schedule.change(&id, Change::Pause, author),
-            "resume" => schedule.change(&id, Change::Resume, author),
-            "run" => schedule.change(&id, Change::Run, author),
-            _ => schedule.change(&id, Change::Remove, author),
+            "update" => schedule.change(&id, JobChange::Fields(fields.into()), author),
+            "pause" => schedule.change(&id, JobChange::Pause, author),
+            "resume" => schedule.change(&id, JobChange::Resume, author),
+            "run" => schedule.change(&id, JobChange::Run, author),
+            _ => schedule.change(&id, JobChange::Remove, author),
         };
         let job =
             tokio::task::spawn_blocking(work).await.context("the job could not be changed")??;
@@ -121,9 +121,9 @@ const CHANGES: (&str, &str) = ("change-job", "acts on a job that this session di
 fn ask(
     cx: &Context<'_>,
     action: &str,
-    job: Option<&Job>,
+    job: Option<&StoredJob>,
     arguments: &Arguments,
-) -> Option<Outcome> {
+) -> Option<ToolOutcome> {
     let (rule, reason) = match (job, action) {
         (None, _) => SCHEDULES,
         (Some(job), _) if job.session() != Some(cx.session) => CHANGES,

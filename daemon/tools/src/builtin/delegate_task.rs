@@ -13,7 +13,7 @@ use hermes_proto::subagent::Task;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Arguments, Context, Outcome, Review, Tool};
+use crate::{Arguments, Context, ReviewAction, Tool, ToolOutcome};
 
 /// The `delegate_task` tool.
 pub struct DelegateTask;
@@ -108,11 +108,11 @@ impl Tool for DelegateTask {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let call: Request = arguments.parse()?;
         let id = call.subagent_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
         let id = id.map(AgentId::from).context("`subagent_id` is missing; `list` shows the ids");
-        Ok(Outcome::Delegate(match call.action {
+        Ok(ToolOutcome::Delegate(match call.action {
             Action::List => Delegate::List,
             Action::Steer => Delegate::Steer { subagent_id: id?, message: call.message },
             Action::Stop => Delegate::Stop { subagent_id: id? },
@@ -123,9 +123,11 @@ impl Tool for DelegateTask {
                 checked.await.context("not run: the agent was stopped")??;
                 Delegate::Spawn { background, tasks }
             }
-            Action::Diff => return review::run(cx, Review::Diff { id: id?.to_string() }).await,
+            Action::Diff => {
+                return review::run(cx, ReviewAction::Diff { id: id?.to_string() }).await;
+            }
             Action::Discard => {
-                return review::run(cx, Review::Discard { id: id?.to_string() }).await;
+                return review::run(cx, ReviewAction::Discard { id: id?.to_string() }).await;
             }
             Action::Merge => {
                 let Request { branch, reconcile, background, defaults, .. } = call;
@@ -135,7 +137,7 @@ impl Tool for DelegateTask {
                 let options = Merge { branch, check, reconcile, ..Merge::default() };
                 return review::run(
                     cx,
-                    Review::Merge { id: id?.to_string(), options, background, author: None },
+                    ReviewAction::Merge { id: id?.to_string(), options, background, author: None },
                 )
                 .await;
             }

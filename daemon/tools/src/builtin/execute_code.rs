@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
-use hermes_backend::capture::Capture;
+use hermes_backend::capture::OutputCapture;
 use hermes_backend::{Command, Input};
-use hermes_changes::Targets;
+use hermes_changes::CommandTargets;
 use hermes_core::file_view::FileAccess;
 use hermes_core::shell_state::ShellState;
 use hermes_core::tool::{NOT_FOUND, Output};
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use self::frames::FrameParser;
 use super::terminal;
 use crate::call::recording;
-use crate::{Arguments, Context, Outcome, Tool, guard, mcp};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard, mcp};
 
 const BOOTSTRAP: &str = include_str!("execute_code/bootstrap.py");
 
@@ -59,7 +59,7 @@ impl Tool for ExecuteCode {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let code = arguments.text("code");
         ensure!(!code.trim().is_empty(), "`code` is empty");
         if let Some(outcome) = guard::command(cx, &python(code), None).await? {
@@ -91,11 +91,12 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
     let marker = format!("<hermes-call-{:016x}>", fastrand::u64(..));
     let init = json!({"code": code, "marker": marker, "tools": script.names().await});
     let recording =
-        recording::begin_command(cx, process.identity(), Some(Targets::default()), false).await?;
+        recording::begin_command(cx, process.identity(), Some(CommandTargets::default()), false)
+            .await?;
 
     let began = Instant::now();
     let folder = cx.home.session_files(cx.session);
-    let mut capture = Capture::new(cx.masker, terminal::output_budget(cx), folder);
+    let mut capture = OutputCapture::new(cx.masker, terminal::output_budget(cx), folder);
     let mut frames = FrameParser::new(&marker);
     // A script waits for each result, so only a broken one fills this.
     let (asked, calls) = mpsc::channel(4);
@@ -227,7 +228,7 @@ impl<'a> ScriptSession<'a> {
         let call =
             ToolCall { id: String::new(), name, arguments: arguments.to_string(), defect: None };
         let mut outcome = self.run(&call, false).await;
-        if let Outcome::Ask(question) = outcome {
+        if let ToolOutcome::Ask(question) = outcome {
             let unguarded = self.cx.config.approvals.mode == ApprovalMode::Off;
             let (asked, answer) = (Instant::now(), self.cx.host.ask(question, unguarded));
             let refusal = self.stop.run_until_cancelled(answer).await.context("stopped")?;
@@ -237,7 +238,7 @@ impl<'a> ScriptSession<'a> {
             }
             outcome = self.run(&call, true).await;
         }
-        let Outcome::Done(output) = outcome else {
+        let ToolOutcome::Done(output) = outcome else {
             anyhow::bail!("a script cannot make this call")
         };
         let text = output.text();
@@ -249,7 +250,7 @@ impl<'a> ScriptSession<'a> {
         Ok(text)
     }
 
-    async fn run(&self, call: &ToolCall, approved: bool) -> Outcome {
+    async fn run(&self, call: &ToolCall, approved: bool) -> ToolOutcome {
         let (rights, shell, cancel) = (&self.rights, &self.shell, self.stop);
         let script_accesses = Some(&self.accesses[..]);
         // A script may write back what it read, and what it prints is masked.

@@ -7,8 +7,8 @@ use hermes_home::config::Config;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::memory_store::{self as memory, Store, Target};
-use crate::{Arguments, Context, Outcome, Tool, guard, injection_scan};
+use crate::memory_store::{self as memory, MemoryFile, MemoryTarget};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard, injection_scan};
 
 /// The `memory` tool.
 pub struct Memory;
@@ -16,7 +16,7 @@ pub struct Memory;
 #[derive(Deserialize)]
 struct Request {
     #[serde(default)]
-    target: Target,
+    target: MemoryTarget,
     #[serde(default)]
     operations: Vec<Operation>,
     #[serde(flatten)]
@@ -75,7 +75,7 @@ impl Tool for Memory {
         config.memory.memory_enabled || config.memory.user_profile_enabled
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         if cx.config.memory.write_approval
             && let Some(question) =
                 guard::persistent_write(cx, self.name(), "memory.write_approval", &arguments)
@@ -86,14 +86,14 @@ impl Tool for Memory {
         if operations.is_empty() {
             operations.push(single);
         }
-        let store = Store::of(cx.home, cx.config, target);
+        let store = MemoryFile::of(cx.home, cx.config, target);
         let store = store.context("the config turns this target off; use the other")?;
         for Operation { content, .. } in &operations {
             if cx.masker.reveals(content) {
                 bail!("not saved: it holds a key or token");
             }
-            if let Some(objection) = injection_scan::objection(content) {
-                bail!("not saved: {objection}");
+            if let Some(rejection_reason) = injection_scan::rejection_reason(content) {
+                bail!("not saved: {rejection_reason}");
             }
         }
         cx.host.begin(None).await?;
@@ -101,7 +101,7 @@ impl Tool for Memory {
     }
 }
 
-fn save(store: &Store, target: Target, operations: &[Operation]) -> Output {
+fn save(store: &MemoryFile, target: MemoryTarget, operations: &[Operation]) -> Output {
     let usage = |entries: &[String]| format!("{}/{} chars", memory::size(entries), store.limit);
     match store.edit(|entries| operations.iter().try_for_each(|one| one.apply(entries))) {
         Ok(entries) => Output::json(&json!({

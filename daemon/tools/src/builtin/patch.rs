@@ -26,7 +26,7 @@ use self::v4a::{FileAction, FileSection};
 use crate::files::access::absolute;
 use crate::files::draft::{self, Draft, DraftEdit};
 use crate::files::{encoding, numbered};
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 /// The model wrote the change, and needs only enough of it back to see where it landed.
 const MAX_DIFF_BYTES: usize = 12_000;
@@ -82,7 +82,7 @@ impl Tool for Patch {
         sections.iter().map(|section| section.path.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let named = encoding::named(&request.encoding)?;
         let no_old_string = request.old_string.as_deref().is_none_or(str::is_empty);
@@ -110,7 +110,7 @@ impl Tool for Patch {
     }
 }
 
-async fn apply_patch(cx: &Context<'_>, patch: &str, named: NamedEncoding) -> Result<Outcome> {
+async fn apply_patch(cx: &Context<'_>, patch: &str, named: NamedEncoding) -> Result<ToolOutcome> {
     let mut steps = Vec::new();
     for FileSection { path, move_to, action } in v4a::parse(patch).context("nothing was changed")? {
         if let FileAction::Add(content) = &action {

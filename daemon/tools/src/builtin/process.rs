@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
-use hermes_backend::jobs::Job;
-use hermes_changes::{Recording, Targets};
+use hermes_backend::jobs::BackgroundProcess;
+use hermes_changes::{CommandTargets, Recording};
 use hermes_core::json_text::{json_head, json_tail};
 use hermes_core::tool::Output;
 use hermes_proto::text::one_line;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::terminal::output_budget;
 use crate::call::recording;
-use crate::{Arguments, Context, Outcome, Tool, guard};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const DEFAULT_LINES: usize = 200;
 const PREVIEW_BYTES: usize = 1000;
@@ -79,7 +79,7 @@ impl Tool for Process {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let jobs = cx.backend.jobs().of(cx.agent);
         let job = || find(&jobs, request.session_id.as_deref());
@@ -97,7 +97,8 @@ impl Tool for Process {
         let interacts = matches!(request.action, Action::Wait | Action::Write | Action::Submit);
         let mut recording = Recording::default();
         if interacts && recording::reach(cx).is_some() && job()?.ending().is_none() {
-            recording = recording::begin_command(cx, None, Some(Targets::default()), false).await?;
+            recording =
+                recording::begin_command(cx, None, Some(CommandTargets::default()), false).await?;
         }
         let result = match request.action {
             Action::List => {
@@ -124,7 +125,10 @@ impl Tool for Process {
     }
 }
 
-fn find<'a>(jobs: &'a [Arc<Job>], id: Option<&str>) -> Result<&'a Arc<Job>> {
+fn find<'a>(
+    jobs: &'a [Arc<BackgroundProcess>],
+    id: Option<&str>,
+) -> Result<&'a Arc<BackgroundProcess>> {
     let id = id.map(str::trim).filter(|id| !id.is_empty());
     let id = id.context("`session_id` is missing; the action `list` shows yours")?;
     let mut matching = jobs.iter().filter(|job| job.id.starts_with(id));
@@ -138,11 +142,11 @@ fn find<'a>(jobs: &'a [Arc<Job>], id: Option<&str>) -> Result<&'a Arc<Job>> {
     }
 }
 
-fn describe_running(job: &Job) -> Value {
+fn describe_running(job: &BackgroundProcess) -> Value {
     json!({"session_id": job.id, "command": job.command, "status": "running"})
 }
 
-fn describe(job: &Job) -> Value {
+fn describe(job: &BackgroundProcess) -> Value {
     let mut result = describe_running(job);
     if let Some(ending) = job.ending() {
         result["status"] = "exited".into();
@@ -152,11 +156,11 @@ fn describe(job: &Job) -> Value {
     result
 }
 
-fn recent_output(job: &Job, bytes: usize) -> Value {
+fn recent_output(job: &BackgroundProcess, bytes: usize) -> Value {
     json_tail(job.log().recent().trim_end(), bytes).into()
 }
 
-fn poll(job: &Job, preview: usize) -> Value {
+fn poll(job: &BackgroundProcess, preview: usize) -> Value {
     let mut result = describe(job);
     result["pid"] = job.pid.into();
     result["uptime_seconds"] = job.uptime().as_secs().into();
@@ -164,7 +168,7 @@ fn poll(job: &Job, preview: usize) -> Value {
     result
 }
 
-fn log(job: &Job, offset: Option<usize>, limit: usize, budget: usize) -> Value {
+fn log(job: &BackgroundProcess, offset: Option<usize>, limit: usize, budget: usize) -> Value {
     let mut result = describe(job);
     let (text, lost) = job.log().read();
     let kept = text.lines().count();
@@ -187,7 +191,7 @@ fn log(job: &Job, offset: Option<usize>, limit: usize, budget: usize) -> Value {
     result
 }
 
-async fn wait(cx: &Context<'_>, job: &Job, timeout: Option<u64>) -> Value {
+async fn wait(cx: &Context<'_>, job: &BackgroundProcess, timeout: Option<u64>) -> Value {
     let terminal = &cx.config.terminal;
     let seconds = timeout.unwrap_or(terminal.timeout).min(terminal.longest_timeout());
     let waiting = tokio::time::timeout(Duration::from_secs(seconds), job.wait());
@@ -204,7 +208,7 @@ async fn wait(cx: &Context<'_>, job: &Job, timeout: Option<u64>) -> Value {
     result
 }
 
-async fn kill(cx: &Context<'_>, job: &Job) -> Result<Value> {
+async fn kill(cx: &Context<'_>, job: &BackgroundProcess) -> Result<Value> {
     let running = job.ending().is_none();
     if running {
         cx.host.begin(None).await?;
@@ -216,7 +220,7 @@ async fn kill(cx: &Context<'_>, job: &Job) -> Result<Value> {
     Ok(result)
 }
 
-async fn write(cx: &Context<'_>, job: &Job, data: &str) -> Result<Value> {
+async fn write(cx: &Context<'_>, job: &BackgroundProcess, data: &str) -> Result<Value> {
     cx.host.begin(None).await?;
     let written = cx.cancel.run_until_cancelled(job.write(data.as_bytes())).await;
     written.context("the agent was stopped")??;

@@ -24,7 +24,7 @@ use crate::call::result;
 use crate::files::access::{absolute, expect_file, inspect, run_read_only};
 use crate::files::draft::MAX_FILE_BYTES;
 use crate::files::{encoding, numbered};
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const DEFAULT_LINES: usize = 500;
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -96,7 +96,7 @@ impl Tool for ReadFile {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let limits = &cx.config.tool_output;
         let budget =

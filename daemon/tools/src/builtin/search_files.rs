@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use hermes_backend::files::{Coverage, Files, Found, Kind, Line, Search};
+use hermes_backend::files::{FileKind, Files, MatchedLine, Search, SearchCoverage, SearchHit};
 use hermes_core::tool::Output;
 use hermes_home::secrets::{MASK_START, Masker};
 use hermes_proto::text::head;
@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 use crate::call::result;
 use crate::files::access::{absolute, expect_file, inspect, run_read_only};
 use crate::files::{encoding, search_cost};
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_CONTEXT_LINES: usize = 20;
@@ -83,7 +83,7 @@ impl Tool for SearchFiles {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let root = absolute(cx, if request.path.is_empty() { "." } else { &request.path })?;
         let by_name = request.target == "files";
@@ -130,8 +130,8 @@ impl Tool for SearchFiles {
         let result = run_read_only(cx, move |files| {
             let root = inspect(files, &search.root)?;
             match root.kind {
-                Kind::Directory => {}
-                Kind::Missing => bail!("{} does not exist; check `path`", root.path.display()),
+                FileKind::Directory => {}
+                FileKind::Missing => bail!("{} does not exist; check `path`", root.path.display()),
                 _ => expect_file(&root)?,
             }
             search.root = root.path;
@@ -155,7 +155,7 @@ enum OutputMode {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum SearchRow {
-    Line {
+    MatchedLine {
         path: String,
         line: u64,
         content: String,
@@ -195,7 +195,7 @@ struct SearchPage {
 }
 
 impl SearchPage {
-    fn take(&mut self, found: Found<'_>) -> ControlFlow<()> {
+    fn take(&mut self, found: SearchHit<'_>) -> ControlFlow<()> {
         let new_file = found.path != self.file;
         if new_file {
             found.path.clone_into(&mut self.file);
@@ -241,7 +241,7 @@ impl SearchPage {
         self.full = !self.showing || self.shown == self.limit;
     }
 
-    fn add_context(&mut self, line: &Line<'_>) {
+    fn add_context(&mut self, line: &MatchedLine<'_>) {
         let after = self.showing && line.number <= self.last_match + self.context as u64;
         if after {
             let row = self.line(line);
@@ -273,7 +273,7 @@ impl SearchPage {
         path.to_string_lossy().into_owned()
     }
 
-    fn line(&self, line: &Line<'_>) -> SearchRow {
+    fn line(&self, line: &MatchedLine<'_>) -> SearchRow {
         let text = String::from_utf8_lossy(line.text);
         let masked = self.masker.mask(text.trim_end_matches(['\r', '\n']));
         let start = line.match_at.unwrap_or(0).saturating_sub(EXCERPT_BYTES / 4);
@@ -283,7 +283,7 @@ impl SearchPage {
         let dots = |cut| if cut { "…" } else { "" };
         let (before, after) = (dots(start > 0), dots(start + excerpt.len() < masked.len()));
         let content = format!("{before}{excerpt}{after}");
-        SearchRow::Line {
+        SearchRow::MatchedLine {
             path: self.path(),
             line: line.number,
             content,
@@ -297,7 +297,7 @@ impl SearchPage {
         const MIN_BASE64_RUN: usize = 20;
         let mut masked: HashMap<String, Vec<String>> = HashMap::new();
         for row in &mut self.rows {
-            let SearchRow::Line { path, line, content, .. } = row else { continue };
+            let SearchRow::MatchedLine { path, line, content, .. } = row else { continue };
             let mut runs =
                 content.split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c));
             if !runs.any(|run| {
@@ -320,7 +320,7 @@ impl SearchPage {
         }
     }
 
-    fn finish(self, coverage: Coverage) -> Value {
+    fn finish(self, coverage: SearchCoverage) -> Value {
         let next = self.offset.saturating_add(self.shown);
         let hints = [
             (self.seen > next).then(|| format!("Read on with offset={next}.")),

@@ -13,7 +13,7 @@ use hermes_proto::hint::HERMES;
 use serde_json::{Value, json};
 
 use crate::files::access;
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 /// After this long the model is told that the message waits.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -55,7 +55,7 @@ impl Tool for SendMessage {
         }
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         if arguments.text("action") == "list" {
             return list(cx).await;
         }
@@ -74,7 +74,11 @@ impl Tool for SendMessage {
         let home = cx.home.clone();
         let (text, cwd) = (cx.masker.mask(message).into_owned(), cx.cwd());
         let compose = move |files: &dyn hermes_backend::files::Files| {
-            media::compose(to, &text, &media::Reach { files, home: &home, workspace, cwd })
+            media::compose(
+                to,
+                &text,
+                &media::AttachmentSource { files, home: &home, workspace, cwd },
+            )
         };
         let outbound = access::run_with_side_effects(cx, compose).await?;
         let Some(id) = cx.journal.post(outbound).await? else { bail!("it was sent before") };
@@ -91,7 +95,7 @@ impl Tool for SendMessage {
     }
 }
 
-async fn list(cx: &Context<'_>) -> Result<Outcome> {
+async fn list(cx: &Context<'_>) -> Result<ToolOutcome> {
     let homes = Platform::ALL.into_iter().filter_map(|p| cx.config.home_channel(p, cx.env));
     let mut known = Vec::from_iter(homes.map(|home| (home, "the home channel".to_owned())));
     for chat in cx.journal.chats(None).await? {

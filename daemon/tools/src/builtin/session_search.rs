@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use hermes_core::tool::Output;
-use hermes_journal::{Query, words_of};
+use hermes_journal::{SearchQuery, words_of};
 use hermes_proto::history::Message;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Match;
@@ -12,7 +12,7 @@ use hermes_proto::text::ends;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const DEFAULT_SESSIONS: u32 = 3;
 const MAX_SESSIONS: u32 = 10;
@@ -64,7 +64,7 @@ impl Tool for SessionSearch {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let limit = request.limit.unwrap_or(DEFAULT_SESSIONS).min(MAX_SESSIONS);
         let work = async {
@@ -86,7 +86,7 @@ async fn browse(cx: &Context<'_>, limit: u32) -> Result<Vec<Value>> {
 }
 
 async fn discover(cx: &Context<'_>, query: &str, limit: u32) -> Result<Vec<Value>> {
-    let query = Query::parse(query)?;
+    let query = SearchQuery::parse(query)?;
     while cx.journal.index_some().await? > 0 {}
     let mut found = cx.journal.search(query, limit + 1).await?;
     found.retain(|found| found.session.session_id != *cx.session);

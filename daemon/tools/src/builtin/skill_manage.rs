@@ -7,12 +7,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use hermes_core::tool::Output;
 use hermes_home::config::Config;
-use hermes_home::skills::{self, Catalog, FrontMatter, SUPPORT_FOLDERS};
+use hermes_home::skills::{self, FrontMatter, SUPPORT_FOLDERS, SkillCatalog};
 use hermes_home::{Home, create_private_dir, document};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Outcome, Tool, guard, injection_scan};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard, injection_scan};
 
 const MAX_SKILL_CHARS: usize = 100_000;
 
@@ -76,7 +76,7 @@ impl Tool for SkillManage {
         ["action", "name", "file_path"].map(|name| arguments.text(name)).join(" ")
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         for text in ["content", "new_string", "file_content"].map(|name| arguments.text(name)) {
             ensure!(!cx.masker.reveals(text), "not saved: it holds a key or token");
         }
@@ -144,7 +144,7 @@ impl Request {
         Ok((format!("{done} {}.", path.display()), path))
     }
 
-    fn new_folder(&self, root: &Path, catalog: &Catalog) -> Result<PathBuf> {
+    fn new_folder(&self, root: &Path, catalog: &SkillCatalog) -> Result<PathBuf> {
         let category = self.category.as_deref().map(str::trim).filter(|name| !name.is_empty());
         let mut folder = root.to_owned();
         for name in category.into_iter().chain([self.name.as_str()]) {
@@ -160,7 +160,7 @@ impl Request {
     }
 
     /// A broken skill is found too, so that it can be fixed or deleted.
-    fn own_folder(&self, root: &Path, catalog: &Catalog) -> Result<PathBuf> {
+    fn own_folder(&self, root: &Path, catalog: &SkillCatalog) -> Result<PathBuf> {
         let file = match (catalog.find(&self.name), catalog.get_broken(&self.name)) {
             (Ok(skill), _) => &skill.path,
             (Err(_), Some(broken)) => &broken.path,
@@ -205,7 +205,7 @@ impl Request {
     }
 
     /// Stricter than loading, so that what an agent writes also loads in the Python program.
-    fn check(&self, text: &str, path: &Path, catalog: &Catalog) -> Result<()> {
+    fn check(&self, text: &str, path: &Path, catalog: &SkillCatalog) -> Result<()> {
         let fits = text.chars().count() <= MAX_SKILL_CHARS;
         ensure!(fits, "SKILL.md may have 100000 characters; move detail into references/");
         let FrontMatter { name, description, .. } = FrontMatter::parse(text)?;
@@ -218,8 +218,8 @@ impl Request {
             !skills::body(text)?.is_empty(),
             "there are no instructions after the front matter"
         );
-        if let Some(objection) = injection_scan::objection(text) {
-            bail!("{objection}");
+        if let Some(rejection_reason) = injection_scan::rejection_reason(text) {
+            bail!("{rejection_reason}");
         }
         if self.action == Action::Create {
             ensure!(name == self.name, "its front matter must say `name: {}`", self.name);

@@ -11,7 +11,7 @@ use hermes_home::skills::{self, Skill};
 use serde_json::{Map, Value, json};
 
 use super::skills_list::catalog;
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const MAX_LINKED_FILES: usize = 200;
 
@@ -43,7 +43,7 @@ impl Tool for SkillView {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let catalog = catalog(cx).await?;
         let skill = catalog.find(arguments.text("name"))?;
         let result = match arguments.text("file_path").trim() {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use hermes_core::tool::Output;
-use hermes_home::skills::{Catalog, Skill, discover};
+use hermes_home::skills::{Skill, SkillCatalog, discover};
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 /// The `skills_list` tool.
 pub struct SkillsList;
@@ -36,7 +36,7 @@ impl Tool for SkillsList {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let catalog = catalog(cx).await?;
         let row = |Skill { about, category, .. }: &Skill| json!({"name": about.name, "description": about.description, "category": category});
         let wanted = catalog.skills.iter().filter(|skill| skill.is_in(arguments.text("category")));
@@ -57,7 +57,7 @@ impl Tool for SkillsList {
 }
 
 /// Skills live in the home, on this machine, whatever the backend.
-pub(super) async fn catalog(cx: &Context<'_>) -> Result<Arc<Catalog>> {
+pub(super) async fn catalog(cx: &Context<'_>) -> Result<Arc<SkillCatalog>> {
     let (home, config) = (cx.home.clone(), cx.config.clone());
     Ok(tokio::task::spawn_blocking(move || discover(&home, &config)).await?)
 }

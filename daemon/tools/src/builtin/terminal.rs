@@ -2,9 +2,9 @@
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
-use hermes_backend::capture::{Capture, Cut};
-use hermes_backend::jobs::Interest;
-use hermes_backend::watch::Watch;
+use hermes_backend::capture::{OutputCapture, Truncation};
+use hermes_backend::jobs::NotifyOptions;
+use hermes_backend::watch::PatternWatcher;
 use hermes_backend::{Command, DirectoryGone, Process};
 use hermes_changes::Recording;
 use hermes_core::shell_state::ShellState;
@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::call::{recording, result};
-use crate::{Arguments, Context, Outcome, Tool, guard};
+use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const TIMED_OUT: i32 = 124;
 const INTERRUPTED: i32 = 130;
@@ -72,7 +72,7 @@ impl Tool for Terminal {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         request.check(cx)?;
         let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
@@ -161,7 +161,7 @@ async fn foreground(
 ) -> Result<Output> {
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
-    let mut capture = Capture::new(cx.masker, output_budget(cx), folder);
+    let mut capture = OutputCapture::new(cx.masker, output_budget(cx), folder);
     let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
     let mut captured = capture.finish();
     let (exit, error) = match ran {
@@ -204,9 +204,9 @@ fn background(
     recording: Recording,
 ) -> Result<Output> {
     let (host, warnings) = (cx.host.clone(), recording.warnings.clone());
-    let interest = Interest {
+    let interest = NotifyOptions {
         on_complete: request.notify_on_complete,
-        watch: Watch::new(request.watch_patterns),
+        watch: PatternWatcher::new(request.watch_patterns),
         notify: Box::new(move |text| host.notify(text)),
         guard: Box::new(recording),
     };
@@ -239,7 +239,7 @@ fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {
     Output { shell, ..ToolResult::Command(result).into() }
 }
 
-fn describe(cut: &Cut) -> String {
+fn describe(cut: &Truncation) -> String {
     let saved = match &cut.file {
         Ok(_) if cut.file_is_partial => "the file holds the first 64 MiB".to_owned(),
         Ok(_) => "read_file and search_files can read the file".to_owned(),

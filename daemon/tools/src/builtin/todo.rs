@@ -7,7 +7,7 @@ use hermes_core::tool::Output;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 /// The list is kept small, since it is saved at each of the agent's steps.
 const MAX_ITEMS: usize = 100;
@@ -65,7 +65,7 @@ impl Tool for TodoList {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let Request { todos: changes, merge } = arguments.parse()?;
         let mut todos = if merge || changes.is_none() { cx.todos.to_vec() } else { Vec::new() };
         for TodoUpdate { id, content, status } in changes.unwrap_or_default() {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::fetch::FetchPolicy;
 use self::html::MarkdownPage;
 use crate::call::result;
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const MAX_URLS: usize = 5;
 const MAX_URL_BYTES: usize = 8000;
@@ -62,7 +62,7 @@ impl Tool for WebExtract {
         true
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
         let urls = &request.urls;
         ensure!((1..=MAX_URLS).contains(&urls.len()), "give 1 to {MAX_URLS} `urls`");

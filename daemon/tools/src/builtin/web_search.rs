@@ -14,7 +14,7 @@ use reqwest::{RequestBuilder, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const DEFAULT_RESULTS: u64 = 5;
 /// The most that Brave and Tavily give.
@@ -55,7 +55,7 @@ impl Tool for WebSearch {
         SearchService::chosen(&config.web).is_some()
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let query = arguments.text("query").trim();
         ensure!(!query.is_empty(), "`query` is empty");
         ensure!(

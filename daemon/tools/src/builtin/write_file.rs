@@ -5,13 +5,13 @@ use std::collections::{HashMap, VecDeque};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8};
-use hermes_backend::files::Kind;
+use hermes_backend::files::FileKind;
 use serde_json::{Value, json};
 
 use crate::files::access::{absolute, inspect};
 use crate::files::encoding::{self, is_utf16};
 use crate::files::{draft, numbered};
-use crate::{Arguments, Context, Outcome, Tool};
+use crate::{Arguments, Context, Tool, ToolOutcome};
 
 const BOM: &str = "\u{feff}";
 
@@ -40,7 +40,7 @@ impl Tool for WriteFile {
         arguments.text("path").to_owned()
     }
 
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome> {
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         ensure!(!arguments.text("path").ends_with('/'), "the path names a folder, not a file");
         let path = absolute(cx, arguments.text("path"))?;
         let content = arguments.text("content").to_owned();
@@ -77,7 +77,7 @@ impl Tool for WriteFile {
             let folder = inspect(draft.files, path.parent().unwrap_or(&path))?;
             let mut result = json!({
                 "bytes_written": bytes_written,
-                "dirs_created": folder.kind == Kind::Missing,
+                "dirs_created": folder.kind == FileKind::Missing,
                 "resolved_path": path.to_string_lossy(),
                 "files_modified": [path.to_string_lossy()],
             });

@@ -23,8 +23,8 @@ use hermes_proto::ids::{AgentId, SessionId};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::mcp::client::Servers;
-use crate::{Arguments, Review};
+use crate::mcp::client::McpServers;
+use crate::{Arguments, ReviewAction};
 
 /// A built-in tool: what a model is told of it, and how a call of it runs.
 #[async_trait]
@@ -63,7 +63,7 @@ pub trait Tool: Sync {
     }
 
     /// An error becomes a failed result, which the model reads.
-    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<Outcome>;
+    async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome>;
 }
 
 /// All that one call of one tool may use.
@@ -76,7 +76,7 @@ pub struct Context<'a> {
     pub config: &'a Config,
     /// The agent may change no file.
     pub read_only: bool,
-    pub mcp: &'a Servers,
+    pub mcp: &'a McpServers,
     pub todos: &'a [Todo],
     pub backend: &'a Arc<dyn Backend>,
     /// The session's directory, or its counterpart in the agent's worktree.
@@ -89,7 +89,7 @@ pub struct Context<'a> {
     pub masker: &'a Masker,
     /// Fires when the agent is stopped: end the work and return what there is.
     pub cancel: &'a CancellationToken,
-    pub host: &'a Arc<dyn Host>,
+    pub host: &'a Arc<dyn ToolHost>,
     /// A person has allowed this very call, which asked before.
     pub approved: bool,
     /// If an `execute_code` script makes the call, what its earlier calls have read and written.
@@ -106,13 +106,14 @@ impl Context<'_> {
 
 /// What a running tool can ask of its agent and its session.
 #[async_trait]
-pub trait Host: Send + Sync {
+pub trait ToolHost: Send + Sync {
     /// Commits that the call has started, after which no recovery runs it again. A tool calls this
     /// before its first side effect and before each process, and does nothing if it fails.
     /// Gives the scopes that its changes to files belong to.
     async fn begin(&self, process: Option<ProcessIdentity>) -> Result<Vec<Scope>>;
 
-    async fn review(&self, review: Review, cancel: &CancellationToken) -> Result<Outcome>;
+    async fn review(&self, review: ReviewAction, cancel: &CancellationToken)
+    -> Result<ToolOutcome>;
 
     /// Waits for a person's approval inside a call that has begun, and so cannot be run again.
     /// Returns the result of a refusal, or none. `unguarded` says that approvals are turned off.
@@ -127,7 +128,7 @@ pub trait Host: Send + Sync {
 
 /// How a call ends: with a result, or with something that the session must do first.
 #[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
-pub enum Outcome {
+pub enum ToolOutcome {
     Done(Output),
     /// The session carries this out, and commits it together with the call's result.
     Delegate(Delegate),
@@ -135,7 +136,7 @@ pub enum Outcome {
     Ask(Question),
 }
 
-impl From<Output> for Outcome {
+impl From<Output> for ToolOutcome {
     fn from(output: Output) -> Self {
         Self::Done(output)
     }

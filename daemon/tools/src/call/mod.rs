@@ -12,29 +12,29 @@ use hermes_proto::history::ToolCall;
 use hermes_proto::text::one_line;
 
 use crate::registry::granted;
-use crate::{Arguments, Context, Outcome, mcp};
+use crate::{Arguments, Context, ToolOutcome, mcp};
 
 pub const READ_ONLY: &str = "was not run: you are read-only, so describe the change instead";
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
-pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Outcome {
+pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
     match try_run(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
-        Outcome::Done(mut output) => {
+        ToolOutcome::Done(mut output) => {
             let notes = cx.backend.take_notes();
             output.backend_note = (!notes.is_empty()).then(|| notes.join(" "));
             result::finish(&mut output, cx.masker, result::limit(cx.config));
-            Outcome::Done(output)
+            ToolOutcome::Done(output)
         }
-        Outcome::Ask(mut question) => {
+        ToolOutcome::Ask(mut question) => {
             question.command = cx.masker.mask(&question.command).into_owned();
             question.reason = cx.masker.mask(&question.reason).into_owned();
-            Outcome::Ask(question)
+            ToolOutcome::Ask(question)
         }
-        delegation @ Outcome::Delegate(_) => delegation,
+        delegation @ ToolOutcome::Delegate(_) => delegation,
     }
 }
 
-async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<Outcome> {
+async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<ToolOutcome> {
     if let Some(defect) = &call.defect {
         bail!("{defect}");
     }

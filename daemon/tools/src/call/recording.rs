@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use hermes_changes::{Author, Reach, Recorded, Recording, Targets};
-use hermes_core::file_list::{MOST_FILES, shortened};
+use hermes_changes::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording};
+use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_core::tool::Output;
 
@@ -14,24 +14,24 @@ use crate::Context;
 const WAIT_AFTER_STOP: Duration = Duration::from_secs(2);
 
 /// Which files are recorded, if any. Work in a worktree is discarded, not undone.
-pub fn reach(cx: &Context<'_>) -> Option<Reach> {
-    Reach::under(cx.config).filter(|_| cx.bounds.is_none() && !cx.read_only)
+pub fn reach(cx: &Context<'_>) -> Option<HostAccess> {
+    HostAccess::under(cx.config).filter(|_| cx.bounds.is_none() && !cx.read_only)
 }
 
-/// Calls `Host::begin` for a call that may change files, and says whose changes they will be.
+/// Calls `ToolHost::begin` for a call that may change files, and says whose changes they will be.
 pub async fn begin_change(
     cx: &Context<'_>,
     process: Option<ProcessIdentity>,
-) -> Result<Option<Author>> {
+) -> Result<Option<EditAuthor>> {
     let scopes = cx.host.begin(process).await?;
-    Ok(reach(cx).map(|reach| Author::new(cx.agent, scopes, cx.workspace, reach, cx.config)))
+    Ok(reach(cx).map(|reach| EditAuthor::new(cx.agent, scopes, cx.workspace, reach, cx.config)))
 }
 
 /// Begins a program whose changes a scan has to find. `targets` is none if it can change nothing.
 pub async fn begin_command(
     cx: &Context<'_>,
     process: Option<ProcessIdentity>,
-    targets: Option<Targets>,
+    targets: Option<CommandTargets>,
     background: bool,
 ) -> Result<Recording> {
     if let Some(bounds) = cx.bounds.filter(|_| targets.as_ref().is_some_and(|it| it.discards)) {
@@ -60,11 +60,11 @@ pub async fn finish(cx: &Context<'_>, mut recording: Recording, mut output: Outp
             cx.cancel.cancelled().await;
             tokio::time::sleep(WAIT_AFTER_STOP).await;
         };
-        let Recorded { files, warnings: more } = tokio::select! {
+        let RecordedChanges { files, warnings: more } = tokio::select! {
             recorded = tokio::task::spawn_blocking(|| recording.finish()) => recorded.unwrap_or_default(),
-            () = given_up => Recorded::default(),
+            () = given_up => RecordedChanges::default(),
         };
-        output.files_changed.extend(shortened(files, MOST_FILES));
+        output.files_changed.extend(shortened(files, MAX_FILES));
         more.iter().for_each(|warning| cx.host.warn(warning.clone()));
         warnings.extend(more);
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use hermes_backend::files::{Change, Entry, Files, Kind};
+use hermes_backend::files::{FileChange, FileEntry, FileKind, Files};
 use hermes_home::user_home;
 use tokio::task::JoinHandle;
 
@@ -30,17 +30,19 @@ pub fn shell_home(cx: &Context<'_>) -> Result<PathBuf> {
     home.map_or_else(user_home, Ok)
 }
 
-pub fn inspect(files: &dyn Files, path: &Path) -> Result<Entry> {
+pub fn inspect(files: &dyn Files, path: &Path) -> Result<FileEntry> {
     files.inspect(path).with_context(|| format!("cannot reach {}", path.display()))
 }
 
-pub fn expect_file(entry: &Entry) -> Result<()> {
+pub fn expect_file(entry: &FileEntry) -> Result<()> {
     let path = entry.path.display();
     match entry.kind {
-        Kind::File => Ok(()),
-        Kind::Missing => bail!("{path} does not exist; search_files finds files by name"),
-        Kind::Directory => bail!("{path} is a folder; search_files lists its files"),
-        Kind::Special => bail!("{path} is a pipe, socket or device; file tools take regular files"),
+        FileKind::File => Ok(()),
+        FileKind::Missing => bail!("{path} does not exist; search_files finds files by name"),
+        FileKind::Directory => bail!("{path} is a folder; search_files lists its files"),
+        FileKind::Special => {
+            bail!("{path} is a pipe, socket or device; file tools take regular files")
+        }
     }
 }
 
@@ -67,7 +69,7 @@ pub async fn run_with_side_effects<T: Send + 'static>(
 /// which records the changes for an undo.
 pub async fn run_recorded<T: Send + 'static>(
     cx: &Context<'_>,
-    work: impl FnOnce(&dyn Files, &dyn Fn(&[Change]) -> Result<()>) -> Result<T> + Send + 'static,
+    work: impl FnOnce(&dyn Files, &dyn Fn(&[FileChange]) -> Result<()>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     ensure!(!cx.cancel.is_cancelled(), "stopped; nothing was changed");
     let (author, recorder) =
@@ -75,7 +77,7 @@ pub async fn run_recorded<T: Send + 'static>(
     let recorded = move |files: &dyn Files| {
         work(files, &|changes| match author.clone() {
             Some(author) => {
-                recorder.edit(author, &Vec::from_iter(changes.iter().map(Change::path)), || {
+                recorder.edit(author, &Vec::from_iter(changes.iter().map(FileChange::path)), || {
                     Ok(files.apply(changes)?)
                 })
             }

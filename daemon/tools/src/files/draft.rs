@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use encoding_rs::Encoding;
 use hermes_backend::capture::create_private;
-use hermes_backend::files::{Change, Entry, Expected, Files, Kind};
+use hermes_backend::files::{Expected, FileChange, FileEntry, FileKind, Files};
 use hermes_core::file_view::{AccessKind, ContentHash, FileAccess, FileView};
 use hermes_core::tool::Output;
 use hermes_home::secrets::Masker;
@@ -20,7 +20,7 @@ use super::access::{expect_file, inspect, run_read_only, run_recorded};
 use super::edit_hunks;
 use super::locks::PathLocks;
 use super::overwrite::{OverwritePermit, SeenContent};
-use crate::{Context, Outcome, guard};
+use crate::{Context, ToolOutcome, guard};
 
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 /// The limit for all the files of one call together.
@@ -35,7 +35,7 @@ pub async fn edit(
     paths: Vec<PathBuf>,
     description: impl FnOnce() -> String + Send,
     work: impl FnOnce(&mut Draft<'_>) -> Result<Value> + Send + 'static,
-) -> Result<Outcome> {
+) -> Result<ToolOutcome> {
     let own_files =
         if cx.backend.is_host() { vec![cx.home.config(), cx.home.dotenv()] } else { Vec::new() };
     let names = run_read_only(cx, move |files| {
@@ -177,7 +177,9 @@ impl DraftEdit {
 impl Draft<'_> {
     pub fn exists(&self, path: &Path) -> Result<bool> {
         let entry = inspect(self.files, path)?;
-        Ok(self.edit_of(&entry.path).map_or(entry.kind != Kind::Missing, |edit| edit.new.is_some()))
+        Ok(self
+            .edit_of(&entry.path)
+            .map_or(entry.kind != FileKind::Missing, |edit| edit.new.is_some()))
     }
 
     /// The file as the draft has it so far.
@@ -268,7 +270,7 @@ impl Draft<'_> {
         let (origin, hard_links) = (old.moved_from.take(), old.hard_links);
         ensure!(!self.exists(to)?, "{} exists already; delete it first", to.display());
         let edit = self.set(&inspect(self.files, to)?.path, Some(content))?;
-        edit.moved_from = origin.or((source.kind == Kind::File).then_some(source.path));
+        edit.moved_from = origin.or((source.kind == FileKind::File).then_some(source.path));
         (edit.encoding, edit.hard_links, edit.is_given_whole) = (encoding, hard_links, false);
         Ok(())
     }
@@ -293,7 +295,7 @@ impl Draft<'_> {
             self.edits.iter().position(|edit| edit.path == path).unwrap_or(self.edits.len());
         if index == self.edits.len() {
             let entry = inspect(self.files, path)?;
-            let existed = entry.kind != Kind::Missing;
+            let existed = entry.kind != FileKind::Missing;
             if existed {
                 expect_file(&entry)?;
             }
@@ -317,7 +319,7 @@ impl Draft<'_> {
         self.edits.iter().find(|edit| edit.path == path)
     }
 
-    fn load(&mut self, entry: &Entry) -> Result<Vec<u8>> {
+    fn load(&mut self, entry: &FileEntry) -> Result<Vec<u8>> {
         if let Some(content) = self.loaded.get(&entry.path) {
             return Ok(content.clone());
         }
@@ -353,7 +355,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn apply(&self, write: &dyn Fn(&[Change]) -> Result<()>) -> Result<Vec<String>> {
+    fn apply(&self, write: &dyn Fn(&[FileChange]) -> Result<()>) -> Result<Vec<String>> {
         let mut changes = Vec::new();
         for edit in &self.edits {
             let expected = match &edit.old {
@@ -363,12 +365,12 @@ impl Draft<'_> {
             };
             let (path, like) = (edit.path.clone(), edit.moved_from.clone());
             changes.push(match edit.new.clone() {
-                Some(content) => Change::Write { path, content, like, expected },
-                None => Change::Remove { path, expected },
+                Some(content) => FileChange::Write { path, content, like, expected },
+                None => FileChange::Remove { path, expected },
             });
         }
         // Removals go last, so that a crash in the middle of a move loses no file.
-        changes.sort_by_key(|change| matches!(change, Change::Remove { .. }));
+        changes.sort_by_key(|change| matches!(change, FileChange::Remove { .. }));
         write(&changes)?;
         Ok(changes.iter().map(|change| change.path().to_string_lossy().into_owned()).collect())
     }

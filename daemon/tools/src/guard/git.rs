@@ -62,7 +62,7 @@ impl Analyzer<'_> {
         options.values("-C").for_each(|folder| self.cwd = self.path(folder));
         let mut folders = options.values("--git-dir --work-tree").chain(["."]);
         let outside =
-            folders.any(|folder| self.path(folder).is_some_and(|path| bounds.keeps_from(&path)));
+            folders.any(|folder| self.path(folder).is_some_and(|path| bounds.is_off_limits(&path)));
         self.cwd = here;
         outside
     }

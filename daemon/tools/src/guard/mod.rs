@@ -26,7 +26,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hermes_changes::{Targets, listed, room};
+use hermes_changes::{CommandTargets, list_paths, size_limit};
 use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
 use hermes_proto::event::BlockedBy;
@@ -39,7 +39,7 @@ use self::rules::Rule;
 use self::script::{ShellContext, Stream};
 use crate::call::recording;
 use crate::files::access::{absolute, shell_home};
-use crate::{Arguments, Context, Outcome};
+use crate::{Arguments, Context, ToolOutcome};
 
 /// A longer command is examined on a blocking thread.
 const MAX_INLINE_BYTES: usize = 2048;
@@ -50,7 +50,7 @@ pub async fn command(
     cx: &Context<'_>,
     text: &str,
     workdir: Option<&str>,
-) -> Result<Option<Outcome>> {
+) -> Result<Option<ToolOutcome>> {
     Ok(command_with_targets(cx, text, workdir).await?.err())
 }
 
@@ -59,7 +59,7 @@ pub async fn command_with_targets(
     cx: &Context<'_>,
     text: &str,
     workdir: Option<&str>,
-) -> Result<Result<Targets, Outcome>> {
+) -> Result<Result<CommandTargets, ToolOutcome>> {
     let mut context = shell_context(cx);
     let mut shown = text.to_owned();
     if let Some(workdir) = workdir {
@@ -68,19 +68,19 @@ pub async fn command_with_targets(
     }
     let owned = text.to_owned();
     let analysis = analyze(text.len(), move || script::analyze(&owned, &Stream::Nothing, &context));
-    let (mut analysis, mut targets) = (analysis.await?, Targets::default());
+    let (mut analysis, mut targets) = (analysis.await?, CommandTargets::default());
     if let Some(reach) = recording::reach(cx).filter(|_| !analysis.writes.is_empty()) {
-        let (writes, protected, room) =
-            (std::mem::take(&mut analysis.writes), protected_paths(cx), room(cx.config));
+        let (writes, protected, size_limit) =
+            (std::mem::take(&mut analysis.writes), protected_paths(cx), size_limit(cx.config));
         let resolving = tokio::task::spawn_blocking(move || {
             let targets = targets::resolve(&writes, &protected, reach);
-            (listed(targets.beyond_undo(room), &protected.workspace), targets)
+            (list_paths(targets.unrecoverable(size_limit), &protected.workspace), targets)
         });
-        let beyond_undo;
-        (beyond_undo, targets) = resolving.await?;
-        if !beyond_undo.is_empty() {
+        let unrecoverable;
+        (unrecoverable, targets) = resolving.await?;
+        if !unrecoverable.is_empty() {
             analysis.findings.push((Rule::NoUndo, text.trim().into()));
-            shown = format!("# no undo for {}\n{shown}", one_line(&beyond_undo, 400));
+            shown = format!("# no undo for {}\n{shown}", one_line(&unrecoverable, 400));
         }
     }
     targets.discards = analysis.discards;
@@ -88,7 +88,7 @@ pub async fn command_with_targets(
 }
 
 /// Checks what is typed into the running command `program`, if that is a shell or the like.
-pub async fn input(cx: &Context<'_>, program: &str, data: &str) -> Result<Option<Outcome>> {
+pub async fn input(cx: &Context<'_>, program: &str, data: &str) -> Result<Option<ToolOutcome>> {
     let (context, owned, typed) = (shell_context(cx), program.to_owned(), data.to_owned());
     let analysis = analyze(program.len() + data.len(), move || typed_into(&owned, typed, &context));
     let verdict = judge(&analysis.await?, data, cx.config);
@@ -100,12 +100,12 @@ pub fn file_changes(
     cx: &Context<'_>,
     paths: &BTreeSet<PathBuf>,
     description: impl FnOnce() -> String,
-) -> Option<Outcome> {
+) -> Option<ToolOutcome> {
     if let Some(bounds) = cx.bounds
         && let Some(path) = paths
             .iter()
             .map(|path| protected_paths::normalize(path))
-            .find(|path| bounds.keeps_from(path))
+            .find(|path| bounds.is_off_limits(path))
     {
         let (own, path) = (bounds.counterpart(&path), path.display());
         let cause =
@@ -136,7 +136,7 @@ pub fn persistent_write(
     tool: &str,
     key: &str,
     arguments: &Arguments,
-) -> Option<Outcome> {
+) -> Option<ToolOutcome> {
     let reason = format!("later sessions will read this, and {key} is on");
     named_rule(cx, key, &reason, || format!("{tool} {arguments}"))
 }
@@ -147,10 +147,10 @@ pub fn named_rule(
     rule: &str,
     reason: &str,
     shown: impl FnOnce() -> String,
-) -> Option<Outcome> {
-    let listed = cx.config.command_allowlist.iter().any(|entry| pattern::matches(entry, rule));
-    (!cx.approved && !listed).then(|| {
-        Outcome::Ask(Question {
+) -> Option<ToolOutcome> {
+    let list_paths = cx.config.command_allowlist.iter().any(|entry| pattern::matches(entry, rule));
+    (!cx.approved && !list_paths).then(|| {
+        ToolOutcome::Ask(Question {
             command: shown(),
             reason: reason.to_owned(),
             rules: vec![rule.to_owned()],
@@ -210,7 +210,7 @@ fn judge(analysis: &Analysis, text: &str, config: &Config) -> Verdict {
             ));
         }
     }
-    let listed = |command: &str| {
+    let list_paths = |command: &str| {
         // `/tmp/*` is not meant to cover `/tmp/../home`.
         let covers = |entry: &String| !command.contains("..") && pattern::matches(entry, command);
         config
@@ -221,7 +221,7 @@ fn judge(analysis: &Analysis, text: &str, config: &Config) -> Verdict {
     let open = analysis
         .findings
         .iter()
-        .filter(|(rule, command)| !allowed(*rule, config) && !listed(command));
+        .filter(|(rule, command)| !allowed(*rule, config) && !list_paths(command));
     let rules: BTreeSet<Rule> = open.map(|(rule, _)| *rule).collect();
     if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) }
 }
@@ -230,11 +230,15 @@ fn allowed(rule: Rule, config: &Config) -> bool {
     config.command_allowlist.iter().any(|entry| rule.matches_name(entry))
 }
 
-fn outcome(cx: &Context<'_>, verdict: Verdict, shown: impl FnOnce() -> String) -> Option<Outcome> {
+fn outcome(
+    cx: &Context<'_>,
+    verdict: Verdict,
+    shown: impl FnOnce() -> String,
+) -> Option<ToolOutcome> {
     match verdict {
         Verdict::Run => None,
         Verdict::Ask(_) if cx.approved => None,
-        Verdict::Ask(rules) => Some(Outcome::Ask(Question {
+        Verdict::Ask(rules) => Some(ToolOutcome::Ask(Question {
             kind: ApprovalKind::Command,
             command: shown(),
             reason: rules.iter().map(|rule| rule.reason()).collect::<Vec<_>>().join("; "),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hermes_home::worktree::LEADS_GIT_ELSEWHERE;
+use hermes_home::worktree::GIT_LOCATION_VARIABLES;
 use hermes_proto::env::Env;
 use tree_sitter::Node;
 
@@ -66,7 +66,7 @@ pub fn analyze(script: &str, input: &Stream, context: &ShellContext) -> Analysis
         parsed: 0,
         sourced: false,
         remote: false,
-        paths_may_mislead: LEADS_GIT_ELSEWHERE
+        paths_may_mislead: GIT_LOCATION_VARIABLES
             .iter()
             .any(|name| script.contains(name) || context.env.contains_key(*name)),
         depth: 0,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hermes_changes::{Reach, Targets, is_cache};
+use hermes_changes::{CommandTargets, HostAccess, is_cache};
 
 use super::protected_paths::ProtectedPaths;
 
@@ -28,8 +28,8 @@ pub enum WriteEffect {
 pub fn resolve(
     writes: &[(WriteEffect, PathBuf)],
     protected: &ProtectedPaths,
-    reach: Reach,
-) -> Targets {
+    reach: HostAccess,
+) -> CommandTargets {
     let real = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.into());
     let (workspace, homes) = (real(&protected.workspace), real(protected.hermes.path()));
     let user_homes = Vec::from_iter(protected.user_homes.iter().map(|home| real(home)));
@@ -41,7 +41,7 @@ pub fn resolve(
         (is_own || !(is_transient || file.starts_with(&homes)))
             && !file.ancestors().skip(1).take_while(|up| !workspace.starts_with(up)).any(is_cache)
     };
-    let mut targets = Targets::default();
+    let mut targets = CommandTargets::default();
     for (effect, pattern) in writes {
         for path in expand(effect, pattern).iter().filter(|path| reach.includes(&workspace, path)) {
             let kind = path.symlink_metadata().map(|about| about.file_type()).ok();

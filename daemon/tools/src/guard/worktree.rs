@@ -21,7 +21,7 @@ impl Analyzer<'_> {
         let real =
             |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
         let real = || path.ancestors().skip(usize::from(!follows)).find_map(real);
-        bounds.keeps_from(path) || real().is_some_and(|real| bounds.keeps_from(&real))
+        bounds.is_off_limits(path) || real().is_some_and(|real| bounds.is_off_limits(&real))
     }
 
     fn is_own(&self, file: &Word) -> bool {

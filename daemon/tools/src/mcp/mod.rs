@@ -5,7 +5,7 @@ pub mod client;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow};
-use hermes_changes::Targets;
+use hermes_changes::CommandTargets;
 use hermes_core::tool::Output;
 use hermes_core::toolsets::{self, Rights};
 use hermes_home::config::Config;
@@ -13,13 +13,13 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use self::client::{OfferedTool, Servers};
+use self::client::{McpServers, OfferedTool};
 use crate::call::{recording, result};
-use crate::{Context, Outcome, guard};
+use crate::{Context, ToolOutcome, guard};
 
 /// The MCP tools that these rights allow, in the order in which a model is told of them.
 pub async fn offered_to(
-    servers: &Servers,
+    servers: &McpServers,
     session: &SessionId,
     config: &Config,
     env: &Env,
@@ -38,7 +38,7 @@ pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<OfferedTool>> {
 }
 
 /// The tool's own name is the rule, so allowing one tool allows no other.
-pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Option<Outcome> {
+pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Option<ToolOutcome> {
     let name = tool.destructive.then_some(&tool.spec.name)?;
     guard::named_rule(cx, name, "its server marks this tool as destructive", || {
         format!("{name} {}", cx.mcp.masker(cx.session).mask(arguments))
@@ -62,7 +62,8 @@ async fn call(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Result<O
     let connection =
         cx.cancel.run_until_cancelled(connecting).await.context("not run: stopped")??;
     let recording =
-        recording::begin_command(cx, None, (!tool.read_only).then(Targets::default), false).await?;
+        recording::begin_command(cx, None, (!tool.read_only).then(CommandTargets::default), false)
+            .await?;
     let answer = cx.cancel.run_until_cancelled(connection.call(&tool.name, arguments)).await;
     let answer = answer.context("stopped, outcome unknown: the server was told to cancel")??;
     Ok(recording::finish(cx, recording, present(&answer)).await)

@@ -15,11 +15,11 @@ use serde_json::json;
 
 use super::job::DaemonFields;
 use super::timing::Timing;
-use super::{Job, Schedule, format_time};
+use super::{Schedule, StoredJob, format_time};
 
 /// Who makes or changes a job.
 #[derive(Default)]
-pub struct Author {
+pub struct JobAuthor {
     /// The author's tools, if it is an agent.
     pub rights: Option<std::collections::BTreeSet<String>>,
     /// An agent's session, and whether that has a budget.
@@ -31,8 +31,8 @@ pub struct Author {
     pub confined: bool,
 }
 
-impl Author {
-    fn check(&self, job: &Job) -> Result<()> {
+impl JobAuthor {
+    fn check(&self, job: &StoredJob) -> Result<()> {
         ensure!(
             !self.confined || (job.script.is_none() && job.workdir.is_none()),
             "a job with a script or a workdir works on the host, where you may not; a person must set it up"
@@ -42,7 +42,7 @@ impl Author {
 }
 
 /// A change to an existing job.
-pub enum Change {
+pub enum JobChange {
     Fields(Box<JobFields>),
     Pause,
     Resume,
@@ -67,11 +67,11 @@ impl Schedule {
         &self,
         mut fields: JobFields,
         env: SavableEnv,
-        author: Author,
+        author: JobAuthor,
     ) -> Result<methods::Job> {
         let now = self.now();
         let schedule = Timing::parse(fields.schedule.as_deref().unwrap_or_default(), &now)?;
-        let mut job: Job = serde_json::from_value(json!({
+        let mut job: StoredJob = serde_json::from_value(json!({
             "id": format!("{:012x}", fastrand::u64(..1 << 48)), "schedule": schedule, "no_agent": false,
             "skills": [], "enabled": true, "state": "scheduled", "created_at": format_time(&now),
             "deliver": if author.origin.is_some() { "origin" } else { "local" }, "origin": author.origin.as_ref().map(|chat| json!({"platform": chat.platform, "chat_id": chat.chat, "thread_id": chat.thread})),
@@ -96,26 +96,31 @@ impl Schedule {
         })
     }
 
-    pub fn change(&self, wanted: &str, change: Change, author: Author) -> Result<methods::Job> {
+    pub fn change(
+        &self,
+        wanted: &str,
+        change: JobChange,
+        author: JobAuthor,
+    ) -> Result<methods::Job> {
         let now = self.now();
         self.update(|jobs| {
             let index = find(jobs, wanted)?;
             let mut job = jobs[index].clone();
             author.check(&job)?;
             match change {
-                Change::Remove => return Ok(jobs.remove(index).describe(self.is_ours(&job))),
-                Change::Fields(fields) => {
+                JobChange::Remove => return Ok(jobs.remove(index).describe(self.is_ours(&job))),
+                JobChange::Fields(fields) => {
                     self.fill_in(&mut job, *fields, jobs)?;
                     author.check(&job)?;
                     if author.rights.is_some() {
                         job.hermesd.get_or_insert_default().rights = author.rights;
                     }
                 }
-                Change::Pause => {
+                JobChange::Pause => {
                     (job.enabled, job.state) = (Some(false), Some("paused".into()));
                     job.paused_at = Some(format_time(&now));
                 }
-                Change::Resume => {
+                JobChange::Resume => {
                     (job.enabled, job.state) = (Some(true), Some("scheduled".into()));
                     (job.paused_at, job.paused_reason) = (None, None);
                     let next = job.schedule.first(&now).filter(|&next| next > now.timestamp());
@@ -125,14 +130,14 @@ impl Schedule {
                     );
                     job.set_next_run(next, &now);
                 }
-                Change::Run => job.requested_run = Some(format!("asked {}", now.timestamp())),
+                JobChange::Run => job.requested_run = Some(format!("asked {}", now.timestamp())),
             }
             jobs[index] = job;
             Ok(jobs[index].describe(self.is_ours(&jobs[index])))
         })
     }
 
-    pub fn find(&self, wanted: &str) -> Result<Job> {
+    pub fn find(&self, wanted: &str) -> Result<StoredJob> {
         let mut jobs = self.read()?.jobs;
         Ok(jobs.swap_remove(find(&jobs, wanted)?))
     }
@@ -156,7 +161,7 @@ impl Schedule {
             .with_context(|| format!("there is no script `{name}` in {}", folder.display()))
     }
 
-    fn fill_in(&self, job: &mut Job, fields: JobFields, others: &[Job]) -> Result<()> {
+    fn fill_in(&self, job: &mut StoredJob, fields: JobFields, others: &[StoredJob]) -> Result<()> {
         fn set(field: &mut Option<String>, given: Option<String>) {
             if let Some(text) = given {
                 *field = Some(text).filter(|text| !text.trim().is_empty());
@@ -228,9 +233,9 @@ impl Schedule {
     }
 }
 
-fn find(jobs: &[Job], wanted: &str) -> Result<usize, Error> {
+fn find(jobs: &[StoredJob], wanted: &str) -> Result<usize, Error> {
     let (wanted, quoted) = (wanted.trim(), one_line(wanted, 80));
-    let matching = |is: &dyn Fn(&Job) -> bool| {
+    let matching = |is: &dyn Fn(&StoredJob) -> bool| {
         Vec::from_iter((0..jobs.len()).filter(|&index| is(&jobs[index])))
     };
     let mut found = matching(&|job| job.id == wanted);

@@ -9,14 +9,14 @@ use hermes_home::{document, flock};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Job, Schedule, format_time};
+use super::{Schedule, StoredJob, format_time};
 
-pub const FILE: &str = "jobs.json";
+pub const JOBS_FILE: &str = "jobs.json";
 
 /// The contents of `jobs.json`.
 #[derive(Clone, Default, PartialEq)]
 pub struct JobsFile {
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<StoredJob>,
     /// Entries that we cannot read, and why. They are written back as they are.
     pub unreadable: Vec<(Value, String)>,
     other_keys: Map<String, Value>,
@@ -35,7 +35,7 @@ impl Schedule {
     }
 
     /// Writes nothing if `change` fails or changes nothing.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Vec<Job>) -> Result<T>) -> Result<T> {
+    pub fn update<T>(&self, change: impl FnOnce(&mut Vec<StoredJob>) -> Result<T>) -> Result<T> {
         let _lock = flock::wait_for(&Self::folder(&self.home).join(".jobs.lock"))?;
         let before = self.read()?;
         let mut contents = before.clone();
@@ -62,7 +62,7 @@ impl Schedule {
     }
 
     fn file(&self) -> PathBuf {
-        Self::folder(&self.home).join(FILE)
+        Self::folder(&self.home).join(JOBS_FILE)
     }
 }
 
@@ -83,7 +83,7 @@ fn parse(text: &str) -> Result<JobsFile> {
         let is_plain = |id: &str| {
             !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        let cause = match Job::deserialize(&entry) {
+        let cause = match StoredJob::deserialize(&entry) {
             Ok(job) if is_plain(&job.id) => {
                 contents.jobs.push(job);
                 continue;
@@ -93,7 +93,7 @@ fn parse(text: &str) -> Result<JobsFile> {
         };
         contents
             .unreadable
-            .push((entry, format!("job {} in {FILE} cannot be read: {cause}", index + 1)));
+            .push((entry, format!("job {} in {JOBS_FILE} cannot be read: {cause}", index + 1)));
     }
     Ok(contents)
 }

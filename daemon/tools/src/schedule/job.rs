@@ -19,7 +19,7 @@ use super::timing::{GRACE_PERIOD, Timing, format_time, parse_time};
 
 /// A scheduled job, as `jobs.json` stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
+pub struct StoredJob {
     pub id: String,
     pub name: Option<String>,
     pub prompt: Option<String>,
@@ -84,7 +84,7 @@ pub struct DaemonFields {
     pub budgeted: bool,
 }
 
-impl Job {
+impl StoredJob {
     pub fn name(&self) -> &str {
         self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.id)
     }
@@ -126,7 +126,7 @@ impl Job {
     }
 
     /// A one-off whose time passed while nothing ran is kept, marked, and not run late.
-    pub fn lapse_if_missed(&mut self, now: &ZonedDateTime) {
+    pub fn expire_if_missed(&mut self, now: &ZonedDateTime) {
         let missed = self.next_run(now).is_some_and(|due| due < now.timestamp() - GRACE_PERIOD);
         if missed && matches!(self.schedule, Timing::Once { .. }) {
             let due = self.next_run_at.take().unwrap_or_default();

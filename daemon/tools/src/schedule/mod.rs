@@ -14,9 +14,9 @@ use hermes_home::gateway::GatewaySwitch;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
-pub use self::edit::{Author, Change};
-pub use self::file::FILE;
-pub use self::job::Job;
+pub use self::edit::{JobAuthor, JobChange};
+pub use self::file::JOBS_FILE;
+pub use self::job::StoredJob;
 pub use self::timing::format_time;
 
 /// A profile's scheduled jobs, with the time zone in which their times are read.
@@ -57,7 +57,7 @@ impl Schedule {
     }
 
     /// Whether it is ours to fire, and not the Python gateway's: those become ours at a first `gateway start`.
-    pub fn is_ours(&self, job: &Job) -> bool {
+    pub fn is_ours(&self, job: &StoredJob) -> bool {
         job.hermesd.is_some() || GatewaySwitch::read(&self.home).is_some()
     }
 }

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{BATCH_FILES, MAX_FILE_BYTES, Mirror, RemoteStamp, SyncedFile, digest, stamp};
-use crate::files::{Change, Expected, Files, LocalFiles};
+use crate::files::{Expected, FileChange, Files, LocalFiles};
 use crate::lock;
 use crate::remote::Machine;
 use crate::remote::connection::call;
@@ -203,10 +203,10 @@ impl Workspace {
                     name.display(),
                     name.with_file_name(copy.file_name().unwrap_or_default()).display()
                 ));
-                self.files.apply(&[Change::overwrite(copy, content)])?;
+                self.files.apply(&[FileChange::overwrite(copy, content)])?;
                 return Ok(None);
             }
-            self.files.apply(&[Change::overwrite(path.clone(), content)])?;
+            self.files.apply(&[FileChange::overwrite(path.clone(), content)])?;
         }
         let mode = path.metadata()?.mode() & 0o777;
         if (mode & 0o100 != 0) != there.executable {
@@ -220,7 +220,7 @@ impl Workspace {
         let _changing = lock(&CHANGING);
         let unchanged = |path: &PathBuf| self.digest_of(path).as_ref() == Some(&known.digest);
         if let Some(path) = self.path_without_links(name).filter(unchanged) {
-            self.files.apply(&[Change::Remove { path, expected: Expected::Anything }])?;
+            self.files.apply(&[FileChange::Remove { path, expected: Expected::Anything }])?;
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! The actions of `delegate_task` on its subagents' changes: `diff`, `merge` and `discard`.
 
 use anyhow::{Result, ensure};
-use hermes_changes::Author;
+use hermes_changes::EditAuthor;
 use hermes_proto::methods::Merge;
 
 use crate::call::{READ_ONLY, recording};
-use crate::{Context, Outcome, guard};
+use crate::{Context, ToolOutcome, guard};
 
 /// An action on subagents' changes. `id` lists subagents or delegations, by any unique prefix.
-pub enum Review {
+pub enum ReviewAction {
     Diff {
         id: String,
     },
@@ -17,21 +17,21 @@ pub enum Review {
         id: String,
         options: Merge,
         background: Option<bool>,
-        author: Option<Box<Author>>,
+        author: Option<Box<EditAuthor>>,
     },
     Discard {
         id: String,
     },
 }
 
-pub async fn run(cx: &Context<'_>, mut review: Review) -> Result<Outcome> {
-    if !matches!(review, Review::Diff { .. }) {
+pub async fn run(cx: &Context<'_>, mut review: ReviewAction) -> Result<ToolOutcome> {
+    if !matches!(review, ReviewAction::Diff { .. }) {
         ensure!(!cx.read_only, "this action {READ_ONLY}");
     }
     match &mut review {
-        Review::Diff { .. } => {}
-        Review::Discard { .. } => _ = cx.host.begin(None).await?,
-        Review::Merge { options, author, .. } => {
+        ReviewAction::Diff { .. } => {}
+        ReviewAction::Discard { .. } => _ = cx.host.begin(None).await?,
+        ReviewAction::Merge { options, author, .. } => {
             if let Some(check) = &options.check {
                 ensure!(cx.rights.contains("terminal"), "`check` needs the terminal toolset");
                 if let Some(outcome) = guard::command(cx, check, None).await? {

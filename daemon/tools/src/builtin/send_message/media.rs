@@ -15,7 +15,7 @@ use crate::files::access;
 const MAX_FILES: usize = 10;
 
 /// Where the files that a message attaches may come from.
-pub struct Reach<'a> {
+pub struct AttachmentSource<'a> {
     pub files: &'a dyn Files,
     pub home: &'a Home,
     /// Only files below it are sent: a reply needs no tool, so it must not read the whole disk.
@@ -29,7 +29,7 @@ pub fn is_named_in(text: &str) -> bool {
 }
 
 /// Makes a message with copies of its files, since it may be sent much later. This blocks.
-pub fn compose(to: Target, text: &str, reach: &Reach) -> Result<OutboundMessage> {
+pub fn compose(to: Target, text: &str, reach: &AttachmentSource) -> Result<OutboundMessage> {
     let paths = Vec::from_iter(text.lines().filter_map(named));
     ensure!(paths.len() <= MAX_FILES, "a message takes at most {MAX_FILES} files");
     let rest = text.split_inclusive('\n').filter(|line| named(line).is_none());
@@ -59,7 +59,7 @@ fn named(line: &str) -> Option<&str> {
     Some(path.trim().trim_matches(['`', '"', '\''])).filter(|path| !path.is_empty())
 }
 
-fn copy(path: &Path, platform: Platform, reach: &Reach) -> Result<PathBuf> {
+fn copy(path: &Path, platform: Platform, reach: &AttachmentSource) -> Result<PathBuf> {
     let entry = access::inspect(reach.files, &reach.cwd.join(path))?;
     let holds = |folder: &PathBuf| {
         reach.files.inspect(folder).is_ok_and(|folder| entry.path.starts_with(folder.path))

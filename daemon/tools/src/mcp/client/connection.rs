@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hermes_backend::{Helper, Helpers};
+use hermes_backend::{HelperLauncher, HelperProcess};
 use hermes_home::config::McpServer;
 use hermes_http as http;
 use hermes_proto::env::Env;
@@ -36,7 +36,7 @@ type Service = RunningService<RoleClient, ClientConfig>;
 pub struct Connection {
     name: String,
     service: Service,
-    process: Option<Helper>,
+    process: Option<HelperProcess>,
     seconds: u64,
     is_unresponsive: AtomicBool,
 }
@@ -47,7 +47,7 @@ impl Connection {
         name: &str,
         settings: &McpServer,
         env: &Env,
-        helpers: &Helpers,
+        helpers: &HelperLauncher,
     ) -> Result<(Self, Vec<Value>)> {
         let mut process = None;
         let opening = async {
@@ -87,7 +87,7 @@ impl Connection {
     pub(super) fn is_alive(&self) -> bool {
         !self.is_unresponsive.load(Ordering::Relaxed)
             && !self.service.is_transport_closed()
-            && !self.process.as_ref().is_some_and(Helper::has_ended)
+            && !self.process.as_ref().is_some_and(HelperProcess::has_ended)
     }
 
     /// Calls a tool, and never retries, since the call may have had its effect. Dropping the future
@@ -165,7 +165,7 @@ fn environment(settings: &McpServer, session: &Env) -> Env {
 }
 
 /// Puts an error in one line, with the last that the server's process wrote to stderr.
-async fn explain(error: anyhow::Error, process: Option<&Helper>) -> anyhow::Error {
+async fn explain(error: anyhow::Error, process: Option<&HelperProcess>) -> anyhow::Error {
     let mut cause = error.to_string();
     // rmcp puts the Rust name of its transport in the middle.
     if let Some((_, rest)) = cause.split_once(">] error: ") {
@@ -185,7 +185,7 @@ async fn explain(error: anyhow::Error, process: Option<&Helper>) -> anyhow::Erro
     }
     let cause = one_line(&cause, 500);
     let Some(process) = process else { return anyhow!(cause) };
-    match process.last_words().await.as_str() {
+    match process.stderr_tail().await.as_str() {
         "" => anyhow!(cause),
         said => anyhow!("{cause}; it said: {said}"),
     }

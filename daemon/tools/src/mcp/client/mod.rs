@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
-use hermes_backend::Helpers;
+use hermes_backend::HelperLauncher;
 use hermes_core::epoch::Epoch;
 use hermes_home::Home;
 use hermes_home::config::{Config, Settings};
@@ -33,9 +33,9 @@ use self::supplied::SessionServers;
 const MAX_TOOLS: usize = 100;
 
 /// All MCP servers of a profile, and those that clients supplied to its sessions.
-pub struct Servers {
+pub struct McpServers {
     home: Home,
-    helpers: Helpers,
+    helpers: HelperLauncher,
     by_name: Mutex<HashMap<String, Arc<Server>>>,
     supplied: SessionServers,
     /// Models, each with a tool for whose schema it refused a request.
@@ -54,8 +54,8 @@ impl AddedServers {
     }
 }
 
-impl Servers {
-    pub fn new(home: &Home, helpers: Helpers) -> Self {
+impl McpServers {
+    pub fn new(home: &Home, helpers: HelperLauncher) -> Self {
         let (by_name, supplied, rejected) = Default::default();
         Self { home: home.clone(), helpers, by_name, supplied, rejected }
     }

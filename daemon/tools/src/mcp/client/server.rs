@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use hermes_backend::Helpers;
+use hermes_backend::HelperLauncher;
 use hermes_home::config::schema::Setting;
 use hermes_home::config::{McpServer, file};
 use hermes_home::{Home, create_private_dir};
@@ -41,7 +41,7 @@ pub struct Server {
 struct ServerState {
     name: String,
     settings: McpServer,
-    helpers: Helpers,
+    helpers: HelperLauncher,
     /// The file that caches its tools. The server of one session has none.
     cache: Option<PathBuf>,
     listing: Mutex<Option<Arc<ToolListing>>>,
@@ -55,13 +55,13 @@ struct CachedTools {
 }
 
 impl Server {
-    pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &Helpers) -> Self {
+    pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &HelperLauncher) -> Self {
         let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
         Self::with_cache(name, settings, Some(cache), helpers)
     }
 
     /// A server for one session, which leaves nothing on disk.
-    pub fn for_session(name: &str, settings: &McpServer, helpers: &Helpers) -> Self {
+    pub fn for_session(name: &str, settings: &McpServer, helpers: &HelperLauncher) -> Self {
         Self::with_cache(name, settings, None, helpers)
     }
 
@@ -69,7 +69,7 @@ impl Server {
         name: &str,
         settings: &McpServer,
         cache: Option<PathBuf>,
-        helpers: &Helpers,
+        helpers: &HelperLauncher,
     ) -> Self {
         let state = ServerState {
             name: name.to_owned(),

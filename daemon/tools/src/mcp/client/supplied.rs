@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hermes_backend::Helpers;
+use hermes_backend::HelperLauncher;
 use hermes_home::config::McpServer;
 use hermes_home::secrets::{Masker, Secret};
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
@@ -37,7 +37,7 @@ impl SessionServers {
         &self,
         session: &SessionId,
         given: &[SuppliedServer],
-        helpers: &Helpers,
+        helpers: &HelperLauncher,
     ) -> Vec<Arc<Server>> {
         let mut sessions = lock(&self.0);
         let mut before = sessions.remove(session).map(|own| own.servers).unwrap_or_default();

@@ -7,7 +7,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Task, Tokens};
 
 use super::Simulation;
-use crate::spend::{Amount, Bill, CostEstimate, Rates};
+use crate::spend::{Amount, Charge, CostEstimate, Rates};
 use crate::step::StepReport;
 use crate::tree::{AgentIndex, ROOT};
 
@@ -65,7 +65,7 @@ impl Simulation {
         &mut self,
         agent: &AgentId,
         adversarial: bool,
-    ) -> Option<(StepReport, Option<Bill>)> {
+    ) -> Option<(StepReport, Option<Charge>)> {
         match self.budgets.requests.remove(agent) {
             None => {
                 let (input, output) = (self.rng.u64(100..3000), self.rng.u64(300..4000));
@@ -96,7 +96,7 @@ impl Simulation {
                     true => StepReport::Failed { error: "404".into(), partial_text: None },
                     false => self.any_reply(adversarial),
                 };
-                Some((report, Some(Bill { tokens, ..Bill::default() })))
+                Some((report, Some(Charge { tokens, ..Charge::default() })))
             }
         }
     }

@@ -43,12 +43,12 @@ pub struct SessionOptions {
     #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
     pub budget: Option<Budget>,
     #[command(flatten)]
-    pub policy: Policy,
+    pub policy: ApprovalArgs,
 }
 
 // The options that set a session's approval policy. clap would show a doc comment as help.
 #[derive(clap::Args, Clone, Default, PartialEq)]
-pub struct Policy {
+pub struct ApprovalArgs {
     /// What becomes of a destructive command: ask, deny or allow
     #[arg(long, value_name = "POLICY", value_parser = policy)]
     approvals: Option<ApprovalPolicy>,
@@ -57,7 +57,7 @@ pub struct Policy {
     yolo: bool,
 }
 
-impl Policy {
+impl ApprovalArgs {
     pub fn chosen(&self) -> Option<ApprovalPolicy> {
         self.approvals.or(self.yolo.then_some(ApprovalPolicy::Allow))
     }

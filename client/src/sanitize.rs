@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthChar;
 
 /// Sanitises text, keeping its line ends and tabs.
 pub fn text(text: &str) -> Cow<'_, str> {
-    let unwanted = |c| acts(c) && c != '\n' && c != '\t';
+    let unwanted = |c| is_terminal_control(c) && c != '\n' && c != '\t';
     if text.contains("\r\n") {
         return make_visible(&text.replace("\r\n", "\n"), unwanted).into_owned().into();
     }
@@ -16,18 +16,18 @@ pub fn text(text: &str) -> Cow<'_, str> {
 
 /// Sanitises text so that it stays on one line.
 pub fn line(text: &str) -> Cow<'_, str> {
-    make_visible(text, acts)
+    make_visible(text, is_terminal_control)
 }
 
 /// Sanitises a command that awaits approval. It also shows characters that have no width or only
 /// look like a space.
 pub fn exact(text: &str) -> Cow<'_, str> {
     let blank = |c: char| c.is_whitespace() || c.width() == Some(0) || c == '\u{2800}';
-    make_visible(text, |c| !matches!(c, '\n' | ' ') && (acts(c) || blank(c)))
+    make_visible(text, |c| !matches!(c, '\n' | ' ') && (is_terminal_control(c) || blank(c)))
 }
 
 /// Whether `c` is a control character, a line separator or a mark that reorders text.
-pub fn acts(c: char) -> bool {
+pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -14,14 +14,14 @@ use hermes_proto::text::one_line;
 use super::wrong_state;
 
 /// A session with all of its agents, as read from the journal at one moment.
-pub struct Family {
+pub struct SessionAgents {
     pub session: SessionRecord,
     /// The agents are in the order of spawning, the root first.
     agents: Vec<(AgentSpec, AgentState)>,
     places: HashMap<AgentId, usize>,
 }
 
-impl Family {
+impl SessionAgents {
     pub async fn of(journal: &Journal, session: &SessionId) -> Result<Self> {
         let found = journal.snapshot(session.clone()).await?.context("the session is gone")?;
         let places = found.agents.iter().enumerate().map(|(at, (spec, _))| (spec.id.clone(), at));
@@ -147,7 +147,7 @@ impl Family {
     }
 
     /// Returns the subagent or delegation under `agent` that a unique prefix stands for.
-    pub fn below(&self, agent: &AgentId, prefix: &str) -> Result<String> {
+    pub fn resolve_descendant(&self, agent: &AgentId, prefix: &str) -> Result<String> {
         let own = self.agents.iter().map(|(spec, _)| spec);
         let own = own.filter(|spec| self.ancestors(spec).any(|above| above.id == *agent));
         let ids = own.flat_map(|spec| [spec.id.as_str(), delegation(spec)]);
