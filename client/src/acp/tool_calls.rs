@@ -127,12 +127,7 @@ pub fn final_status(success: bool) -> acp::ToolCallStatus {
 }
 
 fn absolute(path: &str, cwd: &Path) -> std::path::PathBuf {
-    let in_home = |rest| Some(hermes_home::user_home().ok()?.join(rest));
-    path.strip_prefix("~/")
-        .and_then(in_home)
-        .unwrap_or_else(|| cwd.join(path))
-        .components()
-        .collect()
+    cwd.join(hermes_home::expand_tilde(path, None)).components().collect()
 }
 
 fn kind(tool: &str) -> acp::ToolKind {

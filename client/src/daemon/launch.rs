@@ -1,14 +1,12 @@
 //! Getting a daemon to run: through its systemd service if it has one, and directly otherwise.
 
 use std::io::ErrorKind;
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use hermes_home::restarts::DaemonCrash;
 use hermes_home::{Home, lock};
-use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
-use tokio::io::Interest;
+use hermes_sys::folder_watch::{FolderChange, FolderWatcher};
 
 use crate::files::remove_if_present;
 use crate::hermesd::Connection;
@@ -94,12 +92,10 @@ pub async fn start(home: &Home, hold: bool) -> Result<()> {
 pub async fn wait_for_external_start(home: Home) {
     let is_back = || !home.stop_marker().exists() && lock::holder(&home).is_some();
     let watch = async || -> Result<()> {
-        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
-        inotify.add_watch(&home.run(), AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE)?;
-        let changes =
-            hermes_sys::fd::watch(inotify.as_fd().try_clone_to_owned()?, Interest::READABLE)?;
+        let watcher = FolderWatcher::new()?;
+        watcher.add(&home.run(), FolderChange::EntryCreatedOrDeleted)?;
         while !is_back() {
-            changes.async_io(Interest::READABLE, |_| Ok(inotify.read_events()?)).await?;
+            watcher.changes().await?;
         }
         Ok(())
     };

@@ -38,8 +38,3 @@ pub async fn call_once<M: Method>(home: &Home, params: &M) -> Result<M::Result, 
         .call_with_timeout(QUICK_CALL_TIMEOUT, params)
         .await
 }
-
-/// What a failed `hermesd` printed, without the label that the client adds itself.
-fn error_message(stderr: &[u8]) -> String {
-    String::from_utf8_lossy(stderr).trim().trim_start_matches("error: ").to_owned()
-}

@@ -4,13 +4,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hermes_home::{Home, lock};
-use nix::libc;
+use hermes_home::{Home, daemon_error, lock};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::{error_message, program};
+use super::program;
 
 /// How long a daemon may take to start, or to exit once it has drained.
 pub const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -62,7 +61,7 @@ pub async fn spawn(home: &Home, flag: Option<&str>, timeout: Duration) -> Result
         if let Ok(Ok(status)) = status
             && status.code() != Some(lock::ALREADY_RUNNING.into())
         {
-            bail!("the daemon cannot start: {}", error_message(&error_output));
+            bail!("the daemon cannot start: {}", daemon_error::from_stderr(&error_output));
         }
     }
     // A long-lived client would otherwise keep a dead daemon as a zombie.
@@ -77,9 +76,7 @@ fn detach() -> std::io::Result<()> {
         // SAFETY: the default action runs no code of ours.
         unsafe { signal(ignored, SigHandler::SigDfl) }?;
     }
-    // A pipe or lock that the client inherited would be held for the daemon's whole life. Kernels
-    // before 5.11 refuse this call, and the daemon starts all the same.
-    // SAFETY: it takes no pointers, and closes nothing before exec.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    // A pipe or lock that the client inherited would be held for the daemon's whole life.
+    hermes_sys::process::close_descriptors_on_exec();
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use hermes_home::Home;
 use serde::Deserialize;
 
-use super::{error_message, program};
+use super::program;
 
 /// The JSON that `hermesd` prints at the end of a task.
 #[derive(Default, Deserialize)]
@@ -25,7 +25,7 @@ pub fn run(home: &Home, flag: &str) -> Result<TaskResult> {
     command.arg("--home").arg(home.path()).arg(flag).stdin(Stdio::null());
     let done = command.output().context("cannot run hermesd")?;
 
-    ensure!(done.status.success(), "{}", error_message(&done.stderr));
+    ensure!(done.status.success(), "{}", hermes_home::daemon_error::from_stderr(&done.stderr));
     serde_json::from_slice(&done.stdout).context("cannot read what hermesd printed")
 }
 
@@ -38,6 +38,6 @@ pub fn output(
     command.arg("--home").arg(home.path()).args(arguments);
     let done = command.stdin(Stdio::null()).output().context("cannot run hermesd")?;
 
-    ensure!(done.status.success(), "{}", error_message(&done.stderr));
+    ensure!(done.status.success(), "{}", hermes_home::daemon_error::from_stderr(&done.stderr));
     Ok(String::from_utf8_lossy(&done.stdout).into())
 }

@@ -9,6 +9,7 @@ use hermes_home::Home;
 use hermes_home::lock::{self, DaemonLockHolder};
 use hermes_proto::error::Kind;
 use hermes_proto::methods::{GetStatus, Shutdown};
+use hermes_sys::process::ProcessInfo;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -87,19 +88,17 @@ async fn wait_for_exit(home: &Home, holder: &DaemonLockHolder, timeout: Duration
 }
 
 fn is_alive(pid: u32) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
+    ProcessInfo::of(pid.cast_signed()).is_some_and(|process| !process.is_dead())
 }
 
 /// Whether `pid` is this home's daemon. The pid in the lock may be from another PID namespace, and
 /// name an unrelated process here.
 fn is_daemon(home: &Home, pid: u32) -> bool {
     let Ok(run) = home.run().canonicalize() else { return false };
-    let in_run =
-        |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|to| to.starts_with(&run));
-    match fs::read_dir(format!("/proc/{pid}/fd")) {
-        Ok(files) => files.flatten().any(in_run),
-        Err(_) => fs::read(format!("/proc/{pid}/comm")).is_ok_and(|name| name == b"hermesd\n"),
+    let Some(process) = ProcessInfo::of(pid.cast_signed()) else { return false };
+    match process.open_files() {
+        Ok(files) => files.iter().any(|file| file.starts_with(&run)),
+        Err(_) => process.name().is_some_and(|name| name == "hermesd"),
     }
 }
 

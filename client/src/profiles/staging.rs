@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hermes_home::{Home, create_private_dir};
+use hermes_sys::process::ProcessInfo;
 
 use crate::files::remove_if_present;
 
@@ -74,7 +75,7 @@ fn staging_path(home: &Home) -> Result<PathBuf> {
         let name = entry.file_name().to_string_lossy().into_owned();
         let pid = name.strip_prefix('.').and_then(|name| name.rsplit_once(".staging-"));
         let pid = pid.and_then(|(_, pid)| pid.parse::<u32>().ok());
-        if pid.is_some_and(|pid| pid == own || !Path::new(&format!("/proc/{pid}")).exists()) {
+        if pid.is_some_and(|pid| pid == own || ProcessInfo::of(pid.cast_signed()).is_none()) {
             _ = remove_tree(&entry.path());
         }
     }

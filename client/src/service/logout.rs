@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hermes_sys::process::ProcessInfo;
 use nix::unistd::{User, geteuid};
 
 /// Whether the user's manager starts at boot and outlives their last login.
@@ -18,7 +19,8 @@ pub fn enable_linger_command() -> String {
 
 /// Why a logout would end this process, which is no service, if it would.
 pub fn kill_reason_for(pid: u32) -> Option<&'static str> {
-    kill_reason(&fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?, &logind_config(), &user())
+    let cgroups = ProcessInfo::of(pid.cast_signed())?.control_groups()?;
+    kill_reason(&cgroups, &logind_config(), &user())
 }
 
 fn kill_reason(cgroups: &str, config: &str, user: &str) -> Option<&'static str> {

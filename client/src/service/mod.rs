@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use hermes_home::config::file;
 use hermes_home::lock::{self, DaemonLockHolder};
-use hermes_home::{Home, create_private_dir, user_home};
+use hermes_home::{Home, create_private_dir, daemon_error, user_home};
 use hermes_proto::env::AGENT_MARKER;
 use hermes_proto::error::Kind;
 use hermes_proto::methods::Shutdown;
@@ -202,10 +202,9 @@ impl Service {
         _ = self.on_units("reset-failed").await;
         let Err(error) = systemctl(&[verb, &self.unit()]).await else { return Ok(()) };
         self.check_manager().await?;
-        let log = fs::read_to_string(self.home.log()).unwrap_or_default();
         let journal = format!("see `journalctl --user -u {}`", self.unit());
-        match log.lines().last().and_then(|line| line.split_once(" ERROR ")) {
-            Some((_, cause)) => bail!("the daemon cannot start: {cause}; {journal}"),
+        match daemon_error::from_log(&self.home) {
+            Some(cause) => bail!("the daemon cannot start: {cause}; {journal}"),
             None => bail!("the daemon cannot start; {journal}. {error:#}"),
         }
     }

@@ -5,7 +5,6 @@ use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
 
 use hermes_proto::hint::HERMES;
-use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::statvfs::statvfs;
 
 use crate::Home;
@@ -25,7 +24,7 @@ pub fn keep_reserve(home: &Home) {
         && let Ok(file) = open(home)
     {
         // Without a reserve, a full disk has to be cleared by hand.
-        let _ = fallocate(&file, FallocateFlags::empty(), 0, RESERVE.cast_signed());
+        let _ = hermes_sys::fs::allocate(&file, RESERVE);
     }
 }
 

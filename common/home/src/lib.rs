@@ -2,6 +2,7 @@
 //! read it. It must not know of SQL, models or running sessions.
 
 pub mod config;
+pub mod daemon_error;
 pub mod disk_reserve;
 pub mod document;
 pub mod flock;

@@ -7,9 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc;
+use hermes_sys::file_lock;
 use serde::{Deserialize, Serialize};
 
 use crate::Home;
@@ -33,9 +31,7 @@ pub struct DaemonLockHolder {
 /// The daemon that holds the lock now, if any.
 pub fn holder(home: &Home) -> Option<DaemonLockHolder> {
     let mut file = File::open(home.run().join(FILE)).ok()?;
-    let mut range = whole_file();
-    fcntl(&file, FcntlArg::F_OFD_GETLK(&mut range)).ok()?;
-    if range.l_type == libc::F_UNLCK as libc::c_short {
+    if !file_lock::is_locked(&file).ok()? {
         return None;
     }
     let mut text = String::new();
@@ -50,11 +46,7 @@ pub fn acquire(home: &Home) -> Result<Option<File>> {
     let mut options = OpenOptions::new();
     let file = options.read(true).write(true).create(true).mode(0o600).open(&path);
     let file = file.with_context(failed)?;
-    match fcntl(&file, FcntlArg::F_OFD_SETLK(&whole_file())) {
-        Ok(_) => Ok(Some(file)),
-        Err(Errno::EAGAIN | Errno::EACCES) => Ok(None),
-        Err(error) => Err(error).with_context(failed),
-    }
+    Ok(file_lock::try_lock(&file).with_context(failed)?.then_some(file))
 }
 
 /// Names this process as the holder.
@@ -76,14 +68,4 @@ pub fn sign(lock: &File) -> Result<DaemonLockHolder> {
 pub fn drain_timeout(home: &Home) -> Duration {
     let config = Settings::load(home, &Default::default()).unwrap_or_default().config;
     Duration::try_from_secs_f64(config.agent.restart_drain_timeout).unwrap_or_default()
-}
-
-fn whole_file() -> libc::flock {
-    libc::flock {
-        l_type: libc::F_WRLCK as libc::c_short,
-        l_whence: libc::SEEK_SET as libc::c_short,
-        l_start: 0,
-        l_len: 0,
-        l_pid: 0,
-    }
 }

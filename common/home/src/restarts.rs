@@ -5,7 +5,7 @@ use std::fs::{File, OpenOptions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::Duration;
 
-use nix::time::{ClockId, clock_gettime};
+use hermes_sys::boot_clock;
 use serde::{Deserialize, Serialize};
 
 use crate::Home;
@@ -65,7 +65,7 @@ impl DaemonCrash {
                  the lines above name an internal error"
             }
         };
-        let is_recent = since_boot().checked_sub(at).is_some_and(|age| age < RECENT);
+        let is_recent = boot_clock::now().checked_sub(at).is_some_and(|age| age < RECENT);
         Some(Self {
             pid,
             cause,
@@ -86,16 +86,12 @@ impl DaemonCrash {
 pub fn record_start(home: &Home, deaths_before: u32) -> anyhow::Result<File> {
     let mut options = OpenOptions::new();
     let file = options.write(true).create(true).mode(0o600).open(home.run().join(FILE))?;
-    let start = StartRecord { pid: std::process::id(), deaths_before, at: since_boot() };
+    let start = StartRecord { pid: std::process::id(), deaths_before, at: boot_clock::now() };
     // A fixed length, written in place, needs no new space on a full disk.
     let text =
         format!("{}{:<126}\n", ExitMarker::Running as u8 as char, serde_json::to_string(&start)?);
     file.write_all_at(text.as_bytes(), 0)?;
     Ok(file)
-}
-
-fn since_boot() -> Duration {
-    clock_gettime(ClockId::CLOCK_BOOTTIME).map(Duration::from).unwrap_or_default()
 }
 
 #[cfg(test)]

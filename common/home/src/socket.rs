@@ -1,14 +1,14 @@
 //! Reaching `run/hermesd.sock`, also in a home too deep for a socket address.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hermes_sys::fs::PathHandle;
 use sha2::{Digest, Sha256};
 
 use crate::{Home, create_private_dir};
@@ -68,6 +68,6 @@ pub fn with_address<T>(
     if direct.as_os_str().len() <= MAX_ADDRESS {
         return open(&direct);
     }
-    let folder = File::open(home.run())?;
-    open(Path::new(&format!("/proc/self/fd/{}/{name}", folder.as_raw_fd())))
+    let folder = PathHandle::open(&home.run())?;
+    open(&folder.path().join(name))
 }

@@ -1,5 +1,5 @@
 //! File operations beyond POSIX: opening without side effects, exchanging two files, extended
-//! attributes and files in memory.
+//! attributes, reserved space and files in memory.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{File, Metadata};
@@ -9,10 +9,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{
-    AT_FDCWD, AtFlags, FcntlArg, OFlag, OpenHow, ResolveFlag, SealFlag, fcntl, openat2,
+    AT_FDCWD, AtFlags, FallocateFlags, FcntlArg, OFlag, OpenHow, ResolveFlag, SealFlag, fallocate,
+    fcntl, openat, openat2,
 };
 use nix::libc::{O_NONBLOCK, O_PATH};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, faccessat};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
@@ -32,6 +34,21 @@ impl PathHandle {
     pub fn open_without_links(path: &Path) -> io::Result<Self> {
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
         Ok(Self(openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?.into()))
+    }
+
+    /// Fails unless the last part of the path is a folder, and not a symbolic link to one.
+    pub fn open_folder(path: &Path) -> io::Result<Self> {
+        Self::open_folder_at(AT_FDCWD, path)
+    }
+
+    /// Like [`Self::open_folder`], for `name` in this folder.
+    pub fn open_subfolder(&self, name: &OsStr) -> io::Result<Self> {
+        Self::open_folder_at(self.as_fd(), name.as_ref())
+    }
+
+    fn open_folder_at(parent: BorrowedFd<'_>, path: &Path) -> io::Result<Self> {
+        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        Ok(Self(openat(parent, path, flags, Mode::empty())?.into()))
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {
@@ -67,7 +84,17 @@ impl AsFd for PathHandle {
 /// Swaps two files in one step. Fails with [`ErrorKind::Unsupported`] on a file system that cannot,
 /// such as NFS.
 pub fn exchange(first: &Path, second: &Path) -> io::Result<()> {
-    renameat_with(CWD, first, CWD, second, RenameFlags::EXCHANGE).map_err(|error| match error {
+    rename_with(first, second, RenameFlags::EXCHANGE)
+}
+
+/// Renames a file unless something has the new name already. Like [`exchange`], it may be
+/// unsupported.
+pub fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<()> {
+    rename_with(from, to, RenameFlags::NOREPLACE)
+}
+
+fn rename_with(from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
+    renameat_with(CWD, from, CWD, to, flags).map_err(|error| match error {
         Errno::INVAL | Errno::NOSYS => ErrorKind::Unsupported.into(),
         other => other.into(),
     })
@@ -91,6 +118,21 @@ pub fn copy_extended_attributes(from: &Path, to: &File) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Copies every extended attribute that it can and skips the rest, such as those that only root may
+/// set. It follows no symbolic link.
+pub fn copy_permitted_extended_attributes(from: &Path, to: &Path) {
+    for name in xattr::list(from).into_iter().flatten() {
+        if let Ok(Some(value)) = xattr::get(from, &name) {
+            let _ = xattr::set(to, &name, &value);
+        }
+    }
+}
+
+/// Takes disk space for the first `size` bytes of a file, without writing them.
+pub fn allocate(file: &File, size: u64) -> io::Result<()> {
+    Ok(fallocate(file, FallocateFlags::empty(), 0, size.cast_signed())?)
 }
 
 /// Creates an empty file that has no path and is never written to disk. `label` shows in lists of

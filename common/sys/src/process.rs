@@ -3,11 +3,15 @@
 mod handle;
 mod spawn;
 
+use std::ffi::CString;
 use std::fs::{self, File};
-use std::io::Read;
-use std::path::Path;
+use std::io::{self, Read};
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
+
+use nix::libc;
 
 pub use self::handle::{ProcessHandle, Signal, group_exists, signal_group};
 pub use self::spawn::{Child, SpawnOptions};
@@ -64,6 +68,48 @@ impl ProcessInfo {
         matches!(self.state, b'Z' | b'X')
     }
 
+    /// Returns the short name that lists of processes show.
+    pub fn name(&self) -> Option<String> {
+        let line = fs::read(self.entry("comm")).ok()?;
+        Some(String::from_utf8_lossy(line.strip_suffix(b"\n")?).into())
+    }
+
+    /// Returns the program's name and its arguments, with a NUL after each.
+    pub fn command_line(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.entry("cmdline")).ok()?).into())
+    }
+
+    /// Returns the real path of the program that it runs, unless that file is gone.
+    pub fn program(&self) -> Option<PathBuf> {
+        self.entry("exe").canonicalize().ok()
+    }
+
+    /// Whether the file of its program has been deleted or replaced since it started.
+    pub fn is_program_replaced(&self) -> bool {
+        let program = self.entry("exe").read_link();
+        program.is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
+    }
+
+    /// Names what a descriptor is open on: by its path, or by a label that both ends of a pipe share.
+    pub fn open_file(&self, fd: RawFd) -> Option<PathBuf> {
+        self.entry(&format!("fd/{fd}")).read_link().ok()
+    }
+
+    /// Lists [`Self::open_file`] for each descriptor. Fails if this process may not look.
+    pub fn open_files(&self) -> io::Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(self.entry("fd"))?.flatten();
+        Ok(entries.filter_map(|entry| entry.path().read_link().ok()).collect())
+    }
+
+    /// Returns the groups in which the service manager keeps it, one on each line.
+    pub fn control_groups(&self) -> Option<String> {
+        fs::read_to_string(self.entry("cgroup")).ok()
+    }
+
+    fn entry(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.pid).into()
+    }
+
     /// Reads a variable from the environment that the process was started with. This may block for
     /// a few milliseconds.
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -73,7 +119,7 @@ impl ProcessInfo {
             if !info.has_memory {
                 break;
             }
-            let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+            let environment = fs::read(self.entry("environ")).ok()?;
             if !environment.is_empty() {
                 return find_variable(&environment, name);
             }
@@ -114,6 +160,23 @@ pub fn own_group() -> i32 {
 /// Returns a path that starts the running program, even after an upgrade has replaced its file.
 pub fn own_program() -> &'static Path {
     Path::new("/proc/self/exe")
+}
+
+/// Sets the name that lists of processes show for this one. Call it on the main thread.
+pub fn set_own_name(name: &str) -> io::Result<()> {
+    Ok(nix::sys::prctl::set_name(&CString::new(name)?)?)
+}
+
+/// Has this process killed when the thread that started it ends. It is safe between fork and exec.
+pub fn die_with_parent() -> io::Result<()> {
+    Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)
+}
+
+/// Has the next exec close every descriptor above stderr. It is safe between fork and exec, and
+/// does nothing on kernels before 5.11.
+pub fn close_descriptors_on_exec() {
+    // SAFETY: it takes no pointers, and closes nothing before exec.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
 }
 
 fn find_variable(environment: &[u8], name: &str) -> Option<String> {

@@ -32,9 +32,9 @@ impl ShellStart {
     pub fn directory(&self, workdir: Option<&str>) -> PathBuf {
         let current = self.shell.cwd.as_ref().unwrap_or(&self.workspace);
         let Some(workdir) = workdir.map(Path::new) else { return current.clone() };
-        match (workdir.strip_prefix("~"), self.base.value("HOME")) {
-            (Ok(rest), Some(home)) => Path::new(home).join(rest),
-            _ => current.join(workdir),
+        match self.base.value("HOME") {
+            Some(home) => current.join(hermes_home::expand_tilde(workdir, Some(Path::new(home)))),
+            None => current.join(workdir),
         }
     }
 

@@ -4,7 +4,6 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Component, Path, PathBuf};
@@ -14,9 +13,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_sys::file_id::FileId;
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, RenameFlags, openat, readlinkat, renameat2};
-use nix::libc::{ELOOP, O_DIRECTORY, O_NOFOLLOW, O_PATH, S_IFDIR, S_IFLNK, S_IFMT};
+use hermes_sys::fs::{
+    PathHandle, copy_permitted_extended_attributes, exchange, rename_without_replacing,
+};
+use nix::fcntl::{AtFlags, OFlag, openat, readlinkat};
+use nix::libc::{ELOOP, S_IFDIR, S_IFLNK, S_IFMT};
 use nix::sys::stat::{Mode, fstatat};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -82,7 +83,7 @@ pub fn is_ordinary(mode: u32) -> bool {
 }
 
 /// An open folder. Paths into it stay there, whatever is renamed above it.
-pub struct OpenFolder(File);
+pub struct OpenFolder(PathHandle);
 
 impl OpenFolder {
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -94,21 +95,20 @@ impl OpenFolder {
     }
 
     fn resolve(path: &Path, make: bool) -> io::Result<Self> {
-        let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let mut folder = Self(openat(AT_FDCWD, "/", flags, Mode::empty())?.into());
+        let mut folder = Self(PathHandle::open_folder(Path::new("/"))?);
         for part in path.components().filter(|part| *part != Component::RootDir) {
             let Component::Normal(name) = part else { return Err(ErrorKind::InvalidInput.into()) };
-            let open = || openat(&folder.0, name, flags, Mode::empty());
-            if make && open().is_err_and(|error| error == Errno::ENOENT) {
+            let open = || folder.0.open_subfolder(name);
+            if make && open().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 fs::create_dir(folder.join(name))?;
             }
-            folder = Self(open()?.into());
+            folder = Self(open()?);
         }
         Ok(folder)
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        Path::new(&format!("/proc/self/fd/{}", self.0.as_raw_fd())).join(name)
+        self.0.path().join(name)
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -235,16 +235,20 @@ pub fn swap(
             Some(content) => write_temp(&temp_path, content, &place),
             None => Ok(()),
         }?;
-        let (from, to, flags) = match (expected, new) {
-            (None, _) => (&temp_path, &place.path, RenameFlags::RENAME_NOREPLACE),
-            (_, None) => (&place.path, &temp_path, RenameFlags::RENAME_NOREPLACE),
-            _ => (&temp_path, &place.path, RenameFlags::RENAME_EXCHANGE),
+        let (from, to) = if expected.is_some() && new.is_none() {
+            (&place.path, &temp_path)
+        } else {
+            (&temp_path, &place.path)
         };
-        match renameat2(AT_FDCWD, from, AT_FDCWD, to, flags) {
-            // A network file system knows neither flag.
-            Err(Errno::EINVAL) => return fs::rename(from, to).map(|()| true),
-            Err(Errno::EEXIST | Errno::ENOENT) => return Ok(false),
-            renamed => renamed?,
+        let rename =
+            if expected.is_some() && new.is_some() { exchange } else { rename_without_replacing };
+        if let Err(error) = rename(from, to) {
+            return match error.kind() {
+                // A network file system can do neither.
+                ErrorKind::Unsupported => fs::rename(from, to).map(|()| true),
+                ErrorKind::AlreadyExists | ErrorKind::NotFound => Ok(false),
+                _ => Err(error),
+            };
         }
         // An editor may have saved the file since the caller looked at it.
         let taken = place.folder.read(temp_name.as_ref(), &protected_files());
@@ -263,11 +267,7 @@ fn write_temp(temp_name: &Path, content: &FileContent, place: &AnchoredPath) -> 
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(temp_name)?;
     file.write_all(&content.bytes)?;
     let old = place.path.symlink_metadata().ok().filter(Metadata::is_file);
-    for name in xattr::list(&place.path).into_iter().flatten() {
-        let value = xattr::get(&place.path, &name).ok().flatten();
-        // Only root may set some kinds.
-        let _ = value.map(|value| xattr::set(temp_name, &name, &value));
-    }
+    copy_permitted_extended_attributes(&place.path, temp_name);
     let template = old.map_or_else(|| place.folder.0.metadata(), Ok)?;
     // Only root can give a file away, and only root has to.
     let _ = fchown(&file, Some(template.uid()), Some(template.gid()));
@@ -288,9 +288,9 @@ pub fn remove_tree(path: &Path) -> Result<()> {
     fn unprotect(folder: &OpenFolder) {
         let _ = fs::set_permissions(folder.join(""), Permissions::from_mode(0o700));
         for entry in fs::read_dir(folder.join(".")).into_iter().flatten().flatten() {
-            let mut options = OpenOptions::new();
-            options.read(true).custom_flags(O_PATH | O_DIRECTORY | O_NOFOLLOW);
-            options.open(entry.path()).into_iter().for_each(|inner| unprotect(&OpenFolder(inner)));
+            if let Ok(inner) = PathHandle::open_folder(&entry.path()) {
+                unprotect(&OpenFolder(inner));
+            }
         }
     }
     let removed = fs::remove_dir_all(path).or_else(|_| {

@@ -17,7 +17,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
-use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Pid;
@@ -62,7 +61,7 @@ impl Git {
             // The modes of a checkout must not depend on how the daemon was started.
             umask(Mode::from_bits_truncate(0o022));
             // After a crash it would go on writing where the next daemon works.
-            Ok(set_pdeathsig(Signal::SIGKILL)?)
+            hermes_sys::process::die_with_parent()
         };
         // SAFETY: both are bare system calls.
         unsafe { command.pre_exec(prepare) };

@@ -1,7 +1,7 @@
 //! HTTP clients, with the proxies and certificates that a session names, and bodies read within bounds.
 //! It must not know what any server is for.
 
-pub mod ca_bundle;
+mod ca_bundle;
 mod transport;
 
 use std::net::IpAddr;
@@ -38,7 +38,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Selects the TLS provider, which must be done before any HTTP client is made.
-pub fn install_tls() {
+fn install_tls() {
     // This fails only if a provider is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();

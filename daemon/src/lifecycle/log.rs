@@ -9,10 +9,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hermes_home::{Home, create_private_dir};
-use tracing::{Level, Metadata};
+use tracing::{Level, Metadata, Subscriber};
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 
 const MAX_BYTES: u64 = 2 << 20;
 
@@ -25,25 +27,22 @@ pub fn start(home: &Home, on_stderr: bool) {
     let filter = Targets::new()
         .with_target("hermes", level.unwrap_or(Level::INFO))
         .with_default(Level::ERROR);
-    let to_journal = on_stderr && is_stderr_the_journal();
+    let to_journal = on_stderr && hermes_sys::service_manager::logs_stderr();
     let file = BoundedFile { path: home.log(), file: None, echo: on_stderr && !to_journal };
-    let lines = tracing_subscriber::fmt::layer().with_writer(Mutex::new(file)).with_target(false);
     let entries = to_journal.then(|| {
         let layer = tracing_subscriber::fmt::layer().with_writer(Priority(INFO));
         layer.without_time().with_level(false).with_target(false)
     });
-    tracing_subscriber::registry().with(filter).with(lines).with(entries).init();
+    tracing_subscriber::registry().with(filter).with(file_layer(file)).with(entries).init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+}
+
+fn file_layer<S: Subscriber + for<'a> LookupSpan<'a>>(file: BoundedFile) -> impl Layer<S> {
+    tracing_subscriber::fmt::layer().with_writer(Mutex::new(file)).with_target(false)
 }
 
 pub fn is_on_stderr() -> bool {
     ON_STDERR.load(Ordering::Relaxed)
-}
-
-/// The variable alone does not say so: every program of a desktop session may have inherited it.
-fn is_stderr_the_journal() -> bool {
-    let stream = nix::sys::stat::fstat(io::stderr()).map(|s| format!("{}:{}", s.st_dev, s.st_ino));
-    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 }
 
 /// Writes to stderr with a syslog priority before each line, so that no text can choose its own.
@@ -127,6 +126,16 @@ impl Write for BoundedFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_client_can_read_the_last_error_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path().to_owned());
+        let file = BoundedFile { path: home.log(), file: None, echo: false };
+        let subscriber = tracing_subscriber::registry().with(file_layer(file));
+        tracing::subscriber::with_default(subscriber, || tracing::error!("no space"));
+        assert_eq!(hermes_home::daemon_error::from_log(&home).as_deref(), Some("no space"));
+    }
 
     #[test]
     fn the_log_keeps_two_files_of_bounded_size() {

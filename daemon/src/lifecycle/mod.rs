@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use hermes_backend::Backends;
 use hermes_home::restarts::DaemonCrash;
-use hermes_home::{Home, lock, socket};
+use hermes_home::{Home, daemon_error, lock, socket};
 use hermes_journal::{self as journal, Journal};
 use hermes_model::Models;
 use hermes_sys::file_id::FileId;
@@ -89,7 +89,7 @@ pub fn main() -> ExitCode {
     run(&Flags::parse()).unwrap_or_else(|error| {
         // In the foreground the log is on stderr already.
         if !log::is_on_stderr() {
-            eprintln!("error: {error:#}");
+            daemon_error::print(&error);
         }
         tracing::error!("{error:#}");
         ExitCode::FAILURE
@@ -145,7 +145,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     };
     let Some((lock, vault)) = claimed else {
         let pid = lock::holder(&home).unwrap_or_default().pid;
-        eprintln!("error: a daemon (pid {pid}) already serves {}", home.path().display());
+        daemon_error::print(format!(
+            "a daemon (pid {pid}) already serves {}",
+            home.path().display()
+        ));
         return Ok(lock::ALREADY_RUNNING.into());
     };
     let vault = vault.or(inherited.vault).unwrap_or_default();

@@ -1,11 +1,11 @@
 //! The environment of sessions that no client makes: those of chats and scheduled jobs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hermes_home::config::{Settings, file};
 use hermes_home::secrets::{SavableEnv, is_credential};
-use hermes_home::{create_private_dir, user_home};
+use hermes_home::{create_private_dir, expand_tilde};
 use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::CreateSession;
@@ -54,10 +54,7 @@ impl Environments {
             config.terminal.cwd.as_deref().filter(|cwd| !matches!(*cwd, "." | "auto" | "cwd"));
         // With another backend, `terminal.cwd` is a folder over there.
         let cwd = match chosen.filter(|_| config.terminal.works_in_host_folder()) {
-            Some(cwd) => match Path::new(cwd).strip_prefix("~") {
-                Ok(rest) => user_home()?.join(rest),
-                Err(_) => workspace.join(cwd),
-            },
+            Some(cwd) => workspace.join(expand_tilde(cwd, None)),
             None => create_private_dir(&workspace).map(|()| workspace)?,
         };
         env.insert("PWD".into(), cwd.to_str().context("the directory's name is not UTF-8")?.into());

@@ -202,10 +202,7 @@ fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {
     }
     // A file that is dropped on a terminal comes quoted or escaped.
     let path = path.trim_matches(['\'', '"']).replace("\\ ", " ");
-    let image = Image::open(&match path.strip_prefix("~/") {
-        Some(rest) => hermes_home::user_home()?.join(rest),
-        None => path.into(),
-    })?;
+    let image = Image::open(&hermes_home::expand_tilde(path, None))?;
     let message = format!("{} goes with your next prompt.", image.name);
     let images = [chat.images.as_slice(), &[image]].concat();
     Image::check_amount(&images)?;

@@ -1,12 +1,12 @@
 //! Input that is piped to a one-shot. Programs often hand down a stdin that they never write to or
 //! close, so a silent pipe is waited for only when it is part of this command's own pipeline.
 
-use std::fs;
 use std::io::{IsTerminal, Read, stdin};
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, ensure};
 use hermes_proto::transport::MAX_MESSAGE;
+use hermes_sys::process::{self, ProcessInfo};
 use nix::poll::{PollFd, PollFlags, poll};
 
 const POLL_TIMEOUT_MS: u16 = 1000;
@@ -48,13 +48,10 @@ fn is_ready() -> bool {
 
 /// The name of the process that our own parent started with its stdout on our stdin.
 fn pipeline_writer() -> Option<String> {
-    let pipe = fs::read_link("/proc/self/fd/0").ok()?;
-    let parent = nix::unistd::getppid().to_string();
-    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
-        fs::read_link(process.path().join("fd/1")).ok().filter(|stdout| *stdout == pipe)?;
-        let stat = fs::read_to_string(process.path().join("stat")).ok()?;
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-        let is_other = process.file_name().to_str() != Some(&std::process::id().to_string());
-        (is_other && fields.split_whitespace().nth(1)? == parent).then(|| name.to_owned())
-    })
+    let own = ProcessInfo::of(process::own_pid())?;
+    let pipe = own.open_file(0)?;
+    process::list()
+        .filter(|other| other.pid != own.pid && other.parent == own.parent)
+        .filter(|sibling| sibling.open_file(1).as_ref() == Some(&pipe))
+        .find_map(|writer| writer.name())
 }

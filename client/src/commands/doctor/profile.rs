@@ -3,6 +3,7 @@
 use hermes_home::{lock, skills};
 use hermes_proto::VERSION;
 use hermes_proto::methods::{GetRoute, ListSessions, TestModel};
+use hermes_sys::process::ProcessInfo;
 
 use super::{DoctorContext, Finding, machine};
 use crate::commands::config::check::{self, FindingKind};
@@ -104,8 +105,7 @@ pub fn daemon(context: &DoctorContext) -> Vec<Finding> {
 }
 
 fn is_replaced(pid: u32) -> bool {
-    let program = std::fs::read_link(format!("/proc/{pid}/exe"));
-    program.is_ok_and(|program| program.to_string_lossy().ends_with(" (deleted)"))
+    ProcessInfo::of(pid.cast_signed()).is_some_and(|process| process.is_program_replaced())
 }
 
 /// A daemon checks the journal as it starts, and does not start on a damaged one.

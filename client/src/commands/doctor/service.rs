@@ -1,8 +1,7 @@
 //! The check of whether the daemon outlives a logout and a reboot.
 
-use std::fs;
-
 use hermes_home::lock;
+use hermes_sys::process::ProcessInfo;
 
 use super::{DoctorContext, Finding};
 use crate::hermesd;
@@ -20,7 +19,7 @@ pub async fn check(context: &DoctorContext) -> Vec<Finding> {
         }];
     };
     let (unit, mut findings) = (service.unit(), Vec::new());
-    let running = pid.and_then(|pid| fs::canonicalize(format!("/proc/{pid}/exe")).ok());
+    let running = pid.and_then(|pid| ProcessInfo::of(pid.cast_signed())?.program());
     let ours = hermesd::program().ok().and_then(|program| program.canonicalize().ok());
     if let Some(missing) = service.program().filter(|program| !program.is_file()) {
         let message = format!("{unit} cannot start: {} is gone", format::path(&missing));

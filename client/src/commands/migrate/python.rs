@@ -105,8 +105,8 @@ impl GatewayUnitSettings {
             let more = bindings.and_then(|bindings| dotenv::resolve(&bindings, &env));
             env.extend(more.unwrap_or_default().0);
         }
-        let given = Path::new(env.value("HERMES_HOME").unwrap_or("~/.hermes"));
-        let given = given.strip_prefix("~").map_or(given.to_owned(), |rest| user_home.join(rest));
+        let given = env.value("HERMES_HOME").unwrap_or("~/.hermes");
+        let given = hermes_home::expand_tilde(given, Some(&user_home));
         let home = Home::at(PathBuf::from_iter(given.components()));
         Some(Self { home: profile.map_or(home.clone(), |name| home.profile(name)), env })
     }

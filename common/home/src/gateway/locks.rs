@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
+use hermes_sys::process::ProcessInfo;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -129,10 +130,11 @@ pub fn holder(record: &Value) -> Option<u64> {
 
 /// When a process started, in clock ticks since boot, or `None` if it has ended.
 pub fn start_time(pid: u64) -> Option<u64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    let (state, started) = (fields.next()?, fields.nth(18)?.parse().ok()?);
-    (!matches!(state, "Z" | "X")).then_some(started)
+    process(pid).filter(|process| !process.is_dead()).map(|process| process.start_time)
+}
+
+fn process(pid: u64) -> Option<ProcessInfo> {
+    ProcessInfo::of(pid.try_into().ok()?)
 }
 
 /// Whether this profile's previous daemon took the lock. Its holder process may outlive that daemon
@@ -166,8 +168,8 @@ fn describe(lock: &Value, pid: u64, home: &Home) -> String {
 }
 
 pub fn looks_like_a_gateway(pid: u64) -> bool {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    is_gateway_command(&String::from_utf8_lossy(&line).to_lowercase())
+    let line = process(pid).and_then(|process| process.command_line()).unwrap_or_default();
+    is_gateway_command(&line.to_lowercase())
 }
 
 fn is_gateway_command(line: &str) -> bool {

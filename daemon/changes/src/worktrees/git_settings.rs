@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hermes_home::config::Config;
+use hermes_home::expand_tilde;
 use hermes_proto::env::Env;
 use serde::{Deserialize, Serialize};
 
@@ -104,11 +105,11 @@ impl GitSettings {
             let is_suspect = is_own && user.trust == RepositoryTrust::Confined;
             let is_included =
                 !own_files.iter().any(|file| origin.strip_prefix("file:") == file.to_str());
-            let rules = || match value.strip_prefix("~/").zip(home) {
+            let rules = || match home {
                 _ if is_suspect => Some(repository.top.join(value))
                     .filter(|path| path.starts_with(&repository.top))
                     .map(|path| unfollowed(&path)),
-                Some((rest, home)) => Some(followed(&home.join(rest))),
+                Some(_) => Some(followed(&repository.top.join(expand_tilde(value, home)))),
                 None => Some(followed(&repository.top.join(value))),
             };
             let among = |prefixes: &[&str]| prefixes.iter().any(|prefix| key.starts_with(prefix));

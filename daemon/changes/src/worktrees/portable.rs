@@ -9,7 +9,6 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds};
 use hermes_sys::sync::lock;
-use nix::fcntl::{AT_FDCWD, RenameFlags, renameat2};
 use serde::{Deserialize, Serialize};
 
 use super::leftovers::REFERENCES;
@@ -220,13 +219,7 @@ impl Worktrees {
         let result = FileTree { left_out: BTreeSet::new(), ..result };
         let worktree = Worktree { base, result, included, large_files, bounds, ..worktree };
         self.save(&worktree)?;
-        renameat2(
-            AT_FDCWD,
-            checkout.folder.path(),
-            AT_FDCWD,
-            &folder,
-            RenameFlags::RENAME_EXCHANGE,
-        )?;
+        hermes_sys::fs::exchange(checkout.folder.path(), &folder)?;
         Ok(worktree)
     }
 }

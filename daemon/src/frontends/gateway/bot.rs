@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use hermes_home::config::{PlatformExtra, Settings};
 use hermes_home::slash::{FrontDoor, Invocation};
-use hermes_http::ca_bundle::CaBundle;
+use hermes_http::Transport;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
 use serde::{Deserialize, Serialize};
@@ -141,9 +141,7 @@ pub struct Account {
     pub platform: Platform,
     pub token: String,
     pub extra: PlatformExtra,
-    pub proxy: Option<String>,
-    pub no_proxy: String,
-    pub authority: Option<CaBundle>,
+    pub transport: Transport,
 }
 
 impl Account {
@@ -158,15 +156,11 @@ impl Account {
                 "{variable} holds a character that no token has, such as a space or a quote; paste \
                  it again"
             );
-            let first = |names: &[&str]| names.iter().find_map(|n| env.value(n)).map(str::to_owned);
-            let own = platform.variable("PROXY");
             accounts.push(Self {
                 platform,
                 token: token.to_owned(),
                 extra: options.extra.clone(),
-                proxy: first(&[&own, "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]),
-                no_proxy: first(&["no_proxy", "NO_PROXY"]).unwrap_or_default(),
-                authority: CaBundle::of(env)?,
+                transport: Transport::for_any_host(env, Some(&platform.variable("PROXY")))?,
             });
         }
         Ok(accounts)

@@ -5,16 +5,15 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hermes_http::ca_bundle::trust;
+use hermes_proto::gateway::Platform;
 use hermes_proto::text::one_line;
 use hermes_sys::sync::lock;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, NoProxy, Proxy, RequestBuilder, Response, Url};
+use reqwest::{Client, RequestBuilder, Response, Url};
 use serde_json::Value;
 
 use super::bot::{Account, PlatformError};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 pub const FILE_TIMEOUT: Duration = Duration::from_secs(300);
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -48,26 +47,12 @@ impl Http {
     }
 
     fn connect(account: &Account) -> Result<Client> {
-        hermes_http::install_tls();
-        let mut builder = Client::builder()
-            // Discord's socket is an upgraded HTTP/1.1 request.
-            .http1_only()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_max_idle_per_host(4)
-            .redirect(reqwest::redirect::Policy::none())
-            .user_agent(format!("DiscordBot (hermes, {})", hermes_proto::VERSION))
-            .no_proxy();
-        if account.platform == hermes_proto::gateway::Platform::Telegram {
-            builder = builder.user_agent(format!("hermes/{}", hermes_proto::VERSION));
+        // Discord's socket is an upgraded HTTP/1.1 request.
+        let mut builder = account.transport.builder()?.http1_only().pool_max_idle_per_host(4);
+        if account.platform == Platform::Discord {
+            builder = builder.user_agent(format!("DiscordBot (hermes, {})", hermes_proto::VERSION));
         }
-        if let Some(proxy) = &account.proxy {
-            let direct =
-                NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", account.no_proxy));
-            let proxy = Proxy::all(proxy).ok();
-            let proxy = proxy.context("the proxy is not a URL such as http://host:3128")?;
-            builder = builder.proxy(proxy.no_proxy(direct));
-        }
-        Ok(trust(builder, account.authority.as_ref())?.build()?)
+        Ok(builder.build()?)
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Response, PlatformError> {
@@ -98,7 +83,7 @@ impl Http {
         if error.is_timeout() {
             return format!("{host} did not answer in time");
         }
-        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        let cause = hermes_http::root_cause(error);
         self.quote(&format!("cannot reach {host}: {cause}"))
     }
 }

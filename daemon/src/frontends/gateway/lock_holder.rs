@@ -1,13 +1,13 @@
 //! The process that the locks name. The Python program takes a lock away from a `hermesd`, and
 //! signals what it takes for a gateway, so a child with a gateway's name stands in for the daemon.
 
-use std::ffi::CString;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_home::gateway::locks::HOLDER_NAME;
+use hermes_sys::process;
 use tokio::process::Command;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -20,8 +20,7 @@ pub struct LockHolder {
 
 impl LockHolder {
     pub fn start(home: &Home) -> Result<Self> {
-        // This path works also after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(process::own_program());
         command.arg0(HOLDER_NAME).args(["-p", home.name()]).process_group(0);
         command.env("HERMES_HOME", home.path());
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -48,7 +47,7 @@ impl LockHolder {
 /// If this process is the holder, waits until the daemon's end closes its stdin.
 pub fn serve() -> Option<ExitCode> {
     std::env::args_os().next().filter(|name| Path::new(name).ends_with(HOLDER_NAME))?;
-    let _ = nix::sys::prctl::set_name(&CString::new(HOLDER_NAME).ok()?);
+    let _ = process::set_own_name(HOLDER_NAME);
     let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
     Some(ExitCode::SUCCESS)
 }

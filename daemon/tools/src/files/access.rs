@@ -16,11 +16,8 @@ const MAX_PATH_BYTES: usize = 4096;
 pub fn absolute(cx: &Context<'_>, path: &str) -> Result<PathBuf> {
     ensure!(!path.trim().is_empty(), "the path is empty");
     ensure!(path.len() <= MAX_PATH_BYTES, "the path is longer than {MAX_PATH_BYTES} bytes");
-    let path = match Path::new(path).strip_prefix("~") {
-        Ok(rest) => shell_home(cx)?.join(rest),
-        Err(_) => cx.cwd().join(path),
-    };
-    Ok(path.components().collect())
+    let home = Path::new(path).starts_with("~").then(|| shell_home(cx)).transpose()?;
+    Ok(cx.cwd().join(hermes_home::expand_tilde(path, home.as_deref())).components().collect())
 }
 
 pub fn shell_home(cx: &Context<'_>) -> Result<PathBuf> {
