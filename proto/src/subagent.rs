@@ -236,6 +236,9 @@ pub struct Subagent {
     pub accepting_steer: bool,
     /// One line on what it is doing now, such as the running command.
     pub activity: Option<String>,
+    /// The start of the shell command that it is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     pub api_calls: u32,
     pub tokens: Tokens,
     /// Its task's budget, as last raised.
@@ -303,3 +306,6 @@ pub struct Verdict {
     /// The end of what the check printed, or why the result did not fit.
     pub output: String,
 }
+
+/// The `activity` of an agent that waits for its model's reply.
+pub const THINKING: &str = "thinking";

@@ -41,7 +41,7 @@ use crate::{output, session_options};
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_SIZE: usize = 100;
 
-/// The arguments of `hermes acp`.
+// A doc comment here would replace the summary that `--help` shows.
 #[derive(clap::Args)]
 pub struct Args {
     /// The model of new sessions, instead of the configured one

@@ -34,7 +34,7 @@ use crate::view::text::{self, BAD, GOOD, Line, WARN};
 use crate::view::{approval, live};
 use crate::{chat, output};
 
-/// The arguments of `hermes top`.
+// A doc comment here would replace the summary that `--help` shows.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print the screen once and exit, as happens in a pipe

@@ -109,8 +109,8 @@ pub fn activity_line(agent: &Subagent, profile: &ProfileState) -> Line {
     let group = profile.group(&agent.session_id);
     let (words, style) = match (agent.status, &agent.activity, &agent.pause, &agent.result) {
         (Status::Paused, _, Some(pause), _) => (pause.reason.as_str(), WARN),
-        (Status::Running, Some(activity), ..) if activity != "thinking" => {
-            let command = activity.strip_prefix("terminal: ").map(|command| format!("$ {command}"));
+        (Status::Running, Some(activity), ..) if activity != hermes_proto::subagent::THINKING => {
+            let command = agent.command.as_ref().map(|command| format!("$ {command}"));
             return text::line(one_line(command.as_ref().unwrap_or(activity), 200), PLAIN);
         }
         (Status::Running, ..) => ("thinking…", DIM),

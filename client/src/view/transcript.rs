@@ -19,8 +19,6 @@ const DIFF_ROWS: usize = 40;
 const NEW_FILE_ROWS: usize = 10;
 /// Tells the model that a notice is not the user's. The transcript has a mark of its own for that.
 const NOTICE_TAG: &str = "[Hermes]";
-/// Opens the instructions in a prompt that `/<skill>` has sent.
-const SKILL_TAG: &str = "\n\n<skill>\n";
 
 /// The rendered lines of one agent's conversation.
 #[derive(Default)]
@@ -128,7 +126,7 @@ impl Transcript {
 
 pub fn input(text: &str, from: Option<&str>, width: usize) -> Vec<Line> {
     // The instructions that `/<skill>` sends along are for the model.
-    let typed = text.split_once(SKILL_TAG).map_or(text, |(typed, _)| typed);
+    let typed = hermes_home::skills::without_instructions(text);
     let mut rows = text::marked(span("› ", ACCENT.patch(BOLD)), head(typed, 1 << 20), BOLD, width);
     rows = text::abridge(rows, INPUT_ROWS);
     rows.extend(from.map(|from| text::line(format!("  from {from}"), DIM)));

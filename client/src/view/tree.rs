@@ -61,15 +61,18 @@ impl SubagentTree {
             Body::ToolStarted { tool, .. } if tool == "delegate_task" => subagent.activity = None,
             Body::ToolStarted { tool, preview, .. } => {
                 subagent.activity = Some(format!("{tool}: {preview}"));
+                subagent.command = (tool == "terminal").then(|| preview.clone());
             }
             Body::ModelRetry { error, .. } => {
                 subagent.activity = Some(format!("retrying: {error}"))
             }
             Body::ApprovalRequested { .. } => subagent.activity = Some("needs approval".into()),
-            Body::ToolFinished { .. } | Body::ApprovalResolved { .. } => subagent.activity = None,
+            Body::ToolFinished { .. } | Body::ApprovalResolved { .. } => {
+                (subagent.activity, subagent.command) = (None, None)
+            }
             Body::SubagentEnded { entry } => {
                 (subagent.status, subagent.tokens) = (entry.status, entry.tokens);
-                (subagent.activity, subagent.pause) = (None, None);
+                (subagent.activity, subagent.command, subagent.pause) = (None, None, None);
                 subagent.accepting_steer = false;
                 subagent.result = Some((**entry).clone());
             }

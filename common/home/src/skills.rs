@@ -44,6 +44,13 @@ pub struct BrokenSkill {
     pub error: String,
 }
 
+const INSTRUCTIONS_START: &str = "\n\n<skill>\n";
+
+/// A prompt as it is shown, without the instructions that `/<skill>` has added to it.
+pub fn without_instructions(prompt: &str) -> &str {
+    prompt.split_once(INSTRUCTIONS_START).map_or(prompt, |(request, _)| request)
+}
+
 impl SkillCatalog {
     /// Finds a skill by its name, its folder's name, or either after `category/`.
     pub fn get(&self, name: &str) -> Option<&Skill> {
@@ -125,7 +132,7 @@ impl Skill {
             "" => format!("Follow the skill \"{name}\"."),
             task => format!("{task}\n\nFor this, follow the skill \"{name}\"."),
         };
-        Ok(format!("{request} Its files are in {folder}.\n\n<skill>\n{body}\n</skill>"))
+        Ok(format!("{request} Its files are in {folder}.{INSTRUCTIONS_START}{body}\n</skill>"))
     }
 }
 

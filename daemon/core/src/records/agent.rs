@@ -316,6 +316,11 @@ impl AgentState {
         (seconds * 1000.0).round() / 1000.0
     }
 
+    fn running_command(&self) -> Option<String> {
+        let call = self.calls.first().filter(|call| call.tool == "terminal")?;
+        (self.is_open() && self.status == Status::Running).then(|| call.preview.clone())
+    }
+
     fn activity(&self) -> Option<String> {
         if let Some(approval) = self.approval() {
             let command = hermes_proto::text::one_line(&approval.command, 200);
@@ -328,7 +333,7 @@ impl AgentState {
                 Some("waiting for a share of the budget".into())
             }
             (_, Status::Running, Some(call)) => Some(format!("{}: {}", call.tool, call.preview)),
-            (_, Status::Running, None) => Some("thinking".into()),
+            (_, Status::Running, None) => Some(hermes_proto::subagent::THINKING.into()),
             (_, Status::Waiting, _) => Some("waiting for its subagents".into()),
             _ => None,
         }
@@ -352,6 +357,7 @@ pub fn describe(spec: &AgentSpec, state: &AgentState, now: f64) -> Subagent {
         running_seconds: state.running_seconds(now),
         accepting_steer: state.is_open(),
         activity: state.activity(),
+        command: state.running_command(),
         api_calls: state.run.api_calls,
         tokens: state.run.tokens,
         budget: state.budget_state.budget,

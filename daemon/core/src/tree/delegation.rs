@@ -199,6 +199,8 @@ impl Tree {
         let live = self.live_below(caller);
         let listed = live.iter().take(LISTED).map(|&at| {
             let mut subagent = describe(&self[at].spec, &self[at].state, self.now);
+            // The activity already names it, and the model pays for each copy.
+            subagent.command = None;
             subagent.goal = one_line(&subagent.goal, 200);
             subagent
         });
