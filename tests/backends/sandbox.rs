@@ -1,5 +1,7 @@
 //! The `sandbox` backend against the real bubblewrap. Every file and socket here is the test's own.
 
+mod prestart;
+
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixListener};

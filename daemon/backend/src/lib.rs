@@ -41,7 +41,7 @@ pub use self::helper::{HelperLauncher, HelperProcess};
 use self::jobs::BackgroundProcesses;
 use self::local::Local;
 use self::remote::{MachinePool, Remote};
-use self::sandbox::Sandbox;
+use self::sandbox::{PrestartedShells, Sandbox};
 use self::tracker::ProcessTracker;
 
 /// One agent's backend, for the length of one tool call.
@@ -206,13 +206,19 @@ struct Shared {
     tracker: ProcessTracker,
     jobs: BackgroundProcesses,
     pool: MachinePool,
+    prestarted: PrestartedShells,
 }
 
 impl Backends {
     pub fn new(home: &Home) -> Self {
-        let (tracker, jobs, pool) =
-            (ProcessTracker::new(home), BackgroundProcesses::default(), MachinePool::default());
-        Self { shared: Arc::new(Shared { home: home.clone(), tracker, jobs, pool }) }
+        let shared = Shared {
+            home: home.clone(),
+            tracker: ProcessTracker::new(home),
+            jobs: BackgroundProcesses::default(),
+            pool: MachinePool::default(),
+            prestarted: PrestartedShells::default(),
+        };
+        Self { shared: Arc::new(shared) }
     }
 
     /// Checks the settings and returns the backend, without connecting to anything yet.
@@ -264,7 +270,8 @@ impl Backends {
 
     /// Ends the agent's background and leftover processes, and returns when they are gone.
     pub async fn end_agent(&self, agent: &AgentId) {
-        let Shared { jobs, tracker, pool, .. } = &*self.shared;
+        let Shared { jobs, tracker, pool, prestarted, .. } = &*self.shared;
+        prestarted.discard(agent);
         tokio::join!(jobs.end_agent(agent), tracker.end_agent(agent));
         pool.end_agent(agent).await;
     }
@@ -278,7 +285,7 @@ impl Backends {
     }
 
     pub async fn shutdown(&self) {
-        let Shared { home, jobs, tracker, pool } = &*self.shared;
+        let Shared { home, jobs, tracker, pool, .. } = &*self.shared;
         let agents = tracker.agents();
         let leftovers =
             futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent)));

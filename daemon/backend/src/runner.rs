@@ -17,7 +17,7 @@ use hermes_core::shell_state::ProcessIdentity;
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::ids::AgentId;
 use hermes_sys::fs::{bounded_memory_file, memory_file};
-use hermes_sys::process::{self, Child, ProcessKey, SpawnOptions};
+use hermes_sys::process::{self, Child, ProcessInfo, ProcessKey, SpawnOptions};
 use hermes_sys::pty;
 use tokio_util::sync::CancellationToken;
 
@@ -36,6 +36,8 @@ const EXCHANGE_FD: RawFd = 217;
 
 const FIRST_OUTPUT_BYTES: usize = 256;
 const MAX_REPORT_BYTES: u64 = 8 * 1024 * 1024;
+/// A command that is assigned later takes its room in the exchange file from the report.
+const MAX_ASSIGNED_BYTES: usize = 64 * 1024;
 const TERMINAL_ROWS: u16 = 40;
 const TERMINAL_COLUMNS: u16 = 120;
 
@@ -146,6 +148,19 @@ impl ShellProcess {
             output: streams.output,
             input: streams.input,
         })
+    }
+
+    /// Gives a command to a shell that was prepared with none. Returns false if it cannot take it.
+    pub fn assign(&mut self, command: &str) -> bool {
+        self.report_at = command.len() as u64 + 1;
+        command.len() <= MAX_ASSIGNED_BYTES
+            && ProcessInfo::of(self.child.info.pid).is_some_and(|info| !info.is_dead())
+            && self.exchange.write_all_at(command.as_bytes(), 0).is_ok()
+    }
+
+    /// Ends a shell that has run nothing.
+    pub fn discard(self) {
+        self.shared.tracker.forget(&self.agent, self.child.info.key());
     }
 }
 

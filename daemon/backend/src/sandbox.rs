@@ -3,6 +3,7 @@
 //! `direct` leaves to a script.
 
 mod direct;
+mod prestart;
 mod view;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,8 @@ use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_sys::confine;
 
+pub use self::prestart::PrestartedShells;
+use self::prestart::Prestarter;
 use self::view::SandboxView;
 use super::files::Files;
 use super::jobs::BackgroundProcesses;
@@ -49,6 +52,7 @@ const MAX_TMP_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// The backend that runs each command in a bubblewrap sandbox of its own.
 pub struct Sandbox {
     files: ScriptFiles<Arc<Bubblewrap>>,
+    prestarter: Prestarter,
     passthrough: Vec<String>,
 }
 
@@ -81,24 +85,14 @@ impl Sandbox {
             grace: grace(terminal),
         });
         Ok(Self {
+            prestarter: Prestarter {
+                bubblewrap: bubblewrap.clone(),
+                agent: context.agent.clone(),
+                cancel: context.cancel.clone(),
+            },
             files: ScriptFiles::new(bubblewrap, shared, context),
             passthrough: terminal.env_passthrough.clone(),
         })
-    }
-
-    fn shell(&self, command: &Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
-        let Bubblewrap { shared, program, view, network, grace } = &*self.files.scripts;
-        let start = ShellStart {
-            base: self.base_env(command),
-            workspace: view.start_dir.clone(),
-            shell: command.shell.clone(),
-            has_workdir: command.workdir.is_some(),
-        };
-        let options = view.options(*network, read_only)?;
-        let wrapper = ShellWrapper { program, options, start_failure: START_FAILURE };
-        let spec = ShellSpec { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
-        let spawn = || ShellProcess::prepare(shared, spec);
-        Ok(Box::new(if *network { confine::without_abstract_sockets(spawn) } else { spawn() }?))
     }
 
     fn base_env(&self, command: &Command<'_>) -> Env {
@@ -115,6 +109,28 @@ impl Sandbox {
     }
 }
 
+impl Bubblewrap {
+    fn start_shell(
+        &self,
+        command: &Command<'_>,
+        base: Env,
+        read_only: bool,
+    ) -> Result<ShellProcess> {
+        let Bubblewrap { shared, program, view, network, grace } = self;
+        let start = ShellStart {
+            base,
+            workspace: view.start_dir.clone(),
+            shell: command.shell.clone(),
+            has_workdir: command.workdir.is_some(),
+        };
+        let options = view.options(*network, read_only)?;
+        let wrapper = ShellWrapper { program, options, start_failure: START_FAILURE };
+        let spec = ShellSpec { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
+        let spawn = || ShellProcess::prepare(shared, spec);
+        if *network { confine::without_abstract_sockets(spawn) } else { spawn() }
+    }
+}
+
 #[async_trait]
 impl Backend for Sandbox {
     fn files(&self) -> &dyn Files {
@@ -126,11 +142,11 @@ impl Backend for Sandbox {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.shell(&command, false)
+        self.prestarter.prepare(&command, self.base_env(&command), false)
     }
 
     async fn prepare_read_only(&self, command: Command<'_>, _: &Path) -> Result<Box<dyn Process>> {
-        self.shell(&command, true)
+        self.prestarter.prepare(&command, self.base_env(&command), true)
     }
 
     fn start_dir(&self) -> Option<PathBuf> {

@@ -91,6 +91,10 @@ impl ProcessTracker {
             let left = self.killer.members(shell.pid).await;
             self.change_known_members(agent, |known_members| known_members.extend(left));
         }
+        self.forget(agent, shell);
+    }
+
+    pub fn forget(&self, agent: &AgentId, shell: ProcessKey) {
         self.change_known_members(agent, |known_members| {
             known_members.retain(|&member| member != shell)
         });

@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hermes_home::{Home, create_private_dir, expand_tilde};
+use hermes_sys::file_id::FileId;
 
 use super::ISOLATION_OPTIONS;
 use crate::BackendContext;
@@ -94,6 +95,15 @@ enum Mount {
     Private(PathBuf),
     Link(PathBuf),
     Empty,
+}
+
+impl Mount {
+    fn source(&self) -> Option<&Path> {
+        match self {
+            Self::ReadOnly(source) | Self::Writable(source) | Self::Private(source) => Some(source),
+            Self::Link(_) | Self::Empty => None,
+        }
+    }
 }
 
 impl SandboxView {
@@ -186,6 +196,19 @@ impl SandboxView {
     /// Whether a mount is at this path or below it, so that it exists inside whatever the host has.
     pub fn leads_to_mount(&self, path: &Path) -> bool {
         self.mounts.keys().any(|inside| inside.starts_with(path))
+    }
+
+    /// Identifies what is mounted, and what each mount covers. A running sandbox keeps a file that
+    /// is replaced, and loses a mount whose mount point is replaced.
+    pub fn mount_identities(&self) -> Vec<Option<FileId>> {
+        let covered = |inside: &Path| {
+            let (folder, above) = self.mount_above(inside)?;
+            FileId::at(above.source()?.join(inside.strip_prefix(folder).ok()?))
+        };
+        let both = |(inside, mount): (&PathBuf, &Mount)| {
+            [mount.source().and_then(FileId::at), covered(inside)]
+        };
+        self.mounts.iter().flat_map(both).collect()
     }
 
     /// Returns bubblewrap's options, and makes the folders that they name.
