@@ -78,7 +78,7 @@ impl Caller {
         &self,
         Supply { env, session_id }: Supply,
     ) -> Result<Resumed, Error> {
-        // A client supplies by habit, also when it runs inside an agent's command.
+        // Clients send their environment unasked, even from inside an agent's command.
         if self.actor != Actor::Person {
             return Ok(Resumed::default());
         }

@@ -30,7 +30,7 @@ impl Api {
 }
 
 impl<'a> EventLog<'a> {
-    /// Gives none if the session does not exist.
+    /// Returns `None` if the session does not exist.
     pub async fn read(self, query: EventQuery) -> Result<Option<StoredPage>> {
         let range = self.0.journal().events(query).await?;
         Ok(range.map(|it| StoredPage { events: it.events, last_seq: it.last_seq, more: it.more }))
@@ -75,7 +75,7 @@ impl<'a> EventLog<'a> {
                 }
             }
             after_seq = range.last_seq;
-            // Deltas, and what has just been read, are no reason to read again.
+            // A delta, or an event that has just been read, does not call for another read.
             while !range.more
                 && let Ok(events) = listener.events.recv().await
                 && events.iter().all(|event| event.seq.is_none_or(|seq| seq <= after_seq))

@@ -38,7 +38,7 @@ impl Caller {
         &self,
         ListModels { env, candidate }: ListModels,
     ) -> Result<ModelList, Error> {
-        // An endpoint has a model, though listing needs none.
+        // An endpoint requires a model name, although listing models does not use it.
         let candidate = candidate.map(|given| Candidate { model: Some("models".into()), ..given });
         let endpoint = self.endpoint(env.clone(), candidate.clone()).or_else(|error| {
             let choice = ModelChoice { model: Some("models".into()), provider: None };
@@ -66,7 +66,7 @@ impl Caller {
             let mut settings = Settings::load(&services.home, &env.unwrap_or_default())?;
             let backend = backend.unwrap_or(settings.config.terminal.backend);
             settings.config.terminal.backend = backend.clone();
-            // Not the client's folder, which may be one that no sandbox is given.
+            // The client's folder is not used, since a sandbox may not be allowed to have it.
             let workspace = services.home.join("workspace");
             create_private_dir(&workspace)?;
             services.backends.check(&settings, &workspace).await?;

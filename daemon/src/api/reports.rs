@@ -49,7 +49,7 @@ impl Caller {
         let mut waiting = Vec::from_iter(BTreeSet::from_iter(asking.chain(paused)));
         waiting.retain(|other| other != id);
         for other in self.journal().sessions_with_worktrees().await? {
-            // One whose work cannot be read is named, and its own report says why.
+            // A session whose work cannot be read is still listed, and its own report says why.
             if other != *id
                 && !waiting.contains(&other)
                 && !self.unmerged(&other).await.is_ok_and(|agents| agents.is_empty())

@@ -117,7 +117,7 @@ impl Caller {
             tokio::join!(merges, join_all(sessions.iter().map(|id| self.stop_tree(id))));
         for result in results {
             match result {
-                // It has just been deleted.
+                // The session has just been deleted.
                 Err(error) if error.kind == Kind::NotFound => {}
                 result => stopped.extend(result?.stopped),
             }

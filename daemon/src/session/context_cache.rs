@@ -43,7 +43,7 @@ impl ContextCache {
         *lock(&self.current) = Some((stamp, context));
     }
 
-    /// Loads it again after the vault has gained a secret.
+    /// Reloads the context after the vault has gained a secret.
     pub async fn refresh(&self, environments: &Environments, id: &SessionId) {
         let _loading = self.loading.lock().await;
         let before = lock(&self.current).clone();

@@ -89,7 +89,8 @@ impl Hub {
 impl Drop for Listener<'_> {
     fn drop(&mut self) {
         let mut channels = lock(&self.hub.channels);
-        // Let go under the lock, so that of two who leave together the second sees none left.
+        // The receiver is dropped under the lock, so that the last of two concurrent leavers sees none
+        // left.
         self.events = broadcast::channel(1).1;
         if channels.get(&self.session).is_some_and(|channel| channel.receiver_count() == 0) {
             channels.remove(&self.session);

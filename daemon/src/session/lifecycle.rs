@@ -1,4 +1,4 @@
-//! All sessions at once: recovering them at the start, and draining them.
+//! Recovers all sessions when the daemon starts, and drains them when it stops.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,9 +24,9 @@ const TRIM_AFTER: Duration = Duration::from_secs(5);
 pub enum StartMode {
     /// Pauses it: the last daemon was stopped on purpose, and this one is only being looked at.
     Hold,
-    /// Carries it on, but for what an earlier start held.
+    /// Continues the work, except for what an earlier start paused.
     Continue,
-    /// Carries it all on.
+    /// Continues all of the work.
     Release,
 }
 
@@ -88,7 +88,7 @@ impl Sessions {
         Ok(sessions)
     }
 
-    /// Without this, a daemon would stay as large as its widest session made it.
+    /// Returns freed memory to the system, or the daemon would stay at its peak size.
     async fn trim_memory_when_idle(self: Arc<Self>) {
         loop {
             self.departures.notified().await;

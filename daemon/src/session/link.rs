@@ -1,4 +1,4 @@
-//! The session's end of an agent's link.
+//! Answers the requests that an agent's runner and its tool calls make of their session.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Between a run of a job and the session that pays for it. The rules are in `tree/jobs.rs`.
+//! Charges a job's run to the session that pays for it. The rules are in `tree/jobs.rs`.
 
 use std::sync::Arc;
 

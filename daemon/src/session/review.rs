@@ -56,7 +56,7 @@ impl ChangeReview<'_> {
         let (changes, chosen) =
             (&self.0.changes, SessionAgents::of(&self.0.journal, session).await?.worktrees(ids)?);
         let locked = changes.worktrees.locks.acquire_with_timeout(chosen.clone()).await?;
-        // Read only now, since one of them may have been resumed meanwhile.
+        // The state is read only now, since a subagent may have been resumed meanwhile.
         let family = SessionAgents::of(&self.0.journal, session).await?;
         for id in &chosen {
             family.check_ended(id)?;

@@ -107,7 +107,7 @@ impl Runners {
     }
 
     fn set_wake_timer(&mut self, time: f64) {
-        // Set anew even if it is the earlier, since a timer stands still while the machine sleeps.
+        // The timer is always set again, since it does not advance while the machine sleeps.
         let pending =
             self.wake_timer.as_ref().filter(|wake_timer| !wake_timer.fired.is_cancelled());
         let time = pending.map_or(time, |wake_timer| wake_timer.time.min(time));

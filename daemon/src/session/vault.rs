@@ -19,14 +19,14 @@ pub struct Vault(Mutex<Contents>);
 struct Contents {
     /// The secret variables from each session's client.
     variables: HashMap<SessionId, Arc<Env>>,
-    /// What agents exported themselves.
+    /// The secret variables that agents exported themselves.
     exports: HashMap<SessionId, HashMap<AgentId, Env>>,
-    /// What each session's editor brought, with the variables and headers in it.
+    /// The MCP servers that each session's editor supplied, with their variables and headers.
     mcp_servers: HashMap<SessionId, Vec<SuppliedServer>>,
     /// Sessions made from the same shell share one copy.
     #[serde(skip)]
     latest: Arc<Env>,
-    /// Unfinished sessions whose key a crash took.
+    /// The unfinished sessions whose provider key was lost in a crash.
     #[serde(skip)]
     lacking_keys: HashSet<SessionId>,
 }

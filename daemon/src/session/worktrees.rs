@@ -59,7 +59,7 @@ pub async fn enter(
 /// For a subagent that is ending: the files that differ in its worktree, if they can be read.
 pub async fn finish(services: &Services, session: &SessionId, id: &AgentId) -> Option<Vec<String>> {
     let (changes, session, id) = (&services.changes, session.clone(), id.clone());
-    // One that was resumed and stopped again must not wait for a long check.
+    // A subagent that was resumed and stopped again must not wait for a long check.
     let locked = changes.worktrees.locks.acquire([id.clone()]);
     let locked = tokio::time::timeout(FINISH_LOCK_TIMEOUT, locked).await.ok()?;
     let finished = changes.run(move |changes| {

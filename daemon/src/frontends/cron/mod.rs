@@ -52,7 +52,7 @@ pub async fn serve(api: Api) {
             }
         }
     }
-    // Dropping them would leave a script's end unrecorded.
+    // Dropping the tasks would leave a script's end unrecorded.
     scheduler.tasks.detach_all();
 }
 
@@ -92,7 +92,7 @@ impl Scheduler {
         let Some(_tick) = flock::try_take(&Schedule::folder(home).join(".tick.lock"))? else {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
-        // They are read again under the lock, since the Python program may just have fired them.
+        // The jobs are read again under the lock, since the Python program may just have fired them.
         let next_runs = self.next_runs.clone();
         let DueJobs { due, .. } =
             api.with_schedule(move |schedule, _| find_due(schedule, &busy, &next_runs)).await?;

@@ -1,4 +1,4 @@
-//! What a run's agent is asked.
+//! Builds the prompt for a scheduled run.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ use hermes_tools::schedule::{Schedule, StoredJob};
 
 use super::report;
 
-/// The answer that means: nothing to report.
+/// The answer by which an agent says that it has nothing to report.
 pub const SILENT: &str = "[SILENT]";
 const CONTEXT_BYTES: usize = 8000;
 

@@ -59,7 +59,7 @@ pub fn may_pair(Settings { config, env }: &Settings, incoming: &Incoming) -> boo
         && chosen != Some(UnauthorizedDmBehavior::Ignore)
 }
 
-/// `known`: the bot has been spoken to in this conversation before.
+/// `known` says whether the bot has been addressed in this conversation before.
 pub fn is_for_the_bot(settings: &Settings, incoming: &Incoming, known: bool) -> bool {
     if incoming.direct || incoming.press.is_some() {
         return true;

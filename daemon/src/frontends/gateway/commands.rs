@@ -238,7 +238,7 @@ async fn attach(handler: &mut UpdateHandler<'_>, id: &str) -> Result<()> {
     };
     let session = detail.session.session_id.clone();
     handler.join(session.clone(), detail.session.last_seq, Some(handler.incoming.user())).await?;
-    // It may have gone on since it was read.
+    // The session may have resumed since it was read.
     super::relay::wake(handler.gateway, session);
     handler.say(format!(
         "{}\n\nYour messages go to it now; /new leaves it.",

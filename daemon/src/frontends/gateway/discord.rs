@@ -1,4 +1,4 @@
-//! Discord: a socket in, REST out.
+//! The Discord bot, which receives over a WebSocket and sends over REST.
 
 mod decode;
 mod events;
@@ -27,7 +27,7 @@ use crate::api::Button;
 const PLATFORM: Platform = Platform::Discord;
 const MAX_MESSAGE_LENGTH: usize = 2000;
 const MAX_CACHED_CHANNELS: usize = 1000;
-/// For a preview Discord would fetch a URL that a model chose, with whatever it put there.
+/// Link previews are off, since Discord would fetch a URL into which a model could put any data.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
 /// A Discord bot.
@@ -91,7 +91,7 @@ impl Discord {
         message: &str,
         mut body: Value,
     ) -> Result<(), PlatformError> {
-        // An edit does not inherit this.
+        // An edit does not inherit this setting from the original message.
         body["allowed_mentions"] = json!({"parse": []});
         let path = self.path(to, &format!("messages/{message}")).await?;
         self.rest.call(Method::PATCH, &path, Some(&body)).await.map(drop)
@@ -105,7 +105,7 @@ impl Bot for Discord {
     }
 
     async fn listen(self: Arc<Self>, gateway: Arc<GatewayState>) -> String {
-        // Apart, so that no slow commit or look-up holds up a heartbeat.
+        // The socket runs separately, so that no slow commit or look-up delays a heartbeat.
         let (sender, receiver) = tokio::sync::mpsc::unbounded_channel();
         tokio::select! {
             cause = socket::keep_open(&self, &gateway, sender) => cause,
@@ -162,7 +162,7 @@ impl Bot for Discord {
         self.rest.call(Method::POST, &path, Some(&json!({}))).await.map(drop)
     }
 
-    /// The URL is signed, so the token stays here.
+    /// The URL is signed, so the bot token is not sent.
     async fn download(&self, file: &Attachment) -> Result<reqwest::Response, PlatformError> {
         let http = &self.rest.http;
         http.send(http.client().get(&file.source).timeout(http::FILE_TIMEOUT)).await

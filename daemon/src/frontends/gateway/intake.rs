@@ -18,7 +18,7 @@ use super::state::{GatewayState, retry_until_ok};
 use super::update::UpdateHandler;
 use crate::api::{ChatUpdate, OutboundMessage};
 
-/// Returns once they are on disk, so that the platform may be told. `position` commits with them.
+/// Returns once the updates are on disk and may be acknowledged. `position` commits with them.
 pub async fn receive(
     gateway: &Arc<GatewayState>,
     updates: Vec<Incoming>,
@@ -72,7 +72,7 @@ async fn work(gateway: Arc<GatewayState>, chat_key: String, wakeup: Arc<Notify>)
             }
             continue;
         };
-        // One that cannot be handled must not hold up its chat for good.
+        // An update that cannot be handled must not block its chat forever.
         let answers = AssertUnwindSafe(answer(&gateway, &update, &wakeup)).catch_unwind().await;
         let answers = answers.unwrap_or_default();
         retry_until_ok(|| gateway.api.chats().finish_update(update.key.clone(), answers.clone()))

@@ -48,7 +48,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
 pub struct Gateway {
     api: Api,
     running: tokio::sync::Mutex<Option<RunningGateway>>,
-    /// Why it did not start with the daemon.
+    /// Why the gateway did not start with the daemon.
     failure: Mutex<Option<String>>,
 }
 
@@ -220,7 +220,7 @@ impl Gateway {
     }
 }
 
-/// The locks go only once nothing speaks for the bots any more.
+/// The locks are released only after all of the bots' tasks have ended.
 async fn close(running: Option<RunningGateway>) {
     if let Some(RunningGateway { state, locks, holder, .. }) = running {
         state.close().await;

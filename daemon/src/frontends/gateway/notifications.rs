@@ -86,7 +86,7 @@ async fn notify_of_event(gateway: &GatewayState, event: &Event) -> Result<()> {
         }
         Body::SessionQuiet { outcome } => {
             let Some(detail) = gateway.api.session_detail(id.clone()).await? else { return Ok(()) };
-            // Jobs and chats have a delivery of their own, and a stop is no news.
+            // Jobs and chats deliver their own results, and a stop needs no notification.
             let is_delivered = matches!(detail.session.source, Source::Cron | Source::Gateway);
             if is_delivered || outcome.status == Status::Interrupted {
                 return Ok(());

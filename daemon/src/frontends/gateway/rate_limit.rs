@@ -1,4 +1,4 @@
-//! How soon a platform is asked again: at a steady pace, and more slowly after a failure.
+//! Rate limiting and retry backoff for requests to a chat platform.
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl RateLimiter {
     }
 }
 
-/// Waits that double from a second to a minute.
+/// An exponential backoff from one second to one minute.
 #[derive(Default)]
 pub struct Backoff(u32);
 

@@ -24,7 +24,7 @@ fn paragraphs(report: &Report, hermes: &str) -> Vec<String> {
     if !report.subagents.is_empty() {
         text.push(format!("**Subagents:** {}", report.tally()));
     }
-    // If some must be left out, it is those that went well.
+    // If the list must be shortened, the subagents that succeeded are left out first.
     let mut subagents = Vec::from_iter(&report.subagents);
     if subagents.len() > MAX_SUBAGENTS {
         subagents

@@ -20,7 +20,7 @@ use super::workers::KeyedWorkers;
 use crate::api::{DeliveryResult, OutboundMessage, QueuedMessage};
 
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
-/// Steps that are over by then get no message.
+/// Steps that finish within this delay get no progress message.
 const PROGRESS_DELAY: Duration = Duration::from_millis(1500);
 const STEPS_SHOWN: usize = 6;
 /// A message that still fails after this long no longer holds up those behind it.
@@ -46,7 +46,7 @@ struct Progress {
     typing_due: Option<Instant>,
     steps: VecDeque<String>,
     steps_due: Option<Instant>,
-    /// The one message that is edited.
+    /// The progress message, which is edited in place.
     message: Option<String>,
 }
 
@@ -181,7 +181,7 @@ impl ChatWorker {
         media::discard(outbound);
     }
 
-    /// Does what is due of typing and progress. What fails is not tried again.
+    /// Sends the typing indicator and the progress update if they are due. Failures are not retried.
     async fn show_progress(&self) {
         let now = Instant::now();
         let due = self.with_progress(|progress| {

@@ -92,7 +92,7 @@ impl GatewayState {
         gateway
     }
 
-    /// Starts afresh after a sleep, rather than wait for a dead connection to time out.
+    /// Reconnects after the machine has slept, rather than wait for a dead connection to time out.
     async fn listen(self: &Arc<Self>, bot: Arc<dyn Bot>) -> String {
         loop {
             match hermes_sys::wake::unless_slept(bot.clone().listen(self.clone())).await {
@@ -130,13 +130,13 @@ impl GatewayState {
         current.1.clone()
     }
 
-    /// One who is taken out of the config is no owner from then on.
+    /// A user who is removed from the config stops being an owner at once.
     pub fn is_owner(&self, user: &str) -> bool {
         let has = |owners: &[String]| owners.iter().any(|owner| owner == user);
         has(&self.owners) && access::owners(&self.settings().config).is_ok_and(|now| has(&now))
     }
 
-    /// None if the platform is not set up, or has been given up.
+    /// Returns `None` if the platform is not set up, or has failed permanently.
     pub fn bot(&self, platform: Platform) -> Option<Arc<dyn Bot>> {
         let connection =
             self.connection(platform).filter(|connection| !connection.given_up.is_cancelled());
@@ -158,7 +158,7 @@ impl GatewayState {
         }
     }
 
-    /// Notes an error, and the state that it leaves the platform in if that is another.
+    /// Records an error, and the platform's new state if that has changed.
     pub fn report(&self, platform: Platform, state: Option<LinkState>, error: &str) {
         let Some(connection) = self.connection(platform) else { return };
         let mut status = lock(&connection.status);

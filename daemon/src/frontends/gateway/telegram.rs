@@ -24,13 +24,13 @@ use super::{commands, intake};
 const PLATFORM: Platform = Platform::Telegram;
 const MAX_MESSAGE_LENGTH: usize = 4096;
 const MAX_POLL_SECONDS: u64 = 50;
-/// For a server that answers at once, with nothing, instead of waiting.
+/// The minimum time between polls, in case a server answers at once with nothing.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A Telegram bot.
 pub struct Telegram {
     http: Http,
-    /// These two end in the token.
+    /// Both base URLs end in the bot token.
     api: String,
     files: String,
     poll_seconds: u64,
@@ -41,9 +41,9 @@ pub struct Telegram {
 #[derive(Default)]
 struct Poll {
     me: Option<Me>,
-    /// Not saved: what is delivered again is known by its id, and a saved one can go stale.
+    /// The offset is not saved, since duplicates are recognised by id and a saved offset can go stale.
     offset: Option<i64>,
-    /// Until a poll has worked, one does not wait, so that the status is true at once.
+    /// Polls do not wait until one has succeeded, so that the status is accurate at once.
     is_proven: bool,
     backoff: Backoff,
 }
@@ -129,7 +129,7 @@ impl Telegram {
         gateway.spawn(async move { _ = own.call(method, &body).await });
     }
 
-    /// Sends to a chat, and mends what Telegram's refusal says how to mend.
+    /// Sends to a chat, and retries with a corrected request if Telegram's error says what is wrong.
     async fn send_to(&self, to: &Target, part: &MessagePart<'_>) -> Result<Value, PlatformError> {
         let mut body = address(to);
         if let MessagePart::Text(text, buttons) = part {
@@ -310,7 +310,7 @@ fn address(to: &Target) -> Value {
 fn add_text(body: &mut Value, html: &str) {
     body["text"] = html.into();
     body["parse_mode"] = "HTML".into();
-    // For a preview Telegram would fetch a URL that a model chose, with whatever it put there.
+    // Link previews are off, since Telegram would fetch a URL into which a model could put any data.
     body["link_preview_options"] = json!({"is_disabled": true});
 }
 

@@ -46,7 +46,7 @@ impl<'a> UpdateHandler<'a> {
             && let Some(bot) = gateway.bot(incoming.place.platform)
             && let Some(thread) = bot.open_thread(&incoming).await
         {
-            // The channel is remembered too, for what it is sent while we are down.
+            // The channel is saved too, so that messages sent to it during downtime can be fetched.
             let channel = chat_of(gateway, &incoming).await;
             retry_until_ok(|| gateway.api.chats().save(channel.clone(), None)).await;
             incoming.place = thread;
@@ -75,7 +75,7 @@ impl<'a> UpdateHandler<'a> {
         self.answers.push(OutboundMessage::new(self.chat.target.clone(), markdown));
     }
 
-    /// Makes a command harmless to repeat.
+    /// The request id that makes this update's command idempotent.
     pub fn request_id(&self) -> Option<String> {
         Some(self.update.key.clone())
     }

@@ -37,7 +37,7 @@ pub async fn save(gateway: &GatewayState, incoming: &Incoming, index: usize) -> 
     Ok(path)
 }
 
-/// The sender chose it, and a model will put it into commands.
+/// Sanitises a file name, since the sender chose it and a model will put it into commands.
 fn plain_name(name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
     text::tail(name, 120).replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")

@@ -23,7 +23,7 @@ const MAX_RESULT_BYTES: usize = 3000;
 pub struct ButtonPress {
     pub approval: ApprovalId,
     pub decision: Decision,
-    /// Among the answers that a question suggests.
+    /// The index of one of the answers that a question suggests.
     pub choice: Option<usize>,
 }
 
@@ -139,7 +139,7 @@ pub fn failed(status: Status, error: Option<&str>) -> String {
     format!("⚠️ The turn ended ({}){cause}", literal(status.as_str()))
 }
 
-/// A whole tree pauses at once, and that is told once.
+/// A whole tree pauses at once, so the pause is announced only once.
 pub fn pause_message(
     to: &Target,
     id: &SessionId,

@@ -148,7 +148,7 @@ impl Connection {
         (!batch.is_empty()).then(|| MethodResponse::from_batch(batch.finish()))
     }
 
-    /// None for a notification, and for a subscription, which sends its own answer.
+    /// Returns `None` for a notification, and for a subscription, which sends its own answer.
     async fn call(&self, message: &RawValue, batched: bool) -> Option<MethodResponse> {
         let envelope = serde_json::from_str::<Envelope>(message.get()).ok();
         let Envelope { jsonrpc, id, method, params } =
@@ -214,7 +214,7 @@ impl Connection {
     }
 }
 
-/// Loose, so that a bad request is still answered under its own id.
+/// A request that is parsed leniently, so that a bad one is still answered under its own id.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Envelope<'a> {

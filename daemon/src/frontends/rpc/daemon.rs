@@ -32,7 +32,7 @@ async fn shutdown(peer: Peer, params: Shutdown) -> Result<Empty, Error> {
         (Some(program), _) => Successor::Program(program),
         (None, true) => Successor::Awaited,
         (None, false) => {
-            // Without the marker the daemon stops all the same.
+            // The daemon stops even if the marker cannot be written.
             _ = std::fs::File::create(api.home().stop_marker());
             Successor::Nobody
         }

@@ -49,7 +49,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
                 tokio::spawn(connection::serve(stream, number, methods.clone(), server.clone()));
             }
             Err(error) => {
-                // Out of descriptors, most likely; some will come free.
+                // The likely cause is a lack of file descriptors, which passes.
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }

@@ -1,4 +1,4 @@
-//! One of Discord's messages or interactions as an `Incoming`.
+//! Decodes Discord's messages and interactions.
 
 use hermes_proto::gateway::Target;
 use serde::Deserialize;
@@ -75,7 +75,7 @@ struct File {
     url: String,
 }
 
-/// None for an event that is of no concern to us. An error names no content.
+/// Returns `None` for an irrelevant event. Errors never include message content.
 pub fn incoming(data: &Value, channel: &Channel, me: &str) -> Result<Option<Incoming>, String> {
     let event: Event = serde_path_to_error::deserialize(data)
         .map_err(|error| format!("`{}` is missing or of an unknown form", error.path()))?;

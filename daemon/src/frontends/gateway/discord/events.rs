@@ -16,7 +16,7 @@ use crate::frontends::gateway::intake;
 use crate::frontends::gateway::rate_limit::with_retries;
 use crate::frontends::gateway::state::{GatewayState, retry_until_ok};
 
-/// As long as Telegram keeps a message for a bot.
+/// Missed messages are fetched up to this age, which is how long Telegram keeps them for a bot.
 const LOOK_BACK_SECONDS: f64 = 86_400.0;
 const MAX_CHANNELS: usize = 200;
 const MAX_PAGES: usize = 10;
@@ -38,13 +38,13 @@ pub async fn handle(
         let incoming =
             decode_event(discord, &data, &resume_point.bot_id, data.get("guild_id").is_none())
                 .await;
-        // Chatter is not worth a commit. After a restart it is replayed, and passed over again.
+        // An irrelevant event is not worth a commit. After a restart it is replayed and skipped again.
         let position =
             position.filter(|_| incoming.as_ref().is_some_and(|it| it.direct || it.addressed));
         let echo = incoming.as_ref().map(|incoming| incoming.text.clone());
         intake::receive(gateway, incoming.into_iter().collect(), position).await;
         if let (Some(id), Some(token)) = (data["id"].as_str(), data["token"].as_str()) {
-            // A press is only acknowledged. A slash command must be answered, and is shown again.
+            // A button press is only acknowledged. A slash command must be answered, so it is echoed.
             let body = match echo.filter(|text| !text.is_empty()) {
                 None => json!({"type": 6}),
                 Some(text) => json!({"type": 4, "data": {

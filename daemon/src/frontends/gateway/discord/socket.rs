@@ -1,4 +1,4 @@
-//! Discord's gateway socket: identify or resume, beat, and notice a link that has gone silent.
+//! Discord's gateway socket: identifies or resumes, sends heartbeats, and detects a dead connection.
 
 use std::time::Duration;
 
@@ -22,11 +22,11 @@ use crate::frontends::gateway::http::{self, CALL_TIMEOUT};
 use crate::frontends::gateway::rate_limit::Backoff;
 use crate::frontends::gateway::state::{GatewayState, retry_until_ok};
 
-/// Guilds, their messages, direct messages, and the content of messages.
+/// The intents ask for guilds, their messages, direct messages, and the content of messages.
 const INTENTS: u32 = 1 | 1 << 9 | 1 << 12 | 1 << 15;
 /// Discord resets the token of a bot that uses up its day's identifies.
 const SPARE_IDENTIFIES: u64 = 20;
-/// A connection that has lasted this long was a good one.
+/// A connection that has lasted this long counts as healthy.
 const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 type Socket = WebSocketStream<Upgraded>;
@@ -54,7 +54,7 @@ struct Frame<'a> {
     op: u8,
     s: Option<u64>,
     t: Option<String>,
-    /// Most events are of no concern, and some are large.
+    /// The payload stays unparsed, since most events are irrelevant and some are large.
     #[serde(borrow)]
     d: Option<&'a RawValue>,
 }
@@ -64,11 +64,11 @@ struct SocketClient<'a> {
     gateway: &'a GatewayState,
     dispatches: UnboundedSender<Dispatch>,
     resume_point: Option<ResumePoint>,
-    /// Connections in a row that never got as far as events.
+    /// The number of consecutive connections that failed before any event arrived.
     failures: u32,
 }
 
-/// Returns why it has given up.
+/// Reconnects until it meets a fatal error, which it returns.
 pub async fn keep_open(
     discord: &Discord,
     gateway: &GatewayState,

@@ -140,7 +140,7 @@ impl Styled {
 
     fn open(&mut self, tag: &Tag, written: &str, before: &str, enclosing: &[Ending]) -> Ending {
         let (open, close) = match tag {
-            // As in `__init__` and `2*3*4`, where no style was meant.
+            // Text such as `__init__` and `2*3*4` is not meant to be styled.
             Tag::Strong | Tag::Emphasis
                 if written.starts_with("__")
                     || before.ends_with(|c: char| c.is_ascii_alphanumeric()) =>

@@ -1,4 +1,4 @@
-//! One of Telegram's updates as an `Incoming`.
+//! Decodes Telegram's updates.
 
 use hermes_proto::gateway::{Platform, Target};
 use serde::Deserialize;
@@ -40,7 +40,7 @@ struct Message {
     text: Option<String>,
     caption: Option<String>,
     reply_to_message: Option<Box<Message>>,
-    /// In rising size.
+    /// Telegram lists a photo's versions from smallest to largest.
     #[serde(default)]
     photo: Vec<File>,
     document: Option<File>,
@@ -73,7 +73,7 @@ struct File {
     file_name: Option<String>,
 }
 
-/// None for an update that is of no concern to us. An error names no content.
+/// Returns `None` for an irrelevant update. Errors never include message content.
 pub fn incoming(update: &Value, me: &Me) -> Result<Option<Incoming>, String> {
     let update: Update = serde_path_to_error::deserialize(update)
         .map_err(|error| format!("`{}` is missing or of an unknown form", error.path()))?;
@@ -106,7 +106,7 @@ fn of_message(id: String, message: Message, me: &Me) -> Option<Incoming> {
         }));
     }
     let text = text.or(caption).unwrap_or_default();
-    // Such as word that somebody has joined.
+    // Service messages, such as that somebody has joined, are skipped.
     if text.is_empty() && incoming.files.is_empty() && !incoming.direct {
         return None;
     }
