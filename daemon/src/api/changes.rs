@@ -14,7 +14,7 @@ use crate::session::ChangeReview;
 use crate::session::OnSaveFailure::Refuse;
 
 /// A merge that takes longer answers `running`, well within the time that a client waits.
-const ANSWER_WITHIN: Duration = Duration::from_secs(60);
+const MERGE_ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Caller {
     pub(super) async fn diff(&self, GetDiff { id, as_file }: GetDiff) -> Result<Diff, Error> {
@@ -36,7 +36,7 @@ impl Caller {
             .entry(request.clone())
             .or_insert_with(start)
             .clone();
-        let Ok(merged) = tokio::time::timeout(ANSWER_WITHIN, merge).await else {
+        let Ok(merged) = tokio::time::timeout(MERGE_ANSWER_TIMEOUT, merge).await else {
             return Ok(Merged { status: MergeStatus::Running, ..Merged::default() });
         };
         lock(&self.services().changes.merges.requests).remove(&request);

@@ -37,12 +37,12 @@ results! {
     pub struct Match {
         #[serde(flatten)]
         pub session: Session,
-        /// Whose history has the first message that matches.
+        /// The agent whose history has the first matching message.
         pub agent_id: AgentId,
         /// The journal's number of that message; absent if only the title matches.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub message_id: Option<i64>,
-        /// From that message; empty if only the title matches.
+        /// An excerpt of the matching message; empty if only the title matches.
         pub snippet: String,
         /// How many messages match.
         pub hits: u32,

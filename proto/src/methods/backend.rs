@@ -8,7 +8,7 @@ params! {
     /// no container or pod.
     pub struct CheckBackend {
         pub env: Option<Env>,
-        /// In place of `terminal.backend`.
+        /// The backend to check instead of `terminal.backend`.
         pub backend: Option<String>,
     }
 }

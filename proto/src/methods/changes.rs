@@ -8,7 +8,7 @@ use crate::env::Env;
 use crate::ids::{AgentId, ChangeId};
 
 params! {
-    /// The work in worktrees, and else what was changed in place.
+    /// Shows the work in worktrees or, if there is none, what was changed in place.
     pub struct GetDiff {
         pub id: String,
         /// Writes the patches, whole and with binary files, to `patch_file` instead.
@@ -17,17 +17,17 @@ params! {
 
     /// Applies the work of worktrees to their parent's files, all of it or none.
     pub struct Merge {
-        /// Of one session.
+        /// The ids to merge, which must all belong to one session.
         pub ids: Vec<String>,
         /// Commits the work to this new branch instead.
         pub branch: Option<String>,
         /// A command that must succeed on the combined files first.
         pub check: Option<String>,
-        /// After a conflict or a failed check, spawns a subagent to mend it.
+        /// After a conflict or a failed check, spawns a subagent to fix it.
         pub reconcile: Option<bool>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
-        /// With one, a merge that takes long answers `running`, and is asked for again.
+        /// With a request id, a slow merge answers `running`; repeat the request to keep waiting.
         pub request_id: Option<String>,
     }
 
@@ -57,7 +57,7 @@ results! {
         /// Some files have no patch, or the parts do not apply together. `notes` says which.
         #[serde(default, skip_serializing_if = "crate::is_default")]
         pub incomplete: bool,
-        /// With `as_file`. The caller deletes it.
+        /// The file that holds the patches, if `as_file` was set. The caller deletes it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub patch_file: Option<std::path::PathBuf>,
         pub notes: Vec<String>,
@@ -74,13 +74,13 @@ results! {
 
     /// One changed file, with its counts of lines.
     pub struct FileChange {
-        /// From the top of the repository, or else from the session's directory.
+        /// The path, relative to the repository's root or else to the session's directory.
         pub path: String,
         pub status: FileStatus,
         /// The old path of a renamed file.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub from: Option<String>,
-        /// In lines.
+        /// The number of lines added.
         pub added: usize,
         pub removed: usize,
         pub binary: bool,
@@ -100,7 +100,7 @@ results! {
     /// The outcome of a merge.
     pub struct Merged {
         pub status: MergeStatus,
-        /// Those whose work was merged, or would have been.
+        /// The subagents whose work was merged, or would have been.
         pub subagent_ids: Vec<AgentId>,
         pub files: Vec<FileChange>,
         pub conflicts: Vec<String>,
@@ -155,7 +155,7 @@ results! {
         /// The undo itself, which can be undone. A dry run has none.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub change_id: Option<ChangeId>,
-        /// What the undo does to each.
+        /// The files that the undo affects, with what it does to each.
         pub files: Vec<FileChange>,
         /// Files that were changed since.
         pub refused: Vec<String>,

@@ -41,7 +41,7 @@ params! {
         pub session_id: Option<SessionId>,
     }
 
-    /// Sets going the work that `daemon stop` left paused.
+    /// Resumes the work that `daemon stop` left paused.
     pub struct Release {}
 
     /// Stops every session that has work, or may have processes left running between turns.

@@ -30,7 +30,7 @@ results! {
         pub running: bool,
         /// Whether it starts with the daemon.
         pub enabled: bool,
-        /// Of the process that its locks name.
+        /// The id of the process that the gateway's locks name.
         pub pid: Option<u32>,
         /// Why it is enabled and not running.
         pub error: Option<String>,
@@ -48,7 +48,7 @@ pub struct PlatformStatus {
     pub state: LinkState,
     /// The bot's name, once the platform has told it.
     pub bot: Option<String>,
-    /// It stays after the platform has recovered.
+    /// The most recent error, which remains after the platform has recovered.
     pub last_error: Option<String>,
     pub last_error_at: Option<f64>,
 }
@@ -60,6 +60,6 @@ pub enum LinkState {
     Connecting,
     Connected,
     Retrying,
-    /// Given up until the next `gateway.start`.
+    /// The bot has failed, and is not retried until the next `gateway.start`.
     Fatal,
 }

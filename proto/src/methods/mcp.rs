@@ -1,4 +1,4 @@
-//! `mcp.*`
+//! `mcp.*`: testing MCP servers, and giving a session its own.
 
 use super::{params, results};
 use crate::env::Env;
@@ -40,13 +40,13 @@ results! {
     /// The tools that an MCP server offered when it was tested.
     pub struct McpTested {
         pub tools: Vec<McpTool>,
-        /// Such as that a tool is left out, and why.
+        /// Problems that did not fail the test, such as why a tool is left out.
         pub warnings: Vec<String>,
     }
 
     /// One tool of an MCP server.
     pub struct McpTool {
-        /// As a model is given it.
+        /// The tool's name as the model sees it.
         pub name: String,
         pub description: String,
         /// The server says that it changes nothing.

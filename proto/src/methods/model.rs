@@ -84,7 +84,7 @@ results! {
     /// The provider, address and model that requests go to.
     pub struct Route {
         pub provider: String,
-        /// Without its user, password and query.
+        /// The base URL, without its user, password and query.
         pub base_url: String,
         pub model: String,
         /// The variable or config key that the key comes from.

@@ -23,7 +23,7 @@ params! {
 results! {
     /// What a session has done, what it cost, and what in it waits for a person.
     pub struct Report {
-        /// When it was made.
+        /// When the report was made.
         pub at: f64,
         pub session: Session,
         pub approvals: Vec<Approval>,
@@ -37,14 +37,14 @@ results! {
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.
         pub root: Work,
-        /// By any agent of the session. One in a worktree has its path in the project.
+        /// The files that any agent changed. A file in a worktree is listed by its path in the project.
         pub files_changed: Vec<String>,
         /// The part of the session's tokens that is an estimate for requests that were cut off.
         #[serde(default)]
         pub cut_off: Tokens,
-        /// The session's total so far, at up to 300 times.
+        /// The session's cumulative spending, at up to 300 points in time.
         pub spend: Vec<SpendPoint>,
-        /// In the order of spawning.
+        /// The subagents, in the order in which they were spawned.
         pub subagents: Vec<SubagentReport>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_cursor: Option<u64>,
@@ -66,9 +66,9 @@ results! {
 
     /// One agent's work over all its runs.
     pub struct Work {
-        /// Without those of its subagents.
+        /// The agent's own tokens, excluding those of its subagents.
         pub tokens: Tokens,
-        /// With those of its subagents that have ended.
+        /// The files that the agent changed, including those changed by its ended subagents.
         pub files_changed: Vec<String>,
         pub steers: Vec<SteerReport>,
         /// The times for which it was live, in order.
@@ -117,9 +117,9 @@ results! {
         pub total: Spent,
         /// Newest first.
         pub days: Vec<DayUsage>,
-        /// The 1,000 dearest, and the dearest first.
+        /// The 1,000 most expensive sessions, most expensive first.
         pub sessions: Vec<SessionUsage>,
-        /// The dearest first.
+        /// The models, most expensive first.
         pub models: Vec<ModelUsage>,
     }
 
@@ -131,7 +131,7 @@ results! {
 
     /// What was spent on one day.
     pub struct DayUsage {
-        /// As `2026-12-31`, in the profile's time zone.
+        /// The date, such as `2026-12-31`, in the profile's time zone.
         pub day: String,
         #[serde(flatten)]
         pub spent: Spent,
@@ -140,7 +140,7 @@ results! {
     /// What one session has spent.
     pub struct SessionUsage {
         pub session_id: SessionId,
-        /// None once the session is deleted.
+        /// The session's title; absent once the session is deleted.
         pub title: Option<String>,
         #[serde(flatten)]
         pub spent: Spent,

@@ -42,7 +42,7 @@ params! {
         pub request_id: Option<String>,
     }
 
-    /// Newest activity first.
+    /// Lists sessions, most recently active first.
     pub struct ListSessions {
         /// Only sessions with unfinished work.
         pub live: Option<bool>,
@@ -55,10 +55,10 @@ params! {
         pub session_id: SessionId,
     }
 
-    /// An agent's messages, oldest first.
+    /// Lists an agent's messages, oldest first.
     pub struct GetHistory {
         pub session_id: SessionId,
-        /// The root if absent.
+        /// The agent; the session's root if absent.
         pub agent_id: Option<AgentId>,
         pub limit: Option<usize>,
         pub cursor: Option<u64>,
@@ -104,7 +104,7 @@ params! {
     /// Makes room in an agent's window after its current step; a `compacted` event follows.
     pub struct Compact {
         pub session_id: SessionId,
-        /// The root if absent.
+        /// The agent; the session's root if absent.
         pub agent_id: Option<AgentId>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
@@ -120,12 +120,12 @@ params! {
         pub session_id: SessionId,
     }
 
-    /// Holds the root and every subagent after their current step.
+    /// Pauses the root and every subagent after their current step.
     pub struct PauseSession {
         pub session_id: SessionId,
     }
 
-    /// Sets a paused session going.
+    /// Resumes a paused session.
     pub struct ResumeSession {
         pub session_id: SessionId,
         /// Sent to the root as a prompt.
@@ -136,7 +136,7 @@ params! {
         pub request_id: Option<String>,
     }
 
-    /// Refused while the session has unfinished work.
+    /// Deletes a session. It is refused while the session has unfinished work.
     pub struct DeleteSession {
         pub session_id: SessionId,
     }
@@ -146,7 +146,7 @@ results! {
     /// The session that was made.
     pub struct Created {
         pub session_id: SessionId,
-        /// For the person: such as that the key would not survive a crash.
+        /// Warnings for the user, such as that the key would not survive a crash.
         pub warnings: Vec<String>,
         /// For the person: which model was picked, if neither they nor the config named one.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -156,7 +156,7 @@ results! {
     /// Where a prompt stands among its session's events.
     pub struct Prompted {
         pub session_id: SessionId,
-        /// Of the prompt's `message_queued` event.
+        /// The sequence number of the prompt's `message_queued` event.
         pub seq: u64,
     }
 

@@ -20,9 +20,9 @@ params! {
     pub struct ListSubagents {
         pub session_id: Option<SessionId>,
         pub delegation_id: Option<DelegationId>,
-        /// Ended ones too.
+        /// Includes subagents that have ended.
         pub all: Option<bool>,
-        /// With the entry of each ended one.
+        /// Includes the result of each subagent that has ended.
         pub results: Option<bool>,
         pub cursor: Option<u64>,
     }
@@ -56,13 +56,13 @@ params! {
         pub request_id: Option<String>,
     }
 
-    /// Holds a subagent and its descendants after their current step.
+    /// Pauses a subagent and its descendants after their current step.
     pub struct PauseSubagent {
         pub subagent_id: AgentId,
         pub session_id: Option<SessionId>,
     }
 
-    /// Sets a paused subagent and its descendants going, or starts a new run of an ended one.
+    /// Resumes a paused subagent and its descendants, or starts a new run of an ended one.
     pub struct ResumeSubagent {
         pub subagent_id: AgentId,
         pub message: Option<String>,
@@ -117,7 +117,7 @@ results! {
         pub paused: Vec<AgentId>,
     }
 
-    /// The agents that were set going.
+    /// The agents that were resumed.
     pub struct Resumed {
         pub resumed: Vec<AgentId>,
     }

@@ -33,10 +33,10 @@ pub fn is_allowed(gateway: &GatewayState, incoming: &Incoming) -> bool {
         }
     };
     !sender.id.is_empty()
-        && (flag(env, &platform.variable("ALLOW_ALL_USERS")) == Some(true)
+        && (env_flag(env, &platform.variable("ALLOW_ALL_USERS")) == Some(true)
             || sender.roles.iter().any(|role| listed("ALLOWED_ROLES", role))
             || (!has_allowlist(env, platform)
-                && flag(env, "GATEWAY_ALLOW_ALL_USERS") == Some(true))
+                && env_flag(env, "GATEWAY_ALLOW_ALL_USERS") == Some(true))
             || listed("ALLOWED_USERS", &sender.id)
             || names(&list(env, "GATEWAY_ALLOWED_USERS"), &sender.id)
             || (in_telegram_group && listed("GROUP_ALLOWED_USERS", &sender.id))
@@ -66,10 +66,11 @@ pub fn is_for_the_bot(settings: &Settings, incoming: &Incoming, known: bool) -> 
     }
     let (env, place) = (&settings.env, &incoming.place);
     let options = settings.config.platform(place.platform);
-    let switch = |name| flag(env, &place.platform.variable(name));
-    let allowed = places(settings, place.platform, "ALLOWED", &options.allowed_channels);
-    if (!allowed.is_empty() && !holds(&allowed, place))
-        || holds(&places(settings, place.platform, "IGNORED", &[]), place)
+    let switch = |name| env_flag(env, &place.platform.variable(name));
+    let allowed =
+        configured_channels(settings, place.platform, "ALLOWED", &options.allowed_channels);
+    if (!allowed.is_empty() && !includes_target(&allowed, place))
+        || includes_target(&configured_channels(settings, place.platform, "IGNORED", &[]), place)
     {
         return false;
     }
@@ -84,12 +85,12 @@ pub fn is_for_the_bot(settings: &Settings, incoming: &Incoming, known: bool) -> 
 
 pub fn wants_thread(settings: &Settings, incoming: &Incoming) -> bool {
     let (env, place) = (&settings.env, &incoming.place);
-    let written = settings.config.platform(place.platform).auto_thread;
-    let is_talk = incoming.command().is_none() && incoming.press.is_none();
-    flag(env, &place.platform.variable("AUTO_THREAD")).unwrap_or(written)
-        && (is_talk && !incoming.direct && place.thread.is_none())
+    let from_config = settings.config.platform(place.platform).auto_thread;
+    let is_plain_message = incoming.command().is_none() && incoming.press.is_none();
+    env_flag(env, &place.platform.variable("AUTO_THREAD")).unwrap_or(from_config)
+        && (is_plain_message && !incoming.direct && place.thread.is_none())
         && !is_free(settings, place)
-        && !holds(&places(settings, place.platform, "NO_THREAD", &[]), place)
+        && !includes_target(&configured_channels(settings, place.platform, "NO_THREAD", &[]), place)
 }
 
 /// Names the conversation that a message belongs to.
@@ -107,22 +108,31 @@ pub fn is_shared(config: &Config, incoming: &Incoming) -> bool {
 }
 
 fn is_free(settings: &Settings, place: &Target) -> bool {
-    let written = &settings.config.platform(place.platform).free_response_channels;
-    holds(&places(settings, place.platform, "FREE_RESPONSE", written), place)
+    let from_config = &settings.config.platform(place.platform).free_response_channels;
+    includes_target(
+        &configured_channels(settings, place.platform, "FREE_RESPONSE", from_config),
+        place,
+    )
 }
 
 /// A list of chats or channels, from its variable or else from the config.
-fn places(settings: &Settings, platform: Platform, name: &str, written: &[String]) -> Vec<String> {
+fn configured_channels(
+    settings: &Settings,
+    platform: Platform,
+    name: &str,
+    from_config: &[String],
+) -> Vec<String> {
     let noun = match platform {
         Platform::Telegram => "CHATS",
         Platform::Discord => "CHANNELS",
     };
     let found = list(&settings.env, &platform.variable(&format!("{name}_{noun}")));
-    if found.is_empty() { written.to_vec() } else { found }
+    if found.is_empty() { from_config.to_vec() } else { found }
 }
 
-fn holds(places: &[String], place: &Target) -> bool {
-    names(places, &place.chat) || place.thread.iter().any(|thread| names(places, thread))
+fn includes_target(configured_channels: &[String], place: &Target) -> bool {
+    names(configured_channels, &place.chat)
+        || place.thread.iter().any(|thread| names(configured_channels, thread))
 }
 
 fn has_allowlist(env: &Env, platform: Platform) -> bool {
@@ -141,6 +151,6 @@ fn names(list: &[String], id: &str) -> bool {
     list.iter().any(|item| item == "*" || item == id)
 }
 
-fn flag(env: &Env, variable: &str) -> Option<bool> {
+fn env_flag(env: &Env, variable: &str) -> Option<bool> {
     env.value(variable).and_then(parse_flag)
 }

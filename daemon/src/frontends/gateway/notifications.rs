@@ -32,13 +32,13 @@ pub async fn run(gateway: Arc<GatewayState>) {
             tokio::select! {
                 events = unwatched.recv() => {
                     let Ok(events) = events else { break };
-                    for event in events.iter().filter_map(of_interest) {
+                    for event in events.iter().filter_map(notifiable_event) {
                         retry_until_ok(|| notify_of_event(&gateway, &event)).await;
                     }
                 }
                 events = all.events.recv() => {
                     let Ok(events) = events else { break };
-                    let begun = events.iter().filter_map(of_interest).find(begins_a_wait);
+                    let begun = events.iter().filter_map(notifiable_event).find(begins_a_wait);
                     due = earlier(due, begun.map(|event| event.at + answer_timeout(&gateway)));
                 }
                 // A client that leaves may leave a question or a pause behind.
@@ -71,7 +71,7 @@ fn begins_a_wait(event: &Event) -> bool {
     )
 }
 
-fn of_interest(event: &StoredEvent) -> Option<Event> {
+fn notifiable_event(event: &StoredEvent) -> Option<Event> {
     let kinds = ["approval_requested", "status_changed", "session_quiet"];
     EventHeader::of(event).filter(|header| kinds.contains(&&*header.kind))?;
     serde_json::from_str(event.json.get()).ok()

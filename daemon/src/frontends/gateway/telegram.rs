@@ -13,7 +13,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use self::decode::Me;
+use self::decode::BotAccount;
 use super::bot::{Account, Attachment, Bot, MessagePart, PlatformError};
 use super::http::{self, Http};
 use super::markup::html;
@@ -40,11 +40,11 @@ pub struct Telegram {
 /// How far polling has come.
 #[derive(Default)]
 struct Poll {
-    me: Option<Me>,
+    me: Option<BotAccount>,
     /// The offset is not saved, since duplicates are recognised by id and a saved offset can go stale.
     offset: Option<i64>,
     /// Polls do not wait until one has succeeded, so that the status is accurate at once.
-    is_proven: bool,
+    has_succeeded: bool,
     backoff: Backoff,
 }
 
@@ -88,7 +88,8 @@ impl Telegram {
                 poll.me.insert(me)
             }
         };
-        let (seconds, began) = (if poll.is_proven { self.poll_seconds } else { 0 }, Instant::now());
+        let (seconds, began) =
+            (if poll.has_succeeded { self.poll_seconds } else { 0 }, Instant::now());
         // Telegram keeps the last program's `allowed_updates` unless they are sent.
         let mut body =
             json!({"timeout": seconds, "allowed_updates": ["message", "callback_query"]});
@@ -101,20 +102,20 @@ impl Telegram {
             return Err(PlatformError::Transient("getUpdates did not give a list".into()));
         };
         gateway.connected(PLATFORM, &format!("@{}", me.username));
-        let heard = updates.iter().filter_map(|update| {
+        let decoded = updates.iter().filter_map(|update| {
             decode::incoming(update, me).unwrap_or_else(|error| {
                 tracing::warn!("telegram: skipping update {}: {error}", update["update_id"]);
                 None
             })
         });
-        intake::receive(gateway, heard.collect(), None).await;
+        intake::receive(gateway, decoded.collect(), None).await;
         for id in updates.iter().filter_map(|update| update["callback_query"].get("id")) {
             self.mention(gateway, "answerCallbackQuery", json!({"callback_query_id": id}));
         }
         let last = updates.iter().filter_map(|update| update["update_id"].as_i64()).max();
         poll.offset = last.map(|id| id.saturating_add(1));
         // A rival poller lets a short poll through, so only a long one shows that all is well.
-        if std::mem::replace(&mut poll.is_proven, true) {
+        if std::mem::replace(&mut poll.has_succeeded, true) {
             poll.backoff = Backoff::default();
             if last.is_none() {
                 tokio::time::sleep_until(began + MIN_POLL_INTERVAL).await;
@@ -140,7 +141,7 @@ impl Telegram {
                     json!({"inline_keyboard": Value::from_iter(buttons.iter().map(row))});
             }
         }
-        let mut mended = 0;
+        let mut corrections = 0;
         loop {
             self.limiter.acquire().await;
             let reply = self.exchange(self.request_for(part, &body).await?).await?;
@@ -156,9 +157,9 @@ impl Telegram {
                 body["text"] = html::plain(text).into();
                 body.as_object_mut().map(|body| body.remove("parse_mode"));
             }
-            mended += 1;
-            if body == before || mended > 3 {
-                return self.judge(reply);
+            corrections += 1;
+            if body == before || corrections > 3 {
+                return self.parse_reply(reply);
             }
         }
     }
@@ -200,7 +201,7 @@ impl Telegram {
     }
 
     async fn result(&self, request: RequestBuilder) -> Result<Value, PlatformError> {
-        self.judge(self.exchange(request).await?)
+        self.parse_reply(self.exchange(request).await?)
     }
 
     async fn exchange(&self, request: RequestBuilder) -> Result<Value, PlatformError> {
@@ -215,7 +216,7 @@ impl Telegram {
         }
     }
 
-    fn judge(&self, mut reply: Value) -> Result<Value, PlatformError> {
+    fn parse_reply(&self, mut reply: Value) -> Result<Value, PlatformError> {
         if reply["ok"] == true {
             return Ok(reply["result"].take());
         }
@@ -251,7 +252,7 @@ impl Bot for Telegram {
             if matches!(&error, PlatformError::Refused(cause) if cause.contains("webhook")) {
                 let _ = self.call("deleteWebhook", &json!({})).await;
             }
-            poll.is_proven = false;
+            poll.has_succeeded = false;
             poll.backoff.after(&error).await;
         }
     }

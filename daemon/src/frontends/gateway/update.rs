@@ -220,8 +220,9 @@ impl<'a> UpdateHandler<'a> {
 
     async fn press(&mut self, data: &str) -> Result<()> {
         let press = ButtonPress::read(data).context("that button no longer works")?;
-        let is_it = |approval: &Approval| approval.approval_id == press.approval;
-        let Some(approval) = self.approvals(None).await?.into_iter().find(is_it) else {
+        let is_pressed_approval = |approval: &Approval| approval.approval_id == press.approval;
+        let Some(approval) = self.approvals(None).await?.into_iter().find(is_pressed_approval)
+        else {
             self.say("That is no longer waiting, or is not this chat's to answer.");
             return Ok(());
         };

@@ -20,7 +20,7 @@ pub async fn save(gateway: &GatewayState, incoming: &Incoming, index: usize) -> 
     let file = &incoming.files[index];
     let mut response = with_retries(|| bot.download(file)).await?;
     ensure!(response.status().is_success(), "the platform answered {}", response.status());
-    let name = plain_name(&file.name);
+    let name = sanitized_name(&file.name);
     let folder = gateway.home().join("cache").join(kind(&name));
     create_private_dir(&folder)?;
     let (draft, draft_path) = tempfile::NamedTempFile::new_in(&folder)?.into_parts();
@@ -38,7 +38,7 @@ pub async fn save(gateway: &GatewayState, incoming: &Incoming, index: usize) -> 
 }
 
 /// Sanitises a file name, since the sender chose it and a model will put it into commands.
-fn plain_name(name: &str) -> String {
+fn sanitized_name(name: &str) -> String {
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default();
     text::tail(name, 120).replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")
 }

@@ -65,7 +65,7 @@ pub async fn serve(mut stream: UnixStream, number: usize, methods: Methods, serv
     if let Ok(socket) = read.as_ref().as_fd().try_clone_to_owned() {
         tokio::select! {
             _ = writer => {}
-            _ = hang_up(socket) => stop_writing.abort(),
+            _ = wait_for_disconnect(socket) => stop_writing.abort(),
         }
     }
 }
@@ -86,7 +86,7 @@ async fn write_lines(
 }
 
 /// Resolves when the client has closed both halves.
-async fn hang_up(socket: OwnedFd) -> std::io::Result<()> {
+async fn wait_for_disconnect(socket: OwnedFd) -> std::io::Result<()> {
     let socket = hermes_sys::fd::watch(socket, Interest::WRITABLE)?;
     loop {
         let mut readiness = socket.writable().await?;

@@ -79,8 +79,8 @@ impl Rest {
         }
         let body = self.http.json(response).await?;
         let cause = || {
-            let said = body["message"].as_str().unwrap_or("no reason given");
-            format!("Discord answered {}: {}", status.as_u16(), self.http.quote(said))
+            let api_message = body["message"].as_str().unwrap_or("no reason given");
+            format!("Discord answered {}: {}", status.as_u16(), self.http.quote(api_message))
         };
         Err(match status.as_u16() {
             200..300 => return Ok(body),

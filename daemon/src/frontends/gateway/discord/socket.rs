@@ -113,16 +113,16 @@ impl SocketClient<'_> {
         let mut socket =
             socket.map_err(|_| transient("Discord's socket did not open in time"))??;
         let (mut interval, mut answered) = (None, true);
-        let mut next_beat = Instant::now() + CALL_TIMEOUT;
+        let mut next_heartbeat = Instant::now() + CALL_TIMEOUT;
         loop {
             let message = tokio::select! {
                 biased;
                 message = socket.next() => message,
-                () = tokio::time::sleep_until(next_beat) => {
+                () = tokio::time::sleep_until(next_heartbeat) => {
                     let interval = interval.filter(|_| answered);
                     let silent = || transient("Discord stopped answering heartbeats");
-                    (next_beat, answered) = (Instant::now() + interval.ok_or_else(silent)?, false);
-                    self.beat(&mut socket).await?;
+                    (next_heartbeat, answered) = (Instant::now() + interval.ok_or_else(silent)?, false);
+                    self.heartbeat(&mut socket).await?;
                     continue;
                 }
             };
@@ -141,7 +141,7 @@ impl SocketClient<'_> {
             let data = || frame.d.map_or(Value::Null, |raw| http::parse(raw.get().as_bytes()));
             match frame.op {
                 0 => self.dispatch(frame.t.as_deref().unwrap_or_default(), frame.s, data, &url),
-                1 => self.beat(&mut socket).await?,
+                1 => self.heartbeat(&mut socket).await?,
                 7 => return Err(transient("Discord asked for a new connection")),
                 9 => {
                     self.resume_point.take_if(|_| data() != true);
@@ -150,7 +150,7 @@ impl SocketClient<'_> {
                 10 => {
                     let millis = data()["heartbeat_interval"].as_u64().unwrap_or(41_250);
                     let every = *interval.insert(Duration::from_millis(millis.clamp(100, 600_000)));
-                    next_beat = Instant::now() + every.mul_f64(fastrand::f64());
+                    next_heartbeat = Instant::now() + every.mul_f64(fastrand::f64());
                     send(&mut socket, self.greeting()).await?;
                 }
                 11 => answered = true,
@@ -199,7 +199,7 @@ impl SocketClient<'_> {
         }
     }
 
-    async fn beat(&self, socket: &mut Socket) -> Result<(), PlatformError> {
+    async fn heartbeat(&self, socket: &mut Socket) -> Result<(), PlatformError> {
         send(
             socket,
             json!({"op": 1, "d": self.resume_point.as_ref().map(|resume_point| resume_point.seq)}),

@@ -7,10 +7,10 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use super::{cut, split};
 
 /// Telegram's limit on a message with its tags, and on the number of styled stretches in it.
-const MOST_BYTES: usize = 32_000;
-const MOST_STYLES: usize = 100;
+const MAX_HTML_BYTES: usize = 32_000;
+const MAX_STYLES: usize = 100;
 /// Styling can cost the square of a text's length, so a longer text is styled in sections.
-const LONGEST_SECTION: usize = 16_000;
+const MAX_SECTION_LENGTH: usize = 16_000;
 
 /// What the reader sees, and which stretches of it are styled. These nest, outer ones first.
 #[derive(Default)]
@@ -27,10 +27,10 @@ struct Style {
 
 /// Pieces that each show at most `limit` UTF-16 units.
 pub fn render(markdown: &str, limit: usize) -> Vec<String> {
-    if markdown.len() <= LONGEST_SECTION {
+    if markdown.len() <= MAX_SECTION_LENGTH {
         return render_section(markdown, limit);
     }
-    let sections = split(markdown, LONGEST_SECTION);
+    let sections = split(markdown, MAX_SECTION_LENGTH);
     sections.iter().flat_map(|section| render_section(section, limit)).collect()
 }
 
@@ -45,7 +45,7 @@ fn render_section(markdown: &str, limit: usize) -> Vec<String> {
         let (end, piece) = loop {
             let end = start + cut(&text[start..], room);
             let (piece, styles) = styled.tagged(start..end);
-            if room < 8 || (piece.len() <= MOST_BYTES && styles <= MOST_STYLES) {
+            if room < 8 || (piece.len() <= MAX_HTML_BYTES && styles <= MAX_STYLES) {
                 break (end, piece);
             }
             room /= 2;

@@ -8,7 +8,7 @@ use crate::frontends::gateway::bot::{Attachment, Incoming, Sender};
 
 /// The bot's own account, as `getMe` gives it.
 #[derive(Deserialize)]
-pub struct Me {
+pub struct BotAccount {
     id: i64,
     pub username: String,
 }
@@ -74,7 +74,7 @@ struct File {
 }
 
 /// Returns `None` for an irrelevant update. Errors never include message content.
-pub fn incoming(update: &Value, me: &Me) -> Result<Option<Incoming>, String> {
+pub fn incoming(update: &Value, me: &BotAccount) -> Result<Option<Incoming>, String> {
     let update: Update = serde_path_to_error::deserialize(update)
         .map_err(|error| format!("`{}` is missing or of an unknown form", error.path()))?;
     let id = format!("{}:{}", me.id, update.update_id);
@@ -87,7 +87,7 @@ pub fn incoming(update: &Value, me: &Me) -> Result<Option<Incoming>, String> {
     })
 }
 
-fn of_message(id: String, message: Message, me: &Me) -> Option<Incoming> {
+fn of_message(id: String, message: Message, me: &BotAccount) -> Option<Incoming> {
     let sender = message.from.as_ref().filter(|_| message.sender_chat.is_none());
     let mut incoming = bare(id, &message, sender);
     let Message { text, caption, mut photo, document, audio, voice, video, video_note, .. } =
