@@ -46,7 +46,7 @@ END
 git)
     # Cargo would take an earlier build of our own crates for this commit's.
     [[ -z ${CARGO_TARGET_DIR:-} ]] ||
-        cargo clean --quiet --release -p hermes -p hermes-client -p hermes-daemon -p hermes-proto
+        cargo clean --quiet --release --workspace
     cargo install --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" --root "$made"
     boot --bind-ro="$made:/mnt"
     as_tester /mnt/bin/hermes demo

@@ -84,7 +84,7 @@ async fn load(
     let (mut context, setup) = environments.read_context(id, routing).await.map_err(|error| {
         Pause::new(
             PauseCause::Config,
-            format!("{error:#}; once that is mended, run `{HERMES} resume {id}`"),
+            format!("{error:#}; once that is fixed, run `{HERMES} resume {id}`"),
         )
     })?;
     // A secret that has left its file may still be in a copy, or in a running command.
