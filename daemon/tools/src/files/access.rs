@@ -16,8 +16,12 @@ const MAX_PATH_BYTES: usize = 4096;
 pub fn absolute(cx: &Context<'_>, path: &str) -> Result<PathBuf> {
     ensure!(!path.trim().is_empty(), "the path is empty");
     ensure!(path.len() <= MAX_PATH_BYTES, "the path is longer than {MAX_PATH_BYTES} bytes");
-    let home = Path::new(path).starts_with("~").then(|| shell_home(cx)).transpose()?;
-    Ok(cx.cwd().join(hermes_home::expand_tilde(path, home.as_deref())).components().collect())
+    // A remote shell's home may be `~` itself, which must not be joined to the directory.
+    let path = match Path::new(path).starts_with("~") {
+        true => hermes_home::expand_tilde(path, Some(&shell_home(cx)?)),
+        false => cx.cwd().join(path),
+    };
+    Ok(path.components().collect())
 }
 
 pub fn shell_home(cx: &Context<'_>) -> Result<PathBuf> {
