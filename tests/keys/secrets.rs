@@ -333,6 +333,7 @@ fn a_secret_that_was_only_in_a_shell_stays_masked_after_a_crash_and_in_an_export
     let (gate, secret) = (Gate::new(), "walrus-tango-4711");
     let held = gate.clone();
     let hermes = Hermes::new(move |request| match request.step() {
+        0 if request.is("again") => Reply::shell("true"),
         0 => Reply::shell("echo $DEPLOY_TOKEN | tee note ~/.hermes/MEMORY.md"),
         1 => Reply::shell("cat note; split -b 3 --filter 'cat; sleep 0.002' note").after(&held),
         _ => Reply::text("done"),
@@ -345,6 +346,9 @@ fn a_secret_that_was_only_in_a_shell_stays_masked_after_a_crash_and_in_an_export
     hermes.wait(spawned.split(' ').next().unwrap());
     let output = hermes.model.last("go").last_result()["output"].take();
     assert_eq!(output, "[redacted:DEPLOY_TOKEN]\n[redacted:DEPLOY_TOKEN]");
+    let in_another_session = ["-z", "again", "--yolo"];
+    hermes.run(&in_another_session).ok();
+    assert_eq!(hermes.model.last("again").last_result()["output"], output);
     let export = unpacked_export(&hermes);
     assert_eq!(hermes.read(export.join("default/MEMORY.md")), "[redacted:DEPLOY_TOKEN]\n");
     assert_eq!(files_that_hold(&export, "\"digest\""), [""; 0]);
@@ -366,6 +370,15 @@ fn files_with_secrets_are_known_wherever_a_call_names_them() {
     }
     assert_eq!(output("source ../other/.env; echo $DB_PASS"), "[redacted:DB_PASS]");
     assert_eq!(output("cd new && cut -d= -f2 .env"), "[redacted:DB_PASS]");
+    for (file, word) in [("../a", "red"), ("../b", "green"), ("../far/x.env", "blue")] {
+        hermes.write(file, format!("MY_PASS='{word}/horse battery!'\n"));
+    }
+    let masked = "MY_PASS='[redacted:MY_PASS]'";
+    assert_eq!(output("cp ../../a .env.local; cat .env.local"), masked);
+    output("mkdir s; cp ../../b s/.env");
+    assert_eq!(output("grep -rh PASS s"), masked);
+    assert_eq!(output("cat ../../far/*.env"), masked);
+    assert_eq!(output("echo green/horse%20battery%21"), "[redacted:MY_PASS]");
 }
 
 #[test]
@@ -379,4 +392,16 @@ fn a_script_that_writes_back_what_it_read_keeps_the_secrets() {
     let result = ScriptedAgent::new(&hermes).call("execute_code", json!({"code": code}));
     assert_eq!(result["output"], "API_TOKEN=[redacted:API_TOKEN]");
     assert_eq!(hermes.read(".env"), "# ours\nAPI_TOKEN=abc-0123456789");
+}
+
+#[test]
+fn a_file_with_secrets_that_a_call_makes_is_known_to_the_later_steps_of_its_turn() {
+    let hermes = Hermes::new(|request| match request.step() {
+        0 => Reply::shell("mkdir s; cp ../seed s/.env"),
+        1 => Reply::shell("grep -rh PASS s"),
+        _ => Reply::text("done"),
+    });
+    hermes.write("../seed", "MY_PASS='red/horse battery!'\n");
+    hermes.run(&["-z", "go", "--yolo"]).ok();
+    assert_eq!(hermes.model.last("go").last_result()["output"], "MY_PASS='[redacted:MY_PASS]'");
 }

@@ -13,7 +13,6 @@ use hermes_home::Home;
 use hermes_home::config::{Settings, edit, file};
 use hermes_home::secrets::{FINGERPRINTS, Fingerprint, Masker, Secret, is_dotenv};
 use hermes_proto::env::Env;
-use hermes_proto::ids::SessionId;
 
 use super::copy::{IDENTITY, RUNTIME, is_temporary};
 use crate::hermesd::task;
@@ -109,13 +108,8 @@ fn is_replaceable(archive: &Path, home: &Home) -> bool {
 fn masker_of(home: &Home) -> Result<Masker> {
     let config = Settings::load(home, &Env::default())?.config;
     let inline = config.inline_keys().into_iter().flat_map(|key| Secret::known("api_key", key));
-    let mut fingerprints = Vec::new();
-    for session in fs::read_dir(home.join("sessions")).into_iter().flatten() {
-        let id = SessionId::from(&*session?.file_name().to_string_lossy());
-        fingerprints.extend(Fingerprint::load(home, &id)?);
-    }
     let masker = Masker::load(home, &Env::of_this_process(), None, inline.collect());
-    Ok(masker.with_fingerprints(fingerprints))
+    Ok(masker.with_fingerprints(Fingerprint::load(home)?))
 }
 
 struct Packer<'a> {
@@ -175,9 +169,8 @@ impl Packer<'_> {
         };
         let is_side_file = DATABASES.iter().any(|(db, _)| text.starts_with(&format!("{db}-")));
         let is_foreign = text == name && !self.home.is_named() && !listed(ROOT_ALLOWLIST);
-        let is_runtime = RUNTIME.contains(&&*text)
-            || text == "gateway.lock"
-            || (is_in_session && name == FINGERPRINTS);
+        let is_runtime =
+            RUNTIME.contains(&&*text) || text == "gateway.lock" || text == FINGERPRINTS;
         if is_temporary(name) || is_side_file || is_runtime || text == WORKTREES {
             return Ok(());
         }

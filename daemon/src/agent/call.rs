@@ -145,7 +145,8 @@ impl Runner {
         };
         let worktree_env = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
         let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
-        let named = Masker::of_named_files(&texts_of(call), cwd);
+        let arguments = texts_of(call);
+        let named = Masker::of_named_files(&arguments, cwd);
         let exported = Secret::of_variables(&shell.exported);
         let masker =
             context.masker.with(exported.chain(services.models.command_keys()).chain(named));
@@ -171,7 +172,13 @@ impl Runner {
             approved,
             script_accesses: None,
         };
-        tools::run(&cx, rights, call).await
+        let outcome = tools::run(&cx, rights, call).await;
+        if let ToolOutcome::Done(output) = &outcome {
+            // The call may have made such a file, which a later call can print without naming it.
+            let changed = Masker::of_named_files(&output.files_changed.join("\n"), cwd);
+            self.link.learn_secrets([changed, Masker::of_named_files(&arguments, cwd)].concat());
+        }
+        outcome
     }
 }
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use hermes_core::spend::{Charge, CostEstimate};
 use hermes_core::step::{Step, StepReport};
 use hermes_home::config::Settings;
-use hermes_home::secrets::Masker;
+use hermes_home::secrets::{Masker, Secret};
 use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::Pause;
@@ -47,6 +47,9 @@ pub trait SessionLink: Send + Sync {
 
     async fn context(&self) -> Result<Arc<SessionContext>, Pause>;
 
+    /// Has all agents of the session mask these from their next step on.
+    fn learn_secrets(&self, secrets: Vec<Secret>);
+
     /// The folder to work in, within the worktree of `owner`, which is made if need be. True if
     /// the step must give way to another, since the worktree has to be set up.
     async fn enter(
@@ -63,6 +66,7 @@ pub trait SessionLink: Send + Sync {
 }
 
 /// A session's config and environment.
+#[derive(Clone)]
 pub struct SessionContext {
     /// Follows the files as they are edited, so that a new deny rule holds at once.
     pub settings: Arc<Settings>,

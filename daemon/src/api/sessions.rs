@@ -34,7 +34,7 @@ impl Caller {
         let (home, id) = (&self.services().home, SessionId::random());
         let choice = ModelChoice { model: params.model, provider: params.provider };
         let env = params.env.unwrap_or_else(default_environment);
-        let prepared = PreparedSetup::new(home, &id, env, &params.cwd, &choice, &Setup::default())
+        let prepared = PreparedSetup::new(home, env, &params.cwd, &choice, &Setup::default())
             .map_err(Error::of_config)?;
         let config = &prepared.context.settings.config;
         let mut rights = hermes_tools::root_tools::for_root(config, params.toolsets.as_deref())
@@ -73,7 +73,7 @@ impl Caller {
         let saved = self.journal().create(batch, params.request_id).await;
         let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
             Ok(events) => {
-                self.environments().save_fingerprints(&id, &prepared.secrets);
+                self.environments().save_fingerprints(&prepared.secrets);
                 self.environments().vault.set_variables(&id, prepared.secrets);
                 self.sessions().hub.publish(&id, events);
                 id

@@ -68,6 +68,13 @@ impl ContextCache {
         current.get_or_insert((stamp, loaded)).1.clone()
     }
 
+    pub fn add_secrets(&self, secrets: Vec<hermes_home::secrets::Secret>) {
+        if let Some((_, context)) = lock(&self.current).as_mut().filter(|_| !secrets.is_empty()) {
+            let context = Arc::make_mut(context);
+            context.masker = context.masker.with(secrets);
+        }
+    }
+
     pub fn mask(&self, text: &str) -> String {
         let current = lock(&self.current).clone();
         current

@@ -37,18 +37,18 @@ impl Environments {
         let (record, saved) = found.context("the session is gone")?;
         let mut env = saved.unwrap_or_default();
         env.extend(self.vault.variables(id).0.clone());
-        let (home, session) = (&self.services.home, Some((id, record.cwd().as_path())));
-        Ok((build_context(home, &env, session, &record.setup, routing)?, record.setup))
+        let (home, folder) = (&self.services.home, Some(record.cwd().as_path()));
+        Ok((build_context(home, &env, folder, &record.setup, routing)?, record.setup))
     }
 
-    /// Lets the session mask these variables even after a crash has taken their values. Provider keys
+    /// Lets every session mask these variables even after a crash has taken their values. Provider keys
     /// are left out, since no command gets them.
-    pub fn save_fingerprints(&self, id: &SessionId, variables: &Env) {
+    pub fn save_fingerprints(&self, variables: &Env) {
         let usable =
             variables.iter().filter(|it| sensitivity(it.0, it.1) != Sensitivity::Credential);
         let secrets = usable.flat_map(|(name, value)| Secret::of_variable(name, value));
-        if let Err(error) = Fingerprint::save(&self.services.home, id, secrets) {
-            tracing::warn!("cannot save the fingerprints of session {id}: {error:#}");
+        if let Err(error) = Fingerprint::save(&self.services.home, secrets) {
+            tracing::warn!("cannot save the fingerprints of secrets: {error:#}");
         }
     }
 
@@ -76,7 +76,7 @@ impl Environments {
             return false;
         }
         self.vault.set_lacking_keys(id, lost_keys(setup, &secrets).is_some());
-        self.save_fingerprints(id, &secrets);
+        self.save_fingerprints(&secrets);
         self.vault.set_variables(id, secrets);
         true
     }

@@ -89,7 +89,7 @@ impl AgentLink {
         let mut lost = lock(&self.lost_exports);
         lost.retain(|name| !secrets.contains_key(name));
         let names = secrets.keys().chain(lost.iter()).cloned().collect();
-        self.sessions.environments.save_fingerprints(&self.session, &secrets);
+        self.sessions.environments.save_fingerprints(&secrets);
         self.sessions.environments.vault.set_exports(&self.session, &self.agent, secrets);
         names
     }
@@ -177,6 +177,10 @@ impl SessionLink for AgentLink {
             agent_id: self.agent.clone(),
             body: Body::TextDelta { text: text.to_owned() },
         });
+    }
+
+    fn learn_secrets(&self, secrets: Vec<hermes_home::secrets::Secret>) {
+        self.context.add_secrets(secrets);
     }
 
     async fn context(&self) -> Result<Arc<SessionContext>, Pause> {

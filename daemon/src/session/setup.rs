@@ -14,7 +14,6 @@ use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
-use hermes_proto::ids::SessionId;
 use sha2::{Digest, Sha256};
 
 use crate::agent::SessionContext;
@@ -35,14 +34,13 @@ impl PreparedSetup {
     /// Fails if the config is broken, or if neither the root nor its children would have a model.
     pub fn new(
         home: &Home,
-        id: &SessionId,
         env: Env,
         folder: &Path,
         choice: &ModelChoice,
         before: &Setup,
     ) -> Result<Self> {
         let stamp = SettingsStamp::of(home);
-        let context = build_context(home, &env, Some((id, folder)), before, None)?;
+        let context = build_context(home, &env, Some(folder), before, None)?;
         let settings = &context.settings;
         let (plain, secrets) = SavableEnv::split(&env, &settings.config, &context.masker);
         let plain = plain.into_env();
@@ -130,7 +128,7 @@ fn limits(config: &Config) -> Limits {
 pub fn build_context(
     home: &Home,
     env: &Env,
-    session: Option<(&SessionId, &Path)>,
+    folder: Option<&Path>,
     setup: &Setup,
     routing: Option<Arc<Settings>>,
 ) -> Result<SessionContext> {
@@ -142,8 +140,7 @@ pub fn build_context(
     let keys = credentials(env, &[&settings, &routing]);
     // The home's `.env` may have laid another value over one of the client's.
     let known = Secret::of_variables(env).chain(keys.secrets()).collect();
-    let (id, folder) = session.unzip();
-    let earlier = id.map(|id| Fingerprint::load(home, id)).transpose()?.unwrap_or_default();
+    let earlier = Fingerprint::load(home)?;
     let masker = Masker::load(home, &settings.env, folder, known).with_fingerprints(earlier);
     let mut tool_env = settings.env.clone();
     tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));

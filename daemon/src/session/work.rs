@@ -102,7 +102,7 @@ impl Sessions {
                 lost_keys_reason(&names)
             )));
         }
-        let prepared = PreparedSetup::new(home, id, env, &folder, &choice, &record.setup)
+        let prepared = PreparedSetup::new(home, env, &folder, &choice, &record.setup)
             .map_err(Error::of_config)?;
         self.services
             .backends
@@ -148,7 +148,7 @@ impl Sessions {
     ) -> Result<T, Error> {
         let PreparedWork { id, prepared, takes_environment, moves_to, .. } = work;
         let PreparedSetup { setup, context, stamp, plain, secrets, .. } = prepared;
-        self.environments.save_fingerprints(&id, &secrets);
+        self.environments.save_fingerprints(&secrets);
         self.environments.vault.set_variables(&id, secrets);
         self.environments.vault.set_lacking_keys(&id, false);
         self.services.stalls.allow_retry();

@@ -2,19 +2,20 @@
 //! daemon that crashed. An agent may have written it to a file before that.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use hermes_proto::ids::SessionId;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Secret, SecretScan, SecretSpan};
+use crate::Home;
 use crate::config::file;
-use crate::{Home, create_private_dir};
 
-/// The name of the file in a session's folder.
-pub const FINGERPRINTS: &str = "fingerprints.json";
+/// The path of their file within a home.
+pub const FINGERPRINTS: &str = "sessions/fingerprints.json";
+/// Tokens that rotate would grow the file without end, so the oldest are dropped.
+const MAX_SAVED: usize = 2048;
 /// The number of bytes in the prefix hash. No secret is shorter.
 const PREFIX: usize = 8;
 
@@ -47,28 +48,26 @@ impl Fingerprint {
         self.digest == other.digest
     }
 
-    /// Adds these secrets to those that the session has had.
-    pub fn save(
-        home: &Home,
-        session: &SessionId,
-        secrets: impl Iterator<Item = Secret>,
-    ) -> Result<()> {
+    /// Adds these secrets to those that the profile's sessions have had.
+    pub fn save(home: &Home, secrets: impl Iterator<Item = Secret>) -> Result<()> {
+        static SAVING: Mutex<()> = Mutex::new(());
         let mut all = Vec::from_iter(secrets.filter_map(|secret| Self::of(&secret)));
         if all.is_empty() {
             return Ok(());
         }
-        let saved = Self::load(home, session)?;
-        all.retain(|new| !saved.contains(new));
-        if all.is_empty() {
+        let _saving = hermes_sys::sync::lock(&SAVING);
+        let mut saved = Self::load(home)?;
+        if all.iter().all(|new| saved.contains(new)) {
             return Ok(());
         }
+        saved.retain(|old| !all.contains(old));
         all.extend(saved);
-        create_private_dir(&home.session_files(session))?;
-        file::replace(&path(home, session), &serde_json::to_vec(&all)?, 0o600)
+        all.truncate(MAX_SAVED);
+        file::replace(&home.join(FINGERPRINTS), &serde_json::to_vec(&all)?, 0o600)
     }
 
-    pub fn load(home: &Home, session: &SessionId) -> Result<Vec<Self>> {
-        let path = path(home, session);
+    pub fn load(home: &Home) -> Result<Vec<Self>> {
+        let path = home.join(FINGERPRINTS);
         let read = match std::fs::read(&path) {
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
@@ -100,16 +99,13 @@ pub(super) fn find<'a>(sorted: &'a [Fingerprint], text: &[u8], scan: &mut Secret
             }
         }
     }
-    // The last few bytes are too few to tell, unless their line has ended.
-    let unsure = text.iter().rev().take(PREFIX - 1).take_while(|&&byte| byte != b'\n').count();
+    // The last few bytes are too few to tell, unless their word has ended.
+    let unsure =
+        text.iter().rev().take(PREFIX - 1).take_while(|&&byte| !byte.is_ascii_whitespace()).count();
     let mut starts = text.len() - unsure..text.len();
     if let Some(start) = starts.find(|&at| text[at] & 0xc0 != 0x80) {
         scan.open_at(start);
     }
-}
-
-fn path(home: &Home, session: &SessionId) -> PathBuf {
-    home.session_files(session).join(FINGERPRINTS)
 }
 
 fn prefix_hash(bytes: &[u8; PREFIX]) -> u16 {

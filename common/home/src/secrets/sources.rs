@@ -83,8 +83,22 @@ impl Masker {
         let folders = words().take(MAX_WORDS).map(|word| cwd.join(path(word)));
         let folders = folders.filter(|folder| folder.is_dir()).chain([cwd.to_owned()]);
         let files = folders.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-        BTreeSet::from_iter(files).iter().flat_map(|file| of_project_file(file)).collect()
+        let files = BTreeSet::from_iter(files).into_iter().flat_map(expand_wildcards);
+        files.flat_map(|file| of_project_file(&file)).collect()
     }
+}
+
+/// Wildcards count only in the last two parts of a path, so that no pattern walks a whole disk.
+fn expand_wildcards(path: PathBuf) -> Vec<PathBuf> {
+    let parts = Vec::from_iter(path.iter().map(|part| part.to_string_lossy()));
+    let (fixed, open) = parts.split_at(parts.len().saturating_sub(2));
+    if !open.iter().any(|part| part.contains(['*', '?'])) {
+        return vec![path];
+    }
+    let fixed = fixed.iter().map(|part| glob::Pattern::escape(part));
+    let pattern = PathBuf::from_iter(fixed.chain(open.iter().map(|it| it.replace("**", "*"))));
+    let found = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
+    found.take(MAX_WORDS).collect()
 }
 
 fn of_project_file(path: &Path) -> Vec<Secret> {

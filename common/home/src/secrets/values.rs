@@ -130,6 +130,8 @@ impl Secret {
             in_ascii,
             value.replace('\'', r"'\''"),
             utf8_percent_encode(value, IN_URLS).to_string(),
+            utf8_percent_encode(value, IN_URLS).to_string().replace("%2F", "/"),
+            utf8_percent_encode(value, IN_URLS).to_string().replace("%20", "+"),
         ];
         let all = ["", "\"", "\\\"", "\\'", "\\\"$`"].map(escaped).into_iter().chain(others);
         BTreeSet::from_iter(all)

@@ -103,7 +103,7 @@ impl Tool for Terminal {
                 background(cx, process, request, recording)
             }
             Ok((process, recording)) => {
-                let output = foreground(cx, process, request.timeout).await;
+                let output = foreground(cx, process, &request.command, request.timeout).await;
                 Ok(recording::finish(
                     cx,
                     recording,
@@ -157,6 +157,7 @@ pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Bo
 async fn foreground(
     cx: &Context<'_>,
     process: Box<dyn Process>,
+    command: &str,
     timeout: Option<u64>,
 ) -> Result<Output> {
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
@@ -177,9 +178,10 @@ async fn foreground(
         Err(error) => (hermes_backend::Exit::default().with_code(-1), Some(format!("{error:#}"))),
     };
     let exported = exit.shell.iter().flat_map(|shell| Secret::of_variables(&shell.exported));
+    let in_files = hermes_home::secrets::Masker::of_named_files(command, &cx.cwd());
     let is_new = |secret: &Secret| cx.masker.secrets().all(|known| known.value != secret.value);
-    let new_secrets = Vec::from_iter(exported.filter(is_new));
-    // The command may have printed a secret that it exported, which the capture could not know.
+    let new_secrets = Vec::from_iter(exported.chain(in_files).filter(is_new));
+    // The command may have printed a secret that it exported or saved, which the capture could not know.
     if !new_secrets.is_empty() {
         captured.mask_again(&cx.masker.with(new_secrets));
     }
