@@ -378,7 +378,7 @@ fn files_with_secrets_are_known_wherever_a_call_names_them() {
     output("mkdir s; cp ../../b s/.env");
     assert_eq!(output("grep -rh PASS s"), masked);
     assert_eq!(output("cat ../../far/*.env"), masked);
-    assert_eq!(output("echo green/horse%20battery%21"), "[redacted:MY_PASS]");
+    assert_eq!(output("echo green/horse%$((4*5))battery%21"), "[redacted:MY_PASS]");
 }
 
 #[test]
