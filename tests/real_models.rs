@@ -41,8 +41,9 @@ fn llama_server_calls_a_tool_and_takes_its_result_in_three_dialects() {
         let prompt = "Run the shell command: cat a.txt";
         let (outcome, replies) = run("LLAMA_SERVER_URL", dialect, "terminal", prompt);
         // What so small a model says to a result is chance; that the server took it is not.
-        let rambled = outcome["error"].as_str().is_some_and(|error| error.contains("output limit"));
-        assert!(replies.len() > 1 || rambled, "{dialect:?}: {outcome}");
+        // A second reply that is no answer still counts as a model call, and so reaches the limit.
+        let had_both_calls = outcome["status"] == "max_iterations";
+        assert!(replies.len() > 1 || had_both_calls, "{dialect:?}: {outcome}");
         assert_eq!(outcome["tokens"].get("estimated"), None, "{dialect:?}: {outcome}");
     }
 }
