@@ -96,12 +96,17 @@ impl Masker {
 
     /// This masker, with these secrets too.
     pub fn with(&self, more: impl IntoIterator<Item = Secret>) -> Self {
-        let is_new = |new: &Secret| self.0.secrets.iter().all(|known| known.value != new.value);
-        let more = Vec::from_iter(more.into_iter().filter(is_new));
+        let more = self.unknown(more);
         if more.is_empty() {
             return self.clone();
         }
         self.with_known(distinct(self.secrets().chain(more)), self.0.fingerprints.clone())
+    }
+
+    /// Those of these secrets whose values this masker does not have yet.
+    pub fn unknown(&self, secrets: impl IntoIterator<Item = Secret>) -> Vec<Secret> {
+        let is_new = |new: &Secret| self.0.secrets.iter().all(|known| known.value != new.value);
+        secrets.into_iter().filter(is_new).collect()
     }
 
     /// This masker, with the secrets of these fingerprints too.

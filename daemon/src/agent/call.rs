@@ -176,7 +176,8 @@ impl Runner {
         if let ToolOutcome::Done(output) = &outcome {
             // The call may have made such a file, which a later call can print without naming it.
             let changed = Masker::of_named_files(&output.files_changed.join("\n"), cwd);
-            self.link.learn_secrets([changed, Masker::of_named_files(&arguments, cwd)].concat());
+            let found = changed.into_iter().chain(Masker::of_named_files(&arguments, cwd));
+            self.link.learn_secrets(context.masker.unknown(found));
         }
         outcome
     }

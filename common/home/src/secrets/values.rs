@@ -126,12 +126,13 @@ impl Secret {
                 _ => format!("\\u{unit:04x}"),
             })
             .collect();
+        let in_url = utf8_percent_encode(value, IN_URLS).to_string();
         let others = [
             in_ascii,
             value.replace('\'', r"'\''"),
-            utf8_percent_encode(value, IN_URLS).to_string(),
-            utf8_percent_encode(value, IN_URLS).to_string().replace("%2F", "/"),
-            utf8_percent_encode(value, IN_URLS).to_string().replace("%20", "+"),
+            in_url.replace("%2F", "/"),
+            in_url.replace("%20", "+"),
+            in_url,
         ];
         let all = ["", "\"", "\\\"", "\\'", "\\\"$`"].map(escaped).into_iter().chain(others);
         BTreeSet::from_iter(all)

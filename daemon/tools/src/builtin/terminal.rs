@@ -179,8 +179,7 @@ async fn foreground(
     };
     let exported = exit.shell.iter().flat_map(|shell| Secret::of_variables(&shell.exported));
     let in_files = hermes_home::secrets::Masker::of_named_files(command, &cx.cwd());
-    let is_new = |secret: &Secret| cx.masker.secrets().all(|known| known.value != secret.value);
-    let new_secrets = Vec::from_iter(exported.chain(in_files).filter(is_new));
+    let new_secrets = cx.masker.unknown(exported.chain(in_files));
     // The command may have printed a secret that it exported or saved, which the capture could not know.
     if !new_secrets.is_empty() {
         captured.mask_again(&cx.masker.with(new_secrets));
