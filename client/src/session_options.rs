@@ -39,6 +39,9 @@ pub struct SessionOptions {
     /// Let no agent change a file; --read-only=false lifts it from an earlier session
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub read_only: Option<bool>,
+    /// Work in a worktree of the session's own; `diff` shows the work, and `merge` lands it
+    #[arg(short, long, conflicts_with_all = ["latest", "resume"])]
+    pub worktree: bool,
     /// The most that the whole session may spend, such as usd=5 or tokens=500k,seconds=2h
     #[arg(long, value_name = "LIMITS", allow_hyphen_values = true)]
     pub budget: Option<Budget>,
@@ -86,6 +89,7 @@ impl SessionOptions {
             source: Some(source),
             approval_policy: self.policy.chosen(),
             read_only: self.read_only,
+            worktree: self.worktree.then_some(true),
             budget: self.budget,
             request_id: request_id(),
         };
@@ -145,6 +149,7 @@ impl SessionOptions {
             provider: self.provider.or(other.provider),
             toolsets: self.toolsets.or(other.toolsets),
             read_only: self.read_only.or(other.read_only),
+            worktree: self.worktree || other.worktree,
             budget: self.budget.or(other.budget),
             image: [other.image, self.image].concat(),
             policy: if self.policy.chosen().is_some() { self.policy } else { other.policy },

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{ToolCall, UserKind};
 use crate::ids::{AgentId, ApprovalId, SessionId};
+use crate::input::{Reference, ShellResult};
 use crate::session::{Approval, Decision, Outcome, Session};
 use crate::subagent::{Entry, Pause, Status, Subagent, Tokens};
 
@@ -45,6 +46,9 @@ pub enum Body {
         /// The agent that sent it; none for a person.
         from: Option<AgentId>,
         request_id: Option<String>,
+        /// What the `@` references in `text` stand for. Their contents are only in the history.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        references: Vec<Reference>,
     },
     /// An item moved from the inbox into the history, so the next request holds it.
     MessageDelivered {
@@ -71,6 +75,9 @@ pub enum Body {
         text: String,
         tool_calls: Vec<ToolCall>,
         tokens: Tokens,
+        /// What the provider shows of the model's reasoning, up to 256 KiB.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        reasoning: String,
     },
     /// The cost of a request that gave no reply. One that is cut off under a budget is charged as
     /// reserved.
@@ -91,6 +98,15 @@ pub enum Body {
         tool: String,
         preview: String,
     },
+    /// The last lines of a running command, masked. Each takes the place of the one before. It comes
+    /// at most ten times a second, and has no `seq`.
+    ToolOutput {
+        /// The id of a tool call, or the `command_id` of a person's command.
+        call_id: String,
+        text: String,
+        /// How many lines the command has printed so far.
+        lines: u64,
+    },
     ToolFinished {
         call_id: String,
         tool: String,
@@ -103,6 +119,17 @@ pub enum Body {
         /// What a `write_file` or `patch` call changed, up to 256 KiB.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         edits: Vec<FileEdit>,
+    },
+    /// A person's own command has begun. If the daemon dies meanwhile, no `shell_finished` follows.
+    ShellStarted {
+        command_id: String,
+        command: String,
+    },
+    ShellFinished {
+        command_id: String,
+        command: String,
+        #[serde(flatten)]
+        result: ShellResult,
     },
     /// Something that the person should know and that stops nothing, such as a missing snapshot.
     Warning {

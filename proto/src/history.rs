@@ -21,11 +21,19 @@ pub struct UserMessage {
     pub text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// How many bytes at the end of `text` are what its `@` references attached.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub attached_bytes: usize,
 }
 
 impl UserMessage {
     pub fn new(kind: UserKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), images: Vec::new() }
+        Self { kind, text: text.into(), images: Vec::new(), attached_bytes: 0 }
+    }
+
+    /// The text without what its references attached.
+    pub fn own_words(&self) -> &str {
+        crate::text::head(&self.text, self.text.len().saturating_sub(self.attached_bytes))
     }
 }
 
@@ -40,6 +48,8 @@ pub enum UserKind {
     Results,
     /// Marks the steers since the last reply as missed. Neither it nor they are sent to a model.
     Withdrawal,
+    /// A command that a person ran, with its output.
+    Command,
     /// A notice from Hermes itself, such as the exit of a background process.
     #[serde(other)]
     Notice,

@@ -13,6 +13,7 @@ pub mod hint;
 pub mod history;
 pub mod ids;
 pub mod image;
+pub mod input;
 pub mod methods;
 pub mod openrpc;
 pub mod report;

@@ -7,6 +7,7 @@ mod changes;
 mod cron;
 mod daemon;
 mod gateway;
+mod input;
 mod mcp;
 mod model;
 mod report;
@@ -24,6 +25,7 @@ pub use self::changes::*;
 pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
+pub use self::input::*;
 pub use self::mcp::*;
 pub use self::model::*;
 pub use self::report::*;
@@ -84,6 +86,11 @@ methods! {
     "daemon.stop_all": StopAll => Stopped,
     "session.create": CreateSession => Created,
     "session.prompt": Prompt => Prompted,
+    "session.unqueue": Unqueue => Unqueued,
+    "session.shell": RunShell => ShellRun,
+    "session.stop_shell": StopShell => Empty,
+    "session.complete_path": CompletePath => PathMatches,
+    "session.output": GetOutput => OutputPage,
     "session.list": ListSessions => SessionPage,
     "session.get": GetSession => SessionDetail,
     "session.history": GetHistory => HistoryPage,

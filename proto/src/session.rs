@@ -38,6 +38,15 @@ pub struct Session {
     /// None of its agents may change a file.
     #[serde(default)]
     pub read_only: bool,
+    /// Its root works in a worktree of its own, and not in `cwd`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub in_worktree: bool,
+    /// The root's folder in that worktree, once it has been made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<PathBuf>,
+    /// The start of each prompt that is held for a later turn, the next one first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<String>,
     pub last_seq: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,

@@ -164,6 +164,7 @@ impl EditorSession {
             oneshot: Some(false),
             env: Some(self.daemon.env()),
             request_id: request_id(),
+            ..Prompt::default()
         };
         let seq = self.daemon.call(prompt).await?.seq;
         self.prompts.add(request, seq);

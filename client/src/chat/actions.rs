@@ -85,6 +85,8 @@ impl Chat {
             oneshot: Some(false),
             env: Some(daemon.env()),
             request_id,
+            references: Some(true),
+            ..Prompt::default()
         };
         Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })
     }

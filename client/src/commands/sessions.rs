@@ -149,7 +149,10 @@ async fn show(session_id: SessionId, app: &App) -> Result<()> {
 fn print_message(message: &Message) {
     match message {
         Message::User(user)
-            if matches!(user.kind, UserKind::Results | UserKind::Notice | UserKind::Withdrawal) =>
+            if matches!(
+                user.kind,
+                UserKind::Results | UserKind::Notice | UserKind::Command | UserKind::Withdrawal
+            ) =>
         {
             outln!("\n· {}", one_line(&user.text, 200));
         }

@@ -22,7 +22,7 @@ pub use self::fingerprint::{FINGERPRINTS, Fingerprint};
 use self::private_key::KeyState;
 pub use self::restore::Restored;
 use self::sources::WatchedFile;
-pub use self::sources::is_dotenv;
+pub use self::sources::{is_dotenv, is_secret_file};
 pub use self::stream::MaskStream;
 pub use self::values::Secret;
 pub use self::variables::{SavableEnv, credentials, is_credential};

@@ -11,13 +11,14 @@ use hermes_home::create_private_dir;
 use hermes_home::secrets::Masker;
 use hermes_proto::text;
 
+use super::live_tail::{LiveTail, TailWatcher};
 use super::sanitize::OutputSanitizer;
 
 const FILE_LIMIT: usize = 64 * 1024 * 1024;
 
 /// Beyond this, a session's oldest saved outputs make room.
 const SESSION_LIMIT: u64 = 512 * 1024 * 1024;
-const FILE_PREFIX: &str = "output-";
+pub const FILE_PREFIX: &str = "output-";
 
 /// Room for the line that stands between head and tail.
 const GAP: usize = 64;
@@ -39,6 +40,7 @@ pub struct OutputCapture {
     file: Option<Result<(PathBuf, File)>>,
     sanitized: usize,
     total: u64,
+    live: Option<LiveTail>,
 }
 
 /// A command's output as the model gets it.
@@ -84,10 +86,19 @@ impl OutputCapture {
             file: None,
             sanitized: 0,
             total: 0,
+            live: None,
         }
     }
 
+    /// Also shows the last lines to `watcher`, until the capture is finished.
+    pub fn watched(self, watcher: Box<dyn TailWatcher>) -> Self {
+        Self { live: Some(LiveTail::new(self.masker.clone(), watcher)), ..self }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
+        if let Some(live) = &mut self.live {
+            live.push(bytes);
+        }
         self.total += bytes.len() as u64;
         if self.sanitized < FILE_LIMIT {
             let text = self.sanitizer.push(bytes);

@@ -8,6 +8,7 @@ pub mod isolation;
 mod job_log;
 pub mod jobs;
 mod kill;
+pub mod live_tail;
 mod local;
 mod program;
 mod protected_folders;

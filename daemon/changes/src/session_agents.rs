@@ -41,13 +41,13 @@ impl SessionAgents {
     }
 
     /// Returns the subagent itself, the members of a delegation, or the children of a session's
-    /// root.
+    /// root. A root that has a worktree stands in their place.
     pub fn members(&self, id: &str) -> Vec<&AgentSpec> {
         let is_session = id == self.session.id().as_str();
         let fits = |spec: &&AgentSpec| match &spec.parent_id {
-            Some(parent) if is_session => parent.as_str() == id || !self.is_within_worktree(spec),
+            Some(_) if is_session => !self.is_within_worktree(spec),
             Some(_) => spec.id.as_str() == id || delegation(spec) == id,
-            None => false,
+            None => is_session && spec.worktree,
         };
         self.agents.iter().map(|(spec, _)| spec).filter(fits).collect()
     }

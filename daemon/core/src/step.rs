@@ -53,6 +53,7 @@ pub enum StepReport {
     /// The model answered. There is one preview for each tool call.
     Replied {
         message: AssistantMessage,
+        reasoning: String,
         previews: Vec<String>,
         tokens: Tokens,
     },

@@ -28,6 +28,9 @@ pub trait DialectReader: Send {
     /// The data to store with the reply: an object, or null for none. `ids` are the final ids of
     /// the reply's calls; a call that was dropped has none.
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value;
+
+    /// The reasoning that a person can read. It is asked for before `provider_data`.
+    fn reasoning(&self) -> String;
 }
 
 /// Receives the reply's visible text as it streams in.
@@ -250,6 +253,8 @@ impl Assembler {
             let id = repairer.add(&call.id, &call.name, &call.arguments.into_string(), cut_off)?;
             ids[at] = Some(id.to_owned());
         }
+        let readable = [reader.reasoning(), thinking::without_tags(reasoning)].join("\n");
+        let readable = hermes_proto::text::ends(readable.trim(), MAX_REASONING_BYTES, "shortened");
         let mut data = reader.provider_data(&ids);
         if !reasoning.is_empty() {
             data[thinking::INLINE] = reasoning.into();
@@ -264,7 +269,7 @@ impl Assembler {
             provider_data,
         };
         let lost_usage = partial.awaits_usage && partial.tokens.output == 0;
-        Ok(Reply { message, tokens, flaw, reached_cap: is_cut, lost_usage })
+        Ok(Reply { message, reasoning: readable, tokens, flaw, reached_cap: is_cut, lost_usage })
     }
 
     /// Ignores garbage after a finished reply, since a retry would pay for the reply twice.
@@ -278,6 +283,9 @@ impl Assembler {
         }
     }
 }
+
+/// The most of a reply's reasoning that is kept for people to read.
+const MAX_REASONING_BYTES: usize = 256 << 10;
 
 /// The field of provider data that marks a reply which the next one continues.
 const CUT: &str = "cut";

@@ -46,6 +46,10 @@ impl StreamedString {
         self.text += text;
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     pub fn is_empty(&self) -> bool {
         self.text.is_empty()
     }

@@ -93,6 +93,8 @@ pub struct Models {
 pub struct Reply {
     /// The message is safe to store and to send back, unless it has a flaw and no text.
     pub message: AssistantMessage,
+    /// What the provider shows of the model's reasoning.
+    pub reasoning: String,
     pub tokens: Tokens,
     pub flaw: Option<ReplyFlaw>,
     /// The reply was cut at the cap that the caller set, so a higher one may let it finish.

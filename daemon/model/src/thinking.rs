@@ -22,6 +22,11 @@ pub fn split(text: &str) -> (&str, &str) {
     text.split_at(text.len() - answer.len())
 }
 
+pub fn without_tags(reasoning: &str) -> String {
+    let tags = TAGS.iter().flat_map(|(open, close)| [open, close]);
+    tags.fold(reasoning.to_owned(), |text, tag| text.replace(tag, ""))
+}
+
 fn opening(text: &str) -> Option<(&'static str, &'static str)> {
     TAGS.into_iter().find(|(open, _)| text.trim_start().starts_with(open))
 }

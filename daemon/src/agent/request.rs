@@ -68,7 +68,7 @@ impl Runner {
         let (sent_at, messages) = (tokio::time::Instant::now(), history.len());
         let failure = match self.metered.send(context, request).await {
             Err(report) => return Ok(report),
-            Ok(Ok(Reply { message, tokens, flaw, .. })) => {
+            Ok(Ok(Reply { message, reasoning, tokens, flaw, .. })) => {
                 (self.retries, self.fallbacks, self.stall_cause) = (None, None, None);
                 if let Some(route) =
                     self.route.take().filter(|route| self.services.stalls.end(route))
@@ -83,8 +83,9 @@ impl Runner {
                 }
                 self.history.open_calls.clone_from(&message.tool_calls);
                 self.outcomes.clear();
+                let reasoning = context.masker.mask(&reasoning).into_owned();
                 let previews = message.tool_calls.iter().map(tools::preview).collect();
-                return Ok(StepReport::Replied { message, previews, tokens });
+                return Ok(StepReport::Replied { message, reasoning, previews, tokens });
             }
             Ok(Err(failure)) => failure,
         };

@@ -41,6 +41,7 @@ impl Api {
     /// or else the person.
     pub fn process_caller(&self, pid: Option<i32>) -> Caller {
         let agent = pid.and_then(|pid| self.sessions.services.backends.agent_of(pid));
+        let agent = agent.filter(|marker| !self.shells.contains(marker));
         Caller { api: self.clone(), actor: agent.map_or(Actor::Person, Actor::Agent), chat: None }
     }
 

@@ -41,6 +41,11 @@ methods! {
 
     NotAgents: CreateSession => create_session,
     NotAgents: Prompt => prompt,
+    Person: Unqueue => unqueue,
+    Person: RunShell => run_shell,
+    Person: StopShell => stop_shell,
+    Person: CompletePath => complete_path,
+    Person: GetOutput => saved_output,
     Owners: ListSessions => list_sessions,
     NotAgents: GetSession => get_session,
     Anyone: GetHistory => history,

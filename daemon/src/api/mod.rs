@@ -20,9 +20,12 @@ mod methods;
 mod model_checks;
 mod notifications;
 mod outbox;
+mod path_completion;
 mod providers;
+mod references;
 mod reports;
 mod sessions;
+mod shell;
 mod stops;
 mod subagents;
 
@@ -56,11 +59,14 @@ pub struct Api {
     sessions: Arc<Sessions>,
     /// False once it is known that `daemon stop` has left no agent paused.
     may_hold_work: Arc<AtomicBool>,
+    shells: Arc<shell::PersonShells>,
+    paths: Arc<path_completion::PathIndexes>,
 }
 
 impl Api {
     pub fn new(sessions: Arc<Sessions>) -> Self {
-        Self { sessions, may_hold_work: Arc::new(true.into()) }
+        let (shells, paths) = Default::default();
+        Self { sessions, may_hold_work: Arc::new(true.into()), shells, paths }
     }
 
     pub fn home(&self) -> &Home {

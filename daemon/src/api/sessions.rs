@@ -1,17 +1,19 @@
 //! Creating, prompting, changing, reading and deleting sessions.
 
 use futures_util::future::OptionFuture;
-use hermes_core::records::{Payer, SessionRecord, Setup};
+use hermes_core::records::{Payer, PersonPrompt, SessionRecord, Setup};
 use hermes_core::step::ModelChoice;
 use hermes_core::tree::{NewCommands, SessionUpdate, Tree};
 use hermes_model::Endpoint;
 use hermes_proto::error::Error;
+use hermes_proto::history::{UserKind, UserMessage};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
 use hermes_proto::session::{Session, Source};
 
-use super::{Caller, DEFAULT_PAGE, invalid, unknown_session};
+use super::references::Attachments;
+use super::{Access, Caller, DEFAULT_PAGE, invalid, unknown_session};
 use crate::session::OnSaveFailure::Refuse;
 use crate::session::{PreparedSetup, check_directory, default_environment, not_saved};
 
@@ -42,6 +44,11 @@ impl Caller {
         rights.retain(|tool| allowed(tool));
         let backend = self.services().backends.check(&prepared.context.settings, &params.cwd);
         backend.await.map_err(Error::of_config)?;
+        let in_worktree = params.worktree == Some(true);
+        if in_worktree {
+            let (worktrees, env) = (&self.services().changes.worktrees, &prepared.context.tool_env);
+            worktrees.check_possible(&params.cwd, env, config).map_err(invalid)?;
+        }
         if chosen_budget.needs_price() {
             let settings = &prepared.context.settings;
             let root = Endpoint::for_root(settings, &choice).ok();
@@ -59,6 +66,7 @@ impl Caller {
                 created_at: hermes_proto::now(),
                 approval_policy: params.approval_policy.unwrap_or_default(),
                 read_only: params.read_only.unwrap_or_default(),
+                in_worktree,
                 ..Session::default()
             },
             chosen_model: choice.model,
@@ -85,18 +93,46 @@ impl Caller {
     }
 
     pub(super) async fn prompt(&self, params: Prompt) -> Result<Prompted, Error> {
-        let Prompt { session_id, text, images, oneshot, env, request_id } = params;
+        let Prompt { session_id, text, images, oneshot, env, request_id, .. } = params;
         let session_id = self.session(&session_id).await?;
-        let images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
+        let mut images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
-        Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+        let endpoint =
+            Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         let text = work.mask(&text);
+        let mut attached = Attachments::default();
+        if params.references == Some(true) {
+            self.check_access("`references`", Access::Person)?;
+            // A skill's instructions are not the person's words.
+            let words = hermes_home::skills::without_instructions(&text);
+            attached = self.expand_references(&work, words, endpoint.context_length()).await;
+            images.append(&mut attached.images);
+            Image::check_amount(&images).map_err(invalid)?;
+        }
+        let parts = [text, work.mask(&params.verbatim.unwrap_or_default())];
+        let parts = Vec::from_iter(parts.into_iter().filter(|part| !part.trim().is_empty()));
+        let message = UserMessage {
+            images,
+            attached_bytes: attached.text.len(),
+            ..UserMessage::new(UserKind::Prompt, parts.join("\n\n") + &attached.text)
+        };
+        let prompt = PersonPrompt { message, references: attached.references, request_id };
+        let next_turn = params.next_turn == Some(true);
         self.sessions()
             .submit_work(work, move |tree| {
-                let id = request_id.as_deref();
-                tree.once(Prompt::NAME, id, |tree| tree.prompt(&text, &images, oneshot, id))
+                let id = prompt.request_id.as_deref();
+                tree.once(Prompt::NAME, id, |tree| tree.submit(prompt.clone(), oneshot, next_turn))
             })
             .await
+    }
+
+    pub(super) async fn unqueue(&self, params: Unqueue) -> Result<Unqueued, Error> {
+        let session = self.session(&params.session_id).await?;
+        let unqueue = move |tree: &mut Tree| {
+            let id = params.request_id.as_deref();
+            tree.once(Unqueue::NAME, id, |tree| tree.unqueue(params.position))
+        };
+        self.sessions().call(&session, Refuse, unqueue).await
     }
 
     pub(super) async fn resume_session(&self, params: ResumeSession) -> Result<Resumed, Error> {
@@ -208,6 +244,7 @@ impl Caller {
                 .await?;
         }
         self.sessions().call(session, Refuse, Tree::delete).await?;
+        self.api.shells.stop(session);
         self.services().changes.forget(session).await;
         self.services().backends.end_agent(&session.root()).await;
         self.environments().vault.forget(session);

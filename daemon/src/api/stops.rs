@@ -66,7 +66,9 @@ impl Caller {
     }
 
     pub(super) async fn stop_session(&self, params: StopSession) -> Result<Stopped, Error> {
-        self.stop_tree(&self.session(&params.session_id).await?).await
+        let session = self.session(&params.session_id).await?;
+        self.api.shells.stop(&session);
+        self.stop_tree(&session).await
     }
 
     /// Stops the sessions of the caller's chat, and says whether any had work. `current` is stopped

@@ -253,6 +253,11 @@ impl ToolHost for CallHost {
         answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text()))
     }
 
+    fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher> {
+        let AgentLink { sessions, session, agent, .. } = &self.link;
+        sessions.output_watcher(session, agent, &self.call)
+    }
+
     fn warn(&self, text: String) {
         let text = self.link.mask(&text);
         drop(self.link.tell(move |tree, agent| tree.warn(agent, text.clone())));

@@ -5,10 +5,12 @@ mod environments;
 mod hub;
 mod lifecycle;
 mod link;
+mod live_output;
 mod owner;
 mod payer;
 mod power;
 mod review;
+mod root_folder;
 mod runners;
 mod setup;
 mod unattended;
@@ -37,6 +39,7 @@ pub use self::lifecycle::StartMode;
 use self::owner::OwnerCommand;
 pub use self::owner::{OnSaveFailure, not_saved};
 pub use self::review::ChangeReview;
+pub use self::root_folder::RootFolder;
 pub use self::setup::PreparedSetup;
 pub use self::vault::Vault;
 use self::waiters::Waiters;
@@ -146,6 +149,15 @@ impl Sessions {
             }
         };
         let _ = tokio::time::timeout(HALT_TIMEOUT, wait).await;
+    }
+
+    /// Runs work that belongs to no agent. A shutdown waits for it as for a runner.
+    pub fn spawn_work(self: &Arc<Self>, work: futures_util::future::BoxFuture<'static, ()>) {
+        let sessions = self.clone();
+        self.runners.spawn(async move {
+            let _active = sessions.activity.begin();
+            sessions.cut_off.run_until_cancelled(work).await;
+        });
     }
 
     pub fn check_not_draining(&self) -> Result<(), Error> {

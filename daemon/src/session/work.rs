@@ -19,13 +19,15 @@ use super::{Sessions, default_environment, unknown_session};
 
 /// A session that has been found fit for more work. Nothing has been changed yet.
 pub struct PreparedWork {
-    id: SessionId,
+    pub id: SessionId,
     pub choice: ModelChoice,
     /// The session's directory, from now on.
     pub folder: PathBuf,
     /// The session's budget, as chosen or else as configured.
     pub budget: Budget,
     pub source: Source,
+    /// Whether the root works in a worktree of its own.
+    pub in_worktree: bool,
     prepared: PreparedSetup,
     /// Whether the session has no environment yet, as after an import.
     takes_environment: bool,
@@ -114,6 +116,7 @@ impl Sessions {
             choice,
             budget,
             source: record.view.source,
+            in_worktree: record.view.in_worktree,
             folder,
             prepared,
             takes_environment,

@@ -25,6 +25,9 @@ params! {
         pub approval_policy: Option<ApprovalPolicy>,
         /// No agent of the session may change a file.
         pub read_only: Option<bool>,
+        /// The root works in a worktree of its own, which `changes.merge` of the session lands.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub worktree: Option<bool>,
         /// Each limit takes the place of the config's.
         pub budget: Option<Budget>,
         pub request_id: Option<String>,
@@ -34,6 +37,15 @@ params! {
     pub struct Prompt {
         pub session_id: SessionId,
         pub text: String,
+        /// Attaches what `@path`, `@diff` and the like in `text` stand for. Only a person may ask.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub references: Option<bool>,
+        /// Follows `text` after a blank line, and is never expanded: piped input, for example.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub verbatim: Option<String>,
+        /// During a turn, holds the prompt until a turn has completed, and then starts the next.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub next_turn: Option<bool>,
         pub images: Option<Vec<Image>>,
         /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
         pub oneshot: Option<bool>,
@@ -81,7 +93,7 @@ params! {
         pub after_seq: Option<u64>,
         /// Only this agent's events.
         pub agent_id: Option<AgentId>,
-        /// False leaves out token deltas.
+        /// False leaves out token deltas and the output of running commands.
         pub deltas: Option<bool>,
     }
 
@@ -156,8 +168,11 @@ results! {
     /// Where a prompt stands among its session's events.
     pub struct Prompted {
         pub session_id: SessionId,
-        /// The sequence number of the prompt's `message_queued` event.
+        /// The sequence number of the prompt's `message_queued` event, or if it is held for the next
+        /// turn, of the `session_updated` event that lists it.
         pub seq: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub references: Vec<crate::input::Reference>,
     }
 
     /// One page of sessions.

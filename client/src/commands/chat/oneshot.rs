@@ -135,7 +135,7 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
 impl Oneshot {
     async fn run_to_outcome(&self, app: &App, state: &mut RunState) -> Result<Outcome> {
         let images = self.options.images()?;
-        let text = self.text().await?;
+        let (text, piped) = self.text().await?;
         let daemon = app.daemon().await?;
         let terminal = TerminalInput::open();
         // A config that turns approvals off has nothing to ask, and so nothing to deny.
@@ -181,6 +181,9 @@ impl Oneshot {
             oneshot: Some(true),
             env,
             request_id,
+            references: Some(true),
+            verbatim: Some(piped),
+            ..Prompt::default()
         };
         let sender = daemon.clone();
         let sending = tokio::spawn(async move { sender.call(prompt).await });
@@ -251,14 +254,14 @@ impl Oneshot {
         }
     }
 
-    async fn text(&self) -> Result<String> {
+    /// The person's own words, and what was piped in.
+    async fn text(&self) -> Result<(String, String)> {
         let prompt = if self.prompt == "-" { "" } else { &self.prompt };
         let needed = self.prompt == "-";
         let input = tokio::task::spawn_blocking(move || piped_input::read(needed)).await??;
-        let parts: Vec<&str> =
-            [prompt, &input].into_iter().filter(|part| !part.trim().is_empty()).collect();
-        ensure!(!parts.is_empty(), "the prompt is empty; say what to do, or pipe it in");
-        Ok(parts.join("\n\n"))
+        let is_empty = prompt.trim().is_empty() && input.trim().is_empty();
+        ensure!(!is_empty, "the prompt is empty; say what to do, or pipe it in");
+        Ok((prompt.into(), input))
     }
 }
 

@@ -12,7 +12,7 @@ pub fn message(message: &Message) -> String {
             UserKind::Prompt => format!("### User\n\n{}", quoted(&user.text)),
             UserKind::Goal => format!("### Goal\n\n{}", quoted(&user.text)),
             UserKind::Steer => format!("### Steer\n\n{}", quoted(&user.text)),
-            UserKind::Results | UserKind::Notice | UserKind::Withdrawal => {
+            UserKind::Results | UserKind::Notice | UserKind::Command | UserKind::Withdrawal => {
                 format!("### Hermes\n\n{}", fenced(&user.text))
             }
         },

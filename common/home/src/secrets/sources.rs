@@ -106,6 +106,17 @@ fn of_project_file(path: &Path) -> Vec<Secret> {
     if is_dotenv(&name) { of_dotenv(path) } else { of_key(path) }
 }
 
+/// Whether a file or folder is, by its path, one that people keep keys and logins in.
+pub fn is_secret_file(path: &Path) -> bool {
+    const PLACES: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .config/gcloud \
+        .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .password-store \
+        .pgpass .pypirc .ssh etc/shadow";
+    let is_place = |part: &Path| PLACES.split_whitespace().any(|place| part.ends_with(place));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_key_store = [".p12", ".pfx", ".jks"].iter().any(|end| name.ends_with(end));
+    holds_secrets(&name) || is_key_store || path.ancestors().any(is_place)
+}
+
 fn holds_secrets(name: &str) -> bool {
     is_dotenv(name)
         || [".pem", ".key", ".p8"].iter().any(|end| name.ends_with(end))

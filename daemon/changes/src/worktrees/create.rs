@@ -52,14 +52,9 @@ impl Worktrees {
             return Ok(None);
         };
         let possible = || {
-            let (terminal, backend) = (&config.terminal, &config.terminal.backend);
-            ensure!(
-                terminal.works_in_host_folder(),
-                "the `{backend}` backend has no worktrees; use local or sandbox"
-            );
             let bounds = WorktreeBounds::containing(&self.layout.home, workspace)?;
             let workspace = bounds.as_ref().map_or(workspace, |bounds| &bounds.workspace);
-            hermes_home::git::check_version()?;
+            self.check_possible(workspace, env, config)?;
             let repository = self.repository(workspace, GitUser::of(env, config).trust)?;
             let lacks_setup = |task: &Task| task.worktree == Some(true) && task.setup.is_none();
             Ok(tasks
@@ -72,6 +67,17 @@ impl Worktrees {
             Error::invalid(format!("nothing was spawned: task {index}: worktree: {cause:#}"))
         };
         Ok(possible().map_err(refuse)?)
+    }
+
+    /// Fails if the folder cannot have a worktree.
+    pub fn check_possible(&self, workspace: &Path, env: &Env, config: &Config) -> Result<()> {
+        let (terminal, backend) = (&config.terminal, &config.terminal.backend);
+        ensure!(
+            terminal.works_in_host_folder(),
+            "the `{backend}` backend has no worktrees; use local or sandbox"
+        );
+        hermes_home::git::check_version()?;
+        self.repository(workspace, GitUser::of(env, config).trust).map(drop)
     }
 
     /// Returns `None` if the subagent has no worktree now. The caller holds its lock.

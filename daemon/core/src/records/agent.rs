@@ -85,6 +85,9 @@ pub struct AgentState {
     pub model: String,
     pub shell: ShellState,
     pub todos: Vec<Todo>,
+    /// The prompts that a root holds for later turns, the next one first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queued: Vec<PersonPrompt>,
     /// Names of its own exports that are kept in memory only.
     pub withheld_exports: BTreeSet<String>,
     /// The secrets that its model was last told are missing.
@@ -241,6 +244,14 @@ pub enum CallStage {
     AwaitingChildren(DelegationId),
     AwaitingPerson(Box<Approval>),
     Started(Option<ProcessIdentity>),
+}
+
+/// A person's prompt, with its references expanded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PersonPrompt {
+    pub message: UserMessage,
+    pub references: Vec<hermes_proto::input::Reference>,
+    pub request_id: Option<String>,
 }
 
 /// A message that waits to enter an agent's history.

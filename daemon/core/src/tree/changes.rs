@@ -45,6 +45,10 @@ impl Tree {
         let had_one = self[at].state.worktree.is_some();
         if self[at].state.worktree.as_ref() != Some(&entered.folder) {
             self.edit(at).worktree = Some(entered.folder.clone());
+            if at == ROOT {
+                self.edit_session().view.worktree = Some(entered.folder.clone());
+                self.announce_update();
+            }
         }
         if let Some(old) = &entered.moved_from {
             let text = format!(

@@ -19,7 +19,7 @@ use super::budget::limits_of;
 use super::{AgentIndex, ROOT, Tree};
 use crate::actor::Actor;
 use crate::batch::{Batch, Write};
-use crate::records::{AgentSpec, Lifecycle, SessionRecord, Setup};
+use crate::records::{AgentSpec, Lifecycle, PersonPrompt, SessionRecord, Setup};
 use crate::step::ModelChoice;
 use crate::toolsets::Rights;
 
@@ -51,6 +51,7 @@ impl Tree {
             id: root.clone(),
             session_id: session_id.clone(),
             rights,
+            worktree: session.view.in_worktree,
             ..AgentSpec::default()
         };
         let state = Write::AgentState(root.clone(), Box::default());
@@ -153,18 +154,10 @@ impl Tree {
         oneshot: Option<bool>,
         request_id: Option<&str>,
     ) -> Result<Prompted, Error> {
-        if text.trim().is_empty() {
-            return Err(Error::invalid("the prompt is empty; say what should be done"));
-        }
-        if let Some(oneshot) = oneshot {
-            self.edit_session().oneshot = oneshot;
-        }
-        self.name_after(text, 0);
-        self.release_for_prompt();
         let message =
             UserMessage { images: images.to_vec(), ..UserMessage::new(UserKind::Prompt, text) };
-        let seq = self.send_message(ROOT, message, None, request_id);
-        Ok(Prompted { session_id: self.session.id().clone(), seq })
+        let request_id = request_id.map(Into::into);
+        self.submit(PersonPrompt { message, references: Vec::new(), request_id }, oneshot, false)
     }
 
     pub fn steer(

@@ -179,6 +179,9 @@ impl Tree {
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());
         self.emit(ROOT, Body::TurnEnded { status, answer, error });
+        if status == Status::Completed {
+            self.send_next_queued();
+        }
     }
 
     fn end_subagent(&mut self, at: AgentIndex, ending: Ending) {

@@ -30,7 +30,8 @@ impl Tree {
             run.note_text(&reply.text);
             run.text_is_cut = true;
             let text = reply.text.clone();
-            self.emit(at, Body::AssistantMessage { text, tool_calls: Vec::new(), tokens });
+            let (tool_calls, reasoning) = Default::default();
+            self.emit(at, Body::AssistantMessage { text, tool_calls, tokens, reasoning });
         } else {
             // What was cut turned out to be the start of something that is no answer.
             if has_text && std::mem::take(&mut run.text_is_cut) {

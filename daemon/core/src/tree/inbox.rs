@@ -2,6 +2,7 @@
 
 use hermes_proto::event::Body;
 use hermes_proto::history::{Message, UserKind, UserMessage};
+use hermes_proto::input::Reference;
 
 use super::{Agent, AgentIndex, Tree};
 use crate::batch::Write;
@@ -28,24 +29,25 @@ impl Tree {
         from: Option<AgentIndex>,
         request_id: Option<&str>,
     ) -> u64 {
-        self.send_message(at, UserMessage::new(kind, text), from, request_id)
+        self.send_message(at, UserMessage::new(kind, text), Vec::new(), from, request_id)
     }
 
     pub(super) fn send_message(
         &mut self,
         at: AgentIndex,
         message: UserMessage,
+        references: Vec<Reference>,
         from: Option<AgentIndex>,
         request_id: Option<&str>,
     ) -> u64 {
-        let (kind, text) = (message.kind, message.text.clone());
+        let (kind, text) = (message.kind, message.own_words().to_owned());
         self.enqueue_message(at, message, true);
         if from.is_none() {
             self.restart_count(at);
         }
         let from = from.map(|sender| self[sender].spec.id.clone());
         let request_id = request_id.map(str::to_owned);
-        let seq = self.emit(at, Body::MessageQueued { kind, text, from, request_id });
+        let seq = self.emit(at, Body::MessageQueued { kind, text, from, request_id, references });
         self.stop_blocking(at);
         seq
     }
@@ -65,7 +67,8 @@ impl Tree {
         if message.kind == UserKind::Steer {
             state.run.unseen_steers.push(message.text.clone());
         }
-        self.emit(at, Body::MessageDelivered { kind: message.kind, text: message.text.clone() });
+        let text = message.own_words().to_owned();
+        self.emit(at, Body::MessageDelivered { kind: message.kind, text });
         self.append(at, Message::User(message));
     }
 

@@ -13,6 +13,7 @@ mod ending;
 mod flaws;
 mod grant;
 mod inbox;
+mod input;
 mod jobs;
 mod last_calls;
 mod limits;

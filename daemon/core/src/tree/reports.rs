@@ -56,8 +56,8 @@ impl Tree {
             StepReport::Retrying { attempt, wait_seconds, error } => {
                 self.emit(at, Body::ModelRetry { attempt, wait_seconds, error });
             }
-            StepReport::Replied { message, previews, tokens } => {
-                self.take_reply(at, message, previews, tokens);
+            StepReport::Replied { message, reasoning, previews, tokens } => {
+                self.take_reply(at, message, reasoning, previews, tokens);
             }
             StepReport::Flawed { message, flaw, follows_work, tokens } => {
                 self.take_flawed_reply(at, message, flaw, follows_work, tokens);
@@ -149,6 +149,7 @@ impl Tree {
         &mut self,
         at: AgentIndex,
         reply: AssistantMessage,
+        reasoning: String,
         previews: Vec<String>,
         tokens: Tokens,
     ) {
@@ -170,7 +171,7 @@ impl Tree {
         state.run.flawed_replies = 0;
         state.run.note_text(&reply.text);
         let (text, tool_calls) = (reply.text.clone(), reply.tool_calls.clone());
-        self.emit(at, Body::AssistantMessage { text, tool_calls, tokens });
+        self.emit(at, Body::AssistantMessage { text, tool_calls, tokens, reasoning });
         self.append(at, Message::Assistant(reply));
         if !calls_tools && (at == ROOT || (self[at].live_below == 0 && !unread_results)) {
             self.verify_completion(at);

@@ -75,8 +75,13 @@ impl ImportedSession {
             if let Message::User(user) = &next.message {
                 self.cut_off_turn();
                 let text = next.typed.clone().unwrap_or_else(|| user.text.clone());
-                let queued =
-                    Body::MessageQueued { kind: user.kind, text, from: None, request_id: None };
+                let queued = Body::MessageQueued {
+                    kind: user.kind,
+                    text,
+                    from: None,
+                    request_id: None,
+                    references: Vec::new(),
+                };
                 self.emit(&root, at, queued);
                 self.emit(&root, at, Body::TurnStarted);
             }
@@ -166,7 +171,12 @@ impl ImportedSession {
             Message::Assistant(reply) => {
                 self.previews = reply.tool_calls.iter().map(import.preview).collect();
                 let (text, tool_calls) = (reply.text, reply.tool_calls);
-                Body::AssistantMessage { text, tool_calls, tokens: Tokens::default() }
+                Body::AssistantMessage {
+                    text,
+                    tool_calls,
+                    tokens: Tokens::default(),
+                    reasoning: String::new(),
+                }
             }
             Message::Tool(result) => {
                 let preview = self.previews.pop_front().unwrap_or_default();

@@ -21,6 +21,8 @@ pub struct ChatReader {
     reasoning: Option<StreamedString>,
     reasoning_content: Option<StreamedString>,
     reasoning_details: Vec<Value>,
+    /// The reasoning that came as parts of the content.
+    thinking: String,
     extra_content: Option<Value>,
 }
 
@@ -74,6 +76,16 @@ impl DialectReader for ChatReader {
         Ok(())
     }
 
+    fn reasoning(&self) -> String {
+        // A server that fills several of these fields repeats itself in them.
+        let mut fields = [&self.reasoning_content, &self.reasoning].into_iter().flatten();
+        if let Some(text) = fields.find(|text| !text.is_empty()) {
+            return text.as_str().into();
+        }
+        let details = self.reasoning_details.iter().flat_map(|it| [&it["text"], &it["summary"]]);
+        Vec::from_iter(details.filter_map(Value::as_str).chain([&*self.thinking])).join("\n\n")
+    }
+
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
         let text = |pieces: StreamedString| Value::from(pieces.into_string());
         let details = Some(std::mem::take(&mut self.reasoning_details)).filter(|d| !d.is_empty());
@@ -108,6 +120,12 @@ impl ChatReader {
         let list = delta.content.filter(|content| content.get().starts_with('['));
         let parts: Vec<ContentPart> =
             list.and_then(|list| serde_json::from_str(list.get()).ok()).unwrap_or_default();
+        for pieces in parts.iter().filter_map(|part| json::value(part.thinking?)) {
+            for piece in json::items(&pieces).iter().map(|piece| json::text(&piece["text"])) {
+                partial.bytes += piece.len();
+                self.thinking += piece;
+            }
+        }
         let texts = delta.content.into_iter().chain(parts.iter().filter_map(|part| part.text));
         partial.bytes += delta.refusal.map_or(0, |piece| partial.refusal.push(piece).len());
         for piece in texts {

@@ -65,6 +65,8 @@ pub struct Delta<'a> {
 pub struct ContentPart<'a> {
     #[serde(borrow)]
     pub text: Raw<'a>,
+    #[serde(borrow)]
+    pub thinking: Raw<'a>,
 }
 
 /// What a chunk adds to one tool call.

@@ -13,6 +13,7 @@ use crate::layout::{ReplyLayout, ReplyPart};
 #[derive(Default)]
 pub struct GeminiReader {
     layout: ReplyLayout,
+    reasoning: String,
 }
 
 impl DialectReader for GeminiReader {
@@ -27,6 +28,10 @@ impl DialectReader for GeminiReader {
             Value::Array(chunks) => chunks.iter().try_for_each(|c| self.chunk(c, partial, on_text)),
             chunk => self.chunk(&chunk, partial, on_text),
         }
+    }
+
+    fn reasoning(&self) -> String {
+        self.reasoning.clone()
     }
 
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
@@ -101,7 +106,10 @@ impl GeminiReader {
         }
         let (piece, is_thought) = (text(&part["text"]), part["thought"] == true);
         match is_thought {
-            true => partial.bytes += piece.len(),
+            true => {
+                partial.bytes += piece.len();
+                self.reasoning += piece;
+            }
             false => partial.say(piece, on_text),
         }
         match self.layout.0.last_mut() {

@@ -52,6 +52,14 @@ impl DialectReader for MessagesReader {
         Ok(())
     }
 
+    fn reasoning(&self) -> String {
+        let thoughts = self.layout.0.iter().filter_map(|part| match part {
+            ReplyPart::Verbatim(block) => block["thinking"].as_str(),
+            ReplyPart::Call(..) => None,
+        });
+        Vec::from_iter(thoughts).join("\n\n")
+    }
+
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
         let mut layout = std::mem::take(&mut self.layout);
         // A blank text block is refused when it comes back.

@@ -14,6 +14,7 @@ use crate::{error_response, usage};
 pub struct ResponsesReader {
     layout: ReplyLayout,
     has_items: bool,
+    reasoning: String,
     /// The text that deltas have shown since the last message was done.
     streamed: String,
     /// What other deltas have added to the reply's size since the last item was done.
@@ -55,6 +56,10 @@ impl DialectReader for ResponsesReader {
         Ok(())
     }
 
+    fn reasoning(&self) -> String {
+        self.reasoning.clone()
+    }
+
     fn provider_data(&mut self, ids: &[Option<String>]) -> Value {
         let mut layout = std::mem::take(&mut self.layout);
         let is_reasoning =
@@ -81,6 +86,15 @@ impl ResponsesReader {
         self.has_items = true;
         let counted = std::mem::take(&mut self.pending_bytes);
         let before = partial.bytes;
+        if item["type"] == "reasoning" {
+            for part in [&item["summary"], &item["content"]].into_iter().flat_map(json::items) {
+                self.reasoning.extend([text(&part["text"]), "\n\n"]);
+            }
+            // Reasoning that is not kept for the provider must reach the limit too.
+            if !item["encrypted_content"].is_string() {
+                partial.bytes += item.to_string().len();
+            }
+        }
         match text(&item["type"]) {
             "function_call" => {
                 let (id, name) = (text(&item["call_id"]), text(&item["name"]));

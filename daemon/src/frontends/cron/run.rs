@@ -88,6 +88,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
         model: job.model,
         provider: job.provider,
         read_only: None,
+        worktree: None,
         budget: None,
         source: Some(Source::Cron),
         approval_policy: Some(match config.approvals.cron_mode {

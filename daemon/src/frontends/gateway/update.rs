@@ -147,7 +147,7 @@ impl<'a> UpdateHandler<'a> {
         let (env, request_id) =
             (self.caller().chat_environment(&session_id).await?, self.request_id());
         let prompt =
-            Prompt { session_id, text, images: None, oneshot: Some(false), env, request_id };
+            Prompt { session_id, text, oneshot: Some(false), env, request_id, ..Prompt::default() };
         self.caller().call(prompt).await?;
         Ok(())
     }

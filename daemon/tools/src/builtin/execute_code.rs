@@ -96,7 +96,8 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
 
     let began = Instant::now();
     let folder = cx.home.session_files(cx.session);
-    let mut capture = OutputCapture::new(cx.masker, terminal::output_budget(cx), folder);
+    let mut capture = OutputCapture::new(cx.masker, terminal::output_budget(cx), folder)
+        .watched(cx.host.output_watcher());
     let mut frames = FrameParser::new(&marker);
     // A script waits for each result, so only a broken one fills this.
     let (asked, calls) = mpsc::channel(4);

@@ -162,7 +162,8 @@ async fn foreground(
 ) -> Result<Output> {
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
-    let mut capture = OutputCapture::new(cx.masker, output_budget(cx), folder);
+    let mut capture =
+        OutputCapture::new(cx.masker, output_budget(cx), folder).watched(cx.host.output_watcher());
     let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
     let mut captured = capture.finish();
     let (exit, error) = match ran {

@@ -119,6 +119,9 @@ pub trait ToolHost: Send + Sync {
     /// Returns the result of a refusal, or none. `unguarded` says that approvals are turned off.
     async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
 
+    /// Where the last lines of the call's running command are shown.
+    fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher>;
+
     /// Tells the person. It does not wait for the commit.
     fn warn(&self, text: String);
 

@@ -264,6 +264,7 @@ impl Simulation {
         let message = AssistantMessage { text: "ok".into(), tool_calls, provider_data: None };
         StepReport::Replied {
             message,
+            reasoning: String::new(),
             previews: vec![String::new(); count],
             tokens: Default::default(),
         }

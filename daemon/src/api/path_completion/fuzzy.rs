@@ -1,0 +1,131 @@
+//! Ranking paths by how well they fit a few typed letters. It is ours, since the crates for this are
+//! either slow among 100,000 paths or under another licence.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+/// Paths in one block of memory, with what lets a query pass over most of them unread.
+#[derive(Default)]
+pub struct PathList {
+    text: String,
+    entries: Vec<PathEntry>,
+}
+
+struct PathEntry {
+    start: u32,
+    /// Where its last part starts.
+    name: u32,
+    end: u32,
+    /// One bit for each kind of byte that it has.
+    letters: u64,
+}
+
+impl PathList {
+    pub fn push(&mut self, path: &str) {
+        let start = self.text.len() as u32;
+        let name = start + path.trim_end_matches('/').rfind('/').map_or(0, |at| at as u32 + 1);
+        self.text += path;
+        let end = self.text.len() as u32;
+        self.entries.push(PathEntry { start, name, end, letters: letters(path.as_bytes()) });
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+}
+
+fn letters(text: &[u8]) -> u64 {
+    let mut bits = 0;
+    for byte in text {
+        // Setting this bit makes a capital letter a small one.
+        bits |= 1 << ((byte | 0x20) % 61);
+    }
+    bits
+}
+
+/// The best `limit` paths. The case of ASCII letters does not count.
+pub fn best(lists: &[Arc<PathList>], query: &str, limit: usize) -> Vec<String> {
+    let query = query.strip_prefix("./").unwrap_or(query).to_ascii_lowercase();
+    let (query, wanted) = (query.as_bytes(), letters(query.as_bytes()));
+    let (mut worst_first, mut floor) = (BinaryHeap::new(), i32::MIN);
+    for list in lists {
+        for entry in &list.entries {
+            let (start, end) = (entry.start as usize, entry.end as usize);
+            let length = (end - start) as i32;
+            if entry.letters & wanted != wanted || ceiling(query) - length <= floor {
+                continue;
+            }
+            let path = &list.text[start..end];
+            let Some(fit) = fit(path.as_bytes(), entry.name as usize - start, query) else {
+                continue;
+            };
+            if fit - length > floor {
+                worst_first.push((Reverse(fit - length), path));
+                if worst_first.len() > limit {
+                    worst_first.pop();
+                    floor = worst_first.peek().map_or(i32::MAX, |(Reverse(score), _)| *score);
+                }
+            }
+        }
+    }
+    worst_first.into_sorted_vec().into_iter().map(|(_, path)| path.to_owned()).collect()
+}
+
+const AT_WORD_START: i32 = 16;
+const ADJACENT: i32 = 24;
+const IN_NAME: i32 = 8;
+const WHOLE_NAME: i32 = 32;
+/// What lies directly in the folder that the query names comes before all else.
+const IN_NAMED_FOLDER: i32 = 1000;
+
+fn names_folder(query: &[u8]) -> bool {
+    query.is_empty() || query.ends_with(b"/")
+}
+
+/// No path fits better than this.
+fn ceiling(query: &[u8]) -> i32 {
+    let bonus = if names_folder(query) { IN_NAMED_FOLDER } else { WHOLE_NAME };
+    query.len() as i32 * (AT_WORD_START + ADJACENT + IN_NAME) + bonus
+}
+
+/// Scores the path, whose last part starts at `name`, if it has the query's bytes in order.
+fn fit(path: &[u8], name: usize, query: &[u8]) -> Option<i32> {
+    if names_folder(query) && path.len() >= query.len() {
+        let is_inside = path[..query.len()].eq_ignore_ascii_case(query);
+        if is_inside && path.len() == query.len() {
+            return None;
+        } else if is_inside && name == query.len() {
+            return Some(ceiling(query));
+        }
+    }
+    // Going backwards favours the file's name. Going forwards from there finds its first letters.
+    let (mut at, mut left) = (path.len(), query.len());
+    while left > 0 {
+        at = at.checked_sub(1)?;
+        left -= usize::from(path[at].to_ascii_lowercase() == query[left - 1]);
+    }
+    let tight = score_from(path, name, query, at);
+    let from_name = if at > name { score_from(path, name, query, name) } else { 0 };
+    Some(tight.max(from_name))
+}
+
+fn score_from(path: &[u8], name: usize, query: &[u8], mut at: usize) -> i32 {
+    let (mut score, mut matched, mut run) = (0, 0, 0);
+    while matched < query.len() && at < path.len() {
+        if path[at].to_ascii_lowercase() == query[matched] {
+            let before = if at == 0 { b'/' } else { path[at - 1] };
+            let starts_word = !before.is_ascii_alphanumeric()
+                || (before.is_ascii_lowercase() && path[at].is_ascii_uppercase());
+            score += i32::from(starts_word) * AT_WORD_START
+                + i32::from(run > 0) * ADJACENT
+                + i32::from(at >= name) * IN_NAME;
+            (matched, run) = (matched + 1, run + 1);
+        } else {
+            run = 0;
+        }
+        at += 1;
+    }
+    let is_whole = run > 0 && at - run <= name && matches!(path.get(at), None | Some(b'.' | b'/'));
+    score + i32::from(is_whole && at > name) * WHOLE_NAME
+}
