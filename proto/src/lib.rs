@@ -11,6 +11,7 @@ pub mod event;
 pub mod gateway;
 pub mod hint;
 pub mod history;
+pub mod hooks;
 pub mod ids;
 pub mod image;
 pub mod input;

@@ -30,6 +30,8 @@ sections! {
         security: Security,
         code_execution: CodeExecution,
         mcp_servers: BTreeMap<String, McpServer>,
+        /// `hooks.rs` reads this, so that one broken hook does not break the config.
+        hooks: serde_json::Value,
         file_read_max_chars: usize [1..] = 100_000,
         context_file_max_chars: Option<usize>,
         memory: Memory,
@@ -92,6 +94,7 @@ sections! {
         /// For this key and the next, 0 means never.
         loop_warn_after: u32 = 3,
         loop_pause_after: u32 = 6,
+        max_verify_nudges: u32 = 3,
         disabled_toolsets: Vec<String>,
     }
 
