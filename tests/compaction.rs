@@ -10,8 +10,9 @@ fn asks_for_summary(request: &Request) -> bool {
     request.tools.is_empty()
 }
 
+/// A line end is one byte to a model, though it takes two on the wire.
 fn bytes(request: &Request) -> usize {
-    request.body.to_string().len()
+    request.body.to_string().replace("\\n", "\n").len()
 }
 
 fn too_long() -> Reply {

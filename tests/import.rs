@@ -113,7 +113,7 @@ fn a_session_full_of_malformed_messages_is_continued_with_a_valid_history() {
 fn a_continued_session_takes_the_environment_of_its_client_and_a_folder_that_exists() {
     let hermes = Hermes::new(|request| match request.last_text().as_str() {
         "where" => Reply::shell("echo $COLOUR $PWD"),
-        result => Reply::text(result),
+        _ => Reply::text(request.results().pop().unwrap_or_default().to_string()),
     });
     let old = OldHome::of(&hermes);
     old.session("moved", None);

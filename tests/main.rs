@@ -52,6 +52,7 @@ mod recovery;
 mod report;
 mod request_size;
 mod restart;
+mod results;
 mod safety;
 mod scale;
 mod service;

@@ -45,7 +45,7 @@ fn a_subagent_gets_its_task_and_the_project_but_no_persona_or_memory() {
     for part in ["Marvin", "Ada", "delegate_task"] {
         assert_lacks(&a, part);
     }
-    assert_eq!(a.strip_suffix("fix a").unwrap(), b.strip_suffix("fix b").unwrap());
+    assert_eq!(a, b);
 }
 
 #[test]

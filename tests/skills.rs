@@ -11,7 +11,7 @@ const BUNDLED: [&str; 3] = ["merge-work", "review-changes", "split-work"];
 fn calling(yaml: &str) -> Hermes {
     Hermes::with_config(yaml, |request| match request.goal().split_once(' ') {
         Some((tool, arguments)) if request.step() == 0 => Reply::text("").and_call(tool, arguments),
-        _ => Reply::text(request.last_text()),
+        _ => Reply::text(request.results().pop().map_or(request.last_text(), |it| it.to_string())),
     })
 }
 

@@ -128,7 +128,18 @@ impl<'a> ScriptedAgent<'a> {
     #[track_caller]
     pub fn finish(&mut self) -> Value {
         self.rpc.wait_quiet(&self.session, self.prompt_seq);
-        self.hermes.model.last(&self.name).last_result()
+        let mut result = self.hermes.model.last(&self.name).last_result();
+        // A model is spared these fields, which programs get.
+        let is_result =
+            |it: &&Value| it["type"] == "tool_finished" && it["agent_id"] == self.session;
+        let stored = self.rpc.events.iter().rfind(is_result).map(|event| event["result"].text());
+        let stored: Value = stored.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
+        for name in ["file_size", "resolved_path", "duration_seconds"] {
+            if let Some(value) = stored.get(name) {
+                result[name] = value.clone();
+            }
+        }
+        result
     }
 
     /// Waits only for the root's turn, so subagents may still run, and returns the latest call's

@@ -11,6 +11,7 @@ mod messages;
 mod reply;
 mod request;
 mod responses;
+mod result;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -136,6 +137,7 @@ fn answer(
     record: &Watched<ModelLog>,
 ) -> Reply {
     let checked = dialect.read(request).and_then(|()| request.check());
+    request.take_briefing();
     record.change(|record| record.requests.push(Arc::new(request.clone())));
     let reply = checked.and_then(|()| {
         catch_unwind(AssertUnwindSafe(|| script(request))).map_err(|_| "the script panicked".into())

@@ -47,6 +47,8 @@ pub struct OutputCapture {
 pub struct CapturedOutput {
     pub text: String,
     pub cut: Option<Truncation>,
+    /// How many earlier frames of lines that were drawn again are left out.
+    pub redrawn: usize,
 }
 
 /// Describes output that was too long for the model, and where more of it is saved.
@@ -76,7 +78,7 @@ impl OutputCapture {
     pub fn new(masker: &Masker, budget: usize, folder: PathBuf) -> Self {
         Self {
             masker: masker.clone(),
-            sanitizer: OutputSanitizer::new(masker.clone()),
+            sanitizer: OutputSanitizer::with_last_frames(masker.clone()),
             budget,
             folder,
             head: String::new(),
@@ -117,13 +119,14 @@ impl OutputCapture {
         if self.overflow_cut {
             // What is left may begin in the middle of a key.
             (self.sanitizer, damaged) =
-                (OutputSanitizer::new(self.masker.clone()), self.masker.longest());
+                (OutputSanitizer::with_last_frames(self.masker.clone()), self.masker.longest());
             self.tail.clear();
         }
         let last = self.sanitizer.push(&self.overflow) + &self.sanitizer.finish();
         self.keep(text::tail(&last, last.len().saturating_sub(damaged)));
+        let redrawn = self.sanitizer.dropped_frames();
         if self.file.is_none() && json_length(&self.head) <= self.budget {
-            return CapturedOutput { text: self.head, cut: None };
+            return CapturedOutput { text: self.head, cut: None, redrawn };
         }
         let file = self.file.take().unwrap_or_else(|| create(&self.folder, &self.head));
         let room = self.budget.saturating_sub(GAP);
@@ -138,6 +141,7 @@ impl OutputCapture {
                 file: file.map(|(path, _)| path),
                 file_is_partial: self.sanitized > FILE_LIMIT,
             }),
+            redrawn,
         }
     }
 

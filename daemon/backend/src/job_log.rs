@@ -8,6 +8,7 @@ use anyhow::Result;
 use hermes_proto::text;
 
 use super::capture::create_private;
+use super::sanitize::last_frames;
 
 const FILE_LIMIT: usize = 8 * 1024 * 1024;
 const RECENT: usize = 4096;
@@ -30,8 +31,8 @@ impl JobLog {
     }
 
     pub fn append(&mut self, text: &str) {
-        self.recent.push_str(text::tail(text, RECENT));
-        self.recent = text::tail(&self.recent, RECENT).to_owned();
+        self.recent.push_str(text);
+        self.recent = text::tail(&last_frames(&self.recent), RECENT).to_owned();
         if self.size >= FILE_LIMIT {
             let _ = fs::rename(&self.path, self.older());
             self.file = create_private(&self.path).ok();
@@ -54,7 +55,7 @@ impl JobLog {
     pub fn read(&self) -> (String, usize) {
         let mut bytes = fs::read(self.older()).unwrap_or_default();
         bytes.extend(fs::read(&self.path).unwrap_or_default());
-        (String::from_utf8_lossy(&bytes).into_owned(), self.lines[2])
+        (last_frames(&String::from_utf8_lossy(&bytes)), self.lines[2])
     }
 
     pub fn remove(&self) {

@@ -184,7 +184,8 @@ impl BackgroundProcess {
         self.log().close();
         let _ = self.ending.set(BackgroundExit { code, killed, after: self.started.elapsed() });
         if (on_complete || watch.has_unreported_match()) && Arc::strong_count(&self.waiters) == 1 {
-            let output = text::tail(self.log().recent().trim(), 2000).to_owned();
+            let output =
+                hermes_core::rendering::quoted(text::tail(self.log().recent().trim(), 2000));
             tell(format!("exited with code {code}. Its last output:\n{output}"));
         }
         drop(done);

@@ -10,6 +10,7 @@ pub mod jobs;
 mod kill;
 pub mod live_tail;
 mod local;
+mod non_interactive;
 mod program;
 mod protected_folders;
 pub mod provisions;

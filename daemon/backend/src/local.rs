@@ -74,10 +74,7 @@ impl Local {
                 env.entry("HERMES_REAL_HOME".into()).or_insert(real);
             }
         }
-        if command.pty {
-            // A pager would wait for a key.
-            env.extend(["PAGER", "GIT_PAGER"].map(|name| (name.into(), "cat".into())));
-        }
+        super::non_interactive::apply(&mut env);
         Ok(env)
     }
 }

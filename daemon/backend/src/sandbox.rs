@@ -105,6 +105,7 @@ impl Sandbox {
         env.extend(passthrough_env(command.env, &self.passthrough).0);
         let paths = [("HOME", &*view.home), ("HERMES_HOME", shared.home.path())];
         env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+        super::non_interactive::apply(&mut env);
         env
     }
 }

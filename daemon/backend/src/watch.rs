@@ -50,10 +50,11 @@ impl PatternWatcher {
             return None;
         }
         (self.reports, self.last_report) = (self.reports + 1, Some(Instant::now()));
-        let before = text[..at].rsplit('\n').next().unwrap_or_default();
-        let rest = text[at..].lines().next().unwrap_or_default();
+        let before = text[..at].rsplit(['\n', '\r']).next().unwrap_or_default();
+        let rest = text[at..].split(['\n', '\r']).next().unwrap_or_default();
         let (before, rest) = (text::tail(before, 200), text::head(rest, 400));
         let last = if self.reports == MAX_REPORTS { "\nNo more matches will be sent." } else { "" };
-        Some(format!("matched {pattern:?}:\n{before}{rest}{last}"))
+        let line = hermes_core::rendering::quoted(&format!("{before}{rest}"));
+        Some(format!("matched {pattern:?}:\n{line}{last}"))
     }
 }

@@ -7,6 +7,8 @@ use hermes_proto::history::Message;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::rendering::Rendering;
+
 /// The model, prompt, tools and compacted history that an agent's requests start with.
 #[derive(Clone, Debug, Default)]
 pub struct Epoch {
@@ -15,6 +17,10 @@ pub struct Epoch {
     /// first, and the journal keeps each of them once.
     pub system: Vec<String>,
     pub tools: Vec<Arc<ToolSpec>>,
+    /// What only this subagent is told, in sections. It is sent in front of the goal, since some
+    /// servers put the tools after the system prompt, and siblings can share a cache up to here.
+    pub briefing: Vec<String>,
+    pub rendering: Rendering,
     pub preface: Arc<CompactedHistory>,
     /// How many of a request's messages are older than the epoch. Their signatures were made over
     /// another prefix.
@@ -34,7 +40,13 @@ impl Epoch {
     pub fn size(&self) -> usize {
         let tools =
             self.tools.iter().map(|tool| tool.description.len() + tool.parameters.get().len());
-        self.system.iter().map(String::len).chain(tools).sum()
+        self.system.iter().chain(&self.briefing).map(String::len).chain(tools).sum()
+    }
+
+    /// The text of the message that holds the goal, if there is more to it than the goal.
+    pub fn with_briefing(&self, goal: &str) -> Option<String> {
+        let briefed = || format!("{}\n\n# Your task\n{goal}", self.briefing.join("\n\n"));
+        (!self.briefing.is_empty()).then(briefed)
     }
 }
 

@@ -8,6 +8,7 @@ pub mod file_list;
 pub mod file_view;
 pub mod json_text;
 pub mod records;
+pub mod rendering;
 pub mod scope;
 pub mod shell_state;
 pub mod spend;

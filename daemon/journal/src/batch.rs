@@ -1,9 +1,12 @@
 //! The SQL that makes each change to a session.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 use hermes_core::batch::{Batch, Write};
 use hermes_core::records::AgentState;
-use hermes_proto::event::Event;
+use hermes_proto::event::{Body, Event};
+use hermes_proto::history::Message;
 use hermes_proto::ids::{AgentId, SessionId};
 use rusqlite::{Connection, params};
 use serde_json::value::RawValue;
@@ -68,14 +71,28 @@ pub(super) fn apply(db: &Connection, batch: &Batch) -> Result<Vec<StoredEvent>> 
     // Setting an indexed column costs a page of the index, even if the value is the same.
     let sql = "UPDATE sessions SET active = ?1 WHERE id = ?2 AND active != ?1";
     execute(db, sql, params![record.active, session])?;
+    let mut results = HashMap::new();
     for write in &batch.writes {
         apply_one(db, session, write)?;
+        if let Write::Append(agent, Message::Tool(result)) = write {
+            results.insert((agent, &result.call_id), (&result.text, db.last_insert_rowid()));
+        }
     }
-    let store = |event| {
+    let store = |event: &Event| {
+        // A result is stored once, in the history, to which its event points.
+        let message = match &event.body {
+            Body::ToolFinished { call_id, result, .. } => {
+                let stored = results.get(&(&event.agent_id, call_id));
+                stored.filter(|(text, _)| *text == result).map(|(_, row)| *row)
+            }
+            _ => None,
+        };
         let stored = StoredEvent::new(event)?;
         let seq = stored.seq.map(u64::cast_signed);
-        let row = params![session, seq, stored.agent_id.as_str(), stored.json.get()];
-        execute(db, "INSERT INTO events VALUES (?, ?, ?, ?)", row)?;
+        let row = params![session, seq, stored.agent_id.as_str(), stored.json.get(), message];
+        let sql = "INSERT INTO events
+                   VALUES (?1, ?2, ?3, iif(?5 IS NULL, ?4, json_set(?4, '$.result', '')), ?5)";
+        execute(db, sql, row)?;
         Ok(stored)
     };
     batch.events.iter().map(store).collect()
@@ -117,15 +134,18 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
             let system = keep_texts(db, session, &epoch.system)?;
             let tools = keep_texts(db, session, &tools?)?;
             run(
-                "INSERT INTO epochs (agent_id, model, system, tools, preface, inherited)
-                 VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO epochs
+                 (agent_id, model, system, tools, preface, inherited, rendering, briefing)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     agent.as_str(),
                     epoch.model,
                     Json(system),
                     Json(tools),
                     Json(&epoch.preface),
-                    epoch.inherited as i64
+                    epoch.inherited as i64,
+                    Json(epoch.rendering),
+                    Json(keep_texts(db, session, &epoch.briefing)?)
                 ],
             )
         }

@@ -17,6 +17,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/1.sql")),
     M::up(include_str!("migrations/2.sql")),
     M::up(include_str!("migrations/3.sql")),
+    M::up(include_str!("migrations/4.sql")),
 ];
 
 /// How long another program's lock is waited out before a write counts as failed.

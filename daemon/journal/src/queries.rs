@@ -23,6 +23,10 @@ const BELOW: &str = "(?1 IS NULL OR id IN (
            AND child.spec ->> 'parent_id' = below.id
     ) SELECT id FROM below WHERE id != ?1))";
 
+/// An event with the result that it has left to the history.
+const WHOLE_EVENT: &str = "iif(message_id IS NULL, event, json_set(event, '$.result',
+    json(coalesce((SELECT message -> 'text' FROM messages WHERE id = message_id), '\"\"'))))";
+
 #[derive(Clone, Copy)]
 pub enum IdSpace {
     Sessions,
@@ -178,7 +182,7 @@ impl Journal {
         // Joined by OR, the two cases would keep SQLite from the index by agent.
         let whose = if query.agent.is_some() { "agent_id = ?3" } else { "?3 IS NULL" };
         let sql = format!(
-            "SELECT event, seq, agent_id FROM events
+            "SELECT {WHOLE_EVENT}, seq, agent_id FROM events
              WHERE session_id = ?1 AND seq > ?2 AND {whose} ORDER BY seq {order}"
         );
         self.read(move |db| {

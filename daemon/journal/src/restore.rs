@@ -70,26 +70,28 @@ impl Journal {
 
     pub async fn epoch(&self, session: SessionId, agent: AgentId) -> Result<Option<Epoch>> {
         self.read_low_priority(move |db| {
-            let sql =
-                "SELECT system, tools, model, preface, inherited FROM epochs WHERE agent_id = ?
-                       ORDER BY id DESC LIMIT 1";
+            let sql = "SELECT system, tools, model, preface, inherited, rendering, briefing
+                       FROM epochs WHERE agent_id = ? ORDER BY id DESC LIMIT 1";
             let read = |row: &rusqlite::Row| {
-                let (model, preface) = (row.get(2)?, json(row, 3)?);
+                let (model, preface, rendering) = (row.get(2)?, json(row, 3)?, json(row, 5)?);
                 let inherited = row.get::<_, u32>(4)? as usize;
                 Ok((
                     json(row, 0)?,
                     json(row, 1)?,
-                    Epoch { model, preface, inherited, ..Epoch::default() },
+                    json(row, 6)?,
+                    Epoch { model, preface, inherited, rendering, ..Epoch::default() },
                 ))
             };
-            let Some((system, tools, epoch)) = select(db, sql, [agent.as_str()], read)?.pop()
+            let Some((system, tools, briefing, epoch)) =
+                select(db, sql, [agent.as_str()], read)?.pop()
             else {
                 return Ok(None);
             };
             let tools = texts(db, &session, tools)?;
             let tools = tools.iter().map(|text| serde_json::from_str(text).map(Arc::new));
             let tools = tools.collect::<Result<_, _>>()?;
-            Ok(Some(Epoch { system: texts(db, &session, system)?, tools, ..epoch }))
+            let (system, briefing) = (texts(db, &session, system)?, texts(db, &session, briefing)?);
+            Ok(Some(Epoch { system, tools, briefing, ..epoch }))
         })
         .await
     }

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use hermes_core::epoch::Epoch;
-use hermes_proto::history::{AssistantMessage, Message, ToolMessage};
+use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind};
 use hermes_proto::image::Image;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -102,8 +102,19 @@ impl<'a> RequestView<'a> {
         }
         omissions.reply(history.len(), downgrades);
 
+        let is_goal =
+            |it: &Message| matches!(it, Message::User(user) if user.kind == UserKind::Goal);
+        let goal = history.iter().position(is_goal).unwrap_or(0);
         let turn = |(at, message): (usize, &'a Message)| match message {
-            Message::User(user) => ViewMessage::User(omissions.content(at, &user.text)),
+            Message::User(user) => {
+                let mut content = omissions.content(at, &user.text);
+                if let Some(text) =
+                    (at == goal).then(|| epoch.with_briefing(&content.text)).flatten()
+                {
+                    content.text = text.into();
+                }
+                ViewMessage::User(content)
+            }
             Message::Tool(result) => {
                 ViewMessage::Result(result, omissions.content(at, &result.text))
             }

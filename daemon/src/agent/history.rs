@@ -1,10 +1,12 @@
 //! A runner's copy of what its model is sent. Only what the journal has committed gets into it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hermes_core::epoch::Epoch;
 use hermes_core::records::AgentSpec;
+use hermes_core::rendering::{self, Rendering, repeats};
 use hermes_journal::Journal;
 use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
 
@@ -13,8 +15,10 @@ use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
 pub struct History {
     /// None until the agent's first request.
     pub epoch: Option<Arc<Epoch>>,
-    /// The epoch's preface, and all messages since.
+    /// The epoch's preface, and all messages since, as the model reads them.
     pub messages: Vec<Message>,
+    /// The results that a note stands for, because they repeat an earlier one, by their places.
+    repeats: Vec<(usize, String)>,
     /// The journal's number of the last message; none before the first read.
     last: Option<i64>,
     /// The calls of the last reply, which may be newer than `messages`.
@@ -41,9 +45,45 @@ impl History {
                 }
                 _ => {}
             }
-            self.messages.push(message);
+            self.push(message);
         }
         Ok(())
+    }
+
+    fn push(&mut self, mut message: Message) {
+        if self.rendering() == Rendering::Text {
+            rendering::render(&mut message);
+            if let Message::Tool(result) = &mut message
+                && let Some(note) = repeats::note_for(&self.messages, result)
+            {
+                self.repeats.push((self.messages.len(), std::mem::replace(&mut result.text, note)));
+            }
+        }
+        self.messages.push(message);
+    }
+
+    fn rendering(&self) -> Rendering {
+        self.epoch.as_ref().map(|epoch| epoch.rendering).unwrap_or_default()
+    }
+
+    /// The messages, fit to be cut: none of them points to an earlier one.
+    pub fn without_repeat_notes(&self) -> Cow<'_, [Message]> {
+        let mut messages = Cow::Borrowed(&self.messages[..]);
+        for (at, text) in &self.repeats {
+            if let Some(Message::Tool(result)) = messages.to_mut().get_mut(*at) {
+                result.text.clone_from(text);
+            }
+        }
+        messages
+    }
+
+    /// Goes on with the same messages in a new epoch.
+    pub fn enter(&mut self, epoch: Arc<Epoch>) {
+        let changes_form = epoch.rendering != self.rendering();
+        self.epoch = Some(epoch);
+        if changes_form {
+            std::mem::take(&mut self.messages).into_iter().for_each(|message| self.push(message));
+        }
     }
 
     /// Each is replaced and not removed, because an epoch counts its messages by position.
@@ -58,9 +98,11 @@ impl History {
     }
 
     pub fn restart(&mut self, epoch: Arc<Epoch>) {
-        self.messages.clone_from(&epoch.preface.messages);
-        self.last = Some(epoch.preface.covers);
+        let preface = epoch.preface.clone();
+        (self.messages, self.repeats) = Default::default();
+        self.last = Some(preface.covers);
         self.epoch = Some(epoch);
+        preface.messages.iter().for_each(|message| self.push(message.clone()));
     }
 
     /// Whether the last message, ignoring notices, is a successful tool result or subagents'

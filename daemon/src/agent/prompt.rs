@@ -9,6 +9,7 @@ use hermes_core::records::AgentSpec;
 use hermes_core::toolsets::Rights;
 use hermes_home::Home;
 use hermes_home::config::Config;
+use hermes_home::worktree::WorktreeBounds;
 use hermes_tools::injection_scan;
 use hermes_tools::memory_store::{self as memory, MemoryFile, MemoryTarget};
 
@@ -21,11 +22,19 @@ pub struct PromptInputs<'a> {
     pub read_only: bool,
 }
 
+/// What an agent is told before its history, in sections.
+pub struct Prompt {
+    /// For a subagent, only what its siblings are told too.
+    pub system: Vec<String>,
+    /// What is sent in front of a subagent's goal.
+    pub briefing: Vec<String>,
+}
+
 const IDENTITY: &str = "You are Hermes, an AI agent that gets work done on the user's machine. \
 Be direct and brief, and answer in the user's language.";
 
 const SUBAGENT: &str = "You are a subagent: another agent or a person has given you one task, \
-stated at the end of this prompt and again as the first message. You have not seen their \
+stated in the first message. You have not seen their \
 conversation and cannot ask them anything, so decide for yourself and note what you assumed. \
 Later user messages are corrections from them: follow them, even over the task. Others may be \
 working in the same files, so keep to your task and never undo changes that are not yours.
@@ -77,28 +86,44 @@ own in your reply.";
     Vec::from_iter((source == hermes_proto::session::Source::Gateway).then(|| CHAT.to_owned()))
 }
 
-pub fn for_child(inputs: &PromptInputs, spec: &AgentSpec) -> Vec<String> {
-    let goal = &spec.goal;
-    let task = match spec.context.as_deref().map(str::trim).filter(|context| !context.is_empty()) {
-        Some(context) => format!("# Context\n{context}\n\n# Your task\n{goal}"),
-        None => format!("# Your task\n{goal}"),
+pub fn for_child(inputs: &PromptInputs, spec: &AgentSpec) -> Prompt {
+    let bounds = worktree_bounds(inputs);
+    let (shared_place, own_place) = match bounds {
+        Some(_) => (None, Some(workspace(inputs))),
+        None => (Some(workspace(inputs)), None),
     };
-    let sections = [
+    let system = [
         Some(format!("{SUBAGENT}\n\n{WORKING}")),
-        Some(workspace(inputs)),
+        shared_place,
         inputs.read_only.then(|| READ_ONLY.to_owned()),
         project::instructions(inputs),
         skills::index(inputs),
         delegating(inputs),
+    ];
+    // Siblings' worktrees differ, and each is told to take the project's paths for its own.
+    let as_in_project = |section: String| match &bounds {
+        Some(it) => section.replace(&*it.own.to_string_lossy(), &it.project.to_string_lossy()),
+        None => section,
+    };
+    let context = spec.context.as_deref().map(str::trim).filter(|context| !context.is_empty());
+    let briefing = [
+        context.map(|context| format!("# Context\n{context}")),
         spec.check.as_ref().map(|command| {
             format!("# Check\nWhen you report, this is run in your workspace and must succeed:\n{command}")
         }),
         spec.output_schema.as_ref().map(|schema| {
             format!("# Result\nYour report must be nothing but JSON that fits this schema:\n{schema}")
         }),
-        Some(task),
+        own_place,
     ];
-    sections.into_iter().flatten().collect()
+    Prompt {
+        system: system.into_iter().flatten().map(as_in_project).collect(),
+        briefing: briefing.into_iter().flatten().collect(),
+    }
+}
+
+fn worktree_bounds(inputs: &PromptInputs) -> Option<WorktreeBounds> {
+    WorktreeBounds::containing(inputs.home, inputs.workspace).ok().flatten()
 }
 
 fn delegating(inputs: &PromptInputs) -> Option<String> {
@@ -125,9 +150,6 @@ fn workspace(inputs: &PromptInputs) -> String {
     let folder = inputs.workspace.display();
     let place = hermes_backend::describe(&inputs.config.terminal, inputs.workspace);
     let place = place.unwrap_or_else(|| format!("You start in {folder}, on Linux."));
-    let bounds = hermes_home::worktree::WorktreeBounds::containing(inputs.home, inputs.workspace)
-        .ok()
-        .flatten();
-    let apart = bounds.map(|bounds| bounds.description()).unwrap_or_default();
+    let apart = worktree_bounds(inputs).map(|bounds| bounds.description()).unwrap_or_default();
     format!("# Workspace\n{place}{apart} This was written on {today} (UTC).")
 }

@@ -121,7 +121,9 @@ impl Runner {
         let Some(epoch) = self.new_epoch(context, &endpoint).await? else {
             return Ok(Ok(endpoint));
         };
-        Ok(Err(StepReport::NewEpoch(self.history.epoch.insert(Arc::new(epoch)).clone())))
+        let epoch = Arc::new(epoch);
+        self.history.enter(epoch.clone());
+        Ok(Err(StepReport::NewEpoch(epoch)))
     }
 
     async fn retry_or_fail(

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_core::epoch::{Epoch, ToolSpec};
+use hermes_core::rendering::Rendering;
 use hermes_model::{Endpoint, Failure};
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
-use super::prompt::{self, PromptInputs};
+use super::prompt::{self, Prompt, PromptInputs};
 use super::{Runner, SessionContext};
 
 /// A wide spawn would otherwise start a thread for each child's prompt.
@@ -82,21 +83,26 @@ impl Runner {
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
         let _permit = PROMPT_BUILDERS.acquire().await?;
-        let system = tokio::task::spawn_blocking(move || {
+        let sections = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
             let inputs = PromptInputs { home, config, workspace: &workspace, rights, read_only };
             match spec.parent_id {
-                None => [prompt::for_root(&inputs), prompt::for_source(source)].concat(),
+                None => Prompt {
+                    system: [prompt::for_root(&inputs), prompt::for_source(source)].concat(),
+                    briefing: Vec::new(),
+                },
                 Some(_) => prompt::for_child(&inputs, &spec),
             }
         });
+        let Prompt { system, briefing } = sections.await?;
+        let masked = |sections: Vec<String>| {
+            sections.iter().map(|section| context.masker.mask(section).into()).collect()
+        };
         Ok(Some(Epoch {
             model: endpoint.model().to_owned(),
-            system: system
-                .await?
-                .iter()
-                .map(|section| context.masker.mask(section).into())
-                .collect(),
+            system: masked(system),
+            briefing: masked(briefing),
+            rendering: Rendering::Text,
             tools,
             preface: before.map(|epoch| Arc::clone(&epoch.preface)).unwrap_or_default(),
             inherited: self.history.messages.len(),

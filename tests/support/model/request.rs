@@ -17,6 +17,7 @@ pub struct Request {
     /// The body as it was sent.
     pub body: Value,
     pub model: String,
+    /// The system prompt, followed by what a subagent was sent in front of its goal.
     pub system: String,
     /// The history, without the system prompt.
     pub messages: Vec<Message>,
@@ -78,10 +79,9 @@ impl Request {
         self.messages.last().map(|message| message.text.clone()).unwrap_or_default()
     }
 
-    /// Every tool result so far, as JSON; one that is not JSON becomes a string.
+    /// Every tool result so far, in the documented shape; one that has none becomes a string.
     pub fn results(&self) -> Vec<Value> {
-        let parse = |text: &str| serde_json::from_str(text).unwrap_or_else(|_| text.into());
-        self.texts(Role::Tool).into_iter().map(parse).collect()
+        self.texts(Role::Tool).into_iter().map(super::result::parse).collect()
     }
 
     #[track_caller]
@@ -104,6 +104,15 @@ impl Request {
             Dialect::Messages => self.headers.get("x-api-key").map(String::as_str),
             Dialect::Gemini => self.headers.get("x-goog-api-key").map(String::as_str),
             _ => self.headers.get("authorization")?.strip_prefix("Bearer "),
+        }
+    }
+
+    /// Leaves the bare goal in a subagent's first message, by which scripts know their agents.
+    pub(super) fn take_briefing(&mut self) {
+        let Some(first) = self.messages.first_mut() else { return };
+        if let Some((briefing, goal)) = first.text.split_once("\n\n# Your task\n") {
+            self.system += &format!("\n\n{briefing}");
+            first.text = goal.to_owned();
         }
     }
 

@@ -120,8 +120,9 @@ impl ChatMessage {
     }
 
     fn tool_error(&self) -> Option<String> {
-        let result: Value =
-            serde_json::from_str(self.text()).ok().filter(|_| self.role == "tool")?;
+        let result: Value = serde_json::from_str(self.text().lines().next()?)
+            .ok()
+            .filter(|_| self.role == "tool")?;
         result["error"].as_str().map(String::from)
     }
 }

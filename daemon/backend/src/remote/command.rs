@@ -80,9 +80,7 @@ impl RemoteProcess {
         base.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
         base.extend(self.remote.properties.env.0.clone());
         base.extend(self.passthrough_env.0.clone());
-        if self.pty {
-            base.extend(["PAGER", "GIT_PAGER"].map(|name| (name.into(), "cat".into())));
-        }
+        crate::non_interactive::apply(&mut base);
         let (workspace, shell) = (connection.start_dir.clone(), self.shell.clone());
         ShellStart { base, workspace, shell, has_workdir: self.workdir.is_some() }
     }

@@ -158,7 +158,7 @@ impl Tree {
         };
         let text = format!(
             "[Hermes] Your task is not done: {how}. {advice}\n{}",
-            tail(output, OUTPUT_FOR_MODEL)
+            crate::rendering::quoted(tail(output, OUTPUT_FOR_MODEL))
         );
         self.enqueue(at, UserKind::Notice, text.trim_end().into(), true);
     }

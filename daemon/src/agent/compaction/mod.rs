@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hermes_core::epoch::{CompactedHistory, Epoch};
+use hermes_core::rendering::Rendering;
 use hermes_core::step::{Compaction, StepReport};
 use hermes_model::Endpoint;
 use hermes_proto::history::Message;
@@ -139,7 +140,8 @@ impl Runner {
             tail,
             clips_instructions: cause == CompactionCause::Overflow && context_usage.compactions > 0,
         };
-        let plan = CompactionPlan::new(messages, budget);
+        let whole = self.history.without_repeat_notes();
+        let plan = CompactionPlan::new(&whole, budget);
         if (cause != CompactionCause::Person && history <= total)
             || (cause == CompactionCause::Filling && plan.gains_little())
         {
@@ -182,6 +184,7 @@ impl Runner {
             tokens_before * (fixed + size(&preface)) as u64 / (fixed + history) as u64;
         let epoch = Arc::new(Epoch {
             inherited: preface.len(),
+            rendering: Rendering::Text,
             preface: Arc::new(CompactedHistory { messages: preface, covers }),
             ..(*epoch).clone()
         });

@@ -1,6 +1,7 @@
 //! The summary that stands for an agent's older messages.
 
 use hermes_core::epoch::Epoch;
+use hermes_core::rendering::quoted;
 use hermes_core::step::StepReport;
 use hermes_model::{Backoff, Endpoint};
 use hermes_proto::history::{Message, UserKind, UserMessage};
@@ -86,7 +87,8 @@ pub async fn write(
 fn transcript(messages: &[Message], bytes: usize) -> String {
     let part = |message: &Message| match message {
         Message::User(user) => format!("## To the agent\n{}", user.text),
-        Message::Tool(result) => format!("## Result of {}\n{}", result.tool, result.text),
+        // A line of a result must not pass for the heading of a person's message.
+        Message::Tool(result) => format!("## Result of {}\n{}", result.tool, quoted(&result.text)),
         Message::Assistant(reply) => {
             let calls =
                 reply.tool_calls.iter().map(|call| format!("\n{} {}", call.name, call.arguments));

@@ -195,6 +195,9 @@ async fn foreground(
         result.truncated = true;
         result.full_output_path = cut.file.ok().map(|path| path.to_string_lossy().into());
     }
+    if captured.redrawn > 0 {
+        notes.push(format!("{} overwritten lines are left out.", captured.redrawn));
+    }
     result.note = (!notes.is_empty()).then(|| notes.join(" "));
     Ok(Output { shell: exit.shell, ..ToolResult::Command(result).into() })
 }
