@@ -104,6 +104,25 @@ fn tool_calls_carry_locations_diffs_output_and_the_plan() {
 }
 
 #[test]
+fn an_editor_gets_references_and_the_output_of_a_running_command() {
+    let latch = Latch::new();
+    let command = format!("echo $((6*7)) so far; {}", latch.command());
+    let hermes = Hermes::new(move |_| Reply::shell(&command));
+    hermes.write("a.txt", "typed-for");
+    hermes.write("b.txt", "never-asked-for");
+    let mut editor = Editor::with_session(&hermes);
+    let prompt = json!([
+        {"type": "text", "text": "see @a.txt @missing"},
+        {"type": "resource", "resource": {"uri": "untitled:1", "text": "@b.txt"}},
+    ]);
+    editor.request("session/prompt", json!({"sessionId": editor.session, "prompt": prompt}));
+    editor.wait_call("in_progress", "42 so far");
+    assert_contains(&editor.said(), "@missing was not attached");
+    let request = hermes.model.last("see");
+    assert!(request.is("typed-for") && !request.is("never-asked-for"), "{}", request.goal());
+}
+
+#[test]
 fn cancel_ends_the_command_and_sends_its_last_update_before_the_answer() {
     let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);

@@ -1,8 +1,12 @@
 //! `hermes chat` and `hermes attach`, typed at in a pseudo-terminal.
 
 mod approvals;
+mod input;
+mod references;
 mod screens;
 mod sharing;
+mod work;
+mod worktree;
 
 use crate::support::*;
 

@@ -5,7 +5,7 @@
 //!
 //! - `commands`: the command line, with one file or folder for each command.
 //! - `acp`, `top`, `chat`: the interactive front ends.
-//! - `watch`, `report`, `session_options`, `profiles`, `view`, `app`: what several commands share.
+//! - `watch`, `pager`, `report`, `session_options`, `profiles`, `view`, `app`: what several commands share.
 //! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
 //! - `service`: the systemd user service.
 //! - `hermesd`: the daemon's process and one connection to it.
@@ -25,9 +25,11 @@ mod commands;
 mod daemon;
 mod environment;
 mod exit;
+mod external_editor;
 mod files;
 mod hermesd;
 mod hint;
+mod pager;
 mod profiles;
 mod report;
 mod sanitize;

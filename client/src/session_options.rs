@@ -47,6 +47,9 @@ pub struct SessionOptions {
     pub budget: Option<Budget>,
     #[command(flatten)]
     pub policy: ApprovalArgs,
+    /// What a chat sends as soon as it has opened.
+    #[arg(skip)]
+    pub first_prompt: Option<String>,
 }
 
 // The options that set a session's approval policy. clap would show a doc comment as help.
@@ -150,6 +153,7 @@ impl SessionOptions {
             toolsets: self.toolsets.or(other.toolsets),
             read_only: self.read_only.or(other.read_only),
             worktree: self.worktree || other.worktree,
+            first_prompt: self.first_prompt.or(other.first_prompt),
             budget: self.budget.or(other.budget),
             image: [other.image, self.image].concat(),
             policy: if self.policy.chosen().is_some() { self.policy } else { other.policy },

@@ -144,6 +144,7 @@ methods! {
 subscriptions! {
     "session": Subscribe,
     "daemon": SubscribeAll,
+    "output": SubscribeOutput,
 }
 
 /// The result of a method that has nothing to return.

@@ -8,6 +8,7 @@ import re
 import time
 from statistics import mean, median
 
+import chat
 import top
 from box import Box, Failed, cpu_of, mib, proc, until
 from hermesd import Daemon
@@ -37,6 +38,8 @@ ROWS: dict[str, float | None] = {
     "Idle: wake-ups in a minute": 0,
     "Idle: CPU in a minute, ms": 0,
     **top.ROWS,
+    **chat.KEY_ROWS,
+    **chat.PATH_ROWS,
 }
 
 
@@ -227,5 +230,5 @@ async def idle(program: Program, box: Box) -> Figures:
 WORKLOADS = {
     work.__name__: work
     for work in (thousand, stop, ten_thousand, few_descriptors, restart, long_conversation,
-                 ended_sessions, idle, top.top)
+                 ended_sessions, idle, top.top, chat.keys, chat.paths)
 }

@@ -41,7 +41,7 @@ async def top(program: Program, box: Box) -> Figures:
     box.model.play(script)
     await daemon.spawn(1000)
     await until(lambda: len(box.model.log) == 1000, "fewer than 1000 agents called the model")
-    async with Screen.of(program, box) as screen:
+    async with Screen.of(program, box, ["top"], b"BENCH:c0") as screen:
         await asyncio.sleep(2)
         waiting = await screen.share(asyncio.sleep(SECONDS))
         key = await screen.cpu(screen.press(b"j", KEYS)) / KEYS
@@ -56,19 +56,25 @@ async def top(program: Program, box: Box) -> Figures:
 class Screen:
     def __init__(self, pid: int, terminal: int) -> None:
         self.pid, self.terminal, self.drawn = pid, terminal, bytearray()
+        self.changed = asyncio.Event()
+
+    def read(self) -> None:
+        self.drawn.extend(os.read(self.terminal, 1 << 16))
+        self.changed.set()
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def of(cls, program: Program, box: Box) -> AsyncIterator[Screen]:
+    async def of(cls, program: Program, box: Box, args: list[str], ready: bytes) -> AsyncIterator[Screen]:
+        """Runs the program in a terminal, from when that shows `ready`."""
         loop, (ours, theirs) = asyncio.get_running_loop(), os.openpty()
         termios.tcsetwinsize(theirs, (40, 120))
         child = await asyncio.to_thread(
-            subprocess.Popen, ["setsid", "--ctty", program.binary, "top"],
+            subprocess.Popen, ["setsid", "--ctty", program.binary, *args],
             stdin=theirs, stdout=theirs, stderr=theirs, cwd=box.cwd, env=box.env)
         screen = cls(child.pid, ours)
-        loop.add_reader(ours, lambda: screen.drawn.extend(os.read(ours, 1 << 16)))
+        loop.add_reader(ours, screen.read)
         try:
-            await until(lambda: b"BENCH:c0" in screen.drawn, "`top` shows no subagent", 20)
+            await until(lambda: ready in screen.drawn, f"`{args[0]}` never shows {ready!r}", 20)
             yield screen
         finally:
             loop.remove_reader(ours)

@@ -11,6 +11,8 @@ use crate::view::markdown::fenced;
 #[derive(Default)]
 pub struct PromptInput {
     pub text: String,
+    /// The files that the editor sent along. An `@` in them is no reference.
+    pub attached: String,
     pub images: Vec<Image>,
 }
 
@@ -52,7 +54,7 @@ pub fn read(blocks: Vec<acp::ContentBlock>) -> Result<PromptInput> {
         input.text += &words;
         after_text = is_text;
     }
-    input.text += &attached;
+    input.attached = attached.trim_start().into();
     if input.text.trim().is_empty() && !input.images.is_empty() {
         input.text = "See the attached image.".into();
     }

@@ -122,7 +122,7 @@ impl EditorSession {
     async fn prompt(
         &mut self,
         request: &EditorRequest,
-        PromptInput { text, images }: PromptInput,
+        PromptInput { text, attached, images }: PromptInput,
     ) -> Result<()> {
         self.updates.note_user_prompt();
         if self.feed.is_none() {
@@ -138,7 +138,7 @@ impl EditorSession {
         self.approvals.ask(&mut self.updates, true);
         let request = request.clone();
         if self.starting_servers.is_some() {
-            self.deferred_prompts.push((request, PromptInput { text, images }));
+            self.deferred_prompts.push((request, PromptInput { text, attached, images }));
             return Ok(());
         }
         if self.approvals.question().is_some() && !images.is_empty() {
@@ -146,7 +146,10 @@ impl EditorSession {
                 "a question waits, and its answer can be text only; send the image after it"
             ));
         }
-        if let Some(answer) = self.approvals.question().and_then(|it| approval::answer(it, &text)) {
+        let whole = format!("{text}\n\n{attached}");
+        if let Some(answer) =
+            self.approvals.question().and_then(|it| approval::answer(it, whole.trim_end()))
+        {
             match self.daemon.call(answer).await {
                 // Another client answered the question first, so this is an ordinary prompt.
                 Err(error) if daemon::kind(&error) == Some(Kind::Ended) => {}
@@ -164,6 +167,8 @@ impl EditorSession {
             oneshot: Some(false),
             env: Some(self.daemon.env()),
             request_id: request_id(),
+            references: Some(true),
+            verbatim: Some(attached),
             ..Prompt::default()
         };
         let seq = self.daemon.call(prompt).await?.seq;

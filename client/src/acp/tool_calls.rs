@@ -19,6 +19,8 @@ pub struct PendingToolCall {
     pub started: bool,
     tool: String,
     arguments: Value,
+    /// The last lines of its command that the editor was sent.
+    output: String,
 }
 
 impl PendingToolCall {
@@ -27,6 +29,7 @@ impl PendingToolCall {
         Self {
             id: format!("{seq}-{}", call.id).into(),
             started: false,
+            output: String::new(),
             tool: call.name.clone(),
             arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
         }
@@ -45,6 +48,15 @@ impl PendingToolCall {
             .content(Vec::from_iter(self.replacement(cwd)))
             .raw_input(self.arguments.clone());
         acp::SessionUpdate::ToolCall(call)
+    }
+
+    /// Shows the last lines of its running command, if they have changed.
+    pub fn progress(&mut self, output: &str) -> Option<acp::SessionUpdate> {
+        if std::mem::replace(&mut self.output, output.into()) == output {
+            return None;
+        }
+        let content = vec![fenced(&sanitize::text(output)).into()];
+        Some(update(self.id.clone(), acp::ToolCallUpdateFields::new().content(content)))
     }
 
     /// The diff that the call is about to make, if its arguments are enough to tell.

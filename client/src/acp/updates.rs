@@ -83,7 +83,12 @@ impl UpdateSender {
                 self.begin(Speaker::Person, text);
             }
             Body::TextDelta { text } if !self.missed_deltas => self.stream(text),
-            Body::AssistantMessage { text, tool_calls, .. } => {
+            Body::AssistantMessage { text, tool_calls, reasoning, .. } => {
+                // After a streamed reply, an editor would show the thought below what followed it.
+                if !reasoning.is_empty() && self.streamed.is_empty() {
+                    let thought = acp::ContentChunk::new(reasoning.as_str().into());
+                    self.send(acp::SessionUpdate::AgentThoughtChunk(thought));
+                }
                 match text.strip_prefix(&self.streamed) {
                     Some(rest) => self.stream(rest),
                     None if text.trim() == self.streamed.trim() => {}
@@ -103,6 +108,14 @@ impl UpdateSender {
                 self.end_reply();
             }
             Body::ToolStarted { call_id, preview, .. } => self.start_call(call_id, preview),
+            Body::ToolOutput { call_id, text, .. } => {
+                if let Some(update) =
+                    self.calls.get_mut(call_id).and_then(|call| call.progress(text))
+                {
+                    self.send(update);
+                }
+            }
+            Body::Warning { .. } if live => self.describe(event),
             Body::ToolFinished { call_id, preview, result, failed, edits, .. } => {
                 self.start_call(call_id, preview);
                 if let Some(call) = self.calls.remove(call_id) {

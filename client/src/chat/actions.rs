@@ -5,11 +5,11 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use hermes_home::slash::FrontDoor;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{Interrupt, Prompt, Respond};
+use hermes_proto::methods::{Interrupt, Prompt, Respond, StopShell};
 
 use super::conversation::Conversation;
 use super::joining::{JoinedSession, discard_unused, print_heading};
-use super::{Chat, slash};
+use super::{Chat, shell, slash};
 use crate::daemon::{self, Daemon, Feed, request_id};
 use crate::view::format;
 use crate::view::text::{BAD, DIM, Line};
@@ -20,6 +20,7 @@ pub enum QueuedInput {
     Line(String),
     Answer(Respond),
     Interrupt,
+    StopShell,
     Reconnect,
     Quit,
 }
@@ -56,9 +57,13 @@ impl Chat {
                 Box::pin(async move { daemon.call(respond).await.map(|_| ActionOutcome::Nothing) })
             }
             QueuedInput::Interrupt => Box::pin(interrupt(daemon, session_id)),
+            QueuedInput::StopShell => Box::pin(async move {
+                daemon.call(StopShell { session_id }).await.map(|_| ActionOutcome::Nothing)
+            }),
             QueuedInput::Line(line) => match FrontDoor::Chat.parse(&line) {
                 Some(invocation) => slash::run(self, &invocation)
                     .unwrap_or_else(|error| Box::pin(async { Err(error) })),
+                None if self.is_typed && shell::is_command(&line) => self.run_shell(&line[1..]),
                 None => {
                     message = Some(line.clone());
                     self.send(line)
@@ -70,25 +75,28 @@ impl Chat {
 
     /// Prompts the root; steers a subagent, or resumes it if it has ended.
     pub(super) fn send(&mut self, text: String) -> Action {
-        let (daemon, request_id) = (self.daemon.clone(), request_id());
-        self.conversation.sent.extend(request_id.clone());
+        let (daemon, prompt) = (self.daemon.clone(), self.prompt(text));
+        self.conversation.sent.extend(prompt.request_id.clone());
         if let Some(subagent) = self.conversation.subagent() {
-            let id = subagent.subagent_id.clone();
+            let (id, Prompt { text, request_id, .. }) = (subagent.subagent_id.clone(), prompt);
             return Box::pin(async move {
                 daemon.steer_or_resume(id, text, request_id).await.map(|_| ActionOutcome::Nothing)
             });
         }
-        let prompt = Prompt {
+        Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })
+    }
+
+    pub(super) fn prompt(&self, text: String) -> Prompt {
+        Prompt {
             session_id: self.conversation.session.session_id.clone(),
             text,
             images: Some(self.images.clone()),
             oneshot: Some(false),
-            env: Some(daemon.env()),
-            request_id,
-            references: Some(true),
+            env: Some(self.daemon.env()),
+            request_id: request_id(),
+            references: Some(self.is_typed),
             ..Prompt::default()
-        };
-        Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })
+        }
     }
 
     pub(super) fn finish(&mut self, outcome: Result<ActionOutcome>) {

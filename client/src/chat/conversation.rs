@@ -11,10 +11,12 @@ use hermes_proto::subagent::{Pause, Status, Subagent};
 use hermes_proto::text::one_line;
 
 use super::reply::StreamingReply;
+use super::shell::RunningShells;
 use crate::daemon::Daemon;
 use crate::sanitize;
+use crate::view::command_output::RunningOutput;
 use crate::view::text::{self, DIM, GOOD, Line, WARN, span};
-use crate::view::transcript::{self, SectionKind, Transcript};
+use crate::view::transcript::{self, Detail, SectionKind, Transcript};
 use crate::view::tree::SubagentTree;
 use crate::view::{approval, format};
 
@@ -32,11 +34,15 @@ pub struct Conversation {
     pub reply: StreamingReply,
     /// The running tool, or why the request is being sent again.
     pub activity: Option<String>,
+    pub output: RunningOutput,
+    pub shells: RunningShells,
     pub busy_since: f64,
     /// Lines that came during a reply, and are printed after it.
     pub deferred: Vec<(SectionKind, Vec<Line>)>,
     /// The ids of the requests by which this terminal sent input.
     pub sent: HashSet<String>,
+    /// The ids of those that asked to be held for a later turn.
+    pub queued: HashSet<String>,
     /// Whether to print that input. It is false where the terminal has shown it as it was typed.
     pub echo: bool,
     /// Whether neither the agent nor any descendant has work. Statuses alone miss gaps, such as
@@ -89,6 +95,9 @@ impl Conversation {
             approvals: detail.approvals,
             reply: StreamingReply::default(),
             activity: None,
+            output: RunningOutput::default(),
+            shells: RunningShells::default(),
+            queued: HashSet::new(),
             busy_since: hermes_proto::now(),
             deferred: Vec::new(),
             sent: HashSet::new(),
@@ -142,21 +151,37 @@ impl Conversation {
             Body::TextDelta { text } if own => self.reply.push(text, transcript),
             Body::Lagged => self.reply.note_gap(),
             Body::ModelRetry { .. } if own => self.reply.restart(),
-            Body::AssistantMessage { text, tool_calls, .. } if own => {
+            Body::AssistantMessage { text, reasoning, .. } if own => {
+                if !self.reply.is_partly_printed() {
+                    let thought = transcript::reasoning(reasoning, Detail::Short, width);
+                    transcript.add(SectionKind::Note, thought);
+                }
                 self.end_reply(Some(text), transcript, width);
-                transcript.remember_writes(tool_calls);
             }
-            Body::MessageQueued { text, from, request_id, .. } if own => {
+            Body::MessageQueued { text, from, request_id, references, .. } if own => {
                 let mine = request_id.as_ref().is_some_and(|id| self.sent.remove(id));
-                let from =
-                    from.as_ref().map(AgentId::as_str).or((!mine).then_some("another client"));
+                let was_held = request_id.as_ref().is_some_and(|id| self.queued.remove(id));
+                let other = (!mine && !was_held).then_some("another client");
+                let from = from.as_ref().map(AgentId::as_str).or(other);
+                let mut rows = Vec::new();
                 if self.echo || !mine {
-                    self.deferred
-                        .push((SectionKind::Message, transcript::input(text, from, width)));
+                    rows = transcript::input(text, from, width);
+                }
+                rows.extend(transcript::references(references, width));
+                self.deferred.push((SectionKind::Message, rows));
+            }
+            Body::ShellFinished { .. } | Body::Warning { .. } if own && !self.reply.is_empty() => {
+                let mut later = Transcript::default();
+                later.record(event, &self.agent, width);
+                let is_warning = matches!(event.body, Body::Warning { .. });
+                match is_warning {
+                    true => self.deferred.push((SectionKind::Note, later.lines)),
+                    false => self.add(SectionKind::Step, later.lines, transcript),
                 }
             }
             Body::ApprovalRequested { approval } => self.approvals.push((**approval).clone()),
             Body::ApprovalResolved { approval_id, decision, text } => {
+                transcript.record(event, &self.agent, width);
                 if let Some(at) =
                     self.approvals.iter().position(|open| open.approval_id == *approval_id)
                 {
@@ -215,6 +240,8 @@ impl Conversation {
             Body::SessionUpdated { session: updated } => {
                 (session.title, session.model) = (updated.title.clone(), updated.model.clone());
                 session.approval_policy = updated.approval_policy;
+                (session.queued, session.worktree) =
+                    (updated.queued.clone(), updated.worktree.clone());
                 (session.read_only, session.budget) = (updated.read_only, updated.budget);
             }
             Body::SessionQuiet { .. } => self.quiet = true,
@@ -240,6 +267,10 @@ impl Conversation {
     }
 
     fn track_activity(&mut self, event: &Event) {
+        if event.agent_id == self.agent {
+            self.output.apply(event);
+            self.shells.apply(event);
+        }
         match &event.body {
             _ if event.agent_id != self.agent => {}
             Body::TurnStarted | Body::SubagentSpawned { .. } | Body::SubagentResumed { .. } => {

@@ -34,6 +34,15 @@ impl LineEditor {
         &self.text
     }
 
+    pub fn cursor(&self) -> usize {
+        self.cursor
+    }
+
+    /// Sets the text, with the cursor `bytes_after` before its end.
+    pub fn set_around(&mut self, text: String, bytes_after: usize) {
+        (self.cursor, self.text) = (text.len() - bytes_after, text);
+    }
+
     pub fn set(&mut self, text: String) {
         (self.cursor, self.text) = (text.len(), text);
     }

@@ -47,7 +47,8 @@ pub fn print_heading(joined: &JoinedSession, daemon: &Daemon, transcript: &mut T
     let (Conversation { session, agent, .. }, width) = (&joined.conversation, width());
     let profile = Some(daemon.home()).filter(|home| home.is_named());
     let profile = profile.map_or(String::new(), |home| format!(" ({})", home.name()));
-    let place = span(format!(" · {agent} · {}", format::path(&session.cwd)), DIM);
+    let apart = if session.in_worktree { "a worktree of " } else { "" };
+    let place = span(format!(" · {agent} · {apart}{}", format::path(&session.cwd)), DIM);
     let heading = Line::from(vec![span(format!("Hermes{profile}"), ACCENT.patch(BOLD)), place]);
     let mut lines = text::wrap(&heading, width, &Line::default(), &Line::default());
     if joined.has_earlier_events {
@@ -100,6 +101,11 @@ impl Chat {
             return;
         };
         self.say(&text, DIM);
+        if let Some(advice) =
+            crate::view::changes::worktree_advice(&self.conversation.session, self.daemon.home())
+        {
+            self.say(&advice, DIM);
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 //! The input area: what each key does to the editor, its menu and the chat.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use hermes_home::slash::FrontDoor;
 use hermes_proto::ids::ApprovalId;
 use hermes_proto::session::{Approval, ApprovalKind};
 
 use super::actions::QueuedInput;
 use super::editor::{LineEditor, Motion};
 use super::history::InputHistory;
+use super::paths::PathCompleter;
 use super::slash::menu::{self, Completion};
 use super::{Chat, layout};
 use crate::view::{approval, format};
@@ -16,6 +18,9 @@ pub struct Composer {
     pub editor: LineEditor,
     history: InputHistory,
     pub completions: Vec<Completion>,
+    pub paths: PathCompleter,
+    /// Tab was pressed before the paths had come.
+    wants_path: bool,
     /// The selected completion, or if there are none, the selected answer to `asked`. No answer is
     /// selected at first, so that a stray Enter allows nothing.
     pub chosen: Option<usize>,
@@ -33,6 +38,8 @@ impl Composer {
             editor,
             history,
             completions,
+            paths: PathCompleter::default(),
+            wants_path: false,
             chosen: None,
             asked: None,
             hint: None,
@@ -43,6 +50,35 @@ impl Composer {
     pub fn paste(&mut self, text: &str, chat: &Chat) {
         self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
         self.refresh(chat);
+    }
+
+    /// Whether an Enter or Tab means itself even in a burst of keys, as when a script types commands.
+    pub fn takes_keys_as_typed(&self) -> bool {
+        let text = self.editor.text();
+        let is_command = FrontDoor::Chat.parse(text).is_some_and(|it| it.command().is_some());
+        let completes = !self.completions.is_empty() && !self.paths.is_open();
+        // In pasted shell code, a space stands before the backslash that continues a line.
+        let continues = text.ends_with('\\') && !text.ends_with(" \\");
+        is_command || completes || continues
+    }
+
+    /// Shows the paths that the daemon has just found.
+    pub fn show_paths(&mut self, was_behind: bool, chat: &Chat) {
+        let selected = self.chosen.filter(|at| !was_behind && *at > 0);
+        self.refresh(chat);
+        self.chosen = selected.filter(|at| *at < self.completions.len()).or(self.chosen);
+        if !self.paths.is_behind() && std::mem::take(&mut self.wants_path) {
+            self.complete();
+            self.refresh(chat);
+        }
+    }
+
+    /// Puts the selected completion into the editor. Returns whether the line can be sent now.
+    fn complete(&mut self) -> Option<bool> {
+        let completion = self.completions.get(self.chosen?)?;
+        let after = self.paths.bytes_after(self.editor.text());
+        self.editor.set_around(completion.line.clone(), after);
+        Some(completion.is_complete)
     }
 
     /// Records which approval the frame shows. Returns true if it is a new one.
@@ -58,6 +94,7 @@ impl Composer {
         let commands = gone.filter(|gone| gone.kind == ApprovalKind::Command);
         if commands.is_some_and(|gone| approval::answer(&gone, self.editor.text()).is_some()) {
             self.editor.clear();
+            self.paths.close();
         }
         self.chosen = (!self.completions.is_empty()).then_some(0);
         open.is_some()
@@ -70,7 +107,7 @@ impl Composer {
         use KeyCode::{Backspace, Char, Delete, Down, End, Enter, Esc, Home, Left, Right, Tab, Up};
 
         let warned = std::mem::take(&mut self.warned_of_exit);
-        self.hint = None;
+        (self.hint, self.wants_path) = (None, false);
         let editor = &mut self.editor;
         match (key.code, key.modifiers) {
             (Enter, NONE) => self.enter(chat),
@@ -78,14 +115,12 @@ impl Composer {
             (Char('c'), CTRL) => self.cancel(chat, warned),
             (Char('d'), CTRL) if editor.text().is_empty() => chat.quit(),
             (Esc, _) if !self.completions.is_empty() => {
+                self.paths.close();
                 return (self.completions, self.chosen) = (Vec::new(), None);
             }
             (Esc, _) => drop(chat.interrupt()),
-            (Tab, _) => {
-                if let Some(completion) = self.chosen.and_then(|at| self.completions.get(at)) {
-                    editor.set(completion.line.clone());
-                }
-            }
+            (Tab, _) if self.paths.is_behind() => self.wants_path = true,
+            (Tab, _) => drop(self.complete()),
             (Up, _) | (Char('p'), CTRL) => return self.vertical(-1, chat),
             (Down, _) | (Char('n'), CTRL) => return self.vertical(1, chat),
             (Char('r'), CTRL) => match self.history.earlier(editor.text(), true) {
@@ -114,9 +149,10 @@ impl Composer {
     }
 
     fn enter(&mut self, chat: &mut Chat) {
-        if let Some(completion) = self.chosen.and_then(|at| self.completions.get(at)) {
-            self.editor.set(completion.line.clone());
-            if !completion.is_complete {
+        if self.paths.is_behind() {
+            // The menu has not caught up with what was typed, which is sent as it stands.
+        } else if let Some(is_complete) = self.complete() {
+            if !is_complete {
                 return;
             }
         } else if let (Some(at), Some(asked)) = (self.chosen, &self.asked) {
@@ -174,10 +210,17 @@ impl Composer {
     }
 
     /// A recalled command opens no menu, which would take over the arrows.
-    fn refresh(&mut self, chat: &Chat) {
+    pub fn refresh(&mut self, chat: &Chat) {
         let text = self.editor.text();
-        self.completions =
-            if self.history.is_recalled(text) { Vec::new() } else { menu::complete(chat, text) };
+        self.paths.update(&self.editor, chat);
+        self.completions = if self.history.is_recalled(text) {
+            self.paths.close();
+            Vec::new()
+        } else if self.paths.is_open() {
+            self.paths.completions(text)
+        } else {
+            menu::complete(chat, text)
+        };
         let exact =
             self.completions.iter().position(|completion| completion.line.trim_end() == text);
         self.chosen = exact.or((!self.completions.is_empty()).then_some(0));

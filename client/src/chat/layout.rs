@@ -14,6 +14,7 @@ use crate::view::{approval, format};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 const MENU_ROWS: usize = 8;
+const OUTPUT_ROWS: usize = 8;
 const REPLY_ROWS: usize = 12;
 
 pub fn editor_width() -> usize {
@@ -38,6 +39,14 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
     }
     let conversation = &mut chat.conversation;
     let mut work = Vec::from_iter(activity(conversation, chat.feed.is_some()));
+    let output_rows = (room / 3).min(OUTPUT_ROWS);
+    if conversation.status() == Status::Running && chat.feed.is_some() {
+        work.extend(conversation.output.rows(width, output_rows));
+    }
+    for shell in conversation.shells.live().take(2) {
+        work.push(spinner_line(&format!("! {}", shell.command), shell.began, true));
+        work.extend(shell.output.rows(width, output_rows));
+    }
     let untitled = work.is_empty() && conversation.descendants().next().is_some();
     work.extend(conversation.tree.panel(
         |subagent| conversation.is_ancestor_of(subagent),
@@ -53,6 +62,9 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
             .rev()
             .filter_map(|(_, lines)| lines.first().cloned()),
     );
+    let queued = conversation.session.queued.iter().filter(|_| conversation.subagent().is_none());
+    let queued = queued.map(|text| Line::from(vec![span("  queued: ", ACCENT), span(text, DIM)]));
+    work.extend(text::abridge(queued.collect(), 3));
     if !work.is_empty() {
         if untitled {
             work.insert(0, text::line("Subagents", DIM));
@@ -92,15 +104,19 @@ fn activity(conversation: &Conversation, connected: bool) -> Option<Line> {
         Status::Queued => "Waiting for a slot",
         _ => return None,
     };
-    let elapsed = hermes_proto::now() - conversation.busy_since;
-    let stop =
-        if conversation.subagent().is_some() || width() < 60 { "" } else { " · Ctrl-C stops" };
+    let stops = conversation.subagent().is_none() && !conversation.shells.any();
+    Some(spinner_line(doing, conversation.busy_since, stops))
+}
+
+fn spinner_line(doing: &str, since: f64, stops: bool) -> Line {
+    let elapsed = hermes_proto::now() - since;
+    let stop = if stops && width() >= 60 { " · Ctrl-C stops" } else { "" };
     let after = span(format!(" · {}{stop}", format::duration(elapsed)), DIM);
     let spinner = span(SPINNER[(elapsed * 10.0) as usize % SPINNER.len()], ACCENT);
     let line = Line::from(vec![spinner, span(format!(" {doing}"), PLAIN)]);
     let mut line = text::fit(line, width().saturating_sub(after.width()));
     line.push_span(after);
-    Some(line)
+    line
 }
 
 fn approval_panel(
@@ -169,8 +185,14 @@ fn menu(composer: &Composer, height: usize) -> Vec<Line> {
     let shown = composer.completions.iter().enumerate().skip((chosen + 1).saturating_sub(height));
     let rows = shown.take(height).map(|(at, completion)| {
         let (mark, style) = if at == chosen { ("▸", ACCENT.patch(BOLD)) } else { (" ", PLAIN) };
+        // The end of a path tells more than its start.
+        let excess = (completion.label.chars().count() + 3).saturating_sub(width());
+        let label = match completion.label.char_indices().nth(excess + 1).filter(|_| excess > 0) {
+            Some((at, _)) => format!("…{}", &completion.label[at..]),
+            None => completion.label.clone(),
+        };
         Line::from(vec![
-            span(format!("{mark} {:<18} ", completion.label), style),
+            span(format!("{mark} {label:<18} "), style),
             span(&completion.purpose, DIM),
         ])
     });
@@ -180,6 +202,9 @@ fn menu(composer: &Composer, height: usize) -> Vec<Line> {
 fn status(chat: &Chat, composer: &Composer) -> Line {
     if let Some(hint) = &composer.hint {
         return text::line(format!("  {hint}"), WARN);
+    }
+    if super::shell::is_command(composer.editor.text()) {
+        return text::line("  Enter runs this as a command", WARN);
     }
     let (conversation, session) = (&chat.conversation, &chat.conversation.session);
     let (model, tokens) = conversation
@@ -202,13 +227,18 @@ fn status(chat: &Chat, composer: &Composer) -> Line {
     parts.extend(tokens.cost().map(|cost| (1, span(cost, DIM))));
     let running = conversation.descendants().count();
     parts.extend((running > 0).then(|| (1, span(format::count(running, "subagent"), ACCENT))));
+    parts.extend(session.in_worktree.then(|| (0, span("worktree", ACCENT))));
     parts.extend(session.read_only.then(|| (0, span("read-only", WARN))));
     match session.approval_policy {
         ApprovalPolicy::Allow => parts.push((0, span("yolo", BAD))),
         ApprovalPolicy::Deny => parts.push((0, span("approvals: deny", WARN))),
         ApprovalPolicy::Ask => {}
     }
-    for rank in [4, 3, 2] {
+    let is_root = conversation.subagent().is_none();
+    let keys =
+        if is_root { "@ files · ! shell · Ctrl-O transcript" } else { "Ctrl-O transcript" };
+    parts.push((5, span(keys, DIM)));
+    for rank in [5, 4, 3, 2] {
         if parts.len() > 1
             && parts.iter().map(|(_, part)| part.width() + 3).sum::<usize>() > width() + 1
         {

@@ -5,15 +5,18 @@
 //! line by line.
 
 mod actions;
+mod bursts;
 mod conversation;
 pub mod editor;
 mod history;
 mod joining;
 mod keys;
 mod layout;
+mod paths;
 mod plain;
 mod reply;
 mod screen;
+mod shell;
 pub mod slash;
 
 use std::collections::VecDeque;
@@ -24,9 +27,11 @@ use anyhow::Result;
 use hermes_home::config::Settings;
 use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::env::Env;
+use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::session::Approval;
+use hermes_proto::subagent::Status;
 use ratatui::style::Style;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -34,7 +39,9 @@ use self::actions::{Action, QueuedInput};
 use self::conversation::Conversation;
 use self::joining::{JoinedSession, discard_unused, print_heading};
 use crate::daemon::{Daemon, Feed, StoppedOnPurpose, launch};
+use crate::pager::Pager;
 use crate::session_options::SessionOptions;
+use crate::view::notifier::Notifier;
 use crate::view::text::{self, BAD, WARN, span};
 use crate::view::transcript::{SectionKind, Transcript};
 use crate::view::{approval, live};
@@ -58,6 +65,9 @@ pub async fn start(daemon: Daemon, options: SessionOptions) -> Result<()> {
 async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> Result<()> {
     let mut chat = Chat::new(daemon, joined, options);
     chat.images = chat.options.images()?;
+    if let Some(prompt) = chat.options.first_prompt.take().filter(|it| !it.trim().is_empty()) {
+        chat.submit(prompt);
+    }
     let drawable = std::io::stdin().is_terminal()
         && std::io::stdout().is_terminal()
         && text::can_move_cursor();
@@ -93,15 +103,24 @@ struct Chat {
     /// the history, as in a shell.
     unsent: Option<String>,
     quitting: bool,
+    /// Whether a person types the input. Piped lines run no `!` command and attach no file.
+    is_typed: bool,
+    /// While it is open, it has the window and the keys.
+    pager: Option<Pager>,
+    notifier: Notifier,
 }
 
 impl Chat {
     fn new(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> Self {
         let mut transcript = Transcript::default();
         print_heading(&joined, &daemon, &mut transcript);
+        let settings = Settings::load(daemon.home(), &Env::of_this_process()).ok();
         Self {
             notices: daemon.divert_notices(),
-            settings: Settings::load(daemon.home(), &Env::of_this_process()).ok(),
+            is_typed: std::io::stdin().is_terminal(),
+            pager: None,
+            notifier: Notifier::new(settings.as_ref()).ringing_for_requests(),
+            settings,
             daemon,
             conversation: joined.conversation,
             transcript,
@@ -129,7 +148,8 @@ impl Chat {
     /// Queues the line as the answer to the approval on the screen. Returns false if it is no
     /// answer.
     fn answer(&mut self, asked: Option<&Approval>, line: &str) -> bool {
-        let asked = asked.filter(|_| FrontDoor::Chat.parse(line).is_none());
+        let is_command = FrontDoor::Chat.parse(line).is_some() || shell::is_command(line);
+        let asked = asked.filter(|_| !is_command);
         let Some(respond) = asked.and_then(|asked| approval::answer(asked, line)) else {
             return false;
         };
@@ -137,9 +157,13 @@ impl Chat {
         true
     }
 
-    /// Stops the root's turn, if it has one. Only `/stop` ends a subagent.
+    /// Stops the person's own command, or else the root's turn. Only `/stop` ends a subagent.
     fn interrupt(&mut self) -> bool {
         let conversation = &self.conversation;
+        if conversation.shells.any() && self.feed.is_some() {
+            self.inputs.push_back(QueuedInput::StopShell);
+            return true;
+        }
         let in_turn = conversation.status().is_live() || !conversation.sent.is_empty();
         let stoppable = in_turn && conversation.subagent().is_none() && self.feed.is_some();
         // While one interrupt is still queued, a second press counts towards quitting instead.
@@ -167,18 +191,32 @@ impl Chat {
                 self.finish(outcome)
             }
             Some(event) = async { Some(self.feed.as_mut()?.next().await) } => match event {
-                Ok(event) => self.conversation.apply(&event, &mut self.transcript, width()),
+                Ok(event) => self.apply(&event),
                 Err(error) => {
                     self.feed = None;
                     self.conversation.reply.note_gap();
                     self.say(&format!("{error:#}"), if error.is::<StoppedOnPurpose>() { WARN } else { BAD });
                 }
             },
+            Some(()) = async { self.pager.as_mut()?.step().await; Some(()) }, if !stopped => {}
             // Another client may start the daemon again. This one does so only when the person
             // types.
             () = launch::wait_for_external_start(self.daemon.home().clone()), if stopped => {
                 self.inputs.push_back(QueuedInput::Reconnect);
             }
+        }
+    }
+
+    fn apply(&mut self, event: &Event) {
+        let conversation = &mut self.conversation;
+        // The person is not called for a turn that a queued message follows.
+        let goes_on = matches!(event.body, Body::TurnEnded { status: Status::Completed, .. })
+            && !conversation.session.queued.is_empty();
+        self.notifier.note(event, event.agent_id == conversation.agent && !goes_on);
+        self.pager.iter_mut().for_each(|pager| pager.note(event));
+        conversation.apply(event, &mut self.transcript, width());
+        if event.body == Body::Lagged && conversation.shells.any() {
+            self.say("If the daemon has crashed, your command ended with it.", WARN);
         }
     }
 

@@ -36,6 +36,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         print(chat, &mut prompted);
 
         let settled = !chat.is_working() && chat.conversation.sent.is_empty();
+        let settled = settled && !chat.conversation.shells.any();
         let background = chat.conversation.descendants().next().is_some();
         let between_turns =
             chat.conversation.quiet || background && !chat.conversation.status().is_live();

@@ -32,6 +32,9 @@ pub struct SharedArgs {
 
 #[derive(clap::Args, Default)]
 pub struct Args {
+    /// Start the chat with this message
+    #[arg(conflicts_with_all = ["query", "oneshot"])]
+    prompt: Option<String>,
     /// Answer one prompt and exit, showing progress on stderr; piped input is added to it
     #[arg(
         short,
@@ -57,11 +60,16 @@ pub async fn run(args: Args, before: SharedArgs, app: &App) -> Result<()> {
             (query, if args.quiet { Verbosity::SessionId } else { Verbosity::Progress })
         }
         (None, Some(prompt)) => (prompt, Verbosity::Nothing),
-        (None, None) if !std::io::stdin().is_terminal() => ("-".into(), Verbosity::Nothing),
+        (None, None) if !std::io::stdin().is_terminal() => {
+            (args.prompt.unwrap_or("-".into()), Verbosity::Nothing)
+        }
         (None, None) if timeout.is_some() || app.json => {
             return Err(exit::usage("--timeout and --json need a prompt: add `-z PROMPT`"));
         }
-        (None, None) => return run_interactive(options, app).await,
+        (None, None) => {
+            let options = SessionOptions { first_prompt: args.prompt, ..options };
+            return run_interactive(options, app).await;
+        }
     };
     oneshot::run(Oneshot { prompt, verbosity, timeout, options }, app).await
 }

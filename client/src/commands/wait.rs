@@ -170,9 +170,11 @@ async fn collect(
             let query = GetEvents { session_id, agent_id, limit, tail, after_seq: None };
             let mut events = daemon.call(query).await?.events.into_iter().rev();
             results.sessions.extend(events.find_map(|event| match event.body {
-                Body::SessionQuiet { outcome } => {
-                    Some(SessionOutcome { session_id: event.session_id, outcome })
-                }
+                Body::SessionQuiet { outcome } => Some(SessionOutcome {
+                    session_id: event.session_id,
+                    outcome,
+                    references: Vec::new(),
+                }),
                 _ => None,
             }));
         }
@@ -183,7 +185,7 @@ async fn collect(
 impl WaitResults {
     pub fn print(&self) {
         let mut blocks: Vec<String> = self.results.iter().map(describe).collect();
-        for SessionOutcome { session_id, outcome: Outcome { status, answer, error, .. } } in
+        for SessionOutcome { session_id, outcome: Outcome { status, answer, error, .. }, .. } in
             &self.sessions
         {
             if !answer.is_empty() || *status != Status::Completed || blocks.is_empty() {

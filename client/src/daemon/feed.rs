@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::methods::{Subscribe, SubscribeAll, Subscription};
+use hermes_proto::methods::{Subscribe, SubscribeAll, SubscribeOutput, Subscription};
 use jsonrpsee::core::client::{self, SubscriptionCloseReason};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -40,6 +40,10 @@ impl Resumable for Subscribe {
 }
 
 impl Resumable for SubscribeAll {
+    fn advance(&mut self, _: &Event) {}
+}
+
+impl Resumable for SubscribeOutput {
     fn advance(&mut self, _: &Event) {}
 }
 

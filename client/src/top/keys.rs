@@ -36,9 +36,20 @@ pub struct ApprovalReview {
 impl Top {
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<ScreenExit> {
         self.notice = None;
+        if self.pager.is_some() {
+            self.pager.take_if(|pager| !pager.press(key));
+            return None;
+        }
         let control = key.modifiers.contains(KeyModifiers::CONTROL);
         let cancels = key.code == KeyCode::Esc || (control && key.code == KeyCode::Char('c'));
         match std::mem::replace(&mut self.mode, InputMode::Browse) {
+            InputMode::Browse if control && key.code == KeyCode::Char('o') => {
+                let agent = self.selected.as_ref().and_then(|id| self.profile.agent(id));
+                self.pager = agent.filter(|_| self.is_reachable()).map(|agent| {
+                    let (session, agent) = (agent.session_id.clone(), agent.subagent_id.clone());
+                    crate::pager::Pager::open(self.daemon.clone(), session, agent)
+                });
+            }
             InputMode::Browse if control => {
                 return matches!(key.code, KeyCode::Char('c' | 'd')).then_some(ScreenExit::Quit);
             }
@@ -60,7 +71,10 @@ impl Top {
 
     /// Pastes only into a line that is being typed, so that pasted text is never taken for keys.
     pub(super) fn paste(&mut self, text: &str) {
-        if matches!(self.mode, InputMode::Find | InputMode::Steer(_) | InputMode::Answer(_)) {
+        if let Some(pager) = &mut self.pager {
+            pager.paste(text);
+        } else if matches!(self.mode, InputMode::Find | InputMode::Steer(_) | InputMode::Answer(_))
+        {
             self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
             self.edit(KeyCode::Null, false);
         }
@@ -192,7 +206,10 @@ impl Top {
         self.act(async move |daemon| {
             if agent.depth == 0 {
                 let (session_id, text) = (agent.session_id, message);
-                daemon.call(Prompt { session_id, text, request_id, ..Default::default() }).await?;
+                let references = Some(true);
+                daemon
+                    .call(Prompt { session_id, text, references, request_id, ..Default::default() })
+                    .await?;
                 return Ok(format!("Sent to {id}."));
             }
             Ok(match daemon.steer_or_resume(id.clone(), message, request_id).await? {

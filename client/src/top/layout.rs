@@ -15,7 +15,7 @@ use crate::view::{approval, format, tree};
 /// From this many rows on, blank lines set off the summary and the keys.
 const MIN_HEIGHT_FOR_MARGINS: usize = 24;
 
-const HELP: [(&str, &str); 13] = [
+const HELP: [(&str, &str); 14] = [
     ("↑ ↓  j k", "select; also PgUp, PgDn, Home, End"),
     ("Enter", "attach; Ctrl-D comes back"),
     ("s", "steer, or resume an ended subagent"),
@@ -23,6 +23,7 @@ const HELP: [(&str, &str); 13] = [
     ("x", "stop, with all below it"),
     ("a", "read and answer what needs you"),
     ("Tab", "the transcript in the whole window"),
+    ("Ctrl-O", "all of the transcript and its output, with search"),
     ("/", "find by goal, id or state"),
     ("e", "hide or show what has ended"),
     ("Esc", "back"),
@@ -137,6 +138,7 @@ fn current_activity(top: &Top, agent: &Subagent, width: usize, height: usize) ->
         };
         let (first, rest) = (text::line(format!("{mark} "), style), text::line("  ", PLAIN));
         lines.extend(text::wrap(&activity_line, width, &first, &rest));
+        lines.extend(top.pane.output.rows(width, (height / 2).min(10)));
     } else {
         lines.clear();
     }

@@ -14,9 +14,10 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use hermes_home::config::Settings;
 use hermes_proto::event::Event;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{EventPage, SubscribeAll};
@@ -29,7 +30,9 @@ use crate::app::App;
 use crate::chat::editor::LineEditor;
 use crate::daemon::{Daemon, Feed, launch};
 use crate::exit::Exit;
+use crate::pager::Pager;
 use crate::session_options::SessionOptions;
+use crate::view::notifier::Notifier;
 use crate::view::text::{self, BAD, GOOD, Line, WARN};
 use crate::view::{approval, live};
 use crate::{chat, output};
@@ -100,6 +103,9 @@ struct Top {
     pane: TranscriptPane,
     /// Whether the transcript fills the whole window.
     zoomed: bool,
+    /// While it is open, it has the window and the keys.
+    pager: Option<Pager>,
+    notifier: Notifier,
     mode: InputMode,
     editor: LineEditor,
     /// A message that is shown until the next key.
@@ -135,6 +141,8 @@ impl Top {
         Self {
             connection: ConnectionState::open(&daemon),
             notices: daemon.divert_notices(),
+            notifier: Notifier::new(Settings::load(daemon.home(), &daemon.env()).ok().as_ref()),
+            pager: None,
             daemon,
             profile: ProfileState::default(),
             filter: RowFilter::default(),
@@ -156,6 +164,7 @@ impl Top {
         if self.pane_fetch.is_none() && matches!(self.connection, ConnectionState::Live(_)) {
             self.pane_fetch = self.pane.fetch(&self.daemon);
         }
+        let is_live = matches!(self.connection, ConnectionState::Live(_));
         tokio::select! {
             biased;
             Some(notice) = self.notices.recv() => self.notice = Some(text::line(notice, WARN)),
@@ -165,12 +174,19 @@ impl Top {
                 self.pane.fill(&agent, page);
             }
             event = self.connection.next() => self.handle_connection_event(event),
+            () = self.pane.follow_output(&self.daemon), if is_live => {}
+            Some(()) = OptionFuture::from(self.pager.as_mut().map(Pager::step)), if is_live => {}
+        }
+        if let Some(pager) = &mut self.pager {
+            pager.is_awaited = !self.profile.approvals.is_empty();
         }
     }
 
     fn handle_connection_event(&mut self, event: Result<ConnectionEvent>) {
         match event {
             Ok(ConnectionEvent::Event(event)) if self.profile.apply(&event) => {
+                self.notifier.note(&event, event.agent_id == event.session_id.root());
+                self.pager.iter_mut().for_each(|pager| pager.note(&event));
                 self.pane.add(*event)
             }
             Ok(ConnectionEvent::Event(_) | ConnectionEvent::DaemonIsBack) => {

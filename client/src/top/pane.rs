@@ -5,11 +5,12 @@ use futures_util::future::LocalBoxFuture;
 use hermes_home::Home;
 use hermes_proto::event::Event;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{EventPage, GetEvents};
+use hermes_proto::methods::{EventPage, GetEvents, SubscribeOutput};
 use hermes_proto::subagent::Subagent;
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Feed};
 use crate::hint::hint;
+use crate::view::command_output::RunningOutput;
 use crate::view::text::{self, BAD, DIM, Line, span};
 use crate::view::transcript::{SectionKind, Transcript};
 
@@ -29,6 +30,18 @@ pub struct TranscriptPane {
     rendered: Option<(usize, usize)>,
     /// How many rows the view is scrolled up from the end.
     pub scrolled: usize,
+    pub output: RunningOutput,
+    output_feed: OutputFeed,
+}
+
+/// The subscription to the output of running commands, which the profile's events leave out.
+#[derive(Default)]
+enum OutputFeed {
+    #[default]
+    Closed,
+    Opening(LocalBoxFuture<'static, Result<Feed>>),
+    Open(Feed),
+    Failed,
 }
 
 impl TranscriptPane {
@@ -40,7 +53,30 @@ impl TranscriptPane {
     }
 
     pub fn refresh(&mut self) {
-        self.filled = false;
+        (self.filled, self.output_feed) = (false, OutputFeed::Closed);
+    }
+
+    /// Takes the next output of the agent's running command. It is safe to cancel.
+    pub async fn follow_output(&mut self, daemon: &Daemon) {
+        match (&mut self.output_feed, &self.target) {
+            (OutputFeed::Closed, Some((session, _))) if self.filled => {
+                let (daemon, query) =
+                    (daemon.clone(), SubscribeOutput { session_id: session.clone() });
+                let opening = async move { daemon.follow(query).await };
+                self.output_feed = OutputFeed::Opening(Box::pin(opening));
+            }
+            (OutputFeed::Opening(opening), _) => {
+                self.output_feed = opening.await.map_or(OutputFeed::Failed, OutputFeed::Open);
+            }
+            (OutputFeed::Open(feed), Some((_, agent))) => loop {
+                match feed.next().await {
+                    Ok(event) if event.agent_id == *agent => return self.output.apply(&event),
+                    Ok(_) => {}
+                    Err(_) => return self.output_feed = OutputFeed::Failed,
+                }
+            },
+            _ => std::future::pending().await,
+        }
     }
 
     /// Whether the earlier events have been fetched and are yet to be drawn.
@@ -68,6 +104,7 @@ impl TranscriptPane {
         self.problem = page.as_ref().err().map(|error| format!("{error:#}"));
         if let Ok(page) = page {
             self.has_earlier_events = page.events.len() >= KEPT_EVENTS;
+            page.events.iter().for_each(|event| self.output.apply(event));
             let live = std::mem::replace(&mut self.events, page.events);
             live.into_iter().for_each(|event| self.add(event));
         }
@@ -76,6 +113,7 @@ impl TranscriptPane {
     pub fn add(&mut self, event: Event) {
         let is_new = self.events.last().is_none_or(|last| last.seq < event.seq);
         if is_new && self.target.as_ref().is_some_and(|(_, agent)| *agent == event.agent_id) {
+            self.output.apply(&event);
             self.events.push(event);
         }
         if self.events.len() > 2 * KEPT_EVENTS {

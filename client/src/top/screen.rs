@@ -1,6 +1,5 @@
 //! The loop of keys, events and frames. With nothing going on, no timer runs.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -11,8 +10,9 @@ use tokio::time::Instant;
 use super::{ConnectionState, ScreenExit, Top, layout};
 use crate::exit::Exit;
 use crate::output;
+use crate::view::full_screen::DrawnFrame;
+use crate::view::live;
 use crate::view::raw_mode::{self, RawMode};
-use crate::view::{live, text};
 use crate::watch::Interrupts;
 
 /// The least time between frames: after a key, and after an event from the daemon.
@@ -30,7 +30,12 @@ pub async fn run(top: &mut Top) -> Result<ScreenExit> {
     while !output::is_closed() {
         if due.is_some_and(|due| due <= Instant::now()) {
             drawn_at = Instant::now();
-            output::raw(drawn.frame(top));
+            let (width, height) = live::size();
+            let (lines, cursor) = match &mut top.pager {
+                Some(pager) => pager.compose(width, height),
+                None => layout::compose(top, width, height),
+            };
+            output::raw(drawn.frame(lines, cursor) + &top.notifier.take());
             cost = drawn_at.elapsed();
             let animated =
                 !matches!(top.connection, ConnectionState::Down(..)) && top.profile.is_animated();
@@ -57,6 +62,8 @@ pub async fn run(top: &mut Top) -> Result<ScreenExit> {
                         }
                     }
                     Some(Ok(Event::Paste(text))) => top.paste(&text),
+                    Some(Ok(Event::FocusGained)) => top.notifier.set_focus(true),
+                    Some(Ok(Event::FocusLost)) => top.notifier.set_focus(false),
                     Some(Ok(Event::Resize(..))) => drawn = DrawnFrame::default(),
                     Some(Ok(_)) => {}
                     Some(Err(_)) | None => break,
@@ -73,34 +80,4 @@ pub async fn run(top: &mut Top) -> Result<ScreenExit> {
         due = Some(due.map_or(earliest, |due| due.min(earliest)));
     }
     bail!(Exit::Interrupted("Interrupted.".into()))
-}
-
-/// What the terminal shows, so that a frame holds only the rows that changed.
-#[derive(Default)]
-struct DrawnFrame {
-    rows: Vec<String>,
-    cursor: String,
-}
-
-impl DrawnFrame {
-    fn frame(&mut self, top: &mut Top) -> String {
-        let ((width, height), color) = (live::size(), text::wants_color());
-        let (lines, cursor) = layout::compose(top, width, height);
-        let encode = |line| text::encode(&text::fit(line, width), color);
-        let rows: Vec<_> = lines.into_iter().map(encode).collect();
-        let show = |at: live::Position| format!("\x1b[{};{}H\x1b[?25h", at.row + 1, at.column + 1);
-        let cursor = cursor.map(show).unwrap_or_default();
-        if rows == self.rows && cursor == self.cursor {
-            return String::new();
-        }
-        // With wrapping off, a character wider than we think cannot spill into the next row.
-        let mut frame = String::from("\x1b[?2026h\x1b[?25l\x1b[?7l");
-        for (at, row) in rows.iter().enumerate().filter(|(at, row)| self.rows.get(*at) != Some(row))
-        {
-            _ = write!(frame, "\x1b[{};1H\x1b[K{row}", at + 1);
-        }
-        _ = write!(frame, "\x1b[?7h{cursor}\x1b[?2026l");
-        *self = Self { rows, cursor };
-        frame
-    }
 }

@@ -1,6 +1,8 @@
 //! Changes to files, as plain lines.
 
+use hermes_home::Home;
 use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, Undone};
+use hermes_proto::session::Session;
 
 use crate::sanitize;
 
@@ -40,6 +42,14 @@ pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<S
     }
     lines.extend(undone.notes.iter().cloned());
     lines
+}
+
+/// Where the work of a session with a worktree of its own is, and how to land it.
+pub fn worktree_advice(session: &Session, home: &Home) -> Option<String> {
+    let folder = super::format::path(session.worktree.as_ref()?);
+    let [diff, merge] = ["diff", "merge"]
+        .map(|verb| crate::hint::hint(home, format!("{verb} {}", session.session_id)));
+    Some(format!("Its work is in {folder}.\nLook:  {diff}\nMerge: {merge}"))
 }
 
 pub fn row(file: &FileChange) -> String {

@@ -32,14 +32,11 @@ pub fn describe(event: &Event) -> Option<String> {
         Body::AssistantMessage { text, .. } if !text.trim().is_empty() => format!("says: {text}"),
         Body::ToolStarted { tool, preview, .. } => format!("{tool}: {preview}"),
         Body::ToolFinished { tool, result, failed, .. } => {
-            let result = ToolResultSummary::read(result, *failed);
-            let mut lines: Vec<_> = result.text.lines().map(|line| cut(line, 400)).collect();
-            if lines.len() > RESULT_LINES {
-                let hidden = lines.split_off(RESULT_LINES).len();
-                lines.push(format!("… {hidden} more lines"));
-            }
-            let verdict = result.problem.map_or("done".into(), |why| format!("failed: {why}"));
-            format!("{tool} {verdict}\n{}", lines.join("\n"))
+            outcome(tool, ToolResultSummary::read(result, *failed))
+        }
+        Body::ShellStarted { command, .. } => format!("you ran: {command}"),
+        Body::ShellFinished { result, .. } => {
+            outcome("your command", ToolResultSummary::of_shell(result))
         }
         Body::Warning { text } => format!("warning: {text}"),
         Body::ModelRetry { attempt, wait_seconds, error } => {
@@ -78,6 +75,16 @@ pub fn describe(event: &Event) -> Option<String> {
     })
 }
 
+fn outcome(name: &str, result: ToolResultSummary) -> String {
+    let mut lines: Vec<_> = result.text.lines().map(|line| cut(line, 400)).collect();
+    if lines.len() > RESULT_LINES {
+        let hidden = lines.split_off(RESULT_LINES).len();
+        lines.push(format!("… {hidden} more lines"));
+    }
+    let verdict = result.problem.map_or("done".into(), |why| format!("failed: {why}"));
+    format!("{name} {verdict}\n{}", lines.join("\n"))
+}
+
 /// Describes a result as `completed after 12s, 3.4k tokens`, with the error if there is one.
 pub fn ending(entry: &Entry) -> String {
     let (time, tokens) = (format::duration(entry.duration_seconds), format::spent(entry.tokens));
@@ -91,6 +98,7 @@ pub struct ToolResultSummary {
     /// The output, diff or content.
     pub text: String,
     pub is_diff: bool,
+    pub fields: Value,
 }
 
 impl ToolResultSummary {
@@ -103,11 +111,13 @@ impl ToolResultSummary {
             .or(failed.then(|| one_line(result, 300)));
         let bare = problem.is_some() || fields.get("output").is_some();
         let shown = text("diff").or(text("output")).or(text("content"));
-        Self {
-            text: shown.unwrap_or(if bare { "" } else { result }).to_owned(),
-            is_diff: text("diff").is_some(),
-            problem,
-        }
+        let shown = shown.unwrap_or(if bare { "" } else { result }).to_owned();
+        Self { text: shown, is_diff: text("diff").is_some(), problem, fields }
+    }
+
+    /// A person's command has the fields of a `terminal` call.
+    pub fn of_shell(result: &hermes_proto::input::ShellResult) -> Self {
+        Self::read(&serde_json::json!(result).to_string(), false)
     }
 }
 

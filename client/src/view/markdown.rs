@@ -3,7 +3,8 @@
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
 
-use super::code;
+use super::code::Highlighter;
+use super::diff;
 use super::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, span};
 
 /// Containers past this depth are indented no further.
@@ -170,7 +171,12 @@ impl Renderer {
             TagEnd::CodeBlock => {
                 let (language, code) = self.code.take().unwrap_or_default();
                 self.add(text::line(format!("```{language}"), DIM));
-                code.lines().for_each(|line| self.add(code::highlight(line, &language)));
+                let mut highlighter = Highlighter::new(&language);
+                let rows = match &*language {
+                    "diff" | "patch" => diff::render(&code),
+                    _ => code.lines().map(|line| highlighter.line(line, PLAIN)).collect(),
+                };
+                rows.into_iter().for_each(|row| self.add(row));
                 self.add(text::line("```", DIM));
             }
             TagEnd::TableCell => {

@@ -5,12 +5,17 @@
 pub mod approval;
 pub mod changes;
 mod code;
+pub mod command_output;
+pub mod diff;
 pub mod format;
+pub mod full_screen;
 pub mod live;
 pub mod log;
 pub mod markdown;
+pub mod notifier;
 pub mod progress;
 pub mod raw_mode;
+mod step;
 pub mod text;
 pub mod transcript;
 pub mod tree;

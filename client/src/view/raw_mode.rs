@@ -49,6 +49,24 @@ impl RawMode {
         Ok(Self(()))
     }
 
+    /// Moves to the alternate screen, or back.
+    pub fn set_full_screen(&self, full_screen: bool) {
+        if FULL_SCREEN.swap(full_screen, Ordering::Relaxed) != full_screen {
+            // Each of the two screens has a keyboard mode of its own.
+            let switch = if full_screen { "\x1b[?1049h" } else { "\x1b[?1049l" };
+            output::raw(format!("\x1b[<u{switch}\x1b[>1u\x1b[?25h"));
+        }
+    }
+
+    /// Gives the terminal back as it was, until [`Self::resume`].
+    pub fn pause(&self) {
+        restore();
+    }
+
+    pub fn resume(&self) -> Result<()> {
+        enable()
+    }
+
     /// Stops this job as Ctrl-Z would, and returns when the shell continues it.
     pub fn suspend(&self) -> Result<()> {
         restore();
@@ -70,6 +88,16 @@ pub fn keys() -> EventStream {
     // together with that.
     _ = crossterm::event::poll(Duration::ZERO);
     keys
+}
+
+/// Whether input waits that crossterm has not read. It reads 1,024 bytes for each wake-up and leaves
+/// the rest until the next key, so this wakes it again, by setting the terminal's modes as they are.
+pub fn wake_for_unread_input() -> bool {
+    use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
+    let stdin = std::io::stdin();
+    let mut terminal = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    poll(&mut terminal, PollTimeout::ZERO) == Ok(1)
+        && tcgetattr(&stdin).and_then(|modes| tcsetattr(&stdin, SetArg::TCSANOW, &modes)).is_ok()
 }
 
 /// The whole lines that were typed before raw mode. Their Enter has become a line feed, which raw
@@ -100,15 +128,14 @@ fn enable() -> Result<()> {
     if FULL_SCREEN.load(Ordering::Relaxed) {
         output::raw("\x1b[?1049h");
     }
-    // The first sequence turns on bracketed paste. The second asks for Shift-Enter as a key of its
-    // own, where that is supported.
-    output::raw("\x1b[?2004h\x1b[>1u");
+    // These turn on bracketed paste and reports of focus, and ask for Shift-Enter as a key of its own.
+    output::raw("\x1b[?2004h\x1b[?1004h\x1b[>1u");
     Ok(())
 }
 
 fn restore() {
     if ACTIVE.swap(false, Ordering::Relaxed) {
-        output::raw("\x1b[<u\x1b[?2004l\x1b[?2026l\x1b[?7h\x1b[?25h\x1b[0m");
+        output::raw("\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[?2026l\x1b[?7h\x1b[?25h\x1b[0m");
         if FULL_SCREEN.load(Ordering::Relaxed) {
             output::raw("\x1b[?1049l");
         }

@@ -6,17 +6,18 @@ use std::collections::HashMap;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::history::{ToolCall, UserKind};
 use hermes_proto::ids::AgentId;
+use hermes_proto::input::{Reference, ReferenceOutcome};
 use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text::{head, one_line};
+use ratatui::style::Modifier;
 use serde_json::Value;
 
 use super::log::{self, ToolResultSummary};
-use super::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
-use super::{code, markdown, tree};
+use super::step::Step;
+use super::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, WARN, span};
+use super::{format, markdown, tree};
 
 const INPUT_ROWS: usize = 20;
-const DIFF_ROWS: usize = 40;
-const NEW_FILE_ROWS: usize = 10;
 /// Tells the model that a notice is not the user's. The transcript has a mark of its own for that.
 const NOTICE_TAG: &str = "[Hermes]";
 
@@ -26,9 +27,27 @@ pub struct Transcript {
     /// The caller takes these as it prints them.
     pub lines: Vec<Line>,
     last: Option<SectionKind>,
-    /// The content of the last reply's `write_file` calls, by call id, since their results have no
-    /// diff.
-    writes: HashMap<String, String>,
+    detail: Detail,
+    /// In full detail, the plain text that follows the lines of the last event.
+    pub output: Option<FullOutput>,
+    /// In full detail, the commands and scripts of the last reply, by call id.
+    sources: HashMap<String, (String, &'static str)>,
+    call_began: Option<f64>,
+}
+
+/// How much of a conversation is shown.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Detail {
+    #[default]
+    Short,
+    Full,
+}
+
+/// What a tool gave. It is not made into lines, since it may have millions.
+pub struct FullOutput {
+    pub text: String,
+    /// The file that has the middle which `text` lacks.
+    pub saved: Option<std::path::PathBuf>,
 }
 
 /// The kind of a section of the transcript. A blank line separates sections, except within a run of
@@ -41,6 +60,10 @@ pub enum SectionKind {
 }
 
 impl Transcript {
+    pub fn in_full() -> Self {
+        Self { detail: Detail::Full, ..Self::default() }
+    }
+
     pub fn add(&mut self, kind: SectionKind, lines: Vec<Line>) {
         if lines.is_empty() {
             return;
@@ -58,19 +81,23 @@ impl Transcript {
         match &event.body {
             Body::SubagentEnded { entry } => self.add(SectionKind::Step, ending(entry, own, width)),
             _ if !own => {}
-            Body::SubagentSpawned { subagent } => {
-                self.add(SectionKind::Message, input(&subagent.goal, None, width))
-            }
+            Body::SubagentSpawned { subagent } => self.add_input(&subagent.goal, None, &[], width),
             Body::MessageQueued {
-                kind: UserKind::Prompt | UserKind::Steer, text, from, ..
-            } => {
-                self.add(
-                    SectionKind::Message,
-                    input(text, from.as_ref().map(AgentId::as_str), width),
-                );
+                kind: UserKind::Prompt | UserKind::Steer,
+                text,
+                from,
+                references,
+                ..
+            } => self.add_input(text, from.as_ref(), references, width),
+            Body::MessageDelivered { kind: UserKind::Notice | UserKind::Results, text }
+                if self.detail == Detail::Full =>
+            {
+                self.add(SectionKind::Message, vec![text::line("· The agent was told:", DIM)]);
+                let text = text.trim_start_matches(NOTICE_TAG).trim().to_owned();
+                self.output = Some(FullOutput { text, saved: None });
             }
             Body::MessageDelivered { kind: UserKind::Notice, text } => {
-                let notice = one_line(text.trim_start_matches(NOTICE_TAG), 200);
+                let notice = one_line(head(text.trim_start_matches(NOTICE_TAG), 2000), 200);
                 self.add(SectionKind::Note, text::marked(span("· ", DIM), &notice, DIM, width));
             }
             Body::Compacted { .. } => {
@@ -80,16 +107,39 @@ impl Transcript {
                     vec![text::fit(text::line(format!("· {description}"), DIM), width)],
                 );
             }
-            Body::AssistantMessage { text, tool_calls, .. } => {
+            Body::AssistantMessage { text, tool_calls, reasoning: thought, .. } => {
+                self.add(SectionKind::Note, reasoning(thought, self.detail, width));
                 self.add(SectionKind::Message, markdown::render(text, width));
-                self.remember_writes(tool_calls);
+                if self.detail == Detail::Full {
+                    self.sources = tool_calls.iter().filter_map(source_of).collect();
+                }
             }
-            Body::ToolFinished { call_id, tool, preview, result, failed, .. } => {
-                let written = self.writes.remove(call_id);
-                self.add(
-                    SectionKind::Step,
-                    step(tool, preview, &ToolResultSummary::read(result, *failed), written, width),
-                );
+            // The wait for an approval is no part of a call's time.
+            Body::ToolStarted { .. } | Body::ApprovalResolved { .. } => {
+                self.call_began = Some(event.at)
+            }
+            Body::ToolFinished { call_id, tool, preview, result, failed, edits, .. } => {
+                let source = self.sources.remove(call_id);
+                let step = Step {
+                    tool,
+                    preview,
+                    source: source.as_ref().map(|(source, language)| (&**source, *language)),
+                    result: ToolResultSummary::read(result, *failed),
+                    edits,
+                    seconds: self.call_began.take().map_or(0.0, |began| event.at - began),
+                };
+                self.add_step(step, width);
+            }
+            Body::ShellFinished { command, result, .. } => {
+                let step = Step {
+                    tool: "!",
+                    preview: &one_line(command, 400),
+                    source: Some((command, "sh")),
+                    result: ToolResultSummary::of_shell(result),
+                    edits: &[],
+                    seconds: 0.0,
+                };
+                self.add_step(step, width);
             }
             Body::Warning { text } => {
                 self.add(
@@ -113,15 +163,40 @@ impl Transcript {
         }
     }
 
-    /// Remembers what these calls write, to show it when they finish.
-    pub fn remember_writes(&mut self, calls: &[ToolCall]) {
-        let content = |call: &ToolCall| {
-            let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
-            Some((call.id.clone(), arguments["content"].as_str()?.to_owned()))
-        };
-        self.writes =
-            calls.iter().filter(|call| call.name == "write_file").filter_map(content).collect();
+    fn add_step(&mut self, step: Step<'_>, width: usize) {
+        let (rows, output) = step.render(self.detail, width);
+        // In full detail a step is long, and so stands apart.
+        let is_full = self.detail == Detail::Full;
+        self.add(if is_full { SectionKind::Message } else { SectionKind::Step }, rows);
+        self.output = output.filter(|output| !output.text.is_empty());
     }
+
+    fn add_input(
+        &mut self,
+        text: &str,
+        from: Option<&AgentId>,
+        attached: &[Reference],
+        width: usize,
+    ) {
+        let rows = match self.detail {
+            Detail::Short => input(text, from.map(AgentId::as_str), width),
+            Detail::Full => {
+                text::marked(span("› ", ACCENT.patch(BOLD)), head(text, 1 << 20), BOLD, width)
+            }
+        };
+        self.add(SectionKind::Message, [rows, references(attached, width)].concat());
+    }
+}
+
+/// The command or script that a call runs, and its language.
+fn source_of(call: &ToolCall) -> Option<(String, (String, &'static str))> {
+    let (field, language) = match &*call.name {
+        "terminal" => ("command", "sh"),
+        "execute_code" => ("code", "python"),
+        _ => return None,
+    };
+    let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+    Some((call.id.clone(), (arguments[field].as_str()?.to_owned(), language)))
 }
 
 pub fn input(text: &str, from: Option<&str>, width: usize) -> Vec<Line> {
@@ -133,33 +208,35 @@ pub fn input(text: &str, from: Option<&str>, width: usize) -> Vec<Line> {
     rows
 }
 
-fn step(
-    tool: &str,
-    preview: &str,
-    result: &ToolResultSummary,
-    written: Option<String>,
-    width: usize,
-) -> Vec<Line> {
-    let mark = if result.problem.is_some() { span("✗ ", BAD) } else { span("• ", GOOD) };
-    let mut rows =
-        vec![Line::from(vec![mark, span(tool, BOLD), span(format!(" {preview}"), PLAIN)])];
-    let indented = |line: Line| [span("  ", PLAIN)].into_iter().chain(line).collect::<Line>();
-    if let Some(problem) = &result.problem {
-        let last = result.text.lines().rfind(|line| !line.trim().is_empty());
-        let last = last.map_or(String::new(), |line| format!(": {}", one_line(line, 300)));
-        rows.push(text::line(format!("  └ {problem}{last}"), DIM));
-    } else if result.is_diff {
-        // The first line has already named a file that is the only one.
-        let single = result.text.matches("\n+++ ").count() == 1;
-        let diff = result.text.lines().skip(if single { 2 } else { 0 });
-        rows.extend(text::abridge(diff.map(code::diff_line).map(indented).collect(), DIFF_ROWS));
-    } else if let Some(written) = written {
-        let added = written
-            .lines()
-            .map(|line| indented(text::line(format!("+{}", head(line, 1000)), GOOD)));
-        rows.extend(text::abridge(added.collect(), NEW_FILE_ROWS));
+/// One line for each reference that was attached. A warning tells of any other.
+pub fn references(references: &[Reference], width: usize) -> Vec<Line> {
+    let row = |Reference { name, outcome }: &Reference| {
+        let size = match outcome {
+            ReferenceOutcome::Text { lines } => format::count(*lines, "line"),
+            ReferenceOutcome::Folder { entries, left_out: 0 } => format::count(*entries, "name"),
+            ReferenceOutcome::Folder { entries, left_out } => {
+                format!("{entries} of {} names", entries + left_out)
+            }
+            ReferenceOutcome::Image => "image".into(),
+            ReferenceOutcome::Refused { .. } => return None,
+        };
+        Some(text::fit(text::line(format!("  + {name} ({size})"), DIM), width))
+    };
+    text::abridge(references.iter().filter_map(row).collect(), INPUT_ROWS)
+}
+
+/// The model's reasoning: its start on one line, or in full detail all of it.
+pub fn reasoning(reasoning: &str, detail: Detail, width: usize) -> Vec<Line> {
+    let (mark, style) = (span("· ", DIM), DIM.add_modifier(Modifier::ITALIC));
+    match detail {
+        _ if reasoning.is_empty() => Vec::new(),
+        Detail::Full => text::marked(mark, &format!("Thought: {reasoning}"), style, width),
+        Detail::Short => {
+            let start =
+                format!("Thought: {}", one_line(&head(reasoning, 2000).replace("**", ""), 400));
+            vec![text::fit(vec![mark, span(start, style)].into(), width)]
+        }
     }
-    rows.into_iter().map(|row| text::fit(row, width)).collect()
 }
 
 /// Shows a subagent's result. The summary is left out if it is the agent's `own`, whose last reply

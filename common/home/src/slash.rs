@@ -25,6 +25,7 @@ pub enum SlashCommand {
     Model,
     New,
     Plan,
+    Queue,
     Quit,
     Report,
     Resume,
@@ -92,6 +93,8 @@ static COMMANDS: &[CommandSpec] = {
         row(Plan, "plan", &[Chat], "", "turn read-only mode on or off"),
         row(Yolo, "yolo", &[Chat], "", "turn approvals off or on"),
         row(Quit, "quit", &[Chat], "", "leave; the work goes on").aliases(&["exit"]),
+        row(Queue, "queue", &[Chat], "[TEXT]", "hold a message for the next turn; also `rm N`, `clear`")
+            .aliases(&["q"]),
         row(Approve, "approve", &[Gateway], "[ID] [session|always]", "allow the command that waits"),
         row(Deny, "deny", &[Gateway], "[ID] [REASON]", "refuse it"),
         row(SetHome, "sethome", &[Gateway], "", "deliver scheduled results here"),

@@ -41,6 +41,11 @@ impl<'a> EventLog<'a> {
         self.0.hub.listen(session)
     }
 
+    /// Follows only the output of a session's running commands.
+    pub fn listen_to_output(self, session: SessionId) -> Listener<'a> {
+        self.0.output_hub.listen(Some(session))
+    }
+
     /// Follows the events of sessions that have no listener of their own.
     pub fn listen_to_unwatched(self) -> LiveEvents {
         self.0.hub.listen_to_unwatched()

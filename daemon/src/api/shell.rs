@@ -22,6 +22,8 @@ use crate::session::RootFolder;
 
 const MAX_COMMAND_BYTES: usize = 64 << 10;
 const MIN_OUTPUT_BYTES: usize = 1000;
+/// The answer waits this long for the end, so that a prompt sent right after it has the result.
+const QUICK_COMMAND: std::time::Duration = std::time::Duration::from_millis(500);
 const PAGE_BYTES: u64 = 1 << 20;
 
 /// The running commands of people, by the id that marks their processes.
@@ -82,7 +84,8 @@ impl Caller {
         };
         // It runs in a task, so that a client which leaves cannot part the commit from the command.
         let (answer, answered) = tokio::sync::oneshot::channel();
-        let sessions = self.sessions().clone();
+        let (sessions, ended) = (self.sessions().clone(), CancellationToken::new());
+        let running = ended.clone().drop_guard();
         self.sessions().spawn_work(Box::pin(async move {
             let (api, marker) = (shell.api.clone(), shell.marker.clone());
             lock(&api.shells.0).insert(marker.clone(), (shell.session.clone(), shell.stop.clone()));
@@ -94,8 +97,11 @@ impl Caller {
                 shell.run().await;
             }
             lock(&api.shells.0).remove(&marker);
+            drop(running);
         }));
-        answered.await.map_err(Error::internal)?
+        let run = answered.await.map_err(Error::internal)??;
+        _ = tokio::time::timeout(QUICK_COMMAND, ended.cancelled()).await;
+        Ok(run)
     }
 
     pub(super) async fn stop_shell(&self, params: StopShell) -> Result<Empty, Error> {
@@ -162,6 +168,8 @@ impl PersonShell {
         );
         let watcher = sessions.output_watcher(&self.session, &self.session.root(), &self.id);
         let mut capture = OutputCapture::new(masker, budget, files).watched(watcher);
+        // This starts the `tool_output` events, by which clients know that even a silent command lives.
+        capture.push(&[]);
         let seconds = config.terminal.longest_timeout();
         let exit =
             process.run_within(seconds, &mut |bytes| capture.push(bytes), &self.stop).await?;

@@ -44,6 +44,7 @@ impl Sessions {
             environments: Environments { services: services.clone(), vault },
             services,
             hub: Default::default(),
+            output_hub: Default::default(),
             owners: Default::default(),
             runners: Default::default(),
             activity: Default::default(),

@@ -6,7 +6,7 @@ use hermes_backend::live_tail::TailWatcher;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
 
-use super::Sessions;
+use super::{Hub, Sessions};
 
 struct OutputEvents {
     sessions: Arc<Sessions>,
@@ -29,16 +29,23 @@ impl Sessions {
 
 impl TailWatcher for OutputEvents {
     fn is_watching(&self) -> bool {
-        self.sessions.hub.is_watched(&self.session)
+        self.hubs().iter().any(|hub| hub.is_watched(&self.session))
     }
 
     fn show(&self, text: String, lines: u64) {
-        self.sessions.hub.publish_unsaved(&self.session, || Event {
+        let event = Event {
             seq: None,
             at: hermes_proto::now(),
             session_id: self.session.clone(),
             agent_id: self.agent.clone(),
             body: Body::ToolOutput { call_id: self.call.clone(), text, lines },
-        });
+        };
+        self.hubs().iter().for_each(|hub| hub.publish_unsaved(&self.session, || event.clone()));
+    }
+}
+
+impl OutputEvents {
+    fn hubs(&self) -> [&Hub; 2] {
+        [&self.sessions.hub, &self.sessions.output_hub]
     }
 }

@@ -53,6 +53,8 @@ const HALT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Sessions {
     pub services: Arc<Services>,
     pub hub: Hub,
+    /// For those who follow only the output of running commands.
+    pub output_hub: Hub,
     pub environments: Environments,
     owners: Mutex<HashMap<SessionId, OwnerHandle>>,
     runners: TaskTracker,

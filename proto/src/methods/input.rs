@@ -39,6 +39,12 @@ params! {
         pub request_id: Option<String>,
     }
 
+    /// Only the `tool_output` events of a session, from now on. Unlike `session.subscribe`, it does
+    /// not count as a client that attends to the session, so owners are still notified in their chats.
+    pub struct SubscribeOutput {
+        pub session_id: SessionId,
+    }
+
     /// Reads up to 1 MiB of the saved output of a command that printed more than its result holds.
     pub struct GetOutput {
         pub session_id: SessionId,

@@ -13,6 +13,10 @@ const KEYS: &[(&str, &str)] = &[
     ("Enter", "send; during a turn, steer it"),
     ("Alt-Enter, Ctrl-J", "start a new line"),
     ("Up, Down, Ctrl-R", "recall or search earlier input"),
+    ("@PATH", "attach a file or folder; also @PATH:10-25, @diff, @staged"),
+    ("!COMMAND", "run it now; the agent sees it with your next message"),
+    ("Ctrl-G", "edit the input in $EDITOR"),
+    ("Ctrl-O", "read and search the whole transcript, with all output"),
     ("Ctrl-C, Esc", "stop the turn"),
     ("Ctrl-D", "leave; the work goes on"),
 ];

@@ -1,6 +1,7 @@
 //! What each slash command does.
 
 pub(super) mod menu;
+mod queue;
 pub mod subagents;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -30,6 +31,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
         Box::pin(async move { daemon.call(update).await.map(|_| ActionOutcome::Say(message)) })
     };
     Ok(match (invocation.command(), arguments) {
+        (Some(SlashCommand::Queue), _) => queue::run(chat, arguments)?,
         (Some(SlashCommand::Help), _) => now(ActionOutcome::Show(menu::help())),
         (Some(SlashCommand::Quit), _) => {
             chat.quitting = true;

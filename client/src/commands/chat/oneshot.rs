@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use hermes_home::config::{ApprovalMode, Settings};
 use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::ids::SessionId;
+use hermes_proto::input::Reference;
 use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
 use hermes_proto::session::{ApprovalPolicy, Outcome, Session, Source};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
@@ -50,6 +51,7 @@ struct RunState {
     /// The prompt's call while it is in flight. A stop must wait for it, or the prompt could arrive
     /// later and run.
     prompt: Option<JoinHandle<Result<Prompted>>>,
+    references: Vec<Reference>,
 }
 
 /// What `--json` prints of a session that has become quiet.
@@ -58,6 +60,9 @@ pub struct SessionOutcome {
     pub session_id: SessionId,
     #[serde(flatten)]
     pub outcome: Outcome,
+    /// What the prompt's `@` references attached, or why not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<Reference>,
 }
 
 pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
@@ -99,13 +104,20 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
         _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
     }
 
-    let answer = SessionOutcome { session_id: session_id.clone(), outcome: outcome? };
+    let references = std::mem::take(&mut state.references);
+    let answer = SessionOutcome { session_id: session_id.clone(), outcome: outcome?, references };
     app.print(&answer, |SessionOutcome { outcome, .. }| {
         if !outcome.answer.trim().is_empty() {
             outln!("{}", outcome.answer.trim_end());
         }
     })?;
     let outcome = answer.outcome;
+    if oneshot.options.worktree
+        && let Ok(detail) = daemon.call(GetSession { session_id: session_id.clone() }).await
+        && let Some(advice) = crate::view::changes::worktree_advice(&detail.session, daemon.home())
+    {
+        note!("{advice}");
+    }
     match oneshot.verbosity {
         Verbosity::Nothing => {}
         Verbosity::SessionId => note!("session_id: {session_id}"),
@@ -189,6 +201,7 @@ impl Oneshot {
         let sending = tokio::spawn(async move { sender.call(prompt).await });
         let prompted = state.prompt.insert(sending).await?;
         state.prompt = None;
+        state.references = prompted.as_ref().map(|it| it.references.clone()).unwrap_or_default();
         if prompted.is_err() && earlier.is_none() {
             session_options::discard(&daemon, &session_id).await;
         }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hermes_home::config::{Config, dotenv, file};
@@ -11,6 +10,7 @@ use hermes_home::{Home, create_private_dir};
 use serde_json::json;
 
 use crate::app::App;
+use crate::external_editor;
 use crate::{ask, environment};
 
 pub fn run(app: &App) -> Result<()> {
@@ -35,13 +35,13 @@ pub fn run(app: &App) -> Result<()> {
 }
 
 fn edit(home: &Home, draft: &Path, original: &[u8]) -> Result<bool> {
-    open_editor(draft)?;
+    external_editor::open(draft)?;
     while let Err(error) = validate(home, draft) {
         let question = format!("{error:#}\nEdit it again? [Y/n]");
         if !io::stdin().is_terminal() || ask::line(&question)?.starts_with(['n', 'N']) {
             return Err(error);
         }
-        open_editor(draft)?;
+        external_editor::open(draft)?;
     }
     let edited = bytes_of(draft)?;
     if edited == original {
@@ -58,20 +58,6 @@ fn validate(home: &Home, draft: &Path) -> Result<()> {
     env.extend(variables.0);
     let config = Config::parse(&file::read(draft)?.text, &env);
     config.map(drop).map_err(|problem| problem.in_file("config.yaml".as_ref()))
-}
-
-fn open_editor(draft: &Path) -> Result<()> {
-    let chosen = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let mut chosen = chosen.filter(|editor| !editor.trim().is_empty());
-    let usual = || ["editor", "nano", "vi"].into_iter().find(|e| environment::on_path(e).is_some());
-    let editor = chosen.next().or_else(|| usual().map(str::to_owned));
-    let editor = editor.context("no editor was found; set EDITOR")?;
-    // The variable may hold arguments, as in `code --wait`.
-    let status =
-        Command::new("sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(draft).status();
-    let status = status.with_context(|| format!("cannot run `{editor}`"))?;
-    ensure!(status.success(), "the editor `{editor}` failed ({status})");
-    Ok(())
 }
 
 fn bytes_of(path: &Path) -> Result<Vec<u8>> {

@@ -38,6 +38,7 @@ sections! {
         skills: Skills,
         approvals: Approvals,
         cron: Cron,
+        chat: Chat,
         power: Power,
         undo: Undo,
         timezone: Option<String>,
@@ -49,6 +50,10 @@ sections! {
         thread_sessions_per_user: bool,
         unauthorized_dm_behavior: Option<UnauthorizedDmBehavior>,
         ; inline_keys: Vec<String>
+    }
+
+    Chat {
+        notify: bool = true,
     }
 
     Model {

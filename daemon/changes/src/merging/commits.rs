@@ -293,7 +293,9 @@ fn rewrite_commit(
 fn message(family: &SessionAgents, worktree: &Worktree) -> Result<String> {
     let (mut goals, mut open) = (Vec::new(), vec![family.spec(&worktree.id)?]);
     while let Some(spec) = open.pop() {
-        goals.extend(spec.reconciles.is_empty().then_some(&*spec.goal));
+        // A root has no goal, so its session's title stands in.
+        let goal = if spec.parent_id.is_some() { &spec.goal } else { &family.session.view.title };
+        goals.extend(spec.reconciles.is_empty().then_some(&**goal));
         open.extend(spec.reconciles.iter().rev().flat_map(|id| family.spec(id)));
     }
     let subject = one_line(&goals.join("; "), 72);

@@ -96,7 +96,10 @@ fn fit(path: &[u8], name: usize, query: &[u8]) -> Option<i32> {
         if is_inside && path.len() == query.len() {
             return None;
         } else if is_inside && name == query.len() {
-            return Some(ceiling(query));
+            // Their lengths cancel out, so that they come in the order of their names, hidden ones last.
+            let is_hidden = path[name] == b'.';
+            let length = (path.len() as i32).min(IN_NAMED_FOLDER / 2);
+            return Some(ceiling(query) - IN_NAMED_FOLDER / 2 + length - i32::from(is_hidden));
         }
     }
     // Going backwards favours the file's name. Going forwards from there finds its first letters.

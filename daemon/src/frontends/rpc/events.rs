@@ -3,7 +3,7 @@
 use hermes_proto::error::Error;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{Subscribe, SubscribeAll, Subscription};
+use hermes_proto::methods::{Subscribe, SubscribeAll, SubscribeOutput, Subscription};
 use jsonrpsee::core::SubscriptionError;
 use jsonrpsee::core::server::{Extensions, PendingSubscriptionSink, SubscriptionSink};
 use jsonrpsee::types::Params;
@@ -19,6 +19,7 @@ type SubscriptionResult = Result<(), SubscriptionError>;
 pub fn register(table: &mut MethodTable) {
     subscription::<Subscribe, _>(table, one_session);
     subscription::<SubscribeAll, _>(table, all_sessions);
+    subscription::<SubscribeOutput, _>(table, running_output);
 }
 
 fn subscription<S: Subscription, F: Future<Output = SubscriptionResult> + Send + 'static>(
@@ -163,6 +164,37 @@ async fn all_sessions(
             continue;
         };
         for event in events.iter() {
+            sink.send(event.json.clone()).await?;
+        }
+    }
+}
+
+async fn running_output(
+    params: Params<'static>,
+    pending: PendingSubscriptionSink,
+    extensions: Extensions,
+) -> SubscriptionResult {
+    let caller = Peer::of(&extensions)?.caller;
+    let checked = async {
+        let params: SubscribeOutput = parse(SubscribeOutput::NAME, &params)?;
+        caller.check_access(SubscribeOutput::NAME, Access::Person)?;
+        caller.readable(SubscribeOutput::NAME, params.session_id, None).await
+    };
+    let mut listener = match checked.await {
+        Ok((session, _)) => caller.api.events().listen_to_output(session),
+        Err(error) => {
+            pending.reject(error).await;
+            return Ok(());
+        }
+    };
+    let sink = pending.accept().await?;
+    loop {
+        let events = tokio::select! {
+            () = sink.closed() => return Ok(()),
+            events = listener.events.recv() => events,
+        };
+        // Each event takes the place of the one before, so a slow reader loses nothing by a gap.
+        for event in events.iter().flat_map(|events| events.iter()) {
             sink.send(event.json.clone()).await?;
         }
     }

@@ -13,9 +13,11 @@ use crate::Context;
 /// A stopped agent waits no longer for its last scan, which then ends by itself.
 const WAIT_AFTER_STOP: Duration = Duration::from_secs(2);
 
-/// Which files are recorded, if any. Work in a worktree is discarded, not undone.
+/// Which files are recorded, if any. Work in a subagent's worktree is discarded, not undone.
 pub fn reach(cx: &Context<'_>) -> Option<HostAccess> {
-    HostAccess::under(cx.config).filter(|_| cx.bounds.is_none() && !cx.read_only)
+    let reach = HostAccess::under(cx.config).filter(|_| !cx.read_only)?;
+    let Some(bounds) = cx.bounds else { return Some(reach) };
+    bounds.folder().ends_with(cx.session.as_str()).then_some(HostAccess::Workspace)
 }
 
 /// Calls `ToolHost::begin` for a call that may change files, and says whose changes they will be.

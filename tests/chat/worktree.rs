@@ -1,0 +1,71 @@
+//! A chat in a worktree of its own.
+
+use super::open;
+use crate::changes::commit;
+use crate::support::*;
+
+#[test]
+fn a_chat_works_in_its_worktree_until_that_is_merged_and_then_in_a_new_one() {
+    let hermes = Hermes::new(|request| match request.messages.last().unwrap().role {
+        Role::User => Reply::shell(format!("echo step{} >>log", request.step())),
+        _ => Reply::text(format!("over {}", request.step())),
+    });
+    commit(&hermes, "echo start >log");
+    let mut chat = open(&hermes, &["chat", "--worktree", "work"]);
+    assert_contains(&chat.wait_for("over 1"), "a worktree of");
+    chat.enter("!tail -1 log | tr a-z A-Z");
+    chat.wait_for("STEP0");
+    chat.enter("/undo");
+    chat.wait_for("Undid the turn");
+    chat.enter("!echo step0 >>log; wc -l log");
+    chat.wait_for("2 log");
+    assert_eq!(hermes.read("log"), "start\n");
+    let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
+    let session = session.text();
+    assert_contains(&hermes.run(&["diff", session]).ok(), "+step0");
+    hermes.run(&["sessions", "delete", session, "--yes"]).exits(1);
+    hermes.run(&["merge", session]).ok();
+    assert_eq!(hermes.read("log"), "start\nstep0\n");
+
+    chat.enter("more, after @log");
+    chat.wait_for("over 3");
+    assert_eq!(hermes.model.last("work").times_told("start\nstep0"), 1);
+    chat.press(Pty::CTRL_D);
+    chat.exits(0);
+    assert_contains(&chat.transcript(), &format!("Merge: hermes merge {session}"));
+    assert_eq!(hermes.read("log"), "start\nstep0\n");
+    hermes.crash_and_restart();
+    hermes.run(&["merge", session]).ok();
+    assert_eq!(hermes.read("log"), "start\nstep0\nstep2\n");
+}
+
+#[test]
+fn its_subagents_work_in_it_or_merge_into_it() {
+    let hermes = Hermes::new(|request| match (request.goal(), request.step()) {
+        ("top", 0) => Reply::delegate(
+            json!({"tasks": [{"goal": "inside"}, {"goal": "apart", "worktree": true}]}),
+        ),
+        ("top", 1) => {
+            let id = &request.last_result()["results"][1]["subagent_id"];
+            Reply::delegate(json!({"action": "merge", "subagent_id": id}))
+        }
+        (name, 0) => Reply::shell(format!("touch {name}")),
+        _ => Reply::text("done"),
+    });
+    commit(&hermes, "touch first");
+    let output = hermes.run(&["-w", "-z", "top", "--json"]).exits(0);
+    let session = output.json()["session_id"].take();
+    assert_contains(&output.stderr, "Merge: hermes merge se-");
+    let exist = || ["inside", "apart"].map(|name| hermes.project.join(name).exists());
+    assert_eq!(exist(), [false, false]);
+    hermes.run(&["merge", session.text(), "--branch", "landed"]).ok();
+    let show = ["show", "--format=%s", "--name-only", "landed"];
+    assert_eq!(hermes.program("git").args(show).run().ok(), "top\n\napart\ninside\n");
+}
+
+#[test]
+fn a_folder_outside_git_is_refused_before_any_session_is_made() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    assert_contains(&hermes.run(&["--worktree", "-z", "work"]).exits(1).stderr, "git init");
+    assert_eq!(hermes.json(&["sessions", "list"])["sessions"], json!([]));
+}
