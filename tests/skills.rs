@@ -116,7 +116,7 @@ fn an_agent_creates_edits_and_deletes_a_skill() {
     manage("create", json!({"category": "ops", "content": text("ship", "")}));
     manage("patch", json!({"old_string": "The steps", "new_string": "All steps"}));
     manage("write_file", json!({"file_path": "references/a.md", "file_content": "A"}));
-    let mended = text("ship", "").replace("The steps", "All steps");
+    let patched = text("ship", "").replace("The steps", "All steps");
     assert_eq!(hermes.read(folder.join("references/a.md")), "A");
 
     for (action, arguments, error) in [
@@ -129,14 +129,14 @@ fn an_agent_creates_edits_and_deletes_a_skill() {
     ] {
         assert_contains(manage(action, arguments)["error"].text(), error);
     }
-    assert_eq!(hermes.read(folder.join("SKILL.md")), mended);
+    assert_eq!(hermes.read(folder.join("SKILL.md")), patched);
 
     manage("remove_file", json!({"file_path": "references/a.md"}));
     assert!(!folder.join("references/a.md").exists());
     manage("delete", json!({}));
     assert_eq!(names(&hermes), BUNDLED);
     let mut archive = fs::read_dir(hermes.home.join("skills/.archive")).unwrap();
-    assert_eq!(hermes.read(archive.next().unwrap().unwrap().path().join("SKILL.md")), mended);
+    assert_eq!(hermes.read(archive.next().unwrap().unwrap().path().join("SKILL.md")), patched);
 }
 
 #[test]

@@ -63,3 +63,15 @@ fn its_unmerged_worktree_goes_on_and_is_merged_also_after_its_home_was_moved() {
         "Unmerged work\n\nb\ndraft\n"
     );
 }
+
+#[test]
+fn its_unmerged_worktree_is_exported_before_any_daemon_has_opened_it() {
+    let (hermes, ids) = home_of_format_1();
+    let exported = hermes.scratch("exported");
+    let mut export = hermes.program("hermesd");
+    assert!(export.arg("--export-worktrees").arg(&exported).status().unwrap().success());
+    let folder = exported.join(ids["unmerged"].text());
+    let manifest: Value = serde_json::from_str(&hermes.read(folder.join(".export.json"))).unwrap();
+    assert_eq!(manifest["worktree"]["bounds"]["project"], hermes.project.to_str().unwrap());
+    assert!(folder.join(".bounds.json").exists());
+}

@@ -19,10 +19,11 @@ use std::path::Path;
 use std::sync::{Arc, RwLock};
 
 use anyhow::{Context, Result};
-use hermes_home::Home;
 use hermes_home::config::{Config, Settings};
+use hermes_home::{Home, create_private_dir};
 use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Undo, Undone};
 
@@ -67,14 +68,12 @@ impl Changes {
 
     /// Writes the unmerged worktrees of a home into a folder, as an export holds them.
     pub fn export_worktrees(home: &Home, target: &Path) -> Result<()> {
-        disk::protect_files_of(home);
-        Worktrees::new(&StorageLayout::of(home)?).export(target)
+        worktrees_without_daemon(home)?.export(target)
     }
 
-    /// Lists the subagents of a home whose work is unmerged. This changes nothing there.
+    /// Lists the subagents of a home whose work is unmerged.
     pub fn unmerged_worktrees(home: &Home) -> Result<Vec<hermes_proto::ids::AgentId>> {
-        disk::protect_files_of(home);
-        Worktrees::new(&StorageLayout::of(home)?).unmerged_ids()
+        worktrees_without_daemon(home)?.unmerged_ids()
     }
 
     /// Runs `work` on a blocking thread to its end, even if nobody waits for it.
@@ -158,6 +157,7 @@ impl Changes {
             .into_iter()
             .map(|name| self.layout.scratch().join(name));
         let leftovers = Vec::from_iter(scratch.chain(self.worktrees.unfinished_folders()));
+        self.worktrees.upgrade()?;
         let moved = self.worktrees.find_relocation();
         for (old, new) in &moved.0 {
             journal.replace_folder(old, new).await?;
@@ -187,6 +187,21 @@ impl Changes {
         });
         recovered
     }
+}
+
+/// Opens the worktrees of a home from a process that is not its daemon.
+fn worktrees_without_daemon(home: &Home) -> Result<Worktrees> {
+    disk::protect_files_of(home);
+    let worktrees = Worktrees::new(&StorageLayout::of(home)?);
+    if worktrees.needs_upgrade() {
+        create_private_dir(&home.run())?;
+        // An older daemon could not read its worktrees any more.
+        let _lock = hermes_home::lock::acquire(home)?.with_context(|| {
+            format!("an older daemon is running; `{HERMES} daemon restart` replaces it")
+        })?;
+        worktrees.upgrade()?;
+    }
+    Ok(worktrees)
 }
 
 /// Returns the bytes that snapshots may take.

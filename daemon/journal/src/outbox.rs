@@ -72,7 +72,7 @@ impl Journal {
     pub async fn receipt(&self, id: i64) -> Result<DeliveryResult> {
         let mut changes = self.watch_outbox();
         loop {
-            let sql = "SELECT receipt FROM outbox WHERE id = ? AND letter IS NULL";
+            let sql = "SELECT receipt FROM outbox WHERE id = ? AND message IS NULL";
             let found = self.read(move |db| select(db, sql, [id], |row| json(row, 0))).await?;
             if let Some(receipt) = found.into_iter().next() {
                 return Ok(receipt);
@@ -83,13 +83,13 @@ impl Journal {
 
     /// Returns the chats that have messages waiting, and how many.
     pub async fn outbox_targets(&self) -> Result<Vec<(Target, u32)>> {
-        let sql = "SELECT target, count(*) FROM outbox WHERE letter IS NOT NULL GROUP BY target";
+        let sql = "SELECT target, count(*) FROM outbox WHERE message IS NOT NULL GROUP BY target";
         self.read(|db| select(db, sql, [], |row| Ok((json(row, 0)?, row.get(1)?)))).await
     }
 
     pub async fn next_outbound(&self, to: Target) -> Result<Option<QueuedMessage>> {
-        let sql = "SELECT id, letter, parts_sent, queued_at FROM outbox
-                   WHERE target = ? AND letter IS NOT NULL ORDER BY id LIMIT 1";
+        let sql = "SELECT id, message, parts_sent, queued_at FROM outbox
+                   WHERE target = ? AND message IS NOT NULL ORDER BY id LIMIT 1";
         let read = |row: &rusqlite::Row| {
             Ok(QueuedMessage {
                 id: row.get(0)?,
@@ -109,9 +109,9 @@ impl Journal {
     pub async fn finish_outbound(&self, id: i64, receipt: DeliveryResult) -> Result<()> {
         const WEEK: f64 = 7.0 * 86_400.0;
         self.write(move |db| {
-            let sql = "DELETE FROM outbox WHERE letter IS NULL AND queued_at < ?";
+            let sql = "DELETE FROM outbox WHERE message IS NULL AND queued_at < ?";
             execute(db, sql, [hermes_proto::now() - WEEK])?;
-            let sql = "UPDATE outbox SET letter = NULL, receipt = ? WHERE id = ?";
+            let sql = "UPDATE outbox SET message = NULL, receipt = ? WHERE id = ?";
             execute(db, sql, params![Json(receipt), id])
         })
         .await?;
@@ -121,7 +121,7 @@ impl Journal {
 }
 
 pub(super) fn insert(db: &Connection, message: &OutboundMessage) -> Result<Option<i64>> {
-    let sql = "INSERT OR IGNORE INTO outbox (key, target, letter, queued_at) VALUES (?, ?, ?, ?)";
+    let sql = "INSERT OR IGNORE INTO outbox (key, target, message, queued_at) VALUES (?, ?, ?, ?)";
     let row = params![message.key, Json(&message.to), Json(message), hermes_proto::now()];
     Ok((execute(db, sql, row)? > 0).then(|| db.last_insert_rowid()))
 }

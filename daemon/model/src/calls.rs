@@ -121,7 +121,7 @@ fn strict_json(text: &str) -> Cow<'_, str> {
         Ok(_) => return text.into(),
         Err(_) => {}
     }
-    let mut mended = String::with_capacity(text.len());
+    let mut repaired = String::with_capacity(text.len());
     let (mut in_string, mut is_escaped) = (false, false);
     for (at, c) in text.char_indices() {
         match c {
@@ -129,15 +129,15 @@ fn strict_json(text: &str) -> Cow<'_, str> {
             '\\' => is_escaped = in_string,
             '"' => in_string = !in_string,
             ..'\x20' if in_string => {
-                mended += &format!("\\u{:04x}", c as u32);
+                repaired += &format!("\\u{:04x}", c as u32);
                 continue;
             }
             ',' if !in_string && text[at + 1..].trim_start().starts_with(['}', ']']) => continue,
             _ => {}
         }
-        mended.push(c);
+        repaired.push(c);
     }
-    mended.into()
+    repaired.into()
 }
 
 fn valid_name(given: &str) -> (String, Option<String>) {

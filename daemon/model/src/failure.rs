@@ -279,6 +279,6 @@ impl Failure {
 fn command_fix() -> String {
     format!(
         "Sign in to what the command asks, or change it with `{HERMES} config edit`; \
-                           `{HERMES} config check` runs it"
+         `{HERMES} config check` runs it"
     )
 }

@@ -64,11 +64,11 @@ impl StreamedString {
 
 /// Replaces each escape of a lone surrogate by U+FFFD.
 pub fn replace_lone_surrogates(json: &str) -> Cow<'_, str> {
-    let mut mended = Cow::Borrowed(json);
+    let mut repaired = Cow::Borrowed(json);
     for at in lone_surrogates(json) {
-        mended.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
+        repaired.to_mut().replace_range(at..at + ESCAPE_LEN, r"\ufffd");
     }
-    mended
+    repaired
 }
 
 /// A value that is safe to store and read back.

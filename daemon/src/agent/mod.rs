@@ -139,12 +139,12 @@ impl Runner {
         let (cancel, draining) = (self.cancel.clone(), self.services.draining.clone());
         if let Some(owner) = self.init.worktree.as_ref().filter(|_| self.bounds.is_none()) {
             let entered = cancel.run_until_cancelled(self.link.enter(owner, &context)).await;
-            let Some((folder, gives_way)) = entered.transpose()? else {
+            let Some((folder, needs_setup_first)) = entered.transpose()? else {
                 return Ok(StepReport::Yielded);
             };
             self.bounds = WorktreeBounds::containing(&self.services.home, &folder)?;
             self.init.workspace = folder;
-            if gives_way {
+            if needs_setup_first {
                 return Ok(StepReport::Yielded);
             }
         }

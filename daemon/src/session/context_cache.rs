@@ -12,12 +12,12 @@ use super::Environments;
 use super::setup::{lost_keys, lost_keys_reason};
 use crate::agent::SessionContext;
 
-type Cached = Option<(SettingsStamp, Arc<SessionContext>)>;
+type CachedContext = Option<(SettingsStamp, Arc<SessionContext>)>;
 
 /// The context that a session's runners share.
 #[derive(Default)]
 pub struct ContextCache {
-    current: Mutex<Cached>,
+    current: Mutex<CachedContext>,
     loading: tokio::sync::Mutex<()>,
 }
 
@@ -56,12 +56,13 @@ impl ContextCache {
     /// What `set` put there while a load was under way is newer, and stays.
     fn replace(
         &self,
-        before: Cached,
+        before: CachedContext,
         stamp: SettingsStamp,
         loaded: Arc<SessionContext>,
     ) -> Arc<SessionContext> {
         let mut current = lock(&self.current);
-        let address = |cached: &Cached| cached.as_ref().map(|(_, context)| Arc::as_ptr(context));
+        let address =
+            |cached: &CachedContext| cached.as_ref().map(|(_, context)| Arc::as_ptr(context));
         if address(&current) == address(&before) {
             *current = None;
         }

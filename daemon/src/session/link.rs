@@ -202,8 +202,9 @@ impl SessionLink for AgentLink {
         let entered =
             worktrees::enter(&self.sessions.services, &self.session, owner, context).await?;
         let (owner, folder) = (owner.clone(), entered.folder.clone());
-        let gives_way = self.tell(move |tree, _| tree.note_worktree(&owner, &entered)).await;
-        Ok((folder, gives_way == Some(true)))
+        let needs_setup_first =
+            self.tell(move |tree, _| tree.note_worktree(&owner, &entered)).await;
+        Ok((folder, needs_setup_first == Some(true)))
     }
 
     fn missing_secrets(&self, context: &SessionContext) -> BTreeSet<String> {

@@ -127,7 +127,7 @@ impl ChangeReview<'_> {
                         let mut result = serde_json::to_value(merged)?;
                         if failed {
                             result["error"] =
-                                "nothing was merged; `reconcile` has a subagent mend that".into();
+                                "nothing was merged; `reconcile` has a subagent fix that".into();
                         }
                         Output {
                             files_changed: shortened(paths, MAX_FILES),

@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 /// The secrets of every session. Its JSON passes from a daemon to its successor, which may be of another version.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Vault(Mutex<Contents>);
+pub struct Vault(Mutex<VaultState>);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Contents {
+struct VaultState {
     /// The secret variables from each session's client.
     variables: HashMap<SessionId, Arc<Env>>,
     /// The secret variables that agents exported themselves.

@@ -55,7 +55,7 @@ results! {
         pub messages: u64,
         /// Telegram and Discord chats that go on with an imported session; in the last step.
         pub chats: u64,
-        /// Messages that were dropped, added or mended to make a history valid.
+        /// Messages that were dropped, added or repaired to make a history valid.
         pub repairs: u64,
         /// Old sessions that are empty, here already, or were continued here.
         pub skipped: u64,

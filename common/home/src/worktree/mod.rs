@@ -16,7 +16,7 @@ use crate::Home;
 
 /// The folder of a home that has a folder for each worktree, with its checkout and its bounds file.
 pub const WORKTREES: &str = "worktrees";
-pub const BOUNDS_FILE: &str = ".fence.json";
+pub const BOUNDS_FILE: &str = ".bounds.json";
 /// This file marks a checkout in which a git command has been asked to discard uncommitted changes.
 const DISCARDED: &str = ".discarded";
 /// A worktree's location and the paths outside it that matter to it, with links resolved. It is

@@ -1,4 +1,4 @@
-//! The task of a subagent that mends a merge, and the commands of the tasks that went into it.
+//! The task of a subagent that resolves the conflicts of a merge, and the commands of the tasks that went into it.
 
 use std::fmt::Write as _;
 

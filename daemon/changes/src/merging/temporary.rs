@@ -52,7 +52,7 @@ pub struct TemporaryWorktree<'a> {
 /// A command of a check that did not succeed.
 pub struct CheckFailure {
     pub output: String,
-    /// The shell did not find its program, which no change of the files would mend.
+    /// The shell did not find its program, which no change of the files would fix.
     pub cannot_run: bool,
 }
 

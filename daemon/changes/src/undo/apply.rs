@@ -97,7 +97,7 @@ impl UndoLog {
                 return Err(match taken_back {
                     Ok(_) => error.context("nothing was changed"),
                     Err(second) => error.context(format!(
-                        "only a part is done, and it cannot be taken back ({second:#}); mend that \
+                        "only a part is done, and it cannot be taken back ({second:#}); fix that \
                          and run `{HERMES} daemon restart`"
                     )),
                 });

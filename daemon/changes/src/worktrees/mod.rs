@@ -19,6 +19,7 @@ mod store;
 mod trash;
 mod trees;
 mod uncommitted;
+mod upgrade;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};

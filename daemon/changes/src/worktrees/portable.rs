@@ -21,7 +21,7 @@ use crate::disk::{self, LINK, StoredPath};
 use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
 use crate::git::{self, Git};
 
-const MANIFEST: &str = ".export.json";
+pub(super) const MANIFEST: &str = ".export.json";
 /// This folder beside the checkout holds the changed files as they were at the start.
 const ORIGINALS: &str = ".originals";
 /// These parts of a git folder are exported. Its config may hold passwords, and is made anew.

@@ -25,7 +25,6 @@ pub struct Worktree {
     pub repository: Repository,
     #[serde(default)]
     pub user: GitUser,
-    #[serde(rename = "fence")]
     pub bounds: WorktreeBounds,
     /// The worktrees that it was made within, the nearest first.
     pub within: Vec<AgentId>,

@@ -121,8 +121,7 @@ impl Tree {
                     );
                     return self.reject_completion(at, &how, &output, None);
                 }
-                let advice =
-                    "Mend the cause, not the check, and then give your whole report again.";
+                let advice = "Fix the cause, not the check, and then give your whole report again.";
                 self.reject_completion(at, &how, &output, (!blocked).then_some(advice));
             }
         }

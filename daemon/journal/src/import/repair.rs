@@ -32,7 +32,7 @@ pub struct HistoryRepair<'a> {
     open: Vec<OpenCall>,
     begun: bool,
     at: f64,
-    /// How many messages were dropped, added or mended.
+    /// How many messages were dropped, added or repaired.
     pub repairs: u64,
 }
 

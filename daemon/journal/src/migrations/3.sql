@@ -49,3 +49,9 @@ UPDATE agent_states SET state = json_remove(state,
     '$.reported', '$.unreported_entry', '$.purse', '$.owes_request', '$.owes_setup',
     '$.owes_compaction', '$.run.owes_validation', '$.run.ticket', '$.run.rut')
 WHERE json_valid(state);
+
+ALTER TABLE outbox RENAME COLUMN letter TO message;
+DROP INDEX waiting_letters;
+DROP INDEX closed_letters;
+CREATE INDEX waiting_messages ON outbox (target, id) WHERE message IS NOT NULL;
+CREATE INDEX finished_messages ON outbox (queued_at) WHERE message IS NULL;

@@ -104,7 +104,7 @@ fn steps(messages: &[Message], bytes: usize) -> String {
     for message in messages {
         match message {
             Message::User(user) if !is_instruction(message) => {
-                lines.push(user.text.trim_start_matches(HEADING).trim().to_owned());
+                lines.push(user.text.trim().to_owned());
             }
             Message::Assistant(reply) => {
                 lines.extend(

@@ -59,7 +59,7 @@ pub enum MessagePart<'a> {
 /// Why a request to a platform failed. No message holds the bot's token.
 #[derive(Debug, thiserror::Error)]
 pub enum PlatformError {
-    /// Nothing will work until a person mends it.
+    /// Nothing will work until a person fixes it.
     #[error("{0}")]
     Fatal(String),
     /// This request will never work.

@@ -65,7 +65,7 @@ pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Re
     if is_about_work && handler.is_owner() {
         answer += &other_work(handler).await?;
     }
-    handler.say(answer);
+    handler.send_text(answer);
     Ok(())
 }
 
@@ -240,7 +240,7 @@ async fn attach(handler: &mut UpdateHandler<'_>, id: &str) -> Result<()> {
     handler.join(session.clone(), detail.session.last_seq, Some(handler.incoming.user())).await?;
     // The session may have resumed since it was read.
     super::relay::wake(handler.gateway, session);
-    handler.say(format!(
+    handler.send_text(format!(
         "{}\n\nYour messages go to it now; /new leaves it.",
         wording::status(&detail)
     ));

@@ -107,7 +107,7 @@ async fn answer(
         let Err(error) = handler.run().await else { return handler.answers };
         let error = Error::from(error);
         if !matches!(error.kind, Kind::ShuttingDown | Kind::NotSaved) {
-            handler.say(format!("⚠️ {}", literal(&error.to_string())));
+            handler.send_text(format!("⚠️ {}", literal(&error.to_string())));
             return handler.answers;
         }
         backoff.wait().await;

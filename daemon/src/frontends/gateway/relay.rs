@@ -98,16 +98,18 @@ async fn message_for(
     event: Event,
 ) -> Result<Option<OutboundMessage>> {
     let by_root = event.agent_id == event.session_id.root();
-    let say = |text| Some(OutboundMessage::new(to.clone(), text));
+    let send_text = |text| Some(OutboundMessage::new(to.clone(), text));
     Ok(match &event.body {
         Body::AssistantMessage { text, .. } if by_root && !text.trim().is_empty() => {
             Some(reply(gateway, to, session, text.clone()).await?)
         }
         Body::TurnEnded { status: Status::Completed, answer, .. } if answer.trim().is_empty() => {
-            say("(The model's reply was empty.)".into())
+            send_text("(The model's reply was empty.)".into())
         }
         Body::TurnEnded { status: Status::Completed | Status::Interrupted, .. } => None,
-        Body::TurnEnded { status, error, .. } => say(wording::failed(*status, error.as_deref())),
+        Body::TurnEnded { status, error, .. } => {
+            send_text(wording::failed(*status, error.as_deref()))
+        }
         Body::ApprovalRequested { approval } => Some(wording::ask(
             to,
             approval,
@@ -119,7 +121,7 @@ async fn message_for(
         }
         // No root reports on the subagents of `hermes spawn`.
         Body::SubagentEnded { entry } if session.source == Source::Spawn => {
-            say(wording::ended(entry))
+            send_text(wording::ended(entry))
         }
         _ => None,
     })

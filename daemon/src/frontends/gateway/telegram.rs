@@ -39,7 +39,7 @@ pub struct Telegram {
 
 /// How far polling has come.
 #[derive(Default)]
-struct Poll {
+struct PollState {
     me: Option<BotAccount>,
     /// The offset is not saved, since duplicates are recognised by id and a saved offset can go stale.
     offset: Option<i64>,
@@ -73,7 +73,7 @@ impl Telegram {
     async fn poll(
         self: &Arc<Self>,
         gateway: &Arc<GatewayState>,
-        poll: &mut Poll,
+        poll: &mut PollState,
     ) -> Result<(), PlatformError> {
         let me = match &poll.me {
             Some(me) => me,
@@ -241,7 +241,7 @@ impl Bot for Telegram {
     }
 
     async fn listen(self: Arc<Self>, gateway: Arc<GatewayState>) -> String {
-        let mut poll = Poll::default();
+        let mut poll = PollState::default();
         loop {
             let error = match self.poll(&gateway, &mut poll).await {
                 Ok(()) => continue,

@@ -71,7 +71,7 @@ impl<'a> UpdateHandler<'a> {
         }
     }
 
-    pub fn say(&mut self, markdown: impl Into<String>) {
+    pub fn send_text(&mut self, markdown: impl Into<String>) {
         self.answers.push(OutboundMessage::new(self.chat.target.clone(), markdown));
     }
 
@@ -122,7 +122,7 @@ impl<'a> UpdateHandler<'a> {
     pub async fn message(&mut self, text: String) -> Result<()> {
         let text = self.describe(text).await;
         if text.trim().is_empty() {
-            self.say("I can read text and files, and that was neither.");
+            self.send_text("I can read text and files, and that was neither.");
             return Ok(());
         }
         let session_id = match self.chat.session.clone() {
@@ -142,7 +142,9 @@ impl<'a> UpdateHandler<'a> {
             .iter()
             .any(|a| a.kind == ApprovalKind::Command && a.agent_id == session_id.root())
         {
-            self.say("I will read that once the command that waits has had /approve or /deny.");
+            self.send_text(
+                "I will read that once the command that waits has had /approve or /deny.",
+            );
         }
         let (env, request_id) =
             (self.caller().chat_environment(&session_id).await?, self.request_id());
@@ -223,7 +225,7 @@ impl<'a> UpdateHandler<'a> {
         let is_pressed_approval = |approval: &Approval| approval.approval_id == press.approval;
         let Some(approval) = self.approvals(None).await?.into_iter().find(is_pressed_approval)
         else {
-            self.say("That is no longer waiting, or is not this chat's to answer.");
+            self.send_text("That is no longer waiting, or is not this chat's to answer.");
             return Ok(());
         };
         let choice = press.choice.and_then(|index| approval.choices.get(index));
@@ -234,7 +236,7 @@ impl<'a> UpdateHandler<'a> {
             self.gateway
                 .spawn(async move { _ = with_retries(|| bot.remove_buttons(&to, &message)).await });
         }
-        self.say(wording::decided(&approval, press.decision, choice));
+        self.send_text(wording::decided(&approval, press.decision, choice));
         Ok(())
     }
 }

@@ -54,7 +54,7 @@ impl Tool for DelegateTask {
         }});
         let mut properties = json!({
             "action": {"type": "string", "enum": ["spawn", "list", "steer", "stop", "diff", "merge", "discard"]},
-            "reconcile": {"type": "boolean", "description": "merge: have conflicts mended"},
+            "reconcile": {"type": "boolean", "description": "merge: have conflicts resolved"},
             "branch": {"type": "string", "unlisted": true},
             "tasks": {"type": "array", "items": task},
             "background": {"type": "boolean"},

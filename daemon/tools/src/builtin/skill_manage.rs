@@ -51,7 +51,7 @@ impl Tool for SkillManage {
     }
 
     fn description(&self) -> &'static str {
-        "Save a procedure worth reusing as a skill, or mend one. create and edit take a whole \
+        "Save a procedure worth reusing as a skill, or fix one. create and edit take a whole \
          SKILL.md as content, with YAML front matter (name, description). patch swaps old_string \
          for new_string. file_path lies under references/, templates/, scripts/ or assets/."
     }

@@ -30,7 +30,7 @@ impl Schedule {
             text => text.with_context(|| format!("cannot read {}", path.display()))?,
         };
         parse(&text).map_err(|cause| {
-            anyhow!("{} is broken ({cause}) and was left as it is; no job runs until it is mended or moved away", path.display())
+            anyhow!("{} is broken ({cause}) and was left as it is; no job runs until it is repaired or moved away", path.display())
         })
     }
 

@@ -31,7 +31,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 type Socket = WebSocketStream<Upgraded>;
 
-/// All that is needed to resume, also in the next daemon.
+/// The place in Discord's event stream from which this daemon, or the next, can resume.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ResumePoint {
     session_id: String,

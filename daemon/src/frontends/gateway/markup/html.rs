@@ -68,7 +68,7 @@ fn escape(text: &str) -> String {
 }
 
 /// What the end of an element calls for.
-enum Ending {
+enum CloseAction {
     Nothing,
     Style(usize),
     Text(String),
@@ -76,7 +76,7 @@ enum Ending {
 
 impl Styled {
     fn read(source: &str) -> Self {
-        let (mut styled, mut endings, mut lists) = (Self::default(), Vec::new(), Vec::new());
+        let (mut styled, mut close_actions, mut lists) = (Self::default(), Vec::new(), Vec::new());
         let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
         let mut events = Parser::new_ext(source, options).into_offset_iter();
         // Where the text of the latest list item or quote begins.
@@ -94,7 +94,7 @@ impl Styled {
                 }
                 Event::Start(Tag::List(first)) => {
                     lists.push(first);
-                    endings.push(Ending::Nothing);
+                    close_actions.push(CloseAction::Nothing);
                 }
                 Event::Start(Tag::Item) => {
                     styled.text += &"  ".repeat(lists.len().clamp(1, 8) - 1);
@@ -105,25 +105,25 @@ impl Styled {
                         _ => "• ".into(),
                     };
                     opened_at = styled.text.len();
-                    endings.push(Ending::Nothing);
+                    close_actions.push(CloseAction::Nothing);
                 }
                 Event::Start(tag) => {
                     if matches!(tag, Tag::BlockQuote(_)) {
                         opened_at = styled.text.len();
                     }
-                    let ending = styled.open(&tag, written, before, &endings);
-                    endings.push(ending);
+                    let ending = styled.open(&tag, written, before, &close_actions);
+                    close_actions.push(ending);
                 }
                 Event::End(tag) => {
                     if matches!(tag, pulldown_cmark::TagEnd::List(_)) {
                         lists.pop();
                     }
-                    match endings.pop() {
-                        Some(Ending::Style(index)) => {
+                    match close_actions.pop() {
+                        Some(CloseAction::Style(index)) => {
                             let style = &mut styled.styles[index];
                             style.range.end = styled.text.len();
                         }
-                        Some(Ending::Text(text)) => styled.text += &text,
+                        Some(CloseAction::Text(text)) => styled.text += &text,
                         _ => {}
                     }
                 }
@@ -138,7 +138,13 @@ impl Styled {
         styled
     }
 
-    fn open(&mut self, tag: &Tag, written: &str, before: &str, enclosing: &[Ending]) -> Ending {
+    fn open(
+        &mut self,
+        tag: &Tag,
+        written: &str,
+        before: &str,
+        enclosing: &[CloseAction],
+    ) -> CloseAction {
         let (open, close) = match tag {
             // Text such as `__init__` and `2*3*4` is not meant to be styled.
             Tag::Strong | Tag::Emphasis
@@ -147,11 +153,11 @@ impl Styled {
             {
                 let mark = &written[..if *tag == Tag::Strong { 2 } else { 1 }];
                 self.text += mark;
-                return Ending::Text(mark.into());
+                return CloseAction::Text(mark.into());
             }
             Tag::Strikethrough if !written.starts_with("~~") => {
                 self.text.push('~');
-                return Ending::Text("~".into());
+                return CloseAction::Text("~".into());
             }
             Tag::Strong | Tag::Heading { .. } => ("<b>".into(), "</b>"),
             Tag::Emphasis => ("<i>".into(), "</i>"),
@@ -167,7 +173,7 @@ impl Styled {
                 if !(url.starts_with("https://") || url.starts_with("http://")) || url.len() > 2000
                 {
                     let is_shown = written.starts_with('<') || url.is_empty();
-                    return Ending::Text(if is_shown {
+                    return CloseAction::Text(if is_shown {
                         String::new()
                     } else {
                         format!(" ({url})")
@@ -175,16 +181,15 @@ impl Styled {
                 }
                 (format!("<a href=\"{}\">", escape(url)), "</a>")
             }
-            _ => return Ending::Nothing,
+            _ => return CloseAction::Nothing,
         };
         // Telegram refuses a quote in a quote.
-        let is_same =
-            |e: &Ending| matches!(e, Ending::Style(at) if self.styles[*at].close == close);
+        let is_same = |e: &CloseAction| matches!(e, CloseAction::Style(at) if self.styles[*at].close == close);
         if enclosing.iter().rev().take(64).any(is_same) || enclosing.len() > 64 {
-            return Ending::Nothing;
+            return CloseAction::Nothing;
         }
         self.styles.push(Style { range: self.text.len()..self.text.len(), open, close });
-        Ending::Style(self.styles.len() - 1)
+        CloseAction::Style(self.styles.len() - 1)
     }
 
     fn add(&mut self, text: &str, open: &str, close: &'static str) {
