@@ -52,15 +52,19 @@ pub fn json(data: &impl Serialize) -> Result<()> {
 
 /// Serialises `data`, also escaping the characters that JSON allows but a terminal would act on.
 pub fn json_text(data: &impl Serialize) -> Result<String> {
+    Ok(escape_controls(&serde_json::to_string(data)?))
+}
+
+fn escape_controls(json: &str) -> String {
     let mut line = String::new();
-    for c in serde_json::to_string(data)?.chars() {
+    for c in json.chars() {
         if sanitize::is_terminal_control(c) {
             line.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             line.push(c);
         }
     }
-    Ok(line)
+    line
 }
 
 /// Prints a table whose columns are as wide as their widest cell.

@@ -33,6 +33,8 @@ mod update;
 mod usage;
 mod wait;
 
+use std::pin::Pin;
+
 use anyhow::{Context, Result};
 
 use self::cli::Cli;
@@ -169,6 +171,8 @@ pub fn run(cli: Cli) -> Result<()> {
 
 /// Runs an async command. Only commands that talk to the daemon pay for a runtime.
 fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    // Boxed, all commands share one copy of the runtime's code.
+    let command: Pin<Box<dyn Future<Output = _>>> = Box::pin(command);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
     let result = runtime.block_on(command);

@@ -19,10 +19,12 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Greeting, Hello, Method, Supply};
 use hermes_proto::{PROTOCOL, VERSION};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 pub use self::feed::Feed;
-use crate::hermesd::{CallError, Connection, spawn};
+use crate::hermesd::{CallError, Connection, Params, spawn};
 use crate::hint::hint;
 
 /// Connections that one call may lose before it gives up on a daemon that keeps dying.
@@ -75,9 +77,17 @@ impl Daemon {
     /// Calls a method. If the daemon refuses, the error is a `hermes_proto::error::Error`; see
     /// [`kind`].
     pub async fn call<M: Method>(&self, params: M) -> Result<M::Result> {
+        let result = self.send(M::NAME, serde_json::to_value(params)).await?;
+        serde_json::from_str(result.get())
+            .map_err(|error| self.to_user_error(CallError::BadResponse(error)))
+    }
+
+    /// This is not generic, so that it is compiled once for all methods.
+    async fn send(&self, method: &str, params: serde_json::Result<Value>) -> Result<Box<RawValue>> {
+        let params = Params::new(params).map_err(|failure| self.to_user_error(failure))?;
         for _ in 0..MAX_ATTEMPTS {
             let connection = self.connection().await?;
-            match connection.call(&params).await {
+            match connection.send(method, params.clone()).await {
                 Ok(result) => return Ok(result),
                 Err(failure) => self.recover(&connection, failure).await?,
             }

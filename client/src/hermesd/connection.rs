@@ -12,7 +12,6 @@ use jsonrpsee::core::client::{
     self, Client, ClientBuilder, ClientT, ReceivedMessage, SubscriptionClientT, TransportReceiverT,
 };
 use jsonrpsee::core::traits::ToRpcParams;
-use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -47,7 +46,12 @@ impl Connection {
     }
 
     pub async fn call<M: Method>(&self, params: &M) -> Result<M::Result, CallError> {
-        Ok(self.0.request(M::NAME, Params::new(params)?).await?)
+        let result = self.send(M::NAME, Params::new(serde_json::to_value(params))?).await?;
+        serde_json::from_str(result.get()).map_err(CallError::BadResponse)
+    }
+
+    pub async fn send(&self, method: &str, params: Params) -> Result<Box<RawValue>, CallError> {
+        Ok(self.0.request(method, params).await?)
     }
 
     pub async fn call_with_timeout<M: Method>(
@@ -62,7 +66,8 @@ impl Connection {
         &self,
         params: &S,
     ) -> Result<client::Subscription<Event>, CallError> {
-        Ok(self.0.subscribe(S::NAME, Params::new(params)?, S::UNSUBSCRIBE).await?)
+        let params = Params::new(serde_json::to_value(params))?;
+        Ok(self.0.subscribe(S::NAME, params, S::UNSUBSCRIBE).await?)
     }
 
     pub async fn closed(&self) {
@@ -81,13 +86,15 @@ impl From<client::Error> for CallError {
     }
 }
 
-struct Params(Box<RawValue>);
+/// The parameters of a call, ready to be sent.
+#[derive(Clone)]
+pub struct Params(Box<RawValue>);
 
 impl Params {
-    fn new(params: &impl Serialize) -> Result<Self, CallError> {
+    pub fn new(params: serde_json::Result<Value>) -> Result<Self, CallError> {
         let invalid =
             |error| CallError::Refused(Error::invalid(format!("cannot send that: {error}")));
-        let mut value = serde_json::to_value(params).map_err(invalid)?;
+        let mut value = params.map_err(invalid)?;
         drop_nulls(&mut value);
         let raw = serde_json::value::to_raw_value(&value).map_err(invalid)?;
         // The daemon would refuse it with `id: null`, which ends jsonrpsee's client.

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_proto::methods::{GetStatus, Method};
 
-pub use self::connection::{CallError, Connection};
+pub use self::connection::{CallError, Connection, Params};
 use crate::environment::on_path;
 
 /// How long a daemon may take over a call that it answers from memory.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hermes_home::{Home, daemon_error, lock};
+use hermes_sys::tasks;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
@@ -65,7 +66,7 @@ pub async fn spawn(home: &Home, flag: Option<&str>, timeout: Duration) -> Result
         }
     }
     // A long-lived client would otherwise keep a dead daemon as a zombie.
-    tokio::spawn(async move { child.wait().await });
+    tasks::spawn(async move { child.wait().await });
     Ok(())
 }
 

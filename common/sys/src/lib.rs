@@ -14,5 +14,6 @@ pub mod process;
 pub mod pty;
 pub mod service_manager;
 pub mod sync;
+pub mod tasks;
 pub mod threads;
 pub mod wake;

@@ -4,8 +4,9 @@
 use std::sync::{Arc, Barrier, OnceLock};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinHandle;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::tasks::{BlockingTask, spawn_blocking_on};
 
 /// Threads never retire, so this is also the most that a burst of work leaves behind.
 const MAX_THREADS: usize = 64;
@@ -28,11 +29,9 @@ pub fn runtime(workers: usize) -> std::io::Result<Runtime> {
 /// agents.
 pub fn spawn_reserved<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-) -> JoinHandle<T> {
-    match RESERVED.get() {
-        Some(reserved) => reserved.spawn_blocking(work),
-        None => tokio::task::spawn_blocking(work),
-    }
+) -> BlockingTask<T> {
+    let runtime = RESERVED.get().map_or_else(Handle::current, |it| it.handle().clone());
+    spawn_blocking_on(&runtime, work)
 }
 
 fn with_pool(builder: &mut Builder, limit: usize) -> std::io::Result<Runtime> {
@@ -40,7 +39,7 @@ fn with_pool(builder: &mut Builder, limit: usize) -> std::io::Result<Runtime> {
     // Each waits for the others, so that none of them can take two of the tasks.
     let together = Arc::new(Barrier::new(INITIAL_THREADS));
     for together in std::iter::repeat_n(together, INITIAL_THREADS) {
-        runtime.spawn_blocking(move || together.wait());
+        spawn_blocking_on(runtime.handle(), move || together.wait());
     }
     Ok(runtime)
 }

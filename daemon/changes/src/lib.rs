@@ -26,6 +26,7 @@ use hermes_proto::error::{Error, Kind};
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Undo, Undone};
+use hermes_sys::tasks;
 
 use self::edit::BlobFolder;
 use self::layout::StorageLayout;
@@ -83,7 +84,7 @@ impl Changes {
         F: FnOnce(&Self) -> Result<T> + Send + 'static,
     {
         let changes = self.clone();
-        let task = tokio::task::spawn_blocking(move || {
+        let task = tasks::spawn_blocking(move || {
             let _in_use = changes.stores_in_use.read();
             work(&changes)
         });
@@ -113,7 +114,7 @@ impl Changes {
         });
         let changes = self.clone();
         let shrunk = match forgotten.await {
-            Ok(true) => tokio::task::spawn_blocking(move || changes.shrink_stores(u64::MAX))
+            Ok(true) => tasks::spawn_blocking(move || changes.shrink_stores(u64::MAX))
                 .await
                 .unwrap_or(Ok(())),
             other => other.map(drop),
@@ -124,7 +125,7 @@ impl Changes {
     /// Brings the trash, the stores and the snapshots back within their limits.
     pub fn enforce_limits_later(self: &Arc<Self>) {
         let changes = self.clone();
-        tokio::task::spawn_blocking(move || {
+        tasks::spawn_blocking(move || {
             changes
                 .enforce_limits()
                 .unwrap_or_else(|error| tracing::warn!("cannot tidy up: {error:#}"))
@@ -177,7 +178,7 @@ impl Changes {
             Ok(())
         });
         let (recovered, changes) = (recovered.await, self.clone());
-        tokio::task::spawn_blocking(move || {
+        tasks::spawn_blocking(move || {
             changes.undo.recorder.log_pending_edits();
             changes.undo.recorder.release_session(&SessionId::default());
             for path in leftovers {

@@ -45,6 +45,7 @@ use hermes_core::step::{ModelChoice, ReplyFlaw};
 use hermes_home::Home;
 use hermes_proto::history::{AssistantMessage, Message, ProviderData};
 use hermes_proto::subagent::Tokens;
+use hermes_sys::tasks;
 use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -291,7 +292,7 @@ async fn receive(
         }
     }
     // A connection is used again only if its body was read to the end.
-    tokio::spawn(async move { read_tail(&mut response).await });
+    tasks::spawn(async move { read_tail(&mut response).await });
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use hermes_home::config::edit;
 use hermes_proto::error::Error;
 use hermes_proto::methods::{Approvals, ListApprovals, Respond, Responded};
 use hermes_proto::session::Decision;
+use hermes_sys::tasks;
 
 use super::Caller;
 use crate::session::OnSaveFailure::Refuse;
@@ -30,7 +31,7 @@ impl Caller {
         if decision == Decision::Always && !rules.is_empty() {
             let home = self.services().home.clone();
             let remember = move || edit::append_to_list(&home, "command_allowlist", &rules);
-            let saved = tokio::task::spawn_blocking(remember).await.map_err(Error::internal)?;
+            let saved = tasks::spawn_blocking(remember).await.map_err(Error::internal)?;
             saved.map_err(|error| {
                 Error::config(format!("allowed for this session, but not for always: {error:#}"))
             })?;

@@ -8,6 +8,7 @@ use hermes_proto::error::Error;
 use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::*;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 
 use super::Caller;
 use crate::session::ChangeReview;
@@ -29,7 +30,7 @@ impl Caller {
             return self.clone().merge_for_person(session, params).await;
         };
         let start = || {
-            let task = tokio::spawn(self.clone().merge_for_person(session, params));
+            let task = tasks::spawn(self.clone().merge_for_person(session, params));
             task.map(|merged| merged.map_err(Error::internal)?).boxed().shared()
         };
         let merge = lock(&self.services().changes.merges.requests)

@@ -7,6 +7,7 @@ use hermes_home::secrets::{Masker, SavableEnv};
 use hermes_model::Endpoint;
 use hermes_proto::error::Error;
 use hermes_proto::methods::*;
+use hermes_sys::tasks;
 use hermes_tools::schedule::{JobAuthor, JobChange, Schedule};
 
 use super::{Api, Caller};
@@ -116,7 +117,7 @@ impl Api {
         work: impl FnOnce(&Schedule, &Settings) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let home = self.home().clone();
-        tokio::task::spawn_blocking(move || {
+        tasks::spawn_blocking(move || {
             let settings = Settings::load(&home, &Default::default())?;
             work(&Schedule::new(&home, &settings.config)?, &settings)
         })

@@ -21,6 +21,7 @@ use hermes_home::{Home, daemon_error, lock, socket};
 use hermes_journal::{self as journal, Journal};
 use hermes_model::Models;
 use hermes_sys::file_id::FileId;
+use hermes_sys::tasks;
 use hermes_tools::{html, output_schema};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -238,12 +239,12 @@ async fn serve(
     let api = Api::new(sessions.clone());
     let gateway = Gateway::recover(api.clone()).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
-    let server = tokio::spawn(rpc::serve(
+    let server = tasks::spawn(rpc::serve(
         listener,
         rpc::Server { api: api.clone(), gateway: gateway.clone(), holder, shutdown },
     ));
 
-    tokio::spawn(crate::frontends::cron::serve(api));
+    tasks::spawn(crate::frontends::cron::serve(api));
     systemd::ready(&sessions);
 
     let mut signalled =

@@ -11,6 +11,7 @@ use hermes_sys::service_manager::Notification::{
     self, ExtendTimeout, Ready, RemoveStoredFile, Status, Stopping,
 };
 use hermes_sys::service_manager::{self, PassedFiles};
+use hermes_sys::tasks;
 
 use crate::session::{Sessions, Vault};
 
@@ -59,7 +60,7 @@ pub fn ready(sessions: &Arc<Sessions>) {
     if service_manager::expects_notifications() {
         notify(&[RemoveStoredFile(SECRETS)]);
         notify(&[Ready]);
-        tokio::spawn(report(sessions.clone()));
+        tasks::spawn(report(sessions.clone()));
     }
 }
 

@@ -10,6 +10,7 @@ use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::Resumed;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 
 use super::owner::{self, OnSaveFailure};
 use super::setup::lost_keys;
@@ -57,11 +58,11 @@ impl Sessions {
             started: std::time::Instant::now(),
         });
 
-        tokio::spawn(super::power::keep_awake(
+        tasks::spawn(super::power::keep_awake(
             sessions.services.home.clone(),
             sessions.activity.clone(),
         ));
-        tokio::spawn(super::power::follow_sleep(sessions.clone()));
+        tasks::spawn(super::power::follow_sleep(sessions.clone()));
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.
             drop(sessions.journal().forget_processes());
@@ -85,7 +86,7 @@ impl Sessions {
         }
         // The first client must not be shown the last daemon's statuses.
         join_all(recoveries).await;
-        tokio::spawn(sessions.clone().trim_memory_when_idle());
+        tasks::spawn(sessions.clone().trim_memory_when_idle());
         Ok(sessions)
     }
 

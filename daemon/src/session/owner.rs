@@ -14,6 +14,7 @@ use hermes_journal::StoredEvent;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use hermes_sys::wake::StepDetector;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -69,7 +70,7 @@ pub(super) fn start(sessions: &Arc<Sessions>, id: &SessionId, start: StartMode) 
     let (mailbox, commands) = mpsc::unbounded_channel();
     let context = Arc::<ContextCache>::default();
     let hold = start == StartMode::Hold;
-    tokio::spawn(run(sessions.clone(), id.clone(), commands, context.clone(), hold));
+    tasks::spawn(run(sessions.clone(), id.clone(), commands, context.clone(), hold));
     OwnerHandle { mailbox, context }
 }
 

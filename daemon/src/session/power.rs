@@ -10,6 +10,7 @@ use futures_util::future::FusedFuture;
 use hermes_home::Home;
 use hermes_home::config::{KeepAwake, Settings};
 use hermes_proto::text::one_line;
+use hermes_sys::tasks;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -111,7 +112,7 @@ async fn inhibit(what: &str, profile: &str, until: impl Future<Output = ()>) -> 
     let mut child = command.process_group(0).spawn().context("cannot start systemd-inhibit")?;
     let _stdin = child.stdin.take();
     // A task of its own, so that the process is reaped also after this has returned.
-    let ended = tokio::spawn(child.wait_with_output());
+    let ended = tasks::spawn(child.wait_with_output());
     tokio::select! {
         () = until => Ok(()),
         ended = ended => {

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use hermes_core::step::RunnerInit;
 use hermes_core::tree::Effect;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::tasks;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -81,7 +82,7 @@ impl Runners {
             Effect::Deadline { agent, seconds } => {
                 let link = self.link(&agent);
                 let wait = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-                let timer = tokio::spawn(async move {
+                let timer = tasks::spawn(async move {
                     tokio::time::sleep(wait).await;
                     link.tell(|tree, agent| tree.check_deadline(agent)).await;
                 });
@@ -101,7 +102,7 @@ impl Runners {
         for effect in effects {
             if let Effect::Halt { agent, processes: true } = effect {
                 let (services, agent) = (self.sessions.services.clone(), agent.clone());
-                tokio::spawn(async move { services.backends.end_agent(&agent).await });
+                tasks::spawn(async move { services.backends.end_agent(&agent).await });
             }
         }
     }
@@ -113,7 +114,7 @@ impl Runners {
         let time = pending.map_or(time, |wake_timer| wake_timer.time.min(time));
         let (link, fired) = (self.link(&self.session.root()), CancellationToken::new());
         let fire = fired.clone();
-        let timer = tokio::spawn(async move {
+        let timer = tasks::spawn(async move {
             let seconds = (time - hermes_proto::now()).max(0.0);
             tokio::time::sleep(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).await;
             fire.cancel();

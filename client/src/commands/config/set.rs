@@ -8,6 +8,7 @@ use hermes_home::config::{self, dotenv, edit};
 use hermes_home::sensitivity::CONFIG_SECRET_PREFIX;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
+use hermes_sys::tasks;
 use serde_json::{Value, json};
 
 use super::{names, variable_named};
@@ -60,7 +61,7 @@ pub fn run(Args { key, value, force }: Args, app: &App) -> Result<()> {
 async fn ask_secret(question: String) -> Result<String> {
     let mut interrupts = Interrupts::catch()?;
     tokio::select! {
-        answer = tokio::task::spawn_blocking(move || ask::secret(&question)) => answer?,
+        answer = tasks::spawn_blocking(move || ask::secret(&question)) => answer?,
         () = interrupts.next() => {
             _ = crossterm::terminal::disable_raw_mode();
             Err(Exit::Interrupted("\nCancelled.".into()).into())

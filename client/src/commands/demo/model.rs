@@ -11,6 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::post;
 use axum::{Json, Router};
+use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -46,7 +47,7 @@ impl ScriptedModel {
         let sync_points = Arc::new(SyncState { interactive, reached, released });
         let address = listener.local_addr()?;
         let routes = Router::new().route("/v1/chat/completions", post(answer));
-        tokio::spawn(axum::serve(listener, routes.with_state(sync_points.clone())).into_future());
+        tasks::spawn(axum::serve(listener, routes.with_state(sync_points.clone())).into_future());
         Ok(Self { address, sync_points })
     }
 

@@ -3,7 +3,7 @@
 use std::io::{BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
-use tokio::task::spawn_blocking;
+use hermes_sys::tasks::spawn_blocking;
 
 use super::CANCELLED;
 use crate::exit::Exit;

@@ -14,7 +14,7 @@ mod walk;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, Weak};
+use std::sync::{Mutex, MutexGuard, OnceLock, Weak};
 
 use anyhow::{Context, Result};
 use hermes_home::create_private_dir;
@@ -56,11 +56,15 @@ impl Snapshots {
     }
 
     pub fn query<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        work(self.database()?.as_ref().context("the snapshots are closed")?)
+    }
+
+    fn database(&self) -> Result<MutexGuard<'_, Option<Connection>>> {
         let mut database = lock(&self.database);
-        work(match &mut *database {
-            Some(open) => open,
-            closed => closed.insert(self.open().context("cannot open the snapshots")?),
-        })
+        if database.is_none() {
+            *database = Some(self.open().context("cannot open the snapshots")?);
+        }
+        Ok(database)
     }
 
     pub fn commit<T>(

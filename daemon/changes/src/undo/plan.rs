@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hermes_proto::methods::LeftBecause;
-use similar::TextMerge;
 
 use super::log::LoggedEdit;
 use crate::disk::{self, FileContent};
@@ -161,7 +160,7 @@ fn merged(sides: [Option<FileContent>; 3]) -> Option<FileContent> {
     }) else {
         return None;
     };
-    let merge = TextMerge::from_lines(base_text, our_text, their_text);
+    let text = diffy_imara::merge(base_text, our_text, their_text).ok()?;
     let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
-    (!merge.is_conflicted()).then(|| FileContent { mode, bytes: merge.to_string().into_bytes() })
+    Some(FileContent { mode, bytes: text.into_bytes() })
 }

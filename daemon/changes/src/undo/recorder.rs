@@ -12,6 +12,7 @@ use anyhow::Result;
 use hermes_home::user_home;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 
 use super::author::{CommandTargets, EditAuthor, HostAccess};
 use super::known_edits::KnownEdits;
@@ -141,7 +142,7 @@ impl Recorder {
         let idle = Vec::from_iter(lock(&self.folders).extract_if(idle));
         // Freeing the listing of a large project takes a while.
         if !idle.is_empty() {
-            tokio::task::spawn_blocking(move || drop(idle));
+            tasks::spawn_blocking(move || drop(idle));
         }
     }
 
@@ -241,7 +242,7 @@ impl Drop for Recording {
         if let Some((open, runtime)) =
             self.open.take().zip(tokio::runtime::Handle::try_current().ok())
         {
-            runtime.spawn_blocking(move || open.end());
+            tasks::spawn_blocking_on(&runtime, move || open.end());
         }
     }
 }

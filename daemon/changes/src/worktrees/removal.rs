@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::tasks;
 
 use super::checkout::{TEMPORARY_PREFIX, UNFINISHED_PREFIX};
 use super::leftovers::Leftovers;
@@ -46,7 +47,7 @@ impl Worktrees {
         }
         // The subagent's result need not wait for this.
         if let Some(folder) = self.set_aside(&worktree)? {
-            tokio::task::spawn_blocking(move || disk::remove_tree(&folder));
+            tasks::spawn_blocking(move || disk::remove_tree(&folder));
         }
         Ok(BTreeSet::new())
     }

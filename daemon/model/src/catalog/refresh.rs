@@ -10,6 +10,7 @@ use hermes_home::config::{ModelCatalog, Settings};
 use hermes_http as http;
 use hermes_proto::hint::HERMES;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use reqwest::redirect::Policy;
 use tokio::time::{Instant, timeout_at};
 
@@ -54,7 +55,7 @@ impl Refresher {
         let saved_at = super::file(&self.home).metadata().and_then(|file| file.modified());
         if !saved_at.is_ok_and(|time| is_within(time, REFRESH_INTERVAL)) {
             let (home, settings) = (self.home.clone(), settings.clone());
-            tokio::spawn(async move {
+            tasks::spawn(async move {
                 match refresh(&home, &settings).await {
                     Ok(rows) => tracing::info!("refreshed the catalogue of models: {rows} rows"),
                     Err(error) => tracing::warn!("{error}"),
@@ -135,5 +136,5 @@ async fn read(
 async fn in_background<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    tasks::spawn_blocking(work).await?
 }

@@ -12,6 +12,7 @@ use hermes_proto::methods::{
 };
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
 use hermes_proto::text::one_line;
+use hermes_sys::tasks;
 
 use super::markup::literal;
 use super::update::UpdateHandler;
@@ -202,7 +203,7 @@ async fn set_home(handler: &UpdateHandler<'_>) -> Result<String> {
         "only a user in gateway.owners may move the home channel"
     );
     let (home, here) = (handler.gateway.home().clone(), handler.chat.target.clone());
-    tokio::task::spawn_blocking(move || {
+    tasks::spawn_blocking(move || {
         let thread = here.platform.variable("HOME_CHANNEL_THREAD_ID");
         match &here.thread {
             Some(id) => edit::set_variable(&home, &thread, id)?,

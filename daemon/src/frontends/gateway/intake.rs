@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use hermes_home::gateway::pairing::Pairing;
 use hermes_proto::error::{Error, Kind};
+use hermes_sys::tasks;
 use serde_json::Value;
 use tokio::sync::Notify;
 
@@ -124,7 +125,7 @@ async fn offer_pairing(
     let (home, platform, sender) =
         (gateway.home(), incoming.place.platform, incoming.sender.clone());
     let pairing = Pairing::of(home, platform);
-    let code = tokio::task::spawn_blocking(move || pairing.request(&sender.id, &sender.name));
+    let code = tasks::spawn_blocking(move || pairing.request(&sender.id, &sender.name));
     let hermes = home.program();
     Ok(code.await??.map(|code| {
         let text = format!(

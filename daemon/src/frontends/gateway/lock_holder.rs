@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_home::gateway::locks::HOLDER_NAME;
 use hermes_sys::process;
+use hermes_sys::tasks;
 use tokio::process::Command;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -28,7 +29,7 @@ impl LockHolder {
         let (pid, stdin) = (child.id().context("hermes-gateway has ended")?, child.stdin.take());
         let (ended, stop) = (CancellationToken::new(), CancellationToken::new());
         let holder = Self { pid, ended: ended.clone(), stop_guard: stop.clone().drop_guard() };
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             if stop.run_until_cancelled(child.wait()).await.is_none() {
                 let _ = child.kill().await;
             }

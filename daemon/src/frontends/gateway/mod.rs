@@ -35,6 +35,7 @@ use hermes_proto::gateway::Platform;
 use hermes_proto::hint::HERMES;
 use hermes_proto::methods::{GatewayStatus, LinkState, StartGateway};
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 
 use self::bot::{Account, Bot};
 use self::lock_holder::LockHolder;
@@ -150,7 +151,7 @@ impl Gateway {
         let holder = LockHolder::start(self.home())?;
         let (home, pid, folder) = (self.home().clone(), holder.pid, locks::folder(&settings.env)?);
         let (wanted, chosen) = (accounts.clone(), owners.clone());
-        let locks = tokio::task::spawn_blocking(move || {
+        let locks = tasks::spawn_blocking(move || {
             let take = |Account { platform, token, .. }: &Account| {
                 let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S+00:00").to_string();
                 locks::take(
@@ -165,7 +166,7 @@ impl Gateway {
         let locks = locks.await??;
         let state = GatewayState::open(self.api.clone(), settings, owners, bots);
         let (gateway, ended) = (self.clone(), holder.ended.clone());
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             ended.cancelled().await;
             gateway.holder_ended(pid).await;
         });

@@ -11,6 +11,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::session::{Session, Source};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
+use hermes_sys::tasks;
 use hermes_tools::media;
 use serde::Deserialize;
 
@@ -151,7 +152,7 @@ async fn reply(
             OutboundMessage::new(to, format!("{text}\n\n⚠️ {}", literal(&format!("{error:#}"))))
         })
     };
-    Ok(tokio::task::spawn_blocking(compose).await?)
+    Ok(tasks::spawn_blocking(compose).await?)
 }
 
 fn activity(event: &Event) -> Option<AgentActivity> {

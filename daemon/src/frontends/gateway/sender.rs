@@ -8,6 +8,7 @@ use std::time::Duration;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::methods::LinkState;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use hermes_tools::media;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
@@ -130,7 +131,7 @@ impl ChatWorker {
         let (outbox, bot, text) =
             (self.gateway.api.outbox(), self.bot.clone(), outbound.text.clone());
         // A reply may be megabytes of Markdown.
-        let texts = tokio::task::spawn_blocking(move || bot.render(&text)).await;
+        let texts = tasks::spawn_blocking(move || bot.render(&text)).await;
         let texts = texts.unwrap_or_else(|_| self.bot.render(&literal(&outbound.text)));
         let buttons = |index| if index + 1 == texts.len() { &outbound.buttons[..] } else { &[] };
         let parts =

@@ -1,5 +1,6 @@
 //! What the parts of a running gateway share.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -111,6 +112,7 @@ impl GatewayState {
 
     /// The task is dropped where it stands when the gateway stops.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task: Pin<Box<dyn Future<Output = ()> + Send>> = Box::pin(task);
         self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 

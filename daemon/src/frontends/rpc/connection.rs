@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::text::one_line;
 use hermes_proto::transport::{Line, Lines, MAX_MESSAGE};
+use hermes_sys::tasks;
 use jsonrpsee::core::id_providers::RandomIntegerIdProvider;
 use jsonrpsee::core::server::{
     BatchResponseBuilder, BoundedSubscriptions, ConnectionId, Extensions, MethodCallback,
@@ -57,7 +58,7 @@ pub async fn serve(mut stream: UnixStream, number: usize, methods: Methods, serv
         sink: MethodSink::new(outbox),
         subscriptions: BoundedSubscriptions::new(MAX_SUBSCRIPTIONS),
     });
-    let writer = tokio::spawn(write_lines(write, outgoing));
+    let writer = tasks::spawn(write_lines(write, outgoing));
     let stop_writing = writer.abort_handle();
     let read = connection.read_lines(read).await;
     // The client may have closed only its own half, and still read. The writer ends by itself with
@@ -105,7 +106,7 @@ impl Connection {
             && let Ok(permit) = permits.clone().acquire_owned().await
         {
             let connection = self.clone();
-            let call = tokio::spawn(async move {
+            let call = tasks::spawn(async move {
                 if let Some(response) = connection.answer(line).await {
                     let _ = connection.sink.send(response.into_json()).await;
                 }

@@ -8,12 +8,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use hermes_home::lock::DaemonLockHolder;
 use hermes_proto::error::Error;
 use hermes_proto::methods::Method;
+use hermes_sys::tasks;
 use jsonrpsee::core::server::{Extensions, Methods, RpcModule};
-use jsonrpsee::types::Params;
+use jsonrpsee::types::{ErrorObjectOwned, Params};
 use serde::de::DeserializeOwned;
+use serde_json::Deserializer;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 
@@ -46,7 +51,7 @@ pub async fn serve(listener: UnixListener, server: Server) {
     for number in 0.. {
         match listener.accept().await {
             Ok((stream, _)) => {
-                tokio::spawn(connection::serve(stream, number, methods.clone(), server.clone()));
+                tasks::spawn(connection::serve(stream, number, methods.clone(), server.clone()));
             }
             Err(error) => {
                 // The likely cause is a lack of file descriptors, which passes.
@@ -70,12 +75,17 @@ impl Peer {
     }
 }
 
+type ParseError = serde_path_to_error::Error<serde_json::Error>;
+type Answer = BoxFuture<'static, Result<Box<RawValue>, Error>>;
+/// Reads the parameters of a call, and returns the work that answers it.
+type Handler = dyn Fn(Peer, &str) -> Result<Answer, ParseError> + Send + Sync;
+
 /// The handlers of the socket, by method name.
 struct MethodTable(RpcModule<()>);
 
 impl MethodRegistry for MethodTable {
     fn register<M: ApiMethod>(&mut self) {
-        self.add_unchecked(|peer, params: M| async move { peer.caller.call(params).await });
+        self.add_unchecked(|peer, params: M| async move { params.run(&peer.caller).await });
     }
 }
 
@@ -86,7 +96,7 @@ impl MethodTable {
         access: Access,
         handler: impl Fn(Peer, M) -> F + Copy + Send + Sync + 'static,
     ) where
-        F: Future<Output = Result<M::Result, Error>> + Send,
+        F: Future<Output = Result<M::Result, Error>> + Send + 'static,
     {
         self.add_unchecked(move |peer: Peer, params: M| async move {
             peer.caller.check_access(M::NAME, access)?;
@@ -98,33 +108,50 @@ impl MethodTable {
         &mut self,
         handler: impl Fn(Peer, M) -> F + Copy + Send + Sync + 'static,
     ) where
-        F: Future<Output = Result<M::Result, Error>> + Send,
+        F: Future<Output = Result<M::Result, Error>> + Send + 'static,
     {
-        let registered =
-            self.0.register_async_method(M::NAME, move |params, _, extensions| async move {
-                let params = parse(M::NAME, &params)?;
+        let handler = move |peer, params: &str| {
+            let params = serde_path_to_error::deserialize(&mut Deserializer::from_str(params))?;
+            let answer =
+                async move { to_raw_value(&handler(peer, params).await?).map_err(Error::internal) };
+            Ok(answer.boxed())
+        };
+        self.insert(M::NAME, Arc::new(handler));
+    }
+
+    /// This is not generic, so that jsonrpsee's part of a call is compiled only once.
+    fn insert(&mut self, method: &'static str, handler: Arc<Handler>) {
+        let registered = self.0.register_async_method(method, move |params, _, extensions| {
+            let handler = handler.clone();
+            async move {
                 let peer = Peer::of(&extensions)?;
                 peer.server.api.home().use_in_hints();
-                handler(peer, params).await.map_err(jsonrpsee::types::ErrorObjectOwned::from)
-            });
+                let answer = handler(peer, object_text(method, &params)?)
+                    .map_err(|error| bad_parameters(method, &error))?;
+                answer.await.map_err(ErrorObjectOwned::from)
+            }
+        });
         registered.expect("each method is registered once");
     }
 }
 
 fn parse<T: DeserializeOwned>(method: &str, params: &Params) -> Result<T, Error> {
-    let text = params.as_str().map_or("", str::trim);
-    let text = if matches!(text, "" | "null" | "[]") { "{}" } else { text };
-    if !text.starts_with('{') {
-        return Err(Error::invalid(format!("{method} takes named parameters, as an object")));
+    serde_path_to_error::deserialize(&mut Deserializer::from_str(object_text(method, params)?))
+        .map_err(|error| bad_parameters(method, &error))
+}
+
+fn object_text<'a>(method: &str, params: &'a Params) -> Result<&'a str, Error> {
+    match params.as_str().map_or("", str::trim) {
+        "" | "null" | "[]" => Ok("{}"),
+        text if text.starts_with('{') => Ok(text),
+        _ => Err(Error::invalid(format!("{method} takes named parameters, as an object"))),
     }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(
-        |error| {
-            let place = error.path().iter().next().map(|_| format!(" at `{}`", error.path()));
-            let cause = error.inner().to_string();
-            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-            let message =
-                format!("bad parameters for {method}{}: {cause}", place.unwrap_or_default());
-            Error::invalid(hermes_proto::text::one_line(&message, 500))
-        },
-    )
+}
+
+fn bad_parameters(method: &str, error: &ParseError) -> Error {
+    let place = error.path().iter().next().map(|_| format!(" at `{}`", error.path()));
+    let cause = error.inner().to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    let message = format!("bad parameters for {method}{}: {cause}", place.unwrap_or_default());
+    Error::invalid(hermes_proto::text::one_line(&message, 500))
 }

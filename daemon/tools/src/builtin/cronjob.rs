@@ -7,6 +7,7 @@ use hermes_core::tool::{CRONJOB, Output};
 use hermes_core::toolsets;
 use hermes_home::secrets::SavableEnv;
 use hermes_proto::methods::JobFields;
+use hermes_sys::tasks;
 use serde_json::{Value, json};
 
 use crate::schedule::{JobAuthor, JobChange, Schedule, StoredJob};
@@ -103,8 +104,7 @@ impl Tool for Cronjob {
             "run" => schedule.change(&id, JobChange::Run, author),
             _ => schedule.change(&id, JobChange::Remove, author),
         };
-        let job =
-            tokio::task::spawn_blocking(work).await.context("the job could not be changed")??;
+        let job = tasks::spawn_blocking(work).await.context("the job could not be changed")??;
         let result = json!({
             "success": true, "job_id": job.job_id, "name": job.name, "schedule": job.schedule,
             "next_run_at": job.next_run_at, "job": job,

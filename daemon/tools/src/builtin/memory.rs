@@ -4,6 +4,7 @@ use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use hermes_core::tool::Output;
 use hermes_home::config::Config;
+use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -97,7 +98,7 @@ impl Tool for Memory {
             }
         }
         cx.host.begin(None).await?;
-        Ok(tokio::task::spawn_blocking(move || save(&store, target, &operations)).await?.into())
+        Ok(tasks::spawn_blocking(move || save(&store, target, &operations)).await?.into())
     }
 }
 

@@ -9,6 +9,7 @@ use hermes_core::tool::Output;
 use hermes_home::config::Config;
 use hermes_home::skills::{self, FrontMatter, SUPPORT_FOLDERS, SkillCatalog};
 use hermes_home::{Home, create_private_dir, document};
+use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -89,7 +90,7 @@ impl Tool for SkillManage {
         let request: Request = arguments.parse()?;
         let (home, config) = (cx.home.clone(), cx.config.clone());
         cx.host.begin(None).await?;
-        let work = tokio::task::spawn_blocking(move || request.execute(&home, &config));
+        let work = tasks::spawn_blocking(move || request.execute(&home, &config));
         let (message, path) = work.await??;
         let output = Output::json(&json!({"success": true, "message": message, "path": path}));
         Ok(Output { files_changed: vec![path.to_string_lossy().into_owned()], ..output }.into())

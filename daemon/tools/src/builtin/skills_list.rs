@@ -7,6 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use hermes_core::tool::Output;
 use hermes_home::skills::{Skill, SkillCatalog, discover};
+use hermes_sys::tasks;
 use serde_json::{Value, json};
 
 use crate::{Arguments, Context, Tool, ToolOutcome};
@@ -59,5 +60,5 @@ impl Tool for SkillsList {
 /// Skills live in the home, on this machine, whatever the backend.
 pub(super) async fn catalog(cx: &Context<'_>) -> Result<Arc<SkillCatalog>> {
     let (home, config) = (cx.home.clone(), cx.config.clone());
-    Ok(tokio::task::spawn_blocking(move || discover(&home, &config)).await?)
+    Ok(tasks::spawn_blocking(move || discover(&home, &config)).await?)
 }

@@ -7,6 +7,7 @@ use hermes_changes::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Re
 use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_core::tool::Output;
+use hermes_sys::tasks;
 
 use crate::Context;
 
@@ -44,7 +45,7 @@ pub async fn begin_command(
     };
     let recorder = cx.changes.undo.recorder.clone();
     let beginning =
-        tokio::task::spawn_blocking(move || recorder.begin_command(author, &targets, background));
+        tasks::spawn_blocking(move || recorder.begin_command(author, &targets, background));
     let recording = cx
         .cancel
         .run_until_cancelled(beginning)
@@ -63,7 +64,7 @@ pub async fn finish(cx: &Context<'_>, mut recording: Recording, mut output: Outp
             tokio::time::sleep(WAIT_AFTER_STOP).await;
         };
         let RecordedChanges { files, warnings: more } = tokio::select! {
-            recorded = tokio::task::spawn_blocking(|| recording.finish()) => recorded.unwrap_or_default(),
+            recorded = tasks::spawn_blocking(|| recording.finish()) => recorded.unwrap_or_default(),
             () = given_up => RecordedChanges::default(),
         };
         output.files_changed.extend(shortened(files, MAX_FILES));

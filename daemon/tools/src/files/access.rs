@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use hermes_backend::files::{FileChange, FileEntry, FileKind, Files};
 use hermes_home::user_home;
-use tokio::task::JoinHandle;
+use hermes_sys::tasks;
 
 use crate::Context;
 use crate::call::recording;
@@ -91,11 +91,11 @@ pub async fn run_recorded<T: Send + 'static>(
 fn start<T: Send + 'static>(
     cx: &Context<'_>,
     work: impl FnOnce(&dyn Files) -> T + Send + 'static,
-) -> JoinHandle<T> {
+) -> tasks::BlockingTask<T> {
     let backend = cx.backend.clone();
-    tokio::task::spawn_blocking(move || work(backend.files()))
+    tasks::spawn_blocking(move || work(backend.files()))
 }
 
-async fn finish<T>(work: JoinHandle<Result<T>>) -> Result<T> {
+async fn finish<T: 'static>(work: tasks::BlockingTask<Result<T>>) -> Result<T> {
     work.await.context("the tool broke down, which is a bug in Hermes")?
 }

@@ -32,6 +32,7 @@ use hermes_home::config::Config;
 use hermes_proto::event::BlockedBy;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
+use hermes_sys::tasks;
 
 use self::protected_paths::ProtectedPaths;
 pub use self::read_only::only_reads;
@@ -72,7 +73,7 @@ pub async fn command_with_targets(
     if let Some(reach) = recording::reach(cx).filter(|_| !analysis.writes.is_empty()) {
         let (writes, protected, size_limit) =
             (std::mem::take(&mut analysis.writes), protected_paths(cx), size_limit(cx.config));
-        let resolving = tokio::task::spawn_blocking(move || {
+        let resolving = tasks::spawn_blocking(move || {
             let targets = targets::resolve(&writes, &protected, reach);
             (list_paths(targets.unrecoverable(size_limit), &protected.workspace), targets)
         });
@@ -184,7 +185,7 @@ async fn analyze(
     size: usize,
     work: impl FnOnce() -> Analysis + Send + 'static,
 ) -> Result<Analysis> {
-    Ok(if size <= MAX_INLINE_BYTES { work() } else { tokio::task::spawn_blocking(work).await? })
+    Ok(if size <= MAX_INLINE_BYTES { work() } else { tasks::spawn_blocking(work).await? })
 }
 
 /// Finds the rules that apply to the input, and did not already apply to the program itself.

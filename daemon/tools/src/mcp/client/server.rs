@@ -15,6 +15,7 @@ use hermes_home::{Home, create_private_dir};
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -135,7 +136,7 @@ impl Server {
             }
         }
         let attempt = self.state.clone().connect(env.clone()).boxed().shared();
-        tokio::spawn(attempt.clone().map(drop));
+        tasks::spawn(attempt.clone().map(drop));
         latest.insert((attempt, Instant::now())).0.clone()
     }
 }
@@ -153,8 +154,7 @@ impl ServerState {
         })?;
         *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &tools)));
         let state = self.clone();
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || state.write_cache(tools)).await
-        {
+        if let Ok(Err(error)) = tasks::spawn_blocking(move || state.write_cache(tools)).await {
             tracing::warn!("cannot save the tools of the MCP server `{name}`: {error:#}");
         }
         Ok(Arc::new(connection))

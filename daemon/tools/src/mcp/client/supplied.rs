@@ -11,6 +11,7 @@ use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::SuppliedServer;
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::server::Server;
@@ -87,7 +88,7 @@ impl SessionServers {
 impl SuppliedServers {
     fn touch(&mut self) {
         let servers = Vec::from_iter(self.servers.values().map(Arc::downgrade));
-        self.idle = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        self.idle = Some(AbortOnDropHandle::new(tasks::spawn(async move {
             tokio::time::sleep(IDLE_TIMEOUT).await;
             servers
                 .iter()
