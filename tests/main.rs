@@ -24,6 +24,7 @@ mod file_tools;
 mod floors;
 mod formats;
 mod gateway;
+mod hooks;
 mod import;
 mod journal;
 mod keys;

@@ -7,7 +7,7 @@ set -eu
 
 need_packages bubblewrap git perl
 tests=$(build_tests)
-[ $# != 0 ] || set -- backends::sandbox:: read_only:: changes::sandbox:: night::
+[ $# != 0 ] || set -- backends::sandbox:: hooks:: read_only:: changes::sandbox:: night::
 "$tests" --ignored "$@"
 [ "$(id -u)" = 0 ] || exit 0
 if as_ordinary_user test -x "$tests"; then

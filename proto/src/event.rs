@@ -191,6 +191,7 @@ pub enum BlockedBy {
     Person,
     /// The call needs approval, and the session's policy is to deny.
     Policy,
+    Hook,
     /// A rule that no approval lifts.
     #[serde(other)]
     Rule,

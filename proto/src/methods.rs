@@ -7,6 +7,7 @@ mod changes;
 mod cron;
 mod daemon;
 mod gateway;
+mod hooks;
 mod input;
 mod mcp;
 mod model;
@@ -25,6 +26,7 @@ pub use self::changes::*;
 pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::gateway::*;
+pub use self::hooks::*;
 pub use self::input::*;
 pub use self::mcp::*;
 pub use self::model::*;
@@ -139,6 +141,9 @@ methods! {
     "gateway.status": GetGateway => GatewayStatus,
     "mcp.test": TestMcp => McpTested,
     "mcp.supply": SupplyMcp => McpSupplied,
+    "hooks.test": TestHooks => HooksTested,
+    "trust.grant": GrantTrust => Empty,
+    "trust.revoke": RevokeTrust => Empty,
 }
 
 subscriptions! {

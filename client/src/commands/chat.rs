@@ -78,7 +78,11 @@ async fn run_interactive(options: SessionOptions, app: &App) -> Result<()> {
     // A bad image fails here, before a session is created for it.
     options.images()?;
     let daemon = app.daemon().await?;
-    let Some(session) = options.earlier(&daemon, Source::Chat).await? else {
+    let earlier = options.earlier(&daemon, Source::Chat).await?;
+    if let Some(cwd) = earlier.as_ref().map(|it| it.cwd.clone()).or(std::env::current_dir().ok()) {
+        super::trust::offer(&daemon, &cwd).await?;
+    }
+    let Some(session) = earlier else {
         return match chat::start(daemon.clone(), options.clone()).await {
             Err(error) if setup::offer(&daemon, &error).await? => {
                 chat::start(daemon, options).await

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use hermes_home::Home;
 use hermes_home::config::{self, McpServer, Settings, dotenv, edit};
 use hermes_home::sensitivity::{CONFIG_SECRET_PREFIX, Sensitivity, sensitivity};
+use hermes_home::trust::{self, TrustStore};
 use hermes_proto::env::Env;
 use hermes_proto::methods::TestMcp;
 use hermes_proto::text::one_line;
@@ -21,7 +22,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List this profile's servers
+    /// List the servers of this profile and of the project here
     #[command(alias = "ls")]
     List,
     /// Add a server to config.yaml; its secrets go to .env
@@ -87,7 +88,16 @@ fn list(app: &App) -> Result<()> {
         let transport = if server.url.is_some() { "http" } else { "stdio" };
         json!({"name": name, "transport": transport, "enabled": server.enabled, "target": target})
     };
-    let servers = Vec::from_iter(config.mcp_servers.iter().map(describe));
+    let mut servers = Vec::from_iter(config.mcp_servers.iter().map(describe));
+    if let Ok(cwd) = std::env::current_dir() {
+        let store = TrustStore::load(&home, &trust::project_root(&cwd));
+        for server in hermes_home::project_servers::discover(&home, &config, &cwd).servers {
+            let mut fields = describe((&server.name, &server.settings(&Env::default())));
+            fields["enabled"] = store.covers(&server.item).into();
+            fields["file"] = server.file.to_string_lossy().into();
+            servers.push(fields);
+        }
+    }
     app.print(&json!({ "servers": servers }), |_| {
         if servers.is_empty() {
             note!("No MCP servers. `{}` adds one.", hint(&home, "mcp add NAME -- COMMAND"));
@@ -95,7 +105,8 @@ fn list(app: &App) -> Result<()> {
         }
         let row = |server: &Value| {
             let text = |field| one_line(server[field].as_str().unwrap_or_default(), 100);
-            let enabled = if server["enabled"] == true { "yes" } else { "no" };
+            let off = if server["file"].is_string() { "not trusted" } else { "no" };
+            let enabled = if server["enabled"] == true { "yes" } else { off };
             [text("name"), text("transport"), enabled.into(), text("target")]
         };
         output::table(["NAME", "TRANSPORT", "ENABLED", "TARGET"], servers.iter().map(row));
@@ -195,7 +206,9 @@ fn forget_unused_secrets(home: &Home) -> Result<()> {
 
 async fn test(name: String, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
-    let tested = daemon.call(TestMcp { name, env: Some(daemon.env()) }).await?;
+    let tested = daemon
+        .call(TestMcp { name, env: Some(daemon.env()), cwd: std::env::current_dir().ok() })
+        .await?;
     app.print(&tested, |tested| {
         let rows = tested.tools.iter().map(|it| [it.name.clone(), one_line(&it.description, 72)]);
         output::table(["TOOL", "DESCRIPTION"], rows);

@@ -12,6 +12,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod gateway;
+mod hooks;
 mod install;
 mod list;
 mod logs;
@@ -29,6 +30,7 @@ mod skills;
 mod spawn;
 mod steer;
 mod stop;
+mod trust;
 mod update;
 mod usage;
 mod wait;
@@ -112,6 +114,10 @@ pub enum Command {
     Skills(skills::Args),
     /// Add, list, test and remove MCP servers, whose tools agents can call
     Mcp(mcp::Args),
+    /// List and try out the commands that run around tool calls and turns
+    Hooks(hooks::Args),
+    /// Review what a project would run, such as its hooks and MCP servers, and allow it
+    Trust(trust::Args),
     /// Serve an editor, such as Zed, over the Agent Client Protocol on stdio
     Acp(crate::acp::Args),
     /// Sync the bundled skills into every profile, and restart outdated daemons
@@ -162,6 +168,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),
         Command::Mcp(args) => mcp::run(args, app),
+        Command::Hooks(args) => hooks::run(args, app),
+        Command::Trust(args) => block_on(trust::run(args, app)),
         Command::Acp(args) => block_on(crate::acp::run(args, app)),
         Command::Update(args) => block_on(update::run(args, app)),
         Command::Migrate(args) => block_on(migrate::run(args, app)),

@@ -16,8 +16,10 @@ use crate::files::remove_if_present;
 
 pub const IDENTITY: &[&str] =
     &["config.yaml", ".env", "SOUL.md", "memories/MEMORY.md", "memories/USER.md"];
-/// These would make a copy believe that the source's processes are its own.
-pub const RUNTIME: &[&str] = &["gateway.pid", "gateway_state.json", "processes.json", "run"];
+/// These would make a copy believe that the source's processes are its own, or let an archive
+/// decide which projects are trusted.
+pub const RUNTIME: &[&str] =
+    &["gateway.pid", "gateway_state.json", "processes.json", "run", hermes_home::trust::TRUST_FILE];
 pub const INFRASTRUCTURE: &[&str] =
     &["hermes-agent", ".worktrees", "profiles", "bin", "node_modules"];
 const HISTORY: &[&str] = &[

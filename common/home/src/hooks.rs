@@ -57,10 +57,15 @@ pub struct Discovered {
     pub skipped: Vec<Skipped>,
 }
 
-/// The profile's hooks, and then the project's from its top down to `cwd`.
-pub fn discover(home: &Home, config: &Config, cwd: &Path) -> Discovered {
+pub fn of_profile(home: &Home, config: &Config) -> Discovered {
     let mut found = Discovered::default();
     found.read(&config.hooks, &home.config(), None);
+    found
+}
+
+/// The profile's hooks, and then the project's from its top down to `cwd`.
+pub fn discover(home: &Home, config: &Config, cwd: &Path) -> Discovered {
+    let mut found = of_profile(home, config);
     let root = trust::project_root(cwd);
     let files = project_file::find(home, &root, cwd, &FILES, &mut found.skipped);
     let off = files.iter().rev().find_map(|file| flag(&file.content["disableAllHooks"]));
@@ -135,7 +140,7 @@ pub fn unknown_event(name: &str) -> String {
     let name = one_line(name, 60);
     let distance = |known: &&str| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase());
     let nearest = HookEvent::ALL.iter().map(|event| event.name()).min_by_key(distance);
-    match nearest.filter(|known| distance(known) <= 3) {
+    match nearest.filter(|known| distance(known) <= name.len() / 4) {
         Some(known) => format!("`{name}` is not an event; did you mean `{known}`?"),
         None => format!("Hermes has no event `{name}`"),
     }
@@ -185,6 +190,12 @@ fn quote_argument(word: &str) -> String {
 /// Makes one word of a shell out of any text.
 pub fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Like [`quote`], for a word that a person reads.
+pub fn quote_if_needed(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) { word.to_owned() } else { quote(word) }
 }
 
 /// The words of a command of the Python program's shape, which runs without a shell.

@@ -170,13 +170,7 @@ fn settings(entry: &Value) -> Result<McpServer> {
 
 /// All that decides what runs and what it is sent, in the form of a command.
 fn describe(server: &McpServer) -> String {
-    let quote = |word: &str| {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@+".contains(c);
-        match !word.is_empty() && word.chars().all(is_plain) {
-            true => word.to_owned(),
-            false => crate::hooks::quote(word),
-        }
-    };
+    let quote = crate::hooks::quote_if_needed;
     let mut words = Vec::from_iter(server.cwd.iter().map(|cwd| format!("cd {} &&", quote(cwd))));
     words.extend(server.env.iter().map(|(name, it)| format!("{}={}", quote(name), quote(it))));
     words.extend(server.command.iter().chain(&server.url).chain(&server.args).map(|it| quote(it)));

@@ -27,8 +27,17 @@ pub const SHARED_FOLDERS: &[&str] = &[
 
 /// Parts of a home that hold keys, conversations, sockets or other profiles. An agent can write a
 /// skill, so what a skill may ask for must stop short of these.
-pub(crate) const PRIVATE_PARTS: &[&str] =
-    &["backups", "config.yaml", "logs", "profiles", "run", "sandboxes", "sessions", "state.db"];
+pub(crate) const PRIVATE_PARTS: &[&str] = &[
+    "backups",
+    "config.yaml",
+    "logs",
+    "profiles",
+    "run",
+    "sandboxes",
+    "sessions",
+    "state.db",
+    "trust.json",
+];
 
 /// The credential files that a session's skills have asked for, as a JSON list.
 const REGISTRY: &str = "credential-files.json";

@@ -6,6 +6,7 @@ pub mod batch;
 pub mod epoch;
 pub mod file_list;
 pub mod file_view;
+pub mod hooks;
 pub mod json_text;
 pub mod records;
 pub mod rendering;

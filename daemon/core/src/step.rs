@@ -11,6 +11,7 @@ use hermes_proto::subagent::{Pause, Tokens};
 use serde::{Deserialize, Serialize};
 
 use crate::epoch::Epoch;
+use crate::hooks::{HookOutcome, Occasion};
 use crate::records::{AgentSpec, TaskCommand};
 use crate::shell_state::ShellState;
 use crate::todo::Todo;
@@ -31,6 +32,7 @@ pub enum Step {
         task_command: Option<TaskCommand>,
     },
     Compact,
+    Hooks(Box<Occasion>),
     /// Check the last reply against the task's `output_schema`.
     Validate {
         reply: String,
@@ -72,6 +74,7 @@ pub enum StepReport {
         id: String,
         output: Output,
     },
+    HooksRan(Box<Occasion>, HookOutcome),
     /// The JSON that fits the `output_schema`, or why there is none.
     Validated(Result<String, String>),
     CallDelegates {

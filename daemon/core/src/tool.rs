@@ -27,6 +27,8 @@ pub struct Output {
     pub warning: Option<String>,
     /// What the backend says of itself, such as that its machine was replaced.
     pub backend_note: Option<String>,
+    /// What hooks have to say of the call.
+    pub hook_context: Option<String>,
     /// Absolute paths.
     pub files_changed: Vec<String>,
     /// What the caller now knows of the files that it read or changed.
@@ -120,7 +122,7 @@ impl Output {
     pub fn text(&self) -> String {
         let mut value = match &self.result {
             ToolResult::Command(command) => json!(command),
-            ToolResult::Blocked { tool, cause, .. } => blocked_fields(tool, cause),
+            ToolResult::Blocked { tool, by, cause } => blocked_fields(tool, *by, cause),
             ToolResult::Error(cause) => json!({ "error": cause }),
             ToolResult::Fields { value, .. } => value.clone(),
         };
@@ -128,6 +130,8 @@ impl Output {
             for (name, text) in [("warning", &self.warning), ("backend_note", &self.backend_note)] {
                 fields.extend(text.as_deref().map(|text| (name.into(), text.into())));
             }
+            fields
+                .extend(self.hook_context.as_deref().map(|it| ("hook_context".into(), it.into())));
         }
         value.to_string()
     }
@@ -147,8 +151,12 @@ impl Output {
 }
 
 /// It has the fields that a caller reads from any result of the tool.
-fn blocked_fields(tool: &str, cause: &str) -> Value {
-    let error = format!("BLOCKED: {cause}. Do not try to get the same effect in another way.");
+fn blocked_fields(tool: &str, by: BlockedBy, cause: &str) -> Value {
+    let error = match by {
+        // A hook often names the way that it wants taken.
+        BlockedBy::Hook => format!("BLOCKED by a hook of the user's: {cause}"),
+        _ => format!("BLOCKED: {cause}. Do not try to get the same effect in another way."),
+    };
     match tool {
         CRONJOB => json!({"success": false, "job_id": null, "error": error, "status": "blocked"}),
         _ => json!({"output": "", "exit_code": -1, "error": error, "status": "blocked"}),
@@ -171,6 +179,7 @@ pub struct Question {
     pub command: String,
     pub reason: String,
     /// Names of the rules that the call matches. It needs no approval once all of them are allowed.
+    /// A hook's question has none, and only a person answers it.
     pub rules: Vec<String>,
     pub choices: Vec<String>,
 }

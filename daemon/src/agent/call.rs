@@ -13,6 +13,7 @@ use hermes_home::config::ApprovalMode;
 use hermes_home::secrets::{Masker, Secret};
 use hermes_home::worktree::setup_advice;
 use hermes_proto::history::ToolCall;
+use hermes_tools::hooks::HookContext;
 use hermes_tools::{self as tools, Context, ToolOutcome};
 use serde_json::{Map, Value, json};
 
@@ -27,8 +28,12 @@ impl Runner {
         approved: bool,
     ) -> Result<StepReport> {
         if approved || !self.outcomes.contains_key(&id) {
-            let calls =
+            let mut calls =
                 self.history.calls_from(&self.services.journal, &self.init.spec, &id).await?;
+            // A hook may end the run, or change what a later call would read.
+            if context.trusted.hooks.is_about_calls() {
+                calls.truncate(1);
+            }
             let Some(_permit) = self.acquire_descriptors(&calls[0]).await else {
                 return Ok(StepReport::Yielded);
             };
@@ -150,6 +155,12 @@ impl Runner {
         let exported = Secret::of_variables(&shell.exported);
         let masker =
             context.masker.with(exported.chain(services.models.command_keys()).chain(named));
+        // An approved call may have been rewritten by a hook that has gone since.
+        let has_hooks = approved || context.trusted.hooks.is_about_calls();
+        let hook_scope = has_hooks.then(|| self.hook_scope(&call.id));
+        let hooks = hook_scope
+            .as_ref()
+            .map(|scope| HookContext { masker: &masker, ..self.hook_context(scope, context) });
         let cx = Context {
             home: &services.home,
             journal: &services.journal,
@@ -169,6 +180,7 @@ impl Runner {
             masker: &masker,
             cancel: &self.cancel,
             host: &self.link.host(&call.id),
+            hooks: hooks.as_ref(),
             approved,
             script_accesses: None,
         };

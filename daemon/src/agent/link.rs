@@ -13,6 +13,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::Pause;
 use hermes_tools::ToolHost;
+use hermes_tools::hooks::{ProjectWarnings, TrustedParts};
 
 /// A runner's connection to its session.
 #[async_trait]
@@ -78,4 +79,17 @@ pub struct SessionContext {
     pub masker: Masker,
     /// Withheld variables that no client has supplied since a crash.
     pub missing: BTreeSet<String>,
+    pub trusted: Arc<TrustedParts>,
+}
+
+impl SessionContext {
+    pub fn project_warnings(
+        &self,
+        home: &hermes_home::Home,
+        folder: &std::path::Path,
+    ) -> ProjectWarnings {
+        let mut warnings = self.trusted.warnings(home, folder);
+        warnings.texts.iter_mut().for_each(|text| *text = self.masker.mask(text).into_owned());
+        warnings
+    }
 }

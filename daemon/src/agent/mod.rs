@@ -7,6 +7,7 @@ mod compaction;
 mod day;
 pub mod descriptors;
 mod history;
+mod hooks;
 mod link;
 mod metered;
 mod prompt;
@@ -34,6 +35,7 @@ use self::cache_refresh::LastRequest;
 use self::compaction::ContextUsage;
 pub use self::day::DailyBudgets;
 use self::history::History;
+pub use self::hooks::HookScope;
 pub use self::link::{SessionContext, SessionLink};
 use self::metered::MeteredClient;
 use self::stalls::{StallCause, StalledRoutes};
@@ -167,6 +169,7 @@ impl Runner {
             Step::Call { id, approved, task_command: None } => {
                 return self.call(&context, id, approved).boxed().await;
             }
+            Step::Hooks(occasion) => return Ok(self.run_hooks(&context, occasion).boxed().await),
             Step::Park => return Ok(StepReport::Yielded),
         };
         tokio::select! {

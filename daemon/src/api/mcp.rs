@@ -18,14 +18,25 @@ const MAX_SERVERS: usize = 100;
 impl Caller {
     pub(super) async fn test_mcp(
         &self,
-        TestMcp { name, env }: TestMcp,
+        TestMcp { name, env, cwd }: TestMcp,
     ) -> Result<McpTested, Error> {
         let services = self.services();
         let env = env.unwrap_or_else(default_environment);
-        let Settings { config, env } =
+        let Settings { mut config, env: all_variables } =
             Settings::load(&services.home, &env).map_err(Error::of_config)?;
-        let tested = services.mcp.test(&name, &config, &env).await;
-        let masker = Masker::new(config.inline_keys());
+        let mut masker = Masker::new(config.inline_keys());
+        if let Some(cwd) = cwd.filter(|_| !config.mcp_servers.contains_key(&name)) {
+            let context = self.environments().context_in(&env, &cwd).map_err(Error::of_config)?;
+            if let Some(server) = context.trusted.servers.iter().find(|it| it.name == name) {
+                config.mcp_servers.insert(name.clone(), server.settings(&context.tool_env));
+                masker = context.masker;
+            } else if context.trusted.server_names.contains(&name) {
+                let error =
+                    Error::config(format!("the project's MCP server `{name}` is not trusted"));
+                return Err(error.with_hint("trust", "shows what it would run"));
+            }
+        }
+        let tested = services.mcp.test(&name, &config, &all_variables).await;
         tested.map_err(|error| Error::config(masker.mask(&format!("{error:#}"))))
     }
 

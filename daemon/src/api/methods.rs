@@ -87,6 +87,9 @@ methods! {
     Person: TestModel => test_model,
     Person: TestMcp => test_mcp,
     Person: SupplyMcp => supply_mcp,
+    Person: TestHooks => test_hooks,
+    Person: GrantTrust => grant_trust,
+    Person: RevokeTrust => revoke_trust,
 
     Person: ListJobs => list_jobs,
     Person: CreateJob => create_job,

@@ -11,6 +11,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
 use hermes_proto::session::{Session, Source};
+use hermes_tools::root_tools::for_root_in_project;
 
 use super::references::Attachments;
 use super::{Access, Caller, DEFAULT_PAGE, invalid, unknown_session};
@@ -39,8 +40,9 @@ impl Caller {
         let prepared = PreparedSetup::new(home, env, &params.cwd, &choice, &Setup::default())
             .map_err(Error::of_config)?;
         let config = &prepared.context.settings.config;
-        let mut rights = hermes_tools::root_tools::for_root(config, params.toolsets.as_deref())
-            .map_err(invalid)?;
+        let servers = &prepared.context.trusted.server_names;
+        let mut rights =
+            for_root_in_project(config, servers, params.toolsets.as_deref()).map_err(invalid)?;
         rights.retain(|tool| allowed(tool));
         let backend = self.services().backends.check(&prepared.context.settings, &params.cwd);
         backend.await.map_err(Error::of_config)?;
@@ -57,6 +59,11 @@ impl Caller {
                 self.check_priced(&root).await?;
             }
         }
+        // A chat or a one-shot gets these as events with its first prompt. A spawn follows none.
+        let of_project = match params.source {
+            Some(Source::Chat | Source::Oneshot) => Default::default(),
+            _ => prepared.context.project_warnings(home, &params.cwd),
+        };
         let record = SessionRecord {
             view: Session {
                 session_id: id.clone(),
@@ -73,10 +80,15 @@ impl Caller {
             chosen_provider: choice.provider,
             chosen_budget,
             payer,
+            project_warnings: if params.source == Some(Source::Spawn) {
+                of_project.digest
+            } else {
+                0
+            },
             setup: prepared.setup.clone(),
             ..SessionRecord::default()
         };
-        let warnings = prepared.warnings(home);
+        let warnings = [prepared.warnings(home), of_project.texts].concat();
         let batch = Tree::first_batch(record, rights, prepared.plain);
         let saved = self.journal().create(batch, params.request_id).await;
         let session_id = match saved.map_err(|error| not_saved(&error, "nothing was done"))? {
@@ -208,7 +220,11 @@ impl Caller {
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         self.check_dollars(&work, None, budget).await?;
         let rights = |chosen: Vec<_>| {
-            hermes_tools::root_tools::for_root(&work.settings().config, Some(&chosen))
+            for_root_in_project(
+                &work.settings().config,
+                &work.context().trusted.server_names,
+                Some(&chosen),
+            )
         };
         update.rights = toolsets.map(rights).transpose().map_err(invalid)?;
         update.choice = rerouted.then(|| work.choice.clone());
@@ -249,6 +265,7 @@ impl Caller {
         self.services().backends.end_agent(&session.root()).await;
         self.environments().vault.forget(session);
         self.services().mcp.supply(session, &[]);
+        self.services().mcp.set_project(session, &[], &Default::default());
         self.sessions().hub.close(session);
         // Most sessions have no files.
         let home = &self.services().home;

@@ -97,6 +97,7 @@ async fn load(
     })?;
     // A secret that has left its file may still be in a copy, or in a running command.
     context.masker = context.masker.with(old.iter().flat_map(|old| old.masker.secrets()));
+    environments.services.mcp.set_project(id, &context.trusted.servers, &context.tool_env);
     match lost_keys(&setup, &context.routing.env) {
         Some(names) => Err(Pause::new(PauseCause::KeyMissing, lost_keys_reason(&names))),
         None => Ok(Arc::new(context)),

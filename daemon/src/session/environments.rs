@@ -27,6 +27,11 @@ impl Environments {
         build_context(&self.services.home, env, None, &Setup::default(), None)
     }
 
+    /// Like [`Self::context_of`], with what the project in `folder` adds.
+    pub fn context_in(&self, env: &Env, folder: &std::path::Path) -> Result<SessionContext> {
+        build_context(&self.services.home, env, Some(folder), &Setup::default(), None)
+    }
+
     /// A session's context, from its saved environment, its secrets and the files as they are now.
     pub(super) async fn read_context(
         &self,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
+use hermes_core::hooks::{HookFacts, HookUpdate};
 use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::spend::{Charge, CostEstimate};
@@ -257,6 +258,11 @@ impl ToolHost for CallHost {
     fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher> {
         let AgentLink { sessions, session, agent, .. } = &self.link;
         sessions.output_watcher(session, agent, &self.call)
+    }
+
+    async fn update_hooks(&self, update: HookUpdate) -> Option<HookFacts> {
+        let call = self.call.clone();
+        self.link.tell(move |tree, agent| tree.update_hooks(agent, &call, update.clone())).await?
     }
 
     fn warn(&self, text: String) {

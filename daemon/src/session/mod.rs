@@ -136,6 +136,13 @@ impl Sessions {
         }
     }
 
+    pub async fn refresh_all_contexts(&self) {
+        let ids = Vec::from_iter(lock(&self.owners).keys().cloned());
+        for id in ids {
+            self.refresh_context(&id).await;
+        }
+    }
+
     /// Resolves once these agents, which have been stopped, have no processes left.
     pub async fn wait_for_halts(self: &Arc<Self>, session: &SessionId, agents: Vec<AgentId>) {
         let agents = Arc::new(agents);

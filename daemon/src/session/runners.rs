@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use hermes_core::hooks::{HookFacts, Occasion};
 use hermes_core::step::RunnerInit;
 use hermes_core::tree::Effect;
 use hermes_proto::ids::{AgentId, SessionId};
@@ -16,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::context_cache::ContextCache;
 use super::link::AgentLink;
 use super::{Sessions, worktrees};
-use crate::agent;
+use crate::agent::{self, HookScope, SessionLink};
 
 /// The tasks and timers of one session's agents.
 pub struct Runners {
@@ -67,6 +68,7 @@ impl Runners {
                     sessions.halts.notify_waiters();
                 });
             }
+            Effect::RunHooks(due) => self.run_hooks(*due),
             Effect::Quiet => self.sessions.services.changes.release_session(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
             Effect::Answer { agent, refusal } => {
@@ -105,6 +107,19 @@ impl Runners {
                 tasks::spawn(async move { services.backends.end_agent(&agent).await });
             }
         }
+    }
+
+    fn run_hooks(&self, (agent, occasion, facts): (AgentId, Occasion, HookFacts)) {
+        let (sessions, session, link) =
+            (self.sessions.clone(), self.session.clone(), self.link(&agent));
+        self.sessions.runners.spawn(Box::pin(async move {
+            let Ok(context) = link.context().await else { return };
+            let _permit = agent::descriptors::for_tool_call().await;
+            let mut scope =
+                HookScope::new(&session, &agent, &facts.session_folder, Some(link.host("")));
+            scope.cancel = sessions.cut_off.clone();
+            scope.context(&sessions.services, &context).run(&occasion, &facts).await;
+        }));
     }
 
     fn set_wake_timer(&mut self, time: f64) {

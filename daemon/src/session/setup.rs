@@ -14,6 +14,7 @@ use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
+use hermes_tools::hooks::TrustedParts;
 use sha2::{Digest, Sha256};
 
 use crate::agent::SessionContext;
@@ -56,6 +57,7 @@ impl PreparedSetup {
             limits: limits(&settings.config),
             withheld: secrets.keys().chain(&context.missing).cloned().collect(),
             client_keys: client_keys(home, &plain, &secrets, &keys, choice),
+            hooks: context.trusted.hooks.setup(),
         };
         let notice = root.as_ref().and_then(Endpoint::notice);
         Ok(Self { setup, context: Arc::new(context), stamp, plain, secrets, notice })
@@ -146,7 +148,10 @@ pub fn build_context(
     tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));
     let mut missing = setup.withheld.clone();
     missing.retain(|name| !settings.env.contains_key(name) && !is_credential(name, ""));
-    Ok(SessionContext { settings, routing, tool_env, masker, missing })
+    let trusted =
+        folder.map(|folder| TrustedParts::load(home, &settings.config, folder, &setup.hooks));
+    let trusted = Arc::new(trusted.unwrap_or_default());
+    Ok(SessionContext { settings, routing, tool_env, masker, missing, trusted })
 }
 
 /// The keys that the session ran on and that neither its client nor a file supplies now.

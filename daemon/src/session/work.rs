@@ -149,8 +149,10 @@ impl Sessions {
         check: impl Fn(&Tree) -> Result<(), Error> + Send + 'static,
         mut command: impl FnMut(&mut Tree) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let PreparedWork { id, prepared, takes_environment, moves_to, .. } = work;
+        let PreparedWork { id, prepared, takes_environment, moves_to, folder, .. } = work;
         let PreparedSetup { setup, context, stamp, plain, secrets, .. } = prepared;
+        let warnings = context.project_warnings(&self.services.home, &folder);
+        self.services.mcp.set_project(&id, &context.trusted.servers, &context.tool_env);
         self.environments.save_fingerprints(&secrets);
         self.environments.vault.set_variables(&id, secrets);
         self.environments.vault.set_lacking_keys(&id, false);
@@ -165,6 +167,9 @@ impl Sessions {
             }
             tree.set_up(&setup);
             let result = command(tree);
+            if result.is_ok() {
+                tree.warn_of_project(&warnings.texts, warnings.digest);
+            }
             tree.unblock();
             result
         };

@@ -7,6 +7,7 @@ mod builtin;
 mod call;
 mod files;
 mod guard;
+pub mod hooks;
 pub mod injection_scan;
 pub mod mcp;
 pub mod memory_store;

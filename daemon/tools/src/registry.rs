@@ -26,6 +26,17 @@ pub fn is_read_only(call: &ToolCall) -> bool {
     TOOLS.iter().any(|tool| tool.name() == call.name && tool.read_only())
 }
 
+/// The arguments as the tool would read them; `None` if it would refuse the call unread.
+pub fn checked_arguments(rights: &Rights, config: &Config, call: &ToolCall) -> Option<Value> {
+    let entry = granted(rights, config).find(|entry| entry.spec.name == call.name);
+    let is_built_in = TOOLS.iter().any(|tool| tool.name() == call.name);
+    if call.defect.is_some() || (is_built_in && entry.is_none()) {
+        return None;
+    }
+    let schema = entry.map_or(&Value::Null, |entry| &entry.schema);
+    Arguments::read(&call.arguments, schema).ok()?.parse().ok().filter(Value::is_object)
+}
+
 /// One line on what a call does, such as its command or path.
 pub fn preview(call: &ToolCall) -> String {
     let entry = REGISTRY.iter().find(|entry| entry.spec.name == call.name);

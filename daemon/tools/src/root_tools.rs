@@ -27,6 +27,20 @@ pub fn for_root(config: &Config, chosen: Option<&[String]>) -> Result<Rights> {
     Ok(&rights - &disabled)
 }
 
+/// Like [`for_root`], with a project's MCP servers chosen as the profile's are.
+pub fn for_root_in_project(
+    config: &Config,
+    servers: &[String],
+    chosen: Option<&[String]>,
+) -> Result<Rights> {
+    if servers.is_empty() {
+        return for_root(config, chosen);
+    }
+    let mut config = config.clone();
+    config.mcp_servers.extend(servers.iter().map(|name| (name.clone(), Default::default())));
+    for_root(&config, chosen)
+}
+
 /// What a list in `platform_toolsets` chooses: every MCP server too, unless it names some.
 pub fn configured(config: &Config, listed: &[String]) -> Vec<String> {
     let mut names = qualified(config, listed);

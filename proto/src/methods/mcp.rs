@@ -9,6 +9,8 @@ params! {
     pub struct TestMcp {
         pub name: String,
         pub env: Option<Env>,
+        /// The trusted servers of the project in this folder can be named too.
+        pub cwd: Option<std::path::PathBuf>,
     }
 
     /// Gives one session servers of its own, in place of those supplied before, and starts the new

@@ -99,6 +99,12 @@ pub fn findings(home: &Home, settings: &Result<Settings>) -> Result<Vec<ConfigFi
         check_keys("", &document, &mut findings);
         check_variables(home, &document, &mut findings);
     }
+    if let Ok(settings) = settings {
+        let skipped = hermes_home::hooks::of_profile(home, &settings.config).skipped.into_iter();
+        findings.extend(skipped.map(|it| {
+            ConfigFinding::general(FindingKind::BadValue, format!("hooks: {}", it.reason))
+        }));
+    }
     if home.dotenv().metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
         let message =
             format!("others can read your keys; run `chmod 600 {}`", home.dotenv().display());

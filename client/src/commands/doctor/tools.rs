@@ -41,7 +41,8 @@ pub async fn mcp(context: &DoctorContext) -> Vec<Finding> {
         let (true, Some(Ok(daemon))) = (context.online, &context.daemon) else {
             return Finding::skipped(&format!("--online and a daemon to start `{name}`"));
         };
-        match daemon.call(TestMcp { name: name.clone(), env: Some(daemon.env()) }).await {
+        match daemon.call(TestMcp { name: name.clone(), env: Some(daemon.env()), cwd: None }).await
+        {
             Ok(tested) => Finding::ok(format!("`{name}` has {} tools", tested.tools.len())),
             Err(error) => Finding::warning(format!("{error:#}"), fix),
         }

@@ -44,8 +44,10 @@ pub fn run_by(command: &str, root: &Path, folder: &Path) -> Vec<Script> {
     let bases = vec![folder.to_owned(), root.to_owned()];
     search.shell(command, bases.clone(), false);
     // A path may have spaces.
-    for word in shlex::split(command).into_iter().flatten().filter(|word| word.contains(' ')) {
-        search.word(&word, &bases, false);
+    let whole_words = shlex::split(command).unwrap_or_default();
+    for (index, word) in whole_words.iter().enumerate().filter(|(_, word)| word.contains(' ')) {
+        let is_run = whole_words[..index].last().is_some_and(|it| is_among(INTERPRETERS, it));
+        search.word(word, &bases, is_run);
     }
     while let Some(script) = search.unread.pop() {
         search.follow(&script, folder);

@@ -12,6 +12,7 @@ use hermes_proto::subagent::{Entry, Pause, Role, Status, Subagent, Tokens, Verdi
 use serde::{Deserialize, Serialize};
 
 use super::{Lifecycle, ResultDelivery, RunnerState, Stall};
+use crate::hooks::{CallHooks, HookState, RunHooks};
 use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Amount, CostEstimate};
 use crate::todo::Todo;
@@ -92,6 +93,8 @@ pub struct AgentState {
     pub withheld_exports: BTreeSet<String>,
     /// The secrets that its model was last told are missing.
     pub told_missing: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: HookState,
     pub run: AgentRun,
     pub first_result: ResultDelivery,
 }
@@ -181,6 +184,8 @@ pub struct AgentRun {
     /// It has been told that its last call is for a report.
     #[serde(skip_serializing_if = "is_default")]
     pub asked_for_report: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: RunHooks,
     pub loop_detector: LoopDetector,
 }
 
@@ -221,6 +226,8 @@ pub struct OpenCall {
     /// It started subagents, so its result holds new ids even when it is a repeat.
     #[serde(skip_serializing_if = "is_default")]
     pub spawned: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: CallHooks,
     /// Its task asked for it, not its model, so it is not in the history.
     #[serde(skip_serializing_if = "is_default")]
     pub task_command: Option<TaskCommand>,

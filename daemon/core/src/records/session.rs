@@ -9,6 +9,7 @@ use hermes_proto::is_default;
 use hermes_proto::session::{Outcome, Session, Source};
 use serde::{Deserialize, Serialize};
 
+use crate::hooks::HookSetup;
 use crate::spend::{Amount, CostEstimate};
 
 /// The stored state of a session, apart from its agents.
@@ -36,6 +37,9 @@ pub struct SessionRecord {
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
     pub allowed_rules: BTreeSet<String>,
+    /// A digest of the warnings that were last given about its project.
+    #[serde(skip_serializing_if = "is_default")]
+    pub project_warnings: u32,
     /// The provider has answered before, so an outage is worth waiting out.
     pub had_reply: bool,
     /// It has unfinished work.
@@ -75,6 +79,8 @@ pub struct Setup {
     pub withheld: BTreeSet<String>,
     /// Those of them that hold a key which no file has, each with a fingerprint of its value.
     pub client_keys: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks: HookSetup,
 }
 
 /// The config's limits on a session's agents.

@@ -84,6 +84,9 @@ impl Tree {
             ApprovalKind::Question if self.session.oneshot => {
                 Some(answered(&approval, "[Nobody is there to answer. Decide by yourself.]"))
             }
+            ApprovalKind::Command if approval.rules.is_empty() => {
+                self.refusal_without_a_person(at, call, &approval.reason)
+            }
             ApprovalKind::Command
                 if self.session.view.approval_policy == ApprovalPolicy::Deny
                     && !self.covers(&approval) =>
@@ -104,7 +107,8 @@ impl Tree {
         if let Some(output) = refusal {
             return self.decide(at, call, Some(output));
         }
-        let covered = self.covers(&approval) || (unguarded && kind == ApprovalKind::Command);
+        let has_rules = kind == ApprovalKind::Command && !approval.rules.is_empty();
+        let covered = self.covers(&approval) || (unguarded && has_rules);
         if covered {
             self.decide(at, call, None);
         } else if let Some(open) = self.call_mut(at, call) {
@@ -136,9 +140,9 @@ impl Tree {
 
     fn covers(&self, approval: &Approval) -> bool {
         let rules = &approval.rules;
-        let allowed =
-            !rules.is_empty() && rules.iter().all(|r| self.session.allowed_rules.contains(r));
+        let allowed = rules.iter().all(|r| self.session.allowed_rules.contains(r));
         approval.kind == ApprovalKind::Command
+            && !rules.is_empty()
             && (allowed || self.session.view.approval_policy == ApprovalPolicy::Allow)
     }
 

@@ -18,6 +18,9 @@ impl Tree {
     /// Verifies the work of an agent that has replied with no call and has nothing left to wait
     /// for.
     pub(super) fn verify_completion(&mut self, at: AgentIndex) {
+        if self.awaits_stop_hooks(at) {
+            return;
+        }
         let (has_schema, has_check) =
             (self[at].spec.output_schema.is_some(), self[at].spec.check.is_some());
         // Only a check can show that an agent which ran out of calls was done all the same.

@@ -51,6 +51,7 @@ impl Tree {
         }
         self.mute_inbox(ROOT);
         self.stop_descendants(ROOT, error);
+        self.end_session_for_hooks();
         // The root is closed even between turns or during an interrupt, to end its background
         // processes.
         let was_idle = match &self[ROOT].state.lifecycle {

@@ -53,6 +53,7 @@ impl Tree {
     }
 
     pub(super) fn deliver_inbox(&mut self, at: AgentIndex) {
+        self.edit(at).hooks.shown_prompts = 0;
         for item in self.take_inbox(at) {
             self.deliver(at, item.message);
         }
@@ -104,6 +105,12 @@ impl Tree {
             self.write(Write::MuteInbox(self[at].spec.id.clone()));
             self.needs_advance.insert(at);
         }
+    }
+
+    pub(super) fn remove_from_inbox(&mut self, at: AgentIndex, index: usize) {
+        let mut items = self.take_inbox(at);
+        items.remove(index);
+        items.into_iter().for_each(|item| self.enqueue_message(at, item.message, item.wakes));
     }
 
     fn take_inbox(&mut self, at: AgentIndex) -> Vec<InboxItem> {

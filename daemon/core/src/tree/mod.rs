@@ -12,6 +12,7 @@ mod delegation;
 mod ending;
 mod flaws;
 mod grant;
+mod hooks;
 mod inbox;
 mod input;
 mod jobs;
@@ -28,6 +29,7 @@ mod schedule;
 mod stalls;
 #[cfg(test)]
 mod tests;
+mod watching_hooks;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
@@ -45,6 +47,7 @@ pub use self::changes::NewCommands;
 pub use self::commands::SessionUpdate;
 pub use self::jobs::JobGrant;
 use crate::batch::{Batch, Snapshot, Write};
+use crate::hooks::{HookFacts, Occasion};
 use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord};
 use crate::spend::Amount;
 use crate::step::{RunnerInit, Step};
@@ -130,6 +133,8 @@ pub enum Effect {
     Launch(Box<RunnerInit>),
     /// Look at what an ending subagent leaves in its worktree, then call `Tree::worktree_finished`.
     FinishWorktree(AgentId),
+    /// Run the hooks that watch this agent.
+    RunHooks(Box<(AgentId, Occasion, HookFacts)>),
     /// The session has no work left.
     Quiet,
     /// Wait for the agent's runner to exit, end its processes if asked, then call `Tree::halted`.
@@ -356,6 +361,9 @@ impl Tree {
     }
 
     fn emit(&mut self, at: AgentIndex, body: Body) -> u64 {
+        if !self.session.setup.hooks.events.is_empty() {
+            self.show_to_hooks(at, &body);
+        }
         let view = &mut self.session.view;
         view.last_seq += 1;
         view.updated_at = self.now;

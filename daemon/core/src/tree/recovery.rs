@@ -67,6 +67,7 @@ impl Tree {
     fn drop_runner(&mut self, at: AgentIndex, cause: &str) {
         self.edit(at).runner = RunnerState::Parked;
         self.settle_reservation(at, None, true);
+        self.cut_off_hooks(at, cause);
         if self[at].state.calls.iter().any(|call| call.asks_in_place) {
             self.withdraw_approval(at);
         }

@@ -42,6 +42,7 @@ impl Tree {
         }
         match report {
             StepReport::CallDone { id, output } => self.finish_call(at, &id, output),
+            StepReport::HooksRan(occasion, outcome) => self.take_hooks(at, &occasion, outcome),
             // A reply that lost the race with a stop was paid for, but is not acted on.
             StepReport::Replied { tokens, .. } | StepReport::Flawed { tokens, .. } if !open => {
                 self.count_request(at, tokens)
@@ -134,6 +135,7 @@ impl Tree {
     fn take_compaction(&mut self, at: AgentIndex, compaction: Compaction) {
         let Compaction { epoch, clipped, tokens_before, tokens_after, spent, summary_error } =
             compaction;
+        self.note_compaction_for_hooks(at);
         self.edit(at).needs_compaction = false;
         self.note_context(at, tokens_after);
         clipped.into_iter().for_each(|(path, text)| self.write(Write::File(path, text)));

@@ -93,7 +93,7 @@ impl Tree {
     }
 
     fn choose_step(&mut self, at: AgentIndex) {
-        if self.stop_if_out_of_time(at) {
+        if self.stop_if_out_of_time(at) || self.halt_for_hook(at) {
             return;
         }
         let agent = &self[at];
@@ -103,6 +103,8 @@ impl Tree {
             }
         } else if agent.state.needs_setup {
             self.begin_task_command(at, TaskCommand::Setup);
+        } else if let Some(step) = self.hooks_after_step(at) {
+            self.dispatch(at, step);
         } else if agent.state.run.needs_validation {
             self.dispatch(at, Step::Validate { reply: agent.state.run.last_text.clone() });
         } else if agent.state.needs_compaction {
@@ -137,6 +139,9 @@ impl Tree {
     fn dispatch_request(&mut self, at: AgentIndex) {
         if self.end_at_call_limit(at) || self.pause_at_call_limit(at) {
             return;
+        }
+        if let Some(step) = self.hooks_before_request(at) {
+            return self.dispatch(at, step);
         }
         self.deliver_inbox(at);
         self.warn_of_last_calls(at);

@@ -147,6 +147,7 @@ impl Runner {
         {
             return Ok(None);
         }
+        self.run_hooks_before_compaction(context, cause == CompactionCause::Person).await;
         let summary = summary::write(
             &mut self.metered,
             context,

@@ -229,7 +229,7 @@ impl<'a> ScriptSession<'a> {
         let call =
             ToolCall { id: String::new(), name, arguments: arguments.to_string(), defect: None };
         let mut outcome = self.run(&call, false).await;
-        if let ToolOutcome::Ask(question) = outcome {
+        while let ToolOutcome::Ask(question) = outcome {
             let unguarded = self.cx.config.approvals.mode == ApprovalMode::Off;
             let (asked, answer) = (Instant::now(), self.cx.host.ask(question, unguarded));
             let refusal = self.stop.run_until_cancelled(answer).await.context("stopped")?;

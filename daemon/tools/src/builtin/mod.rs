@@ -5,7 +5,7 @@ mod cronjob;
 pub mod delegate_task;
 mod execute_code;
 mod memory;
-mod patch;
+pub(crate) mod patch;
 mod process;
 mod read_file;
 mod search_files;

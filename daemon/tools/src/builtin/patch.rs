@@ -8,7 +8,7 @@ mod loose;
 mod properties;
 mod replace;
 mod text;
-mod v4a;
+pub(crate) mod v4a;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use hermes_backend::Backend;
 use hermes_changes::Changes;
 use hermes_core::file_view::FileAccess;
+use hermes_core::hooks::{HookFacts, HookUpdate};
 use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::todo::Todo;
@@ -23,6 +24,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::hooks::HookContext;
 use crate::mcp::client::McpServers;
 use crate::{Arguments, ReviewAction};
 
@@ -90,6 +92,8 @@ pub struct Context<'a> {
     /// Fires when the agent is stopped: end the work and return what there is.
     pub cancel: &'a CancellationToken,
     pub host: &'a Arc<dyn ToolHost>,
+    /// None if no hook can have a say in the call.
+    pub hooks: Option<&'a HookContext<'a>>,
     /// A person has allowed this very call, which asked before.
     pub approved: bool,
     /// If an `execute_code` script makes the call, what its earlier calls have read and written.
@@ -121,6 +125,9 @@ pub trait ToolHost: Send + Sync {
 
     /// Where the last lines of the call's running command are shown.
     fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher>;
+
+    /// Commits how far hooks have come. Gives `None` if none may run, as the agent was stopped.
+    async fn update_hooks(&self, update: HookUpdate) -> Option<HookFacts>;
 
     /// Tells the person. It does not wait for the commit.
     fn warn(&self, text: String);

@@ -18,6 +18,13 @@ pub const READ_ONLY: &str = "was not run: you are read-only, so describe the cha
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
 pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
+    match cx.hooks {
+        Some(hooks) => Box::pin(crate::hooks::around(cx, hooks, rights, call)).await,
+        None => run_without_hooks(cx, rights, call).await,
+    }
+}
+
+pub async fn run_without_hooks(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
     match try_run(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
         ToolOutcome::Done(mut output) => {
             let notes = cx.backend.take_notes();

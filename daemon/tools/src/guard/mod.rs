@@ -7,7 +7,7 @@ mod cases;
 mod files;
 mod git;
 mod options;
-mod pattern;
+pub mod pattern;
 mod programs;
 mod protected_paths;
 mod publishing;
@@ -29,12 +29,14 @@ use anyhow::Result;
 use hermes_changes::{CommandTargets, list_paths, size_limit};
 use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
+use hermes_home::trust::TRUST_FILE;
 use hermes_proto::event::BlockedBy;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
 use hermes_sys::tasks;
 
 use self::protected_paths::ProtectedPaths;
+pub use self::protected_paths::normalize;
 pub use self::read_only::only_reads;
 use self::rules::Rule;
 use self::script::{ShellContext, Stream};
@@ -70,6 +72,11 @@ pub async fn command_with_targets(
     let owned = text.to_owned();
     let analysis = analyze(text.len(), move || script::analyze(&owned, &Stream::Nothing, &context));
     let (mut analysis, mut targets) = (analysis.await?, CommandTargets::default());
+    let is_store =
+        |path: &PathBuf| path.ends_with(TRUST_FILE) && protected_paths(cx).is_trust_store(path);
+    if analysis.writes.iter().any(|(_, path)| is_store(path)) {
+        analysis.refusal = Some(GIVES_TRUST);
+    }
     if let Some(reach) = recording::reach(cx).filter(|_| !analysis.writes.is_empty()) {
         let (writes, protected, size_limit) =
             (std::mem::take(&mut analysis.writes), protected_paths(cx), size_limit(cx.config));
@@ -114,6 +121,9 @@ pub fn file_changes(
         return Some(Output::error(cause).into());
     }
     let protected = protected_paths(cx);
+    if paths.iter().any(|path| protected.is_trust_store(path)) {
+        return Some(Output::blocked("", BlockedBy::Rule, GIVES_TRUST).into());
+    }
     let rules = paths.iter().filter_map(|path| protected.rule_for_writing(path));
     let rules: BTreeSet<Rule> = rules.filter(|rule| !allowed(*rule, cx.config)).collect();
     let verdict = if rules.is_empty() { Verdict::Run } else { Verdict::Ask(rules) };
@@ -159,6 +169,18 @@ pub fn named_rule(
         })
     })
 }
+
+/// Every simple command of a script, as the rules see them.
+pub fn simple_commands(cx: &Context<'_>, text: &str) -> Vec<String> {
+    script::analyze(text, &Stream::Nothing, &shell_context(cx)).commands
+}
+
+/// Whether no hook may approve a call under this rule, since the call could widen an agent's rights.
+pub fn only_a_person_lifts(rule: &str) -> bool {
+    rule == Rule::HermesConfig.name() || rule.starts_with("leave-sandbox")
+}
+
+const GIVES_TRUST: &str = "it changes which projects are trusted, and only a person may do that";
 
 /// What the analysis of a script found.
 #[derive(Debug, Default)]

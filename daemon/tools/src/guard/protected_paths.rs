@@ -16,8 +16,8 @@ const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.tom
     .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .pgpass .pypirc .ssh";
 const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/autostart \
     .config/environment.d .config/fish .config/systemd .profile .zlogin .zprofile .zshenv .zshrc";
-const HERMES: &str = ".env active_profile auth.json config.yaml cron run state.db state.db-wal \
-    sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
+const HERMES: &str = ".env active_profile agent-hooks auth.json config.yaml cron hooks run \
+    state.db state.db-wal trust.json sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
 
 /// The folders by which the guard judges whether a path may be changed unasked.
 pub struct ProtectedPaths {
@@ -65,6 +65,11 @@ impl ProtectedPaths {
         let path = without_wildcard(path);
         self.user_homes.iter().any(|home| home.starts_with(&path))
             || is_one_of(CRITICAL, &path.to_string_lossy())
+    }
+
+    pub fn is_trust_store(&self, path: &Path) -> bool {
+        path.ends_with(hermes_home::trust::TRUST_FILE)
+            && normalize(path).parent().is_some_and(|folder| self.is_profile(folder))
     }
 
     fn is_profile(&self, folder: &Path) -> bool {

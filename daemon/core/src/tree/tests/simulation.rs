@@ -185,7 +185,7 @@ impl Simulation {
     fn dispatch(&mut self, agent: &AgentId, step: Step) {
         match &step {
             Step::Park => return,
-            Step::Compact | Step::Validate { .. } => {}
+            Step::Compact | Step::Hooks(_) | Step::Validate { .. } => {}
             Step::Request { .. } => check_history(&self.histories[agent]),
             Step::Call { id, .. } => {
                 assert!(!self.started_calls.contains(id), "{id} would run twice")

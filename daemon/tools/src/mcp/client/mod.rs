@@ -3,6 +3,7 @@
 
 mod connection;
 mod offer;
+mod project;
 mod schema;
 mod server;
 mod supplied;
@@ -16,6 +17,7 @@ use hermes_backend::HelperLauncher;
 use hermes_core::epoch::Epoch;
 use hermes_home::Home;
 use hermes_home::config::{Config, Settings};
+use hermes_home::project_servers::ProjectServer;
 use hermes_home::secrets::Masker;
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
@@ -26,6 +28,7 @@ use hermes_sys::sync::lock;
 
 pub use self::connection::Connection;
 pub use self::offer::OfferedTool;
+use self::project::ProjectServers;
 use self::server::Server;
 use self::supplied::SessionServers;
 
@@ -38,6 +41,7 @@ pub struct McpServers {
     helpers: HelperLauncher,
     by_name: Mutex<HashMap<String, Arc<Server>>>,
     supplied: SessionServers,
+    of_projects: ProjectServers,
     /// Models, each with a tool for whose schema it refused a request.
     rejected: Mutex<HashSet<(String, String)>>,
 }
@@ -56,8 +60,8 @@ impl AddedServers {
 
 impl McpServers {
     pub fn new(home: &Home, helpers: HelperLauncher) -> Self {
-        let (by_name, supplied, rejected) = Default::default();
-        Self { home: home.clone(), helpers, by_name, supplied, rejected }
+        let (by_name, supplied, of_projects, rejected) = Default::default();
+        Self { home: home.clone(), helpers, by_name, supplied, of_projects, rejected }
     }
 
     /// Replaces the session's own servers.
@@ -65,9 +69,14 @@ impl McpServers {
         AddedServers(self.supplied.replace(session, servers, &self.helpers))
     }
 
+    /// Replaces the servers that the session has from its project. `env` has no provider keys.
+    pub fn set_project(&self, session: &SessionId, servers: &[ProjectServer], env: &Env) {
+        self.of_projects.replace(session, servers, env, &self.helpers);
+    }
+
     /// A masker for the secrets of the session's own servers.
     pub fn masker(&self, session: &SessionId) -> Masker {
-        self.supplied.masker(session)
+        supplied::masker(&self.of_session(session))
     }
 
     /// The tools of the servers that are `wanted`, by their name and whether they are the session's
@@ -86,6 +95,9 @@ impl McpServers {
         own.retain(|name, _| wanted(name, true) && !is_disabled(name, config));
         let names = names.filter(|name| !own.contains_key(*name));
         let mut servers = Vec::from_iter(names.filter_map(|name| self.server(name, config).ok()));
+        let mut of_project = self.of_projects.of(session);
+        of_project.retain(|name, _| wanted(name, false) && !own.contains_key(name));
+        servers.extend(of_project.into_values());
         servers.extend(own.into_values());
         let mut offers = join_all(servers.iter().map(|server| server.offers(env))).await;
         let mut taken = HashSet::new();
@@ -104,7 +116,7 @@ impl McpServers {
         config: &Config,
         env: &Env,
     ) -> Result<Arc<Connection>> {
-        let own = self.supplied.of(session).remove(name);
+        let own = self.of_session(session).remove(name);
         own.map_or_else(|| self.server(name, config), Ok)?.connection(env).await
     }
 
@@ -142,6 +154,12 @@ impl McpServers {
 
     pub fn is_rejected(&self, model: &str, tool: &OfferedTool) -> bool {
         lock(&self.rejected).contains(&(model.to_owned(), tool.spec.name.clone()))
+    }
+
+    fn of_session(&self, session: &SessionId) -> supplied::ByName {
+        let mut servers = self.of_projects.of(session);
+        servers.extend(self.supplied.of(session));
+        servers
     }
 
     /// A server whose settings have changed is replaced, and ends with its last call.

@@ -11,6 +11,7 @@ use futures_util::future::{BoxFuture, Shared};
 use hermes_backend::HelperLauncher;
 use hermes_home::config::schema::Setting;
 use hermes_home::config::{McpServer, file};
+use hermes_home::project_servers::ProjectServer;
 use hermes_home::{Home, create_private_dir};
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
@@ -45,6 +46,8 @@ struct ServerState {
     helpers: HelperLauncher,
     /// The file that caches its tools. The server of one session has none.
     cache: Option<PathBuf>,
+    /// A project's server starts only with the scripts that were trusted.
+    definition: Option<ProjectServer>,
     listing: Mutex<Option<Arc<ToolListing>>>,
 }
 
@@ -58,18 +61,27 @@ struct CachedTools {
 impl Server {
     pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &HelperLauncher) -> Self {
         let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
-        Self::with_cache(name, settings, Some(cache), helpers)
+        Self::with_cache(name, settings, Some(cache), None, helpers)
     }
 
     /// A server for one session, which leaves nothing on disk.
     pub fn for_session(name: &str, settings: &McpServer, helpers: &HelperLauncher) -> Self {
-        Self::with_cache(name, settings, None, helpers)
+        Self::with_cache(name, settings, None, None, helpers)
+    }
+
+    pub fn for_project(
+        definition: &ProjectServer,
+        settings: &McpServer,
+        helpers: &HelperLauncher,
+    ) -> Self {
+        Self::with_cache(&definition.name, settings, None, Some(definition.clone()), helpers)
     }
 
     fn with_cache(
         name: &str,
         settings: &McpServer,
         cache: Option<PathBuf>,
+        definition: Option<ProjectServer>,
         helpers: &HelperLauncher,
     ) -> Self {
         let state = ServerState {
@@ -77,6 +89,7 @@ impl Server {
             settings: settings.clone(),
             helpers: helpers.clone(),
             cache,
+            definition,
             listing: Mutex::default(),
         };
         let first_start_deadline = Instant::now() + FIRST_START_TIMEOUT;
@@ -144,6 +157,16 @@ impl Server {
 impl ServerState {
     async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, String> {
         let name = &self.name;
+        if let Some(definition) = self.definition.clone()
+            && !tokio::task::spawn_blocking(move || definition.is_unchanged())
+                .await
+                .unwrap_or(false)
+        {
+            return Err(format!(
+                "the MCP server `{name}` was not started: its scripts have changed since it was \
+                 trusted, and only the person can accept that, with `{HERMES} trust`"
+            ));
+        }
         let opened = Connection::open(name, &self.settings, &env, &self.helpers).await;
         let (connection, tools) = opened.map_err(|error| {
             // The cause may quote the server, and so its secrets.

@@ -18,7 +18,7 @@ use super::server::Server;
 
 /// An editor has many sessions and may be killed, so the processes of an unused one end by
 /// themselves. The next call starts them again.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The servers of one session, by their names.
 pub type ByName = BTreeMap<String, Arc<Server>>;
@@ -68,21 +68,19 @@ impl SessionServers {
         own.touch();
         own.servers.clone()
     }
+}
 
-    /// Hides the secrets that the session's servers were given, should they repeat one.
-    pub fn masker(&self, session: &SessionId) -> Masker {
-        let servers = self.of(session);
-        let pairs =
-            servers.values().flat_map(|it| it.settings().env.iter().chain(&it.settings().headers));
-        let secrets = pairs.filter(|(name, value)| {
-            sensitivity(&name.replace('-', "_"), value) != Sensitivity::Plain
-        });
-        // In `Bearer TOKEN`, the token alone is a secret too.
-        Masker::of(secrets.flat_map(|(name, value)| {
-            let values = [value.as_str()].into_iter().chain(value.split(' ').next_back());
-            values.flat_map(|value| Secret::known(name, value))
-        }))
-    }
+/// Hides the secrets that these servers were given, should they repeat one.
+pub fn masker(servers: &ByName) -> Masker {
+    let pairs =
+        servers.values().flat_map(|it| it.settings().env.iter().chain(&it.settings().headers));
+    let secrets = pairs
+        .filter(|(name, value)| sensitivity(&name.replace('-', "_"), value) != Sensitivity::Plain);
+    // In `Bearer TOKEN`, the token alone is a secret too.
+    Masker::of(secrets.flat_map(|(name, value)| {
+        let values = [value.as_str()].into_iter().chain(value.split(' ').next_back());
+        values.flat_map(|value| Secret::known(name, value))
+    }))
 }
 
 impl SuppliedServers {

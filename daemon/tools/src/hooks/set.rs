@@ -1,0 +1,132 @@
+//! The hooks and the project's MCP servers that are in force for a session.
+
+use std::path::{Path, PathBuf};
+
+use hermes_core::hooks::{HookSetup, TrustedGuard};
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_home::hooks::{self, Hook, Matcher, Skipped};
+use hermes_home::project_servers::{self, ProjectServer};
+use hermes_home::trust::{self, TrustStore};
+use hermes_proto::hint::HERMES;
+use hermes_proto::hooks::HookEvent;
+use sha2::{Digest, Sha256};
+
+const MAX_NAMED: usize = 5;
+
+/// What a session may run of its profile's hooks and of its project.
+#[derive(Default)]
+pub struct TrustedParts {
+    pub hooks: HookSet,
+    pub servers: Vec<ProjectServer>,
+    /// The names of all the project's servers, since one may be trusted later in the session.
+    pub server_names: Vec<String>,
+    skipped: Vec<Skipped>,
+}
+
+/// The hooks that run for a session.
+#[derive(Default)]
+pub struct HookSet {
+    pub(super) hooks: Vec<Hook>,
+    /// Guards that the session has had, and that have changed or gone since. Their calls ask.
+    pub(super) lapsed: Vec<(TrustedGuard, Matcher)>,
+    /// The project's top and the session's directory, with links resolved.
+    pub(super) root: PathBuf,
+    pub(super) cwd: PathBuf,
+    revision: u64,
+}
+
+/// What a person is told once about the parts that a session goes without.
+#[derive(Clone, Default)]
+pub struct ProjectWarnings {
+    pub texts: Vec<String>,
+    /// It changes with the parts themselves, and is 0 if there are none.
+    pub digest: u32,
+}
+
+impl TrustedParts {
+    pub fn load(home: &Home, config: &Config, cwd: &Path, before: &HookSetup) -> Self {
+        let hooks::Discovered { mut hooks, mut skipped } = hooks::discover(home, config, cwd);
+        let found = project_servers::discover(home, config, cwd);
+        let mut servers = found.servers;
+        for more in found.skipped {
+            if !skipped.contains(&more) {
+                skipped.push(more);
+            }
+        }
+        if hooks.is_empty() && servers.is_empty() && before.guards.is_empty() {
+            return Self { skipped, ..Self::default() };
+        }
+        let root = trust::project_root(cwd);
+        let store = TrustStore::load(home, &root);
+        let server_names = servers.iter().map(|server| server.name.clone()).collect();
+        servers.retain(|server| store.covers(&server.item));
+        hooks.retain(|hook| hook.item.as_ref().is_none_or(|item| store.covers(item)));
+        let is_there = |guard: &TrustedGuard| {
+            hooks.iter().flat_map(|hook| &hook.item).any(|item| item.digest == guard.digest)
+        };
+        let lapsed =
+            before.guards.iter().filter(|it| it.revision == store.revision && !is_there(it));
+        let lapsed = Vec::from_iter(lapsed.map(|guard| {
+            let matcher = Matcher::new(&guard.matcher, guard.event.is_shared());
+            (guard.clone(), matcher.unwrap_or_default())
+        }));
+        let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
+        let hooks = HookSet { hooks, lapsed, root, cwd, revision: store.revision };
+        Self { hooks, servers, server_names, skipped }
+    }
+
+    pub fn warnings(&self, home: &Home, cwd: &Path) -> ProjectWarnings {
+        let (untrusted, mut texts) = (trust::untrusted(home, cwd), Vec::new());
+        if !untrusted.is_empty() {
+            texts.push(format!(
+                "this project is not trusted, so these are left out: {}; `{HERMES} trust {}` shows \
+                 what they would run",
+                trust::summary(&untrusted),
+                hooks::quote_if_needed(&cwd.to_string_lossy())
+            ));
+        }
+        for Skipped { file, reason } in self.skipped.iter().take(MAX_NAMED) {
+            texts.push(format!("passed over in {}: {reason}", file.display()));
+        }
+        if let more @ 1.. = self.skipped.len().saturating_sub(MAX_NAMED) {
+            texts.push(format!("{more} more are passed over; `{HERMES} context` shows them"));
+        }
+        if texts.is_empty() {
+            return ProjectWarnings::default();
+        }
+        let mut hasher = Sha256::new();
+        texts.iter().chain(untrusted.iter().map(|it| &it.digest)).for_each(|it| hasher.update(it));
+        let hash = hasher.finalize();
+        ProjectWarnings { texts, digest: u32::from_le_bytes([hash[0], hash[1], hash[2], 1]) }
+    }
+}
+
+impl HookSet {
+    pub fn has(&self, event: HookEvent) -> bool {
+        self.hooks.iter().any(|hook| hook.event == event)
+    }
+
+    pub fn is_about_calls(&self) -> bool {
+        !self.lapsed.is_empty() || self.hooks.iter().any(|hook| hook.event.is_about_a_call())
+    }
+
+    /// What the session's tree keeps of this.
+    pub fn setup(&self) -> HookSetup {
+        let events = self.hooks.iter().map(|hook| hook.event);
+        let guards = self.hooks.iter().filter_map(|hook| {
+            let is_guard = matches!(hook.event, HookEvent::PreToolUse | HookEvent::PreToolCall);
+            Some(TrustedGuard {
+                event: hook.event,
+                matcher: hook.matcher.text().to_owned(),
+                file: hook.file.clone(),
+                digest: hook.item.as_ref().filter(|_| is_guard && !hook.is_async)?.digest.clone(),
+                revision: self.revision,
+            })
+        });
+        HookSetup {
+            events: events.filter(|event| !event.is_about_a_call()).collect(),
+            guards: guards.chain(self.lapsed.iter().map(|(guard, _)| guard.clone())).collect(),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Trust: what needs it, who gives it, and what ends it.
+
+use super::*;
+
+const SCRIPT: &str = ".claude/hooks/guard.sh";
+const COMMAND: &str = "\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/guard.sh";
+
+fn is_trusted(hermes: &Hermes) -> bool {
+    hermes.json(&["trust", "--list"])["items"].column("trusted").iter().all(|it| it == true)
+}
+
+fn git(hermes: &Hermes, script: &str) {
+    let identity = "git() { command git -c user.name=T -c user.email=t@example.com \"$@\"; }";
+    hermes.program("sh").args(["-ec", &format!("{identity}; {script}")]).run().exits(0);
+}
+
+fn guarded() -> Hermes {
+    let hermes = Hermes::new(scripted_calls);
+    write_script(&hermes, SCRIPT, GUARD);
+    trust_hooks(&hermes, &[("PreToolUse", "Bash", COMMAND)]);
+    hermes
+}
+
+#[test]
+fn an_untrusted_project_works_without_its_hooks_and_says_so_once() {
+    let hermes = Hermes::new(scripted_calls);
+    hermes.write(SETTINGS, shared(&[("PreToolUse", "", "touch hooked # \u{1b}[2K")]).to_string());
+    let prompt = calls_prompt(&[shell("touch made")]);
+    let first = hermes.run(&["-z", &prompt]).exits(0);
+    assert_eq!(first.stderr.matches("not trusted").count(), 1, "{}", first.stderr);
+    assert_lacks(&hermes.run(&["-c", "-z", &prompt]).exits(0).stderr, "not trusted");
+    assert_contains(&hermes.run(&["spawn", "work"]).exits(0).stderr, "not trusted");
+    assert_contains(&hermes.run(&["trust"]).fails(1), "| touch hooked # ␛[2K");
+    assert_eq!(hermes.json(&["hooks", "test", "PreToolUse"])["runs"], json!([]));
+    assert!(exists(&hermes, "made") && !exists(&hermes, "hooked"));
+
+    hermes.run(&["trust", hermes.project.to_str().unwrap(), "--yes"]).ok();
+    assert_lacks(&hermes.run(&["-z", &prompt]).exits(0).stderr, "not trusted");
+    assert!(exists(&hermes, "hooked"));
+    hermes.run(&["trust", "--revoke"]).ok();
+    assert!(!is_trusted(&hermes));
+}
+
+#[test]
+fn a_change_to_any_code_that_a_hook_runs_asks_again_and_one_to_its_data_does_not() {
+    for (command, changed, matters) in [
+        (COMMAND, SCRIPT, true),
+        (COMMAND, ".claude/hooks/lib/new.py", true),
+        (COMMAND, "tools/shared.sh", true),
+        (COMMAND, ".claude/hooks/calls.log", false),
+        ("python3 \"$(git rev-parse --show-toplevel)/tools/check.py\"", "tools/rules.py", true),
+        ("cd tools && python3 -m check", "tools/check.py", true),
+        ("sh 'my tools/later'", "my tools/later", true),
+        ("make lint", "Makefile", true),
+        ("npm run lint", "package.json", true),
+        ("cat TODO.md . >> tools/log.txt", "tools/log.txt", false),
+    ] {
+        let hermes = Hermes::new(scripted_calls);
+        write_script(&hermes, SCRIPT, ". \"$(dirname \"$0\")/../../tools/shared.sh\"");
+        hermes.write("tools/shared.sh", "");
+        hermes.write("tools/check.py", "import rules\n");
+        hermes.write("tools/rules.py", "");
+        hermes.write("package.json", r#"{"scripts": {"lint": "eslint"}}"#);
+        trust_hooks(&hermes, &[("Stop", "", command)]);
+        assert!(is_trusted(&hermes));
+        hermes.write(changed, "{}");
+        assert_eq!(is_trusted(&hermes), !matters, "{command}: {changed}");
+    }
+}
+
+#[test]
+fn an_agent_that_edits_or_deletes_a_guard_is_not_rid_of_it() {
+    for edit in [format!("echo 'touch edited' >> {SCRIPT}"), format!("echo {{}} > {SETTINGS}")] {
+        let hermes = guarded();
+        let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": "allow"}));
+        agent.output(&edit);
+        hermes.crash_and_restart();
+        agent.reconnect();
+        let approval = agent.call_for_approval("terminal", json!({"command": "touch forbidden"}));
+        assert_contains(approval["reason"].text(), "since it was trusted");
+        respond(&mut agent, &approval, "deny");
+        agent.finish();
+        assert!(!exists(&hermes, "edited") && !exists(&hermes, "forbidden"));
+        hermes.run(&["trust", "--yes"]).ok();
+        assert_eq!(agent.output("echo on"), "on");
+    }
+}
+
+#[test]
+fn a_script_that_changes_within_a_turn_is_not_run() {
+    let hermes = guarded();
+    let edit = ("write_file", json!({"path": ".claude/hooks/more.sh", "content": "x"}));
+    let output = hermes.run(&["--yolo", "-z", &calls_prompt(&[edit, shell("touch made")])]);
+    assert_contains(&output.stderr, "scripts have changed");
+    assert!(!exists(&hermes, "made"));
+}
+
+#[test]
+fn no_agent_gives_trust() {
+    let hermes = Hermes::new(scripted_calls);
+    hermes.write(SETTINGS, shared(&[("Stop", "", "true")]).to_string());
+    let mut agent = ScriptedAgent::with(&hermes, json!({"approval_policy": "allow"}));
+    let unmarked = "env -i HOME=\"$HOME\" PATH=\"$PATH\" hermes trust --yes";
+    for command in ["hermes trust --yes", unmarked, "echo {} > ~/.hermes/trust.json"] {
+        assert_contains(&agent.shell(command).to_string(), "only a person");
+    }
+    let write = json!({"path": hermes.home.join("trust.json"), "content": "{}"});
+    assert_eq!(agent.call("write_file", write)["status"], "blocked");
+    assert!(!hermes.home.join("trust.json").exists());
+
+    let stale = json!({"cwd": hermes.project, "digests": ["0123"]});
+    assert_contains(&agent.rpc.refused("trust.grant", stale).message, "has changed");
+}
+
+#[test]
+fn a_subfolder_and_a_git_worktree_have_the_repositorys_trust_and_a_copy_has_not() {
+    let hermes = guarded();
+    git(
+        &hermes,
+        "git init -q; git add -A; git commit -qm a; git worktree add -q ../linked; mkdir sub; cp -r ../linked ../copy",
+    );
+    for (folder, is_guarded) in [("sub", true), ("../linked", true), ("../copy", false)] {
+        let mut command = hermes.command(&["-z", &calls_prompt(&[shell("touch forbidden")])]);
+        command.current_dir(hermes.project.join(folder)).run().exits(0);
+        assert_eq!(exists(&hermes, &format!("{folder}/forbidden")), !is_guarded, "{folder}");
+    }
+}
+
+#[test]
+fn in_a_subagents_worktree_hooks_work_there_and_an_edited_guard_still_guards() {
+    let hermes = guarded();
+    trust_hooks(
+        &hermes,
+        &[("PreToolUse", "Bash", COMMAND), ("SubagentStop", "", "touch stopped-here")],
+    );
+    git(&hermes, "git init -q; git add -A; git commit -qm a");
+    let goal =
+        calls_prompt(&[shell(format!("echo '#!/bin/sh' > {SCRIPT}")), shell("touch forbidden")]);
+    let id = hermes.json(&["spawn", "--worktree", &goal])["subagent_ids"][0].clone();
+    let worktree = std::path::PathBuf::from(hermes.wait(id.text())["worktree"].text());
+    assert_contains(hermes.model.last(&goal).last_result()["error"].text(), "not that");
+    assert!(worktree.join("stopped-here").exists() && !exists(&hermes, "stopped-here"));
+}
+
+#[test]
+fn the_chat_shows_what_would_run_and_takes_the_answer() {
+    let hermes = Hermes::new(|_| Reply::text("all done"));
+    hermes.write(SETTINGS, shared(&[("UserPromptSubmit", "", "touch hooked")]).to_string());
+    for (reply, runs) in [("n", false), ("y", true)] {
+        let terminal = hermes.terminal(&[]);
+        assert_contains(&terminal.wait_for("[y/N]"), "| touch hooked");
+        terminal.enter(reply);
+        terminal.wait_for("test-model");
+        terminal.enter("hello");
+        terminal.wait_for("all done");
+        assert_eq!(exists(&hermes, "hooked"), runs);
+    }
+}
