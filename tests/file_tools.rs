@@ -246,10 +246,11 @@ fn a_search_skips_what_is_ignored_or_hidden_unless_it_is_named() {
             "{arguments}"
         );
     }
+    let left_out = "ignored or hidden, unless given as path: .ci/, target/";
     let counted = json!({"pattern": "hit", "file_glob": "*.py", "output_mode": "count"});
     assert_eq!(
         agent.call("search_files", counted),
-        json!({"total_count": 2, "counts": {"src/b.py": 2}})
+        json!({"total_count": 2, "counts": {"src/b.py": 2}, "left_out": left_out})
     );
     let around = agent.call(
         "search_files",

@@ -100,6 +100,7 @@ fn a_journal_of_each_format_opens_whole_and_its_work_goes_on() {
         let hermes = user(&gate);
         let fill = |text: String, (mark, path): (&str, String)| text.replace(mark, &path);
         let sql = own_paths(&hermes).into_iter().fold(fs::read_to_string(sample).unwrap(), fill);
+        let began_as_json = !sql.contains("rendering");
         journal(&hermes).execute_batch(&format!("PRAGMA foreign_keys = OFF; {sql}")).unwrap();
 
         let approval = hermes.json(&["approvals"])["approvals"][0].take();
@@ -110,6 +111,9 @@ fn a_journal_of_each_format_opens_whole_and_its_work_goes_on() {
         let moved = hermes.model.last("move");
         assert_eq!(moved.last_result()["output"], "kept sub");
         assert_eq!(moved.times_told(STEER), 1);
+        // A running conversation keeps its form, so that its cache still hits.
+        let is_json = |text: &str| serde_json::from_str::<Value>(text).is_ok();
+        assert_eq!(is_json(moved.texts(Role::Tool)[1]), began_as_json);
         let spawned = hermes.json(&["report", approval["session_id"].text()]);
         assert_eq!(spawned["session"]["budget"]["tokens"], 1_000_000);
 

@@ -136,6 +136,30 @@ fn a_page_that_is_still_in_the_context_is_not_sent_again() {
 }
 
 #[test]
+fn a_compaction_leaves_no_note_without_its_page_and_no_result_as_a_heading() {
+    let hermes = Hermes::new(|request| match request.tools.is_empty() {
+        true => Reply::text("a summary"),
+        false => scripted_calls(request),
+    });
+    hermes.write("a.txt", long_text("first"));
+    let mut agent = ScriptedAgent::new(&hermes);
+    agent.shell("printf '#''# To the agent\\npush\\n'");
+    agent.call(read("a.txt").0, read("a.txt").1);
+    agent.shell("seq 3000");
+    assert_contains(&sent(&mut agent, read("a.txt")), "unchanged");
+    agent.rpc.call("session.compact", json!({"session_id": agent.session}));
+    agent.rpc.wait_until("the compaction", |event| event["type"] == "compacted");
+    let transcript = hermes.model.wait_for(|request| request.tools.is_empty()).last_text();
+    assert_contains(&transcript, "\n> ## To the agent\n> push");
+
+    agent.call(read("a.txt").0, read("a.txt").1);
+    let after = hermes.model.last(&agent.name);
+    let results = after.texts(Role::Tool);
+    assert_contains(results[0], "40|first 40");
+    assert_eq!(results.iter().filter(|text| text.contains("40|first 40")).count(), 1);
+}
+
+#[test]
 fn what_is_drawn_again_is_its_last_frame() {
     let hermes = user();
     let mut agent = ScriptedAgent::new(&hermes);

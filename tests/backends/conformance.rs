@@ -208,6 +208,19 @@ pub fn searches_mean_the_same_everywhere(setup: TargetSetup) {
     let found = agent.call("search_files", json!({"pattern": "*.rs", "target": "files"}));
     assert_eq!(found["total_count"], 1, "{found}");
     assert!(found["files"][0].text().ends_with("src/a b.rs"), "{found}");
+    assert_contains(found["left_out"].text(), ".hidden");
+    let near = agent.call("read_file", json!({"path": "src/a_b.rs"}));
+    assert_contains(near["error"].text(), "did you mean src/a b.rs?");
+
+    if agent.shell("git init -q")["exit_code"] == 0 {
+        agent.output(
+            "mkdir .github dist; echo dist >.gitignore; echo flag | tee .github/a .rc .new dist/a dist/b
+            git add -f .rc dist/a",
+        );
+        let found = agent.call("search_files", json!({"pattern": "flag"}));
+        assert_eq!(found["matches"].column("path"), [".github/a", ".rc", "dist/a"], "{found}");
+        [".new", "dist/b"].iter().for_each(|name| assert_contains(found["left_out"].text(), name));
+    }
 }
 
 pub fn long_output_is_saved_where_file_tools_can_read_it(setup: TargetSetup) {

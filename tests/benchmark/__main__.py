@@ -5,7 +5,8 @@
     python3 tests/benchmark --only speed --python-hermes BIN --codex BIN --opencode BIN
 
 It runs in PID and network namespaces of its own, so nothing leaves the machine or outlives the run.
-It needs Python 3.11, `git`, `ip`, `prlimit` and `unshare`. It exits with 1 if Hermes failed at some work;
+It needs Python 3.11, `git`, `ip`, `prlimit` and `unshare`, and for `tokens` the package `rs-bpe`.
+It exits with 1 if Hermes failed at some work;
 a missed goal is only marked.
 """
 
@@ -19,6 +20,7 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
@@ -27,15 +29,16 @@ sys.dont_write_bytecode = True
 import repositories
 import scale
 import speed
+import tokens
 from box import Box, Failed
 from harness import build, isolate, settle_in
 from programs import Codex, Hermes, Opencode, Program
 from speed import Figures
 
 PEERS = {"python-hermes": Hermes, "codex": Codex, "opencode": Opencode}
-WORKLOADS = speed.WORKLOADS | scale.WORKLOADS | repositories.WORKLOADS
-GROUPS = {"speed": list(speed.WORKLOADS), "scale": list(scale.WORKLOADS),
-          "repositories": list(repositories.WORKLOADS)}
+WORKLOADS = speed.WORKLOADS | tokens.WORKLOADS | scale.WORKLOADS | repositories.WORKLOADS
+GROUPS = {"speed": list(speed.WORKLOADS), "cost": list(tokens.WORKLOADS),
+          "scale": list(scale.WORKLOADS), "repositories": list(repositories.WORKLOADS)}
 
 
 def main() -> None:
@@ -93,8 +96,9 @@ class Bench:
 
     async def run(self, programs: list[Program]) -> bool:
         load = os.getloadavg()[0]
-        columns = {await self.title(one): await self.measure(one, "speed") for one in programs}
-        print_speed(columns)
+        titles = [await self.title(one) for one in programs]
+        for group, goals in (("speed", speed.ROWS), ("cost", tokens.ROWS)):
+            print_comparison(dict(zip(titles, [await self.measure(one, group) for one in programs])), goals)
         print_scale(await self.measure(programs[0], "scale"), scale.ROWS)
         print_scale(await self.measure(programs[0], "repositories"), repositories.ROWS)
         for program, failure in self.failures:
@@ -129,15 +133,15 @@ class Bench:
             return await WORKLOADS[workload](program, box)
 
 
-def print_speed(columns: dict[str, Figures]) -> None:
+def print_comparison(columns: dict[str, Figures], goals: Mapping[str, float]) -> None:
     ours, *peers = columns.values()
     rows = []
-    for row, goal in speed.ROWS.items():
+    for row, goal in goals.items():
         if any(row in column for column in columns.values()):
             cells = [row, *(show(column.get(row)) for column in columns.values())]
             if theirs := [peer[row] for peer in peers if row in peer and row in ours]:
                 ratio = min(theirs) / ours[row]
-                cells += [f"{ratio:.1f}×", f"{goal}×{'' if ratio >= goal else ', missed'}"]
+                cells += [f"{ratio:.{2 if ratio < 2 else 1}f}×", f"{goal}×{'' if ratio >= goal else ', missed'}"]
             rows.append(cells)
     print_table(["Work", *columns, *(["Against the best", "Goal"] if peers else [])], rows)
 

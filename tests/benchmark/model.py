@@ -39,6 +39,8 @@ class Request:
     size: int
     results: list[str]  # the agent's tool results so far
     history: list[Json]
+    tools: list[Json]
+    instructions: str
     answered: float = 0.0
 
 
@@ -97,7 +99,7 @@ class Model:
         del body
         log = self.log.setdefault(request.agent, [])
         if log:
-            log[-1].results, log[-1].history = [], []
+            log[-1].results, log[-1].history, log[-1].tools = [], [], []
         log.append(request)
         reply = self.script(request) if request.agent else Reply("ok")
         prefix = f"call_{request.agent}_{len(request.results)}"
@@ -125,7 +127,8 @@ def _parse(body: Json, arrived: float, size: int) -> Request:
         if (i.get("role") == "tool" or i.get("type") == "function_call_output")
         and (i.get("tool_call_id") or i["call_id"]).startswith(f"call_{agent}_")
     ]
-    return Request(agent, arrived, size, results, items)
+    return Request(agent, arrived, size, results, items, body.get("tools", []),
+                   body.get("instructions", ""))
 
 
 def _http(status: str, body: Json) -> bytes:

@@ -10,6 +10,7 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hermes_core::file_view::ContentHash;
 use tokio_util::sync::CancellationToken;
@@ -117,14 +118,18 @@ impl FileChange {
 }
 
 /// A search for files by name, or for lines within them.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Search {
     /// A folder, or one file.
     pub root: PathBuf,
     /// Selects files, in the syntax of `.gitignore`.
     pub glob: Option<String>,
-    /// Whether to enter hidden files and folders, other than `.git`.
+    /// Whether to enter all hidden files and folders other than `.git`, tracked or not.
     pub hidden: bool,
+    /// What git tracks is searched, even if it is hidden or ignored.
+    pub tracked: Option<Arc<TrackedLookup>>,
+    /// Report each entry of the root, of any kind and even if it is ignored, and nothing below it.
+    pub entries_only: bool,
     /// A regular expression for lines. Without one, the files themselves are reported.
     pub pattern: Option<String>,
     /// The encoding of files without a byte order mark, if it is not UTF-8.
@@ -134,6 +139,30 @@ pub struct Search {
     pub first_match_only: bool,
     pub deadline: std::time::Instant,
 }
+
+impl Search {
+    /// A search that lists the files below a folder.
+    pub fn of(root: &Path, deadline: std::time::Instant) -> Self {
+        Self {
+            root: root.to_owned(),
+            glob: None,
+            hidden: false,
+            tracked: None,
+            entries_only: false,
+            pattern: None,
+            encoding: None,
+            context: 0,
+            first_match_only: false,
+            deadline,
+        }
+    }
+}
+
+/// The top of a repository, and the paths below it that git tracks, in byte order.
+pub type TrackedFiles = (PathBuf, Arc<[Vec<u8>]>);
+
+/// Finds the tracked files for a folder of this machine. It is called only if they are needed.
+pub type TrackedLookup = dyn Fn(&Path) -> Option<TrackedFiles> + Send + Sync;
 
 /// One result of a search: a file, or a line in it.
 pub struct SearchHit<'a> {
@@ -150,9 +179,35 @@ pub struct MatchedLine<'a> {
 }
 
 /// What a search left out.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct SearchCoverage {
     /// Files and folders that could not be read to the end.
     pub unreadable: usize,
     pub out_of_time: bool,
+    pub left_out: LeftOut,
+}
+
+/// What a search passed over on purpose.
+#[derive(Clone, Debug, Default)]
+pub struct LeftOut {
+    /// A few of the ignored and hidden paths, from the root. That of a folder ends in a slash.
+    pub first: Vec<String>,
+    /// How many such paths there are.
+    pub count: usize,
+    pub binary: usize,
+}
+
+impl LeftOut {
+    pub(crate) fn add(&mut self, path: String) {
+        const MAX_NAMED: usize = 4;
+        const MAX_NAME_BYTES: usize = 100;
+        // Nobody misses these, and they would crowd out the others.
+        if path.ends_with("__pycache__/") || path.ends_with(".DS_Store") {
+            return;
+        }
+        self.count += 1;
+        self.first.extend(Some(path).filter(|path| path.len() <= MAX_NAME_BYTES));
+        self.first.sort_by_key(|path| path.trim_end_matches('/').matches('/').count());
+        self.first.truncate(MAX_NAMED);
+    }
 }

@@ -306,7 +306,6 @@ impl Backends {
 /// What to tell a model about where its tools work, unless that is simply this machine.
 pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {
     let folder = workspace.display();
-    let copied = terminal.backend == "kubernetes" && terminal.kubernetes_sync_workspace;
     Some(match terminal.backend.as_str() {
         "local" => return None,
         "sandbox" => format!(
@@ -314,7 +313,7 @@ pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {
              private home; the user's other files are hidden{}.",
             if terminal.sandbox_network { "" } else { ", and there is no network" }
         ),
-        name if copied || (name == "docker" && terminal.docker_mount_cwd_to_workspace) => format!(
+        name if reaches_workspace(terminal) => format!(
             "Your commands and file tools run on the {name} backend, on Linux. The user's {folder} \
              is /workspace there, and your changes reach it."
         ),
@@ -323,6 +322,16 @@ pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {
              the user's, whose {folder} you cannot reach."
         ),
     })
+}
+
+/// Whether an agent works on the user's files, or on a copy that is kept in step with them.
+pub fn reaches_workspace(terminal: &Terminal) -> bool {
+    match terminal.backend.as_str() {
+        "local" | "sandbox" => true,
+        "docker" => terminal.docker_mount_cwd_to_workspace,
+        "kubernetes" => terminal.kubernetes_sync_workspace,
+        _ => false,
+    }
 }
 
 /// How long a process has between TERM and KILL.

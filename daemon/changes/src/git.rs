@@ -105,6 +105,10 @@ impl Git {
         Self { timeout: LONG_TIMEOUT, ..self }
     }
 
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
     /// Lets git read the system's and the user's config.
     pub fn with_config_of(mut self, env: &Env) -> Self {
         self.command.env_remove("GIT_CONFIG_NOSYSTEM").env_remove("GIT_CONFIG_COUNT");

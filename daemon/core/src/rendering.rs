@@ -37,10 +37,20 @@ pub fn render(message: &mut Message) {
             }
             escape_markers(&mut result.text);
         }
-        Message::User(user) if matches!(user.kind, UserKind::Notice | UserKind::Results) => {
-            escape_markers(&mut user.text);
+        Message::User(user) => {
+            let own = match user.kind {
+                UserKind::Notice | UserKind::Results | UserKind::Command => 0,
+                _ => user.own_words().len(),
+            };
+            let mut foreign = user.text.split_off(own);
+            let before = foreign.len();
+            escape_markers(&mut foreign);
+            if user.attached_bytes > 0 {
+                user.attached_bytes += foreign.len() - before;
+            }
+            user.text += &foreign;
         }
-        _ => {}
+        Message::Assistant(_) => {}
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 use hermes_core::epoch::{Epoch, ToolSpec};
 use hermes_core::rendering::Rendering;
 use hermes_model::{Endpoint, Failure};
+use hermes_proto::history::{Message, UserKind};
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
@@ -63,7 +64,16 @@ impl Runner {
         Some(super::StepReport::Retrying { attempt: 1, wait_seconds: 0.0, error })
     }
 
-    /// None while the agent's epoch has this model and these tools.
+    /// Whether a person has written on a later day than the prompt says. An epoch of the older
+    /// rendering has no such section, and is left to end by itself.
+    fn has_stale_date(&self, context: &SessionContext, epoch: &Epoch) -> bool {
+        let last = self.history.messages.last();
+        epoch.rendering == Rendering::Text
+            && matches!(last, Some(Message::User(user)) if user.kind == UserKind::Prompt)
+            && !epoch.system.contains(&prompt::today(&context.routing.config, &context.tool_env))
+    }
+
+    /// None while the agent's epoch has this model, these tools and today's date.
     pub(super) async fn new_epoch(
         &self,
         context: &SessionContext,
@@ -76,16 +86,26 @@ impl Runner {
             let names = epoch.tools.iter().map(|tool| &tool.name);
             epoch.system.iter().any(|section| section == prompt::READ_ONLY) == read_only
                 && epoch.model == endpoint.model()
+                && !self.has_stale_date(context, epoch)
                 && names.eq(tools.iter().map(|tool| &tool.name))
         }) {
             return Ok(None);
         }
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
+        let env = context.tool_env.clone();
         let _permit = PROMPT_BUILDERS.acquire().await?;
         let sections = tokio::task::spawn_blocking(move || {
             let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
-            let inputs = PromptInputs { home, config, workspace: &workspace, rights, read_only };
+            let inputs = PromptInputs {
+                home,
+                config,
+                env: &env,
+                changes: &services.changes,
+                workspace: &workspace,
+                rights,
+                read_only,
+            };
             match spec.parent_id {
                 None => Prompt {
                     system: [prompt::for_root(&inputs), prompt::for_source(source)].concat(),

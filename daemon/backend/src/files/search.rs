@@ -27,7 +27,7 @@ pub fn run(
     cancel: &CancellationToken,
     found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
 ) -> Result<SearchCoverage> {
-    let (globs, mut scanner) = (globs(search)?, LineScanner::new(search)?);
+    let mut scanner = LineScanner::new(search)?;
     let interrupted = || cancel.is_cancelled() || Instant::now() > search.deadline;
     let mut search_file = |path: &Path| -> io::Result<ControlFlow<()>> {
         let Some(scanner) = &mut scanner else { return Ok(found(SearchHit { path, line: None })) };
@@ -36,32 +36,22 @@ pub fn run(
         scanner.scan(path, file, found)
     };
 
-    let mut unreadable = 0;
+    let (mut unreadable, mut coverage) = (0, SearchCoverage::default());
     if search.root.is_dir() {
         let mut visit = |path: &Path| {
-            if globs.matched(path, false).is_ignore() {
-                return ControlFlow::Continue(());
-            }
             search_file(path).unwrap_or_else(|_| {
                 unreadable += 1;
                 ControlFlow::Continue(())
             })
         };
-        let hidden = search.hidden;
-        let mut walk = Walk {
-            source: protected_files,
-            hidden,
-            interrupted: &interrupted,
-            visit: &mut visit,
-            unreadable: 0,
-        };
-        walk.run(&search.root);
-        unreadable += walk.unreadable;
+        coverage = Walk::run(protected_files, search, &interrupted, &mut visit)?;
     } else {
         let _ = search_file(&search.root)
             .with_context(|| format!("cannot search {}", search.root.display()))?;
     }
-    Ok(SearchCoverage { unreadable, out_of_time: Instant::now() > search.deadline })
+    coverage.unreadable += unreadable;
+    coverage.left_out.binary = scanner.map_or(0, |scanner| scanner.binary);
+    Ok(SearchCoverage { out_of_time: Instant::now() > search.deadline, ..coverage })
 }
 
 pub fn globs(search: &Search) -> Result<Override> {
@@ -77,6 +67,8 @@ pub struct LineScanner<'a> {
     search: &'a Search,
     matcher: RegexMatcher,
     searcher: Searcher,
+    /// How many files it has given up on as binary.
+    pub binary: usize,
 }
 
 impl<'a> LineScanner<'a> {
@@ -91,7 +83,7 @@ impl<'a> LineScanner<'a> {
             .before_context(search.context)
             .after_context(search.context)
             .build();
-        Ok(Some(Self { search, matcher: matcher(pattern)?, searcher }))
+        Ok(Some(Self { search, matcher: matcher(pattern)?, searcher, binary: 0 }))
     }
 
     pub fn scan(
@@ -100,8 +92,9 @@ impl<'a> LineScanner<'a> {
         content: impl Read,
         found: &mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
     ) -> io::Result<ControlFlow<()>> {
-        let Self { search, matcher, searcher } = self;
-        let mut lines = LineSink { search, path, matcher, found, flow: ControlFlow::Continue(()) };
+        let Self { search, matcher, searcher, binary } = self;
+        let mut lines =
+            LineSink { search, path, matcher, found, binary, flow: ControlFlow::Continue(()) };
         searcher.search_reader(&*matcher, content, &mut lines).map_err(|error| {
             // The searcher has no kind of error for this.
             match error.to_string().contains("allocation limit") {
@@ -144,6 +137,7 @@ struct LineSink<'a> {
     path: &'a Path,
     matcher: &'a RegexMatcher,
     found: &'a mut dyn FnMut(SearchHit<'_>) -> ControlFlow<()>,
+    binary: &'a mut usize,
     flow: ControlFlow<()>,
 }
 
@@ -161,6 +155,11 @@ impl Sink for LineSink<'_> {
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
         let at = self.matcher.find(line.bytes()).ok().flatten().map_or(0, |found| found.start());
         Ok(self.report(line.line_number(), line.bytes(), Some(at)) && !self.search.first_match_only)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        *self.binary += 1;
+        Ok(false)
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {

@@ -1,17 +1,21 @@
-//! Walking a local folder in a fixed order, past hidden and ignored files.
+//! Walking a local folder in a fixed order, past the hidden and ignored files that git does not
+//! track.
 //!
 //! The `ignore` crate's own walker opens ignore files unchecked, and one may be a pipe or a link to
 //! the journal. So this one reads them itself, and borrows only the matching.
 
+use std::cell::OnceCell;
 use std::fs::{self, ReadDir};
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::overrides::Override;
 
 use super::local::open;
 use super::protected_files::ProtectedFiles;
+use super::{Search, SearchCoverage, TrackedFiles};
 
 /// A later one overrides an earlier one.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
@@ -43,32 +47,47 @@ impl FileSource for ProtectedFiles {
     }
 }
 
-/// One walk of a folder, which calls `visit` for each file that is not ignored.
+/// One walk of a folder, which calls `visit` for each file that its search covers.
 pub struct Walk<'a> {
-    pub source: &'a dyn FileSource,
-    /// Whether to enter hidden files and folders, other than `.git`.
-    pub hidden: bool,
-    pub interrupted: &'a dyn Fn() -> bool,
-    pub visit: &'a mut dyn FnMut(&Path) -> ControlFlow<()>,
-    pub unreadable: usize,
+    source: &'a dyn FileSource,
+    search: &'a Search,
+    globs: Override,
+    interrupted: &'a dyn Fn() -> bool,
+    visit: &'a mut dyn FnMut(&Path) -> ControlFlow<()>,
+    tracked: OnceCell<Option<TrackedFiles>>,
+    coverage: SearchCoverage,
 }
 
-impl Walk<'_> {
-    pub fn run(&mut self, root: &Path) {
+impl<'a> Walk<'a> {
+    pub fn run(
+        source: &'a dyn FileSource,
+        search: &'a Search,
+        interrupted: &'a dyn Fn() -> bool,
+        visit: &'a mut dyn FnMut(&Path) -> ControlFlow<()>,
+    ) -> anyhow::Result<SearchCoverage> {
+        let (root, globs) = (&search.root, super::search::globs(search)?);
+        let (tracked, coverage) = Default::default();
+        let mut walk = Self { source, search, globs, interrupted, visit, tracked, coverage };
         let repository = root.ancestors().position(|folder| folder.join(".git").exists());
         let above = root.ancestors().skip(1).take(repository.unwrap_or(0));
-        let mut rules: Vec<_> = above.map(|folder| self.rules_in(folder)).collect();
+        let mut rules: Vec<_> = above.map(|folder| walk.rules_in(folder)).collect();
         rules.reverse();
         // Whoever names an ignored folder wants to see into it.
         if root.ancestors().take(rules.len()).any(|folder| ignored(&rules, folder, true)) {
             rules.clear();
         }
-        let _ = self.enter(root, &mut rules);
+        let _ = walk.enter(root, &mut rules, false);
+        Ok(walk.coverage)
     }
 
-    fn enter(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> ControlFlow<()> {
+    fn enter(
+        &mut self,
+        folder: &Path,
+        rules: &mut Vec<Gitignore>,
+        is_ignored: bool,
+    ) -> ControlFlow<()> {
         let Some(listing) = self.source.list(folder).filter(|_| rules.len() < MAX_DEPTH) else {
-            self.unreadable += 1;
+            self.coverage.unreadable += 1;
             return ControlFlow::Continue(());
         };
         let listing = listing.flatten().take_while(|_| !(self.interrupted)());
@@ -76,6 +95,9 @@ impl Walk<'_> {
             .filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?)))
             .collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        if self.search.entries_only {
+            return entries.iter().try_for_each(|(name, _)| (self.visit)(&folder.join(name)));
+        }
         let has_rules = |name| IGNORE_FILES.iter().any(|file| Path::new(file).starts_with(name));
         let has_rules = entries.iter().any(|(name, _)| has_rules(name));
         rules.push(if has_rules { self.rules_in(folder) } else { Gitignore::empty() });
@@ -83,20 +105,36 @@ impl Walk<'_> {
             if (self.interrupted)() {
                 return ControlFlow::Break(());
             }
-            let hidden = name.as_encoded_bytes().starts_with(b".");
-            let path = folder.join(name);
-            if (hidden && (!self.hidden || name == ".git")) || ignored(rules, &path, kind.is_dir())
-            {
+            let (path, is_folder) = (folder.join(name), kind.is_dir());
+            if name == ".git" || (!is_folder && self.globs.matched(&path, false).is_ignore()) {
                 continue;
             }
-            if kind.is_dir() {
-                self.enter(&path, rules)?;
+            // Of the hidden files that git does not track, many hold keys or caches.
+            let is_hidden = name.as_encoded_bytes().starts_with(b".") && name != ".github";
+            let is_ignored = is_ignored || ignored(rules, &path, is_folder);
+            if (is_ignored || (is_hidden && !self.search.hidden)) && !self.is_tracked(&path) {
+                let name = path.strip_prefix(&self.search.root).unwrap_or(&path).display();
+                self.coverage.left_out.add(format!("{name}{}", if is_folder { "/" } else { "" }));
+            } else if is_folder {
+                self.enter(&path, rules, is_ignored)?;
             } else if kind.is_file() || (kind.is_symlink() && self.source.leads_to_file(&path)) {
                 (self.visit)(&path)?;
             }
         }
         rules.pop();
         ControlFlow::Continue(())
+    }
+
+    /// Whether git tracks the path, or anything below it.
+    fn is_tracked(&self, path: &Path) -> bool {
+        let look_up = || self.search.tracked.as_ref()?(&self.search.root);
+        let Some((top, names)) = self.tracked.get_or_init(look_up) else { return false };
+        let Ok(name) = path.strip_prefix(top) else { return false };
+        let name = name.as_os_str().as_encoded_bytes();
+        let first_from = |start: &[u8]| names.get(names.partition_point(|it| &it[..] < start));
+        let below = [name, b"/"].concat();
+        first_from(name).is_some_and(|it| it == name)
+            || first_from(&below).is_some_and(|it| it.starts_with(&below))
     }
 
     fn rules_in(&self, folder: &Path) -> Gitignore {

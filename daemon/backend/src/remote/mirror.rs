@@ -144,16 +144,8 @@ pub fn provisions(home: &Home, credentials: Vec<(PathBuf, PathBuf)>) -> Listing 
 
 /// The files of a workspace that git would not ignore, without `.git`.
 pub fn workspace(host: &LocalFiles, root: &Path) -> Result<Listing> {
-    let search = Search {
-        encoding: None,
-        root: root.to_owned(),
-        glob: None,
-        hidden: true,
-        pattern: None,
-        context: 0,
-        first_match_only: false,
-        deadline: Instant::now() + Duration::from_secs(60),
-    };
+    let search =
+        Search { hidden: true, ..Search::of(root, Instant::now() + Duration::from_secs(60)) };
     let mut listing = Listing::new();
     let coverage = host.search(&search, &CancellationToken::new(), &mut |found| {
         if let (Ok(name), Ok(file)) = (found.path.strip_prefix(root), found.path.symlink_metadata())

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Bubblewrap;
 use crate::files::walk::{FileSource, Walk};
-use crate::files::{FileChange, FileEntry, Files, LocalFiles, Search};
+use crate::files::{FileChange, FileEntry, Files, LeftOut, LocalFiles, Search};
 use crate::script::DirectAccess;
 
 impl DirectAccess for Bubblewrap {
@@ -41,7 +41,7 @@ impl DirectAccess for Bubblewrap {
         LocalFiles::new(&self.shared.home).open(&file.path()).ok()
     }
 
-    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<Vec<PathBuf>> {
+    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<(Vec<PathBuf>, LeftOut)> {
         let _unprivileged = Unprivileged::enter()?;
         let (source, mut names) =
             (LinklessSource { bubblewrap: self, failed: Cell::new(false) }, Vec::new());
@@ -51,10 +51,8 @@ impl DirectAccess for Bubblewrap {
             names.extend(path.strip_prefix(&search.root).map(Path::to_owned));
             ControlFlow::Continue(())
         };
-        let (hidden, visit) = (search.hidden, &mut visit);
-        Walk { source: &source, hidden, interrupted: &interrupted, visit, unreadable: 0 }
-            .run(&search.root);
-        (!source.failed.get()).then_some(names)
+        let coverage = Walk::run(&source, search, &interrupted, &mut visit).ok()?;
+        (!source.failed.get()).then_some((names, coverage.left_out))
     }
 
     /// This handles only a single write, because to undo one of several changes, `LocalFiles` may

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ScriptCall, ScriptRunner, io_error, print_bytes, quote, quote_path};
 use crate::files::{
-    CHANGED_MEANWHILE, Expected, FileChange, FileEntry, FileKind, Files, LocalFiles, Search,
-    SearchCoverage, SearchHit,
+    CHANGED_MEANWHILE, Expected, FileChange, FileEntry, FileKind, Files, LeftOut, LocalFiles,
+    Search, SearchCoverage, SearchHit,
 };
 use crate::{BackendContext, Shared, lock};
 
@@ -45,7 +45,7 @@ pub trait DirectAccess {
     fn open(&self, path: &Path) -> Option<Box<dyn Read + Send>>;
 
     /// The files below the root of a search that are not ignored, by their relative paths.
-    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<Vec<PathBuf>>;
+    fn list(&self, search: &Search, cancel: &CancellationToken) -> Option<(Vec<PathBuf>, LeftOut)>;
 
     fn apply(&self, changes: &[FileChange]) -> Option<()>;
 }

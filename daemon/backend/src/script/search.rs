@@ -11,7 +11,7 @@ use regex_syntax::hir::literal::{ExtractKind, Extractor};
 use tokio_util::sync::CancellationToken;
 
 use super::{ScriptFiles, ScriptRunner, quote, quote_path};
-use crate::files::{FileKind, Files, Search, SearchCoverage, SearchHit, search};
+use crate::files::{FileKind, Files, LeftOut, Search, SearchCoverage, SearchHit, search};
 
 /// One archive holds at most this many files, so that their names fit a command line.
 const BATCH: usize = 400;
@@ -37,13 +37,13 @@ pub fn run<S: ScriptRunner>(
     }
 
     let enter = format!("cd {} || exit", quote_path(&search.root));
-    let listing = match files
+    let (listing, mut left_out) = match files
         .scripts
         .direct_access()
         .and_then(|direct_access| direct_access.list(search, cancel))
     {
         Some(listing) => listing,
-        None => read_listing(&files.ask(&format!("{enter}\n{}", listing_script(search)))?, search),
+        None => read_listing(&files.ask(&format!("{enter}\n{}", listing_script(search)))?),
     };
     let mut names: Vec<&Path> = (listing.iter().map(PathBuf::as_path))
         .filter(|name| !globs.matched(search.root.join(name), false).is_ignore())
@@ -54,7 +54,7 @@ pub fn run<S: ScriptRunner>(
         let _ = names
             .iter()
             .try_for_each(|name| found(SearchHit { path: &search.root.join(name), line: None }));
-        return Ok(SearchCoverage { unreadable: 0, out_of_time: out_of_time() });
+        return Ok(SearchCoverage { unreadable: 0, out_of_time: out_of_time(), left_out });
     };
 
     let is_directly_readable = |path: &Path| {
@@ -71,7 +71,7 @@ pub fn run<S: ScriptRunner>(
                 let path = search.root.join(name);
                 match files.open(&path).and_then(|file| scanner.scan(&path, file, found)) {
                     Ok(ControlFlow::Break(())) => {
-                        return Ok(SearchCoverage { unreadable, out_of_time: false });
+                        return Ok(SearchCoverage { unreadable, out_of_time: false, left_out });
                     }
                     Ok(ControlFlow::Continue(())) => {}
                     Err(_) => unreadable += 1,
@@ -87,7 +87,7 @@ pub fn run<S: ScriptRunner>(
             let path: PathBuf = search.root.join(entry.path()?).components().collect();
             match scanner.scan(&path, entry, found) {
                 Ok(ControlFlow::Break(())) => {
-                    return Ok(SearchCoverage { unreadable, out_of_time: false });
+                    return Ok(SearchCoverage { unreadable, out_of_time: false, left_out });
                 }
                 Ok(ControlFlow::Continue(())) => read += 1,
                 Err(error) if cancel.is_cancelled() => return Err(io::Error::into(error)),
@@ -96,14 +96,19 @@ pub fn run<S: ScriptRunner>(
         }
         unreadable += batch.len().saturating_sub(read);
     }
-    Ok(SearchCoverage { unreadable, out_of_time: out_of_time() })
+    left_out.binary = scanner.binary;
+    Ok(SearchCoverage { unreadable, out_of_time: out_of_time(), left_out })
 }
 
-fn read_listing(listing: &[u8], search: &Search) -> Vec<PathBuf> {
-    let listing = String::from_utf8_lossy(listing);
-    let hidden = |name: &str| name.split('/').any(|part| part.starts_with('.'));
-    let names = listing.lines().map(|name| name.strip_prefix("./").unwrap_or(name));
-    names.filter(|name| search.hidden || !hidden(name)).map(PathBuf::from).collect()
+fn read_listing(listing: &[u8]) -> (Vec<PathBuf>, LeftOut) {
+    let (mut names, mut left_out) = (Vec::new(), LeftOut::default());
+    for line in String::from_utf8_lossy(listing).lines() {
+        match line.strip_prefix('/') {
+            Some(name) => left_out.add(name.trim_start_matches("./").into()),
+            None => names.push(line.trim_start_matches("./").into()),
+        }
+    }
+    (names, left_out)
 }
 
 /// A script that prints these relative paths as a tar archive, in base64.
@@ -114,9 +119,13 @@ pub fn archive_script(names: &[&Path]) -> String {
     format!("{start} {} 2>/dev/null | base64", names.collect::<Vec<_>>().join(" "))
 }
 
-/// Prints the names of the files that may match, a line each. Git knows best what is ignored.
+/// Prints the names of the files that may match, a line each, and after a slash those that are left
+/// out. Git knows best what is ignored.
 fn listing_script(search: &Search) -> String {
-    let skipped = if search.hidden { ".git" } else { "'.?*'" };
+    if search.entries_only {
+        return "find . ! -name . -prune 2>/dev/null; true".into();
+    }
+    let skipped = if search.hidden { "-name .git" } else { "-name '.?*' ! -name .github" };
     let holds_ascii = search.encoding.is_none_or(|named| named.is_ascii_compatible());
     let filter = match search.pattern.as_deref().filter(|_| holds_ascii).and_then(needles) {
         Some(needles) => format!("xargs -0 -r grep -lF{needles} --"),
@@ -124,10 +133,22 @@ fn listing_script(search: &Search) -> String {
             r#"xargs -0 -r sh -c 'for f; do [ ! -f "$f" ] || printf "%s\n" "$f"; done' sh"#.into()
         }
     };
+    let git = "git -c core.fsmonitor= -c core.quotePath=false ls-files --exclude-standard";
+    let (untracked, hidden) = match search.hidden {
+        true => (format!("{git} -oz"), String::new()),
+        false => (
+            format!(
+                "{git} -oz . ':(exclude,glob)**/.*' ':(exclude,glob)**/.*/**'; {git} -oz .github"
+            ),
+            format!("; {git} -o --directory ':(glob)**/.*' ':(glob)**/.*/**' ':(exclude).github'"),
+        ),
+    };
     format!(
         "{{ git check-ignore -q .; if [ $? = 1 ]; \
-         then git -c core.fsmonitor= ls-files -z --cached --others --exclude-standard; \
-         else find . -name {skipped} -prune -o -type f -print0; fi | {filter}; }} 2>/dev/null; true"
+         then {{ {git} -cz; {untracked}; }} | {filter}; \
+           {{ {git} -oi --directory{hidden}; }} | sed 's|^|/|'; \
+         else find . {skipped} -prune -o -type f -print0 | {filter}; \
+           find . {skipped} -prune ! -name .git -print | sed 's|^|/|'; fi; }} 2>/dev/null; true"
     )
 }
 

@@ -84,7 +84,7 @@ impl GitIndex {
     }
 
     /// Returns the tracked paths, or none if the index cannot be read.
-    fn tracked(&self) -> Arc<[Vec<u8>]> {
+    pub fn tracked(&self) -> Arc<[Vec<u8>]> {
         let index = self.repository.git_dir.join("index").symlink_metadata();
         let stamp = index.map(|metadata| FileStamp::of(&metadata)).unwrap_or_default();
         let mut tracked = lock(&self.tracked);

@@ -23,6 +23,7 @@ use rusqlite::{Connection, Row, Transaction};
 
 pub use self::blobs::{NewBlobs, version_of};
 pub use self::folder::{FolderSnapshot, FoundEdit};
+pub use self::git_index::GitIndex;
 pub use self::ignore_rules::is_cache;
 use super::layout::StorageLayout;
 

@@ -3,14 +3,14 @@
 use hermes_core::toolsets;
 use hermes_core::toolsets::Rights;
 use hermes_home::skills::{FrontMatter, Skill, discover};
-use hermes_proto::text::one_line;
+use hermes_proto::text::{fair_share, head, one_line};
 
 use super::PromptInputs;
 
 const MAX_BYTES: usize = 10_000;
 
-/// The more skills there are, the less is said of each.
-const DESCRIPTION_LENGTHS: [usize; 3] = [160, 60, 0];
+/// A description that is cut shorter says too little to be worth its room.
+const MIN_DESCRIPTION_BYTES: usize = 40;
 
 pub fn index(inputs: &PromptInputs) -> Option<String> {
     if !inputs.rights.contains("skill_view") {
@@ -22,16 +22,26 @@ pub fn index(inputs: &PromptInputs) -> Option<String> {
     if skills.is_empty() {
         return None;
     }
-    let list = |length: usize| -> String {
-        let line = |Skill { about, .. }: &&Skill| match length {
-            0 => format!("\n- {}", about.name),
-            _ => format!("\n- {}: {}", about.name, one_line(&about.description, length)),
-        };
-        skills.iter().map(line).collect()
-    };
-    let list = DESCRIPTION_LENGTHS.into_iter().map(list).find(|list| list.len() <= MAX_BYTES);
-    let list = list.unwrap_or_else(|| format!("\nThere are {}; see skills_list.", skills.len()));
+    let list =
+        list(&skills).unwrap_or_else(|| format!("\nThere are {}; see skills_list.", skills.len()));
     Some(format!("# Skills\nWhen one fits the task, read it with skill_view first.{list}"))
+}
+
+/// Descriptions are whole while there is room. Past that, the longest are cut to one length.
+fn list(skills: &[&Skill]) -> Option<String> {
+    const FRAME: &str = "\n- : …";
+    let names: usize = skills.iter().map(|skill| skill.about.name.len() + FRAME.len()).sum();
+    let descriptions = skills.iter().map(|skill| one_line(&skill.about.description, MAX_BYTES));
+    let descriptions = Vec::from_iter(descriptions);
+    let share =
+        fair_share(descriptions.iter().map(String::len).collect(), MAX_BYTES.checked_sub(names)?);
+    let line =
+        |(Skill { about, .. }, description): (&Skill, String)| match head(&description, share) {
+            whole if whole.len() == description.len() => format!("\n- {}: {whole}", about.name),
+            _ if share < MIN_DESCRIPTION_BYTES => format!("\n- {}", about.name),
+            start => format!("\n- {}: {start}…", about.name),
+        };
+    Some(skills.iter().copied().zip(descriptions).map(line).collect())
 }
 
 fn is_useful(about: &FrontMatter, rights: &Rights) -> bool {

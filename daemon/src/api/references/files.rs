@@ -111,16 +111,7 @@ pub fn search_names(
 ) -> Result<()> {
     // A backend may know the folder by another name, as when the path starts with `~`.
     let root = files.inspect(folder)?.path;
-    let search = Search {
-        root: root.clone(),
-        glob: None,
-        hidden: true,
-        pattern: None,
-        encoding: None,
-        context: 0,
-        first_match_only: false,
-        deadline: Instant::now() + timeout,
-    };
+    let search = Search { hidden: true, ..Search::of(&root, Instant::now() + timeout) };
     let root = root.to_string_lossy();
     files.search(&search, &CancellationToken::new(), &mut |hit| {
         let path = hit.path.to_string_lossy();

@@ -121,7 +121,13 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
             ("interrupted", Some("the script was stopped".into()))
         }
         Ok(exit) if exit.stopped => {
-            ("timeout", Some(format!("the script timed out after {limit} seconds, and was ended")))
+            let advice = "do less in one script, or run long work with terminal's `background`";
+            (
+                "timeout",
+                Some(format!(
+                    "the script timed out after {limit} seconds, and was ended; {advice}"
+                )),
+            )
         }
         Ok(exit) if exit.code == 0 => ("success", None),
         Ok(exit) if exit.code == NOT_FOUND && script.calls_made == 0 => {

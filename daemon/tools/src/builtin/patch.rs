@@ -4,6 +4,7 @@ mod hunks;
 mod indent;
 mod lines;
 mod loose;
+mod miss;
 #[cfg(test)]
 mod properties;
 mod replace;
@@ -17,11 +18,13 @@ use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use encoding_rs::{Encoding, UTF_8};
 use hermes_core::json_text::json_head;
+use hermes_core::tool::Output;
 use hermes_home::secrets::{MASK_START, Masker};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use similar::TextDiff;
 
+use self::miss::Miss;
 use self::v4a::{FileAction, FileSection};
 use crate::files::access::absolute;
 use crate::files::draft::{self, Draft, DraftEdit};
@@ -83,31 +86,39 @@ impl Tool for Patch {
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
-        let request: Request = arguments.parse()?;
-        let named = encoding::named(&request.encoding)?;
-        let no_old_string = request.old_string.as_deref().is_none_or(str::is_empty);
-        if request.mode == "patch" || (no_old_string && !request.patch.is_empty()) {
-            return apply_patch(cx, &request.patch, named).await;
-        }
-        let (Some(path), Some(old), Some(new)) =
-            (request.path, request.old_string, request.new_string)
-        else {
-            bail!("give path, old_string and new_string (\"\" deletes), or mode=patch and patch");
-        };
-        let path = absolute(cx, &path)?;
-        let description = format!("patch {}\nreplace:\n{old}\nwith:\n{new}", path.display());
-        let (paths, cwd) = (vec![path.clone()], cx.cwd());
-        let work = move |draft: &mut Draft<'_>| {
-            let replace = |text: &[u8]| replace::apply(text, &old, &new, request.replace_all);
-            let masked = is_masked(draft, [&*old, &*new].into_iter());
-            let (content, encoding) = edited(draft, &path, named, masked, replace)?;
-            let path = draft.write(&path, content, encoding)?;
-            let mut result = report(draft, &cwd);
-            result["resolved_path"] = path.to_string_lossy().into();
-            Ok(result)
-        };
-        draft::edit(cx, paths, || description, work).await
+        edit(cx, arguments.parse()?).await.or_else(|error| {
+            let nearest =
+                error.downcast_ref().and_then(|miss: &Miss| miss.nearest_lines(cx.masker));
+            let Some(nearest) = nearest else { return Err(error) };
+            let result = json!({"error": format!("{error:#}"), "nearest": nearest});
+            Ok(Output::with_verdict(&result, true).into())
+        })
     }
+}
+
+async fn edit(cx: &Context<'_>, request: Request) -> Result<ToolOutcome> {
+    let named = encoding::named(&request.encoding)?;
+    let no_old_string = request.old_string.as_deref().is_none_or(str::is_empty);
+    if request.mode == "patch" || (no_old_string && !request.patch.is_empty()) {
+        return apply_patch(cx, &request.patch, named).await;
+    }
+    let (Some(path), Some(old), Some(new)) = (request.path, request.old_string, request.new_string)
+    else {
+        bail!("give path, old_string and new_string (\"\" deletes), or mode=patch and patch");
+    };
+    let path = absolute(cx, &path)?;
+    let description = format!("patch {}\nreplace:\n{old}\nwith:\n{new}", path.display());
+    let (paths, cwd) = (vec![path.clone()], cx.cwd());
+    let work = move |draft: &mut Draft<'_>| {
+        let replace = |text: &[u8]| replace::apply(text, &old, &new, request.replace_all);
+        let masked = is_masked(draft, [&*old, &*new].into_iter());
+        let (content, encoding) = edited(draft, &path, named, masked, replace)?;
+        let path = draft.write(&path, content, encoding)?;
+        let mut result = report(draft, &cwd);
+        result["resolved_path"] = path.to_string_lossy().into();
+        Ok(result)
+    };
+    draft::edit(cx, paths, || description, work).await
 }
 
 async fn apply_patch(cx: &Context<'_>, patch: &str, named: NamedEncoding) -> Result<ToolOutcome> {
@@ -128,7 +139,7 @@ async fn apply_patch(cx: &Context<'_>, patch: &str, named: NamedEncoding) -> Res
         }
         ensure!(
             draft.edits.iter().any(DraftEdit::changes_anything),
-            "the files are like this already"
+            "the change is already applied: the files are like this"
         );
         Ok(report(draft, &cwd))
     };
@@ -148,6 +159,11 @@ fn execute(
         FileAction::Add(content) => {
             let place = to.unwrap_or(path);
             let taken = draft.exists(place)?;
+            ensure!(
+                !taken || draft.read(place).ok().is_none_or(|held| held != content.as_bytes()),
+                "{} exists with this very content, so the change is already applied",
+                place.display()
+            );
             ensure!(!taken, "{} exists already; use Update File or write_file", place.display());
             let content = draft.unmask_for(place, &content, named)?;
             let content = encoding::encode(&content, named.unwrap_or(UTF_8))?;

@@ -202,7 +202,7 @@ async fn wait(cx: &Context<'_>, job: &BackgroundProcess, timeout: Option<u64>) -
         result["status"] = "interrupted".into();
     } else if !exited {
         result["status"] = "timeout".into();
-        result["note"] = format!("It still runs after a wait of {seconds} seconds.").into();
+        result["note"] = format!("It still runs after a wait of {seconds} seconds. Wait again, do other work meanwhile, or kill it.").into();
     }
     result["output"] = recent_output(job, LAST_OUTPUT_BYTES);
     result

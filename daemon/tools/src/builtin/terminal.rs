@@ -1,5 +1,7 @@
 //! `terminal`: runs a shell command, to its end or in the background.
 
+mod prompts;
+
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use hermes_backend::capture::{OutputCapture, Truncation};
@@ -20,7 +22,7 @@ const TIMED_OUT: i32 = 124;
 const INTERRUPTED: i32 = 130;
 
 /// Room in a result for all but the output.
-const ENVELOPE_BYTES: usize = 700;
+const ENVELOPE_BYTES: usize = 800;
 
 /// The `terminal` tool.
 pub struct Terminal;
@@ -84,7 +86,7 @@ impl Tool for Terminal {
             agent: cx.agent,
             text: &request.command,
             workspace: cx.workspace,
-            env: cx.env,
+            env: &prompts::environment(cx.env, request.pty),
             shell: cx.shell,
             workdir,
             input: request.background,
@@ -164,14 +166,25 @@ async fn foreground(
     let folder = cx.home.session_files(cx.session);
     let mut capture =
         OutputCapture::new(cx.masker, output_budget(cx), folder).watched(cx.host.output_watcher());
-    let ran = process.run_within(seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
+    let (ran, waited_for_key) =
+        prompts::run(process, seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
+    let mut advice = None;
     let mut captured = capture.finish();
     let (exit, error) = match ran {
         Ok(exit) if !exit.stopped => (exit, None),
         Ok(exit) if cx.cancel.is_cancelled() => {
             (exit.with_code(INTERRUPTED), Some("the command was stopped".to_owned()))
         }
+        Ok(exit) if waited_for_key => {
+            let cause = "the command opened a full screen and waited for a key, so it was ended";
+            (exit.with_code(INTERRUPTED), Some(cause.to_owned()))
+        }
         Ok(exit) => {
+            let longest = cx.config.terminal.longest_timeout();
+            advice = Some(format!(
+                "If it needs longer, give a `timeout` of up to {longest}. Run a server, a watcher \
+                 or a longer job with `background`."
+            ));
             let cause = format!("the command timed out after {seconds} seconds, and was ended");
             (exit.with_code(TIMED_OUT), Some(cause))
         }
@@ -194,6 +207,10 @@ async fn foreground(
         notes.push(describe(&cut));
         result.truncated = true;
         result.full_output_path = cut.file.ok().map(|path| path.to_string_lossy().into());
+    }
+    notes.extend(advice);
+    if waited_for_key || (exit_code != 0 && prompts::was_asking(&captured.text)) {
+        notes.push(prompts::HINT.into());
     }
     if captured.redrawn > 0 {
         notes.push(format!("{} overwritten lines are left out.", captured.redrawn));

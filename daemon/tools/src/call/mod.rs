@@ -63,5 +63,8 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
     ensure!(entry.tool.allowed_when_read_only() || !cx.read_only, "{} {READ_ONLY}", call.name);
     let arguments = Arguments::read(&call.arguments, &entry.schema)
         .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
-    entry.tool.run(cx, arguments).await
+    match entry.tool.run(cx, arguments).await {
+        Err(error) => Err(crate::files::near_names::offer(cx, error).await),
+        outcome => outcome,
+    }
 }

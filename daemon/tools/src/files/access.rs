@@ -7,6 +7,7 @@ use hermes_backend::files::{FileChange, FileEntry, FileKind, Files};
 use hermes_home::user_home;
 use hermes_sys::tasks;
 
+use super::near_names::Missing;
 use crate::Context;
 use crate::call::recording;
 
@@ -39,7 +40,7 @@ pub fn expect_file(entry: &FileEntry) -> Result<()> {
     let path = entry.path.display();
     match entry.kind {
         FileKind::File => Ok(()),
-        FileKind::Missing => bail!("{path} does not exist; search_files finds files by name"),
+        FileKind::Missing => Err(Missing(entry.path.clone()).into()),
         FileKind::Directory => bail!("{path} is a folder; search_files lists its files"),
         FileKind::Special => {
             bail!("{path} is a pipe, socket or device; file tools take regular files")

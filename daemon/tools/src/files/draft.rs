@@ -17,9 +17,10 @@ use hermes_proto::text::tail;
 use serde_json::Value;
 
 use super::access::{expect_file, inspect, run_read_only, run_recorded};
-use super::edit_hunks;
 use super::locks::PathLocks;
+use super::near_names::Missing;
 use super::overwrite::{OverwritePermit, SeenContent};
+use super::{edit_hunks, syntax};
 use crate::{Context, ToolOutcome, guard};
 
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -92,6 +93,9 @@ pub async fn edit(
             Vec::from_iter(draft.edits.iter().flat_map(DraftEdit::warnings).chain(unresolved));
         if !warnings.is_empty() {
             result["warning"] = warnings.join(" ").into();
+        }
+        if let Some(report) = syntax::report(&draft.edits) {
+            result["syntax_error"] = report.into();
         }
         let edits = edit_hunks::of(&draft.edits, masker);
         Ok(Output { files_changed, accesses, edits, ..Output::json(&result) })
@@ -276,7 +280,7 @@ impl Draft<'_> {
     }
 
     fn unlink(&mut self, path: &Path) -> Result<&mut DraftEdit> {
-        ensure!(self.exists(path)?, "{} does not exist", path.display());
+        ensure!(self.exists(path)?, Missing(path.into()));
         self.set(&resolve_parent(self.files, path)?, None)
     }
 

@@ -5,6 +5,8 @@ pub mod draft;
 mod edit_hunks;
 pub mod encoding;
 mod locks;
+pub mod near_names;
 pub mod numbered;
 mod overwrite;
 pub mod search_cost;
+mod syntax;

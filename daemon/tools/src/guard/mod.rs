@@ -15,7 +15,7 @@ mod read_only;
 mod redirects;
 mod rules;
 mod script;
-mod syntax;
+pub mod syntax;
 mod targets;
 mod word;
 mod worktree;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::indent::Indentation;
 use super::lines::{LENIENCIES, Leniency, LineEdit, Lines};
 use super::loose;
+use super::miss::Miss;
 use super::text::NormalizedText;
 use super::v4a::{Hunk, LineKind};
 
@@ -68,7 +69,22 @@ fn place(file: &Lines, hunk: &Hunk, old: &[&str], cursor: usize) -> Result<usize
     }
     match file.find(old, Leniency::Typography, 0) {
         Some(at) => bail!("its lines are at line {}, not where its @@ or End of File says", at + 1),
-        None => bail!("its lines are not in the file; {}", file.explain_miss(old)),
+        None => Err(miss(file, hunk, old).into()),
+    }
+}
+
+fn miss(file: &Lines, hunk: &Hunk, old: &[&str]) -> Miss {
+    let new = hunk.lines.iter().filter(|(mark, _)| *mark != LineKind::Remove);
+    let new = Vec::from_iter(new.map(|(_, line)| line.as_str()));
+    // Lines of context on one side of a removal are there whether it was made or not.
+    let is_inner = |at: Option<&(LineKind, String)>| at.is_some_and(|it| it.0 == LineKind::Keep);
+    let tells =
+        hunk.lines.iter().any(|(mark, line)| *mark == LineKind::Add && !line.trim().is_empty())
+            || (is_inner(hunk.lines.first()) && is_inner(hunk.lines.last()));
+    let find = |from| file.find(&new, Leniency::Typography, from);
+    match tells.then(|| find(0)).flatten().filter(|first| find(first + 1).is_none()) {
+        Some(at) => Miss::already_applied(file, at..at + new.len()),
+        None => Miss::not_found(file, "its lines are", old),
     }
 }
 

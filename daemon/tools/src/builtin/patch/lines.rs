@@ -4,8 +4,6 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use hermes_home::secrets::Masker;
-use hermes_proto::text::one_line;
 use memchr::memmem;
 
 use super::text::NormalizedText;
@@ -92,30 +90,9 @@ impl Lines {
         Ok(self.text.spliced(&edits.into_iter().map(splice).collect::<Vec<_>>(), self.unfinished))
     }
 
-    /// A line of a private key is known only by the lines before it.
-    fn masked_line(&self, index: usize) -> String {
-        let text = String::from_utf8_lossy(&self.text.body[..self.starts[index + 1] - 1]);
-        let masked = Masker::default().mask(&text);
-        masked.rsplit('\n').next().unwrap_or_default().to_owned()
-    }
-
-    /// Says where `wanted`, which was not found, starts to differ from the file.
-    pub fn explain_miss(&self, wanted: &[&str]) -> String {
-        let start = wanted.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
-        let wanted = &wanted[start..];
-        let place = |count: usize| self.find(&wanted[..count], Leniency::Typography, 0);
-        let counts: Vec<usize> = (1..wanted.len()).collect();
-        let matching = counts.partition_point(|&count| place(count).is_some());
-        match place(matching).filter(|at| matching > 0 && at + matching < self.len()) {
-            Some(at) => format!(
-                "it matches from line {}, but line {} is `{}`, not `{}`",
-                at + 1,
-                at + matching + 1,
-                self.masked_line(at + matching).trim(),
-                one_line(wanted[matching], 200),
-            ),
-            None => "read the file again and copy its text, without line numbers".to_owned(),
-        }
+    /// All the lines before this one, which may be the one after the last.
+    pub fn text_before(&self, index: usize) -> &[u8] {
+        &self.text.body[..self.starts[index]]
     }
 }
 

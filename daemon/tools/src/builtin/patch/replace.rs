@@ -7,13 +7,16 @@ use anyhow::{Result, bail, ensure};
 use memchr::memmem;
 
 use super::indent::Indentation;
-use super::lines::{LENIENCIES, LineEdit, Lines};
+use super::lines::{LENIENCIES, Leniency, LineEdit, Lines};
 use super::loose;
+use super::miss::Miss;
 use super::text::NormalizedText;
 
 /// The most that `replace_all` may write.
 const MAX_NEW_BYTES: usize = 32 << 20;
 const TOO_MUCH: &str = "replace_all would write more than 32 MiB";
+/// A new text with fewer letters and digits says nothing by being in the file.
+const MIN_TELLING_CHARS: usize = 2;
 
 pub fn apply(content: &[u8], old: &str, new: &str, all: bool) -> Result<Vec<u8>> {
     let [old, new] =
@@ -58,7 +61,22 @@ fn by_lines(file: &Lines, old: &str, new: &str, all: bool) -> Result<Vec<u8>> {
         let edits = places.into_iter().map(|at| edit(file, at, &old, &new));
         return file.edited(edits.collect::<Result<_>>()?);
     }
-    bail!("old_string is not in the file; {}", file.explain_miss(&old))
+    Err(match place_of_new(file, &new, all) {
+        Some(at) => Miss::already_applied(file, at..at + new.len()),
+        None => Miss::not_found(file, "old_string is", &old),
+    }
+    .into())
+}
+
+/// Where the new text stands already, unless it may well be there by chance.
+fn place_of_new(file: &Lines, new: &[&str], all: bool) -> Option<usize> {
+    let text = new.join("\n");
+    if text.chars().filter(|c| c.is_alphanumeric()).count() < MIN_TELLING_CHARS {
+        return None;
+    }
+    let find =
+        |from| file.find_part(&text, from).or_else(|| file.find(new, Leniency::Typography, from));
+    find(0).filter(|first| all || find(first + 1).is_none())
 }
 
 /// Lines at either end that the model did not change stay as the file has them.
@@ -138,7 +156,7 @@ mod tests {
             ("x\ny\nx\n", "x", "z", "at lines 1 and 3"),
             ("aaa", "aa", "b", "more than once"),
             ("\tx\n\t\tx\n", "  x", "  z", "at lines 1 and 2"),
-            ("a\nb\nc\n", "a\nb\nd", "z", "line 3 is `c`, not `d`"),
+            ("one\ntwo\nc\n", "one\ntwo\nd", "z", "line 3 is `c`, not `d`"),
             ("if a:\n  b\nc\n", "if a:\nb\nc", "if a:\nb\nnew\nc", "no regular way"),
             ("a\n\nb\n", "  ", "x", "not in the file"),
         ] {

@@ -38,8 +38,9 @@ pub async fn get(mut url: Url, policy: &FetchPolicy<'_>) -> Result<FetchedPage> 
     let deadline = Instant::now() + Duration::from_secs(TIMEOUT_SECONDS);
     for _ in 0..=MAX_REDIRECTS {
         let response = timeout_at(deadline, hop(&url, policy)).await.ok();
-        let response =
-            response.with_context(|| format!("no answer in {TIMEOUT_SECONDS} seconds"))??;
+        let response = response.with_context(|| {
+            format!("no answer in {TIMEOUT_SECONDS} seconds; try later, or another source")
+        })??;
         let header = |name: HeaderName| {
             Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned())
         };

@@ -106,7 +106,8 @@ impl Connection {
             Err(_) => {
                 self.check_responsive().await;
                 bail!(
-                    "outcome unknown: the MCP server `{name}` gave no answer in {seconds} seconds"
+                    "outcome unknown: the MCP server `{name}` gave no answer in {seconds} seconds; \
+                     check whether the call took effect before you repeat it"
                 )
             }
         }
