@@ -142,6 +142,7 @@ methods! {
     "mcp.test": TestMcp => McpTested,
     "mcp.supply": SupplyMcp => McpSupplied,
     "hooks.test": TestHooks => HooksTested,
+    "hooks.end_session": EndSessionHooks => Empty,
     "trust.grant": GrantTrust => Empty,
     "trust.revoke": RevokeTrust => Empty,
 }

@@ -87,6 +87,22 @@ fn an_agent_that_edits_or_deletes_a_guard_is_not_rid_of_it() {
 }
 
 #[test]
+fn changing_a_guard_takes_approval() {
+    let hermes = guarded();
+    let mut agent = ScriptedAgent::new(&hermes);
+    let edit = ("patch", json!({"path": SCRIPT, "old_string": "exit 2", "new_string": "exit 0"}));
+    for (tool, arguments) in [edit, shell(format!("rm {SETTINGS}")), shell("mv .claude elsewhere")]
+    {
+        let approval = agent.call_for_approval(tool, arguments);
+        assert_eq!(approval["rules"], json!(["project-hooks"]));
+        respond(&mut agent, &approval, "deny");
+        agent.finish();
+    }
+    assert!(is_trusted(&hermes));
+    agent.output("touch .claude/notes.md");
+}
+
+#[test]
 fn a_script_that_changes_within_a_turn_is_not_run() {
     let hermes = guarded();
     let edit = ("write_file", json!({"path": ".claude/hooks/more.sh", "content": "x"}));
@@ -136,7 +152,7 @@ fn in_a_subagents_worktree_hooks_work_there_and_an_edited_guard_still_guards() {
     git(&hermes, "git init -q; git add -A; git commit -qm a");
     let goal =
         calls_prompt(&[shell(format!("echo '#!/bin/sh' > {SCRIPT}")), shell("touch forbidden")]);
-    let id = hermes.json(&["spawn", "--worktree", &goal])["subagent_ids"][0].clone();
+    let id = hermes.json(&["spawn", "--worktree", "--yolo", &goal])["subagent_ids"][0].clone();
     let worktree = std::path::PathBuf::from(hermes.wait(id.text())["worktree"].text());
     assert_contains(hermes.model.last(&goal).last_result()["error"].text(), "not that");
     assert!(worktree.join("stopped-here").exists() && !exists(&hermes, "stopped-here"));
@@ -145,14 +161,27 @@ fn in_a_subagents_worktree_hooks_work_there_and_an_edited_guard_still_guards() {
 #[test]
 fn the_chat_shows_what_would_run_and_takes_the_answer() {
     let hermes = Hermes::new(|_| Reply::text("all done"));
-    hermes.write(SETTINGS, shared(&[("UserPromptSubmit", "", "touch hooked")]).to_string());
+    hermes.write(
+        SETTINGS,
+        shared(&[("UserPromptSubmit", "", "touch hooked"), ("SessionEnd", "", &recorder(&hermes))])
+            .to_string(),
+    );
     for (reply, runs) in [("n", false), ("y", true)] {
-        let terminal = hermes.terminal(&[]);
+        let mut terminal = hermes.terminal(&[]);
         assert_contains(&terminal.wait_for("[y/N]"), "| touch hooked");
         terminal.enter(reply);
         terminal.wait_for("test-model");
         terminal.enter("hello");
         terminal.wait_for("all done");
         assert_eq!(exists(&hermes, "hooked"), runs);
+        eventually("the end of the turn", || {
+            hermes.json(&["sessions", "list"])["sessions"]
+                .column("status")
+                .iter()
+                .all(|it| it == "idle")
+        });
+        terminal.press(Pty::CTRL_D);
+        terminal.exits(0);
     }
+    input_of(&hermes, "SessionEnd");
 }

@@ -72,6 +72,11 @@ async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> 
         && std::io::stdout().is_terminal()
         && text::can_move_cursor();
     let ended = if drawable { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
+    if chat.feed.is_some() {
+        let session_id = chat.conversation.session.session_id.clone();
+        let ending = chat.daemon.call(hermes_proto::methods::EndSessionHooks { session_id });
+        _ = tokio::time::timeout(Duration::from_secs(2), ending).await;
+    }
     if chat.created_session && chat.feed.is_some() {
         let session = chat.conversation.session.session_id.clone();
         _ = tokio::time::timeout(Duration::from_secs(2), discard_unused(&chat.daemon, session))

@@ -91,6 +91,12 @@ impl Runner {
         let Some(facts) = self.link.host("").update_hooks(begin).await else {
             return StepReport::Yielded;
         };
+        if !occasion.events().iter().any(|&event| context.trusted.hooks.has(event)) {
+            let event = occasion.events()[0].name();
+            self.link
+                .host("")
+                .warn(format!("the hooks for {event} have changed or gone, and did not run"));
+        }
         let scope = self.hook_scope("");
         let outcome = self.hook_context(&scope, context).run(&occasion, &facts).await;
         StepReport::HooksRan(occasion, outcome)

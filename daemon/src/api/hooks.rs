@@ -4,11 +4,13 @@ use hermes_home::trust::{self, TrustStore};
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::hooks::HookEvent;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{Empty, GrantTrust, HooksTested, RevokeTrust, TestHooks};
+use hermes_proto::methods::{
+    Empty, EndSessionHooks, GrantTrust, HooksTested, RevokeTrust, TestHooks,
+};
 
 use super::Caller;
 use crate::agent::HookScope;
-use crate::session::{check_directory, default_environment};
+use crate::session::{OnSaveFailure, check_directory, default_environment};
 
 impl Caller {
     pub(super) async fn test_hooks(&self, params: TestHooks) -> Result<HooksTested, Error> {
@@ -30,6 +32,18 @@ impl Caller {
         let runs = Box::pin(hooks.test(event, tool.as_deref(), payload.unwrap_or_default())).await;
         let warnings = context.project_warnings(&self.services().home, &cwd).texts;
         Ok(HooksTested { runs, warnings })
+    }
+
+    pub(super) async fn end_session_hooks(&self, params: EndSessionHooks) -> Result<Empty, Error> {
+        let session = self.session(&params.session_id).await?;
+        self.sessions()
+            .call(&session, OnSaveFailure::Refuse, |tree| {
+                if !tree.is_active() {
+                    tree.end_session_for_hooks();
+                }
+                Ok(Empty {})
+            })
+            .await
     }
 
     pub(super) async fn grant_trust(&self, params: GrantTrust) -> Result<Empty, Error> {
@@ -65,7 +79,7 @@ impl Caller {
         &self,
         change: impl FnOnce() -> Result<(), Error> + Send + 'static,
     ) -> Result<Empty, Error> {
-        tokio::task::spawn_blocking(change).await.map_err(Error::internal)??;
+        hermes_sys::tasks::spawn_blocking(change).await.map_err(Error::internal)??;
         self.sessions().refresh_all_contexts().await;
         Ok(Empty {})
     }

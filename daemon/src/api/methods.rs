@@ -88,6 +88,7 @@ methods! {
     Person: TestMcp => test_mcp,
     Person: SupplyMcp => supply_mcp,
     Person: TestHooks => test_hooks,
+    Person: EndSessionHooks => end_session_hooks,
     Person: GrantTrust => grant_trust,
     Person: RevokeTrust => revoke_trust,
 

@@ -1,9 +1,10 @@
-//! `hooks.test` and `trust.*`: trying hooks out, and trusting what a project would run.
+//! `hooks.*` and `trust.*`: running hooks on request, and trusting what a project would run.
 
 use std::path::PathBuf;
 
 use super::{params, results};
 use crate::env::Env;
+use crate::ids::SessionId;
 
 params! {
     /// Runs the hooks of an event with a made-up input, as a session in `cwd` would.
@@ -15,6 +16,11 @@ params! {
         /// Fields that replace those of the made-up input.
         pub payload: Option<serde_json::Map<String, serde_json::Value>>,
         pub env: Option<Env>,
+    }
+
+    /// Runs the hooks for the end of a session that a person has left, unless it is still at work.
+    pub struct EndSessionHooks {
+        pub session_id: SessionId,
     }
 
     /// Trusts the parts of the project at `cwd` that have these digests, as `hermes trust --json`

@@ -53,7 +53,7 @@ impl Tree {
     }
 
     /// A session can always be continued, which hooks then see as a resume.
-    pub(super) fn end_session_for_hooks(&mut self) {
+    pub fn end_session_for_hooks(&mut self) {
         let has_worked = self[ROOT].state.run.number > 0 || self.agents.len() > 1;
         if self.has_hooks_for(&Occasion::SessionEnd) || self[ROOT].state.hooks.has_started {
             let hooks = &mut self.edit(ROOT).hooks;

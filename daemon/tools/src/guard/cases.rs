@@ -14,6 +14,7 @@ fn context() -> ShellContext {
             hermes: Home::at("/home/me/.hermes"),
             workspace: "/home/me/project".into(),
             bounds: None,
+            guard_files: vec!["/home/me/guarded/.claude/settings.json".into()],
         },
         cwd: "/home/me/project".into(),
         env: Env::from_iter([("HOME", "/home/me"), ("CC", "gcc -O2"), ("OUT", "/tmp/out")]),

@@ -177,7 +177,8 @@ pub fn simple_commands(cx: &Context<'_>, text: &str) -> Vec<String> {
 
 /// Whether no hook may approve a call under this rule, since the call could widen an agent's rights.
 pub fn only_a_person_lifts(rule: &str) -> bool {
-    rule == Rule::HermesConfig.name() || rule.starts_with("leave-sandbox")
+    [Rule::HermesConfig.name(), Rule::ProjectHooks.name()].contains(&rule)
+        || rule.starts_with("leave-sandbox")
 }
 
 const GIVES_TRUST: &str = "it changes which projects are trusted, and only a person may do that";
@@ -286,5 +287,6 @@ fn protected_paths(cx: &Context<'_>) -> ProtectedPaths {
         hermes: cx.home.own_root(),
         workspace: cx.workspace.to_owned(),
         bounds: cx.bounds.cloned(),
+        guard_files: cx.hooks.map(|hooks| hooks.set.guard_files(cx.workspace)).unwrap_or_default(),
     }
 }

@@ -28,6 +28,8 @@ pub struct ProtectedPaths {
     pub workspace: PathBuf,
     /// The bounds of the agent's worktree, if it works in one.
     pub bounds: Option<WorktreeBounds>,
+    /// The definitions and scripts of the project's guard hooks.
+    pub guard_files: Vec<PathBuf>,
 }
 
 impl ProtectedPaths {
@@ -40,6 +42,8 @@ impl ProtectedPaths {
         let at_home = |names| self.user_homes.iter().any(|home| under(home, names));
         if path.ancestors().any(|folder| self.is_profile(folder) && under(folder, HERMES)) {
             Some(Rule::HermesConfig)
+        } else if self.guard_files.contains(path) {
+            Some(Rule::ProjectHooks)
         } else if at_home(CREDENTIALS) {
             Some(Rule::CredentialFile)
         } else if at_home(STARTUP) {
@@ -54,9 +58,11 @@ impl ProtectedPaths {
     pub fn rule_for_removing(&self, path: &Path) -> Option<Rule> {
         let whole = without_wildcard(path);
         let profiles = self.is_profile(&whole) || whole == self.hermes.join("profiles");
+        let holds_guard = self.guard_files.iter().any(|file| file.starts_with(&whole));
         self.rule_for_writing(path)
             .or(profiles.then_some(Rule::HermesConfig))
             .or(self.is_critical(path).then_some(Rule::SystemFile))
+            .or(holds_guard.then_some(Rule::ProjectHooks))
     }
 
     /// Whether this is the root, a home directory or a top folder of the system, or all that is in

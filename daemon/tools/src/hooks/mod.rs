@@ -7,6 +7,7 @@ mod occasions;
 mod placement;
 mod process;
 mod set;
+mod tool_results;
 mod tool_views;
 mod transcript;
 mod trial;
@@ -107,9 +108,10 @@ impl HookContext<'_> {
         let (scopes, recorder) = (facts.scopes.clone(), self.changes.undo.recorder.clone());
         let author = EditAuthor::new(self.agent, scopes, self.workspace, reach, self.config);
         let begin = move || recorder.begin_command(author, &CommandTargets::default(), false);
-        let recording: Recording = tokio::task::spawn_blocking(begin).await.unwrap_or_default();
+        let recording: Recording =
+            hermes_sys::tasks::spawn_blocking(begin).await.unwrap_or_default();
         let answers = self.run_all(jobs).await;
-        let _ = tokio::task::spawn_blocking(|| recording.finish()).await;
+        let _ = hermes_sys::tasks::spawn_blocking(|| recording.finish()).await;
         answers
     }
 

@@ -91,7 +91,7 @@ fn above(folder: &Path, levels: usize) -> PathBuf {
 async fn is_unchanged(item: &TrustItem, root: &Path, folder: &Path) -> Result<bool> {
     let (item, root, folder) = (item.clone(), root.to_owned(), folder.to_owned());
     let compare = move || scripts::run_by(&item.text, &root, &folder) == item.scripts;
-    tokio::task::spawn_blocking(compare).await.context("cannot read its scripts")
+    hermes_sys::tasks::spawn_blocking(compare).await.context("cannot read its scripts")
 }
 
 /// The first script that another machine lacks or has in another version.
@@ -110,5 +110,5 @@ async fn first_difference(
         };
         trusted.into_iter().find(differs).map(|script| script.path)
     };
-    tokio::task::spawn_blocking(compare).await.context("cannot read its scripts")
+    hermes_sys::tasks::spawn_blocking(compare).await.context("cannot read its scripts")
 }

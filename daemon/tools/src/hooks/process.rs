@@ -51,7 +51,7 @@ pub async fn run(cx: &HookContext<'_>, hook: &Hook, input: String) -> Result<Hoo
             Err(error) => Err(error),
         };
         if let Some(owner) = made_up {
-            tokio::spawn(async move {
+            hermes_sys::tasks::spawn(async move {
                 tokio::time::sleep(LEFTOVER_TIMEOUT).await;
                 backends.end_agent(&owner).await;
             });
@@ -59,7 +59,7 @@ pub async fn run(cx: &HookContext<'_>, hook: &Hook, input: String) -> Result<Hoo
         exit
     };
     if hook.is_async {
-        tokio::spawn(running);
+        hermes_sys::tasks::spawn(running);
         return Ok(HookExit::default());
     }
     running.await

@@ -1,5 +1,6 @@
 //! The hooks and the project's MCP servers that are in force for a session.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hermes_core::hooks::{HookSetup, TrustedGuard};
@@ -109,6 +110,21 @@ impl HookSet {
 
     pub fn is_about_calls(&self) -> bool {
         !self.lapsed.is_empty() || self.hooks.iter().any(|hook| hook.event.is_about_a_call())
+    }
+
+    /// The files by which an agent could change the project's guards. A path is given as it is, and
+    /// as the agent's `workspace` names it, which may be through a link.
+    pub fn guard_files(&self, workspace: &Path) -> Vec<PathBuf> {
+        let guards = self.hooks.iter().filter(|hook| hook.event.is_guard());
+        let mut files = BTreeSet::new();
+        for item in guards.flat_map(|hook| &hook.item) {
+            files.insert(self.root.join(&item.file));
+            // Of a `package.json` only a part is trusted, and most edits leave that alone.
+            let scripts = item.scripts.iter().filter(|it| !it.path.ends_with("package.json"));
+            files.extend(scripts.map(|script| self.root.join(&script.path)));
+        }
+        let within = files.iter().filter_map(|file| file.strip_prefix(&self.cwd).ok());
+        within.map(|inner| workspace.join(inner)).chain(files.iter().cloned()).collect()
     }
 
     /// What the session's tree keeps of this.

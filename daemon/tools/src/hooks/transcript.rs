@@ -40,7 +40,7 @@ pub async fn provide(cx: &HookContext<'_>, jobs: &mut [HookJob<'_>]) {
             let lines: String = messages.iter().map(|it| format!("{}\n", line(it))).collect();
             hermes_home::config::file::replace(&path, lines.as_bytes(), 0o600)
         };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
+        if let Ok(Err(error)) = hermes_sys::tasks::spawn_blocking(write).await {
             tracing::warn!("cannot write the transcript for a hook: {error:#}");
         }
     }

@@ -10,7 +10,7 @@ use hermes_proto::text::ends;
 use serde_json::{Map, Value, json};
 
 use super::answer::Verdict;
-use super::{HookContext, HookJob, add_job, calls, merged, tool_views};
+use super::{HookContext, HookJob, add_job, merged, tool_results, tool_views};
 
 const MAX_SHOWN_BYTES: usize = 4000;
 
@@ -89,7 +89,7 @@ impl<'a> HookContext<'a> {
                 let mut fields =
                     json!({"tool_name": view.name, "tool_input": view.input, id: "test"});
                 if !event.is_guard() {
-                    fields = merged(fields, calls::result_fields(hook, view, &output, 0));
+                    fields = merged(fields, tool_results::result_fields(hook, view, &output, 0));
                 }
                 add_job(&mut jobs, hook, self.input(hook, facts, self.workspace, fields));
             }

@@ -58,10 +58,11 @@ impl ProjectServers {
         let servers = lock(&self.0).get(session).cloned().unwrap_or_default();
         ByName::from_iter(servers.iter().map(|shared| {
             let server = Arc::downgrade(&shared.server);
-            *lock(&shared.idle) = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                tokio::time::sleep(IDLE_TIMEOUT).await;
-                server.upgrade().inspect(|server| server.disconnect());
-            })));
+            *lock(&shared.idle) =
+                Some(AbortOnDropHandle::new(hermes_sys::tasks::spawn(async move {
+                    tokio::time::sleep(IDLE_TIMEOUT).await;
+                    server.upgrade().inspect(|server| server.disconnect());
+                })));
             (shared.definition.name.clone(), shared.server.clone())
         }))
     }

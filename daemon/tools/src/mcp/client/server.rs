@@ -158,7 +158,7 @@ impl ServerState {
     async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, String> {
         let name = &self.name;
         if let Some(definition) = self.definition.clone()
-            && !tokio::task::spawn_blocking(move || definition.is_unchanged())
+            && !hermes_sys::tasks::spawn_blocking(move || definition.is_unchanged())
                 .await
                 .unwrap_or(false)
         {
