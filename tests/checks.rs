@@ -70,16 +70,33 @@ fn a_check_is_under_the_same_approvals_and_rights() {
 }
 
 #[test]
-fn a_crash_runs_a_check_again_but_not_a_setup() {
+fn the_next_daemon_takes_over_a_setup_and_a_check() {
+    let (setup, check) = (Latch::new(), Latch::new());
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let checking = format!("echo all; {}; echo green", check.command());
+    let args = ["spawn", "work", "--setup", &setup.command(), "--check", &checking];
+    let id = hermes.json(&args)["subagent_ids"][0].take();
+    for latch in [&setup, &check] {
+        latch.wait_reached(1);
+        hermes.crash_and_restart();
+        latch.open();
+    }
+    assert_eq!(hermes.wait(id.text())["check"]["output"], "all\ngreen");
+    assert_eq!([setup.arrivals().len(), check.arrivals().len()], [1, 1]);
+    assert_eq!(hermes.model.last("work").times_told("unknown"), 0);
+}
+
+#[test]
+fn a_crash_of_the_supervisor_too_runs_a_check_again_but_not_a_setup() {
     let (setup, check) = (Latch::new(), Latch::new());
     let hermes = Hermes::new(|_| Reply::text("done"));
     let args = ["spawn", "work", "--setup", &setup.command(), "--check", &check.command()];
     let id = hermes.json(&args)["subagent_ids"][0].take();
     setup.wait_reached(1);
     assert!(hermes.model.requests().is_empty());
-    hermes.crash_and_restart();
+    hermes.crash_both_and_restart();
     check.wait_reached(1);
-    hermes.crash_and_restart();
+    hermes.crash_both_and_restart();
     check.wait_reached(2);
     check.open();
     assert_eq!(hermes.wait(id.text())["check"]["attempts"], 1);

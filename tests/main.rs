@@ -67,6 +67,7 @@ mod startup;
 mod stop_delegation;
 mod streams;
 mod subagent_commands;
+mod supervisor;
 mod terminal;
 mod top;
 mod web;

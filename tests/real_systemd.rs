@@ -1,11 +1,13 @@
 //! The service under a real user manager. These tests change the user's units and kill the manager,
 //! so they run only in the container that `packaging/components/systemd.sh` boots.
 
+mod limits;
+
 use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::service::{keeps_a_secret, wait_draining};
+use crate::service::keeps_a_secret;
 use crate::support::*;
 
 /// The fixture's home, in an odd folder, for the user whom the manager serves.
@@ -129,32 +131,36 @@ fn a_tree_finishes_with_no_client_after_sigkill_and_after_a_reboot() {
         let manager = status.lines().find_map(|line| line.strip_prefix("PPid:\t")).unwrap();
         send_signal(if reboot { manager.parse().unwrap() } else { pid }, Signal::SIGKILL);
 
+        if !reboot {
+            eventually("the next daemon", || ![0, pid].contains(&login.pid(&unit)));
+            assert!(shells.iter().copied().all(is_alive));
+            latch.open();
+        }
         let told = |request: &Request| {
             ["a", "b"].map(|goal| request.times_told(&format!("{goal} is finished")))
         };
         login.0.model.wait_for(|request| request.is("lead") && told(request) == [1, 1]);
         assert_eq!(login.0.read("ledger"), "once\nonce\n");
+        let result = login.0.model.last("a").last_result();
+        assert_eq!(result["exit_code"] == 0, !reboot, "{result}");
         assert!(!is_alive(pid) && !shells.into_iter().any(is_alive));
     }
 }
 
 #[test]
 #[ignore = "needs a user manager: run packaging/components/systemd.sh"]
-fn every_handover_lets_commands_finish_and_keeps_the_secrets() {
+fn every_handover_keeps_the_commands_and_the_secrets() {
     for way in ["install", "restart", "systemctl", "uninstall"] {
         let latch = Latch::new();
         let login = SystemdLogin::new(keeps_a_secret(&latch));
         let unit = if way == "install" { String::new() } else { login.install("default") };
         login.hermes(&["spawn", "work"]).env("DEPLOY_TOKEN", "hush").run().ok();
         latch.wait_reached(1);
-        let mut rpc = login.0.try_rpc().unwrap();
-        let change = match way {
-            "systemctl" => login.systemctl(&["restart", &unit]).start(),
-            _ => login.hermes(&["daemon", way]).start(),
+        match way {
+            "systemctl" => login.systemctl(&["restart", &unit]).run().ok(),
+            _ => login.hermes(&["daemon", way]).run().ok(),
         };
-        wait_draining(&mut rpc);
         latch.open();
-        change.finish().ok();
         login.0.model.wait_for(|request| request.step() == 2);
         assert_eq!(login.0.read("ledger"), "first\nhush\n", "{way}");
         let pid = login.json(&["daemon", "status"])["pid"].take();
@@ -180,10 +186,26 @@ fn a_restart_from_a_tool_call_happens_once_and_leftovers_do_not_delay_it() {
     let old = login.pid(&unit);
     login.json(&["spawn", &unit]);
     let request = login.0.model.wait_for(|request| request.step() == 1);
-    assert_contains(&request.last_result().to_string(), "unknown");
+    assert_eq!(request.last_result()["exit_code"], 0);
     assert_eq!(login.0.read("ledger"), "once\n");
     assert!(!is_alive(old));
+    // It has left its session and cleared its environment, so only its scope still knows it.
+    login.json(&["daemon", "stop"]);
     wait_gone(login.0.read("stray").trim().parse().unwrap());
+}
+
+#[test]
+#[ignore = "needs a user manager: run packaging/components/systemd.sh"]
+fn a_server_outlives_a_restart_of_the_service_but_not_its_stop() {
+    let (login, server) = (SystemdLogin::new(Hermes::new(scripted_calls)), Sleeper::new());
+    let unit = login.install("default");
+    ScriptedAgent::new(&login.0).background(server.to_string());
+    server.wait_running();
+    login.systemctl(&["restart", &unit]).run().ok();
+    let pid = login.json(&["ps"])["processes"][0]["pid"].take();
+    assert_contains(&login.0.read(format!("/proc/{pid}/cgroup")), "/hermes-commands-");
+    login.systemctl(&["stop", &unit]).run().ok();
+    assert!(!server.is_running());
 }
 
 #[test]

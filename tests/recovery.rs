@@ -15,7 +15,7 @@ fn a_cut_off_command_is_ended_and_not_run_again_and_the_next_one_runs() {
     let stranger = hermes.program("sleep").arg("600").start();
     let id = hermes.spawn("append");
     let leftovers = latch.wait_reached(2);
-    hermes.crash_and_restart();
+    hermes.crash_both_and_restart();
 
     assert_eq!(hermes.wait(&id)["status"], "completed");
     assert_eq!(hermes.read("sub/ledger"), "first\nsecond kept\n");
@@ -38,7 +38,7 @@ fn recovery_leaves_the_commands_of_another_home_alone() {
     let their_shell = latch.wait_reached(1)[0];
     let id = ours.spawn("hold");
     let our_shell = latch.wait_reached(2)[1];
-    ours.crash_and_restart();
+    ours.crash_both_and_restart();
     ours.wait(&id);
     assert!(is_alive(their_shell) && !is_alive(our_shell));
 }

@@ -46,11 +46,9 @@ fn a_restart_is_unseen_by_the_model_and_by_a_client_that_waits() {
     let hermes = two_commands(&latch);
     let client = hermes.start(&["-z", "work"]);
     latch.wait_reached(1);
-    let (old, mut rpc) = (hermes.daemon_pid(), hermes.rpc());
-    let restart = hermes.start(&["daemon", "restart"]);
-    wait_draining(&mut rpc);
+    let old = hermes.daemon_pid();
+    hermes.run(&["daemon", "restart"]).ok();
     latch.open();
-    restart.finish().ok();
 
     assert_ne!(hermes.daemon_pid(), old);
     assert_eq!(client.finish().ok(), "done\n");
@@ -125,8 +123,10 @@ fn clients_that_wait_do_not_undo_a_stop() {
 #[test]
 fn a_stop_during_a_restart_wins_and_a_signal_ends_the_wait() {
     let latch = Latch::new();
-    let hermes = two_commands(&latch);
-    hermes.spawn("work");
+    let hermes = Hermes::with_config("agent:\n  restart_drain_timeout: 600", scripted_calls);
+    // A restart waits for a script, which no other daemon can take over.
+    let code = format!("from hermes_tools import terminal\nterminal({:?})", latch.command());
+    ScriptedAgent::new(&hermes).begin(("execute_code", json!({"code": code})));
     let shell = latch.wait_reached(1)[0];
     let (pid, mut rpc) = (hermes.daemon_pid(), hermes.rpc());
     rpc.call("daemon.shutdown", json!({"successor": env!("CARGO_BIN_EXE_hermesd")}));
@@ -136,7 +136,7 @@ fn a_stop_during_a_restart_wins_and_a_signal_ends_the_wait() {
     wait_gone(pid);
     assert!(!is_alive(shell));
     assert_eq!(hermes.json(&["daemon", "status"])["running"], false);
-    assert_eq!(hermes.json(&["list"])["subagents"].column("status"), ["paused"]);
+    assert_eq!(hermes.json(&["sessions", "list"])["sessions"].column("status"), ["paused"]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub fn keeps_a_secret(latch: &Latch) -> Hermes {
     })
 }
 
-pub fn wait_draining(rpc: &mut Rpc) {
+fn wait_draining(rpc: &mut Rpc) {
     eventually("the daemon to drain", || rpc.call("daemon.status", json!({}))["stopping"] == true);
 }
 
@@ -40,11 +40,9 @@ fn install_and_uninstall_take_over_running_work_and_its_secrets() {
         }
         user.command(&["spawn", "work"]).env("DEPLOY_TOKEN", "hush").run().ok();
         latch.wait_reached(1);
-        let (old, mut rpc) = (user.daemon_pid(), user.rpc());
-        let change = user.command(&["daemon", action]).start();
-        wait_draining(&mut rpc);
+        let old = user.daemon_pid();
+        user.run(&["daemon", action]).ok();
         latch.open();
-        change.finish().ok();
 
         user.model.wait_for(|request| request.step() == 2);
         assert_eq!(user.read("ledger"), "first\nhush\n");
@@ -149,7 +147,7 @@ fn a_restart_from_a_tool_call_is_asked_for_once_and_not_replayed() {
     user.run(&["spawn", "restart yourself"]).ok();
     let results = user.model.wait_for(|request| request.step() == 2).results();
     assert_contains(results[0]["output"].text(), "only a person");
-    assert_contains(&results[1].to_string(), "unknown");
+    assert_eq!(results[1]["exit_code"], 0);
     assert_eq!(user.calls("restart"), before + 1);
     assert!(!is_alive(old));
 }

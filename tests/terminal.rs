@@ -167,7 +167,7 @@ fn a_process_that_cleared_its_environment_still_ends_with_its_agent() {
 }
 
 #[test]
-fn recovery_ends_background_processes_and_no_unrelated_ones() {
+fn recovery_without_a_supervisor_ends_background_processes_and_no_unrelated_ones() {
     let (hermes, neighbour) = (fixture(""), fixture(""));
     let [job, cleared, neighbours, users] = [(); 4].map(|()| Sleeper::new());
     ScriptedAgent::new(&neighbour).background(neighbours.to_string());
@@ -176,7 +176,7 @@ fn recovery_ends_background_processes_and_no_unrelated_ones() {
     agent.background(job.to_string());
     agent.begin(shell(format!("exec env -i {cleared}")));
     [&job, &cleared, &neighbours, &users].into_iter().for_each(Sleeper::wait_running);
-    hermes.crash_and_restart();
+    hermes.crash_both_and_restart();
     assert!(!job.is_running() && !cleared.is_running());
     assert!(neighbours.is_running() && users.is_running());
     neighbour.run(&["daemon", "stop"]).ok();

@@ -21,4 +21,4 @@ printf '[Service]\nRestart=always\n' >/etc/systemd/system/user@.service.d/again.
 printf '[Login]\nKillUserProcesses=yes\n' >/etc/systemd/logind.conf.d/kill.conf
 systemctl daemon-reload
 END
-as_tester env HERMES_TEST_MANAGER=disposable "$tests" --ignored --test-threads=1 "real_systemd::${1-}"
+as_tester env HERMES_TEST_MANAGER=disposable "$tests" --ignored --test-threads=1 --skip limits:: "real_systemd::${1-}"

@@ -11,6 +11,7 @@ mod hooks;
 mod input;
 mod mcp;
 mod model;
+mod process;
 mod report;
 mod session;
 mod subagent;
@@ -30,6 +31,7 @@ pub use self::hooks::*;
 pub use self::input::*;
 pub use self::mcp::*;
 pub use self::model::*;
+pub use self::process::*;
 pub use self::report::*;
 pub use self::session::*;
 pub use self::subagent::*;
@@ -115,6 +117,9 @@ methods! {
     "subagent.pause": PauseSubagent => Paused,
     "subagent.resume": ResumeSubagent => Resumed,
     "delegation.stop": StopDelegation => Stopped,
+    "process.list": ListProcesses => Processes,
+    "process.log": GetProcessLog => ProcessLog,
+    "process.stop": StopProcess => StoppedProcess,
     "usage.get": GetUsage => Usage,
     "changes.diff": GetDiff => Diff,
     "changes.merge": Merge => Merged,

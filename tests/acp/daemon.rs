@@ -21,17 +21,14 @@ fn a_prompt_outlives_a_crash_in_mid_reply_and_nothing_is_said_twice() {
 }
 
 #[test]
-fn a_restart_waits_for_the_command_which_runs_once_and_leaves_one_daemon() {
+fn a_restart_takes_over_the_command_which_runs_once_and_leaves_one_daemon() {
     let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
     let mut editor = Editor::with_session(&hermes);
     let prompt =
         editor.begin(&calls_prompt(&[shell(format!("{}; echo ran >> log", latch.command()))]));
     latch.wait_reached(1);
-    let mut rpc = hermes.rpc();
-    let restart = hermes.start(&["daemon", "restart"]);
-    eventually("the drain", || rpc.call("daemon.status", json!({}))["stopping"] == true);
+    hermes.run(&["daemon", "restart"]).ok();
     latch.open();
-    restart.finish().ok();
     assert_eq!(editor.result(prompt)["stopReason"], "end_turn");
     assert_eq!((hermes.read("log").as_str(), editor.calls().len()), ("ran\n", 1));
     editor.close();

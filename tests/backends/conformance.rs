@@ -122,7 +122,11 @@ pub fn a_crash_leaves_no_process_and_runs_nothing_twice(setup: TargetSetup) {
     agent.output(format!("mkdir kept && cd kept && export KEPT=yes; setsid {stray} &"));
     agent.begin(shell(format!("echo ran >>count; {running}")));
     running.wait_running();
-    fixture.hermes.crash_and_restart();
+    if fixture.hermes.supervisor_pid().is_some() {
+        fixture.hermes.crash_and_restart();
+        assert!(stray.is_running() && running.is_running());
+    }
+    fixture.hermes.crash_both_and_restart();
     agent.reconnect();
     assert_contains(&agent.finish().to_string(), "unknown");
     stray.wait_gone();
@@ -345,7 +349,7 @@ pub fn a_machine_that_a_crash_left_is_removed(setup: TargetSetup) {
     let (mut agent, sleeper) = (fixture.agent(), Sleeper::new());
     agent.begin(shell(sleeper.to_string()));
     sleeper.wait_running();
-    fixture.hermes.crash_and_restart();
+    fixture.hermes.crash_both_and_restart();
     sleeper.wait_gone();
     if let Some(machines) = &fixture.target.machines {
         eventually("the machine to go", || machines.count() == 0);

@@ -87,6 +87,7 @@ fn a_persons_edit_while_no_daemon_ran_is_not_taken_for_the_cut_off_commands() {
     latch.wait_reached(1);
     hermes.kill_daemon();
     hermes.write("b", "mine\n");
+    latch.open();
     hermes.wait(&id);
     assert_eq!(hermes.json(&["undo", &id])["left"].column("path"), ["b"]);
     assert_eq!(sh(&hermes, "cat a b"), "old\nmine\n");

@@ -149,6 +149,7 @@ fn a_delegation_is_undone_though_the_daemon_died_in_it() {
     assert_contains(&hermes.run(&["undo", delegation]).fails(1), "still at work");
     assert_contains(&hermes.run(&["diff", delegation]).ok(), "+new");
     hermes.crash_and_restart();
+    latch.open();
     hermes.wait(delegation);
     assert_eq!(hermes.json(&["diff", id])["parts"][0]["files"].column("path"), ["a", "b"]);
     hermes.run(&["undo", delegation]).ok();

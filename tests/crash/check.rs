@@ -20,8 +20,9 @@ pub struct Coverage {
     steers_seen: usize,
     steers_missed: usize,
     steers_refused: usize,
-    commands_run: usize,
-    commands_cut_off: usize,
+    pub commands_run: usize,
+    /// The commands whose outcome is unknown, though nobody stopped their agent.
+    pub commands_cut_off: usize,
     requests_sent_again: usize,
 }
 
@@ -158,8 +159,9 @@ fn commands_ran_at_most_once(agent: &Agent, ledger: &str, coverage: &mut Coverag
             if succeeded { runs == 1 } else { cut_off || stopped },
             "{runs} runs of {finished}"
         );
+        assert!(!succeeded || result["output"] == line, "the output of {finished}");
         coverage.commands_run += runs;
-        coverage.commands_cut_off += usize::from(cut_off);
+        coverage.commands_cut_off += usize::from(cut_off && !stopped);
     }
     assert!(unexplained.is_empty(), "no recorded call wrote {unexplained:?}");
 }

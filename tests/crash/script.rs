@@ -37,6 +37,6 @@ pub fn reply(seed: u64, request: &Request) -> Reply {
             2 if !root => "; setsid sleep 600 > /dev/null 2>&1 &",
             _ => "",
         };
-        reply.and_shell(format!("echo {name}/{step}/{index} >> ledger{then}"))
+        reply.and_shell(format!("echo {name}/{step}/{index} | tee -a ledger{then}"))
     })
 }

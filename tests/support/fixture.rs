@@ -253,6 +253,7 @@ impl Drop for Hermes {
             left.into_iter().for_each(|pid| send_signal(pid, Signal::SIGKILL));
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
+        self.supervisor_pid().into_iter().for_each(|pid| send_signal(pid, Signal::SIGKILL));
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();

@@ -34,6 +34,7 @@ mod model;
 mod process;
 mod pty;
 mod rpc;
+mod supervisor;
 mod suspend;
 mod systemd;
 mod wait;

@@ -14,6 +14,7 @@ mod keys;
 mod layout;
 mod paths;
 mod plain;
+mod processes;
 mod reply;
 mod screen;
 mod shell;
@@ -76,6 +77,7 @@ async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> 
         let session_id = chat.conversation.session.session_id.clone();
         let ending = chat.daemon.call(hermes_proto::methods::EndSessionHooks { session_id });
         _ = tokio::time::timeout(Duration::from_secs(2), ending).await;
+        processes::print_still_running(&chat.daemon, &chat.conversation.session.session_id).await;
     }
     if chat.created_session && chat.feed.is_some() {
         let session = chat.conversation.session.session_id.clone();

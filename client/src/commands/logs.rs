@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::AgentId;
-use hermes_proto::methods::{GetEvents, IdKind, Resolve};
+use hermes_proto::methods::{GetEvents, IdKind, PROCESS_PREFIX, Resolve};
 
 use crate::app::App;
 use crate::output;
@@ -14,7 +14,7 @@ use crate::watch::{ProgressDetail, Watcher};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A subagent, a delegation or a session
+    /// A subagent, a delegation, a session or a background process
     id: String,
     /// Go on until its work ends
     #[arg(short, long)]
@@ -23,6 +23,9 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
+    if args.id.trim().starts_with(PROCESS_PREFIX) {
+        return super::ps::print_log(&daemon, args.id, args.follow, app).await;
+    }
     let target = daemon.call(Resolve { id: args.id }).await?;
     let agents = daemon.agents_of(&target).await?;
     let members: HashSet<&AgentId> = agents.iter().collect();

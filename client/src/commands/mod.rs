@@ -22,6 +22,7 @@ mod model;
 mod pairing;
 mod pause;
 mod profile;
+mod ps;
 mod report;
 mod resume;
 mod sessions;
@@ -58,13 +59,15 @@ pub enum Command {
     /// Show the live subagents as a tree
     #[command(alias = "ls")]
     List(list::Args),
+    /// Show the background processes of agents, such as servers
+    Ps(ps::Args),
     /// Send a running subagent a correction
     Steer(steer::Args),
-    /// Stop subagents or sessions at once, keeping their partial results
+    /// Stop subagents, sessions or processes at once, keeping their partial results
     Stop(stop::Args),
     /// Wait for results; exit 1 if any did not succeed
     Wait(wait::Args),
-    /// Print the transcript of a subagent, delegation or session
+    /// Print the transcript of a subagent, delegation or session, or a process's output
     Logs(logs::Args),
     /// Show what happened in a session, and what waits for you
     Report(report::Args),
@@ -140,6 +143,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Top(args) => block_on(crate::top::run(args, app)),
         Command::Spawn(args) => block_on(spawn::run(args, app)),
         Command::List(args) => block_on(list::run(args, app)),
+        Command::Ps(args) => block_on(ps::run(args, app)),
         Command::Steer(args) => block_on(steer::run(args, app)),
         Command::Stop(args) => block_on(stop::run(args, app)),
         Command::Wait(args) => block_on(wait::run(args, app)),

@@ -12,7 +12,7 @@ use crate::view::format;
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 pub struct Args {
-    /// Subagents, delegations or sessions; their descendants stop too
+    /// Subagents, delegations, sessions or background processes; their descendants stop too
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     /// Stop this whole session; with ids, refuse those of any other

@@ -24,6 +24,15 @@ pub async fn replace(home: &Home) -> Result<()> {
 
 /// Stops the daemon on purpose. Returns how many sessions had work, or `None` if no daemon ran.
 pub async fn stop_daemon(home: &Home) -> Result<Option<usize>> {
+    let unfinished = end_daemon(home).await?;
+    // Commands outlive a daemon that has crashed, or that had to be killed.
+    if home.journal().exists() && (unfinished.is_none() || home.supervisor_record().exists()) {
+        hermesd::task::output(home, ["--end-commands"])?;
+    }
+    Ok(unfinished)
+}
+
+async fn end_daemon(home: &Home) -> Result<Option<usize>> {
     if let Some(service) = Service::installed(home) {
         if service.runs_the_daemon().await {
             let unfinished = call_once(home, &GetStatus {}).await.map_or(0, |s| s.active_sessions);

@@ -1,4 +1,4 @@
-//! Stopping several subagents, delegations or sessions as one act.
+//! Stopping several subagents, delegations, sessions or background processes as one act.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,8 @@ use futures_util::future::join_all;
 use hermes_proto::error::Kind;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{
-    GetSubagent, IdKind, Resolve, StopDelegation, StopSession, StopSubagent, Stopped,
+    GetSubagent, IdKind, PROCESS_PREFIX, Resolve, StopDelegation, StopProcess, StopSession,
+    StopSubagent, Stopped,
 };
 use hermes_proto::subagent::{Status, Subagent};
 
@@ -20,6 +21,11 @@ pub async fn each(
     session: &Option<SessionId>,
 ) -> Vec<Result<Stopped>> {
     let (mut outcomes, mut sessions, mut groups) = (Vec::new(), Vec::new(), Vec::<Group>::new());
+    let (mut processes, ids): (Vec<_>, Vec<_>) =
+        ids.iter().partition(|id| id.trim().starts_with(PROCESS_PREFIX));
+    processes.sort();
+    processes.dedup();
+    outcomes.extend(join_all(processes.iter().map(|id| stop_process(daemon, id, session))).await);
     for target in join_all(ids.iter().map(|id| find(daemon, id, session))).await {
         match target {
             Ok(Target::Session(session_id)) => {
@@ -47,6 +53,12 @@ pub async fn each(
         }
     }
     outcomes
+}
+
+/// Its id is listed among those of the subagents that were stopped.
+async fn stop_process(daemon: &Daemon, id: &str, session: &Option<SessionId>) -> Result<Stopped> {
+    let stop = StopProcess { process_id: id.into(), session_id: session.clone() };
+    Ok(Stopped { stopped: vec![daemon.call(stop).await?.id.into()], merges: Vec::new() })
 }
 
 /// What an id on the command line names.

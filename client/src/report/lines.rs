@@ -7,9 +7,9 @@ use hermes_proto::text::one_line;
 use ratatui::style::Style;
 
 use super::{check, in_tree_order, period_label, stats_line, status_label, waiting};
-use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 use crate::view::tree::mark;
+use crate::view::{format, processes};
 
 const GOAL_ROWS: usize = 2;
 const SUMMARY_ROWS: usize = 5;
@@ -44,6 +44,10 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
             BOLD,
         );
         out.add("  ", &report.short_paths(&report.files_changed).join(", "), PLAIN, ANSWER_ROWS);
+    }
+    if !report.processes.is_empty() {
+        out.heading(&format!("Still running: {}", processes::count(&report.processes)), BOLD);
+        out.lines.extend(report.processes.iter().map(|process| processes::line(process, width)));
     }
     out.heading(&format!("Spent {}", format::spent(session.tokens)), BOLD);
     report.caveats().iter().for_each(|caveat| out.add("  ", caveat, DIM, 3));

@@ -86,6 +86,13 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
         outcome(out, turn.error.as_deref(), &turn.answer)?;
         writeln!(out, "</div>")?;
     }
+    if !report.processes.is_empty() {
+        writeln!(out, "<h2>Background processes</h2>")?;
+    }
+    for process in &report.processes {
+        let line = crate::view::processes::line(process, 400).to_string();
+        writeln!(out, r#"<div class="card running"><pre>{}</pre></div>"#, Escaped(line))?;
+    }
     if !subagents.is_empty() {
         writeln!(out, "<h2>Subagents</h2>")?;
     }

@@ -43,7 +43,16 @@ pub fn compose(top: &mut Top, width: usize, height: usize) -> (Vec<Line>, Option
             top.page = room.saturating_sub(2).max(1);
             request(review, &top.profile, width, room)
         }
-        _ => overview(top, width, room),
+        _ => {
+            let share = if top.zoomed { 0 } else { room / 4 };
+            let processes =
+                super::processes::lines(&top.profile.processes, width.saturating_sub(1), share);
+            let room = room - processes.len();
+            let mut lines = overview(top, width, room);
+            lines.resize(room, Line::default());
+            lines.extend(processes.into_iter().map(indented));
+            lines
+        }
     };
     body.resize(room + margin, Line::default());
     let mut lines = vec![table::summary(&top.profile, top.daemon.home(), width)];

@@ -5,6 +5,7 @@
 mod keys;
 mod layout;
 mod pane;
+mod processes;
 mod profile_state;
 mod screen;
 mod table;
@@ -83,6 +84,9 @@ async fn print_once(daemon: &Daemon, app: &App) -> Result<()> {
     for line in head.into_iter().chain(rows.iter().map(|row| columns.line(row, &profile))) {
         outln!("{}", line.to_string().trim_end());
     }
+    for (at, line) in processes::lines(&profile.processes, width, usize::MAX).iter().enumerate() {
+        outln!("{}{line}", if at == 0 { "\n" } else { "" });
+    }
     for open in &profile.approvals {
         outln!("\n{}", approval::with_commands(open, daemon.home()));
     }
@@ -112,6 +116,9 @@ struct Top {
     notice: Option<Line>,
     notices: UnboundedReceiver<String>,
     pane_fetch: Option<LocalBoxFuture<'static, (AgentId, Result<EventPage>)>>,
+    process_fetch: Option<processes::ProcessFetch>,
+    /// Whether a command has ended since that fetch began.
+    processes_are_stale: bool,
     actions: FuturesUnordered<LocalBoxFuture<'static, Result<String>>>,
 }
 
@@ -155,6 +162,8 @@ impl Top {
             editor: LineEditor::default(),
             notice: None,
             pane_fetch: None,
+            process_fetch: None,
+            processes_are_stale: false,
             actions: FuturesUnordered::new(),
         }
     }
@@ -165,8 +174,18 @@ impl Top {
             self.pane_fetch = self.pane.fetch(&self.daemon);
         }
         let is_live = matches!(self.connection, ConnectionState::Live(_));
+        if self.process_fetch.is_none()
+            && is_live
+            && (std::mem::take(&mut self.processes_are_stale) || !self.profile.processes.is_empty())
+        {
+            self.process_fetch = Some(processes::fetch(&self.daemon));
+        }
         tokio::select! {
             biased;
+            Some(listed) = async { Some(self.process_fetch.as_mut()?.await) } => {
+                self.process_fetch = None;
+                self.profile.processes = listed.unwrap_or_else(|| self.profile.processes.clone());
+            }
             Some(notice) = self.notices.recv() => self.notice = Some(text::line(notice, WARN)),
             Some(outcome) = self.actions.next() => self.report(outcome),
             Some((agent, page)) = async { Some(self.pane_fetch.as_mut()?.await) } => {
@@ -187,6 +206,7 @@ impl Top {
             Ok(ConnectionEvent::Event(event)) if self.profile.apply(&event) => {
                 self.notifier.note(&event, event.agent_id == event.session_id.root());
                 self.pager.iter_mut().for_each(|pager| pager.note(&event));
+                self.processes_are_stale |= processes::may_have_started_one(&event);
                 self.pane.add(*event)
             }
             Ok(ConnectionEvent::Event(_) | ConnectionEvent::DaemonIsBack) => {

@@ -8,7 +8,7 @@ use hermes_proto::error::Kind;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::history::UserKind;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{ListApprovals, ListSessions};
+use hermes_proto::methods::{ListApprovals, ListProcesses, ListSessions, RunningProcess};
 use hermes_proto::session::{Approval, Session};
 use hermes_proto::subagent::{Status, Subagent, Tokens};
 use hermes_proto::text::one_line;
@@ -29,6 +29,7 @@ pub struct ProfileState {
     groups: HashMap<SessionId, SessionGroup>,
     /// The unresolved approvals, oldest first.
     pub approvals: Vec<Approval>,
+    pub processes: Vec<RunningProcess>,
     /// The token rate of each agent. A root's rate includes its whole tree.
     pub token_rates: HashMap<AgentId, TokenRate>,
     /// The token rate of the whole profile.
@@ -58,6 +59,7 @@ pub struct ProfileSnapshot {
     sessions: Vec<Session>,
     subagents: Vec<Subagent>,
     approvals: Vec<Approval>,
+    processes: Vec<RunningProcess>,
 }
 
 impl ProfileSnapshot {
@@ -77,14 +79,16 @@ impl ProfileSnapshot {
         });
         let subagents = trees.buffered(8).try_concat().await?;
         let approvals = daemon.call(ListApprovals::default()).await?.approvals;
-        Ok(Self { at, sessions, subagents, approvals })
+        // A daemon of 0.1.0 does not know the method.
+        let processes = daemon.call(ListProcesses::default()).await.unwrap_or_default().processes;
+        Ok(Self { at, sessions, subagents, approvals, processes })
     }
 }
 
 impl ProfileState {
     pub fn replace(
         &mut self,
-        ProfileSnapshot { at, sessions, subagents, approvals }: ProfileSnapshot,
+        ProfileSnapshot { at, sessions, subagents, approvals, processes }: ProfileSnapshot,
     ) {
         self.groups =
             sessions.into_iter().map(|s| (s.session_id.clone(), SessionGroup::new(s))).collect();
@@ -93,7 +97,7 @@ impl ProfileState {
                 group.tree.extend([subagent]);
             }
         }
-        (self.approvals, self.listed_at) = (approvals, Some(at));
+        (self.approvals, self.processes, self.listed_at) = (approvals, processes, Some(at));
     }
 
     /// Applies an event. Returns false if something was missed, and a new snapshot is needed.

@@ -13,6 +13,7 @@ pub mod live;
 pub mod log;
 pub mod markdown;
 pub mod notifier;
+pub mod processes;
 pub mod progress;
 pub mod raw_mode;
 mod step;

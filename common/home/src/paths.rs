@@ -162,6 +162,11 @@ impl Home {
         self.join("run")
     }
 
+    /// Names the supervisor of commands. It is left behind only by one that was killed.
+    pub fn supervisor_record(&self) -> PathBuf {
+        self.run().join("supervisor.json")
+    }
+
     /// Present from a deliberate `daemon stop` until the next start.
     pub fn stop_marker(&self) -> PathBuf {
         self.join("run/stopped")

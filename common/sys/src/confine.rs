@@ -41,6 +41,32 @@ pub fn without_abstract_sockets<T: Send>(spawn: impl FnOnce() -> Result<T> + Sen
     })
 }
 
+/// One of the two restrictions above, as data for the process that does the spawning.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub enum Restriction {
+    #[default]
+    None,
+    /// See [`read_only`]. It holds the path of the scratch folder.
+    ReadOnly(std::ffi::OsString),
+    /// See [`without_abstract_sockets`].
+    NoAbstractSockets,
+}
+
+impl Restriction {
+    /// Fails if this kernel cannot enforce [`Self::ReadOnly`].
+    pub fn read_only(scratch: &Path) -> Result<Self, Unsupported> {
+        landlock::write_ruleset().map(|_| Self::ReadOnly(scratch.into()))
+    }
+
+    pub fn apply_to<T: Send>(&self, spawn: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        match self {
+            Self::None => spawn(),
+            Self::ReadOnly(scratch) => read_only(scratch.as_ref(), spawn),
+            Self::NoAbstractSockets => without_abstract_sockets(spawn),
+        }
+    }
+}
+
 /// The error for a kernel that is too old for a restriction. It names what is missing.
 #[derive(Debug)]
 pub struct Unsupported(&'static str);

@@ -3,6 +3,7 @@
 
 pub mod boot_clock;
 pub mod confine;
+pub mod control_group;
 pub mod fd;
 pub mod file_id;
 pub mod file_lock;
@@ -13,6 +14,7 @@ pub mod isolated;
 pub mod process;
 pub mod pty;
 pub mod service_manager;
+pub mod socket;
 pub mod sync;
 pub mod tasks;
 pub mod threads;

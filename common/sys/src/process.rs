@@ -1,6 +1,9 @@
 //! The processes of this machine: finding, starting, signalling and waiting for them.
 
+mod clone;
 mod handle;
+mod oom;
+mod ports;
 mod spawn;
 
 use std::ffi::CString;
@@ -12,8 +15,11 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::libc;
+use serde::{Deserialize, Serialize};
 
 pub use self::handle::{ProcessHandle, Signal, group_exists, signal_group};
+pub use self::oom::OomPreference;
+pub use self::ports::listening_ports;
 pub use self::spawn::{Child, SpawnOptions};
 
 /// What the system says about one process at one moment.
@@ -30,10 +36,17 @@ pub struct ProcessInfo {
 }
 
 /// Identifies one process within one boot, which a pid alone does not, since pids are reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessKey {
     pub pid: i32,
     pub start_time: u64,
+}
+
+impl ProcessKey {
+    /// Returns what the system says of the process, unless it has exited.
+    pub fn alive(self) -> Option<ProcessInfo> {
+        ProcessInfo::of(self.pid).filter(|now| now.key() == self && !now.is_dead())
+    }
 }
 
 impl ProcessInfo {
@@ -66,6 +79,11 @@ impl ProcessInfo {
     /// Whether it has exited and only waits to be reaped.
     pub fn is_dead(&self) -> bool {
         matches!(self.state, b'Z' | b'X')
+    }
+
+    /// Whether a signal has suspended it.
+    pub fn is_suspended(&self) -> bool {
+        self.state == b'T'
     }
 
     /// Returns the short name that lists of processes show.
@@ -160,6 +178,11 @@ pub fn own_group() -> i32 {
 /// Returns a path that starts the running program, even after an upgrade has replaced its file.
 pub fn own_program() -> &'static Path {
     Path::new("/proc/self/exe")
+}
+
+/// Like [`own_program`], but another process can start it, for as long as this one lives.
+pub fn own_program_for_others() -> PathBuf {
+    format!("/proc/{}/exe", own_pid()).into()
 }
 
 /// Sets the name that lists of processes show for this one. Call it on the main thread.

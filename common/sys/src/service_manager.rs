@@ -81,6 +81,20 @@ pub fn notify(notifications: &[Notification<'_>]) -> io::Result<()> {
     socket.send(text.as_bytes()).map(drop)
 }
 
+/// Returns the name of the service that this process runs in, if it runs in one.
+pub fn own_service() -> Option<String> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own =
+        groups.lines().find(|line| line.starts_with("0::") || line.contains("name=systemd"))?;
+    own.rsplit('/').next().filter(|unit| unit.ends_with(".service")).map(str::to_owned)
+}
+
+/// Returns the folder through which the user's own manager is reached, if the user has one.
+pub fn user_manager_folder() -> Option<String> {
+    let folder = std::env::var("XDG_RUNTIME_DIR").ok()?;
+    std::path::Path::new(&folder).join("systemd/private").exists().then_some(folder)
+}
+
 /// Whether stderr leads to the manager's log.
 pub fn logs_stderr() -> bool {
     // The variable alone does not say so: every program of a desktop session may have inherited it.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -21,13 +22,36 @@ pub struct JobLog {
     size: usize,
     /// The counts of lines in the current file, in the older one, and in those that are gone.
     lines: [usize; 3],
+    /// The bytes before the older file, and those before the current one.
+    starts: [u64; 2],
     recent: String,
+}
+
+/// A part of a log.
+pub struct LogPage {
+    pub text: String,
+    /// How many bytes of the whole output come before the text.
+    pub offset: u64,
+    pub more: bool,
 }
 
 impl JobLog {
     pub fn create(path: PathBuf) -> Result<Self> {
         let file = Some(create_private(&path)?);
-        Ok(Self { path, file, size: 0, lines: [0; 3], recent: String::new() })
+        let log =
+            Self { path, file, size: 0, lines: [0; 3], starts: [0; 2], recent: String::new() };
+        let _ = fs::remove_file(log.older());
+        Ok(log)
+    }
+
+    /// Opens the log that an earlier daemon wrote, for reading.
+    pub fn closed(path: PathBuf) -> Self {
+        let length = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
+        let (size, recent) = (length(&path) as usize, String::new());
+        let mut log = Self { path, file: None, size, lines: [0; 3], starts: [0; 2], recent };
+        log.starts[1] = length(&log.older());
+        log.recent = log.page(log.end().saturating_sub(RECENT as u64), RECENT).text;
+        log
     }
 
     pub fn append(&mut self, text: &str) {
@@ -36,6 +60,7 @@ impl JobLog {
         if self.size >= FILE_LIMIT {
             let _ = fs::rename(&self.path, self.older());
             self.file = create_private(&self.path).ok();
+            self.starts = [self.starts[1], self.end()];
             (self.size, self.lines) = (0, [0, self.lines[0], self.lines[1] + self.lines[2]]);
         }
         self.size += text.len();
@@ -56,6 +81,26 @@ impl JobLog {
         let mut bytes = fs::read(self.older()).unwrap_or_default();
         bytes.extend(fs::read(&self.path).unwrap_or_default());
         (last_frames(&String::from_utf8_lossy(&bytes)), self.lines[2])
+    }
+
+    /// Returns whole characters from `offset` on, or from the oldest that is kept. This blocks.
+    pub fn page(&self, offset: u64, limit: usize) -> LogPage {
+        let offset = offset.clamp(self.starts[0], self.end());
+        let (path, start) = match offset.checked_sub(self.starts[1]) {
+            Some(start) => (self.path.clone(), start),
+            None => (self.older(), offset - self.starts[0]),
+        };
+        let mut bytes = vec![0; limit.min((self.end() - offset) as usize)];
+        let length = File::open(path).and_then(|file| file.read_at(&mut bytes, start)).unwrap_or(0);
+        let inside = bytes[..length].iter().take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        let text = bytes[inside..length].utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let offset = offset + inside as u64;
+        let more = !text.is_empty() && offset + (text.len() as u64) < self.end();
+        LogPage { text: text.to_owned(), offset, more }
+    }
+
+    fn end(&self) -> u64 {
+        self.starts[1] + self.size as u64
     }
 
     pub fn remove(&self) {

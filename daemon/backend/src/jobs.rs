@@ -1,65 +1,76 @@
-//! Background processes, on any backend. Each belongs to one agent and ends with it.
+//! The background processes of all agents, on any backend. Each belongs to one agent and ends with
+//! it. Those that the supervisor holds pass from one daemon to the next.
+
+mod process;
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
-use hermes_home::secrets::Masker;
-use hermes_proto::ids::AgentId;
+use anyhow::{Result, ensure};
+use hermes_core::shell_state::ProcessIdentity;
+use hermes_home::Home;
+use hermes_home::secrets::{Fingerprint, Masker};
+use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::methods::PROCESS_PREFIX;
 use hermes_proto::text;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::process::{BackgroundExit, BackgroundProcess, Notice};
 use super::job_log::JobLog;
-use super::sanitize::OutputSanitizer;
+use super::job_record::JobRecord;
 use super::watch::PatternWatcher;
-use super::{Input, Process, lock};
+use super::{Process, ShellProcess, lock};
 
 /// Both limits apply to each agent.
 const MAX_RUNNING: usize = 64;
 const MAX_ENDED: usize = 32;
 
-const INPUT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The notices of all background processes, in order. Each comes again after a restart, until its
+/// process is told that it [is sent](BackgroundProcess::notice_sent).
+pub type Notices = mpsc::UnboundedReceiver<(Arc<BackgroundProcess>, Notice)>;
 
 /// The background processes of all agents.
-#[derive(Default)]
-pub struct BackgroundProcesses(Mutex<HashMap<AgentId, Vec<Arc<BackgroundProcess>>>>);
-
-/// One background process, running or ended.
-pub struct BackgroundProcess {
-    pub id: String,
-    /// The command for display: masked, on one line and cut short.
-    pub command: String,
-    pub pid: Option<i32>,
-    started: Instant,
-    log: Mutex<JobLog>,
-    input: tokio::sync::Mutex<Option<Box<dyn Input>>>,
-    stop: CancellationToken,
-    done: CancellationToken,
-    ending: OnceLock<BackgroundExit>,
-    /// How many calls wait for its end, and so need no message about it.
-    waiters: Arc<()>,
+pub struct BackgroundProcesses {
+    by_agent: Mutex<HashMap<AgentId, Vec<Arc<BackgroundProcess>>>>,
+    context: Arc<JobContext>,
+    notices: Mutex<Option<Notices>>,
 }
 
-/// How a background process ended.
-#[derive(Clone, Copy)]
-pub struct BackgroundExit {
-    pub code: i32,
-    pub killed: bool,
-    after: Duration,
+/// What every background process needs of its daemon.
+struct JobContext {
+    home: Home,
+    notices: mpsc::UnboundedSender<(Arc<BackgroundProcess>, Notice)>,
+    /// Fires when the daemon leaves the supervisor's commands to the next one.
+    detached: CancellationToken,
 }
 
-/// Which events of a background process its agent is told of, and how.
-pub struct NotifyOptions {
+/// Whose a new background process is, and what its agent is told of it.
+pub struct JobOptions<'a> {
+    pub session: &'a SessionId,
+    pub agent: &'a AgentId,
+    pub command: &'a str,
+    pub masker: &'a Masker,
     pub on_complete: bool,
     pub watch: PatternWatcher,
-    pub notify: Box<dyn Fn(String) + Send + Sync>,
+    /// The next daemon finds this in [`BackgroundProcess::author`].
+    pub author: Option<serde_json::Value>,
     /// This is dropped as soon as the process has ended.
     pub guard: Box<dyn Send>,
 }
 
 impl BackgroundProcesses {
+    pub(super) fn new(home: &Home, detached: CancellationToken) -> Self {
+        let (notices, receiver) = mpsc::unbounded_channel();
+        let context = Arc::new(JobContext { home: home.clone(), notices, detached });
+        Self { by_agent: Mutex::default(), context, notices: Mutex::new(Some(receiver)) }
+    }
+
+    /// Only the first caller gets them.
+    pub fn take_notices(&self) -> Option<Notices> {
+        lock(&self.notices).take()
+    }
+
     pub fn check_room(&self, agent: &AgentId) -> Result<()> {
         let running = self.of(agent).iter().filter(|job| job.ending().is_none()).count();
         ensure!(running < MAX_RUNNING, "{running} background processes run already; kill one");
@@ -68,134 +79,102 @@ impl BackgroundProcesses {
 
     pub fn start(
         &self,
-        agent: &AgentId,
-        command: &str,
         mut process: Box<dyn Process>,
-        folder: &Path,
-        masker: &Masker,
-        interest: NotifyOptions,
+        options: JobOptions<'_>,
     ) -> Result<Arc<BackgroundProcess>> {
-        let id = format!("proc_{:012x}", fastrand::u64(..1 << 48));
-        let job = Arc::new(BackgroundProcess {
-            log: Mutex::new(JobLog::create(folder.join(format!("{id}.log")))?),
-            id,
+        let JobOptions { session, agent, command, masker, on_complete, watch, author, guard } =
+            options;
+        let record = JobRecord {
+            id: format!("{PROCESS_PREFIX}{:012x}", fastrand::u64(..1 << 48)),
+            session: session.clone(),
+            agent: agent.clone(),
             command: text::one_line(&masker.mask(command), 200),
-            pid: process.identity().map(|identity| identity.pid),
-            started: Instant::now(),
-            input: process.take_input().into(),
-            stop: CancellationToken::new(),
-            done: CancellationToken::new(),
-            ending: OnceLock::new(),
-            waiters: Arc::default(),
-        });
-        let mut all = lock(&self.0);
-        let jobs = all.entry(agent.clone()).or_default();
-        let ended = |job: &Arc<BackgroundProcess>| job.ending().is_some();
-        let surplus = jobs.iter().filter(|job| ended(job)).count().saturating_sub(MAX_ENDED);
-        jobs.extract_if(.., |job| ended(job)).take(surplus).for_each(|job| job.log().remove());
-        jobs.push(job.clone());
-        tokio::spawn(job.clone().run(process, OutputSanitizer::new(masker.clone()), interest));
+            shell: process.identity(),
+            marker: process.supervised().map(|it| it.marker().to_owned()).unwrap_or_default(),
+            started_at: hermes_proto::now(),
+            on_complete,
+            watch,
+            author,
+            ..JobRecord::default()
+        };
+        let log = JobLog::create(self.log_path(&record))?;
+        record.save(&self.context.home);
+        let job = self.add(record, log);
+        job.hold(guard);
+        job.run(process, masker.clone());
         Ok(job)
+    }
+
+    /// Takes up a process of the last daemon. Unless it had ended, its log is written anew from
+    /// what the supervisor has, since that daemon may have held back the start of a secret.
+    pub(super) fn recover(&self, record: JobRecord, process: Option<ShellProcess>) {
+        let (path, has_ended) = (self.log_path(&record), record.ending.is_some());
+        let process = process.filter(|_| !has_ended);
+        let log = process.as_ref().and_then(|_| JobLog::create(path.clone()).ok());
+        let job = self.add(record, log.unwrap_or_else(|| JobLog::closed(path)));
+        job.send_notices_again();
+        match process {
+            Some(process) => {
+                let fingerprints = Fingerprint::load(&self.context.home).unwrap_or_default();
+                let masker = Masker::of(process.secrets()).with_fingerprints(fingerprints);
+                job.run(Box::new(process), masker);
+            }
+            None => job.end_without_supervisor(),
+        }
     }
 
     /// Returns the agent's background processes, oldest first.
     pub fn of(&self, agent: &AgentId) -> Vec<Arc<BackgroundProcess>> {
-        lock(&self.0).get(agent).cloned().unwrap_or_default()
+        lock(&self.by_agent).get(agent).cloned().unwrap_or_default()
+    }
+
+    /// Returns those of all agents, oldest first.
+    pub fn all(&self) -> Vec<Arc<BackgroundProcess>> {
+        let mut all = Vec::from_iter(lock(&self.by_agent).values().flatten().cloned());
+        all.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
+        all
+    }
+
+    pub fn started_as(&self, shell: &ProcessIdentity) -> Option<Arc<BackgroundProcess>> {
+        let all = lock(&self.by_agent);
+        all.values().flatten().find(|job| job.shell.as_ref() == Some(shell)).cloned()
     }
 
     pub(super) fn agents(&self) -> Vec<AgentId> {
-        lock(&self.0).keys().cloned().collect()
+        lock(&self.by_agent).keys().cloned().collect()
     }
 
     pub(super) async fn end_agent(&self, agent: &AgentId) {
-        let jobs = lock(&self.0).remove(agent).unwrap_or_default();
+        let jobs = lock(&self.by_agent).remove(agent).unwrap_or_default();
+        // After a crash from here on, the next daemon knows nothing of them, and so ends them.
+        jobs.iter().for_each(|job| job.remove_record());
         end(jobs).await;
     }
 
-    pub(super) async fn end_all(&self) {
-        let all = std::mem::take(&mut *lock(&self.0));
-        end(all.into_values().flatten().collect()).await;
-    }
-}
-
-impl BackgroundProcess {
-    pub fn ending(&self) -> Option<BackgroundExit> {
-        self.ending.get().copied()
+    /// Ends those that cannot pass to another daemon.
+    pub(super) async fn end_unsupervised(&self) {
+        end(self.all().into_iter().filter(|job| job.shell.is_none()).collect()).await;
     }
 
-    pub fn uptime(&self) -> Duration {
-        self.ending().map_or_else(|| self.started.elapsed(), |ending| ending.after)
-    }
-
-    pub fn log(&self) -> MutexGuard<'_, JobLog> {
-        lock(&self.log)
-    }
-
-    pub async fn wait(&self) {
-        let _waiting = self.waiters.clone();
-        self.done.cancelled().await;
-    }
-
-    pub async fn kill(&self) {
-        self.stop.cancel();
-        self.done.cancelled().await;
-    }
-
-    pub async fn write(&self, data: &[u8]) -> Result<()> {
-        let mut input = self.input.lock().await;
-        let input = input.as_mut().context("the process takes no more input")?;
-        let written = tokio::time::timeout(INPUT_TIMEOUT, input.write(data)).await;
-        let written = written.ok().context("the process is not reading; it got only a part")?;
-        written.context("the process takes no more input")
-    }
-
-    pub async fn close_input(&self) -> Result<()> {
-        let Some(mut input) = self.input.lock().await.take() else { return Ok(()) };
-        tokio::time::timeout(INPUT_TIMEOUT, input.close()).await.unwrap_or(Ok(()))
-    }
-
-    async fn run(
-        self: Arc<Self>,
-        process: Box<dyn Process>,
-        mut sanitizer: OutputSanitizer,
-        interest: NotifyOptions,
-    ) {
-        let done = self.done.clone().drop_guard();
-        let NotifyOptions { on_complete, mut watch, notify, guard } = interest;
-        let tell = |event: String| {
-            if !self.stop.is_cancelled() {
-                notify(format!("[Background process {} ({}) {event}]", self.id, self.command));
-            }
-        };
-        let mut record = |text: String| {
-            self.log().append(&text);
-            watch.feed(&text).map(tell);
-        };
-        let exit = process.run(&mut |bytes| record(sanitizer.push(bytes)), &self.stop).await;
-        drop(guard);
-        record(sanitizer.finish());
-        let (code, killed) = match exit {
-            Ok(exit) => (exit.code, exit.stopped),
-            Err(error) => {
-                record(sanitizer.push(format!("\n{error:#}\n").as_bytes()));
-                (-1, false)
-            }
-        };
-        self.log().close();
-        let _ = self.ending.set(BackgroundExit { code, killed, after: self.started.elapsed() });
-        if (on_complete || watch.has_unreported_match()) && Arc::strong_count(&self.waiters) == 1 {
-            let output =
-                hermes_core::rendering::quoted(text::tail(self.log().recent().trim(), 2000));
-            tell(format!("exited with code {code}. Its last output:\n{output}"));
+    fn add(&self, record: JobRecord, log: JobLog) -> Arc<BackgroundProcess> {
+        let job = Arc::new(BackgroundProcess::new(self.context.clone(), record, log));
+        let mut all = lock(&self.by_agent);
+        let jobs = all.entry(job.agent.clone()).or_default();
+        let ended = |job: &Arc<BackgroundProcess>| job.ending().is_some();
+        let surplus = jobs.iter().filter(|job| ended(job)).count().saturating_sub(MAX_ENDED);
+        for old in jobs.extract_if(.., |job| ended(job)).take(surplus) {
+            old.log().remove();
+            old.remove_record();
         }
-        drop(done);
-        self.input.lock().await.take();
+        jobs.push(job.clone());
+        job
+    }
+
+    fn log_path(&self, record: &JobRecord) -> std::path::PathBuf {
+        self.context.home.session_files(&record.session).join(format!("{}.log", record.id))
     }
 }
 
 async fn end(jobs: Vec<Arc<BackgroundProcess>>) {
-    jobs.iter().for_each(|job| job.stop.cancel());
-    for job in jobs {
-        job.done.cancelled().await;
-    }
+    futures_util::future::join_all(jobs.iter().map(|job| job.kill())).await;
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::time::Duration;
 
 use hermes_proto::env::AGENT_MARKER;
@@ -18,7 +20,11 @@ const SLOW_SCAN: Duration = Duration::from_millis(10);
 /// Finds processes by scanning all of them, and ends them. Concurrent callers share scans.
 pub struct ProcessKiller {
     /// Processes that started earlier are of no interest.
-    since: u64,
+    since: AtomicU64,
+    /// The daemon, which is never ended, though a command that outlived the last may have started it.
+    spared: AtomicI32,
+    /// Whether a scan blocks its caller instead of needing another thread.
+    scans_in_place: bool,
     last: Mutex<Option<ProcessScan>>,
 }
 
@@ -42,7 +48,28 @@ struct ProcessScan {
 
 impl ProcessKiller {
     pub fn new(since: u64) -> Self {
-        Self { since, last: Mutex::default() }
+        let spared = process::own_pid().into();
+        Self { since: since.into(), spared, scans_in_place: false, last: Mutex::default() }
+    }
+
+    /// For the supervisor, which must be able to end commands that have used up all processes.
+    pub fn on_this_thread(since: u64) -> Self {
+        Self { scans_in_place: true, ..Self::new(since) }
+    }
+
+    pub fn spare(&self, daemon: i32) {
+        self.spared.store(daemon, Relaxed);
+    }
+
+    /// From now on, scans take in the processes that started at this time or later.
+    pub fn reach_back_to(&self, start_time: u64) {
+        self.since.fetch_min(start_time, Relaxed);
+    }
+
+    /// Returns the living processes of each selection, from one scan.
+    pub async fn find(&self, selections: &[ProcessSelection<'_>]) -> Vec<Vec<ProcessInfo>> {
+        let (processes, spared) = (self.scan().await, self.spared.load(Relaxed));
+        selections.iter().map(|it| it.pick(&processes, &HashSet::new(), spared)).collect()
     }
 
     /// Sends TERM, and KILL after `grace`, until a fresh scan finds nothing.
@@ -52,7 +79,7 @@ impl ProcessKiller {
         let mut seen = HashSet::new();
         let mut killed = false;
         loop {
-            let targets = selection.pick(&self.scan().await, &seen);
+            let targets = selection.pick(&self.scan().await, &seen, self.spared.load(Relaxed));
             if targets.is_empty() {
                 return;
             }
@@ -81,7 +108,7 @@ impl ProcessKiller {
     }
 
     /// Returns a scan that began after this call. All who ask during one scan share the next.
-    async fn scan(&self) -> Arc<[(ProcessInfo, Option<String>)]> {
+    pub async fn scan(&self) -> Arc<[(ProcessInfo, Option<String>)]> {
         let asked = Instant::now();
         let mut last = self.last.lock().await;
         match &*last {
@@ -89,15 +116,22 @@ impl ProcessKiller {
             Some(scan) if scan.next_allowed > asked => sleep_until(scan.next_allowed).await,
             _ => {}
         }
-        let (began, since) = (Instant::now(), self.since);
-        let scan = hermes_sys::threads::spawn_reserved(move || {
+        if self.scans_in_place {
+            // Others who are about to ask then share this scan.
+            tokio::task::yield_now().await;
+        }
+        let (began, since) = (Instant::now(), self.since.load(Relaxed));
+        let scan = move || {
             let recent = process::list().filter(|info| info.start_time >= since);
             let mut processes: Vec<_> =
                 recent.map(|info| (info, info.variable(AGENT_MARKER))).collect();
             processes.sort_by_key(|(info, _)| (info.start_time, info.pid));
             Arc::from(processes)
-        });
-        let processes: Arc<[_]> = scan.await.unwrap_or_default();
+        };
+        let processes: Arc<[_]> = match self.scans_in_place {
+            true => scan(),
+            false => hermes_sys::threads::spawn_reserved(scan).await.unwrap_or_default(),
+        };
         let took = began.elapsed();
         let next_allowed = if took > SLOW_SCAN { began + 2 * took } else { began };
         *last = Some(ProcessScan { began, next_allowed, processes: processes.clone() });
@@ -110,20 +144,19 @@ impl ProcessSelection<'_> {
         &self,
         processes: &[(ProcessInfo, Option<String>)],
         seen: &HashSet<ProcessKey>,
+        spared: i32,
     ) -> Vec<ProcessInfo> {
         let known_members =
             processes.iter().filter(|(info, _)| self.known_members.contains(&info.key()));
         let mut sessions: HashSet<i32> = known_members.map(|(info, _)| info.session).collect();
         let mut parents = HashSet::new();
         let mut targets = Vec::new();
-        let daemon = process::own_pid();
         for (info, marker) in processes {
             let ours = marker.as_deref().is_some_and(self.marked)
                 || sessions.contains(&info.session)
                 || parents.contains(&info.parent)
                 || seen.contains(&info.key());
-            // A command that outlived one daemon may have started the next.
-            if ours && info.pid != daemon && !info.is_dead() {
+            if ours && info.pid != spared && !info.is_dead() {
                 parents.insert(info.pid);
                 if info.session == info.pid {
                     sessions.insert(info.session);

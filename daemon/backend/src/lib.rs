@@ -6,6 +6,7 @@ pub mod files;
 mod helper;
 pub mod isolation;
 mod job_log;
+mod job_record;
 pub mod jobs;
 mod kill;
 pub mod live_tail;
@@ -14,6 +15,7 @@ mod non_interactive;
 mod program;
 mod protected_folders;
 pub mod provisions;
+mod recovery;
 mod remote;
 mod runner;
 mod sandbox;
@@ -21,6 +23,8 @@ mod sanitize;
 mod script;
 mod shell;
 mod stream;
+mod supervised;
+mod supervisor;
 mod tracker;
 pub mod watch;
 
@@ -35,15 +39,22 @@ use hermes_home::Home;
 use hermes_home::config::{Settings, Terminal};
 use hermes_proto::env::Env;
 use hermes_proto::ids::{AgentId, SessionId};
+use hermes_sys::process::listening_ports;
 use hermes_sys::sync::lock;
 use tokio_util::sync::CancellationToken;
 
 use self::files::Files;
 pub use self::helper::{HelperLauncher, HelperProcess};
-use self::jobs::BackgroundProcesses;
+use self::job_record::JobRecord;
+use self::jobs::{BackgroundProcess, BackgroundProcesses};
 use self::local::Local;
+use self::recovery::InheritedCommands;
+pub use self::recovery::end_all_commands;
 use self::remote::{MachinePool, Remote};
 use self::sandbox::{PrestartedShells, Sandbox};
+pub use self::supervised::ShellProcess;
+use self::supervisor::SupervisorClient;
+pub use self::supervisor::{Retention, serve as serve_as_supervisor};
 use self::tracker::ProcessTracker;
 
 /// One agent's backend, for the length of one tool call.
@@ -123,13 +134,16 @@ pub struct Command<'a> {
     pub pty: bool,
 }
 
-/// A command that waits to be run. If it is dropped, or the daemon dies, it never is.
+/// A command that waits to be run. If it is dropped, it never is.
 #[async_trait]
 pub trait Process: Send {
-    /// The process on this machine, if there is one.
+    /// The process on this machine, if there is one. It is known after [`ShellProcess::claim`].
     fn identity(&self) -> Option<ProcessIdentity>;
 
     fn take_input(&mut self) -> Option<Box<dyn Input>>;
+
+    /// The command as the supervisor holds it, unless it runs on another machine.
+    fn supervised(&mut self) -> Option<&mut ShellProcess>;
 
     /// Runs the command until it exits. Once `stop` fires, it is ended with all that it started.
     async fn run(self: Box<Self>, output: Sink<'_>, stop: &CancellationToken) -> Result<Exit>;
@@ -138,11 +152,15 @@ pub trait Process: Send {
 impl dyn Process {
     /// Like `run`, but it is also stopped after so many seconds.
     pub async fn run_within(
-        self: Box<Self>,
+        mut self: Box<Self>,
         seconds: u64,
         output: Sink<'_>,
         cancel: &CancellationToken,
     ) -> Result<Exit> {
+        if let Some(supervised) = self.supervised() {
+            supervised.timeout = Some(Duration::from_secs(seconds));
+            return self.run(output, cancel).await;
+        }
         let stop = cancel.child_token();
         let mut running = self.run(output, &stop);
         if let Ok(exit) = tokio::time::timeout(Duration::from_secs(seconds), &mut running).await {
@@ -176,6 +194,8 @@ pub struct Exit {
     pub shell: Option<ShellState>,
     /// What the model should know besides the output.
     pub notes: Vec<String>,
+    /// Whether a limit on memory or processes struck. The notes say which.
+    pub hit_limit: bool,
 }
 
 impl Exit {
@@ -207,16 +227,24 @@ struct Shared {
     home: Home,
     tracker: ProcessTracker,
     jobs: BackgroundProcesses,
+    supervisor: SupervisorClient,
+    inherited: InheritedCommands,
+    /// Each call that only waits for a command which outlives the daemon holds a clone of this.
+    resumable_calls: Arc<()>,
     pool: MachinePool,
     prestarted: PrestartedShells,
 }
 
 impl Backends {
     pub fn new(home: &Home) -> Self {
+        let supervisor = SupervisorClient::new(home);
         let shared = Shared {
             home: home.clone(),
             tracker: ProcessTracker::new(home),
-            jobs: BackgroundProcesses::default(),
+            jobs: BackgroundProcesses::new(home, supervisor.detached.clone()),
+            supervisor,
+            inherited: InheritedCommands::default(),
+            resumable_calls: Arc::default(),
             pool: MachinePool::default(),
             prestarted: PrestartedShells::default(),
         };
@@ -278,23 +306,51 @@ impl Backends {
         pool.end_agent(agent).await;
     }
 
-    /// Ends what earlier daemons of this home left running.
-    pub async fn recover(&self, started: Vec<ProcessIdentity>) {
-        self.shared.tracker.recover(started).await;
-        self.shared.pool.recover(&self.shared).await;
-        let home = self.shared.home.clone();
-        tokio::task::spawn_blocking(move || sandbox::remove_stale(&home));
+    pub fn jobs(&self) -> &BackgroundProcesses {
+        &self.shared.jobs
     }
 
+    /// Returns the TCP ports on which each of these listens on this machine.
+    pub async fn ports_of(&self, jobs: &[Arc<BackgroundProcess>]) -> Vec<Vec<u16>> {
+        if jobs.is_empty() {
+            return Vec::new();
+        }
+        let shell = |job: &BackgroundProcess| job.shell.as_ref().and_then(tracker::key_of);
+        let commands = Vec::from_iter(jobs.iter().map(|job| (job.marker.as_str(), shell(job))));
+        let processes = self.shared.tracker.processes_of(&commands).await;
+        let ports = move || processes.iter().map(|it| listening_ports(it)).collect();
+        hermes_sys::threads::spawn_reserved(ports).await.unwrap_or_default()
+    }
+
+    /// How many calls do nothing but wait for a command that the next daemon can take over.
+    pub fn resumable_calls(&self) -> usize {
+        let jobs = self.shared.jobs.all();
+        let awaited = jobs.iter().filter(|job| job.shell.is_some() && job.is_awaited()).count();
+        awaited + Arc::strong_count(&self.shared.resumable_calls) - 1
+    }
+
+    /// Leaves the supervisor's commands and their results to the next daemon. Call this before the
+    /// calls that wait for them are dropped.
+    pub fn detach(&self) {
+        self.shared.supervisor.detached.cancel();
+    }
+
+    /// Ends what cannot pass to the next daemon.
     pub async fn shutdown(&self) {
         let Shared { home, jobs, tracker, pool, .. } = &*self.shared;
-        let agents = tracker.agents();
-        let leftovers =
-            futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent)));
-        tokio::join!(jobs.end_all(), leftovers);
+        jobs.end_unsupervised().await;
         if pool.shutdown(home.stop_marker().exists()).await {
             tracker.end_helpers().await;
         }
+    }
+
+    /// Ends the rest too, for a daemon that has no successor.
+    pub async fn end_commands(&self) {
+        let Shared { home, tracker, supervisor, .. } = &*self.shared;
+        let agents = tracker.agents();
+        futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent))).await;
+        supervisor.end_with_scopes().await;
+        JobRecord::remove_all(home);
     }
 
     /// The agent whose command started this process, however indirectly.

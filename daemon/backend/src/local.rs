@@ -10,18 +10,20 @@ use async_trait::async_trait;
 use hermes_home::create_private_dir;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::Env;
-use hermes_sys::confine;
+use hermes_sys::confine::{self, Restriction};
 
 use super::files::{Files, LocalFiles};
 use super::jobs::BackgroundProcesses;
 use super::runner::{ShellProcess, ShellSpec};
 use super::shell::ShellStart;
+use super::supervisor::Limits;
 use super::{Backend, BackendContext, Command, DirectoryGone, Process, Shared, grace};
 
 /// The backend that runs commands and reaches files directly on this machine.
 pub struct Local {
     shared: Arc<Shared>,
     grace: Duration,
+    limits: Limits,
     /// The program and arguments that hide the project from a check. Otherwise it is empty.
     prefix: Vec<OsString>,
     files: LocalFiles,
@@ -43,10 +45,16 @@ impl Local {
         };
         let prefix = bounds.as_ref().map(super::isolation::command_prefix).unwrap_or_default();
         let files = LocalFiles::new(&shared.home);
-        Ok(Self { shared: shared.clone(), grace: grace(terminal), prefix, files, own_home })
+        let (grace, limits) = (grace(terminal), Limits::of(terminal));
+        Ok(Self { shared: shared.clone(), grace, limits, prefix, files, own_home })
     }
 
-    fn launch(&self, command: &Command<'_>, base: Env) -> Result<ShellProcess> {
+    fn launch(
+        &self,
+        command: &Command<'_>,
+        base: Env,
+        restriction: Restriction,
+    ) -> Result<ShellProcess> {
         let start = ShellStart {
             base,
             workspace: command.workspace.to_owned(),
@@ -60,7 +68,15 @@ impl Local {
             return Err(DirectoryGone { gone: cwd, now }.into());
         }
         let (prefix, grace) = (&self.prefix, self.grace);
-        let spec = ShellSpec { command, start, wrapper: None, prefix, grace };
+        let spec = ShellSpec {
+            command,
+            start,
+            wrapper: None,
+            prefix,
+            grace,
+            restriction,
+            limits: self.limits,
+        };
         ShellProcess::prepare(&self.shared, spec)
     }
 
@@ -98,7 +114,7 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        Ok(Box::new(self.launch(&command, self.base_env(&command)?)?))
+        Ok(Box::new(self.launch(&command, self.base_env(&command)?, Restriction::None)?))
     }
 
     async fn prepare_read_only(
@@ -109,13 +125,9 @@ impl Backend for Local {
         let mut base = self.base_env(&command)?;
         create_private_dir(scratch)?;
         base.insert("TMPDIR".into(), scratch.to_string_lossy().into());
-        match confine::read_only(scratch, || self.launch(&command, base)) {
-            Ok(shell) => Ok(Box::new(shell)),
-            Err(error) if error.is::<confine::Unsupported>() => {
-                Err(anyhow!("{error}; the `sandbox` backend does without it"))
-            }
-            Err(error) => Err(error),
-        }
+        let restriction = Restriction::read_only(scratch)
+            .map_err(|error| anyhow!("{error}; the `sandbox` backend does without it"))?;
+        Ok(Box::new(self.launch(&command, base, restriction)?))
     }
 }
 

@@ -1,43 +1,38 @@
-//! One command as a fresh `bash -c` on this machine, bare or behind a wrapping program.
+//! One command as a fresh `bash -c` on this machine, bare or behind a wrapping program. This
+//! says how its shell starts; the supervisor starts it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{Seek, Write};
-use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use async_trait::async_trait;
-use hermes_core::shell_state::ProcessIdentity;
+use anyhow::{Context, Result, ensure};
 use hermes_proto::env::{AGENT_MARKER, Env};
-use hermes_proto::ids::AgentId;
-use hermes_sys::fs::{bounded_memory_file, memory_file};
-use hermes_sys::process::{self, Child, ProcessInfo, ProcessKey, SpawnOptions};
+use hermes_sys::confine::Restriction;
+use hermes_sys::fs::memory_file;
 use hermes_sys::pty;
-use tokio_util::sync::CancellationToken;
 
-use super::script::error_summary;
-use super::shell::{ShellReport, ShellStart};
-use super::stream::{InputWriter, OutputReader};
-use super::{Command, DirectoryGone, Exit, Input, Process, Shared, Sink};
+use super::shell::ShellStart;
+use super::stream::InputWriter;
+pub use super::supervised::ShellProcess;
+use super::supervised::{CommandContext, ShellLaunch};
+use super::supervisor::{self, Limits, ProgramRequest, Request, ShellRequest};
+use super::{Command, Shared};
 
 /// The shell runs its command only after it has read a line from this descriptor.
 const START_FD: RawFd = 3;
 const WRAPPER_OPTIONS_FD: RawFd = 4;
 
 /// The file that carries the command in and the report out. Its number is far from those that
-/// scripts pick for themselves, such as 9 and 200.
+/// scripts pick for themselves, such as 9 and 200. In a file, a command may be of any length and
+/// shows in no list of processes, so that its own `pkill -f` does not match it.
 const EXCHANGE_FD: RawFd = 217;
 
-const FIRST_OUTPUT_BYTES: usize = 256;
 const MAX_REPORT_BYTES: u64 = 8 * 1024 * 1024;
-/// A command that is assigned later takes its room in the exchange file from the report.
-const MAX_ASSIGNED_BYTES: usize = 64 * 1024;
 const TERMINAL_ROWS: u16 = 40;
 const TERMINAL_COLUMNS: u16 = 120;
 
@@ -66,6 +61,8 @@ pub struct ShellSpec<'a> {
     /// A program with its arguments, which prepares the process and then becomes the shell.
     pub prefix: &'a [OsString],
     pub grace: Duration,
+    pub restriction: Restriction,
+    pub limits: Limits,
 }
 
 /// The bubblewrap program that a shell runs behind, with its options.
@@ -76,26 +73,9 @@ pub struct ShellWrapper<'a> {
     pub start_failure: &'static str,
 }
 
-/// A shell that has started, and waits to be told to run its command.
-pub struct ShellProcess {
-    shared: Arc<Shared>,
-    agent: AgentId,
-    marker: String,
-    grace: Duration,
-    start: ShellStart,
-    cwd: PathBuf,
-    start_failure: Option<&'static str>,
-    child: Child,
-    start_signal: std::io::PipeWriter,
-    exchange: File,
-    report_at: u64,
-    output: OutputReader,
-    input: Option<InputWriter>,
-}
-
 impl ShellProcess {
-    pub fn prepare(shared: &Arc<Shared>, spec: ShellSpec<'_>) -> Result<Self> {
-        let ShellSpec { command, start, wrapper, prefix, grace } = spec;
+    pub(crate) fn prepare(shared: &Arc<Shared>, spec: ShellSpec<'_>) -> Result<Self> {
+        let ShellSpec { command, start, wrapper, prefix, grace, restriction, limits } = spec;
         let marker = shared.tracker.next_marker(command.agent, grace);
         let (cwd, mut env) = (start.directory(command.workdir), start.env());
         // By this, bash keeps the name under which the directory was entered.
@@ -113,159 +93,50 @@ impl ShellProcess {
         argv.extend(prefix.iter().map(OsString::as_os_str).chain([bash.as_os_str()]));
         argv.extend(["--norc", "-c", SCRIPT, "bash"].map(OsStr::new));
 
-        let (start_receiver, start_signal) = std::io::pipe()?;
-        let exchange = exchange_file(command.text)?;
-        let streams = CommandIo::open(command)?;
         let mut descriptors =
-            vec![(START_FD, start_receiver.as_fd()), (EXCHANGE_FD, exchange.as_fd())];
-        descriptors.extend(options.iter().map(|file| (WRAPPER_OPTIONS_FD, file.as_fd())));
-        if let Some((input, output)) = &streams.pipes {
-            descriptors.extend([(0, input.as_fd()), (1, output.as_fd()), (2, output.as_fd())]);
-        }
-        let terminal = streams.terminal.as_deref();
-        let spawn = SpawnOptions {
-            argv: &argv,
-            env: &env,
-            cwd: spawn_in,
-            terminal,
-            descriptors: &descriptors,
-        };
-        let child = Child::spawn(&spawn)
-            .with_context(|| format!("cannot start {} in {}", argv[0].display(), cwd.display()))?;
-        shared.tracker.started(command.agent, child.info.key());
-        Ok(Self {
-            shared: shared.clone(),
-            agent: command.agent.clone(),
-            marker,
+            Vec::from_iter(options.map(|file| (WRAPPER_OPTIONS_FD, OwnedFd::from(file))));
+        let packed = supervisor::pack(spawn_in, &argv)?;
+        let failure = format!("cannot start {} in {}", argv[0].display(), cwd.display());
+
+        let (input, terminal) = open_input(command, &mut descriptors)?;
+        let (descriptors, mut files): (_, Vec<_>) = descriptors.into_iter().unzip();
+        files.extend(input.as_ref().map(OwnedFd::try_clone).transpose()?);
+        let agent = command.agent.clone();
+        let request = Request::Shell(Box::new(ShellRequest {
+            program: ProgramRequest { agent, env, descriptors, terminal, restriction, limits },
+            marker: marker.clone(),
             grace,
-            start,
-            cwd,
-            start_failure: wrapper.map(|wrapper| wrapper.start_failure),
-            child,
-            start_signal,
-            exchange,
-            report_at: command.text.len() as u64 + 1,
-            output: streams.output,
-            input: streams.input,
-        })
-    }
-
-    /// Gives a command to a shell that was prepared with none. Returns false if it cannot take it.
-    pub fn assign(&mut self, command: &str) -> bool {
-        self.report_at = command.len() as u64 + 1;
-        command.len() <= MAX_ASSIGNED_BYTES
-            && ProcessInfo::of(self.child.info.pid).is_some_and(|info| !info.is_dead())
-            && self.exchange.write_all_at(command.as_bytes(), 0).is_ok()
-    }
-
-    /// Ends a shell that has run nothing.
-    pub fn discard(self) {
-        self.shared.tracker.forget(&self.agent, self.child.info.key());
+            has_input: input.is_some(),
+            start_fd: START_FD,
+            exchange_fd: EXCHANGE_FD,
+            exchange_bytes: command.text.len() as u64 + MAX_REPORT_BYTES,
+        }));
+        let input = input.map(|input| InputWriter::new(input, command.pty)).transpose()?;
+        let start_failure = wrapper.map(|wrapper| wrapper.start_failure.to_owned());
+        let (start, secrets) = (Some(start), Vec::new());
+        let context = CommandContext { marker, grace, start, cwd, start_failure, secrets };
+        let launch = ShellLaunch { request, packed, files, failure };
+        Ok(Self::start(shared, (command.agent, command.text), launch, context, input))
     }
 }
 
-#[async_trait]
-impl Process for ShellProcess {
-    fn identity(&self) -> Option<ProcessIdentity> {
-        let ProcessKey { pid, start_time } = self.child.info.key();
-        Some(ProcessIdentity { pid, start_time, boot_id: process::boot_id().to_owned() })
+/// Returns our end of a command's input, and the path of its terminal, as far as it has them. The
+/// command's end of a pipe is added to `descriptors`.
+fn open_input(
+    command: &Command<'_>,
+    descriptors: &mut Vec<(RawFd, OwnedFd)>,
+) -> Result<(Option<OwnedFd>, Option<PathBuf>)> {
+    if command.pty {
+        let (ours, path) =
+            pty::open(TERMINAL_ROWS, TERMINAL_COLUMNS).context("cannot open a terminal")?;
+        return Ok((Some(ours), Some(path)));
     }
-
-    fn take_input(&mut self) -> Option<Box<dyn Input>> {
-        Some(Box::new(self.input.take()?))
+    if !command.input {
+        return Ok((None, None));
     }
-
-    async fn run(mut self: Box<Self>, sink: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
-        if let Some(mut unused) = self.input.take() {
-            let _ = unused.close().await;
-        }
-        if !stop.is_cancelled() {
-            // If the shell has died already, its output says why.
-            let _ = self.start_signal.write_all(b"\n");
-        }
-        drop(self.start_signal);
-        let (tracker, shell) = (&self.shared.tracker, self.child.info.key());
-        let ending = async {
-            let stopped = stop.run_until_cancelled(self.child.exited()).await.is_none();
-            if stopped {
-                tracker.end_command(&self.marker, shell, self.grace).await;
-            }
-            stopped
-        };
-        let mut first_output = Vec::new();
-        let sink = &mut |bytes: &[u8]| {
-            first_output.extend(bytes.iter().take(FIRST_OUTPUT_BYTES - first_output.len()));
-            sink(bytes);
-        };
-        let stopped = self.output.copy_until(sink, ending).await;
-        let code = self.child.reap().unwrap_or(-1);
-        let finished = tracker.finished(&self.agent, shell, self.start_failure.is_some());
-        tokio::join!(finished, self.output.finish(sink));
-
-        // The shell and the daemon share one offset in the file.
-        let reached = self.exchange.stream_position()?;
-        if reached == 0 && !stopped {
-            if !error_summary(&first_output).contains("Can't chdir") {
-                bail!(self.start_failure.unwrap_or("bash ended before it ran the command"));
-            }
-            ensure!(!self.start.has_workdir, "workdir {} is not a directory", self.cwd.display());
-            return Err(DirectoryGone { gone: self.cwd, now: self.start.workspace }.into());
-        }
-        let mut exit = Exit { code, stopped, ..Exit::default() };
-        let report = read_report(&self.exchange, self.report_at..reached);
-        exit.shell = report.and_then(|report| self.start.after(report, &mut exit.notes));
-        Ok(exit)
-    }
-}
-
-/// Both ends of a command's input and output.
-struct CommandIo {
-    output: OutputReader,
-    input: Option<InputWriter>,
-    terminal: Option<PathBuf>,
-    /// The command's input and output, when it has no terminal.
-    pipes: Option<(OwnedFd, OwnedFd)>,
-}
-
-impl CommandIo {
-    fn open(command: &Command<'_>) -> Result<Self> {
-        if command.pty {
-            let (ours, path) =
-                pty::open(TERMINAL_ROWS, TERMINAL_COLUMNS).context("cannot open a terminal")?;
-            let input = Some(InputWriter::new(ours.try_clone()?, true)?);
-            return Ok(Self {
-                output: OutputReader::new(ours)?,
-                input,
-                terminal: Some(path),
-                pipes: None,
-            });
-        }
-        let (output, child_output) = std::io::pipe()?;
-        let (child_input, input) = if command.input {
-            let (child_input, input) = std::io::pipe()?;
-            (child_input.into(), Some(InputWriter::new(input.into(), false)?))
-        } else {
-            (File::open("/dev/null")?.into(), None)
-        };
-        let pipes = Some((child_input, child_output.into()));
-        Ok(Self { output: OutputReader::new(output.into())?, input, terminal: None, pipes })
-    }
-}
-
-/// In a file, a command may be of any length and shows in no list of processes, so that its own
-/// `pkill -f` does not match it. Nobody has to read while the report is written, either.
-fn exchange_file(command: &str) -> Result<File> {
-    // The zeros that follow the command mark its end.
-    let file = bounded_memory_file(c"hermes-shell", command.len() as u64 + MAX_REPORT_BYTES)?;
-    file.write_all_at(command.as_bytes(), 0)?;
-    Ok(file)
-}
-
-fn read_report(exchange: &File, place: Range<u64>) -> Option<ShellReport> {
-    let length = place.end.checked_sub(place.start)?.min(MAX_REPORT_BYTES);
-    let mut report = vec![0; usize::try_from(length).ok()?];
-    exchange.read_exact_at(&mut report, place.start).ok()?;
-    ShellReport::parse(&report)
+    let (theirs, ours) = std::io::pipe()?;
+    descriptors.push((0, theirs.into()));
+    Ok((Some(ours.into()), None))
 }
 
 /// Passing options in a file keeps the values of variables out of any command line.

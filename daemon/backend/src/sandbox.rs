@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use hermes_home::Home;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
 use hermes_proto::env::{AGENT_MARKER, Env};
-use hermes_sys::confine;
+use hermes_sys::confine::Restriction;
 
 pub use self::prestart::PrestartedShells;
 use self::prestart::Prestarter;
@@ -27,6 +27,7 @@ use super::provisions::passthrough_env;
 use super::runner::{ShellProcess, ShellSpec, ShellWrapper, find_program};
 use super::script::{DirectAccess, FramedScript, ScriptCall, ScriptFiles, ScriptRunner};
 use super::shell::ShellStart;
+use super::supervisor::Limits;
 use super::{Backend, BackendContext, Command, Process, Shared, grace};
 
 const ISOLATION_OPTIONS: &[&str] =
@@ -63,6 +64,7 @@ struct Bubblewrap {
     view: SandboxView,
     network: bool,
     grace: Duration,
+    limits: Limits,
 }
 
 impl Sandbox {
@@ -83,6 +85,7 @@ impl Sandbox {
             view,
             network: terminal.sandbox_network,
             grace: grace(terminal),
+            limits: Limits::of(terminal),
         });
         Ok(Self {
             prestarter: Prestarter {
@@ -117,7 +120,7 @@ impl Bubblewrap {
         base: Env,
         read_only: bool,
     ) -> Result<ShellProcess> {
-        let Bubblewrap { shared, program, view, network, grace } = self;
+        let Bubblewrap { shared, program, view, network, grace, limits } = self;
         let start = ShellStart {
             base,
             workspace: view.start_dir.clone(),
@@ -126,9 +129,10 @@ impl Bubblewrap {
         };
         let options = view.options(*network, read_only)?;
         let wrapper = ShellWrapper { program, options, start_failure: START_FAILURE };
-        let spec = ShellSpec { command, start, wrapper: Some(wrapper), prefix: &[], grace: *grace };
-        let spawn = || ShellProcess::prepare(shared, spec);
-        if *network { confine::without_abstract_sockets(spawn) } else { spawn() }
+        let restriction = if *network { Restriction::NoAbstractSockets } else { Restriction::None };
+        let (wrapper, grace, limits) = (Some(wrapper), *grace, *limits);
+        let spec = ShellSpec { command, start, wrapper, prefix: &[], grace, restriction, limits };
+        ShellProcess::prepare(shared, spec)
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hermes_core::shell_state::ShellState;
 use hermes_proto::env::{AGENT_MARKER, Env};
+use serde::{Deserialize, Serialize};
 
 /// Linux starts no program with a longer variable, so keeping one would break every later command.
 const MAX_VARIABLE_BYTES: usize = 127 * 1024;
@@ -17,7 +18,9 @@ const START_UP: &[&str] = &["BASHOPTS", "BASH_ENV", "BASH_XTRACEFD", "SHELLOPTS"
 const SHELL_OWNED: &[&str] =
     &[AGENT_MARKER, "IFS", "OPTERR", "OPTIND", "PS1", "PS2", "PS4", "PWD", "SHLVL", "_"];
 
-/// How a command's shell starts, against which its end is compared.
+/// How a command's shell starts, against which its end is compared. It passes to the next daemon.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ShellStart {
     /// The environment of an agent that has exported nothing.
     pub base: Env,

@@ -1,4 +1,4 @@
-//! The daemon's end of a command's pipe or terminal.
+//! Our end of a command's pipe or terminal.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -32,25 +32,16 @@ impl OutputReader {
         Ok(Self { fd: watch(fd, Interest::READABLE)?, ended: false })
     }
 
-    /// Passes output on while `until` is pending.
-    pub async fn copy_until<T>(&mut self, sink: Sink<'_>, until: impl Future<Output = T>) -> T {
-        tokio::pin!(until);
-        loop {
-            tokio::select! {
-                biased;
-                result = &mut until => return result,
-                () = self.copy_some(sink), if !self.ended => {}
-            }
-        }
+    pub fn has_ended(&self) -> bool {
+        self.ended
     }
 
-    /// Passes on what a command that has exited wrote. If a child that it left behind holds the
-    /// other end, that is kept open, so that the child's next write does not kill it.
-    pub async fn finish(mut self, sink: Sink<'_>) {
+    /// Passes on what a command that has exited wrote.
+    pub async fn finish(&mut self, sink: Sink<'_>) {
         let mut copied = 0;
-        while copied < MAX_PIPE_BYTES {
+        while copied < MAX_PIPE_BYTES && !self.ended {
             match read(self.fd.get_ref(), sink) {
-                Some(0) => return,
+                Some(0) => self.ended = true,
                 Some(length) => copied += length,
                 None => break,
             }
@@ -60,18 +51,21 @@ impl OutputReader {
                 self.copy_some(sink).await;
             }
         };
-        if tokio::time::timeout(LATE_OUTPUT_TIMEOUT, rest).await.is_err() {
-            tokio::spawn(async move {
-                while !self.ended {
-                    self.copy_some(&mut |_| {}).await;
-                    // A child that writes without end must not keep the daemon busy.
-                    tokio::time::sleep(Duration::from_millis(5)).await;
-                }
-            });
+        let _ = tokio::time::timeout(LATE_OUTPUT_TIMEOUT, rest).await;
+    }
+
+    /// Keeps this end open while a child that the command left behind holds the other, so that the
+    /// child's next write does not kill it.
+    pub async fn discard_rest(mut self) {
+        while !self.ended {
+            self.copy_some(&mut |_| {}).await;
+            // A child that writes without end must not keep us busy.
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
-    async fn copy_some(&mut self, sink: Sink<'_>) {
+    /// Waits for output, and passes on one chunk of it. It is safe to cancel.
+    pub async fn copy_some(&mut self, sink: Sink<'_>) {
         let Ok(mut ready) = self.fd.readable().await else { return self.ended = true };
         match read(ready.get_inner(), sink) {
             None => ready.clear_ready(),

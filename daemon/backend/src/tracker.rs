@@ -4,7 +4,7 @@
 //! processes. `RUN` changes when an agent is ended, which keeps a resumed agent from being killed
 //! too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -34,6 +34,8 @@ pub struct ProcessTracker {
 struct AgentProcesses {
     prefix: String,
     commands: u64,
+    /// Whether the agent also has processes from earlier daemons.
+    inherits: bool,
     grace: Duration,
     /// The shells of running commands, and what finished ones left in their sessions. These find a
     /// process that cleared its environment.
@@ -42,11 +44,9 @@ struct AgentProcesses {
 
 impl ProcessTracker {
     pub fn new(home: &Home) -> Self {
-        let path = home.path().canonicalize().unwrap_or_else(|_| home.path().to_owned());
-        let digest = Sha256::digest(path.as_os_str().as_bytes());
         let daemon = ProcessInfo::of(process::own_pid());
         Self {
-            home_id: digest[..8].iter().map(|byte| format!("{byte:02x}")).collect(),
+            home_id: home_id(home),
             daemon_id: format!("{:08x}", fastrand::u32(..)),
             killer: ProcessKiller::new(daemon.map_or(0, |info| info.start_time)),
             runs: Mutex::default(),
@@ -56,13 +56,22 @@ impl ProcessTracker {
     /// The marker for an agent's next command.
     pub fn next_marker(&self, agent: &AgentId, grace: Duration) -> String {
         let mut runs = self.runs();
-        let run = runs.entry(agent.clone()).or_insert_with(|| {
-            let prefix = format!("{}{agent}:{:x}:", self.daemon_prefix(), fastrand::u32(..));
-            AgentProcesses { prefix, commands: 0, grace, known_members: Vec::new() }
-        });
+        let run = runs.entry(agent.clone()).or_insert_with(|| self.new_run(agent));
         run.commands += 1;
         run.grace = grace;
         format!("{}{}:", run.prefix, run.commands)
+    }
+
+    fn new_run(&self, agent: &AgentId) -> AgentProcesses {
+        let prefix = format!("{}{agent}:{:x}:", self.daemon_prefix(), fastrand::u32(..));
+        let known_members = Vec::new();
+        AgentProcesses {
+            prefix,
+            commands: 0,
+            inherits: false,
+            grace: RECOVERY_GRACE,
+            known_members,
+        }
     }
 
     pub fn daemon_prefix(&self) -> String {
@@ -100,7 +109,7 @@ impl ProcessTracker {
         });
     }
 
-    /// Ends one command, whose shell has not been reaped.
+    /// Ends one command that has lost its supervisor.
     pub async fn end_command(&self, marker: &str, shell: ProcessKey, grace: Duration) {
         let selection =
             ProcessSelection { marked: &|found| found == marker, known_members: &[shell] };
@@ -109,24 +118,86 @@ impl ProcessTracker {
 
     pub async fn end_agent(&self, agent: &AgentId) {
         let Some(run) = self.runs().remove(agent) else { return };
-        let marked = &|marker: &str| marker.starts_with(&run.prefix);
+        let marked = &|marker: &str| {
+            marker.starts_with(&run.prefix)
+                || (run.inherits && self.earlier_owner(marker) == Some(agent.as_str()))
+        };
         self.killer
             .end(ProcessSelection { marked, known_members: &run.known_members }, run.grace)
             .await;
     }
 
-    pub async fn recover(&self, started: Vec<ProcessIdentity>) {
-        let this_boot = started.iter().filter(|shell| shell.boot_id == process::boot_id());
-        let known_members: Vec<ProcessKey> = this_boot
-            .map(|shell| ProcessKey { pid: shell.pid, start_time: shell.start_time })
-            .collect();
+    /// Like `end_command`, for one whose marker is not known.
+    pub async fn end_stray(&self, shell: ProcessKey) {
+        let marker = shell.alive().and_then(|info| info.variable(AGENT_MARKER));
+        self.end_command(&marker.unwrap_or(self.daemon_prefix()), shell, RECOVERY_GRACE).await;
+    }
+
+    /// Ends the commands whose shells are `strays`, and all else that earlier daemons left, except
+    /// for what the `living` agents did. Returns those of them that have processes.
+    pub async fn recover(
+        &self,
+        living: &HashSet<AgentId>,
+        strays: &[ProcessKey],
+    ) -> HashSet<AgentId> {
+        let killer = ProcessKiller::new(0);
+        let mut stray_markers = HashSet::new();
+        let (mut agents, mut has_strays) = (HashSet::new(), !strays.is_empty());
+        for (info, marker) in killer.scan().await.iter() {
+            let Some(owner) = marker.as_deref().and_then(|it| self.earlier_owner(it)) else {
+                continue;
+            };
+            match living.get(&AgentId::from(owner)) {
+                Some(_) if strays.contains(&info.key()) => stray_markers.extend(marker.clone()),
+                Some(agent) => {
+                    self.killer.reach_back_to(info.start_time);
+                    agents.insert(agent.clone());
+                }
+                None => has_strays = true,
+            }
+        }
         let marked = &|marker: &str| {
-            let mut parts = marker.split(':');
-            parts.next() == Some(&self.home_id) && parts.next() != Some(&self.daemon_id)
+            stray_markers.contains(marker)
+                || self.earlier_owner(marker).is_some_and(|it| !living.contains(&AgentId::from(it)))
         };
-        ProcessKiller::new(0)
-            .end(ProcessSelection { marked, known_members: &known_members }, RECOVERY_GRACE)
-            .await;
+        if has_strays {
+            killer.end(ProcessSelection { marked, known_members: strays }, RECOVERY_GRACE).await;
+        }
+        agents.iter().for_each(|agent| self.inherit(agent, None, None));
+        agents
+    }
+
+    /// Counts what an agent started under earlier daemons as its own, and among that this shell.
+    pub fn inherit(&self, agent: &AgentId, shell: Option<ProcessKey>, grace: Option<Duration>) {
+        let mut runs = self.runs();
+        let run = runs.entry(agent.clone()).or_insert_with(|| self.new_run(agent));
+        (run.inherits, run.grace) = (true, grace.unwrap_or(run.grace));
+        run.known_members.extend(shell);
+        shell.iter().for_each(|shell| self.killer.reach_back_to(shell.start_time));
+    }
+
+    /// Returns the agent in a marker, if an earlier daemon of this home made that.
+    fn earlier_owner<'a>(&self, marker: &'a str) -> Option<&'a str> {
+        let mut parts = marker.split(':');
+        let is_earlier =
+            parts.next() == Some(&self.home_id) && parts.next() != Some(&self.daemon_id);
+        is_earlier.then(|| parts.next().unwrap_or_default())
+    }
+
+    /// Returns the living processes of each command, which is given by its marker and its shell.
+    pub async fn processes_of(
+        &self,
+        commands: &[(&str, Option<ProcessKey>)],
+    ) -> Vec<Vec<ProcessInfo>> {
+        let tests = Vec::from_iter(
+            commands
+                .iter()
+                .map(|&(marker, shell)| move |found: &str| shell.is_some() && found == marker),
+        );
+        let selections = Vec::from_iter(commands.iter().zip(&tests).map(|((_, shell), marked)| {
+            ProcessSelection { marked, known_members: shell.as_slice() }
+        }));
+        self.killer.find(&selections).await
     }
 
     pub fn agents(&self) -> Vec<AgentId> {
@@ -167,4 +238,20 @@ impl ProcessTracker {
     fn runs(&self) -> MutexGuard<'_, HashMap<AgentId, AgentProcesses>> {
         super::lock(&self.runs)
     }
+}
+
+pub fn home_id(home: &Home) -> String {
+    let path = home.path().canonicalize().unwrap_or_else(|_| home.path().to_owned());
+    let digest = Sha256::digest(path.as_os_str().as_bytes());
+    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn identity_of(ProcessKey { pid, start_time }: ProcessKey) -> ProcessIdentity {
+    ProcessIdentity { pid, start_time, boot_id: process::boot_id().to_owned() }
+}
+
+/// Returns `None` for a process of an earlier boot.
+pub fn key_of(process: &ProcessIdentity) -> Option<ProcessKey> {
+    let key = ProcessKey { pid: process.pid, start_time: process.start_time };
+    (process.boot_id == process::boot_id()).then_some(key)
 }

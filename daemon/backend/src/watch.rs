@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hermes_proto::text;
+use serde::{Deserialize, Serialize};
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(15);
 const MAX_REPORTS: usize = 8;
@@ -11,11 +12,14 @@ const MAX_REPORTS: usize = 8;
 const MAX_LINE_BYTES: usize = 4096;
 
 /// Matches patterns against the output of one background process, and limits the reports.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PatternWatcher {
     patterns: Vec<String>,
+    #[serde(skip)]
     line: String,
     reports: usize,
+    #[serde(skip)]
     last_report: Option<Instant>,
     has_unreported_match: bool,
 }

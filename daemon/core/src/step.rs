@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::epoch::Epoch;
 use crate::hooks::{HookOutcome, Occasion};
 use crate::records::{AgentSpec, TaskCommand};
-use crate::shell_state::ShellState;
+use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::todo::Todo;
 use crate::tool::{Delegate, Output, Question};
 
@@ -30,6 +30,8 @@ pub enum Step {
         id: String,
         approved: bool,
         task_command: Option<TaskCommand>,
+        /// The command that an earlier daemon started for this call, and that is to be taken over.
+        running: Option<ProcessIdentity>,
     },
     Compact,
     Hooks(Box<Occasion>),

@@ -52,10 +52,14 @@ impl Journal {
         .await
     }
 
-    /// Clears the recorded processes, once a starting daemon has ended those that the last one
-    /// left.
-    pub fn forget_processes(&self) -> impl Future<Output = Result<usize>> + use<> {
-        self.write(|db| execute(db, "DELETE FROM processes", []))
+    /// Clears the recorded processes of all agents but those that a starting daemon has found to
+    /// have some left.
+    pub fn forget_processes(
+        &self,
+        except: Vec<hermes_proto::ids::AgentId>,
+    ) -> impl Future<Output = Result<usize>> + use<> {
+        let sql = "DELETE FROM processes WHERE agent_id NOT IN (SELECT value FROM json_each(?))";
+        self.write(move |db| execute(db, sql, [Json(&except)]))
     }
 }
 

@@ -54,8 +54,10 @@ impl Journal {
         self.read(|db| select(db, sql, [], |row| json(row, 0))).await
     }
 
-    pub async fn processes(&self) -> Result<Vec<ProcessIdentity>> {
-        self.read(|db| select(db, "SELECT identity FROM processes", [], |row| json(row, 0))).await
+    /// The shells of the agents whose processes have not been ended. Most have exited.
+    pub async fn processes(&self) -> Result<Vec<(AgentId, ProcessIdentity)>> {
+        let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?.into(), json(row, 1)?));
+        self.read(move |db| select(db, "SELECT agent_id, identity FROM processes", [], read)).await
     }
 
     /// An agent's messages after the one numbered `after`, each with its number.

@@ -182,6 +182,7 @@ impl Runner {
             host: &self.link.host(&call.id),
             hooks: hooks.as_ref(),
             approved,
+            running: self.running.as_ref().map(|shell| (&services.backends, shell)),
             script_accesses: None,
         };
         let outcome = tools::run(&cx, rights, call).await;

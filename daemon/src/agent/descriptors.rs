@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 const WANTED: u64 = 65_536;
 /// These are set aside for the journal, the log and the like.
 const FIXED: usize = 64;
-/// A command has its gate, its output, its exchange file and its pidfd.
+/// A command takes one here and five in the supervisor, which has the same limit.
 const EACH_TOOL_CALL: usize = 4;
 
 /// The pools are separate, so that long commands delay no model call. What they leave over is for

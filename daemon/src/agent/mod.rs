@@ -22,6 +22,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use hermes_backend::Backends;
 use hermes_changes::Changes;
+use hermes_core::shell_state::ProcessIdentity;
 use hermes_core::step::{RunnerInit, Step, StepReport};
 use hermes_home::Home;
 use hermes_home::worktree::WorktreeBounds;
@@ -71,6 +72,8 @@ struct Runner {
     context_usage: ContextUsage,
     /// The outcomes of calls that ran together with an earlier one.
     outcomes: HashMap<String, ToolOutcome>,
+    /// The command that an earlier daemon started for the present call.
+    running: Option<ProcessIdentity>,
     retries: Option<request::Retries>,
     /// The route that the present request began on, once it has been found worth trying.
     route: Option<String>,
@@ -100,6 +103,7 @@ pub async fn run(
         fallbacks: None,
         context_usage: ContextUsage::starting_at(init.context_tokens),
         outcomes: HashMap::new(),
+        running: None,
         retries: None,
         route: None,
         stall_cause: None,
@@ -125,7 +129,11 @@ pub async fn run(
             error: format!("{error:#}"),
             partial_text: None,
         });
+        let ends_call = matches!(report, StepReport::CallDone { .. } | StepReport::Failed { .. });
         step = runner.link.report(report, runner.metered.bill.take()).await;
+        if ends_call {
+            runner.services.backends.release_call(&runner.init.spec.id);
+        }
         runner.metered.descriptor = None;
     }
     drop(at_work);
@@ -160,13 +168,15 @@ impl Runner {
                 let schema = self.init.spec.output_schema.clone().unwrap_or_default();
                 output_schema::fit(schema, reply).map(|fit| Ok(StepReport::Validated(fit))).boxed()
             }
-            Step::Call { id, approved, task_command: Some(task_command) } => {
+            Step::Call { id, approved, task_command: Some(task_command), running } => {
+                self.running = running;
                 return Ok(self
                     .run_task_command(&context, id, approved, task_command)
                     .boxed()
                     .await);
             }
-            Step::Call { id, approved, task_command: None } => {
+            Step::Call { id, approved, task_command: None, running } => {
+                self.running = running;
                 return self.call(&context, id, approved).boxed().await;
             }
             Step::Hooks(occasion) => return Ok(self.run_hooks(&context, occasion).boxed().await),

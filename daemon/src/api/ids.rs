@@ -185,7 +185,10 @@ impl Caller {
     }
 }
 
-fn only_one(prefix: &str, mut found: Vec<ResolvedId>) -> Result<Option<ResolvedId>, Error> {
+pub(super) fn only_one(
+    prefix: &str,
+    mut found: Vec<ResolvedId>,
+) -> Result<Option<ResolvedId>, Error> {
     if found.len() > 1 && found[0].0 != prefix {
         let ids = Vec::from_iter(found.iter().map(|(id, _)| id.as_str())).join(", ");
         let message =

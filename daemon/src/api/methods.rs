@@ -71,6 +71,10 @@ methods! {
     Person: ResumeSubagent => resume_subagent,
     Anyone: StopDelegation => stop_delegation,
 
+    Person: ListProcesses => list_processes,
+    Person: GetProcessLog => process_log,
+    Person: StopProcess => stop_process,
+
     NotAgents: ListApprovals => list_approvals,
     NotAgents: Respond => respond,
 

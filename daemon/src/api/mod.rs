@@ -22,6 +22,7 @@ mod model_checks;
 mod notifications;
 mod outbox;
 mod path_completion;
+mod processes;
 mod providers;
 mod references;
 mod reports;

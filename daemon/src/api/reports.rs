@@ -27,6 +27,7 @@ impl Caller {
             return Ok(report);
         }
         report.unmerged = self.unmerged(id).await?;
+        report.processes = self.running_processes(Some(id)).await;
         report.waiting_elsewhere = self.waiting_besides(id).await?;
         Ok(report)
     }

@@ -72,6 +72,9 @@ struct Flags {
     /// Wait for the running daemon to hand over
     #[arg(long, hide = true)]
     succeed: bool,
+    /// End the commands that a dead daemon left running, and exit
+    #[arg(long, hide = true)]
+    end_commands: bool,
     /// Download the catalogue of models and exit
     #[arg(long, hide = true)]
     refresh_catalog: bool,
@@ -84,6 +87,9 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(code) = hermes_backend::serve_as_supervisor() {
+        return code;
+    }
     if let Some(code) = gateway::lock_holder::serve().or_else(hermes_backend::isolation::serve) {
         return code;
     }
@@ -106,6 +112,10 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         None => Home::select(flags.profile.as_deref())?,
     };
     home.use_in_hints();
+    if flags.end_commands {
+        hermes_sys::threads::runtime(1)?.block_on(hermes_backend::end_all_commands(&home));
+        return Ok(ExitCode::SUCCESS);
+    }
     if flags.refresh_catalog {
         return model_tasks::refresh_catalog(&home);
     }
@@ -258,7 +268,14 @@ async fn serve(
     let grace = lock::drain_timeout(&home);
     systemd::stopping(grace);
     let timeout = tokio::time::timeout(grace, signalled());
-    sessions.drain(async { _ = timeout.await }).await;
+    let is_restarted =
+        flags.service && successor.is_none() && !systemd::is_being_stopped(&home).await;
+    let has_successor = |successor: &Option<Successor>| match successor {
+        Some(Successor::Program(_) | Successor::Awaited) => true,
+        Some(Successor::Nobody) => false,
+        None => is_restarted,
+    };
+    sessions.drain(async { _ = timeout.await }, has_successor(&successor)).await;
     gateway.suspend().await;
     server.abort();
     // For an awaited successor, systemd may be listening there already.
@@ -269,6 +286,9 @@ async fn serve(
     // The last word counts: a stop during a restart is a stop.
     while let Ok(request) = requests.try_recv() {
         successor = Some(request);
+    }
+    if !has_successor(&successor) {
+        sessions.services.backends.end_commands().await;
     }
     // Before a successor can read the record.
     drop(running);

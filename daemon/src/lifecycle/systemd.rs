@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use hermes_home::Home;
 use hermes_sys::service_manager::Notification::{
     self, ExtendTimeout, Ready, RemoveStoredFile, Status, Stopping,
 };
@@ -19,6 +20,7 @@ use crate::session::{Sessions, Vault};
 pub const RESTART: u8 = 75;
 
 const SECRETS: &str = "secrets";
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// For what follows a wait: ending commands and closing the journal, or recovering.
@@ -67,6 +69,20 @@ pub fn ready(sessions: &Arc<Sessions>) {
 /// Asks for the time that the drain may take, so that the unit need not know the config.
 pub fn stopping(timeout: Duration) {
     notify(&[Stopping, Status("Letting running commands finish"), extension(timeout)]);
+}
+
+/// Whether a signal means that the service ends. After any other, systemd starts it again.
+pub async fn is_being_stopped(home: &Home) -> bool {
+    if home.stop_marker().exists() {
+        return true;
+    }
+    let unit = service_manager::user_manager_folder().and_then(|_| service_manager::own_service());
+    let Some(unit) = unit else { return false };
+    let mut jobs = tokio::process::Command::new("systemctl");
+    jobs.args(["--user", "--no-legend", "list-jobs", &unit]).env_remove("NOTIFY_SOCKET");
+    let listed = tokio::time::timeout(QUERY_TIMEOUT, jobs.kill_on_drop(true).output()).await;
+    let Ok(Ok(listed)) = listed else { return false };
+    String::from_utf8_lossy(&listed.stdout).split_whitespace().nth(2) == Some("stop")
 }
 
 async fn report(sessions: Arc<Sessions>) {

@@ -20,6 +20,8 @@ use crate::agent::Services;
 /// This is long enough for a run of short sessions to share one trim.
 const TRIM_AFTER: Duration = Duration::from_secs(5);
 
+const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(5);
+
 /// What a start does with unfinished work.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StartMode {
@@ -36,7 +38,7 @@ impl Sessions {
     pub async fn start(services: Services, vault: Vault, start: StartMode) -> Result<Arc<Self>> {
         let leftovers = services.journal.processes().await?;
         let any_recorded = !leftovers.is_empty();
-        services.backends.recover(leftovers).await;
+        let with_processes = services.backends.recover(leftovers).await;
         for (session, servers) in vault.mcp_servers() {
             services.mcp.supply(&session, &servers);
         }
@@ -65,8 +67,9 @@ impl Sessions {
         tasks::spawn(super::power::follow_sleep(sessions.clone()));
         if any_recorded {
             // If this is not saved, the next start merely looks for them again.
-            drop(sessions.journal().forget_processes());
+            drop(sessions.journal().forget_processes(with_processes));
         }
+        sessions.record_inherited_edits();
         let mut recoveries = Vec::new();
         for record in sessions.journal().active_sessions().await? {
             let id = record.id();
@@ -87,6 +90,8 @@ impl Sessions {
         // The first client must not be shown the last daemon's statuses.
         join_all(recoveries).await;
         tasks::spawn(sessions.clone().trim_memory_when_idle());
+        sessions.services.backends.release_unawaited();
+        tasks::spawn(sessions.clone().deliver_notices());
         Ok(sessions)
     }
 
@@ -116,15 +121,24 @@ impl Sessions {
         Ok(Resumed { resumed })
     }
 
-    /// Lets running commands finish until `timeout` resolves, then leaves the rest to recovery.
-    pub async fn drain(&self, timeout: impl Future<Output = ()>) {
+    /// Lets running calls finish until `timeout` resolves, then leaves the rest to recovery. With a
+    /// successor, there is no need to wait for those that it will take over.
+    pub async fn drain(&self, timeout: impl Future<Output = ()>, has_successor: bool) {
+        let backends = &self.services.backends;
         self.services.draining.cancel();
         self.runners.close();
+        let only_resumable = async {
+            while self.runners.len() > backends.resumable_calls() {
+                tokio::time::sleep(DRAIN_CHECK_INTERVAL).await;
+            }
+        };
         tokio::select! {
             () = self.runners.wait() => {}
-            () = timeout => tracing::info!("cutting off the commands that still run"),
+            () = only_resumable, if has_successor => {}
+            () = timeout => tracing::info!("cutting off the calls that still run"),
         }
+        backends.detach();
         self.cut_off.cancel();
-        self.services.backends.shutdown().await;
+        backends.shutdown().await;
     }
 }

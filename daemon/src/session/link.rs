@@ -235,6 +235,10 @@ impl ToolHost for CallHost {
         begun.await.flatten().context("not run: the agent was stopped")
     }
 
+    async fn scopes(&self) -> Vec<Scope> {
+        self.link.tell(|tree, agent| tree.scopes_of(agent)).await.unwrap_or_default()
+    }
+
     async fn review(
         &self,
         review: ReviewAction,
@@ -268,10 +272,5 @@ impl ToolHost for CallHost {
     fn warn(&self, text: String) {
         let text = self.link.mask(&text);
         drop(self.link.tell(move |tree, agent| tree.warn(agent, text.clone())));
-    }
-
-    fn notify(&self, text: String) {
-        let text = self.link.mask(&text);
-        drop(self.link.tell(move |tree, agent| tree.notify(agent, text.clone())));
     }
 }

@@ -1,5 +1,6 @@
 //! Sessions: one owner task for each that has work, the runners that it starts, and what they need.
 
+mod background;
 mod context_cache;
 mod environments;
 mod hub;

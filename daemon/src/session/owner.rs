@@ -94,8 +94,9 @@ async fn run(
     let runners = Runners::new(sessions.clone(), id.clone(), context);
     let (applied, in_flight, retry_at, clock) = Default::default();
     let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
+    let backends = owner.sessions.services.backends.clone();
     let recover = move |tree: &mut Tree| {
-        tree.recover(hold);
+        tree.recover(hold, &|shell| backends.await_command(shell));
         Ok(())
     };
     owner.accept(new_command(recover, OnSaveFailure::Retry).0).await;

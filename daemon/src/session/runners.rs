@@ -161,6 +161,7 @@ impl Runners {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
                 let message = link.mask(&hermes_proto::text::one_line(text, 200));
+                sessions.services.backends.release_call(&agent);
                 sessions.services.backends.end_agent(&agent).await;
                 link.tell(move |tree, agent| tree.panicked(agent, &message)).await;
             }
@@ -176,6 +177,7 @@ impl Runners {
             if let Some(runner) = runner {
                 runner.exited.cancelled().await;
             }
+            sessions.services.backends.release_call(&agent);
             if processes {
                 sessions.services.backends.end_agent(&agent).await;
             }

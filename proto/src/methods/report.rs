@@ -1,6 +1,6 @@
 //! `session.report` and `usage.get`: what was done, and what it cost.
 
-use super::{params, results};
+use super::{RunningProcess, params, results};
 use crate::ids::{AgentId, SessionId};
 use crate::session::{Approval, Session};
 use crate::subagent::{Status, Subagent, Tokens};
@@ -33,6 +33,9 @@ results! {
         /// Other sessions with an approval, a pause or unmerged work.
         #[serde(default)]
         pub waiting_elsewhere: Vec<SessionId>,
+        /// The session's background processes that are still running.
+        #[serde(default)]
+        pub processes: Vec<RunningProcess>,
         /// How the root's last turn ended.
         pub last_turn: Option<LastTurn>,
         /// What the root did itself.

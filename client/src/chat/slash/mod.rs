@@ -51,6 +51,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
                 ActionOutcome::Show(rows)
             })
         }),
+        (Some(SlashCommand::Ps), _) => Box::pin(super::processes::list(daemon, session_id)),
         (Some(SlashCommand::Steer), _) => Box::pin(async move {
             let message = subagents::steer(&daemon, &session_id, &given).await?;
             Ok(ActionOutcome::Say(message))

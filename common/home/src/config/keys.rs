@@ -183,6 +183,10 @@ sections! {
         timeout: u64 [1..] = 180,
         max_foreground_timeout: u64 [1..] = 600,
         daemon_term_grace_seconds: f64 = 2.0,
+        /// These limit each agent's commands together, and 0 means no limit. The memory is three
+        /// quarters of the machine's unless it is set.
+        max_memory_mb: Option<u64>,
+        max_processes: u64 = 4096,
         env_passthrough: Vec<String>,
         credential_files: Vec<String>,
         lifetime_seconds: u64 [1..] = 300,

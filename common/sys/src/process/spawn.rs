@@ -4,17 +4,19 @@
 //! copy the whole daemon with `fork`. `posix_spawn` does both without.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, c_char};
+use std::ffi::{CString, OsStr, c_char};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::fcntl::{FcntlArg, OFlag, fcntl, openat};
 use nix::libc;
 use nix::sys::signal::SigSet;
+use nix::sys::stat::Mode;
 
+use super::clone::{self, Launch};
 use super::{ProcessHandle, ProcessInfo, Signal, signal_group};
 
 /// What to start, where, and with which descriptors.
@@ -37,7 +39,12 @@ pub struct Child {
 
 impl Child {
     pub fn spawn(spawn: &SpawnOptions<'_>) -> io::Result<Self> {
-        let pid = posix_spawn(spawn)?;
+        Self::spawn_in(None, spawn)
+    }
+
+    /// Like `spawn`, in the control group whose folder is open as `group`.
+    pub fn spawn_in(group: Option<BorrowedFd<'_>>, spawn: &SpawnOptions<'_>) -> io::Result<Self> {
+        let pid = start(group, spawn)?;
         let watched = ProcessHandle::open(pid).and_then(|handle| {
             let info = ProcessInfo::of(pid).ok_or_else(|| io::Error::other("cannot read /proc"))?;
             Ok(Self { info, handle: Some(handle) })
@@ -60,14 +67,17 @@ impl Child {
         self.handle.as_ref()?;
         reap(self.info.pid, libc::WNOHANG).inspect(|_| self.handle = None)
     }
-}
 
-impl Drop for Child {
-    fn drop(&mut self) {
-        let Some(handle) = self.handle.take() else { return };
+    /// Lets it run on by itself, even after this process has ended.
+    pub fn detach(mut self) {
+        self.reap_later();
+    }
+
+    fn reap_later(&mut self) {
         let pid = self.info.pid;
-        signal_group(pid, Signal::Kill);
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        if let (Some(handle), Ok(runtime)) =
+            (self.handle.take(), tokio::runtime::Handle::try_current())
+        {
             runtime.spawn(async move {
                 handle.exited().await;
                 reap(pid, libc::WNOHANG);
@@ -76,8 +86,17 @@ impl Drop for Child {
     }
 }
 
+impl Drop for Child {
+    fn drop(&mut self) {
+        if self.handle.is_some() {
+            signal_group(self.info.pid, Signal::Kill);
+            self.reap_later();
+        }
+    }
+}
+
 /// Calls libc itself, because nix's `waitpid` fails on a death by a real-time signal.
-fn reap(pid: i32, flags: i32) -> Option<i32> {
+pub(super) fn reap(pid: i32, flags: i32) -> Option<i32> {
     let mut status = 0;
     // SAFETY: `status` is a valid place to write to.
     let reaped = unsafe { libc::waitpid(pid, &raw mut status, flags) };
@@ -87,7 +106,7 @@ fn reap(pid: i32, flags: i32) -> Option<i32> {
     })
 }
 
-fn posix_spawn(spawn: &SpawnOptions<'_>) -> io::Result<i32> {
+fn start(group: Option<BorrowedFd<'_>>, spawn: &SpawnOptions<'_>) -> io::Result<i32> {
     let c_path = |path: &Path| CString::new(path.as_os_str().as_bytes());
     let argv = spawn.argv.iter().map(|word| CString::new(word.as_bytes()));
     let argv = argv.collect::<Result<Vec<_>, _>>()?;
@@ -108,21 +127,23 @@ fn posix_spawn(spawn: &SpawnOptions<'_>) -> io::Result<i32> {
         }
         copies.push((raw, target));
     }
-    launch(&argv, &env, &cwd, terminal.as_deref(), &copies)
-}
-
-fn launch(
-    argv: &[CString],
-    env: &[CString],
-    cwd: &CStr,
-    terminal: Option<&CStr>,
-    copies: &[(RawFd, RawFd)],
-) -> io::Result<i32> {
     let pointers = |strings: &[CString]| -> Vec<*mut c_char> {
         strings.iter().map(|s| s.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
     };
+    let (argv, env) = (&pointers(&argv), &pointers(&env));
+    let launch = Launch { argv, env, cwd: &cwd, terminal: terminal.as_deref(), copies: &copies };
+    let Some(group) = group else { return posix_spawn(&launch) };
+    if let Some(pid) = clone::start_in(group, &launch)? {
+        return Ok(pid);
+    }
+    let pid = posix_spawn(&launch)?;
+    let members = openat(group, "cgroup.procs", OFlag::O_WRONLY | OFlag::O_CLOEXEC, Mode::empty());
+    let _ = members.and_then(|members| nix::unistd::write(members, pid.to_string().as_bytes()));
+    Ok(pid)
+}
+
+fn posix_spawn(&Launch { argv, env, cwd, terminal, copies }: &Launch<'_>) -> io::Result<i32> {
     let check = |code| if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) };
-    let (argv, env) = (pointers(argv), pointers(env));
     let flags = libc::POSIX_SPAWN_SETSID as libc::c_int
         | libc::POSIX_SPAWN_SETSIGDEF as libc::c_int
         | libc::POSIX_SPAWN_SETSIGMASK as libc::c_int;

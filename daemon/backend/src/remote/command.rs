@@ -250,6 +250,10 @@ impl Process for RemoteProcess {
         Some(Box::new(RemoteInput { remote, folder, listening: self.listening.clone() }))
     }
 
+    fn supervised(&mut self) -> Option<&mut crate::ShellProcess> {
+        None
+    }
+
     async fn run(mut self: Box<Self>, sink: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let _listening = self.listening.clone().drop_guard();
         let halted = || Exit { code: -1, stopped: true, ..Exit::default() };

@@ -204,6 +204,10 @@ impl Process for PrestartingProcess {
         None
     }
 
+    fn supervised(&mut self) -> Option<&mut ShellProcess> {
+        Some(&mut self.shell)
+    }
+
     async fn run(self: Box<Self>, output: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
         let Self { shell, prestarter, inputs, read_only } = *self;
         let exit = Box::new(shell).run(output, stop).await?;

@@ -232,6 +232,10 @@ impl Recording {
         recorded
     }
 
+    pub fn author(&self) -> Option<&EditAuthor> {
+        self.open.as_ref().map(|open| &open.command.command.author)
+    }
+
     pub fn is_open(&self) -> bool {
         self.open.is_some()
     }

@@ -276,6 +276,15 @@ impl AgentSpec {
     }
 }
 
+impl OpenCall {
+    /// The process whose end is all that the call still waits for. A script's does not count, since
+    /// the script also talks to the daemon that started it.
+    pub fn running_command(&self) -> Option<&ProcessIdentity> {
+        let CallStage::Started(process) = &self.stage else { return None };
+        process.as_ref().filter(|_| self.tool == "terminal" || self.task_command.is_some())
+    }
+}
+
 impl TaskCommand {
     pub fn name(self) -> &'static str {
         match self {

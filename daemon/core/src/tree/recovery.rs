@@ -5,7 +5,8 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::{AgentIndex, Effect, ROOT, Tree};
-use crate::records::{CallStage, Lifecycle, RunnerState};
+use crate::records::{CallStage, Lifecycle, OpenCall, RunnerState};
+use crate::shell_state::ProcessIdentity;
 use crate::tool::Output;
 
 /// An agent that panics this often in one run fails. A kill from outside never counts.
@@ -13,8 +14,9 @@ const MAX_PANICS: u32 = 3;
 
 impl Tree {
     /// The first command on a tree that has just been loaded. With `pauses`, unfinished work is
-    /// paused.
-    pub fn recover(&mut self, pauses: bool) {
+    /// paused. `take_over` is asked for each command that an agent still waits for, and says whether
+    /// its result can be had.
+    pub fn recover(&mut self, pauses: bool, take_over: &dyn Fn(&ProcessIdentity) -> bool) {
         self.charge_cut_off_jobs();
         if !self.is_active() {
             return;
@@ -23,7 +25,13 @@ impl Tree {
         self.needs_advance.insert(ROOT);
         self.stop_session_clock(last_seen);
         for at in self.subtree(ROOT) {
-            self.drop_runner(at, "the daemon stopped");
+            let state = &self[at].state;
+            let goes_on = |call: &OpenCall| call.running_command().is_some_and(take_over);
+            // This holds for a paused agent too, since a pause lets the present step finish.
+            match state.is_open().then(|| state.calls.iter().position(goes_on)).flatten() {
+                Some(index) => self.dispatch_call(at, index),
+                None => self.drop_runner(at, "the daemon stopped"),
+            }
             if self[at].state.slot_since.is_some() {
                 // The time without a daemon counts against no limit.
                 let seconds = self[at].state.running_seconds(last_seen);

@@ -102,12 +102,12 @@ impl Tree {
         true
     }
 
-    /// Wakes an agent with a notice from one of its background processes.
-    pub fn notify(&mut self, agent: &AgentId, text: String) {
+    /// Sends an agent a notice from one of its background processes.
+    pub fn notify(&mut self, agent: &AgentId, text: String, wakes: bool) {
         if let Ok(at) = self.find(agent)
             && (self[at].state.is_open() || self[at].state.is_idle())
         {
-            self.enqueue(at, UserKind::Notice, text, true);
+            self.enqueue(at, UserKind::Notice, text, wakes);
         }
     }
 

@@ -116,12 +116,13 @@ impl Tree {
         }
     }
 
-    fn dispatch_call(&mut self, at: AgentIndex, index: usize) {
+    pub(super) fn dispatch_call(&mut self, at: AgentIndex, index: usize) {
         let call = &mut self.edit(at).calls[index];
         let step = Step::Call {
             id: call.id.clone(),
             approved: call.approved,
             task_command: call.task_command,
+            running: call.running_command().cloned(),
         };
         self.announce_call(at, index);
         self.dispatch(at, step);
@@ -277,7 +278,8 @@ impl Agent {
             calls.iter().position(|call| !matches!(call.stage, CallStage::AwaitingChildren(_)))?;
         let call = &calls[index];
         let its_turn = index == 0 || call.tool == DELEGATE_TASK;
-        (call.stage == CallStage::Pending && its_turn).then_some(index)
+        let is_ready = call.stage == CallStage::Pending || call.running_command().is_some();
+        (is_ready && its_turn).then_some(index)
     }
 
     fn status(&self) -> Status {

@@ -84,7 +84,7 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
         input: true,
         pty: false,
     };
-    let mut process = terminal::prepare(cx, command).await?;
+    let mut process = terminal::prepare(cx, command, hermes_backend::Retention::None).await?;
     let mut input = process.take_input().context("this backend gives a command no input")?;
     let stop = cx.cancel.child_token();
     let mut script = ScriptSession::new(cx, &stop);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use hermes_backend::jobs::BackgroundProcess;
-use hermes_changes::{CommandTargets, Recording};
+use hermes_changes::Recording;
 use hermes_core::json_text::{json_head, json_tail};
 use hermes_core::tool::Output;
 use hermes_proto::text::one_line;
@@ -97,8 +97,7 @@ impl Tool for Process {
         let interacts = matches!(request.action, Action::Wait | Action::Write | Action::Submit);
         let mut recording = Recording::default();
         if interacts && recording::reach(cx).is_some() && job()?.ending().is_none() {
-            recording =
-                recording::begin_command(cx, None, Some(CommandTargets::default()), false).await?;
+            recording = recording::begin_wait(cx, false).await?;
         }
         let result = match request.action {
             Action::List => {
@@ -135,8 +134,8 @@ fn find<'a>(
     match (matching.next(), matching.next()) {
         (Some(job), None) => Ok(job),
         _ => bail!(
-            "you have no background process `{}`; the action `list` shows yours, and a stop or a \
-             restart of Hermes ends them all",
+            "you have no background process `{}`; the action `list` shows yours, and a stop \
+             ends them all",
             one_line(id, 40)
         ),
     }

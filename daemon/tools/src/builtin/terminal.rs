@@ -5,11 +5,11 @@ mod prompts;
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use hermes_backend::capture::{OutputCapture, Truncation};
-use hermes_backend::jobs::NotifyOptions;
+use hermes_backend::jobs::{BackgroundProcess, JobOptions};
 use hermes_backend::watch::PatternWatcher;
-use hermes_backend::{Command, DirectoryGone, Process};
+use hermes_backend::{Backends, Command, DirectoryGone, Process, Retention};
 use hermes_changes::Recording;
-use hermes_core::shell_state::ShellState;
+use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::tool::{CommandResult, Output, ToolResult};
 use hermes_home::secrets::Secret;
 use serde::Deserialize;
@@ -76,6 +76,9 @@ impl Tool for Terminal {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
+        if let Some((backends, shell)) = cx.running {
+            return Ok(take_over(cx, backends, shell, request).await.into());
+        }
         request.check(cx)?;
         let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
         let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
@@ -93,29 +96,58 @@ impl Tool for Terminal {
             pty: request.pty,
         };
         let begun = async {
-            let process = prepare(cx, command).await?;
+            let retention = match (request.background, cx.script_accesses) {
+                (true, _) => Retention::Background,
+                (false, None) => Retention::Foreground,
+                (false, Some(_)) => Retention::None,
+            };
+            let process = prepare(cx, command, retention).await?;
             let recording =
                 recording::begin_command(cx, process.identity(), targets, request.background)
                     .await?;
             anyhow::Ok((process, recording))
         };
-        let output = match begun.await {
-            Err(error) => Err(error),
-            Ok((process, recording)) if request.background => {
-                background(cx, process, request, recording)
-            }
-            Ok((process, recording)) => {
-                let output = foreground(cx, process, &request.command, request.timeout).await;
-                Ok(recording::finish(
-                    cx,
-                    recording,
-                    output.unwrap_or_else(|error| failure(cx, &error)),
-                )
-                .await)
-            }
-        };
-        Ok(output.unwrap_or_else(|error| failure(cx, &error)).into())
+        let begun = begun.await;
+        Ok(complete(cx, begun, request).await.into())
     }
+}
+
+/// Goes on with a call whose command an earlier daemon has checked and started.
+async fn take_over(
+    cx: &Context<'_>,
+    backends: &Backends,
+    shell: &ProcessIdentity,
+    request: Request,
+) -> Output {
+    if let Some(job) = backends.jobs().started_as(shell) {
+        return started(&job);
+    }
+    let begun = async {
+        let process = backends.take_over(cx.agent, shell, request.background).await?;
+        // This fails only after a stop, which the command's own result then reports.
+        Ok((process, recording::begin_wait(cx, request.background).await.unwrap_or_default()))
+    };
+    let begun = begun.await;
+    complete(cx, begun, request).await
+}
+
+async fn complete(
+    cx: &Context<'_>,
+    begun: Result<(Box<dyn Process>, Recording)>,
+    request: Request,
+) -> Output {
+    let output = match begun {
+        Err(error) => Err(error),
+        Ok((process, recording)) if request.background => {
+            background(cx, process, request, recording)
+        }
+        Ok((process, recording)) => {
+            let output = foreground(cx, process, &request.command, request.timeout).await;
+            let output = output.unwrap_or_else(|error| failure(cx, &error));
+            Ok(recording::finish(cx, recording, output).await)
+        }
+    };
+    output.unwrap_or_else(|error| failure(cx, &error))
 }
 
 impl Request {
@@ -141,7 +173,11 @@ impl Request {
 }
 
 /// Every process of an agent is prepared here, so that a read-only agent gets only read-only ones.
-pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Box<dyn Process>> {
+pub(super) async fn prepare(
+    cx: &Context<'_>,
+    command: Command<'_>,
+    retention: Retention,
+) -> Result<Box<dyn Process>> {
     let preparing = async {
         if !cx.read_only {
             return cx.backend.prepare(command).await;
@@ -152,7 +188,14 @@ pub(super) async fn prepare(cx: &Context<'_>, command: Command<'_>) -> Result<Bo
             format!("the `{backend}` backend could not run the command read-only")
         })
     };
-    let prepared = cx.cancel.run_until_cancelled(preparing).await;
+    let claiming = async {
+        let mut process = preparing.await?;
+        if let Some(supervised) = process.supervised() {
+            supervised.claim(retention, cx.masker).await?;
+        }
+        anyhow::Ok(process)
+    };
+    let prepared = cx.cancel.run_until_cancelled(claiming).await;
     prepared.context("the command was not run: the agent was stopped")?
 }
 
@@ -225,30 +268,29 @@ fn background(
     request: Request,
     recording: Recording,
 ) -> Result<Output> {
-    let (host, warnings) = (cx.host.clone(), recording.warnings.clone());
-    let interest = NotifyOptions {
+    let warnings = recording.warnings.clone();
+    let options = JobOptions {
+        session: cx.session,
+        agent: cx.agent,
+        command: &request.command,
+        masker: cx.masker,
         on_complete: request.notify_on_complete,
         watch: PatternWatcher::new(request.watch_patterns),
-        notify: Box::new(move |text| host.notify(text)),
+        author: recording.author().and_then(|author| serde_json::to_value(author).ok()),
         guard: Box::new(recording),
     };
-    let folder = cx.home.session_files(cx.session);
-    let job = cx.backend.jobs().start(
-        cx.agent,
-        &request.command,
-        process,
-        &folder,
-        cx.masker,
-        interest,
-    )?;
-    let output = Output::json(&json!({
+    let job = cx.backend.jobs().start(process, options)?;
+    Ok(recording::with_warnings(started(&job), &warnings))
+}
+
+fn started(job: &BackgroundProcess) -> Output {
+    Output::json(&json!({
         "output": "Background process started",
         "session_id": job.id,
         "pid": job.pid,
         "exit_code": 0,
         "error": null,
-    }));
-    Ok(recording::with_warnings(output, &warnings))
+    }))
 }
 
 fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {

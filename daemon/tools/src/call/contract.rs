@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use hermes_backend::Backend;
+use hermes_backend::{Backend, Backends};
 use hermes_changes::Changes;
 use hermes_core::file_view::FileAccess;
 use hermes_core::hooks::{HookFacts, HookUpdate};
@@ -96,6 +96,8 @@ pub struct Context<'a> {
     pub hooks: Option<&'a HookContext<'a>>,
     /// A person has allowed this very call, which asked before.
     pub approved: bool,
+    /// The command that an earlier daemon started for this very call, and where to take it over.
+    pub running: Option<(&'a Backends, &'a ProcessIdentity)>,
     /// If an `execute_code` script makes the call, what its earlier calls have read and written.
     pub script_accesses: Option<&'a [FileAccess]>,
 }
@@ -116,6 +118,9 @@ pub trait ToolHost: Send + Sync {
     /// Gives the scopes that its changes to files belong to.
     async fn begin(&self, process: Option<ProcessIdentity>) -> Result<Vec<Scope>>;
 
+    /// Gives the scopes as `begin` does, for a call that a recovery may run again.
+    async fn scopes(&self) -> Vec<Scope>;
+
     async fn review(&self, review: ReviewAction, cancel: &CancellationToken)
     -> Result<ToolOutcome>;
 
@@ -131,9 +136,6 @@ pub trait ToolHost: Send + Sync {
 
     /// Tells the person. It does not wait for the commit.
     fn warn(&self, text: String);
-
-    /// Sends the agent a message that wakes it. This may be called after the call has ended.
-    fn notify(&self, text: String);
 }
 
 /// How a call ends: with a result, or with something that the session must do first.

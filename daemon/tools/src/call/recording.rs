@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use hermes_changes::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording};
 use hermes_core::file_list::{MAX_FILES, shortened};
+use hermes_core::scope::Scope;
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_core::tool::Output;
 use hermes_sys::tasks;
@@ -26,8 +27,11 @@ pub async fn begin_change(
     cx: &Context<'_>,
     process: Option<ProcessIdentity>,
 ) -> Result<Option<EditAuthor>> {
-    let scopes = cx.host.begin(process).await?;
-    Ok(reach(cx).map(|reach| EditAuthor::new(cx.agent, scopes, cx.workspace, reach, cx.config)))
+    Ok(author(cx, cx.host.begin(process).await?))
+}
+
+fn author(cx: &Context<'_>, scopes: Vec<Scope>) -> Option<EditAuthor> {
+    reach(cx).map(|reach| EditAuthor::new(cx.agent, scopes, cx.workspace, reach, cx.config))
 }
 
 /// Begins a program whose changes a scan has to find. `targets` is none if it can change nothing.
@@ -40,9 +44,21 @@ pub async fn begin_command(
     if let Some(bounds) = cx.bounds.filter(|_| targets.as_ref().is_some_and(|it| it.discards)) {
         bounds.note_discard().context("not run: cannot write to the worktree's folder")?;
     }
-    let Some((author, targets)) = begin_change(cx, process).await?.zip(targets) else {
-        return Ok(Recording::default());
-    };
+    record(cx, begin_change(cx, process).await?.zip(targets), background).await
+}
+
+/// Records what changes while a call waits for a process that has begun already.
+pub async fn begin_wait(cx: &Context<'_>, background: bool) -> Result<Recording> {
+    let author = author(cx, cx.host.scopes().await);
+    record(cx, author.zip(Some(CommandTargets::default())), background).await
+}
+
+async fn record(
+    cx: &Context<'_>,
+    what: Option<(EditAuthor, CommandTargets)>,
+    background: bool,
+) -> Result<Recording> {
+    let Some((author, targets)) = what else { return Ok(Recording::default()) };
     let recorder = cx.changes.undo.recorder.clone();
     let beginning =
         tasks::spawn_blocking(move || recorder.begin_command(author, &targets, background));

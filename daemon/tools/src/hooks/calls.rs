@@ -80,7 +80,7 @@ impl<'a> HookedCall<'a> {
                 approved = false;
                 self.record(CallHooks::Guarded(Box::new(guarded.clone()))).await?;
             }
-        } else if approved {
+        } else if approved || self.cx.running.is_some() {
             // It passed with no guard when it first ran.
         } else if let Some(refusal) = self.guard(GUARDS, &mut guarded).await? {
             return Some(self.after(refusal, guarded.context, began).await);

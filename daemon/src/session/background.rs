@@ -1,0 +1,50 @@
+//! What sessions do for background processes: pass their notices on, and record their edits.
+
+use std::sync::Arc;
+
+use hermes_changes::{CommandTargets, EditAuthor};
+use hermes_core::tree::Tree;
+
+use super::{OnSaveFailure, Sessions};
+
+impl Sessions {
+    /// Puts each notice into its agent's inbox once, even if it comes again after a crash.
+    pub(super) async fn deliver_notices(self: Arc<Self>) {
+        let Some(mut notices) = self.services.backends.jobs().take_notices() else { return };
+        while let Some((job, notice)) = notices.recv().await {
+            // The session may have learned of secrets since the process started.
+            let masked = self.cache_of(&job.session).map(|cache| cache.mask(&notice.text));
+            let (text, agent, key) =
+                (masked.unwrap_or(notice.text), job.agent.clone(), notice.key.clone());
+            let saved = self.call(&job.session, OnSaveFailure::Retry, move |tree: &mut Tree| {
+                tree.once("notice", Some(&key), |tree| {
+                    tree.notify(&agent, text.clone(), notice.wakes);
+                    Ok(())
+                })
+            });
+            hermes_sys::tasks::spawn(async move {
+                let _ = saved.await;
+                job.notice_sent(&notice.key);
+            });
+        }
+    }
+
+    /// Goes on recording the edits of the processes that this daemon has taken over.
+    pub(super) fn record_inherited_edits(&self) {
+        for job in self.services.backends.jobs().all() {
+            let author = job.author().filter(|_| job.ending().is_none());
+            if let Some(author) =
+                author.and_then(|it| serde_json::from_value::<EditAuthor>(it).ok())
+            {
+                let recorder = self.services.changes.undo.recorder.clone();
+                hermes_sys::tasks::spawn_blocking(move || {
+                    job.hold(Box::new(recorder.begin_command(
+                        author,
+                        &CommandTargets::default(),
+                        true,
+                    )));
+                });
+            }
+        }
+    }
+}
