@@ -249,3 +249,14 @@ fn an_overwrite_shows_the_old_text_whether_or_not_the_model_read_it() {
         assert_eq!(call["content"], json!([diff]));
     }
 }
+
+#[test]
+fn a_projects_command_is_offered_and_sent_with_its_arguments() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    hermes.write(".claude/commands/fix.md", "---\nargument-hint: NUMBER\n---\nFix number $1.");
+    let mut editor = Editor::with_session(&hermes);
+    assert_eq!(editor.prompt("/fix 42"), "end_turn");
+    assert_contains(hermes.model.last("/fix 42").goal(), "Fix number 42.");
+    let offered = editor.updates("available_commands_update")[0]["availableCommands"].items();
+    assert!(offered.iter().any(|it| it["name"] == "fix" && it["input"]["hint"] == "NUMBER"));
+}

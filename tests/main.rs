@@ -43,6 +43,7 @@ mod pause;
 mod pipelines;
 mod prices;
 mod profiles;
+mod project;
 mod prompts;
 mod providers;
 mod python_hermes;

@@ -59,17 +59,17 @@ fn first_requests_stay_small() {
 }
 
 #[test]
-fn the_first_kind_of_context_file_wins() {
+fn the_first_kind_of_context_file_in_a_folder_wins() {
     let hermes = quiet();
     fs::create_dir_all(hermes.project.join(".git")).unwrap();
     hermes.write("AGENTS.md", "rule of the folder above");
     hermes.write(hermes.scratch("HERMES.md"), "rule from outside the repository");
     let mut beaten = Vec::new();
-    for file in ["sub/.cursor/rules/a.mdc", "sub/CLAUDE.md", "sub/AGENTS.md", ".hermes.md"] {
+    for file in ["sub/.cursor/rules/a.mdc", "sub/CLAUDE.md", "sub/AGENTS.md", "sub/.hermes.md"] {
         hermes.write(file, format!("rule in {file}"));
         let system = system_in(&hermes, "sub");
         assert_contains(&system, &format!("rule in {file}"));
-        assert_lacks(&system, "rule of the folder above");
+        assert_contains(&system, "rule of the folder above");
         assert_lacks(&system, "rule from outside");
         beaten.iter().for_each(|file| assert_lacks(&system, &format!("rule in {file}")));
         beaten.push(file);

@@ -5,7 +5,8 @@
 //!
 //! - `commands`: the command line, with one file or folder for each command.
 //! - `acp`, `top`, `chat`: the interactive front ends.
-//! - `watch`, `pager`, `report`, `session_options`, `profiles`, `view`, `app`: what several commands share.
+//! - `watch`, `pager`, `report`, `custom_commands`, `session_options`, `profiles`, `view`, `app`: what
+//!   several commands share.
 //! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
 //! - `service`: the systemd user service.
 //! - `hermesd`: the daemon's process and one connection to it.
@@ -22,6 +23,7 @@ mod ask;
 mod bundled_skills;
 mod chat;
 mod commands;
+mod custom_commands;
 mod daemon;
 mod environment;
 mod exit;

@@ -46,6 +46,15 @@ impl Budget {
         }
     }
 
+    /// These limits, less those of a kind that `other` has.
+    pub fn without(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.filter(|_| other.tokens.is_none()),
+            usd: self.usd.filter(|_| other.usd.is_none()),
+            seconds: self.seconds.filter(|_| other.seconds.is_none()),
+        }
+    }
+
     /// Without the limits that are lifted, once there is nothing left for them to replace.
     pub fn in_force(self) -> Self {
         let Self { tokens, usd, seconds } = self;

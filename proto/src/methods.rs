@@ -6,6 +6,7 @@ mod backend;
 mod changes;
 mod cron;
 mod daemon;
+mod expansion;
 mod gateway;
 mod hooks;
 mod input;
@@ -26,6 +27,7 @@ pub use self::backend::*;
 pub use self::changes::*;
 pub use self::cron::*;
 pub use self::daemon::*;
+pub use self::expansion::*;
 pub use self::gateway::*;
 pub use self::hooks::*;
 pub use self::input::*;
@@ -95,6 +97,7 @@ methods! {
     "session.stop_shell": StopShell => Empty,
     "session.complete_path": CompletePath => PathMatches,
     "session.output": GetOutput => OutputPage,
+    "session.expand": Expand => Expanded,
     "session.list": ListSessions => SessionPage,
     "session.get": GetSession => SessionDetail,
     "session.history": GetHistory => HistoryPage,

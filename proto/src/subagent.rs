@@ -40,9 +40,29 @@ pub struct Task {
     pub worktree: Option<bool>,
     /// A command that runs before its first model call.
     pub setup: Option<String>,
+    /// The named agent that does it, which brings a prompt, tools and a model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     /// Set by a merge that reconciles, and never on the wire.
     #[serde(skip)]
     pub reconciles: Vec<AgentId>,
+    /// Set by the daemon from `agent`, and never on the wire.
+    #[serde(skip)]
+    pub definition: Option<std::sync::Arc<AgentDefinition>>,
+    /// What its spawner should know of the defaults that it got. It is never on the wire.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+/// What a named agent brings to a task, beyond the fields that a task has itself.
+#[derive(Debug, Default, PartialEq)]
+pub struct AgentDefinition {
+    pub instructions: String,
+    /// The tools that it keeps of its parent's; all if none are given.
+    pub tools: Option<Vec<String>>,
+    pub denied_tools: Vec<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
 }
 
 /// Whether a subagent may spawn subagents of its own, as an `orchestrator` may.
@@ -226,6 +246,9 @@ pub struct Subagent {
     pub task_index: usize,
     pub depth: u32,
     pub role: Role,
+    /// The named agent that its task asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     pub goal: String,
     pub model: String,
     pub status: Status,

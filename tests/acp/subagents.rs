@@ -19,7 +19,7 @@ fn a_subagent_shows_its_progress_takes_a_steer_and_ends_with_its_summary() {
     let mut editor = Editor::with_session(&hermes);
     assert_eq!(editor.prompt(&delegation(&latch, true)), "end_turn");
     let commands = &editor.updates("available_commands_update")[0]["availableCommands"];
-    assert_eq!(commands.column("name"), ["agents", "steer", "stop"]);
+    assert_eq!(commands.column("name")[..3], ["agents", "steer", "stop"]);
     latch.wait_reached(1);
     let child = only_subagent(&hermes);
     assert_eq!(editor.wait_call("in_progress", "terminal: ")["toolCallId"], child);

@@ -157,3 +157,14 @@ fn send_message_reaches_the_home_channel_and_reports_what_became_of_it() {
         ["telegram:7"]
     );
 }
+
+#[test]
+fn a_custom_command_is_listed_and_sent_with_its_arguments() {
+    let bots =
+        Bots::started(|request| Reply::text(request.times_told("Fix number 42.").to_string()));
+    bots.write(bots.home.join("workspace/.claude/commands/fix-issue.md"), "Fix number $1.");
+    bots.telegram.say(ME, "/fix_issue 42");
+    bots.model.wait_for(|request| request.is("Fix number 42."));
+    bots.telegram.say(ME, "/help");
+    bots.telegram.wait_for(ME, "/fix-issue");
+}

@@ -1,27 +1,45 @@
 //! The slash commands that an editor offers. They act at once, and no model sees them.
 
+use std::path::Path;
+
 use agent_client_protocol_schema::v1 as acp;
 use anyhow::Result;
 use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::ids::SessionId;
 
 use crate::chat::slash::subagents;
+use crate::custom_commands;
 use crate::daemon::Daemon;
 use crate::view::format;
 use crate::view::markdown::fenced;
 
 const TREE_WIDTH: usize = 110;
 
-pub fn available() -> acp::SessionUpdate {
-    let commands = FrontDoor::Acp.menu().map(|spec| {
+pub fn available(daemon: &Daemon, folder: &Path) -> acp::SessionUpdate {
+    let custom = custom_commands::menu(daemon, folder, FrontDoor::Acp);
+    let built_in =
+        FrontDoor::Acp.menu().filter(|spec| custom.iter().all(|it| it.name != spec.name));
+    let commands = built_in.map(|spec| {
         let hint = Some(spec.argument_hint).filter(|hint| !hint.is_empty());
         let input = hint.map(acp::UnstructuredCommandInput::new);
         acp::AvailableCommand::new(spec.name, spec.description)
             .input(input.map(acp::AvailableCommandInput::Unstructured))
     });
+    let custom = custom.iter().cloned().map(|entry| {
+        let hint = Some(entry.argument_hint).filter(|hint| !hint.is_empty());
+        let input =
+            acp::UnstructuredCommandInput::new(hint.unwrap_or_else(|| "[ARGUMENTS]".into()));
+        acp::AvailableCommand::new(entry.name, entry.description)
+            .input(Some(acp::AvailableCommandInput::Unstructured(input)))
+    });
     acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(
-        commands.collect(),
+        commands.chain(custom).collect(),
     ))
+}
+
+/// Whether the project has its own command in place of the built-in one that `text` names.
+pub fn is_replaced(daemon: &Daemon, folder: &Path, text: &str) -> bool {
+    FrontDoor::Acp.parse(text).is_some_and(|it| custom_commands::replaces(daemon, folder, &it))
 }
 
 /// Runs the command and returns its output. Returns `None` if the text is no command that ACP

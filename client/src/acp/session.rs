@@ -82,7 +82,7 @@ impl EditorSession {
     }
 
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<SessionMessage>) {
-        self.updates.send(commands::available());
+        self.updates.send(commands::available(&self.daemon, &self.updates.session.cwd));
         self.start_servers();
         loop {
             self.approvals.ask(&mut self.updates, false);
@@ -129,7 +129,9 @@ impl EditorSession {
             self.follow().await?;
             self.start_servers();
         }
-        if let Some(output) = commands::run(&self.daemon, &self.session_id, &text).await {
+        if !commands::is_replaced(&self.daemon, &self.updates.session.cwd, &text)
+            && let Some(output) = commands::run(&self.daemon, &self.session_id, &text).await
+        {
             self.catch_up().await?;
             self.updates.say(&output);
             request.answer(acp::PromptResponse::new(acp::StopReason::EndTurn));
@@ -159,6 +161,13 @@ impl EditorSession {
                     return Ok(());
                 }
             }
+        }
+        let mut text = text;
+        if let Some(prompt) =
+            crate::custom_commands::expand(&self.daemon, &self.session_id, &text).await?
+        {
+            prompt.warnings.iter().for_each(|warning| self.updates.say(warning));
+            text = prompt.text;
         }
         let prompt = Prompt {
             session_id: self.session_id.clone(),

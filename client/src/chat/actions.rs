@@ -33,6 +33,8 @@ pub enum ActionOutcome {
     Nothing,
     /// The prompt was sent with the attached images. After a failure they stay for the next try.
     Prompted,
+    /// A skill or a custom command has become this prompt, which is yet to be sent.
+    Expanded(crate::custom_commands::ExpandedPrompt),
     Say(String),
     Show(Vec<Line>),
     Joined(Box<JoinedSession>),
@@ -104,6 +106,10 @@ impl Chat {
         match outcome {
             Ok(ActionOutcome::Nothing) => {}
             Ok(ActionOutcome::Prompted) => self.images.clear(),
+            Ok(ActionOutcome::Expanded(prompt)) => {
+                prompt.warnings.iter().for_each(|warning| self.say(warning, BAD));
+                self.action = Some((self.send(prompt.text), None));
+            }
             Ok(ActionOutcome::Say(text)) => self.say(&text, DIM),
             Ok(ActionOutcome::Show(lines)) => self.transcript.add(SectionKind::Message, lines),
             Ok(ActionOutcome::Reconnected(feed)) => self.feed = Some(feed),

@@ -1,5 +1,6 @@
 //! The table of commands. Each has a file, with its `Args` and a `run(args, &App)`.
 
+mod agents;
 mod approvals;
 mod attach;
 mod changes;
@@ -7,6 +8,7 @@ mod chat;
 pub mod cli;
 mod completion;
 mod config;
+mod context;
 mod cron;
 mod daemon;
 mod demo;
@@ -113,8 +115,12 @@ pub enum Command {
     Config(config::Args),
     /// Keep several isolated instances, each with its own settings, memory and daemon
     Profile(profile::Args),
-    /// List and read the profile's skills
+    /// List and read the skills of the profile and of this project
     Skills(skills::Args),
+    /// List the named agents that a task can ask for
+    Agents(agents::Args),
+    /// Show what a session here would load, and what it would pass over
+    Context(context::Args),
     /// Add, list, test and remove MCP servers, whose tools agents can call
     Mcp(mcp::Args),
     /// List and try out the commands that run around tool calls and turns
@@ -171,6 +177,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Config(args) => config::run(args, app),
         Command::Profile(args) => profile::run(args, app),
         Command::Skills(args) => skills::run(args, app),
+        Command::Agents(args) => agents::run(args, app),
+        Command::Context(args) => context::run(args, app),
         Command::Mcp(args) => mcp::run(args, app),
         Command::Hooks(args) => hooks::run(args, app),
         Command::Trust(args) => block_on(trust::run(args, app)),

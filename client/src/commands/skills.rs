@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use hermes_home::config::Settings;
-use hermes_home::skills::{self, BrokenSkill, Skill, SkillCatalog};
+use hermes_home::project::Project;
+use hermes_home::skills::{BrokenSkill, Skill, SkillCatalog};
 use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
 use serde_json::json;
@@ -19,7 +20,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List this profile's skills, and say which are broken
+    /// List the skills of this project and profile, and say which are broken
     List,
     /// Print a skill's SKILL.md
     #[command(alias = "inspect")]
@@ -30,7 +31,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let home = app.home()?;
     let config = Settings::load(&home, &Env::of_this_process())?.config;
     crate::bundled_skills::seed(&home);
-    let catalog = skills::discover(&home, &config);
+    let catalog =
+        Project::of(&home, &config, &std::env::current_dir().unwrap_or_default()).skills();
     match args.action.unwrap_or(Action::List) {
         Action::List => app.print(&*catalog, |SkillCatalog { skills, broken }| {
             if skills.is_empty() {
@@ -53,7 +55,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     }
 }
 
-fn row(Skill { about, category, .. }: &Skill) -> [String; 3] {
-    let category = category.as_deref().unwrap_or("-").to_owned();
+fn row(Skill { about, category, of_project, .. }: &Skill) -> [String; 3] {
+    let category =
+        category.as_deref().unwrap_or(if *of_project { "(project)" } else { "-" }).to_owned();
     [about.name.clone(), category, one_line(&about.description, 72)]
 }

@@ -31,6 +31,9 @@ pub struct Args {
     /// A JSON or YAML list of tasks, or `-` for stdin; the options below are their defaults
     #[arg(long, value_name = "FILE")]
     tasks: Option<PathBuf>,
+    /// A named agent to do them, with its prompt, tools and model; `hermes agents` lists them
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
     /// What every subagent should know besides its goal
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     context: Option<String>,
@@ -67,6 +70,9 @@ pub struct Args {
     /// Give each a git worktree of its own, for `hermes merge` to land
     #[arg(long)]
     worktree: bool,
+    /// Work in this folder, even if the project's config asks for worktrees
+    #[arg(long, conflicts_with = "worktree")]
+    no_worktree: bool,
     /// A command to run in each one's workspace before it starts
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
@@ -170,7 +176,10 @@ impl Args {
             check: task.check.or_else(|| self.check.clone()),
             output_schema: task.output_schema.or_else(|| self.output_schema.clone()),
             check_retries: task.check_retries.or(self.check_retries),
-            worktree: task.worktree.or(self.worktree.then_some(true)),
+            worktree: task
+                .worktree
+                .or((self.worktree || self.no_worktree).then_some(self.worktree)),
+            agent: task.agent.or_else(|| self.agent.clone()),
             setup: task.setup.or_else(|| self.setup.clone()),
             ..task
         };

@@ -19,7 +19,7 @@ use crate::hermesd::task;
 
 /// The root also holds the other profiles and the Python program itself, so only these are taken.
 const ROOT_ALLOWLIST: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json system_prompt.md \
-    AGENTS.md CLAUDE.md .cursorrules skills cron scripts sessions plugins memories knowledge \
+    AGENTS.md CLAUDE.md .cursorrules skills commands agents cron scripts sessions plugins memories knowledge \
     preferences workspace profile.yaml .no-bundled-skills state.db";
 /// The entries at the top of a home that hold logins, or copies of files with keys.
 const CREDENTIAL_PATHS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \

@@ -24,6 +24,7 @@ use hermes_proto::env::Env;
 pub use self::keys::*;
 pub use self::parts::parts;
 pub use self::safety::PYTHON_SAFETY_KEYS;
+pub(crate) use self::safety::check as check_safety_keys;
 use self::schema::{Setting, Shape};
 use self::yaml::Node;
 use crate::Home;
@@ -247,7 +248,7 @@ impl ConfigError {
         Self { line: Some(line), key: String::new(), message: message.into() }
     }
 
-    fn under(mut self, name: &str) -> Self {
+    pub(crate) fn under(mut self, name: &str) -> Self {
         self.key = if self.key.is_empty() { name.into() } else { format!("{name}.{}", self.key) };
         self
     }

@@ -56,7 +56,8 @@ pub fn open(path: &Path) -> io::Result<(File, u64)> {
 pub fn decode(bytes: &[u8]) -> String {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if text.contains(['\r', '\0']) {
-        text.replace("\r\n", "\n").replace('\0', "")
+        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+        text.replace(line_end, "\n").replace('\0', "")
     } else {
         text.into_owned()
     }

@@ -1,9 +1,10 @@
 //! Skills: folders with a `SKILL.md` that teaches an agent one kind of task.
 
 mod discover;
-mod front_matter;
+pub(crate) mod front_matter;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use hermes_proto::ids::SessionId;
@@ -12,7 +13,8 @@ use serde::Serialize;
 pub use self::discover::{discover, roots};
 pub use self::front_matter::FrontMatter;
 use crate::config::Config;
-use crate::document;
+use crate::project::Project;
+use crate::{Home, document};
 
 pub const FILE: &str = "SKILL.md";
 
@@ -22,7 +24,7 @@ pub const SUPPORT_FOLDERS: [&str; 4] = ["references", "templates", "scripts", "a
 /// The skills that a profile can use, and those that could not be read.
 #[derive(Debug, Default, Serialize)]
 pub struct SkillCatalog {
-    /// The skills by category, then name. Of two with one name, the home's own wins.
+    /// A project's skills, and then the profile's by category and name.
     pub skills: Vec<Skill>,
     pub broken: Vec<BrokenSkill>,
 }
@@ -35,6 +37,8 @@ pub struct Skill {
     pub category: Option<String>,
     /// The path of its `SKILL.md`.
     pub path: PathBuf,
+    /// It is a project's, and not the profile's.
+    pub of_project: bool,
 }
 
 /// A skill that could not be read, and why.
@@ -44,11 +48,26 @@ pub struct BrokenSkill {
     pub error: String,
 }
 
-const INSTRUCTIONS_START: &str = "\n\n<skill>\n";
+/// The tags around the instructions that `/NAME` adds to a prompt.
+pub(crate) const SKILL_TAG: &str = "skill";
+pub(crate) const COMMAND_TAG: &str = "command";
+pub(crate) const FOLDER_VARIABLES: [&str; 2] = ["HERMES_SKILL_DIR", "CLAUDE_SKILL_DIR"];
+pub(crate) const SESSION_VARIABLES: [&str; 2] = ["HERMES_SESSION_ID", "CLAUDE_SESSION_ID"];
 
-/// A prompt as it is shown, without the instructions that `/<skill>` has added to it.
+/// A prompt as it is shown, without the instructions that `/NAME` has added to it.
 pub fn without_instructions(prompt: &str) -> &str {
-    prompt.split_once(INSTRUCTIONS_START).map_or(prompt, |(request, _)| request)
+    let starts = [SKILL_TAG, COMMAND_TAG].map(|tag| prompt.find(&format!("\n\n<{tag}>\n")));
+    &prompt[..starts.into_iter().flatten().min().unwrap_or(prompt.len())]
+}
+
+/// The skills that the model of an agent in `workspace` is told of.
+pub fn offered_in(home: &Home, config: &Config, workspace: &Path) -> Arc<SkillCatalog> {
+    let all = Project::of(home, config, workspace).skills();
+    if all.skills.iter().all(|skill| !skill.about.is_for_people) {
+        return all;
+    }
+    let skills = all.skills.iter().filter(|skill| !skill.about.is_for_people).cloned().collect();
+    Arc::new(SkillCatalog { skills, broken: all.broken.clone() })
 }
 
 impl SkillCatalog {
@@ -74,7 +93,7 @@ impl SkillCatalog {
             bail!("the skill in {} is broken: {error}", path.display());
         }
         if self.skills.is_empty() {
-            bail!("there is no skill {name:?}: this profile has none");
+            bail!("there is no skill {name:?}: there are none here");
         }
         let names: Vec<&str> = self.skills.iter().map(|skill| skill.about.name.as_str()).collect();
         let names = hermes_proto::text::one_line(&names.join(", "), 600);
@@ -111,28 +130,35 @@ impl Skill {
         if !config.skills.template_vars {
             return text.to_owned();
         }
-        let text = text.replace("${HERMES_SKILL_DIR}", &self.folder().to_string_lossy());
-        match session {
-            Some(session) => text.replace("${HERMES_SESSION_ID}", session.as_str()),
-            None => text,
-        }
+        let folder = self.folder().to_string_lossy();
+        let folders = FOLDER_VARIABLES.map(|name| (name, &*folder));
+        let sessions =
+            session.into_iter().flat_map(|id| SESSION_VARIABLES.map(|name| (name, id.as_str())));
+        let variables = folders.into_iter().chain(sessions);
+        variables.fold(text.to_owned(), |text, (name, value)| {
+            text.replace(&format!("${{{name}}}"), value)
+        })
     }
 
-    /// The prompt to send when a person types `/<skill> ARGUMENTS`.
+    /// The prompt that has an agent follow the skill for a task that nobody typed.
     pub fn invocation(
         &self,
-        arguments: &str,
+        task: &str,
         config: &Config,
         session: Option<&SessionId>,
     ) -> Result<String> {
         let text = self.text()?;
         let body = self.expand(body(&text)?, config, session);
+        Ok(format!("{}\n\n<{SKILL_TAG}>\n{body}\n</{SKILL_TAG}>", self.request(task)))
+    }
+
+    pub(crate) fn request(&self, task: &str) -> String {
         let (name, folder) = (&self.about.name, self.folder().display());
-        let request = match arguments.trim() {
+        let request = match task.trim() {
             "" => format!("Follow the skill \"{name}\"."),
             task => format!("{task}\n\nFor this, follow the skill \"{name}\"."),
         };
-        Ok(format!("{request} Its files are in {folder}.{INSTRUCTIONS_START}{body}\n</skill>"))
+        format!("{request} Its files are in {folder}.")
     }
 }
 

@@ -156,6 +156,12 @@ impl Invocation {
     pub fn command(&self) -> Option<SlashCommand> {
         self.spec.map(|spec| spec.command)
     }
+
+    /// Whether a skill or a custom command of this name is meant, if there is one. Two built-in
+    /// commands are only prompts, of which a project may have its own.
+    pub fn may_be_custom(&self) -> bool {
+        self.spec.is_none() || matches!(&*self.name, "review" | "init")
+    }
 }
 
 impl FrontDoor {
@@ -180,7 +186,8 @@ impl FrontDoor {
 }
 
 fn is_word(name: &str) -> bool {
-    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || c == '_' || c == '-')
+    name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':'))
 }
 
 #[cfg(test)]

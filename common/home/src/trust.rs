@@ -106,6 +106,7 @@ pub fn items(home: &Home, cwd: &Path) -> Vec<TrustItem> {
     let servers = crate::project_servers::discover(home, config, cwd).servers;
     let mut items = Vec::from_iter(hooks.into_iter().filter_map(|hook| hook.item));
     items.extend(servers.into_iter().map(|server| server.item));
+    items.extend(crate::project::trust_items(home, cwd));
     let mut seen = std::collections::HashSet::new();
     items.retain(|item| seen.insert(item.digest.clone()));
     items

@@ -49,6 +49,8 @@ pub enum StepReport {
     NewEpoch(Arc<Epoch>),
     Compacted(Box<Compaction>),
     SecretsMissing(BTreeSet<String>),
+    /// The messages with the rules of folders that the agent has begun to work in.
+    RulesFound(Vec<String>),
     Retrying {
         attempt: u32,
         wait_seconds: f64,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use hermes_proto::subagent::AgentDefinition;
 use hermes_proto::text::one_line;
 
 use crate::tool::DELEGATE_TASK;
@@ -90,6 +91,41 @@ pub fn for_child(parent: &Rights, chosen: Option<&[String]>, orchestrator: bool)
         rights.insert(DELEGATE_TASK.to_owned());
     }
     Ok(&rights & parent)
+}
+
+/// The server of a right to MCP tools, and the tool if it is a right to only one: `mcp-SERVER#TOOL`.
+pub fn mcp_target(right: &str) -> Option<(&str, Option<&str>)> {
+    let rest = right.strip_prefix(MCP)?;
+    let rest = rest.strip_prefix("session:").unwrap_or(rest);
+    Some(rest.split_once('#').map_or((rest, None), |(server, tool)| (server, Some(tool))))
+}
+
+/// What a named agent's definition leaves of these rights. To deny one tool of an MCP server denies
+/// all of them.
+pub fn narrowed(rights: &Rights, definition: &AgentDefinition) -> Rights {
+    let server = |name: &str| mcp_target(name).map(|(server, _)| server.to_owned());
+    let is_about = |name: &str, right: &str| {
+        name == right || (is_mcp(right) && (name == "mcp-*" || server(name) == server(right)))
+    };
+    let mut left = Rights::new();
+    for right in rights {
+        if definition.denied_tools.iter().any(|name| is_about(name, right)) {
+            continue;
+        }
+        let Some(names) = &definition.tools else {
+            left.insert(right.clone());
+            continue;
+        };
+        let tool = |name| mcp_target(name).and_then(|(_, tool)| tool);
+        for name in names.iter().filter(|name| is_about(name, right)) {
+            left.extend(match (tool(right), tool(name)) {
+                (None, Some(wanted)) => Some(format!("{right}#{wanted}")),
+                (Some(held), Some(wanted)) if held != wanted => None,
+                _ => Some(right.clone()),
+            });
+        }
+    }
+    left
 }
 
 /// The tools of these toolsets, built or not. One item may hold several names, with commas between.

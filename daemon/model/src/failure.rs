@@ -103,6 +103,14 @@ impl Failure {
         matches!(error.status, Some(400 | 422)).then_some(&error.message)
     }
 
+    /// Whether the server may have refused the request because it has no such model for this key.
+    pub fn may_lack_model(&self) -> bool {
+        let status = self.server_error.as_deref().and_then(|error| error.status);
+        let is_refused =
+            matches!(status, Some(400 | 403 | 404 | 422)) && !self.is_about_conversation();
+        is_refused || self.kind == FailureKind::NotFound
+    }
+
     /// The server's own message, or an empty text if the failure did not come from the server.
     pub(super) fn server_message(&self) -> &str {
         self.server_error.as_deref().map_or("", |error| &error.message)

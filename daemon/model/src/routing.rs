@@ -61,6 +61,16 @@ impl Endpoint {
         root: &ModelChoice,
         task_model: Option<&str>,
     ) -> Result<Self> {
+        Self::for_child_at_effort(settings, root, task_model, None)
+    }
+
+    /// As [`Self::for_child`], with an effort that takes the place of the config's.
+    pub fn for_child_at_effort(
+        settings: &Settings,
+        root: &ModelChoice,
+        task_model: Option<&str>,
+        effort: Option<&String>,
+    ) -> Result<Self> {
         let delegation = &settings.config.delegation;
         let target = ProviderChoice::named(
             &settings.config,
@@ -93,7 +103,7 @@ impl Endpoint {
         route.key = Key::of_section("delegation", key, command, &settings.env)?.or(route.key);
         route.model = non_blank(task_model).or(delegation.model.as_deref()).or(route.model);
         route.api_mode = delegation.api_mode.as_deref().or(route.api_mode);
-        let effort = delegation.reasoning_effort.as_ref();
+        let effort = effort.or(delegation.reasoning_effort.as_ref());
         let effort = effort.or(settings.config.agent.reasoning_effort.as_ref());
         route.into_endpoint(settings, effort.map(String::as_str))
     }

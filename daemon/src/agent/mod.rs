@@ -5,11 +5,13 @@ mod cache_refresh;
 mod call;
 mod compaction;
 mod day;
+mod deeper_rules;
 pub mod descriptors;
 mod history;
 mod hooks;
 mod link;
 mod metered;
+mod named_agents;
 mod prompt;
 mod request;
 mod route;
@@ -82,6 +84,9 @@ struct Runner {
     metered: MeteredClient,
     /// The last request that was answered in the current epoch.
     last_request: Option<LastRequest>,
+    rules: deeper_rules::DeeperRules,
+    /// The provider has refused the model that its definition asks for.
+    lacks_preferred_model: bool,
 }
 
 /// Returns when the agent is parked and has no cache to keep, or soon after `cancel` fires.
@@ -108,6 +113,8 @@ pub async fn run(
         route: None,
         stall_cause: None,
         last_request: None,
+        rules: Default::default(),
+        lacks_preferred_model: false,
         metered: MeteredClient {
             services: services.clone(),
             link: link.clone(),

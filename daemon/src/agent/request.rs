@@ -44,6 +44,9 @@ impl Runner {
             Ok(endpoint) => endpoint,
             Err(first) => return Ok(first),
         };
+        if let Some(report) = self.deeper_rules(context).await? {
+            return Ok(report);
+        }
         if self.route.is_none() {
             let (route, interval) =
                 (endpoint.fingerprint(), context.settings.config.agent.probe_interval());
@@ -90,6 +93,9 @@ impl Runner {
             Ok(Err(failure)) => failure,
         };
         if let Some(report) = self.drop_rejected_tools(context, &failure) {
+            return Ok(report);
+        }
+        if let Some(report) = self.drop_preferred_model(context, &endpoint, &failure) {
             return Ok(report);
         }
         let cause = if failure.is_overflow() {

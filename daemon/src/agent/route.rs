@@ -11,7 +11,7 @@ use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
 use super::prompt::{self, Prompt, PromptInputs};
-use super::{Runner, SessionContext};
+use super::{Runner, SessionContext, named_agents};
 
 /// A wide spawn would otherwise start a thread for each child's prompt.
 static PROMPT_BUILDERS: Semaphore = Semaphore::const_new(2);
@@ -21,7 +21,7 @@ impl Runner {
         let (spec, choice) = (&self.init.spec, self.init.choice());
         match spec.parent_id {
             None => Endpoint::for_root(&context.routing, &choice),
-            Some(_) => Endpoint::for_child(&context.routing, &choice, spec.chosen_model.as_deref()),
+            Some(_) => self.child_endpoint(context),
         }
     }
 
@@ -80,7 +80,8 @@ impl Runner {
         endpoint: &Endpoint,
     ) -> Result<Option<Epoch>> {
         let spec = self.init.spec.clone();
-        let (tools, read_only) = (self.tools(context, endpoint.model()).await, self.init.read_only);
+        let (mut tools, read_only) =
+            (self.tools(context, endpoint.model()).await, self.init.read_only);
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
@@ -93,6 +94,7 @@ impl Runner {
         }
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
+        let is_first = before.is_none() && spec.parent_id.is_none();
         let env = context.tool_env.clone();
         let _permit = PROMPT_BUILDERS.acquire().await?;
         let sections = tokio::task::spawn_blocking(move || {
@@ -106,15 +108,21 @@ impl Runner {
                 rights,
                 read_only,
             };
-            match spec.parent_id {
+            let prompt = match spec.parent_id {
                 None => Prompt {
                     system: [prompt::for_root(&inputs), prompt::for_source(source)].concat(),
                     briefing: Vec::new(),
                 },
                 Some(_) => prompt::for_child(&inputs, &spec),
-            }
+            };
+            (prompt, named_agents::additions(&inputs, &spec, is_first))
         });
-        let Prompt { system, briefing } = sections.await?;
+        let (Prompt { mut system, briefing }, additions) = sections.await?;
+        system.extend(additions.sections);
+        if additions.offers_agents {
+            tools::task_defaults::offer_agents(&mut tools)?;
+        }
+        additions.faults.into_iter().for_each(|faults| self.link.host("").warn(faults));
         let masked = |sections: Vec<String>| {
             sections.iter().map(|section| context.masker.mask(section).into()).collect()
         };

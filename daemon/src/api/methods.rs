@@ -46,6 +46,7 @@ methods! {
     Person: StopShell => stop_shell,
     Person: CompletePath => complete_path,
     Person: GetOutput => saved_output,
+    NotAgents: Expand => expand,
     Owners: ListSessions => list_sessions,
     NotAgents: GetSession => get_session,
     Anyone: GetHistory => history,

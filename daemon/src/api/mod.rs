@@ -14,6 +14,7 @@ mod cron_runs;
 mod cron_script;
 mod daemon;
 mod events;
+mod expansion;
 mod hooks;
 mod ids;
 mod mcp;

@@ -5,17 +5,22 @@ use hermes_journal::SubagentQuery;
 use hermes_proto::error::Error;
 use hermes_proto::methods::*;
 use hermes_proto::subagent::Subagent;
+use hermes_tools::task_defaults::{self, Spawner};
 
 use super::{Caller, invalid};
 use crate::session::OnSaveFailure::Refuse;
 
 impl Caller {
     pub(super) async fn spawn(&self, params: Spawn) -> Result<Spawned, Error> {
-        let Spawn { session_id, mut tasks, env, request_id } = params;
+        let Spawn { session_id, tasks, env, request_id } = params;
         let session_id = self.session(&session_id).await?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
+        let (home, config) = (&self.services().home, &work.settings().config);
+        let (workspace, masker) = (&work.folder, &work.context().masker);
+        let spawner = Spawner { home, config, workspace, masker, may_run: true };
+        let mut tasks = task_defaults::apply(spawner, tasks).await.map_err(invalid)?;
         self.check_models(&work, &tasks).await?;
-        let (env, config) = (&work.context().tool_env, &work.settings().config);
+        let env = &work.context().tool_env;
         let advice =
             self.services().changes.worktrees.check_tasks(&tasks, &work.folder, env, config)?;
         hermes_tools::output_schema::check(&tasks).await.map_err(invalid)?;

@@ -65,6 +65,16 @@ impl RootFolder {
     /// Sets up a command in a fresh shell. `marker` is a new id, by which the caller ends what the
     /// command leaves behind.
     pub async fn prepare(&self, marker: &AgentId, text: &str) -> Result<Box<dyn Process>> {
+        self.prepare_as(marker, text, None).await
+    }
+
+    /// With a `scratch` folder the command is read-only, and may write only there.
+    pub async fn prepare_as(
+        &self,
+        marker: &AgentId,
+        text: &str,
+        scratch: Option<&std::path::Path>,
+    ) -> Result<Box<dyn Process>> {
         let command = Command {
             agent: marker,
             text,
@@ -75,6 +85,9 @@ impl RootFolder {
             input: false,
             pty: false,
         };
-        self.backend.prepare(command).await
+        match scratch {
+            Some(scratch) => self.backend.prepare_read_only(command, scratch).await,
+            None => self.backend.prepare(command).await,
+        }
     }
 }

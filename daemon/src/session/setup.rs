@@ -121,6 +121,7 @@ fn limits(config: &Config) -> Limits {
         allowed_models: delegation.allowed_models.clone(),
         session_budget: Budget::from(&budgets.session),
         cron_run_budget: Budget::from(&budgets.cron_run),
+        set_by_project: budgets.set_by_project.clone(),
         probe_interval_seconds: config.agent.probe_interval(),
         loop_warn_after: config.agent.loop_warn_after,
         loop_pause_after: config.agent.loop_pause_after,
@@ -134,7 +135,10 @@ pub fn build_context(
     setup: &Setup,
     routing: Option<Arc<Settings>>,
 ) -> Result<SessionContext> {
-    let settings = Arc::new(Settings::load(home, env)?);
+    let settings = Arc::new(match folder {
+        Some(folder) => Settings::in_folder(home, env, folder)?,
+        None => Settings::load(home, env)?,
+    });
     let routing = routing.unwrap_or_else(|| settings.clone());
     let is_credential = |name: &str, value: &str| {
         [&settings, &routing].iter().any(|each| is_credential(&each.config, name, value))

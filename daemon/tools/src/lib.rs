@@ -8,13 +8,15 @@ mod call;
 mod files;
 mod guard;
 pub mod hooks;
-pub mod injection_scan;
 pub mod mcp;
 pub mod memory_store;
 pub mod output_schema;
 mod registry;
 pub mod root_tools;
 pub mod schedule;
+pub mod task_defaults;
+
+pub use hermes_home::injection_scan;
 
 pub use self::builtin::delegate_task::review::ReviewAction;
 pub use self::builtin::send_message::media;
@@ -23,4 +25,5 @@ use self::call::arguments::Arguments;
 use self::call::contract::Tool;
 pub use self::call::contract::{Context, ToolHost, ToolOutcome};
 pub use self::call::run;
+pub use self::guard::{InlineVerdict, inline_command};
 pub use self::registry::{is_read_only, preview, specs};

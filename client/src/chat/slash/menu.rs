@@ -1,12 +1,10 @@
 //! The text of `/help`, and the completion of slash commands, skills and subagent ids.
 
-use std::sync::Arc;
-
-use hermes_home::skills::{self, SkillCatalog};
 use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::text::one_line;
 
 use crate::chat::{Chat, width};
+use crate::custom_commands;
 use crate::view::text::{self, ACCENT, Line, PLAIN, span};
 
 const KEYS: &[(&str, &str)] = &[
@@ -56,22 +54,22 @@ pub(in crate::chat) fn complete(chat: &Chat, line: &str) -> Vec<Completion> {
         purpose: spec.description.into(),
         is_complete: !spec.requires_arguments(),
     });
-    let catalog = catalog(chat);
-    let skills = catalog.skills.iter().filter(|skill| skill.about.name.starts_with(&typed.name));
-    let skills = skills.map(|skill| Completion {
-        line: format!("/{} ", skill.about.name),
-        label: format!("/{} ", skill.about.name),
-        purpose: one_line(&skill.about.description, 200),
+    let folder = &chat.conversation.session.cwd;
+    let mut custom = custom_commands::menu(&chat.daemon, folder, FrontDoor::Chat);
+    // `/sync` finds `/git:sync` too.
+    custom.retain(|it| {
+        it.name.starts_with(&typed.name)
+            || it.name.rsplit(':').next().is_some_and(|last| last.starts_with(&typed.name))
+    });
+    let mut commands = Vec::from_iter(commands);
+    commands.retain(|it| custom.iter().all(|own| it.line != format!("/{} ", own.name)));
+    let custom = custom.into_iter().map(|entry| Completion {
+        line: format!("/{} ", entry.name),
+        label: format!("/{} {}", entry.name, entry.argument_hint),
+        purpose: entry.description,
         is_complete: true,
     });
-    commands.chain(skills).collect()
-}
-
-pub(super) fn catalog(chat: &Chat) -> Arc<SkillCatalog> {
-    let discover = |settings: &hermes_home::config::Settings| {
-        skills::discover(chat.daemon.home(), &settings.config)
-    };
-    chat.settings.as_ref().map(discover).unwrap_or_default()
+    commands.into_iter().chain(custom).collect()
 }
 
 pub(super) fn help() -> Vec<Line> {
@@ -79,7 +77,8 @@ pub(super) fn help() -> Vec<Line> {
         text::marked(span(format!("{label:<18} "), ACCENT), purpose, PLAIN, width())
     };
     let commands = FrontDoor::Chat.menu().map(|spec| row(&spec.synopsis(), spec.description));
-    let skills = [row("/SKILL [TASK]", "have the agent follow a skill"), vec![Line::default()]];
+    let skills =
+        [row("/NAME [ARGUMENTS]", "send a skill or a custom command"), vec![Line::default()]];
     commands
         .chain(skills)
         .chain(KEYS.iter().map(|(keys, purpose)| row(keys, purpose)))

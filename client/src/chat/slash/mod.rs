@@ -1,5 +1,6 @@
 //! What each slash command does.
 
+mod custom;
 pub(super) mod menu;
 mod queue;
 pub mod subagents;
@@ -19,8 +20,11 @@ use crate::view::text::{self, ACCENT, DIM, PLAIN, span};
 use crate::view::{changes, format};
 use crate::{report, session_options};
 
-/// Starts the command. A name that is no built-in command is taken for a skill's.
+/// Starts the command. A name that is no built-in command is taken for a skill's or a custom command's.
 pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
+    if crate::custom_commands::replaces(&chat.daemon, &chat.conversation.session.cwd, invocation) {
+        return Ok(custom::run(chat, invocation));
+    }
     let arguments = invocation.arguments.as_str();
     let (daemon, session) = (chat.daemon.clone(), chat.conversation.session.clone());
     let (session_id, given) = (session.session_id.clone(), arguments.to_owned());
@@ -145,10 +149,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
                 JoinedSession::existing(&daemon, id.clone(), id.root()).await?.into(),
             ))
         }),
-        _ => {
-            let prompt = invoke_skill(chat, &invocation.name, arguments)?;
-            chat.send(prompt)
-        }
+        _ => custom::run(chat, invocation),
     })
 }
 
@@ -244,19 +245,4 @@ fn resume_or_list(chat: &Chat) -> Action {
             ActionOutcome::Show(lines)
         })
     })
-}
-
-fn invoke_skill(chat: &Chat, name: &str, arguments: &str) -> Result<String> {
-    let catalog = menu::catalog(chat);
-    let is_skill = catalog.get(name).is_some() || catalog.get_broken(name).is_some();
-    let Some(settings) = chat.settings.as_ref().filter(|_| is_skill) else {
-        bail!(
-            "there is no command or skill /{name}; /help lists them, and a leading space sends the line as it is"
-        );
-    };
-    catalog.find(name)?.invocation(
-        arguments,
-        &settings.config,
-        Some(&chat.conversation.session.session_id),
-    )
 }

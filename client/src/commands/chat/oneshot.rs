@@ -1,6 +1,7 @@
 //! `-z` and `chat -q`: one prompt, and its answer once the whole tree is quiet.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -152,7 +153,7 @@ impl Oneshot {
         let terminal = TerminalInput::open();
         // A config that turns approvals off has nothing to ask, and so nothing to deny.
         let approvals_off = || {
-            let settings = Settings::load(daemon.home(), &daemon.env());
+            let settings = Settings::in_folder(daemon.home(), &daemon.env(), Path::new("."));
             settings.is_ok_and(|settings| settings.config.approvals.mode == ApprovalMode::Off)
         };
         let default_policy = if terminal.is_some() || approvals_off() {
@@ -185,6 +186,14 @@ impl Oneshot {
         daemon.register_session(&session_id);
         state.session = Some((daemon.clone(), session_id.clone()));
 
+        let expanded = crate::custom_commands::expand(&daemon, &session_id, &text).await;
+        if expanded.is_err() && earlier.is_none() {
+            session_options::discard(&daemon, &session_id).await;
+        }
+        let text = expanded?.map_or(text, |prompt| {
+            prompt.warnings.iter().for_each(|warning| note!("warning: {warning}"));
+            prompt.text
+        });
         let (env, request_id) = (Some(daemon.env()), request_id());
         let prompt = Prompt {
             session_id: session_id.clone(),

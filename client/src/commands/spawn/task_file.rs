@@ -12,7 +12,7 @@ use hermes_proto::transport::MAX_MESSAGE;
 use serde_json::Value;
 
 const FIELDS: &str = "goal, context, toolsets, role, model, max_iterations, read_only, budget, check, \
-                      output_schema, check_retries, after, worktree, setup";
+                      output_schema, check_retries, after, worktree, setup, agent";
 
 pub fn read(path: &Path) -> Result<Vec<Task>> {
     tasks(&document(path, false)?).with_context(|| path.display().to_string())
@@ -167,6 +167,7 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
         }
         ("goal", _) => task.goal = text(value)?,
         ("context", _) => task.context = Some(text(value)?),
+        ("agent", _) => task.agent = Some(text(value)?),
         ("model", _) => task.model = Some(text(value)?),
         ("role", _) => task.role = Some(role(&text(value)?)?),
         ("toolsets", Value::Array(names)) => {

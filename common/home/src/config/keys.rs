@@ -107,6 +107,7 @@ sections! {
         session: RunBudget,
         cron_run: RunBudget,
         day: DayBudget,
+        ; set_by_project: Vec<hermes_proto::budget::Budget>
     }
 
     RunBudget {

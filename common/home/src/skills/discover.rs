@@ -125,7 +125,7 @@ impl SkillWalker {
                 let above = folder.parent().and_then(|parent| parent.strip_prefix(root).ok());
                 let category = above.map(|path| path.to_string_lossy().into_owned());
                 let category = category.filter(|category| !category.is_empty());
-                self.catalog.skills.push(Skill { about, category, path });
+                self.catalog.skills.push(Skill { about, category, path, of_project: false });
             }
             Err(error) => self.report(path, &error),
         }

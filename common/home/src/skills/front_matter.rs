@@ -1,11 +1,13 @@
-//! What a `SKILL.md` says about itself, in YAML between two `---` lines.
+//! What a `SKILL.md` or a like file says about itself, in YAML between two `---` lines.
 
 use anyhow::{Result, anyhow, bail};
 use hermes_proto::text::one_line;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::config::schema::parse_flag;
 use crate::config::yaml;
+use crate::project::CommandOptions;
 
 const MAX_BYTES: usize = 64 << 10;
 
@@ -31,6 +33,11 @@ pub struct FrontMatter {
     pub fallback_for_tools: Vec<String>,
     #[serde(skip)]
     pub fallback_for_toolsets: Vec<String>,
+    /// Only a person may call it, as `/NAME`.
+    #[serde(skip)]
+    pub is_for_people: bool,
+    #[serde(skip)]
+    pub options: CommandOptions,
 }
 
 impl FrontMatter {
@@ -57,12 +64,14 @@ impl FrontMatter {
             requires_toolsets: either("requires_toolsets"),
             fallback_for_tools: either("fallback_for_tools"),
             fallback_for_toolsets: either("fallback_for_toolsets"),
+            is_for_people: flag(&fields, "disable-model-invocation")? == Some(true),
+            options: CommandOptions::of(&fields),
         })
     }
 
     /// As [`Self::parse`], but a missing name is the folder's and a missing description is the first
     /// line of the body.
-    pub(super) fn complete(text: &str, folder_name: &str) -> Result<Self> {
+    pub(crate) fn complete(text: &str, folder_name: &str) -> Result<Self> {
         let mut about = Self::parse(text)?;
         if about.name.is_empty() {
             about.name = one_line(folder_name, 64);
@@ -78,7 +87,7 @@ impl FrontMatter {
         Ok(about)
     }
 
-    pub(super) fn suits_linux(&self) -> bool {
+    pub(crate) fn suits_linux(&self) -> bool {
         self.platforms.is_empty() || self.platforms.iter().any(|p| p.eq_ignore_ascii_case("linux"))
     }
 }
@@ -100,26 +109,78 @@ pub(super) fn split(text: &str) -> Result<(&str, &str)> {
     bail!("its front matter has no closing `---` line")
 }
 
+/// The fields of a file's front matter, and its body.
+pub(crate) fn read(text: &str) -> Result<(Value, &str)> {
+    let (front_matter, body) = split(text)?;
+    Ok((fields(front_matter)?, body.trim()))
+}
+
 fn fields(text: &str) -> Result<Value> {
     if text.len() > MAX_BYTES {
         bail!("its front matter is larger than 64 KiB");
     }
     let fields =
-        yaml::parse(text).or_else(|problem| yaml::parse(&quote_description(text)).or(Err(problem)));
+        yaml::parse(text).or_else(|problem| yaml::parse(&quote_prose(text)).or(Err(problem)));
     fields.map(|fields| fields.to_json()).map_err(|problem| {
         anyhow!("line {} of its front matter: {problem}", problem.line.unwrap_or(1))
     })
 }
 
-/// `description: Use when: …` is not YAML, but it is common and its meaning is plain.
-fn quote_description(yaml: &str) -> String {
-    let quote = |line: &str| match line.strip_prefix("description:").map(str::trim) {
-        Some(text) if text.starts_with(char::is_alphanumeric) => {
-            format!("description: {}\n", Value::from(text))
-        }
-        _ => format!("{line}\n"),
+/// `description: Use when: …` and `argument-hint: [a] [b]` are not YAML, but they are common and
+/// their meaning is plain. Such prose may go on over lines that are not indented.
+fn quote_prose(yaml: &str) -> String {
+    const PROSE_KEYS: [&str; 3] = ["description:", "argument-hint:", "when_to_use:"];
+    let starts_field = |line: &str| {
+        line.split_once(':').is_some_and(|(key, _)| {
+            key.starts_with(|c: char| c.is_ascii_lowercase())
+                && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+                && !matches!(key, "user" | "assistant")
+        })
     };
-    yaml.lines().map(quote).collect()
+    let (mut quoted, mut lines) = (String::new(), yaml.lines().peekable());
+    while let Some(line) = lines.next() {
+        let mut field = line.to_owned();
+        if let Some(key) = PROSE_KEYS.into_iter().find(|key| line.starts_with(key)) {
+            while let Some(more) = lines.next_if(|next| !starts_field(next)) {
+                field = field + "\n" + more;
+            }
+            if !yaml::parse(&field).is_ok_and(|parsed| parsed.entries().len() == 1) {
+                field = format!("{key} {}", Value::from(field[key.len()..].trim()));
+            }
+        }
+        quoted = quoted + &field + "\n";
+    }
+    quoted
+}
+
+/// A field that is text, unless it is blank.
+pub(crate) fn text(fields: &Value, key: &str) -> Option<String> {
+    scalar(&fields[key]).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+pub(crate) fn flag(fields: &Value, key: &str) -> Result<Option<bool>> {
+    let parse =
+        |word: String| parse_flag(&word).ok_or_else(|| anyhow!("`{key}` must be true or false"));
+    text(fields, key).map(parse).transpose()
+}
+
+/// The items of a list or of one text, each split further at a separator that is not in brackets.
+pub(crate) fn items(value: &Value, is_separator: fn(char) -> bool) -> Vec<String> {
+    let texts = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let mut items = Vec::new();
+    for text in texts.iter().filter_map(scalar) {
+        let mut depth = 0_usize;
+        let parts = text.split(|c| {
+            match c {
+                '(' | '{' => depth += 1,
+                ')' | '}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            depth == 0 && is_separator(c)
+        });
+        items.extend(parts.map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned));
+    }
+    items
 }
 
 /// Reads names from a list of names or of maps, or from one text with commas.
@@ -132,7 +193,7 @@ fn names(value: &Value) -> Vec<String> {
     names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()
 }
 
-fn scalar(value: &Value) -> Option<String> {
+pub(crate) fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),

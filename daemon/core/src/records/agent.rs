@@ -51,6 +51,16 @@ pub struct AgentSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub reconciles: Vec<AgentId>,
     pub setup: Option<String>,
+    /// The named agent that it is, whose definition gave the next three fields at the spawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub instructions: Option<String>,
+    /// It is used unless the task chose a model, or the provider does not have this one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preferred_model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub effort: Option<String>,
 }
 
 /// The part of an agent that changes as it works.
@@ -377,6 +387,7 @@ pub fn describe(spec: &AgentSpec, state: &AgentState, now: f64) -> Subagent {
         task_index: spec.task_index,
         depth: spec.depth,
         role: spec.role,
+        agent: spec.agent.clone(),
         goal: spec.goal.clone(),
         model: state.model.clone(),
         status: state.status,

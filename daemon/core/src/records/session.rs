@@ -101,6 +101,9 @@ pub struct Limits {
     pub allowed_models: Vec<String>,
     pub session_budget: Budget,
     pub cron_run_budget: Budget,
+    /// The limits of those two that a project set where the profile has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub set_by_project: Vec<Budget>,
     pub probe_interval_seconds: f64,
     /// Zero turns the loop warning off, and likewise the pause in `loop_pause_after`.
     pub loop_warn_after: u32,

@@ -78,7 +78,8 @@ impl Tree {
             status: Status::Queued,
             ..AgentState::default()
         };
-        state.model = spec.chosen_model.as_ref().unwrap_or(&self.session.setup.child_model).clone();
+        let model = spec.preferred_model.as_ref().or(spec.chosen_model.as_ref());
+        state.model = model.unwrap_or(&self.session.setup.child_model).clone();
         (state.awaits_tasks, state.needs_setup) = (!spec.after.is_empty(), spec.setup.is_some());
         state.budget_state.budget = budget;
         state.run.number = 1;

@@ -25,10 +25,21 @@ impl Tree {
         task.budget.unwrap_or_default().check()?;
         let (above, limits) = (&self[parent].spec, &self.session.setup.limits);
         let role = self.grant_role(parent, task.role.unwrap_or_default(), notes);
-        let chosen = task.toolsets.as_deref();
+        let (definition, everything) = (task.definition.as_deref(), ["all".to_owned()]);
+        ensure!(definition.is_some() || task.agent.is_none(), "its `agent` was not looked up");
+        let chosen = task.toolsets.as_deref().filter(|chosen| !chosen.is_empty());
+        let chosen = chosen.or(definition.map(|_| &everything[..]));
         let mut rights = toolsets::for_child(&above.rights, chosen, role == Role::Orchestrator)?;
-        if limits.inherit_mcp_toolsets {
+        if limits.inherit_mcp_toolsets || definition.is_some_and(|it| it.tools.is_some()) {
             rights.extend(toolsets::inherited_mcp(&above.rights, chosen));
+        }
+        if let Some(definition) = definition {
+            rights = toolsets::narrowed(&rights, definition);
+        }
+        for note in &task.notes {
+            if !notes.contains(note) {
+                notes.push(note.clone());
+            }
         }
         let mut spec = AgentSpec {
             id: AgentId::random(),
@@ -50,6 +61,12 @@ impl Tree {
             worktree: task.worktree == Some(true),
             reconciles: task.reconciles.clone(),
             setup: filled(&task.setup),
+            agent: task.agent.clone(),
+            instructions: definition.map(|it| it.instructions.clone()),
+            preferred_model: definition
+                .and_then(|it| it.model.clone())
+                .filter(|_| filled(&task.model).is_none()),
+            effort: definition.and_then(|it| it.effort.clone()),
             ..AgentSpec::default()
         };
         if !by_person {

@@ -280,7 +280,7 @@ impl Tree {
         HookFacts {
             parent: spec.parent_id.clone(),
             role: spec.role,
-            agent_type: None,
+            agent_type: spec.agent.clone(),
             run: self[at].state.run.number,
             model: model.unwrap_or(&view.model).clone(),
             source: view.source,

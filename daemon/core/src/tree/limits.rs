@@ -48,14 +48,24 @@ impl Tree {
     /// Whether the agent would eventually exhaust a token or dollar budget above it. The daily
     /// budget does not count, since it resets at midnight.
     pub(super) fn has_spending_budget(&self, at: AgentIndex) -> bool {
-        let (budget, spent) = (self.nearest_limits(at), self.spent(at));
+        let (budget, spent) = (self.persons_limits(at), self.spent(at));
         let is_free = spent.tokens > 0 && spent.nanos == 0;
         budget.tokens.is_some() || (budget.usd.is_some() && !is_free)
     }
 
     fn is_bounded(&self, at: AgentIndex) -> bool {
-        let Budget { seconds, .. } = self.nearest_limits(at);
+        let Budget { seconds, .. } = self.persons_limits(at);
         seconds.is_some() || self.has_spending_budget(at)
+    }
+
+    /// A project's budget does not take the place of the counts, or a huge one would lift them.
+    fn persons_limits(&self, at: AgentIndex) -> Budget {
+        let projects = self.session.setup.limits.set_by_project.iter();
+        projects.fold(self.nearest_limits(at), |limits, project| Budget {
+            tokens: limits.tokens.filter(|_| limits.tokens != project.tokens),
+            usd: limits.usd.filter(|_| limits.usd != project.usd),
+            seconds: limits.seconds.filter(|_| limits.seconds != project.seconds),
+        })
     }
 
     /// The agent that got its work from a person: the root, or a task that a person spawned.

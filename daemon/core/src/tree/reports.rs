@@ -54,6 +54,9 @@ impl Tree {
             }
             StepReport::Compacted(compaction) => self.take_compaction(at, *compaction),
             StepReport::SecretsMissing(names) => self.tell_missing(at, names),
+            StepReport::RulesFound(texts) => texts
+                .into_iter()
+                .for_each(|text| self.deliver(at, UserMessage::new(UserKind::Notice, text))),
             StepReport::Retrying { attempt, wait_seconds, error } => {
                 self.emit(at, Body::ModelRetry { attempt, wait_seconds, error });
             }

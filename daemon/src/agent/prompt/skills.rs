@@ -2,7 +2,7 @@
 
 use hermes_core::toolsets;
 use hermes_core::toolsets::Rights;
-use hermes_home::skills::{FrontMatter, Skill, discover};
+use hermes_home::skills::{FrontMatter, Skill, offered_in};
 use hermes_proto::text::{fair_share, head, one_line};
 
 use super::PromptInputs;
@@ -16,7 +16,7 @@ pub fn index(inputs: &PromptInputs) -> Option<String> {
     if !inputs.rights.contains("skill_view") {
         return None;
     }
-    let catalog = discover(inputs.home, inputs.config);
+    let catalog = offered_in(inputs.home, inputs.config, inputs.workspace);
     let useful = |skill: &&Skill| is_useful(&skill.about, inputs.rights);
     let skills: Vec<&Skill> = catalog.skills.iter().filter(useful).collect();
     if skills.is_empty() {

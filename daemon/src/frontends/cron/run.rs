@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use hermes_core::records::Payer;
-use hermes_home::config::CronMode;
+use hermes_home::config::{CronMode, Settings};
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::hint::HERMES;
@@ -80,6 +80,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     let payer = payer_of(api, &job).await?;
     let request_id = Some(format!("cron {}", run.key));
     let text = prompt::compose(home, &config, &schedule, &job, run.script_output.as_deref())?;
+    let config = Settings::in_folder(home, &env, &cwd)?.config;
     let create = CreateSession {
         cwd,
         env: Some(env),

@@ -16,7 +16,7 @@ use hermes_sys::tasks;
 
 use super::markup::literal;
 use super::update::UpdateHandler;
-use super::{report, wording};
+use super::{custom_commands, report, wording};
 
 const MAX_LISTED: usize = 30;
 
@@ -57,7 +57,8 @@ pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Re
         Some(Budget) => resume(handler, Some(rest.parse()?)).await?,
         Some(Sessions) => sessions(handler).await?,
         Some(Attach) => return attach(handler, rest).await,
-        Some(Help) => help(handler),
+        Some(Help) => help(handler) + &custom_commands::help(handler).await,
+        None if custom_commands::run(handler, invocation).await? => return Ok(()),
         // In a group the command may be another bot's.
         _ if !handler.incoming.direct && !handler.incoming.addressed => return Ok(()),
         _ => bail!("there is no command /{}; /help lists them", one_line(name, 40)),

@@ -6,6 +6,7 @@
 mod access;
 mod bot;
 mod commands;
+mod custom_commands;
 mod discord;
 mod http;
 mod intake;

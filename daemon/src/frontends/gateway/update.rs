@@ -125,10 +125,7 @@ impl<'a> UpdateHandler<'a> {
             self.send_text("I can read text and files, and that was neither.");
             return Ok(());
         }
-        let session_id = match self.chat.session.clone() {
-            Some(session) => session,
-            None => self.new_session().await?,
-        };
+        let session_id = self.session().await?;
         let _ = tokio::time::timeout(REPLY_TIMEOUT, self.wait_for_reply(&session_id)).await;
         let waiting = self.approvals(Some(session_id.clone())).await?;
         // What was written before the question was put is no answer to it.
@@ -154,7 +151,11 @@ impl<'a> UpdateHandler<'a> {
         Ok(())
     }
 
-    async fn new_session(&mut self) -> Result<SessionId> {
+    /// The chat's session, which is made if it has none.
+    pub async fn session(&mut self) -> Result<SessionId> {
+        if let Some(session) = &self.chat.session {
+            return Ok(session.clone());
+        }
         let usual = self.gateway.api.unattended_session(self.chat.target.platform.as_str())?;
         let (source, request_id) = (Some(Source::Gateway), self.request_id());
         let session = self.caller().call(CreateSession { source, request_id, ..usual }).await?;

@@ -13,6 +13,7 @@ use hermes_proto::subagent::Task;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use crate::task_defaults::{self, Spawner};
 use crate::{Arguments, Context, ReviewAction, Tool, ToolOutcome};
 
 /// The `delegate_task` tool.
@@ -50,6 +51,7 @@ impl Tool for DelegateTask {
             "worktree": {"type": "boolean"},
             "setup": {"type": "string"},
             "model": {"type": "string", "unlisted": true},
+            "agent": {"type": "string", "unlisted": true},
             "check_retries": {"type": "integer", "minimum": 0, "unlisted": true},
         }});
         let mut properties = json!({
@@ -118,6 +120,15 @@ impl Tool for DelegateTask {
             Action::Stop => Delegate::Stop { subagent_id: id? },
             Action::Spawn => {
                 let (background, tasks) = (call.background, call.into_tasks()?);
+                let may_run = cx.rights.contains("terminal") && !cx.read_only;
+                let spawner = Spawner {
+                    home: cx.home,
+                    config: cx.config,
+                    workspace: cx.workspace,
+                    masker: cx.masker,
+                    may_run,
+                };
+                let tasks = task_defaults::apply(spawner, tasks).await?;
                 cx.changes.worktrees.check_tasks(&tasks, cx.workspace, cx.env, cx.config)?;
                 let checked = cx.cancel.run_until_cancelled(crate::output_schema::check(&tasks));
                 checked.await.context("not run: the agent was stopped")??;

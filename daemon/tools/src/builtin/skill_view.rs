@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use hermes_backend::provisions;
 use hermes_core::tool::Output;
 use hermes_home::document;
+use hermes_home::project::Project;
 use hermes_home::skills::{self, Skill};
 use serde_json::{Map, Value, json};
 
@@ -44,9 +45,13 @@ impl Tool for SkillView {
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
-        let catalog = catalog(cx).await?;
+        let catalog =
+            catalog(cx, |home, config, folder| Project::of(home, config, folder).skills()).await?;
         let skill = catalog.find(arguments.text("name"))?;
         let result = match arguments.text("file_path").trim() {
+            "" | skills::FILE if skill.about.is_for_people => {
+                bail!("only a person may start this skill, by typing /{}", skill.about.name)
+            }
             "" | skills::FILE => instructions(cx, skill)?,
             file => {
                 let bytes = document::read_bytes(&skill.file(file)?);
@@ -99,6 +104,11 @@ fn is_usable_credential(cx: &Context<'_>, file: &str) -> bool {
 
 /// The skill's folder as the agent's commands see it.
 fn folder_on_backend(cx: &Context<'_>, skill: &Skill) -> PathBuf {
+    if skill.of_project {
+        let within = cx.bounds.filter(|bounds| skill.folder().starts_with(&bounds.project));
+        let copy = within.map(|bounds| bounds.counterpart(skill.folder()));
+        return copy.filter(|copy| copy.is_dir()).unwrap_or_else(|| skill.folder().to_owned());
+    }
     match (cx.backend.hermes_home(), skill.folder().strip_prefix(cx.home.path())) {
         (Some(home), Ok(within)) => home.join(within),
         _ => skill.folder().to_owned(),
@@ -107,7 +117,7 @@ fn folder_on_backend(cx: &Context<'_>, skill: &Skill) -> PathBuf {
 
 fn linked_files(skill: &Skill) -> Map<String, Value> {
     let listing = |folder: &str| {
-        let files = skills::files_in(&skill.folder().join(folder));
+        let files = skills::files_in(&skill.file(folder).ok()?);
         let paths =
             files.iter().take(MAX_LINKED_FILES).map(|f| format!("{folder}/{}", f.display()));
         (!files.is_empty()).then(|| (folder.to_owned(), paths.collect()))

@@ -1,12 +1,15 @@
 //! `skills_list`: every skill's name and description, and those that failed to load.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use hermes_core::tool::Output;
-use hermes_home::skills::{Skill, SkillCatalog, discover};
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_home::skills::{Skill, SkillCatalog, offered_in};
 use hermes_sys::tasks;
 use serde_json::{Value, json};
 
@@ -38,7 +41,7 @@ impl Tool for SkillsList {
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
-        let catalog = catalog(cx).await?;
+        let catalog = catalog(cx, offered_in).await?;
         let row = |Skill { about, category, .. }: &Skill| json!({"name": about.name, "description": about.description, "category": category});
         let wanted = catalog.skills.iter().filter(|skill| skill.is_in(arguments.text("category")));
         let skills: Vec<Value> = wanted.map(row).collect();
@@ -57,8 +60,11 @@ impl Tool for SkillsList {
     }
 }
 
-/// Skills live in the home, on this machine, whatever the backend.
-pub(super) async fn catalog(cx: &Context<'_>) -> Result<Arc<SkillCatalog>> {
-    let (home, config) = (cx.home.clone(), cx.config.clone());
-    Ok(tasks::spawn_blocking(move || discover(&home, &config)).await?)
+/// Skills live on this machine, whatever the backend.
+pub(super) async fn catalog(
+    cx: &Context<'_>,
+    read: fn(&Home, &Config, &Path) -> Arc<SkillCatalog>,
+) -> Result<Arc<SkillCatalog>> {
+    let (home, config, workspace) = (cx.home.clone(), cx.config.clone(), cx.workspace.to_owned());
+    Ok(tasks::spawn_blocking(move || read(&home, &config, &workspace)).await?)
 }

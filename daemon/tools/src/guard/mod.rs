@@ -6,6 +6,7 @@
 mod cases;
 mod files;
 mod git;
+mod inline;
 mod options;
 pub mod pattern;
 mod programs;
@@ -35,6 +36,7 @@ use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
 use hermes_sys::tasks;
 
+pub use self::inline::{InlineVerdict, inline_command};
 use self::protected_paths::ProtectedPaths;
 pub use self::protected_paths::normalize;
 pub use self::read_only::only_reads;

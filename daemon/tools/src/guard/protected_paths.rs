@@ -16,8 +16,9 @@ const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.tom
     .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .pgpass .pypirc .ssh";
 const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/autostart \
     .config/environment.d .config/fish .config/systemd .profile .zlogin .zprofile .zshenv .zshrc";
-const HERMES: &str = ".env active_profile agent-hooks auth.json config.yaml cron hooks run \
-    state.db state.db-wal trust.json sessions/journal.db sessions/journal.db-shm sessions/journal.db-wal";
+const HERMES: &str = ".env active_profile agent-hooks agents auth.json commands config.yaml cron \
+    hooks run state.db state.db-wal trust.json sessions/journal.db \
+    sessions/journal.db-shm sessions/journal.db-wal";
 
 /// The folders by which the guard judges whether a path may be changed unasked.
 pub struct ProtectedPaths {
@@ -40,7 +41,10 @@ impl ProtectedPaths {
             inner.is_ok_and(|inner| names.split_whitespace().any(|name| inner.starts_with(name)))
         };
         let at_home = |names| self.user_homes.iter().any(|home| under(home, names));
-        if path.ancestors().any(|folder| self.is_profile(folder) && under(folder, HERMES)) {
+        // A project's config may hold limits on its agents.
+        if path.ends_with(".hermes/config.yaml")
+            || path.ancestors().any(|folder| self.is_profile(folder) && under(folder, HERMES))
+        {
             Some(Rule::HermesConfig)
         } else if self.guard_files.contains(path) {
             Some(Rule::ProjectHooks)

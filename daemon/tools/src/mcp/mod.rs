@@ -26,10 +26,20 @@ pub async fn offered_to(
     rights: &Rights,
 ) -> Vec<Arc<OfferedTool>> {
     let wanted = |server: &str, is_own: bool| {
-        rights.contains(&toolsets::mcp_right(server))
-            || (is_own && rights.contains(&toolsets::own_mcp_right(server)))
+        let holds = |whole: String| {
+            let is_part =
+                |right: &String| right.strip_prefix(&whole).is_some_and(|it| it.starts_with('#'));
+            rights.contains(&whole) || rights.iter().any(is_part)
+        };
+        holds(toolsets::mcp_right(server)) || (is_own && holds(toolsets::own_mcp_right(server)))
     };
-    servers.offers(session, config, env, wanted).await
+    let mut offers = servers.offers(session, config, env, wanted).await;
+    offers.retain(|offer| {
+        let targets = rights.iter().filter_map(|right| toolsets::mcp_target(right));
+        let tools = Vec::from_iter(targets.filter(|it| it.0 == offer.server).map(|it| it.1));
+        tools.is_empty() || tools.iter().any(|tool| tool.is_none_or(|tool| tool == offer.name))
+    });
+    offers
 }
 
 pub(super) async fn offered(cx: &Context<'_>) -> Vec<Arc<OfferedTool>> {

@@ -1,0 +1,41 @@
+//! The guard's verdict on the inline shell of a custom command, which no tool call carries.
+
+use std::path::Path;
+
+use hermes_home::Home;
+use hermes_home::config::Config;
+use hermes_proto::env::Env;
+
+use super::protected_paths::ProtectedPaths;
+use super::script::{self, ShellContext, Stream};
+use super::{Verdict, judge};
+
+/// Whether inline shell may run.
+pub enum InlineVerdict {
+    Run,
+    NeedsApproval,
+    Refuse(String),
+}
+
+/// Judges a command as if an agent ran it in `workspace`. It blocks.
+pub fn inline_command(
+    home: &Home,
+    config: &Config,
+    workspace: &Path,
+    env: &Env,
+    text: &str,
+) -> InlineVerdict {
+    let homes = env.value("HOME").map(Into::into).into_iter().chain(hermes_home::user_home());
+    let protected = ProtectedPaths {
+        user_homes: homes.collect(),
+        hermes: home.own_root(),
+        workspace: workspace.to_owned(),
+        bounds: None,
+    };
+    let context = ShellContext { protected, cwd: workspace.to_owned(), env: env.clone() };
+    match judge(&script::analyze(text, &Stream::Nothing, &context), text, config) {
+        Verdict::Run => InlineVerdict::Run,
+        Verdict::Ask(_) => InlineVerdict::NeedsApproval,
+        Verdict::Refuse(cause) => InlineVerdict::Refuse(cause),
+    }
+}
