@@ -15,7 +15,9 @@ use hermes_tools::injection_scan;
 use super::PromptInputs;
 
 const MAX_STATUS_LINES: usize = 10;
-const MAX_LINE_BYTES: usize = 80;
+/// Every request carries the status, so fewer lines are shown if they are long.
+const MAX_STATUS_BYTES: usize = 300;
+const MAX_LINE_BYTES: usize = 72;
 /// Siblings that start within this time share one look at the repository.
 const SHARED_FOR: Duration = Duration::from_secs(5);
 
@@ -57,7 +59,12 @@ fn describe(Overview { branch, unfinished, status, commits }: Overview) -> Strin
         None => ".".to_owned(),
         Some(lines) if lines.is_empty() => ". The status is clean.".to_owned(),
         Some(lines) => {
-            let (shown, rest) = lines.split_at(lines.len().min(MAX_STATUS_LINES));
+            let mut used = 0;
+            let fitting = lines.iter().take(MAX_STATUS_LINES).take_while(|line| {
+                used += line.len().min(MAX_LINE_BYTES);
+                used <= MAX_STATUS_BYTES
+            });
+            let (shown, rest) = lines.split_at(fitting.count());
             let more = (!rest.is_empty()).then(|| format!("\nand {} more", rest.len()));
             format!(". Status:\n{}{}", list(shown), more.unwrap_or_default())
         }
