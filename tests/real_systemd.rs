@@ -141,7 +141,7 @@ fn a_tree_finishes_with_no_client_after_sigkill_and_after_a_reboot() {
         };
         login.0.model.wait_for(|request| request.is("lead") && told(request) == [1, 1]);
         assert_eq!(login.0.read("ledger"), "once\nonce\n");
-        let result = login.0.model.last("a").last_result();
+        let result = login.0.model.last("b").last_result();
         assert_eq!(result["exit_code"] == 0, !reboot, "{result}");
         assert!(!is_alive(pid) && !shells.into_iter().any(is_alive));
     }
