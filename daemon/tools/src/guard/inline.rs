@@ -31,6 +31,7 @@ pub fn inline_command(
         hermes: home.own_root(),
         workspace: workspace.to_owned(),
         bounds: None,
+        guard_files: Vec::new(),
     };
     let context = ShellContext { protected, cwd: workspace.to_owned(), env: env.clone() };
     match judge(&script::analyze(text, &Stream::Nothing, &context), text, config) {
