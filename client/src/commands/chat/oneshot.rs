@@ -151,9 +151,11 @@ impl Oneshot {
         let (text, piped) = self.text().await?;
         let daemon = app.daemon().await?;
         let terminal = TerminalInput::open();
+        let earlier = self.options.earlier(&daemon, Source::Oneshot).await?;
+        let folder = earlier.as_ref().map_or(Path::new("."), |session| &session.cwd);
         // A config that turns approvals off has nothing to ask, and so nothing to deny.
         let approvals_off = || {
-            let settings = Settings::in_folder(daemon.home(), &daemon.env(), Path::new("."));
+            let settings = Settings::in_folder(daemon.home(), &daemon.env(), folder);
             settings.is_ok_and(|settings| settings.config.approvals.mode == ApprovalMode::Off)
         };
         let default_policy = if terminal.is_some() || approvals_off() {
@@ -165,7 +167,6 @@ impl Oneshot {
             policy: self.options.policy.or(default_policy),
             ..self.options.clone()
         };
-        let earlier = options.earlier(&daemon, Source::Oneshot).await?;
         let session_id = match &earlier {
             Some(session) => {
                 options.update(&daemon, &session.session_id).await?;

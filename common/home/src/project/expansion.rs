@@ -39,7 +39,7 @@ struct Definition<'a> {
 
 enum Found {
     Command(CustomCommand),
-    Skill(Skill),
+    Skill(Box<Skill>),
 }
 
 impl Project<'_> {
@@ -57,9 +57,11 @@ impl Project<'_> {
             Some(at) if at < commands.len() => {
                 return Ok(Some(Found::Command(commands.remove(at))));
             }
-            Some(at) => return Ok(Some(Found::Skill(catalog.skills[at - commands.len()].clone()))),
+            Some(at) => {
+                return Ok(Some(Found::Skill(catalog.skills[at - commands.len()].clone().into())));
+            }
             None if catalog.get(name).is_some() || catalog.get_broken(name).is_some() => {
-                return Ok(Some(Found::Skill(catalog.find(name)?.clone())));
+                return Ok(Some(Found::Skill(catalog.find(name)?.clone().into())));
             }
             None => {}
         }
@@ -258,8 +260,8 @@ impl Project<'_> {
     fn delegation(&self, options: &CommandOptions) -> Option<String> {
         let agents = options.agent.as_ref().map(|_| self.agents()).unwrap_or_default();
         let named = options.agent.as_deref().and_then(|name| agents.get(name));
-        let is_builtin = |name: &&str| ["plan", "explore"].contains(&&*name.to_lowercase());
-        let only_reads = named.is_none() && options.agent.as_deref().filter(is_builtin).is_some();
+        let is_builtin = |name: &str| ["plan", "explore"].contains(&&*name.to_lowercase());
+        let only_reads = named.is_none() && options.agent.as_deref().is_some_and(is_builtin);
         if !options.delegates.unwrap_or(named.is_some()) {
             return only_reads.then(|| "Change no file for this.\n\n".into());
         }
