@@ -3,6 +3,7 @@
 mod bad_input;
 mod daemon;
 mod editor;
+mod forks;
 mod permissions;
 mod real;
 mod servers;

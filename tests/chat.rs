@@ -1,6 +1,8 @@
 //! `hermes chat` and `hermes attach`, typed at in a pseudo-terminal.
 
 mod approvals;
+mod commands;
+mod going_back;
 mod input;
 mod references;
 mod screens;

@@ -124,5 +124,11 @@ fn a_journal_of_each_format_opens_whole_and_its_work_goes_on() {
         let again = hermes.model.requests().pop().unwrap();
         assert_eq!(again.results()[0]["output"], "hello");
         assert_eq!(again.results()[1]["results"].column("summary"), ["count is done"]);
+
+        let copy = hermes.run(&["sessions", "rewind", greeting]).ok();
+        hermes.run(&["-r", copy.trim(), "-z", "again"]).ok();
+        assert_eq!(hermes.model.requests().pop().unwrap().messages, again.messages);
+        let turns = hermes.rpc().call("session.turns", json!({"session_id": copy.trim()}));
+        assert_eq!(turns["turns"].column("prompt"), ["greet", "again"]);
     }
 }

@@ -13,6 +13,7 @@ use hermes_proto::methods::{
 use hermes_proto::session::{ApprovalPolicy, Session, Source};
 
 use crate::daemon::{self, Daemon, request_id};
+use crate::exit;
 use crate::view::format;
 
 // The options that choose or configure a session. clap would show a doc comment as help.
@@ -21,9 +22,9 @@ pub struct SessionOptions {
     /// Continue the latest conversation in this project, or the one with this title
     #[arg(short = 'c', long = "continue", value_name = "TITLE")]
     pub latest: Option<Option<String>>,
-    /// Continue this session
+    /// Continue this session, or pick one from a list
     #[arg(short, long, value_name = "SESSION", conflicts_with = "latest")]
-    pub resume: Option<String>,
+    pub resume: Option<Option<String>>,
     /// The model, instead of the configured one
     #[arg(short, long)]
     pub model: Option<String>,
@@ -112,7 +113,8 @@ impl SessionOptions {
     /// that continues it.
     pub async fn earlier(&self, daemon: &Daemon, source: Source) -> Result<Option<Session>> {
         match (&self.resume, &self.latest) {
-            (Some(name), _) => named(daemon, name).await.map(Some),
+            (Some(Some(name)), _) => named(daemon, name).await.map(Some),
+            (Some(None), _) => Err(exit::usage("-r needs a session here; -c takes the latest")),
             (_, Some(title)) => latest(daemon, title.as_deref(), source).await.map(Some),
             (None, None) => Ok(None),
         }
@@ -123,6 +125,7 @@ impl SessionOptions {
         let update = UpdateSession {
             session_id: session.clone(),
             title: None,
+            effort: None,
             model: self.model.clone(),
             provider: self.provider.clone(),
             toolsets: self.toolsets.as_deref().map(names),
@@ -217,7 +220,7 @@ async fn latest(daemon: &Daemon, title: Option<&str>, source: Source) -> Result<
 
 /// The folder, and those above it up to the top of its git repository. A repository of dotfiles
 /// does not make one project of all that is in the user's home.
-fn project_folders(here: &Path) -> Vec<&Path> {
+pub fn project_folders(here: &Path) -> Vec<&Path> {
     let home = hermes_home::user_home().ok().and_then(|home| home.canonicalize().ok());
     let mut below_home = here.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
     let top = below_home.position(|folder| folder.join(".git").exists());

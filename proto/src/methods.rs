@@ -4,6 +4,7 @@ mod approval;
 mod archive;
 mod backend;
 mod changes;
+mod context;
 mod cron;
 mod daemon;
 mod expansion;
@@ -14,6 +15,7 @@ mod mcp;
 mod model;
 mod process;
 mod report;
+mod rewind;
 mod session;
 mod subagent;
 
@@ -25,6 +27,7 @@ pub use self::approval::*;
 pub use self::archive::*;
 pub use self::backend::*;
 pub use self::changes::*;
+pub use self::context::*;
 pub use self::cron::*;
 pub use self::daemon::*;
 pub use self::expansion::*;
@@ -35,6 +38,7 @@ pub use self::mcp::*;
 pub use self::model::*;
 pub use self::process::*;
 pub use self::report::*;
+pub use self::rewind::*;
 pub use self::session::*;
 pub use self::subagent::*;
 use crate::openrpc::Catalog;
@@ -112,6 +116,10 @@ methods! {
     "session.search": SearchSessions => Matches,
     "session.import": ImportSessions => Imported,
     "session.report": GetReport => Report,
+    "session.context": GetContext => ContextReport,
+    "session.turns": ListTurns => Turns,
+    "session.fork": ForkSession => Forked,
+    "session.rewind": RewindSession => Rewound,
     "subagent.spawn": Spawn => Spawned,
     "subagent.list": ListSubagents => SubagentPage,
     "subagent.get": GetSubagent => Subagent,
@@ -128,6 +136,7 @@ methods! {
     "changes.merge": Merge => Merged,
     "changes.discard": Discard => Discarded,
     "changes.undo": Undo => Undone,
+    "changes.review": Review => Spawned,
     "backend.check": CheckBackend => CheckedBackend,
     "model.providers": ListProviders => Providers,
     "model.discover": DiscoverServers => LocalServers,

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::budget::Budget;
+use crate::event::BlockedBy;
 use crate::ids::{AgentId, ApprovalId, SessionId};
-use crate::subagent::{Pause, Status, Tokens};
+use crate::subagent::{Pause, Status, Tokens, Verdict};
 
 /// A conversation with a root agent, together with its subagents.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,8 +18,14 @@ pub struct Session {
     /// The title that a person set, or else the start of the first prompt or goal.
     pub title: String,
     pub source: Source,
+    /// The session that a fork or a rewind copied this one from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<SessionId>,
     pub cwd: PathBuf,
     pub model: String,
+    /// The reasoning effort that a person chose in place of the config's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
     /// The root's status: `idle`, `running`, `waiting` or `paused`.
     pub status: Status,
     pub live_subagents: usize,
@@ -126,4 +134,52 @@ pub struct Outcome {
     pub error: Option<String>,
     pub tokens: Tokens,
     pub files_changed: Vec<String>,
+    /// The last verification, if the prompt had a `check` or an `output_schema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<Verdict>,
+    /// The JSON that fitted the `output_schema`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The first 100 calls that were refused, of any agent.
+    #[serde(default)]
+    pub denied: Vec<DeniedCall>,
+    /// How many more were refused.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub denied_omitted: u64,
+}
+
+impl Outcome {
+    /// The list is bounded, since an outcome is saved at every step.
+    pub fn add_denied(&mut self, call: DeniedCall) {
+        match self.denied.len() {
+            ..100 => self.denied.push(call),
+            _ => self.denied_omitted += 1,
+        }
+    }
+}
+
+/// A tool call that was not allowed to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DeniedCall {
+    pub agent_id: AgentId,
+    pub tool: String,
+    /// The start of its command, or the file that it names.
+    pub preview: String,
+    pub blocked_by: BlockedBy,
+}
+
+/// What the root must meet before a prompt counts as done. With any of these, its turn lasts until
+/// its subagents have ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Requirements {
+    /// A command that must succeed when the agent says that it is done.
+    pub check: Option<String>,
+    /// A JSON Schema that its last reply must fit.
+    pub output_schema: Option<Value>,
+    /// How often a failure goes back to the agent. If absent, that is `delegation.check_retries` for
+    /// a one-shot, and otherwise as often as its budget or its limit on calls allows.
+    pub check_retries: Option<u32>,
+    /// The most model calls, in place of `agent.max_turns`.
+    pub max_turns: Option<u32>,
 }

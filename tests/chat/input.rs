@@ -153,7 +153,7 @@ fn a_stopped_turn_does_not_start_the_queue() {
     chat.press(Pty::CTRL_C);
     assert_contains(&chat.wait_for(IDLE), "queued: later");
     chat.enter("/queue clear");
-    assert_lacks(&chat.wait_for("Dropped 1"), "queued: later");
+    chat.wait_until("no queue", |it| it.contains("Dropped 1") && !it.contains("queued: later"));
     assert!(hermes.model.requests().iter().all(|request| request.times_told("later") == 0));
 }
 

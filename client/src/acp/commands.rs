@@ -1,4 +1,4 @@
-//! The slash commands that an editor offers. They act at once, and no model sees them.
+//! The slash commands that an editor offers. They act at once, and the model never sees them.
 
 use std::path::Path;
 
@@ -7,11 +7,12 @@ use anyhow::Result;
 use hermes_home::slash::{FrontDoor, SlashCommand};
 use hermes_proto::ids::SessionId;
 
-use crate::chat::slash::subagents;
+use crate::chat::slash::{inspect, subagents};
 use crate::custom_commands;
 use crate::daemon::Daemon;
-use crate::view::format;
+use crate::sanitize;
 use crate::view::markdown::fenced;
+use crate::view::{changes, format};
 
 const TREE_WIDTH: usize = 110;
 
@@ -51,6 +52,14 @@ pub async fn run(daemon: &Daemon, session: &SessionId, text: &str) -> Option<Str
         SlashCommand::Agents => agents(daemon, session).await,
         SlashCommand::Steer => subagents::steer(daemon, session, arguments).await,
         SlashCommand::Stop => Ok(stop(daemon, session, arguments).await),
+        SlashCommand::Diff => diff(daemon, session).await,
+        SlashCommand::Context => inspect::context(daemon, session).await.map(|report| {
+            let rows = inspect::context_lines(&report, TREE_WIDTH);
+            fenced(&String::from_iter(rows.iter().map(|row| format!("{row}\n"))))
+        }),
+        SlashCommand::Review => inspect::review(daemon, session, arguments)
+            .await
+            .map(|id| format!("{id} reviews the changes, and cannot change a file.")),
         _ => return None,
     };
     Some(output.unwrap_or_else(|error| format!("/{name} failed: {error:#}")))
@@ -60,6 +69,21 @@ async fn agents(daemon: &Daemon, session: &SessionId) -> Result<String> {
     let rows = subagents::tree(daemon, session, TREE_WIDTH).await?;
     let rows = String::from_iter(rows.iter().map(|row| format!("{row}\n")));
     Ok(if rows.is_empty() { subagents::NO_SUBAGENTS.into() } else { fenced(&rows) })
+}
+
+async fn diff(daemon: &Daemon, session: &SessionId) -> Result<String> {
+    let diff = inspect::diff(daemon, session).await?;
+    let mut output = Vec::new();
+    for part in diff.parts.iter().filter(|part| !part.files.is_empty()) {
+        output.extend(part.goal.is_some().then(|| format!("In the worktree of {}:", part.id)));
+        output.push(fenced(&Vec::from_iter(part.files.iter().map(changes::row)).join("\n")));
+        // The language goes after the opening fence, which is the first line.
+        output.push(fenced(&sanitize::text(&part.patch)).replacen('\n', "diff\n", 1));
+    }
+    output.extend(output.is_empty().then(|| inspect::NO_CHANGES.into()));
+    output.extend(diff.truncated.then(|| "Some patches were left out, past 2 MiB in all.".into()));
+    output.extend(diff.notes);
+    Ok(output.join("\n\n"))
 }
 
 async fn stop(daemon: &Daemon, session: &SessionId, ids: &str) -> String {

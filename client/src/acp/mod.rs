@@ -11,6 +11,7 @@ mod session;
 mod subagents;
 mod tool_calls;
 mod updates;
+mod usage;
 mod wire;
 
 use std::collections::HashMap;
@@ -21,7 +22,7 @@ use anyhow::{Context, Result};
 use hermes_home::Home;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::methods::{CreateSession, ListSessions};
+use hermes_proto::methods::{CreateSession, ForkSession, GetSession, ListSessions};
 use hermes_proto::session::{Session, Source};
 use hermes_proto::text::one_line;
 use hermes_proto::transport::{Lines, MAX_MESSAGE};
@@ -114,6 +115,7 @@ impl AcpServer {
             "initialize" => request.answer(initialize(wire::params(params)?)),
             "session/new" => self.create(request, params).await?,
             "session/load" => self.load(request, params).await?,
+            "session/fork" => self.fork(request, params).await?,
             "session/list" => request.answer(self.list(wire::params(params)?).await?),
             "session/prompt" => {
                 let acp::PromptRequest { session_id, prompt, .. } = wire::params(params)?;
@@ -155,7 +157,7 @@ impl AcpServer {
         let created = daemon.call(create).await?;
         created.notice.iter().chain(&created.warnings).for_each(|warning| note!("{warning}"));
         let id = acp::SessionId::new(created.session_id.as_str());
-        let session = EditorSession::open(daemon, id.clone(), servers).await?;
+        let session = EditorSession::open(daemon, id.clone(), servers, true).await?;
         request.answer(acp::NewSessionResponse::new(id.clone()).modes(session.modes()));
         self.spawn_session(id, session);
         Ok(())
@@ -171,9 +173,33 @@ impl AcpServer {
             earlier.closed().await;
         }
         let session =
-            EditorSession::open(self.daemon().await?, params.session_id.clone(), servers).await?;
+            EditorSession::open(self.daemon().await?, params.session_id.clone(), servers, true)
+                .await?;
         request.answer(acp::LoadSessionResponse::new().modes(session.modes()));
         self.spawn_session(params.session_id, session);
+        Ok(())
+    }
+
+    async fn fork(&mut self, request: &EditorRequest, mut params: Value) -> Result<()> {
+        let servers = EditorMcpServers::take_from(&mut params);
+        if params.get("cursorId").is_some_and(|cursor| !cursor.is_null()) {
+            return Err(Error::invalid("hermes has no cursors; leave out `cursorId`").into());
+        }
+        let params: acp::ForkSessionRequest = wire::params(params)?;
+        let (daemon, session_id) = (self.daemon().await?, (*params.session_id.0).into());
+        let source = daemon.call(GetSession { session_id }).await?.session;
+        if params.cwd != source.cwd
+            && params.cwd.canonicalize().ok() != source.cwd.canonicalize().ok()
+        {
+            let message = format!("a fork works in its source's folder, {}", source.cwd.display());
+            return Err(Error::invalid(message).into());
+        }
+        let fork =
+            ForkSession { session_id: source.session_id, title: None, request_id: request_id() };
+        let id = acp::SessionId::new(daemon.call(fork).await?.session_id.as_str());
+        let session = EditorSession::open(daemon, id.clone(), servers, false).await?;
+        request.answer(acp::ForkSessionResponse::new(id.clone()).modes(session.modes()));
+        self.spawn_session(id, session);
         Ok(())
     }
 
@@ -235,7 +261,9 @@ struct InitializeParams {
 
 /// Whichever version was asked for, the answer names the one that is spoken here.
 fn initialize(_: InitializeParams) -> acp::InitializeResponse {
-    let sessions = acp::SessionCapabilities::new().list(acp::SessionListCapabilities::new());
+    let sessions = acp::SessionCapabilities::new()
+        .list(acp::SessionListCapabilities::new())
+        .fork(acp::SessionForkCapabilities::new());
     let capabilities = acp::AgentCapabilities::new()
         .load_session(true)
         .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))

@@ -19,7 +19,7 @@ use super::permission::PendingApprovals;
 use super::prompt::PromptInput;
 use super::updates::UpdateSender;
 use super::wire::EditorRequest;
-use super::{commands, modes};
+use super::{commands, modes, usage};
 use crate::daemon::{self, Daemon, Feed, request_id};
 use crate::view::approval;
 
@@ -51,11 +51,12 @@ pub struct EditorSession {
 }
 
 impl EditorSession {
-    /// Opens the session, and replays its whole history to the editor.
+    /// Opens the session. With `replays`, the editor is sent its whole history.
     pub async fn open(
         daemon: Daemon,
         id: acp::SessionId,
         mut servers: EditorMcpServers,
+        replays: bool,
     ) -> Result<Self> {
         let session = daemon.call(GetSession { session_id: (*id.0).into() }).await?.session;
         let (session_id, last_seq) = (session.session_id.clone(), session.last_seq);
@@ -72,6 +73,9 @@ impl EditorSession {
             deferred_prompts: Vec::new(),
             prompts: PendingPrompts::default(),
         };
+        if !replays {
+            opened.updates.seq = last_seq;
+        }
         opened.follow().await?;
         opened.read_until(last_seq).await?;
         Ok(opened)
@@ -84,6 +88,9 @@ impl EditorSession {
     pub async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<SessionMessage>) {
         self.updates.send(commands::available(&self.daemon, &self.updates.session.cwd));
         self.start_servers();
+        if self.updates.session.context_tokens > 0 {
+            self.send_usage().await;
+        }
         loop {
             self.approvals.ask(&mut self.updates, false);
             tokio::select! {
@@ -245,6 +252,10 @@ impl EditorSession {
         let known = self.prompts.is_known_to_editor(&event);
         self.updates.apply(&event, known);
         self.approvals.apply(&event, &mut self.updates);
+        let is_live = event.seq > Some(self.updates.session.last_seq);
+        if is_live && matches!(event.body, Body::TurnEnded { .. }) {
+            self.send_usage().await;
+        }
         // After a gap in the events the daemon may be a new one, which does not know the editor's
         // servers.
         if event.body == Body::Lagged && !self.servers.usable.is_empty() {
@@ -253,6 +264,13 @@ impl EditorSession {
             self.prompts.apply(event, self.approvals.question().is_some());
         }
         Ok(())
+    }
+
+    /// The figures are only shown, so a failure to get them ends no prompt.
+    async fn send_usage(&mut self) {
+        if let Ok(usage) = usage::update(&self.daemon, &self.session_id).await {
+            self.updates.send(usage);
+        }
     }
 
     /// Starts the servers in the background: one may take long, and a stop must not wait for it.

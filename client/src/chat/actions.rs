@@ -16,8 +16,10 @@ use crate::view::text::{BAD, DIM, Line};
 use crate::view::transcript::SectionKind;
 
 /// Something that the person has asked for, which waits for its turn.
-pub enum QueuedInput {
+pub(super) enum QueuedInput {
     Line(String),
+    /// The next step of a slash command, such as the answer to its picker.
+    Run(Box<dyn FnOnce(&mut Chat) -> Action>),
     Answer(Respond),
     Interrupt,
     StopShell,
@@ -26,10 +28,10 @@ pub enum QueuedInput {
 }
 
 /// The work that one input has started.
-pub type Action = LocalBoxFuture<'static, Result<ActionOutcome>>;
+pub(super) type Action = LocalBoxFuture<'static, Result<ActionOutcome>>;
 
 /// What the chat has to do once an action has succeeded.
-pub enum ActionOutcome {
+pub(super) enum ActionOutcome {
     Nothing,
     /// The prompt was sent with the attached images. After a failure they stay for the next try.
     Prompted,
@@ -39,6 +41,7 @@ pub enum ActionOutcome {
     Show(Vec<Line>),
     Joined(Box<JoinedSession>),
     Reconnected(Feed),
+    Then(Box<dyn FnOnce(&mut Chat)>),
 }
 
 impl Chat {
@@ -58,6 +61,7 @@ impl Chat {
             QueuedInput::Answer(respond) => {
                 Box::pin(async move { daemon.call(respond).await.map(|_| ActionOutcome::Nothing) })
             }
+            QueuedInput::Run(step) => step(self),
             QueuedInput::Interrupt => Box::pin(interrupt(daemon, session_id)),
             QueuedInput::StopShell => Box::pin(async move {
                 daemon.call(StopShell { session_id }).await.map(|_| ActionOutcome::Nothing)
@@ -105,6 +109,7 @@ impl Chat {
         let message = self.action.take().and_then(|(_, message)| message);
         match outcome {
             Ok(ActionOutcome::Nothing) => {}
+            Ok(ActionOutcome::Then(step)) => step(self),
             Ok(ActionOutcome::Prompted) => self.images.clear(),
             Ok(ActionOutcome::Expanded(prompt)) => {
                 prompt.warnings.iter().for_each(|warning| self.say(warning, BAD));

@@ -29,6 +29,8 @@ pub struct Composer {
     /// A message that replaces the status line until the next key.
     pub hint: Option<String>,
     warned_of_exit: bool,
+    /// The last key was an Esc that had nothing to close or to stop.
+    escaped: bool,
 }
 
 impl Composer {
@@ -44,10 +46,14 @@ impl Composer {
             asked: None,
             hint: None,
             warned_of_exit: false,
+            escaped: false,
         }
     }
 
-    pub fn paste(&mut self, text: &str, chat: &Chat) {
+    pub fn paste(&mut self, text: &str, chat: &mut Chat) {
+        if chat.paste_in_picker(text) {
+            return;
+        }
         self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
         self.refresh(chat);
     }
@@ -106,6 +112,10 @@ impl Composer {
         const ALT: KeyModifiers = KeyModifiers::ALT;
         use KeyCode::{Backspace, Char, Delete, Down, End, Enter, Esc, Home, Left, Right, Tab, Up};
 
+        if chat.press_in_picker(key) {
+            return;
+        }
+        let escaped = std::mem::take(&mut self.escaped);
         let warned = std::mem::take(&mut self.warned_of_exit);
         (self.hint, self.wants_path) = (None, false);
         let editor = &mut self.editor;
@@ -118,7 +128,11 @@ impl Composer {
                 self.paths.close();
                 return (self.completions, self.chosen) = (Vec::new(), None);
             }
-            (Esc, _) => drop(chat.interrupt()),
+            (Esc, _) if chat.interrupt() || !editor.text().is_empty() => {}
+            (Esc, _) if escaped => chat.submit("/rewind".into()),
+            (Esc, _) if chat.conversation.subagent().is_none() => {
+                (self.escaped, self.hint) = (true, Some("Esc again goes back to a prompt.".into()));
+            }
             (Tab, _) if self.paths.is_behind() => self.wants_path = true,
             (Tab, _) => drop(self.complete()),
             (Up, _) | (Char('p'), CTRL) => return self.vertical(-1, chat),

@@ -24,6 +24,11 @@ pub fn editor_width() -> usize {
 /// Lays out the region. Reply rows and an approval that do not fit in it go to the transcript.
 pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<Line>, Position) {
     let (width, height) = (width(), live::size().1);
+    // A picker that opens by itself must not take over from a person who is typing.
+    chat.picker.take_if(|open| open.picker.is_menu() && !composer.editor.text().is_empty());
+    if let Some(open) = &chat.picker {
+        return open.picker.rows(width, height);
+    }
     let (input, mut cursor) = editor(chat, composer, (height / 3).max(1));
     let footer = if composer.completions.is_empty() {
         vec![status(chat, composer)]

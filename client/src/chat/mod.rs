@@ -13,6 +13,7 @@ mod joining;
 mod keys;
 mod layout;
 mod paths;
+pub mod picker;
 mod plain;
 mod processes;
 mod reply;
@@ -69,10 +70,7 @@ async fn run(daemon: Daemon, joined: JoinedSession, options: SessionOptions) -> 
     if let Some(prompt) = chat.options.first_prompt.take().filter(|it| !it.trim().is_empty()) {
         chat.submit(prompt);
     }
-    let drawable = std::io::stdin().is_terminal()
-        && std::io::stdout().is_terminal()
-        && text::can_move_cursor();
-    let ended = if drawable { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
+    let ended = if can_draw() { screen::run(&mut chat).await } else { plain::run(&mut chat).await };
     if chat.feed.is_some() {
         let session_id = chat.conversation.session.session_id.clone();
         let ending = chat.daemon.call(hermes_proto::methods::EndSessionHooks { session_id });
@@ -109,6 +107,8 @@ struct Chat {
     /// A message that was refused, to be put back in the editor. A command that fails is left to
     /// the history, as in a shell.
     unsent: Option<String>,
+    picker: Option<picker::OpenPicker>,
+    awaited: slash::tasks::AwaitedWork,
     quitting: bool,
     /// Whether a person types the input. Piped lines run no `!` command and attach no file.
     is_typed: bool,
@@ -138,12 +138,17 @@ impl Chat {
             action: None,
             unsent: None,
             images: Vec::new(),
+            picker: None,
+            awaited: Default::default(),
             quitting: false,
         }
     }
 
     /// Takes a line that the person has entered.
     fn submit(&mut self, line: String) {
+        if self.enter_in_picker(&line) {
+            return;
+        }
         let command = FrontDoor::Chat.parse(&line).and_then(|invocation| invocation.command());
         // These two work without a daemon, and must not start one.
         if !matches!(command, Some(SlashCommand::Quit | SlashCommand::Help)) {
@@ -198,7 +203,10 @@ impl Chat {
                 self.finish(outcome)
             }
             Some(event) = async { Some(self.feed.as_mut()?.next().await) } => match event {
-                Ok(event) => self.apply(&event),
+                Ok(event) => {
+                    self.apply(&event);
+                    slash::tasks::observe(self, &event);
+                }
                 Err(error) => {
                     self.feed = None;
                     self.conversation.reply.note_gap();
@@ -206,6 +214,7 @@ impl Chat {
                 }
             },
             Some(()) = async { self.pager.as_mut()?.step().await; Some(()) }, if !stopped => {}
+            Some(()) = async { self.picker.as_mut()?.picker.load().await; Some(()) } => {}
             // Another client may start the daemon again. This one does so only when the person
             // types.
             () = launch::wait_for_external_start(self.daemon.home().clone()), if stopped => {
@@ -235,6 +244,10 @@ impl Chat {
             &mut self.transcript,
         );
     }
+}
+
+fn can_draw() -> bool {
+    std::io::stdin().is_terminal() && std::io::stdout().is_terminal() && text::can_move_cursor()
 }
 
 /// The width to draw in. It leaves out the last column, where terminals disagree on when to wrap.

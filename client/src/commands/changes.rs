@@ -28,6 +28,9 @@ pub struct DiffArgs {
     /// Only list the files
     #[arg(long)]
     stat: bool,
+    /// For a session: all that it has changed, not only its latest change
+    #[arg(long)]
+    all: bool,
 }
 
 #[derive(clap::Args)]
@@ -77,7 +80,11 @@ pub struct UndoArgs {
 pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
     // A piped diff is for `git apply`, which needs it complete and byte for byte.
     let as_file = !args.stat && !app.json && !std::io::stdout().is_terminal();
-    let diff = app.daemon().await?.call(GetDiff { id: args.id, as_file: Some(as_file) }).await?;
+    let diff = app
+        .daemon()
+        .await?
+        .call(GetDiff { id: args.id, as_file: Some(as_file), all: args.all.then_some(true) })
+        .await?;
     if let Some(path) = &diff.patch_file {
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         std::fs::remove_file(path)?;
@@ -192,8 +199,10 @@ pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
     if !args.yes && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
         for id in &args.ids {
             // Work that cannot be read can be discarded all the same.
-            let diff =
-                daemon.call(GetDiff { id: id.clone(), as_file: None }).await.unwrap_or_default();
+            let diff = daemon
+                .call(GetDiff { id: id.clone(), ..GetDiff::default() })
+                .await
+                .unwrap_or_default();
             for DiffPart { id, goal, files, .. } in
                 diff.parts.iter().filter(|part| part.goal.is_some())
             {

@@ -93,7 +93,7 @@ pub enum Command {
     Approve(approvals::ApproveArgs),
     /// Refuse a command
     Deny(approvals::DenyArgs),
-    /// List, search, export, delete and import sessions
+    /// List, search, fork, rewind, export, delete and import sessions
     Sessions(sessions::Args),
     /// Run prompts on a schedule
     Cron(cron::Args),

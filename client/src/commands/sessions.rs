@@ -6,6 +6,7 @@ pub mod import;
 mod markdown;
 mod prune;
 mod rename;
+mod rewind;
 mod search;
 
 use anyhow::Result;
@@ -44,6 +45,10 @@ enum Action {
     Search(search::Args),
     /// Give a session a title
     Rename(rename::Args),
+    /// Copy a conversation into a new session
+    Fork(rewind::ForkArgs),
+    /// Go back to before the last prompt, with its files; the later turns are kept
+    Rewind(rewind::RewindArgs),
     /// Write sessions as JSONL or Markdown
     Export(export::Args),
     /// Delete sessions
@@ -61,6 +66,8 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
         Action::Show { id } => show(id, app).await,
         Action::Search(args) => search::run(args, app).await,
         Action::Rename(args) => rename::run(args, app).await,
+        Action::Fork(args) => rewind::fork(args, app).await,
+        Action::Rewind(args) => rewind::rewind(args, app).await,
         Action::Export(args) => export::run(args, app).await,
         Action::Delete(args) => delete::run(args, app).await,
         Action::Prune(args) => prune::run(args, app).await,

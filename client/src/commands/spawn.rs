@@ -1,6 +1,6 @@
 //! `hermes spawn`
 
-mod task_file;
+pub mod task_file;
 
 use std::path::PathBuf;
 

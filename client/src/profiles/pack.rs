@@ -25,8 +25,8 @@ const ROOT_ALLOWLIST: &str = "config.yaml SOUL.md MEMORY.md USER.md todo.json sy
 const CREDENTIAL_PATHS: &str = "home auth mcp-tokens whatsapp gateway.json .anthropic_oauth.json \
     google_token.json backups state-snapshots";
 /// Copies of projects' files, most of which no model has seen. `*` stands for any session.
-const PROJECT_COPIES: &str =
-    "sessions/changes sessions/outbox sessions/*/replaced trash checkpoints sandboxes";
+const PROJECT_COPIES: &str = "sessions/changes sessions/outbox sessions/*/replaced \
+    sessions/*/scratch trash checkpoints sandboxes";
 /// The folder of worktrees, from which `hermesd` exports only the unmerged work.
 const WORKTREES: &str = "worktrees";
 /// Each database, and the option by which `hermesd` makes a consistent copy of it.

@@ -1,7 +1,9 @@
 //! Changes to files, as plain lines.
 
 use hermes_home::Home;
-use hermes_proto::methods::{ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, Undone};
+use hermes_proto::methods::{
+    ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, RestoredFiles, Rewound, Undone,
+};
 use hermes_proto::session::Session;
 
 use crate::sanitize;
@@ -9,19 +11,8 @@ use crate::sanitize;
 /// Describes an undo. `command` gives the command with which the reader would undo a change.
 pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
     let mut lines = Vec::from_iter(undone.files.iter().map(row));
-    let refused = undone.refused.iter().map(|path| sanitize::line(path));
-    lines.extend(refused.map(|path| format!("refused   {path} (changed since)")));
-    let cause = |file: &LeftFile| match file.cause {
-        LeftBecause::Uncertain => "somebody else may have changed it",
-        LeftBecause::EditedByOthers => "somebody else has changed it too",
-        LeftBecause::NotCovered => "no snapshot had it",
-    };
-    lines.extend(
-        undone
-            .left
-            .iter()
-            .map(|file| format!("left      {} ({})", sanitize::line(&file.path), cause(file))),
-    );
+    lines.extend(undone.refused.iter().map(|path| refused_row(path)));
+    lines.extend(undone.left.iter().map(left_row));
     let kind = match undone.kind {
         ChangeKind::Turn => "turn",
         ChangeKind::Delegation => "delegation",
@@ -50,6 +41,44 @@ pub fn worktree_advice(session: &Session, home: &Home) -> Option<String> {
     let [diff, merge] = ["diff", "merge"]
         .map(|verb| crate::hint::hint(home, format!("{verb} {}", session.session_id)));
     Some(format!("Its work is in {folder}.\nLook:  {diff}\nMerge: {merge}"))
+}
+
+/// Describes a rewind. `undo` and `resume` give the reader's commands for a change and a session.
+pub fn describe_rewind(
+    rewound: &Rewound,
+    undo: impl Fn(&str) -> String,
+    resume: impl Fn(&str) -> String,
+) -> Vec<String> {
+    let mut lines = restored_rows(&rewound.restored);
+    let is_same_session = rewound.session_id == rewound.from_session_id;
+    match &rewound.restored.change_id {
+        Some(id) => lines.push(format!("`{}` brings the later files back.", undo(id.as_str()))),
+        None if is_same_session => lines.push("No file was changed.".into()),
+        None => {}
+    }
+    if !is_same_session {
+        lines.push(format!("`{}` has the later turns.", resume(rewound.from_session_id.as_str())));
+    }
+    lines
+}
+
+pub fn restored_rows(restored: &RestoredFiles) -> Vec<String> {
+    let refused = restored.refused.iter().map(|path| refused_row(path));
+    let files = restored.files.iter().map(row).chain(refused);
+    files.chain(restored.left.iter().map(left_row)).chain(restored.notes.iter().cloned()).collect()
+}
+
+fn refused_row(path: &str) -> String {
+    format!("refused   {} (changed since)", sanitize::line(path))
+}
+
+pub fn left_row(file: &LeftFile) -> String {
+    let cause = match file.cause {
+        LeftBecause::Uncertain => "somebody else may have changed it",
+        LeftBecause::EditedByOthers => "somebody else has changed it too",
+        LeftBecause::NotCovered => "no snapshot had it",
+    };
+    format!("left      {} ({cause})", sanitize::line(&file.path))
 }
 
 pub fn row(file: &FileChange) -> String {

@@ -1,6 +1,7 @@
 //! Running commands and reaching files: on this machine, in a sandbox or on a remote one.
 //! It must not know of the journal, models, tools or sessions.
 
+mod build_folders;
 pub mod capture;
 pub mod files;
 mod helper;

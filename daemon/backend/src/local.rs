@@ -125,6 +125,7 @@ impl Backend for Local {
         let mut base = self.base_env(&command)?;
         create_private_dir(scratch)?;
         base.insert("TMPDIR".into(), scratch.to_string_lossy().into());
+        crate::build_folders::redirect(&mut base, scratch);
         let restriction = Restriction::read_only(scratch)
             .map_err(|error| anyhow!("{error}; the `sandbox` backend does without it"))?;
         Ok(Box::new(self.launch(&command, base, restriction)?))

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hermes_core::records::AgentSpec;
 use hermes_home::create_private_dir;
+use hermes_home::secrets::is_secret_file;
 use hermes_proto::hint::HERMES;
-use hermes_proto::ids::AgentId;
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{ChangeKind, Diff, DiffPart};
 use hermes_proto::text::one_line;
 
@@ -16,12 +17,23 @@ use super::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
 use super::merging::{MergeTarget, resolve_reconcilers};
 use super::patch::{BinaryFormat, pairs};
 use super::repository::{Repository, RepositoryTrust};
-use super::undo::ChangeSelector;
+use super::undo::{ChangeSelector, LoggedEdit, UndoLog};
 use super::worktrees::{Converters, FileTree, GitSettings, Worktree};
 use super::{Changes, SessionAgents, list_paths, refusal};
 
 /// This bounds all patches of one answer together, since they must fit a message on the socket.
 const MAX_PATCH_BYTES: usize = 2 << 20;
+
+/// What a diff holds, and in which form.
+#[derive(Clone, Copy, Default)]
+pub struct DiffOptions {
+    /// The patches go into one file that `git apply` takes.
+    pub as_file: bool,
+    /// A session stands for all that it has changed, and not for its latest change.
+    pub all: bool,
+    /// Files such as `.env` are named without their patches, since an old secret is not masked.
+    pub without_secrets: bool,
+}
 
 /// The edits of one worktree's run or of one logged change.
 struct EditGroup {
@@ -34,9 +46,9 @@ struct EditGroup {
 }
 
 impl Changes {
-    /// Shows the work in worktrees, or else what was changed in place. `id` is a full id. With
-    /// `as_file`, the patches go into one file that `git apply` takes. This blocks.
-    pub fn diff(&self, family: &SessionAgents, id: &str, as_file: bool) -> Result<Diff> {
+    /// Shows the work in worktrees, or else what was changed in place. `id` is a full id. This blocks.
+    pub fn diff(&self, family: &SessionAgents, id: &str, options: DiffOptions) -> Result<Diff> {
+        let DiffOptions { as_file, all, without_secrets } = options;
         let (session, members) = (family.session.id(), self.worktrees.members(family, id)?);
         let (mut isolated, mut diff) = (members.clone(), Diff::default());
         isolated.retain(|spec| spec.worktree);
@@ -71,7 +83,9 @@ impl Changes {
             worktrees.push(worktree);
         }
         let isolated = parts.len();
-        if isolated == 0 || (in_place.is_some() && !is_session) {
+        if all && is_session {
+            parts.extend(self.all_in_place(session, &mut diff)?);
+        } else if isolated == 0 || (in_place.is_some() && !is_session) {
             parts.extend(self.in_place(family, id, &mut diff)?);
         }
         let mut bytes_left = if as_file { 0 } else { MAX_PATCH_BYTES };
@@ -82,6 +96,7 @@ impl Changes {
                 let (file, patch) =
                     pair.describe(self.blobs_of(part), &part.top, BinaryFormat::Named)?;
                 match bytes_left.checked_sub(patch.len()) {
+                    _ if without_secrets && is_secret_file(Path::new(&file.path)) => {}
                     Some(left) => (bytes_left, shown.patch) = (left, shown.patch + &patch),
                     None => diff.truncated |= !as_file,
                 }
@@ -175,18 +190,40 @@ impl Changes {
         let Some((change, _)) = history.iter().find(|(change, _)| fits(change)) else {
             return Ok(None);
         };
-        let (top, (edits, uncertain)) =
-            (change.details.top.0.clone(), self.undo.net_edits(change)?);
-        let is_known =
-            |edit: &FileEdit| edit.old != FileVersion::Unknown && edit.new != FileVersion::Unknown;
-        let (mut edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
-        let blobs = self.undo.without_others(change, &mut edits)?;
         diff.notes.extend(
             selection
                 .is_session()
                 .then(|| format!("This is the session's latest change, {}.", change.id)),
         );
         diff.notes.extend(change.details.notes.iter().cloned());
+        self.net_group(id, &self.undo.members(change)?, change.details.top.0.clone(), diff)
+            .map(Some)
+    }
+
+    /// Returns all that a session has changed and not undone, except for the output of builds.
+    fn all_in_place(&self, session: &SessionId, diff: &mut Diff) -> Result<Option<EditGroup>> {
+        self.undo.recorder.log_pending_edits();
+        let changes = Vec::from_iter(self.undo.work_of(session)?.into_iter().map(|it| it.0));
+        let Some(top) = changes.first().map(|it| it.details.top.0.clone()) else { return Ok(None) };
+        let recorded = changes.iter().filter(|change| !change.subject.is_empty());
+        diff.notes.extend(BTreeSet::from_iter(recorded.flat_map(|it| it.details.notes.clone())));
+        let mut members = self.undo.edits_in_force(&changes)?;
+        members.retain(|member| !member.incidental);
+        self.net_group(session.as_str(), &members, top, diff).map(Some)
+    }
+
+    fn net_group(
+        &self,
+        id: &str,
+        members: &[LoggedEdit],
+        top: PathBuf,
+        diff: &mut Diff,
+    ) -> Result<EditGroup> {
+        let (edits, uncertain) = UndoLog::net_edits(members, &top);
+        let is_known =
+            |edit: &FileEdit| edit.old != FileVersion::Unknown && edit.new != FileVersion::Unknown;
+        let (mut edits, unknown): (Vec<_>, Vec<_>) = edits.into_iter().partition(is_known);
+        let blobs = self.undo.without_others(members, &mut edits)?;
         note_omitted(
             diff,
             "Not shown, since no snapshot has them",
@@ -198,7 +235,7 @@ impl Changes {
             .extend((!names.is_empty()).then(|| {
                 format!("Not shown, since somebody else may have changed them: {names}.")
             }));
-        Ok(Some(EditGroup { id: id.into(), goal: None, top, edits, blobs }))
+        Ok(EditGroup { id: id.into(), goal: None, top, edits, blobs })
     }
 
     fn blobs_of<'a>(&'a self, part: &'a EditGroup) -> &'a dyn Blobs {

@@ -29,6 +29,7 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{Undo, Undone};
 use hermes_sys::tasks;
 
+pub use self::diff::DiffOptions;
 use self::edit::BlobFolder;
 use self::layout::StorageLayout;
 use self::merging::Merges;
@@ -37,7 +38,9 @@ pub use self::overview::Overview;
 pub use self::session_agents::SessionAgents;
 pub use self::snapshots::is_cache;
 use self::undo::{ChangeSelector, UndoLog};
-pub use self::undo::{CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording};
+pub use self::undo::{
+    CommandTargets, EditAuthor, HostAccess, RecordedChanges, Recording, Timeline,
+};
 pub use self::worktrees::{GitUser, WorktreeSpec};
 use self::worktrees::{TrashLimits, Worktrees};
 

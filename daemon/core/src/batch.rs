@@ -12,7 +12,7 @@ use hermes_proto::session::Approval;
 
 use crate::epoch::Epoch;
 use crate::file_view::FileAccess;
-use crate::records::{AgentSpec, AgentState, InboxItem, SessionRecord};
+use crate::records::{AgentSpec, AgentState, Checkpoint, InboxItem, SessionRecord};
 use crate::shell_state::ProcessIdentity;
 use crate::spend::{Charge, CostEstimate};
 
@@ -48,6 +48,8 @@ pub enum Write {
     ClearInbox(AgentId),
     Append(AgentId, Message),
     Epoch(AgentId, Arc<Epoch>),
+    /// The root as the turn with this `start_seq` began.
+    Checkpoint(u64, Box<Checkpoint>),
     FileAccess(AgentId, FileAccess),
     /// What the agent has read of files has left its window.
     CompactFileViews(AgentId),

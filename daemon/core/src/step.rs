@@ -115,6 +115,7 @@ pub struct RunnerInit {
     pub source: hermes_proto::session::Source,
     pub chosen_model: Option<String>,
     pub chosen_provider: Option<String>,
+    pub chosen_effort: Option<String>,
     pub shell: ShellState,
     pub todos: Vec<Todo>,
     /// Its own task or its session forbids changes to files.
@@ -129,7 +130,11 @@ pub struct RunnerInit {
 
 impl RunnerInit {
     pub fn choice(&self) -> ModelChoice {
-        ModelChoice { model: self.chosen_model.clone(), provider: self.chosen_provider.clone() }
+        ModelChoice {
+            model: self.chosen_model.clone(),
+            provider: self.chosen_provider.clone(),
+            effort: self.chosen_effort.clone(),
+        }
     }
 }
 
@@ -161,4 +166,5 @@ pub enum ReplyFlaw {
 pub struct ModelChoice {
     pub model: Option<String>,
     pub provider: Option<String>,
+    pub effort: Option<String>,
 }

@@ -23,6 +23,8 @@ pub const NOT_FOUND: i32 = 127;
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub result: ToolResult,
+    /// Its error is that the agent may not make this call.
+    pub refused: bool,
     /// What the model should know beside the result, such as a change that undo will not cover.
     pub warning: Option<String>,
     /// What the backend says of itself, such as that its machine was replaced.

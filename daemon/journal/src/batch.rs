@@ -153,6 +153,10 @@ fn apply_one(db: &Connection, session: &str, write: &Write) -> Result<usize> {
                 ],
             )
         }
+        Write::Checkpoint(start_seq, state) => run(
+            "INSERT INTO checkpoints VALUES (?, ?, ?)",
+            params![session, start_seq.cast_signed(), Json(state)],
+        ),
         Write::FileAccess(agent, access) => file_views::record(db, agent, access),
         Write::CompactFileViews(agent) => file_views::compact(db, agent),
         Write::Request { key, result } => {

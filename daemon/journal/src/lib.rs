@@ -6,6 +6,7 @@ mod chats;
 mod cron;
 mod export;
 mod file_views;
+mod fork;
 mod import;
 mod open;
 mod outbox;
@@ -17,6 +18,7 @@ mod report;
 mod restore;
 mod search;
 mod spending;
+mod turns;
 mod usage;
 mod writer;
 
@@ -32,12 +34,14 @@ pub use self::batch::StoredEvent;
 pub use self::chats::{Chat, ChatSubscription, ChatUpdate};
 pub use self::cron::CronRun;
 pub use self::file_views::SeenFiles;
+pub use self::fork::ForkPlan;
 pub use self::import::ImportOptions;
 pub use self::open::{back_up, copy_database};
 pub use self::outbox::{Button, DeliveryResult, OutboundMessage, QueuedMessage};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
 use self::readers::Readers;
 pub use self::search::{SearchQuery, words_of};
+pub use self::turns::{SubagentTimes, TurnStart};
 use self::writer::Writer;
 
 /// The open database, with one writing thread and a pool of readers.

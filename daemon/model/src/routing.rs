@@ -52,7 +52,7 @@ struct PartialEndpoint<'a> {
 
 impl Endpoint {
     pub fn for_root(settings: &Settings, choice: &ModelChoice) -> Result<Self> {
-        let effort = settings.config.agent.reasoning_effort.as_deref();
+        let effort = choice.effort.as_deref().or(settings.config.agent.reasoning_effort.as_deref());
         PartialEndpoint::of_choice(settings, choice)?.into_endpoint(settings, effort)
     }
 
@@ -103,7 +103,7 @@ impl Endpoint {
         route.key = Key::of_section("delegation", key, command, &settings.env)?.or(route.key);
         route.model = non_blank(task_model).or(delegation.model.as_deref()).or(route.model);
         route.api_mode = delegation.api_mode.as_deref().or(route.api_mode);
-        let effort = effort.or(delegation.reasoning_effort.as_ref());
+        let effort = effort.or(delegation.reasoning_effort.as_ref()).or(root.effort.as_ref());
         let effort = effort.or(settings.config.agent.reasoning_effort.as_ref());
         route.into_endpoint(settings, effort.map(String::as_str))
     }

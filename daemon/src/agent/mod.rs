@@ -36,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::cache_refresh::LastRequest;
 use self::compaction::ContextUsage;
+pub use self::compaction::context_report;
 pub use self::day::DailyBudgets;
 use self::history::History;
 pub use self::hooks::HookScope;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use hermes_changes::{MergeOutcome, SessionAgents};
+use hermes_changes::{DiffOptions, MergeOutcome, SessionAgents};
 use hermes_proto::error::Error;
 use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::*;
@@ -18,9 +18,11 @@ use crate::session::OnSaveFailure::Refuse;
 const MERGE_ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Caller {
-    pub(super) async fn diff(&self, GetDiff { id, as_file }: GetDiff) -> Result<Diff, Error> {
+    pub(super) async fn diff(&self, GetDiff { id, as_file, all }: GetDiff) -> Result<Diff, Error> {
         let (id, session) = self.change_or_work(id).await?;
-        ChangeReview(self.services()).diff(&session, &id, as_file == Some(true)).await
+        let (as_file, all) = (as_file == Some(true), all == Some(true));
+        let options = DiffOptions { as_file, all, ..DiffOptions::default() };
+        ChangeReview(self.services()).diff(&session, &id, options).await
     }
 
     pub(super) async fn merge(&self, params: Merge) -> Result<Merged, Error> {
@@ -86,7 +88,7 @@ impl Caller {
     }
 
     /// Tells the root which files have changed, so that it does not rely on what it read earlier.
-    async fn tell_root(
+    pub(super) async fn tell_root(
         &self,
         session: &SessionId,
         change: &ChangeId,

@@ -27,7 +27,11 @@ impl Caller {
         let context = self.environments().context_of(&env).map_err(Error::of_config)?;
         let (env, _) = SavableEnv::split(&env, &context.settings.config, &context.masker);
         if job.no_agent != Some(true) {
-            let choice = ModelChoice { model: job.model.clone(), provider: job.provider.clone() };
+            let choice = ModelChoice {
+                model: job.model.clone(),
+                provider: job.provider.clone(),
+                effort: None,
+            };
             let settings = self.environments().unattended_settings().map_err(Error::of_config)?;
             Endpoint::for_root(&settings, &choice).map_err(|error| {
                 Error::config(format!(

@@ -62,6 +62,10 @@ methods! {
     Person: ImportSessions => import,
     NotAgents: GetReport => report,
     Person: GetUsage => usage,
+    Person: GetContext => context,
+    Person: ListTurns => list_turns,
+    Person: ForkSession => fork_session,
+    Person: RewindSession => rewind,
 
     Person: Spawn => spawn,
     Anyone: ListSubagents => list_subagents,
@@ -83,6 +87,7 @@ methods! {
     Person: Merge => merge,
     Person: Discard => discard,
     Person: Undo => undo,
+    Person: Review => review,
 
     Person: CheckBackend => check_backend,
     Person: ListProviders => list_providers,

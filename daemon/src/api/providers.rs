@@ -41,7 +41,7 @@ impl Caller {
         // An endpoint requires a model name, although listing models does not use it.
         let candidate = candidate.map(|given| Candidate { model: Some("models".into()), ..given });
         let endpoint = self.endpoint(env.clone(), candidate.clone()).or_else(|error| {
-            let choice = ModelChoice { model: Some("models".into()), provider: None };
+            let choice = ModelChoice { model: Some("models".into()), ..ModelChoice::default() };
             let any_model = Endpoint::for_root(&self.settings(env)?, &choice).ok();
             any_model.filter(|_| candidate.is_none()).ok_or(error)
         })?;

@@ -10,13 +10,15 @@ use hermes_proto::history::{UserKind, UserMessage};
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::methods::*;
-use hermes_proto::session::{Session, Source};
+use hermes_proto::session::{Requirements, Session, Source};
 use hermes_tools::root_tools::for_root_in_project;
 
 use super::references::Attachments;
 use super::{Access, Caller, DEFAULT_PAGE, invalid, unknown_session};
 use crate::session::OnSaveFailure::Refuse;
-use crate::session::{PreparedSetup, check_directory, default_environment, not_saved};
+use crate::session::{
+    PreparedSetup, PreparedWork, check_directory, default_environment, not_saved,
+};
 
 impl Caller {
     pub(super) async fn create_session(&self, params: CreateSession) -> Result<Created, Error> {
@@ -35,7 +37,7 @@ impl Caller {
         let chosen_budget = params.budget.unwrap_or_default();
         chosen_budget.check().map_err(invalid)?;
         let (home, id) = (&self.services().home, SessionId::random());
-        let choice = ModelChoice { model: params.model, provider: params.provider };
+        let choice = ModelChoice { model: params.model, provider: params.provider, effort: None };
         let env = params.env.unwrap_or_else(default_environment);
         let prepared = PreparedSetup::new(home, env, &params.cwd, &choice, &Setup::default())
             .map_err(Error::of_config)?;
@@ -105,12 +107,16 @@ impl Caller {
     }
 
     pub(super) async fn prompt(&self, params: Prompt) -> Result<Prompted, Error> {
-        let Prompt { session_id, text, images, oneshot, env, request_id, .. } = params;
+        let Prompt { session_id, text, images, oneshot, requirements, env, request_id, .. } =
+            params;
         let session_id = self.session(&session_id).await?;
         let mut images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
         let endpoint =
             Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+        if let Some(requirements) = &requirements {
+            self.check_requirements(&work, requirements).await?;
+        }
         let text = work.mask(&text);
         let mut attached = Attachments::default();
         if params.references == Some(true) {
@@ -132,8 +138,14 @@ impl Caller {
         let next_turn = params.next_turn == Some(true);
         self.sessions()
             .submit_work(work, move |tree| {
-                let id = prompt.request_id.as_deref();
-                tree.once(Prompt::NAME, id, |tree| tree.submit(prompt.clone(), oneshot, next_turn))
+                tree.once(Prompt::NAME, prompt.request_id.as_deref(), |tree| {
+                    requirements
+                        .iter()
+                        .try_for_each(|it| tree.check_requirements(it, next_turn))?;
+                    let prompted = tree.submit(prompt.clone(), oneshot, next_turn)?;
+                    requirements.iter().for_each(|it| tree.require(it));
+                    Ok(prompted)
+                })
             })
             .await
     }
@@ -145,6 +157,18 @@ impl Caller {
             tree.once(Unqueue::NAME, id, |tree| tree.unqueue(params.position))
         };
         self.sessions().call(&session, Refuse, unqueue).await
+    }
+
+    async fn check_requirements(
+        &self,
+        work: &PreparedWork,
+        Requirements { check, output_schema, .. }: &Requirements,
+    ) -> Result<(), Error> {
+        // A check runs even in a session that has no `terminal` tool.
+        self.check_access("`requirements`", Access::Person)?;
+        work.refuse_secret_in("check", check.as_deref().unwrap_or_default())?;
+        let Some(schema) = output_schema else { return Ok(()) };
+        hermes_tools::output_schema::check_one(schema).await.map_err(invalid)
     }
 
     pub(super) async fn resume_session(&self, params: ResumeSession) -> Result<Resumed, Error> {
@@ -195,6 +219,7 @@ impl Caller {
             title,
             model,
             provider,
+            effort,
             toolsets,
             approval_policy,
             read_only,
@@ -206,7 +231,8 @@ impl Caller {
             OptionFuture::from(title.map(|title| self.sessions().mask(&session_id, title))).await;
         let mut update =
             SessionUpdate { title, approval_policy, read_only, budget, ..SessionUpdate::default() };
-        let rerouted = model.is_some() || provider.is_some();
+        let effort = effort.map(|word| word.trim().to_ascii_lowercase());
+        let rerouted = model.is_some() || provider.is_some() || effort.is_some();
         if !rerouted && toolsets.is_none() && budget.is_none() {
             return self
                 .sessions()
@@ -215,7 +241,7 @@ impl Caller {
         }
         let work = self
             .sessions()
-            .prepare(&session_id, env, Some(ModelChoice { model, provider }))
+            .prepare(&session_id, env, Some(ModelChoice { model, provider, effort }))
             .await?;
         Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         self.check_dollars(&work, None, budget).await?;

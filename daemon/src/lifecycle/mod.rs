@@ -247,6 +247,7 @@ async fn serve(
         nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
     }
     let api = Api::new(sessions.clone());
+    api.finish_rewinds().await;
     let gateway = Gateway::recover(api.clone()).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
     let server = tasks::spawn(rpc::serve(

@@ -1,6 +1,6 @@
 //! Showing, merging and discarding the work of subagents, for a person or for a parent agent.
 
-use hermes_changes::{CheckEnv, EditAuthor, MergeOutcome, SessionAgents, refusal};
+use hermes_changes::{CheckEnv, DiffOptions, EditAuthor, MergeOutcome, SessionAgents, refusal};
 use hermes_core::actor::Actor;
 use hermes_core::file_list::{MAX_FILES, shortened};
 use hermes_core::tool::{Delegate, Output};
@@ -17,9 +17,14 @@ use crate::agent::{Services, SessionContext};
 pub struct ChangeReview<'a>(pub &'a Services);
 
 impl ChangeReview<'_> {
-    pub async fn diff(&self, session: &SessionId, id: &str, as_file: bool) -> Result<Diff, Error> {
+    pub async fn diff(
+        &self,
+        session: &SessionId,
+        id: &str,
+        options: DiffOptions,
+    ) -> Result<Diff, Error> {
         let (family, id) = (SessionAgents::of(&self.0.journal, session).await?, id.to_owned());
-        Ok(self.0.changes.run(move |changes| changes.diff(&family, &id, as_file)).await?)
+        Ok(self.0.changes.run(move |changes| changes.diff(&family, &id, options)).await?)
     }
 
     pub async fn merge(
@@ -91,7 +96,7 @@ impl ChangeReview<'_> {
             ReviewAction::Diff { id } => {
                 let mut all = Diff::default();
                 for id in own(&id)? {
-                    let diff = self.diff(session, &id, false).await?;
+                    let diff = self.diff(session, &id, DiffOptions::default()).await?;
                     all.parts.extend(diff.parts);
                     all.notes.extend(diff.notes);
                     all.truncated |= diff.truncated;

@@ -90,6 +90,12 @@ impl Vault {
         !lock(&self.0).lacking_keys.is_empty()
     }
 
+    /// Gives a fork the variables of its source, and those that the source's root has exported.
+    pub fn copy(&self, from: &SessionId, to: &SessionId) {
+        self.set_variables(to, (*self.variables(from)).clone());
+        self.set_exports(to, &to.root(), self.exports(from, &from.root()));
+    }
+
     pub fn forget(&self, session: &SessionId) {
         let mut contents = lock(&self.0);
         contents.variables.remove(session);

@@ -91,6 +91,7 @@ impl Sessions {
         let choice = ModelChoice {
             model: chosen.model.or(record.chosen_model),
             provider: chosen.provider.or(record.chosen_provider),
+            effort: chosen.effort.or(record.view.effort.clone()).filter(|word| word != "default"),
         };
         let home = &self.services.home;
         // Unfinished work must not fall to another provider because its own key is gone.

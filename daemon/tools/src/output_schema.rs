@@ -33,11 +33,23 @@ pub async fn check(tasks: &[Task]) -> Result<()> {
     // The tasks of one spawn usually share their schema.
     schemas.dedup_by_key(|(_, schema)| *schema);
     for batch in schemas.chunks(SCHEMAS_AT_ONCE) {
-        let checked: Option<Result<(), String>> = isolated::run(CHECK_TASK, &batch).await?;
-        let checked = checked.with_context(|| format!("an `output_schema` {TOO_COSTLY}"))?;
-        checked.map_err(|error| anyhow!(error))?;
+        if let Err((index, error)) = compile_apart(batch).await? {
+            bail!("task {index}: {error}");
+        }
     }
     Ok(())
+}
+
+/// Refuses a prompt's schema if it cannot be used.
+pub async fn check_one(schema: &Value) -> Result<()> {
+    check_size(schema)?;
+    compile_apart(&[(0, schema)]).await?.map_err(|(_, error)| anyhow!(error))
+}
+
+/// Gives the index of the first schema that is not valid, and why.
+async fn compile_apart(batch: &[(usize, &Value)]) -> Result<Result<(), (usize, String)>> {
+    let checked = isolated::run(CHECK_TASK, &batch).await?;
+    checked.with_context(|| format!("an `output_schema` {TOO_COSTLY}"))
 }
 
 /// The first JSON in `reply` that fits, as text; or why there is none.
@@ -51,7 +63,7 @@ pub async fn fit(schema: Value, reply: String) -> Result<String, String> {
 pub fn serve_check() -> Result<()> {
     isolated::serve(CPU_SECONDS, |schemas: Vec<(usize, Value)>| {
         Ok(schemas.iter().try_for_each(|(index, schema)| {
-            compile(schema).map(drop).map_err(|error| format!("task {index}: {error:#}"))
+            compile(schema).map(drop).map_err(|error| (*index, format!("{error:#}")))
         }))
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{params, results};
 use crate::env::Env;
-use crate::ids::{AgentId, ChangeId};
+use crate::ids::{AgentId, ChangeId, SessionId};
 
 params! {
     /// Shows the work in worktrees or, if there is none, what was changed in place.
@@ -13,6 +13,18 @@ params! {
         pub id: String,
         /// Writes the patches, whole and with binary files, to `patch_file` instead.
         pub as_file: Option<bool>,
+        /// For a session: all that it has changed and not undone, instead of its latest change.
+        pub all: Option<bool>,
+    }
+
+    /// Gives all of a session's changes to a new read-only subagent, which reports what is wrong.
+    pub struct Review {
+        pub session_id: SessionId,
+        /// What the reviewer should look at most.
+        pub focus: Option<String>,
+        /// The secrets in it replace those that the session holds.
+        pub env: Option<Env>,
+        pub request_id: Option<String>,
     }
 
     /// Applies the work of worktrees to their parent's files, all of it or none.

@@ -9,7 +9,7 @@ use crate::event::Event;
 use crate::history::Message;
 use crate::ids::{AgentId, SessionId};
 use crate::image::Image;
-use crate::session::{Approval, ApprovalPolicy, Session, Source};
+use crate::session::{Approval, ApprovalPolicy, Requirements, Session, Source};
 
 params! {
     /// Makes a session that works in `cwd`, an absolute path.
@@ -49,6 +49,7 @@ params! {
         pub images: Option<Vec<Image>>,
         /// No further prompt will follow: delegation blocks by default, and nobody answers `clarify`.
         pub oneshot: Option<bool>,
+        pub requirements: Option<Requirements>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
         pub request_id: Option<String>,
@@ -103,6 +104,8 @@ params! {
         pub title: Option<String>,
         pub model: Option<String>,
         pub provider: Option<String>,
+        /// How hard the model thinks, from `none` to `max`. `default` goes back to the config's.
+        pub effort: Option<String>,
         pub toolsets: Option<Vec<String>>,
         pub approval_policy: Option<ApprovalPolicy>,
         /// No agent of the session may change a file.

@@ -16,6 +16,7 @@ const KEYS: &[(&str, &str)] = &[
     ("Ctrl-G", "edit the input in $EDITOR"),
     ("Ctrl-O", "read and search the whole transcript, with all output"),
     ("Ctrl-C, Esc", "stop the turn"),
+    ("Esc twice", "go back to an earlier prompt"),
     ("Ctrl-D", "leave; the work goes on"),
 ];
 

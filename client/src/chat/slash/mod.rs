@@ -1,24 +1,29 @@
 //! What each slash command does.
 
+mod clipboard;
 mod custom;
+pub mod inspect;
 pub(super) mod menu;
 mod queue;
+mod rewind;
+mod settings;
 pub mod subagents;
+pub(super) mod tasks;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use hermes_home::config::schema::parse_flag;
 use hermes_home::slash::{Invocation, SlashCommand};
+use hermes_proto::ids::SessionId;
 use hermes_proto::image::Image;
-use hermes_proto::methods::{Compact, ListSessions, ListSubagents, Undo, UpdateSession};
-use hermes_proto::session::ApprovalPolicy;
+use hermes_proto::methods::{Compact, ListSubagents, Prompt, Undo};
 use hermes_proto::subagent::Status;
 
 use super::actions::{Action, ActionOutcome};
-use super::{Chat, JoinedSession, width};
-use crate::daemon::request_id;
-use crate::view::text::{self, ACCENT, DIM, PLAIN, span};
+use super::picker::sessions;
+use super::{Chat, JoinedSession, can_draw, width};
+use crate::daemon::{Daemon, request_id};
 use crate::view::{changes, format};
-use crate::{report, session_options};
+use crate::{output, report, session_options};
 
 /// Starts the command. A name that is no built-in command is taken for a skill's or a custom command's.
 pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
@@ -28,12 +33,19 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
     let arguments = invocation.arguments.as_str();
     let (daemon, session) = (chat.daemon.clone(), chat.conversation.session.clone());
     let (session_id, given) = (session.session_id.clone(), arguments.to_owned());
-    let unchanged = UpdateSession { session_id: session_id.clone(), ..Default::default() };
-    let now = |outcome| -> Action { Box::pin(async { Ok(outcome) }) };
-    let update = |update: UpdateSession, message: String| -> Action {
-        let daemon = daemon.clone();
-        Box::pin(async move { daemon.call(update).await.map(|_| ActionOutcome::Say(message)) })
+    let needs_root = {
+        use SlashCommand::*;
+        matches!(invocation.command(), Some(Rewind | Retry | Fork | Context | Goal | Init))
+            || (invocation.command() == Some(Plan)
+                && parse_flag(arguments).is_none()
+                && !arguments.is_empty())
     };
+    ensure!(
+        !needs_root || chat.conversation.subagent().is_none(),
+        "/{} is for a session's own agent; `/resume {session_id}` goes there",
+        invocation.name
+    );
+    let now = |outcome| -> Action { Box::pin(async { Ok(outcome) }) };
     Ok(match (invocation.command(), arguments) {
         (Some(SlashCommand::Queue), _) => queue::run(chat, arguments)?,
         (Some(SlashCommand::Help), _) => now(ActionOutcome::Show(menu::help())),
@@ -41,10 +53,15 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
             chat.quitting = true;
             now(ActionOutcome::Nothing)
         }
-        (Some(SlashCommand::New), _) => {
+        (Some(command @ (SlashCommand::New | SlashCommand::Clear)), _) => {
             let options = chat.options.clone();
             Box::pin(async move {
-                Ok(ActionOutcome::Joined(JoinedSession::new(&daemon, &options).await?.into()))
+                let joined = JoinedSession::new(&daemon, &options).await?;
+                if command == SlashCommand::Clear && can_draw() {
+                    // The heading that follows makes the next frame draw everything again.
+                    output::raw("\x1b[H\x1b[2J");
+                }
+                Ok(ActionOutcome::Joined(joined.into()))
             })
         }
         (Some(SlashCommand::Agents), _) => Box::pin(async move {
@@ -62,37 +79,38 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
         }),
         (Some(SlashCommand::Stop), _) => stop(chat, arguments),
         (Some(SlashCommand::Undo), _) => undo(chat, arguments)?,
-        (Some(SlashCommand::Model), "") => now(ActionOutcome::Say(format!(
-            "The model is {}; /model NAME changes it.",
-            session.model
-        ))),
-        (Some(SlashCommand::Model), _) => {
-            let (model, provider) = match Vec::from_iter(arguments.split_whitespace())[..] {
-                [model] => (model, None),
-                [model, provider]
-                | [model, "--provider", provider]
-                | ["--provider", provider, model] => (model, Some(provider.into())),
-                _ => bail!("type /model NAME, or /model NAME PROVIDER"),
-            };
-            ensure!(model != "--provider", "type /model NAME PROVIDER");
-            let message = format!("The model is {model} from the next request on.");
-            let (model, env) = (Some(model.into()), Some(daemon.env()));
-            update(UpdateSession { model, provider, env, ..unchanged }, message)
+        (Some(SlashCommand::Rewind), _) => rewind::rewind(chat, arguments)?,
+        (Some(SlashCommand::Retry), _) => rewind::retry(chat, arguments)?,
+        (Some(SlashCommand::Fork), _) => rewind::fork(chat, arguments),
+        (Some(SlashCommand::Diff), "" | "--stat") => Box::pin(async move {
+            let diff = inspect::diff(&daemon, &session_id).await?;
+            let whole = daemon.hint(format!("diff {session_id} --all | less"));
+            Ok(ActionOutcome::Show(inspect::diff_lines(&diff, &whole, given.is_empty(), width())))
+        }),
+        (Some(SlashCommand::Diff), _) => bail!("type /diff, or /diff --stat for the files alone"),
+        (Some(SlashCommand::Context), _) => Box::pin(async move {
+            let report = inspect::context(&daemon, &session_id).await?;
+            Ok(ActionOutcome::Show(inspect::context_lines(&report, width())))
+        }),
+        (Some(SlashCommand::Copy), _) => clipboard::copy(chat),
+        (Some(SlashCommand::Review), _) => tasks::review(chat, arguments),
+        (Some(SlashCommand::Goal), _) => tasks::goal(chat, arguments)?,
+        (Some(SlashCommand::Init), _) => tasks::init(chat, arguments),
+        (Some(SlashCommand::Plan), task) if !task.is_empty() && parse_flag(task).is_none() => {
+            tasks::plan(chat, task)
         }
+        (Some(SlashCommand::Plan), _) => settings::read_only(chat, arguments),
+        (Some(SlashCommand::Model), _) => settings::model(chat, arguments)?,
+        (Some(SlashCommand::Effort), _) => settings::effort(chat, arguments),
+        (Some(SlashCommand::Title), _) => settings::title(chat, arguments),
+        (Some(SlashCommand::Budget), _) => settings::budget(chat, arguments)?,
+        (Some(SlashCommand::Yolo), _) => settings::yolo(chat, arguments)?,
         (Some(SlashCommand::Compress), _) => {
             let (agent_id, env) = (Some(chat.conversation.agent.clone()), Some(daemon.env()));
             let compact = Compact { session_id, agent_id, env };
             Box::pin(async move { daemon.call(compact).await.map(|_| ActionOutcome::Nothing) })
         }
         (Some(SlashCommand::Image), _) => now(ActionOutcome::Say(attach_image(chat, arguments)?)),
-        (Some(SlashCommand::Title), "") => Box::pin(async move {
-            let title = session_options::named(&daemon, session_id.as_str()).await?.title;
-            Ok(ActionOutcome::Say(format!("The title is “{title}”; /title TEXT changes it.")))
-        }),
-        (Some(SlashCommand::Title), _) => {
-            let message = format!("The title is now “{given}”.");
-            update(UpdateSession { title: Some(given), ..unchanged }, message)
-        }
         (Some(SlashCommand::Usage), _) => {
             let (tokens, about) = (session.tokens, session.tokens.about());
             let [input, output, context] =
@@ -106,48 +124,13 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
             message.extend(tokens.caveats().map(|caveat| format!("\n{caveat}")));
             now(ActionOutcome::Say(message))
         }
-        (Some(SlashCommand::Budget), "") => now(ActionOutcome::Say(match session.budget {
-            Some(budget) => format!("The budget is {budget}; /budget usd=10 sets a new total."),
-            None => "This session has no budget; /budget usd=10 sets one.".into(),
-        })),
-        (Some(SlashCommand::Budget), _) => {
-            let budget = arguments.parse()?;
-            let (message, env) = (format!("The budget is now {budget}."), Some(daemon.env()));
-            update(UpdateSession { budget: Some(budget), env, ..unchanged }, message)
-        }
         (Some(SlashCommand::Report), _) => Box::pin(async move {
             let report = report::fetch(&daemon, session_id).await?;
             Ok(ActionOutcome::Show(report::lines(&report, daemon.home(), width())))
         }),
-        (Some(SlashCommand::Plan), _) => {
-            let read_only = match arguments {
-                "" => !session.read_only,
-                given => parse_flag(given)
-                    .context("type /plan, /plan on or /plan off, and then say what to plan")?,
-            };
-            let message = match read_only {
-                true => "Read-only: no agent here can change a file, until /plan again.",
-                false => "Files can be changed again.",
-            };
-            update(UpdateSession { read_only: Some(read_only), ..unchanged }, message.into())
-        }
-        (Some(SlashCommand::Yolo), _) => {
-            let allow = match arguments {
-                "" => session.approval_policy != ApprovalPolicy::Allow,
-                given => parse_flag(given).context("type /yolo, /yolo on or /yolo off")?,
-            };
-            let (policy, message) = match allow {
-                true => (ApprovalPolicy::Allow, "Destructive commands now run without asking."),
-                false => (ApprovalPolicy::Ask, "Destructive commands ask first."),
-            };
-            update(UpdateSession { approval_policy: Some(policy), ..unchanged }, message.into())
-        }
-        (Some(SlashCommand::Resume), "") => resume_or_list(chat),
+        (Some(SlashCommand::Resume), "") => resume_or_pick(chat),
         (Some(SlashCommand::Resume), _) => Box::pin(async move {
-            let id = session_options::named(&daemon, &given).await?.session_id;
-            Ok(ActionOutcome::Joined(
-                JoinedSession::existing(&daemon, id.clone(), id.root()).await?.into(),
-            ))
+            join(&daemon, &session_options::named(&daemon, &given).await?.session_id).await
         }),
         _ => custom::run(chat, invocation),
     })
@@ -214,7 +197,7 @@ fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {
     Ok(message)
 }
 
-fn resume_or_list(chat: &Chat) -> Action {
+fn resume_or_pick(chat: &Chat) -> Action {
     let (daemon, session_id) = (chat.daemon.clone(), chat.conversation.session.session_id.clone());
     let subagent = chat.conversation.subagent().map(|subagent| subagent.subagent_id.clone());
     Box::pin(async move {
@@ -229,20 +212,29 @@ fn resume_or_list(chat: &Chat) -> Action {
             };
             return Ok(ActionOutcome::Say("Resumed.".into()));
         }
-        let mut lines = vec![text::line("/resume SESSION switches to one of these:", DIM)];
-        for other in daemon.sessions(ListSessions { limit: Some(11), ..Default::default() }).await?
-        {
-            if other.session_id != session_id {
-                let when = span(format!(" {:>8}  ", format::ago(other.updated_at)), DIM);
-                let row =
-                    vec![span(other.session_id.as_str(), ACCENT), when, span(other.title, PLAIN)];
-                lines.push(text::fit(row.into(), width()));
-            }
-        }
-        Ok(if lines.len() == 1 {
-            ActionOutcome::Say("There is no other session.".into())
-        } else {
-            ActionOutcome::Show(lines)
-        })
+        let Some((picker, ids)) = sessions::list(&daemon, Some(&session_id)).await? else {
+            return Ok(ActionOutcome::Say("There is no other session.".into()));
+        };
+        Ok(picker.ask(move |_, at| Box::pin(async move { join(&daemon, &ids[at]).await })))
     })
+}
+
+async fn join(daemon: &Daemon, id: &SessionId) -> Result<ActionOutcome> {
+    Ok(ActionOutcome::Joined(JoinedSession::existing(daemon, id.clone(), id.root()).await?.into()))
+}
+
+/// Sends the root a prompt that a command has made, with the attached images.
+fn send_prompt(chat: &mut Chat, prompt: Prompt) -> Action {
+    let (daemon, request_id) = (chat.daemon.clone(), request_id());
+    chat.conversation.sent.extend(request_id.clone());
+    let prompt = Prompt {
+        session_id: chat.conversation.session.session_id.clone(),
+        images: Some(chat.images.clone()),
+        references: prompt.references.filter(|_| chat.is_typed),
+        oneshot: Some(false),
+        env: Some(daemon.env()),
+        request_id,
+        ..prompt
+    };
+    Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })
 }

@@ -10,15 +10,17 @@ use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::ids::SessionId;
 use hermes_proto::input::Reference;
 use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
-use hermes_proto::session::{ApprovalPolicy, Outcome, Session, Source};
+use hermes_proto::session::{ApprovalPolicy, DeniedCall, Outcome, Session, Source};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
 use super::piped_input;
+use super::script_options::{EventPrinter, ScriptOptions};
 use crate::app::App;
 use crate::daemon::{Daemon, StoppedOnPurpose, request_id};
 use crate::exit::Exit;
+use crate::output;
 use crate::session_options::{self, SessionOptions};
 use crate::view::format;
 use crate::watch::{self, Interrupts, ProgressDetail, TerminalInput, Watcher};
@@ -33,6 +35,7 @@ pub struct Oneshot {
     pub verbosity: Verbosity,
     pub timeout: Option<Duration>,
     pub options: SessionOptions,
+    pub script: ScriptOptions,
 }
 
 /// What goes to stderr besides warnings.
@@ -53,6 +56,7 @@ struct RunState {
     /// later and run.
     prompt: Option<JoinHandle<Result<Prompted>>>,
     references: Vec<Reference>,
+    events: Option<EventPrinter>,
 }
 
 /// What `--json` prints of a session that has become quiet.
@@ -98,6 +102,12 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
             outcome.map(|outcome| Outcome { status, ..outcome })
         }
     };
+    // Other runs have printed every event up to `session_quiet`.
+    if let (Some(events), Ok(Outcome { status, .. })) = (&mut state.events, &outcome)
+        && (cut.is_some() || *status == Status::Paused)
+    {
+        events.catch_up(daemon, session_id).await?;
+    }
     if state.policy.is_some()
         && !outcome.as_ref().is_err_and(|error| error.is::<StoppedOnPurpose>())
     {
@@ -107,11 +117,18 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
 
     let references = std::mem::take(&mut state.references);
     let answer = SessionOutcome { session_id: session_id.clone(), outcome: outcome?, references };
-    app.print(&answer, |SessionOutcome { outcome, .. }| {
-        if !outcome.answer.trim().is_empty() {
-            outln!("{}", outcome.answer.trim_end());
-        }
-    })?;
+    match &answer.outcome {
+        _ if app.json => output::json(&answer)?,
+        _ if oneshot.script.events => {}
+        Outcome { output: Some(fitted), .. } => output::json(fitted)?,
+        // A script that asked for JSON must not be handed something else.
+        Outcome { answer, .. } if oneshot.script.has_schema() => note!("{}", answer.trim_end()),
+        Outcome { answer, .. } if !answer.trim().is_empty() => outln!("{}", answer.trim_end()),
+        _ => {}
+    }
+    if let Some(verdict) = answer.outcome.check.as_ref().filter(|it| !it.passed && !app.json) {
+        note!("{}", verdict.output.trim_end());
+    }
     let outcome = answer.outcome;
     if oneshot.options.worktree
         && let Ok(detail) = daemon.call(GetSession { session_id: session_id.clone() }).await
@@ -201,6 +218,7 @@ impl Oneshot {
             text,
             images: Some(images),
             oneshot: Some(true),
+            requirements: self.script.requirements(),
             env,
             request_id,
             references: Some(true),
@@ -221,8 +239,11 @@ impl Oneshot {
             ProgressDetail::Quiet
         };
         let mut watch = Watcher::new(&daemon, detail, terminal);
-        let (mut seq, mut caught_up, mut last_answer) = (prompted?.seq, u64::MAX, String::new());
-        watch.follow(&session_id, &[session_id.root()], seq).await?;
+        let (mut seq, mut caught_up) = (prompted?.seq, u64::MAX);
+        // The prompt's own event is printed too, and a new session's first.
+        let after_seq = if earlier.is_some() { seq - 1 } else { 0 };
+        state.events = self.script.events.then(|| EventPrinter::after(after_seq));
+        watch.follow(&session_id, &[session_id.root()], after_seq).await?;
         if earlier.is_some() {
             watch.catch_up(&session_id).await?;
             caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
@@ -231,6 +252,8 @@ impl Oneshot {
             self.options.policy.chosen().is_none() && default_policy == ApprovalPolicy::Deny;
         // An agent that waits for an answer will run again.
         let mut askers = HashSet::new();
+        // A pause has no `session_quiet` event, so its outcome is put together here.
+        let mut so_far = Outcome::default();
         loop {
             // A prompt lifts every pause but that for a loop. An earlier one sends no new event, so
             // it is looked for here, once no agent is left that could end it.
@@ -242,12 +265,17 @@ impl Oneshot {
                 // The rest of the same commit may set another agent going.
                 caught_up = watch::last_seq(&daemon, &session_id, &session_id.root()).await?;
                 if seq >= caught_up {
-                    let outcome = paused(&daemon, &session_id, earlier.as_ref(), pause).await?;
-                    return Ok(Outcome { answer: last_answer, ..outcome });
+                    return paused(&daemon, &session_id, earlier.as_ref(), pause, so_far).await;
                 }
             }
             let event = watch.next().await?;
             seq = event.seq.unwrap_or(seq);
+            state.events.iter_mut().try_for_each(|events| events.print(&event))?;
+            if let Body::ToolFinished { tool, preview, blocked_by: Some(by), .. } = &event.body {
+                let (agent_id, tool, preview) =
+                    (event.agent_id.clone(), tool.clone(), preview.clone());
+                so_far.add_denied(DeniedCall { agent_id, tool, preview, blocked_by: *by });
+            }
             match event.body {
                 Body::ApprovalRequested { .. } => _ = askers.insert(event.agent_id.clone()),
                 Body::StatusChanged { status: Status::Waiting | Status::Queued, .. } => {}
@@ -257,10 +285,11 @@ impl Oneshot {
                 _ => {}
             }
             match event.body {
-                Body::TurnEnded { answer, .. } => last_answer = answer,
+                Body::TurnEnded { answer, .. } => so_far.answer = answer,
                 Body::SessionQuiet { outcome } => return Ok(outcome),
                 Body::StatusChanged { pause: Some(pause), .. } if is_lasting(&pause) => {
-                    return paused(&daemon, &session_id, earlier.as_ref(), pause).await;
+                    so_far.answer.clear();
+                    return paused(&daemon, &session_id, earlier.as_ref(), pause, so_far).await;
                 }
                 Body::ToolFinished { preview, blocked_by: Some(BlockedBy::Policy), .. }
                     if explain =>
@@ -300,6 +329,7 @@ async fn paused(
     id: &SessionId,
     earlier: Option<&Session>,
     pause: Pause,
+    so_far: Outcome,
 ) -> Result<Outcome> {
     let mut tokens = daemon.call(GetSession { session_id: id.clone() }).await?.session.tokens;
     let before = earlier.map(|session| session.tokens).unwrap_or_default();
@@ -308,7 +338,7 @@ async fn paused(
     tokens.cached -= before.cached;
     tokens.cache_written -= before.cache_written;
     tokens.usd = tokens.usd.map(|usd| usd - before.usd.unwrap_or_default());
-    Ok(Outcome { status: Status::Paused, error: Some(pause.reason), tokens, ..Outcome::default() })
+    Ok(Outcome { status: Status::Paused, error: Some(pause.reason), tokens, ..so_far })
 }
 
 /// Stops the session, and returns what it had done by then.

@@ -12,7 +12,7 @@ use super::temporary::TemporaryWorktree;
 use super::{MergeJob, MergeOutcome, MergeTarget, conflicts};
 use crate::disk::StoredPath;
 use crate::edit::{BlobFolder, FileEdit};
-use crate::undo::{Change, ChangeDetails};
+use crate::undo::{Change, ChangeDetails, UndoLog};
 use crate::worktrees::{
     CombinedTree, Converters, FileTree, GitUser, TemporaryRepository, Worktree,
 };
@@ -283,7 +283,7 @@ impl MergeJob {
             subagent_ids: change.details.lands.clone(),
             files: patch::files(
                 &*undo.snapshots,
-                &undo.net_edits(change)?.0,
+                &UndoLog::net_edits(&undo.members(change)?, &change.details.top.0).0,
                 &change.details.top.0,
             )?,
             notes: change.details.notes.clone(),

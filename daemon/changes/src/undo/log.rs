@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hermes_core::scope::Scope;
 use hermes_proto::ids::{AgentId, ChangeId, SessionId};
-use hermes_proto::methods::ChangeKind;
+use hermes_proto::methods::{ChangeKind, RestoredFiles};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,9 @@ pub struct ChangeDetails {
     pub undoes: Option<ChangeId>,
     pub reverts: Vec<i64>,
     pub restores: Vec<i64>,
+    /// The undo of a rewind keeps its answer, for a request that is sent again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rewound: Option<Box<RestoredFiles>>,
 }
 
 /// An edit as a part of one change.

@@ -7,6 +7,7 @@ mod log;
 mod plan;
 mod recorder;
 mod revert;
+mod rewind;
 mod tracked_folder;
 mod upgrade;
 
@@ -18,10 +19,10 @@ use anyhow::Result;
 use hermes_proto::ids::SessionId;
 
 pub use self::author::{CommandTargets, EditAuthor, HostAccess};
-use self::log::LoggedEdit;
-pub use self::log::{Change, ChangeDetails};
+pub use self::log::{Change, ChangeDetails, LoggedEdit};
 pub use self::recorder::{RecordedChanges, Recorder, Recording};
 pub use self::revert::ChangeSelector;
+pub use self::rewind::Timeline;
 use super::edit::{BlobFolder, Blobs, FileEdit};
 use super::layout::StorageLayout;
 use super::snapshots::{Durability, Snapshots, bytes, path_in};
@@ -56,11 +57,11 @@ impl UndoLog {
         self.read(|database| log::history(database, session))
     }
 
-    /// Returns one edit for each file of a change, from its first version to its last, and the
+    /// Returns one edit for each file of `members`, from its first version to its last, and the
     /// files whose edits may be somebody else's.
-    pub fn net_edits(&self, change: &Change) -> Result<(Vec<FileEdit>, Vec<PathBuf>)> {
+    pub fn net_edits(members: &[LoggedEdit], top: &Path) -> (Vec<FileEdit>, Vec<PathBuf>) {
         let (mut edits, mut uncertain) = (BTreeMap::<PathBuf, FileEdit>::new(), Vec::new());
-        for LoggedEdit { edit, certain, .. } in self.members(change)? {
+        for LoggedEdit { edit, certain, .. } in members.iter().cloned() {
             match edits.get_mut(&edit.path) {
                 _ if !certain => uncertain.push(edit.path),
                 Some(first) => first.new = edit.new,
@@ -69,19 +70,18 @@ impl UndoLog {
         }
         uncertain.sort();
         uncertain.dedup();
-        edits.retain(|path, edit| !edit.old.is_same(&edit.new) && *path != change.details.top.0);
-        Ok((edits.into_values().collect(), uncertain))
+        edits.retain(|path, edit| !edit.old.is_same(&edit.new) && path != top);
+        (edits.into_values().collect(), uncertain)
     }
 
     /// Makes net edits start from the lines that others wrote on the way, so that those do not show
     /// as the change's. Returns a folder with all contents, unless the snapshots have them.
     pub fn without_others(
         &self,
-        change: &Change,
+        members: &[LoggedEdit],
         edits: &mut [FileEdit],
     ) -> Result<Option<BlobFolder>> {
-        let (members, mut by_file) =
-            (self.members(change)?, BTreeMap::<&Path, Vec<&LoggedEdit>>::new());
+        let mut by_file = BTreeMap::<&Path, Vec<&LoggedEdit>>::new();
         for member in members.iter().filter(|member| member.certain) {
             by_file.entry(&member.edit.path).or_default().push(member);
         }
@@ -128,7 +128,7 @@ impl UndoLog {
         })
     }
 
-    fn members(&self, change: &Change) -> Result<Vec<LoggedEdit>> {
+    pub fn members(&self, change: &Change) -> Result<Vec<LoggedEdit>> {
         self.read(|database| change.members(database))
     }
 

@@ -115,7 +115,7 @@ impl UndoLog {
                 change_id: Some(undo.id.clone()),
                 files: patch::files(
                     &*self.snapshots,
-                    &self.net_edits(undo)?.0,
+                    &Self::net_edits(&self.members(undo)?, &undo.details.top.0).0,
                     &undo.details.top.0,
                 )?,
                 notes: undo.details.notes.clone(),

@@ -17,7 +17,7 @@ use crate::shell_state::{ProcessIdentity, ShellState};
 use crate::spend::{Amount, CostEstimate};
 use crate::todo::Todo;
 
-/// An agent's task and permissions. Only a root's changes, when a person picks other tools.
+/// An agent's task and permissions. A root's changes with its tools and its prompt's requirements.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentSpec {

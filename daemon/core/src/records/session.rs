@@ -30,6 +30,9 @@ pub struct SessionRecord {
     pub payer: Option<Payer>,
     #[serde(skip_serializing_if = "is_default")]
     pub jobs: JobSpending,
+    /// What the session that this one was copied from had taken from the budget.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spent_before_fork: Amount,
     pub setup: Setup,
     /// Time at work before `working_since`.
     pub worked_seconds: f64,

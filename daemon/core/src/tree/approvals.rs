@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::CallStage;
-use crate::tool::{Output, Question};
+use crate::tool::{Output, Question, ToolResult};
 
 impl Tree {
     /// Answers an approval; the first answer wins. Returns it, with the rules that the call
@@ -182,6 +182,10 @@ impl Tree {
         let Some(call) = self.call_mut(at, id) else { return };
         if call.asks_in_place {
             call.stage = CallStage::Started(None);
+            if let Some(Output { result: ToolResult::Blocked { by, .. }, .. }) = &output {
+                let call = call.clone();
+                self.note_denied(at, &call, *by);
+            }
             let (agent, refusal) = (self[at].spec.id.clone(), output.map(|output| output.text()));
             return self.pending.effects.push(Effect::Answer { agent, refusal });
         }

@@ -23,7 +23,7 @@ use crate::records::{AgentSpec, Lifecycle, PersonPrompt, SessionRecord, Setup};
 use crate::step::ModelChoice;
 use crate::toolsets::Rights;
 
-const TITLE_CHARS: usize = 200;
+pub(super) const TITLE_CHARS: usize = 200;
 const DERIVED_TITLE_CHARS: usize = 60;
 
 /// The changes that a person asks for in a session. An absent field stays as it is.
@@ -127,7 +127,8 @@ impl Tree {
         if let Some(policy) = update.approval_policy {
             session.view.approval_policy = policy;
         }
-        if let Some(ModelChoice { model, provider }) = update.choice {
+        if let Some(ModelChoice { model, provider, effort }) = update.choice {
+            session.view.effort = effort;
             (session.chosen_model, session.chosen_provider) = (model, provider);
             self.edit(ROOT).needs_new_runner = true;
         }

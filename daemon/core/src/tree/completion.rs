@@ -6,7 +6,7 @@ use hermes_proto::history::UserKind;
 use hermes_proto::subagent::{Status, Verdict};
 use hermes_proto::text::{one_line, tail};
 
-use super::{AgentIndex, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::records::{OpenCall, TaskCommand};
 use crate::tool::{CommandResult, NOT_FOUND, ToolResult};
 
@@ -18,6 +18,10 @@ impl Tree {
     /// Verifies the work of an agent that has replied with no call and has nothing left to wait
     /// for.
     pub(super) fn verify_completion(&mut self, at: AgentIndex) {
+        // The requirements may be those of a prompt that the root has yet to read.
+        if at == ROOT && self.has_requirements() && self[ROOT].has_waking_message() {
+            return;
+        }
         if self.awaits_stop_hooks(at) {
             return;
         }
@@ -118,10 +122,13 @@ impl Tree {
                     .join("\n");
                 if ran.exit_code == NOT_FOUND {
                     let id = &self[at].spec.id;
-                    let how = format!(
-                        "{how}, since it names a program that is not there; `{HERMES} resume {id} --check COMMAND` \
-                         replaces it, and `--setup COMMAND` installs what it needs"
-                    );
+                    let mut how = format!("{how}, since it names a program that is not there");
+                    if at != ROOT {
+                        how += &format!(
+                            "; `{HERMES} resume {id} --check COMMAND` replaces it, and \
+                             `--setup COMMAND` installs what it needs"
+                        );
+                    }
                     return self.reject_completion(at, &how, &output, None);
                 }
                 let advice = "Fix the cause, not the check, and then give your whole report again.";

@@ -180,6 +180,7 @@ impl Tree {
         let outcome = &mut self.session.outcome;
         (outcome.status, outcome.answer, outcome.error) = (status, answer.clone(), error.clone());
         self.emit(ROOT, Body::TurnEnded { status, answer, error });
+        self.settle_requirements(status);
         if status == Status::Completed {
             self.send_next_queued();
         }

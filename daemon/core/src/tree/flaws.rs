@@ -4,7 +4,7 @@ use hermes_proto::event::Body;
 use hermes_proto::history::{AssistantMessage, Message, UserKind, UserMessage};
 use hermes_proto::subagent::{Status, Tokens};
 
-use super::{AgentIndex, ROOT, Tree};
+use super::{AgentIndex, Tree};
 use crate::records::AgentRun;
 use crate::step::ReplyFlaw;
 
@@ -81,7 +81,7 @@ impl Tree {
             run.last_text = "The model ended without a report.".into();
             run.last_steps.iter().for_each(|step| run.last_text += &format!("\n- {step}"));
         }
-        if at == ROOT || (self[at].live_below == 0 && !unread_results) {
+        if self.ends_without_subagents(at) || (self[at].live_below == 0 && !unread_results) {
             self.verify_completion(at);
         }
     }

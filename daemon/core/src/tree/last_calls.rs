@@ -16,7 +16,11 @@ impl Tree {
     pub(super) fn end_at_call_limit(&mut self, at: AgentIndex) -> bool {
         let reached = self.call_limit(at).filter(|&limit| self[at].state.run.api_calls >= limit);
         if let Some(limit) = reached {
-            let setting = if at == ROOT { "agent.max_turns" } else { "max_iterations" };
+            let setting = match at {
+                ROOT if self[ROOT].spec.max_iterations > 0 => "max_turns",
+                ROOT => "agent.max_turns",
+                _ => "max_iterations",
+            };
             let error = format!("not finished after {limit} model calls, the limit ({setting})");
             self.conclude(at, Status::MaxIterations, Some(error));
         }
@@ -63,8 +67,8 @@ impl Tree {
     fn call_limit(&self, at: AgentIndex) -> Option<u32> {
         let spec = &self[at].spec;
         match at {
-            ROOT => Some(self.session.setup.limits.max_turns),
             _ if spec.has_default_limit && self.has_spending_budget(at) => None,
+            ROOT => Some(self.root_call_limit()),
             _ => Some(spec.max_iterations),
         }
     }

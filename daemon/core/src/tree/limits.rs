@@ -18,7 +18,7 @@ impl Tree {
     /// Pauses a root whose turns since the last message have together reached one turn's call
     /// limit.
     pub(super) fn pause_at_call_limit(&mut self, at: AgentIndex) -> bool {
-        let limit = self.session.setup.limits.max_turns;
+        let limit = self.root_call_limit();
         let pauses =
             at == ROOT && self[ROOT].state.since_message.api_calls >= limit && !self.is_bounded(at);
         if pauses {

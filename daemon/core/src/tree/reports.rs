@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hermes_proto::event::Body;
+use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
@@ -178,7 +178,9 @@ impl Tree {
         let (text, tool_calls) = (reply.text.clone(), reply.tool_calls.clone());
         self.emit(at, Body::AssistantMessage { text, tool_calls, tokens, reasoning });
         self.append(at, Message::Assistant(reply));
-        if !calls_tools && (at == ROOT || (self[at].live_below == 0 && !unread_results)) {
+        if !calls_tools
+            && (self.ends_without_subagents(at) || (self[at].live_below == 0 && !unread_results))
+        {
             self.verify_completion(at);
         }
     }
@@ -243,8 +245,9 @@ impl Tree {
         let (failed, edits) = (output.failed(), std::mem::take(&mut output.edits));
         let blocked_by = match output.result {
             ToolResult::Blocked { by, .. } => Some(by),
-            _ => None,
+            _ => output.refused.then_some(BlockedBy::Rule),
         };
+        blocked_by.into_iter().for_each(|by| self.note_denied(at, &call, by));
         self.emit(
             at,
             Body::ToolFinished { call_id, tool, preview, result, failed, blocked_by, edits },

@@ -79,6 +79,7 @@ impl Tree {
             ..run
         };
         state.lifecycle = Lifecycle::open(false);
+        self.save_checkpoint();
         self.emit(ROOT, Body::TurnStarted);
     }
 
@@ -111,7 +112,7 @@ impl Tree {
             self.dispatch(at, Step::Compact);
         } else if agent.state.needs_request() || agent.has_waking_message() {
             self.dispatch_request(at);
-        } else if at == ROOT || agent.live_below == 0 {
+        } else if self.ends_without_subagents(at) || agent.live_below == 0 {
             self.verify_completion(at);
         }
     }
@@ -168,6 +169,7 @@ impl Tree {
             source: self.session.view.source,
             chosen_model: self.session.chosen_model.clone(),
             chosen_provider: self.session.chosen_provider.clone(),
+            chosen_effort: self.session.view.effort.clone(),
             shell: state.shell.clone(),
             todos: state.todos.clone(),
             read_only: self.is_read_only(at),
@@ -244,6 +246,7 @@ impl Tree {
 
     fn announce_quiet(&mut self) {
         self.pending.effects.push(Effect::Quiet);
+        self.drop_requirements();
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
         let recent = self.agents.iter().filter(|agent| agent.state.run.start_seq >= since);

@@ -62,7 +62,7 @@ fn a_root_has_only_the_key_that_was_given_for_its_url() {
 #[test]
 fn choosing_another_provider_leaves_the_configured_key_and_model_behind() {
     let settings = settings("model: {default: m, base_url: http://h, api_key: k}", KEYS);
-    let choice = ModelChoice { model: None, provider: Some("openai".into()) };
+    let choice = ModelChoice { provider: Some("openai".into()), ..Default::default() };
     assert_ne!(Endpoint::for_root(&settings, &choice).unwrap().model(), "m");
     assert_route(Endpoint::for_root(&settings, &choice), OPENAI_URL, Some("oa"));
 }
@@ -86,7 +86,7 @@ fn a_child_inherits_the_key_only_with_the_url() {
 
 #[test]
 fn a_childs_model_is_its_tasks_then_the_configured_then_its_roots() {
-    let root = ModelChoice { model: Some("root".into()), provider: None };
+    let root = ModelChoice { model: Some("root".into()), ..Default::default() };
     let model = |yaml, task| Endpoint::for_child(&settings(yaml, KEYS), &root, task).unwrap().model;
     assert_eq!(model("delegation: {model: small}", Some("task")), "task");
     assert_eq!(model("delegation: {model: small}", None), "small");

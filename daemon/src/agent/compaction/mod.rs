@@ -2,6 +2,7 @@
 //! preface in the place of those so far.
 
 mod plan;
+mod report;
 mod summary;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use hermes_proto::history::Message;
 use hermes_proto::subagent::Tokens;
 
 use self::plan::{CompactionPlan, SizeLimits, size};
+pub use self::report::context_report;
 use super::{Runner, SessionContext};
 
 const BYTES_PER_TOKEN: u64 = 4;
@@ -86,6 +88,11 @@ impl ContextUsage {
     }
 }
 
+/// The share of the window that may be used before a compaction.
+fn threshold(configured: f64, window: u64) -> f64 {
+    configured.clamp(if window < LARGE_WINDOW { 0.75 } else { 0.1 }, 0.95)
+}
+
 impl Runner {
     pub(super) async fn compact_on_request(
         &mut self,
@@ -113,8 +120,7 @@ impl Runner {
         let (fixed, history) = (epoch.size(), size(messages));
         let tokens_before = context_usage.estimate(messages, fixed + history, BYTES_PER_TOKEN);
         let mut window = context_usage.window.unwrap_or_else(|| endpoint.context_length());
-        let threshold =
-            config.threshold.clamp(if window < LARGE_WINDOW { 0.75 } else { 0.1 }, 0.95);
+        let threshold = threshold(config.threshold, window);
         match cause {
             CompactionCause::Person => {}
             _ if !config.enabled || context_usage.compactions >= MAX_OVERFLOWS => return Ok(None),

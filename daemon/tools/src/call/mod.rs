@@ -14,7 +14,15 @@ use hermes_proto::text::one_line;
 use crate::registry::granted;
 use crate::{Arguments, Context, ToolOutcome, mcp};
 
-pub const READ_ONLY: &str = "was not run: you are read-only, so describe the change instead";
+/// The error of a call that would change something, from an agent that may not.
+#[derive(Debug)]
+pub struct ReadOnly(pub String);
+
+impl std::fmt::Display for ReadOnly {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} was not run: you are read-only, so describe the change instead", self.0)
+    }
+}
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
 pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
@@ -25,7 +33,7 @@ pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutc
 }
 
 pub async fn run_without_hooks(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
-    match try_run(cx, rights, call).await.unwrap_or_else(|error| Output::error(error).into()) {
+    match try_run(cx, rights, call).await.unwrap_or_else(failure) {
         ToolOutcome::Done(mut output) => {
             let notes = cx.backend.take_notes();
             output.backend_note = (!notes.is_empty()).then(|| notes.join(" "));
@@ -41,6 +49,10 @@ pub async fn run_without_hooks(cx: &Context<'_>, rights: &Rights, call: &ToolCal
     }
 }
 
+fn failure(error: anyhow::Error) -> ToolOutcome {
+    Output { refused: error.is::<ReadOnly>(), ..Output::error(&error) }.into()
+}
+
 async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<ToolOutcome> {
     if let Some(defect) = &call.defect {
         bail!("{defect}");
@@ -48,7 +60,7 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
     let Some(entry) = granted(rights, cx.config).find(|entry| entry.spec.name == call.name) else {
         let offers = mcp::offered(cx).await;
         if let Some(tool) = offers.iter().find(|tool| tool.spec.name == call.name) {
-            ensure!(tool.read_only || !cx.read_only, "{} {READ_ONLY}", call.name);
+            ensure!(tool.read_only || !cx.read_only, ReadOnly(call.name.clone()));
             if let Some(question) = mcp::ask(cx, tool, &call.arguments) {
                 return Ok(question);
             }
@@ -60,7 +72,7 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
         let name = one_line(&call.name, 80);
         bail!("the tool `{name}` is not available to you; your tools: {yours}");
     };
-    ensure!(entry.tool.allowed_when_read_only() || !cx.read_only, "{} {READ_ONLY}", call.name);
+    ensure!(entry.tool.allowed_when_read_only() || !cx.read_only, ReadOnly(call.name.clone()));
     let arguments = Arguments::read(&call.arguments, &entry.schema)
         .map_err(|error| anyhow!("{} was not run: {error}", call.name))?;
     match entry.tool.run(cx, arguments).await {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use hermes_changes::EditAuthor;
 use hermes_proto::methods::Merge;
 
-use crate::call::{READ_ONLY, recording};
+use crate::call::{ReadOnly, recording};
 use crate::{Context, ToolOutcome, guard};
 
 /// An action on subagents' changes. `id` lists subagents or delegations, by any unique prefix.
@@ -26,7 +26,7 @@ pub enum ReviewAction {
 
 pub async fn run(cx: &Context<'_>, mut review: ReviewAction) -> Result<ToolOutcome> {
     if !matches!(review, ReviewAction::Diff { .. }) {
-        ensure!(!cx.read_only, "this action {READ_ONLY}");
+        ensure!(!cx.read_only, ReadOnly("this action".into()));
     }
     match &mut review {
         ReviewAction::Diff { .. } => {}

@@ -1,0 +1,150 @@
+//! `/rewind`, `/retry`, `/fork`, and the picker of sessions.
+
+use super::{IDLE, open};
+use crate::rewind::runs_prompts;
+use crate::support::*;
+
+const ESC: &str = "\x1b";
+
+/// Enters a prompt, and waits until its turn is over.
+#[track_caller]
+pub fn turn(hermes: &Hermes, terminal: &Pty, prompt: &str) {
+    let answers = || terminal.transcript().matches("\ndone").count();
+    let before = answers();
+    terminal.enter(prompt);
+    eventually("the answer", || answers() > before);
+    eventually("the end", || hermes.json(&["sessions", "list", "--live"])["sessions"] == json!([]));
+    terminal.wait_for(IDLE);
+}
+
+#[test]
+fn escape_twice_picks_a_prompt_restores_its_files_and_puts_it_in_the_input() {
+    let hermes = Hermes::new(runs_prompts);
+    let terminal = open(&hermes, &[]);
+    for prompt in ["run echo one >a", "run echo two >>a", "run echo three >>a"] {
+        turn(&hermes, &terminal, prompt);
+    }
+    terminal.press(ESC);
+    terminal.wait_for("Esc again");
+    terminal.press(ESC);
+    assert_contains(&terminal.wait_for("▸ run echo three"), "It changed a.");
+    terminal.enter("TWO");
+    assert_contains(&terminal.wait_for("The conversation and the files"), "modified  a (+0 -2)");
+    terminal.enter("");
+    terminal.wait_until("the prompt", |it| {
+        it.contains("later turns") && it.contains("› run echo two >>a\n  test-model")
+    });
+    assert_eq!(hermes.read("a"), "one\n");
+    terminal.enter("; echo again >>a");
+    let request = hermes.model.wait_for(|it| it.times_told("again") == 1);
+    assert_eq!(request.texts(Role::User), ["run echo one >a", "run echo two >>a; echo again >>a"]);
+}
+
+#[test]
+fn it_asks_about_work_that_goes_on_and_about_files_changed_since() {
+    let (hermes, latch) = (Hermes::new(runs_prompts), Latch::new());
+    let terminal = Pty::start(hermes.command(&[]), 40, 16);
+    terminal.wait_for("test-model");
+    turn(&hermes, &terminal, "run echo one >a; echo one >b");
+    hermes.write("a", "mine\n");
+    let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
+    hermes.run(&["spawn", &format!("run {}", latch.command()), "--session", session.text()]).ok();
+    let command = latch.wait_reached(1)[0];
+    terminal.enter("/rewind 1");
+    terminal.wait_for("1 subagent is still at work.");
+    assert!(is_alive(command));
+    terminal.enter("2");
+    assert_contains(&terminal.wait_for("▸ 1  Both, but keep"), "kept      a (changed since)");
+    wait_gone(command);
+    terminal.press(ESC);
+    terminal.wait_for(IDLE);
+    assert_eq!(hermes.read("b"), "one\n");
+
+    terminal.enter("/rewind 1");
+    terminal.wait_for("▸ 1  Both, but keep");
+    terminal.enter("");
+    terminal.wait_for("› run echo one");
+    eventually("the file to go", || !hermes.project.join("b").exists());
+    assert_eq!(hermes.read("a"), "mine\n");
+}
+
+#[test]
+fn retry_sends_the_last_prompt_again_on_the_files_as_they_were() {
+    let hermes = Hermes::new(runs_prompts);
+    let terminal = open(&hermes, &[]);
+    terminal.enter("/retry");
+    terminal.wait_for("no prompt to go back to");
+    turn(&hermes, &terminal, "hello");
+    turn(&hermes, &terminal, "run echo once >>a");
+    let first = hermes.model.take_requests().remove(1);
+    terminal.enter("/retry");
+    hermes.model.wait_for(|request| !request.results().is_empty());
+    assert_eq!(hermes.model.requests()[0].messages, first.messages);
+    assert_eq!(hermes.read("a"), "once\n");
+    assert_lacks(&terminal.wait_for("later turns"), "another client");
+}
+
+#[test]
+fn fork_goes_on_in_a_copy_and_resume_finds_the_source_by_what_was_said() {
+    let hermes = Hermes::new(|request| Reply::text(format!("done with {}", request.last_text())));
+    hermes.run(&["-z", "unrelated"]).ok();
+    let terminal = open(&hermes, &[]);
+    turn(&hermes, &terminal, "first");
+    turn(&hermes, &terminal, "about \u{202e}walruses");
+    terminal.enter("/fork The copy");
+    terminal.wait_for("This is a copy");
+    turn(&hermes, &terminal, "only in the copy");
+
+    terminal.enter("/resume");
+    terminal
+        .wait_until("the list", |it| it.contains("unrelated") && it.contains("│ done with about"));
+    terminal.press("walrus");
+    terminal.wait_until("the match", |it| it.contains("▸ first") && !it.contains("unrelated"));
+    terminal.enter("");
+    terminal.enter("back");
+    let request = hermes.model.wait_for(|request| request.last_text() == "back");
+    assert_eq!((request.step(), request.times_told("only in the copy")), (2, 0));
+    assert!(!terminal.raw().contains('\u{202e}'));
+}
+
+#[test]
+fn resume_alone_opens_the_picker_before_the_chat() {
+    let hermes = Hermes::new(|request| Reply::text(format!("answer to {}", request.last_text())));
+    hermes.terminal(&["-r"]).exits(1);
+    hermes.run(&["-z", "older"]).ok();
+    hermes.run(&["-z", "newer"]).ok();
+    let mut cancelled = hermes.terminal(&["-r"]);
+    cancelled.wait_for("│ answer to newer");
+    cancelled.press(Pty::CTRL_C);
+    cancelled.exits(130);
+
+    let terminal = hermes.terminal(&["-r"]);
+    terminal.wait_for("▸ newer");
+    terminal.press(Pty::DOWN);
+    terminal.wait_for("│ answer to older");
+    terminal.enter("");
+    terminal.wait_for(IDLE);
+    terminal.enter("more");
+    assert!(hermes.model.wait_for(|request| request.last_text() == "more").is("older"));
+}
+
+#[test]
+fn a_terminal_that_cannot_draw_picks_by_number() {
+    let hermes = Hermes::new(runs_prompts);
+    hermes.run(&["-z", "run echo one >a"]).ok();
+    let mut command = hermes.command(&["-r"]);
+    command.env("TERM", "dumb");
+    let terminal = Pty::start(command, 100, 50);
+    for (shown, typed) in [
+        ("1  run echo one", "1"),
+        ("done", "/rewind"),
+        ("Go back to before", "1"),
+        ("3  The files only", "3"),
+    ] {
+        terminal.wait_for(shown);
+        terminal.enter(typed);
+    }
+    terminal.wait_for("brings the later files back");
+    assert!(!hermes.project.join("a").exists());
+    assert_lacks(&terminal.raw(), "\x1b");
+}
