@@ -64,6 +64,9 @@ tar -C "$work/deb" --transform "s|^usr|$name|" --sort=name --owner=0 --group=0 -
 # Where Debian looks for these.
 mv "$usr"/share/zsh/{site-functions,vendor-completions}
 cp LICENSE "$usr/share/doc/hermes/copyright"
+install -D -m 644 -t "$work/deb/etc/apparmor.d" packaging/apparmor/hermesd
+echo /etc/apparmor.d/hermesd >"$work/deb/DEBIAN/conffiles"
+for script in postinst postrm; do install "packaging/apparmor/$script.sh" "$work/deb/DEBIAN/$script"; done
 touch "$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O deb/usr/bin/*)
 architecture=$(dpkg --print-architecture)

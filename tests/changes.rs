@@ -5,6 +5,7 @@ mod checks;
 mod interleaving;
 mod merge;
 mod model;
+mod mounts;
 mod repositories;
 mod retention;
 mod sandbox;
@@ -30,6 +31,9 @@ const ODD_CHANGES: &str = r#"printf 'c\0d' >blob.bin; mv old-name new-name; rm d
     rm becomes-file/inner; rmdir becomes-file; echo file >becomes-file; printf 'one\r\n2\r\n' >dos.txt
     echo odd >'-a "b" *.txt'; echo odd >$'line\nbreak'; echo odd >$'latin\xe9'; : >empty
     echo key >new-secret; chmod 600 new-secret; mkdir -p deep/er; echo deep >deep/er/file"#;
+
+/// Gives worktrees what they have on a machine that refuses namespaces.
+const WITHOUT_MOUNTS: &str = "terminal:\n  worktree_mounts: false";
 
 /// A project in git, after `script` and a commit.
 fn repository(script: &str) -> Hermes {

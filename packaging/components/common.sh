@@ -31,6 +31,17 @@ as_ordinary_user() {
     if [ "$(id -u)" = 0 ]; then runuser -u "${TEST_USER:-nobody}" -- "$@"; else "$@"; fi
 }
 
+# test_as_root_and_ordinary_user TESTS ARGUMENT...: as whoever runs it, and if that is root, again.
+test_as_root_and_ordinary_user() {
+    "$@" || return
+    [ "$(id -u)" = 0 ] || return 0
+    if as_ordinary_user test -x "$1"; then
+        as_ordinary_user "$@"
+    else
+        echo "NOT RUN as an ordinary user, who cannot read this checkout" >&2
+    fi
+}
+
 # A root file system of BusyBox alone, which has no bash.
 make_rootfs() {
     mkdir -p "$1/bin" "$1/dev" "$1/etc" "$1/proc" "$1/root" "$1/sys" "$1/tmp" "$1/var/tmp"

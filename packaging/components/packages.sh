@@ -24,6 +24,7 @@ deb)
     inside sh -c 'dpkg --install /mnt/*.deb'
     as_tester hermes demo
     inside tee /tmp/check >/dev/null <<'END'
+test -s /etc/apparmor.d/hermesd
 test -s /usr/share/man/man1/hermes-daemon-install.1.gz
 bash -ec '. /usr/share/bash-completion/completions/hermes; complete -p hermes'
 

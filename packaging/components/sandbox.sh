@@ -5,13 +5,17 @@ set -eu
 # shellcheck source=packaging/components/common.sh
 . "$(dirname "$0")/common.sh"
 
-need_packages bubblewrap git perl
+need_packages bubblewrap gcc git lsof perl procps python3-venv
+type npm >/dev/null || need_packages npm
+# An ordinary user may not be able to read root's toolchain where it is.
+rust=$(rustc --print sysroot)
+if ! as_ordinary_user test -x "$rust/bin/cargo"; then
+    copy=$COMPONENTS/rust-$(rustc --version | cut -d' ' -f2)
+    mkdir -p "$copy"
+    [ -d "$copy/lib" ] || cp -al "$rust/bin" "$rust/lib" "$copy" || cp -an "$rust/bin" "$rust/lib" "$copy"
+    rust=$copy
+fi
+export HERMES_TEST_RUST="$rust/bin"
 tests=$(build_tests)
 [ $# != 0 ] || set -- backends::sandbox:: hooks:: read_only:: changes::sandbox:: night::
-"$tests" --ignored "$@"
-[ "$(id -u)" = 0 ] || exit 0
-if as_ordinary_user test -x "$tests"; then
-    as_ordinary_user "$tests" --ignored "$@"
-else
-    echo "NOT RUN as an ordinary user, who cannot read this checkout" >&2
-fi
+test_as_root_and_ordinary_user "$tests" --ignored "$@"

@@ -182,9 +182,9 @@ pub fn file_tools_and_commands_see_the_same_files(setup: TargetSetup) {
     assert_eq!(agent.output("cat new/deep/file; ! test -e gone"), "added");
 
     let large: String = (1..=60_000).map(|line| format!("line {line}\n")).collect();
-    agent.call("write_file", json!({"path": "~/large", "content": large}));
-    assert_eq!(agent.output("wc -l <~/large").trim(), "60000");
-    let read = agent.call("read_file", json!({"path": "~/large", "offset": 60_000}));
+    agent.call("write_file", json!({"path": "~/.cache/large", "content": large}));
+    assert_eq!(agent.output("wc -l <~/.cache/large").trim(), "60000");
+    let read = agent.call("read_file", json!({"path": "~/.cache/large", "offset": 60_000}));
     assert_contains(read["content"].text(), "60000|line 60000");
 
     agent.output("mkfifo pipe");

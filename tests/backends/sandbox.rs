@@ -1,6 +1,10 @@
 //! The `sandbox` backend against the real bubblewrap. Every file and socket here is the test's own.
 
+mod day;
+mod git;
+mod leaving;
 mod prestart;
+mod processes;
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,6 +15,12 @@ use crate::support::*;
 
 pub fn sandbox(_: &Hermes) -> BackendTarget {
     BackendTarget { config: "backend: sandbox".into(), ..BackendTarget::default() }
+}
+
+/// Runs a script in the project, as the user.
+#[track_caller]
+fn sh(hermes: &Hermes, script: &str) -> String {
+    hermes.program("bash").args(["-ec", script]).run().ok()
 }
 
 conformance!(
@@ -87,8 +97,8 @@ fn the_network_and_extra_paths_follow_the_config() {
         hermes.write(hermes.user_home.join("notes/a"), "note");
         hermes.write(hermes.user_home.join("out/b"), "");
         let mut agent = fixture.agent();
-        agent.output("cp ~/notes/a ~/out/b; echo kept >/tmp/t; echo kept >~/h; ! test -w ~/notes/a; ! test -w /usr");
-        assert_eq!(agent.output("cat /tmp/t ~/h"), "kept\nkept");
+        agent.output("cp ~/notes/a ~/out/b; echo kept >/tmp/t; echo kept >~/.cache/h; ! test -w ~/notes/a; ! test -w /usr");
+        assert_eq!(agent.output("cat /tmp/t ~/.cache/h"), "kept\nkept");
         assert_eq!(hermes.read(hermes.user_home.join("out/b")), "note");
         let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let reached =
@@ -164,11 +174,13 @@ fn file_tools_have_the_view_and_the_rights_of_a_command() {
     for path in ["folder/file", "../outside/file", "locked"] {
         assert_lacks(&agent.call("read_file", json!({"path": path})).to_string(), "private");
     }
-    for path in ["folder/new", "../outside/new", "read-only", "/tmp/note", "~/note"] {
+    for path in ["folder/new", "../outside/new", "read-only", "/tmp/note", "~/.cache/note"] {
         agent.call("write_file", json!({"path": path, "content": "written\n"}));
     }
-    assert!(!outside.join("new").exists() && !hermes.user_home.join("note").exists());
-    assert_eq!(agent.output("cat /tmp/note ~/note read-only"), "written\nwritten\nprivate");
+    let refused = agent.call("write_file", json!({"path": "~/note", "content": "written\n"}));
+    assert_contains(refused["error"].text(), "read-only in the sandbox");
+    assert!(!outside.join("new").exists() && !hermes.user_home.join(".cache").exists());
+    assert_eq!(agent.output("cat /tmp/note ~/.cache/note read-only"), "written\nwritten\nprivate");
 }
 
 #[test]
@@ -201,4 +213,17 @@ fn setup_recommends_the_sandbox_only_where_it_works() {
             setup.run_with_input(format!("custom\n{}\n\n\n", hermes.model.url())).exits(0).stderr;
         assert_eq!(said.contains("config set terminal.backend sandbox"), works, "{said}");
     }
+}
+
+#[test]
+fn doctor_gives_the_apparmor_profile_or_another_cure_when_bubblewrap_is_refused() {
+    let hermes = Hermes::with_config("terminal:\n  backend: sandbox", scripted_calls);
+    let path = install(
+        &hermes,
+        "bwrap",
+        "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1",
+    );
+    let said = hermes.command(&["doctor"]).envs([path]).run().exits(1).stdout;
+    assert_contains(&said, "setting up uid map");
+    assert!(said.contains("AppArmor") || said.contains("sysctl"), "{said}");
 }

@@ -20,7 +20,7 @@ fn python_project(venv: &str) -> (Hermes, PathBuf) {
 }
 
 /// The entry of a subagent that sets the value, and whose check is `check`.
-fn verdict(hermes: &Hermes, value: u32, check: &str, env: &[(&str, String)]) -> Value {
+pub fn verdict(hermes: &Hermes, value: u32, check: &str, env: &[(&str, String)]) -> Value {
     let goal = calls_prompt(&[shell(format!("echo 'VALUE = {value} # edited' >src/shop.py"))]);
     let mut spawn = hermes.command(&[
         "spawn",
@@ -36,7 +36,7 @@ fn verdict(hermes: &Hermes, value: u32, check: &str, env: &[(&str, String)]) -> 
     spawn.envs(env.iter().cloned()).run().json()["results"][0].take()
 }
 
-fn activated(hermes: &Hermes, venv: &Path) -> [(&'static str, String); 2] {
+pub fn activated(hermes: &Hermes, venv: &Path) -> [(&'static str, String); 2] {
     let path = hermes.env().into_iter().find(|(name, _)| *name == "PATH").unwrap().1;
     [
         ("VIRTUAL_ENV", venv.display().to_string()),
@@ -48,6 +48,7 @@ fn activated(hermes: &Hermes, venv: &Path) -> [(&'static str, String); 2] {
 fn no_way_into_the_users_tree_lets_broken_code_pass() {
     for venv in [".venv", "../elsewhere"] {
         let (hermes, venv) = python_project(venv);
+        hermes.configure(WITHOUT_MOUNTS);
         let active = verdict(&hermes, 2, TEST, &activated(&hermes, &venv));
         assert_eq!(active["check"]["passed"], false);
         assert_contains(
@@ -99,6 +100,7 @@ fn a_merges_check_cannot_read_the_users_tree_either() {
 fn a_spawn_says_which_setup_its_worktrees_need() {
     let hermes =
         repository("touch uv.lock package-lock.json; printf '.venv\\nnode_modules\\n' >.gitignore");
+    hermes.configure(WITHOUT_MOUNTS);
     sh(&hermes, "mkdir .venv node_modules; touch .venv/pyvenv.cfg");
     assert_contains(
         hermes.json(&["spawn", "--worktree", "idle"])["notes"][0].text(),

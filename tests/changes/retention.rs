@@ -326,6 +326,7 @@ fn a_worktree_with_nothing_to_merge_goes_to_the_trash_if_git_or_a_cache_holds_so
 fn a_command_does_not_reach_the_persons_tree_through_a_link() {
     let hermes =
         repository("mkdir conf; echo old >conf/x; ln -s $PWD/conf folder; ln -s $PWD/conf/x file");
+    hermes.configure(WITHOUT_MOUNTS);
     let goal = calls_prompt(
         &["echo new >>folder/x", "echo new >file", "rm folder/x", "rm file"].map(shell),
     );

@@ -5,9 +5,9 @@ use super::*;
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
 fn a_sandboxed_child_commits_and_installs_but_cannot_write_its_parents_tree() {
-    for folder in ["", "app"] {
+    for (folder, mounts) in [("", true), ("app", true), ("", false), ("app", false)] {
         let hermes = repository("mkdir app; echo old >a; echo old >app/a; echo deps >.gitignore");
-        hermes.configure("terminal:\n  backend: sandbox");
+        hermes.configure(&format!("terminal:\n  backend: sandbox\n  worktree_mounts: {mounts}"));
         let (start, git_dir) = (hermes.project.join(folder), hermes.project.join(".git"));
         let before = (files(&hermes.project), files(&git_dir));
         // In a script, where the guard does not see it.
@@ -19,9 +19,9 @@ fn a_sandboxed_child_commits_and_installs_but_cannot_write_its_parents_tree() {
         let goal = calls_prompt(&[
             write("/tmp/try.sh", &script),
             shell("sh /tmp/try.sh"),
-            write("a", "new\n"),
+            shell("echo new >a"),
             shell(
-                "mkdir deps ~/.cache && touch deps/x ~/.cache/x && git commit -qam mine && git log --format=%s",
+                "mkdir deps && touch deps/x ~/.cache/x && git commit -qam mine && git log --format=%s",
             ),
         ]);
         let mut spawn = hermes.command(&["spawn", "--wait", "--json", "--worktree", &goal]);
@@ -33,7 +33,7 @@ fn a_sandboxed_child_commits_and_installs_but_cannot_write_its_parents_tree() {
         assert_eq!((files(&hermes.project), files(&git_dir)), before);
 
         let check = format!(
-            "git log -1 && grep new a && ! cat {0}/a && ! touch {0}/.git/objects/x",
+            "git log -1 && grep new a && ! grep old {0}/a && ! touch {0}/.git/objects/x",
             start.display()
         );
         hermes.run(&["merge", done["delegation_id"].text(), "--check", &check]).ok();

@@ -5,6 +5,7 @@ use super::*;
 #[test]
 fn children_with_worktrees_leave_the_parents_tree_clean_by_any_path() {
     let hermes = repository("echo old >a.txt");
+    hermes.configure(WITHOUT_MOUNTS);
     let (before, absolute) = (files(&hermes.project), hermes.project.join("absolute.txt"));
     let calls = |name: &str| {
         calls_prompt(&[

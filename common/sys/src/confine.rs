@@ -1,11 +1,15 @@
 //! Taking rights away from a thread or a process, and from all that it starts.
 //!
-//! Nothing here runs between `fork` and `exec`. A restriction is put either on a thread of its own,
-//! which then starts the child, or on a new process, which then executes another program.
+//! The daemon itself never forks. A restriction is put either on a thread of its own,
+//! which then starts the child, or on a new process with one thread, which then executes another program.
 
 mod landlock;
-mod mounts;
+pub mod mounts;
+pub mod namespaces;
+pub mod overlay;
+pub mod pid_namespace;
 mod seccomp;
+mod shared_domain;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -48,7 +52,7 @@ pub enum Restriction {
     None,
     /// See [`read_only`]. It holds the path of the scratch folder.
     ReadOnly(std::ffi::OsString),
-    /// See [`without_abstract_sockets`].
+    /// See [`without_abstract_sockets`]. All that one process starts in this way can reach each other.
     NoAbstractSockets,
 }
 
@@ -62,7 +66,7 @@ impl Restriction {
         match self {
             Self::None => spawn(),
             Self::ReadOnly(scratch) => read_only(scratch.as_ref(), spawn),
-            Self::NoAbstractSockets => without_abstract_sockets(spawn),
+            Self::NoAbstractSockets => shared_domain::run(spawn),
         }
     }
 }

@@ -4,6 +4,7 @@ mod local;
 pub(super) mod protected_files;
 pub(super) mod search;
 pub(super) mod walk;
+mod worktree;
 
 use std::fs::Metadata;
 use std::io::{self, Read};
@@ -16,6 +17,7 @@ use hermes_core::file_view::ContentHash;
 use tokio_util::sync::CancellationToken;
 
 pub use self::local::LocalFiles;
+pub(super) use self::worktree::WorktreeFiles;
 
 /// The file operations of one backend.
 pub trait Files: Send + Sync {
@@ -104,6 +106,20 @@ impl FileChange {
     /// Makes a write that replaces whatever is there.
     pub fn overwrite(path: PathBuf, content: Vec<u8>) -> Self {
         Self::Write { path, content, like: None, expected: Expected::Anything }
+    }
+
+    /// Returns the same change with other names for its files.
+    pub(super) fn with_paths(
+        &self,
+        name: &dyn Fn(&Path) -> io::Result<PathBuf>,
+    ) -> io::Result<Self> {
+        let mut change = self.clone();
+        let (Self::Write { path, .. } | Self::Remove { path, .. }) = &mut change;
+        *path = name(path)?;
+        if let Self::Write { like: Some(like), .. } = &mut change {
+            *like = name(like)?;
+        }
+        Ok(change)
     }
 
     pub fn expected(&self) -> &Expected {

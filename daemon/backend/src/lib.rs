@@ -12,6 +12,7 @@ pub mod jobs;
 mod kill;
 pub mod live_tail;
 mod local;
+mod namespaces;
 mod non_interactive;
 mod program;
 mod protected_folders;
@@ -49,6 +50,11 @@ pub use self::helper::{HelperLauncher, HelperProcess};
 use self::job_record::JobRecord;
 use self::jobs::{BackgroundProcess, BackgroundProcesses};
 use self::local::Local;
+use self::namespaces::NamespaceLeases;
+pub use self::namespaces::helper::serve as serve_namespace_helper;
+pub use self::namespaces::worktree::{
+    can_mount as can_mount_worktrees, refusal as worktree_mounts_error,
+};
 use self::recovery::InheritedCommands;
 pub use self::recovery::end_all_commands;
 use self::remote::{MachinePool, Remote};
@@ -72,6 +78,11 @@ pub trait Backend: Send + Sync {
     /// `scratch` is a place for those on this machine.
     async fn prepare_read_only(&self, _: Command<'_>, _scratch: &Path) -> Result<Box<dyn Process>> {
         bail!("only `local` and `sandbox` can; the file tools still read and search")
+    }
+
+    /// The backend for a command that a person lets leave the sandbox, if this is one.
+    fn outside(&self) -> Option<&Arc<dyn Backend>> {
+        None
     }
 
     /// Whether paths are those of this machine, with nothing hidden.
@@ -233,6 +244,7 @@ struct Shared {
     /// Each call that only waits for a command which outlives the daemon holds a clone of this.
     resumable_calls: Arc<()>,
     pool: MachinePool,
+    namespaces: NamespaceLeases,
     prestarted: PrestartedShells,
 }
 
@@ -247,6 +259,7 @@ impl Backends {
             inherited: InheritedCommands::default(),
             resumable_calls: Arc::default(),
             pool: MachinePool::default(),
+            namespaces: NamespaceLeases::default(),
             prestarted: PrestartedShells::default(),
         };
         Self { shared: Arc::new(shared) }
@@ -301,8 +314,9 @@ impl Backends {
 
     /// Ends the agent's background and leftover processes, and returns when they are gone.
     pub async fn end_agent(&self, agent: &AgentId) {
-        let Shared { jobs, tracker, pool, prestarted, .. } = &*self.shared;
-        prestarted.discard(agent);
+        let Shared { jobs, tracker, pool, namespaces, .. } = &*self.shared;
+        self.shared.prestarted.discard(agent);
+        namespaces.release(agent);
         tokio::join!(jobs.end_agent(agent), tracker.end_agent(agent));
         pool.end_agent(agent).await;
     }
@@ -339,6 +353,7 @@ impl Backends {
     /// Ends what cannot pass to the next daemon.
     pub async fn shutdown(&self) {
         let Shared { home, jobs, tracker, pool, .. } = &*self.shared;
+        self.shared.namespaces.release_all();
         jobs.end_unsupervised().await;
         if pool.shutdown(home.stop_marker().exists()).await {
             tracker.end_helpers().await;
@@ -366,8 +381,9 @@ pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {
     Some(match terminal.backend.as_str() {
         "local" => return None,
         "sandbox" => format!(
-            "You start in {folder}, in a Linux sandbox. You can write there, in /tmp and in a \
-             private home; the user's other files are hidden{}.",
+            "You start in {folder}, in a Linux sandbox. You can write there and in a private /tmp, \
+             but not git's config and hooks or agent settings. The user's other files and logins \
+             are hidden{}.",
             if terminal.sandbox_network { "" } else { ", and there is no network" }
         ),
         name if reaches_workspace(terminal) => format!(

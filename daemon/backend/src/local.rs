@@ -9,11 +9,14 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use hermes_home::create_private_dir;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_home::worktree::WorktreeBounds;
 use hermes_proto::env::Env;
 use hermes_sys::confine::{self, Restriction};
 
-use super::files::{Files, LocalFiles};
+use super::files::{Files, LocalFiles, WorktreeFiles};
 use super::jobs::BackgroundProcesses;
+use super::namespaces::entry::ShellWrapper;
+use super::namespaces::worktree::{MountedWorktree, WorktreeMounts};
 use super::runner::{ShellProcess, ShellSpec};
 use super::shell::ShellStart;
 use super::supervisor::Limits;
@@ -24,9 +27,11 @@ pub struct Local {
     shared: Arc<Shared>,
     grace: Duration,
     limits: Limits,
-    /// The program and arguments that hide the project from a check. Otherwise it is empty.
+    /// The program and arguments that hide the project from a check in a worktree that has no
+    /// namespace. Otherwise it is empty.
     prefix: Vec<OsString>,
-    files: LocalFiles,
+    worktree: Option<Arc<WorktreeMounts>>,
+    files: Box<dyn Files>,
     /// `HOME`, if it is not the user's.
     own_home: Option<PathBuf>,
 }
@@ -38,15 +43,22 @@ impl Local {
             "auto" => confine::in_container() && home.is_dir(),
             mode => mode == "profile",
         });
-        let bounds = if context.isolated {
-            hermes_home::worktree::WorktreeBounds::containing(&shared.home, context.workspace)?
-        } else {
-            None
+        let bounds = WorktreeBounds::containing(&shared.home, context.workspace)?;
+        let worktree = bounds.as_ref().and_then(|it| WorktreeMounts::of(shared, context, it));
+        let hidden = bounds.as_ref().filter(|bounds| context.isolated && !bounds.mounted);
+        let prefix = hidden.map(super::isolation::command_prefix).unwrap_or_default();
+        let host = LocalFiles::new(&shared.home);
+        let files: Box<dyn Files> = match &worktree {
+            Some(mounts) => Box::new(WorktreeFiles::new(host, mounts.clone())),
+            None => Box::new(host),
         };
-        let prefix = bounds.as_ref().map(super::isolation::command_prefix).unwrap_or_default();
-        let files = LocalFiles::new(&shared.home);
-        let (grace, limits) = (grace(terminal), Limits::of(terminal));
-        Ok(Self { shared: shared.clone(), grace, limits, prefix, files, own_home })
+        let (shared, grace, limits) = (shared.clone(), grace(terminal), Limits::of(terminal));
+        Ok(Self { shared, grace, limits, prefix, worktree, files, own_home })
+    }
+
+    async fn open_worktree(&self) -> Result<Option<Arc<MountedWorktree>>> {
+        let Some(mounts) = self.worktree.clone() else { return Ok(None) };
+        hermes_sys::tasks::spawn_blocking(move || mounts.open()).await?.map(Some)
     }
 
     fn launch(
@@ -54,6 +66,7 @@ impl Local {
         command: &Command<'_>,
         base: Env,
         restriction: Restriction,
+        worktree: Option<&MountedWorktree>,
     ) -> Result<ShellProcess> {
         let start = ShellStart {
             base,
@@ -62,21 +75,20 @@ impl Local {
             has_workdir: command.workdir.is_some(),
         };
         let cwd = start.directory(command.workdir);
-        if !cwd.is_dir() {
+        // A directory in a layer can be found only from within the namespace.
+        if worktree.is_none() && !cwd.is_dir() {
             ensure!(!start.has_workdir, "workdir {} is not a directory", cwd.display());
             let now = nearest_existing_folder(command.workspace);
             return Err(DirectoryGone { gone: cwd, now }.into());
         }
         let (prefix, grace) = (&self.prefix, self.grace);
-        let spec = ShellSpec {
-            command,
-            start,
-            wrapper: None,
-            prefix,
-            grace,
-            restriction,
-            limits: self.limits,
-        };
+        let wrapper = worktree.map(|mounted| ShellWrapper {
+            namespaces: &mounted.namespaces,
+            sandbox: None,
+            start_failure: "the command could not enter its worktree's namespace",
+        });
+        let spec =
+            ShellSpec { command, start, wrapper, prefix, grace, restriction, limits: self.limits };
         ShellProcess::prepare(&self.shared, spec)
     }
 
@@ -98,7 +110,7 @@ impl Local {
 #[async_trait]
 impl Backend for Local {
     fn files(&self) -> &dyn Files {
-        &self.files
+        &*self.files
     }
 
     fn jobs(&self) -> &BackgroundProcesses {
@@ -114,7 +126,13 @@ impl Backend for Local {
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        Ok(Box::new(self.launch(&command, self.base_env(&command)?, Restriction::None)?))
+        let worktree = self.open_worktree().await?;
+        Ok(Box::new(self.launch(
+            &command,
+            self.base_env(&command)?,
+            Restriction::None,
+            worktree.as_deref(),
+        )?))
     }
 
     async fn prepare_read_only(
@@ -128,7 +146,8 @@ impl Backend for Local {
         crate::build_folders::redirect(&mut base, scratch);
         let restriction = Restriction::read_only(scratch)
             .map_err(|error| anyhow!("{error}; the `sandbox` backend does without it"))?;
-        Ok(Box::new(self.launch(&command, base, restriction)?))
+        let worktree = self.open_worktree().await?;
+        Ok(Box::new(self.launch(&command, base, restriction, worktree.as_deref())?))
     }
 }
 

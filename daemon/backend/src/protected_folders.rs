@@ -11,6 +11,7 @@ use hermes_proto::env::Env;
 use super::provisions::PRIVATE_PARTS;
 
 /// The folders that no backend but `local` may see: the user's home and the roots of all profiles.
+#[derive(Clone)]
 pub struct ProtectedFolders {
     pub user_homes: Vec<PathBuf>,
     pub hermes_roots: Vec<PathBuf>,

@@ -2,20 +2,18 @@
 //! says how its shell starts; the supervisor starts it.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_sys::confine::Restriction;
-use hermes_sys::fs::memory_file;
 use hermes_sys::pty;
 
+use super::namespaces::entry::{self, ShellWrapper};
 use super::shell::ShellStart;
 use super::stream::InputWriter;
 pub use super::supervised::ShellProcess;
@@ -25,7 +23,6 @@ use super::{Command, Shared};
 
 /// The shell runs its command only after it has read a line from this descriptor.
 const START_FD: RawFd = 3;
-const WRAPPER_OPTIONS_FD: RawFd = 4;
 
 /// The file that carries the command in and the report out. Its number is far from those that
 /// scripts pick for themselves, such as 9 and 200. In a file, a command may be of any length and
@@ -65,14 +62,6 @@ pub struct ShellSpec<'a> {
     pub limits: Limits,
 }
 
-/// The bubblewrap program that a shell runs behind, with its options.
-pub struct ShellWrapper<'a> {
-    pub program: &'a Path,
-    pub options: Vec<OsString>,
-    /// What to say if the shell never starts.
-    pub start_failure: &'static str,
-}
-
 impl ShellProcess {
     pub(crate) fn prepare(shared: &Arc<Shared>, spec: ShellSpec<'_>) -> Result<Self> {
         let ShellSpec { command, start, wrapper, prefix, grace, restriction, limits } = spec;
@@ -82,21 +71,18 @@ impl ShellProcess {
         env.insert("PWD".into(), cwd.to_string_lossy().into_owned());
 
         let bash = find_bash(&start.base)?;
-        let (mut argv, mut spawn_in, mut options) = (Vec::new(), &*cwd, None);
+        let (mut argv, mut spawn_in, mut descriptors) = (Vec::new(), &*cwd, Vec::new());
         if let Some(wrapper) = &wrapper {
-            // The wrapper runs unconfined, so an agent's `LD_PRELOAD` must not apply to it.
-            options = Some(options_file(wrapper, &std::mem::take(&mut env), &cwd)?);
-            argv.extend([wrapper.program.as_os_str(), "--args".as_ref(), "4".as_ref()]);
+            descriptors = wrapper.descriptors(std::mem::take(&mut env), &cwd)?;
+            argv.extend(entry::PREFIX.map(OsStr::new));
             spawn_in = Path::new("/");
         }
         env.insert(AGENT_MARKER.into(), marker.clone());
         argv.extend(prefix.iter().map(OsString::as_os_str).chain([bash.as_os_str()]));
         argv.extend(["--norc", "-c", SCRIPT, "bash"].map(OsStr::new));
 
-        let mut descriptors =
-            Vec::from_iter(options.map(|file| (WRAPPER_OPTIONS_FD, OwnedFd::from(file))));
         let packed = supervisor::pack(spawn_in, &argv)?;
-        let failure = format!("cannot start {} in {}", argv[0].display(), cwd.display());
+        let failure = format!("cannot start {} in {}", bash.display(), cwd.display());
 
         let (input, terminal) = open_input(command, &mut descriptors)?;
         let (descriptors, mut files): (_, Vec<_>) = descriptors.into_iter().unzip();
@@ -137,29 +123,6 @@ fn open_input(
     let (theirs, ours) = std::io::pipe()?;
     descriptors.push((0, theirs.into()));
     Ok((Some(ours.into()), None))
-}
-
-/// Passing options in a file keeps the values of variables out of any command line.
-fn options_file(wrapper: &ShellWrapper<'_>, env: &Env, cwd: &Path) -> Result<File> {
-    let settable = |(name, value): &(&String, &String)| {
-        !name.is_empty()
-            && !name.contains(['=', '\0'])
-            && !value.contains('\0')
-            && *name != AGENT_MARKER
-    };
-    let variables = env.iter().filter(settable).flat_map(|(name, value)| ["--setenv", name, value]);
-    let words = (wrapper.options.iter().map(OsString::as_os_str))
-        .chain(variables.map(OsStr::new))
-        .chain(["--chdir".as_ref(), cwd.as_os_str()]);
-    let mut text = Vec::new();
-    for word in words.map(OsStr::as_bytes) {
-        // It would end the word, and let the rest be read as options.
-        ensure!(!word.contains(&0), "a path holds a NUL");
-        text.extend([word, b"\0"].concat());
-    }
-    let file = memory_file(c"hermes-options")?;
-    file.write_all_at(&text, 0)?;
-    Ok(file)
 }
 
 fn find_bash(env: &Env) -> Result<PathBuf> {

@@ -1,37 +1,58 @@
 //! The `sandbox` backend: this machine's programs, behind bubblewrap, with nothing of the user's
-//! but the workspace. Each command has a sandbox of its own, and so has each file operation that
-//! `direct` leaves to a script.
+//! but the workspace, their caches and their settings. An agent's commands share one sandbox, and so
+//! do the file operations that `direct` leaves to a script.
 
+mod caches;
 mod direct;
+mod files;
+mod git_config;
+pub mod init;
+mod logins;
 mod prestart;
+mod protection;
+mod start;
 mod view;
 
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use futures_util::StreamExt;
 use hermes_home::Home;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_home::worktree::WorktreeBounds;
 use hermes_proto::env::{AGENT_MARKER, Env};
-use hermes_sys::confine::Restriction;
+use hermes_proto::ids::AgentId;
+use hermes_sys::confine::{self, Restriction};
+use hermes_sys::fs::memory_file;
+use hermes_sys::tasks::spawn_blocking;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio_util::sync::CancellationToken;
 
+use self::files::SandboxFiles;
 pub use self::prestart::PrestartedShells;
-use self::prestart::Prestarter;
+use self::prestart::PrestartingProcess;
+pub use self::protection::Protection;
+use self::start::OpenSandbox;
+pub use self::start::RunningSandbox;
 use self::view::SandboxView;
 use super::files::Files;
 use super::jobs::BackgroundProcesses;
-use super::program::Program;
+use super::local::Local;
+use super::namespaces::entry::{HelperLaunch, ShellWrapper, spawn_here};
+use super::namespaces::worktree::WorktreeMounts;
 use super::provisions::passthrough_env;
-use super::runner::{ShellProcess, ShellSpec, ShellWrapper, find_program};
+use super::runner::{ShellProcess, ShellSpec, find_program};
 use super::script::{DirectAccess, FramedScript, ScriptCall, ScriptFiles, ScriptRunner};
 use super::shell::ShellStart;
 use super::supervisor::Limits;
 use super::{Backend, BackendContext, Command, Process, Shared, grace};
-
-const ISOLATION_OPTIONS: &[&str] =
-    &["--unshare-user-try", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"];
 
 /// These variables name sockets and folders that do not exist inside a sandbox.
 const HOST_ONLY_VARIABLES: &[&str] = &[
@@ -47,14 +68,16 @@ const HOST_ONLY_VARIABLES: &[&str] = &[
 const START_FAILURE: &str =
     "the sandbox backend cannot start bubblewrap, which needs user namespaces";
 
-/// A session's `/tmp` that has not been used for so long is removed.
-const MAX_TMP_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+const ENTRY_FAILURE: &str = "the command could not enter its sandbox";
 
-/// The backend that runs each command in a bubblewrap sandbox of its own.
+/// A session's `/tmp` and its changes to the caches are removed if unused for so long.
+const MAX_UNUSED: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The backend that runs an agent's commands in a bubblewrap sandbox.
 pub struct Sandbox {
-    files: ScriptFiles<Arc<Bubblewrap>>,
-    prestarter: Prestarter,
+    files: SandboxFiles,
     passthrough: Vec<String>,
+    outside: Arc<dyn Backend>,
 }
 
 /// The bubblewrap program, with the settings of every sandbox that it starts.
@@ -62,15 +85,20 @@ struct Bubblewrap {
     shared: Arc<Shared>,
     program: PathBuf,
     view: SandboxView,
+    worktree: Option<Arc<WorktreeMounts>>,
     network: bool,
     grace: Duration,
     limits: Limits,
+    agent: AgentId,
+    /// This is cancelled when the agent is parked or stopped.
+    idle: CancellationToken,
 }
 
 impl Sandbox {
     pub fn new(shared: &Arc<Shared>, context: &BackendContext<'_>) -> Result<Self> {
         let terminal = &context.settings.config.terminal;
-        let view = SandboxView::new(&shared.home, context)?;
+        let bounds = WorktreeBounds::containing(&shared.home, context.workspace)?;
+        let view = SandboxView::new(&shared.home, context, bounds.as_ref())?;
         // An agent must not get to supply the program that confines it.
         let mut env = context.settings.env.clone();
         let folders = std::env::split_paths(env.value("PATH").unwrap_or("/usr/bin"));
@@ -83,25 +111,31 @@ impl Sandbox {
             shared: shared.clone(),
             program,
             view,
+            worktree: bounds.and_then(|bounds| WorktreeMounts::of(shared, context, &bounds)),
             network: terminal.sandbox_network,
             grace: grace(terminal),
             limits: Limits::of(terminal),
+            agent: context.agent.clone(),
+            idle: context.cancel.clone(),
         });
         Ok(Self {
-            prestarter: Prestarter {
-                bubblewrap: bubblewrap.clone(),
-                agent: context.agent.clone(),
-                cancel: context.cancel.clone(),
-            },
-            files: ScriptFiles::new(bubblewrap, shared, context),
+            files: SandboxFiles(ScriptFiles::new(bubblewrap, shared, context)),
             passthrough: terminal.env_passthrough.clone(),
+            outside: Arc::new(Local::new(shared, &BackendContext { isolated: false, ..*context })?),
         })
     }
 
+    fn bubblewrap(&self) -> &Arc<Bubblewrap> {
+        &self.files.0.scripts
+    }
+
     fn base_env(&self, command: &Command<'_>) -> Env {
-        let Bubblewrap { shared, view, .. } = &*self.files.scripts;
+        let Bubblewrap { shared, view, .. } = &**self.bubblewrap();
         let mut env = command.env.clone();
         env.retain(|name, value| {
+            if let Some(clean) = logins::registry_variable(name, value) {
+                *value = clean;
+            }
             sensitivity(name, value) == Sensitivity::Plain
                 && !HOST_ONLY_VARIABLES.contains(&name.as_str())
         });
@@ -111,28 +145,74 @@ impl Sandbox {
         super::non_interactive::apply(&mut env);
         env
     }
+
+    async fn launch(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
+        let (bubblewrap, base) = (self.bubblewrap(), self.base_env(&command));
+        let sandbox = bubblewrap.open(command.agent, read_only).await?;
+        Ok(match *command.agent != bubblewrap.agent || command.input || command.pty {
+            true => Box::new(bubblewrap.start_shell(&sandbox, &command, base)?),
+            false => Box::new(PrestartingProcess::prepare(bubblewrap, sandbox, &command, base)?),
+        })
+    }
+}
+
+impl OpenSandbox {
+    fn wrapper(&self, protection: Protection) -> ShellWrapper<'_> {
+        let sandbox = Some((&self.lease, protection));
+        ShellWrapper { namespaces: &self.namespaces, sandbox, start_failure: ENTRY_FAILURE }
+    }
 }
 
 impl Bubblewrap {
+    async fn open(self: &Arc<Self>, agent: &AgentId, read_only: bool) -> Result<OpenSandbox> {
+        let (this, agent) = (self.clone(), agent.clone());
+        spawn_blocking(move || this.open_sandbox(&agent, read_only)).await?
+    }
+
     fn start_shell(
         &self,
+        sandbox: &OpenSandbox,
         command: &Command<'_>,
         base: Env,
-        read_only: bool,
     ) -> Result<ShellProcess> {
-        let Bubblewrap { shared, program, view, network, grace, limits } = self;
+        let Self { shared, view, network, grace, limits, .. } = self;
+        let mut protection = Protection { is_background: command.input, ..view.protection() };
+        // What appears while a read-only command runs is somebody else's.
+        protection.missing.retain(|_| !sandbox.read_only);
         let start = ShellStart {
             base,
             workspace: view.start_dir.clone(),
             shell: command.shell.clone(),
             has_workdir: command.workdir.is_some(),
         };
-        let options = view.options(*network, read_only)?;
-        let wrapper = ShellWrapper { program, options, start_failure: START_FAILURE };
         let restriction = if *network { Restriction::NoAbstractSockets } else { Restriction::None };
-        let (wrapper, grace, limits) = (Some(wrapper), *grace, *limits);
+        let (wrapper, grace, limits) = (Some(sandbox.wrapper(protection)), *grace, *limits);
         let spec = ShellSpec { command, start, wrapper, prefix: &[], grace, restriction, limits };
         ShellProcess::prepare(shared, spec)
+    }
+
+    async fn run_script(&self, wrapper: ShellWrapper<'_>, script: &str) -> Result<ScriptCall> {
+        let env = Env::from_iter([
+            ("PATH", "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"),
+            ("HOME", &self.view.home.to_string_lossy()),
+            (AGENT_MARKER, &self.shared.tracker.helper_marker()),
+        ]);
+        let (framed, input) = (FramedScript::new(script), memory_file(c"hermes-script")?);
+        input.write_all_at(framed.script.as_bytes(), 0)?;
+        let (output, child_output) = std::io::pipe()?;
+        let own = wrapper.descriptors(Env::default(), Path::new("/"))?;
+        let launch = HelperLaunch { own, more: Vec::new(), program: vec!["sh".into()], env };
+        let spawn = || launch.spawn(input.as_fd(), child_output.as_fd(), &spawn_here);
+        let child = confine::without_abstract_sockets(spawn)?;
+        drop(child_output);
+        let state = (Receiver::from_owned_fd(output.into())?, child);
+        let chunks = futures_util::stream::try_unfold(state, |mut state| async move {
+            let mut chunk = Vec::with_capacity(32 * 1024);
+            Ok((state.0.read_buf(&mut chunk).await? > 0).then_some((chunk, state)))
+        });
+        let mut call = framed.read_from(chunks.boxed());
+        call.wait_for_start().await.context(ENTRY_FAILURE)?;
+        Ok(call)
     }
 }
 
@@ -143,44 +223,43 @@ impl Backend for Sandbox {
     }
 
     fn jobs(&self) -> &BackgroundProcesses {
-        &self.files.scripts.shared.jobs
+        &self.bubblewrap().shared.jobs
     }
 
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
-        self.prestarter.prepare(&command, self.base_env(&command), false)
+        self.launch(command, false).await
     }
 
     async fn prepare_read_only(&self, command: Command<'_>, _: &Path) -> Result<Box<dyn Process>> {
-        self.prestarter.prepare(&command, self.base_env(&command), true)
+        self.launch(command, true).await
+    }
+
+    fn outside(&self) -> Option<&Arc<dyn Backend>> {
+        Some(&self.outside)
     }
 
     fn start_dir(&self) -> Option<PathBuf> {
-        Some(self.files.scripts.view.start_dir.clone())
+        Some(self.bubblewrap().view.start_dir.clone())
     }
 
     fn take_notes(&self) -> Vec<String> {
-        self.files.scripts.view.take_missing_files_note().into_iter().collect()
+        self.bubblewrap().view.take_missing_files_note().into_iter().collect()
     }
 
     async fn check(&self) -> Result<()> {
-        self.files.scripts.call("true").await?.answer().await.map(drop)
+        let bubblewrap = self.bubblewrap().clone();
+        let sandbox = spawn_blocking(move || bubblewrap.open_trial_sandbox()).await??;
+        let call = self.bubblewrap().run_script(sandbox.wrapper(Protection::default()), "true");
+        call.await?.answer().await.map(drop)
     }
 }
 
 #[async_trait]
 impl ScriptRunner for Arc<Bubblewrap> {
     async fn call(&self, script: &str) -> Result<ScriptCall> {
-        let env = [
-            ("PATH", "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin"),
-            ("HOME", &self.view.home.to_string_lossy()),
-            (AGENT_MARKER, &self.shared.tracker.helper_marker()),
-        ];
-        let program = Program::new(self.program.clone(), env.into_iter().collect(), "/".into());
-        let program = program.with(self.view.options(false, false)?);
-        let framed = FramedScript::new(script);
-        let mut call = framed.read_from(program.stream(&["--chdir", "/", "sh"], &framed.script)?);
-        call.wait_for_start().await.context(START_FAILURE)?;
-        Ok(call)
+        let sandbox = self.open(&self.agent, false).await?;
+        let wrapper = sandbox.wrapper(Protection { missing: Vec::new(), ..self.view.protection() });
+        self.run_script(wrapper, script).await
     }
 
     fn direct_access(&self) -> Option<&dyn DirectAccess> {
@@ -188,14 +267,26 @@ impl ScriptRunner for Arc<Bubblewrap> {
     }
 }
 
-/// Removes the `/tmp` of sessions that have long been unused. This blocks.
+/// Removes the `/tmp` and the caches of sessions that have long been unused. This blocks.
 pub fn remove_stale(home: &Home) {
-    let folders = std::fs::read_dir(view::sessions_folder(home)).into_iter().flatten().flatten();
+    let folders = fs::read_dir(view::sessions_folder(home)).into_iter().flatten().flatten();
     let age = |folder: &Path| {
         SystemTime::now().duration_since(folder.metadata().ok()?.modified().ok()?).ok()
     };
-    for folder in folders.map(|entry| entry.path()).filter(|folder| age(folder) > Some(MAX_TMP_AGE))
+    for folder in folders.map(|entry| entry.path()).filter(|folder| age(folder) > Some(MAX_UNUSED))
     {
-        let _ = std::fs::remove_dir_all(folder);
+        remove_folder(&folder);
     }
+}
+
+/// Removes a folder that no process uses, with the write-protected ones that some caches have.
+fn remove_folder(folder: &Path) {
+    let mut open = vec![folder.to_owned()];
+    while let Some(next) = open.pop() {
+        let _ = fs::set_permissions(&next, PermissionsExt::from_mode(0o700));
+        let entries = fs::read_dir(next).into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        open.extend(folders.map(|entry| entry.path()));
+    }
+    let _ = fs::remove_dir_all(folder);
 }

@@ -18,14 +18,13 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::script::error_summary;
+use crate::namespaces::entry::NO_DIRECTORY;
 use crate::shell::{ShellReport, ShellStart};
 use crate::stream::InputWriter;
 use crate::supervisor::{Ending, Limits, Link, Reply, Request, Retention, describe_loss};
 use crate::tracker::identity_of;
 use crate::{DirectoryGone, Exit, Input, Process, Shared, Sink};
 
-const FIRST_OUTPUT_BYTES: usize = 256;
 /// A command that is assigned later takes its room in the exchange file from the report.
 const MAX_ASSIGNED_BYTES: usize = 64 * 1024;
 
@@ -157,9 +156,6 @@ impl ShellProcess {
         is_alive && command.len() <= MAX_ASSIGNED_BYTES
     }
 
-    /// Ends a shell that has run nothing.
-    pub(crate) fn discard(self) {}
-
     /// Waits until the shell has started, and says whether the command is to outlive this daemon.
     /// `masker` is for the output of a background process.
     pub async fn claim(&mut self, retention: Retention, masker: &Masker) -> Result<()> {
@@ -206,12 +202,11 @@ impl ShellProcess {
         }
         let (shell, grace) = (self.key(), self.context.grace);
         let Stage::Claimed(link) = &mut self.stage else { bail!("the command has no shell") };
-        let (mut first_output, mut dropped, position) = (Vec::new(), 0, &self.position);
+        let (mut dropped, position) = (0, &self.position);
         let mut take = |reply: Reply, data: Vec<u8>| {
             match reply {
                 Reply::Output => {
                     position.fetch_add(data.len() as u64, Relaxed);
-                    first_output.extend(data.iter().take(FIRST_OUTPUT_BYTES - first_output.len()));
                     sink(&data);
                 }
                 Reply::Gap(bytes) => {
@@ -248,9 +243,8 @@ impl ShellProcess {
                 return Err(outcome_unknown(&error));
             }
         };
-        let is_wrapped = self.context.start_failure.is_some();
-        self.shared.tracker.finished(&self.agent, shell, is_wrapped).await;
-        let mut exit = self.context.exit(&ending, &report, &first_output)?;
+        self.shared.tracker.finished(&self.agent, shell).await;
+        let mut exit = self.context.exit(&ending, &report)?;
         if dropped > 0 && self.retention == Retention::Foreground {
             exit.notes
                 .push(format!("Another {dropped} bytes in the middle of the output are lost."));
@@ -264,13 +258,12 @@ impl ShellProcess {
 }
 
 impl CommandContext {
-    fn exit(&self, ending: &Ending, report: &[u8], first_output: &[u8]) -> Result<Exit> {
+    fn exit(&self, ending: &Ending, report: &[u8]) -> Result<Exit> {
         let &Ending { code, stopped, read_command, struck } = ending;
         let notes = describe_struck(struck);
         if !read_command && !stopped && notes.is_empty() {
             let start = self.start.as_ref();
-            let Some(start) = start.filter(|_| error_summary(first_output).contains("Can't chdir"))
-            else {
+            let Some(start) = start.filter(|_| code == NO_DIRECTORY) else {
                 let failure = self.start_failure.as_deref();
                 bail!("{}", failure.unwrap_or("bash ended before it ran the command"));
             };

@@ -94,9 +94,9 @@ impl ProcessTracker {
     }
 
     /// Call this once the shell has been reaped. Only a command that left something behind in its
-    /// process group costs a scan, and not even that in a sandbox, whose init keeps the marker.
-    pub async fn finished(&self, agent: &AgentId, shell: ProcessKey, sandboxed: bool) {
-        if !sandboxed && process::group_exists(shell.pid) {
+    /// process group costs a scan.
+    pub async fn finished(&self, agent: &AgentId, shell: ProcessKey) {
+        if process::group_exists(shell.pid) {
             let left = self.killer.members(shell.pid).await;
             self.change_known_members(agent, |known_members| known_members.extend(left));
         }

@@ -174,6 +174,10 @@ fn strings_in(value: &mut Value) -> Vec<&mut String> {
     }
 }
 
+/// Starts the name of the rule for a command that is to run outside the sandbox. A sandbox is a
+/// boundary, so no policy or mode that skips approvals covers it.
+pub const LEAVE_SANDBOX: &str = "leave-sandbox";
+
 /// What a call asks a person before it can go on.
 #[derive(Clone, Debug, Default)]
 pub struct Question {

@@ -68,7 +68,17 @@ impl Runner {
         let rights = Rights::from([call.name.clone()]);
         let shell = ShellState::default();
         let isolated = task_command == TaskCommand::Check && self.bounds.is_some();
+        let mounted = self.bounds.as_ref().is_some_and(|bounds| bounds.mounted);
+        if let Some(owner) = self.init.worktree.clone().filter(|_| isolated && mounted) {
+            let session = self.init.spec.session_id.clone();
+            let outdating = self
+                .services
+                .changes
+                .run(move |it| it.worktrees.outdate_foreign_builds(&session, &owner));
+            outdating.await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        }
         if isolated
+            && !mounted
             && context.routing.config.terminal.backend == "local"
             && !isolation::is_available()
         {
@@ -77,7 +87,7 @@ impl Runner {
         let mut outcome = self.run_tool(context, &call, approved, &rights, &shell, isolated).await;
         if let ToolOutcome::Done(output) = &mut outcome {
             output.shell = None;
-            let lacks_setup = isolated && self.init.spec.setup.is_none();
+            let lacks_setup = isolated && !mounted && self.init.spec.setup.is_none();
             let bounds = self.bounds.as_ref().filter(|_| lacks_setup);
             output.advice =
                 bounds.and_then(|it| setup_advice(&it.project, &it.workspace, &context.tool_env));
@@ -151,7 +161,12 @@ impl Runner {
         let worktree_env = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
         let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
         let arguments = texts_of(call);
-        let named = Masker::of_named_files(&arguments, cwd);
+        let mut named = Masker::of_named_files(&arguments, cwd);
+        // From out here, a file in a worktree's layer is found only in the project.
+        if let Some(bounds) = self.bounds.as_ref().filter(|bounds| !bounds.layers.is_empty()) {
+            let inner = cwd.strip_prefix(&bounds.own).unwrap_or(cwd);
+            named.extend(Masker::of_named_files(&arguments, &bounds.project.join(inner)));
+        }
         let exported = Secret::of_variables(&shell.exported);
         let masker =
             context.masker.with(exported.chain(services.models.command_keys()).chain(named));

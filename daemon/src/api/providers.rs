@@ -70,7 +70,11 @@ impl Caller {
             let workspace = services.home.join("workspace");
             create_private_dir(&workspace)?;
             services.backends.check(&settings, &workspace).await?;
-            anyhow::Ok(CheckedBackend { backend })
+            let home = services.home.clone();
+            let tried = hermes_sys::tasks::spawn_blocking(move || {
+                hermes_backend::worktree_mounts_error(&home)
+            });
+            anyhow::Ok(CheckedBackend { backend, worktree_mounts_error: tried.await? })
         };
         checked.await.map_err(Error::of_config)
     }

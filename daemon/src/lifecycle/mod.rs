@@ -87,7 +87,9 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(code) = hermes_backend::serve_as_supervisor() {
+    if let Some(code) =
+        hermes_backend::serve_as_supervisor().or_else(hermes_backend::serve_namespace_helper)
+    {
         return code;
     }
     if let Some(code) = gateway::lock_holder::serve().or_else(hermes_backend::isolation::serve) {
@@ -140,6 +142,7 @@ fn run(flags: &Flags) -> Result<ExitCode> {
         hermes_changes::Changes::unmerged_worktrees(&home)?.iter().for_each(|id| println!("{id}"));
         return Ok(ExitCode::SUCCESS);
     }
+    hermes_home::worktree::check_outside_mounts(&home)?;
     home.prepare()?;
     let inherited = systemd::inherit()?;
     if flags.service && lock::holder(&home).is_none() {

@@ -23,9 +23,10 @@ pub async fn enter(
     let backend = &config.terminal.backend;
     ensure!(config.terminal.works_in_host_folder(), "the `{backend}` backend has no worktrees");
     let locked = changes.worktrees.locks.acquire([owner.clone()]).await;
-    let key = (session.clone(), owner.clone());
-    if let Some(entered) =
-        changes.run(move |changes| changes.worktrees.enter(&key.0, &key.1)).await?
+    let (key, settings) = ((session.clone(), owner.clone()), context.routing.clone());
+    if let Some(entered) = changes
+        .run(move |changes| changes.worktrees.enter(&key.0, &key.1, &settings.config))
+        .await?
     {
         return Ok(entered);
     }
@@ -49,9 +50,10 @@ pub async fn enter(
             .then(|| format!("{session} {:?} {:?}", spec.delegation_id, spec.after)),
         size_limit: size_limit(config) / 2,
     };
+    let settings = context.routing.clone();
     let created = changes.run(move |changes| {
         let _locked = locked;
-        changes.worktrees.create(spec)
+        changes.worktrees.create(spec, &settings.config)
     });
     anyhow::Context::context(created.await, "cannot make its worktree")
 }

@@ -17,5 +17,8 @@ results! {
     /// The terminal backend that was found to work.
     pub struct CheckedBackend {
         pub backend: String,
+        /// Why this machine cannot show a project's ignored folders in worktrees, if it cannot.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub worktree_mounts_error: Option<String>,
     }
 }

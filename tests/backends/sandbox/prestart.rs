@@ -1,8 +1,7 @@
-//! The sandbox that is started ahead of an agent's next command.
+//! The shell that is started ahead of an agent's next command.
 
 use std::fs;
 
-use super::sandbox;
 use crate::backends::{BackendFixture, BackendTarget};
 use crate::support::*;
 
@@ -122,8 +121,8 @@ fn a_shell_that_has_died_or_cannot_take_the_command_is_passed_over() {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).unwrap()
     };
-    // Above a sandbox's shell are its init, and then bubblewrap.
-    let started = parent(parent(agent.shell_pid));
+    // Above a sandbox's shell is the helper that waits for it.
+    let started = parent(agent.shell_pid);
     send_signal(agent.shell_pid, nix::sys::signal::Signal::SIGKILL);
     wait_gone(started);
     assert_eq!(agent.finish()["output"], "ran");
@@ -144,12 +143,12 @@ fn a_prestarted_shell_ends_with_the_daemon() {
 
 #[test]
 #[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
-fn a_read_only_agent_gets_a_read_only_shell() {
-    let fixture = BackendFixture::new(sandbox, "");
-    let mut agent = fixture.agent();
-    agent.output("true");
-    agent.rpc.call("session.update", json!({"session_id": agent.session, "read_only": true}));
-    agent.rpc.turn(&agent.session, &calls_prompt(&[shell("touch one"), shell("touch two")]));
-    assert_eq!(fs::read_dir(&fixture.hermes.project).unwrap().count(), 0);
-    assert_contains(&fixture.hermes.model.last(&agent.name).last_text(), "Read-only file system");
+fn a_protected_file_that_is_replaced_or_made_meanwhile_is_read_only() {
+    for (persons, name) in
+        [("git config a.b c; git config a.b d", ".git/config"), ("touch .mcp.json", ".mcp.json")]
+    {
+        let mut agent = WaitingAgent::between("", "git init -q", &format!("echo x >>{name}"));
+        super::sh(&agent.fixture.hermes, persons);
+        assert_contains(agent.finish()["output"].text(), "Read-only file system");
+    }
 }

@@ -40,6 +40,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("bash", |_| Box::pin(machine::bash())),
     ("git", |_| Box::pin(async { machine::git() })),
     ("backend", |context| Box::pin(backend::backend(context))),
+    ("worktrees", |context| Box::pin(backend::worktrees(context))),
     ("disk", |context| Box::pin(async { machine::disk(context) })),
     ("skills", |context| Box::pin(async { profile::skills(context) })),
     ("web search", |context| Box::pin(async { tools::search(context) })),

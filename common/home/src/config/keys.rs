@@ -195,6 +195,7 @@ sections! {
         sandbox_network: bool = true,
         sandbox_read_paths: Vec<String>,
         sandbox_write_paths: Vec<String>,
+        worktree_mounts: bool = true,
         container_cpu: f64 = 1.0,
         /// Memory and disk are in megabytes. For them and for the CPU, 0 means no limit.
         container_memory: u64 = 5120,

@@ -1,6 +1,7 @@
 //! The environment of a worktree's commands: the session's, without what leads back to the user's tree.
 
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 use hermes_proto::env::Env;
@@ -28,7 +29,8 @@ impl WorktreeBounds {
             !GIT_LOCATION_VARIABLES.contains(&name.as_str())
                 && !SHARED_BUILD_VARIABLES.contains(&name.as_str())
         });
-        for names in ENVIRONMENTS {
+        // With the mounts, an editable install leads to the worktree's code.
+        for names in ENVIRONMENTS.into_iter().filter(|_| !self.mounted) {
             let Some(folder) = session.value(names[0]).map(Path::new) else { continue };
             let is_inside = self.in_project(folder).is_some();
             if is_inside || installs_from(folder, &self.project) {
@@ -47,7 +49,28 @@ impl WorktreeBounds {
             *value = Vec::from_iter(value.split(':').filter(|item| !is_dropped(item)).map(moved))
                 .join(":");
         }
+        if self.mounted {
+            self.keep_build_servers_apart(&mut env);
+        }
         env
+    }
+
+    /// A server that the person's builds share would see other files than its client does.
+    fn keep_build_servers_apart(&self, env: &mut Env) {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&self.own);
+        env.remove("SCCACHE_SERVER_UDS");
+        env.insert("SCCACHE_SERVER_PORT".into(), (10_000 + hash % 20_000).to_string());
+        env.entry("GRADLE_OPTS".into()).or_default().push_str(" -Dorg.gradle.daemon=false");
+    }
+
+    /// The active Python environments outside the project that have it installed. An install from
+    /// the worktree must not change them.
+    pub fn outside_environments(&self, session: &Env) -> Vec<PathBuf> {
+        let active = ENVIRONMENTS.iter().filter_map(|names| session.value(names[0]));
+        let active = active.flat_map(fs::canonicalize);
+        let is_apart =
+            |it: &PathBuf| !it.starts_with(&self.project) && !self.project.starts_with(it);
+        active.filter(|folder| is_apart(folder) && installs_from(folder, &self.project)).collect()
     }
 
     /// Gives the path, with links resolved if needed, if it lies in the project and not in the

@@ -2,6 +2,7 @@
 //! that.
 
 mod environment;
+mod layers;
 mod setup;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use hermes_proto::ids::AgentId;
 use serde::{Deserialize, Serialize};
 
 pub use self::environment::GIT_LOCATION_VARIABLES;
+pub use self::layers::{Layer, check_outside_mounts};
 pub use self::setup::setup_advice;
 use crate::Home;
 
@@ -39,6 +41,10 @@ pub struct WorktreeBounds {
     pub former: Vec<PathBuf>,
     /// Its agents have not been told of the latest move.
     pub has_moved: bool,
+    /// Its commands run in a mount namespace, where they have its layers, and the project's path
+    /// leads to the worktree.
+    pub mounted: bool,
+    pub layers: Vec<Layer>,
 }
 
 /// What a worktree started from.
@@ -86,10 +92,12 @@ impl WorktreeBounds {
         self.own = folder.join(self.own.file_name().unwrap_or_default());
     }
 
-    /// Whether a path is in the user's tree, in another worktree, or where this one used to be.
+    /// Whether a path leads its commands to the user's tree, to another worktree, or to where this
+    /// one used to be.
     pub fn is_off_limits(&self, path: &Path) -> bool {
         let all = self.own.ancestors().nth(2).unwrap_or(&self.own);
-        let mut others = self.former.iter().map(PathBuf::as_path).chain([&*self.project, all]);
+        let project = Some(&self.project).filter(|_| !self.mounted);
+        let mut others = self.former.iter().chain(project).map(PathBuf::as_path).chain([all]);
         !path.starts_with(&self.own) && others.any(|other| path.starts_with(other))
     }
 
@@ -115,12 +123,26 @@ impl WorktreeBounds {
     /// The text that tells the worktree's agents where they are.
     pub fn description(&self) -> String {
         let (project, own) = (self.project.display(), self.own.display());
+        let (paths, ignored) = match self.mounted {
+            true => (
+                format!(
+                    "whose path also leads to your worktree, {own}; run git only in the latter"
+                ),
+                "are private copies of the project's. Large ones are mount points, which can be \
+                 emptied but not removed",
+            ),
+            false => (
+                format!(
+                    "which you cannot change: take any path under that to mean the same one under {own}"
+                ),
+                "did not come along; if you need them, install them within the worktree",
+            ),
+        };
         let mut text = format!(
-            " It is in your own git worktree of {project}, which you cannot change: take any path under \
-             that to mean the same one under {own}. What you leave here is merged later, committed or \
-             not, except what git ignores. Uncommitted changes that are here already are not yours: \
-             if you commit, add only your own files. Ignored folders such as .venv and node_modules \
-             did not come along; if you need them, install them within the worktree."
+            " It is in your own git worktree of {project}, {paths}. What you leave here is merged \
+             later, committed or not, except what git ignores. Uncommitted changes that are here \
+             already are not yours: if you commit, add only your own files. Ignored folders such as \
+             .venv and node_modules {ignored}."
         );
         let commit = self
             .start

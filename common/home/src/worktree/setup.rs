@@ -1,4 +1,5 @@
-//! Which `setup` a project's worktrees need, since its installed dependencies do not come along.
+//! Which `setup` a project's worktrees need, on a machine where they cannot be shown its
+//! installed dependencies.
 
 use std::path::Path;
 

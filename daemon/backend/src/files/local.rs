@@ -84,12 +84,24 @@ pub(super) fn open(path: &Path, protected_files: &ProtectedFiles) -> io::Result<
 
 /// Like `canonicalize`, for a path whose end need not exist.
 pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    resolve_with(path, &|path| fs::read_link(path).ok())
+}
+
+/// Returns the target of a symbolic link, and `None` for anything else.
+type ReadLink<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
+pub(super) fn resolve_with(path: &Path, read_link: ReadLink<'_>) -> io::Result<PathBuf> {
     let mut real = PathBuf::from("/");
-    follow(path, &mut real, &mut 0)?;
+    follow(path, read_link, &mut real, &mut 0)?;
     Ok(real)
 }
 
-fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> {
+fn follow(
+    path: &Path,
+    read_link: ReadLink<'_>,
+    real: &mut PathBuf,
+    links: &mut usize,
+) -> io::Result<()> {
     for part in path.components() {
         match part {
             Component::CurDir => {}
@@ -97,13 +109,13 @@ fn follow(path: &Path, real: &mut PathBuf, links: &mut usize) -> io::Result<()> 
             Component::RootDir | Component::Prefix(_) => real.push(part),
             Component::Normal(name) => {
                 real.push(name);
-                if let Ok(target) = fs::read_link(&*real) {
+                if let Some(target) = read_link(real) {
                     *links += 1;
                     if *links > MAX_SYMLINKS {
                         return Err(Errno::ELOOP.into());
                     }
                     real.pop();
-                    follow(&target, real, links)?;
+                    follow(&target, read_link, real, links)?;
                 }
             }
         }
@@ -249,7 +261,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-fn existing(path: &Path) -> io::Result<Option<Metadata>> {
+pub(super) fn existing(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

@@ -1,14 +1,13 @@
-//! Starting the sandbox for an agent's next command while its model answers, which hides the
-//! several milliseconds that bubblewrap takes.
+//! Starting the shell for an agent's next command while its model answers, which hides the three
+//! milliseconds that entering a sandbox takes.
 //!
 //! A prestarted shell waits for its start signal like any other, and is given its command while it
 //! waits. It serves one command, and only if a shell started at that moment would be the same.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -16,12 +15,14 @@ use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
 use hermes_sys::file_id::FileId;
-use hermes_sys::fs::PathHandle;
+use hermes_sys::process::ProcessKey;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Bubblewrap;
+use super::start::OpenSandbox;
+use super::{Bubblewrap, Protection};
 use crate::runner::ShellProcess;
+use crate::supervisor::Limits;
 use crate::{Command, Exit, Input, Process, Sink, lock};
 
 /// After a longer wait for the model, the time saved is not worth an idle process.
@@ -29,168 +30,121 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// The prestarted shells of a daemon, at most one for each agent.
 #[derive(Default)]
-pub struct PrestartedShells(Mutex<HashMap<AgentId, Slot>>);
-
-/// One agent's prestarted shell, with the task that starts it and lets it expire.
-struct Slot {
-    /// This is locked while the shell starts, so that none appears after the slot was emptied.
-    state: Arc<Mutex<SlotState>>,
-    _task: AbortOnDropHandle<()>,
-}
-
-enum SlotState {
-    Pending,
-    Ready(Box<PrestartedShell>),
-    Closed,
-}
+pub struct PrestartedShells(Mutex<HashMap<AgentId, PrestartedShell>>);
 
 struct PrestartedShell {
-    inputs: ShellInputs,
-    fingerprint: SandboxFingerprint,
+    fingerprint: ShellFingerprint,
     shell: ShellProcess,
+    _expiry: AbortOnDropHandle<()>,
 }
 
-/// The directory and the variables that a shell starts with.
+/// All that decides how a shell starts.
 #[derive(PartialEq)]
-struct ShellInputs {
-    workspace: PathBuf,
+struct ShellFingerprint {
+    sandbox: ProcessKey,
     base: Env,
     state: ShellState,
-}
-
-/// What decides how a sandbox starts, besides its [`ShellInputs`].
-#[derive(PartialEq)]
-struct SandboxFingerprint {
-    program: PathBuf,
-    options: Vec<OsString>,
     grace: Duration,
-    /// The directory and the mounts are compared by identity, since each can be replaced under its
-    /// name.
-    directory: FileId,
-    mounts: Vec<Option<FileId>>,
-}
-
-/// Starts one agent's shells, ahead of their commands where it can.
-#[derive(Clone)]
-pub(super) struct Prestarter {
-    pub bubblewrap: Arc<Bubblewrap>,
-    pub agent: AgentId,
-    /// This is cancelled when the agent is parked or stopped.
-    pub cancel: CancellationToken,
+    limits: Limits,
+    protection: Protection,
+    /// The directory and the protected files can each be replaced under their names. The time of
+    /// birth tells a new one that got the old one's inode.
+    files: Vec<Option<(FileId, Option<SystemTime>)>>,
 }
 
 /// A command after which the next shell is prestarted.
-struct PrestartingProcess {
+pub(super) struct PrestartingProcess {
     shell: ShellProcess,
-    prestarter: Prestarter,
-    inputs: ShellInputs,
-    read_only: bool,
+    bubblewrap: Arc<Bubblewrap>,
+    sandbox: OpenSandbox,
+    base: Env,
+    state: ShellState,
 }
 
 impl PrestartedShells {
     /// Ends the agent's prestarted shell, if it has one.
     pub fn discard(&self, agent: &AgentId) {
-        if let Some(prestarted) = self.take(agent) {
-            prestarted.shell.discard();
-        }
+        self.take(agent);
     }
 
-    fn take(&self, agent: &AgentId) -> Option<Box<PrestartedShell>> {
-        let slot = lock(&self.0).remove(agent)?;
-        match std::mem::replace(&mut *lock(&slot.state), SlotState::Closed) {
-            SlotState::Ready(prestarted) => Some(prestarted),
-            SlotState::Pending | SlotState::Closed => None,
-        }
+    fn take(&self, agent: &AgentId) -> Option<PrestartedShell> {
+        lock(&self.0).remove(agent)
     }
 }
 
-impl Prestarter {
+impl PrestartingProcess {
     /// Gives the command to the prestarted shell if that still fits, and otherwise to a new one.
     pub fn prepare(
-        &self,
+        bubblewrap: &Arc<Bubblewrap>,
+        sandbox: OpenSandbox,
         command: &Command<'_>,
         base: Env,
-        read_only: bool,
-    ) -> Result<Box<dyn Process>> {
-        if *command.agent != self.agent || command.input || command.pty {
-            return Ok(Box::new(self.bubblewrap.start_shell(command, base, read_only)?));
-        }
-        let inputs =
-            ShellInputs { workspace: command.workspace.into(), base, state: command.shell.clone() };
-        let prestarted = self.shells().take(&self.agent).and_then(|mut found| {
+    ) -> Result<Self> {
+        let state = command.shell.clone();
+        let prestarted = bubblewrap.shared.prestarted.take(command.agent).and_then(|mut found| {
             let fits = command.workdir.is_none()
-                && found.inputs == inputs
-                && self.fingerprint(&inputs, read_only).as_ref() == Some(&found.fingerprint);
-            if fits && found.shell.assign(command.text) {
-                return Some(found.shell);
-            }
-            found.shell.discard();
-            None
+                && bubblewrap.fingerprint(&sandbox, &base, &state)? == found.fingerprint;
+            (fits && found.shell.assign(command.text)).then_some(found.shell)
         });
-        let shell = match prestarted {
-            Some(shell) => shell,
-            None => self.bubblewrap.start_shell(command, inputs.base.clone(), read_only)?,
-        };
-        Ok(Box::new(PrestartingProcess { shell, prestarter: self.clone(), inputs, read_only }))
+        let start = || bubblewrap.start_shell(&sandbox, command, base.clone());
+        let shell = prestarted.map_or_else(start, Ok)?;
+        Ok(Self { shell, bubblewrap: bubblewrap.clone(), sandbox, base, state })
     }
+}
 
-    /// The shell starts in a task, so that the commit of the last result need not wait for it.
-    fn schedule(&self, inputs: ShellInputs, read_only: bool) {
-        self.shells().discard(&self.agent);
-        // The lock is held from here, so that the task cannot expire before its slot exists.
-        let mut slots = lock(&self.shells().0);
-        let state = Arc::new(Mutex::new(SlotState::Pending));
-        let (this, task_state) = (self.clone(), state.clone());
-        let task = tokio::spawn(async move {
-            let started = match &mut *lock(&task_state) {
-                state @ SlotState::Pending => {
-                    let prestarted = this.start(inputs, read_only);
-                    *state = prestarted.map_or(SlotState::Closed, SlotState::Ready);
-                    matches!(state, SlotState::Ready(_))
-                }
-                SlotState::Ready(_) | SlotState::Closed => return,
-            };
-            if started {
-                let _ = tokio::time::timeout(MAX_WAIT, this.cancel.cancelled()).await;
-            }
-            this.shells().discard(&this.agent);
-        });
-        slots.insert(self.agent.clone(), Slot { state, _task: AbortOnDropHandle::new(task) });
-    }
-
+impl Bubblewrap {
     /// Whatever fails here fails again for the next command, which reports it.
-    fn start(&self, inputs: ShellInputs, read_only: bool) -> Option<Box<PrestartedShell>> {
+    fn prestart(&self, sandbox: &OpenSandbox, base: Env, shell: &ShellState) -> Option<()> {
+        let fingerprint = self.fingerprint(sandbox, &base, shell)?;
+        let (agent, workspace, env) = (&self.agent, &*self.view.start_dir, &Env::default());
         let command = Command {
-            agent: &self.agent,
+            agent,
             text: "",
-            workspace: &inputs.workspace,
-            env: &inputs.base,
-            shell: &inputs.state,
+            workspace,
+            env,
+            shell,
             workdir: None,
             input: false,
             pty: false,
         };
-        let fingerprint = self.fingerprint(&inputs, read_only)?;
-        let shell = self.bubblewrap.start_shell(&command, inputs.base.clone(), read_only).ok()?;
-        Some(Box::new(PrestartedShell { inputs, fingerprint, shell }))
+        let shell = self.start_shell(sandbox, &command, base).ok()?;
+        let (shared, agent, idle) = (self.shared.clone(), agent.clone(), self.idle.clone());
+        // The lock is held from here, so that the shell cannot expire before it is listed.
+        let mut all = lock(&self.shared.prestarted.0);
+        let _expiry = AbortOnDropHandle::new(hermes_sys::tasks::spawn(async move {
+            let _ = tokio::time::timeout(MAX_WAIT, idle.cancelled()).await;
+            shared.prestarted.discard(&agent);
+        }));
+        all.insert(self.agent.clone(), PrestartedShell { fingerprint, shell, _expiry });
+        Some(())
     }
 
     /// Returns `None` if the shell's directory cannot be identified from outside the sandbox.
-    fn fingerprint(&self, inputs: &ShellInputs, read_only: bool) -> Option<SandboxFingerprint> {
-        let Bubblewrap { program, view, network, grace, .. } = &*self.bubblewrap;
-        let directory = view.on_host(inputs.state.cwd.as_ref().unwrap_or(&view.start_dir))?;
-        let directory = PathHandle::open_without_links(&directory).ok()?.metadata().ok()?;
-        Some(SandboxFingerprint {
-            program: program.clone(),
-            options: view.options(*network, read_only).ok()?,
-            grace: *grace,
-            directory: FileId::of(&directory),
-            mounts: view.mount_identities(),
+    fn fingerprint(
+        &self,
+        sandbox: &OpenSandbox,
+        base: &Env,
+        state: &ShellState,
+    ) -> Option<ShellFingerprint> {
+        let identify = |path: &Path| {
+            let found = self.view.on_host(path)?.symlink_metadata().ok()?;
+            Some((FileId::of(&found), found.created().ok()))
+        };
+        let directory = state.cwd.as_ref().unwrap_or(&self.view.start_dir);
+        let on_host = self.view.on_host(directory)?;
+        hermes_sys::fs::PathHandle::open_without_links(&on_host).ok()?;
+        let protection = self.view.protection();
+        let files =
+            protection.pinned.keys().chain([directory]).map(|path| identify(path)).collect();
+        Some(ShellFingerprint {
+            sandbox: sandbox.init,
+            base: base.clone(),
+            state: state.clone(),
+            grace: self.grace,
+            limits: self.limits,
+            protection,
+            files,
         })
-    }
-
-    fn shells(&self) -> &PrestartedShells {
-        &self.bubblewrap.shared.prestarted
     }
 }
 
@@ -209,11 +163,10 @@ impl Process for PrestartingProcess {
     }
 
     async fn run(self: Box<Self>, output: Sink<'_>, stop: &CancellationToken) -> Result<Exit> {
-        let Self { shell, prestarter, inputs, read_only } = *self;
+        let Self { shell, bubblewrap, sandbox, base, state } = *self;
         let exit = Box::new(shell).run(output, stop).await?;
         if !stop.is_cancelled() {
-            let state = exit.shell.clone().unwrap_or(inputs.state);
-            prestarter.schedule(ShellInputs { state, ..inputs }, read_only);
+            bubblewrap.prestart(&sandbox, base, exit.shell.as_ref().unwrap_or(&state));
         }
         Ok(exit)
     }

@@ -1,6 +1,9 @@
 //! What a sandbox sees of this machine. It starts from nothing, so that what nobody thought of,
 //! such as a socket or a home in an odd place, stays hidden.
 
+mod personal;
+mod repository;
+mod system;
 mod worktree;
 
 use std::collections::BTreeMap;
@@ -8,72 +11,21 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use hermes_home::worktree::WorktreeBounds;
 use hermes_home::{Home, create_private_dir, expand_tilde};
 use hermes_sys::file_id::FileId;
+use hermes_sys::fs::PathHandle;
 
-use super::ISOLATION_OPTIONS;
+use self::personal::PersonalFiles;
+use self::repository::GitFolders;
+use self::system::is_system;
 use crate::BackendContext;
 use crate::protected_folders::ProtectedFolders;
 use crate::provisions::{CredentialFiles, SHARED_FOLDERS, storage};
 
-const SYSTEM: &[&str] = &[
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/etc",
-    "/opt",
-    "/sys",
-    "/snap",
-    "/nix/store",
-    "/gnu/store",
-    "/run/current-system",
-];
-
-/// Root owns these, so it could read them even without its capabilities.
-const ROOT_ONLY: &[&str] = &[
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/ssh",
-    "/etc/ssl/private",
-    "/etc/kubernetes",
-];
-
-/// These folders within the user's home are shown. What holds a login, such as `.cargo` as a whole,
-/// is left out.
-const TOOLCHAINS: &[&str] = &[
-    ".asdf",
-    ".bun",
-    ".cargo/bin",
-    ".deno",
-    ".ghcup",
-    ".local/lib",
-    ".local/pipx",
-    ".local/share/fnm",
-    ".local/share/mise",
-    ".local/share/pipx",
-    ".local/share/pnpm",
-    ".local/share/uv/python",
-    ".local/share/uv/tools",
-    ".nix-profile",
-    ".nvm",
-    ".pyenv",
-    ".rbenv",
-    ".rustup",
-    ".sdkman",
-    ".volta",
-];
-
-/// A folder on `PATH` whose parent holds one of these needs that parent too.
-const INSTALLATIONS: &[&str] = &["pyvenv.cfg", "conda-meta", "lib/node_modules", "pkg/tool"];
-
 /// The mounts of a sandbox, and the mapping between its paths and those of the host.
+#[derive(Clone)]
 pub struct SandboxView {
     /// The user's home has its usual path, and other contents.
     pub home: PathBuf,
@@ -82,12 +34,22 @@ pub struct SandboxView {
     mounts: BTreeMap<PathBuf, Mount>,
     /// For a worktree, the folder that the parent's sandbox can write.
     parent_workspace: Option<PathBuf>,
+    /// The top of a worktree, and the project's path at which it is shown again.
+    mirror: Option<(PathBuf, PathBuf)>,
+    repository: Option<GitFolders>,
+    /// This is absent if the sandbox has the profile's own home.
+    personal: Option<PersonalFiles>,
+    /// In these folders, things are mounted that only the sandbox itself can see.
+    indirect: Vec<PathBuf>,
+    /// The paths that the config makes writable, which may be ones that are protected otherwise.
+    opened: Vec<PathBuf>,
     missing: Option<String>,
-    /// The file that holds what the session was last told of missing credential files.
-    last_note: PathBuf,
+    /// The folder with the session's `/tmp`, its changes to the caches, and its sandboxes' leases.
+    pub session_folder: PathBuf,
 }
 
 /// What a sandbox has at one path.
+#[derive(Clone, Hash)]
 enum Mount {
     ReadOnly(PathBuf),
     Writable(PathBuf),
@@ -97,38 +59,34 @@ enum Mount {
     Empty,
 }
 
-impl Mount {
-    fn source(&self) -> Option<&Path> {
-        match self {
-            Self::ReadOnly(source) | Self::Writable(source) | Self::Private(source) => Some(source),
-            Self::Link(_) | Self::Empty => None,
-        }
-    }
-}
-
 impl SandboxView {
-    pub fn new(hermes: &Home, context: &BackendContext<'_>) -> Result<Self> {
+    pub fn new(
+        hermes: &Home,
+        context: &BackendContext<'_>,
+        worktree: Option<&WorktreeBounds>,
+    ) -> Result<Self> {
         let (terminal, env) = (&context.settings.config.terminal, &context.settings.env);
         let protected = ProtectedFolders::of(hermes, env);
         let workspace = protected.workspace(context.workspace, "sandbox")?;
-        let home = env.value("HOME").map_or_else(|| expand_tilde("~", None), PathBuf::from);
         let credentials = CredentialFiles::of(hermes, context.session, terminal)?;
-        let session = sessions_folder(hermes).join(context.session.as_str());
         let mut view = Self {
-            home,
+            home: env.value("HOME").map_or_else(|| expand_tilde("~", None), PathBuf::from),
             start_dir: workspace.clone(),
             mounts: BTreeMap::new(),
             parent_workspace: None,
+            mirror: None,
+            repository: GitFolders::around(&workspace, &protected),
+            personal: None,
+            indirect: Vec::new(),
+            opened: Vec::new(),
             missing: credentials.report(),
-            last_note: session.join("told"),
+            session_folder: sessions_folder(hermes).join(context.session.as_str()),
         };
         view.show_system(&protected);
-        let own_home = match terminal.home_mode.as_str() {
-            "profile" => hermes.join("home"),
-            _ => storage(hermes, terminal, "sandbox").join("home"),
-        };
-        view.mounts.insert("/tmp".into(), Mount::Private(session.join("tmp")));
-        view.mounts.insert(view.home.clone(), Mount::Private(own_home));
+        let own_home = (terminal.home_mode == "profile").then(|| hermes.join("home"));
+        view.mounts.insert("/tmp".into(), Mount::Private(view.session_folder.join("tmp")));
+        view.mounts
+            .insert(view.home.clone(), own_home.clone().map_or(Mount::Empty, Mount::Private));
         view.mounts.insert(hermes.path().into(), Mount::Empty);
         let shared = SHARED_FOLDERS.iter().map(|name| (name.into(), hermes.join(name)));
         for (name, source) in shared.filter(|(_, folder)| folder.is_dir()).chain(credentials.files)
@@ -136,42 +94,75 @@ impl SandboxView {
             view.mounts.insert(hermes.join(name), Mount::ReadOnly(source));
         }
 
-        view.mounts.insert(workspace.clone(), Mount::Writable(workspace));
-        if let Some(bounds) =
-            hermes_home::worktree::WorktreeBounds::containing(hermes, context.workspace)?
-        {
+        view.mounts.insert(workspace.clone(), Mount::Writable(workspace.clone()));
+        view.show_repository();
+        if let Some(bounds) = worktree {
             view.show_worktree(bounds, context.isolated);
         }
-        let configured = |key: &str, path: &str| {
-            let path = expand_tilde(path, Some(&view.home));
-            let real = || match path.canonicalize() {
-                _ if !path.is_absolute() => bail!("it must start with / or ~"),
-                real => {
-                    protected.check(real.as_ref().ok().context("it does not exist")?).and(Ok(real?))
-                }
-            };
-            let real =
-                real().with_context(|| format!("terminal.{key} cannot hold {}", path.display()))?;
-            anyhow::Ok((path, real))
-        };
-        let writable =
-            terminal.sandbox_write_paths.iter().map(|path| configured("sandbox_write_paths", path));
-        let writable = writable.collect::<Result<Vec<_>>>()?;
-        let readable =
-            terminal.sandbox_read_paths.iter().map(|path| configured("sandbox_read_paths", path));
-        let readable = readable.collect::<Result<Vec<_>>>()?;
-        for (path, real) in writable {
+        let writable = &terminal.sandbox_write_paths;
+        for (path, real) in view.configured("sandbox_write_paths", writable, &protected)? {
             view.show(path, Mount::Writable(real));
         }
+        view.opened.extend(writable.iter().map(|path| expand_tilde(path, Some(&view.home))));
+        let readable =
+            view.configured("sandbox_read_paths", &terminal.sandbox_read_paths, &protected)?;
         for (path, real) in readable.into_iter().chain(view.toolchains(context, &protected)) {
             view.show(path, Mount::ReadOnly(real));
+        }
+        if own_home.is_none() {
+            let personal = PersonalFiles {
+                env: env.clone(),
+                home: view.home.clone(),
+                project: worktree.map_or(workspace, |bounds| bounds.project.clone()),
+                storage: storage(hermes, terminal, "sandbox"),
+                protected,
+            };
+            view.show_state_folders(&personal);
+            view.personal = Some(personal);
         }
         Ok(view)
     }
 
+    /// Returns each path of a key of the config with its real one. One that is missing is left out.
+    fn configured(
+        &self,
+        key: &str,
+        paths: &[String],
+        protected: &ProtectedFolders,
+    ) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let mut found = Vec::new();
+        for path in paths.iter().map(|path| expand_tilde(path, Some(&self.home))) {
+            let refusal = || format!("terminal.{key} cannot hold {}", path.display());
+            ensure!(path.is_absolute(), "{}: it must start with / or ~", refusal());
+            let Ok(real) = path.canonicalize() else { continue };
+            protected.check(&real).with_context(refusal)?;
+            found.push((path, real));
+        }
+        Ok(found)
+    }
+
+    /// Whether a path in the sandbox lies in a folder that is mounted for writing.
+    pub fn has_writable_mount(&self, path: &Path) -> bool {
+        let mount = path.ancestors().find_map(|folder| self.mounts.get(folder));
+        matches!(mount, Some(Mount::Writable(_) | Mount::Private(_)))
+    }
+
     /// Whether a sandbox can change what is at this path of the host.
     pub fn is_writable(&self, path: &Path) -> bool {
-        let real = path.canonicalize().unwrap_or_default();
+        self.is_in_writable(path, &path.canonicalize().unwrap_or_default())
+    }
+
+    fn leads_through_writable(&self, path: &Path) -> bool {
+        // Most paths have no link, and then none of their folders needs to be resolved.
+        match PathHandle::open_without_links(path) {
+            Ok(_) if !path.components().any(|part| part == Component::ParentDir) => {
+                self.is_in_writable(path, path)
+            }
+            _ => path.ancestors().any(|folder| self.is_writable(folder)),
+        }
+    }
+
+    fn is_in_writable(&self, path: &Path, real: &Path) -> bool {
         let is_parents = |folder: &PathBuf| path.starts_with(folder) || real.starts_with(folder);
         self.parent_workspace.iter().any(is_parents)
             || self.mounts.iter().any(|(inside, mount)| match mount {
@@ -189,6 +180,7 @@ impl SandboxView {
         };
         let rest = path.strip_prefix(folder).ok()?;
         let plain = rest.components().all(|part| matches!(part, Component::Normal(_)))
+            && !self.indirect.iter().any(|it| path.starts_with(it) && it.starts_with(folder))
             && !above.any(|(_, mount)| matches!(mount, Mount::Link(_)));
         plain.then(|| source.components().chain(rest.components()).collect())
     }
@@ -198,24 +190,27 @@ impl SandboxView {
         self.mounts.keys().any(|inside| inside.starts_with(path))
     }
 
-    /// Identifies what is mounted, and what each mount covers. A running sandbox keeps a file that
-    /// is replaced, and loses a mount whose mount point is replaced.
-    pub fn mount_identities(&self) -> Vec<Option<FileId>> {
+    /// Returns what must be the same for a running sandbox to have this view. That one keeps a file
+    /// that is replaced, and loses a mount whose mount point is replaced.
+    pub fn fingerprint(&self) -> impl std::hash::Hash {
+        let shared = |mount: &Mount| match mount {
+            Mount::ReadOnly(source) | Mount::Writable(source) => Some(source.clone()),
+            Mount::Private(_) | Mount::Link(_) | Mount::Empty => None,
+        };
         let covered = |inside: &Path| {
             let (folder, above) = self.mount_above(inside)?;
-            FileId::at(above.source()?.join(inside.strip_prefix(folder).ok()?))
+            FileId::at(shared(above)?.join(inside.strip_prefix(folder).ok()?))
         };
         let both = |(inside, mount): (&PathBuf, &Mount)| {
-            [mount.source().and_then(FileId::at), covered(inside)]
+            [shared(mount).and_then(FileId::at), covered(inside)]
         };
-        self.mounts.iter().flat_map(both).collect()
+        let identities = Vec::from_iter(self.mounts.iter().flat_map(both));
+        (&self.mounts, identities, self.personal.as_ref().map(PersonalFiles::versions))
     }
 
-    /// Returns bubblewrap's options, and makes the folders that they name.
-    pub fn options(&self, network: bool, read_only: bool) -> Result<Vec<OsString>> {
-        let mut options: Vec<OsString> = ISOLATION_OPTIONS.iter().map(Into::into).collect();
-        options.extend((!network).then(|| "--unshare-net".into()));
-        options.extend(["--proc", "/proc", "--dev", "/dev"].map(Into::into));
+    /// Returns bubblewrap's options for the mounts, and makes the folders that they name.
+    pub fn options(&self, read_only: bool) -> Result<Vec<OsString>> {
+        let mut options: Vec<OsString> = Vec::new();
         for (inside, mount) in &self.mounts {
             self.remove_links_at_mount_point(inside);
             let (option, source) = match mount {
@@ -236,77 +231,18 @@ impl SandboxView {
         for path in empty.map(|(path, _)| path.as_path()).chain([Path::new("/")]) {
             options.extend(["--remount-ro".into(), path.into()]);
         }
-        if let Some(session) = self.last_note.parent() {
-            let _ = fs::File::open(session)
-                .and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
-        }
         Ok(options)
     }
 
     /// Returns a note on missing credential files, unless the session has had the same note.
     pub fn take_missing_files_note(&self) -> Option<String> {
+        let last_note = self.session_folder.join("told");
         let is_new =
-            |report: &String| fs::read(&self.last_note).ok().as_deref() != Some(report.as_bytes());
+            |report: &String| fs::read(&last_note).ok().as_deref() != Some(report.as_bytes());
         self.missing.clone().filter(is_new).inspect(|report| {
-            let _ = self.last_note.parent().map(create_private_dir);
-            let _ = fs::write(&self.last_note, report);
+            let _ = create_private_dir(&self.session_folder);
+            let _ = fs::write(&last_note, report);
         })
-    }
-
-    fn show_system(&mut self, protected: &ProtectedFolders) {
-        for path in SYSTEM.iter().map(Path::new) {
-            let mount = match fs::read_link(path) {
-                Ok(target) => Mount::Link(target),
-                Err(_) if path.exists() => Mount::ReadOnly(path.into()),
-                Err(_) => continue,
-            };
-            self.mounts.insert(path.into(), mount);
-        }
-        if let Ok(resolver) = fs::canonicalize("/etc/resolv.conf") {
-            self.show(resolver.clone(), Mount::ReadOnly(resolver));
-        }
-        let root_only =
-            ROOT_ONLY.iter().filter(|_| nix::unistd::geteuid().is_root()).map(PathBuf::from);
-        let homes = protected.user_homes.iter().chain(&protected.hermes_roots).cloned();
-        for path in root_only.chain(homes).filter(|path| is_system(path) && path.exists()) {
-            let cover =
-                if path.is_dir() { Mount::Empty } else { Mount::ReadOnly("/dev/null".into()) };
-            self.mounts.insert(path, cover);
-        }
-    }
-
-    /// Where the user's own programs are, each by its usual path and its real one.
-    fn toolchains(
-        &self,
-        context: &BackendContext<'_>,
-        protected: &ProtectedFolders,
-    ) -> Vec<(PathBuf, PathBuf)> {
-        let env = &context.settings.env;
-        let on_path =
-            std::env::split_paths(env.value("PATH").unwrap_or_default()).flat_map(|folder| {
-                let parent = folder
-                    .parent()
-                    .filter(|parent| INSTALLATIONS.iter().any(|sign| parent.join(sign).exists()));
-                parent.map(Path::to_owned).into_iter().chain([folder.clone()]).collect::<Vec<_>>()
-            });
-        let named = ["RUSTUP_HOME", "GOROOT", "JAVA_HOME"]
-            .iter()
-            .filter_map(|name| env.value(name).map(PathBuf::from));
-        let usual = TOOLCHAINS.iter().map(|folder| self.home.join(folder));
-        let too_wide = |real: &Path| {
-            [".local", ".cargo", ".config", ".ssh"]
-                .iter()
-                .any(|name| self.home.join(name).canonicalize().is_ok_and(|wide| wide == real))
-        };
-        let mut found: Vec<_> = (on_path.chain(named).chain(usual))
-            .filter(|folder| folder.is_absolute() && !is_system(folder) && folder.is_dir())
-            .filter_map(|folder| folder.canonicalize().ok().map(|real| (folder, real)))
-            .filter(|(_, real)| {
-                !too_wide(real) && real != Path::new("/tmp") && protected.check(real).is_ok()
-            })
-            .collect();
-        found.sort();
-        found
     }
 
     /// Does nothing for a path that is shown already. One in a writable folder must never be
@@ -317,7 +253,7 @@ impl SandboxView {
             (within, &mount),
             (Some(Mount::ReadOnly(_) | Mount::Link(_)), Mount::ReadOnly(_))
         );
-        if !shown && !path.ancestors().any(|folder| self.is_writable(folder)) {
+        if !shown && !self.leads_through_writable(&path) {
             self.mounts.insert(path, mount);
         }
     }
@@ -342,8 +278,4 @@ impl SandboxView {
 /// Returns the folder that holds each session's `/tmp`.
 pub fn sessions_folder(home: &Home) -> PathBuf {
     home.join("sandboxes/sandbox/sessions")
-}
-
-fn is_system(path: &Path) -> bool {
-    SYSTEM.iter().any(|folder| path.starts_with(folder))
 }

@@ -200,7 +200,7 @@ impl MergeJob {
         commands: &[&str],
         outcome: &mut MergeOutcome,
     ) -> Result<bool> {
-        if let Some(failure) = temporary.check(commands)? {
+        if let Some(failure) = temporary.check(&work.target, commands)? {
             (outcome.merged.status, outcome.merged.check_output) =
                 (MergeStatus::CheckFailed, Some(failure.output));
             return if failure.cannot_run {

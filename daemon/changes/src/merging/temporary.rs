@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use hermes_backend::{BackendContext, Backends, Command};
+use hermes_backend::{BackendContext, Backends, Command, can_mount_worktrees};
 use hermes_core::shell_state::ShellState;
 use hermes_core::tool::NOT_FOUND;
 use hermes_home::config::Settings;
@@ -102,11 +102,19 @@ impl<'a> TemporaryWorktree<'a> {
     }
 
     /// Runs the commands in turn in the session's directory, out of reach of the user's own files.
-    pub fn check(&mut self, commands: &[&str]) -> Result<Option<CheckFailure>> {
+    pub fn check(
+        &mut self,
+        target: &MergeTarget,
+        commands: &[&str],
+    ) -> Result<Option<CheckFailure>> {
         self.bounds.workspace = self.context.workspace.canonicalize()?;
         disk::OpenFolder::make(&self.bounds.own_workspace())?;
         self.save_bounds()?;
         let CheckEnv { env, masker, settings, .. } = self.context;
+        let MergeTarget { store, working, files, .. } = target;
+        if can_mount_worktrees(&store.layout.home, &settings.config, &self.bounds.project) {
+            store.share_ignored(working, files, &mut self.bounds)?;
+        }
         for command in commands {
             let CommandOutput { code, printed } =
                 self.run(command, &self.bounds.environment(env), true)?;
@@ -120,8 +128,11 @@ impl<'a> TemporaryWorktree<'a> {
             };
             let mut output = format!("{printed}\n`{}` {ending}", masker.mask(command));
             let advice = setup_advice(&self.bounds.project, &self.bounds.workspace, env);
-            output
-                .extend(advice.filter(|_| commands.len() == 1).map(|advice| format!("\n{advice}")));
+            output.extend(
+                advice
+                    .filter(|_| commands.len() == 1 && !self.bounds.mounted)
+                    .map(|advice| format!("\n{advice}")),
+            );
             return Ok(Some(CheckFailure {
                 output: output.trim_start().into(),
                 cannot_run: code == Some(NOT_FOUND),

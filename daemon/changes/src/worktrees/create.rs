@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use hermes_backend::can_mount_worktrees;
 use hermes_core::scope::EnteredWorktree;
 use hermes_home::config::Config;
 use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds, WorktreeOrigin, setup_advice};
@@ -57,11 +58,13 @@ impl Worktrees {
             self.check_possible(workspace, env, config)?;
             let repository = self.repository(workspace, GitUser::of(env, config).trust)?;
             let lacks_setup = |task: &Task| task.worktree == Some(true) && task.setup.is_none();
-            Ok(tasks
+            let advice = tasks
                 .iter()
                 .any(lacks_setup)
-                .then(|| setup_advice(&repository.top, workspace, env))
-                .flatten())
+                .then(|| setup_advice(&repository.top, workspace, env));
+            Ok(advice
+                .flatten()
+                .filter(|_| !can_mount_worktrees(&self.layout.home, config, &repository.top)))
         };
         let refuse = |cause: anyhow::Error| {
             Error::invalid(format!("nothing was spawned: task {index}: worktree: {cause:#}"))
@@ -81,7 +84,12 @@ impl Worktrees {
     }
 
     /// Returns `None` if the subagent has no worktree now. The caller holds its lock.
-    pub fn enter(&self, session: &SessionId, id: &AgentId) -> Result<Option<EnteredWorktree>> {
+    pub fn enter(
+        &self,
+        session: &SessionId,
+        id: &AgentId,
+        config: &Config,
+    ) -> Result<Option<EnteredWorktree>> {
         let Some(worktree) = self.get(session, id)?.filter(Worktree::is_present) else {
             return Ok(None);
         };
@@ -89,7 +97,11 @@ impl Worktrees {
         let file = worktree.bounds.folder().join(BOUNDS_FILE);
         let mut bounds = disk::load(&file)?.unwrap_or(worktree.bounds);
         let moved_from = bounds.former.last().filter(|_| bounds.has_moved).cloned();
-        if std::mem::take(&mut bounds.has_moved) {
+        // The kernel or the config may have changed its mind since the worktree was made.
+        let mounted = (bounds.mounted || !bounds.layers.is_empty())
+            && can_mount_worktrees(&self.layout.home, config, &bounds.project);
+        if bounds.has_moved || bounds.mounted != mounted {
+            (bounds.has_moved, bounds.mounted) = (false, mounted);
             disk::save(&file, &bounds)?;
         }
         Ok(Some(EnteredWorktree { folder: bounds.own_workspace(), is_new: false, moved_from }))
@@ -97,7 +109,7 @@ impl Worktrees {
 
     /// Makes a worktree, or makes it anew for a subagent that goes on after its first one is gone.
     /// The caller holds its lock.
-    pub fn create(&self, mut spec: WorktreeSpec) -> Result<EnteredWorktree> {
+    pub fn create(&self, mut spec: WorktreeSpec, config: &Config) -> Result<EnteredWorktree> {
         let repository = self.repository(&spec.workspace, spec.user.trust)?;
         let (store, settings) =
             (self.store(&repository)?, GitSettings::read(&repository, &spec.user)?);
@@ -150,6 +162,10 @@ impl Worktrees {
             self.trash.put(&self.layout.worktree(&spec.id), &spec.session, true, Vec::new())?;
         }
         checkout.move_into_place()?;
+        let copied = match can_mount_worktrees(&self.layout.home, config, &repository.top) {
+            true => store.share_ignored(&parent, &files, &mut checkout.bounds)?,
+            false => Default::default(),
+        };
         let worktree = Worktree {
             replaces: sources.into_iter().map(|source| (source.id, source.result)).collect(),
             id: spec.id,
@@ -166,6 +182,7 @@ impl Worktrees {
             bounds: checkout.bounds,
             base,
             included: checkout.included,
+            copied,
             large_files: checkout.large_files,
         };
         self.save(&worktree)?;

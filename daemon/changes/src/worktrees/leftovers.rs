@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::ignored::has_files;
 use super::state::{Fingerprint, Worktree};
 use super::store::TreeStore;
 use crate::disk::{self, OpenFolder, StoredPath};
@@ -119,6 +120,21 @@ impl TreeStore {
             }
         }
         names.extend(worktree.included.iter().map(|name| name.0.clone()));
+        let is_listed = |name: &Path| name.ancestors().any(|above| names.contains(above));
+        let copied = worktree.copied.keys().filter(|name| !is_listed(&name.0));
+        let copied = Vec::from_iter(copied.map(|name| name.0.clone()));
+        names.extend(copied);
+        let is_untouched = |path: &Path| {
+            let name = StoredPath(path.strip_prefix(&working.top).unwrap_or(path).into());
+            worktree.copied.get(&name).is_some_and(|then| Fingerprint::of(path) == Some(*then))
+        };
+        for (layer, written) in worktree.bounds.live_layers() {
+            if layer.is_cache && has_files(&written) {
+                into.caches.push(StoredPath(layer.folder.clone()));
+            } else if has_files(&written) {
+                into.ignored.push(layer.folder.clone());
+            }
+        }
         // Git also names a folder that merely holds nothing else.
         let mut names = Vec::from_iter(names.into_iter().rev());
         names.dedup_by(|folder, inner| inner.starts_with(folder));
@@ -126,7 +142,7 @@ impl TreeStore {
             let path = working.top.join(&name);
             if is_cache(&path) {
                 into.caches.push(StoredPath(name));
-            } else if entry.is_none() && is_only_here(&path, &parent.join(&name)) {
+            } else if entry.is_none() && is_only_here(&path, &parent.join(&name), &is_untouched) {
                 into.ignored.push(name);
             }
         }
@@ -134,8 +150,8 @@ impl TreeStore {
     }
 }
 
-/// Whether a file, or one in a folder, differs from its counterpart.
-fn is_only_here(here: &Path, there: &Path) -> bool {
+/// Whether a file, or one in a folder, differs from its counterpart, and is not an untouched copy.
+fn is_only_here(here: &Path, there: &Path, is_untouched: &dyn Fn(&Path) -> bool) -> bool {
     if let Ok(folder) = OpenFolder::open(here) {
         let mut names = fs::read_dir(folder.join("."))
             .into_iter()
@@ -143,10 +159,11 @@ fn is_only_here(here: &Path, there: &Path) -> bool {
             .flatten()
             .map(|entry| entry.file_name());
         return !is_cache(here)
-            && names.any(|name| is_only_here(&here.join(&name), &there.join(&name)));
+            && names.any(|name| is_only_here(&here.join(&name), &there.join(&name), is_untouched));
     }
     let bytes = |path| disk::read(path).map(|file| file.map(|file| file.bytes));
-    Fingerprint::of(here).is_some_and(|own| Some(own) != Fingerprint::of(there))
+    !is_untouched(here)
+        && Fingerprint::of(here).is_some_and(|own| Some(own) != Fingerprint::of(there))
         && !matches!((bytes(here), bytes(there)), (Ok(here), Ok(there)) if here == there)
 }
 

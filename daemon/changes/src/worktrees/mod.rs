@@ -7,6 +7,7 @@ mod checkout;
 mod combine;
 mod create;
 mod git_settings;
+mod ignored;
 mod leftovers;
 mod locks;
 mod portable;

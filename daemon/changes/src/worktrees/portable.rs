@@ -12,6 +12,7 @@ use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
 use super::leftovers::REFERENCES;
+use super::state::Fingerprint;
 use super::trees::{TreeEntries, TreeEntry};
 use super::{
     CheckoutSpec, Converters, FileTree, GitSettings, TreeStore, WorkingTree, Worktree, Worktrees,
@@ -93,7 +94,15 @@ impl Worktrees {
             let ignored =
                 self.leftovers(&worktree)?.ignored.into_iter().filter(|name| !included(name));
             for name in ignored.chain(worktree.result.left_out.iter().map(|name| name.0.clone())) {
-                copy_all(&worktree.bounds.own.join(&name), &top.join(&name), &|_| true)?;
+                let is_own = |path: &Path| {
+                    let name = path.strip_prefix(&worktree.bounds.own).unwrap_or(path);
+                    let then = worktree.copied.get(&StoredPath(name.into()));
+                    then.is_none_or(|then| Fingerprint::of(path) != Some(*then))
+                };
+                copy_all(&worktree.bounds.own.join(&name), &top.join(&name), &is_own)?;
+                for (_, written) in worktree.bounds.live_layers().filter(|it| it.0.folder == name) {
+                    copy_all(&written, &top.join(&name), &|_| true)?;
+                }
             }
             let _ =
                 disk::copy(&worktree.bounds.folder().join(REFERENCES), &target.join(REFERENCES));
@@ -197,6 +206,8 @@ impl Worktrees {
         disk::copy(packed, &checkout.top())?;
         let mut bounds = WorktreeBounds {
             borrowed: checkout.bounds.borrowed.clone(),
+            mounted: false,
+            layers: Vec::new(),
             ..disk::load(&folder.join(BOUNDS_FILE))?.unwrap_or(worktree.bounds.clone())
         };
         let has_history = bounds
@@ -217,7 +228,15 @@ impl Worktrees {
         disk::save(&checkout.folder.path().join(BOUNDS_FILE), &bounds)?;
         let (included, large_files) = (checkout.included.clone(), checkout.large_files.clone());
         let result = FileTree { left_out: BTreeSet::new(), ..result };
-        let worktree = Worktree { base, result, included, large_files, bounds, ..worktree };
+        let worktree = Worktree {
+            base,
+            result,
+            included,
+            large_files,
+            bounds,
+            copied: Default::default(),
+            ..worktree
+        };
         self.save(&worktree)?;
         hermes_sys::fs::exchange(checkout.folder.path(), &folder)?;
         Ok(worktree)

@@ -11,6 +11,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_sys::tasks;
 
 use super::checkout::{TEMPORARY_PREFIX, UNFINISHED_PREFIX};
+use super::ignored::put_layers_in_place;
 use super::leftovers::Leftovers;
 use super::store::forget_index;
 use super::{STATES, Worktree, Worktrees};
@@ -110,6 +111,7 @@ impl Worktrees {
         let Leftovers { kinds, caches, .. } = leftovers;
         let checkout = Path::new(worktree.bounds.own.file_name().unwrap_or_default());
         let caches = caches.into_iter().map(|cache| StoredPath(checkout.join(cache.0))).collect();
+        put_layers_in_place(&worktree.bounds);
         let name = self.trash.put(
             worktree.bounds.folder(),
             &worktree.session,

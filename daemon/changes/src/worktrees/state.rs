@@ -9,6 +9,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use serde::{Deserialize, Serialize};
 
 use super::git_settings::GitUser;
+use super::ignored::CopiedFiles;
 use super::store::{FileTree, WorkingTree};
 use crate::disk::StoredPath;
 use crate::list_paths;
@@ -36,6 +37,9 @@ pub struct Worktree {
     pub put_back: Vec<StoredPath>,
     /// What `.worktreeinclude` brought, which is never merged.
     pub included: Vec<StoredPath>,
+    /// The ignored files of its parent that it got copies of, which are never merged.
+    #[serde(default)]
+    pub copied: CopiedFiles,
     /// The files that were too large for `base`, and were copied as they were.
     #[serde(default)]
     pub large_files: BTreeMap<StoredPath, Fingerprint>,
@@ -87,7 +91,13 @@ impl Worktree {
             git_dir: top.join(".git"),
             name: self.id.to_string(),
             excludes: rules.map(|rules| rules.bytes).unwrap_or_default(),
-            excluded_paths: self.included.iter().chain(self.large_files.keys()).cloned().collect(),
+            excluded_paths: self
+                .included
+                .iter()
+                .chain(self.large_files.keys())
+                .chain(self.copied.keys())
+                .cloned()
+                .collect(),
             base: Some(self.base.clone()),
             top,
         }

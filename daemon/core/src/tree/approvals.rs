@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::CallStage;
-use crate::tool::{Output, Question, ToolResult};
+use crate::tool::{LEAVE_SANDBOX, Output, Question, ToolResult};
 
 impl Tree {
     /// Answers an approval; the first answer wins. Returns it, with the rules that the call
@@ -80,20 +80,30 @@ impl Tree {
             choices,
             requested_at: self.now,
         });
+        let policy = self.session.view.approval_policy;
+        let tool = self[at].state.calls.iter().find(|open| open.id == call).map(|open| &*open.tool);
         let refusal = match kind {
+            ApprovalKind::Command
+                if leaves_sandbox(&approval)
+                    && (unguarded || policy != ApprovalPolicy::Ask)
+                    && !self.covers(&approval) =>
+            {
+                let cause = format!(
+                    "leaving the sandbox takes a person's approval, and this session asks for none. \
+                     The person can run it, use --approvals ask, or add `{}` to command_allowlist",
+                    approval.rules[0]
+                );
+                Some(Output::blocked(tool.unwrap_or_default(), BlockedBy::Policy, cause))
+            }
             ApprovalKind::Question if self.session.oneshot => {
                 Some(answered(&approval, "[Nobody is there to answer. Decide by yourself.]"))
             }
             ApprovalKind::Command if approval.rules.is_empty() => {
                 self.refusal_without_a_person(at, call, &approval.reason)
             }
-            ApprovalKind::Command
-                if self.session.view.approval_policy == ApprovalPolicy::Deny
-                    && !self.covers(&approval) =>
-            {
-                let open = self[at].state.calls.iter().find(|open| open.id == call);
+            ApprovalKind::Command if policy == ApprovalPolicy::Deny && !self.covers(&approval) => {
                 Some(Output::blocked(
-                    open.map_or("", |open| &open.tool),
+                    tool.unwrap_or_default(),
                     BlockedBy::Policy,
                     format!(
                         "it needs approval ({}), and this session's policy is to deny. \
@@ -141,9 +151,10 @@ impl Tree {
     fn covers(&self, approval: &Approval) -> bool {
         let rules = &approval.rules;
         let allowed = rules.iter().all(|r| self.session.allowed_rules.contains(r));
+        let allows_all = self.session.view.approval_policy == ApprovalPolicy::Allow;
         approval.kind == ApprovalKind::Command
             && !rules.is_empty()
-            && (allowed || self.session.view.approval_policy == ApprovalPolicy::Allow)
+            && (allowed || (allows_all && !leaves_sandbox(approval)))
     }
 
     fn waiting(&self) -> Vec<(AgentIndex, Approval)> {
@@ -194,6 +205,10 @@ impl Tree {
             self.finish_call(at, id, output);
         }
     }
+}
+
+fn leaves_sandbox(approval: &Approval) -> bool {
+    approval.rules.first().is_some_and(|rule| rule.starts_with(LEAVE_SANDBOX))
 }
 
 fn answered(question: &Approval, answer: &str) -> Output {

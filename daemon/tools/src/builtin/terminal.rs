@@ -1,5 +1,6 @@
 //! `terminal`: runs a shell command, to its end or in the background.
 
+mod leave_sandbox;
 mod prompts;
 
 use anyhow::{Context as _, Result, ensure};
@@ -37,6 +38,8 @@ struct Request {
     pty: bool,
     notify_on_complete: bool,
     watch_patterns: Vec<String>,
+    /// The reason why the command must run outside the sandbox, or empty.
+    leave_sandbox: String,
 }
 
 #[async_trait]
@@ -63,7 +66,16 @@ impl Tool for Terminal {
                 "items": {"type": "string"},
                 "description": "Background: notify when it prints one",
             },
+            "leave_sandbox": {"type": "string", "unlisted": true},
         }})
+    }
+
+    fn parameters_for(&self, config: &hermes_home::config::Config) -> Option<Value> {
+        let mut schema = (config.terminal.backend == "sandbox").then(|| self.parameters())?;
+        let description = "Why it must run outside, as git push must; asks the user";
+        schema["properties"]["leave_sandbox"] =
+            json!({"type": "string", "description": description});
+        Some(schema)
     }
 
     fn preview(&self, arguments: &Arguments) -> String {
@@ -76,40 +88,46 @@ impl Tool for Terminal {
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
         let request: Request = arguments.parse()?;
-        if let Some((backends, shell)) = cx.running {
-            return Ok(take_over(cx, backends, shell, request).await.into());
+        match request.leave_sandbox.trim() {
+            "" => run_request(cx, request).await,
+            _ => leave_sandbox::run(cx, request).await,
         }
-        request.check(cx)?;
-        let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
-        let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
-            Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
-            Err(outcome) => return Ok(outcome),
-        };
-        let command = Command {
-            agent: cx.agent,
-            text: &request.command,
-            workspace: cx.workspace,
-            env: &prompts::environment(cx.env, request.pty),
-            shell: cx.shell,
-            workdir,
-            input: request.background,
-            pty: request.pty,
-        };
-        let begun = async {
-            let retention = match (request.background, cx.script_accesses) {
-                (true, _) => Retention::Background,
-                (false, None) => Retention::Foreground,
-                (false, Some(_)) => Retention::None,
-            };
-            let process = prepare(cx, command, retention).await?;
-            let recording =
-                recording::begin_command(cx, process.identity(), targets, request.background)
-                    .await?;
-            anyhow::Ok((process, recording))
-        };
-        let begun = begun.await;
-        Ok(complete(cx, begun, request).await.into())
     }
+}
+
+async fn run_request(cx: &Context<'_>, request: Request) -> Result<ToolOutcome> {
+    if let Some((backends, shell)) = cx.running {
+        return Ok(take_over(cx, backends, shell, request).await.into());
+    }
+    request.check(cx)?;
+    let workdir = request.workdir.as_deref().filter(|path| !path.trim().is_empty());
+    let targets = match guard::command_with_targets(cx, &request.command, workdir).await? {
+        Ok(targets) => (!guard::only_reads(&request.command)).then_some(targets),
+        Err(outcome) => return Ok(outcome),
+    };
+    let command = Command {
+        agent: cx.agent,
+        text: &request.command,
+        workspace: cx.workspace,
+        env: &prompts::environment(cx.env, request.pty),
+        shell: cx.shell,
+        workdir,
+        input: request.background,
+        pty: request.pty,
+    };
+    let begun = async {
+        let retention = match (request.background, cx.script_accesses) {
+            (true, _) => Retention::Background,
+            (false, None) => Retention::Foreground,
+            (false, Some(_)) => Retention::None,
+        };
+        let process = prepare(cx, command, retention).await?;
+        let recording =
+            recording::begin_command(cx, process.identity(), targets, request.background).await?;
+        anyhow::Ok((process, recording))
+    };
+    let begun = begun.await;
+    Ok(complete(cx, begun, request).await.into())
 }
 
 /// Goes on with a call whose command an earlier daemon has checked and started.

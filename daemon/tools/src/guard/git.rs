@@ -61,8 +61,11 @@ impl Analyzer<'_> {
         let here = self.cwd.clone();
         options.values("-C").for_each(|folder| self.cwd = self.path(folder));
         let mut folders = options.values("--git-dir --work-tree").chain(["."]);
-        let outside =
-            folders.any(|folder| self.path(folder).is_some_and(|path| bounds.is_off_limits(&path)));
+        // Where the project's path leads to the worktree, `.git` there is still the user's.
+        let is_users = |path: std::path::PathBuf| {
+            bounds.is_off_limits(&path) || (bounds.mounted && path.starts_with(&bounds.project))
+        };
+        let outside = folders.any(|folder| self.path(folder).is_some_and(is_users));
         self.cwd = here;
         outside
     }

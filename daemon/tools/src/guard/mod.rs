@@ -180,10 +180,22 @@ pub fn simple_commands(cx: &Context<'_>, text: &str) -> Vec<String> {
 /// Whether no hook may approve a call under this rule, since the call could widen an agent's rights.
 pub fn only_a_person_lifts(rule: &str) -> bool {
     [Rule::HermesConfig.name(), Rule::ProjectHooks.name()].contains(&rule)
-        || rule.starts_with("leave-sandbox")
+        || rule.starts_with(hermes_core::tool::LEAVE_SANDBOX)
 }
 
 const GIVES_TRUST: &str = "it changes which projects are trusted, and only a person may do that";
+
+/// Whether `command_allowlist` has the `rule` by which `command` leaves the sandbox. A wildcard covers
+/// only plain words, so that `git push*` does not let a second command out.
+pub fn lets_leave_sandbox(config: &Config, rule: &str, command: &str) -> bool {
+    let is_plain = command.trim().chars().all(|c| c.is_alphanumeric() || " +,-./:=@_".contains(c));
+    let covers = |entry: &String| {
+        is_plain
+            && entry.starts_with(hermes_core::tool::LEAVE_SANDBOX)
+            && pattern::matches(entry, rule)
+    };
+    config.command_allowlist.iter().any(|entry| entry == rule || covers(entry))
+}
 
 /// What the analysis of a script found.
 #[derive(Debug, Default)]

@@ -1,0 +1,131 @@
+//! Taking the logins out of a package manager's settings, so that only its registries remain.
+//!
+//! The files are INI, TOML, YAML or yarn's own format. In all of them a setting starts a line, so
+//! one reader of lines serves.
+
+use hermes_home::secrets::Masker;
+use hermes_home::sensitivity::{Sensitivity, sensitivity};
+
+/// The name of a setting that is a part of a login ends with one of these.
+const LOGIN_ENDINGS: [&str; 10] = [
+    "auth",
+    "authident",
+    "credentials",
+    "client-cert",
+    "certfile",
+    "key",
+    "keyfile",
+    "password",
+    "secret",
+    "token",
+];
+/// These name folders that a sandbox cannot write. Without them, the usual ones are used.
+const FOLDER_SETTINGS: [&str; 5] = ["cache", "cache-dir", "cacheFolder", "store-dir", "target-dir"];
+/// The variables of package managers start with one of these.
+const REGISTRY_VARIABLES: [&str; 7] =
+    ["BUN_", "CARGO_", "GOPROXY", "NPM_CONFIG_", "PIP_", "UV_", "YARN_"];
+
+pub fn remove_from_settings(text: &str) -> String {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let (mut kept, mut lines) =
+        (String::new(), text.trim_start_matches('\u{feff}').lines().peekable());
+    while let Some(line) = lines.next() {
+        // An old login may well have been left in a comment.
+        if line.trim_start().starts_with(['#', ';']) {
+            continue;
+        }
+        if let Some(clean) = clean_line(line) {
+            kept.extend([&clean, "\n"]);
+        } else if let Some(quotes) =
+            ["\"\"\"", "'''"].iter().find(|it| line.matches(**it).count() == 1)
+        {
+            lines.find(|next| next.contains(quotes));
+        } else {
+            while lines.next_if(|next| indent(next) > indent(line)).is_some() {}
+        }
+    }
+    kept
+}
+
+/// Returns the value that a sandbox gets of a package manager's variable. Were the variable dropped
+/// for its password, the package manager would turn to the public registry.
+pub fn registry_variable(name: &str, value: &str) -> Option<String> {
+    let is_known = REGISTRY_VARIABLES.iter().any(|start| name.to_uppercase().starts_with(start));
+    (is_known && sensitivity(name, "") == Sensitivity::Plain).then(|| remove_from_urls(value))
+}
+
+/// Removes the name and password, or the token, before the host of each web address.
+pub fn remove_from_urls(text: &str) -> String {
+    let mut parts = text.split("://");
+    let mut clean = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let end = part.find(['/', ' ', '\t', '\n', '"', '\'']).unwrap_or(part.len());
+        let login = part[..end].rfind('@').filter(|_| !clean.ends_with("ssh"));
+        clean.extend(["://", &part[login.map_or(0, |at| at + 1)..]]);
+    }
+    clean
+}
+
+pub fn has_token(text: &str) -> bool {
+    Masker::new([]).reveals(text)
+}
+
+/// Returns `None` if the line must go as a whole.
+fn clean_line(line: &str) -> Option<String> {
+    let mut line = remove_from_urls(line);
+    let comment = [" #", "\t#"].iter().filter_map(|start| line.find(start)).min();
+    let is_unquoted = |at: &usize| line[..*at].matches(['"', '\'']).count().is_multiple_of(2);
+    line.truncate(comment.filter(is_unquoted).unwrap_or(line.len()));
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let first_word = line.trim_start().split(|c| !is_word(c)).next().unwrap_or_default();
+    if FOLDER_SETTINGS.contains(&first_word) && !line.trim_end().ends_with(':') {
+        return None;
+    }
+    let mut from = 0;
+    while let Some(start) = line[from..].find(is_word).map(|at| from + at) {
+        from = line[start..].find(|c| !is_word(c)).map_or(line.len(), |at| start + at);
+        let (word, rest) = (line[start..from].to_lowercase(), &line[from..]);
+        let rest = rest.strip_prefix(['"', '\'']).unwrap_or(rest);
+        let is_port = rest.strip_prefix(':').is_some_and(|it| it.starts_with(char::is_numeric));
+        let is_set = rest.trim_start().starts_with(['=', ':', '"', '\'']) && !is_port;
+        let is_first = line[..start].trim().is_empty() && rest.starts_with(' ');
+        if !(is_set || is_first) || !LOGIN_ENDINGS.iter().any(|end| word.ends_with(end)) {
+            continue;
+        }
+        // In a table on one line, the registry's address stands beside the login.
+        let value = rest.trim_start().strip_prefix(['=', ':'])?.trim_start();
+        let quote =
+            value.chars().next().filter(|it| "\"'".contains(*it) && line[..start].contains('{'))?;
+        let opens = line.len() - value.len() + 1;
+        let closes = opens + line[opens..].find(quote).filter(|_| !value.contains('\\'))?;
+        line.replace_range(opens..closes, "");
+        from = opens;
+    }
+    Some(line).filter(|line| !has_token(line))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logins_go_and_registries_stay() {
+        for (text, expected) in [
+            (
+                "\u{feff}registry=https://r/\r\n//r/:_authToken=X\r\n;_auth=X",
+                "registry=https://r/\n",
+            ),
+            (
+                "[global]\nindex-url =\n  https://me:X@r/a\n  http://X@auth:81",
+                "[global]\nindex-url =\n  https://r/a\n  http://auth:81\n",
+            ),
+            ("[r]\ntoken = \"\"\"\nX\n\"\"\"\nindex = 'a' # X", "[r]\nindex = 'a'\n"),
+            ("r = { token = \"X\", index = \"a\" }", "r = { token = \"\", index = \"a\" }\n"),
+            ("npmAuthToken: >\n  X\nnpmRegistryServer: a", "npmRegistryServer: a\n"),
+            ("\"//r/:_authToken\" \"X\"\n_auth X\nregistry \"a\"", "registry \"a\"\n"),
+            ("cache=/data/npm\nurl=ssh://git@r", "url=ssh://git@r\n"),
+        ] {
+            assert_eq!(remove_from_settings(text), expected);
+        }
+    }
+}

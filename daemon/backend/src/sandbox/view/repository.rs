@@ -1,0 +1,162 @@
+//! What a sandbox sees of the git repository around its workspace, and what it cannot change there.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use hermes_sys::fs::PathHandle;
+
+use super::{Mount, SandboxView};
+use crate::protected_folders::ProtectedFolders;
+use crate::sandbox::protection::{AGENT_SETTINGS, Protection};
+
+/// Each of these in a git folder names programs, or leads to a folder that does.
+const GIT_SETTINGS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
+/// A sandbox can make folders among the submodules, so the search for them is bounded.
+const MAX_MODULE_FOLDERS: usize = 2000;
+
+/// Where a repository's parts are, with links resolved.
+#[derive(Clone)]
+pub struct GitFolders {
+    top: PathBuf,
+    /// This holds the index and `HEAD`.
+    git_dir: PathBuf,
+    /// This holds the objects and branches. It differs from `git_dir` in a linked worktree.
+    common_dir: PathBuf,
+}
+
+impl GitFolders {
+    /// A repository that spans a home, as dotfiles do, is not found.
+    pub fn around(workspace: &Path, protected: &ProtectedFolders) -> Option<Self> {
+        // A sandbox cannot remove `.git`, but it could remove anything else that marks a repository.
+        let is_top = |top: &&Path| top.join(".git").symlink_metadata().is_ok();
+        let top = workspace.ancestors().find(is_top)?;
+        let own = top.join(".git");
+        let found = match own.symlink_metadata().ok()?.is_dir() {
+            true => Self { top: top.into(), git_dir: own.clone(), common_dir: own },
+            false => Self::linked(top)?,
+        };
+        let is_open =
+            |folder: &Path| folder != Path::new("/tmp") && protected.check(folder).is_ok();
+        (is_open(top) && is_open(&found.common_dir)).then_some(found)
+    }
+
+    /// A sandbox may have written the `.git` file, to be shown another repository. So that counts
+    /// only if it names this worktree too, or is a submodule of one that the folder lies in.
+    fn linked(top: &Path) -> Option<Self> {
+        let own = top.join(".git");
+        let git_dir = top.join(short_text(&own)?.strip_prefix("gitdir: ")?).canonicalize().ok()?;
+        if top.ancestors().skip(1).any(|up| git_dir.starts_with(up.join(".git/modules"))) {
+            return Some(Self { top: top.into(), common_dir: git_dir.clone(), git_dir });
+        }
+        let common_dir =
+            git_dir.parent().filter(|up| up.ends_with("worktrees"))?.parent()?.to_owned();
+        let is_linked_back = !git_dir.starts_with(top)
+            && common_dir.join("config").exists()
+            && worktree_of(&git_dir)?.canonicalize().ok()? == top;
+        is_linked_back.then(|| Self { top: top.into(), git_dir, common_dir })
+    }
+}
+
+impl SandboxView {
+    /// A session in a subfolder may write only there, but git must see the other files, or it would
+    /// take them for deleted.
+    pub(super) fn show_repository(&mut self) {
+        let Some(GitFolders { top, common_dir, .. }) = self.repository.clone() else { return };
+        if !common_dir.starts_with(&self.start_dir) {
+            self.mounts.insert(common_dir.clone(), Mount::Writable(common_dir));
+        }
+        self.mounts.entry(top.clone()).or_insert(Mount::ReadOnly(top));
+    }
+
+    /// Looks at what there is to protect now.
+    pub fn protection(&self) -> Protection {
+        let mut paths = Vec::from(AGENT_SETTINGS.map(|name| self.start_dir.join(name)));
+        if let Some(repository) = &self.repository {
+            self.add_git_paths(repository, &mut paths);
+        } else if self.start_dir.join(".git").symlink_metadata().is_ok() {
+            paths.push(self.start_dir.join(".git"));
+        }
+        paths.retain(|path| !self.opened.contains(path) && self.has_writable_mount(path));
+        let mut protection = Protection::default();
+        for path in paths {
+            let Ok(found) = path.symlink_metadata() else {
+                protection.missing.push(path);
+                continue;
+            };
+            let target = found.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            for path in [path].into_iter().chain(target.filter(|it| self.has_writable_mount(it))) {
+                let above =
+                    path.ancestors().skip(1).take_while(|it| !self.mounts.contains_key(*it));
+                for folder in above {
+                    protection.pinned.entry(folder.into()).or_default();
+                }
+                protection.pinned.insert(path, true);
+            }
+        }
+        if let Some((own, project)) = &self.mirror {
+            let mirrored = |(path, read_only): (&PathBuf, &bool)| {
+                Some((project.join(path.strip_prefix(own).ok()?), *read_only))
+            };
+            let mirrored = Vec::from_iter(protection.pinned.iter().filter_map(mirrored));
+            protection
+                .pinned
+                .extend(mirrored.into_iter().filter(|it| self.has_writable_mount(&it.0)));
+        }
+        protection
+    }
+
+    fn add_git_paths(&self, repository: &GitFolders, paths: &mut Vec<PathBuf>) {
+        let GitFolders { top, git_dir, common_dir } = repository;
+        paths.extend(GIT_SETTINGS.map(|name| common_dir.join(name)));
+        if *git_dir != top.join(".git") {
+            paths.push(top.join(".git"));
+        }
+        if git_dir != common_dir {
+            paths.extend(["commondir", "config.worktree", "gitdir"].map(|name| git_dir.join(name)));
+            // These are the main worktree's.
+            paths.extend(["HEAD", "index"].map(|name| common_dir.join(name)));
+        }
+        for record in subfolders(&common_dir.join("worktrees")).filter(|it| it != git_dir) {
+            match worktree_of(&record) {
+                Some(other) if other.starts_with(common_dir) && !top.starts_with(&other) => {
+                    paths.extend([record, other]);
+                }
+                // The sandbox may have made this one itself.
+                Some(other) if self.on_host(&other).is_some_and(|it| it.exists()) => {}
+                _ => paths.push(record),
+            }
+        }
+        let mut open = vec![git_dir.join("modules")];
+        for _ in 0..MAX_MODULE_FOLDERS {
+            let Some(folder) = open.pop() else { break };
+            if folder.join("config").is_file() {
+                paths.extend(GIT_SETTINGS.map(|name| folder.join(name)));
+                open.push(folder.join("modules"));
+            } else {
+                open.extend(subfolders(&folder));
+            }
+        }
+        paths.extend((!open.is_empty()).then(|| git_dir.join("modules")));
+    }
+}
+
+/// The top of the linked worktree that this git folder is the record of.
+fn worktree_of(git_dir: &Path) -> Option<PathBuf> {
+    let file = git_dir.join(short_text(&git_dir.join("gitdir"))?);
+    let top = file.parent()?;
+    Some(top.canonicalize().unwrap_or_else(|_| top.into()))
+}
+
+fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir())).map(|entry| entry.path())
+}
+
+/// A sandbox may have put a link or a pipe there.
+fn short_text(path: &Path) -> Option<String> {
+    let (file, mut text) = (PathHandle::open_without_links(path).ok()?, String::new());
+    file.metadata().ok().filter(fs::Metadata::is_file)?;
+    file.open_for_reading().ok()?.take(4096).read_to_string(&mut text).ok()?;
+    Some(text.trim_end().into())
+}

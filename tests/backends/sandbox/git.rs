@@ -1,0 +1,135 @@
+//! Git in the sandbox, and the files there that it keeps read-only.
+
+use std::path::Path;
+
+use super::{sandbox, sh};
+use crate::backends::BackendFixture;
+use crate::support::*;
+
+/// A repository whose owner has a name, ignore rules and a login in their home.
+fn repository(more: &str) -> BackendFixture {
+    let fixture = BackendFixture::new(sandbox, more);
+    sh(
+        &fixture.hermes,
+        "git config --global user.name 'Zoë \"Z\" Q'; git config --global user.email home@example.com
+         git config --global includeIf.gitdir:$PWD/.path ~/work; git config -f ~/work user.email work@example.com
+         git config --global core.excludesFile '~/ignored'; echo .envrc >~/ignored
+         git config --global http.extraHeader 'Authorization: private'; git config --global commit.gpgSign true
+         git config --global url.https://me:private@example.test/.insteadOf work:
+         git init -q -b main; mkdir api; echo a >api/a; echo top >top; git add -A; git commit -qm first --no-gpg-sign",
+    );
+    fixture
+}
+
+fn agent_in<'a>(hermes: &'a Hermes, folder: &Path) -> ScriptedAgent<'a> {
+    ScriptedAgent::with(hermes, json!({"cwd": folder, "env": Value::from_iter(hermes.env())}))
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn it_commits_as_the_person_at_the_top_in_a_subfolder_and_in_a_linked_worktree() {
+    for folder in ["project", "project/api", "linked", "linked/api"] {
+        let fixture = repository("");
+        let (hermes, start) = (&fixture.hermes, fixture.hermes.scratch(folder));
+        sh(hermes, "git worktree add -q ../linked; git worktree add -q ../other");
+        let mut agent = agent_in(hermes, &start);
+        assert_eq!(agent.output("git status --short"), "", "{folder}");
+        agent.output("git switch -qc topic && echo b >b && touch .envrc && git add -A && git commit -qm second && git gc -q");
+        let commit = sh(hermes, "git show --format='%an %ae' --name-status topic");
+        let name = if folder.ends_with("api") { "api/b" } else { "b" };
+        assert_eq!(commit, format!("Zoë \"Z\" Q work@example.com\n\nA\t{name}\n"));
+        assert_lacks(&agent.output("git config -l; cat ~/.gitconfig"), "private");
+        if folder.ends_with("api") {
+            assert_contains(agent.shell("echo new >../top")["output"].text(), "Read-only");
+        }
+        agent.shell("git worktree prune; git worktree remove -f other; cd $(git rev-parse --git-common-dir); mv worktrees gone; rm -r worktrees/other");
+        sh(hermes, "git -C ../other status; git -C ../linked status; git fsck");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_worktree_that_the_sandbox_adds_stays_its_own() {
+    let fixture = repository("");
+    let mut agent = fixture.agent();
+    agent.output("git worktree add -q /tmp/try");
+    agent
+        .output("git -C /tmp/try commit -q --allow-empty -m tried && git worktree remove /tmp/try");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_git_file_that_the_sandbox_wrote_opens_no_other_repository() {
+    let fixture = repository("");
+    let hermes = &fixture.hermes;
+    sh(hermes, "git worktree add -q ../linked; mkdir ../one ../two");
+    for (folder, target) in [("one", ".git"), ("two", ".git/worktrees/linked")] {
+        let mut agent = agent_in(hermes, &hermes.scratch(folder));
+        agent.output(format!("echo 'gitdir: {}/{target}' >.git", hermes.project.display()));
+        assert_ne!(agent.shell("ls ../project/.git/HEAD")["exit_code"], 0);
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_repository_that_was_broken_stays_protected_in_the_next_session() {
+    let fixture = repository("");
+    fixture.agent().output("mv .git/HEAD .git/was-HEAD");
+    assert_ne!(fixture.agent().shell("touch .git/hooks/pre-commit")["exit_code"], 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn hooks_config_and_agent_settings_are_read_only_to_commands_and_file_tools() {
+    let fixture = repository("");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
+    sh(hermes, "mkdir .claude shared; echo {} | tee .claude/settings.json shared/servers >opencode.json; ln -s shared/servers .mcp.json
+        git init -q ../lib; git -C ../lib commit -q --allow-empty --no-gpg-sign -m a; git -c protocol.file.allow=always submodule -q add ../lib deps/lib");
+    // The sandbox stays up while the person replaces the config.
+    agent.background(Sleeper::new().to_string());
+    sh(hermes, "git config color.ui never");
+    let existing = [
+        ".git/config",
+        ".git/modules/deps/lib/config",
+        ".claude/settings.json",
+        "opencode.json",
+        ".mcp.json",
+        "shared/servers",
+    ];
+    let before = existing.map(|name| hermes.read(name));
+    let new = [
+        ".git/hooks/pre-commit",
+        ".git/commondir",
+        ".claude/new",
+        ".hermes/hooks.yaml",
+        ".codex/config.toml",
+    ];
+    for name in existing.iter().chain(&new) {
+        agent.call("read_file", json!({"path": name}));
+        let written = agent.call("write_file", json!({"path": name, "content": "x"}));
+        assert_contains(written["error"].text(), "read-only in the sandbox");
+        let write = format!("mkdir -p $(dirname {name}); rm -f {name}; echo x >{name}");
+        assert_ne!(agent.shell(write)["exit_code"], 0, "{name}");
+    }
+    for command in ["mv .git old", "mv .claude old", "mv shared old", "git config user.name Other"]
+    {
+        assert_ne!(agent.shell(command)["exit_code"], 0, "{command}");
+    }
+    assert_eq!(existing.map(|name| hermes.read(name)), before);
+    assert!(new.iter().all(|name| !hermes.project.join(name).exists()));
+    assert_eq!(hermes.read(".hermes.blocked/hooks.yaml"), "x\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn the_config_can_open_a_protected_path_and_name_a_missing_one() {
+    let fixture = repository("");
+    let hermes = &fixture.hermes;
+    let paths =
+        format!("sandbox_write_paths: ['{}/.claude', '~/absent']", hermes.project.display());
+    hermes.configure(&format!(
+        "terminal:\n  backend: sandbox\n  {paths}\n  sandbox_read_paths: ['/absent']"
+    ));
+    fixture.agent().output("mkdir .claude; echo mine >.claude/a");
+    assert_eq!(hermes.read(".claude/a"), "mine\n");
+}
