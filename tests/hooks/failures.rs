@@ -87,6 +87,21 @@ fn a_crash_repeats_no_hook_and_loses_no_result() {
 }
 
 #[test]
+fn a_command_that_outlives_the_daemon_has_each_of_its_hooks_once() {
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
+    let record = recorder(&hermes);
+    trust_hooks(&hermes, &[("PreToolUse", "", &record), ("PostToolUse", "", &record)]);
+    let mut agent = ScriptedAgent::new(&hermes);
+    agent.begin(shell(format!("{}; echo ran", latch.command())));
+    latch.wait_reached(1);
+    hermes.crash_and_restart();
+    agent.reconnect();
+    latch.open();
+    assert_eq!(agent.finish()["output"], "ran");
+    assert_eq!(json!(inputs(&hermes)).column("hook_event_name"), ["PreToolUse", "PostToolUse"]);
+}
+
+#[test]
 fn a_stop_ends_a_running_hook() {
     let latch = Latch::new();
     let hermes = with_hooks(&[("PreToolUse", "", &latch.command())]);

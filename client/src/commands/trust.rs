@@ -109,7 +109,7 @@ async fn grant(daemon: &Daemon, cwd: &Path, items: &[TrustItem]) -> Result<()> {
 fn listing(root: &Path, items: &[TrustItem]) -> String {
     let name = sanitize::line(&format::path(root)).into_owned();
     let described: String = items.iter().map(|item| format!("{}\n", describe(item))).collect();
-    format!("{name} has {} that would run as you:\n\n{described}", trust::summary(items))
+    format!("{name} has {} that would act with your rights:\n\n{described}", trust::summary(items))
 }
 
 /// Nothing is cut, and no line of an item's own text can pass for one of ours.
