@@ -65,6 +65,7 @@ async def paths(program: Program, box: Box) -> Figures:
         if number % 100 == 0:
             folder.mkdir(parents=True)
         (folder / f"{module}_{kind}_{number}.rs").touch()
+    # Outside a repository the chat asks for no list before the first `@`, so the first rows are cold.
     await Daemon(program, box).start()
     async with Screen.of(program, box, ["chat"], b"Type a message") as screen:
         first = await shown_after(screen, b"@", b"src/")

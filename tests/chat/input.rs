@@ -39,6 +39,13 @@ fn a_path_is_completed_from_a_few_letters_and_attached() {
     chat.wait_for("the names in this folder");
     chat.press("\r");
     chat.wait_for("+ src/ (3 names)");
+
+    hermes.write("made/later.rs", "");
+    let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
+    let (mut rpc, query) = (hermes.rpc(), json!({"session_id": session, "query": "LATER"}));
+    eventually("the new file", || {
+        rpc.call("session.complete_path", query.clone())["paths"] == json!(["made/later.rs"])
+    });
 }
 
 #[test]

@@ -34,6 +34,19 @@ struct TypedReference {
     range: Range<usize>,
 }
 
+/// Has the daemon list a project's files now, so that even in a large one the first `@` finds all.
+/// Elsewhere the list could cost a walk of a whole disk, a remote machine or a worktree.
+pub fn prepare(chat: &Chat) {
+    let session = &chat.conversation.session;
+    let is_local =
+        chat.settings.as_ref().is_some_and(|it| it.config.terminal.works_in_host_folder());
+    if is_local && !session.in_worktree && session.cwd.join(".git").exists() {
+        let (daemon, session_id) = (chat.daemon.clone(), session.session_id.clone());
+        let query = CompletePath { session_id, query: String::new(), limit: Some(0) };
+        hermes_sys::tasks::spawn(async move { drop(daemon.call(query).await) });
+    }
+}
+
 impl PathCompleter {
     pub fn update(&mut self, editor: &LineEditor, chat: &Chat) {
         let (text, conversation) = (editor.text(), &chat.conversation);

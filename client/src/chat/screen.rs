@@ -46,6 +46,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
         drawn: DrawnFrame::default(),
         wants_editor: false,
     };
+    super::paths::prepare(chat);
     // No approval has been shown yet, so none of these lines can answer one.
     for line in typed_ahead {
         screen.composer.paste(&line, chat);
@@ -158,7 +159,7 @@ impl Screen {
         output::raw(self.live.close(&std::mem::take(&mut chat.transcript.lines)));
         self.raw_mode.pause();
         let edited = tokio::select! {
-            edited = tokio::task::spawn_blocking(move || external_editor::edit_text(&draft)) => edited?,
+            edited = hermes_sys::tasks::spawn_blocking(move || external_editor::edit_text(&draft)) => edited?,
             _ = terminate.recv() => return Ok(false),
         };
         match edited {

@@ -60,7 +60,7 @@ impl LiveTail {
         drop(recent);
         if let Some(watcher) = self.watcher.take() {
             let showing = show(self.recent.clone(), self.masker.clone(), watcher);
-            self.task = Some(AbortOnDropHandle::new(tokio::spawn(showing)));
+            self.task = Some(AbortOnDropHandle::new(hermes_sys::tasks::spawn(showing)));
         }
     }
 }

@@ -8,16 +8,17 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use hermes_proto::error::Error;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{CompletePath, PathMatches};
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use tokio_util::sync::CancellationToken;
 
 use self::fuzzy::PathList;
-use super::Caller;
 use super::references::search_names;
-use crate::session::RootFolder;
+use super::{Api, Caller};
 
 const DEFAULT_LIMIT: usize = 20;
 const MAX_LIMIT: usize = 200;
@@ -26,11 +27,13 @@ const MAX_PATHS: usize = 1_000_000;
 const WALK_TIMEOUT: Duration = Duration::from_secs(20);
 /// A query waits this long for a walk, and then answers with what there is.
 const WAIT: Duration = Duration::from_millis(15);
-/// The folder is read again when a query comes this long after the one before.
-const FRESH: Duration = Duration::from_secs(2);
+/// A list is stale once it is this many times as old as its walk took. So a small folder is read for
+/// nearly every query, and a large one takes a small share of a core.
+const STALE_FACTOR: u32 = 20;
 const KEPT: Duration = Duration::from_secs(600);
 /// A walk hands its paths over in parts, so that queries can use them before it ends.
 const PART_PATHS: usize = 2048;
+const FIRST_PART_PATHS: usize = 128;
 
 /// The path lists of the sessions in which a person has lately completed a path.
 #[derive(Default)]
@@ -40,6 +43,9 @@ struct PathIndex {
     parts: Vec<Arc<PathList>>,
     /// Fires when the latest walk has ended.
     walked: CancellationToken,
+    /// How long the last whole walk took, and when its list is stale.
+    took: Duration,
+    stale_at: Instant,
     used: Instant,
 }
 
@@ -49,46 +55,57 @@ impl Caller {
         if query.len() > MAX_QUERY_BYTES {
             return Err(Error::invalid(format!("a query has at most {MAX_QUERY_BYTES} bytes")));
         }
-        let (session, indexes) = (self.session(&session_id).await?, &self.api.paths);
-        let is_fresh = |it: &PathIndex| !it.walked.is_cancelled() || it.used.elapsed() < FRESH;
-        if !lock(&indexes.0).get(&session).is_some_and(is_fresh) {
-            let work = self.sessions().prepare(&session, None, None).await?;
-            let walked = indexes.walk(&session, self.sessions().root_folder(&work).await?);
+        let session = self.session(&session_id).await?;
+        if let Some(walked) = self.api.refresh_paths(&session) {
             _ = tokio::time::timeout(WAIT, walked.cancelled()).await;
         }
-        let found = lock(&indexes.0).get_mut(&session).map(|index| {
-            index.used = Instant::now();
-            (index.parts.clone(), !index.walked.is_cancelled())
-        });
+        let all = &self.api.paths.0;
+        let found = lock(all).get(&session).map(|it| (it.parts.clone(), !it.walked.is_cancelled()));
         let (parts, partial) = found.unwrap_or_default();
         let limit = limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
-        let paths = tokio::task::spawn_blocking(move || fuzzy::best(&parts, &query, limit));
+        let paths = tasks::spawn_blocking(move || fuzzy::best(&parts, &query, limit));
         Ok(PathMatches { paths: paths.await.map_err(Error::internal)?, partial })
     }
 }
 
-impl PathIndexes {
-    /// Reads the folder again. An earlier list serves until the new one is whole.
-    fn walk(self: &Arc<Self>, session: &SessionId, folder: RootFolder) -> CancellationToken {
-        let walked = CancellationToken::new();
-        let mut all = lock(&self.0);
-        let earlier = all.remove(session).map(|index| index.parts);
-        let is_first = earlier.is_none();
-        let parts = earlier.unwrap_or_default();
-        all.insert(
-            session.clone(),
-            PathIndex { parts, walked: walked.clone(), used: Instant::now() },
-        );
-        drop(all);
-        if is_first {
-            tokio::spawn(self.clone().expire(session.clone()));
+impl Api {
+    /// Starts a walk if the session's list is missing or stale. Returns its end, unless that is known
+    /// to be too far off to wait for.
+    fn refresh_paths(&self, session: &SessionId) -> Option<CancellationToken> {
+        let (mut all, now) = (lock(&self.paths.0), Instant::now());
+        let is_first = !all.contains_key(session);
+        let index = all.entry(session.clone()).or_insert_with(|| {
+            tasks::spawn(self.paths.clone().expire(session.clone()));
+            let (parts, walked, took) = Default::default();
+            PathIndex { parts, walked, took, stale_at: now, used: now }
+        });
+        index.used = now;
+        if !is_first && (!index.walked.is_cancelled() || now < index.stale_at) {
+            return None;
         }
-        let (indexes, session, done) = (self.clone(), session.clone(), walked.clone().drop_guard());
-        tokio::task::spawn_blocking(move || {
-            let _done = done;
-            let publish = |parts: &[Arc<PathList>]| {
-                lock(&indexes.0).entry(session.clone()).and_modify(|it| it.parts = parts.to_vec());
-            };
+        index.walked = CancellationToken::new();
+        let (api, session, done) =
+            (self.clone(), session.clone(), index.walked.clone().drop_guard());
+        tasks::spawn(async move {
+            let parts = api.walk(&session, is_first).await.unwrap_or_else(|error| {
+                tracing::warn!("cannot list the files of {session}: {error:#}");
+                Vec::new()
+            });
+            if let Some(index) = lock(&api.paths.0).get_mut(&session) {
+                (index.parts, index.took) = (parts, now.elapsed());
+                index.stale_at = Instant::now() + index.took.max(WAIT / 2) * STALE_FACTOR;
+            }
+            drop(done);
+        });
+        (index.took < WAIT).then(|| index.walked.clone())
+    }
+
+    /// A first walk hands over what it has as it goes. During a later one, the earlier list serves.
+    async fn walk(&self, session: &SessionId, is_first: bool) -> Result<Vec<Arc<PathList>>> {
+        let work = self.sessions.prepare(session, None, None).await?;
+        let folder = self.sessions.root_folder(&work).await?;
+        let (indexes, session) = (self.paths.clone(), session.clone());
+        let walk = move || {
             let (mut parts, mut part, mut previous) =
                 (Vec::new(), PathList::default(), String::new());
             let mut add = |path: &str| {
@@ -97,10 +114,10 @@ impl PathIndexes {
                 folders.filter(|folder| !previous.starts_with(folder)).for_each(|it| part.push(it));
                 part.push(path);
                 path.clone_into(&mut previous);
-                if part.len() >= PART_PATHS {
+                if part.len() >= if parts.is_empty() { FIRST_PART_PATHS } else { PART_PATHS } {
                     parts.push(Arc::new(std::mem::take(&mut part)));
-                    if is_first {
-                        publish(&parts);
+                    if let Some(index) = lock(&indexes.0).get_mut(&session).filter(|_| is_first) {
+                        index.parts.clone_from(&parts);
                     }
                 }
                 match parts.len() * PART_PATHS < MAX_PATHS {
@@ -108,16 +125,15 @@ impl PathIndexes {
                     false => ControlFlow::Break(()),
                 }
             };
-            let files = folder.backend.files();
-            if let Err(error) = search_names(files, &folder.cwd, WALK_TIMEOUT, &mut add) {
-                tracing::warn!("cannot list {}: {error:#}", folder.cwd.display());
-            }
+            search_names(folder.backend.files(), &folder.cwd, WALK_TIMEOUT, &mut add)?;
             parts.push(Arc::new(part));
-            publish(&parts);
-        });
-        walked
+            Ok(parts)
+        };
+        tasks::spawn_blocking(walk).await?
     }
+}
 
+impl PathIndexes {
     async fn expire(self: Arc<Self>, session: SessionId) {
         loop {
             let unused = lock(&self.0).get(&session).map_or(KEPT, |index| index.used.elapsed());

@@ -94,7 +94,8 @@ impl Caller {
             Target::Path { spellings, lines } => {
                 let (folder, masker) = (folder.clone(), masker.clone());
                 let read = move || files::read(&folder, &masker, &spellings, lines, room);
-                let reading = tokio::time::timeout_at(deadline, tokio::task::spawn_blocking(read));
+                let reading =
+                    tokio::time::timeout_at(deadline, hermes_sys::tasks::spawn_blocking(read));
                 reading.await.ok().context("reading it takes too long")??
             }
         }
@@ -103,7 +104,7 @@ impl Caller {
 
 impl Attachments {
     fn add(&mut self, name: &str, content: Content, room: usize) -> Result<ReferenceOutcome> {
-        let (text, outcome) = match content {
+        let (mut text, outcome) = match content {
             Content::Image(image) => {
                 Image::check_amount(&[&self.images[..], std::slice::from_ref(&image)].concat())?;
                 self.images.push(image);
@@ -119,6 +120,7 @@ impl Attachments {
                 (entries.join("\n"), outcome)
             }
         };
+        hermes_core::rendering::escape_markers(&mut text);
         ensure!(text.len() <= room, too_large(text.len() as u64, room));
         if self.text.is_empty() {
             self.text +=

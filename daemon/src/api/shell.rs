@@ -119,7 +119,7 @@ impl Caller {
             return Err(Error::new(Kind::NotFound, message));
         }
         let offset = params.offset.unwrap_or(0);
-        let read = tokio::task::spawn_blocking(move || {
+        let read = hermes_sys::tasks::spawn_blocking(move || {
             let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
             file.seek(SeekFrom::Start(offset))?;
             file.take(PAGE_BYTES).read_to_end(&mut bytes).map(|_| bytes)

@@ -21,6 +21,12 @@ struct PathEntry {
     letters: u64,
 }
 
+/// A query in both cases, so that the loops over paths need convert nothing.
+struct Query<'a> {
+    small: &'a [u8],
+    capital: &'a [u8],
+}
+
 impl PathList {
     pub fn push(&mut self, path: &str) {
         let start = self.text.len() as u32;
@@ -38,8 +44,13 @@ impl PathList {
 fn letters(text: &[u8]) -> u64 {
     let mut bits = 0;
     for byte in text {
-        // Setting this bit makes a capital letter a small one.
-        bits |= 1 << ((byte | 0x20) % 61);
+        bits |= 1
+            << match *byte {
+                b'a'..=b'z' => byte - b'a',
+                b'A'..=b'Z' => byte - b'A',
+                b'0'..=b'9' => byte - b'0' + 26,
+                other => other % 28 + 36,
+            };
     }
     bits
 }
@@ -47,13 +58,15 @@ fn letters(text: &[u8]) -> u64 {
 /// The best `limit` paths. The case of ASCII letters does not count.
 pub fn best(lists: &[Arc<PathList>], query: &str, limit: usize) -> Vec<String> {
     let query = query.strip_prefix("./").unwrap_or(query).to_ascii_lowercase();
-    let (query, wanted) = (query.as_bytes(), letters(query.as_bytes()));
+    let capitals = query.to_ascii_uppercase();
+    let query = &Query { small: query.as_bytes(), capital: capitals.as_bytes() };
+    let (wanted, ceiling) = (letters(query.small), ceiling(query.small));
     let (mut worst_first, mut floor) = (BinaryHeap::new(), i32::MIN);
     for list in lists {
         for entry in &list.entries {
             let (start, end) = (entry.start as usize, entry.end as usize);
             let length = (end - start) as i32;
-            if entry.letters & wanted != wanted || ceiling(query) - length <= floor {
+            if entry.letters & wanted != wanted || ceiling - length <= floor {
                 continue;
             }
             let path = &list.text[start..end];
@@ -80,7 +93,7 @@ const WHOLE_NAME: i32 = 32;
 const IN_NAMED_FOLDER: i32 = 1000;
 
 fn names_folder(query: &[u8]) -> bool {
-    query.is_empty() || query.ends_with(b"/")
+    matches!(query, [] | [.., b'/'])
 }
 
 /// No path fits better than this.
@@ -90,7 +103,8 @@ fn ceiling(query: &[u8]) -> i32 {
 }
 
 /// Scores the path, whose last part starts at `name`, if it has the query's bytes in order.
-fn fit(path: &[u8], name: usize, query: &[u8]) -> Option<i32> {
+fn fit(path: &[u8], name: usize, both: &Query<'_>) -> Option<i32> {
+    let (query, capital) = (both.small, both.capital);
     if names_folder(query) && path.len() >= query.len() {
         let is_inside = path[..query.len()].eq_ignore_ascii_case(query);
         if is_inside && path.len() == query.len() {
@@ -105,18 +119,23 @@ fn fit(path: &[u8], name: usize, query: &[u8]) -> Option<i32> {
     // Going backwards favours the file's name. Going forwards from there finds its first letters.
     let (mut at, mut left) = (path.len(), query.len());
     while left > 0 {
+        left -= 1;
+        let (small, capital) = (query[left], capital[left]);
+        while at > 0 && path[at - 1] != small && path[at - 1] != capital {
+            at -= 1;
+        }
         at = at.checked_sub(1)?;
-        left -= usize::from(path[at].to_ascii_lowercase() == query[left - 1]);
     }
-    let tight = score_from(path, name, query, at);
-    let from_name = if at > name { score_from(path, name, query, name) } else { 0 };
+    let tight = score_from(path, name, both, at);
+    let from_name = if at > name { score_from(path, name, both, name) } else { 0 };
     Some(tight.max(from_name))
 }
 
-fn score_from(path: &[u8], name: usize, query: &[u8], mut at: usize) -> i32 {
+fn score_from(path: &[u8], name: usize, both: &Query<'_>, mut at: usize) -> i32 {
+    let (query, capital) = (both.small, both.capital);
     let (mut score, mut matched, mut run) = (0, 0, 0);
     while matched < query.len() && at < path.len() {
-        if path[at].to_ascii_lowercase() == query[matched] {
+        if path[at] == query[matched] || path[at] == capital[matched] {
             let before = if at == 0 { b'/' } else { path[at - 1] };
             let starts_word = !before.is_ascii_alphanumeric()
                 || (before.is_ascii_lowercase() && path[at].is_ascii_uppercase());
