@@ -22,7 +22,9 @@ fn a_chat_works_in_its_worktree_until_that_is_merged_and_then_in_a_new_one() {
     assert_eq!(hermes.read("log"), "start\n");
     let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
     let session = session.text();
-    assert_contains(&hermes.run(&["diff", session]).ok(), "+step0");
+    let diff = hermes.run(&["diff", session]).exits(0);
+    assert_contains(&diff.stdout, "+step0");
+    assert_lacks(&diff.stderr, "leaves out");
     hermes.run(&["sessions", "delete", session, "--yes"]).exits(1);
     hermes.run(&["merge", session]).ok();
     assert_eq!(hermes.read("log"), "start\nstep0\n");
@@ -61,6 +63,23 @@ fn its_subagents_work_in_it_or_merge_into_it() {
     hermes.run(&["merge", session.text(), "--branch", "landed"]).ok();
     let show = ["show", "--format=%s", "--name-only", "landed"];
     assert_eq!(hermes.program("git").args(show).run().ok(), "top\n\napart\ninside\n");
+}
+
+#[test]
+fn a_conflict_with_the_persons_files_can_be_reconciled() {
+    let hermes = Hermes::new(|request| match (request.is("Reconcile"), request.step()) {
+        (false, 0) => Reply::shell("echo agent >a"),
+        (true, 0) => Reply::shell("echo both >a"),
+        _ => Reply::text("done"),
+    });
+    commit(&hermes, "echo old >a");
+    let session = hermes.json(&["-w", "-z", "work"])["session_id"].take();
+    hermes.write("a", "person\n");
+    hermes.run(&["merge", session.text()]).exits(1);
+    let merged = hermes.json(&["merge", session.text(), "--reconcile"]);
+    assert_eq!(hermes.read("a"), "both\n");
+    assert_lacks(&merged.to_string(), "left out");
+    hermes.run(&["sessions", "delete", session.text(), "--yes"]).ok();
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl Changes {
             let worktree = self.worktrees.refresh(worktree)?;
             for (_, base, result) in worktree.open_runs() {
                 let part = self.between(&worktree, [base, result], &mut diff)?;
-                parts.push(EditGroup { goal: Some(spec.goal.clone()), ..part });
+                parts.push(EditGroup { goal: Some(family.goal(spec).into()), ..part });
             }
             if as_file {
                 let what = &format!(

@@ -82,7 +82,11 @@ impl SessionAgents {
     /// Returns the subagents that were given a worktree within another.
     pub fn nested(&self) -> impl Iterator<Item = &AgentSpec> {
         let all = self.agents.iter().map(|(spec, _)| spec);
-        all.filter(|spec| spec.worktree && self.is_within_worktree(spec))
+        // One that reconciles the root's work stands beside the root's worktree, not within it.
+        let root = self.session.id().root();
+        all.filter(move |spec| {
+            spec.worktree && !spec.reconciles.contains(&root) && self.is_within_worktree(spec)
+        })
     }
 
     fn is_within_worktree(&self, spec: &AgentSpec) -> bool {
@@ -114,8 +118,16 @@ impl SessionAgents {
         self.agents.iter().map(|(spec, _)| spec).filter(|spec| !spec.reconciles.is_empty())
     }
 
+    /// A root never ends, so between turns its work counts as done.
     pub fn has_succeeded(&self, id: &AgentId) -> bool {
-        self.state(id).is_ok_and(|state| state.entry().is_some_and(|entry| entry.success))
+        let is_done =
+            |it: &AgentState| it.is_idle() || it.entry().is_some_and(|entry| entry.success);
+        self.state(id).is_ok_and(is_done)
+    }
+
+    /// A root has no goal, so its session's title stands in.
+    pub fn goal<'a>(&'a self, spec: &'a AgentSpec) -> &'a str {
+        if spec.parent_id.is_some() { &spec.goal } else { &self.session.view.title }
     }
 
     /// Returns the narrowest scope that a subagent's edits in place have.

@@ -293,9 +293,7 @@ fn rewrite_commit(
 fn message(family: &SessionAgents, worktree: &Worktree) -> Result<String> {
     let (mut goals, mut open) = (Vec::new(), vec![family.spec(&worktree.id)?]);
     while let Some(spec) = open.pop() {
-        // A root has no goal, so its session's title stands in.
-        let goal = if spec.parent_id.is_some() { &spec.goal } else { &family.session.view.title };
-        goals.extend(spec.reconciles.is_empty().then_some(&**goal));
+        goals.extend(spec.reconciles.is_empty().then(|| family.goal(spec)));
         open.extend(spec.reconciles.iter().rev().flat_map(|id| family.spec(id)));
     }
     let subject = one_line(&goals.join("; "), 72);

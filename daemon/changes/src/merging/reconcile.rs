@@ -21,7 +21,7 @@ pub fn reconciler(family: &SessionAgents, failed: &Merged, check: Option<&str>) 
     for id in ids {
         let (spec, entry) = (family.spec(id)?, family.state(id)?.entry());
         let report = one_line(entry.map_or("", |entry| &entry.summary), 1500);
-        write!(context, "\n{id}\nGoal: {}\nReport: {report}\n", spec.goal)?;
+        write!(context, "\n{id}\nGoal: {}\nReport: {report}\n", family.goal(spec))?;
         checks.extend(spec.check.as_deref());
     }
     if !failed.conflicts.is_empty() {
@@ -36,7 +36,8 @@ pub fn reconciler(family: &SessionAgents, failed: &Merged, check: Option<&str>) 
     if let Some(output) = &failed.check_output {
         write!(context, "\nTogether they fail the check:\n{output}\n")?;
     }
-    let no_markers = format!("! git grep --untracked -nE '^(<{{7}} {PRESENT}|>{{7}} sa-)' -- :/");
+    let no_markers =
+        format!("! git grep --untracked -nE '^(<{{7}} {PRESENT}|>{{7}} s[ae]-)' -- :/");
     let checks = distinct([&*no_markers].into_iter().chain(checks).chain(check));
     let names = Vec::from_iter(ids.iter().map(AgentId::as_str)).join(", ");
     Ok(Task {
