@@ -1,6 +1,7 @@
 //! Commands belong to a supervisor, and so outlive the daemon.
 
 mod background;
+mod leftovers;
 mod lost;
 mod ps;
 
@@ -181,7 +182,8 @@ fn daemon_stop_ends_everything_whether_or_not_a_daemon_runs() {
             _ => {}
         }
         assert!(all.iter().all(Sleeper::is_running), "{way}");
-        hermes.run(&["daemon", "stop"]).ok();
+        let said = hermes.run(&["daemon", "stop"]).ok();
+        assert_eq!(said.contains("have been ended"), way == "crashed", "{said}");
         assert!(!all.iter().any(Sleeper::is_running) && !is_alive(supervisor), "{way}");
     }
 }
@@ -207,4 +209,74 @@ fn the_oom_killer_prefers_a_command_to_the_daemon_and_the_supervisor() {
     let (command, daemon) = (score(latch.wait_reached(1)[0]), score(hermes.daemon_pid()));
     assert_eq!(command, (daemon.max(0) + 500).min(1000));
     assert_eq!(score(hermes.supervisor_pid().unwrap()), daemon);
+}
+
+#[test]
+fn a_command_keeps_its_masks_when_a_secret_is_replaced_before_a_restart() {
+    for way in ["crash", "restart"] {
+        let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
+        hermes.write(hermes.home.join(".env"), format!("MY_TOKEN={SECRET}\n"));
+        let mut agent = ScriptedAgent::new(&hermes);
+        let held = latch.command();
+        agent.begin(shell(format!("echo $MY_TOKEN; {held}; export COPY=$MY_TOKEN; echo $COPY")));
+        latch.wait_reached(1);
+        hermes.write(hermes.home.join(".env"), "MY_TOKEN=n3Wv8Kd2Lq5Xz9Pb4Tc7\n");
+        match way {
+            "crash" => (0..2).for_each(|_| hermes.crash_and_restart()),
+            _ => _ = hermes.run(&["daemon", "restart"]).ok(),
+        }
+        latch.open();
+        agent.reconnect();
+        assert_eq!(agent.finish()["output"], "[redacted:MY_TOKEN]\n[redacted:MY_TOKEN]", "{way}");
+        assert!(!is_on_disk(&hermes.home, SECRET), "{way}");
+    }
+}
+
+#[test]
+fn the_seconds_of_a_running_command_count_after_a_crash_or_a_restart() {
+    for way in ["crash", "restart"] {
+        let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
+        let id = hermes.spawn(&calls_prompt(&[shell(latch.command())]));
+        latch.wait_reached(1);
+        let heartbeat = || {
+            let bytes = fs::read(hermes.home.join("run/heartbeat")).unwrap_or_default();
+            <[u8; 8]>::try_from(bytes).map_or(0.0, f64::from_le_bytes)
+        };
+        let began = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        eventually("two seconds of work", || heartbeat() > began + 2.1);
+        match way {
+            "crash" => hermes.crash_and_restart(),
+            _ => _ = hermes.run(&["daemon", "restart"]).ok(),
+        }
+        latch.open();
+        let entry = hermes.wait(&id);
+        assert!(entry["duration_seconds"].as_f64().unwrap() >= 2.0, "{way}: {entry}");
+    }
+}
+
+#[test]
+fn a_frozen_daemon_does_not_hold_a_command_up_and_one_file_has_all_of_its_output() {
+    use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
+    let (hermes, before, after) = (Hermes::new(scripted_calls), Latch::new(), Latch::new());
+    let mut agent = ScriptedAgent::new(&hermes);
+    agent.begin(shell(format!("{}; seq 1 400000; {}", before.command(), after.command())));
+    before.wait_reached(1);
+    send_signal(hermes.daemon_pid(), SIGSTOP);
+    before.open();
+    after.wait_reached(1);
+    send_signal(hermes.daemon_pid(), SIGCONT);
+    let saved = || {
+        let files = fs::read_dir(hermes.home.join("sessions").join(&agent.session));
+        let paths = files.into_iter().flatten().flatten().map(|file| file.path());
+        Vec::from_iter(paths.filter(|path| path.to_string_lossy().contains("/output-")))
+    };
+    eventually("the output to be saved", || !saved().is_empty());
+    let first = saved();
+    hermes.crash_and_restart();
+    after.open();
+    agent.reconnect();
+    let result = agent.finish();
+    assert_eq!(first, [Path::new(result["full_output_path"].text())]);
+    let whole: String = (1..=400_000).map(|number| format!("{number}\n")).collect();
+    assert!(result["exit_code"] == 0 && hermes.read(&first[0]) == whole);
 }

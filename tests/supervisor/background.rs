@@ -89,3 +89,20 @@ fn what_a_subagent_left_running_under_an_earlier_daemon_ends_with_it() {
     assert!(!all.iter().any(Sleeper::is_running));
     wait_gone(supervisor);
 }
+
+#[test]
+fn the_agent_is_told_once_that_daemon_stop_ended_its_process() {
+    for has_crashed in [false, true] {
+        let hermes = Hermes::new(scripted_calls);
+        let mut agent = ScriptedAgent::new(&hermes);
+        agent.background("sleep 600");
+        if has_crashed {
+            hermes.kill_daemon();
+        }
+        for _ in 0..2 {
+            hermes.run(&["daemon", "stop"]).ok();
+            hermes.run(&["-z", "and now?", "-r", &agent.session]).ok();
+            assert_eq!(hermes.model.last(&agent.name).times_told("the daemon was stopped"), 1);
+        }
+    }
+}

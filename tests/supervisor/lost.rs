@@ -110,3 +110,27 @@ fn only_the_daemon_is_answered() {
     let _ = stranger.read_to_end(&mut answer);
     assert_eq!(answer, b"");
 }
+
+#[test]
+fn a_check_is_run_again_without_using_a_try() {
+    let (hermes, latch) = (Hermes::new(|_| Reply::text("done")), Latch::new());
+    let id = hermes.json(&["spawn", "work", "--check", &latch.command()])["subagent_ids"][0].take();
+    latch.wait_reached(1);
+    hermes.kill_supervisor();
+    latch.wait_reached(2);
+    latch.open();
+    let entry = hermes.wait(id.text());
+    assert_eq!((entry["status"].text(), &entry["check"]["attempts"]), ("completed", &json!(1)));
+    assert_eq!(hermes.model.requests().len(), 1);
+}
+
+#[test]
+fn a_check_that_kills_its_supervisor_is_not_run_for_ever() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    hermes.write("check.sh", "echo ran >>ledger; kill -9 $1");
+    hermes.write("tasks.yaml", "- {goal: work, check: 'sh check.sh $PPID', check_retries: 0}");
+    hermes.configure("approvals: {mode: 'off'}");
+    let id = hermes.json(&["spawn", "--tasks", "tasks.yaml"])["subagent_ids"][0].take();
+    assert_eq!(hermes.rpc().wait_status(id.text(), "failed")["status"], "failed");
+    assert_eq!(hermes.read("ledger").lines().count(), 4);
+}

@@ -77,8 +77,14 @@ async fn start(home: &Home, app: &App) -> Result<()> {
 }
 
 async fn stop(home: &Home, app: &App) -> Result<()> {
+    let had_commands = home.supervisor_record().exists();
     let Some(unfinished) = stop_daemon(home).await? else {
-        return app.print(&json!({"running": false}), |_| outln!("The daemon is not running."));
+        return app.print(&json!({"running": false}), |_| {
+            outln!("The daemon is not running.");
+            if had_commands {
+                outln!("The commands that it left running have been ended.");
+            }
+        });
     };
     app.print(&json!({"running": false}), |_| {
         outln!("The daemon has stopped.");

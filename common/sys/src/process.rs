@@ -72,6 +72,16 @@ impl ProcessInfo {
         })
     }
 
+    /// How long ago it started.
+    pub fn age(&self) -> Duration {
+        // Linux shows programs this rate, whatever its own is.
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let text = fs::read_to_string("/proc/uptime").unwrap_or_default();
+        let uptime = text.split(' ').next().and_then(|seconds| seconds.parse::<f64>().ok());
+        let age = uptime.unwrap_or(0.0) - self.start_time as f64 / TICKS_PER_SECOND;
+        Duration::try_from_secs_f64(age).unwrap_or_default()
+    }
+
     pub fn key(&self) -> ProcessKey {
         ProcessKey { pid: self.pid, start_time: self.start_time }
     }

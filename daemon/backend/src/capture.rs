@@ -1,12 +1,14 @@
 //! A command's output within bounds: head and tail for the model, and more in a file.
 
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hermes_core::json_text::{json_head, json_length, json_tail};
+use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::create_private_dir;
 use hermes_home::secrets::Masker;
 use hermes_proto::text;
@@ -30,6 +32,8 @@ pub struct OutputCapture {
     /// The most bytes that the text may take in a JSON string.
     budget: usize,
     folder: PathBuf,
+    /// The number in the file's name.
+    number: u32,
     head: String,
     /// What came after the head, less what has been dropped between them.
     tail: String,
@@ -81,6 +85,7 @@ impl OutputCapture {
             sanitizer: OutputSanitizer::with_last_frames(masker.clone()),
             budget,
             folder,
+            number: fastrand::u32(..),
             head: String::new(),
             tail: String::new(),
             overflow: Vec::new(),
@@ -90,6 +95,15 @@ impl OutputCapture {
             total: 0,
             live: None,
         }
+    }
+
+    /// Names the file after the command's shell, so that a daemon which takes the command over
+    /// replaces what the last one wrote.
+    pub fn of_shell(self, shell: Option<ProcessIdentity>) -> Self {
+        let Some(ProcessIdentity { pid, start_time, boot_id }) = shell else { return self };
+        let mut hasher = DefaultHasher::new();
+        (pid, start_time, boot_id).hash(&mut hasher);
+        Self { number: hasher.finish() as u32, ..self }
     }
 
     /// Also shows the last lines to `watcher`, until the capture is finished.
@@ -128,7 +142,8 @@ impl OutputCapture {
         if self.file.is_none() && json_length(&self.head) <= self.budget {
             return CapturedOutput { text: self.head, cut: None, redrawn };
         }
-        let file = self.file.take().unwrap_or_else(|| create(&self.folder, &self.head));
+        let file =
+            self.file.take().unwrap_or_else(|| create(&self.folder, self.number, &self.head));
         let room = self.budget.saturating_sub(GAP);
         let head = json_head(&self.head, room * 2 / 5);
         let tail = if self.tail.is_empty() { &self.head[head.len()..] } else { &self.tail };
@@ -151,7 +166,7 @@ impl OutputCapture {
         let Some(file) = &mut self.file else {
             self.head.push_str(text);
             if self.head.len() > self.budget {
-                self.file = Some(create(&self.folder, &self.head));
+                self.file = Some(create(&self.folder, self.number, &self.head));
                 self.tail = self.head.split_off(self.head.floor_char_boundary(self.budget * 2 / 5));
             }
             return;
@@ -170,9 +185,9 @@ impl OutputCapture {
     }
 }
 
-fn create(folder: &Path, start: &str) -> Result<(PathBuf, File)> {
+fn create(folder: &Path, number: u32, start: &str) -> Result<(PathBuf, File)> {
     make_room(folder);
-    let path = folder.join(format!("{FILE_PREFIX}{:08x}.log", fastrand::u32(..)));
+    let path = folder.join(format!("{FILE_PREFIX}{number:08x}.log"));
     let mut file = create_private(&path)?;
     file.write_all(start.as_bytes())?;
     Ok((path, file))

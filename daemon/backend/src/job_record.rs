@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::{Home, create_private_dir};
@@ -62,8 +63,24 @@ impl JobRecord {
         records
     }
 
-    pub fn remove_all(home: &Home) {
-        let _ = fs::remove_dir_all(folder(home));
+    /// Records that a stop of the daemon has ended those that ran. The next daemon tells their agents.
+    pub fn mark_all_stopped(home: &Home) {
+        for mut record in Self::load_all(home).into_iter().filter(|it| it.ending.is_none()) {
+            let after = Duration::try_from_secs_f64(hermes_proto::now() - record.started_at);
+            let after = after.unwrap_or_default();
+            record.ending = Some(BackgroundExit { code: -1, killed: true, after });
+            record.add_notice("is no longer running, because the daemon was stopped", false);
+            record.save(home);
+        }
+    }
+
+    /// Returns a copy of the notice, to be sent once the record is saved.
+    pub fn add_notice(&mut self, event: &str, wakes: bool) -> Option<Notice> {
+        self.notices_made += 1;
+        let key = format!("{}/{}", self.id, self.notices_made);
+        let text = format!("[Background process {} ({}) {event}]", self.id, self.command);
+        self.unsent.push(Notice { key, text, wakes });
+        self.unsent.last().cloned()
     }
 
     pub fn key(&self) -> Option<ProcessKey> {

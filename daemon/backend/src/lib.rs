@@ -10,6 +10,7 @@ mod job_log;
 mod job_record;
 pub mod jobs;
 mod kill;
+mod leftovers;
 pub mod live_tail;
 mod local;
 mod namespaces;
@@ -49,6 +50,7 @@ use self::files::Files;
 pub use self::helper::{HelperLauncher, HelperProcess};
 use self::job_record::JobRecord;
 use self::jobs::{BackgroundProcess, BackgroundProcesses};
+pub use self::leftovers::Leftover;
 use self::local::Local;
 use self::namespaces::NamespaceLeases;
 pub use self::namespaces::helper::serve as serve_namespace_helper;
@@ -59,7 +61,7 @@ use self::recovery::InheritedCommands;
 pub use self::recovery::end_all_commands;
 use self::remote::{MachinePool, Remote};
 use self::sandbox::{PrestartedShells, Sandbox};
-pub use self::supervised::ShellProcess;
+pub use self::supervised::{OutcomeUnknown, ShellProcess};
 use self::supervisor::SupervisorClient;
 pub use self::supervisor::{Retention, serve as serve_as_supervisor};
 use self::tracker::ProcessTracker;
@@ -366,7 +368,7 @@ impl Backends {
         let agents = tracker.agents();
         futures_util::future::join_all(agents.iter().map(|agent| tracker.end_agent(agent))).await;
         supervisor.end_with_scopes().await;
-        JobRecord::remove_all(home);
+        JobRecord::mark_all_stopped(home);
     }
 
     /// The agent whose command started this process, however indirectly.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::Home;
+use hermes_home::secrets::Secret;
 use hermes_proto::ids::AgentId;
 use hermes_sys::process::{ProcessHandle, ProcessKey};
 use tokio::time::{Instant, timeout_at};
 
 use crate::job_record::JobRecord;
-use crate::supervised::{ShellProcess, outcome_unknown};
-use crate::supervisor::{Request, Retention, SupervisorState};
+use crate::supervised::{CommandContext, ShellProcess, outcome_unknown};
+use crate::supervisor::{Reply, Request, Retention, SupervisorState};
 use crate::tracker::key_of;
 use crate::{Backends, Process, lock, sandbox};
 
@@ -29,6 +30,8 @@ struct InheritedCommand {
     agent: AgentId,
     /// Whether a call in the journal waits for it.
     is_awaited: bool,
+    /// What was masked when it started. If that could not be read, its output is not used.
+    secrets: Option<Vec<Secret>>,
 }
 
 impl Backends {
@@ -39,7 +42,7 @@ impl Backends {
         let was_stopped = shared.home.stop_marker().exists();
         if was_stopped {
             shared.supervisor.end().await;
-            JobRecord::remove_all(&shared.home);
+            JobRecord::mark_all_stopped(&shared.home);
         }
         let (held, is_lost) = match shared.supervisor.find().await {
             SupervisorState::Holds(held) => (held, was_stopped),
@@ -68,8 +71,9 @@ impl Backends {
             );
             agents.insert(command.agent.clone());
             if !is_job {
+                let secrets = self.read_secrets(command.process).await;
                 let inherited =
-                    InheritedCommand { agent: command.agent.clone(), is_awaited: false };
+                    InheritedCommand { agent: command.agent.clone(), is_awaited: false, secrets };
                 lock(&shared.inherited.0).insert(command.process, inherited);
             }
         }
@@ -93,10 +97,25 @@ impl Backends {
     pub fn await_command(&self, shell: &ProcessIdentity) -> bool {
         let mut inherited = lock(&self.shared.inherited.0);
         match key_of(shell).and_then(|key| inherited.get_mut(&key)) {
+            Some(command) if command.secrets.is_none() => return false,
             Some(command) => command.is_awaited = true,
             None => return self.shared.jobs.started_as(shell).is_some(),
         }
         true
+    }
+
+    /// Returns the secrets that were known when a command started, until it is taken over.
+    pub fn secrets_of(&self, shell: &ProcessIdentity) -> Vec<Secret> {
+        let inherited = lock(&self.shared.inherited.0);
+        key_of(shell).and_then(|key| inherited.get(&key)?.secrets.clone()).unwrap_or_default()
+    }
+
+    async fn read_secrets(&self, shell: ProcessKey) -> Option<Vec<Secret>> {
+        let (_, reply, context) =
+            self.shared.supervisor.open(&Request::Attach(shell)).await.ok()?;
+        let Reply::Started { .. } = reply else { return None };
+        let context: CommandContext = serde_json::from_slice(&context).unwrap_or_default();
+        Some(Vec::from_iter(context.secrets()))
     }
 
     /// Call this once all sessions are recovered. The rest have a committed result already, or
@@ -151,7 +170,7 @@ pub async fn end_all_commands(home: &Home) {
     if hermes_home::lock::holder(home).is_none() {
         shared.tracker.recover(&HashSet::new(), &shared.supervisor.shells()).await;
         shared.supervisor.end_with_scopes().await;
-        JobRecord::remove_all(home);
+        JobRecord::mark_all_stopped(home);
     }
 }
 

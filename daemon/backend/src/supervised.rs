@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::secrets::{Masker, Secret};
@@ -63,7 +63,7 @@ pub struct CommandContext {
     pub cwd: PathBuf,
     /// What to say if the shell never starts, for one behind a wrapping program.
     pub start_failure: Option<String>,
-    /// The names and values to mask in the output of a background process.
+    /// The names and values to mask in its output, which the next daemon may not know.
     pub secrets: Vec<(String, String)>,
 }
 
@@ -157,7 +157,7 @@ impl ShellProcess {
     }
 
     /// Waits until the shell has started, and says whether the command is to outlive this daemon.
-    /// `masker` is for the output of a background process.
+    /// The next daemon masks its output with the secrets of `masker`.
     pub async fn claim(&mut self, retention: Retention, masker: &Masker) -> Result<()> {
         if !matches!(self.stage, Stage::Starting(..)) {
             return Ok(());
@@ -168,7 +168,7 @@ impl ShellProcess {
         };
         let mut link = starting.await??;
         self.shared.tracker.started(&self.agent, self.key());
-        if retention == Retention::Background {
+        if retention != Retention::None {
             self.context.secrets = masker.secrets().map(|it| (it.name, it.value)).collect();
         }
         let (command_bytes, mut data) = (command.len(), command.into_bytes());
@@ -187,7 +187,7 @@ impl ShellProcess {
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret> {
-        self.context.secrets.iter().cloned().map(|(name, value)| Secret { name, value })
+        self.context.secrets()
     }
 
     /// Runs the command until it exits. The supervisor keeps the result until `self` is dropped.
@@ -212,7 +212,10 @@ impl ShellProcess {
                 Reply::Gap(bytes) => {
                     position.fetch_add(bytes, Relaxed);
                     dropped += bytes;
-                    sink(format!("[… {bytes} bytes were not kept over a restart …]\n").as_bytes());
+                    sink(
+                        format!("[… {bytes} bytes were not kept while no daemon read them …]\n")
+                            .as_bytes(),
+                    );
                 }
                 Reply::Ended(ending) => return Some((ending, data)),
                 _ => {}
@@ -234,6 +237,9 @@ impl ShellProcess {
         let (ending, report) = match ending.await {
             Ok(ended) => ended,
             Err(error) => {
+                if link.is_first_to_lose() {
+                    crate::leftovers::end_after_loss(&self.shared).await;
+                }
                 let (tracker, marker) = (&self.shared.tracker, &self.context.marker);
                 if self.retention == Retention::Foreground {
                     stop.run_until_cancelled(crate::recovery::let_finish(&[shell])).await;
@@ -258,6 +264,10 @@ impl ShellProcess {
 }
 
 impl CommandContext {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret> {
+        self.secrets.iter().cloned().map(|(name, value)| Secret { name, value })
+    }
+
     fn exit(&self, ending: &Ending, report: &[u8]) -> Result<Exit> {
         let &Ending { code, stopped, read_command, struck } = ending;
         let notes = describe_struck(struck);
@@ -323,12 +333,15 @@ impl Input for SharedInput {
 }
 
 /// The error for a command whose result has gone with the supervisor.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "interrupted, outcome unknown: {0} while this command ran, and its processes were ended. \
+     Check what it did before you repeat it."
+)]
+pub struct OutcomeUnknown(&'static str);
+
 pub fn outcome_unknown(cause: &std::io::Error) -> anyhow::Error {
-    anyhow!(
-        "interrupted, outcome unknown: {} while this command ran, and its processes were ended. \
-         Check what it did before you repeat it.",
-        describe_loss(cause)
-    )
+    OutcomeUnknown(describe_loss(cause)).into()
 }
 
 fn describe_struck(Limits { memory_mb, processes }: Limits) -> Vec<String> {

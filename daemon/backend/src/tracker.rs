@@ -200,6 +200,24 @@ impl ProcessTracker {
         self.killer.find(&selections).await
     }
 
+    /// Returns the living processes that carry a command's marker, oldest first, each with its
+    /// marker and its agent.
+    pub async fn marked(&self) -> Vec<(ProcessInfo, String, AgentId)> {
+        if self.runs().is_empty() {
+            return Vec::new();
+        }
+        let mut marked = Vec::new();
+        for (info, marker) in self.killer.scan().await.iter() {
+            let Some(marker) = marker.as_ref().filter(|_| !info.is_dead()) else { continue };
+            if let [home, _, agent, _, _, ""] = Vec::from_iter(marker.split(':'))[..]
+                && home == self.home_id
+            {
+                marked.push((*info, marker.clone(), AgentId::from(agent)));
+            }
+        }
+        marked
+    }
+
     pub fn agents(&self) -> Vec<AgentId> {
         self.runs().keys().cloned().collect()
     }

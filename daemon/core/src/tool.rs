@@ -79,6 +79,9 @@ pub struct CommandResult {
     pub full_output_path: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// Its result was lost by a fault of ours, so it has neither passed nor failed.
+    #[serde(skip)]
+    pub cut_off: bool,
 }
 
 impl Default for ToolResult {

@@ -7,7 +7,7 @@ use hermes_backend::{BackendContext, isolation};
 use hermes_core::records::TaskCommand;
 use hermes_core::shell_state::ShellState;
 use hermes_core::step::StepReport;
-use hermes_core::tool::{DELEGATE_TASK, Output};
+use hermes_core::tool::{DELEGATE_TASK, Output, ToolResult};
 use hermes_core::toolsets::Rights;
 use hermes_home::config::ApprovalMode;
 use hermes_home::secrets::{Masker, Secret};
@@ -19,6 +19,9 @@ use serde_json::{Map, Value, json};
 
 use super::{Runner, SessionContext};
 use crate::agent::descriptors::{self, DescriptorPermit};
+
+/// A check that is cut off more often in a row may be the cause itself, and counts as failed.
+const MAX_CUT_OFFS: u32 = 3;
 
 impl Runner {
     pub(super) async fn call(
@@ -91,6 +94,12 @@ impl Runner {
             let bounds = self.bounds.as_ref().filter(|_| lacks_setup);
             output.advice =
                 bounds.and_then(|it| setup_advice(&it.project, &it.workspace, &context.tool_env));
+        }
+        if let ToolOutcome::Done(output) = &mut outcome
+            && let ToolResult::Command(ran) = &mut output.result
+        {
+            ran.cut_off &= self.cut_off_commands < MAX_CUT_OFFS;
+            self.cut_off_commands = if ran.cut_off { self.cut_off_commands + 1 } else { 0 };
         }
         self.report_outcome(context, call.id, outcome)
     }
@@ -170,6 +179,13 @@ impl Runner {
         let exported = Secret::of_variables(&shell.exported);
         let masker =
             context.masker.with(exported.chain(services.models.command_keys()).chain(named));
+        // A command of an earlier daemon may print secrets that have been replaced or lost since.
+        let earlier = self.running.as_ref().map(|shell| services.backends.secrets_of(shell));
+        let earlier = masker.unknown(earlier.unwrap_or_default());
+        let masker = masker.with(earlier.iter().cloned());
+        if !earlier.is_empty() {
+            self.link.learn_secrets(earlier);
+        }
         // An approved call may have been rewritten by a hook that has gone since.
         let has_hooks = approved || context.trusted.hooks.is_about_calls();
         let hook_scope = has_hooks.then(|| self.hook_scope(&call.id));

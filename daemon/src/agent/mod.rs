@@ -77,6 +77,8 @@ struct Runner {
     outcomes: HashMap<String, ToolOutcome>,
     /// The command that an earlier daemon started for the present call.
     running: Option<ProcessIdentity>,
+    /// How many setups and checks in a row have lost their supervisor.
+    cut_off_commands: u32,
     retries: Option<request::Retries>,
     /// The route that the present request began on, once it has been found worth trying.
     route: Option<String>,
@@ -110,6 +112,7 @@ pub async fn run(
         context_usage: ContextUsage::starting_at(init.context_tokens),
         outcomes: HashMap::new(),
         running: None,
+        cut_off_commands: 0,
         retries: None,
         route: None,
         stall_cause: None,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hermes_backend::Leftover;
 use hermes_backend::jobs::BackgroundProcess;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
@@ -12,6 +13,12 @@ use super::Caller;
 use super::ids::only_one;
 
 const PAGE_BYTES: usize = 1024 * 1024;
+
+/// What a process id names.
+enum FoundProcess {
+    Job(Arc<BackgroundProcess>),
+    Leftover(Leftover, SessionId),
+}
 
 impl Caller {
     pub(super) async fn list_processes(&self, params: ListProcesses) -> Result<Processes, Error> {
@@ -35,11 +42,32 @@ impl Caller {
             started_at: job.started_at,
             ports,
         };
-        jobs.iter().zip(ports).map(describe).collect()
+        let mut all: Vec<RunningProcess> = jobs.iter().zip(ports).map(describe).collect();
+        let (leftovers, sessions): (Vec<_>, Vec<_>) =
+            self.leftovers_of(session).await.into_iter().unzip();
+        let ports = self.services().backends.leftover_ports(&leftovers).await;
+        for ((leftover, session_id), ports) in leftovers.into_iter().zip(sessions).zip(ports) {
+            all.push(RunningProcess {
+                id: leftover.id,
+                pid: Some(leftover.process.pid),
+                session_id,
+                agent_id: leftover.agent,
+                command: format!("{} (left by a command)", leftover.name),
+                started_at: leftover.started_at,
+                ports,
+            });
+        }
+        all.sort_by(|a, b| a.started_at.total_cmp(&b.started_at));
+        all
     }
 
     pub(super) async fn process_log(&self, params: GetProcessLog) -> Result<ProcessLog, Error> {
-        let (job, asked) = (self.process(&params.process_id, None)?, params.offset.unwrap_or(0));
+        let FoundProcess::Job(job) = self.process(&params.process_id, None).await? else {
+            let message = "that process has no log: a command left it running, as with `&`, and \
+                           output is kept only until a command ends";
+            return Err(Error::new(Kind::NotFound, message));
+        };
+        let asked = params.offset.unwrap_or(0);
         let read = move || {
             // This comes first, so that a page with an exit code is followed by no new output.
             let exit_code = job.ending().map(|ending| ending.code);
@@ -59,7 +87,13 @@ impl Caller {
 
     pub(super) async fn stop_process(&self, params: StopProcess) -> Result<StoppedProcess, Error> {
         let session = self.scope(params.session_id).await?;
-        let job = self.process(&params.process_id, session.as_ref())?;
+        let job = match self.process(&params.process_id, session.as_ref()).await? {
+            FoundProcess::Job(job) => job,
+            FoundProcess::Leftover(leftover, session) => {
+                self.api.sessions.stop_leftover(&session, &leftover).await;
+                return Ok(StoppedProcess { id: leftover.id });
+            }
+        };
         if let Some(ending) = job.ending() {
             let message =
                 format!("process {} has already ended, with code {}", job.id, ending.code);
@@ -75,20 +109,45 @@ impl Caller {
         jobs
     }
 
-    fn process(
+    /// What finished commands have left running, each with its session.
+    async fn leftovers_of(&self, session: Option<&SessionId>) -> Vec<(Leftover, SessionId)> {
+        let mut found = Vec::new();
+        for leftover in self.services().backends.leftovers().await {
+            if let Ok(owner) = self.resolve(Resolve { id: leftover.agent.to_string() }).await
+                && session.is_none_or(|session| owner.session_id == *session)
+            {
+                found.push((leftover, owner.session_id));
+            }
+        }
+        found
+    }
+
+    async fn process(
         &self,
         prefix: &str,
         session: Option<&SessionId>,
-    ) -> Result<Arc<BackgroundProcess>, Error> {
+    ) -> Result<FoundProcess, Error> {
         let digits = prefix.trim().trim_start_matches(PROCESS_PREFIX);
         let start = format!("{PROCESS_PREFIX}{digits}");
-        let mut jobs = self.processes_of(session);
-        jobs.retain(|job| !digits.is_empty() && job.id.starts_with(&start));
-        only_one(
-            &start,
-            jobs.iter().take(4).map(|job| (job.id.clone(), job.session.clone())).collect(),
-        )?;
-        jobs.pop().ok_or_else(|| {
+        let (mut ids, mut found) = (Vec::new(), None);
+        for job in self.processes_of(session) {
+            if job.id.starts_with(&start) {
+                ids.push((job.id.clone(), job.session.clone()));
+                found = Some(FoundProcess::Job(job));
+            }
+        }
+        // Following a log must not cost a scan of all processes for each page.
+        if !ids.iter().any(|(id, _)| *id == start) {
+            for (leftover, session) in self.leftovers_of(session).await {
+                if leftover.id.starts_with(&start) {
+                    ids.push((leftover.id.clone(), session.clone()));
+                    found = Some(FoundProcess::Leftover(leftover, session));
+                }
+            }
+        }
+        ids.truncate(4);
+        only_one(&start, ids)?;
+        found.filter(|_| !digits.is_empty()).ok_or_else(|| {
             let cause = format!("unknown process `{}`", one_line(prefix, 80));
             Error::new(Kind::NotFound, cause).with_hint("ps", "shows those that are running")
         })

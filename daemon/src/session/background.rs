@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use hermes_backend::Leftover;
 use hermes_changes::{CommandTargets, EditAuthor};
 use hermes_core::tree::Tree;
+use hermes_proto::ids::SessionId;
 
 use super::{OnSaveFailure, Sessions};
 
@@ -27,6 +29,20 @@ impl Sessions {
                 job.notice_sent(&notice.key);
             });
         }
+    }
+
+    /// Ends what a command has left running, for a person. Its agent is told, but not woken.
+    pub async fn stop_leftover(self: &Arc<Self>, session: &SessionId, leftover: &Leftover) {
+        self.services.backends.end_leftover(leftover).await;
+        let (agent, pid) = (leftover.agent.clone(), leftover.process.pid);
+        let text = format!(
+            "[Process {pid} ({}), which a command of yours left running, was stopped by a person]",
+            leftover.name
+        );
+        drop(self.call(session, OnSaveFailure::Retry, move |tree: &mut Tree| {
+            tree.notify(&agent, text.clone(), false);
+            Ok(())
+        }));
     }
 
     /// Goes on recording the edits of the processes that this daemon has taken over.

@@ -14,7 +14,7 @@ use hermes_sys::tasks;
 
 use super::owner::{self, OnSaveFailure};
 use super::setup::lost_keys;
-use super::{Environments, Sessions, Vault};
+use super::{Environments, Sessions, Vault, heartbeat};
 use crate::agent::Services;
 
 /// This is long enough for a run of short sessions to share one trim.
@@ -42,6 +42,7 @@ impl Sessions {
         for (session, servers) in vault.mcp_servers() {
             services.mcp.supply(&session, &servers);
         }
+        let last_heartbeat = heartbeat::last(&services.home);
         let services = Arc::new(services);
         let sessions = Arc::new(Self {
             environments: Environments { services: services.clone(), vault },
@@ -58,6 +59,7 @@ impl Sessions {
             approval_waiters: Default::default(),
             reservation_waiters: Default::default(),
             started: std::time::Instant::now(),
+            last_heartbeat,
         });
 
         tasks::spawn(super::power::keep_awake(
@@ -89,6 +91,9 @@ impl Sessions {
         }
         // The first client must not be shown the last daemon's statuses.
         join_all(recoveries).await;
+        // An earlier heartbeat would make the downtime count, should this start fail.
+        let home = sessions.services.home.clone();
+        tasks::spawn(heartbeat::keep_recording(home, sessions.activity.clone()));
         tasks::spawn(sessions.clone().trim_memory_when_idle());
         sessions.services.backends.release_unawaited();
         tasks::spawn(sessions.clone().deliver_notices());
@@ -137,6 +142,7 @@ impl Sessions {
             () = only_resumable, if has_successor => {}
             () = timeout => tracing::info!("cutting off the calls that still run"),
         }
+        heartbeat::record(&self.services.home);
         backends.detach();
         self.cut_off.cancel();
         backends.shutdown().await;

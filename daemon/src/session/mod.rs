@@ -3,6 +3,7 @@
 mod background;
 mod context_cache;
 mod environments;
+mod heartbeat;
 mod hub;
 mod lifecycle;
 mod link;
@@ -74,6 +75,8 @@ pub struct Sessions {
     reservation_waiters: Waiters<Option<u64>>,
 
     started: std::time::Instant,
+    /// When the daemon before this one was last known to run.
+    last_heartbeat: f64,
 }
 
 #[derive(Clone)]

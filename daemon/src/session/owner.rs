@@ -95,8 +95,9 @@ async fn run(
     let (applied, in_flight, retry_at, clock) = Default::default();
     let mut owner = Owner { sessions, id, tree, runners, applied, in_flight, retry_at, clock };
     let backends = owner.sessions.services.backends.clone();
+    let alive_at = owner.sessions.last_heartbeat;
     let recover = move |tree: &mut Tree| {
-        tree.recover(hold, &|shell| backends.await_command(shell));
+        tree.recover(hold, alive_at, &|shell| backends.await_command(shell));
         Ok(())
     };
     owner.accept(new_command(recover, OnSaveFailure::Retry).0).await;

@@ -33,6 +33,10 @@ impl ActiveRunners {
         ActiveGuard(self.0.clone())
     }
 
+    pub async fn until_busy(&self) {
+        let _ = self.0.subscribe().wait_for(|count| *count > 0).await.map(drop);
+    }
+
     /// Resolves once there has been work, or none, for a while.
     async fn debounced(&self, busy: bool) {
         let mut counts = self.0.subscribe();

@@ -126,7 +126,7 @@ impl BackgroundProcess {
     /// Like `kill`, but its agent has not asked for it, and so is told.
     pub async fn stop_for_person(self: &Arc<Self>) {
         if !self.stop.is_cancelled() {
-            self.update(|record| self.add_notice(record, "was stopped by a person", false));
+            self.update(|record| record.add_notice("was stopped by a person", false));
         }
         self.kill().await;
     }
@@ -221,7 +221,7 @@ impl BackgroundProcess {
         if let Some(event) = event.filter(|_| !self.stop.is_cancelled()) {
             self.update(|record| {
                 record.watched = position;
-                self.add_notice(record, &event, true)
+                record.add_notice(&event, true)
             });
         }
     }
@@ -246,7 +246,7 @@ impl BackgroundProcess {
                 return None;
             }
             let event = format!("exited with code {code}. Its last output:\n{output}");
-            self.add_notice(record, &event, was_asked_for)
+            record.add_notice(&event, was_asked_for)
         });
     }
 
@@ -258,13 +258,5 @@ impl BackgroundProcess {
         if let Some(notice) = notice {
             let _ = self.context.notices.send((self.clone(), notice));
         }
-    }
-
-    fn add_notice(&self, record: &mut JobRecord, event: &str, wakes: bool) -> Option<Notice> {
-        record.notices_made += 1;
-        let key = format!("{}/{}", self.id, record.notices_made);
-        let text = format!("[Background process {} ({}) {event}]", self.id, self.command);
-        record.unsent.push(Notice { key, text, wakes });
-        record.unsent.last().cloned()
     }
 }

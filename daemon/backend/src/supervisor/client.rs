@@ -85,12 +85,14 @@ impl SupervisorClient {
         SupervisorState::Lost
     }
 
+    pub fn pid(&self) -> Option<i32> {
+        Some(Instance::recorded(&self.home)?.info()?.pid)
+    }
+
     /// Returns the shells of the recorded supervisor, without asking it.
     pub fn shells(&self) -> Vec<ProcessKey> {
-        let Some(own) = Instance::recorded(&self.home).and_then(|it| it.info()) else {
-            return Vec::new();
-        };
-        hermes_sys::process::list().filter(|it| it.parent == own.pid).map(|it| it.key()).collect()
+        let Some(own) = self.pid() else { return Vec::new() };
+        hermes_sys::process::list().filter(|it| it.parent == own).map(|it| it.key()).collect()
     }
 
     /// Kills the supervisor, and with it all results that it holds.
@@ -239,6 +241,11 @@ impl Link {
             }
         };
         watch(&self.instance, due, replies).await
+    }
+
+    /// Call this when the connection has failed. It is true once for each supervisor.
+    pub fn is_first_to_lose(&self) -> bool {
+        !self.instance.is_lost.swap(true, Relaxed)
     }
 
     pub fn take_file(&mut self) -> Option<OwnedFd> {

@@ -42,6 +42,8 @@ pub struct Instance {
     key: Option<ProcessKey>,
     /// It was started through systemd, which may have refused, and has not answered yet.
     pub is_unproven: AtomicBool,
+    /// A command has lost its connection to it.
+    pub is_lost: AtomicBool,
 }
 
 impl Instance {
@@ -49,7 +51,11 @@ impl Instance {
     pub fn recorded(home: &Home) -> Option<Self> {
         let record = fs::read(home.supervisor_record()).ok()?;
         let identity = serde_json::from_slice::<ProcessIdentity>(&record).ok();
-        Some(Self { key: identity.as_ref().and_then(key_of), is_unproven: false.into() })
+        Some(Self {
+            key: identity.as_ref().and_then(key_of),
+            is_unproven: false.into(),
+            is_lost: false.into(),
+        })
     }
 
     /// The socket listens before the process starts, so nobody has to wait for it.
@@ -80,7 +86,7 @@ impl Instance {
         if let Err(error) = fs::write(home.supervisor_record(), record) {
             tracing::warn!("commands will not outlive this daemon: {error}");
         }
-        Ok(Self { key: Some(key), is_unproven: is_scoped.into() })
+        Ok(Self { key: Some(key), is_unproven: is_scoped.into(), is_lost: false.into() })
     }
 
     pub fn info(&self) -> Option<ProcessInfo> {

@@ -85,6 +85,9 @@ impl Tree {
         if !self[at].state.is_open() {
             return;
         }
+        if matches!(&result, ToolResult::Command(ran) if ran.cut_off) {
+            return self.cut_off_task_command(at, task_command);
+        }
         let command = format!(
             "the {} `{}`",
             task_command.name(),
@@ -165,6 +168,7 @@ impl Tree {
         let Some(advice) = advice.filter(|_| attempts <= self[at].spec.check_retries) else {
             return self.conclude(at, Status::Failed, Some(how.into()));
         };
+        let how = how.trim_end_matches('.');
         let text = format!(
             "[Hermes] Your task is not done: {how}. {advice}\n{}",
             crate::rendering::quoted(tail(output, OUTPUT_FOR_MODEL))

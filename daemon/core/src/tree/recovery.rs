@@ -15,13 +15,18 @@ const MAX_PANICS: u32 = 3;
 impl Tree {
     /// The first command on a tree that has just been loaded. With `pauses`, unfinished work is
     /// paused. `take_over` is asked for each command that an agent still waits for, and says whether
-    /// its result can be had.
-    pub fn recover(&mut self, pauses: bool, take_over: &dyn Fn(&ProcessIdentity) -> bool) {
+    /// its result can be had. The last daemon is known to have run until `alive_at`.
+    pub fn recover(
+        &mut self,
+        pauses: bool,
+        alive_at: f64,
+        take_over: &dyn Fn(&ProcessIdentity) -> bool,
+    ) {
         self.charge_cut_off_jobs();
         if !self.is_active() {
             return;
         }
-        let (last_seen, now) = (self.session.view.updated_at, self.now);
+        let (last_seen, now) = (self.session.view.updated_at.max(alive_at), self.now);
         self.needs_advance.insert(ROOT);
         self.stop_session_clock(last_seen);
         for at in self.subtree(ROOT) {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use hermes_backend::capture::{OutputCapture, Truncation};
 use hermes_backend::jobs::{BackgroundProcess, JobOptions};
 use hermes_backend::watch::PatternWatcher;
-use hermes_backend::{Backends, Command, DirectoryGone, Process, Retention};
+use hermes_backend::{Backends, Command, DirectoryGone, OutcomeUnknown, Process, Retention};
 use hermes_changes::Recording;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::tool::{CommandResult, Output, ToolResult};
@@ -225,12 +225,14 @@ async fn foreground(
 ) -> Result<Output> {
     let seconds = timeout.unwrap_or(cx.config.terminal.timeout);
     let folder = cx.home.session_files(cx.session);
-    let mut capture =
-        OutputCapture::new(cx.masker, output_budget(cx), folder).watched(cx.host.output_watcher());
+    let mut capture = OutputCapture::new(cx.masker, output_budget(cx), folder)
+        .of_shell(process.identity())
+        .watched(cx.host.output_watcher());
     let (ran, waited_for_key) =
         prompts::run(process, seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
     let mut advice = None;
     let mut captured = capture.finish();
+    let cut_off = ran.as_ref().is_err_and(|error| error.is::<OutcomeUnknown>());
     let (exit, error) = match ran {
         Ok(exit) if !exit.stopped => (exit, None),
         Ok(exit) if cx.cancel.is_cancelled() => {
@@ -262,7 +264,8 @@ async fn foreground(
     // Leading spaces stay: in `git status --short`, they mean something.
     let output = captured.text.trim_start_matches(['\n', '\r']).trim_end();
     let (output, exit_code) = (output.to_owned(), exit.code);
-    let mut result = CommandResult { output, exit_code, error, ..CommandResult::default() };
+    let mut result =
+        CommandResult { output, exit_code, error, cut_off, ..CommandResult::default() };
     let mut notes = exit.notes;
     if let Some(cut) = captured.cut {
         notes.push(describe(&cut));
@@ -316,8 +319,9 @@ fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {
         cwd: (now != cx.workspace).then(|| now.clone()),
         ..cx.shell.clone()
     });
+    let cut_off = error.is::<OutcomeUnknown>();
     let error = Some(format!("{error:#}"));
-    let result = CommandResult { exit_code: -1, error, ..CommandResult::default() };
+    let result = CommandResult { exit_code: -1, error, cut_off, ..CommandResult::default() };
     Output { shell, ..ToolResult::Command(result).into() }
 }
 

@@ -25,6 +25,8 @@ use crate::supervisor::protocol::{Ending, HeldCommand, Reply, Retention, ShellRe
 
 /// A command waits while its daemon is this far behind, so that a slow daemon loses no output.
 const MAX_UNSENT_BYTES: u64 = 256 * 1024;
+/// It waits no longer than this, or a frozen daemon would make it time out.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A command that the supervisor holds, whether it waits, runs or has ended.
 pub struct SupervisedCommand {
@@ -54,6 +56,8 @@ struct CommandState {
     output: Spool,
     /// How much of the output a daemon has been sent, while one is being sent it.
     sent: Option<u64>,
+    /// The end of the line at which a daemon stalled. A gap in its place could cut a secret in half.
+    rest_of_line: Option<Vec<u8>>,
     ending: Option<(Ending, Vec<u8>)>,
 }
 
@@ -166,21 +170,36 @@ impl SupervisedCommand {
         loop {
             self.state.send_modify(|state| state.sent = Some(sent));
             self.until(move |state| state.output.total() > sent || state.ending.is_some()).await;
-            let piece = self.state.borrow().output.read(sent);
+            let mut rest = None;
+            self.state.send_modify(|state| rest = state.rest_of_line.take());
+            let piece = rest.map(Piece::Bytes).or_else(|| self.state.borrow().output.read(sent));
             let (length, message, data) = match piece {
                 Some(Piece::Bytes(bytes)) => (bytes.len() as u64, Reply::Output, bytes),
                 Some(Piece::Gap(length)) => (length, Reply::Gap(length), Vec::new()),
                 None => break,
             };
-            reply(stream, message, data, None).await?;
             sent += length;
+            self.state.send_modify(|state| state.sent = Some(sent));
+            reply(stream, message, data, None).await?;
         }
         let (ending, report) = self.state.borrow().ending.clone().unwrap_or_default();
         reply(stream, Reply::Ended(ending), report, None).await
     }
 
     pub fn stop_sending(&self) {
-        self.state.send_modify(|state| state.sent = None);
+        self.state.send_modify(|state| (state.sent, state.rest_of_line) = (None, None));
+    }
+
+    /// Keeps the output as if there were no daemon, until that reads again.
+    fn stop_waiting_for_daemon(&self) {
+        self.state.send_modify(|state| {
+            if let Some(sent) = state.sent.take()
+                && let Some(Piece::Bytes(mut rest)) = state.output.read(sent)
+            {
+                rest.truncate(memchr::memchr(b'\n', &rest).map_or(rest.len(), |at| at + 1));
+                state.rest_of_line = Some(rest);
+            }
+        });
     }
 
     async fn until(&self, holds: impl FnMut(&CommandState) -> bool) {
@@ -195,7 +214,11 @@ impl SupervisedCommand {
         };
         let copying = async {
             while !output.has_ended() {
-                self.until(has_room).await;
+                if self.retention() == Retention::None {
+                    self.until(has_room).await;
+                } else if tokio::time::timeout(STALL_TIMEOUT, self.until(has_room)).await.is_err() {
+                    self.stop_waiting_for_daemon();
+                }
                 output.copy_some(&mut keep).await;
             }
             std::future::pending::<bool>().await
