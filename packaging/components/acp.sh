@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs the tests of `hermes acp` with every message checked against the protocol's own schema, and
-# the one in which the acpx client drives it.
+# the one in which the acpx client drives it. Forking is only in the unstable form of the schema.
 set -eu
 # shellcheck source=packaging/components/common.sh
 . "$(dirname "$0")/common.sh"
@@ -12,5 +12,5 @@ acpx=$prefix/node_modules/.bin/acpx
     acpx@0.1.15 @agentclientprotocol/sdk@2.12.1
 tests=$(build_tests)
 TEST_NODE=$(command -v node) TEST_ACPX=$acpx \
-    TEST_ACP_SCHEMA=$prefix/node_modules/@agentclientprotocol/sdk/schema/v1/schema.json \
+    TEST_ACP_SCHEMA=$prefix/node_modules/@agentclientprotocol/sdk/schema/v1/schema.unstable.json \
     "$tests" --include-ignored "${@:-acp::}"

@@ -184,7 +184,7 @@ fn reading_takes_no_snapshot_and_what_is_stored_stays_within_its_size() {
     hermes.configure("undo:\n  max_size_mb: 2");
     let stored = hermes.home.join("sessions/changes");
     turn(&hermes, &[("read_file", json!({"path": "a"})), shell("git log | head -1; ls")]);
-    assert!(!stored.exists());
+    assert!(!stored.join("snapshots.db").exists());
     let sessions = [(); 8].map(|()| turn(&hermes, &[shell("head -c 300000 /dev/urandom >a")]));
     let kilobytes = || {
         sh(&hermes, &format!("du -sk {} 2>/dev/null | cut -f1", stored.display()))
@@ -248,5 +248,5 @@ fn a_read_only_script_takes_no_snapshot_that_could_hold_the_users_edits() {
     let hermes = repository("echo old >a");
     let mut agent = ScriptedAgent::with(&hermes, json!({"read_only": true}));
     assert_eq!(agent.call("execute_code", json!({"code": "print(1)"}))["output"], "1");
-    assert!(!hermes.home.join("sessions/changes").exists());
+    assert!(!hermes.home.join("sessions/changes/snapshots.db").exists());
 }

@@ -299,7 +299,13 @@ impl Caller {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
             _ => hermes_home::input_history::forget(home, session),
         };
-        self.journal().purge().await.and(files).map(|()| Empty {}).map_err(|error| {
+        let mut purged = self.journal().purge().await;
+        if purged.is_err() {
+            // On a full disk, the deletion may have used up the room that was made for it.
+            hermes_home::disk_reserve::make_room(home);
+            purged = self.journal().purge().await;
+        }
+        purged.and(files).map(|()| Empty {}).map_err(|error| {
             anyhow::anyhow!("{session} is deleted, but some of it is still on the disk: {error:#}")
                 .into()
         })

@@ -147,7 +147,6 @@ impl SupervisorClient {
     }
 
     /// Starts a program beside an agent's commands, where it outlives this daemon's service.
-    #[allow(dead_code)]
     pub async fn launch(
         &self,
         agent: &AgentId,
