@@ -61,6 +61,29 @@ fn a_patch_that_is_sent_again_is_said_to_be_applied() {
 }
 
 #[test]
+fn new_text_in_another_place_does_not_make_a_patch_applied() {
+    let hermes = user();
+    hermes.write("m.py", "def load():\n    return None\n\ndef save():\n    return write(y)\n");
+    let mut agent = ScriptedAgent::new(&hermes);
+    let hunk = "*** Begin Patch\n*** Update File: m.py\n@@ def save():\n\
+                -    return write(x)\n+    return None\n*** End Patch";
+    for arguments in [
+        replace("m.py", "    return write(x)", "    return None"),
+        replace("m.py", "def save():\n    return write(x)", "def save():"),
+        replace("m.py", "return write(x)", "return write"),
+        json!({"patch": hunk}),
+    ] {
+        let result = agent.call("patch", arguments);
+        assert_lacks(result["error"].text(), "already applied");
+        assert_contains(result["nearest"].text(), "5|    return write(y)");
+    }
+    let unlike = agent.call("patch", replace("m.py", "    z = 99", "    return None"));
+    assert_lacks(unlike["error"].text(), "already applied");
+    let by_another = agent.call("patch", replace("m.py", "return write(x)", "return write(y)"));
+    assert_contains(by_another["error"].text(), "already applied");
+}
+
+#[test]
 fn a_path_that_is_not_there_offers_near_names() {
     let hermes = user();
     hermes.write(".gitignore", "build/\n");
@@ -87,6 +110,12 @@ fn a_path_that_is_not_there_offers_near_names() {
             let expected = format!("does not exist; did you mean {offered}?");
             assert_contains(agent.call(tool, arguments)["error"].text(), &expected);
         }
+    }
+    for (tool, arguments) in [
+        ("search_files", json!({"path": "scr", "pattern": "text"})),
+        ("terminal", json!({"workdir": "scr", "command": "ls"})),
+    ] {
+        assert_contains(agent.call(tool, arguments)["error"].text(), "; did you mean src?");
     }
     let unlike = agent.call("read_file", json!({"path": "nothing/like/it"}));
     assert_contains(unlike["error"].text(), "does not exist; search_files");
@@ -134,6 +163,17 @@ fn a_search_covers_what_git_tracks_and_names_what_it_left_out() {
     assert_eq!((&within["total_count"], &within["left_out"]), (&json!(1), &Value::Null));
     let secret = agent.call("search_files", json!({"pattern": "DB_PASS"})).to_string();
     assert!(secret.contains("service/.env") && !secret.contains("hunter2"), "{secret}");
+
+    agent.output("ln -s service linked && git add linked");
+    for glob in ["", "*.js"] {
+        let result = agent.call("search_files", json!({"pattern": "x", "file_glob": glob}));
+        assert_contains(
+            result["left_out"].text(),
+            "links to folders, unless given as path: linked",
+        );
+    }
+    let two_lines = agent.call("search_files", json!({"pattern": r"a\nb"}));
+    assert_contains(two_lines["error"].text(), "search for one of the lines");
 }
 
 #[test]
@@ -146,6 +186,13 @@ fn an_edit_that_breaks_the_syntax_says_so() {
         ("b.py", python, "    return", "      return", 5),
         ("c.py", "if x:\n    y()\n", "    y", "y", 1),
         ("d.py", python, "    return", "  return", 5),
+        ("e.py", "try:\n    a()\nfinally:\n    b()\nc()\n", "finally:\n    b()\n", "", 1),
+        ("f.py", "x = 1\ny = (2 +\n  3) + \\\n  4\n", "= 1", "=", 1),
+        ("g.py", "def f[T=int](a=[1]): ...\nb = 1\n", "= 1", "= = 1", 2),
+        ("b.jsx", "a = <a href=\"?a=1&b=2\">Q&A & more</a>;\nf(a && b);\n", "b);", "b;", 2),
+        ("b.ts", "export type * from 'x';\ninterface I<in out T> {}\nf(1);\n", "(1)", "(1", 3),
+        ("b.rs", "unsafe extern \"C\" { pub safe fn f(); }\nfn g() { f(); }\n", "{ f()", "{ f(", 2),
+        ("a.ipynb", "{\"cells\": []}", "[]", "[", 1),
         ("a.js", "const a = <b>x</b>;\nf(a);\n", "f(a)", "f(a", 2),
         ("a.ts", "let a = <T>b;\nlet c: number = 1;\n", "= 1", "= = 1", 2),
         ("a.rs", "fn f() {\n    g(1);\n}\n", "g(1)", "g(1", 2),
@@ -189,6 +236,9 @@ fn editors_pagers_and_prompts_end_at_once_with_a_hint() {
         ("printf 'Go on? [y/N] '; read answer", false),
         ("for n in 1 2 3 4; do read -p 'Name: ' name; done", true),
         (r"printf '\033[?1049hpage 1'; sleep 600", true),
+        (r"printf 'page 1\n\033[7m--More--\033[27m'; sleep 600", true),
+        (r"printf '\033[?1h\033=\033[H\033[2Jtop\n'; sleep 600", true),
+        ("echo 'Password: Traceback'; echo EOFError; false", true),
         (r"printf 'Vim: Warning: Input is not from a terminal\ntext\033[1;1H'; sleep 600", false),
     ] {
         let result = agent.call("terminal", json!({"command": command, "pty": pty}));
@@ -196,6 +246,18 @@ fn editors_pagers_and_prompts_end_at_once_with_a_hint() {
         assert_contains(&result["note"].to_string(), "Nobody can answer");
     }
     assert_eq!(agent.shell("echo 'error: no'; false")["note"], Value::Null);
+
+    for command in
+        ["echo b > a; git add -p", "touch u; git clean -i", "rm -i a; ls", "read -p Go x; :"]
+    {
+        let result = agent.shell(command);
+        assert_eq!(result["exit_code"], 0, "{result}");
+        assert_contains(&result["note"].to_string(), "Nobody can answer");
+    }
+    hermes.write("ask.sh", "read -p 'Go on? [y/N] ' answer </dev/tty\n");
+    for command in ["cat ask.sh", "yes | git add -p", "echo y | rm -i u"] {
+        assert_eq!(agent.shell(command)["note"], Value::Null, "{command}");
+    }
 }
 
 #[test]
@@ -204,4 +266,8 @@ fn a_timeout_says_what_to_do() {
     let mut agent = ScriptedAgent::new(&hermes);
     let result = agent.call("terminal", json!({"command": "sleep 600", "timeout": 1}));
     ["up to 600", "`background`"].iter().for_each(|it| assert_contains(result["note"].text(), it));
+    assert_contains(result["error"].text(), "after 1 second,");
+    let command = r"printf '\033[?1049h'; while sleep 0.1; do printf .; done";
+    let result = agent.call("terminal", json!({"command": command, "timeout": 1, "pty": true}));
+    assert_contains(result["note"].text(), "full-screen program");
 }

@@ -167,7 +167,10 @@ fn what_is_drawn_again_is_its_last_frame() {
         (r"\r1%%\r2%%\r3%%\nWARNING\n4%%\r5%%\r", "3%\nWARNING\n5%"),
         (r"a\r\nb\r\nc", "a\r\nb\r\nc"),
         (r"wait |\b/\b-\bdone", "wait done"),
-        (r"one\033[2K\033[1Gtwo\033[1000Dthree", "three"),
+        (r"one\033[2K\033[1Gstep 2\033[1000Dstep 3", "step 3"),
+        (r"[1/2] cc a.c\r[2/2] cc b.c\r            \rdone", "done"),
+        (r"\rreading a\033[K\rwriting b\033[K", "writing b"),
+        (r"a 1\r\nb 1\r\n\033[2Aa 2\r\nb 2", "a 2\nb 2"),
         (r"a 1\nb 1\n\033[2Aa 2\nb 2\nend", "a 2\nb 2\nend"),
         (r"a 1\nb 1\n\033[2A\033[2K\ra 2\r\033[2Bend", "a 2\nb 1\nend"),
         (r"top\na 1\nb 1\033[2K\033[1A\033[2K\033[Ga 2\nb 2", "top\na 2\nb 2"),
@@ -182,6 +185,32 @@ fn what_is_drawn_again_is_its_last_frame() {
     for action in ["wait", "log"] {
         assert_eq!(agent.process(action, &id)["output"], "start\n[#####] 30000 files");
     }
+}
+
+#[test]
+fn text_that_is_no_progress_bar_survives_a_carriage_return_or_a_moved_cursor() {
+    let hermes = user();
+    let mut agent = ScriptedAgent::new(&hermes);
+    for (drawn, expected) in [
+        (r"a,1\rb,2\rc,3\r", "a,1\rb,2\rc,3"),
+        (r"1,2\r3,4\r", "1,2\r3,4"),
+        (r"2:1,foo\rbar", "2:1,foo\rbar"),
+        (r"+one\rtwo", "+one\rtwo"),
+        (r"error: disk full\r\033[Kok", "error: disk full\rok"),
+        (r"\r1%%\r2%%warning: x\r3%%\r4%%", "1%\r2%warning: x\r4%"),
+        (r"PASS a\nFAIL b\nPASS c\n\0337\033[2A\0338done", "PASS a\nFAIL b\nPASS c\ndone"),
+        (r"a 1\nb 1\n\033[s\033[2Aa 2\033[udone", "a 2\nb 1\ndone"),
+        (r"one\ntwo\n\033[2Astatus\033[2Bend", "one\rstatus\ntwo\nend"),
+    ] {
+        assert_eq!(agent.output(format!("printf '{drawn}'")), expected, "{drawn}");
+    }
+    let id = agent.background(r"printf 'a,1\rb,2\n'");
+    for action in ["wait", "log"] {
+        assert_eq!(agent.process(action, &id)["output"], "a,1\rb,2");
+    }
+    let note = agent.shell(r"printf '1%%\r2%%'")["note"].clone();
+    assert_eq!(note, "1 overwritten line left out; `|& cat -v` shows all.");
+    assert_eq!(agent.output(r"printf '1%%\r2%%' |& cat -v"), "1%^M2%");
 }
 
 #[test]

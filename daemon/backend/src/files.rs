@@ -210,6 +210,8 @@ pub struct LeftOut {
     pub first: Vec<String>,
     /// How many such paths there are.
     pub count: usize,
+    /// The links to folders, from the root.
+    pub links: Vec<PathBuf>,
     pub binary: usize,
 }
 

@@ -1,6 +1,7 @@
 //! Turning a stream of bytes into text that is safe to keep and to show, however it is chunked.
 
 mod frames;
+mod redraw;
 
 use hermes_home::secrets::{MaskStream, Masker};
 
@@ -118,6 +119,12 @@ impl OutputSanitizer {
                     (Some(motion), Some(frames)) => frames.apply(motion),
                     (Some(Motion::LineStart), None) => clean.push('\r'),
                     _ => {}
+                }
+                None
+            }
+            (Escape::Begun, b'7' | b'8') => {
+                if let Some(frames) = &mut self.frames {
+                    frames.apply(if byte == b'7' { Motion::Save } else { Motion::Restore });
                 }
                 None
             }

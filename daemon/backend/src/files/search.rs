@@ -116,8 +116,16 @@ fn matcher(pattern: &str) -> Result<RegexMatcher> {
         .size_limit(10 << 20)
         .dfa_size_limit(10 << 20)
         .build(pattern)
-        .context("`pattern` is not a regular expression for one line; put a backslash before ( [ { * or +, \
-             or use target=files for a glob")
+        .map_err(|error| match error.kind() {
+            grep_regex::ErrorKind::NotAllowed(_) => anyhow::anyhow!(
+                "`pattern` cannot match a line end; search for one of the lines, and give `context` \
+                 to see those around it"
+            ),
+            _ => anyhow::Error::new(error).context(
+                "`pattern` is not a regular expression; put a backslash before ( [ { * or +, or use \
+                 target=files for a glob",
+            ),
+        })
 }
 
 /// A file that ends early once interrupted, so that a huge one cannot delay a stop.

@@ -5,7 +5,7 @@
 //! the journal. So this one reads them itself, and borrows only the matching.
 
 use std::cell::OnceCell;
-use std::fs::{self, ReadDir};
+use std::fs::{self, FileType, ReadDir};
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -30,7 +30,8 @@ pub trait FileSource {
 
     fn open(&self, file: &Path) -> Option<Box<dyn Read + Send>>;
 
-    fn leads_to_file(&self, link: &Path) -> bool;
+    /// The kind of what a link leads to.
+    fn follow(&self, link: &Path) -> Option<FileType>;
 }
 
 impl FileSource for ProtectedFiles {
@@ -42,8 +43,8 @@ impl FileSource for ProtectedFiles {
         Some(Box::new(open(file, self).ok()?))
     }
 
-    fn leads_to_file(&self, link: &Path) -> bool {
-        link.is_file()
+    fn follow(&self, link: &Path) -> Option<FileType> {
+        Some(link.metadata().ok()?.file_type())
     }
 }
 
@@ -106,19 +107,30 @@ impl<'a> Walk<'a> {
                 return ControlFlow::Break(());
             }
             let (path, is_folder) = (folder.join(name), kind.is_dir());
-            if name == ".git" || (!is_folder && self.globs.matched(&path, false).is_ignore()) {
+            let is_unwanted = !is_folder && self.globs.matched(&path, false).is_ignore();
+            if name == ".git" || (is_unwanted && !kind.is_symlink()) {
                 continue;
             }
             // Of the hidden files that git does not track, many hold keys or caches.
             let is_hidden = name.as_encoded_bytes().starts_with(b".") && name != ".github";
             let is_ignored = is_ignored || ignored(rules, &path, is_folder);
             if (is_ignored || (is_hidden && !self.search.hidden)) && !self.is_tracked(&path) {
-                let name = path.strip_prefix(&self.search.root).unwrap_or(&path).display();
-                self.coverage.left_out.add(format!("{name}{}", if is_folder { "/" } else { "" }));
+                if !is_unwanted {
+                    let name = path.strip_prefix(&self.search.root).unwrap_or(&path).display();
+                    self.coverage
+                        .left_out
+                        .add(format!("{name}{}", if is_folder { "/" } else { "" }));
+                }
             } else if is_folder {
                 self.enter(&path, rules, is_ignored)?;
-            } else if kind.is_file() || (kind.is_symlink() && self.source.leads_to_file(&path)) {
-                (self.visit)(&path)?;
+            } else {
+                let kind = if kind.is_symlink() { self.source.follow(&path) } else { Some(*kind) };
+                if kind.is_some_and(|kind| kind.is_dir()) {
+                    let name = path.strip_prefix(&self.search.root).unwrap_or(&path);
+                    self.coverage.left_out.links.push(name.to_owned());
+                } else if !is_unwanted && kind.is_some_and(|kind| kind.is_file()) {
+                    (self.visit)(&path)?;
+                }
             }
         }
         rules.pop();

@@ -98,8 +98,8 @@ impl FileSource for LinklessSource<'_> {
         self.bubblewrap.open(file)
     }
 
-    fn leads_to_file(&self, _: &Path) -> bool {
+    fn follow(&self, _: &Path) -> Option<std::fs::FileType> {
         self.failed.set(true);
-        false
+        None
     }
 }

@@ -1,5 +1,7 @@
 //! Output that a program draws again and again, such as a progress bar, reduced to its last frame.
 
+use super::redraw::{is_redraw, reports_problem};
+
 /// About this much of the newest output can still be drawn over.
 const HELD_BYTES: usize = 32 << 10;
 /// No terminal is higher, so no program moves further.
@@ -15,6 +17,8 @@ pub enum Motion {
     EraseLine,
     EraseToLineEnd,
     EraseBelow,
+    Save,
+    Restore,
 }
 
 impl Motion {
@@ -28,12 +32,15 @@ impl Motion {
             (b'K', 0) => Self::EraseToLineEnd,
             (b'K', _) => Self::EraseLine,
             (b'J', 0) => Self::EraseBelow,
+            (b's', 0) => Self::Save,
+            (b'u', 0) => Self::Restore,
             _ => return None,
         })
     }
 }
 
-/// The newest lines of an output. A line that is drawn again is replaced as a whole.
+/// The newest lines of an output. A frame that is erased or drawn again is dropped as a whole. One
+/// that other text is written over stays, with a carriage return between the two.
 #[derive(Default)]
 pub struct Frames {
     /// Its last line is the one that the cursor is in.
@@ -46,13 +53,18 @@ pub struct Frames {
     after_return: bool,
     /// The line's start has been released, so it can no longer be replaced.
     line_is_cut: bool,
+    /// The line's last frame has yet to be compared with the one before it.
+    overwrites: bool,
+    /// The length of `below` and `at_line_start` when the cursor was saved.
+    saved: (usize, bool),
     /// How many frames were dropped.
     pub dropped: usize,
 }
 
 impl Frames {
     pub fn write(&mut self, mut text: &str) {
-        while !text.is_empty() && (self.at_line_start || !self.below.is_empty()) {
+        while !text.is_empty() && (self.at_line_start || self.overwrites || !self.below.is_empty())
+        {
             if let Some(rest) = text.strip_prefix('\n') {
                 let end = if self.after_return && self.below.is_empty() { "\r\n" } else { "\n" };
                 self.next_line(end);
@@ -60,7 +72,7 @@ impl Frames {
                 continue;
             }
             if self.at_line_start {
-                self.erase_line();
+                self.begin_frame();
             }
             let (line, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
             self.held.push_str(line);
@@ -79,12 +91,12 @@ impl Frames {
             Motion::LineStart => self.at_line_start = true,
             Motion::Back(_) if self.at_line_start => {}
             // Programs go back further than any line is long, to reach its start.
-            Motion::Back(count) if count > 1 && self.line().chars().nth(count).is_none() => {
+            Motion::Back(count) if count > 1 && self.frame().chars().nth(count).is_none() => {
                 self.at_line_start = true;
             }
             Motion::Back(count) => {
                 for _ in 0..count {
-                    if !self.held.ends_with('\n') {
+                    if !self.held.ends_with(['\n', '\r']) {
                         self.held.pop();
                     }
                 }
@@ -95,7 +107,15 @@ impl Frames {
             }
             Motion::EraseLine => self.erase_line(),
             Motion::EraseToLineEnd if self.at_line_start => self.erase_line(),
-            Motion::EraseToLineEnd => {}
+            Motion::EraseToLineEnd => self.end_frame(|old, _| !reports_problem(old)),
+            Motion::Save => self.saved = (self.below.len(), self.at_line_start),
+            Motion::Restore => {
+                let (below, at_line_start) = self.saved;
+                if below < self.below.len() {
+                    self.apply(Motion::Down(self.below.len() - below));
+                    self.at_line_start = at_line_start;
+                }
+            }
             Motion::EraseBelow => {
                 self.dropped += self.below.drain(..).filter(|line| !line.is_empty()).count();
                 self.apply(Motion::EraseToLineEnd);
@@ -116,39 +136,77 @@ impl Frames {
     }
 
     pub fn finish(&mut self) -> String {
+        self.end_frame(is_redraw);
         while !self.below.is_empty() {
             self.next_line("\n");
         }
         std::mem::take(&mut self.held)
     }
 
-    fn line_start(&self) -> usize {
-        memchr::memrchr(b'\n', self.held.as_bytes()).map_or(0, |at| at + 1)
+    /// Where the last frame before `end` starts.
+    fn frame_start(&self, end: usize) -> usize {
+        memchr::memrchr2(b'\n', b'\r', &self.held.as_bytes()[..end]).map_or(0, |at| at + 1)
     }
 
-    fn line(&self) -> &str {
-        &self.held[self.line_start()..]
+    fn frame(&self) -> &str {
+        &self.held[self.frame_start(self.held.len())..]
+    }
+
+    /// Dropping the rest of a frame could leave the start of a secret, which no mask would match.
+    fn is_cut(&self, frame_start: usize) -> bool {
+        self.line_is_cut && frame_start == 0
+    }
+
+    fn begin_frame(&mut self) {
+        self.end_frame(is_redraw);
+        let start = self.frame_start(self.held.len());
+        if self.held[start..].trim().is_empty() && !self.is_cut(start) {
+            self.held.truncate(start);
+        } else {
+            self.held.push('\r');
+        }
+        self.overwrites = self.held.ends_with('\r');
+    }
+
+    /// Drops the frame before the last, if the last `replaces` it.
+    fn end_frame(&mut self, replaces: fn(&str, &str) -> bool) {
+        if !std::mem::take(&mut self.overwrites) {
+            return;
+        }
+        let new = self.frame_start(self.held.len());
+        if self.held[..new].ends_with('\r') {
+            let old = self.frame_start(new - 1);
+            if !self.is_cut(old) && replaces(&self.held[old..new - 1], &self.held[new..]) {
+                self.held.replace_range(old..new, "");
+                self.dropped += 1;
+            }
+        }
     }
 
     fn erase_line(&mut self) {
-        // Dropping the rest of it could leave the start of a secret, which no mask would match.
-        if std::mem::take(&mut self.line_is_cut) {
-            return self.held.push('\n');
+        self.end_frame(is_redraw);
+        let start = self.frame_start(self.held.len());
+        if self.is_cut(start) || reports_problem(&self.held[start..]) {
+            self.at_line_start = true;
+        } else {
+            self.dropped += usize::from(!self.held[start..].trim().is_empty());
+            self.held.truncate(start);
         }
-        self.dropped += usize::from(!self.line().trim().is_empty());
-        self.held.truncate(self.line_start());
     }
 
     fn previous_line(&mut self) {
-        let start = self.line_start();
-        if start > 0 && self.below.len() < MAX_ROWS {
-            self.below.push(self.held.split_off(start));
-            self.held.pop();
+        self.end_frame(is_redraw);
+        if let Some(end) = memchr::memrchr(b'\n', self.held.as_bytes())
+            && self.below.len() < MAX_ROWS
+        {
+            self.below.push(self.held.split_off(end + 1));
+            self.held.truncate(self.held[..end].trim_end_matches('\r').len());
             (self.at_line_start, self.after_return) = (true, false);
         }
     }
 
     fn next_line(&mut self, end: &str) {
+        self.end_frame(is_redraw);
         let next = self.below.pop();
         self.held.extend([end, next.as_deref().unwrap_or_default()]);
         (self.at_line_start, self.after_return, self.line_is_cut) = (next.is_some(), false, false);

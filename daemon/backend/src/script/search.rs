@@ -104,6 +104,9 @@ fn read_listing(listing: &[u8]) -> (Vec<PathBuf>, LeftOut) {
     let (mut names, mut left_out) = (Vec::new(), LeftOut::default());
     for line in String::from_utf8_lossy(listing).lines() {
         match line.strip_prefix('/') {
+            Some(link) if link.starts_with('/') => {
+                left_out.links.push(link[1..].trim_start_matches("./").into())
+            }
             Some(name) => left_out.add(name.trim_start_matches("./").into()),
             None => names.push(line.trim_start_matches("./").into()),
         }
@@ -119,8 +122,8 @@ pub fn archive_script(names: &[&Path]) -> String {
     format!("{start} {} 2>/dev/null | base64", names.collect::<Vec<_>>().join(" "))
 }
 
-/// Prints the names of the files that may match, a line each, and after a slash those that are left
-/// out. Git knows best what is ignored.
+/// Prints the names of the files that may match, a line each, after a slash those that are left
+/// out, and after two the links to folders. Git knows best what is ignored.
 fn listing_script(search: &Search) -> String {
     if search.entries_only {
         return "find . ! -name . -prune 2>/dev/null; true".into();
@@ -143,11 +146,14 @@ fn listing_script(search: &Search) -> String {
             format!("; {git} -o --directory ':(glob)**/.*' ':(glob)**/.*/**' ':(exclude).github'"),
         ),
     };
+    let links = r#"while IFS= read -r f; do [ ! -d "$f" ] || printf '//%s\n' "$f"; done"#;
     format!(
         "{{ git check-ignore -q .; if [ $? = 1 ]; \
          then {{ {git} -cz; {untracked}; }} | {filter}; \
            {{ {git} -oi --directory{hidden}; }} | sed 's|^|/|'; \
+           {git} -s | grep ^120000 | cut -f2- | {links}; \
          else find . {skipped} -prune -o -type f -print0 | {filter}; \
+           find . {skipped} -prune -o -type l -print | {links}; \
            find . {skipped} -prune ! -name .git -print | sed 's|^|/|'; fi; }} 2>/dev/null; true"
     )
 }

@@ -15,8 +15,8 @@ use hermes_tools::injection_scan;
 use super::PromptInputs;
 
 const MAX_STATUS_LINES: usize = 10;
-/// Every request carries the status, so fewer lines are shown if they are long.
-const MAX_STATUS_BYTES: usize = 300;
+/// Every request carries the status and the commits, so fewer lines are shown if they are long.
+const MAX_LIST_BYTES: usize = 200;
 const MAX_LINE_BYTES: usize = 72;
 /// Siblings that start within this time share one look at the repository.
 const SHARED_FOR: Duration = Duration::from_secs(5);
@@ -59,20 +59,24 @@ fn describe(Overview { branch, unfinished, status, commits }: Overview) -> Strin
         None => ".".to_owned(),
         Some(lines) if lines.is_empty() => ". The status is clean.".to_owned(),
         Some(lines) => {
-            let mut used = 0;
-            let fitting = lines.iter().take(MAX_STATUS_LINES).take_while(|line| {
-                used += line.len().min(MAX_LINE_BYTES);
-                used <= MAX_STATUS_BYTES
-            });
-            let (shown, rest) = lines.split_at(fitting.count());
+            let (shown, rest) = lines.split_at(fitting(&lines).min(MAX_STATUS_LINES));
             let more = (!rest.is_empty()).then(|| format!("\nand {} more", rest.len()));
             format!(". Status:\n{}{}", list(shown), more.unwrap_or_default())
         }
     };
     if !commits.is_empty() {
-        text += &format!("\nLast commits:\n{}", list(&commits));
+        text += &format!("\nLast commits:\n{}", list(&commits[..fitting(&commits)]));
     }
     text
+}
+
+fn fitting(lines: &[String]) -> usize {
+    let mut used = 0;
+    let fits = |line: &&String| {
+        used += line.len().min(MAX_LINE_BYTES);
+        used <= MAX_LIST_BYTES
+    };
+    lines.iter().take_while(fits).count()
 }
 
 /// Whoever made the repository has written these lines.

@@ -122,11 +122,10 @@ async fn execute(cx: &Context<'_>, code: &str) -> Result<Output> {
         }
         Ok(exit) if exit.stopped => {
             let advice = "do less in one script, or run long work with terminal's `background`";
+            let limit = terminal::counted(limit, "second");
             (
                 "timeout",
-                Some(format!(
-                    "the script timed out after {limit} seconds, and was ended; {advice}"
-                )),
+                Some(format!("the script timed out after {limit}, and was ended; {advice}")),
             )
         }
         Ok(exit) if exit.code == 0 => ("success", None),

@@ -7,10 +7,12 @@ mod loose;
 mod miss;
 #[cfg(test)]
 mod properties;
+mod recent;
 mod replace;
 mod text;
 pub(crate) mod v4a;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -41,7 +43,7 @@ type NamedEncoding = Option<&'static Encoding>;
 /// The `patch` tool.
 pub struct Patch;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, Hash)]
 #[serde(default)]
 struct Request {
     mode: String,
@@ -86,7 +88,18 @@ impl Tool for Patch {
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
-        edit(cx, arguments.parse()?).await.or_else(|error| {
+        let request: Request = arguments.parse()?;
+        let mut hasher = DefaultHasher::new();
+        (cx.cwd(), &request).hash(&mut hasher);
+        let hash = hasher.finish();
+        let outcome = edit(cx, request).await;
+        if matches!(&outcome, Ok(ToolOutcome::Done(_))) {
+            recent::add(hash);
+        }
+        outcome.or_else(|mut error| {
+            if let Some(miss) = error.downcast_mut::<Miss>().filter(|_| recent::contains(hash)) {
+                miss.was_made_before();
+            }
             let nearest =
                 error.downcast_ref().and_then(|miss: &Miss| miss.nearest_lines(cx.masker));
             let Some(nearest) = nearest else { return Err(error) };

@@ -2,6 +2,7 @@
 
 mod leave_sandbox;
 mod prompts;
+mod questions;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
@@ -16,7 +17,9 @@ use hermes_home::secrets::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::prompts::FullScreen;
 use crate::call::{recording, result};
+use crate::files::near_names;
 use crate::{Arguments, Context, Tool, ToolOutcome, guard};
 
 const TIMED_OUT: i32 = 124;
@@ -154,18 +157,24 @@ async fn complete(
     begun: Result<(Box<dyn Process>, Recording)>,
     request: Request,
 ) -> Output {
-    let output = match begun {
-        Err(error) => Err(error),
+    let workdir = request.workdir.clone();
+    let error = match begun {
+        Err(error) => error,
         Ok((process, recording)) if request.background => {
-            background(cx, process, request, recording)
+            match background(cx, process, request, recording) {
+                Ok(output) => return output,
+                Err(error) => error,
+            }
         }
         Ok((process, recording)) => {
-            let output = foreground(cx, process, &request.command, request.timeout).await;
-            let output = output.unwrap_or_else(|error| failure(cx, &error));
-            Ok(recording::finish(cx, recording, output).await)
+            let output = match foreground(cx, process, &request.command, request.timeout).await {
+                Ok(output) => output,
+                Err(error) => failure(cx, error, workdir).await,
+            };
+            return recording::finish(cx, recording, output).await;
         }
     };
-    output.unwrap_or_else(|error| failure(cx, &error))
+    failure(cx, error, workdir).await
 }
 
 impl Request {
@@ -228,7 +237,7 @@ async fn foreground(
     let mut capture = OutputCapture::new(cx.masker, output_budget(cx), folder)
         .of_shell(process.identity())
         .watched(cx.host.output_watcher());
-    let (ran, waited_for_key) =
+    let (ran, screen) =
         prompts::run(process, seconds, &mut |bytes| capture.push(bytes), cx.cancel).await;
     let mut advice = None;
     let mut captured = capture.finish();
@@ -238,17 +247,23 @@ async fn foreground(
         Ok(exit) if cx.cancel.is_cancelled() => {
             (exit.with_code(INTERRUPTED), Some("the command was stopped".to_owned()))
         }
-        Ok(exit) if waited_for_key => {
+        Ok(exit) if screen == FullScreen::Waited => {
             let cause = "the command opened a full screen and waited for a key, so it was ended";
             (exit.with_code(INTERRUPTED), Some(cause.to_owned()))
         }
         Ok(exit) => {
             let longest = cx.config.terminal.longest_timeout();
-            advice = Some(format!(
-                "If it needs longer, give a `timeout` of up to {longest}. Run a server, a watcher \
-                 or a longer job with `background`."
-            ));
-            let cause = format!("the command timed out after {seconds} seconds, and was ended");
+            advice = Some(match screen {
+                FullScreen::Closed => format!(
+                    "If it needs longer, give a `timeout` of up to {longest}. Run a server, a \
+                     watcher or a longer job with `background`."
+                ),
+                _ => "A full-screen program runs until a key ends it. Use its batch mode, such as \
+                      `top -bn1`, or run it with `background` and `pty`."
+                    .to_owned(),
+            });
+            let limit = counted(seconds, "second");
+            let cause = format!("the command timed out after {limit}, and was ended");
             (exit.with_code(TIMED_OUT), Some(cause))
         }
         Err(error) if captured.text.is_empty() || error.is::<DirectoryGone>() => return Err(error),
@@ -273,11 +288,14 @@ async fn foreground(
         result.full_output_path = cut.file.ok().map(|path| path.to_string_lossy().into());
     }
     notes.extend(advice);
-    if waited_for_key || (exit_code != 0 && prompts::was_asking(&captured.text)) {
+    if screen == FullScreen::Waited
+        || questions::was_asking(command, &captured.text, exit_code != 0)
+    {
         notes.push(prompts::HINT.into());
     }
     if captured.redrawn > 0 {
-        notes.push(format!("{} overwritten lines are left out.", captured.redrawn));
+        let lines = counted(captured.redrawn as u64, "overwritten line");
+        notes.push(format!("{lines} left out; `|& cat -v` shows all."));
     }
     result.note = (!notes.is_empty()).then(|| notes.join(" "));
     Ok(Output { shell: exit.shell, ..ToolResult::Command(result).into() })
@@ -314,15 +332,23 @@ fn started(job: &BackgroundProcess) -> Output {
     }))
 }
 
-fn failure(cx: &Context<'_>, error: &anyhow::Error) -> Output {
+async fn failure(cx: &Context<'_>, error: anyhow::Error, workdir: Option<String>) -> Output {
     let shell = error.downcast_ref().map(|DirectoryGone { now, .. }| ShellState {
         cwd: (now != cx.workspace).then(|| now.clone()),
         ..cx.shell.clone()
     });
     let cut_off = error.is::<OutcomeUnknown>();
-    let error = Some(format!("{error:#}"));
+    let near = match workdir {
+        Some(workdir) => near_names::folders(cx, &workdir).await,
+        None => None,
+    };
+    let error = Some(format!("{error:#}{}", near.unwrap_or_default()));
     let result = CommandResult { exit_code: -1, error, cut_off, ..CommandResult::default() };
     Output { shell, ..ToolResult::Command(result).into() }
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn describe(cut: &Truncation) -> String {

@@ -9,7 +9,7 @@ use hermes_backend::files::{FileKind, Files, Search};
 use tokio_util::sync::CancellationToken;
 use unicode_normalization::UnicodeNormalization;
 
-use super::access::run_read_only;
+use super::access::{absolute, run_read_only};
 use crate::Context;
 
 const MAX_OFFERED: usize = 3;
@@ -33,21 +33,39 @@ impl std::error::Error for Missing {}
 /// Adds near names to an error that is about a missing path.
 pub async fn offer(cx: &Context<'_>, error: anyhow::Error) -> anyhow::Error {
     let Some(Missing(path)) = error.downcast_ref() else { return error };
-    let (path, cwd, cancel) = (path.clone(), cx.cwd(), cx.cancel.clone());
+    let advice = question(cx, path.clone(), false).await;
+    anyhow::anyhow!(
+        "{error:#}{}",
+        advice.as_deref().unwrap_or("; search_files finds files by name")
+    )
+}
+
+/// The end of an error that offers near folders, if this one is not there.
+pub async fn folders(cx: &Context<'_>, path: &str) -> Option<String> {
+    let path = absolute(cx, path).ok()?;
+    question(cx, path, true).await
+}
+
+async fn question(cx: &Context<'_>, path: PathBuf, only_folders: bool) -> Option<String> {
+    let (cwd, cancel) = (cx.cwd(), cx.cancel.clone());
     let names = run_read_only(cx, move |files| {
+        let is_folder =
+            |path: &Path| files.inspect(path).is_ok_and(|it| it.kind == FileKind::Directory);
+        if only_folders && is_folder(&path) {
+            return Ok(Vec::new());
+        }
         let cwd = files.inspect(&cwd)?.path;
         let finder = Finder { files, cancel: &cancel, deadline: Instant::now() + TIMEOUT };
         let mut near = finder.misspelt(&path);
         if near.is_empty() && path.starts_with(&cwd) {
             near = finder.elsewhere(&path, &cwd);
         }
+        near.retain(|near| !only_folders || is_folder(near));
         let relative = |path: &Path| path.strip_prefix(&cwd).unwrap_or(path).display().to_string();
         Ok(Vec::from_iter(near.iter().map(|near| spelled(&relative(near), &relative(&path)))))
     });
-    match names.await.unwrap_or_default().join(", ") {
-        none if none.is_empty() => anyhow::anyhow!("{error:#}; search_files finds files by name"),
-        names => anyhow::anyhow!("{error:#}; did you mean {names}?"),
-    }
+    let names = names.await.unwrap_or_default().join(", ");
+    (!names.is_empty()).then(|| format!("; did you mean {names}?"))
 }
 
 /// A name without the differences of case and Unicode form.
@@ -138,6 +156,8 @@ fn name_of(path: &Path) -> String {
 
 fn likeness(wanted: &str, name: &str) -> f64 {
     let stem = |name| Path::new(name).file_stem();
-    let floor = if stem(wanted) == stem(name) { MIN_SIMILARITY } else { 0.0 };
+    // One slip is a large share of a name of three letters.
+    let is_slip = wanted.len() == 3 && strsim::damerau_levenshtein(wanted, name) == 1;
+    let floor = if is_slip || stem(wanted) == stem(name) { MIN_SIMILARITY } else { 0.0 };
     strsim::normalized_damerau_levenshtein(wanted, name).max(floor)
 }

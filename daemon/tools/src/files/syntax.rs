@@ -1,7 +1,9 @@
 //! Whether an edit has broken the syntax of a file. Only an error that the edit brought counts,
 //! since a grammar may not know all of its language.
 
+mod gaps;
 mod grammars;
+mod python;
 
 use std::path::Path;
 
@@ -56,7 +58,7 @@ pub fn report(edits: &[DraftEdit]) -> Option<String> {
     });
     let places = Vec::from_iter(broken.take(MAX_REPORTED)).join(" ");
     (!places.is_empty())
-        .then(|| format!("{places} The edit was made; check it and mend the syntax."))
+        .then(|| format!("{places} The edit was made; check it, and fix it if it is wrong."))
 }
 
 impl Language {
@@ -69,7 +71,8 @@ impl Language {
         Some(match path.extension().unwrap_or_default().to_str()? {
             // With its comments and last commas, such a file is a JavaScript value.
             "json" if path.iter().any(has_comments) => Self::JsonWithComments,
-            "json" => Self::Json,
+            "jsonc" => Self::JsonWithComments,
+            "json" | "ipynb" | "geojson" | "webmanifest" => Self::Json,
             "yaml" | "yml" if text.lines().any(is_template) => return None,
             "yaml" | "yml" => Self::Yaml,
             "toml" => Self::Toml,

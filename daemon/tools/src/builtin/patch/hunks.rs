@@ -82,10 +82,11 @@ fn miss(file: &Lines, hunk: &Hunk, old: &[&str]) -> Miss {
         hunk.lines.iter().any(|(mark, line)| *mark == LineKind::Add && !line.trim().is_empty())
             || (is_inner(hunk.lines.first()) && is_inner(hunk.lines.last()));
     let find = |from| file.find(&new, Leniency::Typography, from);
-    match tells.then(|| find(0)).flatten().filter(|first| find(first + 1).is_none()) {
-        Some(at) => Miss::already_applied(file, at..at + new.len()),
-        None => Miss::not_found(file, "its lines are", old),
-    }
+    // The hunk's own lines may hold the anchor.
+    let anchor = anchored(file, &hunk.anchors, 0).first().copied();
+    let from = anchor.map_or(0, |anchor| (anchor + 1).saturating_sub(new.len()));
+    let place = tells.then(|| find(from)).flatten().filter(|first| find(first + 1).is_none());
+    Miss::of(file, "its lines are", old, place.map(|at| at..at + new.len()))
 }
 
 /// The lines from `from` on that the innermost anchor may mean. An anchor that is nowhere in the

@@ -18,6 +18,8 @@ const COMPARED: usize = u64::BITS as usize;
 const SEARCHED_BYTES: usize = 4 << 20;
 /// The least score of a place, as a share of that of an exact match.
 const MIN_SCORE: f32 = 0.15;
+/// Two lines that are more alike than this are versions of one line.
+const SAME_LINE: f64 = 0.5;
 
 /// The error for a change that does not fit.
 #[derive(Debug)]
@@ -25,6 +27,8 @@ pub struct Miss {
     cause: String,
     /// Lines of the file, with their numbers.
     nearest: Vec<(usize, String)>,
+    /// What to say instead if the change is known to have been made.
+    if_made: Option<Box<Miss>>,
 }
 
 impl std::fmt::Display for Miss {
@@ -36,24 +40,44 @@ impl std::fmt::Display for Miss {
 impl std::error::Error for Miss {}
 
 impl Miss {
-    /// The file has the change's new text in these lines.
-    pub fn already_applied(file: &Lines, lines: Range<usize>) -> Self {
+    /// `what` names the `old` text, which is not there. The new text stands in the lines `new`,
+    /// which proves something only if that is where the old text would have been.
+    pub fn of(file: &Lines, what: &str, old: &[&str], new: Option<Range<usize>>) -> Self {
+        let old = &old[old.iter().position(|line| !line.trim().is_empty()).unwrap_or(0)..];
+        let at = nearest(file, old);
+        let mut miss = Self::not_found(file, what, old, at);
+        let Some(new) = new else { return miss };
+        match at {
+            Some(at) if has_replaced(file, old, at, &new) => {
+                return Self::already_applied(file, new);
+            }
+            Some(_) => {}
+            None => miss.cause += &format!(". Line {} has text like the new one", new.start + 1),
+        }
+        Self { if_made: Some(Box::new(Self::already_applied(file, new))), ..miss }
+    }
+
+    /// Takes into account that this very change has succeeded before.
+    pub fn was_made_before(&mut self) {
+        if let Some(applied) = self.if_made.take() {
+            *self = *applied;
+        }
+    }
+
+    fn already_applied(file: &Lines, lines: Range<usize>) -> Self {
         let cause = format!(
             "the change seems to be already applied: the old text is gone, and the new text is at \
              line {}",
             lines.start + 1
         );
-        Self { cause, nearest: around(file, lines) }
+        Self { cause, nearest: around(file, lines), if_made: None }
     }
 
-    /// `what` names the text that is not there.
-    pub fn not_found(file: &Lines, what: &str, wanted: &[&str]) -> Self {
-        let start = wanted.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
-        let wanted = &wanted[start..];
-        let Some(at) = nearest(file, wanted) else {
+    fn not_found(file: &Lines, what: &str, wanted: &[&str], at: Option<usize>) -> Self {
+        let Some(at) = at else {
             let advice = "read the file again and copy its text, without line numbers";
             let cause = format!("{what} not in the file, nor anything like it; {advice}");
-            return Self { cause, nearest: Vec::new() };
+            return Self { cause, nearest: Vec::new(), if_made: None };
         };
         let fits =
             |count: &usize| file.find(&wanted[..*count], Leniency::Typography, at) == Some(at);
@@ -70,7 +94,11 @@ impl Miss {
             _ => String::new(),
         };
         let advice = "Copy the text from the nearest lines, without their numbers";
-        Self { cause: format!("{what} not in the file{difference}. {advice}"), nearest }
+        Self {
+            cause: format!("{what} not in the file{difference}. {advice}"),
+            nearest,
+            if_made: None,
+        }
     }
 
     /// As `read_file` would show them.
@@ -82,6 +110,20 @@ impl Miss {
         });
         lines.reduce(|all, next| all + "\n" + &next)
     }
+}
+
+/// Whether the lines `new` take the place of `old`, which fits best `at` that line, and nothing
+/// like an old line is left beside them.
+fn has_replaced(file: &Lines, old: &[&str], at: usize, new: &Range<usize>) -> bool {
+    let is_left = |(index, wanted): (usize, &&str)| {
+        let line = String::from_utf8_lossy(file.line(index));
+        let [line, wanted] = [&*line, *wanted].map(|text| head(text.trim(), MAX_LINE_BYTES));
+        !new.contains(&index)
+            && wanted.contains(char::is_alphanumeric)
+            && strsim::normalized_levenshtein(line, wanted) > SAME_LINE
+    };
+    let overlaps = at < new.end && new.start < at + old.len();
+    overlaps && !(at..file.len()).zip(old).take(COMPARED).any(is_left)
 }
 
 fn around(file: &Lines, lines: Range<usize>) -> Vec<(usize, String)> {

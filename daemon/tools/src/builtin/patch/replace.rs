@@ -61,21 +61,22 @@ fn by_lines(file: &Lines, old: &str, new: &str, all: bool) -> Result<Vec<u8>> {
         let edits = places.into_iter().map(|at| edit(file, at, &old, &new));
         return file.edited(edits.collect::<Result<_>>()?);
     }
-    Err(match place_of_new(file, &new, all) {
-        Some(at) => Miss::already_applied(file, at..at + new.len()),
-        None => Miss::not_found(file, "old_string is", &old),
-    }
-    .into())
+    let place = place_of_new(file, &old, &new, all).map(|at| at..at + new.len());
+    Err(Miss::of(file, "old_string is", &old, place).into())
 }
 
 /// Where the new text stands already, unless it may well be there by chance.
-fn place_of_new(file: &Lines, new: &[&str], all: bool) -> Option<usize> {
+fn place_of_new(file: &Lines, old: &[&str], new: &[&str], all: bool) -> Option<usize> {
     let text = new.join("\n");
     if text.chars().filter(|c| c.is_alphanumeric()).count() < MIN_TELLING_CHARS {
         return None;
     }
-    let find =
-        |from| file.find_part(&text, from).or_else(|| file.find(new, Leniency::Typography, from));
+    // What a deletion keeps of a line is there whether it was made or not.
+    let is_deletion = old.join("\n").contains(&text);
+    let find = |from| {
+        let part = file.find_part(&text, from).filter(|_| !is_deletion);
+        part.or_else(|| file.find(new, Leniency::Typography, from))
+    };
     find(0).filter(|first| all || find(first + 1).is_none())
 }
 

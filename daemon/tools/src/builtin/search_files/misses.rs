@@ -15,13 +15,20 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// `root` is the folder that was searched, as results name it.
 pub fn left_out(left_out: &LeftOut, root: &Path) -> Option<String> {
-    let LeftOut { first, count, binary } = left_out;
+    let LeftOut { first, count, links, binary } = left_out;
     let names = first.iter().map(|name| root.join(name).display().to_string());
     let names = Vec::from_iter(names).join(", ");
     let more = (*count > first.len()).then(|| format!(" and {} more", count - first.len()));
     let parts = [
         (*count > 0).then(|| {
             format!("ignored or hidden, unless given as path: {names}{}", more.unwrap_or_default())
+        }),
+        (!links.is_empty()).then(|| {
+            let names = links.iter().take(MAX_NAMED).map(|it| root.join(it).display().to_string());
+            let more =
+                (links.len() > MAX_NAMED).then(|| format!(" and {} more", links.len() - MAX_NAMED));
+            let names = Vec::from_iter(names).join(", ") + &more.unwrap_or_default();
+            format!("links to folders, unless given as path: {names}")
         }),
         (*binary > 0).then(|| format!("binary files: {binary}")),
     ];
@@ -60,11 +67,13 @@ impl NameMiss<'_> {
         search_cost::check(Some(&regex), None).ok()?;
         match self.find(Some(regex), |_| true)? {
             (holders, _) if !holders.is_empty() => Some(format!(
-                "No file has such a name, but the text occurs in the contents of {}. Search with \
+                "No searched file has such a name, but the text occurs in the contents of {}. Search with \
                  target=content to see it.",
                 holders.join(", ")
             )),
-            (_, true) => Some("No file has such a name, or that text in its contents.".into()),
+            (_, true) => {
+                Some("No searched file has such a name, or that text in its contents.".into())
+            }
             (_, false) => None,
         }
     }

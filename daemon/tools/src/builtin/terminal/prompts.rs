@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use hermes_backend::{Exit, Input, Process, Sink};
 use hermes_proto::env::Env;
-use hermes_proto::text::tail;
 use memchr::memmem::{find, rfind, rfind_iter};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -15,32 +14,25 @@ use tokio_util::sync::CancellationToken;
 pub const HINT: &str = "Nobody can answer a prompt here. Give the answer by an option such as -y \
     or on standard input, or run it with `background` and `pty`, and type with `process`.";
 
-/// What programs say when they find nobody to ask.
-const COMPLAINTS: [&str; 10] = [
-    "terminal prompts disabled",
-    "eof when reading a line",
-    "a terminal is required",
-    "not from a terminal",
-    "not a terminal",
-    "not a tty",
-    "no tty",
-    "/dev/tty",
-    "[y/n]",
-    "(y/n)",
-];
-
 const END_OF_INPUT_INTERVAL: Duration = Duration::from_millis(100);
 /// A full-screen program that draws nothing for this long waits for a key.
 const FULL_SCREEN_IDLE: Duration = Duration::from_secs(2);
 const VIM_WARNING: &[u8] = b"Vim: Warning: Input is not from a terminal";
 const ENTER_FULL_SCREEN: &[u8] = b"\x1b[?1049h";
 const LEAVE_FULL_SCREEN: &[u8] = b"\x1b[?1049l";
+const ENTER_KEYPAD_MODE: &[u8] = b"\x1b[?1h";
+const LEAVE_KEYPAD_MODE: &[u8] = b"\x1b[?1l";
+const CURSOR_HOME: &[u8] = b"\x1b[H";
+/// Each follows the end of the escape that highlights it.
+const PAGER_PROMPTS: [&[u8]; 2] = [b"m--More--", b"m(END)"];
 
-/// Whether the output of a command that failed shows that it asked for something.
-pub fn was_asking(output: &str) -> bool {
-    let end = tail(output, 500).to_lowercase();
-    let ends_in_prompt = [": ", "? ", "> "].iter().any(|mark| end.ends_with(mark));
-    ends_in_prompt || COMPLAINTS.iter().any(|words| end.contains(words))
+/// Whether a program that takes keys had the screen when its command ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FullScreen {
+    Closed,
+    Open,
+    /// The command was ended because that program waited.
+    Waited,
 }
 
 /// Without a type of terminal, editors and pagers wait in ways that cannot be recognised.
@@ -52,17 +44,17 @@ pub fn environment(env: &Env, has_terminal: bool) -> Cow<'_, Env> {
     env
 }
 
-/// Like `run_within`, but the command does not wait for keys. The flag says that it was ended
-/// because it did.
+/// Like `run_within`, but the command does not wait for keys.
 pub async fn run(
     mut process: Box<dyn Process>,
     seconds: u64,
     output: Sink<'_>,
     cancel: &CancellationToken,
-) -> (Result<Exit>, bool) {
+) -> (Result<Exit>, FullScreen) {
     // A foreground command takes input only at a terminal.
     let (terminal, stop) = (process.take_input(), cancel.child_token());
-    let mut screen = if terminal.is_some() { Screen::Terminal } else { Screen::Pipe };
+    let mut screen =
+        if terminal.is_some() { Screen::Terminal(Modes::default()) } else { Screen::Pipe };
     let (drawn, last_drawn) = watch::channel(None);
     let mut watched = |bytes: &[u8]| {
         let was_open = drawn.borrow().is_some();
@@ -75,10 +67,13 @@ pub async fn run(
     let mut running = Box::pin(process.run_within(seconds, &mut watched, &stop));
     tokio::select! {
         biased;
-        exit = &mut running => (exit, false),
+        exit = &mut running => {
+            let is_open = drawn.borrow().is_some();
+            (exit, if is_open { FullScreen::Open } else { FullScreen::Closed })
+        }
         () = until_stuck(terminal, last_drawn) => {
             stop.cancel();
-            (running.await, true)
+            (running.await, FullScreen::Waited)
         }
     }
 }
@@ -86,7 +81,7 @@ pub async fn run(
 /// Where a command's output goes, which decides how a full-screen program shows itself.
 #[derive(Clone, Copy)]
 enum Screen {
-    Terminal,
+    Terminal(Modes),
     Pipe,
     /// Vim says that it has no terminal, and then draws into the pipe and waits all the same.
     PipeWithVim,
@@ -95,16 +90,47 @@ enum Screen {
 impl Screen {
     /// Whether a full-screen program is open after this output, if the output tells.
     fn is_full_after(&mut self, output: &[u8]) -> Option<bool> {
+        if let Self::Terminal(modes) = self {
+            return Some(modes.is_full_after(output));
+        }
         if matches!(self, Self::Pipe) {
             find(output, VIM_WARNING)?;
             *self = Self::PipeWithVim;
         }
-        let (opened, closed) = match self {
-            Self::Terminal => (rfind(output, ENTER_FULL_SCREEN), rfind(output, LEAVE_FULL_SCREEN)),
-            _ => (last_cursor_address(output), memchr::memrchr(b'\n', output)),
-        };
-        (opened != closed).then_some(opened > closed)
+        switched(last_cursor_address(output), memchr::memrchr(b'\n', output))
     }
+}
+
+/// The ways in which a program has taken over a terminal.
+#[derive(Clone, Copy, Default)]
+struct Modes {
+    alternate_screen: bool,
+    /// Programs that only print set this too, so it says nothing by itself.
+    keypad: bool,
+    /// A program in keypad mode has drawn from the top left corner, as `top` does.
+    drawn_over: bool,
+    at_pager_prompt: bool,
+}
+
+impl Modes {
+    fn is_full_after(&mut self, output: &[u8]) -> bool {
+        let last = |sign: &[u8]| rfind(output, sign);
+        let prompt = PAGER_PROMPTS.into_iter().filter_map(last).max();
+        for (mode, on, off) in [
+            (&mut self.alternate_screen, last(ENTER_FULL_SCREEN), last(LEAVE_FULL_SCREEN)),
+            (&mut self.keypad, last(ENTER_KEYPAD_MODE), last(LEAVE_KEYPAD_MODE)),
+            (&mut self.at_pager_prompt, prompt, last(b"\n").max(last(LEAVE_KEYPAD_MODE))),
+        ] {
+            *mode = switched(on, off).unwrap_or(*mode);
+        }
+        self.drawn_over = self.keypad && (self.drawn_over || last(CURSOR_HOME).is_some());
+        self.alternate_screen || self.drawn_over || self.at_pager_prompt
+    }
+}
+
+/// Whether something is on, by the last places at which it was turned on and off.
+fn switched(on: Option<usize>, off: Option<usize>) -> Option<bool> {
+    (on != off).then_some(on > off)
 }
 
 /// Where the last `ESC [ row ; column H` is.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
-use super::SyntaxError;
+use super::{SyntaxError, gaps, python};
 
 /// The time for all the files of one call.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -51,6 +51,15 @@ impl Grammar {
 
     /// None if parsing took too long.
     pub(super) fn errors(self, text: &str, deadline: Instant) -> Option<Vec<SyntaxError>> {
+        let errors = self.errors_as_written(text, deadline)?;
+        let bridged = (!errors.is_empty()).then(|| gaps::bridged(self, text));
+        match bridged.filter(|bridged| bridged != text) {
+            Some(bridged) => self.errors_as_written(&bridged, deadline),
+            None => Some(errors),
+        }
+    }
+
+    fn errors_as_written(self, text: &str, deadline: Instant) -> Option<Vec<SyntaxError>> {
         let language = match self {
             Self::Bash => tree_sitter_bash::LANGUAGE,
             Self::Go => tree_sitter_go::LANGUAGE,
@@ -78,47 +87,35 @@ impl Grammar {
             }
         }
 
-        let (mut errors, mut open) = (Vec::new(), vec![tree.root_node()]);
+        let (mut errors, mut open) = (Vec::new(), vec![(tree.root_node(), false)]);
+        let lines = text.lines().count();
         let at =
             |node: Node, cause: String| SyntaxError { line: node.start_position().row + 1, cause };
-        while let Some(node) = open.pop().filter(|_| errors.len() < MAX_ERRORS) {
+        while let Some((node, in_brackets)) = open.pop().filter(|_| errors.len() < MAX_ERRORS) {
             if node.is_missing() {
                 errors.push(at(node, format!("`{}` seems to be missing", node.kind())));
             } else if node.is_error() {
-                let cause = match node.end_position().row + 1 {
+                let cause = match lines.min(node.end_position().row + 1) {
                     last if last > node.start_position().row + 1 => {
-                        format!("the code from here to line {last} does not parse")
+                        format!("the code from here to line {last} may have a syntax error")
                     }
-                    _ => "this line does not parse".into(),
+                    _ => "this line may have a syntax error".into(),
                 };
                 errors.push(at(node, cause));
             } else if node.has_error() || self == Self::Python {
                 let children = Vec::from_iter(node.children(&mut node.walk()));
                 if self == Self::Python && !node.has_error() {
-                    errors.extend(misindented(node, &children).map(|(it, why)| at(it, why.into())));
+                    let error = python::error(node, &children, &ended, in_brackets);
+                    errors.extend(error.map(|(it, why)| at(it, why.into())));
                 }
-                open.extend(children.into_iter().rev());
+                let in_brackets =
+                    in_brackets || children.iter().any(|it| matches!(it.kind(), "(" | "[" | "{"));
+                let is_block = |it: &Node| it.kind() == "block";
+                open.extend(
+                    children.into_iter().rev().map(|it| (it, in_brackets && !is_block(&it))),
+                );
             }
         }
         Some(errors)
     }
-}
-
-/// Python's grammar accepts any indentation, which is what an edit most often gets wrong.
-fn misindented<'a>(node: Node<'a>, children: &[Node<'a>]) -> Option<(Node<'a>, &'static str)> {
-    if !matches!(node.kind(), "block" | "module") {
-        return None;
-    }
-    let statements = children.iter().filter(|child| child.is_named() && !child.is_extra());
-    let statements = Vec::from_iter(statements.copied());
-    let Some(first) = statements.first() else {
-        return (node.kind() == "block").then_some((node, "an indented block must follow"));
-    };
-    let column = if node.kind() == "module" { 0 } else { first.start_position().column };
-    let starts_a_line = |(at, it): &(usize, &Node)| {
-        *at == 0 || statements[at - 1].end_position().row < it.start_position().row
-    };
-    let mut lines = statements.iter().enumerate().filter(starts_a_line);
-    let (_, odd) = lines.find(|(_, it)| it.start_position().column != column)?;
-    Some((*odd, "the indentation does not match the lines before"))
 }
