@@ -246,7 +246,8 @@ fn a_search_skips_what_is_ignored_or_hidden_unless_it_is_named() {
             "{arguments}"
         );
     }
-    let left_out = "ignored or hidden, unless given as path: .ci/, target/";
+    let left_out = "ignored or hidden, unless given as path: .ci/, target/; \
+                    links to folders, unless given as path: src/up";
     let counted = json!({"pattern": "hit", "file_glob": "*.py", "output_mode": "count"});
     assert_eq!(
         agent.call("search_files", counted),

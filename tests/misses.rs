@@ -192,6 +192,7 @@ fn an_edit_that_breaks_the_syntax_says_so() {
         ("b.jsx", "a = <a href=\"?a=1&b=2\">Q&A & more</a>;\nf(a && b);\n", "b);", "b;", 2),
         ("b.ts", "export type * from 'x';\ninterface I<in out T> {}\nf(1);\n", "(1)", "(1", 3),
         ("b.rs", "unsafe extern \"C\" { pub safe fn f(); }\nfn g() { f(); }\n", "{ f()", "{ f(", 2),
+        ("a.sh", "for i do echo $i; done\nls\n", "ls", "ls )", 2),
         ("a.ipynb", "{\"cells\": []}", "[]", "[", 1),
         ("a.js", "const a = <b>x</b>;\nf(a);\n", "f(a)", "f(a", 2),
         ("a.ts", "let a = <T>b;\nlet c: number = 1;\n", "= 1", "= = 1", 2),
@@ -247,9 +248,12 @@ fn editors_pagers_and_prompts_end_at_once_with_a_hint() {
     }
     assert_eq!(agent.shell("echo 'error: no'; false")["note"], Value::Null);
 
-    for command in
-        ["echo b > a; git add -p", "touch u; git clean -i", "rm -i a; ls", "read -p Go x; :"]
-    {
+    for command in [
+        "echo b > a; git add -p",
+        "touch u; printf 'What now> Bye.\\n'",
+        "rm -i a; ls",
+        "read -p Go x; :",
+    ] {
         let result = agent.shell(command);
         assert_eq!(result["exit_code"], 0, "{result}");
         assert_contains(&result["note"].to_string(), "Nobody can answer");

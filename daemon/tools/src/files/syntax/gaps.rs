@@ -25,7 +25,21 @@ pub fn bridged(grammar: Grammar, text: &str) -> String {
             (", out ", ", "),
         ],
     };
-    rewrites.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
+    let text = rewrites.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
+    match grammar {
+        Grammar::Bash => text.split_inclusive('\n').map(with_semicolon).collect(),
+        _ => text,
+    }
+}
+
+/// Turns `for name do` into `for name; do`.
+fn with_semicolon(line: &str) -> String {
+    match Vec::from_iter(line.split_whitespace().take(3))[..] {
+        ["for", name, "do"] if !name.ends_with(';') => {
+            line.replacen(&format!("{name} do"), &format!("{name}; do"), 1)
+        }
+        _ => line.to_owned(),
+    }
 }
 
 /// Turns `def f[T = int]` into `def f[T | int]`.
