@@ -12,6 +12,14 @@ fn a_guard_that_gives_no_answer_asks_whatever_the_policy() {
         ("PreToolUse", "kill -9 $$", "exited with 137"),
         ("PreToolUse", "echo '{\"decision\": \"blo'", "not valid JSON"),
         ("pre_tool_call", "sh -c 'echo Traceback >&2; exit 1'", "Traceback"),
+        ("PreToolUse", "python3 -c 'import no_such_module'", "No module named"),
+        ("PreToolUse", "python3 -c 'def'", "SyntaxError"),
+        (
+            "PreToolUse",
+            "echo 'Error: Cannot find module x' >&2; seq 500 >&2; exit 1",
+            "1: Error: Cannot find",
+        ),
+        ("pre_tool_call", "", "no `command`"),
         ("pre_tool_call", "echo 'unclosed", "unclosed quote"),
     ] {
         let timeout = if cause == "timed out" { 1 } else { 100 };
@@ -27,6 +35,29 @@ fn a_guard_that_gives_no_answer_asks_whatever_the_policy() {
         respond(&mut agent, &approval, "once");
         assert_eq!(agent.finish()["exit_code"], 0, "{command}");
     }
+}
+
+#[test]
+fn a_guard_whose_matcher_cannot_be_used_asks_and_migrate_says_so() {
+    let guard =
+        json!({"matcher": "terminal|mcp_(?!docs).*", "command": "true", "fail_closed": true});
+    let config = format!("hooks: {{pre_tool_call: [{guard}]}}");
+    let user = FakeSystemd::new(Hermes::with_config(&config, scripted_calls));
+    let job = json!({
+        "id": "0123456789ab", "name": "theirs", "prompt": "p", "enabled": true,
+        "next_run_at": "2100-01-01T00:00:00+00:00", "schedule": {"kind": "interval", "minutes": 60},
+    });
+    user.write(user.home.join("cron/jobs.json"), json!({"jobs": [job]}).to_string());
+    let plan = user.command(&["migrate", "--dry-run"]).run();
+    assert_contains(&format!("{}{}", plan.stdout, plan.stderr), "will not run");
+
+    let hermes = Hermes::with_config(&config, scripted_calls);
+    hermes.run(&["hooks", "test", "pre_tool_call"]).exits(1);
+    let mut agent = ScriptedAgent::new(&hermes);
+    agent.call("write_file", json!({"path": "unguarded", "content": "x"}));
+    let approval = agent.call_for_approval("terminal", json!({"command": "touch made"}));
+    assert_contains(approval["reason"].text(), "look ahead");
+    assert!(exists(&hermes, "unguarded") && !exists(&hermes, "made"));
 }
 
 #[test]
@@ -125,9 +156,13 @@ fn a_broken_definition_costs_only_itself_and_is_named() {
     hermes.write(".claude/settings.local.json", " ".repeat(2 << 20));
     hermes.run(&["trust", "--yes"]).ok();
     let output = hermes.run(&["-z", &calls_prompt(&[shell("touch forbidden")])]).exits(0);
-    for part in
-        ["matcher `Bash(`", "`Setup`", "type is `prompt`", "not valid JSON", "larger than 1 MiB"]
-    {
+    for part in [
+        "matcher `Bash(`",
+        "`Setup` is an event of Claude Code",
+        "type is `prompt`",
+        "not valid JSON",
+        "larger than 1 MiB",
+    ] {
         assert_contains(&output.stderr, part);
     }
     assert!(!exists(&hermes, "forbidden"));

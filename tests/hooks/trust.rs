@@ -31,7 +31,7 @@ fn an_untrusted_project_works_without_its_hooks_and_says_so_once() {
     assert_lacks(&hermes.run(&["-c", "-z", &prompt]).exits(0).stderr, "not trusted");
     assert_contains(&hermes.run(&["spawn", "work"]).exits(0).stderr, "not trusted");
     assert_contains(&hermes.run(&["trust"]).fails(1), "| touch hooked # ␛[2K");
-    assert_eq!(hermes.json(&["hooks", "test", "PreToolUse"])["runs"], json!([]));
+    assert_contains(&hermes.run(&["hooks", "test", "PreToolUse"]).exits(1).stderr, "lack of trust");
     assert!(exists(&hermes, "made") && !exists(&hermes, "hooked"));
 
     hermes.run(&["trust", hermes.project.to_str().unwrap(), "--yes"]).ok();
@@ -53,6 +53,16 @@ fn a_change_to_any_code_that_a_hook_runs_asks_again_and_one_to_its_data_does_not
         ("sh 'my tools/later'", "my tools/later", true),
         ("make lint", "Makefile", true),
         ("npm run lint", "package.json", true),
+        ("npm run -s guard", "tools/shared.sh", true),
+        ("npm run -s lint", "tools/shared.sh", false),
+        ("npm --prefix web run x", "web/package.json", true),
+        ("make -s guard", "tools/shared.sh", true),
+        ("make -s guard", "tools/rules.py", true),
+        ("make -s lint", "tools/shared.sh", false),
+        ("make -sC sub", "sub/Makefile", true),
+        ("make -Csub", "sub/run.sh", true),
+        ("node --no-warnings tools/g", "tools/g.js", true),
+        ("python3 pk", "pk/__main__.py", true),
         ("cat TODO.md . >> tools/log.txt", "tools/log.txt", false),
     ] {
         let hermes = Hermes::new(scripted_calls);
@@ -60,7 +70,15 @@ fn a_change_to_any_code_that_a_hook_runs_asks_again_and_one_to_its_data_does_not
         hermes.write("tools/shared.sh", "");
         hermes.write("tools/check.py", "import rules\n");
         hermes.write("tools/rules.py", "");
-        hermes.write("package.json", r#"{"scripts": {"lint": "eslint"}}"#);
+        let scripts =
+            json!({"lint": "eslint", "guard": "npm run inner", "inner": "sh tools/shared.sh"});
+        hermes.write("package.json", json!({ "scripts": scripts }).to_string());
+        hermes.write("web/package.json", json!({ "scripts": scripts }).to_string());
+        hermes.write("Makefile", "CHECK := tools/check.py\nlint:\n\ttrue\nguard: first\n\t@sh tools/shared.sh\nfirst:\n\tpython3 $(CHECK)\n");
+        hermes.write("sub/Makefile", "all:\n\t@./run.sh\n");
+        for script in ["sub/run.sh", "tools/g.js", "pk/__main__.py"] {
+            hermes.write(script, "");
+        }
         trust_hooks(&hermes, &[("Stop", "", command)]);
         assert!(is_trusted(&hermes));
         hermes.write(changed, "{}");
@@ -87,19 +105,63 @@ fn an_agent_that_edits_or_deletes_a_guard_is_not_rid_of_it() {
 }
 
 #[test]
+fn a_new_session_asks_for_the_calls_of_a_guard_that_has_changed_or_gone() {
+    for (path, content) in [
+        (SCRIPT, "#!/bin/sh\n"),
+        (".claude/hooks/new.sh", ""),
+        (SETTINGS, "{}"),
+        (SETTINGS, "<<<<<<< HEAD"),
+        (".claude/settings.local.json", r#"{"disableAllHooks": true}"#),
+    ] {
+        let hermes = guarded();
+        hermes.write(path, content);
+        let write = ("write_file", json!({"path": "unguarded", "content": "x"}));
+        let prompt = calls_prompt(&[write, shell("touch made")]);
+        let output = hermes.run(&["--yolo", "-z", &prompt]);
+        assert_contains(&output.stderr, "a trusted guard of");
+        assert_eq!(output.stderr.contains("`disableAllHooks`"), content.contains("disable"));
+        assert!(exists(&hermes, "unguarded") && !exists(&hermes, "made"), "{path}: {content}");
+        hermes.run(&["hooks", "test", "PreToolUse"]).exits(1);
+        assert_contains(&hermes.run(&["trust", "--list"]).stderr, "Changed or gone");
+        hermes.run(&["trust", "--yes"]).exits(0);
+        hermes.run(&["-z", &prompt]).exits(0);
+        assert!(exists(&hermes, "made"), "{path}: {content}");
+    }
+}
+
+#[test]
+fn an_earlier_version_of_a_guard_and_revoked_trust_ask_nothing() {
+    let hermes = guarded();
+    write_script(&hermes, SCRIPT, "true");
+    hermes.run(&["trust", "--yes"]).exits(0);
+    write_script(&hermes, SCRIPT, GUARD);
+    assert_eq!(ScriptedAgent::new(&hermes).output("echo on"), "on");
+    hermes.write(SETTINGS, "{}");
+    hermes.run(&["trust", "--revoke"]).exits(0);
+    assert_eq!(ScriptedAgent::new(&hermes).output("echo on"), "on");
+}
+
+#[test]
 fn changing_a_guard_takes_approval() {
     let hermes = guarded();
     let mut agent = ScriptedAgent::new(&hermes);
     let edit = ("patch", json!({"path": SCRIPT, "old_string": "exit 2", "new_string": "exit 0"}));
-    for (tool, arguments) in [edit, shell(format!("rm {SETTINGS}")), shell("mv .claude elsewhere")]
-    {
+    let write = |path: &str| ("write_file", json!({"path": path, "content": "{}"}));
+    for (tool, arguments) in [
+        edit,
+        shell(format!("rm {SETTINGS}")),
+        shell("mv .claude elsewhere"),
+        write(".claude/settings.local.json"),
+        write(".claude/hooks/new.sh"),
+        shell("echo > .claude/hooks/lib/json.py"),
+    ] {
         let approval = agent.call_for_approval(tool, arguments);
         assert_eq!(approval["rules"], json!(["project-hooks"]));
         respond(&mut agent, &approval, "deny");
         agent.finish();
     }
     assert!(is_trusted(&hermes));
-    agent.output("touch .claude/notes.md");
+    agent.output("touch .claude/notes.md .claude/hooks/calls.log");
 }
 
 #[test]

@@ -28,7 +28,7 @@ enum Action {
     /// List the hooks of this profile and of the project here
     #[command(alias = "ls")]
     List,
-    /// Run the hooks of an event with a made-up input; exit 1 if one gives no answer
+    /// Run the hooks of an event with a made-up input; exit 1 if one gives no answer or is not trusted
     Test {
         /// Such as PreToolUse or pre_tool_call
         event: String,
@@ -63,7 +63,9 @@ fn list(cwd: PathBuf, app: &App) -> Result<()> {
     let Settings { config, env } = Settings::load(&home, &Env::of_this_process())?;
     // A `${TOKEN}` in a command of config.yaml has been replaced by its value.
     let masker = Masker::new(config.inline_keys()).with(Secret::of_variables(&env));
-    let found = hooks::discover(&home, &config, &cwd);
+    let mut found = hooks::discover(&home, &config, &cwd);
+    // A broken guard is listed among what was passed over.
+    found.hooks.retain(|hook| hook.fault.is_none());
     let store = TrustStore::load(&home, &trust::project_root(&cwd));
     let is_trusted = |hook: &Hook| hook.item.as_ref().is_none_or(|item| store.covers(item));
     let describe = |hook: &Hook| {
@@ -104,9 +106,23 @@ fn list(cwd: PathBuf, app: &App) -> Result<()> {
 
 async fn test(params: TestHooks, app: &App) -> Result<()> {
     let (daemon, event) = (app.daemon().await?, params.event.clone());
+    let (root, cwd) = (trust::project_root(&params.cwd), &params.cwd);
+    let store = TrustStore::load(daemon.home(), &root);
+    let all = hooks::discover(daemon.home(), &Default::default(), cwd).hooks;
+    let items = all.iter().filter(|hook| hook.event.name() == event).flat_map(|hook| &hook.item);
+    let untrusted = items.filter(|item| !store.covers(item)).count();
+    let has_lapsed =
+        store.lapsed_guards(&root, cwd, &all).iter().any(|it| it.event.name() == event);
     let tested = daemon.call(TestHooks { env: Some(daemon.env()), ..params }).await?;
     tested.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     app.print(&tested, |tested| tested.runs.iter().for_each(print_run))?;
+    let review = daemon.hint("trust");
+    ensure!(
+        untrusted == 0,
+        "{} did not run for lack of trust; `{review}` gives it",
+        format::count(untrusted, "hook")
+    );
+    ensure!(!has_lapsed, "a trusted guard has gone; `{review}` accepts that");
     if tested.runs.is_empty() {
         note!("No {event} hook matches; `{}` shows them all.", daemon.hint("hooks list"));
     }

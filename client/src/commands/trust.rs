@@ -46,6 +46,9 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     skipped.extend(hermes_home::project_servers::discover(&home, config, &cwd).skipped);
     let lines = skipped.iter().map(|it| format!("{}: {}", format::path(&it.file), it.reason));
     std::collections::BTreeSet::from_iter(lines).iter().for_each(|it| note!("Passed over in {it}"));
+    if !args.revoke {
+        note_lapsed_guards(&home, &cwd);
+    }
     let said = if args.revoke {
         app.daemon().await?.call(RevokeTrust { cwd }).await?;
         format!("Nothing of {name} is trusted now.")
@@ -88,12 +91,24 @@ pub async fn offer(daemon: &Daemon, cwd: &Path) -> Result<()> {
     if new.is_empty() || is_agent() {
         return Ok(());
     }
+    note_lapsed_guards(daemon.home(), cwd);
     output::raw_stderr(format!("{}\n", listing(&trust::project_root(cwd), &new)));
     let answer = ask::line("Trust these? Without, the chat leaves them out. [y/N]")?;
     if matches!(&*answer.to_lowercase(), "y" | "yes") {
         grant(daemon, cwd, &new).await?;
     }
     Ok(())
+}
+
+/// A review also accepts that these are no longer as they were.
+fn note_lapsed_guards(home: &hermes_home::Home, cwd: &Path) {
+    let root = trust::project_root(cwd);
+    let hooks = hermes_home::hooks::discover(home, &Default::default(), cwd).hooks;
+    let store = TrustStore::load(home, &root);
+    for guard in store.lapsed_guards(&root, cwd, &hooks) {
+        let name = format!("{}, in {}", guard.label, guard.file.display());
+        note!("Changed or gone since it was trusted: the guard {}", sanitize::line(&name));
+    }
 }
 
 fn is_agent() -> bool {

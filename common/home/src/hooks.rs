@@ -13,18 +13,23 @@ pub use self::matcher::Matcher;
 use crate::Home;
 use crate::config::Config;
 pub use crate::project_file::Skipped;
-use crate::project_file::{self, HERMES_CONFIG, flag, is_blank, items, number, text, texts};
+use crate::project_file::{
+    self, HERMES_CONFIG, ProjectFile, flag, is_blank, items, number, text, texts,
+};
 use crate::trust::{self, TrustItem, TrustKind};
 
-const FILES: [&str; 5] = [
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/hooks.json",
-    ".codex/config.toml",
-    HERMES_CONFIG,
-];
+/// Each of these can turn off the hooks of the others.
+pub const CLAUDE_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+const FILES: [&str; 5] =
+    [CLAUDE_FILES[0], CLAUDE_FILES[1], ".codex/hooks.json", ".codex/config.toml", HERMES_CONFIG];
 /// Keys under `hooks` that are settings of the Python program or of Codex, and no events.
 const NOT_EVENTS: [&str; 2] = ["output_spill", "state"];
+/// Events of Claude Code that Hermes does not have. They are no slips of the pen.
+const OTHER_EVENTS: &str = "ConfigChange CwdChanged Elicitation ElicitationResult FileChanged \
+    InstructionsLoaded PermissionDenied PostToolBatch Setup StopFailure TaskCompleted TaskCreated \
+    TeammateIdle UserPromptExpansion WorktreeCreate WorktreeRemove";
+/// Types of hook that Claude Code has besides `command`.
+const OTHER_TYPES: [&str; 4] = ["agent", "http", "mcp_tool", "prompt"];
 const MAX_HOOKS_IN_A_FILE: usize = 200;
 const MAX_COMMAND_BYTES: usize = 64 * 1024;
 
@@ -48,6 +53,8 @@ pub struct Hook {
     pub folder: Option<PathBuf>,
     /// What must be trusted. The profile's own hooks have none.
     pub item: Option<TrustItem>,
+    /// Why this guard cannot run. It stays, so that its calls ask.
+    pub fault: Option<String>,
 }
 
 /// The hooks that a session would have, trusted or not.
@@ -68,9 +75,15 @@ pub fn discover(home: &Home, config: &Config, cwd: &Path) -> Discovered {
     let mut found = of_profile(home, config);
     let root = trust::project_root(cwd);
     let files = project_file::find(home, &root, cwd, &FILES, &mut found.skipped);
-    let off = files.iter().rev().find_map(|file| flag(&file.content["disableAllHooks"]));
+    let is_claude = |file: &&ProjectFile| CLAUDE_FILES.contains(&file.name);
+    let mut switches = files.iter().rev().filter(is_claude);
+    let off =
+        switches.find_map(|file| Some((flag(&file.content["disableAllHooks"])?, file.path())));
     for file in files.iter().filter(|file| !is_blank(&file.content["hooks"])) {
-        if off == Some(true) && file.name.starts_with(".claude") {
+        if let Some((true, switch)) = off.as_ref().filter(|_| is_claude(&file)) {
+            let switch = switch.strip_prefix(&root).unwrap_or(switch).display();
+            let reason = format!("its hooks are turned off by `disableAllHooks` in {switch}");
+            found.skipped.push(Skipped { file: file.path(), reason });
             continue;
         }
         let first = found.hooks.len();
@@ -86,6 +99,11 @@ pub fn discover(home: &Home, config: &Config, cwd: &Path) -> Discovered {
 }
 
 impl Hook {
+    /// Whether the calls that it chooses must not run without its answer.
+    pub fn holds_calls(&self) -> bool {
+        matches!(self.event, HookEvent::PreToolUse | HookEvent::PreToolCall) && !self.is_async
+    }
+
     /// When it runs, such as `PreToolUse on Edit|Write`.
     pub fn label(&self) -> String {
         let mut label = self.event.name().to_owned();
@@ -126,9 +144,15 @@ impl Discovered {
                 if count > MAX_HOOKS_IN_A_FILE {
                     return skip(format!("only its first {MAX_HOOKS_IN_A_FILE} hooks are read"));
                 }
-                match read_hook(event, group, entry, file, folder) {
-                    Ok(hook) => self.hooks.push(hook),
-                    Err(error) => skip(format!("hook {} of {name}: {error:#}", index + 1)),
+                let hook = read_hook(event, group, entry, file, folder);
+                let kind = entry["type"].as_str().unwrap_or_default();
+                let asks = hook.holds_calls() && !OTHER_TYPES.contains(&kind);
+                if let Some(fault) = &hook.fault {
+                    let outcome = if asks { "; no call that it guards runs unasked" } else { "" };
+                    skip(format!("hook {} of {name}: {fault}{outcome}", index + 1));
+                }
+                if hook.fault.is_none() || asks {
+                    self.hooks.push(hook);
                 }
             }
         }
@@ -138,6 +162,9 @@ impl Discovered {
 /// Says that there is no such event, and which may be meant.
 pub fn unknown_event(name: &str) -> String {
     let name = one_line(name, 60);
+    if OTHER_EVENTS.split_whitespace().any(|other| other == name) {
+        return format!("`{name}` is an event of Claude Code that Hermes does not have");
+    }
     let distance = |known: &&str| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase());
     let nearest = HookEvent::ALL.iter().map(|event| event.name()).min_by_key(distance);
     match nearest.filter(|known| distance(known) <= name.len() / 4) {
@@ -152,7 +179,29 @@ fn read_hook(
     entry: &Value,
     file: &Path,
     folder: Option<&Path>,
-) -> Result<Hook> {
+) -> Hook {
+    let pattern = texts(&group["matcher"]).join("|");
+    let (command, matcher) = (read_command(entry), Matcher::new(&pattern, event.is_shared()));
+    let fault = command.as_ref().err().or(matcher.as_ref().err()).map(|it| format!("{it:#}"));
+    let (usual, longest) = if event.is_shared() { (600.0, 86_400.0) } else { (60.0, 300.0) };
+    Hook {
+        event,
+        // A broken matcher may choose calls that the guard was not meant for, so a person decides.
+        fail_closed: flag(&entry["fail_closed"]) == Some(true) && matcher.is_ok(),
+        matcher: matcher.unwrap_or_else(|_| Matcher::at_least(&pattern, event.is_shared())),
+        condition: text(&entry["if"]).filter(|condition| !condition.trim().is_empty()),
+        command: command.unwrap_or_else(|_| one_line(&entry.to_string(), 200)),
+        timeout_seconds: number(&entry["timeout"]).unwrap_or(usual).min(longest).ceil() as u64,
+        is_async: flag(&entry["async"]) == Some(true),
+        is_for_codex: false,
+        file: file.to_owned(),
+        folder: folder.map(Path::to_owned),
+        item: None,
+        fault,
+    }
+}
+
+fn read_command(entry: &Value) -> Result<String> {
     match entry["type"].as_str() {
         None | Some("command") => {}
         Some(other) => bail!("its type is `{}`, and only `command` runs here", one_line(other, 40)),
@@ -165,20 +214,7 @@ fn read_hook(
     }
     ensure!(command.len() <= MAX_COMMAND_BYTES, "its command is over 64 KiB; put it in a script");
     ensure!(!command.contains('\0'), "its command holds a NUL");
-    let (usual, longest) = if event.is_shared() { (600.0, 86_400.0) } else { (60.0, 300.0) };
-    Ok(Hook {
-        event,
-        matcher: Matcher::new(&texts(&group["matcher"]).join("|"), event.is_shared())?,
-        condition: text(&entry["if"]).filter(|condition| !condition.trim().is_empty()),
-        command,
-        timeout_seconds: number(&entry["timeout"]).unwrap_or(usual).min(longest).ceil() as u64,
-        is_async: flag(&entry["async"]) == Some(true),
-        fail_closed: flag(&entry["fail_closed"]) == Some(true),
-        is_for_codex: false,
-        file: file.to_owned(),
-        folder: folder.map(Path::to_owned),
-        item: None,
-    })
+    Ok(command)
 }
 
 /// With `args`, Claude Code uses no shell, and replaces only this variable.

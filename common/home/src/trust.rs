@@ -1,14 +1,17 @@
 //! What of a project would run code or widen rights, and which of that a person has trusted.
 //! Trust is of content: an item that changes, or whose scripts do, is another item.
 
+mod guards;
 pub mod scripts;
 mod store;
+mod task_files;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+pub use self::guards::KnownGuard;
 use self::scripts::Script;
 pub use self::store::{TRUST_FILE, TrustStore};
 use crate::Home;

@@ -58,7 +58,7 @@ impl Caller {
                     Error::new(Kind::WrongState, cause).with_hint("trust", "shows it again")
                 );
             }
-            Ok(TrustStore::grant(&home, &trust::project_root(&cwd), &digests)?)
+            Ok(TrustStore::grant(&home, &cwd, &digests)?)
         })
         .await
     }

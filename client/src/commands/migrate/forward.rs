@@ -35,7 +35,10 @@ pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
     if !(has_history || swaps || jobs > 0 || replaces_launcher || !aliases.is_empty()) {
         return Ok(());
     }
-    Settings::load(home, &environment::for_daemon_of(home))?;
+    let settings = Settings::load(home, &environment::for_daemon_of(home))?;
+    for skipped in hermes_home::hooks::of_profile(home, &settings.config).skipped {
+        report.warn(format!("a hook of config.yaml will not run: {}", skipped.reason));
+    }
     let installs = swaps && !record.units.is_empty();
     if installs {
         Service::check_install(home).await?;

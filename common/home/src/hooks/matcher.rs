@@ -5,6 +5,7 @@ use hermes_proto::text::one_line;
 use regex::bytes::{Regex, RegexBuilder};
 
 const MAX_BYTES: usize = 2000;
+const LOOK_AROUNDS: [&str; 4] = ["(?!", "(?=", "(?<!", "(?<="];
 
 /// Says which names a hook is for. The default is for all.
 #[derive(Clone, Debug, Default)]
@@ -36,11 +37,29 @@ impl Matcher {
         } else if text.chars().all(is_plain) {
             Rule::Names(text.split(['|', ',']).map(|name| name.trim().to_owned()).collect())
         } else {
-            pattern(text, is_shared).map_err(|_| {
-                anyhow!("its matcher `{}` is no regular expression of ours", one_line(text, 80))
+            pattern(text, is_shared).map_err(|error| {
+                let error = error.to_string();
+                let cause = match LOOK_AROUNDS.iter().any(|it| text.contains(it)) {
+                    true => "it may look ahead only with a `(?!…)` at its start",
+                    false => error.lines().next_back().unwrap_or_default(),
+                };
+                anyhow!(
+                    "its matcher `{}` cannot be used ({}); correct it, or join names with `|`",
+                    one_line(text, 80),
+                    cause.trim_start_matches("error: ")
+                )
             })?
         };
         Ok(Self { text: text.to_owned(), rule })
+    }
+
+    /// For a text that may be broken: a matcher of at least the names that it was meant for.
+    pub fn at_least(text: &str, is_shared: bool) -> Self {
+        Self::new(text, is_shared).unwrap_or_else(|_| {
+            let wider = without_look_arounds(text.trim());
+            let rule = wider.and_then(|it| pattern(&it, is_shared).ok()).unwrap_or_default();
+            Self { text: one_line(text, MAX_BYTES), rule }
+        })
     }
 
     pub fn text(&self) -> &str {
@@ -62,14 +81,7 @@ impl Matcher {
 
 fn pattern(text: &str, is_shared: bool) -> Result<Rule, regex::Error> {
     let build = |text: String| RegexBuilder::new(&text).unicode(false).size_limit(1 << 18).build();
-    let lookahead = text.trim_start_matches('^').strip_prefix("(?!").and_then(|rest| {
-        let mut depth = 1;
-        let closes = |c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            depth == 0
-        };
-        rest.split_once(closes)
-    });
+    let lookahead = text.trim_start_matches('^').strip_prefix("(?!").and_then(split_group);
     let wanted = match (lookahead, is_shared) {
         (None, true) => text.to_owned(),
         (None, false) => format!("^(?:{text})$"),
@@ -78,6 +90,23 @@ fn pattern(text: &str, is_shared: bool) -> Result<Rule, regex::Error> {
     };
     let unless = lookahead.map(|(inner, _)| build(format!("^(?:{inner})"))).transpose()?;
     Ok(Rule::Pattern { wanted: build(wanted)?, unless })
+}
+
+/// Splits at the bracket that closes a group which is already open.
+fn split_group(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 1;
+    text.split_once(|c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        depth == 0
+    })
+}
+
+fn without_look_arounds(text: &str) -> Option<String> {
+    let mut text = (text.len() <= MAX_BYTES).then(|| text.to_owned())?;
+    while let Some(at) = LOOK_AROUNDS.iter().find_map(|it| text.find(it)) {
+        text = format!("{}(?:){}", &text[..at], split_group(&text[at + 1..])?.1);
+    }
+    Some(text)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 //!
 //! Data that a command names, such as a log, is no script, since it changes all the time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -11,22 +11,26 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::task_files;
 use crate::document;
 
 const EXTENSIONS: &str =
     "awk bash cjs cts fish go jar jq js lua mjs mts php pl ps1 py rb sh ts zsh";
 /// The word after one of these is run, whatever it is called.
-const INTERPRETERS: &str = "bash bun dash node perl python python3 ruby sh source zsh";
+const INTERPRETERS: &str = "bash bun dash node perl python python3 ruby sh source ts-node tsx zsh";
+/// What an interpreter adds to the name of a script or a folder.
+const IMPLIED_ENDINGS: &str = ".js .ts /index.js /index.ts /__main__.py";
 /// Programs that run what a file beside them says.
 const TASK_FILES: [(&str, &str); 3] = [
     ("bun npm pnpm yarn", PACKAGE_FILE),
-    ("make", "GNUmakefile Makefile makefile"),
+    ("make gmake MAKE", "GNUmakefile Makefile makefile"),
     ("just", ".justfile Justfile justfile"),
 ];
 const PACKAGE_FILE: &str = "package.json";
 const TOOL_FOLDERS: &str = ".agents .claude .codex .hermes .opencode";
 const NEVER_ENTERED: &str = "__pycache__ node_modules target venv worktrees";
 const MAX_SCRIPTS: usize = 500;
+const MAX_TASK_RUNS: usize = 100;
 const MAX_LOOKUPS: usize = 20_000;
 const MAX_HASHED_BYTES: u64 = 128 << 20;
 
@@ -40,7 +44,8 @@ pub struct Script {
 
 /// The scripts under `root` that `command` runs in `folder`, by their paths.
 pub fn run_by(command: &str, root: &Path, folder: &Path) -> Vec<Script> {
-    let mut search = ScriptSearch { root, found: BTreeMap::new(), unread: Vec::new(), lookups: 0 };
+    let (found, unread, task_runs) = Default::default();
+    let mut search = ScriptSearch { root, found, unread, task_runs, lookups: 0 };
     let bases = vec![folder.to_owned(), root.to_owned()];
     search.shell(command, bases.clone(), false);
     // A path may have spaces.
@@ -53,6 +58,25 @@ pub fn run_by(command: &str, root: &Path, folder: &Path) -> Vec<Script> {
         search.follow(&script, folder);
     }
     search.found.into_iter().map(|(path, digest)| Script { path, digest }).collect()
+}
+
+/// The scripts that count together with this one, whose path is from the project's top: `FOLDER/*`,
+/// or `FOLDER/**` if those of its subfolders do too. They can be imported by it, or hide a module
+/// that it imports.
+pub fn neighbours(script: &Path) -> Option<PathBuf> {
+    let folder = script.parent()?;
+    let name = folder.file_name()?.to_string_lossy();
+    let counts = name.ends_with("hooks")
+        || folder.iter().any(|part| is_among(TOOL_FOLDERS, &part.to_string_lossy()));
+    counts.then(|| folder.join(if is_among(TOOL_FOLDERS, &name) { "*" } else { "**" }))
+}
+
+/// Whether a file at `path`, judged by its name, could be one of these [`neighbours`].
+pub fn is_neighbour(neighbours: &Path, path: &Path) -> bool {
+    let inner = neighbours.parent().and_then(|folder| path.strip_prefix(folder).ok());
+    let depth = inner.map_or(0, |inner| inner.iter().count());
+    (neighbours.ends_with("**") && depth > 0 || neighbours.ends_with("*") && depth == 1)
+        && path.extension().is_none_or(|it| is_among(EXTENSIONS, &it.to_string_lossy()))
 }
 
 /// Of a `package.json` only the scripts count, so that a new dependency does not ask again.
@@ -74,6 +98,8 @@ struct ScriptSearch<'a> {
     found: BTreeMap<String, String>,
     /// Scripts whose own text has yet to be searched.
     unread: Vec<PathBuf>,
+    /// The task files that have been searched, each with the arguments of its runner.
+    task_runs: BTreeSet<(PathBuf, String)>,
     lookups: usize,
 }
 
@@ -81,23 +107,96 @@ impl ScriptSearch<'_> {
     /// With `paths_only`, words that do not look like paths cost no lookup.
     fn shell(&mut self, text: &str, mut bases: Vec<PathBuf>, paths_only: bool) {
         for command in text.replace(['"', '\''], "").split([';', '|', '&', '\n']) {
-            let mut before = "";
-            for (index, word) in words(command).enumerate() {
+            let (all, mut before, mut is_run) = (Vec::from_iter(words(command)), "", false);
+            for (index, &word) in all.iter().enumerate() {
                 let program = before.rsplit('/').next().unwrap_or_default();
-                let is_run = is_among(INTERPRETERS, program) || (before == "." && index == 1);
+                is_run = is_among(INTERPRETERS, program)
+                    || program.starts_with("python3.")
+                    || (before == "." && index == 1)
+                    || (is_run && before.starts_with('-'));
                 if before == "cd" && bases.len() < 8 {
                     bases.extend(self.resolve(word, &bases).into_iter().filter(|it| it.is_dir()));
                 } else if before == "-m" {
                     self.python_module(word, &bases);
                 } else if is_run || !paths_only || word.contains(['/', '.']) {
                     self.word(word, &bases, is_run);
+                    if is_run && (!word.starts_with(['-', '$']) || word.contains('/')) {
+                        self.implied_script(word, &bases);
+                    }
                 }
-                for (_, files) in TASK_FILES.iter().filter(|(names, _)| is_among(names, word)) {
-                    files.split(' ').for_each(|file| self.word(file, &bases, true));
+                let runner = word.rsplit('/').next().unwrap_or_default();
+                for (_, files) in TASK_FILES.iter().filter(|(names, _)| is_among(names, runner)) {
+                    self.task_runner(files, &all[index + 1..], &bases);
                 }
                 before = word;
             }
         }
+    }
+
+    /// Finds the script of `node tools/check` or `python3 package`.
+    fn implied_script(&mut self, word: &str, bases: &[PathBuf]) {
+        for ending in IMPLIED_ENDINGS.split(' ') {
+            self.word(&format!("{word}{ending}"), bases, true);
+        }
+        for package in self.resolve(&format!("{word}/{PACKAGE_FILE}"), bases) {
+            if let Some(main) = read_package(&package)["main"].as_str() {
+                self.word(&format!("{word}/{main}"), bases, true);
+            }
+        }
+    }
+
+    /// An option may name another folder, as `-C` and `--prefix` do, or another task file.
+    fn task_runner(&mut self, files: &str, arguments: &[&str], bases: &[PathBuf]) {
+        if self.task_runs.len() >= MAX_TASK_RUNS || self.lookups > MAX_LOOKUPS {
+            return;
+        }
+        let (mut folders, mut names) = (bases.to_vec(), Vec::from_iter(files.split(' ')));
+        for (index, &option) in arguments.iter().enumerate() {
+            let joined = option.strip_prefix("-C").filter(|rest| !rest.is_empty());
+            let Some(value) = joined.or(arguments.get(index + 1).copied()) else { continue };
+            let names_file =
+                joined.is_none() && (option.ends_with('f') || option.ends_with("file"));
+            if option.starts_with('-') && names_file {
+                names.push(value);
+            } else if option.starts_with('-') || option == "workspace" {
+                folders.extend(self.resolve(value, bases).into_iter().filter(|it| it.is_dir()));
+            }
+        }
+        for name in names {
+            for file in self.resolve(name, &folders) {
+                self.task_file(&file, arguments, &folders);
+            }
+        }
+    }
+
+    fn task_file(&mut self, file: &Path, arguments: &[&str], bases: &[PathBuf]) {
+        if !file.is_file()
+            || self.task_runs.len() >= MAX_TASK_RUNS
+            || !self.task_runs.insert((file.to_owned(), arguments.join(" ")))
+        {
+            return;
+        }
+        let mut bases = bases.to_vec();
+        bases.extend(file.parent().map(Path::to_owned));
+        bases.sort();
+        bases.dedup();
+        self.word(
+            &file.strip_prefix(self.root).unwrap_or(file).to_string_lossy(),
+            &[self.root.to_owned()],
+            true,
+        );
+        let (commands, included) = if file.ends_with(PACKAGE_FILE) {
+            (task_files::package_commands(&read_package(file), arguments), Vec::new())
+        } else {
+            task_files::recipe_commands(&document::read(file).unwrap_or_default(), arguments)
+        };
+        for name in included {
+            let used = Vec::from_iter(arguments.iter().copied().chain(words(&commands)));
+            for other in self.resolve(&name, &bases) {
+                self.task_file(&other, &used, &bases);
+            }
+        }
+        self.shell(&commands, bases, true);
     }
 
     fn word(&mut self, word: &str, bases: &[PathBuf], is_run: bool) {
@@ -109,12 +208,8 @@ impl ScriptSearch<'_> {
                     self.folder(&path, false);
                 }
             } else if (is_run || is_script(&path)) && self.add(&path) {
-                // What lies beside a hook can be imported by it, or hide a module that it imports.
-                let folder = path.parent().unwrap_or(&path);
-                let name = folder.file_name().unwrap_or_default().to_string_lossy();
-                let is_for_hooks = name.ends_with("hooks") && folder != self.root;
-                if is_for_hooks || self.is_in_tool_folder(folder) {
-                    self.folder(folder, !is_among(TOOL_FOLDERS, &name));
+                if let Some(others) = path.strip_prefix(self.root).ok().and_then(neighbours) {
+                    self.folder(path.parent().unwrap_or(&path), others.ends_with("**"));
                 }
             }
         }
@@ -201,6 +296,10 @@ impl ScriptSearch<'_> {
         let mut parts = folder.strip_prefix(self.root).into_iter().flat_map(Path::iter);
         parts.any(|part| is_among(TOOL_FOLDERS, &part.to_string_lossy()))
     }
+}
+
+fn read_package(path: &Path) -> serde_json::Value {
+    serde_json::from_str(&document::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
 fn is_script(path: &Path) -> bool {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::TrustItem;
-use crate::config::file;
+use super::{KnownGuard, TrustItem};
+use crate::config::{Config, file};
 use crate::{Home, document};
 
 /// The store's name in a profile's home.
@@ -23,6 +23,7 @@ pub struct TrustStore {
     /// Changes whenever a person reviews the project.
     pub revision: u64,
     digests: Vec<String>,
+    pub(super) guards: Vec<KnownGuard>,
 }
 
 type Projects = BTreeMap<String, TrustStore>;
@@ -37,20 +38,24 @@ impl TrustStore {
         self.digests.contains(&item.digest)
     }
 
-    pub fn grant(home: &Home, root: &Path, digests: &[String]) -> Result<()> {
+    /// Records a person's review of what a session in `cwd` would have.
+    pub fn grant(home: &Home, cwd: &Path, digests: &[String]) -> Result<()> {
+        let root = &super::project_root(cwd);
+        let hooks = crate::hooks::discover(home, &Config::default(), cwd).hooks;
         edit(home, |projects| {
             let store = projects.entry(key(root)).or_default();
             store.revision = fastrand::u64(1..1 << 53);
             store.digests.retain(|digest| !digests.contains(digest));
             store.digests.drain(..store.digests.len().saturating_sub(MAX_DIGESTS));
             store.digests.extend_from_slice(digests);
+            store.review_guards(root, cwd, &hooks);
         })
     }
 
     pub fn revoke(home: &Home, root: &Path) -> Result<()> {
         edit(home, |projects| {
             if let Some(store) = projects.get_mut(&key(root)) {
-                *store = Self { revision: fastrand::u64(1..1 << 53), digests: Vec::new() };
+                *store = Self { revision: fastrand::u64(1..1 << 53), ..Self::default() };
             }
         })
     }

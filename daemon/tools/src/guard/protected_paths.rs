@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use hermes_home::Home;
+use hermes_home::trust::scripts::is_neighbour;
 use hermes_home::worktree::WorktreeBounds;
 
 use super::rules::Rule;
@@ -46,7 +47,7 @@ impl ProtectedPaths {
             || path.ancestors().any(|folder| self.is_profile(folder) && under(folder, HERMES))
         {
             Some(Rule::HermesConfig)
-        } else if self.guard_files.contains(path) {
+        } else if self.guard_files.iter().any(|it| it == path || is_neighbour(it, path)) {
             Some(Rule::ProjectHooks)
         } else if at_home(CREDENTIALS) {
             Some(Rule::CredentialFile)

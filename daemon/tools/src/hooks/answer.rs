@@ -4,9 +4,10 @@ use anyhow::Result;
 use hermes_home::hooks::Hook;
 use hermes_home::secrets::Masker;
 use hermes_proto::hooks::HookEvent;
-use hermes_proto::text::{ends, one_line, tail};
+use hermes_proto::text::{ends, one_line};
 use serde_json::Value;
 
+use super::load_errors::load_error;
 use super::process::HookExit;
 
 /// Of a longer reason or context, the model gets the start and the end.
@@ -77,8 +78,10 @@ impl Answer {
         let mut answer =
             fields.as_ref().map(|it| Self::of_json(event, it, clean)).unwrap_or_default();
         let has_refused = matches!(answer.verdict, Verdict::Block(_) | Verdict::Halt(_));
-        let said =
-            if stderr.is_empty() { String::new() } else { format!(": {}", tail(&stderr, 500)) };
+        let unloaded = load_error(&stderr).filter(|_| event.is_guard());
+        let (is_unloaded, said) =
+            (unloaded.is_some(), ends(unloaded.unwrap_or(&stderr), 800, "shortened"));
+        let said = if said.is_empty() { said } else { format!(": {said}") };
         let crash = format!("it exited with {}{said}", exit.code);
         match exit.code {
             0 if fields.is_some() => {}
@@ -97,6 +100,7 @@ impl Answer {
             }
             _ if has_refused => {}
             NOT_STARTED.. => answer = Verdict::Failed(crash).into(),
+            _ if is_unloaded && fields.is_none() => answer = Verdict::Failed(crash).into(),
             _ if event.is_shared() => {
                 answer = Self { message: Some(format!("failed: {crash}")), ..Self::default() };
             }

@@ -3,6 +3,7 @@
 
 mod answer;
 mod calls;
+mod load_errors;
 mod occasions;
 mod placement;
 mod process;
@@ -160,6 +161,7 @@ fn add_job<'a>(jobs: &mut Vec<HookJob<'a>>, hook: &'a Hook, input: Value) -> boo
     let is_same = |job: &HookJob<'_>| {
         (&job.hook.command, &job.hook.folder, job.hook.event)
             == (&hook.command, &hook.folder, hook.event)
+            && job.hook.fault == hook.fault
             && (job.hook.file != hook.file || job.input == input)
     };
     let is_new = !jobs.iter().any(is_same);

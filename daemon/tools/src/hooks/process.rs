@@ -26,6 +26,9 @@ pub struct HookExit {
 
 /// An error says why the hook gave no answer. One that is `async` counts as having given an empty one.
 pub async fn run(cx: &HookContext<'_>, hook: &Hook, input: String) -> Result<HookExit> {
+    if let Some(fault) = &hook.fault {
+        bail!("{fault}");
+    }
     let marker = format!("<hermes-hook-{:016x}>", fastrand::u64(..));
     let text = script(hook, &marker)?;
     let placement = place(cx, hook).await?;

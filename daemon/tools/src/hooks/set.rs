@@ -8,7 +8,7 @@ use hermes_home::Home;
 use hermes_home::config::Config;
 use hermes_home::hooks::{self, Hook, Matcher, Skipped};
 use hermes_home::project_servers::{self, ProjectServer};
-use hermes_home::trust::{self, TrustStore};
+use hermes_home::trust::{self, TrustStore, scripts};
 use hermes_proto::hint::HERMES;
 use hermes_proto::hooks::HookEvent;
 use sha2::{Digest, Sha256};
@@ -29,7 +29,8 @@ pub struct TrustedParts {
 #[derive(Default)]
 pub struct HookSet {
     pub(super) hooks: Vec<Hook>,
-    /// Guards that the session has had, and that have changed or gone since. Their calls ask.
+    /// Guards that were trusted, and have changed or gone since. Their calls ask. One that this
+    /// session never had has no digest.
     pub(super) lapsed: Vec<(TrustedGuard, Matcher)>,
     /// The project's top and the session's directory, with links resolved.
     pub(super) root: PathBuf,
@@ -55,11 +56,18 @@ impl TrustedParts {
                 skipped.push(more);
             }
         }
-        if hooks.is_empty() && servers.is_empty() && before.guards.is_empty() {
-            return Self { skipped, ..Self::default() };
-        }
         let root = trust::project_root(cwd);
         let store = TrustStore::load(home, &root);
+        let known =
+            Vec::from_iter(store.lapsed_guards(&root, cwd, &hooks).into_iter().map(|guard| {
+                TrustedGuard {
+                    event: guard.event,
+                    matcher: guard.matcher.clone(),
+                    file: root.join(&guard.file),
+                    digest: String::new(),
+                    revision: store.revision,
+                }
+            }));
         let server_names = servers.iter().map(|server| server.name.clone()).collect();
         servers.retain(|server| store.covers(&server.item));
         hooks.retain(|hook| hook.item.as_ref().is_none_or(|item| store.covers(item)));
@@ -68,9 +76,8 @@ impl TrustedParts {
         };
         let lapsed =
             before.guards.iter().filter(|it| it.revision == store.revision && !is_there(it));
-        let lapsed = Vec::from_iter(lapsed.map(|guard| {
-            let matcher = Matcher::new(&guard.matcher, guard.event.is_shared());
-            (guard.clone(), matcher.unwrap_or_default())
+        let lapsed = Vec::from_iter(lapsed.chain(&known).map(|guard| {
+            (guard.clone(), Matcher::at_least(&guard.matcher, guard.event.is_shared()))
         }));
         let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
         let hooks = HookSet { hooks, lapsed, root, cwd, revision: store.revision };
@@ -84,6 +91,14 @@ impl TrustedParts {
                 "this project is not trusted, so these are left out: {}; `{HERMES} trust {}` shows \
                  what they would run",
                 trust::summary(&untrusted),
+                hooks::quote_if_needed(&cwd.to_string_lossy())
+            ));
+        }
+        for file in BTreeSet::from_iter(self.hooks.lapsed.iter().map(|(guard, _)| &guard.file)) {
+            texts.push(format!(
+                "a trusted guard of {} has changed or gone, so it is off and its calls ask; \
+                 `{HERMES} trust {}` accepts that",
+                file.display(),
                 hooks::quote_if_needed(&cwd.to_string_lossy())
             ));
         }
@@ -113,12 +128,21 @@ impl HookSet {
     }
 
     /// The files by which an agent could change the project's guards. A path is given as it is, and
-    /// as the agent's `workspace` names it, which may be through a link.
+    /// as the agent's `workspace` names it, which may be through a link. Some stand for the
+    /// [`scripts::neighbours`] of a script.
     pub fn guard_files(&self, workspace: &Path) -> Vec<PathBuf> {
         let guards = self.hooks.iter().filter(|hook| hook.event.is_guard());
         let mut files = BTreeSet::new();
         for item in guards.flat_map(|hook| &hook.item) {
             files.insert(self.root.join(&item.file));
+            if hooks::CLAUDE_FILES.iter().any(|name| item.file.ends_with(name)) {
+                for folder in self.cwd.ancestors().take_while(|it| it.starts_with(&self.root)) {
+                    files.extend(hooks::CLAUDE_FILES.map(|name| folder.join(name)));
+                }
+            }
+            let beside =
+                item.scripts.iter().filter_map(|it| scripts::neighbours(Path::new(&it.path)));
+            files.extend(beside.map(|pattern| self.root.join(pattern)));
             // Of a `package.json` only a part is trusted, and most edits leave that alone.
             let scripts = item.scripts.iter().filter(|it| !it.path.ends_with("package.json"));
             files.extend(scripts.map(|script| self.root.join(&script.path)));
@@ -131,18 +155,18 @@ impl HookSet {
     pub fn setup(&self) -> HookSetup {
         let events = self.hooks.iter().map(|hook| hook.event);
         let guards = self.hooks.iter().filter_map(|hook| {
-            let is_guard = matches!(hook.event, HookEvent::PreToolUse | HookEvent::PreToolCall);
             Some(TrustedGuard {
                 event: hook.event,
                 matcher: hook.matcher.text().to_owned(),
                 file: hook.file.clone(),
-                digest: hook.item.as_ref().filter(|_| is_guard && !hook.is_async)?.digest.clone(),
+                digest: hook.item.as_ref().filter(|_| hook.holds_calls())?.digest.clone(),
                 revision: self.revision,
             })
         });
+        let lapsed = self.lapsed.iter().map(|(guard, _)| guard.clone());
         HookSetup {
             events: events.filter(|event| !event.is_about_a_call()).collect(),
-            guards: guards.chain(self.lapsed.iter().map(|(guard, _)| guard.clone())).collect(),
+            guards: guards.chain(lapsed.filter(|guard| !guard.digest.is_empty())).collect(),
         }
     }
 }
