@@ -3,6 +3,7 @@
 mod authors;
 mod checks;
 mod interleaving;
+mod layers;
 mod merge;
 mod model;
 mod mounts;

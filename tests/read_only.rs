@@ -19,6 +19,7 @@ fn commands_read_and_cannot_write(config: &str) {
         ScriptedAgent::with(&hermes, json!({"read_only": true, "approval_policy": "allow"}));
     assert_contains(&agent.output("git status -s && git diff | grep new 2>/dev/null"), "+new");
     assert_eq!(agent.output("t=$(mktemp); echo kept >$t; touch $t; cat $t"), "kept");
+    agent.output("mkdir -p ${CARGO_TARGET_DIR:?} ${GOCACHE:?}");
     for command in [
         "echo x >>a",
         "touch made",

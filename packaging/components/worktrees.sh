@@ -25,5 +25,5 @@ if [ ! -d "$HERMES_TEST_PROJECTS" ]; then
     mv "$made" "$HERMES_TEST_PROJECTS"
 fi
 tests=$(build_tests)
-[ $# != 0 ] || set -- changes::mounts::
+[ $# != 0 ] || set -- changes::mounts:: changes::layers::
 test_as_root_and_ordinary_user "$tests" --ignored "$@"

@@ -2,11 +2,11 @@
 
 use super::*;
 
-const BACKENDS: [&str; 2] = ["local", "sandbox"];
+pub(super) const BACKENDS: [&str; 2] = ["local", "sandbox"];
 const TEST: &str = "python -B -c 'import shop; assert shop.VALUE == 1'";
 
 /// A project with dependencies, a small build, a large data set and a secret, all ignored.
-fn project(backend: &str) -> Hermes {
+pub(super) fn project(backend: &str) -> Hermes {
     make_project(Hermes::new(scripted_calls), backend)
 }
 
@@ -25,7 +25,7 @@ fn make_project(hermes: Hermes, backend: &str) -> Hermes {
 }
 
 /// Runs one subagent in a worktree, and returns its entry and the results that it got.
-fn work(hermes: &Hermes, calls: &[(&str, Value)]) -> (Value, Vec<Value>) {
+pub(super) fn work(hermes: &Hermes, calls: &[(&str, Value)]) -> (Value, Vec<Value>) {
     let goal = calls_prompt(calls);
     let entry = run_tasks(hermes, json!([{"goal": goal, "worktree": true}]))["results"][0].take();
     (entry, hermes.model.last(&goal).results())
@@ -70,7 +70,10 @@ fn commands_and_file_tools_share_a_private_copy_of_the_ignored_folders() {
             "grep dep node_modules/a/index.js",
         ]);
         assert_eq!(merged["files"].column("path"), ["by-shell", "by-tool"]);
-        assert_eq!(merged["notes"], json!([]));
+        assert_contains(
+            merged["notes"][0].text(),
+            ": changes to the dependencies in node_modules. ",
+        );
     }
 }
 

@@ -147,7 +147,10 @@ impl Sandbox {
     }
 
     async fn launch(&self, command: Command<'_>, read_only: bool) -> Result<Box<dyn Process>> {
-        let (bubblewrap, base) = (self.bubblewrap(), self.base_env(&command));
+        let (bubblewrap, mut base) = (self.bubblewrap(), self.base_env(&command));
+        if read_only {
+            crate::build_folders::redirect(&mut base, Path::new("/tmp"));
+        }
         let sandbox = bubblewrap.open(command.agent, read_only).await?;
         Ok(match *command.agent != bubblewrap.agent || command.input || command.pty {
             true => Box::new(bubblewrap.start_shell(&sandbox, &command, base)?),
@@ -176,7 +179,7 @@ impl Bubblewrap {
         base: Env,
     ) -> Result<ShellProcess> {
         let Self { shared, view, network, grace, limits, .. } = self;
-        let mut protection = Protection { is_background: command.input, ..view.protection() };
+        let mut protection = view.protection();
         // What appears while a read-only command runs is somebody else's.
         protection.missing.retain(|_| !sandbox.read_only);
         let start = ShellStart {

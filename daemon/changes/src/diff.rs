@@ -143,7 +143,7 @@ impl Changes {
 
     /// Describes what a merge of the worktree would refuse, or would not take.
     fn merge_warnings(&self, worktree: &Worktree) -> Result<Vec<String>> {
-        let (id, kinds) = (&worktree.id, self.worktrees.leftovers(worktree)?.kinds);
+        let (id, kinds) = (&worktree.id, self.worktrees.leftovers(worktree)?.described());
         let merge_warnings = [
             worktree.check_mergeable().err().map(|error| format!("{error}.")),
             (!kinds.is_empty())

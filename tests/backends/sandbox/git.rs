@@ -109,7 +109,9 @@ fn hooks_config_and_agent_settings_are_read_only_to_commands_and_file_tools() {
         let written = agent.call("write_file", json!({"path": name, "content": "x"}));
         assert_contains(written["error"].text(), "read-only in the sandbox");
         let write = format!("mkdir -p $(dirname {name}); rm -f {name}; echo x >{name}");
-        assert_ne!(agent.shell(write)["exit_code"], 0, "{name}");
+        if !name.starts_with(".hermes") && !name.starts_with(".codex") {
+            assert_ne!(agent.shell(write)["exit_code"], 0, "{name}");
+        }
     }
     for command in ["mv .git old", "mv .claude old", "mv shared old", "git config user.name Other"]
     {
@@ -117,7 +119,64 @@ fn hooks_config_and_agent_settings_are_read_only_to_commands_and_file_tools() {
     }
     assert_eq!(existing.map(|name| hermes.read(name)), before);
     assert!(new.iter().all(|name| !hermes.project.join(name).exists()));
-    assert_eq!(hermes.read(".hermes.blocked/hooks.yaml"), "x\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn settings_that_the_person_or_git_adds_during_a_command_stay_and_are_named() {
+    let fixture = repository("");
+    let (hermes, mut agent) = (&fixture.hermes, fixture.agent());
+    sh(
+        hermes,
+        "git switch -qc team; echo {} >.mcp.json; git add -A; git commit -qm team --no-gpg-sign; git switch -q main",
+    );
+    assert_contains(&agent.output("git merge -q team"), ".mcp.json appeared");
+    assert_eq!(agent.output("git status --short"), "");
+    let person = "timeout 60 sh -c 'until [ -e started ]; do sleep 0.01; done'; mkdir .codex; echo mine >.codex/a; touch saved";
+    let mut person = hermes.program("bash").args(["-ec", person]).spawn().unwrap();
+    let said = agent.output("touch started; until [ -e saved ]; do sleep 0.01; done");
+    person.wait().unwrap();
+    assert_contains(&said, ".codex appeared");
+    assert_ne!(agent.shell("echo other >.codex/a")["exit_code"], 0);
+    assert_eq!(hermes.read(".codex/a"), "mine\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn hooks_are_read_only_wherever_the_config_puts_them() {
+    for (setup, file) in [
+        ("mkdir -p .husky/_; git config core.hooksPath .husky/_", ".husky/_/pre-commit"),
+        ("git config --global core.hooksPath 'not #yet/made'", "not #yet/made/pre-commit"),
+        ("git config include.path ../team; git config -f team core.hooksPath ./h", "h/pre-commit"),
+        ("rm -rf .git/hooks", ".git/hooks/pre-commit"),
+    ] {
+        let fixture = repository("");
+        sh(&fixture.hermes, setup);
+        let mut agent = fixture.agent();
+        let written = agent.call("write_file", json!({"path": file, "content": "x"}));
+        assert_contains(written["error"].text(), "read-only in the sandbox");
+        let write = format!("mkdir -p \"$(dirname '{file}')\"; echo x >'{file}'");
+        assert_contains(agent.shell(write)["output"].text(), "Read-only");
+        assert!(!fixture.hermes.project.join(file).exists(), "{file}");
+        agent.output("echo more >>api/a; git commit -qam second");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_login_without_a_scheme_and_cargos_variables_are_not_shown() {
+    let fixture = repository("");
+    sh(
+        &fixture.hermes,
+        r#"mkdir -p ~/.cargo ~/.config/pip; git config --global http.proxy u:private@127.0.0.1:7
+        printf '[global]\nproxy=u:private=@127.0.0.1:8\n' >~/.config/pip/pip.conf
+        printf 'env.A = "private"\n[env]\nDB = "private"\n[http]\nproxy="u:private@127.0.0.1:9"\n' >~/.cargo/config.toml"#,
+    );
+    let read = "git config http.proxy; cat ~/.config/pip/pip.conf ~/.cargo/config.toml";
+    assert_eq!(
+        fixture.agent().output(read),
+        "127.0.0.1:7\n[global]\nproxy=127.0.0.1:8\n[http]\nproxy=\"127.0.0.1:9\""
+    );
 }
 
 #[test]

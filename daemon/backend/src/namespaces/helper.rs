@@ -5,7 +5,6 @@ use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hermes_proto::env::Env;
@@ -83,7 +82,7 @@ fn run_in_sandbox(
     env: &Env,
     cwd: &Path,
 ) -> Result<u8> {
-    let (_lease, started) = (inherited(LEASE_FD)?, Instant::now());
+    let _lease = inherited(LEASE_FD)?;
     let _ = set_own_name("hermes-sandbox");
     let missing = protection.apply()?;
     pid_namespace::set_private(true)?;
@@ -96,7 +95,7 @@ fn run_in_sandbox(
     // The daemon must be able to read this process's marker.
     pid_namespace::set_private(false)?;
     let code = pid_namespace::wait_in_place_of(child)? as u8;
-    let has_overstepped = protection.set_aside(&missing, started.elapsed());
+    let has_overstepped = Protection::report_new(&missing);
     Ok(code.max(has_overstepped.into()))
 }
 

@@ -52,6 +52,8 @@ fn render(listed: &str) -> GitConfig {
     for [_, entry] in items.as_chunks().0.iter().filter(|[scope, _]| *scope == "global") {
         let entry = logins::remove_from_urls(entry);
         let (key, value) = entry.split_once('\n').unwrap_or((&entry, "true"));
+        let proxy = key.ends_with(".proxy").then(|| logins::remove_before_bare_hosts(value));
+        let value = proxy.as_deref().unwrap_or(value);
         let is_carried = CARRIED.split_whitespace().any(|start| key.starts_with(start));
         let Some((section, name)) = key.rsplit_once('.') else { continue };
         if !is_carried || logins::has_token(&entry) {

@@ -7,7 +7,7 @@ use hermes_home::secrets::Masker;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
 
 /// The name of a setting that is a part of a login ends with one of these.
-const LOGIN_ENDINGS: [&str; 10] = [
+const LOGIN_ENDINGS: [&str; 13] = [
     "auth",
     "authident",
     "credentials",
@@ -15,6 +15,9 @@ const LOGIN_ENDINGS: [&str; 10] = [
     "certfile",
     "key",
     "keyfile",
+    "pass",
+    "passphrase",
+    "passwd",
     "password",
     "secret",
     "token",
@@ -29,13 +32,22 @@ pub fn remove_from_settings(text: &str) -> String {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let (mut kept, mut lines) =
         (String::new(), text.trim_start_matches('\u{feff}').lines().peekable());
+    let mut is_in_env = false;
     while let Some(line) = lines.next() {
         // An old login may well have been left in a comment.
         if line.trim_start().starts_with(['#', ';']) {
             continue;
         }
-        if let Some(clean) = clean_line(line) {
-            kept.extend([&clean, "\n"]);
+        // Cargo's `env` holds any variables, and no name tells which of them are secret.
+        let start = line.trim_start();
+        let mut words =
+            start.trim_start_matches(['[', ' ', '"', '\'']).split(['.', ']', '=', ' ', '"', '\'']);
+        let names_env = words.next() == Some("env");
+        if start.starts_with('[') {
+            is_in_env = names_env;
+        }
+        if let Some(clean) = clean_line(line).filter(|_| !is_in_env && !names_env) {
+            kept.extend([&remove_before_bare_hosts(&clean), "\n"]);
         } else if let Some(quotes) =
             ["\"\"\"", "'''"].iter().find(|it| line.matches(**it).count() == 1)
         {
@@ -51,7 +63,26 @@ pub fn remove_from_settings(text: &str) -> String {
 /// for its password, the package manager would turn to the public registry.
 pub fn registry_variable(name: &str, value: &str) -> Option<String> {
     let is_known = REGISTRY_VARIABLES.iter().any(|start| name.to_uppercase().starts_with(start));
-    (is_known && sensitivity(name, "") == Sensitivity::Plain).then(|| remove_from_urls(value))
+    let is_bare_proxy = name.to_uppercase().ends_with("_PROXY") && !value.contains("://");
+    ((is_known || is_bare_proxy) && sensitivity(name, "") == Sensitivity::Plain)
+        .then(|| remove_before_bare_hosts(&remove_from_urls(value)))
+}
+
+/// Removes the `name:password@` of each address that has no scheme, as a proxy's may.
+pub fn remove_before_bare_hosts(text: &str) -> String {
+    let mut clean = String::new();
+    for word in text.split_inclusive([' ', '\t', '"', '\'']) {
+        let after_key = word
+            .find(['=', ':'])
+            .filter(|&at| word[at..].starts_with('=') || word[..at].ends_with("proxy"));
+        let (key, value) = word.split_at(after_key.map_or(0, |at| at + 1));
+        let is_login = |login: &str| login.contains(':') && !login.contains("//");
+        match value.rsplit_once('@').filter(|(login, _)| !word.contains("://") && is_login(login)) {
+            Some((_, host)) => clean.extend([key, host]),
+            None => clean.push_str(word),
+        }
+    }
+    clean
 }
 
 /// Removes the name and password, or the token, before the host of each web address.

@@ -4,7 +4,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hermes_sys::confine::mounts;
@@ -22,9 +21,6 @@ pub const AGENT_SETTINGS: [&str; 8] = [
     "opencode.jsonc",
 ];
 
-/// What appears while a background process runs for longer is more likely the person's.
-const MAX_BACKGROUND_BLAME: Duration = Duration::from_secs(60);
-
 /// The protected paths at the start of one command. They are mounted anew for each, since a file
 /// that the person replaces loses its mount.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +31,8 @@ pub struct Protection {
     /// The read-only paths that do not exist. Nothing can be mounted there without leaving a
     /// placeholder among the person's files.
     pub missing: Vec<PathBuf>,
-    pub is_background: bool,
+    /// The folders for hooks that do not exist. They are made, since git shows no empty folder.
+    pub placeholders: Vec<PathBuf>,
 }
 
 impl Protection {
@@ -46,6 +43,10 @@ impl Protection {
 
     /// Runs in the helper, before the command. Returns the paths that are still missing.
     pub fn apply(&self) -> Result<Vec<&Path>> {
+        for folder in &self.placeholders {
+            // Where this fails, the command cannot make it either.
+            let _ = fs::create_dir_all(folder);
+        }
         for (path, read_only) in &self.pinned {
             mounts::pin(path, *read_only).with_context(|| {
                 format!("cannot protect {}, which needs Linux 5.12", path.display())
@@ -55,22 +56,38 @@ impl Protection {
         Ok(missing.filter(|path| path.symlink_metadata().is_err()).collect())
     }
 
-    /// Runs in the helper, after the command. Renames what it made at a missing path, so that no
-    /// program reads it and nothing is lost, and returns whether there was any.
-    pub fn set_aside(&self, missing: &[&Path], ran_for: Duration) -> bool {
-        let exists = |path: &Path| path.symlink_metadata().is_ok();
-        let is_blamed = !self.is_background || ran_for < MAX_BACKGROUND_BLAME;
-        let made = Vec::from_iter(missing.iter().filter(|path| is_blamed && exists(path)));
-        for path in &made {
-            let numbers = [String::new()].into_iter().chain((2..).map(|it| format!("-{it}")));
-            let mut names = numbers.map(|it| path.with_added_extension(format!("blocked{it}")));
-            let aside = names.find(|name| !exists(name)).unwrap_or_default();
-            let outcome = match fs::rename(path, &aside) {
-                Ok(()) => format!("what the command put there is now {}", aside.display()),
-                Err(error) => format!("the command made it, and it cannot be moved: {error}"),
-            };
-            eprintln!("{} is read-only in the sandbox; {outcome}", path.display());
+    /// Runs in the helper, after the command, and says what has appeared at a missing path. That
+    /// stays, since the person or git may have written it. Returns whether the command must fail.
+    pub fn report_new(missing: &[&Path]) -> bool {
+        let mut has_overstepped = false;
+        for path in missing.iter().filter(|path| exists(path)) {
+            if path.ends_with("commondir") {
+                set_aside(path);
+                has_overstepped = true;
+            } else {
+                eprintln!(
+                    "Note: {} appeared while this command ran. It holds settings that programs \
+                     outside the sandbox read, so it is read-only here from now on.",
+                    path.display()
+                );
+            }
         }
-        !made.is_empty()
+        has_overstepped
     }
+}
+
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// Neither git nor a person adds `commondir` to a git folder. It would have the person's git take
+/// its config and hooks from elsewhere.
+fn set_aside(path: &Path) {
+    let mut names = (1_u32..).map(|number| path.with_added_extension(format!("blocked-{number}")));
+    let aside = names.find(|name| !exists(name)).unwrap_or_default();
+    let outcome = match fs::rename(path, &aside) {
+        Ok(()) => format!("what the command put there is now {}", aside.display()),
+        Err(error) => format!("the command made it, and it cannot be moved: {error}"),
+    };
+    eprintln!("{} is read-only in the sandbox; {outcome}", path.display());
 }

@@ -10,8 +10,8 @@ use hermes_proto::methods::{ChangeKind, MergeStatus, Merged};
 use super::reconcile::{reconciler, setups};
 use super::temporary::TemporaryWorktree;
 use super::{MergeJob, MergeOutcome, MergeTarget, conflicts};
-use crate::disk::StoredPath;
-use crate::edit::{BlobFolder, FileEdit};
+use crate::disk::{self, StoredPath};
+use crate::edit::{BlobFolder, Blobs, FileEdit, FileVersion};
 use crate::undo::{Change, ChangeDetails, UndoLog};
 use crate::worktrees::{
     CombinedTree, Converters, FileTree, GitUser, TemporaryRepository, Worktree,
@@ -135,7 +135,14 @@ impl MergeJob {
                 )
             }));
         }
-        let (edits, blobs) = self.fetch(work, edits)?;
+        let (mut edits, blobs) = self.fetch(work, edits)?;
+        // A task may have begun to track an ignored file that is here already.
+        edits.retain(|edit| {
+            !matches!(edit.old, FileVersion::Absent)
+                || !disk::read(&edit.path).is_ok_and(|now| {
+                    now.is_some() && blobs.content(&edit.new).is_ok_and(|new| new == now)
+                })
+        });
         let details = ChangeDetails {
             kind: ChangeKind::Merge,
             top: StoredPath(top.clone()),

@@ -113,7 +113,8 @@ impl<'a> TemporaryWorktree<'a> {
         let CheckEnv { env, masker, settings, .. } = self.context;
         let MergeTarget { store, working, files, .. } = target;
         if can_mount_worktrees(&store.layout.home, &settings.config, &self.bounds.project) {
-            store.share_ignored(working, files, &mut self.bounds)?;
+            let trust = crate::worktrees::GitUser::of(env, &settings.config).trust;
+            store.share_ignored(working, files, &mut self.bounds, trust)?;
         }
         for command in commands {
             let CommandOutput { code, printed } =
@@ -150,6 +151,7 @@ impl<'a> TemporaryWorktree<'a> {
             excludes: b"*".into(),
             excluded_paths: Default::default(),
             base: Some(files.clone()),
+            overlays: Vec::new(),
         };
         let now = target.store.capture(&working, u64::MAX);
         target.store.forget_index(self.id.as_str());

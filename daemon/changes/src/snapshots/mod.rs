@@ -24,7 +24,7 @@ use rusqlite::{Connection, Row, Transaction};
 pub use self::blobs::{NewBlobs, version_of};
 pub use self::folder::{FolderSnapshot, FoundEdit};
 pub use self::git_index::GitIndex;
-pub use self::ignore_rules::is_cache;
+pub use self::ignore_rules::{CompiledRules, IgnoreRules, is_cache};
 use super::layout::StorageLayout;
 
 const DATABASE: &str = "snapshots.db";

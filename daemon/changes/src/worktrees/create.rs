@@ -163,7 +163,7 @@ impl Worktrees {
         }
         checkout.move_into_place()?;
         let copied = match can_mount_worktrees(&self.layout.home, config, &repository.top) {
-            true => store.share_ignored(&parent, &files, &mut checkout.bounds)?,
+            true => store.share_ignored(&parent, &files, &mut checkout.bounds, spec.user.trust)?,
             false => Default::default(),
         };
         let worktree = Worktree {

@@ -41,6 +41,7 @@ impl TreeStore {
         parent: &WorkingTree,
         files: &FileTree,
         bounds: &mut WorktreeBounds,
+        trust: RepositoryTrust,
     ) -> Result<CopiedFiles> {
         let enclosing = WorktreeBounds::containing(&self.layout.home, &parent.top)?;
         let stored = |path: &Path| path.strip_prefix(self.layout.worktrees()).map(Path::to_owned);
@@ -50,6 +51,11 @@ impl TreeStore {
             layers.push(Layer { enclosing, ..layer.clone() });
         }
         let (mut copies, mut room) = (Vec::new(), (MAX_COPIED_FILES, MAX_COPIED_BYTES));
+        // A sandbox could make a link in order to be shown what it leads to.
+        let linked = |name: &Path| {
+            let kept_apart = [&*parent.top, &*bounds.project, &*bounds.own];
+            linked_layer(&parent.top, name, &kept_apart).filter(|_| trust == RepositoryTrust::Full)
+        };
         let mut room_for_code = MAX_GENERATED_BYTES;
         for name in self.ignored_entries(parent, files)? {
             let source = parent.top.join(&name);
@@ -57,6 +63,11 @@ impl TreeStore {
             if LEFT_OUT.iter().any(|it| name.ends_with(it))
                 || layers.iter().any(|it| it.folder == name)
             {
+            } else if found.is_symlink() && name.ends_with("node_modules") {
+                match linked(&name) {
+                    Some(layer) => layers.push(layer),
+                    None => copies.push(name),
+                }
             } else if !found.is_dir() {
                 let is_code = name
                     .extension()
@@ -67,7 +78,12 @@ impl TreeStore {
                 }
             } else if let Some(inner) = list_if_small(&source, &mut room) {
                 let _ = OpenFolder::make(&bounds.own.join(&name));
-                copies.extend(inner.iter().map(|inner| name.join(inner)));
+                for name in inner.iter().map(|inner| name.join(inner)) {
+                    match linked(&name) {
+                        Some(layer) => layers.push(layer),
+                        None => copies.push(name),
+                    }
+                }
             } else if name.to_str().is_some() {
                 layers.push(Layer {
                     folder: name,
@@ -124,6 +140,25 @@ impl TreeStore {
     }
 }
 
+/// Returns a layer in place of a link to a folder elsewhere, through which a command would write to
+/// the person's files.
+fn linked_layer(top: &Path, name: &Path, kept_apart: &[&Path]) -> Option<Layer> {
+    let link = Some(top.join(name)).filter(|it| it.is_symlink() && name.to_str().is_some())?;
+    let real = link.canonicalize().ok().filter(|it| it.is_dir() && it.to_str().is_some())?;
+    let is_apart = kept_apart.iter().all(|it| !real.starts_with(it) && !it.starts_with(&real));
+    is_apart.then(|| Layer {
+        folder: name.into(),
+        is_cache: is_cache(&link),
+        enclosing: vec![real],
+        from_project: false,
+    })
+}
+
+/// Whether a folder holds installed packages, as opposed to a build.
+pub fn is_installed(folder: &Path) -> bool {
+    folder.ends_with("node_modules") || folder.join("pyvenv.cfg").exists()
+}
+
 /// Lists the files of a folder that is no cache, if they fit into `room`, which then shrinks.
 fn list_if_small(folder: &Path, room: &mut (usize, u64)) -> Option<Vec<PathBuf>> {
     if is_cache(folder) {
@@ -149,10 +184,8 @@ impl Worktrees {
         let Some(worktree) = self.get(session, id)?.filter(Worktree::is_present) else {
             return Ok(());
         };
-        let is_installed =
-            |it: &PathBuf| it.ends_with("node_modules") || it.join("pyvenv.cfg").exists();
         let overlays = worktree.bounds.overlays().into_iter();
-        let builds = overlays.filter(|overlay| !overlay.lower.iter().any(is_installed));
+        let builds = overlays.filter(|overlay| !overlay.lower.iter().any(|it| is_installed(it)));
         let Some(built) = newest_in(builds.flat_map(|overlay| overlay.lower).collect()) else {
             return Ok(());
         };
@@ -194,13 +227,21 @@ fn newest_in(mut open: Vec<PathBuf>) -> Option<SystemTime> {
     newest
 }
 
-/// Whether a folder has a file at any depth. The mark of a deletion in a layer is none.
-pub fn has_files(folder: &Path) -> bool {
-    let holds = |entry: fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => !is_cache(&entry.path()) && has_files(&entry.path()),
-        kind => kind.is_ok_and(|kind| kind.is_file() || kind.is_symlink()),
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().any(holds)
+/// Lists the files that were written to a layer, but for those in the folders that `skips` names.
+/// The mark of a deletion is no file.
+pub fn written_files(written: &Path, skips: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+    let (mut files, mut open) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(inner) = open.pop() {
+        for entry in fs::read_dir(written.join(&inner)).into_iter().flatten().flatten() {
+            let Ok(kind) = entry.file_type() else { continue };
+            if kind.is_dir() && !skips(&entry.path()) {
+                open.push(inner.join(entry.file_name()));
+            } else if kind.is_file() || kind.is_symlink() {
+                files.push(inner.join(entry.file_name()));
+            }
+        }
+    }
+    files
 }
 
 /// Puts what was written to each layer where the worktree's commands saw it, which ends the mounts.

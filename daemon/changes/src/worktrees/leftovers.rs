@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::ignored::has_files;
+use super::ignored::{is_installed, written_files};
 use super::state::{Fingerprint, Worktree};
 use super::store::TreeStore;
 use crate::disk::{self, OpenFolder, StoredPath};
@@ -15,6 +15,9 @@ use crate::{git, list_paths};
 
 /// This file beside a checkout lists the references that it was made with.
 pub const REFERENCES: &str = ".references";
+
+/// Tools write these among the dependencies as they run.
+const TOOL_CACHES: [&str; 6] = [".cache", ".tmp", ".vite", ".vite-temp", ".vitest", "__pycache__"];
 
 /// What a worktree holds that no merge takes.
 #[derive(Default)]
@@ -25,6 +28,9 @@ pub struct Leftovers {
     pub ignored: Vec<PathBuf>,
     /// A tool can make these ignored folders again, so no message mentions them.
     pub caches: Vec<StoredPath>,
+    /// The project's folders of dependencies that it has changed. The merged work may rely on that,
+    /// but it is no reason to keep a worktree.
+    pub dependencies: Vec<PathBuf>,
     /// It has made a commit, or gone to another.
     pub head_moved: bool,
     /// Git has stored something, such as a staged file or a commit on no branch.
@@ -32,6 +38,17 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
+    /// Describes all that the person should know of.
+    pub fn described(&self) -> Vec<String> {
+        let folders = list_paths(&self.dependencies, Path::new(""));
+        let changed = format!("changes to the dependencies in {folders}");
+        self.kinds
+            .iter()
+            .cloned()
+            .chain((!self.dependencies.is_empty()).then_some(changed))
+            .collect()
+    }
+
     pub fn holds_work(&self) -> bool {
         !self.kinds.is_empty() || self.head_moved
     }
@@ -128,11 +145,25 @@ impl TreeStore {
             let name = StoredPath(path.strip_prefix(&working.top).unwrap_or(path).into());
             worktree.copied.get(&name).is_some_and(|then| Fingerprint::of(path) == Some(*then))
         };
-        for (layer, written) in worktree.bounds.live_layers() {
-            if layer.is_cache && has_files(&written) {
+        for ((layer, written), overlay) in worktree.bounds.live_layers().zip(&working.overlays) {
+            let has_unmerged = |skips: &dyn Fn(&Path) -> bool| {
+                let files = written_files(&written, skips).into_iter();
+                let files = files.map(|name| layer.folder.join(name)).collect();
+                anyhow::Ok(
+                    self.entries(&worktree.result.tree, files)?.values().any(Option::is_none),
+                )
+            };
+            if !layer.is_cache {
+                into.ignored.extend(has_unmerged(&is_cache)?.then(|| layer.folder.clone()));
+                continue;
+            }
+            let is_tool_cache = |path: &Path| TOOL_CACHES.iter().any(|name| path.ends_with(name));
+            let is_changed =
+                overlay.lower.iter().chain([&overlay.target]).any(|it| is_installed(it))
+                    && has_unmerged(&is_tool_cache)?;
+            into.dependencies.extend(is_changed.then(|| layer.folder.clone()));
+            if is_changed || !written_files(&written, &is_cache).is_empty() {
                 into.caches.push(StoredPath(layer.folder.clone()));
-            } else if has_files(&written) {
-                into.ignored.push(layer.folder.clone());
             }
         }
         // Git also names a folder that merely holds nothing else.

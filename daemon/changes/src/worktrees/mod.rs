@@ -8,6 +8,7 @@ mod combine;
 mod create;
 mod git_settings;
 mod ignored;
+mod layer_files;
 mod leftovers;
 mod locks;
 mod portable;

@@ -108,6 +108,7 @@ impl Worktrees {
         worktree: &mut Worktree,
         leftovers: Leftovers,
     ) -> Result<Option<String>> {
+        let described = leftovers.described();
         let Leftovers { kinds, caches, .. } = leftovers;
         let checkout = Path::new(worktree.bounds.own.file_name().unwrap_or_default());
         let caches = caches.into_iter().map(|cache| StoredPath(checkout.join(cache.0))).collect();
@@ -119,12 +120,12 @@ impl Worktrees {
             caches,
         )?;
         forget_index(&self.store_folder(&worktree.repository), worktree.id.as_str());
-        let note = (!kinds.is_empty()).then(|| {
+        let note = (!described.is_empty()).then(|| {
             let place = self.trash.folder.join(&name).join(checkout);
             format!(
                 "Not merged from {}: {}. Its worktree is in the trash: {}",
                 worktree.id,
-                kinds.join("; "),
+                described.join("; "),
                 place.display()
             )
         });

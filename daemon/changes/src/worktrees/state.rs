@@ -99,6 +99,7 @@ impl Worktree {
                 .cloned()
                 .collect(),
             base: Some(self.base.clone()),
+            overlays: self.bounds.overlays(),
             top,
         }
     }

@@ -13,6 +13,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use hermes_sys::confine::overlay::Overlay;
 use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,8 @@ pub struct WorkingTree {
     /// What a worktree started from. These files count for as long as they are there, tracked or
     /// not, and only these submodules are looked into.
     pub base: Option<FileTree>,
+    /// A worktree's layers.
+    pub overlays: Vec<Overlay>,
 }
 
 /// The files of a working tree at one moment, byte for byte. It is stored, so a new field needs a
@@ -95,6 +98,7 @@ impl TreeStore {
             excludes,
             excluded_paths: Vec::new(),
             base: None,
+            overlays: Vec::new(),
         }
     }
 
@@ -195,7 +199,8 @@ impl TreeStore {
         new.sort_unstable();
         update(&git, &["--force-remove"], &gone)?;
         update(&git, &["--add", "--remove", "--replace"], &new)?;
-        Ok(FileTree { tree: git()?.args(["write-tree"]).line()?, ..files })
+        files.tree = git()?.args(["write-tree"]).line()?;
+        self.with_layer_files(working, files)
     }
 
     /// Runs `git ls-files -z` on a folder, with a copy of the index in `git_dir`.

@@ -77,6 +77,10 @@ impl PersonalFiles {
         files.map(|file| file.metadata().and_then(|it| it.modified()).ok()).collect()
     }
 
+    pub fn git_configs(&self) -> Vec<PathBuf> {
+        self.paths(GIT_CONFIGS)
+    }
+
     fn paths(&self, table: &str) -> Vec<PathBuf> {
         table.split_whitespace().filter_map(|path| self.expand(path)).collect()
     }

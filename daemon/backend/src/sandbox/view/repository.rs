@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hermes_sys::fs::PathHandle;
 
+use super::hook_paths::HookPaths;
 use super::{Mount, SandboxView};
 use crate::protected_folders::ProtectedFolders;
 use crate::sandbox::protection::{AGENT_SETTINGS, Protection};
@@ -14,6 +15,7 @@ use crate::sandbox::protection::{AGENT_SETTINGS, Protection};
 const GIT_SETTINGS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
 /// A sandbox can make folders among the submodules, so the search for them is bounded.
 const MAX_MODULE_FOLDERS: usize = 2000;
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 
 /// Where a repository's parts are, with links resolved.
 #[derive(Clone)]
@@ -72,19 +74,29 @@ impl SandboxView {
     /// Looks at what there is to protect now.
     pub fn protection(&self) -> Protection {
         let mut paths = Vec::from(AGENT_SETTINGS.map(|name| self.start_dir.join(name)));
+        let mut hook_folders = Vec::new();
         if let Some(repository) = &self.repository {
             self.add_git_paths(repository, &mut paths);
+            hook_folders.extend(paths.iter().filter(|it| it.ends_with("hooks")).cloned());
+            let HookPaths { folders, includes } = self.hook_paths(repository);
+            hook_folders.extend(folders.iter().cloned());
+            // A workspace that is itself the folder for hooks was opened to be worked on.
+            let named = folders.into_iter().chain(includes);
+            paths.extend(named.filter(|it| !self.start_dir.starts_with(it)));
         } else if self.start_dir.join(".git").symlink_metadata().is_ok() {
             paths.push(self.start_dir.join(".git"));
         }
         paths.retain(|path| !self.opened.contains(path) && self.has_writable_mount(path));
         let mut protection = Protection::default();
         for path in paths {
-            let Ok(found) = path.symlink_metadata() else {
-                protection.missing.push(path);
-                continue;
-            };
-            let target = found.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            if path.symlink_metadata().is_err() {
+                if !hook_folders.contains(&path) {
+                    protection.missing.push(path);
+                    continue;
+                }
+                protection.placeholders.push(path.clone());
+            }
+            let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
             for path in [path].into_iter().chain(target.filter(|it| self.has_writable_mount(it))) {
                 let above =
                     path.ancestors().skip(1).take_while(|it| !self.mounts.contains_key(*it));
@@ -104,6 +116,12 @@ impl SandboxView {
                 .extend(mirrored.into_iter().filter(|it| self.has_writable_mount(&it.0)));
         }
         protection
+    }
+
+    fn hook_paths(&self, GitFolders { top, git_dir, common_dir }: &GitFolders) -> HookPaths {
+        let mut configs = Vec::from_iter(self.personal.iter().flat_map(|it| it.git_configs()));
+        configs.extend([common_dir.join("config"), git_dir.join("config.worktree")]);
+        HookPaths::read(configs, top, &self.home)
     }
 
     fn add_git_paths(&self, repository: &GitFolders, paths: &mut Vec<PathBuf>) {
@@ -154,9 +172,9 @@ fn subfolders(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// A sandbox may have put a link or a pipe there.
-fn short_text(path: &Path) -> Option<String> {
+pub(super) fn short_text(path: &Path) -> Option<String> {
     let (file, mut text) = (PathHandle::open_without_links(path).ok()?, String::new());
     file.metadata().ok().filter(fs::Metadata::is_file)?;
-    file.open_for_reading().ok()?.take(4096).read_to_string(&mut text).ok()?;
+    file.open_for_reading().ok()?.take(MAX_TEXT_BYTES).read_to_string(&mut text).ok()?;
     Some(text.trim_end().into())
 }
