@@ -119,6 +119,60 @@ fn a_file_that_was_changed_since_refuses_it_and_one_that_is_only_yours_stays() {
 }
 
 #[test]
+fn what_you_save_while_a_command_runs_goes_back_only_by_force() {
+    let (hermes, latch) = (Hermes::new(runs_prompts), Latch::new());
+    hermes.write("b", "old\n");
+    let id = session(&hermes, &["hello"]);
+    hermes.rpc().prompt(&id, &format!("run {}; echo agent >a", latch.command()));
+    latch.wait_reached(1);
+    hermes.write("b", "old\nmine\n");
+    hermes.write("notes", "mine\n");
+    latch.open();
+    hermes.run(&["wait", &id]).ok();
+    assert_contains(&hermes.run(&["sessions", "rewind", &id]).fails(1), "may be yours: b, notes;");
+    hermes.rpc().refused("session.rewind", json!({"session_id": id, "retry": true}));
+    assert_eq!((hermes.read("a"), count_sessions(&hermes)), ("agent\n".into(), 1));
+
+    let partial = hermes.json(&["sessions", "rewind", &id, "--partial"]);
+    assert_eq!(partial["refused"], json!(["b", "notes"]));
+    assert_eq!((hermes.read("b"), hermes.read("notes")), ("old\nmine\n".into(), "mine\n".into()));
+    assert!(!hermes.project.join("a").exists());
+    rewind(&hermes, &id, &["--force"]);
+    assert_eq!(hermes.read("b"), "old\n");
+    assert!(!hermes.project.join("notes").exists());
+}
+
+#[test]
+fn edits_in_snapshots_of_format_1_count_as_unnamed() {
+    let hermes = Hermes::new(runs_prompts);
+    let id = session(&hermes, &TURNS[..1]);
+    let daemon = hermes.daemon_pid();
+    hermes.run(&["daemon", "stop"]).ok();
+    wait_gone(daemon);
+    rusqlite::Connection::open(hermes.home.join("sessions/changes/snapshots.db"))
+        .unwrap()
+        .execute_batch(
+            "PRAGMA locking_mode = EXCLUSIVE; ALTER TABLE edits DROP COLUMN named;
+             PRAGMA user_version = 1",
+        )
+        .unwrap();
+    assert_contains(&hermes.run(&["sessions", "rewind", &id]).fails(1), "may be yours: a;");
+    rewind(&hermes, &id, &["--force"]);
+    assert!(!hermes.project.join("a").exists());
+}
+
+#[test]
+fn force_keeps_your_lines_in_a_file_that_does_not_need_it() {
+    let hermes = Hermes::new(runs_prompts);
+    hermes.write("a", "1\n2\n3\n4\n5\n6\n");
+    let id = session(&hermes, &["run echo 7 >>a"]);
+    hermes.write("a", "mine\n2\n3\n4\n5\n6\n7\n");
+    say(&hermes, &id, "run echo 8 >>a");
+    rewind(&hermes, &id, &["--turns", "2", "--force"]);
+    assert_eq!(hermes.read("a"), "mine\n2\n3\n4\n5\n6\n");
+}
+
+#[test]
 fn a_subagent_at_work_refuses_it_and_its_edits_go_back_with_the_turn_that_started_it() {
     let (hermes, latch) = (Hermes::new(runs_prompts), Latch::new());
     let mut agent = ScriptedAgent::new(&hermes);

@@ -54,7 +54,7 @@ fn it_asks_about_work_that_goes_on_and_about_files_changed_since() {
     terminal.wait_for("1 subagent is still at work.");
     assert!(is_alive(command));
     terminal.enter("2");
-    assert_contains(&terminal.wait_for("▸ 1  Both, but keep"), "kept      a (changed since)");
+    assert_contains(&terminal.wait_for("▸ 1  Both, but keep"), "kept      a (may hold your edits)");
     wait_gone(command);
     terminal.press(ESC);
     terminal.wait_for(IDLE);
@@ -82,6 +82,51 @@ fn retry_sends_the_last_prompt_again_on_the_files_as_they_were() {
     assert_eq!(hermes.model.requests()[0].messages, first.messages);
     assert_eq!(hermes.read("a"), "once\n");
     assert_lacks(&terminal.wait_for("later turns"), "another client");
+}
+
+#[test]
+fn retry_asks_about_a_file_saved_during_a_command_and_says_what_stays_as_it_was() {
+    let latch = Latch::new();
+    let command = latch.command();
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(command.clone()),
+        _ => Reply::text("done"),
+    });
+    hermes.write("a", "old\n");
+    let terminal = open(&hermes, &[]);
+    terminal.enter("see @a");
+    latch.wait_reached(1);
+    hermes.write("notes", "mine\n");
+    terminal.enter("/queue later");
+    terminal.wait_for("queued: later");
+    terminal.press(Pty::CTRL_C);
+    eventually("the end", || hermes.json(&["sessions", "list", "--live"])["sessions"] == json!([]));
+    let session = hermes.json(&["sessions", "list"])["sessions"][0]["session_id"].take();
+    eventually("the scan", || hermes.json(&["diff", session.text()]).to_string().contains("notes"));
+    terminal.enter("/retry");
+    assert_contains(&terminal.wait_for("▸ 1  Both, but keep"), "kept      notes");
+    terminal.enter("");
+    terminal.wait_for("The queue (1 message) stays behind");
+    assert_contains(&terminal.transcript(), "as it was the first time");
+    assert_eq!(hermes.read("notes"), "mine\n");
+}
+
+#[test]
+fn going_back_to_a_plan_is_read_only_again() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let terminal = open(&hermes, &[]);
+    terminal.enter("/plan make it");
+    terminal.wait_for("Carry out this plan?");
+    terminal.enter("");
+    hermes.model.wait_for(|request| request.step() == 1);
+    eventually("the end", || hermes.json(&["sessions", "list", "--live"])["sessions"] == json!([]));
+    terminal.wait_for(IDLE);
+    terminal.enter("/rewind 2");
+    terminal.wait_until("the command", |it| {
+        it.contains("Read-only again") && it.contains("› /plan make it\n  test-model")
+    });
+    terminal.enter("");
+    terminal.wait_for("Carry out this plan?");
 }
 
 #[test]

@@ -82,12 +82,31 @@ fn what_is_missing_huge_binary_or_secret_is_named_and_not_sent() {
             .into_iter()
             .for_each(|part| assert_contains(&said, part));
     }
+    for name in
+        [".npmrc.bak", ".npmrc~", ".netrc.old.2", "id_rsa-backup", "a.pem.orig", ".aws.bak/b"]
+    {
+        hermes.write(name, "private");
+        let (goal, said) = ask(&hermes, &format!("see @{name}"));
+        assert_lacks(&goal, "private");
+        assert_contains(&said, "holds secrets");
+    }
+    for name in ["short.txt.bak", "id_rsa.pub", ".npmrc.example"] {
+        hermes.write(name, "public");
+        assert_contains(&ask(&hermes, &format!("see @{name}")).0, "public");
+    }
     assert_contains(&ask(&hermes, "@huge.log:199999-").0, "```\na line\na line\n```");
     let references = hermes.json(&["-z", "@short.txt @.env"])["references"].take();
     assert_eq!(references.column("kind"), ["text", "refused"]);
 
     hermes.write("notes.txt", format!("the key is {KEY}"));
     assert_contains(&ask(&hermes, "@notes.txt").0, "the key is [redacted:");
+}
+
+#[test]
+fn a_one_shot_warns_of_a_command_that_does_not_exist() {
+    let hermes = Hermes::new(echo);
+    assert_contains(&ask(&hermes, "/nosuch thing").1, "/nosuch is no skill");
+    assert_eq!(ask(&hermes, "/etc/hosts is what?").1, "");
 }
 
 #[test]

@@ -88,3 +88,28 @@ fn a_folder_outside_git_is_refused_before_any_session_is_made() {
     assert_contains(&hermes.run(&["--worktree", "-z", "work"]).exits(1).stderr, "git init");
     assert_eq!(hermes.json(&["sessions", "list"])["sessions"], json!([]));
 }
+
+#[test]
+fn its_changes_count_once_and_going_back_points_to_undo() {
+    let hermes = Hermes::new(|request| match (request.goal() == "work", request.step()) {
+        (true, 0) => Reply::shell("echo agent >>a"),
+        _ => Reply::text("done"),
+    });
+    commit(&hermes, "echo old >a");
+    let session = hermes.json(&["-w", "-z", "work"])["session_id"].take();
+    let session = session.text();
+    let patches = || hermes.run(&["diff", session, "--all"]).ok().matches("+agent").count();
+    assert_eq!(patches(), 1);
+    assert_contains(&hermes.run(&["sessions", "rewind", session]).fails(1), "undo se-");
+    let chat = open(&hermes, &["-r", session]);
+    chat.enter("/rewind");
+    chat.wait_for("/undo takes back");
+    chat.enter("/review");
+    let review = hermes.model.wait_for(|request| request.is("Review"));
+    let told = review.body.to_string();
+    assert_eq!(told.matches("+agent").count(), 1);
+    assert_lacks(&told, "not yet in your workspace");
+    hermes.run(&["wait", session]).ok();
+    hermes.run(&["merge", session]).ok();
+    assert_eq!(patches(), 1);
+}

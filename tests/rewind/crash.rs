@@ -20,7 +20,7 @@ fn a_rewind_is_done_whole_or_not_at_all_and_asking_again_does_it_once() {
     let fill = |word| format!("run for n in $(seq {FILES}); do echo {word} >f$n; done");
     let mut id = session(&hermes, &[&fill("one"), &fill("two")]);
     let began = Instant::now();
-    let first = hermes.rpc().call("session.rewind", json!({"session_id": id}));
+    let first = hermes.rpc().call("session.rewind", json!({"session_id": id, "force": true}));
     // The kills are spread over the time that one takes on this machine.
     let (length, kills) = (began.elapsed(), setting("HERMES_CRASH_KILLS", 20) as u32);
     id = first["session_id"].text().into();
@@ -28,7 +28,7 @@ fn a_rewind_is_done_whole_or_not_at_all_and_asking_again_does_it_once() {
     for kill in 0..kills {
         say(&hermes, &id, &fill("two"));
         let (sessions, daemon) = (count_sessions(&hermes), hermes.daemon_pid());
-        let params = json!({"session_id": id, "request_id": "same"});
+        let params = json!({"session_id": id, "force": true, "request_id": "same"});
         let mut rpc = hermes.rpc();
         rpc.send(
             json!({"jsonrpc": "2.0", "id": 1, "method": "session.rewind", "params": params})
@@ -58,7 +58,7 @@ fn a_start_finishes_a_rewind_that_was_killed_between_two_files() {
     let hermes = Hermes::new(runs_prompts);
     let id = session(&hermes, &[&format!("run touch $(seq 1001 {})", 1000 + MANY)]);
     let (daemon, mut rpc) = (hermes.daemon_pid(), hermes.rpc());
-    let params = json!({"session_id": id});
+    let params = json!({"session_id": id, "force": true});
     rpc.send(
         json!({"jsonrpc": "2.0", "id": 1, "method": "session.rewind", "params": params})
             .to_string(),

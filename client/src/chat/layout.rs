@@ -43,7 +43,12 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
         room = room.saturating_sub(request.len());
     }
     let conversation = &mut chat.conversation;
-    let mut work = Vec::from_iter(activity(conversation, chat.feed.is_some()));
+    let mut work = Vec::new();
+    if let Some(line) = activity(conversation, chat.feed.is_some()) {
+        // The reason for a pause ends with advice, which must not be cut off.
+        work.extend(text::fold(&line, width, &Line::default(), &Line::default()));
+        work.truncate((room / 3).max(1));
+    }
     let output_rows = (room / 3).min(OUTPUT_ROWS);
     if conversation.status() == Status::Running && chat.feed.is_some() {
         work.extend(conversation.output.rows(width, output_rows));

@@ -63,9 +63,14 @@ pub fn describe_rewind(
 }
 
 pub fn restored_rows(restored: &RestoredFiles) -> Vec<String> {
-    let refused = restored.refused.iter().map(|path| refused_row(path));
+    let refused = restored.refused.iter().map(|path| doubtful_row("refused", path));
     let files = restored.files.iter().map(row).chain(refused);
     files.chain(restored.left.iter().map(left_row)).chain(restored.notes.iter().cloned()).collect()
+}
+
+/// A file that a rewind takes back only if the person says so.
+pub fn doubtful_row(fate: &str, path: &str) -> String {
+    format!("{fate:<10}{} (may hold your edits)", sanitize::line(path))
 }
 
 fn refused_row(path: &str) -> String {

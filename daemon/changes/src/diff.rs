@@ -9,7 +9,7 @@ use hermes_core::records::AgentSpec;
 use hermes_home::create_private_dir;
 use hermes_home::secrets::is_secret_file;
 use hermes_proto::hint::HERMES;
-use hermes_proto::ids::{AgentId, SessionId};
+use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{ChangeKind, Diff, DiffPart};
 use hermes_proto::text::one_line;
 
@@ -84,7 +84,7 @@ impl Changes {
         }
         let isolated = parts.len();
         if all && is_session {
-            parts.extend(self.all_in_place(session, &mut diff)?);
+            parts.extend(self.all_in_place(family, &mut diff)?);
         } else if isolated == 0 || (in_place.is_some() && !is_session) {
             parts.extend(self.in_place(family, id, &mut diff)?);
         }
@@ -201,9 +201,17 @@ impl Changes {
     }
 
     /// Returns all that a session has changed and not undone, except for the output of builds.
-    fn all_in_place(&self, session: &SessionId, diff: &mut Diff) -> Result<Option<EditGroup>> {
+    fn all_in_place(&self, family: &SessionAgents, diff: &mut Diff) -> Result<Option<EditGroup>> {
         self.undo.recorder.log_pending_edits();
-        let changes = Vec::from_iter(self.undo.work_of(session)?.into_iter().map(|it| it.0));
+        let session = family.session.id();
+        let mut changes = Vec::from_iter(self.undo.work_of(session)?.into_iter().map(|it| it.0));
+        // Edits in a worktree are shown as that worktree's work, or else as its merge.
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let (worktrees, cwd) = (real(&self.layout.worktrees()), real(family.session.cwd()));
+        changes.retain(|change| {
+            let top = &change.details.top.0;
+            !top.starts_with(&worktrees) || cwd.starts_with(top)
+        });
         let Some(top) = changes.first().map(|it| it.details.top.0.clone()) else { return Ok(None) };
         let recorded = changes.iter().filter(|change| !change.subject.is_empty());
         diff.notes.extend(BTreeSet::from_iter(recorded.flat_map(|it| it.details.notes.clone())));

@@ -46,7 +46,7 @@ impl Caller {
             .services()
             .changes
             .run(move |changes| changes.diff(&family, family.session.id().as_str(), options));
-        let changes = match describe(&diff.await?) {
+        let changes = match describe(&diff.await?, &session_id) {
             Some(changes) => changes,
             None => self.uncommitted(&session_id, env.clone()).await?,
         };
@@ -73,10 +73,11 @@ impl Caller {
 }
 
 /// Returns `None` if the session has changed nothing.
-fn describe(diff: &Diff) -> Option<String> {
+fn describe(diff: &Diff, session: &SessionId) -> Option<String> {
     let (mut text, mut room) = (String::new(), REVIEW_PATCH_BYTES);
     for part in diff.parts.iter().filter(|part| !part.files.is_empty()) {
-        text += match part.goal {
+        // The reviewer works in the root's worktree, if that has one.
+        text += match part.goal.as_ref().filter(|_| part.id != session.as_str()) {
             Some(_) => "Changed in a subagent's worktree, and not yet in your workspace:\n",
             None => "Changed in your workspace:\n",
         };

@@ -23,6 +23,8 @@ use super::{Caller, unknown_session};
 use crate::session::not_saved;
 
 const FILES_LISTED: usize = 10;
+const OLD_ATTACHMENTS: &str = "What `@` attached is sent as it was the first time. To have it read \
+again, rewind and send the prompt yourself.";
 
 /// What a new session starts from.
 struct ForkPoint {
@@ -114,7 +116,9 @@ impl Caller {
             let cause =
                 format!("{id} works in a worktree, which has no earlier states and no copies");
             let error = Error::new(Kind::WrongState, cause);
-            return Err(error.with_hint(format!("discard {id}"), "drops all the work in it"));
+            return Err(
+                error.with_hint(format!("undo {id}"), "takes back its latest change to files")
+            );
         }
         match &intent.request {
             Request::Rewind(params) => self.go_back(intent, &source, params).await,
@@ -145,6 +149,7 @@ impl Caller {
         let turn = chosen_turn(params, starts.len())?;
         let start = starts[turn - 1].clone();
         let (prompts, checkpoint) = self.journal().turn_input(id.clone(), start.clone()).await?;
+        let has_attachments = prompts.iter().any(|prompt| prompt.attached_bytes > 0);
         let mut rewound = Rewound {
             session_id: id.clone(),
             from_session_id: id.clone(),
@@ -157,6 +162,9 @@ impl Caller {
             let request_id = Some(intent.request_id.clone());
             let params = RewindSession { request_id, ..params.clone() };
             rewound.restored = self.restore_files(start.start_seq, params).await?;
+        }
+        if has_attachments && params.retry == Some(true) {
+            rewound.restored.notes.push(OLD_ATTACHMENTS.into());
         }
         if restore == Restore::Files || params.dry_run == Some(true) {
             return Ok(rewound);

@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use hermes_home::skills::without_instructions;
 use hermes_proto::methods::{
-    ForkSession, GetSession, ListTurns, Restore, RestoredFiles, RewindSession, Rewound,
-    StopSession, Turn,
+    ForkSession, GetSession, LeftBecause, ListTurns, Restore, RestoredFiles, RewindSession,
+    Rewound, StopSession, Turn,
 };
 use hermes_proto::text::one_line;
 
-use super::join;
+use super::{join, tasks};
 use crate::chat::Chat;
 use crate::chat::actions::{Action, ActionOutcome};
 use crate::chat::picker::{Item, Picker};
@@ -26,7 +26,7 @@ struct PendingRewind {
 }
 
 pub(super) fn rewind(chat: &Chat, arguments: &str) -> Result<Action> {
-    let mut pending = PendingRewind::new(chat, false);
+    let mut pending = PendingRewind::new(chat, false)?;
     if !arguments.is_empty() {
         let turns =
             arguments.parse().ok().context("type /rewind, or /rewind N to go back N turns")?;
@@ -49,7 +49,7 @@ pub(super) fn rewind(chat: &Chat, arguments: &str) -> Result<Action> {
 
 pub(super) fn retry(chat: &Chat, arguments: &str) -> Result<Action> {
     ensure!(arguments.is_empty(), "/retry takes no text; /rewind lets you edit the prompt");
-    Ok(Box::pin(PendingRewind::new(chat, true).confirm()))
+    Ok(Box::pin(PendingRewind::new(chat, true)?.confirm()))
 }
 
 pub(super) fn fork(chat: &Chat, title: &str) -> Action {
@@ -59,7 +59,9 @@ pub(super) fn fork(chat: &Chat, title: &str) -> Action {
         let fork = ForkSession { session_id: source.clone(), title, request_id: request_id() };
         let joined = join(&daemon, &daemon.call(fork).await?.session_id).await?;
         Ok(ActionOutcome::Then(Box::new(move |chat| {
+            let queue = queue_note(chat);
             chat.finish(Ok(joined));
+            queue.iter().for_each(|note| chat.say(note, WARN));
             let text = format!("This is a copy, in the same files. `/resume {source}` goes back.");
             chat.say(&text, DIM);
         })))
@@ -67,10 +69,14 @@ pub(super) fn fork(chat: &Chat, title: &str) -> Action {
 }
 
 impl PendingRewind {
-    fn new(chat: &Chat, is_retry: bool) -> Self {
+    fn new(chat: &Chat, is_retry: bool) -> Result<Self> {
+        ensure!(
+            !chat.conversation.session.in_worktree,
+            "a chat in a worktree cannot go back; /undo takes back its latest change to files"
+        );
         let session_id = chat.conversation.session.session_id.clone();
         let params = RewindSession { session_id, ..RewindSession::default() };
-        Self { daemon: chat.daemon.clone(), params, is_retry }
+        Ok(Self { daemon: chat.daemon.clone(), params, is_retry })
     }
 
     /// Asks before it stops anything.
@@ -110,8 +116,8 @@ impl PendingRewind {
         let mut options = match refused.is_empty() {
             true => vec![("The conversation and the files", Restore::Both, false)],
             false => vec![
-                ("Both, but keep the files changed since", Restore::Both, false),
-                ("Both, even the files changed since", Restore::Both, true),
+                ("Both, but keep the files that may be yours", Restore::Both, false),
+                ("Both, even the files that may be yours", Restore::Both, true),
             ],
         };
         options.push(("The conversation only", Restore::Conversation, false));
@@ -119,17 +125,19 @@ impl PendingRewind {
             options.push(("The files only", Restore::Files, false));
         }
         let item = |&(label, restore, force): &(&str, Restore, bool)| {
-            let since = |path| match force {
-                true => {
-                    (format!("replaced  {path} (changed since; /undo can bring it back)"), WARN)
-                }
-                false => (format!("kept      {path} (changed since)"), WARN),
-            };
+            let fate = if force { "reverted" } else { "kept" };
+            let doubtful = |path: &String| (changes::doubtful_row(fate, path), WARN);
             let files = files.iter().map(|file| (changes::row(file), PLAIN));
-            let left = restored.left.iter().map(|file| (changes::left_row(file), DIM));
+            let left = restored.left.iter().map(|file| {
+                match force && file.cause != LeftBecause::NotCovered {
+                    true => doubtful(&file.path),
+                    false => (changes::left_row(file), DIM),
+                }
+            });
+            let notes = restored.notes.iter().map(|note| (one_line(note, 300), DIM));
             let preview = match restore {
                 Restore::Conversation => vec![("The files stay as they are.".into(), DIM)],
-                _ => refused.iter().map(since).chain(files).chain(left).collect(),
+                _ => refused.iter().map(doubtful).chain(files).chain(left).chain(notes).collect(),
             };
             Item { label: label.into(), preview: Some(preview), ..Item::default() }
         };
@@ -162,12 +170,27 @@ impl PendingRewind {
             // The report says how to return.
             chat.conversation.session.last_seq = 0;
             chat.say(&report.join("\n"), DIM);
+            let (queue, was_read_only) = (queue_note(chat), chat.conversation.session.read_only);
             chat.finish(Ok(joined));
+            queue.iter().for_each(|note| chat.say(note, WARN));
+            if chat.conversation.session.read_only && !was_read_only {
+                chat.say("Read-only again, as it was then; /plan off lifts that.", DIM);
+            }
+            let plan = tasks::take_up_plan(chat, &prompt);
             if !is_retry {
-                (chat.unsent, chat.images) = (Some(without_instructions(&prompt).into()), images);
+                let typed = plan.unwrap_or_else(|| without_instructions(&prompt).into());
+                (chat.unsent, chat.images) = (Some(typed), images);
             }
         })))
     }
+}
+
+/// Says where the queue is, for a chat that is about to go on in a copy of its session.
+fn queue_note(chat: &Chat) -> Option<String> {
+    let session = &chat.conversation.session;
+    let (id, count) = (&session.session_id, format::count(session.queued.len(), "message"));
+    (!session.queued.is_empty())
+        .then(|| format!("The queue ({count}) stays behind; `/resume {id}` goes there."))
 }
 
 fn item(turn: &Turn) -> Item {

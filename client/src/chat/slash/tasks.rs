@@ -40,6 +40,13 @@ pub(super) fn plan(chat: &Chat, task: &str) -> Action {
     switch_and_send(chat, true, prompt)
 }
 
+/// If `/plan` made this prompt, awaits the plan in the chat's session and returns the command.
+pub(super) fn take_up_plan(chat: &mut Chat, prompt: &str) -> Option<String> {
+    let task = prompt.strip_suffix(PLAN)?.trim_end();
+    chat.awaited.planning = Some(chat.conversation.session.session_id.clone());
+    Some(format!("/plan {task}"))
+}
+
 pub(super) fn init(chat: &mut Chat, wishes: &str) -> Action {
     send_prompt(chat, typed(format!("{INIT}\n\n{wishes}").trim_end()))
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use hermes_home::config::{ApprovalMode, Settings};
+use hermes_home::slash::FrontDoor;
 use hermes_proto::event::{BlockedBy, Body};
 use hermes_proto::ids::SessionId;
 use hermes_proto::input::Reference;
@@ -208,7 +209,13 @@ impl Oneshot {
         if expanded.is_err() && earlier.is_none() {
             session_options::discard(&daemon, &session_id).await;
         }
-        let text = expanded?.map_or(text, |prompt| {
+        let expanded = expanded?;
+        let typed = FrontDoor::Chat.parse(&text).filter(|typed| !typed.name.is_empty());
+        if let Some(typed) = typed.filter(|_| expanded.is_none()) {
+            let name = crate::sanitize::line(&typed.name);
+            note!("warning: /{name} is no skill or custom command, so it is sent as a message");
+        }
+        let text = expanded.map_or(text, |prompt| {
             prompt.warnings.iter().for_each(|warning| note!("warning: {warning}"));
             prompt.text
         });

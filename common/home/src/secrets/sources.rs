@@ -106,8 +106,34 @@ fn of_project_file(path: &Path) -> Vec<Secret> {
     if is_dotenv(&name) { of_dotenv(path) } else { of_key(path) }
 }
 
-/// Whether a file or folder is, by its path, one that people keep keys and logins in.
+/// Whether a file or folder is, by its path, one that people keep keys and logins in, or a backup
+/// of one.
 pub fn is_secret_file(path: &Path) -> bool {
+    let original = path.iter().map(|part| without_backup_marks(&part.to_string_lossy()).to_owned());
+    is_secret_path(path) || is_secret_path(&PathBuf::from_iter(original))
+}
+
+/// Strips what editors, tools and people add to the name of a copy: `~`, `.bak`, `-2024`, ` (1)`.
+fn without_backup_marks(name: &str) -> &str {
+    const MARKS: &str = "autosave back backup bak bck bk bkp copy new old orig original prev \
+        previous rej rpmsave sav save saved swo swp temp tmp";
+    let mut name = name.trim_start_matches('#');
+    loop {
+        name = name.trim_end_matches(['~', '#', ')']);
+        let Some((rest, last)) = name.rsplit_once(['.', '-', '_', ' ', '(', '~']) else {
+            return name;
+        };
+        let word = last.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_mark =
+            word.is_empty() || MARKS.split_whitespace().any(|mark| mark.eq_ignore_ascii_case(word));
+        if rest.is_empty() || !is_mark {
+            return name;
+        }
+        name = rest;
+    }
+}
+
+fn is_secret_path(path: &Path) -> bool {
     const PLACES: &str = ".aws .azure .cargo/credentials .cargo/credentials.toml .config/gcloud \
         .config/gh .docker/config.json .git-credentials .gnupg .kube .netrc .npmrc .password-store \
         .pgpass .pypirc .ssh etc/shadow";

@@ -29,6 +29,8 @@ use super::layout::StorageLayout;
 
 const DATABASE: &str = "snapshots.db";
 const SCHEMA: &str = include_str!("schema.sql");
+/// Format 2 says whether an edit's file was named. That is not known of earlier edits.
+const MIGRATION_2: &str = "ALTER TABLE edits ADD COLUMN named INTEGER NOT NULL DEFAULT 0;";
 
 /// The database of file listings, contents and edits.
 pub struct Snapshots {
@@ -93,9 +95,12 @@ impl Snapshots {
              PRAGMA wal_autocheckpoint = 64;",
         )?;
         match database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
-            0 => database
-                .execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = 1; COMMIT"))?,
-            1 => {}
+            0 => database.execute_batch(&format!(
+                "BEGIN; {SCHEMA} {MIGRATION_2} PRAGMA user_version = 2; COMMIT"
+            ))?,
+            1 => database
+                .execute_batch(&format!("BEGIN; {MIGRATION_2} PRAGMA user_version = 2; COMMIT"))?,
+            2 => {}
             _ => anyhow::bail!("they were saved by a newer Hermes; update this one"),
         }
         database.set_prepared_statement_cache_capacity(32);

@@ -51,7 +51,10 @@ impl UndoLog {
             for FileEdit { path, old, new } in edits {
                 let (old, new) = (blobs.add(source.content(old)?), blobs.add(source.content(new)?));
                 blobs.save(&self.snapshots, database)?;
-                let seq = log.add_edit(&FileEdit { path: path.clone(), old, new }, false)?;
+                let seq = log.add_edit(
+                    &FileEdit { path: path.clone(), old, new },
+                    super::log::Attribution::Named,
+                )?;
                 log.add_member(plan.seq, seq, true)?;
                 author.iter().try_for_each(|author| {
                     author.add_to_scopes(&mut log, seq, &plan.details.top, |_| true)

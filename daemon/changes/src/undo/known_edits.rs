@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::author::EditAuthor;
-use super::log::{self, LogWriter};
+use super::log::{self, Attribution, LogWriter};
 use super::recorder::{PathClaim, Recorder};
 use crate::disk::{self, StoredPath};
 use crate::edit::{FileEdit, FileVersion};
@@ -38,7 +38,7 @@ impl KnownEdits {
             let mut log = LogWriter::new(database);
             for (path, old) in batch {
                 let edit = FileEdit { path, old, new: FileVersion::Unknown };
-                let seq = log.add_edit(&edit, false)?;
+                let seq = log.add_edit(&edit, Attribution::Named)?;
                 author.add_to_scopes(&mut log, seq, top, |_| true)?;
                 edits.push((seq, edit));
             }

@@ -71,8 +71,21 @@ pub struct LoggedEdit {
     pub edit: FileEdit,
     /// The edit is of an ignored file that no command named, as a build's output is.
     pub incidental: bool,
+    /// A tool wrote the file or a command named it, and it did not merely change meanwhile.
+    pub named: bool,
     pub certain: bool,
     pub undone: bool,
+}
+
+/// How an edit came to be counted as an agent's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attribution {
+    /// A tool wrote the file, or a command named it.
+    Named,
+    /// The file changed while a command ran.
+    Unnamed,
+    /// An ignored file changed while a command ran.
+    Incidental,
 }
 
 /// Writes edits within one transaction, making each scope's change when it gets its first.
@@ -140,7 +153,8 @@ impl Change {
     /// Returns the change's edits in the order in which they were logged.
     pub fn members(&self, database: &Connection) -> Result<Vec<LoggedEdit>> {
         let sql =
-            "SELECT edit, path, old_mode, old_blob, new_mode, new_blob, incidental, certain, undone
+            "SELECT edit, path, old_mode, old_blob, new_mode, new_blob, incidental, certain, undone,
+                    named
                    FROM members JOIN edits ON edit = seq WHERE change = ? ORDER BY edit";
         let read = |row: &Row<'_>| {
             let (old, new) = (version_in(row, 2)?, version_in(row, 4)?);
@@ -150,6 +164,7 @@ impl Change {
                 incidental: row.get(6)?,
                 certain: row.get(7)?,
                 undone: row.get(8)?,
+                named: row.get(9)?,
             })
         };
         Ok(database.prepare_cached(sql)?.query_map([self.seq], read)?.collect::<Result<_, _>>()?)
@@ -161,17 +176,19 @@ impl<'a> LogWriter<'a> {
         Self { database, changes: HashMap::new() }
     }
 
-    pub fn add_edit(&self, edit: &FileEdit, incidental: bool) -> Result<i64> {
+    pub fn add_edit(&self, edit: &FileEdit, attribution: Attribution) -> Result<i64> {
         let ((old_mode, old_blob), (new_mode, new_blob)) = (columns(&edit.old), columns(&edit.new));
-        let mut insert =
-            self.database.prepare_cached("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, 0)")?;
+        let mut insert = self
+            .database
+            .prepare_cached("INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?, ?, 0, ?)")?;
         Ok(insert.insert(params![
             bytes(&edit.path),
             old_mode,
             old_blob,
             new_mode,
             new_blob,
-            incidental
+            attribution == Attribution::Incidental,
+            attribution == Attribution::Named
         ])?)
     }
 

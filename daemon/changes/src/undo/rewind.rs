@@ -15,6 +15,9 @@ use crate::edit::BlobFolder;
 use crate::snapshots::Durability;
 use crate::{display_path, list_paths, patch, refusal};
 
+const UNNAMED: &str =
+    "changed while a command ran that does not name them, so the edits may be yours";
+
 /// Places a session's changes among its events.
 #[derive(Clone)]
 pub struct Timeline {
@@ -73,8 +76,10 @@ impl UndoLog {
             return Ok(restored);
         }
         let (members, force) = (self.edits_in_force(&later)?, params.force == Some(true));
-        let scratch = BlobFolder(self.snapshots.layout.temporary_folder()?);
-        let plan = UndoPlan::new(&members, &*self.snapshots, &HashMap::new(), scratch, force)?;
+        let mut plan = self.plan_rewind(&members, force)?;
+        let changed_since = list_paths(&plan.refused, &top.0);
+        let unnamed = if force { Vec::new() } else { refuse_unnamed(&mut plan, &members) };
+        let unnamed = list_paths(&unnamed, &top.0);
         let recorded = later.iter().filter(|change| !change.subject.is_empty());
         let notes = BTreeSet::from_iter(recorded.flat_map(|change| change.details.notes.clone()));
         restored.notes.extend(notes);
@@ -82,13 +87,20 @@ impl UndoLog {
         restored.refused = plan.refused.iter().map(|path| display_path(path, &top.0)).collect();
         restored.left.extend(plan.left.iter().map(left));
         if params.dry_run == Some(true) {
+            restored.notes.extend(
+                (!unnamed.is_empty()).then(|| format!("These files {UNNAMED}: {unnamed}.")),
+            );
             return Ok(restored);
         }
         if !plan.refused.is_empty() && params.partial != Some(true) {
+            let causes =
+                [("were changed after the agent's edits", changed_since), (UNNAMED, unnamed)];
+            let causes = causes.iter().filter(|(_, names)| !names.is_empty());
+            let causes = causes.map(|(cause, names)| format!("these files {cause}: {names}"));
             return Err(refusal(format!(
-                "nothing was rewound, since these files were changed after the agent's edits: {}; \
-                 --partial leaves them as they are, and --force takes them back too",
-                list_paths(&plan.refused, &top.0)
+                "nothing was rewound, since {}; --partial leaves them as they are, and --force \
+                 takes them back too",
+                Vec::from_iter(causes).join("; and ")
             )));
         }
         if plan.edits.is_empty() {
@@ -112,6 +124,24 @@ impl UndoLog {
             self.worktrees.locks.acquire_blocking(merged.flat_map(|it| it.details.lands))?;
         let undo = self.apply(&timeline.session, details, (&plan.edits, &plan.blobs), None)?;
         Ok(RestoredFiles { change_id: Some(undo.id), ..restored })
+    }
+
+    /// Force is used only on the files that need it, so a person's lines in the others stay.
+    fn plan_rewind(&self, members: &[LoggedEdit], force: bool) -> Result<UndoPlan> {
+        let scratch = BlobFolder(self.snapshots.layout.temporary_folder()?);
+        let plan = UndoPlan::new(members, &*self.snapshots, &HashMap::new(), scratch, false)?;
+        if !force {
+            return Ok(plan);
+        }
+        let UndoPlan { edits, blobs, refused, left } = plan;
+        let mut stuck = BTreeSet::from_iter(left.into_iter().map(|it| it.0).chain(refused));
+        stuck.extend(members.iter().filter(|it| !it.certain).map(|it| it.edit.path.clone()));
+        let rest =
+            Vec::from_iter(members.iter().filter(|it| stuck.contains(&it.edit.path)).cloned());
+        let mut plan = UndoPlan::new(&rest, &*self.snapshots, &HashMap::new(), blobs, true)?;
+        plan.edits.extend(edits.into_iter().filter(|edit| !stuck.contains(&edit.path)));
+        plan.edits.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(plan)
     }
 
     /// Returns what a request has already done to files, if anything.
@@ -215,4 +245,16 @@ impl UndoLog {
         });
         Ok(lacking.map(|path| (path.clone(), LeftBecause::NotCovered)).collect())
     }
+}
+
+/// Refuses the files that merely changed while a command ran, and returns them. A scan cannot tell
+/// the command's writes from what a person saved meanwhile.
+fn refuse_unnamed(plan: &mut UndoPlan, members: &[LoggedEdit]) -> Vec<PathBuf> {
+    let unnamed = members.iter().filter(|member| member.certain && !member.named);
+    let unnamed = BTreeSet::from_iter(unnamed.map(|member| &member.edit.path));
+    let refused = plan.edits.extract_if(.., |edit| unnamed.contains(&edit.path));
+    let refused = BTreeSet::from_iter(refused.map(|edit| edit.path));
+    plan.left.retain(|(path, _)| !refused.contains(path));
+    plan.refused.extend(refused.iter().cloned());
+    refused.into_iter().collect()
 }

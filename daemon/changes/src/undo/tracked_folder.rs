@@ -14,7 +14,7 @@ use rusqlite::Transaction;
 use serde::{Deserialize, Serialize};
 
 use super::author::{CommandTargets, EditAuthor};
-use super::log::{self, LogWriter};
+use super::log::{self, Attribution, LogWriter};
 use super::recorder::{Recorder, without_snapshot};
 use crate::disk::StoredPath;
 use crate::edit::{FileEdit, FileVersion};
@@ -223,7 +223,7 @@ impl TrackedFolder {
             if is_new {
                 let (path, old, new) =
                     (self.top.0.clone(), FileVersion::Unknown, FileVersion::Unknown);
-                let edit = log.add_edit(&FileEdit { path, old, new }, false)?;
+                let edit = log.add_edit(&FileEdit { path, old, new }, Attribution::Named)?;
                 author.add_to_scopes(&mut log, edit, &self.top, |_| true)?;
             }
             Ok(is_new)
@@ -309,14 +309,19 @@ impl TrackedFolder {
         if untouched && naming.is_none() {
             return Ok(());
         }
-        let incidental = ignored && naming.is_none();
+        let attribution = match naming {
+            Some(_) => Attribution::Named,
+            None if ignored => Attribution::Incidental,
+            None => Attribution::Unnamed,
+        };
+        let incidental = attribution == Attribution::Incidental;
         let likely = naming.or_else(|| those(&|command| !command.background));
         let is_certain = |scope: &Scope| {
             likely
                 .as_ref()
                 .is_some_and(|all| all.iter().all(|command| command.author.scopes.contains(scope)))
         };
-        let seq = log.add_edit(&edit, incidental)?;
+        let seq = log.add_edit(&edit, attribution)?;
         for command in likely.as_deref().unwrap_or(commands) {
             command.author.add_to_scopes(log, seq, &self.top, is_certain)?;
         }

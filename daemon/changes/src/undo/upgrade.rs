@@ -212,8 +212,10 @@ impl UndoLog {
                 let same = earlier
                     .get(&edit.path)
                     .filter(|it| it.edit.old == edit.old && it.edit.new == edit.new);
-                let seq =
-                    same.map_or_else(|| log.add_edit(&edit, false), |member| Ok(member.seq))?;
+                let seq = same.map_or_else(
+                    || log.add_edit(&edit, super::log::Attribution::Unnamed),
+                    |member| Ok(member.seq),
+                )?;
                 log.add_member(change.seq, seq, true)?;
             }
             Ok(())

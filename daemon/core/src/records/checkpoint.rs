@@ -24,6 +24,9 @@ pub struct Checkpoint {
     /// What the turn had to meet, for a second try at it.
     #[serde(skip_serializing_if = "is_default")]
     pub requirements: Option<Requirements>,
+    /// The session was read-only, as it is while a plan is made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_only: bool,
 }
 
 impl Checkpoint {
@@ -34,12 +37,13 @@ impl Checkpoint {
             withheld_exports: state.withheld_exports.clone(),
             context_tokens: state.context_tokens,
             requirements: None,
+            read_only: false,
         }
     }
 
     /// The state of a root that is between turns at this point.
     pub fn into_state(self) -> AgentState {
-        let Self { shell, todos, withheld_exports, context_tokens, requirements: _ } = self;
+        let Self { shell, todos, withheld_exports, context_tokens, .. } = self;
         AgentState { shell, todos, withheld_exports, context_tokens, ..AgentState::default() }
     }
 }

@@ -37,6 +37,8 @@ impl Tree {
         let unread = old_root.inbox.iter().filter(|_| checkpoint.is_none());
         let notices = notices.into_iter().map(|text| UserMessage::new(UserKind::Notice, text));
         let inbox = Vec::from_iter(unread.map(|item| item.message.clone()).chain(notices));
+        // Going back never lifts the mode, and a prompt that ran under it does so again.
+        let read_only = old.view.read_only || checkpoint.as_ref().is_some_and(|it| it.read_only);
         let mut state = checkpoint.unwrap_or_else(|| Checkpoint::of(&old_root.state)).into_state();
         (state.model, state.run.number) = (old_root.state.model.clone(), turns);
         let view = Session {
@@ -54,6 +56,7 @@ impl Tree {
             tokens: Default::default(),
             context_tokens: state.context_tokens,
             last_seq,
+            read_only,
             pause: None,
             queued: Vec::new(),
             forked_from: Some(old.id().clone()),

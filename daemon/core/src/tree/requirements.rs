@@ -112,7 +112,8 @@ impl Tree {
             check_retries: Some(spec.check_retries),
             max_turns: Some(spec.max_iterations).filter(|&limit| limit > 0),
         });
-        let checkpoint = Checkpoint { requirements, ..Checkpoint::of(state) };
+        let read_only = self.session.view.read_only;
+        let checkpoint = Checkpoint { requirements, read_only, ..Checkpoint::of(state) };
         if checkpoint != Checkpoint::default() {
             self.write(Write::Checkpoint(state.run.start_seq, Box::new(checkpoint)));
         }
