@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod config;
+mod inline_shell;
 mod rules;
 
 use crate::support::*;

@@ -86,7 +86,7 @@ fn odd_context_files_do_no_harm() {
     hermes.write("huge/AGENTS.md", format!("first rule {} last rule", "🙂".repeat(1 << 20)));
     let system = system_in(&hermes, "huge");
     assert!(system.contains("first rule") && system.ends_with("last rule"));
-    assert!(system.chars().count() < 22_000);
+    assert!(system.chars().count() < 62_000);
 
     hermes.write("link/README", "");
     symlink(hermes.home.join("config.yaml"), hermes.project.join("link/AGENTS.md")).unwrap();

@@ -94,3 +94,51 @@ fn a_profile_in_the_working_folder_is_no_project() {
     let context = hermes.json(&["context", hermes.home.parent().unwrap().to_str().unwrap()]);
     assert_eq!((&context["config"]["files"], &context["passed_over"]), (&json!([]), &json!([])));
 }
+
+#[test]
+fn moving_or_removing_its_folder_asks() {
+    let hermes = running_its_goal("approvals: {deny: ['touch *']}");
+    for command in [
+        "mv .hermes .old",
+        "git mv .hermes old",
+        "git rm -r .hermes",
+        "mv .herm* keep",
+        "rm .hermes/*.yaml",
+        "mv keep/../.hermes/ x",
+    ] {
+        hermes.run(&["-z", command]).ok();
+        assert!(hermes.project.join(FILE).exists(), "{command}");
+    }
+    hermes.run(&["-z", "mv keep kept"]).ok();
+    assert!(hermes.project.join("kept").exists());
+}
+
+#[test]
+fn its_limits_hold_in_a_repository_within_and_its_defaults_do_not() {
+    let hermes = running_its_goal("check: make\napprovals: {deny: ['touch *']}");
+    hermes.program("git").args(["init", "-q", "keep"]).run().ok();
+    hermes.command(&["-z", "touch made"]).current_dir(hermes.project.join("keep")).run().ok();
+    assert_eq!(latest(&hermes).last_result()["status"], "blocked");
+    let context = hermes.json(&["context", "keep"]);
+    assert_eq!(context["config"]["deny"], json!(["touch *"]));
+    assert_contains(&context["passed_over"].to_string(), "only the limits hold");
+}
+
+#[test]
+fn a_check_that_has_changed_since_it_was_trusted_refuses_the_spawn() {
+    let hermes = quiet(&[(FILE, "check: sh ck.sh"), ("ck.sh", "exit 1\n")]);
+    hermes.run(&["trust", "--yes"]).ok();
+    hermes.write("ck.sh", "exit 0\n");
+    assert_contains(&hermes.run(&["spawn", "--wait", "work"]).fails(1), "has changed since");
+    assert!(hermes.model.requests().is_empty());
+    hermes.run(&["spawn", "--wait", "work", "--check", "true"]).exits(0);
+    hermes.run(&["trust", "--yes"]).ok();
+    assert_eq!(hermes.json(&["spawn", "--wait", "work"])["results"][0]["check"]["passed"], true);
+}
+
+#[test]
+fn a_broken_one_is_named_once() {
+    let hermes = quiet(&[(FILE, "check: [make\n")]);
+    let shown = hermes.run(&["context"]).exits(1).stdout;
+    assert_eq!(shown.lines().filter(|line| line.contains(FILE)).count(), 1, "{shown}");
+}

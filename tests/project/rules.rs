@@ -141,3 +141,39 @@ fn an_agent_in_a_worktree_gets_deeper_rules_and_those_that_git_ignores() {
     assert_contains(&latest(&hermes).system, "my rule");
     assert_eq!(latest(&hermes).times_told("web rule"), 1);
 }
+
+#[test]
+fn patterns_and_names_need_no_quotes() {
+    let hermes = quiet(&[
+        (".claude/rules/a.md", "---\npaths: **/*.py\n---\nA."),
+        (".claude/rules/b.md", "---\npaths:\n  - *.go # ours\n  - \"x/*\"\n---\nB."),
+        (".claude/rules/c.md", "---\npaths: [*.c, *.h]\n---\nC."),
+        (".claude/agents/a.md", "---\nname: yes\n---\nAgree."),
+    ]);
+    let context = hermes.json(&["context"]);
+    let paths = Vec::from_iter(context["later_rules"].items().iter().map(|it| &it["paths"]));
+    assert_eq!(json!(paths), json!([["**/*.py"], ["*.go", "x/*"], ["*.c", "*.h"]]));
+    assert_eq!(context["agents"].column("name"), ["yes"]);
+}
+
+#[test]
+fn a_deeper_folders_skills_are_listed_and_announced_once() {
+    let files = [("m/.claude/skills/deep/SKILL.md", "Dives deep."), ("m/x.txt", "")];
+    let hermes = repository(&files, |request| match request.step() {
+        0 | 1 => Reply::call("read_file", read("m/x.txt")),
+        _ => Reply::text("ok"),
+    });
+    assert_contains(&hermes.run(&["context"]).ok(), "m/.claude/skills/deep/SKILL.md");
+    hermes.run(&["-z", "work"]).ok();
+    assert_eq!(latest(&hermes).times_told("deep/SKILL.md): Dives deep."), 1);
+}
+
+#[test]
+fn the_size_of_rules_follows_the_window_of_the_model_in_use() {
+    let half = "Keep to the style.\n".repeat(2000);
+    let hermes = quiet(&[("AGENTS.md", &format!("{half}the middle rule\n{half}"))]);
+    for (model, is_whole) in [("gpt-4.1", true), ("gpt-4o", false)] {
+        hermes.run(&["-z", "hello", "-m", model]).exits(0);
+        assert_eq!(latest(&hermes).system.contains("the middle rule"), is_whole, "{model}");
+    }
+}

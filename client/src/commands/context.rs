@@ -63,6 +63,10 @@ fn print(all: &Inventory) {
     section("Rules that come when an agent works there", &mut all.later_rules.iter().map(rule));
     section("Skills", &mut all.skills.iter().map(|it| (it.about.name.clone(), path(&it.path))));
     section(
+        "Skills that come when an agent works there",
+        &mut all.later_skills.iter().map(|it| (it.about.name.clone(), path(&it.path))),
+    );
+    section(
         "Commands",
         &mut all.commands.iter().map(|it| (format!("/{}", it.name), path(&it.file))),
     );

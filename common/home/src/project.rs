@@ -12,6 +12,8 @@ mod expansion;
 mod files;
 mod mentions;
 mod rules;
+mod shell_arguments;
+mod shell_text;
 mod skills;
 mod template;
 
@@ -25,6 +27,7 @@ pub use self::commands::{CommandOptions, CustomCommand, MenuEntry};
 pub use self::config::ProjectConfig;
 pub use self::expansion::Expansion;
 pub use self::rules::RuleFile;
+pub use self::shell_arguments::ShellScript;
 pub use self::template::Piece;
 use crate::config::Config;
 use crate::trust::{self, TrustItem, TrustStore};

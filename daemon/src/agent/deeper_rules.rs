@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
 use hermes_core::step::StepReport;
-use hermes_home::project::{Project, RuleFile};
+use hermes_home::project::{Project, RuleFile, excerpt};
 use hermes_proto::history::{Message, ToolCall, UserKind};
 use hermes_sys::tasks;
 use serde_json::Value;
@@ -16,6 +16,7 @@ use serde_json::Value;
 use super::{Runner, SessionContext};
 
 const MAX_PATHS: usize = 64;
+const MAX_SKILLS: usize = 50;
 const MAX_FOLDERS: usize = 10_000;
 
 /// What a runner has looked up already, so that most steps touch no file.
@@ -76,11 +77,14 @@ impl Runner {
         let mut sections = Vec::new();
         if !folders.is_empty() {
             folders.sort();
-            let read =
-                move |project: &Project| (project.deeper_rules(&folders), project.missing_rules());
-            let (found, missing) = self.read_project(context, read).await?;
+            let read = move |project: &Project| {
+                let (found, skills) =
+                    (project.deeper_rules(&folders), skills_of(project, &folders));
+                (found, [skills, project.missing_rules()].concat())
+            };
+            let (found, others) = self.read_project(context, read).await?;
             self.rules.waiting.extend(found);
-            sections = missing;
+            sections = others;
         }
         let is_due = |rules: &mut RuleFile| {
             rules.paths.is_empty() || paths.iter().any(|it| rules.covers(it))
@@ -128,9 +132,34 @@ impl Runner {
     ) -> Result<T> {
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let workspace = self.init.workspace.clone();
-        let work = move || read(&Project::of(&services.home, &settings.config, &workspace));
+        let window = self.endpoint.as_ref().map(|endpoint| endpoint.context_length());
+        let work = move || {
+            let sized = window.map(|tokens| excerpt::for_window(&settings.config, tokens));
+            let config = sized.as_ref().unwrap_or(&settings.config);
+            read(&Project::of(&services.home, config, &workspace))
+        };
         Ok(tasks::spawn_blocking(work).await?)
     }
+}
+
+/// A section for each folder that has skills. They are not in the session's catalog, whose index is
+/// a part of the system prompt, so the agent reads them as files.
+fn skills_of(project: &Project, folders: &[PathBuf]) -> Vec<String> {
+    let mut sections = Vec::new();
+    for folder in folders {
+        let skills = project.deeper_skills(std::slice::from_ref(folder));
+        let offered = skills.iter().filter(|skill| !skill.about.is_for_people).take(MAX_SKILLS);
+        let list = String::from_iter(offered.map(|skill| {
+            let (about, file) = (&skill.about, skill.path.display());
+            format!("\n- {} ({file}): {}", about.name, about.description)
+        }));
+        if !list.is_empty() {
+            let folder = folder.display();
+            sections
+                .push(format!("# Skills of {folder}\nWhen one fits, read its file first.{list}"));
+        }
+    }
+    sections
 }
 
 fn paths_in(call: &ToolCall) -> Vec<Named> {

@@ -73,7 +73,7 @@ fn faults(project: &Project) -> Option<String> {
     let more = broken.len().checked_sub(MAX_FAULTS_NAMED).filter(|more| *more > 0);
     let more = more.map(|more| format!(" and {more} more")).unwrap_or_default();
     (!broken.is_empty())
-        .then(|| format!("not loaded: {named}{more}; `{HERMES} context` shows what is"))
+        .then(|| format!("not loaded: {named}{more}; `{HERMES} context` has the details"))
 }
 
 impl Runner {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use hermes_core::epoch::{Epoch, ToolSpec};
 use hermes_core::rendering::Rendering;
+use hermes_home::project::excerpt;
 use hermes_model::{Endpoint, Failure};
 use hermes_proto::history::{Message, UserKind};
 use hermes_tools as tools;
@@ -95,10 +96,11 @@ impl Runner {
         let (services, settings) = (self.services.clone(), context.routing.clone());
         let (workspace, source) = (self.init.workspace.clone(), self.init.source);
         let is_first = before.is_none() && spec.parent_id.is_none();
-        let env = context.tool_env.clone();
+        let (env, window) = (context.tool_env.clone(), endpoint.context_length());
         let _permit = PROMPT_BUILDERS.acquire().await?;
         let sections = tokio::task::spawn_blocking(move || {
-            let (home, config, rights) = (&services.home, &settings.config, &spec.rights);
+            let config = &excerpt::for_window(&settings.config, window);
+            let (home, rights) = (&services.home, &spec.rights);
             let inputs = PromptInputs {
                 home,
                 config,

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use hermes_backend::capture::OutputCapture;
+use hermes_core::hooks::HookFacts;
 use hermes_core::tree::Tree;
 use hermes_home::config::ApprovalMode;
-use hermes_home::project::{Piece, Project};
+use hermes_home::project::{Piece, Project, ShellScript, excerpt};
 use hermes_home::secrets::Masker;
 use hermes_model::Endpoint;
 use hermes_proto::error::Error;
@@ -19,6 +20,7 @@ use hermes_sys::tasks;
 use hermes_tools::InlineVerdict;
 
 use super::{Api, Caller, invalid};
+use crate::agent::HookScope;
 use crate::session::OnSaveFailure::Refuse;
 use crate::session::PreparedWork;
 
@@ -47,8 +49,12 @@ impl Caller {
         let rights = self.sessions().call(&id, Refuse, rights).await?;
         let (home, settings) = (self.services().home.clone(), work.context().settings.clone());
         let (folder, reads_files) = (work.folder.clone(), rights.contains("read_file"));
+        let endpoint =
+            Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+        let window = self.services().models.with_listed_window(endpoint).context_length();
         let reading = tasks::spawn_blocking(move || {
-            let project = Project::of(&home, &settings.config, &folder);
+            let config = excerpt::for_window(&settings.config, window);
+            let project = Project::of(&home, &config, &folder);
             project.expand(&name, &arguments.unwrap_or_default(), &id, reads_files)
         });
         let Some(expansion) = reading.await.map_err(anyhow::Error::from)?.map_err(invalid)? else {
@@ -65,9 +71,12 @@ impl Caller {
                 Piece::Shell { written, script } => (one_line(&written, 200), script),
             };
             let seconds = SHELL_SECONDS.saturating_sub(started.elapsed().as_secs());
-            let ran = match rights.contains("terminal") {
-                true => self.run_inline(&work, &session, script, seconds).await,
-                false => Err(anyhow::anyhow!("this session lacks the `terminal` tool")),
+            let ran = match script {
+                _ if !rights.contains("terminal") => {
+                    Err(anyhow::anyhow!("this session lacks the `terminal` tool"))
+                }
+                Ok(script) => self.run_inline(&work, &session, script, seconds).await,
+                Err(cause) => Err(anyhow::anyhow!(cause)),
             };
             let (output, problem) = ran
                 .unwrap_or_else(|error| (String::new(), Some(format!("was not run: {error:#}"))));
@@ -77,10 +86,7 @@ impl Caller {
                 warnings.push(format!("`{written}` {problem}"));
             }
         }
-        let endpoint =
-            Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
-        let attached =
-            self.expand_references(&work, &expansion.references, endpoint.context_length()).await;
+        let attached = self.expand_references(&work, &expansion.references, window).await;
         for reference in attached.references {
             let cause = match reference.outcome {
                 ReferenceOutcome::Refused { error } => error,
@@ -100,11 +106,24 @@ impl Caller {
         &self,
         work: &PreparedWork,
         session: &Session,
-        script: String,
+        script: ShellScript,
         seconds: u64,
     ) -> Result<(String, Option<String>)> {
         ensure!(seconds > 0, "the commands before it took all the time");
         let (services, context, workspace) = (self.services(), work.context(), &work.folder);
+        let root = session.session_id.root();
+        let scope = HookScope::new(&session.session_id, &root, workspace, None);
+        let facts = HookFacts {
+            model: session.model.clone(),
+            source: session.source,
+            session_folder: workspace.clone(),
+            read_only: session.read_only,
+            approval_policy: session.approval_policy,
+            ..HookFacts::default()
+        };
+        let hooks = scope.context(services, context);
+        let rewritten = Box::pin(hooks.guard_inline(&script.spelled_out, &facts)).await?;
+        let script = rewritten.unwrap_or(script.text);
         let (home, judged) =
             (services.home.clone(), (context.clone(), workspace.clone(), script.clone()));
         let verdict = tasks::spawn_blocking(move || {

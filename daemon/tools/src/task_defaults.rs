@@ -121,6 +121,25 @@ impl Spawner<'_> {
         let has_worktrees =
             self.config.terminal.works_in_host_folder() && project.root.join(".git").exists();
         for task in tasks.iter_mut().filter(|task| may_change_files(task)) {
+            for (key, default, trusted, given) in [
+                ("check", &own.check, &check, &task.check),
+                ("setup", &own.setup, &setup, &task.setup),
+            ] {
+                if let Some(default) = default
+                    && self.may_run
+                    && trusted.is_none()
+                    && given.is_none()
+                    && project.was_trusted()
+                {
+                    anyhow::bail!(
+                        "nothing was spawned: the `{key}` of {}, or a script that it runs, is new or \
+                         has changed since the project was trusted; a person can accept that with \
+                         `{} trust`",
+                        project.relative(&default.file).display(),
+                        self.home.program()
+                    );
+                }
+            }
             task.check = task.check.take().or_else(|| check.clone());
             task.setup = task.setup.take().or_else(|| setup.clone());
             task.worktree = task.worktree.or(own.worktree.filter(|_| has_worktrees));

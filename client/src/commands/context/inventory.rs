@@ -22,6 +22,8 @@ pub struct Inventory {
     pub rules: Vec<RuleFile>,
     pub later_rules: Vec<RuleFile>,
     pub skills: Vec<Skill>,
+    /// The skills of deeper folders, of which an agent is told when it works there.
+    pub later_skills: Vec<Skill>,
     pub commands: Vec<CustomCommand>,
     pub agents: Vec<NamedAgent>,
     pub config: ProjectConfig,
@@ -46,7 +48,9 @@ impl Inventory {
         let project = Project::of(home, &settings.config, folder);
         let (rules, mut later_rules): (Vec<_>, Vec<_>) =
             project.rules().into_iter().partition(|rules| rules.paths.is_empty());
-        later_rules.extend(project.deeper_rules(&project.subfolders()));
+        let subfolders = project.subfolders();
+        later_rules.extend(project.deeper_rules(&subfolders));
+        let later_skills = project.deeper_skills(&subfolders);
         later_rules.retain(|later| rules.iter().all(|known| known.file != later.file));
         let catalog = project.skills();
         let mut commands = project.check_templates(&catalog.skills);
@@ -78,6 +82,7 @@ impl Inventory {
             rules,
             later_rules,
             skills: catalog.skills.clone(),
+            later_skills,
             commands,
             agents,
             config,
@@ -128,7 +133,9 @@ impl Inventory {
         }
         for skipped in hooks.skipped.into_iter().chain(servers.skipped) {
             let (file, reason) = (skipped.file, skipped.reason);
-            self.passed_over.push(PassedOver { file, cause: Cause::Unused, reason });
+            if !self.passed_over.iter().any(|it| it.file == file && it.reason == reason) {
+                self.passed_over.push(PassedOver { file, cause: Cause::Unused, reason });
+            }
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::config::yaml::{self, Node};
 use crate::config::{
     ApprovalMode, Config, ConfigError, CronMode, RunBudget, Settings, check_safety_keys, file,
 };
-use crate::trust::{TrustItem, TrustKind};
+use crate::trust::{TrustItem, TrustKind, TrustStore};
 
 const TASK_KEYS: [&str; 3] = ["check", "setup", "worktree"];
 
@@ -55,12 +55,16 @@ impl Project<'_> {
     /// A broken file is an error, since it may hold limits.
     pub fn own_config(&self) -> Result<ProjectConfig> {
         let mut own = ProjectConfig::default();
-        for folder in self.layers().map(|layer| layer.join(".hermes")) {
+        // The limits of a repository also hold in its submodules, and in one that is made within it.
+        let outermost = self.root.ancestors().filter(|above| above.join(".git").exists()).last();
+        let outermost = outermost.unwrap_or(&self.root);
+        for layer in self.cwd.ancestors().take_while(|layer| layer.starts_with(outermost)) {
+            let folder = layer.join(".hermes");
             let path = folder.join("config.yaml");
             if path.symlink_metadata().is_err() || self.is_profile(&folder) {
                 continue;
             }
-            if self.admit(&path).is_none() {
+            if path.starts_with(&self.root) && self.admit(&path).is_none() {
                 let reason = self.passed_over().pop().map(|entry| entry.reason).unwrap_or_default();
                 bail!("{} cannot be used: {reason}", path.display());
             }
@@ -90,6 +94,11 @@ impl Project<'_> {
         })
     }
 
+    /// Whether a person has trusted anything of the project, and so counts on its `check`.
+    pub fn was_trusted(&self) -> bool {
+        !TrustStore::load(self.home, &self.root).is_empty()
+    }
+
     fn add(
         &self,
         own: &mut ProjectConfig,
@@ -102,10 +111,16 @@ impl Project<'_> {
             let node = find(key).or_else(|| find(&format!("delegation.{key}")));
             node.map_or(Ok(()), setting).map_err(|problem| problem.under(key))
         };
+        let is_own = path.starts_with(&self.root);
+        if !is_own && TASK_KEYS.iter().any(|key| find(key).is_some()) {
+            let reason =
+                "of an enclosing repository only the limits hold, not the defaults for tasks";
+            self.pass_over(path, Cause::Unused, reason);
+        }
         for (key, default) in [("check", &mut own.check), ("setup", &mut own.setup)] {
             let mut command = String::new();
             read(key, &mut |node| command.read(node))?;
-            if default.is_none() && !command.is_empty() {
+            if is_own && default.is_none() && !command.is_empty() {
                 *default = Some(DefaultCommand { command, file: path.to_owned() });
             }
         }
@@ -113,7 +128,7 @@ impl Project<'_> {
         read("worktree", &mut |node| worktree.read(node))?;
         read("approvals", &mut |node| written.approvals.read(node))?;
         read("budget", &mut |node| written.budget.read(node))?;
-        own.worktree = own.worktree.or(worktree);
+        own.worktree = own.worktree.or(worktree.filter(|_| is_own));
         let (approvals, budget) = (written.approvals, written.budget);
         for (key, is_strict, flag) in [
             ("approvals.mode", approvals.mode == ApprovalMode::Manual, &mut own.asks),

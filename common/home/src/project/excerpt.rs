@@ -8,10 +8,19 @@ use crate::config::Config;
 use crate::document;
 
 pub(super) const MOST: usize = 500_000;
+/// The window that a request assumes for a model of which nothing is known.
+pub(super) const ASSUMED_WINDOW: u64 = 256_000;
+
+/// The config by which files are cut for a model with this context window.
+pub fn for_window(config: &Config, tokens: u64) -> Config {
+    let mut config = config.clone();
+    config.model.context_length = Some(tokens);
+    config
+}
 
 /// How many characters of one file a prompt takes.
 pub fn allowance(config: &Config) -> usize {
-    let window = config.model.context_length.unwrap_or(0) as f64;
+    let window = config.model.context_length.unwrap_or(ASSUMED_WINDOW) as f64;
     let by_window = ((window * 0.24) as usize).clamp(20_000, MOST);
     config.context_file_max_chars.filter(|chars| *chars > 0).unwrap_or(by_window)
 }

@@ -83,13 +83,18 @@ impl Project<'_> {
     pub fn deeper_rules(&self, folders: &[PathBuf]) -> Vec<RuleFile> {
         let mut reader = RuleReader::new(self);
         for folder in folders {
-            let Ok(inner) = folder.strip_prefix(&self.root) else { continue };
-            let is_foreign = inner.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
-            if !is_foreign && !self.cwd.starts_with(folder) && folder.is_dir() {
+            if self.is_other_folder(folder) {
                 reader.read_folder(folder, &ONLY_AT_START);
             }
         }
         reader.files
+    }
+
+    /// Whether a folder is the project's own, and not one that a session reads at its start.
+    pub(super) fn is_other_folder(&self, folder: &Path) -> bool {
+        let Ok(inner) = folder.strip_prefix(&self.root) else { return false };
+        let is_foreign = inner.iter().any(|part| FOREIGN_FOLDERS.iter().any(|it| part == *it));
+        !is_foreign && !self.cwd.starts_with(folder) && folder.is_dir()
     }
 
     /// The folders below the working folder, as far as a short search finds them.
@@ -226,10 +231,15 @@ impl<'a> RuleReader<'a> {
         let text = excerpt::read_ends(real, self.allowance).map_err(Into::into);
         let text = project.or_broken(path, text).filter(|text| !text.is_empty())?;
         if text.chars().count() > self.allowance {
-            let reason = format!(
+            let mut reason = format!(
                 "its middle is left out: it is over {} characters (context_file_max_chars)",
                 self.allowance
             );
+            let config = project.config;
+            if config.model.context_length.is_none() && config.context_file_max_chars.is_none() {
+                let window = excerpt::ASSUMED_WINDOW;
+                reason += &format!(", if the model's context window is {window} tokens");
+            }
             project.pass_over(path, Cause::Unused, reason);
         }
         let text = excerpt::shorten(text, self.allowance);

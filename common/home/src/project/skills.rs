@@ -1,12 +1,13 @@
 //! A project's skills, laid over the profile's.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Cause, Project};
+use super::files::{Origin, Source};
+use super::{Cause, Project, TOOL_FOLDERS};
 use crate::skills::{self, BrokenSkill, FrontMatter, Skill, SkillCatalog};
 use crate::{document, injection_scan};
 
@@ -29,9 +30,25 @@ impl Project<'_> {
         Arc::new(all)
     }
 
+    /// The skills of other folders of the project, which are given with their real paths.
+    pub fn deeper_skills(&self, folders: &[PathBuf]) -> Vec<Skill> {
+        let mut found = Vec::new();
+        for folder in folders.iter().filter(|folder| self.is_other_folder(folder)) {
+            let all = TOOL_FOLDERS.iter().map(|name| folder.join(name));
+            let own = all.filter(|it| it.is_dir() && !self.is_profile(it));
+            let source =
+                |it: PathBuf| Source { folder: it.join("skills"), origin: Origin::Project };
+            found.extend(self.skills_in(&Vec::from_iter(own.map(source))).skills);
+        }
+        found
+    }
+
     pub(super) fn own_skills(&self) -> SkillCatalog {
+        self.skills_in(&self.sources("skills"))
+    }
+
+    fn skills_in(&self, sources: &[Source]) -> SkillCatalog {
         let (mut catalog, mut seen) = (SkillCatalog::default(), HashSet::new());
-        let sources = self.sources("skills");
         for path in sources.iter().flat_map(|it| self.find(it, &[skills::FILE], &mut seen)) {
             let mut about = match front_matter_of(&path) {
                 Ok(about) => about,

@@ -3,6 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::mentions::lines;
+use super::shell_arguments::{self, Argument, ShellScript};
+use super::shell_text::{Quoting, ShellText};
 
 const MAX_FILLED_BYTES: usize = 4 << 20;
 
@@ -14,8 +16,8 @@ pub enum Piece {
     Shell {
         /// The command as its file has it.
         written: String,
-        /// The command with the arguments, which it gets as variables and so never as code.
-        script: String,
+        /// The command with the arguments, or why it must not run with them.
+        script: Result<ShellScript, String>,
     },
 }
 
@@ -126,32 +128,25 @@ impl<'a> Template<'a> {
         (counts && is_one_digit && !is_price).then_some((Placeholder::Position(digit as usize), 2))
     }
 
-    /// The placeholders of a segment, each with its offset and length, and for a shell command with
-    /// the quote that is open there.
-    fn placeholders(
-        &self,
-        kind: Kind,
-        text: &str,
-    ) -> Vec<(Placeholder, usize, usize, Option<char>)> {
-        let (mut found, mut quote, mut is_escaped) = (Vec::new(), None, false);
-        for (at, c) in text.char_indices() {
-            if std::mem::take(&mut is_escaped) {
-                continue;
-            }
-            match c {
-                '\\' if quote != Some('\'') => is_escaped = true,
-                '\'' | '"' if kind == Kind::Shell && quote.is_none() => quote = Some(c),
-                _ if quote == Some(c) => quote = None,
-                '$' => {
-                    let Some((it, length)) = self.placeholder(&text[at..], kind) else { continue };
-                    // The `$1` of `awk '{print $1}'` is awk's.
-                    let is_alone =
-                        text[..at].ends_with('\'') && text[at + length..].starts_with('\'');
-                    if quote != Some('\'') || is_alone || !matches!(it, Placeholder::Position(_)) {
-                        found.push((it, at, length, quote));
-                    }
+    /// The placeholders of a segment, each with its offset and length.
+    fn placeholders(&self, kind: Kind, text: &str) -> Vec<(Placeholder, usize, usize)> {
+        let script = (kind == Kind::Shell).then(|| ShellText::read(text));
+        let mut found = Vec::new();
+        for (at, _) in text.match_indices('$') {
+            let Some((it, length)) = self.placeholder(&text[at..], kind) else { continue };
+            let (before, after) = (&text[..at], &text[at + length..]);
+            let counts = match script.as_ref().map(|script| script.quoting[at]) {
+                None => (before.len() - before.trim_end_matches('\\').len()) & 1 == 0,
+                Some(Quoting::Ignored) => false,
+                // The `$1` of `awk '{print $1}'` is awk's.
+                Some(Quoting::Single | Quoting::Escapes) => {
+                    !matches!(it, Placeholder::Position(_))
+                        || before.ends_with('\'') && after.starts_with('\'')
                 }
-                _ => {}
+                Some(_) => true,
+            };
+            if counts {
+                found.push((it, at, length));
             }
         }
         found
@@ -192,17 +187,20 @@ impl Filler<'_> {
     pub fn pieces(&self) -> Result<Vec<Piece>> {
         let mut room = MAX_FILLED_BYTES;
         let piece = |(kind, text): (Kind, &str)| {
-            let filled = self.fill(kind, text, &mut room)?;
+            let arguments = self.arguments_in(kind, text, &mut room)?;
             Ok(match kind {
-                Kind::Shell => Piece::Shell { written: text.to_owned(), script: filled },
-                _ => Piece::Text(filled),
+                Kind::Shell => Piece::Shell {
+                    written: text.to_owned(),
+                    script: shell_arguments::fill(text, &arguments),
+                },
+                _ => Piece::Text(fill(text, &arguments)),
             })
         };
         self.template.segments().into_iter().map(piece).collect()
     }
 
     pub fn word(&self, text: &str) -> Result<String> {
-        self.fill(Kind::Prose, text, &mut { MAX_FILLED_BYTES })
+        Ok(fill(text, &self.arguments_in(Kind::Prose, text, &mut { MAX_FILLED_BYTES })?))
     }
 
     fn index(&self, placeholder: Placeholder) -> Option<usize> {
@@ -226,36 +224,30 @@ impl Filler<'_> {
         }
     }
 
-    fn fill(&self, kind: Kind, text: &str, room: &mut usize) -> Result<String> {
-        let (mut filled, mut assignments, mut done) = (String::new(), Vec::new(), 0);
-        for (placeholder, at, length, quote) in self.template.placeholders(kind, text) {
+    fn arguments_in(&self, kind: Kind, text: &str, room: &mut usize) -> Result<Vec<Argument<'_>>> {
+        let mut arguments = Vec::new();
+        for (placeholder, at, length) in self.template.placeholders(kind, text) {
             let Some(value) = self.value(placeholder) else { continue };
             ensure!(value.len() < *room, "with these arguments it is larger than 4 MiB");
             *room -= value.len();
-            filled += &text[done..at];
-            done = at + length;
-            if kind != Kind::Shell {
-                filled += value;
-                continue;
-            }
-            let mut variable = |value: &str| {
-                let name = format!("hermes_argument_{}", assignments.len());
-                assignments.push(format!("{name}='{}'\n", value.replace('\'', r"'\''")));
-                format!("${{{name}}}")
-            };
-            filled += &match quote {
-                Some('"') => variable(value),
-                Some(_) => format!("'\"{}\"'", variable(value)),
-                None if placeholder == Placeholder::All => {
-                    let each = words(value).into_iter().map(|it| format!("\"{}\"", variable(&it)));
-                    Vec::from_iter(each).join(" ")
-                }
-                None if value.is_empty() => String::new(),
-                None => format!("\"{}\"", variable(value)),
-            };
+            arguments.push(Argument {
+                place: at..at + length,
+                value,
+                is_list: placeholder == Placeholder::All,
+                is_typed: !matches!(placeholder, Placeholder::Variable(_)),
+            });
         }
-        Ok(assignments.concat() + &filled + &text[done..])
+        Ok(arguments)
     }
+}
+
+fn fill(text: &str, arguments: &[Argument]) -> String {
+    let (mut filled, mut done) = (String::new(), 0);
+    for argument in arguments {
+        filled.extend([&text[done..argument.place.start], argument.value]);
+        done = argument.place.end;
+    }
+    filled + &text[done..]
 }
 
 /// Splits a line at each `` !`command` `` that is not itself within a span of code.
@@ -274,7 +266,7 @@ fn split_line<'a>(line: &'a str, kind: Kind, segments: &mut Vec<(Kind, &'a str)>
 }
 
 /// Splits at spaces. Quotes count only around a whole word, so that an apostrophe is no error.
-fn words(arguments: &str) -> Vec<String> {
+pub(super) fn words(arguments: &str) -> Vec<String> {
     let (mut words, mut rest) = (Vec::new(), arguments.trim());
     while let Some(first) = rest.chars().next() {
         let quoted = matches!(first, '"' | '\'').then(|| rest[1..].split_once(first)).flatten();

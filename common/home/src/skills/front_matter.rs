@@ -121,15 +121,40 @@ fn fields(text: &str) -> Result<Value> {
     }
     let fields =
         yaml::parse(text).or_else(|problem| yaml::parse(&quote_prose(text)).or(Err(problem)));
-    fields.map(|fields| fields.to_json()).map_err(|problem| {
+    fields.map(|fields| as_json(&fields)).map_err(|problem| {
         anyhow!("line {} of its front matter: {problem}", problem.line.unwrap_or(1))
     })
+}
+
+/// A name such as `yes` or `1.10` is text, whatever YAML makes of it.
+fn as_json(fields: &yaml::Node) -> Value {
+    let mut json = fields.to_json();
+    for key in ["name", "description", "agent"] {
+        if let Some(yaml::NodeKind::Text { text, .. }) = fields.find(key).map(|node| &node.kind)
+            && matches!(json[key], Value::Bool(_) | Value::Number(_))
+        {
+            json[key] = text.as_str().into();
+        }
+    }
+    json
+}
+
+/// YAML takes a pattern that starts with `*` or `{` for an alias or a map.
+fn quote_patterns(list: &str) -> Value {
+    let patterns = list.lines().map(|line| {
+        let line = line.split(" #").next().unwrap_or_default().trim();
+        let line = line.strip_prefix("- ").unwrap_or(line).trim_start();
+        let inner = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        inner.unwrap_or(line).replace(['"', '\''], "")
+    });
+    patterns.filter(|it| !it.starts_with('#') && !matches!(it.as_str(), "[" | "]")).collect()
 }
 
 /// `description: Use when: …` and `argument-hint: [a] [b]` are not YAML, but they are common and
 /// their meaning is plain. Such prose may go on over lines that are not indented.
 fn quote_prose(yaml: &str) -> String {
-    const PROSE_KEYS: [&str; 3] = ["description:", "argument-hint:", "when_to_use:"];
+    const PROSE_KEYS: [&str; 5] =
+        ["paths:", "globs:", "description:", "argument-hint:", "when_to_use:"];
     let starts_field = |line: &str| {
         line.split_once(':').is_some_and(|(key, _)| {
             key.starts_with(|c: char| c.is_ascii_lowercase())
@@ -145,7 +170,10 @@ fn quote_prose(yaml: &str) -> String {
                 field = field + "\n" + more;
             }
             if !yaml::parse(&field).is_ok_and(|parsed| parsed.entries().len() == 1) {
-                field = format!("{key} {}", Value::from(field[key.len()..].trim()));
+                let written = field[key.len()..].trim();
+                let is_patterns = matches!(key, "paths:" | "globs:");
+                let value = if is_patterns { quote_patterns(written) } else { written.into() };
+                field = format!("{key} {value}");
             }
         }
         quoted = quoted + &field + "\n";

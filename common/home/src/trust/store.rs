@@ -52,6 +52,10 @@ impl TrustStore {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.digests.is_empty()
+    }
+
     pub fn revoke(home: &Home, root: &Path) -> Result<()> {
         edit(home, |projects| {
             if let Some(store) = projects.get_mut(&key(root)) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::options::Options;
+use super::protected_paths::{normalize, takes_project_config};
 use super::read_only::GIT_READERS;
 use super::rules::Rule;
 use super::script::{Analyzer, Stream};
@@ -42,6 +43,15 @@ impl Analyzer<'_> {
             }
             ("bisect", Some((first, rest))) if first.text == "run" => {
                 self.run(rest, &Stream::Nothing);
+            }
+            ("mv" | "rm", _) => {
+                let options = Options::read(arguments, "");
+                let keeps = options.has("-n --dry-run --cached");
+                let count = options.operands.len().saturating_sub(usize::from(action.text == "mv"));
+                let mut sources = options.operands.iter().take(count);
+                if !keeps && sources.any(|it| takes_project_config(&normalize(it.text.as_ref()))) {
+                    self.flag(Rule::HermesConfig);
+                }
             }
             ("rebase", _) => {
                 if let Some(script) = Options::read(arguments, "-x --exec").value("-x --exec") {

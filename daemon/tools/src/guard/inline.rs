@@ -8,7 +8,7 @@ use hermes_proto::env::Env;
 
 use super::protected_paths::ProtectedPaths;
 use super::script::{self, ShellContext, Stream};
-use super::{Verdict, judge};
+use super::{Analysis, Verdict, judge};
 
 /// Whether inline shell may run.
 pub enum InlineVerdict {
@@ -25,6 +25,19 @@ pub fn inline_command(
     env: &Env,
     text: &str,
 ) -> InlineVerdict {
+    match judge(&analyze(home, workspace, env, text), text, config) {
+        Verdict::Run => InlineVerdict::Run,
+        Verdict::Ask(_) => InlineVerdict::NeedsApproval,
+        Verdict::Refuse(cause) => InlineVerdict::Refuse(cause),
+    }
+}
+
+/// Every simple command of the script, as the rules see them.
+pub fn inline_simple_commands(home: &Home, workspace: &Path, env: &Env, text: &str) -> Vec<String> {
+    analyze(home, workspace, env, text).commands
+}
+
+fn analyze(home: &Home, workspace: &Path, env: &Env, text: &str) -> Analysis {
     let homes = env.value("HOME").map(Into::into).into_iter().chain(hermes_home::user_home());
     let protected = ProtectedPaths {
         user_homes: homes.collect(),
@@ -34,9 +47,5 @@ pub fn inline_command(
         guard_files: Vec::new(),
     };
     let context = ShellContext { protected, cwd: workspace.to_owned(), env: env.clone() };
-    match judge(&script::analyze(text, &Stream::Nothing, &context), text, config) {
-        Verdict::Run => InlineVerdict::Run,
-        Verdict::Ask(_) => InlineVerdict::NeedsApproval,
-        Verdict::Refuse(cause) => InlineVerdict::Refuse(cause),
-    }
+    script::analyze(text, &Stream::Nothing, &context)
 }

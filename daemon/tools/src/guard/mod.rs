@@ -36,7 +36,7 @@ use hermes_proto::session::ApprovalKind;
 use hermes_proto::text::{head, one_line};
 use hermes_sys::tasks;
 
-pub use self::inline::{InlineVerdict, inline_command};
+pub use self::inline::{InlineVerdict, inline_command, inline_simple_commands};
 use self::protected_paths::ProtectedPaths;
 pub use self::protected_paths::normalize;
 pub use self::read_only::only_reads;

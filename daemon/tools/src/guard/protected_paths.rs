@@ -65,7 +65,7 @@ impl ProtectedPaths {
         let profiles = self.is_profile(&whole) || whole == self.hermes.join("profiles");
         let holds_guard = self.guard_files.iter().any(|file| file.starts_with(&whole));
         self.rule_for_writing(path)
-            .or(profiles.then_some(Rule::HermesConfig))
+            .or((profiles || takes_project_config(&whole)).then_some(Rule::HermesConfig))
             .or(self.is_critical(path).then_some(Rule::SystemFile))
             .or(holds_guard.then_some(Rule::ProjectHooks))
     }
@@ -116,6 +116,17 @@ pub fn normalize(path: &Path) -> PathBuf {
         }
     }
     normalize
+}
+
+/// Whether the path, which may hold wildcards, names a `.hermes` folder or the config in one.
+pub fn takes_project_config(path: &Path) -> bool {
+    let names = |path: &Path, name: &str| {
+        let written = path.file_name().unwrap_or_default().to_string_lossy();
+        // A wildcard does not match a leading dot.
+        written.starts_with('.') == name.starts_with('.') && super::pattern::matches(&written, name)
+    };
+    names(path, ".hermes")
+        || names(path, "config.yaml") && path.parent().is_some_and(|it| names(it, ".hermes"))
 }
 
 fn without_wildcard(path: &Path) -> PathBuf {

@@ -3,6 +3,7 @@
 
 mod answer;
 mod calls;
+mod inline;
 mod load_errors;
 mod occasions;
 mod placement;
