@@ -50,10 +50,12 @@ pub enum KeyOutcome {
     NotMine,
 }
 
+type OnPick = dyn FnOnce(&mut Chat, usize) -> Action;
+
 /// A picker that is open in the chat, and what to do with the index of the item that is picked.
 pub struct OpenPicker {
     pub picker: Picker,
-    on_pick: Box<dyn FnOnce(&mut Chat, usize) -> Action>,
+    on_pick: Box<OnPick>,
 }
 
 impl Picker {

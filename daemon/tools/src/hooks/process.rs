@@ -115,7 +115,7 @@ async fn execute(
     let (exit, _) = tokio::join!(running, feeding);
     ensure!(printed.len() <= MAX_OUTPUT_BYTES, "it printed more than 1 MiB, and was ended");
     ensure!(!cancel.is_cancelled(), "the agent was stopped");
-    ensure!(!exit?.stopped, "it timed out after {seconds} seconds, and was ended");
+    ensure!(!exit?.stopped, "it timed out after {seconds} s, and was ended");
     let printed = String::from_utf8_lossy(&printed);
     let (stdout, code, stderr) = match Vec::from_iter(printed.split(marker))[..] {
         [stdout, code, stderr, _] => (stdout, code, stderr),
