@@ -207,10 +207,11 @@ impl ScriptSearch<'_> {
                 if folder.is_some() || self.is_in_tool_folder(&path) {
                     self.folder(&path, false);
                 }
-            } else if (is_run || is_script(&path)) && self.add(&path) {
-                if let Some(others) = path.strip_prefix(self.root).ok().and_then(neighbours) {
-                    self.folder(path.parent().unwrap_or(&path), others.ends_with("**"));
-                }
+            } else if (is_run || is_script(&path))
+                && self.add(&path)
+                && let Some(others) = path.strip_prefix(self.root).ok().and_then(neighbours)
+            {
+                self.folder(path.parent().unwrap_or(&path), others.ends_with("**"));
             }
         }
     }
