@@ -13,7 +13,8 @@ use hermes_sys::process::{ProcessHandle, ProcessKey};
 use tokio::time::{Instant, timeout_at};
 
 use crate::job_record::JobRecord;
-use crate::supervised::{CommandContext, ShellProcess, outcome_unknown};
+use crate::command_context::CommandContext;
+use crate::supervised::{ShellProcess, outcome_unknown};
 use crate::supervisor::{Reply, Request, Retention, SupervisorState};
 use crate::tracker::key_of;
 use crate::{Backends, Process, lock, sandbox};

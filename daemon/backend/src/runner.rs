@@ -13,11 +13,12 @@ use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_sys::confine::Restriction;
 use hermes_sys::pty;
 
+use super::command_context::CommandContext;
 use super::namespaces::entry::{self, ShellWrapper};
 use super::shell::ShellStart;
 use super::stream::InputWriter;
 pub use super::supervised::ShellProcess;
-use super::supervised::{CommandContext, ShellLaunch};
+use super::supervised::ShellLaunch;
 use super::supervisor::{self, Limits, ProgramRequest, Request, ShellRequest};
 use super::{Command, Shared};
 

@@ -2,28 +2,25 @@
 //! or one that it takes over from the last.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use hermes_core::shell_state::ProcessIdentity;
 use hermes_home::secrets::{Masker, Secret};
 use hermes_proto::ids::AgentId;
 use hermes_sys::process::ProcessKey;
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::namespaces::entry::NO_DIRECTORY;
-use crate::shell::{ShellReport, ShellStart};
+use crate::command_context::CommandContext;
 use crate::stream::InputWriter;
-use crate::supervisor::{Ending, Limits, Link, Reply, Request, Retention, describe_loss};
+use crate::supervisor::{Link, Reply, Request, Retention, describe_loss};
 use crate::tracker::identity_of;
-use crate::{DirectoryGone, Exit, Input, Process, Shared, Sink};
+use crate::{Exit, Input, Process, Shared, Sink};
 
 /// A command that is assigned later takes its room in the exchange file from the report.
 const MAX_ASSIGNED_BYTES: usize = 64 * 1024;
@@ -50,21 +47,6 @@ enum Stage {
     Starting(AbortOnDropHandle<Result<Link>>, String),
     Claimed(Link),
     Over,
-}
-
-/// What a daemon needs to finish a command. The supervisor keeps a copy for the next one, which may
-/// be of another release, so a new field needs a default.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CommandContext {
-    pub marker: String,
-    pub grace: Duration,
-    pub start: Option<ShellStart>,
-    pub cwd: PathBuf,
-    /// What to say if the shell never starts, for one behind a wrapping program.
-    pub start_failure: Option<String>,
-    /// The names and values to mask in its output, which the next daemon may not know.
-    pub secrets: Vec<(String, String)>,
 }
 
 /// The request that starts a shell, with the bytes and the descriptors that go with it.
@@ -263,31 +245,6 @@ impl ShellProcess {
     }
 }
 
-impl CommandContext {
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = Secret> {
-        self.secrets.iter().cloned().map(|(name, value)| Secret { name, value })
-    }
-
-    fn exit(&self, ending: &Ending, report: &[u8]) -> Result<Exit> {
-        let &Ending { code, stopped, read_command, struck } = ending;
-        let notes = describe_struck(struck);
-        if !read_command && !stopped && notes.is_empty() {
-            let start = self.start.as_ref();
-            let Some(start) = start.filter(|_| code == NO_DIRECTORY) else {
-                let failure = self.start_failure.as_deref();
-                bail!("{}", failure.unwrap_or("bash ended before it ran the command"));
-            };
-            ensure!(!start.has_workdir, "workdir {} is not a directory", self.cwd.display());
-            let (gone, now) = (self.cwd.clone(), start.workspace.clone());
-            return Err(DirectoryGone { gone, now }.into());
-        }
-        let mut exit = Exit { code, stopped, hit_limit: !notes.is_empty(), notes, shell: None };
-        let report = ShellReport::parse(report).zip(self.start.as_ref());
-        exit.shell = report.and_then(|(report, start)| start.after(report, &mut exit.notes));
-        Ok(exit)
-    }
-}
-
 #[async_trait]
 impl Process for ShellProcess {
     fn identity(&self) -> Option<ProcessIdentity> {
@@ -342,20 +299,4 @@ pub struct OutcomeUnknown(&'static str);
 
 pub fn outcome_unknown(cause: &std::io::Error) -> anyhow::Error {
     OutcomeUnknown(describe_loss(cause)).into()
-}
-
-fn describe_struck(Limits { memory_mb, processes }: Limits) -> Vec<String> {
-    let memory = memory_mb.map(|limit| {
-        format!(
-            "A process was killed because your commands together reached their memory limit of \
-             {limit} MB (terminal.max_memory_mb)."
-        )
-    });
-    let processes = processes.map(|limit| {
-        format!(
-            "A process or thread could not start because your commands together reached their \
-             limit of {limit} (terminal.max_processes)."
-        )
-    });
-    memory.into_iter().chain(processes).collect()
 }
