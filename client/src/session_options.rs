@@ -193,7 +193,7 @@ async fn latest(daemon: &Daemon, title: Option<&str>, source: Source) -> Result<
         sessions.push(named(daemon, id).await?);
     }
     let rank = |session: &Session| match session.source {
-        Source::Spawn | Source::Cron => 2,
+        Source::Spawn | Source::Cron | Source::Board => 2,
         Source::Oneshot if source == Source::Chat => 1,
         _ => 0,
     };

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
+        id!($(#[$doc])* $name, $prefix, random_suffix());
+    };
+    ($(#[$doc:meta])* $name:ident, $prefix:literal, $suffix:expr) => {
         $(#[$doc])*
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(transparent)]
@@ -17,7 +20,7 @@ macro_rules! id {
             pub const PREFIX: &str = $prefix;
 
             pub fn random() -> Self {
-                Self(format!("{}{}", $prefix, random_suffix()).into())
+                Self(format!("{}{}", $prefix, $suffix).into())
             }
 
             pub fn as_str(&self) -> &str {
@@ -64,11 +67,21 @@ id!(
     ChangeId,
     "ch-"
 );
+id!(
+    /// A card of a board, in the form that the Python program gives it.
+    CardId,
+    "t_",
+    hex_suffix()
+);
 
 impl SessionId {
     pub fn root(&self) -> AgentId {
         AgentId(self.0.clone())
     }
+}
+
+fn hex_suffix() -> String {
+    format!("{:08x}", fastrand::u32(..))
 }
 
 /// Fifty bits, in letters that are hard to misread.

@@ -15,6 +15,7 @@ pub mod hooks;
 pub mod ids;
 pub mod image;
 pub mod input;
+pub mod kanban;
 pub mod methods;
 pub mod openrpc;
 pub mod report;

@@ -11,6 +11,7 @@ mod expansion;
 mod gateway;
 mod hooks;
 mod input;
+mod kanban;
 mod mcp;
 mod model;
 mod process;
@@ -34,6 +35,7 @@ pub use self::expansion::*;
 pub use self::gateway::*;
 pub use self::hooks::*;
 pub use self::input::*;
+pub use self::kanban::*;
 pub use self::mcp::*;
 pub use self::model::*;
 pub use self::process::*;
@@ -41,6 +43,8 @@ pub use self::report::*;
 pub use self::rewind::*;
 pub use self::session::*;
 pub use self::subagent::*;
+use crate::event::Event;
+use crate::kanban::{Attachment, Board, CardEvent};
 use crate::openrpc::Catalog;
 use crate::session::Session;
 use crate::subagent::Subagent;
@@ -56,6 +60,7 @@ pub trait Subscription: Serialize + DeserializeOwned + JsonSchema + Send + 'stat
     const NAME: &str;
     const NOTIFICATION: &str;
     const UNSUBSCRIBE: &str;
+    type Event: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 }
 
 macro_rules! methods {
@@ -72,11 +77,12 @@ macro_rules! methods {
 }
 
 macro_rules! subscriptions {
-    ($($scope:literal: $params:ty,)*) => {
+    ($($scope:literal: $params:ty => $event:ty,)*) => {
         $(impl Subscription for $params {
             const NAME: &str = concat!($scope, ".subscribe");
             const NOTIFICATION: &str = concat!($scope, ".event");
             const UNSUBSCRIBE: &str = concat!($scope, ".unsubscribe");
+            type Event = $event;
         })*
 
         pub(crate) fn describe_subscriptions(catalog: &mut Catalog) {
@@ -151,6 +157,28 @@ methods! {
     "cron.run": RunJob => Job,
     "cron.remove": RemoveJob => Job,
     "cron.runs": ListRuns => Runs,
+    "kanban.create": CreateCards => Cards,
+    "kanban.edit": EditCard => Cards,
+    "kanban.move": MoveCards => Cards,
+    "kanban.link": LinkCards => Cards,
+    "kanban.comment": CommentOnCard => Cards,
+    "kanban.attach": AttachToCard => Attachment,
+    "kanban.remove_attachment": RemoveAttachment => Attachment,
+    "kanban.land": LandCards => Landed,
+    "kanban.list": ListCards => CardPage,
+    "kanban.show": ShowCard => CardDetail,
+    "kanban.context": GetCardContext => CardContext,
+    "kanban.diff": GetCardDiff => Diff,
+    "kanban.events": GetCardEvents => CardEventPage,
+    "kanban.stats": GetBoardStats => BoardStats,
+    "kanban.diagnostics": GetDiagnostics => Diagnostics,
+    "kanban.boards": ListBoards => Boards,
+    "kanban.set_board": SetBoard => Board,
+    "kanban.delete_board": DeleteBoard => Empty,
+    "kanban.gc": CleanBoard => BoardCleaned,
+    "kanban.import": ImportCards => CardsImported,
+    "kanban.chats": ListCardSubscriptions => CardSubscriptions,
+    "kanban.set_chat": SetCardSubscription => CardSubscriptions,
     "approval.list": ListApprovals => Approvals,
     "approval.respond": Respond => Responded,
     "gateway.start": StartGateway => GatewayStatus,
@@ -165,9 +193,10 @@ methods! {
 }
 
 subscriptions! {
-    "session": Subscribe,
-    "daemon": SubscribeAll,
-    "output": SubscribeOutput,
+    "session": Subscribe => Event,
+    "daemon": SubscribeAll => Event,
+    "output": SubscribeOutput => Event,
+    "kanban": SubscribeCards => CardEvent,
 }
 
 /// The result of a method that has nothing to return.

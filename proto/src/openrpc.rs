@@ -6,7 +6,6 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use crate::error::Error;
-use crate::event::Event;
 use crate::methods::{self, Method, Subscription};
 
 const ABOUT: &str = "JSON-RPC 2.0 on the Unix socket that `hermes daemon socket` names, one message \
@@ -54,7 +53,7 @@ impl Catalog {
         let id = json!({"description": "The subscription's id.", "type": ["integer", "string"]});
         let params = S::json_schema(&mut self.types);
         let mut subscribe = self.entry(S::NAME, params, id.clone());
-        let carried = object(json!({"subscription": id, "result": self.schema_of::<Event>()}));
+        let carried = object(json!({"subscription": id, "result": self.schema_of::<S::Event>()}));
         subscribe["x-notification"] = json!({"method": S::NOTIFICATION, "params": carried});
         let unsubscribe = json!({
             "name": S::UNSUBSCRIBE,

@@ -71,9 +71,18 @@ pub enum Source {
     Import,
     Gateway,
     Editor,
+    /// It holds a run of a card.
+    Board,
     #[default]
     #[serde(other)]
     Rpc,
+}
+
+impl Source {
+    /// Its work is done by subagents, and its root may never be asked anything.
+    pub fn only_spawns(self) -> bool {
+        matches!(self, Self::Spawn | Self::Board)
+    }
 }
 
 /// What becomes of a destructive command.

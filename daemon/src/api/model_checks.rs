@@ -7,7 +7,6 @@ use hermes_model::Endpoint;
 use hermes_proto::budget::Budget;
 use hermes_proto::error::Error;
 use hermes_proto::ids::AgentId;
-use hermes_proto::session::Source;
 use hermes_proto::subagent::Task;
 
 use super::Caller;
@@ -49,7 +48,7 @@ impl Caller {
         let found =
             OptionFuture::from(subagent.map(|id| self.journal().subagent(id.clone()))).await;
         let model = found.transpose()?.flatten().map(|subagent| subagent.model);
-        let endpoint = match model.is_some() || work.source == Source::Spawn {
+        let endpoint = match model.is_some() || work.source.only_spawns() {
             true => Endpoint::for_child(work.settings(), &work.choice, model.as_deref()),
             false => Endpoint::for_root(work.settings(), &work.choice),
         };

@@ -57,7 +57,7 @@ impl Caller {
             let settings = &prepared.context.settings;
             let root = Endpoint::for_root(settings, &choice).ok();
             // The root of a spawn's session may never be asked anything.
-            if let Some(root) = root.filter(|_| params.source != Some(Source::Spawn)) {
+            if let Some(root) = root.filter(|_| !params.source.is_some_and(Source::only_spawns)) {
                 self.check_priced(&root).await?;
             }
         }

@@ -46,7 +46,7 @@ impl Tree {
             title: one_line(&title, TITLE_CHARS),
             // The copy is the person's own, and no job or chat follows it.
             source: match old.view.source {
-                Source::Cron | Source::Gateway | Source::Spawn => Source::Chat,
+                Source::Cron | Source::Gateway | Source::Spawn | Source::Board => Source::Chat,
                 source => source,
             },
             status: Status::Idle,

@@ -37,8 +37,10 @@ impl Tree {
                 if !self.session.oneshot && outcome.status != Status::Interrupted {
                     self.watch(ROOT, Occasion::Quiet);
                 }
-                let is_unattended =
-                    matches!(self.session.view.source, Source::Spawn | Source::Cron);
+                let is_unattended = matches!(
+                    self.session.view.source,
+                    Source::Spawn | Source::Cron | Source::Board
+                );
                 if self.session.oneshot || is_unattended {
                     self.end_session_for_hooks();
                 }

@@ -86,8 +86,9 @@ async fn notify_of_event(gateway: &GatewayState, event: &Event) -> Result<()> {
         }
         Body::SessionQuiet { outcome } => {
             let Some(detail) = gateway.api.session_detail(id.clone()).await? else { return Ok(()) };
-            // Jobs and chats deliver their own results, and a stop needs no notification.
-            let is_delivered = matches!(detail.session.source, Source::Cron | Source::Gateway);
+            // Jobs, chats and the board deliver their own results, and a stop needs no notification.
+            let is_delivered =
+                matches!(detail.session.source, Source::Cron | Source::Gateway | Source::Board);
             if is_delivered || outcome.status == Status::Interrupted {
                 return Ok(());
             }

@@ -1,0 +1,12 @@
+//! `kanban.*`, which only the default profile's daemon answers.
+//!
+//! A `board` that is absent means the current board, or for a request that names a card, that
+//! card's board. A card of another board than the one named is refused.
+
+mod boards;
+mod changing;
+mod reading;
+
+pub use self::boards::*;
+pub use self::changing::*;
+pub use self::reading::*;
