@@ -3,6 +3,7 @@
 
 mod ca_bundle;
 mod transport;
+mod verifier;
 
 use std::net::IpAddr;
 

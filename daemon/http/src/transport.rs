@@ -8,7 +8,7 @@ use hermes_proto::env::Env;
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, NoProxy, Url};
 
-use crate::ca_bundle::{CaBundle, trust};
+use crate::ca_bundle::{CaBundle, tls_config};
 use crate::{install_tls, is_loopback};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,6 +56,15 @@ impl Transport {
 
     /// Starts a client that follows no redirects and ignores this process's own proxy variables.
     pub fn builder(&self) -> Result<ClientBuilder> {
+        self.builder_for(&["h2", "http/1.1"])
+    }
+
+    /// Like [`Self::builder`], for a client that upgrades its connections.
+    pub fn http1_builder(&self) -> Result<ClientBuilder> {
+        Ok(self.builder_for(&["http/1.1"])?.http1_only())
+    }
+
+    fn builder_for(&self, protocols: &[&str]) -> Result<ClientBuilder> {
         install_tls();
         let mut builder = Client::builder()
             .user_agent(format!("hermes/{}", hermes_proto::VERSION))
@@ -71,7 +80,10 @@ impl Transport {
             // Reading the system's roots costs time and memory that plain HTTP has no use for.
             builder = builder.tls_certs_only([]);
         }
-        trust(builder, self.ca_bundle.as_ref())
+        Ok(match &self.ca_bundle {
+            Some(bundle) => builder.tls_backend_preconfigured(tls_config(bundle, protocols)?),
+            None => builder,
+        })
     }
 }
 

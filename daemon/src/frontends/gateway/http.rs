@@ -48,7 +48,7 @@ impl Http {
 
     fn connect(account: &Account) -> Result<Client> {
         // Discord's socket is an upgraded HTTP/1.1 request.
-        let mut builder = account.transport.builder()?.http1_only().pool_max_idle_per_host(4);
+        let mut builder = account.transport.http1_builder()?.pool_max_idle_per_host(4);
         if account.platform == Platform::Discord {
             builder = builder.user_agent(format!("DiscordBot (hermes, {})", hermes_proto::VERSION));
         }
