@@ -4,6 +4,7 @@ mod access;
 mod control;
 mod delivery;
 mod discord;
+mod incoming;
 mod locks;
 mod messages;
 mod outsiders;

@@ -88,6 +88,19 @@ impl Journal {
         self.read(move |db| select(db, sql, params![lane, limit], read)).await
     }
 
+    /// Replaces an update's body, and closes the updates that have become part of it.
+    pub async fn join_updates(&self, key: String, body: Value, rest: Vec<String>) -> Result<()> {
+        self.write(move |db| {
+            let sql = "UPDATE chat_updates SET body = ? WHERE key = ?";
+            execute(db, sql, params![Json(&body), key])?;
+            for key in &rest {
+                execute(db, "UPDATE chat_updates SET body = NULL WHERE key = ?", [key])?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Whether any session has carried out a command with this `request_id`. It reads them all.
     pub async fn was_requested(&self, request_id: String) -> Result<bool> {
         let sql = "SELECT 1 FROM requests WHERE substr(key, -length(?1)) = ?1 LIMIT 1";

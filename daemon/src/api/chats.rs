@@ -75,6 +75,11 @@ impl ChatStore<'_> {
         self.0.updates(chat, limit).await
     }
 
+    /// Gives an update a new body that holds the `rest` too, and marks those as handled, in one commit.
+    pub async fn join_updates(self, key: String, body: Value, rest: Vec<String>) -> Result<()> {
+        self.0.join_updates(key, body, rest).await
+    }
+
     /// Whether a session has already taken a command with this update's key as its request id.
     pub async fn was_applied(self, update: String) -> Result<bool> {
         self.0.was_requested(update).await

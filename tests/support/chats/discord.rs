@@ -39,6 +39,7 @@ pub(super) struct DiscordState {
     /// How many more sockets are dropped as soon as they open.
     pub refusals: usize,
     last_id: u64,
+    commands: Value,
     history: Vec<Value>,
     threads: Vec<i64>,
     nonces: HashMap<String, Value>,
@@ -49,6 +50,7 @@ pub(super) struct DiscordState {
 impl Discord {
     pub const TOKEN: &str = "FAKE.discord-token.for-tests";
     pub const BOT: &str = "999";
+    pub const BOT_ROLE: &str = "55";
     pub const CHANNEL: i64 = 5000;
 
     pub fn start() -> Self {
@@ -81,12 +83,7 @@ impl Discord {
 
     /// Sends the bot a file whose content is its name.
     pub fn send_file(&self, user: i64, name: &str) {
-        let url = format!("http://{}/attachments/{name}", self.shared.address);
-        self.post(
-            user,
-            user,
-            json!({"content": "", "attachments": [{"id": "1", "filename": name, "url": url}]}),
-        );
+        self.post(user, user, json!({"content": "", "attachments": [self.attachment(name)]}));
     }
 
     #[track_caller]
@@ -102,6 +99,31 @@ impl Discord {
             "user": person(&user.to_string()), "message": message, "entitlements": [], "locale": "en-US",
             "authorizing_integration_owners": {}, "data": {"custom_id": data, "component_type": 2},
         }));
+    }
+
+    /// Picks a registered command from the menu in a direct chat, and fills in its option.
+    #[track_caller]
+    pub fn use_command(&self, user: i64, name: &str, value: &str) {
+        let commands = || self.shared.state.lock().unwrap().commands.clone();
+        crate::support::eventually("commands to be registered", || commands().is_array());
+        let commands = commands();
+        let command =
+            commands.as_array().unwrap().iter().find(|it| it["name"] == name).expect(name);
+        let option = json!({"type": 3, "name": command["options"][0]["name"].as_str().unwrap(), "value": value});
+        let id = self.shared.next_id().to_string();
+        self.dispatch(
+            "INTERACTION_CREATE",
+            json!({
+                "id": id, "type": 2, "token": format!("t{id}"), "channel_id": user.to_string(),
+                "user": person(&user.to_string()), "data": {"name": name, "options": [option]},
+            }),
+        );
+    }
+
+    /// A file whose content is its name, as a message lists it.
+    pub fn attachment(&self, name: &str) -> Value {
+        let url = format!("http://{}/attachments/{name}", self.shared.address);
+        json!({"id": "1", "filename": name, "url": url})
     }
 
     pub fn dispatch(&self, name: &str, data: Value) {
@@ -247,6 +269,16 @@ impl DiscordShared {
                 "url": self.socket_url, "shards": 1,
                 "session_start_limit": {"total": 1000, "remaining": 999, "reset_after": 1000, "max_concurrency": 1},
             }),
+            ("GET", ["applications", "@me"]) => json!({"id": Discord::BOT}),
+            ("PUT", ["applications", Discord::BOT, "commands"]) => {
+                check_commands(&call.body)?;
+                self.state.lock().unwrap().commands = call.body.clone();
+                call.body.clone()
+            }
+            ("GET", ["guilds", "77", "roles"]) => json!([
+                {"id": "54", "name": "staff"},
+                {"id": Discord::BOT_ROLE, "managed": true, "tags": {"bot_id": Discord::BOT}},
+            ]),
             ("POST", ["users", "@me", "channels"]) => {
                 self.channel(number(call.body["recipient_id"].as_str().unwrap_or_default())?)
             }
@@ -312,6 +344,18 @@ impl DiscordShared {
 
 pub(super) fn person(id: &str) -> Value {
     json!({"id": id, "username": format!("user{id}"), "discriminator": "0", "bot": id == Discord::BOT})
+}
+
+fn check_commands(commands: &Value) -> Result<(), &'static str> {
+    let commands = commands.as_array().filter(|list| list.len() <= 100).ok_or("a bad list")?;
+    let options = commands.iter().filter_map(|command| command["options"].as_array()).flatten();
+    let is_valid = |it: &Value| {
+        let text =
+            |key: &str, most| it[key].as_str().filter(|text| (1..=most).contains(&width(text)));
+        let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_lowercase());
+        text("name", 32).is_some_and(is_name) && text("description", 100).is_some()
+    };
+    commands.iter().chain(options).all(is_valid).then_some(()).ok_or("a bad command")
 }
 
 fn check(body: &Value) -> Result<Option<&str>, &'static str> {

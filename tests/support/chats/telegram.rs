@@ -63,10 +63,15 @@ impl Telegram {
         self.deliver(json!({"update_id": id, "message": message}))
     }
 
-    pub fn send_file(&self, user: i64, name: &str, content: &str) {
+    /// A file that can be downloaded, as a message describes it.
+    pub fn file(&self, name: &str, content: &str) -> Value {
         let id = format!("file{}", self.shared.next_id());
         self.shared.state.lock().unwrap().files.insert(id.clone(), content.into());
-        let document = json!({"file_id": id, "file_unique_id": id, "file_name": name});
+        json!({"file_id": id, "file_unique_id": id, "file_name": name})
+    }
+
+    pub fn send_file(&self, user: i64, name: &str, content: &str) {
+        let document = self.file(name, content);
         self.post(user, user, json!({"document": document, "caption": "read this"}));
     }
 

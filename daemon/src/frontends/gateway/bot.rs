@@ -13,6 +13,7 @@ use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
 use serde::{Deserialize, Serialize};
 
+use super::parts::PartHints;
 use super::state::GatewayState;
 use crate::api::Button;
 
@@ -99,10 +100,30 @@ pub struct Incoming {
     pub addressed: bool,
     /// Without that mention.
     pub text: String,
-    pub quoted: Option<String>,
     pub files: Vec<Attachment>,
     /// The data of the button.
     pub press: Option<String>,
+    #[serde(default)]
+    pub quotes: Vec<Quote>,
+    #[serde(default)]
+    pub part: PartHints,
+}
+
+/// A message that the sender replied to or forwarded. It is never read as a command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Quote {
+    pub kind: QuoteKind,
+    pub author: Option<String>,
+    pub text: String,
+    pub files: Vec<Attachment>,
+}
+
+/// How a [`Quote`] came to be in a message.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QuoteKind {
+    Reply,
+    Forward,
 }
 
 /// The author of an incoming message.

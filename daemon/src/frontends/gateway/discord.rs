@@ -1,5 +1,6 @@
 //! The Discord bot, which receives over a WebSocket and sends over REST.
 
+mod application;
 mod decode;
 mod events;
 mod rest;
@@ -38,6 +39,8 @@ pub struct Discord {
     channels: Mutex<HashMap<String, Channel>>,
     /// The channel of each user's direct chat.
     direct_chats: Mutex<HashMap<String, String>>,
+    /// The role that Discord made for the bot in each server, if it made one.
+    own_roles: Mutex<HashMap<String, Option<String>>>,
 }
 
 impl Discord {
@@ -48,6 +51,7 @@ impl Discord {
             gateway_url: account.extra.gateway_url.clone(),
             channels: Mutex::default(),
             direct_chats: Mutex::default(),
+            own_roles: Mutex::default(),
         })
     }
 

@@ -11,12 +11,12 @@ use hermes_sys::tasks;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::access;
 use super::bot::Incoming;
 use super::markup::literal;
 use super::rate_limit::Backoff;
 use super::state::{GatewayState, retry_until_ok};
 use super::update::UpdateHandler;
+use super::{access, parts};
 use crate::api::{ChatUpdate, OutboundMessage};
 
 /// Returns once the updates are on disk and may be acknowledged. `position` commits with them.
@@ -26,11 +26,17 @@ pub async fn receive(
     position: Option<(String, Value)>,
 ) {
     let (settings, mut kept) = (gateway.settings(), Vec::new());
-    for incoming in updates {
+    for mut incoming in updates {
         let chat_key = access::chat_key(&settings.config, &incoming);
         let is_for_us = |known| access::is_for_the_bot(&settings, &incoming, known);
         let known = || retry_until_ok(|| gateway.api.chats().find(chat_key.clone()));
-        if is_for_us(false) || (is_for_us(true) && known().await.is_some()) {
+        let is_meant = is_for_us(false) || (is_for_us(true) && known().await.is_some());
+        incoming.part.overheard = !is_meant;
+        // Only one part of an album or a paste has the mention, and in an album it may be any.
+        if is_meant
+            || incoming.part.album.is_some()
+            || continues_last(gateway, &kept, &chat_key, &incoming).await
+        {
             kept.push((chat_key, incoming));
         }
     }
@@ -50,6 +56,21 @@ pub async fn receive(
     kept.into_iter().for_each(|(chat_key, _)| wake(gateway, chat_key));
 }
 
+async fn continues_last(
+    gateway: &GatewayState,
+    unsaved: &[(String, Incoming)],
+    chat_key: &str,
+    next: &Incoming,
+) -> bool {
+    if let Some((_, last)) = unsaved.iter().rfind(|(key, _)| key == chat_key) {
+        return parts::continues(last, next);
+    }
+    let pending = || gateway.api.chats().pending_updates(chat_key.to_owned(), 100);
+    let last = retry_until_ok(pending).await.pop();
+    let last = last.and_then(|update| serde_json::from_value(update.body).ok());
+    last.is_some_and(|last| parts::continues(&last, next))
+}
+
 /// Takes up what an earlier run received and did not handle.
 pub async fn resume(gateway: Arc<GatewayState>) {
     for chat_key in retry_until_ok(|| gateway.api.chats().with_pending_updates()).await {
@@ -65,9 +86,7 @@ fn wake(gateway: &Arc<GatewayState>, chat_key: String) {
 
 async fn work(gateway: Arc<GatewayState>, chat_key: String, wakeup: Arc<Notify>) {
     loop {
-        let Some(update) =
-            retry_until_ok(|| gateway.api.chats().pending_updates(chat_key.clone(), 1)).await.pop()
-        else {
+        let Some(update) = parts::next_whole(&gateway, &chat_key, &wakeup).await else {
             if gateway.intake.leave(&chat_key) {
                 return;
             }
@@ -90,6 +109,9 @@ async fn answer(
         tracing::warn!("skipping the update {}, which cannot be read", update.key);
         return Vec::new();
     };
+    if incoming.part.overheard {
+        return Vec::new();
+    }
     // After a crash, `/approve` must not allow the next command, nor an answer become a prompt.
     if update.received_at < gateway.opened_at
         && retry_until_ok(|| gateway.api.chats().was_applied(update.key.clone())).await

@@ -13,6 +13,8 @@ mod intake;
 pub mod lock_holder;
 mod markup;
 mod notifications;
+mod parts;
+mod prompt;
 mod rate_limit;
 mod relay;
 mod report;

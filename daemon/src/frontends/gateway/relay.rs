@@ -120,6 +120,7 @@ async fn message_for(
         Body::StatusChanged { pause: Some(pause), .. } => {
             Some(wording::pause_message(to, &event.session_id, pause, event.at, ""))
         }
+        Body::Warning { text } => Some(wording::warning(to, &event.session_id, text, event.at)),
         // No root reports on the subagents of `hermes spawn`.
         Body::SubagentEnded { entry } if session.source == Source::Spawn => {
             send_text(wording::ended(entry))

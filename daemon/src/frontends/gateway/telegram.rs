@@ -1,5 +1,6 @@
 //! Telegram's Bot API: long polling in, `sendMessage` with HTML out.
 
+mod content;
 mod decode;
 
 use std::sync::Arc;

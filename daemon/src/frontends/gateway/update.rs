@@ -15,7 +15,7 @@ use super::bot::Incoming;
 use super::rate_limit::with_retries;
 use super::state::{GatewayState, retry_until_ok};
 use super::wording::{self, ButtonPress};
-use super::{access, commands, uploads};
+use super::{access, commands, prompt};
 use crate::api::{
     Caller, Chat, ChatSubscription, ChatUpdate, EventQuery, OutboundMessage, StoredEvent,
 };
@@ -120,7 +120,7 @@ impl<'a> UpdateHandler<'a> {
     }
 
     pub async fn message(&mut self, text: String) -> Result<()> {
-        let text = self.describe(text).await;
+        let text = prompt::compose(self.gateway, &self.incoming, text).await;
         if text.trim().is_empty() {
             self.send_text("I can read text and files, and that was neither.");
             return Ok(());
@@ -145,9 +145,9 @@ impl<'a> UpdateHandler<'a> {
         }
         let (env, request_id) =
             (self.caller().chat_environment(&session_id).await?, self.request_id());
-        let prompt =
+        let params =
             Prompt { session_id, text, oneshot: Some(false), env, request_id, ..Prompt::default() };
-        self.caller().call(prompt).await?;
+        self.caller().call(params).await?;
         Ok(())
     }
 
@@ -161,31 +161,6 @@ impl<'a> UpdateHandler<'a> {
         let session = self.caller().call(CreateSession { source, request_id, ..usual }).await?;
         self.join(session.session_id.clone(), 0, None).await?;
         Ok(session.session_id)
-    }
-
-    /// The text as the model gets it: with who speaks, what they reply to, and their files.
-    async fn describe(&self, mut text: String) -> String {
-        let incoming = &self.incoming;
-        for (index, file) in incoming.files.iter().enumerate() {
-            let saved = uploads::save(self.gateway, incoming, index).await;
-            text += &match saved {
-                Ok(path) => format!("\n[The user sent a file, saved as {}]", path.display()),
-                Err(error) => {
-                    let name = one_line(&file.name, 100);
-                    format!("\n[The user sent the file {name}, which was not saved: {error:#}]")
-                }
-            };
-        }
-        if let Some(quoted) = &incoming.quoted {
-            text += &format!("\n[In reply to: {}]", one_line(quoted, 500));
-        }
-        let is_shared = access::is_shared(&self.gateway.settings().config, incoming);
-        match text.trim() {
-            text if is_shared && !text.is_empty() => {
-                format!("[{}] {text}", one_line(&incoming.sender.name, 60))
-            }
-            text => text.to_owned(),
-        }
     }
 
     /// A model call in flight cannot take the message anyway, and this way each of several messages

@@ -8,16 +8,20 @@ use hermes_proto::text;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
-use super::bot::Incoming;
+use super::bot::{Attachment, Incoming};
 use super::rate_limit::with_retries;
 use super::state::GatewayState;
 
 const MAX_UPLOAD_BYTES: usize = 50 << 20;
 
 /// The same file of the same update always gets the same path.
-pub async fn save(gateway: &GatewayState, incoming: &Incoming, index: usize) -> Result<PathBuf> {
+pub async fn save(
+    gateway: &GatewayState,
+    incoming: &Incoming,
+    file: &Attachment,
+    index: usize,
+) -> Result<PathBuf> {
     let bot = gateway.bot(incoming.place.platform).context("the platform is not connected")?;
-    let file = &incoming.files[index];
     let mut response = with_retries(|| bot.download(file)).await?;
     ensure!(response.status().is_success(), "the platform answered {}", response.status());
     let name = sanitized_name(&file.name);

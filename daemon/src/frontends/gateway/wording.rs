@@ -7,6 +7,7 @@ use hermes_proto::methods::SessionDetail;
 use hermes_proto::session::{Approval, ApprovalKind, Decision, Session};
 use hermes_proto::subagent::{Entry, Pause, Status, Subagent, Tokens};
 use hermes_proto::text::{self, one_line};
+use sha2::{Digest, Sha256};
 
 use super::markup::{fenced, literal};
 use crate::api::{Button, OutboundMessage};
@@ -137,6 +138,12 @@ pub fn ended(Entry { subagent_id, status, goal, summary, error, .. }: &Entry) ->
 pub fn failed(status: Status, error: Option<&str>) -> String {
     let cause = String::from_iter(error.map(|error| format!(": {}", literal(error))));
     format!("⚠️ The turn ended ({}){cause}", literal(status.as_str()))
+}
+
+/// Many subagents may give the same warning, so it is sent at most once a minute.
+pub fn warning(to: &Target, id: &SessionId, text: &str, at: f64) -> OutboundMessage {
+    let key = format!("{to} {id} {:.16x} {}", Sha256::digest(text), at as u64 / 60);
+    OutboundMessage::new(to.clone(), format!("⚠️ {}", literal(text))).once(key)
 }
 
 /// A whole tree pauses at once, so the pause is announced only once.

@@ -4,8 +4,11 @@ use hermes_proto::gateway::Target;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::frontends::gateway::bot::{Attachment, Incoming, Sender};
+use super::MAX_MESSAGE_LENGTH;
+use crate::frontends::gateway::bot::{Attachment, Incoming, Quote, QuoteKind, Sender};
+use crate::frontends::gateway::parts::{Ending, PartHints};
 
+const SHORTEST_PART: usize = 1900;
 const DIRECT_CHANNEL: u8 = 1;
 const THREADS: [u8; 3] = [10, 11, 12];
 const PLAIN_MESSAGE: u8 = 0;
@@ -20,6 +23,7 @@ pub struct Channel {
     kind: u8,
     name: Option<String>,
     parent_id: Option<String>,
+    pub guild_id: Option<String>,
 }
 
 impl Channel {
@@ -44,7 +48,9 @@ struct Event {
     #[serde(default)]
     mentions: Vec<User>,
     #[serde(default)]
-    attachments: Vec<File>,
+    mention_roles: Vec<String>,
+    #[serde(default)]
+    timestamp: String,
     #[serde(default)]
     referenced_message: Value,
     #[serde(default)]
@@ -69,14 +75,14 @@ struct User {
     bot: bool,
 }
 
-#[derive(Deserialize)]
-struct File {
-    filename: String,
-    url: String,
-}
-
-/// Returns `None` for an irrelevant event. Errors never include message content.
-pub fn incoming(data: &Value, channel: &Channel, me: &str) -> Result<Option<Incoming>, String> {
+/// Returns `None` for an irrelevant event. Errors never include message content. `my_role` is
+/// the role that Discord made for the bot, which has the bot's name and is easily picked in its place.
+pub fn incoming(
+    data: &Value,
+    channel: &Channel,
+    me: &str,
+    my_role: Option<&str>,
+) -> Result<Option<Incoming>, String> {
     let event: Event = serde_path_to_error::deserialize(data)
         .map_err(|error| format!("`{}` is missing or of an unknown form", error.path()))?;
     let Member { user, roles } = event.member.unwrap_or_default();
@@ -95,26 +101,37 @@ pub fn incoming(data: &Value, channel: &Channel, me: &str) -> Result<Option<Inco
         message: event.id,
         addressed: true,
         text: String::new(),
-        quoted: None,
         files: Vec::new(),
         press: None,
+        quotes: Vec::new(),
+        part: PartHints::default(),
     };
     let text = |value: &Value| value.as_str().map(str::to_owned);
     match (event.token.is_some(), event.kind) {
         (false, PLAIN_MESSAGE | REPLY) => {
-            let content = event.content.replace(&format!("<@{me}>"), "");
-            incoming.text = content.replace(&format!("<@!{me}>"), "").trim().into();
+            let mut mentions = vec![format!("<@{me}>"), format!("<@!{me}>")];
+            mentions.extend(my_role.map(|role| format!("<@&{role}>")));
+            let content =
+                mentions.iter().fold(event.content.clone(), |text, it| text.replace(it, ""));
+            incoming.text = content.trim().into();
             incoming.addressed = event.mentions.iter().any(|user| user.id == me)
+                || event.mention_roles.iter().any(|role| Some(role.as_str()) == my_role)
                 || event.referenced_message["author"]["id"] == me;
-            incoming.quoted = text(&event.referenced_message["content"]).filter(|q| !q.is_empty());
-            let file = |File { filename, url }| Attachment { name: filename, source: url };
-            incoming.files = event.attachments.into_iter().map(file).collect();
+            incoming.files = files(data);
+            let replied = forwards(&event.referenced_message).chain([&event.referenced_message]);
+            incoming.quotes.extend(replied.filter_map(|it| quote(QuoteKind::Reply, it)));
+            incoming.quotes.extend(forwards(data).filter_map(|it| quote(QuoteKind::Forward, it)));
+            let sent_at = event.timestamp.parse::<jiff::Timestamp>();
+            incoming.part = PartHints {
+                ending: Ending::of(&event.content, SHORTEST_PART, MAX_MESSAGE_LENGTH),
+                sent_at: sent_at.map_or(0.0, |time| time.as_second() as f64),
+                ..PartHints::default()
+            };
         }
         (true, BUTTON_PRESS) => {
             incoming.press = Some(text(&event.data["custom_id"]).ok_or("it names no button")?);
             incoming.message = super::id_of(&event.message);
         }
-        // The Python program registers commands for its bot, and Discord goes on offering them.
         (true, SLASH_COMMAND) => {
             let options = event.data["options"].as_array().into_iter().flatten();
             let words = [&event.data["name"]].into_iter().chain(options.map(|o| &o["value"]));
@@ -123,4 +140,34 @@ pub fn incoming(data: &Value, channel: &Channel, me: &str) -> Result<Option<Inco
         _ => return Ok(None),
     }
     Ok(Some(incoming))
+}
+
+/// The copies of the messages that this one forwards. Discord leaves out their authors.
+fn forwards(message: &Value) -> impl Iterator<Item = &Value> {
+    items(&message["message_snapshots"]).map(|snapshot| &snapshot["message"])
+}
+
+/// Other bots often put all that they say into embeds.
+fn quote(kind: QuoteKind, message: &Value) -> Option<Quote> {
+    let mut lines = vec![&message["content"]];
+    for embed in items(&message["embeds"]) {
+        lines.extend(["title", "url", "description"].map(|key| &embed[key]));
+        lines.extend(items(&embed["fields"]).flat_map(|field| [&field["name"], &field["value"]]));
+    }
+    let lines = lines.into_iter().filter_map(Value::as_str).filter(|line| !line.is_empty());
+    let (text, files) = (Vec::from_iter(lines).join("\n"), files(message));
+    let author = message["author"]["username"].as_str().map(str::to_owned);
+    (!text.is_empty() || !files.is_empty()).then_some(Quote { kind, author, text, files })
+}
+
+fn files(message: &Value) -> Vec<Attachment> {
+    let attachment = |file: &Value| {
+        let (name, source) = file["filename"].as_str().zip(file["url"].as_str())?;
+        Some(Attachment { name: name.into(), source: source.into() })
+    };
+    items(&message["attachments"]).filter_map(attachment).collect()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

@@ -27,7 +27,17 @@ pub async fn handle(
     gateway: &Arc<GatewayState>,
     mut events: UnboundedReceiver<Dispatch>,
 ) {
+    let mut has_registered = false;
     while let Some(Dispatch { name, data, resume_point }) = events.recv().await {
+        if !std::mem::replace(&mut has_registered, true) {
+            gateway.spawn(register_commands(discord.clone(), gateway.clone()));
+        }
+        if name == "GUILD_CREATE" {
+            discord.note_roles(&data, &resume_point.bot_id);
+        }
+        if matches!(&*name, "GUILD_CREATE" | "RESUMED") {
+            continue;
+        }
         let position =
             serde_json::to_value(&resume_point).ok().map(|it| (discord.position_key(), it));
         if name == "READY" {
@@ -60,6 +70,12 @@ pub async fn handle(
     }
 }
 
+async fn register_commands(discord: Arc<Discord>, gateway: Arc<GatewayState>) {
+    if let Err(error) = discord.register_commands().await {
+        gateway.report(PLATFORM, None, &format!("the slash commands are not registered: {error}"));
+    }
+}
+
 async fn decode_event(
     discord: &Discord,
     data: &Value,
@@ -73,7 +89,12 @@ async fn decode_event(
         Some(id) => with_retries(|| discord.channel(id)).await.unwrap_or_default(),
         None => Channel::direct(),
     };
-    decode::incoming(data, &channel, me).unwrap_or_else(|error| {
+    let guild = data["guild_id"].as_str().or(channel.guild_id.as_deref());
+    let my_role = match guild.filter(|_| data["mention_roles"][0].is_string()) {
+        Some(guild) => discord.own_role(guild, me).await,
+        None => None,
+    };
+    decode::incoming(data, &channel, me, my_role.as_deref()).unwrap_or_else(|error| {
         tracing::warn!("discord: skipping event {}: {error}", data["id"]);
         None
     })

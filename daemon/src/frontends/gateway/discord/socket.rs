@@ -177,7 +177,10 @@ impl SocketClient<'_> {
             self.failures = 0;
             self.gateway.connected(PLATFORM, &resume_point.bot_name);
         }
-        if matches!(name, "READY" | "MESSAGE_CREATE" | "INTERACTION_CREATE") {
+        if matches!(
+            name,
+            "READY" | "RESUMED" | "GUILD_CREATE" | "MESSAGE_CREATE" | "INTERACTION_CREATE"
+        ) {
             let _ = self.dispatches.send(Dispatch {
                 name: name.into(),
                 data: data(),

@@ -4,7 +4,14 @@ use hermes_proto::gateway::{Platform, Target};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::frontends::gateway::bot::{Attachment, Incoming, Sender};
+use super::MAX_MESSAGE_LENGTH;
+use super::content::Content;
+use crate::frontends::gateway::bot::{Incoming, Quote, QuoteKind, Sender};
+use crate::frontends::gateway::commands;
+use crate::frontends::gateway::parts::{Ending, PartHints};
+
+/// A client may look this far back from the limit for a good place to cut a long text.
+const SHORTEST_PART: usize = MAX_MESSAGE_LENGTH / 2;
 
 /// The bot's own account, as `getMe` gives it.
 #[derive(Deserialize)]
@@ -37,17 +44,25 @@ struct Message {
     message_thread_id: Option<i64>,
     #[serde(default)]
     is_topic_message: bool,
-    text: Option<String>,
-    caption: Option<String>,
-    reply_to_message: Option<Box<Message>>,
-    /// Telegram lists a photo's versions from smallest to largest.
     #[serde(default)]
-    photo: Vec<File>,
-    document: Option<File>,
-    audio: Option<File>,
-    voice: Option<File>,
-    video: Option<File>,
-    video_note: Option<File>,
+    date: f64,
+    media_group_id: Option<String>,
+    forward_origin: Option<Value>,
+    reply_to_message: Option<Box<Message>>,
+    external_reply: Option<ExternalReply>,
+    /// The part of the other message that the sender has marked.
+    quote: Option<Content>,
+    #[serde(flatten)]
+    content: Content,
+}
+
+/// A message of another chat that is replied to.
+#[derive(Deserialize)]
+struct ExternalReply {
+    #[serde(default)]
+    origin: Value,
+    #[serde(flatten)]
+    content: Content,
 }
 
 #[derive(Deserialize)]
@@ -67,12 +82,6 @@ struct User {
     first_name: String,
 }
 
-#[derive(Deserialize)]
-struct File {
-    file_id: String,
-    file_name: Option<String>,
-}
-
 /// Returns `None` for an irrelevant update. Errors never include message content.
 pub fn incoming(update: &Value, me: &BotAccount) -> Result<Option<Incoming>, String> {
     let update: Update = serde_path_to_error::deserialize(update)
@@ -90,25 +99,21 @@ pub fn incoming(update: &Value, me: &BotAccount) -> Result<Option<Incoming>, Str
 fn of_message(id: String, message: Message, me: &BotAccount) -> Option<Incoming> {
     let sender = message.from.as_ref().filter(|_| message.sender_chat.is_none());
     let mut incoming = bare(id, &message, sender);
-    let Message { text, caption, mut photo, document, audio, voice, video, video_note, .. } =
-        message;
-    let files = [
-        (photo.pop(), "photo.jpg"),
-        (document, "document"),
-        (audio, "audio.mp3"),
-        (voice, "voice.ogg"),
-        (video.or(video_note), "video.mp4"),
-    ];
-    for (file, usual) in files {
-        incoming.files.extend(file.map(|File { file_id, file_name }| Attachment {
-            name: file_name.unwrap_or_else(|| usual.into()),
-            source: file_id,
-        }));
-    }
-    let text = text.or(caption).unwrap_or_default();
+    incoming.part = PartHints {
+        album: message.media_group_id.clone(),
+        ending: Ending::of(&message.content.text, SHORTEST_PART, MAX_MESSAGE_LENGTH),
+        sent_at: message.date,
+        overheard: false,
+    };
+    let (text, files) = (message.content.words(), message.content.files());
     // Service messages, such as that somebody has joined, are skipped.
-    if text.is_empty() && incoming.files.is_empty() && !incoming.direct {
-        return None;
+    if text.is_empty() && files.is_empty() {
+        return incoming.direct.then_some(incoming);
+    }
+    if let Some(origin) = &message.forward_origin {
+        let author = author_of(origin);
+        incoming.quotes.push(Quote { kind: QuoteKind::Forward, author, text, files });
+        return Some(incoming);
     }
     let (text, mentioned) = without_mention(&text, &me.username);
     let first = text.split_whitespace().next().unwrap_or_default();
@@ -116,15 +121,42 @@ fn of_message(id: String, message: Message, me: &BotAccount) -> Option<Incoming>
     if command.is_some_and(|name| name.contains('@')) {
         return None;
     }
-    // In a topic, a message that replies to nothing points to the topic's first, which has no text.
-    let replied = message.reply_to_message.filter(|m| m.text.is_some() || m.caption.is_some());
-    let to_us = replied.iter().flat_map(|replied| &replied.from).any(|user| user.id == me.id);
-    let is_ours =
-        |name| crate::frontends::gateway::commands::public_menu().any(|known| known.name == name);
+    let replied = replied_to(&message);
+    let author = message.reply_to_message.as_ref().and_then(|replied| replied.from.as_ref());
+    let to_us = replied.is_some() && author.is_some_and(|user| user.id == me.id);
+    let is_ours = |name| commands::public_menu().any(|known| known.name == name);
     incoming.addressed = mentioned || to_us || command.is_some_and(is_ours);
-    incoming.quoted = replied.and_then(|replied| replied.text.or(replied.caption));
-    incoming.text = text;
-    Some(incoming)
+    incoming.quotes.extend(replied);
+    Some(Incoming { text, files, ..incoming })
+}
+
+fn replied_to(message: &Message) -> Option<Quote> {
+    let (author, content) = match (&message.reply_to_message, &message.external_reply) {
+        (Some(replied), _) => {
+            let author = match (&replied.forward_origin, &replied.sender_chat) {
+                (Some(origin), _) => author_of(origin),
+                (_, Some(chat)) => chat.title.clone(),
+                _ => replied.from.as_ref().map(|user| user.first_name.clone()),
+            };
+            (author, &replied.content)
+        }
+        (_, Some(replied)) => (author_of(&replied.origin), &replied.content),
+        _ => return None,
+    };
+    let (text, files) = (message.quote.as_ref().unwrap_or(content).words(), content.files());
+    // In a topic, a message that replies to nothing points to the topic's first, which is empty.
+    let is_empty = text.is_empty() && files.is_empty();
+    (!is_empty).then_some(Quote { kind: QuoteKind::Reply, author, text, files })
+}
+
+fn author_of(origin: &Value) -> Option<String> {
+    let names = [
+        &origin["sender_user"]["first_name"],
+        &origin["sender_user_name"],
+        &origin["sender_chat"]["title"],
+        &origin["chat"]["title"],
+    ];
+    names.into_iter().find_map(Value::as_str).map(str::to_owned)
 }
 
 fn bare(id: String, message: &Message, from: Option<&User>) -> Incoming {
@@ -145,9 +177,10 @@ fn bare(id: String, message: &Message, from: Option<&User>) -> Incoming {
         message: message.message_id.to_string(),
         addressed: false,
         text: String::new(),
-        quoted: None,
         files: Vec::new(),
         press: None,
+        quotes: Vec::new(),
+        part: PartHints::default(),
     }
 }
 
