@@ -165,3 +165,29 @@ fn each_search_service_is_asked_in_its_own_way_and_answers_alike() {
         assert_contains(agent.call("web_search", json!({ "query": query }))["error"].text(), cause);
     }
 }
+
+#[test]
+fn a_search_waits_out_a_limit_by_the_second_but_not_one_by_the_month() {
+    static IS_LIMITED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(true);
+    let site = Site::new(|path, stream| {
+        let limits = |limit, left| {
+            format!(
+                "x-ratelimit-limit: {limit}\r\nx-ratelimit-remaining: {left}\r\nx-ratelimit-reset: 1, 99999"
+            )
+        };
+        if path.contains("monthly") {
+            send(stream, 429, &limits("1, 2000", "0, 0"), "{}")
+        } else if IS_LIMITED.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            send(stream, 429, &limits("1, 0", "0, 0"), "{}")
+        } else {
+            send(stream, 200, "x: y", r#"{"web": {"results": [{"url": "http://found"}]}}"#)
+        }
+    });
+    let config = format!("web:\n  brave_base_url: {}\n  brave_api_key: made-up-key", site.url);
+    let hermes = Hermes::with_config(&config, scripted_calls);
+    let mut agent = ScriptedAgent::new(&hermes);
+    let mut search = |query: &str| agent.call("web_search", json!({"query": query})).to_string();
+    assert_contains(&search("soon"), "http://found");
+    assert_contains(&search("monthly"), "a limit of the plan");
+    assert_eq!(site.requests().len(), 3);
+}

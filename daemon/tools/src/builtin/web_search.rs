@@ -1,5 +1,7 @@
 //! `web_search`, through SearXNG, Brave or Tavily.
 
+mod pacing;
+
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
@@ -107,9 +109,9 @@ impl<'a> SearchService<'a> {
     }
 
     async fn search(self, query: &str, limit: u64, env: &Env) -> Result<Vec<Value>> {
-        let deadline = Instant::now() + TIMEOUT;
         let request = self.request(query, limit, env)?.header(ACCEPT, "application/json");
-        let response = request.timeout(TIMEOUT).send().await.map_err(http::unreachable)?;
+        let response = pacing::send(request.timeout(TIMEOUT)).await?;
+        let deadline = Instant::now() + TIMEOUT;
         let status = response.status();
         let body = http::read(response, MAX_RESPONSE_BYTES, deadline).await.bytes;
         if !status.is_success() {
