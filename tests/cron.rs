@@ -162,10 +162,10 @@ fn a_missed_one_off_is_marked_and_a_paused_job_stays_still() {
 fn a_recurring_job_without_a_next_time_gets_one_or_says_why_not() {
     let hermes = Hermes::new(|_| Reply::text("done"));
     create(&hermes, &["0 9 * * *", "written by hand"]);
-    create(&hermes, &["0 9 * * *", "six fields"]);
+    create(&hermes, &["0 9 * * *", "never"]);
     let mut jobs = stored(&hermes);
     (jobs[0]["next_run_at"], jobs[1]["next_run_at"]) = (Value::Null, Value::Null);
-    jobs[1]["schedule"]["expr"] = "0 9 * * * 0".into();
+    jobs[1]["schedule"]["expr"] = "0 9 30 2 *".into();
     store(&hermes, jobs);
     eventually("the first to be planned", || stored(&hermes)[0]["next_run_at"].is_string());
     assert_contains(&hermes.run(&["cron", "list"]).stderr, "no next time");
@@ -268,4 +268,88 @@ fn a_key_of_the_editing_shell_is_masked_in_the_prompt() {
     let mut edit = hermes.command(&["cron", "edit", &id, "--prompt", &format!("use {key}")]);
     edit.env("DEEPSEEK_API_KEY", key).run().ok();
     assert_lacks(stored(&hermes)[0]["prompt"].text(), key);
+}
+
+fn pythons_job(id: &str, fields: Value) -> Value {
+    let mut job = json!({
+        "id": id, "prompt": id, "next_run_at": LONG_AGO, "schedule": {"kind": "cron", "expr": "0 22-6 1 1 *"},
+    });
+    job.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    job
+}
+
+#[test]
+fn a_script_of_the_python_program_has_its_folder_the_users_variables_and_hermes() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let script = "echo noise >&2; cat beside; echo $FROM_PROFILE; hermes --version";
+    hermes.write(hermes.home.join("scripts/watch/run.sh"), script);
+    hermes.write(hermes.home.join("scripts/watch/beside"), "a neighbour\n");
+    hermes.write(hermes.user_home.join(".profile"), "export FROM_PROFILE=set PATH=/usr/bin:/bin");
+    let fields = json!({"script": "watch/run.sh", "no_agent": true, "workdir": "/"});
+    store(&hermes, json!([pythons_job("a", fields)]));
+    hermes.run(&["gateway", "start"]).ok();
+    let report = hermes.read(runs(&hermes, 1)[0]["report"].text());
+    assert_contains(&report, "\n\na neighbour\nset\nhermes ");
+    assert_lacks(&report, "noise");
+}
+
+#[test]
+fn a_silent_answer_is_not_sent_and_others_go_where_the_python_program_sent_them() {
+    let (hermes, telegram) = (
+        Hermes::new(|request| {
+            Reply::text(match request.goal().lines().next().unwrap() {
+                "last" => "Two deals, both too dear.\n\n[SILENT]",
+                "bare" => "no_reply",
+                _ => "I thought of staying [SILENT], but look.",
+            })
+        }),
+        Telegram::start(),
+    );
+    hermes.configure(&format!(
+        "platforms: {{telegram: {{extra: {{base_url: '{}/bot'}}}}}}",
+        telegram.url()
+    ));
+    let variables = format!("TELEGRAM_BOT_TOKEN={}\nTELEGRAM_HOME_CHANNEL=7\n", Telegram::TOKEN);
+    hermes.write(hermes.home.join(".env"), variables);
+    let origin = json!({"platform": "telegram", "chat_id": "8"});
+    store(
+        &hermes,
+        json!([
+            pythons_job("last", json!({"deliver": "telegram"})),
+            pythons_job("bare", json!({"deliver": "telegram"})),
+            pythons_job("listed", json!({"deliver": ["all"]})),
+            pythons_job("homeless", json!({"deliver": "origin"})),
+            pythons_job("rooted", json!({"deliver": "telegram", "origin": origin})),
+        ]),
+    );
+    hermes.run(&["gateway", "start"]).ok();
+    runs(&hermes, 5);
+    eventually("an empty outbox", || hermes.json(&["gateway", "status"])["unsent"] == 0);
+    assert_eq!([7, 8].map(|chat| telegram.texts(chat).len()), [2, 1]);
+}
+
+#[test]
+fn shell_init_files_reach_a_runs_commands_and_their_secrets_stay_masked() {
+    let hermes =
+        Hermes::with_config("terminal:\n  shell_init_files: [~/tools.sh, ~/absent]", |request| {
+            match request.step() {
+                0 => Reply::shell(
+                    "echo $TOOLS $DEPLOY_TOKEN ${#DEPLOY_TOKEN} ${DEEPSEEK_API_KEY-none}",
+                ),
+                _ => Reply::text("done"),
+            }
+        });
+    let (file, secret) = (hermes.user_home.join("tools.sh"), "5f4dcc3b5aa765d61d8327de");
+    let exports = format!("TOOLS=loaded DEPLOY_TOKEN={secret} DEEPSEEK_API_KEY=x{secret}");
+    hermes.write(&file, format!("echo hello; false; export {exports}"));
+    let id = create(&hermes, &["every 1h", "deploy"]);
+    hermes.run(&["cron", "run", &id]).ok();
+    runs(&hermes, 1);
+    let result = hermes.model.last("deploy").last_result();
+    let output = result["output"].text();
+    assert!(output.starts_with("loaded ") && output.ends_with(" 24 none"), "{output}");
+    assert_lacks(output, secret);
+
+    hermes.write(&file, "exit 0");
+    assert_contains(&hermes.run(&["-z", "hello"]).fails(1), "tools.sh");
 }

@@ -314,6 +314,48 @@ fn going_back_keeps_a_service_that_the_user_installed() {
 }
 
 #[test]
+fn what_will_not_work_is_named_and_the_move_is_not_called_done() {
+    let old = OldUser::without_gateway();
+    let (user, home) = (&old.user, &old.user.home);
+    let jobs = [
+        ("good", "script", json!("fine.py")),
+        ("server", "base_url", json!("http://127.0.0.1:1")),
+        ("gone", "script", json!("gone.sh")),
+        ("imports", "script", json!("imports.py")),
+        ("slack", "deliver", json!("slack:C1")),
+        ("skill", "skills", json!(["juggling"])),
+        ("tools", "enabled_toolsets", json!(["web", "image_gen"])),
+        ("model", "provider", json!("no-such-provider")),
+        ("never", "schedule", json!({"kind": "cron", "expr": "0 0 30 2 *"})),
+    ];
+    let stored = jobs.clone().map(|(id, key, value)| {
+        let mut job =
+            json!({"id": id, "prompt": "x", "schedule": {"kind": "cron", "expr": "0/15 3 1 1 *"}});
+        job[key] = value;
+        job
+    });
+    user.write(home.join("cron/jobs.json"), json!({"jobs": stored}).to_string());
+    user.write(home.join("scripts/fine.py"), "import json, imports");
+    user.write(home.join("scripts/imports.py"), "from no_such_package.api import get");
+    user.write(home.join("hooks/greeter/HOOK.yaml"), "name: greeter");
+    user.write(home.join("plugins/weather/plugin.yaml"), "name: weather");
+    user.write(home.join(".env"), "TELEGRAM_ALLOWED_TOPICS=5");
+
+    let plan = user.json(&["migrate", "--dry-run"]);
+    assert_eq!(plan["complete"], false);
+    let named = plan["profiles"][0]["unsupported"].to_string();
+    jobs[1..].iter().for_each(|(id, ..)| assert_contains(&named, &format!("job {id} ")));
+    assert_lacks(&named, "job good");
+    for part in ["no_such_package", "greeter", "weather", "auxiliary", "TELEGRAM_ALLOWED_TOPICS"] {
+        assert_contains(&named, part);
+    }
+    let moved = user.run(&["migrate"]).exits(0);
+    assert_contains(&moved.stderr, "job server");
+    assert_contains(&moved.stdout, "Moved in part");
+    assert_lacks(&moved.stdout, "Done");
+}
+
+#[test]
 fn a_warning_of_the_gateway_is_shown_once() {
     let old = OldUser::new();
     let user = &old.user;

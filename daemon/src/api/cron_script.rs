@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use hermes_backend::Command;
+use hermes_home::config::Settings;
 use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
 use hermes_proto::text::{ends, one_line, tail};
+use hermes_sys::tasks;
 use tempfile::NamedTempFile;
 use tokio_util::sync::CancellationToken;
 
 use super::Api;
 use crate::agent::{Services, SessionContext};
+use crate::session::{shell_init, with_hermes_on_path};
 
-const TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 /// This much of each end of the output is read. It is far more than is kept, so that no key is cut
 /// before it is masked.
 const END_BYTES: usize = 1 << 19;
@@ -29,6 +32,21 @@ pub struct JobScript<'a> {
 }
 
 impl Api {
+    /// Completes a run's environment. The Python program's jobs have saved none, and count on what
+    /// the user's start-up files set.
+    pub async fn job_environment(&self, mut env: Env, is_pythons: bool) -> Result<Env> {
+        let terminal = Settings::load(self.home(), &env)?.config.terminal;
+        if is_pythons && terminal.auto_source_bashrc && terminal.shell_init_files.is_empty() {
+            let (files, before) = (shell_init::USUAL_FILES.map(String::from), env.clone());
+            // Nobody chose these files, and one that ends in `exec zsh` did not stop the job before.
+            match tasks::spawn_blocking(move || shell_init::apply(&files, before)).await? {
+                Ok(after) => env = after,
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
+        Ok(with_hermes_on_path(env))
+    }
+
     pub fn job_script(&self, path: PathBuf, env: &Env) -> Result<JobScript<'_>> {
         let context = self.sessions.environments.context_of(env)?;
         Ok(JobScript { services: &self.sessions.services, context, path })
@@ -72,8 +90,13 @@ impl JobScript<'_> {
                 output.drain(END_BYTES..output.len() - END_BYTES);
             }
         };
-        let exit =
-            tokio::time::timeout(TIMEOUT, process.run(&mut keep, &CancellationToken::new())).await;
+        let seconds = Some(settings.config.cron.script_timeout_seconds).filter(|&set| set > 0);
+        let seconds = seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+        let exit = tokio::time::timeout(
+            Duration::from_secs(seconds),
+            process.run(&mut keep, &CancellationToken::new()),
+        )
+        .await;
         services.backends.end_agent(agent).await;
         if !matches!(&exit, Ok(Ok(exit)) if exit.code == 0) {
             let mut errors = errors.as_file();
@@ -87,7 +110,9 @@ impl JobScript<'_> {
             "shortened",
         );
         match exit {
-            Err(_) => bail!("the script was ended after an hour"),
+            Err(_) => {
+                bail!("the script was ended after {seconds} seconds (cron.script_timeout_seconds)")
+            }
             Ok(exit) => match exit?.code {
                 0 => Ok(output),
                 code => {

@@ -3,6 +3,7 @@
 mod deaths;
 mod handover;
 mod home_move;
+mod job_check;
 mod log;
 mod model_tasks;
 mod succession;
@@ -81,6 +82,9 @@ struct Flags {
     /// Say why no session could start, if none could, and exit
     #[arg(long, hide = true)]
     check_model: bool,
+    /// Say which of the Python program's jobs will not work, and exit
+    #[arg(long, hide = true)]
+    check_jobs: bool,
     /// Do one task on what stdin holds, under caps on time and memory, and exit
     #[arg(long, hide = true)]
     isolated: Option<String>,
@@ -123,6 +127,9 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     }
     if flags.check_model {
         return model_tasks::check_model(&home);
+    }
+    if flags.check_jobs {
+        return job_check::run(&home);
     }
     if let Some(copy) = &flags.backup_journal {
         check_backup_target(&home, copy)?;

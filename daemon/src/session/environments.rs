@@ -95,3 +95,16 @@ pub fn default_environment() -> Env {
     let path = chosen.unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".to_owned());
     home.into_iter().chain([("PATH", path)]).collect()
 }
+
+/// Puts the folder of our programs at the end of `PATH`, since that of a service seldom has it.
+pub fn with_hermes_on_path(mut env: Env) -> Env {
+    let program = std::env::current_exe().unwrap_or_default();
+    let path = env.value("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+    if let Some(folder) = program.parent().and_then(|folder| folder.to_str())
+        && !path.split(':').any(|known| known == folder)
+    {
+        let path = format!("{path}:{folder}");
+        env.insert("PATH".into(), path);
+    }
+    env
+}

@@ -15,6 +15,7 @@ mod review;
 mod root_folder;
 mod runners;
 mod setup;
+pub mod shell_init;
 mod unattended;
 mod vault;
 mod waiters;
@@ -35,7 +36,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::context_cache::ContextCache;
-pub use self::environments::{Environments, default_environment};
+pub use self::environments::{Environments, default_environment, with_hermes_on_path};
 pub use self::hub::{Hub, Listener, LiveEvents};
 pub use self::lifecycle::StartMode;
 use self::owner::OwnerCommand;

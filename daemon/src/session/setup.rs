@@ -17,6 +17,7 @@ use hermes_proto::hint::HERMES;
 use hermes_tools::hooks::TrustedParts;
 use sha2::{Digest, Sha256};
 
+use super::shell_init;
 use crate::agent::SessionContext;
 
 /// A session's setup and context, worked out afresh because a person is giving it work.
@@ -148,8 +149,16 @@ pub fn build_context(
     let known = Secret::of_variables(env).chain(keys.secrets()).collect();
     let earlier = Fingerprint::load(home)?;
     let masker = Masker::load(home, &settings.env, folder, known).with_fingerprints(earlier);
-    let mut tool_env = settings.env.clone();
-    tool_env.retain(|name, value| !is_credential(name, value) && !keys.holds_value(value));
+    let (mut masker, mut tool_env) = (masker, settings.env.clone());
+    let is_for_commands =
+        |name: &String, value: &mut String| !is_credential(name, value) && !keys.holds_value(value);
+    tool_env.retain(is_for_commands);
+    let terminal = &settings.config.terminal;
+    if terminal.backend == "local" && !terminal.shell_init_files.is_empty() {
+        tool_env = shell_init::apply(&terminal.shell_init_files, tool_env)?;
+        masker = masker.with(Secret::of_variables(&tool_env));
+        tool_env.retain(is_for_commands);
+    }
     let mut missing = setup.withheld.clone();
     missing.retain(|name| !settings.env.contains_key(name) && !is_credential(name, ""));
     let trusted =

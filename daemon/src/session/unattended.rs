@@ -10,7 +10,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::CreateSession;
 
-use super::{Environments, default_environment};
+use super::{Environments, default_environment, with_hermes_on_path};
 
 /// Where the vault keeps the keys that were only in the shell, so that a restart hands them over.
 const VAULT_ENTRY: &str = "unattended";
@@ -47,7 +47,7 @@ impl Environments {
     /// The directory and environment of a new session, and the toolsets that `platform_toolsets`
     /// gives `platform`.
     pub fn unattended_session(&self, platform: &str) -> Result<CreateSession> {
-        let mut env = self.unattended_environment();
+        let mut env = with_hermes_on_path(self.unattended_environment());
         let config = Settings::load(&self.services.home, &env)?.config;
         let workspace = self.services.home.join("workspace");
         let chosen =

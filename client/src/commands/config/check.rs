@@ -21,7 +21,7 @@ use crate::hermesd::task;
 #[derive(Serialize)]
 pub struct ConfigFinding {
     pub kind: FindingKind,
-    key: Option<String>,
+    pub key: Option<String>,
     pub line: Option<usize>,
     pub message: String,
 }

@@ -8,7 +8,7 @@ use hermes_home::{Home, user_home};
 use hermes_proto::methods::{Imported, LinkState};
 
 use super::record::MigrationRecord;
-use super::{ProfileReport, StepKind, aliases, checks, launcher, python};
+use super::{ProfileReport, StepKind, aliases, checks, launcher, python, unsupported};
 use crate::commands::doctor::is_python_hermes;
 use crate::commands::{gateway, sessions};
 use crate::daemon::Daemon;
@@ -36,8 +36,9 @@ pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
         return Ok(());
     }
     let settings = Settings::load(home, &environment::for_daemon_of(home))?;
-    for skipped in hermes_home::hooks::of_profile(home, &settings.config).skipped {
-        report.warn(format!("a hook of config.yaml will not run: {}", skipped.reason));
+    for found in unsupported::find(home, settings)? {
+        report.warn(found.message.clone());
+        report.unsupported.push(found);
     }
     let installs = swaps && !record.units.is_empty();
     if installs {
@@ -56,11 +57,6 @@ pub async fn run(home: &Home, report: &mut ProfileReport) -> Result<()> {
         record.write(home)?;
     }
 
-    if swaps {
-        for platform in python::other_platforms(home) {
-            report.warn(format!("{platform} goes silent: we have only Telegram and Discord"));
-        }
-    }
     for unit in &units {
         if report.step(StepKind::PythonGateway, format!("stop and disable {}", unit.name)) {
             unit.turn_off().await?;

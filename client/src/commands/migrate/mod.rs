@@ -7,6 +7,7 @@ mod launcher;
 mod python;
 mod record;
 mod undo;
+mod unsupported;
 
 use anyhow::Result;
 use hermes_home::Home;
@@ -17,6 +18,7 @@ use crate::app::App;
 use crate::commands::install::explain_lingering;
 use crate::exit::Exit;
 use crate::service::{self, Service};
+use crate::view::format::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +36,8 @@ struct ProfileReport {
     name: String,
     steps: Vec<Step>,
     warnings: Vec<String>,
+    /// What will not work here. Each is among the warnings too.
+    unsupported: Vec<unsupported::Unsupported>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip)]
@@ -95,8 +99,11 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     }
     let failed = reports.iter().any(|report| report.error.is_some());
     let any_steps = reports.iter().any(|report| !report.steps.is_empty());
-    app.print(&json!({"dry_run": dry_run, "undo": undo, "profiles": reports}), |_| {
-        match (failed, any_steps, dry_run, undo) {
+    let unsupported: usize = reports.iter().map(|report| report.unsupported.len()).sum();
+    let complete = !failed && unsupported == 0;
+    app.print(
+        &json!({"dry_run": dry_run, "undo": undo, "complete": complete, "profiles": reports}),
+        |_| match (failed, any_steps, dry_run, undo) {
             (_, true, true, _) => outln!("\nThis was a dry run: nothing was changed."),
             (true, _, true, _) => {}
             (true, _, _, true) => outln!("\nFix that, and run `hermes migrate --undo` again."),
@@ -105,13 +112,20 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
             (_, false, ..) => outln!("Found nothing of the Python program's to move over."),
             (.., true) => outln!("\nThe Python program is in charge again."),
             _ => {
-                outln!("\nDone. `hermes migrate --undo` goes back.");
+                let outcome = match unsupported {
+                    0 => "Done.".into(),
+                    _ => format!(
+                        "Moved in part: what will not work here is in {} above.",
+                        count(unsupported, "warning")
+                    ),
+                };
+                outln!("\n{outcome} `hermes migrate --undo` goes back.");
                 if homes.iter().any(|home| Service::installed(home).is_some()) {
                     outln!("{}", explain_lingering());
                 }
             }
-        }
-    })?;
+        },
+    )?;
     if failed { Err(Exit::Failed.into()) } else { Ok(()) }
 }
 

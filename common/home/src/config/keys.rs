@@ -190,6 +190,9 @@ sections! {
         max_processes: u64 = 4096,
         env_passthrough: Vec<String>,
         credential_files: Vec<String>,
+        shell_init_files: Vec<String>,
+        /// This holds only for the Python program's jobs. Any other work has a shell's environment.
+        auto_source_bashrc: bool = true,
         lifetime_seconds: u64 [1..] = 300,
         sandbox_dir: Option<String>,
         sandbox_network: bool = true,
@@ -226,7 +229,9 @@ sections! {
         modal_mode: String = "auto".into(),
         modal_python: String = "python3".into(),
         daytona_image: String = IMAGE.into(),
-        vercel_runtime: String = "node24".into(),
+        vercel_image: Option<String>,
+        /// Vercel has deprecated its runtimes in favour of images.
+        vercel_runtime: Option<String>,
     }
 
     ToolOutput {
@@ -337,6 +342,7 @@ sections! {
 
     Cron {
         output_retention: usize = 50,
+        script_timeout_seconds: u64 = 3600,
     }
 
     Power {
@@ -400,4 +406,5 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("web.tavily_base_url", "TAVILY_BASE_URL"),
 ];
 
-pub(super) const TERMINAL_KEYS_WITHOUT_VARIABLE: &[&str] = &["env_passthrough", "credential_files"];
+pub(super) const TERMINAL_KEYS_WITHOUT_VARIABLE: &[&str] =
+    &["env_passthrough", "credential_files", "shell_init_files", "auto_source_bashrc"];

@@ -42,10 +42,7 @@ pub async fn execute(api: Api, mut run: CronRun) {
 async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     let (home, runs) = (api.home(), api.cron_runs());
     let job: StoredJob = serde_json::from_value(run.job.clone())?;
-    ensure!(
-        job.base_url.is_none(),
-        "a job's own base_url is not supported; name the server under `providers`, and that provider in the job"
-    );
+    job.check_base_url()?;
     let (schedule, config) = api
         .with_schedule(|schedule, settings| Ok((schedule.clone(), settings.config.clone())))
         .await?;
@@ -55,6 +52,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     let defaults = api.unattended_session("cron")?;
     let mut env = defaults.env.unwrap_or_default();
     env.extend(saved.unwrap_or_default().0);
+    let env = api.job_environment(env, job.is_pythons()).await?;
     let cwd = job.workdir.clone().unwrap_or(defaults.cwd);
 
     if let Some(name) =
@@ -64,10 +62,14 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
             !run.script_started,
             "the daemon stopped while the script ran, so its outcome is unknown"
         );
-        let script = api.job_script(schedule.script(name)?, &env)?;
+        let path = schedule.script(name)?;
+        // The Python program ran a script in its own folder, whatever the job's `workdir`.
+        let chosen = job.workdir.as_deref().filter(|_| !job.is_pythons());
+        let folder = chosen.or(path.parent()).unwrap_or(&cwd).to_owned();
+        let script = api.job_script(path, &env)?;
         run.script_started = true;
         runs.save(run.clone()).await?;
-        run.script_output = Some(script.run(&cwd).await?);
+        run.script_output = Some(script.run(&folder).await?);
         runs.save(run.clone()).await?;
     }
     if run.script_output.as_deref().is_some_and(has_nothing_to_report) {
@@ -130,7 +132,7 @@ async fn finish(api: &Api, mut run: CronRun, result: Result<String>) -> Result<(
     let job = serde_json::from_value::<StoredJob>(std::mem::take(&mut run.job))?;
     let message = match &run.view.error {
         Some(error) => Some(format!("Scheduled job “{}” failed: {error}", job.name())),
-        None if answer.trim().is_empty() || answer.trim_start().starts_with(prompt::SILENT) => None,
+        None if is_silent(&answer) => None,
         None => Some(format!("**{}**\n\n{answer}", job.name())),
     };
     let mut undelivered = None;
@@ -162,6 +164,17 @@ async fn deliver(api: &Api, job: &StoredJob, key: &str, text: String) -> Result<
         api.outbox().enqueue(OutboundMessage::new(target.clone(), text.clone()).once(key)).await?;
     }
     targets.into_iter().try_for_each(|target| target.map(drop))
+}
+
+/// Models often put a note beside the marker or drop its brackets. Within a sentence it is only a word.
+fn is_silent(answer: &str) -> bool {
+    let answer = answer.trim().to_uppercase();
+    let is_marker =
+        |line: &str| [prompt::SILENT, "SILENT", "NO_REPLY", "NO REPLY"].contains(&line.trim());
+    let ends = [answer.lines().next(), answer.lines().last()];
+    answer.is_empty()
+        || answer.starts_with(prompt::SILENT)
+        || ends.into_iter().flatten().any(is_marker)
 }
 
 /// Whether a script has printed nothing, or `{"wakeAgent": false}` as its last line or as all.

@@ -154,7 +154,11 @@ impl Schedule {
 
     pub fn script(&self, name: &str) -> Result<PathBuf> {
         let folder = self.home.join("scripts");
-        let path = folder.join(name).canonicalize().ok().filter(|path| path.is_file());
+        let path = folder
+            .join(hermes_home::expand_tilde(name, None))
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_file());
         let inside =
             |path: &PathBuf| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder));
         path.filter(inside)
@@ -209,7 +213,7 @@ impl Schedule {
         // A home channel may be set later, so only the form is checked.
         for name in fields.deliver.iter().flat_map(|list| list.split(',')).map(str::trim) {
             match name {
-                "" | "local" | "origin" => {}
+                "" | "local" | "origin" | "all" => {}
                 name if name.contains(':') => _ = name.parse::<Target>()?,
                 name => _ = name.parse::<Platform>()?,
             }

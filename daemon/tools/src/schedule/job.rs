@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use hermes_home::config::Config;
 use hermes_proto::env::Env;
-use hermes_proto::gateway::Target;
+use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods;
@@ -45,6 +45,7 @@ pub struct StoredJob {
     pub last_status: Option<String>,
     pub last_error: Option<String>,
     pub last_delivery_error: Option<String>,
+    #[serde(default, deserialize_with = "text_or_list")]
     pub deliver: Option<String>,
     pub origin: Option<Value>,
     pub enabled_toolsets: Option<Vec<String>>,
@@ -98,18 +99,50 @@ impl StoredJob {
 
     /// Each chat that its results go to, or why there is none by that name.
     pub fn targets(&self, config: &Config, env: &Env) -> Vec<Result<Target>> {
-        let names = self.deliver.iter().flat_map(|list| list.split(',')).map(str::trim);
-        let target = |name| match name {
-            "origin" => self.origin.as_ref().map(origin_target),
-            "" | "local" => None,
-            name => Some(config.resolve_target(name, env)),
+        let origin = || self.origin.as_ref().map(origin_target);
+        let homes = || {
+            let with_home =
+                Platform::ALL.into_iter().filter(|it| config.home_channel(*it, env).is_some());
+            with_home.map(|platform| config.resolve_target(platform.as_str(), env))
         };
-        names.filter_map(target).collect()
+        let began_on = |name: &str| self.origin.as_ref().is_some_and(|it| it["platform"] == name);
+        let mut targets = Vec::new();
+        for name in self.deliver.iter().flat_map(|list| list.split(',')).map(str::trim) {
+            match name {
+                "" | "local" => {}
+                "all" => targets.extend(homes()),
+                "origin" if self.is_pythons() => {
+                    targets.extend(origin().or_else(|| homes().next()))
+                }
+                "origin" => targets.extend(origin()),
+                name if self.is_pythons() && began_on(name) => targets.extend(origin()),
+                name => targets.push(config.resolve_target(name, env)),
+            }
+        }
+        targets
+    }
+
+    /// Whether the Python program made it, so that it keeps that program's defaults.
+    pub fn is_pythons(&self) -> bool {
+        self.hermesd.is_none()
     }
 
     /// The session whose model made the job. A person's job has none.
     pub fn session(&self) -> Option<&SessionId> {
         self.hermesd.as_ref()?.session.as_ref()
+    }
+
+    pub fn check_base_url(&self) -> Result<()> {
+        anyhow::ensure!(
+            self.base_url.as_deref().is_none_or(str::is_empty),
+            "a job's own base_url is not supported; name the server under `providers`, and that provider in the job"
+        );
+        Ok(())
+    }
+
+    /// Whether its schedule is a recurring one that gives no further time.
+    pub fn never_recurs(&self, now: &ZonedDateTime) -> bool {
+        !matches!(self.schedule, Timing::Once { .. }) && self.schedule.after(now).is_none()
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -245,6 +278,20 @@ impl StoredJob {
             last_delivery_error: self.last_delivery_error.clone(),
         }
     }
+}
+
+/// The Python program has stored `deliver` in both forms.
+fn text_or_list<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Written {
+        Text(String),
+        List(Vec<String>),
+    }
+    Ok(Option::<Written>::deserialize(from)?.map(|written| match written {
+        Written::Text(text) => text,
+        Written::List(names) => names.join(","),
+    }))
 }
 
 fn origin_target(origin: &Value) -> Result<Target> {

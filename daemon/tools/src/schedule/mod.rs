@@ -1,5 +1,6 @@
 //! Scheduled jobs as they are stored: `cron/jobs.json`, which the Python program shares.
 
+mod cron_line;
 mod edit;
 mod file;
 mod job;

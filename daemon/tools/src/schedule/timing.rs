@@ -1,11 +1,11 @@
 //! Reading a schedule as people type it, and finding its next time.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use croner::Cron;
-use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime, civil};
 use serde::{Deserialize, Serialize};
+
+use super::cron_line;
 
 const EXAMPLES: &str = "try `30m` (once, in 30 minutes), `every 2h`, `0 9 * * 1-5` (cron), \
                         or a time such as `2030-01-15T09:00`";
@@ -61,7 +61,7 @@ impl Timing {
             });
         }
         if text.split(' ').count() >= 5 {
-            cron(text)?;
+            cron_line::parse(text)?;
             return Ok(Self::Cron { expr: text.into(), display: text.into() });
         }
         let time = parse_time(text, now.time_zone());
@@ -98,7 +98,7 @@ impl Timing {
                 let start = Timestamp::from_second(now.timestamp().as_second())
                     .ok()?
                     .to_zoned_datetime(now.time_zone().clone());
-                cron(expr)
+                cron_line::parse(expr)
                     .ok()?
                     .find_next_occurrence(&start, false)
                     .ok()
@@ -117,13 +117,6 @@ impl Timing {
 
 /// How late a one-off may still run.
 pub const GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(120);
-
-/// Parses five fields. A fixed time that a clock change skips runs right after it, and one that it
-/// repeats runs once.
-fn cron(expression: &str) -> Result<Cron> {
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
-    Ok(parser.build().parse(expression)?)
-}
 
 fn minutes(text: &str) -> Result<u32> {
     let (number, unit) =
@@ -200,6 +193,32 @@ mod tests {
     }
 
     #[test]
+    fn the_python_programs_cron_lines_give_the_times_that_they_gave_there() {
+        // 2030-01-15 is a Tuesday.
+        for (line, expected) in [
+            ("0/15 * * * *", "15T09:15:00 15T09:30:00 15T09:45:00"),
+            ("0 23-1 * * *", "15T23:00:00 16T00:00:00 16T01:00:00"),
+            ("0 22-6/4 * * *", "15T22:00:00 16T03:00:00 16T22:00:00"),
+            ("0 9 * * 6-0", "19T09:00:00 20T09:00:00 26T09:00:00"),
+            ("0 9 * * 5-7", "18T09:00:00 19T09:00:00 20T09:00:00"),
+            ("0 8 * * 0-7", "16T08:00:00 17T08:00:00 18T08:00:00"),
+            ("0 8 1-31 * */3", "16T08:00:00 19T08:00:00 20T08:00:00"),
+            ("0 8 17 * 6", "17T08:00:00 19T08:00:00 26T08:00:00"),
+            ("0 8 * * * 30", "16T08:00:30 17T08:00:30 18T08:00:30"),
+            ("0 8 * * * 0 2030", "16T08:00:00 17T08:00:00 18T08:00:00"),
+            ("0 8 * * thu-fri", "17T08:00:00 18T08:00:00 24T08:00:00"),
+        ] {
+            let times = runs(line, "2030-01-15T09:00", 3);
+            assert_eq!(
+                Vec::from_iter(times.iter().map(|it| &it[3..14])).join(" "),
+                expected,
+                "{line}"
+            );
+        }
+        assert_eq!(runs("* * * * * *", "2030-01-15T09:00", 1), ["01-15T09:01:00+01:00"]);
+    }
+
+    #[test]
     fn a_bad_schedule_is_refused_with_examples() {
         let now = at("2030-01-15T09:00");
         for text in [
@@ -210,7 +229,9 @@ mod tests {
             "every 99999999d",
             "61 * * * *",
             "0 0 30 2 *",
-            "* * * * * *",
+            "* * * * * * * *",
+            "*/0 * * * *",
+            "0 22-24 * * *",
             "é5m",
         ] {
             assert!(
