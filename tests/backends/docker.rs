@@ -1,4 +1,4 @@
-//! The `docker` backend against a real engine.
+//! The `docker` backend against a real engine: Docker's, or Podman.
 
 use std::process::Command;
 
@@ -8,13 +8,20 @@ use crate::support::*;
 /// The script runs one test at a time, so every container is this test's.
 struct Engine;
 
-fn docker(_: &Hermes) -> BackendTarget {
+fn program() -> String {
+    std::env::var("TEST_DOCKER_PROGRAM").unwrap_or_else(|_| "docker".into())
+}
+
+fn docker(hermes: &Hermes) -> BackendTarget {
+    let mut env = vec![("DOCKER_HOST", component("TEST_DOCKER_HOST"))];
+    let folder = std::path::PathBuf::from(program()).parent().map(|it| it.to_owned());
+    env.extend(folder.filter(|it| it.is_absolute()).map(|it| super::path_with(hermes, &it)));
     BackendTarget {
         config: format!(
             "backend: docker\ndocker_image: {}\ndocker_network: false",
             component("TEST_IMAGE")
         ),
-        env: vec![("DOCKER_HOST", component("TEST_DOCKER_HOST"))],
+        env,
         machines: Some(Box::new(Engine)),
         ..BackendTarget::default()
     }
@@ -22,7 +29,7 @@ fn docker(_: &Hermes) -> BackendTarget {
 
 impl Engine {
     fn run(&self, args: &[&str]) -> String {
-        Command::new("docker")
+        Command::new(program())
             .env("DOCKER_HOST", component("TEST_DOCKER_HOST"))
             .args(args)
             .run()

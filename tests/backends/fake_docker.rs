@@ -195,3 +195,27 @@ fn doctor_says_whether_the_backend_can_be_reached() {
     fixture.hermes.write(fixture.hermes.scratch("engine/down"), "");
     assert_contains(&status(), "error: the docker backend cannot be used: start the Docker engine");
 }
+
+#[test]
+fn podman_serves_where_there_is_no_docker_and_its_refusals_are_understood() {
+    let podman = |hermes: &Hermes| {
+        let target = fake_docker(hermes);
+        let refusals = r#"case $* in
+            *--storage-opt*) echo 'Error: storage option overlay.size needs XFS' >&2; exit 125 ;;
+            run*' -- some/image '*) echo 'Error: short-name "some/image" did not resolve' >&2; exit 125 ;;
+        esac; PATH=/usr/bin:/bin"#;
+        install(
+            hermes,
+            "podman",
+            &format!("{refusals}{}", DOCKER.replace("bin/docker", "bin/podman")),
+        );
+        fs::remove_file(hermes.scratch("bin/docker")).unwrap();
+        BackendTarget { env: vec![("PATH", hermes.scratch("bin").display().to_string())], ..target }
+    };
+    let fixture = BackendFixture::new(podman, "docker_image: some/image");
+    assert_eq!(fixture.agent().output("echo inside"), "inside");
+    assert_contains(
+        &fixture.hermes.read(fixture.hermes.scratch("engine/log")),
+        "docker.io/some/image",
+    );
+}

@@ -94,3 +94,29 @@ fn a_host_that_refuses_is_an_error_that_names_it() {
     assert_contains(&refusal, "cannot log in to 127.0.0.1");
     assert_contains(&refusal, "Connection refused");
 }
+
+#[test]
+#[ignore = "needs sshd: packaging/components/ssh.sh"]
+fn fifty_subagents_lose_no_command_to_the_default_limits() {
+    let fixture = BackendFixture::new(ssh, "");
+    let (hermes, latch) = (&fixture.hermes, Latch::new());
+    let config = hermes.read(hermes.home.join("config.yaml"));
+    hermes.write(hermes.home.join("config.yaml"), config.replace("children: 12", "children: 50"));
+    let (mut agent, log) = (fixture.agent(), hermes.scratch("ran"));
+    let goal = |number| {
+        let note = |step| shell(format!("echo {number} {step} >>{}", log.display()));
+        calls_prompt(&[note("before"), shell(latch.command()), note("after")])
+    };
+    let goals = Vec::from_iter((0..50).map(goal));
+    let session = agent.session.clone();
+    let ids = agent.rpc.spawn(&session, &Vec::from_iter(goals.iter().map(String::as_str)));
+    latch.wait_reached(50);
+    latch.open();
+    ids.iter().for_each(|id| assert_eq!(agent.rpc.wait_ended(id)["status"], "completed"));
+    let ran = hermes.read(&log);
+    assert_eq!(
+        (ran.lines().count(), std::collections::HashSet::<&str>::from_iter(ran.lines()).len()),
+        (100, 100)
+    );
+    assert_lacks(&hermes.read(hermes.scratch("ssh/config.log")), "MaxStartups");
+}

@@ -12,8 +12,8 @@ use hermes_proto::ids::AgentId;
 use hermes_sys::process::{ProcessHandle, ProcessKey};
 use tokio::time::{Instant, timeout_at};
 
-use crate::job_record::JobRecord;
 use crate::command_context::CommandContext;
+use crate::job_record::JobRecord;
 use crate::supervised::{ShellProcess, outcome_unknown};
 use crate::supervisor::{Reply, Request, Retention, SupervisorState};
 use crate::tracker::key_of;

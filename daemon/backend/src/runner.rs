@@ -17,8 +17,8 @@ use super::command_context::CommandContext;
 use super::namespaces::entry::{self, ShellWrapper};
 use super::shell::ShellStart;
 use super::stream::InputWriter;
-pub use super::supervised::ShellProcess;
 use super::supervised::ShellLaunch;
+pub use super::supervised::ShellProcess;
 use super::supervisor::{self, Limits, ProgramRequest, Request, ShellRequest};
 use super::{Command, Shared};
 

@@ -42,6 +42,7 @@ fn an_expired_token_is_replaced_and_an_image_is_pulled_once() {
     assert_eq!(cloud.requests("POST /images").len(), 1);
     let order = &cloud.requests("POST /sandboxes")[0].body;
     assert_eq!((&order["cpu"], &order["disk_mib"]), (&json!(2.0), &Value::Null));
+    assert_eq!((&order["cores_max"], &order["memory_max_mib"]), (&json!(2.0), &json!(5120)));
     assert_eq!(order["lifecycle_policy"]["idle_expiry_seconds"], 600);
 }
 

@@ -1,7 +1,7 @@
 //! The `vercel_sandbox` backend.
 
 use super::*;
-use crate::support::cloud::{HttpResponse, refuse, vercel};
+use crate::support::cloud::{HttpResponse, vercel};
 
 fn vercel(hermes: &Hermes) -> BackendTarget {
     let cloud = Cloud::start(hermes, vercel::routes);
@@ -15,7 +15,38 @@ fn vercel(hermes: &Hermes) -> BackendTarget {
     serving(cloud, target)
 }
 
+fn refusal(status: u16, code: &str) -> HttpResponse {
+    HttpResponse::Json(status, json!({"error": {"code": code, "message": code}}))
+}
+
 conformance!(vercel);
+
+#[test]
+fn a_sandbox_has_an_image_unless_a_runtime_is_chosen() {
+    for (setting, image, runtime) in [
+        ("vercel_image: mine", Some("mine"), None),
+        ("vercel_runtime: node22", None, Some("node22")),
+    ] {
+        let fixture = BackendFixture::new(vercel, setting);
+        fixture.agent().output("true");
+        let order = &cloud(&fixture).requests("POST /sandboxes")[0].body;
+        assert_eq!((order["image"].as_str(), order["runtime"].as_str()), (image, runtime));
+        assert_eq!(order["keepLastSnapshots"]["count"], 1);
+    }
+}
+
+#[test]
+fn a_saved_disk_is_not_deleted_for_a_refusal_that_does_not_say_it_has_expired() {
+    let fixture = BackendFixture::new(vercel, "");
+    let (cloud, mut agent) = (cloud(&fixture), fixture.agent());
+    agent.output("echo kept >file");
+    let name = cloud.store.list("running").remove(0);
+    cloud.store.halt(&name, Some(&name));
+    let route = format!("GET /{name}").leak();
+    (0..3).for_each(|_| cloud.once(route, |_, _| refusal(410, "sandbox_stopped")));
+    assert_contains(agent.shell("true")["error"].text(), "sandbox_stopped");
+    assert_eq!(agent.output("cat file"), "kept");
+}
 
 #[test]
 fn files_outlast_idleness_only_if_persistent() {
@@ -48,7 +79,7 @@ fn a_session_is_resumed_once_it_has_stopped_and_is_extended_near_its_end() {
     let route = format!("GET /{name}").leak();
     // The first two find it stopped, and the next two ask for it to be resumed.
     (0..2).for_each(|_| cloud.once(route, |_, usual| usual()));
-    cloud.once(route, |_, _| refuse(422, "it is snapshotting"));
+    cloud.once(route, |_, _| refusal(422, "sandbox_snapshotting"));
     cloud.once(route, |_, usual| {
         let HttpResponse::Json(status, mut body) = usual() else { unreachable!() };
         body["session"]["timeout"] = 100_000.into();

@@ -23,8 +23,11 @@ pub fn routes(cloud: &Cloud, request: &HttpRequest) -> HttpResponse {
         _ if request.query("projectId") != PROJECT && body["projectId"] != PROJECT => {
             refuse(404, "no such project")
         }
-        ("POST", ["v2", "sandboxes"]) if exists(body["name"].text()) => refuse(409, "name in use"),
-        ("POST", ["v2", "sandboxes"]) => {
+        ("POST", [version, "sandboxes"]) if (*version == "v2") != body["runtime"].is_string() => {
+            refuse(400, "only version 2 takes a runtime, and it needs one")
+        }
+        ("POST", [_, "sandboxes"]) if exists(body["name"].text()) => refuse(409, "name in use"),
+        ("POST", ["v2" | "v3", "sandboxes"]) => {
             let name = body["name"].text();
             cloud.keep(name, body.clone());
             boot(cloud, name);

@@ -14,7 +14,7 @@ const access = {
 };
 
 const name = "from-the-sdk";
-const first = await Sandbox.create({ ...access, name, runtime: "node24", timeout: 60000 });
+const first = await Sandbox.create({ ...access, name, keepLastSnapshots: { count: 1 }, timeout: 60000 });
 await first.writeFiles([{ path, content: Buffer.from("uploaded") }]);
 await first.extendTimeout(1000);
 await first.stop();

@@ -1,4 +1,4 @@
-//! The `docker` backend: one hardened container a session, through the `docker` command.
+//! The `docker` backend: one hardened container a session, through the `docker` or `podman` command.
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +17,12 @@ use crate::script::Output;
 const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
 /// This is long enough to pull an image.
 const LONG_TIMEOUT: Duration = Duration::from_secs(900);
+
+/// Few storage drivers can set a quota. These are the words of Docker's and of Podman's refusals.
+const QUOTA_REFUSALS: [&str; 4] =
+    ["storage-opt", "storage opt", "overlay.size", "does not support any options"];
+/// Docker looks here for an image whose name has no registry. Podman has to be told.
+const DEFAULT_REGISTRY: &str = "docker.io/";
 
 const HARDENING: &[&str] = &[
     "--init",
@@ -44,7 +50,13 @@ pub const KIND: BackendKind = BackendKind {
         if spec.terminal.docker_mount_cwd_to_workspace {
             ProtectedFolders::of(&spec.home, &spec.env).workspace(&spec.workspace, "docker")?;
         }
-        Ok(Box::new(Container { docker: spec.program("docker")?, spec: spec.clone() }))
+        let mut docker =
+            spec.program("docker").or_else(|error| spec.program("podman").or(Err(error)))?;
+        // Rootless Podman would map the user's id to another, which may not write the user's files.
+        if spec.terminal.docker_run_as_host_user && !getuid().is_root() {
+            docker.env.entry("PODMAN_USERNS".into()).or_insert_with(|| "keep-id".into());
+        }
+        Ok(Box::new(Container { docker, spec: spec.clone() }))
     },
 };
 
@@ -65,25 +77,24 @@ impl Machine for Container {
     }
 
     async fn create(&self) -> Result<()> {
-        self.remove().await?;
         let (terminal, options) = (&self.spec.terminal, self.options()?);
-        let run = async |quota: Option<String>| {
-            let docker = self.docker.clone().with(["run", "--detach"]).with(quota).with(&options);
-            docker
-                .run(
-                    &["--entrypoint=sleep", "--", &terminal.docker_image, "2147483647"],
-                    "",
-                    LONG_TIMEOUT,
-                )
-                .await
-        };
-        let quota = Some(terminal.container_disk).filter(|&size| size > 0);
-        let ran = match run(quota.map(|size| format!("--storage-opt=size={size}m"))).await {
-            // Few storage drivers can set a quota.
-            Err(error) if error.to_string().contains("storage-opt") => run(None).await,
-            other => other,
-        };
-        ran.map(drop).context("cannot start a container; check terminal.docker_image")
+        let mut image = terminal.docker_image.clone();
+        let mut quota = Some(terminal.container_disk).filter(|&size| size > 0);
+        loop {
+            self.remove().await?;
+            let size = quota.map(|size| format!("--storage-opt=size={size}m"));
+            let docker = self.docker.clone().with(["run", "--detach"]).with(size).with(&options);
+            let command = ["--entrypoint=sleep", "--", &image, "2147483647"];
+            let Err(error) = docker.run(&command, "", LONG_TIMEOUT).await else { return Ok(()) };
+            let printed = error.to_string();
+            if quota.is_some() && QUOTA_REFUSALS.iter().any(|words| printed.contains(words)) {
+                quota = None;
+            } else if printed.contains("short-name") && !image.starts_with(DEFAULT_REGISTRY) {
+                image.insert_str(0, DEFAULT_REGISTRY);
+            } else {
+                return Err(error.context("cannot start a container; check terminal.docker_image"));
+            }
+        }
     }
 
     async fn exec(&self, script: &str) -> Result<Output> {

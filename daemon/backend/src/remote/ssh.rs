@@ -1,4 +1,6 @@
-//! The `ssh` backend: a host of the user's, through the system's `ssh` and one shared connection.
+//! The `ssh` backend: a host of the user's, through the system's `ssh` and shared connections.
+
+mod connections;
 
 use std::time::Duration;
 
@@ -6,13 +8,12 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use hermes_home::expand_tilde;
 use hermes_proto::hint::HERMES;
-use sha2::{Digest, Sha256};
 
+use self::connections::Connections;
 use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
-use crate::program::Program;
 use crate::script::{Output, quote};
 
-const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONG_TIMEOUT: Duration = Duration::from_secs(900);
 
 const OPTIONS: &[&str] = &[
@@ -40,7 +41,7 @@ pub const KIND: BackendKind = BackendKind {
 };
 
 struct Host {
-    ssh: Program,
+    ssh: Connections,
     address: String,
     /// The session's `$HERMES_HOME`: the host may have a `~/.hermes` of its own.
     folder: String,
@@ -61,16 +62,14 @@ fn host(spec: &MachineSpec) -> Result<Box<dyn Machine>> {
             .with(["-oIdentitiesOnly=yes", "-i"])
             .with([spec.workspace.join(expand_tilde(key, None))]);
     }
-    // The path is relative to the home's `run`, so that it fits a socket's address in any home.
-    let digest = Sha256::digest(format!("{address} {:?}", ssh.args));
-    let ssh = ssh.with([&format!("-oControlPath=ssh-{digest:.12x}"), "--", &address]);
+    let ssh = Connections::new(ssh, &address);
     Ok(Box::new(Host { ssh, address, folder: format!(".cache/hermes/{}", spec.name) }))
 }
 
 #[async_trait]
 impl Machine for Host {
     async fn find(&self) -> Result<bool> {
-        self.ssh.run(&["true"], "", SHORT_TIMEOUT).await.map(|_| true).with_context(|| {
+        self.ssh.run(&["true"], "", SHORT_TIMEOUT).await.map(|()| true).with_context(|| {
             let address = &self.address;
             format!("cannot log in to {address} without a password; check terminal.ssh_host, ssh_user, ssh_port and ssh_key")
         })
@@ -81,19 +80,18 @@ impl Machine for Host {
     }
 
     async fn exec(&self, script: &str) -> Result<Output> {
-        self.ssh.stream(&["sh"], script)
+        self.ssh.stream(&["sh"], script).await
     }
 
     async fn upload(&self, path: &str, text: &str) -> Result<()> {
         let [shell, option, script] = upload_command(path, text);
-        self.ssh.run(&[shell, option, quote(&script)], text, LONG_TIMEOUT).await.map(drop)
+        // The first output shows that the login is over, so that the next may begin.
+        let script = quote(&format!("echo; {script}"));
+        self.ssh.run(&[&shell, &option, &script], text, LONG_TIMEOUT).await
     }
 
     async fn remove(&self) -> Result<()> {
-        self.ssh
-            .run(&["sh"], &format!("rm -rf \"$HOME\"/{}\n", self.folder), SHORT_TIMEOUT)
-            .await
-            .map(drop)
+        self.ssh.run(&["sh"], &format!("rm -rf \"$HOME\"/{}\n", self.folder), SHORT_TIMEOUT).await
     }
 
     fn properties(&self) -> MachineProperties {

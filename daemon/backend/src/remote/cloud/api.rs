@@ -18,6 +18,8 @@ use tokio::time::timeout;
 const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+/// A service that asks for a longer wait is not tried again.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(20);
 const MAX_BODY_BYTES: usize = 192 << 20;
 
 /// A cloud service, with the variables that hold its URL and its key.
@@ -61,11 +63,17 @@ enum RequestBody {
 #[error("{text}")]
 struct StatusError {
     status: u16,
+    /// The service's own name for the error.
+    code: Option<String>,
     text: String,
 }
 
 pub fn status_of<T>(result: &Result<T>) -> Option<u16> {
     Some(result.as_ref().err()?.downcast_ref::<StatusError>()?.status)
+}
+
+pub fn code_of<T>(result: &Result<T>) -> Option<&str> {
+    result.as_ref().err()?.downcast_ref::<StatusError>()?.code.as_deref()
 }
 
 /// Gives `None` if the service says that there is no such thing, or no longer.
@@ -162,7 +170,8 @@ impl CloudApi {
         if matches!(status, 401 | 403) {
             text += &format!("; check {}", self.service.key_variable);
         }
-        StatusError { status, text }.into()
+        let code = json["error"]["code"].as_str().or(json["code"].as_str()).map(String::from);
+        StatusError { status, code, text }.into()
     }
 }
 
@@ -234,18 +243,23 @@ impl ApiRequest<'_> {
                 request = request.header(*name, value);
             }
             let sent = timeout(self.limit, request.send()).await;
+            let mut asked = Duration::ZERO;
             let (again, error) = match sent.map_err(|_| api.unreachable("it does not answer"))? {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) => {
                     let status = response.status().as_u16();
                     let transient = self.repeatable && matches!(status, 500 | 502..=504);
-                    (status == 429 || transient, api.status_error(response).await)
+                    asked = retry_after(&response).unwrap_or_default();
+                    (
+                        (status == 429 || transient) && asked <= MAX_RETRY_AFTER,
+                        api.status_error(response).await,
+                    )
                 }
                 Err(error) => {
                     (self.repeatable || error.is_connect(), api.unreachable(&cause(error)))
                 }
             };
-            tokio::time::sleep(pauses.next().filter(|_| again).ok_or(error)?).await;
+            tokio::time::sleep(pauses.next().filter(|_| again).ok_or(error)?.max(asked)).await;
         }
     }
 }
@@ -269,6 +283,11 @@ impl ResponseLines {
             self.unread.extend_from_slice(&self.response.chunk().await.ok()??);
         }
     }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get("retry-after")?.to_str().ok()?.parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 async fn read_body(mut response: Response) -> Result<Vec<u8>> {

@@ -190,10 +190,14 @@ impl DaytonaSandbox {
                 "on_timeout": "delete",
             },
         });
+        // The first three only reserve. Without the others a sandbox may grow to 16 cores and more.
         let sizes = [
             ("cpu", json!(terminal.container_cpu)),
             ("memory_mib", json!(terminal.container_memory)),
             ("disk_mib", json!(terminal.container_disk)),
+            ("cores_max", json!((terminal.container_cpu * 2.0).ceil() / 2.0)),
+            ("memory_max_mib", json!(terminal.container_memory)),
+            ("disk_max_mib", json!(terminal.container_disk)),
         ];
         for (key, size) in sizes.into_iter().filter(|(_, size)| size.as_f64() > Some(0.0)) {
             creation_body[key] = size;

@@ -22,6 +22,8 @@ use crate::script::{Output, quote};
 
 /// This includes the start of Python.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(60);
+/// The SDK would give up after 55 seconds. This is what the time for a removal leaves room for.
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(100);
 
 pub const KIND: BackendKind = BackendKind {
     name: "modal",
@@ -79,7 +81,8 @@ impl Machine for ModalSandbox {
     async fn remove(&self) -> Result<()> {
         if self.spec.terminal.container_persistent && self.find().await? {
             remove_hermes_home(self).await;
-            let saved = self.ask("snapshot", json!({}), SHORT_TIMEOUT).await;
+            let arguments = json!({"timeout": SNAPSHOT_TIMEOUT.as_secs()});
+            let saved = self.ask("snapshot", arguments, SNAPSHOT_TIMEOUT).await;
             let saved = saved.and_then(|id| self.snapshot.remember(id.as_str().context("no id")?));
             if let Err(error) = saved {
                 tracing::warn!("the files of {} are not kept: {error:#}", self.spec.name);

@@ -5,7 +5,7 @@ mod logs;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -13,7 +13,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use self::logs::VercelLogs;
-use super::api::{ApiRequest, CloudApi, CloudService, if_found, status_of, unset};
+use super::api::{ApiRequest, CloudApi, CloudService, code_of, if_found, status_of, unset};
 use super::{PollBackoff, remove_hermes_home, service_idle_timeout};
 use crate::lock;
 use crate::remote::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec};
@@ -38,6 +38,10 @@ pub const KIND: BackendKind = BackendKind {
     lacks: &[],
     start_dir: |_| "/vercel/sandbox",
     machine: |spec| {
+        ensure!(
+            spec.terminal.vercel_image.is_none() || spec.terminal.vercel_runtime.is_none(),
+            "terminal.vercel_image and vercel_runtime exclude each other; unset vercel_runtime"
+        );
         let needed = |name| {
             let value = spec.env.value(name).map(String::from).with_context(|| unset(name));
             value.context("the vercel_sandbox backend cannot be used")
@@ -82,10 +86,10 @@ impl Machine for VercelSandbox {
         let (mut backoff, mut requested) = (PollBackoff::slow(), false);
         loop {
             let status = self.refresh(!requested).await;
-            // These mean that the last session is still stopping, and that its disk has expired.
-            match (status_of(&status), requested) {
-                (Some(422), _) => {}
-                (Some(410), false) => self.delete().await?,
+            match (code_of(&status), requested) {
+                (Some("sandbox_stopping" | "sandbox_snapshotting"), _) => {}
+                // Only a sandbox whose saved disk has expired may be deleted to make way.
+                (Some("snapshot_not_found"), false) => self.delete().await?,
                 _ => match status?.as_deref() {
                     Some("running") => return Ok(()),
                     Some("pending" | "stopping" | "snapshotting") => {}
@@ -176,18 +180,28 @@ impl VercelSandbox {
         let MachineSpec { name, terminal, home_id, session, .. } = &self.spec;
         let for_memory = terminal.container_memory.div_ceil(MEGABYTES_A_CPU);
         let cpus = (terminal.container_cpu.ceil() as u64).max(for_memory).min(1024);
-        let body = json!({
+        let mut body = json!({
             "projectId": self.project,
             "name": name,
-            "runtime": terminal.vercel_runtime,
             "timeout": self.margin().as_secs() * 1000,
             "resources": {"vcpus": cpus.next_power_of_two()},
             "persistent": terminal.container_persistent,
             "tags": {"hermes-home": home_id, "hermes-session": session},
         });
-        let request = self.api.post(&["v2", "sandboxes"], &body).query("teamId", &self.team);
+        if terminal.container_persistent {
+            // Each stop saves the disk anew, and Vercel charges for every copy that it keeps.
+            body["keepLastSnapshots"] = json!({"count": 1});
+        }
+        if let Some(image) = &terminal.vercel_image {
+            body["image"] = image.as_str().into();
+        }
+        if let Some(runtime) = &terminal.vercel_runtime {
+            body["runtime"] = runtime.as_str().into();
+        }
+        let version = if terminal.vercel_runtime.is_some() { "v2" } else { "v3" };
+        let request = self.api.post(&[version, "sandboxes"], &body).query("teamId", &self.team);
         request.slow().value().await.map(drop).context(
-            "cannot make a sandbox; check VERCEL_PROJECT_ID, terminal.vercel_runtime, \
+            "cannot make a sandbox; check VERCEL_PROJECT_ID, terminal.vercel_image, \
              container_cpu and container_memory",
         )
     }

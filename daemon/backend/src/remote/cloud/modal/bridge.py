@@ -89,8 +89,9 @@ class Bridge:
                 tags=tags,
                 timeout=LONGEST_LIFE,
                 idle_timeout=idle_timeout,
-                cpu=cpu or None,
-                memory=memory or None,
+                # One number would be only a request, which the sandbox may exceed at a price.
+                cpu=(cpu, cpu) if cpu else None,
+                memory=(memory, memory) if memory else None,
             )
 
         if snapshot:
@@ -128,8 +129,8 @@ class Bridge:
         if close := getattr(self.outputs.pop(handle, None), "aclose", None):
             await close()
 
-    async def snapshot(self) -> str:
-        image = await self.sandbox.snapshot_filesystem.aio()
+    async def snapshot(self, timeout: int) -> str:
+        image = await self.sandbox.snapshot_filesystem.aio(timeout)
         return str(image.object_id)
 
     async def terminate(self) -> None:
