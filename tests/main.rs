@@ -4,6 +4,7 @@ pub mod support;
 
 mod acp;
 mod approvals;
+mod auth;
 mod backends;
 mod bad_input;
 mod budgets;

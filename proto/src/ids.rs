@@ -63,6 +63,11 @@ id!(
 id!(DelegationId, "dg-");
 id!(ApprovalId, "ap-");
 id!(
+    /// A sign-in that has begun.
+    LoginId,
+    "li-"
+);
+id!(
     /// A recorded change to files: a turn's, a delegation's, a merge or an undo.
     ChangeId,
     "ch-"

@@ -2,6 +2,7 @@
 
 mod approval;
 mod archive;
+mod auth;
 mod backend;
 mod changes;
 mod context;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::approval::*;
 pub use self::archive::*;
+pub use self::auth::*;
 pub use self::backend::*;
 pub use self::changes::*;
 pub use self::context::*;
@@ -186,6 +188,10 @@ methods! {
     "gateway.status": GetGateway => GatewayStatus,
     "mcp.test": TestMcp => McpTested,
     "mcp.supply": SupplyMcp => McpSupplied,
+    "auth.begin": BeginLogin => LoginBegun,
+    "auth.finish": FinishLogin => LoggedIn,
+    "auth.list": ListLogins => LoginList,
+    "auth.logout": Logout => LoggedOut,
     "hooks.test": TestHooks => HooksTested,
     "hooks.end_session": EndSessionHooks => Empty,
     "trust.grant": GrantTrust => Empty,

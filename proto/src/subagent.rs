@@ -183,6 +183,8 @@ pub enum PauseCause {
     OutOfCredit,
     /// The provider has been down, or has limited the rate, for long.
     Outage,
+    /// A login has expired, and a person must sign in again.
+    Login,
     #[serde(other)]
     Other,
 }

@@ -89,9 +89,11 @@ impl PendingPrompts {
         let reason = match pause.cause {
             _ if pause.resume_at.is_some() => return,
             PauseCause::Budget => acp::StopReason::MaxTokens,
-            PauseCause::Loop | PauseCause::Limit | PauseCause::OutOfCredit | PauseCause::Config => {
-                acp::StopReason::EndTurn
-            }
+            PauseCause::Loop
+            | PauseCause::Limit
+            | PauseCause::OutOfCredit
+            | PauseCause::Config
+            | PauseCause::Login => acp::StopReason::EndTurn,
             _ => return,
         };
         self.finish(|pending| pending.seq < seq, Ok(reason));

@@ -3,6 +3,7 @@
 mod agents;
 mod approvals;
 mod attach;
+mod auth;
 mod changes;
 mod chat;
 pub mod cli;
@@ -103,6 +104,8 @@ pub enum Command {
     Setup,
     /// List the provider's models, and pick one
     Model(model::Args),
+    /// Sign in to a ChatGPT plan or an MCP server
+    Auth(auth::Args),
     /// Check the installation and the profile, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Print the completion script for a shell
@@ -170,6 +173,7 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Daemon(args) => daemon::run(args, app),
         Command::Setup => block_on(setup::run(app)),
         Command::Model(args) => block_on(model::run(args, app)),
+        Command::Auth(args) => block_on(auth::run(args, app)),
         Command::Doctor(args) => block_on(doctor::run(args, app)),
         Command::Completion(args) => completion::run(args),
         Command::Gateway(args) => block_on(gateway::run(args, app)),

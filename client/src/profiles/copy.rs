@@ -41,7 +41,8 @@ pub fn identity(source: &Home, clone: &Home) -> Result<()> {
 
 pub fn everything(source: &Home, clone: &Home) -> Result<()> {
     let infrastructure = if source.is_named() { &[] } else { INFRASTRUCTURE };
-    let skipped = [HISTORY, RUNTIME, infrastructure].concat();
+    // A refresh token works once, so two profiles with one login would end it for both.
+    let skipped = [HISTORY, RUNTIME, infrastructure, &[hermes_home::LOGINS_FILE]].concat();
     // `profiles` may be a link to a folder elsewhere in the source.
     let profiles = fs::metadata(clone.own_root().join("profiles"))?;
     if source.path().exists() {

@@ -242,7 +242,7 @@ impl Packer<'_> {
 }
 
 fn holds_keys(name: &str) -> bool {
-    is_dotenv(name) || name.starts_with("auth.json")
+    is_dotenv(name) || name.starts_with("auth.json") || name.starts_with(hermes_home::LOGINS_FILE)
 }
 
 fn header(found: &fs::Metadata, size: u64) -> tar::Header {

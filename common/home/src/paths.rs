@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hermes_proto::hint::HERMES;
 
+/// The OAuth logins of a profile. `auth.json` is the Python program's.
+pub const LOGINS_FILE: &str = "logins.json";
+
 pub const DEFAULT_PROFILE: &str = "default";
 const NO_USER_HOME: &str = "cannot find your home folder; set HOME";
 
@@ -143,6 +146,10 @@ impl Home {
 
     pub fn dotenv(&self) -> PathBuf {
         self.join(".env")
+    }
+
+    pub fn logins(&self) -> PathBuf {
+        self.join(LOGINS_FILE)
     }
 
     pub fn journal(&self) -> PathBuf {

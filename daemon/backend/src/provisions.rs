@@ -78,7 +78,9 @@ pub fn credential_file(home: &Home, name: &str) -> Result<Option<PathBuf>> {
         PRIVATE_PARTS
             .iter()
             .any(|part| first == *part || (part.contains('.') && first.starts_with(part)))
-            || [".env", "auth.json"].iter().any(|store| last.starts_with(store))
+            || [".env", "auth.json", hermes_home::LOGINS_FILE]
+                .iter()
+                .any(|store| last.starts_with(store))
     };
     let within = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     ensure!(

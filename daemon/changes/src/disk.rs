@@ -32,8 +32,8 @@ static PROTECTED_FILES: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 pub fn protect_files_of(home: &Home) {
     let journal = ["", "-wal", "-shm"].map(|end| home.journal().with_extension(format!("db{end}")));
-    let keys = [home.config(), home.dotenv(), home.join("auth.json")];
-    let _ = PROTECTED_FILES.set([journal, keys].concat());
+    let keys = [home.config(), home.dotenv(), home.join("auth.json"), home.logins()];
+    let _ = PROTECTED_FILES.set([&journal[..], &keys].concat());
 }
 
 fn protected_files() -> Vec<FileId> {

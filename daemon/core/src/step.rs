@@ -92,6 +92,11 @@ pub enum StepReport {
         question: Question,
         unguarded: bool,
     },
+    /// The call has had no effect, and is made again when the pause ends.
+    CallPaused {
+        id: String,
+        pause: Pause,
+    },
     /// The step cannot be done until a person fixes something.
     Blocked(Pause),
     /// The provider is out of credit, or down.

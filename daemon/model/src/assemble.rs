@@ -55,6 +55,8 @@ pub struct PartialReply {
     /// The size of the kept content. It leaves out the framing, which can be a hundred times as
     /// large.
     pub bytes: usize,
+    /// The size of the text and arguments that have streamed in, where a dialect counts it.
+    pub streamed_bytes: usize,
 }
 
 /// A tool call as far as it has been read, before it is repaired.
@@ -149,12 +151,14 @@ pub struct Assembler {
     shown: RefCell<thinking::ReasoningFilter>,
     /// The input tokens to assume if the server reports no usage.
     input_estimate: u64,
+    /// A cap that the server refuses to be sent, and that is kept by hanging up.
+    pub output_cap: Option<u64>,
 }
 
 impl Assembler {
     pub fn new(reader: Box<dyn DialectReader>, origin: String, input_estimate: u64) -> Self {
         let (payloads, partial, shown) = Default::default();
-        Self { payloads, reader, partial, origin, shown, input_estimate }
+        Self { payloads, reader, partial, origin, shown, input_estimate, output_cap: None }
     }
 
     pub fn feed(&mut self, bytes: &[u8], on_text: OnText) -> Result<(), Failure> {
@@ -169,6 +173,19 @@ impl Assembler {
         let on_text = &|text: &str| shown.borrow_mut().pass(text, on_text);
         let result = payloads.finish(&mut |payload| read(reader, payload, partial, on_text));
         self.unless_complete(result)
+    }
+
+    /// Ends a Responses reply that has passed `output_cap` as the server would have, and says so.
+    pub fn cut_at_cap(&mut self, on_text: OnText) -> Result<bool, Failure> {
+        const AT_CAP: &str = r#"{"type": "response.incomplete",
+            "response": {"incomplete_details": {"reason": "max_output_tokens"}}}"#;
+        let written = (self.partial.streamed_bytes / BYTES_PER_TOKEN) as u64;
+        if self.is_complete() || self.output_cap.is_none_or(|cap| written <= cap) {
+            return Ok(false);
+        }
+        self.reader.read(AT_CAP, &mut self.partial, on_text)?;
+        self.partial.awaits_usage = true;
+        Ok(true)
     }
 
     pub fn is_complete(&self) -> bool {

@@ -54,6 +54,7 @@ impl Backoff {
             FailureKind::ConnectTimeout
             | FailureKind::KeyRefused
             | FailureKind::KeyCommand
+            | FailureKind::Login
             | FailureKind::NotFound
             | FailureKind::Redirected
             | FailureKind::OutOfCredit
@@ -76,6 +77,12 @@ impl Backoff {
     pub fn stall(&self, failure: &Failure) -> Option<(PauseCause, Option<Duration>)> {
         let cause = match failure.kind {
             FailureKind::OutOfCredit => PauseCause::OutOfCredit,
+            // Work that never had a login fails, as it does without a key.
+            FailureKind::Login
+                if self.server_has_answered || failure.required_login()?.has_expired =>
+            {
+                PauseCause::Login
+            }
             FailureKind::RateLimited | FailureKind::Outage => PauseCause::Outage,
             // A person can renew an expired login, and the next probe then succeeds.
             FailureKind::Unreachable | FailureKind::ConnectTimeout | FailureKind::KeyCommand

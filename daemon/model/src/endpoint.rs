@@ -15,7 +15,7 @@ use super::family::{Effort, Family};
 use super::key::Key;
 use super::limiter::RateLimits;
 use super::price::Price;
-use super::providers::{ANTHROPIC, BEDROCK, GEMINI, OPENAI, PROVIDERS, Provider};
+use super::providers::{ANTHROPIC, BEDROCK, CHATGPT, GEMINI, OPENAI, PROVIDERS, Provider};
 
 /// What a request under a budget reserves for its reply, unless `max_tokens` is configured.
 const BUDGETED_OUTPUT: u64 = 16_384;
@@ -85,7 +85,9 @@ impl Endpoint {
 
     /// The extra tokens to reserve at providers whose output cap does not cover reasoning.
     pub fn uncapped_reasoning(&self, longest_reply: u64) -> u64 {
-        let is_uncapped = Family::of(&self.model).is("grok") || self.is_any(&["xai", "alibaba"]);
+        let is_uncapped = Family::of(&self.model).is("grok")
+            || self.is_any(&["xai", "alibaba"])
+            || self.is_plan();
         if is_uncapped { longest_reply.max(UNCAPPED_REASONING) } else { 0 }
     }
 
@@ -164,6 +166,20 @@ impl Endpoint {
         self.key.as_ref()?.secret()
     }
 
+    /// Whether a ChatGPT plan pays for it. OpenAI then takes a narrower form of its API.
+    pub(super) fn is_plan(&self) -> bool {
+        *self.provider == CHATGPT
+    }
+
+    pub(super) fn login(&self) -> Option<&hermes_auth::LoginKey> {
+        self.key.as_ref()?.login()
+    }
+
+    /// Names the server. A plan has other models and limits than a key at the same URL.
+    pub(super) fn server(&self) -> String {
+        format!("{}{}", self.url, if self.is_plan() { "#plan" } else { "" })
+    }
+
     /// Identifies the key in a way that does not change when its command runs.
     pub(super) fn key_identity(&self) -> &str {
         self.key.as_ref().map_or("", Key::identity)
@@ -219,7 +235,7 @@ impl Endpoint {
     /// The tag of this endpoint's provider data. It includes the model, since one server can front
     /// many vendors.
     pub(super) fn origin(&self, model: &str) -> String {
-        format!("{} {model}", self.url)
+        format!("{} {model}", self.server())
     }
 }
 

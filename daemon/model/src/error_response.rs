@@ -22,9 +22,16 @@ const OUT_OF_CREDIT: &[&str] = &[
     "organization_usage_limit_exceeded",
     "payment_required",
     "project_spend_limit_exceeded",
+    "subscription_sharing_usage_limit_exceeded",
 ];
 const RATE_LIMITED: &[&str] = &["rate_limit_error", "rate_limit_exceeded", "slow_down"];
-const OVERLOADED: &[&str] = &["overloaded_error", "provider_overloaded", "server_is_overloaded"];
+const OVERLOADED: &[&str] = &[
+    "overloaded_error",
+    "provider_overloaded",
+    "server_is_overloaded",
+    "subscription_sharing_usage_unavailable",
+    "subscription_sharing_user_unavailable",
+];
 const OVERFLOW: &[&str] =
     &["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
 const POLICY: &[&str] = &[

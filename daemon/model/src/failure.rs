@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hermes_auth::{LoginRequired, TokenError};
 use hermes_home::secrets::Masker;
 use hermes_http::{is_certificate_error, root_cause};
 use hermes_proto::hint::HERMES;
@@ -32,6 +33,7 @@ pub struct Failure {
     /// The text for a person. No decision may depend on it.
     message: String,
     partial_text: Option<String>,
+    login: Option<Box<LoginRequired>>,
 }
 
 /// An error as the server gave it, with none of our words added.
@@ -61,6 +63,8 @@ pub enum FailureKind {
     KeyRefused,
     /// The `key_command` gave no key.
     KeyCommand,
+    /// There is no login, or it has expired.
+    Login,
     NotFound,
     Redirected,
     OutOfCredit,
@@ -71,7 +75,30 @@ pub enum FailureKind {
     Final,
 }
 
+impl From<TokenError> for Failure {
+    fn from(error: TokenError) -> Self {
+        match error {
+            TokenError::LoginRequired(login) => {
+                let failure = Self::new(FailureKind::Login, login.to_string());
+                Self { login: Some(Box::new(login)), ..failure }
+            }
+            TokenError::Unavailable(cause) => Self::new(FailureKind::Unreachable, cause),
+        }
+    }
+}
+
 impl Failure {
+    /// The login that a person must make before the request can pass.
+    pub fn required_login(&self) -> Option<&LoginRequired> {
+        self.login.as_deref()
+    }
+
+    /// Whether a new key from the endpoint's issuer may pass. A plan answers 403 to what it does not cover.
+    pub(super) fn wants_new_key(&self, endpoint: &Endpoint) -> bool {
+        let status = self.server_error.as_deref().and_then(|error| error.status);
+        self.kind == FailureKind::KeyRefused && (!endpoint.is_plan() || status == Some(401))
+    }
+
     /// What the model had written when a filter stopped it.
     pub fn partial_text(&self) -> Option<&str> {
         self.partial_text.as_deref()
@@ -133,6 +160,7 @@ impl Failure {
             server_error: None,
             message: message.into(),
             partial_text: None,
+            login: None,
         }
     }
 
@@ -195,6 +223,14 @@ impl Failure {
 
     /// Adds where it happened and what to do. Servers echo keys, so the key is masked here.
     pub(super) fn explained(mut self, endpoint: &Endpoint, model: &str) -> Self {
+        // A login is refreshed once before its refusal gets here.
+        if let Some(login) = endpoint.login().filter(|_| self.wants_new_key(endpoint)) {
+            (self.kind, self.login) = (
+                FailureKind::Login,
+                Some(Box::new(LoginRequired { name: login.name.clone(), has_expired: true })),
+            );
+            self.message.extend(self.login.iter().map(|login| format!("; {}", login.hint())));
+        }
         let masker = Masker::new(endpoint.key());
         let sanitize = |text: &str| {
             one_line(&masker.mask(text).replace(char::is_control, " "), MAX_CAUSE_CHARS)
@@ -215,6 +251,20 @@ impl Failure {
         let Endpoint { section, provider, .. } = endpoint;
         let url_keys = format!("`{section}.base_url` or {}", provider.url_variable);
         Some(match self.kind {
+            FailureKind::KeyRefused if endpoint.is_plan() => {
+                "Your ChatGPT plan does not allow this request".into()
+            }
+            FailureKind::OutOfCredit if endpoint.is_plan() => {
+                "Your ChatGPT plan's limit is reached; see https://chatgpt.com/settings/usage"
+                    .into()
+            }
+            FailureKind::Unreachable
+                if endpoint.is_plan()
+                    && !self.is_certificate_error
+                    && endpoint.transport.proxy_variable().is_none() =>
+            {
+                return None;
+            }
             FailureKind::Unreachable if self.is_certificate_error => {
                 format!(
                     "If a private authority signed it, run \
@@ -277,6 +327,7 @@ impl Failure {
             FailureKind::ServerError
             | FailureKind::Broken
             | FailureKind::Slept
+            | FailureKind::Login
             | FailureKind::Final => {
                 return None;
             }

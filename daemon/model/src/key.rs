@@ -1,4 +1,4 @@
-//! A provider's key: one that is written down, or one that a `key_command` prints.
+//! A provider's key: one that is written down, one that a `key_command` prints, or a login's token.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use hermes_auth::{LoginKey, Logins};
 use hermes_home::secrets::{Masker, Secret};
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
@@ -18,6 +19,7 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Models;
+use super::base_url::BaseUrl;
 use super::endpoint::Endpoint;
 use super::failure::{Failure, FailureKind};
 
@@ -34,11 +36,18 @@ const VOLATILE_VARIABLES: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
 /// An API key and where it came from.
 #[derive(Clone, Debug)]
 pub struct Key {
-    /// This is `None` until the key's command has run.
+    /// This is `None` until its issuer has been asked.
     secret: Option<SecretString>,
-    command: Option<Arc<KeyCommand>>,
+    issuer: Option<Arc<KeyIssuer>>,
     /// The variable or config key that it came from.
     pub source: String,
+}
+
+/// What gives a key that is not written down.
+#[derive(Debug)]
+enum KeyIssuer {
+    Command(KeyCommand),
+    Login(LoginKey, Env),
 }
 
 #[derive(Debug, Hash)]
@@ -61,7 +70,7 @@ impl Key {
                 at + 1
             );
         }
-        Ok(Self { secret: Some(value.into()), command: None, source })
+        Ok(Self { secret: Some(value.into()), issuer: None, source })
     }
 
     /// The key that a section of the config gives, if it gives one.
@@ -80,8 +89,21 @@ impl Key {
     pub fn of_command(section: &str, text: &str, env: &Env) -> Self {
         let mut env = env.clone();
         env.retain(|name, _| !VOLATILE_VARIABLES.contains(&name.as_str()));
-        let command = Some(Arc::new(KeyCommand { text: text.into(), env }));
-        Self { secret: None, command, source: format!("{section}.key_command") }
+        let issuer = Some(Arc::new(KeyIssuer::Command(KeyCommand { text: text.into(), env })));
+        Self { secret: None, issuer, source: format!("{section}.key_command") }
+    }
+
+    /// The token of the login to a ChatGPT plan, which goes to no other server than OpenAI's.
+    pub fn of_plan(url: &BaseUrl, env: &Env) -> Result<Self> {
+        let login = hermes_auth::chatgpt::key(env)?;
+        ensure!(
+            LoginKey::new(&login.name, url.as_url()) == login,
+            "a ChatGPT plan works only at {}, and not at {url}; remove the `base_url` with \
+             `{HERMES} config edit`",
+            login.url
+        );
+        let issuer = Some(Arc::new(KeyIssuer::Login(login, env.clone())));
+        Ok(Self { secret: None, issuer, source: "your ChatGPT login".into() })
     }
 
     pub fn secret(&self) -> Option<&str> {
@@ -89,11 +111,22 @@ impl Key {
     }
 
     pub fn identity(&self) -> &str {
-        self.command.as_ref().map(|command| &*command.text).or(self.secret()).unwrap_or_default()
+        match self.issuer.as_deref() {
+            Some(KeyIssuer::Command(command)) => &command.text,
+            Some(KeyIssuer::Login(login, _)) => &login.name,
+            None => self.secret().unwrap_or_default(),
+        }
     }
 
     pub fn has_command(&self) -> bool {
-        self.command.is_some()
+        matches!(self.issuer.as_deref(), Some(KeyIssuer::Command(_)))
+    }
+
+    pub fn login(&self) -> Option<&LoginKey> {
+        match self.issuer.as_deref()? {
+            KeyIssuer::Login(login, _) => Some(login),
+            KeyIssuer::Command(_) => None,
+        }
     }
 
     pub fn starts_with(&self, prefix: &str) -> bool {
@@ -102,8 +135,8 @@ impl Key {
 }
 
 /// The last outcome of each command, in memory only.
-#[derive(Default)]
 pub struct KeyCache {
+    pub logins: Logins,
     outcomes: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<CommandOutcome>>>>>,
     /// The keys that commands have given, newest last. A replaced key may still be valid, so it is
     /// still masked.
@@ -124,10 +157,25 @@ impl Models {
 }
 
 impl KeyCache {
-    /// The endpoint with the key that its command gives; none if it has no command. If it holds a
-    /// key already, the server has refused that one, and the command is asked again.
+    pub fn new(logins: &Logins) -> Self {
+        Self { logins: logins.clone(), outcomes: Mutex::default(), given: Mutex::default() }
+    }
+
+    /// The endpoint with the key that its issuer gives; none if it has no issuer. If it holds a
+    /// key already, the server has refused that one, and the issuer is asked again.
     pub async fn resolve(&self, endpoint: &Endpoint) -> Result<Option<Endpoint>, Failure> {
-        let Some(key @ Key { command: Some(command), .. }) = &endpoint.key else { return Ok(None) };
+        let Some(key @ Key { issuer: Some(issuer), .. }) = &endpoint.key else { return Ok(None) };
+        let secret = match &**issuer {
+            KeyIssuer::Command(command) => self.of_command(key, command).await?,
+            KeyIssuer::Login(login, env) => {
+                self.logins.token(login, key.secret(), env).await?.into()
+            }
+        };
+        let key = Some(Key { secret: Some(secret), ..key.clone() });
+        Ok(Some(Endpoint { key, ..endpoint.clone() }))
+    }
+
+    async fn of_command(&self, key: &Key, command: &KeyCommand) -> Result<SecretString, Failure> {
         let (mut name, asked_at) = (DefaultHasher::new(), Instant::now());
         command.hash(&mut name);
         let slot = lock(&self.outcomes).entry(name.finish()).or_default().clone();
@@ -157,10 +205,7 @@ impl KeyCache {
             },
         };
         match last.insert(outcome) {
-            CommandOutcome::Key(secret) => {
-                let key = Some(Key { secret: Some(secret.clone()), ..key.clone() });
-                Ok(Some(Endpoint { key, ..endpoint.clone() }))
-            }
+            CommandOutcome::Key(secret) => Ok(secret.clone()),
             CommandOutcome::Failed { error, .. } => {
                 Err(Failure::new(FailureKind::KeyCommand, format!("`{}` {error}", key.source)))
             }

@@ -105,14 +105,14 @@ pub struct Reply {
 }
 
 impl Models {
-    pub fn new(home: &Home) -> Self {
+    pub fn new(home: &Home, logins: &hermes_auth::Logins) -> Self {
         catalog::open(home);
         Self {
             clients: Clients::default(),
             limiter: Limiter::default(),
             listings: Listings::new(home),
             limits: LearnedLimits::default(),
-            keys: KeyCache::default(),
+            keys: KeyCache::new(logins),
             refresher: catalog::Refresher::new(home),
         }
     }
@@ -133,7 +133,7 @@ impl Models {
     }
 
     /// Makes one attempt. If the server refuses images or old reasoning it goes on without them,
-    /// if it refuses the output cap, with a lower one, and if a command's key, with a new one.
+    /// if it refuses the output cap, with a lower one, and if a command's key or a login's token, with a new one.
     /// Dropping the future cancels it.
     pub async fn complete(
         &self,
@@ -171,7 +171,7 @@ impl Models {
                 endpoint = Cow::Owned(endpoint.capped(lower.tokens));
             } else if let Some(downgrade) = view.downgrade(&failure, &downgrades) {
                 downgrades.push(downgrade);
-            } else if failure.kind == FailureKind::KeyRefused
+            } else if failure.wants_new_key(&endpoint)
                 && std::mem::take(&mut may_renew_key)
                 && let Some(renewed) = self.keys.resolve(&endpoint).await.map_err(explain)?
             {
@@ -204,6 +204,7 @@ impl Models {
         let endpoint = view.endpoint;
         let origin = endpoint.origin(&view.epoch.model);
         let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, input_estimate);
+        assembler.output_cap = endpoint.max_tokens.filter(|_| endpoint.is_plan());
         let attempt = async {
             let response = self.send(endpoint, &view.model, body).await?;
             receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
@@ -280,6 +281,9 @@ async fn receive(
                 ));
             }
             Err(_) => return Err(Failure::silence(grew_at.elapsed())),
+        }
+        if assembler.cut_at_cap(on_text)? {
+            return Ok(());
         }
         if assembler.progress() > progress {
             (progress, grew_at) = (assembler.progress(), Instant::now());

@@ -18,8 +18,8 @@ use super::{Endpoint, Price, json};
 const FRESH_SECONDS: f64 = 86_400.0;
 /// How soon a server that gave no list, or one without the model, is asked again.
 const RETRY_SECONDS: f64 = 60.0;
-const WINDOW_FIELDS: [&str; 4] =
-    ["max_model_len", "context_length", "max_input_tokens", "inputTokenLimit"];
+const WINDOW_FIELDS: [&str; 5] =
+    ["max_model_len", "context_length", "context_window", "max_input_tokens", "inputTokenLimit"];
 /// OpenRouter's names for the rates of a `Price`, each a string of dollars for one token.
 const RATE_FIELDS: [&str; 4] = ["prompt", "completion", "input_cache_read", "input_cache_write"];
 
@@ -101,7 +101,7 @@ impl Listings {
                 ..ServerListing::default()
             })
         };
-        lock(&self.servers).entry(endpoint.url.to_string()).or_insert_with(load).clone()
+        lock(&self.servers).entry(endpoint.server()).or_insert_with(load).clone()
     }
 
     fn save(&self, endpoint: &Endpoint, listing: &Listing) -> Result<()> {
@@ -112,7 +112,7 @@ impl Listings {
     }
 
     fn file(&self, endpoint: &Endpoint) -> PathBuf {
-        let name = format!("{:.16x}.json", Sha256::digest(endpoint.url.to_string()));
+        let name = format!("{:.16x}.json", Sha256::digest(endpoint.server()));
         self.folder.join(name)
     }
 }

@@ -129,7 +129,11 @@ impl Models {
 
     /// Fails as a session with these settings would before its first request.
     pub async fn check(&self, settings: &Settings, endpoint: &Endpoint) -> Result<()> {
-        let resolved = self.keys.resolve(endpoint).await;
+        let resolved = match endpoint.login() {
+            // This runs outside the daemon, which alone may spend a refresh token.
+            Some(login) => self.keys.logins.check(login).map_err(Failure::from),
+            None => self.keys.resolve(endpoint).await.map(drop),
+        };
         resolved.map_err(|failure| failure.explained(endpoint, &endpoint.model))?;
         let budget = &settings.config.budget;
         if budget.day.usd.or(budget.session.usd).is_some() {
@@ -239,6 +243,22 @@ impl Models {
     async fn get(&self, endpoint: &Endpoint, url: Url, limit: Duration) -> Result<Value, Failure> {
         let with_key = self.keys.resolve(endpoint).await?;
         let endpoint = with_key.as_ref().unwrap_or(endpoint);
+        let answer = self.get_with_key(endpoint, url.clone(), limit).await;
+        if endpoint.is_plan()
+            && answer.as_ref().is_err_and(|failure| failure.wants_new_key(endpoint))
+            && let Some(renewed) = self.keys.resolve(endpoint).await?
+        {
+            return self.get_with_key(&renewed, url, limit).await;
+        }
+        answer
+    }
+
+    async fn get_with_key(
+        &self,
+        endpoint: &Endpoint,
+        url: Url,
+        limit: Duration,
+    ) -> Result<Value, Failure> {
         let request =
             self.clients.get(endpoint)?.get(url).headers(endpoint.headers()).timeout(limit);
         let mut response = request.send().await.map_err(Failure::unreachable)?;
@@ -262,7 +282,8 @@ pub(super) fn model_name(entry: &Value) -> Option<&str> {
     let methods = entry["supportedGenerationMethods"].as_array();
     let converses = methods.is_none_or(|methods| methods.iter().any(|m| m == "generateContent"));
     let googles = || entry["name"].as_str()?.strip_prefix("models/");
-    entry["id"].as_str().or_else(googles).filter(|_| converses)
+    let of_plan = || entry["slug"].as_str().filter(|_| entry["visibility"] == "list");
+    entry["id"].as_str().or_else(googles).or_else(of_plan).filter(|_| converses)
 }
 
 /// The items of a list that is bare, or under `data` or `models`.

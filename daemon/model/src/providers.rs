@@ -63,6 +63,7 @@ impl Provider {
     pub fn catalog_id(&self) -> &'static str {
         match self.id {
             "vertex" => "gemini",
+            "chatgpt" => "openai",
             "alibaba-coding-plan" => "alibaba",
             id => id.trim_end_matches("-cn"),
         }
@@ -71,7 +72,7 @@ impl Provider {
 
 pub const OPENROUTER_KEY_PREFIX: &str = "sk-or-";
 
-/// Providers that sign in through a browser or as another program, and what to use in their place.
+/// Providers that the Python program signs in to as another program, and what to use in their place.
 pub const OAUTH_ONLY: &[(&str, &str)] = &[
     ("codex", "openai"),
     ("copilot", "openrouter"),

@@ -16,7 +16,7 @@ pub(super) use self::target::ProviderChoice;
 use super::base_url::BaseUrl;
 use super::endpoint::Endpoint;
 use super::key::Key;
-use super::providers::{CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
+use super::providers::{CHATGPT, CUSTOM, OPENAI, OPENROUTER, PROVIDERS, Provider};
 
 fn no_model() -> Error {
     let cause = format!(
@@ -211,6 +211,7 @@ impl<'a> PartialEndpoint<'a> {
         });
         let is_meant =
             |row: &Provider| *row != CUSTOM && meant.is_some_and(|meant| meant.row == row);
+        let owners = owners.filter(|row| **row != CHATGPT || is_meant(row));
         let provider = owners.min_by_key(|row| (!is_meant(row), row.key(env).is_none()));
         let provider = provider.unwrap_or(&CUSTOM);
         let key = provider.key(env).map(|(source, key)| Key::new(source, key)).transpose()?;

@@ -136,6 +136,7 @@ impl Runner {
                 StepReport::CallDone { id, output }
             }
             ToolOutcome::Delegate(request) => StepReport::CallDelegates { id, request },
+            ToolOutcome::Paused(pause) => StepReport::CallPaused { id, pause },
             ToolOutcome::Ask(question) => {
                 let unguarded = context.settings.config.approvals.mode == ApprovalMode::Off;
                 StepReport::CallAsks { id, question, unguarded }

@@ -48,6 +48,7 @@ use self::stalls::{StallCause, StalledRoutes};
 pub struct Services {
     pub home: Home,
     pub journal: Journal,
+    pub logins: hermes_auth::Logins,
     pub models: Models,
     pub days: DailyBudgets,
     pub stalls: StalledRoutes,

@@ -149,8 +149,12 @@ impl Runner {
         let stall_cause = retries.backoff.stall(failure);
         // Any other failure of a probe says nothing of the stall, and gets the usual retries.
         let wait = retries.backoff.next(failure).filter(|_| !is_probe || stall_cause.is_none());
-        let stall_cause =
-            stall_cause.map(|(cause, advised)| StallCause { cause, advised, error: error.clone() });
+        let stall_cause = stall_cause.map(|(cause, advised)| StallCause {
+            cause,
+            advised,
+            error: error.clone(),
+            login: failure.required_login().cloned(),
+        });
         if self.fallbacks.is_none() {
             let (first, is_child) =
                 (self.find_endpoint(context), self.init.spec.parent_id.is_some());

@@ -52,10 +52,15 @@ pub struct StallCause {
     pub cause: PauseCause,
     pub advised: Option<Duration>,
     pub error: String,
+    /// No probe can help: a person must sign in.
+    pub login: Option<hermes_auth::LoginRequired>,
 }
 
 impl StallCause {
     pub fn pause(self, was_probe: bool, interval: f64) -> Pause {
+        if let Some(login) = self.login {
+            return login.pause();
+        }
         let wait = match (self.advised.map(|wait| wait.as_secs_f64()), self.cause) {
             // Credit can be added at any time, and some servers advise seconds for a spent day.
             (Some(advised), PauseCause::OutOfCredit) if !was_probe => advised.min(interval),

@@ -1,11 +1,13 @@
 //! Testing an MCP server, and giving one session servers of its own.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use hermes_core::toolsets::{self, Rights};
 use hermes_core::tree::SessionUpdate;
 use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
+use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::methods::{McpSupplied, McpTested, SuppliedServer, SupplyMcp, TestMcp};
 use hermes_proto::text::one_line;
@@ -20,24 +22,36 @@ impl Caller {
         &self,
         TestMcp { name, env, cwd }: TestMcp,
     ) -> Result<McpTested, Error> {
-        let services = self.services();
         let env = env.unwrap_or_else(default_environment);
-        let Settings { mut config, env: all_variables } =
-            Settings::load(&services.home, &env).map_err(Error::of_config)?;
+        let (settings, masker) = self.settings_with_server(&name, &env, cwd)?;
+        let tested = self.services().mcp.test(&name, &settings.config, &settings.env).await;
+        let masker = masker.with(self.services().logins.secrets());
+        tested.map_err(|error| Error::config(masker.mask(&format!("{error:#}"))))
+    }
+
+    /// The profile's settings, with the project's server of this name if the profile has none, and
+    /// a masker for that server's secrets.
+    pub(super) fn settings_with_server(
+        &self,
+        name: &str,
+        env: &Env,
+        cwd: Option<PathBuf>,
+    ) -> Result<(Settings, Masker), Error> {
+        let mut settings = Settings::load(&self.services().home, env).map_err(Error::of_config)?;
+        let config = &mut settings.config;
         let mut masker = Masker::new(config.inline_keys());
-        if let Some(cwd) = cwd.filter(|_| !config.mcp_servers.contains_key(&name)) {
-            let context = self.environments().context_in(&env, &cwd).map_err(Error::of_config)?;
+        if let Some(cwd) = cwd.filter(|_| !config.mcp_servers.contains_key(name)) {
+            let context = self.environments().context_in(env, &cwd).map_err(Error::of_config)?;
             if let Some(server) = context.trusted.servers.iter().find(|it| it.name == name) {
-                config.mcp_servers.insert(name.clone(), server.settings(&context.tool_env));
+                config.mcp_servers.insert(name.to_owned(), server.settings(&context.tool_env));
                 masker = context.masker;
-            } else if context.trusted.server_names.contains(&name) {
+            } else if context.trusted.server_names.iter().any(|it| it == name) {
                 let error =
                     Error::config(format!("the project's MCP server `{name}` is not trusted"));
                 return Err(error.with_hint("trust", "shows what it would run"));
             }
         }
-        let tested = services.mcp.test(&name, &config, &all_variables).await;
-        tested.map_err(|error| Error::config(masker.mask(&format!("{error:#}"))))
+        Ok((settings, masker))
     }
 
     /// Only the servers' names are saved, as rights of the session's root.

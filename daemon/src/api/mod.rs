@@ -6,6 +6,7 @@
 
 mod approvals;
 mod archive;
+mod auth;
 mod caller;
 mod changes;
 mod chats;

@@ -223,12 +223,14 @@ async fn serve(
     let backends = Backends::new(&home);
     let journal = Journal::open(&home.journal())?;
     let changes = hermes_changes::Changes::start(&home, &journal).await?;
+    let logins = hermes_auth::Logins::new(&home);
     let services = Services {
         days: crate::agent::DailyBudgets::load(&journal).await?,
         stalls: Default::default(),
         journal,
-        models: Models::new(&home),
-        mcp: hermes_tools::mcp::client::McpServers::new(&home, backends.helpers()),
+        models: Models::new(&home, &logins),
+        mcp: hermes_tools::mcp::client::McpServers::new(&home, backends.helpers(), &logins),
+        logins,
         backends,
         changes,
         draining: Default::default(),

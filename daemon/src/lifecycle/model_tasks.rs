@@ -22,7 +22,8 @@ pub fn refresh_catalog(home: &Home) -> Result<ExitCode> {
 
 pub fn check_model(home: &Home) -> Result<ExitCode> {
     run(home, async |settings| {
-        let (models, choice) = (Models::new(home), ModelChoice::default());
+        let (models, choice) =
+            (Models::new(home, &hermes_auth::Logins::new(home)), ModelChoice::default());
         let problem = async |endpoint: Result<Endpoint>| {
             let checked = async { models.check(settings, &endpoint?).await }.await;
             checked.err().map(|error| format!("{error:#}"))

@@ -146,5 +146,6 @@ impl Sessions {
         backends.detach();
         self.cut_off.cancel();
         backends.shutdown().await;
+        self.services.logins.settle().await;
     }
 }

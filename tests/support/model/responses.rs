@@ -14,7 +14,9 @@ pub fn read(request: &mut Request) -> Result<(), String> {
     }
     request.model = name(&body["model"], "model")?;
     request.system = body["instructions"].as_str().unwrap_or_default().into();
-    for tool in list(&body, "tools")? {
+    let tools = list(&body, "tools")?;
+    let namespace = tools.first().filter(|tool| tool["type"] == "namespace");
+    for tool in namespace.map_or(Ok(tools), |namespace| list(namespace, "tools"))? {
         tool["strict"].as_bool().ok_or("a tool lacks `strict`")?;
         request.tools.push(name(&tool["name"], "tool name")?);
     }

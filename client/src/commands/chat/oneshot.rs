@@ -328,7 +328,7 @@ impl Oneshot {
 /// are a user's doing, or this client lifts them.
 fn is_lasting(pause: &Pause) -> bool {
     use PauseCause::*;
-    matches!(pause.cause, Budget | Loop | Limit | OutOfCredit | Outage)
+    matches!(pause.cause, Budget | Loop | Limit | OutOfCredit | Outage | Login)
 }
 
 async fn paused(

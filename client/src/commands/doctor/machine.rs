@@ -100,6 +100,7 @@ pub fn permissions(DoctorContext { home, settings, .. }: &DoctorContext) -> Vec<
         (home.path().to_owned(), write),
         (home.config(), if holds_keys { anything } else { write }),
         (home.dotenv(), anything),
+        (home.logins(), anything),
         (home.run(), anything),
         (home.journal(), anything),
     ];

@@ -8,8 +8,8 @@ pub mod window;
 use anyhow::{Context, Result, bail};
 use hermes_home::config::Settings;
 use hermes_proto::methods::{
-    Candidate, CheckBackend, DiscoverServers, GetRoute, ListModels, ListProviders, ProviderInfo,
-    ServerKind, TestModel, Tested,
+    CHATGPT_LOGIN, Candidate, CheckBackend, DiscoverServers, GetRoute, ListModels, ListProviders,
+    ProviderInfo, ServerKind, TestModel, Tested,
 };
 
 use self::questions::{line, pick, secret};
@@ -138,6 +138,7 @@ async fn choose_server(daemon: &Daemon) -> Result<ModelChoice> {
     let named = providers.iter().map(|provider| match &provider.key_source {
         Some(source) => format!("{:<12} has a key in {source}", provider.id),
         None if provider.id == CUSTOM => format!("{CUSTOM:<12} any OpenAI-compatible server"),
+        None if provider.id == CHATGPT_LOGIN => format!("{CHATGPT_LOGIN:<12} sign in with a plan"),
         None => provider.id.clone(),
     });
     let choices: Vec<_> = found.chain(named).collect();
@@ -171,6 +172,10 @@ async fn choose_server(daemon: &Daemon) -> Result<ModelChoice> {
 
 async fn credentials(daemon: &Daemon, provider: &ProviderInfo) -> Result<Candidate> {
     let mut candidate = Candidate { provider: provider.id.clone(), ..Default::default() };
+    if provider.id == CHATGPT_LOGIN {
+        super::auth::ensure_plan(daemon).await?;
+        return Ok(candidate);
+    }
     // Vertex takes its URL from the project in the config.
     if provider.default_url.is_none() && provider.id != "vertex" {
         let mut url = String::new();

@@ -273,13 +273,25 @@ sections! {
         cwd: Option<String>,
         url: Option<String>,
         headers: BTreeMap<String, String>,
-        /// `transport` and `auth` are read only to refuse what is not supported.
+        /// `transport` is read only to refuse what is not supported.
         transport: Option<String>,
+        /// The Python program needs `auth: oauth`. Here the server's own challenge decides.
         auth: Option<String>,
+        oauth: McpOauth,
         enabled: bool = true,
         timeout: u64 [1..] = 300,
         connect_timeout: u64 [1..] = 60,
         tools: McpTools,
+    }
+
+    McpOauth {
+        client_id: Option<String>,
+        client_secret: Option<String>,
+        private_key_file: Option<String>,
+        client_metadata_url: Option<String>,
+        grant: Option<String>,
+        scope: Option<String>,
+        redirect_port: Option<u32>,
     }
 
     McpTools {

@@ -154,7 +154,8 @@ fn of_user(home: &Home, user: Option<PathBuf>) -> (Vec<WatchedFile>, Vec<Secret>
     static LAST: Mutex<(Vec<WatchedFile>, Vec<Secret>)> = Mutex::new((Vec::new(), Vec::new()));
     let homes =
         std::iter::once(home.clone()).chain(home.profiles().into_iter().filter(|it| it != home));
-    let files = homes.flat_map(|home| [home.dotenv(), home.config(), home.join("auth.json")]);
+    let files = homes
+        .flat_map(|home| [home.dotenv(), home.config(), home.join("auth.json"), home.logins()]);
     let logins = user.iter().flat_map(|user| [NETRC, PGPASS].map(|name| user.join(name)));
     let files = Vec::from_iter(files.chain(logins).map(WatchedFile::now));
     let ssh = user.map(|user| user.join(".ssh"));

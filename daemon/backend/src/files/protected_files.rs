@@ -11,7 +11,7 @@ use hermes_sys::file_id::FileId;
 /// SQLite holds POSIX locks on these, and a process loses its locks on a file when it closes any
 /// descriptor of it. Another reader would then take the live WAL for abandoned, and delete it.
 const JOURNAL_SUFFIXES: [&str; 4] = ["", "-wal", "-shm", "-journal"];
-const KEY_FILES: [&str; 2] = [".env", "auth.json"];
+const KEY_FILES: [&str; 3] = [".env", "auth.json", hermes_home::LOGINS_FILE];
 
 /// The identities of the protected files at one moment, which are good for one operation.
 pub struct ProtectedFiles {

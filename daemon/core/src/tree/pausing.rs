@@ -88,6 +88,11 @@ impl Tree {
         self.release(self.paused_below(ROOT, blocked))
     }
 
+    /// Lifts the pauses for a login. Those that wait for another one return.
+    pub fn signed_in(&mut self) -> Resumed {
+        self.release(self.paused_below(ROOT, |cause| cause == PauseCause::Login))
+    }
+
     /// Lifts the pauses that a start of the daemon may have fixed.
     pub fn release_all(&mut self) -> Resumed {
         let may_be_fixed = |cause| {

@@ -77,6 +77,12 @@ impl Tree {
             StepReport::CallAsks { id, question, unguarded } => {
                 self.ask(at, &id, question, unguarded)
             }
+            StepReport::CallPaused { id, pause } => {
+                if let Some(call) = self.call_mut(at, &id) {
+                    call.stage = CallStage::Pending;
+                }
+                self.pause_agent(at, &pause);
+            }
             StepReport::Blocked(pause) => _ = self.pause_subtree(ROOT, &pause),
             StepReport::Stalled { route, pause } => self.stall(at, route, pause),
             StepReport::Capped(Some(text)) => self.edit(at).run.last_text = text,

@@ -302,6 +302,7 @@ pub const PROVIDERS: &[&Provider] = &[
     &AZURE,
     &BEDROCK,
     &VERTEX,
+    &CHATGPT,
     &CUSTOM,
 ];
 
@@ -313,6 +314,18 @@ pub const OPENROUTER: Provider = Provider {
     default_url: Some("https://openrouter.ai/api/v1"),
     default_model: Some("~anthropic/claude-sonnet-latest"),
     has_general_purpose_key: false,
+    ..OTHER
+};
+
+/// OpenAI's API, paid for by a ChatGPT plan. It shares its URL with [`OPENAI`], so only its name
+/// selects it.
+pub const CHATGPT: Provider = Provider {
+    id: hermes_proto::methods::CHATGPT_LOGIN,
+    aliases: &["openai-chatgpt"],
+    url_variable: hermes_auth::chatgpt::API_VARIABLE,
+    default_url: Some(hermes_auth::chatgpt::API_URL),
+    default_model: OPENAI.default_model,
+    dialect: Dialect::Responses,
     ..OTHER
 };
 

@@ -30,6 +30,7 @@ impl DialectReader for ResponsesReader {
     ) -> Result<(), Failure> {
         let event = json::event(payload)?;
         let delta = text(&event["delta"]);
+        partial.streamed_bytes += delta.len();
         match text(&event["type"]) {
             "response.output_text.delta" => {
                 partial.say(delta, on_text);

@@ -11,6 +11,9 @@ use crate::layout::{ReplayedPart, replay};
 use crate::providers::{OPENAI, OPENROUTER};
 use crate::view::{MessageContent, RequestView, ViewMessage, data_url};
 
+/// A ChatGPT plan takes function tools only within a namespace.
+const NAMESPACE: &str = "hermes";
+
 pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     let endpoint = view.endpoint;
     // Models that do not reason refuse both fields.
@@ -26,6 +29,15 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
             "strict": false,
         }
     });
+    let mut tools = Vec::from_iter(tools);
+    if endpoint.is_plan() && !tools.is_empty() {
+        tools = vec![object! {
+            "type": "namespace",
+            "name": NAMESPACE,
+            "description": "Your tools.",
+            "tools": tools,
+        }];
+    }
     let instructions = Some(view.epoch.system.join("\n\n")).filter(|text| !text.is_empty());
     // Requests with one key are sent to the same cache.
     let cache_key = instructions.as_ref().filter(|_| endpoint.url.is_service_of(&OPENAI));
@@ -36,7 +48,7 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     object! {"model": &*view.model, "stream": true, "store": false}
         .with("include", reasons.then(|| json!(["reasoning.encrypted_content"])))
         .with("reasoning", effort)
-        .with("max_output_tokens", endpoint.max_tokens)
+        .with("max_output_tokens", endpoint.max_tokens.filter(|_| !endpoint.is_plan()))
         .with("prompt_cache_key", cache_key)
         .with("session_id", endpoint.conversation.as_ref().filter(|_| endpoint.is(&OPENROUTER)))
         .with_list("tools", tools)
@@ -55,7 +67,8 @@ fn input<'a>(view: &'a RequestView, system: Option<String>) -> Vec<Json<'a>> {
                 items.push(object! {"type": "message", "role": "user", "content": parts(said)});
             }
             ViewMessage::Assistant(reply, data) => {
-                items.extend(replay(reply, &data[ITEMS]).into_iter().map(replayed));
+                let parts = replay(reply, &data[ITEMS]).into_iter();
+                items.extend(parts.map(|part| replayed(part, view.endpoint.is_plan())));
             }
             ViewMessage::Result(result, said) => {
                 let output: Json =
@@ -77,7 +90,7 @@ fn parts<'a>(content: &'a MessageContent) -> Vec<Json<'a>> {
     content.images.iter().map(image).chain([text]).collect()
 }
 
-fn replayed(part: ReplayedPart) -> Json {
+fn replayed(part: ReplayedPart, in_namespace: bool) -> Json {
     match part {
         ReplayedPart::Verbatim(item) => item.into(),
         ReplayedPart::Text(text) => {
@@ -88,6 +101,7 @@ fn replayed(part: ReplayedPart) -> Json {
             "call_id": IdRule::Plain.apply(&call.id),
             "name": &call.name,
             "arguments": &call.arguments,
-        },
+        }
+        .with("namespace", in_namespace.then_some(NAMESPACE)),
     }
 }

@@ -13,8 +13,9 @@ use crate::catalog;
 use crate::dialect::Dialect;
 use crate::endpoint::{Endpoint, bedrock_name};
 use crate::family::{Effort, Family};
+use crate::key::Key;
 use crate::limiter::RateLimits;
-use crate::providers::{ANTHROPIC, BEDROCK};
+use crate::providers::{ANTHROPIC, BEDROCK, CHATGPT};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A model on this machine may read a long prompt for minutes before its first token.
@@ -30,6 +31,10 @@ impl<'a> PartialEndpoint<'a> {
         effort: Option<&str>,
     ) -> Result<Endpoint> {
         self.resolve_url(settings)?;
+        if *self.provider == CHATGPT {
+            self.key = Some(Key::of_plan(&self.url, &settings.env)?);
+            self.api_mode = Some("responses");
+        }
         let (provider, url) = (self.provider, &self.url);
         if let (None, [variable, ..]) = (&self.key, provider.key_variables)
             && (url.is_service_of(provider) || self.is_at_cloud())
@@ -37,7 +42,8 @@ impl<'a> PartialEndpoint<'a> {
             && !url.is_loopback()
         {
             // In the Python program, people usually sign in to this one.
-            let why = if provider.id == "nous" { ", since Hermes does not use OAuth" } else { "" };
+            let why =
+                if provider.id == "nous" { ", since Hermes has no OAuth login for it" } else { "" };
             bail!("{} needs a key{why}; run `{HERMES} config set {variable} KEY`", provider.id);
         }
         if let Some(key) = self.key.as_ref().filter(|_| url.is_service_of(&ANTHROPIC)) {

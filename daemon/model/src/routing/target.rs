@@ -6,7 +6,7 @@ use hermes_proto::hint::HERMES;
 
 use crate::base_url::BaseUrl;
 use crate::providers::{
-    CUSTOM, OAUTH_ONLY, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider,
+    CHATGPT, CUSTOM, OAUTH_ONLY, OPENROUTER, OPENROUTER_KEY_PREFIX, PROVIDERS, Provider,
 };
 
 /// A provider as the user named it: its built-in row, and its config entry if it has one.
@@ -32,7 +32,9 @@ impl<'a> ProviderChoice<'a> {
         let entry = |name: &str| config.named_providers().find(|entry| slug(entry.0) == name);
         let usual = name.replace('_', "-");
         let row = PROVIDERS.iter().find(|row| row.id == usual || row.aliases.contains(&&*usual));
-        match (row, entry(name)) {
+        // An entry with a server of its own is no plan, whatever it is called.
+        let has_server = entry(name).is_some_and(|entry| entry.1.base_url.is_some());
+        match (row.filter(|row| ***row != CHATGPT || !has_server), entry(name)) {
             (Some(row), own) => Ok(Some(Self { row, entry: own.or_else(|| entry(row.id)) })),
             (None, Some(entry)) if entry.1.base_url.is_some() => {
                 Ok(Some(Self { row: &CUSTOM, entry: Some(entry) }))
@@ -83,7 +85,9 @@ fn implied(
     model: Option<&str>,
 ) -> Result<Option<&'static Provider>> {
     let (config, env) = (&settings.config.model, &settings.env);
-    let first = |test: &dyn Fn(&Provider) -> bool| PROVIDERS.iter().copied().find(|row| test(row));
+    let first = |test: &dyn Fn(&Provider) -> bool| {
+        PROVIDERS.iter().copied().find(|row| **row != CHATGPT && test(row))
+    };
     if env.value(CUSTOM.url_variable).is_some() {
         return Ok(Some(&CUSTOM));
     }
@@ -144,11 +148,15 @@ fn unknown_fix(config: &Config, name: &str, key: Option<&str>) -> String {
 fn check_takes_keys(name: &str, key: Option<&str>) -> Result<()> {
     let key = key.unwrap_or("model.provider");
     let instead = OAUTH_ONLY.iter().find(|(id, _)| *id == name).map(|(_, instead)| *instead);
+    let plan = match instead {
+        Some("openai") => format!(". For a ChatGPT plan, run `{HERMES} auth login chatgpt`"),
+        _ => String::new(),
+    };
     match PROVIDERS.iter().find(|row| Some(row.id) == instead) {
         Some(Provider { id, key_variables: [variable, ..], .. }) => bail!(
-            "the provider {name} signs in with OAuth, which Hermes does not do. \
+            "the provider {name} needs an OAuth login that Hermes does not offer. \
              Use a key instead: `{HERMES} config set {key} {id}` and \
-             `{HERMES} config set {variable} KEY`"
+             `{HERMES} config set {variable} KEY`{plan}"
         ),
         _ => Ok(()),
     }

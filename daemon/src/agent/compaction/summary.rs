@@ -73,8 +73,10 @@ pub async fn write(
         match backoff.next(&failure).filter(|_| attempts < ATTEMPTS) {
             Some(wait) => tokio::time::sleep(wait).await,
             None => {
-                out_of_credit =
-                    matches!(backoff.stall(&failure), Some((PauseCause::OutOfCredit, _)));
+                out_of_credit = matches!(
+                    backoff.stall(&failure),
+                    Some((PauseCause::OutOfCredit | PauseCause::Login, _))
+                );
                 let error = context.masker.mask(&failure.to_string()).into_owned();
                 break (steps(older, output), Tokens::default(), Some(error));
             }

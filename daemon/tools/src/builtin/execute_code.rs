@@ -244,6 +244,10 @@ impl<'a> ScriptSession<'a> {
             }
             outcome = self.run(&call, true).await;
         }
+        // A script cannot be run anew, so it does not wait for a login.
+        if let ToolOutcome::Paused(pause) = &outcome {
+            anyhow::bail!("not run: {}", pause.reason);
+        }
         let ToolOutcome::Done(output) = outcome else {
             anyhow::bail!("a script cannot make this call")
         };

@@ -146,6 +146,8 @@ pub enum ToolOutcome {
     Delegate(Delegate),
     /// The call waits for a person. If they allow it, it is run again with `approved`.
     Ask(Question),
+    /// The call has had no effect. Its agent pauses, and then makes it again.
+    Paused(hermes_proto::subagent::Pause),
 }
 
 impl From<Output> for ToolOutcome {

@@ -45,7 +45,7 @@ pub async fn run_without_hooks(cx: &Context<'_>, rights: &Rights, call: &ToolCal
             question.reason = cx.masker.mask(&question.reason).into_owned();
             ToolOutcome::Ask(question)
         }
-        delegation @ ToolOutcome::Delegate(_) => delegation,
+        other @ (ToolOutcome::Delegate(_) | ToolOutcome::Paused(_)) => other,
     }
 }
 
@@ -64,7 +64,7 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
             if let Some(question) = mcp::ask(cx, tool, &call.arguments) {
                 return Ok(question);
             }
-            return Ok(mcp::run(cx, tool, &call.arguments).await?.into());
+            return mcp::run(cx, tool, &call.arguments).await;
         }
         let names = granted(rights, cx.config).map(|entry| entry.tool.name());
         let names: Vec<_> = names.chain(offers.iter().map(|tool| &*tool.spec.name)).collect();

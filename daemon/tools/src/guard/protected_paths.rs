@@ -18,7 +18,7 @@ const CREDENTIALS: &str = ".aws .azure .cargo/credentials .cargo/credentials.tom
 const STARTUP: &str = ".bash_login .bash_logout .bash_profile .bashrc .config/autostart \
     .config/environment.d .config/fish .config/systemd .profile .zlogin .zprofile .zshenv .zshrc";
 const HERMES: &str = ".env active_profile agent-hooks agents auth.json commands config.yaml cron \
-    hooks run state.db state.db-wal trust.json sessions/journal.db \
+    hooks logins.json run state.db state.db-wal trust.json sessions/journal.db \
     sessions/journal.db-shm sessions/journal.db-wal";
 
 /// The folders by which the guard judges whether a path may be changed unasked.

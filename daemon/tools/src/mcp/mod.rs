@@ -13,7 +13,7 @@ use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use serde_json::{Value, json};
 
-use self::client::{McpServers, OfferedTool};
+use self::client::{McpServers, OfferedTool, Unauthorized};
 use crate::call::{recording, result};
 use crate::{Context, ToolOutcome, guard};
 
@@ -55,12 +55,21 @@ pub(super) fn ask(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Opti
     })
 }
 
-pub(super) async fn run(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Result<Output> {
-    let masker = cx.mcp.masker(cx.session);
+pub(super) async fn run(
+    cx: &Context<'_>,
+    tool: &OfferedTool,
+    arguments: &str,
+) -> Result<ToolOutcome> {
     let output = call(cx, tool, arguments).await;
+    let unauthorized = output.as_ref().err().and_then(Unauthorized::within);
+    if let Some(login) = unauthorized.as_ref().and_then(Unauthorized::expired_login) {
+        return Ok(ToolOutcome::Paused(login.pause()));
+    }
+    // It is made only now, since the call may have refreshed a token.
+    let masker = cx.mcp.masker(cx.session);
     let mut output = output.map_err(|error| anyhow!("{}", masker.mask(&format!("{error:#}"))))?;
     result::mask(&mut output, &masker);
-    Ok(output)
+    Ok(output.into())
 }
 
 async fn call(cx: &Context<'_>, tool: &OfferedTool, arguments: &str) -> Result<Output> {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use hermes_auth::Logins;
 use hermes_backend::{HelperLauncher, HelperProcess};
 use hermes_home::config::McpServer;
 use hermes_http as http;
@@ -22,6 +23,8 @@ use rmcp::transport::streamable_http_client::{
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
+use super::credentials::{Authorized, Unauthorized};
+
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_PAGES: usize = 50;
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,6 +34,13 @@ const SAFE_VARIABLES: &[&str] =
     &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 
 type Service = RunningService<RoleClient, ClientConfig>;
+
+/// What it takes to start a local server, or to reach one over HTTP.
+#[derive(Clone)]
+pub struct Connector {
+    pub helpers: HelperLauncher,
+    pub logins: Logins,
+}
 
 /// An open connection to one MCP server. Dropping it ends the server's process.
 pub struct Connection {
@@ -47,12 +57,12 @@ impl Connection {
         name: &str,
         settings: &McpServer,
         env: &Env,
-        helpers: &HelperLauncher,
+        Connector { helpers, logins }: &Connector,
     ) -> Result<(Self, Vec<Value>)> {
         let mut process = None;
         let opening = async {
             let service = match (&settings.url, &settings.command) {
-                (Some(url), _) => over_http(url, settings, env).await?,
+                (Some(url), _) => over_http(name, url, settings, logins, env).await?,
                 (None, Some(command)) => {
                     let env = environment(settings, env);
                     let home = Path::new(env.value("HOME").unwrap_or("/"));
@@ -99,8 +109,12 @@ impl Connection {
             Ok(Ok(result)) => Ok(serde_json::to_value(result)?),
             Ok(Err(ServiceError::McpError(error))) => bail!("{}", error.message),
             Ok(Err(error)) => {
+                let error = error.into();
+                if let Some(unauthorized) = Unauthorized::within(&error) {
+                    return Err(unauthorized.into());
+                }
                 self.check_responsive().await;
-                let cause = explain(error.into(), self.process.as_ref()).await;
+                let cause = explain(error, self.process.as_ref()).await;
                 bail!("outcome unknown: the MCP server `{name}` failed during the call: {cause}")
             }
             Err(_) => {
@@ -130,15 +144,17 @@ fn client_config() -> ClientConfig {
         .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
 }
 
-async fn over_http(url: &str, settings: &McpServer, env: &Env) -> Result<Service> {
+async fn over_http(
+    name: &str,
+    url: &str,
+    settings: &McpServer,
+    logins: &Logins,
+    env: &Env,
+) -> Result<Service> {
     ensure!(
         settings.transport.as_deref() != Some("sse"),
         "the old SSE transport is not supported; remove `transport`, and give the URL for \
          streamable HTTP, which often ends in /mcp"
-    );
-    ensure!(
-        settings.auth.as_deref() != Some("oauth"),
-        "OAuth is not supported; remove `auth`, and put a token under `headers`"
     );
     let url = http::parse_url(url).context("its `url` is wrong")?;
     let header = |(name, value): (&String, &String)| {
@@ -150,6 +166,7 @@ async fn over_http(url: &str, settings: &McpServer, env: &Env) -> Result<Service
         .max_sse_event_size(MAX_MESSAGE_BYTES)
         .max_json_response_size(MAX_MESSAGE_BYTES);
     let client = http::client(&url, env)?.build()?;
+    let client = Authorized::new(client, name, &url, settings, logins, env);
     Ok(serve_client(client_config(), StreamableHttpClientTransport::with_client(client, config))
         .await?)
 }
@@ -167,6 +184,9 @@ fn environment(settings: &McpServer, session: &Env) -> Env {
 
 /// Puts an error in one line, with the last that the server's process wrote to stderr.
 async fn explain(error: anyhow::Error, process: Option<&HelperProcess>) -> anyhow::Error {
+    if let Some(unauthorized) = Unauthorized::within(&error) {
+        return unauthorized.into();
+    }
     let mut cause = error.to_string();
     // rmcp puts the Rust name of its transport in the middle.
     if let Some((_, rest)) = cause.split_once(">] error: ") {

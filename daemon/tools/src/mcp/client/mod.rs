@@ -2,6 +2,8 @@
 //! A session may have servers of its own too, which hide the profile's of the same name.
 
 mod connection;
+mod credentials;
+pub mod oauth;
 mod offer;
 mod project;
 mod schema;
@@ -13,6 +15,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
+use hermes_auth::Logins;
 use hermes_backend::HelperLauncher;
 use hermes_core::epoch::Epoch;
 use hermes_home::Home;
@@ -27,6 +30,8 @@ use hermes_proto::text::one_line;
 use hermes_sys::sync::lock;
 
 pub use self::connection::Connection;
+use self::connection::Connector;
+pub use self::credentials::Unauthorized;
 pub use self::offer::OfferedTool;
 use self::project::ProjectServers;
 use self::server::Server;
@@ -38,7 +43,7 @@ const MAX_TOOLS: usize = 100;
 /// All MCP servers of a profile, and those that clients supplied to its sessions.
 pub struct McpServers {
     home: Home,
-    helpers: HelperLauncher,
+    connector: Connector,
     by_name: Mutex<HashMap<String, Arc<Server>>>,
     supplied: SessionServers,
     of_projects: ProjectServers,
@@ -59,24 +64,32 @@ impl AddedServers {
 }
 
 impl McpServers {
-    pub fn new(home: &Home, helpers: HelperLauncher) -> Self {
+    pub fn new(home: &Home, helpers: HelperLauncher, logins: &Logins) -> Self {
+        let connector = Connector { helpers, logins: logins.clone() };
         let (by_name, supplied, of_projects, rejected) = Default::default();
-        Self { home: home.clone(), helpers, by_name, supplied, of_projects, rejected }
+        Self { home: home.clone(), connector, by_name, supplied, of_projects, rejected }
     }
 
     /// Replaces the session's own servers.
     pub fn supply(&self, session: &SessionId, servers: &[SuppliedServer]) -> AddedServers {
-        AddedServers(self.supplied.replace(session, servers, &self.helpers))
+        AddedServers(self.supplied.replace(session, servers, &self.connector))
     }
 
     /// Replaces the servers that the session has from its project. `env` has no provider keys.
     pub fn set_project(&self, session: &SessionId, servers: &[ProjectServer], env: &Env) {
-        self.of_projects.replace(session, servers, env, &self.helpers);
+        self.of_projects.replace(session, servers, env, &self.connector);
     }
 
-    /// A masker for the secrets of the session's own servers.
+    /// A masker for the secrets of the session's own servers, and for the tokens of logins.
     pub fn masker(&self, session: &SessionId) -> Masker {
-        supplied::masker(&self.of_session(session))
+        supplied::masker(&self.of_session(session)).with(self.connector.logins.secrets())
+    }
+
+    /// Has the server of this login connected anew when it is next needed.
+    pub fn signed_in(&self, login: &str) {
+        let name = oauth::server_name(login);
+        lock(&self.by_name).remove(name);
+        self.of_projects.forget_unlisted(name);
     }
 
     /// The tools of the servers that are `wanted`, by their name and whether they are the session's
@@ -122,7 +135,7 @@ impl McpServers {
 
     /// Starts a copy of the server for long enough to list its tools, and renews their cache.
     pub async fn test(&self, name: &str, config: &Config, env: &Env) -> Result<McpTested> {
-        let server = Server::new(name, settings(name, config)?, &self.home, &self.helpers);
+        let server = Server::new(name, settings(name, config)?, &self.home, &self.connector);
         server.connection(env).await?;
         let listing = server.listing().unwrap_or_default();
         if let Some(shared) = lock(&self.by_name).get(name) {
@@ -169,7 +182,7 @@ impl McpServers {
         if let Some(server) = servers.get(name).filter(|server| server.settings() == settings) {
             return Ok(server.clone());
         }
-        let server = Arc::new(Server::new(name, settings, &self.home, &self.helpers));
+        let server = Arc::new(Server::new(name, settings, &self.home, &self.connector));
         servers.insert(name.to_owned(), server.clone());
         Ok(server)
     }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use hermes_backend::HelperLauncher;
 use hermes_home::project_servers::ProjectServer;
 use hermes_proto::env::Env;
 use hermes_proto::ids::SessionId;
 use hermes_sys::sync::lock;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::connection::Connector;
 use super::server::Server;
 use super::supplied::{ByName, IDLE_TIMEOUT};
 
@@ -30,7 +30,7 @@ impl ProjectServers {
         session: &SessionId,
         definitions: &[ProjectServer],
         env: &Env,
-        helpers: &HelperLauncher,
+        connector: &Connector,
     ) {
         let mut sessions = lock(&self.0);
         let servers = Vec::from_iter(definitions.iter().map(|definition| {
@@ -39,7 +39,7 @@ impl ProjectServers {
                 it.definition == *definition && *it.server.settings() == settings
             };
             sessions.values().flatten().find(is_same).cloned().unwrap_or_else(|| {
-                let server = Arc::new(Server::for_project(definition, &settings, helpers));
+                let server = Arc::new(Server::for_project(definition, &settings, connector));
                 Arc::new(SharedServer {
                     definition: definition.clone(),
                     server,
@@ -51,6 +51,13 @@ impl ProjectServers {
             true => sessions.remove(session),
             false => sessions.insert(session.clone(), servers),
         };
+    }
+
+    /// Forgets the servers of this name that have no tools. Each session's next message brings them back.
+    pub fn forget_unlisted(&self, name: &str) {
+        for servers in lock(&self.0).values_mut() {
+            servers.retain(|it| it.definition.name != name || it.server.listing().is_some());
+        }
     }
 
     /// Returns a session's servers, and restarts their idle timers.

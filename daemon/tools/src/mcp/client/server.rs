@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use hermes_backend::HelperLauncher;
 use hermes_home::config::schema::Setting;
 use hermes_home::config::{McpServer, file};
 use hermes_home::project_servers::ProjectServer;
@@ -22,7 +21,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::Connection;
+use super::connection::{Connection, Connector};
+use super::credentials::Unauthorized;
 use super::offer::{OfferedTool, ToolListing, safe_name};
 
 /// How long a server's first start may hold up agents. It goes on without them after that.
@@ -30,7 +30,10 @@ const FIRST_START_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a server that has never listed its tools is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-type ConnectAttempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+type ConnectAttempt = Shared<BoxFuture<'static, Result<Arc<Connection>, StartError>>>;
+
+/// Why a server did not start, and the login that it lacked if that was the cause.
+type StartError = (String, Option<Unauthorized>);
 
 /// One MCP server, which is started when a call or its first listing needs it.
 pub struct Server {
@@ -43,7 +46,7 @@ pub struct Server {
 struct ServerState {
     name: String,
     settings: McpServer,
-    helpers: HelperLauncher,
+    connector: Connector,
     /// The file that caches its tools. The server of one session has none.
     cache: Option<PathBuf>,
     /// A project's server starts only with the scripts that were trusted.
@@ -59,22 +62,22 @@ struct CachedTools {
 }
 
 impl Server {
-    pub fn new(name: &str, settings: &McpServer, home: &Home, helpers: &HelperLauncher) -> Self {
+    pub fn new(name: &str, settings: &McpServer, home: &Home, connector: &Connector) -> Self {
         let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
-        Self::with_cache(name, settings, Some(cache), None, helpers)
+        Self::with_cache(name, settings, Some(cache), None, connector)
     }
 
     /// A server for one session, which leaves nothing on disk.
-    pub fn for_session(name: &str, settings: &McpServer, helpers: &HelperLauncher) -> Self {
-        Self::with_cache(name, settings, None, None, helpers)
+    pub fn for_session(name: &str, settings: &McpServer, connector: &Connector) -> Self {
+        Self::with_cache(name, settings, None, None, connector)
     }
 
     pub fn for_project(
         definition: &ProjectServer,
         settings: &McpServer,
-        helpers: &HelperLauncher,
+        connector: &Connector,
     ) -> Self {
-        Self::with_cache(&definition.name, settings, None, Some(definition.clone()), helpers)
+        Self::with_cache(&definition.name, settings, None, Some(definition.clone()), connector)
     }
 
     fn with_cache(
@@ -82,12 +85,12 @@ impl Server {
         settings: &McpServer,
         cache: Option<PathBuf>,
         definition: Option<ProjectServer>,
-        helpers: &HelperLauncher,
+        connector: &Connector,
     ) -> Self {
         let state = ServerState {
             name: name.to_owned(),
             settings: settings.clone(),
-            helpers: helpers.clone(),
+            connector: connector.clone(),
             cache,
             definition,
             listing: Mutex::default(),
@@ -103,7 +106,7 @@ impl Server {
     /// Starts the server. A slow one goes on starting in the background, and is no failure.
     pub async fn start(&self, env: &Env) -> Result<(), String> {
         let started = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
-        started.map_or(Ok(()), |connection| connection.map(drop))
+        started.map_or(Ok(()), |connection| connection.map(drop).map_err(|(text, _)| text))
     }
 
     /// Ends its process, once the calls in flight are over.
@@ -123,7 +126,10 @@ impl Server {
     }
 
     pub async fn connection(&self, env: &Env) -> Result<Arc<Connection>> {
-        self.attempt(env, Duration::ZERO).await.map_err(|error| anyhow!(error))
+        self.attempt(env, Duration::ZERO).await.map_err(|(text, unauthorized)| match unauthorized {
+            Some(unauthorized) => unauthorized.into(),
+            None => anyhow!(text),
+        })
     }
 
     pub fn listing(&self) -> Option<Arc<ToolListing>> {
@@ -155,25 +161,29 @@ impl Server {
 }
 
 impl ServerState {
-    async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, String> {
+    async fn connect(self: Arc<Self>, env: Env) -> Result<Arc<Connection>, StartError> {
         let name = &self.name;
         if let Some(definition) = self.definition.clone()
             && !hermes_sys::tasks::spawn_blocking(move || definition.is_unchanged())
                 .await
                 .unwrap_or(false)
         {
-            return Err(format!(
+            let text = format!(
                 "the MCP server `{name}` was not started: its scripts have changed since it was \
                  trusted, and only the person can accept that, with `{HERMES} trust`"
-            ));
+            );
+            return Err((text, None));
         }
-        let opened = Connection::open(name, &self.settings, &env, &self.helpers).await;
+        let opened = Connection::open(name, &self.settings, &env, &self.connector).await;
         let (connection, tools) = opened.map_err(|error| {
             // The cause may quote the server, and so its secrets.
             let hint =
                 self.cache.as_ref().map(|_| format!("; `{HERMES} mcp test {name}` says why"));
             tracing::warn!("the MCP server `{name}` did not start{}", hint.unwrap_or_default());
-            format!("the MCP server `{name}` did not start: {error:#}")
+            (
+                format!("the MCP server `{name}` did not start: {error:#}"),
+                Unauthorized::within(&error),
+            )
         })?;
         *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &tools)));
         let state = self.clone();

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hermes_backend::HelperLauncher;
 use hermes_home::config::McpServer;
 use hermes_home::secrets::{Masker, Secret};
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
@@ -14,6 +13,7 @@ use hermes_sys::sync::lock;
 use hermes_sys::tasks;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::connection::Connector;
 use super::server::Server;
 
 /// An editor has many sessions and may be killed, so the processes of an unused one end by
@@ -38,7 +38,7 @@ impl SessionServers {
         &self,
         session: &SessionId,
         given: &[SuppliedServer],
-        helpers: &HelperLauncher,
+        connector: &Connector,
     ) -> Vec<Arc<Server>> {
         let mut sessions = lock(&self.0);
         let mut before = sessions.remove(session).map(|own| own.servers).unwrap_or_default();
@@ -47,7 +47,7 @@ impl SessionServers {
             let (name, settings) = (&server.name, settings(server.clone()));
             let kept = before.remove(name).filter(|server| *server.settings() == settings);
             let server = kept.unwrap_or_else(|| {
-                let server = Arc::new(Server::for_session(name, &settings, helpers));
+                let server = Arc::new(Server::for_session(name, &settings, connector));
                 added.push(server.clone());
                 server
             });
