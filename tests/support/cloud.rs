@@ -18,7 +18,7 @@ use std::sync::{Arc, MutexGuard};
 
 use nix::sys::signal::Signal;
 
-pub use self::http::{HttpRequest, HttpResponse};
+pub use self::http::{HttpRequest, HttpResponse, listen, serve};
 use super::wait::Watched;
 use super::{Hermes, Value, json, send_signal};
 

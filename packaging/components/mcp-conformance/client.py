@@ -1,7 +1,7 @@
 """The client that the conformance suite runs, with its server's URL as the argument.
 
-It adds that server to a new profile, has an agent call each of its tools, and answers each question
-with its default. Only the model is scripted.
+It adds that server to a new profile, signs in if it asks, has an agent call each of its tools, and
+answers each question with its default. Only the model is scripted.
 """
 
 import json
@@ -43,6 +43,34 @@ class Model(BaseHTTPRequestHandler):
 
 def hermes(*words: str) -> str:
     return subprocess.check_output([os.environ["HERMES_BIN"], *words], text=True)
+
+
+def configure_oauth(scenario: str, folder: Path) -> None:
+    """Writes into the config what the scenario has registered for its client."""
+    context = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+    oauth = {key: context[key] for key in ("client_id", "client_secret") if key in context}
+    if "private_key_pem" in context:
+        (folder / "key.pem").write_text(context["private_key_pem"])
+        oauth["private_key_file"] = str(folder / "key.pem")
+    if scenario.startswith("auth/client-credentials"):
+        oauth["grant"] = "client_credentials"
+    if scenario == "auth/basic-cimd":
+        # This is only an id, which nobody fetches.
+        oauth["client_metadata_url"] = "https://conformance-test.local/client-metadata.json"
+    for key, value in oauth.items():
+        hermes("config", "set", f"mcp_servers.{SERVER}.oauth.{key}", value)
+
+
+def sign_in_and_run_agent() -> bool:
+    """Signs in, and once more if a call fails, as a person does who is asked for more scopes."""
+    visit = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
+    os.environ["BROWSER"] = f"python3 -c '{visit}'"
+    for _ in range(2):
+        hermes("auth", "login", SERVER)
+        hermes("mcp", "test", SERVER)
+        if run_agent():
+            return True
+    return False
 
 
 def run_agent() -> bool:
@@ -88,7 +116,9 @@ def main() -> None:
         )
         try:
             hermes("mcp", "add", SERVER, "--url", sys.argv[-1])
-            succeeded = run_agent()
+            scenario = os.environ["MCP_CONFORMANCE_SCENARIO"]
+            configure_oauth(scenario, Path(folder))
+            succeeded = sign_in_and_run_agent() if scenario.startswith("auth/") else run_agent()
         finally:
             hermes("daemon", "stop")
     sys.exit(not succeeded)
