@@ -183,8 +183,8 @@ fn a_budget_hangs_up_on_a_reply_that_no_cap_can_bound() {
         Reply::events([delta]).held_midway(&never)
     });
     let id = hermes.json(&["spawn", "talk", "--budget", "tokens=20000"])["subagent_ids"][0].take();
-    let entry = hermes.wait(id.text());
-    assert_contains(&entry.to_string(), "budget");
+    let pause = hermes.rpc().wait_status(id.text(), "paused")["pause"].take();
+    assert_contains(pause["reason"].text(), "20000 of 20000 tokens spent");
     assert_eq!(hermes.model.requests_of("talk").len(), 1);
 }
 
