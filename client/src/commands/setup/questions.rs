@@ -95,9 +95,15 @@ pub async fn model(models: &[String], default_choice: Option<&str>) -> Result<St
     }
 }
 
+/// In a long list short choices share a line, so that the first ones stay on the screen.
 fn list(choices: &[impl AsRef<str>]) {
-    for (at, choice) in choices.iter().enumerate() {
-        note!("  {:>2}  {}", at + 1, sanitize::line(choice.as_ref()));
+    const CELL_WIDTH: usize = 26;
+    let cell = |(at, choice): (usize, &str)| format!("  {:>2}  {}", at + 1, sanitize::line(choice));
+    let cells = Vec::from_iter(choices.iter().map(AsRef::as_ref).enumerate().map(cell));
+    let is_short = |cell: &String| cells.len() > LISTED_MODELS && cell.len() <= CELL_WIDTH;
+    for row in cells.chunk_by(|a, b| is_short(a) && is_short(b)).flat_map(|run| run.chunks(3)) {
+        let padded = row.iter().map(|cell| format!("{cell:<CELL_WIDTH$}"));
+        note!("{}", String::from_iter(padded).trim_end());
     }
 }
 
