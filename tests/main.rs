@@ -27,6 +27,7 @@ mod formats;
 mod gateway;
 mod hooks;
 mod import;
+mod inbox;
 mod journal;
 mod keys;
 mod laptop;

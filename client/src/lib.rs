@@ -4,7 +4,7 @@
 //! Imports go one way, from the top of this list to the bottom:
 //!
 //! - `commands`: the command line, with one file or folder for each command.
-//! - `acp`, `top`, `chat`: the interactive front ends.
+//! - `acp`, `top`, `inbox`, `board`, `screen`, `chat`: the interactive front ends.
 //! - `watch`, `pager`, `report`, `custom_commands`, `session_options`, `profiles`, `view`, `app`: what
 //!   several commands share.
 //! - `daemon`: the handle that starts a daemon on demand, calls it and reconnects.
@@ -20,6 +20,7 @@ mod output;
 mod acp;
 mod app;
 mod ask;
+mod board;
 mod bundled_skills;
 mod chat;
 mod commands;
@@ -31,10 +32,12 @@ mod external_editor;
 mod files;
 mod hermesd;
 mod hint;
+mod inbox;
 mod pager;
 mod profiles;
 mod report;
 mod sanitize;
+mod screen;
 mod service;
 mod session_options;
 mod top;

@@ -11,6 +11,7 @@ mod daemon;
 mod expansion;
 mod gateway;
 mod hooks;
+mod inbox;
 mod input;
 mod kanban;
 mod mcp;
@@ -36,6 +37,7 @@ pub use self::daemon::*;
 pub use self::expansion::*;
 pub use self::gateway::*;
 pub use self::hooks::*;
+pub use self::inbox::*;
 pub use self::input::*;
 pub use self::kanban::*;
 pub use self::mcp::*;
@@ -183,6 +185,7 @@ methods! {
     "kanban.set_chat": SetCardSubscription => CardSubscriptions,
     "approval.list": ListApprovals => Approvals,
     "approval.respond": Respond => Responded,
+    "inbox.list": GetInbox => Inbox,
     "gateway.start": StartGateway => GatewayStatus,
     "gateway.stop": StopGateway => GatewayStatus,
     "gateway.status": GetGateway => GatewayStatus,

@@ -104,7 +104,7 @@ pub async fn diff(args: DiffArgs, app: &App) -> Result<()> {
             }
             match args.stat {
                 true => part.files.iter().for_each(|file| outln!("{}", row(file))),
-                false => output::raw(coloured(&sanitize::text(&part.patch))),
+                false => print_patch(&part.patch),
             }
         }
         if parts.iter().all(|part| part.files.is_empty()) {
@@ -236,6 +236,11 @@ pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
     })?;
     let would_fail = args.dry_run && !args.partial && !undone.refused.is_empty();
     if would_fail { Err(Exit::Failed.into()) } else { Ok(()) }
+}
+
+pub fn print_patch(patch: &str) {
+    let patch = sanitize::text(patch);
+    output::raw(if std::io::stdout().is_terminal() { coloured(&patch) } else { patch.into() });
 }
 
 fn coloured(patch: &str) -> String {

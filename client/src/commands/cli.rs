@@ -52,7 +52,9 @@ fn keep_first_profile(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsSt
     while let Some(argument) = arguments.next() {
         let (is_profile, following) = match argument.to_str().unwrap_or_default() {
             "--" | "--args" => (false, usize::MAX),
-            "-z" | "--oneshot" | "-q" | "--query" | "--context" | "--check" => (false, 1),
+            "-z" | "--oneshot" | "-q" | "--query" | "--context" | "--check" | "--body" => {
+                (false, 1)
+            }
             "-p" | "--profile" => (true, 1),
             text => (text.starts_with("--profile=") || text.starts_with("-p"), 0),
         };

@@ -17,6 +17,7 @@ mod doctor;
 mod gateway;
 mod hooks;
 mod install;
+mod kanban;
 mod list;
 mod logs;
 mod mcp;
@@ -88,6 +89,10 @@ pub enum Command {
     Discard(changes::DiscardArgs),
     /// Take back what a turn, a delegation or a merge did to your files
     Undo(changes::UndoArgs),
+    /// Review and answer everything that waits for you, in all profiles
+    Inbox(crate::inbox::Args),
+    /// Keep a backlog of cards that profiles work on, review and land
+    Kanban(kanban::Args),
     /// List the commands and questions that wait for a person
     Approvals(approvals::ListArgs),
     /// Allow a command, or answer a question
@@ -165,6 +170,8 @@ pub fn run(cli: Cli) -> Result<()> {
         Command::Merge(args) => block_on(changes::merge(args, app)),
         Command::Discard(args) => block_on(changes::discard(args, app)),
         Command::Undo(args) => block_on(changes::undo(args, app)),
+        Command::Inbox(args) => block_on(crate::inbox::run(args, app)),
+        Command::Kanban(args) => block_on(kanban::run(args, app)),
         Command::Approvals(args) => block_on(approvals::list(args, app)),
         Command::Approve(args) => block_on(approvals::approve(args, app)),
         Command::Deny(args) => block_on(approvals::deny(args, app)),

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hermes_proto::event::{Body, Event};
-use hermes_proto::methods::{Subscribe, SubscribeAll, SubscribeOutput, Subscription};
+use hermes_proto::kanban::CardEvent;
+use hermes_proto::methods::{
+    Subscribe, SubscribeAll, SubscribeCards, SubscribeOutput, Subscription,
+};
 use jsonrpsee::core::client::{self, SubscriptionCloseReason};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -13,24 +16,43 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Daemon, MAX_ATTEMPTS};
 use crate::hermesd::{CallError, Connection};
 
-/// A subscription that survives reconnections. Each is followed by one [`Body::Lagged`]: a
-/// session's feed may have missed token deltas, and the profile's feed any event.
-pub struct Feed {
-    events: mpsc::Receiver<Result<Event>>,
+/// A subscription that survives reconnections. In a feed of sessions' events, each is followed by
+/// one [`Body::Lagged`]: a session's feed may have missed token deltas, and the profile's any event.
+pub struct Feed<E = Event> {
+    events: mpsc::Receiver<Result<E>>,
     _pump: AbortOnDropHandle<()>,
 }
 
-impl Feed {
+impl<E> Feed<E> {
     /// Returns the next event, and is safe to cancel. An error, such as
     /// [`super::StoppedOnPurpose`], ends the feed.
-    pub async fn next(&mut self) -> Result<Event> {
+    pub async fn next(&mut self) -> Result<E> {
         self.events.recv().await.context("the stream of events has ended")?
     }
 }
 
 /// The parameters of a subscription that can be taken up again.
-pub trait Resumable: Subscription + Sync {
-    fn advance(&mut self, event: &Event);
+pub trait Resumable: Subscription<Event: FeedEvent> + Sync {
+    fn advance(&mut self, _event: &Self::Event) {}
+}
+
+/// What a feed carries.
+pub trait FeedEvent: Sized + Unpin {
+    /// The event that says that others may have been missed.
+    fn lagged() -> Option<Self>;
+}
+
+impl FeedEvent for Event {
+    fn lagged() -> Option<Self> {
+        let (session_id, agent_id) = Default::default();
+        Some(Self { seq: None, at: hermes_proto::now(), session_id, agent_id, body: Body::Lagged })
+    }
+}
+
+impl FeedEvent for CardEvent {
+    fn lagged() -> Option<Self> {
+        None
+    }
 }
 
 impl Resumable for Subscribe {
@@ -39,18 +61,20 @@ impl Resumable for Subscribe {
     }
 }
 
-impl Resumable for SubscribeAll {
-    fn advance(&mut self, _: &Event) {}
+impl Resumable for SubscribeCards {
+    fn advance(&mut self, event: &CardEvent) {
+        self.after_id = Some(event.id);
+    }
 }
 
-impl Resumable for SubscribeOutput {
-    fn advance(&mut self, _: &Event) {}
-}
+impl Resumable for SubscribeAll {}
 
-type ActiveSubscription = (Arc<Connection>, client::Subscription<Event>);
+impl Resumable for SubscribeOutput {}
+
+type ActiveSubscription<E> = (Arc<Connection>, client::Subscription<E>);
 
 impl Daemon {
-    pub async fn follow(&self, params: impl Resumable) -> Result<Feed> {
+    pub async fn follow<S: Resumable>(&self, params: S) -> Result<Feed<S::Event>> {
         let active = self.subscribe(&params).await?;
         let (sender, events) = mpsc::channel(256);
         let daemon = self.clone();
@@ -62,7 +86,7 @@ impl Daemon {
         Ok(Feed { events, _pump: AbortOnDropHandle::new(pump) })
     }
 
-    async fn subscribe(&self, params: &impl Resumable) -> Result<ActiveSubscription> {
+    async fn subscribe<S: Resumable>(&self, params: &S) -> Result<ActiveSubscription<S::Event>> {
         for _ in 0..MAX_ATTEMPTS {
             let connection = self.connection().await?;
             match connection.subscribe(params).await {
@@ -73,11 +97,11 @@ impl Daemon {
         Err(self.crash_loop_error())
     }
 
-    async fn pump(
+    async fn pump<S: Resumable>(
         &self,
-        mut params: impl Resumable,
-        mut active: ActiveSubscription,
-        sender: &mpsc::Sender<Result<Event>>,
+        mut params: S,
+        mut active: ActiveSubscription<S::Event>,
+        sender: &mpsc::Sender<Result<S::Event>>,
     ) -> Result<()> {
         loop {
             let (connection, mut subscription) = active;
@@ -99,11 +123,9 @@ impl Daemon {
                 self.recover(&connection, CallError::Disconnected).await?;
             }
             active = self.subscribe(&params).await?;
-            let (session_id, agent_id) = Default::default();
-            let at = hermes_proto::now();
-            _ = sender
-                .send(Ok(Event { seq: None, at, session_id, agent_id, body: Body::Lagged }))
-                .await;
+            if let Some(lagged) = S::Event::lagged() {
+                _ = sender.send(Ok(lagged)).await;
+            }
         }
     }
 }

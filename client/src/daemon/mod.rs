@@ -1,6 +1,7 @@
 //! The client's handle on a profile's daemon. It starts the daemon on demand and outlives its
 //! crashes and restarts: a call whose connection is lost is sent again.
 
+mod cards;
 mod feed;
 pub mod launch;
 mod pages;

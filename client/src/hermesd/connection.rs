@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use hermes_home::Home;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::event::Event;
 use hermes_proto::methods::{Method, Subscription};
 use hermes_proto::transport::{self, MAX_MESSAGE};
 use jsonrpsee::core::client::{
@@ -65,7 +64,7 @@ impl Connection {
     pub async fn subscribe<S: Subscription>(
         &self,
         params: &S,
-    ) -> Result<client::Subscription<Event>, CallError> {
+    ) -> Result<client::Subscription<S::Event>, CallError> {
         let params = Params::new(serde_json::to_value(params))?;
         Ok(self.0.subscribe(S::NAME, params, S::UNSUBSCRIBE).await?)
     }
@@ -118,8 +117,9 @@ fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            // In a schema a null has a meaning, as in `"const": null`.
-            let ours = fields.iter_mut().filter(|(name, _)| *name != "output_schema");
+            // In the user's own JSON a null has a meaning, as in a schema's `"const": null`.
+            let is_users = |name: &str| matches!(name, "output_schema" | "metadata" | "payload");
+            let ours = fields.iter_mut().filter(|(name, _)| !is_users(name));
             ours.for_each(|(_, field)| drop_nulls(field));
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),

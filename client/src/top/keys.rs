@@ -8,8 +8,8 @@ use hermes_proto::session::{Approval, ApprovalKind, Decision};
 use hermes_proto::subagent::{Status, Subagent};
 
 use super::{ConnectionState, ScreenExit, Top};
-use crate::chat::editor::Motion;
 use crate::daemon::{Daemon, request_id};
+use crate::screen::typing;
 use crate::view::{approval, format};
 
 /// What the keys act on at the moment.
@@ -34,7 +34,7 @@ pub struct ApprovalReview {
 }
 
 impl Top {
-    pub(super) fn press(&mut self, key: KeyEvent) -> Option<ScreenExit> {
+    pub(super) fn handle_key(&mut self, key: KeyEvent) -> Option<ScreenExit> {
         self.notice = None;
         if self.pager.is_some() {
             self.pager.take_if(|pager| !pager.press(key));
@@ -70,12 +70,12 @@ impl Top {
     }
 
     /// Pastes only into a line that is being typed, so that pasted text is never taken for keys.
-    pub(super) fn paste(&mut self, text: &str) {
+    pub(super) fn handle_paste(&mut self, text: &str) {
         if let Some(pager) = &mut self.pager {
             pager.paste(text);
         } else if matches!(self.mode, InputMode::Find | InputMode::Steer(_) | InputMode::Answer(_))
         {
-            self.editor.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
+            typing::paste(&mut self.editor, text);
             self.edit(KeyCode::Null, false);
         }
     }
@@ -132,27 +132,14 @@ impl Top {
 
     fn edit(&mut self, key: KeyCode, control: bool) {
         use KeyCode::*;
-        let mut scroll = 0;
-        match (key, control) {
-            (Char(c), false) => self.editor.insert(c.encode_utf8(&mut [0; 4])),
-            (Backspace, _) | (Char('h'), true) => self.editor.delete(Motion::Left),
-            (Delete, _) => self.editor.delete(Motion::Right),
-            (Char('w'), true) => self.editor.delete(Motion::WordLeft),
-            (Char('u'), true) => self.editor.clear(),
-            (Left, _) => {
-                self.editor.move_cursor(if control { Motion::WordLeft } else { Motion::Left })
-            }
-            (Right, _) => {
-                self.editor.move_cursor(if control { Motion::WordRight } else { Motion::Right })
-            }
-            (Home, _) | (Char('a'), true) => self.editor.move_cursor(Motion::LineStart),
-            (End, _) | (Char('e'), true) => self.editor.move_cursor(Motion::LineEnd),
-            (Up, _) => scroll = -1,
-            (Down, _) => scroll = 1,
-            (PageUp, _) => scroll = -(self.page as isize),
-            (PageDown, _) => scroll = self.page as isize,
-            _ => {}
-        }
+        typing::edit(&mut self.editor, key, control);
+        let scroll = match key {
+            Up => -1,
+            Down => 1,
+            PageUp => -(self.page as isize),
+            PageDown => self.page as isize,
+            _ => 0,
+        };
         match &mut self.mode {
             InputMode::Find => self.filter.text = self.editor.text().trim().to_lowercase(),
             InputMode::Answer(review) => {

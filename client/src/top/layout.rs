@@ -2,12 +2,13 @@
 
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::subagent::Subagent;
-use ratatui::style::Modifier;
 
 use super::keys::{ApprovalReview, InputMode};
 use super::profile_state::ProfileState;
-use super::table::{self, Columns, NEEDS_YOU, padded};
+use super::table::{self, Columns};
 use super::{ConnectionState, Top};
+use crate::screen::typing;
+use crate::screen::widgets::{Frame, NEEDS_YOU, help, highlighted, hints, indented, message, rule};
 use crate::view::live::Position;
 use crate::view::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, WARN, span};
 use crate::view::{approval, format, tree};
@@ -33,12 +34,12 @@ const HELP: [(&str, &str); 14] = [
 ];
 
 /// Exactly `height` lines, and where the cursor stands if a line is being typed.
-pub fn compose(top: &mut Top, width: usize, height: usize) -> (Vec<Line>, Option<Position>) {
+pub fn compose(top: &mut Top, width: usize, height: usize) -> Frame {
     let (footer, cursor) = footer(top, width, height);
     let margin = usize::from(height >= MIN_HEIGHT_FOR_MARGINS);
     let room = height.saturating_sub(footer.len() + 1 + 2 * margin);
     let mut body = match &mut top.mode {
-        InputMode::Help => help(width),
+        InputMode::Help => help(&HELP, width),
         InputMode::Answer(review) => {
             top.page = room.saturating_sub(2).max(1);
             request(review, &top.profile, width, room)
@@ -105,14 +106,6 @@ fn overview(top: &mut Top, width: usize, height: usize) -> Vec<Line> {
     lines
 }
 
-fn highlighted(line: Line) -> Line {
-    line.into_iter().map(|span| span.style(ACCENT.add_modifier(Modifier::REVERSED))).collect()
-}
-
-fn indented(line: Line) -> Line {
-    [span(" ", PLAIN)].into_iter().chain(line).collect()
-}
-
 fn title(top: &Top, agent: &Subagent) -> Line {
     let about = match top.profile.group(&agent.session_id).filter(|_| agent.depth == 0) {
         Some(group) => format!("{} · {}", group.session.model, format::path(&group.session.cwd)),
@@ -120,15 +113,6 @@ fn title(top: &Top, agent: &Subagent) -> Line {
     };
     let about = format!(" · {about} · {}", table::goal(agent, &top.profile));
     vec![span(agent.subagent_id.as_str(), BOLD), span(about, DIM)].into()
-}
-
-fn rule(title: Line, note: &str, width: usize) -> Line {
-    let note = span(if note.is_empty() { String::new() } else { format!(" {note} ─") }, DIM);
-    let mut line = text::line("─ ", DIM);
-    line.extend(text::fit(title, width.saturating_sub(note.width() + 4)));
-    let rest = width.saturating_sub(line.width() + note.width() + 1);
-    line.extend([span(format!(" {}", "─".repeat(rest)), DIM), note]);
-    line
 }
 
 /// What follows the transcript: the request that waits, or what the agent is doing.
@@ -203,19 +187,8 @@ fn request(
     lines
 }
 
-fn help(width: usize) -> Vec<Line> {
-    let entry = |(key, meaning): &(&str, &str)| {
-        text::marked(span(format!(" {key:<10}"), ACCENT.patch(BOLD)), meaning, PLAIN, width)
-    };
-    [rule(text::line("Keys", BOLD), "", width)]
-        .into_iter()
-        .chain(HELP.iter().flat_map(entry))
-        .collect()
-}
-
-fn footer(top: &Top, width: usize, height: usize) -> (Vec<Line>, Option<Position>) {
-    let margin = text::line(" ", PLAIN);
-    let wrapped = |line: &Line| text::wrap(line, width, &margin, &margin).into_iter().take(3);
+fn footer(top: &Top, width: usize, height: usize) -> Frame {
+    let wrapped = |line: &Line| message(line, width);
     let mut lines = Vec::new();
     if let ConnectionState::Down(why, _) = &top.connection {
         lines.extend(wrapped(&text::line(format!("Not connected: {why}"), WARN)));
@@ -253,16 +226,7 @@ fn footer(top: &Top, width: usize, height: usize) -> (Vec<Line>, Option<Position
             (verb.into(), &[("Enter", "send"), ("Esc", "later"), ("↑↓", "scroll")])
         }
     };
-    let prompt = span(format!(" {prompt} › "), ACCENT.patch(BOLD));
-    let (rows, at) = top.editor.rows(width.saturating_sub(prompt.width() + 1).max(1));
-    let first = at.row.saturating_sub(2);
-    let cursor = Position { row: lines.len() + at.row - first, column: prompt.width() + at.column };
-    for (number, row) in rows.into_iter().enumerate().skip(first).take(3) {
-        let lead = if number == first { prompt.clone().into() } else { Line::default() };
-        let mut line = padded(lead, prompt.width());
-        line.push_span(span(&top.editor.text()[row], PLAIN));
-        lines.push(line);
-    }
+    let cursor = typing::draw(&mut lines, &prompt, &top.editor, width);
     lines.push(hints(keys, width));
     (lines, Some(cursor))
 }
@@ -285,18 +249,4 @@ fn browsing_keys(top: &Top) -> Vec<(&'static str, &'static str)> {
         keys.extend([("Tab", if top.zoomed { "tree" } else { "transcript" }), ("/", "find")]);
     }
     keys
-}
-
-/// Lists as many of the keys as fit in `width`.
-fn hints(keys: &[(&str, &str)], width: usize) -> Line {
-    let mut line = Line::default();
-    for (key, meaning) in keys {
-        let style = if *key == "a" { NEEDS_YOU } else { ACCENT.patch(BOLD) };
-        let hint = [span(format!(" {key}"), style), span(format!(" {meaning} "), DIM)];
-        if line.width() + hint[0].width() + hint[1].width() > width {
-            break;
-        }
-        line.extend(hint);
-    }
-    line
 }

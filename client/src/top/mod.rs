@@ -7,7 +7,6 @@ mod layout;
 mod pane;
 mod processes;
 mod profile_state;
-mod screen;
 mod table;
 mod token_rate;
 
@@ -15,6 +14,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
+use crossterm::event::KeyEvent;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -30,13 +30,13 @@ use self::profile_state::{ProfileSnapshot, ProfileState, RowFilter};
 use crate::app::App;
 use crate::chat::editor::LineEditor;
 use crate::daemon::{Daemon, Feed, launch};
-use crate::exit::Exit;
+use crate::output;
 use crate::pager::Pager;
-use crate::session_options::SessionOptions;
+use crate::screen::widgets::{self, Frame};
+use crate::screen::{self, Screen, Urgency};
 use crate::view::notifier::Notifier;
-use crate::view::text::{self, BAD, GOOD, Line, WARN};
+use crate::view::text::{self, Line, WARN};
 use crate::view::{approval, live};
-use crate::{chat, output};
 
 // A doc comment here would replace the summary that `--help` shows.
 #[derive(clap::Args)]
@@ -48,23 +48,14 @@ pub struct Args {
 
 pub async fn run(args: Args, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
-    let interactive = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
-    if args.once || app.json || !interactive || !text::can_move_cursor() {
+    if args.once || app.json || !screen::is_possible() {
         return print_once(&daemon, app).await;
     }
     let mut top = Top::new(daemon);
     while let ScreenExit::Attach(session, agent) = screen::run(&mut top).await? {
         top.connection = ConnectionState::open(&top.daemon);
-        let attached = async {
-            // The chat gets a handle of its own, since it adopts its session and takes over the
-            // notices.
-            let daemon = Daemon::open(top.daemon.home().clone()).await?;
-            chat::attach(daemon, session, agent, SessionOptions::default()).await
-        };
-        match attached.await {
-            Err(error) if error.is::<Exit>() => return Err(error),
-            Err(error) => top.report(Err(error)),
-            Ok(()) => {}
+        if let Some(error) = screen::attach(top.daemon.home().clone(), session, agent).await? {
+            top.report(Err(error));
         }
     }
     Ok(())
@@ -169,7 +160,7 @@ impl Top {
     }
 
     /// Waits for the next notice, result or event, and applies it. It is safe to cancel.
-    async fn step(&mut self) {
+    async fn apply_next(&mut self) {
         if self.pane_fetch.is_none() && matches!(self.connection, ConnectionState::Live(_)) {
             self.pane_fetch = self.pane.fetch(&self.daemon);
         }
@@ -234,18 +225,52 @@ impl Top {
         }
     }
 
+    fn report(&mut self, outcome: Result<String>) {
+        self.notice = Some(widgets::outcome(outcome));
+    }
+}
+
+impl Screen for Top {
+    type Exit = ScreenExit;
+
+    fn compose(&mut self, width: usize, height: usize) -> Frame {
+        match &mut self.pager {
+            Some(pager) => pager.compose(width, height),
+            None => layout::compose(self, width, height),
+        }
+    }
+
+    fn press(&mut self, key: KeyEvent) -> Option<ScreenExit> {
+        self.handle_key(key)
+    }
+
+    fn paste(&mut self, text: &str) {
+        self.handle_paste(text);
+    }
+
+    async fn step(&mut self) -> Urgency {
+        self.apply_next().await;
+        if self.pane.needs_first_draw() { Urgency::Awaited } else { Urgency::Background }
+    }
+
     /// A stop or steer that was typed just before leaving must still reach the daemon.
-    async fn finish_actions(&mut self) {
+    async fn finish(&mut self) {
         let all = self.actions.by_ref().collect::<Vec<_>>();
         let outcomes = tokio::time::timeout(Duration::from_secs(2), all).await;
         outcomes.unwrap_or_default().into_iter().for_each(|outcome| self.report(outcome));
     }
 
-    fn report(&mut self, outcome: Result<String>) {
-        self.notice = Some(match outcome {
-            Ok(done) => text::line(done, GOOD),
-            Err(error) => text::line(hermes_proto::text::one_line(&format!("{error:#}"), 500), BAD),
-        });
+    fn redraw_after(&mut self) -> Option<Duration> {
+        let is_up = !matches!(self.connection, ConnectionState::Down(..));
+        (is_up && self.profile.is_animated()).then_some(Duration::from_secs(1))
+    }
+
+    fn set_focus(&mut self, has_focus: bool) {
+        self.notifier.set_focus(has_focus);
+    }
+
+    fn take_notifications(&mut self) -> String {
+        self.notifier.take()
     }
 }
 

@@ -4,15 +4,14 @@ use hermes_home::Home;
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::subagent::{Status, Subagent};
 use hermes_proto::text::one_line;
-use ratatui::style::{Modifier, Style};
 
 use super::profile_state::ProfileState;
 use crate::sanitize;
+use crate::screen::widgets::{NEEDS_YOU, padded};
 use crate::view::format;
 use crate::view::text::{self, ACCENT, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
 use crate::view::tree::{self, TreeRow};
 
-pub const NEEDS_YOU: Style = WARN.add_modifier(Modifier::BOLD);
 const SPARK_CELLS: usize = 10;
 
 /// The widths of the goal, id, state, time, tokens, cost, sparkline and activity; 0 leaves one out.
@@ -83,13 +82,6 @@ impl Columns {
         }
         line
     }
-}
-
-/// Cuts or pads the line to exactly `width` columns.
-pub fn padded(line: Line, width: usize) -> Line {
-    let mut line = text::fit(line, width);
-    line.push_span(span(" ".repeat(width.saturating_sub(line.width())), PLAIN));
-    line
 }
 
 /// The agent's goal, or for a root its session's title.

@@ -1,9 +1,12 @@
 //! Diffs as coloured lines: what goes is red, and what comes is green with its syntax colours.
 
+use std::sync::Arc;
+
 use hermes_proto::event::FileEdit;
+use hermes_proto::methods::Diff;
 
 use super::code::Highlighter;
-use super::text::{self, BAD, BOLD, DIM, GOOD, Line, PLAIN, span};
+use super::text::{self, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARN, span};
 
 /// Colours a unified diff. Each file's language is that of the path in its header.
 pub fn render(patch: &str) -> Vec<Line> {
@@ -64,4 +67,86 @@ pub fn of_edits(edits: &[FileEdit]) -> String {
         }
     }
     patch
+}
+
+/// A line of a file, as a diff shows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiffLine {
+    pub path: Arc<str>,
+    /// Its number in the new file, or for a removed line in the old one.
+    pub number: usize,
+    /// With the sign before it.
+    pub text: String,
+}
+
+/// A diff's rows at one width, each with the line of a file that it shows, if any.
+pub fn rows(diff: &Diff, width: usize) -> Vec<(Line, Option<DiffLine>)> {
+    let mut rows = Vec::new();
+    let (first, rest) = (Line::default(), text::line(" ↪", DIM));
+    for part in &diff.parts {
+        let files = part.files.iter().map(|file| text::line(super::changes::row(file), PLAIN));
+        rows.extend(files.map(|line| (line, None)));
+        for (line, place) in render(&part.patch).into_iter().zip(places(&part.patch)) {
+            let folded = match line.width() > width {
+                true => text::fold(&line, width, &first, &rest),
+                false => vec![line],
+            };
+            rows.extend(folded.into_iter().map(|row| (row, place.clone())));
+        }
+    }
+    let mut notes = diff.notes.clone();
+    if rows.is_empty() {
+        notes.insert(0, "No file is changed.".into());
+    } else if diff.truncated {
+        notes.insert(0, "Some patches are left out, past 2 MiB in all.".into());
+    }
+    let notes = notes.iter().flat_map(|note| text::marked(span("", PLAIN), note, WARN, width));
+    notes.map(|line| (line, None)).chain(rows).collect()
+}
+
+/// For each line of a patch, the line of a file that it shows.
+fn places(patch: &str) -> Vec<Option<DiffLine>> {
+    let (mut path, mut old, mut new) = (Arc::<str>::from(""), 0..0, 0..0);
+    let range = |word: &str| {
+        let (start, length) = word.get(1..)?.split_once(',').unwrap_or((&word[1..], "1"));
+        let start: usize = start.parse().ok()?;
+        Some(start..start + length.parse::<usize>().ok()?)
+    };
+    let place = |line: &str| {
+        // The counts say where a hunk ends, since a line in it may look like a header.
+        let number = match line.as_bytes().first() {
+            _ if old.is_empty() && new.is_empty() => None,
+            Some(b'-') => old.next(),
+            Some(b'+') => new.next(),
+            Some(b'\\') => return None,
+            _ => old.next().and(new.next()),
+        };
+        if let Some(number) = number {
+            return Some(DiffLine { path: path.clone(), number, text: line.into() });
+        }
+        if let Some(ranges) = line.strip_prefix("@@ ") {
+            let mut ranges = ranges.split(' ').map(|word| range(word).unwrap_or(0..0));
+            (old, new) = (ranges.next()?, ranges.next()?);
+        } else if let Some(name) = line.strip_prefix("--- ").or(line.strip_prefix("+++ ")) {
+            let name = name.split('\t').next()?.trim_matches('"');
+            path = name.strip_prefix("a/").or(name.strip_prefix("b/"))?.into();
+        }
+        None
+    };
+    patch.lines().map(place).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_line_of_a_hunk_has_its_file_and_number_even_if_it_looks_like_a_header() {
+        let patch = "--- a/x.sql\n+++ b/x.sql\n@@ -7,2 +9,2 @@\n same\n--- a/old\n+++ b/new\n\
+                     --- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-last\n\\ No newline at end of file\n";
+        let found = places(patch).into_iter().flatten();
+        let found = Vec::from_iter(found.map(|it| format!("{}:{}", it.path, it.number)));
+        assert_eq!(found, ["x.sql:9", "x.sql:8", "x.sql:10", "gone:1"]);
+        assert_eq!(places(patch).len(), render(patch).len());
+    }
 }

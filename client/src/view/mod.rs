@@ -3,6 +3,7 @@
 //! Lines are ratatui's. Text from outside enters them through [`text::span`], which makes it inert.
 
 pub mod approval;
+pub mod card;
 pub mod changes;
 mod code;
 pub mod command_output;

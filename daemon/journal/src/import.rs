@@ -1,6 +1,7 @@
 //! Bringing in the Python program's sessions, a short step at a time. Every step leaves valid
 //! histories and a note of how far it came, so an import can be cut off and run again.
 
+mod board;
 mod draft;
 mod repair;
 mod routes;
@@ -18,6 +19,7 @@ use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::Imported;
 use rusqlite::{Connection, params};
 
+pub use self::board::read_python_board;
 use self::draft::ImportedSession;
 use self::repair::{HistoryRepair, RepairedMessage};
 use self::source::{OldDatabase, OldMessage, OldSession};

@@ -8,6 +8,7 @@ mod export;
 mod file_views;
 mod fork;
 mod import;
+mod inbox;
 mod open;
 mod outbox;
 mod purge;
@@ -35,7 +36,7 @@ pub use self::chats::{Chat, ChatSubscription, ChatUpdate};
 pub use self::cron::CronRun;
 pub use self::file_views::SeenFiles;
 pub use self::fork::ForkPlan;
-pub use self::import::ImportOptions;
+pub use self::import::{ImportOptions, read_python_board};
 pub use self::open::{back_up, copy_database};
 pub use self::outbox::{Button, DeliveryResult, OutboundMessage, QueuedMessage};
 pub use self::queries::{EventQuery, IdSpace, SubagentQuery};
@@ -53,7 +54,11 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
-        let writer = Writer::start(open::for_writing(path)?)?;
+        Self::with_connection(open::for_writing(path)?, path)
+    }
+
+    fn with_connection(db: Connection, path: &Path) -> Result<Self> {
+        let writer = Writer::start(db)?;
         Ok(Self { writer, readers: Readers::new(path), outbox_changes: Default::default() })
     }
 

@@ -62,13 +62,7 @@ struct Damaged(String);
 fn check(db: &Connection) -> Result<()> {
     const FULL_CHECK_PAGES: u32 = 4096;
     let number = |sql| db.query_row(sql, [], |row| row.get::<_, u32>(0));
-    let version = number("PRAGMA user_version")? as usize;
-    ensure!(
-        version <= MIGRATIONS.len(),
-        "a newer Hermes wrote it (format {version}; version {} reads up to {}). Upgrade Hermes",
-        hermes_proto::VERSION,
-        MIGRATIONS.len()
-    );
+    let version = format_of(db)?;
     let foreign = version == 0 && number("SELECT count(*) FROM sqlite_schema")? > 0;
     ensure!(!foreign, Damaged("it is another program's database".into()));
     if number("PRAGMA page_count")? <= FULL_CHECK_PAGES {
@@ -76,6 +70,17 @@ fn check(db: &Connection) -> Result<()> {
         ensure!(verdict == "ok", Damaged(hermes_proto::text::one_line(&verdict, 120)));
     }
     Ok(())
+}
+
+fn format_of(db: &Connection) -> Result<usize> {
+    let version = db.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? as usize;
+    ensure!(
+        version <= MIGRATIONS.len(),
+        "a newer Hermes wrote it (format {version}; version {} reads up to {}). Upgrade Hermes",
+        hermes_proto::VERSION,
+        MIGRATIONS.len()
+    );
+    Ok(version)
 }
 
 fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
@@ -91,6 +96,11 @@ fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
     } else {
         anyhow!("cannot open the journal {path}: {error}")
     }
+}
+
+/// Whether the journal has this version's format. That of a newer version is an error.
+pub fn is_current(db: &Connection) -> Result<bool> {
+    Ok(format_of(db)? == MIGRATIONS.len())
 }
 
 pub fn for_reading(path: &Path) -> Result<Connection> {

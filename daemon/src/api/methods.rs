@@ -82,6 +82,7 @@ methods! {
 
     NotAgents: ListApprovals => list_approvals,
     NotAgents: Respond => respond,
+    Owners: GetInbox => inbox,
 
     Person: GetDiff => diff,
     Person: Merge => merge,

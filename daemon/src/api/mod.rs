@@ -18,6 +18,7 @@ mod events;
 mod expansion;
 mod hooks;
 mod ids;
+mod inbox;
 mod inspection;
 mod mcp;
 mod methods;
@@ -52,6 +53,7 @@ use hermes_proto::methods::CreateSession;
 use tokio_util::sync::CancellationToken;
 
 pub use self::caller::{Access, Caller};
+pub use self::inbox::inbox_without_daemon;
 pub use self::methods::{ApiMethod, MethodRegistry, register_methods};
 use crate::session::Sessions;
 pub use crate::session::{LiveEvents, unknown_session};

@@ -6,6 +6,7 @@ mod home_move;
 mod job_check;
 mod log;
 mod model_tasks;
+mod reading_tasks;
 mod succession;
 mod systemd;
 
@@ -57,6 +58,12 @@ struct Flags {
     /// Print the ids of the subagents whose work is unmerged, and exit
     #[arg(long, hide = true)]
     unmerged_worktrees: bool,
+    /// Print what waits for a person, and exit
+    #[arg(long, hide = true)]
+    print_inbox: bool,
+    /// Print the cards in this database of the Python program, and exit
+    #[arg(long, hide = true)]
+    print_python_board: Option<PathBuf>,
     /// Run as a systemd service: wait for a daemon that is on its way out, keep paused what
     /// `hermes daemon stop` paused, and leave restarts to systemd
     #[arg(long, conflicts_with = "detached")]
@@ -130,6 +137,12 @@ fn run(flags: &Flags) -> Result<ExitCode> {
     }
     if flags.check_jobs {
         return job_check::run(&home);
+    }
+    if flags.print_inbox {
+        return reading_tasks::print_inbox(&home);
+    }
+    if let Some(database) = &flags.print_python_board {
+        return reading_tasks::print_python_board(database);
     }
     if let Some(copy) = &flags.backup_journal {
         check_backup_target(&home, copy)?;

@@ -1,6 +1,7 @@
 //! `hermes migrate`: moves every profile over from the Python program, or back.
 
 mod aliases;
+mod boards;
 mod checks;
 mod forward;
 mod launcher;
@@ -57,6 +58,7 @@ struct Step {
 #[serde(rename_all = "snake_case")]
 enum StepKind {
     Alias,
+    Board,
     Cron,
     Daemon,
     Gateway,
@@ -94,6 +96,10 @@ pub async fn run(Args { dry_run, undo }: Args, app: &App) -> Result<()> {
     }
     // The launcher belongs to the default profile, which comes first.
     homes[0].use_in_hints();
+    if !undo {
+        // This follows the profiles, since until their gateways stop the Python program moves cards.
+        boards::import(&homes[0], &mut reports[0]).await;
+    }
     if !undo && let Err(error) = forward::swap_launcher(&homes, &mut reports) {
         reports[0].fail(&error);
     }

@@ -26,7 +26,8 @@ pub fn schema(text: &str) -> Result<Value> {
     }
 }
 
-fn document(path: &Path, is_schema: bool) -> Result<Value> {
+/// Reads a JSON or YAML file, or stdin for `-`.
+pub fn document(path: &Path, is_schema: bool) -> Result<Value> {
     let unreadable = || format!("cannot read {}", path.display());
     let source: Box<dyn Read> = match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
@@ -115,8 +116,8 @@ fn task(item: &Value, mut task: Task) -> Result<Task> {
     Ok(task)
 }
 
-fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
-    let text = |value: &Value| match value {
+pub fn text(name: &str, value: &Value) -> Result<String> {
+    match value {
         // In double quotes, the `\b` of a regular expression is read as a backspace.
         Value::String(text) if text.contains(['\0', '\x07', '\x08', '\x0b', '\x0c']) => Err(
             anyhow!("`{name}` holds a control character; in double quotes, write `\\\\` for `\\`"),
@@ -124,7 +125,11 @@ fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) => Ok(number.to_string()),
         _ => Err(anyhow!("`{name}` must be text; put quotes around text that holds `: `")),
-    };
+    }
+}
+
+pub fn set(task: &mut Task, name: &str, value: &Value) -> Result<()> {
+    let text = |value: &Value| text(name, value);
     let flag = || {
         let word = value.as_str().map_or_else(|| value.to_string(), |word| word.trim().into());
         let flag = hermes_home::config::schema::parse_flag(&word);

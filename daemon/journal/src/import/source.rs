@@ -57,27 +57,7 @@ pub struct OldMessage {
 
 impl OldDatabase {
     pub fn open(path: &Path) -> Result<Self> {
-        let stamp = stamp(path)?;
-        let beside = |suffix: &str| {
-            let mut name = path.as_os_str().to_owned();
-            name.push(suffix);
-            fs::metadata(name).ok()
-        };
-        // Merely read-only, SQLite would still make the `-wal` and `-shm` files and write the second.
-        let (mode, unguarded) = match (beside("-wal"), beside("-shm")) {
-            (Some(_), Some(_)) => ("readonly_shm=1", None),
-            (Some(log), None) if log.len() > 0 => ("vfs=unix-none", Some(stamp)),
-            _ => ("immutable=1", Some(stamp)),
-        };
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let connection = Connection::open_with_flags(uri(path, mode), flags)?;
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        if unguarded.is_some() {
-            // This keeps the index of the log in memory, and takes no lock in these two modes.
-            connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
-        }
-        connection.execute_batch("BEGIN")?;
-
+        let (connection, unguarded) = open_untouched(path)?;
         let (sessions, messages) =
             (columns(&connection, "sessions")?, columns(&connection, "messages")?);
         if !sessions.contains("id") || !messages.contains("session_id") {
@@ -107,10 +87,7 @@ impl OldDatabase {
 
     /// Fails if what was read may be a mix of old and new pages.
     pub fn check_undisturbed(&self) -> Result<()> {
-        if self.unguarded.is_some_and(|opened| stamp(&self.path).ok() != Some(opened)) {
-            bail!("another program wrote to it meanwhile; run the import again to go on");
-        }
-        Ok(())
+        check_unchanged(&self.path, self.unguarded)
     }
 
     pub fn count_sessions(&self, up_to_row: i64) -> Result<u64> {
@@ -193,6 +170,38 @@ impl OldDatabase {
     }
 }
 
+/// Opens one snapshot. Where no lock guards it, this also gives how the file looked.
+pub fn open_untouched(path: &Path) -> Result<(Connection, Option<FileStamp>)> {
+    let stamp = stamp(path)?;
+    let beside = |suffix: &str| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(suffix);
+        fs::metadata(name).ok()
+    };
+    // Merely read-only, SQLite would still make the `-wal` and `-shm` files and write the second.
+    let (mode, unguarded) = match (beside("-wal"), beside("-shm")) {
+        (Some(_), Some(_)) => ("readonly_shm=1", None),
+        (Some(log), None) if log.len() > 0 => ("vfs=unix-none", Some(stamp)),
+        _ => ("immutable=1", Some(stamp)),
+    };
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let connection = Connection::open_with_flags(uri(path, mode), flags)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if unguarded.is_some() {
+        // This keeps the index of the log in memory, and takes no lock in these two modes.
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    }
+    connection.execute_batch("BEGIN")?;
+    Ok((connection, unguarded))
+}
+
+pub fn check_unchanged(path: &Path, unguarded: Option<FileStamp>) -> Result<()> {
+    if unguarded.is_some_and(|opened| stamp(path).ok() != Some(opened)) {
+        bail!("another program wrote to it meanwhile; run the import again to go on");
+    }
+    Ok(())
+}
+
 fn stamp(path: &Path) -> Result<FileStamp> {
     let metadata = fs::metadata(path)?;
     anyhow::ensure!(metadata.is_file(), "it is not a regular file");
@@ -210,13 +219,13 @@ fn uri(path: &Path, mode: &str) -> String {
     format!("{uri}?{mode}")
 }
 
-fn columns(connection: &Connection, table: &str) -> Result<HashSet<String>> {
+pub fn columns(connection: &Connection, table: &str) -> Result<HashSet<String>> {
     let mut statement = connection.prepare("SELECT name FROM pragma_table_info(?)")?;
     Ok(statement.query_map([table], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
 /// SQLite lets any column hold any type, and text that is not UTF-8.
-fn text(row: &Row, column: usize) -> String {
+pub fn text(row: &Row, column: usize) -> String {
     match row.get_ref(column) {
         Ok(ValueRef::Text(bytes) | ValueRef::Blob(bytes)) => String::from_utf8_lossy(bytes).into(),
         Ok(ValueRef::Integer(number)) => number.to_string(),
