@@ -60,3 +60,105 @@ fn a_linked_folder_is_a_private_copy_but_no_link_opens_a_sandbox() {
         assert_eq!(hermes.read(hermes.user_home.join("store/f")), "mine\n");
     }
 }
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn no_link_lets_a_write_through_to_the_persons_files() {
+    let (hermes, latch) = (project("local"), Latch::new());
+    sh(
+        &hermes,
+        "mkdir ~/lib ~/many; echo mine | tee ~/{one,two,three} ~/lib/f ~/many/{1..300}
+         ln -s ~/one dist/one; ln -s ~/two data/two; ln -s ~/three three; ln -s ~/lib node_modules/a/lib
+         mkdir data/many; ln -s ~/many/* data/many
+         ln -s ~ data/home; ln -s /dev/null data/null; ln -sf ~/one .env",
+    );
+    let links = "dist/one data/two three node_modules/a/lib/f data/many/7";
+    let goal = calls_prompt(&[
+        shell(format!("for link in {links}; do echo agent >$link; done 2>&1 | grep -c Read-only")),
+        ("patch", json!({"path": "data/two", "old_string": "mine", "new_string": "agent"})),
+        shell(latch.command()),
+        shell(format!("echo agent 2>/dev/null >dist/one; cat {links} | uniq")),
+        shell("rm data/two && echo own | tee data/two data/null ~/scratch"),
+    ]);
+    let id = hermes.json(&["spawn", "--worktree", &goal])["subagent_ids"][0].take();
+    latch.wait_reached(1);
+    // An editor saves by replacing the file.
+    sh(&hermes, "echo mine >~/new; mv ~/new ~/one");
+    latch.open();
+    hermes.wait(id.text());
+    let request = hermes.model.last(&goal);
+    let results = request.results();
+    assert_eq!(results[0]["output"], "5");
+    assert_contains(results[1]["error"].text(), "outside your worktree");
+    assert!(!results[3]["output"].text().contains("agent"), "{results:?}");
+    assert_eq!(results[4]["exit_code"], 0, "{results:?}");
+    assert_eq!(sh(&hermes, "cat ~/{one,two,three} ~/lib/f ~/many/* | uniq"), "mine\n");
+    assert_contains(&request.body.to_string(), "did not come along: .env");
+}
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn a_linked_python_environment_comes_along_and_stays_the_persons() {
+    let hermes = project("local");
+    sh(
+        &hermes,
+        "python3 -m venv --without-pip ~/env; ln -s ../home/env .venv; echo .venv >>.gitignore
+         echo $PWD/src >$(echo ~/env/lib/*/site-packages)/shop.pth",
+    );
+    let command = "echo 'VALUE = 2' >src/shop.py; touch .venv/one ~/env/two
+        .venv/bin/python -B -c 'import shop; print(shop.VALUE)'";
+    let (entry, results) = work(&hermes, &[shell(command)]);
+    assert_eq!(results[0]["output"], "2");
+    sh(&hermes, "test ! -e ~/env/one -a ! -e ~/env/two");
+    let merged = hermes.json(&["merge", entry["subagent_id"].text()]);
+    assert_eq!(merged["files"].column("path"), ["src/shop.py"]);
+}
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn a_reinstall_by_the_person_is_told_and_shows_in_the_next_command() {
+    let ways = ["rm -r node_modules", "rm -r node_modules/*"];
+    for (backend, removal) in BACKENDS.into_iter().flat_map(|it| ways.map(|way| (it, way))) {
+        let hermes = project(backend);
+        let goal = calls_prompt(&[
+            shell("cat node_modules/a/index.js; echo own >node_modules/own"),
+            shell("touch waits; until [ -e go ]; do sleep 0.01; done"),
+            shell("cat node_modules/a/index.js node_modules/own"),
+        ]);
+        let id = hermes.json(&["spawn", "--worktree", &goal])["subagent_ids"][0].take();
+        let own = hermes.home.join("worktrees").join(id.text()).join("project");
+        eventually("the second command", || own.join("waits").exists());
+        sh(
+            &hermes,
+            &format!("{removal}; mkdir -p node_modules/a; echo new >node_modules/a/index.js"),
+        );
+        hermes.write(own.join("go"), "");
+        hermes.wait(id.text());
+        let results = hermes.model.last(&goal).results();
+        assert_contains(results[1]["backend_note"].text(), "node_modules has been reinstalled");
+        assert_eq!(results[2]["output"], "new\nown", "{backend}: {removal}");
+        assert!(results[0]["backend_note"].is_null() && results[2]["backend_note"].is_null());
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces and bubblewrap: packaging/components/worktrees.sh"]
+fn a_command_that_starts_by_deleting_an_overlay_succeeds() {
+    for hermes in BACKENDS.map(project) {
+        let before = files(&hermes.project);
+        let (_, results) = work(
+            &hermes,
+            &[
+                shell("touch node_modules/own; rm -f data/1"),
+                shell("rm -rf node_modules/ absent && mkdir node_modules && ls -A node_modules"),
+                shell("false && rm -rf data; ls data | wc -l"),
+                shell("cd src && rm -r data; cd ..; ls data | wc -l"),
+                shell("rm -r data && test ! -e data"),
+            ],
+        );
+        assert_eq!(json!(results).column("exit_code"), [0; 5], "{results:?}");
+        assert_eq!(results[1]["output"], "");
+        assert!(results[2..4].iter().all(|it| it["output"].text().ends_with("599")));
+        assert!(files(&hermes.project) == before);
+    }
+}

@@ -125,6 +125,7 @@ fn a_layer_that_was_emptied_is_gone_for_the_next_command() {
         let remake = "test ! -e node_modules && mkdir node_modules && echo own >node_modules/c";
         let (entry, results) =
             work(&hermes, &[shell("touch a; rm -rf node_modules"), shell(remake)]);
+        assert_contains(results[0]["backend_note"].text(), "node_modules was a mount point");
         assert_eq!(results[1]["exit_code"], 0, "{results:?}");
         let id = entry["subagent_id"].text();
         hermes.run(&["resume", id, "again", "--check", "test $(ls node_modules) = c"]).ok();

@@ -125,7 +125,12 @@ impl Backend for Local {
         self.own_home.clone()
     }
 
+    fn take_notes(&self) -> Vec<String> {
+        self.worktree.iter().flat_map(|mounts| mounts.take_notes()).collect()
+    }
+
     async fn prepare(&self, command: Command<'_>) -> Result<Box<dyn Process>> {
+        self.worktree.iter().for_each(|mounts| mounts.unmount_deleted_layers(&command));
         let worktree = self.open_worktree().await?;
         Ok(Box::new(self.launch(
             &command,

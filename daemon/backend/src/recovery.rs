@@ -31,6 +31,8 @@ struct InheritedCommand {
     agent: AgentId,
     /// Whether a call in the journal waits for it.
     is_awaited: bool,
+    /// When it ended, or else when it was found running.
+    ran_until: f64,
     /// What was masked when it started. If that could not be read, its output is not used.
     secrets: Option<Vec<Secret>>,
 }
@@ -49,6 +51,7 @@ impl Backends {
             SupervisorState::Holds(held) => (held, was_stopped),
             SupervisorState::Lost => (Vec::new(), true),
         };
+        let listed_at = hermes_proto::now();
         let records = JobRecord::load_all(&shared.home);
         let held_keys = HashSet::<ProcessKey>::from_iter(held.iter().map(|it| it.process));
         let in_background =
@@ -73,8 +76,9 @@ impl Backends {
             agents.insert(command.agent.clone());
             if !is_job {
                 let secrets = self.read_secrets(command.process).await;
-                let inherited =
-                    InheritedCommand { agent: command.agent.clone(), is_awaited: false, secrets };
+                let (agent, ran_until) =
+                    (command.agent.clone(), listed_at - command.since_end.as_secs_f64());
+                let inherited = InheritedCommand { agent, is_awaited: false, ran_until, secrets };
                 lock(&shared.inherited.0).insert(command.process, inherited);
             }
         }
@@ -94,15 +98,18 @@ impl Backends {
         agents.into_iter().collect()
     }
 
-    /// Notes that a call waits for this command. Returns false if its result cannot be had.
-    pub fn await_command(&self, shell: &ProcessIdentity) -> bool {
+    /// Notes that a call waits for this command, and returns until when that is known to have kept
+    /// it waiting. Returns `None` if its result cannot be had.
+    pub fn await_command(&self, shell: &ProcessIdentity) -> Option<f64> {
         let mut inherited = lock(&self.shared.inherited.0);
         match key_of(shell).and_then(|key| inherited.get_mut(&key)) {
-            Some(command) if command.secrets.is_none() => return false,
-            Some(command) => command.is_awaited = true,
-            None => return self.shared.jobs.started_as(shell).is_some(),
+            Some(command) if command.secrets.is_none() => None,
+            Some(command) => {
+                command.is_awaited = true;
+                Some(command.ran_until)
+            }
+            None => self.shared.jobs.started_as(shell).map(|_| 0.0),
         }
-        true
     }
 
     /// Returns the secrets that were known when a command started, until it is taken over.

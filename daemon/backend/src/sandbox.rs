@@ -142,6 +142,7 @@ impl Sandbox {
         env.extend(passthrough_env(command.env, &self.passthrough).0);
         let paths = [("HOME", &*view.home), ("HERMES_HOME", shared.home.path())];
         env.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+        view.put_git_guard_on_path(&mut env);
         super::non_interactive::apply(&mut env);
         env
     }
@@ -150,6 +151,8 @@ impl Sandbox {
         let (bubblewrap, mut base) = (self.bubblewrap(), self.base_env(&command));
         if read_only {
             crate::build_folders::redirect(&mut base, Path::new("/tmp"));
+        } else if let Some(mounts) = &bubblewrap.worktree {
+            mounts.unmount_deleted_layers(&command);
         }
         let sandbox = bubblewrap.open(command.agent, read_only).await?;
         Ok(match *command.agent != bubblewrap.agent || command.input || command.pty {
@@ -246,7 +249,9 @@ impl Backend for Sandbox {
     }
 
     fn take_notes(&self) -> Vec<String> {
-        self.bubblewrap().view.take_missing_files_note().into_iter().collect()
+        let Bubblewrap { view, worktree, .. } = &**self.bubblewrap();
+        let of_layers = worktree.iter().flat_map(|mounts| mounts.take_notes());
+        view.take_missing_files_note().into_iter().chain(of_layers).collect()
     }
 
     async fn check(&self) -> Result<()> {

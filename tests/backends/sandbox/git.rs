@@ -149,6 +149,11 @@ fn hooks_are_read_only_wherever_the_config_puts_them() {
         ("git config --global core.hooksPath 'not #yet/made'", "not #yet/made/pre-commit"),
         ("git config include.path ../team; git config -f team core.hooksPath ./h", "h/pre-commit"),
         ("rm -rf .git/hooks", ".git/hooks/pre-commit"),
+        (
+            "git init -q ../lib; git -C ../lib commit -q --allow-empty --no-gpg-sign -m a
+             git -c protocol.file.allow=always submodule -q add ../lib lib; git -C lib config core.hooksPath h",
+            "lib/h/pre-commit",
+        ),
     ] {
         let fixture = repository("");
         sh(&fixture.hermes, setup);
@@ -191,4 +196,69 @@ fn the_config_can_open_a_protected_path_and_name_a_missing_one() {
     ));
     fixture.agent().output("mkdir .claude; echo mine >.claude/a");
     assert_eq!(hermes.read(".claude/a"), "mine\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn a_config_file_that_git_would_read_cannot_be_made() {
+    let fixture = repository("");
+    let hermes = &fixture.hermes;
+    sh(
+        hermes,
+        "git config extensions.worktreeConfig true; ln -s api/target link
+         for file in '../my [own]' more ../link; do git config --add include.path \"$file\"; done",
+    );
+    let mut agent = fixture.agent();
+    for file in [".git/config.worktree", ".git/more", "my [own]", "api/target"] {
+        let said = agent.shell(format!("rm -f '{file}'; echo '[a]b=c' >'{file}'"))["output"].take();
+        assert_contains(said.text(), "Read-only");
+    }
+    assert_eq!(sh(hermes, "git config a.b || git status --short"), "?? link\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: packaging/components/sandbox.sh"]
+fn git_changes_nothing_if_it_would_have_to_update_a_read_only_file() {
+    for (folder, file) in
+        [("project", ".claude/settings.json"), ("project", ".mcp.json"), ("project/api", "top")]
+    {
+        let fixture = repository("");
+        let hermes = &fixture.hermes;
+        sh(
+            hermes,
+            &format!(
+                "git config --global commit.gpgSign false; git config alias.co checkout
+                 mkdir .claude; echo 1 >{file}; git add -A; git commit -qm one
+                 git switch -qc near; echo near >api/a; git commit -qam near
+                 git switch -qc far; echo 2 >{file}; git commit -qam far; git switch -q main"
+            ),
+        );
+        let mut agent = agent_in(hermes, &hermes.scratch(folder));
+        let state = || sh(hermes, "git status -sb; git rev-parse HEAD; git stash list; cat api/a");
+        let refused = |agent: &mut ScriptedAgent, command: &str| {
+            let (before, result) = (state(), agent.shell(command));
+            assert_contains(result["output"].text(), &format!("{file}. Ask to run it outside"));
+            assert_eq!((&result["exit_code"], state()), (&json!(1), before), "{command}");
+        };
+        for arguments in [
+            "checkout far",
+            "-C . co -qb new far",
+            "switch --detach far",
+            "merge -m text far",
+            "pull . far",
+            "rebase far",
+            "cherry-pick main..far",
+            "reset --hard far",
+        ] {
+            refused(&mut agent, &format!("git {arguments}"));
+        }
+        agent.output(
+            "git switch -q near && git checkout -q - && git merge -q near && git rebase -q near",
+        );
+        sh(hermes, &format!("echo mine | tee -a api/a >>{file}"));
+        refused(&mut agent, "git stash");
+        agent.output("git stash push -q -- :/api && git stash pop -q && git checkout -qb other");
+        sh(hermes, "git stash -q");
+        refused(&mut agent, "git stash pop");
+    }
 }

@@ -1,5 +1,6 @@
 //! The environment of a worktree's commands: the session's, without what leads back to the user's tree.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -63,14 +64,16 @@ impl WorktreeBounds {
         env.entry("GRADLE_OPTS".into()).or_default().push_str(" -Dorg.gradle.daemon=false");
     }
 
-    /// The active Python environments outside the project that have it installed. An install from
-    /// the worktree must not change them.
+    /// The Python environments outside the project that a link leads to, or that are active and have
+    /// it installed. An install from the worktree must not change them.
     pub fn outside_environments(&self, session: &Env) -> Vec<PathBuf> {
         let active = ENVIRONMENTS.iter().filter_map(|names| session.value(names[0]));
         let active = active.flat_map(fs::canonicalize);
         let is_apart =
             |it: &PathBuf| !it.starts_with(&self.project) && !self.project.starts_with(it);
-        active.filter(|folder| is_apart(folder) && installs_from(folder, &self.project)).collect()
+        let active = active.filter(|it| is_apart(it) && installs_from(it, &self.project));
+        let all = BTreeSet::from_iter(active.chain(self.links.environments.iter().cloned()));
+        all.into_iter().collect()
     }
 
     /// Gives the path, with links resolved if needed, if it lies in the project and not in the

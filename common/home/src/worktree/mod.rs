@@ -45,6 +45,20 @@ pub struct WorktreeBounds {
     /// leads to the worktree.
     pub mounted: bool,
     pub layers: Vec<Layer>,
+    pub links: LinkTargets,
+}
+
+/// Where the links of a worktree lead outside the project. It is stored, so a new field needs a
+/// default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LinkTargets {
+    /// Python environments, which its commands see copy-on-write.
+    pub environments: Vec<PathBuf>,
+    /// All other files and folders, which are read-only to it.
+    pub read_only: Vec<PathBuf>,
+    /// The ignored links that did not come along, from the top of the project.
+    pub left_out: Vec<PathBuf>,
 }
 
 /// What a worktree started from.
@@ -128,8 +142,8 @@ impl WorktreeBounds {
                 format!(
                     "whose path also leads to your worktree, {own}; run git only in the latter"
                 ),
-                "are private copies of the project's. Large ones are mount points, which can be \
-                 emptied but not removed",
+                "are private copies of the project's. Large ones are mount points, which only an \
+                 `rm -r` that starts a command can remove",
             ),
             false => (
                 format!(
@@ -144,6 +158,16 @@ impl WorktreeBounds {
              already are not yours: if you commit, add only your own files. Ignored folders such as \
              .venv and node_modules {ignored}."
         );
+        for (paths, what) in [
+            (&self.links.read_only, "Links lead to files of the user's, which are read-only here"),
+            (&self.links.left_out, "These ignored links did not come along"),
+        ] {
+            let some = Vec::from_iter(paths.iter().take(5).map(|path| path.to_string_lossy()));
+            let more = if paths.len() > some.len() { " and more" } else { "" };
+            if self.mounted && !some.is_empty() {
+                text += &format!(" {what}: {}{more}.", some.join(", "));
+            }
+        }
         let commit = self
             .start
             .commit

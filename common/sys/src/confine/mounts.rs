@@ -12,7 +12,7 @@ use nix::libc;
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
-use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, StatxAttributes, StatxFlags, statvfs, statx};
 
 use crate::fs::PathHandle;
 
@@ -92,4 +92,9 @@ pub fn pin(path: &Path, read_only: bool) -> io::Result<()> {
 /// Takes a mount, and all that is mounted in it, out of sight.
 pub fn detach(path: &Path) -> io::Result<()> {
     Ok(umount2(path, MntFlags::MNT_DETACH)?)
+}
+
+/// Whether a path exists, on a mount that is not read-only.
+pub fn is_on_writable_mount(path: &Path) -> bool {
+    statvfs(path).is_ok_and(|mount| !mount.f_flag.contains(StatVfsMountFlags::RDONLY))
 }

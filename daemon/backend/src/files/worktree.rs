@@ -73,6 +73,16 @@ impl Files for WorktreeFiles {
     }
 
     fn apply(&self, changes: &[FileChange]) -> io::Result<()> {
+        let read_only = &self.mounts.bounds.links.read_only;
+        let is_refused = |path: &&Path| read_only.iter().any(|it| path.starts_with(it));
+        if let Some(path) = changes.iter().map(FileChange::path).find(is_refused) {
+            let cause = format!(
+                "cannot change {}: it is the user's file, outside your worktree; put a copy in \
+                 place of the link that leads there",
+                path.display()
+            );
+            return Err(io::Error::new(io::ErrorKind::ReadOnlyFilesystem, cause));
+        }
         let changes = changes.iter().map(|change| change.with_paths(&|path| self.reach(path)));
         let applied = self.host.apply(&changes.collect::<io::Result<Vec<_>>>()?);
         applied.map_err(|error| io::Error::new(error.kind(), self.reword(error.to_string())))

@@ -44,11 +44,19 @@ pub(super) struct HelperSpec {
 #[derive(Serialize, Deserialize)]
 pub enum HelperTask {
     /// Runs the program in its arguments. With `protection`, it does so in a sandbox.
-    Run { env: Env, cwd: PathBuf, protection: Option<Protection> },
+    Run {
+        env: Env,
+        cwd: PathBuf,
+        protection: Option<Protection>,
+    },
     /// Mounts overlays, and then hides the folder from which they take their parts.
-    MountCaches { overlays: Vec<Overlay>, staging: PathBuf },
+    MountCaches {
+        overlays: Vec<Overlay>,
+        staging: PathBuf,
+    },
     /// Makes the namespace of a worktree.
     MountWorktree(WorktreeMountSpec),
+    MountReadOnly(Vec<PathBuf>),
 }
 
 /// The namespaces that a shell runs in.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -12,6 +13,7 @@ use hermes_sys::confine::namespaces::Namespaces;
 use hermes_sys::confine::overlay::{Overlay, OverlayMounter};
 use hermes_sys::confine::{mounts, pid_namespace};
 use hermes_sys::fd::inherited;
+use hermes_sys::fs::PathHandle;
 use hermes_sys::process::set_own_name;
 
 use super::entry::{
@@ -56,6 +58,13 @@ fn run() -> Result<u8> {
             mounts::detach(&staging)?;
         }
         HelperTask::MountWorktree(spec) => spec.mount()?,
+        HelperTask::MountReadOnly(paths) => {
+            enter()?;
+            // A path that has gone, or become a link, is no longer the file that was found.
+            for handle in paths.iter().flat_map(|path| PathHandle::open_without_links(path)) {
+                mounts::bind(handle.as_fd(), handle.as_fd(), true)?;
+            }
+        }
     }
     say_ready()?;
     // The daemon opens the namespace meanwhile.

@@ -1,11 +1,13 @@
 //! The mount namespace of a worktree, in which it has the project's ignored folders copy-on-write,
 //! and the project's path leads to it. All its commands share one, as an overlay requires.
 
+mod lower_folders;
+mod removal;
+
 use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result, ensure};
 use hermes_home::config::Config;
@@ -21,6 +23,7 @@ use hermes_sys::process;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use self::lower_folders::LowerStamps;
 use super::entry::{self, HelperTask, ReadyHelper};
 use super::helper::mount_each;
 use super::key_of;
@@ -41,11 +44,15 @@ pub struct WorktreeMounts {
     pub environments: Vec<PathBuf>,
     agent: AgentId,
     idle: CancellationToken,
+    /// The namespace that was opened last, while somebody holds it.
+    opened: Mutex<Weak<MountedWorktree>>,
 }
 
 /// A worktree's namespace, which lasts at least as long as this does.
 pub struct MountedWorktree {
     pub namespaces: Namespaces,
+    /// The state of the folders below its layers when they were mounted.
+    pub(crate) stamps: LowerStamps,
     root: PathHandle,
 }
 
@@ -105,6 +112,7 @@ impl WorktreeMounts {
                 environments: bounds.outside_environments(&context.settings.env),
                 agent: context.agent.clone(),
                 idle: context.cancel.clone(),
+                opened: Mutex::default(),
             })
         })
     }
@@ -113,15 +121,43 @@ impl WorktreeMounts {
     pub fn open(&self) -> Result<Arc<MountedWorktree>> {
         let key = key_of(&(&self.bounds.own, FileId::at(&self.bounds.own)));
         let slot = self.shared.namespaces.worktrees.take(key, &self.agent, &self.idle);
-        let mounted = match &mut *lock(&slot) {
-            Some(mounted) => mounted.clone(),
-            empty => {
-                let mounted = self.find().map_or_else(|| self.make(), Ok);
-                empty.insert(Arc::new(mounted.context("cannot mount the worktree")?)).clone()
-            }
+        let mut slot = lock(&slot);
+        let known = slot.take().or_else(|| self.find().map(Arc::new));
+        // An overlay goes on showing a folder that has been deleted below it, as an empty one.
+        let mounted = match known.filter(|it| it.stamps.changed(&self.bounds).is_empty()) {
+            Some(mounted) => mounted,
+            None => Arc::new(self.make().context("cannot mount the worktree")?),
         };
+        *slot = Some(mounted.clone());
+        *lock(&self.opened) = Arc::downgrade(&mounted);
         self.give_up_emptied_layers(&mounted);
+        self.protect_link_targets(&mounted)?;
         Ok(mounted)
+    }
+
+    /// Returns what the agent should hear of its layers after a call.
+    pub fn take_notes(&self) -> Vec<String> {
+        let mounted = lock(&self.opened).upgrade();
+        let emptied = mounted.iter().flat_map(|mounted| self.give_up_emptied_layers(mounted));
+        let notes = emptied.map(|folder| {
+            format!(
+                "{} was a mount point, which a command can empty but not remove. It is gone now; if \
+                 the command stopped at that, run the rest of it.",
+                folder.display()
+            )
+        });
+        Vec::from_iter(notes).into_iter().chain(self.take_change_note()).collect()
+    }
+
+    /// This is done before each command, since a file that the person replaces loses its mount.
+    fn protect_link_targets(&self, mounted: &MountedWorktree) -> Result<()> {
+        let mut paths = self.bounds.links.read_only.clone();
+        paths.retain(|path| mounts::is_on_writable_mount(&mounted.path(path)));
+        if !paths.is_empty() {
+            entry::mount(&mounted.namespaces, HelperTask::MountReadOnly(paths))
+                .context("cannot protect the files that the worktree's links lead to")?;
+        }
+        Ok(())
     }
 
     /// Looks for a process that an earlier command left in the namespace.
@@ -131,7 +167,8 @@ impl WorktreeMounts {
         let members =
             process::list().filter(|it| mount_namespace_of(it.pid).as_ref() == Some(&name));
         // The name may have passed to another namespace, such as that of a sandbox.
-        members.flat_map(|member| MountedWorktree::of(member.pid)).find(|found| {
+        let stamps = LowerStamps::as_mounted(&self.bounds);
+        members.flat_map(|member| MountedWorktree::of(member.pid, stamps.clone())).find(|found| {
             FileId::at(found.path(project)) == FileId::at(own)
                 && found.path(&self.bounds.folder().join(BOUNDS_FILE)).exists()
         })
@@ -140,7 +177,10 @@ impl WorktreeMounts {
     fn make(&self) -> Result<MountedWorktree> {
         let (bounds, scratch) = (&self.bounds, self.bounds.layers_folder());
         create_private_dir(&scratch)?;
-        let mut overlays = bounds.overlays();
+        let (stamps, mut overlays) = (LowerStamps::now(bounds), bounds.overlays());
+        // What was written to a layer stays in sight even if its lower folders are gone.
+        fs::create_dir_all(scratch.join("empty"))?;
+        overlays.iter_mut().for_each(|overlay| overlay.lower.push(scratch.join("empty")));
         // A merge into the worktree may have put files there, which must not be hidden.
         overlays.retain(|overlay| is_empty(&overlay.target));
         overlays.extend(self.environments.iter().map(|folder| Overlay {
@@ -160,26 +200,8 @@ impl WorktreeMounts {
             bounds.layers_folder().join(RECORD),
             mount_namespace_of(pid).unwrap_or_default(),
         )?;
-        MountedWorktree::of(pid)
-    }
-
-    /// A command can empty a layer but not remove its mount point. From out here that works, and
-    /// ends the mount in every namespace, so the next command finds the folder gone.
-    fn give_up_emptied_layers(&self, mounted: &MountedWorktree) {
-        for (layer, written) in self.bounds.live_layers() {
-            let folder = self.bounds.own.join(&layer.folder);
-            // An overlay records a deletion as a device.
-            let is_deletion = |it: fs::DirEntry| it.file_type().is_ok_and(|it| it.is_char_device());
-            let mut entries = fs::read_dir(&written).into_iter().flatten().flatten();
-            if entries.next().is_some_and(is_deletion)
-                && is_empty(&mounted.path(&folder))
-                && let Some((above, name)) = folder.parent().zip(folder.file_name())
-                && let Ok(above) = PathHandle::open_without_links(above)
-                && fs::remove_dir(above.path().join(name)).is_ok()
-            {
-                let _ = fs::rename(&written, written.with_file_name("emptied"));
-            }
-        }
+        stamps.save_as_mounted(bounds)?;
+        MountedWorktree::of(pid, stamps)
     }
 }
 
@@ -205,8 +227,12 @@ fn is_empty(folder: &Path) -> bool {
 }
 
 impl MountedWorktree {
-    fn of(pid: i32) -> Result<Self> {
-        Ok(Self { root: PathHandle::open(&root_of(pid))?, namespaces: Namespaces::of(pid)? })
+    fn of(pid: i32, stamps: LowerStamps) -> Result<Self> {
+        Ok(Self {
+            stamps,
+            root: PathHandle::open(&root_of(pid))?,
+            namespaces: Namespaces::of(pid)?,
+        })
     }
 
     /// Returns the path by which the daemon reaches what commands have at `path`. A link on the way

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -28,11 +29,38 @@ pub struct Protection {
     /// Whether each path is read-only, or is a folder on the way that only must stay in its place.
     /// The order puts a folder before what is in it.
     pub pinned: BTreeMap<PathBuf, bool>,
-    /// The read-only paths that do not exist. Nothing can be mounted there without leaving a
-    /// placeholder among the person's files.
+    /// The read-only paths that do not exist, and that no program would run anything from unasked.
     pub missing: Vec<PathBuf>,
-    /// The folders for hooks that do not exist. They are made, since git shows no empty folder.
-    pub placeholders: Vec<PathBuf>,
+    /// Git's paths that do not exist. They are made, so that something can be mounted there.
+    pub placeholders: BTreeMap<PathBuf, Placeholder>,
+}
+
+/// What is made, empty, at a protected path.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Placeholder {
+    Folder,
+    /// For one in a working tree, `ignored_by` has git's file of local ignore rules, and the path
+    /// from the top. Otherwise `git add -A` would commit it.
+    File {
+        ignored_by: Option<(PathBuf, PathBuf)>,
+    },
+}
+
+impl Placeholder {
+    fn make(&self, path: &Path) -> io::Result<()> {
+        let Self::File { ignored_by } = self else { return fs::create_dir_all(path) };
+        path.parent().map(fs::create_dir_all).transpose()?;
+        fs::File::create_new(path)?;
+        // Opening a pipe that a command has put there would block.
+        let usable = ignored_by.as_ref().filter(|(rules, _)| rules.is_file() || !exists(rules));
+        let Some((rules, name)) = usable else { return Ok(()) };
+        let mut rule = String::from("\n/");
+        for next in name.to_string_lossy().chars() {
+            rule.extend("\\*?[ ".contains(next).then_some('\\').into_iter().chain([next]));
+        }
+        rules.parent().map(fs::create_dir_all).transpose()?;
+        writeln!(fs::File::options().append(true).create(true).open(rules)?, "{rule}")
+    }
 }
 
 impl Protection {
@@ -43,9 +71,9 @@ impl Protection {
 
     /// Runs in the helper, before the command. Returns the paths that are still missing.
     pub fn apply(&self) -> Result<Vec<&Path>> {
-        for folder in &self.placeholders {
+        for (path, placeholder) in &self.placeholders {
             // Where this fails, the command cannot make it either.
-            let _ = fs::create_dir_all(folder);
+            let _ = placeholder.make(path);
         }
         for (path, read_only) in &self.pinned {
             mounts::pin(path, *read_only).with_context(|| {

@@ -66,7 +66,9 @@ impl Bubblewrap {
     /// files with the same rights. This blocks.
     pub(super) fn open_sandbox(&self, agent: &AgentId, read_only: bool) -> Result<OpenSandbox> {
         let worktree = self.worktree.as_ref().map(|mounts| mounts.open()).transpose()?;
-        let key = key_of(&(agent, self.network, read_only, self.view.fingerprint()));
+        // A sandbox has its own copy of the worktree's mounts, so new mounts need a new sandbox.
+        let layers = worktree.as_ref().map(|mounted| &mounted.stamps);
+        let key = key_of(&(agent, self.network, read_only, self.view.fingerprint(), layers));
         let slot = self.shared.namespaces.sandboxes.take(key, agent, &self.idle);
         let mut slot = lock(&slot);
         if let Some(open) = slot.as_ref().and_then(RunningSandbox::open) {
@@ -96,6 +98,7 @@ impl Bubblewrap {
     ) -> Result<ProcessKey> {
         let mut view = self.view.clone();
         view.show_personal_settings()?;
+        view.show_git_guard()?;
         let caches = CacheOverlays::claim(&self.view.session_folder, view.personal_caches())?;
         let marker = self.shared.tracker.next_marker(agent, self.grace);
         // The supervisor puts it among the agent's commands, where it outlives the daemon's service.

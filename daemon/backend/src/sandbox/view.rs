@@ -1,6 +1,7 @@
 //! What a sandbox sees of this machine. It starts from nothing, so that what nobody thought of,
 //! such as a socket or a home in an odd place, stays hidden.
 
+mod git_guard;
 mod hook_paths;
 mod personal;
 mod repository;

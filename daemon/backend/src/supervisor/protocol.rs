@@ -129,6 +129,9 @@ pub struct HeldCommand {
     pub process: ProcessKey,
     pub agent: AgentId,
     pub grace: Duration,
+    /// How long ago it ended, or zero while it runs.
+    #[serde(default)]
+    pub since_end: Duration,
 }
 
 /// How a command ended.

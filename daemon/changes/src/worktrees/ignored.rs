@@ -12,9 +12,9 @@ use anyhow::Result;
 use hermes_home::worktree::{BOUNDS_FILE, Layer, WorktreeBounds};
 use hermes_proto::ids::{AgentId, SessionId};
 
-use super::Worktrees;
 use super::state::{Fingerprint, Worktree};
 use super::store::{FileTree, TreeStore, WorkingTree};
+use super::{Worktrees, links};
 use crate::disk::{self, OpenFolder, StoredPath};
 use crate::git;
 use crate::repository::{Repository, RepositoryTrust};
@@ -57,6 +57,7 @@ impl TreeStore {
             linked_layer(&parent.top, name, &kept_apart).filter(|_| trust == RepositoryTrust::Full)
         };
         let mut room_for_code = MAX_GENERATED_BYTES;
+        let (mut environments, mut left_out) = (Vec::new(), Vec::new());
         for name in self.ignored_entries(parent, files)? {
             let source = parent.top.join(&name);
             let Ok(found) = source.symlink_metadata() else { continue };
@@ -68,6 +69,10 @@ impl TreeStore {
                     Some(layer) => layers.push(layer),
                     None => copies.push(name),
                 }
+            } else if found.is_symlink() && links::is_python_environment(&source) {
+                environments.push(name);
+            } else if found.is_symlink() {
+                left_out.extend(name.to_str().map(PathBuf::from));
             } else if !found.is_dir() {
                 let is_code = name
                     .extension()
@@ -106,7 +111,22 @@ impl TreeStore {
             disk::copy(&parent.top.join(&name), &own.join(&name)).ok()?;
             Fingerprint::of(&own.join(&name)).map(|copy| (StoredPath(name), copy))
         };
-        let copied = copies.into_iter().filter(|name| is_free(name)).filter_map(copy).collect();
+        let mut copied: CopiedFiles =
+            copies.into_iter().filter(|name| is_free(name)).filter_map(copy).collect();
+        // An environment's scripts have its real path built in, so it is not shown at another.
+        let link = |name: PathBuf| {
+            let real = parent.top.join(&name).canonicalize().ok()?;
+            let real = real.strip_prefix(&parent.top).map_or(real.clone(), |inner| own.join(inner));
+            let place = disk::AnchoredPath::make(&own.join(&name)).ok()?;
+            std::os::unix::fs::symlink(real, &place.path).ok()?;
+            Fingerprint::of(&own.join(&name)).map(|link| (StoredPath(name), link))
+        };
+        copied.extend(environments.into_iter().filter_map(link));
+        bounds.links.left_out = left_out.into_iter().filter(|name| is_free(name)).collect();
+        // A sandbox can write nothing outside, and must not be shown what a link leads to.
+        if trust == RepositoryTrust::Full {
+            links::add_targets(bounds, self.layout.home.path());
+        }
         bounds.mounted = true;
         fs::write(bounds.folder().join(BOUNDS_FILE), serde_json::to_vec(bounds)?)?;
         Ok(copied)

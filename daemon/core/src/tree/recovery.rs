@@ -14,13 +14,13 @@ const MAX_PANICS: u32 = 3;
 
 impl Tree {
     /// The first command on a tree that has just been loaded. With `pauses`, unfinished work is
-    /// paused. `take_over` is asked for each command that an agent still waits for, and says whether
-    /// its result can be had. The last daemon is known to have run until `alive_at`.
+    /// paused. `take_over` is asked for each command that an agent still waits for, and says until when
+    /// it ran, if its result can be had. The last daemon is known to have run until `alive_at`.
     pub fn recover(
         &mut self,
         pauses: bool,
         alive_at: f64,
-        take_over: &dyn Fn(&ProcessIdentity) -> bool,
+        take_over: &dyn Fn(&ProcessIdentity) -> Option<f64>,
     ) {
         self.charge_cut_off_jobs();
         if !self.is_active() {
@@ -28,18 +28,27 @@ impl Tree {
         }
         let (last_seen, now) = (self.session.view.updated_at.max(alive_at), self.now);
         self.needs_advance.insert(ROOT);
-        self.stop_session_clock(last_seen);
-        for at in self.subtree(ROOT) {
-            let state = &self[at].state;
-            let goes_on = |call: &OpenCall| call.running_command().is_some_and(take_over);
+        let running_call = |at: AgentIndex| {
             // This holds for a paused agent too, since a pause lets the present step finish.
-            match state.is_open().then(|| state.calls.iter().position(goes_on)).flatten() {
-                Some(index) => self.dispatch_call(at, index),
+            let state = Some(&self[at].state).filter(|state| state.is_open())?;
+            let ran_until = |call: &OpenCall| call.running_command().and_then(take_over);
+            state.calls.iter().enumerate().find_map(|(index, call)| Some((index, ran_until(call)?)))
+        };
+        let agents =
+            Vec::from_iter(self.subtree(ROOT).into_iter().map(|at| (at, running_call(at))));
+        // Time without a daemon counts against a limit only as far as a command went on working.
+        let worked_until =
+            |call: Option<(usize, f64)>| call.map_or(last_seen, |it| it.1.min(now).max(last_seen));
+        self.stop_session_clock(
+            agents.iter().map(|it| worked_until(it.1)).fold(last_seen, f64::max),
+        );
+        for (at, call) in agents {
+            match call {
+                Some((index, _)) => self.dispatch_call(at, index),
                 None => self.drop_runner(at, "the daemon stopped"),
             }
             if self[at].state.slot_since.is_some() {
-                // The time without a daemon counts against no limit.
-                let seconds = self[at].state.running_seconds(last_seen);
+                let seconds = self[at].state.running_seconds(worked_until(call));
                 let state = self.edit(at);
                 (state.run.seconds, state.slot_since) = (seconds, Some(now));
                 self.arm_deadline(at);

@@ -17,6 +17,8 @@ const MAX_FILES: usize = 50;
 pub struct HookPaths {
     pub folders: Vec<PathBuf>,
     pub includes: Vec<PathBuf>,
+    /// The value of `core.worktree`, by which a submodule's git folder names its working tree.
+    pub worktree: Option<String>,
 }
 
 impl HookPaths {
@@ -38,6 +40,8 @@ impl HookPaths {
                 let path = |from: &Path| normalized(&from.join(expand_tilde(&value, Some(home))));
                 if section == "core" && key == "hookspath" {
                     found.folders.push(path(top));
+                } else if section == "core" && key == "worktree" {
+                    found.worktree = Some(value);
                 } else if section.starts_with("include") && key == "path" {
                     let included = path(file.parent().unwrap_or(top));
                     found.includes.push(included.clone());
@@ -62,7 +66,7 @@ fn unquoted(value: &str) -> String {
     plain.trim().into()
 }
 
-fn normalized(path: &Path) -> PathBuf {
+pub fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

@@ -1,15 +1,16 @@
 //! What a sandbox sees of the git repository around its workspace, and what it cannot change there.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hermes_sys::fs::PathHandle;
 
-use super::hook_paths::HookPaths;
+use super::hook_paths::{HookPaths, normalized};
 use super::{Mount, SandboxView};
 use crate::protected_folders::ProtectedFolders;
-use crate::sandbox::protection::{AGENT_SETTINGS, Protection};
+use crate::sandbox::protection::{AGENT_SETTINGS, Placeholder, Protection};
 
 /// Each of these in a git folder names programs, or leads to a folder that does.
 const GIT_SETTINGS: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
@@ -74,15 +75,24 @@ impl SandboxView {
     /// Looks at what there is to protect now.
     pub fn protection(&self) -> Protection {
         let mut paths = Vec::from(AGENT_SETTINGS.map(|name| self.start_dir.join(name)));
-        let mut hook_folders = Vec::new();
+        let mut placeholders = BTreeMap::new();
         if let Some(repository) = &self.repository {
-            self.add_git_paths(repository, &mut paths);
-            hook_folders.extend(paths.iter().filter(|it| it.ends_with("hooks")).cloned());
-            let HookPaths { folders, includes } = self.hook_paths(repository);
-            hook_folders.extend(folders.iter().cloned());
-            // A workspace that is itself the folder for hooks was opened to be worked on.
-            let named = folders.into_iter().chain(includes);
-            paths.extend(named.filter(|it| !self.start_dir.starts_with(it)));
+            let submodules = self.add_git_paths(repository, &mut paths);
+            for path in &paths {
+                if path.ends_with("hooks") {
+                    placeholders.insert(path.clone(), Placeholder::Folder);
+                } else if path.ends_with("config.worktree") {
+                    placeholders.insert(path.clone(), Placeholder::File { ignored_by: None });
+                }
+            }
+            for repository in submodules.iter().chain([repository]) {
+                // A workspace that is itself the folder for hooks was opened to be worked on.
+                let named = self.named_in_config(repository).into_iter();
+                for (path, placeholder) in named.filter(|it| !self.start_dir.starts_with(&it.0)) {
+                    paths.push(path.clone());
+                    placeholders.insert(path, placeholder);
+                }
+            }
         } else if self.start_dir.join(".git").symlink_metadata().is_ok() {
             paths.push(self.start_dir.join(".git"));
         }
@@ -90,11 +100,11 @@ impl SandboxView {
         let mut protection = Protection::default();
         for path in paths {
             if path.symlink_metadata().is_err() {
-                if !hook_folders.contains(&path) {
+                let Some(placeholder) = placeholders.get(&path) else {
                     protection.missing.push(path);
                     continue;
-                }
-                protection.placeholders.push(path.clone());
+                };
+                protection.placeholders.insert(path.clone(), placeholder.clone());
             }
             let target = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
             for path in [path].into_iter().chain(target.filter(|it| self.has_writable_mount(it))) {
@@ -118,13 +128,42 @@ impl SandboxView {
         protection
     }
 
-    fn hook_paths(&self, GitFolders { top, git_dir, common_dir }: &GitFolders) -> HookPaths {
+    /// Returns the folders for hooks and the included files, each with what stands in if it is missing.
+    fn named_in_config(&self, repository: &GitFolders) -> Vec<(PathBuf, Placeholder)> {
+        let GitFolders { top, git_dir, common_dir } = repository;
         let mut configs = Vec::from_iter(self.personal.iter().flat_map(|it| it.git_configs()));
         configs.extend([common_dir.join("config"), git_dir.join("config.worktree")]);
-        HookPaths::read(configs, top, &self.home)
+        let HookPaths { folders, includes, .. } = HookPaths::read(configs, top, &self.home);
+        let with_target = |path: PathBuf| {
+            // A link that leads nowhere yet is one more way to a missing path.
+            let target = fs::read_link(&path).ok().filter(|_| !path.exists());
+            let target = target.zip(path.parent()).map(|(it, above)| normalized(&above.join(it)));
+            target.into_iter().chain([path])
+        };
+        let as_file = |path: PathBuf| {
+            let name = path.strip_prefix(top).ok().filter(|_| !path.starts_with(common_dir));
+            let ignored_by = name.map(|name| (common_dir.join("info/exclude"), name.to_owned()));
+            (path, Placeholder::File { ignored_by })
+        };
+        let folders = folders.into_iter().flat_map(with_target).map(|it| (it, Placeholder::Folder));
+        folders.chain(includes.into_iter().flat_map(with_target).map(as_file)).collect()
     }
 
-    fn add_git_paths(&self, repository: &GitFolders, paths: &mut Vec<PathBuf>) {
+    /// Returns the submodule that has this git folder, if it is checked out.
+    fn submodule(&self, git_dir: &Path) -> Option<GitFolders> {
+        let configs = vec![git_dir.join("config.worktree"), git_dir.join("config")];
+        let top =
+            normalized(&git_dir.join(HookPaths::read(configs, git_dir, &self.home).worktree?));
+        let is_checked_out = top.join(".git").exists();
+        is_checked_out.then(|| GitFolders {
+            top,
+            git_dir: git_dir.into(),
+            common_dir: git_dir.into(),
+        })
+    }
+
+    /// Returns the submodules that are checked out.
+    fn add_git_paths(&self, repository: &GitFolders, paths: &mut Vec<PathBuf>) -> Vec<GitFolders> {
         let GitFolders { top, git_dir, common_dir } = repository;
         paths.extend(GIT_SETTINGS.map(|name| common_dir.join(name)));
         if *git_dir != top.join(".git") {
@@ -145,17 +184,19 @@ impl SandboxView {
                 _ => paths.push(record),
             }
         }
-        let mut open = vec![git_dir.join("modules")];
+        let (mut open, mut submodules) = (vec![git_dir.join("modules")], Vec::new());
         for _ in 0..MAX_MODULE_FOLDERS {
             let Some(folder) = open.pop() else { break };
             if folder.join("config").is_file() {
                 paths.extend(GIT_SETTINGS.map(|name| folder.join(name)));
+                submodules.extend(self.submodule(&folder));
                 open.push(folder.join("modules"));
             } else {
                 open.extend(subfolders(&folder));
             }
         }
         paths.extend((!open.is_empty()).then(|| git_dir.join("modules")));
+        submodules
     }
 }
 

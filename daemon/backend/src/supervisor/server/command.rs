@@ -5,7 +5,7 @@ use std::io::{self, PipeWriter, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hermes_proto::ids::AgentId;
@@ -59,6 +59,7 @@ struct CommandState {
     /// The end of the line at which a daemon stalled. A gap in its place could cut a secret in half.
     rest_of_line: Option<Vec<u8>>,
     ending: Option<(Ending, Vec<u8>)>,
+    ended_at: Option<Instant>,
 }
 
 /// What only the task that runs the command uses.
@@ -117,7 +118,13 @@ impl SupervisedCommand {
     }
 
     pub fn describe(&self) -> HeldCommand {
-        HeldCommand { process: self.process, agent: self.agent.clone(), grace: self.grace }
+        let since_end = self.state.borrow().ended_at.map(|at| at.elapsed()).unwrap_or_default();
+        HeldCommand {
+            process: self.process,
+            agent: self.agent.clone(),
+            grace: self.grace,
+            since_end,
+        }
     }
 
     /// The first reply on a connection, with its bytes and its descriptor. The daemon that started
@@ -238,7 +245,7 @@ impl SupervisedCommand {
             let size = self.exchange.metadata().map_or(0, |file| file.len());
             let mut report = vec![0; reached.min(size).saturating_sub(state.report_at) as usize];
             let _ = self.exchange.read_exact_at(&mut report, state.report_at);
-            state.input = None;
+            (state.input, state.ended_at) = (None, Some(Instant::now()));
             state.ending =
                 Some((Ending { code, stopped, read_command: reached > 0, struck }, report));
         });

@@ -149,7 +149,7 @@ impl Simulation {
         self.halts.clear();
         self.reload();
         let pauses = self.rng.u32(..4) == 0;
-        self.command(|tree| tree.recover(pauses, 0.0, &|_| false));
+        self.command(|tree| tree.recover(pauses, 0.0, &|_| None));
     }
 
     pub fn entry(&self, agent: &AgentId) -> &Entry {

@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# Stands in for git in a sandbox. It refuses a command that would have to update a read-only file,
+# because git would stop halfway, and `git checkout` would even report success.
+
+rest=
+while IFS= read -r -d : folder; do
+    [[ $folder/git -ef $0 ]] || rest+=:$folder
+done <<<"$PATH:"
+PATH=${rest#:}
+
+given=("$@") options=()
+while [[ ${1-} == -* ]]; do
+    case $1 in -C | -c | --git-dir | --work-tree | --namespace) options+=("$1") && shift ;; esac
+    options+=("${1-}")
+    shift
+done
+verb=${1-}
+shift
+ask() { git "${options[@]}" -c diff.relative=false "$@" 2>/dev/null </dev/null; }
+run() { exec git "${given[@]}"; }
+
+guarded='^(checkout|switch|reset|merge|pull|rebase|cherry-pick|revert|stash)$'
+case $verb in '' | add | commit | config | diff | log | ls-files | rev-parse | show | status) run ;; esac
+if [[ ! $verb =~ $guarded ]]; then
+    read -ra alias <<<"$(ask config "alias.$verb")"
+    verb=${alias[0]-}
+    [[ $verb =~ $guarded ]] || run
+    set -- "${alias[@]:1}" "$@"
+fi
+
+words=() paths=() flags=' '
+while (($#)); do
+    case $verb:$1 in
+    *:-h | *:--help | *:--abort | *:--continue | *:--quit | *:--skip | *:--dry-run) run ;;
+    *:--) paths=("${@:2}") && break ;;
+    *:-) words+=('@{-1}') ;;
+    *:--create | *:--force-create | *:--orphan | *:--message) shift ;;
+    *:--*) flags+="$1 " ;;
+    checkout:-*[bB] | switch:-*[cC] | stash:-*m | merge:-*m | pull:-*[sX]) flags+="$1 " && shift ;;
+    *:-*) flags+="$1 " ;;
+    *) words+=("$1") ;;
+    esac
+    shift
+done
+
+# Takes a short flag and a long one, or several long ones with `|` between them.
+has() { [[ $flags =~ \ (-[a-zA-Z]*$1[a-zA-Z]*|--($2))[\ =] ]]; }
+names=(--name-only -z --no-renames --ignore-submodules=all)
+differ() { ask diff "${names[@]}" "$@" -- "${paths[@]}"; }
+replayed() {
+    has i 'interactive|onto' || ! ask merge-base --is-ancestor "$1" HEAD || return
+    differ HEAD "$1"
+    ask log --format= "${names[@]}" "$1..HEAD" --
+}
+
+# Prints the files that the command would update, from the top of the repository.
+updated() {
+    local word target=${words[0]-HEAD}
+    case $verb in
+    checkout | switch)
+        # With paths, git leaves the branch as it is and reports a failure itself.
+        ((${#words[@]} + 2 * ${#paths[@]} < 2)) || return
+        ask rev-parse -q --verify "$target^{commit}" >/dev/null ||
+            target=$(ask for-each-ref --count=1 --format='%(refname)' "refs/remotes/*/$target")
+        if has f 'force|discard-changes'; then differ "$target"; else differ HEAD "$target"; fi
+        ;;
+    reset)
+        if has _ hard; then differ "$target"; elif has _ 'keep|merge'; then differ HEAD "$target"; fi
+        ;;
+    merge) for word in "${words[@]-@{upstream\}}"; do differ "HEAD...$word"; done ;;
+    rebase) for word in "${words[@]-@{upstream\}}"; do replayed "$word"; done ;;
+    pull)
+        ask fetch -q "${words[@]}" || return
+        if has r rebase || [[ $(ask config pull.rebase) == true ]]; then
+            replayed FETCH_HEAD
+        else
+            differ HEAD...FETCH_HEAD
+        fi
+        ;;
+    cherry-pick | revert)
+        for word in "${words[@]}"; do ask show --format= "${names[@]}" "$word" --; done
+        ;;
+    stash)
+        case ${words[0]-push} in
+        push | save)
+            [[ $target == save ]] || paths+=("${words[@]:1}")
+            differ HEAD
+            ! has u include-untracked ||
+                ask ls-files -z --full-name --others --exclude-standard -- "${paths[@]-:/}"
+            ;;
+        pop | apply)
+            target=${words[1]-0}
+            [[ $target == *[!0-9]* ]] || target="stash@{$target}"
+            differ "$target^" "$target"
+            ;;
+        esac
+        ;;
+    esac
+}
+
+top=$(ask rev-parse --show-toplevel) || run
+declare -A is_mounted=() blocked=()
+while read -r _ _ _ _ point _; do
+    printf -v point %b "$point"
+    is_mounted[$point]=1
+done </proc/self/mountinfo
+while IFS= read -r -d '' name; do
+    file=$top/$name
+    folder=${file%/*}
+    while [[ $folder && ! -d $folder ]]; do folder=${folder%/*}; done
+    [[ -w $folder && ! ${is_mounted[$file]-} ]] || blocked[$name]=1
+done < <(updated)
+((${#blocked[@]})) || run
+
+all=("${!blocked[@]}")
+printf -v listed '%s, ' "${all[@]:0:10}"
+echo "git $verb was not run: it would stop halfway, at files that are read-only in the sandbox:" \
+    "${listed%, }. Ask to run it outside, with leave_sandbox." >&2
+exit 1
