@@ -46,7 +46,7 @@ fn a_turn_shows_markdown_tool_lines_diffs_and_its_cost() {
     for part in [
         "› fix it",
         "• patch a.txt",
-        "  -old\n  +new",
+        "  1 -old\n  1 +new",
         "exit 3: no such thing",
         "Result\n\n• it is fixed",
     ] {

@@ -280,3 +280,18 @@ fn a_frozen_daemon_does_not_hold_a_command_up_and_one_file_has_all_of_its_output
     let whole: String = (1..=400_000).map(|number| format!("{number}\n")).collect();
     assert!(result["exit_code"] == 0 && hermes.read(&first[0]) == whole);
 }
+
+#[test]
+fn a_commands_time_without_a_daemon_counts_against_the_budgets() {
+    let (hermes, latch) = (Hermes::new(scripted_calls), Latch::new());
+    let goal = calls_prompt(&[shell(format!("{}; sleep 3; touch over", latch.command()))]);
+    let spawned = hermes.json(&["spawn", &goal, "--budget", "1000s"]);
+    latch.wait_reached(1);
+    hermes.kill_daemon();
+    latch.open();
+    eventually("the command's end", || hermes.project.join("over").exists());
+    let entry = hermes.wait(spawned["subagent_ids"][0].text());
+    assert!(entry["duration_seconds"].as_f64() >= Some(3.0), "{entry}");
+    let session = hermes.json(&["sessions", "show", spawned["session_id"].text()]);
+    assert!(session["budget_left"]["seconds"].as_f64().unwrap() <= 997.0, "{session}");
+}

@@ -20,7 +20,7 @@ fn diff_shows_all_turns_together_and_nothing_of_the_persons_or_that_was_undone()
     let window = terminal.wait_for("2 files, +1000002 -0");
     assert_contains(&window, "added     a (+2 -0)\nadded     long");
     assert_contains(&window, "Some of it is left out");
-    assert_contains(&terminal.transcript(), "+one␛[2J\n+two");
+    assert_contains(&terminal.transcript(), "1 +one␛[2J\n2 +two");
 }
 
 #[test]

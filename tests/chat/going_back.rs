@@ -85,7 +85,7 @@ fn retry_sends_the_last_prompt_again_on_the_files_as_they_were() {
 }
 
 #[test]
-fn retry_asks_about_a_file_saved_during_a_command_and_says_what_stays_as_it_was() {
+fn retry_asks_about_a_file_saved_during_a_command_and_takes_the_queue_along() {
     let latch = Latch::new();
     let command = latch.command();
     let hermes = Hermes::new(move |request| match request.step() {
@@ -106,9 +106,65 @@ fn retry_asks_about_a_file_saved_during_a_command_and_says_what_stays_as_it_was(
     terminal.enter("/retry");
     assert_contains(&terminal.wait_for("▸ 1  Both, but keep"), "kept      notes");
     terminal.enter("");
-    terminal.wait_for("The queue (1 message) stays behind");
+    latch.open();
+    hermes.model.wait_for(|request| request.last_text() == "later");
+    assert!(hermes.json(&["sessions", "show", session.text()])["queued"].is_null());
+    terminal.wait_for("› later");
+    assert_lacks(&terminal.transcript(), "another client");
     assert_contains(&terminal.transcript(), "as it was the first time");
     assert_eq!(hermes.read("notes"), "mine\n");
+}
+
+#[test]
+fn two_escapes_that_arrive_together_count_as_two() {
+    let hermes = Hermes::new(runs_prompts);
+    let terminal = open(&hermes, &[]);
+    turn(&hermes, &terminal, "hello");
+    terminal.press(&ESC.repeat(2));
+    terminal.wait_for("▸ hello");
+}
+
+#[test]
+fn going_back_to_a_goal_keeps_its_check_and_a_copy_says_what_is_left_of_the_budget() {
+    let hermes = Hermes::new(|_| Reply::text("done"));
+    let terminal = open(&hermes, &["--budget", "tokens=900000"]);
+    turn(&hermes, &terminal, "/goal make it --check test -d .");
+    let spent = hermes.json(&["sessions", "list"])["sessions"][0]["tokens"].take();
+    let left = 900_000 - spent["input"].as_u64().unwrap() - spent["output"].as_u64().unwrap();
+    terminal.enter("/fork");
+    terminal.wait_for(&format!("900000 tokens, with {left} tokens left"));
+    terminal.enter("/rewind 1");
+    terminal.wait_for("› /goal make it --check test -d .\n  test-model");
+}
+
+#[test]
+fn undo_asks_about_a_file_saved_during_a_command_and_passes_over_bytecode() {
+    for (in_chat, answer, stays) in
+        [(true, "", true), (true, "2", false), (false, "", true), (false, "y", false)]
+    {
+        let (hermes, latch) = (Hermes::new(runs_prompts), Latch::new());
+        hermes.write("module.py", "");
+        let compile = "python3 -c 'import py_compile as c; c.compile(\"module.py\")'";
+        let prompt = format!("run echo agent >a; {compile}; {}", latch.command());
+        let run = hermes.start(&["--json", "-z", &prompt]);
+        latch.wait_reached(1);
+        hermes.write("notes", "mine\n");
+        latch.open();
+        let session = run.finish().json()["session_id"].take();
+        let terminal = match in_chat {
+            true => open(&hermes, &["-r", session.text()]),
+            false => hermes.terminal(&["undo", session.text()]),
+        };
+        if in_chat {
+            terminal.enter("/undo");
+        }
+        terminal.wait_for(if in_chat { "kept      notes" } else { "Take them back too?" });
+        assert!(hermes.project.join("a").exists());
+        terminal.enter(answer);
+        assert_lacks(&terminal.wait_for("Undid the turn"), "__pycache__");
+        let exist = ["a", "notes"].map(|name| hermes.project.join(name).exists());
+        assert_eq!(exist, [false, stays]);
+    }
 }
 
 #[test]

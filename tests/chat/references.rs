@@ -103,10 +103,15 @@ fn what_is_missing_huge_binary_or_secret_is_named_and_not_sent() {
 }
 
 #[test]
-fn a_one_shot_warns_of_a_command_that_does_not_exist() {
+fn a_one_shot_refuses_a_command_that_does_not_exist_but_not_a_path() {
     let hermes = Hermes::new(echo);
-    assert_contains(&ask(&hermes, "/nosuch thing").1, "/nosuch is no skill");
-    assert_eq!(ask(&hermes, "/etc/hosts is what?").1, "");
+    assert_contains(&hermes.run(&["-z", "/nosuch thing"]).fails(1), "/nosuch is no skill");
+    assert_contains(&hermes.run(&["-z", "/plan it"]).fails(1), "only in a chat");
+    assert!(hermes.model.requests().is_empty());
+    assert_eq!(hermes.json(&["sessions", "list"])["sessions"], json!([]));
+    for prompt in ["/etc/hosts is what?", "/tmp: why full?", " /nosuch thing"] {
+        assert_eq!(ask(&hermes, prompt), (prompt.into(), String::new()));
+    }
 }
 
 #[test]

@@ -182,8 +182,10 @@ fn saved_output_is_read_only_from_its_own_session() {
 }
 
 #[test]
-fn the_todo_list_is_a_checklist() {
-    let hermes = Hermes::new(|request| match request.step() {
+fn the_todo_list_is_a_checklist_whose_present_item_stays_in_sight() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let hermes = Hermes::new(move |request| match request.step() {
         0 => Reply::call(
             "todo",
             json!({"todos": [
@@ -192,9 +194,12 @@ fn the_todo_list_is_a_checklist() {
                 {"id": "3", "content": "Test"},
             ]}),
         ),
-        _ => Reply::text("all over"),
+        _ => Reply::text("all over").after(&held),
     });
-    let window = open(&hermes, &["chat", "plan"]).wait_for("all over");
+    let chat = open(&hermes, &["chat", "plan"]);
+    chat.wait_for("todo: 1 of 3 done · Fix");
+    gate.open();
+    let window = chat.wait_until("the end", |it| it.contains("all over") && !it.contains("todo:"));
     assert_contains(&window, "• todo 1 of 3 done\n  [x] Read\n  [>] Fix\n  [ ] Test");
 }
 
@@ -209,7 +214,7 @@ fn code_and_diffs_have_syntax_colours() {
     let chat = open(&hermes, &["chat", "write"]);
     assert_contains(
         &chat.wait_for("words"),
-        "a.py +1 -1\n  @@ +1,2 @@\n   import os\n  -old = 1\n  +while",
+        "a.py +1 -1\n  @@ +1,2 @@\n  1  import os\n  2 -old = 1\n  2 +while",
     );
     let [red, green, yellow, magenta] = [1, 2, 3, 5].map(vt100::Color::Idx);
     let colours = ["-old", "while", "fresh", "const", "\"words"].map(|text| colour_of(&chat, text));

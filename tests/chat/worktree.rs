@@ -90,7 +90,7 @@ fn a_folder_outside_git_is_refused_before_any_session_is_made() {
 }
 
 #[test]
-fn its_changes_count_once_and_going_back_points_to_undo() {
+fn its_changes_count_once() {
     let hermes = Hermes::new(|request| match (request.goal() == "work", request.step()) {
         (true, 0) => Reply::shell("echo agent >>a"),
         _ => Reply::text("done"),
@@ -100,10 +100,7 @@ fn its_changes_count_once_and_going_back_points_to_undo() {
     let session = session.text();
     let patches = || hermes.run(&["diff", session, "--all"]).ok().matches("+agent").count();
     assert_eq!(patches(), 1);
-    assert_contains(&hermes.run(&["sessions", "rewind", session]).fails(1), "undo se-");
     let chat = open(&hermes, &["-r", session]);
-    chat.enter("/rewind");
-    chat.wait_for("/undo takes back");
     chat.enter("/review");
     let review = hermes.model.wait_for(|request| request.is("Review"));
     let told = review.body.to_string();
@@ -112,4 +109,81 @@ fn its_changes_count_once_and_going_back_points_to_undo() {
     hermes.run(&["wait", session]).ok();
     hermes.run(&["merge", session]).ok();
     assert_eq!(patches(), 1);
+}
+
+#[test]
+fn a_fork_and_a_rewind_go_on_in_worktrees_of_their_own() {
+    let hermes = Hermes::new(|request| {
+        let last = request.messages.last().unwrap();
+        let prompts = request.texts(Role::User);
+        let command = prompts.iter().rev().find_map(|text| text.rsplit_once("run "));
+        match command.filter(|_| last.role == Role::User) {
+            Some((_, command)) => Reply::shell(command.lines().next().unwrap()),
+            None => Reply::text("done"),
+        }
+    });
+    commit(&hermes, "mkdir sub; echo start >sub/log");
+    let id = |args: &[&str]| hermes.json(args)["session_id"].text().to_owned();
+    let added = |session: &str| {
+        let patch = hermes.run(&["diff", session]).ok();
+        let lines = patch.lines().filter(|line| !line.starts_with("+++"));
+        Vec::from_iter(lines.filter_map(|line| line.strip_prefix('+'))).join(" ")
+    };
+    let source = id(&["-w", "-z", "run cd sub; echo one >>log; git commit -qam one"]);
+    id(&["-r", &source, "-z", "run echo two >>log"]);
+    let (fork, rewound) =
+        (id(&["sessions", "fork", &source]), id(&["sessions", "rewind", &source]));
+    id(&["-r", &fork, "-z", "run echo forked >>log"]);
+    assert_eq!(
+        [&source, &fork, &rewound].map(|it| added(it)),
+        ["one two", "one two forked", "one"]
+    );
+    (0..2).for_each(|_| _ = hermes.run(&["undo", &fork]).ok());
+    assert_eq!([&source, &fork].map(|it| added(it)), ["one two", "one"]);
+    assert_eq!(hermes.read("sub/log"), "start\n");
+    hermes.run(&["discard", &source, "--yes"]).ok();
+
+    let chat = open(&hermes, &["-r", &rewound]);
+    super::going_back::turn(&hermes, &chat, "run echo again >>log");
+    hermes.model.take_requests();
+    chat.enter("/retry");
+    hermes.model.wait_for(|request| request.results().len() == 2);
+    let sessions = hermes.json(&["sessions", "list"])["sessions"].take();
+    let retried = sessions.items().iter().find(|it| it["forked_from"] == rewound).unwrap();
+    hermes.run(&["wait", retried["session_id"].text()]).ok();
+    hermes.run(&["merge", retried["session_id"].text()]).ok();
+    assert_eq!(hermes.read("sub/log"), "start\none\nagain\n");
+}
+
+#[test]
+fn attached_to_a_subagent_references_and_commands_are_of_its_worktree() {
+    let latch = Latch::new();
+    let command = format!("echo its own >made.txt; {}", latch.command());
+    let hermes = Hermes::new(move |request| match request.step() {
+        0 => Reply::shell(&command),
+        step => Reply::text(format!("report {step}")),
+    });
+    commit(&hermes, "touch first");
+    let id = hermes.json(&["spawn", "--worktree", "the errand"])["subagent_ids"][0].take();
+    latch.wait_reached(1);
+    let chat = open(&hermes, &["attach", id.text()]);
+    chat.enter("!tr a-z A-Z <made.txt");
+    chat.wait_for("ITS OWN");
+    chat.press("see @absent and @mad");
+    chat.wait_for("▸ made.txt");
+    chat.press("\t");
+    chat.enter("");
+    chat.wait_until("the references", |it| {
+        it.contains("+ made.txt") && it.contains("not attached")
+    });
+    latch.open();
+    chat.wait_for("more to do");
+    let told = hermes.model.last("the errand");
+    assert_eq!((told.times_told("ITS OWN"), told.times_told("```\nits own")), (1, 1));
+    chat.enter("again @made.txt:1");
+    hermes.model.wait_for(|request| request.times_told("```\nits own") == 2);
+    hermes.wait(id.text());
+    hermes.run(&["merge", id.text()]).ok();
+    chat.enter("!touch stray");
+    chat.wait_for("has no worktree now");
 }

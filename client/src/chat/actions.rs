@@ -84,9 +84,13 @@ impl Chat {
         let (daemon, prompt) = (self.daemon.clone(), self.prompt(text));
         self.conversation.sent.extend(prompt.request_id.clone());
         if let Some(subagent) = self.conversation.subagent() {
-            let (id, Prompt { text, request_id, .. }) = (subagent.subagent_id.clone(), prompt);
+            let (id, Prompt { text, references, request_id, .. }) =
+                (subagent.subagent_id.clone(), prompt);
             return Box::pin(async move {
-                daemon.steer_or_resume(id, text, request_id).await.map(|_| ActionOutcome::Nothing)
+                daemon
+                    .steer_or_resume(id, text, references, request_id)
+                    .await
+                    .map(|_| ActionOutcome::Nothing)
             });
         }
         Box::pin(async move { daemon.call(prompt).await.map(|_| ActionOutcome::Prompted) })

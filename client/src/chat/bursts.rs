@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, KeyModifiers};
-use futures_util::StreamExt;
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, timeout};
 
-use crate::view::raw_mode;
+use super::key_reader::KeyReader;
+use crate::view::live;
 
 /// Keys that are closer together than this were not typed one by one.
 const KEY_GAP: Duration = Duration::from_millis(5);
@@ -17,21 +18,38 @@ const PASTE_GAP: Duration = Duration::from_millis(50);
 
 /// The terminal's events, a burst at a time.
 pub struct KeyBursts {
-    stream: EventStream,
+    /// It starts with the first wait for a key, by when the terminal is in raw mode.
+    reader: Option<KeyReader>,
+    resized: Signal,
+    /// What has been read and is in no burst yet.
+    arrived: VecDeque<Event>,
     /// The rest of the present burst.
     events: VecDeque<Event>,
     last_key: Option<Instant>,
 }
 
 impl KeyBursts {
-    /// Call this before entering raw mode.
-    pub fn open() -> Self {
-        Self { stream: raw_mode::keys(), events: VecDeque::new(), last_key: None }
+    pub fn open() -> std::io::Result<Self> {
+        let (resized, (arrived, events)) =
+            (signal(SignalKind::window_change())?, Default::default());
+        Ok(Self { reader: None, resized, arrived, events, last_key: None })
     }
 
     /// Waits for the next event. It is safe to cancel.
     pub async fn first(&mut self) -> Option<Event> {
-        self.stream.next().await?.ok()
+        if self.reader.is_none() {
+            self.reader = KeyReader::start().ok();
+        }
+        if self.arrived.is_empty() {
+            tokio::select! {
+                batch = self.reader.as_mut()?.batches.recv() => self.arrived = batch?.into(),
+                _ = self.resized.recv() => {
+                    let (width, height) = live::size();
+                    return Some(Event::Resize(width as u16, height as u16));
+                }
+            }
+        }
+        self.arrived.pop_front()
     }
 
     /// Reads all that comes with `first`. A typed key is not held up.
@@ -42,7 +60,7 @@ impl KeyBursts {
         loop {
             let is_fast = follows_key || self.events.len() > 1;
             let after_line = self.events.back().and_then(character).is_some_and(is_line_end);
-            let wait = if is_paste || raw_mode::wake_for_unread_input() {
+            let wait = if is_paste {
                 PASTE_GAP
             } else if after_line && is_fast {
                 LINE_GAP
@@ -57,14 +75,15 @@ impl KeyBursts {
     }
 
     async fn next_within(&mut self, wait: Duration) -> Option<Event> {
-        // The stream must be polled with the task's own waker, which it keeps for the next key.
-        if let std::task::Poll::Ready(event) = futures_util::poll!(self.stream.next()) {
-            return event?.ok();
-        } else if wait.is_zero() {
-            return None;
+        if self.arrived.is_empty() {
+            let batches = &mut self.reader.as_mut()?.batches;
+            let batch = match wait.is_zero() {
+                true => batches.try_recv().ok(),
+                false => timeout(wait, batches.recv()).await.ok()?,
+            };
+            self.arrived = batch?.into();
         }
-        raw_mode::wake_for_unread_input();
-        timeout(wait, self.stream.next()).await.ok()??.ok()
+        self.arrived.pop_front()
     }
 
     pub fn pop(&mut self) -> Option<Event> {

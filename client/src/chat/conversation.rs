@@ -15,10 +15,11 @@ use super::shell::RunningShells;
 use crate::daemon::Daemon;
 use crate::sanitize;
 use crate::view::command_output::RunningOutput;
+use crate::view::log::ToolResultSummary;
 use crate::view::text::{self, DIM, GOOD, Line, WARN, span};
 use crate::view::transcript::{self, Detail, SectionKind, Transcript};
 use crate::view::tree::SubagentTree;
-use crate::view::{approval, format};
+use crate::view::{approval, format, step};
 
 /// How many past events are shown on joining.
 const RECENT_EVENTS: usize = 150;
@@ -34,6 +35,8 @@ pub struct Conversation {
     pub reply: StreamingReply,
     /// The running tool, or why the request is being sent again.
     pub activity: Option<String>,
+    /// How far its todo list has come, while an item is open.
+    pub todo: Option<String>,
     pub output: RunningOutput,
     pub shells: RunningShells,
     pub busy_since: f64,
@@ -95,6 +98,7 @@ impl Conversation {
             approvals: detail.approvals,
             reply: StreamingReply::default(),
             activity: None,
+            todo: None,
             output: RunningOutput::default(),
             shells: RunningShells::default(),
             queued: HashSet::new(),
@@ -282,6 +286,11 @@ impl Conversation {
             Body::ModelRetry { attempt, wait_seconds, error } => {
                 let (wait, error) = (format::duration(wait_seconds.ceil()), one_line(error, 200));
                 self.activity = Some(format!("Retry {attempt} after {wait}: {error}"));
+            }
+            Body::ToolFinished { tool, result, failed: false, .. } if tool == "todo" => {
+                let fields = ToolResultSummary::read(result, false).fields;
+                self.todo = fields["todos"].as_array().and_then(|todos| step::current_todo(todos));
+                self.activity = None;
             }
             Body::ToolFinished { .. } | Body::TextDelta { .. } | Body::AssistantMessage { .. } => {
                 self.activity = None;

@@ -72,6 +72,9 @@ pub fn compose(chat: &mut Chat, composer: &Composer, newly_asked: bool) -> (Vec<
             .rev()
             .filter_map(|(_, lines)| lines.first().cloned()),
     );
+    // The checklist itself soon scrolls away.
+    let todo = conversation.todo.iter().filter(|_| conversation.status().is_live());
+    work.extend(todo.map(|it| Line::from(vec![span("  todo: ", ACCENT), span(it, DIM)])));
     let queued = conversation.session.queued.iter().filter(|_| conversation.subagent().is_none());
     let queued = queued.map(|text| Line::from(vec![span("  queued: ", ACCENT), span(text, DIM)]));
     work.extend(text::abridge(queued.collect(), 3));

@@ -40,9 +40,11 @@ pub fn prepare(chat: &Chat) {
     let session = &chat.conversation.session;
     let is_local =
         chat.settings.as_ref().is_some_and(|it| it.config.terminal.works_in_host_folder());
-    if is_local && !session.in_worktree && session.cwd.join(".git").exists() {
+    let is_in_place = !session.in_worktree && chat.conversation.subagent().is_none();
+    if is_local && is_in_place && session.cwd.join(".git").exists() {
         let (daemon, session_id) = (chat.daemon.clone(), session.session_id.clone());
-        let query = CompletePath { session_id, query: String::new(), limit: Some(0) };
+        let query =
+            CompletePath { session_id, agent_id: None, query: String::new(), limit: Some(0) };
         hermes_sys::tasks::spawn(async move { drop(daemon.call(query).await) });
     }
 }
@@ -50,12 +52,13 @@ pub fn prepare(chat: &Chat) {
 impl PathCompleter {
     pub fn update(&mut self, editor: &LineEditor, chat: &Chat) {
         let (text, conversation) = (editor.text(), &chat.conversation);
-        let is_offered = chat.feed.is_some() && conversation.subagent().is_none();
+        let is_offered = chat.feed.is_some();
         let found =
             reference_at(text, editor.cursor()).filter(|_| is_offered && !text.starts_with('!'));
         let Some((range, query)) = found else { return self.close() };
         let (session_id, query) = (conversation.session.session_id.clone(), query.to_owned());
-        let query = CompletePath { session_id, query, limit: None };
+        let agent_id = conversation.subagent().map(|it| it.subagent_id.clone());
+        let query = CompletePath { session_id, agent_id, query, limit: None };
         self.typed = Some(TypedReference { daemon: chat.daemon.clone(), query, range });
     }
 

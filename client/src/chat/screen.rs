@@ -38,7 +38,7 @@ struct Screen {
 pub async fn run(chat: &mut Chat) -> Result<()> {
     let mut interrupts = Interrupts::catch_all()?;
     let typed_ahead = lines_typed_ahead();
-    let mut keys = KeyBursts::open();
+    let mut keys = KeyBursts::open()?;
     let mut screen = Screen {
         raw_mode: RawMode::enter()?,
         composer: Composer::new(InputHistory::open(chat.daemon.home())),
@@ -88,7 +88,7 @@ pub async fn run(chat: &mut Chat) -> Result<()> {
             // The editor must get every key, and a Ctrl-C in it is not for the chat.
             drop(keys);
             signalled = !screen.edit_externally(chat).await?;
-            (keys, interrupts) = (KeyBursts::open(), Interrupts::catch_all()?);
+            (keys, interrupts) = (KeyBursts::open()?, Interrupts::catch_all()?);
             screen.raw_mode.resume()?;
         }
         due = Some(due.map_or(drawn_at + gap, |due| due.min(drawn_at + gap)));

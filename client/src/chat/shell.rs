@@ -68,13 +68,10 @@ impl Chat {
         let (daemon, session_id) =
             (self.daemon.clone(), self.conversation.session.session_id.clone());
         let (env, command) = (Some(daemon.env()), command.trim().to_owned());
-        let is_root = self.conversation.subagent().is_none();
+        let agent_id = self.conversation.subagent().map(|it| it.subagent_id.clone());
         Box::pin(async move {
-            anyhow::ensure!(
-                is_root,
-                "`!` works in a session's own chat; a leading space sends the line as it is"
-            );
-            daemon.call(RunShell { session_id, command, env, request_id: request_id() }).await?;
+            let request_id = request_id();
+            daemon.call(RunShell { session_id, agent_id, command, env, request_id }).await?;
             Ok(ActionOutcome::Nothing)
         })
     }

@@ -226,9 +226,18 @@ pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
 pub async fn undo(args: UndoArgs, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let (dry_run, partial, force) = (Some(args.dry_run), Some(args.partial), Some(args.force));
-    let undone = daemon
-        .call(Undo { id: args.id, dry_run, partial, force, request_id: request_id() })
-        .await?;
+    let mut params = Undo { id: args.id, dry_run, partial, force, ..Undo::default() };
+    let can_ask = std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !app.json;
+    if can_ask && !args.dry_run && !args.force {
+        let planned = daemon.call(Undo { dry_run: Some(true), ..params.clone() }).await?;
+        if crate::view::changes::needs_question(&planned, &params) {
+            note!("{}:", crate::view::changes::UNNAMED);
+            planned.unnamed.iter().for_each(|path| note!("  {}", crate::sanitize::line(path)));
+            let answer = crate::ask::line("Take them back too? [y/N]")?.to_lowercase();
+            params.keep_unnamed = Some(!matches!(&*answer, "y" | "yes"));
+        }
+    }
+    let undone = daemon.call(Undo { request_id: request_id(), ..params }).await?;
     app.print(&undone, |undone| {
         describe_undo(undone, |id| daemon.hint(format!("undo {id}")))
             .iter()

@@ -169,6 +169,7 @@ async fn with_commands(
         let resume = ResumeSubagent {
             subagent_id: subagent_id.clone(),
             message: message.clone(),
+            references: None,
             budget: args.budget,
             check: args.check.clone(),
             setup: args.setup.clone(),

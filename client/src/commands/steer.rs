@@ -27,6 +27,7 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
     let steer = Steer {
         subagent_id: args.id.clone(),
         message: message.clone(),
+        references: None,
         session_id: args.session.clone(),
         request_id: request_id(),
     };

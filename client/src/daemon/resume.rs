@@ -23,19 +23,9 @@ impl Daemon {
         message: Option<String>,
         request_id: Option<String>,
     ) -> Result<Resumed> {
-        let (budget, session_id, env) = (None, None, Some(self.env()));
-        let (check, setup) = (None, None);
-        self.call(ResumeSubagent {
-            subagent_id,
-            message,
-            budget,
-            check,
-            setup,
-            session_id,
-            env,
-            request_id,
-        })
-        .await
+        let env = Some(self.env());
+        self.call(ResumeSubagent { subagent_id, message, env, request_id, ..Default::default() })
+            .await
     }
 
     /// Steers a subagent, or resumes it if it ended while the message was typed. Returns whether it
@@ -44,13 +34,23 @@ impl Daemon {
         &self,
         subagent_id: AgentId,
         message: String,
+        references: Option<bool>,
         request_id: Option<String>,
     ) -> Result<bool> {
-        let steer = Steer { subagent_id, message, session_id: None, request_id };
+        let steer = Steer { subagent_id, message, references, session_id: None, request_id };
         match self.call(steer.clone()).await {
             Err(error) if kind(&error) == Some(Kind::Ended) => {
                 let Steer { subagent_id, message, request_id, .. } = steer;
-                self.resume_subagent(subagent_id, Some(message), request_id).await.map(|_| true)
+                let (message, env) = (Some(message), Some(self.env()));
+                let resume = ResumeSubagent {
+                    subagent_id,
+                    message,
+                    references,
+                    env,
+                    request_id,
+                    ..Default::default()
+                };
+                self.call(resume).await.map(|_| true)
             }
             steered => steered.map(|_| false),
         }

@@ -199,7 +199,7 @@ impl Top {
                     .await?;
                 return Ok(format!("Sent to {id}."));
             }
-            Ok(match daemon.steer_or_resume(id.clone(), message, request_id).await? {
+            Ok(match daemon.steer_or_resume(id.clone(), message, Some(true), request_id).await? {
                 true => format!("Resumed {id} with that message."),
                 false => format!("Sent to {id}."),
             })

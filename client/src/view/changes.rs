@@ -2,11 +2,19 @@
 
 use hermes_home::Home;
 use hermes_proto::methods::{
-    ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, RestoredFiles, Rewound, Undone,
+    ChangeKind, FileChange, FileStatus, LeftBecause, LeftFile, RestoredFiles, Rewound, Undo, Undone,
 };
 use hermes_proto::session::Session;
 
 use crate::sanitize;
+
+pub const UNNAMED: &str = "These changed while a command ran, so the edits may be yours";
+
+/// Whether a person should be asked before the undo that this dry run describes.
+pub fn needs_question(planned: &Undone, params: &Undo) -> bool {
+    let would_fail = !planned.refused.is_empty() && params.partial != Some(true);
+    !planned.unnamed.is_empty() && !would_fail
+}
 
 /// Describes an undo. `command` gives the command with which the reader would undo a change.
 pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<String> {
@@ -30,6 +38,12 @@ pub fn describe_undo(undone: &Undone, command: impl Fn(&str) -> String) -> Vec<S
     if undone.left.iter().any(|file| file.cause != LeftBecause::NotCovered) {
         lines
             .push(format!("`{} --force` also takes back what was left.", command(target.as_str())));
+    }
+    if !undone.unnamed.is_empty() {
+        lines.push(format!(
+            "{UNNAMED}: {}.",
+            sanitize::line(&super::format::short_list(&undone.unnamed))
+        ));
     }
     lines.extend(undone.notes.iter().cloned());
     lines

@@ -30,6 +30,45 @@ pub fn render(patch: &str) -> Vec<Line> {
     rows
 }
 
+/// Like [`render`], with each line's number in the new file, or for a removed line in the old one.
+pub fn render_numbered(patch: &str) -> Vec<Line> {
+    let numbers = line_numbers(patch);
+    let digits = numbers.iter().flatten().max().map_or(0, |last| last.to_string().len());
+    let numbered = |(mut row, number): (Line, Option<usize>)| {
+        if let Some(number) = number {
+            row.spans.insert(0, span(format!("{number:>digits$} "), DIM));
+        }
+        row
+    };
+    render(patch).into_iter().zip(numbers).map(numbered).collect()
+}
+
+/// Returns a number for each line of a hunk, and `None` for each header.
+fn line_numbers(patch: &str) -> Vec<Option<usize>> {
+    let (mut old, mut new, mut numbers) = (1, 1, Vec::new());
+    let mut lines = patch.lines().peekable();
+    while let Some(line) = lines.next() {
+        if line.starts_with("--- ") && lines.next_if(|next| next.starts_with("+++ ")).is_some() {
+            (old, new) = (1, 1);
+            numbers.extend([None, None]);
+            continue;
+        }
+        let sign = line.chars().next().filter(|sign| "+- ".contains(*sign));
+        numbers.push(sign.map(|sign| if sign == '-' { old } else { new }));
+        old += usize::from(matches!(sign, Some('-' | ' ')));
+        new += usize::from(matches!(sign, Some('+' | ' ')));
+        if let Some(ranges) = line.strip_prefix("@@ ") {
+            let start = |sign: char| {
+                let range = ranges.split(' ').take(2).find_map(|it| it.strip_prefix(sign))?;
+                range.split(',').next()?.parse::<u32>().ok().map(|it| it as usize)
+            };
+            new = start('+').unwrap_or(new);
+            old = start('-').unwrap_or(new);
+        }
+    }
+    numbers
+}
+
 fn row(line: &str, code: &mut Highlighter) -> Line {
     let (sign, base) = match line.as_bytes().first() {
         Some(b'+') => ("+", GOOD),

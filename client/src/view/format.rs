@@ -16,6 +16,12 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// Says what is left of a session's budget, if it has one.
+pub fn budget_left(detail: &hermes_proto::methods::SessionDetail) -> Option<String> {
+    let (budget, left) = detail.session.budget.zip(detail.budget_left)?;
+    Some(format!("The budget is {budget}, with {left} left."))
+}
+
 pub fn ago(at: f64) -> String {
     match (hermes_proto::now() - at) as u64 {
         ..60 => "just now".into(),

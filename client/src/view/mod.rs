@@ -17,7 +17,7 @@ pub mod notifier;
 pub mod processes;
 pub mod progress;
 pub mod raw_mode;
-mod step;
+pub mod step;
 pub mod text;
 pub mod transcript;
 pub mod tree;

@@ -103,7 +103,7 @@ fn abridged(patch: &str, skipped: usize, most: usize, detail: Detail, width: usi
     let total = patch.lines().count().saturating_sub(skipped);
     let shown = if total > most { most - 1 } else { total };
     let part = Vec::from_iter(patch.lines().take(skipped + shown)).join("\n");
-    let mut rows = indented(diff::render(&part).into_iter().skip(skipped), detail, width);
+    let mut rows = indented(diff::render_numbered(&part).into_iter().skip(skipped), detail, width);
     let more = format!("  … {} more lines (Ctrl-O)", total - shown);
     rows.extend((total > shown).then(|| text::fit(text::line(more, DIM), width)));
     rows
@@ -116,6 +116,13 @@ fn indented(lines: impl Iterator<Item = Line>, detail: Detail, width: usize) -> 
         _ => vec![text::fit(first.clone().into_iter().chain(line).collect(), width)],
     };
     lines.flat_map(rows).collect()
+}
+
+/// Sums up a todo list by the item in progress, or else the next one.
+pub fn current_todo(todos: &[Value]) -> Option<String> {
+    let first = |status: &str| todos.iter().find(|todo| todo["status"] == status);
+    let item = first("in_progress").or_else(|| first("pending"))?["content"].as_str()?;
+    Some(format!("{} · {}", progress(todos), hermes_proto::text::one_line(item, 300)))
 }
 
 fn progress(todos: &[Value]) -> String {

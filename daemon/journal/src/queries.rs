@@ -114,7 +114,8 @@ impl Journal {
         self.read(move |db| {
             let approvals = pending_approvals(db, Some(&id))?;
             let record = session_record(db, &id)?;
-            Ok(record.map(|record| SessionDetail { session: record.view, approvals }))
+            let budget_left = record.as_ref().and_then(|it| it.budget_left(hermes_proto::now()));
+            Ok(record.map(|record| SessionDetail { session: record.view, approvals, budget_left }))
         })
         .await
     }

@@ -86,7 +86,8 @@ impl Caller {
                 warnings.push(format!("`{written}` {problem}"));
             }
         }
-        let attached = self.expand_references(&work, &expansion.references, window).await;
+        let root = work.id.root();
+        let attached = self.expand_references(&work, &root, &expansion.references, window).await;
         for reference in attached.references {
             let cause = match reference.outcome {
                 ReferenceOutcome::Refused { error } => error,

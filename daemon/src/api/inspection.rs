@@ -67,7 +67,8 @@ impl Caller {
         let work = self.sessions().prepare(session, env, None).await?;
         let endpoint =
             Endpoint::for_child(work.settings(), &work.choice, None).map_err(Error::of_config)?;
-        let patches = self.expand_references(&work, "@staged @diff", endpoint.context_length());
+        let (root, window) = (session.root(), endpoint.context_length());
+        let patches = self.expand_references(&work, &root, "@staged @diff", window);
         Ok(format!("{UNCOMMITTED}{}", patches.await.text))
     }
 }

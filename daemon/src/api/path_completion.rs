@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hermes_proto::error::Error;
-use hermes_proto::ids::SessionId;
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::methods::{CompletePath, PathMatches};
 use hermes_sys::sync::lock;
 use hermes_sys::tasks;
@@ -35,9 +35,9 @@ const KEPT: Duration = Duration::from_secs(600);
 const PART_PATHS: usize = 2048;
 const FIRST_PART_PATHS: usize = 128;
 
-/// The path lists of the sessions in which a person has lately completed a path.
+/// The path lists of the agents for which a person has lately completed a path.
 #[derive(Default)]
-pub struct PathIndexes(Mutex<HashMap<SessionId, PathIndex>>);
+pub struct PathIndexes(Mutex<HashMap<AgentId, PathIndex>>);
 
 struct PathIndex {
     parts: Vec<Arc<PathList>>,
@@ -51,16 +51,17 @@ struct PathIndex {
 
 impl Caller {
     pub(super) async fn complete_path(&self, params: CompletePath) -> Result<PathMatches, Error> {
-        let CompletePath { session_id, query, limit } = params;
+        let CompletePath { session_id, agent_id, query, limit } = params;
         if query.len() > MAX_QUERY_BYTES {
             return Err(Error::invalid(format!("a query has at most {MAX_QUERY_BYTES} bytes")));
         }
         let session = self.session(&session_id).await?;
-        if let Some(walked) = self.api.refresh_paths(&session) {
+        let agent = self.agent_in(&session, agent_id).await?;
+        if let Some(walked) = self.api.refresh_paths(&session, &agent) {
             _ = tokio::time::timeout(WAIT, walked.cancelled()).await;
         }
         let all = &self.api.paths.0;
-        let found = lock(all).get(&session).map(|it| (it.parts.clone(), !it.walked.is_cancelled()));
+        let found = lock(all).get(&agent).map(|it| (it.parts.clone(), !it.walked.is_cancelled()));
         let (parts, partial) = found.unwrap_or_default();
         let limit = limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
         let paths = tasks::spawn_blocking(move || fuzzy::best(&parts, &query, limit));
@@ -69,13 +70,13 @@ impl Caller {
 }
 
 impl Api {
-    /// Starts a walk if the session's list is missing or stale. Returns its end, unless that is known
+    /// Starts a walk if the agent's list is missing or stale. Returns its end, unless that is known
     /// to be too far off to wait for.
-    fn refresh_paths(&self, session: &SessionId) -> Option<CancellationToken> {
+    fn refresh_paths(&self, session: &SessionId, agent: &AgentId) -> Option<CancellationToken> {
         let (mut all, now) = (lock(&self.paths.0), Instant::now());
-        let is_first = !all.contains_key(session);
-        let index = all.entry(session.clone()).or_insert_with(|| {
-            tasks::spawn(self.paths.clone().expire(session.clone()));
+        let is_first = !all.contains_key(agent);
+        let index = all.entry(agent.clone()).or_insert_with(|| {
+            tasks::spawn(self.paths.clone().expire(agent.clone()));
             let (parts, walked, took) = Default::default();
             PathIndex { parts, walked, took, stale_at: now, used: now }
         });
@@ -84,14 +85,14 @@ impl Api {
             return None;
         }
         index.walked = CancellationToken::new();
-        let (api, session, done) =
-            (self.clone(), session.clone(), index.walked.clone().drop_guard());
+        let (api, session, agent, done) =
+            (self.clone(), session.clone(), agent.clone(), index.walked.clone().drop_guard());
         tasks::spawn(async move {
-            let parts = api.walk(&session, is_first).await.unwrap_or_else(|error| {
+            let parts = api.walk(&session, &agent, is_first).await.unwrap_or_else(|error| {
                 tracing::warn!("cannot list the files of {session}: {error:#}");
                 Vec::new()
             });
-            if let Some(index) = lock(&api.paths.0).get_mut(&session) {
+            if let Some(index) = lock(&api.paths.0).get_mut(&agent) {
                 (index.parts, index.took) = (parts, now.elapsed());
                 index.stale_at = Instant::now() + index.took.max(WAIT / 2) * STALE_FACTOR;
             }
@@ -101,10 +102,15 @@ impl Api {
     }
 
     /// A first walk hands over what it has as it goes. During a later one, the earlier list serves.
-    async fn walk(&self, session: &SessionId, is_first: bool) -> Result<Vec<Arc<PathList>>> {
+    async fn walk(
+        &self,
+        session: &SessionId,
+        agent: &AgentId,
+        is_first: bool,
+    ) -> Result<Vec<Arc<PathList>>> {
         let work = self.sessions.prepare(session, None, None).await?;
-        let folder = self.sessions.root_folder(&work).await?;
-        let (indexes, session) = (self.paths.clone(), session.clone());
+        let folder = self.sessions.folder_to_read(&work, agent).await?;
+        let (indexes, agent) = (self.paths.clone(), agent.clone());
         let walk = move || {
             let (mut parts, mut part, mut previous) =
                 (Vec::new(), PathList::default(), String::new());
@@ -116,7 +122,7 @@ impl Api {
                 path.clone_into(&mut previous);
                 if part.len() >= if parts.is_empty() { FIRST_PART_PATHS } else { PART_PATHS } {
                     parts.push(Arc::new(std::mem::take(&mut part)));
-                    if let Some(index) = lock(&indexes.0).get_mut(&session).filter(|_| is_first) {
+                    if let Some(index) = lock(&indexes.0).get_mut(&agent).filter(|_| is_first) {
                         index.parts.clone_from(&parts);
                     }
                 }
@@ -134,11 +140,11 @@ impl Api {
 }
 
 impl PathIndexes {
-    async fn expire(self: Arc<Self>, session: SessionId) {
+    async fn expire(self: Arc<Self>, agent: AgentId) {
         loop {
-            let unused = lock(&self.0).get(&session).map_or(KEPT, |index| index.used.elapsed());
+            let unused = lock(&self.0).get(&agent).map_or(KEPT, |index| index.used.elapsed());
             if unused >= KEPT {
-                lock(&self.0).remove(&session);
+                lock(&self.0).remove(&agent);
                 return;
             }
             tokio::time::sleep(KEPT - unused).await;

@@ -7,7 +7,13 @@ mod parse;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use hermes_core::records::PersonPrompt;
 use hermes_home::secrets::Masker;
+use hermes_home::skills::without_instructions;
+use hermes_model::Endpoint;
+use hermes_proto::error::Error;
+use hermes_proto::history::{UserKind, UserMessage};
+use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::image::Image;
 use hermes_proto::input::{Reference, ReferenceOutcome};
 use hermes_proto::text::one_line;
@@ -15,6 +21,7 @@ use hermes_proto::text::one_line;
 pub(super) use self::files::search_names;
 use self::parse::Target;
 use super::Caller;
+use super::caller::Access;
 use crate::session::{PreparedWork, RootFolder};
 
 const MAX_REFERENCES: usize = 50;
@@ -40,11 +47,36 @@ enum Content {
 }
 
 impl Caller {
-    /// Reads what `words` refer to, on the session's backend. `window` is the model's, in tokens.
+    /// Makes a steer of masked text, with what its references name if they are wanted.
+    pub(super) async fn steer_message(
+        &self,
+        (session, agent): (&SessionId, &AgentId),
+        text: String,
+        references: Option<bool>,
+        request_id: Option<String>,
+    ) -> Result<PersonPrompt, Error> {
+        let (words, mut attached) = (without_instructions(&text), Attachments::default());
+        if references == Some(true) && !parse::references(words, 1).is_empty() {
+            self.check_access("`references`", Access::Person)?;
+            let work = self.sessions().prepare(session, None, None).await?;
+            let endpoint =
+                Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
+            attached = self.expand_references(&work, agent, words, endpoint.context_length()).await;
+        }
+        let message = UserMessage {
+            images: attached.images,
+            attached_bytes: attached.text.len(),
+            ..UserMessage::new(UserKind::Steer, text + &attached.text)
+        };
+        Ok(PersonPrompt { message, references: attached.references, request_id })
+    }
+
+    /// Reads what `words` refer to, in the agent's folder. `window` is the model's, in tokens.
     /// A reference that cannot be attached whole is left out, with its reason.
     pub(super) async fn expand_references(
         &self,
         work: &PreparedWork,
+        agent: &AgentId,
         words: &str,
         window: u64,
     ) -> Attachments {
@@ -55,7 +87,7 @@ impl Caller {
         }
         let excess = found.split_off(found.len().min(MAX_REFERENCES));
         let limit = MAX_BYTES.min((window as usize).saturating_mul(BYTES_PER_TOKEN) / 2);
-        let folder = self.sessions().root_folder(work).await;
+        let folder = self.sessions().folder_to_read(work, agent).await;
         let deadline = tokio::time::Instant::now() + TIMEOUT;
         for (name, target) in found {
             let room = limit.saturating_sub(all.text.len());

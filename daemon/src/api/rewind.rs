@@ -20,7 +20,7 @@ use hermes_proto::text::one_line;
 
 use self::intent::{Intent, Request};
 use super::{Caller, unknown_session};
-use crate::session::not_saved;
+use crate::session::{OnSaveFailure, not_saved};
 
 const FILES_LISTED: usize = 10;
 const OLD_ATTACHMENTS: &str = "What `@` attached is sent as it was the first time. To have it read \
@@ -94,31 +94,36 @@ impl Caller {
         let start = start.ok_or_else(|| unknown_session(from_session_id.as_str()))?;
         let (prompts, checkpoint) =
             self.journal().turn_input(from_session_id.clone(), start).await?;
+        let source = self.journal().snapshot(from_session_id.clone()).await?;
+        let root = source.and_then(|source| source.agents.into_iter().next());
+        let queued = root.map(|(_, state)| state.queued).unwrap_or_default();
+        let has_queue = !queued.is_empty();
         let send = move |tree: &mut Tree| {
             for message in prompts.iter().cloned() {
                 let (references, request_id) = (Vec::new(), request_id.clone());
                 tree.submit(PersonPrompt { message, references, request_id }, Some(false), false)?;
             }
             checkpoint.requirements.iter().for_each(|it| tree.require(it));
-            Ok(())
+            queued.iter().try_for_each(|prompt| tree.submit(prompt.clone(), None, true).map(drop))
         };
         let work = self.sessions().prepare(session_id, env, None).await?;
         let once = move |tree: &mut Tree| tree.once(RewindSession::NAME, Some("retry"), &send);
-        self.sessions().submit_work(work, once).await
+        self.sessions().submit_work(work, once).await?;
+        if has_queue {
+            let unqueue = |tree: &mut Tree| tree.unqueue(None);
+            self.sessions().call(from_session_id, OnSaveFailure::Retry, unqueue).await?;
+        }
+        Ok(())
     }
 
     /// Every step can be done again, so this also finishes what a crash has cut off.
     async fn carry_out(&self, intent: &Intent) -> Result<Rewound, Error> {
         let session_id = intent.source().clone();
         let source = self.get_session(GetSession { session_id }).await?.session;
-        if source.in_worktree {
-            let id = &source.session_id;
-            let cause =
-                format!("{id} works in a worktree, which has no earlier states and no copies");
-            let error = Error::new(Kind::WrongState, cause);
-            return Err(
-                error.with_hint(format!("undo {id}"), "takes back its latest change to files")
-            );
+        if source.in_worktree && !source.status.is_live() {
+            // After a merge, the session has no worktree until it needs one.
+            let work = self.sessions().prepare(&source.session_id, None, None).await?;
+            self.sessions().root_folder(&work).await?;
         }
         match &intent.request {
             Request::Rewind(params) => self.go_back(intent, &source, params).await,
@@ -156,6 +161,7 @@ impl Caller {
             turn,
             prompt: Vec::from_iter(prompts.iter().map(UserMessage::own_words)).join("\n\n"),
             images: prompts.into_iter().flat_map(|prompt| prompt.images).collect(),
+            check: checkpoint.requirements.as_ref().and_then(|it| it.check.clone()),
             restored: RestoredFiles::default(),
         };
         if restore != Restore::Conversation {
@@ -192,6 +198,15 @@ impl Caller {
             }
             None => error,
         })?;
+        // The new session has a worktree of its own, so the later turns can keep their files.
+        if let Some(change) = rewound.restored.change_id.take_if(|_| source.in_worktree) {
+            let request_id = Some(format!("{} restored", intent.request_id));
+            let undo = Undo { id: change.to_string(), request_id, ..Undo::default() };
+            if let Err(error) = self.undo(undo).await {
+                let note = format!("The files of {id} went back too: {}", error.cause);
+                rewound.restored.notes.push(note);
+            }
+        }
         Ok(rewound)
     }
 
@@ -237,13 +252,24 @@ impl Caller {
             );
         }
         let timeline = Timeline { session: source.clone(), spawned: times.spawned };
-        let (fork, copied) = (id.clone(), plan.clone());
+        let (fork, copied, in_worktree) = (id.clone(), plan.clone(), now.in_worktree);
         let records = self.services().changes.run(move |changes| {
-            changes
-                .undo
-                .copy_to_fork(&timeline, (&fork, copied.end_seq), &|it| copied.seq_in_fork(it))
+            let copy = || changes.worktrees.copy_to_fork(&timeline.session, &fork);
+            let tops = in_worktree.then(copy).transpose()?;
+            let (end, seq_in_fork) = ((&fork, copied.end_seq), |seq| copied.seq_in_fork(seq));
+            changes.undo.copy_to_fork(&timeline, end, &seq_in_fork, tops.as_ref())?;
+            Ok(tops)
         });
-        records.await?;
+        let worktrees = records.await?;
+        notices.extend(worktrees.iter().map(|(old, new)| {
+            format!(
+                "[Hermes] You now work in {}, a copy of the worktree {}. What you committed there \
+                 is uncommitted here. Do not use the old path, and install again whatever has it \
+                 built in.",
+                new.display(),
+                old.display()
+            )
+        }));
         let first = Tree::load(snapshot, PathBuf::new()).fork_batch(ForkSpec {
             id: id.clone(),
             title,
@@ -252,6 +278,7 @@ impl Caller {
             turns: plan.turns,
             checkpoint,
             notices,
+            worktrees,
         });
         let saved = journal.fork(plan, first, intent.request_id.clone()).await;
         let created = saved.map_err(|error| not_saved(&error, "no session was made"))?;

@@ -123,7 +123,9 @@ impl Caller {
             self.check_access("`references`", Access::Person)?;
             // A skill's instructions are not the person's words.
             let words = hermes_home::skills::without_instructions(&text);
-            attached = self.expand_references(&work, words, endpoint.context_length()).await;
+            attached = self
+                .expand_references(&work, &session_id.root(), words, endpoint.context_length())
+                .await;
             images.append(&mut attached.images);
             Image::check_amount(&images).map_err(invalid)?;
         }
@@ -177,6 +179,7 @@ impl Caller {
             session_id.root(),
             ResumeSession { session_id, ..params },
             NewCommands::default(),
+            None,
         )
         .await
     }
@@ -187,6 +190,7 @@ impl Caller {
         agent: AgentId,
         params: ResumeSession,
         commands: NewCommands,
+        references: Option<bool>,
     ) -> Result<Resumed, Error> {
         let ResumeSession { session_id, message, budget, env, request_id } = params;
         let work = self.sessions().prepare(&session_id, env, None).await?;
@@ -196,6 +200,10 @@ impl Caller {
         for (what, command) in [("check", &commands.check), ("setup", &commands.setup)] {
             work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
         }
+        let steer = message.clone().map(|text| {
+            self.steer_message((&session_id, &agent), text, references, request_id.clone())
+        });
+        let steer = OptionFuture::from(steer).await.transpose()?;
         self.services().models.retry_long_waits();
         self.sessions()
             .submit_work(work, move |tree| {
@@ -204,7 +212,7 @@ impl Caller {
                     true => tree.resume_session(message, budget, id),
                     false => {
                         tree.check_new_commands(&agent, &commands)?;
-                        let resumed = tree.resume_subagent(&agent, message, budget, id)?;
+                        let resumed = tree.resume_subagent_with(&agent, steer.clone(), budget)?;
                         tree.replace_commands(&agent, commands.clone());
                         Ok(resumed)
                     }

@@ -44,6 +44,8 @@ impl PersonShells {
 struct PersonShell {
     api: Api,
     session: SessionId,
+    /// The agent that reads the result.
+    agent: AgentId,
     id: String,
     marker: AgentId,
     command: String,
@@ -54,7 +56,7 @@ struct PersonShell {
 
 impl Caller {
     pub(super) async fn run_shell(&self, params: RunShell) -> Result<ShellRun, Error> {
-        let RunShell { session_id, command, env, request_id } = params;
+        let RunShell { session_id, agent_id, command, env, request_id } = params;
         if command.trim().is_empty() {
             return Err(Error::invalid("the command is empty; write one after the `!`"));
         }
@@ -65,12 +67,18 @@ impl Caller {
         }
         let session = self.session(&session_id).await?;
         let work = self.sessions().prepare(&session, env, None).await?;
+        let agent = self.agent_in(&session, agent_id).await?;
+        let Some(folder) = self.sessions().folder_of(&work, &agent).await? else {
+            let cause = format!("{agent} has no worktree now; a message to it makes a new one");
+            return Err(Error::new(Kind::WrongState, cause));
+        };
         let shell = PersonShell {
             api: self.api.clone(),
             session,
+            agent: agent.clone(),
             id: format!("sh-{:012x}", fastrand::u64(..1 << 48)),
             marker: AgentId::random(),
-            folder: self.sessions().root_folder(&work).await?,
+            folder,
             context: work.context().clone(),
             stop: self.api.draining().child_token(),
             command,
@@ -78,7 +86,7 @@ impl Caller {
         let (id, shown) = (shell.id.clone(), work.mask(&shell.command));
         let begin = move |tree: &mut Tree| {
             tree.once(RunShell::NAME, request_id.as_deref(), |tree| {
-                tree.begin_shell(id.clone(), shown.clone());
+                tree.begin_shell(&agent, id.clone(), shown.clone());
                 Ok(ShellRun { command_id: id.clone() })
             })
         };
@@ -102,6 +110,18 @@ impl Caller {
         let run = answered.await.map_err(Error::internal)??;
         _ = tokio::time::timeout(QUICK_COMMAND, ended.cancelled()).await;
         Ok(run)
+    }
+
+    /// Resolves the id of a session's subagent. Without one, the root is meant.
+    pub(super) async fn agent_in(
+        &self,
+        session: &SessionId,
+        id: Option<AgentId>,
+    ) -> Result<AgentId, Error> {
+        match id {
+            Some(id) => Ok(self.subagent(&id, Some(session.clone())).await?.0),
+            None => Ok(session.root()),
+        }
     }
 
     pub(super) async fn stop_shell(&self, params: StopShell) -> Result<Empty, Error> {
@@ -145,9 +165,10 @@ impl PersonShell {
             ..ShellResult::default()
         });
         sessions.services.backends.end_agent(&self.marker).await;
-        let (id, command) = (self.id, masker.mask(&self.command).into_owned());
+        let (id, agent) = (self.id, self.agent);
+        let command = masker.mask(&self.command).into_owned();
         let finish = move |tree: &mut Tree| {
-            tree.finish_shell(id.clone(), command.clone(), result.clone());
+            tree.finish_shell(&agent, id.clone(), command.clone(), result.clone());
             Ok(())
         };
         // The session may have been deleted meanwhile.
@@ -166,7 +187,7 @@ impl PersonShell {
             config.tool_output.max_bytes.max(MIN_OUTPUT_BYTES),
             self.api.home().session_files(&self.session),
         );
-        let watcher = sessions.output_watcher(&self.session, &self.session.root(), &self.id);
+        let watcher = sessions.output_watcher(&self.session, &self.agent, &self.id);
         let mut capture = OutputCapture::new(masker, budget, files).watched(watcher);
         // This starts the `tool_output` events, by which clients know that even a silent command lives.
         capture.push(&[]);

@@ -86,14 +86,17 @@ impl Caller {
     }
 
     pub(super) async fn steer(&self, params: Steer) -> Result<Steered, Error> {
-        let Steer { subagent_id, message, session_id, request_id } = params;
+        let Steer { subagent_id, message, references, session_id, request_id } = params;
         let (subagent_id, session) = self.subagent(&subagent_id, session_id).await?;
         let by = self.actor.clone();
         let message = self.sessions().mask(&session, message).await;
+        let message = self
+            .steer_message((&session, &subagent_id), message, references, request_id.clone())
+            .await?;
         self.sessions()
             .call(&session, Refuse, move |tree| {
                 let id = request_id.as_deref();
-                let steer = |tree: &mut Tree| tree.steer(&subagent_id, &message, &by, id);
+                let steer = |tree: &mut Tree| tree.steer_with(&subagent_id, message.clone(), &by);
                 tree.once(&format!("steer {subagent_id}"), id, steer)
             })
             .await
@@ -106,8 +109,9 @@ impl Caller {
 
     pub(super) async fn resume_subagent(&self, params: ResumeSubagent) -> Result<Resumed, Error> {
         let (id, session_id) = self.subagent(&params.subagent_id, params.session_id).await?;
-        let ResumeSubagent { message, budget, check, setup, env, request_id, .. } = params;
+        let ResumeSubagent { message, references, budget, check, setup, env, request_id, .. } =
+            params;
         let params = ResumeSession { session_id, message, budget, env, request_id };
-        self.resume_agent(id, params, NewCommands { check, setup }).await
+        self.resume_agent(id, params, NewCommands { check, setup }, references).await
     }
 }

@@ -1,10 +1,11 @@
-//! The folder that a session's root works in, as a person reaches it for references and commands.
+//! The folder that an agent works in, as a person reaches it for references and commands.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use hermes_backend::{Backend, BackendContext, Command, Process};
+use hermes_changes::SessionAgents;
 use hermes_home::worktree::WorktreeBounds;
 use hermes_proto::env::Env;
 use hermes_proto::ids::AgentId;
@@ -13,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::OnSaveFailure::Refuse;
 use super::{PreparedWork, Sessions, worktrees};
 
-/// The root's folder on the session's backend, so that a person sees what the agent does.
+/// An agent's folder on the session's backend, so that a person sees what the agent does.
 #[derive(Clone)]
 pub struct RootFolder {
     pub backend: Arc<dyn Backend>,
@@ -26,22 +27,65 @@ pub struct RootFolder {
 impl Sessions {
     /// Makes the root's worktree, if it is to have one and has none.
     pub async fn root_folder(self: &Arc<Self>, work: &PreparedWork) -> Result<RootFolder> {
-        let (context, session, root) = (work.context(), &work.id, work.id.root());
-        let (mut workspace, mut env) = (work.folder.clone(), context.tool_env.clone());
-        if work.in_worktree {
-            let entered = worktrees::enter(&self.services, session, &root, context).await?;
-            workspace.clone_from(&entered.folder);
-            let owner = root.clone();
-            self.call(session, Refuse, move |tree| Ok(tree.note_worktree(&owner, &entered)))
-                .await?;
-            if let Some(bounds) = WorktreeBounds::containing(&self.services.home, &workspace)? {
-                env = bounds.environment(&env);
-            }
+        let (session, root) = (&work.id, work.id.root());
+        if !work.in_worktree {
+            return self.open_folder(work, &root, work.folder.clone());
         }
+        let entered = worktrees::enter(&self.services, session, &root, work.context()).await?;
+        let (owner, workspace) = (root.clone(), entered.folder.clone());
+        self.call(session, Refuse, move |tree| Ok(tree.note_worktree(&owner, &entered))).await?;
+        self.open_folder(work, &root, workspace)
+    }
+
+    /// Returns `None` for a subagent whose worktree has gone or is yet to be made.
+    pub async fn folder_of(
+        self: &Arc<Self>,
+        work: &PreparedWork,
+        agent: &AgentId,
+    ) -> Result<Option<RootFolder>> {
+        if *agent == work.id.root() {
+            return self.root_folder(work).await.map(Some);
+        }
+        let family = SessionAgents::of(&self.services.journal, &work.id).await?;
+        let spec = family.spec(agent)?;
+        let owner =
+            spec.worktree.then(|| agent.clone()).or_else(|| family.within(spec).into_iter().next());
+        let Some(owner) = owner else {
+            return self.open_folder(work, agent, work.folder.clone()).map(Some);
+        };
+        let session = work.id.clone();
+        let found = self.services.changes.run(move |it| it.worktrees.get(&session, &owner)).await?;
+        let workspace = found.filter(|it| it.is_present()).map(|it| it.bounds.own_workspace());
+        workspace.map(|folder| self.open_folder(work, agent, folder)).transpose()
+    }
+
+    /// The folder whose files an agent has, or would start with.
+    pub async fn folder_to_read(
+        self: &Arc<Self>,
+        work: &PreparedWork,
+        agent: &AgentId,
+    ) -> Result<RootFolder> {
+        match self.folder_of(work, agent).await? {
+            Some(folder) => Ok(folder),
+            None => self.root_folder(work).await,
+        }
+    }
+
+    fn open_folder(
+        &self,
+        work: &PreparedWork,
+        agent: &AgentId,
+        workspace: PathBuf,
+    ) -> Result<RootFolder> {
+        let (context, session) = (work.context(), &work.id);
+        let env = match WorktreeBounds::containing(&self.services.home, &workspace)? {
+            Some(bounds) => bounds.environment(&context.tool_env),
+            None => context.tool_env.clone(),
+        };
         let cancel = CancellationToken::new();
         let backend = self.services.backends.open(&BackendContext {
             session,
-            agent: &root,
+            agent,
             workspace: &workspace,
             settings: &context.routing,
             cancel: &cancel,

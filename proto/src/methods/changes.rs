@@ -56,6 +56,8 @@ params! {
         pub partial: Option<bool>,
         /// Also takes back files that somebody else has changed, or may have.
         pub force: Option<bool>,
+        /// Leaves the files that would be `unnamed`.
+        pub keep_unnamed: Option<bool>,
         pub request_id: Option<String>,
     }
 }
@@ -174,6 +176,10 @@ results! {
         /// Files that stay as they are, and keep no other from being undone.
         #[serde(default)]
         pub left: Vec<LeftFile>,
+        /// Those of `files` that changed while a command ran that does not name them, so that the
+        /// edits may be a person's.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unnamed: Vec<String>,
         /// What the change's record does not cover.
         pub notes: Vec<String>,
     }

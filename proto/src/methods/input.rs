@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use super::{params, results};
 use crate::env::Env;
-use crate::ids::SessionId;
+use crate::ids::{AgentId, SessionId};
 
 params! {
     /// Starts a person's own command in the session's folder, also during a turn. Events follow its
     /// progress, and the root reads the result with its next message.
     pub struct RunShell {
         pub session_id: SessionId,
+        /// The subagent whose folder it runs in and who reads the result, in place of the root.
+        pub agent_id: Option<AgentId>,
         pub command: String,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
@@ -26,6 +28,8 @@ params! {
     /// in order. Ignored ones are left out.
     pub struct CompletePath {
         pub session_id: SessionId,
+        /// The subagent whose folder is meant.
+        pub agent_id: Option<AgentId>,
         pub query: String,
         /// At most 200; 20 if absent.
         pub limit: Option<usize>,

@@ -31,7 +31,8 @@ params! {
         pub partial: Option<bool>,
         /// Also takes back files that somebody else has changed, or may have.
         pub force: Option<bool>,
-        /// Sends that turn's prompt again in the new session, with its requirements.
+        /// Sends that turn's prompt again in the new session, with its requirements, and moves the
+        /// queued prompts there.
         pub retry: Option<bool>,
         /// For a retry: the secrets in it replace those that the session holds.
         pub env: Option<Env>,
@@ -84,6 +85,9 @@ results! {
         pub prompt: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub images: Vec<Image>,
+        /// The command that had to succeed for that prompt to count as done.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub check: Option<String>,
         #[serde(flatten)]
         pub restored: RestoredFiles,
     }

@@ -190,6 +190,9 @@ results! {
         #[serde(flatten)]
         pub session: Session,
         pub approvals: Vec<Approval>,
+        /// What may still be spent. For a fork, what its source had spent counts too.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub budget_left: Option<Budget>,
     }
 
     /// One page of an agent's messages.

@@ -37,6 +37,8 @@ params! {
     pub struct Steer {
         pub subagent_id: AgentId,
         pub message: String,
+        /// Attaches what the `@` references in the message name, from the subagent's folder.
+        pub references: Option<bool>,
         pub session_id: Option<SessionId>,
         pub request_id: Option<String>,
     }
@@ -66,6 +68,8 @@ params! {
     pub struct ResumeSubagent {
         pub subagent_id: AgentId,
         pub message: Option<String>,
+        /// Attaches what the `@` references in the message name, from the subagent's folder.
+        pub references: Option<bool>,
         /// New totals for the limits that it names, for this subagent's task.
         pub budget: Option<Budget>,
         /// Replaces its task's `check`.

@@ -34,7 +34,7 @@ pub fn diff_lines(diff: &Diff, whole: &str, with_patches: bool, width: usize) ->
         let shown = Vec::from_iter(part.patch.lines().take(room).map(|it| head(it, LINE_BYTES)));
         let shown = shown.join("\n");
         is_cut |= shown.len() + 1 < part.patch.len();
-        for line in diff::render(&shown) {
+        for line in diff::render_numbered(&shown) {
             rows.extend(text::fold(&line, width, &plain, &indent));
         }
         let files = part.files.iter().map(|file| text::line(changes::row(file), PLAIN));

@@ -9,20 +9,21 @@ mod rewind;
 mod settings;
 pub mod subagents;
 pub(super) mod tasks;
+mod undo;
 
 use anyhow::{Result, bail, ensure};
 use hermes_home::config::schema::parse_flag;
 use hermes_home::slash::{Invocation, SlashCommand};
 use hermes_proto::ids::SessionId;
 use hermes_proto::image::Image;
-use hermes_proto::methods::{Compact, ListSubagents, Prompt, Undo};
+use hermes_proto::methods::{Compact, ListSubagents, Prompt};
 use hermes_proto::subagent::Status;
 
 use super::actions::{Action, ActionOutcome};
 use super::picker::sessions;
 use super::{Chat, JoinedSession, can_draw, width};
 use crate::daemon::{Daemon, request_id};
-use crate::view::{changes, format};
+use crate::view::format;
 use crate::{output, report, session_options};
 
 /// Starts the command. A name that is no built-in command is taken for a skill's or a custom command's.
@@ -78,7 +79,7 @@ pub(super) fn run(chat: &mut Chat, invocation: &Invocation) -> Result<Action> {
             Ok(ActionOutcome::Say(message))
         }),
         (Some(SlashCommand::Stop), _) => stop(chat, arguments),
-        (Some(SlashCommand::Undo), _) => undo(chat, arguments)?,
+        (Some(SlashCommand::Undo), _) => undo::run(chat, arguments)?,
         (Some(SlashCommand::Rewind), _) => rewind::rewind(chat, arguments)?,
         (Some(SlashCommand::Retry), _) => rewind::retry(chat, arguments)?,
         (Some(SlashCommand::Fork), _) => rewind::fork(chat, arguments),
@@ -157,26 +158,6 @@ fn stop(chat: &Chat, ids: &str) -> Action {
             false => ActionOutcome::Nothing,
         })
     })
-}
-
-fn undo(chat: &Chat, arguments: &str) -> Result<Action> {
-    let mut words = Vec::from_iter(arguments.split_whitespace());
-    let [dry_run, partial, force] = ["--dry-run", "--partial", "--force"]
-        .map(|flag| Some(words.extract_if(.., |word| *word == flag).count() > 0));
-    let id = match words[..] {
-        [] => chat.conversation.agent.to_string(),
-        [id] => id.into(),
-        // A misspelt `--dry-run` must not undo for real.
-        _ => bail!("type /undo [CHANGE] [--dry-run] [--partial] [--force]"),
-    };
-    let daemon = chat.daemon.clone();
-    Ok(Box::pin(async move {
-        let undone =
-            daemon.call(Undo { id, dry_run, partial, force, request_id: request_id() }).await?;
-        Ok(ActionOutcome::Say(
-            changes::describe_undo(&undone, |id| format!("/undo {id}")).join("\n"),
-        ))
-    }))
 }
 
 fn attach_image(chat: &mut Chat, path: &str) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use hermes_home::skills::without_instructions;
+use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{
     ForkSession, GetSession, LeftBecause, ListTurns, Restore, RestoredFiles, RewindSession,
     Rewound, StopSession, Turn,
@@ -26,7 +27,7 @@ struct PendingRewind {
 }
 
 pub(super) fn rewind(chat: &Chat, arguments: &str) -> Result<Action> {
-    let mut pending = PendingRewind::new(chat, false)?;
+    let mut pending = PendingRewind::new(chat, false);
     if !arguments.is_empty() {
         let turns =
             arguments.parse().ok().context("type /rewind, or /rewind N to go back N turns")?;
@@ -49,7 +50,7 @@ pub(super) fn rewind(chat: &Chat, arguments: &str) -> Result<Action> {
 
 pub(super) fn retry(chat: &Chat, arguments: &str) -> Result<Action> {
     ensure!(arguments.is_empty(), "/retry takes no text; /rewind lets you edit the prompt");
-    Ok(Box::pin(PendingRewind::new(chat, true)?.confirm()))
+    Ok(Box::pin(PendingRewind::new(chat, true).confirm()))
 }
 
 pub(super) fn fork(chat: &Chat, title: &str) -> Action {
@@ -57,26 +58,28 @@ pub(super) fn fork(chat: &Chat, title: &str) -> Action {
     let title = Some(title.to_owned());
     Box::pin(async move {
         let fork = ForkSession { session_id: source.clone(), title, request_id: request_id() };
-        let joined = join(&daemon, &daemon.call(fork).await?.session_id).await?;
+        let session_id = daemon.call(fork).await?.session_id;
+        let joined = join(&daemon, &session_id).await?;
+        let budget = budget_note(&daemon, session_id).await;
         Ok(ActionOutcome::Then(Box::new(move |chat| {
             let queue = queue_note(chat);
             chat.finish(Ok(joined));
             queue.iter().for_each(|note| chat.say(note, WARN));
-            let text = format!("This is a copy, in the same files. `/resume {source}` goes back.");
-            chat.say(&text, DIM);
+            let place = match chat.conversation.session.in_worktree {
+                true => "a worktree of its own",
+                false => "the same files",
+            };
+            chat.say(&format!("This is a copy, in {place}. `/resume {source}` goes back."), DIM);
+            budget.iter().for_each(|note| chat.say(note, DIM));
         })))
     })
 }
 
 impl PendingRewind {
-    fn new(chat: &Chat, is_retry: bool) -> Result<Self> {
-        ensure!(
-            !chat.conversation.session.in_worktree,
-            "a chat in a worktree cannot go back; /undo takes back its latest change to files"
-        );
+    fn new(chat: &Chat, is_retry: bool) -> Self {
         let session_id = chat.conversation.session.session_id.clone();
         let params = RewindSession { session_id, ..RewindSession::default() };
-        Ok(Self { daemon: chat.daemon.clone(), params, is_retry })
+        Self { daemon: chat.daemon.clone(), params, is_retry }
     }
 
     /// Asks before it stops anything.
@@ -161,28 +164,41 @@ impl PendingRewind {
             |change| format!("/undo {change}"),
             |session| format!("/resume {session}"),
         );
-        let Rewound { session_id, from_session_id, prompt, images, .. } = rewound;
+        let Rewound { session_id, from_session_id, prompt, images, check, .. } = rewound;
         if session_id == from_session_id {
             return Ok(ActionOutcome::Say(report.join("\n")));
         }
         let joined = join(&daemon, &session_id).await?;
+        let budget = budget_note(&daemon, session_id).await;
         Ok(ActionOutcome::Then(Box::new(move |chat| {
             // The report says how to return.
             chat.conversation.session.last_seq = 0;
             chat.say(&report.join("\n"), DIM);
             let (queue, was_read_only) = (queue_note(chat), chat.conversation.session.read_only);
+            let held = std::mem::take(&mut chat.conversation.queued);
             chat.finish(Ok(joined));
-            queue.iter().for_each(|note| chat.say(note, WARN));
+            // A retry takes the queue along.
+            match is_retry {
+                true => chat.conversation.queued = held,
+                false => queue.iter().for_each(|note| chat.say(note, WARN)),
+            }
+            budget.iter().for_each(|note| chat.say(note, DIM));
             if chat.conversation.session.read_only && !was_read_only {
                 chat.say("Read-only again, as it was then; /plan off lifts that.", DIM);
             }
             let plan = tasks::take_up_plan(chat, &prompt);
             if !is_retry {
-                let typed = plan.unwrap_or_else(|| without_instructions(&prompt).into());
+                let words = without_instructions(&prompt);
+                let goal = check.map(|command| format!("/goal {words} --check {command}"));
+                let typed = plan.or(goal).unwrap_or_else(|| words.into());
                 (chat.unsent, chat.images) = (Some(typed), images);
             }
         })))
     }
+}
+
+async fn budget_note(daemon: &Daemon, session_id: SessionId) -> Option<String> {
+    format::budget_left(&daemon.call(GetSession { session_id }).await.ok()?)
 }
 
 /// Says where the queue is, for a chat that is about to go on in a copy of its session.

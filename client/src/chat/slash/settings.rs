@@ -58,13 +58,14 @@ pub(super) fn title(chat: &Chat, title: &str) -> Action {
 
 pub(super) fn budget(chat: &Chat, limits: &str) -> Result<Action> {
     if limits.is_empty() {
-        return Ok(show(chat, |session| match session.budget {
-            Some(budget) if session.forked_from.is_some() => format!(
-                "The budget is {budget}; /budget usd=10 sets a new total. What was spent before \
-                 this copy was made counts against it, though /usage does not show that."
-            ),
-            Some(budget) => format!("The budget is {budget}; /budget usd=10 sets a new total."),
-            None => "This session has no budget; /budget usd=10 sets one.".into(),
+        let (daemon, session_id) =
+            (chat.daemon.clone(), chat.conversation.session.session_id.clone());
+        return Ok(Box::pin(async move {
+            let detail = daemon.call(GetSession { session_id }).await?;
+            Ok(ActionOutcome::Say(match crate::view::format::budget_left(&detail) {
+                Some(left) => format!("{left} /budget usd=10 sets a new total."),
+                None => "This session has no budget; /budget usd=10 sets one.".into(),
+            }))
         }));
     }
     let budget = limits.parse()?;

@@ -24,6 +24,7 @@ pub async fn steer(daemon: &Daemon, session: &SessionId, arguments: &str) -> Res
     let steer = Steer {
         subagent_id: id.into(),
         message: message.trim().into(),
+        references: None,
         session_id: Some(session.clone()),
         request_id: request_id(),
     };

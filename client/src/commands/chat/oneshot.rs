@@ -206,16 +206,14 @@ impl Oneshot {
         state.session = Some((daemon.clone(), session_id.clone()));
 
         let expanded = crate::custom_commands::expand(&daemon, &session_id, &text).await;
+        let expanded = expanded.and_then(|prompt| match prompt {
+            None => check_is_message(&text).map(|()| None),
+            found => Ok(found),
+        });
         if expanded.is_err() && earlier.is_none() {
             session_options::discard(&daemon, &session_id).await;
         }
-        let expanded = expanded?;
-        let typed = FrontDoor::Chat.parse(&text).filter(|typed| !typed.name.is_empty());
-        if let Some(typed) = typed.filter(|_| expanded.is_none()) {
-            let name = crate::sanitize::line(&typed.name);
-            note!("warning: /{name} is no skill or custom command, so it is sent as a message");
-        }
-        let text = expanded.map_or(text, |prompt| {
+        let text = expanded?.map_or(text, |prompt| {
             prompt.warnings.iter().for_each(|warning| note!("warning: {warning}"));
             prompt.text
         });
@@ -322,6 +320,21 @@ impl Oneshot {
         ensure!(!is_empty, "the prompt is empty; say what to do, or pipe it in");
         Ok((prompt.into(), input))
     }
+}
+
+/// Fails for a prompt that starts with the name of a command, and not with a path such as `/tmp`.
+fn check_is_message(text: &str) -> Result<()> {
+    let is_path = |name: &str| {
+        let name = name.trim_end_matches([',', ':', '.', '?', ';', '!']);
+        Path::new("/").join(name).exists()
+    };
+    let Some(typed) = FrontDoor::Chat.parse(text).filter(|it| !is_path(&it.name)) else {
+        return Ok(());
+    };
+    let name = crate::sanitize::line(&typed.name);
+    let cause =
+        if typed.spec.is_some() { "works only in a chat" } else { "is no skill or custom command" };
+    bail!("/{name} {cause}; a leading space sends the prompt as it is")
 }
 
 /// Whether a one-shot should end at this pause, so that a script does not hang. The other pauses

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{ForkSession, Restore, RewindSession};
+use hermes_proto::methods::{ForkSession, GetSession, Restore, RewindSession};
 use hermes_proto::text::one_line;
 
 use crate::app::App;
 use crate::daemon::request_id;
 use crate::exit::Exit;
 use crate::view::changes::{describe_rewind, restored_rows};
+use crate::view::format;
 
 #[derive(clap::Args)]
 pub struct ForkArgs {
@@ -47,8 +48,10 @@ pub async fn fork(ForkArgs { id, title }: ForkArgs, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let forked =
         daemon.call(ForkSession { session_id: id, title, request_id: request_id() }).await?;
+    let detail = daemon.call(GetSession { session_id: forked.session_id.clone() }).await.ok();
     app.print(&forked, |forked| {
         outln!("{}", forked.session_id);
+        detail.iter().filter_map(format::budget_left).for_each(|left| note!("{left}"));
         note!("`{}` goes on in the copy.", daemon.hint(format!("-r {}", forked.session_id)));
     })
 }

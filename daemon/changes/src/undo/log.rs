@@ -299,6 +299,16 @@ pub fn set_outcome(database: &Connection, seq: i64, new: &FileVersion) -> Result
     Ok(update.execute(params![mode, blob, seq]).map(drop)?)
 }
 
+/// Logs the same edit for another path, and returns its `seq`.
+pub fn copy_edit(database: &Connection, seq: i64, path: &Path) -> Result<i64> {
+    let mut insert = database.prepare_cached(
+        "INSERT INTO edits
+         SELECT NULL, ?, old_mode, old_blob, new_mode, new_blob, incidental, undone, named
+         FROM edits WHERE seq = ?",
+    )?;
+    Ok(insert.insert(params![bytes(path), seq])?)
+}
+
 pub fn delete_edit(database: &Connection, seq: i64) -> Result<()> {
     Ok(database.prepare_cached("DELETE FROM edits WHERE seq = ?")?.execute([seq]).map(drop)?)
 }

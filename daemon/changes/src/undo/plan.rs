@@ -1,6 +1,6 @@
 //! Working out what an undo does to each file, and which files it must leave.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -76,6 +76,23 @@ impl UndoPlan {
             }
         }
         Ok(plan)
+    }
+
+    /// Returns the files that it would write and that merely changed while a command ran. A scan
+    /// cannot tell the command's writes from what a person saved meanwhile.
+    pub fn unnamed(&self, members: &[LoggedEdit]) -> BTreeSet<PathBuf> {
+        let unnamed = members.iter().filter(|member| member.certain && !member.named);
+        let unnamed = BTreeSet::from_iter(unnamed.map(|member| &member.edit.path));
+        let paths = self.edits.iter().map(|edit| &edit.path);
+        paths.filter(|path| unnamed.contains(path)).cloned().collect()
+    }
+
+    /// Takes those files out of the plan, and returns them.
+    pub fn take_unnamed(&mut self, members: &[LoggedEdit]) -> BTreeSet<PathBuf> {
+        let unnamed = self.unnamed(members);
+        self.edits.retain(|edit| !unnamed.contains(&edit.path));
+        self.left.retain(|(path, _)| !unnamed.contains(path));
+        unnamed
     }
 }
 

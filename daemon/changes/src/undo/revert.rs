@@ -152,7 +152,11 @@ impl UndoLog {
             }
             _ => HashMap::new(),
         };
-        let plan = UndoPlan::new(&files, &*self.snapshots, &later, scratch, force)?;
+        let mut plan = UndoPlan::new(&files, &*self.snapshots, &later, scratch, force)?;
+        if params.keep_unnamed == Some(true) {
+            let kept = plan.take_unnamed(&files);
+            plan.left.extend(kept.into_iter().map(|path| (path, LeftBecause::Uncertain)));
+        }
         if plan.edits.is_empty() && plan.refused.is_empty() {
             return Err(nothing_to_revert(target, &plan, open.next().map(|(change, _)| change)));
         }
@@ -167,6 +171,7 @@ impl UndoLog {
             files: patch::files(&plan.blobs, &plan.edits, top)?,
             refused: plan.refused.iter().map(|path| display_path(path, top)).collect(),
             left: plan.left.iter().map(left).collect(),
+            unnamed: plan.unnamed(&files).iter().map(|path| display_path(path, top)).collect(),
             notes: target
                 .details
                 .notes

@@ -9,8 +9,9 @@ use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{ChangeKind, LeftBecause, LeftFile, RestoredFiles, RewindSession};
 
 use super::UndoLog;
-use super::log::{Change, ChangeDetails, ChangeStage, LoggedEdit};
+use super::log::{self, Change, ChangeDetails, ChangeStage, LogWriter, LoggedEdit};
 use super::plan::UndoPlan;
+use crate::disk::StoredPath;
 use crate::edit::BlobFolder;
 use crate::snapshots::Durability;
 use crate::{display_path, list_paths, patch, refusal};
@@ -78,7 +79,8 @@ impl UndoLog {
         let (members, force) = (self.edits_in_force(&later)?, params.force == Some(true));
         let mut plan = self.plan_rewind(&members, force)?;
         let changed_since = list_paths(&plan.refused, &top.0);
-        let unnamed = if force { Vec::new() } else { refuse_unnamed(&mut plan, &members) };
+        let unnamed = if force { BTreeSet::new() } else { plan.take_unnamed(&members) };
+        plan.refused.extend(unnamed.iter().cloned());
         let unnamed = list_paths(&unnamed, &top.0);
         let recorded = later.iter().filter(|change| !change.subject.is_empty());
         let notes = BTreeSet::from_iter(recorded.flat_map(|change| change.details.notes.clone()));
@@ -158,22 +160,42 @@ impl UndoLog {
 
     /// Gives a fork records of its own for the same edits, so that it can show and undo them even
     /// after its source is deleted. Work from `end_seq` on is copied only if it is still in force.
+    /// For a fork with a copy of a worktree, `tops` has that worktree and the copy.
     pub fn copy_to_fork(
         &self,
         timeline: &Timeline,
         (fork, end_seq): (&SessionId, u64),
         seq_in_fork: &dyn Fn(u64) -> u64,
+        tops: Option<&(PathBuf, PathBuf)>,
     ) -> Result<()> {
         let mut work = self.work_of(&timeline.session)?;
         work.retain(|(change, is_open)| *is_open || timeline.seq_of(change) < end_seq);
+        work.retain(|(change, _)| tops.is_none_or(|(old, _)| change.details.top.0 == *old));
+        let moved = |path: &Path| {
+            let (old, new) = tops?;
+            Some(PathBuf::from_iter(
+                new.components().chain(path.strip_prefix(old).ok()?.components()),
+            ))
+        };
         if work.is_empty() {
             return Ok(());
         }
         self.snapshots.commit(Durability::Disk, |database| {
             // A crash may have cut off an earlier try.
             database.execute("DELETE FROM changes WHERE session = ?", [fork.as_str()])?;
+            let mut edits = BTreeMap::new();
+            for (old, _) in work.iter().filter(|_| tops.is_some()) {
+                edits.extend(old.members(database)?.into_iter().map(|it| (it.seq, it.edit.path)));
+            }
+            // The copy's files go their own way, so their edits get rows of their own, in order.
+            let mut copies = HashMap::new();
+            for (seq, path) in edits.iter().filter_map(|(seq, path)| Some((*seq, moved(path)?))) {
+                copies.insert(seq, log::copy_edit(database, seq, &path)?);
+            }
             for (old, _) in work.iter().rev() {
                 let ChangeDetails { kind, top, workspace, notes, .. } = old.details.clone();
+                let [top, workspace] =
+                    [top, workspace].map(|it| moved(&it.0).map_or(it, StoredPath));
                 // The subagents and their worktrees stay with the source.
                 let (kind, subject, notes) = match kind {
                     ChangeKind::Turn => (kind, fork.to_string(), notes),
@@ -185,9 +207,10 @@ impl UndoLog {
                 let mut copy =
                     Change { subject, run, ..Change::new(fork, ChangeStage::Done, details) };
                 copy.insert(database)?;
-                let sql =
-                    "INSERT INTO members SELECT ?, edit, certain FROM members WHERE change = ?";
-                database.execute(sql, [copy.seq, old.seq])?;
+                for member in old.members(database)? {
+                    let edit = copies.get(&member.seq).copied().unwrap_or(member.seq);
+                    LogWriter::new(database).add_member(copy.seq, edit, member.certain)?;
+                }
             }
             Ok(())
         })
@@ -245,16 +268,4 @@ impl UndoLog {
         });
         Ok(lacking.map(|path| (path.clone(), LeftBecause::NotCovered)).collect())
     }
-}
-
-/// Refuses the files that merely changed while a command ran, and returns them. A scan cannot tell
-/// the command's writes from what a person saved meanwhile.
-fn refuse_unnamed(plan: &mut UndoPlan, members: &[LoggedEdit]) -> Vec<PathBuf> {
-    let unnamed = members.iter().filter(|member| member.certain && !member.named);
-    let unnamed = BTreeSet::from_iter(unnamed.map(|member| &member.edit.path));
-    let refused = plan.edits.extract_if(.., |edit| unnamed.contains(&edit.path));
-    let refused = BTreeSet::from_iter(refused.map(|edit| edit.path));
-    plan.left.retain(|(path, _)| !refused.contains(path));
-    plan.refused.extend(refused.iter().cloned());
-    refused.into_iter().collect()
 }

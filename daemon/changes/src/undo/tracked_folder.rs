@@ -306,7 +306,9 @@ impl TrackedFolder {
                 .filter(|some| !some.is_empty())
         };
         let naming = those(&|command| command.names(&edit.path));
-        if untouched && naming.is_none() {
+        // Python writes these whenever it runs, also where git is not told to ignore them.
+        let is_bytecode = edit.path.parent().is_some_and(|above| above.ends_with("__pycache__"));
+        if (untouched || is_bytecode) && naming.is_none() {
             return Ok(());
         }
         let attribution = match naming {

@@ -114,6 +114,22 @@ pub struct Limits {
 }
 
 impl SessionRecord {
+    /// All that counts against its budget.
+    pub fn spent(&self) -> Amount {
+        Amount::of(self.view.tokens) + self.jobs.spent + self.spent_before_fork
+    }
+
+    pub fn budget_left(&self, now: f64) -> Option<Budget> {
+        let (budget, spent) = (self.view.budget?, self.spent());
+        let running = self.working_since.map_or(0.0, |since| (now - since).max(0.0));
+        let worked = self.worked_seconds + self.jobs.seconds + running;
+        Some(Budget {
+            tokens: budget.tokens.map(|limit| limit.saturating_sub(spent.tokens)),
+            usd: budget.usd.map(|limit| (limit - spent.usd()).max(0.0)),
+            seconds: budget.seconds.map(|limit| (limit - worked).max(0.0).floor()),
+        })
+    }
+
     pub fn id(&self) -> &SessionId {
         &self.view.session_id
     }

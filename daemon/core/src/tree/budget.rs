@@ -143,11 +143,7 @@ impl Tree {
 
     pub(super) fn spent(&self, at: AgentIndex) -> Amount {
         match at {
-            ROOT => {
-                Amount::of(self.session.view.tokens)
-                    + self.session.jobs.spent
-                    + self.session.spent_before_fork
-            }
+            ROOT => self.session.spent(),
             _ => self[at].state.budget_state.spent,
         }
     }

@@ -168,11 +168,21 @@ impl Tree {
         by: &Actor,
         request_id: Option<&str>,
     ) -> Result<Steered, Error> {
+        self.steer_with(id, PersonPrompt::steer(message, request_id), by)
+    }
+
+    /// Like [`Self::steer`], for a message that may have attachments.
+    pub fn steer_with(
+        &mut self,
+        id: &AgentId,
+        steer: PersonPrompt,
+        by: &Actor,
+    ) -> Result<Steered, Error> {
         let at = self.find(id)?;
-        check_message(message)?;
+        check_message(steer.message.own_words())?;
         self.check_open(at)?;
         let from = by.agent().map(|agent| self.find(agent)).transpose()?;
-        self.send(at, UserKind::Steer, message, from, request_id);
+        self.send_steer(at, steer, from);
         Ok(Steered { subagent_id: id.clone(), status: "queued".into() })
     }
 

@@ -1,5 +1,6 @@
 //! What a fork takes over from the session that it is a copy of.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hermes_proto::event::{Body, Event};
@@ -27,12 +28,15 @@ pub struct ForkSpec {
     pub checkpoint: Option<Checkpoint>,
     /// What its model must know that the history does not say.
     pub notices: Vec<String>,
+    /// The top of the source's worktree and that of the fork's copy, if they work in worktrees.
+    pub worktrees: Option<(PathBuf, PathBuf)>,
 }
 
 impl Tree {
     /// The batch that creates a fork of this session.
     pub fn fork_batch(&self, fork: ForkSpec) -> Batch {
-        let ForkSpec { id, title, created_at, last_seq, turns, checkpoint, notices } = fork;
+        let ForkSpec { id, title, created_at, last_seq, turns, checkpoint, notices, worktrees } =
+            fork;
         let (old, old_root, root) = (&self.session, &self[ROOT], id.root());
         let unread = old_root.inbox.iter().filter(|_| checkpoint.is_none());
         let notices = notices.into_iter().map(|text| UserMessage::new(UserKind::Notice, text));
@@ -41,6 +45,19 @@ impl Tree {
         let read_only = old.view.read_only || checkpoint.as_ref().is_some_and(|it| it.read_only);
         let mut state = checkpoint.unwrap_or_else(|| Checkpoint::of(&old_root.state)).into_state();
         (state.model, state.run.number) = (old_root.state.model.clone(), turns);
+        let mut worktree = None;
+        if let Some((from, to)) = &worktrees {
+            let moved = |path: &PathBuf| match path.strip_prefix(from) {
+                Ok(inner) => to.components().chain(inner.components()).collect(),
+                Err(_) => path.clone(),
+            };
+            state.shell.cwd = state.shell.cwd.as_ref().map(moved);
+            for value in state.shell.exported.values_mut() {
+                *value = value.replace(&*from.to_string_lossy(), &to.to_string_lossy());
+            }
+            worktree = old.view.worktree.as_ref().map(moved);
+            state.worktree.clone_from(&worktree);
+        }
         let view = Session {
             session_id: id.clone(),
             title: one_line(&title, TITLE_CHARS),
@@ -58,6 +75,7 @@ impl Tree {
             last_seq,
             read_only,
             pause: None,
+            worktree,
             queued: Vec::new(),
             forked_from: Some(old.id().clone()),
             ..old.view.clone()

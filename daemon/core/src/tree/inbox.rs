@@ -21,17 +21,6 @@ impl Tree {
     }
 
     /// A prompt or steer, from another agent or (`from` is none) a person. Returns its event's `seq`.
-    pub(super) fn send(
-        &mut self,
-        at: AgentIndex,
-        kind: UserKind,
-        text: &str,
-        from: Option<AgentIndex>,
-        request_id: Option<&str>,
-    ) -> u64 {
-        self.send_message(at, UserMessage::new(kind, text), Vec::new(), from, request_id)
-    }
-
     pub(super) fn send_message(
         &mut self,
         at: AgentIndex,
@@ -66,7 +55,7 @@ impl Tree {
             state.run.loop_detector = Default::default();
         }
         if message.kind == UserKind::Steer {
-            state.run.unseen_steers.push(message.text.clone());
+            state.run.unseen_steers.push(message.own_words().into());
         }
         let text = message.own_words().to_owned();
         self.emit(at, Body::MessageDelivered { kind: message.kind, text });
@@ -82,7 +71,7 @@ impl Tree {
         let mut missed = std::mem::take(&mut self.edit(at).run.unseen_steers);
         for InboxItem { message, .. } in self.take_inbox(at) {
             match message.kind {
-                UserKind::Steer => missed.push(message.text),
+                UserKind::Steer => missed.push(message.own_words().into()),
                 _ => self.enqueue_message(at, message, false),
             }
         }

@@ -1,13 +1,14 @@
-//! A person's input to the root: prompts for now or for a later turn, and their own commands.
+//! A person's input to an agent: prompts for now or for a later turn, and their own commands.
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
-use hermes_proto::history::UserKind;
-use hermes_proto::input::{ReferenceOutcome, ShellResult};
+use hermes_proto::history::{UserKind, UserMessage};
+use hermes_proto::ids::AgentId;
+use hermes_proto::input::{Reference, ReferenceOutcome, ShellResult};
 use hermes_proto::methods::{Prompted, Unqueued};
 use hermes_proto::text::one_line;
 
-use super::{ROOT, Tree};
+use super::{AgentIndex, ROOT, Tree};
 use crate::records::PersonPrompt;
 
 /// The queue is kept small, since it is saved at each of the root's steps.
@@ -37,13 +38,28 @@ impl Tree {
             self.release_for_prompt();
             self.send_prompt(prompt)
         };
-        for reference in &references {
+        self.warn_of_refused(ROOT, &references);
+        Ok(Prompted { session_id: self.session.id().clone(), seq, references })
+    }
+
+    pub(super) fn send_steer(
+        &mut self,
+        at: AgentIndex,
+        steer: PersonPrompt,
+        from: Option<AgentIndex>,
+    ) {
+        let PersonPrompt { message, references, request_id } = steer;
+        self.send_message(at, message, references.clone(), from, request_id.as_deref());
+        self.warn_of_refused(at, &references);
+    }
+
+    fn warn_of_refused(&mut self, at: AgentIndex, references: &[Reference]) {
+        for reference in references {
             if let ReferenceOutcome::Refused { error } = &reference.outcome {
                 let text = format!("@{} was not attached: {error}", reference.name);
-                self.emit(ROOT, Body::Warning { text });
+                self.emit(at, Body::Warning { text });
             }
         }
-        Ok(Prompted { session_id: self.session.id().clone(), seq, references })
     }
 
     fn send_prompt(&mut self, prompt: PersonPrompt) -> u64 {
@@ -102,12 +118,18 @@ impl Tree {
         self.session.view.last_seq
     }
 
-    pub fn begin_shell(&mut self, command_id: String, command: String) {
-        self.emit(ROOT, Body::ShellStarted { command_id, command });
+    pub fn begin_shell(&mut self, agent: &AgentId, command_id: String, command: String) {
+        self.emit(self.find(agent).unwrap_or(ROOT), Body::ShellStarted { command_id, command });
     }
 
-    /// Leaves the result for the root's next request, without waking it.
-    pub fn finish_shell(&mut self, command_id: String, command: String, result: ShellResult) {
+    /// Leaves the result for the agent's next request, without waking it.
+    pub fn finish_shell(
+        &mut self,
+        agent: &AgentId,
+        command_id: String,
+        command: String,
+        result: ShellResult,
+    ) {
         let ending = match &result.error {
             Some(error) => format!("It did not finish: {error}"),
             None => format!("It exited with {}", result.exit_code),
@@ -120,8 +142,16 @@ impl Tree {
              words.{more}\n$ {command}\n{}",
             crate::rendering::quoted(&result.output)
         );
-        self.enqueue(ROOT, UserKind::Command, text, false);
-        self.emit(ROOT, Body::ShellFinished { command_id, command, result });
+        let at = self.find(agent).unwrap_or(ROOT);
+        self.enqueue(at, UserKind::Command, text, false);
+        self.emit(at, Body::ShellFinished { command_id, command, result });
+    }
+}
+
+impl PersonPrompt {
+    pub(super) fn steer(text: &str, request_id: Option<&str>) -> Self {
+        let message = UserMessage::new(UserKind::Steer, text);
+        Self { message, references: Vec::new(), request_id: request_id.map(Into::into) }
     }
 }
 

@@ -11,6 +11,7 @@ use hermes_proto::subagent::{Pause, PauseCause, Status};
 
 use super::commands::check_message;
 use super::{AgentIndex, Effect, ROOT, Tree};
+use crate::records::PersonPrompt;
 use crate::records::{Lifecycle, ResultDelivery, describe};
 
 impl Tree {
@@ -56,10 +57,20 @@ impl Tree {
         budget: Option<Budget>,
         request_id: Option<&str>,
     ) -> Result<Resumed, Error> {
+        self.resume_subagent_with(id, message.map(|it| PersonPrompt::steer(it, request_id)), budget)
+    }
+
+    /// Like [`Self::resume_subagent`], for a message that may have attachments.
+    pub fn resume_subagent_with(
+        &mut self,
+        id: &AgentId,
+        message: Option<PersonPrompt>,
+        budget: Option<Budget>,
+    ) -> Result<Resumed, Error> {
         let at = self.find(id)?;
         budget.map(|budget| self.check_raise(at, &budget)).transpose()?;
         self.check_resumable(at, None)?;
-        message.map(check_message).transpose()?;
+        message.as_ref().map(|it| check_message(it.message.own_words())).transpose()?;
         if self.lineage(at).into_iter().any(|at| self.is_being_stopped(at)) {
             let message =
                 format!("subagent {id} or an agent above it is ending; try again in a moment");
@@ -76,8 +87,8 @@ impl Tree {
             paused.extend(self.reopen_successors(at));
         }
         budget.into_iter().for_each(|budget| self.set_budget(at, budget));
-        if let Some(text) = message {
-            self.send(at, UserKind::Steer, text, None, request_id);
+        if let Some(steer) = message {
+            self.send_steer(at, steer, None);
         }
         Ok(self.release(paused))
     }

@@ -78,12 +78,15 @@ impl Intent {
         done
     }
 
-    /// Removes the intent, with the records of a fork that was never made.
+    /// Removes the intent, with the records and the worktree of a fork that was never made.
     async fn close(&self, caller: &Caller) {
         let (fork, changes) = (self.fork.clone(), &caller.services().changes);
         if matches!(caller.journal().session(fork.clone()).await, Ok(None)) {
-            let dropped = changes.run(move |changes| changes.undo.drop_copies(&fork)).await;
-            dropped.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+            let dropped = changes.run(move |changes| {
+                changes.worktrees.forget(&fork)?;
+                changes.undo.drop_copies(&fork)
+            });
+            dropped.await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
         }
         // One that stays is looked at again by the next start.
         _ = std::fs::remove_file(self.path(caller.api.home()));

@@ -135,7 +135,7 @@ async fn steer(handler: &mut UpdateHandler<'_>, rest: &str) -> Result<String> {
     }
     let subagent_id = handler.caller().live_subagent(id).await?;
     let (message, request_id) = (message.to_owned(), handler.request_id());
-    let params = Steer { subagent_id, message, session_id: None, request_id };
+    let params = Steer { subagent_id, message, references: None, session_id: None, request_id };
     let steered = handler.caller().call(params).await?;
     Ok(format!("`{}` gets that at its next step.", steered.subagent_id))
 }

@@ -83,7 +83,7 @@ pub fn decided(approval: &Approval, decision: Decision, answer: &str) -> String 
     format!("{verdict}: {}", short(&approval.command))
 }
 
-pub fn status(SessionDetail { session, approvals }: &SessionDetail) -> String {
+pub fn status(SessionDetail { session, approvals, .. }: &SessionDetail) -> String {
     let mut text = format!(
         "{}\nModel: {}\nFolder: {}\nSubagents at work: {}\nWaiting for you: {}\nSpent: {}",
         self::session(session),
