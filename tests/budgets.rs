@@ -175,7 +175,7 @@ fn a_chat_shows_its_budget_and_raises_it() {
     chat.enter("/budget usd=5");
     chat.wait_for("done");
     chat.enter("/budget");
-    chat.wait_for("The budget is $5.00;");
+    chat.wait_for("The budget is $5.00, with $3.39 left.");
 }
 
 #[test]
