@@ -1,5 +1,11 @@
 //! MCP servers. The stub needs `python3`.
 
+mod browser;
+mod catalog;
+mod questions;
+mod results;
+mod scripted;
+
 use crate::support::*;
 
 const ECHO: &str = "mcp__stub__echo";
@@ -191,14 +197,34 @@ fn the_reference_server_works_over_both_transports() {
         assert_contains(call("get_sum", json!({"a": 2, "b": 3}))["result"].text(), "5");
         assert!(call("get_sum", json!({"a": "two"}))["error"].is_string());
         assert_contains(call("get_tiny_image", json!({}))["result"].text(), "image/png");
+        let listed = call("list_resources", json!({}));
+        let read = call("read_resource", json!({"uri": listed["resources"][0]["uri"]}));
+        assert!(read["result"].text().len() > 100, "{read}");
+
+        let approval = agent
+            .call_for_approval(&format!("mcp__{name}__trigger_elicitation_request"), json!({}));
+        hermes.run(&["deny", approval["approval_id"].text()]).ok();
+        assert_contains(agent.finish()["result"].text(), "declined");
+        let slow = json!({"duration": 2, "steps": 2});
+        agent.call(&format!("mcp__{name}__trigger_long_running_operation"), slow);
+        let typed = json!({"session_id": agent.session, "name": format!("{name}:args-prompt"), "arguments": "Oslo"});
+        assert_contains(agent.rpc.call("session.expand", typed)["text"].text(), "weather in Oslo");
+        let system = hermes.model.last(&agent.name).system.clone();
+        assert_contains(&system, &format!("The MCP server `{name}` says"));
     }
+    assert_eq!(hermes.model.last(&agent.name).images.len(), 2);
+    agent.rpc.wait_for(json!({"type": "tool_output", "text": "1/2"}));
 
     http.signal(nix::sys::signal::Signal::SIGKILL);
     wait_gone(http.pid());
     let echo = json!({"message": "again"});
     assert!(agent.call("mcp__far__echo", echo.clone())["error"].is_string());
-    let _http = listen();
-    assert_eq!(agent.call("mcp__far__echo", echo)["result"], "Echo: again");
+    for _ in 0..2 {
+        let http = listen();
+        assert_eq!(agent.call("mcp__far__echo", echo.clone())["result"], "Echo: again");
+        http.signal(nix::sys::signal::Signal::SIGKILL);
+        wait_gone(http.pid());
+    }
 }
 
 #[test]

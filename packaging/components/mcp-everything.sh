@@ -15,4 +15,4 @@ server=$prefix/node_modules/.bin/mcp-server-everything
 tests=$(build_tests)
 env -i PATH="$PATH" TEST_NODE="$(command -v node)" TEST_MCP_SERVER="$server" \
     unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh \
-    "$tests" --ignored "${@:-mcp::}"
+    "$tests" --ignored "${@:-mcp::the_reference_server}"

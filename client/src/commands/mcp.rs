@@ -212,6 +212,7 @@ async fn test(name: String, app: &App) -> Result<()> {
     app.print(&tested, |tested| {
         let rows = tested.tools.iter().map(|it| [it.name.clone(), one_line(&it.description, 72)]);
         output::table(["TOOL", "DESCRIPTION"], rows);
+        tested.prompts.iter().for_each(|prompt| outln!("Prompt: {prompt}"));
         tested.warnings.iter().for_each(|warning| note!("warning: {warning}"));
     })
 }

@@ -13,6 +13,10 @@ pub fn request(approval: &Approval, width: usize) -> Vec<Line> {
     let is_root = approval.agent_id == approval.session_id.root();
     let asker = if is_root { "Hermes" } else { approval.agent_id.as_str() };
     let (title, body) = match approval.kind {
+        // A question with a reason is someone else's, and its text says whose.
+        ApprovalKind::Question if !approval.reason.is_empty() => {
+            (format!("{asker} passes on a question"), sanitize::text(&approval.command))
+        }
         ApprovalKind::Question => (format!("{asker} asks"), sanitize::text(&approval.command)),
         ApprovalKind::Command => {
             let reason = sanitize::line(&approval.reason);

@@ -12,6 +12,7 @@ pub mod hooks;
 pub mod injection_scan;
 pub mod input_history;
 pub mod lock;
+pub mod mcp_catalog;
 mod parameters;
 mod paths;
 pub mod project;

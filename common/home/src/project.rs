@@ -29,6 +29,7 @@ pub use self::expansion::Expansion;
 pub use self::rules::RuleFile;
 pub use self::shell_arguments::ShellScript;
 pub use self::template::Piece;
+pub(crate) use self::template::words;
 use crate::config::Config;
 use crate::trust::{self, TrustItem, TrustStore};
 use crate::worktree::WorktreeBounds;

@@ -193,6 +193,18 @@ pub struct Question {
     pub choices: Vec<String>,
 }
 
+/// What a call that asked after it started is told.
+#[derive(Clone, Debug)]
+pub enum Answer {
+    Allowed,
+    /// It may not go on, or nobody can answer. This is the result for a call that ends there.
+    Refused(String),
+    /// A person's answer to a question.
+    Text(String),
+    /// A person chose not to answer a question.
+    Declined,
+}
+
 /// A `delegate_task` call, which the session carries out itself.
 #[derive(Clone, Debug)]
 pub enum Delegate {

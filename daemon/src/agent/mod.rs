@@ -91,6 +91,8 @@ struct Runner {
     rules: deeper_rules::DeeperRules,
     /// The provider has refused the model that its definition asks for.
     lacks_preferred_model: bool,
+    /// The MCP servers' version and the history's length when the agent's tools were last worked out.
+    tools_checked: (u64, usize),
 }
 
 /// Returns when the agent is parked and has no cache to keep, or soon after `cancel` fires.
@@ -120,6 +122,7 @@ pub async fn run(
         last_request: None,
         rules: Default::default(),
         lacks_preferred_model: false,
+        tools_checked: (0, 0),
         metered: MeteredClient {
             services: services.clone(),
             link: link.clone(),

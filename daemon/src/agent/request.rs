@@ -117,6 +117,7 @@ impl Runner {
         context: &SessionContext,
     ) -> Result<Result<Arc<Endpoint>, StepReport>> {
         self.history.catch_up(&self.services.journal, &self.init.spec).await?;
+        self.follow_mcp_changes();
         if let Some(endpoint) = &self.endpoint {
             return Ok(Ok(endpoint.clone()));
         }

@@ -26,7 +26,25 @@ impl Runner {
         }
     }
 
-    async fn tools(&self, context: &SessionContext, model: &str) -> Vec<Arc<ToolSpec>> {
+    /// Has the epoch checked again if a server's tools may have changed. That happens once for each
+    /// request, so that a server that keeps changing cannot hold the agent up.
+    pub(super) fn follow_mcp_changes(&mut self) {
+        let now = (tools::mcp::client::version(), self.history.messages.len());
+        let is_due = now.0 != self.tools_checked.0 && now.1 != self.tools_checked.1;
+        if is_due && let Some(endpoint) = self.endpoint.take() {
+            self.next_endpoint = Some(Arc::unwrap_or_clone(endpoint));
+        }
+        if self.endpoint.is_none() {
+            self.tools_checked = now;
+        }
+    }
+
+    /// The agent's MCP tools, and the section of its prompt with their servers' instructions.
+    async fn mcp_tools(
+        &self,
+        context: &SessionContext,
+        model: &str,
+    ) -> (Vec<Arc<ToolSpec>>, Option<String>) {
         let (rights, read_only) = (&self.init.spec.rights, self.init.read_only);
         let (servers, config) = (&self.services.mcp, &context.settings.config);
         let mut offers = tools::mcp::offered_to(
@@ -38,9 +56,10 @@ impl Runner {
         )
         .await;
         offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
-        let mut specs = tools::specs(rights, &context.routing.config, read_only);
-        specs.extend(offers.iter().map(|tool| tool.spec.clone()));
-        specs
+        let own_masker = || servers.masker(&self.init.spec.session_id);
+        let instructions = tools::mcp::instructions(&offers)
+            .map(|text| context.masker.mask(&own_masker().mask(&text)).into_owned());
+        (tools::mcp::search::specs(&offers), instructions)
     }
 
     /// Goes on without the MCP tools whose schemas the provider has refused, if that is its complaint.
@@ -81,8 +100,10 @@ impl Runner {
         endpoint: &Endpoint,
     ) -> Result<Option<Epoch>> {
         let spec = self.init.spec.clone();
-        let (mut tools, read_only) =
-            (self.tools(context, endpoint.model()).await, self.init.read_only);
+        let read_only = self.init.read_only;
+        let (mcp_tools, instructions) = self.mcp_tools(context, endpoint.model()).await;
+        let mut tools = tools::specs(&spec.rights, &context.routing.config, read_only);
+        tools.extend(mcp_tools.iter().cloned());
         let before = self.history.epoch.as_deref();
         if before.is_some_and(|epoch| {
             let names = epoch.tools.iter().map(|tool| &tool.name);
@@ -90,6 +111,11 @@ impl Runner {
                 && epoch.model == endpoint.model()
                 && !self.has_stale_date(context, epoch)
                 && names.eq(tools.iter().map(|tool| &tool.name))
+                && epoch.tools.iter().rev().zip(mcp_tools.iter().rev()).all(|(old, new)| {
+                    old.description == new.description
+                        && old.parameters.get() == new.parameters.get()
+                })
+                && instructions.as_ref().is_none_or(|section| epoch.system.contains(section))
         }) {
             return Ok(None);
         }
@@ -125,12 +151,12 @@ impl Runner {
             tools::task_defaults::offer_agents(&mut tools)?;
         }
         additions.faults.into_iter().for_each(|faults| self.link.host("").warn(faults));
-        let masked = |sections: Vec<String>| {
+        let masked = |sections: Vec<String>| -> Vec<String> {
             sections.iter().map(|section| context.masker.mask(section).into()).collect()
         };
         Ok(Some(Epoch {
             model: endpoint.model().to_owned(),
-            system: masked(system),
+            system: [masked(system), Vec::from_iter(instructions)].concat(),
             briefing: masked(briefing),
             rendering: Rendering::Text,
             tools,

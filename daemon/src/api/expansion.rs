@@ -52,13 +52,18 @@ impl Caller {
         let endpoint =
             Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         let window = self.services().models.with_listed_window(endpoint).context_length();
+        let arguments = arguments.unwrap_or_default();
+        let (typed_name, typed_arguments) = (name.clone(), arguments.clone());
         let reading = tasks::spawn_blocking(move || {
             let config = excerpt::for_window(&settings.config, window);
             let project = Project::of(&home, &config, &folder);
-            project.expand(&name, &arguments.unwrap_or_default(), &id, reads_files)
+            project.expand(&name, &arguments, &id, reads_files)
         });
         let Some(expansion) = reading.await.map_err(anyhow::Error::from)?.map_err(invalid)? else {
-            return Ok(Expanded::default());
+            let session = &session.session_id;
+            return self
+                .expand_mcp_prompt(&work, session, &rights, &typed_name, &typed_arguments)
+                .await;
         };
         let (mut instructions, mut warnings) = (expansion.request, expansion.warnings);
         let started = std::time::Instant::now();

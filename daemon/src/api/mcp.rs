@@ -1,4 +1,4 @@
-//! Testing an MCP server, and giving one session servers of its own.
+//! Testing an MCP server, running its prompts, and giving one session servers of its own.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,11 +9,13 @@ use hermes_home::config::Settings;
 use hermes_home::secrets::Masker;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::methods::{McpSupplied, McpTested, SuppliedServer, SupplyMcp, TestMcp};
+use hermes_proto::ids::SessionId;
+use hermes_proto::methods::{Expanded, McpSupplied, McpTested, SuppliedServer, SupplyMcp, TestMcp};
 use hermes_proto::text::one_line;
+use hermes_tools::mcp::PromptScope;
 
 use super::Caller;
-use crate::session::{OnSaveFailure, default_environment};
+use crate::session::{OnSaveFailure, PreparedWork, default_environment};
 
 const MAX_SERVERS: usize = 100;
 
@@ -52,6 +54,27 @@ impl Caller {
             }
         }
         Ok((settings, masker))
+    }
+
+    /// The text is absent if no server of the session has such a prompt.
+    pub(super) async fn expand_mcp_prompt(
+        &self,
+        work: &PreparedWork,
+        session: &SessionId,
+        rights: &Rights,
+        name: &str,
+        arguments: &str,
+    ) -> Result<Expanded, Error> {
+        let (servers, config) = (&self.services().mcp, &work.settings().config);
+        let scope = PromptScope { servers, session, config, env: &work.context().tool_env, rights };
+        let masker = servers.masker(session);
+        let mask = |text: &str| work.mask(&masker.mask(text));
+        let expanded = scope.expand(name, &work.mask(arguments)).await;
+        let expanded = expanded.map_err(|error| Error::invalid(mask(&format!("{error:#}"))))?;
+        Ok(expanded.map_or_else(Expanded::default, |prompt| Expanded {
+            text: Some(mask(&prompt.text)),
+            warnings: prompt.warnings.iter().map(|warning| mask(warning)).collect(),
+        }))
     }
 
     /// Only the servers' names are saved, as rights of the session's root.

@@ -12,7 +12,7 @@ use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::spend::{Charge, CostEstimate};
 use hermes_core::step::{RunnerInit, Step, StepReport};
-use hermes_core::tool::{Output, Question};
+use hermes_core::tool::{Answer, Output, Question};
 use hermes_core::tree::Tree;
 use hermes_home::secrets::Masker;
 use hermes_home::sensitivity::{Sensitivity, sensitivity};
@@ -249,14 +249,26 @@ impl ToolHost for CallHost {
         ChangeReview(&sessions.services).review((session, agent), review, &context, cancel).await
     }
 
-    async fn ask(&self, question: Question, unguarded: bool) -> Option<String> {
+    async fn ask(&self, question: Question, unguarded: bool) -> Answer {
         let (call, answer) =
             (self.call.clone(), self.link.sessions.approval_waiters.register(&self.link.agent));
         let asked = self
             .link
             .tell(move |tree, agent| tree.ask_in_place(agent, &call, question.clone(), unguarded));
         let answer = if asked.await == Some(true) { answer.await.ok() } else { None };
-        answer.unwrap_or_else(|| Some(Output::error("not run: the agent was stopped").text()))
+        answer.unwrap_or_else(|| {
+            Answer::Refused(Output::error("not run: the agent was stopped").text())
+        })
+    }
+
+    async fn withdraw_question(&self) {
+        let waiters = &self.link.sessions.approval_waiters;
+        let (call, answer) = (self.call.clone(), waiters.register(&self.link.agent));
+        match self.link.tell(move |tree, agent| tree.withdraw_in_place(agent, &call)).await {
+            // The effect is awaited, or it could be taken for the answer to the next question.
+            Some(true) => _ = answer.await,
+            _ => waiters.cancel(&self.link.agent),
+        }
     }
 
     fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher> {

@@ -26,6 +26,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use hermes_core::tool::Answer;
 use hermes_core::tree::Tree;
 use hermes_journal::Journal;
 use hermes_proto::error::{Error, Kind};
@@ -71,7 +72,7 @@ pub struct Sessions {
     /// Notified whenever an owner has committed a change.
     commits: Notify,
     /// The running calls that wait for a person's approval, each for `Effect::Answer`.
-    approval_waiters: Waiters<Option<String>>,
+    approval_waiters: Waiters<Answer>,
     /// The requests that wait for a reservation, each for `Effect::Granted`.
     reservation_waiters: Waiters<Option<u64>>,
 

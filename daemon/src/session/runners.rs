@@ -71,8 +71,8 @@ impl Runners {
             Effect::RunHooks(due) => self.run_hooks(*due),
             Effect::Quiet => self.sessions.services.changes.release_session(&self.session),
             Effect::Halt { agent, processes } => self.halt(agent, processes),
-            Effect::Answer { agent, refusal } => {
-                self.sessions.approval_waiters.answer(&agent, refusal)
+            Effect::Answer { agent, answer } => {
+                self.sessions.approval_waiters.answer(&agent, answer)
             }
             Effect::Granted { agent, output } => {
                 self.sessions.reservation_waiters.answer(&agent, output)

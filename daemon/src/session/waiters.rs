@@ -8,8 +8,13 @@ use hermes_sys::sync::lock;
 use tokio::sync::oneshot;
 
 /// The agents that each wait for one answer of type `T`.
-#[derive(Default)]
 pub struct Waiters<T>(Mutex<HashMap<AgentId, oneshot::Sender<T>>>);
+
+impl<T> Default for Waiters<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
 
 impl<T> Waiters<T> {
     /// Call this before asking the tree, whose answer may come at once.

@@ -42,6 +42,9 @@ results! {
     /// The tools that an MCP server offered when it was tested.
     pub struct McpTested {
         pub tools: Vec<McpTool>,
+        /// Its prompts, each as the slash command that runs it, with its arguments.
+        #[serde(default)]
+        pub prompts: Vec<String>,
         /// Problems that did not fail the test, such as why a tool is left out.
         pub warnings: Vec<String>,
     }

@@ -125,7 +125,8 @@ impl Project<'_> {
                 description: one_line(description, 200),
             }
         };
-        all.filter(|(.., options)| !options.is_unlisted).map(entry).collect()
+        let own = all.filter(|(.., options)| !options.is_unlisted).map(entry);
+        own.chain(crate::mcp_catalog::menu(self.home, self.config)).collect()
     }
 
     /// Notes what of a command or skill has no effect.

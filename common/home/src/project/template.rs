@@ -266,7 +266,7 @@ fn split_line<'a>(line: &'a str, kind: Kind, segments: &mut Vec<(Kind, &'a str)>
 }
 
 /// Splits at spaces. Quotes count only around a whole word, so that an apostrophe is no error.
-pub(super) fn words(arguments: &str) -> Vec<String> {
+pub(crate) fn words(arguments: &str) -> Vec<String> {
     let (mut words, mut rest) = (Vec::new(), arguments.trim());
     while let Some(first) = rest.chars().next() {
         let quoted = matches!(first, '"' | '\'').then(|| rest[1..].split_once(first)).flatten();

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{AgentIndex, Effect, ROOT, Tree};
 use crate::batch::Write;
 use crate::records::CallStage;
-use crate::tool::{LEAVE_SANDBOX, Output, Question, ToolResult};
+use crate::tool::{Answer, LEAVE_SANDBOX, Output, Question, ToolResult};
 
 impl Tree {
     /// Answers an approval; the first answer wins. Returns it, with the rules that the call
@@ -67,6 +67,18 @@ impl Tree {
         true
     }
 
+    /// Takes back what a started call has asked. If true, an `Effect::Answer` follows.
+    pub fn withdraw_in_place(&mut self, agent: &AgentId, call: &str) -> bool {
+        let Some(at) = self.find_open(agent) else { return false };
+        let is_waiting = self.call_mut(at, call).is_some_and(|open| {
+            open.asks_in_place && matches!(open.stage, CallStage::AwaitingPerson(_))
+        });
+        if is_waiting {
+            self.withdraw_approval(at);
+        }
+        is_waiting
+    }
+
     pub(super) fn ask(&mut self, at: AgentIndex, call: &str, question: Question, unguarded: bool) {
         let Question { kind, command, reason, rules, choices } = question;
         let approval = Box::new(Approval {
@@ -115,12 +127,12 @@ impl Tree {
             _ => None,
         };
         if let Some(output) = refusal {
-            return self.decide(at, call, Some(output));
+            return self.decide(at, call, Some(output), None);
         }
         let has_rules = kind == ApprovalKind::Command && !approval.rules.is_empty();
         let covered = self.covers(&approval) || (unguarded && has_rules);
         if covered {
-            self.decide(at, call, None);
+            self.decide(at, call, None, None);
         } else if let Some(open) = self.call_mut(at, call) {
             open.stage = CallStage::AwaitingPerson(approval.clone());
             self.write(Write::Ask(approval.clone()));
@@ -171,8 +183,12 @@ impl Tree {
         text: Option<&str>,
         output: Option<Output>,
     ) {
-        let Some(approval_id) = self[at].state.approval().map(|a| a.approval_id.clone()) else {
-            return;
+        let Some(approval) = self[at].state.approval() else { return };
+        let approval_id = approval.approval_id.clone();
+        let reply = match (approval.kind, decision) {
+            (ApprovalKind::Question, Some(Decision::Deny)) => Some(Answer::Declined),
+            (ApprovalKind::Question, _) => text.map(|text| Answer::Text(text.to_owned())),
+            (ApprovalKind::Command, _) => None,
         };
         let calls = &mut self.edit(at).calls;
         let Some(call) = calls.iter_mut().find(|c| matches!(c.stage, CallStage::AwaitingPerson(_)))
@@ -185,11 +201,12 @@ impl Tree {
             at,
             Body::ApprovalResolved { approval_id, decision, text: text.map(str::to_owned) },
         );
-        self.decide(at, &id, output);
+        self.decide(at, &id, output, reply);
     }
 
-    /// Without `output` the call may run. One that asked in place goes on either way.
-    fn decide(&mut self, at: AgentIndex, id: &str, output: Option<Output>) {
+    /// Without `output` the call may run. One that asked in place goes on either way, and gets the
+    /// person's `reply` to a question.
+    fn decide(&mut self, at: AgentIndex, id: &str, output: Option<Output>, reply: Option<Answer>) {
         let Some(call) = self.call_mut(at, id) else { return };
         if call.asks_in_place {
             call.stage = CallStage::Started(None);
@@ -197,8 +214,9 @@ impl Tree {
                 let call = call.clone();
                 self.note_denied(at, &call, *by);
             }
-            let (agent, refusal) = (self[at].spec.id.clone(), output.map(|output| output.text()));
-            return self.pending.effects.push(Effect::Answer { agent, refusal });
+            let verdict = output.map_or(Answer::Allowed, |output| Answer::Refused(output.text()));
+            let (agent, answer) = (self[at].spec.id.clone(), reply.unwrap_or(verdict));
+            return self.pending.effects.push(Effect::Answer { agent, answer });
         }
         (call.stage, call.approved) = (CallStage::Pending, output.is_none());
         if let Some(output) = output {

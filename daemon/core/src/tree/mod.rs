@@ -128,11 +128,10 @@ struct Pending {
 /// Something that the session's task must do once the tree's changes are committed.
 #[derive(Debug)]
 pub enum Effect {
-    /// Answers a call that asked after it started. Without a refusal it goes on; a refusal is its
-    /// result.
+    /// Answers a call that asked after it started.
     Answer {
         agent: AgentId,
-        refusal: Option<String>,
+        answer: crate::tool::Answer,
     },
     Launch(Box<RunnerInit>),
     /// Look at what an ending subagent leaves in its worktree, then call `Tree::worktree_finished`.

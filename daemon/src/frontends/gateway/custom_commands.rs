@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hermes_home::project::Project;
 use hermes_home::slash::{FrontDoor, Invocation};
 use hermes_proto::methods::{Expand, GetSession};
 use hermes_proto::text::one_line;
@@ -15,7 +16,10 @@ const MAX_LISTED: usize = 30;
 /// Sends the prompt that the line stands for. False if nothing has its name.
 pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Result<bool> {
     let (name, folder) = (invocation.name.clone(), folder(handler).await?);
-    if !handler.gateway.api.read_project(folder, move |project| project.has_command(&name)).await? {
+    let is_known = move |project: &Project| project.has_command(&name);
+    // Only the session knows which MCP servers it has.
+    let may_be_prompt = invocation.name.contains(':') || invocation.name.starts_with("mcp__");
+    if !may_be_prompt && !handler.gateway.api.read_project(folder, is_known).await? {
         return Ok(false);
     }
     let session_id = handler.session().await?;

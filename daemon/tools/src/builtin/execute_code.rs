@@ -12,7 +12,7 @@ use hermes_backend::{Command, Input};
 use hermes_changes::CommandTargets;
 use hermes_core::file_view::FileAccess;
 use hermes_core::shell_state::ShellState;
-use hermes_core::tool::{NOT_FOUND, Output};
+use hermes_core::tool::{Answer, NOT_FOUND, Output};
 use hermes_core::toolsets::{self, Rights};
 use hermes_home::config::ApprovalMode;
 use hermes_home::secrets::Masker;
@@ -237,9 +237,9 @@ impl<'a> ScriptSession<'a> {
         while let ToolOutcome::Ask(question) = outcome {
             let unguarded = self.cx.config.approvals.mode == ApprovalMode::Off;
             let (asked, answer) = (Instant::now(), self.cx.host.ask(question, unguarded));
-            let refusal = self.stop.run_until_cancelled(answer).await.context("stopped")?;
+            let answer = self.stop.run_until_cancelled(answer).await.context("stopped")?;
             self.deadline += asked.elapsed();
-            if let Some(refusal) = refusal {
+            if let Answer::Refused(refusal) = answer {
                 return Ok(refusal);
             }
             outcome = self.run(&call, true).await;

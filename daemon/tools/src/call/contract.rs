@@ -12,7 +12,7 @@ use hermes_core::hooks::{HookFacts, HookUpdate};
 use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
 use hermes_core::todo::Todo;
-use hermes_core::tool::{Delegate, Output, Question};
+use hermes_core::tool::{Answer, Delegate, Output, Question};
 use hermes_core::toolsets::Rights;
 use hermes_home::Home;
 use hermes_home::config::Config;
@@ -124,9 +124,12 @@ pub trait ToolHost: Send + Sync {
     async fn review(&self, review: ReviewAction, cancel: &CancellationToken)
     -> Result<ToolOutcome>;
 
-    /// Waits for a person's approval inside a call that has begun, and so cannot be run again.
-    /// Returns the result of a refusal, or none. `unguarded` says that approvals are turned off.
-    async fn ask(&self, question: Question, unguarded: bool) -> Option<String>;
+    /// Waits for a person's approval or answer inside a call that has begun, and so cannot be run
+    /// again. `unguarded` says that approvals are turned off.
+    async fn ask(&self, question: Question, unguarded: bool) -> Answer;
+
+    /// Takes back what `ask` has asked, if it still waits.
+    async fn withdraw_question(&self);
 
     /// Where the last lines of the call's running command are shown.
     fn output_watcher(&self) -> Box<dyn hermes_backend::live_tail::TailWatcher>;

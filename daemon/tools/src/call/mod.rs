@@ -26,6 +26,7 @@ impl std::fmt::Display for ReadOnly {
 
 /// Carries out a call. Whatever goes wrong is in the result, masked and cut to size.
 pub async fn run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> ToolOutcome {
+    let call = &*mcp::search::unwrapped(call);
     match cx.hooks {
         Some(hooks) => Box::pin(crate::hooks::around(cx, hooks, rights, call)).await,
         None => run_without_hooks(cx, rights, call).await,
@@ -58,7 +59,7 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
         bail!("{defect}");
     }
     let Some(entry) = granted(rights, cx.config).find(|entry| entry.spec.name == call.name) else {
-        let offers = mcp::offered(cx).await;
+        let mut offers = mcp::offered(cx).await;
         if let Some(tool) = offers.iter().find(|tool| tool.spec.name == call.name) {
             ensure!(tool.read_only || !cx.read_only, ReadOnly(call.name.clone()));
             if let Some(question) = mcp::ask(cx, tool, &call.arguments) {
@@ -66,8 +67,13 @@ async fn try_run(cx: &Context<'_>, rights: &Rights, call: &ToolCall) -> Result<T
             }
             return mcp::run(cx, tool, &call.arguments).await;
         }
-        let names = granted(rights, cx.config).map(|entry| entry.tool.name());
-        let names: Vec<_> = names.chain(offers.iter().map(|tool| &*tool.spec.name)).collect();
+        offers.retain(|tool| tool.read_only || !cx.read_only);
+        if call.name == mcp::search::SEARCH && !offers.is_empty() {
+            return Ok(mcp::search::run(&offers, &call.arguments)?.into());
+        }
+        let (names, specs) = (granted(rights, cx.config), mcp::search::specs(&offers));
+        let names = names.map(|entry| &*entry.spec.name);
+        let names: Vec<_> = names.chain(specs.iter().map(|spec| &*spec.name)).collect();
         let yours = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         let name = one_line(&call.name, 80);
         bail!("the tool `{name}` is not available to you; your tools: {yours}");

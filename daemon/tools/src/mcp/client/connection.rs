@@ -1,39 +1,36 @@
-//! One conversation with a server. All of rmcp stays in this file, and JSON comes out.
+//! One connection to a server: opening it, reading what the server has, and knowing when it is lost.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use hermes_auth::Logins;
 use hermes_backend::{HelperLauncher, HelperProcess};
 use hermes_home::config::McpServer;
-use hermes_http as http;
 use hermes_proto::env::Env;
 use hermes_proto::text::one_line;
-use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, Implementation,
-    ProtocolVersion,
+use hermes_sys::tasks;
+use rmcp::model::{ClientRequest, CustomRequest, ErrorCode, ProtocolVersion};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, RoleClient, RunningService, ServiceError,
+    serve_client_with_lifecycle,
 };
-use rmcp::service::{RoleClient, RunningService, ServiceError, serve_client};
-use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
-};
-use serde_json::{Map, Value};
+use rmcp::transport::Transport;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::credentials::{Authorized, Unauthorized};
+use super::credentials::Unauthorized;
+use super::incoming::{Incoming, ObservedTransport, RequestHandler};
+use super::{http, stdio};
 
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_PAGES: usize = 50;
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const PROMPTS_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The variables that a server inherits, besides `LC_*` and `XDG_*`.
-const SAFE_VARIABLES: &[&str] =
-    &["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
-
-type Service = RunningService<RoleClient, ClientConfig>;
+type Service = RunningService<RoleClient, RequestHandler>;
 
 /// What it takes to start a local server, or to reach one over HTTP.
 #[derive(Clone)]
@@ -44,146 +41,228 @@ pub struct Connector {
 
 /// An open connection to one MCP server. Dropping it ends the server's process.
 pub struct Connection {
-    name: String,
-    service: Service,
-    process: Option<HelperProcess>,
-    seconds: u64,
-    is_unresponsive: AtomicBool,
+    pub(super) name: String,
+    pub(super) service: Service,
+    pub(super) process: Option<HelperProcess>,
+    pub(super) seconds: u64,
+    incoming: Arc<Incoming>,
+    /// How many changes there had been when the catalog was last read.
+    changes_read: AtomicU64,
+    is_lost: Arc<AtomicBool>,
+    _subscription: Option<AbortOnDropHandle<()>>,
+}
+
+/// What a server says that it has, in its own JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Catalog {
+    pub tools: Vec<Value>,
+    pub prompts: Vec<Value>,
+    pub instructions: Option<String>,
+    pub has_resources: bool,
 }
 
 impl Connection {
-    /// Starts or reaches the server, and returns the connection with the server's tools.
+    /// Starts or reaches the server.
     pub(super) async fn open(
         name: &str,
         settings: &McpServer,
         env: &Env,
-        Connector { helpers, logins }: &Connector,
-    ) -> Result<(Self, Vec<Value>)> {
-        let mut process = None;
+        connector: &Connector,
+    ) -> Result<(Self, Catalog)> {
+        let (mut process, incoming) = (None, Arc::<Incoming>::default());
         let opening = async {
-            let service = match (&settings.url, &settings.command) {
-                (Some(url), _) => over_http(name, url, settings, logins, env).await?,
-                (None, Some(command)) => {
-                    let env = environment(settings, env);
-                    let home = Path::new(env.value("HOME").unwrap_or("/"));
-                    let expand = |path: &str| hermes_home::expand_tilde(path, Some(home));
-                    let cwd = home.join(expand(settings.cwd.as_deref().unwrap_or_default()));
-                    let (helper, output, input) =
-                        helpers.start(&expand(command), &settings.args, &env, &cwd)?;
-                    process = Some(helper);
-                    let pipes = AsyncRwTransport::new_client(output, input);
-                    serve_client(client_config(), pipes.with_max_line_length(MAX_MESSAGE_BYTES))
-                        .await?
-                }
-                (None, None) => bail!("it has neither a `command` nor a `url` in config.yaml"),
-            };
-            let tools = service.list_all_tools_with_max_pages(MAX_PAGES).await?.items;
-            let tools: Result<Vec<_>, _> = tools.iter().map(serde_json::to_value).collect();
-            Ok((service, tools?))
+            let target = Target { name, settings, env, connector, incoming: &incoming };
+            let service = target.negotiate(&mut process).await?;
+            let catalog = catalog(&service).await?;
+            Ok((service, catalog))
         };
         let seconds = settings.connect_timeout;
         let opened = timeout(Duration::from_secs(seconds), opening).await;
-        match opened
+        let (service, catalog) = match opened
             .unwrap_or_else(|_| Err(anyhow!("no answer in {seconds} seconds (connect_timeout)")))
         {
-            Ok((service, tools)) => {
-                let (name, seconds) = (name.to_owned(), settings.timeout);
-                Ok((Self { name, service, process, seconds, is_unresponsive: false.into() }, tools))
-            }
-            Err(error) => Err(explain(error, process.as_ref()).await),
-        }
+            Ok(opened) => opened,
+            Err(error) => return Err(explain(error, process.as_ref()).await),
+        };
+        let is_lost = Arc::<AtomicBool>::default();
+        let connection = Self {
+            name: name.to_owned(),
+            _subscription: subscribe(&service, is_lost.clone()),
+            service,
+            process,
+            seconds: settings.timeout,
+            incoming,
+            changes_read: AtomicU64::default(),
+            is_lost,
+        };
+        Ok((connection, catalog))
     }
 
     pub(super) fn is_alive(&self) -> bool {
-        !self.is_unresponsive.load(Ordering::Relaxed)
+        !self.is_lost.load(Ordering::Relaxed)
             && !self.service.is_transport_closed()
             && !self.process.as_ref().is_some_and(HelperProcess::has_ended)
     }
 
-    /// Calls a tool, and never retries, since the call may have had its effect. Dropping the future
-    /// cancels it.
-    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<Value> {
-        let Self { name, seconds, .. } = self;
-        let call = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        match timeout(Duration::from_secs(*seconds), self.service.call_tool(call)).await {
-            Ok(Ok(result)) => Ok(serde_json::to_value(result)?),
-            Ok(Err(ServiceError::McpError(error))) => bail!("{}", error.message),
-            Ok(Err(error)) => {
-                let error = error.into();
-                if let Some(unauthorized) = Unauthorized::within(&error) {
-                    return Err(unauthorized.into());
-                }
-                self.check_responsive().await;
-                let cause = explain(error, self.process.as_ref()).await;
-                bail!("outcome unknown: the MCP server `{name}` failed during the call: {cause}")
-            }
-            Err(_) => {
-                self.check_responsive().await;
-                bail!(
-                    "outcome unknown: the MCP server `{name}` gave no answer in {seconds} seconds; \
-                     check whether the call took effect before you repeat it"
-                )
-            }
+    /// None unless the server has announced a change since the catalog was last read.
+    pub(super) async fn changed_catalog(&self, limit: Duration) -> Option<Catalog> {
+        let changes = self.incoming.changes();
+        if changes == self.changes_read.load(Ordering::Relaxed) {
+            return None;
+        }
+        let catalog = timeout(limit, catalog(&self.service)).await.ok().and_then(Result::ok);
+        self.changes_read.store(changes, Ordering::Relaxed);
+        if catalog.is_none() {
+            tracing::warn!("the MCP server `{}` did not list its changed tools", self.name);
+        }
+        catalog
+    }
+
+    /// Marks the connection as lost if the server has forgotten its session, as after a restart.
+    /// Servers say so with any status, and a failed call may have run, so harmless requests find out.
+    pub(super) async fn check_session(&self) {
+        let is_refused = async |method| match timeout(PING_TIMEOUT, self.probe(method)).await {
+            Ok(Err(ServiceError::McpError(error))) => error.code != ErrorCode::METHOD_NOT_FOUND,
+            Ok(answer) => answer.is_err(),
+            Err(_) => false,
+        };
+        if self.incoming.has_session() && is_refused("ping").await && is_refused("tools/list").await
+        {
+            self.is_lost.store(true, Ordering::Relaxed);
         }
     }
 
     /// Marks the server for a restart only if a ping fails too, since other agents may rely on its
     /// state.
-    async fn check_responsive(&self) {
-        let ping = self.service.send_request(ClientRequest::PingRequest(Default::default()));
-        if !matches!(timeout(PING_TIMEOUT, ping).await, Ok(Ok(_) | Err(ServiceError::McpError(_))))
-        {
-            self.is_unresponsive.store(true, Ordering::Relaxed);
+    pub(super) async fn check_responsive(&self) {
+        let answer = timeout(PING_TIMEOUT, self.probe("ping")).await;
+        if !matches!(answer, Ok(Ok(_) | Err(ServiceError::McpError(_)))) {
+            self.is_lost.store(true, Ordering::Relaxed);
         }
+    }
+
+    async fn probe(&self, method: &str) -> Result<Value, ServiceError> {
+        send(&self.service, method, json!({})).await
     }
 }
 
-fn client_config() -> ClientConfig {
-    let us = Implementation::new("hermes", hermes_proto::VERSION);
-    ClientConfig::new(ClientCapabilities::default(), us)
-        .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+/// A server that is being connected to.
+struct Target<'a> {
+    name: &'a str,
+    settings: &'a McpServer,
+    env: &'a Env,
+    connector: &'a Connector,
+    incoming: &'a Arc<Incoming>,
 }
 
-async fn over_http(
-    name: &str,
-    url: &str,
-    settings: &McpServer,
-    logins: &Logins,
-    env: &Env,
-) -> Result<Service> {
-    ensure!(
-        settings.transport.as_deref() != Some("sse"),
-        "the old SSE transport is not supported; remove `transport`, and give the URL for \
-         streamable HTTP, which often ends in /mcp"
-    );
-    let url = http::parse_url(url).context("its `url` is wrong")?;
-    let header = |(name, value): (&String, &String)| {
-        let parsed = name.parse().ok().zip(value.parse().ok());
-        parsed.with_context(|| format!("its header `{name}` holds a character that no header may"))
+impl Target<'_> {
+    /// `initialize` is tried first, since an older server may ignore or die of any other request.
+    /// One that refuses it may speak only the protocol that has no handshake.
+    async fn negotiate(&self, process: &mut Option<HelperProcess>) -> Result<Service> {
+        use ClientInitializeError::{JsonRpcError, NoCompatibleProtocolVersion};
+        let error = match self.connect(ClientLifecycleMode::Initialize, process).await {
+            Ok(service) => return Ok(service),
+            Err(error) => error,
+        };
+        if !matches!(
+            error.downcast_ref(),
+            Some(JsonRpcError(_) | NoCompatibleProtocolVersion { .. })
+        ) {
+            return Err(error);
+        }
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let mode = ClientLifecycleMode::Discover { preferred_versions };
+        self.connect(mode, process).await.or(Err(error))
+    }
+
+    async fn connect(
+        &self,
+        mode: ClientLifecycleMode,
+        process: &mut Option<HelperProcess>,
+    ) -> Result<Service> {
+        let Self { name, settings, env, connector: Connector { helpers, logins }, incoming } =
+            *self;
+        match (&settings.url, &settings.command) {
+            (Some(url), _) => {
+                self.serve(http::transport(name, url, settings, logins, env, incoming)?, mode).await
+            }
+            (None, Some(command)) => {
+                let (started, pipes) = stdio::start(command, settings, env, helpers)?;
+                *process = Some(started);
+                self.serve(pipes, mode).await
+            }
+            (None, None) => bail!("it has neither a `command` nor a `url` in config.yaml"),
+        }
+    }
+
+    async fn serve(
+        &self,
+        transport: impl Transport<RoleClient> + 'static,
+        mode: ClientLifecycleMode,
+    ) -> Result<Service> {
+        let transport = ObservedTransport(transport, self.incoming.clone());
+        let handler = RequestHandler(self.incoming.clone());
+        Ok(serve_client_with_lifecycle(handler, transport, mode).await?)
+    }
+}
+
+/// A server without the handshake announces changes only to those who listen.
+fn subscribe(service: &Service, is_lost: Arc<AtomicBool>) -> Option<AbortOnDropHandle<()>> {
+    let info = service.peer_info().filter(|info| !info.protocol_version.has_initialize())?;
+    let has = serde_json::to_value(&info.capabilities).ok()?;
+    let [tools, prompts] = ["tools", "prompts"].map(|list| has[list]["listChanged"] == true);
+    let filter = (tools || prompts)
+        .then(|| json!({"toolsListChanged": tools, "promptsListChanged": prompts}))?;
+    let (filter, peer) = (serde_json::from_value(filter).ok()?, service.peer().clone());
+    Some(AbortOnDropHandle::new(tasks::spawn(async move {
+        let Ok(mut subscription) = peer.listen(filter).await else { return };
+        while let Ok(Some(_)) = subscription.next().await {}
+        is_lost.store(true, Ordering::Relaxed);
+    })))
+}
+
+async fn catalog(service: &Service) -> Result<Catalog> {
+    let info = service.peer_info();
+    let declared = serde_json::to_value(info.as_ref().map(|info| &info.capabilities))?;
+    let [has_tools, has_prompts, has_resources] =
+        ["tools", "prompts", "resources"].map(|name| declared[name].is_object());
+    // Some servers with only tools declare nothing.
+    let tools = match has_tools || !(has_prompts || has_resources) {
+        true => list(service, "tools").await?,
+        false => Vec::new(),
     };
-    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-        .custom_headers(settings.headers.iter().map(header).collect::<Result<_>>()?)
-        .max_sse_event_size(MAX_MESSAGE_BYTES)
-        .max_json_response_size(MAX_MESSAGE_BYTES);
-    let client = http::client(&url, env)?.build()?;
-    let client = Authorized::new(client, name, &url, settings, logins, env);
-    Ok(serve_client(client_config(), StreamableHttpClientTransport::with_client(client, config))
-        .await?)
+    let prompts = match has_prompts {
+        true => timeout(PROMPTS_TIMEOUT, list(service, "prompts")).await.ok().and_then(Result::ok),
+        false => None,
+    };
+    let instructions = info.and_then(|info| info.instructions.clone());
+    Ok(Catalog { tools, prompts: prompts.unwrap_or_default(), instructions, has_resources })
 }
 
-fn environment(settings: &McpServer, session: &Env) -> Env {
-    let mut env = session.clone();
-    env.retain(|name, _| {
-        SAFE_VARIABLES.contains(&name.as_str())
-            || name.starts_with("LC_")
-            || name.starts_with("XDG_")
-    });
-    env.extend(settings.env.clone());
-    env
+/// The entries stay JSON, so that a bad one costs only itself.
+async fn list(service: &Service, kind: &str) -> Result<Vec<Value>> {
+    let (mut entries, mut params) = (Vec::new(), json!({}));
+    for _ in 0..MAX_PAGES {
+        let page = send(service, &format!("{kind}/list"), params).await?;
+        entries.extend(page[kind].as_array().into_iter().flatten().cloned());
+        match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
+            Some(cursor) => params = json!({ "cursor": cursor }),
+            None => return Ok(entries),
+        }
+    }
+    bail!("its list of {kind} has more than {MAX_PAGES} pages")
+}
+
+async fn send(service: &Service, method: &str, params: Value) -> Result<Value, ServiceError> {
+    let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
+    Ok(serde_json::to_value(service.send_request(request).await?).unwrap_or_default())
 }
 
 /// Puts an error in one line, with the last that the server's process wrote to stderr.
-async fn explain(error: anyhow::Error, process: Option<&HelperProcess>) -> anyhow::Error {
+pub(super) async fn explain(
+    error: anyhow::Error,
+    process: Option<&HelperProcess>,
+) -> anyhow::Error {
     if let Some(unauthorized) = Unauthorized::within(&error) {
         return unauthorized.into();
     }

@@ -13,7 +13,6 @@ use rmcp::model::ClientJsonRpcMessage;
 use rmcp::service::{ClientInitializeError, ServiceError};
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse,
-    StreamableHttpResponseLimits,
 };
 use sse_stream::Sse;
 
@@ -114,8 +113,7 @@ impl<C> Authorized<C> {
 fn is_unauthorized(error: &StreamableHttpError<reqwest::Error>) -> bool {
     match error {
         StreamableHttpError::AuthRequired(_) => true,
-        // rmcp has only these two forms for a 401 that comes without a challenge.
-        StreamableHttpError::UnexpectedServerResponse(text) => text.starts_with("HTTP 401"),
+        // This is the form of a 401 that comes without a challenge.
         StreamableHttpError::Client(error) => error.status().is_some_and(|status| status == 401),
         _ => false,
     }
@@ -137,24 +135,6 @@ impl<C: StreamableHttpClient<Error = reqwest::Error> + Sync> StreamableHttpClien
         self.send(|token| {
             let (uri, message) = (uri.clone(), message.clone());
             self.inner.post_message(uri, message, session.clone(), token, headers.clone())
-        })
-        .await
-    }
-
-    async fn post_message_with_response_limits(
-        &self,
-        uri: Arc<str>,
-        message: ClientJsonRpcMessage,
-        session: Option<Arc<str>>,
-        _: Option<String>,
-        headers: Headers,
-        limits: StreamableHttpResponseLimits,
-    ) -> HttpResult<StreamableHttpPostResponse> {
-        self.send(|token| {
-            let (uri, message) = (uri.clone(), message.clone());
-            let (session, headers) = (session.clone(), headers.clone());
-            self.inner
-                .post_message_with_response_limits(uri, message, session, token, headers, limits)
         })
         .await
     }
@@ -183,23 +163,6 @@ impl<C: StreamableHttpClient<Error = reqwest::Error> + Sync> StreamableHttpClien
         self.send(|token| {
             let (uri, session) = (uri.clone(), session.clone());
             self.inner.get_stream(uri, session, last_event.clone(), token, headers.clone())
-        })
-        .await
-    }
-
-    async fn get_stream_with_max_sse_event_size(
-        &self,
-        uri: Arc<str>,
-        session: Option<Arc<str>>,
-        last_event: Option<String>,
-        _: Option<String>,
-        headers: Headers,
-        most: usize,
-    ) -> HttpResult<Events> {
-        self.send(|token| {
-            let (uri, session) = (uri.clone(), session.clone());
-            let (last, headers) = (last_event.clone(), headers.clone());
-            self.inner.get_stream_with_max_sse_event_size(uri, session, last, token, headers, most)
         })
         .await
     }

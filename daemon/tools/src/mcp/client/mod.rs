@@ -3,14 +3,20 @@
 
 mod connection;
 mod credentials;
+mod http;
+mod incoming;
 pub mod oauth;
 mod offer;
 mod project;
+mod repair;
+mod request;
 mod schema;
 mod server;
+mod stdio;
 mod supplied;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -20,6 +26,7 @@ use hermes_backend::HelperLauncher;
 use hermes_core::epoch::Epoch;
 use hermes_home::Home;
 use hermes_home::config::{Config, Settings};
+use hermes_home::mcp_catalog::ServerPrompt;
 use hermes_home::project_servers::ProjectServer;
 use hermes_home::secrets::Masker;
 use hermes_proto::env::Env;
@@ -32,13 +39,25 @@ use hermes_sys::sync::lock;
 pub use self::connection::Connection;
 use self::connection::Connector;
 pub use self::credentials::Unauthorized;
-pub use self::offer::OfferedTool;
+use self::offer::ToolListing;
+pub use self::offer::{OfferedTool, PREFIX as TOOL_PREFIX, ToolKind};
 use self::project::ProjectServers;
+pub use self::request::Requester;
 use self::server::Server;
 use self::supplied::SessionServers;
 
-/// With the built-in ones, this stays within the 128 tools that OpenAI takes.
-const MAX_TOOLS: usize = 100;
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+static VERSION: AtomicU64 = AtomicU64::new(0);
+
+/// A number that grows whenever the tools of some server may have changed.
+pub fn version() -> u64 {
+    VERSION.load(Ordering::SeqCst)
+}
+
+fn note_change() {
+    VERSION.fetch_add(1, Ordering::SeqCst);
+}
 
 /// All MCP servers of a profile, and those that clients supplied to its sessions.
 pub struct McpServers {
@@ -101,6 +120,31 @@ impl McpServers {
         env: &Env,
         wanted: impl Fn(&str, bool) -> bool,
     ) -> Vec<Arc<OfferedTool>> {
+        let (listings, mut taken) =
+            (self.listings(session, config, env, wanted).await, HashSet::new());
+        let offers = listings.iter().flat_map(|listing| &listing.offers);
+        offers.filter(|offer| taken.insert(&offer.spec.name)).cloned().collect()
+    }
+
+    /// The prompts of the servers that are `wanted`, as for `offers`.
+    pub async fn prompts(
+        &self,
+        session: &SessionId,
+        config: &Config,
+        env: &Env,
+        wanted: impl Fn(&str, bool) -> bool,
+    ) -> Vec<ServerPrompt> {
+        let listings = self.listings(session, config, env, wanted).await;
+        listings.iter().flat_map(|listing| listing.prompts.clone()).collect()
+    }
+
+    async fn listings(
+        &self,
+        session: &SessionId,
+        config: &Config,
+        env: &Env,
+        wanted: impl Fn(&str, bool) -> bool,
+    ) -> Vec<Arc<ToolListing>> {
         let is_on = |name: &str| config.mcp_servers.get(name).is_some_and(|it| it.enabled);
         lock(&self.by_name).retain(|name, _| is_on(name));
         let names = config.mcp_servers.keys().filter(|name| is_on(name) && wanted(name, false));
@@ -112,13 +156,7 @@ impl McpServers {
         of_project.retain(|name, _| wanted(name, false) && !own.contains_key(name));
         servers.extend(of_project.into_values());
         servers.extend(own.into_values());
-        let mut offers = join_all(servers.iter().map(|server| server.offers(env))).await;
-        let mut taken = HashSet::new();
-        offers.iter_mut().for_each(|own| own.retain(|it| taken.insert(it.spec.name.clone())));
-        // The limit is shared out, so that a server with many tools crowds out no other's.
-        let share =
-            hermes_proto::text::fair_share(offers.iter().map(Vec::len).collect(), MAX_TOOLS);
-        offers.into_iter().flat_map(|own| own.into_iter().take(share)).collect()
+        join_all(servers.iter().map(|server| server.current_listing(env))).await
     }
 
     /// Starts the server if it does not run, or no longer does.
@@ -146,13 +184,14 @@ impl McpServers {
             description: one_line(&offer.spec.description, 200),
             read_only: offer.read_only,
         };
-        let mut warnings = listing.left_out.clone();
-        if listing.offers.len() > MAX_TOOLS {
-            warnings.push(format!(
-                "an agent gets at most {MAX_TOOLS} MCP tools; choose with tools.include"
-            ));
-        }
-        Ok(McpTested { tools: listing.offers.iter().map(describe).collect(), warnings })
+        let synopsis = |prompt: &ServerPrompt| {
+            format!("/{} {}", prompt.command(), prompt.argument_hint()).trim_end().to_owned()
+        };
+        Ok(McpTested {
+            tools: listing.offers.iter().map(describe).collect(),
+            prompts: listing.prompts.iter().map(synopsis).collect(),
+            warnings: listing.left_out.clone(),
+        })
     }
 
     /// If a provider's `message` blames MCP tools of the epoch, keeps them from its model from now

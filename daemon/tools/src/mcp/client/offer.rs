@@ -5,23 +5,38 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use hermes_core::epoch::ToolSpec;
 use hermes_home::config::McpServer;
-use hermes_proto::text::{head, one_line};
-use serde_json::Value;
+use hermes_home::mcp_catalog::{ServerPrompt, safe_name};
+use hermes_proto::text::{ends, head, one_line};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::connection::Catalog;
 use super::schema;
 
-const PREFIX: &str = "mcp__";
+pub const PREFIX: &str = "mcp__";
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 4000;
+const MAX_INSTRUCTIONS_BYTES: usize = 8000;
+const MAX_TOOLS: usize = 2000;
+
+/// What calling a tool asks of its server.
+#[derive(Clone, Copy)]
+pub enum ToolKind {
+    Own,
+    ListResources,
+    ReadResource,
+}
 
 /// A tool of an MCP server, as it is offered to a model.
 pub struct OfferedTool {
     pub server: String,
     /// The tool's name on its server.
     pub name: String,
+    pub kind: ToolKind,
     pub spec: Arc<ToolSpec>,
+    /// What its server says about all of its tools.
+    pub instructions: Option<Arc<str>>,
     /// This and `destructive` are the server's own hints, which nothing verifies.
     pub read_only: bool,
     pub destructive: bool,
@@ -33,12 +48,24 @@ pub struct ToolListing {
     pub offers: Vec<Arc<OfferedTool>>,
     /// One message for each tool that is left out, with the reason.
     pub left_out: Vec<String>,
+    pub prompts: Vec<ServerPrompt>,
+    instructions: Option<Arc<str>>,
 }
 
 impl ToolListing {
-    pub fn new(server: &str, settings: &McpServer, tools: &[Value]) -> Self {
-        let (mut listing, filter) = (Self::default(), &settings.tools);
-        for tool in tools {
+    pub fn new(server: &str, settings: &McpServer, catalog: &Catalog) -> Self {
+        let instructions =
+            catalog.instructions.as_deref().map(str::trim).filter(|it| !it.is_empty());
+        let mut listing = Self {
+            prompts: ServerPrompt::all(server, &catalog.prompts),
+            instructions: instructions
+                .map(|it| ends(it, MAX_INSTRUCTIONS_BYTES, "left out").into()),
+            ..Self::default()
+        };
+        let (filter, added) = (&settings.tools, resource_tools(server));
+        let added =
+            added.iter().filter(|_| catalog.has_resources).map(|(kind, tool)| (*kind, tool));
+        for (kind, tool) in catalog.tools.iter().map(|tool| (ToolKind::Own, tool)).chain(added) {
             let name = tool["name"].as_str().unwrap_or_default();
             let among = |names: &[String]| names.iter().any(|listed| listed == name);
             let wanted = if filter.include.is_empty() {
@@ -46,14 +73,16 @@ impl ToolListing {
             } else {
                 among(&filter.include)
             };
-            if wanted && let Err(error) = listing.add(server, name, tool) {
+            if wanted && let Err(error) = listing.add(server, name, kind, tool) {
                 listing.left_out.push(format!("`{}` is left out: {error}", one_line(name, 80)));
             }
         }
         listing
     }
 
-    fn add(&mut self, server: &str, name: &str, tool: &Value) -> Result<()> {
+    fn add(&mut self, server: &str, name: &str, kind: ToolKind, tool: &Value) -> Result<()> {
+        ensure!(!name.is_empty(), "it has no name");
+        ensure!(self.offers.len() < MAX_TOOLS, "a server may have {MAX_TOOLS} tools");
         let mut full = format!("{PREFIX}{}__{}", safe_name(server), safe_name(name));
         let is_taken = |full: &str| self.offers.iter().any(|offer| offer.spec.name == full);
         if full.len() > MAX_NAME_BYTES || is_taken(&full) {
@@ -62,15 +91,18 @@ impl ToolListing {
         }
         ensure!(!is_taken(&full), "it is listed too often");
         let description = tool["description"].as_str().filter(|text| !text.trim().is_empty());
+        let schema = tool.get("inputSchema").filter(|schema| !schema.is_null());
         let spec = ToolSpec {
             name: full,
             description: head(description.unwrap_or(name), MAX_DESCRIPTION_BYTES).to_owned(),
-            parameters: schema::portable(tool["inputSchema"].clone())?,
+            parameters: schema::portable(schema.cloned().unwrap_or(json!({})))?,
         };
         self.offers.push(Arc::new(OfferedTool {
             server: server.to_owned(),
             name: name.to_owned(),
+            kind,
             spec: Arc::new(spec),
+            instructions: self.instructions.clone(),
             read_only: tool["annotations"]["readOnlyHint"] == true,
             destructive: tool["annotations"]["destructiveHint"] == true,
         }));
@@ -78,8 +110,21 @@ impl ToolListing {
     }
 }
 
-pub fn safe_name(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+/// The tools for a server's resources, as if it had listed them.
+fn resource_tools(server: &str) -> [(ToolKind, Value); 2] {
+    let tool = |name: &str, does: &str, parameter: &str, required: &[&str]| {
+        let properties = json!({ parameter: {"type": "string"} });
+        json!({
+            "name": name,
+            "description": format!("{does} of the MCP server {}.", one_line(server, 80)),
+            "inputSchema": {"properties": properties, "required": required},
+            "annotations": {"readOnlyHint": true},
+        })
+    };
+    [
+        (ToolKind::ListResources, tool("list_resources", "List the resources", "cursor", &[])),
+        (ToolKind::ReadResource, tool("read_resource", "Read a resource", "uri", &["uri"])),
+    ]
 }
 
 /// The MCP tools that a provider's refusal names or numbers; all of them if it only blames a schema.
@@ -108,14 +153,14 @@ pub fn blamed(tools: &[Arc<ToolSpec>], message: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn specs(names: &[&str]) -> Vec<Arc<ToolSpec>> {
         let tools =
             Vec::from_iter(names.iter().map(|name| json!({"name": name, "inputSchema": {}})));
-        let listing = ToolListing::new("my-s", &McpServer::default(), &tools);
+        let catalog =
+            Catalog { tools, prompts: Vec::new(), instructions: None, has_resources: false };
+        let listing = ToolListing::new("my-s", &McpServer::default(), &catalog);
         listing.offers.iter().map(|offer| offer.spec.clone()).collect()
     }
 

@@ -1,5 +1,5 @@
-//! One configured server: its connection, made once however many wait for it, and its list of
-//! tools, which is kept on disk so that knowing it takes no process.
+//! One configured server: its connection, made once however many wait for it, and its
+//! catalog, which is kept on disk so that knowing it takes no process.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use hermes_home::config::schema::Setting;
 use hermes_home::config::{McpServer, file};
+use hermes_home::mcp_catalog;
 use hermes_home::project_servers::ProjectServer;
 use hermes_home::{Home, create_private_dir};
 use hermes_proto::env::Env;
@@ -17,16 +18,17 @@ use hermes_proto::hint::HERMES;
 use hermes_sys::sync::lock;
 use hermes_sys::tasks;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Connection, Connector};
+use super::connection::{Catalog, Connection, Connector};
 use super::credentials::Unauthorized;
-use super::offer::{OfferedTool, ToolListing, safe_name};
+use super::offer::ToolListing;
 
 /// How long a server's first start may hold up agents. It goes on without them after that.
 const FIRST_START_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long reading a changed catalog may hold up agents.
+const RENEWAL_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a server that has never listed its tools is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -52,18 +54,21 @@ struct ServerState {
     /// A project's server starts only with the scripts that were trusted.
     definition: Option<ProjectServer>,
     listing: Mutex<Option<Arc<ToolListing>>>,
+    /// Held while a changed catalog is read, so that no agent goes on with the old one meanwhile.
+    renewal: tokio::sync::Mutex<()>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct CachedTools {
+struct CachedCatalog {
     /// A digest of the settings under which the server listed these.
     settings: String,
-    tools: Vec<Value>,
+    #[serde(flatten)]
+    catalog: Catalog,
 }
 
 impl Server {
     pub fn new(name: &str, settings: &McpServer, home: &Home, connector: &Connector) -> Self {
-        let cache = home.join(format!("cache/mcp/{}.json", safe_name(name)));
+        let cache = mcp_catalog::cache_file(home, name);
         Self::with_cache(name, settings, Some(cache), None, connector)
     }
 
@@ -94,6 +99,7 @@ impl Server {
             cache,
             definition,
             listing: Mutex::default(),
+            renewal: Default::default(),
         };
         let first_start_deadline = Instant::now() + FIRST_START_TIMEOUT;
         Self { state: Arc::new(state), attempt: Mutex::default(), first_start_deadline }
@@ -118,18 +124,34 @@ impl Server {
         &self.state.settings
     }
 
-    pub async fn offers(&self, env: &Env) -> Vec<Arc<OfferedTool>> {
+    /// What the server has now. It is started only if that has never been known.
+    pub async fn current_listing(&self, env: &Env) -> Arc<ToolListing> {
         if self.listing().is_none() {
             let _ = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
         }
-        self.listing().map(|listing| listing.offers.clone()).unwrap_or_default()
+        let open = lock(&self.attempt).as_ref().and_then(|(it, _)| it.peek()?.clone().ok());
+        if let Some(connection) = open {
+            let _renewing = self.state.renewal.lock().await;
+            if let Some(catalog) = connection.changed_catalog(RENEWAL_TIMEOUT).await {
+                self.state.keep(catalog).await;
+            }
+        }
+        self.listing().unwrap_or_default()
     }
 
+    /// A connection that the server still knows.
     pub async fn connection(&self, env: &Env) -> Result<Arc<Connection>> {
-        self.attempt(env, Duration::ZERO).await.map_err(|(text, unauthorized)| match unauthorized {
-            Some(unauthorized) => unauthorized.into(),
-            None => anyhow!(text),
-        })
+        let connect = async || {
+            self.attempt(env, Duration::ZERO).await.map_err(|(text, unauthorized)| {
+                match unauthorized {
+                    Some(unauthorized) => unauthorized.into(),
+                    None => anyhow!(text),
+                }
+            })
+        };
+        let connection = connect().await?;
+        connection.check_session().await;
+        if connection.is_alive() { Ok(connection) } else { connect().await }
     }
 
     pub fn listing(&self) -> Option<Arc<ToolListing>> {
@@ -175,7 +197,7 @@ impl ServerState {
             return Err((text, None));
         }
         let opened = Connection::open(name, &self.settings, &env, &self.connector).await;
-        let (connection, tools) = opened.map_err(|error| {
+        let (connection, catalog) = opened.map_err(|error| {
             // The cause may quote the server, and so its secrets.
             let hint =
                 self.cache.as_ref().map(|_| format!("; `{HERMES} mcp test {name}` says why"));
@@ -185,12 +207,18 @@ impl ServerState {
                 Unauthorized::within(&error),
             )
         })?;
-        *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &tools)));
+        self.keep(catalog).await;
+        Ok(Arc::new(connection))
+    }
+
+    async fn keep(self: &Arc<Self>, catalog: Catalog) {
+        let name = &self.name;
+        *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &catalog)));
+        super::note_change();
         let state = self.clone();
-        if let Ok(Err(error)) = tasks::spawn_blocking(move || state.write_cache(tools)).await {
+        if let Ok(Err(error)) = tasks::spawn_blocking(move || state.write_cache(catalog)).await {
             tracing::warn!("cannot save the tools of the MCP server `{name}`: {error:#}");
         }
-        Ok(Arc::new(connection))
     }
 
     fn digest(&self) -> String {
@@ -198,16 +226,16 @@ impl ServerState {
     }
 
     fn read_cache(&self) -> Option<Arc<ToolListing>> {
-        let cached: CachedTools =
+        let cached: CachedCatalog =
             serde_json::from_slice(&std::fs::read(self.cache.as_ref()?).ok()?).ok()?;
-        let listing = || Arc::new(ToolListing::new(&self.name, &self.settings, &cached.tools));
+        let listing = || Arc::new(ToolListing::new(&self.name, &self.settings, &cached.catalog));
         (cached.settings == self.digest()).then(listing)
     }
 
-    fn write_cache(&self, tools: Vec<Value>) -> Result<()> {
+    fn write_cache(&self, catalog: Catalog) -> Result<()> {
         let Some(cache) = &self.cache else { return Ok(()) };
         cache.parent().map_or(Ok(()), create_private_dir)?;
-        let cached = CachedTools { settings: self.digest(), tools };
+        let cached = CachedCatalog { settings: self.digest(), catalog };
         file::replace(cache, &serde_json::to_vec(&cached)?, 0o600)
     }
 }
