@@ -26,6 +26,7 @@ from statistics import median
 
 sys.dont_write_bytecode = True
 
+import real_size
 import repositories
 import scale
 import speed
@@ -36,8 +37,10 @@ from programs import Codex, Hermes, Opencode, Program
 from speed import Figures
 
 PEERS = {"python-hermes": Hermes, "codex": Codex, "opencode": Opencode}
-WORKLOADS = speed.WORKLOADS | tokens.WORKLOADS | scale.WORKLOADS | repositories.WORKLOADS
+WORKLOADS = (speed.WORKLOADS | tokens.WORKLOADS | real_size.WORKLOADS | scale.WORKLOADS
+             | repositories.WORKLOADS)
 GROUPS = {"speed": list(speed.WORKLOADS), "cost": list(tokens.WORKLOADS),
+          "size": list(real_size.WORKLOADS),
           "scale": list(scale.WORKLOADS), "repositories": list(repositories.WORKLOADS)}
 
 
@@ -97,7 +100,7 @@ class Bench:
     async def run(self, programs: list[Program]) -> bool:
         load = os.getloadavg()[0]
         titles = [await self.title(one) for one in programs]
-        for group, goals in (("speed", speed.ROWS), ("cost", tokens.ROWS)):
+        for group, goals in (("speed", speed.ROWS), ("cost", tokens.ROWS), ("size", real_size.ROWS)):
             print_comparison(dict(zip(titles, [await self.measure(one, group) for one in programs])), goals)
         print_scale(await self.measure(programs[0], "scale"), scale.ROWS)
         print_scale(await self.measure(programs[0], "repositories"), repositories.ROWS)

@@ -16,6 +16,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
+PIECES_A_SECOND = 50
+
 
 @dataclass
 class Call:
@@ -30,6 +32,7 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     think: float = 0.0
     held: asyncio.Event | None = None  # it is not sent before this is set
+    pieces: int = 0  # so many more words are streamed one by one; each is the time of its sending
 
 
 @dataclass
@@ -95,7 +98,7 @@ class Model:
         arrived = time.monotonic()
         body = json.loads(raw)
         request = _parse(body, arrived, len(raw))
-        streams, events = body.get("stream"), _response_events if "input" in body else _chat_events
+        streams, is_chat = body.get("stream"), "input" not in body
         del body
         log = self.log.setdefault(request.agent, [])
         if log:
@@ -109,11 +112,32 @@ class Model:
         if streams:
             out = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
             out += b"Transfer-Encoding: chunked\r\n\r\n"
-            out += "".join(f"{len(e):x}\r\n{e}\r\n" for e in [*events(reply, prefix), ""]).encode()
+            events = _chat_events(reply, prefix) if is_chat else _response_events(reply, prefix)
+            if reply.pieces:
+                opening = 1 if is_chat else 2
+                writer.write(out + _chunks(events[:opening]))
+                out, events = b"", events[opening:]
+                await _stream_pieces(writer, reply.pieces, is_chat)
+            out += _chunks([*events, ""])
         else:
             out = _http("200 OK", _completion(reply, prefix))
         request.answered = time.monotonic()
         writer.write(out)
+
+
+async def _stream_pieces(writer: asyncio.StreamWriter, count: int, is_chat: bool) -> None:
+    began = time.monotonic()
+    for number in range(count):
+        await asyncio.sleep(began + number / PIECES_A_SECOND - time.monotonic())
+        word = f" {time.monotonic():.4f}"
+        event: Json = {"type": "response.output_text.delta", "output_index": 0, "delta": word}
+        if is_chat:
+            event = {"choices": [{"index": 0, "delta": {"content": word}}]}
+        writer.write(_chunks([f"data: {json.dumps(event)}\n\n"]))
+
+
+def _chunks(events: list[str]) -> bytes:
+    return "".join(f"{len(event):x}\r\n{event}\r\n" for event in events).encode()
 
 
 def _parse(body: Json, arrived: float, size: int) -> Request:

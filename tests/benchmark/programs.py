@@ -11,7 +11,7 @@ from pathlib import Path
 from box import Box
 from model import Call, Request
 
-MAX_CHILDREN = 128
+MAX_CHILDREN = 256
 
 
 @dataclass

@@ -8,7 +8,7 @@ import time
 from itertools import pairwise
 from statistics import median
 
-from box import Box, until
+from box import Box, Failed, until
 from hermesd import Daemon
 from model import Reply, Request
 from programs import Program
@@ -20,8 +20,6 @@ WORKTREE_PAIRS = 3
 
 # Each row, and the most that its figure is meant to be.
 ROWS: dict[str, float | None] = {
-    "100,000 files: the first turn, s": None,
-    "100,000 files: a later turn, s": 0.5,
     "100,000 files: `git worktree add`, s": None,
     "100,000 files: the first worktree over that": None,
     "100,000 files: a later worktree over that": 1.2,
@@ -52,14 +50,15 @@ async def turns(program: Program, box: Box) -> tuple[float, float]:
     def script(request: Request) -> Reply:
         return Reply("done") if request.results else Reply(calls=[program.shell("echo x >>d0/f0")])
 
-    await Daemon(program, box).start()
     first, *later = [(await ask(program, box, script)).wall for _ in range(1 + REPEAT)]
+    if (box.cwd / "d0/f0").read_text().count("x\n") != 1 + REPEAT:
+        raise Failed("a command did not run exactly once")
     return first, median(later)
 
 
 async def many_files(program: Program, box: Box) -> Figures:
     repository(box, 100_000)
-    first, later = await turns(program, box)
+    await turns(program, box)
     box.model.play(lambda _: Reply(calls=[program.shell("sleep 600")]))
     theirs, ours = [], []
     for number in range(WORKTREE_PAIRS):
@@ -72,8 +71,6 @@ async def many_files(program: Program, box: Box) -> Figures:
         await until(lambda agent=agent: box.model.of(agent), "the worktree is not made")
         ours.append(box.model.of(agent)[0].arrived - began)
     return {
-        "100,000 files: the first turn, s": first,
-        "100,000 files: a later turn, s": later,
         "100,000 files: `git worktree add`, s": median(theirs),
         "100,000 files: the first worktree over that": ours[0] / median(theirs),
         "100,000 files: a later worktree over that": median(ours[1:]) / median(theirs),

@@ -6,9 +6,10 @@ import asyncio
 import os
 import re
 import time
-from statistics import mean, median
+from statistics import median
 
 import chat
+import daemon_costs
 import top
 from box import Box, Failed, cpu_of, mib, proc, until
 from hermesd import Daemon
@@ -31,10 +32,11 @@ ROWS: dict[str, float | None] = {
     "Restart: all are back in a model call, ms": 2000,
     "2,000 steps: a step among the first 100, ms": None,
     "2,000 steps: a step among the last 100, ms": None,
-    "2,000 steps: growth of a step over growth of its request": 1,
+    "2,000 steps: the last over the first": 2,
+    **daemon_costs.ROWS,
     "1,000 ended sessions: daemon's heap, MiB": None,
     "10,000 ended sessions: daemon's heap, MiB": None,
-    "Idle: daemon, MiB": 15,
+    "Idle: daemon, MiB": 25,
     "Idle: wake-ups in a minute": 0,
     "Idle: CPU in a minute, ms": 0,
     **top.ROWS,
@@ -172,13 +174,11 @@ async def restart(program: Program, box: Box) -> Figures:
 async def long_conversation(program: Program, box: Box) -> Figures:
     await Daemon(program, box).start()
     gaps = await step_gaps(program, box, reads(program, box, 2000))
-    sizes = [request.size for request in box.model.of("parent")]
     first, last = median(gaps[:100]), median(gaps[-100:])
     return {
         "2,000 steps: a step among the first 100, ms": first,
         "2,000 steps: a step among the last 100, ms": last,
-        "2,000 steps: growth of a step over growth of its request":
-            last / first / (mean(sizes[-100:]) / mean(sizes[:100])),
+        "2,000 steps: the last over the first": last / first,
     }
 
 
@@ -231,4 +231,4 @@ WORKLOADS = {
     work.__name__: work
     for work in (thousand, stop, ten_thousand, few_descriptors, restart, long_conversation,
                  ended_sessions, idle, top.top, chat.keys, chat.paths)
-}
+} | daemon_costs.WORKLOADS

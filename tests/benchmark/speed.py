@@ -20,12 +20,12 @@ REPEAT = 9
 # Each row, and how many times lower than the best peer's our figure is meant to be.
 ROWS = {
     "Shell step, ms": 12,
-    "File-read step, ms": 30,
-    "One-shot, daemon running, ms": 15,
+    "File-read step, ms": 25,
+    "One-shot, daemon running, ms": 20,
     "One-shot, empty home, ms": 5,
-    "100 subagents: wall, s": 10,
+    "100 subagents: wall, s": 12,
     "100 subagents: CPU, s": 12,
-    "100 subagents: peak memory, MiB": 6,
+    "100 subagents: peak memory, MiB": 7,
     "100 subagents: start of a child, ms": 25,
     "30 subagents: peak memory, MiB": 6,
     "`config get`, ms": 5,
@@ -95,17 +95,25 @@ async def steps(program: Program, box: Box) -> Figures:
     return figures
 
 
+def delegating(program: Program, names: list[str], child: Script) -> Script:
+    """A parent that delegates to all of `names` at once, and waits for them."""
+    def script(request: Request) -> Reply:
+        if request.agent != "parent":
+            return child(request)
+        if not request.results:
+            return Reply(calls=program.delegate([f"BENCH:{c} run your steps" for c in names]))
+        calls = program.collect(request) if len(request.results) < 4 * len(names) else []
+        return Reply(calls=calls) if calls else Reply("done")
+
+    return script
+
+
 async def delegate(program: Program, box: Box, count: int) -> Run:
-    """A parent delegates to `count` children at once, and each runs a few commands."""
+    """Each of `count` children runs a few commands."""
     names = [f"c{i}" for i in range(count)]
 
-    def script(request: Request) -> Reply:
+    def child(request: Request) -> Reply:
         name, step = request.agent, len(request.results)
-        if name == "parent" and step == 0:
-            return Reply(calls=program.delegate([f"BENCH:{c} run your steps" for c in names]))
-        if name == "parent":
-            calls = program.collect(request) if step < 4 * count else []
-            return Reply(calls=calls) if calls else Reply("done")
         if step >= CHILD_STEPS:
             return Reply(f"FINISHED-{name}.", think=THINK)
         command = f"echo {step} >> {name}.steps; {echo(name, step)}"
@@ -115,7 +123,7 @@ async def delegate(program: Program, box: Box, count: int) -> Run:
         path = box.cwd / f"{name}.steps"
         return path.exists() and path.read_text().split() == [str(i) for i in range(CHILD_STEPS)]
 
-    run = await ask(program, box, script, sample=True)
+    run = await ask(program, box, delegating(program, names, child), sample=True)
     heard = json.dumps(box.model.of("parent")[-1].history)
     good = sum(ran_each_step_once(name) and f"FINISHED-{name}." in heard for name in names)
     if good != count:

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -11,10 +12,16 @@ pub enum Json<'a> {
     Text(Cow<'a, str>),
     /// JSON text that is written unchanged.
     Raw(&'a RawValue),
-    Value(Cow<'a, Value>),
+    Value(&'a Value),
+    OwnedValue(Box<Value>),
     List(Vec<Json<'a>>),
+    /// A list whose items are made as they are written, so that a history is never held as a tree.
+    LazyList(Box<dyn Fn(Push) + 'a>),
     Object(Vec<(&'a str, Json<'a>)>),
 }
+
+/// Takes the next item of a [`Json::LazyList`].
+pub type Push<'a> = &'a mut dyn FnMut(Json);
 
 macro_rules! object {
     ($($name:literal: $value:expr),* $(,)?) => {
@@ -24,6 +31,10 @@ macro_rules! object {
 pub(super) use object;
 
 impl<'a> Json<'a> {
+    pub fn lazy_list(items: impl Fn(Push) + 'a) -> Self {
+        Self::LazyList(Box::new(items))
+    }
+
     /// Adds a field to an object, if there is a value for it.
     pub fn with(mut self, name: &'a str, value: Option<impl Into<Self>>) -> Self {
         if let Some(value) = value {
@@ -76,7 +87,17 @@ impl Serialize for Json<'_> {
             Self::Text(text) => text.serialize(serializer),
             Self::Raw(raw) => raw.serialize(serializer),
             Self::Value(value) => value.serialize(serializer),
+            Self::OwnedValue(value) => value.serialize(serializer),
             Self::List(items) => items.serialize(serializer),
+            Self::LazyList(items) => {
+                let (mut list, mut written) = (serializer.serialize_seq(None)?, Ok(()));
+                items(&mut |item| {
+                    if written.is_ok() {
+                        written = list.serialize_element(&item);
+                    }
+                });
+                written.and_then(|()| list.end())
+            }
             Self::Object(fields) => serializer.collect_map(fields.iter().map(|(k, v)| (k, v))),
         }
     }
@@ -98,9 +119,9 @@ conversions! {
     String => |text| Json::Text(Cow::Owned(text)),
     Cow<'a, str> => Json::Text,
     &'a RawValue => Json::Raw,
-    &'a Value => |value| Json::Value(Cow::Borrowed(value)),
-    Value => |value| Json::Value(Cow::Owned(value)),
-    bool => |flag| Json::Value(Cow::Owned(Value::Bool(flag))),
-    u64 => |number: u64| Json::Value(Cow::Owned(number.into())),
+    &'a Value => Json::Value,
+    Value => |value| Json::OwnedValue(Box::new(value)),
+    bool => |flag| Json::from(Value::Bool(flag)),
+    u64 => |number| Json::from(Value::from(number)),
     Vec<Json<'a>> => Json::List,
 }

@@ -1,7 +1,6 @@
 //! Turns tool calls as a model wrote them into ones that any server takes back in a history.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 
 use hermes_proto::history::{Message, ToolCall};
 use hermes_proto::text::{head, one_line};
@@ -20,7 +19,7 @@ const CUT_OFF: &str = "This call was not run: the reply reached its output limit
 /// Collects the tool calls of one reply, giving each a valid name, a unique id and valid arguments.
 pub struct CallRepairer<'a> {
     /// The ids that the history uses. Some servers number the calls of every reply from zero.
-    ids: HashSet<&'a str>,
+    ids: Vec<&'a str>,
     calls: Vec<ToolCall>,
 }
 
@@ -62,7 +61,10 @@ impl<'a> CallRepairer<'a> {
     fn unique_id(&self, given: &str) -> String {
         let given = head(given, 1024).replace(char::is_control, "_");
         let mut id = given.clone();
-        while id.is_empty() || self.ids.contains(&*id) || self.calls.iter().any(|c| c.id == id) {
+        while id.is_empty()
+            || self.ids.contains(&id.as_str())
+            || self.calls.iter().any(|c| c.id == id)
+        {
             // Nine letters and digits are the one form that every server accepts.
             let random: String = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             id = if given.is_empty() { random } else { format!("{}_{random}", head(&given, 30)) };

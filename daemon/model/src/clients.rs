@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hermes_http::{Transport, root_cause};
-use reqwest::Client;
 use reqwest::redirect::{Attempt, Policy};
+use reqwest::{Client, StatusCode};
 
 use super::endpoint::Endpoint;
 use super::failure::{Failure, FailureKind};
@@ -56,11 +56,15 @@ fn build(transport: &Transport) -> Result<Client, String> {
     builder.build().map_err(|error| format!("cannot set up HTTP: {}", root_cause(error)))
 }
 
+/// Whether the status is a redirect that asks for the same request at another address.
+pub fn keeps_body(status: StatusCode) -> bool {
+    matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
+}
+
 /// Neither the key nor the conversation may be handed on to another server.
 fn follow_within_origin(attempt: Attempt) -> reqwest::redirect::Action {
-    let keeps_body = matches!(attempt.status().as_u16(), 307 | 308);
     let same_origin = attempt.previous().iter().all(|url| url.origin() == attempt.url().origin());
-    if keeps_body && same_origin && attempt.previous().len() <= MAX_REDIRECTS {
+    if keeps_body(attempt.status()) && same_origin && attempt.previous().len() <= MAX_REDIRECTS {
         attempt.follow()
     } else {
         attempt.stop()

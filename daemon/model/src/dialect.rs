@@ -88,9 +88,11 @@ impl Dialect {
             Self::Gemini => gemini::render(view),
         };
         view.endpoint.extra_body.iter().for_each(|(name, value)| body.overlay(name, value));
-        serde_json::to_vec(&body).map_err(|error| {
+        let mut bytes = Vec::with_capacity(view.likely_size());
+        serde_json::to_writer(&mut bytes, &body).map_err(|error| {
             Failure::new(FailureKind::Final, format!("cannot write the request: {error}"))
-        })
+        })?;
+        Ok(bytes)
     }
 
     pub fn reader(self) -> Box<dyn DialectReader> {

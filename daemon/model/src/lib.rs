@@ -46,8 +46,8 @@ use hermes_home::Home;
 use hermes_proto::history::{AssistantMessage, Message, ProviderData};
 use hermes_proto::subagent::Tokens;
 use hermes_sys::tasks;
-use reqwest::Response;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{Body, Response};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::assemble::Assembler;
@@ -206,7 +206,7 @@ impl Models {
         let mut assembler = Assembler::new(endpoint.dialect.reader(), origin, input_estimate);
         assembler.output_cap = endpoint.max_tokens.filter(|_| endpoint.is_plan());
         let attempt = async {
-            let response = self.send(endpoint, &view.model, body).await?;
+            let response = self.send(view, body).await?;
             receive(response, &mut assembler, endpoint.idle_timeout, on_text).await
         };
         let received = hermes_sys::wake::unless_slept(attempt).await;
@@ -226,29 +226,34 @@ impl Models {
         })
     }
 
-    async fn send(
-        &self,
-        endpoint: &Endpoint,
-        model: &str,
-        body: Vec<u8>,
-    ) -> Result<Response, Failure> {
-        let request = self
-            .clients
-            .get(endpoint)?
-            .post(endpoint.completion_url(model))
-            .header(CONTENT_TYPE, "application/json")
-            .header(ACCEPT, "text/event-stream, application/json")
-            .headers(endpoint.headers())
-            .body(body);
-        let mut response = timeout(endpoint.idle_timeout, request.send())
-            .await
-            .map_err(|_| Failure::silence(endpoint.idle_timeout))?
-            .map_err(Failure::unreachable)?;
+    async fn send(&self, view: &RequestView<'_>, body: Vec<u8>) -> Result<Response, Failure> {
+        // A plain body would be kept until the answer begins, which doubles the memory of an agent
+        // whose model thinks. A wrapped one is freed once it is sent, but cannot follow a redirect.
+        let mut response = self.post(view, Body::wrap(Body::from(body))).await?;
+        if clients::keeps_body(response.status()) {
+            response = self.post(view, view.endpoint.dialect.render(view)?.into()).await?;
+        }
         if response.status().is_success() {
             return Ok(response);
         }
         let body = read_tail(&mut response).await;
         Err(error_response::of_response(response.status(), response.headers(), &body))
+    }
+
+    async fn post(&self, view: &RequestView<'_>, body: Body) -> Result<Response, Failure> {
+        let endpoint = view.endpoint;
+        let request = self
+            .clients
+            .get(endpoint)?
+            .post(endpoint.completion_url(&view.model))
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "text/event-stream, application/json")
+            .headers(endpoint.headers())
+            .body(body);
+        timeout(endpoint.idle_timeout, request.send())
+            .await
+            .map_err(|_| Failure::silence(endpoint.idle_timeout))?
+            .map_err(Failure::unreachable)
     }
 }
 

@@ -24,6 +24,10 @@ pub const DOWNGRADES_FIELD: &str = "conceded";
 const MAX_IMAGES: usize = 20;
 const MAX_IMAGE_BYTES: usize = 16 << 20;
 
+/// The usual bytes of a request besides its text: for each message, and for the prompt and tools.
+const MESSAGE_OVERHEAD: usize = 128;
+const PROMPT_OVERHEAD: usize = 16 << 10;
+
 const REFUSED: &str = "this model did not accept it";
 const EVICTED: &str = "it has made room for newer images";
 const ABOUT_REASONING: &[&str] = &["encrypted", "signature", "thinking` block", "thinking block"];
@@ -133,6 +137,18 @@ impl<'a> RequestView<'a> {
         let refuses_padding = omissions.applied.contains(&Downgrade::Padding);
         let model = endpoint.wire_name(&epoch.model);
         Self { endpoint, epoch, model, family, has_newer_cap_name, refuses_padding, turns }
+    }
+
+    /// About how many bytes the request takes, so that its buffer seldom has to grow.
+    pub fn likely_size(&self) -> usize {
+        let text = |turn: &ViewMessage| match turn {
+            ViewMessage::User(content) | ViewMessage::Result(_, content) => content.text.len(),
+            ViewMessage::Assistant(reply, _) => {
+                reply.tool_calls.iter().fold(reply.text.len(), |sum, it| sum + it.arguments.len())
+            }
+        };
+        let messages: usize = self.turns.iter().map(|turn| text(turn) + MESSAGE_OVERHEAD).sum();
+        messages + messages / 8 + PROMPT_OVERHEAD
     }
 
     pub fn images(&self) -> impl Iterator<Item = &'a Image> {

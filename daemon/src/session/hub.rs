@@ -10,8 +10,8 @@ use hermes_sys::sync::lock;
 use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::sync::watch;
 
-/// A listener may fall this many commits behind, each with any number of events.
-const BACKLOG: usize = 256;
+/// A listener may fall this many commits or deltas behind. A hundred streams fill it in 0.4 s.
+const BACKLOG: usize = 2048;
 
 type Events = Arc<[StoredEvent]>;
 /// Receives events as they happen, a commit at a time.

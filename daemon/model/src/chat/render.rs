@@ -6,7 +6,7 @@ use hermes_proto::image::Image;
 use serde_json::Value;
 
 use super::{CALL_FIELDS, MESSAGE_FIELDS};
-use crate::body::{Json, object};
+use crate::body::{Json, Push, object};
 use crate::calls::IdRule;
 use crate::family::Effort;
 use crate::gemini::PLACEHOLDER_SIGNATURE;
@@ -33,7 +33,7 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     request
         .with(cap, endpoint.max_tokens)
         .with_list("tools", view.epoch.tools.iter().map(|spec| tool(spec)))
-        .with("messages", Some(messages(view, &quirks)))
+        .with("messages", Some(Json::lazy_list(move |push| messages(view, &quirks, push))))
 }
 
 struct Quirks {
@@ -82,23 +82,22 @@ fn tool(spec: &ToolSpec) -> Json<'_> {
     object! {"type": "function", "function": function}
 }
 
-fn messages<'a>(view: &'a RequestView, quirks: &Quirks) -> Vec<Json<'a>> {
-    let mut messages = Vec::with_capacity(view.turns.len() + 1);
+fn messages<'a>(view: &'a RequestView, quirks: &Quirks, push: Push) {
     if !view.epoch.system.is_empty() {
         let content: Json = match quirks.marks_cache {
             true => system_blocks(view).into(),
             false => view.epoch.system.join("\n\n").into(),
         };
-        messages.push(object! {"role": "system", "content": content});
+        push(object! {"role": "system", "content": content});
     }
     let marked = breakpoints(&view.turns);
     let mut after_result = false;
     let mut held_images = Vec::new();
-    let user = |messages: &mut Vec<Json<'a>>, content: Json<'a>, after_result: bool| {
+    let user = |push: Push, content: Json<'a>, after_result: bool| {
         if after_result && quirks.bridges_results {
-            messages.push(object! {"role": "assistant", "content": "Noted."});
+            push(object! {"role": "assistant", "content": "Noted."});
         }
-        messages.push(object! {"role": "user", "content": content});
+        push(object! {"role": "user", "content": content});
     };
     for (at, turn) in view.turns.iter().enumerate() {
         let content =
@@ -112,15 +111,11 @@ fn messages<'a>(view: &'a RequestView, quirks: &Quirks) -> Vec<Json<'a>> {
                 Vec::from_iter(images.iter().map(image).chain([text])).into()
             };
         match turn {
-            ViewMessage::User(said) => {
-                user(&mut messages, content(said, said.images), after_result)
-            }
-            ViewMessage::Assistant(reply, data) => messages.push(assistant(reply, data, quirks)),
+            ViewMessage::User(said) => user(push, content(said, said.images), after_result),
+            ViewMessage::Assistant(reply, data) => push(assistant(reply, data, quirks)),
             ViewMessage::Result(result, said) => {
                 let id = quirks.ids.apply(&result.call_id);
-                messages.push(
-                    object! {"role": "tool", "content": content(said, &[]), "tool_call_id": id},
-                );
+                push(object! {"role": "tool", "content": content(said, &[]), "tool_call_id": id});
                 let captioned = |i| [object! {"type": "text", "text": caption(i)}, image(i)];
                 held_images.extend(said.images.iter().flat_map(captioned));
             }
@@ -129,11 +124,10 @@ fn messages<'a>(view: &'a RequestView, quirks: &Quirks) -> Vec<Json<'a>> {
         // A tool result holds only text and nothing may come between two results, so images follow
         // the last one.
         if !held_images.is_empty() && !view.turns.get(at + 1).is_some_and(ViewMessage::is_result) {
-            user(&mut messages, std::mem::take(&mut held_images).into(), true);
+            user(push, std::mem::take(&mut held_images).into(), true);
             after_result = false;
         }
     }
-    messages
 }
 
 fn image(image: &Image) -> Json<'_> {
@@ -154,16 +148,19 @@ fn assistant<'a>(reply: &'a AssistantMessage, data: &'a Value, quirks: &Quirks) 
     let has_calls = !reply.tool_calls.is_empty();
     let content: Json = match data[INLINE].as_str() {
         Some(reasoning) => format!("{reasoning}{}", reply.text).into(),
-        None if has_calls && reply.text.trim().is_empty() => Value::Null.into(),
+        None if has_calls && reply.text.trim().is_empty() => (&Value::Null).into(),
         None => (&reply.text).into(),
     };
     // A server that gives its reasoning in another field does not know this one.
     let lacks_reasoning = data[MESSAGE_FIELDS].is_null();
     let padding = (quirks.pads_reasoning && has_calls && lacks_reasoning).then_some(" ");
-    let mut message = object! {"role": "assistant", "content": content}
-        .with_list("tool_calls", reply.tool_calls.iter().enumerate().map(call))
-        .with("reasoning_content", padding)
-        .with_fields_of(&data[MESSAGE_FIELDS]);
+    let calls = Vec::from_iter(reply.tool_calls.iter().enumerate().map(call));
+    let message = match has_calls {
+        true => object! {"role": "assistant", "content": content, "tool_calls": calls},
+        false => object! {"role": "assistant", "content": content},
+    };
+    let mut message =
+        message.with("reasoning_content", padding).with_fields_of(&data[MESSAGE_FIELDS]);
     if quirks.refuses_reasoning_content {
         message.overlay("reasoning_content", &Value::Null);
     }

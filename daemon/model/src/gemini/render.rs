@@ -7,7 +7,7 @@ use hermes_proto::image::Image;
 use serde_json::Value;
 
 use super::{PARTS, PLACEHOLDER_SIGNATURE, SIGNATURE};
-use crate::body::{Json, object};
+use crate::body::{Json, Push, object};
 use crate::family::Effort;
 use crate::layout::{ReplayedPart, replay};
 use crate::view::{RequestView, ViewMessage, caption};
@@ -30,7 +30,7 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     object! {"generationConfig": config}
         .with_list("tools", tools)
         .with("systemInstruction", system)
-        .with("contents", Some(contents(view)))
+        .with("contents", Some(Json::lazy_list(|push| contents(view, push))))
 }
 
 fn thinking<'a>(view: &RequestView) -> Option<Json<'a>> {
@@ -45,9 +45,8 @@ fn thinking<'a>(view: &RequestView) -> Option<Json<'a>> {
 }
 
 /// Gemini requires the tool results of a step to share one content that holds nothing else.
-fn contents<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
+fn contents<'a>(view: &'a RequestView, push: Push) {
     let content = |role: &'static str, parts: Vec<Json<'a>>| object! {"role": role, "parts": parts};
-    let mut contents = Vec::new();
     let mut given_ids = HashMap::new();
     for run in view.turns.chunk_by(|a, b| a.is_result() && b.is_result()) {
         let (mut parts, mut role) = (Vec::new(), "user");
@@ -69,12 +68,15 @@ fn contents<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
                 }
             }
         }
-        contents.extend((!parts.is_empty()).then(|| content(role, parts)));
+        if !parts.is_empty() {
+            push(content(role, parts));
+        }
         let images = run.iter().filter(|turn| turn.is_result()).flat_map(ViewMessage::images);
         let images = Vec::from_iter(images.flat_map(|i| [object! {"text": caption(i)}, image(i)]));
-        contents.extend((!images.is_empty()).then(|| content("user", images)));
+        if !images.is_empty() {
+            push(content("user", images));
+        }
     }
-    contents
 }
 
 /// A call's id is sent back only if Gemini gave it.

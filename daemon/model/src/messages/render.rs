@@ -3,7 +3,7 @@
 use hermes_proto::image::Image;
 
 use super::BLOCKS;
-use crate::body::{Json, object};
+use crate::body::{Json, Push, object};
 use crate::calls::IdRule;
 use crate::catalog::Thinking;
 use crate::family::Effort;
@@ -29,7 +29,7 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
     with_thinking(request, view, max_tokens)
         .with_list("tools", tools)
         .with_list("system", system_blocks(view))
-        .with("messages", Some(messages(view)))
+        .with("messages", Some(Json::lazy_list(|push| messages(view, push))))
 }
 
 fn with_thinking<'a>(request: Json<'a>, view: &RequestView, max_tokens: u64) -> Json<'a> {
@@ -75,9 +75,14 @@ pub fn breakpoints(turns: &[ViewMessage]) -> [Option<usize>; 2] {
 }
 
 /// Results and the steers after them share one user message.
-fn messages<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
+fn messages<'a>(view: &'a RequestView, push: Push) {
     let marked = breakpoints(&view.turns);
-    let mut messages: Vec<(&str, Vec<Json>)> = Vec::new();
+    let mut finish = |message: Option<(&'a str, Vec<Json<'a>>)>| {
+        if let Some((role, blocks)) = message {
+            push(object! {"role": role, "content": blocks});
+        }
+    };
+    let mut open: Option<(&str, Vec<Json>)> = None;
     for (at, turn) in view.turns.iter().enumerate() {
         let (role, mut blocks) = match turn {
             ViewMessage::User(content) => ("user", blocks(content)),
@@ -97,13 +102,13 @@ fn messages<'a>(view: &'a RequestView) -> Vec<Json<'a>> {
         {
             last.set("cache_control", cache_marker(view));
         }
-        match messages.last_mut() {
+        match &mut open {
             Some((last_role, earlier)) if *last_role == role => earlier.append(&mut blocks),
             _ if blocks.is_empty() => {}
-            _ => messages.push((role, blocks)),
+            _ => finish(open.replace((role, blocks))),
         }
     }
-    messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect()
+    finish(open);
 }
 
 fn blocks<'a>(content: &'a MessageContent) -> Vec<Json<'a>> {

@@ -5,7 +5,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::ITEMS;
-use crate::body::{Json, object};
+use crate::body::{Json, Push, object};
 use crate::calls::IdRule;
 use crate::layout::{ReplayedPart, replay};
 use crate::providers::{OPENAI, OPENROUTER};
@@ -53,34 +53,30 @@ pub fn render<'a>(view: &'a RequestView) -> Json<'a> {
         .with("session_id", endpoint.conversation.as_ref().filter(|_| endpoint.is(&OPENROUTER)))
         .with_list("tools", tools)
         .with("instructions", instructions)
-        .with("input", Some(input(view, leading)))
+        .with("input", Some(Json::lazy_list(move |push| input(view, leading.as_deref(), push))))
 }
 
-fn input<'a>(view: &'a RequestView, system: Option<String>) -> Vec<Json<'a>> {
-    let mut items = Vec::with_capacity(view.turns.len() + 1);
-    items.extend(
-        system.map(|text| object! {"type": "message", "role": "developer", "content": text}),
-    );
+fn input(view: &RequestView, system: Option<&str>, push: Push) {
+    if let Some(text) = system {
+        push(object! {"type": "message", "role": "developer", "content": text});
+    }
     for turn in &view.turns {
         match turn {
             ViewMessage::User(said) => {
-                items.push(object! {"type": "message", "role": "user", "content": parts(said)});
+                push(object! {"type": "message", "role": "user", "content": parts(said)});
             }
             ViewMessage::Assistant(reply, data) => {
                 let parts = replay(reply, &data[ITEMS]).into_iter();
-                items.extend(parts.map(|part| replayed(part, view.endpoint.is_plan())));
+                parts.for_each(|part| push(replayed(part, view.endpoint.is_plan())));
             }
             ViewMessage::Result(result, said) => {
                 let output: Json =
                     if said.images.is_empty() { (&*said.text).into() } else { parts(said).into() };
                 let id = IdRule::Plain.apply(&result.call_id);
-                items.push(
-                    object! {"type": "function_call_output", "call_id": id, "output": output},
-                );
+                push(object! {"type": "function_call_output", "call_id": id, "output": output});
             }
         }
     }
-    items
 }
 
 fn parts<'a>(content: &'a MessageContent) -> Vec<Json<'a>> {
