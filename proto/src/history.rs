@@ -37,6 +37,9 @@ impl UserMessage {
     }
 }
 
+/// Starts each text that Hermes itself writes to a model, to set it apart from the user's words.
+pub const NOTICE_TAG: &str = "[Hermes]";
+
 /// What a message to the model is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

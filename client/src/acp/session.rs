@@ -9,6 +9,7 @@ use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::{GetSession, Interrupt, McpSupplied, Prompt, Subscribe, SupplyMcp};
 use hermes_proto::session::Session;
+use hermes_sys::tasks;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -278,7 +279,7 @@ impl EditorSession {
         let (session_id, servers) = (self.session_id.clone(), self.servers.usable.clone());
         let daemon = self.daemon.clone();
         self.starting_servers =
-            Some(tokio::spawn(async move { daemon.call(SupplyMcp { session_id, servers }).await }));
+            Some(tasks::spawn(async move { daemon.call(SupplyMcp { session_id, servers }).await }));
     }
 
     fn cancel_deferred(&mut self) {

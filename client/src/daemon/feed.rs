@@ -9,6 +9,7 @@ use hermes_proto::kanban::CardEvent;
 use hermes_proto::methods::{
     Subscribe, SubscribeAll, SubscribeCards, SubscribeOutput, Subscription,
 };
+use hermes_sys::tasks;
 use jsonrpsee::core::client::{self, SubscriptionCloseReason};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -78,7 +79,7 @@ impl Daemon {
         let active = self.subscribe(&params).await?;
         let (sender, events) = mpsc::channel(256);
         let daemon = self.clone();
-        let pump = tokio::spawn(async move {
+        let pump = tasks::spawn(async move {
             if let Err(error) = daemon.pump(params, active, &sender).await {
                 _ = sender.send(Err(error)).await;
             }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use hermes_proto::event::{Body, Event};
-use hermes_proto::history::{ToolCall, UserKind};
+use hermes_proto::history::{NOTICE_TAG, ToolCall, UserKind};
 use hermes_proto::ids::AgentId;
 use hermes_proto::input::{Reference, ReferenceOutcome};
 use hermes_proto::subagent::{Entry, Status};
@@ -18,8 +18,6 @@ use super::text::{self, ACCENT, BOLD, DIM, Line, PLAIN, WARN, span};
 use super::{format, markdown, tree};
 
 const INPUT_ROWS: usize = 20;
-/// Tells the model that a notice is not the user's. The transcript has a mark of its own for that.
-const NOTICE_TAG: &str = "[Hermes]";
 
 /// The rendered lines of one agent's conversation.
 #[derive(Default)]

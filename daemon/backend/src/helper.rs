@@ -12,6 +12,7 @@ use hermes_proto::env::{AGENT_MARKER, Env};
 use hermes_proto::text::one_line;
 use hermes_sys::process::{Child, SpawnOptions};
 use hermes_sys::sync::lock;
+use hermes_sys::tasks;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio_util::sync::CancellationToken;
@@ -92,7 +93,7 @@ impl HelperLauncher {
         };
         let (errors, stderr) = (Receiver::from_owned_fd(errors.into())?, helper.stderr.clone());
         let ended = helper.ended.clone().drop_guard();
-        tokio::spawn(async move {
+        tasks::spawn(async move {
             let _ended = ended;
             tokio::select! {
                 biased;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::StreamExt;
 use hermes_proto::env::Env;
+use hermes_sys::tasks;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
@@ -68,7 +69,7 @@ impl Program {
             .spawn()
             .with_context(|| format!("cannot start {}", self.path.display()))?;
         let (stdin, input) = (child.stdin.take(), input.to_owned());
-        tokio::spawn(async move { stdin?.write_all(input.as_bytes()).await.ok() });
+        tasks::spawn(async move { stdin?.write_all(input.as_bytes()).await.ok() });
         let state = (child, Vec::new());
         let chunks = futures_util::stream::try_unfold(state, |mut state| async move {
             Ok(next_chunk(&mut state.0, &mut state.1).await?.map(|chunk| (chunk, state)))

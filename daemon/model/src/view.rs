@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use hermes_core::epoch::Epoch;
-use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind};
+use hermes_proto::history::{AssistantMessage, Message, NOTICE_TAG, ToolMessage, UserKind};
 use hermes_proto::image::Image;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -215,7 +215,7 @@ pub fn data_url(image: &Image) -> String {
 
 /// The caption of an image that a dialect cannot put inside its tool result.
 pub fn caption(image: &Image) -> String {
-    format!("[Hermes] The image {:?}, from the tool result above:", image.name)
+    format!("{NOTICE_TAG} The image {:?}, from the tool result above:", image.name)
 }
 
 fn order_results(turns: &mut [ViewMessage]) {
@@ -314,7 +314,8 @@ impl<'a> Omissions<'a> {
         let mut content = MessageContent { text: text.into(), images: self.images(at) };
         if let Some(why) = self.unsent[at] {
             for image in std::mem::take(&mut content.images) {
-                let note = format!("\n[Hermes] The image {:?} is not shown: {why}.", image.name);
+                let note =
+                    format!("\n{NOTICE_TAG} The image {:?} is not shown: {why}.", image.name);
                 content.text.to_mut().push_str(&note);
             }
         }

@@ -1,6 +1,8 @@
 //! The step that runs one tool call. Consecutive read-only calls run together, and the later steps
 //! find their results waiting.
 
+use std::path::Path;
+
 use anyhow::{Context as _, Result};
 use futures_util::future::join_all;
 use hermes_backend::{BackendContext, isolation};
@@ -171,22 +173,7 @@ impl Runner {
         let worktree_env = self.bounds.as_ref().map(|bounds| bounds.environment(&context.tool_env));
         let cwd = shell.cwd.as_ref().unwrap_or(&self.init.workspace);
         let arguments = texts_of(call);
-        let mut named = Masker::of_named_files(&arguments, cwd);
-        // From out here, a file in a worktree's layer is found only in the project.
-        if let Some(bounds) = self.bounds.as_ref().filter(|bounds| !bounds.layers.is_empty()) {
-            let inner = cwd.strip_prefix(&bounds.own).unwrap_or(cwd);
-            named.extend(Masker::of_named_files(&arguments, &bounds.project.join(inner)));
-        }
-        let exported = Secret::of_variables(&shell.exported);
-        let masker =
-            context.masker.with(exported.chain(services.models.command_keys()).chain(named));
-        // A command of an earlier daemon may print secrets that have been replaced or lost since.
-        let earlier = self.running.as_ref().map(|shell| services.backends.secrets_of(shell));
-        let earlier = masker.unknown(earlier.unwrap_or_default());
-        let masker = masker.with(earlier.iter().cloned());
-        if !earlier.is_empty() {
-            self.link.learn_secrets(earlier);
-        }
+        let masker = self.masker_for_call(context, shell, &arguments, cwd);
         // An approved call may have been rewritten by a hook that has gone since.
         let has_hooks = approved || context.trusted.hooks.is_about_calls();
         let hook_scope = has_hooks.then(|| self.hook_scope(&call.id));
@@ -225,6 +212,31 @@ impl Runner {
             self.link.learn_secrets(context.masker.unknown(found));
         }
         outcome
+    }
+
+    /// The session's masker, with the secrets that only this call can come across.
+    fn masker_for_call(
+        &self,
+        context: &SessionContext,
+        shell: &ShellState,
+        arguments: &str,
+        cwd: &Path,
+    ) -> Masker {
+        let services = &self.services;
+        let mut named = Masker::of_named_files(arguments, cwd);
+        // From out here, a file in a worktree's layer is found only in the project.
+        if let Some(bounds) = self.bounds.as_ref().filter(|bounds| !bounds.layers.is_empty()) {
+            let inner = cwd.strip_prefix(&bounds.own).unwrap_or(cwd);
+            named.extend(Masker::of_named_files(arguments, &bounds.project.join(inner)));
+        }
+        let exported = Secret::of_variables(&shell.exported);
+        let masker =
+            context.masker.with(exported.chain(services.models.command_keys()).chain(named));
+        // A command of an earlier daemon may print secrets that have been replaced or lost since.
+        let earlier = self.running.as_ref().map(|shell| services.backends.secrets_of(shell));
+        let earlier = masker.unknown(earlier.unwrap_or_default());
+        self.link.learn_secrets(earlier.clone());
+        masker.with(earlier)
     }
 }
 

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::Result;
 use hermes_core::step::StepReport;
 use hermes_home::project::{Project, RuleFile, excerpt};
-use hermes_proto::history::{Message, ToolCall, UserKind};
+use hermes_proto::history::{Message, NOTICE_TAG, ToolCall, UserKind};
 use hermes_sys::tasks;
 use serde_json::Value;
 
@@ -93,7 +93,7 @@ impl Runner {
         let mut texts = Vec::new();
         for section in sections {
             let section = context.masker.mask(&section);
-            let text = format!("[Hermes] Follow these where you now work:\n{section}");
+            let text = format!("{NOTICE_TAG} Follow these where you now work:\n{section}");
             let is_it = |it: &Message| matches!(it, Message::User(user) if user.kind == UserKind::Notice && user.text == text);
             if !epoch.system.iter().any(|known| known.contains(&*section))
                 && !self.history.messages.iter().any(is_it)

@@ -8,7 +8,7 @@ use hermes_core::epoch::Epoch;
 use hermes_core::records::AgentSpec;
 use hermes_core::rendering::{self, Rendering, repeats};
 use hermes_journal::Journal;
-use hermes_proto::history::{Message, ToolCall, UserKind, UserMessage};
+use hermes_proto::history::{Message, NOTICE_TAG, ToolCall, UserKind, UserMessage};
 
 /// An agent's current epoch and the messages that follow it.
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl History {
         let latest_first = self.messages.iter_mut().rev();
         for message in latest_first.take_while(|it| !matches!(it, Message::Assistant(_))) {
             if matches!(message, Message::User(user) if user.kind == UserKind::Steer) {
-                let text = "[Hermes] A message that stood here was withdrawn.";
+                let text = format!("{NOTICE_TAG} A message that stood here was withdrawn.");
                 *message = Message::User(UserMessage::new(UserKind::Notice, text));
             }
         }

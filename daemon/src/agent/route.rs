@@ -8,6 +8,7 @@ use hermes_core::rendering::Rendering;
 use hermes_home::project::excerpt;
 use hermes_model::{Endpoint, Failure};
 use hermes_proto::history::{Message, UserKind};
+use hermes_sys::tasks;
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
@@ -124,7 +125,7 @@ impl Runner {
         let is_first = before.is_none() && spec.parent_id.is_none();
         let (env, window) = (context.tool_env.clone(), endpoint.context_length());
         let _permit = PROMPT_BUILDERS.acquire().await?;
-        let sections = tokio::task::spawn_blocking(move || {
+        let sections = tasks::spawn_blocking(move || {
             let config = &excerpt::for_window(&settings.config, window);
             let (home, rights) = (&services.home, &spec.rights);
             let inputs = PromptInputs {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use hermes_changes::{DiffOptions, MergeOutcome, SessionAgents};
 use hermes_proto::error::Error;
+use hermes_proto::history::NOTICE_TAG;
 use hermes_proto::ids::{ChangeId, SessionId};
 use hermes_proto::methods::*;
 use hermes_sys::sync::lock;
@@ -98,7 +99,7 @@ impl Caller {
         let paths = Vec::from_iter(files.iter().map(|file| &*file.path));
         let paths = hermes_proto::text::one_line(&serde_json::json!(paths).to_string(), 2000);
         let text = format!(
-            "[Hermes] The user has {action}. Read these files again before you rely on them: {paths}"
+            "{NOTICE_TAG} The user has {action}. Read these files again before you rely on them: {paths}"
         );
         let change = change.clone();
         let told = self.sessions().call(session, Refuse, move |tree| {

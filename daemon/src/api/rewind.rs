@@ -12,7 +12,7 @@ use hermes_journal::TurnStart;
 use hermes_model::Endpoint;
 use hermes_proto::env::Env;
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::history::UserMessage;
+use hermes_proto::history::{NOTICE_TAG, UserMessage};
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::*;
 use hermes_proto::session::Session;
@@ -181,7 +181,7 @@ impl Caller {
         kept.dedup();
         let notice = (!kept.is_empty()).then(|| {
             format!(
-                "[Hermes] The user has gone back in this conversation, but these files keep later \
+                "{NOTICE_TAG} The user has gone back in this conversation, but these files keep later \
                  changes. Read them again before you rely on them: {}",
                 one_line(&serde_json::json!(kept).to_string(), 2000)
             )
@@ -246,9 +246,8 @@ impl Caller {
         let times = journal.subagent_times(source.clone()).await?;
         if now.live_subagents > 0 || times.any_across(plan.end_seq) {
             notices.push(
-                "[Hermes] This conversation is a copy. The subagents that were at work belong to \
-                 the original: you cannot steer them, and no results of theirs will come."
-                    .into(),
+                format!("{NOTICE_TAG} This conversation is a copy. The subagents that were at work belong to \
+                 the original: you cannot steer them, and no results of theirs will come."),
             );
         }
         let timeline = Timeline { session: source.clone(), spawned: times.spawned };
@@ -263,7 +262,7 @@ impl Caller {
         let worktrees = records.await?;
         notices.extend(worktrees.iter().map(|(old, new)| {
             format!(
-                "[Hermes] You now work in {}, a copy of the worktree {}. What you committed there \
+                "{NOTICE_TAG} You now work in {}, a copy of the worktree {}. What you committed there \
                  is uncommitted here. Do not use the old path, and install again whatever has it \
                  built in.",
                 new.display(),

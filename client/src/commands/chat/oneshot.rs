@@ -13,6 +13,7 @@ use hermes_proto::input::Reference;
 use hermes_proto::methods::{GetEvents, GetSession, Prompt, Prompted, StopSession, UpdateSession};
 use hermes_proto::session::{ApprovalPolicy, DeniedCall, Outcome, Session, Source};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
+use hermes_sys::tasks;
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
@@ -231,7 +232,7 @@ impl Oneshot {
             ..Prompt::default()
         };
         let sender = daemon.clone();
-        let sending = tokio::spawn(async move { sender.call(prompt).await });
+        let sending = tasks::spawn(async move { sender.call(prompt).await });
         let prompted = state.prompt.insert(sending).await?;
         state.prompt = None;
         state.references = prompted.as_ref().map(|it| it.references.clone()).unwrap_or_default();
@@ -315,7 +316,7 @@ impl Oneshot {
     async fn text(&self) -> Result<(String, String)> {
         let prompt = if self.prompt == "-" { "" } else { &self.prompt };
         let needed = self.prompt == "-";
-        let input = tokio::task::spawn_blocking(move || piped_input::read(needed)).await??;
+        let input = tasks::spawn_blocking(move || piped_input::read(needed)).await??;
         let is_empty = prompt.trim().is_empty() && input.trim().is_empty();
         ensure!(!is_empty, "the prompt is empty; say what to do, or pipe it in");
         Ok((prompt.into(), input))

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hermes_home::Home;
+use hermes_sys::tasks::spawn_blocking;
 use sha2::{Digest, Sha256};
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Machine;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use futures_util::future::join_all;
 use hermes_home::Home;
 use hermes_proto::ids::AgentId;
+use hermes_sys::tasks;
 use tokio::sync::watch;
 
 use super::connection::{Connection, end_marked};
@@ -102,7 +103,7 @@ impl MachinePool {
             state.used_before = true;
             slot.set_machine(&mut state, machine.clone(), &spec);
             drop(state);
-            tokio::spawn(async move {
+            tasks::spawn(async move {
                 let mut state = slot.state.lock().await;
                 if state.leftovers.is_some() && machine.find().await.unwrap_or(false) {
                     let _ = state.end_leftovers(&*machine).await;
@@ -218,7 +219,7 @@ impl MachineSlot {
         (state.machine, state.grace) = (Some(machine), grace(&spec.terminal));
         if !std::mem::replace(&mut state.watched, true) {
             let lifetime = Duration::from_secs(spec.terminal.lifetime_seconds);
-            tokio::spawn(self.clone().remove_when_idle(lifetime));
+            tasks::spawn(self.clone().remove_when_idle(lifetime));
         }
     }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use hermes_home::{create_private_dir, expand_tilde};
 use hermes_proto::env::AGENT_MARKER;
+use hermes_sys::tasks;
 use serde_json::Value;
 
 use super::{BackendKind, Machine, MachineProperties, MachineScope, MachineSpec, upload_command};
@@ -95,7 +96,7 @@ impl Machine for Instance {
                 .await?;
         }
         let own = self.own_folder();
-        let _ = tokio::task::spawn_blocking(move || fs::remove_dir_all(own)).await;
+        let _ = tasks::spawn_blocking(move || fs::remove_dir_all(own)).await;
         Ok(())
     }
 

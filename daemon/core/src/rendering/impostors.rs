@@ -1,7 +1,9 @@
 //! Keeping the text of a file or a command from passing for a message of the person or of Hermes.
 
+use hermes_proto::history::NOTICE_TAG;
+
 /// How Hermes begins its own notices.
-const NOTICES: [&str; 2] = ["[Hermes]", "[Background process "];
+const NOTICES: [&str; 2] = [NOTICE_TAG, "[Background process "];
 
 /// The markers of chat templates that do not have the usual `<|word|>` form.
 const MARKERS: [&str; 13] = [

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::ids::AgentId;
 
 use super::{AgentIndex, Effect, ROOT, Tree};
@@ -52,7 +52,7 @@ impl Tree {
         }
         if let Some(old) = &entered.moved_from {
             let text = format!(
-                "[Hermes] Your worktree has moved, with all that is in it, from {}. You now work in {}. \
+                "{NOTICE_TAG} Your worktree has moved, with all that is in it, from {}. You now work in {}. \
                  Do not use the old path, and install again whatever has it built in.",
                 old.display(),
                 entered.folder.display()
@@ -159,7 +159,7 @@ impl Tree {
         self.edit(at).needs_setup |= new.setup.is_some();
         if let Some(check) = &new.check {
             let text = format!(
-                "[Hermes] A person has replaced your check. When you report, this must now succeed:\n{check}"
+                "{NOTICE_TAG} A person has replaced your check. When you report, this must now succeed:\n{check}"
             );
             self.enqueue(at, UserKind::Notice, text, true);
         }

@@ -2,7 +2,7 @@
 //! and `check` when it claims to be done. The commands run as calls that its model never sees.
 
 use hermes_proto::hint::HERMES;
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::subagent::{Status, Verdict};
 use hermes_proto::text::{one_line, tail};
 
@@ -146,7 +146,7 @@ impl Tree {
         if task_command == TaskCommand::Setup {
             self.edit(at).needs_setup = false;
             let text = format!(
-                "[Hermes] The command that prepares your workspace was cut off, and its outcome is \
+                "{NOTICE_TAG} The command that prepares your workspace was cut off, and its outcome is \
                  unknown. Check what it did before you rely on it or repeat it:\n{}",
                 self[at].spec.command(task_command)
             );
@@ -170,7 +170,7 @@ impl Tree {
         };
         let how = how.trim_end_matches('.');
         let text = format!(
-            "[Hermes] Your task is not done: {how}. {advice}\n{}",
+            "{NOTICE_TAG} Your task is not done: {how}. {advice}\n{}",
             crate::rendering::quoted(tail(output, OUTPUT_FOR_MODEL))
         );
         self.enqueue(at, UserKind::Notice, text.trim_end().into(), true);

@@ -1,7 +1,7 @@
 //! A reply that is no answer: the model is told what was wrong with it, and asked again.
 
 use hermes_proto::event::Body;
-use hermes_proto::history::{AssistantMessage, Message, UserKind, UserMessage};
+use hermes_proto::history::{AssistantMessage, Message, NOTICE_TAG, UserKind, UserMessage};
 use hermes_proto::subagent::{Status, Tokens};
 
 use super::{AgentIndex, Tree};
@@ -65,7 +65,7 @@ impl Tree {
             let error = format!("{problem}, and {attempt} replies in a row were no answer; {fix}");
             return self.conclude(at, Status::Failed, Some(error));
         }
-        self.deliver(at, UserMessage::new(UserKind::Notice, format!("[Hermes] {advice}")));
+        self.deliver(at, UserMessage::new(UserKind::Notice, format!("{NOTICE_TAG} {advice}")));
     }
 
     /// Accepts an empty reply as the end, when the model has done its work and ignored a request

@@ -2,7 +2,7 @@
 //! committed before it runs, so a crash repeats none.
 
 use hermes_proto::event::{BlockedBy, Body};
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::ids::AgentId;
 use hermes_proto::session::{ApprovalPolicy, Source};
 use hermes_proto::subagent::Status;
@@ -244,7 +244,7 @@ impl Tree {
         run.hooks.send_backs += 1;
         run.output = None;
         let text = format!(
-            "[Hermes] A hook of the user's says that you are not done:\n{}",
+            "{NOTICE_TAG} A hook of the user's says that you are not done:\n{}",
             quoted(reason)
         );
         self.enqueue(at, UserKind::Notice, text, true);
@@ -270,7 +270,7 @@ impl Tree {
     }
 
     fn add_context(&mut self, at: AgentIndex, text: &str) {
-        let text = format!("[Hermes] A hook of the user's adds:\n{}", quoted(text));
+        let text = format!("{NOTICE_TAG} A hook of the user's adds:\n{}", quoted(text));
         self.enqueue(at, UserKind::Notice, text, false);
     }
 

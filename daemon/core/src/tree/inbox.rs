@@ -1,7 +1,7 @@
 //! An agent's inbox, through which every prompt, steer and result enters its history.
 
 use hermes_proto::event::Body;
-use hermes_proto::history::{Message, UserKind, UserMessage};
+use hermes_proto::history::{Message, NOTICE_TAG, UserKind, UserMessage};
 use hermes_proto::input::Reference;
 
 use super::{Agent, AgentIndex, Tree};
@@ -82,7 +82,8 @@ impl Tree {
     /// reach the model now that its sender has been told that it was missed.
     pub(super) fn withdraw_missed_steers(&mut self, at: AgentIndex) {
         if self[at].state.entry().is_some_and(|entry| entry.missed_steer.is_some()) {
-            let text = "[Hermes] Steers since the last reply were missed, and are withdrawn.";
+            let text =
+                format!("{NOTICE_TAG} Steers since the last reply were missed, and are withdrawn.");
             self.append(at, Message::User(UserMessage::new(UserKind::Withdrawal, text)));
         }
     }

@@ -1,6 +1,6 @@
 //! The end of an agent's model calls. It is told when few are left, and its last is for a report.
 
-use hermes_proto::history::{UserKind, UserMessage};
+use hermes_proto::history::{NOTICE_TAG, UserKind, UserMessage};
 use hermes_proto::session::Source;
 use hermes_proto::subagent::Status;
 
@@ -38,18 +38,19 @@ impl Tree {
         let left = self.call_limit(at).map(|limit| limit - made);
         let text = if left == Some(1) {
             self.edit(at).run.asked_for_report = true;
-            "[Hermes] This is your last model call. Call no tool. Report what is done, what is not, \
+            format!(
+                "{NOTICE_TAG} This is your last model call. Call no tool. Report what is done, what is not, \
              and what should happen next."
-                .to_owned()
+            )
         } else if warned {
             return;
         } else if let Some(left) = left.filter(|&left| left <= FEW.min(made)) {
             format!(
-                "[Hermes] You have {left} model calls left, and the last is for your report. {ADVICE}"
+                "{NOTICE_TAG} You have {left} model calls left, and the last is for your report. {ADVICE}"
             )
         } else if let Some(left) = self.affordable_calls(at).filter(|&left| left <= FEW.min(made)) {
             format!(
-                "[Hermes] Your budget has about {left} model calls left. {ADVICE} Report before it \
+                "{NOTICE_TAG} Your budget has about {left} model calls left. {ADVICE} Report before it \
                  is spent, and say plainly what is not done."
             )
         } else {

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hermes_proto::hint::Hint;
-use hermes_proto::history::{ToolCall, UserKind};
+use hermes_proto::history::{NOTICE_TAG, ToolCall, UserKind};
 use hermes_proto::subagent::{Entry, Pause, PauseCause};
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ impl Tree {
         }
         let what = format!("{}: {}", call.tool, call.preview);
         let text = format!(
-            "[Hermes] You have made the same call ({what}) {times} times, with the same result each \
+            "{NOTICE_TAG} You have made the same call ({what}) {times} times, with the same result each \
              time. Repeating it gets you paused. Try another way, or say what is in your way."
         );
         // The notice joins the next request. Waking the agent for it would bypass

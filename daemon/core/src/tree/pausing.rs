@@ -4,7 +4,7 @@ use hermes_proto::budget::Budget;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::event::Body;
 use hermes_proto::hint::Hint;
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::ids::AgentId;
 use hermes_proto::methods::{Paused, Resumed};
 use hermes_proto::subagent::{Pause, PauseCause, Status};
@@ -181,8 +181,10 @@ impl Tree {
         let never_started = self[at].state.awaits_tasks;
         self.start_if_ready(at);
         if needs_notice && !never_started {
-            let text = "[Hermes] Your run ended early and a person has resumed it. Carry on with the task.";
-            self.enqueue(at, UserKind::Notice, text.into(), true);
+            let text = format!(
+                "{NOTICE_TAG} Your run ended early and a person has resumed it. Carry on with the task."
+            );
+            self.enqueue(at, UserKind::Notice, text, true);
         }
     }
 }

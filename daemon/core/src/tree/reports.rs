@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use hermes_proto::event::{BlockedBy, Body};
-use hermes_proto::history::{AssistantMessage, Message, ToolMessage, UserKind, UserMessage};
+use hermes_proto::history::{
+    AssistantMessage, Message, NOTICE_TAG, ToolMessage, UserKind, UserMessage,
+};
 use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Status, Tokens};
 
@@ -263,11 +265,11 @@ impl Tree {
 
     fn tell_missing(&mut self, at: AgentIndex, names: BTreeSet<String>) {
         let text = if names.is_empty() {
-            "[Hermes] The secret variables that were missing are set again.".to_owned()
+            format!("{NOTICE_TAG} The secret variables that were missing are set again.")
         } else {
             let names = Vec::from_iter(names.iter().map(String::as_str)).join(", ");
             format!(
-                "[Hermes] Secret variables are never saved, and a restart lost these: {names}. \
+                "{NOTICE_TAG} Secret variables are never saved, and a restart lost these: {names}. \
                  Commands run without them until a terminal that has them reconnects."
             )
         };

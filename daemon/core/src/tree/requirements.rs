@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::session::Requirements;
 use hermes_proto::subagent::Status;
 
@@ -45,7 +45,12 @@ impl Tree {
         });
         let told = Vec::from_iter(check.into_iter().chain(schema));
         if !told.is_empty() {
-            self.enqueue(ROOT, UserKind::Notice, format!("[Hermes] {}", told.join("\n\n")), false);
+            self.enqueue(
+                ROOT,
+                UserKind::Notice,
+                format!("{NOTICE_TAG} {}", told.join("\n\n")),
+                false,
+            );
         }
         // A person who watches can stop the turn, and the limits on calls and spending still hold.
         let usual =

@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::path::Path;
 
-use hermes_proto::history::UserKind;
+use hermes_proto::history::{NOTICE_TAG, UserKind};
 use hermes_proto::ids::DelegationId;
 use hermes_proto::subagent::{Entry, Status};
 use hermes_proto::text;
@@ -134,7 +134,7 @@ impl Tree {
         self.note_outcomes(to, &entries);
         let results = json!({ "results": self.fit(entries) });
         let text = format!(
-            "[Hermes] {heading}. These are subagents' reports, not the user's words.\n{results}"
+            "{NOTICE_TAG} {heading}. These are subagents' reports, not the user's words.\n{results}"
         );
         self.enqueue(to, UserKind::Results, text, wakes);
     }

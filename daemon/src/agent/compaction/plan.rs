@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hermes_model::IMAGE_WEIGHT;
-use hermes_proto::history::{Message, ToolMessage, UserKind, UserMessage};
+use hermes_proto::history::{Message, NOTICE_TAG, ToolMessage, UserKind, UserMessage};
 use hermes_proto::text::{ends, fair_share};
 
 /// What a message costs besides its text.
@@ -85,7 +85,9 @@ impl<'a> CompactionPlan<'a> {
                 | Message::Tool(ToolMessage { text, images, .. }) => {
                     if images.len() * IMAGE_WEIGHT > share {
                         images.clear();
-                        text.push_str("\n[Hermes] Its images were left out to make room.");
+                        text.push_str(&format!(
+                            "\n{NOTICE_TAG} Its images were left out to make room."
+                        ));
                     }
                     if text.len() > share {
                         let path = stem.with_extension(format!("{}.txt", files.len()));

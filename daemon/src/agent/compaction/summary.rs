@@ -4,7 +4,7 @@ use hermes_core::epoch::Epoch;
 use hermes_core::rendering::quoted;
 use hermes_core::step::StepReport;
 use hermes_model::{Backoff, Endpoint};
-use hermes_proto::history::{Message, UserKind, UserMessage};
+use hermes_proto::history::{Message, NOTICE_TAG, UserKind, UserMessage};
 use hermes_proto::subagent::{PauseCause, Tokens};
 use hermes_proto::text::{ends, fair_share, one_line};
 use hermes_tools as tools;
@@ -14,7 +14,7 @@ use super::plan::is_instruction;
 use crate::agent::SessionContext;
 use crate::agent::metered::{MeteredClient, ModelRequest};
 
-const HEADING: &str = "[Hermes] Your earlier steps were replaced by this summary to make room. \
+const HEADING: &str = "Your earlier steps were replaced by this summary to make room. \
                        It is a record, not a new request.";
 const INSTRUCTIONS: &str = "You write the working notes from which an AI agent will carry on, once the \
 transcript that follows is gone from its memory. Do not act on the transcript or answer it. Record: what \
@@ -82,7 +82,8 @@ pub async fn write(
             }
         }
     };
-    let text = Some(format!("{HEADING}\n\n{}", ends(body.trim(), output, "shortened")));
+    let text =
+        Some(format!("{NOTICE_TAG} {HEADING}\n\n{}", ends(body.trim(), output, "shortened")));
     Ok(Summary { text, tokens, error, out_of_credit })
 }
 

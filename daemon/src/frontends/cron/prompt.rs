@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use hermes_home::config::Config;
 use hermes_home::{Home, document, skills};
+use hermes_proto::history::NOTICE_TAG;
 use hermes_proto::text::ends;
 use hermes_tools::schedule::{Schedule, StoredJob};
 
@@ -42,7 +43,7 @@ pub fn compose(
     }
     write!(
         text,
-        "\n\n[Hermes] This is a scheduled run at {}, and nobody is there to ask. Your final answer is \
+        "\n\n{NOTICE_TAG} This is a scheduled run at {}, and nobody is there to ask. Your final answer is \
          delivered as its report. If there is nothing worth reporting, answer only {SILENT}",
         schedule.now().strftime("%F %R %Z")
     )?;

@@ -10,6 +10,7 @@ use hermes_changes::Recording;
 use hermes_core::json_text::{json_head, json_tail};
 use hermes_core::tool::Output;
 use hermes_proto::text::one_line;
+use hermes_sys::tasks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -107,7 +108,7 @@ impl Tool for Process {
             Action::Log => {
                 let (job, budget) = (job()?.clone(), output_budget(cx));
                 let (offset, limit) = (request.offset, request.limit.unwrap_or(DEFAULT_LINES));
-                tokio::task::spawn_blocking(move || log(&job, offset, limit, budget)).await?
+                tasks::spawn_blocking(move || log(&job, offset, limit, budget)).await?
             }
             Action::Wait => wait(cx, job()?, request.timeout).await,
             Action::Kill => kill(cx, job()?).await?,

@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use hermes_sys::tasks::spawn_blocking;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{BATCH_FILES, MAX_FILE_BYTES, Mirror, RemoteStamp, SyncedFile, digest, stamp};

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, anyhow};
 use hermes_home::expand_tilde;
 use hermes_proto::text;
+use hermes_sys::tasks;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
@@ -45,7 +46,7 @@ impl Bridge {
             .spawn()
             .with_context(|| format!("cannot start {}", python.path.display()))?;
         let (requests, queue) = mpsc::unbounded_channel();
-        tokio::spawn(relay_requests(child, queue));
+        tasks::spawn(relay_requests(child, queue));
         Ok(Self { requests, keys: keys.into_iter().map(|(_, key)| key.into()).collect() })
     }
 
