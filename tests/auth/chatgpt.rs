@@ -47,7 +47,9 @@ fn a_pasted_address_signs_in_and_the_tokens_reach_only_the_service() {
     assert!(asked["ext_agent_host_id"].starts_with("urn:uuid:"));
     assert!(asked["redirect_uri"].ends_with("/auth/callback"));
     sign_in.paste(&format!("what?\n  '{}'\r", sign_in.consent));
-    assert_contains(&sign_in.exits(0), "Signed in to chatgpt as user@example.com");
+    let said = sign_in.exits(0);
+    assert_contains(&said, "Signed in to chatgpt as user@example.com");
+    assert_contains(&said, "Your plan does not list gpt-");
 
     assert_eq!(hermes.run(&["-z", "look", "--yolo"]).ok().trim(), "done");
     let results = hermes.model.last("look").texts(Role::Tool).join("\n");
@@ -189,12 +191,31 @@ fn a_budget_hangs_up_on_a_reply_that_no_cap_can_bound() {
 }
 
 #[test]
+fn setup_signs_in_and_goes_on_with_its_questions() {
+    let (hermes, service) = user(|request| match request.step() {
+        0 => Reply::call("check_in", json!({"word": "ready"})),
+        _ => Reply::text("done"),
+    });
+    hermes.write("answers", "chatgpt\n");
+    let mut setup = hermes.program("sh");
+    setup.args(["-c", "cat answers - | hermes setup"]);
+    let mut sign_in = service.open(setup);
+    assert_contains(&visit(&sign_in.consent), "Hermes is signed in");
+    // The browser is answered only once nothing more is read as a paste.
+    sign_in.paste("test-model\n\n\n");
+    drop(sign_in.client.stdin.take());
+    sign_in.exits(0);
+    let config = hermes.read(hermes.home.join("config.yaml"));
+    assert_contains(&config, "provider: chatgpt");
+    assert_contains(&config, "default: test-model");
+}
+
+#[test]
 fn the_token_goes_to_no_other_server() {
     let (hermes, _service) = signed_in(|_| Reply::text("done"));
     let other = Model::new(|_| Reply::text("done"));
-    let mut moved = hermes.command(&["-z", "go"]);
     let dotenv = hermes.home.join(".env");
     hermes.write(&dotenv, hermes.read(&dotenv).replace(&hermes.model.url(), &other.url()));
-    assert_contains(&moved.run().fails(1), "not signed in");
+    assert_contains(&hermes.run(&["-z", "go"]).fails(1), "not signed in");
     assert!(other.requests().is_empty());
 }

@@ -5,8 +5,8 @@ mod redirect;
 use anyhow::{Context, Result};
 use hermes_home::config::{Settings, edit};
 use hermes_proto::methods::{
-    BeginLogin, CHATGPT_LOGIN, FinishLogin, GetRoute, ListLogins, LoggedIn, LoginInfo, LoginStatus,
-    Logout,
+    BeginLogin, CHATGPT_LOGIN, Candidate, FinishLogin, GetRoute, ListLogins, ListModels, LoggedIn,
+    LoginInfo, LoginStatus, Logout, Route,
 };
 
 use self::redirect::RedirectListener;
@@ -63,7 +63,7 @@ async fn login(options: Login, daemon: &Daemon, app: &App) -> Result<()> {
     let done = sign_in(options, daemon).await?;
     let next = match &*done.login.name {
         CHATGPT_LOGIN => adopt_plan(daemon).await?,
-        _ => None,
+        _ => Vec::new(),
     };
     app.print(&done, |LoggedIn { login, resumed }| {
         let account = login.account.as_ref().map(|account| format!(" as {account}"));
@@ -112,19 +112,27 @@ async fn sign_in(Login { name, no_browser, port }: Login, daemon: &Daemon) -> Re
 }
 
 /// Makes the plan the model of a profile that has none, and says what the person should know.
-async fn adopt_plan(daemon: &Daemon) -> Result<Option<String>> {
-    let usage = "Its requests count against your plan: https://chatgpt.com/settings/usage";
-    Ok(match daemon.call(GetRoute { env: Some(daemon.env()), candidate: None }).await {
-        Ok(route) if route.provider == CHATGPT_LOGIN => None,
-        Err(error) if crate::daemon::lacks_model(&error) => {
-            edit::set(daemon.home(), "model.provider", &CHATGPT_LOGIN.into())?;
-            Some(format!("Hermes now uses ChatGPT. {usage}"))
+async fn adopt_plan(daemon: &Daemon) -> Result<Vec<String>> {
+    let (env, mut notes) = (Some(daemon.env()), Vec::new());
+    let current = || daemon.call(GetRoute { env: env.clone(), candidate: None });
+    if current().await.is_err_and(|error| crate::daemon::lacks_model(&error)) {
+        edit::set(daemon.home(), "model.provider", &CHATGPT_LOGIN.into())?;
+    }
+    // The daemon also learns from the list that a plan's context windows are smaller than a key's.
+    let plan = Candidate { provider: CHATGPT_LOGIN.into(), ..Candidate::default() };
+    let listed = daemon.call(ListModels { env: env.clone(), candidate: Some(plan) }).await;
+    let models = listed.map(|listed| listed.models).unwrap_or_default();
+    notes.push(match current().await.ok().filter(|route| route.provider == CHATGPT_LOGIN) {
+        Some(Route { model, .. }) if models.is_empty() || models.contains(&model) => {
+            format!("Hermes uses {model} on your plan.")
         }
-        _ => Some(format!(
-            "`{}` has Hermes use it. {usage}",
-            daemon.hint("model --provider chatgpt")
-        )),
-    })
+        Some(Route { model, .. }) => {
+            format!("Your plan does not list {model}; `{}` picks another.", daemon.hint("model"))
+        }
+        None => format!("`{}` has Hermes use your plan.", daemon.hint("model --provider chatgpt")),
+    });
+    notes.push("You can see and limit its usage at https://chatgpt.com/settings/usage".into());
+    Ok(notes)
 }
 
 async fn list(daemon: &Daemon, app: &App) -> Result<()> {
