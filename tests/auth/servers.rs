@@ -20,7 +20,7 @@ fn user() -> (Hermes, Service) {
 fn a_server_says_how_to_sign_in_and_its_token_is_refreshed_once_and_masked() {
     let (hermes, service) = user();
     assert_contains(&hermes.run(&["mcp", "test", "notes"]).fails(1), "`hermes auth login notes`");
-    hermes.run(&["-z", "too early"]).ok();
+    assert_contains(&hermes.run(&["-z", "too early"]).exits(0).stderr, "`hermes auth login notes`");
     service.sign_in(&hermes, "notes");
     assert_eq!(service.state().asked["resource"], format!("{}/mcp", service.url));
     hermes.run(&["-z", "first"]).ok();
@@ -58,6 +58,20 @@ fn a_call_waits_for_an_expired_login_and_is_then_made_once() {
     assert_eq!(service.state().tool_calls, 3);
     assert_contains(&hermes.model.last("two").last_text(), "you are");
     assert_tokens_stay_home(&hermes);
+}
+
+#[test]
+fn a_projects_server_has_its_tools_as_soon_as_it_is_signed_in_to() {
+    let (hermes, service) = user();
+    hermes.configure("");
+    let server = json!({"type": "http", "url": format!("{}/mcp", service.url)});
+    hermes.write(".mcp.json", json!({"mcpServers": {"notes": server}}).to_string());
+    assert_contains(&hermes.run(&["auth", "login", "notes"]).fails(1), "not trusted");
+    hermes.run(&["trust", "--yes"]).ok();
+    assert_contains(&hermes.run(&["-z", "early"]).exits(0).stderr, "`hermes auth login notes`");
+    service.sign_in(&hermes, "notes");
+    hermes.run(&["-z", "now"]).ok();
+    assert_eq!(service.state().tool_calls, 1);
 }
 
 #[test]

@@ -56,6 +56,10 @@ impl Runner {
             rights,
         )
         .await;
+        let is_granted = |server: &str| rights.contains(&hermes_core::toolsets::mcp_right(server));
+        for warning in servers.login_warnings(&self.init.spec.session_id, is_granted) {
+            self.link.host("").warn(warning);
+        }
         offers.retain(|tool| (tool.read_only || !read_only) && !servers.is_rejected(model, tool));
         let own_masker = || servers.masker(&self.init.spec.session_id);
         let instructions = tools::mcp::instructions(&offers)

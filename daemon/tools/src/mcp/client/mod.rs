@@ -108,7 +108,23 @@ impl McpServers {
     pub fn signed_in(&self, login: &str) {
         let name = oauth::server_name(login);
         lock(&self.by_name).remove(name);
-        self.of_projects.forget_unlisted(name);
+        self.of_projects.start_anew(name);
+        note_change();
+    }
+
+    /// A warning for each server of the session that is `wanted` and has no tools for want of a login.
+    pub fn login_warnings(
+        &self,
+        session: &SessionId,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let mut servers = supplied::ByName::from_iter(lock(&self.by_name).clone());
+        servers.extend(self.of_projects.of(session));
+        let warning = |(name, server): (&String, &Arc<Server>)| {
+            let why = server.unauthorized().filter(|_| wanted(name))?;
+            Some(format!("going on without the MCP server `{}`: {why}", one_line(name, 80)))
+        };
+        servers.iter().filter_map(warning).collect()
     }
 
     /// The tools of the servers that are `wanted`, by their name and whether they are the session's

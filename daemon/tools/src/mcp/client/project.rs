@@ -53,11 +53,10 @@ impl ProjectServers {
         };
     }
 
-    /// Forgets the servers of this name that have no tools. Each session's next message brings them back.
-    pub fn forget_unlisted(&self, name: &str) {
-        for servers in lock(&self.0).values_mut() {
-            servers.retain(|it| it.definition.name != name || it.server.listing().is_some());
-        }
+    pub fn start_anew(&self, name: &str) {
+        let sessions = lock(&self.0);
+        let named = sessions.values().flatten().filter(|it| it.definition.name == name);
+        named.for_each(|it| it.server.start_anew());
     }
 
     /// Returns a session's servers, and restarts their idle timers.

@@ -42,7 +42,7 @@ pub struct Server {
     state: Arc<ServerState>,
     /// The latest attempt to connect, and when it began.
     attempt: Mutex<Option<(ConnectAttempt, Instant)>>,
-    first_start_deadline: Instant,
+    first_start_deadline: Mutex<Option<Instant>>,
 }
 
 struct ServerState {
@@ -101,7 +101,7 @@ impl Server {
             listing: Mutex::default(),
             renewal: Default::default(),
         };
-        let first_start_deadline = Instant::now() + FIRST_START_TIMEOUT;
+        let first_start_deadline = Mutex::default();
         Self { state: Arc::new(state), attempt: Mutex::default(), first_start_deadline }
     }
 
@@ -111,13 +111,29 @@ impl Server {
 
     /// Starts the server. A slow one goes on starting in the background, and is no failure.
     pub async fn start(&self, env: &Env) -> Result<(), String> {
-        let started = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
+        let started = timeout_at(self.deadline(), self.attempt(env, RETRY_AFTER)).await;
         started.map_or(Ok(()), |connection| connection.map(drop).map_err(|(text, _)| text))
     }
 
     /// Ends its process, once the calls in flight are over.
     pub fn disconnect(&self) {
         *lock(&self.attempt) = None;
+    }
+
+    /// Has it started again when it is next needed, with agents waiting as for a first start.
+    pub fn start_anew(&self) {
+        self.disconnect();
+        *lock(&self.first_start_deadline) = None;
+    }
+
+    /// Why it has no tools, if that is for want of credentials.
+    pub fn unauthorized(&self) -> Option<Unauthorized> {
+        let failure = lock(&self.attempt).as_ref()?.0.peek()?.clone().err()?;
+        failure.1.filter(|_| self.listing().is_none())
+    }
+
+    fn deadline(&self) -> Instant {
+        *lock(&self.first_start_deadline).get_or_insert(Instant::now() + FIRST_START_TIMEOUT)
     }
 
     pub fn settings(&self) -> &McpServer {
@@ -127,7 +143,7 @@ impl Server {
     /// What the server has now. It is started only if that has never been known.
     pub async fn current_listing(&self, env: &Env) -> Arc<ToolListing> {
         if self.listing().is_none() {
-            let _ = timeout_at(self.first_start_deadline, self.attempt(env, RETRY_AFTER)).await;
+            let _ = timeout_at(self.deadline(), self.attempt(env, RETRY_AFTER)).await;
         }
         let open = lock(&self.attempt).as_ref().and_then(|(it, _)| it.peek()?.clone().ok());
         if let Some(connection) = open {
