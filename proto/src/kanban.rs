@@ -167,9 +167,9 @@ words! {
         LandingFailed = "landing_failed",
         Unassigned = "unassigned",
         UnknownAssignee = "unknown_assignee",
-        /// A parent is blocked, in triage, scheduled, held or unassigned.
+        /// A parent is blocked, in triage, scheduled, or was archived unfinished.
         StuckParent = "stuck_parent",
-        /// It was imported, or the daemon was stopped, and it starts only when released.
+        /// It starts only when it is released, or when the stopped daemon is started.
         Held = "held",
         /// Its run is paused, or the daemon that has the run is stopped.
         RunPaused = "run_paused",

@@ -43,6 +43,9 @@ pub struct Task {
     /// The named agent that does it, which brings a prompt, tools and a model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// Work in other worktrees, of any profile, that its own starts with, the earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub starts_from: Vec<StartingWork>,
     /// Set by a merge that reconciles, and never on the wire.
     #[serde(skip)]
     pub reconciles: Vec<AgentId>,
@@ -52,6 +55,30 @@ pub struct Task {
     /// What its spawner should know of the defaults that it got. It is never on the wire.
     #[serde(skip)]
     pub notes: Vec<String>,
+}
+
+/// The work of a subagent that has ended, as the start of another's worktree. Work that is gone is
+/// passed over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StartingWork {
+    pub worker: crate::kanban::Worker,
+    pub usage: WorkUsage,
+    /// The commit that it was merged as. It is then taken if the project lacks that, and it fits.
+    pub merged_as: Option<String>,
+}
+
+/// What a new worktree does with the work of another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkUsage {
+    /// The work is part of the files that it starts from, unless it has been merged.
+    #[default]
+    BuildOn,
+    /// The work counts as its own.
+    Continue,
+    /// It starts with those very files, whatever the project has now.
+    Copy,
 }
 
 /// What a named agent brings to a task, beyond the fields that a task has itself.

@@ -121,7 +121,7 @@ pub async fn merge(args: MergeArgs, app: &App) -> Result<()> {
     let daemon = app.daemon().await?;
     let MergeArgs { ids, branch, check, reconcile } = args;
     let env = Some(daemon.env());
-    let merge = Merge { ids, branch, check, reconcile: Some(reconcile), env, request_id: None };
+    let merge = Merge { ids, branch, check, reconcile: Some(reconcile), env, ..Merge::default() };
     let mut merged = attempt(&daemon, &merge).await?;
     if let Some(id) = &merged.reconciler_id {
         reconciled(&daemon, id).await?;

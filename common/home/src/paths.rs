@@ -161,6 +161,16 @@ impl Home {
         self.join("sessions").join(session.as_str())
     }
 
+    /// The files of the board, which all profiles share. It exists once a card has been made.
+    pub fn board_files(&self) -> PathBuf {
+        self.own_root().join("kanban/hermesd")
+    }
+
+    /// Holds a folder for each card that works in none of the person's.
+    pub fn board_workspaces(&self) -> PathBuf {
+        self.board_files().join("workspaces")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.join("logs/hermesd.log")
     }

@@ -205,6 +205,13 @@ pub fn die_with_parent() -> io::Result<()> {
     Ok(nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?)
 }
 
+/// Frees a new process from its parent's session and descriptors. It is safe between fork and exec.
+pub fn detach() -> io::Result<()> {
+    nix::unistd::setsid()?;
+    close_descriptors_on_exec();
+    Ok(())
+}
+
 /// Has the next exec close every descriptor above stderr. It is safe between fork and exec, and
 /// does nothing on kernels before 5.11.
 pub fn close_descriptors_on_exec() {

@@ -54,6 +54,7 @@ pub use self::namespaces::worktree::{
 pub use self::recovery::end_all_commands;
 pub use self::supervised::{OutcomeUnknown, ShellProcess};
 pub use self::supervisor::{Retention, serve as serve_as_supervisor};
+pub use self::tracker::agent_of_any_profile;
 
 /// What to tell a model about where its tools work, unless that is simply this machine.
 pub fn describe(terminal: &Terminal, workspace: &Path) -> Option<String> {

@@ -16,6 +16,8 @@ pub struct ProtectedFolders {
     pub user_homes: Vec<PathBuf>,
     pub hermes_roots: Vec<PathBuf>,
     own: PathBuf,
+    /// The scratch folders of cards, which a run of any profile may work in.
+    of_cards: PathBuf,
 }
 
 impl ProtectedFolders {
@@ -29,7 +31,8 @@ impl ProtectedFolders {
         let usual = user_homes.iter().map(|user| user.join(".hermes"));
         let hermes_roots =
             real(usual.chain([home.own_root().path().into(), home.path().into()]).collect());
-        Self { user_homes, hermes_roots, own: home.path().canonicalize().unwrap_or_default() }
+        let own = home.path().canonicalize().unwrap_or_default();
+        Self { user_homes, hermes_roots, of_cards: Home::at(&own).board_workspaces(), own }
     }
 
     /// Fails unless a folder, given with its links resolved, can be shown whole.
@@ -45,7 +48,8 @@ impl ProtectedFolders {
             !PRIVATE_PARTS.iter().chain(&["home"]).any(|part| relative.starts_with(part))
         });
         let inside = self.hermes_roots.iter().any(|root| folder.starts_with(root));
-        ensure!(open_part || !inside, "{shown} is a private part of a Hermes home");
+        let is_of_card = folder.parent() == Some(&self.of_cards);
+        ensure!(open_part || is_of_card || !inside, "{shown} is a private part of a Hermes home");
         ensure!(!folder.join("sessions/journal.db").exists(), "{shown} is a Hermes home");
         Ok(())
     }

@@ -258,6 +258,21 @@ impl ProcessTracker {
     }
 }
 
+/// The agent, of any profile that shares a root with `home`, whose command a process is part of.
+pub fn agent_of_any_profile(home: &Home, pid: i32) -> Option<AgentId> {
+    let daemon = process::own_pid();
+    let line = std::iter::successors(ProcessInfo::of(pid), |info| ProcessInfo::of(info.parent));
+    line.take_while(|info| info.pid != daemon).find_map(|info| {
+        let marker = info.variable(AGENT_MARKER)?;
+        let mut parts = marker.split(':');
+        let (of_home, agent) = (parts.next()?, parts.nth(1)?);
+        // A person's own `!` command has a marker too, with another kind of id.
+        let prefixes = [AgentId::PREFIX, hermes_proto::ids::SessionId::PREFIX];
+        let is_agent = prefixes.iter().any(|prefix| agent.starts_with(prefix));
+        (is_agent && home.profiles().iter().any(|it| home_id(it) == of_home)).then(|| agent.into())
+    })
+}
+
 pub fn home_id(home: &Home) -> String {
     let path = home.path().canonicalize().unwrap_or_else(|_| home.path().to_owned());
     let digest = Sha256::digest(path.as_os_str().as_bytes());

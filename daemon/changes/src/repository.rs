@@ -1,4 +1,4 @@
-//! The user's repository: finding it, reading its references, and the one write to it, a new
+//! The user's repository: finding it, reading its references, and the one write to it, that of a
 //! branch.
 
 use std::collections::HashSet;
@@ -141,7 +141,8 @@ impl Repository {
         self.resolve("HEAD")
     }
 
-    pub fn check_new_branch(&self, name: &str) -> Result<()> {
+    /// Fails unless the branch can be made, or `may_exist` and be moved. Gives its commit if it exists.
+    pub fn branch_tip(&self, name: &str, may_exist: bool) -> Result<Option<String>> {
         let reference = format!("refs/heads/{name}");
         let valid = !name.starts_with('-')
             && name != "HEAD"
@@ -155,16 +156,35 @@ impl Repository {
             self.query_git()?.args(["for-each-ref", "--format=%(refname)", "refs/heads"]).line()?;
         let new = Path::new(&reference);
         let clashes = |old: &&str| new.starts_with(old) || Path::new(old).starts_with(new);
+        if may_exist && all.lines().any(|old| old == reference) {
+            // The files and the index of such a checkout would seem to undo the new commits.
+            let linked = self.common_dir.join("worktrees");
+            let linked = disk::names(&linked).into_iter().map(|name| linked.join(name));
+            let is_on_it = |git_dir: PathBuf| {
+                short_text(&git_dir.join("HEAD")).is_ok_and(|it| it == format!("ref: {reference}"))
+            };
+            ensure!(
+                !linked.chain([self.common_dir.clone()]).any(is_on_it),
+                "the branch {name} is checked out; name another, or none to change the working tree"
+            );
+            return self.resolve(&reference);
+        }
         match all.lines().find(clashes).and_then(|old| old.strip_prefix("refs/heads/")) {
             Some(old) => bail!("the branch {old} exists already; choose another name"),
-            None => Ok(()),
+            None => Ok(None),
         }
     }
 
-    /// Adds the packs in `packs`, and then the branch. It writes the files itself, since git would
-    /// run hooks.
-    pub fn add_branch(&self, name: &str, commit: &str, packs: &Path) -> Result<()> {
-        self.check_new_branch(name)?;
+    /// Adds the packs in `packs`, and then makes the branch or moves it on from `tip`. It writes the
+    /// files itself, since git would run hooks.
+    pub fn add_branch(
+        &self,
+        name: &str,
+        (tip, commit): (Option<&str>, &str),
+        packs: &Path,
+    ) -> Result<()> {
+        let now = self.branch_tip(name, tip.is_some())?;
+        ensure!(now.as_deref() == tip, "the branch {name} has moved meanwhile; try again");
         let mut files = disk::names(packs);
         // An index makes its pack visible.
         files.sort_by_key(|file| file.ends_with(".idx"));

@@ -25,7 +25,46 @@ const TOOLSETS: &[(&str, &[&str])] = &[
     ("cronjob", &["cronjob"]),
     ("session_search", &["session_search"]),
     ("messaging", &["send_message"]),
+    (
+        KANBAN,
+        &[
+            "kanban_show",
+            "kanban_list",
+            "kanban_create",
+            "kanban_complete",
+            "kanban_block",
+            "kanban_unblock",
+            "kanban_comment",
+            "kanban_link",
+            "kanban_attach",
+            "kanban_attachments",
+        ],
+    ),
 ];
+
+pub const KANBAN: &str = "kanban";
+pub const KANBAN_WORKER: &str = "kanban-worker";
+pub const KANBAN_REVIEWER: &str = "kanban-reviewer";
+
+/// The toolsets that the board gives its runs. Nobody else has a use for them.
+const OF_RUNS: &[(&str, &str)] = &[
+    (
+        KANBAN_WORKER,
+        "kanban_show kanban_list kanban_create kanban_complete kanban_block kanban_comment \
+         kanban_link kanban_attach kanban_attachments kanban_request_review",
+    ),
+    (
+        KANBAN_REVIEWER,
+        "kanban_show kanban_complete kanban_request_changes kanban_block kanban_comment read_file \
+         search_files terminal process skills_list skill_view",
+    ),
+];
+
+/// The board's tools that a run's session holds, so that its subagent can be given them.
+pub fn of_board_sessions() -> impl Iterator<Item = String> {
+    let all = OF_RUNS.iter().flat_map(|(_, tools)| tools.split_whitespace());
+    all.filter(|tool| tool.starts_with(KANBAN)).map(str::to_owned)
+}
 
 /// Each composite toolset, with the toolsets that it includes.
 const COMPOSITES: &[(&str, &str)] = &[
@@ -45,7 +84,7 @@ const PLATFORMS: &str = "bluebubbles cron dingtalk discord email feishu gateway 
 
 /// Names that a config of the Python program may hold, and that add no tools here.
 const EMPTY: &str = "browser computer_use context_engine discord discord_admin feishu_doc \
-    feishu_drive homeassistant image_gen kanban no_mcp project spotify tts video video_gen vision \
+    feishu_drive homeassistant image_gen no_mcp project spotify tts video video_gen vision \
     x_search yuanbao";
 
 const CHILD_DEFAULT: &[&str] = &["terminal", "file", "web"];
@@ -146,6 +185,8 @@ pub fn tools_of(name: &str) -> Option<Vec<&str>> {
     let among = |names: &str, name: &str| names.split_whitespace().any(|known| known == name);
     if let Some((_, tools)) = TOOLSETS.iter().find(|(known, _)| *known == name) {
         Some(tools.to_vec())
+    } else if let Some((_, tools)) = OF_RUNS.iter().find(|(known, _)| *known == name) {
+        Some(tools.split_whitespace().collect())
     } else if let Some((_, parts)) = COMPOSITES.iter().find(|(known, _)| *known == name) {
         Some(parts.split_whitespace().filter_map(tools_of).flatten().collect())
     } else if name.strip_prefix("hermes-").is_some_and(|platform| among(PLATFORMS, platform)) {

@@ -2,6 +2,7 @@
 //! It must not know of models, backends or tools, and decides nothing about a session.
 
 mod batch;
+mod board;
 mod chats;
 mod cron;
 mod export;
@@ -32,6 +33,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::StoredEvent;
+pub use self::board::{BoardExtras, CardEventQuery};
 pub use self::chats::{Chat, ChatSubscription, ChatUpdate};
 pub use self::cron::CronRun;
 pub use self::file_views::SeenFiles;

@@ -19,6 +19,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/3.sql")),
     M::up(include_str!("migrations/4.sql")),
     M::up(include_str!("migrations/5.sql")),
+    M::up(include_str!("migrations/6.sql")),
 ];
 
 /// How long another program's lock is waited out before a write counts as failed.

@@ -136,6 +136,19 @@ pub fn for_child(inputs: &PromptInputs, spec: &AgentSpec) -> Prompt {
     }
 }
 
+/// A card's run stands for its profile, so unlike other subagents it has the persona and the notes.
+pub fn for_card(inputs: &PromptInputs, spec: &AgentSpec) -> Prompt {
+    let Prompt { system, briefing } = for_child(inputs, spec);
+    let soul =
+        project::read_capped(&inputs.home.join("SOUL.md"), project::allowance(inputs.config));
+    let notes = [
+        remembered(inputs, MemoryTarget::Memory, "Your notes from earlier sessions"),
+        remembered(inputs, MemoryTarget::User, "What you know about the user"),
+    ];
+    let system = soul.into_iter().chain(system).chain(notes.into_iter().flatten()).collect();
+    Prompt { system, briefing }
+}
+
 fn worktree_bounds(inputs: &PromptInputs) -> Option<WorktreeBounds> {
     WorktreeBounds::containing(inputs.home, inputs.workspace).ok().flatten()
 }

@@ -9,6 +9,7 @@ use hermes_home::project::excerpt;
 use hermes_model::{Endpoint, Failure};
 use hermes_proto::history::{Message, UserKind};
 use hermes_sys::tasks;
+use hermes_proto::session::Source;
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
@@ -146,6 +147,9 @@ impl Runner {
                     system: [prompt::for_root(&inputs), prompt::for_source(source)].concat(),
                     briefing: Vec::new(),
                 },
+                Some(_) if source == Source::Board && spec.depth == 1 => {
+                    prompt::for_card(&inputs, &spec)
+                }
                 Some(_) => prompt::for_child(&inputs, &spec),
             };
             (prompt, named_agents::additions(&inputs, &spec, is_first))

@@ -21,6 +21,8 @@ pub struct Caller {
     pub(super) actor: Actor,
     /// The key of the chat that a chat user writes in.
     chat: Option<String>,
+    /// The process at the other end of the socket.
+    pub(super) pid: Option<i32>,
 }
 
 /// Who may make a request.
@@ -42,16 +44,26 @@ impl Api {
     pub fn process_caller(&self, pid: Option<i32>) -> Caller {
         let agent = pid.and_then(|pid| self.sessions.services.backends.agent_of(pid));
         let agent = agent.filter(|marker| !self.shells.contains(marker));
-        Caller { api: self.clone(), actor: agent.map_or(Actor::Person, Actor::Agent), chat: None }
+        Caller {
+            api: self.clone(),
+            actor: agent.map_or(Actor::Person, Actor::Agent),
+            chat: None,
+            pid,
+        }
     }
 
     pub fn chat_caller(&self, chat: &str, is_owner: bool) -> Caller {
-        Caller { api: self.clone(), actor: Actor::ChatUser { is_owner }, chat: Some(chat.into()) }
+        Caller {
+            api: self.clone(),
+            actor: Actor::ChatUser { is_owner },
+            chat: Some(chat.into()),
+            pid: None,
+        }
     }
 
     /// Scheduled jobs act for the person, within the tools and the budget of each job.
     pub(super) fn scheduler_caller(&self) -> Caller {
-        Caller { api: self.clone(), actor: Actor::Person, chat: None }
+        Caller { api: self.clone(), actor: Actor::Person, chat: None, pid: None }
     }
 }
 

@@ -70,6 +70,7 @@ impl Caller {
 
     pub(super) async fn release(&self, _: Release) -> Result<Resumed, Error> {
         self.api.check_not_draining()?;
+        self.api.board().end_stop().await?;
         let active = self.journal().active_sessions().await?;
         self.sessions().in_each(active.iter().map(SessionRecord::id), Tree::release_all).await
     }

@@ -7,6 +7,7 @@
 mod approvals;
 mod archive;
 mod auth;
+mod board;
 mod caller;
 mod changes;
 mod chats;
@@ -44,14 +45,15 @@ use hermes_home::Home;
 use hermes_home::config::Settings;
 use hermes_journal::Journal;
 pub use hermes_journal::{
-    Button, Chat, ChatSubscription, ChatUpdate, CronRun, DeliveryResult, EventQuery,
-    OutboundMessage, QueuedMessage, StoredEvent,
+    Button, CardEventQuery, Chat, ChatSubscription, ChatUpdate, CronRun, DeliveryResult,
+    EventQuery, OutboundMessage, QueuedMessage, StoredEvent,
 };
 use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::methods::CreateSession;
 use tokio_util::sync::CancellationToken;
 
+pub use self::board::Board;
 pub use self::caller::{Access, Caller};
 pub use self::inbox::inbox_without_daemon;
 pub use self::methods::{ApiMethod, MethodRegistry, register_methods};
@@ -67,14 +69,15 @@ pub struct Api {
     sessions: Arc<Sessions>,
     /// False once it is known that `daemon stop` has left no agent paused.
     may_hold_work: Arc<AtomicBool>,
+    board: Arc<board::BoardStore>,
     shells: Arc<shell::PersonShells>,
     paths: Arc<path_completion::PathIndexes>,
 }
 
 impl Api {
     pub fn new(sessions: Arc<Sessions>) -> Self {
-        let (shells, paths) = Default::default();
-        Self { sessions, may_hold_work: Arc::new(true.into()), shells, paths }
+        let (board, shells, paths) = Default::default();
+        Self { sessions, may_hold_work: Arc::new(true.into()), board, shells, paths }
     }
 
     pub fn home(&self) -> &Home {

@@ -46,6 +46,9 @@ impl Caller {
         let mut rights =
             for_root_in_project(config, servers, params.toolsets.as_deref()).map_err(invalid)?;
         rights.retain(|tool| allowed(tool));
+        if params.source == Some(Source::Board) {
+            rights.extend(hermes_core::toolsets::of_board_sessions());
+        }
         let backend = self.services().backends.check(&prepared.context.settings, &params.cwd);
         backend.await.map_err(Error::of_config)?;
         let in_worktree = params.worktree == Some(true);

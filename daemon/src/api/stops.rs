@@ -106,6 +106,8 @@ impl Caller {
 
     /// Stops idle sessions too: a background process outlives its root's turn, and its end wakes the root.
     pub(super) async fn stop_all(&self, _: StopAll) -> Result<Stopped, Error> {
+        // Otherwise the board would start its next cards in the place of those that are stopped.
+        self.api.board().hold_own_cards().await;
         // Read first, so that a session which such an end wakes meanwhile is on one of the lists.
         let agents = self.services().backends.agents();
         let roots = agents.iter().map(|agent| agent.as_str());

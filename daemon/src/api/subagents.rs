@@ -85,6 +85,29 @@ impl Caller {
             .ok_or_else(|| unknown_subagent(params.subagent_id.as_str()))
     }
 
+    pub(super) async fn wait_for_subagent(
+        &self,
+        params: WaitForSubagent,
+    ) -> Result<Subagent, Error> {
+        let (subagent_id, _) = self.subagent(&params.subagent_id, None).await?;
+        // A listener of the session itself would count as a client that attends to it.
+        let mut listener = self.api.events().listen(None);
+        loop {
+            let query = GetSubagent { subagent_id: subagent_id.clone(), session_id: None };
+            let found = self.get_subagent(query).await?;
+            let has_ended = !found.status.is_live();
+            if has_ended && params.wakes_board == Some(true) {
+                self.api.board().wake();
+            }
+            if has_ended || found.pause.as_ref().map(|it| &it.reason) != params.paused.as_ref() {
+                return Ok(found);
+            }
+            while let Ok(events) = listener.events.recv().await
+                && events.iter().all(|event| event.agent_id != subagent_id)
+            {}
+        }
+    }
+
     pub(super) async fn steer(&self, params: Steer) -> Result<Steered, Error> {
         let Steer { subagent_id, message, references, session_id, request_id } = params;
         let (subagent_id, session) = self.subagent(&subagent_id, session_id).await?;

@@ -272,6 +272,9 @@ async fn serve(
         nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
     }
     let api = Api::new(sessions.clone());
+    if hold {
+        api.board().note_stop();
+    }
     api.finish_rewinds().await;
     let gateway = Gateway::recover(api.clone()).await;
     let (shutdown, mut requests) = mpsc::unbounded_channel();
@@ -280,6 +283,7 @@ async fn serve(
         rpc::Server { api: api.clone(), gateway: gateway.clone(), holder, shutdown },
     ));
 
+    tasks::spawn(crate::frontends::board::serve(api.clone()));
     tasks::spawn(crate::frontends::cron::serve(api));
     systemd::ready(&sessions);
 

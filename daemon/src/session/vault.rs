@@ -32,7 +32,7 @@ struct VaultState {
 }
 
 impl Vault {
-    pub(super) fn variables(&self, session: &SessionId) -> Arc<Env> {
+    pub fn variables(&self, session: &SessionId) -> Arc<Env> {
         lock(&self.0).variables.get(session).cloned().unwrap_or_default()
     }
 

@@ -44,6 +44,7 @@ pub async fn enter(
         } else {
             family.with_predecessors(&spec.after)
         },
+        starts_from: spec.starts_from.clone(),
         reconciles,
         // Predecessors without a worktree have changed the parent's files since the first began.
         shared: is_first_run

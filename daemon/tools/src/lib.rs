@@ -11,6 +11,7 @@ pub mod hooks;
 pub mod mcp;
 pub mod memory_store;
 pub mod output_schema;
+pub mod peer;
 mod registry;
 pub mod root_tools;
 pub mod schedule;

@@ -121,7 +121,7 @@ pub struct Card {
     /// The card whose worker made it, or that it was split from. It spends from that card's budget.
     #[serde(skip_serializing_if = "is_default")]
     pub made_by: Option<CardId>,
-    /// It was imported, and starts nothing until it is released.
+    /// It starts nothing until it is released. An import holds cards, as does `daemon.stop_all`.
     #[serde(skip_serializing_if = "is_default")]
     pub held: bool,
     /// Why it is blocked or scheduled.

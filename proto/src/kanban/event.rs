@@ -43,6 +43,7 @@ macro_rules! kinds {
 kinds! {
     CREATED = "created",
     IMPORTED = "imported",
+    HELD = "held",
     RELEASED = "released",
     SPECIFIED = "specified",
     DECOMPOSED = "decomposed",
@@ -65,6 +66,7 @@ kinds! {
     DEPENDENCY_WAIT = "dependency_wait",
     BLOCK_LOOP_DETECTED = "block_loop_detected",
     RECLAIMED = "reclaimed",
+    STOPPED = "stopped",
     FAILED = "failed",
     TIMED_OUT = "timed_out",
     SPAWN_FAILED = "spawn_failed",

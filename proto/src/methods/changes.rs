@@ -33,6 +33,10 @@ params! {
         pub ids: Vec<String>,
         /// Commits the work to this new branch instead.
         pub branch: Option<String>,
+        /// If `branch` exists, and is not checked out, the work goes on top of it.
+        pub extend_branch: Option<bool>,
+        /// On a branch, the work of each subagent becomes one commit with this message.
+        pub message: Option<String>,
         /// A command that must succeed on the combined files first.
         pub check: Option<String>,
         /// After a conflict or a failed check, spawns a subagent to fix it.

@@ -33,6 +33,14 @@ params! {
         pub session_id: Option<SessionId>,
     }
 
+    /// Answers once the subagent has ended, or the reason for its pause differs from `paused`.
+    pub struct WaitForSubagent {
+        pub subagent_id: AgentId,
+        pub paused: Option<String>,
+        /// Its end starts the default profile's daemon, if that has died.
+        pub wakes_board: Option<bool>,
+    }
+
     /// Queues a message that a subagent reads at its next tool boundary.
     pub struct Steer {
         pub subagent_id: AgentId,

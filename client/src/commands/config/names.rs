@@ -24,6 +24,13 @@ const PYTHON_KEYS: &[(&str, &str)] = &[
     ),
     ("model", "api_mode"),
     (
+        "kanban",
+        "auto_decompose auto_decompose_per_tick auto_promote_children auto_subscribe_on_create \
+         default_workdir dispatch_in_gateway dispatch_interval_seconds \
+         dispatch_stale_timeout_seconds max_spawn notify_in_gateway orchestrator_profile \
+         reconcile_orphans review_dispatch worker_log_backup_count worker_log_rotate_bytes",
+    ),
+    (
         "cron",
         "chronos max_parallel_jobs mirror_delivery provider script_timeout_seconds session_db_timeout_seconds wrap_response",
     ),

@@ -38,6 +38,7 @@ sections! {
         skills: Skills,
         approvals: Approvals,
         cron: Cron,
+        kanban: Kanban,
         chat: Chat,
         power: Power,
         undo: Undo,
@@ -355,6 +356,15 @@ sections! {
     Cron {
         output_retention: usize = 50,
         script_timeout_seconds: u64 = 3600,
+    }
+
+    Kanban {
+        max_in_progress: usize [1..] = 10,
+        max_in_progress_per_profile: Option<usize>,
+        failure_limit: u32 [1..] = 2,
+        default_assignee: Option<String>,
+        /// This is read from the profile of the agent that assigns, and the rest from the default one.
+        assignable: Vec<String>,
     }
 
     Power {

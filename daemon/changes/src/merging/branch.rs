@@ -23,11 +23,10 @@ impl MergeJob {
         outcome: &mut MergeOutcome,
     ) -> Result<()> {
         let (store, worktrees) = (&work.target.store, &self.merges.worktrees);
-        store
-            .repository
-            .check_new_branch(name)
-            .map_err(|error| Error::invalid(format!("{error:#}")))?;
-        let head = store.repository.head()?;
+        let extends = self.params.extend_branch == Some(true);
+        let tip = store.repository.branch_tip(name, extends);
+        let tip = tip.map_err(|error| Error::invalid(format!("{error:#}")))?;
+        let head = tip.clone().or(store.repository.head()?);
         let onto = FileTree { tree: store.tree_of(head.as_deref())?, ..FileTree::default() };
         let cleaned = work.taken.iter().map(|worktree| {
             CleanedWork::of(converters, worktree, worktrees.git_dir_of(worktree), &onto.tree)
@@ -40,7 +39,7 @@ impl MergeJob {
             outcome.merged.notes.push(note.into());
             return Ok(());
         }
-        for Worktree { id, bounds, .. } in &work.taken {
+        for Worktree { id, bounds, .. } in work.taken.iter().filter(|_| tip.is_none()) {
             let inherited = bounds.start.inherited.iter().map(|(earlier, _)| earlier);
             for earlier in inherited.filter(|earlier| !work.all().any(|it| it.id == **earlier)) {
                 outcome.merged.notes.push(format!(
@@ -52,7 +51,7 @@ impl MergeJob {
             converters,
             head.as_deref(),
             &cleaned,
-            &self.family,
+            (&self.family, self.params.message.as_deref()),
             &mut outcome.merged.notes,
         )?;
         let lfs_sources = work.taken.iter().filter_map(|worktree| worktrees.git_dir_of(worktree));
@@ -113,7 +112,7 @@ impl MergeJob {
         };
         outcome.merged = self.merges.receipts.add_branch(receipt, || {
             lfs_sources.iter().try_for_each(|source| store.repository.add_lfs_objects(source))?;
-            store.repository.add_branch(name, &commit, packs.path())
+            store.repository.add_branch(name, (tip.as_deref(), &commit), packs.path())
         })?;
         Ok(())
     }

@@ -199,11 +199,12 @@ fn merge(
 }
 
 /// Makes the commits on top of `head`, and returns the last. The work has been found to combine.
+/// With a `chosen` message, each run becomes one commit.
 pub fn build(
     converters: &Converters<'_>,
     head: Option<&str>,
     all: &[CleanedWork],
-    family: &SessionAgents,
+    (family, chosen): (&SessionAgents, Option<&str>),
     notes: &mut Vec<String>,
 ) -> Result<String> {
     let store = converters.store;
@@ -220,16 +221,17 @@ pub fn build(
                     .env(&format!("GIT_COMMITTER_{part}"), value);
             }
         }
-        anyhow::Ok(
-            String::from_utf8(git.run_with_input(message(family, worktree)?.as_bytes())?)?
-                .trim()
-                .to_owned(),
-        )
+        let text = match chosen {
+            Some(text) => format!("{}\n", text.trim_end().replace('\0', "")),
+            None => message(family, worktree)?,
+        };
+        anyhow::Ok(String::from_utf8(git.run_with_input(text.as_bytes())?)?.trim().to_owned())
     };
     for CleanedWork { worktree, commits } in all {
         for (number, base, result) in worktree.open_runs() {
             let onto = tree.clone();
-            for (own, files) in commits.iter().filter(|_| number == worktree.earlier.len()) {
+            let keeps_own = chosen.is_none() && number == worktree.earlier.len();
+            for (own, files) in commits.iter().filter(|_| keeps_own) {
                 let (next, conflicts) = merge(converters, [&base.tree, &onto, files], worktree)?;
                 if !conflicts.is_empty() {
                     let id = &worktree.id;

@@ -11,7 +11,7 @@ use hermes_proto::env::Env;
 use hermes_proto::error::Error;
 use hermes_proto::hint::HERMES;
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::subagent::Task;
+use hermes_proto::subagent::{StartingWork, Task};
 use hermes_sys::sync::lock;
 
 use super::{
@@ -31,6 +31,8 @@ pub struct WorktreeSpec {
     pub within: Vec<AgentId>,
     /// It starts with the work of these subagents, the earliest first.
     pub sources: Vec<AgentId>,
+    /// It also starts with this work of other sessions.
+    pub starts_from: Vec<StartingWork>,
     /// It replaces its sources, and starts with their conflicts.
     pub reconciles: bool,
     /// Worktrees with one key start from the same state of the parent's files.
@@ -118,6 +120,8 @@ impl Worktrees {
         if let Some(first) = sources.first().filter(|_| spec.reconciles) {
             spec.within.clone_from(&first.within);
         }
+        // It is read before the parent's files, so that work which lands meanwhile is in one of them.
+        let starting = self.starting_work(&store, &spec.starts_from)?;
         let parent = self.parent(&spec.session, &spec.within)?;
         let parent = parent
             .as_ref()
@@ -127,7 +131,7 @@ impl Worktrees {
         let present = self.parents_files(&store, &parent, key, spec.size_limit)?;
 
         let converters = Converters::new(&store, &settings, false, None);
-        let (mut base, mut inherited) = (present, Vec::new());
+        let (mut base, mut inherited) = starting.base(&store, &converters, present)?;
         if !spec.reconciles {
             let conflicts;
             (base, conflicts) = converters.combine_all(&base, &sources)?;
@@ -146,7 +150,8 @@ impl Worktrees {
         }
         let runs = earlier.clone().map(Worktree::into_runs).unwrap_or_default();
         // It starts with its own earlier work, if the merge of that was undone.
-        let own = Vec::from_iter(earlier.filter(|earlier| !earlier.merged));
+        let own = earlier.or(starting.continued).filter(|earlier| !earlier.merged);
+        let own = Vec::from_iter(own);
         let files = converters.combine_all(&base, if own.is_empty() { &sources } else { &own })?.0;
         let mut checkout = store.check_out(CheckoutSpec {
             id: &spec.id,

@@ -18,6 +18,7 @@ mod pruning;
 mod relocation;
 mod removal;
 mod sparse;
+mod starting_work;
 mod state;
 mod store;
 mod trash;

@@ -14,7 +14,8 @@ impl Kanban {
         let slug = slug.map(str::trim).filter(|slug| !slug.is_empty());
         let slug = slug.or(self.header.current.as_deref()).unwrap_or(DEFAULT_BOARD).to_lowercase();
         if slug != DEFAULT_BOARD && !self.header.boards.contains_key(&slug) {
-            let error = Error::new(Kind::NotFound, format!("unknown board `{}`", one_line(&slug, 64)));
+            let error =
+                Error::new(Kind::NotFound, format!("unknown board `{}`", one_line(&slug, 64)));
             return Err(error.with_hint("kanban boards list", "shows them"));
         }
         Ok(slug)
@@ -124,7 +125,9 @@ impl Kanban {
         let closed = self.cards_of(board).map(|card| &card.view).filter(|it| !it.status.is_open());
         let closed = closed.filter(|card| card.current_run_id.is_none());
         closed
-            .map(|it| (it.id.clone(), it.status == CardStatus::Archived && !needed.contains(&it.id)))
+            .map(|it| {
+                (it.id.clone(), it.status == CardStatus::Archived && !needed.contains(&it.id))
+            })
             .collect()
     }
 }

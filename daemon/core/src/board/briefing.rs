@@ -50,11 +50,15 @@ impl Kanban {
             format!("{profile}, {}: {}", run.status, Vec::from_iter(texts).join("\n"))
         });
         let carried = card.holder.as_ref().filter(|_| card.view.unlanded).map(|_| {
-            "The earlier work on this card is in your files. Mend any conflict markers in it.".into()
+            "The earlier work on this card is in your files. Mend any conflict markers in it."
+                .into()
         });
         let failed = card.view.landing.as_ref().filter(|landing| landing.status.is_failure());
         join([
-            Some(format!("Your task is the card {id} of the board `{}`. {WORKER}", card.view.board)),
+            Some(format!(
+                "Your task is the card {id} of the board `{}`. {WORKER}",
+                card.view.board
+            )),
             self.parents(card),
             section("Earlier attempts", attempts),
             carried,
@@ -73,7 +77,9 @@ impl Kanban {
         };
         let has_waited = last.is_some_and(|run| run.outcome == Some(RunOutcome::Blocked));
         join([
-            Some(format!("The card {id} is yours again. Carry on, and give your whole report anew.")),
+            Some(format!(
+                "The card {id} is yours again. Carry on, and give your whole report anew."
+            )),
             last.and_then(|run| run.error.as_deref())
                 .map(|error| format!("Your last run failed: {}", short(error))),
             has_waited.then(|| "It was blocked, and no longer is.".into()),
@@ -88,7 +94,8 @@ impl Kanban {
         let card = &self[id];
         let work = card.runs_of(RunRole::Work).next_back();
         let check = work.and_then(|run| run.check.as_ref()).map(|verdict| {
-            let (command, output) = (verdict.command.as_deref().unwrap_or_default(), &verdict.output);
+            let (command, output) =
+                (verdict.command.as_deref().unwrap_or_default(), &verdict.output);
             let how = if verdict.passed { "passed" } else { "failed" };
             format!("## Check\n`{command}` {how}, and printed:\n{}", quoted(output))
         });
@@ -97,7 +104,10 @@ impl Kanban {
             true => {
                 let report = card.last_report().and_then(|run| run.summary.as_deref());
                 let report = ends(report.unwrap_or_default(), DIFF_BYTES, "shortened");
-                format!("## The work\nNo change to a file is known. Its result is:\n{}", quoted(&report))
+                format!(
+                    "## The work\nNo change to a file is known. Its result is:\n{}",
+                    quoted(&report)
+                )
             }
             false => {
                 let diff = ends(diff, DIFF_BYTES, "shortened; read the files");
@@ -126,7 +136,7 @@ impl Kanban {
             let files = parent.attachments.iter().map(|file| file.stored_path.display());
             let lines = [
                 Some(format!("{} ({}): {}", view.id, view.status, view.title)),
-                summary.map(|summary| quoted(&short(summary)).to_string()),
+                summary.map(|summary| quoted(&short(summary))),
                 metadata.map(|metadata| format!("Metadata: {}", short(&metadata.to_string()))),
                 folder.map(|folder| format!("Its folder: {}", folder.display())),
             ];

@@ -108,7 +108,8 @@ impl CardRecord {
     pub fn task_budget(&self) -> Budget {
         let Some((run, open)) = self.open_run() else { return Budget::default() };
         let mut grant = amounts(open.grant);
-        grant[2] = grant[2].min(self.view.max_runtime_seconds.map_or(f64::INFINITY, |it| it as f64));
+        grant[2] =
+            grant[2].min(self.view.max_runtime_seconds.map_or(f64::INFINITY, |it| it as f64));
         let (tokens, seconds) = self.spent_in(run.session_id.as_ref());
         budget(each(grant, spent(tokens, seconds), |grant, spent| grant + spent))
     }

@@ -117,7 +117,9 @@ impl Kanban {
             return None;
         }
         let (detail, action) = match card.view.held {
-            true => ("it starts only when you say so", command(card)("release", "", "lets it start")),
+            true => {
+                ("it starts only when you say so", command(card)("release", "", "lets it start"))
+            }
             false => ("the daemon was stopped", Hint::new("daemon start", "sets it going")),
         };
         Some(warning(DiagnosticKind::Held, "is held", detail, [action]))

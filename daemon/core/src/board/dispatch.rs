@@ -148,7 +148,9 @@ impl Kanban {
             match card.open_run() {
                 // A run that has not begun is work that a stop has held up.
                 Some((run, open))
-                    if self.is_held(card) && run.subagent_id.is_none() && open.stopping.is_none() => {}
+                    if self.is_held(card)
+                        && run.subagent_id.is_none()
+                        && open.stopping.is_none() => {}
                 Some((run, _)) => jobs.push(Job::Run(id.clone(), run.id)),
                 None if card.to_discard.is_empty() => {}
                 None => jobs.push(Job::Discard(id.clone())),
@@ -162,7 +164,9 @@ impl Kanban {
     /// call is known to be this card's. Returns false if the run is no longer wanted.
     pub fn note_session(&mut self, id: &CardId, session: SessionId, folder: PathBuf) -> bool {
         let card = self.edit(id);
-        card.view.workspace_path.get_or_insert_with(|| folder.clone());
+        if card.view.workspace_kind == WorkspaceKind::Scratch {
+            card.view.workspace_path = Some(folder.clone());
+        }
         let Some((run, open)) = card.open_run_mut().filter(|(_, open)| open.stopping.is_none())
         else {
             return false;

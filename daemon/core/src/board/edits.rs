@@ -251,7 +251,8 @@ impl Kanban {
         };
         let chats = &mut self.edit(id).chats;
         let place = chats.iter().position(|it| {
-            (it.platform, &it.chat_id, &it.thread_id) == (new.platform, &new.chat_id, &new.thread_id)
+            (it.platform, &it.chat_id, &it.thread_id)
+                == (new.platform, &new.chat_id, &new.thread_id)
         });
         let chat = match (place, params.remove == Some(true)) {
             (Some(place), true) => {

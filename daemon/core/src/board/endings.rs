@@ -46,7 +46,8 @@ impl Kanban {
         let earlier = self[id].spent_in(run.session_id.as_ref()).0;
         run.tokens = report.session_tokens.map(|total| since(total, earlier)).unwrap_or_default();
         (run.outcome, run.ended_at, run.paused) = (Some(outcome), Some(self.now), None);
-        run.status = if outcome == RunOutcome::Completed { "done" } else { outcome.as_str() }.into();
+        run.status =
+            if outcome == RunOutcome::Completed { "done" } else { outcome.as_str() }.into();
         run.error = report.error.clone();
         let said = report.entry.as_ref().map(|it| ends(&it.summary, MAX_TEXT_BYTES, "shortened"));
         if let Some(entry) = &report.entry {
@@ -78,7 +79,13 @@ impl Kanban {
     }
 
     /// Records where the work is, and returns whether its author has missed a comment.
-    fn note_work(&mut self, id: &CardId, run: &CardRun, open: &OpenRun, report: &RunReport) -> bool {
+    fn note_work(
+        &mut self,
+        id: &CardId,
+        run: &CardRun,
+        open: &OpenRun,
+        report: &RunReport,
+    ) -> bool {
         let card = self.edit(id);
         if report.author_is_gone {
             card.author = None;

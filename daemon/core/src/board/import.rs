@@ -70,10 +70,22 @@ impl Kanban {
     }
 
     fn import_card(&mut self, board: &str, task: ImportedCard, environment: Option<String>) {
-        let ImportedCard { task, idempotency_key, comments, events, runs, attachments, subscriptions } = task;
+        let ImportedCard {
+            task,
+            idempotency_key,
+            comments,
+            events,
+            runs,
+            attachments,
+            subscriptions,
+        } = task;
         let id = &task.id.clone();
         let view = Card {
-            status: if task.status == CardStatus::Running { CardStatus::Ready } else { task.status },
+            status: if task.status == CardStatus::Running {
+                CardStatus::Ready
+            } else {
+                task.status
+            },
             board: board.into(),
             held: task.status.is_open(),
             made_by: None,
@@ -84,12 +96,14 @@ impl Kanban {
             ..task
         };
         let mut card = CardRecord { view, idempotency_key, environment, ..CardRecord::default() };
-        card.comments = comments.into_iter().map(|view| CommentRecord { view, run: None }).collect();
+        card.comments =
+            comments.into_iter().map(|view| CommentRecord { view, run: None }).collect();
         let mut run_ids = HashMap::new();
         for mut view in runs {
             self.header.last_run += 1;
             run_ids.insert(view.id, RunId(self.header.last_run));
-            (view.id, view.session_id, view.subagent_id) = (RunId(self.header.last_run), None, None);
+            (view.id, view.session_id, view.subagent_id) =
+                (RunId(self.header.last_run), None, None);
             if view.ended_at.is_none() {
                 (view.ended_at, view.outcome) = (Some(self.now), Some(RunOutcome::Reclaimed));
                 view.status = RunOutcome::Reclaimed.to_string();
@@ -116,7 +130,8 @@ impl Kanban {
     ) {
         for attachment in attachments {
             self.header.last_attachment += 1;
-            let own = Attachment { id: self.header.last_attachment, task_id: id.clone(), ..attachment };
+            let own =
+                Attachment { id: self.header.last_attachment, task_id: id.clone(), ..attachment };
             self.edit(id).attachments.push(own);
         }
         // A chat has heard of the card's past already.

@@ -245,7 +245,8 @@ impl Kanban {
     pub(super) fn put_aside(&mut self, id: &CardId, status: CardStatus, reason: Option<String>) {
         let card = self.edit(id);
         let was_aside = matches!(card.view.status, Blocked | Scheduled | Triage);
-        card.returns_to_review = card.view.status == Review || (was_aside && card.returns_to_review);
+        card.returns_to_review =
+            card.view.status == Review || (was_aside && card.returns_to_review);
         self.set_status(id, status);
         self.edit(id).view.reason = reason;
     }

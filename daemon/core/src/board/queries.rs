@@ -20,7 +20,8 @@ impl Kanban {
         let with_archived = query.archived == Some(true) || query.status.is_some();
         let mut cards = Vec::from_iter(self.cards_of(&board).filter(|card| {
             let view = &card.view;
-            let fits = |wanted: &Option<String>, own: &Option<String>| wanted.is_none() || wanted == own;
+            let fits =
+                |wanted: &Option<String>, own: &Option<String>| wanted.is_none() || wanted == own;
             (with_archived || view.status != CardStatus::Archived)
                 && query.status.is_none_or(|status| status == view.status)
                 && ids.as_ref().is_none_or(|ids| ids.contains(&view.id))
@@ -89,10 +90,12 @@ impl Kanban {
                 let counts = stats.by_assignee.entry(name.clone()).or_default();
                 *counts.entry(view.status).or_default() += 1;
             }
-            let age = (view.status == CardStatus::Ready).then(|| self.now.saturating_sub(view.created_at));
+            let age = (view.status == CardStatus::Ready)
+                .then(|| self.now.saturating_sub(view.created_at));
             stats.oldest_ready_age_seconds = stats.oldest_ready_age_seconds.max(age);
         }
-        let names = BTreeSet::from_iter(self.settings.profiles.iter().chain(stats.by_assignee.keys()));
+        let names =
+            BTreeSet::from_iter(self.settings.profiles.iter().chain(stats.by_assignee.keys()));
         let assignee = |name: &String| Assignee {
             name: name.clone(),
             on_disk: self.settings.profiles.contains(name),

@@ -134,7 +134,7 @@ pub struct Placement {
     pub profile: String,
     pub model: Option<String>,
     pub provider: Option<String>,
-    /// None for the board's own scratch folder.
+    /// None for a scratch folder that is yet to be made.
     pub folder: Option<PathBuf>,
     /// The parents whose work its worktree started from.
     pub parents: Vec<CardId>,

@@ -50,6 +50,8 @@ pub struct AgentSpec {
     /// The subagents whose work its worktree starts with, conflicts and all, and replaces.
     #[serde(skip_serializing_if = "is_default")]
     pub reconciles: Vec<AgentId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts_from: Vec<hermes_proto::subagent::StartingWork>,
     pub setup: Option<String>,
     /// The named agent that it is, whose definition gave the next three fields at the spawn.
     #[serde(skip_serializing_if = "is_default")]

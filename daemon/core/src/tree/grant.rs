@@ -60,6 +60,7 @@ impl Tree {
             check_retries: task.check_retries.unwrap_or(limits.check_retries),
             worktree: task.worktree == Some(true),
             reconciles: task.reconciles.clone(),
+            starts_from: task.starts_from.clone(),
             setup: filled(&task.setup),
             agent: task.agent.clone(),
             instructions: definition.map(|it| it.instructions.clone()),
@@ -98,6 +99,7 @@ impl Tree {
     }
 
     fn check_rights_of_model(&self, parent: AgentIndex, spec: &AgentSpec) -> Result<()> {
+        ensure!(spec.starts_from.is_empty(), "only a person may give `starts_from`");
         for (field, command) in [("check", &spec.check), ("setup", &spec.setup)] {
             let may_run = command.is_none() || self[parent].spec.rights.contains("terminal");
             ensure!(may_run, "`{field}` runs a command, and you lack the `terminal` tool");

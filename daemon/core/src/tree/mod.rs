@@ -50,6 +50,7 @@ pub use self::changes::NewCommands;
 pub use self::commands::SessionUpdate;
 pub use self::fork::ForkSpec;
 pub use self::jobs::JobGrant;
+pub(crate) use self::pipeline::check_order;
 use crate::batch::{Batch, Snapshot, Write};
 use crate::hooks::{HookFacts, Occasion};
 use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord};

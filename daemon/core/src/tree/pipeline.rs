@@ -66,7 +66,7 @@ impl Tree {
 }
 
 /// Refuses an `after` that names no task, or that no order could satisfy.
-pub(super) fn check_order(tasks: &[Task]) -> Result<()> {
+pub(crate) fn check_order(tasks: &[Task]) -> Result<()> {
     let after = |index: usize| tasks[index].after.as_deref().unwrap_or_default();
     let mut successors = vec![Vec::new(); tasks.len()];
     for index in 0..tasks.len() {

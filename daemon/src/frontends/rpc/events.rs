@@ -3,7 +3,9 @@
 use hermes_proto::error::Error;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::ids::{AgentId, SessionId};
-use hermes_proto::methods::{Subscribe, SubscribeAll, SubscribeOutput, Subscription};
+use hermes_proto::methods::{
+    Subscribe, SubscribeAll, SubscribeCards, SubscribeOutput, Subscription,
+};
 use jsonrpsee::core::SubscriptionError;
 use jsonrpsee::core::server::{Extensions, PendingSubscriptionSink, SubscriptionSink};
 use jsonrpsee::types::Params;
@@ -20,6 +22,7 @@ pub fn register(table: &mut MethodTable) {
     subscription::<Subscribe, _>(table, one_session);
     subscription::<SubscribeAll, _>(table, all_sessions);
     subscription::<SubscribeOutput, _>(table, running_output);
+    subscription::<SubscribeCards, _>(table, super::card_events::follow);
 }
 
 fn subscription<S: Subscription, F: Future<Output = SubscriptionResult> + Send + 'static>(

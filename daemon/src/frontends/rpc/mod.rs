@@ -1,5 +1,6 @@
 //! The socket: a frontend that turns JSON-RPC into calls of the API, and events back.
 
+mod card_events;
 mod connection;
 mod daemon;
 mod events;

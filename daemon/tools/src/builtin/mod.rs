@@ -4,6 +4,7 @@ mod clarify;
 mod cronjob;
 pub mod delegate_task;
 mod execute_code;
+mod kanban;
 mod memory;
 pub(crate) mod patch;
 mod process;
@@ -43,4 +44,16 @@ pub(crate) const TOOLS: &[&dyn Tool] = &[
     &skill_view::SkillView,
     &skill_manage::SkillManage,
     &send_message::SendMessage,
+    &kanban::KanbanTool::Show,
+    &kanban::KanbanTool::List,
+    &kanban::KanbanTool::Create,
+    &kanban::KanbanTool::Complete,
+    &kanban::KanbanTool::Block,
+    &kanban::KanbanTool::Unblock,
+    &kanban::KanbanTool::Comment,
+    &kanban::KanbanTool::Link,
+    &kanban::KanbanTool::Attach,
+    &kanban::KanbanTool::Attachments,
+    &kanban::KanbanTool::RequestReview,
+    &kanban::KanbanTool::RequestChanges,
 ];

@@ -16,9 +16,7 @@ params! {
     pub struct OnBehalfOf {
         pub profile: String,
         pub session_id: SessionId,
-        /// The `kanban.assignable` of its profile.
-        pub assignable: Option<Vec<String>>,
-        /// Its session has a budget.
+        /// Its session has a budget, so unless it is a worker, the cards that it makes are held.
         pub budgeted: Option<bool>,
     }
 
@@ -97,6 +95,11 @@ params! {
         pub request_id: Option<String>,
     }
 
+    /// Holds the cards of all boards that wait for a profile, until they are released.
+    pub struct HoldCards {
+        pub profile: String,
+    }
+
     /// Makes a child wait for a parent, or with `remove` no longer.
     pub struct LinkCards {
         pub board: Option<String>,
@@ -167,7 +170,7 @@ words! {
         RequestChanges = "request_changes",
         /// Lets a held card start.
         Release = "release",
-        /// Moves its work that has not landed to the trash, and archives it.
+        /// Deletes its work that has not landed, and archives it.
         Discard = "discard",
         Archive = "archive",
         /// Deletes an archived card.

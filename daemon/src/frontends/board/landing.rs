@@ -1,0 +1,103 @@
+//! Landing the first card in the queue, and deleting worktrees that cards no longer need. Both are
+//! done by the daemon that has the worktree.
+
+use hermes_core::board::{CardRecord, Kanban};
+use hermes_proto::error::Error;
+use hermes_proto::ids::CardId;
+use hermes_proto::kanban::{Landing, LandingStatus, Worker};
+use hermes_proto::methods::{Discard, Merge, MergeStatus, Merged};
+use hermes_proto::text::one_line;
+
+use super::run::may_pass;
+use crate::api::Board;
+
+pub async fn land_next(board: Board<'_>) -> Result<(), Error> {
+    let Some((id, refusal)) = board.read(|board| board.next_landing()).await? else {
+        return Ok(());
+    };
+    let card = board.find(&None, &id).await?;
+    let refused = |cause| Landing {
+        status: LandingStatus::Refused,
+        error: Some(cause),
+        ..Landing::default()
+    };
+    let landing = match (refusal, &card.holder) {
+        (Some(cause), _) => refused(cause),
+        (None, None) => Landing::default(),
+        (None, Some(holder)) => match merge(board, &card, holder).await {
+            Ok(merged) => Landing { profile: Some(holder.profile.clone()), ..outcome(merged) },
+            Err(error) if may_pass(&error) => return Err(error),
+            Err(error) => refused(error.to_string()),
+        },
+    };
+    let end = |board: &mut Kanban| {
+        board.end_landing(Landing { task_id: id, ..landing });
+        Ok(())
+    };
+    board.change(end).await
+}
+
+/// The request's id makes a merge that is asked for again answer as it did the first time.
+async fn merge(board: Board<'_>, card: &CardRecord, holder: &Worker) -> Result<Merged, Error> {
+    let (id, request) = (&card.view.id, card.landing_request.clone().unwrap_or_default());
+    let (subject, title) = (one_line(&card.view.title, 72), one_line(&card.view.title, usize::MAX));
+    let rest = if subject == title { String::new() } else { format!("{title}\n\n") };
+    let params = Merge {
+        ids: vec![holder.subagent_id.to_string()],
+        branch: request.branch,
+        extend_branch: Some(true),
+        message: Some(format!("{subject}\n\n{rest}Card: {id}")),
+        check: card.check(),
+        env: Some(board.environment(card).await?),
+        request_id: Some(format!("card {id} landing {}", request.number)),
+        ..Merge::default()
+    };
+    let peer = board.peer(&holder.profile)?;
+    loop {
+        let merged = peer.call(params.clone()).await?;
+        if merged.status != MergeStatus::Running {
+            return Ok(merged);
+        }
+    }
+}
+
+fn outcome(merged: Merged) -> Landing {
+    let (status, error) = match merged.status {
+        MergeStatus::Merged => (LandingStatus::Landed, None),
+        MergeStatus::Nothing => (LandingStatus::Nothing, None),
+        MergeStatus::Conflict => (LandingStatus::Conflict, None),
+        MergeStatus::CheckFailed => (LandingStatus::CheckFailed, merged.check_output),
+        MergeStatus::Reconciling | MergeStatus::Running => {
+            (LandingStatus::Refused, Some("another merge of its work is under way".into()))
+        }
+    };
+    Landing {
+        status,
+        error,
+        branch: merged.branch,
+        commit: merged.commit,
+        change_id: merged.change_id,
+        files: merged.files.into_iter().map(|file| file.path).collect(),
+        conflicts: merged.conflicts,
+        notes: merged.notes,
+        ..Landing::default()
+    }
+}
+
+pub async fn discard(board: Board<'_>, id: &CardId) -> Result<(), Error> {
+    let workers = board.read(|board| board.get(id).map(|card| card.to_discard.clone())).await?;
+    for worker in workers.unwrap_or_default() {
+        let discard = Discard { ids: vec![worker.subagent_id.to_string()] };
+        match async { board.peer(&worker.profile)?.call(discard).await }.await {
+            Err(error) if may_pass(&error) => return Err(error),
+            Err(error) => tracing::warn!("the worktree of {} stays: {error}", worker.subagent_id),
+            Ok(_) => {}
+        }
+        let note = |board: &mut Kanban| {
+            board.note_discarded(id, &worker);
+            Ok(())
+        };
+        board.change(note).await?;
+    }
+    Ok(())
+}

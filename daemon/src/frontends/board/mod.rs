@@ -1,0 +1,68 @@
+//! The board's dispatcher: a frontend that turns open runs into subagents of their profiles'
+//! daemons, and their endings into moves of cards. It sleeps until the board changes.
+//!
+//! Every step of a job can be repeated without effect, so recovery is the normal start.
+
+mod landing;
+mod run;
+mod start;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hermes_core::board::Job;
+use hermes_proto::error::Error;
+use tokio::task::JoinSet;
+
+use crate::api::Api;
+
+/// The wait after a failure that may pass, such as a full disk.
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+pub async fn serve(api: Api) {
+    if api.home().is_named() {
+        return api.board().wake_for_runs().await;
+    }
+    if let Some(Err(error)) = api.draining().run_until_cancelled(dispatch(&api)).await {
+        tracing::error!("no card will run: {error}");
+    }
+}
+
+async fn dispatch(api: &Api) -> Result<(), Error> {
+    let board = api.board();
+    let (mut changes, mut tasks, mut running) = (board.watch(), JoinSet::new(), HashMap::new());
+    // The limits may have been raised while no daemon ran.
+    if board.read(|board| board.last_event_id() > 0).await? {
+        board.change(|_| Ok(())).await.unwrap_or_else(|error| tracing::warn!("{error}"));
+    }
+    loop {
+        for job in board.read(|board| board.jobs()).await? {
+            if !running.values().any(|other| *other == job) {
+                running.insert(tasks.spawn(work(api.clone(), job.clone()).boxed()).id(), job);
+            }
+        }
+        tokio::select! {
+            _ = changes.changed() => {}
+            Some(ended) = tasks.join_next_with_id() => {
+                if ended.is_err() {
+                    tokio::time::sleep(RETRY_AFTER).await;
+                }
+                running.remove(&ended.map_or_else(|error| error.id(), |(task, ())| task));
+            }
+        }
+    }
+}
+
+/// A job that fails is still on the board, and so is taken up again.
+async fn work(api: Api, job: Job) {
+    let result = match &job {
+        Job::Run(card, run) => run::drive(&api, card, *run).await,
+        Job::Land => landing::land_next(api.board()).await,
+        Job::Discard(card) => landing::discard(api.board(), card).await,
+    };
+    if let Err(error) = result {
+        tracing::warn!("the board's {job:?} will be tried again: {error}");
+        tokio::time::sleep(RETRY_AFTER).await;
+    }
+}
