@@ -7,6 +7,7 @@ mod approvals;
 mod auth;
 mod backends;
 mod bad_input;
+mod board;
 mod budgets;
 mod certificates;
 mod changes;
