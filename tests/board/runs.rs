@@ -155,8 +155,6 @@ fn a_killed_daemon_of_either_side_is_started_again_and_the_run_is_not_repeated()
         ]);
         latch.wait_reached(1);
         team.event(&id, "spawned");
-        // The answer shows that the board's own call to that daemon has been made.
-        team.run(&["-p", "coder", "list"]).ok();
         assert!(team.kill(profile));
         if restarts {
             team.start_daemon();

@@ -208,6 +208,7 @@ impl Caller {
         });
         let steer = OptionFuture::from(steer).await.transpose()?;
         self.services().models.retry_long_waits();
+        let source = work.source;
         self.sessions()
             .submit_work(work, move |tree| {
                 let (message, id) = (message.as_deref(), request_id.as_deref());
@@ -222,6 +223,7 @@ impl Caller {
                 })
             })
             .await
+            .inspect(|resumed| self.api.board().wake_after(source, &resumed.resumed))
     }
 
     pub(super) async fn update_session(&self, params: UpdateSession) -> Result<Session, Error> {

@@ -31,6 +31,7 @@ impl Caller {
                 work.refuse_secret_in(what, command.as_deref().unwrap_or_default())?;
             }
         }
+        let source = work.source;
         self.sessions()
             .submit_work(work, move |tree| {
                 tree.once(Spawn::NAME, request_id.as_deref(), |tree| {
@@ -40,6 +41,7 @@ impl Caller {
                 })
             })
             .await
+            .inspect(|spawned| self.api.board().wake_after(source, &spawned.subagent_ids))
     }
 
     pub(super) async fn list_subagents(
@@ -96,9 +98,6 @@ impl Caller {
             let query = GetSubagent { subagent_id: subagent_id.clone(), session_id: None };
             let found = self.get_subagent(query).await?;
             let has_ended = !found.status.is_live();
-            if has_ended && params.wakes_board == Some(true) {
-                self.api.board().wake();
-            }
             if has_ended || found.pause.as_ref().map(|it| &it.reason) != params.paused.as_ref() {
                 return Ok(found);
             }

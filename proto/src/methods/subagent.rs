@@ -37,8 +37,6 @@ params! {
     pub struct WaitForSubagent {
         pub subagent_id: AgentId,
         pub paused: Option<String>,
-        /// Its end starts the default profile's daemon, if that has died.
-        pub wakes_board: Option<bool>,
     }
 
     /// Queues a message that a subagent reads at its next tool boundary.

@@ -6,6 +6,7 @@ mod environments;
 mod files;
 mod principal;
 mod queries;
+mod stops;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,17 +16,11 @@ use hermes_home::config::Settings;
 use hermes_journal::BoardExtras;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::kanban::CardEvent;
-use hermes_proto::methods::HoldCards;
-use hermes_proto::session::Source;
 use hermes_sys::tasks;
-use hermes_tools::peer::Peer;
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, watch};
 
 use super::{Api, CardEventQuery};
 use crate::session::not_saved;
-
-/// A stop of all work must not wait long for a board that does not answer.
-const HOLD_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 type Locked = OwnedMappedMutexGuard<Option<Kanban>, Kanban>;
 
@@ -149,58 +144,5 @@ impl Board<'_> {
         });
         let saved = saved.await.map_err(Error::internal)?;
         saved.map_err(|error| not_saved(&error, "nothing was done")).and(result)
-    }
-
-    /// No card that is on the board by now starts, until a person sets it going.
-    pub fn note_stop(self) {
-        self.0.board.was_stopped.store(true, Ordering::Relaxed);
-    }
-
-    pub(super) async fn end_stop(self) -> Result<(), Error> {
-        if !self.0.board.was_stopped.swap(false, Ordering::Relaxed) {
-            return Ok(());
-        }
-        if self.0.home().is_named() {
-            self.wake_for_runs().await;
-            return Ok(());
-        }
-        let ended = self.change(|board| {
-            board.end_stop();
-            Ok(())
-        });
-        ended.await
-    }
-
-    /// Starts the board's daemon if it has died, since a run that ends here needs it.
-    pub(super) fn wake(self) {
-        let board = Peer::of_board(self.0.home());
-        if self.0.home().is_named() && !board.was_stopped() {
-            tasks::spawn(async move {
-                board.start().await.unwrap_or_else(|error| tracing::warn!("{error:#}"));
-            });
-        }
-    }
-
-    /// Starts the board's daemon if this one has runs of cards to go on with.
-    pub async fn wake_for_runs(self) {
-        if !self.0.home().board_files().exists() || self.0.board.was_stopped.load(Ordering::Relaxed)
-        {
-            return;
-        }
-        let active = self.0.journal().active_sessions().await.unwrap_or_default();
-        if active.iter().any(|session| session.view.source == Source::Board) {
-            self.wake();
-        }
-    }
-
-    pub(super) async fn hold_own_cards(self) {
-        let home = self.0.home();
-        if home.board_files().exists() {
-            let (board, hold) = (Peer::of_board(home), HoldCards { profile: home.name().into() });
-            let held = tokio::time::timeout(HOLD_TIMEOUT, board.call(hold)).await;
-            if !matches!(held, Ok(Ok(_))) {
-                tracing::warn!("the board's cards for this profile could not be held");
-            }
-        }
     }
 }

@@ -21,11 +21,12 @@ use crate::api::Api;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 pub async fn serve(api: Api) {
-    if api.home().is_named() {
-        return api.board().wake_for_runs().await;
-    }
-    if let Some(Err(error)) = api.draining().run_until_cancelled(dispatch(&api)).await {
-        tracing::error!("no card will run: {error}");
+    let served = match api.home().is_named() {
+        true => Some(api.board().wake_after_recovered_runs().await),
+        false => api.draining().run_until_cancelled(dispatch(&api)).await,
+    };
+    if let Some(Err(error)) = served {
+        tracing::error!("the board's cards may not move: {error}");
     }
 }
 

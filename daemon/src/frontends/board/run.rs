@@ -148,15 +148,17 @@ impl RunDriver<'_> {
     }
 
     async fn wait_for_end(&self, subagent: &AgentId) -> Result<Entry, Error> {
+        let mut has_reconnected = false;
         loop {
             let RunState { card, run, .. } = self.state().await?;
-            let (subagent_id, wakes_board) = (subagent.clone(), Some(true));
-            let wait = WaitForSubagent { subagent_id, paused: run.paused, wakes_board };
-            let Some(found) = self.peer.try_call(wait).await else {
-                self.reach().await?;
-                // A crash has taken the session's secrets from that daemon's memory.
+            // A crash has taken the session's secrets from that daemon's memory.
+            if std::mem::take(&mut has_reconnected) {
                 let env = self.board.environment(&card).await?;
-                self.peer.try_call(Supply { env, session_id: run.session_id }).await;
+                self.call(Supply { env, session_id: run.session_id }).await?;
+            }
+            let wait = WaitForSubagent { subagent_id: subagent.clone(), paused: run.paused };
+            let Some(found) = self.peer.try_call(wait).await else {
+                has_reconnected = true;
                 continue;
             };
             let found = found?;
