@@ -32,6 +32,7 @@ const HISTORY: &[&str] = &[
     "checkpoints",
     "worktrees",
     "trash",
+    "kanban",
 ];
 const JOBS: &str = "cron/jobs.json";
 
