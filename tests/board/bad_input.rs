@@ -70,7 +70,7 @@ fn a_deleted_assignee_a_moved_project_and_a_reviewer_without_a_key_block_with_th
     assert_eq!(team.diagnostics(&unassigned), ["unassigned"]);
     team.act("complete", &start);
     for (id, cause) in
-        [(&orphan, "no profile `gone`"), (&moved, "is not there"), (&reviewed, "NO_SUCH_KEY")]
+        [(&orphan, "no profile `gone`"), (&moved, "is not there"), (&reviewed, "model.api_key")]
     {
         assert_contains(team.settled(id, "blocked")["diagnostics"][0]["detail"].text(), cause);
     }

@@ -11,7 +11,7 @@ fn total(tokens: &Value) -> u64 {
 /// A reply that reports this many tokens.
 fn costly(tokens: u64) -> Reply {
     let choice = json!({"index": 0, "delta": {"content": "done"}, "finish_reason": "stop"});
-    let usage = json!({"prompt_tokens": tokens, "completion_tokens": 0});
+    let usage = json!({"prompt_tokens": tokens - 1, "completion_tokens": 1});
     Reply::events([json!({"choices": [choice], "usage": usage})])
 }
 
