@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use hermes_home::restarts::DaemonCrash;
 use hermes_home::{Home, daemon_error, lock, socket};
 use hermes_proto::error::{Error, Kind};
-use hermes_proto::methods::Method;
+use hermes_proto::methods::{DaemonStatus, GetStatus, Method};
 use hermes_proto::transport::{Line, Lines};
 use hermes_sys::folder_watch::{FolderChange, FolderWatcher};
 use serde::Deserialize;
@@ -68,14 +68,26 @@ impl Peer {
     }
 
     async fn send(&self, request: &str) -> Option<Result<Box<RawValue>, Error>> {
-        let stream = socket::connect(&self.0).ok()?;
-        let answer = exchange(stream, request)
-            .await
-            .filter(|answer| !answer.as_ref().is_err_and(|error| error.kind == Kind::ShuttingDown));
-        if answer.is_none() {
+        let answer = exchange(socket::connect(&self.0).ok()?, request).await;
+        let is_void = match &answer {
+            Some(Ok(_)) => false,
+            // A call that a shutdown overtakes may find the journal closed, which is no refusal.
+            Some(Err(error)) if error.kind == Kind::Internal => !self.is_serving().await,
+            Some(Err(error)) => error.kind == Kind::ShuttingDown,
+            None => true,
+        };
+        if is_void {
             tokio::time::sleep(RECONNECT_AFTER).await;
         }
-        answer
+        answer.filter(|_| !is_void)
+    }
+
+    async fn is_serving(&self) -> bool {
+        let status = async {
+            let request = request(GetStatus::NAME, Ok(json!({}))).ok()?;
+            parse::<DaemonStatus>(exchange(socket::connect(&self.0).ok()?, &request).await?).ok()
+        };
+        status.await.is_some_and(|status| !status.stopping)
     }
 
     /// Whether `daemon stop` was the last word.

@@ -14,6 +14,7 @@ use super::{CardRecord, Kanban};
 type Amounts = [f64; 3];
 
 /// What a card's next run may spend.
+#[derive(Clone)]
 pub(super) enum Share {
     Granted(Budget),
     /// Open runs may yet spend what is left.

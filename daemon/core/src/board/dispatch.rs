@@ -47,14 +47,23 @@ impl Kanban {
             Some((place, card.view.id.clone(), role, profile.to_owned()))
         }));
         waiting.sort_unstable_by_key(|(place, ..)| *place);
+        // What holds up one card that another made holds up the rest, and is costly to work out.
+        let mut held_up = BTreeMap::<CardId, Share>::new();
         for (_, id, role, profile) in waiting {
             let count = in_progress.entry(profile.clone()).or_default();
             if self.settings.max_in_progress_per_profile.is_some_and(|limit| *count >= limit) {
                 continue;
             }
-            match self.share_of_budget(&id) {
-                Share::Later => continue,
-                Share::Spent(account) => self.block_for_budget(&id, &account),
+            let maker = self[&id].view.made_by.clone();
+            let known = maker.as_ref().and_then(|maker| held_up.get(maker)).cloned();
+            match known.unwrap_or_else(|| self.share_of_budget(&id)) {
+                Share::Later if self[&id].view.budget.is_some() => {}
+                Share::Later => held_up.extend(maker.map(|maker| (maker, Share::Later))),
+                Share::Spent(account) => {
+                    self.block_for_budget(&id, &account);
+                    let maker = maker.filter(|_| account != id);
+                    held_up.extend(maker.map(|maker| (maker, Share::Spent(account))));
+                }
                 Share::Granted(grant) => {
                     self.open_run(&id, role, profile, grant);
                     (*count, free) = (*count + 1, free - 1);

@@ -186,8 +186,8 @@ impl RunDriver<'_> {
                 let steer = Steer {
                     subagent_id: subagent.clone(),
                     message: steer_text(&comment.view),
-                    session_id: None,
                     request_id: Some(format!("run {} comment {index}", self.run)),
+                    ..Steer::default()
                 };
                 if comment.run != Some(self.run) {
                     match self.call(steer).await {
