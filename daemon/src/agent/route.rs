@@ -8,8 +8,8 @@ use hermes_core::rendering::Rendering;
 use hermes_home::project::excerpt;
 use hermes_model::{Endpoint, Failure};
 use hermes_proto::history::{Message, UserKind};
-use hermes_sys::tasks;
 use hermes_proto::session::Source;
+use hermes_sys::tasks;
 use hermes_tools as tools;
 use tokio::sync::Semaphore;
 
