@@ -34,6 +34,7 @@ mod keys;
 mod laptop;
 mod limiter;
 mod loops;
+mod manual;
 mod mcp;
 mod memory;
 mod migrate;

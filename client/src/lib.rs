@@ -44,6 +44,8 @@ mod top;
 mod view;
 mod watch;
 
+pub use self::commands::cli::command_line;
+
 pub fn main() -> std::process::ExitCode {
     exit::report(commands::run(commands::cli::parse()))
 }

@@ -18,10 +18,8 @@ use crate::view::format;
 use crate::watch::ProgressDetail;
 use crate::{ask, output, sanitize};
 
-const WHICH_ID: &str = "`hermes report` shows the ids of the latest session and its subagents.";
-
 #[derive(clap::Args)]
-#[command(arg_required_else_help = true, after_help = WHICH_ID)]
+#[command(arg_required_else_help = true)]
 pub struct DiffArgs {
     /// A subagent, a delegation, a session or a change
     id: String,
@@ -34,7 +32,7 @@ pub struct DiffArgs {
 }
 
 #[derive(clap::Args)]
-#[command(arg_required_else_help = true, after_help = WHICH_ID)]
+#[command(arg_required_else_help = true)]
 pub struct MergeArgs {
     /// Subagents, delegations or a session
     #[arg(required = true, value_name = "ID")]
@@ -51,7 +49,7 @@ pub struct MergeArgs {
 }
 
 #[derive(clap::Args)]
-#[command(arg_required_else_help = true, after_help = WHICH_ID)]
+#[command(arg_required_else_help = true)]
 pub struct DiscardArgs {
     /// Subagents, delegations or a session
     #[arg(required = true, value_name = "ID")]
@@ -62,7 +60,7 @@ pub struct DiscardArgs {
 }
 
 #[derive(clap::Args)]
-#[command(arg_required_else_help = true, after_help = WHICH_ID)]
+#[command(arg_required_else_help = true)]
 pub struct UndoArgs {
     /// A session (its latest change), a delegation, a subagent or a change
     id: String,

@@ -2,10 +2,10 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use hermes_home::is_profile_name;
 
-use super::{Command, chat};
+use super::{Command, chat, help};
 
 #[derive(Parser)]
 #[command(
@@ -13,7 +13,8 @@ use super::{Command, chat};
     version,
     about = "Hand work to a tree of AI agents, and walk away",
     max_term_width = 100,
-    after_help = "With no command, hermes opens a chat. Any unique prefix serves as an id.\n\
+    after_help = "With no command, hermes opens a chat. `hermes COMMAND --help` says more.\n\
+        Any unique prefix serves as an id.\n\
         Exit codes: 0 done, 1 failed, 2 usage, 124 timed out, 130 interrupted."
 )]
 // The whole command line. clap would show a doc comment as help.
@@ -34,9 +35,16 @@ pub struct Cli {
     pub command: Option<Command>,
 }
 
+/// Every command and option of `hermes`, with its help.
+pub fn command_line() -> clap::Command {
+    help::with_grouped_commands(Cli::command())
+}
+
 /// Parses the command line. It exits after help, the version or a usage error.
 pub fn parse() -> Cli {
-    Cli::parse_from(keep_first_profile(std::env::args_os()))
+    let mut matches = command_line().get_matches_from(keep_first_profile(std::env::args_os()));
+    Cli::from_arg_matches_mut(&mut matches)
+        .unwrap_or_else(|error| error.format(&mut command_line()).exit())
 }
 
 fn profile_name(name: &str) -> Result<String, &'static str> {
@@ -70,8 +78,6 @@ fn keep_first_profile(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsSt
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -15,6 +15,7 @@ mod daemon;
 mod demo;
 mod doctor;
 mod gateway;
+mod help;
 mod hooks;
 mod install;
 mod kanban;
@@ -53,41 +54,58 @@ use crate::app::App;
 #[command(defer = true)]
 pub enum Command {
     /// Talk to the agent, or with -q answer one prompt
+    #[command(after_help = help::work::CHAT)]
     Chat(chat::Args),
     /// Join a session or a subagent; any number of terminals can
     Attach(attach::Args),
     /// Watch and control every agent of the profile, live
+    #[command(after_help = help::work::TOP)]
     Top(crate::top::Args),
     /// Start subagents, one for each goal
+    #[command(after_help = help::work::SPAWN)]
     Spawn(spawn::Args),
     /// Show the live subagents as a tree
     #[command(alias = "ls")]
+    #[command(after_help = help::work::LIST)]
     List(list::Args),
     /// Show the background processes of agents, such as servers
+    #[command(after_help = help::work::PS)]
     Ps(ps::Args),
     /// Send a running subagent a correction
+    #[command(after_help = help::work::STEER)]
     Steer(steer::Args),
     /// Stop subagents, sessions or processes at once, keeping their partial results
+    #[command(after_help = help::work::STOP)]
     Stop(stop::Args),
     /// Wait for results; exit 1 if any did not succeed
+    #[command(after_help = help::work::WAIT)]
     Wait(wait::Args),
     /// Print the transcript of a subagent, delegation or session, or a process's output
+    #[command(after_help = help::work::LOGS)]
     Logs(logs::Args),
     /// Show what happened in a session, and what waits for you
+    #[command(after_help = help::work::REPORT)]
     Report(report::Args),
     /// Show tokens, cache hits and cost by day, model and session
+    #[command(after_help = help::work::USAGE)]
     Usage(usage::Args),
     /// Hold work after its current step
+    #[command(after_help = help::work::PAUSE)]
     Pause(pause::Args),
     /// Set paused work going, or give an ended subagent more to do
+    #[command(after_help = help::work::RESUME)]
     Resume(resume::Args),
     /// Show what a subagent, delegation or session changed
+    #[command(after_help = help::work::DIFF)]
     Diff(changes::DiffArgs),
     /// Apply the work of subagents' worktrees to your files, or commit it to a branch
+    #[command(after_help = help::work::MERGE)]
     Merge(changes::MergeArgs),
     /// Delete subagents' worktrees and the work in them
+    #[command(after_help = help::work::DISCARD)]
     Discard(changes::DiscardArgs),
     /// Take back what a turn, a delegation or a merge did to your files
+    #[command(after_help = help::work::UNDO)]
     Undo(changes::UndoArgs),
     /// Review and answer everything that waits for you, in all profiles
     Inbox(crate::inbox::Args),
@@ -96,32 +114,42 @@ pub enum Command {
     /// List the commands and questions that wait for a person
     Approvals(approvals::ListArgs),
     /// Allow a command, or answer a question
+    #[command(after_help = help::work::APPROVE)]
     Approve(approvals::ApproveArgs),
     /// Refuse a command
     Deny(approvals::DenyArgs),
     /// List, search, fork, rewind, export, delete and import sessions
+    #[command(after_help = help::admin::SESSIONS)]
     Sessions(sessions::Args),
     /// Run prompts on a schedule
     Cron(cron::Args),
     /// Start, stop and look at the profile's daemon
+    #[command(after_help = help::admin::DAEMON)]
     Daemon(daemon::Args),
     /// Choose a provider, a key and a model, and test them
+    #[command(after_help = help::admin::SETUP)]
     Setup,
     /// List the provider's models, and pick one
+    #[command(after_help = help::admin::MODEL)]
     Model(model::Args),
     /// Sign in to a ChatGPT plan or an MCP server
     Auth(auth::Args),
     /// Check the installation and the profile, and say how to fix what is wrong
+    #[command(after_help = help::admin::DOCTOR)]
     Doctor(doctor::Args),
     /// Print the completion script for a shell
     Completion(completion::Args),
     /// Connect Telegram and Discord bots
+    #[command(after_help = help::admin::GATEWAY)]
     Gateway(gateway::Args),
     /// Choose who may talk to the bots
+    #[command(after_help = help::admin::PAIRING)]
     Pairing(pairing::Args),
     /// Read and change settings and keys
+    #[command(after_help = help::admin::CONFIG)]
     Config(config::Args),
     /// Keep several isolated instances, each with its own settings, memory and daemon
+    #[command(after_help = help::admin::PROFILE)]
     Profile(profile::Args),
     /// List and read the skills of the profile and of this project
     Skills(skills::Args),
@@ -130,16 +158,21 @@ pub enum Command {
     /// Show what a session here would load, and what it would pass over
     Context(context::Args),
     /// Add, list, test and remove MCP servers, whose tools agents can call
+    #[command(after_help = help::admin::MCP)]
     Mcp(mcp::Args),
     /// List and try out the commands that run around tool calls and turns
+    #[command(after_help = help::admin::HOOKS)]
     Hooks(hooks::Args),
     /// Review what a project would run, such as its hooks and MCP servers, and allow it
+    #[command(after_help = help::admin::TRUST)]
     Trust(trust::Args),
     /// Serve an editor, such as Zed, over the Agent Client Protocol on stdio
     Acp(crate::acp::Args),
     /// Sync the bundled skills into every profile, and restart outdated daemons
+    #[command(after_help = help::admin::UPDATE)]
     Update(update::Args),
     /// Move every profile over from the Python program, or back
+    #[command(after_help = help::admin::MIGRATE)]
     Migrate(migrate::Args),
     /// Watch three subagents being steered and stopped; needs no key and no network
     Demo(demo::Args),

@@ -21,9 +21,6 @@ use crate::view;
 use crate::watch::{self, ProgressDetail};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  \
-    hermes spawn \"fix the flaky test\" \"update the changelog\" --wait\n  \
-    hermes spawn --tasks tasks.yaml --context \"the API is in src/api\"")]
 pub struct Args {
     /// One subagent for each
     #[arg(value_name = "GOAL", required_unless_present = "tasks")]
@@ -37,7 +34,7 @@ pub struct Args {
     /// What every subagent should know besides its goal
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     context: Option<String>,
-    /// [default: terminal,file,web]
+    /// The toolsets that they get [default: terminal,file,web]
     #[arg(short, long, value_name = "A,B", value_delimiter = ',')]
     toolsets: Option<Vec<String>>,
     /// `leaf`, or `orchestrator`, which may delegate in turn

@@ -65,6 +65,7 @@ pub use self::limiter::Permit;
 use self::listing::Listings;
 pub use self::price::Price;
 pub use self::probe::providers;
+pub use self::providers::PROVIDERS;
 use self::view::{DOWNGRADES_FIELD, RequestView};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;

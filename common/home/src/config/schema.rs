@@ -15,6 +15,27 @@ pub trait Setting {
     fn read(&mut self, node: &Node) -> Result<(), ConfigError>;
 
     fn to_json(&self) -> Value;
+
+    /// Describes the keys within a value of this type, if it has any.
+    fn doc() -> Option<SectionDoc> {
+        None
+    }
+}
+
+/// What the reference of config keys says of a section.
+pub struct SectionDoc {
+    /// The section's type, which several keys may share.
+    pub name: &'static str,
+    pub defaults: Value,
+    pub keys: Vec<KeyDoc>,
+}
+
+/// What the reference says of one key.
+pub struct KeyDoc {
+    pub name: &'static str,
+    pub comment: &'static str,
+    pub shape: Shape,
+    pub section: Option<SectionDoc>,
 }
 
 /// The keys of a section, each with its shape.
@@ -58,16 +79,16 @@ impl Shape {
     }
 }
 
-/// Declares structs that are sections. A field after `;` is no key.
+/// Declares structs that are sections. Each key needs a comment. A field after `;` is no key.
 macro_rules! sections {
     ($($section:ident {
-        $($(#[$doc:meta])* $key:ident: $type:ty $([$least:literal..])? $(= $default:expr)?,)*
+        $($(#[doc = $doc:literal])+ $key:ident: $type:ty $([$least:literal..])? $(= $default:expr)?,)*
         $(; $extra:ident: $extra_type:ty)?
     })*) => {$(
         #[doc = concat!("The `", stringify!($section), "` keys of `config.yaml`.")]
         #[derive(Clone, PartialEq)]
         pub struct $section {
-            $($(#[$doc])* pub $key: $type,)*
+            $($(#[doc = $doc])+ pub $key: $type,)*
             $(pub $extra: $extra_type,)?
         }
 
@@ -105,6 +126,19 @@ macro_rules! sections {
 
             fn to_json(&self) -> serde_json::Value {
                 [$((stringify!($key), self.$key.to_json())),*].into_iter().collect()
+            }
+
+            // Only the generator of the reference calls this, so the programs need not compile it.
+            #[inline]
+            fn doc() -> Option<super::schema::SectionDoc> {
+                let keys = vec![$(super::schema::KeyDoc {
+                    name: stringify!($key),
+                    comment: concat!($($doc),+),
+                    shape: <$type>::shape(),
+                    section: <$type>::doc(),
+                }),*];
+                let defaults = Self::default().to_json();
+                Some(super::schema::SectionDoc { name: stringify!($section), defaults, keys })
             }
         }
     )*};
@@ -346,5 +380,9 @@ impl<T: Setting + Default> Setting for BTreeMap<String, T> {
 
     fn to_json(&self) -> Value {
         self.iter().map(|(key, value)| (key.as_str(), value.to_json())).collect()
+    }
+
+    fn doc() -> Option<SectionDoc> {
+        T::doc()
     }
 }
