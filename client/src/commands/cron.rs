@@ -46,8 +46,10 @@ enum Action {
     /// Change a job; an empty value clears a field
     Edit {
         job: String,
+        /// A new schedule
         #[arg(long)]
         schedule: Option<String>,
+        /// A new prompt
         #[arg(long)]
         prompt: Option<String>,
         /// Undo --no-agent
@@ -80,6 +82,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct JobArgs {
+    /// A name for the job
     #[arg(long)]
     name: Option<String>,
     /// `local` (a file only), `telegram` or `discord` (the home channel), or PLATFORM:CHAT[:THREAD]
@@ -100,10 +103,13 @@ struct JobArgs {
     /// Where runs work, instead of terminal.cwd or the home's `workspace`
     #[arg(long, value_name = "DIR")]
     workdir: Option<String>,
+    /// The model, instead of the configured one
     #[arg(long)]
     model: Option<String>,
+    /// The provider, instead of the configured one
     #[arg(long)]
     provider: Option<String>,
+    /// The toolsets, instead of platform_toolsets.cron or the usual ones
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     toolsets: Option<Vec<String>>,
 }
