@@ -8,6 +8,7 @@ mod auth;
 mod backends;
 mod bad_input;
 mod board;
+mod board_client;
 mod budgets;
 mod certificates;
 mod changes;

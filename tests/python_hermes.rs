@@ -1,5 +1,7 @@
 //! One home, used in turn by the real Python program and by ours.
 
+mod board;
+
 use std::fs;
 use std::path::Path;
 use std::time::UNIX_EPOCH;

@@ -83,6 +83,9 @@ impl BoardScreen {
 
     pub(super) fn replace_columns(&mut self, columns: Columns) {
         let awaited = std::mem::replace(&mut self.columns, columns).awaited;
+        if self.columns.has_at_least(None) && std::mem::take(&mut self.selection.wants_last) {
+            self.select(self.selection.status, usize::MAX);
+        }
         match awaited.as_ref().and_then(|id| self.columns.find(id)) {
             Some(_) => self.selection.card = awaited,
             None if self.is_stale => self.columns.awaited = awaited,

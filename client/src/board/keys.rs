@@ -135,7 +135,10 @@ impl BoardScreen {
             (PageUp, _) => self.select(status, row.saturating_sub(page)),
             (PageDown | Char(' '), _) => self.select(status, row + page),
             (Home | Char('g'), _) => self.select(status, 0),
-            (End | Char('G'), _) => self.select(status, usize::MAX),
+            (End | Char('G'), _) => {
+                self.selection.wants_last = !self.columns.has_at_least(None);
+                self.select(status, usize::MAX);
+            }
             _ => {}
         }
         None

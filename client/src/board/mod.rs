@@ -95,6 +95,8 @@ struct Selection {
     row: usize,
     /// How many cards a page key moves.
     page: usize,
+    /// The last card of the column is wanted, once all of them are listed.
+    wants_last: bool,
 }
 
 /// The card that has the whole window.
@@ -189,7 +191,7 @@ impl BoardScreen {
     fn wanted_cards(&self) -> Option<usize> {
         let beyond_selection =
             (self.selection.row + columns::FIRST_CARDS / 2).next_multiple_of(columns::FIRST_CARDS);
-        self.filter.is_empty().then_some(beyond_selection)
+        (self.filter.is_empty() && !self.selection.wants_last).then_some(beyond_selection)
     }
 
     fn handle_event(&mut self, event: Result<Option<CardEvent>>) {

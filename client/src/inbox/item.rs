@@ -48,7 +48,8 @@ pub fn actions(item: &InboxItem) -> Vec<(Action, &'static str)> {
             let has = |kind| card.diagnostics.iter().any(|diagnostic| diagnostic.kind == kind);
             let mut actions = match card.status {
                 CardStatus::Blocked => vec![(Answer, "answer"), (Resume, "retry")],
-                CardStatus::Review | CardStatus::Done | CardStatus::Archived => {
+                CardStatus::Archived => vec![(Land, "land")],
+                CardStatus::Review | CardStatus::Done if !has(DiagnosticKind::Held) => {
                     let name = if card.task.unlanded { "land" } else { "approve" };
                     vec![(Land, name), (SendBack, "send back")]
                 }

@@ -84,7 +84,7 @@ enum Action {
     Reclaim(moves::SeveralArgs),
     /// Let imported cards start
     Release(moves::ReleaseArgs),
-    /// Move the work of cards to the trash, and archive them
+    /// Delete the work of cards that has not landed, and archive them
     Discard(moves::DiscardArgs),
     /// Take cards off the board
     Archive(moves::ArchiveArgs),
