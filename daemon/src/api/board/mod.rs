@@ -7,11 +7,13 @@ mod files;
 mod principal;
 mod queries;
 mod stops;
+mod waiting;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hermes_core::board::Kanban;
+use hermes_home::Home;
 use hermes_home::config::Settings;
 use hermes_journal::BoardExtras;
 use hermes_proto::error::{Error, Kind};
@@ -19,6 +21,7 @@ use hermes_proto::kanban::CardEvent;
 use hermes_sys::tasks;
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, watch};
 
+pub(super) use self::waiting::waiting_cards_without_daemon;
 use super::{Api, CardEventQuery};
 use crate::session::not_saved;
 
@@ -102,16 +105,7 @@ impl Board<'_> {
     }
 
     fn refresh(self, board: &mut Kanban) -> Result<(), Error> {
-        let (home, settings) = (self.0.home(), &mut board.settings);
-        board.now = hermes_proto::now() as i64;
-        settings.profiles = home.profiles().iter().map(|home| home.name().to_owned()).collect();
-        let config = Settings::load(home, &Default::default()).map_err(Error::of_config)?.config;
-        settings.max_in_progress = config.kanban.max_in_progress;
-        settings.max_in_progress_per_profile =
-            config.kanban.max_in_progress_per_profile.filter(|&limit| limit > 0);
-        settings.failure_limit = config.kanban.failure_limit;
-        settings.default_assignee = config.kanban.default_assignee;
-        Ok(())
+        refresh(self.0.home(), board)
     }
 
     /// Saves what a command has changed, or takes it back if the command has failed.
@@ -145,4 +139,17 @@ impl Board<'_> {
         let saved = saved.await.map_err(Error::internal)?;
         saved.map_err(|error| not_saved(&error, "nothing was done")).and(result)
     }
+}
+
+fn refresh(home: &Home, board: &mut Kanban) -> Result<(), Error> {
+    let settings = &mut board.settings;
+    board.now = hermes_proto::now() as i64;
+    settings.profiles = home.profiles().iter().map(|home| home.name().to_owned()).collect();
+    let config = Settings::load(home, &Default::default()).map_err(Error::of_config)?.config;
+    settings.max_in_progress = config.kanban.max_in_progress;
+    settings.max_in_progress_per_profile =
+        config.kanban.max_in_progress_per_profile.filter(|&limit| limit > 0);
+    settings.failure_limit = config.kanban.failure_limit;
+    settings.default_assignee = config.kanban.default_assignee;
+    Ok(())
 }
