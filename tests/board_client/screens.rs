@@ -92,6 +92,7 @@ fn the_inbox_shows_a_reviewed_card_with_its_check_verdict_and_cost_and_lands_it(
         assert_contains(&window, part);
     }
     inbox.press("l");
+    inbox.wait_for("takes it back");
     inbox.wait_for("Nothing waits for you.");
     assert_eq!(hermes.read("list.txt"), "one\n2\nthree\n");
 }
@@ -113,7 +114,7 @@ fn in_the_inbox_a_blocked_card_is_answered_and_a_review_is_sent_back_and_discard
     inbox.wait_for("+2");
     inbox.press("\rjcuse words\rs\r");
     eventually("the comment", || {
-        hermes.model.last("write digits").times_told("list.txt:2\n> 2\nuse words") == 1
+        hermes.model.last("write digits").times_told("list.txt:2\n  > 2\n  use words") == 1
     });
     wait_status(&hermes, &review, "review");
     drop(inbox);

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::{OFFLINE, stay_offline};
-use crate::changes::files;
 use crate::support::*;
 
 /// Both programs run these. A word in capitals stands for the id of the card with that title.
@@ -132,16 +131,12 @@ fn its_boards_are_imported_untouched_and_its_json_is_a_subset_of_ours() {
     assert_eq!(statuses(&mut ours), statuses(&mut python));
     let answers = Vec::from_iter(QUERIES.iter().map(|args| python.run(args, true)));
 
-    let theirs = || {
-        let mut found = files(&hermes.home);
-        found.retain(|path, _| {
-            path.to_string_lossy().starts_with("kanban") && !path.starts_with("kanban/hermesd")
-        });
-        found
-    };
+    let sums = "find kanban* -path kanban/hermesd -prune -o -type f -exec sha256sum {} + | sort";
+    let theirs = || hermes.program("sh").args(["-c", sums]).current_dir(&hermes.home).run().ok();
     let before = theirs();
     hermes.run(&["migrate"]).ok();
-    assert!(theirs() == before);
+    assert_eq!(theirs(), before);
+    assert_contains(&before, "kanban/boards/garden/kanban.db");
 
     let mut imported = Program { path: "hermes", ..python };
     for (args, answer) in QUERIES.iter().zip(&answers) {
