@@ -52,7 +52,9 @@ pub fn json(data: &impl Serialize) -> Result<()> {
 
 /// Serialises `data`, also escaping the characters that JSON allows but a terminal would act on.
 pub fn json_text(data: &impl Serialize) -> Result<String> {
-    Ok(escape_controls(&serde_json::to_string(data)?))
+    let json = serde_json::to_string(data)?;
+    // Of the controls in ASCII, JSON leaves only DEL as it is.
+    Ok(if json.is_ascii() && !json.contains('\x7f') { json } else { escape_controls(&json) })
 }
 
 fn escape_controls(json: &str) -> String {

@@ -14,8 +14,9 @@ use crate::view::text::{self, BAD, BOLD, DIM, Line, PLAIN, WARN, span};
 use crate::view::{card, diff};
 
 const MIN_COLUMN_WIDTH: usize = 20;
-/// Two rows of title, one of details and a gap.
-const CARD_HEIGHT: usize = 4;
+const TITLE_ROWS: usize = 3;
+/// The title, a row of details and a gap.
+const CARD_HEIGHT: usize = TITLE_ROWS + 2;
 
 const HELP: [(&str, &str); 12] = [
     ("← → ↑ ↓", "select; also Tab, j, k, PgUp, PgDn, Home, End"),
@@ -111,11 +112,11 @@ fn column(
 
 fn card_rows(card: &Card, width: usize) -> Vec<Line> {
     let margin = text::line(" ", PLAIN);
-    let title = text::line(one_line(&card.title, 2 * width + 8), PLAIN);
+    let title = text::line(one_line(&card.title, TITLE_ROWS * width + 8), PLAIN);
     let mut rows = text::wrap(&title, width, &margin, &margin);
-    if rows.len() > 2 {
-        rows.truncate(2);
-        rows[1].push_span(span(" …", DIM));
+    if rows.len() > TITLE_ROWS {
+        rows.truncate(TITLE_ROWS);
+        rows[TITLE_ROWS - 1].push_span(span(" …", DIM));
     }
     let mut details = text::line(format!(" {}", card.assignee.as_deref().unwrap_or("nobody")), DIM);
     details.extend(card::remark(card).map(|remark| span(format!(" {remark}"), WARN)));

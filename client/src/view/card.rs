@@ -66,7 +66,7 @@ impl Fields {
 
     pub fn diagnostic(&mut self, diagnostic: &Diagnostic) {
         let style = if diagnostic.severity == Severity::Warning { WARN } else { BAD };
-        self.add("waits", &diagnostic.title, style);
+        self.add("why", &diagnostic.title, style);
         self.add("", &diagnostic.detail, PLAIN);
     }
 

@@ -17,6 +17,8 @@ use super::board::waiting_cards_without_daemon;
 
 /// The items of one answer take at most about this much, which a message on the socket holds.
 const MAX_BYTES: usize = 6 << 20;
+/// A screen reads the list again at every change, and nobody goes through more at once.
+const MAX_ITEMS: usize = 500;
 /// A long text is cut to this size. A command that needs approval never is.
 const TEXT_BYTES: usize = 8000;
 
@@ -61,7 +63,7 @@ async fn list(
     }
     inbox.sort();
     let mut bytes = 0;
-    let fitting = inbox.items.iter().take_while(|item| {
+    let fitting = inbox.items.iter().take(MAX_ITEMS).take_while(|item| {
         let has_room = bytes < MAX_BYTES;
         bytes += serde_json::to_vec(item).map_or(0, |json| json.len());
         has_room
