@@ -38,3 +38,16 @@ fn imported_cards_start_only_when_released_and_a_damaged_board_holds_up_no_other
     kanban(&hermes, &["release", "--all"]);
     wait_status(&hermes, "t_0000000c", "done");
 }
+
+#[test]
+fn a_link_to_a_later_card_survives_an_import_in_several_parts() {
+    let hermes = user();
+    let filler = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200)
+        INSERT INTO tasks SELECT 't_f' || i, 'filler', NULL, 'done', 1700000002, NULL FROM n;
+        INSERT INTO task_links VALUES ('t_f1200', 't_0000000c');";
+    let database = rusqlite::Connection::open(hermes.home.join("kanban.db")).unwrap();
+    database.execute_batch(&format!("{OLD_BOARD}{filler}")).unwrap();
+    assert_contains(&hermes.run(&["migrate"]).ok(), "import 1203 new cards");
+    let parents = kanban(&hermes, &["show", "t_0000000c"])["parents"].take();
+    assert_eq!(parents, json!(["t_0000000a", "t_f1200"]));
+}

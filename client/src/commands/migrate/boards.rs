@@ -67,7 +67,13 @@ impl PythonBoard {
         let known = daemon.call(ListBoards { archived: Some(true) }).await?.boards;
         let is_new = known.iter().all(|board| board.slug != *slug);
         let (mut imported, mut held) = (0, 0);
-        for tasks in parts(parents_first(cards)) {
+        let mut all = parts(cards);
+        // A link reaches only into its own part and earlier ones. The order is otherwise kept, since
+        // it decides which of the cards of one second starts first.
+        if all.len() > 1 {
+            all = parts(parents_first(all.into_iter().flatten().collect()));
+        }
+        for tasks in all {
             let part = ImportCards { board: board.clone(), tasks, env: Some(daemon.env()) };
             let done = daemon
                 .call(part)
