@@ -179,6 +179,11 @@ impl Team {
         let Some(pid) = status["pid"].as_u64().filter(|&pid| pid > 0) else { return false };
         send_signal(pid as u32, Signal::SIGKILL);
         wait_gone(pid as u32);
+        // A process that it was starting holds its socket for a moment, and answers nobody.
+        if profile == "default" {
+            let answers = |mut rpc: Rpc| rpc.try_call("daemon.status", json!({})).is_ok();
+            eventually("the socket to close", || self.try_rpc().is_none_or(answers));
+        }
         true
     }
 
