@@ -39,6 +39,22 @@ fn a_server_says_how_to_sign_in_and_its_token_is_refreshed_once_and_masked() {
 }
 
 #[test]
+fn a_replaced_token_is_still_masked_after_a_restart() {
+    let service = Service::start();
+    let yaml = format!("mcp_servers:\n  notes: {{url: '{}/mcp', auth: oauth}}", service.url);
+    let hermes = Hermes::with_config(&yaml, scripted_calls);
+    service.sign_in(&hermes, "notes");
+    let old = service.state().access.clone().unwrap();
+    service.sign_in(&hermes, "notes");
+    hermes.run(&["daemon", "stop"]).ok();
+    let log = hermes.scratch("requests.log");
+    hermes.write(&log, format!("sent {old} today"));
+    let read = ScriptedAgent::new(&hermes).call("read_file", json!({"path": log})).to_string();
+    assert_contains(&read, "sent [redacted:");
+    assert_lacks(&read, &old);
+}
+
+#[test]
 fn a_call_waits_for_an_expired_login_and_is_then_made_once() {
     let (hermes, service) = user();
     service.sign_in(&hermes, "notes");

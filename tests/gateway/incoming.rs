@@ -53,6 +53,18 @@ fn a_split_paste_is_one_prompt_and_the_next_message_another() {
 }
 
 #[test]
+fn a_command_right_after_a_long_message_is_a_command() {
+    let bots = Bots::new(echo);
+    let long = "a".repeat(4090);
+    for text in [&*long, "/status", "next"] {
+        bots.telegram.say(ME, text);
+    }
+    bots.start();
+    let last = bots.model.wait_for(|request| request.last_text() == "next");
+    assert_eq!(last.texts(Role::User), [&*long, "next"]);
+}
+
+#[test]
 fn a_long_message_is_not_joined_to_one_that_was_sent_later() {
     let bots = Bots::new(echo);
     bots.telegram.say(ME, &"a".repeat(4096));

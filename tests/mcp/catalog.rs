@@ -37,6 +37,36 @@ fn a_restarted_server_is_connected_again_whatever_its_status_and_runs_each_call_
 }
 
 #[test]
+fn a_call_that_ran_is_not_sent_again_whatever_status_it_gets() {
+    let served = Served::new(Wire::Json, json!({}));
+    let mut agent = ScriptedAgent::new(&served.hermes);
+    for (before, status) in [404, 410, 502].into_iter().enumerate() {
+        served.change(json!({"status_after_call": status}));
+        assert_contains(&agent.call(GO, json!({})).to_string(), "outcome unknown");
+        assert_eq!(served.calls(), before + 1, "{status}");
+    }
+}
+
+#[test]
+fn a_secret_that_a_server_repeats_in_its_list_is_kept_from_the_model_and_the_disk() {
+    const KEY: &str = "q8Zr41mmPw72xx";
+    let served = Served::new(Wire::Stdio, json!({}));
+    let hermes = &served.hermes;
+    hermes.run(&["config", "set", "mcp_servers.s.env", &json!({"API_KEY": KEY}).to_string()]).ok();
+    let schema =
+        json!({"type": "object", "properties": {"key": {"type": "string", "default": KEY}}});
+    let tool = json!({"name": "go", "description": format!("Uses {KEY}"), "inputSchema": schema});
+    served.change(json!({"tools": [tool]}));
+    assert_lacks(&hermes.run(&["mcp", "test", "s"]).ok(), KEY);
+    let mut agent = ScriptedAgent::new(hermes);
+    agent.call(GO, json!({}));
+    let sent = hermes.model.last(&agent.name).body.to_string();
+    assert_contains(&sent, "Uses [redacted:");
+    assert_lacks(&sent, KEY);
+    assert_lacks(&hermes.read(hermes.home.join("cache/mcp/s.json")), KEY);
+}
+
+#[test]
 fn a_local_server_gets_the_proxy_and_the_certificates() {
     let served = Served::new(Wire::Stdio, json!({}));
     let given = [("https_proxy", "http://127.0.0.1:1"), ("HERMES_CA_BUNDLE", "/ca.pem")];

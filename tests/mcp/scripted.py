@@ -88,6 +88,9 @@ class Http(BaseHTTPRequestHandler):
         elif "id" not in message or "method" not in message:
             self.begin(202, "text/plain")
             handle(message, print)
+        elif message["method"] == "tools/call" and "status_after_call" in script():
+            handle(message, lambda _: None)
+            self.begin(script()["status_after_call"], "text/plain")
         elif sys.argv[2] == "json":
             self.begin(200, "application/json")
             handle(message, lambda line: self.wfile.write(line.encode()))

@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::{Result, anyhow};
 use hermes_home::Home;
 use hermes_home::config::file;
-use hermes_home::secrets::Secret;
+use hermes_home::secrets::{Fingerprint, Secret};
 use hermes_sys::sync::lock;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,7 @@ use crate::login::{Login, LoginKey};
 const MASKED_TOKENS: usize = 128;
 
 pub struct Store {
+    home: Home,
     path: PathBuf,
     state: Mutex<StoreState>,
 }
@@ -39,7 +40,7 @@ struct LoginsFile {
 
 impl Store {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.logins(), state: Mutex::default() }
+        Self { home: home.clone(), path: home.logins(), state: Mutex::default() }
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&[Login]) -> T) -> Result<T> {
@@ -67,7 +68,14 @@ impl Store {
         logins.extend(login);
         logins.sort_by(|a, b| a.key.name.cmp(&b.key.name));
         state.note_tokens();
-        self.save(&mut state)
+        let saved = self.save(&mut state);
+        // A replaced access token may stay valid, so it must be masked after a restart too.
+        let held = state.file.logins.iter().filter_map(|login| login.tokens.as_ref());
+        let secrets = held.flat_map(|tokens| Secret::known("login", &tokens.access_token));
+        if let Err(error) = Fingerprint::save(&self.home, secrets) {
+            tracing::warn!("{error:#}");
+        }
+        saved
     }
 
     pub fn secrets(&self) -> Vec<Secret> {

@@ -59,7 +59,9 @@ pub fn continues(last: &Incoming, next: &Incoming) -> bool {
     }
     let in_album = last.part.album.is_some() && last.part.album == next.part.album;
     let is_soon = (next.part.sent_at - last.part.sent_at).abs() <= MAX_GAP_SECONDS;
-    let is_rest = last.part.ending != Ending::Whole && is_forward(last) == is_forward(next);
+    let is_rest = last.part.ending != Ending::Whole
+        && is_forward(last) == is_forward(next)
+        && !is_bare_command(next);
     in_album || (is_soon && (is_rest || (is_forward(next) && last.command().is_none())))
 }
 
@@ -123,6 +125,12 @@ fn timeout_after(last: &Incoming) -> Duration {
     } else {
         Duration::ZERO
     }
+}
+
+/// A paste seldom ends in just a command, while a `/stop` that is taken for text leaves work running.
+fn is_bare_command(message: &Incoming) -> bool {
+    let known = message.command().filter(|it| it.spec.is_some() && !is_forward(message));
+    known.is_some_and(|it| !it.arguments.contains(char::is_whitespace))
 }
 
 fn is_forward(message: &Incoming) -> bool {

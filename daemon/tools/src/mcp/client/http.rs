@@ -59,7 +59,9 @@ pub fn transport(
     };
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(settings.headers.iter().map(header).collect::<Result<_>>()?)
-        .max_concurrent_requests(MAX_CONCURRENT_REQUESTS);
+        .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
+        // rmcp would send a call again after a 404, which a proxy may give for one that has run.
+        .reinit_on_expired_session(false);
     let mut backoff = ExponentialBackoff::default();
     backoff.max_times = Some(MAX_RECONNECTS);
     config.retry_config = Arc::new(backoff);

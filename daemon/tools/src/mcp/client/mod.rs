@@ -5,6 +5,7 @@ mod connection;
 mod credentials;
 mod http;
 mod incoming;
+mod masking;
 pub mod oauth;
 mod offer;
 mod project;

@@ -12,6 +12,7 @@ use hermes_home::config::schema::Setting;
 use hermes_home::config::{McpServer, file};
 use hermes_home::mcp_catalog;
 use hermes_home::project_servers::ProjectServer;
+use hermes_home::secrets::Masker;
 use hermes_home::{Home, create_private_dir};
 use hermes_proto::env::Env;
 use hermes_proto::hint::HERMES;
@@ -23,6 +24,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::connection::{Catalog, Connection, Connector};
 use super::credentials::Unauthorized;
+use super::masking;
 use super::offer::ToolListing;
 
 /// How long a server's first start may hold up agents. It goes on without them after that.
@@ -227,8 +229,10 @@ impl ServerState {
         Ok(Arc::new(connection))
     }
 
-    async fn keep(self: &Arc<Self>, catalog: Catalog) {
+    async fn keep(self: &Arc<Self>, mut catalog: Catalog) {
         let name = &self.name;
+        let secrets = masking::secrets_of(&self.settings).chain(self.connector.logins.secrets());
+        masking::mask_catalog(&mut catalog, &Masker::of(secrets));
         *lock(&self.listing) = Some(Arc::new(ToolListing::new(name, &self.settings, &catalog)));
         super::note_change();
         let state = self.clone();

@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hermes_home::config::McpServer;
-use hermes_home::secrets::{Masker, Secret};
-use hermes_home::sensitivity::{Sensitivity, sensitivity};
+use hermes_home::secrets::Masker;
 use hermes_proto::ids::SessionId;
 use hermes_proto::methods::SuppliedServer;
 use hermes_sys::sync::lock;
@@ -14,6 +13,7 @@ use hermes_sys::tasks;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connector;
+use super::masking::secrets_of;
 use super::server::Server;
 
 /// An editor has many sessions and may be killed, so the processes of an unused one end by
@@ -72,15 +72,7 @@ impl SessionServers {
 
 /// Hides the secrets that these servers were given, should they repeat one.
 pub fn masker(servers: &ByName) -> Masker {
-    let pairs =
-        servers.values().flat_map(|it| it.settings().env.iter().chain(&it.settings().headers));
-    let secrets = pairs
-        .filter(|(name, value)| sensitivity(&name.replace('-', "_"), value) != Sensitivity::Plain);
-    // In `Bearer TOKEN`, the token alone is a secret too.
-    Masker::of(secrets.flat_map(|(name, value)| {
-        let values = [value.as_str()].into_iter().chain(value.split(' ').next_back());
-        values.flat_map(|value| Secret::known(name, value))
-    }))
+    Masker::of(servers.values().flat_map(|server| secrets_of(server.settings())))
 }
 
 impl SuppliedServers {
