@@ -196,6 +196,29 @@ fn a_hang_up_only_detaches() {
 }
 
 #[test]
+fn a_killed_one_shot_does_not_leave_its_policy_to_the_session() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let hermes = Hermes::new(move |request| match &*request.last_text() {
+        "second" => Reply::text("done").after(&held),
+        _ => Reply::text("done"),
+    });
+    let mut rpc = hermes.rpc();
+    let session = rpc.session();
+    rpc.turn(&session, "first");
+    let get = json!({"session_id": session});
+    let client = hermes.start(&["-r", &session, "--yolo", "-z", "second"]);
+    hermes.model.wait_for(|request| request.last_text() == "second");
+    client.signal(Signal::SIGKILL);
+    client.finish();
+    let during = rpc.call("session.get", get.clone());
+    assert_eq!(during["approval_policy"], "allow");
+    gate.open();
+    rpc.wait_quiet(&session, during["last_seq"].as_u64().unwrap());
+    assert_eq!(rpc.call("session.get", get)["approval_policy"], "ask");
+}
+
+#[test]
 fn commands_run_in_the_folder_and_environment_of_their_own_client() {
     let hermes = Hermes::new(|request| match request.step() {
         0 => Reply::shell("echo ${PWD##*/} $SHELL_NAME ${ONLY_FIRST-unset} $PATH"),

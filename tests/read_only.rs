@@ -35,6 +35,10 @@ fn commands_read_and_cannot_write(config: &str) {
     ] {
         assert_ne!(agent.shell(command)["exit_code"], 0, "{command}");
     }
+    for command in ["git push ../none", "cd . && git -C . push ../none", "cargo publish --offline"]
+    {
+        assert_contains(&agent.shell(command).to_string(), "you are read-only");
+    }
     let script = json!({"code": "import hermes_tools\nprint(hermes_tools.write_file('made', ''))\nopen('made', 'w')"});
     let result = agent.call("execute_code", script);
     assert_contains(result["output"].text(), "you are read-only");

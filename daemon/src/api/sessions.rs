@@ -235,6 +235,7 @@ impl Caller {
             effort,
             toolsets,
             approval_policy,
+            policy_until_quiet,
             read_only,
             budget,
             env,
@@ -242,8 +243,14 @@ impl Caller {
         let session_id = self.session(&session_id).await?;
         let title =
             OptionFuture::from(title.map(|title| self.sessions().mask(&session_id, title))).await;
-        let mut update =
-            SessionUpdate { title, approval_policy, read_only, budget, ..SessionUpdate::default() };
+        let mut update = SessionUpdate {
+            title,
+            approval_policy,
+            policy_until_quiet: policy_until_quiet == Some(true),
+            read_only,
+            budget,
+            ..SessionUpdate::default()
+        };
         let effort = effort.map(|word| word.trim().to_ascii_lowercase());
         let rerouted = model.is_some() || provider.is_some() || effort.is_some();
         if !rerouted && toolsets.is_none() && budget.is_none() {

@@ -108,6 +108,8 @@ params! {
         pub effort: Option<String>,
         pub toolsets: Option<Vec<String>>,
         pub approval_policy: Option<ApprovalPolicy>,
+        /// The session gets its earlier policy back when it next becomes quiet.
+        pub policy_until_quiet: Option<bool>,
         /// No agent of the session may change a file.
         pub read_only: Option<bool>,
         /// New totals for the limits that it names.

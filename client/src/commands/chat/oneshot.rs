@@ -110,9 +110,12 @@ pub async fn run(oneshot: Oneshot, app: &App) -> Result<()> {
     {
         events.catch_up(daemon, session_id).await?;
     }
-    if state.policy.is_some()
-        && !outcome.as_ref().is_err_and(|error| error.is::<StoppedOnPurpose>())
-    {
+    // The daemon does this when the session becomes quiet, which a paused or refused run does not.
+    let must_restore = match &outcome {
+        Ok(outcome) => outcome.status == Status::Paused,
+        Err(error) => !error.is::<StoppedOnPurpose>(),
+    };
+    if state.policy.is_some() && must_restore {
         let (session_id, approval_policy) = (session_id.clone(), state.policy);
         _ = daemon.call(UpdateSession { session_id, approval_policy, ..Default::default() }).await;
     }
@@ -188,9 +191,15 @@ impl Oneshot {
         };
         let session_id = match &earlier {
             Some(session) => {
-                options.update(&daemon, &session.session_id).await?;
                 state.policy = Some(session.approval_policy)
                     .filter(|old| Some(*old) != options.policy.chosen());
+                let policy = if state.policy.is_some() {
+                    options.policy.clone()
+                } else {
+                    Default::default()
+                };
+                let changes = SessionOptions { policy, ..options.clone() };
+                changes.update(&daemon, &session.session_id, Source::Oneshot).await?;
                 if session.read_only && options.read_only.is_none() {
                     note!("This session is read-only; --read-only=false lifts that.");
                 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hermes_proto::budget::Budget;
 use hermes_proto::ids::{AgentId, SessionId};
 use hermes_proto::is_default;
-use hermes_proto::session::{Outcome, Session, Source};
+use hermes_proto::session::{ApprovalPolicy, Outcome, Session, Source};
 use serde::{Deserialize, Serialize};
 
 use crate::hooks::HookSetup;
@@ -39,6 +39,9 @@ pub struct SessionRecord {
     pub working_since: Option<f64>,
     /// The last prompt came from a one-shot.
     pub oneshot: bool,
+    /// The policy to go back to, while a one-shot has set another for its own run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_after_quiet: Option<ApprovalPolicy>,
     pub allowed_rules: BTreeSet<String>,
     /// A digest of the warnings that were last given about its project.
     #[serde(skip_serializing_if = "is_default")]
@@ -114,6 +117,11 @@ pub struct Limits {
 }
 
 impl SessionRecord {
+    /// Its approval policy apart from one that holds only for the present run.
+    pub fn own_policy(&self) -> ApprovalPolicy {
+        self.policy_after_quiet.unwrap_or(self.view.approval_policy)
+    }
+
     /// All that counts against its budget.
     pub fn spent(&self) -> Amount {
         Amount::of(self.view.tokens) + self.jobs.spent + self.spent_before_fork

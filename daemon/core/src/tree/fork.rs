@@ -78,6 +78,7 @@ impl Tree {
             worktree,
             queued: Vec::new(),
             forked_from: Some(old.id().clone()),
+            approval_policy: old.own_policy(),
             ..old.view.clone()
         };
         let mut session = SessionRecord {

@@ -247,6 +247,10 @@ impl Tree {
     fn announce_quiet(&mut self) {
         self.pending.effects.push(Effect::Quiet);
         self.drop_requirements();
+        if let Some(policy) = self.session.policy_after_quiet.take() {
+            self.edit_session().view.approval_policy = policy;
+            self.announce_update();
+        }
         let since = self.session.quiet_seq;
         let mut files = std::mem::take(&mut self.edit(ROOT).run.files_changed);
         let recent = self.agents.iter().filter(|agent| agent.state.run.start_seq >= since);

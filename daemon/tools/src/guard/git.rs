@@ -16,6 +16,7 @@ impl Analyzer<'_> {
         let without_options = rest.len() == arguments.len();
         let Some((action, arguments)) = rest.split_first() else { return };
         self.record("git", rest);
+        self.analysis.pushes |= action.text == "push";
         if !only_reads(&action.text, arguments) && self.is_in_users_repository(&options) {
             self.refuse("it would change the user's own repository, and you work in a worktree");
         }

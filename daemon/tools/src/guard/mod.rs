@@ -26,7 +26,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hermes_changes::{CommandTargets, list_paths, size_limit};
 use hermes_core::tool::{Output, Question};
 use hermes_home::config::Config;
@@ -74,6 +74,12 @@ pub async fn command_with_targets(
     let owned = text.to_owned();
     let analysis = analyze(text.len(), move || script::analyze(&owned, &Stream::Nothing, &context));
     let (mut analysis, mut targets) = (analysis.await?, CommandTargets::default());
+    // The kernel keeps a read-only agent from this machine's files, but not from a server's.
+    let publishes = analysis.findings.iter().any(|(rule, _)| *rule == Rule::Publish);
+    ensure!(
+        !(cx.read_only && (analysis.pushes || publishes)),
+        "not run: you are read-only, and this would change a remote repository or registry"
+    );
     let is_store =
         |path: &PathBuf| path.ends_with(TRUST_FILE) && protected_paths(cx).is_trust_store(path);
     if analysis.writes.iter().any(|(_, path)| is_store(path)) {
@@ -209,6 +215,7 @@ struct Analysis {
     writes: Vec<(targets::WriteEffect, PathBuf)>,
     /// Whether the script has git discard or stash uncommitted changes.
     discards: bool,
+    pushes: bool,
 }
 
 #[derive(Debug, PartialEq)]
