@@ -29,7 +29,10 @@ fn assert_current(name: &str, source: &str, body: &str) {
     let page =
         format!("This page is generated from {source}. Do not edit it; run `{UPDATE}`.\n\n{body}");
     if std::env::var_os("HERMES_UPDATE_SNAPSHOT").is_some() {
-        fs::write(&path, &page).unwrap();
+        // The test of links reads the page meanwhile, so it is replaced in one step.
+        let draft = path.with_extension("tmp");
+        fs::write(&draft, &page).unwrap();
+        fs::rename(draft, &path).unwrap();
     }
     let saved = fs::read_to_string(&path).unwrap_or_default();
     let difference = page.lines().zip(saved.lines()).find(|(new, old)| new != old);
