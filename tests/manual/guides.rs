@@ -40,6 +40,9 @@ fn agent(request: &Request) -> Reply {
     let name = String::from_iter(goal.chars().filter(char::is_ascii_alphanumeric));
     let is_change = ["Add", "Fix", "Port"].iter().any(|verb| goal.starts_with(verb));
     match request.step() {
+        0 if request.offers("kanban_request_changes") => {
+            Reply::call("kanban_complete", json!({"summary": "It looks right."}))
+        }
         0 if is_change => Reply::shell(format!("echo done >{name}.txt")),
         _ if request.is("Review") => Reply::text(r#"{"faults": []}"#),
         _ => Reply::text("Done."),
@@ -96,6 +99,18 @@ fn the_guide_to_a_night_ends_with_the_work_merged_and_undone() {
     assert_contains(&follow(&hermes, "tutorial.md"), "Portmodule2tothenewAPI.txt");
     assert!(!hermes.project.join("Portmodule2tothenewAPI.txt").exists());
     assert!(!hermes.model.requests_of("Port module 3").is_empty());
+}
+
+#[test]
+fn the_guide_to_the_board_opens_with_a_card_that_gets_done() {
+    let hermes = reader();
+    for profile in ["coder", "critic"] {
+        hermes.run(&["profile", "create", profile, "--clone"]).ok();
+    }
+    let page = read_to_string(repository().join("docs/board.md")).unwrap();
+    let printed = String::from_iter(commands(&blocks(&page)[0]).iter().map(|it| run(&hermes, it)));
+    assert_contains(&printed, "add retries to the client");
+    eventually("the card to be done", || hermes.json(&["kanban", "list"])[0]["status"] == "done");
 }
 
 #[test]
