@@ -32,7 +32,7 @@ fn add_diamond(team: &Team, made: &mut usize, random: &mut fastrand::Rng) {
         let number = std::mem::replace(made, *made + 1);
         let parents = String::from_iter(after.iter().map(|at| format!(" {}.txt", first + at)));
         json!({
-            "title": format!("card {number}{}", if number % 3 == 0 { " picky" } else { "" }),
+            "title": format!("card {number}{}", if number.is_multiple_of(3) { " picky" } else { "" }),
             "body": format!("ls shared.txt{parents} > {number}.txt"),
             "check": format!("ls {number}.txt{parents}"),
             "assignee": PROFILES[random.usize(..3)],

@@ -83,9 +83,11 @@ struct BoardScreen {
     /// Whether the columns must be listed again.
     is_stale: bool,
     listing: Option<LocalBoxFuture<'static, Result<Columns>>>,
-    /// Each gives a sentence, and the card that it has made.
-    actions: FuturesUnordered<LocalBoxFuture<'static, Result<(String, Option<CardId>)>>>,
+    actions: FuturesUnordered<PendingAction>,
 }
+
+/// It gives a sentence to show, and the card that it has made.
+type PendingAction = LocalBoxFuture<'static, Result<(String, Option<CardId>)>>;
 
 /// The selected card, which stays selected when it moves, and where it was last.
 #[derive(Default)]

@@ -98,7 +98,7 @@ impl BoardCall<'_> {
     async fn send<M: Method>(&self, params: M) -> Result<M::Result> {
         let board = Peer::of_board(self.cx.home);
         let answer = self.cx.cancel.run_until_cancelled(board.call(params)).await;
-        Ok(answer.context("your run was stopped")?.map_err(|it| anyhow::anyhow!(it.cause))?)
+        answer.context("your run was stopped")?.map_err(|it| anyhow::anyhow!(it.cause))
     }
 
     /// Models send empty values for what they mean to leave out.
