@@ -6,9 +6,12 @@ mod budgets;
 mod crash;
 mod landing;
 mod measure;
+mod planning;
+mod report;
 mod review;
 mod rights;
 mod runs;
+mod schedules;
 
 use std::collections::BTreeMap;
 

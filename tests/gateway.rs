@@ -1,6 +1,7 @@
 //! Chats, against strict fakes of Telegram and Discord.
 
 mod access;
+mod board;
 mod control;
 mod delivery;
 mod discord;

@@ -46,13 +46,6 @@ pub fn activate(home: &Home) -> Result<()> {
     }
 }
 
-pub fn description(home: &Home) -> Result<Option<String>> {
-    let path = home.join("profile.yaml");
-    let document = yaml::parse(&file::read(&path)?.text).map_err(|p| p.in_file(&path))?;
-    let text = document.find("description").filter(|node| !node.is_blank());
-    Ok(text.and_then(yaml::Node::as_text).map(|text| text.trim().to_owned()))
-}
-
 pub fn describe(home: &Home, description: &str) -> Result<()> {
     let path = home.join("profile.yaml");
     file::update(&path, |text| {

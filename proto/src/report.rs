@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::budget::dollars;
 use crate::event::Body;
 use crate::ids::AgentId;
+use crate::kanban::{CardRun, PERSON, RunOutcome};
 use crate::methods::{Report, SubagentReport};
 use crate::subagent::{Pause, Status, Subagent, Tokens};
 
@@ -56,6 +57,19 @@ impl Subagent {
         let ending = self.result.as_ref().map(|end| end.error.as_ref().unwrap_or(&end.summary));
         let reason = self.pause.as_ref().map(|pause| &pause.reason);
         reason.or(ending).or(self.activity.as_ref()).map(String::as_str)
+    }
+}
+
+impl CardRun {
+    /// How a review went, as `approved by critic`.
+    pub fn verdict(&self) -> String {
+        let reviewer = self.profile.as_deref().filter(|name| *name != PERSON).unwrap_or("you");
+        match self.outcome {
+            None => format!("being reviewed by {reviewer}"),
+            Some(RunOutcome::Completed) => format!("approved by {reviewer}"),
+            Some(RunOutcome::ChangesRequested) => format!("sent back by {reviewer}"),
+            Some(_) => format!("no verdict from {reviewer}"),
+        }
     }
 }
 

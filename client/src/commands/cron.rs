@@ -6,9 +6,11 @@ use anyhow::Result;
 use hermes_home::config::Settings;
 use hermes_home::gateway::GatewaySwitch;
 use hermes_proto::gateway::Platform;
+use hermes_proto::kanban::WorkspaceKind;
 use hermes_proto::methods::*;
 use hermes_proto::text::one_line;
 
+use super::cron_card::CardArgs;
 use crate::app::App;
 use crate::hint::hint;
 use crate::service::{Service, logout};
@@ -33,7 +35,7 @@ enum Action {
         #[arg(long, hide = true)]
         all: bool,
     },
-    /// Schedule a prompt
+    /// Schedule a prompt, or with --card a card for the board
     #[command(alias = "add")]
     Create {
         /// `30m`, `every 2h`, `0 9 * * 1-5` or `2030-01-15T09:00`
@@ -55,6 +57,9 @@ enum Action {
         /// Undo --no-agent
         #[arg(long, conflicts_with = "no_agent")]
         agent: bool,
+        /// Undo --card
+        #[arg(long, conflicts_with = "card")]
+        no_card: bool,
         #[command(flatten)]
         fields: JobArgs,
     },
@@ -112,6 +117,8 @@ struct JobArgs {
     /// The toolsets, instead of platform_toolsets.cron or the usual ones
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     toolsets: Option<Vec<String>>,
+    #[command(flatten)]
+    card: CardArgs,
 }
 
 impl JobArgs {
@@ -127,6 +134,7 @@ impl JobArgs {
             model,
             provider,
             toolsets,
+            card,
         } = self;
         let named = |mut names: Vec<String>| {
             names.retain(|name| !name.trim().is_empty());
@@ -139,6 +147,8 @@ impl JobArgs {
             workdir: workdir
                 .map(|path| std::path::absolute(&path).unwrap_or_else(|_| PathBuf::from(path))),
             context_from: None,
+            card: card.into_card(),
+            no_card: None,
             schedule,
             prompt,
             name,
@@ -165,14 +175,19 @@ pub async fn run(args: Args, app: &App) -> Result<()> {
                 .print(&daemon.call(ListRuns { job_id: job, limit: Some(limit) }).await?, runs);
         }
         Action::Create { schedule, prompt, fields } => {
-            let job = fields.with(Some(schedule), prompt, false);
+            let mut job = fields.with(Some(schedule), prompt, false);
+            let kind = job.card.as_ref().and_then(|card| card.workspace_kind);
+            if job.workdir.is_none() && kind.is_some_and(|kind| kind != WorkspaceKind::Scratch) {
+                job.workdir = Some(std::env::current_dir()?);
+            }
             let job = daemon.call(CreateJob { job, env: Some(daemon.env()) }).await?;
             warn_of_downtime(daemon.home());
             warn_of_delivery(daemon.home(), &job);
             (job, "Created")
         }
-        Action::Edit { job: job_id, schedule, prompt, agent, fields } => {
-            let job = fields.with(schedule, prompt, agent);
+        Action::Edit { job: job_id, schedule, prompt, agent, no_card, fields } => {
+            let no_card = no_card.then_some(true);
+            let job = JobFields { no_card, ..fields.with(schedule, prompt, agent) };
             let job = daemon.call(UpdateJob { job_id, job, env: Some(daemon.env()) }).await?;
             warn_of_delivery(daemon.home(), &job);
             (job, "Changed")
@@ -303,6 +318,7 @@ fn runs(runs: &Runs) {
             .error
             .as_deref()
             .map(|error| one_line(error, 200))
+            .or(run.task_id.as_ref().map(|id| format!("card {id}")))
             .or(run.report.as_deref().map(format::path));
         [
             run.job_id.clone(),

@@ -11,6 +11,7 @@ mod completion;
 mod config;
 mod context;
 mod cron;
+mod cron_card;
 mod daemon;
 mod demo;
 mod doctor;

@@ -69,18 +69,19 @@ pub fn lines(report: &Report, home: &Home, width: usize) -> Vec<Line> {
     out.lines
 }
 
-struct LineWriter {
-    lines: Vec<Line>,
-    width: usize,
+/// Writes rows that fit a width.
+pub struct LineWriter {
+    pub lines: Vec<Line>,
+    pub width: usize,
 }
 
 impl LineWriter {
-    fn heading(&mut self, words: &str, style: Style) {
+    pub fn heading(&mut self, words: &str, style: Style) {
         self.lines.push(Line::default());
         self.add("", words, style, 3);
     }
 
-    fn add(&mut self, label: &str, words: &str, style: Style, most: usize) {
+    pub fn add(&mut self, label: &str, words: &str, style: Style, most: usize) {
         let mut rows = text::marked(span(label, DIM), words, style, self.width);
         if rows.len() > most {
             rows.truncate(most);

@@ -1,5 +1,6 @@
-//! What happened in a session, as lines for a terminal or as a page.
+//! What happened in a session or on the board, as lines for a terminal or as a page.
 
+mod board;
 mod charts;
 mod lines;
 mod page;
@@ -13,6 +14,7 @@ use hermes_proto::methods::{GetReport, Report, SubagentReport};
 use hermes_proto::session::ApprovalKind;
 use hermes_proto::subagent::{Entry, Status};
 
+pub use self::board::{board_lines, board_page};
 pub use self::lines::lines;
 pub use self::page::page;
 use crate::daemon::Daemon;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 use hermes_home::Home;
-use hermes_proto::methods::{Report, SubagentReport};
+use hermes_proto::methods::{BoardReport, Report, SubagentReport};
 use hermes_proto::subagent::Status;
 use hermes_proto::text::one_line;
 
@@ -33,13 +33,18 @@ impl<T: AsRef<str>> Display for Escaped<T> {
     }
 }
 
-pub fn page(report: &Report, home: &Home) -> String {
-    fmt::from_fn(|out| write_page(out, report, home)).to_string()
+pub fn page(report: &Report, board: Option<&BoardReport>, home: &Home) -> String {
+    let write = |out: &mut fmt::Formatter<'_>| {
+        head(out, &report.session.title)?;
+        session(out, report, home)?;
+        board.iter().try_for_each(|board| super::board::section(out, board, home))?;
+        footer(out, report.at)
+    };
+    fmt::from_fn(write).to_string()
 }
 
-fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result {
-    let (session, subagents) = (&report.session, in_tree_order(report));
-    let title = Escaped(one_line(&session.title, 200));
+pub fn head(out: &mut impl Write, title: &str) -> fmt::Result {
+    let title = Escaped(one_line(title, 200));
     writeln!(
         out,
         r#"<!doctype html>
@@ -49,8 +54,16 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · Hermes report</title>
 <style>{STYLE}</style>
-<main>
-<h1>{title}</h1>
+<main>"#
+    )
+}
+
+fn session(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result {
+    let (session, subagents) = (&report.session, in_tree_order(report));
+    let title = Escaped(one_line(&session.title, 200));
+    writeln!(
+        out,
+        r#"<h1>{title}</h1>
 <p class="dim">{} · {} · {} · {} · {}</p>"#,
         Escaped(session.session_id.as_str()),
         status_label(report.status()),
@@ -100,8 +113,11 @@ fn write_page(out: &mut impl Write, report: &Report, home: &Home) -> fmt::Result
     if !report.files_changed.is_empty() {
         writeln!(out, "<h2>Changed files</h2><p>{}</p>", files(report, &report.files_changed))?;
     }
-    let (day, time, version) =
-        (format::day(report.at), format::clock(report.at), hermes_proto::VERSION);
+    Ok(())
+}
+
+pub fn footer(out: &mut impl Write, at: f64) -> fmt::Result {
+    let (day, time, version) = (format::day(at), format::clock(at), hermes_proto::VERSION);
     writeln!(
         out,
         r#"<footer class="dim">Made by Hermes {version} on {day} at {time}.</footer></main></html>"#

@@ -15,6 +15,7 @@ pub mod lock;
 pub mod mcp_catalog;
 mod parameters;
 mod paths;
+mod profile_description;
 pub mod project;
 pub mod project_file;
 pub mod project_servers;
@@ -28,3 +29,4 @@ pub mod trust;
 pub mod worktree;
 
 pub use self::paths::*;
+pub use self::profile_description::profile_description;

@@ -29,7 +29,9 @@ pub enum SlashCommand {
     Goal,
     Help,
     Image,
+    Inbox,
     Init,
+    Kanban,
     Model,
     New,
     Plan,
@@ -134,6 +136,9 @@ static COMMANDS: &[CommandSpec] = {
             .for_owners(),
         row(Budget, "budget", &[Gateway], "[LIMITS]",
             "show the session's budget, or set its total, such as usd=10, and go on").for_owners(),
+        row(Inbox, "inbox", &[Gateway], "", "show all that waits for you").for_owners(),
+        row(Kanban, "kanban", &[Gateway], "[COMMAND]",
+            "list, make and move the board's cards; /kanban help says how").for_owners(),
     ]
 };
 

@@ -23,10 +23,11 @@ impl Caller {
         CreateJob { mut job, env }: CreateJob,
     ) -> Result<Job, Error> {
         self.check_job(&job).await?;
+        self.check_job_card(&job, &env).await?;
         let env = env.unwrap_or_else(default_environment);
         let context = self.environments().context_of(&env).map_err(Error::of_config)?;
         let (env, _) = SavableEnv::split(&env, &context.settings.config, &context.masker);
-        if job.no_agent != Some(true) {
+        if job.no_agent != Some(true) && job.card.is_none() {
             let choice = ModelChoice {
                 model: job.model.clone(),
                 provider: job.provider.clone(),
@@ -51,6 +52,7 @@ impl Caller {
     pub(super) async fn update_job(&self, params: UpdateJob) -> Result<Job, Error> {
         let UpdateJob { job_id, mut job, env } = params;
         self.check_job(&job).await?;
+        self.check_job_card(&job, &env).await?;
         for env in env.into_iter().chain([self.environments().unattended_environment()]) {
             let context = self.environments().context_of(&env).map_err(Error::of_config)?;
             job.prompt = job.prompt.map(|text| context.masker.mask(&text).into_owned());

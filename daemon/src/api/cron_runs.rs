@@ -4,7 +4,7 @@ use anyhow::Result;
 use hermes_core::records::Payer;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{CreateSession, Prompt};
+use hermes_proto::methods::{Cards, CreateCards, CreateSession, Prompt};
 use hermes_proto::session::Outcome;
 
 use super::{Api, CronRun};
@@ -42,6 +42,10 @@ impl CronRuns<'_> {
         payer: Option<Payer>,
     ) -> Result<SessionId, Error> {
         Ok(self.0.scheduler_caller().create_restricted(params, allowed, payer).await?.session_id)
+    }
+
+    pub async fn create_cards(self, params: CreateCards) -> Result<Cards, Error> {
+        self.0.scheduler_caller().call_board(params).await
     }
 
     /// Prompts a run's session, waits until it is quiet, and charges its time to its payer.

@@ -118,6 +118,7 @@ methods! {
     Anyone: AttachToCard => attach_to_card,
     Anyone: RemoveAttachment => remove_attachment,
     Anyone: LandCards => land_cards,
+    Anyone: PlanCard => plan_card,
     Anyone: ListCards => list_cards,
     Anyone: ShowCard => show_card,
     Anyone: GetCardContext => card_context,
@@ -132,6 +133,8 @@ methods! {
     Anyone: ImportCards => import_cards,
     Anyone: ListCardSubscriptions => card_chats,
     Anyone: SetCardSubscription => set_card_chat,
+    Anyone: WaitForCardEndings => card_endings,
+    Anyone: GetBoardReport => board_report,
 
     Person: ListJobs => list_jobs,
     Person: CreateJob => create_job,

@@ -11,6 +11,7 @@ mod board;
 mod caller;
 mod changes;
 mod chats;
+mod cron_cards;
 mod cron_jobs;
 mod cron_runs;
 mod cron_script;

@@ -122,11 +122,23 @@ impl Peer {
 
     /// Resolves once somebody has started the daemon, or the profile is gone.
     pub async fn started_by_another(&self) {
+        let is_missing = || self.was_stopped() || lock::holder(&self.0).is_none();
+        self.wait_while(|| is_missing() && self.0.run().exists()).await;
+    }
+
+    /// Resolves once a daemon runs, even one that holds the work of a stop.
+    pub async fn running(&self) {
+        // A profile that has never had a daemon lacks the folder to watch.
+        _ = hermes_home::create_private_dir(&self.0.run());
+        self.wait_while(|| lock::holder(&self.0).is_none()).await;
+    }
+
+    async fn wait_while(&self, waits: impl Fn() -> bool) {
         let watcher = FolderWatcher::new().ok().filter(|watcher| {
             let add = |folder: &Path| watcher.add(folder, FolderChange::EntryCreatedOrDeleted);
             add(&self.0.run()).and(self.0.path().parent().map_or(Ok(()), add)).is_ok()
         });
-        while (self.was_stopped() || lock::holder(&self.0).is_none()) && self.0.run().exists() {
+        while waits() {
             match &watcher {
                 Some(watcher) if watcher.changes().await.is_ok() => {}
                 _ => tokio::time::sleep(LOOK_AFTER).await,

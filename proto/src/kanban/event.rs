@@ -45,6 +45,8 @@ kinds! {
     IMPORTED = "imported",
     HELD = "held",
     RELEASED = "released",
+    PLANNING = "planning",
+    PLANNING_FAILED = "planning_failed",
     SPECIFIED = "specified",
     DECOMPOSED = "decomposed",
     PROMOTED = "promoted",

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use super::{params, results};
+use crate::budget::Budget;
 use crate::env::Env;
-use crate::ids::SessionId;
+use crate::ids::{CardId, SessionId};
+use crate::kanban::WorkspaceKind;
 
 params! {
     /// The scheduled jobs.
@@ -45,6 +47,27 @@ params! {
         pub enabled_toolsets: Option<Vec<String>>,
         /// Jobs whose latest reports go into the prompt.
         pub context_from: Option<Vec<String>>,
+        /// Each run makes a card instead of a session. A job that a model has written cannot.
+        pub card: Option<JobCard>,
+        /// Its runs are sessions again.
+        pub no_card: Option<bool>,
+    }
+
+    /// The card that each run of a job makes. Its title is the job's name, its body the prompt, and
+    /// its folder, model, skills and toolsets are the job's.
+    #[derive(PartialEq)]
+    pub struct JobCard {
+        /// `default` if absent.
+        pub board: Option<String>,
+        /// The job's own profile if absent.
+        pub assignee: Option<String>,
+        pub workspace_kind: Option<WorkspaceKind>,
+        pub check: Option<String>,
+        pub reviewer: Option<String>,
+        /// Each limit takes the place of that in `budget.cron_run`.
+        pub budget: Option<Budget>,
+        pub priority: Option<i64>,
+        pub triage: Option<bool>,
     }
 
     /// Keeps a job from running until it is resumed.
@@ -101,6 +124,8 @@ results! {
         pub last_status: Option<String>,
         pub last_error: Option<String>,
         pub last_delivery_error: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub card: Option<JobCard>,
     }
 
     /// Runs of scheduled jobs, newest first.
@@ -120,5 +145,8 @@ results! {
         /// None for a job that is only a script.
         pub session_id: Option<SessionId>,
         pub report: Option<PathBuf>,
+        /// The card that it made.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub task_id: Option<CardId>,
     }
 }

@@ -5,8 +5,12 @@
 
 mod boards;
 mod changing;
+mod outcomes;
+mod planning;
 mod reading;
 
 pub use self::boards::*;
 pub use self::changing::*;
+pub use self::outcomes::*;
+pub use self::planning::*;
 pub use self::reading::*;

@@ -1,12 +1,14 @@
 //! `hermes kanban notify-subscribe`, `notify-unsubscribe` and `notify-list`
 
 use anyhow::Result;
+use hermes_home::gateway::GatewaySwitch;
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::ids::CardId;
 use hermes_proto::kanban::CardSubscription;
 use hermes_proto::methods::{ListCardSubscriptions, SetCardSubscription};
 
 use super::Kanban;
+use crate::hint::hint;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -43,14 +45,19 @@ impl ChatArgs {
 }
 
 pub async fn subscribe(args: SubscribeArgs, kanban: &Kanban<'_>) -> Result<()> {
-    let notifier_profile = args.notifier_profile.or(Some(kanban.profile.clone()));
+    let profile = args.notifier_profile.unwrap_or_else(|| kanban.profile.clone());
+    let notifier = kanban.daemon.home().profile(&profile);
     let request = SetCardSubscription {
         user_id: args.user_id,
-        notifier_profile,
+        notifier_profile: Some(profile),
         ..args.chat.request(kanban)
     };
     let done = format!("Subscribed {} to {}.", request.target, request.task_id);
-    kanban.app.print(&kanban.daemon.call(request).await?.subscriptions, |_| outln!("{done}"))
+    let chats = kanban.daemon.call(request).await?.subscriptions;
+    if !GatewaySwitch::read(&notifier).is_some_and(|switch| switch.on) {
+        note!("note: the chat hears nothing until `{}`", hint(&notifier, "gateway start"));
+    }
+    kanban.app.print(&chats, |_| outln!("{done}"))
 }
 
 pub async fn unsubscribe(args: ChatArgs, kanban: &Kanban<'_>) -> Result<()> {

@@ -8,7 +8,9 @@ mod create;
 mod edit;
 mod list;
 mod moves;
+mod plan;
 mod show;
+mod swarm;
 mod watch;
 
 use anyhow::{Result, bail};
@@ -16,6 +18,7 @@ use hermes_proto::hint::HERMES;
 use hermes_proto::ids::CardId;
 use hermes_proto::methods::{CardAction, Cards};
 
+pub use self::create::seconds;
 use crate::app::App;
 use crate::daemon::Daemon;
 use crate::screen;
@@ -36,6 +39,12 @@ pub struct Args {
 enum Action {
     /// Add a card, or with --tasks many
     Create(Box<create::Args>),
+    /// Add cards that run side by side, then one that verifies and one that combines their results
+    Swarm(Box<swarm::Args>),
+    /// Have a model write out a card that is in triage
+    Specify(plan::Args),
+    /// Have a model split a card that is in triage into cards for your profiles
+    Decompose(plan::Args),
     /// List the cards
     #[command(alias = "ls")]
     List(list::ListArgs),
@@ -160,6 +169,9 @@ pub async fn run(Args { board, action }: Args, app: &App) -> Result<()> {
     };
     match action {
         Action::Create(args) => create::run(*args, kanban).await,
+        Action::Swarm(args) => swarm::run(*args, kanban).await,
+        Action::Specify(args) => plan::run(args, false, kanban).await,
+        Action::Decompose(args) => plan::run(args, true, kanban).await,
         Action::List(args) => list::list(args, kanban).await,
         Action::Show(args) => show::show(args, kanban).await,
         Action::Runs(args) => show::runs(args, kanban).await,

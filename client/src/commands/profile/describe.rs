@@ -20,7 +20,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     if let Some(text) = &args.text {
         profiles::describe(&home, text)?;
     }
-    let (name, description) = (home.name(), profiles::description(&home)?);
+    let (name, description) = (home.name(), hermes_home::profile_description(&home)?);
     app.print(&json!({"name": name, "description": description}), |_| match &description {
         Some(description) => outln!("{description}"),
         None => note!("`{name}` has no description; --text gives it one."),

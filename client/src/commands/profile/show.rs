@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::list::{EMPTY, ProfileSummary};
 use crate::app::App;
-use crate::{profiles, sanitize};
+use crate::sanitize;
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     let config = Settings::load(&home, &Env::of_this_process()).unwrap_or_default().config;
     let details = ProfileDetails {
         summary: ProfileSummary::of(&home, app),
-        description: profiles::description(&home).unwrap_or_else(|error| {
+        description: hermes_home::profile_description(&home).unwrap_or_else(|error| {
             note!("warning: {error:#}");
             None
         }),

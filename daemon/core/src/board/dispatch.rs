@@ -20,6 +20,8 @@ pub enum Job {
     Land,
     /// Deleting the worktrees that a card no longer needs.
     Discard(CardId),
+    /// Having a model write out a card in triage.
+    Plan(CardId),
 }
 
 impl Kanban {
@@ -165,6 +167,9 @@ impl Kanban {
                 None => jobs.push(Job::Discard(id.clone())),
             }
             jobs.extend(card.landing_request.as_ref().map(|_| Job::Land));
+            if card.planning.is_some() && !self.stopped.contains(id) {
+                jobs.push(Job::Plan(id.clone()));
+            }
         }
         jobs
     }

@@ -118,6 +118,8 @@ impl Kanban {
                 event.run_id = run_id.and_then(|run| run_ids.get(&run).copied());
             }
         }
+        // Its past is no news, to a chat or in a report.
+        self.edit(id).last_ending = None;
         self.emit(id, CardEventKind::IMPORTED, Value::Null);
         self.import_belongings(id, attachments, subscriptions);
     }

@@ -11,11 +11,15 @@ mod diagnostics;
 mod dispatch;
 mod edits;
 mod endings;
+mod followers;
+mod groups;
 mod import;
 mod landing;
 mod moves;
+mod planning;
 mod queries;
 mod records;
+mod report;
 mod rights;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,7 +36,9 @@ pub use self::briefing::steer_text;
 pub use self::create::CardOrigin;
 pub use self::dispatch::Job;
 pub use self::endings::RunReport;
+pub use self::followers::is_ending;
 pub use self::import::is_plain_id;
+pub use self::planning::{PlannedWork, Planning};
 pub use self::records::*;
 pub use self::rights::{BoardAgent, Principal};
 
@@ -177,6 +183,9 @@ impl Kanban {
             assignee: card.view.assignee.clone(),
             tenant: card.view.tenant.clone(),
         };
+        if is_ending(&event) {
+            card.last_ending = Some(LastEnding { event: number, at: created_at });
+        }
         self.events.push(event);
     }
 

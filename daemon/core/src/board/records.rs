@@ -7,7 +7,10 @@ use hermes_proto::budget::Budget;
 use hermes_proto::ids::CardId;
 use hermes_proto::is_default;
 use hermes_proto::kanban::*;
+use hermes_proto::methods::Planned;
 use serde::{Deserialize, Serialize};
+
+use super::Planning;
 
 /// The boards themselves, and the counters that they share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,6 +77,21 @@ pub struct CardRecord {
     /// The answer to its last landing request, even if there was nothing to land.
     #[serde(skip_serializing_if = "is_default")]
     pub landing_answer: Option<Box<Landing>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planning: Option<Box<Planning>>,
+    /// The answer to its last request for a plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_answer: Option<Box<Planned>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_ending: Option<LastEnding>,
+}
+
+/// The id and the time of the last event that a card's chats hear of.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LastEnding {
+    pub event: u64,
+    pub at: i64,
 }
 
 /// The counts that keep a card from being tried without end.

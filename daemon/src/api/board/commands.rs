@@ -16,13 +16,13 @@ use super::environments::OfferedEnv;
 use crate::api::Caller;
 
 /// How long an answer waits for a run to stop or for cards to land, well within a client's patience.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_NOTES: usize = 20;
 
 impl Board<'_> {
     /// Carries out a request once, however often it is sent. The cards are as the command left
     /// them, before any of them is started.
-    async fn once(
+    pub(super) async fn once(
         self,
         (method, request_id): (&str, &Option<String>),
         offered: Option<&OfferedEnv>,
@@ -88,7 +88,15 @@ impl Caller {
         }
         create_private_dir(&self.api.home().board_files())?;
         let request = (CreateCards::NAME, &params.request_id);
-        board.once(request, Some(&offered), |board| board.create(&by, &origin, &params)).await
+        let create = |board: &mut Kanban| {
+            let ids = match params.grouped == Some(true) {
+                true => board.create_group(&by, &origin, &params)?,
+                false => board.create(&by, &origin, &params)?,
+            };
+            board.add_followers(&by, &ids, params.notify.as_deref().unwrap_or_default())?;
+            Ok(ids)
+        };
+        board.once(request, Some(&offered), create).await
     }
 
     pub(in crate::api) async fn edit_card(&self, mut params: EditCard) -> Result<Cards, Error> {
@@ -201,7 +209,7 @@ fn comment(
 }
 
 /// The cards, with a note on each that looks ready and will not start.
-fn describe(board: &Kanban, ids: &[CardId]) -> Cards {
+pub(super) fn describe(board: &Kanban, ids: &[CardId]) -> Cards {
     let cards = Vec::from_iter(ids.iter().filter_map(|id| board.get(id)));
     let waiting =
         cards.iter().filter(|it| matches!(it.view.status, CardStatus::Ready | CardStatus::Todo));

@@ -4,8 +4,11 @@ mod boards;
 mod commands;
 mod environments;
 mod files;
+mod outcomes;
+mod planning;
 mod principal;
 mod queries;
+mod remote;
 mod stops;
 mod waiting;
 

@@ -4,6 +4,7 @@
 //! Every step of a job can be repeated without effect, so recovery is the normal start.
 
 mod landing;
+mod planning;
 mod run;
 mod start;
 
@@ -60,6 +61,7 @@ async fn work(api: Api, job: Job) {
     let result = match &job {
         Job::Run(card, run) => run::drive(&api, card, *run).await,
         Job::Land => landing::land_next(api.board()).await,
+        Job::Plan(card) => planning::plan(api.board(), card).await,
         Job::Discard(card) => landing::discard(api.board(), card).await,
     };
     if let Err(error) = result {

@@ -226,6 +226,6 @@ impl RunDriver<'_> {
     }
 }
 
-fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn unless_gone<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     result.map(Some).or_else(|it| if it.kind == Kind::NotFound { Ok(None) } else { Err(it) })
 }

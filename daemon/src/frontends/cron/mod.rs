@@ -1,6 +1,7 @@
 //! The scheduler: a frontend that turns due jobs into sessions, and their answers into reports.
 
 mod alarm;
+mod card;
 mod clock;
 mod prompt;
 mod report;

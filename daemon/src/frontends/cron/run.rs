@@ -13,7 +13,7 @@ use hermes_proto::subagent::Status;
 use hermes_tools::schedule::StoredJob;
 use serde_json::Value;
 
-use super::{RETRY_AFTER, prompt, report};
+use super::{RETRY_AFTER, card, prompt, report};
 use crate::api::{Api, CronRun, OutboundMessage};
 
 /// Nobody is there to ask, and a run neither schedules others nor shapes what later sessions remember.
@@ -51,7 +51,7 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
         .and_then(|bytes| serde_json::from_slice::<Env>(&bytes).ok());
     let defaults = api.unattended_session("cron")?;
     let mut env = defaults.env.unwrap_or_default();
-    env.extend(saved.unwrap_or_default().0);
+    env.extend(saved.clone().unwrap_or_default().0);
     let env = api.job_environment(env, job.is_pythons()).await?;
     let cwd = job.workdir.clone().unwrap_or(defaults.cwd);
 
@@ -77,6 +77,10 @@ async fn work(api: &Api, run: &mut CronRun) -> Result<String> {
     }
     if job.no_agent == Some(true) {
         return run.script_output.clone().context("a job without an agent needs a script");
+    }
+
+    if let Some(card) = job.card().cloned() {
+        return card::make(api, run, (&job, card), &config, saved).await;
     }
 
     let payer = payer_of(api, &job).await?;

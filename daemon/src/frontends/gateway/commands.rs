@@ -16,7 +16,7 @@ use hermes_sys::tasks;
 
 use super::markup::literal;
 use super::update::UpdateHandler;
-use super::{custom_commands, report, wording};
+use super::{custom_commands, inbox, kanban, report, wording};
 
 const MAX_LISTED: usize = 30;
 
@@ -57,6 +57,8 @@ pub async fn run(handler: &mut UpdateHandler<'_>, invocation: &Invocation) -> Re
         Some(Budget) => resume(handler, Some(rest.parse()?)).await?,
         Some(Sessions) => sessions(handler).await?,
         Some(Attach) => return attach(handler, rest).await,
+        Some(Inbox) => return inbox::run(handler).await,
+        Some(Kanban) => kanban::run(handler, rest).await?,
         Some(Help) => help(handler) + &custom_commands::help(handler).await,
         None if custom_commands::run(handler, invocation).await? => return Ok(()),
         // In a group the command may be another bot's.
@@ -268,6 +270,6 @@ async fn list_sessions(
     Ok(handler.caller().call(params).await?.sessions)
 }
 
-fn first_word(text: &str) -> (&str, &str) {
+pub(super) fn first_word(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
 }

@@ -5,14 +5,19 @@
 
 mod access;
 mod bot;
+mod card_endings;
+mod card_wording;
 mod commands;
 mod custom_commands;
 mod discord;
 mod http;
+mod inbox;
 mod intake;
+mod kanban;
 pub mod lock_holder;
 mod markup;
 mod notifications;
+mod options;
 mod parts;
 mod prompt;
 mod rate_limit;

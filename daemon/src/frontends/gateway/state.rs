@@ -18,7 +18,7 @@ use super::bot::Bot;
 use super::rate_limit::Backoff;
 use super::sender::{self, OutboxSender};
 use super::workers::KeyedWorkers;
-use super::{access, intake, notifications, relay};
+use super::{access, card_endings, intake, notifications, relay};
 use crate::api::Api;
 
 /// A message in flight gets this long to be recorded as sent, or the next start would send it again.
@@ -89,6 +89,7 @@ impl GatewayState {
         gateway.spawn(intake::resume(gateway.clone()));
         gateway.spawn(relay::run(gateway.clone()));
         gateway.spawn(notifications::run(gateway.clone()));
+        gateway.spawn(card_endings::run(gateway.clone()));
         gateway.spawn(sender::run(gateway.clone()));
         gateway
     }

@@ -129,11 +129,16 @@ impl BoardCall<'_> {
     }
 
     async fn agent(&self) -> Result<Option<OnBehalfOf>> {
-        let session = self.cx.journal.session(self.cx.session.clone()).await?;
+        let session = self.cx.journal.environment(self.cx.session.clone()).await?;
+        // The run of a job that a model has scheduled spends from the budget of that model's session.
+        let budgeted = session.map(|(session, _)| {
+            let budgets = [session.budget(), session.payer.as_ref().map(|payer| payer.budget)];
+            budgets.into_iter().flatten().any(|budget| budget.in_force().if_any().is_some())
+        });
         Ok(Some(OnBehalfOf {
             profile: self.cx.home.name().into(),
             session_id: self.cx.session.clone(),
-            budgeted: session.map(|detail| detail.session.budget.is_some()),
+            budgeted,
         }))
     }
 
@@ -202,11 +207,18 @@ impl BoardCall<'_> {
         // The session's own variables lack what this profile's `.env` has added.
         let saved = self.cx.journal.environment(self.cx.session.clone()).await?;
         let (session, env) = saved.context("the session is gone")?;
+        let chats = self.cx.journal.follows_of_session(self.cx.session.clone()).await?;
+        let chats = chats.into_iter().map(|chat| FollowingChat {
+            target: chat.target.to_string(),
+            notifier_profile: self.cx.home.name().into(),
+        });
+        let notify = Some(Vec::from_iter(chats));
         let params = CreateCards {
             board: self.board(),
             tasks: vec![task],
             cwd: Some(session.cwd().clone()),
             env,
+            notify,
             on_behalf_of: self.agent().await?,
             ..CreateCards::default()
         };

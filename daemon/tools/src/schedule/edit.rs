@@ -9,7 +9,8 @@ use hermes_home::secrets::SavableEnv;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::gateway::{Platform, Target};
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{self, JobFields, Jobs};
+use hermes_proto::kanban::WorkspaceKind;
+use hermes_proto::methods::{self, JobCard, JobFields, Jobs};
 use hermes_proto::text::one_line;
 use serde_json::json;
 
@@ -77,7 +78,7 @@ impl Schedule {
             "deliver": if author.origin.is_some() { "origin" } else { "local" }, "origin": author.origin.as_ref().map(|chat| json!({"platform": chat.platform, "chat_id": chat.chat, "thread_id": chat.thread})),
         }))?;
         let (rights, session) = (author.rights.clone(), author.session.clone());
-        job.hermesd = Some(DaemonFields { rights, session, budgeted: author.budgeted });
+        job.hermesd = Some(DaemonFields { rights, session, budgeted: author.budgeted, card: None });
         let label = [&fields.prompt, &fields.script]
             .into_iter()
             .flatten()
@@ -88,6 +89,7 @@ impl Schedule {
         self.update(|jobs| {
             self.fill_in(&mut job, fields, jobs)?;
             author.check(&job)?;
+            check_card(&job)?;
             let path = self.environment(&job.id);
             create_private_dir(path.parent().unwrap_or(&path))?;
             replace(&path, &serde_json::to_vec(&env)?, 0o600)?;
@@ -115,6 +117,7 @@ impl Schedule {
                     if author.rights.is_some() {
                         job.hermesd.get_or_insert_default().rights = author.rights;
                     }
+                    check_card(&job)?;
                 }
                 JobChange::Pause => {
                     (job.enabled, job.state) = (Some(false), Some("paused".into()));
@@ -218,6 +221,13 @@ impl Schedule {
                 name => _ = name.parse::<Platform>()?,
             }
         }
+        if let Some(given) = fields.card {
+            let card = &mut job.hermesd.get_or_insert_default().card;
+            *card = Some(changed_card(card.take().unwrap_or_default(), given));
+        }
+        if let Some(ours) = job.hermesd.as_mut().filter(|_| fields.no_card == Some(true)) {
+            ours.card = None;
+        }
         set(&mut job.script, fields.script);
         set(&mut job.prompt, fields.prompt);
         set(&mut job.name, fields.name);
@@ -235,6 +245,37 @@ impl Schedule {
         }
         Ok(())
     }
+}
+
+fn changed_card(old: JobCard, new: JobCard) -> JobCard {
+    let text = |new: Option<String>, old| new.or(old).filter(|text| !text.trim().is_empty());
+    JobCard {
+        board: text(new.board, old.board),
+        assignee: text(new.assignee, old.assignee),
+        workspace_kind: new.workspace_kind.or(old.workspace_kind),
+        check: text(new.check, old.check),
+        reviewer: text(new.reviewer, old.reviewer),
+        budget: new.budget.unwrap_or_default().or(old.budget.unwrap_or_default()).if_any(),
+        priority: new.priority.or(old.priority),
+        triage: new.triage.or(old.triage),
+    }
+}
+
+fn check_card(job: &StoredJob) -> Result<()> {
+    let Some(card) = job.card() else { return Ok(()) };
+    job.check_may_make_cards()?;
+    ensure!(job.no_agent != Some(true), "a job without an agent cannot make cards");
+    let Some(kind) = card.workspace_kind.filter(|kind| *kind != WorkspaceKind::Scratch) else {
+        return Ok(());
+    };
+    let folder =
+        job.workdir.as_ref().with_context(|| format!("a `{kind}` card needs a workdir"))?;
+    ensure!(
+        kind != WorkspaceKind::Worktree || folder.ancestors().any(|top| top.join(".git").exists()),
+        "{} is not in a git repository, so it has no worktrees",
+        folder.display()
+    );
+    Ok(())
 }
 
 fn find(jobs: &[StoredJob], wanted: &str) -> Result<usize, Error> {

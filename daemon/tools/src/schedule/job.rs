@@ -83,6 +83,9 @@ pub struct DaemonFields {
     /// That session had a budget then, so deleting it must not leave the runs without one.
     #[serde(skip_serializing_if = "hermes_proto::is_default")]
     pub budgeted: bool,
+    /// The card that each run makes, in place of a session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub card: Option<methods::JobCard>,
 }
 
 impl StoredJob {
@@ -130,6 +133,22 @@ impl StoredJob {
     /// The session whose model made the job. A person's job has none.
     pub fn session(&self) -> Option<&SessionId> {
         self.hermesd.as_ref()?.session.as_ref()
+    }
+
+    pub fn card(&self) -> Option<&methods::JobCard> {
+        self.hermesd.as_ref()?.card.as_ref()
+    }
+
+    /// A card has the tools of its assignee and a budget of its own, so by one a model's job would
+    /// escape the limits of that model.
+    pub fn check_may_make_cards(&self) -> Result<()> {
+        let ours = self.hermesd.as_ref();
+        anyhow::ensure!(
+            ours.is_none_or(|ours| ours.rights.is_none() && ours.session.is_none()),
+            "a job that a model writes or changes cannot make cards; a person makes one with \
+             `{HERMES} cron create --card`"
+        );
+        Ok(())
     }
 
     pub fn check_base_url(&self) -> Result<()> {
@@ -276,6 +295,7 @@ impl StoredJob {
             last_status: self.last_status.clone(),
             last_error: self.last_error.clone(),
             last_delivery_error: self.last_delivery_error.clone(),
+            card: self.card().cloned(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::FollowingChat;
 use crate::budget::Budget;
 use crate::env::Env;
 use crate::ids::{CardId, SessionId};
@@ -33,6 +34,11 @@ params! {
         pub decomposes: Option<CardId>,
         /// What the split has cost, which is charged to that card.
         pub tokens: Option<Tokens>,
+        /// The first card stands for the others: it is done at once, and they spend from its budget.
+        /// If its `idempotency_key` is known, the answer is the group that has it.
+        pub grouped: Option<bool>,
+        /// The chats that hear of their endings.
+        pub notify: Option<Vec<FollowingChat>>,
         pub on_behalf_of: Option<OnBehalfOf>,
         pub request_id: Option<String>,
     }
