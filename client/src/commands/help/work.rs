@@ -95,7 +95,7 @@ hermes-report-SESSION.html. Only you can read the file. The page has no script
 and loads nothing.
 
 --json: the result of the socket's session.report, with waiting_elsewhere for
-other sessions in which something waits";
+other sessions in which something waits, and board for kanban.report";
 
 pub const USAGE: &str = "Example:
   hermes usage --days 7 --by model
