@@ -5,11 +5,12 @@ use super::{assert_current, codes, table};
 #[test]
 fn the_reference_of_providers_is_current() {
     let rows = hermes_model::PROVIDERS.iter().map(|provider| {
+        let is_messages = provider.default_url.is_some_and(|url| url.ends_with("/anthropic"));
         [
             codes([&provider.id].into_iter().chain(provider.aliases)),
             codes(provider.key_variables),
             codes([provider.url_variable]),
-            format!("{:?}", provider.dialect),
+            if is_messages { "Messages".into() } else { format!("{:?}", provider.dialect) },
             codes(provider.default_model),
         ]
     });
