@@ -3,10 +3,12 @@
 mod bad_input;
 mod boards;
 mod budgets;
+mod bypass;
 mod crash;
 mod landing;
 mod measure;
 mod planning;
+mod relocation;
 mod report;
 mod review;
 mod rights;

@@ -146,6 +146,8 @@ methods! {
     "changes.diff": GetDiff => Diff,
     "changes.merge": Merge => Merged,
     "changes.discard": Discard => Discarded,
+    "changes.capture": CaptureWork => CapturedWork,
+    "changes.relocate": RelocateSession => Empty,
     "changes.undo": Undo => Undone,
     "changes.review": Review => Spawned,
     "backend.check": CheckBackend => CheckedBackend,

@@ -16,7 +16,8 @@ fn script(request: &Request) -> Reply {
         let is_picky =
             request.goal().contains("picky") && !request.system.contains("CHANGES REQUESTED");
         let tool = if is_picky { "kanban_request_changes" } else { "kanban_complete" };
-        return verdict(request, tool, json!({"reason": "once more"}));
+        let argument = if is_picky { "reason" } else { "summary" };
+        return verdict(request, tool, json!({argument: "once more"}));
     }
     // A crash may have cut the command off, so it is one that can be run again.
     match request.results().iter().any(|result| result["exit_code"] == 0) {

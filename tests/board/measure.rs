@@ -40,6 +40,7 @@ fn figures() {
     team.call("create", team.creation(tasks.collect()));
     let queries = [
         ("list 10,000", json!({})),
+        ("list 10,000 as rows", json!({"rows": true})),
         ("list for the screen", json!({"brief": true, "limit_per_status": 100})),
     ];
     for (name, params) in queries {

@@ -214,7 +214,7 @@ pub async fn discard(args: DiscardArgs, app: &App) -> Result<()> {
         }
         ask::confirm("Delete these worktrees for good, with all that is in them?")?;
     }
-    let done = daemon.call(Discard { ids: args.ids }).await?;
+    let done = daemon.call(Discard { ids: args.ids, card: None }).await?;
     app.print(&done, |done| match &done.discarded[..] {
         [] => outln!("Nothing to discard."),
         ids => outln!("Discarded the work of {}.", format::short_list(ids)),

@@ -167,6 +167,7 @@ async fn with_commands(
     });
     for Subagent { subagent_id, .. } in members {
         let resume = ResumeSubagent {
+            card: None,
             subagent_id: subagent_id.clone(),
             message: message.clone(),
             references: None,

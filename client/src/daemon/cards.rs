@@ -15,6 +15,7 @@ impl Daemon {
             query.cursor = all.next_cursor;
             let page = self.call(query.clone()).await?;
             all.tasks.extend(page.tasks);
+            all.rows.extend(page.rows);
             all.next_cursor = page.next_cursor;
         }
         Ok(all)

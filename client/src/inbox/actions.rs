@@ -72,7 +72,7 @@ pub async fn carry_out(home: Home, item: InboxItem, request: Request) -> Result<
             Ok(format!("Sent {id} back."))
         }
         (InboxSubject::Work(_), Request::Discard) => {
-            daemon.call(Discard { ids: vec![id.clone()] }).await?;
+            daemon.call(Discard { ids: vec![id.clone()], card: None }).await?;
             Ok(format!("Discarded the work of {id}."))
         }
         _ => bail!("That cannot be done to {id}."),

@@ -109,6 +109,10 @@ pub fn mark(status: CardStatus) -> (&'static str, Style) {
 
 /// What a card's status alone does not say.
 pub fn remark(card: &Card) -> Option<&'static str> {
+    row_remark(&card.into())
+}
+
+pub fn row_remark(card: &hermes_proto::kanban::CardRow) -> Option<&'static str> {
     let unlanded = card.unlanded && !card.status.is_open();
     card.held.then_some("held").or(unlanded.then_some("not landed"))
 }

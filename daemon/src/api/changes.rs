@@ -12,8 +12,9 @@ use hermes_sys::sync::lock;
 use hermes_sys::tasks;
 
 use super::Caller;
-use crate::session::ChangeReview;
+use super::board::Bypass;
 use crate::session::OnSaveFailure::Refuse;
+use crate::session::{ChangeReview, check_directory};
 
 /// A merge that takes longer answers `running`, well within the time that a client waits.
 const MERGE_ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -23,11 +24,17 @@ impl Caller {
         let (id, session) = self.change_or_work(id).await?;
         let (as_file, all) = (as_file == Some(true), all == Some(true));
         let options = DiffOptions { as_file, all, ..DiffOptions::default() };
-        ChangeReview(self.services()).diff(&session, &id, options).await
+        let mut diff = ChangeReview(self.services()).diff(&session, &id, options).await?;
+        let patches = diff.parts.iter_mut().map(|part| &mut part.patch);
+        self.mask_for_board(&session, patches.chain(&mut diff.notes).collect()).await?;
+        Ok(diff)
     }
 
     pub(super) async fn merge(&self, params: Merge) -> Result<Merged, Error> {
         let (ids, session) = self.of_one_session(&params.ids).await?;
+        if params.card.is_none() {
+            self.refuse_for_card(&session, Bypass::Merge).await?;
+        }
         let params = Merge { ids, ..params };
         let Some(request) = params.request_id.clone() else {
             return self.clone().merge_for_person(session, params).await;
@@ -59,19 +66,64 @@ impl Caller {
             .map_err(|error| self.api.check_not_draining().err().unwrap_or_else(|| error.into()))?;
         if let Some(task) = reconciler {
             let Merge { env, request_id, .. } = params;
-            let spawned =
-                self.spawn(Spawn { session_id: session, tasks: vec![task], env, request_id });
+            let spawned = self.spawn(Spawn {
+                session_id: session.clone(),
+                tasks: vec![task],
+                env,
+                request_id,
+            });
             merged.reconciler_id = spawned.await?.subagent_ids.pop();
             merged.status = MergeStatus::Reconciling;
         } else if let Some(change) = &merged.change_id {
             self.tell_root(&session, change, "merged the work of subagents", &merged.files).await;
         }
+        let texts = merged.check_output.iter_mut().chain(&mut merged.notes);
+        self.mask_for_board(&session, texts.collect()).await?;
         Ok(merged)
     }
 
-    pub(super) async fn discard(&self, Discard { ids }: Discard) -> Result<Discarded, Error> {
+    pub(super) async fn discard(&self, Discard { ids, card }: Discard) -> Result<Discarded, Error> {
         let (ids, session) = self.of_one_session(&ids).await?;
+        if card.is_none() {
+            self.refuse_for_card(&session, Bypass::Discard).await?;
+        }
         ChangeReview(self.services()).discard(&session, &ids, &self.actor).await
+    }
+
+    pub(super) async fn capture_work(&self, params: CaptureWork) -> Result<CapturedWork, Error> {
+        let (id, session) = self.subagent(&params.subagent_id, None).await?;
+        let changes = &self.services().changes;
+        let locked = changes.worktrees.locks.acquire([id.clone()]).await;
+        let captured = changes.run(move |changes| {
+            let _locked = locked;
+            changes.worktrees.capture(&session, &id)
+        });
+        Ok(CapturedWork { version: captured.await? })
+    }
+
+    pub(super) async fn relocate_session(&self, params: RelocateSession) -> Result<Empty, Error> {
+        let (session, folder) = (self.session(&params.session_id).await?, params.folder);
+        self.api.check_not_draining()?;
+        check_directory(&folder)?;
+        let family = SessionAgents::of(self.journal(), &session).await?;
+        if *family.session.cwd() != folder && family.session.cwd().exists() {
+            let old = family.session.cwd().display();
+            return Err(Error::invalid(format!("{session} has not moved: {old} is still there")));
+        }
+        let (changes, ids) = (&self.services().changes, family.worktrees(&[session.to_string()])?);
+        ids.iter().try_for_each(|id| family.check_ended(id))?;
+        let locked = changes.worktrees.locks.acquire_with_timeout(ids).await?;
+        let (id, new) = (session.clone(), folder.clone());
+        let followed = changes.run(move |changes| {
+            let _locked = locked;
+            changes.worktrees.follow_project(&id, &new)
+        });
+        followed.await?;
+        let moved = self.sessions().call(&session, Refuse, move |tree| {
+            tree.move_to(folder.clone());
+            Ok(Empty {})
+        });
+        moved.await
     }
 
     pub(super) async fn undo(&self, params: Undo) -> Result<Undone, Error> {

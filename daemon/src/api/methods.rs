@@ -88,6 +88,8 @@ methods! {
     Person: GetDiff => diff,
     Person: Merge => merge,
     Person: Discard => discard,
+    Person: CaptureWork => capture_work,
+    Person: RelocateSession => relocate_session,
     Person: Undo => undo,
     Person: Review => review,
 

@@ -13,6 +13,7 @@ use hermes_proto::methods::*;
 use hermes_proto::session::{Requirements, Session, Source};
 use hermes_tools::root_tools::for_root_in_project;
 
+use super::board::Bypass;
 use super::references::Attachments;
 use super::{Access, Caller, DEFAULT_PAGE, invalid, unknown_session};
 use crate::session::OnSaveFailure::Refuse;
@@ -115,6 +116,9 @@ impl Caller {
         let session_id = self.session(&session_id).await?;
         let mut images = Image::checked(&images.unwrap_or_default()).map_err(invalid)?;
         let work = self.sessions().prepare(&session_id, env, None).await?;
+        if work.source == Source::Board {
+            self.refuse_for_card(&session_id, Bypass::Resume).await?;
+        }
         let endpoint =
             Endpoint::for_root(work.settings(), &work.choice).map_err(Error::of_config)?;
         if let Some(requirements) = &requirements {
@@ -178,6 +182,9 @@ impl Caller {
 
     pub(super) async fn resume_session(&self, params: ResumeSession) -> Result<Resumed, Error> {
         let session_id = self.session(&params.session_id).await?;
+        if params.message.is_some() {
+            self.refuse_for_card(&session_id, Bypass::Resume).await?;
+        }
         self.resume_agent(
             session_id.root(),
             ResumeSession { session_id, ..params },

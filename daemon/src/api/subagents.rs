@@ -2,11 +2,12 @@
 
 use hermes_core::tree::{NewCommands, Tree, unknown_subagent};
 use hermes_journal::SubagentQuery;
-use hermes_proto::error::Error;
+use hermes_proto::error::{Error, Kind};
 use hermes_proto::methods::*;
 use hermes_proto::subagent::Subagent;
 use hermes_tools::task_defaults::{self, Spawner};
 
+use super::board::Bypass;
 use super::{Caller, invalid};
 use crate::session::OnSaveFailure::Refuse;
 
@@ -96,7 +97,15 @@ impl Caller {
         let mut listener = self.api.events().listen(None);
         loop {
             let query = GetSubagent { subagent_id: subagent_id.clone(), session_id: None };
-            let found = self.get_subagent(query).await?;
+            let mut found = self.get_subagent(query).await?;
+            let mut texts = Vec::from_iter(found.pause.iter_mut().map(|pause| &mut pause.reason));
+            if let Some(entry) = &mut found.result {
+                texts.extend([&mut entry.summary].into_iter().chain(&mut entry.error));
+                texts.extend(entry.check.iter_mut().map(|verdict| &mut verdict.output));
+            }
+            if !texts.is_empty() {
+                self.mask_for_board(&found.session_id, texts).await?;
+            }
             let has_ended = !found.status.is_live();
             if has_ended || found.pause.as_ref().map(|it| &it.reason) != params.paused.as_ref() {
                 return Ok(found);
@@ -115,13 +124,22 @@ impl Caller {
         let message = self
             .steer_message((&session, &subagent_id), message, references, request_id.clone())
             .await?;
-        self.sessions()
+        let steered = self
+            .sessions()
             .call(&session, Refuse, move |tree| {
                 let id = request_id.as_deref();
                 let steer = |tree: &mut Tree| tree.steer_with(&subagent_id, message.clone(), &by);
                 tree.once(&format!("steer {subagent_id}"), id, steer)
             })
-            .await
+            .await;
+        match steered {
+            // The usual advice is `resume`, which a card's subagent refuses.
+            Err(error) if error.kind == Kind::Ended => {
+                let refusal = self.refuse_for_card(&session, Bypass::Resume).await.err();
+                Err(Error { hint: refusal.and_then(|it| it.hint).or(error.hint), ..error })
+            }
+            steered => steered,
+        }
     }
 
     pub(super) async fn pause_subagent(&self, params: PauseSubagent) -> Result<Paused, Error> {
@@ -131,6 +149,15 @@ impl Caller {
 
     pub(super) async fn resume_subagent(&self, params: ResumeSubagent) -> Result<Resumed, Error> {
         let (id, session_id) = self.subagent(&params.subagent_id, params.session_id).await?;
+        if params.card.is_none() {
+            let found = self.journal().subagent(id.clone()).await?;
+            let sets_terms =
+                params.budget.is_some() || params.check.is_some() || params.setup.is_some();
+            // Lifting a pause only carries on a run that the board still follows.
+            if sets_terms || !found.is_some_and(|it| it.status.is_live()) {
+                self.refuse_for_card(&session_id, Bypass::Resume).await?;
+            }
+        }
         let ResumeSubagent { message, references, budget, check, setup, env, request_id, .. } =
             params;
         let params = ResumeSession { session_id, message, budget, env, request_id };

@@ -127,11 +127,17 @@ impl Sessions {
 
     /// Masks a person's words that need no [`PreparedWork`]. The keys are read afresh, as a session that is idle
     /// or paused has none loaded; while the config is broken, those last read are masked.
-    pub async fn mask(&self, id: &SessionId, text: String) -> String {
-        let text = self.cache_of(id).map(|cache| cache.mask(&text)).unwrap_or(text);
-        match self.environments.read_context(id, None).await {
-            Ok((context, _)) => context.masker.mask(&text).into_owned(),
-            Err(_) => text,
+    pub async fn mask(&self, id: &SessionId, mut text: String) -> String {
+        self.mask_each(id, vec![&mut text]).await;
+        text
+    }
+
+    pub async fn mask_each(&self, id: &SessionId, mut texts: Vec<&mut String>) {
+        if let Some(cache) = self.cache_of(id) {
+            texts.iter_mut().for_each(|text| **text = cache.mask(text));
+        }
+        if let Ok((context, _)) = self.environments.read_context(id, None).await {
+            texts.into_iter().for_each(|text| *text = context.masker.mask(text).into_owned());
         }
     }
 

@@ -143,6 +143,30 @@ pub struct Card {
     pub landing: Option<Box<Landing>>,
 }
 
+/// What a table shows of a card.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CardRow {
+    pub id: CardId,
+    pub title: String,
+    pub status: CardStatus,
+    pub assignee: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens: Tokens,
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unlanded: bool,
+}
+
+impl From<&Card> for CardRow {
+    fn from(card: &Card) -> Self {
+        let Card { status, tokens, held, unlanded, .. } = *card;
+        let (id, title, assignee) = (card.id.clone(), card.title.clone(), card.assignee.clone());
+        Self { id, title, status, assignee, tokens, held, unlanded }
+    }
+}
+
 /// A subagent in some profile's daemon.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Worker {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{params, results};
 use crate::env::Env;
-use crate::ids::{AgentId, ChangeId, SessionId};
+use crate::ids::{AgentId, CardId, ChangeId, SessionId};
 
 params! {
     /// Shows the work in worktrees or, if there is none, what was changed in place.
@@ -41,6 +41,10 @@ params! {
         pub check: Option<String>,
         /// After a conflict or a failed check, spawns a subagent to fix it.
         pub reconcile: Option<bool>,
+        /// Refuses work whose files are not those that `changes.capture` gave this version.
+        pub version: Option<String>,
+        /// The card that the board asks for. Without it, the work of a card is refused.
+        pub card: Option<CardId>,
         /// The secrets in it replace those that the session holds.
         pub env: Option<Env>,
         /// With a request id, a slow merge answers `running`; repeat the request to keep waiting.
@@ -50,6 +54,20 @@ params! {
     /// Deletes worktrees and the work in them.
     pub struct Discard {
         pub ids: Vec<String>,
+        /// The card that the board asks for. Without it, the work of a card is refused.
+        pub card: Option<CardId>,
+    }
+
+    /// Saves the files that a worktree has now as its result, which other worktrees start from.
+    pub struct CaptureWork {
+        pub subagent_id: AgentId,
+    }
+
+    /// Has a session and its worktrees follow their project, which has been moved.
+    pub struct RelocateSession {
+        pub session_id: SessionId,
+        /// Where the session's directory is now.
+        pub folder: std::path::PathBuf,
     }
 
     /// Takes back the latest change that the id stands for and that is not undone yet.
@@ -158,6 +176,12 @@ results! {
         Reconciling,
         /// Send the same request again to go on waiting.
         Running,
+    }
+
+    /// What a worktree holds.
+    pub struct CapturedWork {
+        /// It changes whenever a file does. It is absent if the work has been merged or is gone.
+        pub version: Option<String>,
     }
 
     /// The subagents whose worktrees were deleted.

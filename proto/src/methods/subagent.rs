@@ -82,6 +82,8 @@ params! {
         pub check: Option<String>,
         /// Replaces its task's `setup`, and is run before it goes on.
         pub setup: Option<String>,
+        /// The card that the board asks for. Without it, a card's subagent starts no new run.
+        pub card: Option<crate::ids::CardId>,
         pub session_id: Option<SessionId>,
         pub env: Option<Env>,
         pub request_id: Option<String>,

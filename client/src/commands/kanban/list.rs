@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hermes_proto::ids::CardId;
-use hermes_proto::kanban::{Card, CardStatus, Severity, StatusCounts};
+use hermes_proto::kanban::{CardRow, CardStatus, Severity, StatusCounts};
 use hermes_proto::methods::{CardOrder, GetBoardStats, GetDiagnostics, ListCards};
 use hermes_proto::text::one_line;
 
@@ -61,16 +61,18 @@ pub async fn list(args: ListArgs, kanban: &Kanban<'_>) -> Result<()> {
         step_key: args.step_key,
         archived: Some(args.archived),
         sort: args.sort,
-        brief: Some(!kanban.app.json),
+        rows: Some(!kanban.app.json),
         ..ListCards::default()
     };
     let page = kanban.daemon.cards(query).await?;
-    kanban.app.print(&page.tasks, |cards| {
+    kanban.app.print(&page.tasks, |_| {
+        let cards = &page.rows;
         if cards.is_empty() {
             return outln!("No such cards on the board {}.", page.board);
         }
-        let row = |card: &Card| {
-            let remark = card::remark(card).map_or(String::new(), |remark| format!(", {remark}"));
+        let row = |card: &CardRow| {
+            let remark =
+                card::row_remark(card).map_or(String::new(), |remark| format!(", {remark}"));
             [
                 card.id.to_string(),
                 format!("{}{remark}", card.status),

@@ -31,7 +31,8 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     ensure!(
         ids.is_empty(),
         "nothing was deleted, since `{name}` has unmerged worktrees: {ids}; `hermes -p {name} merge ID` \
-         lands one, and `hermes -p {name} discard ID` drops it"
+         lands one, and `hermes -p {name} discard ID` drops it; for the work of a card, use `hermes \
+         kanban land` or `hermes kanban discard`"
     );
     let work = stop::live_work(&home)?;
     if !args.yes {

@@ -52,6 +52,14 @@ pub fn run(args: Args, app: &App) -> Result<()> {
     if work.is_some() {
         note!("Its work is paused; `hermes -p {} daemon start` sets it going.", new.name());
     }
+    if new.board_files().exists() {
+        note!(
+            "If cards name `{}`, `hermes kanban assign ID {}` on one that it has worked on moves \
+             them all, with their work.",
+            old.name(),
+            new.name()
+        );
+    }
     app.print(&ProfileSummary::of(&new, app), |_| {
         outln!("Renamed `{}` to `{}`.", old.name(), new.name())
     })

@@ -69,6 +69,8 @@ pub struct WorktreeOrigin {
     pub commit: Option<String>,
     /// The tasks whose work it started with, each with a list of the files that it changed.
     pub inherited: Vec<(AgentId, String)>,
+    /// The worktree that it is a copy of, for a review. That one is read-only to its commands.
+    pub original: Option<PathBuf>,
 }
 
 impl WorktreeBounds {
@@ -112,7 +114,20 @@ impl WorktreeBounds {
         let all = self.own.ancestors().nth(2).unwrap_or(&self.own);
         let project = Some(&self.project).filter(|_| !self.mounted);
         let mut others = self.former.iter().chain(project).map(PathBuf::as_path).chain([all]);
-        !path.starts_with(&self.own) && others.any(|other| path.starts_with(other))
+        let is_other = others.any(|other| path.starts_with(other));
+        !path.starts_with(&self.own) && (is_other || self.is_of_another_profile(all, path))
+    }
+
+    /// Whether a path lies among the worktrees of any profile. `all` holds those of its own.
+    fn is_of_another_profile(&self, all: &Path, path: &Path) -> bool {
+        let Some(home) = all.parent().filter(|_| !path.starts_with(&self.project)) else {
+            return false;
+        };
+        let named = home.parent().filter(|up| up.ends_with("profiles"));
+        let root = named.and_then(Path::parent).unwrap_or(home);
+        let within = path.strip_prefix(root.join("profiles")).ok();
+        path.starts_with(root.join(WORKTREES))
+            || within.and_then(|it| it.iter().nth(1)).is_some_and(|name| name == WORKTREES)
     }
 
     /// All that its git reads outside its own folder. A folder that has become a link is left out.

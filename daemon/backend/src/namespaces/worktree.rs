@@ -152,6 +152,7 @@ impl WorktreeMounts {
     /// This is done before each command, since a file that the person replaces loses its mount.
     fn protect_link_targets(&self, mounted: &MountedWorktree) -> Result<()> {
         let mut paths = self.bounds.links.read_only.clone();
+        paths.extend(self.bounds.start.original.clone());
         paths.retain(|path| mounts::is_on_writable_mount(&mounted.path(path)));
         if !paths.is_empty() {
             entry::mount(&mounted.namespaces, HelperTask::MountReadOnly(paths))

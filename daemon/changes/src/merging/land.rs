@@ -64,6 +64,11 @@ impl MergeJob {
         if taken.is_empty() {
             return Ok(None);
         }
+        if let Some(version) = &self.params.version
+            && let Some(Worktree { id, .. }) = taken.iter().find(|it| it.version() != *version)
+        {
+            return Err(refusal(format!("the files of {id} have changed meanwhile; try again")));
+        }
         let (mut replaced, mut open) =
             (Vec::new(), Vec::from_iter(taken.iter().flat_map(|w| w.replaces.clone())));
         while let Some((id, then)) = open.pop() {

@@ -89,7 +89,7 @@ impl<'a> TemporaryWorktree<'a> {
             workspace: &store.repository.top,
             parent: &target.working,
             files,
-            start: WorktreeOrigin { commit: store.repository.head()?, inherited: Vec::new() },
+            start: WorktreeOrigin { commit: store.repository.head()?, ..WorktreeOrigin::default() },
         })?;
         store.forget_index(id.as_str());
         let objects = store.folder.join("objects");

@@ -148,6 +148,7 @@ impl Worktrees {
                 ));
             }
         }
+        let original = starting.original();
         let runs = earlier.clone().map(Worktree::into_runs).unwrap_or_default();
         // It starts with its own earlier work, if the merge of that was undone.
         let own = earlier.or(starting.continued).filter(|earlier| !earlier.merged);
@@ -160,7 +161,7 @@ impl Worktrees {
             workspace: &spec.workspace,
             parent: &parent,
             files: &files,
-            start: WorktreeOrigin { commit, inherited },
+            start: WorktreeOrigin { commit, inherited, original },
         })?;
         // A crash may have left one that was never entered, but only a look at it could tell.
         if self.layout.worktree(&spec.id).exists() {

@@ -157,6 +157,13 @@ impl Worktrees {
         uncommitted::put_back(&store, Worktree { result, ..worktree })
     }
 
+    /// Saves the present files of an unmerged worktree as its result, and returns their version.
+    /// The caller holds its lock.
+    pub fn capture(&self, session: &SessionId, id: &AgentId) -> Result<Option<String>> {
+        let found = self.unmerged(session, std::slice::from_ref(id))?.pop();
+        found.map(|worktree| self.save(&worktree).map(|()| worktree.version())).transpose()
+    }
+
     pub fn save(&self, worktree: &Worktree) -> Result<()> {
         disk::save(&self.state_file(&worktree.session, &worktree.id), worktree)
     }

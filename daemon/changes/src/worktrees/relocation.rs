@@ -1,14 +1,14 @@
-//! Following a home that has been renamed, moved or imported, since its worktrees name its old
-//! place.
+//! Following a home that has been renamed, moved or imported, or a project that has been moved,
+//! since worktrees name the old place.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hermes_home::worktree::{BOUNDS_FILE, WorktreeBounds};
-use hermes_proto::ids::AgentId;
+use hermes_proto::ids::{AgentId, SessionId};
 
-use super::Worktrees;
+use super::{Worktree, Worktrees};
 use crate::{disk, git};
 
 /// Folders that have moved, each from where and to where.
@@ -25,6 +25,23 @@ impl Relocation {
 
     fn update(&self, path: &mut PathBuf) {
         *path = self.apply(path).unwrap_or_else(|| path.clone());
+    }
+
+    fn update_bounds(&self, bounds: &mut WorktreeBounds) {
+        let paths = [&mut bounds.project, &mut bounds.workspace, &mut bounds.objects];
+        paths.into_iter().chain(&mut bounds.borrowed).for_each(|path| self.update(path));
+    }
+
+    fn update_alternates(&self, worktree: &Worktree) -> Result<()> {
+        for inner in worktree.base.submodules.iter().map(|name| &*name.0).chain([Path::new("")]) {
+            let alternates = worktree.bounds.own.join(inner).join(".git/objects/info/alternates");
+            let old = disk::read(&alternates).ok().flatten();
+            if let Some(new) = old.and_then(|old| self.apply(git::path(old.bytes.trim_ascii_end())))
+            {
+                super::write_new(&alternates, format!("{}\n", new.display()).as_bytes())?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -54,42 +71,62 @@ impl Worktrees {
 
     /// The bounds files change last, since a start finds by them that this is still to do.
     pub fn relocate(&self, moved: &Relocation) -> Result<()> {
-        let update = |bounds: &mut WorktreeBounds| {
-            let paths = [&mut bounds.project, &mut bounds.workspace, &mut bounds.objects];
-            paths.into_iter().chain(&mut bounds.borrowed).for_each(|path| moved.update(path));
-        };
         for mut worktree in self.all()? {
             let old_store = self.store_folder(&worktree.repository);
             let repository = &mut worktree.repository;
             [&mut repository.top, &mut repository.git_dir, &mut repository.common_dir]
                 .into_iter()
                 .for_each(|path| moved.update(path));
-            update(&mut worktree.bounds);
+            moved.update_bounds(&mut worktree.bounds);
             // Another worktree of the project may have moved it already.
             let _ = std::fs::rename(old_store, self.store_folder(&worktree.repository));
-            for inner in worktree.base.submodules.iter().map(|name| &*name.0).chain([Path::new("")])
-            {
-                let alternates =
-                    worktree.bounds.own.join(inner).join(".git/objects/info/alternates");
-                let old = disk::read(&alternates).ok().flatten();
-                if let Some(new) =
-                    old.and_then(|old| moved.apply(git::path(old.bytes.trim_ascii_end())))
-                {
-                    super::write_new(&alternates, format!("{}\n", new.display()).as_bytes())?;
-                }
-            }
+            moved.update_alternates(&worktree)?;
             self.save(&worktree)?;
         }
         for (id, mut bounds) in self.saved_bounds() {
             let (old, folder) = (bounds.own.clone(), self.layout.worktree(&id));
             if bounds.folder() != folder {
-                update(&mut bounds);
+                moved.update_bounds(&mut bounds);
                 bounds.move_to(&folder);
                 bounds.former.retain(|former| *former != bounds.own);
                 bounds.former.push(old);
                 bounds.has_moved = true;
                 disk::save(&folder.join(BOUNDS_FILE), &bounds)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Has a session's worktrees follow their project to the repository that `folder` is in. It can
+    /// be repeated. The caller holds their locks.
+    pub fn follow_project(&self, session: &SessionId, folder: &Path) -> Result<()> {
+        for mut worktree in self.of_session(session)? {
+            let repository = self.repository(folder, worktree.user.trust)?;
+            if repository == worktree.repository {
+                continue;
+            }
+            if let Some(commit) = &worktree.bounds.start.commit {
+                ensure!(
+                    repository.resolve(&format!("{commit}^{{commit}}"))?.is_some(),
+                    "{} is another repository: it lacks the commit {commit:.12} that {} began from",
+                    repository.top.display(),
+                    worktree.id
+                );
+            }
+            // The old store stays whole, for other sessions that have not followed.
+            let (old, new) = (self.store_folder(&worktree.repository), self.store(&repository)?);
+            link_objects(&old.join("objects"), &new.folder.join("objects"))?;
+            let old = std::mem::replace(&mut worktree.repository, repository.clone());
+            let moved = Relocation([(old.top, repository.top)].into());
+            moved.update_alternates(&worktree)?;
+            moved.update_bounds(&mut worktree.bounds);
+            let file = worktree.bounds.folder().join(BOUNDS_FILE);
+            let saved: Option<WorktreeBounds> = disk::load(&file)?;
+            if let Some(mut bounds) = saved {
+                moved.update_bounds(&mut bounds);
+                disk::save(&file, &bounds)?;
+            }
+            self.save(&worktree)?;
         }
         Ok(())
     }
@@ -104,4 +141,18 @@ impl Worktrees {
         })
         .collect()
     }
+}
+
+/// Gives a store the loose objects and the packs of another.
+fn link_objects(from: &Path, to: &Path) -> Result<()> {
+    for folder in disk::names(from).into_iter().filter(|name| name != "info") {
+        for name in disk::names(&from.join(&folder)) {
+            let [old, new] = [from, to].map(|top| top.join(&folder).join(&name));
+            if !new.exists() {
+                std::fs::create_dir_all(to.join(&folder))?;
+                std::fs::hard_link(&old, &new).or_else(|_| std::fs::copy(&old, &new).map(drop))?;
+            }
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Starting a worktree from the work of another session, which may be another profile's. That
 //! profile's files are only read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use hermes_proto::ids::AgentId;
@@ -56,6 +56,11 @@ impl Worktrees {
 }
 
 impl StartingTrees {
+    /// The folder of the worktree that is copied.
+    pub fn original(&self) -> Option<PathBuf> {
+        self.copied.as_ref().map(|source| source.bounds.own.clone())
+    }
+
     /// Returns the files to start from, and whose work is in them with the files that each changed.
     pub fn base(
         &self,

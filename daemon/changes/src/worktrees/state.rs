@@ -129,6 +129,13 @@ impl Worktree {
         self.earlier.push(WorktreeRun { base, result: self.result.clone(), merged: true });
     }
 
+    /// Names the files of its result.
+    pub fn version(&self) -> String {
+        let modes = self.result.modes.iter().map(|(name, mode)| (name.0.to_string_lossy(), mode));
+        let modes = String::from_iter(modes.map(|(name, mode)| format!("\0{mode:o} {name}")));
+        format!("{}-{}", self.result.tree, super::store::digest(Path::new(&modes)))
+    }
+
     pub fn is_present(&self) -> bool {
         self.checked_out && self.bounds.own.is_dir()
     }

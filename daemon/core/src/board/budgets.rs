@@ -83,8 +83,11 @@ impl Kanban {
     pub(super) fn block_for_budget(&mut self, id: &CardId, account: &CardId) {
         let budget = self[account].view.budget.unwrap_or_default();
         let reason = match account == id {
-            true => format!("its budget of {budget} is spent"),
-            false => format!("it spends from the budget of {account}, whose {budget} is spent"),
+            true => format!("its budget of {budget} is spent, or too low for the next request"),
+            false => format!(
+                "it spends from the budget of {account}, of {budget}, which is spent or too low \
+                 for the next request"
+            ),
         };
         self.put_aside(id, CardStatus::Blocked, Some(reason.clone()));
         self.emit(id, CardEventKind::BLOCKED, json!({"reason": reason, "budget_of": account}));

@@ -139,6 +139,10 @@ impl Kanban {
         if task.check.is_some() || task.setup.is_some() || task.model.is_some() {
             by.check_is_person("give a card a check, a setup or a model")?;
         }
+        if task.branch_name.is_some() && by.card().is_some() {
+            by.check_is_person("choose a card's branch")?;
+        }
+        let proven_like = self.proven_like(by, task)?;
         let mut parents = Vec::new();
         for parent in task.parents.iter().flatten() {
             let parent = self.find(Some(&origin.board), parent)?;
@@ -166,7 +170,10 @@ impl Kanban {
             tenant: filled(&task.tenant).or_else(|| maker?.tenant.clone()),
             workspace_kind: task.workspace_kind.unwrap_or_default(),
             workspace_path: task.workspace_path.clone(),
-            branch_name: filled(&task.branch_name),
+            branch_name: filled(&task.branch_name).or_else(|| {
+                let in_worktree = task.workspace_kind == Some(WorkspaceKind::Worktree);
+                proven_like.filter(|_| in_worktree)?.view.branch_name.clone()
+            }),
             project_id: filled(&task.project_id),
             created_by: Some(by.name(&task.created_by)),
             created_at: self.now,
@@ -176,7 +183,7 @@ impl Kanban {
             board: origin.board.clone(),
             parents,
             reviewer,
-            check: filled(&task.check),
+            check: filled(&task.check).or_else(|| proven_like?.view.check.clone()),
             budget: task.budget.and_then(|budget| budget.in_force().if_any()),
             agent: filled(&task.agent),
             model: filled(&task.model),
@@ -189,12 +196,31 @@ impl Kanban {
         Ok(CardRecord {
             view,
             idempotency_key: filled(&task.idempotency_key),
-            setup: filled(&task.setup),
+            setup: filled(&task.setup).or_else(|| proven_like?.setup.clone()),
             toolsets: task.toolsets.clone().filter(|toolsets| !toolsets.is_empty()),
             max_iterations: task.max_iterations,
             environment: origin.environment.clone(),
             ..CardRecord::default()
         })
+    }
+
+    /// The worker's own card, if the new one can change a project and so takes its check, setup
+    /// and branch.
+    fn proven_like(&self, by: &Principal, task: &NewCard) -> Result<Option<&CardRecord>, Error> {
+        let in_project = task.workspace_kind.unwrap_or_default() != WorkspaceKind::Scratch;
+        let Some(own) = by.card().filter(|_| in_project).map(|id| &self[id]) else {
+            return Ok(None);
+        };
+        // In another folder, the check would test other files.
+        if own.view.check.is_some()
+            && own.view.workspace_kind != WorkspaceKind::Scratch
+            && own.view.workspace_path != task.workspace_path
+        {
+            let cause = "a card of yours takes your check, so it must work in your card's folder; \
+                         leave out `workspace_path`";
+            return Err(forbidden(cause.into()));
+        }
+        Ok(Some(own))
     }
 
     fn check_made_by_workers(&self, own: &CardId) -> Result<(), Error> {

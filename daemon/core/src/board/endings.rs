@@ -26,6 +26,8 @@ pub struct RunReport {
     pub steered: usize,
     /// The subagent that it was to resume has been deleted.
     pub author_is_gone: bool,
+    /// The version of the files that it leaves for a reviewer.
+    pub version: Option<String>,
 }
 
 impl Kanban {
@@ -91,6 +93,7 @@ impl Kanban {
             card.author = None;
         }
         let Some(entry) = &report.entry else { return false };
+        card.reviewed.clone_from(&report.version);
         if let Some(worker) = card.view.worker.clone().filter(|_| entry.worktree.is_some()) {
             let former = card.holder.replace(worker.clone()).filter(|former| *former != worker);
             card.former_holders.extend(former);
@@ -162,7 +165,7 @@ impl Kanban {
         }
     }
 
-    fn block(&mut self, id: &CardId, reason: String) {
+    pub(super) fn block(&mut self, id: &CardId, reason: String) {
         self.put_aside(id, CardStatus::Blocked, Some(reason.clone()));
         self.emit(id, CardEventKind::BLOCKED, json!({"reason": reason}));
     }
@@ -211,7 +214,14 @@ impl Kanban {
         (card.returns_to_review, card.view.held) = (false, false);
         self.requeue(id);
         self.emit(id, CardEventKind::CHANGES_REQUESTED, payload);
-        for child in if was_done { self.children(id) } else { Vec::new() } {
+        if was_done {
+            self.hold_up_children(id);
+        }
+    }
+
+    /// Lets those that have not started wait again for a card that is no longer done.
+    pub(super) fn hold_up_children(&mut self, id: &CardId) {
+        for child in self.children(id) {
             if self[&child].view.status == CardStatus::Ready {
                 self.requeue(&child);
                 self.emit(&child, CardEventKind::DEPENDENCY_WAIT, json!({"parent": id}));

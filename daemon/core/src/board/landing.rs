@@ -1,6 +1,7 @@
 //! What becomes of a card's work: landing it, discarding it, and deleting the card.
 
 use hermes_proto::error::{Error, Kind};
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::CardId;
 use hermes_proto::kanban::*;
 use hermes_proto::methods::{CardAction, LandCards};
@@ -66,7 +67,47 @@ impl Kanban {
         Some((id.clone(), refusal))
     }
 
-    pub fn end_landing(&mut self, landing: Landing) {
+    /// Records which files the open review is about. A start that is repeated changes nothing.
+    pub fn note_reviewed(&mut self, id: &CardId, version: Option<String>) {
+        let card = self.edit(id);
+        let Some((_, open)) = card.open_run_mut() else { return };
+        open.reviews = open.reviews.take().or(version);
+        let reviews = open.reviews.clone();
+        card.reviewed = reviews;
+    }
+
+    /// Keeps out a card whose files are no longer those that were reviewed, and takes its approval
+    /// back. Another agent's review waits for a person, who should know why the files changed.
+    pub fn refuse_unreviewed(&mut self, id: &CardId, version: String) {
+        let by_person = self[id].view.reviewer.as_deref() == Some(PERSON);
+        let next = match by_person {
+            true => format!("`{HERMES} kanban land {id}` approves it as it is now"),
+            false => format!("`{HERMES} kanban unblock {id}` has it reviewed again"),
+        };
+        let reason = format!(
+            "its work has changed since it was given for review; `{HERMES} kanban diff {id}` \
+             shows it, and {next}"
+        );
+        self.edit(id).view.completed_at = None;
+        if by_person {
+            self.edit(id).reviewed = Some(version);
+            self.send_to_review(id);
+        } else {
+            self.block(id, reason.clone());
+            self.edit(id).returns_to_review = true;
+        }
+        self.hold_up_children(id);
+        let (task_id, status) = (id.clone(), LandingStatus::Refused);
+        self.end_landing(Landing { task_id, status, error: Some(reason), ..Landing::default() });
+    }
+
+    pub fn end_landing(&mut self, mut landing: Landing) {
+        if landing.status == LandingStatus::Landed {
+            let gone = self.ancestors(&landing.task_id).into_iter().filter(|it| it.discarded);
+            landing.notes.extend(gone.map(|parent| {
+                format!("It comes after {}, whose work was discarded.", parent.view.id)
+            }));
+        }
         let (id, payload) = (&landing.task_id.clone(), json!(landing));
         let card = self.edit(id);
         card.landing_request = None;

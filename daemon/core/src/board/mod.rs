@@ -19,6 +19,7 @@ mod moves;
 mod planning;
 mod queries;
 mod records;
+mod relocation;
 mod report;
 mod rights;
 

@@ -39,11 +39,17 @@ impl Kanban {
             query.limit_per_status.is_none_or(|limit| *count <= limit)
         });
         cards.truncate(query.limit.unwrap_or(usize::MAX));
+        let mut rows = Vec::new();
         let (mut tasks, mut bytes, mut next_cursor) = (Vec::new(), 0, None);
         for (index, card) in cards.iter().enumerate().skip(query.cursor.unwrap_or(0) as usize) {
             if bytes > MAX_PAGE_BYTES {
                 next_cursor = Some(index as u64);
                 break;
+            }
+            if query.rows == Some(true) {
+                bytes += card.view.title.len() + 250;
+                rows.push(CardRow::from(&card.view));
+                continue;
             }
             let mut view = card.view.clone();
             if query.brief == Some(true) {
@@ -53,7 +59,14 @@ impl Kanban {
             bytes += view.title.len() + texts.map(String::len).sum::<usize>() + 500;
             tasks.push(view);
         }
-        Ok(CardPage { board, tasks, counts, last_event_id: self.header.last_event, next_cursor })
+        Ok(CardPage {
+            board,
+            tasks,
+            rows,
+            counts,
+            last_event_id: self.header.last_event,
+            next_cursor,
+        })
     }
 
     /// All but its events, which are not in memory.

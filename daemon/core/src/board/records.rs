@@ -64,6 +64,9 @@ pub struct CardRecord {
     /// The subagent in whose worktree its work is.
     #[serde(skip_serializing_if = "is_default")]
     pub holder: Option<Worker>,
+    /// The version of its files that its reviewer was given. No other lands.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reviewed: Option<String>,
     /// Earlier holders. Their worktrees stay until the card has landed or is discarded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former_holders: Vec<Worker>,
@@ -141,6 +144,8 @@ pub struct OpenRun {
     /// What its agent has asked for with a tool. It holds when the run ends well.
     pub wish: Option<RunOutcome>,
     pub result: Option<String>,
+    /// The version of the files that a review is about.
+    pub reviews: Option<String>,
     /// It is to be stopped, and then has this outcome. The card has moved already.
     pub stopping: Option<RunOutcome>,
 }

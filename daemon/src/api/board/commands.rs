@@ -107,7 +107,9 @@ impl Caller {
         let EditCard { title, body, result, summary, reason, metadata, .. } = &mut params;
         offered.mask_all([title, body, result, summary, reason]);
         metadata.iter_mut().for_each(|metadata| offered.mask_json(metadata));
+        let relocations = board.relocate_for(&params).await?;
         let edit = |board: &mut Kanban| {
+            relocations.apply(board);
             let id = board.edit_card(&params)?;
             let kind = board[&id].view.workspace_kind;
             params.workspace_path.iter().try_for_each(|path| check_workspace(kind, path))?;

@@ -8,7 +8,9 @@ mod outcomes;
 mod planning;
 mod principal;
 mod queries;
+mod relocation;
 mod remote;
+mod sessions;
 mod stops;
 mod waiting;
 
@@ -24,6 +26,7 @@ use hermes_proto::kanban::CardEvent;
 use hermes_sys::tasks;
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, watch};
 
+pub(super) use self::sessions::Bypass;
 pub(super) use self::waiting::waiting_cards_without_daemon;
 use super::{Api, CardEventQuery};
 use crate::session::not_saved;

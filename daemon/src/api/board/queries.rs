@@ -40,7 +40,7 @@ impl Board<'_> {
             }
             _ => return Ok(Diff::default()),
         };
-        self.peer(&worker.profile)?
+        self.peer_with_work(card, worker)?
             .call(GetDiff { id, as_file: None, all: Some(!in_worktree) })
             .await
     }

@@ -3,6 +3,7 @@
 
 use hermes_core::board::{CardRecord, Kanban};
 use hermes_proto::error::Error;
+use hermes_proto::hint::HERMES;
 use hermes_proto::ids::CardId;
 use hermes_proto::kanban::{Landing, LandingStatus, Worker};
 use hermes_proto::methods::{Discard, Merge, MergeStatus, Merged};
@@ -21,10 +22,34 @@ pub async fn land_next(board: Board<'_>) -> Result<(), Error> {
         error: Some(cause),
         ..Landing::default()
     };
+    let reviewed = card.reviewed.clone().filter(|_| card.view.reviewer.is_some());
+    if refusal.is_none() && reviewed.is_some() {
+        match board.capture(&card).await {
+            Ok(Some(version)) if Some(&version) != reviewed.as_ref() => {
+                let refuse = |board: &mut Kanban| {
+                    board.refuse_unreviewed(&id, version);
+                    Ok(())
+                };
+                return board.change(refuse).await;
+            }
+            Err(error) if may_pass(&error) => return Err(error),
+            // The merge compares the version too, and reports what else is wrong.
+            _ => {}
+        }
+    }
     let landing = match (refusal, &card.holder) {
         (Some(cause), _) => refused(cause),
         (None, None) => Landing::default(),
-        (None, Some(holder)) => match merge(board, &card, holder).await {
+        (None, Some(holder)) => match merge(board, &card, holder, reviewed).await {
+            Ok(merged)
+                if merged.subagent_ids.is_empty()
+                    && merged.status == MergeStatus::Nothing
+                    && card.view.unlanded =>
+            {
+                refused(format!(
+                    "its work is gone; `{HERMES} kanban request-changes {id} TEXT` has it done again"
+                ))
+            }
             Ok(merged) => Landing { profile: Some(holder.profile.clone()), ..outcome(merged) },
             Err(error) if may_pass(&error) => return Err(error),
             Err(error) => refused(error.to_string()),
@@ -38,7 +63,12 @@ pub async fn land_next(board: Board<'_>) -> Result<(), Error> {
 }
 
 /// The request's id makes a merge that is asked for again answer as it did the first time.
-async fn merge(board: Board<'_>, card: &CardRecord, holder: &Worker) -> Result<Merged, Error> {
+async fn merge(
+    board: Board<'_>,
+    card: &CardRecord,
+    holder: &Worker,
+    version: Option<String>,
+) -> Result<Merged, Error> {
     let (id, request) = (&card.view.id, card.landing_request.clone().unwrap_or_default());
     let (subject, title) = (one_line(&card.view.title, 72), one_line(&card.view.title, usize::MAX));
     let rest = if subject == title { String::new() } else { format!("{title}\n\n") };
@@ -48,11 +78,13 @@ async fn merge(board: Board<'_>, card: &CardRecord, holder: &Worker) -> Result<M
         extend_branch: Some(true),
         message: Some(format!("{subject}\n\n{rest}Card: {id}")),
         check: card.check(),
+        version,
+        card: Some(id.clone()),
         env: Some(board.environment(card).await?),
         request_id: Some(format!("card {id} landing {}", request.number)),
         ..Merge::default()
     };
-    let peer = board.peer(&holder.profile)?;
+    let peer = board.peer_with_work(card, holder)?;
     loop {
         let merged = peer.call(params.clone()).await?;
         if merged.status != MergeStatus::Running {
@@ -87,7 +119,7 @@ fn outcome(merged: Merged) -> Landing {
 pub async fn discard(board: Board<'_>, id: &CardId) -> Result<(), Error> {
     let workers = board.read(|board| board.get(id).map(|card| card.to_discard.clone())).await?;
     for worker in workers.unwrap_or_default() {
-        let discard = Discard { ids: vec![worker.subagent_id.to_string()] };
+        let discard = Discard { ids: vec![worker.subagent_id.to_string()], card: Some(id.clone()) };
         match async { board.peer(&worker.profile)?.call(discard).await }.await {
             Err(error) if may_pass(&error) => return Err(error),
             Err(error) => tracing::warn!("the worktree of {} stays: {error}", worker.subagent_id),

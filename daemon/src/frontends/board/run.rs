@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hermes_core::board::{CardRecord, Kanban, OpenRun, RunReport, steer_text};
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::{AgentId, CardId, SessionId};
-use hermes_proto::kanban::{CardRun, RunId};
+use hermes_proto::kanban::{CardRun, RunId, RunRole};
 use hermes_proto::methods::*;
 use hermes_proto::subagent::Entry;
 use hermes_tools::peer::Peer;
@@ -217,6 +217,16 @@ impl RunDriver<'_> {
             }
             let found = unless_gone(self.call(GetSession { session_id }).await)?;
             report.session_tokens = found.map(|detail| detail.session.tokens);
+        }
+        let RunState { card, run, .. } = self.state().await?;
+        let awaits_review = run.role == RunRole::Work && card.view.reviewer.is_some();
+        if let Some(entry) = report.entry.as_ref().filter(|_| awaits_review) {
+            match self.call(CaptureWork { subagent_id: entry.subagent_id.clone() }).await {
+                Ok(captured) => report.version = captured.version,
+                Err(error) if may_pass(&error) => return Err(error),
+                // No files have this version, so a landing asks for a review first.
+                Err(_) => report.version = Some(String::new()),
+            }
         }
         let end = |board: &mut Kanban| {
             board.end_run(self.id, self.run, &report);

@@ -94,6 +94,7 @@ impl RunDriver<'_> {
             subagent_id: author.worker.subagent_id.clone(),
             message: Some(message),
             budget: Some(state.card.task_budget()),
+            card: Some(self.id.clone()),
             check: (state.open.check != author.check).then_some(check),
             env: Some(env),
             request_id: self.request_id(),
@@ -164,6 +165,12 @@ impl RunDriver<'_> {
         in_worktree: bool,
         shared: Task,
     ) -> Result<Task, Error> {
+        let version = self.board.capture(card).await?;
+        let note = |board: &mut Kanban| {
+            board.note_reviewed(self.id, version);
+            Ok(())
+        };
+        self.board.change(note).await?;
         let diff = match self.board.diff(card).await {
             Err(error) if card.view.unlanded || may_pass(&error) => return Err(error),
             diff => patches_without_secrets(diff.unwrap_or_default()),

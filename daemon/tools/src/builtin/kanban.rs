@@ -67,6 +67,7 @@ impl Tool for KanbanTool {
     }
 
     async fn run(&self, cx: &Context<'_>, arguments: Arguments) -> Result<ToolOutcome> {
+        arguments.check_all_known(&self.parameters())?;
         let call = BoardCall { cx, arguments };
         let result = match self {
             Self::Show => call.show().await,

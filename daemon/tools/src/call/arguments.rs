@@ -28,6 +28,16 @@ impl Arguments {
         self.0[name].as_str().unwrap_or_default()
     }
 
+    /// Fails if an argument that the schema lacks has a value.
+    pub fn check_all_known(&self, schema: &Value) -> Result<()> {
+        let (given, known) = (self.0.as_object().into_iter().flatten(), &schema["properties"]);
+        let mut unknown = given.filter(|(name, value)| known[name].is_null() && *value != "");
+        let Some((name, _)) = unknown.next() else { return Ok(()) };
+        let known = known.as_object().into_iter().flat_map(Map::keys);
+        let known = Vec::from_iter(known.map(String::as_str)).join(", ");
+        bail!("nothing was done: there is no `{}`; the parameters are {known}", one_line(name, 60))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }

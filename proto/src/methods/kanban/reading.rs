@@ -28,6 +28,8 @@ params! {
         pub limit_per_status: Option<usize>,
         /// Leaves out each card's `body` and `result`.
         pub brief: Option<bool>,
+        /// Answers with `rows` in place of `tasks`.
+        pub rows: Option<bool>,
         pub cursor: Option<u64>,
     }
 
@@ -103,6 +105,8 @@ results! {
     pub struct CardPage {
         pub board: String,
         pub tasks: Vec<Card>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub rows: Vec<CardRow>,
         /// All cards that fit, whatever the limits.
         pub counts: StatusCounts,
         /// The `after_id` from which `kanban.subscribe` continues this list.

@@ -79,6 +79,9 @@ pub fn parameters(tool: KanbanTool) -> Value {
         }
         RequestChanges => (&["reason"], json!({"reason": text})),
     };
+    if matches!(tool, RequestReview | RequestChanges) {
+        properties["task_id"] = unlisted("string");
+    }
     properties["board"] = unlisted("string");
     json!({"type": "object", "required": required, "properties": properties})
 }
