@@ -90,6 +90,14 @@ fn missing(theirs: &Value, ours: Option<&Value>, values: bool, at: &str) -> Vec<
             });
             each.collect()
         }
+        // The Python program sorts links by their random ids, and we keep the order of linking.
+        (Value::Array(ids), Some(Value::Array(own)))
+            if (at.ends_with(".parents") || at.ends_with(".children"))
+                && own.len() == ids.len()
+                && ids.iter().all(|id| own.contains(id)) =>
+        {
+            Vec::new()
+        }
         // An import adds an event at the end.
         (Value::Array(items), Some(Value::Array(own)))
             if own.len() == items.len() || at.ends_with(".events") =>
