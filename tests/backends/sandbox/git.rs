@@ -249,6 +249,8 @@ fn git_changes_nothing_if_it_would_have_to_update_a_read_only_file() {
             "rebase far",
             "cherry-pick main..far",
             "reset --hard far",
+            "checkout far -- :/",
+            "restore -s far :/",
         ] {
             refused(&mut agent, &format!("git {arguments}"));
         }
@@ -256,7 +258,12 @@ fn git_changes_nothing_if_it_would_have_to_update_a_read_only_file() {
             "git switch -q near && git checkout -q - && git merge -q near && git rebase -q near",
         );
         sh(hermes, &format!("echo mine | tee -a api/a >>{file}"));
-        refused(&mut agent, "git stash");
+        for arguments in
+            ["stash", "restore :/", "merge --autostash near", "-c rebase.autoStash=on rebase near"]
+        {
+            refused(&mut agent, &format!("git {arguments}"));
+        }
+        assert_contains(&agent.shell("git worktree add /tmp/w far").to_string(), "Add --detach");
         agent.output("git stash push -q -- :/api && git stash pop -q && git checkout -qb other");
         sh(hermes, "git stash -q");
         refused(&mut agent, "git stash pop");

@@ -19,7 +19,7 @@ shift
 ask() { git "${options[@]}" -c diff.relative=false "$@" 2>/dev/null </dev/null; }
 run() { exec git "${given[@]}"; }
 
-guarded='^(checkout|switch|reset|merge|pull|rebase|cherry-pick|revert|stash)$'
+guarded='^(checkout|switch|restore|reset|merge|pull|rebase|cherry-pick|revert|stash|worktree)$'
 case $verb in '' | add | commit | config | diff | log | ls-files | rev-parse | show | status) run ;; esac
 if [[ ! $verb =~ $guarded ]]; then
     read -ra alias <<<"$(ask config "alias.$verb")"
@@ -28,15 +28,17 @@ if [[ ! $verb =~ $guarded ]]; then
     set -- "${alias[@]:1}" "$@"
 fi
 
-words=() paths=() flags=' '
+words=() paths=() flags=' ' source=
 while (($#)); do
     case $verb:$1 in
     *:-h | *:--help | *:--abort | *:--continue | *:--quit | *:--skip | *:--dry-run) run ;;
     *:--) paths=("${@:2}") && break ;;
     *:-) words+=('@{-1}') ;;
     *:--create | *:--force-create | *:--orphan | *:--message) shift ;;
+    restore:-s | restore:--source) source=${2-} && shift ;;
+    restore:--source=*) source=${1#*=} ;;
     *:--*) flags+="$1 " ;;
-    checkout:-*[bB] | switch:-*[cC] | stash:-*m | merge:-*m | pull:-*[sX]) flags+="$1 " && shift ;;
+    checkout:-*[bB] | worktree:-[bB] | switch:-*[cC] | stash:-*m | merge:-*m | pull:-*[sX]) flags+="$1 " && shift ;;
     *:-*) flags+="$1 " ;;
     *) words+=("$1") ;;
     esac
@@ -52,28 +54,56 @@ replayed() {
     differ HEAD "$1"
     ask log --format= "${names[@]}" "$1..HEAD" --
 }
+# Git first takes all uncommitted edits away, and leaves them out of sight if that fails.
+autostashed() {
+    local action
+    ! has _ no-autostash || return
+    for action; do
+        if has _ autostash || [[ $(ask config --bool "$action.autoStash") == true ]]; then
+            differ HEAD
+        fi
+    done
+}
 
 # Prints the files that the command would update, from the top of the repository.
 updated() {
     local word target=${words[0]-HEAD}
     case $verb in
     checkout | switch)
-        # With paths, git leaves the branch as it is and reports a failure itself.
-        ((${#words[@]} + 2 * ${#paths[@]} < 2)) || return
         ask rev-parse -q --verify "$target^{commit}" >/dev/null ||
             target=$(ask for-each-ref --count=1 --format='%(refname)' "refs/remotes/*/$target")
-        if has f 'force|discard-changes'; then differ "$target"; else differ HEAD "$target"; fi
+        if [[ ! $target ]] || ((${#words[@]} == 0 && ${#paths[@]})); then
+            paths+=("${words[@]}")
+            differ
+        elif ((${#words[@]} + ${#paths[@]} > 1)) || has f 'force|discard-changes'; then
+            paths+=("${words[@]:1}")
+            differ "$target"
+        else
+            differ HEAD "$target"
+        fi
+        ;;
+    restore)
+        paths+=("${words[@]}")
+        if has W worktree || ! has S staged; then differ ${source:+"$source"}; fi
         ;;
     reset)
         if has _ hard; then differ "$target"; elif has _ 'keep|merge'; then differ HEAD "$target"; fi
         ;;
-    merge) for word in "${words[@]-@{upstream\}}"; do differ "HEAD...$word"; done ;;
-    rebase) for word in "${words[@]-@{upstream\}}"; do replayed "$word"; done ;;
+    merge)
+        autostashed merge
+        for word in "${words[@]-@{upstream\}}"; do differ "HEAD...$word"; done
+        ;;
+    rebase)
+        autostashed rebase
+        for word in "${words[@]-@{upstream\}}"; do replayed "$word"; done
+        ;;
     pull)
         ask fetch -q "${words[@]}" || return
         if has r rebase || [[ $(ask config pull.rebase) == true ]]; then
+            autostashed pull rebase
             replayed FETCH_HEAD
         else
+            autostashed pull merge
             differ HEAD...FETCH_HEAD
         fi
         ;;
@@ -99,6 +129,15 @@ updated() {
 }
 
 top=$(ask rev-parse --show-toplevel) || run
+# The person cannot reach the sandbox's /tmp, and a worktree there would keep their branch from them.
+if [[ $verb == worktree && ${words[0]-} == add ]] && ! has '[bBd]' detach &&
+    ask show-ref -q --verify "refs/heads/${words[2]-}"; then
+    place=$(realpath -m -- "${words[1]-.}")
+    if [[ $place == /tmp/* && $place != "$top"/* ]]; then
+        echo "git worktree add was not run: it would lock the branch. Add --detach." >&2
+        exit 1
+    fi
+fi
 declare -A is_mounted=() blocked=()
 while read -r _ _ _ _ point _; do
     printf -v point %b "$point"
