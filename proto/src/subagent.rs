@@ -64,15 +64,14 @@ pub struct Task {
 pub struct StartingWork {
     pub worker: crate::kanban::Worker,
     pub usage: WorkUsage,
-    /// The commit that it was merged as. It is then taken if the project lacks that, and it fits.
-    pub merged_as: Option<String>,
 }
 
 /// What a new worktree does with the work of another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkUsage {
-    /// The work is part of the files that it starts from, unless it has been merged.
+    /// The work is part of the files that it starts from, unless the project has it already.
+    /// Work that was merged onto a branch is left out if it no longer fits.
     #[default]
     BuildOn,
     /// The work counts as its own.

@@ -100,7 +100,8 @@ impl BranchReceipts {
                 runs.extend(self.worktrees.get(session, id)?.map(|it| (it.id, it.earlier.len())));
             }
         }
-        merged.notes.extend(self.worktrees.retire_merged(session, runs)?);
+        let notes = self.worktrees.retire_merged(session, runs, merged.commit.as_deref())?;
+        merged.notes.extend(notes);
         disk::save(&self.folder(&receipt.session).join(format!("{}.json", receipt.id)), receipt)
     }
 }

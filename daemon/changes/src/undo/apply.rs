@@ -109,7 +109,7 @@ impl UndoLog {
         match plan.details.kind {
             ChangeKind::Merge => {
                 let ChangeDetails { runs, notes, .. } = &mut plan.details;
-                notes.extend(self.worktrees.retire_merged(&plan.session, runs)?);
+                notes.extend(self.worktrees.retire_merged(&plan.session, runs, None)?);
             }
             _ => self.mark_merges(&plan.details)?,
         }

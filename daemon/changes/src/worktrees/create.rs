@@ -183,6 +183,7 @@ impl Worktrees {
             merged: false,
             earlier: runs,
             trashed_as: None,
+            branch_commit: None,
             put_back: Vec::new(),
             repository,
             bounds: checkout.bounds,

@@ -52,6 +52,7 @@ impl Worktrees {
             copied,
             earlier: old.earlier.iter().filter(|run| !run.merged).cloned().collect(),
             trashed_as: None,
+            branch_commit: None,
             ..old
         })?;
         Ok(tops)

@@ -132,6 +132,7 @@ impl Worktrees {
             earlier: Vec::new(),
             replaces: Vec::new(),
             trashed_as: None,
+            branch_commit: None,
             ..worktree
         };
         disk::save(&target.join(MANIFEST), &ExportManifest { worktree, files })

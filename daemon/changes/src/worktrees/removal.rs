@@ -73,6 +73,7 @@ impl Worktrees {
         &self,
         session: &SessionId,
         runs: &[(AgentId, usize)],
+        branch_commit: Option<&str>,
     ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         for (id, run) in runs {
@@ -97,6 +98,7 @@ impl Worktrees {
                 });
                 notes.extend(self.move_to_trash(&mut worktree, leftovers)?);
             }
+            worktree.branch_commit = branch_commit.map(Into::into);
             self.save(&Worktree { checked_out: false, merged: true, ..worktree })?;
         }
         Ok(notes)

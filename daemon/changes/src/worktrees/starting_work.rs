@@ -23,7 +23,7 @@ pub struct StartingTrees {
 impl Worktrees {
     pub fn starting_work(&self, store: &TreeStore, all: &[StartingWork]) -> Result<StartingTrees> {
         let mut found = StartingTrees::default();
-        for StartingWork { worker, usage, merged_as } in all {
+        for StartingWork { worker, usage } in all {
             let ids = [worker.session_id.as_str(), worker.subagent_id.as_str()];
             ensure!(ids.iter().all(|id| !id.contains(['/', '.'])), "`starts_from` has a bad id");
             let Ok(home) = self.layout.home.existing_profile(&worker.profile) else { continue };
@@ -31,7 +31,7 @@ impl Worktrees {
             let Some(source) = other.get(&worker.session_id, &worker.subagent_id)? else {
                 continue;
             };
-            let is_wanted = match (usage, merged_as) {
+            let is_wanted = match (usage, &source.branch_commit) {
                 (WorkUsage::BuildOn, _) if source.repository.top != store.repository.top => false,
                 (WorkUsage::BuildOn, Some(commit)) if source.merged => !store.head_has(commit)?,
                 _ => !source.merged,

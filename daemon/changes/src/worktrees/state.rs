@@ -54,6 +54,9 @@ pub struct Worktree {
     /// The name under which its folder went to the trash.
     #[serde(default)]
     pub trashed_as: Option<String>,
+    /// The commit that has its work, if it was merged onto a branch and not into the files.
+    #[serde(default)]
+    pub branch_commit: Option<String>,
 }
 
 /// The work of a subagent between two merges.

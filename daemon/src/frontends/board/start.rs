@@ -190,10 +190,8 @@ impl RunDriver<'_> {
 }
 
 fn starting_work(board: &Kanban, card: &CardRecord, role: RunRole) -> Vec<StartingWork> {
-    let work = |card: &CardRecord, usage| {
-        let merged_as = card.view.landing.as_ref().and_then(|landing| landing.commit.clone());
-        Some(StartingWork { worker: card.holder.clone()?, usage, merged_as })
-    };
+    let work =
+        |card: &CardRecord, usage| Some(StartingWork { worker: card.holder.clone()?, usage });
     let own = if role == RunRole::Review { WorkUsage::Copy } else { WorkUsage::Continue };
     let parents = board.ancestors(&card.view.id).into_iter();
     parents.filter_map(|parent| work(parent, WorkUsage::BuildOn)).chain(work(card, own)).collect()
