@@ -59,7 +59,9 @@ fn requests_for_each_default_model_fit_its_vendors_sdk() {
     hermes.write("a.png", b"\x89PNG\r\n\x1a\n\0picture");
     let providers = hermes.rpc().call("model.providers", json!({}))["providers"].take();
     let mut requests = Vec::new();
-    for provider in providers.items().iter().filter(|row| row["default_model"].is_string()) {
+    // A ChatGPT plan takes a login, and no key or other URL.
+    let is_tried = |row: &&Value| row["default_model"].is_string() && row["id"] != "chatgpt";
+    for provider in providers.items().iter().filter(is_tried) {
         let id = provider["id"].text();
         // The dialect follows from the end of the URL.
         let path = match provider["default_url"].as_str() {
