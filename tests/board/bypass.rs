@@ -53,8 +53,8 @@ fn a_reviewers_commands_do_not_change_the_authors_worktree() {
     let team = Team::in_repository(|request| {
         let all = "../../../../coder/worktrees";
         match (request.is(REVIEW), request.step()) {
-            (true, 0) => Reply::shell(&format!("touch {all}/mark")),
-            (true, 1) => Reply::shell(&format!(
+            (true, 0) => Reply::shell(format!("touch {all}/mark")),
+            (true, 1) => Reply::shell(format!(
                 "ls {all}/*/*/new.txt | while read f; do cat $f; echo changed >> $f; done"
             )),
             (true, 2) => Reply::call("kanban_complete", json!({})),

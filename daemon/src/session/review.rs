@@ -107,7 +107,7 @@ impl ChangeReview<'_> {
                 &self.discard(session, &own(&id)?, &Actor::Agent(agent.clone())).await?,
             ),
             ReviewAction::Merge { id, options, background, author } => {
-                let params = Merge { ids: own(&id)?, ..options };
+                let params = Merge { ids: own(&id)?, ..*options };
                 match self
                     .merge(
                         session,

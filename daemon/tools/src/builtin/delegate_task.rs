@@ -148,7 +148,12 @@ impl Tool for DelegateTask {
                 let options = Merge { branch, check, reconcile, ..Merge::default() };
                 return review::run(
                     cx,
-                    ReviewAction::Merge { id: id?.to_string(), options, background, author: None },
+                    ReviewAction::Merge {
+                        id: id?.to_string(),
+                        options: Box::new(options),
+                        background,
+                        author: None,
+                    },
                 )
                 .await;
             }

@@ -15,7 +15,7 @@ pub enum ReviewAction {
     /// `background` is for the subagent that `reconcile` may spawn.
     Merge {
         id: String,
-        options: Merge,
+        options: Box<Merge>,
         background: Option<bool>,
         author: Option<Box<EditAuthor>>,
     },
