@@ -64,6 +64,7 @@ async def streams(program: Program, box: Box) -> Figures:
     clients = [await daemon.connect() for _ in range(3)]
     for client in clients:
         await client.call("session.subscribe", session_id=session)
+    await asyncio.sleep(0.5)  # a client gets no words until it has caught up with the journal
     began, cpu = time.monotonic(), cpu_of(daemon.pid)
     release.set()
     heard = await asyncio.gather(*(delays_of_words(one, len(ids)) for one in clients))
