@@ -46,6 +46,7 @@ mod oneshot;
 mod overwrites;
 mod pause;
 mod pipelines;
+mod power_cut;
 mod prices;
 mod profiles;
 mod project;

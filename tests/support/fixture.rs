@@ -85,6 +85,15 @@ impl Hermes {
         self.project.with_file_name(name)
     }
 
+    /// Builds the library for `LD_PRELOAD` from the C file of this name in `tests/support`.
+    pub fn preload(&self, name: &str) -> PathBuf {
+        let source = format!("{}/tests/support/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let library = self.scratch(&format!("{name}.so"));
+        let flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", &source, "-o"];
+        Command::new("cc").args(flags).arg(&library).run().ok();
+        library
+    }
+
     /// Writes a file and creates its parent folders. A relative path starts at the project.
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.project.join(path);

@@ -4,7 +4,6 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
 
 use nix::sys::stat::Mode;
 
@@ -21,11 +20,9 @@ pub struct SuspendableDaemon {
 impl SuspendableDaemon {
     /// Starts the daemon.
     pub fn start(hermes: &Hermes) -> Self {
-        let [library, slept, woken, stepped] =
-            ["suspend.so", "slept", "woken", "stepped"].map(|name| hermes.scratch(name));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/suspend.c");
-        let flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", source, "-o"];
-        Command::new("cc").args(flags).arg(&library).run().ok();
+        let [slept, woken, stepped] =
+            ["slept", "woken", "stepped"].map(|name| hermes.scratch(name));
+        let library = hermes.preload("suspend");
         nix::unistd::mkfifo(&woken, Mode::S_IRWXU).unwrap();
         let mut daemon = hermes.program("hermesd");
         daemon.env("LD_PRELOAD", library).env("SLEPT", &slept).env("WOKEN", &woken);

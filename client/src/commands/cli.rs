@@ -42,7 +42,10 @@ pub fn command_line() -> clap::Command {
 
 /// Parses the command line. It exits after help, the version or a usage error.
 pub fn parse() -> Cli {
-    let mut matches = command_line().get_matches_from(keep_first_profile(std::env::args_os()));
+    let arguments = keep_first_profile(std::env::args_os());
+    // Only help and errors need the grouped list of commands, which takes time to lay out.
+    let matches = Cli::command().try_get_matches_from(&arguments);
+    let mut matches = matches.unwrap_or_else(|_| command_line().get_matches_from(&arguments));
     Cli::from_arg_matches_mut(&mut matches)
         .unwrap_or_else(|error| error.format(&mut command_line()).exit())
 }

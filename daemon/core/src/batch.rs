@@ -27,6 +27,15 @@ pub struct Snapshot {
     pub requests: HashMap<String, String>,
 }
 
+/// What a commit must outlast before anybody acts on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// The death of the daemon. Losing it in a power cut would repeat only harmless work.
+    Process,
+    /// A power cut too, so the commit waits for the disk.
+    Disk,
+}
+
 /// Changes that commit together.
 pub struct Batch {
     pub session: SessionRecord,

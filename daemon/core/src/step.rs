@@ -10,6 +10,7 @@ use hermes_proto::ids::AgentId;
 use hermes_proto::subagent::{Pause, Tokens};
 use serde::{Deserialize, Serialize};
 
+use crate::batch::Durability;
 use crate::epoch::Epoch;
 use crate::hooks::{HookOutcome, Occasion};
 use crate::records::{AgentSpec, TaskCommand};
@@ -41,6 +42,17 @@ pub enum Step {
     },
     /// Nothing to do now. The runner exits, and a new one is started when there is.
     Park,
+}
+
+impl Step {
+    /// What the commit that hands out this step needs. A request has a commit of its own before it
+    /// spends, and so has a call before it has an effect.
+    pub fn durability(&self) -> Durability {
+        match self {
+            Self::Request { .. } | Self::Call { .. } => Durability::Process,
+            _ => Durability::Disk,
+        }
+    }
 }
 
 /// What a runner tells its session after a step.

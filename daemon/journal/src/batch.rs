@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use hermes_core::batch::{Batch, Write};
+use hermes_core::batch::{Batch, Durability, Write};
 use hermes_core::records::AgentState;
 use hermes_proto::event::{Body, Event};
 use hermes_proto::history::Message;
@@ -30,8 +30,12 @@ impl StoredEvent {
 }
 
 impl Journal {
-    pub fn commit(&self, batch: Batch) -> impl Future<Output = Result<Vec<StoredEvent>>> + use<> {
-        self.write(move |db| apply(db, &batch))
+    pub fn commit(
+        &self,
+        batch: Batch,
+        durability: Durability,
+    ) -> impl Future<Output = Result<Vec<StoredEvent>>> + use<> {
+        self.writer.submit(durability, move |db| apply(db, &batch))
     }
 
     /// Commits a new session, unless `request_id` made one before: then that one's id is the error.

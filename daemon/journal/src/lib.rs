@@ -27,6 +27,7 @@ mod writer;
 use std::path::Path;
 
 use anyhow::Result;
+use hermes_core::batch::Durability;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ToSql};
 use serde::Serialize;
@@ -60,7 +61,7 @@ impl Journal {
     }
 
     fn with_connection(db: Connection, path: &Path) -> Result<Self> {
-        let writer = Writer::start(db)?;
+        let writer = Writer::start(db, path)?;
         Ok(Self { writer, readers: Readers::new(path), outbox_changes: Default::default() })
     }
 
@@ -71,7 +72,7 @@ impl Journal {
         T: Send + 'static,
         F: FnOnce(&Connection) -> Result<T> + Send + 'static,
     {
-        self.writer.submit(work)
+        self.writer.submit(Durability::Disk, work)
     }
 
     /// Runs `work` on one consistent view of what has been committed.

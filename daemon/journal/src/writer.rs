@@ -1,9 +1,12 @@
 //! The one thread that writes. Whatever queues up during a commit shares the next one.
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use hermes_core::batch::Durability;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
@@ -15,7 +18,7 @@ type WriteJob = Box<dyn FnOnce(Result<&Connection, &str>) -> (bool, CommitCallba
 type CommitCallback = Box<dyn FnOnce(Result<(), &str>)>;
 
 enum WriterRequest {
-    WriteJob(WriteJob),
+    WriteJob(Durability, WriteJob),
     Purge(oneshot::Sender<Result<()>>),
     Close(oneshot::Sender<()>),
 }
@@ -29,33 +32,47 @@ const MAX_WAL_PAGES_BUSY: i64 = 1000;
 /// How long after the last deletion the journal is rewritten, so that a prune does that once.
 const REWRITE_DELAY: Duration = Duration::from_secs(2);
 
+/// A commit that did not wait for the disk is synced after this long, unless a later one has been.
+const SYNC_DELAY: Duration = Duration::from_millis(10);
+
 /// The handle of the thread that makes all writes.
 pub struct Writer(mpsc::Sender<WriterRequest>);
 
 impl Writer {
-    pub fn start(db: Connection) -> Result<Self> {
+    pub fn start(db: Connection, path: &Path) -> Result<Self> {
+        let mut log = path.canonicalize()?.into_os_string();
+        log.push("-wal");
         db.pragma_update(None, "wal_autocheckpoint", 0)?;
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().name("journal".into());
-        thread.spawn(move || serve(db, &receiver)).context("cannot start the journal's thread")?;
+        thread
+            .spawn(move || serve(db, log.as_ref(), &receiver))
+            .context("cannot start the journal's thread")?;
         Ok(Self(sender))
     }
 
-    pub fn submit<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + use<T, F>
+    pub fn submit<T, F>(
+        &self,
+        durability: Durability,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
         F: FnOnce(&Connection) -> Result<T> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
-        let _ = self.0.send(WriterRequest::WriteJob(Box::new(move |db| {
-            let result = db.map_err(|cause| anyhow!("{cause}")).and_then(work);
-            let succeeded = result.is_ok();
-            let callback: CommitCallback = Box::new(move |commit| {
-                let commit = commit.map_err(|cause| anyhow!("{cause}"));
-                let _ = reply.send(result.and_then(|value| commit.map(|()| value)));
-            });
-            (succeeded, callback)
-        })));
+        let _ = self.0.send(WriterRequest::WriteJob(
+            durability,
+            Box::new(move |db| {
+                let result = db.map_err(|cause| anyhow!("{cause}")).and_then(work);
+                let succeeded = result.is_ok();
+                let callback: CommitCallback = Box::new(move |commit| {
+                    let commit = commit.map_err(|cause| anyhow!("{cause}"));
+                    let _ = reply.send(result.and_then(|value| commit.map(|()| value)));
+                });
+                (succeeded, callback)
+            }),
+        ));
         async { answer.await.context("the journal is closed")? }
     }
 
@@ -72,27 +89,44 @@ impl Writer {
     }
 }
 
-fn serve(db: Connection, requests: &mpsc::Receiver<WriterRequest>) {
+fn serve(db: Connection, log: &Path, requests: &mpsc::Receiver<WriterRequest>) {
     let (mut closing, mut next) = (None, None);
-    let mut rewrite_at: Option<Instant> = None;
+    let (mut rewrite_at, mut sync_at): (Option<Instant>, Option<Instant>) = (None, None);
     loop {
-        if let Some(due) = rewrite_at.filter(|_| next.is_none()) {
-            next = requests.recv_timeout(due.saturating_duration_since(Instant::now())).ok();
+        if sync_at.take_if(|due| *due <= Instant::now()).is_some() {
+            sync_log(log)
+                .unwrap_or_else(|error| tracing::warn!("cannot sync the journal: {error}"));
         }
         if rewrite_at.take_if(|due| *due <= Instant::now()).is_some() {
             rewrite(&db);
         }
-        let Some(first) = next.take().or_else(|| requests.recv().ok()) else { break };
-        let (mut jobs, mut purges) = (Vec::new(), Vec::new());
+        let due = rewrite_at.into_iter().chain(sync_at).min();
+        let wait = due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
+        let first = match next.take().map_or_else(|| requests.recv_timeout(wait), Ok) {
+            Ok(first) => first,
+            Err(mpsc::RecvTimeoutError::Timeout) => continue,
+            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+        };
+        let (mut jobs, mut purges, mut durability) = (Vec::new(), Vec::new(), Durability::Process);
         for request in std::iter::once(first).chain(requests.try_iter()) {
             match request {
-                WriterRequest::WriteJob(job) => jobs.push(job),
+                WriterRequest::WriteJob(needed, job) => {
+                    durability = durability.max(needed);
+                    jobs.push(job);
+                }
                 WriterRequest::Purge(reply) => purges.push(reply),
                 WriterRequest::Close(reply) => closing = Some(reply),
             }
         }
         if !jobs.is_empty() {
-            commit_group(&db, jobs);
+            let pages = log_pages(&db).ok();
+            commit_group(&db, durability, jobs);
+            if durability == Durability::Process {
+                sync_at.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
+            } else if log_pages(&db).ok() != pages {
+                // SQLite syncs the whole log, but only in a commit that adds to it.
+                sync_at = None;
+            }
         }
         if !purges.is_empty() {
             let purged = purge::erase_deleted(&db).map_err(|error| error.to_string());
@@ -126,20 +160,30 @@ fn rewrite(db: &Connection) {
 
 /// SQLite would do this inside a commit, whose callers would wait for it.
 fn checkpoint_past(db: &Connection, pages: i64) -> rusqlite::Result<()> {
-    let mut count = db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
-    if count.query_row([], |row| row.get::<_, i64>("log"))? >= pages {
+    if log_pages(db)? >= pages {
         db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
     }
     Ok(())
 }
 
-fn commit_group(db: &Connection, jobs: Vec<WriteJob>) {
+fn log_pages(db: &Connection) -> rusqlite::Result<i64> {
+    db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?.query_row([], |row| row.get("log"))
+}
+
+/// SQLite has no call for this. It holds no lock on the log, which closing the file would release.
+fn sync_log(log: &Path) -> std::io::Result<()> {
+    File::open(log)?.sync_data()
+}
+
+fn commit_group(db: &Connection, durability: Durability, jobs: Vec<WriteJob>) {
     // A savepoint copies each page that changes, and a job that is alone needs none.
     let is_alone = jobs.len() == 1;
     let mut jobs = jobs.into_iter();
     let mut callbacks = Vec::new();
     let run = |sql| db.prepare_cached(sql)?.execute([]).map(drop);
     let mut attempt = || -> rusqlite::Result<()> {
+        let level = if durability == Durability::Disk { "FULL" } else { "NORMAL" };
+        db.pragma_update(None, "synchronous", level)?;
         run("BEGIN IMMEDIATE")?;
         while jobs.len() > 0 {
             if !is_alone {

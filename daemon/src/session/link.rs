@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use async_trait::async_trait;
+use hermes_core::batch::Durability;
 use hermes_core::hooks::{HookFacts, HookUpdate};
 use hermes_core::scope::Scope;
 use hermes_core::shell_state::{ProcessIdentity, ShellState};
@@ -25,7 +26,7 @@ use hermes_tools::{ReviewAction, ToolHost, ToolOutcome};
 use tokio_util::sync::CancellationToken;
 
 use super::context_cache::ContextCache;
-use super::owner::OnSaveFailure;
+use super::owner::{OnSaveFailure, new_command_with};
 use super::{ChangeReview, Sessions, worktrees};
 use crate::agent::{SessionContext, SessionLink};
 
@@ -62,16 +63,29 @@ impl AgentLink {
     }
 
     /// Resolves once the change is committed, or to none if the daemon has a bug.
-    pub fn tell<T, F>(&self, mut change: F) -> impl Future<Output = Option<T>> + use<T, F>
+    pub fn tell<T, F>(&self, change: F) -> impl Future<Output = Option<T>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnMut(&mut Tree, &AgentId) -> T + Send + 'static,
+    {
+        self.tell_with(|_| Durability::Disk, change)
+    }
+
+    /// `durability` says from the answer what the commit needs.
+    fn tell_with<T, F>(
+        &self,
+        durability: fn(&T) -> Durability,
+        mut change: F,
+    ) -> impl Future<Output = Option<T>> + use<T, F>
     where
         T: Send + 'static,
         F: FnMut(&mut Tree, &AgentId) -> T + Send + 'static,
     {
         let agent = self.agent.clone();
-        let call = self
-            .sessions
-            .call(&self.session, OnSaveFailure::Retry, move |tree| Ok(change(tree, &agent)));
-        async { call.await.ok() }
+        let command = move |tree: &mut Tree| Ok(change(tree, &agent));
+        let (queued, answer) = new_command_with(command, OnSaveFailure::Retry, durability);
+        self.sessions.with_owner(&self.session, |handle| _ = handle.mailbox.send(queued));
+        async { answer.await.ok() }
     }
 
     pub fn mask(&self, text: &str) -> String {
@@ -106,7 +120,7 @@ impl SessionLink for AgentLink {
             _ => None,
         };
         let blocked = matches!(report, StepReport::Blocked(_));
-        let step = self.tell(move |tree, agent| {
+        let step = self.tell_with(Step::durability, move |tree, agent| {
             if let Some(names) = &withheld {
                 tree.note_withheld_exports(agent, names.clone());
             }
@@ -128,8 +142,11 @@ impl SessionLink for AgentLink {
     ) -> Option<u64> {
         let mut answer = self.sessions.reservation_waiters.register(&self.agent);
         let asked = estimate.clone();
-        let accepted =
-            self.tell(move |tree, agent| tree.reserve(agent, asked.clone()).then(|| tree.payer()));
+        // The grant says whether the commit waits for the disk.
+        let accepted = self.tell_with(
+            |_| Durability::Process,
+            move |tree, agent| tree.reserve(agent, asked.clone()).then(|| tree.payer()),
+        );
         let Some(payer) = accepted.await.flatten() else {
             self.sessions.reservation_waiters.cancel(&self.agent);
             return None;

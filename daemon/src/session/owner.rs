@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
+use hermes_core::batch::Durability;
 use hermes_core::tree::{Effect, Tree};
 use hermes_journal::StoredEvent;
 use hermes_proto::error::{Error, Kind};
@@ -42,6 +43,8 @@ pub trait OwnerCommand: Send {
     fn committed(self: Box<Self>);
     fn refuse(&mut self, error: Error);
     fn on_save_failure(&self) -> OnSaveFailure;
+    /// What its commit needs, now that it has been applied.
+    fn durability(&self) -> Durability;
 }
 
 type Mailbox = mpsc::UnboundedReceiver<Box<dyn OwnerCommand>>;
@@ -193,7 +196,10 @@ impl Owner {
         let commands = std::mem::take(&mut self.applied);
         match self.tree.take_changes() {
             (Some(batch), effects) => {
-                let saved = self.sessions.journal().commit(batch).boxed();
+                let needs = commands.iter().map(|command| command.durability());
+                let durability = needs.chain(effects.iter().map(Effect::durability)).max();
+                let durability = durability.unwrap_or(Durability::Disk);
+                let saved = self.sessions.journal().commit(batch, durability).boxed();
                 self.in_flight = Some(PendingCommit { saved, commands, effects });
             }
             (None, effects) => self.act(commands, effects),
@@ -275,15 +281,38 @@ where
     T: Send + 'static,
     F: FnMut(&mut Tree) -> Answer<T> + Send + 'static,
 {
+    new_command_with(command, on_save_failure, |_| Durability::Disk)
+}
+
+/// `durability` says from the command's answer what its commit needs.
+pub fn new_command_with<T, F>(
+    command: F,
+    on_save_failure: OnSaveFailure,
+    durability: fn(&T) -> Durability,
+) -> (Box<dyn OwnerCommand>, impl Future<Output = Answer<T>> + use<T, F>)
+where
+    T: Send + 'static,
+    F: FnMut(&mut Tree) -> Answer<T> + Send + 'static,
+{
     let (reply, answer) = oneshot::channel();
     let panicked = |_| Err(Error::internal("an internal error; see logs/hermesd.log"));
     let answer = answer.map(move |answer| answer.unwrap_or_else(panicked));
-    (Box::new(TreeCall { command, on_save_failure, result: None, reply: Some(reply) }), answer)
+    (
+        Box::new(TreeCall {
+            command,
+            on_save_failure,
+            durability,
+            result: None,
+            reply: Some(reply),
+        }),
+        answer,
+    )
 }
 
 struct TreeCall<T, F> {
     command: F,
     on_save_failure: OnSaveFailure,
+    durability: fn(&T) -> Durability,
     result: Option<Answer<T>>,
     reply: Option<oneshot::Sender<Answer<T>>>,
 }
@@ -307,5 +336,9 @@ impl<T: Send, F: FnMut(&mut Tree) -> Answer<T> + Send> OwnerCommand for TreeCall
 
     fn on_save_failure(&self) -> OnSaveFailure {
         self.on_save_failure
+    }
+
+    fn durability(&self) -> Durability {
+        self.result.iter().flatten().next().map_or(Durability::Disk, self.durability)
     }
 }

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, Weak};
 
 use anyhow::{Context, Result};
+pub use hermes_core::batch::Durability;
 use hermes_home::create_private_dir;
 use hermes_sys::sync::lock;
 use rusqlite::{Connection, Row, Transaction};
@@ -40,13 +41,6 @@ pub struct Snapshots {
     key: OnceLock<ring::aead::LessSafeKey>,
     /// The ids of the folders that are in memory, whose rows must stay.
     loaded: Mutex<Vec<Weak<i64>>>,
-}
-
-/// Whether a commit must outlast a power cut, or only the death of the daemon.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Durability {
-    Disk,
-    Process,
 }
 
 impl Snapshots {

@@ -51,7 +51,7 @@ pub use self::commands::SessionUpdate;
 pub use self::fork::ForkSpec;
 pub use self::jobs::JobGrant;
 pub(crate) use self::pipeline::check_order;
-use crate::batch::{Batch, Snapshot, Write};
+use crate::batch::{Batch, Durability, Snapshot, Write};
 use crate::hooks::{HookFacts, Occasion};
 use crate::records::{AgentSpec, AgentState, InboxItem, Lifecycle, SessionRecord};
 use crate::spend::Amount;
@@ -166,6 +166,16 @@ pub enum Effect {
     Wake {
         time: f64,
     },
+}
+
+impl Effect {
+    /// What the commit before this effect needs. Only a request under a budget is granted output.
+    pub fn durability(&self) -> Durability {
+        match self {
+            Self::Granted { output: Some(0), .. } => Durability::Process,
+            _ => Durability::Disk,
+        }
+    }
 }
 
 impl Tree {
