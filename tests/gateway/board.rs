@@ -70,6 +70,29 @@ fn an_owner_makes_answers_and_approves_a_card_and_hears_of_each_ending_once() {
 }
 
 #[test]
+fn no_option_or_card_of_a_command_is_passed_over() {
+    let bots = owned("");
+    let say = |text: &str, answer: &str| {
+        bots.telegram.say(ME, text);
+        bots.telegram.wait_for(ME, answer);
+    };
+    say("/kanban create x --check true --budgt usd=1", "--budgt is none of");
+    say("/kanban create x --check cargo fmt --check", "--check has no value");
+    say("/kanban create x --triage and more", "--triage takes no value");
+    say("/kanban create x\n--budget usd=1", "on the first line");
+    say(&format!("/kanban create x --check deploy {KEY}"), "holds a secret");
+    assert_eq!(cards(&bots), json!([]));
+
+    say("/kanban create “add --all” --check 'cargo test --workspace' --triage", "add --all");
+    say("/kanban create second --triage", "triage: second");
+    let made = cards(&bots);
+    assert_eq!(made[0]["check"], "cargo test --workspace");
+    let (first, second) = (made[0]["id"].text(), made[1]["id"].text());
+    say(&format!("/kanban archive {first} {second}"), "archived: second");
+    assert_eq!(cards(&bots), json!([]));
+}
+
+#[test]
 fn only_owners_reach_the_board_and_only_in_their_direct_chat() {
     let bots = owned("");
     for (chat, user, command) in

@@ -8,7 +8,7 @@ use hermes_proto::text::one_line;
 
 use super::card_wording::{self, text};
 use super::commands::first_word;
-use super::options::Options;
+use super::options::{Options, after_dashes};
 use super::update::UpdateHandler;
 use crate::api::Caller;
 
@@ -34,9 +34,9 @@ struct BoardChat {
     request_id: Option<String>,
 }
 
-pub async fn run(handler: &UpdateHandler<'_>, arguments: &str) -> Result<String> {
+pub async fn run(handler: &UpdateHandler<'_>, typed: &str) -> Result<String> {
     let (api, target) = (&handler.gateway.api, &handler.chat.target);
-    let (profile, mut arguments) = (api.home().name(), arguments.to_owned());
+    let (profile, mut arguments) = (api.home().name(), typed.to_owned());
     api.board().mask_own_secrets(&mut arguments)?;
     let board = BoardChat {
         caller: handler.caller(),
@@ -51,15 +51,15 @@ pub async fn run(handler: &UpdateHandler<'_>, arguments: &str) -> Result<String>
         "help" => Ok(HELP.into()),
         "list" | "ls" => board.list(rest).await,
         _ if verb.is_empty() || verb.starts_with(['-', '—']) => board.list(&arguments).await,
-        "create" | "add" => board.create(rest).await,
+        "create" | "add" => board.create(rest, first_word(typed).1).await,
         verb => board.on_card(verb, rest).await,
     }
 }
 
 impl BoardChat {
     async fn list(&self, arguments: &str) -> Result<String> {
-        let options = Options::parse(arguments, "status assignee board");
-        ensure!(options.text().is_empty(), "/kanban takes --status, --assignee and --board");
+        let options = Options::parse(arguments, "status assignee board")?;
+        ensure!(options.text.is_empty(), "/kanban takes --status, --assignee and --board");
         if !self.caller.api.home().board_files().exists() {
             return Ok("There are no cards yet. `/kanban help` says how to make one.".into());
         }
@@ -86,17 +86,27 @@ impl BoardChat {
         Ok(lines.join("\n"))
     }
 
-    async fn create(&self, arguments: &str) -> Result<String> {
+    /// `typed` is the same text as `arguments`, with its secrets not masked.
+    async fn create(&self, arguments: &str, typed: &str) -> Result<String> {
         let (first, more) = arguments.split_once('\n').unwrap_or((arguments, ""));
-        let options = Options::parse(first, CREATE_OPTIONS);
-        ensure!(!options.text().is_empty(), "start with the title: /kanban create TITLE");
+        let options = Options::parse(first, CREATE_OPTIONS)?;
+        let unmasked = Options::parse(typed.lines().next().unwrap_or_default(), CREATE_OPTIONS);
+        ensure!(
+            unmasked.is_ok_and(|unmasked| unmasked.get("check") == options.get("check")),
+            "the check holds a secret; put it in .env, and write $NAME in its place"
+        );
+        ensure!(
+            after_dashes(more.trim_start()).is_none(),
+            "put the options on the first line, since the other lines are the body"
+        );
+        ensure!(!options.text.is_empty(), "start with the title: /kanban create TITLE");
         let workspace = options.get("workspace").unwrap_or_else(|| "scratch".into());
         let (kind, path) = workspace.split_once(':').unwrap_or((&workspace, ""));
         let path = Some(path.trim()).filter(|path| !path.is_empty());
         let priority = options.get("priority").map(|number| number.parse::<i64>()).transpose();
         let body = format!("{}\n{more}", options.get("body").unwrap_or_default());
         let card = NewCard {
-            title: options.text(),
+            title: options.text.clone(),
             body: Some(body.trim().to_owned()),
             assignee: options.get("assignee"),
             parents: Some(options.all("parent").into_iter().map(CardId::from).collect()),
@@ -133,12 +143,15 @@ impl BoardChat {
         let (task_id, request_id) = (CardId::from(id), self.request_id.clone());
         let (caller, env, words) = (&self.caller, self.usual.env.clone(), rest.to_owned());
         if let Some(action) = action {
-            let needs_words = action == CardAction::RequestChanges;
+            let (task_ids, reason) =
+                match rest.split_whitespace().all(|word| word.starts_with(CardId::PREFIX)) {
+                    true => (arguments.split_whitespace().map(CardId::from).collect(), None),
+                    false => (vec![task_id], Some(words)),
+                };
             ensure!(
-                !needs_words || !rest.is_empty(),
+                action != CardAction::RequestChanges || reason.is_some(),
                 "say what must change: /kanban {verb} ID TEXT"
             );
-            let (task_ids, reason) = (vec![task_id], Some(words));
             let request =
                 MoveCards { task_ids, action, reason, env, request_id, ..MoveCards::default() };
             return Ok(changed(caller.call_board(request).await?));
@@ -165,10 +178,10 @@ impl BoardChat {
     }
 
     async fn land(&self, arguments: &str) -> Result<String> {
-        let options = Options::parse(arguments, "branch");
+        let options = Options::parse(arguments, "branch")?;
         let request = LandCards {
             board: None,
-            task_ids: options.text().split_whitespace().map(CardId::from).collect(),
+            task_ids: options.text.split_whitespace().map(CardId::from).collect(),
             branch: options.get("branch"),
             env: self.usual.env.clone(),
             request_id: self.request_id.clone(),
