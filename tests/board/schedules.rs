@@ -65,6 +65,23 @@ fn a_script_decides_whether_there_is_a_card_and_its_output_is_in_the_body() {
 }
 
 #[test]
+fn equal_cards_do_not_pile_up_while_the_board_is_full() {
+    let gate = Gate::new();
+    let team = Team::new(holding("slow", &gate));
+    team.configure("kanban: {max_in_progress: 1}");
+    team.card(json!({"title": "slow"}));
+    gate.wait_reached(1);
+    team.run(&["cron", "create", "every 1d", "tidy", "--card"]).ok();
+    let [first, second] = [1, 2].map(|count| {
+        team.run(&["cron", "run", "tidy"]).ok();
+        ended(&team, "default", count)["task_id"].take()
+    });
+    assert_eq!((&first, cards(&team).len()), (&second, 2));
+    gate.open();
+    team.settled(first.text(), "done");
+}
+
+#[test]
 fn a_job_whose_cards_could_not_be_made_is_refused_at_once() {
     let team = Team::new(follow_card);
     for (option, value, why) in [

@@ -4,7 +4,7 @@ use anyhow::Result;
 use hermes_core::records::Payer;
 use hermes_proto::error::{Error, Kind};
 use hermes_proto::ids::SessionId;
-use hermes_proto::methods::{Cards, CreateCards, CreateSession, Prompt};
+use hermes_proto::methods::{CardPage, Cards, CreateCards, CreateSession, ListCards, Prompt};
 use hermes_proto::session::Outcome;
 
 use super::{Api, CronRun};
@@ -46,6 +46,10 @@ impl CronRuns<'_> {
 
     pub async fn create_cards(self, params: CreateCards) -> Result<Cards, Error> {
         self.0.scheduler_caller().call_board(params).await
+    }
+
+    pub async fn list_cards(self, query: ListCards) -> Result<CardPage, Error> {
+        self.0.scheduler_caller().call_board(query).await
     }
 
     /// Prompts a run's session, waits until it is quiet, and charges its time to its payer.

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use hermes_home::config::Config;
 use hermes_proto::budget::Budget;
 use hermes_proto::env::Env;
+use hermes_proto::ids::CardId;
 use hermes_proto::kanban::{CardStatus, DEFAULT_BOARD, NewCard, WorkspaceKind};
-use hermes_proto::methods::{CreateCards, FollowingChat, JobCard};
+use hermes_proto::methods::{CreateCards, FollowingChat, JobCard, ListCards};
 use hermes_proto::text::one_line;
 use hermes_tools::schedule::StoredJob;
 
@@ -52,13 +53,21 @@ pub async fn make(
         toolsets: job.enabled_toolsets.clone(),
         ..NewCard::default()
     };
+    let board = filled(card.board).or_else(|| Some(DEFAULT_BOARD.into()));
+    if task.initial_status.is_none()
+        && let Some(id) = waiting_copy(api, board.clone(), &task).await?
+    {
+        let answer = format!("The card `{id}` has not started yet, so no other was made.");
+        run.view.task_id = Some(id);
+        return Ok(answer);
+    }
     let settings = api.unattended_settings()?;
     let chats =
         job.targets(&settings.config, &settings.env).into_iter().flatten().map(|chat| {
             FollowingChat { target: chat.to_string(), notifier_profile: profile.into() }
         });
     let create = CreateCards {
-        board: filled(card.board).or_else(|| Some(DEFAULT_BOARD.into())),
+        board,
         tasks: vec![task],
         env,
         notify: Some(chats.collect()),
@@ -71,4 +80,18 @@ pub async fn make(
     let answer = format!("Made the card `{id}`.");
     run.view.task_id = Some(id);
     Ok(answer)
+}
+
+/// An equal card of this job that has yet to start. Copies would pile up while the board is full or
+/// held, and then all do the same work.
+async fn waiting_copy(api: &Api, board: Option<String>, task: &NewCard) -> Result<Option<CardId>> {
+    let (status, assignee) = (Some(CardStatus::Ready), task.assignee.clone());
+    let query = ListCards { board, status, assignee, ..ListCards::default() };
+    let page = api.draining().run_until_cancelled(api.cron_runs().list_cards(query)).await;
+    let copy = page.context("the daemon is stopping")??.tasks.into_iter().find(|card| {
+        card.started_at.is_none()
+            && (&card.created_by, &card.body, &card.check, &card.workspace_path)
+                == (&task.created_by, &task.body, &task.check, &task.workspace_path)
+    });
+    Ok(copy.map(|card| card.id))
 }
